@@ -1,0 +1,1 @@
+//! Overhead, load and crash benchmarks.

@@ -1,0 +1,1 @@
+//! A proxy that gives coding agents long conversations at a lower cost.

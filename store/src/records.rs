@@ -1,0 +1,268 @@
+//! What the store keeps. The planner's own state passes through as JSON text that the store never interprets.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use longhaul_providers::{Api, Seconds, Stop, Usage};
+use serde::{Deserialize, Serialize};
+
+/// Random, so that any replica can make one. Shown as 16 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ConversationId(pub u64);
+
+/// Random. Names a revision, and the view that it and its ancestors add up to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ViewId(pub u64);
+
+/// Random, so that a ledger row that is written twice counts once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CallId(pub u64);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Conversation {
+    pub id: ConversationId,
+    /// The conversation that this one forked from, or that started it as a sub-agent.
+    pub parent: Option<ConversationId>,
+    pub title: String,
+    /// Such as `claude-code`, or `unknown`.
+    pub harness: String,
+    /// The agent's working directory, where the prompt tells it.
+    pub project: Option<String>,
+    /// The harness's session header, which title calls and sub-agents may share.
+    pub session: Option<String>,
+    /// The harness's id for a sub-agent or thread.
+    pub agent: Option<String>,
+    /// The id of the `longhaul run` that last carried it.
+    pub run: Option<String>,
+    /// A one-off request with no tools, such as a title call. False once a request extends it.
+    pub side: bool,
+    /// The print of the newest step.
+    pub head: u64,
+    pub started_at: Seconds,
+    pub active_at: Seconds,
+}
+
+/// What the user, or a fault, has ordered for a conversation. Recording a call never overwrites these.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Controls {
+    /// Make no new edit.
+    pub paused: bool,
+    /// The provider refused our edits, so make no more.
+    pub withdrawn: bool,
+    /// Write a summary and swap it in as soon as possible.
+    pub compact: bool,
+    /// Make the harness compact at its next call.
+    pub release: bool,
+    /// The harness is compacting by itself; what it sends next continues this conversation.
+    pub harness_compacting: bool,
+    /// Outputs that stay whole, by their number in the history.
+    pub pins: BTreeSet<usize>,
+    /// Bring every original back at the next call.
+    pub restore_all: bool,
+}
+
+/// One request's place in the tree of histories.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    /// The key: a hash of the history up to here.
+    pub print: u64,
+    /// The same without call ids and outputs. Not unique.
+    pub loose: u64,
+    /// A hash of the newest call ids alone. Not unique.
+    pub anchor: Option<u64>,
+    pub conversation: ConversationId,
+    /// `None` while there is no edit.
+    pub view: Option<ViewId>,
+    pub at: Seconds,
+    pub state: String,
+}
+
+/// The edits that one request added. Its ancestors belong to the same conversation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Revision {
+    pub id: ViewId,
+    pub parent: Option<ViewId>,
+    pub conversation: ConversationId,
+    pub edits: String,
+}
+
+/// A file that a view names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NamedFile {
+    pub path: PathBuf,
+    pub content: Bytes,
+}
+
+/// New edits, with all that must be stored before they are sent.
+#[derive(Clone, Debug)]
+pub struct Commit {
+    pub conversation: Conversation,
+    pub step: Step,
+    pub revision: Option<Revision>,
+    pub files: Vec<NamedFile>,
+    /// The view that the planner started from. A stored step with another view wins over this commit.
+    pub expected: Option<ViewId>,
+}
+
+/// A stored step, with the present state of its conversation.
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub step: Step,
+    pub conversation: Conversation,
+    pub controls: Controls,
+    /// The conversation's newest usable summary, as JSON.
+    pub summary: Option<String>,
+    /// Goes up whenever stored text is purged or deleted, so that caches in any process know to drop theirs.
+    pub generation: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// A step of the agent.
+    Step,
+    /// The client's title, routing or compaction call.
+    Side,
+    Summary,
+    KeepWarm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CutKind {
+    Pruned,
+    Compacted,
+    Restored,
+}
+
+/// One ledger row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub id: CallId,
+    /// `None` for a body that we could not read.
+    pub conversation: Option<ConversationId>,
+    pub at: Seconds,
+    pub purpose: Purpose,
+    pub api: Api,
+    pub upstream: String,
+    pub model: String,
+    /// The provider's price modifier, such as `priority`.
+    pub service_tier: Option<String>,
+    pub harness: String,
+    pub machine: String,
+    pub run: Option<String>,
+    /// Its dollars are API-equivalent, not spend.
+    pub subscription: bool,
+    /// The provider's rate-limit and quota headers, on a subscription.
+    pub quota: BTreeMap<String, String>,
+    /// `None` when no answer came.
+    pub status: Option<u16>,
+    pub stop: Option<Stop>,
+    /// `None` when unknown. A refused call has zeros.
+    pub usage: Option<Usage>,
+    /// We counted the tokens, since the provider did not.
+    pub estimated: bool,
+    /// `None` when unpriced.
+    pub usd: Option<f64>,
+    /// The calls that the harness alone would have made for this one: none for ours, two where it would have compacted.
+    pub direct: Vec<Usage>,
+    pub direct_usd: Option<f64>,
+    /// On a step after a pause: the miss that keep-warm calls avoided. Their cost is in their own rows.
+    pub keep_warm_saved_usd: f64,
+    /// While keep-warm is off: the miss that it would have avoided, less the calls that it would have made.
+    pub keep_warm_forgone_usd: f64,
+    /// The size of the harness's whole history, estimated.
+    pub history_tokens: u64,
+    pub window: Option<u64>,
+    pub first_byte_ms: Option<f64>,
+    pub duration_ms: f64,
+    /// The time that the request spent in longhaul before it was sent.
+    pub added_ms: f64,
+    pub view: Option<ViewId>,
+    /// The cache markers and options that we added, as JSON. With `view` it rebuilds the forwarded body.
+    pub extras: Option<String>,
+    pub spilled: u32,
+    pub cut: Option<CutKind>,
+    /// The planner's decision and its numbers, in words.
+    pub decision: Option<String>,
+    pub cache_break: Option<Break>,
+}
+
+/// A call that read less from the cache than it could have.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Break {
+    /// Such as `expired` or `system_changed`.
+    pub cause: String,
+    /// `harness`, `longhaul`, `provider` or `pause`.
+    pub by: String,
+    /// The first place that differs, such as `system prompt, line 12`.
+    pub place: String,
+    /// Lines that start with `-` and `+`. Empty where nothing differs.
+    pub diff: String,
+    /// What to change. Equal for repeats of one fault, so that reports can group by it.
+    pub advice: String,
+    pub tokens: u64,
+    pub usd: Option<f64>,
+}
+
+/// A request body as the client sent it, decompressed.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub body: Bytes,
+    /// Each message's place in `body`, in order, and a hash of its bytes that is stable across processes.
+    pub messages: Vec<(Range<usize>, u128)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Accepted,
+    Mended,
+    Rejected,
+    /// The provider gave no reply to judge.
+    Failed,
+}
+
+/// One try at a summary.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SummaryAttempt {
+    pub conversation: ConversationId,
+    pub at: Seconds,
+    /// Why a summary was wanted.
+    pub reason: String,
+    /// `warm`, `flattened` or `native`.
+    pub method: String,
+    pub verdict: Verdict,
+    /// What was wrong or mended.
+    pub findings: Vec<String>,
+    pub usd: Option<f64>,
+    pub tokens_before: u64,
+    pub tokens_after: u64,
+    pub text: String,
+    /// For an accepted or mended one: what the planner needs to swap it in, as JSON.
+    pub summary: Option<String>,
+}
+
+/// Something that the user should hear of.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub conversation: Option<ConversationId>,
+    pub at: Seconds,
+    /// Such as `unpriced_model` or `runaway_loop`.
+    pub kind: String,
+    pub text: String,
+}
+
+/// A write that stays off the request path. Writing one twice is harmless.
+#[derive(Clone, Debug)]
+pub enum Entry {
+    /// Adds the conversation, or updates all but its start and controls, unless the stored one is newer.
+    Conversation(Conversation),
+    /// Adds the step, or updates its conversation, time and state if the stored one has the same view.
+    Step(Step),
+    Call(Box<Call>, Option<Request>),
+    Notice(Notice),
+}
