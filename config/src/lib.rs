@@ -1,1 +1,22 @@
 //! Typed settings for longhaul.
+//!
+//! The file, `LONGHAUL_*` variables and flags each yield checked [`Entry`] values, which are laid over the
+//! defaults in that order. To add a setting, add a row to [`KEYS`] and a field to the struct that holds it.
+
+mod config;
+mod entry;
+mod environment;
+mod error;
+mod file;
+mod keys;
+mod kind;
+mod model;
+mod policy;
+
+pub use config::{Budget, Config, History, Limits, Upstream};
+pub use entry::{Entry, Source};
+pub use environment::Flags;
+pub use error::ConfigError;
+pub use keys::{KEYS, Key, Scope};
+pub use model::{LongContext, ModelSettings, Prices};
+pub use policy::{CachePolicy, CompactPolicy, Policy, Preset, PrunePolicy, SpillPolicy, SummaryMethod};

@@ -1,0 +1,202 @@
+//! The settings in force.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
+
+use etcetera::BaseStrategy;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::entry::{Entry, Section, Source, assemble};
+use crate::environment::{self, FILE_VARIABLE, Flags};
+use crate::error::ConfigError;
+use crate::file::{self, Contents};
+use crate::model::{ByModel, ModelSettings, covers, specificity};
+use crate::policy::Policy;
+
+/// Upstreams that exist without a section, so that theirs needs no `url`.
+const BUILT_IN_UPSTREAMS: [&str; 3] = ["anthropic", "openai", "gemini"];
+
+#[derive(Clone, Deserialize)]
+pub struct Config {
+    pub listen: SocketAddr,
+    #[serde(default = "default_data_dir")]
+    pub data_dir: PathBuf,
+    pub spill_dir: Option<PathBuf>,
+    /// May hold a password: print [`Config::entries`] instead.
+    pub store: Option<String>,
+    /// One URL for all four APIs, treated as each one's first-party provider.
+    pub upstream: Option<String>,
+    pub observe: bool,
+    pub machine: Option<String>,
+    pub history: History,
+    pub limits: Limits,
+    pub budget: Budget,
+    #[serde(skip)]
+    pub upstreams: BTreeMap<String, Upstream>,
+    /// The file that was read, if any.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+    #[serde(skip)]
+    entries: Vec<Entry>,
+    #[serde(skip)]
+    models: ByModel<ModelSettings>,
+    #[serde(skip)]
+    policies: ByModel<Policy>,
+    #[serde(skip)]
+    upstream_policies: BTreeMap<String, ByModel<Policy>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct History {
+    /// Zero keeps history for good.
+    pub retention_days: u32,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Limits {
+    pub body_bytes: usize,
+    pub buffered_bytes: usize,
+    pub silence_seconds: u64,
+    pub shutdown_seconds: u64,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Budget {
+    pub conversation_usd: Option<f64>,
+    pub daily_usd: Option<f64>,
+    pub warn_at: f64,
+    pub webhook: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct Upstream {
+    /// Has no trailing slash. `None` only where the section adjusts a built-in upstream.
+    pub url: Option<String>,
+    pub first_party: Option<bool>,
+    pub subscription: Option<bool>,
+}
+
+impl Config {
+    /// Lays the file, the variables in `env` and `flags` over the defaults, in that order.
+    pub fn load(flags: &Flags, env: impl Iterator<Item = (String, String)>) -> Result<Config, ConfigError> {
+        let variables: BTreeMap<_, _> =
+            env.filter(|(name, text)| name.starts_with("LONGHAUL_") && !text.is_empty()).collect();
+        let named = flags.config.clone().or_else(|| variables.get(FILE_VARIABLE).map(PathBuf::from));
+        let path = named.clone().unwrap_or_else(Config::default_file);
+        let path = std::path::absolute(&path).unwrap_or(path);
+        let (mut contents, file) = match fs::read_to_string(&path) {
+            Ok(text) => (file::parse(&path, &text)?, Some(path)),
+            Err(error) if named.is_none() && error.kind() == io::ErrorKind::NotFound => (Contents::default(), None),
+            Err(error) => return Err(ConfigError::at(path.display().to_string(), format!("cannot be read: {error}"))),
+        };
+        for (name, text) in &variables {
+            contents.entries.extend(environment::variable(name, text)?);
+        }
+        contents.entries.extend(flags.entries()?);
+        Ok(Config { file, ..Config::build(contents)? })
+    }
+
+    /// The settings that `text` alone gives.
+    pub fn from_toml(text: &str) -> Result<Config, ConfigError> {
+        Config::build(file::parse(Path::new("config.toml"), text)?)
+    }
+
+    /// The file that is read when none is named.
+    pub fn default_file() -> PathBuf {
+        user_folder(|folders| folders.config_dir()).join("config.toml")
+    }
+
+    pub fn spill_folder(&self) -> PathBuf {
+        self.spill_dir.clone().unwrap_or_else(|| self.data_dir.join("spill"))
+    }
+
+    pub fn model(&self, name: &str) -> ModelSettings {
+        self.models.get(name).clone()
+    }
+
+    /// The top-level policy, overridden by the upstream's section and then by the model's.
+    pub fn policy(&self, upstream: &str, model: &str) -> Policy {
+        self.upstream_policies.get(upstream).unwrap_or(&self.policies).get(model).clone()
+    }
+
+    /// Every value in force with its source, the top level first.
+    pub fn entries(&self) -> Vec<&Entry> {
+        let position = |entry: &Entry| entry.section.keys().position(|key| key.name == entry.key.name);
+        let winners: BTreeMap<_, _> =
+            self.entries.iter().map(|entry| ((&entry.section, position(entry)), entry)).collect();
+        winners.into_values().collect()
+    }
+
+    fn build(mut contents: Contents) -> Result<Config, ConfigError> {
+        contents.entries.splice(0..0, Entry::defaults());
+        let mut config: Config = contents.resolve(&[Section::Top])?;
+        config.models = contents.by_model(&[])?;
+        config.policies = contents.by_model(&[Section::Top])?;
+        for (section, source) in &contents.sections {
+            let Section::Upstream(name) = section else { continue };
+            let layers = [Section::Top, section.clone()];
+            let upstream: Upstream = contents.resolve(&layers)?;
+            if upstream.url.is_none() && !BUILT_IN_UPSTREAMS.contains(&name.as_str()) {
+                return Err(ConfigError::new(source, format!("[upstreams.{name}] needs a `url`")));
+            }
+            config.upstreams.insert(name.clone(), upstream);
+            config.upstream_policies.insert(name.clone(), contents.by_model(&layers)?);
+        }
+        config.entries = contents.entries;
+        Ok(config)
+    }
+}
+
+impl Contents {
+    /// An error is blamed on the last of `layers`.
+    fn resolve<T: DeserializeOwned>(&self, layers: &[Section]) -> Result<T, ConfigError> {
+        assemble(&self.entries, layers).map_err(|error| {
+            let source = layers.last().and_then(|section| self.sections.get(section));
+            ConfigError::new(source.unwrap_or(&Source::Default), error.to_string().trim().replace('\n', " "))
+        })
+    }
+
+    /// Resolves `base` once for each model section, with the wider sections that cover it in between.
+    fn by_model<T: DeserializeOwned>(&self, base: &[Section]) -> Result<ByModel<T>, ConfigError> {
+        let mut patterns = Vec::new();
+        for section in self.sections.keys() {
+            if let Section::Model(pattern) = section {
+                patterns.push(pattern);
+            }
+        }
+        patterns.sort_by_key(|pattern| specificity(pattern));
+        let mut sections = Vec::new();
+        for pattern in &patterns {
+            let covering = patterns.iter().filter(|wider| covers(wider, pattern));
+            let layers: Vec<_> =
+                base.iter().cloned().chain(covering.map(|name| Section::Model(name.to_string()))).collect();
+            sections.push((pattern.to_string(), self.resolve(&layers)?));
+        }
+        Ok(ByModel { sections, otherwise: self.resolve(base)? })
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Config::build(Contents::default()).expect("every required key has a default")
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_list().entries(self.entries()).finish()
+    }
+}
+
+fn default_data_dir() -> PathBuf {
+    user_folder(|folders| folders.data_dir())
+}
+
+/// A user with no home, as in some containers, gets a folder in the working directory.
+fn user_folder(choose: fn(&dyn BaseStrategy) -> PathBuf) -> PathBuf {
+    let parent = etcetera::choose_base_strategy().map(|folders| choose(&folders));
+    parent.unwrap_or_else(|_| std::env::current_dir().unwrap_or_default()).join("longhaul")
+}

@@ -1,0 +1,59 @@
+//! Settings from `LONGHAUL_*` variables and from flags.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use crate::entry::{Entry, Section, Source};
+use crate::error::ConfigError;
+use crate::policy::Preset;
+
+pub(crate) const FILE_VARIABLE: &str = "LONGHAUL_CONFIG";
+
+/// What the command line sets. A switch that is off sets nothing.
+#[derive(Clone, Default)]
+pub struct Flags {
+    pub config: Option<PathBuf>,
+    pub listen: Option<SocketAddr>,
+    pub upstream: Option<String>,
+    pub data_dir: Option<PathBuf>,
+    pub store: Option<String>,
+    pub preset: Option<Preset>,
+    pub observe: bool,
+    pub keep_warm: bool,
+}
+
+impl Flags {
+    pub(crate) fn entries(&self) -> Result<Vec<Entry>, ConfigError> {
+        let switch = |on: bool| on.then(|| on.to_string());
+        let given = [
+            ("--listen", "listen", self.listen.map(|address| address.to_string())),
+            ("--upstream", "upstream", self.upstream.clone()),
+            ("--data-dir", "data_dir", self.data_dir.as_ref().map(|path| path.display().to_string())),
+            ("--store", "store", self.store.clone()),
+            ("--preset", "preset", self.preset.map(|preset| preset.to_string())),
+            ("--observe", "observe", switch(self.observe)),
+            ("--keep-warm", "cache.keep_warm", switch(self.keep_warm)),
+        ];
+        let entry = |(flag, name, text): (&str, &str, Option<String>)| {
+            let key = Section::Top.keys().find(|key| key.name == name)?;
+            Some(Entry::new(Section::Top, key, &key.kind.read(&text?), Source::Flag(flag.to_owned())))
+        };
+        given.into_iter().filter_map(entry).collect()
+    }
+}
+
+/// Reads one `LONGHAUL_*` variable. Other programs may use the prefix, so only a near miss is an error.
+pub(crate) fn variable(name: &str, text: &str) -> Result<Option<Entry>, ConfigError> {
+    let source = Source::Variable(name.to_owned());
+    if let Some(key) = Section::Top.keys().find(|key| key.variable().as_deref() == Some(name)) {
+        return Entry::new(Section::Top, key, &key.kind.read(text), source).map(Some);
+    }
+    let is_meant = |known: &String| {
+        strsim::damerau_levenshtein(name, known) <= 2 || name == "LONGHAUL_KEEP_WARM" && known.ends_with("_KEEP_WARM")
+    };
+    let mut known = Section::Top.keys().filter_map(|key| key.variable()).chain([FILE_VARIABLE.to_owned()]);
+    match known.find(is_meant).filter(|known| known != name) {
+        Some(meant) => Err(ConfigError::new(&source, format!("no such setting; did you mean `{meant}`?"))),
+        None => Ok(None),
+    }
+}

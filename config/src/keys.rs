@@ -1,0 +1,102 @@
+//! Every setting: its name, where it may appear, what it accepts and its default.
+
+use crate::kind::Kind::{self, *};
+use Scope::*;
+
+/// Where a key may appear.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// At the top level only.
+    Global,
+    /// At the top level, and as an override under `[upstreams.NAME]` or `[models."name"]`.
+    Policy,
+    /// Under `[upstreams.NAME]` only.
+    Upstream,
+    /// Under `[models."name"]` only.
+    Model,
+}
+
+#[derive(Debug)]
+pub struct Key {
+    pub name: &'static str,
+    pub scope: Scope,
+    pub(crate) kind: Kind,
+    /// Spelled as it would be in a variable.
+    pub default: Option<&'static str>,
+}
+
+impl Key {
+    /// The variable that sets this key, if it can be set at the top level.
+    pub fn variable(&self) -> Option<String> {
+        matches!(self.scope, Global | Policy)
+            .then(|| format!("LONGHAUL_{}", self.name.replace('.', "_").to_uppercase()))
+    }
+}
+
+const fn key(name: &'static str, scope: Scope, kind: Kind, default: &'static str) -> Key {
+    Key { name, scope, kind, default: Some(default) }
+}
+
+const fn optional(name: &'static str, scope: Scope, kind: Kind) -> Key {
+    Key { name, scope, kind, default: None }
+}
+
+const TEN_YEARS: i64 = 3650 * 86_400;
+const TOKENS: Kind = Whole(0, 1_000_000_000);
+const BYTES: Kind = Whole(1024, 1 << 40);
+const AMOUNT: Kind = Number(0.0, 1e9);
+const SHARE: Kind = Number(0.0, 1.0);
+
+pub static KEYS: &[Key] = &[
+    key("listen", Global, Address, "127.0.0.1:7811"),
+    optional("data_dir", Global, Folder),
+    optional("spill_dir", Global, Folder),
+    optional("store", Global, DatabaseUrl),
+    optional("upstream", Global, BaseUrl),
+    key("observe", Global, Switch, "false"),
+    optional("machine", Global, Text),
+    key("history.retention_days", Global, Whole(0, 36_500), "90"),
+    key("limits.body_bytes", Global, BYTES, "268435456"),
+    key("limits.buffered_bytes", Global, BYTES, "536870912"),
+    key("limits.silence_seconds", Global, Whole(1, TEN_YEARS), "3600"),
+    key("limits.shutdown_seconds", Global, Whole(0, 86_400), "30"),
+    optional("budget.conversation_usd", Global, AMOUNT),
+    optional("budget.daily_usd", Global, AMOUNT),
+    key("budget.warn_at", Global, SHARE, "0.8"),
+    optional("budget.webhook", Global, SecretUrl),
+    key("preset", Policy, Choice(&["careful", "balanced", "thrifty"]), "balanced"),
+    key("spill.enabled", Policy, Switch, "true"),
+    optional("spill.above_bytes", Policy, Whole(2048, 1 << 40)),
+    key("prune.enabled", Policy, Switch, "true"),
+    optional("prune.floor_tokens", Policy, TOKENS),
+    optional("prune.keep_recent_tokens", Policy, TOKENS),
+    key("prune.exclude_tools", Policy, Names, ""),
+    key("compact.enabled", Policy, Switch, "true"),
+    optional("compact.limit_tokens", Policy, Whole(1000, 1_000_000_000)),
+    key("compact.method", Policy, Choice(&["auto", "warm", "flattened", "native"]), "auto"),
+    optional("compact.model", Policy, Text),
+    key("compact.user_words_share", Policy, SHARE, "0.2"),
+    key("compact.on_subscription", Policy, Switch, "false"),
+    key("compact.hand_back_bytes", Policy, BYTES, "25165824"),
+    key("compact.wait_seconds", Policy, Whole(0, 3600), "40"),
+    key("cache.markers", Policy, Switch, "true"),
+    key("cache.keep_warm", Policy, Switch, "false"),
+    key("cache.keep_warm_pause_usd", Policy, AMOUNT, "1.0"),
+    key("cache.keep_warm_daily_usd", Policy, AMOUNT, "10.0"),
+    optional("url", Upstream, BaseUrl),
+    optional("first_party", Upstream, Switch),
+    optional("subscription", Upstream, Switch),
+    optional("alias", Model, Text),
+    optional("window", Model, Whole(1000, 1_000_000_000)),
+    optional("cache_seconds", Model, Whole(0, TEN_YEARS)),
+    optional("cache_minimum_tokens", Model, TOKENS),
+    optional("binds_thinking", Model, Switch),
+    optional("prices.input", Model, AMOUNT),
+    optional("prices.output", Model, AMOUNT),
+    optional("prices.cache_read", Model, AMOUNT),
+    optional("prices.cache_write", Model, AMOUNT),
+    optional("prices.cache_write_long", Model, AMOUNT),
+    optional("prices.long_context.above_tokens", Model, TOKENS),
+    optional("prices.long_context.input_factor", Model, Number(0.0, 100.0)),
+    optional("prices.long_context.output_factor", Model, Number(0.0, 100.0)),
+];

@@ -1,0 +1,137 @@
+//! What a setting accepts, and how its value is checked and shown.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use toml::Value;
+use url::Url;
+
+use crate::error::suggest;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    Switch,
+    Whole(i64, i64),
+    Number(f64, f64),
+    Choice(&'static [&'static str]),
+    Text,
+    Names,
+    Folder,
+    Address,
+    BaseUrl,
+    /// A URL whose path may be a credential, as a chat webhook's is.
+    SecretUrl,
+    DatabaseUrl,
+}
+
+impl Kind {
+    /// Reads the text of a variable or flag. What does not parse stays a string, for `check` to refuse.
+    pub(crate) fn read(self, text: &str) -> Value {
+        let text = text.trim();
+        let typed = match self {
+            Kind::Switch => match text.to_ascii_lowercase().as_str() {
+                "true" | "1" | "yes" | "on" => Some(Value::Boolean(true)),
+                "false" | "0" | "no" | "off" => Some(Value::Boolean(false)),
+                _ => None,
+            },
+            Kind::Whole(..) => text.parse().ok().map(Value::Integer),
+            Kind::Number(..) => text.parse().ok().map(Value::Float),
+            Kind::Names => {
+                Some(text.split(',').map(str::trim).filter(|name| !name.is_empty()).collect::<Vec<_>>().into())
+            }
+            _ => None,
+        };
+        typed.unwrap_or_else(|| text.into())
+    }
+
+    /// Gives the value in its normal form, or the rest of a sentence that starts with the key's name.
+    /// A relative folder is taken from `base`.
+    pub(crate) fn check(self, value: &Value, base: &Path) -> Result<Value, String> {
+        self.normalise(value, base).ok_or_else(|| {
+            let expected = self.expected();
+            match (self, value.as_str()) {
+                (Kind::BaseUrl | Kind::SecretUrl | Kind::DatabaseUrl, _) => format!("must be {expected}"),
+                (Kind::Choice(names), Some(text)) => {
+                    format!("must be {expected}, not {value}{}", suggest(text, names.iter().copied()))
+                }
+                (_, Some(text)) if self.normalise(&self.read(text), base).is_some() => {
+                    format!("must be {expected}, not the string {value}; write {}", self.read(text))
+                }
+                _ => format!("must be {expected}, not {value}"),
+            }
+        })
+    }
+
+    fn normalise(self, value: &Value, base: &Path) -> Option<Value> {
+        let accepted = match (self, value) {
+            (Kind::Number(..), Value::Integer(whole)) => return self.normalise(&Value::Float(*whole as f64), base),
+            (Kind::Folder, Value::String(text)) => return Some(absolute(text, base)?.to_str()?.into()),
+            (Kind::BaseUrl, Value::String(text)) => {
+                return is_base_url(text).then(|| text.trim().trim_end_matches('/').into());
+            }
+            (Kind::Switch, Value::Boolean(_)) => true,
+            (Kind::Whole(least, most), Value::Integer(whole)) => (least..=most).contains(whole),
+            (Kind::Number(least, most), Value::Float(number)) => (least..=most).contains(number),
+            (Kind::Choice(names), Value::String(text)) => names.contains(&text.as_str()),
+            (Kind::Text, Value::String(text)) => !text.is_empty(),
+            (Kind::Names, Value::Array(names)) => names.iter().all(Value::is_str),
+            (Kind::Address, Value::String(text)) => text.parse::<SocketAddr>().is_ok(),
+            (Kind::SecretUrl, Value::String(text)) => web_url(text).is_some(),
+            (Kind::DatabaseUrl, Value::String(text)) => {
+                text.starts_with("postgres://") || text.starts_with("postgresql://")
+            }
+            _ => false,
+        };
+        accepted.then(|| value.clone())
+    }
+
+    fn expected(self) -> String {
+        match self {
+            Kind::Switch => "true or false".into(),
+            Kind::Whole(least, most) => format!("a whole number from {least} to {most}"),
+            Kind::Number(least, most) => format!("a number from {least} to {most}"),
+            Kind::Choice(names) => format!("one of {}", names.join(", ")),
+            Kind::Text => "a name in quotes".into(),
+            Kind::Names => r#"a list of names, such as ["read", "task"]"#.into(),
+            Kind::Folder => "a folder's path in quotes".into(),
+            Kind::Address => r#"an IP address and a port, such as "127.0.0.1:7811""#.into(),
+            Kind::BaseUrl => "an http:// or https:// URL with no user, password or query".into(),
+            Kind::SecretUrl => "an http:// or https:// URL".into(),
+            Kind::DatabaseUrl => "a postgres:// URL (leave it out to use the embedded store)".into(),
+        }
+    }
+
+    /// The value in TOML syntax, with any credential masked.
+    pub(crate) fn show(self, value: &Value) -> String {
+        let masked = match (self, value.as_str().map(Url::parse)) {
+            (Kind::SecretUrl, Some(Ok(url))) => format!("{}/***", url.origin().ascii_serialization()),
+            // An unescaped `/`, `?` or `#` in a password moves its tail into the later parts.
+            (Kind::DatabaseUrl, Some(Ok(mut url))) if !url[url::Position::BeforePath..].contains('@') => {
+                let _ = url.set_password(url.password().map(|_| "***"));
+                url.set_query(url.query().map(|_| "***"));
+                url.into()
+            }
+            (Kind::DatabaseUrl, _) => "postgres://***".into(),
+            _ => return value.to_string(),
+        };
+        Value::from(masked).to_string()
+    }
+}
+
+fn web_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+fn is_base_url(text: &str) -> bool {
+    web_url(text).is_some_and(|url| {
+        url.username().is_empty() && url.password().is_none() && url.query().is_none() && url.fragment().is_none()
+    })
+}
+
+fn absolute(text: &str, base: &Path) -> Option<PathBuf> {
+    let path = match Path::new(text).strip_prefix("~") {
+        Ok(rest) => etcetera::home_dir().ok()?.join(rest),
+        Err(_) => base.join(text),
+    };
+    std::path::absolute(path).ok().filter(|_| !text.is_empty())
+}
