@@ -1,10 +1,41 @@
 //! The four wire formats. No I/O.
+//!
+//! A body is read into a [`Prompt`] of byte spans, and a [`Rewrite`] is spliced back into the same bytes, so that
+//! whatever no edit touches reaches the provider as it was sent. A [`Tap`] reads usage from the reply as it passes.
 
 mod api;
+pub mod catalogue;
+mod endpoint;
+mod errors;
+mod formats;
+mod gist;
+pub mod json;
+mod message;
+pub mod own;
+mod prompt;
+mod reply;
+mod rewrite;
 mod usage;
 
 pub use api::Api;
+pub use endpoint::{Endpoint, Operation};
+pub use errors::{Overflow, Refusal};
+pub use gist::{Action, Gist};
+pub use message::{Call, Kind, Marker, Message, Output, Part, Role, Section};
+pub use prompt::{Entry, Item, Memo, MemoKey, NoMemo, Prompt, Unreadable};
+pub use reply::{Reply, Tap, UsageChunkFilter};
+pub use rewrite::{DROP_BLOCK_BETA, Extras, Fate, Insertion, Place, Rewrite};
 pub use usage::{Stop, Usage};
 
 /// Unix time, or a duration, in seconds.
 pub type Seconds = f64;
+
+/// Order-dependent mixing of hashes. Stored prints depend on it, so it must never change.
+pub fn mix(chain: u64, next: u64) -> u64 {
+    xxhash_rust::xxh3::xxh3_64_with_seed(&next.to_le_bytes(), chain)
+}
+
+/// A hash that is stable across processes and releases.
+pub fn hash(bytes: impl AsRef<[u8]>) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(bytes.as_ref())
+}

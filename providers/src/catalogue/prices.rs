@@ -1,0 +1,61 @@
+use crate::Usage;
+
+/// US dollars per million tokens.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rates {
+    pub input: f64,
+    pub read: f64,
+    /// Equal to `input` where writing costs nothing extra.
+    pub write: f64,
+    pub write_long: f64,
+    pub output: f64,
+}
+
+/// A tier that reprices the whole call once its prompt is larger than `above_tokens`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LongContext {
+    pub above_tokens: u64,
+    pub input_factor: f64,
+    pub output_factor: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Prices {
+    pub rates: Rates,
+    pub long_context: Option<LongContext>,
+    /// What the `priority` service tier multiplies the price by.
+    pub priority_factor: f64,
+}
+
+impl Prices {
+    pub fn flat(rates: Rates) -> Prices {
+        Prices { rates, long_context: None, priority_factor: 2.0 }
+    }
+
+    /// The rates for a prompt of this size.
+    pub fn rates_at(&self, prompt_tokens: u64) -> Rates {
+        let tier = self.long_context.filter(|tier| prompt_tokens > tier.above_tokens);
+        let (prompt, output) = tier.map_or((1.0, 1.0), |tier| (tier.input_factor, tier.output_factor));
+        let Rates { input, read, write, write_long, .. } = self.rates;
+        let [input, read, write, write_long] = [input, read, write, write_long].map(|rate| rate * prompt);
+        Rates { input, read, write, write_long, output: self.rates.output * output }
+    }
+
+    /// `service_tier` is the one that the reply reported.
+    pub fn usd(&self, usage: &Usage, service_tier: Option<&str>) -> f64 {
+        let rates = self.rates_at(usage.prompt());
+        let millionths = usage.input as f64 * rates.input
+            + usage.read() as f64 * rates.read
+            + usage.cache_write as f64 * rates.write
+            + usage.cache_write_long as f64 * rates.write_long
+            + usage.output as f64 * rates.output;
+        let factor = match service_tier {
+            Some("priority") => self.priority_factor,
+            Some("fast") => 2.0,
+            Some("flex" | "batch") => 0.5,
+            Some("us") => 1.1,
+            _ => 1.0,
+        };
+        millionths * factor / 1e6
+    }
+}

@@ -1,0 +1,113 @@
+//! The providers' errors: the ones that we act on, and our own in their shapes.
+
+use crate::json::Node;
+use crate::{Api, formats};
+
+/// A refusal that a different view could avoid.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    Overflow(Overflow),
+    /// A thinking block no longer matches what comes before it.
+    ThinkingBound,
+    /// A 400 that we do not recognise.
+    Other,
+}
+
+/// The prompt exceeds the window. Either figure is there only if the error gave it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Overflow {
+    pub prompt_tokens: Option<u64>,
+    pub window: Option<u64>,
+}
+
+const OVERFLOW_WORDS: [&str; 19] = [
+    "prompt is too long",
+    "prompt too long",
+    "input is too long",
+    "context_length_exceeded",
+    "exceed the configured limit",
+    "maximum context length",
+    "exceeds the context window",
+    "exceeds the maximum number of tokens",
+    "exceeds the available context size",
+    "exceed_context_size_error",
+    "maximum prompt length",
+    "reduce the length of the messages",
+    "prompt token count of",
+    "exceeded model token limit",
+    "context window exceeds limit",
+    "range of input length should be",
+    "longer than the model's context length",
+    "greater than the context length",
+    "exceed context limit",
+];
+
+/// The words just before the window's size.
+const BEFORE_WINDOW: [&str; 13] = [
+    "\"n_ctx\":",
+    "tokens >",
+    "configured limit of",
+    "maximum context length is",
+    "tokens allowed",
+    "available context size",
+    "maximum prompt length is",
+    "exceeds the limit of",
+    "model token limit",
+    "should be [1,",
+    "for model with",
+    "model's context length",
+    "context limit",
+];
+
+/// The words just before the prompt's size.
+const BEFORE_PROMPT: [&str; 6] =
+    ["\"n_prompt_tokens\":", "too long:", "resulted in", "token count of", "token count", "request contains"];
+
+impl Refusal {
+    /// Reads an error body. An error event inside a stream counts as a 400.
+    pub fn of(status: u16, body: &str) -> Option<Refusal> {
+        let text = body.to_lowercase().replace('`', "").replace("\\u003e", ">");
+        if matches!(status, 400 | 413 | 422 | 500) && OVERFLOW_WORDS.iter().any(|words| text.contains(words)) {
+            let find = |openings: &[&str]| openings.iter().find_map(|opening| number_after(&text, opening));
+            Some(Refusal::Overflow(Overflow { prompt_tokens: find(&BEFORE_PROMPT), window: find(&BEFORE_WINDOW) }))
+        } else if status == 400 && text.contains("bound to a different conversation") {
+            Some(Refusal::ThinkingBound)
+        } else {
+            matches!(status, 400 | 422).then_some(Refusal::Other)
+        }
+    }
+}
+
+fn number_after(text: &str, opening: &str) -> Option<u64> {
+    let rest = text.split_once(opening)?.1.trim_start_matches([' ', '(', ':']);
+    let digits = rest.chars().take_while(|c| c.is_ascii_digit() || *c == ',').filter(char::is_ascii_digit);
+    digits.collect::<String>().parse::<u32>().ok().map(u64::from).filter(|&number| number >= 256)
+}
+
+impl Api {
+    /// An error of ours, in the shape that this API's clients show. `code` is used where the API has such a field.
+    pub fn error_body(self, status: u16, code: &str, message: &str) -> String {
+        (formats::of(self).error_body)(status, code, message).to_string()
+    }
+
+    /// The overflow error that makes this API's clients compact.
+    pub fn overflow_body(self, tokens: u64, window: u64) -> String {
+        let message = match self {
+            Api::Anthropic => format!("prompt is too long: {tokens} tokens > {window} maximum"),
+            Api::Chat | Api::Responses => format!(
+                "Your input exceeds the context window of this model. Its maximum context length is {window} tokens."
+            ),
+            Api::Gemini => {
+                format!("The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window}).")
+            }
+        };
+        self.error_body(400, "context_length_exceeded", &message)
+    }
+
+    /// The words of an error body or error object, for a log.
+    pub fn error_message(body: &str) -> String {
+        let root = Node::root(body.as_bytes());
+        let message = root.path(&["error", "message"]).or(root.get("message")).unwrap_or(root);
+        message.text_or_raw().chars().take(300).collect()
+    }
+}

@@ -1,0 +1,165 @@
+//! Anthropic Messages.
+
+use serde_json::{Value, json};
+
+use super::Format;
+use crate::json::Node;
+use crate::message::{Kind, Marker, Message, Part, Role};
+use crate::{Reply, Stop, Usage};
+
+pub(super) static FORMAT: Format = Format {
+    history_key: "messages",
+    system_keys: &["system"],
+    wrappers: &[],
+    delta_paths: &[&["thread", "previous_message_id"]],
+    cache_settings: &[
+        &["tool_choice"],
+        &["thinking", "type"],
+        &["thinking", "budget_tokens"],
+        &["output_config", "effort"],
+        &["speed"],
+    ],
+    text_type: Some("text"),
+    read_system,
+    read_message,
+    read_reply,
+    user_message: |text| json!({"role": "user", "content": [{"type": "text", "text": text}]}),
+    error_body,
+};
+
+fn read_system(system: Node) -> Vec<Part> {
+    let mut parts = read_content(Role::System, system);
+    // The API removes Claude Code's attribution block before caching, and it differs on every call.
+    let first = system.elements().next().map(|block| block.word("text")).unwrap_or_default();
+    if let Some(part) = parts.first_mut().filter(|_| first.starts_with("x-anthropic-billing-header")) {
+        (part.hash, part.weight) = (0, 0);
+    }
+    parts
+}
+
+fn read_message(message: Node) -> Message {
+    let role = Role::named(&message.word("role"));
+    let mut parts = message.get("content").map(|content| read_content(role, content)).unwrap_or_default();
+    if let Some(settings) = message.get("output_config") {
+        parts.push(Part::whole(Kind::State, settings));
+    }
+    Message { role, parts }
+}
+
+fn read_content(role: Role, content: Node) -> Vec<Part> {
+    if content.is_string() {
+        return vec![Part::of_text(role.text_kind(), content, Some(content)).markable(content)];
+    }
+    let mut parts = Vec::new();
+    for block in content.elements() {
+        let part = match &*block.word("type") {
+            "text" => Part::of_text(role.text_kind(), block, block.get("text")).markable(block),
+            "thinking" => Part::thinking(block, block.get("thinking"), block.get("signature")),
+            "redacted_thinking" => Part::thinking(block, None, block.get("data")),
+            "tool_use" => Part::call(block, block.get("id"), &block.word("name"), block.get("input")).markable(block),
+            "tool_result" => {
+                parts.extend(read_result(block));
+                continue;
+            }
+            "image" => Part::image(block, block.path(&["source", "data"]), false).markable(block),
+            "document" => Part::attachment(block),
+            "compaction" => Part::whole(Kind::Compaction, block),
+            "tool_addition" | "tool_removal" => Part::whole(Kind::State, block),
+            _ => Part::whole(Kind::Unknown, block),
+        };
+        parts.push(part);
+    }
+    parts
+}
+
+/// The output, then whatever else the result holds.
+fn read_result(result: Node) -> Vec<Part> {
+    let content = result.get("content");
+    let mut texts: Vec<_> = content.filter(|c| c.is_string()).map(|text| (text, text)).into_iter().collect();
+    let (mut others, mut markers) = (Vec::new(), Vec::new());
+    for block in content.into_iter().flat_map(Node::elements) {
+        match (&*block.word("type"), block.get("text")) {
+            ("text", Some(text)) => {
+                texts.push((block, text));
+                markers.extend(block.get("cache_control").map(Marker::read));
+            }
+            ("image", _) => others.push(Part::image(block, block.path(&["source", "data"]), true)),
+            ("tool_reference", _) => others.push(Part::whole(Kind::State, block)),
+            _ => others.push(Part::attachment(block)),
+        }
+    }
+    let mut output = Part::output(result, result.get("tool_use_id"), result.flag("is_error"), &texts).markable(result);
+    output.markers.extend(markers);
+    std::iter::once(output).chain(others).collect()
+}
+
+fn read_reply(event: Node, reply: &mut Reply) {
+    let message = event.get("message").unwrap_or(event);
+    let delta = event.get("delta");
+    for block in message.get("content").into_iter().flat_map(Node::elements).chain(event.get("content_block")) {
+        match &*block.word("type") {
+            "text" => reply.say(&block.word("text")),
+            "tool_use" => reply.call(block.get("input")),
+            "compaction" => reply.compaction = Some(block.text_or_raw().into_owned()),
+            _ => reply.think(&block.word("thinking")),
+        }
+    }
+    if let Some(delta) = delta {
+        reply.say(&delta.word("text"));
+        reply.think(&delta.word("thinking"));
+        reply.think(&delta.word("partial_json"));
+    }
+    if let Some(usage) = message.get("usage") {
+        reply.id = reply.id.take().or(message.get("id").and_then(Node::text).map(String::from));
+        read_usage(usage, reply);
+    }
+    match &*delta.unwrap_or(message).word("stop_reason") {
+        "" => {}
+        "end_turn" | "stop_sequence" | "tool_use" => reply.end(Stop::EndTurn),
+        "max_tokens" | "model_context_window_exceeded" => reply.end(Stop::Length),
+        "refusal" => reply.end(Stop::Refusal),
+        "compaction" => reply.end(Stop::Compaction),
+        _ => reply.end(Stop::Unfinished),
+    }
+}
+
+fn read_usage(usage: Node, reply: &mut Reply) {
+    let latest = overwrite(reply.usage.unwrap_or_default(), usage);
+    // The top-level counts leave compaction out, so the bill is the sum of the iterations.
+    let iterations: Vec<_> = usage.get("iterations").into_iter().flat_map(Node::elements).collect();
+    let counts = |iteration: &Node| overwrite(Usage::default(), *iteration);
+    reply.usage = iterations.iter().map(counts).reduce(|sum, next| sum + next).or(Some(latest));
+    reply.context_tokens = iterations.iter().rfind(|i| i.word("type") == "message").map(|i| counts(i).prompt());
+    if usage.word("speed") == "fast" {
+        reply.service_tier = Some("fast".to_owned());
+    } else if usage.word("inference_geo") == "us" {
+        reply.service_tier = Some("us".to_owned());
+    }
+}
+
+/// A stream's counts are cumulative, and only its first event splits writes by lifetime.
+fn overwrite(known: Usage, usage: Node) -> Usage {
+    let written = usage.count("cache_creation_input_tokens").unwrap_or(known.cache_write + known.cache_write_long);
+    let long = usage.get("cache_creation").and_then(|split| split.count("ephemeral_1h_input_tokens"));
+    let long = long.unwrap_or(known.cache_write_long).min(written);
+    Usage {
+        input: usage.count("input_tokens").unwrap_or(known.input),
+        cache_read: usage.count("cache_read_input_tokens").or(known.cache_read),
+        cache_write: written - long,
+        cache_write_long: long,
+        output: usage.count("output_tokens").unwrap_or(known.output),
+    }
+}
+
+fn error_body(status: u16, _code: &str, message: &str) -> Value {
+    let kind = match status {
+        401 => "authentication_error",
+        402 => "billing_error",
+        403 => "permission_error",
+        404 => "not_found_error",
+        413 => "request_too_large",
+        500.. => "api_error",
+        _ => "invalid_request_error",
+    };
+    json!({"type": "error", "error": {"type": kind, "message": message}})
+}

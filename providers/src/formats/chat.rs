@@ -1,0 +1,80 @@
+//! OpenAI Chat Completions, and the servers that copy it.
+
+use serde_json::json;
+
+use super::{Format, openai};
+use crate::json::Node;
+use crate::message::{Message, Part, Role};
+use crate::{Reply, Stop};
+
+pub(super) static FORMAT: Format = Format {
+    history_key: "messages",
+    system_keys: &[],
+    wrappers: &[],
+    delta_paths: &[],
+    cache_settings: openai::CACHE_SETTINGS,
+    text_type: Some("text"),
+    read_system: |_| Vec::new(),
+    read_message,
+    read_reply,
+    // Many compatible servers mishandle part arrays.
+    user_message: |text| json!({"role": "user", "content": text}),
+    error_body: openai::error_body,
+};
+
+fn read_message(message: Node) -> Message {
+    let name = message.word("role");
+    let (role, content) = (Role::named(&name), message.get("content"));
+    if name == "tool" || name == "function" {
+        return Message { role, parts: openai::read_output(message, message.get("tool_call_id"), content) };
+    }
+    let mut parts: Vec<_> = reasoning(message).map(|text| Part::thinking(text, Some(text), None)).into_iter().collect();
+    parts.extend(content.filter(|c| c.raw() != b"\"\"").into_iter().flat_map(|c| openai::read_content(role, c)));
+    for call in calls(message) {
+        let function = function(call);
+        let arguments = function.get("arguments").or(function.get("input"));
+        parts.push(Part::call(call, call.get("id"), &function.word("name"), arguments));
+    }
+    Message { role, parts }
+}
+
+fn reasoning(message: Node) -> Option<Node> {
+    message.get("reasoning_content").or(message.get("reasoning"))
+}
+
+fn calls(message: Node) -> impl Iterator<Item = Node> {
+    message.get("tool_calls").into_iter().flat_map(Node::elements).chain(message.get("function_call"))
+}
+
+fn function(call: Node) -> Node {
+    call.get("function").or(call.get("custom")).unwrap_or(call)
+}
+
+fn read_reply(chunk: Node, reply: &mut Reply) {
+    let choice = chunk.get("choices").and_then(|choices| choices.elements().next());
+    if let Some(message) = choice.and_then(|choice| choice.get("delta").or(choice.get("message"))) {
+        reply.think(&reasoning(message).and_then(Node::text).unwrap_or_default());
+        reply.say(&message.word("content"));
+        calls(message).for_each(|call| reply.call(function(call).get("arguments")));
+        if !message.word("refusal").is_empty() {
+            reply.end(Stop::Refusal);
+        }
+    }
+    match &*choice.map(|choice| choice.word("finish_reason")).unwrap_or_default() {
+        "" => {}
+        "length" => reply.end(Stop::Length),
+        "content_filter" => reply.end(Stop::Refusal),
+        "error" => reply.end(Stop::Error),
+        _ => reply.end(Stop::EndTurn),
+    }
+    let usage = chunk.get("usage").or(choice.and_then(|choice| choice.get("usage")));
+    let names = ["prompt_tokens", "prompt_tokens_details", "completion_tokens"];
+    if let Some(mut usage) = usage.and_then(|usage| openai::read_usage(usage, names)) {
+        // Older builds of llama.cpp report the cache only among their timings.
+        if let (None, Some(read)) = (usage.cache_read, chunk.get("timings").and_then(|t| t.count("cache_n"))) {
+            (usage.cache_read, usage.input) = (Some(read.min(usage.input)), usage.input.saturating_sub(read));
+        }
+        reply.usage = Some(usage);
+        openai::read_service_tier(chunk, reply);
+    }
+}

@@ -1,0 +1,123 @@
+//! OpenAI Responses.
+
+use serde_json::json;
+
+use super::{Format, openai};
+use crate::json::Node;
+use crate::message::{Kind, Message, Part, Role};
+use crate::{Reply, Stop};
+
+pub(super) static FORMAT: Format = Format {
+    history_key: "input",
+    system_keys: &["instructions"],
+    wrappers: &[],
+    delta_paths: &[&["previous_response_id"], &["conversation"]],
+    cache_settings: openai::CACHE_SETTINGS,
+    text_type: Some("input_text"),
+    read_system: |text| vec![Part::of_text(Kind::System, text, Some(text))],
+    read_message,
+    read_reply,
+    user_message: |text| json!({"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}),
+    error_body: openai::error_body,
+};
+
+fn read_message(item: Node) -> Message {
+    let one = |role, part| Message { role, parts: vec![part] };
+    if item.is_string() {
+        return one(Role::User, Part::of_text(Kind::User, item, Some(item)));
+    }
+    let call_id = item.get("call_id");
+    match &*item.word("type") {
+        "" | "message" if item.get("role").is_some() => {
+            let role = Role::named(&item.word("role"));
+            Message { role, parts: item.get("content").map(|c| openai::read_content(role, c)).unwrap_or_default() }
+        }
+        "" | "item_reference" => one(Role::User, Part::whole(Kind::Reference, item)),
+        "reasoning" => {
+            let summary = item.get("summary").and_then(|summary| summary.elements().next()?.get("text"));
+            one(Role::Assistant, Part::thinking(item, summary, item.get("encrypted_content")))
+        }
+        "function_call_output" | "custom_tool_call_output" => {
+            Message { role: Role::User, parts: openai::read_output(item, call_id, item.get("output")) }
+        }
+        "additional_tools" => one(Role::System, Part::whole(Kind::Tool("additional_tools".into()), tool_list(item))),
+        "configuration_update" => one(Role::System, Part::whole(Kind::State, item)),
+        "tool_search_output" => one(Role::User, Part::whole(Kind::State, item)),
+        "compaction" => one(Role::User, Part::whole(Kind::Compaction, item)),
+        "compaction_trigger" => one(Role::User, Part::whole(Kind::CompactionTrigger, item)),
+        // Other outputs have shapes of their own, so they count but are never edited.
+        kind if kind.ends_with("_output") => {
+            let mut output = Part::output(item, call_id, false, &[]);
+            let whole =
+                if kind.starts_with("computer") { Part::attachment(item) } else { Part::whole(Kind::Unknown, item) };
+            (output.hash, output.weight) = (whole.hash, whole.weight);
+            one(Role::User, output)
+        }
+        kind if call_id.is_some() => {
+            let name = item.get("name").and_then(Node::text).unwrap_or(kind.into());
+            one(Role::Assistant, Part::call(item, call_id, &name, arguments(item)))
+        }
+        kind => {
+            one(if kind.ends_with("_call") { Role::Assistant } else { Role::User }, Part::whole(Kind::Unknown, item))
+        }
+    }
+}
+
+fn tool_list(item: Node) -> Node {
+    item.get("tools").unwrap_or(item)
+}
+
+fn arguments(call: Node) -> Option<Node> {
+    ["arguments", "input", "action", "operation"].into_iter().find_map(|key| call.get(key))
+}
+
+fn read_reply(event: Node, reply: &mut Reply) {
+    match &*event.word("type") {
+        "response.output_text.delta" => reply.say(&event.word("delta")),
+        "response.output_item.added" if event.path(&["item", "call_id"]).is_some() => reply.call(None),
+        "response.output_item.done" if event.path(&["item", "call_id"]).is_some() => reply.call(None),
+        "response.refusal.delta" => reply.end(Stop::Refusal),
+        "response.created" | "response.in_progress" | "response.queued" | "keepalive" => reply.is_prelude = true,
+        "response.completed" | "response.incomplete" | "response.failed" | "response.done" => {
+            event.get("response").into_iter().for_each(|response| read_response(response, reply));
+        }
+        "error" if event.get("error").is_none() => reply.fail(event),
+        "" => read_response(event, reply),
+        _ => reply.think(&event.word("delta")),
+    }
+}
+
+fn read_response(response: Node, reply: &mut Reply) {
+    reply.id = response.get("id").and_then(Node::text).map(String::from);
+    let output = response.get("output");
+    // A stream has already given its output piece by piece.
+    let unread = output.filter(|_| reply.text.is_empty() && !reply.called);
+    for item in unread.into_iter().flat_map(Node::elements) {
+        if item.get("call_id").is_some() {
+            reply.call(arguments(item));
+        }
+        for part in item.get("content").into_iter().flat_map(Node::elements) {
+            match &*part.word("type") {
+                "output_text" => reply.say(&part.word("text")),
+                "refusal" => reply.end(Stop::Refusal),
+                _ => {}
+            }
+        }
+    }
+    let names = ["input_tokens", "input_tokens_details", "output_tokens"];
+    reply.usage = response.get("usage").and_then(|usage| openai::read_usage(usage, names));
+    openai::read_service_tier(response, reply);
+    if let Some(error) = response.get("error") {
+        reply.fail(error);
+    } else if response.word("object") == "response.compaction" {
+        reply.compaction = output.map(|items| items.text_or_raw().into_owned());
+        reply.end(Stop::Compaction);
+    } else {
+        reply.end(match response.path(&["incomplete_details", "reason"]).and_then(Node::text).as_deref() {
+            None => Stop::EndTurn,
+            Some("max_output_tokens") => Stop::Length,
+            Some("content_filter") => Stop::Refusal,
+            Some(_) => Stop::Unfinished,
+        });
+    }
+}

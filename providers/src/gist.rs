@@ -1,0 +1,153 @@
+//! What a tool call does and what its output holds, as far as the conventions of coding agents tell.
+
+use std::borrow::Cow;
+
+use crate::hash;
+use crate::json::Node;
+use crate::message::Kind;
+
+/// Shorter lines recur by chance.
+const DISTINCT_LINE_BYTES: usize = 24;
+const PATH_KEYS: [&str; 5] = ["file_path", "path", "filePath", "absolute_path", "notebook_path"];
+const PATCH_HEADINGS: [&str; 3] = ["*** Update File: ", "*** Add File: ", "*** Delete File: "];
+const READERS: [&str; 7] = ["cat", "sed", "nl", "head", "tail", "bat", "awk"];
+const SEARCHERS: [&str; 7] = ["rg", "grep", "find", "ls", "fd", "tree", "wc"];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Action {
+    /// Shows a file's content.
+    Read,
+    /// Lists files or matching lines.
+    Search,
+    /// Changes a file.
+    Edit,
+    /// Runs any other command.
+    Run,
+    /// Sets the plan or the to-do list.
+    Plan,
+    /// Hands work to a sub-agent, or asks the user: the answer cannot be had again.
+    Ask,
+    #[default]
+    Other,
+}
+
+#[derive(Debug, Default)]
+pub struct Gist {
+    pub action: Action,
+    /// The files that a call reads or changes.
+    pub files: Vec<String>,
+    /// A call's command, pattern or path, on one line.
+    pub subject: String,
+    /// Hashes of its distinctive lines, without line numbers and diff signs. Sorted.
+    pub lines: Vec<u32>,
+    /// An output that reports a failure.
+    pub failed: bool,
+}
+
+impl Gist {
+    pub(crate) fn of(kind: &Kind, text: &str) -> Gist {
+        match kind {
+            Kind::Call(call) => Gist::of_call(&call.name.to_lowercase(), text),
+            Kind::Output(output) => {
+                Gist { lines: line_hashes([text]), failed: output.is_error || exited_badly(text), ..Gist::default() }
+            }
+            _ => Gist::default(),
+        }
+    }
+
+    fn of_call(name: &str, text: &str) -> Gist {
+        let arguments = Node::root(text.as_bytes());
+        let strings: Vec<Cow<str>> = if arguments.is_object() {
+            arguments.strings().filter_map(Node::text).collect()
+        } else {
+            vec![text.into()]
+        };
+        let first = |keys: &[&str]| keys.iter().find_map(|key| arguments.get(key));
+        let command = first(&["command", "cmd"])
+            .map(|command| command.strings().filter_map(Node::text).collect::<Vec<_>>().join(" "));
+        let command = command.or_else(|| embedded_command(text).filter(|_| !arguments.is_object()));
+        let path = first(&PATH_KEYS).and_then(Node::text).map(Cow::into_owned);
+        let lines = || strings.iter().flat_map(|text| text.lines());
+        let patched = lines().filter_map(|line| PATCH_HEADINGS.iter().find_map(|heading| line.strip_prefix(heading)));
+        let patched: Vec<String> = patched.map(str::to_owned).collect();
+
+        let (action, files) = match &command {
+            _ if !patched.is_empty() => (Action::Edit, patched),
+            Some(command) if path.is_none() => read_command(command),
+            _ => (action_named(name), path.iter().cloned().collect()),
+        };
+        let pattern = first(&["pattern", "query", "url", "description"]).and_then(Node::text).map(Cow::into_owned);
+        let subject = command.filter(|_| action != Action::Edit).or(pattern).unwrap_or_else(|| files.join(" "));
+        let subject = subject.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(400).collect();
+        Gist { action, files, subject, lines: line_hashes(strings.iter().map(|text| &**text)), failed: false }
+    }
+}
+
+fn action_named(name: &str) -> Action {
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    if has(&["todo", "plan"]) {
+        Action::Plan
+    } else if name == "task" || has(&["agent", "ask", "question", "skill"]) && !has(&["task"]) {
+        Action::Ask
+    } else if has(&["stdin", "bash", "shell", "exec"]) {
+        Action::Run
+    } else if has(&["edit", "write", "patch", "replace"]) {
+        Action::Edit
+    } else if has(&["read", "view"]) {
+        Action::Read
+    } else if name == "ls" || has(&["grep", "glob", "find", "search", "list"]) {
+        Action::Search
+    } else {
+        Action::Other
+    }
+}
+
+/// Codex's script tool holds its shell command as `"cmd": "..."`.
+fn embedded_command(script: &str) -> Option<String> {
+    let rest = script.split_once("cmd")?.1.trim_start_matches(['"', ':', ' ']);
+    let from_quote = script.get(script.len() - rest.len() - 1..)?;
+    Some(Node::root(from_quote.as_bytes()).strings().next()?.text()?.into_owned())
+}
+
+/// Judges a shell command by the first program of each pipeline.
+fn read_command(command: &str) -> (Action, Vec<String>) {
+    let (mut action, mut files) = (Action::Run, Vec::new());
+    for pipeline in command.split(['&', ';', '\n']) {
+        let stage = pipeline.split('|').next().unwrap_or_default();
+        let mut words = stage.split_whitespace().map(|word| word.trim_matches(['\'', '"']));
+        let program = words.find(|word| !["bash", "sh", "zsh", "-c", "-lc"].contains(word)).unwrap_or_default();
+        if stage.contains("<<") {
+            break;
+        } else if READERS.contains(&program) && !stage.contains(" > ") && !stage.contains(" -i") {
+            action = Action::Read;
+            let is_path = |word: &&str| {
+                word.contains(['.', '/']) && !word.starts_with(['-', '/']) || word.matches('/').count() > 2
+            };
+            files.extend(words.filter(is_path).map(str::to_owned));
+        } else if SEARCHERS.contains(&program) && action == Action::Run {
+            action = Action::Search;
+        }
+    }
+    (action, files)
+}
+
+fn exited_badly(output: &str) -> bool {
+    let head = &output[..output.floor_char_boundary(600)];
+    let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(100))..];
+    [head, tail].map(str::to_lowercase).iter().any(|text| {
+        let code = ["exited with code", "exit code"].iter().find_map(|words| text.split_once(words));
+        code.is_some_and(|(_, rest)| {
+            rest.trim_start_matches([':', ' ']).starts_with(|c: char| ('1'..='9').contains(&c))
+        })
+    })
+}
+
+fn line_hashes<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<u32> {
+    let is_margin = |c: char| c.is_ascii_digit() || c.is_whitespace() || "+-:|→".contains(c);
+    let lines = texts.into_iter().flat_map(str::lines).map(|line| line.trim_start_matches(is_margin).trim_end());
+    let mut hashes: Vec<u32> =
+        lines.filter(|line| line.len() >= DISTINCT_LINE_BYTES).map(|line| hash(line) as u32).collect();
+    hashes.sort_unstable();
+    hashes.dedup();
+    hashes
+}

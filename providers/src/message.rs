@@ -1,0 +1,265 @@
+//! One message, in terms that hold for every API. Spans are relative to the message's own bytes.
+
+use std::sync::OnceLock;
+
+use crate::gist::Gist;
+use crate::json::{Node, Span};
+use crate::{hash, mix};
+
+/// What providers add around each part, as bytes of text.
+const FRAMING_BYTES: usize = 12;
+/// About 1,500 tokens, whatever the file's size.
+const IMAGE_BYTES: usize = 5_000;
+pub(crate) const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
+
+/// Harnesses put their own text into user messages under these openings.
+const HARNESS_OPENINGS: [&str; 9] = [
+    "<system-reminder>",
+    "<session_context>",
+    "<environment_context>",
+    "<user_instructions>",
+    "<turn_aborted>",
+    "<local-command-stdout>",
+    "<task-notification>",
+    "<subagent_notification>",
+    "# AGENTS.md instructions",
+];
+
+/// Where in the body a message stands. The tool list and the system prompt each count as one message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Section {
+    Tools,
+    System,
+    History,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    System,
+    /// The user, the harness or a tool.
+    User,
+    Assistant,
+}
+
+#[derive(Debug)]
+pub struct Message {
+    pub role: Role,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    /// A tool's definition, with its name.
+    Tool(String),
+    System,
+    /// The user's own words.
+    User,
+    /// Text that the harness put into a user message.
+    Context,
+    Assistant,
+    Thinking,
+    Call(Call),
+    Output(Output),
+    /// `nested` in the output before it.
+    Image {
+        nested: bool,
+    },
+    /// Changes the tool set or the settings from here on, so it must stay in the prompt.
+    State,
+    /// The provider's own summary of everything before it.
+    Compaction,
+    /// Asks the provider to compact.
+    CompactionTrigger,
+    /// Stands for an item that the provider holds.
+    Reference,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub id: Option<u64>,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Output {
+    /// The hash of its call's id.
+    pub call: Option<u64>,
+    pub is_error: bool,
+    /// Its text is a whole JSON object, and must stay one.
+    pub(crate) is_object: bool,
+}
+
+/// A cache marker that the client set.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Marker {
+    pub long: bool,
+    pub(crate) span: Span,
+}
+
+impl Marker {
+    pub(crate) fn read(value: Node) -> Marker {
+        Marker { long: value.word("ttl") == "1h", span: value.span() }
+    }
+}
+
+/// A value that holds text, and the array element around it.
+#[derive(Clone, Debug)]
+pub(crate) struct Piece {
+    pub element: Span,
+    pub value: Span,
+}
+
+impl Piece {
+    pub fn new(element: Node, value: Node) -> Piece {
+        Piece { element: element.span(), value: value.span() }
+    }
+}
+
+/// Where a cache marker can go.
+#[derive(Clone, Debug)]
+pub(crate) enum Site {
+    None,
+    /// Into the object that starts here.
+    Object(usize),
+    /// This string must first become a one-part array.
+    Bare(Span),
+}
+
+#[derive(Debug)]
+pub struct Part {
+    pub kind: Kind,
+    /// Of the content alone: markers, ids, key order and string-or-array spelling play no part.
+    pub hash: u64,
+    /// Its size as bytes of text, which token estimates scale.
+    pub weight: usize,
+    pub markers: Vec<Marker>,
+    pub(crate) span: Span,
+    pub(crate) pieces: Vec<Piece>,
+    pub(crate) site: Site,
+    pub(crate) gist: OnceLock<Gist>,
+}
+
+impl Part {
+    /// The weight of a part that holds `text`.
+    pub fn weight_of(text: &str) -> usize {
+        text.len() + FRAMING_BYTES
+    }
+
+    pub fn can_take_marker(&self) -> bool {
+        !matches!(self.site, Site::None)
+    }
+
+    /// Whether there is text that an edit could replace.
+    pub fn has_text(&self) -> bool {
+        !self.pieces.is_empty()
+    }
+
+    fn new(kind: Kind, block: Node, hash: u64, bytes: usize, pieces: Vec<Piece>) -> Part {
+        let markers = MARKER_KEYS.iter().filter_map(|key| block.get(key)).map(Marker::read).collect();
+        let (weight, span) = (bytes + FRAMING_BYTES, block.span());
+        Part { kind, hash, weight, markers, span, pieces, site: Site::None, gist: OnceLock::new() }
+    }
+
+    /// A part whose content is the text of `values`, each with the element around it.
+    pub(crate) fn of_texts(kind: Kind, block: Node, values: &[(Node, Node)]) -> Part {
+        let text = join(values.iter().map(|(_, value)| *value));
+        let is_context = kind == Kind::User && is_harness_text(text.trim());
+        let pieces = values.iter().map(|&(element, value)| Piece::new(element, value)).collect();
+        Part::new(if is_context { Kind::Context } else { kind }, block, hash(text.as_bytes()), text.len(), pieces)
+    }
+
+    pub(crate) fn of_text(kind: Kind, block: Node, value: Option<Node>) -> Part {
+        Part::of_texts(kind, block, value.map(|value| (block, value)).as_slice())
+    }
+
+    /// A part that we read no further.
+    pub(crate) fn whole(kind: Kind, block: Node) -> Part {
+        let ignored = [MARKER_KEYS[0], MARKER_KEYS[1], "thoughtSignature"];
+        Part::new(kind, block, block.canonical_hash(&ignored), block.raw().len(), vec![Piece::new(block, block)])
+    }
+
+    /// Reasoning is billed by its whole length, of which a client may hold only the encrypted form.
+    pub(crate) fn thinking(block: Node, text: Option<Node>, sealed: Option<Node>) -> Part {
+        let mut part = Part::of_text(Kind::Thinking, block, text);
+        part.weight = part.weight.max(sealed.map_or(0, |sealed| sealed.raw().len() / 2));
+        part
+    }
+
+    /// `arguments` is an object, a string that spells one, or free text.
+    pub(crate) fn call(block: Node, id: Option<Node>, name: &str, arguments: Option<Node>) -> Part {
+        let text = arguments.map(Node::text_or_raw).unwrap_or_default();
+        let spelled = Node::root(text.as_bytes());
+        let print = if spelled.is_object() { spelled.canonical_hash(&[]) } else { hash(text.as_bytes()) };
+        let call = Call { id: id.map(|id| id.canonical_hash(&[])), name: name.to_owned() };
+        let pieces = arguments.map(|value| Piece::new(block, value)).into_iter().collect();
+        Part::new(Kind::Call(call), block, mix(hash(name), print), name.len() + text.len(), pieces)
+    }
+
+    pub(crate) fn output(block: Node, call: Option<Node>, is_error: bool, values: &[(Node, Node)]) -> Part {
+        let is_object = values.iter().any(|(_, value)| value.is_object());
+        let call = call.map(|id| id.canonical_hash(&[]));
+        Part::of_texts(Kind::Output(Output { call, is_error, is_object }), block, values)
+    }
+
+    /// `data` is base64 or a data URL. An image given by address has none, and is never edited.
+    pub(crate) fn image(block: Node, data: Option<Node>, nested: bool) -> Part {
+        let data = data.filter(|data| !data.raw().starts_with(b"\"http"));
+        let print = data.unwrap_or(block).canonical_hash(&MARKER_KEYS);
+        let pieces = data.map(|value| Piece::new(block, value)).into_iter().collect();
+        Part::new(Kind::Image { nested }, block, print, IMAGE_BYTES, pieces)
+    }
+
+    /// A document or a recording, whose encoded size says little about its tokens.
+    pub(crate) fn attachment(block: Node) -> Part {
+        let mut part = Part::whole(Kind::Unknown, block);
+        part.weight = part.weight.min(IMAGE_BYTES + part.weight / 50);
+        part.pieces.clear();
+        part
+    }
+
+    /// Lets a marker go into `block`, or around it if it is a bare string. Empty text takes none.
+    pub(crate) fn markable(mut self, block: Node) -> Part {
+        let is_text = matches!(self.kind, Kind::System | Kind::User | Kind::Assistant) || block.is_string();
+        if self.weight > FRAMING_BYTES || !is_text {
+            self.site = if block.is_string() { Site::Bare(block.span()) } else { Site::Object(block.span().start) };
+        }
+        self
+    }
+}
+
+/// Text that goes on after the closing tag may be the user's.
+fn is_harness_text(text: &str) -> bool {
+    HARNESS_OPENINGS.iter().any(|opening| text.starts_with(opening)) && text.ends_with('>')
+}
+
+/// The texts of several values as one, with a line break between any two that lack it.
+pub(crate) fn join<'a>(values: impl Iterator<Item = Node<'a>>) -> std::borrow::Cow<'a, str> {
+    let texts = values.map(Node::text_or_raw);
+    let joined = texts.reduce(|mut whole, next| {
+        if !whole.is_empty() && !whole.ends_with('\n') {
+            whole.to_mut().push('\n');
+        }
+        whole.to_mut().push_str(&next);
+        whole
+    });
+    joined.unwrap_or_default()
+}
+
+impl Role {
+    pub(crate) fn named(name: &str) -> Role {
+        match name {
+            "system" | "developer" => Role::System,
+            "assistant" | "model" => Role::Assistant,
+            _ => Role::User,
+        }
+    }
+
+    pub(crate) fn text_kind(self) -> Kind {
+        match self {
+            Role::System => Kind::System,
+            Role::User => Kind::User,
+            Role::Assistant => Kind::Assistant,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The requests that longhaul makes itself, each derived from one that it forwarded.
+
+use serde_json::json;
+
+use crate::json::{self, Node, quote};
+use crate::message::{Role, Section};
+use crate::{Api, Prompt};
+
+/// The beta that Anthropic's own compaction needs, on the request that makes it and on every one that holds it.
+pub const COMPACTION_BETA: &str = "compact-2026-09-04";
+
+/// The least that every OpenAI model accepts as an output limit.
+const OPENAI_LEAST_OUTPUT: &[u8] = b"16";
+
+/// The same bytes with one user message appended, so that the cache serves all the rest.
+pub fn with_instruction(forwarded: &Prompt, instruction: &str) -> Option<Vec<u8>> {
+    let last = forwarded.entries.last().filter(|entry| forwarded.body[entry.span.clone()].starts_with(b"{"))?;
+    // On Anthropic only an assistant turn may follow a system message.
+    let needs_bridge = forwarded.api == Api::Anthropic && last.message.role == Role::System;
+    let bridge = if needs_bridge { r#",{"role":"assistant","content":"Noted."}"# } else { "" };
+    let added = format!("{bridge},{}", (forwarded.format().user_message)(instruction));
+    let (before, after) = forwarded.body.split_at(last.span.end);
+    Some([before, added.as_bytes(), after].concat())
+}
+
+/// A new request with no tools and one message. It keeps what the upstream needs to accept the caller.
+pub fn flattened(forwarded: &Prompt, model: &str, system: &str, text: &str) -> Vec<u8> {
+    let format = forwarded.format();
+    let message = (format.user_message)(text);
+    let (history, system) = match forwarded.api {
+        Api::Chat => (json!([{"role": "system", "content": system}, message]), None),
+        Api::Responses => (json!([message]), Some(quote(system))),
+        Api::Gemini => (json!([message]), Some(json!({"parts": [{"text": system}]}).to_string())),
+        Api::Anthropic => {
+            let blocks: String = attribution(forwarded).map(|block| format!("{},", block.text_or_raw())).collect();
+            (json!([message]), Some(format!("[{blocks}{}]", json!({"type": "text", "text": system}))))
+        }
+    };
+    let (history, model) = (history.to_string(), quote(model));
+    let limit = forwarded.setting(&["max_tokens"]).and_then(|limit| limit.text_or_raw().parse::<u32>().ok());
+    // A cheaper model may have a lower output limit than the caller's.
+    let limit = limit.map(|limit| limit.min(16_000).to_string());
+    let kept = ["stream", "stream_options", "store", "anthropic_version", "metadata", "provider", "session_id"];
+    let mut members: Vec<(&str, &[u8])> = vec![(format.history_key, history.as_bytes())];
+    members.extend(format.system_keys.first().copied().zip(system.as_deref().map(str::as_bytes)));
+    members.extend(forwarded.setting(&["model"]).map(|_| ("model", model.as_bytes())));
+    members.extend(limit.as_ref().map(|limit| ("max_tokens", limit.as_bytes())));
+    members.extend(kept.into_iter().filter_map(|key| Some((key, forwarded.setting(&[key])?.raw()))));
+    let request = json::object(members.into_iter().map(|(key, value)| (key.as_bytes(), value)));
+    match wrapped(forwarded) {
+        Some(_) => Node::root(&forwarded.body).with(&[("request", Some(&request)), ("model", Some(model.as_bytes()))]),
+        None => request,
+    }
+}
+
+/// The short blocks that open a system prompt. Subscription logins are refused without them.
+fn attribution(prompt: &Prompt) -> impl Iterator<Item = Node<'_>> {
+    let system = prompt.entries.iter().find(|entry| entry.section == Section::System);
+    let blocks = system.into_iter().flat_map(|entry| Node::at(&prompt.body, &entry.span).elements());
+    blocks
+        .take(2)
+        .take_while(|block| block.word("text").len() < 300 && block.word("text").to_lowercase().contains("anthropic"))
+}
+
+/// The request inside Code Assist's envelope.
+fn wrapped(prompt: &Prompt) -> Option<Node<'_>> {
+    (prompt.api == Api::Gemini).then(|| Node::root(&prompt.body).get("request"))?
+}
+
+/// The same prompt with next to no output, to renew the cache. `None` where the provider would refuse it.
+pub fn keep_warm(forwarded: &Prompt, can_prewarm: bool) -> Option<Vec<u8>> {
+    let root = Node::root(&forwarded.body);
+    let nested = |parent: Node, key, name, value: &[u8]| {
+        parent.with(&[(key, Some(&parent.get(key).unwrap_or(Node::root(b"{}")).with(&[(name, Some(value))])))])
+    };
+    Some(match forwarded.api {
+        Api::Anthropic if constrains_output(forwarded) || forwarded.says(&["thinking", "type"], "enabled") => {
+            return None;
+        }
+        Api::Anthropic => root.with(&[("max_tokens", Some(b"0")), ("stream", None)]),
+        Api::Responses if can_prewarm => {
+            Node::root(&nested(root, "prompt_cache_options", "prewarm", b"true")).with(&[("stream", None)])
+        }
+        Api::Responses => root.with(&[("max_output_tokens", Some(OPENAI_LEAST_OUTPUT))]),
+        Api::Chat => {
+            let key = if root.get("max_tokens").is_some() { "max_tokens" } else { "max_completion_tokens" };
+            root.with(&[(key, Some(OPENAI_LEAST_OUTPUT))])
+        }
+        Api::Gemini => {
+            let request = nested(wrapped(forwarded).unwrap_or(root), "generationConfig", "maxOutputTokens", b"1");
+            if wrapped(forwarded).is_some() { root.with(&[("request", Some(&request))]) } else { request }
+        }
+    })
+}
+
+fn constrains_output(prompt: &Prompt) -> bool {
+    prompt.setting(&["output_config", "format"]).is_some()
+        || ["any", "tool"].iter().any(|forced| prompt.says(&["tool_choice", "type"], forced))
+}
+
+/// Asks the provider for its own compaction: the body, and what to append to the path.
+pub fn native_compaction(forwarded: &Prompt) -> Option<(Vec<u8>, &'static str)> {
+    let root = Node::root(&forwarded.body);
+    match forwarded.api {
+        Api::Anthropic if !constrains_output(forwarded) => {
+            let without = |key| (key, None);
+            let ask = ("compaction", Some(&br#"{"type":"summarize"}"#[..]));
+            Some((root.with(&[ask, without("stream"), without("context_management"), without("stop_sequences")]), ""))
+        }
+        Api::Responses => {
+            let kept: [&[u8]; 3] = [b"model", b"input", b"instructions"];
+            let members = root.members().filter(|(key, _)| kept.contains(key)).map(|(key, value)| (key, value.raw()));
+            Some((json::object(members), "/compact"))
+        }
+        _ => None,
+    }
+}
+
+/// What to replay of the provider's compaction. OpenAI's holds old messages too, which the checkpoint already has.
+pub fn native_summary(api: Api, compaction: &str) -> Option<String> {
+    let root = Node::root(compaction.as_bytes());
+    match api {
+        Api::Anthropic => root.get("content").map(|_| compaction.to_owned()),
+        _ => root
+            .elements()
+            .find(|item| item.word("type") == "compaction")
+            .map(|item| format!("[{}]", item.text_or_raw())),
+    }
+}
+
+/// The same request with the text of one item replaced: a harness's flattened history that no longer fits.
+pub fn with_text(prompt: &Prompt, item: usize, text: &str) -> Option<Vec<u8>> {
+    let item = prompt.items().nth(item)?;
+    let (value, start) = (&item.part.pieces.first()?.value, prompt.entries[item.entry].span.start);
+    Some([&prompt.body[..start + value.start], quote(text).as_bytes(), &prompt.body[start + value.end..]].concat())
+}

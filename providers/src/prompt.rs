@@ -1,0 +1,258 @@
+//! A request body, read as spans.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use base64::Engine;
+use bytes::Bytes;
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::formats::{self, Format};
+use crate::json::{self, Node, Outline, Span};
+use crate::message::{self, Kind, Marker, Message, Part, Role, Section};
+use crate::{Api, Endpoint, Gist, Operation, hash, mix};
+
+/// Why a body is relayed as it is.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it is not a JSON object")]
+    NotAnObject,
+    #[error("it has no `{0}`")]
+    Lacks(&'static str),
+    #[error("it holds malformed JSON")]
+    Malformed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MemoKey {
+    api: Api,
+    section: Section,
+    length: usize,
+    hash: u128,
+}
+
+/// Remembers parsed messages, so that a request costs a parse only for what is new in it.
+pub trait Memo {
+    fn get(&self, key: &MemoKey) -> Option<Arc<Message>>;
+    fn put(&self, key: MemoKey, message: Arc<Message>);
+}
+
+/// Parses everything afresh.
+pub struct NoMemo;
+
+impl Memo for NoMemo {
+    fn get(&self, _: &MemoKey) -> Option<Arc<Message>> {
+        None
+    }
+
+    fn put(&self, _: MemoKey, _: Arc<Message>) {}
+}
+
+/// A message and its place in the body.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub section: Section,
+    pub span: Span,
+    /// Of its exact bytes.
+    pub hash: u128,
+    pub message: Arc<Message>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Prompt {
+    pub api: Api,
+    pub body: Bytes,
+    pub model: String,
+    /// The tool list, the system prompt, then the history: the order in which providers cache them.
+    pub entries: Vec<Entry>,
+    /// The provider holds the earlier history.
+    pub is_delta: bool,
+    /// The client asks the provider to summarise this history.
+    pub asks_compaction: bool,
+    members: Vec<(String, Span)>,
+}
+
+impl Prompt {
+    pub fn read(endpoint: &Endpoint, body: Bytes, memo: &impl Memo) -> Result<Prompt, Unreadable> {
+        let api = endpoint.api;
+        let format = formats::of(api);
+        let root = Node::root(&body);
+        let mut outline = Outline::scan(root, format.history_key).ok_or(Unreadable::NotAnObject)?;
+        let model = member(&body, &outline, "model").and_then(Node::text).map(Cow::into_owned);
+        if let Some(inner) = format.wrappers.iter().find_map(|key| member(&body, &outline, key)) {
+            outline = Outline::scan(inner, format.history_key).ok_or(Unreadable::NotAnObject)?;
+        }
+        let history = member(&body, &outline, format.history_key).ok_or(Unreadable::Lacks(format.history_key))?;
+        if history.is_string() && api == Api::Responses {
+            outline.elements.push(history.span());
+        } else if !history.is_array() {
+            return Err(Unreadable::Lacks(format.history_key));
+        }
+
+        let tools = member(&body, &outline, "tools").map(|node| (Section::Tools, node.span()));
+        let system = format.system_keys.iter().find_map(|key| member(&body, &outline, key));
+        let entries = (tools.into_iter().chain(system.map(|node| (Section::System, node.span()))))
+            .chain(outline.elements.iter().map(|span| (Section::History, span.clone())))
+            .map(|(section, span)| read_entry(api, section, &body, span, memo))
+            .collect::<Result<Vec<_>, _>>()?;
+
+        let members = outline.members.iter().map(|(key, span)| (String::from_utf8_lossy(key).into(), span.clone()));
+        let members = members.collect();
+        let model = model.or_else(|| endpoint.model.clone()).ok_or(Unreadable::Lacks("model"))?;
+        let mut prompt = Prompt { api, body, model, entries, is_delta: false, asks_compaction: false, members };
+        prompt.is_delta = format.delta_paths.iter().any(|path| prompt.setting(path).is_some())
+            || prompt.items().any(|item| item.part.kind == Kind::Reference);
+        prompt.asks_compaction = endpoint.operation == Operation::Compact
+            || prompt.setting(&["compaction"]).is_some()
+            || prompt.items().next_back().is_some_and(|item| item.part.kind == Kind::CompactionTrigger);
+        Ok(prompt)
+    }
+
+    /// Every part of every entry, in order. Edits and markers refer to positions in this sequence.
+    pub fn items(&self) -> impl DoubleEndedIterator<Item = Item<'_>> {
+        self.entries.iter().enumerate().flat_map(|(entry, Entry { span, message, .. })| {
+            let source = &self.body[span.clone()];
+            message.parts.iter().map(move |part| Item { entry, role: message.role, part, source })
+        })
+    }
+
+    pub(crate) fn format(&self) -> &'static Format {
+        formats::of(self.api)
+    }
+
+    /// A value of the request, by its keys from the top.
+    pub(crate) fn setting(&self, path: &[&str]) -> Option<Node<'_>> {
+        let (key, rest) = path.split_first()?;
+        let (_, span) = self.members.iter().find(|(name, _)| name == key)?;
+        Some(Node::at(&self.body, span)).filter(|node| node.raw() != b"null")?.path(rest)
+    }
+
+    /// Where a new member can go, if the request lacks `key` altogether.
+    pub(crate) fn vacancy(&self, key: &str) -> Result<usize, Span> {
+        match self.members.iter().find(|(name, _)| name == key) {
+            Some((_, span)) => Err(span.clone()),
+            None => Ok(self.members.last().map_or(0, |(_, span)| span.end)),
+        }
+    }
+
+    /// The id of the reply that a delta request continues.
+    pub fn continues(&self) -> Option<Cow<'_, str>> {
+        self.format().delta_paths.iter().find_map(|path| self.setting(path)).map(Node::text_or_raw)
+    }
+
+    /// The provider keeps this history, so that a delta request may continue it.
+    pub fn is_kept_by_provider(&self) -> bool {
+        self.setting(&["thread"]).is_some() || self.api == Api::Responses && !self.says(&["store"], "false")
+    }
+
+    /// The settings whose change empties the provider's cache, by name and as spelled.
+    pub fn cache_settings(&self) -> impl Iterator<Item = (String, Cow<'_, str>)> {
+        let paths = self.format().cache_settings.iter();
+        paths.filter_map(|path| Some((path.join("."), self.setting(path)?.text_or_raw())))
+    }
+
+    pub fn cache_settings_hash(&self) -> u64 {
+        let values = self.format().cache_settings.iter().map(|path| self.setting(path));
+        values.fold(hash(self.api.name()), |chain, value| mix(chain, value.map_or(0, |v| v.canonical_hash(&[]))))
+    }
+
+    /// Anthropic's top-level marker, which lands on the last block.
+    pub fn automatic_marker(&self) -> Option<Marker> {
+        self.setting(&["cache_control"]).map(Marker::read)
+    }
+
+    /// The client chose OpenAI's twelve-hour cache.
+    pub fn asks_long_cache(&self) -> bool {
+        self.says(&["prompt_cache_options", "ttl"], "12h")
+    }
+
+    /// The client turned OpenAI's implicit breakpoint off.
+    pub fn marks_explicitly(&self) -> bool {
+        self.says(&["prompt_cache_options", "mode"], "explicit")
+    }
+
+    /// A Chat stream that would end without usage.
+    pub fn stream_lacks_usage(&self) -> bool {
+        self.api == Api::Chat
+            && self.says(&["stream"], "true")
+            && !self.says(&["stream_options", "include_usage"], "true")
+    }
+
+    /// The provider would accept `drop_block` on this request.
+    pub fn can_drop_thinking(&self) -> bool {
+        self.api == Api::Anthropic && ["adaptive", "enabled"].iter().any(|kind| self.says(&["thinking", "type"], kind))
+    }
+
+    /// The client has the provider clear old tool output.
+    pub fn provider_prunes(&self) -> bool {
+        self.manages_context("clear_tool_uses")
+    }
+
+    /// The client has the provider compact at a threshold.
+    pub fn provider_compacts(&self) -> bool {
+        self.manages_context("compact")
+    }
+
+    fn manages_context(&self, kind: &str) -> bool {
+        let edits = self.setting(&["context_management", "edits"]).or(self.setting(&["context_management"]));
+        edits.is_some_and(|edits| edits.elements().any(|edit| edit.word("type").starts_with(kind)))
+    }
+
+    pub(crate) fn says(&self, path: &[&str], value: &str) -> bool {
+        self.setting(path).is_some_and(|node| node.text_or_raw() == value)
+    }
+}
+
+fn member<'a>(body: &'a [u8], outline: &Outline, key: &str) -> Option<Node<'a>> {
+    let (_, span) = outline.members.iter().rfind(|(name, _)| *name == key.as_bytes())?;
+    Some(Node::at(body, span)).filter(|node| node.raw() != b"null")
+}
+
+fn read_entry(api: Api, section: Section, body: &[u8], span: Span, memo: &impl Memo) -> Result<Entry, Unreadable> {
+    let bytes = &body[span.clone()];
+    let key = MemoKey { api, section, length: bytes.len(), hash: xxh3_128(bytes) };
+    let message = match memo.get(&key) {
+        Some(message) => message,
+        None if json::is_valid(bytes) => {
+            let message = Arc::new(formats::of(api).read(section, Node::root(bytes)));
+            memo.put(key, message.clone());
+            message
+        }
+        None => return Err(Unreadable::Malformed),
+    };
+    Ok(Entry { section, span, hash: key.hash, message })
+}
+
+/// A part, with the bytes that it points into.
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    /// Its message's index in [`Prompt::entries`].
+    pub entry: usize,
+    pub role: Role,
+    pub part: &'a Part,
+    pub(crate) source: &'a [u8],
+}
+
+impl<'a> Item<'a> {
+    /// Its text; for a call, the arguments.
+    pub fn text(&self) -> Cow<'a, str> {
+        let source = self.source;
+        message::join(self.part.pieces.iter().map(move |piece| Node::at(source, &piece.value)))
+    }
+
+    /// An image's bytes and file extension.
+    pub fn image(&self) -> Option<(Vec<u8>, &'static str)> {
+        let text = self.text();
+        let encoded = text.split_once(";base64,").map_or(&*text, |(_, data)| data);
+        let bytes = base64::engine::general_purpose::STANDARD.decode(encoded).ok()?;
+        let signatures: [(&[u8], _); 4] =
+            [(b"\x89PNG", "png"), (b"\xff\xd8", "jpg"), (b"GIF8", "gif"), (b"RIFF", "webp")];
+        let (_, extension) = signatures.into_iter().find(|(signature, _)| bytes.starts_with(signature))?;
+        Some((bytes, extension))
+    }
+
+    /// What a call or an output is about. Worked out once for each message.
+    pub fn gist(&self) -> &'a Gist {
+        self.part.gist.get_or_init(|| Gist::of(&self.part.kind, &self.text()))
+    }
+}
