@@ -1,0 +1,209 @@
+//! The harness's side: a history that is sent whole on every call, to any of the APIs.
+
+mod receive;
+mod render;
+
+use serde_json::{Value, json};
+
+use crate::prompt::hash;
+use crate::wire::merged;
+use crate::{Answer, Api, Call, Lifetime, Request};
+
+const SYSTEM: &str = "You are a coding agent working in /work/shop. Read before you edit, keep changes small, \
+                      and run the tests before you report.";
+
+#[derive(Clone, Debug)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+}
+
+impl Tool {
+    /// A tool whose parameters are all required strings.
+    pub fn new(name: &str, description: &str, parameters: &[&str]) -> Self {
+        let properties: Value = parameters.iter().map(|name| (*name, json!({"type": "string"}))).collect();
+        let parameters = json!({"type": "object", "properties": properties, "required": parameters});
+        Tool { name: name.into(), description: description.into(), parameters }
+    }
+}
+
+/// What a tool gave back.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Output {
+    pub text: String,
+    pub is_error: bool,
+    /// PNG data in base64.
+    pub images: Vec<String>,
+}
+
+impl Output {
+    pub fn error(text: impl Into<String>) -> Self {
+        Output { is_error: true, ..Output::from(text) }
+    }
+}
+
+impl<T: Into<String>> From<T> for Output {
+    fn from(text: T) -> Self {
+        Output { text: text.into(), ..Output::default() }
+    }
+}
+
+/// An answer, with what the provider needs to accept it back.
+#[derive(Clone, Debug, Default)]
+pub struct Turn {
+    pub answer: Answer,
+    /// The API that signed it. Any other gets it without its thinking.
+    pub origin: Option<Api>,
+    pub signature: Option<String>,
+    pub reasoning_id: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Message {
+    /// Images are PNG data in base64.
+    User {
+        text: String,
+        images: Vec<String>,
+    },
+    /// A system message in mid-history, or a user message on Gemini, which has none.
+    System(String),
+    Assistant(Turn),
+    /// Each call of the turn before, with its output.
+    Results(Vec<(Call, Output)>),
+    /// A message or item sent exactly as given.
+    Raw(Value),
+}
+
+/// Clone it to fork; truncate `messages` to rewind.
+#[derive(Clone, Debug)]
+pub struct Conversation {
+    pub api: Api,
+    pub model: String,
+    pub system: String,
+    pub tools: Vec<Tool>,
+    pub messages: Vec<Message>,
+    pub stream: bool,
+    /// Anthropic: mark the last tool, the system prompt and the newest block.
+    pub markers: Option<Lifetime>,
+    /// Gemini: send call ids.
+    pub gemini_ids: bool,
+    /// Chat: ask a stream for its usage.
+    pub include_usage: bool,
+    /// Goes before the API's own path.
+    pub path_prefix: String,
+    /// These add to or replace the usual headers.
+    pub headers: Vec<(String, String)>,
+    /// An object whose members add to or replace those of the body.
+    pub fields: Value,
+}
+
+impl Conversation {
+    /// The dummy credential that requests carry.
+    pub const KEY: &str = "sk-simulated-0123456789abcdef";
+
+    /// A streaming coding agent with the tools that a [`crate::Script`] calls.
+    pub fn new(api: Api) -> Self {
+        Conversation {
+            api,
+            model: api.default_model().into(),
+            system: SYSTEM.into(),
+            tools: vec![
+                Tool::new("read", "Read a file.", &["path"]),
+                Tool::new("bash", "Run a shell command.", &["command"]),
+                Tool::new("edit", "Replace text in a file.", &["path", "old_text", "new_text"]),
+                Tool::new("write", "Create a file.", &["path", "content"]),
+            ],
+            messages: Vec::new(),
+            stream: true,
+            markers: Some(Lifetime::Short),
+            gemini_ids: true,
+            include_usage: true,
+            path_prefix: String::new(),
+            headers: Vec::new(),
+            fields: json!({}),
+        }
+    }
+
+    /// Goes on with that API's default model.
+    pub fn switch_to(&mut self, api: Api) {
+        self.api = api;
+        self.model = api.default_model().into();
+    }
+
+    pub fn user(&mut self, text: impl Into<String>) {
+        self.messages.push(Message::User { text: text.into(), images: Vec::new() });
+    }
+
+    /// Adds an answer that no provider signed.
+    pub fn assistant(&mut self, answer: Answer) {
+        self.push_turn(Turn { answer, ..Turn::default() });
+    }
+
+    /// Answers the calls of the last message, in order.
+    pub fn results(&mut self, outputs: impl IntoIterator<Item = impl Into<Output>>) {
+        if let Some(Message::Assistant(turn)) = self.messages.last() {
+            let results: Vec<_> = turn.answer.calls.iter().cloned().zip(outputs.into_iter().map(Into::into)).collect();
+            self.messages.extend((!results.is_empty()).then_some(Message::Results(results)));
+        }
+    }
+
+    /// Adds the answer in a reply's body, streamed or not. An error, or a reply cut short, adds nothing.
+    pub fn receive(&mut self, body: &[u8]) -> Result<Answer, String> {
+        let turn = receive::turn(self.api, body)?;
+        Ok(self.push_turn(turn))
+    }
+
+    pub fn request(&self) -> Request {
+        let verb = if self.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
+        let path = match self.api {
+            Api::Chat => "/v1/chat/completions".into(),
+            Api::Responses => "/v1/responses".into(),
+            Api::Anthropic => "/v1/messages".into(),
+            Api::Gemini => format!("/v1beta/models/{}:{verb}", self.model),
+        };
+        self.post(&path, &self.body())
+    }
+
+    /// A request for the size of the prompt. Chat has none.
+    pub fn count_request(&self) -> Option<Request> {
+        let mut body = self.body();
+        body.as_object_mut()?
+            .retain(|key, _| !["stream", "store", "max_tokens", "max_output_tokens"].contains(&key.as_str()));
+        match self.api {
+            Api::Chat => None,
+            Api::Responses => Some(self.post("/v1/responses/input_tokens", &body)),
+            Api::Anthropic => Some(self.post("/v1/messages/count_tokens", &body)),
+            Api::Gemini => {
+                let path = format!("/v1beta/models/{}:countTokens", self.model);
+                Some(self.post(&path, &json!({"contents": body["contents"]})))
+            }
+        }
+    }
+
+    pub fn body(&self) -> Value {
+        merged(render::body(self), self.fields.clone())
+    }
+
+    fn post(&self, path: &str, body: &Value) -> Request {
+        let request = Request::post(format!("{}{path}", self.path_prefix), body.to_string());
+        let request = match self.api {
+            Api::Chat | Api::Responses => request.with_header("authorization", &format!("Bearer {}", Self::KEY)),
+            Api::Anthropic => {
+                request.with_header("x-api-key", Self::KEY).with_header("anthropic-version", "2023-06-01")
+            }
+            Api::Gemini => request.with_header("x-goog-api-key", Self::KEY),
+        };
+        self.headers.iter().fold(request, |request, (name, value)| request.with_header(name, value))
+    }
+
+    /// Like a harness, makes up an id for a call that came without one.
+    fn push_turn(&mut self, mut turn: Turn) -> Answer {
+        for (index, call) in turn.answer.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
+            call.id = format!("{}_{:016x}", call.name, hash(&(self.messages.len(), index, &turn.signature, &*call)));
+        }
+        let answer = turn.answer.clone();
+        self.messages.push(Message::Assistant(turn));
+        answer
+    }
+}

@@ -1,0 +1,105 @@
+//! Thinking that is signed against everything before it.
+
+use crate::prompt::hash;
+use crate::refusal::{Refusal, Verdict, require};
+use crate::seal::{open, seal};
+use crate::wire::Incoming;
+use crate::{Content, Prompt, Role, Unit};
+
+pub const BETA: &str = "thinking-binding-controls-2026-08-01";
+
+/// What a signature at some point of a prompt is bound to.
+#[derive(Default)]
+pub struct Binding {
+    /// The tools and the system prompt.
+    head: u64,
+    /// All message content but thinking.
+    history: u64,
+    /// The thinking block before this point, if any.
+    previous: Option<u64>,
+}
+
+impl Binding {
+    pub fn after(prompt: &Prompt) -> Self {
+        let mut binding = Binding::default();
+        prompt.units.iter().for_each(|unit| binding.pass(unit));
+        binding
+    }
+
+    pub fn sign_thinking(&self, text: &str) -> String {
+        seal(text, &[self.head, self.history, self.previous.unwrap_or_default()])
+    }
+
+    /// A compaction block stands for the history that it summarises, so the thinking of kept turns stays valid.
+    pub fn sign_compaction(&self, text: &str) -> String {
+        seal(text, &[self.history])
+    }
+
+    fn pass(&mut self, unit: &Unit) {
+        match &unit.content {
+            Content::Thinking { .. } => self.previous = Some(unit.hash),
+            Content::Compaction { text, signature } => [self.history] = open(text, signature).unwrap_or_default(),
+            _ if unit.message.is_none() => self.head = hash(&[self.head, unit.hash]),
+            _ => self.history = hash(&[self.history, unit.hash]),
+        }
+    }
+
+    /// The oldest blocks may be left out; from the first one sent, the run must be unbroken.
+    fn admits(&self, [head, history, previous]: [u64; 3]) -> bool {
+        head == self.head && history == self.history && self.previous.is_none_or(|sent| sent == previous)
+    }
+}
+
+pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
+    let drops = drops_mismatches(incoming)?;
+    let latest = prompt.units.iter().rfind(|unit| unit.role == Role::Assistant).and_then(|unit| unit.message);
+    let mut binding = Binding::default();
+    let mut kept = Vec::new();
+    for unit in &prompt.units {
+        let is_bound =
+            verify(unit, latest)?.is_none_or(|words| !incoming.profile.binds_thinking || binding.admits(words));
+        require(is_bound || drops, || {
+            format!("{} The block is bound to a different conversation. Remove it and every later one.", invalid(unit))
+        })?;
+        if is_bound {
+            binding.pass(unit);
+        }
+        kept.push(is_bound);
+    }
+    prompt.dropped_thinking = kept.iter().filter(|kept| !**kept).count();
+    let mut kept = kept.into_iter();
+    prompt.units.retain(|_| kept.next() == Some(true));
+    Ok(())
+}
+
+fn drops_mismatches(incoming: &Incoming) -> Verdict<bool> {
+    let thinking = &incoming.body["thinking"];
+    let is_allowed =
+        incoming.request.has_beta(BETA) && (thinking["type"] == "adaptive" || thinking["type"] == "enabled");
+    require(
+        thinking["block_binding"].is_null() || is_allowed,
+        || "thinking.block_binding: Extra inputs are not permitted",
+    )?;
+    Ok(thinking["block_binding"]["prefix_mismatch_behavior"] == "drop_block")
+}
+
+/// Refuses a forged or altered block. For thinking, gives what it is bound to.
+fn verify(unit: &Unit, latest_assistant: Option<usize>) -> Verdict<Option<[u64; 3]>> {
+    match &unit.content {
+        Content::Thinking { text, signature } => open(text, signature).map(Some).ok_or_else(|| {
+            Refusal::new(if unit.message == latest_assistant {
+                "`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified.".into()
+            } else {
+                invalid(unit)
+            })
+        }),
+        Content::Compaction { text, signature } if open::<1>(text, signature).is_none() => {
+            Err(Refusal::new("The compaction block's signature is not valid.").coded("compaction_signature_invalid"))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn invalid(unit: &Unit) -> String {
+    format!("messages.{}.content.0: Invalid `signature` in `thinking` block.", unit.message.unwrap_or_default())
+}

@@ -1,0 +1,71 @@
+//! Anthropic Messages: reading a request.
+
+mod binding;
+mod reply;
+mod rules;
+
+use serde_json::Value;
+
+pub use self::reply::write;
+pub use self::rules::check;
+use super::{Incoming, list, parts, plain_part, settings, text, tool_result, unmarked};
+use crate::prompt::hash;
+use crate::{Call, Content, Lifetime, Prompt, Role, Unit};
+
+const SETTINGS: [&str; 5] =
+    ["/tool_choice", "/thinking/type", "/thinking/budget_tokens", "/output_config/effort", "/speed"];
+
+pub fn read(incoming: &Incoming) -> Prompt {
+    let body = incoming.body;
+    let tools = list(&body["tools"]).iter().map(|tool| (Content::Tools(unmarked(tool).to_string()), tool));
+    let system = parts(&body["system"]).iter().map(|block| (plain_part(block), block));
+    let head = tools.chain(system).map(|(content, block)| Unit::new(Role::System, content, None).marked(marker(block)));
+    let mut units: Vec<Unit> = head.collect();
+    for (index, message) in list(&body["messages"]).iter().enumerate() {
+        units.extend(parts(&message["content"]).iter().map(|block| unit(index, text(&message["role"]), block)));
+    }
+    if let Some(last) = units.iter_mut().rfind(|unit| !unit.is_thinking()) {
+        last.marker = last.marker.or(marker(body));
+    }
+    let has_images = units.iter().any(|unit| unit.content.images() > 0);
+    Prompt {
+        units,
+        stream: body["stream"] == true,
+        max_output: body["max_tokens"].as_u64(),
+        delta: body["thread"]["type"] == "continue",
+        settings: hash(&(settings(body, &SETTINGS), has_images)),
+        compact: body["compaction"].is_object(),
+        ..Prompt::default()
+    }
+}
+
+fn unit(index: usize, role: &str, block: &Value) -> Unit {
+    let field = |key| text(&block[key]).to_owned();
+    let content = match text(&block["type"]) {
+        "tool_result" => tool_result(&block["tool_use_id"], &block["content"]),
+        "tool_use" => {
+            Content::Call(Call { id: field("id"), ..Call::new(text(&block["name"]), block["input"].clone()) })
+        }
+        "thinking" => Content::Thinking { text: field("thinking"), signature: field("signature") },
+        "redacted_thinking" => Content::Thinking { text: String::new(), signature: field("data") },
+        "compaction" => Content::Compaction { text: field("content"), signature: field("signature") },
+        _ => plain_part(block),
+    };
+    let role = match role {
+        _ if matches!(content, Content::Result { .. }) => Role::Tool,
+        "assistant" => Role::Assistant,
+        "system" => Role::System,
+        _ => Role::User,
+    };
+    Unit::new(role, content, Some(index)).marked(markers(block).last())
+}
+
+fn marker(block: &Value) -> Option<Lifetime> {
+    let control = block.get("cache_control").filter(|control| control.is_object())?;
+    Some(if control["ttl"] == "1h" { Lifetime::Long } else { Lifetime::Short })
+}
+
+/// The markers inside a block, then its own.
+fn markers(block: &Value) -> impl Iterator<Item = Lifetime> {
+    list(&block["content"]).iter().chain([block]).filter_map(marker)
+}
