@@ -8,17 +8,7 @@ use bytes::Bytes;
 use longhaul_providers::{Api, Seconds, Stop, Usage};
 use serde::{Deserialize, Serialize};
 
-/// Random, so that any replica can make one. Shown as 16 hex digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ConversationId(pub u64);
-
-/// Random. Names a revision, and the view that it and its ancestors add up to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ViewId(pub u64);
-
-/// Random, so that a ledger row that is written twice counts once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct CallId(pub u64);
+use crate::{CallId, ConversationId, ViewId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Conversation {
@@ -119,7 +109,7 @@ pub struct Found {
     pub generation: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
     /// A step of the agent.
@@ -263,6 +253,7 @@ pub enum Entry {
     Conversation(Conversation),
     /// Adds the step, or updates its conversation, time and state if the stored one has the same view.
     Step(Step),
+    /// The request is archived if the call has a conversation.
     Call(Box<Call>, Option<Request>),
     Notice(Notice),
 }

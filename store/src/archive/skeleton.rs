@@ -1,0 +1,95 @@
+//! A piece of JSON with its long strings lifted out. Any bytes come back exactly, JSON or not.
+
+use std::ops::Range;
+
+use crate::contents::{ContentName, pack, unpack};
+use crate::{Result, StoreError};
+
+const LONG_STRING: usize = 512;
+
+pub(crate) enum Part {
+    Literal(Vec<u8>),
+    /// A string whose content is its decoded text, and so is shared with the file that holds the same.
+    Text(ContentName),
+    /// A string that we would escape differently. Its content is as it was sent.
+    Raw(ContentName),
+}
+
+pub(crate) struct Skeleton(pub Vec<Part>);
+
+/// The JSON strings in `bytes`, with their quotes.
+pub(crate) fn strings(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut quotes = memchr::memchr_iter(b'"', bytes)
+        .filter(|&at| bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count().is_multiple_of(2));
+    std::iter::from_fn(move || Some(quotes.next()?..quotes.next()? + 1))
+}
+
+impl Skeleton {
+    /// `keep` stores a content and returns its name.
+    pub fn lift(bytes: &[u8], mut keep: impl FnMut(&[u8]) -> Result<ContentName>) -> Result<Skeleton> {
+        let mut parts = Vec::new();
+        let mut done = 0;
+        for span in strings(bytes).filter(|span| span.len() >= LONG_STRING) {
+            parts.push(Part::Literal(bytes[done..span.start].to_vec()));
+            done = span.end;
+            let string = &bytes[span];
+            parts.push(match serde_json::from_slice::<String>(string) {
+                Ok(text) if serde_json::to_vec(&text)? == string => Part::Text(keep(text.as_bytes())?),
+                _ => Part::Raw(keep(string)?),
+            });
+        }
+        parts.push(Part::Literal(bytes[done..].to_vec()));
+        Ok(Skeleton(parts))
+    }
+
+    /// The original bytes, or `None` if a content has gone.
+    pub fn fill(&self, mut content: impl FnMut(&ContentName) -> Result<Option<Vec<u8>>>) -> Result<Option<Vec<u8>>> {
+        let mut bytes = Vec::new();
+        for part in &self.0 {
+            match part {
+                Part::Literal(literal) => bytes.extend(literal),
+                Part::Text(name) | Part::Raw(name) => match (part, content(name)?) {
+                    (_, None) => return Ok(None),
+                    (Part::Text(_), Some(text)) => serde_json::to_writer(&mut bytes, &String::from_utf8_lossy(&text))?,
+                    (_, Some(raw)) => bytes.extend(raw),
+                },
+            }
+        }
+        Ok(Some(bytes))
+    }
+
+    pub fn pack(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for part in &self.0 {
+            let (tag, payload) = match part {
+                Part::Literal(literal) => (b'L', &literal[..]),
+                Part::Text(name) => (b'T', &name[..]),
+                Part::Raw(name) => (b'R', &name[..]),
+            };
+            bytes.push(tag);
+            bytes.extend((payload.len() as u32).to_le_bytes());
+            bytes.extend(payload);
+        }
+        pack(&bytes)
+    }
+
+    pub fn unpack(packed: &[u8]) -> Result<Skeleton> {
+        parse(&unpack(packed)?).map(Skeleton).ok_or_else(|| StoreError::Corrupt("a stored request is damaged".into()))
+    }
+}
+
+fn parse(mut bytes: &[u8]) -> Option<Vec<Part>> {
+    let mut parts = Vec::new();
+    while let [tag, rest @ ..] = bytes {
+        let (length, rest) = rest.split_first_chunk()?;
+        let (payload, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        parts.push(match tag {
+            b'L' => Part::Literal(payload.to_vec()),
+            b'T' => Part::Text(payload.try_into().ok()?),
+            b'R' => Part::Raw(payload.try_into().ok()?),
+            _ => return None,
+        });
+        bytes = rest;
+    }
+    Some(parts)
+}

@@ -1,0 +1,100 @@
+//! Long texts, each stored once under a keyed hash, and the files that name them.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use bytes::Bytes;
+
+use crate::sql::Db;
+use crate::{ConversationId, Result, StoreError, Tenant};
+
+pub(crate) type ContentName = [u8; 16];
+
+const PLAIN: u8 = 0;
+const ZSTD: u8 = 1;
+const WORTH_COMPRESSING: usize = 256;
+
+thread_local! {
+    static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> =
+        RefCell::new(zstd::bulk::Compressor::new(1).ok());
+}
+
+/// Bytes as they are stored: a tag, then the bytes, compressed if that helps.
+pub(crate) fn pack(bytes: &[u8]) -> Vec<u8> {
+    let compress = || COMPRESSOR.with_borrow_mut(|compressor| compressor.as_mut()?.compress(bytes).ok());
+    match (bytes.len() >= WORTH_COMPRESSING).then(compress).flatten() {
+        Some(compressed) if compressed.len() < bytes.len() => [&[ZSTD], &compressed[..]].concat(),
+        _ => [&[PLAIN], bytes].concat(),
+    }
+}
+
+pub(crate) fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
+    let bytes = match packed {
+        [PLAIN, bytes @ ..] => Some(bytes.to_vec()),
+        [ZSTD, compressed @ ..] => zstd::decode_all(compressed).ok(),
+        _ => None,
+    };
+    bytes.ok_or_else(|| StoreError::Corrupt("a stored text cannot be decompressed".into()))
+}
+
+/// Contents that are ready to be stored. They are sorted, so that concurrent writers lock them in one order.
+#[derive(Default)]
+pub(crate) struct NewContents {
+    packed: BTreeMap<ContentName, Vec<u8>>,
+    holds: BTreeSet<(ContentName, ConversationId)>,
+}
+
+impl NewContents {
+    /// Notes that `holder` needs this content. Returns false if its bytes are still to be added.
+    pub fn hold(&mut self, name: ContentName, holder: ConversationId) -> bool {
+        self.holds.insert((name, holder));
+        self.packed.contains_key(&name)
+    }
+
+    pub fn add(&mut self, name: ContentName, bytes: &[u8]) {
+        self.packed.insert(name, pack(bytes));
+    }
+
+    pub fn store(&self, db: &mut Db, tenant: &str) -> Result<()> {
+        for (name, data) in &self.packed {
+            let insert = "INSERT INTO contents (tenant, name, data) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+            db.execute(insert, params![tenant, name[..], data])?;
+        }
+        for (name, holder) in &self.holds {
+            let insert = "INSERT INTO holds (tenant, content, conversation) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+            db.execute(insert, params![tenant, name[..], holder])?;
+        }
+        Ok(())
+    }
+}
+
+impl Tenant {
+    /// 20 hex digits that name these bytes, and that no other tenant can work out.
+    pub fn content_name(&self, bytes: &[u8]) -> String {
+        blake3::keyed_hash(&self.secret, bytes).to_hex()[..20].to_owned()
+    }
+
+    /// What a committed file holds, wherever it was written.
+    pub fn file(&self, path: &Path) -> Result<Option<Bytes>> {
+        let select = "SELECT c.data FROM files f JOIN contents c ON c.tenant = f.tenant AND c.name = f.content
+                      WHERE f.tenant = ?1 AND f.path = ?2";
+        let packed = self.read(|db| db.value::<Vec<u8>>(select, params![self.name(), *path.to_string_lossy()]))?;
+        packed.map(|packed| unpack(&packed).map(Bytes::from)).transpose()
+    }
+
+    pub(crate) fn name_of(&self, bytes: &[u8]) -> ContentName {
+        let hash = blake3::keyed_hash(&self.secret, bytes);
+        std::array::from_fn(|index| hash.as_bytes()[index])
+    }
+
+    pub(crate) fn has_content(&self, db: &mut Db, name: &ContentName) -> Result<bool> {
+        let select = "SELECT 1 FROM contents WHERE tenant = ?1 AND name = ?2";
+        Ok(!db.query(select, params![self.name(), name[..]])?.is_empty())
+    }
+
+    pub(crate) fn content(&self, db: &mut Db, name: &ContentName) -> Result<Option<Vec<u8>>> {
+        let select = "SELECT data FROM contents WHERE tenant = ?1 AND name = ?2";
+        db.value::<Vec<u8>>(select, params![self.name(), name[..]])?.map(|packed| unpack(&packed)).transpose()
+    }
+}

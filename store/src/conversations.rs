@@ -1,0 +1,162 @@
+//! Conversations and their controls.
+
+use std::collections::HashMap;
+
+use longhaul_providers::Seconds;
+use serde::Serialize;
+
+use crate::rollups::{Sums, sum_columns};
+use crate::sql::{Db, Intent, Json, Row};
+use crate::{Controls, Conversation, ConversationId, Purpose, Result, Tenant};
+
+/// What [`read`] reads, from `conversations c`.
+macro_rules! conversation_columns {
+    () => {
+        "c.id, c.parent, c.title, c.harness, c.project, c.session, c.agent, c.run, c.side, c.head, c.started_at,
+         c.active_at"
+    };
+}
+pub(crate) use conversation_columns;
+
+pub(crate) fn read(row: &mut Row) -> Result<Conversation> {
+    Ok(Conversation {
+        id: row.take()?,
+        parent: row.take()?,
+        title: row.take()?,
+        harness: row.take()?,
+        project: row.take()?,
+        session: row.take()?,
+        agent: row.take()?,
+        run: row.take()?,
+        side: row.take()?,
+        head: row.take()?,
+        started_at: row.take()?,
+        active_at: row.take()?,
+    })
+}
+
+pub(crate) fn put(db: &mut Db, tenant: &str, conversation: &Conversation) -> Result<()> {
+    let upsert = "INSERT INTO conversations
+                      (tenant, id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at)
+                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
+                  ON CONFLICT (tenant, id) DO UPDATE SET parent = ?3, title = ?4, harness = ?5, project = ?6,
+                      session = ?7, agent = ?8, run = ?9, side = ?10, head = ?11, active_at = ?13, erased = 0
+                  WHERE conversations.active_at <= ?13";
+    let Conversation { id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at } =
+        conversation;
+    let values =
+        params![tenant, id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at];
+    db.execute(upsert, values).map(drop)
+}
+
+/// A conversation, with what its calls add up to.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ConversationRow {
+    pub id: ConversationId,
+    pub parent: Option<ConversationId>,
+    pub title: String,
+    pub harness: String,
+    pub project: Option<String>,
+    pub session: Option<String>,
+    pub run: Option<String>,
+    pub side: bool,
+    pub started_at: Seconds,
+    pub active_at: Seconds,
+    /// The client's calls. `calls` counts ours too.
+    pub requests: u64,
+    /// Some of its dollars are API-equivalent, not spend.
+    pub subscription: bool,
+    #[serde(flatten)]
+    pub sums: Sums,
+    /// The newest step's model, prompt size and window.
+    pub model: Option<String>,
+    pub prompt_tokens: Option<u64>,
+    pub window: Option<u64>,
+}
+
+impl Tenant {
+    /// The conversations that were active last, newest first. Forgotten and expired ones are left out.
+    pub fn conversations(&self, limit: usize) -> Result<Vec<ConversationRow>> {
+        let select = concat!(
+            "SELECT ",
+            conversation_columns!(),
+            " FROM conversations c WHERE tenant = ?1 AND erased = 0 ORDER BY active_at DESC LIMIT ?2"
+        );
+        self.read(|db| {
+            let conversations = db.rows(select, params![self.name(), limit.min(i32::MAX as usize)], read)?;
+            self.conversation_rows(db, conversations)
+        })
+    }
+
+    pub(crate) fn conversation_rows(&self, db: &mut Db, list: Vec<Conversation>) -> Result<Vec<ConversationRow>> {
+        let ids: Vec<u64> = list.iter().map(|conversation| conversation.id.0).collect();
+        let mut rows: Vec<_> = list.into_iter().map(ConversationRow::without_calls).collect();
+        let mut by_id: HashMap<_, _> = rows.iter_mut().map(|row| (row.id, row)).collect();
+        let sums = concat!(
+            "SELECT conversation, purpose, subscription, ",
+            sum_columns!(),
+            " FROM conversation_sums WHERE tenant = ?1 AND conversation IN (SELECT value FROM list(?2))"
+        );
+        for mut found in db.query(sums, params![self.name(), ids])? {
+            let Some(row) = by_id.get_mut(&found.take()?) else { continue };
+            let by_client = matches!(found.take()?, Purpose::Step | Purpose::Side);
+            row.subscription |= found.take::<bool>()?;
+            let sums = Sums::read(&mut found)?;
+            row.requests += if by_client { sums.calls } else { 0 };
+            row.sums += sums;
+        }
+        let newest = "SELECT conversation, model, input + COALESCE(cache_read, 0) + cache_write + cache_write_long,
+                             window_tokens
+                      FROM calls WHERE tenant = ?1 AND id IN (
+                          SELECT COALESCE(
+                              (SELECT id FROM calls WHERE tenant = ?1 AND conversation = wanted.value
+                               AND purpose = 'step' AND status = 200 ORDER BY at DESC, serial DESC LIMIT 1),
+                              (SELECT id FROM calls WHERE tenant = ?1 AND conversation = wanted.value
+                               ORDER BY at DESC, serial DESC LIMIT 1))
+                          FROM list(?2) AS wanted)";
+        for mut found in db.query(newest, params![self.name(), ids])? {
+            let Some(row) = by_id.get_mut(&found.take()?) else { continue };
+            (row.model, row.prompt_tokens, row.window) = (found.take()?, found.take()?, found.take()?);
+        }
+        Ok(rows)
+    }
+
+    /// Changes a conversation's controls in one transaction, and returns the result.
+    pub fn update_controls(&self, id: ConversationId, change: impl FnOnce(&mut Controls)) -> Result<Controls> {
+        self.transaction(Intent::Background, |db| {
+            // The idle update locks the row.
+            let lock = "INSERT INTO controls (tenant, conversation, controls) VALUES (?1, ?2, '{}')
+                        ON CONFLICT (tenant, conversation) DO UPDATE SET controls = controls.controls RETURNING controls";
+            let mut controls = db.row(lock, params![self.name(), id], Row::json)?.unwrap_or_default();
+            change(&mut controls);
+            let update = "UPDATE controls SET controls = ?3 WHERE tenant = ?1 AND conversation = ?2";
+            db.execute(update, params![self.name(), id, Json(&controls)])?;
+            Ok(controls)
+        })
+    }
+}
+
+impl ConversationRow {
+    fn without_calls(conversation: Conversation) -> ConversationRow {
+        let Conversation { id, parent, title, harness, project, session, run, side, started_at, active_at, .. } =
+            conversation;
+        ConversationRow {
+            id,
+            parent,
+            title,
+            harness,
+            project,
+            session,
+            run,
+            side,
+            started_at,
+            active_at,
+            requests: 0,
+            subscription: false,
+            sums: Sums::default(),
+            model: None,
+            prompt_tokens: None,
+            window: None,
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Small things that replicas tell each other: what they learned, and what they are doing.
+
+use longhaul_providers::Seconds;
+
+use crate::sql::Intent;
+use crate::{Result, Tenant};
+
+impl Tenant {
+    pub fn fact(&self, key: &str) -> Result<Option<String>> {
+        self.read(|db| db.value("SELECT value FROM facts WHERE tenant = ?1 AND key = ?2", params![self.name(), key]))
+    }
+
+    pub fn set_fact(&self, key: &str, value: &str) -> Result<()> {
+        let upsert = "INSERT INTO facts (tenant, key, value) VALUES (?1, ?2, ?3)
+                      ON CONFLICT (tenant, key) DO UPDATE SET value = ?3";
+        self.transaction(Intent::Background, |db| db.execute(upsert, params![self.name(), key, value])).map(drop)
+    }
+
+    /// Takes a lease on `key` that lasts `until`. False while anyone, the caller included, holds one.
+    pub fn claim(&self, key: &str, now: Seconds, until: Seconds) -> Result<bool> {
+        let upsert = "INSERT INTO claims (tenant, key, until) VALUES (?1, ?2, ?3)
+                      ON CONFLICT (tenant, key) DO UPDATE SET until = ?3 WHERE claims.until <= ?4";
+        self.transaction(Intent::Background, |db| Ok(db.execute(upsert, params![self.name(), key, until, now])? > 0))
+    }
+
+    /// Ends a lease early.
+    pub fn release(&self, key: &str) -> Result<()> {
+        let delete = "DELETE FROM claims WHERE tenant = ?1 AND key = ?2";
+        self.transaction(Intent::Background, |db| db.execute(delete, params![self.name(), key])).map(drop)
+    }
+}

@@ -1,0 +1,170 @@
+//! One row for every call.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use longhaul_providers::Usage;
+
+use crate::rollups::Rollup;
+use crate::sql::{Db, Intent, Json, Row};
+use crate::{Break, Call, CallId, Result, Tenant};
+
+/// What [`read`] reads, from `calls`.
+macro_rules! call_columns {
+    () => {
+        "id, conversation, at, purpose, api, upstream, model, service_tier, harness, machine, run, subscription, quota,
+         status, stop, input, cache_read, cache_write, cache_write_long, output, estimated, usd, direct, direct_usd,
+         keep_warm_saved_usd, keep_warm_forgone_usd, history_tokens, window_tokens, first_byte_ms, duration_ms,
+         added_ms, view, extras, spilled, cut, decision,
+         break_cause, break_by, break_place, break_diff, break_advice, break_tokens, break_usd"
+    };
+}
+
+pub(crate) fn read(row: &mut Row) -> Result<Call> {
+    Ok(Call {
+        id: row.take()?,
+        conversation: row.take()?,
+        at: row.take()?,
+        purpose: row.take()?,
+        api: row.take()?,
+        upstream: row.take()?,
+        model: row.take()?,
+        service_tier: row.take()?,
+        harness: row.take()?,
+        machine: row.take()?,
+        run: row.take()?,
+        subscription: row.take()?,
+        quota: row.take::<Option<_>>()?.map(|Json(quota)| quota).unwrap_or_default(),
+        status: row.take()?,
+        stop: row.take()?,
+        usage: read_usage(row)?,
+        estimated: row.take()?,
+        usd: row.take()?,
+        direct: row.json()?,
+        direct_usd: row.take()?,
+        keep_warm_saved_usd: row.take()?,
+        keep_warm_forgone_usd: row.take()?,
+        history_tokens: row.take()?,
+        window: row.take()?,
+        first_byte_ms: row.take()?,
+        duration_ms: row.take()?,
+        added_ms: row.take()?,
+        view: row.take()?,
+        extras: row.take()?,
+        spilled: row.take()?,
+        cut: row.take()?,
+        decision: row.take()?,
+        cache_break: read_break(row)?,
+    })
+}
+
+/// Reads the five columns from `input` to `output`.
+pub(crate) fn read_usage(row: &mut Row) -> Result<Option<Usage>> {
+    let (input, cache_read): (Option<u64>, _) = (row.take()?, row.take()?);
+    let (cache_write, cache_write_long, output) = (row.or_default()?, row.or_default()?, row.or_default()?);
+    Ok(input.map(|input| Usage { input, cache_read, cache_write, cache_write_long, output }))
+}
+
+/// Reads the seven `break_` columns.
+pub(crate) fn read_break(row: &mut Row) -> Result<Option<Break>> {
+    let cause: Option<String> = row.take()?;
+    let (by, place, diff, advice) = (row.or_default()?, row.or_default()?, row.or_default()?, row.or_default()?);
+    let (tokens, usd) = (row.or_default()?, row.take()?);
+    Ok(cause.map(|cause| Break { cause, by, place, diff, advice, tokens, usd }))
+}
+
+/// The columns of a call's row that the store fills in.
+pub(crate) struct Filing<'a> {
+    pub project: &'a str,
+    pub request: Option<u64>,
+    pub serial: i64,
+}
+
+/// The time in microseconds, never the same twice.
+pub(crate) fn next_serial() -> i64 {
+    static LAST: AtomicI64 = AtomicI64::new(0);
+    LAST.fetch_max(jiff::Timestamp::now().as_microsecond(), Ordering::Relaxed);
+    LAST.fetch_add(1, Ordering::Relaxed)
+}
+
+/// Adds a call and counts it in `rollup`, unless it is stored already.
+pub(crate) fn add(db: &mut Db, tenant: &str, call: &Call, filing: &Filing, rollup: &mut Rollup) -> Result<()> {
+    let insert = concat!(
+        "INSERT INTO calls (tenant, ",
+        call_columns!(),
+        ", project, request, serial)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23,
+                 ?24, ?25, ?26, ?27, ?28, ?29, ?30, ?31, ?32, ?33, ?34, ?35, ?36, ?37, ?38, ?39, ?40, ?41, ?42, ?43, ?44,
+                 ?45, ?46, ?47)
+         ON CONFLICT DO NOTHING"
+    );
+    let (usage, broke) = (call.usage.as_ref(), call.cache_break.as_ref());
+    #[rustfmt::skip]
+    let added = db.execute(insert, params![
+        tenant, call.id, call.conversation, call.at, call.purpose, call.api, call.upstream, call.model,
+        call.service_tier, call.harness, call.machine, call.run, call.subscription,
+        (!call.quota.is_empty()).then_some(Json(&call.quota)), call.status, call.stop,
+        usage.map(|u| u.input), usage.and_then(|u| u.cache_read), usage.map(|u| u.cache_write),
+        usage.map(|u| u.cache_write_long), usage.map(|u| u.output),
+        call.estimated, call.usd, Json(&call.direct), call.direct_usd, call.keep_warm_saved_usd,
+        call.keep_warm_forgone_usd, call.history_tokens, call.window, call.first_byte_ms, call.duration_ms,
+        call.added_ms, call.view, call.extras, call.spilled, call.cut, call.decision,
+        broke.map(|b| &b.cause), broke.map(|b| &b.by), broke.map(|b| &b.place), broke.map(|b| &b.diff),
+        broke.map(|b| &b.advice), broke.map(|b| b.tokens), broke.and_then(|b| b.usd),
+        filing.project, filing.request, filing.serial,
+    ])?;
+    if added > 0 {
+        rollup.count(call, filing.project);
+    }
+    Ok(())
+}
+
+impl Tenant {
+    pub fn call(&self, id: CallId) -> Result<Option<Call>> {
+        let select = concat!("SELECT ", call_columns!(), " FROM calls WHERE tenant = ?1 AND id = ?2");
+        self.read(|db| db.row(select, params![self.name(), id], read))
+    }
+
+    /// The models of calls whose tokens are known, but not their price.
+    pub fn unpriced_models(&self) -> Result<Vec<String>> {
+        let select = "SELECT DISTINCT model FROM calls WHERE tenant = ?1 AND usd IS NULL AND input IS NOT NULL
+                      ORDER BY model";
+        self.read(|db| db.column(select, params![self.name()]))
+    }
+
+    /// Gives a model's unpriced calls the `usd` and `direct_usd` that `price` returns. Returns how many got a price.
+    pub fn reprice(&self, model: &str, price: impl Fn(&Call) -> (Option<f64>, Option<f64>)) -> Result<u64> {
+        let select = concat!(
+            "SELECT ",
+            call_columns!(),
+            ", project FROM calls WHERE tenant = ?1 AND model = ?2 AND usd IS NULL AND input IS NOT NULL AND id > ?3
+             ORDER BY id LIMIT 200"
+        );
+        let (mut after, mut priced) = (CallId(i64::MIN.cast_unsigned()), 0);
+        loop {
+            let with_project = |row: &mut Row| Ok((read(row)?, row.take::<String>()?));
+            let calls = self.read(|db| db.rows(select, params![self.name(), model, after], with_project))?;
+            let Some((last, _)) = calls.last() else { return Ok(priced) };
+            after = last.id;
+            priced += self.transaction(Intent::Background, |db| self.set_prices(db, &calls, &price))?;
+        }
+    }
+
+    fn set_prices(
+        &self,
+        db: &mut Db,
+        calls: &[(Call, String)],
+        price: impl Fn(&Call) -> (Option<f64>, Option<f64>),
+    ) -> Result<u64> {
+        let update = "UPDATE calls SET usd = ?3, direct_usd = ?4 WHERE tenant = ?1 AND id = ?2 AND usd IS NULL";
+        let (mut rollup, mut priced) = (Rollup::default(), 0);
+        for (call, project) in calls {
+            let (Some(usd), direct_usd) = price(call) else { continue };
+            if db.execute(update, params![self.name(), call.id, usd, direct_usd])? > 0 {
+                rollup.reprice(call, project, usd, direct_usd);
+                priced += 1;
+            }
+        }
+        rollup.store(db, self.name())?;
+        Ok(priced)
+    }
+}

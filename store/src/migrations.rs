@@ -1,0 +1,33 @@
+//! The schema's versions. A released migration never changes.
+
+use crate::sql::{Database, Intent};
+use crate::{Result, StoreError};
+
+const MIGRATIONS: [&str; 1] =
+    [concat!(include_str!("../migrations/001.sql"), include_str!("../migrations/001.sqlite.sql"))];
+
+pub(crate) const LATEST: usize = MIGRATIONS.len();
+
+/// The store's version, if this program can use or upgrade it.
+pub(crate) fn version(database: &Database) -> Result<usize> {
+    match database.read(|db| db.version())? {
+        found if found > LATEST => Err(StoreError::Newer { found, known: LATEST }),
+        found => Ok(found),
+    }
+}
+
+pub(crate) fn require_current(database: &Database) -> Result<()> {
+    match version(database)? {
+        LATEST => Ok(()),
+        0 => Err(StoreError::Missing("in this database".into())),
+        found => Err(StoreError::Older { found, known: LATEST }),
+    }
+}
+
+/// Applies all that is missing, or nothing. The version is read under the lock, since another process may be first.
+pub(crate) fn apply(database: &Database) -> Result<()> {
+    database.transaction(Intent::Exclusive, |db| {
+        let applied = db.version()?;
+        (1..).zip(MIGRATIONS).skip(applied).try_for_each(|(version, sql)| db.migrate(version, sql))
+    })
+}

@@ -1,0 +1,238 @@
+//! Running sums of the ledger, by quarter hour and by conversation, kept in the transaction that adds the calls.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use longhaul_providers::Seconds;
+use serde::Serialize;
+
+use crate::sql::{Db, Row, ToValue, Value};
+use crate::{Call, ConversationId, Purpose, Result, Tenant};
+
+pub(crate) const SLOT: Seconds = 900.0;
+
+/// Defines [`Sums`] and its SQL from one list of columns.
+macro_rules! sums {
+    ($first:ident: $first_type:ty, $($(#[$doc:meta])* $field:ident: $type:ty,)*) => {
+        /// What some calls add up to. Dollars are those of the priced calls.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+        pub struct Sums {
+            pub $first: $first_type,
+            $($(#[$doc])* pub $field: $type,)*
+        }
+
+        /// The columns that [`Sums::read`] reads. With `SUM`, their sums over a group.
+        macro_rules! sum_columns {
+            () => { concat!(stringify!($first) $(, ", ", stringify!($field))*) };
+            (SUM) => { concat!("SUM(", stringify!($first), ")" $(, ", SUM(", stringify!($field), ")")*) };
+        }
+        pub(crate) use sum_columns;
+
+        impl Sums {
+            const COLUMNS: &[&str] = &[stringify!($first), $(stringify!($field)),*];
+
+            pub(crate) fn read(row: &mut Row) -> Result<Sums> {
+                Ok(Sums { $first: row.or_default()?, $($field: row.or_default()?),* })
+            }
+
+            fn values(&self) -> impl Iterator<Item = Value<'_>> {
+                [self.$first.to_value(), $(self.$field.to_value()),*].into_iter()
+            }
+        }
+
+        impl AddAssign for Sums {
+            fn add_assign(&mut self, other: Sums) {
+                self.$first += other.$first;
+                $(self.$field += other.$field;)*
+            }
+        }
+    };
+}
+
+sums! {
+    calls: u64,
+    /// Signed, since pricing a call later takes one away.
+    unpriced_calls: i64,
+    input: u64,
+    cache_read: u64,
+    /// Of both lifetimes.
+    cache_write: u64,
+    output: u64,
+    /// The prompt tokens of the calls that came with cache figures.
+    cache_reported: u64,
+    spilled: u64,
+    cuts: u64,
+    breaks: u64,
+    break_usd: f64,
+    usd: f64,
+    direct_usd: f64,
+    keep_warm_saved_usd: f64,
+    keep_warm_forgone_usd: f64,
+}
+
+/// Keeps an upstream's absurd count from overflowing a sum.
+const MOST_TOKENS: u64 = u32::MAX as u64;
+
+impl Sums {
+    pub fn of(call: &Call) -> Sums {
+        let usage = call.usage.unwrap_or_default();
+        let (input, cache_read) = (usage.input.min(MOST_TOKENS), usage.read().min(MOST_TOKENS));
+        let cache_write = usage.cache_write.saturating_add(usage.cache_write_long).min(MOST_TOKENS);
+        Sums {
+            calls: 1,
+            unpriced_calls: call.usd.is_none().into(),
+            input,
+            cache_read,
+            cache_write,
+            output: usage.output.min(MOST_TOKENS),
+            cache_reported: usage.cache_read.map_or(0, |_| input + cache_read + cache_write),
+            spilled: call.spilled.into(),
+            cuts: call.cut.is_some().into(),
+            breaks: call.cache_break.is_some().into(),
+            break_usd: dollars(call.cache_break.as_ref().and_then(|broke| broke.usd)),
+            usd: dollars(call.usd),
+            direct_usd: dollars(call.direct_usd),
+            keep_warm_saved_usd: call.keep_warm_saved_usd,
+            keep_warm_forgone_usd: call.keep_warm_forgone_usd,
+        }
+    }
+
+    /// The share of prompt tokens that were read from the cache, where providers said.
+    pub fn hit_rate(&self) -> Option<f64> {
+        (self.cache_reported > 0).then(|| self.cache_read as f64 / self.cache_reported as f64)
+    }
+}
+
+fn dollars(amount: Option<f64>) -> f64 {
+    amount.filter(|amount| amount.is_finite()).unwrap_or(0.0)
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SlotKey {
+    slot: i64,
+    model: String,
+    harness: String,
+    project: String,
+    machine: String,
+    purpose: Purpose,
+    subscription: bool,
+}
+
+/// What a transaction adds to the sums. Sorted, so that concurrent writers lock the rows in one order.
+#[derive(Default)]
+pub(crate) struct Rollup {
+    slots: BTreeMap<SlotKey, Sums>,
+    conversations: BTreeMap<(ConversationId, Purpose, bool), Sums>,
+}
+
+impl Rollup {
+    pub fn count(&mut self, call: &Call, project: &str) {
+        self.add(call, project, Sums::of(call));
+    }
+
+    pub fn reprice(&mut self, unpriced: &Call, project: &str, usd: f64, direct_usd: Option<f64>) {
+        let direct_usd = dollars(direct_usd) - dollars(unpriced.direct_usd);
+        self.add(unpriced, project, Sums { unpriced_calls: -1, usd, direct_usd, ..Sums::default() });
+    }
+
+    fn add(&mut self, call: &Call, project: &str, sums: Sums) {
+        let key = SlotKey {
+            slot: (call.at / SLOT).floor() as i64,
+            model: call.model.clone(),
+            harness: call.harness.clone(),
+            project: project.to_owned(),
+            machine: call.machine.clone(),
+            purpose: call.purpose,
+            subscription: call.subscription,
+        };
+        *self.slots.entry(key).or_default() += sums;
+        if let Some(conversation) = call.conversation {
+            *self.conversations.entry((conversation, call.purpose, call.subscription)).or_default() += sums;
+        }
+    }
+
+    pub fn store(&self, db: &mut Db, tenant: &str) -> Result<()> {
+        let upsert = upsert_sql("slot_sums", "tenant, slot, model, harness, project, machine, purpose, subscription");
+        for (SlotKey { slot, model, harness, project, machine, purpose, subscription }, sums) in &self.slots {
+            let key = params![tenant, slot, model, harness, project, machine, purpose, subscription];
+            db.execute(&upsert, &key.iter().cloned().chain(sums.values()).collect::<Vec<_>>())?;
+        }
+        let upsert = upsert_sql("conversation_sums", "tenant, conversation, purpose, subscription");
+        for ((conversation, purpose, subscription), sums) in &self.conversations {
+            let key = params![tenant, conversation, purpose, subscription];
+            db.execute(&upsert, &key.iter().cloned().chain(sums.values()).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+}
+
+fn upsert_sql(table: &str, key: &str) -> String {
+    let places = crate::sql::places(key.split(',').count() + Sums::COLUMNS.len());
+    let add = |column| format!("{column} = {table}.{column} + excluded.{column}");
+    let additions = Sums::COLUMNS.iter().map(add).collect::<Vec<_>>().join(", ");
+    let columns = sum_columns!();
+    format!("INSERT INTO {table} ({key}, {columns}) VALUES ({places}) ON CONFLICT ({key}) DO UPDATE SET {additions}")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Spend {
+    Conversation(ConversationId),
+    Since(Seconds),
+    /// Unlike the others, this counts API-equivalent dollars too.
+    KeepWarmSince(Seconds),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Money {
+    pub calls: u64,
+    pub unpriced_calls: u64,
+    pub total_usd: f64,
+    pub direct_estimate_usd: f64,
+}
+
+/// The whole ledger. The first four fields leave out calls on a subscription.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Totals {
+    pub calls: u64,
+    pub unpriced_calls: u64,
+    pub total_usd: f64,
+    pub direct_estimate_usd: f64,
+    /// API-equivalent dollars, not spend.
+    pub subscription: Money,
+}
+
+impl Tenant {
+    /// Dollars spent. Calls on a subscription do not count.
+    pub fn spent(&self, spend: Spend) -> Result<f64> {
+        let (since, filter) = match spend {
+            Spend::Since(since) => (since, "subscription = 0"),
+            Spend::KeepWarmSince(since) => (since, "purpose = 'keep_warm'"),
+            Spend::Conversation(id) => {
+                let select = "SELECT SUM(usd) FROM conversation_sums
+                              WHERE tenant = ?1 AND conversation = ?2 AND subscription = 0";
+                return self.read(|db| db.value(select, params![self.name(), id])).map(dollars);
+            }
+        };
+        let slot = (since / SLOT).ceil();
+        let select = format!(
+            "SELECT (SELECT COALESCE(SUM(usd), 0) FROM slot_sums WHERE tenant = ?1 AND slot >= ?2 AND {filter})
+                  + (SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = ?1 AND at >= ?3 AND at < ?4 AND {filter})"
+        );
+        self.read(|db| db.value(&select, params![self.name(), slot as i64, since, slot * SLOT])).map(dollars)
+    }
+
+    pub fn totals(&self) -> Result<Totals> {
+        let select = "SELECT SUM(calls), SUM(unpriced_calls), SUM(usd), SUM(direct_usd) FROM slot_sums
+                      WHERE tenant = ?1 AND subscription = ?2";
+        let read = |row: &mut Row| {
+            let (calls, unpriced_calls) = (row.or_default()?, row.or_default()?);
+            Ok(Money { calls, unpriced_calls, total_usd: row.or_default()?, direct_estimate_usd: row.or_default()? })
+        };
+        self.read(|db| {
+            let mut money = |subscription: bool| db.row(select, params![self.name(), subscription], read);
+            let Money { calls, unpriced_calls, total_usd, direct_estimate_usd } = money(false)?.unwrap_or_default();
+            let subscription = money(true)?.unwrap_or_default();
+            Ok(Totals { calls, unpriced_calls, total_usd, direct_estimate_usd, subscription })
+        })
+    }
+}

@@ -1,0 +1,234 @@
+//! The embedded backend: one SQLite file in WAL mode.
+
+use std::borrow::Cow;
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
+
+use super::{Backend, Connection, Database, Db, Intent, READ_PATIENCE, Row, Value};
+use crate::{Access, Result, StoreError, migrations};
+
+const FILE_NAME: &str = "longhaul.db";
+/// Marks a file in which a query met damage, so that the next start checks all of it.
+const SUSPECT: &str = ".suspect";
+const WAL_LIMIT: u64 = 4 << 20;
+
+/// Opens the store in `folder`. Also returns where a corrupt one was moved.
+pub(crate) fn open(folder: &Path, access: Access) -> Result<(Database, Option<PathBuf>)> {
+    let file = Sqlite { path: folder.join(FILE_NAME) };
+    if access == Access::Command {
+        if !file.path.exists() {
+            return Err(StoreError::Missing(format!("in {}", folder.display())));
+        }
+        let database = Database::new(file);
+        migrations::require_current(&database)?;
+        return Ok((database, None));
+    }
+    create_folder(folder).map_err(StoreError::file(folder))?;
+    // Servers that start together create, migrate or set aside one at a time.
+    let lock_path = file.beside(".lock");
+    let lock = create_file(&lock_path)?;
+    lock.lock().map_err(StoreError::file(&lock_path))?;
+    match file.prepare() {
+        Err(StoreError::Corrupt(_)) => {
+            let aside = file.set_aside()?;
+            Ok((file.prepare()?, Some(aside)))
+        }
+        prepared => Ok((prepared?, None)),
+    }
+}
+
+fn create_folder(path: &Path) -> std::io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+fn create_file(path: &Path) -> Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.append(true).create(true).open(path).map_err(StoreError::file(path))
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+#[derive(Clone)]
+struct Sqlite {
+    path: PathBuf,
+}
+
+impl Sqlite {
+    fn beside(&self, suffix: &str) -> PathBuf {
+        with_suffix(&self.path, suffix)
+    }
+
+    fn prepare(&self) -> Result<Database> {
+        // Closing any handle to an open database would drop this process's locks on it.
+        if !self.path.exists() {
+            create_file(&self.path)?;
+        }
+        let database = Database::new(self.clone());
+        let version = migrations::version(&database)?;
+        database.read(|db| self.verify_if_suspect(db))?;
+        if version < migrations::LATEST {
+            database.read(|db| if version == 0 { db.script("PRAGMA journal_mode = WAL") } else { self.back_up(db) })?;
+            migrations::apply(&database)?;
+        }
+        Ok(database)
+    }
+
+    fn verify_if_suspect(&self, db: &mut Db) -> Result<()> {
+        let marker = self.beside(SUSPECT);
+        if !marker.exists() {
+            return Ok(());
+        }
+        match db.value::<String>("PRAGMA quick_check(1)", &[])? {
+            Some(finding) if finding != "ok" => Err(StoreError::Corrupt(finding)),
+            _ => fs::remove_file(&marker).map_err(StoreError::file(&marker)),
+        }
+    }
+
+    fn back_up(&self, db: &mut Db) -> Result<()> {
+        let backup = self.beside(&format!(".backup-{}", db.version()?));
+        create_file(&backup)?.set_len(0).map_err(StoreError::file(&backup))?;
+        db.execute("VACUUM INTO ?1", params![*backup.to_string_lossy()]).map(drop)
+    }
+
+    fn set_aside(&self) -> Result<PathBuf> {
+        let mut number = 1;
+        while self.beside(&format!(".corrupt-{number}")).exists() {
+            number += 1;
+        }
+        let aside = self.beside(&format!(".corrupt-{number}"));
+        for suffix in ["-wal", "-shm", SUSPECT, ""] {
+            let part = self.beside(suffix);
+            if part.exists() {
+                fs::rename(&part, with_suffix(&aside, suffix)).map_err(StoreError::file(&part))?;
+            }
+        }
+        Ok(aside)
+    }
+
+    fn explain(&self, error: rusqlite::Error) -> StoreError {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => StoreError::Busy,
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                // The damage is the news, whether or not the marker can be written.
+                let _ = create_file(&self.beside(SUSPECT));
+                StoreError::Corrupt(format!("{error}; restart `longhaul serve` to set {} aside", self.path.display()))
+            }
+            _ => StoreError::Database(error.to_string()),
+        }
+    }
+}
+
+impl Backend for Sqlite {
+    fn connect(&self) -> Result<Box<dyn Connection>> {
+        let open = || {
+            let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+            let connection = rusqlite::Connection::open_with_flags(&self.path, flags)?;
+            connection.busy_timeout(READ_PATIENCE)?;
+            connection.set_prepared_statement_cache_capacity(64);
+            // `maintain` checkpoints; the automatic one is only a backstop, since it holds up the commit that runs it.
+            connection.execute_batch(&format!(
+                "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;
+                 PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = {WAL_LIMIT};"
+            ))?;
+            Ok(connection)
+        };
+        Ok(Box::new(Handle { connection: open().map_err(|error| self.explain(error))?, file: self.clone() }))
+    }
+
+    fn writers(&self) -> usize {
+        1
+    }
+
+    fn check(&self, _: &mut Db) -> Result<()> {
+        fs::metadata(&self.path).map(drop).map_err(StoreError::file(&self.path))
+    }
+
+    fn maintain(&self, db: &mut Db) -> Result<()> {
+        let grown = fs::metadata(self.beside("-wal")).is_ok_and(|wal| wal.len() > WAL_LIMIT);
+        if grown { db.script("PRAGMA wal_checkpoint(PASSIVE)") } else { Ok(()) }
+    }
+}
+
+struct Handle {
+    connection: rusqlite::Connection,
+    file: Sqlite,
+}
+
+impl Handle {
+    fn run<T>(&self, sql: &str, work: impl FnOnce(&mut rusqlite::Statement) -> rusqlite::Result<T>) -> Result<T> {
+        let sql = if sql.contains(" list(") { Cow::Owned(sql.replace(" list(", " json_each(")) } else { sql.into() };
+        let statement = self.connection.prepare_cached(&sql);
+        statement.and_then(|mut statement| work(&mut statement)).map_err(|error| self.file.explain(error))
+    }
+}
+
+impl Connection for Handle {
+    fn execute(&mut self, sql: &str, params: &[Value]) -> Result<u64> {
+        self.run(sql, |statement| statement.execute(params_from_iter(params))).map(|changed| changed as u64)
+    }
+
+    fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Row>> {
+        self.run(sql, |statement| {
+            let columns = 0..statement.column_count();
+            let read = |row: &rusqlite::Row| columns.clone().map(|column| row.get_ref(column).map(owned)).collect();
+            statement.query_map(params_from_iter(params), read)?.map(|values| values.map(Row::new)).collect()
+        })
+    }
+
+    fn script(&mut self, sql: &str) -> Result<()> {
+        self.connection.execute_batch(sql).map_err(|error| self.file.explain(error))
+    }
+
+    fn begin(&mut self, _: Intent, patience: Duration) -> Result<()> {
+        self.connection.busy_timeout(patience).map_err(|error| self.file.explain(error))?;
+        self.execute("BEGIN IMMEDIATE", &[]).map(drop)
+    }
+
+    fn version(&mut self) -> Result<usize> {
+        Ok(Db::value(self, "PRAGMA user_version", &[])?.unwrap_or(0))
+    }
+
+    fn migrate(&mut self, version: usize, sql: &str) -> Result<()> {
+        self.script(&format!("{sql}; PRAGMA user_version = {version}"))
+    }
+
+    fn is_reusable(&self) -> bool {
+        self.connection.is_autocommit()
+    }
+}
+
+fn owned(value: ValueRef) -> Value<'static> {
+    match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => Value::Int(number),
+        ValueRef::Real(number) => Value::Real(number),
+        ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into_owned().into()),
+        ValueRef::Blob(bytes) => Value::Blob(bytes.to_vec().into()),
+    }
+}
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        match self {
+            Value::Null => parameter.assign_null(),
+            Value::Int(number) => parameter.assign_int(*number),
+            Value::Real(number) => parameter.assign_real(*number),
+            Value::Text(text) => parameter.assign_transient_text(text),
+            Value::Blob(bytes) => parameter.assign_transient_blob(bytes),
+            Value::List(numbers) => parameter.assign_transient_text(format!("{numbers:?}")),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Values on their way to and from a database.
+
+use std::borrow::Cow;
+
+use longhaul_providers::{Api, Stop};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{CutKind, Purpose, Result, StoreError, Verdict};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Value<'a> {
+    Null,
+    Int(i64),
+    Real(f64),
+    Text(Cow<'a, str>),
+    Blob(Cow<'a, [u8]>),
+    /// Only as a parameter.
+    List(Vec<i64>),
+}
+
+/// One row of an answer, read from left to right.
+pub(crate) struct Row(std::vec::IntoIter<Value<'static>>);
+
+impl Row {
+    pub fn new(values: Vec<Value<'static>>) -> Row {
+        Row(values.into_iter())
+    }
+
+    pub fn take<T: FromValue>(&mut self) -> Result<T> {
+        let wrong = || StoreError::Corrupt(format!("a column does not hold a {}", std::any::type_name::<T>()));
+        self.0.next().and_then(T::from_value).ok_or_else(wrong)
+    }
+
+    /// Reads a null, such as the sum of no rows, as the default.
+    pub fn or_default<T: FromValue + Default>(&mut self) -> Result<T> {
+        self.take().map(Option::unwrap_or_default)
+    }
+
+    pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
+        self.take().map(|Json(value)| value)
+    }
+}
+
+pub(crate) trait ToValue {
+    fn to_value(&self) -> Value<'_>;
+}
+
+pub(crate) trait FromValue: Sized {
+    fn from_value(value: Value) -> Option<Self>;
+}
+
+/// Stored as JSON text.
+pub(crate) struct Json<T>(pub T);
+
+macro_rules! to_value {
+    ($($type:ty: |$this:ident| $value:expr;)*) => {$(
+        impl ToValue for $type {
+            fn to_value(&self) -> Value<'_> {
+                let $this = self;
+                $value
+            }
+        }
+    )*};
+}
+
+to_value! {
+    bool: |flag| Value::Int(i64::from(*flag));
+    f64: |number| Value::Real(*number);
+    str: |text| Value::Text(text.into());
+    String: |text| Value::Text(text.into());
+    [u8]: |bytes| Value::Blob(bytes.into());
+    Vec<u8>: |bytes| Value::Blob(bytes.into());
+    [u64]: |list| Value::List(list.iter().map(|number| number.cast_signed()).collect());
+    Vec<u64>: |list| list.as_slice().to_value();
+}
+
+macro_rules! from_value {
+    ($($type:ty: $($pattern:pat => $value:expr),+;)*) => {$(
+        impl FromValue for $type {
+            fn from_value(value: Value) -> Option<Self> {
+                match value {
+                    $($pattern => Some($value),)+
+                    _ => None,
+                }
+            }
+        }
+    )*};
+}
+
+from_value! {
+    bool: Value::Int(number) => number != 0;
+    f64: Value::Real(number) => number, Value::Int(number) => number as f64;
+    String: Value::Text(text) => text.into_owned();
+    Vec<u8>: Value::Blob(bytes) => bytes.into_owned();
+}
+
+macro_rules! integers {
+    ($($type:ty),*) => {
+        to_value! { $($type: |number| Value::Int(*number as i64);)* }
+        from_value! { $($type: Value::Int(number) => number as $type;)* }
+    };
+}
+
+integers!(i32, i64, u16, u32, u64, usize);
+
+/// Enums that are stored by their serde names.
+macro_rules! names {
+    ($($type:ty),*) => {
+        to_value! { $($type: |variant| match serde_json::to_value(variant) {
+            Ok(serde_json::Value::String(name)) => Value::Text(name.into()),
+            _ => Value::Null,
+        };)* }
+        from_value! { $($type: Value::Text(name) => serde_json::from_value(name.into()).ok()?;)* }
+    };
+}
+
+names!(Api, Stop, Purpose, CutKind, Verdict);
+
+impl<T: ToValue + ?Sized> ToValue for &T {
+    fn to_value(&self) -> Value<'_> {
+        T::to_value(self)
+    }
+}
+
+impl<T: ToValue> ToValue for Option<T> {
+    fn to_value(&self) -> Value<'_> {
+        self.as_ref().map_or(Value::Null, T::to_value)
+    }
+}
+
+impl<T: FromValue> FromValue for Option<T> {
+    fn from_value(value: Value) -> Option<Self> {
+        if value == Value::Null { Some(None) } else { T::from_value(value).map(Some) }
+    }
+}
+
+impl<T: Serialize> ToValue for Json<T> {
+    fn to_value(&self) -> Value<'_> {
+        serde_json::to_string(&self.0).map_or(Value::Null, |text| Value::Text(text.into()))
+    }
+}
+
+impl<T: DeserializeOwned> FromValue for Json<T> {
+    fn from_value(value: Value) -> Option<Self> {
+        serde_json::from_str(&String::from_value(value)?).ok().map(Json)
+    }
+}

@@ -1,0 +1,128 @@
+use longhaul_store::*;
+
+use crate::fixtures::*;
+
+fn prints(found: Vec<Found>) -> Vec<u64> {
+    let mut prints: Vec<u64> = found.iter().map(|found| found.step.print).collect();
+    prints.sort_unstable();
+    prints
+}
+
+#[test]
+fn a_commit_is_found_whole_by_another_process() {
+    let fixture = Fixture::new();
+    let (first, second) = (commit(u64::MAX, u64::MAX - 1, None, 1 << 63), commit(u64::MAX, 2, Some(1 << 63), 8));
+    fixture.tenant.commit(&first).unwrap();
+    fixture.tenant.commit(&second).unwrap();
+    let other = fixture.second_process();
+    let found = other.find(&[2, 77], &[], &[]).unwrap();
+    assert_eq!((found.len(), &found[0].step, &found[0].conversation), (1, &second.step, &second.conversation));
+    assert_eq!(other.find_head(ConversationId(u64::MAX)).unwrap().unwrap().step, second.step);
+    assert_eq!(other.revisions(ViewId(8)).unwrap(), [first.revision.unwrap(), second.revision.unwrap()]);
+    assert_eq!(other.revisions(ViewId(9)).unwrap(), []);
+}
+
+#[test]
+fn of_racing_commits_one_wins_and_the_others_write_nothing() {
+    let fixture = Fixture::new();
+    let race = |view| {
+        let tenant = fixture.second_process();
+        std::thread::spawn(move || {
+            loop {
+                match tenant.commit(&commit(1, 5, None, view)) {
+                    Err(StoreError::Busy) => continue,
+                    outcome => return outcome.unwrap().map_or(view, |winner| winner.view.unwrap().0),
+                }
+            }
+        })
+    };
+    let racers: Vec<_> = (1..=6).map(race).collect();
+    let sent: Vec<u64> = racers.into_iter().map(|racer| racer.join().unwrap()).collect();
+    assert_eq!(sent, [sent[0]; 6]);
+    let stored: Vec<u64> =
+        (1..=6).filter(|view| !fixture.tenant.revisions(ViewId(*view)).unwrap().is_empty()).collect();
+    assert_eq!(stored, [sent[0]]);
+}
+
+#[test]
+fn a_late_entry_does_not_undo_a_commit() {
+    let Fixture { tenant, folder: _folder, .. } = Fixture::new();
+    tenant.write(&[Entry::Conversation(conversation(1)), Entry::Step(step(1, 5))]).unwrap();
+    let mut cut = commit(1, 5, None, 9);
+    cut.conversation = Conversation { started_at: 150.0, active_at: 200.0, ..cut.conversation };
+    assert_eq!(tenant.commit(&cut).unwrap(), None);
+    tenant.write(&[Entry::Conversation(conversation(1)), Entry::Step(step(1, 5))]).unwrap();
+    let found = tenant.find_head(ConversationId(1)).unwrap().unwrap();
+    assert_eq!((&found.step, found.conversation.started_at, found.conversation.active_at), (&cut.step, 100.0, 200.0));
+
+    let answered = Step { state: "{\"tokens\":9}".into(), at: 201.0, ..cut.step };
+    tenant.write(&[Entry::Step(answered.clone())]).unwrap();
+    assert_eq!(tenant.find(&[5], &[], &[]).unwrap()[0].step, answered);
+}
+
+#[test]
+fn loose_keys_find_the_newest_few_among_thousands_of_keys() {
+    let fixture = Fixture::new();
+    let similar = |print| Entry::Step(Step { loose: 7, anchor: Some(print + 100), at: print as f64, ..step(1, print) });
+    let entries: Vec<_> = (1..=10).map(similar).chain([Entry::Conversation(conversation(1))]).collect();
+    fixture.tenant.write(&entries).unwrap();
+    assert_eq!(prints(fixture.tenant.find(&[], &[7], &[]).unwrap()), [7, 8, 9, 10]);
+    let many: Vec<u64> = (1000..50_000).chain([1]).collect();
+    assert_eq!(prints(fixture.tenant.find(&many, &many, &[102, 101]).unwrap()), [1, 2]);
+}
+
+#[test]
+fn a_session_leads_to_its_newest_main_conversation() {
+    let fixture = Fixture::new();
+    for (id, agent, side) in [(1, None, false), (2, None, false), (3, None, true), (4, Some("scout"), false)] {
+        let (session, agent) = (Some("s".into()), agent.map(String::from));
+        let conversation = Conversation { session, agent, side, active_at: id as f64, ..conversation(id) };
+        fixture.tenant.write(&[Entry::Conversation(conversation), Entry::Step(step(id, id))]).unwrap();
+    }
+    let head = |session, agent| fixture.tenant.find_session(session, agent).unwrap().map(|found| found.step.print);
+    assert_eq!([head("s", None), head("s", Some("scout")), head("t", None)], [Some(2), Some(4), None]);
+}
+
+#[test]
+fn controls_and_the_newest_usable_summary_come_with_a_step() {
+    let fixture = Fixture::new();
+    let (tenant, id) = (&fixture.tenant, ConversationId(1));
+    tenant.update_controls(id, |controls| controls.paused = true).unwrap();
+    tenant.commit(&commit(1, 5, None, 9)).unwrap();
+    let controls = tenant.update_controls(id, |controls| controls.pins.extend([3])).unwrap();
+    let attempts = [attempt(1, "old", true), attempt(1, "new", true), attempt(1, "bad", false)];
+    attempts.iter().for_each(|attempt| tenant.add_summary(attempt).unwrap());
+    let found = tenant.find_head(id).unwrap().unwrap();
+    assert!(controls.paused && controls.pins.contains(&3));
+    assert_eq!((found.controls, &found.summary), (controls, &attempts[1].summary));
+    assert_eq!(tenant.summaries(id).unwrap(), attempts);
+}
+
+#[test]
+fn a_claim_has_one_holder_until_it_lapses_or_is_released() {
+    let fixture = Fixture::new();
+    let other = fixture.second_process();
+    assert!(fixture.tenant.claim("summary", 10.0, 20.0).unwrap());
+    assert!(!other.claim("summary", 19.0, 29.0).unwrap());
+    assert!(other.claim("summary", 20.0, 30.0).unwrap());
+    other.release("summary").unwrap();
+    assert!(fixture.tenant.claim("summary", 21.0, 31.0).unwrap());
+}
+
+#[test]
+fn tenants_share_nothing() {
+    let fixture = Fixture::new();
+    let path = fixture.spill(1, "out.txt", "private");
+    let call = fixture.say(1, 100.0, &["private"]);
+    fixture.tenant.set_fact("window", "1").unwrap();
+    fixture.tenant.set_fact("window", "2").unwrap();
+    let (same, other) = (fixture.second_process(), fixture.store.tenant("other").unwrap());
+    assert_eq!(same.file(&path).unwrap().unwrap(), "private");
+    assert_eq!(same.fact("window").unwrap().unwrap(), "2");
+    assert_eq!(same.content_name(b"private"), fixture.tenant.content_name(b"private"));
+    assert_ne!(other.content_name(b"private"), fixture.tenant.content_name(b"private"));
+    assert!(other.find(&[1], &[!1], &[]).unwrap().is_empty() && other.revisions(ViewId(1)).unwrap().is_empty());
+    assert_eq!((other.file(&path).unwrap(), other.fact("window").unwrap()), (None, None));
+    assert_eq!((other.call(call).unwrap(), other.request(call).unwrap()), (None, None));
+    assert_eq!((other.totals().unwrap(), other.conversations(9).unwrap()), (Totals::default(), vec![]));
+}

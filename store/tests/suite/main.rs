@@ -1,0 +1,8 @@
+//! One suite for both stores. It runs on PostgreSQL when `LONGHAUL_TEST_POSTGRES` holds a server's URL.
+
+mod archive;
+mod edits;
+mod embedded;
+mod fixtures;
+mod ledger;
+mod retention;
