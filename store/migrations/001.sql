@@ -117,6 +117,7 @@ CREATE TABLE file_changes (
     tenant TEXT NOT NULL,
     generation BIGINT NOT NULL,
     path TEXT NOT NULL,
+    at DOUBLE PRECISION NOT NULL,
     PRIMARY KEY (tenant, generation, path)
 ) WITHOUT ROWID;
 

@@ -79,7 +79,9 @@ impl Tenant {
     pub fn file(&self, path: &Path) -> Result<Option<Bytes>> {
         let select = "SELECT c.data FROM files f JOIN contents c ON c.tenant = f.tenant AND c.name = f.content
                       WHERE f.tenant = ?1 AND f.path = ?2";
-        let packed = self.read(|db| db.value::<Vec<u8>>(select, params![self.name(), *path.to_string_lossy()]))?;
+        let packed = self
+            .database
+            .read_urgently(|db| db.value::<Vec<u8>>(select, params![self.name(), *path.to_string_lossy()]))?;
         packed.map(|packed| unpack(&packed).map(Bytes::from)).transpose()
     }
 

@@ -7,7 +7,9 @@ use crate::{Result, Tenant};
 
 impl Tenant {
     pub fn fact(&self, key: &str) -> Result<Option<String>> {
-        self.read(|db| db.value("SELECT value FROM facts WHERE tenant = ?1 AND key = ?2", params![self.name(), key]))
+        self.database.read_urgently(|db| {
+            db.value("SELECT value FROM facts WHERE tenant = ?1 AND key = ?2", params![self.name(), key])
+        })
     }
 
     pub fn set_fact(&self, key: &str, value: &str) -> Result<()> {

@@ -18,6 +18,7 @@ macro_rules! call_columns {
          break_cause, break_by, break_place, break_diff, break_advice, break_tokens, break_usd"
     };
 }
+pub(crate) use call_columns;
 
 pub(crate) fn read(row: &mut Row) -> Result<Call> {
     Ok(Call {
@@ -86,8 +87,8 @@ pub(crate) fn next_serial() -> i64 {
     LAST.fetch_add(1, Ordering::Relaxed)
 }
 
-/// Adds a call and counts it in `rollup`, unless it is stored already.
-pub(crate) fn add(db: &mut Db, tenant: &str, call: &Call, filing: &Filing, rollup: &mut Rollup) -> Result<()> {
+/// Adds a call and counts it in `rollup`, unless it is stored already. Returns whether it was new.
+pub(crate) fn add(db: &mut Db, tenant: &str, call: &Call, filing: &Filing, rollup: &mut Rollup) -> Result<bool> {
     let insert = concat!(
         "INSERT INTO calls (tenant, ",
         call_columns!(),
@@ -115,7 +116,7 @@ pub(crate) fn add(db: &mut Db, tenant: &str, call: &Call, filing: &Filing, rollu
     if added > 0 {
         rollup.count(call, filing.project);
     }
-    Ok(())
+    Ok(added > 0)
 }
 
 impl Tenant {

@@ -3,8 +3,18 @@
 use crate::sql::{Database, Intent};
 use crate::{Result, StoreError};
 
-const MIGRATIONS: [&str; 1] =
-    [concat!(include_str!("../migrations/001.sql"), include_str!("../migrations/001.sqlite.sql"))];
+/// SQL for both backends, followed by each one's own.
+pub(crate) struct Migration {
+    pub shared: &'static str,
+    pub sqlite: &'static str,
+    pub postgres: &'static str,
+}
+
+const MIGRATIONS: [Migration; 1] = [Migration {
+    shared: include_str!("../migrations/001.sql"),
+    sqlite: include_str!("../migrations/001.sqlite.sql"),
+    postgres: include_str!("../migrations/001.postgres.sql"),
+}];
 
 pub(crate) const LATEST: usize = MIGRATIONS.len();
 
@@ -28,6 +38,6 @@ pub(crate) fn require_current(database: &Database) -> Result<()> {
 pub(crate) fn apply(database: &Database) -> Result<()> {
     database.transaction(Intent::Exclusive, |db| {
         let applied = db.version()?;
-        (1..).zip(MIGRATIONS).skip(applied).try_for_each(|(version, sql)| db.migrate(version, sql))
+        (1..).zip(&MIGRATIONS).skip(applied).try_for_each(|(version, next)| db.migrate(version, next))
     })
 }

@@ -1,16 +1,15 @@
 //! Removing conversations. Their calls' tokens and dollars stay in the ledger.
 
-use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use longhaul_providers::Seconds;
 
 use crate::sql::{Db, Intent};
-use crate::{ConversationId, Result, StoreError, Tenant};
+use crate::{ConversationId, Result, Tenant};
 
 /// Lets commits in between two batches.
-pub(crate) const BREATHER: Duration = Duration::from_millis(2);
+const BREATHER: Duration = Duration::from_millis(2);
 
 /// What goes at once when removal starts, so that no request is recognised and no archived one is half there.
 const AT_ONCE: [&str; 6] = [
@@ -32,46 +31,50 @@ const IN_BATCHES: [&str; 3] = [
          AND (request IS NOT NULL OR view IS NOT NULL OR extras IS NOT NULL OR break_diff IS NOT NULL) LIMIT 500)",
 ];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Removed {
-    pub conversations: u64,
-    pub files: u64,
-}
+const OUTDATED: [&str; 3] = [
+    "DELETE FROM notices WHERE tenant = ?1 AND at < ?2",
+    "DELETE FROM claims WHERE tenant = ?1 AND until < ?2",
+    "DELETE FROM file_changes WHERE tenant = ?1 AND at < ?2",
+];
 
 impl Tenant {
     /// Removes the conversations that have been idle since before `idle_before`, unless one that is in use forked
-    /// from them. Also finishes any removal that was interrupted.
-    pub fn expire(&self, idle_before: Seconds) -> Result<Removed> {
+    /// from them. Also finishes any removal that was interrupted. Returns how many it removed.
+    /// [`Tenant::tidy_files`] removes their files.
+    pub fn expire(&self, idle_before: Seconds) -> Result<u64> {
         let select = "SELECT id FROM conversations WHERE tenant = ?1 AND erased = 1
                       UNION ALL
                       SELECT id FROM conversations c WHERE tenant = ?1 AND erased = 0 AND active_at < ?2 AND NOT EXISTS
                           (SELECT 1 FROM conversations WHERE tenant = ?1 AND parent = c.id AND active_at >= ?2)";
-        let mut removed = Removed::default();
+        let mut removed = 0;
         for id in self.read(|db| db.column(select, params![self.name(), idle_before]))? {
-            self.erase(id, idle_before, &mut removed)?;
+            removed += u64::from(self.erase(id, idle_before)?);
         }
         self.transaction(Intent::Background, |db| {
-            db.execute("DELETE FROM notices WHERE tenant = ?1 AND at < ?2", params![self.name(), idle_before])?;
-            db.execute("DELETE FROM claims WHERE tenant = ?1 AND until < ?2", params![self.name(), idle_before])
+            OUTDATED.iter().try_for_each(|delete| db.execute(delete, params![self.name(), idle_before]).map(drop))
         })?;
         Ok(removed)
     }
 
+    /// Removes a conversation now. Returns false if it was gone already, or if its agent called meanwhile.
+    pub fn forget(&self, id: ConversationId) -> Result<bool> {
+        self.erase(id, Seconds::MAX)
+    }
+
     /// A request that arrives meanwhile resets `erased`, which ends the removal.
-    pub(crate) fn erase(&self, id: ConversationId, idle_before: Seconds, removed: &mut Removed) -> Result<()> {
+    fn erase(&self, id: ConversationId, idle_before: Seconds) -> Result<bool> {
         self.transaction(Intent::Exclusive, |db| self.start_erasing(db, id, idle_before))?;
-        while let Some(files) = self.transaction(Intent::Exclusive, |db| self.erase_batch(db, id, removed))? {
-            for path in files {
-                removed.files += u64::from(remove_file(&path)?);
+        loop {
+            match self.transaction(Intent::Exclusive, |db| self.erase_batch(db, id))? {
+                ControlFlow::Continue(()) => std::thread::sleep(BREATHER),
+                ControlFlow::Break(erased) => return Ok(erased),
             }
-            std::thread::sleep(BREATHER);
         }
-        Ok(())
     }
 
     fn start_erasing(&self, db: &mut Db, id: ConversationId, idle_before: Seconds) -> Result<()> {
         let mark = "UPDATE conversations SET erased = 1, title = '', session = NULL, agent = NULL
-                    WHERE tenant = ?1 AND id = ?2 AND erased = 0 AND active_at < ?3";
+                    WHERE tenant = ?1 AND id = ?2 AND (erased = 1 OR erased = 0 AND active_at < ?3)";
         if db.execute(mark, params![self.name(), id, idle_before])? > 0 {
             for delete in AT_ONCE {
                 db.execute(delete, params![self.name(), id])?;
@@ -81,34 +84,30 @@ impl Tenant {
         Ok(())
     }
 
-    /// Returns the files that nothing names any more, or `None` when there is no more to do.
-    fn erase_batch(&self, db: &mut Db, id: ConversationId, removed: &mut Removed) -> Result<Option<Vec<PathBuf>>> {
+    fn erase_batch(&self, db: &mut Db, id: ConversationId) -> Result<ControlFlow<bool>> {
         let tenant = self.name();
         let key = params![tenant, id];
         if db.value("SELECT erased FROM conversations WHERE tenant = ?1 AND id = ?2", key)? != Some(1) {
-            return Ok(None);
+            return Ok(ControlFlow::Break(false));
         }
         let generation = self.next_generation(db)?;
         for statement in IN_BATCHES {
             if db.execute(statement, key)? >= 500 {
-                return Ok(Some(Vec::new()));
+                return Ok(ControlFlow::Continue(()));
             }
         }
         let held: Vec<Vec<u8>> =
             db.column("SELECT content FROM holds WHERE tenant = ?1 AND conversation = ?2 LIMIT 100", key)?;
         if held.is_empty() {
             db.execute("UPDATE conversations SET erased = 2 WHERE tenant = ?1 AND id = ?2", key)?;
-            removed.conversations += 1;
-            return Ok(None);
+            return Ok(ControlFlow::Break(true));
         }
-        let mut files = Vec::new();
         for content in &held {
             for path in self.let_go(db, id, content)? {
                 self.note_file_change(db, generation, &path)?;
-                files.push(path.into());
             }
         }
-        Ok(Some(files))
+        Ok(ControlFlow::Continue(()))
     }
 
     /// Ends a hold. The last one takes the content with it, and returns the paths of its files.
@@ -122,19 +121,5 @@ impl Tenant {
             return Ok(Vec::new());
         }
         db.column("DELETE FROM files WHERE tenant = ?1 AND content = ?2 RETURNING path", params![tenant, content])
-    }
-
-    pub(crate) fn note_file_change(&self, db: &mut Db, generation: u64, path: &str) -> Result<()> {
-        let insert = "INSERT INTO file_changes (tenant, generation, path) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
-        db.execute(insert, params![self.name(), generation, path]).map(drop)
-    }
-}
-
-/// Returns whether the file was there.
-pub(crate) fn remove_file(path: &std::path::Path) -> Result<bool> {
-    match std::fs::remove_file(path) {
-        Ok(()) => Ok(true),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-        Err(error) => Err(StoreError::file(path)(error)),
     }
 }

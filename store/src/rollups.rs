@@ -210,7 +210,7 @@ impl Tenant {
             Spend::Conversation(id) => {
                 let select = "SELECT SUM(usd) FROM conversation_sums
                               WHERE tenant = ?1 AND conversation = ?2 AND subscription = 0";
-                return self.read(|db| db.value(select, params![self.name(), id])).map(dollars);
+                return self.database.read_urgently(|db| db.value(select, params![self.name(), id])).map(dollars);
             }
         };
         let slot = (since / SLOT).ceil();
@@ -218,7 +218,9 @@ impl Tenant {
             "SELECT (SELECT COALESCE(SUM(usd), 0) FROM slot_sums WHERE tenant = ?1 AND slot >= ?2 AND {filter})
                   + (SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = ?1 AND at >= ?3 AND at < ?4 AND {filter})"
         );
-        self.read(|db| db.value(&select, params![self.name(), slot as i64, since, slot * SLOT])).map(dollars)
+        self.database
+            .read_urgently(|db| db.value(&select, params![self.name(), slot as i64, since, slot * SLOT]))
+            .map(dollars)
     }
 
     pub fn totals(&self) -> Result<Totals> {

@@ -74,7 +74,7 @@ pub(crate) fn put(db: &mut Db, tenant: &str, step: &Step, expected: Option<ViewI
 impl Tenant {
     /// The steps that match any key: all by print, and the newest few for each loose print or anchor.
     pub fn find(&self, prints: &[u64], loose: &[u64], anchors: &[u64]) -> Result<Vec<Found>> {
-        self.read(|db| {
+        self.database.read_urgently(|db| {
             if loose.is_empty() && anchors.is_empty() {
                 let select = select_found!("s.print IN (SELECT value FROM list(?2))");
                 return db.rows(select, params![self.name(), prints], found);
@@ -96,12 +96,12 @@ impl Tenant {
                         WHERE tenant = ?1 AND session = ?2 AND agent IS NOT DISTINCT FROM ?3 AND side + erased = 0
                         ORDER BY active_at DESC LIMIT 1)"
         );
-        self.read(|db| db.row(select, params![self.name(), session, agent], found))
+        self.database.read_urgently(|db| db.row(select, params![self.name(), session, agent], found))
     }
 
     pub fn find_head(&self, conversation: ConversationId) -> Result<Option<Found>> {
         let select = select_found!("s.print = (SELECT head FROM conversations WHERE tenant = ?1 AND id = ?2)");
-        self.read(|db| db.row(select, params![self.name(), conversation], found))
+        self.database.read_urgently(|db| db.row(select, params![self.name(), conversation], found))
     }
 
     /// The revisions that add up to a view, root first. Empty if any of them has been removed.
@@ -117,7 +117,7 @@ impl Tenant {
             Ok((id, Revision { id, parent: row.take()?, conversation: row.take()?, edits: row.take()? }))
         };
         let mut by_id: HashMap<_, _> =
-            self.read(|db| db.rows(select, params![self.name(), view], read))?.into_iter().collect();
+            self.database.read_urgently(|db| db.rows(select, params![self.name(), view], read))?.into_iter().collect();
         let mut chain = Vec::new();
         let mut next = Some(view);
         while let Some(id) = next {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::sql::{Database, Db, Intent, sqlite};
+use crate::sql::{Database, Db, Intent, postgres, sqlite};
 use crate::{Result, StoreError, ids};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ impl Store {
     /// Opens the PostgreSQL database at `url`, or else the SQLite file in `data_dir`.
     pub fn open(data_dir: &Path, url: Option<&str>, access: Access) -> Result<Store> {
         let (database, set_aside) = match url {
-            Some(_) => return Err(StoreError::Invalid("this build has only the embedded store".into())),
+            Some(url) => (postgres::open(url, access)?, None),
             None => sqlite::open(data_dir, access)?,
         };
         Ok(Store { database: Arc::new(database), set_aside, shared: url.is_some() })
@@ -43,7 +43,7 @@ impl Store {
 
     /// Fails if the database is out of reach, or its file has been deleted.
     pub fn check(&self) -> Result<()> {
-        self.database.read(|db| self.database.backend.check(db))
+        self.database.read_urgently(|db| self.database.backend.check(db))
     }
 
     pub fn tenant_names(&self) -> Result<Vec<String>> {
@@ -52,18 +52,22 @@ impl Store {
 
     /// The tenant of this name, created if new.
     pub fn tenant(&self, name: &str) -> Result<Tenant> {
-        let stored = |db: &mut Db| db.value::<Vec<u8>>("SELECT secret FROM tenants WHERE name = ?1", params![name]);
+        self.tenant_with_secret(name, ids::random())
+    }
+
+    /// A tenant that exists keeps its own secret.
+    pub(crate) fn tenant_with_secret(&self, name: &str, new_secret: [u8; 32]) -> Result<Tenant> {
+        let stored = |db: &mut Db| db.value("SELECT secret FROM tenants WHERE name = ?1", params![name]);
         let mut secret = self.database.read(stored)?;
         if secret.is_none() {
             secret = self.database.transaction(Intent::Background, |db| {
                 let insert = "INSERT INTO tenants (name, secret) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-                db.execute(insert, params![name, ids::random::<32>()[..]])?;
+                db.execute(insert, params![name, new_secret[..]])?;
                 stored(db)
             })?;
         }
-        let secret = secret.and_then(|secret| secret.try_into().ok());
         let secret = secret.ok_or_else(|| StoreError::Corrupt(format!("tenant {name} has no secret")))?;
-        Ok(Tenant { database: self.database.clone(), name: name.into(), secret })
+        Ok(Tenant { database: self.database.clone(), name: name.into(), secret, shared: self.shared })
     }
 }
 
@@ -73,6 +77,7 @@ pub struct Tenant {
     pub(crate) database: Arc<Database>,
     name: Arc<str>,
     pub(crate) secret: [u8; 32],
+    pub(crate) shared: bool,
 }
 
 impl Tenant {

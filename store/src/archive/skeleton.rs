@@ -18,10 +18,22 @@ pub(crate) enum Part {
 pub(crate) struct Skeleton(pub Vec<Part>);
 
 /// The JSON strings in `bytes`, with their quotes.
-pub(crate) fn strings(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+fn strings(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut quotes = memchr::memchr_iter(b'"', bytes)
         .filter(|&at| bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count().is_multiple_of(2));
     std::iter::from_fn(move || Some(quotes.next()?..quotes.next()? + 1))
+}
+
+/// The strings that are not keys, each after the key that was last seen.
+pub(crate) fn string_values(json: &[u8]) -> impl Iterator<Item = (&[u8], Range<usize>)> {
+    let mut key: &[u8] = b"";
+    strings(json).filter_map(move |span| {
+        if json[span.end..].trim_ascii_start().starts_with(b":") {
+            key = &json[span.start + 1..span.end - 1];
+            return None;
+        }
+        Some((key, span))
+    })
 }
 
 impl Skeleton {

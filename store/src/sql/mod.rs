@@ -10,6 +10,7 @@ macro_rules! params {
 }
 
 mod pool;
+pub(crate) mod postgres;
 pub(crate) mod sqlite;
 mod value;
 
@@ -18,7 +19,8 @@ use std::time::{Duration, Instant};
 use pool::Pool;
 pub(crate) use value::{FromValue, Json, Row, ToValue, Value};
 
-use crate::Result;
+use crate::migrations::Migration;
+use crate::{Leftover, Result};
 
 /// How a transaction waits, and whom it keeps out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +36,14 @@ impl Intent {
     fn patience(self) -> Duration {
         Duration::from_millis(if self == Intent::Urgent { 250 } else { 5000 })
     }
+
+    fn timeout(self) -> Duration {
+        match self {
+            Intent::Urgent => URGENT_TIMEOUT,
+            Intent::Background => BACKGROUND_TIMEOUT,
+            Intent::Exclusive => LONG_TIMEOUT,
+        }
+    }
 }
 
 pub(crate) trait Backend: Send + Sync {
@@ -44,6 +54,10 @@ pub(crate) trait Backend: Send + Sync {
     fn check(&self, db: &mut Db) -> Result<()>;
     /// Upkeep that no client should wait for, run after background writes.
     fn maintain(&self, db: &mut Db) -> Result<()>;
+    /// The condition under which a row of `passage_words` has all the words in `?2`.
+    fn word_match(&self) -> &'static str;
+    /// Removes the traces of deleted rows as far as it can, and says where it could not.
+    fn scrub(&self, db: &mut Db) -> Result<Vec<Leftover>>;
 }
 
 pub(crate) trait Connection: Send {
@@ -52,10 +66,12 @@ pub(crate) trait Connection: Send {
     fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Row>>;
     /// Runs statements that take no parameters.
     fn script(&mut self, sql: &str) -> Result<()>;
+    /// How long to wait for the answer to a statement, where it comes over a network.
+    fn set_timeout(&mut self, _: Duration) {}
     fn begin(&mut self, intent: Intent, patience: Duration) -> Result<()>;
     /// The number of migrations applied.
     fn version(&mut self) -> Result<usize>;
-    fn migrate(&mut self, version: usize, sql: &str) -> Result<()>;
+    fn migrate(&mut self, version: usize, migration: &Migration) -> Result<()>;
     /// Whether the next user may have this connection.
     fn is_reusable(&self) -> bool;
 }
@@ -84,6 +100,10 @@ impl Db {
 
 const READERS: usize = 8;
 const READ_PATIENCE: Duration = Duration::from_secs(1);
+const URGENT_TIMEOUT: Duration = Duration::from_secs(2);
+const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(20);
+/// Migrations and purges can take long.
+const LONG_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A backend and its connections.
 pub(crate) struct Database {
@@ -98,13 +118,30 @@ impl Database {
     }
 
     pub fn read<T>(&self, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
-        self.readers.lend(&*self.backend, READ_PATIENCE, work)
+        self.read_within(BACKGROUND_TIMEOUT, work)
+    }
+
+    /// For reads that a client's request waits for.
+    pub fn read_urgently<T>(&self, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
+        self.read_within(URGENT_TIMEOUT, work)
+    }
+
+    fn read_within<T>(&self, timeout: Duration, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
+        self.readers.lend(&*self.backend, READ_PATIENCE, |db| {
+            db.set_timeout(timeout);
+            work(db)
+        })
+    }
+
+    pub fn scrub(&self) -> Result<Vec<Leftover>> {
+        self.read_within(LONG_TIMEOUT, |db| self.backend.scrub(db))
     }
 
     /// Commits if `work` succeeds, and rolls back if not.
     pub fn transaction<T>(&self, intent: Intent, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
         let asked = Instant::now();
         self.writers.lend(&*self.backend, intent.patience(), |db| {
+            db.set_timeout(intent.timeout());
             let outcome = db
                 .begin(intent, intent.patience().saturating_sub(asked.elapsed()))
                 .and_then(|()| work(db))

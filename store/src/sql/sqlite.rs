@@ -9,11 +9,13 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
 
 use super::{Backend, Connection, Database, Db, Intent, READ_PATIENCE, Row, Value};
-use crate::{Access, Result, StoreError, migrations};
+use crate::{Access, Leftover, Result, StoreError, migrations};
 
 const FILE_NAME: &str = "longhaul.db";
 /// Marks a file in which a query met damage, so that the next start checks all of it.
 const SUSPECT: &str = ".suspect";
+const BACKUP: &str = ".backup-";
+const CORRUPT: &str = ".corrupt-";
 const WAL_LIMIT: u64 = 4 << 20;
 
 /// Opens the store in `folder`. Also returns where a corrupt one was moved.
@@ -71,6 +73,14 @@ impl Sqlite {
         with_suffix(&self.path, suffix)
     }
 
+    /// The files whose names are the database's, then `kind`, then anything.
+    fn neighbours(&self, kind: &str) -> Result<Vec<PathBuf>> {
+        let (folder, start) = (self.path.with_file_name("."), format!("{FILE_NAME}{kind}"));
+        let entries = fs::read_dir(&folder).map_err(StoreError::file(&folder))?.flatten();
+        let names = entries.map(|entry| entry.file_name()).filter(|name| name.to_string_lossy().starts_with(&start));
+        Ok(names.map(|name| self.path.with_file_name(name)).collect())
+    }
+
     fn prepare(&self) -> Result<Database> {
         // Closing any handle to an open database would drop this process's locks on it.
         if !self.path.exists() {
@@ -98,17 +108,17 @@ impl Sqlite {
     }
 
     fn back_up(&self, db: &mut Db) -> Result<()> {
-        let backup = self.beside(&format!(".backup-{}", db.version()?));
+        let backup = self.beside(&format!("{BACKUP}{}", db.version()?));
         create_file(&backup)?.set_len(0).map_err(StoreError::file(&backup))?;
         db.execute("VACUUM INTO ?1", params![*backup.to_string_lossy()]).map(drop)
     }
 
     fn set_aside(&self) -> Result<PathBuf> {
         let mut number = 1;
-        while self.beside(&format!(".corrupt-{number}")).exists() {
+        while self.beside(&format!("{CORRUPT}{number}")).exists() {
             number += 1;
         }
-        let aside = self.beside(&format!(".corrupt-{number}"));
+        let aside = self.beside(&format!("{CORRUPT}{number}"));
         for suffix in ["-wal", "-shm", SUSPECT, ""] {
             let part = self.beside(suffix);
             if part.exists() {
@@ -160,6 +170,23 @@ impl Backend for Sqlite {
         let grown = fs::metadata(self.beside("-wal")).is_ok_and(|wal| wal.len() > WAL_LIMIT);
         if grown { db.script("PRAGMA wal_checkpoint(PASSIVE)") } else { Ok(()) }
     }
+
+    fn word_match(&self) -> &'static str {
+        "passage_words MATCH ?2"
+    }
+
+    fn scrub(&self, db: &mut Db) -> Result<Vec<Leftover>> {
+        db.script(
+            "PRAGMA busy_timeout = 30000; INSERT INTO passage_words (passage_words) VALUES ('optimize'); VACUUM",
+        )?;
+        if db.value("PRAGMA wal_checkpoint(TRUNCATE)", &[])? == Some(true) {
+            return Err(StoreError::Busy);
+        }
+        for backup in self.neighbours(BACKUP)? {
+            fs::remove_file(&backup).map_err(StoreError::file(&backup))?;
+        }
+        Ok(self.neighbours(CORRUPT)?.into_iter().map(Leftover::SetAside).collect())
+    }
 }
 
 struct Handle {
@@ -201,8 +228,8 @@ impl Connection for Handle {
         Ok(Db::value(self, "PRAGMA user_version", &[])?.unwrap_or(0))
     }
 
-    fn migrate(&mut self, version: usize, sql: &str) -> Result<()> {
-        self.script(&format!("{sql}; PRAGMA user_version = {version}"))
+    fn migrate(&mut self, version: usize, migration: &migrations::Migration) -> Result<()> {
+        self.script(&format!("{}{}; PRAGMA user_version = {version}", migration.shared, migration.sqlite))
     }
 
     fn is_reusable(&self) -> bool {

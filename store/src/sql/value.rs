@@ -6,7 +6,7 @@ use longhaul_providers::{Api, Stop};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{CutKind, Purpose, Result, StoreError, Verdict};
+use crate::{CutKind, Purpose, Result, Role, StoreError, Verdict};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value<'a> {
@@ -35,6 +35,11 @@ impl Row {
     /// Reads a null, such as the sum of no rows, as the default.
     pub fn or_default<T: FromValue + Default>(&mut self) -> Result<T> {
         self.take().map(Option::unwrap_or_default)
+    }
+
+    /// The columns that are left.
+    pub fn values(&mut self) -> impl Iterator<Item = Value<'static>> {
+        &mut self.0
     }
 
     pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
@@ -93,6 +98,7 @@ from_value! {
     f64: Value::Real(number) => number, Value::Int(number) => number as f64;
     String: Value::Text(text) => text.into_owned();
     Vec<u8>: Value::Blob(bytes) => bytes.into_owned();
+    [u8; 32]: Value::Blob(bytes) => bytes[..].try_into().ok()?;
 }
 
 macro_rules! integers {
@@ -115,7 +121,7 @@ macro_rules! names {
     };
 }
 
-names!(Api, Stop, Purpose, CutKind, Verdict);
+names!(Api, Stop, Purpose, CutKind, Verdict, Role);
 
 impl<T: ToValue + ?Sized> ToValue for &T {
     fn to_value(&self) -> Value<'_> {

@@ -14,7 +14,7 @@ pub struct Fixture {
 
 impl Fixture {
     pub fn new() -> Fixture {
-        Fixture::at(None)
+        Fixture::at(fresh_database())
     }
 
     pub fn at(url: Option<String>) -> Fixture {
@@ -26,6 +26,10 @@ impl Fixture {
     /// The tenant as another process sees it.
     pub fn second_process(&self) -> Tenant {
         Store::open(self.folder.path(), self.url.as_deref(), Access::Command).unwrap().tenant("local").unwrap()
+    }
+
+    pub fn tidy(&self) -> u64 {
+        self.tenant.tidy_files("desk", self.folder.path()).unwrap()
     }
 
     /// Writes a file and commits a view that names it.
@@ -44,6 +48,20 @@ impl Fixture {
         self.tenant.write(&[conversation, Entry::Call(call.clone().into(), Some(request("", texts)))]).unwrap();
         call.id
     }
+}
+
+/// The URL of a new database on the server under test, if there is one.
+pub fn fresh_database() -> Option<String> {
+    let server = std::env::var("LONGHAUL_TEST_POSTGRES").ok()?;
+    let name = format!("test_{}", CallId::random());
+    let mut psql = std::process::Command::new("psql");
+    assert!(
+        psql.args(["-qc", &format!("CREATE DATABASE {name}"), &format!("{server}/postgres")])
+            .status()
+            .unwrap()
+            .success()
+    );
+    Some(format!("{server}/{name}"))
 }
 
 pub fn conversation(id: u64) -> Conversation {

@@ -1,8 +1,11 @@
 //! One suite for both stores. It runs on PostgreSQL when `LONGHAUL_TEST_POSTGRES` holds a server's URL.
 
 mod archive;
+mod copy;
 mod edits;
 mod embedded;
 mod fixtures;
+mod history;
 mod ledger;
+mod opening;
 mod retention;

@@ -13,7 +13,8 @@ fn an_idle_conversation_leaves_only_its_money() {
     tenant.write(&[Entry::Step(step(2, 2))]).unwrap();
     tenant.add_summary(&attempt(1, "old", true)).unwrap();
 
-    assert_eq!(tenant.expire(500.0).unwrap(), Removed { conversations: 2, files: 1 });
+    assert_eq!(tenant.expire(500.0).unwrap(), 2);
+    assert_eq!(fixture.tidy(), 1);
     assert_eq!((own_file.exists(), tenant.file(&own_file).unwrap()), (false, None));
     assert!(shared_file.exists() && tenant.file(&shared_file).unwrap().is_some());
     assert_eq!(tenant.request(idle).unwrap(), None);
@@ -22,7 +23,7 @@ fn an_idle_conversation_leaves_only_its_money() {
     let [found] = &tenant.find(&[1, 2, 3], &[], &[]).unwrap()[..] else { panic!("one step") };
     assert!(found.step.print == 2 && found.generation > 0);
     assert_eq!((tenant.conversations(9).unwrap().len(), tenant.totals().unwrap().total_usd), (1, 0.5));
-    assert_eq!(tenant.expire(500.0).unwrap(), Removed::default());
+    assert_eq!(tenant.expire(500.0).unwrap(), 0);
 
     let back = fixture.say(1, 1000.0, &[&own]);
     assert!(tenant.request(back).unwrap().unwrap() == request("", &[&own]).body);
@@ -34,7 +35,19 @@ fn a_fork_in_use_keeps_its_parent() {
     let segment = fixture.spill(1, "segment", "summarised history");
     let fork = Conversation { parent: Some(ConversationId(1)), active_at: 900.0, ..conversation(2) };
     fixture.tenant.write(&[Entry::Conversation(fork)]).unwrap();
-    assert_eq!(fixture.tenant.expire(500.0).unwrap(), Removed::default());
+    assert_eq!(fixture.tenant.expire(500.0).unwrap(), 0);
     assert!(segment.exists());
-    assert_eq!(fixture.tenant.expire(1000.0).unwrap(), Removed { conversations: 2, files: 1 });
+    assert_eq!(fixture.tenant.expire(1000.0).unwrap(), 2);
+    assert_eq!(fixture.tidy(), 1);
+}
+
+#[test]
+fn a_shared_store_touches_only_files_in_the_spill_folder() {
+    let fixture = Fixture::new();
+    let path = fixture.spill(1, "out", "text");
+    assert!(fixture.tenant.forget(ConversationId(1)).unwrap());
+    fixture.tenant.tidy_files("laptop", &fixture.folder.path().join("elsewhere")).unwrap();
+    assert_eq!(path.exists(), fixture.store.is_shared());
+    fixture.tidy();
+    assert!(!path.exists() && !fixture.tenant.forget(ConversationId(1)).unwrap());
 }

@@ -1,0 +1,90 @@
+//! A `postgres://` URL, and the TLS that it asks for.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::{Result, StoreError};
+
+/// Shown without the password.
+pub(super) struct Address {
+    pub config: Config,
+    pub tls: MakeRustlsConnect,
+}
+
+fn invalid(problem: impl fmt::Display) -> StoreError {
+    StoreError::Invalid(format!("the store's URL is not valid: {problem}"))
+}
+
+impl Address {
+    /// TLS is the default beyond this machine, and the server's certificate is always checked.
+    pub fn parse(url: &str) -> Result<Address> {
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let (mut mode, mut root, mut others) = (None, None, Vec::new());
+        for option in query.split('&').filter(|option| !option.is_empty()) {
+            match option.split_once('=') {
+                Some(("sslmode", value)) => mode = Some(value),
+                Some(("sslrootcert", path)) => {
+                    root = Some(percent_encoding::percent_decode_str(path).decode_utf8_lossy())
+                }
+                _ => others.push(option),
+            }
+        }
+        let mut config: Config =
+            format!("{base}?{}", others.join("&")).parse().map_err(|error| invalid(super::describe(&error)))?;
+        config.ssl_mode(match mode {
+            None if root.is_none() && config.get_hosts().iter().all(is_local) => SslMode::Disable,
+            Some("disable") => SslMode::Disable,
+            Some("prefer") => SslMode::Prefer,
+            None | Some("require" | "verify-ca" | "verify-full") => SslMode::Require,
+            Some(_) => return Err(invalid("sslmode must be disable, prefer, require, verify-ca or verify-full")),
+        });
+        if config.get_application_name().is_none() {
+            config.application_name("longhaul");
+        }
+        let roots = if config.get_ssl_mode() == SslMode::Disable { Vec::new() } else { roots(root.as_deref())? };
+        Ok(Address { config, tls: connector(roots)? })
+    }
+}
+
+fn is_local(host: &Host) -> bool {
+    match host {
+        Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
+        #[cfg(unix)]
+        Host::Unix(_) => true,
+    }
+}
+
+fn roots(file: Option<&str>) -> Result<Vec<CertificateDer<'static>>> {
+    match file {
+        None | Some("system") => Ok(rustls_native_certs::load_native_certs().certs),
+        Some(path) => CertificateDer::pem_file_iter(path)
+            .and_then(Iterator::collect)
+            .map_err(|error| invalid(format_args!("sslrootcert {path}: {error}"))),
+    }
+}
+
+fn connector(certificates: Vec<CertificateDer<'static>>) -> Result<MakeRustlsConnect> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    #[expect(deprecated, reason = "ring builds with a C compiler alone")]
+    let builder = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().map_err(invalid)?;
+    Ok(MakeRustlsConnect::new(builder.with_root_certificates(roots).with_no_client_auth()))
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let port = self.config.get_ports().first().unwrap_or(&5432);
+        match self.config.get_hosts().first() {
+            Some(Host::Tcp(name)) => write!(f, "PostgreSQL at {name}:{port}"),
+            _ => write!(f, "PostgreSQL"),
+        }
+    }
+}
