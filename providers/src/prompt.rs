@@ -240,6 +240,17 @@ impl<'a> Item<'a> {
         message::join(self.part.pieces.iter().map(move |piece| Node::at(source, &piece.value)))
     }
 
+    /// The part as it is spelled.
+    pub fn json(&self) -> Cow<'a, str> {
+        String::from_utf8_lossy(Node::at(self.source, &self.part.span).raw())
+    }
+
+    /// Whether one of the phrases lies in the first `bytes` of its text. Decodes nothing, so they must need no escapes.
+    pub fn opens_with_any(&self, bytes: usize, phrases: &[&str]) -> bool {
+        let raw = self.part.pieces.first().map(|piece| Node::at(self.source, &piece.value).raw()).unwrap_or_default();
+        phrases.iter().any(|phrase| memchr::memmem::find(&raw[..raw.len().min(bytes)], phrase.as_bytes()).is_some())
+    }
+
     /// An image's bytes and file extension.
     pub fn image(&self) -> Option<(Vec<u8>, &'static str)> {
         let text = self.text();

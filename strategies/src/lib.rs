@@ -1,1 +1,38 @@
-//! The planner of longhaul: spill, prune, compact, cache markers, keep-warm and break diagnosis.
+//! The planner. It does no I/O, knows no wire format, and is told the time.
+//!
+//! For each request, [`plan`] turns a [`History`], the [`View`] in force and the [`State`] of the step before into
+//! the view to send. After the reply, [`settle`] gives the next state, and [`upkeep`] says what to do until the next
+//! request. The proxy, `longhaul replay` and the property tests all drive these three.
+
+pub mod breaks;
+mod checkpoint;
+mod cut;
+mod direct;
+mod first_sight;
+mod harness;
+mod history;
+mod layout;
+mod markers;
+mod placeholder;
+mod plan;
+mod preset;
+mod read_back;
+mod settle;
+mod situation;
+mod state;
+pub mod summary;
+pub mod upkeep;
+mod view;
+mod warmth;
+pub mod words;
+
+pub use checkpoint::{Checkpoint, Seal};
+pub use harness::Harness;
+pub use history::{History, Keys, Output, Step};
+pub use layout::Layout;
+pub use placeholder::files_of;
+pub use plan::{Cut, Plan, plan};
+pub use settle::{Settled, settle};
+pub use situation::{File, Files, Limits, Orders, Situation};
+pub use state::State;
+pub use view::{Edit, EditKind, View};

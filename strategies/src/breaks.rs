@@ -1,0 +1,280 @@
+//! Why a call read less from the cache than it could have, and where the two prompts part.
+
+use longhaul_providers::catalogue::CacheStyle;
+use longhaul_providers::{Item, Kind, Prompt, Role, Seconds, Usage};
+
+use crate::state::Sent;
+use crate::words::{duration, head};
+use crate::{Cut, Layout, Situation, State};
+
+const DIFF_LINE_BYTES: usize = 200;
+const DIFF_LINES: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Expired,
+    SystemChanged,
+    ToolsChanged,
+    HistoryChanged,
+    SettingsChanged,
+    ModelChanged,
+    NoMarker,
+    Pruned,
+    Compacted,
+    Provider,
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Cause::Expired => "expired",
+            Cause::SystemChanged => "system_changed",
+            Cause::ToolsChanged => "tools_changed",
+            Cause::HistoryChanged => "history_changed",
+            Cause::SettingsChanged => "settings_changed",
+            Cause::ModelChanged => "model_changed",
+            Cause::NoMarker => "no_marker",
+            Cause::Pruned => "pruned",
+            Cause::Compacted => "compacted",
+            Cause::Provider => "provider",
+        }
+    }
+
+    /// Who caused it.
+    pub fn by(self) -> &'static str {
+        match self {
+            Cause::Expired => "pause",
+            Cause::Pruned | Cause::Compacted => "longhaul",
+            Cause::Provider => "provider",
+            _ => "harness",
+        }
+    }
+
+    /// A direct run would have lost the same. Whether a pause outlasts its cache is worked out apart, and it is
+    /// always taken to have markers.
+    pub(crate) fn would_happen_anyway(self) -> bool {
+        !matches!(self, Cause::Expired | Cause::Pruned | Cause::Compacted | Cause::NoMarker)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shortfall {
+    pub cause: Cause,
+    pub tokens: u64,
+    pub usd: Option<f64>,
+    /// The time since the call before.
+    pub pause: Seconds,
+    pub lifetime: Seconds,
+    /// That call's ledger row.
+    pub earlier_call: u64,
+}
+
+/// The tokens that this call could have read, if enough for the provider to cache.
+fn expected(situation: &Situation, before: &Sent, sent: &Sent) -> Option<u64> {
+    Some(before.cached_tokens.min(sent.tokens)).filter(|&tokens| tokens >= situation.model.cache.minimum_tokens)
+}
+
+pub(crate) fn shortfall(
+    situation: &Situation,
+    layout: &Layout,
+    state: &State,
+    sent: &Sent,
+    usage: Usage,
+) -> Option<Shortfall> {
+    let (before, rules) = (state.sent.as_ref()?, situation.model.cache);
+    let tokens = expected(situation, before, sent)?.saturating_sub(usage.cache_read?);
+    let cause = match state.fresh_cut {
+        _ if before.shape.route != sent.shape.route => Cause::ModelChanged,
+        _ if situation.now > before.expires => Cause::Expired,
+        _ if before.shape.tools != sent.shape.tools => Cause::ToolsChanged,
+        _ if before.shape.system != sent.shape.system => Cause::SystemChanged,
+        _ if before.shape.settings != sent.shape.settings => Cause::SettingsChanged,
+        Some(Cut::Compacted) => Cause::Compacted,
+        Some(Cut::Pruned | Cut::Restored) => Cause::Pruned,
+        None if !layout.starts_with(before.pieces, before.chain) => Cause::HistoryChanged,
+        None if sent.was_unmarked || before.was_unmarked => Cause::NoMarker,
+        None => Cause::Provider,
+    };
+    // Automatic caches end at fixed intervals, so they fall short by up to one of those for no reason.
+    let rounding = if cause == Cause::Provider && rules.style == CacheStyle::Prefix {
+        rules.minimum_tokens.max(2048) + 128
+    } else {
+        128
+    };
+    let is_long = usage.cache_write_long > usage.cache_write;
+    let usd = situation.model.prices.map(|_| {
+        let rates = situation.rates(sent.tokens as f64);
+        let is_written = usage.cache_write + usage.cache_write_long > 0;
+        let paid = if is_long {
+            rates.write_long
+        } else if is_written {
+            rates.write
+        } else {
+            rates.input
+        };
+        tokens as f64 * (paid - rates.read)
+    });
+    let (pause, lifetime) = (situation.now - before.at, before.lifetime);
+    (tokens > rounding).then_some(Shortfall { cause, tokens, usd, pause, lifetime, earlier_call: before.call })
+}
+
+pub(crate) fn hit_rate(
+    situation: &Situation,
+    state: &State,
+    sent: &Sent,
+    usage: Usage,
+    shortfall: Option<&Shortfall>,
+) -> Option<f64> {
+    let expected = expected(situation, state.sent.as_ref()?, sent).filter(|_| usage.cache_read.is_some())?;
+    match shortfall {
+        None => Some(1.0),
+        Some(lost) => {
+            matches!(lost.cause, Cause::Provider | Cause::NoMarker).then(|| 1.0 - lost.tokens as f64 / expected as f64)
+        }
+    }
+}
+
+/// A shortfall in words.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Diagnosis {
+    pub place: String,
+    pub diff: String,
+    /// The same for every repeat of one fault.
+    pub advice: String,
+}
+
+impl Shortfall {
+    /// `prompts` are the two that were forwarded, the earlier first, where both are still known.
+    pub fn diagnose(&self, prompts: Option<(&Prompt, &Prompt)>) -> Diagnosis {
+        let (place, diff) = match (self.cause, prompts) {
+            (Cause::Expired, _) => (format!("a pause of {}", duration(self.pause)), String::new()),
+            (Cause::NoMarker, _) => ("no cache marker in the request".to_owned(), String::new()),
+            (Cause::Provider, _) => ("nothing differs".to_owned(), String::new()),
+            (_, None) => ("unknown: the earlier request is not stored".to_owned(), String::new()),
+            (Cause::ModelChanged, Some((old, new))) if old.model == new.model => {
+                ("upstream or API".to_owned(), String::new())
+            }
+            (Cause::ModelChanged, Some((old, new))) => ("model".to_owned(), format!("-{}\n+{}", old.model, new.model)),
+            (Cause::SettingsChanged, Some((old, new))) => changed_setting(old, new),
+            (_, Some((old, new))) => changed_item(old, new),
+        };
+        let advice = match self.cause {
+            Cause::Expired => format!(
+                "pauses outlast the cache's {}: --keep-warm renews it while a return is likely",
+                duration(self.lifetime)
+            ),
+            Cause::SystemChanged if differs_in_a_time(&diff) => {
+                format!(
+                    "the {}: keep it out, or move it into the newest message",
+                    place.replacen(", ", " holds a clock at ", 1)
+                )
+            }
+            Cause::SystemChanged => {
+                format!("the {}: keep it fixed during a conversation", place.replacen(", ", " changes at ", 1))
+            }
+            Cause::ToolsChanged => {
+                format!("the tool list changes at {place}: load tools at the start, in a fixed order")
+            }
+            Cause::HistoryChanged => {
+                "the harness rewrites its history: see whether its own pruning can be turned off".to_owned()
+            }
+            Cause::SettingsChanged => format!("{place} changes within a conversation: choose it at the start"),
+            Cause::ModelChanged => {
+                "each model has its own cache: switch after a pause, or in a new conversation".to_owned()
+            }
+            Cause::NoMarker => {
+                "the harness sends no cache markers: turn on its prompt caching, or let longhaul add them".to_owned()
+            }
+            Cause::Pruned | Cause::Compacted => {
+                "longhaul cut the view: each call's decision gives the numbers".to_owned()
+            }
+            Cause::Provider => {
+                "the provider missed an unchanged prompt: there is nothing to change on this side".to_owned()
+            }
+        };
+        Diagnosis { place, diff, advice }
+    }
+}
+
+fn changed_setting(old: &Prompt, new: &Prompt) -> (String, String) {
+    let (old, new): (Vec<_>, Vec<_>) = (old.cache_settings().collect(), new.cache_settings().collect());
+    let changed =
+        new.iter().find(|setting| !old.contains(setting)).or(old.iter().find(|setting| !new.contains(setting)));
+    let name = changed.map(|(name, _)| name.clone()).unwrap_or_default();
+    let [old, new] =
+        [&old, &new].map(|all| all.iter().find(|(key, _)| *key == name).map_or("(not set)", |(_, value)| value));
+    (format!("setting {name}"), first_difference(old, new).1)
+}
+
+fn changed_item(old: &Prompt, new: &Prompt) -> (String, String) {
+    let is_cached = |item: &Item| item.part.weight > 0;
+    let (old_items, new_items): (Vec<_>, Vec<_>) =
+        (old.items().filter(is_cached).collect(), new.items().filter(is_cached).collect());
+    let at = old_items.iter().zip(&new_items).take_while(|(old, new)| old.part.hash == new.part.hash).count();
+    let [before, after] = [old_items.get(at), new_items.get(at)];
+    // Where one list has ended, the other prompt's item is the one that came or went.
+    let rank = |item: &&Item| (!matches!(item.part.kind, Kind::Tool(_)), item.role != Role::System);
+    let Some(item) = after.into_iter().chain(before).min_by_key(rank) else { return Default::default() };
+    let [before, after] =
+        [before, after].map(|side| side.filter(|side| rank(side) == rank(&item)).map(Item::text).unwrap_or_default());
+    let (line, diff) = first_difference(&before, &after);
+    let shared = &old_items[..at];
+    let place = match &item.part.kind {
+        Kind::Tool(name) => format!("tool {name}"),
+        Kind::System if shared.iter().all(|item| item.role == Role::System) => {
+            let system = shared.iter().filter(|item| item.part.kind == Kind::System);
+            format!("system prompt, line {}", line + system.map(|item| item.text().lines().count()).sum::<usize>())
+        }
+        kind => {
+            let first =
+                new.entries.iter().take_while(|entry| entry.section != longhaul_providers::Section::History).count();
+            format!("message {} ({}), line {line}", (item.entry + 1).saturating_sub(first), describe(kind))
+        }
+    };
+    (place, diff)
+}
+
+fn describe(kind: &Kind) -> &'static str {
+    match kind {
+        Kind::User => "user text",
+        Kind::Assistant => "assistant text",
+        Kind::Thinking => "thinking",
+        Kind::Call(_) => "tool call",
+        Kind::Output(_) => "tool output",
+        Kind::Image { .. } => "image",
+        _ => "harness text",
+    }
+}
+
+/// The number of the first line that differs, and a few lines of each side from there.
+fn first_difference(old: &str, new: &str) -> (usize, String) {
+    let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
+    let same = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
+    let same_end = old[same..].iter().rev().zip(new[same..].iter().rev()).take_while(|(old, new)| old == new).count();
+    let column = old
+        .get(same)
+        .zip(new.get(same))
+        .map_or(0, |(old, new)| old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count());
+    let side = |sign: char, lines: &[&str]| -> Vec<String> {
+        let changed = lines[same..lines.len() - same_end].iter().take(DIFF_LINES).enumerate();
+        let skipped = |offset| if offset == 0 { column.saturating_sub(DIFF_LINE_BYTES / 2) } else { 0 };
+        changed
+            .map(|(offset, line)| {
+                format!("{sign}{}", head(&line[line.floor_char_boundary(skipped(offset))..], DIFF_LINE_BYTES))
+            })
+            .collect()
+    };
+    (same + 1, [side('-', &old), side('+', &new)].concat().join("\n"))
+}
+
+/// The two sides differ in digits alone, and those look like a date or a time.
+fn differs_in_a_time(diff: &str) -> bool {
+    let side = |sign: char| {
+        diff.lines()
+            .find_map(|line| line.strip_prefix(sign))
+            .map(|line| line.replace(|c: char| c.is_ascii_digit(), "0"))
+    };
+    side('-').is_some_and(|old| {
+        Some(&old) == side('+').as_ref() && ["0:00", "0000-00-00", "00/00"].iter().any(|time| old.contains(time))
+    })
+}

@@ -1,0 +1,320 @@
+//! The options for a cut, each with its price.
+
+use std::collections::BTreeSet;
+
+use longhaul_providers::{Fate, Kind};
+
+use super::worth;
+use crate::checkpoint::bound_steps;
+use crate::markers::Markers;
+use crate::placeholder::{LEAST_PRUNED_BYTES, PLACEHOLDER_BYTES};
+use crate::plan::Draft;
+use crate::preset::{Tuning, k};
+use crate::warmth::Warmth;
+use crate::words::{dollars, grouped};
+use crate::{EditKind, Layout};
+
+/// What the model spends to think again when a cut in the middle of a turn takes its reasoning.
+const RETHINK_TOKENS: f64 = 1000.0;
+pub(crate) const SUMMARY_TOKENS: f64 = 2000.0;
+
+/// The moment for which a cut is priced.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment {
+    pub is_cold: bool,
+    pub is_human_turn: bool,
+}
+
+/// One way to cut.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Choice {
+    pub outputs: Vec<usize>,
+    /// For a compaction: the first step of the tail, and the earlier steps that stay.
+    pub boundary: Option<(usize, BTreeSet<usize>)>,
+    pub removed_tokens: f64,
+    pub price: Price,
+}
+
+/// In dollars.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Price {
+    pub calls: f64,
+    pub saving: f64,
+    /// Negative where the cache has expired, since less is written.
+    pub rewrite: f64,
+    pub summary: f64,
+    pub reasoning: f64,
+    pub misses: f64,
+}
+
+impl Price {
+    pub fn net(&self) -> f64 {
+        self.saving - self.rewrite - self.summary - self.reasoning - self.misses
+    }
+
+    pub fn in_words(&self) -> String {
+        let costs = [
+            (self.rewrite.max(0.0), "to rewrite the cache"),
+            (self.summary, "for the summary and what it loses"),
+            (self.reasoning, "of lost reasoning"),
+            (self.misses, "for what the agent may miss"),
+        ];
+        let costs: Vec<_> =
+            costs.iter().filter(|(usd, _)| *usd > 0.0).map(|(usd, what)| format!("{} {what}", dollars(*usd))).collect();
+        let saving = dollars(self.saving - self.rewrite.min(0.0));
+        let costs = if costs.is_empty() { "nothing".to_owned() } else { costs.join(", ") };
+        format!("saves {saving} over about {} calls, against {costs}", grouped(self.calls as u64))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Candidate {
+    output: usize,
+    item: usize,
+    saved_tokens: f64,
+    /// The expected cost of its absence, for each call.
+    miss_usd: f64,
+}
+
+pub(crate) struct Survey<'a> {
+    draft: &'a Draft<'a>,
+    layout: Layout<'a>,
+    tuning: Tuning,
+    moment: Moment,
+    warmth: Warmth,
+    pub tokens: f64,
+    /// The calls over which a cut pays.
+    horizon: f64,
+    /// Dollars per token: to carry it through one call, and to write it.
+    carry: f64,
+    write: f64,
+    /// The expected cost of each item's absence, for each call.
+    miss_usd: Vec<f64>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(draft: &'a Draft<'a>, moment: Moment) -> Survey<'a> {
+        let (situation, history, pace) = (draft.situation, draft.history, draft.state.pace);
+        let (layout, tuning) = (draft.layout(), situation.tuning());
+        let tokens = layout.weight() as f64 * draft.scale;
+        let markers = Markers::read(situation, history, &layout);
+        let warmth = match moment.is_cold {
+            true => Warmth::cold(),
+            false => Warmth::of(situation, history, &layout, &draft.state, markers.can_add()),
+        };
+        let rates = situation.rates(tokens);
+        let write = if markers.client_is_long() || draft.state.long_cache { rates.write_long } else { rates.write };
+        let carry = situation.hit_rate * rates.read + (1.0 - situation.hit_rate) * write;
+
+        // A cut pays until the next one would have come anyway: by growth, by an expired cache, or by the end.
+        let age = f64::from(pace.calls).max(history.steps.len() as f64);
+        let since_cut = if pace.cut_at == 0 { age } else { f64::from(pace.calls.saturating_sub(pace.cut_at)) };
+        let expiries_per_call = (f64::from(pace.expiries) + k("ep", 0.5)) / (f64::from(pace.calls) + 100.0);
+        let by_growth = if moment.is_cold { k("coldh", 40.0) } else { k("eoq", 0.7) * since_cut + 1.0 };
+        let horizon = 1.0 / (1.0 / by_growth + k("er", 0.5) * expiries_per_call + k("lindy", 0.5) / age);
+
+        let wariness = 1.0 + (k("wary", 0.25) * f64::from(pace.read_backs)).min(3.0);
+        let miss_price = tuning.miss_tokens * rates.input * wariness;
+        let miss_usd = worth::needs(history, &layout, horizon).into_iter().map(|need| need * miss_price).collect();
+        Survey { draft, layout, tuning, moment, warmth, tokens, horizon, carry, write, miss_usd }
+    }
+
+    fn tokens_of(&self, weight: usize) -> f64 {
+        weight as f64 * self.draft.scale
+    }
+
+    /// The first step of the newest `tokens` of the view. `pressure` and a small limit shrink them, to the newest step.
+    fn recent_from(&self, tokens: f64, pressure: f64) -> usize {
+        let steps = &self.draft.history.steps;
+        let tokens = self.draft.limits.map_or(tokens, |limits| tokens.min(limits.limit as f64 / 5.0)) / pressure.sqrt();
+        let is_older = |item| self.tokens - self.tokens_of(self.layout.weight_before(item)) > tokens;
+        let least_steps = if pressure > 1.0 { 1 } else { 2 };
+        steps.partition_point(|step| is_older(step.items.start)).min(steps.len().saturating_sub(least_steps))
+    }
+
+    /// Every output that could be pruned, oldest first.
+    fn candidates(&self, before_step: usize) -> impl Iterator<Item = Candidate> {
+        let (draft, history) = (self.draft, self.draft.history);
+        let may_prune = draft.situation.policy.prune.enabled && !history.prompt.provider_prunes();
+        let end = if may_prune { history.steps[before_step].outputs.start } else { 0 };
+        (0..end).filter_map(move |output| {
+            let item = history.outputs[output].item;
+            let weight = self.layout.weight_of(item);
+            let is_whole = || draft.view.edit(history, output).is_none_or(|edit| edit.kind != EditKind::Prune);
+            let is_open = weight >= LEAST_PRUNED_BYTES
+                && history.items[item].part.has_text()
+                && is_whole()
+                && !draft.is_exempt(output);
+            is_open.then(|| Candidate {
+                output,
+                item,
+                saved_tokens: self.tokens_of(weight - PLACEHOLDER_BYTES),
+                miss_usd: self.miss_usd[item],
+            })
+        })
+    }
+
+    /// The outputs that cost more to carry than to miss, and then the least needed until the rest is a working set.
+    fn unwanted(&self, pressure: f64) -> Vec<Candidate> {
+        let mut ranked: Vec<_> = self.candidates(self.recent_from(self.tuning.recent_tokens, pressure)).collect();
+        ranked.sort_by(|a, b| (b.miss_usd / b.saved_tokens).total_cmp(&(a.miss_usd / a.saved_tokens)));
+        let mut room = self.tuning.working_set_tokens / pressure;
+        ranked.retain_mut(|candidate| {
+            room -= candidate.saved_tokens;
+            let carry = candidate.saved_tokens * self.carry;
+            let is_unwanted =
+                candidate.miss_usd < carry * pressure || room < 0.0 && self.carry >= self.write * k("wsmin", 0.03);
+            candidate.miss_usd = candidate.miss_usd.min(carry);
+            is_unwanted
+        });
+        ranked.sort_by_key(|candidate| candidate.item);
+        ranked
+    }
+
+    /// The price of a cut that first changes `item`.
+    fn price(&self, item: usize, removed_tokens: f64, miss_usd: f64) -> Price {
+        let cached = |pieces| self.tokens_of(self.layout.weight_of_first(self.warmth.within(pieces)));
+        let lost_cache = cached(usize::MAX) - cached(self.layout.pieces_before(item));
+        let situation = self.draft.situation;
+        let loses_reasoning =
+            situation.model.binds_thinking && !self.moment.is_human_turn && self.newest_step_thought();
+        let rates = situation.rates(self.tokens);
+        let reasoning = RETHINK_TOKENS * rates.output + k("rloss", 1.0) * self.tuning.miss_tokens * rates.input;
+        Price {
+            calls: self.horizon,
+            saving: removed_tokens * self.carry * self.horizon,
+            rewrite: lost_cache * (self.write - self.carry) - removed_tokens * self.write,
+            summary: 0.0,
+            reasoning: if loses_reasoning { reasoning } else { 0.0 },
+            misses: miss_usd * self.horizon,
+        }
+    }
+
+    fn newest_step_thought(&self) -> bool {
+        let history = self.draft.history;
+        history
+            .newest()
+            .items
+            .clone()
+            .any(|item| history.items[item].part.kind == Kind::Thinking && self.layout.fates[item] == Fate::Keep)
+    }
+
+    /// Removing an image empties the provider's cache of all messages.
+    fn first_changed(&self, candidate: &Candidate) -> usize {
+        let history = self.draft.history;
+        if matches!(history.items[candidate.item].part.kind, Kind::Image { .. }) {
+            history.head
+        } else {
+            candidate.item
+        }
+    }
+
+    /// Pruning from the point on at which it pays best, or under `pressure` from the start.
+    pub fn prune(&self, pressure: f64) -> Option<Choice> {
+        let unwanted = self.unwanted(pressure);
+        let (mut removed_tokens, mut miss_usd, mut first) = (0.0, 0.0, usize::MAX);
+        let choices = unwanted.iter().enumerate().rev().map(|(from, candidate)| {
+            removed_tokens += candidate.saved_tokens;
+            miss_usd += candidate.miss_usd;
+            first = first.min(self.first_changed(candidate));
+            (from, removed_tokens, self.price(first, removed_tokens, miss_usd))
+        });
+        let (from, removed_tokens, price) = match pressure > 1.0 {
+            true => choices.last(),
+            false => choices.max_by(|a, b| a.2.net().total_cmp(&b.2.net())),
+        }?;
+        let outputs = unwanted[from..].iter().map(|candidate| candidate.output).collect();
+        Some(Choice { outputs, boundary: None, removed_tokens, price })
+    }
+
+    /// The first step of the tail that a compaction would keep.
+    pub fn boundary(&self, pressure: f64) -> usize {
+        self.recent_from(k("tail", 2.0) * self.tuning.recent_tokens, pressure)
+    }
+
+    /// Compaction of the steps before `boundary`, keeping those that are worth their place, and pruning besides.
+    pub fn compact(&self, boundary: usize, pressure: f64) -> Option<Choice> {
+        let (draft, history) = (self.draft, self.draft.history);
+        let has_compacted =
+            history.items[history.steps[0].items.end..].iter().any(|item| item.part.kind == Kind::Compaction);
+        if boundary <= draft.view.boundary().max(1) || has_compacted || history.prompt.provider_compacts() {
+            return None;
+        }
+        let unwanted = self.unwanted(pressure);
+        // For each step that is in the view: the tokens and the worth that pruning leaves of it.
+        let mut left: Vec<(usize, f64, f64)> = (1..boundary)
+            .filter(|&step| !draft.view.hides(step))
+            .map(|step| {
+                let items = history.steps[step].items.clone();
+                let weight = self.layout.weight_before(items.end) - self.layout.weight_before(items.start);
+                let pruned = unwanted.iter().filter(|candidate| items.contains(&candidate.item));
+                let (tokens, worth) =
+                    pruned.fold((0.0, 0.0), |sum, c| (sum.0 + c.saved_tokens, sum.1 + self.miss_usd[c.item]));
+                (step, self.tokens_of(weight) - tokens, self.miss_usd[items].iter().sum::<f64>() - worth)
+            })
+            .collect();
+        left.sort_by(|a, b| (b.2 / b.1).total_cmp(&(a.2 / a.1)));
+        let share_of_limit = draft.limits.map_or(f64::INFINITY, |limits| limits.limit as f64 * k("keptshare", 0.25));
+        let mut room = self.tuning.working_set_tokens.min(share_of_limit) / pressure;
+        let worthy = left.iter().take_while(|(_, tokens, worth)| {
+            room -= tokens;
+            room >= 0.0 && *worth > tokens * self.carry * pressure * k("keepbar", 1.0)
+        });
+        let pinned =
+            draft.situation.orders.pins.range(..history.outputs.len()).map(|&output| history.outputs[output].step);
+        let kept = bound_steps(history, boundary, worthy.map(|(step, ..)| *step).chain(pinned));
+
+        let (mut removed_tokens, mut miss_usd) = (-self.checkpoint_growth(boundary), 0.0);
+        for (_, tokens, worth) in left.iter().filter(|(step, ..)| !kept.contains(step)) {
+            removed_tokens += tokens;
+            miss_usd += worth.min(tokens * self.carry);
+        }
+        for candidate in &unwanted {
+            removed_tokens += candidate.saved_tokens;
+            miss_usd += candidate.miss_usd;
+        }
+        let mut price = self.price(history.head, removed_tokens, miss_usd);
+        price.summary = self.tuning.summary_loss_tokens * draft.situation.rates(self.tokens).input;
+        let stays = |output: &usize| {
+            history.outputs[*output].step >= boundary
+                || history.outputs[*output].step == 0
+                || kept.contains(&history.outputs[*output].step)
+        };
+        let outputs = unwanted.iter().map(|candidate| candidate.output).filter(stays).collect();
+        Some(Choice { outputs, boundary: Some((boundary, kept)), removed_tokens, price })
+    }
+
+    /// The user's words move into the checkpoint, and the first one adds a summary and its frame.
+    fn checkpoint_growth(&self, boundary: usize) -> f64 {
+        let (draft, history) = (self.draft, self.draft.history);
+        let summarised = history.steps[draft.view.boundary().max(1)].items.start..history.steps[boundary].items.start;
+        let words = history.items[summarised].iter().filter(|item| item.part.kind == Kind::User);
+        let words = self.tokens_of(words.map(|item| item.part.weight).sum()).min(draft.user_words_tokens());
+        let frame = draft.limits.map_or(f64::INFINITY, |limits| limits.limit as f64 / 8.0).min(1.5 * SUMMARY_TOKENS);
+        words + if draft.view.checkpoint.is_none() { frame } else { 0.0 }
+    }
+
+    /// The view's tokens in these steps.
+    pub fn tokens_between(&self, first_step: usize, end_step: usize) -> f64 {
+        let before = |step: usize| self.layout.weight_before(self.draft.history.steps[step].items.start);
+        self.tokens_of(before(end_step).saturating_sub(before(first_step)))
+    }
+
+    /// What a warm summary request costs.
+    pub fn summary_usd(&self) -> f64 {
+        self.tokens * self.carry + SUMMARY_TOKENS * self.draft.situation.rates(self.tokens).output
+    }
+
+    /// Where a marker saves the next cut most: far into the view, but with little before it that is yet to be pruned.
+    pub fn frontier(&self) -> Option<usize> {
+        let history = self.draft.history;
+        let mut stranded = 0.0;
+        let scores = self.candidates(history.steps.len() - 1).map(|candidate| {
+            let score = self.tokens_of(self.layout.weight_before(candidate.item)) - stranded * k("strand", 2.0);
+            stranded += candidate.saved_tokens;
+            (score, candidate.item)
+        });
+        let (_, item) = scores.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        Some(history.steps[history.step_of(item)].items.start)
+    }
+}

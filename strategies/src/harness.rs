@@ -1,0 +1,110 @@
+//! The habits of the harnesses that we know.
+
+use longhaul_providers::catalogue::Model;
+use longhaul_providers::{Api, Kind};
+
+use crate::History;
+use crate::words::{head, tail};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Harness {
+    Pi,
+    ClaudeCode,
+    Codex,
+    GeminiCli,
+    Opencode,
+    #[default]
+    Unknown,
+}
+
+const NAMES: [(Harness, &str, &str); 5] = [
+    (Harness::ClaudeCode, "claude-code", "claude-cli/"),
+    (Harness::Codex, "codex", "codex"),
+    (Harness::GeminiCli, "gemini-cli", "GeminiCLI"),
+    (Harness::Opencode, "opencode", "opencode/"),
+    (Harness::Pi, "pi", "pi "),
+];
+
+/// What a harness leaves in place of an output that it has cleared.
+const MASKS: [&str; 3] = ["<tool_output_masked>", "[Old tool result content cleared]", "[Tool output truncated"];
+
+/// From the instructions with which the harnesses ask for their own summaries.
+const COMPACTION_WORDS: [&str; 7] = [
+    "create a detailed summary of the conversation",
+    "create a detailed summary of the RECENT portion",
+    "CONTEXT CHECKPOINT COMPACTION",
+    "<state_snapshot>",
+    "context summarization assistant",
+    "context summarization agent",
+    "prompt for continuing our conversation",
+];
+
+/// The words before the working directory in the harnesses' prompts.
+const DIRECTORY_LABELS: [&str; 4] = ["<cwd>", "orking directory:", "Workspace Directories:**\n  -", "\"live_cwd\":"];
+
+impl Harness {
+    pub fn name(self) -> &'static str {
+        NAMES.iter().find(|row| row.0 == self).map_or("unknown", |row| row.1)
+    }
+
+    pub fn named(name: &str) -> Harness {
+        NAMES.iter().find(|row| row.1 == name).map(|row| row.0).unwrap_or_default()
+    }
+
+    /// pi sends its SDKs' user agents, so its system prompt has to tell.
+    pub fn detect(user_agent: &str, history: Option<&History>) -> Harness {
+        let is_pi = || {
+            let system = history.and_then(|h| h.items[..h.head].iter().find(|item| item.part.kind == Kind::System));
+            system.is_some_and(|item| item.opens_with_any(400, &["operating inside pi"]))
+        };
+        let known = NAMES.iter().find(|row| user_agent.starts_with(row.2)).map(|row| row.0);
+        known.unwrap_or_else(|| if is_pi() { Harness::Pi } else { Harness::Unknown })
+    }
+
+    /// The reported prompt size above which it compacts by itself.
+    pub fn compacts_at(model: &Model, api: Api) -> Option<u64> {
+        let share = |window: u64| match window {
+            _ if api == Api::Gemini => window / 2,
+            ..500_000 => window * 85 / 100,
+            _ => window * 95 / 100,
+        };
+        // The harnesses stop short of a price tier only where they take it for the window, as on OpenAI's models.
+        let tier =
+            model.prices.and_then(|prices| prices.long_context).filter(|_| matches!(api, Api::Chat | Api::Responses));
+        [model.window.map(share), tier.map(|tier| tier.above_tokens * 9 / 10)].into_iter().flatten().min()
+    }
+
+    /// An overflow error makes it compact and go on. For the others the turn would fail.
+    pub fn recovers_from_overflow(self) -> bool {
+        matches!(self, Harness::Pi | Harness::ClaudeCode | Harness::Opencode)
+    }
+
+    /// It asks for its summary with the whole history, which the cache serves.
+    pub(crate) fn compacts_warm(self) -> bool {
+        matches!(self, Harness::ClaudeCode | Harness::Codex)
+    }
+}
+
+pub(crate) fn is_mask(output: &str) -> bool {
+    MASKS.iter().any(|mask| head(output, 200).contains(mask) || tail(output, 200).contains(mask))
+}
+
+impl History<'_> {
+    /// The harness is asking for its own summary.
+    pub fn is_harness_compaction(&self) -> bool {
+        let last_text = self.items.last().filter(|item| item.part.kind == Kind::User);
+        let system = self.items[..self.head].iter().filter(|item| item.part.kind == Kind::System && !self.has_tools());
+        self.prompt.asks_compaction || system.chain(last_text).any(|item| item.opens_with_any(2000, &COMPACTION_WORDS))
+    }
+
+    /// The agent's working directory, where the opening of the prompt names it.
+    pub fn project(&self) -> Option<String> {
+        let notes = self.items[self.steps[0].items.clone()].iter();
+        notes.filter(|item| matches!(item.part.kind, Kind::System | Kind::Context)).find_map(|item| {
+            let text = item.text();
+            let (_, rest) = DIRECTORY_LABELS.iter().find_map(|label| text.split_once(label))?;
+            let path = rest.trim_start().split(['\n', '<']).next()?.trim();
+            path.starts_with('/').then(|| head(path, 300).to_owned())
+        })
+    }
+}

@@ -1,0 +1,208 @@
+//! A prompt as steps, with the keys by which a later request finds this one.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use longhaul_providers::{Item, Kind, Prompt, Role, hash, mix};
+
+use crate::words::opening;
+
+/// Three hashes of the history up to some point, from the most telling to the least.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Keys {
+    /// Of all that was said, called and returned. Markers, thinking, system text and reminders play no part.
+    pub print: u64,
+    /// Of the user's words after the opening and of the calls without their ids, which survive a switch of API.
+    pub loose: u64,
+    /// Of the newest calls with their ids, and what was said since. It survives a rewritten past.
+    pub anchor: Option<u64>,
+    /// Of the outputs alone.
+    pub outputs_print: u64,
+    /// How many steps and outputs lie before this point.
+    pub steps: usize,
+    pub outputs: usize,
+}
+
+/// An assistant turn and all that follows it before the next. Step 0 is the opening, before any assistant turn.
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub items: Range<usize>,
+    pub outputs: Range<usize>,
+    /// The keys at its end.
+    pub keys: Keys,
+}
+
+/// A tool's output or an image: what an edit can replace. Edits name one by its index in [`History::outputs`].
+#[derive(Clone, Copy, Debug)]
+pub struct Output {
+    pub item: usize,
+    pub step: usize,
+    /// The item of its call.
+    pub call: Option<usize>,
+}
+
+pub struct History<'a> {
+    pub prompt: &'a Prompt,
+    pub items: Vec<Item<'a>>,
+    /// Never empty.
+    pub steps: Vec<Step>,
+    pub outputs: Vec<Output>,
+    /// The number of items that are tools and system prompt.
+    pub head: usize,
+    /// Items between the head and this one lie before the provider's newest compaction, which replaces them.
+    pub base: usize,
+    /// Every point at which an earlier request may have ended, oldest first. The last is this request's own.
+    pub ends: Vec<Keys>,
+}
+
+impl<'a> History<'a> {
+    pub fn new(prompt: &'a Prompt) -> History<'a> {
+        let items: Vec<Item> = prompt.items().collect();
+        let head = items.iter().take_while(|item| item.role == Role::System).count();
+        let base = items.iter().rposition(|item| item.part.kind == Kind::Compaction).unwrap_or(head);
+        let mut history =
+            History { prompt, items, steps: Vec::new(), outputs: Vec::new(), head, base, ends: Vec::new() };
+        let mut reader = Reader::default();
+        for index in 0..history.items.len() {
+            reader.read(&mut history, index);
+        }
+        let end = history.items.len();
+        reader.close_step(&mut history, end);
+        history
+    }
+
+    pub fn keys(&self) -> Keys {
+        self.newest().keys
+    }
+
+    pub fn newest(&self) -> &Step {
+        &self.steps[self.steps.len() - 1]
+    }
+
+    pub fn has_tools(&self) -> bool {
+        self.items[..self.head].iter().any(|item| matches!(item.part.kind, Kind::Tool(_)))
+    }
+
+    /// The agent has answered, and now the user speaks: no tool round is open.
+    pub fn is_human_turn(&self) -> bool {
+        !self.items[self.newest().items.clone()].iter().any(|item| matches!(item.part.kind, Kind::Call(_)))
+    }
+
+    pub fn step_of(&self, item: usize) -> usize {
+        self.steps.partition_point(|step| step.items.end <= item)
+    }
+
+    pub fn output(&self, output: usize) -> Item<'a> {
+        self.items[self.outputs[output].item]
+    }
+
+    pub fn call_of(&self, output: usize) -> Option<Item<'a>> {
+        self.outputs[output].call.map(|call| self.items[call])
+    }
+
+    /// The name of the tool that gave an output.
+    pub fn tool_of(&self, output: usize) -> Option<&'a str> {
+        self.call_of(output).and_then(|call| match &call.part.kind {
+            Kind::Call(call) => Some(call.name.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The user's first words.
+    pub fn title(&self) -> String {
+        let first = self.items.iter().find(|item| item.part.kind == Kind::User);
+        first.map(|item| opening(&item.text(), 80)).unwrap_or_default()
+    }
+
+    /// How many of the newest steps in a row made the same calls and got the same results.
+    pub fn repeats(&self) -> usize {
+        let acts = |step: &Step| {
+            let items = self.items[step.items.clone()].iter();
+            let acts = items.filter(|item| matches!(item.part.kind, Kind::Call(_) | Kind::Output(_)));
+            acts.map(|item| item.part.hash).reduce(mix)
+        };
+        let newest = acts(self.newest());
+        self.steps.iter().rev().take_while(|step| newest.is_some() && acts(step) == newest).count()
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    keys: Keys,
+    step_start: usize,
+    step_first_output: usize,
+    in_assistant_turn: bool,
+    step_has_anchor: bool,
+    /// The item of each call that has an id.
+    calls: HashMap<u64, usize>,
+    /// This step's calls that no output has answered, for outputs without ids.
+    unanswered: Vec<usize>,
+}
+
+impl Reader {
+    fn read(&mut self, history: &mut History, index: usize) {
+        let Item { role, part, .. } = history.items[index];
+        if role == Role::Assistant && !self.in_assistant_turn {
+            self.close_step(history, index);
+        }
+        self.in_assistant_turn = role == Role::Assistant;
+        match &part.kind {
+            Kind::User | Kind::Compaction => {
+                // The user may have broken in after a request that got no answer.
+                self.note_end(history);
+                self.say(part.hash);
+                if !history.steps.is_empty() {
+                    self.keys.loose = mix(self.keys.loose, part.hash);
+                }
+            }
+            Kind::Assistant if part.hash != hash("") => self.say(part.hash),
+            Kind::Call(call) => {
+                self.keys.print = mix(mix(self.keys.print, part.hash), call.id.unwrap_or(0));
+                self.keys.loose = mix(self.keys.loose, part.hash);
+                let chain = self.keys.anchor.filter(|_| self.step_has_anchor).unwrap_or(0);
+                self.keys.anchor = call.id.map(|id| mix(mix(chain, id), part.hash));
+                self.step_has_anchor = true;
+                self.calls.extend(call.id.map(|id| (id, index)));
+                self.unanswered.push(index);
+            }
+            Kind::Output(output) => {
+                let by_order = || (!self.unanswered.is_empty()).then(|| self.unanswered.remove(0));
+                let call = output.call.and_then(|id| self.calls.get(&id).copied()).or_else(by_order);
+                self.add_output(history, index, call);
+            }
+            Kind::Image { nested } => {
+                let call = history.outputs.last().filter(|_| *nested).and_then(|output| output.call);
+                self.add_output(history, index, call);
+            }
+            _ => {}
+        }
+    }
+
+    fn say(&mut self, text: u64) {
+        self.keys.print = mix(self.keys.print, text);
+        self.keys.anchor = self.keys.anchor.map(|anchor| mix(anchor, text));
+    }
+
+    fn add_output(&mut self, history: &mut History, item: usize, call: Option<usize>) {
+        let content = history.items[item].part.hash;
+        self.keys.print = mix(self.keys.print, content);
+        self.keys.outputs_print = mix(self.keys.outputs_print, content);
+        history.outputs.push(Output { item, step: history.steps.len(), call });
+    }
+
+    fn note_end(&mut self, history: &mut History) {
+        (self.keys.steps, self.keys.outputs) = (history.steps.len() + 1, history.outputs.len());
+        if self.keys.print != history.ends.last().map_or(0, |end| end.print) {
+            history.ends.push(self.keys);
+        }
+    }
+
+    fn close_step(&mut self, history: &mut History, end: usize) {
+        self.note_end(history);
+        let outputs = self.step_first_output..history.outputs.len();
+        history.steps.push(Step { items: self.step_start..end, outputs, keys: self.keys });
+        (self.step_start, self.step_first_output, self.step_has_anchor) = (end, history.outputs.len(), false);
+        self.unanswered.clear();
+        self.keys.loose = mix(self.keys.loose, 0);
+    }
+}

@@ -1,0 +1,160 @@
+//! Cache markers: ours go where they save a rewrite, and the client's are never moved or shortened.
+
+use longhaul_providers::catalogue::CacheStyle;
+use longhaul_providers::{Api, Extras, Fate, Place, Seconds};
+
+use crate::preset::k;
+use crate::warmth::{CacheEntry, Warmth};
+use crate::{History, Layout, Situation, State};
+
+/// In one request, the provider's implicit or automatic one included.
+const MOST_MARKERS: usize = 4;
+
+/// A prefix that this request marks: its length in pieces, and whether the entry is long-lived.
+type Mark = (usize, bool);
+
+pub(crate) struct Markers<'a> {
+    situation: &'a Situation<'a>,
+    history: &'a History<'a>,
+    layout: &'a Layout<'a>,
+    /// The client's, and those that the provider implies.
+    given: Vec<Mark>,
+    /// How many more there may be.
+    spare: usize,
+}
+
+impl<'a> Markers<'a> {
+    pub fn read(situation: &'a Situation, history: &'a History, layout: &'a Layout) -> Markers<'a> {
+        let prompt = history.prompt;
+        let shown = history
+            .items
+            .iter()
+            .enumerate()
+            .filter(|(index, item)| !item.part.markers.is_empty() && layout.fates[*index] != Fate::Remove);
+        let explicit = shown.flat_map(|(index, item)| {
+            item.part.markers.iter().map(move |marker| (layout.pieces_before(index + 1), marker.long))
+        });
+        let (head, end) = (layout.pieces_before(history.head), layout.pieces.len());
+        let mut given: Vec<Mark> = explicit.chain(prompt.automatic_marker().map(|marker| (end, marker.long))).collect();
+        let mut spare = MOST_MARKERS.saturating_sub(given.len());
+        let style = situation.model.cache.style;
+        if style != CacheStyle::Markers && !prompt.marks_explicitly() {
+            given.extend([(head, false), (end, false)]);
+            spare = spare.saturating_sub(1);
+        }
+        given.iter_mut().for_each(|(_, long)| *long |= prompt.asks_long_cache());
+        let is_accepted = situation.first_party
+            && matches!(
+                (style, prompt.api),
+                (CacheStyle::Markers, Api::Anthropic) | (CacheStyle::Breakpoints, Api::Chat | Api::Responses)
+            );
+        let may_add = is_accepted && situation.policy.cache.markers && !situation.orders.observe && !prompt.is_delta;
+        Markers { situation, history, layout, given, spare: if may_add { spare } else { 0 } }
+    }
+
+    /// The client sends no marker, and the conversation has come far enough for a cache to pay.
+    fn lacks_any(&self, tokens: f64) -> bool {
+        self.given.is_empty()
+            && self.history.prompt.api == Api::Anthropic
+            && self.history.steps.len() > 1
+            && tokens >= self.situation.model.cache.minimum_tokens as f64
+    }
+
+    pub fn can_add(&self) -> bool {
+        self.spare > 0
+    }
+
+    /// The client asked for the long lifetime at the end of the prompt.
+    pub fn client_is_long(&self) -> bool {
+        self.given.iter().max().is_some_and(|(_, long)| *long)
+    }
+
+    /// Fills in `extras`, and returns the entries that the request will write or renew. `frontier` is the item
+    /// before which the next cut is expected to change nothing; it is given only with a cut.
+    pub fn place(&self, state: &State, tokens: f64, frontier: Option<usize>, extras: &mut Extras) -> Vec<CacheEntry> {
+        let head = self.layout.pieces_before(self.history.head);
+        let mut ends = Vec::new();
+        if self.lacks_any(tokens) {
+            ends.extend([self.layout.pieces.len(), head].into_iter().filter_map(|end| self.markable_end(end)));
+        }
+        let standing = self.standing(state, frontier).into_iter().filter(|&end| end > head);
+        let standing: Vec<usize> = standing.filter_map(|end| self.markable_end(end)).collect();
+        ends.extend(&standing);
+        ends.retain(|end| self.given.iter().all(|(given, _)| given != end));
+        ends.dedup();
+        ends.truncate(self.spare);
+
+        let lengthen = state.long_cache && self.can_lengthen();
+        if lengthen {
+            extras.lengthen_before = self.history.items.len();
+            extras.lengthen_automatic = self.history.prompt.automatic_marker().is_some_and(|marker| !marker.long);
+        }
+        // A long lifetime may not follow a short one.
+        let long_through = self.given.iter().filter(|(_, long)| *long).map(|(end, _)| *end).max().unwrap_or(0);
+        let added: Vec<Mark> = ends.into_iter().map(|end| (end, lengthen || end <= long_through)).collect();
+        extras.markers = added.iter().map(|&(end, long)| (self.layout.pieces[end - 1].place, long)).collect();
+        let marks = self.given.iter().chain(&added).filter(|(end, _)| *end > 0);
+        let entry = |&(end, long): &Mark| CacheEntry {
+            end,
+            chain: self.layout.pieces[end - 1].chain,
+            expires: self.situation.now + self.lifetime(long || lengthen),
+            standing: standing.contains(&end),
+        };
+        marks.map(entry).collect()
+    }
+
+    /// The ends to mark for the sake of cuts, the most needed first.
+    fn standing(&self, state: &State, frontier: Option<usize>) -> Vec<usize> {
+        let holds = |entry: &&CacheEntry| entry.standing && self.layout.starts_with(entry.end, entry.chain);
+        let kept = state.cache.iter().filter(holds).map(|entry| entry.end);
+        let mut ends: Vec<usize> = Vec::new();
+        if state.fresh_cut.is_some() {
+            let hit = Warmth::of(self.situation, self.history, self.layout, state, true).within(usize::MAX);
+            // The provider writes no entry inside the prefix that it reads.
+            ends.push(hit);
+            ends.extend(frontier.map(|item| self.layout.pieces_before(item)).filter(|&end| end > hit));
+        }
+        ends.extend(kept.filter(|end| !ends.contains(end)).collect::<Vec<_>>());
+        ends
+    }
+
+    /// The nearest end at or before `end` where a marker can go.
+    fn markable_end(&self, end: usize) -> Option<usize> {
+        let can_mark = |place| match place {
+            Place::Insertion => true,
+            Place::Item(item) => self.history.items[item].part.can_take_marker(),
+        };
+        self.layout.pieces[..end].iter().rposition(|piece| can_mark(piece.place)).map(|last| last + 1)
+    }
+
+    fn can_lengthen(&self) -> bool {
+        let situation = self.situation;
+        self.history.prompt.api == Api::Anthropic
+            && situation.model.cache.style == CacheStyle::Markers
+            && situation.first_party
+            && situation.policy.cache.markers
+            && !situation.orders.observe
+    }
+
+    pub fn lifetime(&self, long: bool) -> Seconds {
+        let rules = self.situation.model.cache;
+        if long { rules.long_lifetime } else { rules.lifetime }
+    }
+
+    /// Whether dearer writes cost less than the pauses that they bridge, at this conversation's pace.
+    pub fn long_lifetime_pays(&self, state: &State, tokens: f64) -> bool {
+        let situation = self.situation;
+        if !self.can_lengthen() || situation.model.prices.is_none() || self.client_is_long() {
+            return false;
+        }
+        let (rates, pace) = (situation.rates(tokens), state.pace);
+        let pauses_per_call = (f64::from(pace.short_pauses) + k("lp", 1.0)) / (f64::from(pace.calls) + 50.0);
+        let is_kept_warm = situation.policy.cache.keep_warm && situation.may_call;
+        let pause_rate = if is_kept_warm { k("lping", 3.0) * rates.read } else { rates.write - rates.read };
+        let whole =
+            self.history.items.iter().map(|item| item.part.weight).sum::<usize>() as f64 * state.scale(situation);
+        // Each token is written when it is new, and again by cuts and long pauses.
+        let written_per_call = k("lw", 2.0) * whole / self.history.steps.len() as f64;
+        pauses_per_call * tokens * pause_rate > written_per_call * (rates.write_long - rates.write)
+    }
+}

@@ -1,0 +1,76 @@
+//! The numbers behind the three presets.
+
+use longhaul_config::{Policy, Preset};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    /// A larger output is shortened at first sight.
+    pub spill_bytes: usize,
+    /// The same for a file that the agent asked to read.
+    pub spill_read_bytes: usize,
+    /// A smaller view is never cut to save money.
+    pub floor_tokens: f64,
+    /// The newest part of the view, which is never pruned.
+    pub recent_tokens: f64,
+    /// The most that older outputs keep of the view after a cut.
+    pub working_set_tokens: f64,
+    /// What it costs when the agent needs something that has left the view, as fresh input tokens. A second read is
+    /// cheap; this also prices the times that the agent does without.
+    pub miss_tokens: f64,
+    /// A smaller view is never summarised to save money.
+    pub summary_floor_tokens: f64,
+    /// What a summary loses of the assistant's own words and calls, as fresh input tokens.
+    pub summary_loss_tokens: f64,
+}
+
+pub fn k(name: &str, default: f64) -> f64 {
+    static K: std::sync::OnceLock<std::collections::HashMap<String, f64>> = std::sync::OnceLock::new();
+    let all = K.get_or_init(|| {
+        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?))).collect()
+    });
+    all.get(name).copied().unwrap_or(default)
+}
+
+impl Tuning {
+    pub fn of(policy: &Policy) -> Tuning {
+        let preset = match policy.preset {
+            Preset::Careful => Tuning {
+                spill_bytes: 48 << 10,
+                spill_read_bytes: 64 << 10,
+                floor_tokens: 80_000.0,
+                recent_tokens: 30_000.0,
+                working_set_tokens: 120_000.0,
+                miss_tokens: 600_000.0,
+                summary_floor_tokens: f64::INFINITY,
+                summary_loss_tokens: 0.0,
+            },
+            Preset::Balanced => Tuning {
+                spill_bytes: k("spill", 32768.0) as usize,
+                spill_read_bytes: 48 << 10,
+                floor_tokens: k("floor", 40_000.0),
+                recent_tokens: k("recent", 12_000.0),
+                working_set_tokens: k("ws", 60_000.0),
+                miss_tokens: k("miss", 170_000.0),
+                summary_floor_tokens: k("sfloor", 80_000.0),
+                summary_loss_tokens: k("sloss", 20_000.0),
+            },
+            Preset::Thrifty => Tuning {
+                spill_bytes: 16 << 10,
+                spill_read_bytes: 32 << 10,
+                floor_tokens: 30_000.0,
+                recent_tokens: 8_000.0,
+                working_set_tokens: 25_000.0,
+                miss_tokens: 40_000.0,
+                summary_floor_tokens: 60_000.0,
+                summary_loss_tokens: 10_000.0,
+            },
+        };
+        Tuning {
+            spill_bytes: policy.spill.above_bytes.unwrap_or(preset.spill_bytes),
+            spill_read_bytes: policy.spill.above_bytes.unwrap_or(preset.spill_read_bytes),
+            floor_tokens: policy.prune.floor_tokens.map_or(preset.floor_tokens, |tokens| tokens as f64),
+            recent_tokens: policy.prune.keep_recent_tokens.map_or(preset.recent_tokens, |tokens| tokens as f64),
+            ..preset
+        }
+    }
+}

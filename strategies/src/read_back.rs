@@ -1,0 +1,159 @@
+//! The way back to what has left the view, also for an agent that cannot see our disk.
+
+use std::path::{Path, PathBuf};
+
+use longhaul_providers::Action;
+
+use crate::placeholder::{file_for, files_of};
+use crate::plan::Draft;
+use crate::words::head;
+use crate::{Edit, EditKind, History, Situation, View};
+
+const PAGE_BYTES: usize = 24 << 10;
+const PAGE_SUFFIX: &str = ".page-";
+/// No harness's refusal is longer.
+const LONGEST_FAILURE_BYTES: usize = 2000;
+
+/// How tools say that a file is missing or out of reach.
+const FAILURE_WORDS: [&str; 16] = [
+    "no such file",
+    "enoent",
+    "eacces",
+    "not found",
+    "does not exist",
+    "cannot find",
+    "cannot open",
+    "can't read",
+    "permission",
+    "not permitted",
+    "not in workspace",
+    "outside the",
+    "outside of",
+    "access denied",
+    "was blocked",
+    "prevents you from using",
+];
+
+/// How tools decline to show a file again.
+const UNCHANGED_WORDS: [&str; 3] = ["unchanged since", "not changed since", "not been modified since"];
+
+/// Whether an output's call names the spill folder.
+pub(crate) fn is_read_back(situation: &Situation, history: &History, view: &View, output: usize) -> bool {
+    let Some(arguments) = history.call_of(output).map(|call| call.text()) else {
+        return false;
+    };
+    let root = situation.files.root().to_string_lossy();
+    arguments.contains(&*root) || !view.is_empty() && arguments.contains(&view.folder)
+}
+
+impl Draft<'_> {
+    /// Where the agent could not read one of this conversation's files, its result gets the text.
+    pub fn answer_failed_read(&mut self, output: usize) {
+        let (item, call) = (self.history.output(output), self.history.call_of(output));
+        let (failure, arguments) = (item.text(), call.map(|call| call.text()).unwrap_or_default());
+        let lower = head(&failure, LONGEST_FAILURE_BYTES).to_lowercase();
+        if failure.len() > LONGEST_FAILURE_BYTES || !FAILURE_WORDS.iter().any(|words| lower.contains(words)) {
+            return;
+        }
+        let named = self.view.files().into_iter().filter_map(|path| {
+            let (at, name) = path.file_name()?.to_str().and_then(|name| Some((arguments.find(name)?, name)))?;
+            Some((at, path.clone(), page_after(&arguments[at + name.len()..])))
+        });
+        let answer = match named.min() {
+            Some((_, path, page)) => self.page(&path, page, &failure),
+            None => self.listing(&arguments, &failure),
+        };
+        if let Some(answer) = answer {
+            let text = format!("{failure}\n\n{answer}");
+            self.put(output, Edit { kind: EditKind::Answer, hash: item.part.hash, text, file: None }, None);
+        }
+    }
+
+    fn page(&self, path: &Path, page: usize, failure: &str) -> Option<String> {
+        let rebuilt = files_of(self.history, &self.view, |named| named == path).pop().map(|file| file.content);
+        let content = String::from_utf8(rebuilt.or_else(|| self.situation.files.read(path))?).ok()?;
+        // A search in the file may well find the words of a failure.
+        let last_line = failure.lines().rfind(|line| !line.trim().is_empty())?;
+        if content.contains(last_line.trim_start_matches(|c: char| c.is_ascii_digit() || ":\t →".contains(c))) {
+            return None;
+        }
+        let room = self.limits.map_or(PAGE_BYTES, |limits| (limits.limit as usize / 2).clamp(1024, PAGE_BYTES));
+        let pages = pages(&content, room);
+        let (shown, count) = (page.clamp(1, pages.len()), pages.len());
+        let next = match shown < count {
+            true => format!("For the next page, read {}{PAGE_SUFFIX}{}", path.display(), shown + 1),
+            false => "That is the end of the file".to_owned(),
+        };
+        Some(format!(
+            "[longhaul: your tools cannot reach that file, so here is its text, page {shown} of {count}]\n{}\n[{next}]",
+            pages[shown - 1]
+        ))
+    }
+
+    /// A search of the whole folder cannot be answered, but its files can be read one by one.
+    fn listing(&self, arguments: &str, failure: &str) -> Option<String> {
+        let checkpoint = self.view.checkpoint.as_ref()?;
+        let is_about_folder = arguments.contains(&self.view.folder) && !failure.contains(".txt");
+        let segments: Vec<String> = checkpoint.segments().map(|path| path.display().to_string()).collect();
+        (is_about_folder && failure.contains(&self.view.folder)).then(|| {
+            format!(
+                "[longhaul: your tools cannot reach that folder. Read one of these files, oldest first, and its text will be \
+                 given to you:\n{}]",
+                segments.join("\n")
+            )
+        })
+    }
+
+    /// Where a tool declines to repeat a read that has left the view, its result names the file that holds it.
+    pub fn answer_unchanged_read(&mut self, output: usize) {
+        let (history, item) = (self.history, self.history.output(output));
+        if item.part.weight > 600 || self.view.is_empty() || !says_unchanged(history, output) {
+            return;
+        }
+        let Some(asked) = history.call_of(output).map(|call| call.gist()) else { return };
+        let is_same_read = |&earlier: &usize| {
+            let read = history.call_of(earlier).map(|call| call.gist());
+            read.is_some_and(|read| read.action == Action::Read && read.files == asked.files)
+                && !says_unchanged(history, earlier)
+        };
+        let is_same_call = |&earlier: &usize| {
+            history.call_of(earlier).map(|c| c.part.hash) == history.call_of(output).map(|c| c.part.hash)
+        };
+        let reads = || (0..output).rev().filter(is_same_read);
+        let has_left = |&earlier: &usize| {
+            self.view.edit(history, earlier).is_some() || self.view.hides(history.outputs[earlier].step)
+        };
+        let earlier = reads().find(is_same_call).or(reads().next()).filter(has_left);
+        if let Some(file) = earlier.and_then(|earlier| file_for(self.situation, history, &self.view, earlier)) {
+            let path: PathBuf = file.path.clone();
+            let text = format!(
+                "{}\n[longhaul: that earlier read has left the prompt. All of it is in {}]",
+                item.text(),
+                path.display()
+            );
+            self.put(output, Edit { kind: EditKind::Answer, hash: item.part.hash, text, file: Some(path) }, Some(file));
+        }
+    }
+}
+
+fn says_unchanged(history: &History, output: usize) -> bool {
+    history.output(output).opens_with_any(200, &UNCHANGED_WORDS)
+}
+
+fn page_after(rest: &str) -> usize {
+    let digits = rest.strip_prefix(PAGE_SUFFIX).and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next());
+    digits.and_then(|digits| digits.parse().ok()).unwrap_or(1)
+}
+
+/// At least one page. Pages end at a line's end where there is one.
+fn pages(mut text: &str, room: usize) -> Vec<&str> {
+    let mut pages = Vec::new();
+    while text.len() > room {
+        let page = head(text, room);
+        let (page, rest) = text.split_at(page.rfind('\n').map_or(page.len(), |end| end + 1));
+        pages.push(page);
+        text = rest;
+    }
+    pages.push(text);
+    pages
+}

@@ -1,0 +1,149 @@
+//! What a reply teaches: the real size of the prompt, the state of the cache, and what the harness alone would have paid.
+
+use longhaul_providers::catalogue::CacheStyle;
+use longhaul_providers::{Extras, Usage};
+
+use crate::breaks::{self, Cause, Shortfall};
+use crate::direct::{RealCall, weight};
+use crate::markers::Markers;
+use crate::read_back::is_read_back;
+use crate::state::{Sent, Shape};
+use crate::{History, Layout, Plan, Situation, State, View, upkeep, warmth};
+
+/// Outside this range of tokens per byte, a count is not of the prompt that we measured.
+const CREDIBLE_SCALE: std::ops::Range<f64> = 0.08..1.5;
+
+#[derive(Clone, Debug, Default)]
+pub struct Settled {
+    pub state: State,
+    /// The calls that the harness alone would have made.
+    pub direct: Vec<Usage>,
+    /// The size of the harness's whole history.
+    pub history_tokens: u64,
+    pub shortfall: Option<Shortfall>,
+    /// Where nothing stood in the cache's way: the share of the expected tokens that it served.
+    pub hit_rate: Option<f64>,
+    /// The miss that keep-warm calls avoided.
+    pub keep_warm_saved_usd: f64,
+    /// What they would have saved, net, had they been on.
+    pub keep_warm_forgone_usd: f64,
+}
+
+/// `view` is the one that was sent, `tokens` the size of the prompt that the model read, and `call` the ledger row.
+pub fn settle(
+    situation: &Situation,
+    history: &History,
+    view: &View,
+    plan: &Plan,
+    usage: Usage,
+    tokens: u64,
+    call: u64,
+) -> Settled {
+    let layout = Layout::new(history, view, situation.route);
+    let (before, now) = (&plan.state, situation.now);
+    let counted = tokens as f64 / layout.weight() as f64;
+    let tokens_per_byte =
+        if CREDIBLE_SCALE.contains(&counted) && !history.prompt.is_delta { counted } else { before.scale(situation) };
+    let expires = plan
+        .marked
+        .iter()
+        .max_by_key(|entry| entry.end)
+        .map_or(now + situation.model.cache.lifetime, |entry| entry.expires);
+    let is_marked = situation.model.cache.style == CacheStyle::Markers && !plan.marked.is_empty();
+    let sent = Sent {
+        call,
+        at: now,
+        tokens,
+        cached_tokens: if is_marked { tokens.saturating_sub(usage.input) } else { tokens },
+        was_unmarked: plan.marked.is_empty(),
+        tokens_per_byte,
+        lifetime: expires - now,
+        expires,
+        shape: Shape::of(history, situation.route),
+        pieces: layout.pieces.len(),
+        chain: layout.pieces.last().map_or(0, |piece| piece.chain),
+    };
+    let mut settled =
+        Settled { state: before.clone(), direct: vec![usage], history_tokens: tokens, ..Settled::default() };
+    if !history.prompt.is_delta {
+        settled.shortfall = breaks::shortfall(situation, &layout, before, &sent, usage);
+        settled.hit_rate = breaks::hit_rate(situation, before, &sent, usage, settled.shortfall.as_ref());
+        let hidden = weight(history, history.base..history.items.len()) + weight(history, 0..history.head);
+        settled.history_tokens = (tokens as f64 + (hidden as f64 - layout.weight() as f64) * tokens_per_byte) as u64;
+        settled.price_keep_warm(situation, &sent, usage);
+        let is_long = Markers::read(situation, history, &layout).client_is_long();
+        let cause = settled.shortfall.as_ref().map(|shortfall| shortfall.cause);
+        let shared_miss = usage.cache_read.is_none() || cause.is_some_and(Cause::would_happen_anyway);
+        let real = RealCall { usage, tokens, weight: layout.weight(), tokens_per_byte, is_long, shared_miss };
+        settled.estimate_direct(situation, history, view, &plan.extras, &real);
+    }
+    settled.count_call(situation);
+    let state = &mut settled.state;
+    state.cache = warmth::remember(&before.cache, &plan.marked, &layout, now);
+    if situation.model.cache.style == CacheStyle::Prefix {
+        state.cache.retain(|entry| entry.expires == expires);
+    }
+    (state.sent, state.fresh_cut) = (Some(sent), None);
+    settled
+}
+
+impl Settled {
+    fn count_call(&mut self, situation: &Situation) {
+        let (pace, rules) = (&mut self.state.pace, situation.model.cache);
+        pace.calls += 1;
+        if let Some(sent) = &self.state.sent {
+            let pause = situation.now - sent.at;
+            pace.short_pauses += u32::from(pause > rules.lifetime && pause <= rules.long_lifetime);
+            pace.expiries += u32::from(situation.now > sent.expires);
+        }
+    }
+
+    fn estimate_direct(
+        &mut self,
+        situation: &Situation,
+        history: &History,
+        view: &View,
+        extras: &Extras,
+        real: &RealCall,
+    ) {
+        let (direct, newest) = (&mut self.state.direct, history.newest());
+        let is_kept_warm = self.state.sent.as_ref().is_some_and(Sent::was_renewed);
+        direct.has_diverged |=
+            !view.is_empty() || !extras.markers.is_empty() || extras.lengthen_before > 0 || is_kept_warm;
+        if !direct.has_diverged {
+            (direct.tokens, direct.at) = (real.tokens, situation.now);
+        } else if !newest.outputs.is_empty()
+            && newest.outputs.clone().all(|output| is_read_back(situation, history, view, output))
+        {
+            // The harness alone would have given this answer one call earlier.
+            direct.read_back_weight += weight(history, newest.items.clone());
+            self.direct = vec![Usage { output: real.usage.output, ..Usage::default() }];
+        } else {
+            self.direct = direct.step(situation, history, real);
+        }
+    }
+
+    /// Keep-warm calls that a pause would have got are charged ahead and refunded if it proves short, so that the
+    /// pause after a conversation's end counts too.
+    fn price_keep_warm(&mut self, situation: &Situation, sent: &Sent, usage: Usage) {
+        let rates = situation.rates(sent.tokens as f64);
+        let Some(before) = self.state.sent.as_ref().filter(|_| situation.model.prices.is_some()) else { return };
+        let pause = situation.now - before.at;
+        if before.was_renewed() && pause > before.lifetime {
+            self.keep_warm_saved_usd = usage.read() as f64 * (rates.write - rates.read);
+        } else if !situation.policy.cache.keep_warm {
+            let (spent, is_bridged) = upkeep::renewals(situation, before, pause);
+            let miss = self.shortfall.as_ref().filter(|shortfall| shortfall.cause == Cause::Expired && is_bridged);
+            let (ahead, _) = upkeep::renewals(situation, sent, f64::INFINITY);
+            let refund = std::mem::replace(&mut self.state.unspent_keep_warm, ahead);
+            self.keep_warm_forgone_usd = miss.and_then(|miss| miss.usd).unwrap_or(0.0) - spent + refund - ahead;
+        }
+    }
+}
+
+impl Sent {
+    /// A call of ours has extended its cache entry.
+    fn was_renewed(&self) -> bool {
+        self.expires > self.at + self.lifetime + 1.0
+    }
+}

@@ -1,0 +1,121 @@
+//! What one request leaves for the next. It is stored with its step, so every field must have a default.
+
+use longhaul_providers::{Api, Kind, Seconds, hash, mix};
+use serde::{Deserialize, Serialize};
+
+use crate::direct::DirectRun;
+use crate::harness::is_mask;
+use crate::warmth::CacheEntry;
+use crate::{Cut, History, Keys, Situation};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    /// The size of its history, and hashes of its outputs: of all, and of the last.
+    pub steps: usize,
+    pub outputs: usize,
+    pub(crate) outputs_print: u64,
+    pub(crate) last_output: u64,
+    /// The newest call that the provider answered.
+    pub sent: Option<Sent>,
+    /// A cut that no answered call has carried yet.
+    pub(crate) fresh_cut: Option<Cut>,
+    pub(crate) cache: Vec<CacheEntry>,
+    /// We give the conversation's markers the long lifetime.
+    pub(crate) long_cache: bool,
+    pub(crate) pace: Pace,
+    pub(crate) direct: DirectRun,
+    /// The cost of the keep-warm calls that a pause from here would get, while they are off.
+    pub(crate) unspent_keep_warm: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sent {
+    /// Its ledger row.
+    pub call: u64,
+    pub at: Seconds,
+    pub tokens: u64,
+    /// How much of it the provider cached.
+    pub(crate) cached_tokens: u64,
+    /// It had no marker, on an API that needs one.
+    pub(crate) was_unmarked: bool,
+    pub(crate) tokens_per_byte: f64,
+    pub(crate) lifetime: Seconds,
+    pub(crate) expires: Seconds,
+    pub(crate) shape: Shape,
+    pub(crate) pieces: usize,
+    pub(crate) chain: u64,
+}
+
+/// Hashes of all that a cache depends on besides the history.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Shape {
+    pub route: u64,
+    pub tools: u64,
+    pub system: u64,
+    pub settings: u64,
+}
+
+impl Shape {
+    pub fn of(history: &History, route: &str) -> Shape {
+        let mut shape =
+            Shape { route: hash(route), settings: history.prompt.cache_settings_hash(), ..Shape::default() };
+        for item in history.items[..history.head].iter().filter(|item| item.part.weight > 0) {
+            let chain = if matches!(item.part.kind, Kind::Tool(_)) { &mut shape.tools } else { &mut shape.system };
+            *chain = mix(*chain, item.part.hash);
+        }
+        shape
+    }
+}
+
+/// How the conversation has gone so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Pace {
+    pub calls: u32,
+    /// The value of `calls` at the last cut.
+    pub cut_at: u32,
+    /// Pauses that outlasted the default cache lifetime but not the long one.
+    pub short_pauses: u32,
+    /// Calls that found the cache expired.
+    pub expiries: u32,
+    /// Times that the agent read one of our files.
+    pub read_backs: u32,
+}
+
+impl State {
+    /// Tokens per byte of weight: as the provider last counted, or the model's usual.
+    pub(crate) fn scale(&self, situation: &Situation) -> f64 {
+        let counted = self.sent.as_ref().filter(|sent| sent.shape.route == hash(situation.route));
+        counted
+            .map(|sent| sent.tokens_per_byte)
+            .filter(|scale| *scale > 0.0)
+            .unwrap_or(1.0 / situation.model.bytes_per_token)
+    }
+
+    pub(crate) fn move_to(&mut self, history: &History) {
+        let keys = history.keys();
+        (self.steps, self.outputs, self.outputs_print) = (keys.steps, keys.outputs, keys.outputs_print);
+        self.last_output = keys.outputs.checked_sub(1).map_or(0, |last| history.output(last).part.hash);
+    }
+
+    /// The step has this history's call ids at `end`. Is it the same run, or another one whose ids recur?
+    pub fn shares_newest_output(&self, history: &History, end: Keys) -> bool {
+        end.outputs.checked_sub(1).map(|last| history.output(last)).is_some_and(|output| {
+            let has_reminder = || output.text().contains("<system-reminder>");
+            output.part.hash == self.last_output || is_mask(&output.text()) || has_reminder()
+        })
+    }
+
+    /// The step has this history's calls at `end`, under other ids. Is it the same run, moved to another model?
+    pub fn was_on_another_route(&self, route: &str, end: Keys) -> bool {
+        let has_moved = self.sent.as_ref().is_some_and(|sent| sent.shape.route != hash(route));
+        has_moved && end.outputs > 0 && self.outputs_print == end.outputs_print
+    }
+
+    /// The route of a prompt, for [`Situation::route`].
+    pub fn route(upstream: &str, api: Api, model: &str) -> String {
+        format!("{upstream}/{}/{model}", api.name())
+    }
+}

@@ -1,0 +1,87 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Section {
+    Goal,
+    Constraints,
+    Decisions,
+    Progress,
+    OpenProblems,
+    NextSteps,
+}
+
+impl Section {
+    pub const ALL: [Section; 6] = [
+        Section::Goal,
+        Section::Constraints,
+        Section::Decisions,
+        Section::Progress,
+        Section::OpenProblems,
+        Section::NextSteps,
+    ];
+
+    pub fn heading(self) -> &'static str {
+        match self {
+            Section::Goal => "Goal",
+            Section::Constraints => "Constraints",
+            Section::Decisions => "Decisions",
+            Section::Progress => "Progress",
+            Section::OpenProblems => "Open problems",
+            Section::NextSteps => "Next steps",
+        }
+    }
+
+    /// Models vary the level, the case and the emphasis of a heading.
+    fn of_line(line: &str) -> Option<Section> {
+        let name = line.trim_matches(|c: char| "#*: ".contains(c));
+        Section::ALL
+            .into_iter()
+            .find(|section| line.starts_with(['#', '*']) && name.eq_ignore_ascii_case(section.heading()))
+    }
+}
+
+/// A summary's lines, by section.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sections(pub BTreeMap<Section, Vec<String>>);
+
+impl Sections {
+    /// Text before the first heading is dropped, and a heading that we did not ask for stays as a line.
+    pub fn parse(text: &str) -> Sections {
+        let (mut sections, mut current) = (Sections::default(), None);
+        for line in text.lines().map(str::trim_end).filter(|line| !line.is_empty()) {
+            match (Section::of_line(line.trim_start()), current) {
+                (Some(section), _) => {
+                    sections.0.entry(section).or_default();
+                    current = Some(section);
+                }
+                (None, Some(section)) => {
+                    sections.0.entry(section).or_default().push(line.trim_start_matches('#').to_owned())
+                }
+                (None, None) => {}
+            }
+        }
+        sections
+    }
+
+    pub fn lines(&self, section: Section) -> &[String] {
+        self.0.get(&section).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.values().flatten().map(|line| line.len() + 1).sum()
+    }
+}
+
+impl fmt::Display for Sections {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (section, lines) in &self.0 {
+            writeln!(f, "### {}", section.heading())?;
+            lines.iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! Accepts, mends or rejects what the model wrote.
+
+use std::collections::HashSet;
+
+use longhaul_providers::{Reply, Stop};
+
+use super::claims::{checkable, stems};
+use super::{Section, Sections, Source};
+use crate::Limits;
+use crate::words::opening;
+
+const REFUSAL_OPENINGS: [&str; 6] = ["i can't", "i cannot", "i'm sorry", "i am sorry", "i won't", "i'm unable"];
+
+/// Each reads as the end of "it was refused, because".
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Rejection {
+    #[error("it was cut off before its end")]
+    CutOff,
+    #[error("it was blank")]
+    Blank,
+    #[error("it was a refusal")]
+    Refusal,
+    #[error("it called a tool")]
+    ToolCall,
+    #[error("it lacked the section \"{0}\"")]
+    MissingSection(&'static str),
+    #[error("it was no smaller than what it summarises")]
+    NotSmaller,
+    #[error("most of its claims name things that the conversation lacks, such as {0}")]
+    Invented(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rules<'a> {
+    /// The weight of what the summary would replace.
+    pub source_bytes: usize,
+    /// However many summaries build on one another, none grows past this.
+    pub most_bytes: usize,
+    /// The summary that this one builds on.
+    pub earlier: Option<&'a Sections>,
+}
+
+impl<'a> Rules<'a> {
+    pub fn new(source_bytes: usize, limits: Option<Limits>, earlier: Option<&'a Sections>) -> Rules<'a> {
+        Rules {
+            source_bytes,
+            most_bytes: limits.map_or(usize::MAX, |limits| limits.limit as usize / 4).clamp(1500, 12_000),
+            earlier,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checked {
+    pub sections: Sections,
+    /// What was struck out or carried over. Empty if the summary stands as written.
+    pub mends: Vec<String>,
+}
+
+pub fn validate(reply: &Reply, source: &Source, rules: &Rules) -> Result<Checked, Rejection> {
+    let mut checked = Checked { sections: well_formed(reply, rules)?, mends: Vec::new() };
+    checked.strike_inventions(source)?;
+    if let Some(earlier) = rules.earlier {
+        checked.carry_over(earlier);
+    }
+    checked.trim(rules.most_bytes);
+    Ok(checked)
+}
+
+fn well_formed(reply: &Reply, rules: &Rules) -> Result<Sections, Rejection> {
+    let sections = Sections::parse(&reply.text);
+    let start = opening(&reply.text, 40).to_lowercase().replace('’', "'");
+    let missing = Section::ALL.into_iter().find(|section| !sections.0.contains_key(section));
+    match (reply.stop, missing) {
+        (Some(Stop::ToolCall | Stop::LengthInToolCall), _) => Err(Rejection::ToolCall),
+        (Some(Stop::Refusal), _) => Err(Rejection::Refusal),
+        (stop, _) if stop != Some(Stop::EndTurn) => Err(Rejection::CutOff),
+        (_, Some(_)) if REFUSAL_OPENINGS.iter().any(|refusal| start.starts_with(refusal)) => Err(Rejection::Refusal),
+        (_, Some(section)) if !start.is_empty() => Err(Rejection::MissingSection(section.heading())),
+        _ if sections.bytes() == 0 => Err(Rejection::Blank),
+        _ if reply.text.len() >= rules.source_bytes => Err(Rejection::NotSmaller),
+        _ => Ok(sections),
+    }
+}
+
+impl Checked {
+    fn strike_inventions(&mut self, source: &Source) -> Result<(), Rejection> {
+        let claims = self.sections.0.values().flatten().filter(|line| checkable(line).next().is_some()).count();
+        let mut inventions = Vec::new();
+        for (section, lines) in &mut self.sections.0 {
+            lines.retain(|line| {
+                let invention = source.invention(line).map(|token| format!("`{token}`"));
+                inventions.extend(invention.clone());
+                let is_invented_rule = *section == Section::Constraints && !source.supports_rule(line);
+                let lacking = invention.or(is_invented_rule.then(|| "this rule".to_owned()));
+                let mend =
+                    lacking.map(|what| format!("struck out \"{}\": the history lacks {what}", opening(line, 120)));
+                let is_kept = mend.is_none();
+                self.mends.extend(mend.filter(|mend| !self.mends.contains(mend)));
+                is_kept
+            });
+        }
+        let is_mostly_invented = inventions.len() >= 4 && inventions.len() * 2 > claims;
+        if is_mostly_invented { Err(Rejection::Invented(inventions[..3].join(", "))) } else { Ok(()) }
+    }
+
+    /// Keeps each earlier constraint and open problem that the new summary neither repeats nor closes.
+    fn carry_over(&mut self, earlier: &Sections) {
+        let written: Vec<HashSet<String>> = self.sections.0.values().flatten().map(|line| stems(line)).collect();
+        for section in [Section::Constraints, Section::OpenProblems] {
+            for line in earlier.lines(section).iter().filter(|line| !is_closed(line)) {
+                let wanted = stems(line);
+                let is_repeated = written.iter().any(|new| wanted.intersection(new).count() * 10 >= wanted.len() * 6);
+                let lines = self.sections.0.entry(section).or_default();
+                if !is_repeated && !lines.contains(line) {
+                    lines.push(line.clone());
+                    self.mends.push(format!("carried over \"{}\"", opening(line, 120)));
+                }
+            }
+        }
+    }
+
+    /// Drops the oldest lines of the sections that matter least, until the summary is within its bound.
+    fn trim(&mut self, most_bytes: usize) {
+        let mut dropped = 0;
+        for section in [
+            Section::Progress,
+            Section::Decisions,
+            Section::NextSteps,
+            Section::Goal,
+            Section::OpenProblems,
+            Section::Constraints,
+        ] {
+            while self.sections.bytes() > most_bytes && self.sections.lines(section).len() > 1 {
+                self.sections.0.entry(section).or_default().remove(0);
+                dropped += 1;
+            }
+        }
+        if dropped > 0 {
+            self.mends.push(format!("dropped {dropped} lines to stay within {most_bytes} bytes"));
+        }
+    }
+}
+
+fn is_closed(line: &str) -> bool {
+    line.trim_start_matches(['-', '*', ' ']).to_lowercase().starts_with("closed")
+}

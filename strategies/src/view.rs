@@ -1,0 +1,126 @@
+//! The edits in force. Their text is final: it is stored before it is sent, and replayed ever after.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Checkpoint, History};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EditKind {
+    /// Shortened at first sight.
+    Spill,
+    /// Replaced by a placeholder.
+    Prune,
+    /// Added to, so that the agent gets what it asked for.
+    Answer,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    pub kind: EditKind,
+    /// Of the output that it replaces. It applies to no other.
+    pub hash: u64,
+    pub text: String,
+    /// The file that the text names.
+    pub file: Option<PathBuf>,
+}
+
+/// Steps whose thinking an edit before them has invalidated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LostThinking {
+    pub steps: Range<usize>,
+    /// We remove it. Otherwise the provider drops it.
+    pub stripped: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct View {
+    /// The name of the folder for its files. Forks inherit it.
+    pub folder: String,
+    /// By the output's index in the history.
+    pub edits: BTreeMap<usize, Arc<Edit>>,
+    pub checkpoint: Option<Arc<Checkpoint>>,
+    pub(crate) lost_thinking: Vec<LostThinking>,
+}
+
+impl View {
+    pub fn is_empty(&self) -> bool {
+        self.edits.is_empty() && self.checkpoint.is_none() && self.lost_thinking.is_empty()
+    }
+
+    /// The edit of an output, unless the harness has changed that output since.
+    pub fn edit(&self, history: &History, output: usize) -> Option<&Edit> {
+        let hash = history.items[history.outputs.get(output)?.item].part.hash;
+        self.edits.get(&output).map(Arc::as_ref).filter(|edit| edit.hash == hash)
+    }
+
+    /// The first step that the checkpoint does not stand for.
+    pub fn boundary(&self) -> usize {
+        self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.seal.steps)
+    }
+
+    /// Whether a step has left the view for the checkpoint.
+    pub fn hides(&self, step: usize) -> bool {
+        self.checkpoint.as_ref().is_some_and(|c| (1..c.seal.steps).contains(&step) && !c.kept_steps.contains(&step))
+    }
+
+    /// Every file that it names, directly or through the checkpoint.
+    pub fn files(&self) -> BTreeSet<&PathBuf> {
+        let summarised = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.files);
+        self.edits.values().filter_map(|edit| edit.file.as_ref()).chain(summarised).collect()
+    }
+
+    /// What [`View::extend`] must add to `earlier` to give this view. `None` if something was taken away.
+    pub fn additions_to(&self, earlier: &View) -> Option<View> {
+        let keeps_all = earlier.edits.keys().all(|output| self.edits.contains_key(output))
+            && (self.checkpoint.is_some() || earlier.checkpoint.is_none());
+        let is_new = |(output, edit): &(&usize, &Arc<Edit>)| earlier.edits.get(output) != Some(edit);
+        keeps_all.then(|| View {
+            folder: self.folder.clone(),
+            edits: self.edits.iter().filter(is_new).map(|(output, edit)| (*output, edit.clone())).collect(),
+            checkpoint: self.checkpoint.clone().filter(|_| self.checkpoint != earlier.checkpoint),
+            lost_thinking: self.lost_thinking.clone(),
+        })
+    }
+
+    pub fn extend(&mut self, additions: View) {
+        self.edits.extend(additions.edits);
+        self.checkpoint = additions.checkpoint.or(self.checkpoint.take());
+        (self.folder, self.lost_thinking) = (additions.folder, additions.lost_thinking);
+    }
+
+    /// What still applies after the harness has rewritten its past, and lost this many steps and outputs from its start.
+    pub fn rebased(&self, history: &History, lost_steps: isize, lost_outputs: isize) -> View {
+        let edits = self.edits.iter().filter_map(|(output, edit)| {
+            let output = output.checked_add_signed(-lost_outputs).filter(|&output| output < history.outputs.len())?;
+            (history.output(output).part.hash == edit.hash).then(|| (output, edit.clone()))
+        });
+        let shift = |step: usize| step.saturating_add_signed(-lost_steps);
+        let lost_thinking = self.lost_thinking.iter().map(|lost| LostThinking {
+            steps: shift(lost.steps.start)..shift(lost.steps.end),
+            stripped: lost.stripped,
+        });
+        View {
+            folder: self.folder.clone(),
+            edits: edits.collect(),
+            checkpoint: self.checkpoint.clone().filter(|checkpoint| checkpoint.seal.holds(history)),
+            lost_thinking: lost_thinking.filter(|lost| !lost.steps.is_empty()).collect(),
+        }
+    }
+
+    /// Gives up the thinking of these steps for good. Stripping is safe only between human turns.
+    pub(crate) fn lose_thinking(&mut self, mut steps: Range<usize>, stripped: bool) {
+        self.lost_thinking.retain(|earlier| {
+            let merges = earlier.stripped == stripped && earlier.steps.end >= steps.start;
+            steps.start = if merges { steps.start.min(earlier.steps.start) } else { steps.start };
+            !merges
+        });
+        self.lost_thinking.push(LostThinking { steps, stripped });
+    }
+}
