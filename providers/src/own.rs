@@ -15,6 +15,9 @@ const OPENAI_LEAST_OUTPUT: &[u8] = b"16";
 /// The same bytes with one user message appended, so that the cache serves all the rest.
 pub fn with_instruction(forwarded: &Prompt, instruction: &str) -> Option<Vec<u8>> {
     let last = forwarded.entries.last().filter(|entry| forwarded.body[entry.span.clone()].starts_with(b"{"))?;
+    if constrains_output(forwarded) {
+        return None;
+    }
     // On Anthropic only an assistant turn may follow a system message.
     let needs_bridge = forwarded.api == Api::Anthropic && last.message.role == Role::System;
     let bridge = if needs_bridge { r#",{"role":"assistant","content":"Noted."}"# } else { "" };
@@ -95,6 +98,7 @@ pub fn keep_warm(forwarded: &Prompt, can_prewarm: bool) -> Option<Vec<u8>> {
 
 fn constrains_output(prompt: &Prompt) -> bool {
     prompt.setting(&["output_config", "format"]).is_some()
+        || prompt.says(&["tool_choice"], "required")
         || ["any", "tool"].iter().any(|forced| prompt.says(&["tool_choice", "type"], forced))
 }
 

@@ -120,7 +120,7 @@ impl Tap {
         self.reply.error.as_deref()
     }
 
-    pub fn finish(mut self) -> Reply {
+    pub fn finish(&mut self) -> Reply {
         if self.is_stream {
             self.feed(b"\n\n");
         }
@@ -129,7 +129,7 @@ impl Tap {
         if crate::json::is_valid(&rest) {
             root.elements().chain(Some(root).filter(|root| root.is_object())).for_each(|event| self.read_event(event));
         }
-        self.reply
+        std::mem::take(&mut self.reply)
     }
 
     fn read_line(&mut self, line: &[u8]) {

@@ -1,1 +1,22 @@
-//! A proxy that gives coding agents long conversations at a lower cost.
+//! The `longhaul` program: the server, its background work and the command line. All I/O is here or in the store.
+//!
+//! Start reading at `pipeline::handle`, which takes one request from the client to the provider and back.
+
+mod admin;
+mod app;
+mod background;
+pub mod cli;
+mod clock;
+mod failure;
+mod health;
+mod inspect;
+mod memory;
+mod models;
+mod pipeline;
+mod recorder;
+mod route;
+mod server;
+mod spill;
+mod storage;
+mod tokens;
+mod upstream;

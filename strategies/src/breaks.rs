@@ -50,6 +50,11 @@ impl Cause {
         }
     }
 
+    /// Whether comparing the two prompts shows where it happened.
+    pub fn has_a_place(self) -> bool {
+        !matches!(self, Cause::Expired | Cause::NoMarker | Cause::Provider)
+    }
+
     /// A direct run would have lost the same. Whether a pause outlasts its cache is worked out apart, and it is
     /// always taken to have markers.
     pub(crate) fn would_happen_anyway(self) -> bool {

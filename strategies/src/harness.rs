@@ -51,14 +51,14 @@ impl Harness {
         NAMES.iter().find(|row| row.1 == name).map(|row| row.0).unwrap_or_default()
     }
 
+    pub fn of_user_agent(user_agent: &str) -> Harness {
+        NAMES.iter().find(|row| user_agent.starts_with(row.2)).map(|row| row.0).unwrap_or_default()
+    }
+
     /// pi sends its SDKs' user agents, so its system prompt has to tell.
-    pub fn detect(user_agent: &str, history: Option<&History>) -> Harness {
-        let is_pi = || {
-            let system = history.and_then(|h| h.items[..h.head].iter().find(|item| item.part.kind == Kind::System));
-            system.is_some_and(|item| item.opens_with_any(400, &["operating inside pi"]))
-        };
-        let known = NAMES.iter().find(|row| user_agent.starts_with(row.2)).map(|row| row.0);
-        known.unwrap_or_else(|| if is_pi() { Harness::Pi } else { Harness::Unknown })
+    pub fn of_prompt(history: &History) -> Harness {
+        let mut system = history.items[..history.head].iter().filter(|item| item.part.kind == Kind::System);
+        if system.any(|item| item.opens_with_any(400, &["operating inside pi"])) { Harness::Pi } else { Harness::Unknown }
     }
 
     /// The reported prompt size above which it compacts by itself.

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use longhaul_providers::{Extras, Fate, Kind};
+use longhaul_providers::{Extras, Fate, Kind, Seconds, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::markers::Markers;
+use crate::state::Sent;
 use crate::warmth::CacheEntry;
 use crate::{Edit, EditKind, File, History, Layout, Limits, Situation, State, View};
 
@@ -19,7 +20,7 @@ pub enum Cut {
     Restored,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Plan {
     /// The new view, if it differs. It must be stored, and `files` written, before it is sent.
     pub view: Option<View>,
@@ -35,7 +36,27 @@ pub struct Plan {
     pub decision: Option<String>,
     /// Something that the user should know.
     pub warning: Option<String>,
+    /// Steps left the view with no summary, since the window could not hold them. A summary is worth a wait.
+    pub awaits_summary: bool,
     pub(crate) marked: Vec<CacheEntry>,
+}
+
+impl Plan {
+    /// The edits in force and nothing more. It asks nothing of the planner, so it serves when that has failed.
+    pub fn unchanged(history: &History, view: &View, route: &str, prior: Option<&State>) -> Plan {
+        let layout = Layout::new(history, view, route);
+        let mut state = prior.cloned().unwrap_or_default();
+        state.move_to(history);
+        let extras = Extras { drop_block: layout.fates.contains(&Fate::Void), ..Extras::default() };
+        Plan { state, extras, tokens: layout.weight() as u64 / 3, ..Plan::default() }
+    }
+
+    /// For a call whose usage never came: its size, and a cache hit if the call before it reported one.
+    pub fn guess_usage(&self, now: Seconds) -> Usage {
+        let is_readable = |sent: &&Sent| sent.reports_cache && now <= sent.expires && self.state.fresh_cut.is_none();
+        let cache_read = self.state.sent.as_ref().filter(is_readable).map(|sent| sent.cached_tokens.min(self.tokens));
+        Usage { input: self.tokens - cache_read.unwrap_or(0), cache_read, ..Usage::default() }
+    }
 }
 
 /// A plan in the making.
@@ -60,13 +81,14 @@ pub(crate) struct Draft<'a> {
 pub fn plan(situation: &Situation, history: &History, view: &View, prior: Option<&State>) -> Plan {
     let mut draft = Draft::new(situation, history, view, prior.cloned().unwrap_or_default());
     let orders = situation.orders;
-    if !orders.observe {
+    let may_edit = !orders.observe && !orders.frozen;
+    if may_edit {
         draft.edit_new_outputs(prior.map_or(0, |prior| prior.outputs));
     }
-    if orders.thinking_refused {
+    if orders.thinking_refused && !orders.frozen {
         draft.lose_thinking_from(0);
     }
-    if !orders.observe && !orders.no_cut && !history.prompt.is_delta {
+    if may_edit && !orders.no_cut && !history.prompt.is_delta {
         draft.restore();
         if !orders.paused {
             draft.consider_cut();
@@ -184,10 +206,15 @@ impl<'a> Draft<'a> {
         };
         let marked = markers.place(&self.state, tokens, self.frontier, &mut extras);
         self.state.move_to(history);
+        let is_past_window = || {
+            let tokens = Layout::new(history, before, situation.route).weight() as f64 * self.scale;
+            situation.orders.overflowed.is_some() || situation.model.window.is_some_and(|window| tokens > window as f64)
+        };
+        let awaits_summary = self.cut == Some(Cut::Compacted) && self.warning.is_some() && is_past_window();
         let is_changed =
             matches!(self.view, Cow::Owned(_)) && *self.view != *before && !(self.view.is_empty() && before.is_empty());
         let Draft { view, files, state, spilled, cut, decision, warning, .. } = self;
         let view = is_changed.then(|| view.into_owned());
-        Plan { view, files, extras, state, tokens: tokens as u64, spilled, cut, decision, warning, marked }
+        Plan { view, files, extras, state, tokens: tokens as u64, spilled, cut, decision, warning, awaits_summary, marked }
     }
 }

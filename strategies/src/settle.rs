@@ -55,6 +55,7 @@ pub fn settle(
         at: now,
         tokens,
         cached_tokens: if is_marked { tokens.saturating_sub(usage.input) } else { tokens },
+        reports_cache: usage.cache_read.is_some(),
         was_unmarked: plan.marked.is_empty(),
         tokens_per_byte,
         lifetime: expires - now,

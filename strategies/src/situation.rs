@@ -37,6 +37,8 @@ pub struct Orders {
     pub paused: bool,
     /// Spill new outputs, and cut nothing.
     pub no_cut: bool,
+    /// No edit could be stored now. Markers need no storing, and stay.
+    pub frozen: bool,
     /// Swap a summary in as soon as there is one.
     pub compact: bool,
     /// Outputs that are to be whole.

@@ -23,6 +23,9 @@ pub struct State {
     pub(crate) cache: Vec<CacheEntry>,
     /// We give the conversation's markers the long lifetime.
     pub(crate) long_cache: bool,
+    /// The harness has just compacted its own history.
+    #[serde(skip)]
+    has_shrunk: bool,
     pub(crate) pace: Pace,
     pub(crate) direct: DirectRun,
     /// The cost of the keep-warm calls that a pause from here would get, while they are off.
@@ -38,6 +41,7 @@ pub struct Sent {
     pub tokens: u64,
     /// How much of it the provider cached.
     pub(crate) cached_tokens: u64,
+    pub(crate) reports_cache: bool,
     /// It had no marker, on an API that needs one.
     pub(crate) was_unmarked: bool,
     pub(crate) tokens_per_byte: f64,
@@ -96,6 +100,7 @@ impl State {
 
     pub(crate) fn move_to(&mut self, history: &History) {
         let keys = history.keys();
+        self.has_shrunk = false;
         (self.steps, self.outputs, self.outputs_print) = (keys.steps, keys.outputs, keys.outputs_print);
         self.last_output = keys.outputs.checked_sub(1).map_or(0, |last| history.output(last).part.hash);
     }
@@ -112,6 +117,22 @@ impl State {
     pub fn was_on_another_route(&self, route: &str, end: Keys) -> bool {
         let has_moved = self.sent.as_ref().is_some_and(|sent| sent.shape.route != hash(route));
         has_moved && end.outputs > 0 && self.outputs_print == end.outputs_print
+    }
+
+    /// The harness has rewritten the history before `end`, where this step now lies, and may have shortened it.
+    pub fn rebase(&mut self, end: Keys, has_shrunk: bool) {
+        (self.steps, self.outputs, self.has_shrunk) = (end.steps, end.outputs, has_shrunk);
+        if has_shrunk {
+            self.direct = DirectRun { has_diverged: self.direct.has_diverged, ..DirectRun::default() };
+        }
+    }
+
+    pub fn has_shrunk(&self) -> bool {
+        self.has_shrunk
+    }
+
+    pub fn had_tools(&self) -> bool {
+        self.sent.as_ref().is_some_and(|sent| sent.shape.tools != 0)
     }
 
     /// The route of a prompt, for [`Situation::route`].

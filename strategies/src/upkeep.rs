@@ -3,7 +3,7 @@
 use longhaul_providers::Seconds;
 use longhaul_providers::catalogue::CacheStyle;
 
-use crate::cut::{Choice, Moment, Survey};
+use crate::cut::{CALLS_BETWEEN_SURVEYS, Choice, Moment, Survey};
 use crate::plan::Draft;
 use crate::preset::k;
 use crate::state::Sent;
@@ -40,6 +40,15 @@ pub fn may_be_needed(situation: &Situation, history: &History, state: &State) ->
     let may_summarise = situation.may_compact() && (is_large || situation.orders.compact);
     let is_open = situation.may_call && !situation.orders.observe && !history.prompt.is_delta;
     is_open && (may_summarise || situation.policy.cache.keep_warm)
+}
+
+/// Whether [`after_reply`] could give a reason. It is cheap to ask.
+pub fn may_summarise_now(situation: &Situation, history: &History, state: &State, ends_turn: bool) -> bool {
+    let tokens = state.sent.as_ref().map_or(0, |sent| sent.tokens);
+    let is_due = ends_turn || state.pace.calls.is_multiple_of(CALLS_BETWEEN_SURVEYS);
+    let is_pressed = situation.limits(history.prompt.api).is_some_and(|limits| tokens > limits.prepare);
+    let may_pay = is_due && tokens as f64 >= situation.tuning().summary_floor_tokens;
+    situation.may_compact() && (situation.orders.compact || is_pressed || may_pay)
 }
 
 /// Right after a reply: the reason to write a summary now, if there is one. `ends_turn` says that the user is next.

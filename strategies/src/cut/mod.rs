@@ -15,7 +15,7 @@ use crate::{Cut, Limits, placeholder};
 /// A cut removes at least this share of the view, so that cuts are few and large.
 const LEAST_SHARE: f64 = 0.05;
 /// In the middle of a turn and with a warm cache, little changes from one call to the next.
-const CALLS_BETWEEN_SURVEYS: u32 = 4;
+pub(crate) const CALLS_BETWEEN_SURVEYS: u32 = 4;
 /// How much dearer a token's place becomes at each try to fit the view.
 const PRESSURES: [f64; 7] = [1.01, 2.0, 4.0, 16.0, 100.0, 1e4, 1e8];
 

@@ -1,0 +1,97 @@
+//! Our own routes, under `/_longhaul/` and at `/metrics`.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::uri::Authority;
+use http::{StatusCode, header};
+use longhaul_providers::Seconds;
+use longhaul_store::{StoreError, Tenant};
+use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
+
+use crate::app::{App, LOCAL_TENANT};
+use crate::background;
+use crate::clock::Clock;
+use crate::upstream::is_loopback;
+
+pub fn owns(path: &str) -> bool {
+    path == "/metrics" || path == "/_longhaul" || path.starts_with("/_longhaul/")
+}
+
+pub fn router(app: Arc<App>) -> Router {
+    Router::new()
+        .route("/_longhaul/health", get(health))
+        .route("/_longhaul/clock", post(set_clock))
+        .route("/_longhaul/api/cost", get(async |State(app): State<Arc<App>>| report(&app, Tenant::totals)))
+        .route("/_longhaul/api/conversations", get(async |State(app): State<Arc<App>>| report(&app, |tenant| tenant.conversations(1000))))
+        .layer(middleware::from_fn_with_state(app.clone(), refuse_foreign))
+        .with_state(app)
+}
+
+/// A web page must not reach these routes, neither across origins nor by pointing its own name at loopback.
+async fn refuse_foreign(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let text = |name| request.headers().get(name).map(|value: &http::HeaderValue| value.to_str().unwrap_or_default());
+    let host = text(header::HOST).unwrap_or_default();
+    let is_ours = |name: &str| is_loopback(name) || !app.config.listen.ip().is_loopback() && name.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok();
+    let is_own_host = host.parse::<Authority>().is_ok_and(|authority| is_ours(authority.host()));
+    let is_own_origin = text(header::ORIGIN).is_none_or(|origin| origin.split_once("://").is_some_and(|(_, origin)| origin == host));
+    if is_own_host && is_own_origin {
+        next.run(request).await
+    } else {
+        (StatusCode::FORBIDDEN, "longhaul refuses a foreign Host or Origin on its own routes\n").into_response()
+    }
+}
+
+/// Answers from the store, with every call so far in it.
+fn report<T: Serialize>(app: &App, query: impl FnOnce(&Tenant) -> Result<T, StoreError>) -> Response {
+    let answer = block_in_place(|| {
+        app.recorder.flush();
+        query(&app.storage.tenant(LOCAL_TENANT)?)
+    });
+    match answer {
+        Ok(answer) => Json(answer).into_response(),
+        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, Json(serde_json::json!({"error": error.to_string()}))).into_response(),
+    }
+}
+
+#[derive(Serialize)]
+struct Liveness {
+    status: &'static str,
+    version: &'static str,
+    pid: u32,
+    problems: Vec<String>,
+    faults: u64,
+}
+
+/// Always 200: a degraded proxy still forwards, and restarting it would lose the edits that only its memory has.
+async fn health(State(app): State<Arc<App>>) -> Json<Liveness> {
+    let problems = app.health.problems();
+    let status = if problems.is_empty() { "ok" } else { "degraded" };
+    Json(Liveness { status, version: env!("CARGO_PKG_VERSION"), pid: std::process::id(), problems, faults: app.health.faults() })
+}
+
+#[derive(Deserialize)]
+struct SetClock {
+    now: Seconds,
+}
+
+#[derive(Serialize)]
+struct NextTimer {
+    next: Option<Seconds>,
+}
+
+async fn set_clock(State(app): State<Arc<App>>, body: bytes::Bytes) -> Response {
+    let Clock::Manual(time) = &app.clock else {
+        return (StatusCode::NOT_FOUND, "the clock can be set only under --clock manual\n").into_response();
+    };
+    match serde_json::from_slice(&body) {
+        Ok(SetClock { now }) => *time.lock() = now,
+        Err(error) => return (StatusCode::BAD_REQUEST, format!("expected {{\"now\": unix_seconds}}: {error}\n")).into_response(),
+    }
+    Json(NextTimer { next: background::finish_due(&app).await }).into_response()
+}

@@ -1,0 +1,25 @@
+//! The time that decisions and the ledger go by.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use longhaul_providers::Seconds;
+use parking_lot::Mutex;
+
+pub enum Clock {
+    System,
+    /// Stands still between settings.
+    Manual(Mutex<Seconds>),
+}
+
+impl Clock {
+    pub fn manual() -> Clock {
+        Clock::Manual(Mutex::new(Clock::System.now()))
+    }
+
+    pub fn now(&self) -> Seconds {
+        match self {
+            Clock::System => SystemTime::now().duration_since(UNIX_EPOCH).map_or(0.0, |time| time.as_secs_f64()),
+            Clock::Manual(now) => *now.lock(),
+        }
+    }
+}

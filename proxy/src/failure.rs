@@ -1,0 +1,54 @@
+//! Every answer that longhaul gives in place of the provider's, in the shape of the API that was called.
+
+use axum::body::Body;
+use http::{Response, StatusCode, header};
+use longhaul_providers::Api;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("longhaul does not know which upstream {path} is for. Put its name first in the path: {names}")]
+    NoRoute { path: String, names: String },
+    #[error("longhaul does not forward a path with `.` or `..` in it")]
+    DotSegment,
+    #[error("longhaul does not carry WebSockets; use HTTP")]
+    WebSocket,
+    #[error("longhaul takes request bodies of at most {0} bytes, also after decompression; see limits.body_bytes")]
+    TooLarge(usize),
+    #[error("longhaul holds as many request bodies as limits.buffered_bytes allows; try again shortly")]
+    Busy,
+    #[error("longhaul could not read the request body: {0}")]
+    Upload(String),
+    #[error("longhaul could not reach upstream {upstream}: {cause}")]
+    Unreachable { upstream: String, cause: String, was_sent: bool },
+    /// Makes the harness compact its own history.
+    #[error("the history has outgrown what longhaul carries")]
+    HandBack { tokens: u64, window: u64 },
+}
+
+impl Failure {
+    fn status_and_code(&self) -> (StatusCode, &'static str) {
+        match self {
+            Failure::NoRoute { .. } => (StatusCode::NOT_FOUND, "unknown_upstream"),
+            Failure::DotSegment | Failure::Upload(_) | Failure::HandBack { .. } => (StatusCode::BAD_REQUEST, "bad_request"),
+            Failure::WebSocket => (StatusCode::UPGRADE_REQUIRED, "websocket_not_supported"),
+            Failure::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "request_too_large"),
+            Failure::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
+            Failure::Unreachable { .. } => (StatusCode::BAD_GATEWAY, "upstream_unreachable"),
+        }
+    }
+
+    pub fn respond(&self, api: Api) -> Response<Body> {
+        let (status, code) = self.status_and_code();
+        let body = match self {
+            Failure::HandBack { tokens, window } => api.overflow_body(*tokens, *window),
+            _ => api.error_body(status.as_u16(), code, &self.to_string()),
+        };
+        let mut response = Response::new(Body::from(body));
+        *response.status_mut() = status;
+        response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
+        if matches!(self, Failure::Busy) {
+            response.headers_mut().insert(header::RETRY_AFTER, 1.into());
+        }
+        response
+    }
+}

@@ -1,0 +1,67 @@
+//! One request, from the client to the provider and back.
+
+mod body;
+mod caller;
+mod exchange;
+mod hand_back;
+mod prepare;
+mod recognise;
+mod record;
+mod recover;
+mod relay;
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use http::{Method, Request, Response, header};
+use hyper::body::Incoming;
+use longhaul_providers::Operation;
+use tokio::task::block_in_place;
+
+pub use body::BodyBudget;
+pub use exchange::{Circumstances, Exchange};
+pub use recognise::Position;
+pub use prepare::Prepared;
+pub use record::{Answer, ledger_row, log_call};
+pub use relay::ReplyReader;
+
+use crate::app::{App, LOCAL_TENANT};
+use crate::failure::Failure;
+use crate::route::{self, Route};
+use crate::upstream::end_to_end;
+use exchange::Arrival;
+
+pub async fn handle(app: Arc<App>, request: Request<Incoming>) -> Response<Body> {
+    let shape = route::error_shape(request.uri().path(), request.headers());
+    forward(app, request).await.unwrap_or_else(|failure| {
+        tracing::warn!("{failure}");
+        failure.respond(shape)
+    })
+}
+
+/// A client that leaves drops this future or the reply's body, and with it the upstream call.
+async fn forward(app: Arc<App>, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
+    let (request, body) = request.into_parts();
+    if request.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+        return Err(Failure::WebSocket);
+    }
+    let route = Route::find(&app.config, &request.uri, &request.headers)?;
+    let headers = end_to_end(request.headers);
+    let Some(endpoint) = route.endpoint.clone().filter(|_| request.method == Method::POST) else {
+        let sent = app.client.send(&route.upstream, request.method, route.url, headers, reqwest::Body::wrap(body));
+        return Ok(relay::untouched(sent.await?));
+    };
+
+    let upload = app.bodies.read(&headers, body).await?;
+    let arrival = Arrival::new(app.memory(LOCAL_TENANT), app, route, endpoint, headers, upload);
+    let exchange = match block_in_place(|| arrival.read_spans()) {
+        Ok(exchange) => Arc::new(exchange),
+        Err(arrival) => return relay::unread(arrival).await,
+    };
+    if exchange.arrival.endpoint.operation == Operation::CountTokens {
+        return relay::counted(&exchange).await;
+    }
+    let prepared = exchange.prepare_or_wait(Default::default()).await?; // recognise, plan, commit, splice
+    let (reply, recording) = recover::send(&exchange, prepared).await?;
+    Ok(relay::tapped(reply, recording)) // records the call when the reply ends
+}

@@ -1,0 +1,153 @@
+//! The thread that writes the ledger, in batches and off the request path. What it cannot write, it keeps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use longhaul_store::{Call, Entry, Tenant};
+use parking_lot::Mutex;
+
+use crate::health::{Health, Part, contain};
+use crate::storage::Storage;
+
+/// How long a row waits for others to share its transaction. It is also what `kill -9` can lose of the ledger.
+const LINGER: Duration = Duration::from_millis(50);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// While the store is away, the oldest rows go once this many wait.
+const MOST_WAITING: usize = 100_000;
+
+/// Slow work that completes a ledger row, such as counting tokens. It finds all earlier rows in the store.
+pub type Completion = Box<dyn FnOnce(&mut Call, Option<&Tenant>) + Send>;
+
+enum Order {
+    Write { ticket: u64, tenant: String, entries: Vec<Entry>, completion: Option<Completion> },
+    Flush(Sender<()>),
+}
+
+#[derive(Default)]
+struct Progress {
+    written_ticket: AtomicU64,
+    /// The request bodies that wait to be archived.
+    waiting_bytes: AtomicUsize,
+}
+
+pub struct Recorder {
+    /// With the last ticket given out.
+    orders: Mutex<(Sender<Order>, u64)>,
+    progress: Arc<Progress>,
+    most_waiting_bytes: usize,
+    thread: std::thread::Thread,
+}
+
+impl Recorder {
+    pub fn start(storage: Arc<Storage>, health: Arc<Health>, most_waiting_bytes: usize) -> std::io::Result<Recorder> {
+        let ((sender, orders), progress) = (mpsc::channel(), Arc::<Progress>::default());
+        let writer = Writer { storage, health, progress: progress.clone(), waiting: BTreeMap::new(), ticket: 0 };
+        let thread = std::thread::Builder::new().name("recorder".into()).spawn(move || writer.run(&orders))?.thread().clone();
+        Ok(Recorder { orders: Mutex::new((sender, 0)), progress, most_waiting_bytes, thread })
+    }
+
+    /// Returns a ticket for [`Recorder::has_written`].
+    pub fn write(&self, tenant: &str, entries: Vec<Entry>) -> u64 {
+        self.write_completed(tenant, entries, None)
+    }
+
+    /// `completion` is applied to the call among the entries.
+    pub fn write_completed(&self, tenant: &str, mut entries: Vec<Entry>, completion: Option<Completion>) -> u64 {
+        for entry in &mut entries {
+            let waiting = self.progress.waiting_bytes.load(Ordering::Relaxed);
+            // Memory comes first. The next request holds the same history, so only this call's own copy is lost.
+            if let Entry::Call(_, request) = entry
+                && waiting > self.most_waiting_bytes
+            {
+                *request = None;
+            }
+            self.progress.waiting_bytes.fetch_add(body_bytes(entry), Ordering::Relaxed);
+        }
+        let (sender, ticket) = &mut *self.orders.lock();
+        *ticket += 1;
+        let _ = sender.send(Order::Write { ticket: *ticket, tenant: tenant.to_owned(), entries, completion });
+        *ticket
+    }
+
+    pub fn has_written(&self, ticket: u64) -> bool {
+        self.progress.written_ticket.load(Ordering::Acquire) >= ticket
+    }
+
+    /// Blocks until all earlier writes have been tried.
+    pub fn flush(&self) {
+        let (done, finished) = mpsc::channel();
+        let _ = self.orders.lock().0.send(Order::Flush(done));
+        self.thread.unpark();
+        let _ = finished.recv();
+    }
+}
+
+fn body_bytes(entry: &Entry) -> usize {
+    if let Entry::Call(_, Some(request)) = entry { request.body.len() } else { 0 }
+}
+
+struct Writer {
+    storage: Arc<Storage>,
+    health: Arc<Health>,
+    progress: Arc<Progress>,
+    waiting: BTreeMap<String, Vec<Entry>>,
+    /// Of the last order taken.
+    ticket: u64,
+}
+
+impl Writer {
+    fn run(mut self, orders: &Receiver<Order>) {
+        let mut checked_at = Instant::now();
+        loop {
+            let first = match orders.recv_timeout(CHECK_INTERVAL) {
+                Err(RecvTimeoutError::Disconnected) => return,
+                order => order.ok(),
+            };
+            if matches!(first, Some(Order::Write { .. })) {
+                std::thread::park_timeout(LINGER);
+            }
+            let flushes: Vec<_> = first.into_iter().chain(orders.try_iter()).filter_map(|order| self.take(order)).collect();
+            if checked_at.elapsed() >= CHECK_INTERVAL || !flushes.is_empty() {
+                self.storage.check();
+                checked_at = Instant::now();
+            }
+            self.write();
+            drop(flushes);
+        }
+    }
+
+    /// Returns the sender of a flush, whose drop ends its wait.
+    fn take(&mut self, order: Order) -> Option<Sender<()>> {
+        let (ticket, tenant, mut entries, completion) = match order {
+            Order::Write { ticket, tenant, entries, completion } => (ticket, tenant, entries, completion),
+            Order::Flush(done) => return Some(done),
+        };
+        let call = entries.iter_mut().find_map(|entry| if let Entry::Call(call, _) = entry { Some(call) } else { None });
+        if let (Some(call), Some(complete)) = (call, completion) {
+            let is_store_well = !self.health.has(Part::Ledger);
+            if is_store_well {
+                self.write();
+            }
+            contain("completing a ledger row", || complete(call, self.storage.tenant(&tenant).ok().filter(|_| is_store_well).as_ref()));
+        }
+        self.ticket = ticket;
+        self.waiting.entry(tenant).or_default().extend(entries);
+        None
+    }
+
+    fn write(&mut self) {
+        self.waiting.retain(|tenant, entries| {
+            let written = contain("writing the ledger", || self.storage.tenant(tenant).and_then(|tenant| tenant.write(entries)));
+            let has_failed = written.is_some_and(|outcome| self.health.watch(Part::Ledger, outcome).is_none());
+            let gone = if has_failed { entries.len().saturating_sub(MOST_WAITING) } else { entries.len() };
+            self.progress.waiting_bytes.fetch_sub(entries.drain(..gone).map(|entry| body_bytes(&entry)).sum(), Ordering::Relaxed);
+            has_failed
+        });
+        if self.waiting.is_empty() {
+            self.progress.written_ticket.store(self.ticket, Ordering::Release);
+        }
+    }
+}
