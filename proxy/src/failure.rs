@@ -29,7 +29,9 @@ impl Failure {
     fn status_and_code(&self) -> (StatusCode, &'static str) {
         match self {
             Failure::NoRoute { .. } => (StatusCode::NOT_FOUND, "unknown_upstream"),
-            Failure::DotSegment | Failure::Upload(_) | Failure::HandBack { .. } => (StatusCode::BAD_REQUEST, "bad_request"),
+            Failure::DotSegment | Failure::Upload(_) | Failure::HandBack { .. } => {
+                (StatusCode::BAD_REQUEST, "bad_request")
+            }
             Failure::WebSocket => (StatusCode::UPGRADE_REQUIRED, "websocket_not_supported"),
             Failure::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "request_too_large"),
             Failure::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),

@@ -72,5 +72,7 @@ impl Part {
 /// Runs `work`; a panic in it costs its result and nothing more.
 pub fn contain<T>(what: &str, work: impl FnOnce() -> T) -> Option<T> {
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-    outcome.inspect_err(|_| tracing::error!("{what} panicked, which is a bug in longhaul; the request goes on without it")).ok()
+    outcome
+        .inspect_err(|_| tracing::error!("{what} panicked, which is a bug in longhaul; the request goes on without it"))
+        .ok()
 }

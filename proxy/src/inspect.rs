@@ -19,7 +19,8 @@ impl Rebuilt {
     /// `None` for a call whose request is not stored: our own calls, and forgotten conversations.
     pub fn of(tenant: &Tenant, call: &Call) -> Result<Option<Rebuilt>, StoreError> {
         let endpoint = Endpoint::generate(call.api, &call.model);
-        let Some(Ok(original)) = tenant.request(call.id)?.map(|body| Prompt::read(&endpoint, body.into(), &NoMemo)) else {
+        let Some(Ok(original)) = tenant.request(call.id)?.map(|body| Prompt::read(&endpoint, body.into(), &NoMemo))
+        else {
             return Ok(None);
         };
         let view = call.view.map(|id| load_view(tenant, id)).transpose()?.unwrap_or_default();

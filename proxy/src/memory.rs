@@ -74,16 +74,25 @@ pub struct Caches {
 
 impl Caches {
     pub fn new() -> Caches {
-        let message_bytes = |_: &_, message: &Arc<Message>| message.parts.iter().map(|part| 500 + part.weight as u32 / 10).sum();
+        let message_bytes =
+            |_: &_, message: &Arc<Message>| message.parts.iter().map(|part| 500 + part.weight as u32 / 10).sum();
         let view_bytes = |_: &_, view: &Arc<View>| {
             let edits: usize = view.edits.values().map(|edit| 300 + edit.text.len()).sum();
             (200 + edits + view.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.text.len())) as u32
         };
         let recent_first = moka::policy::EvictionPolicy::lru;
         Caches {
-            messages: Cache::builder().eviction_policy(recent_first()).weigher(message_bytes).max_capacity(MESSAGE_CACHE_BYTES).build(),
+            messages: Cache::builder()
+                .eviction_policy(recent_first())
+                .weigher(message_bytes)
+                .max_capacity(MESSAGE_CACHE_BYTES)
+                .build(),
             steps: Cache::builder().eviction_policy(recent_first()).max_capacity(REMEMBERED_STEPS).build(),
-            views: Cache::builder().eviction_policy(recent_first()).weigher(view_bytes).max_capacity(VIEW_CACHE_BYTES).build(),
+            views: Cache::builder()
+                .eviction_policy(recent_first())
+                .weigher(view_bytes)
+                .max_capacity(VIEW_CACHE_BYTES)
+                .build(),
             summaries: Cache::builder().eviction_policy(recent_first()).max_capacity(256).build(),
             learned: Cache::new(1024),
         }
@@ -140,7 +149,16 @@ impl Memory {
         });
         let state = serde_json::from_str(&found.step.state).unwrap_or_default();
         let Found { step, conversation, controls, .. } = found;
-        Known { print: step.print, conversation, controls, view: step.view, state, summary, ticket: 0, epoch: self.storage.epoch() }
+        Known {
+            print: step.print,
+            conversation,
+            controls,
+            view: step.view,
+            state,
+            summary,
+            ticket: 0,
+            epoch: self.storage.epoch(),
+        }
     }
 
     /// `None` if the store cannot give it now. A view that has been forgotten is empty.
@@ -158,7 +176,9 @@ impl Memory {
     }
 
     pub fn learned(&self, route: &str) -> Learned {
-        let stored = || self.ask(|tenant| tenant.fact(&format!("route/{route}")))?.and_then(|json| serde_json::from_str(&json).ok());
+        let stored = || {
+            self.ask(|tenant| tenant.fact(&format!("route/{route}")))?.and_then(|json| serde_json::from_str(&json).ok())
+        };
         self.caches.learned.get_with((self.key, route.to_owned()), || stored().unwrap_or_default())
     }
 

@@ -22,7 +22,8 @@ impl Models {
     }
 
     pub fn find(&self, name: &str, api: Api, at: Seconds) -> Model {
-        self.known.get_with((name.to_owned(), api, (at / PRICE_PERIOD) as i64), || describe(&self.config, name, api, at))
+        self.known
+            .get_with((name.to_owned(), api, (at / PRICE_PERIOD) as i64), || describe(&self.config, name, api, at))
     }
 
     /// Prices the calls that had no price when they were made, and have one now.

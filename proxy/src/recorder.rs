@@ -45,7 +45,8 @@ impl Recorder {
     pub fn start(storage: Arc<Storage>, health: Arc<Health>, most_waiting_bytes: usize) -> std::io::Result<Recorder> {
         let ((sender, orders), progress) = (mpsc::channel(), Arc::<Progress>::default());
         let writer = Writer { storage, health, progress: progress.clone(), waiting: BTreeMap::new(), ticket: 0 };
-        let thread = std::thread::Builder::new().name("recorder".into()).spawn(move || writer.run(&orders))?.thread().clone();
+        let thread =
+            std::thread::Builder::new().name("recorder".into()).spawn(move || writer.run(&orders))?.thread().clone();
         Ok(Recorder { orders: Mutex::new((sender, 0)), progress, most_waiting_bytes, thread })
     }
 
@@ -109,7 +110,8 @@ impl Writer {
             if matches!(first, Some(Order::Write { .. })) {
                 std::thread::park_timeout(LINGER);
             }
-            let flushes: Vec<_> = first.into_iter().chain(orders.try_iter()).filter_map(|order| self.take(order)).collect();
+            let flushes: Vec<_> =
+                first.into_iter().chain(orders.try_iter()).filter_map(|order| self.take(order)).collect();
             if checked_at.elapsed() >= CHECK_INTERVAL || !flushes.is_empty() {
                 self.storage.check();
                 checked_at = Instant::now();
@@ -125,13 +127,16 @@ impl Writer {
             Order::Write { ticket, tenant, entries, completion } => (ticket, tenant, entries, completion),
             Order::Flush(done) => return Some(done),
         };
-        let call = entries.iter_mut().find_map(|entry| if let Entry::Call(call, _) = entry { Some(call) } else { None });
+        let call =
+            entries.iter_mut().find_map(|entry| if let Entry::Call(call, _) = entry { Some(call) } else { None });
         if let (Some(call), Some(complete)) = (call, completion) {
             let is_store_well = !self.health.has(Part::Ledger);
             if is_store_well {
                 self.write();
             }
-            contain("completing a ledger row", || complete(call, self.storage.tenant(&tenant).ok().filter(|_| is_store_well).as_ref()));
+            contain("completing a ledger row", || {
+                complete(call, self.storage.tenant(&tenant).ok().filter(|_| is_store_well).as_ref())
+            });
         }
         self.ticket = ticket;
         self.waiting.entry(tenant).or_default().extend(entries);
@@ -140,10 +145,13 @@ impl Writer {
 
     fn write(&mut self) {
         self.waiting.retain(|tenant, entries| {
-            let written = contain("writing the ledger", || self.storage.tenant(tenant).and_then(|tenant| tenant.write(entries)));
+            let written =
+                contain("writing the ledger", || self.storage.tenant(tenant).and_then(|tenant| tenant.write(entries)));
             let has_failed = written.is_some_and(|outcome| self.health.watch(Part::Ledger, outcome).is_none());
             let gone = if has_failed { entries.len().saturating_sub(MOST_WAITING) } else { entries.len() };
-            self.progress.waiting_bytes.fetch_sub(entries.drain(..gone).map(|entry| body_bytes(&entry)).sum(), Ordering::Relaxed);
+            self.progress
+                .waiting_bytes
+                .fetch_sub(entries.drain(..gone).map(|entry| body_bytes(&entry)).sum(), Ordering::Relaxed);
             has_failed
         });
         if self.waiting.is_empty() {

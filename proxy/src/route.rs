@@ -61,7 +61,8 @@ impl Route {
         }
         let (first, rest) = split_segment(path);
         let named = base_url(config, first).map(|base| (first, base, rest));
-        let by_path = || default_upstream(config, path, headers).and_then(|name| Some((name, base_url(config, name)?, path)));
+        let by_path =
+            || default_upstream(config, path, headers).and_then(|name| Some((name, base_url(config, name)?, path)));
         let no_route = || Failure::NoRoute { path: label(path), names: names(config) };
         let (upstream, base, rest) = named.or_else(by_path).ok_or_else(no_route)?;
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
@@ -69,7 +70,9 @@ impl Route {
 
         let settings = config.upstreams.get(upstream).cloned().unwrap_or_default();
         let host = url.host_str().unwrap_or_default();
-        let is_maker = |(name, base): &(&str, &str)| *name == upstream && settings.url.is_none() || base.ends_with(&format!("//{host}"));
+        let is_maker = |(name, base): &(&str, &str)| {
+            *name == upstream && settings.url.is_none() || base.ends_with(&format!("//{host}"))
+        };
         let endpoint = Endpoint::of(url.path());
         let is_login = is_subscription_login(headers) || SUBSCRIPTION_HOSTS.iter().any(|known| host.ends_with(known));
         let subscription = settings.subscription.unwrap_or(is_login);
@@ -103,7 +106,8 @@ fn split_run(path: &str) -> (Option<RunTag>, &str) {
 }
 
 fn base_url<'a>(config: &'a Config, name: &str) -> Option<&'a str> {
-    let built_in = BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, url)| config.upstream.as_deref().unwrap_or(url));
+    let built_in =
+        BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, url)| config.upstream.as_deref().unwrap_or(url));
     config.upstreams.get(name).and_then(|upstream| upstream.url.as_deref()).or(built_in)
 }
 

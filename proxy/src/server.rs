@@ -22,7 +22,9 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub async fn bind(app: &App) -> anyhow::Result<TcpListener> {
     let address = app.config.listen;
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}; choose another with --listen"))
+    TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address}; choose another with --listen"))
 }
 
 pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
@@ -45,7 +47,10 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
         let _ = stream.set_nodelay(true);
         let (app, own_routes) = (app.clone(), own_routes.clone());
         let service = service_fn(move |request| dispatch(app.clone(), own_routes.clone(), request));
-        tokio::spawn(connections.watch(http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service)));
+        tokio::spawn(
+            connections
+                .watch(http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service)),
+        );
     }
     drop(listener);
     timers.abort();
@@ -58,6 +63,14 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn dispatch(app: Arc<App>, mut own_routes: axum::Router, request: http::Request<Incoming>) -> Result<axum::response::Response, Infallible> {
-    if admin::owns(request.uri().path()) { own_routes.call(request).await } else { Ok(pipeline::handle(app, request).await) }
+async fn dispatch(
+    app: Arc<App>,
+    mut own_routes: axum::Router,
+    request: http::Request<Incoming>,
+) -> Result<axum::response::Response, Infallible> {
+    if admin::owns(request.uri().path()) {
+        own_routes.call(request).await
+    } else {
+        Ok(pipeline::handle(app, request).await)
+    }
 }

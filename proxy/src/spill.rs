@@ -52,7 +52,8 @@ impl SpillFolder {
         if changed_at.is_some() && changed_at == self.complete.get(&id) {
             return Ok(());
         }
-        let missing: BTreeSet<&Path> = view.files().into_iter().map(PathBuf::as_path).filter(|path| self.lacks(path)).collect();
+        let missing: BTreeSet<&Path> =
+            view.files().into_iter().map(PathBuf::as_path).filter(|path| self.lacks(path)).collect();
         self.write(&files_of(history, view, |path| missing.contains(path)))?;
         for path in missing.into_iter().filter(|path| self.lacks(path)) {
             self.write(files.read(path).map(|content| File { path: path.to_owned(), content }).as_slice())?;

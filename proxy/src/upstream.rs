@@ -12,8 +12,17 @@ use crate::failure::Failure;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
-const HOP_BY_HOP: [&str; 9] =
-    ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "trailer", "transfer-encoding", "upgrade", "expect"];
+const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "keep-alive",
+    "proxy-connection",
+    "proxy-authorization",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "expect",
+];
 
 /// Makes rustls usable. Call it before building any HTTP client.
 pub fn install_crypto() {
@@ -34,7 +43,14 @@ impl Client {
         Client { silence: Duration::from_secs(limits.silence_seconds), clients: Default::default() }
     }
 
-    pub async fn send(&self, upstream: &str, method: Method, url: Url, headers: HeaderMap, body: Body) -> Result<Response, Failure> {
+    pub async fn send(
+        &self,
+        upstream: &str,
+        method: Method,
+        url: Url,
+        headers: HeaderMap,
+        body: Body,
+    ) -> Result<Response, Failure> {
         let unreachable = |cause, was_sent| Failure::Unreachable { upstream: upstream.to_owned(), cause, was_sent };
         let client = self.client_for(&url).as_ref().map_err(|cause| unreachable(cause.clone(), false))?;
         let mut request = reqwest::Request::new(method, url);
@@ -73,7 +89,8 @@ pub fn cause(error: reqwest::Error) -> String {
 pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
     let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
     let listed = listed.flat_map(|names| names.split(',')).filter_map(|name| HeaderName::try_from(name.trim()).ok());
-    let ours = headers.keys().filter(|name| HOP_BY_HOP.contains(&name.as_str()) || name.as_str().starts_with("x-longhaul-"));
+    let ours =
+        headers.keys().filter(|name| HOP_BY_HOP.contains(&name.as_str()) || name.as_str().starts_with("x-longhaul-"));
     for name in listed.chain(ours.cloned()).chain([header::HOST]).collect::<Vec<_>>() {
         headers.remove(name);
     }

@@ -58,7 +58,11 @@ impl Harness {
     /// pi sends its SDKs' user agents, so its system prompt has to tell.
     pub fn of_prompt(history: &History) -> Harness {
         let mut system = history.items[..history.head].iter().filter(|item| item.part.kind == Kind::System);
-        if system.any(|item| item.opens_with_any(400, &["operating inside pi"])) { Harness::Pi } else { Harness::Unknown }
+        if system.any(|item| item.opens_with_any(400, &["operating inside pi"])) {
+            Harness::Pi
+        } else {
+            Harness::Unknown
+        }
     }
 
     /// The reported prompt size above which it compacts by itself.

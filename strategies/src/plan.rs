@@ -215,6 +215,18 @@ impl<'a> Draft<'a> {
             matches!(self.view, Cow::Owned(_)) && *self.view != *before && !(self.view.is_empty() && before.is_empty());
         let Draft { view, files, state, spilled, cut, decision, warning, .. } = self;
         let view = is_changed.then(|| view.into_owned());
-        Plan { view, files, extras, state, tokens: tokens as u64, spilled, cut, decision, warning, awaits_summary, marked }
+        Plan {
+            view,
+            files,
+            extras,
+            state,
+            tokens: tokens as u64,
+            spilled,
+            cut,
+            decision,
+            warning,
+            awaits_summary,
+            marked,
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Our own routes, under `/_longhaul/` and at `/metrics`.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -8,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::uri::Authority;
-use http::{StatusCode, header};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 use longhaul_providers::Seconds;
 use longhaul_store::{StoreError, Tenant};
 use serde::{Deserialize, Serialize};
@@ -28,23 +29,30 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/_longhaul/health", get(health))
         .route("/_longhaul/clock", post(set_clock))
         .route("/_longhaul/api/cost", get(async |State(app): State<Arc<App>>| report(&app, Tenant::totals)))
-        .route("/_longhaul/api/conversations", get(async |State(app): State<Arc<App>>| report(&app, |tenant| tenant.conversations(1000))))
+        .route(
+            "/_longhaul/api/conversations",
+            get(async |State(app): State<Arc<App>>| report(&app, |tenant| tenant.conversations(1000))),
+        )
         .layer(middleware::from_fn_with_state(app.clone(), refuse_foreign))
         .with_state(app)
 }
 
 /// A web page must not reach these routes, neither across origins nor by pointing its own name at loopback.
 async fn refuse_foreign(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let text = |name| request.headers().get(name).map(|value: &http::HeaderValue| value.to_str().unwrap_or_default());
-    let host = text(header::HOST).unwrap_or_default();
-    let is_ours = |name: &str| is_loopback(name) || !app.config.listen.ip().is_loopback() && name.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok();
-    let is_own_host = host.parse::<Authority>().is_ok_and(|authority| is_ours(authority.host()));
-    let is_own_origin = text(header::ORIGIN).is_none_or(|origin| origin.split_once("://").is_some_and(|(_, origin)| origin == host));
-    if is_own_host && is_own_origin {
+    if is_own_site(&app, request.headers()) {
         next.run(request).await
     } else {
         (StatusCode::FORBIDDEN, "longhaul refuses a foreign Host or Origin on its own routes\n").into_response()
     }
+}
+
+fn is_own_site(app: &App, headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
+    let host = text(header::HOST).unwrap_or_default();
+    let is_address = |name: &str| name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    let is_ours = |name: &str| is_loopback(name) || !app.config.listen.ip().is_loopback() && is_address(name);
+    host.parse::<Authority>().is_ok_and(|authority| is_ours(authority.host()))
+        && text(header::ORIGIN).is_none_or(|origin| origin.split_once("://").is_some_and(|(_, origin)| origin == host))
 }
 
 /// Answers from the store, with every call so far in it.
@@ -55,7 +63,9 @@ fn report<T: Serialize>(app: &App, query: impl FnOnce(&Tenant) -> Result<T, Stor
     });
     match answer {
         Ok(answer) => Json(answer).into_response(),
-        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, Json(serde_json::json!({"error": error.to_string()}))).into_response(),
+        Err(error) => {
+            (StatusCode::SERVICE_UNAVAILABLE, Json(serde_json::json!({"error": error.to_string()}))).into_response()
+        }
     }
 }
 
@@ -72,7 +82,13 @@ struct Liveness {
 async fn health(State(app): State<Arc<App>>) -> Json<Liveness> {
     let problems = app.health.problems();
     let status = if problems.is_empty() { "ok" } else { "degraded" };
-    Json(Liveness { status, version: env!("CARGO_PKG_VERSION"), pid: std::process::id(), problems, faults: app.health.faults() })
+    Json(Liveness {
+        status,
+        version: env!("CARGO_PKG_VERSION"),
+        pid: std::process::id(),
+        problems,
+        faults: app.health.faults(),
+    })
 }
 
 #[derive(Deserialize)]
@@ -91,7 +107,9 @@ async fn set_clock(State(app): State<Arc<App>>, body: bytes::Bytes) -> Response 
     };
     match serde_json::from_slice(&body) {
         Ok(SetClock { now }) => *time.lock() = now,
-        Err(error) => return (StatusCode::BAD_REQUEST, format!("expected {{\"now\": unix_seconds}}: {error}\n")).into_response(),
+        Err(error) => {
+            return (StatusCode::BAD_REQUEST, format!("expected {{\"now\": unix_seconds}}: {error}\n")).into_response();
+        }
     }
     Json(NextTimer { next: background::finish_due(&app).await }).into_response()
 }

@@ -26,7 +26,10 @@ pub(super) async fn renew(held: &mut Held) -> bool {
     let can_prewarm = cache.style == CacheStyle::Breakpoints && exchange.arrival.route.first_party;
     let body = block_in_place(|| {
         let key = format!("keep-warm/{}", held.position.conversation.id);
-        exchange.memory().ask(|tenant| tenant.claim(&key, now, now + cache.lifetime / 2.0)).filter(|is_ours| *is_ours)?;
+        exchange
+            .memory()
+            .ask(|tenant| tenant.claim(&key, now, now + cache.lifetime / 2.0))
+            .filter(|is_ours| *is_ours)?;
         own::keep_warm(&held.forwarded()?, can_prewarm)
     });
     let Some(body) = body else { return false };

@@ -59,7 +59,15 @@ impl Background {
     }
 
     /// Keeps a request, and with it the credential, only if there may be a use for it.
-    pub fn hold(&self, exchange: &Arc<Exchange>, history: &History, prepared: &Prepared, position: Position, state: State, ends_turn: bool) {
+    pub fn hold(
+        &self,
+        exchange: &Arc<Exchange>,
+        history: &History,
+        prepared: &Prepared,
+        position: Position,
+        state: State,
+        ends_turn: bool,
+    ) {
         let situation = exchange.situation(&prepared.circumstances, history);
         let is_finished_sub_agent = ends_turn && position.conversation.agent.is_some();
         let Some(before_expiry) = upkeep::due(&state) else { return };
@@ -68,8 +76,19 @@ impl Background {
         }
         let is_fresh = upkeep::may_summarise_now(&situation, history, &state, ends_turn);
         let due = if is_fresh { exchange.arrival.at } else { before_expiry };
-        let (orders, extras) = (Orders { overflowed: None, ..prepared.circumstances.orders.clone() }, prepared.plan.extras.clone());
-        let held = Held { exchange: exchange.clone(), position, orders, extras, state, ends_turn, is_fresh, due, keep_warm_usd: 0.0 };
+        let (orders, extras) =
+            (Orders { overflowed: None, ..prepared.circumstances.orders.clone() }, prepared.plan.extras.clone());
+        let held = Held {
+            exchange: exchange.clone(),
+            position,
+            orders,
+            extras,
+            state,
+            ends_turn,
+            is_fresh,
+            due,
+            keep_warm_usd: 0.0,
+        };
         let mut all = self.held.lock();
         all.insert(held.key(), Some(held));
         while all.values().flatten().map(|held| held.exchange.prompt.body.len()).sum::<usize>() > self.most_bytes {
@@ -112,11 +131,17 @@ pub async fn run(app: Arc<App>) {
         let app = app.clone();
         move || reprice(&app)
     });
-    while matches!(app.clock, Clock::System) {
+    let Clock::System = app.clock else { return };
+    loop {
         let now = app.clock.now();
         app.background.take_due(now).into_iter().for_each(|held| drop(tokio::spawn(work(held))));
-        let until_due = app.background.next_due().and_then(|due| Duration::try_from_secs_f64((due - now).max(0.0)).ok());
-        let _ = tokio::time::timeout(until_due.map_or(LONGEST_SLEEP, |wait| wait.min(LONGEST_SLEEP)), app.background.changed.notified()).await;
+        let until_due =
+            app.background.next_due().and_then(|due| Duration::try_from_secs_f64((due - now).max(0.0)).ok());
+        let _ = tokio::time::timeout(
+            until_due.map_or(LONGEST_SLEEP, |wait| wait.min(LONGEST_SLEEP)),
+            app.background.changed.notified(),
+        )
+        .await;
     }
 }
 
@@ -174,10 +199,12 @@ impl Held {
     fn decide(&mut self) -> Option<Task> {
         let (exchange, memory) = (self.exchange.clone(), self.exchange.arrival.memory.clone());
         // The user may have given orders since, and another replica may have written a summary or taken a step.
-        let head = memory.ask(|tenant| tenant.find_head(self.position.conversation.id))?.map(|head| memory.decode(head));
+        let head =
+            memory.ask(|tenant| tenant.find_head(self.position.conversation.id))?.map(|head| memory.decode(head));
         let is_newest = head.as_ref().is_some_and(|head| head.print == self.position.print);
         if let Some(head) = head {
-            (self.orders.paused, self.orders.compact, self.position.summary) = (head.controls.paused, head.controls.compact, head.summary);
+            (self.orders.paused, self.orders.compact, self.position.summary) =
+                (head.controls.paused, head.controls.compact, head.summary);
         }
         let (history, circumstances) = (History::new(&exchange.prompt), self.circumstances());
         let (situation, view) = (exchange.situation(&circumstances, &history), &self.position.view);

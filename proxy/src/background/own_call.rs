@@ -44,14 +44,21 @@ impl Held {
         }
         let model = arrival.app.models.find(&call.model, api, at);
         let mut row = ledger_row(arrival, call.purpose, &call.model, &model, at, &answer);
-        (row.conversation, row.harness) = (Some(self.position.conversation.id), self.position.conversation.harness.clone());
+        (row.conversation, row.harness) =
+            (Some(self.position.conversation.id), self.position.conversation.harness.clone());
         if row.usage.is_none() {
-            let count = || Usage { input: tokens::in_text(&String::from_utf8_lossy(&body)), output: tokens::in_text(&answer.reply.text), ..Usage::default() };
+            let count = || Usage {
+                input: tokens::in_text(&String::from_utf8_lossy(&body)),
+                output: tokens::in_text(&answer.reply.text),
+                ..Usage::default()
+            };
             (row.usage, row.estimated) = (Some(tokio::task::block_in_place(count)), true);
             row.usd = models::usd(&model, row.usage.as_slice(), None);
         }
         // A keep-warm call asks for no output, so its reply is not one that the limit cut off.
-        row.stop = row.stop.map(|stop| if call.purpose == Purpose::KeepWarm && stop != Stop::Error { Stop::EndTurn } else { stop });
+        row.stop = row
+            .stop
+            .map(|stop| if call.purpose == Purpose::KeepWarm && stop != Stop::Error { Stop::EndTurn } else { stop });
         log_call(&row);
         arrival.app.recorder.write(&arrival.memory.name, vec![Entry::Call(Box::new(row.clone()), None)]);
         (answer, row)

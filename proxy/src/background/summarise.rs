@@ -90,7 +90,10 @@ pub(super) async fn summarise(held: &mut Held, reason: &str) {
     let Some(mut failures) = slot.try_lock().ok().filter(|failures| now >= failures.not_before) else { return };
     let claim = format!("summary/{id}");
     // One process needs no claim, and after a crash would only wait for its own to run out.
-    let is_ours = || !app.storage.is_shared() || memory.ask(|tenant| tenant.claim(&claim, now, now + LONGEST.as_secs_f64())) == Some(true);
+    let is_ours = || {
+        !app.storage.is_shared()
+            || memory.ask(|tenant| tenant.claim(&claim, now, now + LONGEST.as_secs_f64())) == Some(true)
+    };
     let Some(job) = block_in_place(|| is_ours().then(|| Job::new(held, reason))?) else { return };
     let outcome = tokio::time::timeout(LONGEST, job.run()).await;
     let renewed_at = *job.renewed_at.lock();
@@ -107,7 +110,10 @@ pub(super) async fn summarise(held: &mut Held, reason: &str) {
             failures.rejected += 1;
             if failures.rejected >= MOST_FAILURES {
                 failures.not_before = now + DAY;
-                let text = format!("no more summaries are paid for today, after {MOST_FAILURES} failed in a row; the last: {}", miss.words());
+                let text = format!(
+                    "no more summaries are paid for today, after {MOST_FAILURES} failed in a row; the last: {}",
+                    miss.words()
+                );
                 app.warn(&memory.name, Some(id), "summaries_stopped", text);
             }
         }
@@ -145,13 +151,17 @@ impl<'a> Job<'a> {
         let history = History::new(&exchange.prompt);
         let situation = exchange.situation(&circumstances, &history);
         let (policy, tokens) = (&exchange.policy.compact, held.state.sent.as_ref().map(|sent| sent.tokens));
-        let has_room = tokens.is_some_and(|tokens| situation.model.window.is_none_or(|window| tokens + ROOM_TOKENS.min(window / 8) < window));
-        let can_be_warm = has_room && match policy.method {
-            SummaryMethod::Flattened => false,
-            SummaryMethod::Warm => true,
-            SummaryMethod::Auto | SummaryMethod::Native => policy.model.is_none() && held.state.is_warm(&situation),
-        };
-        let writer = policy.model.as_ref().map(|name| exchange.app().models.find(name, exchange.prompt.api, circumstances.now));
+        let has_room = tokens.is_some_and(|tokens| {
+            situation.model.window.is_none_or(|window| tokens + ROOM_TOKENS.min(window / 8) < window)
+        });
+        let can_be_warm = has_room
+            && match policy.method {
+                SummaryMethod::Flattened => false,
+                SummaryMethod::Warm => true,
+                SummaryMethod::Auto | SummaryMethod::Native => policy.model.is_none() && held.state.is_warm(&situation),
+            };
+        let writer =
+            policy.model.as_ref().map(|name| exchange.app().models.find(name, exchange.prompt.api, circumstances.now));
         let view_bytes = Layout::new(&history, &held.position.view, &exchange.route).weight();
         Some(Job {
             held,
@@ -161,7 +171,8 @@ impl<'a> Job<'a> {
             limits: situation.limits(exchange.prompt.api),
             window: writer.and_then(|model| model.window).or(situation.model.window).unwrap_or(SMALL_WINDOW),
             view_bytes,
-            bytes_per_token: tokens.map_or(situation.model.bytes_per_token, |tokens| view_bytes as f64 / tokens.max(1) as f64),
+            bytes_per_token: tokens
+                .map_or(situation.model.bytes_per_token, |tokens| view_bytes as f64 / tokens.max(1) as f64),
             can_be_warm,
             renewed_at: Mutex::new(None),
             history,
@@ -221,17 +232,25 @@ impl<'a> Job<'a> {
         let mut earlier = self.earlier().cloned();
         for chunk in block_in_place(|| Flattened::new(&self.history, &held.position.view, chunk_bytes)).chunks {
             let message = Flattened::message(&chunk, earlier.as_ref(), instruction);
-            let mut call = held.own_call(Purpose::Summary, own::flattened(&self.forwarded, model, FLATTENED_SYSTEM, &message));
+            let mut call =
+                held.own_call(Purpose::Summary, own::flattened(&self.forwarded, model, FLATTENED_SYSTEM, &message));
             let path = call.url.path().replace(&format!("/{}:", prompt.model), &format!("/{model}:"));
             call.url.set_path(&path);
-            let next = self.ask(OwnCall { model: model.clone(), betas: Vec::new(), ..call }, earlier.as_ref(), attempt).await?;
+            let next = self
+                .ask(OwnCall { model: model.clone(), betas: Vec::new(), ..call }, earlier.as_ref(), attempt)
+                .await?;
             checked.mends.extend(next.mends);
             (earlier, checked.sections) = (Some(next.sections.clone()), next.sections);
         }
         Ok(checked)
     }
 
-    async fn ask(&self, call: OwnCall, earlier: Option<&Sections>, attempt: &mut SummaryAttempt) -> Result<Checked, Miss> {
+    async fn ask(
+        &self,
+        call: OwnCall,
+        earlier: Option<&Sections>,
+        attempt: &mut SummaryAttempt,
+    ) -> Result<Checked, Miss> {
         let answer = self.pay(call, attempt).await?;
         attempt.text = answer.reply.text.clone();
         block_in_place(|| validate(&answer.reply, &self.source, &self.rules(earlier))).map_err(Miss::Rejected)
@@ -248,7 +267,9 @@ impl<'a> Job<'a> {
         call.betas.extend((exchange.prompt.api == Api::Anthropic).then_some(COMPACTION_BETA));
         let json = self.pay(call, &mut attempt).await.and_then(|Answer { reply, .. }| {
             let compaction = reply.compaction.filter(|_| reply.stop == Some(Stop::Compaction));
-            compaction.and_then(|json| own::native_summary(exchange.prompt.api, &json)).ok_or(Miss::Rejected(Rejection::Blank))
+            compaction
+                .and_then(|json| own::native_summary(exchange.prompt.api, &json))
+                .ok_or(Miss::Rejected(Rejection::Blank))
         });
         attempt.verdict = if json.is_ok() { Verdict::Accepted } else { Verdict::Failed };
         attempt.findings.extend(json.as_ref().err().map(Miss::words));
@@ -260,7 +281,9 @@ impl<'a> Job<'a> {
         let (answer, row) = self.held.make(call).await;
         attempt.usd = attempt.usd.zip(row.usd).map(|(before, now)| before + now);
         let retry_after = answer.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
-        let is_overflow = || matches!(Refusal::of(400, answer.reply.error.as_deref().unwrap_or_default()), Some(Refusal::Overflow(_)));
+        let is_overflow = || {
+            matches!(Refusal::of(400, answer.reply.error.as_deref().unwrap_or_default()), Some(Refusal::Overflow(_)))
+        };
         match answer.status {
             _ if !answer.is_refused() => Ok(answer),
             Some(400 | 404 | 413 | 422) => Err(Miss::Refused(self.held.failure_words(&answer))),
@@ -288,7 +311,12 @@ impl<'a> Job<'a> {
     fn store(&self, mut attempt: SummaryAttempt) {
         attempt.tokens_after = (attempt.text.len() as f64 / self.bytes_per_token) as u64;
         let findings = crate::app::label(&attempt.findings.join("; "));
-        tracing::info!("{} {} summary: {:?} {findings}", &attempt.conversation.to_string()[..8], attempt.method, attempt.verdict);
+        tracing::info!(
+            "{} {} summary: {:?} {findings}",
+            &attempt.conversation.to_string()[..8],
+            attempt.method,
+            attempt.verdict
+        );
         block_in_place(|| self.held.exchange.memory().ask(|tenant| tenant.add_summary(&attempt)));
     }
 }

@@ -67,7 +67,8 @@ impl Settings {
             observe: self.observe,
             keep_warm: self.keep_warm,
         };
-        let variables = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
+        let variables =
+            std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
         Ok(Config::load(&flags, variables)?)
     }
 }

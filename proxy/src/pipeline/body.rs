@@ -44,7 +44,8 @@ impl BodyBudget {
     /// A body of known size waits for its share. One that grows cannot wait, as two could wait for each other.
     pub async fn read(&self, headers: &HeaderMap, mut body: Incoming) -> Result<Upload, Failure> {
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        let mut share = self.permits.clone().acquire_many_owned(self.permits_for(declared)?).await.map_err(|_| Failure::Busy)?;
+        let mut share =
+            self.permits.clone().acquire_many_owned(self.permits_for(declared)?).await.map_err(|_| Failure::Busy)?;
         let mut raw = Vec::with_capacity(declared);
         let silent = |_| Failure::Upload("the client stopped sending".to_owned());
         while let Some(frame) = tokio::time::timeout(UPLOAD_SILENCE, body.frame()).await.map_err(silent)? {
@@ -55,7 +56,9 @@ impl BodyBudget {
         let raw = Bytes::from(raw);
         let plain = match headers.get(header::CONTENT_ENCODING).map(|encoding| encoding.as_bytes()) {
             None | Some(b"identity") => Some(raw.clone()),
-            Some(b"gzip" | b"x-gzip") => self.inflate(flate2::read::MultiGzDecoder::new(&*raw), raw.len(), &mut share)?,
+            Some(b"gzip" | b"x-gzip") => {
+                self.inflate(flate2::read::MultiGzDecoder::new(&*raw), raw.len(), &mut share)?
+            }
             Some(b"zstd") => match zstd::Decoder::new(&*raw) {
                 Ok(decoder) => self.inflate(decoder, raw.len(), &mut share)?,
                 Err(_) => None,
@@ -65,7 +68,12 @@ impl BodyBudget {
         Ok(Upload { raw, plain, share: Some(share) })
     }
 
-    fn inflate(&self, mut decoder: impl Read, held: usize, share: &mut OwnedSemaphorePermit) -> Result<Option<Bytes>, Failure> {
+    fn inflate(
+        &self,
+        mut decoder: impl Read,
+        held: usize,
+        share: &mut OwnedSemaphorePermit,
+    ) -> Result<Option<Bytes>, Failure> {
         let mut plain = Vec::new();
         tokio::task::block_in_place(|| {
             loop {
@@ -79,7 +87,10 @@ impl BodyBudget {
     }
 
     fn permits_for(&self, bytes: usize) -> Result<u32, Failure> {
-        u32::try_from(bytes.div_ceil(PERMIT_BYTES)).ok().filter(|_| bytes <= self.most_bytes).ok_or(Failure::TooLarge(self.most_bytes))
+        u32::try_from(bytes.div_ceil(PERMIT_BYTES))
+            .ok()
+            .filter(|_| bytes <= self.most_bytes)
+            .ok_or(Failure::TooLarge(self.most_bytes))
     }
 
     /// Makes `share` cover a body of `bytes`, beside `held` bytes that it covers already.

@@ -6,7 +6,8 @@ use longhaul_strategies::{Harness, History};
 use crate::app::label;
 use crate::route::Route;
 
-const SESSION_HEADERS: [&str; 5] = ["x-claude-code-session-id", "x-parent-session-id", "session-id", "session_id", "x-session-id"];
+const SESSION_HEADERS: [&str; 5] =
+    ["x-claude-code-session-id", "x-parent-session-id", "session-id", "session_id", "x-session-id"];
 /// These name a sub-agent where they differ from the session.
 const AGENT_HEADERS: [&str; 3] = ["x-claude-code-agent-id", "thread-id", "x-session-id"];
 
@@ -23,7 +24,8 @@ impl Caller {
     pub fn read(headers: &HeaderMap, route: &Route) -> Caller {
         let first = |names: &[&str]| names.iter().find_map(|name| headers.get(*name)?.to_str().ok()).map(label);
         let user_agent = first(&["user-agent"]).unwrap_or_else(|| "a client with no user agent".to_owned());
-        let launched = route.run.as_ref().map(|run| Harness::named(&run.harness)).filter(|harness| *harness != Harness::Unknown);
+        let launched =
+            route.run.as_ref().map(|run| Harness::named(&run.harness)).filter(|harness| *harness != Harness::Unknown);
         let session = first(&SESSION_HEADERS);
         let agent = first(&AGENT_HEADERS).filter(|agent| Some(agent) != session.as_ref());
         Caller { harness: launched.unwrap_or_else(|| Harness::of_user_agent(&user_agent)), user_agent, session, agent }

@@ -53,10 +53,29 @@ pub struct Exchange {
 }
 
 impl Arrival {
-    pub fn new(memory: Arc<Memory>, app: Arc<App>, route: Route, endpoint: Endpoint, headers: HeaderMap, upload: Upload) -> Arc<Arrival> {
+    pub fn new(
+        memory: Arc<Memory>,
+        app: Arc<App>,
+        route: Route,
+        endpoint: Endpoint,
+        headers: HeaderMap,
+        upload: Upload,
+    ) -> Arc<Arrival> {
         let (caller, at, started) = (Caller::read(&headers, &route), app.clock.now(), Instant::now());
         let Upload { raw, plain, share } = upload;
-        Arc::new(Arrival { app, memory, route, endpoint, caller, headers, at, started, raw, plain, share: Mutex::new(share) })
+        Arc::new(Arrival {
+            app,
+            memory,
+            route,
+            endpoint,
+            caller,
+            headers,
+            at,
+            started,
+            raw,
+            plain,
+            share: Mutex::new(share),
+        })
     }
 
     /// Gives the arrival back, with a warning, if its body cannot be read.
@@ -126,15 +145,20 @@ impl Exchange {
         let (app, learned) = (self.app(), self.memory().learned(&self.route));
         let mut model = app.models.find(&self.prompt.model, self.prompt.api, now);
         model.window = [model.window, learned.window(now), self.harness_window()].into_iter().flatten().min();
-        let (files, new_folder) = (app.spill.of(self.memory().tenant().ok()), format!("{:010x}", fastrand::u64(..1 << 40)));
+        let (files, new_folder) =
+            (app.spill.of(self.memory().tenant().ok()), format!("{:010x}", fastrand::u64(..1 << 40)));
         Circumstances { now, model, orders, summary, files, hit_rate: learned.hit_rate(), new_folder }
     }
 
     fn harness_window(&self) -> Option<u64> {
         let Arrival { caller, headers, route, app, .. } = &*self.arrival;
-        let asks_for_more = headers.get_all("anthropic-beta").iter().any(|betas| betas.to_str().is_ok_and(|betas| betas.contains("context-1m")));
+        let asks_for_more = headers
+            .get_all("anthropic-beta")
+            .iter()
+            .any(|betas| betas.to_str().is_ok_and(|betas| betas.contains("context-1m")));
         let is_told = || route.run.is_some() || app.config.model(&self.prompt.model).window.is_some();
-        (caller.harness == longhaul_strategies::Harness::ClaudeCode && !asks_for_more && !is_told()).then_some(CLAUDE_CODE_WINDOW)
+        (caller.harness == longhaul_strategies::Harness::ClaudeCode && !asks_for_more && !is_told())
+            .then_some(CLAUDE_CODE_WINDOW)
     }
 
     pub fn situation<'a>(&'a self, circumstances: &'a Circumstances, history: &History) -> Situation<'a> {
@@ -158,7 +182,8 @@ impl Exchange {
     /// The betas that a request with this view needs.
     pub fn betas(&self, view: &View, extras: &Extras) -> Vec<&'static str> {
         let is_native = view.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.text_for(&self.route).1.is_some());
-        let needs = [(extras.drop_block, DROP_BLOCK_BETA), (is_native && self.prompt.api == Api::Anthropic, COMPACTION_BETA)];
+        let needs =
+            [(extras.drop_block, DROP_BLOCK_BETA), (is_native && self.prompt.api == Api::Anthropic, COMPACTION_BETA)];
         needs.into_iter().filter_map(|(is_needed, beta)| is_needed.then_some(beta)).collect()
     }
 }

@@ -23,13 +23,18 @@ impl Exchange {
         let (app, controls) = (self.app(), &position.controls);
         let is_too_large = self.prompt.body.len() > self.policy.compact.hand_back_bytes && !position.view.is_empty();
         let has_shrunk = position.state.as_ref().is_none_or(|state| state.planner.has_shrunk());
-        let is_due = (controls.release && !has_shrunk || is_too_large && !app.config.observe) && !controls.harness_compacting;
+        let is_due =
+            (controls.release && !has_shrunk || is_too_large && !app.config.observe) && !controls.harness_compacting;
         if !is_due || !self.arrival.caller.harness(history).recovers_from_overflow() {
             return Ok(());
         }
         // Without the note, we could refuse its retry as well.
-        let Some(_) = self.memory().control(position.conversation.id, |controls| controls.harness_compacting = true) else { return Ok(()) };
-        let window = app.models.find(&self.prompt.model, self.prompt.api, self.arrival.at).window.unwrap_or(USUAL_WINDOW);
+        let Some(_) = self.memory().control(position.conversation.id, |controls| controls.harness_compacting = true)
+        else {
+            return Ok(());
+        };
+        let window =
+            app.models.find(&self.prompt.model, self.prompt.api, self.arrival.at).window.unwrap_or(USUAL_WINDOW);
         let text = format!("the harness was told to compact its own history, of {} bytes", self.prompt.body.len());
         app.warn(&self.memory().name, Some(position.conversation.id), "handed_back", text);
         Err(Failure::HandBack { tokens: window + 1, window })
@@ -75,12 +80,18 @@ impl Exchange {
     fn checkpoint_of_flattened(&self, text: &str) -> Option<String> {
         let memory = self.memory();
         let opening = head(text, 1 << 20).split_whitespace().collect::<Vec<_>>().join(" ");
-        let recent = memory.ask(|tenant| tenant.conversations(RECENT_CONVERSATIONS))?.into_iter().filter(|row| !row.side);
-        let heads = recent.filter_map(|row| memory.ask(|tenant| tenant.find_head(row.id))?).filter(|head| head.controls.harness_compacting);
+        let recent =
+            memory.ask(|tenant| tenant.conversations(RECENT_CONVERSATIONS))?.into_iter().filter(|row| !row.side);
+        let heads = recent
+            .filter_map(|row| memory.ask(|tenant| tenant.find_head(row.id))?)
+            .filter(|head| head.controls.harness_compacting);
         let heads: Vec<_> = heads.collect();
         let is_named = |title: &str| opening.contains(title.trim_end_matches('…'));
         let named = heads.iter().find(|head| is_named(&head.conversation.title));
         let checkpoint = named.and_then(|head| memory.view(head.step.view)?.checkpoint.clone());
-        (!heads.is_empty()).then(|| checkpoint.map_or("[longhaul: the middle of this history did not fit]".to_owned(), |found| found.text.clone()))
+        (!heads.is_empty()).then(|| {
+            checkpoint
+                .map_or("[longhaul: the middle of this history did not fit]".to_owned(), |found| found.text.clone())
+        })
     }
 }

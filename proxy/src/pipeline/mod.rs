@@ -20,8 +20,8 @@ use tokio::task::block_in_place;
 
 pub use body::BodyBudget;
 pub use exchange::{Circumstances, Exchange};
-pub use recognise::Position;
 pub use prepare::Prepared;
+pub use recognise::Position;
 pub use record::{Answer, ledger_row, log_call};
 pub use relay::ReplyReader;
 

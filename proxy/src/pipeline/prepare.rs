@@ -90,7 +90,8 @@ impl Exchange {
         }
         let body = contain("splicing", || splice(&history, &position.view, &plan.extras, &self.route));
         let accepted = position.state.as_ref().and_then(|state| state.accepted);
-        prepared.is_new = position.view_id != accepted || Extras { drop_block: false, ..plan.extras.clone() } != Extras::default();
+        prepared.is_new =
+            position.view_id != accepted || Extras { drop_block: false, ..plan.extras.clone() } != Extras::default();
         if !demands.way_back {
             self.announce(&history, &prepared);
         }
@@ -102,7 +103,14 @@ impl Exchange {
         position.view = self.memory().view(position.view_id).unwrap_or_default();
     }
 
-    fn plan(&self, history: &History, position: Position, purpose: Purpose, demands: &Demands, may_edit: bool) -> Prepared {
+    fn plan(
+        &self,
+        history: &History,
+        position: Position,
+        purpose: Purpose,
+        demands: &Demands,
+        may_edit: bool,
+    ) -> Prepared {
         let controls = &position.controls;
         let orders = Orders {
             observe: self.app().config.observe || controls.withdrawn || demands.way_back,
@@ -117,7 +125,8 @@ impl Exchange {
         };
         let mut circumstances = self.circumstances(self.arrival.at, orders, position.summary.clone());
         let prior = position.state.as_ref().map(|state| &state.planner);
-        let planned = contain("the planner", || plan(&self.situation(&circumstances, history), history, &position.view, prior));
+        let planned =
+            contain("the planner", || plan(&self.situation(&circumstances, history), history, &position.view, prior));
         let plan = planned.unwrap_or_else(|| {
             circumstances.orders.frozen = true;
             Plan::unchanged(history, &position.view, &self.route, prior)
@@ -130,7 +139,8 @@ impl Exchange {
         let (app, memory) = (self.app(), self.memory());
         let Prepared { position, plan, circumstances, purpose, .. } = prepared;
         let is_unstored = position.view_id.is_none() && !position.view.is_empty();
-        let is_changed = plan.view.is_some() || is_unstored || position.own_view.is_some_and(|own| Some(own) != position.view_id);
+        let is_changed =
+            plan.view.is_some() || is_unstored || position.own_view.is_some_and(|own| Some(own) != position.view_id);
         // Replicas must agree on every step, also where one of them decides to change nothing.
         if !(is_changed || app.storage.is_shared() && *purpose == Purpose::Step) {
             return Stored::Done;
@@ -144,7 +154,11 @@ impl Exchange {
         let mut files = std::mem::take(&mut plan.files);
         if is_unstored {
             // A fork holds its parent's files too, so that they outlive the parent.
-            let inherited = position.view.files().into_iter().filter_map(|path| Some(File { content: circumstances.files.read(path)?, path: path.clone() }));
+            let inherited = position
+                .view
+                .files()
+                .into_iter()
+                .filter_map(|path| Some(File { content: circumstances.files.read(path)?, path: path.clone() }));
             files.extend(inherited);
         }
         let commit = Commit {
@@ -181,13 +195,29 @@ impl Exchange {
     }
 
     /// Records a step and its conversation, with whatever else is to be written, without waiting for the store.
-    pub(super) fn remember(&self, history: &History, position: &Position, purpose: Purpose, state: &State, more: Vec<Entry>, completion: Option<Completion>) {
+    pub(super) fn remember(
+        &self,
+        history: &History,
+        position: &Position,
+        purpose: Purpose,
+        state: &State,
+        more: Vec<Entry>,
+        completion: Option<Completion>,
+    ) {
         let position = Position { conversation: self.touched(position, purpose), ..position.clone() };
         let mut entries = vec![Entry::Conversation(position.conversation.clone())];
         // Without the store's word on this step, writing it could hide a view that only the store has.
-        entries.extend(position.is_certain.then(|| Entry::Step(self.step(history, &position, position.view_id, state, self.arrival.at))));
+        entries.extend(
+            position
+                .is_certain
+                .then(|| Entry::Step(self.step(history, &position, position.view_id, state, self.arrival.at))),
+        );
         entries.extend(more);
-        self.keep_in_memory(position, state, self.app().recorder.write_completed(&self.memory().name, entries, completion));
+        self.keep_in_memory(
+            position,
+            state,
+            self.app().recorder.write_completed(&self.memory().name, entries, completion),
+        );
     }
 
     /// Records a change in a step's state, which is no activity of the conversation.
@@ -215,7 +245,15 @@ impl Exchange {
 
     fn step(&self, history: &History, position: &Position, view: Option<ViewId>, state: &State, at: Seconds) -> Step {
         let (keys, state) = (history.keys(), serde_json::to_string(&step_state(position, state)).unwrap_or_default());
-        Step { print: position.print, loose: keys.loose, anchor: keys.anchor, conversation: position.conversation.id, view, at, state }
+        Step {
+            print: position.print,
+            loose: keys.loose,
+            anchor: keys.anchor,
+            conversation: position.conversation.id,
+            view,
+            at,
+            state,
+        }
     }
 
     /// A count of tokens gets the edits in force, and changes nothing.

@@ -52,10 +52,12 @@ impl Exchange {
         let exact = self.deepest_exact(&prints, &mut position.is_certain);
         // Where the request simply follows its conversation's newest step, there is nothing more to find.
         let is_plain = exact.as_ref().is_some_and(|exact| {
-            exact.known.conversation.head == exact.known.print && history.ends[exact.end].steps + 1 >= history.steps.len()
+            exact.known.conversation.head == exact.known.print
+                && history.ends[exact.end].steps + 1 >= history.steps.len()
         });
         let is_open = !is_plain && position.is_certain && !history.outputs.is_empty();
-        let rewritten = is_open.then(|| self.deepest_rewritten(history, exact.as_ref().map_or(0, |exact| exact.end + 1))).flatten();
+        let rewritten =
+            is_open.then(|| self.deepest_rewritten(history, exact.as_ref().map_or(0, |exact| exact.end + 1))).flatten();
         let found = rewritten.or(exact.filter(|exact| !self.is_another_start(history, exact)));
         match found {
             Some(found) => self.inherit(position, history, found),
@@ -94,11 +96,19 @@ impl Exchange {
     fn deepest_exact(&self, prints: &[u64], is_certain: &mut bool) -> Option<Match> {
         let (memory, app) = (self.memory(), self.app());
         let remembered = prints.iter().enumerate().rev().find_map(|(end, print)| Some((end, memory.step(*print)?)));
-        let is_stored = remembered.as_ref().is_some_and(|(_, step)| app.recorder.has_written(step.ticket) && step.epoch == app.storage.epoch());
+        let is_stored = remembered
+            .as_ref()
+            .is_some_and(|(_, step)| app.recorder.has_written(step.ticket) && step.epoch == app.storage.epoch());
         let lookup = |from: usize, to: usize| {
             let found = memory.ask(|tenant| tenant.find(&prints[from..to], &[], &[]))?;
-            let ends = found.into_iter().filter_map(|found| Some((prints.iter().rposition(|print| *print == found.step.print)?, found)));
-            Some(ends.max_by_key(|(end, _)| *end).map(|(end, found)| Match { known: memory.decode(found), end, is_rewritten: false }))
+            let ends = found
+                .into_iter()
+                .filter_map(|found| Some((prints.iter().rposition(|print| *print == found.step.print)?, found)));
+            Some(ends.max_by_key(|(end, _)| *end).map(|(end, found)| Match {
+                known: memory.decode(found),
+                end,
+                is_rewritten: false,
+            }))
         };
         let near = remembered.as_ref().map_or(prints.len().saturating_sub(NEAR_ENDS), |(end, _)| *end);
         let stored = match is_certain.then(|| lookup(near, prints.len())).flatten() {
@@ -110,9 +120,17 @@ impl Exchange {
         let Some((end, step)) = remembered.filter(|_| !(is_stored && *is_certain)) else { return stored };
         let mut known = Known::clone(&step);
         let head = match stored {
-            Some(stored) if stored.end > end || stored.known.view != known.view && known.epoch == stored.known.epoch => return Some(stored),
+            Some(stored)
+                if stored.end > end || stored.known.view != known.view && known.epoch == stored.known.epoch =>
+            {
+                return Some(stored);
+            }
             Some(stored) => Some(stored.known),
-            None => is_certain.then(|| memory.ask(|tenant| tenant.find_head(known.conversation.id))).flatten().flatten().map(|head| memory.decode(head)),
+            None => is_certain
+                .then(|| memory.ask(|tenant| tenant.find_head(known.conversation.id)))
+                .flatten()
+                .flatten()
+                .map(|head| memory.decode(head)),
         };
         if let Some(head) = head.filter(|head| head.conversation.id == known.conversation.id) {
             (known.controls, known.summary) = (head.controls, head.summary);
@@ -122,8 +140,10 @@ impl Exchange {
 
     /// Finds a step by its call ids after the harness has rewritten the past, or without them after a switch of API.
     fn deepest_rewritten(&self, history: &History, from: usize) -> Option<Match> {
-        let (memory, ends) = (self.memory(), history.ends.iter().enumerate().skip(from).filter(|(_, end)| end.outputs > 0));
-        let by_anchor: HashMap<u64, usize> = ends.clone().filter_map(|(index, end)| Some((end.anchor?, index))).collect();
+        let (memory, ends) =
+            (self.memory(), history.ends.iter().enumerate().skip(from).filter(|(_, end)| end.outputs > 0));
+        let by_anchor: HashMap<u64, usize> =
+            ends.clone().filter_map(|(index, end)| Some((end.anchor?, index))).collect();
         let by_loose: HashMap<u64, usize> = ends.map(|(index, end)| (end.loose, index)).collect();
         if by_loose.is_empty() {
             return None;
@@ -131,15 +151,23 @@ impl Exchange {
         self.app().recorder.flush();
         let keys = |index: &HashMap<u64, usize>| index.keys().copied().collect::<Vec<_>>();
         let mut has_known_ids = false;
-        let matches = memory.ask(|tenant| tenant.find(&[], &keys(&by_loose), &keys(&by_anchor)))?.into_iter().filter_map(|found| {
-            let (anchored, loose, at) = (found.step.anchor.and_then(|anchor| by_anchor.get(&anchor)), by_loose.get(&found.step.loose), found.step.at);
-            has_known_ids |= anchored.is_some();
-            let known = memory.decode(found);
-            let state = &known.state.planner;
-            let anchored = anchored.filter(|&&end| state.shares_newest_output(history, history.ends[end]));
-            let end = *anchored.or(loose.filter(|&&end| state.was_on_another_route(&self.route, history.ends[end])))?;
-            Some((at, Match { known, end, is_rewritten: true }))
-        });
+        let matches = memory
+            .ask(|tenant| tenant.find(&[], &keys(&by_loose), &keys(&by_anchor)))?
+            .into_iter()
+            .filter_map(|found| {
+                let (anchored, loose, at) = (
+                    found.step.anchor.and_then(|anchor| by_anchor.get(&anchor)),
+                    by_loose.get(&found.step.loose),
+                    found.step.at,
+                );
+                has_known_ids |= anchored.is_some();
+                let known = memory.decode(found);
+                let state = &known.state.planner;
+                let anchored = anchored.filter(|&&end| state.shares_newest_output(history, history.ends[end]));
+                let end =
+                    *anchored.or(loose.filter(|&&end| state.was_on_another_route(&self.route, history.ends[end])))?;
+                Some((at, Match { known, end, is_rewritten: true }))
+            });
         let deepest = matches.max_by(|a, b| a.1.end.cmp(&b.1.end).then(a.0.total_cmp(&b.0))).map(|(_, found)| found);
         if deepest.is_none() && has_known_ids && from <= 1 {
             self.warn_of_unknown_history(None);
@@ -164,20 +192,31 @@ impl Exchange {
         };
         let is_opening = history.ends[found.end].steps == 1;
         let is_other_caller = conversation.session != caller.session || conversation.agent != caller.agent;
-        is_opening && (is_other_caller && caller.session.is_some() || { self.app().recorder.flush(); has_gone_on() })
+        is_opening
+            && (is_other_caller && caller.session.is_some() || {
+                self.app().recorder.flush();
+                has_gone_on()
+            })
     }
 
-    fn inherit(&self, mut position: Position, history: &History, Match { known, end, is_rewritten }: Match) -> Position {
+    fn inherit(
+        &self,
+        mut position: Position,
+        history: &History,
+        Match { known, end, is_rewritten }: Match,
+    ) -> Position {
         let (memory, keys) = (self.memory(), history.ends[end]);
         let view = memory.view(known.view);
         position.is_certain &= view.is_some();
         position.view = view.unwrap_or_default();
         position.own_view = known.view.filter(|_| known.print == position.print);
-        position.view_id = known.view.filter(|_| known.epoch == self.app().storage.epoch() && !position.view.is_empty());
+        position.view_id =
+            known.view.filter(|_| known.epoch == self.app().storage.epoch() && !position.view.is_empty());
         let mut state = known.state;
         if is_rewritten {
             let lost = |before: usize, now: usize| before as isize - now as isize;
-            let (lost_steps, lost_outputs) = (lost(state.planner.steps, keys.steps), lost(state.planner.outputs, keys.outputs));
+            let (lost_steps, lost_outputs) =
+                (lost(state.planner.steps, keys.steps), lost(state.planner.outputs, keys.outputs));
             let rebased = position.view.rebased(history, lost_steps, lost_outputs);
             if lost_steps == 0 && rebased.checkpoint.is_none() && position.view.checkpoint.is_some() {
                 self.warn_of_unknown_history(Some(known.conversation.id));
@@ -192,7 +231,8 @@ impl Exchange {
         if is_fork {
             (position.conversation.parent, position.view_id) = (Some(known.conversation.id), None);
         } else {
-            position.conversation = Conversation { side: known.conversation.side && known.print == position.print, ..known.conversation };
+            position.conversation =
+                Conversation { side: known.conversation.side && known.print == position.print, ..known.conversation };
             (position.controls, position.summary) = (known.controls, known.summary);
         }
         position
@@ -205,10 +245,15 @@ impl Exchange {
         let Some(session) = caller.session.as_deref().filter(|_| position.is_certain) else { return position };
         self.app().recorder.flush();
         let find = |agent| memory.ask(|tenant| tenant.find_session(session, agent)).flatten();
-        let goes_on = |controls: &Controls| history.is_harness_compaction() || controls.harness_compacting && history.has_tools();
+        let goes_on =
+            |controls: &Controls| history.is_harness_compaction() || controls.harness_compacting && history.has_tools();
         match find(caller.agent.as_deref()) {
-            Some(found) if goes_on(&found.controls) => (position.conversation, position.controls) = (found.conversation, found.controls),
-            _ if position.conversation.side || caller.agent.is_some() => position.conversation.parent = find(None).map(|found| found.conversation.id),
+            Some(found) if goes_on(&found.controls) => {
+                (position.conversation, position.controls) = (found.conversation, found.controls)
+            }
+            _ if position.conversation.side || caller.agent.is_some() => {
+                position.conversation.parent = find(None).map(|found| found.conversation.id)
+            }
             _ => {}
         }
         position
@@ -221,7 +266,8 @@ impl Exchange {
         position.print = mix(print, position.print);
         let stored = || memory.ask(|tenant| tenant.find(&[print], &[], &[]))?.pop().map(|found| memory.decode(found));
         if let Some(known) = stored().or_else(|| memory.step(print).map(Arc::unwrap_or_clone)) {
-            (position.conversation, position.controls) = (Conversation { side: false, ..known.conversation }, known.controls);
+            (position.conversation, position.controls) =
+                (Conversation { side: false, ..known.conversation }, known.controls);
         }
         position
     }

@@ -38,7 +38,14 @@ pub struct Answer {
 
 impl Answer {
     pub fn awaited() -> Answer {
-        Answer { sent: Instant::now(), status: None, headers: HeaderMap::new(), first_byte: None, reply: Reply::default(), was_not_sent: false }
+        Answer {
+            sent: Instant::now(),
+            status: None,
+            headers: HeaderMap::new(),
+            first_byte: None,
+            reply: Reply::default(),
+            was_not_sent: false,
+        }
     }
 
     pub fn is_refused(&self) -> bool {
@@ -93,7 +100,12 @@ impl Recording {
     pub fn ended(mut self) {
         self.finish_reading();
         let reply = &mut self.answer.reply;
-        reply.stop = reply.stop.or(reply.usage.filter(|_| !self.answer.headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/"))).map(|_| Stop::EndTurn));
+        reply.stop = reply.stop.or(reply
+            .usage
+            .filter(|_| {
+                !self.answer.headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/"))
+            })
+            .map(|_| Stop::EndTurn));
     }
 
     pub fn retried(mut self) {
@@ -115,10 +127,19 @@ impl Drop for Recording {
 }
 
 /// What every row has, whoever made the call. A refused call costs nothing.
-pub fn ledger_row(arrival: &Arrival, purpose: Purpose, model_name: &str, model: &Model, at: Seconds, answer: &Answer) -> Call {
+pub fn ledger_row(
+    arrival: &Arrival,
+    purpose: Purpose,
+    model_name: &str,
+    model: &Model,
+    at: Seconds,
+    answer: &Answer,
+) -> Call {
     let (route, reply) = (&arrival.route, &answer.reply);
     let milliseconds = |from: Instant, to: Instant| to.saturating_duration_since(from).as_secs_f64() * 1e3;
-    let is_quota = |name: &str| route.subscription && QUOTA_HEADERS.iter().any(|start| name.starts_with(start)) && !name.contains("state");
+    let is_quota = |name: &str| {
+        route.subscription && QUOTA_HEADERS.iter().any(|start| name.starts_with(start)) && !name.contains("state")
+    };
     let quota = answer.headers.iter().filter(|(name, _)| is_quota(name.as_str()));
     let usage = if answer.is_refused() { Some(Usage::default()) } else { reply.usage };
     let service_tier = reply.service_tier.as_deref().map(label);
@@ -139,7 +160,11 @@ pub fn ledger_row(arrival: &Arrival, purpose: Purpose, model_name: &str, model: 
         stop: if answer.is_refused() { Some(Stop::Error) } else { reply.stop.or(Some(Stop::Aborted)) },
         usage,
         estimated: false,
-        usd: if answer.is_refused() { Some(0.0) } else { usage.and_then(|usage| models::usd(model, &[usage], service_tier.as_deref())) },
+        usd: if answer.is_refused() {
+            Some(0.0)
+        } else {
+            usage.and_then(|usage| models::usd(model, &[usage], service_tier.as_deref()))
+        },
         service_tier,
         direct: Vec::new(),
         direct_usd: Some(0.0),
@@ -149,7 +174,11 @@ pub fn ledger_row(arrival: &Arrival, purpose: Purpose, model_name: &str, model: 
         window: model.window,
         first_byte_ms: answer.first_byte.map(|first| milliseconds(answer.sent, first)),
         duration_ms: milliseconds(answer.sent, Instant::now()),
-        added_ms: if matches!(purpose, Purpose::Step | Purpose::Side) { milliseconds(arrival.started, answer.sent) } else { 0.0 },
+        added_ms: if matches!(purpose, Purpose::Step | Purpose::Side) {
+            milliseconds(arrival.started, answer.sent)
+        } else {
+            0.0
+        },
         view: None,
         extras: None,
         spilled: 0,
@@ -163,7 +192,9 @@ pub fn log_call(call: &Call) {
     let conversation = call.conversation.map_or("--------".to_owned(), |id| id.to_string()[..8].to_owned());
     let status = call.status.map_or("no answer".to_owned(), |status| status.to_string());
     let tokens = call.usage.map_or("tokens unknown".to_owned(), |usage| {
-        let cached = usage.cache_read.map_or("cache unknown".to_owned(), |read| format!("{}% cached", read * 100 / usage.prompt().max(1)));
+        let cached = usage
+            .cache_read
+            .map_or("cache unknown".to_owned(), |read| format!("{}% cached", read * 100 / usage.prompt().max(1)));
         format!("{} in ({cached}), {} out", grouped(usage.prompt()), grouped(usage.output))
     });
     let notes = [
@@ -177,7 +208,12 @@ pub fn log_call(call: &Call) {
     ];
     let notes: String = notes.into_iter().flatten().map(|note| format!("; {note}")).collect();
     let usd = call.usd.map_or("unpriced".to_owned(), dollars);
-    tracing::info!("{conversation} {} {} {status}: {tokens}, {usd}, {:.1} s{notes}", call.upstream, call.model, call.duration_ms / 1e3);
+    tracing::info!(
+        "{conversation} {} {} {status}: {tokens}, {usd}, {:.1} s{notes}",
+        call.upstream,
+        call.model,
+        call.duration_ms / 1e3
+    );
 }
 
 impl Arrival {
@@ -193,7 +229,8 @@ impl Arrival {
 
     /// A provider's words, fit to be logged: some errors quote the key.
     pub fn without_credentials(&self, words: &str) -> String {
-        let headers = ["authorization", "x-api-key", "api-key", "x-goog-api-key"].map(|name| self.headers.get(name)?.to_str().ok()?.rsplit(' ').next().map(String::from));
+        let headers = ["authorization", "x-api-key", "api-key", "x-goog-api-key"]
+            .map(|name| self.headers.get(name)?.to_str().ok()?.rsplit(' ').next().map(String::from));
         let in_query = self.route.url.query_pairs().filter(|(name, _)| name == "key").map(|(_, key)| key.into_owned());
         let secrets = headers.into_iter().flatten().chain(in_query).filter(|secret| !secret.is_empty());
         label(&secrets.fold(words.to_owned(), |words, secret| words.replace(&secret, "[credential]")))
@@ -204,7 +241,8 @@ impl Exchange {
     fn record(self: &Arc<Self>, prepared: &Arc<Prepared>, answer: &Answer, is_last_try: bool) {
         let Prepared { position, plan, circumstances, purpose, .. } = &**prepared;
         let history = History::new(&self.prompt);
-        let mut call = ledger_row(&self.arrival, *purpose, &self.prompt.model, &circumstances.model, self.arrival.at, answer);
+        let mut call =
+            ledger_row(&self.arrival, *purpose, &self.prompt.model, &circumstances.model, self.arrival.at, answer);
         (call.conversation, call.harness) = (Some(position.conversation.id), position.conversation.harness.clone());
         (call.view, call.history_tokens) = (position.view_id, plan.tokens);
         call.extras = (plan.extras != Extras::default()).then(|| serde_json::to_string(&plan.extras).ok()).flatten();
@@ -224,13 +262,15 @@ impl Exchange {
 
         let usage = *call.usage.get_or_insert_with(|| plan.guess_usage(self.arrival.at));
         let tokens = answer.reply.context_tokens().unwrap_or(plan.tokens);
-        let mut settled = settle(&self.situation(circumstances, &history), &history, &position.view, plan, usage, tokens, call.id.0);
+        let mut settled =
+            settle(&self.situation(circumstances, &history), &history, &position.view, plan, usage, tokens, call.id.0);
         if *purpose != Purpose::Step || answer.reply.usage.is_none() {
             (settled.shortfall, settled.hit_rate) = (None, None);
         }
         call.direct_usd = models::usd(&circumstances.model, &settled.direct, call.service_tier.as_deref());
         (call.direct, call.history_tokens) = (std::mem::take(&mut settled.direct), settled.history_tokens);
-        (call.keep_warm_saved_usd, call.keep_warm_forgone_usd) = (settled.keep_warm_saved_usd, settled.keep_warm_forgone_usd);
+        (call.keep_warm_saved_usd, call.keep_warm_forgone_usd) =
+            (settled.keep_warm_saved_usd, settled.keep_warm_forgone_usd);
         let completion = self.completion(prepared, &call, answer, &settled);
         if completion.is_none() {
             log_call(&call);
@@ -244,7 +284,15 @@ impl Exchange {
         let mut position = position.clone();
         position.state.get_or_insert_default().accepted = position.view_id;
         let reply_step = answer.reply.id.as_deref().filter(|_| self.prompt.is_kept_by_provider()).map(reply_print);
-        let step = |print| Step { print, loose: 0, anchor: None, conversation: position.conversation.id, view: None, at: self.arrival.at, state: "{}".into() };
+        let step = |print| Step {
+            print,
+            loose: 0,
+            anchor: None,
+            conversation: position.conversation.id,
+            view: None,
+            at: self.arrival.at,
+            state: "{}".into(),
+        };
         entries.extend(reply_step.map(step).map(Entry::Step));
         self.remember(&history, &position, *purpose, &settled.state, entries, completion);
         if let Some((print, own)) = reply_step.zip(self.memory().step(position.print)) {
@@ -257,13 +305,23 @@ impl Exchange {
 
     fn request_to_archive(&self) -> Request {
         let messages = self.prompt.entries.iter().filter(|entry| entry.section == longhaul_providers::Section::History);
-        Request { body: self.prompt.body.clone(), messages: messages.map(|entry| (entry.span.clone(), entry.hash)).collect() }
+        Request {
+            body: self.prompt.body.clone(),
+            messages: messages.map(|entry| (entry.span.clone(), entry.hash)).collect(),
+        }
     }
 
     /// The slow part of a row, if it has one: a count of tokens, a diagnosis, or a change in the hit rate.
-    fn completion(self: &Arc<Self>, prepared: &Arc<Prepared>, call: &Call, answer: &Answer, settled: &Settled) -> Option<Completion> {
+    fn completion(
+        self: &Arc<Self>,
+        prepared: &Arc<Prepared>,
+        call: &Call,
+        answer: &Answer,
+        settled: &Settled,
+    ) -> Option<Completion> {
         let lacks_prompt = answer.reply.usage.is_none();
-        let output = (lacks_prompt || call.stop == Some(Stop::Aborted)).then(|| format!("{}{}", answer.reply.other_output, answer.reply.text));
+        let output = (lacks_prompt || call.stop == Some(Stop::Aborted))
+            .then(|| format!("{}{}", answer.reply.other_output, answer.reply.text));
         let hit_rate = settled.hit_rate.filter(|rate| *rate < 1.0 || prepared.circumstances.hit_rate < 1.0);
         let shortfall = settled.shortfall.clone();
         if output.is_none() && shortfall.is_none() && hit_rate.is_none() {
@@ -271,7 +329,9 @@ impl Exchange {
         }
         let (exchange, prepared) = (self.clone(), prepared.clone());
         Some(Box::new(move |call, tenant| {
-            let forwarded = || inspect::forwarded(&exchange.prompt, &prepared.position.view, &prepared.plan.extras, &exchange.route);
+            let forwarded = || {
+                inspect::forwarded(&exchange.prompt, &prepared.position.view, &prepared.plan.extras, &exchange.route)
+            };
             if let Some(output) = output {
                 let prompt = lacks_prompt.then(forwarded).flatten().map(|prompt| tokens::in_prompt(&prompt));
                 count(call, &prepared.circumstances.model, prompt, tokens::in_text(&output));
@@ -296,7 +356,11 @@ fn count(call: &mut Call, model: &Model, prompt: Option<u64>, output: u64) {
     call.direct_usd = models::usd(model, &call.direct, call.service_tier.as_deref());
 }
 
-fn diagnose(shortfall: &Shortfall, tenant: Option<&Tenant>, forwarded: impl FnOnce() -> Option<longhaul_providers::Prompt>) -> Break {
+fn diagnose(
+    shortfall: &Shortfall,
+    tenant: Option<&Tenant>,
+    forwarded: impl FnOnce() -> Option<longhaul_providers::Prompt>,
+) -> Break {
     let earlier = tenant.filter(|_| shortfall.cause.has_a_place()).and_then(|tenant| {
         let call = tenant.call(CallId(shortfall.earlier_call)).ok()??;
         Rebuilt::of(tenant, &call).ok()??.forwarded()

@@ -9,16 +9,19 @@ use longhaul_store::Purpose;
 use longhaul_strategies::History;
 use tokio::task::block_in_place;
 
+use super::Exchange;
 use super::prepare::{Demands, Prepared};
 use super::record::Recording;
 use super::relay::Incoming;
-use super::Exchange;
 use crate::failure::Failure;
 
 /// The first estimate of how much must go may fall short.
 const MOST_OVERFLOWS: usize = 3;
 
-pub(super) async fn send(exchange: &Arc<Exchange>, (mut prepared, mut body): (Prepared, Bytes)) -> Result<(Incoming, Recording), Failure> {
+pub(super) async fn send(
+    exchange: &Arc<Exchange>,
+    (mut prepared, mut body): (Prepared, Bytes),
+) -> Result<(Incoming, Recording), Failure> {
     let (arrival, mut demands, mut overflows) = (&exchange.arrival, Demands::default(), 0);
     let mut refused_because = String::new();
     loop {
@@ -27,7 +30,8 @@ pub(super) async fn send(exchange: &Arc<Exchange>, (mut prepared, mut body): (Pr
         let betas = exchange.betas(&prepared_now.position.view, &prepared_now.plan.extras);
         let response = recording.sent(arrival.send(arrival.route.url.clone(), body.clone(), &betas).await)?;
         let (reply, error) = Incoming::peek(response, &mut recording, may_overflow(&prepared_now)).await;
-        let Some((refusal, words)) = error.and_then(|(status, words)| Some((Refusal::of(status, &words)?, words))) else {
+        let Some((refusal, words)) = error.and_then(|(status, words)| Some((Refusal::of(status, &words)?, words)))
+        else {
             if demands.way_back && reply.is_success() {
                 block_in_place(|| exchange.withdraw(&prepared_now, &refused_because));
             }
@@ -85,7 +89,8 @@ impl Exchange {
     fn withdraw(&self, accepted: &Prepared, reason: &str) {
         let (history, id) = (History::new(&self.prompt), accepted.position.conversation.id);
         let circumstances = self.circumstances(self.arrival.at, accepted.circumstances.orders.clone(), None);
-        let mut accepted = Prepared { position: accepted.position.clone(), plan: accepted.plan.clone(), circumstances, ..*accepted };
+        let mut accepted =
+            Prepared { position: accepted.position.clone(), plan: accepted.plan.clone(), circumstances, ..*accepted };
         self.app().recorder.flush();
         self.commit(&history, &mut accepted);
         self.memory().control(id, |controls| controls.withdrawn = true);

@@ -11,7 +11,7 @@ use axum::body::Body;
 use bytes::Bytes;
 use http::response::Parts;
 use http::{HeaderMap, Response, header};
-use http_body::{Body as _, Frame};
+use http_body::Frame;
 use http_body_util::BodyExt;
 use longhaul_providers::{Api, Reply, Tap, UsageChunkFilter};
 use tokio::task::block_in_place;
@@ -104,14 +104,20 @@ pub struct Incoming {
 impl Incoming {
     /// Reads as far as it takes to see an error: a whole error body, or a stream's first event. With `past_prelude`,
     /// events that only announce the reply do not count. Returns the error's status and words.
-    pub async fn peek(response: reqwest::Response, recording: &mut Recording, past_prelude: bool) -> (Incoming, Option<(u16, String)>) {
+    pub async fn peek(
+        response: reqwest::Response,
+        recording: &mut Recording,
+        past_prelude: bool,
+    ) -> (Incoming, Option<(u16, String)>) {
         let (head, rest) = Response::<reqwest::Body>::from(response).into_parts();
         let (status, deadline) = (head.status, Instant::now() + PEEK_TIME);
         let mut reply = Incoming { head, read: VecDeque::new(), rest };
         let mut body = Vec::new();
-        let (is_event_stream, is_error) = (status.is_success() && is_stream(&reply.head.headers), status.as_u16() >= 400);
+        let (is_event_stream, is_error) =
+            (status.is_success() && is_stream(&reply.head.headers), status.as_u16() >= 400);
         let is_telling = |tap: &mut Tap| is_event_stream && (tap.has_begun() || tap.has_event() && !past_prelude);
-        while (is_error || is_event_stream) && body.len() < PEEK_BYTES && !recording.reader.tap().is_none_or(is_telling) {
+        while (is_error || is_event_stream) && body.len() < PEEK_BYTES && !recording.reader.tap().is_none_or(is_telling)
+        {
             let Ok(frame) = timeout_at(deadline, reply.rest.frame()).await else { break };
             let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()).cloned();
             reply.read.push_back(frame);
@@ -120,7 +126,10 @@ impl Incoming {
             body.extend_from_slice(&data);
         }
         let error = match recording.reader.tap() {
-            _ if is_error => Some((status.as_u16(), recording.finish_reading().unwrap_or_else(|| String::from_utf8_lossy(&body).into()))),
+            _ if is_error => Some((
+                status.as_u16(),
+                recording.finish_reading().unwrap_or_else(|| String::from_utf8_lossy(&body).into()),
+            )),
             tap => tap.and_then(|tap| Some((400, tap.error()?.to_owned()))),
         };
         (reply, error)
@@ -158,7 +167,8 @@ pub(super) async fn counted(exchange: &Exchange) -> Result<Response<Body>, Failu
 
 pub(super) fn tapped(Incoming { mut head, read, rest }: Incoming, recording: Recording) -> Response<Body> {
     let is_plain_stream = is_stream(&head.headers) && !head.headers.contains_key(header::CONTENT_ENCODING);
-    let filter = (recording.hides_usage() && is_plain_stream && head.status.is_success()).then(UsageChunkFilter::default);
+    let filter =
+        (recording.hides_usage() && is_plain_stream && head.status.is_success()).then(UsageChunkFilter::default);
     if filter.is_some() {
         head.headers.remove(header::CONTENT_LENGTH);
     }
