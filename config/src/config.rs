@@ -117,6 +117,11 @@ impl Config {
         self.models.get(name).clone()
     }
 
+    /// The names and patterns that have a `[models."name"]` section.
+    pub fn model_names(&self) -> impl Iterator<Item = &str> {
+        self.models.sections.iter().map(|(name, _)| name.as_str())
+    }
+
     /// The top-level policy, overridden by the upstream's section and then by the model's.
     pub fn policy(&self, upstream: &str, model: &str) -> Policy {
         self.upstream_policies.get(upstream).unwrap_or(&self.policies).get(model).clone()

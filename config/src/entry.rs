@@ -87,6 +87,16 @@ impl Entry {
         self.section.qualify(self.key.name)
     }
 
+    /// The variable that gives another process this value, if a variable or flag gave it. May hold a credential.
+    pub fn as_variable(&self) -> Option<(String, String)> {
+        let text = match &self.value {
+            Value::String(text) => text.clone(),
+            Value::Array(names) => names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(","),
+            other => other.to_string(),
+        };
+        self.key.variable().filter(|_| matches!(self.source, Source::Variable(_) | Source::Flag(_))).zip(Some(text))
+    }
+
     /// The value in TOML syntax, with any credential masked.
     pub fn shown(&self) -> String {
         self.key.kind.show(&self.value)

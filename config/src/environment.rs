@@ -7,7 +7,7 @@ use crate::entry::{Entry, Section, Source};
 use crate::error::ConfigError;
 use crate::policy::Preset;
 
-pub(crate) const FILE_VARIABLE: &str = "LONGHAUL_CONFIG";
+pub const FILE_VARIABLE: &str = "LONGHAUL_CONFIG";
 
 /// What the command line sets. A switch that is off sets nothing.
 #[derive(Clone, Default)]

@@ -15,7 +15,7 @@ mod policy;
 
 pub use config::{Budget, Config, History, Limits, Upstream};
 pub use entry::{Entry, Source};
-pub use environment::Flags;
+pub use environment::{FILE_VARIABLE, Flags};
 pub use error::ConfigError;
 pub use keys::{KEYS, Key, Scope};
 pub use model::{LongContext, ModelSettings, Prices};

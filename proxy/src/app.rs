@@ -15,6 +15,7 @@ use crate::memory::{Caches, Memory};
 use crate::models::Models;
 use crate::pipeline::BodyBudget;
 use crate::recorder::Recorder;
+use crate::runs::Runs;
 use crate::spill::SpillFolder;
 use crate::storage::Storage;
 use crate::upstream::Client;
@@ -31,6 +32,7 @@ pub struct App {
     pub recorder: Recorder,
     pub models: Models,
     pub client: Client,
+    pub runs: Runs,
     pub spill: SpillFolder,
     pub bodies: BodyBudget,
     pub background: Background,
@@ -51,6 +53,7 @@ impl App {
             recorder: Recorder::start(storage.clone(), health.clone(), config.limits.buffered_bytes / 4)?,
             models: Models::new(config.clone()),
             client: Client::new(&config.limits),
+            runs: Runs::new(&config.data_dir),
             spill: SpillFolder::new(config.spill_folder()),
             bodies: BodyBudget::new(&config.limits),
             background: Background::new(config.limits.buffered_bytes / 4),

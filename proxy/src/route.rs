@@ -1,4 +1,6 @@
-//! From a request's path to its upstream. Only the settings name hosts, and nothing is guessed.
+//! From a request's path to its upstream. Only the settings and registered runs name hosts, and nothing is guessed.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use http::{HeaderMap, Uri};
 use longhaul_config::Config;
@@ -7,6 +9,7 @@ use reqwest::Url;
 
 use crate::app::label;
 use crate::failure::Failure;
+use crate::runs::{Consent, Run, Runs};
 
 pub const BUILT_IN: [(&str, &str); 3] = [
     ("anthropic", "https://api.anthropic.com"),
@@ -51,16 +54,19 @@ pub struct Route {
 pub struct RunTag {
     pub id: String,
     pub harness: String,
+    pub consent: Consent,
+    upstreams: BTreeMap<String, String>,
 }
 
 impl Route {
-    pub fn find(config: &Config, uri: &Uri, headers: &HeaderMap) -> Result<Route, Failure> {
-        let (run, path) = split_run(uri.path());
+    pub fn find(config: &Config, runs: &Runs, uri: &Uri, headers: &HeaderMap) -> Result<Route, Failure> {
+        let (run, path) = split_run(uri.path(), runs);
         if path.split(['/', '\\']).any(|segment| matches!(&*segment.to_lowercase().replace("%2e", "."), "." | "..")) {
             return Err(Failure::DotSegment);
         }
         let (first, rest) = split_segment(path);
-        let named = base_url(config, first).map(|base| (first, base, rest));
+        let of_run = run.as_ref().and_then(|run| run.upstreams.get(first)).cloned();
+        let named = base_url(config, first).or(of_run.as_deref()).map(|base| (first, base, rest));
         let by_path =
             || default_upstream(config, path, headers).and_then(|name| Some((name, base_url(config, name)?, path)));
         let no_route = || Failure::NoRoute { path: label(path), names: names(config) };
@@ -98,14 +104,15 @@ fn split_segment(path: &str) -> (&str, &str) {
     path.split_at(path.find('/').unwrap_or(path.len()))
 }
 
-fn split_run(path: &str) -> (Option<RunTag>, &str) {
+fn split_run<'a>(path: &'a str, runs: &Runs) -> (Option<RunTag>, &'a str) {
     let ("_run", rest) = split_segment(path) else { return (None, path) };
     let (id, rest) = split_segment(rest);
     let (harness, rest) = split_segment(rest);
-    (Some(RunTag { id: label(id), harness: harness.to_owned() }), rest)
+    let Run { consent, upstreams, .. } = runs.get(id).unwrap_or_default();
+    (Some(RunTag { id: label(id), harness: harness.to_owned(), consent, upstreams }), rest)
 }
 
-fn base_url<'a>(config: &'a Config, name: &str) -> Option<&'a str> {
+pub fn base_url<'a>(config: &'a Config, name: &str) -> Option<&'a str> {
     let built_in =
         BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, url)| config.upstream.as_deref().unwrap_or(url));
     config.upstreams.get(name).and_then(|upstream| upstream.url.as_deref()).or(built_in)
@@ -137,6 +144,6 @@ fn is_subscription_login(headers: &HeaderMap) -> bool {
 
 fn names(config: &Config) -> String {
     let all = BUILT_IN.iter().map(|(name, _)| *name).chain(config.upstreams.keys().map(String::as_str));
-    let unique: std::collections::BTreeSet<_> = all.collect();
+    let unique: BTreeSet<_> = all.collect();
     unique.into_iter().map(|name| format!("/{name}/")).collect::<Vec<_>>().join(", ")
 }

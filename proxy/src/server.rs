@@ -1,10 +1,12 @@
 //! Accepts connections, and lets them finish when told to stop.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use axum::extract::ConnectInfo;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -40,13 +42,13 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
             _ = interrupt.recv() => break,
             () = app.stop.notified() => break,
         };
-        let Ok((stream, _)) = accepted else {
+        let Ok((stream, peer)) = accepted else {
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
         let _ = stream.set_nodelay(true);
         let (app, own_routes) = (app.clone(), own_routes.clone());
-        let service = service_fn(move |request| dispatch(app.clone(), own_routes.clone(), request));
+        let service = service_fn(move |request| dispatch(app.clone(), own_routes.clone(), peer, request));
         tokio::spawn(
             connections
                 .watch(http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service)),
@@ -66,9 +68,11 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
 async fn dispatch(
     app: Arc<App>,
     mut own_routes: axum::Router,
-    request: http::Request<Incoming>,
+    peer: SocketAddr,
+    mut request: http::Request<Incoming>,
 ) -> Result<axum::response::Response, Infallible> {
     if admin::owns(request.uri().path()) {
+        request.extensions_mut().insert(ConnectInfo(peer));
         own_routes.call(request).await
     } else {
         Ok(pipeline::handle(app, request).await)

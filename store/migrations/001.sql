@@ -192,6 +192,7 @@ CREATE INDEX calls_by_time ON calls (tenant, at, serial);
 CREATE INDEX calls_by_conversation ON calls (tenant, conversation, at, serial);
 CREATE INDEX calls_with_breaks ON calls (tenant, at, serial) WHERE break_cause IS NOT NULL;
 CREATE INDEX calls_unpriced ON calls (tenant, model, id) WHERE usd IS NULL AND input IS NOT NULL;
+CREATE INDEX calls_by_run ON calls (tenant, run, at, serial) WHERE run IS NOT NULL;
 
 -- Sums over quarter hours (`slot` is unix time / 900), of which every time zone's days are made.
 CREATE TABLE slot_sums (

@@ -1,5 +1,7 @@
 //! Our own routes, under `/_longhaul/` and at `/metrics`.
 
+mod runs;
+
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -33,6 +35,7 @@ pub fn router(app: Arc<App>) -> Router {
             "/_longhaul/api/conversations",
             get(async |State(app): State<Arc<App>>| report(&app, |tenant| tenant.conversations(1000))),
         )
+        .merge(runs::router(app.clone()))
         .layer(middleware::from_fn_with_state(app.clone(), refuse_foreign))
         .with_state(app)
 }

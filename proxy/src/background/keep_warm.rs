@@ -9,14 +9,18 @@ use super::Held;
 
 const DAY: f64 = 86_400.0;
 
-/// Whether it is turned on, and the last 24 hours have left room under the daily cap for one more call.
+/// Whether it is turned on, the agent is open, and the last 24 hours have left room under the daily cap for one more call.
 pub(super) fn is_allowed(held: &Held) -> bool {
     let (exchange, circumstances) = (&held.exchange, held.circumstances());
     let policy = &exchange.policy.cache;
     let spent = || exchange.memory().ask(|tenant| tenant.spent(Spend::KeepWarmSince(circumstances.now - DAY)));
     let tokens = held.state.sent.as_ref().map_or(0, |sent| sent.tokens);
     let next = circumstances.model.prices.map_or(0.0, |prices| prices.rates_at(tokens).read * tokens as f64 / 1e6);
-    policy.keep_warm && spent().is_some_and(|spent| spent + next <= policy.keep_warm_daily_usd)
+    let has_exited = || {
+        let run = exchange.arrival.route.run.as_ref().and_then(|tag| exchange.app().runs.get(&tag.id));
+        run.is_some_and(|run| run.is_over())
+    };
+    policy.keep_warm && !has_exited() && spent().is_some_and(|spent| spent + next <= policy.keep_warm_daily_usd)
 }
 
 /// Returns whether the cache is now warm for another lifetime. After any failure there are no more calls.

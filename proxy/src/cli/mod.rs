@@ -1,12 +1,18 @@
 //! The command line.
 
+mod config;
+mod doctor;
+mod env;
+mod manual;
+mod process;
+mod run;
 mod serve;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use longhaul_config::{Config, Flags, Preset};
 
 /// A proxy that gives coding agents long conversations at a lower cost.
@@ -21,8 +27,26 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the proxy
+    /// Start an agent through the proxy, and the proxy if it is not running
+    Run(run::Args),
+    /// Run the proxy in the foreground
     Serve(serve::Serve),
+    /// Show whether the proxy is running, and which agents use it
+    Status,
+    /// Stop the proxy
+    Stop(process::StopArgs),
+    /// Start the proxy in the background, in place of any that is running
+    Restart,
+    /// Print shell lines that point an agent at the proxy for good
+    Env(env::Args),
+    /// Check the set-up, and say how to mend it
+    Doctor,
+    /// Print the settings in force, and where each came from
+    Config,
+    /// Print completions for a shell
+    Completions(manual::CompletionsArgs),
+    /// Print the manual page
+    Man(manual::ManArgs),
 }
 
 /// The flags that override the settings file and the `LONGHAUL_*` variables.
@@ -73,10 +97,23 @@ impl Settings {
     }
 }
 
+fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?.block_on(command)
+}
+
 pub fn main() -> ExitCode {
     let Cli { command, settings } = Cli::parse();
     let outcome = match command {
+        Command::Run(args) => settings.load().and_then(|config| block_on(run::run(args, config))),
         Command::Serve(serve) => serve.run(&settings),
+        Command::Status => settings.load().and_then(|config| block_on(process::status(config))),
+        Command::Stop(args) => settings.load().and_then(|config| block_on(process::stop(args, config))),
+        Command::Restart => settings.load().and_then(|config| block_on(process::restart(config))),
+        Command::Env(args) => settings.load().and_then(|config| env::run(args, config)),
+        Command::Doctor => block_on(doctor::run(settings.load())),
+        Command::Config => settings.load().map(|config| config::run(&config)),
+        Command::Completions(args) => manual::completions(args, Cli::command()),
+        Command::Man(args) => manual::man(args, Cli::command()),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("longhaul: {error:#}");

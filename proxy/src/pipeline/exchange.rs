@@ -84,7 +84,8 @@ impl Arrival {
         let why = match self.plain.clone().and_then(read) {
             Some(Ok(mut prompt)) => {
                 prompt.model = label(&prompt.model);
-                let policy = self.app.config.policy(&self.route.upstream, &prompt.model);
+                let mut policy = self.app.config.policy(&self.route.upstream, &prompt.model);
+                self.route.run.iter().for_each(|run| run.consent.widen(&mut policy));
                 let route = State::route(&self.route.upstream, prompt.api, &prompt.model);
                 return Ok(Exchange { arrival: self, prompt, policy, route });
             }

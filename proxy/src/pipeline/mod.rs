@@ -45,7 +45,7 @@ async fn forward(app: Arc<App>, request: Request<Incoming>) -> Result<Response<B
     if request.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
         return Err(Failure::WebSocket);
     }
-    let route = Route::find(&app.config, &request.uri, &request.headers)?;
+    let route = Route::find(&app.config, &app.runs, &request.uri, &request.headers)?;
     let headers = end_to_end(request.headers);
     let Some(endpoint) = route.endpoint.clone().filter(|_| request.method == Method::POST) else {
         let sent = app.client.send(&route.upstream, request.method, route.url, headers, reqwest::Body::wrap(body));

@@ -1,1 +1,2 @@
 //! End-to-end tests against the real binary, one module per topic.
+mod launch;

@@ -1,0 +1,57 @@
+//! Rehearses `longhaul run` for each installed harness.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use longhaul_config::Config;
+
+use super::Finding;
+use crate::launch::{Environment, Harness, Setup, child};
+use crate::runs::Run;
+
+pub async fn check(config: &Config) -> Vec<Finding> {
+    let environment = Environment::current().unwrap_or_default();
+    let mut findings = Vec::new();
+    for harness in Harness::NAMED {
+        let program = harness.program();
+        if child::locate(program, &environment).is_none() {
+            continue;
+        }
+        let Some(version) = version(program).await else {
+            findings.push(Finding::warning(program, format!("`{program} --version` fails"), "reinstall it"));
+            continue;
+        };
+        match rehearse(harness, config, &environment) {
+            Err(error) => {
+                findings.push(Finding::warning(program, format!("{error:#}"), "correct that file or variable"))
+            }
+            Ok(warnings) if warnings.is_empty() => {
+                findings.push(Finding::ok(program, format!("{version}; start it with `longhaul run {program}`")))
+            }
+            Ok(warnings) => {
+                findings.extend(warnings.iter().map(|text| Finding::warning(program, text, "see docs/harnesses.md")))
+            }
+        }
+    }
+    if findings.is_empty() {
+        let known = Harness::NAMED.map(Harness::program).join(", ");
+        let remedy = "install one, or start another program with `longhaul run -- COMMAND`";
+        findings.push(Finding::warning("harnesses", format!("none of {known} is on the PATH"), remedy));
+    }
+    findings
+}
+
+async fn version(program: &str) -> Option<String> {
+    let output =
+        tokio::process::Command::new(program).arg("--version").stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = tokio::time::timeout(Duration::from_secs(30), output).await.ok()?.ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn rehearse(harness: Harness, config: &Config, environment: &Environment) -> anyhow::Result<Vec<String>> {
+    let (scratch, mut config) = (tempfile::tempdir()?, config.clone());
+    config.data_dir = scratch.path().to_owned();
+    let mut setup = Setup::new(&config, environment, Run { id: "doctor".into(), ..Run::default() }, harness.program());
+    harness.prepare(&mut setup)?;
+    Ok(setup.warnings)
+}

@@ -1,0 +1,97 @@
+//! The settings, the proxy, its folders and its store. Nothing here changes them.
+
+use std::net::TcpListener;
+use std::path::Path;
+use std::sync::Arc;
+
+use longhaul_config::Config;
+use longhaul_providers::Api;
+use longhaul_store::{Access, Store, StoreError};
+use rustix::fs::{Access as Permission, access};
+
+use super::Finding;
+use crate::app::LOCAL_TENANT;
+use crate::clock::Clock;
+use crate::launch::control::{Control, VERSION};
+use crate::models::Models;
+
+pub fn settings(config: &Config) -> Finding {
+    Finding::ok(
+        "settings",
+        config.file.as_ref().map_or("no file; the defaults apply".into(), |file| file.display().to_string()),
+    )
+}
+
+pub async fn proxy(config: &Config) -> Vec<Finding> {
+    let listen = config.listen;
+    let elsewhere = "set `listen` to a free address of this machine";
+    let proxy = match Control::find(config).await {
+        Ok(Some(proxy)) => proxy,
+        Err(error) => return vec![Finding::failure("proxy", error, elsewhere)],
+        Ok(None) => {
+            return vec![match TcpListener::bind(listen) {
+                Ok(_) => Finding::ok("proxy", format!("not running; {listen} is free for `longhaul run` to start it")),
+                Err(error) => Finding::failure("proxy", format!("cannot listen on {listen}: {error}"), elsewhere),
+            }];
+        }
+    };
+    let running = format!("version {} is running at {}", proxy.health.version, proxy.origin);
+    let mut findings = vec![match proxy.health.version == VERSION {
+        true => Finding::ok("proxy", running),
+        false => Finding::warning("proxy", format!("{running}, and this is {VERSION}"), "run `longhaul restart`"),
+    }];
+    let remedy = "remove the cause; the proxy makes no new edit until then";
+    findings.extend(proxy.health.problems.iter().map(|problem| Finding::failure("proxy", problem, remedy)));
+    findings
+}
+
+pub fn folders(config: &Config) -> Vec<Finding> {
+    let check = |key: &str, folder: &Path| {
+        let existing = folder.ancestors().find(|folder| folder.exists()).unwrap_or(folder);
+        match existing.is_dir() && access(existing, Permission::WRITE_OK | Permission::EXEC_OK).is_ok() {
+            true => Finding::ok(key, folder.display()),
+            false => {
+                let text = format!("{} is not a folder that you can write to", existing.display());
+                Finding::failure(key, text, format!("change its permissions, or set `{key}` to another folder"))
+            }
+        }
+    };
+    vec![check("data_dir", &config.data_dir), check("spill_dir", &config.spill_folder())]
+}
+
+pub fn store_and_prices(config: &Config) -> Vec<Finding> {
+    let opened = Store::open(&config.data_dir, config.store.as_deref(), Access::Command);
+    let unpriced = opened.and_then(|store| store.check().and_then(|()| store.tenant(LOCAL_TENANT)?.unpriced_models()));
+    let store = match &unpriced {
+        Ok(_) => {
+            Finding::ok("store", if config.store.is_some() { "PostgreSQL answers" } else { "the embedded store opens" })
+        }
+        Err(StoreError::Missing(_)) => Finding::ok("store", "none yet; the proxy creates it"),
+        Err(error @ StoreError::Older { .. }) => {
+            Finding::warning("store", error, "run `longhaul restart`, which backs it up first")
+        }
+        Err(error @ StoreError::Newer { .. }) => Finding::failure("store", error, "install the newer longhaul again"),
+        Err(error @ StoreError::Corrupt(_)) => {
+            Finding::failure("store", error, "run `longhaul restart`, which sets it aside")
+        }
+        Err(error) => Finding::failure("store", error, "check `store` and `data_dir`, and that the database is up"),
+    };
+    [store].into_iter().chain(prices(config, unpriced.unwrap_or_default())).collect()
+}
+
+/// Looks at the models that were called without a price, and at those that the settings give an alias.
+fn prices(config: &Config, mut names: Vec<String>) -> Vec<Finding> {
+    names.extend(config.model_names().filter_map(|name| config.model(name).alias));
+    names.sort();
+    names.dedup();
+    let models = Models::new(Arc::new(config.clone()));
+    names.retain(|name| models.find(name, Api::Chat, Clock::System.now()).prices.is_none());
+    let unpriced = |name: &String| {
+        let remedy = format!("give `prices`, or the `alias` of a known model, under [models.{name:?}]");
+        Finding::warning("prices", format!("{name} has no price"), remedy)
+    };
+    match names.is_empty() {
+        true => vec![Finding::ok("prices", "no model in use lacks a price")],
+        false => names.iter().map(unpriced).collect(),
+    }
+}

@@ -1,0 +1,72 @@
+//! `longhaul doctor`: checks the set-up, and says how to mend what is wrong.
+
+mod harnesses;
+mod installation;
+mod upstreams;
+
+use std::process::ExitCode;
+
+use longhaul_config::Config;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Level {
+    Ok,
+    Warning,
+    Failure,
+}
+
+struct Finding {
+    level: Level,
+    subject: String,
+    text: String,
+    remedy: Option<String>,
+}
+
+impl Finding {
+    fn ok(subject: &str, text: impl ToString) -> Finding {
+        Finding { level: Level::Ok, subject: subject.into(), text: text.to_string(), remedy: None }
+    }
+
+    fn warning(subject: &str, text: impl ToString, remedy: impl ToString) -> Finding {
+        Finding { level: Level::Warning, remedy: Some(remedy.to_string()), ..Finding::ok(subject, text) }
+    }
+
+    fn failure(subject: &str, text: impl ToString, remedy: impl ToString) -> Finding {
+        Finding { level: Level::Failure, ..Finding::warning(subject, text, remedy) }
+    }
+
+    fn print(&self) {
+        let level = match self.level {
+            Level::Ok => "ok",
+            Level::Warning => "warn",
+            Level::Failure => "FAIL",
+        };
+        println!("{level:<5} {:<10} {}", self.subject, self.text.replace(char::is_control, " "));
+        if let Some(remedy) = &self.remedy {
+            println!("{:<16} Mend: {}", "", remedy.replace(char::is_control, " "));
+        }
+    }
+}
+
+/// Fails only for what keeps the proxy from working.
+pub async fn run(config: anyhow::Result<Config>) -> anyhow::Result<ExitCode> {
+    let mut has_failed = false;
+    let mut report = |findings: Vec<Finding>| {
+        findings.iter().for_each(Finding::print);
+        has_failed |= findings.iter().any(|finding| finding.level == Level::Failure);
+    };
+    match config {
+        Err(error) => {
+            report(vec![Finding::failure("settings", error, "correct that, and run `longhaul doctor` again")])
+        }
+        Ok(config) => {
+            report(vec![installation::settings(&config)]);
+            report(installation::proxy(&config).await);
+            report(installation::folders(&config));
+            report(tokio::task::block_in_place(|| installation::store_and_prices(&config)));
+            report(upstreams::check(&config).await);
+            report(harnesses::check(&config).await);
+        }
+    }
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}

@@ -1,0 +1,74 @@
+//! `longhaul env`: the set-up of `longhaul run`, as lines for a shell's start-up file.
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use longhaul_config::Config;
+
+use crate::launch::{Environment, Harness, Setup};
+use crate::runs::{Run, Runs};
+
+/// These would affect other programs if they were exported.
+const HARNESS_ONLY: [&str; 2] = ["NODE_OPTIONS", "npm_config_fetch_retries"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    harness: Harness,
+    /// The syntax to print
+    #[arg(long, default_value = "sh")]
+    shell: Shell,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Shell {
+    #[value(alias = "bash", alias = "zsh")]
+    Sh,
+    Fish,
+}
+
+pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
+    let (environment, runs) = (Environment::current()?, Runs::new(&config.data_dir));
+    let program = args.harness.program();
+    let id = format!("env-{program}");
+    let standing = runs.get(&id).unwrap_or_else(|| Run { id, harness: args.harness.label().into(), ..Run::default() });
+    let mut setup = Setup::new(&config, &environment, standing, program);
+    args.harness.prepare(&mut setup)?;
+    runs.secret()
+        .and_then(|_| runs.save(&setup.run))
+        .with_context(|| format!("cannot write to {}", config.data_dir.display()))?;
+    setup.warnings.iter().for_each(|warning| eprintln!("longhaul: {warning}"));
+    println!("# Needs a running proxy: `longhaul restart` starts one, and a service unit keeps it up.");
+    print!("{}", args.shell.script(&setup));
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Shell {
+    fn script(self, setup: &Setup) -> String {
+        let (mut script, mut scoped) = (String::new(), Vec::new());
+        for (name, value) in &setup.variables {
+            let value = self.quote(value);
+            match self {
+                _ if HARNESS_ONLY.contains(name) => scoped.push(format!("{name}={value}")),
+                Shell::Sh => script += &format!("export {name}={value}\n"),
+                Shell::Fish => script += &format!("set -gx {name} {value}\n"),
+            }
+        }
+        if scoped.is_empty() && setup.arguments.is_empty() {
+            return script;
+        }
+        let program = &setup.program;
+        let arguments = setup.arguments.iter().map(|argument| self.quote(argument));
+        let command = scoped.into_iter().chain([program.clone()]).chain(arguments).collect::<Vec<_>>().join(" ");
+        match self {
+            Shell::Sh => script + &format!("{program}() {{ env {command} \"$@\"; }}\n"),
+            Shell::Fish => script + &format!("function {program}; env {command} $argv; end\n"),
+        }
+    }
+
+    fn quote(self, text: &str) -> String {
+        match self {
+            Shell::Sh => format!("'{}'", text.replace('\'', r"'\''")),
+            Shell::Fish => format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'")),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! `longhaul run`: a harness, in front of the proxy.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use longhaul_config::{Config, Source};
+
+use crate::launch::control::{self, Control, Process, VERSION};
+use crate::launch::{Environment, Harness, Setup, child, consent, daemon};
+use crate::runs::Run;
+
+/// As in a shell.
+const NOT_FOUND: u8 = 127;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// claude, codex, gemini, opencode, pi, or any program that uses a provider's SDK, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
+    let (program, arguments) = args.command.split_first().context("no command was given")?;
+    let environment = Environment::current().context("cannot read the working directory")?;
+    if child::locate(program, &environment).is_none() {
+        let known = Harness::NAMED.map(Harness::program).join(", ");
+        eprintln!(
+            "longhaul: {program:?} is not a program on the PATH. Install it, or name one of {known} or any other command"
+        );
+        return Ok(NOT_FOUND.into());
+    }
+    let mut proxy = find_or_start(&config).await?;
+    let process = proxy.process().await?;
+    compare_settings(&config, &process)?;
+
+    let harness = Harness::of_program(program);
+    let id = format!("{:016x}", fastrand::u64(..));
+    let run = Run { id, harness: harness.label().into(), pid: Some(std::process::id() as i32), ..Run::default() };
+    let mut setup = Setup::new(&config, &environment, run, program);
+    setup.user_arguments = arguments.to_vec();
+    setup.spill_folder = process.spill_folder;
+    setup.secret_file = proxy.secret_file.clone();
+    harness.prepare(&mut setup)?;
+    setup.warnings.iter().for_each(|warning| eprintln!("longhaul: {warning}"));
+    setup.run.consent = consent::obtain(&config, setup.subscription)?;
+    proxy.register(&setup.run).await?;
+
+    let code = child::run(&setup).await;
+    report(&proxy, &setup).await;
+    Ok(code?.into())
+}
+
+async fn find_or_start(config: &Config) -> anyhow::Result<Control> {
+    if let Some(proxy) = Control::find(config).await? {
+        if proxy.health.version != VERSION {
+            let running = proxy.health.version.escape_debug();
+            eprintln!(
+                "longhaul: the running proxy is version {running} and this is {VERSION}; `longhaul restart` replaces it"
+            );
+        }
+        return Ok(proxy);
+    }
+    let mut variables = control::variables(config);
+    if config.entries().into_iter().any(consent::is_for_one_run) {
+        variables.remove("LONGHAUL_CACHE_KEEP_WARM");
+    }
+    let proxy = daemon::start(config, &variables).await?;
+    eprintln!("longhaul: started the proxy at {}; it runs until `longhaul stop`", proxy.origin);
+    Ok(proxy)
+}
+
+/// The proxy is shared, so it keeps the settings that it started with. A flag that it would ignore is an error.
+fn compare_settings(config: &Config, process: &Process) -> anyhow::Result<()> {
+    let mut stale = Vec::new();
+    for entry in config.entries() {
+        let name = entry.name();
+        let differs = process.settings.get(&name) != Some(&entry.shown()) && name != "listen";
+        match &entry.source {
+            Source::Default => {}
+            _ if !differs || consent::is_for_one_run(entry) => {}
+            Source::Flag(flag) => bail!(
+                "the running proxy has another `{name}`; give {flag} to `longhaul restart`, or start a second proxy with --listen"
+            ),
+            _ => stale.push(name),
+        }
+    }
+    if !stale.is_empty() {
+        eprintln!(
+            "longhaul: the running proxy has other values for {}; `longhaul restart` applies yours",
+            stale.join(", ")
+        );
+    }
+    Ok(())
+}
+
+async fn report(proxy: &Control, setup: &Setup<'_>) {
+    for provider in setup.unrouted() {
+        eprintln!("longhaul: cannot route {}, so its calls went direct", provider.escape_debug());
+    }
+    match proxy.end(&setup.run).await {
+        Err(error) => eprintln!("longhaul: no report: {error}"),
+        Ok(report) if report.calls == 0 => eprintln!("longhaul: no model call came through the proxy"),
+        Ok(report) => {
+            eprintln!("longhaul: {report}\nlonghaul: details at {}/_longhaul/", proxy.origin);
+            for id in report.outgrown {
+                eprintln!(
+                    "longhaul: conversation {id} no longer fits the model without longhaul; to leave, run `longhaul release {id}`"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Claude Code. A settings file's `env` beats the environment, so ours is given with `--settings`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::setup::{Setup, read_json};
+
+const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+const TOOL_SEARCH: &str = "ENABLE_TOOL_SEARCH";
+const MANAGED_FILES: [&str; 2] =
+    ["/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json"];
+
+/// The switch for each cloud, its name, and the variable with its URL. Amazon's signature covers the body.
+const CLOUDS: [(&str, &str, Option<&str>); 6] = [
+    ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock", None),
+    ("CLAUDE_CODE_USE_MANTLE", "Amazon Bedrock", None),
+    ("CLAUDE_CODE_USE_ANTHROPIC_AWS", "Claude on AWS", None),
+    ("CLAUDE_CODE_USE_VERTEX", "Vertex AI", Some("ANTHROPIC_VERTEX_BASE_URL")),
+    ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry", Some("ANTHROPIC_FOUNDRY_BASE_URL")),
+    ("CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "Claude on Google Cloud", Some("ANTHROPIC_GOOGLE_CLOUD_BASE_URL")),
+];
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Settings {
+    env: BTreeMap<String, Value>,
+    permissions: Permissions,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Permissions {
+    allow: Vec<String>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+/// The variables that Claude Code will end up with.
+struct Variables {
+    values: BTreeMap<String, String>,
+    /// Those that we must leave alone, each with the reason.
+    fixed: BTreeMap<String, String>,
+}
+
+impl Variables {
+    fn get(&self, name: &str) -> Option<&str> {
+        self.values.get(name).map(String::as_str).filter(|value| !["", "0", "false"].contains(value))
+    }
+
+    fn apply(&mut self, settings: &Settings, fixed_because: Option<String>) {
+        for (name, value) in &settings.env {
+            self.values.insert(name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+            match &fixed_because {
+                Some(why) => self.fixed.insert(name.clone(), why.clone()),
+                None => self.fixed.remove(name),
+            };
+        }
+    }
+}
+
+pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+    let mut settings = take_given_settings(setup)?;
+    let variables = variables(setup, &settings)?;
+    if let Some((variable, url)) = endpoint(setup, &variables)
+        && let Some(routed) = setup.route(variable, &url)
+    {
+        setup.variables.insert(variable, routed);
+        // Some releases stop deferring tools behind any other URL.
+        if variable == BASE_URL && variables.get(BASE_URL).is_none() && !variables.values.contains_key(TOOL_SEARCH) {
+            setup.variables.insert(TOOL_SEARCH, "true".into());
+        }
+    }
+    setup.subscription = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].iter().all(|key| variables.get(key).is_none());
+    settings.env.extend(setup.variables.iter().map(|(name, value)| (name.to_string(), value.as_str().into())));
+    settings.permissions.allow.push(read_rule(&setup.spill_folder));
+    let file = setup.write("claude-settings.json", &serde_json::to_string_pretty(&settings)?)?;
+    setup.arguments = vec!["--settings".into(), file];
+    Ok(())
+}
+
+/// Claude Code takes only one `--settings`, so the user's becomes the base of ours.
+fn take_given_settings(setup: &mut Setup) -> anyhow::Result<Settings> {
+    let given = setup.option_values(&["--settings"]).pop();
+    setup.remove_option(&["--settings"], |_| true);
+    match given {
+        None => Ok(Settings::default()),
+        Some(json) if json.trim_start().starts_with('{') => {
+            serde_json::from_str(&json).ok().context("--settings is not valid JSON")
+        }
+        Some(file) => {
+            let path = setup.environment.folder.join(file);
+            ensure!(path.exists(), "--settings names {}, which does not exist", path.display());
+            read_json(&path)
+        }
+    }
+}
+
+fn variables(setup: &Setup, given: &Settings) -> anyhow::Result<Variables> {
+    let environment = setup.environment;
+    let mut variables = Variables { values: environment.variables.clone(), fixed: BTreeMap::new() };
+    let state = environment.user_folder("CLAUDE_CONFIG_DIR", "").join(".claude.json");
+    let state: Settings = read_json(&state).unwrap_or_default();
+    variables.apply(&state, None);
+
+    let user = environment.user_folder("CLAUDE_CONFIG_DIR", ".claude").join("settings.json");
+    let project = |name: &str| environment.folder.join(".claude").join(name);
+    let files =
+        [("user", user.clone()), ("project", project("settings.json")), ("local", project("settings.local.json"))];
+    let sources = setup.option_values(&["--setting-sources"]).pop();
+    for (_, path) in files.iter().filter(|(source, _)| sources.as_ref().is_none_or(|list| list.contains(source))) {
+        // A cloned repository must not choose where the user's key goes.
+        let is_trusted = *path == user || trusts(&state, &environment.folder);
+        let why = || format!("{} sets it, and Claude Code does not yet trust this folder", path.display());
+        variables.apply(&read_json(path)?, (!is_trusted).then(why));
+    }
+    variables.apply(given, None);
+    for path in MANAGED_FILES.map(PathBuf::from) {
+        variables.apply(&read_json(&path)?, Some(format!("{} sets it", path.display())));
+    }
+    Ok(variables)
+}
+
+fn trusts(state: &Settings, folder: &Path) -> bool {
+    let accepted =
+        |folder: &Path| state.other.get("projects")?.get(folder.to_str()?)?["hasTrustDialogAccepted"].as_bool();
+    folder.ancestors().any(|folder| accepted(folder) == Some(true))
+}
+
+/// The variable that decides where calls go, and the URL that it stands for.
+fn endpoint(setup: &mut Setup, variables: &Variables) -> Option<(&'static str, String)> {
+    let (variable, url) = match CLOUDS.into_iter().find(|(switch, ..)| variables.get(switch).is_some()) {
+        None => (BASE_URL, variables.get(BASE_URL).unwrap_or("https://api.anthropic.com")),
+        Some((_, _, Some(variable))) if let Some(url) = variables.get(variable) => (variable, url),
+        Some((_, cloud, variable)) => {
+            let why =
+                variable.map_or("its requests are signed".into(), |variable| format!("set {variable} to its URL"));
+            setup.cannot_route(cloud, &why);
+            return None;
+        }
+    };
+    if let Some(why) = variables.fixed.get(variable) {
+        setup.cannot_route(variable, why);
+        return None;
+    }
+    Some((variable, url.to_owned()))
+}
+
+/// Unlike `--add-dir`, this allows no writing. A rule is a gitignore pattern, with `//` for the root.
+fn read_rule(folder: &Path) -> String {
+    let mut rule = String::from("Read(/");
+    for character in folder.to_string_lossy().chars() {
+        if "\\*?[]()".contains(character) {
+            rule.push('\\');
+        }
+        rule.push(character);
+    }
+    rule + "/**)"
+}

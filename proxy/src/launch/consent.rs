@@ -1,0 +1,67 @@
+//! Asks, once, before longhaul makes calls of its own with the user's login.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use longhaul_config::{Config, Entry, Source};
+use serde::{Deserialize, Serialize};
+
+use super::setup::read_json;
+use crate::runs::{Consent, write_private};
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+struct Answers {
+    keep_warm: Option<bool>,
+    subscription_summaries: Option<bool>,
+}
+
+fn file(config: &Config) -> PathBuf {
+    config.data_dir.join("answers.json")
+}
+
+/// `--keep-warm` on `longhaul run` holds for that run, not for the shared proxy.
+pub fn is_for_one_run(entry: &Entry) -> bool {
+    entry.source == Source::Flag("--keep-warm".into())
+}
+
+/// A setting decides where the user has made one; then an earlier answer; then, on a terminal, a question.
+pub fn obtain(config: &Config, subscription: bool) -> anyhow::Result<Consent> {
+    let policy = config.policy("", "");
+    let is_set =
+        |key: &str| config.entries().iter().any(|entry| entry.name() == key && entry.source != Source::Default);
+    let (warm_is_set, summaries_are_set) = (is_set("cache.keep_warm"), is_set("compact.on_subscription"));
+    let before: Answers = read_json(&file(config))?;
+    let mut answers = before;
+    if io::stdin().is_terminal() && io::stderr().is_terminal() && !config.observe {
+        if answers.keep_warm.is_none() && !warm_is_set {
+            answers.keep_warm = ask(&format!(
+                "When you pause, the provider's cache expires and the next call pays for the whole prompt again.\n\
+                 Keep it warm with small calls while the agent is open (at most ${:.2} a pause and ${:.2} a day)?",
+                policy.cache.keep_warm_pause_usd, policy.cache.keep_warm_daily_usd
+            ))?;
+        }
+        if answers.subscription_summaries.is_none() && subscription && !summaries_are_set {
+            answers.subscription_summaries =
+                ask("On a subscription, longhaul's summary calls use your login and count against your quota.\n\
+                 Allow them, in place of the agent's own compaction?")?;
+        }
+    }
+    if answers != before {
+        write_private(&file(config), &serde_json::to_vec(&answers)?).context("cannot save the answers")?;
+        eprintln!("Saved. To be asked again, delete {}", file(config).display());
+    }
+    let by_flag = config.entries().into_iter().any(is_for_one_run);
+    Ok(Consent {
+        keep_warm: by_flag || !warm_is_set && answers.keep_warm == Some(true),
+        subscription_summaries: !summaries_are_set && answers.subscription_summaries == Some(true),
+    })
+}
+
+/// `None` when the input ends without an answer.
+fn ask(question: &str) -> io::Result<Option<bool>> {
+    eprint!("{question} [y/N] ");
+    io::stderr().flush()?;
+    let answer = io::stdin().lines().next().transpose()?;
+    Ok(answer.map(|answer| ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())))
+}

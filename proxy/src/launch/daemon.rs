@@ -1,0 +1,85 @@
+//! Starts and stops the proxy that runs in the background.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use longhaul_config::Config;
+use tokio::net::TcpStream;
+
+use super::control::{self, Control};
+
+const POLL: Duration = Duration::from_millis(25);
+/// Long enough to back up and upgrade a large store.
+const PATIENCE: Duration = Duration::from_secs(300);
+const LOG_ROTATED_AT: u64 = 16 << 20;
+
+pub fn log_file(data_dir: &Path) -> PathBuf {
+    data_dir.join("longhaul.log")
+}
+
+/// Starts `longhaul serve` with `variables` as its settings, unless another command is first to.
+pub async fn start(config: &Config, variables: &BTreeMap<String, String>) -> anyhow::Result<Control> {
+    let folder = &config.data_dir;
+    let _starting = lock(folder).with_context(|| format!("cannot use the data folder {}", folder.display()))?;
+    if let Some(proxy) = Control::find(config).await? {
+        return Ok(proxy);
+    }
+    let mut log =
+        open_log(&log_file(folder)).with_context(|| format!("cannot write {}", log_file(folder).display()))?;
+    let log_start = log.metadata()?.len();
+    let mut command = Command::new(std::env::current_exe()?);
+    command
+        .arg("serve")
+        .envs(variables)
+        .env("LONGHAUL_LISTEN", config.listen.to_string())
+        .env("LONGHAUL_DATA_DIR", folder);
+    // In a group of its own, it gets neither the terminal's Ctrl-C nor its hang-up.
+    command.current_dir(folder).process_group(0).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    let mut child = command.spawn().context("cannot start the proxy")?;
+
+    let started = Instant::now();
+    while child.try_wait()?.is_none() {
+        if let Some(proxy) = Control::find(config).await? {
+            std::thread::spawn(move || child.wait());
+            return Ok(proxy);
+        }
+        ensure!(started.elapsed() < PATIENCE, "the proxy does not answer; see {}", log_file(folder).display());
+        tokio::time::sleep(POLL).await;
+    }
+    let mut said = String::new();
+    log.seek(io::SeekFrom::Start(log_start))?;
+    log.read_to_string(&mut said)?;
+    bail!("the proxy did not start:\n{}", said.trim_end())
+}
+
+/// Returns once the address is free. Calls in flight may still be finishing.
+pub async fn stop(config: &Config, proxy: &Control) -> anyhow::Result<()> {
+    proxy.stop().await?;
+    let started = Instant::now();
+    while TcpStream::connect(control::address(config.listen)).await.is_ok() {
+        ensure!(started.elapsed() < PATIENCE, "the proxy (pid {}) has not stopped", proxy.health.pid);
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(())
+}
+
+fn lock(data_dir: &Path) -> io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(data_dir)?;
+    let file = File::options().create(true).append(true).mode(0o600).open(data_dir.join("start.lock"))?;
+    file.lock()?;
+    Ok(file)
+}
+
+fn open_log(path: &Path) -> io::Result<File> {
+    if fs::metadata(path).is_ok_and(|log| log.len() > LOG_ROTATED_AT) {
+        fs::rename(path, path.with_extension("log.old"))?;
+    }
+    File::options().create(true).read(true).append(true).mode(0o600).open(path)
+}

@@ -1,0 +1,15 @@
+//! pi. An extension redirects its calls: pi reads a provider's abilities from its URL, so that must not change.
+
+use super::setup::{Setup, has_oauth_login};
+
+/// pi knows these only as its first argument, and they call no model.
+const SUBCOMMANDS: [&str; 8] = ["install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"];
+
+pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+    if !setup.user_arguments.first().is_some_and(|first| SUBCOMMANDS.contains(&first.as_str())) {
+        setup.arguments = vec!["--extension".into(), setup.write_script("pi.mjs", include_str!("scripts/pi.mjs"))?];
+    }
+    let logins = setup.environment.user_folder("PI_CODING_AGENT_DIR", ".pi/agent").join("auth.json");
+    setup.subscription = has_oauth_login(&logins);
+    Ok(())
+}

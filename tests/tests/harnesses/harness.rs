@@ -1,0 +1,100 @@
+//! How each harness is called, and what its tools are named.
+
+use longhaul_sim::{Answer, Call};
+use serde_json::json;
+
+use crate::stage::Stage;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Harness {
+    Claude,
+    Codex,
+    Gemini,
+    Opencode,
+    /// With this `provider/model`.
+    Pi(&'static str),
+}
+
+pub const PI: Harness = Harness::Pi("anthropic/claude-sonnet-5-5");
+
+impl Harness {
+    /// The command that sends one prompt. Only Codex and Gemini CLI need their permissions widened to run `cat`.
+    pub fn command(self, prompt: &str, resume: bool) -> Vec<String> {
+        let (start, resuming, before_prompt): (&[&str], &[&str], &[&str]) = match self {
+            Harness::Claude => (&["claude", "--permission-mode", "manual"], &["-c"], &["-p"]),
+            Harness::Codex => {
+                (&["codex", "exec", "--skip-git-repo-check", "-s", "danger-full-access"], &["resume", "--last"], &[])
+            }
+            Harness::Gemini => (&["gemini", "--yolo", "-m", "gemini-3.8-flash"], &["--resume", "latest"], &["-p"]),
+            Harness::Opencode => (&["opencode", "run", "-m", "anthropic/claude-sonnet-4-6"], &["-c"], &[]),
+            Harness::Pi(model) => (&["pi", "--model", model], &["-c"], &["-p"]),
+        };
+        [start, if resume { resuming } else { &[] }, before_prompt, &[prompt]]
+            .concat()
+            .into_iter()
+            .map(String::from)
+            .collect()
+    }
+
+    pub fn shell(self, command: &str) -> Answer {
+        match self {
+            Harness::Claude => Answer::call("Bash", json!({"command": command})),
+            Harness::Gemini => Answer::call("run_shell_command", json!({"command": command, "description": "Look"})),
+            Harness::Opencode => Answer::call("bash", json!({"command": command, "description": "Look"})),
+            Harness::Pi(_) => Answer::call("bash", json!({"command": command})),
+            Harness::Codex => {
+                let code = format!("text((await tools.exec_command({})).output);", json!({"cmd": command}));
+                let call = Call { namespace: Some("functions".into()), ..Call::custom("exec", &code) };
+                Answer { calls: vec![call], ..Answer::default() }
+            }
+        }
+    }
+
+    pub fn read(self, path: &str) -> Answer {
+        match self {
+            Harness::Claude => Answer::call("Read", json!({"file_path": path})),
+            Harness::Codex => self.shell(&format!("cat {path}")),
+            Harness::Gemini => Answer::call("read_file", json!({"file_path": path})),
+            Harness::Opencode => Answer::call("read", json!({"filePath": path})),
+            Harness::Pi(_) => Answer::call("read", json!({"path": path})),
+        }
+    }
+
+    /// Writes the harness's own settings, as a user with a gateway at `url` has them.
+    pub fn use_gateway(self, stage: &Stage, url: &str) {
+        match self {
+            Harness::Claude => stage.write(".claude/settings.json", json!({"env": {"ANTHROPIC_BASE_URL": url}})),
+            Harness::Codex => stage.write(".codex/config.toml", format!("openai_base_url = '{url}/v1'")),
+            Harness::Gemini => {
+                stage.write(".gemini/.env", format!("GOOGLE_GEMINI_BASE_URL={url}"));
+                stage.write(".gemini/settings.json", json!({"security": {"auth": {"selectedType": "gemini-api-key"}}}));
+            }
+            Harness::Opencode => {
+                let options = json!({"options": {"baseURL": format!("{url}/v1")}});
+                stage.write(".config/opencode/opencode.json", json!({"provider": {"anthropic": options}}));
+            }
+            Harness::Pi(_) => {
+                stage.write(".pi/agent/models.json", json!({"providers": {"anthropic": {"baseUrl": url}}}))
+            }
+        }
+    }
+}
+
+/// One ignored test for each harness, in a module named after the function that it calls.
+macro_rules! for_each_harness {
+    ($check:ident) => {
+        mod $check {
+            use crate::harness::{Harness, PI, for_each_harness};
+            for_each_harness!($check: claude Harness::Claude, codex Harness::Codex, gemini Harness::Gemini);
+            for_each_harness!($check: opencode Harness::Opencode, pi PI);
+        }
+    };
+    ($check:ident: $($name:ident $harness:expr),*) => {$(
+        #[test]
+        #[ignore = "needs the harnesses"]
+        fn $name() {
+            super::$check($harness);
+        }
+    )*};
+}
+pub(crate) use for_each_harness;

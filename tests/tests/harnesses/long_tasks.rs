@@ -1,0 +1,79 @@
+//! A conversation of three windows in each harness: carried by longhaul, resumed, and then given back.
+
+use longhaul_sim::{Answer, Prompt, Purpose, Role};
+use serde_json::json;
+
+use crate::harness::{Harness, for_each_harness};
+use crate::model::{HARNESS_SUMMARY, Move, prose, work};
+use crate::stage::{MIDDLE, Stage, WINDOW};
+
+/// At four bytes a token, these add up to over three windows.
+pub const STEPS: u64 = 3 * WINDOW * 4 / 16_000 + 1;
+
+pub fn spill_and_read_back(harness: Harness) -> Vec<Move> {
+    vec![Move::Say(harness.shell("cat big.log")), Move::ReadBack]
+}
+
+#[track_caller]
+pub fn assert_read_back(stage: &Stage) {
+    let steps = stage.steps();
+    let results = steps[2].prompt.results();
+    assert!(results[0].contains("big 00000") && !results[0].contains(MIDDLE), "not spilled: {}", results[0]);
+    assert!(results[1].contains(MIDDLE), "not read back: {}", results[1]);
+}
+
+/// Whether a step's words are there without its output.
+fn has_pruned_output(prompt: &Prompt) -> bool {
+    let is_pruned = |step: u64| prompt.contains(&prose(step, 60)) && !prompt.contains(&format!("part-{step} 00050"));
+    (0..STEPS).any(is_pruned)
+}
+
+/// What a harness must not change when it resumes, and longhaul must replay: its words, and the outputs as edited.
+fn history(prompt: &Prompt) -> Vec<&str> {
+    let kept = prompt.units.iter().filter(|unit| unit.role == Role::Tool || unit.content.text().contains("zebra"));
+    kept.map(|unit| unit.content.text()).collect()
+}
+
+fn three_windows(harness: Harness) {
+    let stage = Stage::new();
+    let moves = spill_and_read_back(harness).into_iter().chain(work(harness, 0..STEPS)).collect();
+    let said = stage.start(harness, moves);
+
+    assert_read_back(&stage);
+    assert_eq!(stage.provider.refusals(), Vec::<String>::new());
+    assert!(stage.steps().iter().any(|step| has_pruned_output(&step.prompt)), "nothing was pruned");
+    assert!(!stage.provider.records_of(Purpose::Summary).is_empty(), "no summary was written");
+    let before = stage.last_step();
+    assert!(
+        !before.prompt.contains(&prose(0, 60)) && !before.prompt.contains(HARNESS_SUMMARY),
+        "longhaul did not compact"
+    );
+    assert!(before.prompt.contains("Never touch the zebra folder."));
+    assert!(said.contains("net saving") && said.contains("no longer fits"), "{said}");
+
+    // Observing replays the edits in force and makes no new cut, which could hide a lost edit.
+    stage.execute(&["longhaul", "restart", "--observe"]).success();
+    stage.resume(harness, Vec::new());
+    assert_eq!(history(&stage.last_step().prompt), history(&before.prompt));
+    assert_eq!(stage.provider.refusals(), Vec::<String>::new());
+    stage.execute(&["longhaul", "stop"]).success();
+}
+for_each_harness!(three_windows);
+
+#[test]
+#[ignore = "needs the harnesses"]
+fn a_claude_sub_agent_is_a_conversation_of_its_own() {
+    let (stage, claude) = (Stage::new(), Harness::Claude);
+    let task = json!({"description": "Read a log", "prompt": "Read big.log.", "subagent_type": "general-purpose", "run_in_background": false});
+    let mut moves = vec![Move::Say(Answer::call("Agent", task))];
+    moves.extend(spill_and_read_back(claude));
+    stage.start(claude, moves);
+
+    let steps = stage.steps();
+    let inner =
+        steps.iter().rfind(|step| step.request.header("x-claude-code-agent-id").is_some()).expect("a sub-agent ran");
+    assert_eq!(inner.prompt.results().iter().map(|result| result.contains(MIDDLE)).collect::<Vec<_>>(), [false, true]);
+    assert!(stage.last_step().prompt.contains("zebra") && !inner.prompt.contains("zebra"));
+    assert_eq!(stage.api("conversations").as_array().unwrap().len(), 2);
+    assert_eq!(stage.provider.refusals(), Vec::<String>::new());
+}

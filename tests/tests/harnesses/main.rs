@@ -1,0 +1,9 @@
+//! The real harnesses, started by `longhaul run`, against the simulated provider. `.ci/suites/harnesses` runs these.
+
+mod gateways;
+mod harness;
+mod long_tasks;
+mod model;
+mod pi;
+mod sdks;
+mod stage;

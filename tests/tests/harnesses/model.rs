@@ -1,0 +1,74 @@
+//! The scripted model: it plays a list of moves, and answers the harness's side calls with plain text.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use longhaul_sim::{Answer, Content, Prompt, Role, Simulator};
+
+use crate::harness::Harness;
+
+pub const FINISHED: &str = "The task is finished.";
+pub const HARNESS_SUMMARY: &str = "<state_snapshot><summary>Many logs were read.</summary></state_snapshot>";
+
+/// Words by which the harnesses ask for a summary at the end of the history.
+const COMPACTION_WORDS: [&str; 3] = ["create a detailed summary", "CONTEXT CHECKPOINT COMPACTION", "<state_snapshot>"];
+
+pub enum Move {
+    Say(Answer),
+    /// Reads, with the harness's own tool, the file that the newest result names.
+    ReadBack,
+}
+
+/// Steps that each add about 15 KB to the history, less than half of it tool output.
+pub fn work(harness: Harness, steps: Range<u64>) -> Vec<Move> {
+    let step = |number| Answer { text: prose(number, 9000), ..harness.shell(&format!("cat part-{number}.log")) };
+    steps.map(|number| Move::Say(step(number))).collect()
+}
+
+/// Text that does not repeat, since Gemini CLI stops a model that seems to loop.
+pub fn prose(seed: u64, bytes: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let character = |at: usize| {
+        if at % 72 == 71 {
+            '\n'
+        } else if at % 6 == 5 {
+            ' '
+        } else {
+            random.lowercase()
+        }
+    };
+    (0..bytes).map(character).collect()
+}
+
+pub fn play(simulator: &Simulator, harness: Harness, spill_folder: PathBuf, moves: Vec<Move>) {
+    let mut moves = VecDeque::from(moves);
+    simulator.set_model(move |prompt| {
+        if !is_agent_step(prompt) {
+            return Answer::text(HARNESS_SUMMARY);
+        }
+        let answer = match moves.pop_front() {
+            Some(Move::Say(answer)) => answer,
+            Some(Move::ReadBack) => {
+                let result = prompt.results().pop().unwrap_or_default();
+                let start = result.find(&*spill_folder.to_string_lossy()).unwrap_or(result.len());
+                let path = result[start..].split(|c: char| c.is_whitespace() || "\\\"'`,;)]>".contains(c)).next();
+                harness.read(path.unwrap_or_default().trim_end_matches('.'))
+            }
+            None => Answer::text(FINISHED),
+        };
+        answer.thinking("What comes next?")
+    });
+}
+
+pub fn is_agent_step(prompt: &Prompt) -> bool {
+    let mut newest = prompt.units.iter().rev().take_while(|unit| unit.role != Role::Assistant);
+    let asks_for_summary = newest.any(|unit| {
+        let text = unit.content.text();
+        unit.role == Role::User
+            && !text.contains("Many logs")
+            && COMPACTION_WORDS.iter().any(|words| text.contains(words))
+    });
+    !asks_for_summary
+        && prompt.units.iter().any(|unit| matches!(&unit.content, Content::Tools(tools) if tools.len() > 100))
+}
