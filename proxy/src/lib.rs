@@ -15,6 +15,7 @@ mod memory;
 mod models;
 mod pipeline;
 mod recorder;
+mod replay;
 mod route;
 mod runs;
 mod server;

@@ -5,6 +5,7 @@ mod doctor;
 mod env;
 mod manual;
 mod process;
+mod replay;
 mod run;
 mod serve;
 
@@ -47,6 +48,8 @@ enum Command {
     Completions(manual::CompletionsArgs),
     /// Print the manual page
     Man(manual::ManArgs),
+    /// Simulate what longhaul would have saved on logged conversations
+    Replay(replay::Replay),
 }
 
 /// The flags that override the settings file and the `LONGHAUL_*` variables.
@@ -114,6 +117,7 @@ pub fn main() -> ExitCode {
         Command::Config => settings.load().map(|config| config::run(&config)),
         Command::Completions(args) => manual::completions(args, Cli::command()),
         Command::Man(args) => manual::man(args, Cli::command()),
+        Command::Replay(replay) => replay.run(&settings),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("longhaul: {error:#}");

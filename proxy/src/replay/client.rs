@@ -1,0 +1,147 @@
+//! The harness in a replay: it keeps the history, spells it as a request, and compacts it when it grows too large.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use longhaul_providers::{Api, Endpoint, Memo, MemoKey, Message, Prompt, Unreadable};
+use serde_json::{Value, json};
+
+use super::{Event, Transcript};
+
+/// What the known harnesses show of one message in a flattened summary request.
+const FLATTENED_MESSAGE_BYTES: usize = 2000;
+
+pub struct Client {
+    endpoint: Endpoint,
+    /// The request up to its first message.
+    opening: String,
+    messages: Vec<Spelled>,
+    parsed: RefCell<HashMap<MemoKey, Arc<Message>>>,
+}
+
+struct Spelled {
+    json: String,
+    is_assistant: bool,
+}
+
+impl Memo for Client {
+    fn get(&self, key: &MemoKey) -> Option<Arc<Message>> {
+        self.parsed.borrow().get(key).cloned()
+    }
+
+    fn put(&self, key: MemoKey, message: Arc<Message>) {
+        self.parsed.borrow_mut().insert(key, message);
+    }
+}
+
+impl Client {
+    pub fn new(transcript: &Transcript, endpoint: Endpoint, system_bytes: usize, long_cache: bool) -> Client {
+        let calls = transcript
+            .events
+            .iter()
+            .flat_map(|(_, event)| if let Event::Assistant { calls, .. } = event { &calls[..] } else { &[] });
+        let names: BTreeSet<&str> = calls.map(|call| call.name.as_str()).chain(["read"]).collect();
+        let tools = Value::from_iter(names.into_iter().map(|name| json!({"name": name})));
+        let system = Value::from("x".repeat(system_bytes));
+        let marker = json!({"type": "ephemeral", "ttl": if long_cache { "1h" } else { "5m" }});
+        let opening = match endpoint.api {
+            Api::Anthropic => {
+                let system = json!([{"type": "text", "text": system, "cache_control": marker}]);
+                format!(
+                    r#"{{"tools":{tools},"system":{system},"cache_control":{marker},"thinking":{{"type":"adaptive"}},"messages":["#
+                )
+            }
+            Api::Gemini => {
+                format!(r#"{{"tools":{tools},"systemInstruction":{{"parts":[{{"text":{system}}}]}},"contents":["#)
+            }
+            Api::Chat | Api::Responses => {
+                format!(r#"{{"tools":{tools},"messages":[{{"role":"system","content":{system}}},"#)
+            }
+        };
+        Client { endpoint, opening, messages: Vec::new(), parsed: RefCell::default() }
+    }
+
+    pub fn prompt(&self) -> Result<Prompt, Unreadable> {
+        let mut body = String::with_capacity(
+            self.opening.len() + self.messages.iter().map(|message| message.json.len() + 1).sum::<usize>() + 2,
+        );
+        body.push_str(&self.opening);
+        self.messages.iter().for_each(|message| body.extend([&message.json, ","]));
+        body.truncate(body.trim_end_matches(',').len());
+        Prompt::read(&self.endpoint, (body + "]}").into(), self)
+    }
+
+    pub fn add(&mut self, event: &Event) {
+        let is_assistant = matches!(event, Event::Assistant { .. });
+        if is_assistant && self.messages.last().is_none_or(|last| last.is_assistant) {
+            self.add(&Event::User("Go on.".to_owned()));
+        }
+        let json = match self.endpoint.api {
+            Api::Anthropic => anthropic(event),
+            Api::Gemini => gemini(event),
+            Api::Chat | Api::Responses => chat(event),
+        };
+        self.messages.push(Spelled { json: json.to_string(), is_assistant });
+    }
+
+    /// Replaces all but a tail with a summary. Returns the size of the request for that summary, in bytes.
+    pub fn compact(&mut self, tail_bytes: usize, summary: String) -> usize {
+        let mut kept = 0;
+        let starts_tail = |message: &Spelled| {
+            kept += message.json.len();
+            message.is_assistant && kept >= tail_bytes
+        };
+        let tail = self.messages.split_off(self.messages.iter().rposition(starts_tail).unwrap_or(self.messages.len()));
+        let flattened = self.messages.drain(..).map(|message| message.json.len().min(FLATTENED_MESSAGE_BYTES)).sum();
+        self.add(&Event::User(summary));
+        self.messages.extend(tail);
+        flattened
+    }
+}
+
+fn anthropic(event: &Event) -> Value {
+    match event {
+        Event::User(text) => json!({"role": "user", "content": text}),
+        Event::Output { id, text, is_error } => {
+            json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error}]})
+        }
+        Event::Assistant { text, thinking, calls, .. } => {
+            let said = (!text.is_empty()).then(|| json!({"type": "text", "text": text}));
+            let calls = calls
+                .iter()
+                .map(|call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}));
+            let blocks = std::iter::once(json!({"type": "thinking", "thinking": thinking})).chain(said).chain(calls);
+            json!({"role": "assistant", "content": Value::from_iter(blocks)})
+        }
+    }
+}
+
+fn chat(event: &Event) -> Value {
+    match event {
+        Event::User(text) => json!({"role": "user", "content": text}),
+        Event::Output { id, text, .. } => json!({"role": "tool", "tool_call_id": id, "content": text}),
+        Event::Assistant { text, calls, .. } => {
+            let calls = calls
+                .iter()
+                .map(|call| json!({"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}));
+            json!({"role": "assistant", "content": text, "tool_calls": Value::from_iter(calls)})
+        }
+    }
+}
+
+fn gemini(event: &Event) -> Value {
+    match event {
+        Event::User(text) => json!({"role": "user", "parts": [{"text": text}]}),
+        Event::Output { id, text, .. } => {
+            json!({"role": "user", "parts": [{"functionResponse": {"id": id, "response": {"output": text}}}]})
+        }
+        Event::Assistant { text, calls, .. } => {
+            let said = (!text.is_empty() || calls.is_empty()).then(|| json!({"text": text}));
+            let calls = calls
+                .iter()
+                .map(|call| json!({"functionCall": {"id": call.id, "name": call.name, "args": call.arguments}}));
+            json!({"role": "model", "parts": Value::from_iter(said.into_iter().chain(calls))})
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Plays a recorded conversation offline, directly and through the planner, against a model of the provider's cache.
+
+mod cache;
+mod client;
+pub mod import;
+mod play;
+mod quotes;
+mod transcript;
+
+pub use play::{Outcome, Recording, Setup};
+pub use transcript::{Event, ToolCall, Transcript};
