@@ -26,7 +26,8 @@ const NAMES: [(Harness, &str, &str); 5] = [
 ];
 
 /// What a harness leaves in place of an output that it has cleared.
-const MASKS: [&str; 3] = ["<tool_output_masked>", "[Old tool result content cleared]", "[Tool output truncated"];
+const MASKS: [&str; 4] =
+    ["[Tool output collapsed", "<tool_output_masked>", "[Old tool result content cleared]", "[Tool output truncated"];
 
 /// From the instructions with which the harnesses ask for their own summaries.
 const COMPACTION_WORDS: [&str; 7] = [

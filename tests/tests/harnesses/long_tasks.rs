@@ -1,14 +1,16 @@
 //! A conversation of three windows in each harness: carried by longhaul, resumed, and then given back.
 
-use longhaul_sim::{Answer, Prompt, Purpose, Role};
+use std::collections::BTreeSet;
+
+use longhaul_sim::{Answer, Prompt, Purpose};
 use serde_json::json;
 
 use crate::harness::{Harness, for_each_harness};
-use crate::model::{HARNESS_SUMMARY, Move, prose, work};
+use crate::model::{HARNESS_SUMMARY, Move, TERSE_STEPS, prose, work};
 use crate::stage::{MIDDLE, Stage, WINDOW};
 
 /// At four bytes a token, these add up to over three windows.
-pub const STEPS: u64 = 3 * WINDOW * 4 / 16_000 + 1;
+pub const STEPS: u64 = TERSE_STEPS / 2 + 3 * WINDOW * 4 / 18_000 + 1;
 
 pub fn spill_and_read_back(harness: Harness) -> Vec<Move> {
     vec![Move::Say(harness.shell("cat big.log")), Move::ReadBack]
@@ -28,10 +30,10 @@ fn has_pruned_output(prompt: &Prompt) -> bool {
     (0..STEPS).any(is_pruned)
 }
 
-/// What a harness must not change when it resumes, and longhaul must replay: its words, and the outputs as edited.
-fn history(prompt: &Prompt) -> Vec<&str> {
-    let kept = prompt.units.iter().filter(|unit| unit.role == Role::Tool || unit.content.text().contains("zebra"));
-    kept.map(|unit| unit.content.text()).collect()
+/// The checkpoint and the placeholders.
+fn edits<'a>(stage: &Stage, prompt: &'a Prompt) -> BTreeSet<&'a str> {
+    let folder = stage.spill_folder().display().to_string();
+    prompt.units.iter().map(|unit| unit.content.text()).filter(|text| text.contains(&folder)).collect()
 }
 
 fn three_windows(harness: Harness) {
@@ -40,9 +42,11 @@ fn three_windows(harness: Harness) {
     let said = stage.start(harness, moves);
 
     assert_read_back(&stage);
-    assert_eq!(stage.provider.refusals(), Vec::<String>::new());
+    stage.assert_nothing_refused();
     assert!(stage.steps().iter().any(|step| has_pruned_output(&step.prompt)), "nothing was pruned");
     assert!(!stage.provider.records_of(Purpose::Summary).is_empty(), "no summary was written");
+    let hits = stage.steps().iter().filter(|step| step.usage.cache_read * 4 > step.usage.prompt() * 3).count();
+    assert!(hits as u64 > STEPS / 3, "only {hits} steps were mostly cached");
     let before = stage.last_step();
     assert!(
         !before.prompt.contains(&prose(0, 60)) && !before.prompt.contains(HARNESS_SUMMARY),
@@ -54,8 +58,15 @@ fn three_windows(harness: Harness) {
     // Observing replays the edits in force and makes no new cut, which could hide a lost edit.
     stage.execute(&["longhaul", "restart", "--observe"]).success();
     stage.resume(harness, Vec::new());
-    assert_eq!(history(&stage.last_step().prompt), history(&before.prompt));
-    assert_eq!(stage.provider.refusals(), Vec::<String>::new());
+    let (after, in_force) = (stage.last_step(), edits(&stage, &before.prompt));
+    // Gemini CLI shortens its third newest output at every step, and an edit belongs to one text.
+    let lost = in_force.difference(&edits(&stage, &after.prompt)).count();
+    assert!(
+        in_force.iter().any(|text| text.contains("zebra") && after.prompt.contains(text)),
+        "the checkpoint changed"
+    );
+    assert!(lost <= usize::from(harness == Harness::Gemini), "{lost} edits were lost");
+    stage.assert_nothing_refused();
     stage.execute(&["longhaul", "stop"]).success();
 }
 for_each_harness!(three_windows);
@@ -75,5 +86,5 @@ fn a_claude_sub_agent_is_a_conversation_of_its_own() {
     assert_eq!(inner.prompt.results().iter().map(|result| result.contains(MIDDLE)).collect::<Vec<_>>(), [false, true]);
     assert!(stage.last_step().prompt.contains("zebra") && !inner.prompt.contains("zebra"));
     assert_eq!(stage.api("conversations").as_array().unwrap().len(), 2);
-    assert_eq!(stage.provider.refusals(), Vec::<String>::new());
+    stage.assert_nothing_refused();
 }

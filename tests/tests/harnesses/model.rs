@@ -20,9 +20,15 @@ pub enum Move {
     ReadBack,
 }
 
-/// Steps that each add about 15 KB to the history, less than half of it tool output.
+/// Steps up to this one are nearly all tool output, so pruning is enough. Later ones need a summary.
+pub const TERSE_STEPS: u64 = 18;
+
+/// Steps that each read one log.
 pub fn work(harness: Harness, steps: Range<u64>) -> Vec<Move> {
-    let step = |number| Answer { text: prose(number, 9000), ..harness.shell(&format!("cat part-{number}.log")) };
+    let step = |number| Answer {
+        text: prose(number, if number < TERSE_STEPS { 60 } else { 9000 }),
+        ..harness.shell(&format!("cat part-{number}.log"))
+    };
     steps.map(|number| Move::Say(step(number))).collect()
 }
 

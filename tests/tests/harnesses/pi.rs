@@ -50,14 +50,14 @@ fn reads_back_with_the_folder_hidden() {
 #[ignore = "needs the harnesses"]
 fn keeps_its_checkpoint_across_a_switch_of_api() {
     let stage = stage_with_chat();
-    stage.start(PI, work(PI, 0..STEPS / 2));
+    stage.start(PI, work(PI, 0..STEPS * 2 / 3));
     for (step, (pi, api)) in (STEPS..).zip([(RESPONSES, Api::Responses), (GEMINI, Api::Gemini), (CHAT, Api::Chat)]) {
         stage.resume(pi, work(pi, step..step + 1));
         let last = stage.last_step();
         assert_eq!(last.api, Some(api));
         assert!(last.prompt.contains("Never touch the zebra folder.") && !last.prompt.contains(&prose(0, 60)));
     }
-    assert_eq!(stage.provider.refusals(), Vec::<String>::new());
+    stage.assert_nothing_refused();
     assert_eq!(stage.api("conversations").as_array().unwrap().len(), 1);
 }
 

@@ -67,7 +67,7 @@ impl Stage {
         );
         stage.write("project/big.log", lines("big", 20_000));
         (0..100).for_each(|number| {
-            stage.write(&format!("project/part-{number}.log"), lines(&format!("part-{number}"), 7000))
+            stage.write(&format!("project/part-{number}.log"), lines(&format!("part-{number}"), 9000))
         });
         let initialised = Command::new("git").arg("init").arg("-q").arg(stage.home().join("project")).status();
         assert!(initialised.unwrap().success());
@@ -132,6 +132,15 @@ impl Stage {
         let mut steps = self.provider.records_of(Purpose::Step);
         steps.retain(|record| record.refusal.is_none() && model::is_agent_step(&record.prompt));
         steps
+    }
+
+    /// Leaves out side calls: Gemini CLI's loop check sends a piece of the history that the provider refuses.
+    #[track_caller]
+    pub fn assert_nothing_refused(&self) {
+        let records = self.provider.records();
+        let ours =
+            records.iter().filter(|record| record.purpose != Purpose::Step || model::is_agent_step(&record.prompt));
+        assert_eq!(ours.filter_map(|record| record.refusal.as_deref()).collect::<Vec<_>>(), [""; 0]);
     }
 
     pub fn last_step(&self) -> Arc<Record> {
