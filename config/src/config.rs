@@ -31,6 +31,11 @@ pub struct Config {
     pub upstream: Option<String>,
     pub observe: bool,
     pub machine: Option<String>,
+    /// Whose data the commands work on, and whose the calls without a token are.
+    pub tenant: String,
+    pub access: AccessRules,
+    #[serde(default)]
+    pub tls: Tls,
     pub history: History,
     pub limits: Limits,
     pub budget: Budget,
@@ -47,6 +52,27 @@ pub struct Config {
     policies: ByModel<Policy>,
     #[serde(skip)]
     upstream_policies: BTreeMap<String, ByModel<Policy>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct AccessRules {
+    pub tokens: TokenRule,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TokenRule {
+    /// Required when listening beyond loopback.
+    Auto,
+    Required,
+    Off,
+}
+
+/// PEM files.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Tls {
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

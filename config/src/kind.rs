@@ -17,6 +17,9 @@ pub(crate) enum Kind {
     Text,
     Names,
     Folder,
+    File,
+    /// A name that is safe in a path, a label and a terminal.
+    Word,
     Address,
     BaseUrl,
     /// A URL whose path may be a credential, as a chat webhook's is.
@@ -65,7 +68,7 @@ impl Kind {
     fn normalise(self, value: &Value, base: &Path) -> Option<Value> {
         let accepted = match (self, value) {
             (Kind::Number(..), Value::Integer(whole)) => return self.normalise(&Value::Float(*whole as f64), base),
-            (Kind::Folder, Value::String(text)) => return Some(absolute(text, base)?.to_str()?.into()),
+            (Kind::Folder | Kind::File, Value::String(text)) => return Some(absolute(text, base)?.to_str()?.into()),
             (Kind::BaseUrl, Value::String(text)) => {
                 return is_base_url(text).then(|| text.trim().trim_end_matches('/').into());
             }
@@ -74,6 +77,9 @@ impl Kind {
             (Kind::Number(least, most), Value::Float(number)) => (least..=most).contains(number),
             (Kind::Choice(names), Value::String(text)) => names.contains(&text.as_str()),
             (Kind::Text, Value::String(text)) => !text.is_empty(),
+            (Kind::Word, Value::String(text)) => {
+                (1..=64).contains(&text.len()) && text.chars().all(|c| c.is_alphanumeric() || "-_.@".contains(c))
+            }
             (Kind::Names, Value::Array(names)) => names.iter().all(Value::is_str),
             (Kind::Address, Value::String(text)) => text.parse::<SocketAddr>().is_ok(),
             (Kind::SecretUrl, Value::String(text)) => web_url(text).is_some(),
@@ -94,6 +100,8 @@ impl Kind {
             Kind::Text => "a name in quotes".into(),
             Kind::Names => r#"a list of names, such as ["read", "task"]"#.into(),
             Kind::Folder => "a folder's path in quotes".into(),
+            Kind::File => "a file's path in quotes".into(),
+            Kind::Word => "a name of up to 64 letters, digits, `-`, `_`, `.` and `@`".into(),
             Kind::Address => r#"an IP address and a port, such as "127.0.0.1:7811""#.into(),
             Kind::BaseUrl => "an http:// or https:// URL with no user, password or query".into(),
             Kind::SecretUrl => "an http:// or https:// URL".into(),

@@ -8,6 +8,7 @@ use longhaul_store::{ConversationId, Entry, Notice};
 use moka::sync::Cache;
 use parking_lot::Mutex;
 
+use crate::access::Gate;
 use crate::background::Background;
 use crate::clock::Clock;
 use crate::health::Health;
@@ -20,13 +21,11 @@ use crate::spill::SpillFolder;
 use crate::storage::Storage;
 use crate::upstream::Client;
 
-/// The tenant of a proxy without tokens.
-pub const LOCAL_TENANT: &str = "local";
-
 pub struct App {
     pub config: Arc<Config>,
     pub machine: String,
     pub clock: Clock,
+    pub gate: Gate,
     pub health: Arc<Health>,
     pub storage: Arc<Storage>,
     pub recorder: Recorder,
@@ -51,6 +50,7 @@ impl App {
         let app = App {
             machine: config.machine.clone().unwrap_or_else(host),
             recorder: Recorder::start(storage.clone(), health.clone(), config.limits.buffered_bytes / 4)?,
+            gate: Gate::new(&config),
             models: Models::new(config.clone()),
             client: Client::new(&config.limits),
             runs: Runs::new(&config.data_dir),

@@ -2,6 +2,7 @@
 //!
 //! Start reading at `pipeline::handle`, which takes one request from the client to the provider and back.
 
+mod access;
 mod admin;
 mod app;
 mod background;

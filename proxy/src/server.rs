@@ -16,6 +16,8 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tower_service::Service;
 
+use crate::access::is_local;
+use crate::access::tls::Acceptor;
 use crate::app::App;
 use crate::{admin, background, pipeline};
 
@@ -32,7 +34,9 @@ pub async fn bind(app: &App) -> anyhow::Result<TcpListener> {
 pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mode = if app.config.observe { ", observing only" } else { "" };
-    tracing::info!("listening on http://{} (data in {}{mode})", listener.local_addr()?, app.config.data_dir.display());
+    let (tls, address) = (Acceptor::new(&app.config.tls)?, listener.local_addr()?);
+    tracing::info!("listening on {}://{address} (data in {}{mode})", tls.scheme(), app.config.data_dir.display());
+    app.gate.announce(&app);
     let (own_routes, connections) = (admin::router(app.clone()), GracefulShutdown::new());
     let timers = tokio::spawn(background::run(app.clone()));
     loop {
@@ -47,12 +51,12 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
             continue;
         };
         let _ = stream.set_nodelay(true);
-        let (app, own_routes) = (app.clone(), own_routes.clone());
-        let service = service_fn(move |request| dispatch(app.clone(), own_routes.clone(), peer, request));
-        tokio::spawn(
-            connections
-                .watch(http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service)),
-        );
+        let (app, own_routes, tls, watcher) = (app.clone(), own_routes.clone(), tls.clone(), connections.watcher());
+        tokio::spawn(async move {
+            let stream = TokioIo::new(tls.accept(stream, is_local(&app, peer)).await?);
+            let service = service_fn(move |request| dispatch(app.clone(), own_routes.clone(), peer, request));
+            watcher.watch(http1::Builder::new().auto_date_header(false).serve_connection(stream, service)).await.ok()
+        });
     }
     drop(listener);
     timers.abort();
@@ -71,10 +75,15 @@ async fn dispatch(
     peer: SocketAddr,
     mut request: http::Request<Incoming>,
 ) -> Result<axum::response::Response, Infallible> {
+    let identity = match app.gate.admit(&app, peer, &mut request) {
+        Ok(identity) => identity,
+        Err(denial) => return Ok(denial.respond(&request)),
+    };
     if admin::owns(request.uri().path()) {
+        request.extensions_mut().insert(identity);
         request.extensions_mut().insert(ConnectInfo(peer));
         own_routes.call(request).await
     } else {
-        Ok(pipeline::handle(app, request).await)
+        Ok(pipeline::handle(app, &identity.tenant, request).await)
     }
 }

@@ -30,6 +30,8 @@ impl Tenant {
             let is_ours = inside.is_ok_and(|rest| rest.components().all(|part| matches!(part, Component::Normal(_))));
             if (is_ours || !self.shared) && path.is_file() {
                 tidied += u64::from(follow(path, self.file(path)?.as_deref()).map_err(StoreError::file(path))?);
+                // A conversation's own folder goes with its last file.
+                path.parent().filter(|folder| is_ours && *folder != spill_folder).map(fs::remove_dir);
             }
         }
         if let Some((generation, _)) = changes.last() {

@@ -1,5 +1,7 @@
 //! Access tokens. Only their hashes are stored.
 
+use std::fmt;
+
 use longhaul_providers::Seconds;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +18,12 @@ pub enum Role {
     Agent,
     /// May also read and control its tenant's conversations.
     Admin,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -12,7 +12,9 @@
 
 mod agent;
 mod binary;
+mod certificate;
 mod http;
+mod postgres;
 mod process;
 mod proxy;
 
@@ -21,7 +23,9 @@ use std::time::{Duration, Instant};
 
 pub use agent::Agent;
 pub use binary::binary;
+pub use certificate::Certificate;
 pub use http::{Stream, open, send};
+pub use postgres::Postgres;
 pub use process::{Finished, Process};
 pub use proxy::{Proxy, Setup};
 

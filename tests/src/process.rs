@@ -25,7 +25,7 @@ impl Process {
         std::thread::spawn(move || {
             for line in stderr.lines().map_while(Result::ok) {
                 *sink.lock().unwrap() += &format!("{line}\n");
-                if let Some((_, rest)) = line.split_once("listening on http://127.0.0.1:") {
+                if let Some((_, rest)) = line.replace("https:", "http:").split_once("listening on http://127.0.0.1:") {
                     let _ = announce.send(rest.chars().take_while(char::is_ascii_digit).collect::<String>());
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use longhaul_sim::{Api, Conversation, Provider, Reply, Request};
 use serde_json::{Value, json};
@@ -37,12 +37,18 @@ impl Setup {
     }
 
     pub fn start(self) -> Proxy {
+        self.start_before(Arc::new(Provider::start().expect("the provider starts")))
+    }
+
+    /// A proxy with a home and data of its own, in front of a provider that others may use too.
+    pub fn start_before(self, provider: Arc<Provider>) -> Proxy {
         let proxy = Proxy {
             process: Mutex::default(),
-            provider: Provider::start().expect("the provider starts"),
+            provider,
             home: tempfile::Builder::new().prefix("longhaul-").tempdir().expect("a scratch folder"),
             setup: Mutex::new(self.clone()),
             log: Arc::default(),
+            operator_token: OnceLock::new(),
         };
         proxy.restart_with(self);
         proxy
@@ -52,10 +58,12 @@ impl Setup {
 /// A test that fails prints the end of the log.
 pub struct Proxy {
     process: Mutex<Option<Process>>,
-    pub provider: Provider,
+    pub provider: Arc<Provider>,
     home: TempDir,
     setup: Mutex<Setup>,
     log: Arc<Mutex<String>>,
+    /// For the kit's own calls, once the proxy has asked for a token.
+    operator_token: OnceLock<String>,
 }
 
 impl Proxy {
@@ -135,7 +143,7 @@ impl Proxy {
         command.args(&setup.args).args((!setup.real_clock).then_some(["--clock", "manual"]).into_iter().flatten());
         let process = Process::start(command, &self.log);
         if !setup.real_clock {
-            set_clock(&process.url, self.provider.now());
+            self.set_clock(&process.url);
         }
         process
     }
@@ -153,6 +161,11 @@ impl Proxy {
 
     pub fn cli(&self, args: &[&str]) -> Finished {
         Finished::run(self.command(args), "")
+    }
+
+    /// Makes an access token.
+    pub fn token(&self, tenant: &str, role: &str) -> String {
+        self.cli(&["token", "create", "--tenant", tenant, "--role", role]).success().trim().to_owned()
     }
 
     pub fn send(&self, request: &Request) -> Reply {
@@ -179,7 +192,7 @@ impl Proxy {
     /// Finishes the background work that is due, and gives the time of the next timer.
     pub fn settle(&self) -> Option<u64> {
         let is_manual = !self.setup.lock().unwrap().real_clock;
-        is_manual.then(|| set_clock(&self.url(), self.provider.now())).flatten()
+        is_manual.then(|| self.set_clock(&self.url())).flatten()
     }
 
     /// Moves the proxy's and the provider's clocks, stopping at each of the proxy's timers on the way.
@@ -195,6 +208,18 @@ impl Proxy {
         self.advance_to(self.provider.now() + seconds);
     }
 
+    fn set_clock(&self, origin: &str) -> Option<u64> {
+        let request = Request::post("/_longhaul/clock", json!({"now": self.provider.now()}).to_string());
+        let mut reply = http::send(origin, &request).expect("the clock answers");
+        if reply.status == 401 {
+            let token = self.operator_token.get_or_init(|| self.token("local", "admin"));
+            reply = http::send(origin, &request.with_header("x-longhaul-token", token)).expect("the clock answers");
+        }
+        assert_eq!(reply.status, 200, "{}", reply.text());
+        let answer: Value = serde_json::from_slice(&reply.body()).expect("the clock answers in JSON");
+        answer["next"].as_f64().map(|next| next.ceil() as u64)
+    }
+
     fn process(&self) -> MutexGuard<'_, Option<Process>> {
         self.process.lock().unwrap()
     }
@@ -207,12 +232,4 @@ impl Drop for Proxy {
             eprintln!("The end of longhaul's log:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
         }
     }
-}
-
-fn set_clock(origin: &str, now: u64) -> Option<u64> {
-    let reply = http::send(origin, &Request::post("/_longhaul/clock", json!({"now": now}).to_string()));
-    let reply = reply.expect("the clock answers");
-    assert_eq!(reply.status, 200, "{}", reply.text());
-    let answer: Value = serde_json::from_slice(&reply.body()).expect("the clock answers in JSON");
-    answer["next"].as_f64().map(|next| next.ceil() as u64)
 }

@@ -9,7 +9,7 @@ use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use longhaul_providers::Seconds;
@@ -17,9 +17,11 @@ use longhaul_store::{StoreError, Tenant};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use crate::app::{App, LOCAL_TENANT};
+use crate::access::{Identity, login};
+use crate::app::App;
 use crate::background;
 use crate::clock::Clock;
+use crate::health::Part;
 use crate::upstream::is_loopback;
 
 pub fn owns(path: &str) -> bool {
@@ -29,12 +31,19 @@ pub fn owns(path: &str) -> bool {
 pub fn router(app: Arc<App>) -> Router {
     Router::new()
         .route("/_longhaul/health", get(health))
+        .route("/_longhaul/ready", get(ready))
         .route("/_longhaul/clock", post(set_clock))
-        .route("/_longhaul/api/cost", get(async |State(app): State<Arc<App>>| report(&app, Tenant::totals)))
+        .route(
+            "/_longhaul/api/cost",
+            get(async |State(app): State<Arc<App>>, Extension(who)| report(&app, who, Tenant::totals)),
+        )
         .route(
             "/_longhaul/api/conversations",
-            get(async |State(app): State<Arc<App>>| report(&app, |tenant| tenant.conversations(1000))),
+            get(async |State(app): State<Arc<App>>, Extension(who)| {
+                report(&app, who, |tenant| tenant.conversations(1000))
+            }),
         )
+        .merge(login::router())
         .merge(runs::router(app.clone()))
         .layer(middleware::from_fn_with_state(app.clone(), refuse_foreign))
         .with_state(app)
@@ -53,16 +62,19 @@ fn is_own_site(app: &App, headers: &HeaderMap) -> bool {
     let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
     let host = text(header::HOST).unwrap_or_default();
     let is_address = |name: &str| name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-    let is_ours = |name: &str| is_loopback(name) || !app.config.listen.ip().is_loopback() && is_address(name);
+    // Behind tokens any name will do, since a page that rebinds its own has no token.
+    let is_ours = |name: &str| {
+        app.gate.requires_token || is_loopback(name) || !app.config.listen.ip().is_loopback() && is_address(name)
+    };
     host.parse::<Authority>().is_ok_and(|authority| is_ours(authority.host()))
         && text(header::ORIGIN).is_none_or(|origin| origin.split_once("://").is_some_and(|(_, origin)| origin == host))
 }
 
 /// Answers from the store, with every call so far in it.
-fn report<T: Serialize>(app: &App, query: impl FnOnce(&Tenant) -> Result<T, StoreError>) -> Response {
+fn report<T: Serialize>(app: &App, who: Identity, query: impl FnOnce(&Tenant) -> Result<T, StoreError>) -> Response {
     let answer = block_in_place(|| {
         app.recorder.flush();
-        query(&app.storage.tenant(LOCAL_TENANT)?)
+        query(&app.storage.tenant(&who.tenant)?)
     });
     match answer {
         Ok(answer) => Json(answer).into_response(),
@@ -92,6 +104,14 @@ async fn health(State(app): State<Arc<App>>) -> Json<Liveness> {
         problems,
         faults: app.health.faults(),
     })
+}
+
+/// 503 while the store cannot be used, since other replicas may have edits that this one does not know.
+async fn ready(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
+    match app.health.has(Part::Store) {
+        true => (StatusCode::SERVICE_UNAVAILABLE, "the store cannot be used\n"),
+        false => (StatusCode::OK, "ready\n"),
+    }
 }
 
 #[derive(Deserialize)]

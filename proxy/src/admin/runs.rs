@@ -12,7 +12,8 @@ use axum::{Json, Router};
 use http::StatusCode;
 use tokio::task::block_in_place;
 
-use crate::app::{App, LOCAL_TENANT};
+use crate::access::is_local;
+use crate::app::App;
 use crate::launch::control::{Process, SECRET_HEADER, WrongSecret};
 use crate::launch::report::RunReport;
 use crate::runs::Run;
@@ -30,8 +31,7 @@ pub fn router(app: Arc<App>) -> Router<Arc<App>> {
 }
 
 async fn require_secret(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let peer = request.extensions().get().map(|ConnectInfo::<SocketAddr>(peer)| peer.ip().to_canonical());
-    if !peer.is_some_and(|peer| peer.is_loopback() || peer == app.config.listen.ip()) {
+    if !request.extensions().get().is_some_and(|ConnectInfo::<SocketAddr>(peer)| is_local(&app, *peer)) {
         return (StatusCode::FORBIDDEN, "only commands on the proxy's own machine may do this").into_response();
     }
     let given = request.headers().get(SECRET_HEADER).map_or(&[][..], |value| value.as_bytes());
@@ -63,7 +63,7 @@ async fn end(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<RunR
     block_in_place(|| {
         app.runs.update(&id, |run| run.ended = true).map_err(failure)?;
         app.recorder.flush();
-        let totals = app.storage.tenant(LOCAL_TENANT).and_then(|tenant| tenant.run_totals(&id));
+        let totals = app.storage.tenant(&app.config.tenant).and_then(|tenant| tenant.run_totals(&id));
         totals.map(|totals| Json(totals.into())).map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
     })
 }

@@ -1,5 +1,6 @@
 //! Work between requests: summaries and keep-warm calls, made with the caller's credential while we hold it.
 
+mod housekeeping;
 mod keep_warm;
 mod own_call;
 mod summarise;
@@ -22,6 +23,7 @@ use crate::clock::Clock;
 use crate::inspect;
 use crate::memory::Memory;
 use crate::pipeline::{Circumstances, Exchange, Position, Prepared};
+use housekeeping::Housekeeping;
 use summarise::Summaries;
 pub use summarise::summarise_now;
 
@@ -50,12 +52,19 @@ pub struct Background {
     held: Mutex<HashMap<Key, Option<Held>>>,
     most_bytes: usize,
     summaries: Summaries,
+    housekeeping: Housekeeping,
     changed: Notify,
 }
 
 impl Background {
     pub fn new(most_bytes: usize) -> Background {
-        Background { held: Mutex::default(), most_bytes, summaries: Summaries::default(), changed: Notify::new() }
+        Background {
+            held: Mutex::default(),
+            most_bytes,
+            summaries: Summaries::default(),
+            housekeeping: Housekeeping::default(),
+            changed: Notify::new(),
+        }
     }
 
     /// Keeps a request, and with it the credential, only if there may be a use for it.
@@ -132,6 +141,18 @@ pub async fn run(app: Arc<App>) {
         move || reprice(&app)
     });
     let Clock::System = app.clock else { return };
+    tokio::join!(run_timers(&app), keep_house(&app));
+}
+
+async fn keep_house(app: &Arc<App>) {
+    loop {
+        let app = app.clone();
+        let _ = tokio::task::spawn_blocking(move || app.background.housekeeping.run_if_due(&app)).await;
+        tokio::time::sleep(LONGEST_SLEEP).await;
+    }
+}
+
+async fn run_timers(app: &App) {
     loop {
         let now = app.clock.now();
         app.background.take_due(now).into_iter().for_each(|held| drop(tokio::spawn(work(held))));
@@ -162,6 +183,7 @@ pub async fn finish_due(app: &Arc<App>) -> Option<Seconds> {
         block_in_place(|| app.recorder.flush());
         let due = app.background.take_due(app.clock.now());
         if due.is_empty() {
+            block_in_place(|| app.background.housekeeping.run_if_due(app));
             return app.background.next_due();
         }
         join_all(due.into_iter().map(|held| tokio::spawn(work(held)))).await;

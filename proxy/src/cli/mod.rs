@@ -8,6 +8,8 @@ mod process;
 mod replay;
 mod run;
 mod serve;
+mod store;
+mod token;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -44,6 +46,12 @@ enum Command {
     Doctor,
     /// Print the settings in force, and where each came from
     Config,
+    /// Make, list and revoke access tokens
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Move a store to or from PostgreSQL
+    #[command(subcommand)]
+    Store(store::Command),
     /// Print completions for a shell
     Completions(manual::CompletionsArgs),
     /// Print the manual page
@@ -71,6 +79,9 @@ pub(crate) struct Settings {
     /// A postgres:// URL, in place of the embedded store
     #[arg(long, global = true, value_name = "URL")]
     store: Option<String>,
+    /// The tenant whose data to use [default: local]
+    #[arg(long, global = true, value_name = "NAME")]
+    tenant: Option<String>,
     /// careful, balanced or thrifty [default: balanced]
     #[arg(long, global = true)]
     preset: Option<Preset>,
@@ -90,6 +101,7 @@ impl Settings {
             upstream: self.upstream.clone(),
             data_dir: self.data_dir.clone(),
             store: self.store.clone(),
+            tenant: self.tenant.clone(),
             preset: self.preset,
             observe: self.observe,
             keep_warm: self.keep_warm,
@@ -115,6 +127,8 @@ pub fn main() -> ExitCode {
         Command::Env(args) => settings.load().and_then(|config| env::run(args, config)),
         Command::Doctor => block_on(doctor::run(settings.load())),
         Command::Config => settings.load().map(|config| config::run(&config)),
+        Command::Token(command) => settings.load().and_then(|config| command.run(&config)),
+        Command::Store(command) => command.run(),
         Command::Completions(args) => manual::completions(args, Cli::command()),
         Command::Man(args) => manual::man(args, Cli::command()),
         Command::Replay(replay) => replay.run(&settings),

@@ -25,22 +25,22 @@ pub use recognise::Position;
 pub use record::{Answer, ledger_row, log_call};
 pub use relay::ReplyReader;
 
-use crate::app::{App, LOCAL_TENANT};
+use crate::app::App;
 use crate::failure::Failure;
 use crate::route::{self, Route};
 use crate::upstream::end_to_end;
 use exchange::Arrival;
 
-pub async fn handle(app: Arc<App>, request: Request<Incoming>) -> Response<Body> {
+pub async fn handle(app: Arc<App>, tenant: &str, request: Request<Incoming>) -> Response<Body> {
     let shape = route::error_shape(request.uri().path(), request.headers());
-    forward(app, request).await.unwrap_or_else(|failure| {
+    forward(app, tenant, request).await.unwrap_or_else(|failure| {
         tracing::warn!("{failure}");
         failure.respond(shape)
     })
 }
 
 /// A client that leaves drops this future or the reply's body, and with it the upstream call.
-async fn forward(app: Arc<App>, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
+async fn forward(app: Arc<App>, tenant: &str, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
     let (request, body) = request.into_parts();
     if request.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
         return Err(Failure::WebSocket);
@@ -53,7 +53,7 @@ async fn forward(app: Arc<App>, request: Request<Incoming>) -> Result<Response<B
     };
 
     let upload = app.bodies.read(&headers, body).await?;
-    let arrival = Arrival::new(app.memory(LOCAL_TENANT), app, route, endpoint, headers, upload);
+    let arrival = Arrival::new(app.memory(tenant), app, route, endpoint, headers, upload);
     let exchange = match block_in_place(|| arrival.read_spans()) {
         Ok(exchange) => Arc::new(exchange),
         Err(arrival) => return relay::unread(arrival).await,

@@ -13,8 +13,9 @@ const REPLACEMENT: &[u8] = b"[forgotten]";
 const SHORTEST: usize = 8;
 /// Lines of a value that are this long are removed wherever they stand, since tools number, indent and cut lines.
 const TELLING_LINE: usize = 16;
-/// What titles, diffs and shortened outputs put where they cut a text.
-const CUT_MARKS: [&str; 2] = ["…", "..."];
+/// What titles, diffs and shortened outputs put after the start of a text that they cut, and before its end.
+const AFTER_CUT: [&str; 3] = ["…", "...", "\n["];
+const BEFORE_CUT: [&str; 3] = ["…", "...", "]\n"];
 
 pub struct Secret {
     forms: Vec<Vec<u8>>,
@@ -74,13 +75,13 @@ fn occurrences(bytes: &[u8], form: &[u8]) -> Vec<Range<usize>> {
     let shortest = SHORTEST.min(form.len());
     let starts = memmem::find_iter(bytes, &form[..shortest]).filter_map(|start| {
         let end = start + bytes[start..].iter().zip(form).take_while(|(a, b)| a == b).count();
-        let is_cut = end == bytes.len() || CUT_MARKS.iter().any(|mark| bytes[end..].starts_with(mark.as_bytes()));
+        let is_cut = end == bytes.len() || AFTER_CUT.iter().any(|mark| bytes[end..].starts_with(mark.as_bytes()));
         is_cut.then_some(start..end)
     });
     let ends = memmem::find_iter(bytes, &form[form.len() - shortest..]).filter_map(|found| {
         let end = found + shortest;
         let start = end - bytes[..end].iter().rev().zip(form.iter().rev()).take_while(|(a, b)| a == b).count();
-        CUT_MARKS.iter().any(|mark| bytes[..start].ends_with(mark.as_bytes())).then_some(start..end)
+        BEFORE_CUT.iter().any(|mark| bytes[..start].ends_with(mark.as_bytes())).then_some(start..end)
     });
     memmem::find_iter(bytes, form).map(|start| start..start + form.len()).chain(starts).chain(ends).collect()
 }

@@ -1,2 +1,3 @@
 //! End-to-end tests against the real binary, one module per topic.
+mod access;
 mod launch;

@@ -10,7 +10,6 @@ use longhaul_store::{Access, Store, StoreError};
 use rustix::fs::{Access as Permission, access};
 
 use super::Finding;
-use crate::app::LOCAL_TENANT;
 use crate::clock::Clock;
 use crate::launch::control::{Control, VERSION};
 use crate::models::Models;
@@ -61,7 +60,8 @@ pub fn folders(config: &Config) -> Vec<Finding> {
 
 pub fn store_and_prices(config: &Config) -> Vec<Finding> {
     let opened = Store::open(&config.data_dir, config.store.as_deref(), Access::Command);
-    let unpriced = opened.and_then(|store| store.check().and_then(|()| store.tenant(LOCAL_TENANT)?.unpriced_models()));
+    let unpriced =
+        opened.and_then(|store| store.check().and_then(|()| store.tenant(&config.tenant)?.unpriced_models()));
     let store = match &unpriced {
         Ok(_) => {
             Finding::ok("store", if config.store.is_some() { "PostgreSQL answers" } else { "the embedded store opens" })

@@ -1,0 +1,47 @@
+//! `longhaul store`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use clap::Subcommand;
+use longhaul_store::{Access, Store, StoreError};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Copy one store into another. Running it again copies only what is new
+    Copy {
+        /// A data folder, or a postgres:// URL
+        from: String,
+        /// The same. It is created if it is empty
+        to: String,
+    },
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let Command::Copy { from, to } = self;
+        if from == to {
+            bail!("FROM and TO are the same store");
+        }
+        let source = open(&from, Access::Command).context("cannot open FROM")?;
+        let target = match open(&to, Access::Command) {
+            Err(StoreError::Missing(_)) => open(&to, Access::Serve),
+            opened => opened,
+        };
+        let copied = source.copy_to(&target.context("cannot open TO")?).context("the copy stopped; run it again")?;
+        println!(
+            "Copied conversations: {}, calls: {}, rows in all: {}.",
+            copied.conversations, copied.calls, copied.rows
+        );
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn open(place: &str, access: Access) -> Result<Store, StoreError> {
+    match place.split_once("://") {
+        Some(("postgres" | "postgresql", _)) => Store::open(Path::new(""), Some(place), access),
+        Some(_) => Err(StoreError::Invalid("a store is a data folder or a postgres:// URL".into())),
+        None => Store::open(Path::new(place), None, access),
+    }
+}

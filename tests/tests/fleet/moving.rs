@@ -1,0 +1,156 @@
+//! A conversation that moves between replicas.
+
+use std::sync::Barrier;
+
+use longhaul_sim::{Api, Fault, Gate, Output, Purpose, Request, Script};
+use longhaul_tests::{Agent, Postgres, Proxy, Setup, eventually, lines};
+
+use crate::fleet::{Fleet, SMALL_SPILL};
+
+const SMALL_WINDOW: &str = "compact.limit_tokens = 12000\nprune.enabled = false\nspill.enabled = false";
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn three_replicas_in_turn_cost_what_one_process_does() {
+    let (fleet, alone) = (Fleet::start(""), Proxy::start());
+    let mut agent = alone.agent(Api::Anthropic);
+    let mut conversation = agent.conversation.clone();
+    agent.play(Script::new(3).take(90));
+    let sent = fleet.play(&mut conversation, Script::new(3).take(90));
+    assert!(sent[89].prompt.contains("[longhaul"));
+    let ratio = fleet.provider.total_usd() / alone.provider.total_usd();
+    assert!((ratio - 1.0).abs() < 0.02, "{ratio}");
+    fleet.assert_ledger_is_whole();
+    assert_eq!(fleet.replicas[2].api("conversations").as_array().unwrap().len(), 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn replicas_that_race_on_a_step_all_send_one_decision() {
+    let fleet = Fleet::start(SMALL_SPILL);
+    let mut conversation = fleet.with_long_output(Api::Chat, &lines("first", 30_000));
+    for round in 0..10 {
+        let (request, start) = (conversation.request(), Barrier::new(6));
+        std::thread::scope(|scope| {
+            for replica in fleet.replicas.iter().chain(&fleet.replicas) {
+                scope.spawn(|| assert_eq!((start.wait(), replica.send(&request).status).1, 200));
+            }
+        });
+        let records = fleet.provider.records();
+        let sent = &records[records.len() - 6..];
+        assert!(sent[0].prompt.results().iter().all(|result| result.len() < 30_000));
+        assert!(sent.iter().all(|record| record.request.body == sent[0].request.body), "round {round}");
+        let mut agent = fleet.on(round, &conversation);
+        agent.shell("make", lines(&format!("round{round}"), 30_000));
+        conversation = agent.conversation;
+    }
+    fleet.assert_ledger_is_whole();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn another_replica_keeps_the_path_and_answers_a_failed_read_from_the_database() {
+    let (fleet, output) = (Fleet::start(SMALL_SPILL), lines("build", 20_000));
+    let conversation = fleet.with_long_output(Api::Anthropic, &output);
+    let first = fleet.on(0, &conversation).view();
+    let path = fleet.replicas[0].paths_in(first.prompt.results()[0]).remove(0);
+    std::fs::remove_file(&path).unwrap();
+
+    let mut agent = fleet.on(1, &conversation);
+    agent.read(path.to_str().unwrap(), Output::error("ENOENT: no such file or directory"));
+    let second = agent.view();
+    assert!(second.prompt.extends(&first.prompt) && second.prompt.results()[1].contains(&output));
+    assert!(!path.exists(), "a replica writes only under its own spill folder");
+    assert!(fleet.on(0, &agent.conversation).view().prompt.extends(&second.prompt));
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), output);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_replica_killed_during_a_summary_leaves_it_to_another() {
+    let fleet = Fleet::start(SMALL_WINDOW);
+    let summaries = || fleet.provider.records_of(Purpose::Summary).len();
+    fleet.provider.fail_next(Purpose::Summary, Fault::Stall(Gate::default()));
+    let mut agent = fleet.replicas[0].agent(Api::Anthropic);
+    let clock = Request::post("/_longhaul/clock", format!("{{\"now\":{}}}", fleet.provider.now()));
+    std::thread::scope(|scope| {
+        for step in (0..40).take_while(|_| summaries() == 0) {
+            grow(&mut agent, step);
+            let (url, clock) = (fleet.replicas[0].url(), &clock);
+            let settling = scope.spawn(move || longhaul_tests::send(&url, clock));
+            eventually("its work ends or stalls", || settling.is_finished() || summaries() > 0);
+        }
+        let other = fleet.on(1, &agent.conversation);
+        other.view();
+        fleet.replicas[1].settle();
+        assert_eq!(summaries(), 1, "one replica at a time writes a conversation's summary");
+        fleet.replicas[0].kill();
+    });
+
+    let mut agent = fleet.on(1, &agent.conversation);
+    fleet.replicas[1].advance(601);
+    (100..112).for_each(|step| drop(agent.shell("make", lines(&format!("step{step}"), 2500))));
+    let view = fleet.on(2, &agent.conversation).view();
+    assert!(summaries() >= 2 && view.prompt.contains("## Goal") && !view.prompt.contains("step0 00020"));
+}
+
+/// Takes a step without moving the clock, which would wait for a summary.
+fn grow(agent: &mut Agent, step: usize) {
+    agent.conversation.assistant(longhaul_sim::Answer::call("bash", serde_json::json!({"command": "make"})));
+    agent.conversation.results([lines(&format!("step{step}"), 2500)]);
+    agent.view();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_pause_is_kept_warm_by_one_replica_and_no_credential_is_stored() {
+    const KEY: &str = "sk-ant-api03-caller-key";
+    let pings = |replicas: usize| {
+        let fleet = Fleet::start("cache.keep_warm = true\nspill.enabled = false\nprune.enabled = false");
+        let mut conversation = fleet.with_long_output(Api::Anthropic, &lines("log", 150_000));
+        conversation.headers.push(("x-api-key".into(), KEY.into()));
+        (0..replicas).for_each(|replica| drop(fleet.on(replica, &conversation).view()));
+        fleet.advance_to(fleet.provider.now() + 900);
+        let pings = fleet.provider.records_of(Purpose::Ping);
+        assert!(pings.iter().all(|ping| ping.request.header("x-api-key") == Some(KEY)));
+        let in_hex: String = KEY.bytes().map(|byte| format!("{byte:02x}")).collect();
+        let dump = fleet.database.dump();
+        assert!(
+            !dump.contains(KEY) && !dump.contains(&in_hex) && !fleet.replicas[0].log().contains(Postgres::PASSWORD)
+        );
+        pings.len()
+    };
+    let alone = pings(1);
+    assert!(alone > 0);
+    assert_eq!(pings(3), alone);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_conversation_goes_on_unchanged_after_its_store_is_copied_there_and_back() {
+    let (database, proxy) = (Postgres::start(), Proxy::with_config(SMALL_SPILL));
+    let mut agent = proxy.agent(Api::Responses);
+    let (folder, url) = (proxy.data_dir().display().to_string(), database.url());
+    for (from, to, store) in [(&folder, &url, url.as_str()), (&url, &folder, "")] {
+        agent.shell("cat log", lines(from, 30_000));
+        let (before, cost) = (agent.view(), proxy.api("cost"));
+        proxy.kill();
+        assert!(proxy.cli(&["store", "copy", from, to]).success().contains("conversations: 1"));
+        assert!(proxy.cli(&["store", "copy", from, to]).success().contains("rows in all: 0"));
+        proxy.restart_with(Setup::config(SMALL_SPILL).env("LONGHAUL_STORE", store));
+        assert_eq!(proxy.api("cost")["calls"], cost["calls"]);
+        assert_eq!(agent.view().request.body, before.request.body);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_revoked_token_ends_on_every_replica() {
+    let fleet = Fleet::start("access.tokens = 'required'");
+    let token = fleet.replicas[0].token("red", "agent");
+    let request = fleet.replicas[0].agent(Api::Chat).conversation.request().with_header("x-longhaul-token", &token);
+    let statuses = || fleet.replicas.each_ref().map(|replica| replica.send(&request).status);
+    assert_eq!(statuses(), [200; 3]);
+    fleet.replicas[2].cli(&["token", "revoke", &token]).success();
+    eventually("all refuse it", || statuses() == [401; 3]);
+}

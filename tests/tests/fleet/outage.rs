@@ -1,0 +1,94 @@
+//! The database goes away.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use longhaul_sim::{Answer, Api};
+use longhaul_tests::{Proxy, eventually, lines};
+use serde_json::json;
+
+use crate::fleet::{Fleet, SMALL_SPILL};
+
+fn wait_until_ready(replica: &Proxy, status: u16) {
+    eventually("readiness follows the database", || replica.get("/_longhaul/ready").status == status);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn without_the_database_known_edits_and_tokens_hold_and_no_new_edit_is_made() {
+    let fleet = Fleet::start(&format!("{SMALL_SPILL}\naccess.tokens = 'required'"));
+    let (replica, late) = (&fleet.replicas[0], lines("late", 30_000));
+    let (mut agent, unseen) = (replica.agent(Api::Anthropic), replica.token("local", "agent"));
+    agent.conversation.path_prefix = format!("/{}", replica.token("local", "agent"));
+    agent.shell("cat early", lines("early", 30_000));
+    let before = agent.shell("cat late", late.as_str());
+    replica.settle();
+
+    fleet.database.crash();
+    wait_until_ready(replica, 503);
+    let during = agent.shell("ls", "main.rs");
+    assert!(during.prompt.extends(&before.prompt) && during.prompt.results()[0].len() < 30_000);
+    assert_eq!(during.prompt.results()[1], late);
+    assert_eq!(
+        replica
+            .send(&fleet.replicas[1].agent(Api::Chat).conversation.request().with_header("x-longhaul-token", &unseen))
+            .status,
+        503
+    );
+
+    fleet.database.resume();
+    wait_until_ready(replica, 200);
+    replica.settle();
+    wait_until_ready(&fleet.replicas[1], 200);
+    assert!(fleet.on(1, &agent.conversation).view().prompt.extends(&during.prompt));
+    fleet.settle();
+    assert_eq!(fleet.database.query("SELECT count(*) FROM calls"), fleet.provider.records().len().to_string());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_restart_under_load_fails_no_request_and_loses_no_ledger_row() {
+    let (fleet, done) = (Fleet::start(&format!("{SMALL_SPILL}\ncompact.enabled = false")), AtomicBool::new(false));
+    let work = |worker: usize| {
+        for task in (0..).take_while(|_| !done.load(Ordering::Relaxed)) {
+            let mut agent = fleet.replicas[worker % 3].agent(Api::Chat);
+            agent.user(&format!("Do task {task} of worker {worker}."));
+            for step in 0..8 {
+                agent.conversation.assistant(Answer::call("bash", json!({"command": "make"})));
+                agent.conversation.results([lines(&format!("{worker}-{task}-{step}"), 6000)]);
+                assert_eq!(agent.send().status, 200);
+            }
+        }
+    };
+    let some_calls = || {
+        let start = fleet.provider.records().len();
+        eventually("calls go on", || fleet.provider.records().len() > start + 60);
+    };
+    std::thread::scope(|scope| {
+        (0..6).for_each(|worker| drop(scope.spawn(move || work(worker))));
+        some_calls();
+        fleet.database.crash();
+        some_calls();
+        fleet.database.resume();
+        fleet.replicas.iter().for_each(|replica| wait_until_ready(replica, 200));
+        some_calls();
+        done.store(true, Ordering::Relaxed);
+    });
+    assert_eq!(fleet.provider.refusals(), [""; 0]);
+    fleet.assert_ledger_is_whole();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_replica_that_starts_without_the_database_forwards_and_joins_later() {
+    let fleet = Fleet::start(SMALL_SPILL);
+    let replica = &fleet.replicas[0];
+    fleet.database.crash();
+    replica.restart();
+    wait_until_ready(replica, 503);
+    let mut agent = replica.agent(Api::Gemini);
+    agent.shell("cat log", lines("log", 30_000));
+    fleet.database.resume();
+    wait_until_ready(replica, 200);
+    assert!(agent.view().prompt.results()[0].len() < 30_000);
+    fleet.assert_ledger_is_whole();
+}
