@@ -13,6 +13,7 @@ use crate::background::Background;
 use crate::clock::Clock;
 use crate::health::Health;
 use crate::memory::{Caches, Memory};
+use crate::metrics::Metrics;
 use crate::models::Models;
 use crate::pipeline::BodyBudget;
 use crate::recorder::Recorder;
@@ -29,6 +30,7 @@ pub struct App {
     pub health: Arc<Health>,
     pub storage: Arc<Storage>,
     pub recorder: Recorder,
+    pub metrics: Arc<Metrics>,
     pub models: Models,
     pub client: Client,
     pub runs: Runs,
@@ -47,9 +49,15 @@ impl App {
         let (config, health) = (Arc::new(config), Arc::<Health>::default());
         let storage = Arc::new(Storage::open(config.clone(), health.clone())?);
         let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let metrics = Arc::new(Metrics::new()?);
         let app = App {
             machine: config.machine.clone().unwrap_or_else(host),
-            recorder: Recorder::start(storage.clone(), health.clone(), config.limits.buffered_bytes / 4)?,
+            recorder: Recorder::start(
+                storage.clone(),
+                health.clone(),
+                metrics.clone(),
+                config.limits.buffered_bytes / 4,
+            )?,
             gate: Gate::new(&config),
             models: Models::new(config.clone()),
             client: Client::new(&config.limits),
@@ -64,6 +72,7 @@ impl App {
             config,
             clock,
             health,
+            metrics,
             storage,
         };
         Ok(Arc::new(app))
@@ -75,13 +84,16 @@ impl App {
     }
 
     /// Tells the user, in the log and the store. The same words about the same conversation are told once.
-    pub fn warn(&self, tenant: &str, conversation: Option<ConversationId>, kind: &str, text: String) {
-        if self.warned.entry((tenant.to_owned(), conversation, text.clone())).or_insert(()).is_fresh() {
+    /// Returns whether they were told now.
+    pub fn warn(&self, tenant: &str, conversation: Option<ConversationId>, kind: &str, text: String) -> bool {
+        let is_news = self.warned.entry((tenant.to_owned(), conversation, text.clone())).or_insert(()).is_fresh();
+        if is_news {
             let subject = conversation.map(|id| format!("conversation {id}: ")).unwrap_or_default();
             tracing::warn!("{subject}{text}");
             let notice = Notice { conversation, at: self.clock.now(), kind: kind.to_owned(), text };
             self.recorder.write(tenant, vec![Entry::Notice(notice)]);
         }
+        is_news
     }
 }
 

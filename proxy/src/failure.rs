@@ -20,6 +20,12 @@ pub enum Failure {
     Upload(String),
     #[error("longhaul could not reach upstream {upstream}: {cause}")]
     Unreachable { upstream: String, cause: String, was_sent: bool },
+    /// It holds no figure, since harnesses retry an error whose words hold a 429 or a 500.
+    #[error(
+        "longhaul stopped this call: {setting} is spent (see `longhaul cost`). To go on, raise or remove {setting} in \
+         longhaul's settings, then run `longhaul restart`"
+    )]
+    OverBudget { setting: &'static str },
     /// Makes the harness compact its own history.
     #[error("the history has outgrown what longhaul carries")]
     HandBack { tokens: u64, window: u64 },
@@ -32,6 +38,8 @@ impl Failure {
             Failure::DotSegment | Failure::Upload(_) | Failure::HandBack { .. } => {
                 (StatusCode::BAD_REQUEST, "bad_request")
             }
+            // The one status that no harness retries.
+            Failure::OverBudget { .. } => (StatusCode::BAD_REQUEST, "budget_spent"),
             Failure::WebSocket => (StatusCode::UPGRADE_REQUIRED, "websocket_not_supported"),
             Failure::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "request_too_large"),
             Failure::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),

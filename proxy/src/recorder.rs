@@ -10,6 +10,7 @@ use longhaul_store::{Call, Entry, Tenant};
 use parking_lot::Mutex;
 
 use crate::health::{Health, Part, contain};
+use crate::metrics::Metrics;
 use crate::storage::Storage;
 
 /// How long a row waits for others to share its transaction. It is also what `kill -9` can lose of the ledger.
@@ -42,9 +43,15 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn start(storage: Arc<Storage>, health: Arc<Health>, most_waiting_bytes: usize) -> std::io::Result<Recorder> {
+    pub fn start(
+        storage: Arc<Storage>,
+        health: Arc<Health>,
+        metrics: Arc<Metrics>,
+        most_waiting_bytes: usize,
+    ) -> std::io::Result<Recorder> {
         let ((sender, orders), progress) = (mpsc::channel(), Arc::<Progress>::default());
-        let writer = Writer { storage, health, progress: progress.clone(), waiting: BTreeMap::new(), ticket: 0 };
+        let writer =
+            Writer { storage, health, metrics, progress: progress.clone(), waiting: BTreeMap::new(), ticket: 0 };
         let thread =
             std::thread::Builder::new().name("recorder".into()).spawn(move || writer.run(&orders))?.thread().clone();
         Ok(Recorder { orders: Mutex::new((sender, 0)), progress, most_waiting_bytes, thread })
@@ -93,6 +100,7 @@ fn body_bytes(entry: &Entry) -> usize {
 struct Writer {
     storage: Arc<Storage>,
     health: Arc<Health>,
+    metrics: Arc<Metrics>,
     progress: Arc<Progress>,
     waiting: BTreeMap<String, Vec<Entry>>,
     /// Of the last order taken.
@@ -137,6 +145,11 @@ impl Writer {
             contain("completing a ledger row", || {
                 complete(call, self.storage.tenant(&tenant).ok().filter(|_| is_store_well).as_ref())
             });
+        }
+        for entry in &entries {
+            if let Entry::Call(call, _) = entry {
+                self.metrics.count_call(call);
+            }
         }
         self.ticket = ticket;
         self.waiting.entry(tenant).or_default().extend(entries);

@@ -191,6 +191,7 @@ CREATE TABLE calls (
 CREATE INDEX calls_by_time ON calls (tenant, at, serial);
 CREATE INDEX calls_by_conversation ON calls (tenant, conversation, at, serial);
 CREATE INDEX calls_with_breaks ON calls (tenant, at, serial) WHERE break_cause IS NOT NULL;
+CREATE INDEX calls_with_quota ON calls (tenant, at, serial) WHERE quota IS NOT NULL;
 CREATE INDEX calls_unpriced ON calls (tenant, model, id) WHERE usd IS NULL AND input IS NOT NULL;
 CREATE INDEX calls_by_run ON calls (tenant, run, at, serial) WHERE run IS NOT NULL;
 
@@ -206,6 +207,7 @@ CREATE TABLE slot_sums (
     subscription BIGINT NOT NULL,
     calls BIGINT NOT NULL,
     unpriced_calls BIGINT NOT NULL,
+    estimated_calls BIGINT NOT NULL,
     input BIGINT NOT NULL,
     cache_read BIGINT NOT NULL,
     cache_write BIGINT NOT NULL,
@@ -229,6 +231,7 @@ CREATE TABLE conversation_sums (
     subscription BIGINT NOT NULL,
     calls BIGINT NOT NULL,
     unpriced_calls BIGINT NOT NULL,
+    estimated_calls BIGINT NOT NULL,
     input BIGINT NOT NULL,
     cache_read BIGINT NOT NULL,
     cache_write BIGINT NOT NULL,

@@ -18,6 +18,7 @@ mod ledger;
 mod migrations;
 mod purge;
 mod records;
+pub mod reports;
 mod retention;
 mod rollups;
 mod run_totals;

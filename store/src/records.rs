@@ -237,7 +237,7 @@ pub struct SummaryAttempt {
 }
 
 /// Something that the user should hear of.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Notice {
     pub conversation: Option<ConversationId>,
     pub at: Seconds,

@@ -53,6 +53,8 @@ sums! {
     calls: u64,
     /// Signed, since pricing a call later takes one away.
     unpriced_calls: i64,
+    /// We counted their tokens, since the provider did not.
+    estimated_calls: u64,
     input: u64,
     cache_read: u64,
     /// Of both lifetimes.
@@ -81,6 +83,7 @@ impl Sums {
         Sums {
             calls: 1,
             unpriced_calls: call.usd.is_none().into(),
+            estimated_calls: call.estimated.into(),
             input,
             cache_read,
             cache_write,

@@ -9,6 +9,7 @@ use crate::{Cut, Layout, Situation, State};
 
 const DIFF_LINE_BYTES: usize = 200;
 const DIFF_LINES: usize = 3;
+const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -216,7 +217,13 @@ fn changed_item(old: &Prompt, new: &Prompt) -> (String, String) {
     let (old_items, new_items): (Vec<_>, Vec<_>) =
         (old.items().filter(is_cached).collect(), new.items().filter(is_cached).collect());
     let at = old_items.iter().zip(&new_items).take_while(|(old, new)| old.part.hash == new.part.hash).count();
-    let [before, after] = [old_items.get(at), new_items.get(at)];
+    let follows = |one: &[Item], other: &[Item]| {
+        one.get(at + 1).zip(other.get(at)).is_some_and(|(next, item)| next.part.hash == item.part.hash)
+    };
+    // An item that came or went has no counterpart. Two that swapped places each have one.
+    let (has_gone, has_come) = (follows(&old_items, &new_items), follows(&new_items, &old_items));
+    let before = old_items.get(at).filter(|_| has_gone || !has_come);
+    let after = new_items.get(at).filter(|_| has_come || !has_gone);
     // Where one list has ended, the other prompt's item is the one that came or went.
     let rank = |item: &&Item| (!matches!(item.part.kind, Kind::Tool(_)), item.role != Role::System);
     let Some(item) = after.into_iter().chain(before).min_by_key(rank) else { return Default::default() };
@@ -263,23 +270,29 @@ fn first_difference(old: &str, new: &str) -> (usize, String) {
     let side = |sign: char, lines: &[&str]| -> Vec<String> {
         let changed = lines[same..lines.len() - same_end].iter().take(DIFF_LINES).enumerate();
         let skipped = |offset| if offset == 0 { column.saturating_sub(DIFF_LINE_BYTES / 2) } else { 0 };
-        changed
-            .map(|(offset, line)| {
-                format!("{sign}{}", head(&line[line.floor_char_boundary(skipped(offset))..], DIFF_LINE_BYTES))
-            })
-            .collect()
+        changed.map(|(offset, line)| format!("{sign}{}", excerpt(line, skipped(offset)))).collect()
     };
     (same + 1, [side('-', &old), side('+', &new)].concat().join("\n"))
 }
 
-/// The two sides differ in digits alone, and those look like a date or a time.
+fn excerpt(line: &str, from: usize) -> String {
+    let rest = &line[line.floor_char_boundary(from)..];
+    let shown = head(rest, DIFF_LINE_BYTES);
+    let mark = |is_cut| if is_cut { "…" } else { "" };
+    format!("{}{shown}{}", mark(rest.len() < line.len()), mark(shown.len() < rest.len()))
+}
+
+/// Both sides hold what looks like a date or a time, and it is not the same.
 fn differs_in_a_time(diff: &str) -> bool {
-    let side = |sign: char| {
-        diff.lines()
-            .find_map(|line| line.strip_prefix(sign))
-            .map(|line| line.replace(|c: char| c.is_ascii_digit(), "0"))
+    let is_time = |word: &&str| {
+        let shape = word.replace(|c: char| c.is_ascii_digit(), "0");
+        ["0:00", "0000-00-00", "0/00", "00.00.0000"].iter().any(|time| shape.contains(time))
+            || DAYS.iter().any(|day| word.starts_with(day))
     };
-    side('-').is_some_and(|old| {
-        Some(&old) == side('+').as_ref() && ["0:00", "0000-00-00", "00/00"].iter().any(|time| old.contains(time))
-    })
+    let times = |sign: char| {
+        let line = diff.lines().find_map(|line| line.strip_prefix(sign)).unwrap_or_default();
+        line.split_whitespace().filter(is_time).collect::<Vec<_>>()
+    };
+    let (old, new) = (times('-'), times('+'));
+    !old.is_empty() && !new.is_empty() && old != new
 }

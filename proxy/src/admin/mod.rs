@@ -1,5 +1,6 @@
 //! Our own routes, under `/_longhaul/` and at `/metrics`.
 
+mod reports;
 mod runs;
 
 use std::net::IpAddr;
@@ -9,15 +10,13 @@ use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
+use axum::{Json, Router};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use longhaul_providers::Seconds;
-use longhaul_store::{StoreError, Tenant};
 use serde::{Deserialize, Serialize};
-use tokio::task::block_in_place;
 
-use crate::access::{Identity, login};
+use crate::access::login;
 use crate::app::App;
 use crate::background;
 use crate::clock::Clock;
@@ -33,16 +32,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/_longhaul/health", get(health))
         .route("/_longhaul/ready", get(ready))
         .route("/_longhaul/clock", post(set_clock))
-        .route(
-            "/_longhaul/api/cost",
-            get(async |State(app): State<Arc<App>>, Extension(who)| report(&app, who, Tenant::totals)),
-        )
-        .route(
-            "/_longhaul/api/conversations",
-            get(async |State(app): State<Arc<App>>, Extension(who)| {
-                report(&app, who, |tenant| tenant.conversations(1000))
-            }),
-        )
+        .merge(reports::routes())
         .merge(login::router())
         .merge(runs::router(app.clone()))
         .layer(middleware::from_fn_with_state(app.clone(), refuse_foreign))
@@ -68,20 +58,6 @@ fn is_own_site(app: &App, headers: &HeaderMap) -> bool {
     };
     host.parse::<Authority>().is_ok_and(|authority| is_ours(authority.host()))
         && text(header::ORIGIN).is_none_or(|origin| origin.split_once("://").is_some_and(|(_, origin)| origin == host))
-}
-
-/// Answers from the store, with every call so far in it.
-fn report<T: Serialize>(app: &App, who: Identity, query: impl FnOnce(&Tenant) -> Result<T, StoreError>) -> Response {
-    let answer = block_in_place(|| {
-        app.recorder.flush();
-        query(&app.storage.tenant(&who.tenant)?)
-    });
-    match answer {
-        Ok(answer) => Json(answer).into_response(),
-        Err(error) => {
-            (StatusCode::SERVICE_UNAVAILABLE, Json(serde_json::json!({"error": error.to_string()}))).into_response()
-        }
-    }
 }
 
 #[derive(Serialize)]

@@ -26,6 +26,7 @@ pub fn router(app: Arc<App>) -> Router<Arc<App>> {
         .route("/_longhaul/runs/{id}/route", post(route))
         .route("/_longhaul/runs/{id}/end", post(end))
         .route("/_longhaul/process", post(describe))
+        .route("/_longhaul/process/wake", post(wake))
         .route("/_longhaul/process/stop", post(stop))
         .route_layer(middleware::from_fn_with_state(app, require_secret))
 }
@@ -86,4 +87,12 @@ fn failure(error: io::Error) -> (StatusCode, String) {
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     };
     (status, format!("the run's files in the data folder: {error}"))
+}
+
+/// Looks at a conversation's orders now, if its last request is still held. Answers whether it is.
+async fn wake(
+    State(app): State<Arc<App>>,
+    Json((tenant, id)): Json<(String, longhaul_store::ConversationId)>,
+) -> Json<bool> {
+    Json(app.background.wake(&tenant, id, app.clock.now()))
 }

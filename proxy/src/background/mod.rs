@@ -114,6 +114,15 @@ impl Background {
         self.held.lock().remove(&(memory.name.clone(), conversation));
     }
 
+    /// Makes a held request due, so that new orders are acted on. False if it is not held.
+    pub fn wake(&self, tenant: &str, conversation: ConversationId, now: Seconds) -> bool {
+        let mut all = self.held.lock();
+        let Some(Some(held)) = all.get_mut(&(tenant.to_owned(), conversation)) else { return false };
+        (held.due, held.is_fresh) = (now, true);
+        self.changed.notify_one();
+        true
+    }
+
     fn take_due(&self, now: Seconds) -> Vec<Held> {
         self.held.lock().values_mut().filter_map(|slot| slot.take_if(|held| held.due <= now)).collect()
     }
@@ -218,7 +227,12 @@ impl Held {
         inspect::forwarded(&self.exchange.prompt, &self.position.view, &self.extras, &self.exchange.route)
     }
 
+    fn check_budget(&self) -> Result<(), crate::failure::Failure> {
+        crate::budget::check(&self.exchange.arrival, Some(self.position.conversation.id))
+    }
+
     fn decide(&mut self) -> Option<Task> {
+        self.check_budget().ok()?;
         let (exchange, memory) = (self.exchange.clone(), self.exchange.arrival.memory.clone());
         // The user may have given orders since, and another replica may have written a summary or taken a step.
         let head =

@@ -278,6 +278,7 @@ impl<'a> Job<'a> {
     }
 
     async fn pay(&self, call: OwnCall, attempt: &mut SummaryAttempt) -> Result<Answer, Miss> {
+        block_in_place(|| self.held.check_budget()).map_err(|_| Miss::Unavailable("a budget is spent".into(), 0.0))?;
         let (answer, row) = self.held.make(call).await;
         attempt.usd = attempt.usd.zip(row.usd).map(|(before, now)| before + now);
         let retry_after = answer.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
@@ -310,6 +311,7 @@ impl<'a> Job<'a> {
 
     fn store(&self, mut attempt: SummaryAttempt) {
         attempt.tokens_after = (attempt.text.len() as f64 / self.bytes_per_token) as u64;
+        self.held.exchange.app().metrics.count_summary(attempt.verdict);
         let findings = crate::app::label(&attempt.findings.join("; "));
         tracing::info!(
             "{} {} summary: {:?} {findings}",

@@ -4,10 +4,13 @@ mod config;
 mod doctor;
 mod env;
 mod manual;
+mod output;
 mod process;
 mod replay;
+mod reports;
 mod run;
 mod serve;
+mod steer;
 mod store;
 mod token;
 
@@ -40,6 +43,10 @@ enum Command {
     Stop(process::StopArgs),
     /// Start the proxy in the background, in place of any that is running
     Restart,
+    #[command(flatten)]
+    Report(reports::Report),
+    #[command(flatten)]
+    Order(steer::Order),
     /// Print shell lines that point an agent at the proxy for good
     Env(env::Args),
     /// Check the set-up, and say how to mend it
@@ -112,7 +119,7 @@ impl Settings {
     }
 }
 
-fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?.block_on(command)
 }
 
@@ -124,6 +131,8 @@ pub fn main() -> ExitCode {
         Command::Status => settings.load().and_then(|config| block_on(process::status(config))),
         Command::Stop(args) => settings.load().and_then(|config| block_on(process::stop(args, config))),
         Command::Restart => settings.load().and_then(|config| block_on(process::restart(config))),
+        Command::Report(report) => report.run(&settings),
+        Command::Order(order) => order.run(&settings),
         Command::Env(args) => settings.load().and_then(|config| env::run(args, config)),
         Command::Doctor => block_on(doctor::run(settings.load())),
         Command::Config => settings.load().map(|config| config::run(&config)),

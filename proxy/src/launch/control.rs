@@ -126,6 +126,11 @@ impl Control {
         self.read(self.send("process/stop", &()).await?).await
     }
 
+    /// Has it look at a conversation's orders now. Says whether it still holds that conversation's last request.
+    pub async fn wake(&self, tenant: &str, conversation: longhaul_store::ConversationId) -> Option<bool> {
+        self.read(self.send("process/wake", &(tenant, conversation)).await.ok()?).await.ok()
+    }
+
     async fn send(&self, path: &str, body: &impl Serialize) -> anyhow::Result<Response> {
         let secret = std::fs::read_to_string(&self.secret_file).unwrap_or_default();
         let request = self.client.post(format!("{}/_longhaul/{path}", self.origin)).header(SECRET_HEADER, secret);

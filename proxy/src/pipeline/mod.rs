@@ -1,5 +1,6 @@
 //! One request, from the client to the provider and back.
 
+mod alarms;
 mod body;
 mod caller;
 mod exchange;
@@ -19,7 +20,7 @@ use longhaul_providers::Operation;
 use tokio::task::block_in_place;
 
 pub use body::BodyBudget;
-pub use exchange::{Circumstances, Exchange};
+pub use exchange::{Arrival, Circumstances, Exchange};
 pub use prepare::Prepared;
 pub use recognise::Position;
 pub use record::{Answer, ledger_row, log_call};
@@ -29,7 +30,6 @@ use crate::app::App;
 use crate::failure::Failure;
 use crate::route::{self, Route};
 use crate::upstream::end_to_end;
-use exchange::Arrival;
 
 pub async fn handle(app: Arc<App>, tenant: &str, request: Request<Incoming>) -> Response<Body> {
     let shape = route::error_shape(request.uri().path(), request.headers());
@@ -56,7 +56,10 @@ async fn forward(app: Arc<App>, tenant: &str, request: Request<Incoming>) -> Res
     let arrival = Arrival::new(app.memory(tenant), app, route, endpoint, headers, upload);
     let exchange = match block_in_place(|| arrival.read_spans()) {
         Ok(exchange) => Arc::new(exchange),
-        Err(arrival) => return relay::unread(arrival).await,
+        Err(arrival) => {
+            block_in_place(|| crate::budget::check(&arrival, None))?;
+            return relay::unread(arrival).await;
+        }
     };
     if exchange.arrival.endpoint.operation == Operation::CountTokens {
         return relay::counted(&exchange).await;

@@ -65,6 +65,7 @@ impl Exchange {
         let mut prepared = loop {
             let mut position = self.recognise(&history);
             let purpose = purpose(&history, &position);
+            crate::budget::check(&self.arrival, Some(position.conversation.id))?;
             if purpose == Purpose::Step && !demands.way_back {
                 self.hand_back_if_due(&history, &position)?;
                 self.app().background.forget(self.memory(), position.conversation.id);

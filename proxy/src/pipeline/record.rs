@@ -260,6 +260,7 @@ impl Exchange {
             return;
         }
 
+        self.raise_alarms(&history, &call);
         let usage = *call.usage.get_or_insert_with(|| plan.guess_usage(self.arrival.at));
         let tokens = answer.reply.context_tokens().unwrap_or(plan.tokens);
         let mut settled =

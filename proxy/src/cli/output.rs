@@ -1,0 +1,118 @@
+//! What commands print. Conversation text passes through here, so that it cannot drive the terminal.
+
+use std::fmt::Write as _;
+use std::io::{self, ErrorKind, Write};
+
+use comfy_table::{CellAlignment, Table, presets};
+use longhaul_providers::Seconds;
+use longhaul_store::{ConversationId, Sums};
+use longhaul_strategies::words::dollars;
+use serde::Serialize;
+
+use crate::reports::dates::local;
+
+/// Spells out control and direction characters as JSON would, all but line breaks and tabs.
+pub fn plain(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
+            let _ = write!(shown, "\\u{:04x}", u32::from(c));
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// Prints `text` and a line break. A reader that has gone, as `head` does, ends the program quietly.
+pub fn print(text: impl AsRef<str>) -> io::Result<()> {
+    print_bytes(format!("{}\n", plain(text.as_ref())).as_bytes())
+}
+
+pub fn print_bytes(bytes: &[u8]) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+        outcome => outcome,
+    }
+}
+
+pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    print(serde_json::to_string_pretty(value)?)
+}
+
+/// A heading that starts with `>` is that of a column of numbers.
+pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(headings.map(|heading| heading.trim_start_matches('>')));
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| plain(&cell).replace(['\n', '\t'], " "))));
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        column.set_padding((0, 2));
+        column.set_cell_alignment(if heading.starts_with('>') { CellAlignment::Right } else { CellAlignment::Left });
+    }
+    table.trim_fmt()
+}
+
+pub fn short(id: ConversationId) -> String {
+    id.to_string()[..8].to_owned()
+}
+
+/// `950`, `9.5k`, `95k` or `1.2M`.
+pub fn tokens(count: u64) -> String {
+    match count {
+        0..1000 => count.to_string(),
+        1000..9950 => format!("{:.1}k", count as f64 / 1e3),
+        9950..999_500 => format!("{:.0}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+/// `84k/200k`, with a question mark for what is unknown.
+pub fn size(prompt: Option<u64>, window: Option<u64>) -> String {
+    [prompt, window].map(|count| count.map_or("?".to_owned(), tokens)).join("/")
+}
+
+pub fn percent(share: Option<f64>) -> String {
+    share.map_or("unknown".to_owned(), |share| format!("{:.0}%", share * 100.0))
+}
+
+pub fn counted(count: impl Into<u64>, noun: &str) -> String {
+    let count = count.into();
+    format!("{} {noun}{}", longhaul_strategies::words::grouped(count), if count == 1 { "" } else { "s" })
+}
+
+pub fn time(at: Seconds) -> String {
+    local(at).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+/// Dollars, with how far they can be trusted.
+#[derive(Clone, Copy, Default)]
+pub struct Amount {
+    pub usd: f64,
+    pub has_unpriced: bool,
+    pub is_estimate: bool,
+    pub subscription: bool,
+}
+
+impl Amount {
+    pub fn of(usd: Option<f64>, subscription: bool) -> Amount {
+        Amount { usd: usd.unwrap_or(0.0), has_unpriced: usd.is_none(), is_estimate: false, subscription }
+    }
+
+    pub fn of_sums(sums: &Sums, subscription: bool) -> Amount {
+        let (has_unpriced, is_estimate) = (sums.unpriced_calls > 0, sums.estimated_calls > 0);
+        Amount { usd: sums.usd, has_unpriced, is_estimate, subscription }
+    }
+
+    pub fn is_known(self) -> bool {
+        !self.has_unpriced || self.usd != 0.0
+    }
+
+    pub fn shown(self) -> String {
+        let mark = |applies, mark| if applies { mark } else { "" };
+        let (before, more) = (mark(self.is_estimate, "~"), mark(self.has_unpriced, "+"));
+        let number = format!("{before}{}{more}{}", dollars(self.usd), mark(self.subscription, " API-equivalent"));
+        if self.is_known() { number } else { "unknown".to_owned() }
+    }
+}

@@ -1,0 +1,77 @@
+//! `longhaul breaks`.
+
+use longhaul_store::Tenant;
+use longhaul_store::reports::{Advice, BreakOrder, BreakRow};
+use longhaul_strategies::words::grouped;
+use serde::Serialize;
+
+use crate::cli::output::{Amount, counted, print, print_json, short, time};
+use crate::clock::Clock;
+use crate::reports::dates::{Day, Days};
+use crate::reports::find;
+
+const WEEK: Day = Day::Back(6);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A conversation's id, its start, or `last` [default: all conversations, in the last 7 days]
+    id: Option<String>,
+    #[command(flatten)]
+    days: Days,
+    /// How many of the newest breaks to list; the advice counts all
+    #[arg(short = 'n', long, default_value_t = 10)]
+    limit: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Findings {
+    breaks: Vec<BreakRow>,
+    advice: Vec<Advice>,
+}
+
+pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant) -> anyhow::Result<()> {
+    let conversation = id.map(|name| find(tenant, &name)).transpose()?.map(|found| found.id);
+    if conversation.is_none() && days.until.is_none() {
+        days.since.get_or_insert(WEEK);
+    }
+    let now = Clock::System.now();
+    let (period, when) = (days.period(now)?, days.in_words(now));
+    let breaks = tenant.breaks(conversation, period, BreakOrder::Time, limit)?;
+    let advice = tenant.advice(conversation, period)?;
+    if json {
+        return Ok(print_json(&Findings { breaks, advice })?);
+    }
+    let all: u64 = advice.iter().map(|group| group.breaks).sum();
+    if all == 0 {
+        return Ok(print(format!("No cache break {when}."))?);
+    }
+    for row in &breaks {
+        print(describe(row, tenant.call_number(row.call)?))?;
+    }
+    let shown =
+        if all > breaks.len() as u64 { format!(" (the newest {} are above)", breaks.len()) } else { String::new() };
+    print(format!("{} {when}{shown}, dearest first:", counted(all, "break")))?;
+    for group in advice {
+        let usd = Amount { has_unpriced: group.unpriced_breaks > 0, ..Amount::of(group.usd, group.subscription) };
+        print(format!("  {}, {}: {}", counted(group.breaks, "break"), usd.shown(), group.advice))?;
+    }
+    Ok(())
+}
+
+fn describe(row: &BreakRow, number: u64) -> String {
+    let found = &row.found;
+    let diff: String = found.diff.lines().map(|line| format!("    {line}\n")).collect();
+    format!(
+        "{}  {} call {number}  {} (by {})  {} tokens, {}\n  {}\n{diff}",
+        time(row.at),
+        row.conversation.map(short).unwrap_or_default(),
+        found.cause,
+        found.by,
+        grouped(found.tokens),
+        Amount::of(found.usd, row.subscription).shown(),
+        found.place,
+    )
+}

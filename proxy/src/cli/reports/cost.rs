@@ -1,0 +1,184 @@
+//! `longhaul cost`.
+
+use clap::ValueEnum;
+use longhaul_store::Tenant;
+use longhaul_store::reports::Grouping;
+use longhaul_strategies::words::{dollars, opening};
+
+use crate::cli::output::{Amount, counted, percent, print, print_json, table, time, tokens};
+use crate::clock::Clock;
+use crate::reports::cost::{Bill, Cost, Row};
+use crate::reports::dates::Days;
+use crate::reports::word;
+
+/// A table shows no more rows than this. CSV and JSON have all.
+const MOST_ROWS: usize = 40;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What each row stands for
+    #[arg(long, value_enum, default_value_t = By::Day)]
+    by: By,
+    #[command(flatten)]
+    days: Days,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum By {
+    Day,
+    Model,
+    Harness,
+    Project,
+    Machine,
+    Conversation,
+}
+
+pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
+    let by = match args.by {
+        By::Day => Grouping::Day,
+        By::Model => Grouping::Model,
+        By::Harness => Grouping::Harness,
+        By::Project => Grouping::Project,
+        By::Machine => Grouping::Machine,
+        By::Conversation => Grouping::Conversation,
+    };
+    let now = Clock::System.now();
+    let cost = Cost::of(tenant, by, args.days.period(now)?)?;
+    match args {
+        Args { json: true, .. } => print_json(&cost)?,
+        Args { csv: true, .. } => print(csv(&cost))?,
+        _ if cost.rows.is_empty() => print(format!("No call {}.", args.days.in_words(now)))?,
+        _ => print(report(&cost, &args.days.in_words(now)))?,
+    }
+    Ok(())
+}
+
+fn report(cost: &Cost, when: &str) -> String {
+    let parts =
+        [("Spend", &cost.spend, false), ("Subscription use, in API-equivalent dollars,", &cost.subscription, true)];
+    let section = |(title, bill, subscription): (&str, &Bill, bool)| {
+        let rows: Vec<&Row> = cost.rows.iter().filter(|row| row.subscription == subscription).collect();
+        format!("{title} {when}\n\n{}\n\n{}", rows_table(cost.by, &rows), totals(bill))
+    };
+    let quotas = cost.quotas.iter().map(|quota| {
+        let headers: String = quota.headers.iter().map(|(name, value)| format!("\n  {name}: {value}")).collect();
+        format!("Quota of {} at {}{headers}", quota.upstream, time(quota.at))
+    });
+    parts.into_iter().filter(|(_, bill, _)| bill.calls > 0).map(section).chain(quotas).collect::<Vec<_>>().join("\n\n")
+}
+
+fn amount(bill: &Bill, usd: f64) -> Amount {
+    Amount { usd, has_unpriced: bill.unpriced_calls > 0, is_estimate: bill.estimated_calls > 0, subscription: false }
+}
+
+/// A figure that rests on the direct run, which is always an estimate.
+fn estimate(bill: &Bill, usd: f64) -> String {
+    if amount(bill, bill.total_usd).is_known() { format!("~{}", dollars(usd)) } else { "unknown".to_owned() }
+}
+
+fn rows_table(by: Grouping, rows: &[&Row]) -> String {
+    let left_out = rows.len().saturating_sub(MOST_ROWS);
+    let shown = if by == Grouping::Day { &rows[left_out..] } else { &rows[..rows.len() - left_out] };
+    let line = |Row { key, title, bill, .. }: &&Row| {
+        let name = match title {
+            Some(title) => format!("{key:.8} {}", opening(title, 40)),
+            None if !key.is_empty() => key.clone(),
+            None if by == Grouping::Conversation => "(one-off calls)".to_owned(),
+            None => "(unknown)".to_owned(),
+        };
+        [
+            name,
+            bill.calls.to_string(),
+            tokens(bill.input_tokens + bill.cache_read_tokens + bill.cache_write_tokens),
+            tokens(bill.output_tokens),
+            percent(bill.hit_rate),
+            bill.breaks.to_string(),
+            amount(bill, bill.total_usd).shown(),
+            estimate(bill, bill.net_saving_usd),
+        ]
+    };
+    let first = word(by).to_uppercase();
+    let headings = [&first, ">CALLS", ">PROMPT", ">OUTPUT", ">HIT RATE", ">BREAKS", ">COST", ">NET SAVING"];
+    let more = format!("\n({} not shown; --csv has all)", counted(left_out as u64, "more row"));
+    table(headings, shown.iter().map(line)) + if left_out > 0 { &more } else { "" }
+}
+
+fn totals(bill: &Bill) -> String {
+    let agent_calls = bill.calls - bill.summary_calls - bill.keep_warm_calls;
+    let part = |usd, calls: u64| if calls > 0 { amount(bill, usd).shown() } else { dollars(0.0) };
+    let keep_warm = match bill.keep_warm_calls {
+        0 => "no call".to_owned(),
+        calls => format!(
+            "{}; net of the misses they avoided, they saved {}",
+            counted(calls, "call"),
+            estimate(bill, bill.keep_warm_net_usd)
+        ),
+    };
+    let share = (bill.direct_estimate_usd > 0.0).then(|| percent(Some(bill.net_saving_usd / bill.direct_estimate_usd)));
+    let mut lines = vec![
+        ("The agent's calls", part(bill.agent_usd, agent_calls), counted(agent_calls, "call")),
+        ("longhaul's summaries", part(bill.summary_usd, bill.summary_calls), counted(bill.summary_calls, "call")),
+        ("longhaul's keep-warm", part(bill.keep_warm_usd, bill.keep_warm_calls), keep_warm),
+        ("Total", part(bill.total_usd, bill.calls), doubts(bill)),
+        (
+            "Without longhaul",
+            estimate(bill, bill.direct_estimate_usd),
+            "estimated, with the harness's own caching".into(),
+        ),
+        ("Net saving", estimate(bill, bill.net_saving_usd), share.unwrap_or_default()),
+    ];
+    if bill.keep_warm_forgone_usd != 0.0 {
+        let note = "what --keep-warm would have saved, net, while it was off".to_owned();
+        lines.push(("Keep-warm, if on", estimate(bill, bill.keep_warm_forgone_usd), note));
+    }
+    let lines = lines.into_iter().map(|(name, usd, note)| format!("{name:<21}{usd:>11}  {note}").trim_end().to_owned());
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+fn doubts(bill: &Bill) -> String {
+    let unpriced = (bill.unpriced_calls > 0).then(|| format!("{} unpriced (+)", bill.unpriced_calls));
+    let estimated = (bill.estimated_calls > 0).then(|| format!("{} with estimated tokens (~)", bill.estimated_calls));
+    [Some(counted(bill.calls, "call")), unpriced, estimated].into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// An unknown figure is an empty cell.
+fn csv(cost: &Cost) -> String {
+    let header = format!(
+        "{},title,billing,calls,unpriced_calls,estimated_calls,input_tokens,cache_read_tokens,cache_write_tokens,\
+         output_tokens,cuts,breaks,hit_rate,total_usd,agent_usd,summary_usd,keep_warm_usd,keep_warm_net_usd,\
+         keep_warm_forgone_usd,break_usd,direct_estimate_usd,net_saving_usd",
+        word(cost.by)
+    );
+    let line = |Row { key, title, subscription, bill }: &Row| {
+        let texts =
+            [key.as_str(), title.as_deref().unwrap_or_default(), if *subscription { "subscription" } else { "api" }];
+        let calls = [bill.calls, bill.unpriced_calls.unsigned_abs(), bill.estimated_calls];
+        let tokens = [bill.input_tokens, bill.cache_read_tokens, bill.cache_write_tokens, bill.output_tokens];
+        let paid = [bill.total_usd, bill.agent_usd, bill.summary_usd, bill.keep_warm_usd];
+        let kept = [bill.keep_warm_net_usd, bill.keep_warm_forgone_usd, bill.break_usd];
+        let usd = paid.into_iter().chain(kept).chain([bill.direct_estimate_usd, bill.net_saving_usd]);
+        let is_known = amount(bill, bill.total_usd).is_known();
+        let fractions = [bill.hit_rate].into_iter().chain(usd.map(|usd| is_known.then_some(usd)));
+        let cells = (texts.into_iter().map(text_cell))
+            .chain(calls.into_iter().chain(tokens).chain([bill.cuts, bill.breaks]).map(|count| count.to_string()))
+            .chain(fractions.map(|number| number.map(|number| format!("{number:.6}")).unwrap_or_default()));
+        cells.collect::<Vec<_>>().join(",")
+    };
+    [header].into_iter().chain(cost.rows.iter().map(line)).collect::<Vec<_>>().join("\n")
+}
+
+/// A leading apostrophe keeps a spreadsheet from taking text for a formula.
+fn text_cell(text: &str) -> String {
+    let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+    if text.contains([',', ';', '"', '\n', '\t']) {
+        format!("\"{guard}{}\"", text.replace('"', "\"\""))
+    } else {
+        format!("{guard}{text}")
+    }
+}

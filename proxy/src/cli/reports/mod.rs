@@ -1,0 +1,51 @@
+//! The commands that show what happened. They read the store, so the proxy need not run.
+
+mod breaks;
+mod context;
+mod cost;
+mod live;
+mod ls;
+
+use std::process::ExitCode;
+
+use clap::Subcommand;
+use longhaul_config::Config;
+use longhaul_store::{Access, Store, Tenant};
+
+use super::Settings;
+
+#[derive(Subcommand)]
+pub enum Report {
+    /// List conversations
+    Ls(ls::Args),
+    /// Show what fills a conversation's window, and what longhaul changed
+    Context(context::Args),
+    /// Show why the cache missed, what that cost and what to change
+    Breaks(breaks::Args),
+    /// Show spend and net saving
+    Cost(cost::Args),
+    /// Print calls as they happen
+    Tail(live::TailArgs),
+    /// Print one line for a harness's status bar
+    Statusline(live::StatusArgs),
+}
+
+impl Report {
+    pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
+        let tenant = settings.load().and_then(|config| open(&config));
+        match self {
+            Report::Ls(args) => ls::run(args, &tenant?),
+            Report::Context(args) => context::run(args, &tenant?),
+            Report::Breaks(args) => breaks::run(args, &tenant?),
+            Report::Cost(args) => cost::run(args, &tenant?),
+            Report::Tail(args) => live::tail(args, &tenant?),
+            Report::Statusline(args) => live::statusline(args, tenant),
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// The tenant that commands are about.
+pub fn open(config: &Config) -> anyhow::Result<Tenant> {
+    Ok(Store::open(&config.data_dir, config.store.as_deref(), Access::Command)?.tenant(&config.tenant)?)
+}

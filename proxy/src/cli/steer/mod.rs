@@ -1,0 +1,155 @@
+//! The commands that give a conversation orders. The proxy reads them from the store at that conversation's next call.
+
+mod hand_over;
+mod restore;
+
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use clap::{Args, Subcommand};
+use longhaul_config::Config;
+use longhaul_store::{Controls, Conversation, Tenant};
+use longhaul_strategies::Harness;
+
+use super::output::{print, short};
+use super::reports::open;
+use super::{Settings, block_on};
+use crate::launch::control::Control;
+use crate::reports::conversation::controls;
+use crate::reports::find;
+
+#[derive(Subcommand)]
+pub enum Order {
+    /// Summarise a conversation now, and swap the summary in
+    Compact(Id),
+    /// Keep an output whole through pruning and compaction
+    Pin(Item),
+    /// Let an output be shortened again
+    Unpin(Item),
+    /// Bring originals back into the view, after showing the price
+    Restore {
+        #[command(flatten)]
+        id: Id,
+        /// The output's number in `longhaul context` [default: everything]
+        item: Option<usize>,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Make no new edit to a conversation, and keep those in force
+    Pause(Id),
+    /// End a pause
+    Resume(Id),
+    /// Make a conversation able to go on without longhaul
+    Release {
+        #[command(flatten)]
+        id: Id,
+        /// Write a hand-over file, even for a harness that could compact
+        #[arg(long)]
+        file: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Id {
+    /// A conversation's id, its start, or `last`
+    id: String,
+}
+
+#[derive(Args)]
+pub struct Item {
+    #[command(flatten)]
+    id: Id,
+    /// The output's number in `longhaul context`
+    item: usize,
+}
+
+/// A conversation that is being given an order.
+struct Subject {
+    config: Config,
+    tenant: Tenant,
+    conversation: Conversation,
+}
+
+impl Order {
+    pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
+        let subject = |Id { id }| -> anyhow::Result<Subject> {
+            let config = settings.load()?;
+            let tenant = open(&config)?;
+            Ok(Subject { conversation: find(&tenant, &id)?, config, tenant })
+        };
+        match self {
+            Order::Compact(id) => subject(id)?.compact(),
+            Order::Pin(Item { id, item }) => subject(id)?.pin(item),
+            Order::Unpin(Item { id, item }) => subject(id)?.unpin(item),
+            Order::Restore { id, item, yes } => subject(id)?.restore(item, yes),
+            Order::Pause(id) => subject(id)?
+                .order(|controls| controls.paused = true, "paused. The edits in force stay, and none is added."),
+            Order::Resume(id) => {
+                let resume = |controls: &mut Controls| (controls.paused, controls.withdrawn) = (false, false);
+                subject(id)?.order(resume, "resumed.")
+            }
+            Order::Release { id, file } => subject(id)?.release(file),
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Subject {
+    fn id(&self) -> String {
+        short(self.conversation.id)
+    }
+
+    fn controls(&self) -> anyhow::Result<Controls> {
+        Ok(controls(&self.tenant, self.conversation.id)?)
+    }
+
+    fn order(&self, change: impl FnOnce(&mut Controls), outcome: &str) -> anyhow::Result<()> {
+        self.tenant.update_controls(self.conversation.id, change)?;
+        Ok(print(format!("{}: {outcome}", self.id()))?)
+    }
+
+    fn unpin(&self, item: usize) -> anyhow::Result<()> {
+        let pins = self.controls()?.pins;
+        let pinned = pins.iter().map(usize::to_string).reduce(|all, next| format!("{all}, {next}"));
+        ensure!(pins.contains(&item), "item {item} is not pinned; pinned: {}", pinned.as_deref().unwrap_or("none"));
+        self.order(|controls| controls.pins.retain(|pin| *pin != item), &format!("item {item} may be shortened again."))
+    }
+
+    fn compact(&self) -> anyhow::Result<()> {
+        let (controls, id) = (self.controls()?, self.id());
+        ensure!(!controls.paused && !controls.withdrawn, "{id} gets no new edits; `longhaul resume {id}` ends that");
+        ensure!(!self.config.observe, "longhaul only observes, so it writes no summary");
+        let call = crate::reports::context::call_at(&self.tenant, self.conversation.id, None)?;
+        let policy = self.config.policy(&call.upstream, &call.model).compact;
+        ensure!(policy.enabled, "compact.enabled is off for {}", call.model);
+        self.order(|controls| (controls.compact, controls.restore_all) = (true, false), "to be compacted.")?;
+        let wake =
+            async { Control::find(&self.config).await.ok()??.wake(self.tenant.name(), self.conversation.id).await };
+        print(match block_on(async { Ok(wake.await) })? {
+            Some(true) => "The summary is being written now, and replaces the older steps at the next call.",
+            _ => "The summary is written after the agent's next call, and replaces the older steps at the one after.",
+        })?;
+        if call.subscription && !policy.on_subscription {
+            print("On a subscription, that needs your consent: to `longhaul run`, or compact.on_subscription = true.")?;
+        }
+        Ok(())
+    }
+
+    fn release(&self, wants_file: bool) -> anyhow::Result<()> {
+        let harness = Harness::named(&self.conversation.harness);
+        let is_unedited = self.tenant.find_head(self.conversation.id)?.is_some_and(|head| head.step.view.is_none());
+        if is_unedited && !wants_file {
+            Ok(print(format!("{} has no edits, so it goes on without longhaul as it is.", self.id()))?)
+        } else if harness.recovers_from_overflow() && !wants_file {
+            let outcome = format!(
+                "to be released. Send one more message in this conversation, through longhaul: {} will compact its \
+                 own history, and after that it can go on without longhaul.",
+                harness.name()
+            );
+            self.order(|controls| controls.release = true, &outcome)
+        } else {
+            self.hand_over(harness)
+        }
+    }
+}

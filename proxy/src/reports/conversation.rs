@@ -1,0 +1,115 @@
+//! One conversation, call by call.
+
+use longhaul_providers::{Seconds, Stop, Usage};
+use longhaul_store::reports::Point;
+use longhaul_store::{
+    Break, Call, CallId, Controls, Conversation, ConversationId, ConversationRow, CutKind, Notice, Purpose,
+    SummaryAttempt, Tenant, Verdict,
+};
+use serde::Serialize;
+
+use super::{ReportError, Result};
+
+#[derive(Serialize)]
+pub struct Story {
+    #[serde(flatten)]
+    row: ConversationRow,
+    controls: Controls,
+    timeline: Vec<Point>,
+    summaries: Vec<Attempt>,
+    notices: Vec<Notice>,
+}
+
+impl Story {
+    pub fn of(tenant: &Tenant, conversation: Conversation) -> Result<Story> {
+        let id = conversation.id;
+        Ok(Story {
+            row: row(tenant, conversation)?,
+            controls: controls(tenant, id)?,
+            timeline: tenant.timeline(id)?,
+            summaries: tenant.summaries(id)?.into_iter().map(Attempt::from).collect(),
+            notices: tenant.notices(Some(id), 0.0, 20)?,
+        })
+    }
+}
+
+pub fn row(tenant: &Tenant, conversation: Conversation) -> Result<ConversationRow> {
+    tenant.conversation_row(conversation)?.ok_or(ReportError::NotFound("the conversation is gone".into()))
+}
+
+pub fn controls(tenant: &Tenant, id: ConversationId) -> Result<Controls> {
+    Ok(tenant.find_head(id)?.map(|head| head.controls).unwrap_or_default())
+}
+
+/// One try at a summary.
+#[derive(Serialize)]
+pub struct Attempt {
+    pub at: Seconds,
+    pub reason: String,
+    pub method: String,
+    pub verdict: Verdict,
+    pub findings: Vec<String>,
+    pub usd: Option<f64>,
+    pub tokens_before: u64,
+    pub tokens_after: u64,
+    pub text: String,
+}
+
+impl From<SummaryAttempt> for Attempt {
+    fn from(attempt: SummaryAttempt) -> Attempt {
+        let SummaryAttempt { at, reason, method, verdict, findings, usd, tokens_before, tokens_after, text, .. } =
+            attempt;
+        Attempt { at, reason, method, verdict, findings, usd, tokens_before, tokens_after, text }
+    }
+}
+
+/// A ledger row, without what only the proxy can read.
+#[derive(Serialize)]
+pub struct CallFacts {
+    pub id: CallId,
+    pub conversation: Option<ConversationId>,
+    pub at: Seconds,
+    pub purpose: Purpose,
+    pub harness: String,
+    pub model: String,
+    pub status: Option<u16>,
+    pub stop: Option<Stop>,
+    pub usage: Option<Usage>,
+    pub estimated: bool,
+    pub subscription: bool,
+    pub usd: Option<f64>,
+    pub direct_estimate_usd: Option<f64>,
+    pub window: Option<u64>,
+    pub duration_ms: f64,
+    pub spilled: u32,
+    pub cut: Option<CutKind>,
+    pub decision: Option<String>,
+    #[serde(rename = "break")]
+    pub cache_break: Option<Break>,
+}
+
+impl From<&Call> for CallFacts {
+    fn from(call: &Call) -> CallFacts {
+        CallFacts {
+            id: call.id,
+            conversation: call.conversation,
+            at: call.at,
+            purpose: call.purpose,
+            harness: call.harness.clone(),
+            model: call.model.clone(),
+            status: call.status,
+            stop: call.stop,
+            usage: call.usage,
+            estimated: call.estimated,
+            subscription: call.subscription,
+            usd: call.usd,
+            direct_estimate_usd: call.direct_usd,
+            window: call.window,
+            duration_ms: call.duration_ms,
+            spilled: call.spilled,
+            cut: call.cut,
+            decision: call.decision.clone(),
+            cache_break: call.cache_break.clone(),
+        }
+    }
+}

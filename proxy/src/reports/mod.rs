@@ -1,0 +1,39 @@
+//! What the command line and the dashboard show. Both take it from here, so they cannot disagree.
+
+pub mod context;
+pub mod conversation;
+pub mod cost;
+pub mod dates;
+
+use longhaul_store::{Conversation, StoreError, Tenant};
+
+pub type Result<T> = std::result::Result<T, ReportError>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReportError {
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// The conversation that a person means by `last`, or by the start of an id.
+pub fn find(tenant: &Tenant, name: &str) -> Result<Conversation> {
+    if name == "last" {
+        return tenant.last_conversation()?.ok_or(ReportError::NotFound("there is no conversation yet".into()));
+    }
+    let mut found = if name.is_empty() { Vec::new() } else { tenant.conversations_starting(name)? };
+    if found.len() > 1 {
+        let ids: Vec<String> = found.iter().map(|conversation| conversation.id.to_string()).collect();
+        return Err(ReportError::Invalid(format!("several conversations start with {name}: {}", ids.join(", "))));
+    }
+    let missing = || format!("no conversation's id starts with {name:?}; `longhaul ls` lists them");
+    found.pop().ok_or_else(|| ReportError::NotFound(missing()))
+}
+
+/// An enum's variant, as JSON names it.
+pub fn word(variant: impl serde::Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()
+}

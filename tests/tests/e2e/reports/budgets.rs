@@ -1,0 +1,101 @@
+//! Budgets, and the other alarms.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+
+use longhaul_sim::{Answer, Api, Purpose, Stop};
+use longhaul_tests::{Proxy, Setup};
+use serde_json::{Value, json};
+
+use super::{assert_has, cli, list, work, work_steps};
+
+fn notices(proxy: &Proxy, kind: &str) -> usize {
+    list(&proxy.api("notices")).iter().filter(|notice| notice["kind"] == kind).count()
+}
+
+fn next_webhook_call(listener: &TcpListener) -> Value {
+    let mut stream = BufReader::new(listener.accept().unwrap().0);
+    let head: Vec<String> = stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+    let body = serde_json::from_reader(stream.by_ref().take(length.parse().unwrap())).unwrap();
+    stream.into_inner().write_all(b"HTTP/1.1 204 No Content\r\nconnection: close\r\n\r\n").unwrap();
+    body
+}
+
+#[test]
+fn a_spent_conversation_is_stopped_in_each_apis_own_shape_until_the_budget_is_raised() {
+    for api in [Api::Anthropic, Api::Chat, Api::Responses, Api::Gemini] {
+        let proxy = Proxy::with_config("budget.conversation_usd = 0.004");
+        let mut agent = proxy.agent(api);
+        work_steps(&mut agent, 2, 9000);
+        proxy.settle();
+        let reply = agent.send();
+        assert_eq!((reply.status, proxy.provider.records().len()), (400, 2), "{api:?}");
+        let body: Value = serde_json::from_slice(&reply.body()).unwrap();
+        assert_has(body["error"]["message"].as_str().unwrap(), &["raise or remove budget.conversation_usd"]);
+        match api {
+            Api::Anthropic => assert_eq!(body["type"], "error"),
+            Api::Gemini => assert_eq!(body["error"]["code"], 400),
+            _ => assert_eq!(body["error"]["code"], "budget_spent"),
+        }
+        let mut other = proxy.agent(api);
+        other.conversation.messages.clear();
+        other.user("Another task.");
+        other.view();
+        proxy.restart_with(Setup::config("budget.conversation_usd = 5"));
+        agent.view();
+    }
+}
+
+#[test]
+fn a_daily_budget_warns_once_then_stops_until_midnight() {
+    let hook = TcpListener::bind("127.0.0.1:0").unwrap();
+    let config =
+        format!("[budget]\ndaily_usd = 0.1\nwarn_at = 0.5\nwebhook = 'http://{}/hook'", hook.local_addr().unwrap());
+    let proxy = Proxy::with_config(&config);
+    let mut agent = proxy.agent(Api::Anthropic);
+    while proxy.provider.total_usd() < 0.1 {
+        work_steps(&mut agent, 1, 9000);
+    }
+    let warning = next_webhook_call(&hook);
+    assert_eq!([&warning["kind"], &warning["limit_usd"]], [&json!("budget_warning"), &json!(0.1)]);
+    assert_eq!([agent.send().status, agent.send().status], [400, 400]);
+    assert_eq!(next_webhook_call(&hook)["kind"], "budget_spent");
+    assert_eq!([notices(&proxy, "budget_warning"), notices(&proxy, "budget_spent")], [1, 1]);
+    proxy.wait_for_log("50% of the budget of $0.10");
+    assert_eq!(proxy.send(&agent.conversation.count_request().unwrap()).status, 200);
+    proxy.advance(86_400);
+    work(&mut agent, "tomorrow", 100);
+}
+
+#[test]
+fn our_own_calls_obey_a_budget() {
+    let own_calls = |budget: &str| {
+        let proxy = Setup::config(budget).arg("--keep-warm").start();
+        let mut agent = proxy.agent(Api::Anthropic);
+        work_steps(&mut agent, 4, 100);
+        agent.user(&longhaul_tests::lines("brief", 200_000));
+        work(&mut agent, "dear", 100);
+        cli(&proxy, &["compact", "last"]);
+        proxy.advance(900);
+        [Purpose::Summary, Purpose::Ping].map(|purpose| !proxy.provider.records_of(purpose).is_empty())
+    };
+    assert_eq!(own_calls(""), [true, true]);
+    assert_eq!(own_calls("budget.daily_usd = 0.05"), [false, false]);
+}
+
+#[test]
+fn a_loop_and_a_truncated_call_are_flagged_and_pass_unchanged() {
+    let proxy = Proxy::start();
+    let mut agent = proxy.agent(Api::Anthropic);
+    (0..4).for_each(|_| drop(agent.shell("make", "error: no rule")));
+    assert_eq!(notices(&proxy, "runaway_loop"), 0);
+    (0..6).for_each(|_| drop(agent.shell("make", "error: no rule")));
+    assert_eq!(notices(&proxy, "runaway_loop"), 1);
+
+    let cut_off = Answer::call("write", json!({"path": "a.txt", "content": "half"})).stopped(Stop::Length);
+    proxy.provider.answer_next(cut_off);
+    assert_has(&agent.send().text(), &["max_tokens", "tool_use"]);
+    assert_eq!(notices(&proxy, "truncated_call"), 1);
+    assert_has(&proxy.get("/metrics").text(), &["longhaul_truncated_replies_total{inside=\"tool_call\"} 1"]);
+}
