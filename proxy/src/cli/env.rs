@@ -59,9 +59,21 @@ impl Shell {
         let program = &setup.program;
         let arguments = setup.arguments.iter().map(|argument| self.quote(argument));
         let command = scoped.into_iter().chain([program.clone()]).chain(arguments).collect::<Vec<_>>().join(" ");
+        script + &self.function(program, &command, setup.plain_subcommands)
+    }
+
+    /// Makes `program` stand for `command`, except before one of the `plain` subcommands.
+    fn function(self, program: &str, command: &str, plain: &[&str]) -> String {
+        let guard = match self {
+            _ if plain.is_empty() => String::new(),
+            Shell::Sh => format!("  case ${{1-}} in {}) env {program} \"$@\"; return ;; esac\n", plain.join("|")),
+            Shell::Fish => {
+                format!("  if contains -- \"$argv[1]\" {}; env {program} $argv; return; end\n", plain.join(" "))
+            }
+        };
         match self {
-            Shell::Sh => script + &format!("{program}() {{ env {command} \"$@\"; }}\n"),
-            Shell::Fish => script + &format!("function {program}; env {command} $argv; end\n"),
+            Shell::Sh => format!("{program}() {{\n{guard}  env {command} \"$@\"\n}}\n"),
+            Shell::Fish => format!("function {program}\n{guard}  env {command} $argv\nend\n"),
         }
     }
 

@@ -28,8 +28,7 @@ pub async fn run(setup: &Setup<'_>) -> anyhow::Result<u8> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
     let mut child = Command::new(&setup.program)
-        .args(&setup.arguments)
-        .args(&setup.user_arguments)
+        .args(setup.all_arguments())
         .envs(&setup.variables)
         .spawn()
         .with_context(|| format!("cannot start {}", setup.program))?;

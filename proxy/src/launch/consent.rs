@@ -58,10 +58,14 @@ pub fn obtain(config: &Config, subscription: bool) -> anyhow::Result<Consent> {
     })
 }
 
-/// `None` when the input ends without an answer.
+/// `None` for anything but yes or no, which leaves the question for the next run.
 fn ask(question: &str) -> io::Result<Option<bool>> {
     eprint!("{question} [y/N] ");
     io::stderr().flush()?;
     let answer = io::stdin().lines().next().transpose()?;
-    Ok(answer.map(|answer| ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())))
+    Ok(match answer.map(|answer| answer.trim().to_lowercase()).as_deref() {
+        Some("y" | "yes") => Some(true),
+        Some("" | "n" | "no") => Some(false),
+        _ => None,
+    })
 }

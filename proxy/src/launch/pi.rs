@@ -6,9 +6,8 @@ use super::setup::{Setup, has_oauth_login};
 const SUBCOMMANDS: [&str; 8] = ["install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"];
 
 pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
-    if !setup.user_arguments.first().is_some_and(|first| SUBCOMMANDS.contains(&first.as_str())) {
-        setup.arguments = vec!["--extension".into(), setup.write_script("pi.mjs", include_str!("scripts/pi.mjs"))?];
-    }
+    let extension = setup.write_script("longhaul.mjs", include_str!("scripts/pi.mjs"))?;
+    (setup.arguments, setup.plain_subcommands) = (vec!["--extension".into(), extension], &SUBCOMMANDS);
     let logins = setup.environment.user_folder("PI_CODING_AGENT_DIR", ".pi/agent").join("auth.json");
     setup.subscription = has_oauth_login(&logins);
     Ok(())

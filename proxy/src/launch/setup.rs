@@ -51,6 +51,8 @@ pub struct Setup<'a> {
     pub user_arguments: Vec<String>,
     /// These go before the user's.
     pub arguments: Vec<String>,
+    /// First arguments before which ours must not go.
+    pub plain_subcommands: &'static [&'static str],
     pub variables: BTreeMap<&'static str, String>,
     /// What will not pass through the proxy, and what to do about it.
     pub warnings: Vec<String>,
@@ -73,6 +75,7 @@ impl<'a> Setup<'a> {
             program: program.to_owned(),
             user_arguments: Vec::new(),
             arguments: Vec::new(),
+            plain_subcommands: &[],
             variables: BTreeMap::new(),
             warnings: Vec::new(),
             subscription: false,
@@ -140,6 +143,12 @@ impl<'a> Setup<'a> {
         for place in found.map(|(place, _)| place).rev().collect::<Vec<_>>() {
             self.user_arguments.drain(place);
         }
+    }
+
+    pub fn all_arguments(&self) -> impl Iterator<Item = &String> {
+        let is_plain =
+            self.user_arguments.first().is_some_and(|first| self.plain_subcommands.contains(&first.as_str()));
+        self.arguments.iter().filter(move |_| !is_plain).chain(&self.user_arguments)
     }
 
     pub fn has_argument(&self, wanted: &str) -> bool {

@@ -3,10 +3,11 @@
 use std::fs;
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use longhaul_sim::{Api, Conversation, Provider, Reply, Request};
-use longhaul_tests::{Finished, binary, eventually, send};
+use longhaul_sim::{Api, Conversation, Provider, Purpose, Reply, Request};
+use longhaul_tests::{Finished, Proxy, binary, eventually, lines, send};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -21,6 +22,7 @@ struct Machine {
 struct Waiting {
     process: Child,
     anthropic_url: String,
+    conversation: Conversation,
 }
 
 impl Machine {
@@ -63,13 +65,9 @@ impl Machine {
     }
 
     fn agent(&self, name: &str, gateway: &str) -> Waiting {
-        let mut command =
-            self.command(&["run", "--", "sh", "-c", r#"echo "$ANTHROPIC_BASE_URL" > "$0"; read line"#, name]);
-        let process =
-            command.env("ANTHROPIC_BASE_URL", gateway).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let written = || fs::read_to_string(self.home.path().join(name)).unwrap_or_default();
-        eventually("the agent has started", || written().ends_with('\n'));
-        Waiting { process, anthropic_url: written().trim().into() }
+        let mut command = self.command(&[]);
+        command.env("ANTHROPIC_BASE_URL", gateway);
+        Waiting::start(command, &self.home.path().join(name))
     }
 }
 
@@ -80,10 +78,19 @@ impl Drop for Machine {
 }
 
 impl Waiting {
-    fn call(&self) -> Reply {
+    fn start(mut longhaul: Command, note: &Path) -> Waiting {
+        longhaul.args(["run", "--", "sh", "-c", r#"echo "$ANTHROPIC_BASE_URL" > "$0"; read line"#]).arg(note);
+        let process =
+            longhaul.env("PATH", "/usr/bin:/bin").stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let written = || fs::read_to_string(note).unwrap_or_default();
+        eventually("the agent has started", || written().ends_with('\n'));
         let mut conversation = Conversation::new(Api::Anthropic);
         conversation.user("Fix the build.");
-        send(&self.anthropic_url, &conversation.request()).unwrap()
+        Waiting { process, anthropic_url: written().trim().into(), conversation }
+    }
+
+    fn call(&self) -> Reply {
+        send(&self.anthropic_url, &self.conversation.request()).unwrap()
     }
 
     fn finish(self) -> String {
@@ -232,6 +239,36 @@ fn env_prints_a_script_that_survives_an_awkward_path() {
     machine.write("setup.sh", &machine.cli(&["env", "claude"]).success());
     let said = machine.cli(&["run", "sh", "-c", ". ./setup.sh; claude hello"]).success();
     assert_eq!(said, format!("http://{}/_run/env-claude/claude-code/anthropic hello\n1\n", machine.listen));
+}
+
+#[test]
+fn pi_gets_its_extension_except_before_a_subcommand() {
+    let machine = Machine::new();
+    machine.install("pi", r#"echo "$1""#);
+    machine.write("setup.sh", &machine.cli(&["env", "pi"]).success());
+    assert_eq!(machine.cli(&["run", "sh", "-c", ". ./setup.sh; pi; pi install"]).success(), "--extension\ninstall\n");
+    assert_eq!(machine.cli(&["run", "pi", "install"]).success(), "install\n");
+}
+
+#[test]
+fn keep_warm_is_for_one_run_and_ends_with_it() {
+    let proxy = Proxy::start();
+    let pings = || proxy.provider.records_of(Purpose::Ping).len();
+    let mut agent = Waiting::start(proxy.command(&["--keep-warm"]), &proxy.home().join("url"));
+    agent.conversation.user(&lines("rule", 300_000));
+    assert_eq!(agent.call().status, 200);
+    proxy.advance(300);
+    assert_eq!(pings(), 1);
+    agent.finish();
+    proxy.advance(900);
+    assert_eq!(pings(), 1);
+
+    let mut agent = Waiting::start(proxy.command(&[]), &proxy.home().join("other-url"));
+    agent.conversation.user(&lines("other rule", 300_000));
+    assert_eq!(agent.call().status, 200);
+    proxy.advance(900);
+    assert_eq!(pings(), 1);
+    agent.finish();
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! A user's own gateway, login and past conversations stay as they are under `longhaul run`.
 
-use longhaul_sim::Provider;
+use longhaul_sim::{Answer, Provider};
 use longhaul_tests::files_under;
+use serde_json::json;
 
 use crate::harness::{Harness, for_each_harness};
 use crate::model::{self, Move};
@@ -43,6 +44,29 @@ fn the_permanent_set_up_reaches_the_proxy(harness: Harness) {
     let command = harness.command("Read the logs.", false);
     let shell = ["bash", "-c", r#"eval "$(longhaul env "$1")" && "$@""#, "bash"].map(String::from);
     stage.play(harness, &[&shell[..], &command].concat(), crate::long_tasks::spill_and_read_back(harness));
-    crate::long_tasks::assert_read_back(&stage);
+    crate::long_tasks::assert_read_back(&stage, harness != Harness::Gemini);
 }
 for_each_harness!(the_permanent_set_up_reaches_the_proxy);
+
+#[test]
+#[ignore = "needs the harnesses"]
+fn the_spill_folder_may_be_read_and_nothing_more() {
+    for (harness, tool, path_key) in [(Harness::Claude, "Write", "file_path"), (Harness::Opencode, "write", "filePath")]
+    {
+        let stage = Stage::new();
+        stage.write(".local/share/longhaul/spill/old.txt", "spilled words");
+        stage.write(".local/share/longhaul/private.txt", "private words");
+        // opencode would otherwise ask, which ends a run that has no terminal.
+        stage.write(".config/opencode/opencode.json", json!({"permission": {"external_directory": "deny"}}));
+        let path = |name: &str| stage.data_dir().join(name).display().to_string();
+        let write = Answer::call(tool, json!({path_key: path("spill/new.txt"), "content": "planted"}));
+        stage.start(
+            harness,
+            [harness.read(&path("spill/old.txt")), harness.read(&path("private.txt")), write].map(Move::Say).into(),
+        );
+
+        let last = stage.last_step();
+        assert!(last.prompt.contains("spilled words") && !last.prompt.contains("private words"), "{harness:?}");
+        assert!(last.prompt.results().len() == 3 && !stage.spill_folder().join("new.txt").exists(), "{harness:?}");
+    }
+}

@@ -17,11 +17,12 @@ pub fn spill_and_read_back(harness: Harness) -> Vec<Move> {
 }
 
 #[track_caller]
-pub fn assert_read_back(stage: &Stage) {
+pub fn assert_read_back(stage: &Stage, sees_folder: bool) {
     let steps = stage.steps();
     let results = steps[2].prompt.results();
     assert!(results[0].contains("big 00000") && !results[0].contains(MIDDLE), "not spilled: {}", results[0]);
     assert!(results[1].contains(MIDDLE), "not read back: {}", results[1]);
+    assert_eq!(!results[1].contains("[longhaul:"), sees_folder, "whether the harness's own tool could read the file");
 }
 
 /// Whether a step's words are there without its output.
@@ -41,7 +42,7 @@ fn three_windows(harness: Harness) {
     let moves = spill_and_read_back(harness).into_iter().chain(work(harness, 0..STEPS)).collect();
     let said = stage.start(harness, moves);
 
-    assert_read_back(&stage);
+    assert_read_back(&stage, harness != Harness::Gemini);
     stage.assert_nothing_refused();
     assert!(stage.steps().iter().any(|step| has_pruned_output(&step.prompt)), "nothing was pruned");
     assert!(!stage.provider.records_of(Purpose::Summary).is_empty(), "no summary was written");

@@ -26,7 +26,7 @@ fn reads_a_spilled_output_back_on_each_api() {
     for (pi, api) in [(CHAT, Api::Chat), (RESPONSES, Api::Responses), (PI, Api::Anthropic), (GEMINI, Api::Gemini)] {
         let stage = stage_with_chat();
         stage.start(pi, spill_and_read_back(pi));
-        assert_read_back(&stage);
+        assert_read_back(&stage, true);
         assert_eq!((stage.last_step().api, stage.provider.refusals()), (Some(api), Vec::new()));
     }
 }
@@ -42,7 +42,7 @@ fn reads_back_with_the_folder_hidden() {
     let mut moves = spill_and_read_back(PI);
     moves.push(Move::Say(PI.shell(&format!("echo files: $(ls -A {folder} | wc -l)"))));
     stage.play(PI, &[&hidden[..], &through_longhaul(PI.command("Read the logs.", false))].concat(), moves);
-    assert_read_back(&stage);
+    assert_read_back(&stage, false);
     assert!(stage.last_step().prompt.contains("files: 0"), "the folder was not hidden");
 }
 
