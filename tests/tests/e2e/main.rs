@@ -1,4 +1,18 @@
 //! End-to-end tests against the real binary, one module per topic.
+
 mod access;
+mod common;
+mod compaction;
+mod durability;
+mod forwarding;
 mod launch;
+mod ledger;
+mod overflow;
+mod prune;
+mod recognition;
 mod reports;
+mod routing;
+mod spill;
+mod summary_checks;
+mod summary_methods;
+mod way_back;

@@ -1,0 +1,203 @@
+//! Conversations are known by their content, whatever a harness does to the past.
+
+use longhaul_sim::{Answer, Api, Conversation, Message, Output, Record, Script};
+use longhaul_tests::{Agent, Proxy, lines};
+use serde_json::json;
+
+use crate::common::*;
+
+/// The next request still has the placeholders of `pruned`.
+#[track_caller]
+fn assert_same_edits(agent: &Agent, pruned: &Record) {
+    assert_eq!(agent.view().prompt.results()[1..20], pruned.prompt.results()[1..20]);
+}
+
+/// A pruned conversation, on a model whose thinking does not mind a changed past.
+fn after_a_prune(test: impl Fn(&Proxy, Agent, &Record)) {
+    on_each_api(PRUNING, |proxy, mut agent| {
+        if agent.conversation.api == Api::Anthropic {
+            agent.conversation.model = "claude-sonnet-4-6".into();
+        }
+        let pruned = prune(proxy, &mut agent);
+        agent.shell("ls", "Makefile");
+        test(proxy, agent, &pruned);
+    });
+}
+
+#[test]
+fn moving_markers_and_retries_stay_one_conversation() {
+    on_each_api("", |proxy, mut agent| {
+        let steps = read_files(&mut agent, 0..6).len() as u64;
+        assert_eq!(agent.view().request.body, agent.view().request.body);
+        assert_eq!(request_counts(proxy), [steps + 2]);
+    });
+}
+
+#[test]
+fn a_changed_system_prompt_or_tool_list_keeps_the_edits() {
+    after_a_prune(|proxy, mut agent, pruned| {
+        agent.conversation.system += " Today is Tuesday.";
+        agent.conversation.tools.pop();
+        assert_same_edits(&agent, pruned);
+        assert_eq!(request_counts(proxy).len(), 1);
+    });
+}
+
+#[test]
+fn a_reminder_in_the_history_is_the_same_conversation() {
+    const REMINDER: &str = "<system-reminder>\nThe to-do list is empty.\n</system-reminder>";
+    after_a_prune(|proxy, mut agent, pruned| {
+        agent.conversation.messages.push(Message::System(REMINDER.into()));
+        agent.shell("pwd", "/work/shop");
+        assert_same_edits(&agent, pruned);
+        agent.conversation.messages.insert(3, Message::System(REMINDER.into()));
+        assert_same_edits(&agent, pruned);
+        agent.conversation.messages.retain(|message| !matches!(message, Message::System(_)));
+        assert_same_edits(&agent, pruned);
+        assert_eq!(request_counts(proxy).len(), 1);
+    });
+}
+
+#[test]
+fn a_resume_that_rewrites_the_first_message_and_the_signatures_keeps_the_edits() {
+    after_a_prune(|proxy, mut agent, pruned| {
+        let text = "<session_context>Today is Tuesday.</session_context>\nFix the build.".into();
+        agent.conversation.messages[0] = Message::User { text, images: Vec::new() };
+        for message in &mut agent.conversation.messages {
+            if let Message::Assistant(turn) = message {
+                turn.origin = None;
+            }
+        }
+        assert_same_edits(&agent, pruned);
+        assert_eq!(request_counts(proxy).len(), 1);
+    });
+}
+
+#[test]
+fn an_output_that_the_harness_masks_itself_keeps_the_other_edits() {
+    after_a_prune(|proxy, mut agent, pruned| {
+        let Message::Results(results) = &mut agent.conversation.messages[2] else { unreachable!() };
+        results[0].1 = Output::from("<tool_output_masked>\nmodule0 00000\n</tool_output_masked>");
+        assert_same_edits(&agent, pruned);
+        assert_eq!(request_counts(proxy).len(), 1);
+    });
+}
+
+#[test]
+fn a_switch_of_api_keeps_the_edits() {
+    after_a_prune(|proxy, mut agent, pruned| {
+        agent.next_turn("Try another model.");
+        for api in Api::ALL {
+            agent.conversation.switch_to(api);
+            assert_eq!(agent.view().prompt.results()[..15], pruned.prompt.results()[..15], "to {api:?}");
+        }
+        assert_eq!(request_counts(proxy).len(), 1);
+    });
+}
+
+#[test]
+fn gemini_calls_without_ids_are_told_apart() {
+    let proxy = Proxy::with_config(SPILLING);
+    let mut agent = proxy.agent(Api::Gemini);
+    agent.conversation.gemini_ids = false;
+    let outputs = ["first", "second", "third", "fourth"].map(|label| lines(label, 20_000));
+    for pair in outputs.chunks(2) {
+        agent.ask(Answer::call("bash", json!({"command": "make"})).and_call("bash", json!({"command": "make"})));
+        agent.conversation.results(pair);
+    }
+    let files: Vec<String> = agent.view().prompt.results().iter().map(|shown| named_file(&proxy, shown)).collect();
+    assert_eq!(files, outputs);
+    assert_eq!(request_counts(&proxy), [3]);
+}
+
+#[test]
+fn a_title_call_under_the_same_id_disturbs_nothing() {
+    on_each_api(SPILLING, |proxy, mut agent| {
+        set_header(&mut agent, "x-session-id", "ses_1");
+        agent.shell("make", lines("row", 30_000));
+        let before = agent.shell("ls", "Makefile");
+        let mut title = agent.clone();
+        title.conversation.system = "Give this conversation a title.".into();
+        title.conversation.tools.clear();
+        title.conversation.messages.truncate(1);
+        assert_eq!(title.view().request.body, title.conversation.request().body);
+        assert!(agent.view().prompt.extends(&before.prompt));
+        assert!(request_counts(proxy)[0] >= 3);
+    });
+}
+
+#[test]
+fn two_conversations_with_one_system_prompt_and_id_keep_separate_state() {
+    on_each_api(PRUNING, |proxy, mut first| {
+        set_header(&mut first, "x-claude-code-session-id", "shared");
+        let mut second = first.clone();
+        second.conversation.messages.clear();
+        second.user("Write the release notes.");
+        let pruned = prune(proxy, &mut first);
+        read_files(&mut second, 0..3);
+        assert_eq!(second.view().prompt.results(), [file(0), file(1), file(2)]);
+        assert!(first.view().prompt.extends(&pruned.prompt));
+        assert_eq!(request_counts(proxy), [26, 4]);
+    });
+}
+
+#[test]
+fn a_sub_agent_that_copies_the_history_inherits_the_edits_and_leaves_its_parent_alone() {
+    on_each_api(PRUNING, |proxy, mut parent| {
+        let pruned = prune(proxy, &mut parent);
+        let mut child = parent.clone();
+        child.user("You are a sub-agent. Read the rest.");
+        let before = parent.shell("ls", "Makefile");
+        assert!(child.view().prompt.extends(&pruned.prompt));
+        read_files(&mut child, 20..35);
+        proxy.advance(LONG_PAUSE);
+        assert!(!child.view().prompt.contains(&file(19)));
+        assert!(parent.view().prompt.extends(&before.prompt));
+    });
+}
+
+#[test]
+fn a_rewind_gets_the_view_of_its_own_time() {
+    on_each_api(PRUNING, |proxy, mut agent| {
+        read_files(&mut agent, 30..33);
+        let mut rewound = agent.clone();
+        let early = rewound.view();
+        prune(proxy, &mut agent);
+        rewound.next_turn("Let us try another way.");
+        assert!(rewound.view().prompt.extends(&early.prompt));
+    });
+}
+
+#[test]
+fn an_old_conversation_that_arrives_for_the_first_time_stays_valid_and_warm() {
+    on_each_api("spill.above_bytes = 4096", |proxy, mut agent| {
+        agent.conversation = Conversation::new(agent.conversation.api);
+        let mut script = Script::new(5).without_pauses();
+        for step in script.by_ref().take(12) {
+            step.begin(&proxy.provider, &mut agent.conversation);
+            agent.conversation.receive(&proxy.provider.call(&agent.conversation.request()).body()).unwrap();
+            step.finish(&mut agent.conversation);
+        }
+        let direct = proxy.provider.last().unwrap();
+        assert!(direct.prompt.results().iter().any(|result| result.len() > 4096));
+        assert!(agent.play(script.take(4))[0].prompt.extends(&direct.prompt));
+    });
+}
+
+#[test]
+fn known_calls_in_a_history_that_is_not_recognised_give_a_warning_that_names_the_harness() {
+    let proxy = Proxy::start();
+    let mut agent = proxy.agent(Api::Chat);
+    set_header(&mut agent, "user-agent", OPENCODE);
+    read_files(&mut agent, 0..4);
+    agent.view();
+    proxy.settle();
+    agent.conversation.messages.drain(1..3);
+    for message in &mut agent.conversation.messages {
+        if let Message::Assistant(turn) = message {
+            turn.answer.calls[0].arguments = json!({"file": "in a new form"}).to_string();
+        }
+    }
+    agent.view();
+    proxy.wait_for_log("1.19.5");
+}

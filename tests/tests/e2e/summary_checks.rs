@@ -1,0 +1,156 @@
+//! Summaries that are bad, or never come.
+
+use longhaul_sim::{Answer, Api, Fault, Prompt, Purpose, Stop};
+use longhaul_tests::Proxy;
+use serde_json::json;
+
+use crate::common::*;
+
+const FLAW: &str = "this came from the bad summary";
+
+/// A good summary, with `line` added to the section whose heading has `word`.
+fn summary_with(prompt: &Prompt, word: &str, line: &str) -> Answer {
+    let heading = prompt.sections().into_iter().find(|heading| heading.to_lowercase().contains(word)).unwrap();
+    Answer::text(Answer::summary(prompt).text.replace(heading, &format!("{heading}\n- {line}")))
+}
+
+fn flawed(prompt: &Prompt) -> Answer {
+    summary_with(prompt, "goal", FLAW)
+}
+
+/// The model gives `bad` once, and then a good summary. Only the good one may be used.
+fn assert_rejected_and_retried(bad: fn(&Prompt) -> Answer) {
+    on_each_api(COMPACTING, |proxy, mut agent| {
+        let mut attempts = 0;
+        proxy.provider.set_summariser(move |prompt| {
+            attempts += 1;
+            if attempts == 1 { bad(prompt) } else { Answer::summary(prompt) }
+        });
+        let compacted = compact(&mut agent);
+        assert!(checkpoint(&compacted).contains(SUMMARY_PROSE) && !compacted.prompt.contains(FLAW));
+        let [first, retry] = &summaries(proxy)[..] else { panic!("{} attempts", summaries(proxy).len()) };
+        assert!(
+            first.prompt.user_texts().last() != retry.prompt.user_texts().last(),
+            "the retry does not say what was wrong"
+        );
+        assert_billed_truly(proxy);
+    });
+}
+
+#[test]
+fn a_summary_stopped_by_the_token_limit_is_rejected() {
+    assert_rejected_and_retried(|prompt| flawed(prompt).stopped(Stop::Length));
+}
+
+#[test]
+fn a_blank_summary_is_rejected() {
+    assert_rejected_and_retried(|_| Answer::text(" \n"));
+}
+
+#[test]
+fn a_refusal_is_rejected() {
+    assert_rejected_and_retried(|prompt| flawed(prompt).stopped(Stop::Refusal));
+    assert_rejected_and_retried(|_| Answer::text(format!("I'm sorry, but I can't help with that; {FLAW}.")));
+}
+
+#[test]
+fn a_tool_call_is_rejected() {
+    assert_rejected_and_retried(|prompt| flawed(prompt).and_call("bash", json!({"command": "ls"})));
+}
+
+#[test]
+fn a_summary_that_lacks_a_section_is_rejected() {
+    assert_rejected_and_retried(|prompt| {
+        let text = flawed(prompt).text;
+        Answer::text(text.rsplit_once("\n## ").unwrap().0)
+    });
+}
+
+#[test]
+fn a_summary_no_smaller_than_its_source_is_rejected() {
+    let proxy = Proxy::with_config(&COMPACTING.replace("30000", "14000"));
+    proxy.provider.set_summariser(|prompt| summary_with(prompt, "progress", &format!("{FLAW}\n- ").repeat(1300)));
+    assert!(!compact(&mut proxy.agent(Api::Anthropic)).prompt.contains(FLAW));
+    assert!(summaries(&proxy).iter().any(|summary| summary.usage.output > 14_000));
+}
+
+#[test]
+fn a_rejected_summary_changes_nothing_and_is_not_paid_for_for_ever() {
+    let proxy = Proxy::with_config(COMPACTING);
+    proxy.provider.set_summariser(|prompt| flawed(prompt).stopped(Stop::Length));
+    let mut agent = proxy.agent(Api::Anthropic);
+    let mut numbers = 0..;
+    while summaries(&proxy).is_empty() {
+        read_files(&mut agent, numbers.next());
+    }
+    for _ in 0..40 {
+        let request = agent.conversation.request();
+        assert_eq!(agent.shell("true", "ok").request.body, request.body);
+        proxy.advance(120);
+    }
+    assert!(summaries(&proxy).len() <= 8, "{} summaries were paid for", summaries(&proxy).len());
+}
+
+#[test]
+fn an_invented_file_number_or_rule_does_not_reach_the_view() {
+    let inventions = [
+        ("progress", "Rewrote src/phantom/gateway.rs", "phantom"),
+        ("progress", "Renamed `parse_ghost_header`", "parse_ghost_header"),
+        ("decision", "Set the timeout to 48213 ms", "48213"),
+        ("constraint", "The user forbids deploying on Fridays without approval from legal", "Fridays"),
+    ];
+    for (section, claim, telltale) in inventions {
+        let proxy = Proxy::with_config(COMPACTING);
+        proxy.provider.set_summariser(move |prompt| {
+            summary_with(prompt, section, &format!("{claim}\n- Read src/module1.rs first"))
+        });
+        let compacted = compact(&mut proxy.agent(Api::Anthropic));
+        assert!(!compacted.prompt.contains(telltale), "{claim}");
+        assert!(compacted.prompt.contains("Read src/module1.rs first"), "a true claim was lost beside {claim}");
+    }
+}
+
+#[test]
+fn a_constraint_that_the_next_summary_forgets_is_carried_over() {
+    const CONSTRAINT: &str = "Amounts stay integers, counted in cents";
+    let proxy = Proxy::with_config(COMPACTING);
+    let mut agent = proxy.agent(Api::Anthropic);
+    agent.user("Keep all amounts as integers, counted in cents.");
+    proxy.provider.set_summariser(|prompt| summary_with(prompt, "constraint", CONSTRAINT));
+    assert!(compact(&mut agent).prompt.contains(CONSTRAINT));
+    proxy.provider.set_summariser(Answer::summary);
+    assert!(compact(&mut agent).prompt.contains(CONSTRAINT));
+}
+
+#[test]
+fn a_busy_provider_is_asked_again_only_after_a_wait() {
+    for status in [429, 529] {
+        let proxy = Proxy::with_config(&COMPACTING.replace("30000", "60000"));
+        proxy.provider.fail_next(Purpose::Summary, Fault::error(Api::Anthropic, status, "Busy."));
+        let mut agent = proxy.agent(Api::Anthropic);
+        let mut numbers = 0..;
+        while summaries(&proxy).is_empty() {
+            read_files(&mut agent, numbers.next());
+        }
+        for _ in 0..10 {
+            proxy.advance(30);
+            agent.shell("true", "ok");
+        }
+        let [refused, accepted] = &summaries(&proxy)[..] else { panic!("{} attempts", summaries(&proxy).len()) };
+        assert!(accepted.at >= refused.at + 7, "retry-after was ignored");
+        assert!(agent.view().prompt.contains(SUMMARY_PROSE) || compact(&mut agent).prompt.contains(SUMMARY_PROSE));
+    }
+}
+
+#[test]
+fn with_no_valid_summary_the_derived_part_serves_alone_and_the_user_is_told() {
+    on_each_api(COMPACTING, |proxy, mut agent| {
+        proxy.provider.set_summariser(|_| Answer::text(""));
+        agent.user("Never push to main.");
+        let compacted = compact(&mut agent);
+        assert!(proxy.provider.records_of(Purpose::Step).iter().all(|step| step.usage.prompt() <= LIMIT));
+        assert!(compacted.prompt.contains("Never push to main.") && !proxy.paths_in(checkpoint(&compacted)).is_empty());
+        assert!(checkpoint(&compacted).to_lowercase().contains("no summary"), "{}", checkpoint(&compacted));
+        proxy.wait_for_log("WARN");
+    });
+}

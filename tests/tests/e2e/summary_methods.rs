@@ -1,0 +1,120 @@
+//! The three ways to get a summary.
+
+use longhaul_sim::{Api, Content, Fault, Purpose, Record};
+use longhaul_tests::Proxy;
+
+use crate::common::*;
+
+fn using(method: &str) -> String {
+    format!("{COMPACTING}compact.method = \"{method}\"\n")
+}
+
+fn is_native(record: &Record) -> bool {
+    record.prompt.units.iter().any(|unit| matches!(unit.content, Content::Compaction { .. }))
+}
+
+/// Whether `longer` is `shorter` with bytes inserted at one place.
+fn is_one_insertion(shorter: &[u8], longer: &[u8]) -> bool {
+    let shared = shorter.iter().zip(longer).take_while(|(a, b)| a == b).count();
+    longer.ends_with(&shorter[shared..])
+}
+
+#[test]
+fn a_warm_summary_resends_the_last_request_and_reads_it_from_the_cache() {
+    on_each_api(&using("warm"), |proxy, mut agent| {
+        set_header(&mut agent, "anthropic-beta", "effort-2025-11-24");
+        compact(&mut agent);
+        let records = proxy.provider.records();
+        let index = records.iter().position(|record| record.purpose == Purpose::Summary).unwrap();
+        let (step, summary) = (&records[index - 1], &records[index]);
+        assert!(is_one_insertion(&step.request.body, &summary.request.body));
+        assert!(summary.usage.cache_read + 128 > step.usage.prompt());
+        for (name, value) in agent.conversation.request().headers {
+            assert_eq!(summary.request.header(&name), Some(value.as_str()));
+        }
+    });
+}
+
+#[test]
+fn a_flattened_summary_request_holds_the_history_but_no_thinking() {
+    on_each_api(&using("flattened"), |proxy, mut agent| {
+        assert!(checkpoint(&compact(&mut agent)).contains(SUMMARY_PROSE));
+        let request = &summaries(proxy)[0].prompt;
+        assert!(request.calls().is_empty() && request.contains("Fix the build.") && request.contains("src/module1.rs"));
+        assert!(!request.contains("I need a tool for this.") && !request.contains("Nothing is left to do."));
+    });
+}
+
+#[test]
+fn a_cheaper_model_writes_the_summary_at_its_own_price() {
+    for (api, model) in
+        [(Api::Anthropic, "claude-haiku-4-5"), (Api::Responses, "gpt-6.1-terra"), (Api::Gemini, "gemini-3.8-flash")]
+    {
+        let proxy = Proxy::with_config(&format!("{COMPACTING}compact.model = \"{model}\""));
+        assert!(checkpoint(&compact(&mut proxy.agent(api))).contains(SUMMARY_PROSE));
+        assert_eq!(summaries(&proxy)[0].prompt.model, model);
+        assert_close(cost(&proxy, "total_usd"), proxy.provider.total_usd(), 0.01);
+    }
+}
+
+#[test]
+fn a_later_summary_builds_on_the_one_before() {
+    for method in ["warm", "flattened"] {
+        let proxy = Proxy::with_config(&using(method));
+        let mut agent = proxy.agent(Api::Anthropic);
+        compact(&mut agent);
+        compact(&mut agent);
+        let second = &summaries(&proxy)[1].prompt;
+        assert!(second.contains(SUMMARY_PROSE) && !second.contains("module1 00000"), "{method}");
+    }
+}
+
+#[test]
+fn a_native_compaction_is_replayed_and_billed_and_gives_way_after_a_switch_of_api() {
+    for (api, other) in
+        [(Api::Anthropic, Api::Responses), (Api::Responses, Api::Anthropic), (Api::Anthropic, Api::Gemini)]
+    {
+        let proxy = Proxy::with_config(&using("native"));
+        let mut agent = proxy.agent(api);
+        agent.user("Never push to main.");
+        let compacted = compact(&mut agent);
+        assert!(is_native(&compacted) && compacted.prompt.contains("Never push to main."), "{api:?}");
+        proxy.restart();
+        assert!(agent.next_turn("Try another model.").prompt.extends(&compacted.prompt));
+
+        agent.conversation.switch_to(other);
+        let switched = agent.shell("ls", "Makefile");
+        assert!(!is_native(&switched) && switched.prompt.contains("Never push to main."));
+        assert!(switched.usage.prompt() < LIMIT && !switched.prompt.contains(&file(2)));
+    }
+}
+
+#[test]
+fn a_native_compaction_is_in_the_ledger() {
+    for api in [Api::Anthropic, Api::Responses] {
+        let proxy = Proxy::with_config(&using("native"));
+        compact(&mut proxy.agent(api));
+        assert!(proxy.provider.records_of(Purpose::Compaction)[0].usd > 0.0);
+        assert_billed_truly(&proxy);
+    }
+}
+
+#[test]
+fn a_native_result_is_not_sent_to_another_model() {
+    let proxy = Proxy::with_config(&using("native"));
+    let mut agent = proxy.agent(Api::Responses);
+    assert!(is_native(&compact(&mut agent)));
+    agent.conversation.model = "gpt-6.3-astra".into();
+    assert!(!is_native(&agent.view()));
+}
+
+#[test]
+fn where_native_compaction_is_missing_an_ordinary_summary_serves() {
+    on_each_api(&using("native"), |proxy, mut agent| {
+        let api = agent.conversation.api;
+        proxy
+            .provider
+            .fail_when(move |seen| (seen.purpose == Purpose::Compaction).then(|| Fault::error(api, 404, "No.")));
+        assert!(checkpoint(&compact(&mut agent)).contains(SUMMARY_PROSE));
+    });
+}
