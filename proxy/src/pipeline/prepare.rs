@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use longhaul_providers::{Extras, Seconds};
-use longhaul_store::{Commit, Entry, NamedFile, Purpose, Revision, Step, ViewId};
+use longhaul_store::{Commit, Conversation, Entry, NamedFile, Purpose, Revision, Step, ViewId};
 use longhaul_strategies::{File, Files, History, Orders, Plan, State, View, plan};
 use tokio::task::block_in_place;
 
@@ -50,20 +50,25 @@ enum Outcome {
 
 impl Exchange {
     pub(super) async fn prepare_or_wait(self: &Arc<Self>, mut demands: Demands) -> Result<(Prepared, Bytes), Failure> {
+        let mut summarised = None;
         loop {
-            match block_in_place(|| self.prepare(&demands))? {
+            match block_in_place(|| self.prepare(&demands, summarised.as_ref()))? {
                 Outcome::Ready(prepared, body) => return Ok((*prepared, body)),
-                Outcome::AwaitsSummary(prepared) => background::summarise_now(self, *prepared).await,
+                Outcome::AwaitsSummary(prepared) => {
+                    summarised = Some(prepared.position.conversation.clone());
+                    background::summarise_now(self, *prepared).await;
+                }
             }
             demands.has_waited = true;
         }
     }
 
-    fn prepare(&self, demands: &Demands) -> Result<Outcome, Failure> {
+    fn prepare(&self, demands: &Demands, summarised: Option<&Conversation>) -> Result<Outcome, Failure> {
         let history = History::new(&self.prompt);
         let mut tries = 0;
         let mut prepared = loop {
             let mut position = self.recognise(&history);
+            summarised.into_iter().for_each(|conversation| self.rejoin(&mut position, conversation));
             let purpose = purpose(&history, &position);
             crate::budget::check(&self.arrival, Some(position.conversation.id))?;
             if purpose == Purpose::Step && !demands.way_back {
@@ -97,6 +102,16 @@ impl Exchange {
             self.announce(&history, &prepared);
         }
         Ok(Outcome::Ready(Box::new(prepared), body.unwrap_or_else(|| self.prompt.body.clone())))
+    }
+
+    /// A new conversation is not stored while it waits for its summary, so recognition cannot find either of them.
+    fn rejoin(&self, position: &mut Position, summarised: &Conversation) {
+        if position.conversation.id != summarised.id && position.view_id.is_none() {
+            let attempts = self.memory().ask(|tenant| tenant.summaries(summarised.id)).unwrap_or_default();
+            let newest = attempts.into_iter().rev().find_map(|attempt| attempt.summary);
+            position.summary = newest.and_then(|json| serde_json::from_str(&json).ok());
+            position.conversation = summarised.clone();
+        }
     }
 
     fn step_back(&self, position: &mut Position) {
@@ -237,11 +252,11 @@ impl Exchange {
         }
     }
 
-    pub(super) fn touched(&self, position: &Position, purpose: Purpose) -> longhaul_store::Conversation {
+    pub(super) fn touched(&self, position: &Position, purpose: Purpose) -> Conversation {
         let known = &position.conversation;
         let head = if purpose == Purpose::Step { position.print } else { known.head };
         let run = self.arrival.route.run.as_ref().map(|run| run.id.clone()).or(known.run.clone());
-        longhaul_store::Conversation { head, run, active_at: self.arrival.at, ..known.clone() }
+        Conversation { head, run, active_at: self.arrival.at, ..known.clone() }
     }
 
     fn step(&self, history: &History, position: &Position, view: Option<ViewId>, state: &State, at: Seconds) -> Step {

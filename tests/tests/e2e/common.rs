@@ -9,8 +9,7 @@ use longhaul_tests::{Agent, Proxy, lines};
 pub const SPILLING: &str = "spill.above_bytes = 8192\nprune.enabled = false\ncompact.enabled = false\n";
 
 /// Only pruning, from 20,000 tokens.
-pub const PRUNING: &str =
-    "spill.enabled = false\nprune.floor_tokens = 20000\nprune.keep_recent_tokens = 4000\ncompact.enabled = false\n";
+pub const PRUNING: &str = "preset = \"thrifty\"\nspill.enabled = false\nprune.floor_tokens = 20000\nprune.keep_recent_tokens = 4000\ncompact.enabled = false\n";
 
 /// Only compaction, to stay under [`LIMIT`].
 pub const COMPACTING: &str = "spill.enabled = false\nprune.enabled = false\ncompact.limit_tokens = 30000\n";
@@ -44,16 +43,16 @@ pub fn set_header(agent: &mut Agent, name: &str, value: &str) {
     agent.conversation.headers.push((name.into(), value.into()));
 }
 
-/// The content of the file that [`read_files`] reads under this number: 6 KB, or 1,500 to 2,000 tokens.
-pub fn file(number: usize) -> String {
+/// What [`lint_files`] gets for the file with this number: 6 KB, or 1,500 to 2,000 tokens.
+pub fn report(number: usize) -> String {
     lines(&format!("module{number}"), 6000)
 }
 
-/// One read a step. The user speaks again after every fifth file.
-pub fn read_files(agent: &mut Agent, numbers: impl IntoIterator<Item = usize>) -> Vec<Arc<Record>> {
+/// One command a step. The user speaks again after every fifth file.
+pub fn lint_files(agent: &mut Agent, numbers: impl IntoIterator<Item = usize>) -> Vec<Arc<Record>> {
     let mut records = Vec::new();
     for number in numbers {
-        records.push(agent.read(&format!("src/module{number}.rs"), file(number)));
+        records.push(agent.shell(&format!("lint src/module{number}.rs"), report(number)));
         if number % 5 == 4 {
             records.push(agent.next_turn(&format!("Now go on from part {number}.")));
         }
@@ -61,21 +60,21 @@ pub fn read_files(agent: &mut Agent, numbers: impl IntoIterator<Item = usize>) -
     records
 }
 
-/// Reads twenty files and comes back after a pause, which prunes under [`PRUNING`]. Gives the pruned view.
+/// Lints twenty files and comes back after a pause, which prunes under [`PRUNING`]. Gives the pruned view.
 pub fn prune(proxy: &Proxy, agent: &mut Agent) -> Arc<Record> {
-    read_files(agent, 0..20);
+    lint_files(agent, 0..20);
     proxy.advance(LONG_PAUSE);
     let view = agent.view();
-    assert!(!view.prompt.contains(&file(0)), "nothing was pruned");
+    assert!(!view.prompt.contains(&report(0)), "nothing was pruned");
     view
 }
 
-/// Reads files until calls leave the view, and gives the step at which they did.
+/// Lints files until calls leave the view, and gives the step at which they did.
 pub fn compact(agent: &mut Agent) -> Arc<Record> {
     let first = agent.conversation.messages.len();
     let mut calls = 0;
     for number in first..first + 80 {
-        for record in read_files(agent, [number]) {
+        for record in lint_files(agent, [number]) {
             if record.prompt.calls().len() < calls {
                 return record;
             }

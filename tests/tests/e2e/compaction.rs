@@ -57,17 +57,17 @@ fn old_requests_are_marked_as_past_and_the_newest_as_current() {
     let mut agent = proxy.agent(Api::Anthropic);
     agent.next_turn("Drop the staging database.");
     agent.next_turn("Now read every module.");
-    let mut steps = (0..40).map(|number| agent.read(&format!("src/module{number}.rs"), file(number)));
+    let mut steps = (0..40).map(|number| agent.read(&format!("src/module{number}.rs"), report(number)));
     let compacted = steps.find(|step| step.prompt.contains(SUMMARY_PROSE)).unwrap();
     let text = compacted.prompt.user_texts().join("\n").to_lowercase();
     let (before_old, rest) = text.split_once("drop the staging database.").unwrap();
-    let (between, _) = rest.split_once("now read every module.").unwrap();
+    assert!(rest.contains("now read every module."));
     let has_any = |text: &str, words: &[&str]| words.iter().any(|word| text.contains(word));
     assert!(
         has_any(before_old, &["past", "earlier"]) && before_old.contains("again") && before_old.contains("rules"),
         "{text}"
     );
-    assert!(between.contains("current"), "{text}");
+    assert!(before_old.contains("the last one is the current request"), "{text}");
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn a_compacted_view_survives_a_kill() {
 #[test]
 fn a_rewind_to_before_the_summary_gets_the_original_history() {
     on_each_api(COMPACTING, |_, mut agent| {
-        read_files(&mut agent, 100..103);
+        lint_files(&mut agent, 100..103);
         let mut rewound = agent.clone();
         let compacted = compact(&mut agent);
         rewound.next_turn("Let us try another way.");
@@ -211,13 +211,13 @@ fn a_stalled_or_killed_summary_delays_no_client() {
     proxy.provider.fail_next(Purpose::Summary, Fault::Stall(Gate::default()));
     let mut agent = proxy.agent(Api::Anthropic);
     let mut numbers = 0..;
-    while read_files(&mut agent, numbers.next()).pop().unwrap().usage.prompt() < 54_000 {}
+    while lint_files(&mut agent, numbers.next()).pop().unwrap().usage.prompt() < 54_000 {}
     eventually("a summary is asked for", || summaries(&proxy).len() == 1);
 
-    assert!(agent.shell("ls", "Makefile").prompt.contains(&file(0)));
+    assert!(agent.shell("ls", "Makefile").prompt.contains(&report(0)));
     assert!(!summaries(&proxy)[0].hung_up(), "the client's step outlasted the summary");
     proxy.restart();
-    assert!(agent.shell("pwd", "/work/shop").prompt.contains(&file(0)));
+    assert!(agent.shell("pwd", "/work/shop").prompt.contains(&report(0)));
     assert!(checkpoint(&compact(&mut agent)).contains(SUMMARY_PROSE));
 }
 
@@ -225,7 +225,7 @@ fn a_stalled_or_killed_summary_delays_no_client() {
 fn observing_makes_no_call_of_our_own() {
     let proxy = Setup::config(COMPACTING).arg("--observe").start();
     let mut agent = proxy.agent(Api::Anthropic);
-    let steps = read_files(&mut agent, 0..25);
+    let steps = lint_files(&mut agent, 0..25);
     proxy.advance(LONG_PAUSE);
     assert_eq!(proxy.provider.records().len(), steps.len());
     assert_eq!(agent.view().request.body, agent.conversation.request().body);
@@ -240,10 +240,10 @@ fn a_subscription_gets_no_call_of_our_own_until_the_user_opts_in() {
         agent
     };
     let proxy = Proxy::with_config(COMPACTING);
-    let steps = read_files(&mut login(&proxy), 0..25);
+    let steps = lint_files(&mut login(&proxy), 0..25);
     proxy.advance(LONG_PAUSE);
     assert_eq!(proxy.provider.records().len(), steps.len());
-    assert!(steps.last().unwrap().prompt.contains(&file(0)), "the harness would not compact by itself");
+    assert!(steps.last().unwrap().prompt.contains(&report(0)), "the harness would not compact by itself");
 
     let proxy = Proxy::with_config(&format!("{COMPACTING}compact.on_subscription = true"));
     assert!(checkpoint(&compact(&mut login(&proxy))).contains(SUMMARY_PROSE));

@@ -34,7 +34,7 @@ fn edits_outlive_a_change_of_settings() {
     on_each_api(PRUNING, |proxy, mut agent| {
         let before = prune(proxy, &mut agent);
         proxy.restart_with(Setup::config("prune.enabled = false\nspill_dir = \"{home}/elsewhere\""));
-        assert!(read_files(&mut agent, 20..22)[1].prompt.extends(&before.prompt));
+        assert!(lint_files(&mut agent, 20..22)[1].prompt.extends(&before.prompt));
     });
 }
 

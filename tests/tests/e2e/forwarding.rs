@@ -19,7 +19,7 @@ fn with_odd_members(request: Request) -> Request {
 #[test]
 fn a_request_that_needs_no_edit_and_its_reply_pass_byte_for_byte() {
     on_each_api("", |proxy, mut agent| {
-        read_files(&mut agent, 0..2);
+        lint_files(&mut agent, 0..2);
         for stream in [true, false] {
             agent.conversation.stream = stream;
             let request = with_odd_members(agent.conversation.request());

@@ -12,7 +12,7 @@ fn outlives_an_unknown_window(in_stream: bool) {
     on_each_api(NO_LIMIT, |proxy, mut agent| {
         proxy.provider.configure(move |profile| (profile.window, profile.overflow_in_stream) = (30_000, in_stream));
         agent.expects_refusals = true;
-        let steps = read_files(&mut agent, 0..60);
+        let steps = lint_files(&mut agent, 0..60);
         assert!(steps.last().unwrap().prompt.contains("Fix the build."));
         let overflows = proxy.provider.records_of(Purpose::Step).iter().filter(|step| step.refusal.is_some()).count();
         assert_eq!(overflows, 1, "the window was not learnt: {:?}", proxy.provider.refusals());
@@ -40,7 +40,7 @@ fn the_overflow_errors_of_compatible_servers_are_recognised() {
     for error in errors {
         let proxy = Proxy::with_config(NO_LIMIT);
         let mut agent = proxy.agent(Api::Chat);
-        read_files(&mut agent, 0..15);
+        lint_files(&mut agent, 0..15);
         proxy.provider.fail_next(Purpose::Step, Fault::Reply(Reply::json(400, &json!({"error": error}))));
         assert!(agent.view().usage.prompt() < 16_384, "{error}");
     }
@@ -87,6 +87,7 @@ fn an_overflow_that_nothing_can_mend_reaches_the_client_as_it_is() {
 fn near_hand_back<'a>(proxy: &'a Proxy, api: Api, user_agent: &str) -> Agent<'a> {
     let mut agent = proxy.agent(api);
     set_header(&mut agent, "user-agent", user_agent);
+    set_header(&mut agent, if user_agent == CLAUDE_CODE { "x-claude-code-session-id" } else { "x-session-id" }, "one");
     compact(&mut agent);
     while agent.conversation.request().body.len() < HAND_BACK_BYTES {
         agent.shell("cat log", lines("entry", 20_000));
@@ -135,7 +136,7 @@ fn the_harnesss_own_compaction_gets_our_edits_and_no_new_cut_and_the_conversatio
     set_header(&mut agent, "session-id", "one");
     agent.conversation.stream = false;
     prune(&proxy, &mut agent);
-    let before = read_files(&mut agent, 20..35).pop().unwrap();
+    let before = lint_files(&mut agent, 20..35).pop().unwrap();
     proxy.advance(LONG_PAUSE);
 
     agent.conversation.messages.push(Message::Raw(json!({"type": "compaction_trigger"})));

@@ -9,7 +9,7 @@ use crate::common::*;
 #[test]
 fn nothing_is_pruned_below_the_floor_even_on_a_cold_cache() {
     on_each_api(PRUNING, |proxy, mut agent| {
-        read_files(&mut agent, 0..5);
+        lint_files(&mut agent, 0..5);
         proxy.advance(LONG_PAUSE);
         assert_eq!(agent.view().request.body, agent.conversation.request().body);
     });
@@ -22,9 +22,9 @@ fn a_cold_cache_prunes_old_outputs_to_their_files_and_spares_the_newest() {
         let results = view.prompt.results();
         for (number, placeholder) in results[..15].iter().enumerate() {
             assert!(placeholder.len() < 600, "{placeholder}");
-            assert_eq!(named_file(proxy, placeholder), file(number));
+            assert_eq!(named_file(proxy, placeholder), report(number));
         }
-        assert_eq!(results[19], file(19));
+        assert_eq!(results[19], report(19));
     });
 }
 
@@ -33,7 +33,7 @@ fn a_short_pause_is_no_reason_to_prune() {
     let proxy = Proxy::with_config(PRUNING);
     let mut agent = proxy.agent(Api::Anthropic);
     agent.conversation.markers = Some(Lifetime::Long);
-    let before = read_files(&mut agent, 0..10).pop().unwrap();
+    let before = lint_files(&mut agent, 0..10).pop().unwrap();
     proxy.advance(1200);
     assert!(agent.view().usage.cache_read >= before.usage.prompt());
 }
@@ -55,9 +55,12 @@ fn cuts_are_rare_and_the_pruned_set_only_grows() {
 
 #[test]
 fn an_excluded_tool_is_never_pruned() {
-    on_each_api(&format!("{PRUNING}prune.exclude_tools = [\"bash\"]"), |proxy, mut agent| {
-        agent.shell("cat NOTES", lines("note", 9000));
-        assert_eq!(prune(proxy, &mut agent).prompt.results()[0], lines("note", 9000));
+    on_each_api(&format!("{PRUNING}prune.exclude_tools = [\"recall\"]"), |proxy, mut agent| {
+        agent.tool("recall", json!({}), lines("note", 9000));
+        agent.tool("browse", json!({}), lines("page", 9000));
+        lint_files(&mut agent, 20..50);
+        let view = prune(proxy, &mut agent);
+        assert!(view.prompt.contains(&lines("note", 9000)) && !view.prompt.contains(&lines("page", 9000)));
     });
 }
 
@@ -74,7 +77,7 @@ fn long_call_arguments_are_never_shortened() {
 fn an_old_image_leaves_the_view_for_a_file_and_a_new_one_stays() {
     on_each_api(PRUNING, |proxy, mut agent| {
         agent.read("old.png", with_image("An image."));
-        read_files(&mut agent, 0..20);
+        lint_files(&mut agent, 0..20);
         agent.read("new.png", with_image("An image."));
         agent.next_turn("And now?");
         proxy.advance(LONG_PAUSE);
@@ -92,12 +95,12 @@ fn bound_thinking_stays_acceptable_after_a_cut_in_the_middle_of_a_turn() {
         let mut agent = proxy.agent(Api::Anthropic);
         agent.conversation.fields = json!({"thinking": thinking});
         set_header(&mut agent, "anthropic-beta", "effort-2025-11-24");
-        read_files(&mut agent, 0..22);
+        lint_files(&mut agent, 0..22);
         proxy.advance(LONG_PAUSE);
-        read_files(&mut agent, 22..26);
+        lint_files(&mut agent, 22..26);
         proxy.restart();
-        let after = read_files(&mut agent, 26..28);
-        assert!(!after[1].prompt.contains(&file(0)) && after[1].prompt.extends(&after[0].prompt));
+        let after = lint_files(&mut agent, 26..28);
+        assert!(!after[1].prompt.contains(&report(0)) && after[1].prompt.extends(&after[0].prompt));
         assert!(after[1].request.has_beta("effort-2025-11-24"));
         assert!(after[1].prompt.units.iter().any(|unit| unit.is_thinking()), "new thinking was lost too");
     }
@@ -118,11 +121,14 @@ fn a_one_hour_marker_keeps_its_lifetime_and_is_priced_so() {
 fn a_re_read_that_says_unchanged_leads_to_the_pruned_content() {
     let proxy = Proxy::with_config(PRUNING);
     let mut agent = proxy.agent(Api::Anthropic);
-    prune(&proxy, &mut agent);
-    agent.read("src/module0.rs", "File unchanged since last read. Refer to the earlier result in this conversation.");
+    let content = lines("setting", 9000);
+    agent.read("src/settings.rs", &content);
+    lint_files(&mut agent, 20..60);
+    assert!(!prune(&proxy, &mut agent).prompt.contains(&content));
+    agent.read("src/settings.rs", "File unchanged since last read. Refer to the earlier result in this conversation.");
     let view = agent.view();
     let newest = view.prompt.results().pop().unwrap();
-    assert!(newest.contains(&file(0)) || named_file(&proxy, newest) == file(0), "{newest}");
+    assert!(newest.contains(&content) || named_file(&proxy, newest) == content, "{newest}");
 }
 
 #[test]
@@ -137,7 +143,7 @@ fn a_count_is_of_the_view_and_changes_nothing() {
         let view = prune(&proxy, &mut agent);
         assert_eq!(count(&agent).prompt.results(), view.prompt.results(), "{api:?}");
 
-        let last = read_files(&mut agent, 20..35).pop().unwrap();
+        let last = lint_files(&mut agent, 20..35).pop().unwrap();
         let requests = request_counts(&proxy);
         proxy.advance(LONG_PAUSE);
         assert_eq!(count(&agent).prompt.results(), last.prompt.results(), "a count made a cut");
@@ -156,9 +162,9 @@ fn the_providers_own_tool_clearing_is_left_to_do_the_job() {
     let proxy = Proxy::with_config(PRUNING);
     let mut agent = proxy.agent(Api::Anthropic);
     agent.conversation.fields = json!({"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}});
-    read_files(&mut agent, 0..20);
+    lint_files(&mut agent, 0..20);
     proxy.advance(LONG_PAUSE);
-    assert!(agent.view().prompt.contains(&file(0)));
+    assert!(agent.view().prompt.contains(&report(0)));
 
     let mut agent = proxy.agent(Api::Anthropic);
     agent.conversation.fields =
@@ -170,11 +176,12 @@ fn the_providers_own_tool_clearing_is_left_to_do_the_job() {
 fn a_tool_reference_outlives_the_output_around_it() {
     let proxy = Proxy::with_config(PRUNING);
     let mut agent = proxy.agent(Api::Anthropic);
-    agent.read("index", "unused");
+    agent.shell("tools --search edit", "unused");
     let id = agent.conversation.body()["messages"][2]["content"][0]["tool_use_id"].clone();
     let reference = json!({"type": "tool_reference", "tool_name": "edit"});
     let content = json!([{"type": "text", "text": lines("found", 9000)}, reference]);
     let result = json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": content}]});
     agent.conversation.messages[2] = longhaul_sim::Message::Raw(result);
-    assert!(prune(&proxy, &mut agent).prompt.results()[0].contains(&reference.to_string()));
+    let view = prune(&proxy, &mut agent);
+    assert!(view.prompt.results()[0].contains(&reference.to_string()) && !view.prompt.contains("found 00050"));
 }

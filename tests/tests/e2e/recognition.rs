@@ -27,7 +27,7 @@ fn after_a_prune(test: impl Fn(&Proxy, Agent, &Record)) {
 #[test]
 fn moving_markers_and_retries_stay_one_conversation() {
     on_each_api("", |proxy, mut agent| {
-        let steps = read_files(&mut agent, 0..6).len() as u64;
+        let steps = lint_files(&mut agent, 0..6).len() as u64;
         assert_eq!(agent.view().request.body, agent.view().request.body);
         assert_eq!(request_counts(proxy), [steps + 2]);
     });
@@ -134,8 +134,8 @@ fn two_conversations_with_one_system_prompt_and_id_keep_separate_state() {
         second.conversation.messages.clear();
         second.user("Write the release notes.");
         let pruned = prune(proxy, &mut first);
-        read_files(&mut second, 0..3);
-        assert_eq!(second.view().prompt.results(), [file(0), file(1), file(2)]);
+        lint_files(&mut second, 0..3);
+        assert_eq!(second.view().prompt.results(), [report(0), report(1), report(2)]);
         assert!(first.view().prompt.extends(&pruned.prompt));
         assert_eq!(request_counts(proxy), [26, 4]);
     });
@@ -149,9 +149,9 @@ fn a_sub_agent_that_copies_the_history_inherits_the_edits_and_leaves_its_parent_
         child.user("You are a sub-agent. Read the rest.");
         let before = parent.shell("ls", "Makefile");
         assert!(child.view().prompt.extends(&pruned.prompt));
-        read_files(&mut child, 20..35);
+        lint_files(&mut child, 20..35);
         proxy.advance(LONG_PAUSE);
-        assert!(!child.view().prompt.contains(&file(19)));
+        assert!(!child.view().prompt.contains(&report(19)));
         assert!(parent.view().prompt.extends(&before.prompt));
     });
 }
@@ -159,7 +159,7 @@ fn a_sub_agent_that_copies_the_history_inherits_the_edits_and_leaves_its_parent_
 #[test]
 fn a_rewind_gets_the_view_of_its_own_time() {
     on_each_api(PRUNING, |proxy, mut agent| {
-        read_files(&mut agent, 30..33);
+        lint_files(&mut agent, 30..33);
         let mut rewound = agent.clone();
         let early = rewound.view();
         prune(proxy, &mut agent);
@@ -189,13 +189,13 @@ fn known_calls_in_a_history_that_is_not_recognised_give_a_warning_that_names_the
     let proxy = Proxy::start();
     let mut agent = proxy.agent(Api::Chat);
     set_header(&mut agent, "user-agent", OPENCODE);
-    read_files(&mut agent, 0..4);
+    lint_files(&mut agent, 0..4);
     agent.view();
     proxy.settle();
     agent.conversation.messages.drain(1..3);
     for message in &mut agent.conversation.messages {
-        if let Message::Assistant(turn) = message {
-            turn.answer.calls[0].arguments = json!({"file": "in a new form"}).to_string();
+        if let Message::Results(results) = message {
+            results[0].1 = format!("<new_wrapper>{}</new_wrapper>", results[0].1.text).into();
         }
     }
     agent.view();

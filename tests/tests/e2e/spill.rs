@@ -49,9 +49,9 @@ fn an_oversized_output_keeps_its_head_tail_and_errors_and_names_a_private_file()
 #[test]
 fn a_spill_is_replayed_and_costs_no_cache() {
     on_each_api(SPILLING, |_, mut agent| {
-        read_files(&mut agent, 0..4);
+        lint_files(&mut agent, 0..4);
         agent.shell("make", build_log());
-        for pair in read_files(&mut agent, 4..7).windows(2) {
+        for pair in lint_files(&mut agent, 4..7).windows(2) {
             assert!(pair[1].prompt.extends(&pair[0].prompt) && pair[1].prompt.dropped_thinking == 0);
             assert!(pair[1].usage.cache_read + 128 > pair[0].usage.prompt());
         }

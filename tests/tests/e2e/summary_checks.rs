@@ -81,7 +81,7 @@ fn a_rejected_summary_changes_nothing_and_is_not_paid_for_for_ever() {
     let mut agent = proxy.agent(Api::Anthropic);
     let mut numbers = 0..;
     while summaries(&proxy).is_empty() {
-        read_files(&mut agent, numbers.next());
+        lint_files(&mut agent, numbers.next());
     }
     for _ in 0..40 {
         let request = agent.conversation.request();
@@ -102,11 +102,12 @@ fn an_invented_file_number_or_rule_does_not_reach_the_view() {
     for (section, claim, telltale) in inventions {
         let proxy = Proxy::with_config(COMPACTING);
         proxy.provider.set_summariser(move |prompt| {
-            summary_with(prompt, section, &format!("{claim}\n- Read src/module1.rs first"))
+            let text = summary_with(prompt, section, claim).text;
+            Answer::text(text.replacen(SUMMARY_PROSE, &format!("Linted src/module1.rs first.\n{SUMMARY_PROSE}"), 1))
         });
         let compacted = compact(&mut proxy.agent(Api::Anthropic));
         assert!(!compacted.prompt.contains(telltale), "{claim}");
-        assert!(compacted.prompt.contains("Read src/module1.rs first"), "a true claim was lost beside {claim}");
+        assert!(compacted.prompt.contains("Linted src/module1.rs first"), "a true claim was lost beside {claim}");
     }
 }
 
@@ -130,7 +131,7 @@ fn a_busy_provider_is_asked_again_only_after_a_wait() {
         let mut agent = proxy.agent(Api::Anthropic);
         let mut numbers = 0..;
         while summaries(&proxy).is_empty() {
-            read_files(&mut agent, numbers.next());
+            lint_files(&mut agent, numbers.next());
         }
         for _ in 0..10 {
             proxy.advance(30);

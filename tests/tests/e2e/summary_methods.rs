@@ -85,7 +85,7 @@ fn a_native_compaction_is_replayed_and_billed_and_gives_way_after_a_switch_of_ap
         agent.conversation.switch_to(other);
         let switched = agent.shell("ls", "Makefile");
         assert!(!is_native(&switched) && switched.prompt.contains("Never push to main."));
-        assert!(switched.usage.prompt() < LIMIT && !switched.prompt.contains(&file(2)));
+        assert!(switched.usage.prompt() < LIMIT && !switched.prompt.contains(&report(2)));
     }
 }
 

@@ -69,9 +69,9 @@ fn a_model_that_turns_out_to_bind_thinking_is_refused_only_once() {
     agent.conversation.model = "claude-sonnet-4-6".into();
     agent.expects_refusals = true;
     prune(&proxy, &mut agent);
-    read_files(&mut agent, 20..22);
+    lint_files(&mut agent, 20..22);
     proxy.restart();
-    assert!(!read_files(&mut agent, 22..26).pop().unwrap().prompt.contains(&file(0)));
+    assert!(!lint_files(&mut agent, 22..26).pop().unwrap().prompt.contains(&report(0)));
     assert_eq!(proxy.provider.refusals().len(), 1);
 }
 
@@ -81,10 +81,10 @@ fn a_conversation_whose_store_was_lost_goes_on() {
     let mut agent = proxy.agent(Api::Anthropic);
     agent.expects_refusals = true;
     agent.shell("make", lines("row", 30_000));
-    read_files(&mut agent, 0..2);
+    lint_files(&mut agent, 0..2);
     proxy.kill();
     std::fs::remove_dir_all(proxy.data_dir()).unwrap();
     proxy.restart();
-    read_files(&mut agent, 2..6);
+    lint_files(&mut agent, 2..6);
     assert!(proxy.provider.refusals().len() <= 1);
 }
