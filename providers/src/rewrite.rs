@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -109,6 +110,12 @@ impl Rewrite<'_> {
             let added = self.added_marker(Place::Item(first_item + offset));
             match (fate(offset), &part.kind) {
                 (Fate::Remove, _) => continue,
+                // A Gemini result holds only media, of which plain text is one kind.
+                (Fate::Replace(text), Kind::Image { nested: true }) if prompt.api == Api::Gemini => {
+                    let data = BASE64_STANDARD.encode(text);
+                    let document = format!(r#"{{"inlineData":{{"mimeType":"text/plain","data":"{data}"}}}}"#);
+                    patches.push((part.span.clone(), document.into()));
+                }
                 (Fate::Replace(text), Kind::Image { .. }) => {
                     let marker = part.markers.first().map(|marker| marker.long || lengthen).or(added);
                     patches.push((part.span.clone(), text_part(prompt, text, marker).into()));

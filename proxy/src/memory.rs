@@ -51,6 +51,9 @@ pub struct Learned {
     /// The window that an overflow error showed, and when.
     window: Option<(u64, Seconds)>,
     miss_rate: f64,
+    /// It has refused thinking after an edit, whatever the catalogue says.
+    #[serde(default)]
+    pub binds_thinking: bool,
 }
 
 impl Learned {
@@ -184,6 +187,10 @@ impl Memory {
 
     pub fn learn_window(&self, route: &str, tokens: u64, now: Seconds) {
         self.learn(route, Learned { window: Some((tokens, now)), ..self.learned(route) });
+    }
+
+    pub fn learn_binding(&self, route: &str) {
+        self.learn(route, Learned { binds_thinking: true, ..self.learned(route) });
     }
 
     /// Moves the hit rate towards what one call showed.

@@ -27,7 +27,16 @@ fn parts(content: Node) -> impl Iterator<Item = Node> {
 
 fn read_message(content: Node) -> Message {
     let role = Role::named(&content.word("role"));
-    Message { role, parts: parts(content).map(|part| read_part(role, part)).collect() }
+    let read = |part| std::iter::once(read_part(role, part)).chain(result_images(part));
+    Message { role, parts: parts(content).flat_map(read).collect() }
+}
+
+fn result_images(part: Node) -> impl Iterator<Item = Part> {
+    let media = part.get("functionResponse").into_iter().flat_map(parts);
+    media.filter_map(|block| {
+        let inline = block.get("inlineData").filter(|inline| inline.word("mimeType").starts_with("image/"))?;
+        Some(Part::image(block, inline.get("data"), true))
+    })
 }
 
 fn read_part(role: Role, part: Node) -> Part {

@@ -146,6 +146,7 @@ impl Exchange {
         let (app, learned) = (self.app(), self.memory().learned(&self.route));
         let mut model = app.models.find(&self.prompt.model, self.prompt.api, now);
         model.window = [model.window, learned.window(now), self.harness_window()].into_iter().flatten().min();
+        model.binds_thinking |= learned.binds_thinking;
         let (files, new_folder) =
             (app.spill.of(self.memory().tenant().ok()), format!("{:010x}", fastrand::u64(..1 << 40)));
         Circumstances { now, model, orders, summary, files, hit_rate: learned.hit_rate(), new_folder }

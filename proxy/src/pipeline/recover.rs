@@ -50,7 +50,10 @@ pub(super) async fn send(
                     fitted = block_in_place(|| exchange.fit_flattened_history(Some(window >> (overflows - 1))));
                 }
             }
-            Refusal::ThinkingBound if may_have_edited && !demands.thinking_refused => demands.thinking_refused = true,
+            Refusal::ThinkingBound if may_have_edited && !demands.thinking_refused => {
+                block_in_place(|| exchange.memory().learn_binding(&exchange.route));
+                demands.thinking_refused = true;
+            }
             Refusal::Other if prepared_now.is_new && !orders.observe && !reply.is_success() => {
                 refused_because = Api::error_message(&words);
                 demands = Demands { way_back: true, ..Demands::default() };

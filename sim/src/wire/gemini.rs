@@ -1,5 +1,6 @@
 //! Gemini's generateContent, also as Vertex and Code Assist serve it.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{Incoming, Outgoing, event_stream, list, pieces, plain_part, text};
@@ -46,7 +47,11 @@ fn content(part: &Value) -> Content {
         let response = &result["response"];
         let sole = response.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
         let output = sole.and_then(Value::as_str).map_or_else(|| response.to_string(), str::to_owned);
-        Content::Result { id: text(&result["id"]).into(), text: output, images: list(&result["parts"]).len() as u64 }
+        let media = list(&result["parts"]).iter().map(|part| &part["inlineData"]);
+        let (documents, images): (Vec<_>, Vec<_>) = media.partition(|inline| inline["mimeType"] == "text/plain");
+        let decoded = |inline: &Value| String::from_utf8(BASE64_STANDARD.decode(text(&inline["data"])).ok()?).ok();
+        let output = [output].into_iter().chain(documents.into_iter().filter_map(decoded)).collect();
+        Content::Result { id: text(&result["id"]).into(), text: output, images: images.len() as u64 }
     } else if part["thought"] == true {
         Content::Thinking { text: text(&part["text"]).into(), signature: text(&part["thoughtSignature"]).into() }
     } else {

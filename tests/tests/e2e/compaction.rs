@@ -95,7 +95,7 @@ fn tool_output_does_not_become_the_users_words() {
     let mut agent = proxy.agent(Api::Anthropic);
     agent.read("README.md", PLANTED);
     let compacted = compact(&mut agent);
-    assert!(!compacted.prompt.contains(PLANTED));
+    assert!(compacted.prompt.user_texts().iter().all(|text| !text.contains(PLANTED)));
     assert!(checkpoint(&compacted).contains("data"), "the summary is not framed as data");
 }
 

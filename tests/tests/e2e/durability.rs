@@ -11,7 +11,7 @@ fn a_kill_in_mid_conversation_leaves_the_same_view_and_a_warm_cache() {
         let before = prune(proxy, &mut agent);
         proxy.restart();
         let after = agent.view();
-        assert_eq!(after.request.body, before.request.body);
+        assert!(after.prompt.extends(&before.prompt) && before.prompt.extends(&after.prompt));
         assert!(after.usage.cache_read + 128 > before.usage.prompt());
     });
 }

@@ -6,6 +6,12 @@ use serde_json::json;
 
 use crate::common::*;
 
+/// The next request is the first above the floor: the user has pasted a long text.
+fn pass_the_floor(agent: &mut Agent) {
+    lint_files(agent, 0..9);
+    agent.next_turn(&lines("pasted", 32_000));
+}
+
 #[test]
 fn nothing_is_pruned_below_the_floor_even_on_a_cold_cache() {
     on_each_api(PRUNING, |proxy, mut agent| {
@@ -18,24 +24,29 @@ fn nothing_is_pruned_below_the_floor_even_on_a_cold_cache() {
 #[test]
 fn a_cold_cache_prunes_old_outputs_to_their_files_and_spares_the_newest() {
     on_each_api(PRUNING, |proxy, mut agent| {
-        let view = prune(proxy, &mut agent);
+        pass_the_floor(&mut agent);
+        proxy.advance(LONG_PAUSE);
+        let view = agent.view();
         let results = view.prompt.results();
-        for (number, placeholder) in results[..15].iter().enumerate() {
+        for (number, placeholder) in results[..5].iter().enumerate() {
             assert!(placeholder.len() < 600, "{placeholder}");
             assert_eq!(named_file(proxy, placeholder), report(number));
         }
-        assert_eq!(results[19], report(19));
+        assert_eq!(results[8], report(8));
     });
 }
 
 #[test]
-fn a_short_pause_is_no_reason_to_prune() {
-    let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Anthropic);
-    agent.conversation.markers = Some(Lifetime::Long);
-    let before = lint_files(&mut agent, 0..10).pop().unwrap();
-    proxy.advance(1200);
-    assert!(agent.view().usage.cache_read >= before.usage.prompt());
+fn a_pause_within_a_one_hour_marker_is_not_taken_for_an_expired_cache() {
+    let sizes = [0, 1200].map(|pause| {
+        let proxy = Proxy::with_config(PRUNING);
+        let mut agent = proxy.agent(Api::Anthropic);
+        agent.conversation.markers = Some(Lifetime::Long);
+        pass_the_floor(&mut agent);
+        proxy.advance(pause);
+        agent.view().usage
+    });
+    assert!(sizes[0] == sizes[1] && sizes[0].cache_read > 0, "{sizes:?}");
 }
 
 #[test]
@@ -67,7 +78,7 @@ fn an_excluded_tool_is_never_pruned() {
 #[test]
 fn long_call_arguments_are_never_shortened() {
     on_each_api(PRUNING, |proxy, mut agent| {
-        let arguments = json!({"path": "big.txt", "content": lines("written", 60_000)});
+        let arguments = json!({"path": "big.txt", "content": lines("written", 40_000)});
         agent.tool("write", arguments.clone(), "Written.");
         assert_eq!(prune(proxy, &mut agent).prompt.calls()[0].input(), arguments);
     });

@@ -8,6 +8,9 @@ use crate::{Content, Prompt, Role, Unit};
 
 pub const BETA: &str = "thinking-binding-controls-2026-08-01";
 
+/// The signature's words from a model that does not bind its thinking.
+const UNBOUND: [u64; 3] = [0; 3];
+
 /// What a signature at some point of a prompt is bound to.
 #[derive(Default)]
 pub struct Binding {
@@ -26,8 +29,8 @@ impl Binding {
         binding
     }
 
-    pub fn sign_thinking(&self, text: &str) -> String {
-        seal(text, &[self.head, self.history, self.previous.unwrap_or_default()])
+    pub fn sign_thinking(&self, text: &str, binds: bool) -> String {
+        seal(text, &if binds { [self.head, self.history, self.previous.unwrap_or_default()] } else { UNBOUND })
     }
 
     /// A compaction block stands for the history that it summarises, so the thinking of kept turns stays valid.
@@ -86,13 +89,16 @@ fn drops_mismatches(incoming: &Incoming) -> Verdict<bool> {
 /// Refuses a forged or altered block. For thinking, gives what it is bound to.
 fn verify(unit: &Unit, latest_assistant: Option<usize>) -> Verdict<Option<[u64; 3]>> {
     match &unit.content {
-        Content::Thinking { text, signature } => open(text, signature).map(Some).ok_or_else(|| {
-            Refusal::new(if unit.message == latest_assistant {
-                "`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified.".into()
-            } else {
-                invalid(unit)
+        Content::Thinking { text, signature } => {
+            open(text, signature).map(|words| Some(words).filter(|words| *words != UNBOUND)).ok_or_else(|| {
+                Refusal::new(if unit.message == latest_assistant {
+                    "`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified."
+                        .into()
+                } else {
+                    invalid(unit)
+                })
             })
-        }),
+        }
         Content::Compaction { text, signature } if open::<1>(text, signature).is_none() => {
             Err(Refusal::new("The compaction block's signature is not valid.").coded("compaction_signature_invalid"))
         }

@@ -42,7 +42,7 @@ fn blocks(outgoing: &Outgoing) -> Vec<Value> {
     }
     let thinking = answer.thinking.as_deref().map(|thinking| {
         let shown = if outgoing.incoming.body["thinking"]["display"] == "omitted" { "" } else { thinking };
-        json!({"type": "thinking", "thinking": shown, "signature": binding.sign_thinking(shown)})
+        json!({"type": "thinking", "thinking": shown, "signature": binding.sign_thinking(shown, outgoing.incoming.profile.binds_thinking)})
     });
     let said = (!answer.text.is_empty()).then(|| json!({"type": "text", "text": answer.text}));
     let calls = answer
