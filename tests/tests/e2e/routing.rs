@@ -112,3 +112,18 @@ fn the_clock_can_be_set_only_when_it_is_manual() {
     proxy.agent(Api::Anthropic).view();
     longhaul_tests::eventually("the ledger is written by itself", || cost(&proxy, "total_usd") > 0.0);
 }
+
+#[test]
+fn each_path_goes_to_its_own_provider_and_a_doubtful_one_to_none() {
+    let section = |name| format!("[upstreams.{name}]\nurl = \"{{provider}}/at-{name}\"\n");
+    let proxy = Proxy::with_config(&["anthropic", "openai", "gemini"].map(section).concat());
+    for (api, name) in Api::ALL.into_iter().zip(["openai", "openai", "anthropic", "gemini"]) {
+        let agent = proxy.agent(api);
+        assert_eq!(agent.view().request.path, format!("/at-{name}{}", agent.conversation.request().path));
+    }
+    proxy.provider.take_records();
+    let doubtful = Request { method: "GET".into(), ..Request::post("/v1/files", "") };
+    let reply = proxy.send(&doubtful.with_header("authorization", "Bearer whose-key"));
+    assert!(reply.status == 404 && reply.text().contains("gemini"), "{}", reply.text());
+    assert!(proxy.provider.records().is_empty());
+}

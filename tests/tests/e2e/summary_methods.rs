@@ -1,7 +1,8 @@
 //! The three ways to get a summary.
 
-use longhaul_sim::{Api, Content, Fault, Purpose, Record};
-use longhaul_tests::Proxy;
+use longhaul_sim::{Answer, Api, Content, Fault, Purpose, Record};
+use longhaul_tests::{Proxy, lines};
+use serde_json::json;
 
 use crate::common::*;
 
@@ -117,4 +118,19 @@ fn where_native_compaction_is_missing_an_ordinary_summary_serves() {
             .fail_when(move |seen| (seen.purpose == Purpose::Compaction).then(|| Fault::error(api, 404, "No.")));
         assert!(checkpoint(&compact(&mut agent)).contains(SUMMARY_PROSE));
     });
+}
+
+#[test]
+fn in_a_pause_the_summary_is_written_before_the_cache_expires_and_used_after_it() {
+    let proxy = Proxy::with_config("spill.enabled = false\nprune.enabled = false");
+    let mut agent = proxy.agent(Api::Anthropic);
+    for number in 0..40 {
+        agent.conversation.assistant(Answer::call("bash", json!({"command": format!("make part{number}")})));
+        agent.conversation.results([lines(&format!("part{number}"), 9000)]);
+    }
+    let last = agent.next_turn("I am back.");
+    proxy.advance(LONG_PAUSE);
+    let [summary] = &summaries(&proxy)[..] else { panic!("{} summaries", summaries(&proxy).len()) };
+    assert!(summary.at < last.at + 300 && summary.usage.cache_read == last.usage.prompt());
+    assert!(agent.view().prompt.contains(SUMMARY_PROSE));
 }
