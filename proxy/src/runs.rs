@@ -180,14 +180,18 @@ impl Runs {
     pub fn secret(&self) -> io::Result<String> {
         let path = self.secret_file();
         if !path.exists() {
-            let mut random = [0; 32];
-            getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-            let secret = blake3::Hash::from_bytes(random).to_hex();
             // Losing the race to another process is fine: its secret is read below.
-            let _ = draft(&path, secret.as_bytes())?.persist_noclobber(&path);
+            let _ = draft(&path, random_hex()?.as_bytes())?.persist_noclobber(&path);
         }
         fs::read_to_string(path)
     }
+}
+
+/// 64 digits that cannot be guessed.
+pub fn random_hex() -> io::Result<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(blake3::Hash::from_bytes(random).to_string())
 }
 
 /// Replaces a file at once, with one that only the user can read.

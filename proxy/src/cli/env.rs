@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use longhaul_config::Config;
 
+use super::output::{print, print_bytes};
 use crate::launch::{Environment, Harness, Setup};
 use crate::runs::{Run, Runs};
 
@@ -29,16 +30,16 @@ enum Shell {
 pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let (environment, runs) = (Environment::current()?, Runs::new(&config.data_dir));
     let program = args.harness.program();
-    let id = format!("env-{program}");
+    let secret = runs.secret().with_context(|| format!("cannot write to {}", config.data_dir.display()))?;
+    // The same at every call, yet not to be guessed: a run's id stands in for a token.
+    let id = format!("env-{program}-{:.32}", blake3::hash(format!("{secret} {program}").as_bytes()).to_hex());
     let standing = runs.get(&id).unwrap_or_else(|| Run { id, harness: args.harness.label().into(), ..Run::default() });
     let mut setup = Setup::new(&config, &environment, standing, program);
     args.harness.prepare(&mut setup)?;
-    runs.secret()
-        .and_then(|_| runs.save(&setup.run))
-        .with_context(|| format!("cannot write to {}", config.data_dir.display()))?;
+    runs.save(&setup.run)?;
     setup.warnings.iter().for_each(|warning| eprintln!("longhaul: {warning}"));
-    println!("# Needs a running proxy: `longhaul restart` starts one, and a service unit keeps it up.");
-    print!("{}", args.shell.script(&setup));
+    print("# Needs a running proxy: `longhaul restart` starts one, and a service unit keeps it up.")?;
+    print_bytes(args.shell.script(&setup).as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 

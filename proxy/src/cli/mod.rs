@@ -4,7 +4,7 @@ mod config;
 mod doctor;
 mod env;
 mod manual;
-mod output;
+pub(crate) mod output;
 mod process;
 mod replay;
 mod reports;
@@ -135,7 +135,7 @@ pub fn main() -> ExitCode {
         Command::Order(order) => order.run(&settings),
         Command::Env(args) => settings.load().and_then(|config| env::run(args, config)),
         Command::Doctor => block_on(doctor::run(settings.load())),
-        Command::Config => settings.load().map(|config| config::run(&config)),
+        Command::Config => settings.load().and_then(config::run),
         Command::Token(command) => settings.load().and_then(|config| command.run(&config)),
         Command::Store(command) => command.run(),
         Command::Completions(args) => manual::completions(args, Cli::command()),

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use longhaul_config::{Config, FILE_VARIABLE, Flags};
 
-use crate::launch::control::{self, Control, VERSION};
+use super::output::print;
+use crate::launch::control::{self, Control, Health, VERSION};
 use crate::launch::daemon;
 
 /// What service managers give for a stopped service.
@@ -21,36 +22,35 @@ pub struct StopArgs {
 
 pub async fn status(config: Config) -> anyhow::Result<ExitCode> {
     let Some(mut proxy) = Control::find(&config).await? else {
-        println!("longhaul is not running at {}. `longhaul run HARNESS` starts it.", control::origin(config.listen));
+        print(format!(
+            "longhaul is not running at {}. `longhaul run HARNESS` starts it.",
+            control::origin(config.listen)
+        ))?;
         return Ok(NOT_RUNNING.into());
     };
-    let version = proxy.health.version.escape_debug().to_string();
-    println!("longhaul {version} is running at {} (pid {})", proxy.origin, proxy.health.pid);
-    println!("  dashboard  {}/_longhaul/", proxy.origin);
+    let mut rows = vec![("dashboard", format!("{}/_longhaul/", proxy.origin))];
     match proxy.process().await {
         Ok(process) => {
-            println!(
-                "  agents     {}",
-                if process.agents.is_empty() { "none".into() } else { process.agents.join(", ") }
-            );
-            println!("  data       {}", process.data_dir.display());
             let log = daemon::log_file(&process.data_dir);
-            if log.exists() {
-                println!("  log        {}", log.display());
-            }
+            rows.push(("agents", if process.agents.is_empty() { "none".into() } else { process.agents.join(", ") }));
+            rows.push(("data", process.data_dir.display().to_string()));
+            rows.extend(log.exists().then(|| ("log", log.display().to_string())));
         }
-        Err(error) => println!("  note       {error}"),
+        Err(error) => rows.push(("note", error.to_string())),
     }
+    let Health { version, pid, problems } = proxy.health;
     if version != VERSION {
-        println!("  note       this command is version {VERSION}; `longhaul restart` replaces the proxy");
+        rows.push(("note", format!("this command is version {VERSION}; `longhaul restart` replaces the proxy")));
     }
-    proxy.health.problems.iter().for_each(|problem| println!("  problem    {problem}"));
+    rows.extend(problems.into_iter().map(|problem| ("problem", problem)));
+    print(format!("longhaul {version} is running at {} (pid {pid})", proxy.origin))?;
+    rows.iter().try_for_each(|(label, text)| print(format!("  {label:<10} {text}")))?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub async fn stop(args: StopArgs, config: Config) -> anyhow::Result<ExitCode> {
     let Some(mut proxy) = Control::find(&config).await? else {
-        println!("longhaul is not running at {}.", control::origin(config.listen));
+        print(format!("longhaul is not running at {}.", control::origin(config.listen)))?;
         return Ok(ExitCode::SUCCESS);
     };
     let agents = proxy.process().await?.agents;
@@ -60,7 +60,7 @@ pub async fn stop(args: StopArgs, config: Config) -> anyhow::Result<ExitCode> {
         agents.join(", ")
     );
     daemon::stop(&config, &proxy).await?;
-    println!("Stopped longhaul (pid {}).", proxy.health.pid);
+    print(format!("Stopped longhaul (pid {}).", proxy.health.pid))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -72,10 +72,10 @@ pub async fn restart(config: Config) -> anyhow::Result<ExitCode> {
         None => BTreeMap::new(),
     };
     let mut given = control::variables(&config);
-    if config.file == Some(Config::default_file()) && variables.contains_key(FILE_VARIABLE) {
-        given.remove(FILE_VARIABLE);
+    // The default file is found without being named, and must not displace one that was.
+    for variables in [&mut variables, &mut given] {
+        variables.retain(|name, path| name != FILE_VARIABLE || *path != Config::default_file());
     }
-    variables.retain(|name, path| name != FILE_VARIABLE || std::path::Path::new(path).exists());
     let is_news = |name: &&String| {
         !given.contains_key(*name) && !["LONGHAUL_LISTEN", "LONGHAUL_DATA_DIR", FILE_VARIABLE].contains(&name.as_str())
     };
@@ -88,9 +88,9 @@ pub async fn restart(config: Config) -> anyhow::Result<ExitCode> {
         daemon::stop(&config, proxy).await?;
     }
     let proxy = daemon::start(&config, &variables).await?;
-    println!("longhaul {} is running at {} (pid {}).", proxy.health.version, proxy.origin, proxy.health.pid);
+    print(format!("longhaul {} is running at {} (pid {}).", proxy.health.version, proxy.origin, proxy.health.pid))?;
     if !kept.is_empty() {
-        println!("Kept from the old proxy: {}. To drop them, run `longhaul stop` first.", kept.join(", "));
+        print(format!("Kept from the old proxy: {}. To drop them, run `longhaul stop` first.", kept.join(", ")))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -7,7 +7,7 @@ use longhaul_config::{Config, Source};
 
 use crate::launch::control::{self, Control, Process, VERSION};
 use crate::launch::{Environment, Harness, Setup, child, consent, daemon};
-use crate::runs::Run;
+use crate::runs::{Run, random_hex};
 
 /// As in a shell.
 const NOT_FOUND: u8 = 127;
@@ -34,7 +34,7 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     compare_settings(&config, &process)?;
 
     let harness = Harness::of_program(program);
-    let id = format!("{:016x}", fastrand::u64(..));
+    let id = random_hex()?[..32].to_owned();
     let run = Run { id, harness: harness.label().into(), pid: Some(std::process::id() as i32), ..Run::default() };
     let mut setup = Setup::new(&config, &environment, run, program);
     setup.user_arguments = arguments.to_vec();

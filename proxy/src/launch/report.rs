@@ -3,7 +3,10 @@
 use std::fmt;
 
 use longhaul_store::{RunTotals, Sums};
+use longhaul_strategies::words::dollars;
 use serde::{Deserialize, Serialize};
+
+use crate::cli::output::counted;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RunReport {
@@ -46,24 +49,21 @@ impl From<RunTotals> for RunReport {
 
 impl Bill {
     fn describe(&self, label: &str) -> String {
-        let places = if self.usd < 0.1 { 4 } else { 2 };
         let saving = self.direct_usd - self.usd;
-        let sign = if saving <= -0.5 / 10f64.powi(places as i32) { "-" } else { "" };
         let share = if self.direct_usd > 0.0 { (100.0 * saving / self.direct_usd).round() as i64 } else { 0 };
-        format!("${:.places$}{label}, estimated net saving {sign}${:.places$} ({share}%)", self.usd, saving.abs())
+        format!("{}{label}, estimated net saving {} ({share}%)", dollars(self.usd), dollars(saving))
     }
 }
 
 impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let count = |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-        let mut parts = vec![count(self.calls, "call")];
+        let mut parts = vec![counted(self.calls, "call")];
         parts.extend(self.spend.as_ref().map(|bill| bill.describe("")));
         parts.extend(self.subscription.as_ref().map(|bill| bill.describe(" API-equivalent on a subscription")));
         parts.extend((self.unpriced_calls > 0).then(|| format!("{} of unknown cost", self.unpriced_calls)));
         parts
             .push(self.hit_rate.map_or("cache hits unknown".into(), |rate| format!("{:.0}% cache hits", 100.0 * rate)));
-        parts.extend([format!("{} spilled", count(self.spilled, "output")), count(self.cuts, "cut")]);
+        parts.extend([format!("{} spilled", counted(self.spilled, "output")), counted(self.cuts, "cut")]);
         f.write_str(&parts.join(", "))
     }
 }

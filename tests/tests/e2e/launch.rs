@@ -238,7 +238,8 @@ fn env_prints_a_script_that_survives_an_awkward_path() {
     machine.install("claude", r#"echo "$ANTHROPIC_BASE_URL $3"; grep -c Read "$2""#);
     machine.write("setup.sh", &machine.cli(&["env", "claude"]).success());
     let said = machine.cli(&["run", "sh", "-c", ". ./setup.sh; claude hello"]).success();
-    assert_eq!(said, format!("http://{}/_run/env-claude/claude-code/anthropic hello\n1\n", machine.listen));
+    assert!(said.starts_with(&format!("http://{}/_run/env-claude-", machine.listen)), "{said}");
+    assert!(said.ends_with("/claude-code/anthropic hello\n1\n"), "{said}");
 }
 
 #[test]

@@ -69,6 +69,32 @@ fn three_windows(harness: Harness) {
     assert!(lost <= usize::from(harness == Harness::Gemini), "{lost} edits were lost");
     stage.assert_nothing_refused();
     stage.execute(&["longhaul", "stop"]).success();
+
+    let id = said.split("longhaul release ").nth(1).and_then(|rest| rest.split('`').next()).unwrap();
+    leave(&stage, harness, id);
+}
+
+/// Follows what `longhaul release` says, and then takes a step with the proxy stopped.
+fn leave(stage: &Stage, harness: Harness, id: &str) {
+    let advice = stage.execute(&["longhaul", "release", id]).success();
+    let command = match advice.split_whitespace().find(|word| word.contains("/hand-over/")) {
+        Some(file) => harness.command(&std::fs::read_to_string(file).unwrap(), false),
+        None => {
+            let said = stage.resume(harness, Vec::new());
+            assert!(stage.last_step().prompt.contains("Many logs were read."), "the harness did not compact");
+            assert!(!said.contains("no longer fits"), "{said}");
+            stage.execute(&["longhaul", "stop"]).success();
+            harness.command("Go on alone.", true)
+        }
+    };
+    stage.provider.take_records();
+    harness.use_gateway(stage, stage.provider.url());
+    stage.play(harness, &command, vec![Move::Say(harness.shell("cat big.log"))]);
+    let last = stage.last_step();
+    assert!(
+        last.prompt.contains(MIDDLE) && (last.prompt.contains("zebra") || last.prompt.contains("Many logs were read."))
+    );
+    stage.assert_nothing_refused();
 }
 for_each_harness!(three_windows);
 

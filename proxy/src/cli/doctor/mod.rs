@@ -8,6 +8,8 @@ use std::process::ExitCode;
 
 use longhaul_config::Config;
 
+use super::output::print;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Level {
     Ok,
@@ -35,16 +37,14 @@ impl Finding {
         Finding { level: Level::Failure, ..Finding::warning(subject, text, remedy) }
     }
 
-    fn print(&self) {
+    fn print(&self) -> std::io::Result<()> {
         let level = match self.level {
             Level::Ok => "ok",
             Level::Warning => "warn",
             Level::Failure => "FAIL",
         };
-        println!("{level:<5} {:<10} {}", self.subject, self.text.replace(char::is_control, " "));
-        if let Some(remedy) = &self.remedy {
-            println!("{:<16} Mend: {}", "", remedy.replace(char::is_control, " "));
-        }
+        print(format!("{level:<5} {:<10} {}", self.subject, self.text.replace('\n', " ")))?;
+        self.remedy.iter().try_for_each(|remedy| print(format!("{:<16} Mend: {remedy}", "")))
     }
 }
 
@@ -52,20 +52,20 @@ impl Finding {
 pub async fn run(config: anyhow::Result<Config>) -> anyhow::Result<ExitCode> {
     let mut has_failed = false;
     let mut report = |findings: Vec<Finding>| {
-        findings.iter().for_each(Finding::print);
         has_failed |= findings.iter().any(|finding| finding.level == Level::Failure);
+        findings.iter().try_for_each(Finding::print)
     };
     match config {
         Err(error) => {
-            report(vec![Finding::failure("settings", error, "correct that, and run `longhaul doctor` again")])
+            report(vec![Finding::failure("settings", error, "correct that, and run `longhaul doctor` again")])?
         }
         Ok(config) => {
-            report(vec![installation::settings(&config)]);
-            report(installation::proxy(&config).await);
-            report(installation::folders(&config));
-            report(tokio::task::block_in_place(|| installation::store_and_prices(&config)));
-            report(upstreams::check(&config).await);
-            report(harnesses::check(&config).await);
+            report(vec![installation::settings(&config)])?;
+            report(installation::proxy(&config).await)?;
+            report(installation::folders(&config))?;
+            report(tokio::task::block_in_place(|| installation::store_and_prices(&config)))?;
+            report(upstreams::check(&config).await)?;
+            report(harnesses::check(&config).await)?;
         }
     }
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
