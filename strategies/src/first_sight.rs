@@ -2,6 +2,7 @@
 
 use longhaul_providers::{Action, Kind};
 
+use crate::cut::edits_from_memory;
 use crate::plan::Draft;
 use crate::{placeholder, read_back};
 
@@ -25,6 +26,7 @@ impl Draft<'_> {
                 self.answer_unchanged_read(output);
             }
         }
+        self.state.pace.edits_from_memory += u32::from(newest.end > seen && edits_from_memory(history));
         self.state.pace.read_backs += u32::from(has_read_back);
     }
 

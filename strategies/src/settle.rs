@@ -79,7 +79,10 @@ pub fn settle(
         settled.estimate_direct(situation, history, view, &plan.extras, &real);
     }
     settled.count_call(situation);
+    let usd = |usage: &Usage| situation.model.prices.map_or(0.0, |prices| prices.usd(usage, None));
     let state = &mut settled.state;
+    state.usd += usd(&usage);
+    state.direct_usd += settled.direct.iter().map(usd).sum::<f64>();
     state.cache = warmth::remember(&before.cache, &plan.marked, &layout, now);
     if situation.model.cache.style == CacheStyle::Prefix {
         state.cache.retain(|entry| entry.expires == expires);

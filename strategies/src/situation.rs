@@ -94,7 +94,7 @@ impl Situation<'_> {
         let tier = self.model.prices.and_then(|prices| prices.long_context).map(|tier| tier.above_tokens);
         let natural = [Harness::compacts_at(self.model, api), tier].into_iter().flatten().min();
         let limit = [self.policy.compact.limit_tokens.or(natural), self.model.window].into_iter().flatten().min()?;
-        Some(Limits { limit, prepare: limit * 70 / 100, cut: limit * 92 / 100, target: limit * 55 / 100 })
+        Some(Limits { limit, prepare: limit * 78 / 100, cut: limit * 92 / 100, target: limit * 55 / 100 })
     }
 
     pub(crate) fn tuning(&self) -> Tuning {

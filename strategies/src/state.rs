@@ -28,6 +28,9 @@ pub struct State {
     has_shrunk: bool,
     pub(crate) pace: Pace,
     pub(crate) direct: DirectRun,
+    /// The bill so far, our own calls included, and that of the direct run.
+    pub(crate) usd: f64,
+    pub(crate) direct_usd: f64,
     /// The cost of the keep-warm calls that a pause from here would get, while they are off.
     pub(crate) unspent_keep_warm: f64,
 }
@@ -86,6 +89,8 @@ pub(crate) struct Pace {
     pub expiries: u32,
     /// Times that the agent read one of our files.
     pub read_backs: u32,
+    /// Edits that quoted a read from long before.
+    pub edits_from_memory: u32,
 }
 
 impl State {
@@ -96,6 +101,16 @@ impl State {
             .map(|sent| sent.tokens_per_byte)
             .filter(|scale| *scale > 0.0)
             .unwrap_or(1.0 / situation.model.bytes_per_token)
+    }
+
+    /// The most that may be spent now on a saving that is only expected: what has been saved, and a little of the direct
+    /// bill. So a conversation that ends at the worst moment still costs hardly more than it would have without us.
+    pub(crate) fn most_at_stake(&self, situation: &Situation) -> f64 {
+        // What went before we first saw it was billed too.
+        let tokens = self.sent.as_ref().map_or(0.0, |sent| sent.tokens as f64);
+        let unseen_calls = self.steps.saturating_sub(self.pace.calls as usize + 1) as f64;
+        let earlier_usd = unseen_calls * tokens / 2.0 * situation.rates(tokens).read;
+        self.direct_usd - self.usd + crate::preset::k("stake", 0.045) * (self.direct_usd + earlier_usd)
     }
 
     pub(crate) fn move_to(&mut self, history: &History) {

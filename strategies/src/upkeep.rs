@@ -11,7 +11,7 @@ use crate::words::{dollars, grouped};
 use crate::{History, Situation, State, View};
 
 /// Of the pauses that reach five minutes, the share that reach time `t` falls about as `t` to this power.
-const PAUSE_EXPONENT: f64 = 0.6;
+const PAUSE_EXPONENT: f64 = 0.8;
 /// The share of them after which the user never returns.
 const ABANDONED_SHARE: f64 = 0.1;
 const SHORT_PAUSE: Seconds = 300.0;
@@ -91,7 +91,8 @@ pub fn before_expiry(
 ) -> Option<Task> {
     let sent = state.sent.as_ref().filter(|sent| situation.now <= sent.expires)?;
     let idle = situation.now - sent.at;
-    if spent_usd.is_some_and(|spent| situation.policy.cache.keep_warm && renewal_pays(situation, sent, idle, spent)) {
+    let is_affordable = renewal_usd(situation, sent) <= state.most_at_stake(situation);
+    if spent_usd.is_some_and(|spent| situation.policy.cache.keep_warm && is_affordable && renewal_pays(situation, sent, idle, spent)) {
         return Some(Task::KeepWarm);
     }
     let draft = Draft::new(situation, history, view, state.clone());
@@ -104,6 +105,11 @@ pub fn before_expiry(
 }
 
 impl State {
+    /// Counts a call of ours against what the conversation has saved.
+    pub fn charge(&mut self, usd: f64) {
+        self.usd += usd;
+    }
+
     /// A call of ours has read the last prompt, which renews its cache entries.
     pub fn renew(&mut self, now: Seconds) {
         if let Some(sent) = &mut self.sent {
@@ -144,7 +150,8 @@ impl Draft<'_> {
         let choice = self.fresh_compaction(&survey)?;
         let pruning = survey.prune(1.0).map_or(0.0, |choice| choice.price.net().max(0.0));
         let cost = survey.summary_usd();
-        ((choice.price.net() - pruning) * chance_of_use > cost * k("scost", 1.0))
+        let is_affordable = cost + choice.price.stake() <= self.state.most_at_stake(self.situation);
+        (is_affordable && (choice.price.net() - pruning) * chance_of_use > cost * k("scost", 1.0))
             .then(|| format!("compaction {}; the summary should cost {}", choice.price.in_words(), dollars(cost)))
     }
 }
@@ -166,7 +173,7 @@ fn renewal_pays(situation: &Situation, sent: &Sent, idle: Seconds, spent_usd: f6
     let write = if is_long { rates.write_long } else { rates.write };
     let cost = renewal_usd(situation, sent);
     // A miss is a free cut as well, so only part of it is a loss.
-    let miss = k("missshare", 0.75) * (sent.tokens as f64 * write - cost);
+    let miss = k("missshare", 0.55) * (sent.tokens as f64 * write - cost);
     let returns = 1.0 - still_away(idle + sent.lifetime) / still_away(idle);
     let is_cached = !sent.was_unmarked && sent.tokens >= rules.minimum_tokens && situation.model.prices.is_some();
     is_cached && returns * miss > cost && spent_usd + cost <= situation.policy.cache.keep_warm_pause_usd

@@ -39,6 +39,7 @@ pub(super) async fn renew(held: &mut Held) -> bool {
     let Some(body) = body else { return false };
     let (answer, row) = held.make(held.own_call(Purpose::KeepWarm, body)).await;
     held.keep_warm_usd += row.usd.unwrap_or(0.0);
+    held.state.charge(row.usd.unwrap_or(0.0));
     if answer.is_refused() {
         return false;
     }

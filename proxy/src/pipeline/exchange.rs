@@ -24,9 +24,6 @@ use crate::route::Route;
 use crate::spill::TenantFiles;
 use crate::upstream::add_beta;
 
-/// What Claude Code takes the window to be behind a custom base URL, unless it asks for the large one.
-const CLAUDE_CODE_WINDOW: u64 = 200_000;
-
 /// A request whose body has arrived.
 pub struct Arrival {
     pub app: Arc<App>,
@@ -145,22 +142,11 @@ impl Exchange {
     pub fn circumstances(&self, now: Seconds, orders: Orders, summary: Option<Arc<Summary>>) -> Circumstances {
         let (app, learned) = (self.app(), self.memory().learned(&self.route));
         let mut model = app.models.find(&self.prompt.model, self.prompt.api, now);
-        model.window = [model.window, learned.window(now), self.harness_window()].into_iter().flatten().min();
+        model.window = [model.window, learned.window(now)].into_iter().flatten().min();
         model.binds_thinking |= learned.binds_thinking;
         let (files, new_folder) =
             (app.spill.of(self.memory().tenant().ok()), format!("{:010x}", fastrand::u64(..1 << 40)));
         Circumstances { now, model, orders, summary, files, hit_rate: learned.hit_rate(), new_folder }
-    }
-
-    fn harness_window(&self) -> Option<u64> {
-        let Arrival { caller, headers, route, app, .. } = &*self.arrival;
-        let asks_for_more = headers
-            .get_all("anthropic-beta")
-            .iter()
-            .any(|betas| betas.to_str().is_ok_and(|betas| betas.contains("context-1m")));
-        let is_told = || route.run.is_some() || app.config.model(&self.prompt.model).window.is_some();
-        (caller.harness == longhaul_strategies::Harness::ClaudeCode && !asks_for_more && !is_told())
-            .then_some(CLAUDE_CODE_WINDOW)
     }
 
     pub fn situation<'a>(&'a self, circumstances: &'a Circumstances, history: &History) -> Situation<'a> {

@@ -320,6 +320,7 @@ impl Run<'_> {
         state.renew(self.now);
         let before = self.outcome.usd;
         self.pay(usage);
+        state.charge(self.outcome.usd - before);
         self.outcome.usd - before
     }
 }

@@ -4,6 +4,7 @@ mod survey;
 mod worth;
 
 pub(crate) use survey::{Choice, Moment, SUMMARY_TOKENS, Survey};
+pub(crate) use worth::edits_from_memory;
 
 use crate::plan::Draft;
 use crate::preset::k;
@@ -80,6 +81,7 @@ impl<'a> Draft<'a> {
         let compaction = self.compaction(&survey, 1.0).filter(|_| may_summarise);
         let is_ready =
             is_good_moment && compaction.as_ref().is_some_and(|choice| choice.removed_tokens > survey.tokens / 4.0);
+        let compaction = compaction.filter(|choice| is_ready || choice.price.stake() <= survey.most_at_stake);
         let pruning = survey.prune(1.0).filter(|_| !is_ready && self.situation.model.prices.is_some());
         let choices = pruning
             .into_iter()

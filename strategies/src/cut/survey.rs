@@ -16,6 +16,10 @@ use crate::{EditKind, Layout};
 
 /// What the model spends to think again when a cut in the middle of a turn takes its reasoning.
 const RETHINK_TOKENS: f64 = 1000.0;
+/// What the risk of any cut is taken to cost, however cheap the model. A smaller saving is not worth it.
+const CUT_RISK_USD: f64 = 0.03;
+/// A miss means more calls, so where carrying tokens is dear, a miss is dearer too.
+const MISS_READS_PER_INPUT: f64 = 20.0;
 pub(crate) const SUMMARY_TOKENS: f64 = 2000.0;
 
 /// The moment for which a cut is priced.
@@ -52,6 +56,11 @@ impl Price {
         self.saving - self.rewrite - self.summary - self.reasoning - self.misses
     }
 
+    /// What is paid at once, and lost if the conversation ends there.
+    pub fn stake(&self) -> f64 {
+        self.rewrite.max(0.0)
+    }
+
     pub fn in_words(&self) -> String {
         let costs = [
             (self.rewrite.max(0.0), "to rewrite the cache"),
@@ -83,6 +92,7 @@ pub(crate) struct Survey<'a> {
     moment: Moment,
     warmth: Warmth,
     pub tokens: f64,
+    pub most_at_stake: f64,
     /// The calls over which a cut pays.
     horizon: f64,
     /// Dollars per token: to carry it through one call, and to write it.
@@ -111,12 +121,12 @@ impl<'a> Survey<'a> {
         let since_cut = if pace.cut_at == 0 { age } else { f64::from(pace.calls.saturating_sub(pace.cut_at)) };
         let expiries_per_call = (f64::from(pace.expiries) + k("ep", 0.5)) / (f64::from(pace.calls) + 100.0);
         let by_growth = if moment.is_cold { k("coldh", 40.0) } else { k("eoq", 0.7) * since_cut + 1.0 };
-        let horizon = 1.0 / (1.0 / by_growth + k("er", 0.5) * expiries_per_call + k("lindy", 0.5) / age);
+        let horizon = 1.0 / (1.0 / by_growth + k("er", 0.5) * expiries_per_call + k("lindy", 0.2) / age);
 
-        let wariness = 1.0 + (k("wary", 0.25) * f64::from(pace.read_backs)).min(3.0);
-        let miss_price = tuning.miss_tokens * rates.input * wariness;
-        let miss_usd = worth::needs(history, &layout, horizon).into_iter().map(|need| need * miss_price).collect();
-        Survey { draft, layout, tuning, moment, warmth, tokens, horizon, carry, write, miss_usd }
+        let miss_price = tuning.miss_tokens * rates.input.max(carry * MISS_READS_PER_INPUT);
+        let miss_usd = worth::needs(history, &layout, pace).into_iter().map(|need| need * miss_price).collect();
+        let most_at_stake = draft.state.most_at_stake(situation).max(0.0);
+        Survey { most_at_stake, draft, layout, tuning, moment, warmth, tokens, horizon, carry, write, miss_usd }
     }
 
     fn tokens_of(&self, weight: usize) -> f64 {
@@ -179,14 +189,14 @@ impl<'a> Survey<'a> {
         let loses_reasoning =
             situation.model.binds_thinking && !self.moment.is_human_turn && self.newest_step_thought();
         let rates = situation.rates(self.tokens);
-        let reasoning = RETHINK_TOKENS * rates.output + k("rloss", 1.0) * self.tuning.miss_tokens * rates.input;
+        let reasoning = RETHINK_TOKENS * rates.output + k("rloss", 2.0) * self.tuning.miss_tokens * rates.input;
         Price {
             calls: self.horizon,
             saving: removed_tokens * self.carry * self.horizon,
             rewrite: lost_cache * (self.write - self.carry) - removed_tokens * self.write,
             summary: 0.0,
             reasoning: if loses_reasoning { reasoning } else { 0.0 },
-            misses: miss_usd * self.horizon,
+            misses: miss_usd * self.horizon + CUT_RISK_USD,
         }
     }
 
@@ -221,7 +231,7 @@ impl<'a> Survey<'a> {
         });
         let (from, removed_tokens, price) = match pressure > 1.0 {
             true => choices.last(),
-            false => choices.max_by(|a, b| a.2.net().total_cmp(&b.2.net())),
+            false => choices.filter(|(.., price)| price.stake() <= self.most_at_stake).max_by(|a, b| a.2.net().total_cmp(&b.2.net())),
         }?;
         let outputs = unwanted[from..].iter().map(|candidate| candidate.output).collect();
         Some(Choice { outputs, boundary: None, removed_tokens, price })
