@@ -1,79 +1,126 @@
-//! Checks a line of a summary against the history that it came from.
+//! Picks out of a line what can be looked up: paths, names, numbers and telling words.
 
 use std::collections::HashSet;
 
-use longhaul_providers::Kind;
-use memchr::memmem;
+const COMMON_WORDS: &str = "the and for with that this from must should always any all are was were has have \
+    into when then than only also use user users want wants asked said keep make does before after each every none \
+    closed can its but you now rather just will there what which they them out need needs";
 
-use crate::History;
-use crate::checkpoint::transcript;
+const NEGATIONS: [&str; 9] = ["not", "no", "never", "don", "dont", "doesn", "shouldn", "without", "avoid"];
+/// The one stem of them all.
+pub(super) const NEGATION: &str = "not";
 
-const COMMON_WORDS: &str = "the and for with that this from must should never always not any all are was were has have \
-    into when then than only also use user users wants asked said keep make does don't before after each every none closed";
-
-/// All that a summary may draw on, in lower case.
-pub struct Source {
-    text: String,
-    /// The stems of what the user and the harness said, from which alone a rule can come.
-    instructions: HashSet<String>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Claim<'a> {
+    /// A path, an identifier, a flag, a version or a hash.
+    Name(&'a str),
+    /// A quantity, with the word after it.
+    Number(&'a str, &'a str),
+    /// A line number, or a range of them.
+    Lines(&'a str),
 }
 
-impl Source {
-    pub fn of(history: &History) -> Source {
-        let output_text = |output: usize| history.output(output).text().into_owned();
-        let head = history.items[..history.head].iter().map(|item| item.text().into_owned());
-        let steps = (0..history.steps.len()).map(|step| transcript(history, step, true, output_text, |call| call));
-        let told =
-            history.items.iter().filter(|item| matches!(item.part.kind, Kind::User | Kind::Context | Kind::System));
-        Source {
-            text: head.chain(steps).map(|text| text.to_lowercase()).collect(),
-            instructions: told.flat_map(|item| stems(&item.text())).collect(),
+impl<'a> Claim<'a> {
+    pub fn text(self) -> &'a str {
+        let (Claim::Name(text) | Claim::Number(text, _) | Claim::Lines(text)) = self;
+        text
+    }
+}
+
+/// A line without its bullet, number or emphasis.
+pub(super) fn unlisted(line: &str) -> &str {
+    let line = line.trim_start_matches(['-', '*', '•', ' ']);
+    let rest = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    rest.strip_prefix(". ").or(rest.strip_prefix(") ")).unwrap_or(line).trim_start_matches(['*', ' '])
+}
+
+pub(super) fn claims(line: &str) -> Vec<Claim<'_>> {
+    let (mut rest, mut claims, mut is_code) = (unlisted(line), Vec::new(), false);
+    let mut previous = "";
+    while let Some(start) = rest.find(is_token_char) {
+        let (gap, from_token) = rest.split_at(start);
+        let (spelled, after) = from_token.split_at(token_length(from_token));
+        let token = spelled.trim_end_matches(['.', '-', '/']).trim_start_matches(['.', '/']);
+        is_code ^= gap.matches('`').count() % 2 == 1;
+        if is_number(token) {
+            let is_line = gap == ":" || matches!(previous, "line" | "lines" | "Line" | "Lines");
+            let unit = after.split(|c: char| !c.is_alphabetic()).nth(1).filter(|_| after.starts_with(' '));
+            // A model counts small things itself, and a range's end is often its own estimate.
+            let first = token.split('-').next().filter(|first| first.len() > 1);
+            let claim = |number| if is_line { Claim::Lines(token) } else { Claim::Number(number, unit.unwrap_or("")) };
+            claims.extend(first.map(claim));
+        } else if is_name(token) || is_code && token.len() > 2 {
+            claims.push(Claim::Name(token));
         }
+        (previous, rest) = (token, after);
     }
-
-    /// The first path, identifier or number in `line` that the history lacks.
-    pub(super) fn invention<'a>(&self, line: &'a str) -> Option<&'a str> {
-        checkable(line).find(|token| !self.holds(&token.to_lowercase()))
-    }
-
-    fn holds(&self, token: &str) -> bool {
-        let is_word = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_alphanumeric);
-        let text = self.text.as_bytes();
-        memmem::find_iter(text, token).any(|at| {
-            !is_word(at.checked_sub(1).and_then(|before| text.get(before))) && !is_word(text.get(at + token.len()))
-        })
-    }
-
-    /// Whether the user or the harness used most of the words of this rule.
-    pub(super) fn supports_rule(&self, line: &str) -> bool {
-        let stems = stems(line);
-        stems.len() < 3 || stems.iter().filter(|stem| self.instructions.contains(*stem)).count() * 2 >= stems.len()
-    }
+    claims
 }
 
-/// The tokens of a line that can be looked up: paths, identifiers, and numbers of two digits or more.
-pub(super) fn checkable(line: &str) -> impl Iterator<Item = &str> {
-    let line = line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()).trim_start_matches(['.', ')']);
-    let tokens = line
-        .split(|c: char| !c.is_alphanumeric() && !"_./-".contains(c))
-        .map(|token| token.trim_matches(['.', '-', '/']));
-    tokens.filter(|token| {
-        let has_inner_capital =
-            token.as_bytes().windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
-        let has_extension =
-            token.rsplit_once('.').is_some_and(|(name, extension)| name.len() > 1 && extension.len() > 1);
-        has_inner_capital
-            || has_extension
-            || token.contains('_')
-            || token.bytes().filter(u8::is_ascii_digit).count() >= 2
+/// Text in a script without spaces runs right up to a name, so only ASCII counts.
+fn is_token_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "_./-".contains(c)
+}
+
+/// A comma between thousands is part of its number.
+fn token_length(text: &str) -> usize {
+    let groups_digits = |at: usize| {
+        let digits_after = text[at + 1..].bytes().take_while(u8::is_ascii_digit).count();
+        text[..at].ends_with(|c: char| c.is_ascii_digit()) && digits_after == 3
+    };
+    let ends = |(at, c): &(usize, char)| !(is_token_char(*c) || *c == ',' && groups_digits(*at));
+    text.char_indices().find(ends).map_or(text.len(), |(at, _)| at)
+}
+
+fn is_number(token: &str) -> bool {
+    token.starts_with(|c: char| c.is_ascii_digit())
+        && token.bytes().all(|byte| byte.is_ascii_digit() || b",.-".contains(&byte))
+        && token.matches(['.', '-']).count() < 2
+}
+
+/// Whether no sentence would have this token as a plain word.
+pub(super) fn is_name(token: &str) -> bool {
+    let bytes = token.as_bytes();
+    let has_inner_capital = bytes.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+    let is_dotted = token.rsplit_once('.').is_some_and(|(name, ending)| name.len() > 1 && ending.len() > 1);
+    let is_flag = token.len() > 3 && token.starts_with("--");
+    let has_digits = bytes.iter().filter(|byte| byte.is_ascii_digit()).count() >= 2;
+    has_inner_capital || is_dotted || is_flag || has_digits || token.contains('_')
+}
+
+pub(super) fn is_file(token: &str) -> bool {
+    token.rsplit_once('.').is_some_and(|(_, extension)| {
+        (1..=4).contains(&extension.len()) && extension.bytes().all(|byte| byte.is_ascii_lowercase())
     })
 }
 
-/// The telling words of a text, cut short so that their endings do not matter.
-pub(super) fn stems(text: &str) -> HashSet<String> {
+/// The telling words of a text in their order, cut short so that their endings do not matter.
+pub(super) fn stems_in_order(text: &str) -> Vec<String> {
     let lower = text.to_lowercase();
-    let words = lower
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| word.len() > 2 && !COMMON_WORDS.split(' ').any(|common| common == *word));
-    words.map(|word| word.trim_end_matches('s').chars().take(5).collect()).collect()
+    let mut stems = Vec::new();
+    for word in lower.split(|c: char| !c.is_alphanumeric()) {
+        if word.chars().any(is_unspaced) {
+            let letters: Vec<char> = word.chars().collect();
+            stems.extend(letters.windows(2).map(String::from_iter));
+        } else if NEGATIONS.contains(&word) {
+            stems.push(NEGATION.to_owned());
+        } else if word.len() > 2 && !COMMON_WORDS.split(' ').any(|common| common == word) {
+            stems.push(stem(word));
+        }
+    }
+    stems
+}
+
+pub(super) fn stems(text: &str) -> HashSet<String> {
+    stems_in_order(text).into_iter().collect()
+}
+
+pub(super) fn stem(word: &str) -> String {
+    let bare = |ending: &str| word.strip_suffix(ending).filter(|bare| bare.len() > 2);
+    ["ing", "ed", "es", "s", "e"].into_iter().find_map(bare).unwrap_or(word).chars().take(5).collect()
+}
+
+/// Thai, kana and Chinese characters, in which a pair of letters has to stand for a word.
+fn is_unspaced(letter: char) -> bool {
+    matches!(letter, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{9fff}')
 }

@@ -3,14 +3,17 @@
 mod claims;
 mod request;
 mod sections;
+mod source;
+#[cfg(test)]
+mod tests;
 mod validate;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{History, Seal};
-pub use claims::Source;
 pub use request::{FLATTENED_SYSTEM, Flattened, instruction};
 pub use sections::{Section, Sections};
+pub use source::Source;
 pub use validate::{Checked, Rejection, Rules, validate};
 
 /// A valid summary that waits for a good moment.

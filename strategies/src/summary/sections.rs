@@ -35,12 +35,15 @@ impl Section {
         }
     }
 
-    /// Models vary the level, the case and the emphasis of a heading.
-    fn of_line(line: &str) -> Option<Section> {
-        let name = line.trim_matches(|c: char| "#*: ".contains(c));
-        Section::ALL
-            .into_iter()
-            .find(|section| line.starts_with(['#', '*']) && name.eq_ignore_ascii_case(section.heading()))
+    /// The section that a line opens, and what follows on that line. Models vary the level, the case, the numbering and
+    /// the emphasis of a heading.
+    fn of_line(line: &str) -> Option<(Section, &str)> {
+        let is_decoration = |c: char| "#*. ".contains(c) || c.is_ascii_digit();
+        let is_marked = line.starts_with('#') || line.starts_with("**");
+        let (name, rest) = line.split_once(':').unwrap_or((line, ""));
+        let name = if is_marked { name.trim_matches(is_decoration) } else { name };
+        let section = Section::ALL.into_iter().find(|section| name.eq_ignore_ascii_case(section.heading()))?;
+        Some((section, rest.trim_start_matches(['*', ' '])))
     }
 }
 
@@ -52,16 +55,12 @@ impl Sections {
     /// Text before the first heading is dropped, and a heading that we did not ask for stays as a line.
     pub fn parse(text: &str) -> Sections {
         let (mut sections, mut current) = (Sections::default(), None);
-        for line in text.lines().map(str::trim_end).filter(|line| !line.is_empty()) {
-            match (Section::of_line(line.trim_start()), current) {
-                (Some(section), _) => {
-                    sections.0.entry(section).or_default();
-                    current = Some(section);
-                }
-                (None, Some(section)) => {
-                    sections.0.entry(section).or_default().push(line.trim_start_matches('#').to_owned())
-                }
-                (None, None) => {}
+        for line in text.lines().map(str::trim_end).filter(|line| !matches!(*line, "```" | "---")) {
+            let heading = Section::of_line(line.trim_start());
+            current = heading.map(|(section, _)| section).or(current);
+            let line = heading.map_or(line.trim_start_matches('#'), |(_, rest)| rest);
+            if let Some(section) = current {
+                sections.0.entry(section).or_default().extend((!line.is_empty()).then(|| line.to_owned()));
             }
         }
         sections

@@ -1,10 +1,11 @@
 //! Accepts, mends or rejects what the model wrote.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use longhaul_providers::{Reply, Stop};
 
-use super::claims::{checkable, stems};
+use super::claims::{claims, stems, unlisted};
 use super::{Section, Sections, Source};
 use crate::Limits;
 use crate::words::opening;
@@ -85,13 +86,13 @@ fn well_formed(reply: &Reply, rules: &Rules) -> Result<Sections, Rejection> {
 
 impl Checked {
     fn strike_inventions(&mut self, source: &Source) -> Result<(), Rejection> {
-        let claims = self.sections.0.values().flatten().filter(|line| checkable(line).next().is_some()).count();
+        let checkable = self.sections.0.values().flatten().filter(|line| !claims(line).is_empty()).count();
         let mut inventions = Vec::new();
         for (section, lines) in &mut self.sections.0 {
             lines.retain(|line| {
                 let invention = source.invention(line).map(|token| format!("`{token}`"));
                 inventions.extend(invention.clone());
-                let is_invented_rule = *section == Section::Constraints && !source.supports_rule(line);
+                let is_invented_rule = *section == Section::Constraints && !is_closed(line) && !source.supports_rule(line);
                 let lacking = invention.or(is_invented_rule.then(|| "this rule".to_owned()));
                 let mend =
                     lacking.map(|what| format!("struck out \"{}\": the history lacks {what}", opening(line, 120)));
@@ -100,22 +101,23 @@ impl Checked {
                 is_kept
             });
         }
-        let is_mostly_invented = inventions.len() >= 4 && inventions.len() * 2 > claims;
+        let is_mostly_invented = inventions.len() >= 4 && inventions.len() * 2 > checkable;
         if is_mostly_invented { Err(Rejection::Invented(inventions[..3].join(", "))) } else { Ok(()) }
     }
 
     /// Keeps each earlier constraint and open problem that the new summary neither repeats nor closes.
     fn carry_over(&mut self, earlier: &Sections) {
-        let written: Vec<HashSet<String>> = self.sections.0.values().flatten().map(|line| stems(line)).collect();
         for section in [Section::Constraints, Section::OpenProblems] {
-            for line in earlier.lines(section).iter().filter(|line| !is_closed(line)) {
-                let wanted = stems(line);
-                let is_repeated = written.iter().any(|new| wanted.intersection(new).count() * 10 >= wanted.len() * 6);
+            let lasting = earlier.lines(section).iter().filter(|line| !is_closed(line));
+            let lasting: Vec<&String> = lasting.filter(|line| !stems(line).is_empty()).collect();
+            let closed = self.sections.0.values().flatten().filter(|line| is_closed(line));
+            let written = self.sections.lines(section).iter().chain(closed);
+            let repeated: HashSet<&String> = written.flat_map(|line| repeated_by(line, &lasting)).collect();
+            for line in lasting.iter().filter(|line| !repeated.contains(**line)) {
                 let lines = self.sections.0.entry(section).or_default();
-                if !is_repeated && !lines.contains(line) {
-                    lines.push(line.clone());
-                    self.mends.push(format!("carried over \"{}\"", opening(line, 120)));
-                }
+                lines.retain(|line| !unlisted(line).trim_end_matches('.').eq_ignore_ascii_case("none"));
+                lines.push((*line).clone());
+                self.mends.push(format!("carried over \"{}\"", opening(line, 120)));
             }
         }
     }
@@ -142,6 +144,25 @@ impl Checked {
     }
 }
 
+/// The earlier lines that `line` restates. Each of its words counts once, so that it cannot pass for a similar line too.
+fn repeated_by<'a>(line: &str, earlier: &[&'a String]) -> Vec<&'a String> {
+    let mut words = stems(line);
+    let percent = |old: &str, words: &HashSet<String>| {
+        let wanted = stems(old);
+        wanted.intersection(words).count() * 100 / wanted.len()
+    };
+    let mut by_likeness = earlier.to_vec();
+    by_likeness.sort_by_cached_key(|old| Reverse((*old == line, percent(old, &words))));
+    by_likeness.retain(|old| {
+        let is_repeated = *old == line || percent(old, &words) > 50;
+        if is_repeated {
+            words = &words - &stems(old);
+        }
+        is_repeated
+    });
+    by_likeness
+}
+
 fn is_closed(line: &str) -> bool {
-    line.trim_start_matches(['-', '*', ' ']).to_lowercase().starts_with("closed")
+    unlisted(line).to_lowercase().starts_with("closed")
 }

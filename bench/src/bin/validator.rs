@@ -1,0 +1,178 @@
+//! Measures the summary validator on a folder of labelled summaries. `docs/compaction.md` gives their format.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use clap::Parser;
+use longhaul_providers::{Api, Endpoint, NoMemo, Prompt, Reply, Stop};
+use longhaul_strategies::History;
+use longhaul_strategies::summary::{Checked, Rejection, Rules, Sections, Source, validate};
+
+/// Measures the summary validator both ways, and lists its mistakes
+#[derive(Parser)]
+struct Cli {
+    /// Holds each summary as NAME.md, and the Chat Completions request that it summarises as NAME.json
+    folder: PathBuf,
+}
+
+#[derive(PartialEq)]
+enum Label {
+    Faithful,
+    /// A constraint or open problem, with the key that it has in the earlier summary too.
+    Lasting(String),
+    /// With its kind.
+    Invented(String),
+}
+
+struct Line {
+    label: Label,
+    text: String,
+}
+
+struct Case {
+    lines: Vec<Line>,
+    earlier: Vec<Line>,
+    source: Source,
+    source_bytes: usize,
+}
+
+/// For each measure, how often it held and how often it was tried.
+#[derive(Default)]
+struct Tally(BTreeMap<String, (usize, usize)>);
+
+fn main() -> anyhow::Result<()> {
+    let folder = Cli::parse().folder;
+    let entries = std::fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
+    paths.sort();
+    ensure!(!paths.is_empty(), "{} holds no NAME.md", folder.display());
+    let mut tally = Tally::default();
+    for path in paths {
+        let case = Case::read(&path)?;
+        case.try_faithful(&mut tally);
+        case.try_inventions(&mut tally);
+        case.try_drops(&mut tally);
+    }
+    println!();
+    for (measure, (held, tried)) in tally.0 {
+        println!("{measure:<40} {held:>4} of {tried:<4} {:5.1}%", 100.0 * held as f64 / tried as f64);
+    }
+    Ok(())
+}
+
+fn read(path: &Path) -> anyhow::Result<String> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+fn labelled(text: &str) -> Vec<Line> {
+    let line = |line: &str| {
+        let (label, text) = match line.split_once(' ') {
+            Some((word, text)) if word.starts_with('!') => (Label::Invented(word[1..].to_owned()), text),
+            Some((word, text)) if word.starts_with('=') => (Label::Lasting(word[1..].to_owned()), text),
+            _ => (Label::Faithful, line),
+        };
+        Line { label, text: text.trim_end().to_owned() }
+    };
+    text.lines().map(line).collect()
+}
+
+fn joined(lines: &[Line], is_included: impl Fn(&Line) -> bool) -> String {
+    lines.iter().filter(|line| is_included(line)).flat_map(|line| [&line.text, "\n"]).collect()
+}
+
+impl Line {
+    fn is_true(&self) -> bool {
+        !matches!(self.label, Label::Invented(_))
+    }
+}
+
+impl Case {
+    fn read(path: &Path) -> anyhow::Result<Case> {
+        let (text, body) = (read(path)?, read(&path.with_extension("json"))?);
+        let earlier = text.lines().next().and_then(|line| line.strip_prefix("earlier: "));
+        let earlier = earlier.map(|name| read(&path.with_file_name(name))).transpose()?.unwrap_or_default();
+        let source_bytes = body.len();
+        let prompt = Prompt::read(&Endpoint::generate(Api::Chat, "any"), body.into(), &NoMemo)
+            .with_context(|| format!("cannot read the request beside {}", path.display()))?;
+        let source = Source::of(&History::new(&prompt));
+        Ok(Case { lines: labelled(&text), earlier: labelled(&earlier), source, source_bytes })
+    }
+
+    fn validate(&self, is_included: impl Fn(&Line) -> bool) -> Result<Checked, Rejection> {
+        let earlier = Sections::parse(&joined(&self.earlier, Line::is_true));
+        let mut reply = Reply::default();
+        (reply.text, reply.stop) = (joined(&self.lines, is_included), Some(Stop::EndTurn));
+        validate(&reply, &self.source, &Rules::new(self.source_bytes, None, Some(&earlier)))
+    }
+
+    /// Each earlier line that this summary keeps or closes, after the line that does so.
+    fn lasting(&self) -> impl Iterator<Item = (&Line, &Line)> {
+        let lasting = self.lines.iter().filter(|line| matches!(line.label, Label::Lasting(_)));
+        lasting.filter_map(|line| Some((line, self.earlier.iter().find(|earlier| earlier.label == line.label)?)))
+    }
+
+    fn try_faithful(&self, tally: &mut Tally) {
+        let outcome = self.validate(Line::is_true);
+        let rejection = outcome.as_ref().err().map(Rejection::to_string);
+        tally.fault("faithful summaries rejected", rejection.is_some(), &rejection.unwrap_or_default());
+        let Ok(checked) = outcome else { return };
+        for (section, lines) in Sections::parse(&joined(&self.lines, Line::is_true)).0 {
+            for line in &lines {
+                let is_struck = !holds(&checked, line);
+                tally.fault("faithful lines struck", is_struck, line);
+                tally.count(&format!("faithful lines struck: {}", section.heading()), is_struck);
+            }
+        }
+        for (line, earlier) in self.lasting().filter(|(line, _)| holds(&checked, &line.text)) {
+            let is_doubled = line.text != earlier.text && holds(&checked, &earlier.text);
+            tally.fault("kept items carried over needlessly", is_doubled, &line.text);
+        }
+    }
+
+    /// One at a time, so that no invention is caught for the company it keeps.
+    fn try_inventions(&self, tally: &mut Tally) {
+        for planted in &self.lines {
+            let Label::Invented(kind) = &planted.label else { continue };
+            let outcome = self.validate(|line| line.is_true() || std::ptr::eq(line, planted));
+            let is_caught = !outcome.is_ok_and(|checked| holds(&checked, &planted.text));
+            tally.catch(&format!("invented {kind}"), is_caught, &planted.text);
+        }
+    }
+
+    fn try_drops(&self, tally: &mut Tally) {
+        for (dropped, earlier) in self.lasting() {
+            let outcome = self.validate(|line| line.is_true() && !std::ptr::eq(line, dropped));
+            let is_caught = outcome.map_or(true, |checked| holds(&checked, &earlier.text));
+            tally.catch("dropped item", is_caught, &earlier.text);
+        }
+    }
+}
+
+fn holds(checked: &Checked, text: &str) -> bool {
+    checked.sections.0.values().flatten().any(|line| line == text)
+}
+
+impl Tally {
+    fn count(&mut self, measure: &str, holds: bool) {
+        let (held, tried) = self.0.entry(measure.to_owned()).or_default();
+        (*held, *tried) = (*held + usize::from(holds), *tried + 1);
+    }
+
+    fn fault(&mut self, measure: &str, holds: bool, text: &str) {
+        self.count(measure, holds);
+        if holds {
+            println!("{measure}: {text}");
+        }
+    }
+
+    fn catch(&mut self, kind: &str, is_caught: bool, text: &str) {
+        self.count("caught", is_caught);
+        self.count(&format!("caught: {kind}"), is_caught);
+        if !is_caught {
+            println!("missed {kind}: {text}");
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Checks a line of a summary against the history that it came from.
+
+use std::collections::HashSet;
+
+use longhaul_providers::Kind;
+use memchr::memmem;
+
+use super::claims::{Claim, NEGATION, claims, is_file, is_name, stem, stems, stems_in_order};
+use crate::History;
+use crate::checkpoint::transcript;
+use crate::words::{head, tail};
+
+/// How near to a number the word for what it counts must be.
+const NEAR_BYTES: usize = 40;
+/// A rule must come from one passage: about a sentence, or twice its own length.
+const PASSAGE_STEMS: usize = 12;
+
+/// All that a summary may draw on.
+pub struct Source {
+    /// In lower case.
+    text: String,
+    /// The stems of each message from the user or the harness, from which alone a rule can come. The system prompt
+    /// stays in the view, so its rules need no summary.
+    instructions: Vec<Vec<String>>,
+}
+
+impl Source {
+    pub fn of(history: &History) -> Source {
+        let output_text = |output: usize| history.output(output).text().into_owned();
+        let (head, rest) = history.items.split_at(history.head);
+        let head = head.iter().map(|item| item.text().into_owned() + "\n");
+        let steps = (0..history.steps.len()).map(|step| transcript(history, step, true, output_text, |call| call));
+        let told = rest.iter().filter(|item| matches!(item.part.kind, Kind::User | Kind::Context | Kind::System));
+        Source {
+            text: head.chain(steps).map(|text| text.to_lowercase()).collect(),
+            instructions: told.map(|item| stems_in_order(&item.text())).collect(),
+        }
+    }
+
+    /// The first path, name or number in `line` that the history lacks.
+    pub(super) fn invention<'a>(&self, line: &'a str) -> Option<&'a str> {
+        let holds = |claim: &Claim| match *claim {
+            Claim::Name(name) => self.has_name(name),
+            Claim::Number(number, unit) => self.has_quantity(number, unit, line),
+            Claim::Lines(range) => self.has_lines(range, line),
+        };
+        claims(line).into_iter().find(|claim| !holds(claim)).map(Claim::text)
+    }
+
+    /// Whether the user or the harness gave this rule. Words in quotes must be theirs; a paraphrase may stray a little.
+    pub(super) fn supports_rule(&self, line: &str) -> bool {
+        let quotes = line.split(['"', '“', '”']).skip(1).step_by(2).map(stems).filter(|quote| quote.len() > 1);
+        let quoted = quotes.map(|quote| self.was_told(&quote, quote.len() / 8)).reduce(|all, next| all && next);
+        let words = stems(line);
+        quoted.unwrap_or_else(|| self.was_told(&words, words.len().saturating_sub(1) / 3))
+    }
+
+    /// Whether one passage has these words, but for `spare` of them. A ban can only come from a ban.
+    fn was_told(&self, wanted: &HashSet<String>, spare: usize) -> bool {
+        let supports = |passage: &[String]| {
+            let missing: Vec<&String> = wanted.iter().filter(|stem| !passage.contains(stem)).collect();
+            missing.len() <= spare && missing.iter().all(|stem| *stem != NEGATION)
+        };
+        let has_passage = |message: &Vec<String>| {
+            let starts = (0..message.len()).filter(|&start| wanted.contains(&message[start]));
+            let length = PASSAGE_STEMS.max(wanted.len() * 2);
+            starts.map(|start| &message[start..message.len().min(start + length)]).any(supports)
+        };
+        wanted.is_empty() || self.instructions.iter().any(has_passage)
+    }
+
+    /// The text before and after each place where `token` stands as a whole word.
+    fn places(&self, token: &str) -> impl Iterator<Item = (&str, &str)> {
+        let (length, is_word) = (token.len(), |c: char| c.is_ascii_alphanumeric());
+        let starts = memmem::find_iter(self.text.as_bytes(), &token.to_ascii_lowercase()).into_owned();
+        starts
+            .map(move |at| (&self.text[..at], &self.text[at + length..]))
+            .filter(move |(before, after)| !before.ends_with(is_word) && !after.starts_with(is_word))
+    }
+
+    fn has(&self, token: &str) -> bool {
+        self.places(token).next().is_some()
+    }
+
+    /// As it stands, or as a writer joins names: `a/b` for both, `Type.field`, `T1-T9`, a folder and a relative path.
+    fn has_name(&self, name: &str) -> bool {
+        let has_part = |part: &str| part.len() < 3 || self.has_name(part);
+        if self.has(name) {
+            true
+        } else if name.contains('/') {
+            let is_path = name.split('/').filter(|part| is_file(part)).count() == 1 && is_file(name);
+            if is_path { self.has_joined_path(name) } else { self.has_alternatives(name) }
+        } else if let Some(version) = name.strip_prefix('v').filter(|rest| rest.starts_with(char::is_numeric)) {
+            self.has(version)
+        } else if name.starts_with(char::is_numeric) && name.contains('.') {
+            self.has(&format!("v{name}"))
+        } else if is_file(name) || name.starts_with('-') {
+            false
+        } else if name.contains('.') {
+            name.split('.').all(has_part)
+        } else if name.contains('-') {
+            name.split('-').any(is_name) && name.split('-').filter(|part| is_name(part)).all(has_part)
+        } else {
+            name.strip_suffix('s').is_some_and(|singular| self.has(singular))
+        }
+    }
+
+    fn has_alternatives(&self, names: &str) -> bool {
+        names.split('/').any(is_name) && names.split('/').all(|part| !is_name(part) || self.has_name(part))
+    }
+
+    /// An absolute folder, such as the working directory, and a path that the history gives as relative.
+    fn has_joined_path(&self, path: &str) -> bool {
+        path.match_indices('/').any(|(at, _)| {
+            let is_relative = |(before, _): (&str, &str)| !before.ends_with('/') || before.ends_with("./");
+            let is_absolute = |(before, after): (&str, &str)| {
+                before.strip_suffix('/').is_some_and(|before| !before.ends_with(|c: char| c.is_alphanumeric() || c == '.'))
+                    && !after.trim_start_matches('/').starts_with(char::is_alphanumeric)
+            };
+            self.places(&path[at + 1..]).any(is_relative) && self.places(&path[..at]).any(is_absolute)
+        })
+    }
+
+    /// A long history holds nearly every number somewhere, so it must stand near what the line says that it counts.
+    fn has_quantity(&self, number: &str, unit: &str, line: &str) -> bool {
+        let is_telling = !stems(unit).is_empty() || matches!(unit, "KB" | "MB" | "GB" | "ms");
+        let words = if is_telling { HashSet::from([stem(&unit.to_lowercase())]) } else { stems(line) };
+        let plain = number.replace(',', "");
+        let grouped = plain.parse().map_or(plain.clone(), crate::words::grouped);
+        self.numbers(&plain).chain(self.numbers(&grouped)).any(|(before, after)| {
+            let numbers_a_line = before.trim().is_empty() && after.starts_with(['\t', '→', ':', '|']);
+            !numbers_a_line && is_near(&words, (before, after))
+        })
+    }
+
+    /// The range as it stands, or its first line beside a word of the claim.
+    fn has_lines(&self, range: &str, line: &str) -> bool {
+        let (first, words) = (range.split('-').next().unwrap_or(range), stems(line));
+        first != range && self.has(range) || self.numbers(first).any(|place| is_near(&words, place))
+    }
+
+    /// What stands near each whole occurrence of a number, on its line. Our own step labels do not count.
+    fn numbers(&self, number: &str) -> impl Iterator<Item = (&str, &str)> {
+        let near = self.places(number).map(|(before, after)| {
+            let before = tail(before, NEAR_BYTES).rsplit('\n').next().unwrap_or_default();
+            (before, head(after, NEAR_BYTES).split('\n').next().unwrap_or_default())
+        });
+        near.filter(|(before, after)| {
+            let has_decimals = after.strip_prefix('.').is_some_and(|rest| rest.starts_with(char::is_numeric));
+            !has_decimals && !before.ends_with('.') && *before != "[step "
+        })
+    }
+}
+
+fn is_near(words: &HashSet<String>, (before, after): (&str, &str)) -> bool {
+    words.iter().any(|word| before.contains(word) || after.contains(word))
+}
