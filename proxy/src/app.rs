@@ -48,10 +48,9 @@ impl App {
     pub fn open(config: Config, clock: Clock) -> anyhow::Result<Arc<App>> {
         let (config, health) = (Arc::new(config), Arc::<Health>::default());
         let storage = Arc::new(Storage::open(config.clone(), health.clone())?);
-        let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
         let metrics = Arc::new(Metrics::new()?);
         let app = App {
-            machine: config.machine.clone().unwrap_or_else(host),
+            machine: machine_name(&config),
             recorder: Recorder::start(
                 storage.clone(),
                 health.clone(),
@@ -95,6 +94,10 @@ impl App {
         }
         is_news
     }
+}
+
+pub fn machine_name(config: &Config) -> String {
+    config.machine.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
 }
 
 /// A client's text, such as a model's name, made safe for a log line or a ledger row.

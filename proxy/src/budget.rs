@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use crate::app::App;
 use crate::failure::Failure;
+use crate::memory::Memory;
 use crate::pipeline::Arrival;
 use crate::reports::dates::{local, midnight};
 
@@ -19,9 +20,12 @@ const WEBHOOK_PATIENCE: Duration = Duration::from_secs(15);
 /// How long the store remembers that a webhook was called, across restarts and replicas.
 const ALERT_MEMORY: Seconds = 30.0 * 86_400.0;
 
+/// Stands for the setting where the limit is a tenant's own.
+const TENANT_BUDGET: &str = "the tenant's daily budget";
+
 /// A tenant's budgets.
-pub fn limits<'a>(app: &'a App, _tenant: &str) -> &'a Budget {
-    &app.config.budget
+pub fn limits(app: &App, memory: &Memory) -> Budget {
+    Budget { daily_usd: memory.daily_budget().or(app.config.budget.daily_usd), ..app.config.budget.clone() }
 }
 
 /// What a budget covers.
@@ -45,7 +49,7 @@ struct Alert {
 
 /// Fails once a budget is spent. Without budgets it does nothing, and a store that cannot answer stops no call.
 pub fn check(arrival: &Arrival, conversation: Option<ConversationId>) -> Result<(), Failure> {
-    let budget = limits(&arrival.app, &arrival.memory.name);
+    let budget = limits(&arrival.app, &arrival.memory);
     let of_conversation = conversation.map(Scope::Conversation).zip(budget.conversation_usd);
     let of_today = budget.daily_usd.map(|limit| (Scope::Today, limit));
     let mut applying = of_conversation.into_iter().chain(of_today).filter(|_| !arrival.route.subscription);
@@ -56,6 +60,7 @@ fn check_one(Arrival { app, memory, .. }: &Arrival, scope: Scope, limit: f64, wa
     let today = || local(app.clock.now()).date();
     let (spend, setting, conversation) = match scope {
         Scope::Conversation(id) => (Spend::Conversation(id), "budget.conversation_usd", Some(id)),
+        Scope::Today if memory.daily_budget().is_some() => (Spend::Since(midnight(today())), TENANT_BUDGET, None),
         Scope::Today => (Spend::Since(midnight(today())), "budget.daily_usd", None),
     };
     let spent = || memory.ask(|tenant| tenant.spent(spend));
@@ -75,11 +80,15 @@ fn check_one(Arrival { app, memory, .. }: &Arrival, scope: Scope, limit: f64, wa
         let tenant = memory.name.clone();
         call_webhook(app, Alert { text, kind, setting, tenant, conversation, spent_usd: spent, limit_usd: limit });
     }
-    if spent < limit { Ok(()) } else { Err(Failure::OverBudget { setting }) }
+    match setting {
+        _ if spent < limit => Ok(()),
+        TENANT_BUDGET => Err(Failure::OverTenantBudget),
+        _ => Err(Failure::OverBudget { setting }),
+    }
 }
 
 fn call_webhook(app: &Arc<App>, mut alert: Alert) {
-    let Some(url) = limits(app, &alert.tenant).webhook.as_ref().and_then(|url| url.parse().ok()) else { return };
+    let Some(url) = app.config.budget.webhook.as_ref().and_then(|url| url.parse().ok()) else { return };
     let subject = alert.conversation.map(|id| format!("conversation {id}: ")).unwrap_or_default();
     alert.text = format!("longhaul: {subject}{}", alert.text);
     let (app, now) = (app.clone(), app.clock.now());

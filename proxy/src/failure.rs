@@ -26,6 +26,11 @@ pub enum Failure {
          longhaul's settings, then run `longhaul restart`"
     )]
     OverBudget { setting: &'static str },
+    #[error(
+        "longhaul stopped this call: the tenant's daily budget is spent. To go on today, have it raised with \
+         `longhaul tenants budget`"
+    )]
+    OverTenantBudget,
     /// Makes the harness compact its own history.
     #[error("the history has outgrown what longhaul carries")]
     HandBack { tokens: u64, window: u64 },
@@ -39,7 +44,7 @@ impl Failure {
                 (StatusCode::BAD_REQUEST, "bad_request")
             }
             // The one status that no harness retries.
-            Failure::OverBudget { .. } => (StatusCode::BAD_REQUEST, "budget_spent"),
+            Failure::OverBudget { .. } | Failure::OverTenantBudget => (StatusCode::BAD_REQUEST, "budget_spent"),
             Failure::WebSocket => (StatusCode::UPGRADE_REQUIRED, "websocket_not_supported"),
             Failure::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "request_too_large"),
             Failure::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),

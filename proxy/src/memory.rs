@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use longhaul_providers::{Memo, MemoKey, Message, Seconds, hash};
 use longhaul_store::{Controls, Conversation, ConversationId, Found, StoreError, Tenant, ViewId};
 use longhaul_strategies::summary::Summary;
 use longhaul_strategies::{State, View};
 use moka::sync::Cache;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::health::{Health, Part};
@@ -18,6 +20,8 @@ const VIEW_CACHE_BYTES: u64 = 24 << 20;
 const REMEMBERED_STEPS: u64 = 4096;
 /// A provider may raise a window, so what an error taught is forgotten after this long.
 const WINDOW_MEMORY: Seconds = 7.0 * 86_400.0;
+/// How soon a change in a tenant's budget takes effect.
+const BUDGET_RECHECK: Duration = Duration::from_secs(2);
 /// The weight of one call in an upstream's hit rate.
 const HIT_RATE_STEP: f64 = 0.03;
 
@@ -109,6 +113,8 @@ pub struct Memory {
     health: Arc<Health>,
     caches: Arc<Caches>,
     generation: AtomicU64,
+    /// With when the store was last asked for it.
+    daily_budget: Mutex<(Option<f64>, Option<Instant>)>,
 }
 
 impl Memo for Memory {
@@ -123,7 +129,7 @@ impl Memo for Memory {
 
 impl Memory {
     pub fn new(name: &str, storage: Arc<Storage>, health: Arc<Health>, caches: Arc<Caches>) -> Memory {
-        Memory { name: name.to_owned(), key: fastrand::u64(..), storage, health, caches, generation: AtomicU64::new(0) }
+        Memory { name: name.to_owned(), key: fastrand::u64(..), storage, health, caches, generation: AtomicU64::new(0), daily_budget: Mutex::default() }
     }
 
     pub fn tenant(&self) -> Result<Tenant, StoreError> {
@@ -176,6 +182,17 @@ impl Memory {
 
     pub fn control(&self, conversation: ConversationId, change: impl FnOnce(&mut Controls)) -> Option<Controls> {
         self.health.watch(Part::Edits, self.tenant().and_then(|tenant| tenant.update_controls(conversation, change)))
+    }
+
+    /// The tenant's own, as last read.
+    pub fn daily_budget(&self) -> Option<f64> {
+        let (known, asked_at) = *self.daily_budget.lock();
+        if asked_at.is_some_and(|at| at.elapsed() < BUDGET_RECHECK) {
+            return known;
+        }
+        let budget = tokio::task::block_in_place(|| self.ask(Tenant::daily_budget)).unwrap_or(known);
+        *self.daily_budget.lock() = (budget, Some(Instant::now()));
+        budget
     }
 
     pub fn learned(&self, route: &str) -> Learned {

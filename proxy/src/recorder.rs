@@ -18,6 +18,8 @@ const LINGER: Duration = Duration::from_millis(50);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// While the store is away, the oldest rows go once this many wait.
 const MOST_WAITING: usize = 100_000;
+/// A backlog is written in parts, so that commits get in between.
+const LARGEST_BATCH: usize = 500;
 
 /// Slow work that completes a ledger row, such as counting tokens. It finds all earlier rows in the store.
 pub type Completion = Box<dyn FnOnce(&mut Call, Option<&Tenant>) + Send>;
@@ -156,17 +158,22 @@ impl Writer {
         None
     }
 
+    /// Returns false if the batch is worth another try.
+    fn write_batch(&self, tenant: &str, batch: &[Entry]) -> bool {
+        let written = contain("writing the ledger", || self.storage.tenant(tenant)?.write(batch));
+        written.is_none_or(|outcome| self.health.watch(Part::Ledger, outcome).is_some())
+    }
+
     fn write(&mut self) {
-        self.waiting.retain(|tenant, entries| {
-            let written =
-                contain("writing the ledger", || self.storage.tenant(tenant).and_then(|tenant| tenant.write(entries)));
-            let has_failed = written.is_some_and(|outcome| self.health.watch(Part::Ledger, outcome).is_none());
-            let gone = if has_failed { entries.len().saturating_sub(MOST_WAITING) } else { entries.len() };
-            self.progress
-                .waiting_bytes
-                .fetch_sub(entries.drain(..gone).map(|entry| body_bytes(&entry)).sum(), Ordering::Relaxed);
-            has_failed
+        let mut waiting = std::mem::take(&mut self.waiting);
+        waiting.retain(|tenant, entries| {
+            let batches = entries.chunks(LARGEST_BATCH).take_while(|batch| self.write_batch(tenant, batch));
+            let gone = batches.map(<[_]>::len).sum::<usize>().max(entries.len().saturating_sub(MOST_WAITING));
+            let bytes = entries.drain(..gone).map(|entry| body_bytes(&entry)).sum();
+            self.progress.waiting_bytes.fetch_sub(bytes, Ordering::Relaxed);
+            !entries.is_empty()
         });
+        self.waiting = waiting;
         if self.waiting.is_empty() {
             self.progress.written_ticket.store(self.ticket, Ordering::Release);
         }

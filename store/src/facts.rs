@@ -5,7 +5,18 @@ use longhaul_providers::Seconds;
 use crate::sql::Intent;
 use crate::{Result, Tenant};
 
+const DAILY_BUDGET: &str = "budget/daily_usd";
+
 impl Tenant {
+    /// In dollars. It takes the place of the one in the settings.
+    pub fn daily_budget(&self) -> Result<Option<f64>> {
+        Ok(self.fact(DAILY_BUDGET)?.and_then(|usd| usd.parse().ok()))
+    }
+
+    pub fn set_daily_budget(&self, usd: Option<f64>) -> Result<()> {
+        self.set_fact(DAILY_BUDGET, &usd.map(|usd| usd.to_string()).unwrap_or_default())
+    }
+
     pub fn fact(&self, key: &str) -> Result<Option<String>> {
         self.database.read_urgently(|db| {
             db.value("SELECT value FROM facts WHERE tenant = ?1 AND key = ?2", params![self.name(), key])

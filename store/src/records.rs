@@ -95,6 +95,8 @@ pub struct Commit {
     pub files: Vec<NamedFile>,
     /// The view that the planner started from. A stored step with another view wins over this commit.
     pub expected: Option<ViewId>,
+    /// The planner knew of no step with this print, so any stored one wins, even one without edits.
+    pub is_first: bool,
 }
 
 /// A stored step, with the present state of its conversation.

@@ -56,6 +56,12 @@ impl Tenant {
         Ok(removed)
     }
 
+    /// The title calls and the like that were made for a conversation.
+    pub fn side_conversations(&self, parent: ConversationId) -> Result<Vec<ConversationId>> {
+        let select = "SELECT id FROM conversations WHERE tenant = ?1 AND parent = ?2 AND side = 1";
+        self.read(|db| db.column(select, params![self.name(), parent]))
+    }
+
     /// Removes a conversation now. Returns false if it was gone already, or if its agent called meanwhile.
     pub fn forget(&self, id: ConversationId) -> Result<bool> {
         self.erase(id, Seconds::MAX)

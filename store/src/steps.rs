@@ -61,14 +61,15 @@ fn found(row: &mut Row) -> Result<Found> {
     })
 }
 
-/// Stores a step, unless one is stored whose view is not `expected`. Returns whether it did.
-pub(crate) fn put(db: &mut Db, tenant: &str, step: &Step, expected: Option<ViewId>) -> Result<bool> {
+/// Stores a step, unless one is stored whose view is not `expected`, or that `is_first` rules out.
+/// Returns whether it did.
+pub(crate) fn put(db: &mut Db, tenant: &str, step: &Step, expected: Option<ViewId>, is_first: bool) -> Result<bool> {
     let upsert = "INSERT INTO steps (tenant, print, loose, anchor, conversation, view, at, state)
                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
                   ON CONFLICT (tenant, print) DO UPDATE SET conversation = ?5, view = ?6, at = ?7, state = ?8
-                  WHERE steps.view IS NOT DISTINCT FROM ?9";
+                  WHERE steps.view IS NOT DISTINCT FROM ?9 AND ?10 = 0";
     let Step { print, loose, anchor, conversation, view, at, state } = step;
-    Ok(db.execute(upsert, params![tenant, print, loose, anchor, conversation, view, at, state, expected])? > 0)
+    Ok(db.execute(upsert, params![tenant, print, loose, anchor, conversation, view, at, state, expected, is_first])? > 0)
 }
 
 impl Tenant {
@@ -143,7 +144,7 @@ impl Tenant {
         }
         files.sort_unstable();
         self.transaction(Intent::Urgent, |db| {
-            if !put(db, tenant, &commit.step, commit.expected)? {
+            if !put(db, tenant, &commit.step, commit.expected, commit.is_first)? {
                 let select = "SELECT print, loose, anchor, conversation, view, at, state FROM steps
                               WHERE tenant = ?1 AND print = ?2";
                 return db.row(select, params![tenant, commit.step.print], step);

@@ -12,6 +12,9 @@ use crate::{
     Call, Conversation, ConversationId, Entry, Notice, Result, Step, StoreError, Tenant, conversations, steps,
 };
 
+/// The project is part of a key, whose size PostgreSQL limits.
+const LONGEST_PROJECT: usize = 500;
+
 /// Entries, ready to be inserted. Every writer locks steps first, then conversations, each in key order.
 #[derive(Default)]
 struct Batch<'a> {
@@ -71,7 +74,7 @@ impl<'a> Batch<'a> {
 
     fn store(&self, db: &mut Db, tenant: &str) -> Result<()> {
         for step in &self.steps {
-            steps::put(db, tenant, step, step.view)?;
+            steps::put(db, tenant, step, step.view, false)?;
         }
         for conversation in self.conversations.values() {
             conversations::put(db, tenant, conversation)?;
@@ -81,6 +84,7 @@ impl<'a> Batch<'a> {
         let mut rollup = Rollup::default();
         for &(call, request) in &self.calls {
             let project = call.conversation.and_then(|id| projects.get(&id)).map_or("", String::as_str);
+            let project = &project[..project.floor_char_boundary(LONGEST_PROJECT)];
             ledger::add(db, tenant, call, &Filing { project, request, serial: ledger::next_serial() }, &mut rollup)?;
         }
         rollup.store(db, tenant)?;

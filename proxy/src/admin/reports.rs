@@ -9,7 +9,7 @@ use axum::{Json, Router};
 use http::request::Parts;
 use http::{StatusCode, header};
 use longhaul_store::reports::{Advice, BreakOrder, BreakRow, Grouping, Period};
-use longhaul_store::{Call, CallId, ConversationId, ConversationRow, Notice, Spend, Tenant};
+use longhaul_store::{Call, CallId, ConversationId, ConversationRow, Notice, Spend, StoreError, Tenant};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
@@ -20,6 +20,7 @@ use crate::reports::context::{Inspection, Laid, Texts, rebuild};
 use crate::reports::conversation::Story;
 use crate::reports::cost::Cost;
 use crate::reports::dates::{Days, local, midnight};
+use crate::reports::tenants::{TenantCost, by_tenant};
 use crate::reports::{ReportError, Result, find};
 use crate::{budget, metrics};
 
@@ -27,6 +28,7 @@ pub fn routes() -> Router<Arc<App>> {
     let api = Router::new()
         .route("/cost", get(cost))
         .route("/budget", get(daily_budget))
+        .route("/tenants", get(tenants))
         .route("/breaks", get(breaks))
         .route("/advice", get(advice))
         .route("/notices", get(notices))
@@ -112,9 +114,15 @@ struct DailyBudget {
 }
 
 async fn daily_budget(reader: Reader) -> Result<Json<DailyBudget>> {
-    let (limits, today) = (budget::limits(&reader.app, &reader.tenant), local(reader.app.clock.now()).date());
+    let (limits, today) = (budget::limits(&reader.app, &reader.app.memory(&reader.tenant)), local(reader.app.clock.now()).date());
     let spent_today_usd = reader.ask(|tenant| Ok(tenant.spent(Spend::Since(midnight(today)))?))?;
     Ok(Json(DailyBudget { daily_usd: limits.daily_usd, warn_at: limits.warn_at, spent_today_usd }))
+}
+
+/// The gate lets only the operator ask for this.
+async fn tenants(reader: Reader, Query(days): Query<Days>) -> Result<Json<Vec<TenantCost>>> {
+    let app = &reader.app;
+    reader.json(|_| by_tenant(&app.storage.store().ok_or(StoreError::Busy)?, days, app.clock.now(), app.config.budget.daily_usd))
 }
 
 async fn breaks(

@@ -3,6 +3,10 @@
 mod config;
 mod doctor;
 mod env;
+mod export;
+mod forget;
+mod search;
+mod tenants;
 mod manual;
 pub(crate) mod output;
 mod process;
@@ -53,6 +57,14 @@ enum Command {
     Doctor,
     /// Print the settings in force, and where each came from
     Config,
+    /// Print a conversation as JSONL or Markdown
+    Export(export::Args),
+    /// Find words in the stored conversations
+    Search(search::Args),
+    /// Remove a conversation, or a secret from all of them
+    Forget(forget::Args),
+    /// Show cost, hit rate and breaks by tenant and machine, or set a tenant's budget
+    Tenants(tenants::Args),
     /// Make, list and revoke access tokens
     #[command(subcommand)]
     Token(token::Command),
@@ -136,6 +148,10 @@ pub fn main() -> ExitCode {
         Command::Env(args) => settings.load().and_then(|config| env::run(args, config)),
         Command::Doctor => block_on(doctor::run(settings.load())),
         Command::Config => settings.load().and_then(config::run),
+        Command::Export(args) => settings.load().and_then(|config| export::run(args, &reports::open(&config)?)),
+        Command::Search(args) => settings.load().and_then(|config| search::run(args, &reports::open(&config)?)),
+        Command::Forget(args) => settings.load().and_then(|config| forget::run(args, &config)),
+        Command::Tenants(args) => settings.load().and_then(|config| tenants::run(args, &config)),
         Command::Token(command) => settings.load().and_then(|config| command.run(&config)),
         Command::Store(command) => command.run(),
         Command::Completions(args) => manual::completions(args, Cli::command()),

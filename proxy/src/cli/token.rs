@@ -7,6 +7,7 @@ use clap::{Subcommand, ValueEnum};
 use longhaul_config::Config;
 use longhaul_store::{Access, Role, Store, StoreError, Token, TokenHash};
 
+use super::output::{print, table, time};
 use crate::app::label;
 use crate::clock::Clock;
 
@@ -47,7 +48,7 @@ impl Command {
         };
         match self {
             Command::Create { role, label } => create(&store, &config.tenant, role, &label)?,
-            Command::List => list(&store.tokens()?),
+            Command::List => list(store.tokens()?)?,
             Command::Revoke { id } => revoke(&store, id.trim())?,
         }
         Ok(ExitCode::SUCCESS)
@@ -66,19 +67,14 @@ fn create(store: &Store, tenant: &str, role: RoleName, note: &str) -> anyhow::Re
     Ok(())
 }
 
-fn list(tokens: &[Token]) {
-    let day = |at: f64| jiff::Timestamp::from_second(at as i64).unwrap_or_default().strftime("%F").to_string();
-    for token in tokens {
-        let revoked = token.revoked_at.map(day).unwrap_or_default();
-        println!(
-            "{} {} {} {} {} {revoked}",
-            token.hash.id(),
-            token.tenant,
-            token.role,
-            token.label,
-            day(token.created_at)
-        );
+fn list(tokens: Vec<Token>) -> std::io::Result<()> {
+    if tokens.is_empty() {
+        return print("There is no token. `longhaul token create` makes one.");
     }
+    let row = |Token { hash, tenant, role, label, created_at, revoked_at }| {
+        [hash.id(), tenant, role.to_string(), label, time(created_at), revoked_at.map(time).unwrap_or_default()]
+    };
+    print(table(["ID", "TENANT", "ROLE", "LABEL", "CREATED", "REVOKED"], tokens.into_iter().map(row)))
 }
 
 /// Also takes the token itself, for one that was found where it should not be.

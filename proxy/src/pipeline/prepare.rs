@@ -65,7 +65,7 @@ impl Exchange {
 
     fn prepare(&self, demands: &Demands, summarised: Option<&Conversation>) -> Result<Outcome, Failure> {
         let history = History::new(&self.prompt);
-        let mut tries = 0;
+        let (mut tries, mut was_first) = (0, false);
         let mut prepared = loop {
             let mut position = self.recognise(&history);
             summarised.into_iter().for_each(|conversation| self.rejoin(&mut position, conversation));
@@ -78,7 +78,10 @@ impl Exchange {
             if demands.way_back {
                 self.step_back(&mut position);
             }
-            let may_edit = position.is_certain && tries < COMMIT_TRIES;
+            // Whoever loses the race for a new step sends the winner's decision, even one to change nothing.
+            let follows_winner = was_first && !position.is_first && self.app().storage.is_shared();
+            was_first |= position.is_first;
+            let may_edit = position.is_certain && tries < COMMIT_TRIES && !follows_winner;
             let mut prepared = self.plan(&history, position, purpose, demands, may_edit);
             if prepared.plan.awaits_summary && !demands.has_waited {
                 return Ok(Outcome::AwaitsSummary(Box::new(prepared)));
@@ -183,6 +186,7 @@ impl Exchange {
             revision,
             files: files.into_iter().map(|file| NamedFile { path: file.path, content: file.content.into() }).collect(),
             expected: position.own_view,
+            is_first: position.is_first && app.storage.is_shared(),
         };
         match app.health.watch(Part::Edits, memory.tenant().and_then(|tenant| tenant.commit(&commit))) {
             None => Stored::Failed,
@@ -190,6 +194,7 @@ impl Exchange {
             Some(None) => {
                 view_id.into_iter().for_each(|id| memory.keep_view(id, view.clone()));
                 (position.view, position.view_id, position.own_view, plan.view) = (view, view_id, view_id, None);
+                position.is_first = false;
                 Stored::Done
             }
         }

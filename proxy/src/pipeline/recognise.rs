@@ -27,6 +27,8 @@ pub struct Position {
     pub view_id: Option<ViewId>,
     /// The view of the stored step with this request's own print, if there is one.
     pub own_view: Option<ViewId>,
+    /// No step with this request's own print is known.
+    pub is_first: bool,
     /// `None` if no stored step precedes it.
     pub state: Option<StepState>,
     pub summary: Option<Arc<Summary>>,
@@ -50,6 +52,7 @@ impl Exchange {
             return self.continue_delta(position);
         }
         let exact = self.deepest_exact(&prints, &mut position.is_certain);
+        position.is_first = exact.as_ref().is_none_or(|exact| exact.known.print != position.print);
         // Where the request simply follows its conversation's newest step, there is nothing more to find.
         let is_plain = exact.as_ref().is_some_and(|exact| {
             exact.known.conversation.head == exact.known.print
@@ -89,7 +92,7 @@ impl Exchange {
         };
         let is_certain = !arrival.app.health.has(Part::Store);
         let (controls, view, view_id, own_view, state, summary) = Default::default();
-        Position { print, conversation, controls, view, view_id, own_view, state, summary, is_certain }
+        Position { print, conversation, controls, view, view_id, own_view, is_first: false, state, summary, is_certain }
     }
 
     /// Memory has the steps that the recorder has yet to write. For all others the store is right.

@@ -4,6 +4,7 @@ pub mod context;
 pub mod conversation;
 pub mod cost;
 pub mod dates;
+pub mod tenants;
 
 use longhaul_store::{Conversation, StoreError, Tenant};
 

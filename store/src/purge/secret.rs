@@ -39,6 +39,10 @@ impl Secret {
         Ok(Secret { forms: forms.into_iter().map(String::into_bytes).collect() })
     }
 
+    pub fn is_in(&self, bytes: &[u8]) -> bool {
+        self.remove_from(bytes).is_some()
+    }
+
     /// `bytes` without the value, if they hold it.
     pub(crate) fn remove_from(&self, bytes: &[u8]) -> Option<Vec<u8>> {
         let mut spans: Vec<Range<usize>> = self.forms.iter().flat_map(|form| occurrences(bytes, form)).collect();

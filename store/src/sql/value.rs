@@ -71,7 +71,8 @@ macro_rules! to_value {
 
 to_value! {
     bool: |flag| Value::Int(i64::from(*flag));
-    f64: |number| Value::Real(*number);
+    // A NaN would fail its whole batch, again and again.
+    f64: |number| Value::Real(if number.is_nan() { 0.0 } else { *number });
     str: |text| Value::Text(text.into());
     String: |text| Value::Text(text.into());
     [u8]: |bytes| Value::Blob(bytes.into());

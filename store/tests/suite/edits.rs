@@ -45,6 +45,14 @@ fn of_racing_commits_one_wins_and_the_others_write_nothing() {
 }
 
 #[test]
+fn a_decision_to_change_nothing_wins_a_race_too() {
+    let fixture = Fixture::new();
+    let first = Commit { is_first: true, ..commit(1, 5, None, 9) };
+    assert_eq!(fixture.tenant.commit(&Commit { step: step(1, 5), revision: None, ..first.clone() }).unwrap(), None);
+    assert_eq!(fixture.tenant.commit(&first).unwrap(), Some(step(1, 5)));
+}
+
+#[test]
 fn a_late_entry_does_not_undo_a_commit() {
     let Fixture { tenant, folder: _folder, .. } = Fixture::new();
     tenant.write(&[Entry::Conversation(conversation(1)), Entry::Step(step(1, 5))]).unwrap();

@@ -95,6 +95,7 @@ pub fn commit(id: u64, print: u64, parent: Option<u64>, view: u64) -> Commit {
         revision: Some(Revision { id: view, parent, conversation: ConversationId(id), edits }),
         files: Vec::new(),
         expected: parent,
+        is_first: false,
     }
 }
 

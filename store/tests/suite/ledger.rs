@@ -22,6 +22,15 @@ fn a_call_reads_back_as_written() {
 }
 
 #[test]
+fn awkward_values_do_not_hold_up_a_batch() {
+    let fixture = Fixture::new();
+    let conversation = Conversation { title: "a\0b".into(), project: Some(noise(1, 20_000)), ..conversation(1) };
+    let call = Call { keep_warm_saved_usd: f64::NAN, history_tokens: u64::MAX, ..call(1, 100.0) };
+    fixture.tenant.write(&[Entry::Conversation(conversation), entry(call)]).unwrap();
+    assert_eq!(fixture.tenant.totals().unwrap().calls, 1);
+}
+
+#[test]
 fn totals_count_a_call_once_and_keep_subscriptions_apart() {
     let fixture = Fixture::new();
     let entries = [

@@ -72,6 +72,8 @@ fn each_route_asks_for_its_rank() {
         ("/_longhaul/health", [200, 200, 200, 200]),
         ("/_longhaul/ready", [200, 200, 200, 200]),
         ("/_longhaul/api/cost", [401, 403, 200, 200]),
+        ("/_longhaul/api/tenants", [401, 403, 403, 200]),
+        ("/metrics", [401, 403, 403, 200]),
         ("/_longhaul/clock", [401, 403, 403, 405]),
     ] {
         let with = |token: &String| get(&proxy, path, &[("x-longhaul-token", token)]).status;

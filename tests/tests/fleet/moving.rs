@@ -12,12 +12,12 @@ const SMALL_WINDOW: &str = "compact.limit_tokens = 12000\nprune.enabled = false\
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn three_replicas_in_turn_cost_what_one_process_does() {
-    let (fleet, alone) = (Fleet::start(""), Proxy::start());
+    let (fleet, alone) = (Fleet::start(SMALL_SPILL), Proxy::with_config(SMALL_SPILL));
     let mut agent = alone.agent(Api::Anthropic);
     let mut conversation = agent.conversation.clone();
-    agent.play(Script::new(3).take(90));
-    let sent = fleet.play(&mut conversation, Script::new(3).take(90));
-    assert!(sent[89].prompt.contains("[longhaul"));
+    agent.play(Script::new(3).take(45));
+    let sent = fleet.play(&mut conversation, Script::new(3).take(45));
+    assert!(sent[44].prompt.contains("[longhaul"));
     let ratio = fleet.provider.total_usd() / alone.provider.total_usd();
     assert!((ratio - 1.0).abs() < 0.02, "{ratio}");
     fleet.assert_ledger_is_whole();
@@ -30,12 +30,7 @@ fn replicas_that_race_on_a_step_all_send_one_decision() {
     let fleet = Fleet::start(SMALL_SPILL);
     let mut conversation = fleet.with_long_output(Api::Chat, &lines("first", 30_000));
     for round in 0..10 {
-        let (request, start) = (conversation.request(), Barrier::new(6));
-        std::thread::scope(|scope| {
-            for replica in fleet.replicas.iter().chain(&fleet.replicas) {
-                scope.spawn(|| assert_eq!((start.wait(), replica.send(&request).status).1, 200));
-            }
-        });
+        send_at_once(&fleet, &conversation.request());
         let records = fleet.provider.records();
         let sent = &records[records.len() - 6..];
         assert!(sent[0].prompt.results().iter().all(|result| result.len() < 30_000));
@@ -45,6 +40,29 @@ fn replicas_that_race_on_a_step_all_send_one_decision() {
         conversation = agent.conversation;
     }
     fleet.assert_ledger_is_whole();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn replicas_that_race_on_a_first_request_start_one_conversation() {
+    let fleet = Fleet::start("");
+    for task in 0..5 {
+        let mut agent = fleet.replicas[0].agent(Api::Anthropic);
+        agent.user(&format!("This is task {task}."));
+        send_at_once(&fleet, &agent.conversation.request());
+    }
+    fleet.settle();
+    assert_eq!(fleet.replicas[0].api("conversations").as_array().unwrap().len(), 5);
+}
+
+/// Twice to each replica.
+fn send_at_once(fleet: &Fleet, request: &Request) {
+    let start = Barrier::new(6);
+    std::thread::scope(|scope| {
+        for replica in fleet.replicas.iter().chain(&fleet.replicas) {
+            scope.spawn(|| assert_eq!((start.wait(), replica.send(request).status).1, 200));
+        }
+    });
 }
 
 #[test]

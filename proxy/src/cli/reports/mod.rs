@@ -47,5 +47,10 @@ impl Report {
 
 /// The tenant that commands are about.
 pub fn open(config: &Config) -> anyhow::Result<Tenant> {
-    Ok(Store::open(&config.data_dir, config.store.as_deref(), Access::Command)?.tenant(&config.tenant)?)
+    let store = Store::open(&config.data_dir, config.store.as_deref(), Access::Command)?;
+    let (name, known) = (&config.tenant, store.tenant_names()?);
+    // A mistyped name must not make a tenant, and report that it has nothing.
+    let is_known = known.is_empty() || known.contains(name);
+    anyhow::ensure!(is_known, "there is no tenant {name}; give --tenant one of: {}", known.join(", "));
+    Ok(store.tenant(name)?)
 }

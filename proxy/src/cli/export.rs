@@ -1,0 +1,104 @@
+//! `longhaul export`.
+
+use std::collections::HashSet;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::ValueEnum;
+use longhaul_providers::{Api, Item, Kind, Prompt, Section};
+use longhaul_store::{Call, Conversation, Purpose, Tenant};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::output::{print, time};
+use crate::reports::context::rebuild;
+use crate::reports::find;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The start of a conversation's id, or `last`
+    id: String,
+    #[arg(long, value_enum, default_value_t = Format::Jsonl)]
+    format: Format,
+    /// Export what the model last saw, not what the harness sent
+    #[arg(long)]
+    view: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// A line for each message, in its API's own format
+    Jsonl,
+    /// For reading
+    #[value(alias = "md")]
+    Markdown,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    api: Api,
+    section: &'static str,
+    message: &'a RawValue,
+}
+
+pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
+    let conversation = find(tenant, &args.id)?;
+    let newest = tenant.newest_request(conversation.id)?.context("none of this conversation's requests is stored")?;
+    let prompts = if args.view {
+        vec![rebuild(tenant, &newest)?.forwarded().context("the view cannot be rebuilt")?]
+    } else {
+        let calls = before_compactions(tenant, &conversation)?.into_iter().chain([newest]);
+        calls.map(|call| Ok(rebuild(tenant, &call)?.original)).collect::<anyhow::Result<_>>()?
+    };
+    if let Format::Markdown = args.format {
+        print(format!("# Conversation {}\n\n{}, {}", conversation.id, conversation.harness, time(conversation.started_at)))?;
+    }
+    let mut earlier = HashSet::new();
+    for prompt in &prompts {
+        let is_new = |entry: usize| !earlier.contains(&prompt.entries[entry].hash);
+        match args.format {
+            Format::Jsonl => (0..prompt.entries.len()).filter(|&entry| is_new(entry)).try_for_each(|entry| print(line(prompt, entry)?))?,
+            Format::Markdown => prompt.items().filter(|item| is_new(item.entry)).filter_map(section).try_for_each(print)?,
+        }
+        earlier.extend(prompt.entries.iter().map(|entry| entry.hash));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The steps after which the harness dropped most of its history, so that no later request holds it.
+fn before_compactions(tenant: &Tenant, conversation: &Conversation) -> anyhow::Result<Vec<Call>> {
+    let steps: Vec<_> = tenant.timeline(conversation.id)?.into_iter().filter(|call| call.purpose == Purpose::Step).collect();
+    let last_whole = steps.array_windows().filter(|[step, next]| next.history < step.history * 3 / 4);
+    Ok(last_whole.filter_map(|[step, _]| tenant.call(step.id).transpose()).collect::<Result<_, _>>()?)
+}
+
+fn line(prompt: &Prompt, entry: usize) -> serde_json::Result<String> {
+    let entry = &prompt.entries[entry];
+    // JSON has line breaks only between values, where they mean nothing.
+    let spelled = String::from_utf8_lossy(&prompt.body[entry.span.clone()]).replace(['\n', '\r'], "");
+    let section = match entry.section {
+        Section::Tools => "tools",
+        Section::System => "system",
+        Section::History => "history",
+    };
+    serde_json::to_string(&Line { api: prompt.api, section, message: serde_json::from_str(&spelled)? })
+}
+
+/// Every text is fenced, so that no viewer takes it for markup.
+fn section(item: Item) -> Option<String> {
+    let (heading, text) = match &item.part.kind {
+        Kind::Tool(_) => return None,
+        Kind::System => ("System", item.text()),
+        Kind::User => ("User", item.text()),
+        Kind::Context => ("Harness", item.text()),
+        Kind::Assistant => ("Assistant", item.text()),
+        Kind::Thinking => ("Thinking", item.text()),
+        Kind::Call(call) => ("Tool call", format!("{} {}", call.name, item.text()).into()),
+        Kind::Output(output) => (if output.is_error { "Tool error" } else { "Tool output" }, item.text()),
+        Kind::Image { .. } => ("Image", "(in the JSONL export)".into()),
+        _ => ("Other", item.json()),
+    };
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    (!text.is_empty()).then(|| format!("\n## {heading}\n\n{fence}text\n{}\n{fence}", text.trim_end_matches('\n')))
+}

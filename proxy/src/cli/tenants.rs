@@ -1,0 +1,69 @@
+//! `longhaul tenants`.
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::Subcommand;
+use longhaul_config::Config;
+use longhaul_store::{Access, Store};
+use longhaul_strategies::words::dollars;
+
+use super::output::{Amount, percent, print, print_json, table};
+use crate::clock::Clock;
+use crate::reports::cost::Bill;
+use crate::reports::dates::Days;
+use crate::reports::tenants::{TenantCost, by_tenant};
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    days: Days,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Give the tenant that --tenant names a daily budget of its own, on every replica
+    Budget {
+        /// Dollars a day, or `default` for budget.daily_usd
+        usd: String,
+    },
+}
+
+pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
+    if let Some(Command::Budget { usd }) = args.command {
+        set_budget(config, &usd)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let store = Store::open(&config.data_dir, config.store.as_deref(), Access::Command)?;
+    let tenants = by_tenant(&store, args.days, Clock::System.now(), config.budget.daily_usd)?;
+    let headings = ["TENANT / MACHINE", ">CALLS", ">HIT RATE", ">BREAKS", ">COST", ">TODAY", ">DAILY BUDGET"];
+    if args.json { print_json(&tenants) } else { print(table(headings, tenants.iter().flat_map(rows))) }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn set_budget(config: &Config, usd: &str) -> anyhow::Result<()> {
+    let amount = || usd.trim_start_matches('$').parse().ok().filter(|usd: &f64| usd.is_finite() && *usd >= 0.0);
+    let limit = (usd != "default").then(|| amount().context("a budget is a number of dollars, or `default`")).transpose()?;
+    super::reports::open(config)?.set_daily_budget(limit)?;
+    let shown = limit.map_or("budget.daily_usd".to_owned(), dollars);
+    Ok(print(format!("The daily budget of tenant {} is now {shown}.", config.tenant))?)
+}
+
+/// The tenant's spend, then each of its machines.
+fn rows(tenant: &TenantCost) -> impl Iterator<Item = [String; 7]> {
+    let row = |name: String, bill: &Bill, subscription, [today, budget]: [String; 2]| {
+        let (has_unpriced, is_estimate) = (bill.unpriced_calls > 0, bill.estimated_calls > 0);
+        let cost = Amount { usd: bill.total_usd, has_unpriced, is_estimate, subscription }.shown();
+        [name, bill.calls.to_string(), percent(bill.hit_rate), bill.breaks.to_string(), cost, today, budget]
+    };
+    let limits = [dollars(tenant.spent_today_usd), tenant.daily_usd.map_or("none".to_owned(), dollars)];
+    let machines = tenant.cost.rows.iter();
+    let machines = machines.map(move |of| row(format!("  {}", of.key), &of.bill, of.subscription, Default::default()));
+    std::iter::once(row(tenant.tenant.clone(), &tenant.cost.spend, false, limits)).chain(machines)
+}
