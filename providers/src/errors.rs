@@ -43,9 +43,9 @@ const OVERFLOW_WORDS: [&str; 19] = [
 ];
 
 /// The words just before the window's size.
-const BEFORE_WINDOW: [&str; 13] = [
+const BEFORE_WINDOW: [&str; 12] = [
     "\"n_ctx\":",
-    "tokens >",
+    " > ",
     "configured limit of",
     "maximum context length is",
     "tokens allowed",
@@ -56,12 +56,11 @@ const BEFORE_WINDOW: [&str; 13] = [
     "should be [1,",
     "for model with",
     "model's context length",
-    "context limit",
 ];
 
 /// The words just before the prompt's size.
-const BEFORE_PROMPT: [&str; 6] =
-    ["\"n_prompt_tokens\":", "too long:", "resulted in", "token count of", "token count", "request contains"];
+const BEFORE_PROMPT: [&str; 7] =
+    ["\"n_prompt_tokens\":", "too long:", "resulted in", "token count of", "token count", " contains", "context limit"];
 
 impl Refusal {
     /// Reads an error body. An error event inside a stream counts as a 400.

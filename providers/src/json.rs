@@ -9,12 +9,14 @@ use std::ops::Range;
 
 use serde::de::{Deserializer, IgnoredAny, Visitor};
 
-use crate::{hash, mix};
+use crate::{Unreadable, hash, mix};
 
 pub type Span = Range<usize>;
 
 /// Below this depth, [`Node::canonical_hash`] hashes bytes as they are.
 const CANONICAL_DEPTH: usize = 24;
+/// Far more than any API has settings.
+const MOST_MEMBERS: usize = 4096;
 
 /// One value. Its span is relative to the bytes that the root was made from.
 #[derive(Clone, Copy)]
@@ -142,6 +144,16 @@ impl<'a> Node<'a> {
         })
     }
 
+    /// About how many values it holds at any depth: one, and one more for each comma between them.
+    pub(crate) fn count_values(self) -> usize {
+        let (mut count, mut at) = (1, self.start);
+        while let Some(&byte) = self.source.get(at).filter(|_| at < self.end) {
+            count += usize::from(byte == b',');
+            at = if byte == b'"' { skip_string(self.source, at).unwrap_or(self.end) } else { at + 1 };
+        }
+        count
+    }
+
     /// This object with members set or, for `None`, removed. All others keep their bytes and order.
     pub fn with(self, changes: &[(&str, Option<&[u8]>)]) -> Vec<u8> {
         let mut members: Vec<(&[u8], &[u8])> = self.members().map(|(key, value)| (key, value.raw())).collect();
@@ -177,52 +189,41 @@ pub fn is_valid(bytes: &[u8]) -> bool {
     str::from_utf8(bytes).is_ok_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok())
 }
 
-/// An object's members, and the elements of one of them, found in a single pass.
-#[derive(Debug, Default, PartialEq)]
-pub struct Outline<'a> {
-    pub members: Vec<(&'a [u8], Span)>,
-    pub elements: Vec<Span>,
+/// An object's keys and the spans of its values. An array under `list_key` is left to `read_list`, which gets its
+/// start and returns its end, so that one pass serves both. Only the punctuation between members is checked.
+pub(crate) fn outline(
+    object: Node,
+    list_key: &str,
+    mut read_list: impl FnMut(usize) -> Result<usize, Unreadable>,
+) -> Result<Vec<(String, Span)>, Unreadable> {
+    let (source, mut members) = (object.source, Vec::new());
+    object.is_object().then_some(()).ok_or(Unreadable::NotAnObject)?;
+    let end = scan_sequence(source, object.start, b'}', |at| {
+        let (key, start) = read_key(source, at).ok_or(Unreadable::Malformed)?;
+        let is_list = key == list_key.as_bytes() && source.get(start) == Some(&b'[');
+        let end = if is_list { read_list(start)? } else { skip_value(source, start).ok_or(Unreadable::Malformed)? };
+        members.push((String::from_utf8_lossy(key).into_owned(), start..end));
+        if members.len() > MOST_MEMBERS { Err(Unreadable::TooManyValues) } else { Ok(end) }
+    })?;
+    if end == object.end { Ok(members) } else { Err(Unreadable::Malformed) }
 }
 
-impl<'a> Outline<'a> {
-    /// `None` unless the punctuation between members and between elements is right. Values are not checked.
-    pub fn scan(object: Node<'a>, list_key: &str) -> Option<Self> {
-        let source = object.source;
-        let mut outline = Outline::default();
-        let end = scan_sequence(source, object.start, b"{}", |at| {
-            let (key, start) = read_key(source, at)?;
-            let end = if key == list_key.as_bytes() && source.get(start) == Some(&b'[') {
-                outline.elements.clear();
-                scan_sequence(source, start, b"[]", |at| {
-                    skip_value(source, at).inspect(|&end| outline.elements.push(at..end))
-                })
-            } else {
-                skip_value(source, start)
-            }?;
-            outline.members.push((key, start..end));
-            Some(end)
-        })?;
-        (end == object.end).then_some(outline)
-    }
-}
-
-/// Calls `entry` at each entry between the brackets; it returns where that entry ends.
-fn scan_sequence(
+/// Calls `entry` at each entry after the bracket at `start`; it returns where that entry ends.
+pub(crate) fn scan_sequence(
     source: &[u8],
     start: usize,
-    brackets: &[u8; 2],
-    mut entry: impl FnMut(usize) -> Option<usize>,
-) -> Option<usize> {
-    (source.get(start) == Some(&brackets[0])).then_some(())?;
+    closing: u8,
+    mut entry: impl FnMut(usize) -> Result<usize, Unreadable>,
+) -> Result<usize, Unreadable> {
     let mut at = skip_space(source, start + 1);
-    if source.get(at) != Some(&brackets[1]) {
+    if source.get(at) != Some(&closing) {
         at = entry(at)?;
         while let Some(next) = after_comma(source, at) {
             at = entry(next)?;
         }
         at = skip_space(source, at);
     }
-    (source.get(at) == Some(&brackets[1])).then_some(at + 1)
+    if source.get(at) == Some(&closing) { Ok(at + 1) } else { Err(Unreadable::Malformed) }
 }
 
 fn read_key(source: &[u8], at: usize) -> Option<(&[u8], usize)> {
@@ -244,7 +245,7 @@ pub(crate) fn skip_space(source: &[u8], mut at: usize) -> usize {
     at
 }
 
-fn skip_value(source: &[u8], start: usize) -> Option<usize> {
+pub(crate) fn skip_value(source: &[u8], start: usize) -> Option<usize> {
     match source.get(start)? {
         b'"' => skip_string(source, start),
         b'{' | b'[' => skip_container(source, start),

@@ -6,6 +6,7 @@
 mod api;
 pub mod catalogue;
 mod endpoint;
+mod entries;
 mod errors;
 mod formats;
 mod gist;
@@ -19,10 +20,11 @@ mod usage;
 
 pub use api::Api;
 pub use endpoint::{Endpoint, Operation};
+pub use entries::{Entry, MOST_VALUES, Memo, MemoKey, NoMemo, Parsed};
 pub use errors::{Overflow, Refusal};
 pub use gist::{Action, Gist};
 pub use message::{Call, Kind, Marker, Message, Output, Part, Role, Section};
-pub use prompt::{Entry, Item, Memo, MemoKey, NoMemo, Prompt, Unreadable};
+pub use prompt::{Item, Prompt, Unreadable};
 pub use reply::{Reply, Tap, UsageChunkFilter};
 pub use rewrite::{DROP_BLOCK_BETA, Extras, Fate, Insertion, Place, Rewrite};
 pub use usage::{Stop, Usage};

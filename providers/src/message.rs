@@ -218,10 +218,14 @@ impl Part {
         part
     }
 
-    /// Lets a marker go into `block`, or around it if it is a bare string. Empty text takes none.
+    /// Lets a marker go into `block`, or around it if it is a bare string. Empty text takes none, nor does a
+    /// block that spells its marker as null, since the key would then occur twice.
     pub(crate) fn markable(mut self, block: Node) -> Part {
         let is_text = matches!(self.kind, Kind::System | Kind::User | Kind::Assistant) || block.is_string();
-        if self.weight > FRAMING_BYTES || !is_text {
+        let says_null = |(key, value): (&[u8], Node)| {
+            value.raw() == b"null" && MARKER_KEYS.iter().any(|marker| marker.as_bytes() == key)
+        };
+        if (self.weight > FRAMING_BYTES || !is_text) && !block.members().any(says_null) {
             self.site = if block.is_string() { Site::Bare(block.span()) } else { Site::Object(block.span().start) };
         }
         self

@@ -96,10 +96,18 @@ pub fn keep_warm(forwarded: &Prompt, can_prewarm: bool) -> Option<Vec<u8>> {
     })
 }
 
+/// The model must answer with a call or with JSON, so it cannot write a summary.
 fn constrains_output(prompt: &Prompt) -> bool {
+    let forcing: [(&[&str], &[&str]); 6] = [
+        (&["tool_choice"], &["required"]),
+        (&["tool_choice", "type"], &["any", "tool", "function", "custom"]),
+        (&["response_format", "type"], &["json_object", "json_schema"]),
+        (&["text", "format", "type"], &["json_object", "json_schema"]),
+        (&["toolConfig", "functionCallingConfig", "mode"], &["ANY"]),
+        (&["generationConfig", "responseMimeType"], &["application/json"]),
+    ];
     prompt.setting(&["output_config", "format"]).is_some()
-        || prompt.says(&["tool_choice"], "required")
-        || ["any", "tool"].iter().any(|forced| prompt.says(&["tool_choice", "type"], forced))
+        || forcing.iter().any(|(path, values)| values.iter().any(|value| prompt.says(path, value)))
 }
 
 /// Asks the provider for its own compaction: the body, and what to append to the path.

@@ -1,15 +1,14 @@
 //! A request body, read as spans.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use base64::Engine;
 use bytes::Bytes;
-use xxhash_rust::xxh3::xxh3_128;
 
+use crate::entries::{Entries, Entry, Memo};
 use crate::formats::{self, Format};
-use crate::json::{self, Node, Outline, Span};
-use crate::message::{self, Kind, Marker, Message, Part, Role, Section};
+use crate::json::{self, Node, Span};
+use crate::message::{self, Kind, Marker, Part, Role, Section};
 use crate::{Api, Endpoint, Gist, Operation, hash, mix};
 
 /// Why a body is relayed as it is.
@@ -21,41 +20,8 @@ pub enum Unreadable {
     Lacks(&'static str),
     #[error("it holds malformed JSON")]
     Malformed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct MemoKey {
-    api: Api,
-    section: Section,
-    length: usize,
-    hash: u128,
-}
-
-/// Remembers parsed messages, so that a request costs a parse only for what is new in it.
-pub trait Memo {
-    fn get(&self, key: &MemoKey) -> Option<Arc<Message>>;
-    fn put(&self, key: MemoKey, message: Arc<Message>);
-}
-
-/// Parses everything afresh.
-pub struct NoMemo;
-
-impl Memo for NoMemo {
-    fn get(&self, _: &MemoKey) -> Option<Arc<Message>> {
-        None
-    }
-
-    fn put(&self, _: MemoKey, _: Arc<Message>) {}
-}
-
-/// A message and its place in the body.
-#[derive(Clone, Debug)]
-pub struct Entry {
-    pub section: Section,
-    pub span: Span,
-    /// Of its exact bytes.
-    pub hash: u128,
-    pub message: Arc<Message>,
+    #[error("it holds more JSON values than longhaul reads")]
+    TooManyValues,
 }
 
 #[derive(Clone, Debug)]
@@ -76,28 +42,28 @@ impl Prompt {
     pub fn read(endpoint: &Endpoint, body: Bytes, memo: &impl Memo) -> Result<Prompt, Unreadable> {
         let api = endpoint.api;
         let format = formats::of(api);
-        let root = Node::root(&body);
-        let mut outline = Outline::scan(root, format.history_key).ok_or(Unreadable::NotAnObject)?;
-        let model = member(&body, &outline, "model").and_then(Node::text).map(Cow::into_owned);
-        if let Some(inner) = format.wrappers.iter().find_map(|key| member(&body, &outline, key)) {
-            outline = Outline::scan(inner, format.history_key).ok_or(Unreadable::NotAnObject)?;
+        let mut entries = Entries::new(api, &body, memo);
+        let mut outline = |object| json::outline(object, format.history_key, |start| entries.read_history(start));
+        let mut members = outline(Node::root(&body))?;
+        let model = member(&body, &members, "model").and_then(Node::text).map(Cow::into_owned);
+        if let Some(inner) = format.wrappers.iter().find_map(|key| member(&body, &members, key)) {
+            members = outline(inner)?;
         }
-        let history = member(&body, &outline, format.history_key).ok_or(Unreadable::Lacks(format.history_key))?;
-        if history.is_string() && api == Api::Responses {
-            outline.elements.push(history.span());
-        } else if !history.is_array() {
-            return Err(Unreadable::Lacks(format.history_key));
+        match member(&body, &members, format.history_key) {
+            Some(history) if history.is_array() => {}
+            Some(text) if text.is_string() && api == Api::Responses => {
+                entries.found.clear();
+                entries.read(Section::History, text.span())?;
+            }
+            _ => return Err(Unreadable::Lacks(format.history_key)),
         }
-
-        let tools = member(&body, &outline, "tools").map(|node| (Section::Tools, node.span()));
-        let system = format.system_keys.iter().find_map(|key| member(&body, &outline, key));
-        let entries = (tools.into_iter().chain(system.map(|node| (Section::System, node.span()))))
-            .chain(outline.elements.iter().map(|span| (Section::History, span.clone())))
-            .map(|(section, span)| read_entry(api, section, &body, span, memo))
-            .collect::<Result<Vec<_>, _>>()?;
-
-        let members = outline.members.iter().map(|(key, span)| (String::from_utf8_lossy(key).into(), span.clone()));
-        let members = members.collect();
+        let history = std::mem::take(&mut entries.found);
+        for (section, keys) in [(Section::Tools, &["tools"][..]), (Section::System, format.system_keys)] {
+            if let Some(node) = keys.iter().find_map(|key| member(&body, &members, key)) {
+                entries.read(section, node.span())?;
+            }
+        }
+        let entries = entries.found.into_iter().chain(history).collect();
         let model = model.or_else(|| endpoint.model.clone()).ok_or(Unreadable::Lacks("model"))?;
         let mut prompt = Prompt { api, body, model, entries, is_delta: false, asks_compaction: false, members };
         prompt.is_delta = format.delta_paths.iter().any(|path| prompt.setting(path).is_some())
@@ -123,13 +89,12 @@ impl Prompt {
     /// A value of the request, by its keys from the top.
     pub(crate) fn setting(&self, path: &[&str]) -> Option<Node<'_>> {
         let (key, rest) = path.split_first()?;
-        let (_, span) = self.members.iter().find(|(name, _)| name == key)?;
-        Some(Node::at(&self.body, span)).filter(|node| node.raw() != b"null")?.path(rest)
+        member(&self.body, &self.members, key)?.path(rest)
     }
 
     /// Where a new member can go, if the request lacks `key` altogether.
     pub(crate) fn vacancy(&self, key: &str) -> Result<usize, Span> {
-        match self.members.iter().find(|(name, _)| name == key) {
+        match self.members.iter().rfind(|(name, _)| name == key) {
             Some((_, span)) => Err(span.clone()),
             None => Ok(self.members.last().map_or(0, |(_, span)| span.end)),
         }
@@ -203,24 +168,9 @@ impl Prompt {
     }
 }
 
-fn member<'a>(body: &'a [u8], outline: &Outline, key: &str) -> Option<Node<'a>> {
-    let (_, span) = outline.members.iter().rfind(|(name, _)| *name == key.as_bytes())?;
+fn member<'a>(body: &'a [u8], members: &[(String, Span)], key: &str) -> Option<Node<'a>> {
+    let (_, span) = members.iter().rfind(|(name, _)| name == key)?;
     Some(Node::at(body, span)).filter(|node| node.raw() != b"null")
-}
-
-fn read_entry(api: Api, section: Section, body: &[u8], span: Span, memo: &impl Memo) -> Result<Entry, Unreadable> {
-    let bytes = &body[span.clone()];
-    let key = MemoKey { api, section, length: bytes.len(), hash: xxh3_128(bytes) };
-    let message = match memo.get(&key) {
-        Some(message) => message,
-        None if json::is_valid(bytes) => {
-            let message = Arc::new(formats::of(api).read(section, Node::root(bytes)));
-            memo.put(key, message.clone());
-            message
-        }
-        None => return Err(Unreadable::Malformed),
-    };
-    Ok(Entry { section, span, hash: key.hash, message })
 }
 
 /// A part, with the bytes that it points into.

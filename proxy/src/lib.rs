@@ -23,6 +23,7 @@ mod reports;
 mod route;
 mod runs;
 mod server;
+mod socket;
 mod spill;
 mod storage;
 mod tokens;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use longhaul_providers::{Memo, MemoKey, Message, Seconds, hash};
+use longhaul_providers::{Memo, MemoKey, Parsed, Seconds, hash};
 use longhaul_store::{Controls, Conversation, ConversationId, Found, StoreError, Tenant, ViewId};
 use longhaul_strategies::summary::Summary;
 use longhaul_strategies::{State, View};
@@ -72,7 +72,7 @@ impl Learned {
 
 /// Shared by all tenants, so that memory is bounded however many there are. Every key starts with the tenant.
 pub struct Caches {
-    messages: Cache<(u64, MemoKey), Arc<Message>>,
+    messages: Cache<(u64, MemoKey), Arc<Parsed>>,
     steps: Cache<(u64, u64), Arc<Known>>,
     views: Cache<(u64, ViewId), Arc<View>>,
     summaries: Cache<(u64, u64), Arc<Summary>>,
@@ -81,8 +81,7 @@ pub struct Caches {
 
 impl Caches {
     pub fn new() -> Caches {
-        let message_bytes =
-            |_: &_, message: &Arc<Message>| message.parts.iter().map(|part| 500 + part.weight as u32 / 10).sum();
+        let message_bytes = |_: &_, parsed: &Arc<Parsed>| 200 + parsed.bytes() as u32;
         let view_bytes = |_: &_, view: &Arc<View>| {
             let edits: usize = view.edits.values().map(|edit| 300 + edit.text.len()).sum();
             (200 + edits + view.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.text.len())) as u32
@@ -118,18 +117,26 @@ pub struct Memory {
 }
 
 impl Memo for Memory {
-    fn get(&self, key: &MemoKey) -> Option<Arc<Message>> {
+    fn get(&self, key: &MemoKey) -> Option<Arc<Parsed>> {
         self.caches.messages.get(&(self.key, *key))
     }
 
-    fn put(&self, key: MemoKey, message: Arc<Message>) {
-        self.caches.messages.insert((self.key, key), message);
+    fn put(&self, key: MemoKey, parsed: Arc<Parsed>) {
+        self.caches.messages.insert((self.key, key), parsed);
     }
 }
 
 impl Memory {
     pub fn new(name: &str, storage: Arc<Storage>, health: Arc<Health>, caches: Arc<Caches>) -> Memory {
-        Memory { name: name.to_owned(), key: fastrand::u64(..), storage, health, caches, generation: AtomicU64::new(0), daily_budget: Mutex::default() }
+        Memory {
+            name: name.to_owned(),
+            key: fastrand::u64(..),
+            storage,
+            health,
+            caches,
+            generation: AtomicU64::new(0),
+            daily_budget: Mutex::default(),
+        }
     }
 
     pub fn tenant(&self) -> Result<Tenant, StoreError> {
@@ -181,7 +188,8 @@ impl Memory {
     }
 
     pub fn control(&self, conversation: ConversationId, change: impl FnOnce(&mut Controls)) -> Option<Controls> {
-        self.health.watch(Part::Edits, self.tenant().and_then(|tenant| tenant.update_controls(conversation, change)))
+        let update = || self.tenant().and_then(|tenant| tenant.update_controls(conversation, change));
+        self.health.watch(Part::Edits, tokio::task::block_in_place(update))
     }
 
     /// The tenant's own, as last read.

@@ -16,6 +16,8 @@ use crate::storage::Storage;
 /// How long a row waits for others to share its transaction. It is also what `kill -9` can lose of the ledger.
 const LINGER: Duration = Duration::from_millis(50);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// The longest that a client's request waits for the recorder.
+const CATCH_UP_TIME: Duration = Duration::from_secs(2);
 /// While the store is away, the oldest rows go once this many wait.
 const MOST_WAITING: usize = 100_000;
 /// A backlog is written in parts, so that commits get in between.
@@ -40,6 +42,7 @@ pub struct Recorder {
     /// With the last ticket given out.
     orders: Mutex<(Sender<Order>, u64)>,
     progress: Arc<Progress>,
+    health: Arc<Health>,
     most_waiting_bytes: usize,
     thread: std::thread::Thread,
 }
@@ -52,11 +55,17 @@ impl Recorder {
         most_waiting_bytes: usize,
     ) -> std::io::Result<Recorder> {
         let ((sender, orders), progress) = (mpsc::channel(), Arc::<Progress>::default());
-        let writer =
-            Writer { storage, health, metrics, progress: progress.clone(), waiting: BTreeMap::new(), ticket: 0 };
+        let writer = Writer {
+            storage,
+            health: health.clone(),
+            metrics,
+            progress: progress.clone(),
+            waiting: BTreeMap::new(),
+            ticket: 0,
+        };
         let thread =
             std::thread::Builder::new().name("recorder".into()).spawn(move || writer.run(&orders))?.thread().clone();
-        Ok(Recorder { orders: Mutex::new((sender, 0)), progress, most_waiting_bytes, thread })
+        Ok(Recorder { orders: Mutex::new((sender, 0)), progress, health, most_waiting_bytes, thread })
     }
 
     /// Returns a ticket for [`Recorder::has_written`].
@@ -65,14 +74,14 @@ impl Recorder {
     }
 
     /// `completion` is applied to the call among the entries.
-    pub fn write_completed(&self, tenant: &str, mut entries: Vec<Entry>, completion: Option<Completion>) -> u64 {
+    pub fn write_completed(&self, tenant: &str, mut entries: Vec<Entry>, mut completion: Option<Completion>) -> u64 {
         for entry in &mut entries {
             let waiting = self.progress.waiting_bytes.load(Ordering::Relaxed);
-            // Memory comes first. The next request holds the same history, so only this call's own copy is lost.
+            // Memory comes first, and both hold the body. The next request has the same history, so little is lost.
             if let Entry::Call(_, request) = entry
                 && waiting > self.most_waiting_bytes
             {
-                *request = None;
+                (*request, completion) = (None, None);
             }
             self.progress.waiting_bytes.fetch_add(body_bytes(entry), Ordering::Relaxed);
         }
@@ -88,10 +97,22 @@ impl Recorder {
 
     /// Blocks until all earlier writes have been tried.
     pub fn flush(&self) {
+        let _ = self.hurry().recv();
+    }
+
+    /// The same for a client's request, which waits only briefly, and not at all for a store that is failing.
+    pub fn catch_up(&self) {
+        let newest = self.orders.lock().1;
+        if !self.has_written(newest) && !self.health.has(Part::Ledger) {
+            let _ = tokio::task::block_in_place(|| self.hurry().recv_timeout(CATCH_UP_TIME));
+        }
+    }
+
+    fn hurry(&self) -> Receiver<()> {
         let (done, finished) = mpsc::channel();
         let _ = self.orders.lock().0.send(Order::Flush(done));
         self.thread.unpark();
-        let _ = finished.recv();
+        finished
     }
 }
 
@@ -122,11 +143,15 @@ impl Writer {
             }
             let flushes: Vec<_> =
                 first.into_iter().chain(orders.try_iter()).filter_map(|order| self.take(order)).collect();
-            if checked_at.elapsed() >= CHECK_INTERVAL || !flushes.is_empty() {
+            let is_due = checked_at.elapsed() >= CHECK_INTERVAL || !flushes.is_empty();
+            if is_due {
                 self.storage.check();
                 checked_at = Instant::now();
             }
-            self.write();
+            // Each try prepares all that waits, so a failing store gets few.
+            if is_due || !self.health.has(Part::Ledger) {
+                self.write();
+            }
             drop(flushes);
         }
     }

@@ -10,7 +10,7 @@ use axum::extract::ConnectInfo;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -19,7 +19,7 @@ use tower_service::Service;
 use crate::access::is_local;
 use crate::access::tls::Acceptor;
 use crate::app::App;
-use crate::{admin, background, pipeline};
+use crate::{admin, background, pipeline, socket};
 
 /// How long to wait after `accept` fails, as it does when file descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -33,11 +33,15 @@ pub async fn bind(app: &App) -> anyhow::Result<TcpListener> {
 
 pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // With a handler, a limit on file size fails a write as a full disk does, and does not end the process.
+    let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     let mode = if app.config.observe { ", observing only" } else { "" };
     let (tls, address) = (Acceptor::new(&app.config.tls)?, listener.local_addr()?);
     tracing::info!("listening on {}://{address} (data in {}{mode})", tls.scheme(), app.config.data_dir.display());
     app.gate.announce(&app);
     let (own_routes, connections) = (admin::router(app.clone()), GracefulShutdown::new());
+    let silence = Duration::from_secs(app.config.limits.silence_seconds);
+    socket::allow_many_connections();
     let timers = tokio::spawn(background::run(app.clone()));
     loop {
         let accepted = tokio::select! {
@@ -50,12 +54,14 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let _ = stream.set_nodelay(true);
+        let _ = socket::tune(&stream, silence);
         let (app, own_routes, tls, watcher) = (app.clone(), own_routes.clone(), tls.clone(), connections.watcher());
         tokio::spawn(async move {
             let stream = TokioIo::new(tls.accept(stream, is_local(&app, peer)).await?);
             let service = service_fn(move |request| dispatch(app.clone(), own_routes.clone(), peer, request));
-            watcher.watch(http1::Builder::new().auto_date_header(false).serve_connection(stream, service)).await.ok()
+            let mut builder = http1::Builder::new();
+            builder.auto_date_header(false).timer(TokioTimer::new()).header_read_timeout(silence);
+            watcher.watch(builder.serve_connection(stream, service)).await.ok()
         });
     }
     drop(listener);

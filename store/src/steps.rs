@@ -69,7 +69,8 @@ pub(crate) fn put(db: &mut Db, tenant: &str, step: &Step, expected: Option<ViewI
                   ON CONFLICT (tenant, print) DO UPDATE SET conversation = ?5, view = ?6, at = ?7, state = ?8
                   WHERE steps.view IS NOT DISTINCT FROM ?9 AND ?10 = 0";
     let Step { print, loose, anchor, conversation, view, at, state } = step;
-    Ok(db.execute(upsert, params![tenant, print, loose, anchor, conversation, view, at, state, expected, is_first])? > 0)
+    Ok(db.execute(upsert, params![tenant, print, loose, anchor, conversation, view, at, state, expected, is_first])?
+        > 0)
 }
 
 impl Tenant {

@@ -61,7 +61,7 @@ impl<'a> Markers<'a> {
     }
 
     pub fn can_add(&self) -> bool {
-        self.spare > 0 && k("standing",1.0)>0.0
+        self.spare > 0 && k("standing", 1.0) > 0.0
     }
 
     /// The client asked for the long lifetime at the end of the prompt.
@@ -77,7 +77,7 @@ impl<'a> Markers<'a> {
         if self.lacks_any(tokens) {
             ends.extend([self.layout.pieces.len(), head].into_iter().filter_map(|end| self.markable_end(end)));
         }
-        let standing = self.standing(state, frontier).into_iter().filter(|&end| end > head && k("standing",1.0)>0.0);
+        let standing = self.standing(state, frontier).into_iter().filter(|&end| end > head && k("standing", 1.0) > 0.0);
         let standing: Vec<usize> = standing.filter_map(|end| self.markable_end(end)).collect();
         ends.extend(&standing);
         ends.retain(|end| self.given.iter().all(|(given, _)| given != end));

@@ -92,7 +92,9 @@ pub fn before_expiry(
     let sent = state.sent.as_ref().filter(|sent| situation.now <= sent.expires)?;
     let idle = situation.now - sent.at;
     let is_affordable = renewal_usd(situation, sent) <= state.most_at_stake(situation);
-    if spent_usd.is_some_and(|spent| situation.policy.cache.keep_warm && is_affordable && renewal_pays(situation, sent, idle, spent)) {
+    if spent_usd.is_some_and(|spent| {
+        situation.policy.cache.keep_warm && is_affordable && renewal_pays(situation, sent, idle, spent)
+    }) {
         return Some(Task::KeepWarm);
     }
     let draft = Draft::new(situation, history, view, state.clone());

@@ -89,6 +89,7 @@ fn claude_minimum(id: &str, version: (u32, u32)) -> u64 {
 fn plain_id(name: &str) -> String {
     let lower = name.to_lowercase();
     let id = lower.rsplit('/').next().unwrap_or_default().split(['@', '[']).next().unwrap_or_default();
+    let id = id.split_once("anthropic.").map_or(id, |(_, bedrock)| bedrock.split("-v").next().unwrap_or(bedrock));
     let is_date =
         |text: &str| text.starts_with("20") && text.len() >= 8 && text.bytes().all(|b| b.is_ascii_digit() || b == b'-');
     let id = id.match_indices('-').find(|(at, _)| is_date(&id[at + 1..])).map_or(id, |(at, _)| &id[..at]);

@@ -57,7 +57,8 @@ fn media(block: Node, nested: bool) -> Part {
 pub(super) fn read_usage(usage: Node, names: [&str; 3]) -> Option<Usage> {
     let prompt = usage.count(names[0])?;
     let details = usage.get(names[1]).unwrap_or(usage);
-    let read = details.count("cached_tokens").or(usage.count("prompt_cache_hit_tokens")).map(|read| read.min(prompt));
+    let read = [details, usage].iter().find_map(|counts| counts.count("cached_tokens"));
+    let read = read.or(usage.count("prompt_cache_hit_tokens")).map(|read| read.min(prompt));
     let uncached = prompt - read.unwrap_or(0);
     let written = details.count("cache_write_tokens").unwrap_or(0).min(uncached);
     let long = details.get("cache_write_tokens_details").and_then(|split| split.count("ttl_12h_tokens"));

@@ -114,7 +114,8 @@ struct DailyBudget {
 }
 
 async fn daily_budget(reader: Reader) -> Result<Json<DailyBudget>> {
-    let (limits, today) = (budget::limits(&reader.app, &reader.app.memory(&reader.tenant)), local(reader.app.clock.now()).date());
+    let (limits, today) =
+        (budget::limits(&reader.app, &reader.app.memory(&reader.tenant)), local(reader.app.clock.now()).date());
     let spent_today_usd = reader.ask(|tenant| Ok(tenant.spent(Spend::Since(midnight(today)))?))?;
     Ok(Json(DailyBudget { daily_usd: limits.daily_usd, warn_at: limits.warn_at, spent_today_usd }))
 }
@@ -122,7 +123,9 @@ async fn daily_budget(reader: Reader) -> Result<Json<DailyBudget>> {
 /// The gate lets only the operator ask for this.
 async fn tenants(reader: Reader, Query(days): Query<Days>) -> Result<Json<Vec<TenantCost>>> {
     let app = &reader.app;
-    reader.json(|_| by_tenant(&app.storage.store().ok_or(StoreError::Busy)?, days, app.clock.now(), app.config.budget.daily_usd))
+    reader.json(|_| {
+        by_tenant(&app.storage.store().ok_or(StoreError::Busy)?, days, app.clock.now(), app.config.budget.daily_usd)
+    })
 }
 
 async fn breaks(

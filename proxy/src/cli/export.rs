@@ -51,14 +51,23 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
         calls.map(|call| Ok(rebuild(tenant, &call)?.original)).collect::<anyhow::Result<_>>()?
     };
     if let Format::Markdown = args.format {
-        print(format!("# Conversation {}\n\n{}, {}", conversation.id, conversation.harness, time(conversation.started_at)))?;
+        print(format!(
+            "# Conversation {}\n\n{}, {}",
+            conversation.id,
+            conversation.harness,
+            time(conversation.started_at)
+        ))?;
     }
     let mut earlier = HashSet::new();
     for prompt in &prompts {
         let is_new = |entry: usize| !earlier.contains(&prompt.entries[entry].hash);
         match args.format {
-            Format::Jsonl => (0..prompt.entries.len()).filter(|&entry| is_new(entry)).try_for_each(|entry| print(line(prompt, entry)?))?,
-            Format::Markdown => prompt.items().filter(|item| is_new(item.entry)).filter_map(section).try_for_each(print)?,
+            Format::Jsonl => (0..prompt.entries.len())
+                .filter(|&entry| is_new(entry))
+                .try_for_each(|entry| print(line(prompt, entry)?))?,
+            Format::Markdown => {
+                prompt.items().filter(|item| is_new(item.entry)).filter_map(section).try_for_each(print)?
+            }
         }
         earlier.extend(prompt.entries.iter().map(|entry| entry.hash));
     }
@@ -67,7 +76,8 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
 
 /// The steps after which the harness dropped most of its history, so that no later request holds it.
 fn before_compactions(tenant: &Tenant, conversation: &Conversation) -> anyhow::Result<Vec<Call>> {
-    let steps: Vec<_> = tenant.timeline(conversation.id)?.into_iter().filter(|call| call.purpose == Purpose::Step).collect();
+    let steps: Vec<_> =
+        tenant.timeline(conversation.id)?.into_iter().filter(|call| call.purpose == Purpose::Step).collect();
     let last_whole = steps.array_windows().filter(|[step, next]| next.history < step.history * 3 / 4);
     Ok(last_whole.filter_map(|[step, _]| tenant.call(step.id).transpose()).collect::<Result<_, _>>()?)
 }

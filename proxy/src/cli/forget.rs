@@ -30,7 +30,9 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
         print(format!("Replaced it with [forgotten] in {} and {}.", counted(purged.places, "stored text"), tidy()?))?;
         remove_hand_overs(config, |path| Ok(secret.is_in(&std::fs::read(path)?)))?;
         purged.leftovers.iter().map(warning).try_for_each(print)?;
-        print("The provider and the harness's own log still have it, and a resumed conversation sends it again. Rotate it.")?;
+        print(
+            "The provider and the harness's own log still have it, and a resumed conversation sends it again. Rotate it.",
+        )?;
         return Ok(ExitCode::SUCCESS);
     };
     let id = forget_conversation(&tenant, &id)?;
@@ -69,7 +71,9 @@ fn remove_hand_overs(config: &Config, is_meant: impl Fn(&std::path::Path) -> io:
 
 fn warning(leftover: &Leftover) -> String {
     match leftover {
-        Leftover::SetAside(path) => format!("It may still be in {}, a corrupt store that was set aside.", path.display()),
+        Leftover::SetAside(path) => {
+            format!("It may still be in {}, a corrupt store that was set aside.", path.display())
+        }
         Leftover::DatabaseServer => "Other machines mend their files within a minute of running. PostgreSQL's free \
                                      space, write-ahead log and backups may still hold it."
             .to_owned(),

@@ -49,7 +49,8 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
 
 fn set_budget(config: &Config, usd: &str) -> anyhow::Result<()> {
     let amount = || usd.trim_start_matches('$').parse().ok().filter(|usd: &f64| usd.is_finite() && *usd >= 0.0);
-    let limit = (usd != "default").then(|| amount().context("a budget is a number of dollars, or `default`")).transpose()?;
+    let limit =
+        (usd != "default").then(|| amount().context("a budget is a number of dollars, or `default`")).transpose()?;
     super::reports::open(config)?.set_daily_budget(limit)?;
     let shown = limit.map_or("budget.daily_usd".to_owned(), dollars);
     Ok(print(format!("The daily budget of tenant {} is now {shown}.", config.tenant))?)

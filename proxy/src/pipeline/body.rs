@@ -20,6 +20,7 @@ const PERMIT_BYTES: usize = 16 << 10;
 const GROWTH_BYTES: usize = 256 << 10;
 /// A client that stops sending must not hold its share for ever.
 const UPLOAD_SILENCE: Duration = Duration::from_secs(120);
+const DISCARD_TIME: Duration = Duration::from_secs(30);
 
 pub struct BodyBudget {
     permits: Arc<Semaphore>,
@@ -41,8 +42,23 @@ impl BodyBudget {
         BodyBudget { permits, most_bytes: limits.body_bytes.min(limits.buffered_bytes) }
     }
 
-    /// A body of known size waits for its share. One that grows cannot wait, as two could wait for each other.
     pub async fn read(&self, headers: &HeaderMap, mut body: Incoming) -> Result<Upload, Failure> {
+        match self.receive(&mut body).await {
+            Ok((raw, mut share)) => {
+                let plain = self.decode(headers, &raw, &mut share)?;
+                Ok(Upload { raw, plain, share: Some(share) })
+            }
+            Err(failure) => {
+                // Closing on a client that is still sending would reset the connection, and lose our answer.
+                let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+                tokio::spawn(tokio::time::timeout(DISCARD_TIME, discard));
+                Err(failure)
+            }
+        }
+    }
+
+    /// A body of known size waits for its share. One that grows cannot wait, as two could wait for each other.
+    async fn receive(&self, body: &mut Incoming) -> Result<(Bytes, OwnedSemaphorePermit), Failure> {
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let mut share =
             self.permits.clone().acquire_many_owned(self.permits_for(declared)?).await.map_err(|_| Failure::Busy)?;
@@ -53,19 +69,23 @@ impl BodyBudget {
             self.grow(&mut share, 0, raw.len() + data.len())?;
             raw.extend_from_slice(&data);
         }
-        let raw = Bytes::from(raw);
-        let plain = match headers.get(header::CONTENT_ENCODING).map(|encoding| encoding.as_bytes()) {
-            None | Some(b"identity") => Some(raw.clone()),
-            Some(b"gzip" | b"x-gzip") => {
-                self.inflate(flate2::read::MultiGzDecoder::new(&*raw), raw.len(), &mut share)?
+        Ok((raw.into(), share))
+    }
+
+    fn decode(
+        &self,
+        headers: &HeaderMap,
+        raw: &Bytes,
+        share: &mut OwnedSemaphorePermit,
+    ) -> Result<Option<Bytes>, Failure> {
+        match headers.get(header::CONTENT_ENCODING).map(|encoding| encoding.as_bytes()) {
+            None | Some(b"identity") => Ok(Some(raw.clone())),
+            Some(b"gzip" | b"x-gzip") => self.inflate(flate2::read::MultiGzDecoder::new(&**raw), raw.len(), share),
+            Some(b"zstd") => {
+                zstd::Decoder::new(&**raw).map_or(Ok(None), |decoder| self.inflate(decoder, raw.len(), share))
             }
-            Some(b"zstd") => match zstd::Decoder::new(&*raw) {
-                Ok(decoder) => self.inflate(decoder, raw.len(), &mut share)?,
-                Err(_) => None,
-            },
-            Some(_) => None,
-        };
-        Ok(Upload { raw, plain, share: Some(share) })
+            Some(_) => Ok(None),
+        }
     }
 
     fn inflate(

@@ -24,6 +24,9 @@ use crate::route::Route;
 use crate::spill::TenantFiles;
 use crate::upstream::add_beta;
 
+/// Up to this size, reading and planning usually take less than a millisecond.
+const QUICK_BYTES: usize = 2 << 20;
+
 /// A request whose body has arrived.
 pub struct Arrival {
     pub app: Arc<App>,
@@ -75,9 +78,17 @@ impl Arrival {
         })
     }
 
+    /// Runs work on this request. Handing the runtime's other tasks to another thread costs more than most requests do,
+    /// so that is done only for a large body or a store across the network. Writes see to it themselves.
+    pub fn work<T>(&self, work: impl FnOnce() -> T) -> T {
+        let is_quick =
+            self.plain.as_ref().is_none_or(|body| body.len() <= QUICK_BYTES) && !self.app.storage.is_shared();
+        if is_quick { work() } else { tokio::task::block_in_place(work) }
+    }
+
     /// Gives the arrival back, with a warning, if its body cannot be read.
     pub fn read_spans(self: Arc<Self>) -> Result<Exchange, Arc<Arrival>> {
-        let read = |body| contain("reading a body", || Prompt::read(&self.endpoint, body, &*self.memory));
+        let read = |body| self.work(|| contain("reading a body", || Prompt::read(&self.endpoint, body, &*self.memory)));
         let why = match self.plain.clone().and_then(read) {
             Some(Ok(mut prompt)) => {
                 prompt.model = label(&prompt.model);

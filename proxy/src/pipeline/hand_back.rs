@@ -58,7 +58,7 @@ impl Exchange {
         let mut updated = position.controls.clone();
         update(&mut updated);
         if updated != position.controls && position.is_certain {
-            self.app().recorder.flush();
+            self.app().recorder.catch_up();
             self.memory().control(position.conversation.id, update);
         }
     }

@@ -17,7 +17,6 @@ use axum::body::Body;
 use http::{Method, Request, Response, header};
 use hyper::body::Incoming;
 use longhaul_providers::Operation;
-use tokio::task::block_in_place;
 
 pub use body::BodyBudget;
 pub use exchange::{Arrival, Circumstances, Exchange};
@@ -54,17 +53,20 @@ async fn forward(app: Arc<App>, tenant: &str, request: Request<Incoming>) -> Res
 
     let upload = app.bodies.read(&headers, body).await?;
     let arrival = Arrival::new(app.memory(tenant), app, route, endpoint, headers, upload);
-    let exchange = match block_in_place(|| arrival.read_spans()) {
+    let exchange = match arrival.read_spans() {
         Ok(exchange) => Arc::new(exchange),
         Err(arrival) => {
-            block_in_place(|| crate::budget::check(&arrival, None))?;
+            arrival.work(|| crate::budget::check(&arrival, None))?;
             return relay::unread(arrival).await;
         }
     };
     if exchange.arrival.endpoint.operation == Operation::CountTokens {
         return relay::counted(&exchange).await;
     }
-    let prepared = exchange.prepare_or_wait(Default::default()).await?; // recognise, plan, commit, splice
+    // Recognise, plan, commit, splice.
+    let Some(prepared) = exchange.prepare_or_wait(Default::default()).await? else {
+        return relay::unread(exchange.arrival.clone()).await;
+    };
     let (reply, recording) = recover::send(&exchange, prepared).await?;
     Ok(relay::tapped(reply, recording)) // records the call when the reply ends
 }

@@ -49,12 +49,18 @@ enum Outcome {
 }
 
 impl Exchange {
-    pub(super) async fn prepare_or_wait(self: &Arc<Self>, mut demands: Demands) -> Result<(Prepared, Bytes), Failure> {
+    /// `None` after a panic that left even the edits in force unknown.
+    pub(super) async fn prepare_or_wait(
+        self: &Arc<Self>,
+        mut demands: Demands,
+    ) -> Result<Option<(Prepared, Bytes)>, Failure> {
         let mut summarised = None;
         loop {
-            match block_in_place(|| self.prepare(&demands, summarised.as_ref()))? {
-                Outcome::Ready(prepared, body) => return Ok((*prepared, body)),
-                Outcome::AwaitsSummary(prepared) => {
+            let prepare = || contain("preparing a request", || self.prepare(&demands, summarised.as_ref()));
+            match self.arrival.work(prepare).transpose()? {
+                None => return Ok(None),
+                Some(Outcome::Ready(prepared, body)) => return Ok(Some((*prepared, body))),
+                Some(Outcome::AwaitsSummary(prepared)) => {
                     summarised = Some(prepared.position.conversation.clone());
                     background::summarise_now(self, *prepared).await;
                 }
@@ -164,7 +170,9 @@ impl Exchange {
         if !(is_changed || app.storage.is_shared() && *purpose == Purpose::Step) {
             return Stored::Done;
         }
-        if !plan.files.is_empty() && app.health.watch(Part::SpillFolder, app.spill.write(&plan.files)).is_none() {
+        if !plan.files.is_empty()
+            && app.health.watch(Part::SpillFolder, block_in_place(|| app.spill.write(&plan.files))).is_none()
+        {
             return Stored::Failed;
         }
         let view = plan.view.clone().map_or_else(|| position.view.clone(), Arc::new);
@@ -188,7 +196,7 @@ impl Exchange {
             expected: position.own_view,
             is_first: position.is_first && app.storage.is_shared(),
         };
-        match app.health.watch(Part::Edits, memory.tenant().and_then(|tenant| tenant.commit(&commit))) {
+        match app.health.watch(Part::Edits, block_in_place(|| memory.tenant()?.commit(&commit))) {
             None => Stored::Failed,
             Some(Some(_winner)) => Stored::Lost,
             Some(None) => {

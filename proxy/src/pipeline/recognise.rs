@@ -151,7 +151,7 @@ impl Exchange {
         if by_loose.is_empty() {
             return None;
         }
-        self.app().recorder.flush();
+        self.app().recorder.catch_up();
         let keys = |index: &HashMap<u64, usize>| index.keys().copied().collect::<Vec<_>>();
         let mut has_known_ids = false;
         let matches = memory
@@ -197,7 +197,7 @@ impl Exchange {
         let is_other_caller = conversation.session != caller.session || conversation.agent != caller.agent;
         is_opening
             && (is_other_caller && caller.session.is_some() || {
-                self.app().recorder.flush();
+                self.app().recorder.catch_up();
                 has_gone_on()
             })
     }
@@ -246,7 +246,7 @@ impl Exchange {
         let (memory, caller) = (self.memory(), &self.arrival.caller);
         (position.conversation.title, position.conversation.project) = (history.title(), history.project());
         let Some(session) = caller.session.as_deref().filter(|_| position.is_certain) else { return position };
-        self.app().recorder.flush();
+        self.app().recorder.catch_up();
         let find = |agent| memory.ask(|tenant| tenant.find_session(session, agent)).flatten();
         let goes_on =
             |controls: &Controls| history.is_harness_compaction() || controls.harness_compacting && history.has_tools();

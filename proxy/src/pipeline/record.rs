@@ -261,6 +261,7 @@ impl Exchange {
         }
 
         self.raise_alarms(&history, &call);
+        call.estimated = call.usage.is_none();
         let usage = *call.usage.get_or_insert_with(|| plan.guess_usage(self.arrival.at));
         let tokens = answer.reply.context_tokens().unwrap_or(plan.tokens);
         let mut settled =

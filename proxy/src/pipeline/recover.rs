@@ -60,7 +60,9 @@ pub(super) async fn send(
             }
             _ => return Ok((reply, recording)),
         }
-        let (next, next_body) = exchange.prepare_or_wait(demands.clone()).await?;
+        let Some((next, next_body)) = exchange.prepare_or_wait(demands.clone()).await? else {
+            return Ok((reply, recording));
+        };
         let next_body = fitted.unwrap_or(next_body);
         if next_body == body {
             return Ok((reply, recording));
@@ -94,7 +96,7 @@ impl Exchange {
         let circumstances = self.circumstances(self.arrival.at, accepted.circumstances.orders.clone(), None);
         let mut accepted =
             Prepared { position: accepted.position.clone(), plan: accepted.plan.clone(), circumstances, ..*accepted };
-        self.app().recorder.flush();
+        self.app().recorder.catch_up();
         self.commit(&history, &mut accepted);
         self.memory().control(id, |controls| controls.withdrawn = true);
         let text = format!(

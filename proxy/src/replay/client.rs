@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use longhaul_providers::{Api, Endpoint, Memo, MemoKey, Message, Prompt, Unreadable};
+use longhaul_providers::{Api, Endpoint, Memo, MemoKey, Parsed, Prompt, Unreadable};
 use serde_json::{Value, json};
 
 use super::{Event, Transcript};
@@ -17,7 +17,7 @@ pub struct Client {
     /// The request up to its first message.
     opening: String,
     messages: Vec<Spelled>,
-    parsed: RefCell<HashMap<MemoKey, Arc<Message>>>,
+    parsed: RefCell<HashMap<MemoKey, Arc<Parsed>>>,
 }
 
 struct Spelled {
@@ -26,12 +26,12 @@ struct Spelled {
 }
 
 impl Memo for Client {
-    fn get(&self, key: &MemoKey) -> Option<Arc<Message>> {
+    fn get(&self, key: &MemoKey) -> Option<Arc<Parsed>> {
         self.parsed.borrow().get(key).cloned()
     }
 
-    fn put(&self, key: MemoKey, message: Arc<Message>) {
-        self.parsed.borrow_mut().insert(key, message);
+    fn put(&self, key: MemoKey, parsed: Arc<Parsed>) {
+        self.parsed.borrow_mut().insert(key, parsed);
     }
 }
 

@@ -231,7 +231,9 @@ impl<'a> Survey<'a> {
         });
         let (from, removed_tokens, price) = match pressure > 1.0 {
             true => choices.last(),
-            false => choices.filter(|(.., price)| price.stake() <= self.most_at_stake).max_by(|a, b| a.2.net().total_cmp(&b.2.net())),
+            false => choices
+                .filter(|(.., price)| price.stake() <= self.most_at_stake)
+                .max_by(|a, b| a.2.net().total_cmp(&b.2.net())),
         }?;
         let outputs = unwanted[from..].iter().map(|candidate| candidate.output).collect();
         Some(Choice { outputs, boundary: None, removed_tokens, price })

@@ -25,12 +25,15 @@ const PROSE_AND_DATA: [&str; 7] = [".md", ".txt", ".log", ".json", ".jsonl", ".y
 /// Whether the newest step edits a file by an old read of it. Some agents do so all the time; others read again first.
 pub(crate) fn edits_from_memory(history: &History) -> bool {
     let is_read = |output: &usize| history.call_of(*output).is_some_and(|call| call.gist().action == Action::Read);
-    let calls = history.items[history.newest().items.clone()].iter().filter(|item| matches!(item.part.kind, Kind::Call(_)));
+    let calls =
+        history.items[history.newest().items.clone()].iter().filter(|item| matches!(item.part.kind, Kind::Call(_)));
     calls.map(Item::gist).filter(|call| call.action == Action::Edit).any(|edit| {
         let shared = |read: &Gist| edit.lines.iter().filter(|line| read.lines.binary_search(line).is_ok()).count();
         let reads = (0..history.newest().outputs.start).rev().filter(is_read).take(MOST_READS_SEARCHED);
         let source = reads.map(|output| (shared(history.output(output).gist()), output)).max();
-        source.is_some_and(|(lines, output)| lines > 0 && history.steps.len() - history.outputs[output].step > FROM_MEMORY_STEPS)
+        source.is_some_and(|(lines, output)| {
+            lines > 0 && history.steps.len() - history.outputs[output].step > FROM_MEMORY_STEPS
+        })
     })
 }
 
@@ -106,7 +109,8 @@ impl<'a> Later<'a> {
     }
 
     fn rate_read(&self, call: &Gist) -> f64 {
-        let is_being_edited = |file: &String| self.edited.get(short_name(file)).is_some_and(|age| *age <= STILL_EDITING_STEPS);
+        let is_being_edited =
+            |file: &String| self.edited.get(short_name(file)).is_some_and(|age| *age <= STILL_EDITING_STEPS);
         let is_prose = |file: &String| PROSE_AND_DATA.iter().any(|ending| file.ends_with(ending));
         match call.files.iter().any(is_being_edited) {
             true => k("editing", 1.0),

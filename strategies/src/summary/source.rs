@@ -114,7 +114,9 @@ impl Source {
         path.match_indices('/').any(|(at, _)| {
             let is_relative = |(before, _): (&str, &str)| !before.ends_with('/') || before.ends_with("./");
             let is_absolute = |(before, after): (&str, &str)| {
-                before.strip_suffix('/').is_some_and(|before| !before.ends_with(|c: char| c.is_alphanumeric() || c == '.'))
+                before
+                    .strip_suffix('/')
+                    .is_some_and(|before| !before.ends_with(|c: char| c.is_alphanumeric() || c == '.'))
                     && !after.trim_start_matches('/').starts_with(char::is_alphanumeric)
             };
             self.places(&path[at + 1..]).any(is_relative) && self.places(&path[..at]).any(is_absolute)

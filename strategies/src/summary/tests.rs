@@ -129,7 +129,8 @@ fn an_item_that_is_neither_kept_nor_closed_is_carried_over() {
 #[test]
 fn a_rule_outlives_many_summaries_that_say_nothing_and_none_outgrows_its_bound() {
     let (rule, filler) = ("- Do not add dependencies.", "- things moved along as described");
-    let empty = Section::ALL.map(|each| format!("## {}\n{}", each.heading(), format!("{filler}\n").repeat(20))).concat();
+    let empty =
+        Section::ALL.map(|each| format!("## {}\n{}", each.heading(), format!("{filler}\n").repeat(20))).concat();
     let mut sections = check(&text(Section::Constraints, rule), None).unwrap().sections;
     for _ in 0..30 {
         sections = check(&empty, Some(&sections)).unwrap().sections;

@@ -92,7 +92,8 @@ impl Checked {
             lines.retain(|line| {
                 let invention = source.invention(line).map(|token| format!("`{token}`"));
                 inventions.extend(invention.clone());
-                let is_invented_rule = *section == Section::Constraints && !is_closed(line) && !source.supports_rule(line);
+                let is_invented_rule =
+                    *section == Section::Constraints && !is_closed(line) && !source.supports_rule(line);
                 let lacking = invention.or(is_invented_rule.then(|| "this rule".to_owned()));
                 let mend =
                     lacking.map(|what| format!("struck out \"{}\": the history lacks {what}", opening(line, 120)));

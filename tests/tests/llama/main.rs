@@ -1,9 +1,9 @@
 //! The proxy in front of a real llama.cpp server with a small context. `.ci/suites/llama` runs these.
 
+use std::env;
 use std::fs::{self, File};
 use std::net::TcpListener;
 use std::process::{Child, Command};
-use std::env;
 
 use longhaul_sim::{Answer, Api, Conversation, Request};
 use longhaul_tests::{Proxy, eventually, lines, send};

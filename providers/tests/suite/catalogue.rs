@@ -1,0 +1,85 @@
+//! Prices, tiers and cache rules.
+
+use longhaul_providers::catalogue::{CacheStyle, Model};
+use longhaul_providers::{Api, Usage};
+
+const NOW: f64 = 1_799_000_000.0;
+
+fn find(name: &str) -> Model {
+    Model::find(name, Api::Anthropic, NOW)
+}
+
+#[track_caller]
+fn assert_usd(name: &str, usage: Usage, tier: Option<&str>, expected: f64) {
+    let usd = find(name).prices.unwrap().usd(&usage, tier);
+    assert!((usd - expected).abs() < 1e-9, "{name}: {usd} is not {expected}");
+}
+
+fn fresh(input: u64, output: u64) -> Usage {
+    Usage { input, output, ..Usage::default() }
+}
+
+#[test]
+fn each_kind_of_token_has_its_own_rate() {
+    let usage = Usage { input: 1, cache_read: Some(10), cache_write: 100, cache_write_long: 1000, output: 10_000 };
+    assert_usd("claude-opus-5-5", usage, None, (4.0 + 2.0 + 500.0 + 8000.0 + 200_000.0) / 1e6);
+    // This one comes from the price list.
+    assert_usd("claude-opus-4-5", usage, None, (5.0 + 5.0 + 625.0 + 10_000.0 + 250_000.0) / 1e6);
+}
+
+#[test]
+fn a_tier_reprices_the_whole_call_from_one_token_past_its_start() {
+    assert_usd("claude-haiku-5-5", fresh(100_000, 1000), None, 0.0105);
+    assert_usd("claude-haiku-5-5", fresh(100_001, 1000), None, 0.052_500_5);
+    assert_usd("gpt-6.2-sol", Usage { cache_read: Some(300_000), ..fresh(0, 1000) }, None, 0.075);
+    assert_usd("gemini-2.5-pro", fresh(200_000, 1000), None, 0.26);
+    assert_usd("gemini-2.5-pro", fresh(400_000, 1000), None, 1.015);
+    assert_usd("gemini-4-neon", fresh(1_000_000, 0), None, 3.0);
+}
+
+#[test]
+fn a_service_tier_scales_the_price() {
+    for (name, tier, usd) in
+        [("gpt-6.2-sol", "priority", 0.4), ("gpt-6.2-sol", "flex", 0.1), ("gemini-4-neon", "priority", 0.54)]
+    {
+        assert_usd(name, fresh(100_000, 0), Some(tier), usd);
+    }
+}
+
+#[test]
+fn routers_dates_and_dots_name_the_same_model() {
+    for name in [
+        "anthropic/claude-haiku-4.5",
+        "claude-haiku-4-5-20251001",
+        "claude-haiku-4-5@20251001",
+        "Claude-Haiku-4-5[1m]",
+        "us.anthropic.claude-haiku-4-5-20251001-v1:0",
+    ] {
+        assert_eq!(find(name), find("claude-haiku-4-5"), "{name}");
+    }
+}
+
+#[test]
+fn an_unknown_model_is_unpriced_and_has_no_window() {
+    for name in ["our-own-finetune", "", "/", "-20"] {
+        assert_eq!((find(name).prices, find(name).window), (None, None), "{name}");
+    }
+}
+
+#[test]
+fn cache_rules_follow_the_family_and_version() {
+    let rules = |name| (find(name).cache.style, find(name).cache.lifetime, find(name).cache.minimum_tokens);
+    assert_eq!(rules("claude-opus-5-5"), (CacheStyle::Markers, 300.0, 512));
+    assert_eq!(rules("claude-opus-4-7"), (CacheStyle::Markers, 300.0, 2048));
+    assert_eq!(rules("claude-sonnet-4-6"), (CacheStyle::Markers, 300.0, 1024));
+    assert_eq!(rules("claude-haiku-4-5"), (CacheStyle::Markers, 300.0, 4096));
+    assert_eq!(rules("gpt-6-luna"), (CacheStyle::Breakpoints, 1800.0, 1024));
+    assert_eq!(rules("gpt-5.5"), (CacheStyle::Prefix, 600.0, 1024));
+    assert_eq!(rules("gemini-2.5-pro"), (CacheStyle::Prefix, 300.0, 2048));
+}
+
+#[test]
+fn only_the_newest_claude_models_bind_thinking() {
+    assert!(["claude-fable-5-1", "claude-sonnet-5-6", "claude-opus-6"].iter().all(|name| find(name).binds_thinking));
+    assert!(!["claude-opus-5", "claude-opus-4-8", "gpt-6.2-sol"].iter().any(|name| find(name).binds_thinking));
+}

@@ -1,0 +1,9 @@
+mod catalogue;
+mod errors;
+mod oracle;
+mod own;
+mod properties;
+mod replies;
+mod requests;
+mod samples;
+mod splicing;
