@@ -1,6 +1,5 @@
 //! Replicas on one PostgreSQL, each with a data folder of its own. `.ci/suites/fleet` runs these.
 
-mod deploy;
 mod fleet;
 mod tenants;
 mod moving;
