@@ -96,7 +96,8 @@ pub(super) async fn summarise(held: &mut Held, reason: &str) {
     };
     let Some(job) = block_in_place(|| is_ours().then(|| Job::new(held, reason))?) else { return };
     let outcome = tokio::time::timeout(LONGEST, job.run()).await;
-    let renewed_at = *job.renewed_at.lock();
+    let (renewed_at, paid_usd) = (*job.renewed_at.lock(), *job.paid_usd.lock());
+    held.state.charge(paid_usd);
     renewed_at.into_iter().for_each(|at| held.note_renewal(at));
     block_in_place(|| app.storage.is_shared().then(|| memory.ask(|tenant| tenant.release(&claim))));
 
@@ -142,6 +143,7 @@ struct Job<'a> {
     bytes_per_token: f64,
     can_be_warm: bool,
     renewed_at: Mutex<Option<Seconds>>,
+    paid_usd: Mutex<f64>,
 }
 
 impl<'a> Job<'a> {
@@ -175,6 +177,7 @@ impl<'a> Job<'a> {
                 .map_or(situation.model.bytes_per_token, |tokens| view_bytes as f64 / tokens.max(1) as f64),
             can_be_warm,
             renewed_at: Mutex::new(None),
+            paid_usd: Mutex::new(0.0),
             history,
         })
     }
@@ -280,6 +283,7 @@ impl<'a> Job<'a> {
     async fn pay(&self, call: OwnCall, attempt: &mut SummaryAttempt) -> Result<Answer, Miss> {
         block_in_place(|| self.held.check_budget()).map_err(|_| Miss::Unavailable("a budget is spent".into(), 0.0))?;
         let (answer, row) = self.held.make(call).await;
+        *self.paid_usd.lock() += row.usd.unwrap_or(0.0);
         attempt.usd = attempt.usd.zip(row.usd).map(|(before, now)| before + now);
         let retry_after = answer.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
         let is_overflow = || {

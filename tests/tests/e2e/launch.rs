@@ -256,7 +256,7 @@ fn keep_warm_is_for_one_run_and_ends_with_it() {
     let proxy = Proxy::start();
     let pings = || proxy.provider.records_of(Purpose::Ping).len();
     let mut agent = Waiting::start(proxy.command(&["--keep-warm"]), &proxy.home().join("url"));
-    agent.conversation.user(&lines("rule", 300_000));
+    agent.conversation.user(lines("rule", 300_000));
     assert_eq!(agent.call().status, 200);
     proxy.advance(300);
     assert_eq!(pings(), 1);
@@ -265,7 +265,7 @@ fn keep_warm_is_for_one_run_and_ends_with_it() {
     assert_eq!(pings(), 1);
 
     let mut agent = Waiting::start(proxy.command(&[]), &proxy.home().join("other-url"));
-    agent.conversation.user(&lines("other rule", 300_000));
+    agent.conversation.user(lines("other rule", 300_000));
     assert_eq!(agent.call().status, 200);
     proxy.advance(900);
     assert_eq!(pings(), 1);

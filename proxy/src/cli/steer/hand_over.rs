@@ -22,7 +22,7 @@ impl Subject {
         let call = call_at(&self.tenant, self.conversation.id, None)?;
         let rebuilt = rebuild(&self.tenant, &call)?;
         let laid = Laid::out(&call, &rebuilt);
-        let folder = self.config.data_dir.join("hand-over");
+        let folder = self.config.data_dir.join(super::HAND_OVER_FOLDER);
         let [note, record] =
             ["md", "history.txt"].map(|ending| folder.join(format!("{}.{ending}", self.conversation.id)));
         let files = [(&note, briefing(&laid, &record)), (&record, whole_history(&laid))];

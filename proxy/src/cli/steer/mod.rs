@@ -18,6 +18,9 @@ use crate::launch::control::Control;
 use crate::reports::conversation::controls;
 use crate::reports::find;
 
+/// Under the data folder.
+pub(super) const HAND_OVER_FOLDER: &str = "hand-over";
+
 #[derive(Subcommand)]
 pub enum Order {
     /// Summarise a conversation now, and swap the summary in
