@@ -122,7 +122,11 @@ impl Tap {
 
     pub fn finish(&mut self) -> Reply {
         if self.is_stream {
-            self.feed(b"\n\n");
+            self.feed(b"\n");
+            // The last event may lack its blank line, or half of itself.
+            if crate::json::is_valid(&self.data) {
+                self.feed(b"\n");
+            }
         }
         let rest = std::mem::take(if self.is_stream { &mut self.stray } else { &mut self.pending });
         let root = Node::root(&rest);

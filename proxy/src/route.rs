@@ -127,7 +127,8 @@ fn default_upstream(config: &Config, path: &str, headers: &HeaderMap) -> Option<
     });
     let is_shared = path.starts_with("/v1/models") || path.starts_with("/v1/files");
     // With one URL for all four APIs, there is no doubt where a path of theirs goes.
-    let is_single = config.upstream.is_some() && (path.starts_with("/v1") || path.starts_with("/api/"));
+    let has_one_url = BUILT_IN.iter().all(|(name, _)| base_url(config, name) == config.upstream.as_deref());
+    let is_single = has_one_url && (path.starts_with("/v1") || path.starts_with("/api/"));
     let single = is_single.then(|| maker.or(by_headers(headers)).unwrap_or("openai"));
     own.or(maker.or(by_headers(headers)).filter(|_| is_shared)).or(single)
 }

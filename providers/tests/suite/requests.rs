@@ -107,5 +107,5 @@ fn a_memo_changes_nothing_as_a_history_grows_changes_and_shrinks() {
 #[test]
 fn hashes_are_the_same_in_every_release() {
     let prompt = read(Api::Anthropic, samples::request(Api::Anthropic));
-    assert_eq!(prompt.items().map(|item| item.part.hash).fold(0, longhaul_providers::mix), 0);
+    assert_eq!(prompt.items().map(|item| item.part.hash).fold(0, longhaul_providers::mix), 10_799_290_296_367_313_653);
 }

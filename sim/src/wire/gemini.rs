@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Incoming, Outgoing, event_stream, list, pieces, plain_part, text};
+use super::{Incoming, Outgoing, event_stream, list, pieces, plain_part, settings, text};
 use crate::refusal::{Verdict, require};
 use crate::route::Operation;
 use crate::seal::{open, seal};
@@ -36,6 +36,7 @@ pub fn read(incoming: &Incoming) -> Prompt {
         stream: incoming.route.stream,
         max_output: body["generationConfig"]["maxOutputTokens"].as_u64(),
         delta: body["cachedContent"].is_string(),
+        settings: settings(body, &["/toolConfig"]),
         ..Prompt::default()
     }
 }

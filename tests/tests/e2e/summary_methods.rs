@@ -124,9 +124,9 @@ fn where_native_compaction_is_missing_an_ordinary_summary_serves() {
 fn in_a_pause_the_summary_is_written_before_the_cache_expires_and_used_after_it() {
     let proxy = Proxy::with_config("spill.enabled = false\nprune.enabled = false");
     let mut agent = proxy.agent(Api::Anthropic);
-    for number in 0..40 {
+    for number in 0..160 {
         agent.conversation.assistant(Answer::call("bash", json!({"command": format!("make part{number}")})));
-        agent.conversation.results([lines(&format!("part{number}"), 9000)]);
+        agent.conversation.results([lines(&format!("part{number}"), 2500)]);
     }
     let last = agent.next_turn("I am back.");
     proxy.advance(LONG_PAUSE);

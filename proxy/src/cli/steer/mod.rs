@@ -127,8 +127,11 @@ impl Subject {
         let policy = self.config.policy(&call.upstream, &call.model).compact;
         ensure!(policy.enabled, "compact.enabled is off for {}", call.model);
         self.order(|controls| (controls.compact, controls.restore_all) = (true, false), "to be compacted.")?;
-        let wake =
-            async { Control::find(&self.config).await.ok()??.wake(self.tenant.name(), self.conversation.id).await };
+        let wake = async {
+            let mut control = Control::find(&self.config).await.ok()??;
+            control.process().await.ok()?;
+            control.wake(self.tenant.name(), self.conversation.id).await
+        };
         print(match block_on(async { Ok(wake.await) })? {
             Some(true) => "The summary is being written now, and replaces the older steps at the next call.",
             _ => "The summary is written after the agent's next call, and replaces the older steps at the one after.",

@@ -159,13 +159,15 @@ fn our_own_compaction() {
     for api in APIS {
         let proxy = Proxy::start();
         let mut agent = proxy.agent(api);
-        work_steps(&mut agent, 30, 5000);
+        work_steps(&mut agent, 10, 15_000);
         cli(&proxy, &["compact", "last"]);
         let [before, after] = ["before", "after"].map(|label| work(&mut agent, label, 500));
         let calls = proxy.provider.records_of(longhaul_sim::Purpose::Step);
-        let is_cut_early = before.usage.prompt() < calls[29].usage.prompt();
-        let pair = if is_cut_early { [&*calls[29], &before] } else { [&*before, &after] };
-        check(&proxy, api, pair, ["compacted", "longhaul", "message 1"]);
+        let is_cut_early = before.usage.prompt() < calls[9].usage.prompt();
+        let pair = if is_cut_early { [&*calls[9], &before] } else { [&*before, &after] };
+        // Chat's first message is the system prompt.
+        let first_user_message = if api == Api::Chat { "message 2 " } else { "message 1 " };
+        check(&proxy, api, pair, ["compacted", "longhaul", first_user_message]);
     }
 }
 

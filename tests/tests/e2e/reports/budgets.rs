@@ -73,8 +73,10 @@ fn our_own_calls_obey_a_budget() {
     let own_calls = |budget: &str| {
         let proxy = Setup::config(budget).arg("--keep-warm").start();
         let mut agent = proxy.agent(Api::Anthropic);
-        work_steps(&mut agent, 4, 100);
-        agent.user(&longhaul_tests::lines("brief", 200_000));
+        for number in 0..60 {
+            agent.conversation.assistant(Answer::call("bash", json!({"command": format!("make part{number}")})));
+            agent.conversation.results([longhaul_tests::lines("part", 2000)]);
+        }
         work(&mut agent, "dear", 100);
         cli(&proxy, &["compact", "last"]);
         proxy.advance(900);

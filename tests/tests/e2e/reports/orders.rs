@@ -119,6 +119,6 @@ fn release_writes_a_hand_over_file_for_the_others() {
     assert_has(&printed, &["codex \"$(cat '"]);
     let briefing = std::fs::read_to_string(&proxy.paths_in(&printed)[0]).unwrap();
     assert_has(&briefing, &["Never touch the vendor", "The work went on", "Now update the changelog.", "make job30"]);
-    assert!(briefing.len() < 100_000 && !briefing.contains("job0 00150"));
-    assert_has(&std::fs::read_to_string(&proxy.paths_in(&briefing)[0]).unwrap(), &["job0 00150"]);
+    assert!(briefing.len() < 100_000 && !briefing.contains("job1 00150"));
+    assert_has(&std::fs::read_to_string(&proxy.paths_in(&briefing)[0]).unwrap(), &["job1 00150"]);
 }
