@@ -36,6 +36,17 @@ impl Tenant {
         self.transaction(Intent::Background, |db| Ok(db.execute(upsert, params![self.name(), key, until, now])? > 0))
     }
 
+    pub fn is_claimed(&self, key: &str, now: Seconds) -> Result<bool> {
+        let select = "SELECT 1 FROM claims WHERE tenant = ?1 AND key = ?2 AND until > ?3";
+        self.database.read_urgently(|db| Ok(!db.query(select, params![self.name(), key, now])?.is_empty()))
+    }
+
+    /// Moves the end of a lease, unless it has been released.
+    pub fn prolong(&self, key: &str, until: Seconds) -> Result<()> {
+        let update = "UPDATE claims SET until = ?3 WHERE tenant = ?1 AND key = ?2";
+        self.transaction(Intent::Background, |db| db.execute(update, params![self.name(), key, until])).map(drop)
+    }
+
     /// Ends a lease early.
     pub fn release(&self, key: &str) -> Result<()> {
         let delete = "DELETE FROM claims WHERE tenant = ?1 AND key = ?2";

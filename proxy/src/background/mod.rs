@@ -2,6 +2,7 @@
 
 mod housekeeping;
 mod keep_warm;
+mod lease;
 mod own_call;
 mod summarise;
 
@@ -249,6 +250,14 @@ impl Held {
         }
         let spent = keep_warm::is_allowed(self).then_some(self.keep_warm_usd);
         upkeep::before_expiry(&situation, &history, view, &self.state, spent, self.ends_turn).filter(|_| is_newest)
+    }
+
+    /// Another replica has finished a summary since [`Held::decide`] found that one was needed.
+    fn is_overtaken(&self) -> bool {
+        let memory = self.exchange.memory();
+        let head = || memory.ask(|tenant| tenant.find_head(self.position.conversation.id)).flatten();
+        let may_be = self.exchange.app().storage.is_shared() && self.state.sent.is_some();
+        may_be && head().is_some_and(|head| memory.decode(head).summary != self.position.summary)
     }
 
     /// A call of ours has read the held prompt from the cache.

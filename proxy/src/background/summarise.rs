@@ -15,11 +15,12 @@ use longhaul_strategies::{History, Layout, Limits};
 use parking_lot::Mutex;
 use tokio::task::block_in_place;
 
+use super::lease::Lease;
 use super::own_call::OwnCall;
 use super::{Held, Key};
 use crate::pipeline::{Answer, Exchange, Prepared};
 
-/// A summary that takes longer is given up. So is the claim of a replica that has died.
+/// A summary that takes longer is given up.
 const LONGEST: Duration = Duration::from_secs(600);
 const FIRST_BACK_OFF: Seconds = 30.0;
 /// After this many rounds in a row have given nothing, we stop paying for a day.
@@ -67,7 +68,7 @@ pub async fn summarise_now(exchange: &Arc<Exchange>, prepared: Prepared) {
         let slot = held.exchange.app().background.summaries.slot(held.key());
         let was_running = slot.try_lock().is_err();
         drop((slot.lock().await, slot.clone()));
-        if !was_running {
+        if !was_running && !Lease::wait_out(&held.exchange.arrival, held.position.conversation.id).await {
             summarise(&mut held, "the history no longer fits in the window").await;
         }
     });
@@ -88,18 +89,13 @@ pub(super) async fn summarise(held: &mut Held, reason: &str) {
     let (app, memory, now) = (exchange.app(), exchange.memory(), exchange.app().clock.now());
     let slot = app.background.summaries.slot(held.key());
     let Some(mut failures) = slot.try_lock().ok().filter(|failures| now >= failures.not_before) else { return };
-    let claim = format!("summary/{id}");
-    // One process needs no claim, and after a crash would only wait for its own to run out.
-    let is_ours = || {
-        !app.storage.is_shared()
-            || memory.ask(|tenant| tenant.claim(&claim, now, now + LONGEST.as_secs_f64())) == Some(true)
-    };
-    let Some(job) = block_in_place(|| is_ours().then(|| Job::new(held, reason))?) else { return };
+    let Some(lease) = Lease::take(&exchange.arrival, id) else { return };
+    let Some(job) = block_in_place(|| (!held.is_overtaken()).then(|| Job::new(held, reason))?) else { return };
     let outcome = tokio::time::timeout(LONGEST, job.run()).await;
     let (renewed_at, paid_usd) = (*job.renewed_at.lock(), *job.paid_usd.lock());
     held.state.charge(paid_usd);
     renewed_at.into_iter().for_each(|at| held.note_renewal(at));
-    block_in_place(|| app.storage.is_shared().then(|| memory.ask(|tenant| tenant.release(&claim))));
+    drop(lease);
 
     match outcome.unwrap_or_else(|_| Err(Miss::Unavailable("it took too long".to_owned(), 0.0))) {
         Ok(()) => *failures = Failures::default(),

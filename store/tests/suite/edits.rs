@@ -113,7 +113,10 @@ fn a_claim_has_one_holder_until_it_lapses_or_is_released() {
     assert!(fixture.tenant.claim("summary", 10.0, 20.0).unwrap());
     assert!(!other.claim("summary", 19.0, 29.0).unwrap());
     assert!(other.claim("summary", 20.0, 30.0).unwrap());
+    other.prolong("summary", 40.0).unwrap();
+    assert_eq!([39.0, 40.0].map(|now| fixture.tenant.is_claimed("summary", now).unwrap()), [true, false]);
     other.release("summary").unwrap();
+    other.prolong("summary", 50.0).unwrap();
     assert!(fixture.tenant.claim("summary", 21.0, 31.0).unwrap());
 }
 
