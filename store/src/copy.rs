@@ -54,7 +54,7 @@ impl Store {
             let calls = from.copy_calls(&to)?;
             copied.calls += calls;
             copied.rows += calls;
-            to.settle_copy()?;
+            to.settle_copy(from.read(|db| from.generation(db))?)?;
         }
         Ok(copied)
     }
@@ -102,12 +102,15 @@ impl Tenant {
     }
 
     /// Has new messages indexed, and removes again what the copy brought back of forgotten conversations.
-    fn settle_copy(&self) -> Result<()> {
+    fn settle_copy(&self, source_generation: u64) -> Result<()> {
+        // The copied facts say up to which generation each machine has tidied its files.
+        let catch_up = "UPDATE tenants SET generation = ?2 WHERE name = ?1 AND generation < ?2";
         let reindex = "UPDATE conversations SET searchable = 0 WHERE tenant = ?1";
         let forget_again = "UPDATE conversations SET erased = 1 WHERE tenant = ?1 AND erased = 2 AND (
                                 EXISTS (SELECT 1 FROM pieces WHERE tenant = ?1 AND conversation = conversations.id) OR
                                 EXISTS (SELECT 1 FROM steps WHERE tenant = ?1 AND conversation = conversations.id))";
         self.transaction(Intent::Exclusive, |db| {
+            db.execute(catch_up, params![self.name(), source_generation])?;
             db.execute(reindex, params![self.name()])?;
             db.execute(forget_again, params![self.name()])?;
             self.next_generation(db)

@@ -59,3 +59,18 @@ fn a_second_copy_adds_what_is_new_and_undoes_nothing() {
     );
     assert_eq!(target.store.token(token).unwrap().unwrap().revoked_at, Some(2.0));
 }
+
+#[test]
+fn files_still_follow_a_purge_after_a_copy() {
+    let (source, target) = (Fixture::at(None), Fixture::new());
+    for id in 1..5 {
+        source.spill(id, "old", "gone before the copy");
+        source.tenant.forget(ConversationId(id)).unwrap();
+    }
+    source.tidy();
+    let path = source.spill(5, "env", "KEY=a-secret-value");
+    source.store.copy_to(&target.store).unwrap();
+    target.tenant.purge(&Secret::new("a-secret-value").unwrap()).unwrap();
+    target.tenant.tidy_files("desk", source.folder.path()).unwrap();
+    assert_eq!(std::fs::read_to_string(path).unwrap(), "KEY=[forgotten]");
+}
