@@ -46,13 +46,13 @@ impl Tenant {
                       UNION ALL
                       SELECT id FROM conversations c WHERE tenant = ?1 AND erased = 0 AND active_at < ?2 AND NOT EXISTS
                           (SELECT 1 FROM conversations WHERE tenant = ?1 AND parent = c.id AND active_at >= ?2)";
+        self.transaction(Intent::Background, |db| {
+            OUTDATED.iter().try_for_each(|delete| db.execute(delete, params![self.name(), idle_before]).map(drop))
+        })?;
         let mut removed = 0;
         for id in self.read(|db| db.column(select, params![self.name(), idle_before]))? {
             removed += u64::from(self.erase(id, idle_before)?);
         }
-        self.transaction(Intent::Background, |db| {
-            OUTDATED.iter().try_for_each(|delete| db.execute(delete, params![self.name(), idle_before]).map(drop))
-        })?;
         Ok(removed)
     }
 

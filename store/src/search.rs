@@ -86,9 +86,7 @@ impl Tenant {
         let tenant = self.name();
         let (generation, batch) = self.read(|db| Ok((self.generation(db)?, self.unindexed(db, holder, after)?)))?;
         let Some(&(last, _)) = batch.last() else {
-            let done = "UPDATE conversations SET searchable = 1 WHERE tenant = ?1 AND id = ?2 AND NOT EXISTS
-                        (SELECT 1 FROM pieces WHERE tenant = ?1 AND conversation = ?2 AND kind = 2 AND searchable = 0)";
-            return self.transaction(Intent::Exclusive, |db| db.execute(done, params![tenant, holder])).map(|_| None);
+            return self.transaction(Intent::Background, |db| mark_if_indexed(db, tenant, holder)).map(|()| None);
         };
         self.transaction(Intent::Background, |db| {
             if self.generation(db)? != generation {
@@ -112,6 +110,14 @@ impl Tenant {
         }
         Ok(batch)
     }
+}
+
+/// The idle update waits for whoever is adding pieces, so that the second statement sees them.
+fn mark_if_indexed(db: &mut Db, tenant: &str, holder: ConversationId) -> Result<()> {
+    let lock = "UPDATE conversations SET searchable = searchable WHERE tenant = ?1 AND id = ?2";
+    let mark = "UPDATE conversations SET searchable = 1 WHERE tenant = ?1 AND id = ?2 AND NOT EXISTS
+                (SELECT 1 FROM pieces WHERE tenant = ?1 AND conversation = ?2 AND kind = 2 AND searchable = 0)";
+    [lock, mark].into_iter().try_for_each(|update| db.execute(update, params![tenant, holder]).map(drop))
 }
 
 /// Messages with the same words, such as one with and without a cache marker, share a passage.

@@ -62,8 +62,9 @@ impl Additions {
         let mut holders: Vec<u64> = self.pieces.keys().map(|(holder, _)| holder.0).collect();
         holders.dedup();
         if !holders.is_empty() {
+            // Also locks the rows, for the sake of whoever updates the search index.
             let reopen = "UPDATE conversations SET erased = 0, searchable = 0
-                          WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2)) AND erased + searchable > 0";
+                          WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2))";
             db.execute(reopen, params![tenant, holders])?;
         }
         self.contents.store(db, tenant)?;
