@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::output::{print, time};
+use crate::inspect::Rebuilt;
 use crate::reports::context::rebuild;
 use crate::reports::find;
 
@@ -44,11 +45,11 @@ struct Line<'a> {
 pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
     let conversation = find(tenant, &args.id)?;
     let newest = tenant.newest_request(conversation.id)?.context("none of this conversation's requests is stored")?;
-    let prompts = if args.view {
-        vec![rebuild(tenant, &newest)?.forwarded().context("the view cannot be rebuilt")?]
+    let stretches = if args.view {
+        let prompt = rebuild(tenant, &newest)?.forwarded().context("the view cannot be rebuilt")?;
+        vec![Stretch { prompt, opening: 0 }]
     } else {
-        let calls = before_compactions(tenant, &conversation)?.into_iter().chain([newest]);
-        calls.map(|call| Ok(rebuild(tenant, &call)?.original)).collect::<anyhow::Result<_>>()?
+        stretches(tenant, &conversation, &newest)?
     };
     if let Format::Markdown = args.format {
         print(format!(
@@ -59,8 +60,13 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
         ))?;
     }
     let mut earlier = HashSet::new();
-    for prompt in &prompts {
-        let is_new = |entry: usize| !earlier.contains(&prompt.entries[entry].hash);
+    for Stretch { prompt, opening } in &stretches {
+        // Only what the harness carried over is left out. The user may well say "go on" in every stretch.
+        let first_later = messages(prompt).nth(*opening).unwrap_or(usize::MAX);
+        let is_new = |index: usize| {
+            let entry = &prompt.entries[index];
+            entry.section == Section::History && index >= first_later || !earlier.contains(&entry.hash)
+        };
         match args.format {
             Format::Jsonl => (0..prompt.entries.len())
                 .filter(|&entry| is_new(entry))
@@ -74,12 +80,33 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The steps after which the harness dropped most of its history, so that no later request holds it.
-fn before_compactions(tenant: &Tenant, conversation: &Conversation) -> anyhow::Result<Vec<Call>> {
-    let steps: Vec<_> =
-        tenant.timeline(conversation.id)?.into_iter().filter(|call| call.purpose == Purpose::Step).collect();
-    let last_whole = steps.array_windows().filter(|[step, next]| next.history < step.history * 3 / 4);
-    Ok(last_whole.filter_map(|[step, _]| tenant.call(step.id).transpose()).collect::<Result<_, _>>()?)
+/// A part of a conversation that ends where the harness dropped most of its history, so that no later request holds it.
+struct Stretch {
+    /// Its last request.
+    prompt: Prompt,
+    /// How many messages its first request had.
+    opening: usize,
+}
+
+fn stretches(tenant: &Tenant, conversation: &Conversation, newest: &Call) -> anyhow::Result<Vec<Stretch>> {
+    let mut steps = tenant.timeline(conversation.id)?;
+    steps.retain(|call| call.purpose == Purpose::Step);
+    let stored = |id| -> anyhow::Result<Option<Prompt>> {
+        let rebuilt = tenant.call(id)?.map(|call| Rebuilt::of(tenant, &call)).transpose()?;
+        Ok(rebuilt.flatten().map(|rebuilt| rebuilt.original))
+    };
+    let (mut stretches, mut opening) = (Vec::new(), 0);
+    for [last, first] in steps.array_windows().filter(|[step, next]| next.history < step.history * 3 / 4) {
+        stretches.extend(stored(last.id)?.map(|prompt| Stretch { prompt, opening }));
+        opening = stored(first.id)?.map_or(0, |prompt| messages(&prompt).count());
+    }
+    stretches.push(Stretch { prompt: rebuild(tenant, newest)?.original, opening });
+    Ok(stretches)
+}
+
+/// The indices of the entries that make up the history.
+fn messages(prompt: &Prompt) -> impl Iterator<Item = usize> {
+    (0..prompt.entries.len()).filter(|&index| prompt.entries[index].section == Section::History)
 }
 
 fn line(prompt: &Prompt, entry: usize) -> serde_json::Result<String> {

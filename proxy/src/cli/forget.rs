@@ -1,6 +1,10 @@
 //! `longhaul forget`.
 
+use std::fs::{self, File};
 use std::io::{self, IsTerminal};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
@@ -9,6 +13,7 @@ use longhaul_store::{Leftover, Secret, Tenant};
 
 use super::output::{counted, print, short};
 use crate::app::machine_name;
+use crate::launch::daemon::log_file;
 use crate::reports::find;
 
 #[derive(clap::Args)]
@@ -23,22 +28,55 @@ pub struct Args {
 
 pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
     let tenant = super::reports::open(config)?;
-    let tidy = || tenant.tidy_files(&machine_name(config), &config.spill_folder()).map(|files| counted(files, "file"));
-    let Some(id) = args.id else {
-        let secret = read_secret()?;
-        let purged = tenant.purge(&secret).context("the purge did not finish; run it again")?;
-        print(format!("Replaced it with [forgotten] in {} and {}.", counted(purged.places, "stored text"), tidy()?))?;
-        remove_hand_overs(config, |path| Ok(secret.is_in(&std::fs::read(path)?)))?;
-        purged.leftovers.iter().map(warning).try_for_each(print)?;
-        print(
-            "The provider and the harness's own log still have it, and a resumed conversation sends it again. Rotate it.",
-        )?;
-        return Ok(ExitCode::SUCCESS);
-    };
-    let id = forget_conversation(&tenant, &id)?;
-    remove_hand_overs(config, |path| Ok(path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&id))))?;
-    print(format!("Forgot conversation {id} and removed {}. Its tokens and dollars stay in the ledger.", tidy()?))?;
+    match args.id {
+        Some(name) => forget_conversation(config, &tenant, &name),
+        None => forget_secret(config, &tenant, &read_secret()?),
+    }?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Its title calls and the like repeat what it said, so they go with it.
+fn forget_conversation(config: &Config, tenant: &Tenant, name: &str) -> anyhow::Result<()> {
+    let id = find(tenant, name)?.id;
+    tenant.side_conversations(id)?.into_iter().try_for_each(|side| tenant.forget(side).map(drop))?;
+    ensure!(tenant.forget(id)?, "conversation {} is forgotten already, or its agent is still running", short(id));
+    remove_hand_overs(config, |path| Ok(path.file_prefix().is_some_and(|name| *name == *id.to_string())))?;
+    let (id, files) = (short(id), tidy_files(config, tenant)?);
+    Ok(print(format!("Forgot conversation {id} and removed {files}. Its tokens and dollars stay in the ledger."))?)
+}
+
+fn forget_secret(config: &Config, tenant: &Tenant, secret: &Secret) -> anyhow::Result<()> {
+    let purged = tenant.purge(secret).context("the purge did not finish; run it again")?;
+    let files = tidy_files(config, tenant)?;
+    print(match purged.places {
+        0 => format!("No stored text of tenant {} holds it.", tenant.name()),
+        places => format!("Replaced it with [forgotten] in {} and {files}.", counted(places, "stored text")),
+    })?;
+    remove_hand_overs(config, |path| Ok(!secret.spans_in(&fs::read(path)?).is_empty()))?;
+    let log = log_file(&config.data_dir);
+    for log in [log.with_extension("log.old"), log].iter().filter(|log| log.exists()) {
+        blank_out(secret, log).with_context(|| format!("cannot remove it from {}", log.display()))?;
+    }
+    purged.leftovers.iter().map(warning).try_for_each(print)?;
+    if !purged.conversations.is_empty() {
+        print(format!(
+            "Rotate it: the provider has seen it, and the harness's own log still has it. If one of these \
+             conversations goes on, the harness sends it again and it may be stored again: {}",
+            purged.conversations.into_iter().map(short).collect::<Vec<_>>().join(", ")
+        ))?;
+    }
+    Ok(())
+}
+
+fn tidy_files(config: &Config, tenant: &Tenant) -> anyhow::Result<String> {
+    Ok(counted(tenant.tidy_files(&machine_name(config), &config.spill_folder())?, "file"))
+}
+
+/// In place, since the proxy may be appending to the log.
+fn blank_out(secret: &Secret, log: &Path) -> io::Result<()> {
+    let file = File::options().write(true).open(log)?;
+    let blank = |span: Range<usize>| file.write_all_at(&vec![b'*'; span.len()], span.start as u64);
+    secret.spans_in(&fs::read(log)?).into_iter().try_for_each(blank)
 }
 
 /// Never an argument, which the shell's history and `ps` would show.
@@ -49,20 +87,12 @@ fn read_secret() -> anyhow::Result<Secret> {
     Ok(Secret::new(&io::read_to_string(io::stdin()).context("cannot read the text from standard input")?)?)
 }
 
-/// Its title calls and the like repeat what it said, so they go with it.
-fn forget_conversation(tenant: &Tenant, name: &str) -> anyhow::Result<String> {
-    let id = find(tenant, name)?.id;
-    tenant.side_conversations(id)?.into_iter().try_for_each(|side| tenant.forget(side).map(drop))?;
-    ensure!(tenant.forget(id)?, "conversation {} is forgotten already, or its agent is still running", short(id));
-    Ok(short(id))
-}
-
 /// The files of `longhaul release`, which the store does not know.
-fn remove_hand_overs(config: &Config, is_meant: impl Fn(&std::path::Path) -> io::Result<bool>) -> anyhow::Result<()> {
-    let entries = std::fs::read_dir(config.data_dir.join(super::steer::HAND_OVER_FOLDER)).into_iter().flatten();
+fn remove_hand_overs(config: &Config, is_meant: impl Fn(&Path) -> io::Result<bool>) -> anyhow::Result<()> {
+    let entries = fs::read_dir(config.data_dir.join(super::steer::HAND_OVER_FOLDER)).into_iter().flatten();
     for path in entries.flatten().map(|entry| entry.path()) {
         if is_meant(&path)? {
-            std::fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+            fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
             print(format!("Removed {}.", path.display()))?;
         }
     }

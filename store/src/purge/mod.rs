@@ -2,6 +2,7 @@
 
 mod secret;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub use secret::Secret;
@@ -53,6 +54,8 @@ pub enum Leftover {
 pub struct Purged {
     /// How many stored texts held the secret.
     pub places: u64,
+    /// Those whose history held it.
+    pub conversations: BTreeSet<ConversationId>,
     pub leftovers: Vec<Leftover>,
 }
 
@@ -60,26 +63,27 @@ impl Tenant {
     /// Replaces the secret wherever it is stored, then rebuilds the database file and deletes its backups.
     /// [`Tenant::tidy_files`] does the same to the files on disk.
     pub fn purge(&self, secret: &Secret) -> Result<Purged> {
-        let mut places = 0;
+        let (mut places, mut conversations) = (0, BTreeSet::new());
         for (table, column, format) in COLUMNS {
             let columns = if let Format::Piece = format { "data, kind" } else { column };
             self.scan(table, columns, |page| {
                 for (key, mut row) in page {
                     let Some((old, new)) = format.clean(&mut row, secret)? else { continue };
-                    self.transaction(Intent::Exclusive, |db| {
+                    let holders = self.transaction(Intent::Exclusive, |db| {
                         replace(db, table, column, &key, [old, new])?;
                         self.after_replacing(db, format, &key)
                     })?;
+                    conversations.extend(holders);
                     places += 1;
                 }
                 Ok(())
             })?;
         }
-        Ok(Purged { places, leftovers: self.database.scrub()? })
+        Ok(Purged { places, conversations, leftovers: self.database.scrub()? })
     }
 
-    /// Has caches, files and the search index follow.
-    fn after_replacing(&self, db: &mut Db, format: Format, key: &[Value]) -> Result<()> {
+    /// Has caches, files and the search index follow. Returns the conversations whose history has changed.
+    fn after_replacing(&self, db: &mut Db, format: Format, key: &[Value]) -> Result<Vec<ConversationId>> {
         let generation = self.next_generation(db)?;
         let holders: Vec<ConversationId> = match format {
             Format::Content => {
@@ -91,7 +95,7 @@ impl Tenant {
             Format::Piece => db.column("SELECT id FROM conversations WHERE tenant = ?1 AND id = ?2", &key[..2])?,
             Format::Text | Format::Json => Vec::new(),
         };
-        for holder in holders {
+        for holder in &holders {
             for unindex in [
                 "DELETE FROM passages WHERE tenant = ?1 AND conversation = ?2",
                 "UPDATE pieces SET searchable = 0 WHERE tenant = ?1 AND conversation = ?2 AND searchable = 1",
@@ -100,7 +104,7 @@ impl Tenant {
                 db.execute(unindex, params![self.name(), holder])?;
             }
         }
-        Ok(())
+        Ok(holders)
     }
 }
 

@@ -39,15 +39,16 @@ impl Secret {
         Ok(Secret { forms: forms.into_iter().map(String::into_bytes).collect() })
     }
 
-    pub fn is_in(&self, bytes: &[u8]) -> bool {
-        self.remove_from(bytes).is_some()
+    /// Where the value stands in `bytes`, by start. Spans may overlap.
+    pub fn spans_in(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        let mut spans: Vec<Range<usize>> = self.forms.iter().flat_map(|form| occurrences(bytes, form)).collect();
+        spans.sort_by_key(|span| span.start);
+        spans
     }
 
     /// `bytes` without the value, if they hold it.
     pub(crate) fn remove_from(&self, bytes: &[u8]) -> Option<Vec<u8>> {
-        let mut spans: Vec<Range<usize>> = self.forms.iter().flat_map(|form| occurrences(bytes, form)).collect();
-        spans.sort_by_key(|span| span.start);
-        splice(bytes, spans.into_iter().map(|span| (span, REPLACEMENT.to_vec())))
+        splice(bytes, self.spans_in(bytes).into_iter().map(|span| (span, REPLACEMENT.to_vec())))
     }
 
     /// The same for JSON that must stay readable: only string values change.

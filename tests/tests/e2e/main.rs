@@ -5,6 +5,7 @@ mod common;
 mod compaction;
 mod durability;
 mod forwarding;
+mod history;
 mod launch;
 mod ledger;
 mod overflow;
