@@ -57,6 +57,16 @@ impl Health {
 }
 
 impl Part {
+    /// Each with its label in the metrics.
+    pub const ALL: [(Part, &str); 6] = [
+        (Part::Store, "store"),
+        (Part::Lookups, "lookups"),
+        (Part::Edits, "edits"),
+        (Part::Ledger, "ledger"),
+        (Part::SpillFolder, "spill_folder"),
+        (Part::OldStore, "old_store"),
+    ];
+
     fn effect(self) -> &'static str {
         match self {
             Part::Store => "the store cannot be used, so no new edit is made",

@@ -1,7 +1,7 @@
-//! Prometheus metrics. Every label takes its values from an enum, never from a request.
+//! Prometheus metrics. Every label takes its values from an enum or the list of tenants, never from a request.
 
 use longhaul_providers::Stop;
-use longhaul_store::{Call, Purpose, Sums, Verdict};
+use longhaul_store::{Call, Purpose, Spend, Sums, Verdict};
 use prometheus::core::Collector;
 use prometheus::{
     CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounter, Opts, Registry, Result, TextEncoder,
@@ -9,6 +9,8 @@ use prometheus::{
 };
 
 use crate::app::App;
+use crate::health::Part;
+use crate::reports::dates::{local, midnight};
 use crate::reports::word;
 
 /// Counts from the start of this process.
@@ -106,13 +108,28 @@ pub fn render(app: &App) -> Result<String> {
     let now = Registry::new();
     let faults = IntCounter::new("longhaul_store_faults_total", "Failures of the store or the spill folder.");
     registered(&now, faults)?.inc_by(app.health.faults());
-    let options = Opts::new("longhaul_ledger_usd", "The whole store's total, which outlasts restarts.");
-    let ledger = registered(&now, GaugeVec::new(options, &["billing"]))?;
+    let gauge = |name: &str, help: &str, label: &str| {
+        registered(&now, GaugeVec::new(Opts::new(format!("longhaul_{name}"), help), &[label]))
+    };
+    let degraded = gauge("degraded", "1 while a part fails. The health route says why.", "part")?;
+    for (part, name) in Part::ALL {
+        degraded.with_label_values(&[name]).set(app.health.has(part).into());
+    }
+    let ledger = gauge("ledger_usd", "The whole store's total, which outlasts restarts.", "billing")?;
     let names = app.storage.store().and_then(|store| store.tenant_names().ok()).unwrap_or_default();
     let totals: Option<Vec<_>> = names.iter().map(|name| app.storage.tenant(name).ok()?.totals().ok()).collect();
     for totals in totals.unwrap_or_default() {
         ledger.with_label_values(&[billing(false)]).add(totals.total_usd);
         ledger.with_label_values(&[billing(true)]).add(totals.subscription.total_usd);
+    }
+    let spent = gauge("tenant_spent_today_usd", "A tenant's spend since midnight, on all replicas.", "tenant")?;
+    let budget = gauge("tenant_daily_budget_usd", "The daily budget of a tenant that has one.", "tenant")?;
+    let today = Spend::Since(midnight(local(app.clock.now()).date()));
+    for tenant in names.iter().filter_map(|name| app.storage.tenant(name).ok()) {
+        let limit = tenant.daily_budget().ok().and_then(|own| own.or(app.config.budget.daily_usd));
+        for (gauge, usd) in [(&spent, tenant.spent(today).ok()), (&budget, limit)] {
+            usd.into_iter().for_each(|usd| gauge.with_label_values(&[tenant.name()]).set(usd));
+        }
     }
     TextEncoder::new().encode_to_string(&[app.metrics.registry.gather(), now.gather()].concat())
 }
