@@ -4,6 +4,7 @@ use longhaul_sim::{Api, Conversation, Provider, Record, Step};
 use longhaul_tests::{Agent, Postgres, Proxy, Setup};
 
 pub const SMALL_SPILL: &str = "spill.above_bytes = 4096";
+pub const GUARDED: &str = "spill.above_bytes = 4096\naccess.tokens = 'required'";
 
 pub struct Fleet {
     pub replicas: [Proxy; 3],
@@ -27,6 +28,13 @@ impl Fleet {
 
     pub fn on(&self, replica: usize, conversation: &Conversation) -> Agent<'_> {
         Agent::new(&self.replicas[replica % 3], conversation.clone())
+    }
+
+    /// A new agent with a token in its base URL.
+    pub fn agent_of(&self, replica: usize, api: Api, token: &str) -> Agent<'_> {
+        let mut agent = self.replicas[replica % 3].agent(api);
+        agent.conversation.path_prefix = format!("/{token}");
+        agent
     }
 
     /// A conversation whose newest output is too long to be sent whole, and has not been sent yet.

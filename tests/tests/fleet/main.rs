@@ -1,6 +1,11 @@
 //! Replicas on one PostgreSQL, each with a data folder of its own. `.ci/suites/fleet` runs these.
 
+mod deploy;
 mod fleet;
+mod history;
 mod moving;
 mod outage;
+mod routes;
+mod summaries;
+mod tenants;
 mod tls;

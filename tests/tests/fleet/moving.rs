@@ -2,12 +2,10 @@
 
 use std::sync::Barrier;
 
-use longhaul_sim::{Api, Fault, Gate, Output, Purpose, Request, Script};
-use longhaul_tests::{Agent, Postgres, Proxy, Setup, eventually, lines};
+use longhaul_sim::{Api, Output, Purpose, Request, Script};
+use longhaul_tests::{Postgres, Proxy, Setup, eventually, lines};
 
 use crate::fleet::{Fleet, SMALL_SPILL};
-
-const SMALL_WINDOW: &str = "compact.limit_tokens = 12000\nprune.enabled = false\nspill.enabled = false";
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -81,42 +79,6 @@ fn another_replica_keeps_the_path_and_answers_a_failed_read_from_the_database() 
     assert!(!path.exists(), "a replica writes only under its own spill folder");
     assert!(fleet.on(0, &agent.conversation).view().prompt.extends(&second.prompt));
     assert_eq!(std::fs::read_to_string(&path).unwrap(), output);
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn a_replica_killed_during_a_summary_leaves_it_to_another() {
-    let fleet = Fleet::start(SMALL_WINDOW);
-    let summaries = || fleet.provider.records_of(Purpose::Summary).len();
-    fleet.provider.fail_next(Purpose::Summary, Fault::Stall(Gate::default()));
-    let mut agent = fleet.replicas[0].agent(Api::Anthropic);
-    let clock = Request::post("/_longhaul/clock", format!("{{\"now\":{}}}", fleet.provider.now()));
-    std::thread::scope(|scope| {
-        for step in (0..40).take_while(|_| summaries() == 0) {
-            grow(&mut agent, step);
-            let (url, clock) = (fleet.replicas[0].url(), &clock);
-            let settling = scope.spawn(move || longhaul_tests::send(&url, clock));
-            eventually("its work ends or stalls", || settling.is_finished() || summaries() > 0);
-        }
-        let other = fleet.on(1, &agent.conversation);
-        other.view();
-        fleet.replicas[1].settle();
-        assert_eq!(summaries(), 1, "one replica at a time writes a conversation's summary");
-        fleet.replicas[0].kill();
-    });
-
-    let mut agent = fleet.on(1, &agent.conversation);
-    fleet.replicas[1].advance(601);
-    (100..112).for_each(|step| drop(agent.shell("make", lines(&format!("step{step}"), 2500))));
-    let view = fleet.on(2, &agent.conversation).view();
-    assert!(summaries() >= 2 && view.prompt.contains("## Goal") && !view.prompt.contains("step0 00020"));
-}
-
-/// Takes a step without moving the clock, which would wait for a summary.
-fn grow(agent: &mut Agent, step: usize) {
-    agent.conversation.assistant(longhaul_sim::Answer::call("bash", serde_json::json!({"command": "make"})));
-    agent.conversation.results([lines(&format!("step{step}"), 2500)]);
-    agent.view();
 }
 
 #[test]

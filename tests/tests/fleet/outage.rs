@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use longhaul_sim::{Answer, Api};
+use longhaul_sim::{Answer, Api, Request};
 use longhaul_tests::{Proxy, eventually, lines};
 use serde_json::json;
 
-use crate::fleet::{Fleet, SMALL_SPILL};
+use crate::fleet::{Fleet, GUARDED, SMALL_SPILL};
 
 fn wait_until_ready(replica: &Proxy, status: u16) {
     eventually("readiness follows the database", || replica.get("/_longhaul/ready").status == status);
@@ -15,16 +15,21 @@ fn wait_until_ready(replica: &Proxy, status: u16) {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn without_the_database_known_edits_and_tokens_hold_and_no_new_edit_is_made() {
-    let fleet = Fleet::start(&format!("{SMALL_SPILL}\naccess.tokens = 'required'"));
+    let fleet = Fleet::start(GUARDED);
     let (replica, late) = (&fleet.replicas[0], lines("late", 30_000));
     let (mut agent, unseen) = (replica.agent(Api::Anthropic), replica.token("local", "agent"));
     agent.conversation.path_prefix = format!("/{}", replica.token("local", "agent"));
     agent.shell("cat early", lines("early", 30_000));
     let before = agent.shell("cat late", late.as_str());
+    let operator = replica.token("local", "admin");
+    assert_eq!(fleet.agent_of(0, Api::Chat, &operator).send().status, 200);
     replica.settle();
 
     fleet.database.crash();
     wait_until_ready(replica, 503);
+    let metrics = Request { method: "GET".into(), ..Request::post("/metrics", "") };
+    let metrics = replica.send(&metrics.with_header("x-longhaul-token", &operator)).text();
+    assert!(metrics.contains("longhaul_degraded{part=\"store\"} 1"), "{metrics}");
     let during = agent.shell("ls", "main.rs");
     assert!(during.prompt.extends(&before.prompt) && during.prompt.results()[0].len() < 30_000);
     assert_eq!(during.prompt.results()[1], late);
