@@ -193,6 +193,7 @@ CREATE INDEX calls_by_conversation ON calls (tenant, conversation, at, serial);
 CREATE INDEX calls_with_breaks ON calls (tenant, at, serial) WHERE break_cause IS NOT NULL;
 CREATE INDEX calls_with_quota ON calls (tenant, at, serial) WHERE quota IS NOT NULL;
 CREATE INDEX calls_unpriced ON calls (tenant, model, id) WHERE usd IS NULL AND input IS NOT NULL;
+CREATE INDEX calls_keeping_warm ON calls (tenant, at) WHERE purpose = 'keep_warm';
 CREATE INDEX calls_by_run ON calls (tenant, run, at, serial) WHERE run IS NOT NULL;
 
 -- Sums over quarter hours (`slot` is unix time / 900), of which every time zone's days are made.
@@ -222,6 +223,32 @@ CREATE TABLE slot_sums (
     keep_warm_saved_usd DOUBLE PRECISION NOT NULL,
     keep_warm_forgone_usd DOUBLE PRECISION NOT NULL,
     PRIMARY KEY (tenant, slot, model, harness, project, machine, purpose, subscription)
+) WITHOUT ROWID;
+
+-- The same in a few rows a slot, however many projects and machines there are. Budgets read them on every call.
+CREATE TABLE tenant_sums (
+    tenant TEXT NOT NULL,
+    slot BIGINT NOT NULL,
+    lane BIGINT NOT NULL,
+    purpose TEXT NOT NULL,
+    subscription BIGINT NOT NULL,
+    calls BIGINT NOT NULL,
+    unpriced_calls BIGINT NOT NULL,
+    estimated_calls BIGINT NOT NULL,
+    input BIGINT NOT NULL,
+    cache_read BIGINT NOT NULL,
+    cache_write BIGINT NOT NULL,
+    output BIGINT NOT NULL,
+    cache_reported BIGINT NOT NULL,
+    spilled BIGINT NOT NULL,
+    cuts BIGINT NOT NULL,
+    breaks BIGINT NOT NULL,
+    break_usd DOUBLE PRECISION NOT NULL,
+    usd DOUBLE PRECISION NOT NULL,
+    direct_usd DOUBLE PRECISION NOT NULL,
+    keep_warm_saved_usd DOUBLE PRECISION NOT NULL,
+    keep_warm_forgone_usd DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (tenant, slot, lane, purpose, subscription)
 ) WITHOUT ROWID;
 
 CREATE TABLE conversation_sums (

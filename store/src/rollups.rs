@@ -1,15 +1,18 @@
-//! Running sums of the ledger, by quarter hour and by conversation, kept in the transaction that adds the calls.
+//! Running sums of the ledger, by quarter hour, conversation and tenant, kept in the transaction that adds the calls.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use longhaul_providers::Seconds;
 use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::sql::{Db, Row, ToValue, Value};
 use crate::{Call, ConversationId, Purpose, Result, Tenant};
 
 pub(crate) const SLOT: Seconds = 900.0;
+/// Machines spread over this many rows of a tenant's sums, so that they seldom wait for each other's lock.
+const LANES: u64 = 4;
 
 /// Defines [`Sums`] and its SQL from one list of columns.
 macro_rules! sums {
@@ -126,6 +129,8 @@ struct SlotKey {
 pub(crate) struct Rollup {
     slots: BTreeMap<SlotKey, Sums>,
     conversations: BTreeMap<(ConversationId, Purpose, bool), Sums>,
+    /// By slot and lane.
+    tenant: BTreeMap<(i64, u64, Purpose, bool), Sums>,
 }
 
 impl Rollup {
@@ -148,6 +153,8 @@ impl Rollup {
             purpose: call.purpose,
             subscription: call.subscription,
         };
+        let lane = xxh3_64(call.machine.as_bytes()) % LANES;
+        *self.tenant.entry((key.slot, lane, call.purpose, call.subscription)).or_default() += sums;
         *self.slots.entry(key).or_default() += sums;
         if let Some(conversation) = call.conversation {
             *self.conversations.entry((conversation, call.purpose, call.subscription)).or_default() += sums;
@@ -155,15 +162,20 @@ impl Rollup {
     }
 
     pub fn store(&self, db: &mut Db, tenant: &str) -> Result<()> {
+        let mut add = |upsert: &str, key: &[Value], sums: &Sums| {
+            db.execute(upsert, &key.iter().cloned().chain(sums.values()).collect::<Vec<_>>()).map(drop)
+        };
         let upsert = upsert_sql("slot_sums", "tenant, slot, model, harness, project, machine, purpose, subscription");
         for (SlotKey { slot, model, harness, project, machine, purpose, subscription }, sums) in &self.slots {
-            let key = params![tenant, slot, model, harness, project, machine, purpose, subscription];
-            db.execute(&upsert, &key.iter().cloned().chain(sums.values()).collect::<Vec<_>>())?;
+            add(&upsert, params![tenant, slot, model, harness, project, machine, purpose, subscription], sums)?;
         }
         let upsert = upsert_sql("conversation_sums", "tenant, conversation, purpose, subscription");
         for ((conversation, purpose, subscription), sums) in &self.conversations {
-            let key = params![tenant, conversation, purpose, subscription];
-            db.execute(&upsert, &key.iter().cloned().chain(sums.values()).collect::<Vec<_>>())?;
+            add(&upsert, params![tenant, conversation, purpose, subscription], sums)?;
+        }
+        let upsert = upsert_sql("tenant_sums", "tenant, slot, lane, purpose, subscription");
+        for ((slot, lane, purpose, subscription), sums) in &self.tenant {
+            add(&upsert, params![tenant, slot, lane, purpose, subscription], sums)?;
         }
         Ok(())
     }
@@ -218,7 +230,7 @@ impl Tenant {
         };
         let slot = (since / SLOT).ceil();
         let select = format!(
-            "SELECT (SELECT COALESCE(SUM(usd), 0) FROM slot_sums WHERE tenant = ?1 AND slot >= ?2 AND {filter})
+            "SELECT (SELECT COALESCE(SUM(usd), 0) FROM tenant_sums WHERE tenant = ?1 AND slot >= ?2 AND {filter})
                   + (SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = ?1 AND at >= ?3 AND at < ?4 AND {filter})"
         );
         self.database
@@ -227,7 +239,7 @@ impl Tenant {
     }
 
     pub fn totals(&self) -> Result<Totals> {
-        let select = "SELECT SUM(calls), SUM(unpriced_calls), SUM(usd), SUM(direct_usd) FROM slot_sums
+        let select = "SELECT SUM(calls), SUM(unpriced_calls), SUM(usd), SUM(direct_usd) FROM tenant_sums
                       WHERE tenant = ?1 AND subscription = ?2";
         let read = |row: &mut Row| {
             let (calls, unpriced_calls) = (row.or_default()?, row.or_default()?);

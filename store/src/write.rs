@@ -9,7 +9,7 @@ use crate::ledger::{self, Filing};
 use crate::rollups::Rollup;
 use crate::sql::{Db, Intent};
 use crate::{
-    Call, Conversation, ConversationId, Entry, Notice, Result, Step, StoreError, Tenant, conversations, steps,
+    Call, Conversation, ConversationId, Entry, Notice, Result, Step, Tenant, conversations, steps,
 };
 
 /// The project is part of a key, whose size PostgreSQL limits.
@@ -31,17 +31,13 @@ struct Batch<'a> {
 impl Tenant {
     /// Writes all entries or none.
     pub fn write(&self, entries: &[Entry]) -> Result<()> {
-        for _ in 0..5 {
-            let batch = self.read(|db| Batch::prepare(db, self, entries))?;
-            let written = self.transaction(Intent::Background, |db| {
-                let current = self.generation(db)? == batch.generation;
-                if current { batch.store(db, self.name()).map(|()| true) } else { Ok(false) }
-            })?;
-            if written {
-                return self.read(|db| self.database.backend.maintain(db));
-            }
-        }
-        Err(StoreError::Busy)
+        let batch = self.read(|db| Batch::prepare(db, self, entries))?;
+        self.transaction(Intent::Background, |db| {
+            // Something has been removed meanwhile. Nothing can be during this transaction.
+            let is_stale = self.generation(db)? != batch.generation;
+            if is_stale { Batch::prepare(db, self, entries)? } else { batch }.store(db, self.name())
+        })?;
+        self.read(|db| self.database.backend.maintain(db))
     }
 }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Certificate, Finished};
+use crate::{Certificate, Finished, lasting_port};
 
 /// Stopped when dropped.
 pub struct Postgres {
@@ -18,8 +18,7 @@ impl Postgres {
     pub const PASSWORD: &str = "database-password-4711";
 
     pub fn start() -> Self {
-        let port = std::net::TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr()).unwrap().port();
-        let server = Postgres { folder: TempDir::new().unwrap(), port, certificate: Certificate::new() };
+        let server = Postgres { folder: TempDir::new().unwrap(), port: lasting_port(), certificate: Certificate::new() };
         std::fs::write(server.path("password"), Self::PASSWORD).unwrap();
         if is_root() {
             run(Command::new("chown").arg("postgres").arg(server.folder.path()));
@@ -69,9 +68,23 @@ impl Postgres {
         run(self.program("pg_ctl").args(["start", "-l", "log", "-o", &options]));
     }
 
-    /// The id of the process that all of the server's others descend from.
-    pub fn pid(&self) -> u32 {
-        std::fs::read_to_string(self.path("data/postmaster.pid")).unwrap().lines().next().unwrap().parse().unwrap()
+    /// The ids of the server's processes, starting with the parent of the others.
+    pub fn pids(&self) -> Vec<String> {
+        let lock_file = std::fs::read_to_string(self.path("data/postmaster.pid")).unwrap();
+        let parent = lock_file.lines().next().unwrap();
+        let children = run(Command::new("pgrep").args(["-P", parent]));
+        [parent].into_iter().chain(children.lines()).map(String::from).collect()
+    }
+
+    /// Meanwhile connections stay open and nothing is answered, as when a network fails.
+    pub fn while_silent<T>(&self, work: impl FnOnce() -> T) -> T {
+        // A child may end by itself at any time, which `kill` reports.
+        let signal = |name: &str| drop(Command::new("kill").arg(name).args(self.pids()).output());
+        // The second round gets those that the parent started during the first.
+        ["-STOP"; 2].into_iter().for_each(signal);
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+        signal("-CONT");
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
     fn path(&self, name: &str) -> PathBuf {

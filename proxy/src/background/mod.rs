@@ -1,5 +1,6 @@
 //! Work between requests: summaries and keep-warm calls, made with the caller's credential while we hold it.
 
+mod failures;
 mod housekeeping;
 mod keep_warm;
 mod lease;

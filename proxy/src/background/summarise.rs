@@ -15,6 +15,7 @@ use longhaul_strategies::{History, Layout, Limits};
 use parking_lot::Mutex;
 use tokio::task::block_in_place;
 
+use super::failures::{Failures, MOST_REJECTED};
 use super::lease::Lease;
 use super::own_call::OwnCall;
 use super::{Held, Key};
@@ -22,10 +23,6 @@ use crate::pipeline::{Answer, Exchange, Prepared};
 
 /// A summary that takes longer is given up.
 const LONGEST: Duration = Duration::from_secs(600);
-const FIRST_BACK_OFF: Seconds = 30.0;
-/// After this many rounds in a row have given nothing, we stop paying for a day.
-const MOST_FAILURES: u32 = 3;
-const DAY: Seconds = 86_400.0;
 /// What the instruction and the answer need of the window.
 const ROOM_TOKENS: u64 = 4000;
 /// Stands in for an unknown window.
@@ -34,13 +31,6 @@ const SMALL_WINDOW: u64 = 32_000;
 /// Per conversation: one summary at a time, and how the last ones have gone.
 #[derive(Default)]
 pub struct Summaries(Mutex<HashMap<Key, Arc<tokio::sync::Mutex<Failures>>>>);
-
-#[derive(Default)]
-struct Failures {
-    rejected: u32,
-    unanswered: u32,
-    not_before: Seconds,
-}
 
 enum Miss {
     Rejected(Rejection),
@@ -78,7 +68,7 @@ pub async fn summarise_now(exchange: &Arc<Exchange>, prepared: Prepared) {
 impl Summaries {
     fn slot(&self, key: Key) -> Arc<tokio::sync::Mutex<Failures>> {
         let mut slots = self.0.lock();
-        let is_idle = |failures: tokio::sync::MutexGuard<Failures>| failures.rejected + failures.unanswered == 0;
+        let is_idle = |failures: tokio::sync::MutexGuard<Failures>| *failures == Failures::default();
         slots.retain(|_, slot| Arc::strong_count(slot) > 1 || !slot.try_lock().is_ok_and(is_idle));
         slots.entry(key).or_default().clone()
     }
@@ -88,33 +78,38 @@ pub(super) async fn summarise(held: &mut Held, reason: &str) {
     let (exchange, id) = (held.exchange.clone(), held.position.conversation.id);
     let (app, memory, now) = (exchange.app(), exchange.memory(), exchange.app().clock.now());
     let slot = app.background.summaries.slot(held.key());
-    let Some(mut failures) = slot.try_lock().ok().filter(|failures| now >= failures.not_before) else { return };
+    let Ok(mut failures) = slot.try_lock() else { return };
     let Some(lease) = Lease::take(&exchange.arrival, id) else { return };
+    if app.storage.is_shared() {
+        *failures = block_in_place(|| Failures::shared(memory, id)).unwrap_or(*failures);
+    }
+    if !failures.allow_a_try(now) {
+        return;
+    }
     let Some(job) = block_in_place(|| (!held.is_overtaken()).then(|| Job::new(held, reason))?) else { return };
     let outcome = tokio::time::timeout(LONGEST, job.run()).await;
     let (renewed_at, paid_usd) = (*job.renewed_at.lock(), *job.paid_usd.lock());
     held.state.charge(paid_usd);
     renewed_at.into_iter().for_each(|at| held.note_renewal(at));
-    drop(lease);
 
+    let before = *failures;
     match outcome.unwrap_or_else(|_| Err(Miss::Unavailable("it took too long".to_owned(), 0.0))) {
         Ok(()) => *failures = Failures::default(),
-        Err(Miss::Unavailable(_, retry_after)) => {
-            failures.not_before = now + retry_after.max(FIRST_BACK_OFF * 2f64.powi(failures.unanswered.min(7) as i32));
-            failures.unanswered += 1;
-        }
+        Err(Miss::Unavailable(_, retry_after)) => failures.note_unanswered(now, retry_after),
         Err(miss) => {
-            failures.rejected += 1;
-            if failures.rejected >= MOST_FAILURES {
-                failures.not_before = now + DAY;
+            if failures.note_rejected(now) {
                 let text = format!(
-                    "no more summaries are paid for today, after {MOST_FAILURES} failed in a row; the last: {}",
+                    "no more summaries are paid for today, after {MOST_REJECTED} failed in a row; the last: {}",
                     miss.words()
                 );
                 app.warn(&memory.name, Some(id), "summaries_stopped", text);
             }
         }
     }
+    if app.storage.is_shared() && *failures != before {
+        block_in_place(|| failures.share(memory, id));
+    }
+    drop(lease);
 }
 
 impl Miss {

@@ -51,3 +51,22 @@ fn a_shared_store_touches_only_files_in_the_spill_folder() {
     fixture.tidy();
     assert!(!path.exists() && !fixture.tenant.forget(ConversationId(1)).unwrap());
 }
+
+#[test]
+fn calls_are_archived_whole_while_others_with_the_same_content_are_removed() {
+    let (fixture, shared) = (Fixture::new(), noise(1, 2000));
+    let sweeper = fixture.second_process();
+    let long: Vec<String> = (0..200).map(|seed| noise(seed + 10, 600)).collect();
+    let texts: Vec<&str> = long.iter().chain([&shared]).map(String::as_str).collect();
+    for id in 1..=60 {
+        fixture.say(id, 100.0, &[&shared]);
+    }
+    std::thread::scope(|scope| {
+        let sweep = scope.spawn(|| sweeper.expire(500.0).unwrap());
+        for id in 100..105 {
+            let call = fixture.say(id, 900.0, &texts);
+            assert!(fixture.tenant.request(call).unwrap().unwrap() == request("", &texts).body);
+        }
+        assert_eq!(sweep.join().unwrap(), 60);
+    });
+}

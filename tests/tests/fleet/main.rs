@@ -1,5 +1,6 @@
 //! Replicas on one PostgreSQL, each with a data folder of its own. `.ci/suites/fleet` runs these.
 
+mod balancer;
 mod deploy;
 mod fleet;
 mod history;

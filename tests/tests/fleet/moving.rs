@@ -2,8 +2,9 @@
 
 use std::sync::Barrier;
 
-use longhaul_sim::{Api, Output, Purpose, Request, Script};
+use longhaul_sim::{Answer, Api, Output, Purpose, Request, Script};
 use longhaul_tests::{Postgres, Proxy, Setup, eventually, lines};
+use serde_json::json;
 
 use crate::fleet::{Fleet, SMALL_SPILL};
 
@@ -20,6 +21,31 @@ fn three_replicas_in_turn_cost_what_one_process_does() {
     assert!((ratio - 1.0).abs() < 0.02, "{ratio}");
     fleet.assert_ledger_is_whole();
     assert_eq!(fleet.replicas[2].api("conversations").as_array().unwrap().len(), 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_step_that_follows_at_once_on_another_replica_knows_how_the_last_one_went() {
+    // Within a burst the clock is not set, since that would also write the ledger.
+    let figures = |replicas: usize| {
+        let fleet = Fleet::start("spill.enabled = false\nprune.floor_tokens = 2000\nprune.keep_recent_tokens = 2000");
+        let mut conversation = fleet.replicas[0].agent(Api::Anthropic).conversation;
+        for step in 0..24 {
+            if step % 8 == 0 {
+                fleet.advance_to(fleet.provider.now() + 7200);
+            }
+            fleet.provider.answer_next(Answer::call("bash", json!({"command": format!("make part{step}")})));
+            conversation.receive(&fleet.on(step % replicas, &conversation).send().body()).unwrap();
+            conversation.results([lines(&format!("part{step}"), 6000)]);
+        }
+        fleet.assert_ledger_is_whole();
+        let direct_usd = fleet.replicas[0].api("cost")["direct_estimate_usd"].as_f64().unwrap();
+        let breaks = fleet.database.query("SELECT string_agg(break_cause, ' ' ORDER BY serial) FROM calls");
+        (breaks, [fleet.provider.total_usd(), direct_usd])
+    };
+    let (alone, in_turn) = (figures(1), figures(3));
+    assert!(alone.0.contains("expired") && in_turn.0 == alone.0, "{in_turn:?} against {alone:?}");
+    assert!(in_turn.1.iter().zip(alone.1).all(|(usd, own)| (usd / own - 1.0).abs() < 0.01), "{in_turn:?} {alone:?}");
 }
 
 #[test]

@@ -98,3 +98,21 @@ fn a_replica_that_starts_without_the_database_forwards_and_joins_later() {
     assert!(agent.view().prompt.results()[0].len() < 30_000);
     fleet.assert_ledger_is_whole();
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_that_stops_answering_holds_no_request_for_good() {
+    let fleet = Fleet::start(SMALL_SPILL);
+    let mut agent = fleet.on(0, &fleet.with_long_output(Api::Anthropic, &lines("early", 30_000)));
+    let before = agent.shell("cat late", lines("late", 30_000));
+    fleet.settle();
+    let during = fleet.database.while_silent(|| {
+        let during = agent.view();
+        wait_until_ready(&fleet.replicas[0], 503);
+        during
+    });
+    assert!(during.prompt.extends(&before.prompt) && before.prompt.results()[0].len() < 30_000);
+    assert!(during.prompt.results()[1].len() >= 30_000);
+    fleet.replicas.iter().for_each(|replica| wait_until_ready(replica, 200));
+    fleet.assert_ledger_is_whole();
+}

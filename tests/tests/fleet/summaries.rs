@@ -72,3 +72,21 @@ fn a_request_that_cannot_fit_waits_for_the_summary_that_another_replica_is_writi
     let view = fleet.provider.records_of(Purpose::Step).pop().unwrap();
     assert!(view.prompt.contains("## Goal") && summaries(&fleet) == 1);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn three_replicas_stop_paying_for_failed_summaries_as_soon_as_one_would() {
+    let paid = |replicas: usize| {
+        let fleet = Fleet::start(SMALL_WINDOW);
+        fleet.provider.set_summariser(|_| Answer::text(" "));
+        let mut conversation = fleet.replicas[0].agent(Api::Anthropic).conversation;
+        for step in 0..24 {
+            grow(&mut conversation, step);
+            fleet.on(step % replicas, &conversation).view();
+            fleet.settle();
+        }
+        assert!(fleet.replicas[0].api("notices").to_string().contains("summaries_stopped"));
+        summaries(&fleet)
+    };
+    assert_eq!(paid(3), paid(1));
+}
