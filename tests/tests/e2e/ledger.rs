@@ -1,7 +1,8 @@
 //! The ledger against the provider's own bill.
 
-use longhaul_sim::{Answer, Api, Conversation, Fault, Gate, Purpose, Reporting, Script, Simulator};
+use longhaul_sim::{Answer, Api, Conversation, Fault, Gate, Purpose, Reporting, Script, Simulator, Stop};
 use longhaul_tests::{Proxy, Setup, eventually, lines};
+use serde_json::json;
 
 use crate::common::*;
 
@@ -144,4 +145,29 @@ fn each_call_gets_one_log_line() {
     let calls = || proxy.log().lines().filter(|line| line.contains("claude-sonnet-5-6") && line.contains('$')).count();
     eventually("three calls are logged", || calls() >= 3);
     assert_eq!(calls(), 3);
+}
+
+#[test]
+fn a_row_has_the_model_the_tokens_the_times_and_the_stop_reason() {
+    on_each_api("", |proxy, mut agent| {
+        lint_files(&mut agent, 0..2);
+        let seen = agent.ask(Answer::text("It was cut o").stopped(Stop::Length));
+        let id = proxy.api("conversations")[0]["id"].as_str().unwrap().to_owned();
+        let point = proxy.api(&format!("conversations/{id}"))["timeline"][2].clone();
+        let row = proxy.api(&format!("calls/{}", point["id"].as_str().unwrap()))["call"].clone();
+        assert_eq!((&row["model"], &row["stop"]), (&json!(seen.prompt.model), &json!("length")), "{row}");
+        assert_eq!(row["usage"]["cache_read"], seen.usage.cache_read, "{row}");
+        assert_eq!(row["usage"]["output"], seen.usage.output, "{row}");
+        assert!(row["first_byte_ms"].as_f64().unwrap() <= row["duration_ms"].as_f64().unwrap(), "{row}");
+    });
+}
+
+#[test]
+fn a_setting_marks_an_upstream_as_a_subscription() {
+    let proxy = Proxy::with_config("[upstreams.plan]\nurl = \"{provider}\"\nsubscription = true");
+    let mut agent = proxy.agent(Api::Chat);
+    agent.conversation.path_prefix = "/plan".into();
+    let equivalent = agent.view().usd;
+    assert_eq!(cost(&proxy, "total_usd"), 0.0);
+    assert_close(proxy.api("cost")["subscription"]["total_usd"].as_f64().unwrap(), equivalent, 1e-4);
 }

@@ -16,4 +16,6 @@ mod routing;
 mod spill;
 mod summary_checks;
 mod summary_methods;
+mod summary_timing;
+mod users_words;
 mod way_back;

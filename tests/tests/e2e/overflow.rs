@@ -83,11 +83,37 @@ fn an_overflow_that_nothing_can_mend_reaches_the_client_as_it_is() {
     });
 }
 
+#[test]
+fn an_overflow_of_content_that_we_cannot_see_teaches_no_window() {
+    let attachment = json!({"role": "user", "content": [{"type": "input_file", "file_id": "file-manual"}]});
+    let refusal = json!({"error": {"message": "Your input exceeds the context window of this model."}});
+    for is_delta in [true, false] {
+        let proxy = Proxy::with_config(NO_LIMIT);
+        let mut too_large = proxy.agent(Api::Responses);
+        if is_delta {
+            too_large.conversation.fields = json!({"previous_response_id": "resp_long"});
+        } else {
+            too_large.conversation.messages.push(Message::Raw(attachment.clone()));
+        }
+        proxy.provider.fail_next(Purpose::Step, Fault::Reply(Reply::json(400, &refusal)));
+        assert_eq!(too_large.send().status, 400);
+
+        let mut other = proxy.agent(Api::Responses);
+        other.expects_refusals = true;
+        lint_files(&mut other, 0..4);
+        assert!(other.view().prompt.contains(&report(0)), "another conversation was cut; delta: {is_delta}");
+    }
+}
+
 /// A compacted conversation whose uploads are about to pass the size at which they are handed back.
 fn near_hand_back<'a>(proxy: &'a Proxy, api: Api, user_agent: &str) -> Agent<'a> {
     let mut agent = proxy.agent(api);
     set_header(&mut agent, "user-agent", user_agent);
     set_header(&mut agent, if user_agent == CLAUDE_CODE { "x-claude-code-session-id" } else { "x-session-id" }, "one");
+    near_hand_back_from(agent)
+}
+
+fn near_hand_back_from(mut agent: Agent) -> Agent {
     compact(&mut agent);
     while agent.conversation.request().body.len() < HAND_BACK_BYTES {
         agent.shell("cat log", lines("entry", 20_000));
@@ -118,6 +144,18 @@ fn a_huge_upload_is_handed_back_as_an_overflow_and_the_harnesss_compaction_gets_
         assert_eq!(agent.view().request.body, agent.conversation.request().body);
         assert_eq!(request_counts(&proxy).len(), 1);
     }
+}
+
+#[test]
+fn a_harness_that_does_not_compact_when_told_is_not_told_again() {
+    let proxy = handing_back();
+    let mut agent = near_hand_back(&proxy, Api::Anthropic, CLAUDE_CODE);
+    assert_eq!(agent.send().status, 400);
+    lint_files(&mut agent, 0..3);
+
+    agent.conversation.messages.clear();
+    agent.user("This session is being continued from a previous conversation.");
+    assert_eq!(near_hand_back_from(agent).send().status, 400, "once it has compacted, it can be told again");
 }
 
 #[test]

@@ -237,3 +237,16 @@ fn observing_replays_the_edits_in_force_and_makes_no_new_one() {
         assert_eq!(after.prompt.results()[1], lines("test", 30_000));
     });
 }
+
+#[test]
+fn an_upstream_and_a_model_can_override_the_size() {
+    let overrides = "[upstreams.roomy]\nurl = \"{provider}\"\nspill.above_bytes = 50000\n\
+                     [models.\"gpt-5.4\"]\nspill.above_bytes = 4096";
+    let proxy = Proxy::with_config(&format!("{SPILLING}{overrides}"));
+    for (prefix, model, is_spilled) in [("", "gpt-5.5", true), ("/roomy", "gpt-5.5", false), ("/roomy", "gpt-5.4", true)] {
+        let (mut agent, output) = (proxy.agent(Api::Chat), lines(&format!("{prefix} {model}"), 20_000));
+        (agent.conversation.path_prefix, agent.conversation.model) = (prefix.into(), model.into());
+        agent.shell("make", &*output);
+        assert_eq!(agent.view().prompt.results()[0] != output, is_spilled, "{prefix} {model}");
+    }
+}
