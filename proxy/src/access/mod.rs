@@ -26,6 +26,7 @@ const RECHECK: Duration = Duration::from_secs(2);
 pub struct Identity {
     pub tenant: String,
     pub rank: Rank,
+    pub has_token: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,7 +111,7 @@ impl Gate {
     pub fn admit<B>(&self, app: &App, peer: SocketAddr, request: &mut Request<B>) -> Result<Identity, Denial> {
         let token = presented::take(request);
         let needed = Rank::needed_for(request.uri().path());
-        let own = |rank| Identity { tenant: app.config.tenant.clone(), rank };
+        let own = |rank| Identity { tenant: app.config.tenant.clone(), rank, has_token: false };
         let identity = match token {
             _ if needed == Rank::Anyone => own(Rank::Anyone),
             Some(token) => self.identify(app, token)?,
@@ -134,7 +135,7 @@ impl Gate {
             Role::Admin if token.tenant == app.config.tenant => Rank::Operator,
             Role::Admin => Rank::Admin,
         };
-        Ok(Identity { tenant: token.tenant.clone(), rank })
+        Ok(Identity { tenant: token.tenant.clone(), rank, has_token: true })
     }
 
     fn check(&self, app: &App, hash: TokenHash, earlier: Option<Arc<Token>>) -> Result<Arc<Token>, Denial> {

@@ -20,6 +20,7 @@ use crate::access::login;
 use crate::app::App;
 use crate::background;
 use crate::clock::Clock;
+use crate::dashboard;
 use crate::health::Part;
 use crate::upstream::is_loopback;
 
@@ -34,6 +35,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/_longhaul/clock", post(set_clock))
         .merge(reports::routes())
         .merge(login::router())
+        .merge(dashboard::router())
         .merge(runs::router(app.clone()))
         .layer(middleware::from_fn_with_state(app.clone(), refuse_foreign))
         .with_state(app)

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use http::request::Parts;
 use http::{StatusCode, header};
+use longhaul_config::Budget;
+use longhaul_providers::Seconds;
 use longhaul_store::reports::{Advice, BreakOrder, BreakRow, Grouping, Period};
 use longhaul_store::{Call, CallId, ConversationId, ConversationRow, Notice, Spend, StoreError, Tenant};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use crate::access::Identity;
+use crate::access::{Identity, Rank};
 use crate::app::App;
 use crate::inspect::Rebuilt;
 use crate::reports::context::{Inspection, Laid, Texts, rebuild};
@@ -26,8 +28,9 @@ use crate::{budget, metrics};
 
 pub fn routes() -> Router<Arc<App>> {
     let api = Router::new()
+        .route("/viewer", get(viewer))
         .route("/cost", get(cost))
-        .route("/budget", get(daily_budget))
+        .route("/budget", get(budgets))
         .route("/tenants", get(tenants))
         .route("/breaks", get(breaks))
         .route("/advice", get(advice))
@@ -102,22 +105,47 @@ impl Options {
     }
 }
 
+/// Who is looking, and at what time of the proxy's.
+#[derive(Serialize)]
+struct Viewer {
+    tenant: String,
+    sees_tenants: bool,
+    logged_in: bool,
+    observe: bool,
+    now: Seconds,
+    today: String,
+}
+
+async fn viewer(State(app): State<Arc<App>>, Extension(who): Extension<Identity>) -> Json<Viewer> {
+    let now = app.clock.now();
+    Json(Viewer {
+        tenant: who.tenant,
+        sees_tenants: who.rank == Rank::Operator,
+        logged_in: who.has_token,
+        observe: app.config.observe,
+        now,
+        today: local(now).date().to_string(),
+    })
+}
+
 async fn cost(reader: Reader, Query(days): Query<Days>, Query(options): Query<Options>) -> Result<Json<Cost>> {
     reader.json(|tenant| Cost::of(tenant, options.by, reader.period(days)?))
 }
 
 #[derive(Serialize)]
-struct DailyBudget {
+struct Budgets {
     daily_usd: Option<f64>,
+    conversation_usd: Option<f64>,
     warn_at: f64,
     spent_today_usd: f64,
 }
 
-async fn daily_budget(reader: Reader) -> Result<Json<DailyBudget>> {
+async fn budgets(reader: Reader) -> Result<Json<Budgets>> {
     let (limits, today) =
         (budget::limits(&reader.app, &reader.app.memory(&reader.tenant)), local(reader.app.clock.now()).date());
     let spent_today_usd = reader.ask(|tenant| Ok(tenant.spent(Spend::Since(midnight(today)))?))?;
-    Ok(Json(DailyBudget { daily_usd: limits.daily_usd, warn_at: limits.warn_at, spent_today_usd }))
+    let Budget { daily_usd, conversation_usd, warn_at, .. } = limits;
+    Ok(Json(Budgets { daily_usd, conversation_usd, warn_at, spent_today_usd }))
 }
 
 /// The gate lets only the operator ask for this.

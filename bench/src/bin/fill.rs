@@ -1,0 +1,273 @@
+//! Fills a store with a team's made-up ledger, for timing reports and start-up.
+//!
+//! The newest conversation is one long one. Only its last request is archived, so the store holds little text.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use fastrand::Rng;
+use longhaul_providers::catalogue::{Model, Prices};
+use longhaul_providers::{Api, Endpoint, NoMemo, Prompt, Seconds, Section, Stop, Usage};
+use longhaul_sim::Script;
+use longhaul_store::{
+    Access, Break, Call, CallId, Conversation, ConversationId, CutKind, Entry, Purpose, Request, Step, Store, Tenant,
+};
+
+const DAYS: f64 = 90.0;
+const BATCH: usize = 50_000;
+const MACHINES: u32 = 6;
+const PROJECTS: u32 = 40;
+const CACHE_SECONDS: Seconds = 300.0;
+const OPENING_TOKENS: u64 = 14_000;
+const VIEW_LIMIT: u64 = 160_000;
+/// Each harness with its API and model.
+const SETUPS: [(&str, Api, &str); 5] = [
+    ("claude-code", Api::Anthropic, "claude-sonnet-5-6"),
+    ("pi", Api::Anthropic, "claude-sonnet-4-6"),
+    ("codex", Api::Responses, "gpt-6.2-sol"),
+    ("opencode", Api::Chat, "gpt-5.5"),
+    ("gemini-cli", Api::Gemini, "gemini-4-neon"),
+];
+
+/// Fill a store with a made-up ledger of the last 90 days
+#[derive(Parser)]
+struct Args {
+    /// The data folder, which must hold no calls yet
+    data_dir: PathBuf,
+    /// How many calls to write, at least
+    #[arg(long, default_value_t = 1_000_000)]
+    calls: usize,
+    /// How many steps the newest conversation has
+    #[arg(long, default_value_t = 10_000)]
+    longest: usize,
+    /// A PostgreSQL URL, in place of SQLite
+    #[arg(long)]
+    store: Option<String>,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let tenant = Store::open(&args.data_dir, args.store.as_deref(), Access::Serve)?.tenant("local")?;
+    ensure!(tenant.last_conversation()?.is_none(), "this store is in use; name an empty one");
+    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64();
+    let titles = Script::new(1).take(1000).filter_map(|step| step.user).collect();
+    let mut team = Team { tenant, rng: Rng::with_seed(1), titles, waiting: Vec::new(), calls: 0, conversations: 0 };
+    let ordinary = args.calls.saturating_sub(args.longest);
+    while team.calls < ordinary {
+        let days_ago = 1.0 + (DAYS - 1.0) * (1.0 - team.calls as f64 / ordinary as f64);
+        team.work_session(now - days_ago * 86_400.0, now - 60.0)?;
+    }
+    team.long_conversation(args.longest, now)?;
+    println!("{} calls in {} conversations, one-off calls included", team.calls, team.conversations);
+    Ok(())
+}
+
+struct Team {
+    tenant: Tenant,
+    rng: Rng,
+    titles: Vec<String>,
+    waiting: Vec<Entry>,
+    calls: usize,
+    conversations: usize,
+}
+
+/// A conversation in the making.
+#[derive(Clone)]
+struct Agent {
+    conversation: Conversation,
+    api: Api,
+    model: &'static str,
+    prices: Prices,
+    window: Option<u64>,
+    machine: String,
+    /// The sizes of the last prompt and of the harness's history.
+    view: u64,
+    history: u64,
+}
+
+impl Team {
+    /// A title call, a conversation of 5 to 400 steps, and now and then a sub-agent.
+    fn work_session(&mut self, start: Seconds, latest: Seconds) -> Result<()> {
+        let setup = self.rng.usize(..SETUPS.len());
+        let main = self.agent(setup, start)?;
+        let relative = |parent, side| Agent {
+            conversation: Conversation { id: ConversationId::random(), parent, side, ..main.conversation.clone() },
+            ..main.clone()
+        };
+        self.play(relative(None, true), &[start]);
+        if self.rng.u8(..5) == 0 {
+            let mut child = relative(Some(main.conversation.id), false);
+            child.conversation.agent = Some("explore".into());
+            let times = self.times(12, start + 30.0, latest);
+            self.play(child, &times);
+        }
+        let steps = (5.0 * 80_f64.powf(self.rng.f64())) as usize;
+        let times = self.times(steps, start, latest);
+        self.play(main, &times);
+        if self.waiting.len() >= BATCH { self.flush() } else { Ok(()) }
+    }
+
+    fn long_conversation(&mut self, steps: usize, end: Seconds) -> Result<()> {
+        let offsets = self.times(steps, 0.0, Seconds::MAX);
+        let start = end - offsets.last().context("--longest must be at least 1")?;
+        let agent = self.agent(0, start)?;
+        let request = long_request(steps, agent.model)?;
+        self.play(agent, &offsets.iter().map(|offset| start + offset).collect::<Vec<_>>());
+        let newest = self.waiting.iter_mut().rev().find_map(|entry| match entry {
+            Entry::Call(_, archived) => Some(archived),
+            _ => None,
+        });
+        *newest.context("no call was made")? = Some(request);
+        self.flush()
+    }
+
+    fn agent(&mut self, setup: usize, start: Seconds) -> Result<Agent> {
+        let (harness, api, model) = SETUPS[setup];
+        let Model { prices, window, .. } = Model::find(model, api, start);
+        let conversation = Conversation {
+            id: ConversationId::random(),
+            parent: None,
+            title: self.rng.choice(&self.titles).cloned().unwrap_or_default(),
+            harness: harness.into(),
+            project: Some(format!("/work/service-{}", self.rng.u32(..PROJECTS))),
+            session: Some(format!("{:032x}", self.rng.u128(..))),
+            agent: None,
+            run: None,
+            side: false,
+            head: 0,
+            started_at: start,
+            active_at: start,
+        };
+        let prices = prices.with_context(|| format!("{model} has no price"))?;
+        let machine = format!("host-{}", self.rng.u32(..MACHINES));
+        Ok(Agent { conversation, api, model, prices, window, machine, view: 0, history: 0 })
+    }
+
+    /// About one gap in 50 outlasts the cache.
+    fn times(&mut self, steps: usize, mut at: Seconds, latest: Seconds) -> Vec<Seconds> {
+        let next = |_| {
+            let gap = if self.rng.u8(..50) == 0 { self.rng.u32(400..5400) } else { self.rng.u32(3..40) };
+            at += f64::from(gap);
+            at.min(latest)
+        };
+        (0..steps).map(next).collect()
+    }
+
+    fn play(&mut self, mut agent: Agent, times: &[Seconds]) {
+        for &at in times {
+            let call = agent.step(at, &mut self.rng);
+            if call.cut == Some(CutKind::Compacted) {
+                let own = Call { cut: None, cache_break: None, direct_usd: Some(0.0), ..call.clone() };
+                self.add_call(Call { id: CallId::random(), purpose: Purpose::Summary, direct: Vec::new(), ..own });
+            }
+            self.add_call(call);
+            let (print, loose, anchor) = (self.rng.u64(..), self.rng.u64(..), Some(self.rng.u64(..)));
+            let conversation = agent.conversation.id;
+            self.waiting.push(Entry::Step(Step {
+                print,
+                loose,
+                anchor,
+                conversation,
+                view: None,
+                at,
+                state: "{}".into(),
+            }));
+            (agent.conversation.head, agent.conversation.active_at) = (print, at);
+        }
+        self.waiting.push(Entry::Conversation(agent.conversation));
+        self.conversations += 1;
+    }
+
+    fn add_call(&mut self, call: Call) {
+        self.waiting.push(Entry::Call(Box::new(call), None));
+        self.calls += 1;
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        Ok(self.tenant.write(&std::mem::take(&mut self.waiting))?)
+    }
+}
+
+impl Agent {
+    fn step(&mut self, at: Seconds, rng: &mut Rng) -> Call {
+        let (before, pause) = (self.view, at - self.conversation.active_at);
+        let added = if before == 0 { OPENING_TOKENS } else { rng.u64(100..2600) };
+        let is_cold = before > 0 && pause > CACHE_SECONDS;
+        let (cut, kept) = match before {
+            VIEW_LIMIT.. => (Some(CutKind::Compacted), 2 * OPENING_TOKENS),
+            60_000.. if is_cold => (Some(CutKind::Pruned), before / 2),
+            _ => (None, before),
+        };
+        (self.view, self.history) = (kept + added, self.history + added);
+        let fault = match cut {
+            _ if is_cold => Some(("expired", "pause", format!("a pause of {:.0} min", pause / 60.0))),
+            Some(_) => Some(("compacted", "longhaul", "message 1 (user text), line 1".to_owned())),
+            None if before > 0 && rng.u8(..100) == 0 => {
+                Some(("system_changed", "harness", format!("system prompt, line {}", rng.u8(1..30))))
+            }
+            None => None,
+        };
+        let output = rng.u64(40..900);
+        let usage_of = |prompt: u64| {
+            let read = if fault.is_some() { 0 } else { prompt - added };
+            Usage { input: 4, cache_read: Some(read), cache_write: prompt - read - 4, cache_write_long: 0, output }
+        };
+        let (usage, direct) = (usage_of(self.view), usage_of(self.view.max(self.history % (2 * VIEW_LIMIT))));
+        let rates = self.prices.rates_at(self.view);
+        let cache_break = fault.map(|(cause, by, place)| Break {
+            cause: cause.into(),
+            by: by.into(),
+            advice: if is_cold { "pauses outlast the cache".into() } else { format!("the prompt changes at {place}") },
+            diff: if is_cold { "" } else { "-The time is 09:00.\n+The time is 09:05." }.into(),
+            place,
+            tokens: kept,
+            usd: Some(kept as f64 * (rates.write - rates.read) / 1e6),
+        });
+        Call {
+            id: CallId::random(),
+            conversation: Some(self.conversation.id),
+            at,
+            purpose: if self.conversation.side { Purpose::Side } else { Purpose::Step },
+            api: self.api,
+            upstream: self.api.name().into(),
+            model: self.model.into(),
+            service_tier: None,
+            harness: self.conversation.harness.clone(),
+            machine: self.machine.clone(),
+            run: None,
+            subscription: false,
+            quota: Default::default(),
+            status: Some(200),
+            stop: Some(Stop::ToolCall),
+            usage: Some(usage),
+            estimated: false,
+            usd: Some(self.prices.usd(&usage, None)),
+            direct: vec![direct],
+            direct_usd: Some(self.prices.usd(&direct, None)),
+            keep_warm_saved_usd: 0.0,
+            keep_warm_forgone_usd: 0.0,
+            history_tokens: self.history,
+            window: self.window,
+            first_byte_ms: Some(f64::from(rng.u32(400..3000))),
+            duration_ms: f64::from(rng.u32(3000..20_000)),
+            added_ms: 1.0,
+            view: None,
+            extras: None,
+            spilled: (rng.u8(..25) == 0).into(),
+            cut,
+            decision: cut.map(|_| format!("the view goes from {before} to {} tokens", self.view)),
+            cache_break,
+        }
+    }
+}
+
+/// What a harness sends after this many steps: about 4 KB for each.
+fn long_request(steps: usize, model: &str) -> Result<Request> {
+    let mut harness = longhaul_sim::Conversation::new(longhaul_sim::Api::Anthropic);
+    Script::new(1).take(steps).for_each(|step| step.append_to(&mut harness));
+    let prompt = Prompt::read(&Endpoint::generate(Api::Anthropic, model), harness.request().body, &NoMemo)?;
+    let messages = prompt.entries.iter().filter(|entry| entry.section == Section::History);
+    Ok(Request { messages: messages.map(|entry| (entry.span.clone(), entry.hash)).collect(), body: prompt.body })
+}

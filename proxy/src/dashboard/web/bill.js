@@ -1,0 +1,87 @@
+// One bill: its headline figures, its lines, and a subscription's quotas.
+import { h } from "./dom.js";
+import { card, line, meter, tile } from "./parts.js";
+import { amount, counted, dollars, dotted, estimate, grouped, moment, percent, share, tokens } from "./words.js";
+/** @import { Bill, Cost, Doubts, Quota } from "./types.js" */
+
+/**
+ * Spend and subscription use are never added up. This gives whichever of them has calls.
+ * @param {Cost} cost
+ */
+export function billings(cost) {
+  return [false, true]
+    .map((subscription) => ({
+      subscription,
+      bill: subscription ? cost.subscription : cost,
+      rows: cost.rows.filter((row) => row.subscription === subscription),
+    }))
+    .filter(({ bill }) => bill.calls > 0);
+}
+
+/** @param {Doubts & { calls: number }} bill */
+export const callsWithDoubts = ({ calls, unpriced_calls, estimated_calls }) =>
+  dotted(
+    counted(calls, "call"),
+    unpriced_calls > 0 && `${grouped(unpriced_calls)} unpriced (+)`,
+    estimated_calls > 0 && `${grouped(estimated_calls)} with estimated tokens (~)`,
+  );
+
+/** @type {(paid: number, direct: number, doubts: Doubts) => HTMLElement} */
+export function savingTile(paid, direct, doubts) {
+  const [saving, part] = [direct - paid, share(Math.abs(direct - paid), direct)];
+  const isSame = Math.abs(saving) < 0.00005;
+  const compared = isSame ? "The same as" : `${percent(part)} ${saving > 0 ? "less" : "more"} than`;
+  const note = part === null ? "Against a run without longhaul" : `${compared} ~${dollars(direct)} without longhaul`;
+  return tile("Net saving", estimate(saving, paid, doubts), note, isSame ? "plain" : saving > 0 ? "good" : "bad");
+}
+
+/** @type {(rate: number | null, read: number) => HTMLElement} */
+export const hitRateTile = (rate, read) =>
+  tile(
+    "Cache hit rate",
+    percent(rate),
+    rate === null ? "No provider gave cache figures" : [meter(rate, 1), `${tokens(read)} tokens read from cache`],
+  );
+
+/** @type {(bill: Bill, subscription: boolean) => HTMLElement} */
+export function billTiles(bill, subscription) {
+  const lost = amount(bill.break_usd, { ...bill, estimated_calls: 0 });
+  return h(
+    "div.tiles",
+    tile(subscription ? "API-equivalent" : "Spend", amount(bill.total_usd, bill), callsWithDoubts(bill)),
+    savingTile(bill.total_usd, bill.direct_estimate_usd, bill),
+    hitRateTile(bill.hit_rate, bill.cache_read_tokens),
+    tile("Cache breaks", grouped(bill.breaks), bill.breaks > 0 ? `Their cost: ${lost}` : "Nothing was lost"),
+  );
+}
+
+/** @param {Bill} bill */
+export function billLines(bill) {
+  /** @type {(title: string, calls: number, usd: number, note?: string | false) => HTMLElement} */
+  const paid = (title, calls, usd, note) =>
+    h("div.row", line(title, dotted(counted(calls, "call"), note), calls > 0 ? amount(usd, bill) : dollars(0)));
+  /** @param {number} usd */
+  const about = (usd) => estimate(usd, bill.total_usd, bill);
+  const net = bill.keep_warm_calls > 0 && `net of their cost, they saved ${about(bill.keep_warm_net_usd)}`;
+  const forgone = line("Keep-warm, if on", "What it would have saved, net", about(bill.keep_warm_forgone_usd));
+  return card(
+    "The bill",
+    null,
+    paid("The agent's calls", bill.calls - bill.summary_calls - bill.keep_warm_calls, bill.agent_usd),
+    paid("longhaul's summaries", bill.summary_calls, bill.summary_usd),
+    paid("longhaul's keep-warm", bill.keep_warm_calls, bill.keep_warm_usd, net),
+    h("div.row", line("Without longhaul", "Estimated, with the harness's own caching", about(bill.direct_estimate_usd))),
+    bill.keep_warm_forgone_usd !== 0 && h("div.row", forgone),
+  );
+}
+
+export const subscriptionHeading = () =>
+  h("div.heading.minor", h("h2", "Subscription use"), h("p", "What these calls would cost on the API. It is not spend."));
+
+/** @param {Quota} quota */
+export const quotaCard = ({ upstream, at, headers }) =>
+  card(
+    `Quota of ${upstream}`,
+    `As the provider gave it on ${moment(at)}`,
+    h("dl.pairs", Object.entries(headers).map(([name, value]) => h("div", h("dt", name), h("dd", value)))),
+  );

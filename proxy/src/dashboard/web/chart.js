@@ -1,0 +1,118 @@
+// The conversation's chart, and the ways to move in it: pointer, touch, keys and zoom.
+import { h, replace, svg } from "./dom.js";
+import { card, key } from "./parts.js";
+import { plot, promptOf } from "./plot.js";
+import { dotted, duration, grouped, moment, spelled, tokens } from "./words.js";
+/** @import { Step } from "./types.js" */
+
+const FEWEST_CALLS = 20;
+const ZOOM = 3;
+/** @type {Record<string, number>} */
+const KEYS = { ArrowLeft: -1, ArrowRight: 1, PageUp: -50, PageDown: 50, Home: -Infinity, End: Infinity };
+
+/** @type {(value: number, least: number, most: number) => number} */
+const clamp = (value, least, most) => Math.max(Math.min(value, most), least);
+
+/** @param {Step} step */
+function describe(step) {
+  /** @type {(kind: string, label: string, count: number | null) => HTMLElement} */
+  const row = (kind, label, count) => h("p", key(kind, label), h("b", tokens(count)));
+  return [
+    h("p", h("b", `Call ${grouped(step.number)}`), h("small", moment(step.at))),
+    row("history", "Full history", step.history),
+    row("fresh", "Fresh", step.fresh),
+    row("written", "Cache write", step.written),
+    row("read", "Cache read", step.read),
+    step.pause > 0 && h("p", key("pauses", `After a pause of ${duration(step.pause)}`)),
+    step.cut && h("p", key("cuts", spelled(step.cut))),
+    step.cause && h("p", key("breaks", `Break: ${step.cause.replaceAll("_", " ")}`)),
+  ];
+}
+
+/** @param {(call: string) => unknown} choose */
+export function chart(choose) {
+  /** @type {Step[]} */
+  let steps = [];
+  /** @type {ReturnType<typeof plot> | undefined} */
+  let drawn;
+  /** The chosen call, the first one in view, and how many are in view. */
+  let [chosen, first, count] = [-1, 0, Infinity];
+
+  const picture = svg("svg", { tabindex: 0, role: "slider", "aria-label": "Calls", "aria-valuemin": 1 });
+  const [cursor, hover, tip] = [svg("path.cursor"), svg("path.hover"), h("div.tip", { hidden: true })];
+  const frame = h("div.chart", picture, tip);
+  const pan = /** @type {HTMLInputElement} */ (h("input.pan", { type: "range", "aria-label": "Move along", input: panned }));
+  const zoomOut = h("button", { "aria-label": "Zoom out", click: () => zoom(count * ZOOM) }, "−");
+  const zoomIn = h("button", { "aria-label": "Zoom in", click: () => zoom(Math.min(count, steps.length) / ZOOM) }, "+");
+  const isInView = () => chosen >= first && chosen < first + count;
+
+  function draw() {
+    if (steps.length === 0 || frame.clientWidth === 0) return;
+    const last = Math.max(steps.length - count, 0);
+    first = clamp(Math.round(first), 0, last);
+    drawn = plot(steps.slice(first, first + count), frame.clientWidth);
+    picture.setAttribute("height", String(drawn.height));
+    cursor.setAttribute("d", isInView() ? drawn.cursor(chosen - first) : "");
+    replace(picture, drawn.shapes, hover, cursor);
+    Object.assign(pan, { max: last, value: first, hidden: last === 0 });
+    zoomOut.toggleAttribute("disabled", last === 0);
+    zoomIn.toggleAttribute("disabled", Math.min(count, steps.length) <= FEWEST_CALLS);
+  }
+
+  function panned() {
+    first = pan.valueAsNumber;
+    draw();
+  }
+
+  /** @param {number} wanted */
+  function zoom(wanted) {
+    const centre = isInView() ? chosen : first + Math.min(count, steps.length) / 2;
+    count = wanted >= steps.length - ZOOM ? Infinity : Math.max(Math.round(wanted), FEWEST_CALLS);
+    first = centre - count / 2;
+    draw();
+  }
+
+  /** @param {MouseEvent} event */
+  function indexUnder({ clientX, clientY }) {
+    const { left, top } = picture.getBoundingClientRect();
+    return drawn?.indexAt(clientX - left, clientY - top) ?? 0;
+  }
+
+  picture.addEventListener("click", (event) => drawn && choose(steps[first + indexUnder(event)].id));
+  picture.addEventListener("pointermove", (event) => {
+    if (!drawn) return;
+    const index = indexUnder(event);
+    replace(tip, describe(steps[first + index]));
+    tip.hidden = false;
+    const [at, room] = [drawn.x(index), tip.offsetWidth + 14];
+    tip.style.left = `${Math.max(at + room < frame.clientWidth ? at + 14 : at - room, 0)}px`;
+    hover.setAttribute("d", drawn.cursor(index));
+  });
+  picture.addEventListener("pointerleave", () => {
+    tip.hidden = true;
+    hover.removeAttribute("d");
+  });
+  picture.addEventListener("keydown", (event) => {
+    if (!Object.hasOwn(KEYS, event.key) || event.altKey || !drawn) return;
+    event.preventDefault();
+    choose(steps[clamp(chosen + KEYS[event.key], 0, steps.length - 1)].id);
+  });
+  new ResizeObserver(() => requestAnimationFrame(draw)).observe(frame);
+
+  const keys = [key("read", "Cache read"), key("written", "Cache write"), key("fresh", "Fresh")];
+  const aside = [keys, key("history", "The harness's full history"), h("div.buttons", zoomOut, zoomIn)];
+  return {
+    node: card("Context per call", aside, frame, pan),
+    /** @type {(all: Step[], index: number) => void} */
+    show(all, index) {
+      const hasMoved = index !== chosen;
+      [steps, chosen] = [all, index];
+      if (hasMoved && index >= 0 && !isInView()) first = index - count / 2;
+      const step = steps[index];
+      picture.ariaValueMax = String(steps.at(-1)?.number);
+      picture.ariaValueNow = String(step?.number ?? 1);
+      picture.ariaValueText = step ? dotted(`Call ${step.number}`, `${tokens(promptOf(step))} tokens`, step.cause) : null;
+      draw();
+    },
+  };
+}

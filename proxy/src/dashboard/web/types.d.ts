@@ -1,0 +1,212 @@
+// What the routes under /_longhaul/api/ answer, as far as the dashboard reads it, and what its modules share.
+
+export interface Viewer {
+  tenant: string;
+  sees_tenants: boolean;
+  logged_in: boolean;
+  observe: boolean;
+  now: number;
+  today: string;
+}
+
+export interface Budget {
+  daily_usd: number | null;
+  conversation_usd: number | null;
+  warn_at: number;
+  spent_today_usd: number;
+}
+
+/** How far a sum of dollars can be trusted. */
+export interface Doubts {
+  unpriced_calls: number;
+  estimated_calls: number;
+}
+
+export interface Bill extends Doubts {
+  calls: number;
+  total_usd: number;
+  agent_usd: number;
+  summary_calls: number;
+  summary_usd: number;
+  keep_warm_calls: number;
+  keep_warm_usd: number;
+  keep_warm_net_usd: number;
+  keep_warm_forgone_usd: number;
+  direct_estimate_usd: number;
+  net_saving_usd: number;
+  input_tokens: number;
+  cache_read_tokens: number;
+  cache_write_tokens: number;
+  output_tokens: number;
+  hit_rate: number | null;
+  breaks: number;
+  break_usd: number;
+}
+
+export interface CostRow extends Bill {
+  key: string;
+  title?: string;
+  subscription: boolean;
+}
+
+export interface Quota {
+  upstream: string;
+  at: number;
+  headers: Record<string, string>;
+}
+
+export interface Cost extends Bill {
+  subscription: Bill;
+  quotas: Quota[];
+  rows: CostRow[];
+}
+
+export interface TenantCost extends Cost {
+  tenant: string;
+  spent_today_usd: number;
+  daily_usd: number | null;
+}
+
+export interface Break {
+  cause: string;
+  by: string;
+  place: string;
+  diff: string;
+  advice: string;
+  tokens: number;
+  usd: number | null;
+}
+
+export interface BreakRow extends Break {
+  call: string;
+  conversation: string | null;
+  at: number;
+  model: string;
+  subscription: boolean;
+}
+
+export interface Advice extends Pick<BreakRow, "cause" | "by" | "advice" | "tokens" | "usd" | "subscription"> {
+  breaks: number;
+  unpriced_breaks: number;
+}
+
+export interface Notice {
+  conversation: string | null;
+  at: number;
+  kind: string;
+  text: string;
+}
+
+export interface Conversation extends Doubts {
+  id: string;
+  parent: string | null;
+  title: string;
+  harness: string;
+  project: string | null;
+  active_at: number;
+  subscription: boolean;
+  calls: number;
+  cache_read: number;
+  cache_reported: number;
+  cuts: number;
+  breaks: number;
+  break_usd: number;
+  usd: number;
+  direct_usd: number;
+  model: string | null;
+  prompt_tokens: number | null;
+  window: number | null;
+}
+
+export type Purpose = "step" | "side" | "summary" | "keep_warm";
+
+export interface Point {
+  id: string;
+  at: number;
+  purpose: Purpose;
+  fresh: number | null;
+  read: number | null;
+  written: number | null;
+  history: number;
+  cut?: string;
+  cause?: string;
+}
+
+/** A call on the chart. `pause` is the seconds since the one before, if that was long, or else 0. */
+export interface Step extends Point {
+  number: number;
+  pause: number;
+}
+
+export interface Attempt {
+  at: number;
+  reason: string;
+  method: string;
+  verdict: "accepted" | "mended" | "rejected" | "failed";
+  findings: string[];
+  usd: number | null;
+  tokens_before: number;
+  tokens_after: number;
+  text: string;
+}
+
+export interface Story extends Conversation {
+  controls: { paused: boolean; withdrawn: boolean };
+  timeline: Point[];
+  summaries: Attempt[];
+  notices: Notice[];
+}
+
+export interface Entry {
+  index: number;
+  item: number | null;
+  name: string;
+  about: string;
+  sent: number;
+  forwarded: number;
+  change: string | null;
+  pinned: boolean;
+}
+
+export interface Context {
+  sent: number;
+  forwarded: number;
+  shares: { name: string; items: number; sent: number; forwarded: number }[];
+  largest: Entry[];
+  edits: Entry[];
+  checkpoint: { steps: number; text: string } | null;
+  additions: string[];
+}
+
+export interface Inspection {
+  id: string;
+  number: number;
+  at: number;
+  purpose: Purpose;
+  model: string;
+  status: number | null;
+  stop: string | null;
+  usage: { input: number; cache_read: number | null; cache_write: number; cache_write_long: number; output: number } | null;
+  estimated: boolean;
+  subscription: boolean;
+  usd: number | null;
+  duration_ms: number;
+  cut: string | null;
+  decision: string | null;
+  break: Break | null;
+  context: Context | null;
+}
+
+export interface Texts {
+  sent: string;
+  forwarded: string | null;
+}
+
+export type Attributes = { [name: string]: string | number | boolean | undefined | (() => void) };
+export type Child = Node | string | null | undefined | false | Child[];
+
+/** `load` runs when the page opens, and again whenever there is news. */
+export interface Page {
+  node: HTMLElement;
+  load(viewer: Viewer): Promise<void>;
+}

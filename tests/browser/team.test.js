@@ -1,0 +1,54 @@
+// The dashboard of a proxy that asks for tokens, has two tenants near their budgets, and found its store corrupt.
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { DESKTOP, follow, launch, region, told, visit } from "./browser.js";
+/** @import { Page } from "playwright-core" */
+
+const browser = await launch();
+after(() => browser.close());
+
+/** @type {(page: Page, token: string) => Promise<void>} */
+async function logIn(page, token) {
+  await page.getByLabel("Admin token").fill(token);
+  await page.getByRole("button", { name: "Log in" }).click();
+}
+
+await test("a token logs in, and logging out locks the dashboard again", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await logIn(page, "mistyped");
+    await page.getByRole("alert").getByText("does not know this token").waitFor();
+    await logIn(page, told("OPERATOR_TOKEN"));
+    await page.getByRole("button", { name: "Log out" }).click();
+    await page.getByLabel("Admin token").waitFor();
+    await page.goto("./");
+    assert.match(page.url(), /\/login$/);
+  }));
+
+await test("a store fault and a budget's warning stand at the top", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await logIn(page, told("OPERATOR_TOKEN"));
+    assert.match(await region(page, "Warnings").innerText(), /20% of the budget of \$0\.10/);
+    const [fault, budget] = await page.getByRole("alert").allInnerTexts();
+    assert.match(fault, /^The store was corrupt/);
+    assert.match(budget, /^\$0\.0\d+ of today's budget of \$0\.10 is spent/);
+  }));
+
+await test("the operator sees figures by machine and by tenant", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await logIn(page, told("OPERATOR_TOKEN"));
+    await follow(page, "Cost");
+    for (const [by, name] of [["Machine", "rack-7"], ["Tenant", "acme"]]) {
+      await follow(page, by);
+      const row = page.getByRole("row").filter({ hasText: name });
+      assert.match(await row.innerText(), /\s2\s+\d+k\s+50%\s+0\s+\$0\.0\d+/);
+    }
+  }));
+
+await test("another tenant's admin sees only their own", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await logIn(page, told("ACME_TOKEN"));
+    const listed = await region(page, "Conversations").innerText();
+    assert.ok(listed.includes("Plan the merger.") && !listed.includes("Fix the build."), listed);
+    await follow(page, "Cost");
+    assert.match(await page.getByRole("navigation", { name: "Group by" }).innerText(), /Conversation$/);
+  }));

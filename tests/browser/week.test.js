@@ -1,0 +1,147 @@
+// The dashboard over the week of work in tests/tests/dashboard/scene.rs.
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { DESKTOP, PHONE, follow, launch, region, told, visit } from "./browser.js";
+/** @import { Page } from "playwright-core" */
+
+const browser = await launch();
+after(() => browser.close());
+
+/** @type {(page: Page, words: string) => Promise<void>} */
+async function openConversation(page, words) {
+  await region(page, "Conversations").getByRole("link").filter({ hasText: words }).click();
+  await page.getByRole("heading", { name: "What fills the window" }).waitFor();
+}
+
+/** @type {(page: Page, number: number) => Promise<void>} */
+const showsCall = (page, number) => page.getByRole("heading", { name: `Call ${number}`, exact: true }).waitFor();
+
+/** @param {string} text As in `~$1,234.50`. */
+const numberIn = (text) => Number(text.replaceAll(/[^\d.-]/g, ""));
+
+await test("the dashboard, the command line, the JSON and the metrics give the provider's totals", () =>
+  visit(browser, DESKTOP, async (page) => {
+    const cost = await (await page.request.get("api/cost")).json();
+    const samples = (await (await page.request.get("/metrics")).text()).split("\n");
+    /** @param {string} name */
+    const metric = (name) =>
+      samples.filter((line) => line.startsWith(`longhaul_${name}{`)).reduce((sum, line) => sum + Number(line.split(" ")[1]), 0);
+    /** @param {string} name */
+    const tile = (name) => region(page, name).locator(".figure").innerText();
+    /** @param {string} name */
+    const printed = (name) => new RegExp(`^${name} +(\\S+)`, "m").exec(told("COST_TABLE"))?.[1];
+
+    const paid = metric("cost_usd_total");
+    const totals = [
+      { shown: await tile("Spend"), line: "Total", sums: [cost.total_usd, paid, Number(told("BILLED_USD"))] },
+      { shown: await tile("Net saving"), line: "Net saving", sums: [cost.net_saving_usd, metric("direct_estimate_usd_total") - paid] },
+    ];
+    for (const { shown, line, sums } of totals) {
+      assert.equal(shown, printed(line));
+      assert.ok(Math.abs(sums[0]) > 0.1 && sums.every((usd) => Math.abs(usd - sums[0]) < 1e-4), `${line}: ${sums.join(", ")}`);
+      assert.equal(numberIn(shown), Number(sums[0].toFixed(2)));
+    }
+    assert.deepEqual([numberIn(await tile("Cache breaks")), metric("cache_breaks_total")], [cost.breaks, cost.breaks]);
+    assert.equal(await tile("Cache hit rate"), `${Math.round(cost.hit_rate * 100)}%`);
+    assert.equal(metric("calls_total"), cost.calls);
+    assert.match(await region(page, "Spend").innerText(), new RegExp(`\\b${cost.calls} calls`));
+  }));
+
+await test("the overview leads to a break's diff", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await region(page, "What to change").getByText("holds a clock at line 3").click();
+    await page.locator("summary").filter({ hasText: "System prompt, line 3" }).first().click();
+    await follow(page, "Open this call");
+    const found = region(page, "Cache break");
+    assert.match(await found.innerText(), /System changed.*line 3.*by the harness.*\$0\.\d+/s);
+    assert.equal(await found.locator("del").innerText(), "-The time is 09:15.");
+    assert.equal(await found.locator("ins").innerText(), "+The time is 09:20.");
+    await showsCall(page, 33);
+  }));
+
+await test("the dearest break opens at its call", () =>
+  visit(browser, DESKTOP, async (page) => {
+    const dearest = region(page, "Dearest breaks").locator("a.row").first();
+    const price = await dearest.locator("b").innerText();
+    await dearest.click();
+    assert.equal(await region(page, "Cache break").locator("b").innerText(), price);
+  }));
+
+await test("markup in a title and in a tool output stays text", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await openConversation(page, "Why does <img src=x");
+    assert.match(await page.locator("h1").innerText(), /^Why does <img src=x/);
+    const output = page.locator("details").filter({ hasText: "Output of bash" });
+    await output.locator("summary").click();
+    assert.equal(await output.locator("pre").textContent(), `${told("MARKUP")}\n`.repeat(30));
+    assert.equal(await page.locator("main img, main script").count(), 0);
+    assert.equal(await page.evaluate(() => "ran" in window), false);
+  }));
+
+await test("a call shows its edits, and a checkpoint its text and verdict", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await openConversation(page, "claude-code");
+    for (const mark of ["read", "written", "history", "breaks", "cuts", "pauses"]) {
+      assert.ok(await page.locator(`.chart path.${mark}`).getAttribute("d"), `the chart has no ${mark}`);
+    }
+    const checkpoint = region(page, "Edits").locator("details").filter({ hasText: "Checkpoint" }).first();
+    await checkpoint.locator("summary").click();
+    assert.match(await checkpoint.innerText(), /^Accepted.*The work went on as the user asked/s);
+
+    await region(page, /cache breaks/).getByRole("button").filter({ hasText: "Expired" }).first().click();
+    await region(page, "Cache break").waitFor();
+    const edit = region(page, "Edits").locator("details").filter({ hasText: /Pruned|Spilled/ }).first();
+    await edit.locator("summary").click();
+    const [sent, seen] = [await edit.locator(".removed").innerText(), await edit.locator(".added").innerText()];
+    assert.ok(seen.length < sent.length && seen.includes("/spill/"), seen);
+  }));
+
+await test("keys move along the chart", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await openConversation(page, "opencode");
+    await page.getByRole("slider", { name: "Calls" }).press("Home");
+    await page.keyboard.press("ArrowRight");
+    await showsCall(page, 2);
+    await page.reload();
+    await showsCall(page, 2);
+  }));
+
+await test("on a phone every page fits, and a tap picks a call", () =>
+  visit(browser, PHONE, async (page) => {
+    const fits = async () => assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width);
+    for (const name of ["Conversations", "Breaks", "Cost", "Overview"]) {
+      await follow(page, name);
+      await page.locator("main .card :is(td, .line)").first().waitFor();
+      await fits();
+    }
+    await openConversation(page, "opencode");
+    await fits();
+    await page.getByRole("slider", { name: "Calls" }).tap({ position: { x: 50, y: 100 } });
+    await showsCall(page, 1);
+  }));
+
+await test("the theme follows the system until it is switched", () =>
+  visit(browser, { ...DESKTOP, colorScheme: "dark" }, async (page) => {
+    const red = async () => Number(/\d+/.exec(await page.evaluate(() => getComputedStyle(document.body).backgroundColor)));
+    assert.ok((await red()) < 40);
+    await page.getByRole("button", { name: "Switch between light and dark" }).click();
+    await page.reload();
+    assert.ok((await red()) > 200);
+  }));
+
+await test("an unknown conversation is explained", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await page.goto("#/conversations/nonsense");
+    assert.match(await page.getByRole("alert").innerText(), /No conversation's id starts with "nonsense"/);
+  }));
+
+// Last, since it changes the totals.
+await test("a new call appears by itself", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await region(page, "Conversations").waitFor();
+    const tools = [{ name: "bash", input_schema: { type: "object" } }];
+    const data = { model: "claude-sonnet-4-6", max_tokens: 100, tools, messages: [{ role: "user", content: "Anything new?" }] };
+    const headers = { "x-api-key": "dummy", "anthropic-version": "2023-06-01" };
+    assert.equal((await page.request.post("/v1/messages", { data, headers })).status(), 200);
+    await region(page, "Conversations").getByText("Anything new?").waitFor();
+  }));

@@ -1,0 +1,58 @@
+//! The dashboard in a real browser. Each test sets a scene, and has a file in `tests/browser` look at it.
+//! `.ci/suites/dashboard` installs what they need, and runs them.
+
+mod scene;
+
+use std::path::Path;
+use std::process::Command;
+
+use longhaul_sim::{Answer, Api, Conversation};
+use longhaul_tests::{Agent, Finished, Proxy, Setup, lines};
+use serde_json::Value;
+
+#[track_caller]
+fn browse(proxy: &Proxy, file: &str, told: &[(&str, &str)]) {
+    proxy.settle();
+    let mut node = Command::new("node");
+    node.arg(file).current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("browser"));
+    node.env("PROXY_URL", proxy.url()).envs(told.iter().copied());
+    assert!(node.status().expect("node runs").success(), "{file} failed");
+}
+
+#[test]
+#[ignore = "needs Node.js, Chromium and promtool"]
+fn a_week_of_work() {
+    let proxy = scene::week();
+    proxy.settle();
+    let metrics = proxy.get("/metrics").text();
+    let mut promtool = Command::new("promtool");
+    promtool.args(["check", "metrics"]);
+    Finished::run(promtool, &metrics).success();
+
+    let from_cli: Value = serde_json::from_str(&proxy.cli(&["cost", "--json"]).success()).unwrap();
+    assert_eq!(from_cli, proxy.api("cost"));
+    let (table, billed) = (proxy.cli(&["cost"]).success(), proxy.provider.total_usd().to_string());
+    browse(&proxy, "week.test.js", &[("COST_TABLE", &table), ("BILLED_USD", &billed), ("MARKUP", scene::MARKUP)]);
+}
+
+#[test]
+#[ignore = "needs Node.js and Chromium"]
+fn a_team_in_trouble() {
+    let proxy = Proxy::start();
+    proxy.kill();
+    for file in longhaul_tests::files_under(&proxy.data_dir()) {
+        std::fs::write(file, "This is no database. ".repeat(500)).unwrap();
+    }
+    let settings = "machine = 'rack-7'\naccess.tokens = 'required'\nbudget.daily_usd = 0.1\nbudget.warn_at = 0.2";
+    proxy.restart_with(Setup::config(settings));
+    for (tenant, words) in [("local", "Fix the build."), ("acme", "Plan the merger.")] {
+        let mut conversation = Conversation::new(Api::Anthropic);
+        conversation.headers.push(("x-longhaul-token".into(), proxy.token(tenant, "agent")));
+        conversation.user(format!("{words}\n{}", lines(tenant, 45_000)));
+        let mut agent = Agent::new(&proxy, conversation);
+        agent.next_turn("Go on.");
+        agent.ask(Answer::text("Done."));
+    }
+    let [operator, admin] = ["local", "acme"].map(|tenant| proxy.token(tenant, "admin"));
+    browse(&proxy, "team.test.js", &[("OPERATOR_TOKEN", &operator), ("ACME_TOKEN", &admin)]);
+}

@@ -1,0 +1,41 @@
+//! A week of simulated work, with something for every part of the dashboard.
+
+use longhaul_sim::{Api, Conversation, Script};
+use longhaul_tests::{Agent, Proxy};
+
+/// It would set `window.ran`, were it taken for HTML.
+pub const MARKUP: &str = "<img src=x onerror=window.ran=1><script>window.ran=1</script>";
+
+const NIGHT: u64 = 20 * 3600;
+
+pub fn week() -> Proxy {
+    let proxy = Proxy::with_config("machine = 'laptop'\ncompact.limit_tokens = 110000");
+    let start = |api, user_agent: &str, project: &str| {
+        proxy.advance(NIGHT);
+        let mut conversation = Conversation::new(api);
+        conversation.system =
+            format!("You are a coding agent.\nWorking directory: /work/{project}\nThe time is 09:00.");
+        conversation.headers.push(("user-agent".into(), user_agent.into()));
+        Agent::new(&proxy, conversation)
+    };
+    let script = |seed| Script::new(seed).starting_at(proxy.provider.now());
+
+    start(Api::Responses, "codex_exec/0.177.3", "billing").play(script(2).take(40));
+    start(Api::Gemini, "GeminiCLI-tui/0.72.0", "search").play(script(3).take(30));
+
+    let mut with_clock = start(Api::Anthropic, "opencode/1.19.5", "shop");
+    with_clock.conversation.model = "claude-sonnet-4-6".into();
+    for (number, step) in script(4).without_pauses().take(40).enumerate() {
+        let system = &mut with_clock.conversation.system;
+        system.replace_range(system.len() - 3.., &format!("{:02}.", number / 8 * 5));
+        with_clock.step(&step);
+    }
+
+    let mut marked_up = start(Api::Chat, "pi (linux)", "website");
+    marked_up.user(&format!("Why does {MARKUP} show?"));
+    marked_up.shell("curl localhost/page", format!("{MARKUP}\n").repeat(30));
+    marked_up.view();
+
+    start(Api::Anthropic, "claude-cli/2.1.358", "shop").play(script(7).take(180));
+    proxy
+}
