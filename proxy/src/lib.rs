@@ -18,6 +18,7 @@ mod metrics;
 mod models;
 mod pipeline;
 mod recorder;
+mod rehearsal;
 mod replay;
 mod reports;
 mod route;

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod config;
+mod demo;
 mod doctor;
 mod env;
 mod export;
@@ -39,6 +40,10 @@ struct Cli {
 enum Command {
     /// Start an agent through the proxy, and the proxy if it is not running
     Run(run::Args),
+    /// See it work on a generated conversation, with no key and no network
+    Demo(demo::Args),
+    /// Simulate what longhaul would have saved on logged conversations
+    Replay(replay::Replay),
     /// Run the proxy in the foreground
     Serve(serve::Serve),
     /// Show whether the proxy is running, and which agents use it
@@ -54,7 +59,7 @@ enum Command {
     /// Print shell lines that point an agent at the proxy for good
     Env(env::Args),
     /// Check the set-up, and say how to mend it
-    Doctor,
+    Doctor(doctor::Args),
     /// Print the settings in force, and where each came from
     Config,
     /// Print a conversation as JSONL or Markdown
@@ -75,8 +80,6 @@ enum Command {
     Completions(manual::CompletionsArgs),
     /// Print the manual page
     Man(manual::ManArgs),
-    /// Simulate what longhaul would have saved on logged conversations
-    Replay(replay::Replay),
 }
 
 /// The flags that override the settings file and the `LONGHAUL_*` variables.
@@ -114,6 +117,11 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn load(&self) -> anyhow::Result<Config> {
+        self.load_with(&[])
+    }
+
+    /// With `overrides` as further variables.
+    fn load_with(&self, overrides: &[(&str, &str)]) -> anyhow::Result<Config> {
         let flags = Flags {
             config: self.config.clone(),
             listen: self.listen,
@@ -127,7 +135,8 @@ impl Settings {
         };
         let variables =
             std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-        Ok(Config::load(&flags, variables)?)
+        let overrides = overrides.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()));
+        Ok(Config::load(&flags, variables.chain(overrides))?)
     }
 }
 
@@ -146,7 +155,8 @@ pub fn main() -> ExitCode {
         Command::Report(report) => report.run(&settings),
         Command::Order(order) => order.run(&settings),
         Command::Env(args) => settings.load().and_then(|config| env::run(args, config)),
-        Command::Doctor => block_on(doctor::run(settings.load())),
+        Command::Demo(args) => block_on(demo::run(args, &settings)),
+        Command::Doctor(args) => block_on(doctor::run(args, &settings)),
         Command::Config => settings.load().and_then(config::run),
         Command::Export(args) => settings.load().and_then(|config| export::run(args, &reports::open(&config)?)),
         Command::Search(args) => settings.load().and_then(|config| search::run(args, &reports::open(&config)?)),

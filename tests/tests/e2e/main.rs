@@ -11,6 +11,7 @@ mod ledger;
 mod overflow;
 mod prune;
 mod recognition;
+mod rehearsals;
 mod reports;
 mod routing;
 mod spill;

@@ -2,13 +2,22 @@
 
 mod harnesses;
 mod installation;
+mod live;
 mod upstreams;
 
 use std::process::ExitCode;
 
-use longhaul_config::Config;
-
+use super::Settings;
 use super::output::print;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Spend a few cents of your own key to check caching, a cut and a summary at this upstream
+    #[arg(long, value_name = "UPSTREAM")]
+    live: Option<String>,
+    #[command(flatten)]
+    options: live::Options,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Level {
@@ -49,13 +58,16 @@ impl Finding {
 }
 
 /// Fails only for what keeps the proxy from working.
-pub async fn run(config: anyhow::Result<Config>) -> anyhow::Result<ExitCode> {
+pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
+    if let Some(upstream) = args.live {
+        return live::run(upstream, args.options, settings).await;
+    }
     let mut has_failed = false;
     let mut report = |findings: Vec<Finding>| {
         has_failed |= findings.iter().any(|finding| finding.level == Level::Failure);
         findings.iter().try_for_each(Finding::print)
     };
-    match config {
+    match settings.load() {
         Err(error) => {
             report(vec![Finding::failure("settings", error, "correct that, and run `longhaul doctor` again")])?
         }

@@ -1,0 +1,190 @@
+//! `longhaul demo`: a generated conversation, played to the simulated provider directly and through the real proxy.
+
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use indicatif::ProgressBar;
+use longhaul_config::Config;
+use longhaul_sim::{Answer, Api, Conversation, Prompt, Provider, Script, Simulator, Step};
+use longhaul_store::{Call, CutKind};
+use longhaul_strategies::words::{dollars, duration};
+use tokio::task::spawn_blocking;
+
+use super::Settings;
+use super::output::{counted, percent, print, table, tokens};
+use crate::clock::Clock;
+use crate::rehearsal::{ANY_PORT, Rehearsal};
+use crate::reports::cost::Bill;
+
+const MODEL: &str = "claude-sonnet-4-6";
+const SEED: u64 = 7;
+const STEPS: usize = 150;
+/// From this step on the harness has another line in its system prompt, which breaks the cache.
+const SYSTEM_CHANGES_AT: usize = 60;
+const COMPACTION_ORDERED_AT: usize = 120;
+/// The user comes back after this many seconds, at the first turn that starts after this step.
+const PAUSES: [(usize, u64); 2] = [(35, 20 * 60), (85, 70 * 60)];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Exit after the report, and do not leave the dashboard up
+    #[arg(long)]
+    once: bool,
+}
+
+/// What one side paid, as the provider saw it.
+#[derive(Default)]
+struct Run {
+    usd: f64,
+    prompt_tokens: u64,
+    cached_tokens: u64,
+    last_prompt_tokens: u64,
+}
+
+impl Run {
+    fn add_calls(&mut self, provider: &Simulator) {
+        for record in provider.take_records() {
+            self.usd += record.usd;
+            self.prompt_tokens += record.usage.prompt();
+            self.cached_tokens += record.usage.cache_read;
+            self.last_prompt_tokens = record.usage.prompt();
+        }
+    }
+
+    fn row(&self, name: &str) -> [String; 5] {
+        let hit_rate = percent(Some(self.cached_tokens as f64 / self.prompt_tokens as f64));
+        [name.to_owned(), dollars(self.usd), tokens(self.prompt_tokens), hit_rate, tokens(self.last_prompt_tokens)]
+    }
+}
+
+pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
+    let listen = settings.listen.unwrap_or(ANY_PORT);
+    ensure!(listen.ip().is_loopback(), "the demo listens on loopback only, and {listen} is not");
+    let (provider, steps) = (Provider::start()?, steps_ending_now());
+    provider.set_summariser(summary);
+    let (preset, keep_warm) = (settings.preset.unwrap_or_default(), settings.keep_warm);
+    let config = format!("upstream = '{}'\npreset = '{preset}'\ncache.keep_warm = {keep_warm}", provider.url());
+    let proxy = Rehearsal::start(Config::from_toml(&config)?, listen, steps[0].at as f64).await?;
+    print(format!(
+        "Playing {STEPS} generated steps of a coding agent to a simulated {MODEL}, directly and through longhaul\n\
+         (preset {preset}, keep-warm {}). No key and no network are used.\n",
+        if keep_warm { "on" } else { "off" }
+    ))?;
+
+    let direct = spawn_blocking({
+        let steps = steps.clone();
+        move || play_directly(&steps)
+    });
+    let proxied = play_through(&proxy, &provider, &steps).await?;
+    print(report(&direct.await??, &proxied, &proxy.bill()?))?;
+    if !args.once {
+        let (url, folder) = (&proxy.url, proxy.folder.path().display());
+        print(format!("\nDashboard: {url}/_longhaul/\nIn another terminal: longhaul --data-dir {folder} breaks"))?;
+        print("Press Ctrl-C to stop and to remove the demo's data.")?;
+        proxy.linger().await?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn steps_ending_now() -> Vec<Step> {
+    let mut steps: Vec<Step> = Script::new(SEED).starting_at(0).without_pauses().take(STEPS).collect();
+    for (after, seconds) in PAUSES {
+        steps[after..].iter_mut().skip_while(|step| step.user.is_none()).for_each(|step| step.at += seconds);
+    }
+    let start = (Clock::System.now() as u64).saturating_sub(steps[STEPS - 1].at);
+    steps.iter_mut().for_each(|step| step.at += start);
+    steps
+}
+
+fn new_conversation() -> Conversation {
+    let mut conversation = Conversation { model: MODEL.to_owned(), ..Conversation::new(Api::Anthropic) };
+    conversation.system += "\nWorking directory: /work/shop";
+    conversation
+}
+
+fn begin(number: usize, step: &Step, provider: &Simulator, conversation: &mut Conversation) {
+    if number == SYSTEM_CHANGES_AT {
+        conversation.system += "\nGit status: 3 files changed";
+    }
+    step.begin(provider, conversation);
+}
+
+fn play_directly(steps: &[Step]) -> anyhow::Result<Run> {
+    let (provider, mut conversation, mut run) = (Simulator::default(), new_conversation(), Run::default());
+    for (number, step) in (1..).zip(steps) {
+        begin(number, step, &provider, &mut conversation);
+        conversation.receive(&provider.call(&conversation.request()).body()).map_err(anyhow::Error::msg)?;
+        step.finish(&mut conversation);
+        run.add_calls(&provider);
+    }
+    Ok(run)
+}
+
+async fn play_through(proxy: &Rehearsal, provider: &Simulator, steps: &[Step]) -> anyhow::Result<Run> {
+    let (mut conversation, mut run, mut now) = (new_conversation(), Run::default(), steps[0].at);
+    let progress = ProgressBar::new(steps.len() as u64);
+    for (number, step) in (1..).zip(steps) {
+        let (pause, before) = (step.at - now, run.last_prompt_tokens);
+        let mut timer = proxy.set_clock(now as f64).await;
+        while now < step.at {
+            now = timer.map_or(step.at, |timer| (timer.ceil() as u64).clamp(now + 1, step.at));
+            provider.set_now(now);
+            timer = proxy.set_clock(now as f64).await;
+        }
+        begin(number, step, provider, &mut conversation);
+        let answered = proxy.send(conversation.request()).await?;
+        conversation.receive(&answered.body).map_err(anyhow::Error::msg)?;
+        step.finish(&mut conversation);
+        run.add_calls(provider);
+
+        let mut events = events(&answered.call, pause, before);
+        if number == COMPACTION_ORDERED_AT {
+            proxy.order_compaction(&answered.call)?;
+            events.push("The user runs `longhaul compact`.".to_owned());
+        }
+        progress.suspend(|| events.iter().try_for_each(|event| print(format!("step {number:>3}  {event}"))))?;
+        progress.inc(1);
+    }
+    progress.finish_and_clear();
+    Ok(run)
+}
+
+/// What is worth telling of one call. `before` is the size of the prompt before it.
+fn events(call: &Call, pause: u64, before: u64) -> Vec<String> {
+    let paused = (pause > 300).then(|| format!("The user is back after {}.", duration(pause as f64)));
+    let broke = call.cache_break.as_ref().filter(|found| found.by == "harness").map(|found| {
+        format!("The harness breaks the cache ({}), which costs {}.", found.place, dollars(found.usd.unwrap_or(0.0)))
+    });
+    let sizes = format!("{} to {} tokens", tokens(before), tokens(call.usage.unwrap_or_default().prompt()));
+    let cut = call.cut.map(|kind| match kind {
+        CutKind::Compacted => format!("longhaul swaps in a summary: {sizes}."),
+        CutKind::Pruned | CutKind::Restored => format!("longhaul moves old outputs to files: {sizes}."),
+    });
+    [paused, broke, cut].into_iter().flatten().collect()
+}
+
+fn report(direct: &Run, proxied: &Run, ledger: &Bill) -> String {
+    let headings = ["SIMULATED BILL", ">COST", ">PROMPT TOKENS", ">HIT RATE", ">LAST PROMPT"];
+    format!(
+        "\n{}\n\nNet saving: {} ({}), after {} for {} of longhaul's own.\n\
+         The conversation is made up, and its agent never reads anything back. `longhaul replay` plays your own logs.",
+        table(headings, [direct.row("Direct"), proxied.row("Through longhaul")]),
+        dollars(direct.usd - proxied.usd),
+        percent(Some(1.0 - proxied.usd / direct.usd)),
+        dollars(ledger.summary_usd + ledger.keep_warm_usd),
+        counted(ledger.summary_calls + ledger.keep_warm_calls, "call"),
+    )
+}
+
+/// The simulated model's summary, which lists the work that it reported as done.
+fn summary(prompt: &Prompt) -> Answer {
+    let reports = prompt.units.iter().map(|unit| unit.content.text()).filter(|text| text.starts_with("I changed `"));
+    let progress: String = reports.map(|text| format!("- {text}\n")).collect();
+    let section = |heading: &str| match heading {
+        "## Goal" => format!("{heading}\nFix the faults that the user reports in the shop's code.\n"),
+        "## Progress" if !progress.is_empty() => format!("{heading}\n{progress}"),
+        "## Next steps" => format!("{heading}\nFinish the current request, then run the tests.\n"),
+        _ => format!("{heading}\nNone.\n"),
+    };
+    Answer::text(prompt.sections().into_iter().map(section).collect::<Vec<_>>().join("\n"))
+}

@@ -1,0 +1,277 @@
+//! `longhaul doctor --live`: a short, made-up conversation with a real provider, through a proxy of its own.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use clap::ValueEnum;
+use longhaul_config::Config;
+use longhaul_providers::Usage;
+use longhaul_sim::{Answer, Api, Conversation, Request};
+use longhaul_store::{Call, CutKind, Verdict};
+use longhaul_strategies::words::dollars;
+use serde_json::json;
+
+use super::{Finding, Level};
+use crate::cli::Settings;
+use crate::cli::output::{Amount, counted, print, tokens};
+use crate::clock::Clock;
+use crate::models::{Models, usd};
+use crate::rehearsal::{ANY_PORT, Rehearsal};
+use crate::route::base_url;
+
+/// A limit so low that a few outputs force a cut.
+const POLICY: [(&str, &str); 7] = [
+    ("LONGHAUL_COMPACT_LIMIT_TOKENS", "16000"),
+    ("LONGHAUL_COMPACT_ENABLED", "true"),
+    ("LONGHAUL_COMPACT_ON_SUBSCRIPTION", "true"),
+    ("LONGHAUL_PRUNE_ENABLED", "true"),
+    ("LONGHAUL_PRUNE_KEEP_RECENT_TOKENS", "1500"),
+    ("LONGHAUL_SPILL_ENABLED", "false"),
+    ("LONGHAUL_CACHE_KEEP_WARM", "false"),
+];
+/// Enough for the largest minimum that a provider's cache has, 4,096 tokens.
+const SYSTEM_LINES: usize = 300;
+const OUTPUT_LINES: usize = 70;
+const OUTPUTS_PER_ROUND: usize = 3;
+const MOST_ROUNDS: usize = 6;
+/// Caches that need no marker may miss now and then.
+const CACHE_TRIES: usize = 3;
+const MOST_OUTPUT_TOKENS: u32 = 4000;
+/// A usual check, if nothing is cached.
+const USUAL_CALLS: [Usage; 10] =
+    [Usage { input: 0, cache_read: None, cache_write: 12_000, cache_write_long: 0, output: 300 }; 10];
+
+/// The name, API, a cheap model and the key's variable.
+const BUILT_IN: [(&str, Wire, &str, &str); 3] = [
+    ("anthropic", Wire::Anthropic, "claude-haiku-4-5", "ANTHROPIC_API_KEY"),
+    ("openai", Wire::Responses, "gpt-6.1-terra", "OPENAI_API_KEY"),
+    ("gemini", Wire::Gemini, "gemini-3.8-flash", "GEMINI_API_KEY"),
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The model to check [default: a cheap one, on anthropic, openai and gemini]
+    #[arg(long, requires = "live")]
+    model: Option<String>,
+    /// The API to speak [default: the provider's own, or else chat]
+    #[arg(long, value_enum, requires = "live")]
+    api: Option<Wire>,
+    /// The variable that holds the key [default: the provider's usual one, or else no key]
+    #[arg(long, value_name = "NAME", requires = "live")]
+    key_variable: Option<String>,
+    /// Do not ask before spending
+    #[arg(short, long, requires = "live")]
+    yes: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Wire {
+    Chat,
+    Responses,
+    Anthropic,
+    Gemini,
+}
+
+impl Wire {
+    fn apis(self) -> (Api, longhaul_providers::Api) {
+        match self {
+            Wire::Chat => (Api::Chat, longhaul_providers::Api::Chat),
+            Wire::Responses => (Api::Responses, longhaul_providers::Api::Responses),
+            Wire::Anthropic => (Api::Anthropic, longhaul_providers::Api::Anthropic),
+            Wire::Gemini => (Api::Gemini, longhaul_providers::Api::Gemini),
+        }
+    }
+}
+
+pub async fn run(upstream: String, options: Options, settings: &Settings) -> anyhow::Result<ExitCode> {
+    let config = settings.load_with(&POLICY)?;
+    let url = base_url(&config, &upstream).with_context(|| {
+        format!("there is no upstream {upstream:?}; name anthropic, openai, gemini or a section of [upstreams]")
+    })?;
+    let known = BUILT_IN.iter().find(|row| row.0 == upstream);
+    let wire = options.api.or(known.map(|row| row.1)).unwrap_or(Wire::Chat);
+    let model = options.model.or(known.map(|row| row.2.to_owned()));
+    let model = model.with_context(|| format!("name a model that {upstream} serves, with --model"))?;
+    let variable = options.key_variable.or(known.map(|row| row.3.to_owned()));
+    let read_key = |name: &String| {
+        let key = std::env::var(name).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
+        key.with_context(|| format!("{name} is not set; set it, or name another variable with --key-variable"))
+    };
+    let key = variable.as_ref().map(read_key).transpose()?;
+
+    let payer = variable.map_or("with no key".to_owned(), |name| format!("with the key in {name}"));
+    print(format!("This makes about ten calls to {model} at {url}, {payer}.\n{}", price(&config, &model, wire)))?;
+    if !options.yes && !agrees()? {
+        bail!("nothing was sent; answer y, or give --yes");
+    }
+    let mut conversation =
+        Conversation { model, path_prefix: format!("/{upstream}"), ..Conversation::new(wire.apis().0) };
+    conversation.system = system_prompt();
+    let proxy = Rehearsal::start(config, ANY_PORT, Clock::System.now()).await?;
+    let mut probe = Probe { proxy, conversation, key, outputs: 0, has_failed: false };
+    let outcome = probe.check().await;
+    let bill = probe.proxy.bill()?;
+    if let Err(error) = outcome {
+        let remedy = "check the key, the model's name and --api; if an earlier line is ok, use --observe there for now";
+        probe.report(Finding::failure("call", format!("{error:#}"), remedy))?;
+    }
+    let spent = Amount { has_unpriced: bill.unpriced_calls > 0, ..Amount::of(Some(bill.total_usd), false) };
+    print(format!("Cost of {}: {}", counted(bill.calls, "call"), spent.shown()))?;
+    Ok(if probe.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn price(config: &Config, model: &str, wire: Wire) -> String {
+    let model = Models::new(config.clone().into()).find(model, wire.apis().1, Clock::System.now());
+    let size = format!("They hold about {} tokens", tokens(USUAL_CALLS.iter().map(Usage::prompt).sum()));
+    match usd(&model, &USUAL_CALLS, None) {
+        Some(usd) => format!("{size}, and cost about {} if nothing is cached.", dollars(usd)),
+        None => format!("{size}. The model's price is unknown."),
+    }
+}
+
+fn agrees() -> io::Result<bool> {
+    eprint!("Go ahead? [y/N] ");
+    io::stderr().flush()?;
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
+}
+
+/// The number at the start keeps an earlier check's cache from answering this one.
+fn system_prompt() -> String {
+    let shelf = |number| format!("The shelf with the number {number} holds spare parts and is counted every week.\n");
+    let shelves: String = (0..SYSTEM_LINES).map(shelf).collect();
+    format!("You help with stocktaking in warehouse {}. Keep your answers short.\n{shelves}", fastrand::u64(..))
+}
+
+struct Probe {
+    proxy: Rehearsal,
+    conversation: Conversation,
+    key: Option<String>,
+    outputs: usize,
+    has_failed: bool,
+}
+
+impl Probe {
+    async fn check(&mut self) -> anyhow::Result<()> {
+        let finding = self.caching().await?;
+        self.report(finding)?;
+        let finding = self.cut().await?;
+        self.report(finding)?;
+        let finding = self.summary().await?;
+        Ok(self.report(finding)?)
+    }
+
+    fn report(&mut self, finding: Finding) -> io::Result<()> {
+        self.has_failed |= finding.level == Level::Failure;
+        finding.print()
+    }
+
+    async fn caching(&mut self) -> anyhow::Result<Finding> {
+        let mut call = self.step().await?;
+        for _ in 0..CACHE_TRIES {
+            call = self.step().await?;
+            let usage = call.usage.unwrap_or_default();
+            if usage.read() > 0 {
+                let (read, all) = (tokens(usage.read()), tokens(usage.prompt()));
+                return Ok(Finding::ok("caching", format!("{read} of {all} prompt tokens came from the cache")));
+            }
+        }
+        Ok(if call.estimated || call.usage.is_none_or(|usage| usage.cache_read.is_none()) {
+            Finding::warning("caching", "the replies have no cache figures", "none; hit rates there will be unknown")
+        } else {
+            let remedy = "see whether this model has a prompt cache, and set first_party if it takes cache markers";
+            Finding::warning(
+                "caching",
+                format!("{CACHE_TRIES} repeats of a prompt read nothing from the cache"),
+                remedy,
+            )
+        })
+    }
+
+    async fn cut(&mut self) -> anyhow::Result<Finding> {
+        for _ in 0..MOST_ROUNDS {
+            self.add_outputs();
+            let call = self.step().await?;
+            if call.cut.is_some() {
+                let (sent, whole) = (tokens(call.usage.unwrap_or_default().prompt()), tokens(call.history_tokens));
+                return Ok(Finding::ok(
+                    "cut",
+                    format!("the provider accepted {sent} tokens in place of about {whole}"),
+                ));
+            }
+        }
+        Ok(Finding::failure("cut", "longhaul made no cut", "turn prune.enabled on for this upstream and model"))
+    }
+
+    async fn summary(&mut self) -> anyhow::Result<Finding> {
+        self.add_outputs();
+        let before = self.step().await?;
+        self.proxy.order_compaction(&before)?;
+        let cuts = [self.step().await?.cut, self.step().await?.cut];
+        let attempts =
+            self.proxy.ask(|tenant| Ok(before.conversation.map(|id| tenant.summaries(id)).transpose()?))?;
+        let remedy = "try another compact.method or compact.model for this upstream, with compact.enabled on";
+        Ok(match attempts.unwrap_or_default().pop() {
+            None => Finding::failure("summary", "longhaul asked for no summary", remedy),
+            Some(attempt) if matches!(attempt.verdict, Verdict::Rejected | Verdict::Failed) => {
+                Finding::failure("summary", format!("no valid summary: {}", attempt.findings.join("; ")), remedy)
+            }
+            Some(_) if !cuts.contains(&Some(CutKind::Compacted)) => {
+                Finding::failure("summary", "a valid summary was written, but not swapped in", remedy)
+            }
+            Some(attempt) => Finding::ok(
+                "summary",
+                format!("a {} request gave a valid summary, and the provider accepted the checkpoint", attempt.method),
+            ),
+        })
+    }
+
+    fn add_outputs(&mut self) {
+        self.conversation.user("Read the next stock lists. Never throw a list away.");
+        for list in self.outputs..self.outputs + OUTPUTS_PER_ROUND {
+            let line = |row| format!("List {list}, row {row}: the bolts and washers were counted and are all there.\n");
+            self.conversation.assistant(Answer::call("read", json!({"path": format!("stock/list-{list}.txt")})));
+            self.conversation.results([(0..OUTPUT_LINES).map(line).collect::<String>()]);
+        }
+        self.outputs += OUTPUTS_PER_ROUND;
+        self.conversation.assistant(Answer::text("I have read them."));
+    }
+
+    /// One turn. The history gets a fixed answer, so that it stays valid whatever the model says.
+    async fn step(&mut self) -> anyhow::Result<Call> {
+        self.conversation.user("Answer with the one word OK.");
+        self.proxy.set_clock(Clock::System.now()).await;
+        let answered = self.proxy.send(self.request()?).await?;
+        self.conversation.clone().receive(&answered.body).map_err(anyhow::Error::msg)?;
+        if let Some(id) = answered.call.conversation {
+            let head = self.proxy.ask(|tenant| Ok(tenant.find_head(id)?))?;
+            ensure!(head.is_none_or(|head| !head.controls.withdrawn), "the provider refused longhaul's edits");
+        }
+        self.conversation.assistant(Answer::text("OK"));
+        Ok(answered.call)
+    }
+
+    /// With the user's key, a low output limit, and no setting that only some models take.
+    fn request(&self) -> io::Result<Request> {
+        let mut request = self.conversation.request().edited(|body| {
+            for name in ["max_tokens", "max_completion_tokens", "max_output_tokens"] {
+                if let Some(limit) = body.get_mut(name) {
+                    *limit = json!(MOST_OUTPUT_TOKENS);
+                }
+            }
+            if let Some(generation) = body.get_mut("generationConfig") {
+                *generation = json!({"maxOutputTokens": MOST_OUTPUT_TOKENS});
+            }
+            if let Some(fields) = body.as_object_mut() {
+                fields.retain(|name, _| name != "thinking" && name != "reasoning");
+            }
+        })?;
+        request.headers.retain_mut(|(_, value)| {
+            let is_credential = value.contains(Conversation::KEY);
+            *value = value.replace(Conversation::KEY, self.key.as_deref().unwrap_or_default());
+            !is_credential || self.key.is_some()
+        });
+        Ok(request)
+    }
+}
