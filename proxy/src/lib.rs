@@ -19,7 +19,7 @@ mod models;
 mod pipeline;
 mod recorder;
 mod rehearsal;
-mod replay;
+pub mod replay;
 mod reports;
 mod route;
 mod runs;

@@ -1,10 +1,12 @@
 //! Plays a recorded conversation offline, directly and through the planner, against a model of the provider's cache.
 
+pub(crate) mod batch;
 mod cache;
 mod client;
 pub mod import;
 mod play;
 mod quotes;
+pub(crate) mod report;
 mod transcript;
 
 pub use play::{Outcome, Recording, Setup};

@@ -103,7 +103,7 @@ impl Recording {
             outcome: Outcome::default(),
         };
         for (index, (_, event)) in events.iter().enumerate() {
-            if matches!(event, Event::Assistant { .. }) && index > 0 {
+            if matches!(event, Event::Assistant { .. }) && index > self.transcript.inherited {
                 run.wait_until(events[index - 1].0);
                 run.step(event, self.quotes.get(&index).map_or(&[], Vec::as_slice), events)?;
             }

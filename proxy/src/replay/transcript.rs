@@ -7,10 +7,23 @@ use longhaul_strategies::Harness;
 pub struct Transcript {
     pub name: String,
     pub harness: Harness,
+    /// The one that made the most replies. Empty if the log names none.
     pub model: String,
     /// One line of work from start to end, without the harness's own summaries: the replay makes those where they fall due.
     pub events: Vec<(Seconds, Event)>,
+    /// The index of the last reply that a fork copied from another log, or zero. Only later calls are played.
+    pub inherited: usize,
     pub damaged_lines: usize,
+}
+
+impl Transcript {
+    /// The logged usage of each call that is played.
+    pub fn steps(&self) -> impl Iterator<Item = Option<Usage>> {
+        self.events.iter().skip(self.inherited + 1).filter_map(|(_, event)| match event {
+            Event::Assistant { usage, .. } => Some(*usage),
+            Event::User(_) | Event::Output { .. } => None,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,9 +43,10 @@ pub enum Event {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
+    #[serde(alias = "input")]
     pub arguments: serde_json::Value,
 }

@@ -53,7 +53,9 @@ pub fn installed() -> PathBuf {
 impl Stage {
     pub fn new() -> Stage {
         // Harnesses treat /tmp as a place that they may read.
-        let home = tempfile::tempdir_in(installed()).unwrap();
+        let name = format!("{}-", std::thread::current().name().unwrap_or_default().replace("::", "-"));
+        let mut home = TempDir::with_prefix_in(name, installed()).unwrap();
+        home.disable_cleanup(env::var_os("HARNESSES_KEEP").is_some());
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let stage = Stage { provider: Provider::start().unwrap(), variables: Vec::new(), home, port };
         stage.provider.configure(|profile| profile.window = WINDOW);

@@ -1,0 +1,21 @@
+//! The importers of `longhaul replay`.
+#![no_main]
+
+use std::collections::HashSet;
+
+use longhaul::replay::{Event, import};
+
+libfuzzer_sys::fuzz_target!(|log: &[u8]| {
+    let Some(transcript) = import::parse(log) else { return };
+    let mut called = HashSet::new();
+    for (at, event) in &transcript.events {
+        assert!((0.0..1e10).contains(at));
+        match event {
+            Event::Assistant { calls, .. } => called.extend(calls.iter().map(|call| &call.id)),
+            Event::Output { id, .. } => assert!(called.contains(id), "an output comes before its call"),
+            Event::User(text) => assert!(!text.is_empty()),
+        }
+    }
+    let from_windows = format!("\u{feff}{}", String::from_utf8_lossy(log).replace('\n', "\r\n\r\n"));
+    assert_eq!(import::parse(from_windows.as_bytes()), Some(transcript));
+});
