@@ -1,0 +1,135 @@
+//! A proxy under measurement: longhaul or nginx, as a child process in a folder of its own.
+
+use std::fs::{self, File};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+const START_PATIENCE: Duration = Duration::from_secs(60);
+/// Linux counts CPU time in hundredths of a second.
+const TICK: Duration = Duration::from_millis(10);
+
+/// One process that buffers bodies in memory, keeps its upstream connections and logs nothing: nginx at its fastest.
+const NGINX_SETTINGS: &str = r#"
+daemon off; master_process off; pid nginx.pid; error_log stderr;
+events { worker_connections 1000; }
+http {
+    access_log off; client_max_body_size 0; client_body_buffer_size 16m; keepalive_requests 1000000;
+    client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp; uwsgi_temp_path temp; scgi_temp_path temp;
+    upstream sink { server UPSTREAM; keepalive 256; keepalive_requests 1000000; }
+    server {
+        listen LISTEN;
+        location / { proxy_pass http://sink; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; }
+    }
+}"#;
+
+/// Gets SIGKILL when dropped.
+pub struct Server {
+    child: Child,
+    address: SocketAddr,
+    log: PathBuf,
+}
+
+impl Server {
+    /// `longhaul serve` with its data in `folder/data`, unless `args` name another. It may not be listening yet.
+    pub fn spawn_longhaul(
+        binary: &Path,
+        folder: &Path,
+        upstream: &str,
+        settings: &str,
+        args: &[&str],
+    ) -> Result<Server> {
+        let (address, config) = (free_address()?, folder.join("config.toml"));
+        fs::write(&config, settings)?;
+        let mut command = Command::new(binary);
+        command.env_clear().env("HOME", folder).env("LONGHAUL_DATA_DIR", folder.join("data"));
+        command.args(["serve", "--upstream", upstream, "--listen", &address.to_string(), "--config"]).arg(config);
+        Server::spawn(command.args(args), address, folder.join("longhaul.log"))
+    }
+
+    /// The same, once it listens.
+    pub fn longhaul(binary: &Path, folder: &Path, upstream: &str, settings: &str, args: &[&str]) -> Result<Server> {
+        Server::spawn_longhaul(binary, folder, upstream, settings, args)?.listening()
+    }
+
+    /// The `nginx` on the path, once it listens.
+    pub fn nginx(folder: &Path, upstream: &str) -> Result<Server> {
+        let address = free_address()?;
+        let settings = NGINX_SETTINGS.replace("UPSTREAM", upstream.trim_start_matches("http://"));
+        fs::write(folder.join("nginx.conf"), settings.replace("LISTEN", &address.to_string()))?;
+        let mut command = Command::new("nginx");
+        command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder);
+        Server::spawn(&mut command, address, folder.join("nginx.log"))?.listening()
+    }
+
+    fn spawn(command: &mut Command, address: SocketAddr, log: PathBuf) -> Result<Server> {
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
+        let child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        Ok(Server { child, address, log })
+    }
+
+    fn listening(mut self) -> Result<Server> {
+        let start = Instant::now();
+        while TcpStream::connect(self.address).is_err() {
+            let may_yet = self.child.try_wait()?.is_none() && start.elapsed() < START_PATIENCE;
+            ensure!(may_yet, "the server did not start: {}", fs::read_to_string(&self.log)?);
+            std::thread::sleep(Duration::from_micros(300));
+        }
+        Ok(self)
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// User and system time of all its threads so far.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let stat = self.proc_file("stat")?;
+        let after_name = stat.rsplit(')').next().unwrap_or_default();
+        let ticks = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?;
+        Ok(TICK * ticks)
+    }
+
+    /// The same once it has stopped growing, so that work which was put off counts too.
+    pub async fn settled_cpu_time(&self) -> Result<Duration> {
+        loop {
+            let before = self.cpu_time()?;
+            tokio::time::sleep(Duration::from_millis(300)).await;
+            if self.cpu_time()? == before {
+                return Ok(before);
+            }
+        }
+    }
+
+    pub fn resident_mb(&self) -> Result<f64> {
+        self.megabytes("VmRSS:")
+    }
+
+    pub fn peak_resident_mb(&self) -> Result<f64> {
+        self.megabytes("VmHWM:")
+    }
+
+    fn megabytes(&self, field: &str) -> Result<f64> {
+        let status = self.proc_file("status")?;
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
+        Ok(kibibytes.context("the server has ended")?.parse::<f64>()? * 1024.0 / 1e6)
+    }
+
+    fn proc_file(&self, name: &str) -> Result<String> {
+        Ok(fs::read_to_string(format!("/proc/{}/{name}", self.child.id()))?)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
+}

@@ -1,0 +1,75 @@
+//! Conversations for the Messages API, rendered once, so that making a request costs only a copy.
+
+use bytes::Bytes;
+use longhaul_sim::{Api, Conversation, Script};
+use serde_json::{Value, json};
+
+/// A whole conversation, and the requests that a harness sends on its way through it.
+pub struct Workload {
+    /// A body up to the opening of its messages, and then every message with a comma after it.
+    rendered: Vec<u8>,
+    requests: Vec<Ending>,
+}
+
+struct Ending {
+    /// Where the request's last message starts.
+    shared: usize,
+    /// That message with the cache marker, which moves on with every request.
+    last: Vec<u8>,
+}
+
+impl Workload {
+    /// A simulated coding conversation of about `bytes`. No two seeds share a message.
+    pub fn scripted(seed: u64, bytes: usize) -> Workload {
+        let (mut conversation, mut size) = (Conversation::new(Api::Anthropic), 0);
+        for (index, mut step) in Script::new(seed).enumerate() {
+            step.user = step.user.map(|task| format!("Ticket {seed}: {task}"));
+            for (number, call) in step.answer.calls.iter_mut().enumerate() {
+                call.id = format!("toolu_{seed:08x}{index:08x}{number}");
+            }
+            step.append_to(&mut conversation);
+            size += step.outputs.iter().map(|output| output.text.len()).sum::<usize>();
+            if size > bytes {
+                break;
+            }
+        }
+        Workload::of(&conversation)
+    }
+
+    /// One request before each of the conversation's assistant messages.
+    pub fn of(conversation: &Conversation) -> Workload {
+        let mut body = conversation.body();
+        let messages = body.as_object_mut().and_then(|members| members.remove("messages"));
+        let Some(Value::Array(messages)) = messages else { return Workload { rendered: vec![], requests: vec![] } };
+        let mut rendered = body.to_string().into_bytes();
+        rendered.pop();
+        rendered.extend(br#","messages":["#);
+        let mut requests = Vec::new();
+        let mut messages = messages.into_iter().peekable();
+        while let Some(message) = messages.next() {
+            let shared = rendered.len();
+            rendered.extend(format!("{message},").bytes());
+            if messages.peek().is_some_and(|next| next["role"] == "assistant") {
+                requests.push(Ending { shared, last: format!("{}]}}", marked(message)).into_bytes() });
+            }
+        }
+        Workload { rendered, requests }
+    }
+
+    /// The bodies in order, from the first that has at least `bytes`.
+    pub fn bodies_from(self, bytes: usize) -> impl Iterator<Item = Bytes> + Send {
+        let Workload { rendered, requests } = self;
+        let wanted = requests.into_iter().skip_while(move |ending| ending.shared + ending.last.len() < bytes);
+        wanted.map(move |ending| [&rendered[..ending.shared], &ending.last].concat().into())
+    }
+}
+
+fn marked(mut message: Value) -> Value {
+    if message["content"].is_string() {
+        message["content"] = json!([{"type": "text", "text": message["content"]}]);
+    }
+    if let Some(block) = message["content"].as_array_mut().and_then(|blocks| blocks.last_mut()) {
+        block["cache_control"] = json!({"type": "ephemeral"});
+    }
+    message
+}
