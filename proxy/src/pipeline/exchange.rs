@@ -124,6 +124,15 @@ impl Arrival {
         self.app.client.send(&self.route.upstream, Method::POST, url, headers, body.into()).await
     }
 
+    /// A provider's words, fit to be logged: some errors quote the key.
+    pub fn without_credentials(&self, words: &str) -> String {
+        let headers = ["authorization", "x-api-key", "api-key", "x-goog-api-key"]
+            .map(|name| self.headers.get(name)?.to_str().ok()?.rsplit(' ').next().map(String::from));
+        let in_query = self.route.url.query_pairs().filter(|(name, _)| name == "key").map(|(_, key)| key.into_owned());
+        let secrets = headers.into_iter().flatten().chain(in_query).filter(|secret| !secret.is_empty());
+        label(&secrets.fold(words.to_owned(), |words, secret| words.replace(&secret, "[credential]")))
+    }
+
     /// Ends its claim on the body budget. Background work and the recorder have limits of their own.
     pub fn release(&self) {
         self.share.lock().take();

@@ -3,13 +3,16 @@
 mod alarms;
 mod body;
 mod caller;
+mod commit;
 mod exchange;
 mod hand_back;
 mod prepare;
+mod reader;
 mod recognise;
 mod record;
 mod recover;
 mod relay;
+mod remember;
 
 use std::sync::Arc;
 
@@ -21,9 +24,9 @@ use longhaul_providers::Operation;
 pub use body::BodyBudget;
 pub use exchange::{Arrival, Circumstances, Exchange};
 pub use prepare::Prepared;
+pub use reader::ReplyReader;
 pub use recognise::Position;
 pub use record::{Answer, ledger_row, log_call};
-pub use relay::ReplyReader;
 
 use crate::app::App;
 use crate::failure::Failure;

@@ -3,19 +3,17 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use longhaul_providers::{Extras, Seconds};
-use longhaul_store::{Commit, Conversation, Entry, NamedFile, Purpose, Revision, Step, ViewId};
-use longhaul_strategies::{File, Files, History, Orders, Plan, State, View, plan};
-use tokio::task::block_in_place;
+use longhaul_providers::Extras;
+use longhaul_store::{Conversation, Purpose};
+use longhaul_strategies::{History, Orders, Plan, plan};
 
 use super::Exchange;
+use super::commit::Stored;
 use super::exchange::Circumstances;
 use super::recognise::Position;
 use crate::failure::Failure;
 use crate::health::{Part, contain};
 use crate::inspect::splice;
-use crate::memory::{Known, StepState};
-use crate::recorder::Completion;
 use crate::{background, models};
 
 /// Each lost race means that another request has stored this very step, so a second try finds it.
@@ -38,13 +36,23 @@ pub struct Prepared {
     pub circumstances: Circumstances,
     pub plan: Plan,
     pub purpose: Purpose,
+}
+
+impl Prepared {
     /// It holds something that the provider has not yet accepted.
-    pub is_new: bool,
+    pub fn is_new(&self) -> bool {
+        let additions = Extras { drop_block: false, ..self.plan.extras.clone() };
+        self.position.view_id != self.position.accepted() || additions != Extras::default()
+    }
+
+    /// It cannot fit without a summary, so nothing of it is stored yet.
+    fn must_wait(&self, demands: &Demands) -> bool {
+        self.plan.awaits_summary && !demands.has_waited
+    }
 }
 
 enum Outcome {
     Ready(Box<Prepared>, Bytes),
-    /// It cannot fit without a summary, and nothing has been stored.
     AwaitsSummary(Box<Prepared>),
 }
 
@@ -71,46 +79,67 @@ impl Exchange {
 
     fn prepare(&self, demands: &Demands, summarised: Option<&Conversation>) -> Result<Outcome, Failure> {
         let history = History::new(&self.prompt);
+        let prepared = Box::new(self.decide(&history, demands, summarised)?);
+        if prepared.must_wait(demands) {
+            return Ok(Outcome::AwaitsSummary(prepared));
+        }
+        self.mend_files(&history, &prepared);
+        let body =
+            contain("splicing", || splice(&history, &prepared.position.view, &prepared.plan.extras, &self.route));
+        if !demands.way_back {
+            self.announce(&history, &prepared);
+        }
+        Ok(Outcome::Ready(prepared, body.unwrap_or_else(|| self.prompt.body.clone())))
+    }
+
+    /// Plans until the plan is stored. Where it cannot be, the last round makes no new edit.
+    fn decide(
+        &self,
+        history: &History,
+        demands: &Demands,
+        summarised: Option<&Conversation>,
+    ) -> Result<Prepared, Failure> {
         let (mut tries, mut was_first) = (0, false);
-        let mut prepared = loop {
-            let mut position = self.recognise(&history);
-            summarised.into_iter().for_each(|conversation| self.rejoin(&mut position, conversation));
-            let purpose = purpose(&history, &position);
-            crate::budget::check(&self.arrival, Some(position.conversation.id))?;
-            if purpose == Purpose::Step && !demands.way_back {
-                self.hand_back_if_due(&history, &position)?;
-                self.app().background.forget(self.memory(), position.conversation.id);
-            }
-            if demands.way_back {
-                self.step_back(&mut position);
-            }
+        loop {
+            let (position, purpose) = self.locate(history, demands, summarised)?;
             // Whoever loses the race for a new step sends the winner's decision, even one to change nothing.
             let follows_winner = was_first && !position.is_first && self.app().storage.is_shared();
             was_first |= position.is_first;
             let may_edit = position.is_certain && tries < COMMIT_TRIES && !follows_winner;
-            let mut prepared = self.plan(&history, position, purpose, demands, may_edit);
-            if prepared.plan.awaits_summary && !demands.has_waited {
-                return Ok(Outcome::AwaitsSummary(Box::new(prepared)));
+            let orders = self.orders(&position, purpose, demands, may_edit);
+            let mut prepared = self.plan(history, position, purpose, orders);
+            if prepared.must_wait(demands) || demands.way_back || !may_edit {
+                return Ok(prepared);
             }
-            match if demands.way_back || !may_edit { Stored::Done } else { self.commit(&history, &mut prepared) } {
-                Stored::Done => break prepared,
+            match self.commit(history, &mut prepared) {
+                Stored::Done => return Ok(prepared),
                 Stored::Lost => tries += 1,
                 Stored::Failed => tries = COMMIT_TRIES,
             }
-        };
-        let Prepared { position, plan, circumstances, .. } = &prepared;
-        if let Some(id) = position.view_id {
-            let mended = self.app().spill.mend(id, &position.view, &history, &circumstances.files);
-            mended.unwrap_or_else(|cause| self.app().health.report(Part::SpillFolder, cause));
         }
-        let body = contain("splicing", || splice(&history, &position.view, &plan.extras, &self.route));
-        let accepted = position.state.as_ref().and_then(|state| state.accepted);
-        prepared.is_new =
-            position.view_id != accepted || Extras { drop_block: false, ..plan.extras.clone() } != Extras::default();
-        if !demands.way_back {
-            self.announce(&history, &prepared);
+    }
+
+    /// Where the request stands and what it is for. Fails if it must not be sent.
+    fn locate(
+        &self,
+        history: &History,
+        demands: &Demands,
+        summarised: Option<&Conversation>,
+    ) -> Result<(Position, Purpose), Failure> {
+        let mut position = self.recognise(history);
+        if let Some(conversation) = summarised {
+            self.rejoin(&mut position, conversation);
         }
-        Ok(Outcome::Ready(Box::new(prepared), body.unwrap_or_else(|| self.prompt.body.clone())))
+        let purpose = purpose(history, &position);
+        crate::budget::check(&self.arrival, Some(position.conversation.id))?;
+        if demands.way_back {
+            position.view_id = position.accepted();
+            position.view = self.memory().view(position.view_id).unwrap_or_default();
+        } else if purpose == Purpose::Step {
+            self.hand_back_if_due(history, &position)?;
+            self.app().background.forget(self.memory(), position.conversation.id);
+        }
+        Ok((position, purpose))
     }
 
     /// A new conversation is not stored while it waits for its summary, so recognition cannot find either of them.
@@ -123,21 +152,9 @@ impl Exchange {
         }
     }
 
-    fn step_back(&self, position: &mut Position) {
-        position.view_id = position.state.as_ref().and_then(|state| state.accepted);
-        position.view = self.memory().view(position.view_id).unwrap_or_default();
-    }
-
-    fn plan(
-        &self,
-        history: &History,
-        position: Position,
-        purpose: Purpose,
-        demands: &Demands,
-        may_edit: bool,
-    ) -> Prepared {
+    fn orders(&self, position: &Position, purpose: Purpose, demands: &Demands, may_edit: bool) -> Orders {
         let controls = &position.controls;
-        let orders = Orders {
+        Orders {
             observe: self.app().config.observe || controls.withdrawn || demands.way_back,
             paused: controls.paused,
             no_cut: purpose != Purpose::Step,
@@ -147,7 +164,10 @@ impl Exchange {
             restore_all: controls.restore_all,
             overflowed: demands.overflowed,
             thinking_refused: demands.thinking_refused,
-        };
+        }
+    }
+
+    fn plan(&self, history: &History, position: Position, purpose: Purpose, orders: Orders) -> Prepared {
         let mut circumstances = self.circumstances(self.arrival.at, orders, position.summary.clone());
         let prior = position.state.as_ref().map(|state| &state.planner);
         let planned =
@@ -156,55 +176,13 @@ impl Exchange {
             circumstances.orders.frozen = true;
             Plan::unchanged(history, &position.view, &self.route, prior)
         });
-        Prepared { position, circumstances, plan, purpose, is_new: false }
+        Prepared { position, circumstances, plan, purpose }
     }
 
-    /// Writes the files and stores the edits, in that order, so that nothing is ever named or sent before it is safe.
-    pub(super) fn commit(&self, history: &History, prepared: &mut Prepared) -> Stored {
-        let (app, memory) = (self.app(), self.memory());
-        let Prepared { position, plan, circumstances, purpose, .. } = prepared;
-        let is_unstored = position.view_id.is_none() && !position.view.is_empty();
-        let is_changed =
-            plan.view.is_some() || is_unstored || position.own_view.is_some_and(|own| Some(own) != position.view_id);
-        // Replicas must agree on every step, also where one of them decides to change nothing.
-        if !(is_changed || app.storage.is_shared() && *purpose == Purpose::Step) {
-            return Stored::Done;
-        }
-        if !plan.files.is_empty()
-            && app.health.watch(Part::SpillFolder, block_in_place(|| app.spill.write(&plan.files))).is_none()
-        {
-            return Stored::Failed;
-        }
-        let view = plan.view.clone().map_or_else(|| position.view.clone(), Arc::new);
-        let revision = (plan.view.is_some() || is_unstored).then(|| revise(position, &view)).flatten();
-        let view_id = revision.as_ref().map(|revision| revision.id).or(position.view_id).filter(|_| !view.is_empty());
-        let mut files = std::mem::take(&mut plan.files);
-        if is_unstored {
-            // A fork holds its parent's files too, so that they outlive the parent.
-            let inherited = position
-                .view
-                .files()
-                .into_iter()
-                .filter_map(|path| Some(File { content: circumstances.files.read(path)?, path: path.clone() }));
-            files.extend(inherited);
-        }
-        let commit = Commit {
-            conversation: self.touched(position, *purpose),
-            step: self.step(history, position, view_id, &plan.state, self.arrival.at),
-            revision,
-            files: files.into_iter().map(|file| NamedFile { path: file.path, content: file.content.into() }).collect(),
-            expected: position.own_view,
-            is_first: position.is_first && app.storage.is_shared(),
-        };
-        match app.health.watch(Part::Edits, block_in_place(|| memory.tenant()?.commit(&commit))) {
-            None => Stored::Failed,
-            Some(Some(_winner)) => Stored::Lost,
-            Some(None) => {
-                view_id.into_iter().for_each(|id| memory.keep_view(id, view.clone()));
-                (position.view, position.view_id, position.own_view, plan.view) = (view, view_id, view_id, None);
-                position.is_first = false;
-                Stored::Done
-            }
+    fn mend_files(&self, history: &History, Prepared { position, circumstances, .. }: &Prepared) {
+        let Some(id) = position.view_id else { return };
+        if let Err(cause) = self.app().spill.mend(id, &position.view, history, &circumstances.files) {
+            self.app().health.report(Part::SpillFolder, cause);
         }
     }
 
@@ -223,68 +201,6 @@ impl Exchange {
         self.update_controls(history, position, plan, *purpose);
     }
 
-    /// Records a step and its conversation, with whatever else is to be written, without waiting for the store.
-    pub(super) fn remember(
-        &self,
-        history: &History,
-        position: &Position,
-        purpose: Purpose,
-        state: &State,
-        more: Vec<Entry>,
-        completion: Option<Completion>,
-    ) {
-        let position = Position { conversation: self.touched(position, purpose), ..position.clone() };
-        let mut entries = vec![Entry::Conversation(position.conversation.clone())];
-        // Without the store's word on this step, writing it could hide a view that only the store has.
-        entries.extend(
-            position
-                .is_certain
-                .then(|| Entry::Step(self.step(history, &position, position.view_id, state, self.arrival.at))),
-        );
-        entries.extend(more);
-        self.keep_in_memory(
-            position,
-            state,
-            self.app().recorder.write_completed(&self.memory().name, entries, completion),
-        );
-    }
-
-    /// Records a change in a step's state, which is no activity of the conversation.
-    pub fn update_step(&self, history: &History, position: &Position, state: &State, at: Seconds) {
-        let step = Entry::Step(self.step(history, position, position.view_id, state, at));
-        let position = Position { conversation: self.touched(position, Purpose::Step), ..position.clone() };
-        self.keep_in_memory(position, state, self.app().recorder.write(&self.memory().name, vec![step]));
-    }
-
-    fn keep_in_memory(&self, position: Position, state: &State, ticket: u64) {
-        let (state, epoch) = (step_state(&position, state), self.app().storage.epoch());
-        let Position { print, conversation, controls, view_id: view, summary, is_certain, .. } = position;
-        if is_certain || view.is_some() {
-            let ticket = if is_certain { ticket } else { u64::MAX };
-            self.memory().remember(Known { print, conversation, controls, view, state, summary, ticket, epoch });
-        }
-    }
-
-    pub(super) fn touched(&self, position: &Position, purpose: Purpose) -> Conversation {
-        let known = &position.conversation;
-        let head = if purpose == Purpose::Step { position.print } else { known.head };
-        let run = self.arrival.route.run.as_ref().map(|run| run.id.clone()).or(known.run.clone());
-        Conversation { head, run, active_at: self.arrival.at, ..known.clone() }
-    }
-
-    fn step(&self, history: &History, position: &Position, view: Option<ViewId>, state: &State, at: Seconds) -> Step {
-        let (keys, state) = (history.keys(), serde_json::to_string(&step_state(position, state)).unwrap_or_default());
-        Step {
-            print: position.print,
-            loose: keys.loose,
-            anchor: keys.anchor,
-            conversation: position.conversation.id,
-            view,
-            at,
-            state,
-        }
-    }
-
     /// A count of tokens gets the edits in force, and changes nothing.
     pub(super) fn view_to_count(&self) -> (Bytes, Vec<&'static str>) {
         let history = History::new(&self.prompt);
@@ -294,27 +210,8 @@ impl Exchange {
     }
 }
 
-pub(super) enum Stored {
-    Done,
-    /// Another request has stored other edits for this step, and they win.
-    Lost,
-    Failed,
-}
-
 fn purpose(history: &History, position: &Position) -> Purpose {
     let has_lost_tools = !history.has_tools() && position.state.as_ref().is_some_and(|state| state.planner.had_tools());
     let is_one_off = position.conversation.side && history.steps.len() == 1;
     if has_lost_tools || is_one_off || history.is_harness_compaction() { Purpose::Side } else { Purpose::Step }
-}
-
-fn step_state(position: &Position, planner: &State) -> StepState {
-    StepState { planner: planner.clone(), accepted: position.state.as_ref().and_then(|state| state.accepted) }
-}
-
-/// Only what is new, where the view that it extends is stored.
-fn revise(position: &Position, view: &View) -> Option<Revision> {
-    let additions = position.view_id.and_then(|_| view.additions_to(&position.view));
-    let parent = position.view_id.filter(|_| additions.is_some());
-    let edits = serde_json::to_string(additions.as_ref().unwrap_or(view)).ok().filter(|_| !view.is_empty())?;
-    Some(Revision { id: ViewId::random(), parent, conversation: position.conversation.id, edits })
 }

@@ -54,7 +54,7 @@ pub(super) async fn send(
                 block_in_place(|| exchange.memory().learn_binding(&exchange.route));
                 demands.thinking_refused = true;
             }
-            Refusal::Other if prepared_now.is_new && !orders.observe && !reply.is_success() => {
+            Refusal::Other if prepared_now.is_new() && !orders.observe && !reply.is_success() => {
                 refused_because = Api::error_message(&words);
                 demands = Demands { way_back: true, ..Demands::default() };
             }

@@ -1,0 +1,147 @@
+//! Turns a finished or broken call into a ledger row, and into the state that the next request starts from.
+
+mod completion;
+mod log_line;
+mod recording;
+mod row;
+
+use std::sync::Arc;
+
+use longhaul_providers::json::Node;
+use longhaul_providers::{Extras, Section, Stop};
+use longhaul_store::{Call, CutKind, Entry, Purpose, Request, Step};
+use longhaul_strategies::{Cut, History, Settled, State, settle};
+
+pub use log_line::log_call;
+pub use recording::{Answer, Recording};
+pub use row::ledger_row;
+
+use super::recognise::reply_print;
+use super::{Arrival, Exchange, Position, Prepared};
+use crate::app::label;
+use crate::memory::Known;
+use crate::models;
+use crate::recorder::Completion;
+
+impl Arrival {
+    fn record_unread(&self, answer: &Answer) {
+        let named = Some(Node::root(&self.raw).word("model")).filter(|name| !name.is_empty()).map(|name| label(&name));
+        let name = named.or(self.endpoint.model.clone()).unwrap_or_else(|| "unknown".to_owned());
+        let model = self.app.models.find(&name, self.endpoint.api, self.at);
+        let mut call = ledger_row(self, Purpose::Side, &name, &model, self.at, answer);
+        (call.direct, call.direct_usd) = (call.usage.into_iter().collect(), call.usd);
+        log_call(&call);
+        self.app.recorder.write(&self.memory.name, vec![Entry::Call(Box::new(call), None)]);
+    }
+}
+
+impl Exchange {
+    fn record(self: &Arc<Self>, prepared: &Arc<Prepared>, answer: &Answer, is_last_try: bool) {
+        let mut call = self.planned_row(prepared, answer);
+        let request = is_last_try.then(|| self.request_to_archive());
+        if answer.is_refused() {
+            log_call(&call);
+            return self.record_aside(prepared, Entry::Call(Box::new(call), request), None);
+        }
+        let history = History::new(&self.prompt);
+        self.raise_alarms(&history, &call);
+        let settled = self.settle(&history, prepared, answer, &mut call);
+        let completion = self.completion(prepared, &call, answer, &settled);
+        if completion.is_none() {
+            log_call(&call);
+        }
+        let (stop, entry) = (call.stop, Entry::Call(Box::new(call), request));
+        if prepared.purpose != Purpose::Step && !prepared.position.conversation.side {
+            return self.record_aside(prepared, entry, completion);
+        }
+        let position = self.record_step(&history, prepared, answer, &settled.state, entry, completion);
+        if prepared.purpose == Purpose::Step && stop != Some(Stop::Aborted) {
+            self.app().background.hold(self, &history, prepared, position, settled.state, stop != Some(Stop::ToolCall));
+        }
+    }
+
+    /// The row, with what was decided before the request was sent.
+    fn planned_row(&self, prepared: &Prepared, answer: &Answer) -> Call {
+        let Prepared { position, plan, circumstances, purpose } = prepared;
+        Call {
+            conversation: Some(position.conversation.id),
+            harness: position.conversation.harness.clone(),
+            view: position.view_id,
+            history_tokens: plan.tokens,
+            extras: (plan.extras != Extras::default()).then(|| serde_json::to_string(&plan.extras).ok()).flatten(),
+            spilled: plan.spilled,
+            decision: plan.decision.clone(),
+            cut: plan.cut.map(cut_kind),
+            ..ledger_row(&self.arrival, *purpose, &self.prompt.model, &circumstances.model, self.arrival.at, answer)
+        }
+    }
+
+    /// Learns from the reply's usage, and puts the direct run's figures in the row.
+    fn settle(&self, history: &History, prepared: &Prepared, answer: &Answer, call: &mut Call) -> Settled {
+        let Prepared { position, plan, circumstances, purpose } = prepared;
+        call.estimated = call.usage.is_none();
+        let usage = *call.usage.get_or_insert_with(|| plan.guess_usage(self.arrival.at));
+        let tokens = answer.reply.context_tokens().unwrap_or(plan.tokens);
+        let mut settled =
+            settle(&self.situation(circumstances, history), history, &position.view, plan, usage, tokens, call.id.0);
+        if *purpose != Purpose::Step || answer.reply.usage.is_none() {
+            (settled.shortfall, settled.hit_rate) = (None, None);
+        }
+        call.direct_usd = models::usd(&circumstances.model, &settled.direct, call.service_tier.as_deref());
+        (call.direct, call.history_tokens) = (std::mem::take(&mut settled.direct), settled.history_tokens);
+        (call.keep_warm_saved_usd, call.keep_warm_forgone_usd) =
+            (settled.keep_warm_saved_usd, settled.keep_warm_forgone_usd);
+        settled
+    }
+
+    /// Records a call that takes its conversation no further.
+    fn record_aside(&self, prepared: &Prepared, call: Entry, completion: Option<Completion>) {
+        let conversation = Entry::Conversation(self.touched(&prepared.position, prepared.purpose));
+        self.app().recorder.write_completed(&self.memory().name, vec![conversation, call], completion);
+    }
+
+    /// Returns the position with its view noted as accepted.
+    fn record_step(
+        &self,
+        history: &History,
+        prepared: &Prepared,
+        answer: &Answer,
+        state: &State,
+        call: Entry,
+        completion: Option<Completion>,
+    ) -> Position {
+        let mut position = prepared.position.clone();
+        position.state.get_or_insert_default().accepted = position.view_id;
+        let reply = answer.reply.id.as_deref().filter(|_| self.prompt.is_kept_by_provider()).map(reply_print);
+        let entries = [call].into_iter().chain(reply.map(|print| self.reply_step(&position, print))).collect();
+        self.remember(history, &position, prepared.purpose, state, entries, completion);
+        if let Some(print) = reply
+            && let Some(own) = self.memory().step(position.print)
+        {
+            self.memory().remember(Known { print, ..Known::clone(&own) });
+        }
+        position
+    }
+
+    /// What a delta request that continues this reply finds.
+    fn reply_step(&self, position: &Position, print: u64) -> Entry {
+        let (conversation, at) = (position.conversation.id, self.arrival.at);
+        Entry::Step(Step { print, loose: 0, anchor: None, conversation, view: None, at, state: "{}".into() })
+    }
+
+    fn request_to_archive(&self) -> Request {
+        let messages = self.prompt.entries.iter().filter(|entry| entry.section == Section::History);
+        Request {
+            body: self.prompt.body.clone(),
+            messages: messages.map(|entry| (entry.span.clone(), entry.hash)).collect(),
+        }
+    }
+}
+
+fn cut_kind(cut: Cut) -> CutKind {
+    match cut {
+        Cut::Pruned => CutKind::Pruned,
+        Cut::Compacted => CutKind::Compacted,
+        Cut::Restored => CutKind::Restored,
+    }
+}
