@@ -15,6 +15,8 @@ pub enum Part {
     SpillFolder,
     /// A corrupt store was set aside.
     OldStore,
+    /// The store's file vanished while it was open.
+    LostStore,
 }
 
 #[derive(Default)]
@@ -75,6 +77,7 @@ impl Part {
             Part::Ledger => "ledger rows cannot be written, and wait in memory",
             Part::SpillFolder => "spill files cannot be written, so no output is shortened",
             Part::OldStore => "the store was corrupt, and a new one was started",
+            Part::LostStore => "the store was deleted, and a new one was started",
         }
     }
 }

@@ -7,43 +7,47 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use longhaul_providers::hash;
 use longhaul_store::{Tenant, ViewId};
 use longhaul_strategies::{File, Files, History, View, files_of};
+use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use tempfile::NamedTempFile;
 
 /// File systems round their times, so a folder that changed this recently could change again unnoticed.
 const TIME_GRAIN: Duration = Duration::from_millis(50);
+const TRUSTED_FILES: u64 = 20_000;
 
 pub struct SpillFolder {
     root: PathBuf,
     /// For a view whose files were all there: when its folder had last changed.
     complete: Cache<ViewId, SystemTime>,
+    /// Hashes of the paths that this process has written or compared with the store. Any other file may have met a
+    /// power cut, which can leave it short or full of zeros.
+    trusted: Cache<u64, ()>,
 }
 
 impl SpillFolder {
     pub fn new(root: PathBuf) -> SpillFolder {
-        SpillFolder { root, complete: Cache::new(4096) }
+        let trusted = Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(TRUSTED_FILES).build();
+        SpillFolder { root, complete: Cache::new(4096), trusted }
     }
 
     /// Each file appears whole or not at all, and only the user can read it. Another replica's paths are skipped.
     pub fn write(&self, files: &[File]) -> io::Result<()> {
-        for file in files.iter().filter(|file| self.lacks(&file.path)) {
-            let folder = file.path.parent().unwrap_or(&self.root);
-            let write = || {
-                DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-                let mut draft = NamedTempFile::new_in(folder)?;
-                draft.write_all(&file.content)?;
-                draft.persist(&file.path).map(drop).map_err(io::Error::from)
-            };
-            write().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", folder.display())))?;
+        for File { path, content } in files.iter().filter(|file| file.path.starts_with(&self.root)) {
+            if !fs::read(path).is_ok_and(|present| present == *content) {
+                let folder = path.parent().unwrap_or(&self.root);
+                let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", folder.display()));
+                replace(folder, path, content).map_err(named)?;
+            }
+            self.trusted.insert(key(path), ());
         }
         Ok(())
     }
 
-    /// A power cut can leave a file empty.
-    fn lacks(&self, path: &Path) -> bool {
-        path.starts_with(&self.root) && !fs::metadata(path).is_ok_and(|file| file.len() > 0)
+    fn is_in_doubt(&self, path: &Path) -> bool {
+        path.starts_with(&self.root) && !(self.trusted.get(&key(path)).is_some() && path.exists())
     }
 
     /// Writes again whatever a view names and the folder has lost. While nothing changes, it costs one `stat`.
@@ -52,11 +56,16 @@ impl SpillFolder {
         if changed_at.is_some() && changed_at == self.complete.get(&id) {
             return Ok(());
         }
-        let missing: BTreeSet<&Path> =
-            view.files().into_iter().map(PathBuf::as_path).filter(|path| self.lacks(path)).collect();
-        self.write(&files_of(history, view, |path| missing.contains(path)))?;
-        for path in missing.into_iter().filter(|path| self.lacks(path)) {
-            self.write(files.read(path).map(|content| File { path: path.to_owned(), content }).as_slice())?;
+        // The store's copy comes first, since `longhaul forget` may have taken a secret out of it.
+        let mut unstored = BTreeSet::new();
+        for path in view.files().into_iter().filter(|path| self.is_in_doubt(path)) {
+            match files.read(path) {
+                Some(content) => self.write(&[File { path: path.clone(), content }])?,
+                None => drop(unstored.insert(path.as_path())),
+            }
+        }
+        if !unstored.is_empty() {
+            self.write(&files_of(history, view, |path| unstored.contains(path)))?;
         }
         if let Some(time) = changed_at.filter(|time| time.elapsed().is_ok_and(|age| age > TIME_GRAIN)) {
             self.complete.insert(id, time);
@@ -67,6 +76,17 @@ impl SpillFolder {
     pub fn of(&self, tenant: Option<Tenant>) -> TenantFiles {
         TenantFiles { root: self.root.clone(), tenant }
     }
+}
+
+fn replace(folder: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut draft = NamedTempFile::new_in(folder)?;
+    draft.write_all(content)?;
+    draft.persist(path).map(drop).map_err(io::Error::from)
+}
+
+fn key(path: &Path) -> u64 {
+    hash(path.as_os_str().as_encoded_bytes())
 }
 
 /// The folder as one tenant's planner sees it. Without a store no new edit is kept, so names do not matter.

@@ -48,16 +48,23 @@ impl Storage {
     pub fn check(&self) {
         let outcome = match self.store() {
             Some(store) if store.is_shared() => store.check(),
-            Some(store) => store.check().or_else(|error| match error {
-                StoreError::Busy => Err(error),
-                _ => {
-                    self.health.report(Part::Store, error);
-                    self.reopen()
-                }
-            }),
+            Some(store) => store.check().or_else(|error| self.replace(error)),
             None => self.reopen(),
         };
         self.health.watch(Part::Store, outcome);
+    }
+
+    /// The edits of conversations in progress are in memory, and their next requests put them in the new store.
+    fn replace(&self, error: StoreError) -> Result<(), StoreError> {
+        if matches!(error, StoreError::Busy) {
+            return Err(error);
+        }
+        self.health.report(Part::Store, &error);
+        self.reopen()?;
+        if let StoreError::File { path, .. } = error {
+            self.health.report(Part::LostStore, format_args!("{} has lost its history", path.display()));
+        }
+        Ok(())
     }
 
     pub fn store(&self) -> Option<Store> {
@@ -76,9 +83,13 @@ impl Storage {
         if let Some(tenant) = self.open.read().tenants.get(name) {
             return Ok(tenant.clone());
         }
+        let epoch = self.epoch();
         let store = self.store().ok_or_else(|| StoreError::Unreachable("it could not be opened".to_owned()))?;
         let tenant = store.tenant(name)?;
-        self.open.write().tenants.insert(name.to_owned(), tenant.clone());
+        let mut open = self.open.write();
+        if open.epoch == epoch {
+            open.tenants.insert(name.to_owned(), tenant.clone());
+        }
         Ok(tenant)
     }
 }

@@ -41,7 +41,7 @@ impl Store {
         self.shared
     }
 
-    /// Fails if the database is out of reach, or its file has been deleted.
+    /// Fails if the database is out of reach, or its file has been deleted or has shown damage.
     pub fn check(&self) -> Result<()> {
         self.database.read_urgently(|db| self.database.backend.check(db))
     }

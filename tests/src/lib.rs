@@ -32,7 +32,7 @@ pub use process::{Finished, Process};
 pub use proxy::{Proxy, Setup};
 
 /// How long to wait for anything before the test counts as hung. No test measures time.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Waits for something that another process is about to do.
 #[track_caller]

@@ -4,7 +4,9 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 
-use crate::PATIENCE;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::{PATIENCE, eventually};
 
 /// Killed when dropped.
 pub struct Process {
@@ -38,6 +40,16 @@ impl Process {
 
     pub fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    pub(crate) fn terminate(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::TERM).expect("the process runs");
+    }
+
+    /// Its exit code, once it has ended by itself.
+    pub(crate) fn wait(&mut self) -> Option<i32> {
+        eventually("the process ends", || self.child.try_wait().is_ok_and(|status| status.is_some()));
+        self.child.wait().ok()?.code()
     }
 
     /// Sends SIGKILL and waits for the end.

@@ -116,6 +116,15 @@ impl Proxy {
         eventually(&format!("the log has {words:?}"), || self.log().contains(words));
     }
 
+    /// Sends SIGTERM, and does not wait.
+    pub fn terminate(&self) {
+        self.process().as_ref().expect("the proxy runs").terminate();
+    }
+
+    pub fn wait_for_exit(&self) -> Option<i32> {
+        self.process().take().expect("the proxy was started").wait()
+    }
+
     /// `kill -9`.
     pub fn kill(&self) {
         self.process().take();

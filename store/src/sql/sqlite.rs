@@ -12,7 +12,7 @@ use super::{Backend, Connection, Database, Db, Intent, READ_PATIENCE, Row, Value
 use crate::{Access, Leftover, Result, StoreError, migrations};
 
 const FILE_NAME: &str = "longhaul.db";
-/// Marks a file in which a query met damage, so that the next start checks all of it.
+/// Marks a file in which a query met damage, so that the server checks all of it.
 const SUSPECT: &str = ".suspect";
 const BACKUP: &str = ".backup-";
 const CORRUPT: &str = ".corrupt-";
@@ -134,7 +134,10 @@ impl Sqlite {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
                 // The damage is the news, whether or not the marker can be written.
                 let _ = create_file(&self.beside(SUSPECT));
-                StoreError::Corrupt(format!("{error}; restart `longhaul serve` to set {} aside", self.path.display()))
+                StoreError::Corrupt(format!(
+                    "{error}; `longhaul serve` checks {} and sets it aside",
+                    self.path.display()
+                ))
             }
             _ => StoreError::Database(error.to_string()),
         }
@@ -163,6 +166,9 @@ impl Backend for Sqlite {
     }
 
     fn check(&self, _: &mut Db) -> Result<()> {
+        if self.beside(SUSPECT).exists() {
+            return Err(StoreError::Corrupt(format!("a query met damage in {}", self.path.display())));
+        }
         fs::metadata(&self.path).map(drop).map_err(StoreError::file(&self.path))
     }
 

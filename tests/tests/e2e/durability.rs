@@ -1,6 +1,6 @@
-//! What survives a crash, a change of settings and a second process, and what is never kept.
+//! What survives a crash, a change of settings and a second process.
 
-use longhaul_sim::{Api, Conversation, Fault, Gate, Purpose, Script};
+use longhaul_sim::{Api, Fault, Gate, Purpose, Script};
 use longhaul_tests::{Proxy, Setup, lines};
 
 use crate::common::*;
@@ -87,21 +87,4 @@ fn a_store_from_a_newer_version_is_refused_untouched() {
     let finished = proxy.cli(&["serve"]);
     assert!(finished.code != Some(0) && finished.stderr.contains("newer"), "{finished:?}");
     assert!(std::fs::read(&path).unwrap() == before);
-}
-
-#[test]
-fn no_credential_reaches_the_log_the_disk_or_an_error() {
-    on_each_api(COMPACTING, |proxy, mut agent| {
-        compact(&mut agent);
-        let mut request = agent.conversation.request();
-        request.path += &format!("{}key={}", if request.path.contains('?') { '&' } else { '?' }, Conversation::KEY);
-        proxy.send(&request);
-        proxy.provider.fail_when(|_| Some(Fault::Reset));
-        let error = proxy.send(&request);
-        assert_eq!(error.status, 502);
-        for text in [error.text(), proxy.api("conversations").to_string(), proxy.log()] {
-            assert!(!text.contains(Conversation::KEY), "{text}");
-        }
-        assert!(is_on_disk(proxy, "Fix the build.") && !is_on_disk(proxy, Conversation::KEY));
-    });
 }

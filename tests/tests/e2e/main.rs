@@ -4,6 +4,7 @@ mod access;
 mod common;
 mod compaction;
 mod durability;
+mod faults;
 mod forwarding;
 mod history;
 mod launch;

@@ -1,0 +1,42 @@
+//! SIGTERM.
+
+use longhaul_sim::{Fault, Gate, Purpose};
+use longhaul_tests::{Stream, eventually};
+
+use super::*;
+use crate::common::*;
+
+/// Starts a stream that stalls at `gate`, and sends SIGTERM.
+fn terminate_in_mid_stream(proxy: &Proxy, gate: &Gate) -> Stream {
+    proxy.provider.fail_next(Purpose::Step, Fault::StallAfter(2, gate.clone()));
+    let stream = proxy.open(&proxy.agent(Api::Anthropic).conversation.request());
+    proxy.terminate();
+    proxy.wait_for_log("stopping");
+    stream
+}
+
+#[test]
+fn a_stream_finishes_and_is_billed_while_new_and_idle_connections_are_turned_away() {
+    let (proxy, gate) = (Proxy::with_config("limits.shutdown_seconds = 3600"), Gate::default());
+    let address = proxy.url().replace("http://", "");
+    let _idle = TcpStream::connect(&address).unwrap();
+    let stream = terminate_in_mid_stream(&proxy, &gate);
+    eventually("no connection is accepted", || TcpStream::connect(&address).is_err());
+
+    gate.open();
+    assert_eq!(stream.finish().unwrap().text(), proxy.provider.last().unwrap().reply.text());
+    assert_eq!(proxy.wait_for_exit(), Some(0));
+    proxy.restart();
+    assert_billed_truly(&proxy);
+}
+
+#[test]
+fn a_stream_that_outlasts_the_limit_is_broken_and_recorded() {
+    let proxy = Proxy::with_config("limits.shutdown_seconds = 1");
+    let stream = terminate_in_mid_stream(&proxy, &Gate::default());
+    assert_eq!(proxy.wait_for_exit(), Some(0));
+    assert!(stream.finish().is_err());
+    proxy.wait_for_log("; aborted");
+    proxy.restart();
+    assert_eq!(request_counts(&proxy), [1]);
+}
