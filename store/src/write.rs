@@ -8,9 +8,7 @@ use crate::archive::Additions;
 use crate::ledger::{self, Filing};
 use crate::rollups::Rollup;
 use crate::sql::{Db, Intent};
-use crate::{
-    Call, Conversation, ConversationId, Entry, Notice, Result, Step, Tenant, conversations, steps,
-};
+use crate::{Call, Conversation, ConversationId, Entry, Notice, Result, Step, Tenant, conversations, steps};
 
 /// The project is part of a key, whose size PostgreSQL limits.
 const LONGEST_PROJECT: usize = 500;

@@ -18,7 +18,8 @@ impl Postgres {
     pub const PASSWORD: &str = "database-password-4711";
 
     pub fn start() -> Self {
-        let server = Postgres { folder: TempDir::new().unwrap(), port: lasting_port(), certificate: Certificate::new() };
+        let server =
+            Postgres { folder: TempDir::new().unwrap(), port: lasting_port(), certificate: Certificate::new() };
         std::fs::write(server.path("password"), Self::PASSWORD).unwrap();
         if is_root() {
             run(Command::new("chown").arg("postgres").arg(server.folder.path()));

@@ -109,14 +109,22 @@ impl Report {
             model: one.model,
             long_cache: one.long_cache,
         };
-        Report { simulated: true, keep_warm, total, conversations: played.into_iter().map(conversation).collect(), skipped }
+        Report {
+            simulated: true,
+            keep_warm,
+            total,
+            conversations: played.into_iter().map(conversation).collect(),
+            skipped,
+        }
     }
 }
 
 impl Totals {
     fn of(played: &[Played]) -> Totals {
-        let of_preset =
-            |(at, preset): (usize, Preset)| PresetFigures { preset, figures: Figures::of(played, |one| one.proxied[at]) };
+        let of_preset = |(at, preset): (usize, Preset)| PresetFigures {
+            preset,
+            figures: Figures::of(played, |one| one.proxied[at]),
+        };
         // A conversation that had keep-warm on already counts as it was played.
         let with_keep_warm = PRESETS.into_iter().enumerate().find_map(|(at, preset)| {
             played.iter().find_map(|one| one.kept_warm).filter(|(in_force, _)| *in_force == preset)?;
@@ -157,7 +165,8 @@ impl Figures {
 
 impl Closeness {
     fn of(played: &[Played]) -> Option<Closeness> {
-        let pairs: Vec<(Recorded, Outcome)> = played.iter().filter_map(|one| Some((one.recorded?, one.direct))).collect();
+        let pairs: Vec<(Recorded, Outcome)> =
+            played.iter().filter_map(|one| Some((one.recorded?, one.direct))).collect();
         let usd = pairs.iter().filter_map(|(recorded, _)| recorded.usd).reduce(|sum, usd| sum + usd);
         (!pairs.is_empty()).then(|| Closeness {
             conversations: pairs.len() as u64,

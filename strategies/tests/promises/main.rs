@@ -97,7 +97,8 @@ fn check_untouched(harness: &Conversation, rig: &Rig, call: &Call, place: &str) 
         .flat_map(|message| if let Message::Assistant(turn) = message { &turn.answer.calls[..] } else { &[] })
         .collect();
     let mut rest = made.iter();
-    let is_original = |shown: &&longhaul_sim::Call| rest.any(|made| made.name == shown.name && made.input() == shown.input());
+    let is_original =
+        |shown: &&longhaul_sim::Call| rest.any(|made| made.name == shown.name && made.input() == shown.input());
     assert!(call.seen.prompt.calls().iter().all(is_original), "{place}: a call was changed or moved");
     if rig.stored.view.is_empty() && matches!(harness.api, Api::Gemini) {
         assert_eq!(call.seen.request.body, call.sent.body, "{place}");
@@ -107,7 +108,8 @@ fn check_untouched(harness: &Conversation, rig: &Rig, call: &Call, place: &str) 
 /// Each output is in the view, in a file that the view names, or in the folder that its checkpoint names.
 fn check_lossless(harness: &Conversation, rig: &Rig, call: &Call, place: &str) {
     let (shown, results) = (call.seen.prompt.text(), call.seen.prompt.results());
-    let names_folder = rig.stored.view.checkpoint.is_some() && call.seen.prompt.user_texts()[0].contains("/spill/conversation");
+    let names_folder =
+        rig.stored.view.checkpoint.is_some() && call.seen.prompt.user_texts()[0].contains("/spill/conversation");
     let within_reach: BTreeMap<_, _> = (rig.folder.0.iter())
         .filter(|(path, _)| names_folder || shown.contains(path.to_str().unwrap()))
         .map(|(path, content)| (path, std::str::from_utf8(content).unwrap()))

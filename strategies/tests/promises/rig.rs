@@ -9,9 +9,7 @@ use longhaul_providers::catalogue::Model;
 use longhaul_providers::{DROP_BLOCK_BETA, Endpoint, NoMemo, Prompt, Usage, hash};
 use longhaul_sim::{Conversation, Record, Request, Simulator};
 use longhaul_strategies::summary::{Section, Sections, Summary};
-use longhaul_strategies::{
-    Cut, Files, Harness, History, Layout, Orders, Situation, State, View, plan, settle, upkeep,
-};
+use longhaul_strategies::{Cut, Files, Harness, History, Layout, Orders, Situation, State, View, plan, settle, upkeep};
 
 #[derive(Default)]
 pub struct Folder(pub BTreeMap<PathBuf, Vec<u8>>);

@@ -243,7 +243,9 @@ fn an_upstream_and_a_model_can_override_the_size() {
     let overrides = "[upstreams.roomy]\nurl = \"{provider}\"\nspill.above_bytes = 50000\n\
                      [models.\"gpt-5.4\"]\nspill.above_bytes = 4096";
     let proxy = Proxy::with_config(&format!("{SPILLING}{overrides}"));
-    for (prefix, model, is_spilled) in [("", "gpt-5.5", true), ("/roomy", "gpt-5.5", false), ("/roomy", "gpt-5.4", true)] {
+    for (prefix, model, is_spilled) in
+        [("", "gpt-5.5", true), ("/roomy", "gpt-5.5", false), ("/roomy", "gpt-5.4", true)]
+    {
         let (mut agent, output) = (proxy.agent(Api::Chat), lines(&format!("{prefix} {model}"), 20_000));
         (agent.conversation.path_prefix, agent.conversation.model) = (prefix.into(), model.into());
         agent.shell("make", &*output);

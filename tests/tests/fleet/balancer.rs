@@ -23,7 +23,8 @@ impl Nginx {
     fn before(fleet: &Fleet) -> Nginx {
         let (folder, address) = (TempDir::new().unwrap(), format!("127.0.0.1:{}", lasting_port()));
         let servers = fleet.replicas.each_ref().map(|replica| replica.url().replace("http://", "server ") + ";");
-        let scratch = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path temp;"));
+        let scratch =
+            ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path temp;"));
         let mut settings = SETTINGS.to_owned();
         for (shipped, here) in [
             ("server longhaul:7811;", servers.concat()),
@@ -34,7 +35,15 @@ impl Nginx {
         }
         std::fs::write(folder.path().join("nginx.conf"), settings).unwrap();
         let mut command = Command::new("nginx");
-        command.args(["-e", "stderr", "-g", "daemon off; master_process off; pid nginx.pid;", "-c", "nginx.conf", "-p"]);
+        command.args([
+            "-e",
+            "stderr",
+            "-g",
+            "daemon off; master_process off; pid nginx.pid;",
+            "-c",
+            "nginx.conf",
+            "-p",
+        ]);
         let child = command.arg(folder.path()).spawn().expect("nginx starts");
         let nginx = Nginx { child, url: format!("http://{address}"), folder };
         eventually("nginx listens", || nginx.folder.path().join("nginx.pid").exists());
