@@ -85,15 +85,11 @@ impl Server {
         format!("http://{}", self.address)
     }
 
-    /// User and system time of all its threads so far.
     pub fn cpu_time(&self) -> Result<Duration> {
-        let stat = self.proc_file("stat")?;
-        let after_name = stat.rsplit(')').next().unwrap_or_default();
-        let ticks = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?;
-        Ok(TICK * ticks)
+        cpu_time_of(&self.child.id().to_string())
     }
 
-    /// The same once it has stopped growing, so that work which was put off counts too.
+    /// Its CPU time once that has stopped growing, so that work which was put off counts too.
     pub async fn settled_cpu_time(&self) -> Result<Duration> {
         loop {
             let before = self.cpu_time()?;
@@ -113,13 +109,9 @@ impl Server {
     }
 
     fn megabytes(&self, field: &str) -> Result<f64> {
-        let status = self.proc_file("status")?;
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
         let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
         Ok(kibibytes.context("the server has ended")?.parse::<f64>()? * 1024.0 / 1e6)
-    }
-
-    fn proc_file(&self, name: &str) -> Result<String> {
-        Ok(fs::read_to_string(format!("/proc/{}/{name}", self.child.id()))?)
     }
 }
 
@@ -128,6 +120,14 @@ impl Drop for Server {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// User and system time of a process's threads, and of its children that have ended.
+pub fn cpu_time_of(pid: &str) -> Result<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let after_name = stat.rsplit(')').next().unwrap_or_default();
+    let ticks = after_name.split_whitespace().skip(11).take(4).map(str::parse::<u32>).sum::<Result<u32, _>>()?;
+    Ok(TICK * ticks)
 }
 
 fn free_address() -> Result<SocketAddr> {

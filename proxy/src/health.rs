@@ -60,13 +60,14 @@ impl Health {
 
 impl Part {
     /// Each with its label in the metrics.
-    pub const ALL: [(Part, &str); 6] = [
+    pub const ALL: [(Part, &str); 7] = [
         (Part::Store, "store"),
         (Part::Lookups, "lookups"),
         (Part::Edits, "edits"),
         (Part::Ledger, "ledger"),
         (Part::SpillFolder, "spill_folder"),
         (Part::OldStore, "old_store"),
+        (Part::LostStore, "lost_store"),
     ];
 
     fn effect(self) -> &'static str {

@@ -9,6 +9,7 @@ mod background;
 mod budget;
 pub mod cli;
 mod clock;
+mod dashboard;
 mod failure;
 mod health;
 mod inspect;

@@ -191,8 +191,8 @@ fn a_forgotten_secret_is_in_no_byte_of_the_data_folder_while_the_proxy_runs() {
     assert_eq!(search(&proxy, SECRET).len(), 1);
     let log = proxy.data_dir().join("longhaul.log");
     std::fs::write(&log, format!("a provider's error quoted {SECRET} once\n")).unwrap();
-    let holds = |path: &_| String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(SECRET);
-    let files = files_under(&proxy.data_dir()).into_iter().filter(|path| holds(path.clone()));
+    let holds = |path: &std::path::PathBuf| String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(SECRET);
+    let files = files_under(&proxy.data_dir()).into_iter().filter(holds);
     let files: Vec<String> = files.map(|path| path.display().to_string()).collect();
     assert!(files.iter().filter(|path| path.contains("/spill/")).count() >= 3, "{files:?}");
     assert!(files.iter().any(|path| path.ends_with("-wal")), "{files:?}");

@@ -2,6 +2,7 @@
 
 mod gateways;
 mod harness;
+mod logs;
 mod long_tasks;
 mod model;
 mod pi;

@@ -13,8 +13,8 @@ use crate::Bench;
 
 const CONVERSATIONS: u64 = 200;
 /// Each grows from this size for this many steps, which averages about 200 KB.
-const FIRST_BYTES: usize = 100_000;
-const STEPS: usize = 40;
+pub const FIRST_BYTES: usize = 100_000;
+pub const STEPS: usize = 40;
 /// In the soak, a conversation grows from nothing to this size, and a new one takes its place.
 const SOAK_BYTES: usize = 350_000;
 
@@ -44,7 +44,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
         }
         println!();
         if path.name == "longhaul" {
-            check_ledger(client, sizes.len() + CONVERSATIONS as usize).await?;
+            check_ledger(client, CONVERSATIONS, sizes.len() + CONVERSATIONS as usize).await?;
         }
     }
     println!("CPU time over nginx's: {:.2}", cpu_each[1] / cpu_each[0]);
@@ -62,12 +62,12 @@ async fn play(client: &Client, bodies: impl Iterator<Item = Bytes>) -> Result<Ve
 }
 
 /// A figure counts only if longhaul did all its work: it knew each conversation, and recorded each call.
-async fn check_ledger(client: &Client, requests: usize) -> Result<()> {
+pub async fn check_ledger(client: &Client, conversations: u64, requests: usize) -> Result<()> {
     let (health, rows) =
         (client.get("/_longhaul/health").await?, client.get("/_longhaul/api/conversations?limit=1000").await?);
     let counts: Vec<u64> = rows.as_array().into_iter().flatten().filter_map(|row| row["requests"].as_u64()).collect();
     let recorded = (counts.len() as u64, counts.iter().sum::<u64>() as usize);
-    ensure!(recorded == (CONVERSATIONS, requests), "the ledger has (conversations, requests) {recorded:?}");
+    ensure!(recorded == (conversations, requests), "the ledger has (conversations, requests) {recorded:?}");
     ensure!(health["faults"] == 0, "longhaul had faults: {health}");
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Measures a longhaul binary beside nginx and a direct call. docs/performance.md has the results.
 
 mod disk;
+mod fleet;
 mod latency;
 mod load;
 mod start;
@@ -48,6 +49,8 @@ enum Benchmark {
         #[arg(required = true)]
         transcripts: Vec<PathBuf>,
     },
+    /// Round trips and the database's work with three replicas. Needs PostgreSQL's programs on the path
+    Fleet,
     /// `kill -9` at random moments, checking what each leaves behind
     Crash {
         #[arg(long, default_value_t = 1000)]
@@ -79,14 +82,16 @@ impl Bench {
         Ok(Path { name: "longhaul", client: Client::new(&server.url())?, server: Some(server), folder })
     }
 
+    fn direct(&self) -> Result<Path> {
+        Ok(Path { name: "direct", client: Client::new(&self.sink)?, server: None, folder: tempfile::tempdir()? })
+    }
+
     /// Direct, through nginx, and through longhaul with these settings.
     fn paths(&self, settings: &str) -> Result<[Path; 3]> {
-        let direct =
-            Path { name: "direct", client: Client::new(&self.sink)?, server: None, folder: tempfile::tempdir()? };
         let folder = tempfile::tempdir()?;
         let server = Server::nginx(folder.path(), &self.sink)?;
         let nginx = Path { name: "nginx", client: Client::new(&server.url())?, server: Some(server), folder };
-        Ok([direct, nginx, self.longhaul(settings, &[])?])
+        Ok([self.direct()?, nginx, self.longhaul(settings, &[])?])
     }
 }
 
@@ -101,6 +106,7 @@ async fn main() -> Result<()> {
         Benchmark::Soak { calls } => load::soak(&bench, calls).await,
         Benchmark::Start { data_dir } => start::run(&bench, &data_dir).await,
         Benchmark::Disk { transcripts } => disk::run(&bench, &transcripts).await,
+        Benchmark::Fleet => fleet::run(&bench).await,
         Benchmark::Crash { kills, seed } => {
             let tally = crash::run(&bench.binary, kills, seed).await?;
             println!("{kills} kills: no edit forgotten, no file missing, the store whole\n{tally:#?}");

@@ -19,7 +19,7 @@ fn paused_conversations() -> Proxy {
 }
 
 fn keep_warm_calls(proxy: &Proxy) -> usize {
-    proxy.provider.records_of(Purpose::KeepWarm).len()
+    proxy.provider.records_of(Purpose::Ping).len()
 }
 
 fn jump_to(proxy: &Proxy, unix_seconds: u64) -> Option<u64> {

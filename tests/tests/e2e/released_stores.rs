@@ -1,0 +1,94 @@
+//! A store that a release wrote must open in every later one, and give the same views.
+//!
+//! Never change a folder under `tests/stores`. A release with a new format adds one, by running the ignored test.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use longhaul_sim::{Api, Request};
+use longhaul_tests::{Proxy, Setup, lines};
+use serde_json::{Value, json};
+
+use crate::common::*;
+
+const SETTINGS: &str = "machine = 'fixture'\ncache.markers = false\npreset = 'thrifty'\n";
+
+fn stores() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("stores")
+}
+
+fn unpacked(path: PathBuf) -> Vec<u8> {
+    zstd::decode_all(&fs::read(path).unwrap()[..]).unwrap()
+}
+
+fn check(folder: &Path) {
+    let proxy = Proxy::start();
+    proxy.kill();
+    fs::remove_dir_all(proxy.data_dir()).and_then(|()| fs::create_dir(proxy.data_dir())).unwrap();
+    fs::write(proxy.data_dir().join("longhaul.db"), unpacked(folder.join("longhaul.db.zst"))).unwrap();
+    let known: Value = serde_json::from_slice(&unpacked(folder.join("known.json.zst"))).unwrap();
+    proxy.provider.set_now(known["now"].as_u64().unwrap());
+    // New cuts are this release's own business.
+    proxy.restart_with(Setup::config("").arg("--observe"));
+
+    assert_close(cost(&proxy, "total_usd"), known["total_usd"].as_f64().unwrap(), 1e-9);
+    assert_eq!(json!(request_counts(&proxy)), known["requests"]);
+    assert!(proxy.cli(&["search", "module3"]).success().contains("module3"));
+    for exchange in known["exchanges"].as_array().unwrap() {
+        let text = |name: &str| exchange[name].as_str().unwrap().to_owned();
+        let headers = serde_json::from_value(exchange["headers"].clone()).unwrap();
+        assert_eq!(proxy.send(&Request { headers, ..Request::post(text("path"), text("sent")) }).status, 200);
+        assert!(proxy.provider.last().unwrap().request.body == text("forwarded"), "{} got another view", text("path"));
+    }
+    assert_eq!(proxy.provider.refusals(), [""; 0]);
+}
+
+#[test]
+fn each_opens_and_forwards_its_conversations_byte_for_byte() {
+    let folders: Vec<PathBuf> = fs::read_dir(stores()).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!folders.is_empty());
+    folders.iter().for_each(|folder| check(folder));
+}
+
+#[test]
+#[ignore = "adds this release's store to tests/stores"]
+fn one_that_this_release_writes_passes_too() {
+    let folder = stores().join(env!("CARGO_PKG_VERSION"));
+    assert!(!folder.exists(), "this release has its store already");
+    let (proxy, mut exchanges) = (Proxy::start(), Vec::new());
+    for api in Api::ALL {
+        let mut agent = proxy.agent(api);
+        agent.user(&format!("This task is on {api:?}."));
+        let mut keep = |agent: &longhaul_tests::Agent| {
+            let (forwarded, Request { path, headers, body, .. }) = (agent.view(), agent.conversation.request());
+            let [sent, forwarded] = [&body, &forwarded.request.body].map(|bytes| str::from_utf8(bytes).unwrap());
+            assert!(forwarded.len() < sent.len());
+            exchanges.push(json!({"path": path, "headers": headers, "sent": sent, "forwarded": forwarded}));
+        };
+        for settings in [SPILLING, PRUNING, COMPACTING] {
+            let settings = settings.replace("preset = \"thrifty\"\n", "");
+            proxy.settle();
+            proxy.restart_with(Setup::config(&format!("{SETTINGS}{settings}")));
+            match settings.as_str() {
+                SPILLING => agent.shell("make", lines("row", 30_000)),
+                COMPACTING => compact(&mut agent),
+                _ => prune(&proxy, &mut agent),
+            };
+            keep(&agent);
+        }
+    }
+    let (total_usd, requests) = (cost(&proxy, "total_usd"), request_counts(&proxy));
+    let known =
+        json!({"now": proxy.provider.now(), "total_usd": total_usd, "requests": requests, "exchanges": exchanges});
+    proxy.kill();
+
+    let whole = proxy.home().join("whole.db");
+    let store = rusqlite::Connection::open(proxy.data_dir().join("longhaul.db")).unwrap();
+    store.pragma_update(None, "wal_checkpoint", "TRUNCATE").unwrap();
+    fs::copy(proxy.data_dir().join("longhaul.db"), &whole).unwrap();
+    fs::create_dir_all(&folder).unwrap();
+    for (name, bytes) in [("longhaul.db.zst", fs::read(whole).unwrap()), ("known.json.zst", known.to_string().into())] {
+        fs::write(folder.join(name), zstd::encode_all(&bytes[..], 19).unwrap()).unwrap();
+    }
+    check(&folder);
+}

@@ -1,0 +1,25 @@
+//! `longhaul replay` on the logs that the real harnesses write.
+
+use serde_json::Value;
+
+use crate::harness::Harness;
+use crate::model::work;
+use crate::stage::Stage;
+
+fn replay_finds_every_call_and_its_usage(harness: Harness) {
+    let stage = Stage::new();
+    harness.use_gateway(&stage, stage.provider.url());
+    stage.play(harness, &harness.command("Read the logs.", false), work(harness, 0..3).into_iter().collect());
+
+    let report: Value = serde_json::from_str(&stage.execute(&["longhaul", "replay", "--json"]).success()).unwrap();
+    let (total, steps) = (&report["total"], stage.steps());
+    assert_eq!(total["steps"], steps.len(), "{report}");
+    assert_eq!(total["recorded"]["prompt_tokens"], steps.iter().map(|step| step.usage.prompt()).sum::<u64>());
+    assert_eq!(total["damaged_lines"], 0);
+}
+
+mod replay_finds_every_call_and_its_usage {
+    use crate::harness::{Harness, PI, for_each_harness};
+    for_each_harness!(replay_finds_every_call_and_its_usage: claude Harness::Claude, codex Harness::Codex);
+    for_each_harness!(replay_finds_every_call_and_its_usage: opencode Harness::Opencode, pi PI);
+}
