@@ -41,8 +41,8 @@ pub fn flattened(forwarded: &Prompt, model: &str, system: &str, text: &str) -> V
     };
     let (history, model) = (history.to_string(), quote(model));
     let limit = forwarded.setting(&["max_tokens"]).and_then(|limit| limit.text_or_raw().parse::<u32>().ok());
-    // A cheaper model may have a lower output limit than the caller's.
-    let limit = limit.map(|limit| limit.min(16_000).to_string());
+    // The caller's output limit may be too low for a summary, or too high for a cheaper model.
+    let limit = limit.map(|limit| limit.clamp(4096, 16_000).to_string());
     let kept = ["stream", "stream_options", "store", "anthropic_version", "metadata", "provider", "session_id"];
     let mut members: Vec<(&str, &[u8])> = vec![(format.history_key, history.as_bytes())];
     members.extend(format.system_keys.first().copied().zip(system.as_deref().map(str::as_bytes)));

@@ -48,6 +48,8 @@ pub struct Controls {
     pub release: bool,
     /// The harness is compacting by itself; what it sends next continues this conversation.
     pub harness_compacting: bool,
+    /// The size of the upload at which the harness was last told to compact, until it has.
+    pub handed_back_bytes: usize,
     /// Outputs that stay whole, by their number in the history.
     pub pins: BTreeSet<usize>,
     /// Bring every original back at the next call.

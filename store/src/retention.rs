@@ -64,7 +64,9 @@ impl Tenant {
 
     /// Removes a conversation now. Returns false if it was gone already, or if its agent called meanwhile.
     pub fn forget(&self, id: ConversationId) -> Result<bool> {
-        self.erase(id, Seconds::MAX)
+        let erased = self.erase(id, Seconds::MAX)?;
+        self.transaction(Intent::Background, |db| self.database.backend.tidy_index(db))?;
+        Ok(erased)
     }
 
     /// A request that arrives meanwhile resets `erased`, which ends the removal.

@@ -40,6 +40,17 @@ const COMPACTION_WORDS: [&str; 7] = [
     "prompt for continuing our conversation",
 ];
 
+/// The tools with which Claude Code, Codex, Gemini CLI and opencode put a question to the user.
+const QUESTION_TOOLS: [(Harness, &str); 4] = [
+    (Harness::ClaudeCode, "AskUserQuestion"),
+    (Harness::Codex, "request_user_input"),
+    (Harness::GeminiCli, "ask_user"),
+    (Harness::Opencode, "question"),
+];
+
+/// How Claude Code reports a call that the user turned down, and how it then introduces their reason.
+const TURNED_DOWN: [&str; 2] = ["The user doesn't want to proceed with this tool use.", "the user said:"];
+
 /// The words before the working directory in the harnesses' prompts.
 const DIRECTORY_LABELS: [&str; 4] = ["<cwd>", "orking directory:", "Workspace Directories:**\n  -", "\"live_cwd\":"];
 
@@ -82,6 +93,18 @@ impl Harness {
     /// An overflow error makes it compact and go on. For the others the turn would fail.
     pub fn recovers_from_overflow(self) -> bool {
         matches!(self, Harness::Pi | Harness::ClaudeCode | Harness::Opencode)
+    }
+
+    /// The output holds the user's own words: an answer to a question, or their reason for turning a call down.
+    pub(crate) fn relays_user(self, history: &History, output: usize) -> bool {
+        let (item, Some(tool)) = (history.output(output), history.tool_of(output)) else { return false };
+        let is_error = matches!(&item.part.kind, Kind::Output(output) if output.is_error);
+        // Its own tools word their errors themselves, so only an MCP server could forge this one.
+        let is_turned_down = || {
+            let (text, [opening, reason]) = (item.text(), TURNED_DOWN);
+            !tool.starts_with("mcp__") && text.starts_with(opening) && text.contains(reason)
+        };
+        if is_error { self == Harness::ClaudeCode && is_turned_down() } else { QUESTION_TOOLS.contains(&(self, tool)) }
     }
 
     /// It asks for its summary with the whole history, which the cache serves.

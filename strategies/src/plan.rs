@@ -117,10 +117,11 @@ impl<'a> Draft<'a> {
         Layout::new(self.history, &self.view, self.situation.route)
     }
 
-    /// Pinned, or from a tool that the user has excluded.
+    /// Pinned, the user's own words, or from a tool that the user has excluded.
     pub fn is_exempt(&self, output: usize) -> bool {
         let excluded = &self.situation.policy.prune.exclude_tools;
         self.situation.orders.pins.contains(&output)
+            || self.situation.harness.relays_user(self.history, output)
             || self
                 .history
                 .tool_of(output)

@@ -136,11 +136,14 @@ impl Settled {
         if before.was_renewed() && pause > before.lifetime {
             self.keep_warm_saved_usd = usage.read() as f64 * (rates.write - rates.read);
         } else if !situation.policy.cache.keep_warm {
-            let (spent, is_bridged) = upkeep::renewals(situation, before, pause);
+            let stake = self.state.most_at_stake(situation) + self.state.forgone_keep_warm;
+            let (spent, is_bridged) = upkeep::renewals(situation, before, pause, stake);
             let miss = self.shortfall.as_ref().filter(|shortfall| shortfall.cause == Cause::Expired && is_bridged);
-            let (ahead, _) = upkeep::renewals(situation, sent, f64::INFINITY);
+            let net = miss.and_then(|miss| miss.usd).unwrap_or(0.0) - spent;
+            let (ahead, _) = upkeep::renewals(situation, sent, f64::INFINITY, stake + net);
             let refund = std::mem::replace(&mut self.state.unspent_keep_warm, ahead);
-            self.keep_warm_forgone_usd = miss.and_then(|miss| miss.usd).unwrap_or(0.0) - spent + refund - ahead;
+            self.state.forgone_keep_warm += net;
+            self.keep_warm_forgone_usd = net + refund - ahead;
         }
     }
 }

@@ -33,6 +33,8 @@ pub struct State {
     pub(crate) direct_usd: f64,
     /// The cost of the keep-warm calls that a pause from here would get, while they are off.
     pub(crate) unspent_keep_warm: f64,
+    /// What they would have saved in the pauses so far, net.
+    pub(crate) forgone_keep_warm: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

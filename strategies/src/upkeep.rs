@@ -181,11 +181,12 @@ fn renewal_pays(situation: &Situation, sent: &Sent, idle: Seconds, spent_usd: f6
     is_cached && returns * miss > cost && spent_usd + cost <= situation.policy.cache.keep_warm_pause_usd
 }
 
-/// What keep-warm calls would cost in a pause of this length, and whether they would bridge it.
-pub(crate) fn renewals(situation: &Situation, sent: &Sent, pause: Seconds) -> (f64, bool) {
+/// What keep-warm calls would cost in a pause of this length, within `most_usd`, and whether they would bridge it.
+pub(crate) fn renewals(situation: &Situation, sent: &Sent, pause: Seconds, most_usd: f64) -> (f64, bool) {
     let interval = (sent.lifetime - lead(sent)).max(1.0);
     let (mut idle, mut spent) = (interval, 0.0);
-    while idle < pause && renewal_pays(situation, sent, idle, spent) {
+    while idle < pause && spent + renewal_usd(situation, sent) <= most_usd && renewal_pays(situation, sent, idle, spent)
+    {
         (idle, spent) = (idle + interval, spent + renewal_usd(situation, sent));
     }
     (spent, pause <= idle + lead(sent))

@@ -160,7 +160,7 @@ impl<'a> Job<'a> {
             held,
             reason,
             forwarded: held.forwarded()?,
-            source: Source::of(&history),
+            source: Source::of(&history).with_files_of(&held.position.view),
             limits: situation.limits(exchange.prompt.api),
             window: writer.and_then(|model| model.window).or(situation.model.window).unwrap_or(SMALL_WINDOW),
             view_bytes,
@@ -183,8 +183,11 @@ impl<'a> Job<'a> {
 
     async fn run(&self) -> Result<(), Miss> {
         match self.attempt(self.can_be_warm, None).await {
-            // With its tools in reach, a model that has called one is likely to do so again.
-            Err(Miss::Rejected(why)) => self.attempt(self.can_be_warm && why != Rejection::ToolCall, Some(&why)).await,
+            // A warm request has the caller's tools and output limit, so it is likely to end the same way again.
+            Err(Miss::Rejected(why @ (Rejection::ToolCall | Rejection::CutOff))) => {
+                self.attempt(false, Some(&why)).await
+            }
+            Err(Miss::Rejected(why)) => self.attempt(self.can_be_warm, Some(&why)).await,
             Err(Miss::Refused(_)) if self.can_be_warm => self.attempt(false, None).await,
             outcome => outcome,
         }

@@ -21,21 +21,24 @@ impl Exchange {
     /// The harness sees small usage, so its uploads grow without end. An overflow error makes it compact.
     pub(super) fn hand_back_if_due(&self, history: &History, position: &Position) -> Result<(), Failure> {
         let (app, controls) = (self.app(), &position.controls);
-        let is_too_large = self.prompt.body.len() > self.policy.compact.hand_back_bytes && !position.view.is_empty();
+        // A harness whose compaction is turned off would otherwise fail at every other call.
+        let (bytes, told_at) = (self.prompt.body.len(), controls.handed_back_bytes);
+        let is_too_large =
+            bytes.saturating_sub(told_at) > self.policy.compact.hand_back_bytes && !position.view.is_empty();
         let has_shrunk = position.state.as_ref().is_none_or(|state| state.planner.has_shrunk());
-        let is_due =
-            (controls.release && !has_shrunk || is_too_large && !app.config.observe) && !controls.harness_compacting;
+        let is_ordered = controls.release && told_at == 0 && !has_shrunk;
+        let is_due = (is_ordered || is_too_large && !app.config.observe) && !controls.harness_compacting;
         if !is_due || !self.arrival.caller.harness(history).recovers_from_overflow() {
             return Ok(());
         }
         // Without the note, we could refuse its retry as well.
-        let Some(_) = self.memory().control(position.conversation.id, |controls| controls.harness_compacting = true)
-        else {
+        let note = |controls: &mut Controls| (controls.harness_compacting, controls.handed_back_bytes) = (true, bytes);
+        if self.memory().control(position.conversation.id, note).is_none() {
             return Ok(());
-        };
+        }
         let window =
             app.models.find(&self.prompt.model, self.prompt.api, self.arrival.at).window.unwrap_or(USUAL_WINDOW);
-        let text = format!("the harness was told to compact its own history, of {} bytes", self.prompt.body.len());
+        let text = format!("the harness was told to compact its own history, of {bytes} bytes");
         app.warn(&self.memory().name, Some(position.conversation.id), "handed_back", text);
         Err(Failure::HandBack { tokens: window + 1, window })
     }
@@ -51,7 +54,7 @@ impl Exchange {
             controls.compact &= plan.cut != Some(Cut::Compacted);
             (controls.restore_all, controls.harness_compacting) = (false, false);
             if has_shrunk {
-                controls.release = false;
+                (controls.release, controls.handed_back_bytes) = (false, 0);
                 controls.pins.clear();
             }
         };

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use longhaul_providers::{Api, Overflow, Refusal};
+use longhaul_providers::{Api, Item, Kind, Overflow, Refusal};
 use longhaul_store::Purpose;
 use longhaul_strategies::History;
 use tokio::task::block_in_place;
@@ -83,11 +83,18 @@ impl Exchange {
     /// The window as the error states it, or else a little under the prompt that it refused.
     fn learn_window(&self, prepared: &Prepared, overflow: Overflow) -> u64 {
         let window = overflow.window.unwrap_or(overflow.prompt_tokens.unwrap_or(prepared.plan.tokens) * 9 / 10);
-        if prepared.circumstances.model.window.is_none_or(|known| window < known) {
+        let is_known = overflow.window.or(overflow.prompt_tokens).is_some() || self.shows_all_its_content();
+        if is_known && prepared.circumstances.model.window.is_none_or(|known| window < known) {
             self.memory().learn_window(&self.route, window, self.arrival.at);
             tracing::info!("{} overflowed; its window is taken to be {window} tokens", self.route);
         }
         window
+    }
+
+    /// Our estimate says nothing of a past that the provider holds, or of an attachment.
+    fn shows_all_its_content(&self) -> bool {
+        let is_opaque = |item: Item| matches!(item.part.kind, Kind::Unknown | Kind::Reference | Kind::Compaction);
+        !self.prompt.is_delta && !self.prompt.items().any(is_opaque)
     }
 
     /// The provider has accepted the request without our new edits, so they go, and no more are made.

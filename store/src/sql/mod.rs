@@ -58,6 +58,10 @@ pub(crate) trait Backend: Send + Sync {
     fn word_match(&self) -> &'static str;
     /// Removes the traces of deleted rows as far as it can, and says where it could not.
     fn scrub(&self, db: &mut Db) -> Result<Vec<Leftover>>;
+    /// Drops the words that the search index still holds of deleted passages.
+    fn tidy_index(&self, _db: &mut Db) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) trait Connection: Send {

@@ -181,10 +181,14 @@ impl Backend for Sqlite {
         "passage_words MATCH ?2"
     }
 
+    fn tidy_index(&self, db: &mut Db) -> Result<()> {
+        db.script("INSERT INTO passage_words (passage_words) VALUES ('optimize')")
+    }
+
     fn scrub(&self, db: &mut Db) -> Result<Vec<Leftover>> {
-        db.script(
-            "PRAGMA busy_timeout = 30000; INSERT INTO passage_words (passage_words) VALUES ('optimize'); VACUUM",
-        )?;
+        db.script("PRAGMA busy_timeout = 30000")?;
+        self.tidy_index(db)?;
+        db.script("VACUUM")?;
         if db.value("PRAGMA wal_checkpoint(TRUNCATE)", &[])? == Some(true) {
             return Err(StoreError::Busy);
         }

@@ -15,6 +15,7 @@ use crate::words::{abridged, grouped, opening};
 /// More would crowd out the work; the rest are in the history files.
 const MOST_MOVED_MESSAGES: usize = 20;
 const MOST_FILES: usize = 40;
+const FRAME_TAGS: [&str; 6] = ["user", "record", "summary", "notes", "checkpoint", "system-reminder"];
 const USER_TAG_BYTES: usize = "<user></user>\n".len();
 
 pub(super) struct Derived {
@@ -39,8 +40,13 @@ impl Draft<'_> {
     /// Word for word. Past the budget, the longest go to files; the newest goes last.
     fn user_words(&mut self, items: &[Item], budget: usize) -> String {
         let mut seen = HashSet::new();
-        let said = items.iter().rev().filter(|item| item.part.kind == Kind::User && seen.insert(item.part.hash));
-        let mut messages: Vec<_> = said.map(Item::text).collect();
+        let history = self.history;
+        let through_tools =
+            (0..history.outputs.len()).filter(|&output| self.situation.harness.relays_user(history, output));
+        let through_tools: HashSet<usize> = through_tools.map(|output| history.outputs[output].item).collect();
+        let is_users = |(at, item): &(usize, &Item)| item.part.kind == Kind::User || through_tools.contains(at);
+        let said = items.iter().enumerate().rev().filter(is_users).filter(|(_, item)| seen.insert(item.part.hash));
+        let mut messages: Vec<_> = said.map(|(_, item)| item.text()).collect();
         messages.reverse();
         let mut by_length: Vec<usize> = (0..messages.len()).collect();
         by_length.sort_by_key(|&index| (index + 1 == messages.len(), Reverse(messages[index].len())));
@@ -131,10 +137,13 @@ fn notes(items: &[Item], mut room: usize) -> String {
 
 /// Text that is not the user's must not be able to close its frame, or open one of the user's.
 fn as_data(text: &str) -> String {
-    let tags = ["user", "record", "summary", "notes", "checkpoint"]
-        .into_iter()
-        .flat_map(|tag| [format!("<{tag}>"), format!("</{tag}>")]);
-    tags.fold(text.to_owned(), |text, tag| text.replace(&tag, &tag.replace('<', "&lt;")))
+    let starts_with_tag = |rest: &str| {
+        let name = rest.trim_start_matches(['/', ' ']).split(|c: char| !c.is_alphanumeric() && c != '-').next();
+        FRAME_TAGS.iter().any(|tag| name.is_some_and(|name| name.eq_ignore_ascii_case(tag)))
+    };
+    let mut pieces = text.split('<');
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |safe, rest| safe + if starts_with_tag(rest) { "&lt;" } else { "<" } + rest)
 }
 
 impl Derived {

@@ -6,9 +6,9 @@ use longhaul_providers::Kind;
 use memchr::memmem;
 
 use super::claims::{Claim, NEGATION, claims, is_file, is_name, stem, stems, stems_in_order};
-use crate::History;
 use crate::checkpoint::transcript;
 use crate::words::{head, tail};
+use crate::{History, View};
 
 /// How near to a number the word for what it counts must be.
 const NEAR_BYTES: usize = 40;
@@ -35,6 +35,12 @@ impl Source {
             text: head.chain(steps).map(|text| text.to_lowercase()).collect(),
             instructions: told.map(|item| stems_in_order(&item.text())).collect(),
         }
+    }
+
+    /// The model has seen these paths too, in placeholders and the checkpoint.
+    pub fn with_files_of(mut self, view: &View) -> Source {
+        self.text.extend(view.files().into_iter().map(|path| format!("\n{}", path.display()).to_lowercase()));
+        self
     }
 
     /// The first path, name or number in `line` that the history lacks.

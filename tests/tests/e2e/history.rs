@@ -34,10 +34,9 @@ fn exported_history(proxy: &Proxy, flags: &[&str]) -> Value {
     lines.filter(|line| line["section"] == "history").map(|line| line["message"].clone()).collect()
 }
 
-/// The messages of a request of any API, without a leading system prompt.
+/// The messages of a request of any API.
 fn messages(body: Value) -> Value {
-    let all = ["messages", "input", "contents"].iter().find_map(|key| body[key].as_array()).unwrap();
-    all.iter().skip_while(|message| message["role"] == "system" || message["role"] == "developer").cloned().collect()
+    ["messages", "input", "contents"].iter().find_map(|key| body.get(key)).unwrap().clone()
 }
 
 #[test]

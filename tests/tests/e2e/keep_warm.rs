@@ -19,6 +19,16 @@ fn worked<'a>(proxy: &'a Proxy, headers: &[(&str, &str)]) -> Agent<'a> {
     agent
 }
 
+/// The renewals in a long pause, once a short one has earned what they may stake.
+fn in_a_long_pause(proxy: &Proxy) -> Vec<f64> {
+    let mut agent = worked(proxy, &[]);
+    proxy.advance(500);
+    agent.next_turn("Go on.");
+    proxy.provider.take_records();
+    proxy.advance(LONG_PAUSE);
+    renewals(proxy)
+}
+
 fn renewals(proxy: &Proxy) -> Vec<f64> {
     proxy.provider.records_of(Purpose::Ping).iter().map(|record| record.usd).collect()
 }
@@ -28,7 +38,9 @@ fn a_pause_is_bridged_and_the_ledger_has_the_net_result() {
     let bill = |proxy: &Proxy| {
         let mut agent = worked(proxy, &[]);
         proxy.advance(500);
-        (agent.ask(Answer::text("Done.")).usage, proxy.provider.total_usd())
+        let back = agent.ask(Answer::text("Done."));
+        proxy.advance(LONG_PAUSE);
+        (back.usage, proxy.provider.total_usd())
     };
     let (off, on) = (Proxy::with_config(NO_CUTS), warming(""));
     let ((cold, paid_off), (warm, paid_on)) = (bill(&off), bill(&on));
@@ -44,9 +56,7 @@ fn a_pause_is_bridged_and_the_ledger_has_the_net_result() {
 #[test]
 fn it_ends_once_a_return_is_unlikely() {
     let proxy = warming("");
-    worked(&proxy, &[]);
-    proxy.advance(LONG_PAUSE);
-    let made = renewals(&proxy).len();
+    let made = in_a_long_pause(&proxy).len();
     assert!(made > 1);
     assert_eq!(proxy.settle(), None);
     proxy.advance(86_400);
@@ -55,17 +65,11 @@ fn it_ends_once_a_return_is_unlikely() {
 
 #[test]
 fn each_cap_holds() {
-    let in_a_long_pause = |settings: &str| {
-        let proxy = warming(settings);
-        worked(&proxy, &[]);
-        proxy.advance(LONG_PAUSE);
-        renewals(&proxy)
-    };
-    let uncapped = in_a_long_pause("");
-    assert!(uncapped.len() > 1);
-    for cap in ["keep_warm_pause_usd", "keep_warm_daily_usd"] {
-        assert_eq!(in_a_long_pause(&format!("cache.{cap} = {}", uncapped[0] * 1.5)).len(), 1, "{cap}");
-    }
+    let uncapped = in_a_long_pause(&warming(""));
+    assert!(uncapped.len() > 2);
+    let under = |cap: &str| in_a_long_pause(&warming(&format!("cache.{cap} = {}", uncapped[0] * 2.5))).len();
+    assert_eq!(under("keep_warm_pause_usd"), 2);
+    assert_eq!(under("keep_warm_daily_usd"), 1, "the short pause had one too");
 }
 
 #[test]

@@ -154,7 +154,7 @@ fn a_row_has_the_model_the_tokens_the_times_and_the_stop_reason() {
         let seen = agent.ask(Answer::text("It was cut o").stopped(Stop::Length));
         let id = proxy.api("conversations")[0]["id"].as_str().unwrap().to_owned();
         let point = proxy.api(&format!("conversations/{id}"))["timeline"][2].clone();
-        let row = proxy.api(&format!("calls/{}", point["id"].as_str().unwrap()))["call"].clone();
+        let row = proxy.api(&format!("calls/{}", point["id"].as_str().unwrap()));
         assert_eq!((&row["model"], &row["stop"]), (&json!(seen.prompt.model), &json!("length")), "{row}");
         assert_eq!(row["usage"]["cache_read"], seen.usage.cache_read, "{row}");
         assert_eq!(row["usage"]["output"], seen.usage.output, "{row}");

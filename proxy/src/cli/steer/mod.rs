@@ -153,7 +153,7 @@ impl Subject {
                  own history, and after that it can go on without longhaul.",
                 harness.name()
             );
-            self.order(|controls| controls.release = true, &outcome)
+            self.order(|controls| (controls.release, controls.handed_back_bytes) = (true, 0), &outcome)
         } else {
             self.hand_over(harness)
         }

@@ -102,6 +102,7 @@ fn requests_pass_while_no_store_can_be_made_and_their_rows_are_written_later() {
     assert_eq!(without.request.body, agent.conversation.request().body);
     assert_reported(&proxy, "the store cannot be used");
 
+    agent.shell("true", "ok");
     fs::remove_file(proxy.data_dir()).unwrap();
     let with = step_with(&mut agent, "second");
     assert!(with.prompt.extends(&without.prompt) && !with.prompt.contains(&large("second")));

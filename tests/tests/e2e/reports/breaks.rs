@@ -165,8 +165,8 @@ fn our_own_compaction() {
         let calls = proxy.provider.records_of(longhaul_sim::Purpose::Step);
         let is_cut_early = before.usage.prompt() < calls[9].usage.prompt();
         let pair = if is_cut_early { [&*calls[9], &before] } else { [&*before, &after] };
-        // Chat's first message is the system prompt.
-        let first_user_message = if api == Api::Chat { "message 2 " } else { "message 1 " };
+        // OpenAI's first message is the system prompt.
+        let first_user_message = if matches!(api, Api::Chat | Api::Responses) { "message 2 " } else { "message 1 " };
         check(&proxy, api, pair, ["compacted", "longhaul", first_user_message]);
     }
 }

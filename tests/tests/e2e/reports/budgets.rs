@@ -78,6 +78,7 @@ fn our_own_calls_obey_a_budget() {
             agent.conversation.results([longhaul_tests::lines("part", 2000)]);
         }
         work(&mut agent, "dear", 100);
+        proxy.advance(290);
         cli(&proxy, &["compact", "last"]);
         proxy.advance(900);
         [Purpose::Summary, Purpose::Ping].map(|purpose| !proxy.provider.records_of(purpose).is_empty())

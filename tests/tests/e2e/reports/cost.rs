@@ -24,6 +24,7 @@ fn the_command_line_json_csv_and_metrics_agree_with_the_provider() {
     let mut agent = proxy.agent(Api::Anthropic);
     work_steps(&mut agent, 30, 5000);
     proxy.advance(500);
+    work(&mut agent, "back", 100);
     cli(&proxy, &["compact", "last"]);
     work_steps(&mut agent, 3, 5000);
     let mut other = proxy.agent(Api::Gemini);
