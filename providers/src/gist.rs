@@ -10,6 +10,7 @@ use crate::message::Kind;
 const DISTINCT_LINE_BYTES: usize = 24;
 const PATH_KEYS: [&str; 5] = ["file_path", "path", "filePath", "absolute_path", "notebook_path"];
 const PATCH_HEADINGS: [&str; 3] = ["*** Update File: ", "*** Add File: ", "*** Delete File: "];
+const INTERJECTION: &str = "The user sent a new message while you were working:";
 const READERS: [&str; 7] = ["cat", "sed", "nl", "head", "tail", "bat", "awk"];
 const SEARCHERS: [&str; 7] = ["rg", "grep", "find", "ls", "fd", "tree", "wc"];
 
@@ -42,14 +43,23 @@ pub struct Gist {
     pub lines: Vec<u32>,
     /// An output that reports a failure.
     pub failed: bool,
+    /// It is, or ends in, the reminder with which Claude Code passes on what the user typed in the middle of a turn.
+    pub has_interjection: bool,
 }
 
 impl Gist {
     pub(crate) fn of(kind: &Kind, text: &str) -> Gist {
         match kind {
             Kind::Call(call) => Gist::of_call(&call.name.to_lowercase(), text),
-            Kind::Output(output) => {
-                Gist { lines: line_hashes([text]), failed: output.is_error || exited_badly(text), ..Gist::default() }
+            Kind::Output(output) => Gist {
+                lines: line_hashes([text]),
+                failed: output.is_error || exited_badly(text),
+                has_interjection: text.trim_end().ends_with("</system-reminder>") && text.contains(INTERJECTION),
+                ..Gist::default()
+            },
+            Kind::Context | Kind::System => {
+                let words = text.trim_start().trim_start_matches("<system-reminder>").trim_start();
+                Gist { has_interjection: words.starts_with(INTERJECTION), ..Gist::default() }
             }
             _ => Gist::default(),
         }
@@ -79,7 +89,7 @@ impl Gist {
         let pattern = first(&["pattern", "query", "url", "description"]).and_then(Node::text).map(Cow::into_owned);
         let subject = command.filter(|_| action != Action::Edit).or(pattern).unwrap_or_else(|| files.join(" "));
         let subject = subject.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(400).collect();
-        Gist { action, files, subject, lines: line_hashes(strings.iter().map(|text| &**text)), failed: false }
+        Gist { action, files, subject, lines: line_hashes(strings.iter().map(|text| &**text)), ..Gist::default() }
     }
 }
 

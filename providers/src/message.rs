@@ -169,6 +169,11 @@ impl Part {
         Part::new(if is_context { Kind::Context } else { kind }, block, hash(text.as_bytes()), text.len(), pieces)
     }
 
+    /// The provider's cache neither holds nor depends on a part whose hash has been set to zero.
+    pub fn is_cached(&self) -> bool {
+        self.hash != 0
+    }
+
     pub(crate) fn of_text(kind: Kind, block: Node, value: Option<Node>) -> Part {
         Part::of_texts(kind, block, value.map(|value| (block, value)).as_slice())
     }

@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use base64::Engine;
 use bytes::Bytes;
 
+use crate::catalogue::caches_instructions;
 use crate::entries::{Entries, Entry, Memo};
 use crate::formats::{self, Format};
 use crate::json::{self, Node, Span};
 use crate::message::{self, Kind, Marker, Part, Role, Section};
-use crate::{Api, Endpoint, Gist, Operation, hash, mix};
+use crate::{Api, Endpoint, Gist, Operation, Seconds, hash, mix};
 
 /// Why a body is relayed as it is.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -63,8 +64,15 @@ impl Prompt {
                 entries.read(section, node.span())?;
             }
         }
-        let entries = entries.found.into_iter().chain(history).collect();
         let model = model.or_else(|| endpoint.model.clone()).ok_or(Unreadable::Lacks("model"))?;
+        let system = entries.found.last_mut().filter(|entry| entry.section == Section::System);
+        if let Some(entry) = system.filter(|_| api == Api::Responses && !caches_instructions(&model)) {
+            // It takes room, but a change in it breaks no cache.
+            let mut message = format.read(Section::System, Node::root(&body[entry.span.clone()]));
+            message.parts.iter_mut().for_each(|part| part.hash = 0);
+            entry.message = message.into();
+        }
+        let entries = entries.found.into_iter().chain(history).collect();
         let mut prompt = Prompt { api, body, model, entries, is_delta: false, asks_compaction: false, members };
         prompt.is_delta = format.delta_paths.iter().any(|path| prompt.setting(path).is_some())
             || prompt.items().any(|item| item.part.kind == Kind::Reference);
@@ -129,6 +137,11 @@ impl Prompt {
     /// The client chose OpenAI's twelve-hour cache.
     pub fn asks_long_cache(&self) -> bool {
         self.says(&["prompt_cache_options", "ttl"], "12h")
+    }
+
+    /// How long the client has asked an older OpenAI model to keep its cache, going by what that usually gives.
+    pub fn extended_retention(&self) -> Option<Seconds> {
+        self.says(&["prompt_cache_retention"], "24h").then_some(1800.0)
     }
 
     /// The client turned OpenAI's implicit breakpoint off.
@@ -199,6 +212,12 @@ impl<'a> Item<'a> {
     pub fn opens_with_any(&self, bytes: usize, phrases: &[&str]) -> bool {
         let raw = self.part.pieces.first().map(|piece| Node::at(self.source, &piece.value).raw()).unwrap_or_default();
         phrases.iter().any(|phrase| memchr::memmem::find(&raw[..raw.len().min(bytes)], phrase.as_bytes()).is_some())
+    }
+
+    /// A call that Gemini accepts only in a past turn.
+    pub fn lacks_signature(&self) -> bool {
+        let part = Node::at(self.source, &self.part.span);
+        part.get("functionCall").is_some() && part.get("thoughtSignature").is_none()
     }
 
     /// An image's bytes and file extension.

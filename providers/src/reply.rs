@@ -15,6 +15,8 @@ pub struct Reply {
     /// The id by which a delta request can continue it.
     pub id: Option<String>,
     pub usage: Option<Usage>,
+    /// The parts of `usage` where the provider made several passes, each with its model if that is another.
+    pub passes: Vec<(Option<String>, Usage)>,
     /// `None` until the reply is complete.
     pub stop: Option<Stop>,
     /// A price modifier, such as `priority`.

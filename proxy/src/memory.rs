@@ -32,6 +32,9 @@ pub struct StepState {
     pub planner: State,
     /// The newest view that the provider has accepted, to which there is a way back.
     pub accepted: Option<ViewId>,
+    /// Of a reply that a delta request may continue: its calls' arguments, where they name one of our files.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub calls: String,
 }
 
 /// A step, with its conversation as it stands now.

@@ -34,8 +34,17 @@ pub(crate) struct RealCall {
     pub tokens_per_byte: f64,
     /// The client's own cache lifetime.
     pub is_long: bool,
+    /// What the cache held with no help from us. Providers often keep an entry for longer than they promise.
+    pub unaided: Held,
     /// The harness or the provider spoiled the cache, which would have happened alike.
     pub shared_miss: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Held {
+    /// The prompt before, or most of it.
+    Everything,
+    Tokens(u64),
 }
 
 impl DirectRun {
@@ -43,7 +52,11 @@ impl DirectRun {
     pub fn step(&mut self, situation: &Situation, history: &History, real: &RealCall) -> Vec<Usage> {
         let rules = situation.model.cache;
         let is_warm = situation.now - self.at <= if real.is_long { rules.long_lifetime } else { rules.lifetime };
-        let mut cached = if is_warm { self.tokens } else { 0 };
+        let mut cached = match real.unaided {
+            Held::Everything if self.tokens == 0 => u64::MAX,
+            Held::Tokens(tokens) if self.tokens == 0 || !is_warm => tokens,
+            _ => self.tokens,
+        };
         let mut calls = Vec::new();
         if self.first_step >= history.steps.len() {
             (self.first_step, self.read_back_weight) = (0, 0);
@@ -92,8 +105,11 @@ impl DirectRun {
             history.items.get(summarised).unwrap_or_default().iter().filter(|item| item.part.kind != Kind::Thinking);
         let flattened =
             shown.map(|item| item.part.weight.min(FLATTENED_ITEM_BYTES)).sum::<usize>() as f64 * real.tokens_per_byte;
-        let (input, read) =
-            if situation.harness.compacts_warm() { (self.tokens - cached, cached) } else { (flattened as u64, 0) };
+        let (input, read) = if situation.harness.compacts_warm() {
+            (self.tokens.saturating_sub(cached), cached.min(self.tokens))
+        } else {
+            (flattened as u64, 0)
+        };
         (self.first_step, self.read_back_weight) = (first_step, 0);
         Usage { input, cache_read: Some(read), output: SUMMARY_TOKENS as u64, ..Usage::default() }
     }

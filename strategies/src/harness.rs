@@ -118,6 +118,12 @@ pub(crate) fn is_mask(output: &str) -> bool {
 }
 
 impl History<'_> {
+    /// The outputs that hold the user's words, on whichever harness.
+    pub(crate) fn outputs_from_user(&self) -> impl Iterator<Item = usize> {
+        let is_relayed = |output| NAMES.iter().any(|(harness, ..)| harness.relays_user(self, output));
+        (0..self.outputs.len()).filter(move |&output| is_relayed(output))
+    }
+
     /// The harness is asking for its own summary.
     pub fn is_harness_compaction(&self) -> bool {
         let last_text = self.items.last().filter(|item| item.part.kind == Kind::User);

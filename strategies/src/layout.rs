@@ -1,6 +1,6 @@
 //! A view laid over a history: what the provider will read, piece by piece.
 
-use longhaul_providers::{Extras, Fate, Insertion, Kind, Part, Place, Rewrite, Role, hash, mix};
+use longhaul_providers::{Api, Extras, Fate, Insertion, Kind, Part, Place, Rewrite, Role, hash, mix};
 
 use crate::{History, View};
 
@@ -38,7 +38,9 @@ impl<'a> Layout<'a> {
             let after_user =
                 opening.iter().rposition(|item| item.role == Role::User).map_or(opening.len(), |at| at + 1);
             let (text, native) = checkpoint.text_for(route);
-            Insertion { before: history.items[after_user].entry, text, native }
+            // Anthropic takes its own block only as the first message.
+            let is_first = native.is_some() && history.prompt.api == Api::Anthropic;
+            Insertion { before: history.items[if is_first { history.head } else { after_user }].entry, text, native }
         });
         let mut layout = Layout { fates, insertion, pieces: Vec::with_capacity(history.items.len()) };
         layout.measure(history, route);
@@ -106,7 +108,7 @@ impl<'a> Layout<'a> {
 
 fn lose_thinking(history: &History, view: &View, fates: &mut [Fate]) {
     // Thinking of other APIs, or of a model that does not bind it, is never touched.
-    for lost in view.lost_thinking.iter().filter(|_| history.prompt.api == longhaul_providers::Api::Anthropic) {
+    for lost in view.lost_thinking.iter().filter(|_| history.prompt.api == Api::Anthropic) {
         let steps = history.steps.iter().take(lost.steps.end).skip(lost.steps.start);
         for item in steps.flat_map(|step| step.items.clone()) {
             if history.items[item].part.kind == Kind::Thinking && fates[item] != Fate::Remove {

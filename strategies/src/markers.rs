@@ -3,12 +3,15 @@
 use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Api, Extras, Fate, Place, Seconds};
 
-use crate::preset::k;
 use crate::warmth::{CacheEntry, Warmth};
 use crate::{History, Layout, Situation, State};
 
 /// In one request, the provider's implicit or automatic one included.
 const MOST_MARKERS: usize = 4;
+/// What keep-warm spends on a usual short pause, in reads of the prompt.
+const RENEWALS_PER_PAUSE: f64 = 3.0;
+/// Each token is written when it is new, and again by cuts and long pauses.
+const WRITES_PER_TOKEN: f64 = 2.0;
 
 /// A prefix that this request marks: its length in pieces, and whether the entry is long-lived.
 type Mark = (usize, bool);
@@ -52,16 +55,17 @@ impl<'a> Markers<'a> {
         Markers { situation, history, layout, given, spare: if may_add { spare } else { 0 } }
     }
 
-    /// The client sends no marker, and the conversation has come far enough for a cache to pay.
-    fn lacks_any(&self, tokens: f64) -> bool {
+    /// The client sends no marker, and this is a conversation that is likely to go on.
+    fn lacks_any(&self, state: &State, tokens: f64) -> bool {
         self.given.is_empty()
             && self.history.prompt.api == Api::Anthropic
             && self.history.steps.len() > 1
+            && (self.history.has_tools() || state.sent.is_some())
             && tokens >= self.situation.model.cache.minimum_tokens as f64
     }
 
     pub fn can_add(&self) -> bool {
-        self.spare > 0 && k("standing", 1.0) > 0.0
+        self.spare > 0
     }
 
     /// The client asked for the long lifetime at the end of the prompt.
@@ -74,10 +78,10 @@ impl<'a> Markers<'a> {
     pub fn place(&self, state: &State, tokens: f64, frontier: Option<usize>, extras: &mut Extras) -> Vec<CacheEntry> {
         let head = self.layout.pieces_before(self.history.head);
         let mut ends = Vec::new();
-        if self.lacks_any(tokens) {
+        if self.lacks_any(state, tokens) {
             ends.extend([self.layout.pieces.len(), head].into_iter().filter_map(|end| self.markable_end(end)));
         }
-        let standing = self.standing(state, frontier).into_iter().filter(|&end| end > head && k("standing", 1.0) > 0.0);
+        let standing = self.standing(state, frontier).into_iter().filter(|&end| end > head);
         let standing: Vec<usize> = standing.filter_map(|end| self.markable_end(end)).collect();
         ends.extend(&standing);
         ends.retain(|end| self.given.iter().all(|(given, _)| given != end));
@@ -148,13 +152,12 @@ impl<'a> Markers<'a> {
             return false;
         }
         let (rates, pace) = (situation.rates(tokens), state.pace);
-        let pauses_per_call = (f64::from(pace.short_pauses) + k("lp", 1.0)) / (f64::from(pace.calls) + 50.0);
+        let pauses_per_call = (f64::from(pace.short_pauses) + 1.0) / (f64::from(pace.calls) + 50.0);
         let is_kept_warm = situation.policy.cache.keep_warm && situation.may_call;
-        let pause_rate = if is_kept_warm { k("lping", 3.0) * rates.read } else { rates.write - rates.read };
+        let pause_rate = if is_kept_warm { RENEWALS_PER_PAUSE * rates.read } else { rates.write - rates.read };
         let whole =
             self.history.items.iter().map(|item| item.part.weight).sum::<usize>() as f64 * state.scale(situation);
-        // Each token is written when it is new, and again by cuts and long pauses.
-        let written_per_call = k("lw", 2.0) * whole / self.history.steps.len() as f64;
+        let written_per_call = WRITES_PER_TOKEN * whole / self.history.steps.len() as f64;
         pauses_per_call * tokens * pause_rate > written_per_call * (rates.write_long - rates.write)
     }
 }

@@ -23,36 +23,28 @@ pub(crate) struct Tuning {
     pub summary_loss_tokens: f64,
 }
 
-pub fn k(name: &str, default: f64) -> f64 {
-    static K: std::sync::OnceLock<std::collections::HashMap<String, f64>> = std::sync::OnceLock::new();
-    let all = K.get_or_init(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?))).collect()
-    });
-    all.get(name).copied().unwrap_or(default)
-}
-
 impl Tuning {
     pub fn of(policy: &Policy) -> Tuning {
         let preset = match policy.preset {
             Preset::Careful => Tuning {
-                spill_bytes: 48 << 10,
+                spill_bytes: 64 << 10,
                 spill_read_bytes: 64 << 10,
-                floor_tokens: 80_000.0,
-                recent_tokens: 30_000.0,
+                floor_tokens: 60_000.0,
+                recent_tokens: 12_000.0,
                 working_set_tokens: 120_000.0,
-                miss_tokens: 600_000.0,
-                summary_floor_tokens: f64::INFINITY,
-                summary_loss_tokens: 0.0,
+                miss_tokens: 250_000.0,
+                summary_floor_tokens: 80_000.0,
+                summary_loss_tokens: 20_000.0,
             },
             Preset::Balanced => Tuning {
-                spill_bytes: k("spill", 32768.0) as usize,
+                spill_bytes: 48 << 10,
                 spill_read_bytes: 48 << 10,
-                floor_tokens: k("floor", 40_000.0),
-                recent_tokens: k("recent", 8_000.0),
-                working_set_tokens: k("ws", 120_000.0),
-                miss_tokens: k("miss", 110_000.0),
-                summary_floor_tokens: k("sfloor", 60_000.0),
-                summary_loss_tokens: k("sloss", 10_000.0),
+                floor_tokens: 40_000.0,
+                recent_tokens: 8_000.0,
+                working_set_tokens: 120_000.0,
+                miss_tokens: 110_000.0,
+                summary_floor_tokens: 60_000.0,
+                summary_loss_tokens: 10_000.0,
             },
             Preset::Thrifty => Tuning {
                 spill_bytes: 16 << 10,

@@ -1,5 +1,6 @@
 //! The way back to what has left the view, also for an agent that cannot see our disk.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use longhaul_providers::Action;
@@ -39,18 +40,20 @@ const UNCHANGED_WORDS: [&str; 3] = ["unchanged since", "not changed since", "not
 
 /// Whether an output's call names the spill folder.
 pub(crate) fn is_read_back(situation: &Situation, history: &History, view: &View, output: usize) -> bool {
-    let Some(arguments) = history.call_of(output).map(|call| call.text()) else {
-        return false;
-    };
+    let arguments = arguments(situation, history, output);
     let root = situation.files.root().to_string_lossy();
     arguments.contains(&*root) || !view.is_empty() && arguments.contains(&view.folder)
+}
+
+fn arguments<'a>(situation: &'a Situation, history: &History<'a>, output: usize) -> Cow<'a, str> {
+    history.call_of(output).map_or(Cow::Borrowed(&*situation.orders.unseen_calls), |call| call.text())
 }
 
 impl Draft<'_> {
     /// Where the agent could not read one of this conversation's files, its result gets the text.
     pub fn answer_failed_read(&mut self, output: usize) {
-        let (item, call) = (self.history.output(output), self.history.call_of(output));
-        let (failure, arguments) = (item.text(), call.map(|call| call.text()).unwrap_or_default());
+        let item = self.history.output(output);
+        let (failure, arguments) = (item.text(), arguments(self.situation, self.history, output));
         let lower = head(&failure, LONGEST_FAILURE_BYTES).to_lowercase();
         if failure.len() > LONGEST_FAILURE_BYTES || !FAILURE_WORDS.iter().any(|words| lower.contains(words)) {
             return;

@@ -4,7 +4,7 @@ use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Extras, Usage};
 
 use crate::breaks::{self, Cause, Shortfall};
-use crate::direct::{RealCall, weight};
+use crate::direct::{Held, RealCall, weight};
 use crate::markers::Markers;
 use crate::read_back::is_read_back;
 use crate::state::{Sent, Shape};
@@ -50,11 +50,13 @@ pub fn settle(
         .max_by_key(|entry| entry.end)
         .map_or(now + situation.model.cache.lifetime, |entry| entry.expires);
     let is_marked = situation.model.cache.style == CacheStyle::Markers && !plan.marked.is_empty();
+    let never_cached = history.items[..history.head].iter().filter(|item| !item.part.is_cached());
+    let never_cached = never_cached.map(|item| item.part.weight).sum::<usize>() as f64 * tokens_per_byte;
     let sent = Sent {
         call,
         at: now,
         tokens,
-        cached_tokens: if is_marked { tokens.saturating_sub(usage.input) } else { tokens },
+        cached_tokens: tokens.saturating_sub(if is_marked { usage.input } else { never_cached as u64 }),
         reports_cache: usage.cache_read.is_some(),
         was_unmarked: plan.marked.is_empty(),
         tokens_per_byte,
@@ -75,7 +77,8 @@ pub fn settle(
         let is_long = Markers::read(situation, history, &layout).client_is_long();
         let cause = settled.shortfall.as_ref().map(|shortfall| shortfall.cause);
         let shared_miss = usage.cache_read.is_none() || cause.is_some_and(Cause::would_happen_anyway);
-        let real = RealCall { usage, tokens, weight: layout.weight(), tokens_per_byte, is_long, shared_miss };
+        let unaided = held_unaided(before, usage);
+        let real = RealCall { usage, tokens, weight: layout.weight(), tokens_per_byte, is_long, unaided, shared_miss };
         settled.estimate_direct(situation, history, view, &plan.extras, &real);
     }
     settled.count_call(situation);
@@ -89,6 +92,16 @@ pub fn settle(
     }
     (state.sent, state.fresh_cut) = (Some(sent), None);
     settled
+}
+
+/// Where a cut at our first sight of a conversation hides the answer, the cache is taken to have been warm.
+fn held_unaided(before: &State, usage: Usage) -> Held {
+    match &before.sent {
+        None if before.fresh_cut.is_some() => Held::Everything,
+        Some(sent) if sent.was_renewed() || before.long_cache => Held::Tokens(0),
+        Some(sent) if usage.read() * 10 > sent.tokens * 9 && before.direct.tokens > 0 => Held::Everything,
+        _ => Held::Tokens(usage.read()),
+    }
 }
 
 impl Settled {

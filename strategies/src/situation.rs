@@ -48,6 +48,8 @@ pub struct Orders {
     pub overflowed: Option<Option<u64>>,
     /// The provider refused thinking that no longer matches.
     pub thinking_refused: bool,
+    /// For a delta request: the arguments of the calls that it answers, where they name one of our files.
+    pub unseen_calls: String,
 }
 
 #[derive(Clone, Copy)]

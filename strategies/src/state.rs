@@ -8,6 +8,9 @@ use crate::harness::is_mask;
 use crate::warmth::CacheEntry;
 use crate::{Cut, History, Keys, Situation};
 
+/// Of the direct bill so far.
+const STAKED_SHARE: f64 = 0.045;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct State {
@@ -112,7 +115,7 @@ impl State {
         let tokens = self.sent.as_ref().map_or(0.0, |sent| sent.tokens as f64);
         let unseen_calls = self.steps.saturating_sub(self.pace.calls as usize + 1) as f64;
         let earlier_usd = unseen_calls * tokens / 2.0 * situation.rates(tokens).read;
-        self.direct_usd - self.usd + crate::preset::k("stake", 0.045) * (self.direct_usd + earlier_usd)
+        self.direct_usd - self.usd + STAKED_SHARE * (self.direct_usd + earlier_usd)
     }
 
     pub(crate) fn move_to(&mut self, history: &History) {

@@ -5,7 +5,6 @@ use longhaul_providers::catalogue::CacheStyle;
 
 use crate::cut::{CALLS_BETWEEN_SURVEYS, Choice, Moment, Survey};
 use crate::plan::Draft;
-use crate::preset::k;
 use crate::state::Sent;
 use crate::words::{dollars, grouped};
 use crate::{History, Situation, State, View};
@@ -14,6 +13,12 @@ use crate::{History, Situation, State, View};
 const PAUSE_EXPONENT: f64 = 0.8;
 /// The share of them after which the user never returns.
 const ABANDONED_SHARE: f64 = 0.1;
+/// A miss is a free cut as well, so only part of it is a loss.
+const LOST_SHARE_OF_MISS: f64 = 0.55;
+/// No summary is needed while pruning alone reaches this share of a cut's target.
+const PRUNING_SUFFICES: f64 = 0.8;
+/// A summary is written again once the steps that it lacks are this share of the view.
+const STALE_SHARE: f64 = 0.2;
 const SHORT_PAUSE: Seconds = 300.0;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,7 +75,7 @@ pub fn after_reply(
         let survey = Survey::new(&draft, moment);
         let pruned =
             survey.prune(1.01).filter(|_| situation.model.prices.is_some()).map_or(0.0, |choice| choice.removed_tokens);
-        let is_needed = survey.tokens - pruned > limits.target as f64 * k("needed", 0.8);
+        let is_needed = survey.tokens - pruned > limits.target as f64 * PRUNING_SUFFICES;
         let reason = format!("the view has {} tokens, and its limit is {}", grouped(tokens), grouped(limits.limit));
         (is_needed && draft.fresh_compaction(&survey).is_some()).then_some(reason)
     } else if draft.is_worth_a_survey(tokens as f64, moment) {
@@ -137,9 +142,9 @@ impl Draft<'_> {
     /// The compaction that a new summary would allow, unless the one that waits allows nearly as much.
     fn fresh_compaction(&self, survey: &Survey) -> Option<Choice> {
         let boundary = survey.boundary(1.0);
-        let is_fresh = self.summary().is_some_and(|waiting| {
-            survey.tokens_between(waiting.seal.steps, boundary) < survey.tokens * k("stale", 0.2)
-        });
+        let is_fresh = self
+            .summary()
+            .is_some_and(|waiting| survey.tokens_between(waiting.seal.steps, boundary) < survey.tokens * STALE_SHARE);
         survey.compact(boundary, 1.0).filter(|choice| !is_fresh && choice.removed_tokens > 0.0)
     }
 
@@ -153,14 +158,14 @@ impl Draft<'_> {
         let pruning = survey.prune(1.0).map_or(0.0, |choice| choice.price.net().max(0.0));
         let cost = survey.summary_usd();
         let is_affordable = cost + choice.price.stake() <= self.state.most_at_stake(self.situation);
-        (is_affordable && (choice.price.net() - pruning) * chance_of_use > cost * k("scost", 1.0))
+        (is_affordable && (choice.price.net() - pruning) * chance_of_use > cost)
             .then(|| format!("compaction {}; the summary should cost {}", choice.price.in_words(), dollars(cost)))
     }
 }
 
 /// The share of five-minute pauses that last at least this long.
 fn still_away(idle: Seconds) -> f64 {
-    ABANDONED_SHARE + (1.0 - ABANDONED_SHARE) * (SHORT_PAUSE / idle.max(1.0)).powf(k("pexp", PAUSE_EXPONENT))
+    ABANDONED_SHARE + (1.0 - ABANDONED_SHARE) * (SHORT_PAUSE / idle.max(1.0)).powf(PAUSE_EXPONENT)
 }
 
 fn renewal_usd(situation: &Situation, sent: &Sent) -> f64 {
@@ -174,8 +179,7 @@ fn renewal_pays(situation: &Situation, sent: &Sent, idle: Seconds, spent_usd: f6
     let is_long = sent.lifetime > rules.lifetime + 1.0 && rules.style != CacheStyle::Prefix;
     let write = if is_long { rates.write_long } else { rates.write };
     let cost = renewal_usd(situation, sent);
-    // A miss is a free cut as well, so only part of it is a loss.
-    let miss = k("missshare", 0.55) * (sent.tokens as f64 * write - cost);
+    let miss = LOST_SHARE_OF_MISS * (sent.tokens as f64 * write - cost);
     let returns = 1.0 - still_away(idle + sent.lifetime) / still_away(idle);
     let is_cached = !sent.was_unmarked && sent.tokens >= rules.minimum_tokens && situation.model.prices.is_some();
     is_cached && returns * miss > cost && spent_usd + cost <= situation.policy.cache.keep_warm_pause_usd

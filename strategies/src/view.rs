@@ -114,6 +114,26 @@ impl View {
         }
     }
 
+    /// For a delta request, whose outputs are all new. The edits keep their files known, under numbers that no output
+    /// has. `None` if that changes nothing.
+    pub fn behind_delta(&self) -> Option<View> {
+        let edits = (0..=usize::MAX >> 1).rev().zip(self.edits.values().rev().cloned()).collect();
+        Some(View { folder: self.folder.clone(), edits, ..View::default() }).filter(|behind| behind != self)
+    }
+
+    /// With the first-sight edits that `later` made in deltas, for outputs from `first` on. `None` if there are none.
+    pub fn with_edits_from(&self, later: &View, history: &History, first: usize) -> Option<View> {
+        let made = |output: usize| {
+            let hash = history.output(output).part.hash;
+            let is_first_sight = |edit: &Edit| edit.kind == EditKind::Spill || edit.file.is_none();
+            let edit = later.edits.values().find(|edit| edit.hash == hash && is_first_sight(edit))?;
+            Some((output, edit.clone()))
+        };
+        let mut view = View { folder: later.folder.clone(), ..self.clone() };
+        view.edits.extend((first..history.outputs.len()).filter_map(made));
+        (view.edits != self.edits).then_some(view)
+    }
+
     /// Gives up the thinking of these steps for good. Stripping is safe only between human turns.
     pub(crate) fn lose_thinking(&mut self, mut steps: Range<usize>, stripped: bool) {
         self.lost_thinking.retain(|earlier| {

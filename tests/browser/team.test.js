@@ -1,11 +1,10 @@
 // The dashboard of a proxy that asks for tokens, has two tenants near their budgets, and found its store corrupt.
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { DESKTOP, follow, launch, region, told, visit } from "./browser.js";
 /** @import { Page } from "playwright-core" */
 
 const browser = await launch();
-after(() => browser.close());
 
 /** @type {(page: Page, token: string) => Promise<void>} */
 async function logIn(page, token) {
@@ -52,3 +51,5 @@ await test("another tenant's admin sees only their own", () =>
     await follow(page, "Cost");
     assert.match(await page.getByRole("navigation", { name: "Group by" }).innerText(), /Conversation$/);
   }));
+
+await browser.close();

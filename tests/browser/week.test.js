@@ -1,11 +1,10 @@
 // The dashboard over the week of work in tests/tests/dashboard/scene.rs.
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { DESKTOP, PHONE, follow, launch, region, told, visit } from "./browser.js";
 /** @import { Page } from "playwright-core" */
 
 const browser = await launch();
-after(() => browser.close());
 
 /** @type {(page: Page, words: string) => Promise<void>} */
 async function openConversation(page, words) {
@@ -145,3 +144,5 @@ await test("a new call appears by itself", () =>
     assert.equal((await page.request.post("/v1/messages", { data, headers })).status(), 200);
     await region(page, "Conversations").getByText("Anything new?").waitFor();
   }));
+
+await browser.close();

@@ -75,6 +75,12 @@ impl Model {
     }
 }
 
+/// From GPT-6.2, a request's `instructions` go after its input.
+pub(crate) fn caches_instructions(name: &str) -> bool {
+    let id = plain_id(name);
+    !id.starts_with("gpt-") || version(&id) < (6, 2)
+}
+
 fn claude_minimum(id: &str, version: (u32, u32)) -> u64 {
     match version {
         (5.., _) => 512,

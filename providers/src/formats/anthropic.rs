@@ -129,6 +129,8 @@ fn read_usage(usage: Node, reply: &mut Reply) {
     let iterations: Vec<_> = usage.get("iterations").into_iter().flat_map(Node::elements).collect();
     let counts = |iteration: &Node| overwrite(Usage::default(), *iteration);
     reply.usage = iterations.iter().map(counts).reduce(|sum, next| sum + next).or(Some(latest));
+    let model = |iteration: &Node| iteration.get("model").and_then(Node::text).map(String::from);
+    reply.passes = iterations.iter().map(|iteration| (model(iteration), counts(iteration))).collect();
     reply.context_tokens = iterations.iter().rfind(|i| i.word("type") == "message").map(|i| counts(i).prompt());
     if usage.word("speed") == "fast" {
         reply.service_tier = Some("fast".to_owned());

@@ -96,6 +96,8 @@ fn read_reply(chunk: Node, reply: &mut Reply) {
         let output = count("candidatesTokenCount") + count("thoughtsTokenCount");
         reply.usage = Some(Usage { input, cache_read: Some(read), output, ..Usage::default() });
         reply.context_tokens = Some(prompt);
+        let tier = [usage.word("serviceTier"), usage.word("trafficType")].concat().to_lowercase();
+        reply.service_tier = ["priority", "flex"].into_iter().find(|name| tier.ends_with(name)).map(String::from);
     }
 }
 

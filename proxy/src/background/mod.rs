@@ -54,6 +54,7 @@ pub struct Background {
     held: Mutex<HashMap<Key, Option<Held>>>,
     most_bytes: usize,
     summaries: Summaries,
+    keep_warm: keep_warm::InFlight,
     housekeeping: Housekeeping,
     changed: Notify,
 }
@@ -64,6 +65,7 @@ impl Background {
             held: Mutex::default(),
             most_bytes,
             summaries: Summaries::default(),
+            keep_warm: keep_warm::InFlight::default(),
             housekeeping: Housekeeping::default(),
             changed: Notify::new(),
         }

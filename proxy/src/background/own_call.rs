@@ -1,14 +1,19 @@
 //! A call that longhaul makes itself. It is in the ledger like any other.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use longhaul_providers::{Api, Stop, Usage};
 use longhaul_store::{Call, Entry, Purpose};
 use reqwest::Url;
+use tokio::time::timeout_at;
 
 use super::Held;
+use crate::failure::Failure;
 use crate::pipeline::{Answer, ReplyReader, ledger_row, log_call};
 use crate::{models, tokens};
+
+/// A call that takes longer is given up.
+const LONGEST: Duration = Duration::from_secs(600);
 
 pub struct OwnCall {
     pub purpose: Purpose,
@@ -30,17 +35,22 @@ impl Held {
     pub(super) async fn make(&self, call: OwnCall) -> (Answer, Call) {
         let (arrival, api) = (&self.exchange.arrival, self.exchange.prompt.api);
         let (at, body, mut answer) = (arrival.app.clock.now(), bytes::Bytes::from(call.body), Answer::awaited());
-        match arrival.send(call.url, body.clone(), &call.betas).await {
-            Ok(mut response) => {
+        let deadline = tokio::time::Instant::now() + LONGEST;
+        match timeout_at(deadline, arrival.send(call.url, body.clone(), &call.betas)).await {
+            Ok(Ok(mut response)) => {
                 (answer.status, answer.headers) = (Some(response.status().as_u16()), response.headers().clone());
                 let mut reader = ReplyReader::new(api, response.headers());
-                while let Ok(Some(chunk)) = response.chunk().await {
+                while let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await {
                     answer.first_byte.get_or_insert_with(Instant::now);
                     reader.feed(&chunk);
                 }
                 answer.reply = reader.finish();
             }
-            Err(failure) => (answer.was_not_sent, answer.reply.error) = (true, Some(failure.to_string())),
+            Ok(Err(failure @ Failure::Unreachable { was_sent: false, .. })) => {
+                (answer.was_not_sent, answer.reply.error) = (true, Some(failure.to_string()));
+            }
+            // The provider may have done the work, so the row is an estimate and not zero.
+            Ok(Err(_)) | Err(_) => {}
         }
         let model = arrival.app.models.find(&call.model, api, at);
         let mut row = ledger_row(arrival, call.purpose, &call.model, &model, at, &answer);

@@ -21,8 +21,6 @@ use super::own_call::OwnCall;
 use super::{Held, Key};
 use crate::pipeline::{Answer, Exchange, Prepared};
 
-/// A summary that takes longer is given up.
-const LONGEST: Duration = Duration::from_secs(600);
 /// What the instruction and the answer need of the window.
 const ROOM_TOKENS: u64 = 4000;
 /// Stands in for an unknown window.
@@ -87,13 +85,13 @@ pub(super) async fn summarise(held: &mut Held, reason: &str) {
         return;
     }
     let Some(job) = block_in_place(|| (!held.is_overtaken()).then(|| Job::new(held, reason))?) else { return };
-    let outcome = tokio::time::timeout(LONGEST, job.run()).await;
+    let outcome = job.run().await;
     let (renewed_at, paid_usd) = (*job.renewed_at.lock(), *job.paid_usd.lock());
     held.state.charge(paid_usd);
     renewed_at.into_iter().for_each(|at| held.note_renewal(at));
 
     let before = *failures;
-    match outcome.unwrap_or_else(|_| Err(Miss::Unavailable("it took too long".to_owned(), 0.0))) {
+    match outcome {
         Ok(()) => *failures = Failures::default(),
         Err(Miss::Unavailable(_, retry_after)) => failures.note_unanswered(now, retry_after),
         Err(miss) => {
@@ -231,7 +229,12 @@ impl<'a> Job<'a> {
             let message = Flattened::message(&chunk, earlier.as_ref(), instruction);
             let mut call =
                 held.own_call(Purpose::Summary, own::flattened(&self.forwarded, model, FLATTENED_SYSTEM, &message));
+            // Gemini and Azure name the model in the path.
             let path = call.url.path().replace(&format!("/{}:", prompt.model), &format!("/{model}:"));
+            let path = match path.split_once("/deployments/").filter(|_| *model != prompt.model) {
+                Some((start, rest)) => format!("{start}/deployments/{model}{}", rest.trim_start_matches(|c| c != '/')),
+                None => path,
+            };
             call.url.set_path(&path);
             let next = self
                 .ask(OwnCall { model: model.clone(), betas: Vec::new(), ..call }, earlier.as_ref(), attempt)
@@ -284,6 +287,7 @@ impl<'a> Job<'a> {
             matches!(Refusal::of(400, answer.reply.error.as_deref().unwrap_or_default()), Some(Refusal::Overflow(_)))
         };
         match answer.status {
+            None => Err(Miss::Unavailable(self.held.failure_words(&answer), 0.0)),
             _ if !answer.is_refused() => Ok(answer),
             Some(400 | 404 | 413 | 422) => Err(Miss::Refused(self.held.failure_words(&answer))),
             _ if is_overflow() => Err(Miss::Refused(self.held.failure_words(&answer))),

@@ -163,6 +163,7 @@ impl Exchange {
         let (app, learned) = (self.app(), self.memory().learned(&self.route));
         let mut model = app.models.find(&self.prompt.model, self.prompt.api, now);
         model.window = [model.window, learned.window(now)].into_iter().flatten().min();
+        model.cache.lifetime = model.cache.lifetime.max(self.prompt.extended_retention().unwrap_or(0.0));
         model.binds_thinking |= learned.binds_thinking;
         let (files, new_folder) =
             (app.spill.of(self.memory().tenant().ok()), format!("{:010x}", fastrand::u64(..1 << 40)));

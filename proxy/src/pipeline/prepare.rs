@@ -164,6 +164,7 @@ impl Exchange {
             restore_all: controls.restore_all,
             overflowed: demands.overflowed,
             thinking_refused: demands.thinking_refused,
+            unseen_calls: position.unseen_calls.clone(),
         }
     }
 

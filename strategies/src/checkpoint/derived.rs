@@ -1,13 +1,15 @@
 //! The part of a checkpoint that needs no model, and the frame around both parts.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Write;
 use std::path::PathBuf;
 
 use longhaul_providers::{Action, Item, Kind};
 
 use super::segment::arguments;
+use crate::Step;
 use crate::plan::Draft;
 use crate::summary::Sections;
 use crate::words::{abridged, grouped, opening};
@@ -15,11 +17,13 @@ use crate::words::{abridged, grouped, opening};
 /// More would crowd out the work; the rest are in the history files.
 const MOST_MOVED_MESSAGES: usize = 20;
 const MOST_FILES: usize = 40;
-const FRAME_TAGS: [&str; 6] = ["user", "record", "summary", "notes", "checkpoint", "system-reminder"];
+const FRAME_TAGS: [&str; 5] = ["user", "record", "summary", "notes", "checkpoint"];
 const USER_TAG_BYTES: usize = "<user></user>\n".len();
 
 pub(super) struct Derived {
     user_words: String,
+    /// How many of the user's newest messages belong to the turn in progress.
+    current: usize,
     notes: String,
     record: String,
 }
@@ -30,26 +34,47 @@ impl Draft<'_> {
         let history = self.history;
         let items = &history.items[..history.steps[boundary].items.start];
         let budget = (self.user_words_tokens() / self.scale) as usize;
+        let (places, messages): (Vec<usize>, Vec<_>) = self.said(items).into_iter().unzip();
+        let turn_start = self.turn_start(boundary);
+        let current = places.iter().filter(|&&at| at >= turn_start).count().max(1);
         Derived {
-            user_words: self.user_words(items, budget),
-            notes: notes(&items[history.steps[0].items.end..], (budget / 8).min(12_000)),
+            user_words: self.user_words(&messages, current, budget),
+            current,
+            notes: notes(&items[history.steps[0].items.end..], (budget / 4).min(24_000)),
             record: self.record(items, boundary, (budget / 16).min(3000)),
         }
     }
 
-    /// Word for word. Past the budget, the longest go to files; the newest goes last.
-    fn user_words(&mut self, items: &[Item], budget: usize) -> String {
-        let mut seen = HashSet::new();
-        let history = self.history;
-        let through_tools =
-            (0..history.outputs.len()).filter(|&output| self.situation.harness.relays_user(history, output));
+    /// What the user said among these items, each text at its newest place.
+    fn said<'i>(&self, items: &[Item<'i>]) -> Vec<(usize, Cow<'i, str>)> {
+        let (history, harness) = (self.history, self.situation.harness);
+        let through_tools = (0..history.outputs.len()).filter(|&output| harness.relays_user(history, output));
         let through_tools: HashSet<usize> = through_tools.map(|output| history.outputs[output].item).collect();
-        let is_users = |(at, item): &(usize, &Item)| item.part.kind == Kind::User || through_tools.contains(at);
+        let is_users = |(at, item): &(usize, &Item)| match item.part.kind {
+            Kind::Context | Kind::System => item.gist().has_interjection,
+            _ => item.part.kind == Kind::User || through_tools.contains(at),
+        };
+        let mut seen = HashSet::new();
         let said = items.iter().enumerate().rev().filter(is_users).filter(|(_, item)| seen.insert(item.part.hash));
-        let mut messages: Vec<_> = said.map(|(_, item)| item.text()).collect();
-        messages.reverse();
+        let mut said: Vec<_> = said.map(|(at, item)| (at, item.text())).collect();
+        said.reverse();
+        said
+    }
+
+    /// The first item of the newest step before `boundary` in which the user started a turn.
+    fn turn_start(&self, boundary: usize) -> usize {
+        let history = self.history;
+        let starts_turn = |step: &&Step| {
+            let kinds = || history.items[step.items.clone()].iter().map(|item| &item.part.kind);
+            kinds().any(|kind| *kind == Kind::User) && !kinds().any(|kind| matches!(kind, Kind::Call(_)))
+        };
+        history.steps[..boundary].iter().rfind(starts_turn).map_or(0, |step| step.items.start)
+    }
+
+    /// Word for word. Past the budget, the longest go to files; the `current` newest go last.
+    fn user_words(&mut self, messages: &[Cow<str>], current: usize, budget: usize) -> String {
         let mut by_length: Vec<usize> = (0..messages.len()).collect();
-        by_length.sort_by_key(|&index| (index + 1 == messages.len(), Reverse(messages[index].len())));
+        by_length.sort_by_key(|&index| (index + current >= messages.len(), Reverse(messages[index].len())));
         let mut excess = messages.iter().map(|text| text.len() + USER_TAG_BYTES).sum::<usize>().saturating_sub(budget);
         let mut moved = BTreeSet::new();
         for index in by_length {
@@ -66,8 +91,9 @@ impl Draft<'_> {
                 let _ = writeln!(text, "<user>{message}</user>");
             } else if listed.contains(&index) {
                 let file = self.situation.file(&self.view.folder, "user-", message.as_bytes().to_vec(), "txt");
+                let is_current = index + current >= messages.len();
                 let shown =
-                    if index + 1 == messages.len() { abridged(message, budget * 3 / 4) } else { opening(message, 160) };
+                    if is_current { abridged(message, budget * 3 / 4 / current) } else { opening(message, 160) };
                 let size = grouped(message.len() as u64);
                 let _ =
                     writeln!(text, "<user>{shown}</user> (shortened; all {size} bytes are in {})", file.path.display());
@@ -123,23 +149,38 @@ impl Draft<'_> {
     }
 }
 
-/// What the harness told the model along the way, such as a folder's own rules. The newest fill the room.
-fn notes(items: &[Item], mut room: usize) -> String {
+/// What the harness told the model along the way, such as a folder's own rules. The newest fill the room, but a long
+/// one, such as a sub-agent's report, gets only what the short ones leave of half of it.
+fn notes(items: &[Item], room: usize) -> String {
     let mut seen = HashSet::new();
-    let told = items
-        .iter()
-        .rev()
-        .filter(|item| matches!(item.part.kind, Kind::System | Kind::Context) && seen.insert(item.part.hash));
-    let fitting: Vec<_> =
-        told.filter(|item| room.checked_sub(item.part.weight).inspect(|left| room = *left).is_some()).collect();
-    fitting.iter().rev().map(|item| as_data(&item.text()) + "\n").collect()
+    let is_note = |item: &&Item| {
+        matches!(item.part.kind, Kind::System | Kind::Context)
+            && !item.gist().has_interjection
+            && seen.insert(item.part.hash)
+    };
+    let told = items.iter().rev().filter(is_note).enumerate();
+    let (short, long): (Vec<_>, Vec<_>) = told.partition(|(_, item)| item.part.weight <= room / 8);
+    let (mut kept, mut used) = (BTreeMap::new(), 0);
+    for (notes, room) in [(short, room), (long, room / 2)] {
+        for (age, item) in notes {
+            if used + item.part.weight <= room {
+                used += item.part.weight;
+                kept.insert(Reverse(age), escape_tags(&item.text(), &FRAME_TAGS) + "\n");
+            }
+        }
+    }
+    kept.into_values().collect()
 }
 
-/// Text that is not the user's must not be able to close its frame, or open one of the user's.
+/// Text from a tool or the model must not be able to close its frame, or open one of the user's or the harness's.
 fn as_data(text: &str) -> String {
+    escape_tags(&escape_tags(text, &FRAME_TAGS), &["system-reminder"])
+}
+
+fn escape_tags(text: &str, tags: &[&str]) -> String {
     let starts_with_tag = |rest: &str| {
         let name = rest.trim_start_matches(['/', ' ']).split(|c: char| !c.is_alphanumeric() && c != '-').next();
-        FRAME_TAGS.iter().any(|tag| name.is_some_and(|name| name.eq_ignore_ascii_case(tag)))
+        tags.iter().any(|tag| name.is_some_and(|name| name.eq_ignore_ascii_case(tag)))
     };
     let mut pieces = text.split('<');
     let first = pieces.next().unwrap_or_default().to_owned();
@@ -150,12 +191,16 @@ impl Derived {
     /// `is_covered` says that a summary, here or from the provider, covers all the steps that have left.
     pub fn text(&self, files: &[PathBuf], sections: Option<&Sections>, is_covered: bool) -> String {
         let folders: BTreeSet<_> = files.iter().filter_map(|path| Some(path.parent()?.display().to_string())).collect();
+        let current = match self.current {
+            1 => "The last one is".to_owned(),
+            count => format!("The last {count} together are"),
+        };
         let mut text = format!(
             "<checkpoint>\nThe earlier part of this conversation was moved out of the prompt. All of it is in plain text files, \
              which you can grep or read, in {}\n\n\
              These are the user's earlier messages, word for word, oldest first. Rules and preferences in them still bind. \
-             Their requests are past: do not do them again. The last one is the current request, unless the user has written \
-             again after this checkpoint.\n{}",
+             {current} the current request, unless the user has written again after this checkpoint. \
+             The requests before that are past: do not do them again.\n{}",
             folders.into_iter().collect::<Vec<_>>().join(" and "),
             self.user_words,
         );

@@ -100,6 +100,8 @@ pub(crate) fn bound_steps(history: &History, boundary: usize, wanted: impl Itera
         is_continued && step + 1 == boundary
             || changing_steps.contains(step)
             || items.iter().any(|item| matches!(item.part.kind, Kind::Tool(_)))
+            // A file could forge this, so it stays where it was said and is not quoted as the user's.
+            || history.steps[*step].outputs.clone().any(|output| history.output(output).gist().has_interjection)
     };
     let mut kept: BTreeSet<usize> = wanted.chain((1..boundary).filter(bears_state)).collect();
     let late_results = history.outputs.iter().filter_map(|output| Some((history.step_of(output.call?), output.step)));

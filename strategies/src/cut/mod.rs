@@ -1,13 +1,14 @@
 //! The one rule for cuts: cut when the saving over the calls to come exceeds all that the cut costs, or to fit.
 
+mod price;
 mod survey;
 mod worth;
 
-pub(crate) use survey::{Choice, Moment, SUMMARY_TOKENS, Survey};
+pub(crate) use price::Moment;
+pub(crate) use survey::{Choice, SUMMARY_TOKENS, Survey};
 pub(crate) use worth::edits_from_memory;
 
 use crate::plan::Draft;
-use crate::preset::k;
 use crate::summary::Summary;
 use crate::warmth::Warmth;
 use crate::words::grouped;
@@ -74,19 +75,18 @@ impl<'a> Draft<'a> {
 
     fn economise(&mut self, moment: Moment) {
         let survey = Survey::new(self, moment);
-        // Near the limit a cut is coming anyway, so a good moment is taken even at a loss.
+        // Near the limit a cut is coming anyway, so a good moment is taken even at a loss, if that can be afforded.
         let is_near_limit = self.limits.is_some_and(|limits| survey.tokens > limits.prepare as f64);
         let is_good_moment = is_near_limit && (moment.is_cold || moment.is_human_turn);
         let may_summarise = is_near_limit || survey.tokens >= self.situation.tuning().summary_floor_tokens;
         let compaction = self.compaction(&survey, 1.0).filter(|_| may_summarise);
+        let saves_reasoning = is_good_moment && self.situation.model.binds_thinking;
+        let compaction = compaction.filter(|choice| saves_reasoning || choice.price.stake() <= survey.most_at_stake);
         let is_ready =
             is_good_moment && compaction.as_ref().is_some_and(|choice| choice.removed_tokens > survey.tokens / 4.0);
-        let compaction = compaction.filter(|choice| is_ready || choice.price.stake() <= survey.most_at_stake);
         let pruning = survey.prune(1.0).filter(|_| !is_ready && self.situation.model.prices.is_some());
-        let choices = pruning
-            .into_iter()
-            .chain(compaction)
-            .filter(|choice| choice.removed_tokens >= survey.tokens * k("least", LEAST_SHARE));
+        let choices =
+            pruning.into_iter().chain(compaction).filter(|choice| choice.removed_tokens >= survey.tokens * LEAST_SHARE);
         let Some(best) = choices.max_by(|a, b| a.price.net().total_cmp(&b.price.net())) else { return };
         let cache = if moment.is_cold { "the cache has expired, and " } else { "" };
         if is_ready {

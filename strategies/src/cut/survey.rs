@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use longhaul_providers::{Fate, Kind};
 
+use super::price::{Moment, Price, horizon};
 use super::worth;
 use crate::checkpoint::bound_steps;
 use crate::markers::Markers;
 use crate::placeholder::{LEAST_PRUNED_BYTES, PLACEHOLDER_BYTES};
 use crate::plan::Draft;
-use crate::preset::{Tuning, k};
+use crate::preset::Tuning;
 use crate::warmth::Warmth;
-use crate::words::{dollars, grouped};
 use crate::{EditKind, Layout};
 
 /// What the model spends to think again when a cut in the middle of a turn takes its reasoning.
@@ -21,13 +21,15 @@ const CUT_RISK_USD: f64 = 0.03;
 /// A miss means more calls, so where carrying tokens is dear, a miss is dearer too.
 const MISS_READS_PER_INPUT: f64 = 20.0;
 pub(crate) const SUMMARY_TOKENS: f64 = 2000.0;
-
-/// The moment for which a cut is priced.
-#[derive(Clone, Copy)]
-pub(crate) struct Moment {
-    pub is_cold: bool,
-    pub is_human_turn: bool,
-}
+/// What lost reasoning costs beyond the rethinking, in misses.
+const REASONING_MISSES: f64 = 2.0;
+/// Where carrying a token costs less than this share of writing it, the working set has no bound.
+const NEARLY_FREE: f64 = 0.03;
+/// A compaction keeps a tail of this many times the recent tokens, and older steps up to this share of the limit.
+const TAIL_FACTOR: f64 = 2.0;
+const KEPT_SHARE: f64 = 0.25;
+/// A prunable token before a standing marker counts this much against the tokens that the marker saves.
+const STRANDED_WEIGHT: f64 = 2.0;
 
 /// One way to cut.
 #[derive(Clone, Debug, Default)]
@@ -37,43 +39,6 @@ pub(crate) struct Choice {
     pub boundary: Option<(usize, BTreeSet<usize>)>,
     pub removed_tokens: f64,
     pub price: Price,
-}
-
-/// In dollars.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Price {
-    pub calls: f64,
-    pub saving: f64,
-    /// Negative where the cache has expired, since less is written.
-    pub rewrite: f64,
-    pub summary: f64,
-    pub reasoning: f64,
-    pub misses: f64,
-}
-
-impl Price {
-    pub fn net(&self) -> f64 {
-        self.saving - self.rewrite - self.summary - self.reasoning - self.misses
-    }
-
-    /// What is paid at once, and lost if the conversation ends there.
-    pub fn stake(&self) -> f64 {
-        self.rewrite.max(0.0)
-    }
-
-    pub fn in_words(&self) -> String {
-        let costs = [
-            (self.rewrite.max(0.0), "to rewrite the cache"),
-            (self.summary, "for the summary and what it loses"),
-            (self.reasoning, "of lost reasoning"),
-            (self.misses, "for what the agent may miss"),
-        ];
-        let costs: Vec<_> =
-            costs.iter().filter(|(usd, _)| *usd > 0.0).map(|(usd, what)| format!("{} {what}", dollars(*usd))).collect();
-        let saving = dollars(self.saving - self.rewrite.min(0.0));
-        let costs = if costs.is_empty() { "nothing".to_owned() } else { costs.join(", ") };
-        format!("saves {saving} over about {} calls, against {costs}", grouped(self.calls as u64))
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -93,6 +58,8 @@ pub(crate) struct Survey<'a> {
     warmth: Warmth,
     pub tokens: f64,
     pub most_at_stake: f64,
+    /// The most tokens that older outputs keep of the view.
+    working_set: f64,
     /// The calls over which a cut pays.
     horizon: f64,
     /// Dollars per token: to carry it through one call, and to write it.
@@ -116,17 +83,28 @@ impl<'a> Survey<'a> {
         let write = if markers.client_is_long() || draft.state.long_cache { rates.write_long } else { rates.write };
         let carry = situation.hit_rate * rates.read + (1.0 - situation.hit_rate) * write;
 
-        // A cut pays until the next one would have come anyway: by growth, by an expired cache, or by the end.
-        let age = f64::from(pace.calls).max(history.steps.len() as f64);
-        let since_cut = if pace.cut_at == 0 { age } else { f64::from(pace.calls.saturating_sub(pace.cut_at)) };
-        let expiries_per_call = (f64::from(pace.expiries) + k("ep", 0.5)) / (f64::from(pace.calls) + 100.0);
-        let by_growth = if moment.is_cold { k("coldh", 40.0) } else { k("eoq", 0.7) * since_cut + 1.0 };
-        let horizon = 1.0 / (1.0 / by_growth + k("er", 0.5) * expiries_per_call + k("lindy", 0.2) / age);
-
+        let horizon = horizon(pace, history.steps.len(), moment);
         let miss_price = tuning.miss_tokens * rates.input.max(carry * MISS_READS_PER_INPUT);
         let miss_usd = worth::needs(history, &layout, pace).into_iter().map(|need| need * miss_price).collect();
         let most_at_stake = draft.state.most_at_stake(situation).max(0.0);
-        Survey { most_at_stake, draft, layout, tuning, moment, warmth, tokens, horizon, carry, write, miss_usd }
+        // At the limit the harness would keep only a tail, so more than that is paid for from what has been saved.
+        let is_near_limit = draft.limits.is_some_and(|limits| tokens > limits.prepare as f64);
+        let affordable = most_at_stake / (write + carry * horizon);
+        let working_set = tuning.working_set_tokens.min(if is_near_limit { affordable } else { f64::INFINITY });
+        Survey {
+            most_at_stake,
+            working_set,
+            draft,
+            layout,
+            tuning,
+            moment,
+            warmth,
+            tokens,
+            horizon,
+            carry,
+            write,
+            miss_usd,
+        }
     }
 
     fn tokens_of(&self, weight: usize) -> f64 {
@@ -168,12 +146,12 @@ impl<'a> Survey<'a> {
     fn unwanted(&self, pressure: f64) -> Vec<Candidate> {
         let mut ranked: Vec<_> = self.candidates(self.recent_from(self.tuning.recent_tokens, pressure)).collect();
         ranked.sort_by(|a, b| (b.miss_usd / b.saved_tokens).total_cmp(&(a.miss_usd / a.saved_tokens)));
-        let mut room = self.tuning.working_set_tokens / pressure;
+        let mut room = self.working_set / pressure;
         ranked.retain_mut(|candidate| {
             room -= candidate.saved_tokens;
             let carry = candidate.saved_tokens * self.carry;
             let is_unwanted =
-                candidate.miss_usd < carry * pressure || room < 0.0 && self.carry >= self.write * k("wsmin", 0.03);
+                candidate.miss_usd < carry * pressure || room < 0.0 && self.carry >= self.write * NEARLY_FREE;
             candidate.miss_usd = candidate.miss_usd.min(carry);
             is_unwanted
         });
@@ -189,7 +167,7 @@ impl<'a> Survey<'a> {
         let loses_reasoning =
             situation.model.binds_thinking && !self.moment.is_human_turn && self.newest_step_thought();
         let rates = situation.rates(self.tokens);
-        let reasoning = RETHINK_TOKENS * rates.output + k("rloss", 2.0) * self.tuning.miss_tokens * rates.input;
+        let reasoning = RETHINK_TOKENS * rates.output + REASONING_MISSES * self.tuning.miss_tokens * rates.input;
         Price {
             calls: self.horizon,
             saving: removed_tokens * self.carry * self.horizon,
@@ -241,7 +219,7 @@ impl<'a> Survey<'a> {
 
     /// The first step of the tail that a compaction would keep.
     pub fn boundary(&self, pressure: f64) -> usize {
-        self.recent_from(k("tail", 2.0) * self.tuning.recent_tokens, pressure)
+        self.recent_from(TAIL_FACTOR * self.tuning.recent_tokens, pressure)
     }
 
     /// Compaction of the steps before `boundary`, keeping those that are worth their place, and pruning besides.
@@ -266,11 +244,18 @@ impl<'a> Survey<'a> {
             })
             .collect();
         left.sort_by(|a, b| (b.2 / b.1).total_cmp(&(a.2 / a.1)));
-        let share_of_limit = draft.limits.map_or(f64::INFINITY, |limits| limits.limit as f64 * k("keptshare", 0.25));
-        let mut room = self.tuning.working_set_tokens.min(share_of_limit) / pressure;
-        let worthy = left.iter().take_while(|(_, tokens, worth)| {
+        let share_of_limit = draft.limits.map_or(f64::INFINITY, |limits| limits.limit as f64 * KEPT_SHARE);
+        let mut room = self.working_set.min(share_of_limit) / pressure;
+        // With the user's messages gone, a step that stays is part of the current turn.
+        let is_signed = |step: usize| {
+            let mut items = history.items[history.steps[step].items.clone()].iter();
+            items.find(|item| matches!(item.part.kind, Kind::Call(_))).map(|call| !call.lacks_signature())
+        };
+        let must_be_signed = (0..history.steps.len()).rev().find_map(is_signed) == Some(true);
+        let may_stay = left.iter().filter(|(step, ..)| !must_be_signed || is_signed(*step) != Some(false));
+        let worthy = may_stay.take_while(|(_, tokens, worth)| {
             room -= tokens;
-            room >= 0.0 && *worth > tokens * self.carry * pressure * k("keepbar", 1.0)
+            room >= 0.0 && *worth > tokens * self.carry * pressure
         });
         let pinned =
             draft.situation.orders.pins.range(..history.outputs.len()).map(|&output| history.outputs[output].step);
@@ -322,7 +307,7 @@ impl<'a> Survey<'a> {
         let history = self.draft.history;
         let mut stranded = 0.0;
         let scores = self.candidates(history.steps.len() - 1).map(|candidate| {
-            let score = self.tokens_of(self.layout.weight_before(candidate.item)) - stranded * k("strand", 2.0);
+            let score = self.tokens_of(self.layout.weight_before(candidate.item)) - stranded * STRANDED_WEIGHT;
             stranded += candidate.saved_tokens;
             (score, candidate.item)
         });

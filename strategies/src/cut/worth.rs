@@ -3,11 +3,10 @@
 //! The shape and the ratios were fitted to the calls that quote an earlier output in real transcripts. Use in thought
 //! leaves no trace there, so searches, logs and answers are rated above what was counted.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use longhaul_providers::{Action, Fate, Gist, Item, Kind};
 
-use crate::preset::k;
 use crate::state::Pace;
 use crate::{History, Layout};
 
@@ -15,8 +14,20 @@ use crate::{History, Layout};
 const USUAL_BYTES: f64 = 3000.0;
 const USUAL_AGE: f64 = 75.0;
 const USUAL_NEED: f64 = 0.0003;
-/// An edit this many steps ago means that the file is still being worked on.
-const STILL_EDITING_STEPS: usize = 30;
+/// Need grows with these powers of the agent's habit, an output's size and its novelty, and falls with that of its age.
+const HABIT_POWER: f64 = 0.8;
+const SIZE_POWER: f64 = 0.7;
+const NOVELTY_POWER: f64 = 1.5;
+const AGE_POWER: f64 = 0.8;
+/// Need by kind, where a read of source code has 1.
+const PROSE: f64 = 0.4;
+const OTHER: f64 = 0.3;
+const EDIT: f64 = 0.15;
+const SEARCH: f64 = 0.1;
+const LOG: f64 = 0.03;
+const QUOTED_FACTOR: f64 = 1.8;
+/// A read of one of our files counts as this many edits from memory.
+const READ_BACK_WEIGHT: f64 = 2.0;
 /// An edit that quotes a read older than this was made from memory.
 const FROM_MEMORY_STEPS: usize = 20;
 const MOST_READS_SEARCHED: usize = 300;
@@ -39,26 +50,26 @@ pub(crate) fn edits_from_memory(history: &History) -> bool {
 
 /// The chance, for each call to come, that the agent needs each item of the view. Zero for all but calls and outputs.
 pub(super) fn needs(history: &History, layout: &Layout, pace: Pace) -> Vec<f64> {
-    let from_memory = f64::from(pace.edits_from_memory) + k("rb", 2.0) * f64::from(pace.read_backs);
-    let habit = ((from_memory + k("h0", 1.0)) / (f64::from(pace.calls) / 100.0 + k("h1", 0.5))).powf(k("hpow", 0.8));
+    let from_memory = f64::from(pace.edits_from_memory) + READ_BACK_WEIGHT * f64::from(pace.read_backs);
+    let habit = ((from_memory + 1.0) / (f64::from(pace.calls) / 100.0 + 0.5)).powf(HABIT_POWER);
     let mut needs = vec![0.0; history.items.len()];
     let mut later = Later::default();
     let mut outputs = history.outputs.iter().rev().peekable();
     for (step, items) in history.steps.iter().map(|step| step.items.clone()).enumerate().rev() {
         let age = history.steps.len() - step;
-        let by_age = USUAL_NEED * habit * ((USUAL_AGE + 15.0) / (age as f64 + 15.0)).powf(k("agepow", 0.8));
+        let by_age = USUAL_NEED * habit * ((USUAL_AGE + 15.0) / (age as f64 + 15.0)).powf(AGE_POWER);
         for index in items.rev() {
             let call = outputs.next_if(|output| output.item == index).and_then(|output| output.call);
             let (item, is_removed) = (history.items[index], layout.fates[index] == Fate::Remove);
             let weight = if is_removed { 0 } else { layout.weight_of(index) };
             let rate = match &item.part.kind {
                 _ if weight * 4 < item.part.weight => continue,
-                Kind::Call(_) => later.rate_call(item.gist(), age),
+                Kind::Call(_) => later.rate_call(item.gist()),
                 Kind::Output(_) => later.rate_output(item, call.map(|call| history.items[call])),
-                Kind::Image { .. } => 0.3,
+                Kind::Image { .. } => OTHER,
                 _ => continue,
             };
-            needs[index] = by_age * rate * (weight as f64 / USUAL_BYTES).powf(k("sizepow", 0.7));
+            needs[index] = by_age * rate * (weight as f64 / USUAL_BYTES).powf(SIZE_POWER);
         }
     }
     needs
@@ -66,68 +77,41 @@ pub(super) fn needs(history: &History, layout: &Layout, pace: Pace) -> Vec<f64> 
 
 /// What the part of the view after some item holds. Rates are relative to a read of source code.
 #[derive(Default)]
-struct Later<'a> {
+struct Later {
     read_lines: HashSet<u32>,
     quoted_lines: HashSet<u32>,
-    /// The age of the newest edit of each file.
-    edited: HashMap<&'a str, usize>,
-    calls: HashSet<u64>,
 }
 
-impl<'a> Later<'a> {
+impl Later {
     /// What an edit wrote is the newest copy of those lines.
-    fn rate_call(&mut self, call: &'a Gist, age: usize) -> f64 {
+    fn rate_call(&mut self, call: &Gist) -> f64 {
         let novelty = self.novelty(call);
         self.quoted_lines.extend(&call.lines);
-        if call.action != Action::Edit {
-            return 0.0;
-        }
-        for file in &call.files {
-            self.edited.entry(short_name(file)).or_insert(age);
-        }
-        k("editcall", 0.15) * novelty
+        if call.action == Action::Edit { EDIT * novelty } else { 0.0 }
     }
 
-    fn rate_output(&mut self, output: Item, call: Option<Item<'a>>) -> f64 {
+    fn rate_output(&mut self, output: Item, call: Option<Item>) -> f64 {
         let (gist, asked) = (output.gist(), call.map(|call| call.gist()));
-        let is_repeated = call.is_some_and(|call| !self.calls.insert(call.part.hash));
-        let rate = match asked.map(|asked| (asked.action, asked)) {
-            Some((Action::Read, asked)) => self.rate_read(asked),
-            Some((Action::Search, _)) => k("search", 0.1),
-            // A later run of the same command has the news, whether it passed or failed.
-            Some((Action::Run, _)) if is_repeated => k("rerun", 0.005),
-            Some((Action::Run | Action::Edit | Action::Plan, _)) => k("run", 0.03),
-            Some((Action::Ask, _)) => k("ask", 1.0),
-            Some((Action::Other, _)) | None => k("other", 0.3),
+        let is_prose = |file: &String| PROSE_AND_DATA.iter().any(|ending| file.ends_with(ending));
+        let rate = match asked.map(|asked| (asked.action, &asked.files)) {
+            Some((Action::Read, files)) if files.iter().any(is_prose) => PROSE,
+            Some((Action::Read | Action::Ask, _)) => 1.0,
+            Some((Action::Search, _)) => SEARCH,
+            Some((Action::Run | Action::Edit | Action::Plan, _)) => LOG,
+            Some((Action::Other, _)) | None => OTHER,
         };
         let is_quoted = gist.lines.iter().any(|line| self.quoted_lines.contains(line));
         let novelty = self.novelty(gist);
         if asked.is_some_and(|asked| asked.action == Action::Read) {
             self.read_lines.extend(&gist.lines);
         }
-        novelty * if is_quoted { rate.max(k("qmin", 0.3)) * k("quoted", 1.8) } else { rate }
-    }
-
-    fn rate_read(&self, call: &Gist) -> f64 {
-        let is_being_edited =
-            |file: &String| self.edited.get(short_name(file)).is_some_and(|age| *age <= STILL_EDITING_STEPS);
-        let is_prose = |file: &String| PROSE_AND_DATA.iter().any(|ending| file.ends_with(ending));
-        match call.files.iter().any(is_being_edited) {
-            true => k("editing", 1.0),
-            false if call.files.iter().any(is_prose) => k("doc", 0.4),
-            false => 1.0,
-        }
+        novelty * if is_quoted { rate.max(OTHER) * QUOTED_FACTOR } else { rate }
     }
 
     /// Near 1 if nothing later repeats its lines, and near 0 if it has been superseded.
     fn novelty(&self, gist: &Gist) -> f64 {
         let is_repeated = |line: &&u32| self.read_lines.contains(line) || self.quoted_lines.contains(line);
         let repeated = gist.lines.iter().filter(is_repeated).count() as f64 / gist.lines.len().max(1) as f64;
-        (1.05 - repeated).powf(k("suppow", 1.5))
+        (1.05 - repeated).powf(NOVELTY_POWER)
     }
-}
-
-/// The last two components, which a relative and an absolute spelling of a path share.
-fn short_name(path: &str) -> &str {
-    path.rmatch_indices('/').nth(1).map_or(path, |(at, _)| &path[at + 1..])
 }

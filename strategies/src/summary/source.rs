@@ -31,6 +31,7 @@ impl Source {
         let head = head.iter().map(|item| item.text().into_owned() + "\n");
         let steps = (0..history.steps.len()).map(|step| transcript(history, step, true, output_text, |call| call));
         let told = rest.iter().filter(|item| matches!(item.part.kind, Kind::User | Kind::Context | Kind::System));
+        let told = told.copied().chain(history.outputs_from_user().map(|output| history.output(output)));
         Source {
             text: head.chain(steps).map(|text| text.to_lowercase()).collect(),
             instructions: told.map(|item| stems_in_order(&item.text())).collect(),

@@ -9,7 +9,7 @@ pub const MARKUP: &str = "<img src=x onerror=window.ran=1><script>window.ran=1</
 const NIGHT: u64 = 20 * 3600;
 
 pub fn week() -> Proxy {
-    let proxy = Proxy::with_config("machine = 'laptop'\ncompact.limit_tokens = 110000");
+    let proxy = Proxy::with_config("machine = 'laptop'\ncompact.limit_tokens = 80000");
     let start = |api, user_agent: &str, project: &str| {
         proxy.advance(NIGHT);
         let mut conversation = Conversation::new(api);

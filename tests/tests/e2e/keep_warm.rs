@@ -102,3 +102,19 @@ fn there_is_none_for_a_side_request_or_a_finished_sub_agent() {
     proxy.advance(LONG_PAUSE);
     assert_eq!(renewals(&proxy).len(), 0);
 }
+
+#[test]
+fn conversations_that_fall_due_together_share_the_daily_cap() {
+    let proxy = warming("cache.keep_warm_daily_usd = 0.01");
+    let mut agents = ["a", "b", "c", "d"].map(|name| {
+        let mut agent = proxy.agent(Api::Anthropic);
+        agent.user(name);
+        (0..20).for_each(|number| drop(agent.shell("lint", report(number))));
+        agent
+    });
+    agents.iter_mut().for_each(|agent| drop(agent.view()));
+    proxy.provider.take_records();
+    proxy.advance(290);
+    let made = renewals(&proxy);
+    assert!(!made.is_empty() && made.iter().sum::<f64>() <= 0.01 && made[0] * 4.0 > 0.01, "{made:?}");
+}

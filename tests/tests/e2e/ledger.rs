@@ -171,3 +171,39 @@ fn a_setting_marks_an_upstream_as_a_subscription() {
     assert_eq!(cost(&proxy, "total_usd"), 0.0);
     assert_close(proxy.api("cost")["subscription"]["total_usd"].as_f64().unwrap(), equivalent, 1e-4);
 }
+
+#[test]
+fn a_cache_that_outlives_its_promise_or_is_older_than_the_proxy_is_no_saving() {
+    let proxy = Proxy::with_config(SPILLING);
+    proxy.provider.configure(|profile| profile.caching = longhaul_sim::Caching::Prefix { seconds: 7200 });
+    let mut agent = proxy.agent(Api::Chat);
+    lint_files(&mut agent, 0..30);
+    let saving_of = |agent: &mut longhaul_tests::Agent| {
+        let before = cost(&proxy, "net_saving_usd");
+        let paid = agent.view();
+        assert!(paid.usage.cache_read > 40_000);
+        cost(&proxy, "net_saving_usd") - before
+    };
+    agent.shell("make", lines("build", 9000));
+    proxy.settle();
+    proxy.kill();
+    std::fs::remove_dir_all(proxy.data_dir()).unwrap();
+    proxy.restart();
+    assert!(saving_of(&mut agent) < 0.01, "at first sight");
+    proxy.advance(3600);
+    assert!(saving_of(&mut agent) < 0.01, "after a pause");
+}
+
+#[test]
+fn an_advisors_pass_is_priced_as_its_own_model() {
+    let proxy = Proxy::start();
+    let passes = json!([
+        {"type": "advisor_message", "model": "claude-opus-5-5", "input_tokens": 50_000, "output_tokens": 2000},
+        {"type": "message", "input_tokens": 1000, "output_tokens": 0},
+    ]);
+    let reply = json!({"stop_reason": "end_turn", "usage": {"iterations": passes}});
+    proxy.provider.fail_next(Purpose::Step, Fault::Reply(longhaul_sim::Reply::json(200, &reply)));
+    proxy.agent(Api::Anthropic).send();
+    assert_close(cost(&proxy, "total_usd"), 0.24 + 0.002, 1e-6);
+    assert_close(cost(&proxy, "direct_estimate_usd"), 0.242, 1e-6);
+}

@@ -3,6 +3,7 @@
 mod access;
 mod common;
 mod compaction;
+mod deltas;
 mod durability;
 mod faults;
 mod forwarding;
@@ -16,6 +17,7 @@ mod prune;
 mod recognition;
 mod rehearsals;
 mod released_stores;
+mod replay;
 mod reports;
 mod routing;
 mod spill;

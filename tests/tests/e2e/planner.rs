@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use longhaul_sim::{Api, Lifetime, Record, Script};
+use longhaul_sim::{Answer, Api, Lifetime, Record, Script};
 use longhaul_tests::Proxy;
 use serde_json::json;
 
@@ -115,4 +115,66 @@ fn short_pauses_that_keep_coming_get_the_long_lifetime() {
     };
     let last = (10..20).map(&mut after_a_pause).last().unwrap();
     assert!(last.cache_write_long > 0 && last.cache_read * 10 > last.prompt() * 8, "{last:?}");
+}
+
+#[test]
+fn a_one_off_request_without_tools_gets_no_marker() {
+    let proxy = Proxy::start();
+    let mut agent = proxy.agent(Api::Anthropic);
+    (agent.conversation.markers, agent.conversation.tools) = (None, Vec::new());
+    agent.user(&report(0));
+    agent.conversation.assistant(Answer::text("I have read it."));
+    agent.user("What does it say?");
+    assert_eq!(markers(&agent.view()), []);
+}
+
+#[test]
+fn after_the_agent_has_read_outputs_back_more_of_them_stay() {
+    let reads_kept = |reads_back: bool| {
+        let proxy = Proxy::with_config(&PRUNING.replace("thrifty", "balanced"));
+        let mut agent = proxy.agent(Api::Anthropic);
+        let file = proxy.paths_in(prune(&proxy, &mut agent).prompt.results()[0]).remove(0).display().to_string();
+        (0..10).for_each(|_| drop(agent.read(if reads_back { &file } else { "README" }, "A line.")));
+        (100..120).for_each(|number| drop(agent.shell(&format!("grep -r part{number} src"), report(number))));
+        agent.next_turn("Go on.");
+        proxy.advance(LONG_PAUSE);
+        agent.view().prompt.results().iter().filter(|result| result.len() >= 6000).count()
+    };
+    let [without, with] = [false, true].map(reads_kept);
+    assert!(with > without, "{with} against {without}");
+}
+
+#[test]
+fn an_upstream_that_keeps_missing_is_cut_where_one_that_hits_is_not() {
+    let proxy = Proxy::with_config("compact.enabled = false");
+    proxy.provider.configure(|profile| profile.min_cached = u64::MAX);
+    let mut agent = proxy.agent(Api::Chat);
+    agent.conversation.model = "deepseek-flash".into();
+    assert!(has_cut(&lint_files(&mut agent, 0..50)));
+}
+
+#[test]
+fn instructions_that_the_provider_never_caches_break_nothing() {
+    let proxy = Proxy::with_config(PRUNING);
+    let mut agent = proxy.agent(Api::Responses);
+    let mut records = Vec::new();
+    for number in 0..4 {
+        agent.conversation.fields = json!({"instructions": report(number)});
+        records.extend(lint_files(&mut agent, [number]));
+    }
+    assert!(records[3].usage.cache_read > 0 && records[3].usage.input > 1000);
+    assert_eq!(proxy.api("breaks"), json!([]));
+}
+
+#[test]
+fn on_gemini_a_compaction_keeps_no_unsigned_call_of_a_past_turn() {
+    let proxy = Proxy::with_config("prune.enabled = false\ncompact.limit_tokens = 30000");
+    let mut agent = proxy.agent(Api::Chat);
+    agent.read("src/cart.rs", report(100));
+    let line = report(100).lines().next().unwrap().to_owned();
+    agent.tool("edit", json!({"path": "src/cart.rs", "old_text": line, "new_text": ""}), "Edited.");
+    agent.next_turn("Now lint it all.");
+    agent.conversation.switch_to(Api::Gemini);
+    let steps = (0..25).map(|number| agent.shell(&format!("lint {number}"), report(number)));
+    assert!(has_cut(&steps.collect::<Vec<_>>()));
 }

@@ -77,6 +77,7 @@ fn a_native_compaction_is_replayed_and_billed_and_gives_way_after_a_switch_of_ap
     {
         let proxy = Proxy::with_config(&using("native"));
         let mut agent = proxy.agent(api);
+        agent.user("<system-reminder>The project is in Rust.</system-reminder>");
         agent.user("Never push to main.");
         let compacted = compact(&mut agent);
         assert!(is_native(&compacted) && compacted.prompt.contains("Never push to main."), "{api:?}");

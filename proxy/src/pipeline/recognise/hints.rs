@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use longhaul_providers::{hash, mix};
 use longhaul_store::{Controls, Conversation};
-use longhaul_strategies::History;
+use longhaul_strategies::{History, View};
 
 use super::{Exchange, Position};
+use crate::memory::Known;
 
 impl Exchange {
     /// With no step to go by, the session header may still tell whose compaction, side call or sub-agent this is.
@@ -39,8 +40,21 @@ impl Exchange {
         if let Some(known) = stored().or_else(|| memory.step(print).map(Arc::unwrap_or_clone)) {
             (position.conversation, position.controls) =
                 (Conversation { side: false, ..known.conversation }, known.controls);
+            let view = memory.view(known.view).unwrap_or_default();
+            (position.view, position.view_id) =
+                view.behind_delta().map_or((view, known.view), |new| (new.into(), None));
+            position.unseen_calls = known.state.calls;
         }
         position
+    }
+
+    /// A client that sends its whole history again after deltas gets the edits that were made in those.
+    pub(super) fn view_after_deltas(&self, history: &History, known: &Known) -> Option<Arc<View>> {
+        let memory = Some(self.memory()).filter(|_| self.prompt.is_kept_by_provider())?;
+        self.app().recorder.catch_up();
+        let head = memory.ask(|tenant| tenant.find_head(known.conversation.id))??;
+        let (view, later) = (memory.view(known.view)?, memory.view(head.step.view)?);
+        view.with_edits_from(&later, history, known.state.planner.outputs).map(Arc::new)
     }
 }
 

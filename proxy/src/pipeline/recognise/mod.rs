@@ -44,9 +44,14 @@ impl Exchange {
         let is_open = position.is_certain && !exact.as_ref().is_some_and(|exact| exact.is_plain(history));
         let after_exact = exact.as_ref().map_or(0, |exact| exact.end + 1);
         let rewritten = is_open.then(|| self.deepest_rewritten(history, after_exact)).flatten();
-        match rewritten.or_else(|| exact.filter(|exact| !self.is_another_start(history, exact))) {
-            Some(found) => self.inherit(position, history, found),
-            None => self.join_session(position, history),
+        let after_deltas = exact.as_ref().filter(|_| is_open && rewritten.is_none());
+        let after_deltas = after_deltas.and_then(|exact| self.view_after_deltas(history, &exact.known));
+        let exact = exact
+            .filter(|exact| rewritten.is_some() || after_deltas.is_some() || !self.is_another_start(history, exact));
+        match (rewritten.or(exact), after_deltas) {
+            (Some(found), Some(view)) => Position { view, view_id: None, ..self.inherit(position, history, found) },
+            (Some(found), None) => self.inherit(position, history, found),
+            (None, _) => self.join_session(position, history),
         }
     }
 
@@ -68,8 +73,20 @@ impl Exchange {
             active_at: arrival.at,
         };
         let is_certain = !arrival.app.health.has(Part::Store);
-        let (controls, view, view_id, own_view, state, summary) = Default::default();
-        Position { print, conversation, controls, view, view_id, own_view, is_first: false, state, summary, is_certain }
+        let (controls, view, view_id, own_view, state, summary, unseen_calls) = Default::default();
+        Position {
+            print,
+            conversation,
+            controls,
+            view,
+            view_id,
+            own_view,
+            is_first: false,
+            state,
+            summary,
+            unseen_calls,
+            is_certain,
+        }
     }
 
     /// Two conversations may open with the same words. Once one has gone on, that opening starts another.

@@ -26,6 +26,8 @@ pub struct Position {
     /// `None` if no stored step precedes it.
     pub state: Option<StepState>,
     pub summary: Option<Arc<Summary>>,
+    /// See [`StepState::calls`].
+    pub unseen_calls: String,
     /// The store answered, so nothing newer is hidden from us.
     pub is_certain: bool,
 }
@@ -42,7 +44,7 @@ impl Position {
     }
 
     pub fn state_with(&self, planner: &State) -> StepState {
-        StepState { planner: planner.clone(), accepted: self.accepted() }
+        StepState { planner: planner.clone(), accepted: self.accepted(), calls: String::new() }
     }
 
     /// This request's own step, as it is stored.

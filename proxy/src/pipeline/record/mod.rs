@@ -8,7 +8,7 @@ mod row;
 use std::sync::Arc;
 
 use longhaul_providers::json::Node;
-use longhaul_providers::{Extras, Section, Stop};
+use longhaul_providers::{Extras, Section, Stop, Usage};
 use longhaul_store::{Call, CutKind, Entry, Purpose, Request, Step};
 use longhaul_strategies::{Cut, History, Settled, State, settle};
 
@@ -19,7 +19,7 @@ pub use row::ledger_row;
 use super::recognise::reply_print;
 use super::{Arrival, Exchange, Position, Prepared};
 use crate::app::label;
-use crate::memory::Known;
+use crate::memory::{Known, StepState};
 use crate::models;
 use crate::recorder::Completion;
 
@@ -87,7 +87,10 @@ impl Exchange {
         if *purpose != Purpose::Step || answer.reply.usage.is_none() {
             (settled.shortfall, settled.hit_rate) = (None, None);
         }
-        call.direct_usd = models::usd(&circumstances.model, &settled.direct, call.service_tier.as_deref());
+        // A pass on another model, or under another tier, would have cost the harness the same.
+        let usd = |calls: &[Usage]| models::usd(&circumstances.model, calls, call.service_tier.as_deref());
+        let surcharge = call.usd.zip(usd(&[usage])).map_or(0.0, |(paid, plain)| paid - plain);
+        call.direct_usd = usd(&settled.direct).map(|direct| direct + surcharge);
         (call.direct, call.history_tokens) = (std::mem::take(&mut settled.direct), settled.history_tokens);
         (call.keep_warm_saved_usd, call.keep_warm_forgone_usd) =
             (settled.keep_warm_saved_usd, settled.keep_warm_forgone_usd);
@@ -113,20 +116,26 @@ impl Exchange {
         let mut position = prepared.position.clone();
         position.state.get_or_insert_default().accepted = position.view_id;
         let reply = answer.reply.id.as_deref().filter(|_| self.prompt.is_kept_by_provider()).map(reply_print);
-        let entries = [call].into_iter().chain(reply.map(|print| self.reply_step(&position, print))).collect();
+        let said = &answer.reply.other_output;
+        let names_a_file = reply.is_some() && !position.view.is_empty() && said.contains(&position.view.folder);
+        let replied =
+            StepState { calls: if names_a_file { said.clone() } else { String::new() }, ..StepState::default() };
+        let entries =
+            [call].into_iter().chain(reply.map(|print| self.reply_step(&position, print, &replied))).collect();
         self.remember(history, &position, prepared.purpose, state, entries, completion);
         if let Some(print) = reply
             && let Some(own) = self.memory().step(position.print)
         {
-            self.memory().remember(Known { print, ..Known::clone(&own) });
+            self.memory().remember(Known { print, state: replied, ..Known::clone(&own) });
         }
         position
     }
 
     /// What a delta request that continues this reply finds.
-    fn reply_step(&self, position: &Position, print: u64) -> Entry {
-        let (conversation, at) = (position.conversation.id, self.arrival.at);
-        Entry::Step(Step { print, loose: 0, anchor: None, conversation, view: None, at, state: "{}".into() })
+    fn reply_step(&self, position: &Position, print: u64, state: &StepState) -> Entry {
+        let (conversation, view, at) = (position.conversation.id, position.view_id, self.arrival.at);
+        let state = serde_json::to_string(state).unwrap_or_default();
+        Entry::Step(Step { print, loose: 0, anchor: None, conversation, view, at, state })
     }
 
     fn request_to_archive(&self) -> Request {

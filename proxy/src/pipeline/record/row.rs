@@ -28,7 +28,12 @@ pub fn ledger_row(
     let (stop, usage, usd) = if answer.is_refused() {
         (Stop::Error, Some(Usage::default()), Some(0.0))
     } else {
-        let usd = reply.usage.and_then(|usage| models::usd(model, &[usage], service_tier.as_deref()));
+        let price = |(name, usage): &(Option<String>, Usage)| {
+            let other = name.as_ref().map(|name| arrival.app.models.find(&label(name), arrival.endpoint.api, at));
+            models::usd(other.as_ref().unwrap_or(model), &[*usage], service_tier.as_deref())
+        };
+        let whole = || price(&(None, reply.usage?));
+        let usd = if reply.passes.is_empty() { whole() } else { reply.passes.iter().map(price).sum() };
         (reply.stop.unwrap_or(Stop::Aborted), reply.usage, usd)
     };
     let is_clients = matches!(purpose, Purpose::Step | Purpose::Side);
