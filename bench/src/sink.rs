@@ -23,7 +23,10 @@ pub const EVENT_INTERVAL: Duration = Duration::from_millis(20);
 const SUMMARY_TAIL: usize = 2000;
 const BYTES_PER_TOKEN: usize = 3;
 
-const ENDING: &str = r#"event: message_delta
+const ENDING: &str = r#"event: content_block_start
+data: {"type":"content_block_start","index":1,"content_block":{"type":"tool_use","id":"t","name":"bash","input":{}}}
+
+event: message_delta
 data: {"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":50}}
 
 event: message_stop

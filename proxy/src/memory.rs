@@ -10,6 +10,7 @@ use longhaul_strategies::summary::Summary;
 use longhaul_strategies::{State, View};
 use moka::sync::Cache;
 use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use crate::health::{Health, Part};
@@ -75,7 +76,7 @@ impl Learned {
 
 /// Shared by all tenants, so that memory is bounded however many there are. Every key starts with the tenant.
 pub struct Caches {
-    messages: Cache<(u64, MemoKey), Arc<Parsed>>,
+    messages: Cache<(u64, MemoKey), Arc<Parsed>, FxBuildHasher>,
     steps: Cache<(u64, u64), Arc<Known>>,
     views: Cache<(u64, ViewId), Arc<View>>,
     summaries: Cache<(u64, u64), Arc<Summary>>,
@@ -95,7 +96,7 @@ impl Caches {
                 .eviction_policy(recent_first())
                 .weigher(message_bytes)
                 .max_capacity(MESSAGE_CACHE_BYTES)
-                .build(),
+                .build_with_hasher(FxBuildHasher),
             steps: Cache::builder().eviction_policy(recent_first()).max_capacity(REMEMBERED_STEPS).build(),
             views: Cache::builder()
                 .eviction_policy(recent_first())

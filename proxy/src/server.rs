@@ -23,6 +23,8 @@ use crate::{admin, background, pipeline, socket};
 
 /// How long to wait after `accept` fails, as it does when file descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// An open connection keeps a buffer of up to this size. It also bounds a request's head.
+const READ_BUFFER_BYTES: usize = 256 << 10;
 
 pub async fn bind(app: &App) -> anyhow::Result<TcpListener> {
     let address = app.config.listen;
@@ -60,7 +62,11 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
             let stream = TokioIo::new(tls.accept(stream, is_local(&app, peer)).await?);
             let service = service_fn(move |request| dispatch(app.clone(), own_routes.clone(), peer, request));
             let mut builder = http1::Builder::new();
-            builder.auto_date_header(false).timer(TokioTimer::new()).header_read_timeout(silence);
+            builder
+                .max_buf_size(READ_BUFFER_BYTES)
+                .auto_date_header(false)
+                .timer(TokioTimer::new())
+                .header_read_timeout(silence);
             watcher.watch(builder.serve_connection(stream, service)).await.ok()
         });
     }

@@ -1,9 +1,9 @@
 //! A prompt as steps, with the keys by which a later request finds this one.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use longhaul_providers::{Item, Kind, Prompt, Role, hash, mix};
+use rustc_hash::FxHashMap;
 
 use crate::words::opening;
 
@@ -57,12 +57,14 @@ pub struct History<'a> {
 
 impl<'a> History<'a> {
     pub fn new(prompt: &'a Prompt) -> History<'a> {
-        let items: Vec<Item> = prompt.items().collect();
+        let mut items = Vec::with_capacity(prompt.entries.len() * 2);
+        prompt.items().for_each(|item| items.push(item));
         let head = items.iter().take_while(|item| item.role == Role::System).count();
         let base = items.iter().rposition(|item| item.part.kind == Kind::Compaction).unwrap_or(head);
         let mut history =
             History { prompt, items, steps: Vec::new(), outputs: Vec::new(), head, base, ends: Vec::new() };
         let mut reader = Reader::default();
+        reader.calls.reserve(prompt.entries.len());
         for index in 0..history.items.len() {
             reader.read(&mut history, index);
         }
@@ -134,7 +136,7 @@ struct Reader {
     in_assistant_turn: bool,
     step_has_anchor: bool,
     /// The item of each call that has an id.
-    calls: HashMap<u64, usize>,
+    calls: FxHashMap<u64, usize>,
     /// This step's calls that no output has answered, for outputs without ids.
     unanswered: Vec<usize>,
 }

@@ -18,10 +18,11 @@ use longhaul_strategies::upkeep::{self, Task};
 use longhaul_strategies::{History, Orders, State};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::task::block_in_place;
+use tokio::task::{JoinHandle, block_in_place, spawn_blocking};
 
 use crate::app::App;
 use crate::clock::Clock;
+use crate::health::contain;
 use crate::inspect;
 use crate::memory::Memory;
 use crate::pipeline::{Circumstances, Exchange, Position, Prepared};
@@ -127,8 +128,10 @@ impl Background {
         true
     }
 
-    fn take_due(&self, now: Seconds) -> Vec<Held> {
-        self.held.lock().values_mut().filter_map(|slot| slot.take_if(|held| held.due <= now)).collect()
+    /// The one that has been due longest.
+    fn take_due(&self, now: Seconds) -> Option<Held> {
+        let due = |slot: &Option<Held>| slot.as_ref().map_or(Seconds::INFINITY, |held| held.due);
+        self.held.lock().values_mut().min_by(|a, b| due(a).total_cmp(&due(b)))?.take_if(|held| held.due <= now)
     }
 
     /// Ends a job. It goes on holding `held` unless a newer request has come meanwhile.
@@ -149,7 +152,7 @@ impl Background {
 
 /// Runs the timers. Under a manual clock, only [`finish_due`] does.
 pub async fn run(app: Arc<App>) {
-    tokio::task::spawn_blocking({
+    spawn_blocking({
         let app = app.clone();
         move || reprice(&app)
     });
@@ -160,15 +163,15 @@ pub async fn run(app: Arc<App>) {
 async fn keep_house(app: &Arc<App>) {
     loop {
         let app = app.clone();
-        let _ = tokio::task::spawn_blocking(move || app.background.housekeeping.run_if_due(&app)).await;
+        let _ = spawn_blocking(move || app.background.housekeeping.run_if_due(&app)).await;
         tokio::time::sleep(LONGEST_SLEEP).await;
     }
 }
 
-async fn run_timers(app: &App) {
+async fn run_timers(app: &Arc<App>) {
     loop {
+        start_due(app).await;
         let now = app.clock.now();
-        app.background.take_due(now).into_iter().for_each(|held| drop(tokio::spawn(work(held))));
         let until_due =
             app.background.next_due().and_then(|due| Duration::try_from_secs_f64((due - now).max(0.0)).ok());
         let _ = tokio::time::timeout(
@@ -194,33 +197,53 @@ fn reprice(app: &App) {
 pub async fn finish_due(app: &Arc<App>) -> Option<Seconds> {
     loop {
         block_in_place(|| app.recorder.flush());
-        let due = app.background.take_due(app.clock.now());
-        if due.is_empty() {
+        let jobs = start_due(app).await;
+        if jobs.is_empty() {
+            block_in_place(|| app.recorder.flush());
             block_in_place(|| app.background.housekeeping.run_if_due(app));
             return app.background.next_due();
         }
-        join_all(due.into_iter().map(|held| tokio::spawn(work(held)))).await;
+        join_all(jobs).await;
     }
 }
 
-async fn work(mut held: Held) {
-    let (app, key) = (held.exchange.app().clone(), held.key());
-    let was_fresh = held.is_fresh;
-    let goes_on = match block_in_place(|| held.decide()) {
-        Some(Task::Summarise(reason)) => {
-            summarise::summarise(&mut held, &reason).await;
-            was_fresh
+/// Decides for one request after another, on one thread. Under load, a conversation may go on before its turn comes,
+/// and then costs nothing. Returns the calls that were started.
+async fn start_due(app: &Arc<App>) -> Vec<JoinHandle<()>> {
+    let app = app.clone();
+    let start = move |mut held: Held| match contain("upkeep", || held.decide()).flatten() {
+        Some(task) => Some(tokio::spawn(work(held, task))),
+        None => {
+            let goes_on = held.is_fresh;
+            held.finish(goes_on);
+            None
         }
-        Some(Task::KeepWarm) => keep_warm::renew(&mut held).await,
-        None => was_fresh,
     };
-    let due = upkeep::due(&held.state).filter(|due| goes_on && (was_fresh || *due > app.clock.now()));
-    app.background.put_back(key, due.map(|due| Held { due, is_fresh: false, ..held }));
+    let start_all = move || std::iter::from_fn(|| app.background.take_due(app.clock.now())).filter_map(start).collect();
+    spawn_blocking(start_all).await.unwrap_or_default()
+}
+
+async fn work(mut held: Held, task: Task) {
+    let goes_on = match task {
+        Task::Summarise(reason) => {
+            summarise::summarise(&mut held, &reason).await;
+            held.is_fresh
+        }
+        Task::KeepWarm => keep_warm::renew(&mut held).await,
+    };
+    held.finish(goes_on);
 }
 
 impl Held {
     fn key(&self) -> Key {
         (self.exchange.memory().name.clone(), self.position.conversation.id)
+    }
+
+    /// Ends a job. If it `goes_on`, the request is held until its cache is about to expire.
+    fn finish(self, goes_on: bool) {
+        let (app, key) = (self.exchange.app().clone(), self.key());
+        let due = upkeep::due(&self.state).filter(|due| goes_on && (self.is_fresh || *due > app.clock.now()));
+        app.background.put_back(key, due.map(|due| Held { due, is_fresh: false, ..self }));
     }
 
     fn circumstances(&self) -> Circumstances {

@@ -12,6 +12,7 @@ use hyper::body::Incoming;
 use longhaul_config::Limits;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::buffers::Buffers;
 use crate::failure::Failure;
 
 /// The unit in which memory is handed out.
@@ -25,6 +26,7 @@ const DISCARD_TIME: Duration = Duration::from_secs(30);
 pub struct BodyBudget {
     permits: Arc<Semaphore>,
     most_bytes: usize,
+    buffers: Buffers,
 }
 
 pub struct Upload {
@@ -39,7 +41,7 @@ pub struct Upload {
 impl BodyBudget {
     pub fn new(limits: &Limits) -> BodyBudget {
         let permits = Arc::new(Semaphore::new(limits.buffered_bytes.div_ceil(PERMIT_BYTES)));
-        BodyBudget { permits, most_bytes: limits.body_bytes.min(limits.buffered_bytes) }
+        BodyBudget { permits, most_bytes: limits.body_bytes.min(limits.buffered_bytes), buffers: Buffers::default() }
     }
 
     pub async fn read(&self, headers: &HeaderMap, mut body: Incoming) -> Result<Upload, Failure> {
@@ -62,14 +64,14 @@ impl BodyBudget {
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let mut share =
             self.permits.clone().acquire_many_owned(self.permits_for(declared)?).await.map_err(|_| Failure::Busy)?;
-        let mut raw = Vec::with_capacity(declared);
+        let mut raw = self.buffers.take(declared);
         let silent = |_| Failure::Upload("the client stopped sending".to_owned());
         while let Some(frame) = tokio::time::timeout(UPLOAD_SILENCE, body.frame()).await.map_err(silent)? {
             let data = frame.map_err(|error| Failure::Upload(error.to_string()))?.into_data().unwrap_or_default();
-            self.grow(&mut share, 0, raw.len() + data.len())?;
-            raw.extend_from_slice(&data);
+            self.grow(&mut share, 0, raw.bytes.len() + data.len())?;
+            raw.bytes.extend_from_slice(&data);
         }
-        Ok((raw.into(), share))
+        Ok((raw.freeze(), share))
     }
 
     fn decode(

@@ -2,6 +2,7 @@
 
 mod alarms;
 mod body;
+mod buffers;
 mod caller;
 mod commit;
 mod exchange;

@@ -3,9 +3,8 @@
 //! The shape and the ratios were fitted to the calls that quote an earlier output in real transcripts. Use in thought
 //! leaves no trace there, so searches, logs and answers are rated above what was counted.
 
-use std::collections::HashSet;
-
 use longhaul_providers::{Action, Fate, Gist, Item, Kind};
+use rustc_hash::FxHashMap;
 
 use crate::state::Pace;
 use crate::{History, Layout};
@@ -30,6 +29,8 @@ const QUOTED_FACTOR: f64 = 1.8;
 const READ_BACK_WEIGHT: f64 = 2.0;
 /// An edit that quotes a read older than this was made from memory.
 const FROM_MEMORY_STEPS: usize = 20;
+/// About how much of a view holds one distinctive line.
+const LINE_BYTES: usize = 100;
 const MOST_READS_SEARCHED: usize = 300;
 const PROSE_AND_DATA: [&str; 7] = [".md", ".txt", ".log", ".json", ".jsonl", ".yaml", ".yml"];
 
@@ -53,7 +54,8 @@ pub(super) fn needs(history: &History, layout: &Layout, pace: Pace) -> Vec<f64> 
     let from_memory = f64::from(pace.edits_from_memory) + READ_BACK_WEIGHT * f64::from(pace.read_backs);
     let habit = ((from_memory + 1.0) / (f64::from(pace.calls) / 100.0 + 0.5)).powf(HABIT_POWER);
     let mut needs = vec![0.0; history.items.len()];
-    let mut later = Later::default();
+    let mut later =
+        Later { lines: FxHashMap::with_capacity_and_hasher(layout.weight() / LINE_BYTES, Default::default()) };
     let mut outputs = history.outputs.iter().rev().peekable();
     for (step, items) in history.steps.iter().map(|step| step.items.clone()).enumerate().rev() {
         let age = history.steps.len() - step;
@@ -76,18 +78,16 @@ pub(super) fn needs(history: &History, layout: &Layout, pace: Pace) -> Vec<f64> 
 }
 
 /// What the part of the view after some item holds. Rates are relative to a read of source code.
-#[derive(Default)]
 struct Later {
-    read_lines: HashSet<u32>,
-    quoted_lines: HashSet<u32>,
+    /// The lines that are read or quoted there, and whether a call quotes each.
+    lines: FxHashMap<u32, bool>,
 }
 
 impl Later {
     /// What an edit wrote is the newest copy of those lines.
     fn rate_call(&mut self, call: &Gist) -> f64 {
-        let novelty = self.novelty(call);
-        self.quoted_lines.extend(&call.lines);
-        if call.action == Action::Edit { EDIT * novelty } else { 0.0 }
+        let repeated = call.lines.iter().filter(|&&line| self.lines.insert(line, true).is_some()).count();
+        if call.action == Action::Edit { EDIT * novelty(repeated, call) } else { 0.0 }
     }
 
     fn rate_output(&mut self, output: Item, call: Option<Item>) -> f64 {
@@ -100,18 +100,20 @@ impl Later {
             Some((Action::Run | Action::Edit | Action::Plan, _)) => LOG,
             Some((Action::Other, _)) | None => OTHER,
         };
-        let is_quoted = gist.lines.iter().any(|line| self.quoted_lines.contains(line));
-        let novelty = self.novelty(gist);
-        if asked.is_some_and(|asked| asked.action == Action::Read) {
-            self.read_lines.extend(&gist.lines);
+        let is_read = asked.is_some_and(|asked| asked.action == Action::Read);
+        let (mut repeated, mut is_quoted) = (0, false);
+        for &line in &gist.lines {
+            match self.lines.get(&line) {
+                Some(quoted) => (repeated, is_quoted) = (repeated + 1, is_quoted | quoted),
+                None if is_read => drop(self.lines.insert(line, false)),
+                None => {}
+            }
         }
-        novelty * if is_quoted { rate.max(OTHER) * QUOTED_FACTOR } else { rate }
+        novelty(repeated, gist) * if is_quoted { rate.max(OTHER) * QUOTED_FACTOR } else { rate }
     }
+}
 
-    /// Near 1 if nothing later repeats its lines, and near 0 if it has been superseded.
-    fn novelty(&self, gist: &Gist) -> f64 {
-        let is_repeated = |line: &&u32| self.read_lines.contains(line) || self.quoted_lines.contains(line);
-        let repeated = gist.lines.iter().filter(is_repeated).count() as f64 / gist.lines.len().max(1) as f64;
-        (1.05 - repeated).powf(NOVELTY_POWER)
-    }
+/// Near 1 if nothing later repeats its lines, and near 0 if it has been superseded.
+fn novelty(repeated_lines: usize, gist: &Gist) -> f64 {
+    (1.05 - repeated_lines as f64 / gist.lines.len().max(1) as f64).powf(NOVELTY_POWER)
 }

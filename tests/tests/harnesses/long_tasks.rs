@@ -6,8 +6,8 @@ use longhaul_sim::{Answer, Prompt, Purpose};
 use serde_json::json;
 
 use crate::harness::{Harness, for_each_harness};
-use crate::model::{HARNESS_SUMMARY, Move, TERSE_STEPS, prose, work};
-use crate::stage::{MIDDLE, Stage, WINDOW};
+use crate::model::{self, FINISHED, HARNESS_SUMMARY, Move, TERSE_STEPS, prose, work};
+use crate::stage::{MIDDLE, Stage, WINDOW, through_longhaul};
 
 /// At four bytes a token, these add up to over three windows.
 pub const STEPS: u64 = TERSE_STEPS / 2 + 3 * WINDOW * 4 / 18_000 + 1;
@@ -80,8 +80,15 @@ fn leave(stage: &Stage, harness: Harness, id: &str) {
     let command = match advice.split_whitespace().find(|word| word.contains("/hand-over/")) {
         Some(file) => harness.command(&std::fs::read_to_string(file).unwrap(), false),
         None => {
-            let said = stage.resume(harness, Vec::new());
-            assert!(stage.last_step().prompt.contains("Many logs were read."), "the harness did not compact");
+            // opencode recovers from the overflow error too, but then exits with 1.
+            model::play(&stage.provider, harness, stage.spill_folder(), Vec::new());
+            let finished = stage.execute(&through_longhaul(harness.command("Go on.", true)));
+            assert!(finished.stdout.contains(FINISHED), "{finished:?}");
+            assert_eq!(finished.code, Some(i32::from(harness == Harness::Opencode)));
+            let said = finished.stderr;
+            let last = stage.last_step();
+            let has_summary = last.prompt.contains("Many logs were read.") || last.prompt.contains("## Objective");
+            assert!(has_summary && !last.prompt.contains("<checkpoint>\nThe earlier"), "the harness did not compact");
             assert!(!said.contains("no longer fits"), "{said}");
             stage.execute(&["longhaul", "stop"]).success();
             harness.command("Go on alone.", true)
@@ -92,9 +99,12 @@ fn leave(stage: &Stage, harness: Harness, id: &str) {
     stage.play(harness, &command, vec![Move::Say(harness.shell("cat big.log"))]);
     let last = stage.last_step();
     assert!(
-        last.prompt.contains(MIDDLE) && (last.prompt.contains("zebra") || last.prompt.contains("Many logs were read."))
+        last.prompt.contains(MIDDLE)
+            && ["zebra", "Many logs were read.", "## Objective"].iter().any(|words| last.prompt.contains(words))
     );
-    stage.assert_nothing_refused();
+    // Claude Code keeps signed thinking across its own compaction, and strips it when the provider refuses that.
+    let is_its_own = |refusal: &String| harness == Harness::Claude && refusal.contains("bound to a different");
+    assert!(stage.provider.refusals().iter().all(is_its_own), "{:?}", stage.provider.refusals());
 }
 for_each_harness!(three_windows);
 
