@@ -159,5 +159,6 @@ fn line_hashes<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<u32> {
         lines.filter(|line| line.len() >= DISTINCT_LINE_BYTES).map(|line| hash(line) as u32).collect();
     hashes.sort_unstable();
     hashes.dedup();
+    hashes.shrink_to_fit();
     hashes
 }

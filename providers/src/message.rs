@@ -137,7 +137,7 @@ pub struct Part {
     pub(crate) span: Span,
     pub(crate) pieces: Vec<Piece>,
     pub(crate) site: Site,
-    pub(crate) gist: OnceLock<Gist>,
+    pub(crate) gist: OnceLock<Box<Gist>>,
 }
 
 impl Part {

@@ -233,6 +233,6 @@ impl<'a> Item<'a> {
 
     /// What a call or an output is about. Worked out once for each message.
     pub fn gist(&self) -> &'a Gist {
-        self.part.gist.get_or_init(|| Gist::of(&self.part.kind, &self.text()))
+        self.part.gist.get_or_init(|| Gist::of(&self.part.kind, &self.text()).into())
     }
 }

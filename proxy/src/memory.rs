@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::health::{Health, Part};
 use crate::storage::Storage;
 
-const MESSAGE_CACHE_BYTES: u64 = 48 << 20;
+const MESSAGE_CACHE_BYTES: u64 = 36 << 20;
 const VIEW_CACHE_BYTES: u64 = 24 << 20;
 const REMEMBERED_STEPS: u64 = 4096;
 /// A provider may raise a window, so what an error taught is forgotten after this long.
@@ -33,6 +33,9 @@ pub struct StepState {
     pub planner: State,
     /// The newest view that the provider has accepted, to which there is a way back.
     pub accepted: Option<ViewId>,
+    /// It was stored before it was sent, and its outcome is yet to be.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_flight: bool,
     /// Of a reply that a delta request may continue: its calls' arguments, where they name one of our files.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub calls: String,

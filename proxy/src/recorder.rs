@@ -20,6 +20,12 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const CATCH_UP_TIME: Duration = Duration::from_secs(2);
 /// While the store is away, the oldest rows go once this many wait.
 const MOST_WAITING: usize = 100_000;
+/// With this much of request bodies waiting, the recorder does not linger. With twice as much, requests give way to it.
+const BUSY_BYTES: usize = 6 << 20;
+/// One large conversation alone is no overload.
+const FEW_ORDERS: u64 = 32;
+const GIVE_WAY: Duration = Duration::from_millis(5);
+const MOST_GIVING_WAY: u32 = 50;
 /// A backlog is written in parts, so that commits get in between.
 const LARGEST_BATCH: usize = 500;
 
@@ -76,7 +82,7 @@ impl Recorder {
     /// `completion` is applied to the call among the entries.
     pub fn write_completed(&self, tenant: &str, mut entries: Vec<Entry>, mut completion: Option<Completion>) -> u64 {
         for entry in &mut entries {
-            let waiting = self.progress.waiting_bytes.load(Ordering::Relaxed);
+            let waiting = self.waiting_bytes();
             // Memory comes first, and both hold the body. The next request has the same history, so little is lost.
             if let Entry::Call(_, request) = entry
                 && waiting > self.most_waiting_bytes
@@ -88,7 +94,26 @@ impl Recorder {
         let (sender, ticket) = &mut *self.orders.lock();
         *ticket += 1;
         let _ = sender.send(Order::Write { ticket: *ticket, tenant: tenant.to_owned(), entries, completion });
+        if self.waiting_bytes() > BUSY_BYTES {
+            self.thread.unpark();
+        }
         *ticket
+    }
+
+    /// Under overload, holds a request back for a moment, so that bodies do not pile up. A failing store holds none.
+    pub async fn give_way(&self) {
+        for _ in (0..MOST_GIVING_WAY).take_while(|_| self.is_behind()) {
+            tokio::time::sleep(GIVE_WAY).await;
+        }
+    }
+
+    fn is_behind(&self) -> bool {
+        let unwritten = || self.orders.lock().1.saturating_sub(self.progress.written_ticket.load(Ordering::Relaxed));
+        self.waiting_bytes() > 2 * BUSY_BYTES && unwritten() > FEW_ORDERS && !self.health.has(Part::Ledger)
+    }
+
+    fn waiting_bytes(&self) -> usize {
+        self.progress.waiting_bytes.load(Ordering::Relaxed)
     }
 
     pub fn has_written(&self, ticket: u64) -> bool {

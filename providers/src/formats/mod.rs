@@ -53,6 +53,7 @@ impl Format {
         if message.parts.is_empty() {
             message.parts.push(Part::whole(Kind::Unknown, node));
         }
+        message.parts.shrink_to_fit();
         message
     }
 }

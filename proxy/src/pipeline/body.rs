@@ -21,12 +21,17 @@ const PERMIT_BYTES: usize = 16 << 10;
 const GROWTH_BYTES: usize = 256 << 10;
 /// A client that stops sending must not hold its share for ever.
 const UPLOAD_SILENCE: Duration = Duration::from_secs(120);
+/// In a burst, bodies are read a few at a time and wait in the kernel, since they can only be planned one by one.
+const READ_AT_ONCE: usize = 16;
+/// A client that sends slowly gives its turn up after this long.
+const TURN: Duration = Duration::from_millis(5);
 const DISCARD_TIME: Duration = Duration::from_secs(30);
 
 pub struct BodyBudget {
     permits: Arc<Semaphore>,
     most_bytes: usize,
     buffers: Buffers,
+    turns: Semaphore,
 }
 
 pub struct Upload {
@@ -41,11 +46,27 @@ pub struct Upload {
 impl BodyBudget {
     pub fn new(limits: &Limits) -> BodyBudget {
         let permits = Arc::new(Semaphore::new(limits.buffered_bytes.div_ceil(PERMIT_BYTES)));
-        BodyBudget { permits, most_bytes: limits.body_bytes.min(limits.buffered_bytes), buffers: Buffers::default() }
+        BodyBudget {
+            permits,
+            most_bytes: limits.body_bytes.min(limits.buffered_bytes),
+            buffers: Buffers::default(),
+            turns: Semaphore::new(READ_AT_ONCE),
+        }
     }
 
     pub async fn read(&self, headers: &HeaderMap, mut body: Incoming) -> Result<Upload, Failure> {
-        match self.receive(&mut body).await {
+        let turn = self.turns.acquire().await;
+        let end_turn = async {
+            tokio::time::sleep(TURN).await;
+            drop(turn);
+            std::future::pending().await
+        };
+        let received = tokio::select! {
+            biased;
+            received = self.receive(&mut body) => received,
+            never = end_turn => never,
+        };
+        match received {
             Ok((raw, mut share)) => {
                 let plain = self.decode(headers, &raw, &mut share)?;
                 Ok(Upload { raw, plain, share: Some(share) })
@@ -64,12 +85,12 @@ impl BodyBudget {
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let mut share =
             self.permits.clone().acquire_many_owned(self.permits_for(declared)?).await.map_err(|_| Failure::Busy)?;
-        let mut raw = self.buffers.take(declared);
+        let mut raw = self.buffers.empty(declared);
         let silent = |_| Failure::Upload("the client stopped sending".to_owned());
         while let Some(frame) = tokio::time::timeout(UPLOAD_SILENCE, body.frame()).await.map_err(silent)? {
             let data = frame.map_err(|error| Failure::Upload(error.to_string()))?.into_data().unwrap_or_default();
-            self.grow(&mut share, 0, raw.bytes.len() + data.len())?;
-            raw.bytes.extend_from_slice(&data);
+            self.grow(&mut share, 0, raw.as_ref().len() + data.len())?;
+            raw.extend(&data).map_err(|_| Failure::Busy)?;
         }
         Ok((raw.freeze(), share))
     }

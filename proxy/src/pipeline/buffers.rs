@@ -1,38 +1,67 @@
-//! Buffers for request bodies, used again.
+//! Buffers for request bodies, mapped apart from the heap and used again.
 //!
 //! Each body is a little larger than the last, so an allocator can seldom reuse the hole that one leaves, and a fresh
 //! one costs a page fault for every 4 KiB.
 
+use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use memmap2::MmapMut;
 use parking_lot::Mutex;
 
 const MOST_SPARE_BYTES: usize = 24 << 20;
-/// Smaller bodies are no burden to the allocator.
-const LEAST_BYTES: usize = 32 << 10;
+const LEAST_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Default)]
-pub struct Buffers(Arc<Mutex<Vec<Vec<u8>>>>);
+pub struct Buffers(Arc<Mutex<Vec<MmapMut>>>);
 
 /// Goes back to its [`Buffers`] when dropped.
 pub struct Buffer {
-    pub bytes: Vec<u8>,
+    /// `None` until the first byte.
+    room: Option<MmapMut>,
+    length: usize,
+    expected: usize,
     home: Buffers,
 }
 
 impl Buffers {
-    /// An empty buffer with room for `bytes`. There are four sizes to each power of two.
-    pub fn take(&self, bytes: usize) -> Buffer {
-        let size = bytes.next_multiple_of((bytes.next_power_of_two() / 8).max(1));
+    pub fn empty(&self, expected: usize) -> Buffer {
+        Buffer { room: None, length: 0, expected, home: self.clone() }
+    }
+
+    /// Room that is never written takes no memory.
+    fn take(&self, bytes: usize) -> io::Result<MmapMut> {
+        let size = (bytes + bytes / 4).max(LEAST_BYTES).next_power_of_two();
         let mut spare = self.0.lock();
-        let fitting = spare.iter().rposition(|buffer| (size..=size * 3 / 2).contains(&buffer.capacity()));
-        let bytes = fitting.map_or_else(|| Vec::with_capacity(size), |at| spare.remove(at));
-        Buffer { bytes, home: self.clone() }
+        let fitting = spare.iter().rposition(|room| (bytes..=size).contains(&room.len()));
+        fitting.map_or_else(|| MmapMut::map_anon(size), |at| Ok(spare.remove(at)))
+    }
+
+    fn keep(&self, room: MmapMut) {
+        if room.len() <= MOST_SPARE_BYTES {
+            let mut spare = self.0.lock();
+            spare.push(room);
+            while spare.iter().map(|room| room.len()).sum::<usize>() > MOST_SPARE_BYTES {
+                spare.remove(0);
+            }
+        }
     }
 }
 
 impl Buffer {
+    pub fn extend(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let (start, end) = (self.length, self.length + bytes.len());
+        if self.room.as_ref().is_none_or(|room| room.len() < end) {
+            let mut larger = self.home.take(end.max(self.expected))?;
+            larger[..start].copy_from_slice(self.as_ref());
+            self.room = Some(larger);
+        }
+        self.room.iter_mut().for_each(|room| room[start..end].copy_from_slice(bytes));
+        self.length = end;
+        Ok(())
+    }
+
     pub fn freeze(self) -> Bytes {
         Bytes::from_owner(self)
     }
@@ -40,19 +69,12 @@ impl Buffer {
 
 impl AsRef<[u8]> for Buffer {
     fn as_ref(&self) -> &[u8] {
-        &self.bytes
+        self.room.as_ref().map_or(&[], |room| &room[..self.length])
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if (LEAST_BYTES..=MOST_SPARE_BYTES / 2).contains(&self.bytes.capacity()) {
-            self.bytes.clear();
-            let mut spare = self.home.0.lock();
-            spare.push(std::mem::take(&mut self.bytes));
-            while spare.iter().map(Vec::capacity).sum::<usize>() > MOST_SPARE_BYTES {
-                spare.remove(0);
-            }
-        }
+        self.room.take().into_iter().for_each(|room| self.home.keep(room));
     }
 }

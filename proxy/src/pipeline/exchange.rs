@@ -58,11 +58,18 @@ impl Arrival {
         app: Arc<App>,
         route: Route,
         endpoint: Endpoint,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         upload: Upload,
     ) -> Arc<Arrival> {
         let (caller, at, started) = (Caller::read(&headers, &route), app.clock.now(), Instant::now());
         let Upload { raw, plain, share } = upload;
+        // A value is a slice of the connection's read buffer, and would keep all of that alive.
+        for value in headers.values_mut() {
+            if let Ok(mut copy) = HeaderValue::from_bytes(value.as_bytes()) {
+                copy.set_sensitive(value.is_sensitive());
+                *value = copy;
+            }
+        }
         Arc::new(Arrival {
             app,
             memory,

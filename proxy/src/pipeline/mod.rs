@@ -55,6 +55,7 @@ async fn forward(app: Arc<App>, tenant: &str, request: Request<Incoming>) -> Res
         return Ok(relay::untouched(sent.await?));
     };
 
+    app.recorder.give_way().await;
     let upload = app.bodies.read(&headers, body).await?;
     let arrival = Arrival::new(app.memory(tenant), app, route, endpoint, headers, upload);
     let exchange = match arrival.read_spans() {

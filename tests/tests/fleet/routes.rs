@@ -94,6 +94,7 @@ fn no_route_shows_or_changes_anything_of_another_tenant() {
     let routes = routes(proxy, &operator);
     assert!(routes.contains("/metrics") && routes.contains("/_longhaul/api/calls/{}/raw"), "{routes:?}");
     let [mut red_agent, mut blue_agent] = [&red, &blue].map(|token| fleet.agent_of(0, Api::Chat, token));
+    red_agent.conversation.messages.clear();
     red_agent.user(&lines(MARK, 8000));
     work(&fleet, &mut red_agent, MARK);
     work(&fleet, &mut blue_agent, "azure");

@@ -2,15 +2,33 @@
 //!
 //! Memory has the steps that the recorder has yet to write. For all others the store is right.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use super::{Exchange, Match};
 use crate::memory::Known;
 
 /// How many of a history's newest ends are tried before all of them are.
 const NEAR_ENDS: usize = 4;
+const POLL: Duration = Duration::from_millis(10);
+/// A replica that has died never writes the outcome.
+const MOST_POLLS: u32 = 100;
 
 impl Exchange {
-    /// Clears `is_certain` if the store does not answer.
-    pub(super) fn deepest_exact(&self, prints: &[u64], is_certain: &mut bool) -> Option<Match> {
+    /// Clears `is_certain` if the store does not answer. The replica that took the step before writes its outcome a
+    /// moment after the reply, and without that this step would be planned on a stale cache and bill.
+    pub(super) fn deepest_settled(&self, prints: &[u64], is_certain: &mut bool) -> Option<Match> {
+        let is_awaited = |found: &Match| found.known.state.is_in_flight && found.end + 2 == prints.len();
+        for _ in 0..MOST_POLLS {
+            match self.deepest_exact(prints, is_certain) {
+                Some(found) if is_awaited(&found) && *is_certain && self.app().storage.is_shared() => sleep(POLL),
+                found => return found,
+            }
+        }
+        self.deepest_exact(prints, is_certain)
+    }
+
+    fn deepest_exact(&self, prints: &[u64], is_certain: &mut bool) -> Option<Match> {
         let remembered = self.deepest_remembered(prints);
         let near = remembered.as_ref().map_or(prints.len().saturating_sub(NEAR_ENDS), |found| found.end);
         let is_store_behind = remembered.as_ref().is_some_and(|found| !self.is_written(&found.known));

@@ -39,7 +39,7 @@ impl Exchange {
             return self.continue_delta(position);
         }
         let prints: Vec<u64> = history.ends.iter().map(|end| print(history, end)).collect();
-        let exact = self.deepest_exact(&prints, &mut position.is_certain);
+        let exact = self.deepest_settled(&prints, &mut position.is_certain);
         position.is_first = exact.as_ref().is_none_or(|exact| exact.known.print != position.print);
         let is_open = position.is_certain && !exact.as_ref().is_some_and(|exact| exact.is_plain(history));
         let after_exact = exact.as_ref().map_or(0, |exact| exact.end + 1);
@@ -84,6 +84,7 @@ impl Exchange {
             is_first: false,
             state,
             summary,
+            is_in_flight: true,
             unseen_calls,
             is_certain,
         }

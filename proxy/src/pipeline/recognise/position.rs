@@ -26,6 +26,8 @@ pub struct Position {
     /// `None` if no stored step precedes it.
     pub state: Option<StepState>,
     pub summary: Option<Arc<Summary>>,
+    /// Its outcome is yet to come.
+    pub is_in_flight: bool,
     /// See [`StepState::calls`].
     pub unseen_calls: String,
     /// The store answered, so nothing newer is hidden from us.
@@ -44,7 +46,12 @@ impl Position {
     }
 
     pub fn state_with(&self, planner: &State) -> StepState {
-        StepState { planner: planner.clone(), accepted: self.accepted(), calls: String::new() }
+        StepState {
+            planner: planner.clone(),
+            accepted: self.accepted(),
+            is_in_flight: self.is_in_flight,
+            calls: String::new(),
+        }
     }
 
     /// This request's own step, as it is stored.

@@ -115,6 +115,7 @@ impl Exchange {
     ) -> Position {
         let mut position = prepared.position.clone();
         position.state.get_or_insert_default().accepted = position.view_id;
+        position.is_in_flight = false;
         let reply = answer.reply.id.as_deref().filter(|_| self.prompt.is_kept_by_provider()).map(reply_print);
         let said = &answer.reply.other_output;
         let names_a_file = reply.is_some() && !position.view.is_empty() && said.contains(&position.view.folder);
