@@ -191,9 +191,8 @@ impl Shortfall {
             Cause::NoMarker => {
                 "the harness sends no cache markers: turn on its prompt caching, or let longhaul add them".to_owned()
             }
-            Cause::Pruned | Cause::Compacted => {
-                "longhaul cut the view: each call's decision gives the numbers".to_owned()
-            }
+            Cause::Pruned => "longhaul pruned old outputs: each call's decision gives the numbers".to_owned(),
+            Cause::Compacted => "longhaul swapped in a summary: each call's decision gives the numbers".to_owned(),
             Cause::Provider => {
                 "the provider missed an unchanged prompt: there is nothing to change on this side".to_owned()
             }

@@ -17,7 +17,9 @@ use crate::words::{abridged, grouped, opening};
 /// More would crowd out the work; the rest are in the history files.
 const MOST_MOVED_MESSAGES: usize = 20;
 const MOST_FILES: usize = 40;
-const FRAME_TAGS: [&str; 5] = ["user", "record", "summary", "notes", "checkpoint"];
+/// The frames that carry authority, and those that hold data.
+const BINDING_TAGS: [&str; 3] = ["user", "notes", "checkpoint"];
+const DATA_TAGS: [&str; 2] = ["record", "summary"];
 const USER_TAG_BYTES: usize = "<user></user>\n".len();
 
 pub(super) struct Derived {
@@ -165,7 +167,7 @@ fn notes(items: &[Item], room: usize) -> String {
         for (age, item) in notes {
             if used + item.part.weight <= room {
                 used += item.part.weight;
-                kept.insert(Reverse(age), escape_tags(&item.text(), &FRAME_TAGS) + "\n");
+                kept.insert(Reverse(age), escape_tags(&item.text(), &BINDING_TAGS) + "\n");
             }
         }
     }
@@ -174,7 +176,7 @@ fn notes(items: &[Item], room: usize) -> String {
 
 /// Text from a tool or the model must not be able to close its frame, or open one of the user's or the harness's.
 fn as_data(text: &str) -> String {
-    escape_tags(&escape_tags(text, &FRAME_TAGS), &["system-reminder"])
+    escape_tags(text, &[&BINDING_TAGS[..], &DATA_TAGS, &["system-reminder"]].concat())
 }
 
 fn escape_tags(text: &str, tags: &[&str]) -> String {

@@ -33,6 +33,8 @@ impl<'a> Draft<'a> {
             self.believe_overflow(weight, counted);
         }
         let tokens = weight * self.scale;
+        // A cut now would be followed at once by another.
+        let awaits_ordered_summary = situation.orders.compact && situation.may_compact();
         if let Some(limits) = self.limits.filter(|limits| tokens > limits.cut as f64) {
             self.fit(limits, moment);
         } else if situation.orders.compact && self.summary().is_some() {
@@ -40,7 +42,7 @@ impl<'a> Draft<'a> {
             if let Some(choice) = self.compaction(&survey, 1.0).or_else(|| self.compaction(&survey, 1e8)) {
                 self.apply(choice, "you asked for it".to_owned(), moment);
             }
-        } else if self.is_worth_a_survey(tokens, moment) {
+        } else if self.is_worth_a_survey(tokens, moment) && (moment.is_cold || !awaits_ordered_summary) {
             self.economise(moment);
         }
     }
