@@ -85,7 +85,7 @@ await test("a call shows its edits, and a checkpoint its text and verdict", () =
     }
     const checkpoint = region(page, "Edits").locator("details").filter({ hasText: "Checkpoint" }).first();
     await checkpoint.locator("summary").click();
-    assert.match(await checkpoint.innerText(), /^Accepted.*The work went on as the user asked/s);
+    assert.match(await checkpoint.innerText(), /^Mended.*struck out.*<summary>.*The work went on as the user asked/s);
 
     await region(page, /cache breaks/).getByRole("button").filter({ hasText: "Expired" }).first().click();
     await region(page, "Cache break").waitFor();

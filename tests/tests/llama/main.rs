@@ -85,7 +85,7 @@ fn outlives_the_context(api: Api) {
     }
 
     let cost = proxy.api("cost");
-    let ours = ["input", "cache_read", "output"].map(|name| cost[name].as_u64().unwrap());
+    let ours = ["input_tokens", "cache_read_tokens", "output_tokens"].map(|name| cost[name].as_u64().unwrap());
     println!("{api:?}: computed, cached and written tokens: {ours:?}\n{}", proxy.log());
     eventually("the server's log agrees with the ledger", || server.tokens() == ours);
     assert!(ours[1] > ours[0], "most tokens should come from the cache");
