@@ -43,7 +43,10 @@ impl Server {
             let (_, rest) = line.split_once(label)?.1.split_once(before)?;
             rest.split([' ', ',']).find(|word| !word.is_empty())?.parse().ok()
         };
-        fs::read_to_string(&self.log).unwrap().lines().filter_map(number).collect()
+        let log = fs::read_to_string(&self.log).unwrap();
+        // After a refusal, the slot reports what it still holds of the call before.
+        let lines = log.lines().zip(log.lines().skip(1)).filter(|(earlier, _)| !earlier.contains("send_error"));
+        lines.filter_map(|(_, line)| number(line)).collect()
     }
 
     /// The prompt tokens that it computed, those that it took from its cache, and those that it wrote, by its own log.
