@@ -2,15 +2,18 @@
 
 use std::error::Error;
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::{HeaderMap, HeaderName, Method, header};
 use longhaul_config::Limits;
+use moka::sync::Cache;
 use reqwest::{Body, Response, Url};
 
 use crate::failure::Failure;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// A connection that fails this soon, with no answer, was closed before any model began to work.
+const STALE_WITHIN: Duration = Duration::from_millis(500);
 
 const HOP_BY_HOP: [&str; 9] = [
     "connection",
@@ -33,6 +36,8 @@ pub fn install_crypto() {
 
 pub struct Client {
     silence: Duration,
+    /// The upstreams to which a connection may have been kept.
+    answered: Cache<String, ()>,
     /// By whether the host is loopback and whether it uses TLS. Each is built on first use: reading roots takes time.
     clients: [[OnceLock<Result<reqwest::Client, String>>; 2]; 2],
 }
@@ -40,7 +45,11 @@ pub struct Client {
 impl Client {
     pub fn new(limits: &Limits) -> Client {
         install_crypto();
-        Client { silence: Duration::from_secs(limits.silence_seconds), clients: Default::default() }
+        Client {
+            silence: Duration::from_secs(limits.silence_seconds),
+            answered: Cache::new(1024),
+            clients: Default::default(),
+        }
     }
 
     pub async fn send(
@@ -55,7 +64,17 @@ impl Client {
         let client = self.client_for(&url).as_ref().map_err(|cause| unreachable(cause.clone(), false))?;
         let mut request = reqwest::Request::new(method, url);
         (*request.headers_mut(), *request.body_mut()) = (headers, Some(body));
-        client.execute(request).await.map_err(|error| {
+        let (copy, start) =
+            (self.answered.contains_key(upstream).then(|| request.try_clone()).flatten(), Instant::now());
+        let mut outcome = client.execute(request).await;
+        // A server may close a kept connection just as we use it again, as llama.cpp does after every stream.
+        let was_stale = outcome.as_ref().is_err_and(|error| !error.is_connect() && start.elapsed() < STALE_WITHIN);
+        match copy {
+            Some(copy) if was_stale => outcome = client.execute(copy).await,
+            None if outcome.is_ok() => self.answered.insert(upstream.to_owned(), ()),
+            _ => {}
+        }
+        outcome.map_err(|error| {
             let was_sent = !error.is_connect();
             unreachable(cause(error), was_sent)
         })

@@ -44,9 +44,10 @@ impl Server {
             rest.split([' ', ',']).find(|word| !word.is_empty())?.parse().ok()
         };
         let log = fs::read_to_string(&self.log).unwrap();
-        // After a refusal, the slot reports what it still holds of the call before.
-        let lines = log.lines().zip(log.lines().skip(1)).filter(|(earlier, _)| !earlier.contains("send_error"));
-        lines.filter_map(|(_, line)| number(line)).collect()
+        // For a task that it refuses, the slot reports what it still holds of the one before.
+        let refused = log.split("send_error: task id = ").skip(1).filter_map(|rest| rest.split(',').next());
+        let refused: Vec<String> = refused.map(|id| format!("| task {id} |")).collect();
+        log.lines().filter(|line| !refused.iter().any(|task| line.contains(task))).filter_map(number).collect()
     }
 
     /// The prompt tokens that it computed, those that it took from its cache, and those that it wrote, by its own log.
@@ -90,7 +91,9 @@ fn outlives_the_context(api: Api) {
     let cost = proxy.api("cost");
     let ours = ["input_tokens", "cache_read_tokens", "output_tokens"].map(|name| cost[name].as_u64().unwrap());
     println!("{api:?}: computed, cached and written tokens: {ours:?}\n{}", proxy.log());
-    eventually("the server's log agrees with the ledger", || server.tokens() == ours);
+    let answered = proxy.log().matches(" llama small 200:").count();
+    eventually("the server has logged every call", || server.logged("stop processing", '=').len() >= answered);
+    assert_eq!(server.tokens(), ours);
     assert!(ours[1] > ours[0], "most tokens should come from the cache");
     assert_eq!(proxy.api("conversations").as_array().unwrap().len(), 1);
     assert!(proxy.log().contains(&format!("its window is taken to be {CONTEXT} tokens")));

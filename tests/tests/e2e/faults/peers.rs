@@ -86,9 +86,10 @@ fn broken_calls_leave_no_socket_open_and_no_share_of_memory_taken() {
     let before = sockets();
     for _ in 0..5 {
         for fault in [Fault::Reset, Fault::HalfEvent, Fault::error(Api::Anthropic, 529, "Overloaded.")] {
-            proxy.provider.fail_next(Purpose::Step, fault);
+            proxy.provider.fail_when(move |_| Some(fault.clone()));
             assert!(!longhaul_tests::send(&proxy.url(), &request).is_ok_and(|reply| reply.status == 200));
         }
+        proxy.provider.fail_when(|_| None);
         let mut half_sent = send_head(&proxy, &request, &format!("content-length: {}", request.body.len()));
         half_sent.write_all(&request.body[..1000]).unwrap();
         drop(half_sent);
@@ -97,4 +98,19 @@ fn broken_calls_leave_no_socket_open_and_no_share_of_memory_taken() {
     }
     eventually("every socket is closed", || sockets() <= before);
     agent.view();
+}
+
+#[test]
+fn a_kept_connection_that_the_upstream_has_closed_is_replaced_once() {
+    let proxy = Proxy::start();
+    let agent = proxy.agent(Api::Chat);
+    agent.view();
+    // On a stalled machine the failure may come too late to count as a stale connection.
+    let is_mended = |_| {
+        proxy.provider.fail_next(Purpose::Step, Fault::Reset);
+        agent.send().status == 200
+    };
+    assert!((0..5).any(is_mended));
+    (0..2).for_each(|_| proxy.provider.fail_next(Purpose::Step, Fault::Reset));
+    assert_eq!(agent.send().status, 502);
 }
