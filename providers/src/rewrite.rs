@@ -98,12 +98,15 @@ impl Rewrite<'_> {
         if (0..parts.len()).any(|offset| fate(offset) == Fate::Remove) {
             let mut blocks: Vec<(Span, bool)> = Vec::new();
             for (offset, part) in parts.iter().enumerate() {
-                // A part that lies inside the one before shares its block.
-                if blocks.last().is_none_or(|(block, _)| block.end <= part.span.start) {
+                // A part that lies inside the one before shares its block, and one that is a member's value stays.
+                let is_element = !source[..part.span.start].trim_ascii_end().ends_with(b":");
+                if is_element && blocks.last().is_none_or(|(block, _)| block.end <= part.span.start) {
                     blocks.push((part.span.clone(), fate(offset) == Fate::Remove));
                 }
             }
-            remove_elements(source, &blocks, patches);
+            let are_neighbours =
+                |(one, _): &(Span, bool), (next, _): &(Span, bool)| source[one.end..next.start].trim_ascii() == b",";
+            blocks.chunk_by(are_neighbours).for_each(|array| remove_elements(source, array, patches));
         }
         for (offset, part) in parts.iter().enumerate() {
             let lengthen = first_item + offset < self.extras.lengthen_before;

@@ -63,7 +63,7 @@ impl App {
             runs: Runs::new(&config.data_dir),
             spill: SpillFolder::new(config.spill_folder()),
             bodies: BodyBudget::new(&config.limits),
-            background: Background::new(config.limits.buffered_bytes / 4),
+            background: Background::new(config.limits.buffered_bytes / 8),
             stop: tokio::sync::Notify::new(),
             caches: Arc::new(Caches::new()),
             memories: Mutex::default(),

@@ -11,14 +11,29 @@ use crate::{History, Layout, Situation, State};
 const MOST_ENTRIES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
 pub(crate) struct CacheEntry {
     /// The prefix: its length in pieces, and its hash.
     pub end: usize,
     pub chain: u64,
     pub expires: Seconds,
     /// We mark it on every request, which keeps it alive for the next cut.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub standing: bool,
+}
+
+/// Without names, since every step stores several.
+type Stored = (usize, u64, Seconds, u8);
+
+impl From<Stored> for CacheEntry {
+    fn from((end, chain, expires, standing): Stored) -> CacheEntry {
+        CacheEntry { end, chain, expires, standing: standing > 0 }
+    }
+}
+
+impl From<CacheEntry> for Stored {
+    fn from(entry: CacheEntry) -> Stored {
+        (entry.end, entry.chain, entry.expires, entry.standing.into())
+    }
 }
 
 /// The prefixes of one layout that a request could read from the cache.

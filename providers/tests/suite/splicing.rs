@@ -120,3 +120,15 @@ fn a_setting_joins_those_that_the_client_gave() {
     let binding = json!({"prefix_mismatch_behavior": "drop_block"});
     assert_eq!(body["thinking"], json!({"type": "adaptive", "block_binding": binding}));
 }
+
+#[test]
+fn a_text_that_cannot_leave_its_message_alone_leaves_valid_json() {
+    let beside =
+        [(Api::Chat, r#""tool_calls":[{"id":"c0"}]"#), (Api::Anthropic, r#""output_config":{"effort":"low"}"#)];
+    for (api, other) in beside {
+        for content in [r#""Hi.""#, r#"[{"type":"text","text":"Hi."}]"#] {
+            let body = format!(r#"{{"messages":[{{"role":"user","content":{content},{other}}}]}}"#);
+            crate::oracle::check_splice(api, body.as_bytes(), &[2, 0]);
+        }
+    }
+}

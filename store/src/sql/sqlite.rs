@@ -16,7 +16,7 @@ const FILE_NAME: &str = "longhaul.db";
 const SUSPECT: &str = ".suspect";
 const BACKUP: &str = ".backup-";
 const CORRUPT: &str = ".corrupt-";
-const WAL_LIMIT: u64 = 4 << 20;
+const WAL_LIMIT: u64 = 2 << 20;
 
 /// Opens the store in `folder`. Also returns where a corrupt one was moved.
 pub(crate) fn open(folder: &Path, access: Access) -> Result<(Database, Option<PathBuf>)> {
