@@ -23,7 +23,7 @@ use crate::{admin, background, pipeline, socket};
 
 /// How long to wait after `accept` fails, as it does when file descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
-/// An open connection keeps a buffer of up to this size. It also bounds a request's head.
+/// An open connection keeps a buffer of up to this size.
 const READ_BUFFER_BYTES: usize = 64 << 10;
 
 pub async fn bind(app: &App) -> anyhow::Result<TcpListener> {
