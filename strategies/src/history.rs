@@ -58,7 +58,7 @@ pub struct History<'a> {
 impl<'a> History<'a> {
     pub fn new(prompt: &'a Prompt) -> History<'a> {
         let mut items = Vec::with_capacity(prompt.entries.len() * 2);
-        prompt.items().for_each(|item| items.push(item));
+        items.extend(prompt.items());
         let head = items.iter().take_while(|item| item.role == Role::System).count();
         let base = items.iter().rposition(|item| item.part.kind == Kind::Compaction).unwrap_or(head);
         let mut history =
