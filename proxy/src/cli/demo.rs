@@ -12,9 +12,9 @@ use tokio::task::spawn_blocking;
 
 use super::Settings;
 use super::output::{counted, percent, print, table, tokens};
-use crate::clock::Clock;
-use crate::rehearsal::{ANY_PORT, Rehearsal};
+use crate::host::clock::Clock;
 use crate::reports::cost::Bill;
+use crate::server::rehearsal::{ANY_PORT, Rehearsal};
 
 const MODEL: &str = "claude-sonnet-4-6";
 const SEED: u64 = 7;

@@ -7,7 +7,7 @@ use longhaul_config::Config;
 
 use super::output::{print, print_bytes};
 use crate::launch::{Environment, Harness, Setup};
-use crate::runs::{Run, Runs};
+use crate::upstream::runs::{Run, Runs};
 
 /// These would affect other programs if they were exported.
 const HARNESS_ONLY: [&str; 2] = ["NODE_OPTIONS", "npm_config_fetch_retries"];

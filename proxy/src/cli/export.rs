@@ -11,9 +11,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::output::{print, time};
-use crate::inspect::Rebuilt;
 use crate::reports::context::rebuild;
 use crate::reports::find;
+use crate::storage::inspect::Rebuilt;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,7 +7,7 @@ use longhaul_config::{Config, Source};
 
 use crate::launch::control::{self, Control, Process, VERSION};
 use crate::launch::{Environment, Harness, Setup, child, consent, daemon};
-use crate::runs::{Run, random_hex};
+use crate::upstream::runs::{Run, random_hex};
 
 /// As in a shell.
 const NOT_FOUND: u8 = 127;

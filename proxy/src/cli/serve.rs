@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 
 use super::Settings;
-use crate::app::App;
-use crate::clock::Clock;
-use crate::server;
+use crate::host::clock::Clock;
+use crate::server::listener;
+use crate::traffic::app::App;
 
 #[derive(Args)]
 pub struct Serve {
@@ -31,7 +31,7 @@ impl Serve {
         let clock = if self.clock == ClockKind::Manual { Clock::manual() } else { Clock::System };
         let app = App::open(settings.load()?, clock)?;
         let runtime = tokio::runtime::Runtime::new()?;
-        runtime.block_on(async { server::serve(app.clone(), server::bind(&app).await?).await })?;
+        runtime.block_on(async { listener::serve(app.clone(), listener::bind(&app).await?).await })?;
         // Ending the runtime drops the streams that outlasted the limit, which records them as aborted.
         runtime.shutdown_timeout(std::time::Duration::from_secs(2));
         app.recorder.flush();

@@ -9,7 +9,7 @@ use longhaul_store::{Access, Store};
 use longhaul_strategies::words::dollars;
 
 use super::output::{Amount, percent, print, print_json, table};
-use crate::clock::Clock;
+use crate::host::clock::Clock;
 use crate::reports::cost::Bill;
 use crate::reports::dates::Days;
 use crate::reports::tenants::{TenantCost, by_tenant};

@@ -8,8 +8,8 @@ use longhaul_config::Config;
 use longhaul_store::{Access, Role, Store, StoreError, Token, TokenHash};
 
 use super::output::{print, table, time};
-use crate::app::label;
-use crate::clock::Clock;
+use crate::host::clock::Clock;
+use crate::traffic::app::label;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -8,7 +8,7 @@ use longhaul_config::{Config, Entry, Source};
 use serde::{Deserialize, Serialize};
 
 use super::setup::read_json;
-use crate::runs::{Consent, write_private};
+use crate::upstream::runs::{Consent, write_private};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 struct Answers {

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::report::RunReport;
-use crate::runs::{Run, Runs};
+use crate::upstream::runs::{Run, Runs};
 
 pub const SECRET_HEADER: &str = "x-longhaul-secret";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -86,7 +86,7 @@ impl Control {
     pub async fn find(config: &Config) -> anyhow::Result<Option<Control>> {
         let listen = config.listen;
         ensure!(listen.port() != 0, "`listen` needs a fixed port, so that commands and agents can find the proxy");
-        crate::upstream::install_crypto();
+        crate::upstream::client::install_crypto();
         let builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).tls_certs_only([]);
         let client = builder.pool_max_idle_per_host(0).timeout(Duration::from_secs(20)).build()?;
         let origin = origin(listen);

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::control;
-use crate::runs::{Run, Runs, write_private};
+use crate::upstream::runs::{Run, Runs, write_private};
 
 /// Where a harness's script lists the providers that it could not route, one a line.
 const UNROUTED_FILE: &str = "unrouted.txt";

@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use super::import::{Skipped, Source, Sources};
 use super::report::{PRESETS, Played, Recorded, Report};
 use super::{Event, Recording, Setup, Transcript};
-use crate::clock::Clock;
-use crate::models::{Models, usd};
+use crate::host::clock::Clock;
+use crate::upstream::models::{Models, usd};
 
 const NO_LOG: &str = "it is not a log of pi, Claude Code, Codex or opencode, nor in the neutral format (JSON in UTF-8)";
 

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::conversation::{CallFacts, controls};
 use super::{ReportError, Result};
-use crate::inspect::{Rebuilt, splice};
+use crate::storage::inspect::{Rebuilt, splice};
 
 const LARGEST: usize = 10;
 const ABOUT_BYTES: usize = 70;

@@ -7,7 +7,7 @@ use longhaul_config::Config;
 
 use super::Finding;
 use crate::launch::{Environment, Harness, Setup, child};
-use crate::runs::Run;
+use crate::upstream::runs::Run;
 
 pub async fn check(config: &Config) -> Vec<Finding> {
     let environment = Environment::current().unwrap_or_default();

@@ -10,9 +10,9 @@ use longhaul_store::{Access, Store, StoreError};
 use rustix::fs::{Access as Permission, access};
 
 use super::Finding;
-use crate::clock::Clock;
+use crate::host::clock::Clock;
 use crate::launch::control::{Control, VERSION};
-use crate::models::Models;
+use crate::upstream::models::Models;
 
 pub fn settings(config: &Config) -> Finding {
     Finding::ok(

@@ -15,10 +15,10 @@ use serde_json::json;
 use super::{Finding, Level};
 use crate::cli::Settings;
 use crate::cli::output::{Amount, counted, print, tokens};
-use crate::clock::Clock;
-use crate::models::{Models, usd};
-use crate::rehearsal::{ANY_PORT, Rehearsal};
-use crate::route::base_url;
+use crate::host::clock::Clock;
+use crate::server::rehearsal::{ANY_PORT, Rehearsal};
+use crate::upstream::models::{Models, usd};
+use crate::upstream::route::base_url;
 
 /// A limit so low that a few outputs force a cut.
 const POLICY: [(&str, &str); 7] = [

@@ -8,8 +8,8 @@ use http::{HeaderMap, Method};
 use longhaul_config::Config;
 
 use super::Finding;
-use crate::route::{BUILT_IN, base_url};
-use crate::upstream::Client;
+use crate::upstream::client::Client;
+use crate::upstream::route::{BUILT_IN, base_url};
 
 const PATIENCE: Duration = Duration::from_secs(8);
 

@@ -6,7 +6,7 @@ use longhaul_strategies::words::grouped;
 use serde::Serialize;
 
 use crate::cli::output::{Amount, counted, print, print_json, short, time};
-use crate::clock::Clock;
+use crate::host::clock::Clock;
 use crate::reports::dates::{Day, Days};
 use crate::reports::find;
 

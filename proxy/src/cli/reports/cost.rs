@@ -6,7 +6,7 @@ use longhaul_store::reports::Grouping;
 use longhaul_strategies::words::{dollars, opening};
 
 use crate::cli::output::{Amount, counted, percent, print, print_json, table, time, tokens};
-use crate::clock::Clock;
+use crate::host::clock::Clock;
 use crate::reports::cost::{Bill, Cost, Row};
 use crate::reports::dates::Days;
 use crate::reports::word;

@@ -6,7 +6,7 @@ use longhaul_store::{ConversationId, ConversationRow, Tenant};
 use longhaul_strategies::words::{duration, opening};
 
 use crate::cli::output::{Amount, percent, print, print_json, short, size, table};
-use crate::clock::Clock;
+use crate::host::clock::Clock;
 
 const TITLE_BYTES: usize = 40;
 

@@ -10,7 +10,7 @@ use longhaul_strategies::{File, Harness};
 use super::Subject;
 use crate::cli::output::print;
 use crate::reports::context::{Laid, call_at, rebuild};
-use crate::spill::SpillFolder;
+use crate::storage::spill::SpillFolder;
 
 /// With the rest, these keep the file under the 128 KiB that one argument of a command may have.
 const PAST_BYTES: usize = 60_000;

@@ -11,10 +11,10 @@ use longhaul_strategies::{Cut, Harness, Layout, Orders, Situation, plan};
 
 use super::Subject;
 use crate::cli::output::{Amount, print};
-use crate::memory::StepState;
-use crate::models::Models;
 use crate::reports::context::{Laid, call_at, rebuild};
-use crate::spill::SpillFolder;
+use crate::storage::memory::StepState;
+use crate::storage::spill::SpillFolder;
+use crate::upstream::models::Models;
 
 impl Subject {
     pub(super) fn pin(&self, item: usize) -> anyhow::Result<()> {

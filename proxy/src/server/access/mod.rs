@@ -1,0 +1,194 @@
+//! Who is calling, and whether they may. Every request passes [`Gate::admit`] before it is routed.
+
+pub mod login;
+mod presented;
+pub mod tls;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::response::{IntoResponse, Redirect, Response};
+use http::{Request, StatusCode, header};
+use longhaul_config::{Config, TokenRule};
+use longhaul_store::{Role, StoreError, Token, TokenHash};
+use moka::sync::Cache;
+use tokio::task::block_in_place;
+
+use crate::server::admin;
+use crate::traffic::app::App;
+use crate::upstream::route;
+
+/// How long a token is trusted before the store is asked again, and so how long a revoked one still works.
+const RECHECK: Duration = Duration::from_secs(2);
+
+/// An admitted caller. The handlers of our own routes find it among the request's extensions.
+#[derive(Clone)]
+pub struct Identity {
+    pub tenant: String,
+    pub rank: Rank,
+    pub has_token: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    Anyone,
+    Agent,
+    Admin,
+    /// An admin of the proxy's own tenant, who may see figures that span tenants.
+    Operator,
+}
+
+impl Rank {
+    fn needed_for(path: &str) -> Rank {
+        match path {
+            "/_longhaul/health" | "/_longhaul/ready" | login::PATH | login::LOGOUT_PATH => Rank::Anyone,
+            // These check a secret of their own.
+            _ if path.starts_with("/_longhaul/runs") || path.starts_with("/_longhaul/process") => Rank::Anyone,
+            "/metrics" | "/_longhaul/clock" | "/_longhaul/api/tenants" => Rank::Operator,
+            _ if admin::owns(path) => Rank::Admin,
+            _ => Rank::Agent,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Denial {
+    #[error("longhaul needs a token, in the x-longhaul-token header or as the first part of the base URL's path")]
+    NoToken,
+    #[error("longhaul does not know this token, or it has been revoked")]
+    BadToken,
+    #[error("longhaul allows this only to an admin's token")]
+    NotAdmin,
+    #[error("longhaul allows this only to an admin's token of the proxy's own tenant")]
+    NotOperator,
+    #[error("longhaul cannot check this token while its store is away; try again shortly")]
+    Unchecked,
+}
+
+impl Denial {
+    fn status(&self) -> StatusCode {
+        match self {
+            Denial::NoToken | Denial::BadToken => StatusCode::UNAUTHORIZED,
+            Denial::NotAdmin | Denial::NotOperator => StatusCode::FORBIDDEN,
+            Denial::Unchecked => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+
+    /// A browser is sent to log in. Anyone else gets an error in the shape that they expect.
+    pub fn respond<B>(&self, request: &Request<B>) -> Response {
+        let (path, status) = (request.uri().path(), self.status());
+        let accepted = request.headers().get(header::ACCEPT).and_then(|accepted| accepted.to_str().ok());
+        if admin::owns(path) && status == StatusCode::UNAUTHORIZED && accepted.is_some_and(|a| a.contains("text/html"))
+        {
+            return Redirect::to(login::PATH).into_response();
+        }
+        let body = match admin::owns(path) {
+            true => serde_json::json!({ "error": self.to_string() }).to_string(),
+            false => {
+                route::error_shape(path, request.headers()).error_body(status.as_u16(), "access", &self.to_string())
+            }
+        };
+        (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
+    }
+}
+
+pub struct Gate {
+    pub requires_token: bool,
+    /// Valid tokens, and when the store last said so. They stay valid while it is away.
+    checked: Cache<TokenHash, (Arc<Token>, Instant)>,
+}
+
+impl Gate {
+    pub fn new(config: &Config) -> Gate {
+        let requires_token = match config.access.tokens {
+            TokenRule::Auto => !config.listen.ip().is_loopback(),
+            rule => rule == TokenRule::Required,
+        };
+        Gate { requires_token, checked: Cache::new(100_000) }
+    }
+
+    /// Takes any token out of the request, so that it is neither logged nor forwarded.
+    pub fn admit<B>(&self, app: &App, peer: SocketAddr, request: &mut Request<B>) -> Result<Identity, Denial> {
+        let token = presented::take(request);
+        let needed = Rank::needed_for(request.uri().path());
+        let own = |rank| Identity { tenant: app.config.tenant.clone(), rank, has_token: false };
+        let identity = match token {
+            _ if needed == Rank::Anyone => own(Rank::Anyone),
+            Some(token) => self.identify(app, token)?,
+            None if !self.requires_token => own(Rank::Operator),
+            None if is_local_run(app, peer, request.uri().path()) => own(Rank::Agent),
+            None => return Err(Denial::NoToken),
+        };
+        if identity.rank < needed {
+            return Err(if needed == Rank::Operator { Denial::NotOperator } else { Denial::NotAdmin });
+        }
+        Ok(identity)
+    }
+
+    fn identify(&self, app: &App, hash: TokenHash) -> Result<Identity, Denial> {
+        let token = match self.checked.get(&hash) {
+            Some((token, at)) if at.elapsed() < RECHECK => token,
+            earlier => self.check(app, hash, earlier.map(|(token, _)| token))?,
+        };
+        let rank = match token.role {
+            Role::Agent => Rank::Agent,
+            Role::Admin if token.tenant == app.config.tenant => Rank::Operator,
+            Role::Admin => Rank::Admin,
+        };
+        Ok(Identity { tenant: token.tenant.clone(), rank, has_token: true })
+    }
+
+    fn check(&self, app: &App, hash: TokenHash, earlier: Option<Arc<Token>>) -> Result<Arc<Token>, Denial> {
+        let stored = block_in_place(|| app.storage.store().ok_or(StoreError::Busy)?.token(hash));
+        let token = match stored {
+            Ok(Some(token)) if token.revoked_at.is_none() => Arc::new(token),
+            Ok(_) => {
+                self.checked.invalidate(&hash);
+                return Err(Denial::BadToken);
+            }
+            Err(_) => earlier.ok_or(Denial::Unchecked)?,
+        };
+        self.checked.insert(hash, (token.clone(), Instant::now()));
+        Ok(token)
+    }
+
+    /// Tells the operator at the start if no one can get in, or everyone can.
+    pub fn announce(&self, app: &App) {
+        let has_none = |tokens: Vec<Token>| tokens.iter().all(|token| token.revoked_at.is_some());
+        if self.requires_token && app.storage.store().is_some_and(|store| store.tokens().is_ok_and(has_none)) {
+            tracing::warn!("every call needs a token, and there is none yet; make one with `longhaul token create`");
+        } else if !self.requires_token && !app.config.listen.ip().is_loopback() {
+            tracing::warn!("access.tokens is off, so anyone who reaches this address can read every conversation");
+        }
+    }
+}
+
+pub fn is_local(app: &App, peer: SocketAddr) -> bool {
+    let address = peer.ip().to_canonical();
+    address.is_loopback() || address == app.config.listen.ip()
+}
+
+/// `longhaul run` has registered this id with the secret in the data folder, which stands in for a token.
+fn is_local_run(app: &App, peer: SocketAddr, path: &str) -> bool {
+    let id = path.strip_prefix("/_run/").and_then(|rest| rest.split('/').next()).filter(|_| is_local(app, peer));
+    id.and_then(|id| app.runs.get(id)).is_some_and(|run| !run.is_over())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn listening_beyond_loopback_needs_tokens_unless_they_are_turned_off() {
+        for (settings, expected) in [
+            ("", false),
+            ("listen = '[::1]:1'", false),
+            ("listen = '0.0.0.0:1'", true),
+            ("listen = '[::]:1'", true),
+            ("listen = '0.0.0.0:1'\naccess.tokens = 'off'", false),
+        ] {
+            assert_eq!(Gate::new(&Config::from_toml(settings).unwrap()).requires_token, expected, "{settings}");
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The places where a caller can put a token.
+
+use http::{HeaderMap, Request, Uri, header};
+use longhaul_store::{TOKEN_PREFIX, TokenHash};
+
+use super::login::COOKIE;
+use crate::server::admin;
+
+const HEADER: &str = "x-longhaul-token";
+/// A token here stands in for the key of an upstream that needs none, or comes from a scraper.
+const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
+
+/// Removes every token from the request, and returns the first.
+pub(super) fn take<B>(request: &mut Request<B>) -> Option<TokenHash> {
+    let in_path = take_from_path(request.uri_mut());
+    let in_header = request.headers_mut().remove(HEADER);
+    let in_header = in_header.map(|value| TokenHash::of(value.to_str().unwrap_or_default()));
+    let as_key = KEY_HEADERS.map(|name| take_key(request.headers_mut(), name)).into_iter().flatten().next();
+    let in_cookie = || admin::owns(request.uri().path()).then(|| cookie(request.headers()))?;
+    in_header.or(in_path).or(as_key).or_else(in_cookie)
+}
+
+/// A token belongs first in the path, but must not be forwarded from anywhere else in it either.
+fn take_from_path(uri: &mut Uri) -> Option<TokenHash> {
+    if !uri.path().contains(TOKEN_PREFIX) {
+        return None;
+    }
+    let is_long_hex = |rest: &str| rest.len() >= 32 && rest.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_token = |part: &&str| part.strip_prefix(TOKEN_PREFIX).is_some_and(is_long_hex);
+    let (tokens, rest): (Vec<&str>, Vec<&str>) = uri.path().split('/').skip(1).partition(is_token);
+    let token = TokenHash::of(tokens.first()?);
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    *uri = format!("/{}{query}", rest.join("/")).parse().unwrap_or_default();
+    Some(token)
+}
+
+fn take_key(headers: &mut HeaderMap, name: &str) -> Option<TokenHash> {
+    let key = headers.get(name)?.to_str().ok()?.rsplit(' ').next().filter(|key| key.starts_with(TOKEN_PREFIX))?;
+    let token = TokenHash::of(key);
+    headers.remove(name);
+    Some(token)
+}
+
+fn cookie(headers: &HeaderMap) -> Option<TokenHash> {
+    let mut cookies =
+        headers.get_all(header::COOKIE).iter().flat_map(|line| line.to_str().unwrap_or_default().split(';'));
+    cookies.find_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('=')).map(TokenHash::of)
+}

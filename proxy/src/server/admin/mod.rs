@@ -1,0 +1,116 @@
+//! Our own routes, under `/_longhaul/` and at `/metrics`.
+
+mod reports;
+mod runs;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::uri::Authority;
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use longhaul_providers::Seconds;
+use serde::{Deserialize, Serialize};
+
+use crate::host::clock::Clock;
+use crate::host::health::Part;
+use crate::server::access::login;
+use crate::server::dashboard;
+use crate::traffic::app::App;
+use crate::traffic::background;
+use crate::upstream::client::is_loopback;
+
+pub fn owns(path: &str) -> bool {
+    path == "/metrics" || path == "/_longhaul" || path.starts_with("/_longhaul/")
+}
+
+pub fn router(app: Arc<App>) -> Router {
+    Router::new()
+        .route("/_longhaul/health", get(health))
+        .route("/_longhaul/ready", get(ready))
+        .route("/_longhaul/clock", post(set_clock))
+        .merge(reports::routes())
+        .merge(login::router())
+        .merge(dashboard::router())
+        .merge(runs::router(app.clone()))
+        .layer(middleware::from_fn_with_state(app.clone(), refuse_foreign))
+        .with_state(app)
+}
+
+/// A web page must not reach these routes, neither across origins nor by pointing its own name at loopback.
+async fn refuse_foreign(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    if is_own_site(&app, request.headers()) {
+        next.run(request).await
+    } else {
+        (StatusCode::FORBIDDEN, "longhaul refuses a foreign Host or Origin on its own routes\n").into_response()
+    }
+}
+
+fn is_own_site(app: &App, headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
+    let host = text(header::HOST).unwrap_or_default();
+    let is_address = |name: &str| name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    // Behind tokens any name will do, since a page that rebinds its own has no token.
+    let is_ours = |name: &str| {
+        app.gate.requires_token || is_loopback(name) || !app.config.listen.ip().is_loopback() && is_address(name)
+    };
+    host.parse::<Authority>().is_ok_and(|authority| is_ours(authority.host()))
+        && text(header::ORIGIN).is_none_or(|origin| origin.split_once("://").is_some_and(|(_, origin)| origin == host))
+}
+
+#[derive(Serialize)]
+struct Liveness {
+    status: &'static str,
+    version: &'static str,
+    pid: u32,
+    problems: Vec<String>,
+    faults: u64,
+}
+
+/// Always 200: a degraded proxy still forwards, and restarting it would lose the edits that only its memory has.
+async fn health(State(app): State<Arc<App>>) -> Json<Liveness> {
+    let problems = app.health.problems();
+    let status = if problems.is_empty() { "ok" } else { "degraded" };
+    Json(Liveness {
+        status,
+        version: env!("CARGO_PKG_VERSION"),
+        pid: std::process::id(),
+        problems,
+        faults: app.health.faults(),
+    })
+}
+
+/// 503 while the store cannot be used, since other replicas may have edits that this one does not know.
+async fn ready(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
+    match app.health.has(Part::Store) {
+        true => (StatusCode::SERVICE_UNAVAILABLE, "the store cannot be used\n"),
+        false => (StatusCode::OK, "ready\n"),
+    }
+}
+
+#[derive(Deserialize)]
+struct SetClock {
+    now: Seconds,
+}
+
+#[derive(Serialize)]
+struct NextTimer {
+    next: Option<Seconds>,
+}
+
+async fn set_clock(State(app): State<Arc<App>>, body: bytes::Bytes) -> Response {
+    let Clock::Manual(time) = &app.clock else {
+        return (StatusCode::NOT_FOUND, "the clock can be set only under --clock manual\n").into_response();
+    };
+    match serde_json::from_slice(&body) {
+        Ok(SetClock { now }) => *time.lock() = now,
+        Err(error) => {
+            return (StatusCode::BAD_REQUEST, format!("expected {{\"now\": unix_seconds}}: {error}\n")).into_response();
+        }
+    }
+    Json(NextTimer { next: background::finish_due(&app).await }).into_response()
+}

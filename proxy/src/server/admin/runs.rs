@@ -1,0 +1,98 @@
+//! The routes by which commands on this machine register runs and manage the process. All need the control secret.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, Path, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use http::StatusCode;
+use tokio::task::block_in_place;
+
+use crate::launch::control::{Process, SECRET_HEADER, WrongSecret};
+use crate::launch::report::RunReport;
+use crate::server::access::is_local;
+use crate::traffic::app::App;
+use crate::upstream::runs::Run;
+
+type Answer<T> = Result<Json<T>, (StatusCode, String)>;
+
+pub fn router(app: Arc<App>) -> Router<Arc<App>> {
+    Router::new()
+        .route("/_longhaul/runs", post(register))
+        .route("/_longhaul/runs/{id}/route", post(route))
+        .route("/_longhaul/runs/{id}/end", post(end))
+        .route("/_longhaul/process", post(describe))
+        .route("/_longhaul/process/wake", post(wake))
+        .route("/_longhaul/process/stop", post(stop))
+        .route_layer(middleware::from_fn_with_state(app, require_secret))
+}
+
+async fn require_secret(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    if !request.extensions().get().is_some_and(|ConnectInfo::<SocketAddr>(peer)| is_local(&app, *peer)) {
+        return (StatusCode::FORBIDDEN, "only commands on the proxy's own machine may do this").into_response();
+    }
+    let given = request.headers().get(SECRET_HEADER).map_or(&[][..], |value| value.as_bytes());
+    match block_in_place(|| app.runs.secret()) {
+        // Hashes are compared in constant time.
+        Ok(secret) if !given.is_empty() && blake3::hash(given) == blake3::hash(secret.as_bytes()) => {
+            next.run(request).await
+        }
+        Ok(_) => (StatusCode::UNAUTHORIZED, Json(WrongSecret { secret_file: app.runs.secret_file() })).into_response(),
+        Err(error) => failure(error).into_response(),
+    }
+}
+
+async fn register(State(app): State<Arc<App>>, Json(run): Json<Run>) -> Answer<()> {
+    block_in_place(|| {
+        app.runs.save(&run).map_err(failure)?;
+        app.runs.sweep();
+        Ok(Json(()))
+    })
+}
+
+/// Gives the path that leads to a URL, for a harness that learns its destinations as it goes.
+async fn route(State(app): State<Arc<App>>, Path(id): Path<String>, Json(url): Json<String>) -> Answer<String> {
+    let routed = block_in_place(|| app.runs.update(&id, |run| run.route(&url, &app.config, &app.runs)));
+    routed.map_err(failure)?.map(Json).map_err(|why| (StatusCode::BAD_REQUEST, why.to_string()))
+}
+
+async fn end(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<RunReport> {
+    block_in_place(|| {
+        app.runs.update(&id, |run| run.ended = true).map_err(failure)?;
+        app.recorder.flush();
+        let totals = app.storage.tenant(&app.config.tenant).and_then(|tenant| tenant.run_totals(&id));
+        totals.map(|totals| Json(totals.into())).map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
+    })
+}
+
+async fn describe(State(app): State<Arc<App>>) -> Json<Process> {
+    Json(block_in_place(|| Process::of(&app.config, &app.runs)))
+}
+
+async fn stop(State(app): State<Arc<App>>) -> Json<()> {
+    // Whoever stops the proxy may read the store next.
+    block_in_place(|| app.recorder.flush());
+    app.stop.notify_one();
+    Json(())
+}
+
+fn failure(error: io::Error) -> (StatusCode, String) {
+    let status = match error.kind() {
+        io::ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        io::ErrorKind::InvalidInput => StatusCode::BAD_REQUEST,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    };
+    (status, format!("the run's files in the data folder: {error}"))
+}
+
+/// Looks at a conversation's orders now, if its last request is still held. Answers whether it is.
+async fn wake(
+    State(app): State<Arc<App>>,
+    Json((tenant, id)): Json<(String, longhaul_store::ConversationId)>,
+) -> Json<bool> {
+    Json(app.background.wake(&tenant, id, app.clock.now()))
+}

@@ -1,0 +1,99 @@
+//! The real proxy inside a command, on a scratch store and a clock of its own, for made-up conversations.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use http::{HeaderMap, HeaderName, Method};
+use longhaul_config::{Config, Tls, TokenRule};
+use longhaul_providers::Seconds;
+use longhaul_store::reports::{Grouping, Period};
+use longhaul_store::{Call, Purpose, Tenant};
+use longhaul_strategies::words::opening;
+use tempfile::TempDir;
+use tokio::task::{JoinHandle, block_in_place};
+
+use crate::host::clock::Clock;
+use crate::reports::cost::{Bill, Cost};
+use crate::server::listener;
+use crate::traffic::app::App;
+use crate::traffic::background;
+use crate::upstream::client;
+
+/// Any free port. On the usual one, an agent could take this for the user's proxy.
+pub const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+
+pub struct Rehearsal {
+    app: Arc<App>,
+    pub url: String,
+    server: JoinHandle<anyhow::Result<()>>,
+    pub folder: TempDir,
+}
+
+pub struct Answered {
+    pub body: bytes::Bytes,
+    /// Its row in the ledger.
+    pub call: Call,
+}
+
+impl Rehearsal {
+    /// Takes the upstreams, models and policy from `config`, and nothing that reaches the user's data.
+    pub async fn start(mut config: Config, listen: SocketAddr, now: Seconds) -> anyhow::Result<Rehearsal> {
+        let folder = tempfile::Builder::new().prefix("longhaul-").tempdir().context("cannot make a scratch folder")?;
+        (config.data_dir, config.spill_dir, config.store) = (folder.path().to_owned(), None, None);
+        (config.listen, config.tls, config.access.tokens) = (listen, Tls::default(), TokenRule::Off);
+        (config.budget, config.observe) = (Config::default().budget, false);
+        let app = App::open(config, Clock::Manual(now.into()))?;
+        let listener = listener::bind(&app).await?;
+        let url = format!("http://{}", listener.local_addr()?);
+        Ok(Rehearsal { server: tokio::spawn(listener::serve(app.clone(), listener)), app, url, folder })
+    }
+
+    /// Moves the clock, and does the work that is due by then. Returns the time of the next timer.
+    pub async fn set_clock(&self, now: Seconds) -> Option<Seconds> {
+        if let Clock::Manual(time) = &self.app.clock {
+            *time.lock() = now;
+        }
+        background::finish_due(&self.app).await
+    }
+
+    /// Sends a request as a harness would. Any status but success is an error.
+    pub async fn send(&self, request: longhaul_sim::Request) -> anyhow::Result<Answered> {
+        ensure!(!self.server.is_finished(), "interrupted");
+        let mut headers = HeaderMap::new();
+        for (name, value) in request.headers {
+            let value = value.try_into().with_context(|| format!("the {name} header has an invalid character"))?;
+            headers.insert(HeaderName::try_from(name)?, value);
+        }
+        let url = format!("{}{}", self.url, request.path).parse()?;
+        let response = self.app.client.send("longhaul", Method::POST, url, headers, request.body.into()).await?;
+        let status = response.status();
+        let body = response.bytes().await.map_err(|error| anyhow::Error::msg(client::cause(error)))?;
+        ensure!(status.is_success(), "status {status}: {}", opening(&String::from_utf8_lossy(&body), 400));
+        background::finish_due(&self.app).await;
+        let calls = self.ask(|tenant| Ok(tenant.newest_calls(None, 8)?))?.into_iter();
+        let call = calls.map(|(call, _)| call).rfind(|call| matches!(call.purpose, Purpose::Step | Purpose::Side));
+        Ok(Answered { body, call: call.context("the call is not in the ledger")? })
+    }
+
+    /// Reads the store, or gives an order through it.
+    pub fn ask<T>(&self, question: impl FnOnce(&Tenant) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        block_in_place(|| question(&self.app.storage.tenant(&self.app.config.tenant)?))
+    }
+
+    /// What `longhaul compact` does for the conversation of `call`.
+    pub fn order_compaction(&self, call: &Call) -> anyhow::Result<()> {
+        let id = call.conversation.context("the conversation was not recognised")?;
+        self.ask(|tenant| Ok(tenant.update_controls(id, |controls| controls.compact = true).map(drop)?))
+    }
+
+    pub fn bill(&self) -> anyhow::Result<Bill> {
+        let cost = self.ask(|tenant| Ok(Cost::of(tenant, Grouping::Model, Period::ALL)?))?;
+        Ok(if cost.subscription.calls > 0 { cost.subscription } else { cost.spend })
+    }
+
+    /// Serves until a signal comes.
+    pub async fn linger(self) -> anyhow::Result<()> {
+        self.server.await?
+    }
+}

@@ -1,0 +1,145 @@
+//! Prometheus metrics. Every label takes its values from an enum or the list of tenants, never from a request.
+
+use longhaul_providers::Stop;
+use longhaul_store::{Call, Purpose, Spend, Sums, Verdict};
+use prometheus::core::Collector;
+use prometheus::{
+    CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounter, Opts, Registry, Result, TextEncoder,
+    exponential_buckets,
+};
+
+use crate::host::health::Part;
+use crate::reports::dates::{local, midnight};
+use crate::reports::word;
+use crate::traffic::app::App;
+
+/// Counts from the start of this process.
+pub struct Metrics {
+    registry: Registry,
+    calls: CounterVec,
+    unpriced: CounterVec,
+    tokens: CounterVec,
+    usd: CounterVec,
+    direct_usd: CounterVec,
+    breaks: CounterVec,
+    break_usd: CounterVec,
+    cuts: CounterVec,
+    spills: CounterVec,
+    summaries: CounterVec,
+    truncated: CounterVec,
+    first_byte: HistogramVec,
+    added: HistogramVec,
+}
+
+impl Metrics {
+    pub fn new() -> Result<Metrics> {
+        let registry = Registry::new();
+        let counter = |name: &str, help: &str, labels: &[&str]| {
+            registered(&registry, CounterVec::new(Opts::new(format!("longhaul_{name}_total"), help), labels))
+        };
+        let seconds = |name: &str, help: &str, least: f64| {
+            let options = HistogramOpts::new(format!("longhaul_{name}_seconds"), help);
+            registered(&registry, HistogramVec::new(options.buckets(exponential_buckets(least, 2.0, 13)?), &["api"]))
+        };
+        Ok(Metrics {
+            calls: counter("calls", "Calls to providers.", &["api", "purpose", "outcome"])?,
+            unpriced: counter("unpriced_calls", "Calls whose price is unknown.", &["billing"])?,
+            tokens: counter("tokens", "Tokens billed.", &["kind", "billing"])?,
+            usd: counter("cost_usd", "US dollars; API-equivalent on a subscription.", &["purpose", "billing"])?,
+            direct_usd: counter("direct_estimate_usd", "What the harness alone would have paid.", &["billing"])?,
+            breaks: counter("cache_breaks", "Calls that read less from the cache than they could have.", &["cause"])?,
+            break_usd: counter("cache_break_usd", "What cache breaks cost.", &["cause", "billing"])?,
+            cuts: counter("cuts", "Deliberate changes to what the provider had seen.", &["kind"])?,
+            spills: counter("spilled_outputs", "Outputs shortened at first sight.", &["api"])?,
+            summaries: counter("summaries", "Tries at a summary.", &["verdict"])?,
+            truncated: counter("truncated_replies", "Replies that the output limit cut off.", &["inside"])?,
+            first_byte: seconds("first_byte", "The time from sending a call to its reply's first byte.", 0.05)?,
+            added: seconds("added_latency", "The time that a request spent in longhaul before it was sent.", 0.000_25)?,
+            registry: registry.clone(),
+        })
+    }
+
+    pub fn count_call(&self, call: &Call) {
+        let (api, purpose, sums) = (call.api.name(), &*word(call.purpose), Sums::of(call));
+        let billing = billing(call.subscription);
+        let add = |counter: &CounterVec, labels: &[&str], amount: f64| {
+            counter.with_label_values(labels).inc_by(amount.max(0.0));
+        };
+        let outcome = match call.stop {
+            Some(Stop::Error) => "error",
+            Some(Stop::Aborted) => "aborted",
+            _ => "ok",
+        };
+        add(&self.calls, &[api, purpose, outcome], 1.0);
+        add(&self.unpriced, &[billing], sums.unpriced_calls as f64);
+        let Sums { input, cache_read, cache_write, output, .. } = sums;
+        for (kind, tokens) in
+            [("input", input), ("cache_read", cache_read), ("cache_write", cache_write), ("output", output)]
+        {
+            add(&self.tokens, &[kind, billing], tokens as f64);
+        }
+        add(&self.usd, &[purpose, billing], sums.usd);
+        add(&self.direct_usd, &[billing], sums.direct_usd);
+        add(&self.spills, &[api], call.spilled.into());
+        add(&self.truncated, &["text"], f64::from(call.stop == Some(Stop::Length)));
+        add(&self.truncated, &["tool_call"], f64::from(call.stop == Some(Stop::LengthInToolCall)));
+        if let Some(found) = &call.cache_break {
+            add(&self.breaks, &[&found.cause], 1.0);
+            add(&self.break_usd, &[&found.cause, billing], sums.break_usd);
+        }
+        if let Some(cut) = call.cut {
+            add(&self.cuts, &[&word(cut)], 1.0);
+        }
+        if let Some(milliseconds) = call.first_byte_ms {
+            self.first_byte.with_label_values(&[api]).observe(milliseconds / 1e3);
+        }
+        if matches!(call.purpose, Purpose::Step | Purpose::Side) {
+            self.added.with_label_values(&[api]).observe(call.added_ms / 1e3);
+        }
+    }
+
+    pub fn count_summary(&self, verdict: Verdict) {
+        self.summaries.with_label_values(&[word(verdict)]).inc();
+    }
+}
+
+/// The counters, and what is read at each scrape. It blocks.
+pub fn render(app: &App) -> Result<String> {
+    let now = Registry::new();
+    let faults = IntCounter::new("longhaul_store_faults_total", "Failures of the store or the spill folder.");
+    registered(&now, faults)?.inc_by(app.health.faults());
+    let gauge = |name: &str, help: &str, label: &str| {
+        registered(&now, GaugeVec::new(Opts::new(format!("longhaul_{name}"), help), &[label]))
+    };
+    let degraded = gauge("degraded", "1 while a part fails. The health route says why.", "part")?;
+    for (part, name) in Part::ALL {
+        degraded.with_label_values(&[name]).set(app.health.has(part).into());
+    }
+    let ledger = gauge("ledger_usd", "The whole store's total, which outlasts restarts.", "billing")?;
+    let names = app.storage.store().and_then(|store| store.tenant_names().ok()).unwrap_or_default();
+    let totals: Option<Vec<_>> = names.iter().map(|name| app.storage.tenant(name).ok()?.totals().ok()).collect();
+    for totals in totals.unwrap_or_default() {
+        ledger.with_label_values(&[billing(false)]).add(totals.total_usd);
+        ledger.with_label_values(&[billing(true)]).add(totals.subscription.total_usd);
+    }
+    let spent = gauge("tenant_spent_today_usd", "A tenant's spend since midnight, on all replicas.", "tenant")?;
+    let budget = gauge("tenant_daily_budget_usd", "The daily budget of a tenant that has one.", "tenant")?;
+    let today = Spend::Since(midnight(local(app.clock.now()).date()));
+    for tenant in names.iter().filter_map(|name| app.storage.tenant(name).ok()) {
+        let limit = tenant.daily_budget().ok().and_then(|own| own.or(app.config.budget.daily_usd));
+        for (gauge, usd) in [(&spent, tenant.spent(today).ok()), (&budget, limit)] {
+            usd.into_iter().for_each(|usd| gauge.with_label_values(&[tenant.name()]).set(usd));
+        }
+    }
+    TextEncoder::new().encode_to_string(&[app.metrics.registry.gather(), now.gather()].concat())
+}
+
+fn billing(subscription: bool) -> &'static str {
+    if subscription { "subscription" } else { "api" }
+}
+
+fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: Result<C>) -> Result<C> {
+    let collector = collector?;
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}

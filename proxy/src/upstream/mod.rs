@@ -1,0 +1,7 @@
+//! The providers: which one a request goes to, its models, how it is called, and what we answer in its place.
+
+pub mod client;
+pub mod failure;
+pub mod models;
+pub mod route;
+pub mod runs;
