@@ -18,6 +18,7 @@
 //! ```
 
 mod answer;
+mod bedrock;
 mod cache;
 mod client;
 mod exchange;
@@ -33,6 +34,7 @@ mod simulator;
 mod wire;
 
 pub use answer::{Answer, Stop};
+pub use bedrock::Credential;
 pub use client::{Conversation, Message, Output, Tool, Turn};
 pub use exchange::{Record, Reply, Request};
 pub use fault::{Fault, Gate};

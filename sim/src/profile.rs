@@ -72,7 +72,7 @@ pub struct Profile {
     pub caching: Caching,
     /// A shorter prefix is not cached.
     pub min_cached: u64,
-    /// Anthropic: a thinking block is valid only after the history that it was written after.
+    /// Reasoning is valid only after the history that it was written after. Anthropic refuses it, and OpenAI drops it.
     pub binds_thinking: bool,
     /// Responses: top-level `instructions` go after the input and are never cached.
     pub instructions_last: bool,
@@ -80,6 +80,8 @@ pub struct Profile {
     pub overflow_in_stream: bool,
     pub reporting: Reporting,
 }
+
+const NEW_YEAR_2027: u64 = 1_798_761_600;
 
 /// Name prefix, then input, read, write, long write and output. The first match counts.
 const PRICES: [(&str, [f64; 5]); 12] = [
@@ -100,15 +102,26 @@ const PRICES: [(&str, [f64; 5]); 12] = [
 impl Profile {
     /// The published figures of the model's family. A model of no known family costs a dollar per million tokens.
     pub fn of(api: Api, model: &str) -> Self {
+        Profile::at(api, model, crate::START)
+    }
+
+    pub(crate) fn at(api: Api, model: &str, now: u64) -> Self {
+        let rise = if model.starts_with("gemini-3.8-flash") && now >= NEW_YEAR_2027 { 2.0 } else { 1.0 };
+        let on_bedrock = model.split_once("anthropic.");
+        let premium = if on_bedrock.is_some_and(|(region, _)| !region.ends_with("global.")) { 1.1 } else { 1.0 };
+        let model = on_bedrock.map_or(model, |(_, model)| model);
         let is = |prefixes: &[&str]| prefixes.iter().any(|prefix| model.starts_with(prefix));
-        let [input, cache_read, cache_write, cache_write_long, output] =
-            PRICES.iter().find(|(prefix, _)| model.starts_with(prefix)).map_or([1.0; 5], |row| row.1);
+        let [input, cache_read, cache_write, cache_write_long, output] = PRICES
+            .iter()
+            .find(|(prefix, _)| model.starts_with(prefix))
+            .map_or([1.0; 5], |row| row.1.map(|usd| usd * premium * rise));
         let tier = is(&["gpt"]).then_some(272_000);
         let (window, min_cached, caching) = match api {
             Api::Anthropic if is(&["claude-haiku-4"]) => (200_000, 4096, Caching::Markers),
             Api::Anthropic => (1_000_000, 1024, Caching::Markers),
             Api::Gemini => (1_048_576, 4096, Caching::Prefix { seconds: 300 }),
             _ if is(&["gpt-5.6", "gpt-6"]) => (922_000, 1024, Caching::Breakpoints),
+            _ if is(&["gpt"]) => (922_000, 1024, Caching::Prefix { seconds: 1800 }),
             _ => (922_000, 1024, Caching::Prefix { seconds: 300 }),
         };
         Profile {
@@ -117,7 +130,8 @@ impl Profile {
             prices: Prices { input, cache_read, cache_write, cache_write_long, output, tier },
             caching,
             min_cached,
-            binds_thinking: api == Api::Anthropic && ["-5-2", "-5-5", "-5-6"].iter().any(|tag| model.contains(tag)),
+            binds_thinking: api == Api::Anthropic && ["-5-2", "-5-5", "-5-6"].iter().any(|tag| model.contains(tag))
+                || api == Api::Responses && is(&["gpt-6.2", "gpt-6.3"]),
             instructions_last: is(&["gpt-6.2", "gpt-6.3"]),
             overflow_in_stream: false,
             reporting: Reporting::Full,

@@ -174,7 +174,7 @@ pub struct Prompt {
     pub max_output: Option<u64>,
     /// The server holds the earlier history.
     pub delta: bool,
-    /// How many thinking blocks `drop_block` removed.
+    /// How many thinking blocks the provider dropped.
     pub dropped_thinking: usize,
     /// A hash of the settings whose change loses the cache.
     pub(crate) settings: u64,

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::bedrock::{self, Credential};
 use crate::cache::Cache;
 use crate::prompt::hash;
 use crate::refusal::{Refusal, Verdict};
 use crate::route::{Operation, Route};
 use crate::wire::{self, Incoming, Outgoing};
-use crate::{Answer, Api, Fault, Profile, Prompt, Purpose, Record, Reply, Request};
+use crate::{Answer, Api, Caching, Fault, Profile, Prompt, Purpose, Record, Reply, Request, Stop};
 
 /// Where the clock starts: 2027-01-04 09:00 UTC.
 pub const START: u64 = 1_799_053_200;
@@ -30,6 +31,7 @@ pub struct Simulator(Arc<Mutex<State>>);
 struct State {
     now: Option<u64>,
     cache: Cache,
+    credential: Option<Credential>,
     adjustments: Vec<Adjustment>,
     model: Option<Model>,
     summariser: Option<Model>,
@@ -69,6 +71,11 @@ impl Simulator {
                 change(profile);
             }
         }));
+    }
+
+    /// From now on, a request without this credential gets a 403.
+    pub fn require(&self, credential: Credential) {
+        self.0.lock().credential = Some(credential);
     }
 
     /// Sets who answers steps. The default says "Done."
@@ -134,15 +141,21 @@ impl Simulator {
 
     pub(crate) fn exchange(&self, request: &Request) -> (Arc<Record>, Option<Fault>) {
         let mut record = Record::new(request, self.now());
-        let route = Route::of(&request.path).filter(|_| request.method == "POST");
+        let route = Route::of(request).filter(|_| request.method == "POST");
         let body = request.json();
         let mut state = self.0.lock();
+        let admitted = state.credential.as_ref().map_or(Ok(()), |credential| credential.check(request));
         let fault = match route {
+            _ if let Err(refusal) = admitted => {
+                (record.reply, record.refusal) = (bedrock::refusal(&refusal), Some(refusal.message));
+                None
+            }
             Some(route) => {
                 record.api = Some(route.api);
                 let body = body.map_err(|error| Refusal::new(format!("The request body is not valid JSON: {error}")));
                 body.and_then(|body| state.serve(&route, &body, &mut record)).unwrap_or_else(|refusal| {
-                    record.reply = Reply::json(refusal.status, &refusal.body(route.api));
+                    let usual = || Reply::json(refusal.status, &refusal.body(route.api));
+                    record.reply = if route.bedrock { bedrock::refusal(&refusal) } else { usual() };
                     record.refusal = Some(refusal.message);
                     None
                 })
@@ -161,8 +174,13 @@ impl State {
         if route.api == Api::Anthropic && record.request.body.len() > ANTHROPIC_BODY_LIMIT {
             return Err(Refusal::new("Request exceeds the maximum allowed number of bytes.").status(413));
         }
-        let model = body["model"].as_str().or(route.model).unwrap_or_default();
-        let mut profile = Profile::of(route.api, model);
+        let model = body["model"].as_str().or(route.model.as_deref()).unwrap_or_default();
+        let mut profile = Profile::at(route.api, model, record.at);
+        if let (Caching::Prefix { seconds }, true) =
+            (&mut profile.caching, body["prompt_cache_retention"] == "in_memory")
+        {
+            *seconds = 300;
+        }
         self.adjustments.iter().for_each(|adjust| adjust(model, &mut profile));
         let request = record.request.clone();
         let incoming = Incoming { route, request: &request, body, profile: &profile };
@@ -195,9 +213,13 @@ impl State {
         }
         record.usage = self.cache.serve(incoming.route.api, prompt, profile, record.at);
         record.usage.output = answer.tokens(profile.bytes_per_token);
-        record.usd = profile.prices.usd(&record.usage);
+        let is_free = incoming.route.api == Api::Anthropic && answer.stop == Stop::Refusal && record.usage.output == 0;
+        record.usd = if is_free { 0.0 } else { profile.prices.usd(&record.usage) };
         let outgoing = Outgoing { incoming, prompt, answer: &answer, usage: record.usage, key, at: record.at };
         record.reply = wire::write(&outgoing);
+        if incoming.route.bedrock && prompt.stream {
+            record.reply = bedrock::event_stream(&record.reply);
+        }
     }
 
     fn answer(&mut self, prompt: &Prompt, purpose: Purpose) -> Answer {
@@ -247,6 +269,8 @@ fn other_path(target: &str) -> Reply {
     let path = target.split('?').next().unwrap_or_default();
     if path.ends_with("/models") || path.ends_with("/api/hello") {
         Reply::json(200, &json!({"object": "list", "data": [], "models": [], "has_more": false}))
+    } else if path.ends_with("/inference-profiles") {
+        Reply::json(200, &json!({"inferenceProfileSummaries": []}))
     } else {
         Reply::json(404, &Refusal::new("The simulated provider has no such path.").status(404).body(Api::Chat))
     }

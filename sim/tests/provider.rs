@@ -182,3 +182,48 @@ fn a_summary_request_gets_its_sections() {
     assert!(answer.text.starts_with("## Goal\n") && answer.text.contains("\n## Next steps\n"));
     assert_eq!(simulator.last().unwrap().purpose, Purpose::Summary);
 }
+
+#[test]
+fn gpt_6_2_drops_the_reasoning_after_an_edit_and_lists_it() {
+    for (model, dropped) in [("gpt-6.2-sol", 2), ("gpt-6.1-sol", 0)] {
+        let (simulator, conversation) =
+            played(Conversation { model: model.into(), ..Conversation::new(Api::Responses) }, 3);
+        usage(&simulator, &conversation.request());
+        assert_eq!(simulator.last().unwrap().prompt.dropped_thinking, 0);
+        let shorten = |body: &mut Value| (body["input"][4]["output"], body["stream"]) = (json!("gone"), json!(false));
+        let reply: Value = serde_json::from_slice(&simulator.call(&edited(&conversation, shorten)).body()).unwrap();
+        assert_eq!(simulator.last().unwrap().prompt.dropped_thinking, dropped, "{model}");
+        assert_eq!(reply["input_transformations"].as_array().map_or(0, Vec::len), dropped, "{model}");
+    }
+}
+
+#[test]
+fn the_lite_header_needs_its_fields() {
+    let (simulator, mut conversation) = played(Conversation::new(Api::Responses), 1);
+    conversation.headers.push(("x-openai-internal-codex-responses-lite".into(), "true".into()));
+    assert_refused(&simulator, &conversation.request(), "all_turns");
+    conversation.fields = json!({"reasoning": {"context": "all_turns"}});
+    assert_refused(&simulator, &conversation.request(), "parallel_tool_calls");
+    usage(&simulator, &edited(&conversation, |body| body["parallel_tool_calls"] = json!(false)));
+}
+
+#[test]
+fn a_chatgpt_login_takes_no_output_limit_and_has_no_compact_path() {
+    let (simulator, mut conversation) = played(Conversation::new(Api::Responses), 1);
+    conversation.headers.push(("authorization".into(), "Bearer eyJhbGciOiJub25lIn0.e30.x".into()));
+    assert_refused(&simulator, &conversation.request(), "max_output_tokens");
+    conversation.fields = json!({"max_output_tokens": null});
+    assert_refused(&simulator, &edited(&conversation, |body| body["stream"] = json!(false)), "Stream");
+    usage(&simulator, &conversation.request());
+    assert_eq!(simulator.call(&Request { path: "/v1/responses/compact".into(), ..conversation.request() }).status, 404);
+}
+
+#[test]
+fn bedrock_takes_betas_only_in_the_body() {
+    let (simulator, conversation) = played(Conversation::on_bedrock("us.anthropic.claude-sonnet-5-6"), 2);
+    assert_refused(&simulator, &edited(&conversation, |body| body["stream"] = json!(true)), "stream: Extra inputs");
+    let bind = |body: &mut Value| body["thinking"]["block_binding"] = json!({"prefix_mismatch_behavior": "drop_block"});
+    let request = edited(&conversation, bind).with_header("anthropic-beta", BINDING_BETA);
+    assert_refused(&simulator, &request, "block_binding");
+    usage(&simulator, &request.edited(|body| body["anthropic_beta"] = json!([BINDING_BETA])).unwrap());
+}

@@ -12,6 +12,8 @@ use crate::{Answer, Api, Call, Lifetime, Request};
 const SYSTEM: &str = "You are a coding agent working in /work/shop. Read before you edit, keep changes small, \
                       and run the tests before you report.";
 
+const BEDROCK_VERSION: &str = "bedrock-2023-05-31";
+
 #[derive(Clone, Debug)]
 pub struct Tool {
     pub name: String,
@@ -94,7 +96,7 @@ pub struct Conversation {
     pub path_prefix: String,
     /// These add to or replace the usual headers.
     pub headers: Vec<(String, String)>,
-    /// An object whose members add to or replace those of the body.
+    /// An object whose members add to or replace those of the body. A null removes one.
     pub fields: Value,
 }
 
@@ -123,6 +125,12 @@ impl Conversation {
             headers: Vec::new(),
             fields: json!({}),
         }
+    }
+
+    /// Claude at Bedrock's `/model/MODEL/invoke` paths, with no credential.
+    pub fn on_bedrock(model: &str) -> Self {
+        let fields = json!({"anthropic_version": BEDROCK_VERSION});
+        Conversation { model: model.into(), fields, ..Conversation::new(Api::Anthropic) }
     }
 
     /// Goes on with that API's default model.
@@ -159,6 +167,10 @@ impl Conversation {
         let path = match self.api {
             Api::Chat => "/v1/chat/completions".into(),
             Api::Responses => "/v1/responses".into(),
+            Api::Anthropic if self.is_on_bedrock() => {
+                let verb = if self.stream { "invoke-with-response-stream" } else { "invoke" };
+                format!("/model/{}/{verb}", self.model.replace('/', "%2F"))
+            }
             Api::Anthropic => "/v1/messages".into(),
             Api::Gemini => format!("/v1beta/models/{}:{verb}", self.model),
         };
@@ -182,13 +194,23 @@ impl Conversation {
     }
 
     pub fn body(&self) -> Value {
-        merged(render::body(self), self.fields.clone())
+        let mut body = merged(render::body(self), self.fields.clone());
+        if let Some(fields) = body.as_object_mut() {
+            let is_in_path = |key: &str| self.is_on_bedrock() && ["model", "stream"].contains(&key);
+            fields.retain(|key, value| !value.is_null() && !is_in_path(key));
+        }
+        body
+    }
+
+    fn is_on_bedrock(&self) -> bool {
+        self.fields["anthropic_version"] == BEDROCK_VERSION
     }
 
     fn post(&self, path: &str, body: &Value) -> Request {
         let request = Request::post(format!("{}{path}", self.path_prefix), body.to_string());
         let request = match self.api {
             Api::Chat | Api::Responses => request.with_header("authorization", &format!("Bearer {}", Self::KEY)),
+            Api::Anthropic if self.is_on_bedrock() => request,
             Api::Anthropic => {
                 request.with_header("x-api-key", Self::KEY).with_header("anthropic-version", "2023-06-01")
             }

@@ -8,7 +8,7 @@ use crate::{Api, Call, Stop};
 
 pub fn turn(api: Api, body: &[u8]) -> Result<Turn, String> {
     let mut reader = Reader { turn: Turn { origin: Some(api), ..Turn::default() }, ended: false };
-    for event in events(&String::from_utf8_lossy(body))? {
+    for event in events(&String::from_utf8_lossy(&crate::bedrock::unframed(body)))? {
         if !event["error"].is_null() {
             return Err(text(&event["error"]["message"]).into());
         }

@@ -30,6 +30,14 @@ pub struct Outgoing<'a> {
     pub at: u64,
 }
 
+impl Incoming<'_> {
+    /// Bedrock takes betas in the body, and ignores the header.
+    fn has_beta(&self, beta: &str) -> bool {
+        let in_body = list(&self.body["anthropic_beta"]).iter().any(|given| given == beta);
+        if self.route.bedrock { in_body } else { self.request.has_beta(beta) }
+    }
+}
+
 impl Outgoing<'_> {
     /// The usage object that the profile allows: both sets of fields, the plain ones, or null.
     fn report(&self, plain: Value, cache_figures: Value) -> Value {

@@ -35,6 +35,8 @@ pub fn settle(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
         require(unmarked, || "prompt_cache_breakpoint is not supported on this model")?;
         require(options.is_null(), || "Unsupported parameter: prompt_cache_options")?;
     }
+    let has_retention = !incoming.body["prompt_cache_retention"].is_null();
+    require(!(has_retention && incoming.route.chatgpt), || "Unsupported parameter: prompt_cache_retention")?;
     let is_long = options["ttl"] == "12h";
     require(!is_long || incoming.route.api == Api::Responses, || "Invalid value: '12h'. Supported values are: '30m'.")?;
     let implicit = prompt.units.iter_mut().rfind(|unit| unit.role != Role::Assistant);

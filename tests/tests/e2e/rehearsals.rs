@@ -62,6 +62,8 @@ fn a_live_check_sees_caching_a_cut_and_a_summary_on_each_api() {
     ];
     for (args, api) in cases {
         let proxy = with_key("");
+        // The check runs on the real clock, and some prices change with the date.
+        proxy.provider.set_now(std::time::UNIX_EPOCH.elapsed().unwrap().as_secs());
         let report = live(&proxy, args, "y\n").success();
         let passed: Vec<_> =
             report.lines().filter_map(|line| line.strip_prefix("ok")?.split_whitespace().next()).collect();

@@ -19,7 +19,9 @@ fn a_named_upstream_gets_the_rest_of_the_path_in_each_vendors_form() {
     let cases = [
         (Api::Chat, "/api/v1/chat/completions".to_owned(), as_is),
         (Api::Chat, "/openai/deployments/gpt-5.5/chat/completions?api-version=2026-10-01".into(), as_is),
-        (Api::Responses, "/backend-api/codex/responses".into(), as_is),
+        (Api::Responses, "/backend-api/codex/responses".into(), |body| {
+            body.as_object_mut().unwrap().remove("max_output_tokens");
+        }),
         (Api::Gemini, format!("{vertex}/google/models/gemini-4-neon:streamGenerateContent?alt=sse"), as_is),
         (Api::Anthropic, format!("{vertex}/anthropic/models/claude-sonnet-5-6:streamRawPredict"), |body| {
             body.as_object_mut().unwrap().remove("model");

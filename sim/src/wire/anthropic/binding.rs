@@ -77,8 +77,7 @@ pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
 
 fn drops_mismatches(incoming: &Incoming) -> Verdict<bool> {
     let thinking = &incoming.body["thinking"];
-    let is_allowed =
-        incoming.request.has_beta(BETA) && (thinking["type"] == "adaptive" || thinking["type"] == "enabled");
+    let is_allowed = incoming.has_beta(BETA) && (thinking["type"] == "adaptive" || thinking["type"] == "enabled");
     require(
         thinking["block_binding"].is_null() || is_allowed,
         || "thinking.block_binding: Extra inputs are not permitted",

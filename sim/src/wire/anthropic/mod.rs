@@ -10,7 +10,7 @@ pub use self::reply::write;
 pub use self::rules::check;
 use super::{Incoming, list, parts, plain_part, settings, text, tool_result, unmarked};
 use crate::prompt::hash;
-use crate::{Call, Content, Lifetime, Prompt, Role, Unit};
+use crate::{Caching, Call, Content, Lifetime, Prompt, Role, Unit};
 
 const SETTINGS: [&str; 5] =
     ["/tool_choice", "/thinking/type", "/thinking/budget_tokens", "/output_config/effort", "/speed"];
@@ -18,7 +18,11 @@ const SETTINGS: [&str; 5] =
 pub fn read(incoming: &Incoming) -> Prompt {
     let body = incoming.body;
     let tools = list(&body["tools"]).iter().map(|tool| (Content::Tools(unmarked(tool).to_string()), tool));
-    let system = parts(&body["system"]).iter().map(|block| (plain_part(block), block));
+    // Only Anthropic's own servers take Claude Code's first block out of the prompt.
+    let is_attribution = |block: &Value| text(&block["text"]).starts_with("x-anthropic-billing-header");
+    let is_removed =
+        incoming.profile.caching == Caching::Markers && parts(&body["system"]).first().is_some_and(is_attribution);
+    let system = parts(&body["system"]).iter().skip(usize::from(is_removed)).map(|block| (plain_part(block), block));
     let head = tools.chain(system).map(|(content, block)| Unit::new(Role::System, content, None).marked(marker(block)));
     let mut units: Vec<Unit> = head.collect();
     for (index, message) in list(&body["messages"]).iter().enumerate() {
@@ -30,7 +34,7 @@ pub fn read(incoming: &Incoming) -> Prompt {
     let has_images = units.iter().any(|unit| unit.content.images() > 0);
     Prompt {
         units,
-        stream: body["stream"] == true,
+        stream: body["stream"] == true || incoming.route.bedrock && incoming.route.stream,
         max_output: body["max_tokens"].as_u64(),
         delta: body["thread"]["type"] == "continue",
         settings: hash(&(settings(body, &SETTINGS), has_images)),

@@ -25,7 +25,7 @@ pub fn write(outgoing: &Outgoing) -> Reply {
         "stop_sequence": null,
         "usage": usage(outgoing),
     });
-    if outgoing.incoming.request.has_beta(binding::BETA) {
+    if outgoing.incoming.has_beta(binding::BETA) {
         let dropped = json!({"type": "thinking_dropped", "path": "messages", "reason": "prefix_binding_mismatch"});
         message["input_transformations"] = json!(vec![dropped; prompt.dropped_thinking]);
     }

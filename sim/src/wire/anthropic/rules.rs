@@ -16,6 +16,9 @@ pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
     let body = incoming.body;
     let messages = list(&body["messages"]);
     require(!messages.is_empty(), || "messages: at least one message is required")?;
+    if incoming.route.bedrock {
+        check_bedrock(body)?;
+    }
     check_blocks(messages)?;
     check_markers(body)?;
     if incoming.route.operation == Operation::Generate {
@@ -33,6 +36,13 @@ pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
     check_tool_references(body)?;
     check_compaction(incoming, prompt)?;
     binding::check(incoming, prompt)
+}
+
+fn check_bedrock(body: &Value) -> Verdict {
+    require(body["anthropic_version"] == "bedrock-2023-05-31", || "anthropic_version: Field required")?;
+    require(body["max_tokens"] != 0, || "max_tokens: Input should be greater than or equal to 1")?;
+    let extra = ["model", "stream", "cache_control", "compaction"].into_iter().find(|key| body.get(key).is_some());
+    require(extra.is_none(), || format!("{}: Extra inputs are not permitted", extra.unwrap_or_default()))
 }
 
 fn blocks(body: &Value) -> impl Iterator<Item = &Value> {
@@ -151,7 +161,7 @@ fn check_tool_references(body: &Value) -> Verdict {
 
 fn check_compaction(incoming: &Incoming, prompt: &Prompt) -> Verdict {
     let body = incoming.body;
-    let has_beta = incoming.request.has_beta(COMPACTION_BETA);
+    let has_beta = incoming.has_beta(COMPACTION_BETA);
     if prompt.compact {
         require(has_beta, || "compaction: Extra inputs are not permitted")?;
         for pointer in ["/context_management", "/stop_sequences", "/output_config/format"] {

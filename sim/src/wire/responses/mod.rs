@@ -1,5 +1,6 @@
 //! OpenAI Responses: reading a request, and its rules.
 
+mod binding;
 mod reply;
 
 use std::collections::HashSet;
@@ -83,16 +84,34 @@ pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
         body["max_output_tokens"].as_u64().is_none_or(|limit| limit >= 16),
         || "Invalid 'max_output_tokens': integer below minimum value. Expected a value >= 16.",
     )?;
-    if incoming.route.chatgpt && incoming.route.operation == Operation::Generate {
-        require(body["store"] == false, || "Store must be set to false")?;
+    if incoming.route.chatgpt {
+        check_chatgpt(incoming)?;
+    }
+    if incoming.request.header("x-openai-internal-codex-responses-lite") == Some("true") {
+        let needs = |what| move || format!("X-OpenAI-Internal-Codex-Responses-Lite requires {what}.");
+        require(body["reasoning"]["context"] == "all_turns", needs("`reasoning.context` to be `all_turns`"))?;
+        require(body["parallel_tool_calls"] == false, needs("`parallel_tool_calls` to be false"))?;
     }
     check_part_types(list(&body["input"]))?;
     check_encrypted(prompt)?;
     if !prompt.delta {
         check_pairs(prompt)?;
         check_reasoning(list(&body["input"]))?;
+        binding::drop_mismatches(incoming.profile, prompt);
     }
     openai_cache::settle(incoming, prompt)
+}
+
+fn check_chatgpt(Incoming { route, body, .. }: &Incoming) -> Verdict {
+    match route.operation {
+        Operation::Compact => Err(Refusal::new("Not Found").status(404)),
+        Operation::Count => Ok(()),
+        Operation::Generate => {
+            require(body["store"] == false, || "Store must be set to false")?;
+            require(body["stream"] == true, || "Stream must be set to true")?;
+            require(body["max_output_tokens"].is_null(), || "Unsupported parameter: max_output_tokens")
+        }
+    }
 }
 
 fn check_part_types(items: &[Value]) -> Verdict {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::REASONED;
+use super::{REASONED, binding};
 use crate::route::Operation;
 use crate::seal::seal;
 use crate::wire::{Outgoing, event_stream, list, merged, pieces, text};
@@ -16,7 +16,7 @@ pub fn write(outgoing: &Outgoing) -> Reply {
         Stop::Refusal => Some(json!({"reason": "content_filter"})),
     };
     let is_compact = outgoing.incoming.route.operation == Operation::Compact;
-    let response = json!({
+    let mut response = json!({
         "id": format!("resp_{:016x}", outgoing.key),
         "object": if is_compact { "response.compaction" } else { "response" },
         "created_at": outgoing.at,
@@ -27,6 +27,9 @@ pub fn write(outgoing: &Outgoing) -> Reply {
         "output": if outgoing.prompt.compact { compacted(outgoing, is_compact) } else { items(outgoing) },
         "usage": usage(outgoing),
     });
+    if outgoing.incoming.profile.binds_thinking {
+        response["input_transformations"] = binding::transformations(outgoing).into();
+    }
     if outgoing.prompt.stream { stream(response) } else { Reply::json(200, &response) }
 }
 
@@ -64,7 +67,7 @@ fn items(outgoing: &Outgoing) -> Vec<Value> {
             "type": "reasoning",
             "id": format!("rs_{key:016x}"),
             "summary": [{"type": "summary_text", "text": thinking}],
-            "encrypted_content": seal("reasoning", &[*key]),
+            "encrypted_content": seal("reasoning", &[binding::prefix_of(outgoing.prompt)]),
         })
     });
     let message = (!answer.text.is_empty()).then(|| {
