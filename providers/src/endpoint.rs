@@ -1,5 +1,7 @@
 //! What a request path asks for.
 
+use percent_encoding::percent_decode_str;
+
 use crate::Api;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +17,7 @@ pub enum Operation {
 pub struct Endpoint {
     pub api: Api,
     pub operation: Operation,
-    /// Gemini and Vertex name the model in the path.
+    /// Gemini, Vertex, Azure and Bedrock name the model in the path.
     pub model: Option<String>,
 }
 
@@ -37,6 +39,12 @@ const ENDINGS: [(&str, Api, Operation); 12] = [
 impl Endpoint {
     /// Reads the upstream's whole path, without the query. Any prefix is allowed.
     pub fn of(path: &str) -> Option<Endpoint> {
+        if let Some(model) = bedrock_model(path) {
+            let model = percent_decode_str(model).decode_utf8_lossy();
+            // Bedrock's other makers have formats of their own. A profile's ARN does not say whose model it is.
+            let is_claude = model.contains("claude") || model.contains(":application-inference-profile/");
+            return is_claude.then(|| Endpoint::generate(Api::Anthropic, &model));
+        }
         let &(ending, api, operation) = ENDINGS.iter().find(|(ending, ..)| path.ends_with(ending))?;
         if ending.ends_with("Predict") && !path.contains("/publishers/anthropic/") {
             return None;
@@ -46,8 +54,28 @@ impl Endpoint {
         Some(Endpoint { api, operation, model })
     }
 
+    /// Whether the path is one of Amazon Bedrock's for invoking a model.
+    pub fn is_bedrock(path: &str) -> bool {
+        bedrock_model(path).is_some()
+    }
+
+    /// The same path for another model, where paths name one.
+    pub fn path_for_model(path: &str, model: &str) -> String {
+        let places: [(&str, &[char]); 3] = [("/model/", &['/']), ("/deployments/", &['/']), ("/models/", &[':'])];
+        let replace = |(before, ends): (&str, &[char])| {
+            let (start, rest) = path.rsplit_once(before)?;
+            Some(format!("{start}{before}{}{}", model.replace('/', "%2F"), &rest[rest.find(ends)?..]))
+        };
+        places.into_iter().find_map(replace).unwrap_or_else(|| path.to_owned())
+    }
+
     /// The plain generating endpoint of an API.
     pub fn generate(api: Api, model: &str) -> Endpoint {
         Endpoint { api, operation: Operation::Generate, model: Some(model.to_owned()) }
     }
+}
+
+fn bedrock_model(path: &str) -> Option<&str> {
+    let rest = path.strip_suffix("/invoke").or(path.strip_suffix("/invoke-with-response-stream"))?;
+    Some(rest.rsplit_once("/model/")?.1)
 }

@@ -5,9 +5,11 @@
 
 mod api;
 pub mod catalogue;
+mod counts;
 mod endpoint;
 mod entries;
 mod errors;
+mod event_stream;
 mod formats;
 mod gist;
 pub mod json;

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::catalogue::takes_lite_requests;
 use crate::json::{self, Node, quote};
 use crate::message::{Role, Section};
 use crate::{Api, Prompt};
@@ -12,16 +13,46 @@ pub const COMPACTION_BETA: &str = "compact-2026-09-04";
 /// The least that every OpenAI model accepts as an output limit.
 const OPENAI_LEAST_OUTPUT: &[u8] = b"16";
 
+/// Codex's header for its "lite" form of the Responses API, which is refused without [`LITE_FIELDS`].
+const LITE_HEADER: &str = "x-openai-internal-codex-responses-lite";
+const LITE_FIELDS: [(&[&str], &str); 2] =
+    [(&["parallel_tool_calls"], "false"), (&["reasoning", "context"], "all_turns")];
+
+/// Headers that vouch for the caller's very bytes, or name that one request.
+const OF_ONE_BODY: [&str; 4] = ["content-md5", "content-digest", "idempotency-key", "x-idempotency-key"];
+
+/// The caller's headers that must not go with `body`, a request of our own. Each is sent with its fields or not at all.
+pub fn unfit_headers(body: &[u8]) -> impl Iterator<Item = &'static str> {
+    let has =
+        |(path, value): &(&[&str], &str)| Node::root(body).path(path).is_some_and(|it| it.text_or_raw() == *value);
+    OF_ONE_BODY.into_iter().chain((!LITE_FIELDS.iter().all(has)).then_some(LITE_HEADER))
+}
+
+/// The body with these betas in it, which is where Bedrock takes them.
+pub fn with_betas(body: &[u8], betas: &[&str]) -> Vec<u8> {
+    let root = Node::root(body);
+    let given = root.get("anthropic_beta").into_iter().flat_map(Node::elements).filter_map(Node::text);
+    let mut all: Vec<_> = given.collect();
+    let missing: Vec<_> = betas.iter().filter(|beta| !all.iter().any(|given| given == *beta)).collect();
+    all.extend(missing.into_iter().map(|beta| (*beta).into()));
+    root.with(&[("anthropic_beta", Some(json!(all).to_string().as_bytes()))])
+}
+
 /// The same bytes with one user message appended, so that the cache serves all the rest.
 pub fn with_instruction(forwarded: &Prompt, instruction: &str) -> Option<Vec<u8>> {
-    let last = forwarded.entries.last().filter(|entry| forwarded.body[entry.span.clone()].starts_with(b"{"))?;
+    let last = forwarded.entries.last()?;
     if constrains_output(forwarded) {
         return None;
     }
     // On Anthropic only an assistant turn may follow a system message.
     let needs_bridge = forwarded.api == Api::Anthropic && last.message.role == Role::System;
     let bridge = if needs_bridge { r#",{"role":"assistant","content":"Noted."}"# } else { "" };
-    let added = format!("{bridge},{}", (forwarded.format().user_message)(instruction));
+    appended(forwarded, &format!("{bridge},{}", (forwarded.format().user_message)(instruction)))
+}
+
+/// `None` where the history is one string, and no list.
+fn appended(forwarded: &Prompt, added: &str) -> Option<Vec<u8>> {
+    let last = forwarded.entries.last().filter(|entry| forwarded.body[entry.span.clone()].starts_with(b"{"))?;
     let (before, after) = forwarded.body.split_at(last.span.end);
     Some([before, added.as_bytes(), after].concat())
 }
@@ -30,8 +61,14 @@ pub fn with_instruction(forwarded: &Prompt, instruction: &str) -> Option<Vec<u8>
 pub fn flattened(forwarded: &Prompt, model: &str, system: &str, text: &str) -> Vec<u8> {
     let format = forwarded.format();
     let message = (format.user_message)(text);
+    let is_lite = LITE_FIELDS.iter().all(|(path, value)| forwarded.says(path, value))
+        && (model == forwarded.model || takes_lite_requests(model));
     let (history, system) = match forwarded.api {
         Api::Chat => (json!([{"role": "system", "content": system}, message]), None),
+        Api::Responses if is_lite => {
+            let content = json!([{"type": "input_text", "text": system}]);
+            (json!([{"type": "message", "role": "developer", "content": content}, message]), None)
+        }
         Api::Responses => (json!([message]), Some(quote(system))),
         Api::Gemini => (json!([message]), Some(json!({"parts": [{"text": system}]}).to_string())),
         Api::Anthropic => {
@@ -49,6 +86,11 @@ pub fn flattened(forwarded: &Prompt, model: &str, system: &str, text: &str) -> V
     members.extend(forwarded.setting(&["model"]).map(|_| ("model", model.as_bytes())));
     members.extend(limit.as_ref().map(|limit| ("max_tokens", limit.as_bytes())));
     members.extend(kept.into_iter().filter_map(|key| Some((key, forwarded.setting(&[key])?.raw()))));
+    if is_lite {
+        let reasoning = forwarded.setting(&["reasoning"]).filter(|_| model == quote(&forwarded.model));
+        let reasoning = reasoning.map_or(&br#"{"context":"all_turns"}"#[..], Node::raw);
+        members.extend([("parallel_tool_calls", &b"false"[..]), ("reasoning", reasoning)]);
+    }
     let request = json::object(members.into_iter().map(|(key, value)| (key.as_bytes(), value)));
     match wrapped(forwarded) {
         Some(_) => Node::root(&forwarded.body).with(&[("request", Some(&request)), ("model", Some(model.as_bytes()))]),
@@ -96,6 +138,13 @@ pub fn keep_warm(forwarded: &Prompt, can_prewarm: bool) -> Option<Vec<u8>> {
     })
 }
 
+/// [`keep_warm`] for a server other than the API's own provider, which may not take an output limit of zero.
+pub fn keep_warm_elsewhere(forwarded: &Prompt) -> Option<Vec<u8>> {
+    let usual = keep_warm(forwarded, false)?;
+    let one_token = || Node::root(&forwarded.body).with(&[("max_tokens", Some(b"1"))]);
+    Some(if forwarded.api == Api::Anthropic { one_token() } else { usual })
+}
+
 /// The model must answer with a call or with JSON, so it cannot write a summary.
 fn constrains_output(prompt: &Prompt) -> bool {
     let forcing: [(&[&str], &[&str]); 6] = [
@@ -126,6 +175,11 @@ pub fn native_compaction(forwarded: &Prompt) -> Option<(Vec<u8>, &'static str)> 
         }
         _ => None,
     }
+}
+
+/// Asks for OpenAI's own compaction within an ordinary request, which is the only way on a ChatGPT login.
+pub fn compaction_trigger(forwarded: &Prompt) -> Option<Vec<u8>> {
+    appended(forwarded, r#",{"type":"compaction_trigger"}"#).filter(|_| forwarded.api == Api::Responses)
 }
 
 /// What to replay of the provider's compaction. OpenAI's holds old messages too, which the checkpoint already has.

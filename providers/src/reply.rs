@@ -2,6 +2,8 @@
 
 use memchr::memchr;
 
+use crate::counts::{self, Counts};
+use crate::event_stream::EventStream;
 use crate::formats;
 use crate::json::Node;
 use crate::{Api, Stop, Usage};
@@ -19,7 +21,7 @@ pub struct Reply {
     pub passes: Vec<(Option<String>, Usage)>,
     /// `None` until the reply is complete.
     pub stop: Option<Stop>,
-    /// A price modifier, such as `priority`.
+    /// A price modifier, such as `priority`, or several joined by `+`.
     pub service_tier: Option<String>,
     pub text: String,
     /// Reasoning and call arguments: billed, but not said.
@@ -28,6 +30,16 @@ pub struct Reply {
     pub error: Option<String>,
     /// The provider's own summary: Anthropic's block, or OpenAI's array of items.
     pub compaction: Option<String>,
+    /// What the upstream says that the call cost, in US dollars. It comes before any price of ours.
+    pub charge: Option<f64>,
+    /// The reported counts did not agree, so `usage` rests on a judgement of ours.
+    pub is_estimated: bool,
+    /// How many reasoning blocks of the prompt the provider dropped after a change to what came before them.
+    /// `None` where it does not say.
+    pub dropped_reasoning: Option<u32>,
+    counts: Counts,
+    /// For each model that refused and was replaced by another, whether a refusal of that kind is billed.
+    pub(crate) fallbacks: Vec<bool>,
     pub(crate) context_tokens: Option<u64>,
     pub(crate) called: bool,
     in_call: bool,
@@ -38,6 +50,42 @@ impl Reply {
     /// The size of the prompt that the model read, which is less than the bill where the provider made several passes.
     pub fn context_tokens(&self) -> Option<u64> {
         self.context_tokens.or(self.usage.map(|usage| usage.prompt())).filter(|&tokens| tokens > 0)
+    }
+
+    /// The reported output, which a reply may have even where it lacks the rest of its usage.
+    pub fn output_tokens(&self) -> u64 {
+        self.usage.map_or(self.counts.output(), |usage| usage.output)
+    }
+
+    /// Settles whether the reported prompt includes its cached part, where our estimate of its size leaves no doubt.
+    pub fn check_against(&mut self, expected_tokens: u64) {
+        if self.passes.is_empty() && self.usage.is_some() {
+            self.read_counts(Some(expected_tokens));
+        }
+    }
+
+    pub(crate) fn count(&mut self, api: Api, usage: Node, read_elsewhere: Option<u64>) {
+        self.counts.merge(api, usage);
+        self.counts.or_read(read_elsewhere);
+        self.charge = counts::charge(usage).or(self.charge);
+        self.read_counts(None);
+    }
+
+    fn read_counts(&mut self, expected_tokens: Option<u64>) {
+        let reading = self.counts.read(expected_tokens);
+        self.is_estimated = reading.as_ref().is_some_and(|reading| reading.is_estimated);
+        self.usage = reading.map(|reading| reading.usage);
+        self.context_tokens = self.usage.map(|usage| usage.prompt() - self.counts.tool_prompt());
+    }
+
+    /// Reads `input_transformations`, in Anthropic's words or OpenAI's.
+    pub(crate) fn note_transformations(&mut self, message: Node) {
+        let is_drop = |change: &Node| {
+            (change.word("type") == "thinking_dropped" || change.word("action") == "removed")
+                && change.word("reason").starts_with("prefix_")
+        };
+        let dropped = message.get("input_transformations").map(|all| all.elements().filter(is_drop).count() as u32);
+        self.dropped_reasoning = self.dropped_reasoning.max(dropped);
     }
 
     pub(crate) fn say(&mut self, text: &str) {
@@ -75,10 +123,11 @@ fn collect(whole: &mut String, piece: &str) {
     }
 }
 
-/// Takes a reply's bytes in any chunks: server-sent events, one JSON object, or Gemini's array of them.
+/// Takes a reply's bytes in any chunks: server-sent events, Bedrock's frames, one JSON object, or Gemini's array of them.
 pub struct Tap {
     api: Api,
     is_stream: bool,
+    frames: Option<EventStream>,
     /// The unfinished line of a stream, or the whole of any other body.
     pending: Vec<u8>,
     /// The data of the unfinished event.
@@ -92,11 +141,19 @@ pub struct Tap {
 
 impl Tap {
     pub fn new(api: Api, is_stream: bool) -> Tap {
-        let (pending, data, stray) = Default::default();
-        Tap { api, is_stream, pending, data, stray, has_begun: false, has_event: false, reply: Reply::default() }
+        let (frames, pending, data, stray, reply) = Default::default();
+        Tap { api, is_stream, frames, pending, data, stray, has_begun: false, has_event: false, reply }
+    }
+
+    /// For a reply of type `application/vnd.amazon.eventstream`.
+    pub fn of_event_stream(api: Api) -> Tap {
+        Tap { frames: Some(EventStream::default()), ..Tap::new(api, false) }
     }
 
     pub fn feed(&mut self, mut bytes: &[u8]) {
+        if let Some(frames) = &mut self.frames {
+            return frames.events(bytes).iter().for_each(|event| self.read_event(Node::root(event)));
+        }
         while let Some(end) = memchr(b'\n', bytes).filter(|_| self.is_stream) {
             let mut line = std::mem::take(&mut self.pending);
             append(&mut line, &bytes[..end]);

@@ -1,4 +1,4 @@
-//! Models in the genai-prices list. It prices calls and keeps its rates private, so we price sample calls.
+//! Models in a genai-prices list. It prices calls and keeps its rates private, so we price sample calls.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -11,42 +11,50 @@ const SAMPLE_TOKENS: f64 = 1000.0;
 /// The prompt sizes at which providers start a dearer tier.
 const TIER_STARTS: [u64; 7] = [32_000, 100_000, 128_000, 200_000, 256_000, 272_000, 512_000];
 
-pub(super) fn find(name: &str, id: &str, at: Seconds) -> Option<(Prices, Option<u64>)> {
+pub(super) fn find(list: &Calculator, model: &str, at: Seconds) -> Option<(Prices, Option<u64>)> {
     let time = UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(at).ok()?)?;
-    let calculate = |model: &str, prompt: f64, kinds: &[UsageKey]| -> Option<PriceCalculation> {
+    let calculate = |prompt: f64, kinds: &[UsageKey], service_tier: Option<&str>| -> Option<PriceCalculation> {
         let mut usage = Usage::from([(UsageKey::INPUT_TOKENS, prompt), (UsageKey::OUTPUT_TOKENS, SAMPLE_TOKENS)]);
         for kind in kinds {
             usage.insert(kind.clone(), prompt);
         }
         let request = PriceRequest::new(model, &usage).with_timestamp(time);
-        genai_prices::calculate(&if model.contains('/') { request.with_provider_id("openrouter") } else { request })
-            .ok()
+        let request = if model.contains('/') { request.with_provider_id("openrouter") } else { request };
+        let in_tier = service_tier.into_iter().fold(request, |it, tier| it.with_price_context("service_tier", tier));
+        list.calculate(&in_tier).ok()
     };
-    let (model, plain) =
-        [id, name].into_iter().find_map(|model| Some((model, calculate(model, SAMPLE_TOKENS, &[])?)))?;
-    let per_million = |usd: f64| usd / SAMPLE_TOKENS * 1e6;
-    let rate =
-        |kinds: &[UsageKey]| per_million(calculate(model, SAMPLE_TOKENS, kinds).as_ref().unwrap_or(&plain).input_price);
+    let plain = calculate(SAMPLE_TOKENS, &[], None)?;
+    let per_million = |usd: f64| rounded(usd / SAMPLE_TOKENS * 1e6);
+    let rate = |kinds: &[UsageKey], service_tier| {
+        per_million(calculate(SAMPLE_TOKENS, kinds, service_tier).as_ref().unwrap_or(&plain).input_price)
+    };
     let rates = Rates {
         input: per_million(plain.input_price),
-        read: rate(&[UsageKey::CACHE_READ_TOKENS]),
-        write: rate(&[UsageKey::CACHE_WRITE_TOKENS]),
-        write_long: rate(&[UsageKey::CACHE_WRITE_TOKENS, UsageKey::CACHE_WRITE_1H_TOKENS]),
+        read: rate(&[UsageKey::CACHE_READ_TOKENS], None),
+        write: rate(&[UsageKey::CACHE_WRITE_TOKENS], None),
+        write_long: rate(&[UsageKey::CACHE_WRITE_TOKENS, UsageKey::CACHE_WRITE_1H_TOKENS], None),
         output: per_million(plain.output_price),
     };
     let long_context = TIER_STARTS.into_iter().find_map(|above_tokens| {
         let prompt = above_tokens as f64 + SAMPLE_TOKENS;
-        let large = calculate(model, prompt, &[])?;
-        let input_factor = large.input_price / prompt * 1e6 / rates.input;
-        let output_factor = large.output_price / plain.output_price;
+        let large = calculate(prompt, &[], None)?;
+        let input_factor = rounded(large.input_price / prompt * 1e6 / rates.input);
+        let output_factor = rounded(large.output_price / plain.output_price);
         (input_factor > 1.01 && output_factor.is_finite()).then_some(LongContext {
             above_tokens,
             input_factor,
             output_factor,
         })
     });
-    let provider = Calculator::bundled().providers().find(|provider| provider.id() == plain.provider_id)?;
+    let priority_factor = Some(rounded(rate(&[], Some("priority")) / rates.input)).filter(|factor| *factor > 1.0);
+    let priority_factor = priority_factor.unwrap_or(super::overlay::priority_factor(model));
+    let provider = list.providers().find(|provider| provider.id() == plain.provider_id)?;
     let window =
         provider.models().find(|listed| listed.id() == plain.model_id).and_then(|listed| listed.context_window());
-    Some((Prices { long_context, ..Prices::flat(rates) }, window))
+    Some((Prices { rates, long_context, priority_factor }, window))
+}
+
+/// Without the noise of having been multiplied and divided.
+fn rounded(rate: f64) -> f64 {
+    (rate * 1e9).round() / 1e9
 }

@@ -4,6 +4,7 @@ mod listed;
 mod overlay;
 mod prices;
 
+use genai_prices::Calculator;
 pub use prices::{LongContext, Prices, Rates};
 
 use crate::{Api, Seconds};
@@ -15,7 +16,7 @@ pub struct Model {
     /// The most prompt tokens that it takes.
     pub window: Option<u64>,
     pub cache: CacheRules,
-    /// Thinking blocks are signed against everything before them.
+    /// Reasoning is bound to everything before it, so an edit costs all that follows.
     pub binds_thinking: bool,
     /// Bytes of text per token, until a call has shown better.
     pub bytes_per_token: f64,
@@ -42,12 +43,52 @@ pub enum CacheStyle {
 }
 
 impl Model {
-    /// Our own overlay comes first, since it is newer than the price list. Prices are those in force `at`.
+    /// The model as its maker sells it, by the bundled price list. Prices are those in force `at`.
     pub fn find(name: &str, api: Api, at: Seconds) -> Model {
+        Catalogue::default().makers_own(name, api, at)
+    }
+}
+
+/// The bundled price list, behind a newer one if the user has given one.
+#[derive(Default)]
+pub struct Catalogue {
+    newer: Option<Calculator>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it is not a genai-prices file in the v2 format: {0}")]
+pub struct BadPriceList(String);
+
+impl Catalogue {
+    pub fn with_price_list(json: &str) -> Result<Catalogue, BadPriceList> {
+        let newer = Calculator::from_json(json.trim_start_matches('\u{feff}'));
+        Ok(Catalogue { newer: Some(newer.map_err(|error| BadPriceList(error.to_string()))?) })
+    }
+
+    /// Prices are those in force `at`. On Bedrock, Claude costs a tenth more from 4.5 on, unless routed globally.
+    pub fn find(&self, name: &str, api: Api, at: Seconds) -> Model {
+        let model = self.makers_own(name, api, at);
+        let is_regional = name.contains("anthropic.claude") && !name.contains("global.");
+        let factor = if is_regional && version(&plain_id(name)) >= (4, 5) { 1.1 } else { 1.0 };
+        Model { prices: model.prices.map(|prices| prices.times(factor)), ..model }
+    }
+
+    fn prices_and_window(&self, name: &str, id: &str, at: Seconds) -> Option<(Prices, Option<u64>)> {
+        let listed = |model| {
+            let mut lists = self.newer.iter().chain([Calculator::bundled()]);
+            Some(overlay::amend(id, lists.find_map(|list| listed::find(list, model, at))?))
+        };
+        let aliased = || overlay::alias(id).and_then(|model| self.prices_and_window(model, model, at));
+        let (prices, window) = listed(id).or_else(|| overlay::find(id)).or_else(|| listed(name)).or_else(aliased)?;
+        Some((prices, window.or_else(|| overlay::find(id)?.1)))
+    }
+
+    fn makers_own(&self, name: &str, api: Api, at: Seconds) -> Model {
         let id = plain_id(name);
-        let (prices, window) = overlay::find(&id).or_else(|| listed::find(name, &id, at)).unzip();
-        let is_claude = id.starts_with("claude-");
-        let (major, minor) = version(&id);
+        let (prices, window) = self.prices_and_window(name, &id, at).unzip();
+        let id = overlay::alias(&id).unwrap_or(&id);
+        let (is_claude, is_gpt) = (id.starts_with("claude-"), id.starts_with("gpt-"));
+        let (major, minor) = version(id);
         let cache = |style, lifetime, long_lifetime, minimum_tokens| CacheRules {
             style,
             lifetime,
@@ -55,9 +96,11 @@ impl Model {
             minimum_tokens,
         };
         let cache = if is_claude {
-            cache(CacheStyle::Markers, 300.0, 3600.0, claude_minimum(&id, (major, minor)))
-        } else if id.starts_with("gpt-") && (major, minor) >= (5, 6) {
+            cache(CacheStyle::Markers, 300.0, 3600.0, claude_minimum(id, (major, minor)))
+        } else if is_gpt && (major, minor) >= (5, 6) {
             cache(CacheStyle::Breakpoints, 1800.0, 43_200.0, 1024)
+        } else if is_gpt && matches!(api, Api::Chat | Api::Responses) {
+            cache(CacheStyle::Prefix, 1800.0, 1800.0, 1024)
         } else if id.starts_with("gemini-") || api == Api::Gemini {
             cache(CacheStyle::Prefix, 300.0, 300.0, if major == 2 { 2048 } else { 4096 })
         } else if id.starts_with("deepseek") {
@@ -73,6 +116,12 @@ impl Model {
             bytes_per_token: if is_claude { 2.8 } else { 3.4 },
         }
     }
+}
+
+/// Whether Codex would ask for this model in its "lite" form of the Responses API.
+pub(crate) fn takes_lite_requests(name: &str) -> bool {
+    let id = plain_id(name);
+    id.starts_with("gpt-") && version(&id) >= (5, 6)
 }
 
 /// From GPT-6.2, a request's `instructions` go after its input.

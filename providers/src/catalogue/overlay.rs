@@ -1,46 +1,77 @@
-//! Current models, which the bundled price list lacks or has stale figures for. Prices as of December 2026.
+//! What the bundled price list lacks. The list comes first, so that its dated prices apply. As of December 2026.
 
-use super::{LongContext, Prices, Rates};
+use super::{LongContext, Prices, Rates, version};
 
 const FLAT: Option<LongContext> = None;
-const HAIKU: Option<LongContext> = tier(100_000, 5.0, 5.0);
-const GPT: Option<LongContext> = tier(272_000, 2.0, 1.5);
-const GEMINI_PRO: Option<LongContext> = tier(200_000, 2.0, 1.5);
-
-const fn tier(above_tokens: u64, input_factor: f64, output_factor: f64) -> Option<LongContext> {
-    Some(LongContext { above_tokens, input_factor, output_factor })
-}
+const GPT: Option<LongContext> = Some(LongContext { above_tokens: 272_000, input_factor: 2.0, output_factor: 1.5 });
 
 /// The id; input, read, write, long write and output rates; the input window; the tier.
 /// The cache rates of the Claude 5.6 models and the long write of GPT-6.3 are carried over from the version before.
-const MODELS: [(&str, [f64; 5], u64, Option<LongContext>); 20] = [
+const MODELS: [(&str, [f64; 5], u64, Option<LongContext>); 9] = [
     ("claude-fable-5-2", [8.0, 0.2, 10.0, 16.0, 40.0], 1_000_000, FLAT),
     ("claude-opus-5-6", [4.0, 0.2, 5.0, 8.0, 20.0], 1_000_000, FLAT),
-    ("claude-opus-5-5", [4.0, 0.2, 5.0, 8.0, 20.0], 1_000_000, FLAT),
     ("claude-sonnet-5-6", [2.0, 0.1, 2.5, 4.0, 10.0], 1_000_000, FLAT),
-    ("claude-sonnet-5-5", [2.0, 0.1, 2.5, 4.0, 10.0], 1_000_000, FLAT),
-    ("claude-haiku-5-5", [0.1, 0.01, 0.125, 0.2, 0.5], 1_000_000, HAIKU),
-    ("claude-sonnet-4-6", [3.0, 0.3, 3.75, 6.0, 15.0], 1_000_000, FLAT),
-    ("claude-haiku-4-5", [1.0, 0.1, 1.25, 2.0, 5.0], 200_000, FLAT),
     ("gpt-6.3-astra", [8.0, 0.4, 10.0, 20.0, 40.0], 922_000, GPT),
     ("gpt-6.2-astra", [8.0, 0.4, 10.0, 20.0, 40.0], 922_000, GPT),
     ("gpt-6.2-sol", [2.0, 0.1, 2.5, 5.0, 10.0], 922_000, GPT),
-    ("gpt-6.1-sol", [2.0, 0.1, 2.5, 5.0, 10.0], 922_000, GPT),
-    ("gpt-6.1-terra", [1.0, 0.05, 1.25, 2.5, 5.0], 922_000, GPT),
-    ("gpt-6-luna", [0.1, 0.01, 0.125, 0.25, 0.5], 922_000, GPT),
-    ("gpt-5.5", [5.0, 0.5, 5.0, 5.0, 30.0], 922_000, GPT),
     ("gemini-4-carbon", [4.0, 0.2, 4.0, 4.0, 20.0], 1_048_576, FLAT),
     ("gemini-4-neon", [3.0, 0.15, 3.0, 3.0, 15.0], 1_048_576, FLAT),
     ("gemini-4-hydrogen", [1.5, 0.075, 1.5, 1.5, 7.5], 1_048_576, FLAT),
-    ("gemini-3.8-flash", [0.75, 0.075, 0.75, 0.75, 3.75], 1_048_576, FLAT),
-    ("gemini-3.1-pro-preview", [2.0, 0.2, 2.0, 2.0, 12.0], 1_048_576, GEMINI_PRO),
 ];
+
+/// Names that have no price of their own, and the model that is said to serve each.
+const ALIASES: [(&str, &str); 1] = [("codex-auto-review", "gpt-5.6-luna")];
 
 pub(super) fn find(id: &str) -> Option<(Prices, Option<u64>)> {
     let &(_, [input, read, write, write_long, output], window, long_context) = MODELS.iter().find(|row| row.0 == id)?;
-    let priority_factor = if id.starts_with("gemini") { 1.8 } else { 2.0 };
-    Some((
-        Prices { rates: Rates { input, read, write, write_long, output }, long_context, priority_factor },
-        Some(window),
-    ))
+    let rates = Rates { input, read, write, write_long, output };
+    Some((Prices { rates, long_context, priority_factor: priority_factor(id) }, Some(window)))
+}
+
+pub(super) fn alias(id: &str) -> Option<&'static str> {
+    ALIASES.iter().find(|(name, _)| *name == id).map(|(_, model)| *model)
+}
+
+/// Where the list gives none.
+pub(super) fn priority_factor(id: &str) -> f64 {
+    if id.starts_with("gemini") { 1.8 } else { 2.0 }
+}
+
+/// Fills in what the list does not model: the room for a prompt, and OpenAI's twelve-hour writes.
+pub(super) fn amend(id: &str, (mut prices, window): (Prices, Option<u64>)) -> (Prices, Option<u64>) {
+    let is_gpt_from = |first| id.starts_with("gpt-") && version(id) >= first;
+    if is_gpt_from((5, 6)) && prices.rates.write_long == prices.rates.write {
+        prices.rates.write_long = 2.0 * prices.rates.write;
+    }
+    let window = match window {
+        // Its windows for these include the output.
+        Some(400_000) if is_gpt_from((5, 0)) => Some(272_000),
+        Some(1_000_000 | 1_050_000) if is_gpt_from((5, 0)) => Some(922_000),
+        Some(1_000_000) if id.starts_with("gemini-") => Some(1_048_576),
+        None if id.starts_with("gemini-3.1-pro") => Some(1_048_576),
+        listed => listed,
+    };
+    (prices, window)
+}
+
+#[cfg(test)]
+mod tests {
+    use genai_prices::Calculator;
+
+    use super::super::listed;
+    use super::*;
+
+    #[test]
+    fn everything_here_is_still_missing_from_the_price_list() {
+        let listed = |id| listed::find(Calculator::bundled(), id, 1_799_000_000.0);
+        for id in MODELS.map(|row| row.0).into_iter().chain(ALIASES.map(|row| row.0)) {
+            assert_eq!(listed(id), None, "the price list now has {id}: remove its row");
+        }
+        let (prices, _) = listed("gpt-6.1-sol").unwrap();
+        assert_eq!(prices.rates.write_long, prices.rates.write, "the list now has long writes: stop amending them");
+        for id in ["gpt-5.2", "gpt-6.1-sol", "gemini-3.8-flash", "gemini-3.1-pro-preview"] {
+            let found = listed(id).unwrap();
+            assert_ne!(amend(id, found).1, found.1, "the list now has the window of {id}: stop amending it");
+        }
+    }
 }

@@ -23,7 +23,7 @@ pub struct LongContext {
 pub struct Prices {
     pub rates: Rates,
     pub long_context: Option<LongContext>,
-    /// What the `priority` service tier multiplies the price by.
+    /// What the `priority` or `fast` service tier multiplies the price by.
     pub priority_factor: f64,
 }
 
@@ -41,7 +41,7 @@ impl Prices {
         Rates { input, read, write, write_long, output: self.rates.output * output }
     }
 
-    /// `service_tier` is the one that the reply reported.
+    /// `service_tier` is what the reply reported: one modifier, or several joined by `+`.
     pub fn usd(&self, usage: &Usage, service_tier: Option<&str>) -> f64 {
         let rates = self.rates_at(usage.prompt());
         let millionths = usage.input as f64 * rates.input
@@ -49,13 +49,19 @@ impl Prices {
             + usage.cache_write as f64 * rates.write
             + usage.cache_write_long as f64 * rates.write_long
             + usage.output as f64 * rates.output;
-        let factor = match service_tier {
-            Some("priority") => self.priority_factor,
-            Some("fast") => 2.0,
-            Some("flex" | "batch") => 0.5,
-            Some("us") => 1.1,
+        let factor = |modifier| match modifier {
+            "priority" | "fast" => self.priority_factor,
+            "ultrafast" => 6.0,
+            "flex" | "batch" => 0.5,
+            "us" => 1.1,
             _ => 1.0,
         };
-        millionths * factor / 1e6
+        millionths * service_tier.unwrap_or_default().split('+').map(factor).product::<f64>() / 1e6
+    }
+
+    pub(super) fn times(self, factor: f64) -> Prices {
+        let Rates { input, read, write, write_long, output } = self.rates;
+        let [input, read, write, write_long, output] = [input, read, write, write_long, output].map(|it| it * factor);
+        Prices { rates: Rates { input, read, write, write_long, output }, ..self }
     }
 }

@@ -1,11 +1,14 @@
 //! Anthropic Messages.
 
+use std::ops::Add;
+
 use serde_json::{Value, json};
 
 use super::Format;
+use crate::counts::Counts;
 use crate::json::Node;
 use crate::message::{Kind, Marker, Message, Part, Role};
-use crate::{Reply, Stop, Usage};
+use crate::{Api, Reply, Stop, Usage};
 
 pub(super) static FORMAT: Format = Format {
     history_key: "messages",
@@ -101,6 +104,7 @@ fn read_reply(event: Node, reply: &mut Reply) {
             "text" => reply.say(&block.word("text")),
             "tool_use" => reply.call(block.get("input")),
             "compaction" => reply.compaction = Some(block.text_or_raw().into_owned()),
+            "fallback" => reply.fallbacks.push(is_billed(block.get("trigger"))),
             _ => reply.think(&block.word("thinking")),
         }
     }
@@ -109,6 +113,7 @@ fn read_reply(event: Node, reply: &mut Reply) {
         reply.think(&delta.word("thinking"));
         reply.think(&delta.word("partial_json"));
     }
+    reply.note_transformations(message);
     if let Some(usage) = message.get("usage") {
         reply.id = reply.id.take().or(message.get("id").and_then(Node::text).map(String::from));
         read_usage(usage, reply);
@@ -117,40 +122,50 @@ fn read_reply(event: Node, reply: &mut Reply) {
         "" => {}
         "end_turn" | "stop_sequence" | "tool_use" => reply.end(Stop::EndTurn),
         "max_tokens" | "model_context_window_exceeded" => reply.end(Stop::Length),
-        "refusal" => reply.end(Stop::Refusal),
+        "refusal" => {
+            // A stream's first event already counts one token.
+            let has_output = reply.output_tokens() > 1 || !reply.text.is_empty() || reply.called;
+            if !has_output && !is_billed(delta.unwrap_or(message).get("stop_details")) {
+                match reply.passes.pop() {
+                    Some(_) if !reply.passes.is_empty() => {}
+                    _ => reply.charge = reply.charge.or(Some(0.0)),
+                }
+            }
+            reply.end(Stop::Refusal);
+        }
         "compaction" => reply.end(Stop::Compaction),
         _ => reply.end(Stop::Unfinished),
     }
 }
 
-fn read_usage(usage: Node, reply: &mut Reply) {
-    let latest = overwrite(reply.usage.unwrap_or_default(), usage);
-    // The top-level counts leave compaction out, so the bill is the sum of the iterations.
-    let iterations: Vec<_> = usage.get("iterations").into_iter().flat_map(Node::elements).collect();
-    let counts = |iteration: &Node| overwrite(Usage::default(), *iteration);
-    reply.usage = iterations.iter().map(counts).reduce(|sum, next| sum + next).or(Some(latest));
-    let model = |iteration: &Node| iteration.get("model").and_then(Node::text).map(String::from);
-    reply.passes = iterations.iter().map(|iteration| (model(iteration), counts(iteration))).collect();
-    reply.context_tokens = iterations.iter().rfind(|i| i.word("type") == "message").map(|i| counts(i).prompt());
-    if usage.word("speed") == "fast" {
-        reply.service_tier = Some("fast".to_owned());
-    } else if usage.word("inference_geo") == "us" {
-        reply.service_tier = Some("us".to_owned());
-    }
+/// Whether a refusal of this kind costs anything when it comes before any output.
+fn is_billed(refusal: Option<Node>) -> bool {
+    refusal.is_some_and(|refusal| ["bio", "frontier_llm", "reasoning_extraction"].contains(&&*refusal.word("category")))
 }
 
-/// A stream's counts are cumulative, and only its first event splits writes by lifetime.
-fn overwrite(known: Usage, usage: Node) -> Usage {
-    let written = usage.count("cache_creation_input_tokens").unwrap_or(known.cache_write + known.cache_write_long);
-    let long = usage.get("cache_creation").and_then(|split| split.count("ephemeral_1h_input_tokens"));
-    let long = long.unwrap_or(known.cache_write_long).min(written);
-    Usage {
-        input: usage.count("input_tokens").unwrap_or(known.input),
-        cache_read: usage.count("cache_read_input_tokens").or(known.cache_read),
-        cache_write: written - long,
-        cache_write_long: long,
-        output: usage.count("output_tokens").unwrap_or(known.output),
-    }
+fn read_usage(usage: Node, reply: &mut Reply) {
+    reply.count(Api::Anthropic, usage, None);
+    read_iterations(usage.get("iterations").into_iter().flat_map(Node::elements).collect(), reply);
+    let modifiers = [("speed", "fast"), ("inference_geo", "us")];
+    let known = reply.service_tier.take().unwrap_or_default();
+    let applies = |(key, name): &(&str, &str)| usage.word(key) == *name || known.split('+').any(|it| it == *name);
+    let names: Vec<_> = modifiers.into_iter().filter(applies).map(|(_, name)| name).collect();
+    reply.service_tier = (!names.is_empty()).then(|| names.join("+"));
+}
+
+/// The top-level counts leave compaction out, so the bill is the sum of the iterations.
+fn read_iterations(iterations: Vec<Node>, reply: &mut Reply) {
+    let counts = |pass: Node| Counts::of(Api::Anthropic, pass).read(None).map(|it| it.usage).unwrap_or_default();
+    let Some(sum) = iterations.iter().copied().map(counts).reduce(Usage::add) else { return };
+    let is_answer = |pass: &Node| ["message", "fallback_message"].contains(&&*pass.word("type"));
+    reply.usage = Some(sum);
+    reply.context_tokens = iterations.iter().copied().rfind(is_answer).map(|pass| counts(pass).prompt());
+
+    let mut billed_refusals = reply.fallbacks.iter();
+    let mut is_free =
+        |pass: &Node| is_answer(pass) && counts(*pass).output == 0 && billed_refusals.next() == Some(&false);
+    let model = |pass: &Node| pass.get("model").and_then(Node::text).map(String::from);
+    reply.passes = iterations.iter().filter(|pass| !is_free(pass)).map(|pass| (model(pass), counts(*pass))).collect();
 }
 
 fn error_body(status: u16, _code: &str, message: &str) -> Value {

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Format, openai};
 use crate::json::Node;
 use crate::message::{Message, Part, Role};
-use crate::{Reply, Stop};
+use crate::{Api, Reply, Stop};
 
 pub(super) static FORMAT: Format = Format {
     history_key: "messages",
@@ -54,7 +54,7 @@ fn read_reply(chunk: Node, reply: &mut Reply) {
     let choice = chunk.get("choices").and_then(|choices| choices.elements().next());
     if let Some(message) = choice.and_then(|choice| choice.get("delta").or(choice.get("message"))) {
         reply.think(&reasoning(message).and_then(Node::text).unwrap_or_default());
-        reply.say(&message.word("content"));
+        message.get("content").into_iter().for_each(|content| read_said(content, reply));
         calls(message).for_each(|call| reply.call(function(call).get("arguments")));
         if !message.word("refusal").is_empty() {
             reply.end(Stop::Refusal);
@@ -67,14 +67,21 @@ fn read_reply(chunk: Node, reply: &mut Reply) {
         "error" => reply.end(Stop::Error),
         _ => reply.end(Stop::EndTurn),
     }
-    let usage = chunk.get("usage").or(choice.and_then(|choice| choice.get("usage")));
-    let names = ["prompt_tokens", "prompt_tokens_details", "completion_tokens"];
-    if let Some(mut usage) = usage.and_then(|usage| openai::read_usage(usage, names)) {
+    let elsewhere = || choice.and_then(|choice| choice.get("usage")).or(chunk.path(&["x_groq", "usage"]));
+    if let Some(usage) = chunk.get("usage").or_else(elsewhere) {
         // Older builds of llama.cpp report the cache only among their timings.
-        if let (None, Some(read)) = (usage.cache_read, chunk.get("timings").and_then(|t| t.count("cache_n"))) {
-            (usage.cache_read, usage.input) = (Some(read.min(usage.input)), usage.input.saturating_sub(read));
+        reply.count(Api::Chat, usage, chunk.get("timings").and_then(|timings| timings.count("cache_n")));
+    }
+    openai::read_service_tier(chunk, reply);
+}
+
+/// A string or, from some servers, parts of which only those of type `text` are said.
+fn read_said(content: Node, reply: &mut Reply) {
+    for part in content.elements().chain((!content.is_array()).then_some(content)) {
+        match &*part.word("type") {
+            "" | "text" | "output_text" => reply.say(&part.text().unwrap_or_else(|| part.word("text"))),
+            "refusal" => reply.end(Stop::Refusal),
+            _ => part.strings().for_each(|text| reply.think(&text.text_or_raw())),
         }
-        reply.usage = Some(usage);
-        openai::read_service_tier(chunk, reply);
     }
 }

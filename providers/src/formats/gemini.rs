@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Format;
 use crate::json::Node;
 use crate::message::{Kind, Message, Part, Role};
-use crate::{Reply, Stop, Usage};
+use crate::{Api, Reply, Stop};
 
 pub(super) static FORMAT: Format = Format {
     history_key: "contents",
@@ -86,18 +86,11 @@ fn read_reply(chunk: Node, reply: &mut Reply) {
         "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" => reply.end(Stop::Refusal),
         _ => reply.end(Stop::Unfinished),
     }
-    if let Some(usage) = chunk.get("usageMetadata")
-        && let Some(prompt) = usage.count("promptTokenCount")
-    {
-        // Gemini leaves out every count that is zero.
-        let count = |key| usage.count(key).unwrap_or(0);
-        let read = count("cachedContentTokenCount").min(prompt);
-        let input = prompt - read + count("toolUsePromptTokenCount");
-        let output = count("candidatesTokenCount") + count("thoughtsTokenCount");
-        reply.usage = Some(Usage { input, cache_read: Some(read), output, ..Usage::default() });
-        reply.context_tokens = Some(prompt);
+    if let Some(usage) = chunk.get("usageMetadata") {
+        reply.count(Api::Gemini, usage, None);
         let tier = [usage.word("serviceTier"), usage.word("trafficType")].concat().to_lowercase();
-        reply.service_tier = ["priority", "flex"].into_iter().find(|name| tier.ends_with(name)).map(String::from);
+        let named = ["priority", "flex"].into_iter().find(|name| tier.ends_with(name)).map(String::from);
+        reply.service_tier = named.or(reply.service_tier.take());
     }
 }
 

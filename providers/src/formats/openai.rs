@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::Reply;
 use crate::json::Node;
 use crate::message::{Kind, Marker, Part, Role};
-use crate::{Reply, Usage};
 
 pub(super) const CACHE_SETTINGS: &[&[&str]] = &[
     &["parallel_tool_calls"],
@@ -51,26 +51,6 @@ fn media(block: Node, nested: bool) -> Part {
         None if block.get("refusal").is_some() => Part::whole(Kind::Unknown, block),
         None => Part::attachment(block),
     }
-}
-
-/// The prompt count includes cache reads and writes. `names` are the prompt, its details and the output.
-pub(super) fn read_usage(usage: Node, names: [&str; 3]) -> Option<Usage> {
-    let prompt = usage.count(names[0])?;
-    let details = usage.get(names[1]).unwrap_or(usage);
-    let read = [details, usage].iter().find_map(|counts| counts.count("cached_tokens"));
-    let read = read.or(usage.count("prompt_cache_hit_tokens")).map(|read| read.min(prompt));
-    let uncached = prompt - read.unwrap_or(0);
-    let written = details.count("cache_write_tokens").unwrap_or(0).min(uncached);
-    let long = details.get("cache_write_tokens_details").and_then(|split| split.count("ttl_12h_tokens"));
-    let long = long.unwrap_or(0).min(written);
-    let output = usage.count(names[2]).unwrap_or(0);
-    Some(Usage {
-        input: uncached - written,
-        cache_read: read,
-        cache_write: written - long,
-        cache_write_long: long,
-        output,
-    })
 }
 
 pub(super) fn read_service_tier(response: Node, reply: &mut Reply) {

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Format, openai};
 use crate::json::Node;
 use crate::message::{Kind, Message, Part, Role};
-use crate::{Reply, Stop};
+use crate::{Api, Reply, Stop};
 
 pub(super) static FORMAT: Format = Format {
     history_key: "input",
@@ -72,10 +72,12 @@ fn arguments(call: Node) -> Option<Node> {
 }
 
 fn read_reply(event: Node, reply: &mut Reply) {
+    reply.note_transformations(event.get("response").unwrap_or(event));
     match &*event.word("type") {
         "response.output_text.delta" => reply.say(&event.word("delta")),
         "response.output_item.added" if event.path(&["item", "call_id"]).is_some() => reply.call(None),
         "response.output_item.done" if event.path(&["item", "call_id"]).is_some() => reply.call(None),
+        "response.output_item.done" => event.get("item").into_iter().for_each(|item| note_compaction(item, reply)),
         "response.refusal.delta" => reply.end(Stop::Refusal),
         "response.created" | "response.in_progress" | "response.queued" | "keepalive" => reply.is_prelude = true,
         "response.completed" | "response.incomplete" | "response.failed" | "response.done" => {
@@ -84,6 +86,12 @@ fn read_reply(event: Node, reply: &mut Reply) {
         "error" if event.get("error").is_none() => reply.fail(event),
         "" => read_response(event, reply),
         _ => reply.think(&event.word("delta")),
+    }
+}
+
+fn note_compaction(item: Node, reply: &mut Reply) {
+    if item.word("type") == "compaction" {
+        reply.compaction = Some(format!("[{}]", item.text_or_raw()));
     }
 }
 
@@ -96,6 +104,7 @@ fn read_response(response: Node, reply: &mut Reply) {
         if item.get("call_id").is_some() {
             reply.call(arguments(item));
         }
+        note_compaction(item, reply);
         for part in item.get("content").into_iter().flat_map(Node::elements) {
             match &*part.word("type") {
                 "output_text" => reply.say(&part.word("text")),
@@ -104,13 +113,14 @@ fn read_response(response: Node, reply: &mut Reply) {
             }
         }
     }
-    let names = ["input_tokens", "input_tokens_details", "output_tokens"];
-    reply.usage = response.get("usage").and_then(|usage| openai::read_usage(usage, names));
+    response.get("usage").into_iter().for_each(|usage| reply.count(Api::Responses, usage, None));
     openai::read_service_tier(response, reply);
     if let Some(error) = response.get("error") {
         reply.fail(error);
     } else if response.word("object") == "response.compaction" {
         reply.compaction = output.map(|items| items.text_or_raw().into_owned());
+        reply.end(Stop::Compaction);
+    } else if reply.compaction.is_some() && reply.text.is_empty() && !reply.called {
         reply.end(Stop::Compaction);
     } else {
         reply.end(match response.path(&["incomplete_details", "reason"]).and_then(Node::text).as_deref() {

@@ -1,3 +1,4 @@
+mod bedrock;
 mod catalogue;
 mod errors;
 mod oracle;
@@ -7,3 +8,4 @@ mod replies;
 mod requests;
 mod samples;
 mod splicing;
+mod usage;

@@ -98,3 +98,17 @@ fn native_compaction_leaves_out_what_the_provider_refuses() {
     let items = r#"[{"type":"message"},{"type":"compaction","encrypted_content":"c2ln"}]"#;
     assert_eq!(own::native_summary(Api::Responses, items).unwrap(), items.replace(r#"{"type":"message"},"#, ""));
 }
+
+#[test]
+fn the_lite_header_goes_only_with_its_fields() {
+    let lite = json!({"model": "gpt-6.3-astra", "parallel_tool_calls": false, "reasoning": {"effort": "low", "context": "all_turns"}});
+    let prompt = read_with(Api::Responses, lite);
+    let keeps_header = |body: &[u8]| own::unfit_headers(body).all(|name| !name.ends_with("responses-lite"));
+    for (model, is_lite) in [("gpt-6.3-astra", true), ("gpt-6-luna", true), ("gpt-5.5", false)] {
+        let body = own::flattened(&prompt, model, "You sum up.", "All.");
+        assert_eq!((keeps_header(&body), parse(&body)["instructions"].is_null()), (is_lite, is_lite), "{model}");
+    }
+    assert!(keeps_header(&own::with_instruction(&prompt, "Sum up.").unwrap()));
+    assert!(keeps_header(&own::compaction_trigger(&prompt).unwrap()));
+    assert!(!keeps_header(&own::native_compaction(&prompt).unwrap().0));
+}

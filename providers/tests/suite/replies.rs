@@ -156,3 +156,25 @@ fn the_filter_hides_the_usage_chunk_and_nothing_else() {
         assert_eq!(String::from_utf8(passed).unwrap(), expected);
     }
 }
+
+#[test]
+fn only_the_text_parts_of_a_chat_reply_are_said() {
+    let parts = json!([{"type": "thinking", "thinking": [{"type": "text", "text": "Hmm."}]}, {"type": "text", "text": "A"}, "B"]);
+    let reply = whole(Api::Chat, json!({"choices": [{"message": {"content": parts}}]}));
+    assert!(reply.text == "AB" && reply.other_output.contains("Hmm."), "{reply:?}");
+}
+
+#[test]
+fn reasoning_that_was_dropped_for_its_prefix_is_counted() {
+    let anthropic = |kind, reason| json!({"type": kind, "reason": reason});
+    let changes = [
+        anthropic("thinking_dropped", "prefix_binding_mismatch"),
+        anthropic("thinking_dropped", "model_binding_mismatch"),
+        anthropic("thinking_mismatch_allowed", "prefix_binding_mismatch"),
+    ];
+    assert_eq!(whole(Api::Anthropic, json!({"input_transformations": changes})).dropped_reasoning, Some(1));
+    let removed = json!({"type": "reasoning", "action": "removed", "reason": "prefix_mismatch"});
+    let event = json!({"type": "response.completed", "response": {"input_transformations": [removed, removed]}});
+    assert_eq!(whole(Api::Responses, event).dropped_reasoning, Some(2));
+    assert_eq!(whole(Api::Responses, json!({"output": []})).dropped_reasoning, None);
+}
