@@ -39,6 +39,7 @@ pub struct Config {
     pub history: History,
     pub limits: Limits,
     pub budget: Budget,
+    pub quota: QuotaWeights,
     #[serde(skip)]
     pub upstreams: BTreeMap<String, Upstream>,
     /// The file that was read, if any.
@@ -95,6 +96,14 @@ pub struct Budget {
     pub daily_usd: Option<f64>,
     pub warn_at: f64,
     pub webhook: Option<String>,
+}
+
+/// What a token weighs on a Claude subscription's meter, as a multiple of a fresh input token.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub struct QuotaWeights {
+    pub cache_read: f64,
+    pub cache_write: f64,
+    pub output: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

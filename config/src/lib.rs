@@ -13,7 +13,7 @@ mod kind;
 mod model;
 mod policy;
 
-pub use config::{AccessRules, Budget, Config, History, Limits, Tls, TokenRule, Upstream};
+pub use config::{AccessRules, Budget, Config, History, Limits, QuotaWeights, Tls, TokenRule, Upstream};
 pub use entry::{Entry, Source};
 pub use environment::{FILE_VARIABLE, Flags};
 pub use error::ConfigError;

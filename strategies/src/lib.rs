@@ -16,6 +16,7 @@ mod markers;
 mod placeholder;
 mod plan;
 mod preset;
+pub mod quota;
 mod read_back;
 mod settle;
 mod situation;

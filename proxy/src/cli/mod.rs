@@ -9,6 +9,7 @@ mod forget;
 mod manual;
 pub(crate) mod output;
 mod process;
+mod quiz;
 mod replay;
 mod reports;
 mod run;
@@ -56,6 +57,8 @@ enum Command {
     Report(reports::Report),
     #[command(flatten)]
     Order(steer::Order),
+    /// Have a model test what it still knows of a conversation from the view alone
+    Quiz(quiz::Args),
     /// Print shell lines that point an agent at the proxy for good
     Env(env::Args),
     /// Check the set-up, and say how to mend it
@@ -154,6 +157,7 @@ pub fn main() -> ExitCode {
         Command::Restart => settings.load().and_then(|config| block_on(process::restart(config))),
         Command::Report(report) => report.run(&settings),
         Command::Order(order) => order.run(&settings),
+        Command::Quiz(args) => block_on(quiz::run(args, &settings)),
         Command::Env(args) => settings.load().and_then(|config| env::run(args, config)),
         Command::Demo(args) => block_on(demo::run(args, &settings)),
         Command::Doctor(args) => block_on(doctor::run(args, &settings)),

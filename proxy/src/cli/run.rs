@@ -101,7 +101,9 @@ async fn report(proxy: &Control, setup: &Setup<'_>) {
         Err(error) => eprintln!("longhaul: no report: {error}"),
         Ok(report) if report.calls == 0 => eprintln!("longhaul: no model call came through the proxy"),
         Ok(report) => {
-            eprintln!("longhaul: {report}\nlonghaul: details at {}/_longhaul/", proxy.origin);
+            eprintln!("longhaul: {report}");
+            report.quota.iter().for_each(|line| eprintln!("longhaul: {line}"));
+            eprintln!("longhaul: details at {}/_longhaul/", proxy.origin);
             for id in report.outgrown {
                 eprintln!(
                     "longhaul: conversation {id} no longer fits the model without longhaul; to leave, run `longhaul release {id}`"

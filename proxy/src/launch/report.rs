@@ -2,11 +2,13 @@
 
 use std::fmt;
 
-use longhaul_store::{RunTotals, Sums};
+use longhaul_store::{RunTotals, Sums, Tenant};
 use longhaul_strategies::words::dollars;
 use serde::{Deserialize, Serialize};
 
 use crate::cli::output::counted;
+use crate::reports::quota::Subscriptions;
+use crate::reports::{Result, Viewpoint};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RunReport {
@@ -19,12 +21,28 @@ pub struct RunReport {
     cuts: u64,
     /// The ids of conversations that no longer fit the window without longhaul.
     pub outgrown: Vec<String>,
+    /// For a subscription, in words: what the run used and saved, and each meter.
+    #[serde(default)]
+    pub quota: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Bill {
     usd: f64,
     direct_usd: f64,
+}
+
+impl RunReport {
+    pub fn of(tenant: &Tenant, viewpoint: Viewpoint, run: &str) -> Result<RunReport> {
+        let (mut report, subscriptions) =
+            (RunReport::from(tenant.run_totals(run)?), Subscriptions::of(tenant, viewpoint)?);
+        for estimate in subscriptions.in_run(run)? {
+            report.quota.push(format!("estimated quota: {}", estimate.in_words()));
+            let meters = subscriptions.account(&estimate.upstream).into_iter().flat_map(|account| &account.meters);
+            report.quota.extend(meters.map(|meter| meter.in_words(viewpoint.now)));
+        }
+        Ok(report)
+    }
 }
 
 impl From<RunTotals> for RunReport {
@@ -43,23 +61,25 @@ impl From<RunTotals> for RunReport {
             spilled: all.spilled,
             cuts: all.cuts,
             outgrown: totals.outgrown.iter().map(ToString::to_string).collect(),
+            quota: Vec::new(),
         }
     }
 }
 
 impl Bill {
-    fn describe(&self, label: &str) -> String {
+    fn describe(&self) -> String {
         let saving = self.direct_usd - self.usd;
         let share = if self.direct_usd > 0.0 { (100.0 * saving / self.direct_usd).round() as i64 } else { 0 };
-        format!("{}{label}, estimated net saving {} ({share}%)", dollars(self.usd), dollars(saving))
+        format!("{}, estimated net saving {} ({share}%)", dollars(self.usd), dollars(saving))
     }
 }
 
 impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut parts = vec![counted(self.calls, "call")];
-        parts.extend(self.spend.as_ref().map(|bill| bill.describe("")));
-        parts.extend(self.subscription.as_ref().map(|bill| bill.describe(" API-equivalent on a subscription")));
+        parts.extend(self.spend.as_ref().map(Bill::describe));
+        let equivalent = |bill: &Bill| format!("{} API-equivalent on a subscription", dollars(bill.usd));
+        parts.extend(self.subscription.as_ref().map(equivalent));
         parts.extend((self.unpriced_calls > 0).then(|| format!("{} of unknown cost", self.unpriced_calls)));
         parts
             .push(self.hit_rate.map_or("cache hits unknown".into(), |rate| format!("{:.0}% cache hits", 100.0 * rate)));
@@ -80,7 +100,7 @@ mod tests {
         assert_eq!(
             RunReport::from(RunTotals { spend, subscription, outgrown: Vec::new() }).to_string(),
             "4 calls, $1.50, estimated net saving -$0.30 (-25%), \
-             $0.0100 API-equivalent on a subscription, estimated net saving $0.0300 (75%), \
+             $0.0100 API-equivalent on a subscription, \
              90% cache hits, 0 outputs spilled, 1 cut"
         );
     }

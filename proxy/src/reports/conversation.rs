@@ -8,12 +8,13 @@ use longhaul_store::{
 };
 use serde::Serialize;
 
+use super::quota::{Estimate, Subscriptions, WithQuota};
 use super::{ReportError, Result};
 
 #[derive(Serialize)]
 pub struct Story {
     #[serde(flatten)]
-    row: ConversationRow,
+    row: WithQuota<ConversationRow, Estimate>,
     controls: Controls,
     timeline: Vec<Point>,
     summaries: Vec<Attempt>,
@@ -21,10 +22,10 @@ pub struct Story {
 }
 
 impl Story {
-    pub fn of(tenant: &Tenant, conversation: Conversation) -> Result<Story> {
+    pub fn of(tenant: &Tenant, subscriptions: &Subscriptions, conversation: Conversation) -> Result<Story> {
         let id = conversation.id;
         Ok(Story {
-            row: row(tenant, conversation)?,
+            row: row(tenant, subscriptions, conversation)?,
             controls: controls(tenant, id)?,
             timeline: tenant.timeline(id)?,
             summaries: tenant.summaries(id)?.into_iter().map(Attempt::from).collect(),
@@ -33,8 +34,13 @@ impl Story {
     }
 }
 
-pub fn row(tenant: &Tenant, conversation: Conversation) -> Result<ConversationRow> {
-    tenant.conversation_row(conversation)?.ok_or(ReportError::NotFound("the conversation is gone".into()))
+pub fn row(
+    tenant: &Tenant,
+    subscriptions: &Subscriptions,
+    conversation: Conversation,
+) -> Result<WithQuota<ConversationRow, Estimate>> {
+    let rows = Vec::from_iter(tenant.conversation_row(conversation)?);
+    subscriptions.beside(rows)?.pop().ok_or(ReportError::NotFound("the conversation is gone".into()))
 }
 
 pub fn controls(tenant: &Tenant, id: ConversationId) -> Result<Controls> {

@@ -7,7 +7,8 @@ use longhaul_store::reports::{Group, Grouping, Period, Quota};
 use longhaul_store::{ConversationId, Purpose, Sums, Tenant};
 use serde::Serialize;
 
-use super::Result;
+use super::quota::{Account, Estimate, Subscriptions};
+use super::{Result, Viewpoint};
 
 /// Dollars are those of the priced calls.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -110,6 +111,26 @@ pub struct Row {
     pub subscription: bool,
     #[serde(flatten)]
     pub bill: Bill,
+}
+
+/// All that `longhaul cost` tells.
+#[derive(Serialize)]
+pub struct Statement {
+    #[serde(flatten)]
+    pub cost: Cost,
+    /// Where each subscription's meters stand now, whatever the period.
+    pub accounts: Vec<Account>,
+    pub quota_estimates: Vec<Estimate>,
+}
+
+impl Statement {
+    pub fn of(tenant: &Tenant, viewpoint: Viewpoint, by: Grouping, period: Period) -> Result<Statement> {
+        let (cost, subscriptions) = (Cost::of(tenant, by, period)?, Subscriptions::of(tenant, viewpoint)?);
+        let quota_estimates = if cost.subscription.calls > 0 { subscriptions.in_period(period)? } else { Vec::new() };
+        let mut accounts = subscriptions.accounts;
+        accounts.retain(|account| account.current().next().is_some() || cost.subscription.calls > 0);
+        Ok(Statement { cost, accounts, quota_estimates })
+    }
 }
 
 impl Cost {

@@ -4,9 +4,14 @@ pub mod context;
 pub mod conversation;
 pub mod cost;
 pub mod dates;
+pub mod quota;
 pub mod tenants;
 
+use longhaul_config::Config;
+use longhaul_providers::Seconds;
 use longhaul_store::{Conversation, StoreError, Tenant};
+
+use crate::upstream::models::Models;
 
 pub type Result<T> = std::result::Result<T, ReportError>;
 
@@ -18,6 +23,14 @@ pub enum ReportError {
     Invalid(String),
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+/// What a report needs besides the store.
+#[derive(Clone, Copy)]
+pub struct Viewpoint<'a> {
+    pub config: &'a Config,
+    pub models: &'a Models,
+    pub now: Seconds,
 }
 
 /// The conversation that a person means by `last`, or by the start of an id.

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Every label takes its values from an enum or the list of tenants, never from a request.
+//! Prometheus metrics. Every label takes its values from an enum, the tenants or the upstreams, never from a request.
 
 use longhaul_providers::Stop;
 use longhaul_store::{Call, Purpose, Spend, Sums, Verdict};
@@ -10,7 +10,8 @@ use prometheus::{
 
 use crate::host::health::Part;
 use crate::reports::dates::{local, midnight};
-use crate::reports::word;
+use crate::reports::quota::Subscriptions;
+use crate::reports::{Viewpoint, word};
 use crate::traffic::app::App;
 
 /// Counts from the start of this process.
@@ -103,6 +104,12 @@ impl Metrics {
     }
 }
 
+impl App {
+    pub fn viewpoint(&self) -> Viewpoint<'_> {
+        Viewpoint { config: &self.config, models: &self.models, now: self.clock.now() }
+    }
+}
+
 /// The counters, and what is read at each scrape. It blocks.
 pub fn render(app: &App) -> Result<String> {
     let now = Registry::new();
@@ -129,6 +136,23 @@ pub fn render(app: &App) -> Result<String> {
         let limit = tenant.daily_budget().ok().and_then(|own| own.or(app.config.budget.daily_usd));
         for (gauge, usd) in [(&spent, tenant.spent(today).ok()), (&budget, limit)] {
             usd.into_iter().for_each(|usd| gauge.with_label_values(&[tenant.name()]).set(usd));
+        }
+    }
+    let meter = |name: &str, help: &str| {
+        let labels = ["tenant", "upstream", "window_minutes"];
+        registered(&now, GaugeVec::new(Opts::new(format!("longhaul_quota_{name}"), help), &labels))
+    };
+    let used = meter("used_ratio", "A subscription's meter, as the provider last gave it.")?;
+    let resets = meter("reset_timestamp_seconds", "When that meter resets.")?;
+    let limit = meter("limit_timestamp_seconds", "When it will be full at the present pace, if before it resets.")?;
+    for tenant in names.iter().filter_map(|name| app.storage.tenant(name).ok()) {
+        let accounts = Subscriptions::of(&tenant, app.viewpoint()).map(|found| found.accounts).unwrap_or_default();
+        for (account, meter) in accounts.iter().flat_map(|account| account.current().map(move |meter| (account, meter)))
+        {
+            let labels = [tenant.name(), &account.upstream, &format!("{:.0}", meter.window_seconds / 60.0)];
+            for (gauge, value) in [(&used, Some(meter.used)), (&resets, meter.resets_at), (&limit, meter.limit_at)] {
+                value.into_iter().for_each(|value| gauge.with_label_values(&labels).set(value));
+            }
         }
     }
     TextEncoder::new().encode_to_string(&[app.metrics.registry.gather(), now.gather()].concat())

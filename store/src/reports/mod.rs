@@ -3,12 +3,14 @@
 mod breaks;
 mod calls;
 mod conversations;
+mod subscription;
 mod sums;
 
 use longhaul_providers::Seconds;
 
 pub use breaks::{Advice, BreakOrder, BreakRow};
 pub use calls::{Point, Quota};
+pub use subscription::MeteredCall;
 pub use sums::{Group, Grouping};
 
 /// From `from` up to `to`. Sums go by quarter hours, so each end must be on one, as every local midnight is.

@@ -6,9 +6,9 @@ use longhaul_strategies::words::grouped;
 use serde::Serialize;
 
 use crate::cli::output::{Amount, counted, print, print_json, short, time};
-use crate::host::clock::Clock;
 use crate::reports::dates::{Day, Days};
-use crate::reports::find;
+use crate::reports::quota::{Portion, Subscriptions, WithQuota};
+use crate::reports::{Viewpoint, find};
 
 const WEEK: Day = Day::Back(6);
 
@@ -28,18 +28,19 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Findings {
-    breaks: Vec<BreakRow>,
+    breaks: Vec<WithQuota<BreakRow, Portion>>,
     advice: Vec<Advice>,
 }
 
-pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant) -> anyhow::Result<()> {
+pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<()> {
     let conversation = id.map(|name| find(tenant, &name)).transpose()?.map(|found| found.id);
     if conversation.is_none() && days.until.is_none() {
         days.since.get_or_insert(WEEK);
     }
-    let now = Clock::System.now();
+    let now = viewpoint.now;
     let (period, when) = (days.period(now)?, days.in_words(now));
     let breaks = tenant.breaks(conversation, period, BreakOrder::Time, limit)?;
+    let breaks = Subscriptions::of(tenant, viewpoint)?.beside_breaks(breaks)?;
     let advice = tenant.advice(conversation, period)?;
     if json {
         return Ok(print_json(&Findings { breaks, advice })?);
@@ -48,8 +49,8 @@ pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant) -> anyhow:
     if all == 0 {
         return Ok(print(format!("No cache break {when}."))?);
     }
-    for row in &breaks {
-        print(describe(row, tenant.call_number(row.call)?))?;
+    for WithQuota { row, quota } in &breaks {
+        print(describe(row, *quota, tenant.call_number(row.call)?))?;
     }
     let shown =
         if all > breaks.len() as u64 { format!(" (the newest {} are above)", breaks.len()) } else { String::new() };
@@ -61,7 +62,7 @@ pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant) -> anyhow:
     Ok(())
 }
 
-fn describe(row: &BreakRow, number: u64) -> String {
+fn describe(row: &BreakRow, quota: Option<Portion>, number: u64) -> String {
     let found = &row.found;
     let diff: String = found.diff.lines().map(|line| format!("    {line}\n")).collect();
     format!(
@@ -71,7 +72,7 @@ fn describe(row: &BreakRow, number: u64) -> String {
         found.cause,
         found.by,
         grouped(found.tokens),
-        Amount::of(found.usd, row.subscription).shown(),
+        quota.map_or_else(|| Amount::of(found.usd, row.subscription).shown(), |quota| quota.in_words()),
         found.place,
     )
 }

@@ -1,15 +1,16 @@
 //! `longhaul cost`.
 
 use clap::ValueEnum;
+use longhaul_providers::Seconds;
 use longhaul_store::Tenant;
 use longhaul_store::reports::Grouping;
 use longhaul_strategies::words::{dollars, opening};
 
-use crate::cli::output::{Amount, counted, percent, print, print_json, table, time, tokens};
-use crate::host::clock::Clock;
-use crate::reports::cost::{Bill, Cost, Row};
+use crate::cli::output::{Amount, counted, percent, print, print_json, table, tokens};
+use crate::reports::cost::{Bill, Cost, Row, Statement};
 use crate::reports::dates::Days;
-use crate::reports::word;
+use crate::reports::quota::{Estimate, percent_range};
+use crate::reports::{Viewpoint, word};
 
 /// A table shows no more rows than this. CSV and JSON have all.
 const MOST_ROWS: usize = 40;
@@ -39,7 +40,7 @@ enum By {
     Conversation,
 }
 
-pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
+pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<()> {
     let by = match args.by {
         By::Day => Grouping::Day,
         By::Model => Grouping::Model,
@@ -48,29 +49,44 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
         By::Machine => Grouping::Machine,
         By::Conversation => Grouping::Conversation,
     };
-    let now = Clock::System.now();
-    let cost = Cost::of(tenant, by, args.days.period(now)?)?;
+    let now = viewpoint.now;
+    let statement = Statement::of(tenant, viewpoint, by, args.days.period(now)?)?;
     match args {
-        Args { json: true, .. } => print_json(&cost)?,
-        Args { csv: true, .. } => print(csv(&cost))?,
-        _ if cost.rows.is_empty() => print(format!("No call {}.", args.days.in_words(now)))?,
-        _ => print(report(&cost, &args.days.in_words(now)))?,
+        Args { json: true, .. } => print_json(&statement)?,
+        Args { csv: true, .. } => print(csv(&statement.cost))?,
+        _ if statement.cost.rows.is_empty() => print(format!("No call {}.", args.days.in_words(now)))?,
+        _ => print(report(&statement, &args.days.in_words(now), now))?,
     }
     Ok(())
 }
 
-fn report(cost: &Cost, when: &str) -> String {
-    let parts =
-        [("Spend", &cost.spend, false), ("Subscription use, in API-equivalent dollars,", &cost.subscription, true)];
-    let section = |(title, bill, subscription): (&str, &Bill, bool)| {
+fn report(statement: &Statement, when: &str, now: Seconds) -> String {
+    let Statement { cost, accounts, quota_estimates, .. } = statement;
+    let dollars = |title: &str, bill: &Bill, subscription: bool| {
         let rows: Vec<&Row> = cost.rows.iter().filter(|row| row.subscription == subscription).collect();
-        format!("{title} {when}\n\n{}\n\n{}", rows_table(cost.by, &rows), totals(bill))
+        (bill.calls > 0).then(|| format!("{title} {when}\n\n{}\n\n{}", rows_table(cost.by, &rows), totals(bill)))
     };
-    let quotas = cost.quotas.iter().map(|quota| {
-        let headers: String = quota.headers.iter().map(|(name, value)| format!("\n  {name}: {value}")).collect();
-        format!("Quota of {} at {}{headers}", quota.upstream, time(quota.at))
-    });
-    parts.into_iter().filter(|(_, bill, _)| bill.calls > 0).map(section).chain(quotas).collect::<Vec<_>>().join("\n\n")
+    let sections = (dollars("Spend", &cost.spend, false).into_iter())
+        .chain(accounts.iter().map(|account| account.in_words(now)))
+        .chain(quota_estimates.iter().map(|estimate| quota(estimate, when)))
+        .chain(dollars("Subscription use, in API-equivalent dollars,", &cost.subscription, true));
+    sections.collect::<Vec<_>>().join("\n\n")
+}
+
+fn quota(estimate: &Estimate, when: &str) -> String {
+    let Estimate { upstream, calls, used, saved, saving, lost_to_breaks } = estimate;
+    let share = saving.map_or("an unknown share".to_owned(), percent_range) + " of a direct run's quota";
+    let lines = match (used, saved, lost_to_breaks) {
+        (Some(used), Some(saved), Some(lost)) => format!(
+            "  Used            {}\n  Saved           {}, or {share}\n  Lost to breaks  {}",
+            used.in_words(),
+            saved.in_words(),
+            lost.in_words()
+        ),
+        _ => format!("  Saved  {share}\n  The meter has not yet moved enough to tell how much of a window that is."),
+    };
+    let calls = counted(*calls, "call");
+    format!("Estimated quota of {calls} to {upstream} {when} (the vendor does not publish its weights):\n{lines}")
 }
 
 fn amount(bill: &Bill, usd: f64) -> Amount {

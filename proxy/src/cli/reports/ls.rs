@@ -6,9 +6,12 @@ use longhaul_store::{ConversationId, ConversationRow, Tenant};
 use longhaul_strategies::words::{duration, opening};
 
 use crate::cli::output::{Amount, percent, print, print_json, short, size, table};
-use crate::host::clock::Clock;
+use crate::reports::Viewpoint;
+use crate::reports::quota::{Estimate, Subscriptions, WithQuota};
 
 const TITLE_BYTES: usize = 40;
+
+type Listed = WithQuota<ConversationRow, Estimate>;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,8 +26,8 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
-    let rows = tenant.listed(args.limit, args.all)?;
+pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<()> {
+    let rows = Subscriptions::of(tenant, viewpoint)?.beside(tenant.listed(args.limit, args.all)?)?;
     if args.json {
         return Ok(print_json(&rows)?);
     }
@@ -33,8 +36,9 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
         let next = if has_one_offs { "--all lists one-off calls" } else { "`longhaul run claude` starts one" };
         return Ok(print(format!("No conversation yet. {next}."))?);
     }
-    let now = Clock::System.now();
-    let line = |(row, depth): (&ConversationRow, usize)| {
+    let now = viewpoint.now;
+    let line = |(Listed { row, quota }, depth): (&Listed, usize)| {
+        let used = quota.as_ref().and_then(|quota| quota.used);
         let branch = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
         [
             short(row.id),
@@ -44,7 +48,7 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
             row.sums.calls.to_string(),
             size(row.prompt_tokens, row.window),
             percent(row.sums.hit_rate()),
-            Amount::of_sums(&row.sums, row.subscription).shown(),
+            used.map_or_else(|| Amount::of_sums(&row.sums, row.subscription).shown(), |used| used.in_words()),
             duration((now - row.active_at).max(0.0)),
         ]
     };
@@ -53,16 +57,17 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
 }
 
 /// Each row with its depth, children right after their parent.
-fn as_tree(rows: &[ConversationRow]) -> Vec<(&ConversationRow, usize)> {
-    let listed: &HashSet<ConversationId> = &rows.iter().map(|row| row.id).collect();
+fn as_tree(rows: &[Listed]) -> Vec<(&Listed, usize)> {
+    let listed: &HashSet<ConversationId> = &rows.iter().map(|listed| listed.row.id).collect();
     let under = |parent: Option<ConversationId>, depth| {
-        let children = rows.iter().rev().filter(move |row| row.parent.filter(|id| listed.contains(id)) == parent);
+        let children =
+            rows.iter().rev().filter(move |child| child.row.parent.filter(|id| listed.contains(id)) == parent);
         children.map(move |row| (row, depth)).collect::<Vec<_>>()
     };
     let (mut waiting, mut tree) = (under(None, 0), Vec::new());
-    while let Some((row, depth)) = waiting.pop() {
-        tree.push((row, depth));
-        waiting.extend(under(Some(row.id), depth + 1));
+    while let Some((listed, depth)) = waiting.pop() {
+        tree.push((listed, depth));
+        waiting.extend(under(Some(listed.row.id), depth + 1));
     }
     tree
 }

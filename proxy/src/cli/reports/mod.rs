@@ -7,12 +7,16 @@ mod live;
 mod ls;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Subcommand;
 use longhaul_config::Config;
 use longhaul_store::{Access, Store, Tenant};
 
 use super::Settings;
+use crate::host::clock::Clock;
+use crate::reports::Viewpoint;
+use crate::upstream::models::Models;
 
 #[derive(Subcommand)]
 pub enum Report {
@@ -32,17 +36,22 @@ pub enum Report {
 
 impl Report {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let tenant = settings.load().and_then(|config| open(&config));
         match self {
-            Report::Ls(args) => ls::run(args, &tenant?),
-            Report::Context(args) => context::run(args, &tenant?),
-            Report::Breaks(args) => breaks::run(args, &tenant?),
-            Report::Cost(args) => cost::run(args, &tenant?),
-            Report::Tail(args) => live::tail(args, &tenant?),
-            Report::Statusline(args) => live::statusline(args, tenant),
+            Report::Ls(args) => read(settings, |tenant, viewpoint| ls::run(args, tenant, viewpoint)),
+            Report::Context(args) => read(settings, |tenant, _| context::run(args, tenant)),
+            Report::Breaks(args) => read(settings, |tenant, viewpoint| breaks::run(args, tenant, viewpoint)),
+            Report::Cost(args) => read(settings, |tenant, viewpoint| cost::run(args, tenant, viewpoint)),
+            Report::Tail(args) => read(settings, |tenant, _| live::tail(args, tenant)),
+            Report::Statusline(args) => live::statusline(args, settings),
         }?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+pub fn read<T>(settings: &Settings, report: impl FnOnce(&Tenant, Viewpoint) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    let config = Arc::new(settings.load()?);
+    let models = Models::new(config.clone());
+    report(&open(&config)?, Viewpoint { config: &config, models: &models, now: Clock::System.now() })
 }
 
 /// The tenant that commands are about.

@@ -17,8 +17,9 @@ use tokio::task::block_in_place;
 
 use crate::reports::context::{Inspection, Laid, Texts, rebuild};
 use crate::reports::conversation::Story;
-use crate::reports::cost::Cost;
+use crate::reports::cost::Statement;
 use crate::reports::dates::{Days, local, midnight};
+use crate::reports::quota::{Estimate, Portion, Subscriptions, WithQuota};
 use crate::reports::tenants::{TenantCost, by_tenant};
 use crate::reports::{ReportError, Result, find};
 use crate::server::access::{Identity, Rank};
@@ -71,6 +72,10 @@ impl Reader {
 
     pub fn json<T>(&self, question: impl FnOnce(&Tenant) -> Result<T>) -> Result<Json<T>> {
         self.ask(question).map(Json)
+    }
+
+    fn subscriptions<'a>(&'a self, tenant: &'a Tenant) -> Result<Subscriptions<'a>> {
+        Subscriptions::of(tenant, self.app.viewpoint())
     }
 
     fn period(&self, days: Days) -> Result<Period> {
@@ -129,8 +134,8 @@ async fn viewer(State(app): State<Arc<App>>, Extension(who): Extension<Identity>
     })
 }
 
-async fn cost(reader: Reader, Query(days): Query<Days>, Query(options): Query<Options>) -> Result<Json<Cost>> {
-    reader.json(|tenant| Cost::of(tenant, options.by, reader.period(days)?))
+async fn cost(reader: Reader, Query(days): Query<Days>, Query(options): Query<Options>) -> Result<Json<Statement>> {
+    reader.json(|tenant| Statement::of(tenant, reader.app.viewpoint(), options.by, reader.period(days)?))
 }
 
 #[derive(Serialize)]
@@ -161,9 +166,12 @@ async fn breaks(
     reader: Reader,
     Query(days): Query<Days>,
     Query(options): Query<Options>,
-) -> Result<Json<Vec<BreakRow>>> {
+) -> Result<Json<Vec<WithQuota<BreakRow, Portion>>>> {
     let (period, limit) = (reader.period(days)?, options.limit.unwrap_or(10_000) as usize);
-    reader.json(|tenant| Ok(tenant.breaks(options.conversation(tenant)?, period, options.order, limit)?))
+    reader.json(|tenant| {
+        let rows = tenant.breaks(options.conversation(tenant)?, period, options.order, limit)?;
+        reader.subscriptions(tenant)?.beside_breaks(rows)
+    })
 }
 
 async fn advice(reader: Reader, Query(days): Query<Days>, Query(options): Query<Options>) -> Result<Json<Vec<Advice>>> {
@@ -179,12 +187,16 @@ async fn notices(
     reader.json(|tenant| Ok(tenant.notices(options.conversation(tenant)?, since, limit)?))
 }
 
-async fn conversations(reader: Reader, Query(options): Query<Options>) -> Result<Json<Vec<ConversationRow>>> {
-    reader.json(|tenant| Ok(tenant.listed(options.limit.unwrap_or(1000) as usize, options.all)?))
+async fn conversations(
+    reader: Reader,
+    Query(options): Query<Options>,
+) -> Result<Json<Vec<WithQuota<ConversationRow, Estimate>>>> {
+    let limit = options.limit.unwrap_or(1000) as usize;
+    reader.json(|tenant| reader.subscriptions(tenant)?.beside(tenant.listed(limit, options.all)?))
 }
 
 async fn story(reader: Reader, Path(name): Path<String>) -> Result<Json<Story>> {
-    reader.json(|tenant| Story::of(tenant, find(tenant, &name)?))
+    reader.json(|tenant| Story::of(tenant, &reader.subscriptions(tenant)?, find(tenant, &name)?))
 }
 
 fn call(tenant: &Tenant, id: CallId) -> Result<Call> {

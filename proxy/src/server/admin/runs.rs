@@ -64,8 +64,9 @@ async fn end(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<RunR
     block_in_place(|| {
         app.runs.update(&id, |run| run.ended = true).map_err(failure)?;
         app.recorder.flush();
-        let totals = app.storage.tenant(&app.config.tenant).and_then(|tenant| tenant.run_totals(&id));
-        totals.map(|totals| Json(totals.into())).map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
+        let tenant = app.storage.tenant(&app.config.tenant).map_err(Into::into);
+        let report = tenant.and_then(|tenant| RunReport::of(&tenant, app.viewpoint(), &id));
+        report.map(Json).map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
     })
 }
 

@@ -4,14 +4,7 @@ use longhaul_sim::{Answer, Api, Conversation, Purpose, Reporting};
 use longhaul_tests::{Agent, Proxy, Setup};
 use serde_json::json;
 
-use super::{assert_close, assert_has, cli, cli_json, list, number, refusal, work, work_steps};
-
-/// The sum of the samples whose line starts with `name` and holds `label`.
-fn metric(proxy: &Proxy, name: &str, label: &str) -> f64 {
-    let text = proxy.get("/metrics").text();
-    let samples = text.lines().filter(|line| line.starts_with(&format!("longhaul_{name}{{")) && line.contains(label));
-    samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
-}
+use super::{assert_close, assert_has, cli, cli_json, list, metric, number, refusal, work, work_steps};
 
 fn csv_column(csv: &str, name: &str) -> Vec<String> {
     let from_end = csv.lines().next().unwrap().rsplit(',').position(|heading| heading == name).unwrap();
@@ -95,16 +88,15 @@ fn unknown_prices_and_estimates_are_marked() {
 }
 
 #[test]
-fn a_subscription_is_kept_apart_beside_its_quota() {
+fn a_subscription_is_kept_apart() {
     let proxy = Proxy::with_config("budget.daily_usd = 0.0001");
-    proxy.provider.reply_with_header("anthropic-ratelimit-unified-5h-utilization", "0.42");
     let mut agent = proxy.agent(Api::Anthropic);
     agent.conversation.headers.push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));
     work_steps(&mut agent, 3, 9000);
     let cost = proxy.api("cost");
     assert_eq!(cost["total_usd"], 0.0);
     assert_close(number(&cost["subscription"]["total_usd"]), proxy.provider.total_usd());
-    assert_has(&cli(&proxy, &["cost"]), &["API-equivalent", "5h-utilization: 0.42"]);
+    assert_has(&cli(&proxy, &["cost"]), &["API-equivalent", "not yet moved enough"]);
     assert_has(&cli(&proxy, &["ls"]), &["API-equivalent"]);
 }
 

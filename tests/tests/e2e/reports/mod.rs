@@ -5,6 +5,8 @@ mod budgets;
 mod context;
 mod cost;
 mod orders;
+mod quiz;
+mod quota;
 
 use std::sync::Arc;
 
@@ -65,4 +67,11 @@ fn assert_close(found: f64, expected: f64) {
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
+}
+
+/// The sum of the samples whose line starts with `name` and holds `label`.
+fn metric(proxy: &Proxy, name: &str, label: &str) -> f64 {
+    let text = proxy.get("/metrics").text();
+    let samples = text.lines().filter(|line| line.starts_with(&format!("longhaul_{name}{{")) && line.contains(label));
+    samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }

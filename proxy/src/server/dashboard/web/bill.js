@@ -1,8 +1,8 @@
-// One bill: its headline figures, its lines, and a subscription's quotas.
+// One bill: its headline figures and its lines.
 import { h } from "./dom.js";
 import { card, line, meter, tile } from "./parts.js";
-import { amount, counted, dollars, dotted, estimate, grouped, moment, percent, share, tokens } from "./words.js";
-/** @import { Bill, Cost, Doubts, Quota } from "./types.js" */
+import { amount, counted, dollars, dotted, estimate, grouped, percent, share, tokens } from "./words.js";
+/** @import { Bill, Cost, Doubts } from "./types.js" */
 
 /**
  * Spend and subscription use are never added up. This gives whichever of them has calls.
@@ -76,12 +76,4 @@ export function billLines(bill) {
 }
 
 export const subscriptionHeading = () =>
-  h("div.heading.minor", h("h2", "Subscription use"), h("p", "What these calls would cost on the API. It is not spend."));
-
-/** @param {Quota} quota */
-export const quotaCard = ({ upstream, at, headers }) =>
-  card(
-    `Quota of ${upstream}`,
-    `As the provider gave it on ${moment(at)}`,
-    h("dl.pairs", Object.entries(headers).map(([name, value]) => h("div", h("dt", name), h("dd", value)))),
-  );
+  h("div.heading.minor", h("h2", "Subscription use"), h("p", "Dollars here are what these calls would cost on the API, not spend."));

@@ -3,7 +3,7 @@ import { here, link, linkTo, since } from "./address.js";
 import { get } from "./api.js";
 import { h, live } from "./dom.js";
 import { badge, card, choice, empty, fold, headingWithPeriod, line, some } from "./parts.js";
-import { amount, counted, dollars, dotted, moment, sentence, spelled, tokens } from "./words.js";
+import { amount, counted, dollars, dotted, moment, portion, sentence, spelled, tokens } from "./words.js";
 /** @import { Advice, Break, BreakRow, Child, Page } from "./types.js" */
 
 const MOST_LISTED = 100;
@@ -24,8 +24,8 @@ export const breakLine = (row) =>
   line(
     [causeBadge(row), sentence(row.place)],
     dotted(moment(row.at), row.model, blame(row.by)),
-    dollars(row.usd),
-    lossNote(row.tokens, row.subscription),
+    row.quota ? portion(row.quota) : dollars(row.usd),
+    lossNote(row.tokens, row.subscription && !row.quota),
   );
 
 /** @param {BreakRow} row */

@@ -7,9 +7,10 @@ import { callPanel } from "./call.js";
 import { chart } from "./chart.js";
 import { attemptsCard, verdictAt } from "./checkpoints.js";
 import { h, live } from "./dom.js";
-import { badge, card, meter, some, tile, warnings } from "./parts.js";
+import { badge, card, meter, quizzes, some, tile, warnings } from "./parts.js";
+import { quotaTiles } from "./quota.js";
 import { amount, counted, dollars, dotted, share, tokens } from "./words.js";
-/** @import { BreakRow, Budget, Page, Point, Step, Story } from "./types.js" */
+/** @import { BreakRow, Budget, Notice, Page, Point, Step, Story } from "./types.js" */
 
 /** The shortest lifetime of any provider's cache. */
 const PAUSE_SECONDS = 300;
@@ -32,6 +33,7 @@ function stepsOf(timeline) {
 /** @param {{ story: Story, budget: Budget, history: number | null }} data */
 function head({ story, budget, history }) {
   const limit = budget.conversation_usd !== null && !story.subscription && `budget ${dollars(budget.conversation_usd)}`;
+  const paid = amount(story.usd, story);
   const size = dotted(`Window ${tokens(story.window)}`, history !== null && `full history ~${tokens(history)}`);
   return [
     h(
@@ -47,8 +49,9 @@ function head({ story, budget, history }) {
     ),
     h(
       "div.tiles",
-      tile(story.subscription ? "API-equivalent" : "Cost", amount(story.usd, story), dotted(callsWithDoubts(story), limit)),
-      savingTile(story.usd, story.direct_usd, story),
+      story.quota
+        ? quotaTiles(story.quota, paid)
+        : [tile("Cost", paid, dotted(callsWithDoubts(story), limit)), savingTile(story.usd, story.direct_usd, story)],
       hitRateTile(share(story.cache_read, story.cache_reported), story.cache_read),
       tile("Context now", tokens(story.prompt_tokens), [meter(story.prompt_tokens ?? 0, story.window ?? 0), size]),
     ),
@@ -88,7 +91,8 @@ export function conversationPage(id) {
 
   const [plot, panel] = [chart(choose), callPanel(choose)];
   panel.node.addEventListener("click", () => (chosen ??= shown() ?? null));
-  const [top, notices, attempts] = [live(head), live(warnings), live(attemptsCard)];
+  const [top, attempts] = [live(head), live(attemptsCard)];
+  const notices = live((/** @type {Notice[]} */ all) => [warnings(all), quizzes(all)]);
   const breaks = live(
     (/** @type {{ rows: BreakRow[], all: number }} */ { rows, all }) =>
       all > 0 && card(counted(all, "cache break"), "Dearest first", some(rows, 5, breakButton)),

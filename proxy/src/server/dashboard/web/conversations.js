@@ -3,7 +3,7 @@ import { linkTo } from "./address.js";
 import { get } from "./api.js";
 import { h, live } from "./dom.js";
 import { empty, meter, table } from "./parts.js";
-import { ago, amount, dotted, grouped, percent, share, tokens } from "./words.js";
+import { ago, amount, dotted, grouped, percent, portion, share, tokens } from "./words.js";
 /** @import { Child, Conversation, Page } from "./types.js" */
 
 const MOST_SEARCHED = 1000;
@@ -34,7 +34,7 @@ export function conversationTable(rows, now) {
     grouped(row.calls),
     [`${tokens(row.prompt_tokens)} / ${tokens(row.window)}`, meter(row.prompt_tokens ?? 0, row.window ?? 0)],
     percent(share(row.cache_read, row.cache_reported)),
-    [amount(row.usd, row), row.subscription && h("small", "API-equivalent")],
+    row.quota?.used ? portion(row.quota.used) : [amount(row.usd, row), row.subscription && h("small", "API-equivalent")],
     ago(row.active_at, now),
   ];
   return table(["Conversation", ">Calls", ">Context", ">Hit rate", ">Cost", ">Active"], asTree(rows).map(cells));

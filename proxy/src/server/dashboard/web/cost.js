@@ -1,11 +1,12 @@
 // Cost, hit rate and breaks by day, model, harness, project, machine, conversation or tenant.
 import { here, linkTo, since } from "./address.js";
 import { get } from "./api.js";
-import { billings, callsWithDoubts, quotaCard, subscriptionHeading } from "./bill.js";
+import { billings, callsWithDoubts, subscriptionHeading } from "./bill.js";
 import { h, live } from "./dom.js";
 import { card, choice, empty, headingWithPeriod, meter, table } from "./parts.js";
+import { quotaCards } from "./quota.js";
 import { amount, dollars, dotted, estimate, grouped, percent, sentence, tokens } from "./words.js";
-/** @import { Bill, Child, Cost, CostRow, Page, TenantCost } from "./types.js" */
+/** @import { Bill, Child, CostRow, Page, Statement, TenantCost } from "./types.js" */
 
 const GROUPINGS = ["day", "model", "harness", "project", "machine", "conversation"];
 const MOST_ROWS = 200;
@@ -34,17 +35,17 @@ function named(by, bill) {
   return { name: bill.title === undefined ? h("span.name", text) : h("a.name", { href: linkTo(bill.key) }, text), bill };
 }
 
-/** @param {{ by: string, cost: Cost }} data */
-function grouping({ by, cost }) {
+/** @param {{ by: string, cost: Statement, now: number }} data */
+function grouping({ by, cost, now }) {
   const sections = billings(cost).map(({ bill, rows, subscription }) => [
-    subscription && subscriptionHeading(),
+    subscription && [subscriptionHeading(), quotaCards(cost, now)],
     card(
       `${amount(bill.total_usd, bill)} ${subscription ? "API-equivalent" : "spent"}`,
       callsWithDoubts(bill),
       billTable(by, (by === "day" ? rows.toReversed() : rows).map((row) => named(by, row))),
     ),
   ]);
-  return sections.length > 0 ? [sections, cost.quotas.map(quotaCard)] : h("section.card", empty("No call in this period."));
+  return sections.length > 0 ? sections : h("section.card", empty("No call in this period."));
 }
 
 /** @param {TenantCost[]} tenants */
@@ -72,10 +73,10 @@ export function costPage() {
   const [groups, tenants] = [live(grouping), live(byTenant)];
   return {
     node: h("div.page", headingWithPeriod("Cost"), choices.node, groups.node, tenants.node),
-    async load({ sees_tenants }) {
+    async load({ sees_tenants, now }) {
       choices.show(sees_tenants ? [...GROUPINGS, "tenant"] : GROUPINGS);
       if (by === "tenant") tenants.show(await get("api/tenants", { since: since() }));
-      else groups.show({ by, cost: await get("api/cost", { since: since(), by }) });
+      else groups.show({ by, now, cost: await get("api/cost", { since: since(), by }) });
     },
   };
 }

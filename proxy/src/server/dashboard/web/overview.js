@@ -1,24 +1,25 @@
 // The first page: spend, net saving, hit rate, the dearest breaks and the newest conversations.
 import { link, period, since } from "./address.js";
 import { get } from "./api.js";
-import { billLines, billTiles, billings, quotaCard, subscriptionHeading } from "./bill.js";
+import { billLines, billTiles, billings, subscriptionHeading } from "./bill.js";
 import { adviceCard, breakLink } from "./breaks.js";
 import { conversationTable } from "./conversations.js";
 import { dailyChart } from "./days.js";
 import { h, live } from "./dom.js";
 import { card, empty, headingWithPeriod, warnings } from "./parts.js";
-/** @import { Advice, BreakRow, Conversation, Cost, Page } from "./types.js" */
+import { quotaCards } from "./quota.js";
+/** @import { Advice, BreakRow, Conversation, Page, Statement } from "./types.js" */
 
 const LISTED = 5;
 
-/** @param {{ cost: Cost, today: string, isNew: boolean }} data */
-function money({ cost, today, isNew }) {
+/** @param {{ cost: Statement, now: number, today: string, isNew: boolean }} data */
+function money({ cost, now, today, isNew }) {
   const sections = billings(cost).map(({ bill, rows, subscription }) => [
-    subscription && subscriptionHeading(),
+    subscription && [subscriptionHeading(), quotaCards(cost, now)],
     billTiles(bill, subscription),
     period() === "today" ? billLines(bill) : h("div.columns", dailyChart(rows, today), billLines(bill)),
   ]);
-  if (sections.length > 0) return [sections, cost.quotas.map(quotaCard)];
+  if (sections.length > 0) return sections;
   if (!isNew) return h("section.card", empty("No call in this period."));
   return h(
     "section.card.welcome",
@@ -56,7 +57,7 @@ export function overviewPage() {
         get("api/advice", days),
         get("api/conversations", { limit: 8 }),
       ]);
-      bills.show({ cost, today, isNew: rows.length === 0 });
+      bills.show({ cost, now, today, isNew: rows.length === 0 });
       notes.show(notices);
       breaks.show({ dearest, advice });
       conversations.show({ rows, now });

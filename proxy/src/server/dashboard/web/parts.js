@@ -93,6 +93,7 @@ export function some(items, first, draw) {
 
 /** @param {Notice[]} notices */
 export function warnings(notices) {
+  const warned = notices.filter((notice) => notice.kind !== "quiz");
   /** @param {Notice} notice */
   const row = ({ kind, text, at, conversation }) =>
     h(
@@ -100,5 +101,16 @@ export function warnings(notices) {
       { href: conversation ? linkTo(conversation) : undefined },
       line([badge(spelled(kind), kind === "budget_spent" ? "bad" : "warn"), h("time", moment(at))], sentence(text)),
     );
-  return notices.length > 0 && card("Warnings", null, some(notices, 3, row));
+  return warned.length > 0 && card("Warnings", null, some(warned, 3, row));
+}
+
+/** @param {Notice[]} notices */
+export function quizzes(notices) {
+  const scores = notices.filter((notice) => notice.kind === "quiz");
+  /** @param {Notice} notice */
+  function row({ text, at }) {
+    const [score, ...forgotten] = text.split("\n");
+    return fold(String(at), line(score, moment(at)), h("pre", forgotten.join("\n") || "Nothing was forgotten."));
+  }
+  return scores.length > 0 && card("Quizzes", "From longhaul quiz", scores.map(row));
 }

@@ -49,16 +49,44 @@ export interface CostRow extends Bill {
   subscription: boolean;
 }
 
-export interface Quota {
+export interface Meter {
+  window_seconds: number;
+  used: number;
+  resets_at: number | null;
+  limit_at: number | null;
+  has_reset: boolean;
+}
+
+export interface Account {
   upstream: string;
   at: number;
-  headers: Record<string, string>;
+  meters: Meter[];
+}
+
+/** A part of one window's allowance. */
+export interface Portion {
+  least: number;
+  most: number;
+  window_seconds: number;
+}
+
+export interface Estimate {
+  upstream: string;
+  calls: number;
+  used: Portion | null;
+  saved: Portion | null;
+  saving: [number, number] | null;
+  lost_to_breaks: Portion | null;
 }
 
 export interface Cost extends Bill {
   subscription: Bill;
-  quotas: Quota[];
   rows: CostRow[];
+}
+
+export interface Statement extends Cost {
+  accounts: Account[];
+  quota_estimates: Estimate[];
 }
 
 export interface TenantCost extends Cost {
@@ -83,6 +111,7 @@ export interface BreakRow extends Break {
   at: number;
   model: string;
   subscription: boolean;
+  quota?: Portion;
 }
 
 export interface Advice extends Pick<BreakRow, "cause" | "by" | "advice" | "tokens" | "usd" | "subscription"> {
@@ -105,6 +134,7 @@ export interface Conversation extends Doubts {
   project: string | null;
   active_at: number;
   subscription: boolean;
+  quota?: Estimate;
   calls: number;
   cache_read: number;
   cache_reported: number;

@@ -1,9 +1,10 @@
 // Numbers as people read them, by the command line's rules: `~` marks an estimate, and `+` unpriced calls.
-/** @import { Doubts } from "./types.js" */
+/** @import { Doubts, Portion } from "./types.js" */
 
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const CENTS = new Intl.NumberFormat("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const MOMENT = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const TIME = new Intl.DateTimeFormat(undefined, { hour: "numeric", minute: "2-digit" });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 
 /** @param {number} count */
@@ -57,6 +58,36 @@ export const ago = (at, now) => (now - at < 120 ? "just now" : `${duration(now -
 
 /** @param {number} at */
 export const moment = (at) => MOMENT.format(at * 1000);
+
+/**
+ * With the day, unless it is today.
+ * @type {(at: number, now: number) => string}
+ */
+export const clockTime = (at, now) =>
+  new Date(at * 1000).toDateString() === new Date(now * 1000).toDateString() ? TIME.format(at * 1000) : moment(at);
+
+/** @param {[number, number] | null} range The least and the most. */
+export function percentRange(range) {
+  if (range === null) return "unknown";
+  const decimals = range.every((part) => Math.abs(part) < 0.0295) ? 1 : 0;
+  const [least, most] = range.map((part) => Number((part * 100).toFixed(decimals)).toFixed(decimals));
+  return least === most ? `~${least}%` : least.startsWith("-") ? `~${least}% to ${most}%` : `~${least}–${most}%`;
+}
+
+/** @param {number} seconds */
+export function windowName(seconds) {
+  const hours = Math.round(seconds / 3600);
+  if (hours === 0) return `${duration(seconds)} window`;
+  return hours === 168 ? "week" : hours < 48 ? `${hours}-hour window` : `${Math.floor(hours / 24)}-day window`;
+}
+
+/** @param {Portion | null} part */
+export function portion(part) {
+  if (part === null) return "unknown";
+  const { least, most, window_seconds } = part;
+  if (most >= 2) return `~${least.toFixed(1)}–${most.toFixed(1)} × the ${windowName(window_seconds)}`;
+  return `${percentRange([least, most])} of a ${windowName(window_seconds)}`;
+}
 
 /** @param {string} date As in `2027-01-31`. */
 export const day = (date) => DAY.format(new Date(date));

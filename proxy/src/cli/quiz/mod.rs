@@ -1,0 +1,184 @@
+//! `longhaul quiz`: what does the model still know from the view alone?
+
+mod examiner;
+mod paper;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use longhaul_config::Config;
+use longhaul_providers::catalogue::Model;
+use longhaul_providers::{Api, Usage};
+use longhaul_store::{Call, ConversationId, Entry, Notice};
+use longhaul_strategies::words::{dollars, opening};
+use serde::Serialize;
+
+use super::Settings;
+use super::output::{counted, percent, plain, print, print_json, short, tokens};
+use super::reports::open;
+use crate::host::clock::Clock;
+use crate::reports::context::{call_at, rebuild};
+use crate::reports::find;
+use crate::upstream::models::{Models, usd};
+use crate::upstream::route::base_url;
+use examiner::{Examiner, Sitting};
+use paper::Question;
+
+/// A prompt that is sent once is not worth writing to the cache.
+const POLICY: [(&str, &str); 3] =
+    [("LONGHAUL_CACHE_MARKERS", "false"), ("LONGHAUL_CACHE_KEEP_WARM", "false"), ("LONGHAUL_COMPACT_ENABLED", "false")];
+/// A key goes by default only to the provider that it is for.
+const KEY_VARIABLES: [(&str, Api, &str); 3] = [
+    ("anthropic", Api::Anthropic, "ANTHROPIC_API_KEY"),
+    ("openai", Api::Responses, "OPENAI_API_KEY"),
+    ("gemini", Api::Gemini, "GEMINI_API_KEY"),
+];
+/// The questions are written from this much of the history at most, which bounds the price.
+const MOST_HISTORY_TOKENS: u64 = 200_000;
+/// Where the model's window is unknown and the view has not shown it to be larger.
+const LEAST_HISTORY_TOKENS: u64 = 20_000;
+/// For the price: what one question adds to a reply, with some thought.
+const TOKENS_PER_QUESTION: u64 = 150;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The start of a conversation's id, or `last`
+    id: String,
+    /// How many questions to ask
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=50))]
+    questions: u8,
+    /// The model that asks, answers and grades [default: the conversation's]
+    #[arg(long)]
+    model: Option<String>,
+    /// The upstream to call [default: the conversation's]
+    #[arg(long, value_name = "UPSTREAM")]
+    via: Option<String>,
+    /// The variable that holds the key [default: the provider's usual one, or else no key]
+    #[arg(long, value_name = "NAME")]
+    key_variable: Option<String>,
+    /// Do not ask before spending
+    #[arg(short, long)]
+    yes: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Score {
+    conversation: ConversationId,
+    model: String,
+    correct: usize,
+    questions: Vec<Question>,
+    /// `None` for an unpriced model.
+    usd: Option<f64>,
+}
+
+pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
+    let config = settings.load_with(&POLICY)?;
+    let (tenant, call, rebuilt) = tokio::task::block_in_place(|| {
+        let tenant = open(&config)?;
+        let call = call_at(&tenant, find(&tenant, &args.id)?.id, None)?;
+        let rebuilt = rebuild(&tenant, &call)?;
+        anyhow::Ok((tenant, call, rebuilt))
+    })?;
+    let conversation = call.conversation.context("the call belongs to no conversation")?;
+    ensure!(
+        !rebuilt.view.is_empty(),
+        "longhaul has taken nothing out of this conversation, so there is nothing to test"
+    );
+    let is_sealed = rebuilt.view.checkpoint.as_ref().is_some_and(|it| it.text_for(&rebuilt.route).1.is_some());
+    ensure!(!is_sealed, "the view holds the provider's own compaction, which a quiz cannot show to the model");
+
+    let (examiner, destination) = examiner(&args, &config, &call)?;
+    let model = Models::new(config.clone().into()).find(&examiner.model, examiner.api, Clock::System.now());
+    let view = paper::transcript(&rebuilt.forwarded().context("the view cannot be rebuilt")?, usize::MAX >> 1);
+    let shown = call.usage.map_or(0, |usage| usage.prompt()).max(LEAST_HISTORY_TOKENS);
+    let room = model.window.map_or(shown, |window| window * 2 / 3).min(MOST_HISTORY_TOKENS);
+    let history = paper::transcript(&rebuilt.original, (room as f64 * model.bytes_per_token) as usize);
+    eprintln!(
+        "{}",
+        plain(&format!("This makes three calls to {destination}.\n{}", price(&model, &history, &view, args.questions)))
+    );
+    ensure!(args.yes || agrees()?, "nothing was sent; answer y, or give --yes");
+
+    let sitting = examiner.sit(config).await?;
+    let (questions, cost) = (examine(&sitting, &history, &view, args.questions).await, sitting.cost()?);
+    let questions = questions.with_context(|| format!("the quiz stopped after costing {}", cost.shown()))?;
+    let correct = questions.iter().filter(|asked| asked.correct).count();
+    let usd = cost.is_known().then_some(cost.usd);
+    let score = Score { conversation, model: examiner.model.clone(), correct, questions, usd };
+    if args.json { print_json(&score) } else { print(format!("{}\n\nCost: {}", score.in_words(), cost.shown())) }?;
+    let (at, kind) = (Clock::System.now(), "quiz".to_owned());
+    let notice = Notice { conversation: Some(conversation), at, kind, text: score.in_words() };
+    tokio::task::block_in_place(|| tenant.write(&[Entry::Notice(notice)])).context("cannot keep the score")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Who is called, and the same in words.
+fn examiner(args: &Args, config: &Config, call: &Call) -> anyhow::Result<(Examiner, String)> {
+    let upstream = args.via.clone().unwrap_or_else(|| call.upstream.clone());
+    let url = base_url(config, &upstream).with_context(|| {
+        format!("there is no upstream {upstream:?} in the settings; give --via anthropic, openai, gemini or a section of [upstreams]")
+    })?;
+    let known = KEY_VARIABLES.iter().find(|(name, ..)| *name == upstream);
+    ensure!(
+        known.is_some() || !call.subscription || args.via.is_some(),
+        "a quiz needs an API key, and this conversation ran on a subscription; give --via anthropic, openai or gemini"
+    );
+    let api = known.filter(|_| upstream != call.upstream).map_or(call.api, |(_, api, _)| *api);
+    let variable = args.key_variable.as_deref().or(known.map(|(.., variable)| *variable));
+    let read_key = |name: &str| {
+        let key = std::env::var(name).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
+        key.with_context(|| format!("{name} is not set; set it, or name another variable with --key-variable"))
+    };
+    let (key, model) = (variable.map(read_key).transpose()?, args.model.clone().unwrap_or_else(|| call.model.clone()));
+    let payer = variable.map_or("with no key".to_owned(), |name| format!("with the key in {name}"));
+    let destination = format!("{model} at {url}, {payer}");
+    Ok((Examiner { upstream, api, model, key }, destination))
+}
+
+fn price(model: &Model, history: &str, view: &str, questions: u8) -> String {
+    let output = TOKENS_PER_QUESTION * u64::from(questions);
+    let [history, view] = [history, view].map(|text| (text.len() as f64 / model.bytes_per_token) as u64);
+    let calls = [history, view, output].map(|input| Usage { input, output, ..Usage::default() });
+    let size = format!("They send about {} tokens of the history and {} of the view", tokens(history), tokens(view));
+    match usd(model, &calls, None) {
+        Some(usd) => format!("{size}, and cost about {}.", dollars(usd)),
+        None => format!("{size}. The model's price is unknown."),
+    }
+}
+
+fn agrees() -> io::Result<bool> {
+    eprint!("Go ahead? [y/N] ");
+    io::stderr().flush()?;
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
+}
+
+async fn examine(sitting: &Sitting<'_>, history: &str, view: &str, count: u8) -> anyhow::Result<Vec<Question>> {
+    let mut questions = paper::read_questions(&sitting.ask(&paper::ask_for_questions(history, count)).await?, count)?;
+    paper::read_answers(&sitting.ask(&paper::ask_for_answers(view, &questions)).await?, &mut questions)?;
+    paper::read_grades(&sitting.ask(&paper::ask_for_grades(&questions)).await?, &mut questions)?;
+    Ok(questions)
+}
+
+impl Score {
+    fn in_words(&self) -> String {
+        let Score { conversation, model, correct, questions, .. } = self;
+        let missed = |asked: &Question| {
+            let [question, expected, answer] =
+                [&asked.question, &asked.expected, &asked.answer].map(|text| opening(text, 400));
+            format!("\n\n{question}\n  In the history: {expected}\n  From the view:  {answer}")
+        };
+        let forgotten: String = questions.iter().filter(|asked| !asked.correct).map(missed).collect();
+        format!(
+            "{correct} of {} right from the view of {} alone ({}), model-labelled by {model}.{}{forgotten}",
+            counted(questions.len() as u64, "question"),
+            short(*conversation),
+            percent(Some(*correct as f64 / questions.len() as f64)),
+            if forgotten.is_empty() { "" } else { "\nForgotten, unless the agent reads its files:" },
+        )
+    }
+}

@@ -1,0 +1,131 @@
+//! One subscription: where its meters stand, and how far a given amount of work moves them.
+
+use longhaul_providers::Seconds;
+use longhaul_strategies::quota::Weight;
+use serde::Serialize;
+
+use super::meter::{Meter, clock_time};
+
+/// What the meter does across a longer gap between our calls is taken to be another device's work.
+const LONGEST_GAP: Seconds = 600.0;
+/// Meters move in these steps.
+const STEP: f64 = 0.01;
+/// A meter must have moved this many times its rounding error before it tells a window's size.
+const LEAST_MOVE_IN_ERRORS: f64 = 2.9;
+
+/// A call's meters, which do not count that call yet.
+pub struct Reading {
+    pub at: Seconds,
+    pub meters: Vec<Meter>,
+    pub weight: Weight,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Account {
+    pub upstream: String,
+    /// When the meters were read.
+    pub at: Seconds,
+    pub meters: Vec<Meter>,
+    #[serde(skip)]
+    pub size: Option<WindowSize>,
+}
+
+/// How far a meter has moved under our calls.
+#[derive(Clone, Copy, Debug)]
+pub struct WindowSize {
+    pub window_seconds: Seconds,
+    work: Weight,
+    moved: f64,
+    error: f64,
+}
+
+impl Account {
+    /// From its readings, newest first. `None` if they have no meter.
+    pub fn of(upstream: &str, readings: &[Reading], now: Seconds) -> Option<Account> {
+        let newest = readings.iter().find(|reading| !reading.meters.is_empty())?;
+        let standing = |meter: &Meter| {
+            let earlier =
+                readings.iter().filter_map(|reading| Some((reading.at, reading.meter(meter.window_seconds)?)));
+            meter.with_pace(newest.at, earlier).as_of(newest.at, now)
+        };
+        Some(Account {
+            upstream: upstream.to_owned(),
+            at: newest.at,
+            meters: newest.meters.iter().map(standing).collect(),
+            size: WindowSize::measure(newest.meters[0].window_seconds, readings),
+        })
+    }
+
+    /// The meters that have not reset since they were read.
+    pub fn current(&self) -> impl Iterator<Item = Meter> {
+        self.meters.iter().copied().filter(|meter| !meter.has_reset)
+    }
+
+    /// A heading, and a line for each meter.
+    pub fn in_words(&self, now: Seconds) -> String {
+        let lines: String = self.meters.iter().map(|meter| format!("\n  {}", meter.in_words(now))).collect();
+        format!("Quota of {}, as of {}:{lines}", self.upstream, clock_time(self.at, now))
+    }
+}
+
+impl Reading {
+    fn meter(&self, window_seconds: Seconds) -> Option<Meter> {
+        self.meters.iter().find(|meter| meter.window_seconds == window_seconds).copied()
+    }
+}
+
+impl WindowSize {
+    fn measure(window_seconds: Seconds, readings: &[Reading]) -> Option<WindowSize> {
+        let step = |[later, earlier]: &[Reading; 2]| {
+            let (before, after) = (earlier.meter(window_seconds)?, later.meter(window_seconds)?);
+            // Concurrent calls may be read out of order. A full meter no longer moves.
+            let is_sound = before.runs_on_to(&after) && after.used > before.used - 2.5 * STEP && after.used < 1.0;
+            (is_sound && later.at - earlier.at <= LONGEST_GAP).then_some((earlier.weight, after.used - before.used))
+        };
+        let steps: Vec<Option<(Weight, f64)>> = readings.array_windows().map(step).collect();
+        // Rounding counts at the ends of each unbroken stretch, and adds up as independent errors do.
+        let stretches = steps.split(Option::is_none).filter(|stretch| !stretch.is_empty()).count();
+        let error = STEP * (stretches as f64).sqrt();
+        let moved: f64 = steps.iter().flatten().map(|(_, moved)| moved).sum();
+        let work = steps.iter().flatten().map(|(weight, _)| *weight).sum();
+        (moved > LEAST_MOVE_IN_ERRORS * error).then_some(WindowSize { window_seconds, work, moved, error })
+    }
+
+    /// The least and the most of a window that `weight` may be.
+    pub fn share(&self, weight: Weight) -> Option<[f64; 2]> {
+        let [least, _, most] = weight.shares_of(self.work)?;
+        let (less, more) = (self.moved - self.error, self.moved + self.error);
+        Some([(least * less).min(least * more), (most * less).max(most * more)])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn weight(units: f64) -> Weight {
+        Weight { light_reads: units, likely: units, heavy_reads: units }
+    }
+
+    /// A call of weight 1 at each of these minutes, with the meter's per cents.
+    fn size(calls: &[(u32, u32)]) -> Option<WindowSize> {
+        let reading = |&(minute, used): &(u32, u32)| {
+            let meter = Meter::new(18_000.0, f64::from(used) / 100.0, None);
+            Reading { at: f64::from(minute) * 60.0, meters: vec![meter], weight: weight(1.0) }
+        };
+        Account::of("anthropic", &calls.iter().rev().map(reading).collect::<Vec<_>>(), 0.0).unwrap().size
+    }
+
+    #[test]
+    fn a_windows_size_leaves_out_what_moved_in_a_pause_or_at_a_reset() {
+        let calls = [(0, 10), (1, 15), (2, 20), (60, 70), (61, 75), (62, 0), (63, 5), (200, 30), (201, 35)];
+        let share = size(&calls).unwrap().share(weight(5.0)).unwrap();
+        assert_eq!(share.map(|share| (share * 100.0).round()), [23.0, 27.0]);
+    }
+
+    #[test]
+    fn a_meter_that_has_hardly_moved_tells_no_size() {
+        assert!(size(&[(0, 10), (1, 11), (2, 12)]).is_none());
+        assert!(size(&[(0, 10)]).is_none());
+    }
+}

@@ -1,0 +1,210 @@
+//! Subscription use in quota. The meters are the vendor's figures; all else here is an estimate, and so a range.
+
+mod account;
+mod meter;
+
+use std::collections::{BTreeMap, HashMap};
+
+use longhaul_providers::{Api, Seconds, Usage};
+use longhaul_store::reports::{BreakRow, MeteredCall, Period};
+use longhaul_store::{Call, CallId, ConversationId, ConversationRow, Tenant};
+use longhaul_strategies::quota::Weight;
+use serde::Serialize;
+
+pub use account::Account;
+use account::Reading;
+pub use meter::Meter;
+use meter::window_name;
+
+use super::{Result, Viewpoint};
+
+/// The newest calls from which a pace and a window's size are taken.
+const READINGS: u32 = 1000;
+/// One report weighs about this many calls at most, the newest.
+const MOST_CALLS: u32 = 20_000;
+
+/// A part of one window's allowance.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Portion {
+    pub least: f64,
+    pub most: f64,
+    pub window_seconds: Seconds,
+}
+
+impl Portion {
+    /// `~12–18% of a 5-hour window`, or `~2.1–3.0 × the 5-hour window`.
+    pub fn in_words(&self) -> String {
+        let name = window_name(self.window_seconds);
+        match self.most >= 2.0 {
+            true => format!("~{:.1}–{:.1} × the {name}", self.least, self.most),
+            false => format!("{} of a {name}", percent_range([self.least, self.most])),
+        }
+    }
+}
+
+/// `~12–18%`, with a decimal where that is small.
+pub fn percent_range([least, most]: [f64; 2]) -> String {
+    let decimals = usize::from(least.abs().max(most.abs()) < 0.0295);
+    // Adding zero turns a negative zero into a plain one.
+    let unit = if decimals == 0 { 1.0 } else { 10.0 };
+    let [least, most] =
+        [least, most].map(|share| format!("{:.decimals$}", (share * 100.0 * unit).round() / unit + 0.0));
+    match () {
+        () if least == most => format!("~{least}%"),
+        () if least.starts_with('-') => format!("~{least}% to {most}%"),
+        () => format!("~{least}–{most}%"),
+    }
+}
+
+/// What some calls on one subscription used and saved. A portion is `None` until the meter has told a window's size.
+#[derive(Clone, Debug, Serialize)]
+pub struct Estimate {
+    pub upstream: String,
+    pub calls: u64,
+    pub used: Option<Portion>,
+    pub saved: Option<Portion>,
+    /// What was saved, as the least and the most share of a direct run's quota.
+    pub saving: Option<[f64; 2]>,
+    pub lost_to_breaks: Option<Portion>,
+}
+
+impl Estimate {
+    /// `used ~12–18% of a 5-hour window; saved ~4–6% of a 5-hour window, ~21–26% of a direct run's quota`.
+    pub fn in_words(&self) -> String {
+        let saving = self.saving.map_or("an unknown share".to_owned(), percent_range) + " of a direct run's quota";
+        match self.used.zip(self.saved) {
+            Some((used, saved)) => format!("used {}; saved {}, {saving}", used.in_words(), saved.in_words()),
+            None => format!("saved {saving}"),
+        }
+    }
+}
+
+/// A row of a report, with its quota if it was on a subscription.
+#[derive(Serialize)]
+pub struct WithQuota<Row, Figure> {
+    #[serde(flatten)]
+    pub row: Row,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quota: Option<Figure>,
+}
+
+/// A tenant's subscriptions.
+pub struct Subscriptions<'a> {
+    tenant: &'a Tenant,
+    viewpoint: Viewpoint<'a>,
+    pub accounts: Vec<Account>,
+}
+
+impl Viewpoint<'_> {
+    /// `None` for an unpriced model.
+    pub fn weigh(&self, model: &str, api: Api, usages: &[Usage]) -> Option<Weight> {
+        let model = self.models.find(model, api, self.now);
+        usages.iter().map(|usage| Weight::of(usage, &model, &self.config.quota)).sum()
+    }
+
+    /// The difference between writing these tokens and reading them.
+    fn weigh_break(&self, model: &str, api: Api, tokens: u64) -> Option<Weight> {
+        let written = self.weigh(model, api, &[Usage { cache_write: tokens, ..Usage::default() }])?;
+        Some(written - self.weigh(model, api, &[Usage { cache_read: Some(tokens), ..Usage::default() }])?)
+    }
+}
+
+impl<'a> Subscriptions<'a> {
+    pub fn of(tenant: &'a Tenant, viewpoint: Viewpoint<'a>) -> Result<Subscriptions<'a>> {
+        let mut by_upstream = BTreeMap::<String, Vec<Reading>>::new();
+        for call in tenant.meter_readings(READINGS)? {
+            let weight = viewpoint.weigh(&call.model, call.api, &[call.usage]).unwrap_or_default();
+            let reading = Reading { at: call.at, meters: Meter::read(&call.headers, call.at), weight };
+            by_upstream.entry(call.upstream).or_default().push(reading);
+        }
+        let accounts = by_upstream.iter().filter_map(|(name, readings)| Account::of(name, readings, viewpoint.now));
+        Ok(Subscriptions { tenant, viewpoint, accounts: accounts.collect() })
+    }
+
+    pub fn account(&self, upstream: &str) -> Option<&Account> {
+        self.accounts.iter().find(|account| account.upstream == upstream)
+    }
+
+    /// One estimate for each upstream.
+    pub fn in_period(&self, period: Period) -> Result<Vec<Estimate>> {
+        Ok(self.estimates(&self.tenant.subscription_calls(period, MOST_CALLS)?))
+    }
+
+    /// For the calls that one `longhaul run` carried.
+    pub fn in_run(&self, run: &str) -> Result<Vec<Estimate>> {
+        Ok(self.estimates(&self.tenant.subscription_calls_in_run(run, MOST_CALLS)?))
+    }
+
+    fn estimates(&self, calls: &[MeteredCall]) -> Vec<Estimate> {
+        let mut by_upstream = BTreeMap::<&str, Vec<&MeteredCall>>::new();
+        calls.iter().for_each(|call| by_upstream.entry(&call.upstream).or_default().push(call));
+        by_upstream.into_iter().map(|(upstream, calls)| self.estimate(upstream, &calls)).collect()
+    }
+
+    /// A conversation that has moved between subscriptions gets the estimate for the one that it used most.
+    pub fn beside(&self, rows: Vec<ConversationRow>) -> Result<Vec<WithQuota<ConversationRow, Estimate>>> {
+        let mut counted = 0;
+        let has_room = |row: &&ConversationRow| {
+            let before = counted;
+            counted += row.sums.calls;
+            before < u64::from(MOST_CALLS)
+        };
+        let ids: Vec<ConversationId> =
+            rows.iter().filter(|row| row.subscription).take_while(has_room).map(|row| row.id).collect();
+        let mut calls = HashMap::<_, Vec<_>>::new();
+        for call in self.tenant.subscription_calls_of(&ids)? {
+            calls.entry(call.conversation).or_default().push(call);
+        }
+        let estimate = |id| self.estimates(calls.get(&Some(id))?).into_iter().max_by_key(|estimate| estimate.calls);
+        Ok(rows.into_iter().map(|row| WithQuota { quota: estimate(row.id), row }).collect())
+    }
+
+    pub fn beside_breaks(&self, rows: Vec<BreakRow>) -> Result<Vec<WithQuota<BreakRow, Portion>>> {
+        let quota = |row: &BreakRow| if row.subscription { self.lost_at(row.call) } else { Ok(None) };
+        rows.into_iter().map(|row| Ok(WithQuota { quota: quota(&row)?, row })).collect()
+    }
+
+    /// What the call's cache break took.
+    fn lost_at(&self, call: CallId) -> Result<Option<Portion>> {
+        let lost = |call: Call| {
+            let weight = self.viewpoint.weigh_break(&call.model, call.api, call.cache_break?.tokens)?;
+            self.portion(&call.upstream, weight)
+        };
+        Ok(if self.accounts.is_empty() { None } else { self.tenant.call(call)?.and_then(lost) })
+    }
+
+    fn estimate(&self, upstream: &str, calls: &[&MeteredCall]) -> Estimate {
+        let sum = |weigh: &dyn Fn(&MeteredCall) -> Option<Weight>| {
+            calls.iter().filter_map(|call| weigh(call)).sum::<Weight>()
+        };
+        let used = sum(&|call| self.viewpoint.weigh(&call.model, call.api, &[call.usage]));
+        let direct = sum(&|call| self.viewpoint.weigh(&call.model, call.api, &call.direct));
+        let lost = sum(&|call| self.viewpoint.weigh_break(&call.model, call.api, call.break_tokens));
+        // Calls to unpriced models weigh nothing here, which must not read as a zero.
+        let portion = |weight| self.portion(upstream, weight).filter(|_| used.likely > 0.0);
+        Estimate {
+            upstream: upstream.to_owned(),
+            calls: calls.len() as u64,
+            used: portion(used),
+            saved: portion(direct - used),
+            saving: (direct - used).shares_of(direct).map(|[least, _, most]| [least, most]),
+            lost_to_breaks: portion(lost),
+        }
+    }
+
+    fn portion(&self, upstream: &str, weight: Weight) -> Option<Portion> {
+        let size = self.account(upstream)?.size?;
+        size.share(weight).map(|[least, most]| Portion { least, most, window_seconds: size.window_seconds })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_reads_well_when_it_is_narrow_small_or_a_loss() {
+        let ranges = [[0.121, 0.178], [0.201, 0.204], [0.004, 0.012], [-0.05, 0.03], [-0.0001, 0.0]];
+        assert_eq!(ranges.map(percent_range), ["~12–18%", "~20%", "~0.4–1.2%", "~-5% to 3%", "~0.0%"]);
+    }
+}

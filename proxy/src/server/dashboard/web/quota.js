@@ -1,0 +1,53 @@
+// A subscription's meters, and estimates in its quota.
+import { h } from "./dom.js";
+import { card, line, meter, tile } from "./parts.js";
+import { clockTime, counted, dotted, moment, percent, percentRange, portion, sentence, windowName } from "./words.js";
+/** @import { Account, Child, Estimate, Meter, Statement } from "./types.js" */
+
+/** @type {(gauge: Meter, now: number) => HTMLElement} */
+function meterRow({ window_seconds, used, resets_at, limit_at, has_reset }, now) {
+  const name = sentence(windowName(window_seconds));
+  if (has_reset) return h("div.row", line(name, `It was ${percent(used)} used, and has reset since`, "unknown"));
+  const note = dotted(
+    resets_at !== null && `Resets ${clockTime(resets_at, now)}`,
+    limit_at !== null && `At this pace the limit comes at ${clockTime(limit_at, now)}`,
+  );
+  const tone = used >= 1 ? "bad" : limit_at === null ? "good" : "warn";
+  return h("div.row.gauge", line(name, note, `${percent(used)} used`), meter(used, 1, tone));
+}
+
+/** @type {(account: Account, now: number) => HTMLElement} */
+const accountCard = ({ upstream, at, meters }, now) =>
+  card(
+    `Quota of ${upstream}`,
+    `As the provider gave it on ${moment(at)}`,
+    meters.map((gauge) => meterRow(gauge, now)),
+  );
+
+const UNSIZED = "The meter has not yet moved enough to tell a window's size";
+
+/** @param {Estimate} estimate */
+function estimateCard({ upstream, calls, used, saved, saving, lost_to_breaks }) {
+  return card(
+    `Estimated quota on ${upstream}`,
+    `${counted(calls, "call")}; the vendor does not publish its weights`,
+    h("div.row", line("Used", !used && UNSIZED, portion(used))),
+    h("div.row", line("Saved", saved && portion(saved), `${percentRange(saving)} of a direct run's`)),
+    h("div.row", line("Lost to cache breaks", null, portion(lost_to_breaks))),
+  );
+}
+
+/** @type {(statement: Statement, now: number) => Child} */
+export const quotaCards = ({ accounts, quota_estimates }, now) =>
+  accounts.length + quota_estimates.length > 0 &&
+  h("div.columns.even", accounts.map((account) => accountCard(account, now)), quota_estimates.map(estimateCard));
+
+/** @type {(estimate: Estimate, equivalent: string) => HTMLElement[]} */
+export function quotaTiles({ used, saved, saving }, equivalent) {
+  const [figure, rest] = portion(used).split(/ (?=of|×)/);
+  const tone = saving && saving[0] > 0 ? "good" : saving && saving[1] < 0 ? "bad" : "plain";
+  return [
+    tile("Quota used", figure, dotted(rest ?? UNSIZED, `${equivalent} API-equivalent`)),
+    tile("Quota saved", percentRange(saving), dotted("Of a direct run's, estimated", saved && portion(saved)), tone),
+  ];
+}

@@ -1,0 +1,114 @@
+//! A subscription's meters, and the estimates in its quota.
+
+use longhaul_sim::Api;
+use longhaul_tests::{Agent, Finished, Proxy, Setup};
+use serde_json::{Value, json};
+
+use super::{TIGHT, assert_has, cli, metric, number, work};
+
+/// 19:00 UTC on Monday 2 January 2090. Commands read the real clock, to which no meter here may have reset.
+const EVENING: u64 = 3_787_066_800;
+const RESET: u64 = EVENING + 2 * 3600 + 52 * 60;
+
+fn evening(config: &str) -> Proxy {
+    let proxy = Setup::config(config).env("TZ", "UTC").start();
+    proxy.provider.set_now(EVENING);
+    proxy.settle();
+    proxy
+}
+
+fn on_claude(proxy: &Proxy) -> Agent<'_> {
+    let mut agent = proxy.agent(Api::Anthropic);
+    agent.conversation.headers.push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));
+    agent
+}
+
+fn claude_says(proxy: &Proxy, headers: &[(&str, String)]) {
+    for (name, value) in headers {
+        proxy.provider.reply_with_header(&format!("anthropic-ratelimit-unified-{name}"), value);
+    }
+}
+
+#[test]
+fn claudes_meters_read_alike_everywhere_with_the_time_of_the_limit() {
+    let proxy = evening("");
+    let mut agent = on_claude(&proxy);
+    let week = [("7d-utilization", "0.21".into()), ("7d-reset", (RESET + 2 * 86_400).to_string())];
+    claude_says(&proxy, &week);
+    for used in ["0.43", "0.63"] {
+        claude_says(&proxy, &[("5h-utilization", used.into()), ("5h-reset", RESET.to_string())]);
+        proxy.advance(1195);
+        work(&mut agent, used, 100);
+    }
+    // One point a minute, and 37 are left at 19:40.
+    let five_hours = "5-hour window 63% used, resets Jan 2 21:52; at this pace the limit comes at Jan 2 20:17\n";
+    let printed = cli(&proxy, &["cost"]);
+    assert_has(&printed, &[five_hours, "week 21% used, resets Jan 4 21:52\n"]);
+    assert!(!printed.contains("ratelimit"), "{printed}");
+    assert_has(&cli(&proxy, &["statusline", "last"]), &["5h 63%, resets Jan 2 21:52, limit ~Jan 2 20:17 · week 21%"]);
+    assert_eq!(metric(&proxy, "quota_used_ratio", "\"300\""), 0.63);
+    assert_eq!(metric(&proxy, "quota_limit_timestamp_seconds", "").round(), (EVENING + 77 * 60) as f64);
+    let cost = proxy.api("cost");
+    assert_eq!(cost["quotas"][0]["headers"]["anthropic-ratelimit-unified-5h-utilization"], "0.63");
+    assert_eq!(cost["accounts"][0]["meters"][1]["used"], 0.21);
+
+    proxy.advance_to(RESET + 1);
+    assert_eq!(proxy.api("cost")["accounts"][0]["meters"][0]["has_reset"], true);
+    assert_eq!(metric(&proxy, "quota_used_ratio", ""), 0.21);
+}
+
+#[test]
+fn chatgpts_meters_are_named_by_their_windows() {
+    let proxy = evening("");
+    for (window, used, minutes) in [("primary", "12.0", "300"), ("secondary", "48", "10080")] {
+        for (name, value) in [("used-percent", used), ("window-minutes", minutes), ("reset-at", &RESET.to_string())] {
+            proxy.provider.reply_with_header(&format!("x-codex-{window}-{name}"), value);
+        }
+    }
+    let mut agent = proxy.agent(Api::Responses);
+    agent.conversation.headers.push(("chatgpt-account-id".into(), "dummy".into()));
+    work(&mut agent, "one", 100);
+    assert_has(&cli(&proxy, &["cost"]), &["5-hour window 12% used, resets Jan 2 21:52\n", "week 48% used"]);
+}
+
+#[test]
+fn the_status_line_takes_claude_codes_meters_where_no_reply_had_any() {
+    let proxy = evening("");
+    let mut agent = on_claude(&proxy);
+    agent.conversation.headers.push(("x-claude-code-session-id".into(), "s1".into()));
+    work(&mut agent, "one", 100);
+    proxy.settle();
+    let input = json!({"session_id": "s1", "rate_limits": {"five_hour": {"used_percentage": 7, "resets_at": RESET}}});
+    assert_has(&Finished::run(proxy.command(&["statusline"]), &input.to_string()).success(), &["5h 7%, resets"]);
+}
+
+#[track_caller]
+fn assert_holds(portion: &Value, truth: f64) {
+    let (least, most) = (number(&portion["least"]), number(&portion["most"]));
+    assert!(least <= truth && truth <= most && most < least * 1.6, "{portion} for {truth}");
+}
+
+#[test]
+fn the_estimates_hold_what_the_meter_really_counted() {
+    /// In fresh input tokens, on an account whose reads are lighter than the setting says.
+    const WINDOW: f64 = 500_000.0;
+    const READ_WEIGHT: f64 = 0.006;
+    let proxy = evening(TIGHT);
+    let (mut agent, mut used) = (on_claude(&proxy), 0.0);
+    for step in 0..24 {
+        claude_says(&proxy, &[("5h-utilization", format!("{:.2}", 0.3 + used)), ("5h-reset", RESET.to_string())]);
+        proxy.advance(if step == 20 { 400 } else { 0 });
+        let usage = work(&mut agent, &format!("job{step}"), 12_000).usage;
+        let fresh = usage.prompt() - usage.cache_read + 5 * usage.output;
+        used += (fresh as f64 + READ_WEIGHT * usage.cache_read as f64) / WINDOW;
+    }
+    assert_holds(&proxy.api("cost")["quota_estimates"][0]["used"], used);
+    assert_holds(&proxy.api("conversations")[0]["quota"]["used"], used);
+    let broken = &proxy.api("breaks?order=dearest")[0];
+    assert_holds(&broken["quota"], number(&broken["tokens"]) * (1.0 - READ_WEIGHT) / WINDOW);
+
+    assert_has(&cli(&proxy, &["cost"]), &["Estimated quota of 24 calls", "% of a direct run's quota"]);
+    for report in ["cost", "ls", "breaks"] {
+        assert_has(&cli(&proxy, &[report]), &["% of a 5-hour window"]);
+    }
+}
