@@ -13,6 +13,7 @@ mod event_stream;
 mod formats;
 mod gist;
 pub mod json;
+mod lone;
 mod message;
 pub mod own;
 mod prompt;

@@ -38,6 +38,6 @@ pub use purge::{Leftover, Purged, Secret};
 pub use records::*;
 pub use rollups::{Money, Spend, Sums, Totals};
 pub use run_totals::RunTotals;
-pub use search::Hit;
+pub use search::{Dated, Finding, Hit, Match, Query, Speaker};
 pub use store::{Access, Store, Tenant};
 pub use tokens::{Role, TOKEN_PREFIX, Token, TokenHash};

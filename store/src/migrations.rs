@@ -10,11 +10,18 @@ pub(crate) struct Migration {
     pub postgres: &'static str,
 }
 
-const MIGRATIONS: [Migration; 1] = [Migration {
-    shared: include_str!("../migrations/001.sql"),
-    sqlite: include_str!("../migrations/001.sqlite.sql"),
-    postgres: include_str!("../migrations/001.postgres.sql"),
-}];
+const MIGRATIONS: [Migration; 2] = [
+    Migration {
+        shared: include_str!("../migrations/001.sql"),
+        sqlite: include_str!("../migrations/001.sqlite.sql"),
+        postgres: include_str!("../migrations/001.postgres.sql"),
+    },
+    Migration {
+        shared: include_str!("../migrations/002.sql"),
+        sqlite: include_str!("../migrations/002.sqlite.sql"),
+        postgres: include_str!("../migrations/002.postgres.sql"),
+    },
+];
 
 pub(crate) const LATEST: usize = MIGRATIONS.len();
 

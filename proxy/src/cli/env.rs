@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use longhaul_config::Config;
 
-use super::output::{print, print_bytes};
+use super::output::{print, print_bytes, tell};
 use crate::launch::{Environment, Harness, Setup};
 use crate::upstream::runs::{Run, Runs};
 
@@ -37,7 +37,7 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let mut setup = Setup::new(&config, &environment, standing, program);
     args.harness.prepare(&mut setup)?;
     runs.save(&setup.run)?;
-    setup.warnings.iter().for_each(|warning| eprintln!("longhaul: {warning}"));
+    setup.warnings.iter().for_each(tell);
     print("# Needs a running proxy: `longhaul restart` starts one, and a service unit keeps it up.")?;
     print_bytes(args.shell.script(&setup).as_bytes())?;
     Ok(ExitCode::SUCCESS)

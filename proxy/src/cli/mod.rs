@@ -69,6 +69,10 @@ enum Command {
     Export(export::Args),
     /// Find words in the stored conversations
     Search(search::Args),
+    /// Print the exchange around a message that a search has found
+    Show(search::exchange::Args),
+    /// Offer that search to an agent, as an MCP server
+    Mcp(search::mcp::Args),
     /// Remove a conversation, or a secret from all of them
     Forget(forget::Args),
     /// Show cost, hit rate and breaks by tenant and machine, or set a tenant's budget
@@ -164,6 +168,8 @@ pub fn main() -> ExitCode {
         Command::Config => settings.load().and_then(config::run),
         Command::Export(args) => settings.load().and_then(|config| export::run(args, &reports::open(&config)?)),
         Command::Search(args) => settings.load().and_then(|config| search::run(args, &reports::open(&config)?)),
+        Command::Show(args) => settings.load().and_then(|config| search::exchange::run(args, &reports::open(&config)?)),
+        Command::Mcp(args) => settings.load().and_then(|config| block_on(search::mcp::run(args, config))),
         Command::Forget(args) => settings.load().and_then(|config| forget::run(args, &config)),
         Command::Tenants(args) => settings.load().and_then(|config| tenants::run(args, &config)),
         Command::Token(command) => settings.load().and_then(|config| command.run(&config)),
@@ -173,7 +179,7 @@ pub fn main() -> ExitCode {
         Command::Replay(replay) => replay.run(&settings),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("longhaul: {error:#}");
+        output::tell(format!("{error:#}"));
         ExitCode::FAILURE
     })
 }

@@ -30,6 +30,16 @@ pub fn print(text: impl AsRef<str>) -> io::Result<()> {
     print_bytes(format!("{}\n", plain(text.as_ref())).as_bytes())
 }
 
+/// Prints a line on standard error.
+pub fn say(text: impl AsRef<str>) {
+    let _ = writeln!(io::stderr(), "{}", plain(text.as_ref()));
+}
+
+/// The same under longhaul's name, for an error or among another program's output.
+pub fn tell(text: impl AsRef<str>) {
+    say(format!("longhaul: {}", text.as_ref()));
+}
+
 pub fn print_bytes(bytes: &[u8]) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {

@@ -9,8 +9,8 @@ mod tree;
 use std::collections::{BTreeMap, HashMap};
 
 use skeleton::Skeleton;
-pub(crate) use tree::Kind;
 use tree::Piece;
+pub(crate) use tree::{Kind, list_members};
 
 use crate::contents::NewContents;
 use crate::sql::Db;

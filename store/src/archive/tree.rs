@@ -18,6 +18,8 @@ pub(crate) enum Kind {
     List = 0,
     Frame = 1,
     Message = 2,
+    /// What the assistant answered, as a message. It is in no tree, and has the id of its call.
+    Reply = 3,
 }
 
 #[derive(Clone, Debug)]
@@ -51,7 +53,7 @@ pub(super) fn list_bytes(members: &[Piece]) -> Vec<u8> {
     members.iter().flat_map(|piece| piece.id.to_le_bytes()).collect()
 }
 
-pub(super) fn list_members(bytes: &[u8]) -> impl Iterator<Item = u64> {
+pub(crate) fn list_members(bytes: &[u8]) -> impl DoubleEndedIterator<Item = u64> {
     bytes.as_chunks().0.iter().map(|id| u64::from_le_bytes(*id))
 }
 

@@ -54,14 +54,24 @@ pub(crate) trait Backend: Send + Sync {
     fn check(&self, db: &mut Db) -> Result<()>;
     /// Upkeep that no client should wait for, run after background writes.
     fn maintain(&self, db: &mut Db) -> Result<()>;
-    /// The condition under which a row of `passage_words` has all the words in `?2`.
-    fn word_match(&self) -> &'static str;
+    fn full_text(&self) -> FullText;
     /// Removes the traces of deleted rows as far as it can, and says where it could not.
     fn scrub(&self, db: &mut Db) -> Result<Vec<Leftover>>;
     /// Drops the words that the search index still holds of deleted passages.
     fn tidy_index(&self, _db: &mut Db) -> Result<()> {
         Ok(())
     }
+}
+
+/// How a database's own full-text search is spoken to. Words are letters and digits in lower case.
+pub(crate) struct FullText {
+    /// Gives passage `?1` the words in `?2`.
+    pub insert: &'static str,
+    /// The `id` and `score` of each passage that matches `?2`. A higher score is better.
+    pub scores: &'static str,
+    /// What joins the words of a query.
+    pub and: &'static str,
+    pub or: &'static str,
 }
 
 pub(crate) trait Connection: Send {

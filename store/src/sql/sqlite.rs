@@ -8,7 +8,7 @@ use std::time::Duration;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
 
-use super::{Backend, Connection, Database, Db, Intent, READ_PATIENCE, Row, Value};
+use super::{Backend, Connection, Database, Db, FullText, Intent, READ_PATIENCE, Row, Value};
 use crate::{Access, Leftover, Result, StoreError, migrations};
 
 const FILE_NAME: &str = "longhaul.db";
@@ -177,8 +177,13 @@ impl Backend for Sqlite {
         if grown { db.script("PRAGMA wal_checkpoint(PASSIVE)") } else { Ok(()) }
     }
 
-    fn word_match(&self) -> &'static str {
-        "passage_words MATCH ?2"
+    fn full_text(&self) -> FullText {
+        FullText {
+            insert: "INSERT INTO passage_words (rowid, words) VALUES (?1, ?2)",
+            scores: "SELECT rowid AS id, -bm25(passage_words) AS score FROM passage_words WHERE passage_words MATCH ?2",
+            and: " AND ",
+            or: " OR ",
+        }
     }
 
     fn tidy_index(&self, db: &mut Db) -> Result<()> {

@@ -6,7 +6,7 @@ use longhaul_providers::{Api, Stop};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{CutKind, Purpose, Result, Role, StoreError, Verdict};
+use crate::{CutKind, Purpose, Result, Role, Speaker, StoreError, Verdict};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value<'a> {
@@ -122,7 +122,7 @@ macro_rules! names {
     };
 }
 
-names!(Api, Stop, Purpose, CutKind, Verdict, Role);
+names!(Api, Stop, Purpose, CutKind, Verdict, Role, Speaker);
 
 impl<T: ToValue + ?Sized> ToValue for &T {
     fn to_value(&self) -> Value<'_> {

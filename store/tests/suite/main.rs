@@ -9,3 +9,4 @@ mod history;
 mod ledger;
 mod opening;
 mod retention;
+mod search;

@@ -20,6 +20,7 @@ mod released_stores;
 mod replay;
 mod reports;
 mod routing;
+mod search;
 mod spill;
 mod summary_checks;
 mod summary_methods;

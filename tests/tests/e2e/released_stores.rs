@@ -34,6 +34,8 @@ fn check(folder: &Path) {
     assert_close(cost(&proxy, "total_usd"), known["total_usd"].as_f64().unwrap(), 1e-9);
     assert_eq!(json!(request_counts(&proxy)), known["requests"]);
     assert!(proxy.cli(&["search", "module3"]).success().contains("module3"));
+    let by_stem = proxy.cli(&["search", "--speaker", "user", "fixing", "builds"]).success();
+    assert_eq!(by_stem.matches("\n    Fix the build.").count(), Api::ALL.len(), "{by_stem}");
     for exchange in known["exchanges"].as_array().unwrap() {
         let text = |name: &str| exchange[name].as_str().unwrap().to_owned();
         let headers = serde_json::from_value(exchange["headers"].clone()).unwrap();

@@ -16,7 +16,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Statement};
 
-use super::{Backend, Connection, Database, Db, Intent, Row, Value};
+use super::{Backend, Connection, Database, Db, FullText, Intent, Row, Value};
 use crate::{Access, Leftover, Result, StoreError, migrations};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -91,8 +91,14 @@ impl Backend for Postgres {
         Ok(())
     }
 
-    fn word_match(&self) -> &'static str {
-        "string_to_array(words, ' ') @> string_to_array(?2, ' ')"
+    fn full_text(&self) -> FullText {
+        FullText {
+            insert: "INSERT INTO passage_words (rowid, words) VALUES (?1, to_tsvector('longhaul_words', ?2))",
+            scores: "SELECT rowid AS id, ts_rank(words, query, 1) AS score
+                     FROM passage_words, to_tsquery('longhaul_words', ?2) AS query WHERE words @@ query",
+            and: " & ",
+            or: " | ",
+        }
     }
 
     fn scrub(&self, db: &mut Db) -> Result<Vec<Leftover>> {

@@ -1,0 +1,7 @@
+-- The search index gets stems, ranks, speakers and dates. It is built again from the archive.
+DROP TABLE passage_words;
+DROP TABLE passages;
+UPDATE pieces SET searchable = 0 WHERE searchable = 1;
+UPDATE conversations SET searchable = 0;
+
+-- From here on, a piece of kind 3 is the reply to the call that has its id.

@@ -1,0 +1,196 @@
+//! Bringing the index up to date, apart from the calls that add to it.
+//!
+//! Calls are taken in order, so a passage gets the date of the first that had it. A piece is marked `searchable` once
+//! all below it is in the index, so each call costs only what is new in it.
+
+use std::collections::HashSet;
+
+use longhaul_providers::{Api, Seconds};
+
+use super::{Passage, Speaker, words};
+use crate::archive::{Kind, list_members};
+use crate::sql::{Db, Intent, Row};
+use crate::{CallId, ConversationId, Purpose, Result, Tenant};
+
+/// How many calls are read, and how many messages written, at a time.
+const BATCH: usize = 50;
+
+/// The condition under which the request or the reply of `calls c` is not yet in the index.
+macro_rules! is_unindexed {
+    () => {
+        "EXISTS (SELECT 1 FROM pieces p WHERE p.tenant = ?1 AND p.conversation = ?2 AND p.id IN (c.request, c.id)
+                 AND p.searchable = 0)"
+    };
+}
+
+#[derive(Clone, Copy)]
+struct Source {
+    call: CallId,
+    api: Api,
+    request: u64,
+    at: Seconds,
+    /// When the assistant wrote what is new in the request: at the call before.
+    answered_at: Seconds,
+    /// The request ends in the harness's own question, such as that for a summary.
+    is_harnesses: bool,
+}
+
+/// A message that the index lacks.
+struct Unindexed {
+    source: Source,
+    piece: u64,
+    is_reply: bool,
+    is_harnesses: bool,
+}
+
+impl Tenant {
+    /// Indexes the messages that have been archived since the last time.
+    pub fn update_index(&self) -> Result<()> {
+        let select = "SELECT id FROM conversations WHERE tenant = ?1 AND erased = 0 AND searchable = 0
+                      ORDER BY started_at";
+        for id in self.read(|db| db.column(select, params![self.name()]))? {
+            while !self.index_conversation(id)? {}
+            self.transaction(Intent::Background, |db| mark_if_indexed(db, self.name(), id))?;
+        }
+        Ok(())
+    }
+
+    /// False if something was removed meanwhile, since the words that were read may have been purged.
+    fn index_conversation(&self, holder: ConversationId) -> Result<bool> {
+        let (generation, sources) = self.read(|db| Ok((self.generation(db)?, self.unindexed_calls(db, holder)?)))?;
+        let write = |work: &dyn Fn(&mut Db) -> Result<()>| {
+            self.transaction(Intent::Background, |db| {
+                if self.generation(db)? == generation { work(db).map(|()| true) } else { Ok(false) }
+            })
+        };
+        for sources in sources.chunks(BATCH) {
+            let (mut visited, mut messages) = (HashSet::new(), Vec::new());
+            for source in sources {
+                messages.extend(self.read(|db| self.unindexed_messages(db, holder, *source, &mut visited))?);
+            }
+            for messages in messages.chunks(BATCH) {
+                let mut passages = Vec::new();
+                for message in messages {
+                    let found = self.read(|db| self.passages_of(db, holder, message.piece, message.source.api))?;
+                    passages.extend(found.into_iter().map(|passage| (message, words::indexed(&passage.text), passage)));
+                }
+                let add = |db: &mut Db| {
+                    passages
+                        .iter()
+                        .try_for_each(|(message, words, passage)| self.add(db, holder, message, passage, words))
+                };
+                if !write(&add)? {
+                    return Ok(false);
+                }
+            }
+            let mark = "UPDATE pieces SET searchable = 1
+                        WHERE tenant = ?1 AND conversation = ?2 AND id IN (SELECT value FROM list(?3))";
+            let visited = Vec::from_iter(visited);
+            if !write(&|db| db.execute(mark, params![self.name(), holder, visited]).map(drop))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn unindexed_calls(&self, db: &mut Db, holder: ConversationId) -> Result<Vec<Source>> {
+        let select = concat!(
+            "SELECT id, api, request, at, purpose, CAST(CASE WHEN ",
+            is_unindexed!(),
+            " THEN 1 ELSE 0 END AS BIGINT)
+             FROM calls c WHERE tenant = ?1 AND conversation = ?2 AND request IS NOT NULL ORDER BY at, serial"
+        );
+        let (mut sources, mut before) = (Vec::new(), None);
+        for mut row in db.query(select, params![self.name(), holder])? {
+            let (call, api, request, at) = (row.take()?, row.take()?, row.take()?, row.take()?);
+            let is_step = row.take::<Purpose>()? == Purpose::Step;
+            let (answered_at, has_had_step) = before.unwrap_or((at, false));
+            if row.take()? {
+                sources.push(Source { call, api, request, at, answered_at, is_harnesses: !is_step && has_had_step });
+            }
+            if is_step || !has_had_step {
+                before = Some((at, is_step));
+            }
+        }
+        Ok(sources)
+    }
+
+    /// In the order of the request, and then the reply. Adds the pieces that it passes to `visited`.
+    fn unindexed_messages(
+        &self,
+        db: &mut Db,
+        holder: ConversationId,
+        source: Source,
+        visited: &mut HashSet<u64>,
+    ) -> Result<Vec<Unindexed>> {
+        let select = "SELECT kind, CASE WHEN kind = 0 THEN data END FROM pieces
+                      WHERE tenant = ?1 AND conversation = ?2 AND id = ?3 AND searchable = 0";
+        let read = |row: &mut Row| Ok((row.take::<i64>()?, row.or_default::<Vec<u8>>()?));
+        let (mut waiting, mut messages) = (vec![source.call.0, source.request], Vec::new());
+        while let Some(piece) = waiting.pop() {
+            if visited.contains(&piece) {
+                continue;
+            }
+            let Some((kind, members)) = db.row(select, params![self.name(), holder, piece], read)? else { continue };
+            visited.insert(piece);
+            waiting.extend(list_members(&members).rev());
+            if kind >= Kind::Message as i64 {
+                messages.push(Unindexed { source, piece, is_reply: kind == Kind::Reply as i64, is_harnesses: false });
+            }
+        }
+        if let Some(last) = messages.iter_mut().rfind(|message| !message.is_reply) {
+            last.is_harnesses = source.is_harnesses;
+        }
+        Ok(messages)
+    }
+
+    /// A passage that is there already stays as it is. One that a fork took over has the date of the original.
+    fn add(
+        &self,
+        db: &mut Db,
+        holder: ConversationId,
+        message: &Unindexed,
+        passage: &Passage,
+        words: &str,
+    ) -> Result<()> {
+        let insert = "INSERT INTO passages (tenant, conversation, hash, piece, call, api, speaker, at)
+                      VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, COALESCE(
+                          (SELECT p.at FROM conversations c CROSS JOIN passages p WHERE c.tenant = ?1 AND c.id = ?2
+                           AND p.tenant = ?1 AND p.conversation = c.parent AND p.hash = ?3 AND p.at < ?8), ?8))
+                      ON CONFLICT DO NOTHING RETURNING id";
+        let Unindexed { source, piece, is_reply, is_harnesses } = message;
+        let (speaker, at) = match passage.speaker {
+            Speaker::User if *is_harnesses => (Speaker::Harness, source.at),
+            Speaker::Assistant | Speaker::Thinking if !is_reply => (passage.speaker, source.answered_at),
+            speaker => (speaker, source.at),
+        };
+        let tenant = self.name();
+        let values = params![tenant, holder, passage.hash, piece, source.call, source.api, speaker, at];
+        if let Some(id) = db.value::<i64>(insert, values)? {
+            db.execute(self.database.backend.full_text().insert, params![id, words])?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn passages_of(
+        &self,
+        db: &mut Db,
+        holder: ConversationId,
+        piece: u64,
+        api: Api,
+    ) -> Result<Vec<Passage>> {
+        Ok(self.assemble(db, holder, piece)?.map(|message| Passage::in_message(api, &message)).unwrap_or_default())
+    }
+}
+
+/// The idle update waits for whoever is adding pieces, so that the second statement sees them.
+fn mark_if_indexed(db: &mut Db, tenant: &str, holder: ConversationId) -> Result<()> {
+    let lock = "UPDATE conversations SET searchable = searchable WHERE tenant = ?1 AND id = ?2";
+    let mark = concat!(
+        "UPDATE conversations SET searchable = 1 WHERE tenant = ?1 AND id = ?2 AND NOT EXISTS
+         (SELECT 1 FROM calls c WHERE c.tenant = ?1 AND c.conversation = ?2 AND c.request IS NOT NULL AND ",
+        is_unindexed!(),
+        ")"
+    );
+    [lock, mark].into_iter().try_for_each(|update| db.execute(update, params![tenant, holder]).map(drop))
+}

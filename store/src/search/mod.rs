@@ -1,0 +1,166 @@
+//! Finding words in stored conversations, with each database's own full-text search.
+
+mod around;
+mod index;
+mod passage;
+mod words;
+
+use longhaul_providers::{Api, Seconds};
+use serde::Serialize;
+
+pub use around::Dated;
+use passage::Passage;
+pub use passage::Speaker;
+
+use crate::reports::Period;
+use crate::sql::{Db, Row};
+use crate::{ConversationId, Result, Tenant};
+
+const MATCHES_SHOWN: usize = 3;
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Query {
+    /// Any text. Its words match by their English stems, in any order and case.
+    pub text: String,
+    /// A passage needs only one of the words.
+    pub any_word: bool,
+    /// Empty for all.
+    pub speakers: Vec<Speaker>,
+    pub period: Period,
+    /// `None` for all of the tenant's.
+    pub conversations: Option<Vec<ConversationId>>,
+    /// Orders conversations by their newest match, and not by their best.
+    pub newest_first: bool,
+    /// The most conversations to give.
+    pub limit: usize,
+}
+
+impl Query {
+    pub fn new(text: &str, limit: usize) -> Query {
+        let (text, speakers) = (text.to_owned(), Vec::new());
+        Query { text, any_word: false, speakers, period: Period::ALL, conversations: None, newest_first: false, limit }
+    }
+}
+
+/// A conversation in which some messages hold the words.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Hit {
+    pub conversation: ConversationId,
+    pub title: String,
+    pub active_at: Seconds,
+    pub messages: u64,
+    /// A line from each of a few of them, best first.
+    pub excerpts: Vec<String>,
+}
+
+/// A [`Hit`], with what is known of each excerpt.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    #[serde(flatten)]
+    pub hit: Hit,
+    pub project: Option<String>,
+    pub matches: Vec<Match>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Match {
+    /// Names the passage within its conversation, for [`Tenant::around`].
+    pub passage: String,
+    pub speaker: Speaker,
+    /// When it was said.
+    pub at: Seconds,
+    pub excerpt: String,
+}
+
+/// A matching passage whose text has not been read yet.
+struct Candidate {
+    finding: Finding,
+    hash: u64,
+    piece: u64,
+    api: Api,
+    speaker: Speaker,
+    at: Seconds,
+}
+
+impl Tenant {
+    /// The conversations with a message that holds every word of `text`. Newest first.
+    pub fn search(&self, text: &str, limit: usize) -> Result<Vec<Hit>> {
+        let findings = self.find_words(&Query { newest_first: true, ..Query::new(text, limit) })?;
+        Ok(findings.into_iter().map(|finding| finding.hit).collect())
+    }
+
+    /// What the user and the assistant said ranks above all else, and then the database's own score decides.
+    pub fn find_words(&self, query: &Query) -> Result<Vec<Finding>> {
+        self.update_index()?;
+        let wanted = words::wanted(&query.text);
+        if wanted.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.read(|db| {
+            let mut findings: Vec<Finding> = Vec::new();
+            for Candidate { finding, hash, piece, api, speaker, at } in self.candidates(db, query, &wanted)? {
+                let id = finding.hit.conversation;
+                let place = findings.iter().position(|known| known.hit.conversation == id).unwrap_or(findings.len());
+                if place >= query.limit {
+                    continue;
+                }
+                let passages = self.passages_of(db, id, piece, api)?;
+                let Some(passage) = passages.iter().find(|passage| passage.hash == hash) else { continue };
+                findings.extend((place == findings.len()).then_some(finding));
+                let excerpt = words::excerpt(&passage.text, &wanted);
+                findings[place].hit.excerpts.push(excerpt.clone());
+                findings[place].matches.push(Match { passage: around::name(hash), speaker, at, excerpt });
+            }
+            Ok(findings)
+        })
+    }
+
+    /// The first few of each conversation, in order. A title call only repeats the conversation that it served.
+    fn candidates(&self, db: &mut Db, query: &Query, wanted: &[String]) -> Result<Vec<Candidate>> {
+        let full_text = self.database.backend.full_text();
+        let order = if query.newest_first { "at DESC, tier, score DESC" } else { "tier, score DESC, at DESC" };
+        let select = format!(
+            "WITH scored AS MATERIALIZED ({}),
+             found AS (
+                 SELECT p.*, c.title, c.active_at, c.project, scored.score,
+                        CASE WHEN p.speaker IN ('user', 'assistant') THEN 0 ELSE 1 END AS tier
+                 FROM scored CROSS JOIN passages p CROSS JOIN conversations c
+                 WHERE p.id = scored.id AND p.tenant = ?1 AND c.tenant = ?1 AND c.id = p.conversation AND c.erased = 0
+                 AND p.at >= ?3 AND p.at < ?4 AND (?5 = '' OR ?5 LIKE '%' || p.speaker || '%')
+                 AND (CAST(?6 AS BIGINT) = 0 OR c.id IN (SELECT value FROM list(?7)))
+                 AND (c.side = 0 OR c.parent IS NULL AND NOT EXISTS
+                     (SELECT 1 FROM conversations WHERE tenant = ?1 AND session = c.session AND side = 0))),
+             placed AS (
+                 SELECT *, COUNT(*) OVER (PARTITION BY conversation) AS messages,
+                        ROW_NUMBER() OVER (PARTITION BY conversation ORDER BY {order}, id DESC) AS place
+                 FROM found)
+             SELECT conversation, title, active_at, messages, project, hash, piece, api, speaker, at
+             FROM placed WHERE place <= {MATCHES_SHOWN} ORDER BY {order}, id DESC",
+            full_text.scores
+        );
+        let terms = wanted.join(if query.any_word { full_text.or } else { full_text.and });
+        let speakers = query.speakers.iter().map(|speaker| speaker.name()).collect::<Vec<_>>().join(" ");
+        let (Period { from, to }, is_limited) = (query.period, query.conversations.is_some());
+        let ids: Vec<u64> = query.conversations.iter().flatten().map(|id| id.0).collect();
+        db.rows(&select, params![self.name(), terms, from, to, speakers, is_limited, ids], Candidate::read)
+    }
+
+    /// Each kept conversation whose folder is known, with that folder.
+    pub fn projects(&self) -> Result<Vec<(ConversationId, String)>> {
+        let select = "SELECT id, project FROM conversations WHERE tenant = ?1 AND erased = 0 AND project IS NOT NULL";
+        self.read(|db| db.rows(select, params![self.name()], |row| Ok((row.take()?, row.take()?))))
+    }
+}
+
+impl Candidate {
+    fn read(row: &mut Row) -> Result<Candidate> {
+        let (conversation, title, active_at, messages) = (row.take()?, row.take()?, row.take()?, row.take()?);
+        let hit = Hit { conversation, title, active_at, messages, excerpts: Vec::new() };
+        let finding = Finding { hit, project: row.take()?, matches: Vec::new() };
+        let (hash, piece, api, speaker, at) = (row.take()?, row.take()?, row.take()?, row.take()?, row.take()?);
+        Ok(Candidate { finding, hash, piece, api, speaker, at })
+    }
+}

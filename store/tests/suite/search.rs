@@ -1,0 +1,137 @@
+use longhaul_providers::Api;
+use longhaul_store::reports::Period;
+use longhaul_store::*;
+use serde_json::{Value, json};
+
+use crate::fixtures::*;
+
+const DAY: f64 = 86_400.0;
+
+fn user(text: &str) -> Value {
+    json!({"role": "user", "content": text})
+}
+
+fn assistant(text: &str) -> Value {
+    serde_json::from_str(&Api::Anthropic.reply_message(text)).unwrap()
+}
+
+fn output(text: &str) -> Value {
+    json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "call_1", "content": text}]})
+}
+
+fn send(fixture: &Fixture, id: u64, at: f64, messages: &[Value]) {
+    let messages: Vec<_> = messages.iter().map(|message| message.to_string().into_bytes()).collect();
+    let request = framed(b"{\"messages\":[", &messages, b", ", b"]}");
+    let conversation = Entry::Conversation(Conversation { active_at: at, ..conversation(id) });
+    fixture.tenant.write(&[conversation, Entry::Call(call(id, at).into(), Some(request))]).unwrap();
+}
+
+fn matches(fixture: &Fixture, text: &str, narrow: impl FnOnce(&mut Query)) -> Vec<Match> {
+    let mut query = Query::new(text, 9);
+    narrow(&mut query);
+    fixture.tenant.find_words(&query).unwrap().into_iter().flat_map(|finding| finding.matches).collect()
+}
+
+fn excerpts(fixture: &Fixture, text: &str, narrow: impl FnOnce(&mut Query)) -> Vec<String> {
+    matches(fixture, text, narrow).into_iter().map(|found| found.excerpt).collect()
+}
+
+#[test]
+fn words_match_by_stem_and_what_was_said_ranks_first() {
+    let fixture = Fixture::new();
+    let aside = format!("We might look at refunding later. {}", "Then there is much else to do. ".repeat(9));
+    send(&fixture, 1, 100.0, &[user("Refunds? Refunds go to the card.")]);
+    send(&fixture, 2, 200.0, &[user(&aside)]);
+    send(&fixture, 3, 300.0, &[user("Look."), assistant("Looking."), output("refund refund refund")]);
+    let order = |newest_first| {
+        let mut query = Query::new("what about the REFUND", 9);
+        query.newest_first = newest_first;
+        Vec::from_iter(fixture.tenant.find_words(&query).unwrap().iter().map(|found| found.hit.conversation.0))
+    };
+    assert_eq!([order(false), order(true)], [[1, 2, 3], [3, 2, 1]]);
+    assert_eq!(excerpts(&fixture, "refund card cash", |_| {}), [""; 0]);
+    assert_eq!(
+        excerpts(&fixture, "refund card cash", |query| query.any_word = true)[0],
+        "Refunds? Refunds go to the card."
+    );
+    assert_eq!(excerpts(&fixture, "to the", |_| {}), ["Refunds? Refunds go to the card."]);
+}
+
+#[test]
+fn a_match_has_its_own_speaker_and_date_and_either_can_be_asked_for() {
+    let fixture = Fixture::new();
+    let thinking = json!({"type": "thinking", "thinking": "Is a ledger needed?", "signature": "c2lnbmVk"});
+    let answer = json!({"role": "assistant", "content": [thinking, {"type": "text", "text": "One ledger it is."}]});
+    let reminder = user("<system-reminder>The ledger file has changed.</system-reminder>");
+    let history = [user("Keep a ledger."), answer, output("ledger.rs written"), reminder];
+    send(&fixture, 1, DAY, &history[..1]);
+    send(&fixture, 1, 22.0 * DAY, &history);
+    send(&fixture, 1, 30.0 * DAY, &[&history[..], &[assistant("Done.")]].concat());
+    send(&fixture, 2, 5.0 * DAY, &[user("Another ledger.")]);
+
+    let of = |speaker| {
+        let found = matches(&fixture, "ledgers", |query| {
+            (query.speakers, query.conversations) = (vec![speaker], Some(vec![ConversationId(1)]))
+        });
+        assert!(found.len() == 1 && found[0].speaker == speaker, "{found:?}");
+        (found[0].at / DAY, found[0].excerpt.clone())
+    };
+    assert_eq!(Speaker::ALL.map(|speaker| of(speaker).0), [1.0, 1.0, 1.0, 22.0, 22.0]);
+    assert_eq!([of(Speaker::Assistant).1, of(Speaker::Thinking).1], ["One ledger it is.", "Is a ledger needed?"]);
+    let period = Period { from: 2.0 * DAY, to: 20.0 * DAY };
+    assert_eq!(excerpts(&fixture, "ledger", |query| query.period = period), ["Another ledger."]);
+    assert_eq!(excerpts(&fixture, "ledger", |query| query.conversations = Some(Vec::new())), [""; 0]);
+    assert_eq!(excerpts(&fixture, "c2lnbmVk", |_| {}), [""; 0]);
+}
+
+#[test]
+fn a_match_opens_in_the_longest_history_that_has_it() {
+    let fixture = Fixture::new();
+    let history = ["Go on.", "Use the queue.", "Go on.", "Done."].map(user);
+    (1..=4).for_each(|length| send(&fixture, 1, length as f64, &history[..length]));
+    (5..9).for_each(|at| send(&fixture, 1, at as f64, &[user("A summary."), user(&at.to_string())]));
+    let name = &matches(&fixture, "queue", |_| {})[0].passage;
+    let (around, place) = fixture.tenant.around(ConversationId(1), name).unwrap().unwrap();
+    let texts: Vec<_> = around.iter().map(|message| message.text.as_str()).collect();
+    assert_eq!((texts, place, around[3].at), (vec!["Go on.", "Use the queue.", "Go on.", "Done."], 1, Some(4.0)));
+    assert_eq!(fixture.tenant.around(ConversationId(2), name).unwrap(), None);
+}
+
+#[test]
+fn an_output_of_megabytes_is_searched_to_its_end() {
+    let fixture = Fixture::new();
+    send(&fixture, 1, 100.0, &[output(&format!("{}the needles\0 are here", noise(1, 1_500_000)))]);
+    let found = excerpts(&fixture, "needle", |_| {});
+    assert!(found.len() == 1 && found[0].ends_with("the needles\0 are here") && found[0].len() < 160, "{found:?}");
+}
+
+#[test]
+fn a_store_of_format_1_is_searched_by_stem_after_its_migration() {
+    let new = Fixture::new();
+    send(&new, 1, DAY, &[user("What of refunds?")]);
+    send(&new, 1, 9.0 * DAY, &[user("What of refunds?"), assistant("We refunded to the card."), user("Good.")]);
+    new.tenant.update_index().unwrap();
+    // Format 1 differs only in its index.
+    let index = |schema: &str| schema[schema.find("CREATE TABLE passages").unwrap()..].to_owned();
+    let drop_index = "DROP TABLE passage_words; DROP TABLE passages";
+    match &new.url {
+        None => {
+            let old = index(include_str!("../../migrations/001.sqlite.sql"));
+            let file = rusqlite::Connection::open(new.folder.path().join("longhaul.db")).unwrap();
+            file.execute_batch(&format!("{drop_index}; {old} PRAGMA user_version = 1")).unwrap();
+        }
+        Some(url) => {
+            let old = index(include_str!("../../migrations/001.postgres.sql"));
+            let drop_stems = "DROP TEXT SEARCH DICTIONARY longhaul_stems CASCADE";
+            let script = format!("{drop_index}; {drop_stems}; {old} UPDATE schema_version SET version = 1");
+            assert!(std::process::Command::new("psql").args(["-qc", &script, url]).status().unwrap().success());
+        }
+    }
+    let open = |access| Store::open(new.folder.path(), new.url.as_deref(), access);
+    assert!(matches!(open(Access::Command), Err(StoreError::Older { found: 1, .. })));
+    let tenant = open(Access::Serve).unwrap().tenant("local").unwrap();
+    let mut found = tenant.find_words(&Query::new("refund", 9)).unwrap().remove(0).matches;
+    found.sort_by_key(|found| found.speaker.name());
+    let found: Vec<_> = found.iter().map(|found| (found.speaker, found.at)).collect();
+    assert_eq!(found, [(Speaker::Assistant, DAY), (Speaker::User, DAY)]);
+}
