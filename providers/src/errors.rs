@@ -9,7 +9,7 @@ pub enum Refusal {
     Overflow(Overflow),
     /// A thinking block no longer matches what comes before it.
     ThinkingBound,
-    /// A 400 that we do not recognise.
+    /// A refusal of the request that we do not recognise.
     Other,
 }
 
@@ -42,6 +42,9 @@ const OVERFLOW_WORDS: [&str; 19] = [
     "exceed context limit",
 ];
 
+const BOUND_WORDS: &str = "bound to a different conversation";
+const QUOTE_BYTES: usize = 60;
+
 /// The words just before the window's size.
 const BEFORE_WINDOW: [&str; 12] = [
     "\"n_ctx\":",
@@ -69,11 +72,27 @@ impl Refusal {
         if matches!(status, 400 | 413 | 422 | 500) && OVERFLOW_WORDS.iter().any(|words| text.contains(words)) {
             let find = |openings: &[&str]| openings.iter().find_map(|opening| number_after(&text, opening));
             Some(Refusal::Overflow(Overflow { prompt_tokens: find(&BEFORE_PROMPT), window: find(&BEFORE_WINDOW) }))
-        } else if status == 400 && text.contains("bound to a different conversation") {
+        } else if status == 400 && text.contains(BOUND_WORDS) {
             Some(Refusal::ThinkingBound)
         } else {
             matches!(status, 400 | 422).then_some(Refusal::Other)
         }
+    }
+
+    /// The same, leaving out the telling words that the error only quotes from the `request` that it refuses. A
+    /// 413 counts whatever it says, since a smaller view may get past it.
+    pub fn of_request(status: u16, body: &str, request: &[u8]) -> Option<Refusal> {
+        let (mut own, lower) = (body.to_owned(), body.to_ascii_lowercase());
+        for (start, words) in OVERFLOW_WORDS.iter().chain([&BOUND_WORDS]).flat_map(|words| lower.match_indices(words)) {
+            // What follows the words tells a quote from the same error with other figures.
+            let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b" _.,:".contains(byte);
+            let following = body[start + words.len()..].bytes().take(QUOTE_BYTES).take_while(is_plain).count();
+            let passage = start..start + words.len() + following;
+            if memchr::memmem::find(request, body[passage.clone()].as_bytes()).is_some() {
+                own.replace_range(passage.clone(), &" ".repeat(passage.len()));
+            }
+        }
+        Refusal::of(status, &own).or((status == 413).then_some(Refusal::Other))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::rollups::{Sums, sum_columns};
 use crate::sql::{Db, Intent, Json, Row};
-use crate::{Controls, Conversation, ConversationId, Purpose, Result, Tenant};
+use crate::{Controls, Conversation, ConversationId, Forgotten, Purpose, Result, Tenant};
 
 /// What [`read`] reads, from `conversations c`.
 macro_rules! conversation_columns {
@@ -35,17 +35,22 @@ pub(crate) fn read(row: &mut Row) -> Result<Conversation> {
     })
 }
 
-pub(crate) fn put(db: &mut Db, tenant: &str, conversation: &Conversation) -> Result<()> {
+/// Once a secret has been purged, a stored title stays, since the caller's may be from before that.
+pub(crate) fn put(db: &mut Db, tenant: &str, conversation: &Conversation, forgotten: &Forgotten) -> Result<()> {
     let upsert = "INSERT INTO conversations
                       (tenant, id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at)
                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
-                  ON CONFLICT (tenant, id) DO UPDATE SET parent = ?3, title = ?4, harness = ?5, project = ?6,
+                  ON CONFLICT (tenant, id) DO UPDATE SET parent = ?3, harness = ?5, project = ?6,
+                      title = CASE WHEN ?14 = 1 AND conversations.erased = 0 THEN conversations.title ELSE ?4 END,
                       session = ?7, agent = ?8, run = ?9, side = ?10, head = ?11, active_at = ?13, erased = 0
                   WHERE conversations.active_at <= ?13";
     let Conversation { id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at } =
         conversation;
-    let values =
-        params![tenant, id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at];
+    let keeps_title = forgotten.has_secrets();
+    #[rustfmt::skip]
+    let values = params![
+        tenant, id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at, keeps_title,
+    ];
     db.execute(upsert, values).map(drop)
 }
 
@@ -99,7 +104,7 @@ impl Tenant {
         );
         for mut found in db.query(sums, params![self.name(), ids])? {
             let Some(row) = by_id.get_mut(&found.take()?) else { continue };
-            let by_client = matches!(found.take()?, Purpose::Step | Purpose::Side);
+            let by_client = !found.take::<Purpose>()?.is_own();
             row.subscription |= found.take::<bool>()?;
             let sums = Sums::read(&mut found)?;
             row.requests += if by_client { sums.calls } else { 0 };
@@ -129,6 +134,7 @@ impl Tenant {
                         ON CONFLICT (tenant, conversation) DO UPDATE SET controls = controls.controls RETURNING controls";
             let mut controls = db.row(lock, params![self.name(), id], Row::json)?.unwrap_or_default();
             change(&mut controls);
+            self.database.outdate_stamps();
             let update = "UPDATE controls SET controls = ?3 WHERE tenant = ?1 AND conversation = ?2";
             db.execute(update, params![self.name(), id, Json(&controls)])?;
             Ok(controls)

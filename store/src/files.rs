@@ -1,13 +1,69 @@
-//! Making the files on this machine follow what was removed from the store or purged in it.
+//! The files that views name: storing them, and making this machine's copies follow what was removed or purged.
 
+use std::borrow::Cow;
 use std::fs;
 use std::io::Write;
 use std::path::{Component, Path};
 
-use crate::sql::{Db, Row};
-use crate::{Result, StoreError, Tenant};
+use crate::contents::{ContentName, NewContents};
+use crate::sql::{Db, Intent, Row};
+use crate::{ConversationId, Forgotten, NamedFile, Result, StoreError, Tenant};
+
+/// Files that are ready to be stored, hashed and compressed before the transaction.
+pub(crate) struct NewFiles<'a> {
+    tenant: &'a Tenant,
+    contents: NewContents,
+    /// Sorted by path, so that concurrent writers lock them in one order.
+    files: Vec<(&'a NamedFile, ContentName)>,
+}
+
+impl<'a> NewFiles<'a> {
+    pub fn prepare(tenant: &'a Tenant, holder: ConversationId, files: &'a [NamedFile]) -> NewFiles<'a> {
+        let mut files: Vec<_> = files.iter().map(|file| (file, tenant.name_of(&file.content))).collect();
+        files.sort_unstable_by_key(|(file, _)| &file.path);
+        let mut contents = NewContents::default();
+        for (file, name) in &files {
+            if !contents.hold(*name, holder) {
+                contents.add(*name, &file.content);
+            }
+        }
+        NewFiles { tenant, contents, files }
+    }
+
+    pub fn store(mut self, db: &mut Db, forgotten: &Forgotten) -> Result<()> {
+        let tenant = self.tenant;
+        for (file, name) in &self.files {
+            // The secret was purged while this file was on its way.
+            if let Cow::Owned(cleaned) = forgotten.clean(&file.content) {
+                self.contents.add(*name, &cleaned);
+                let generation = tenant.next_generation(db)?;
+                tenant.note_file_change(db, generation, &file.path.to_string_lossy())?;
+            }
+        }
+        self.contents.store(db, tenant.name())?;
+        let upsert = "INSERT INTO files (tenant, path, content) VALUES (?1, ?2, ?3)
+                      ON CONFLICT (tenant, path) DO UPDATE SET content = ?3 WHERE files.content <> ?3";
+        self.files.iter().try_for_each(|(file, name)| {
+            db.execute(upsert, params![tenant.name(), *file.path.to_string_lossy(), name[..]]).map(drop)
+        })
+    }
+}
 
 impl Tenant {
+    /// Stores files that no commit has, so that they too go with their conversation and are purged.
+    pub fn hold_files(&self, holder: ConversationId, files: &[NamedFile]) -> Result<()> {
+        let files = NewFiles::prepare(self, holder, files);
+        self.transaction(Intent::Background, |db| {
+            let forgotten = self.forgotten_in(db)?;
+            if !forgotten.has(holder) {
+                return files.store(db, &forgotten);
+            }
+            let generation = self.next_generation(db)?;
+            let mut paths = files.files.iter().map(|(file, _)| file.path.to_string_lossy());
+            paths.try_for_each(|path| self.note_file_change(db, generation, &path))
+        })
+    }
+
     pub(crate) fn note_file_change(&self, db: &mut Db, generation: u64, path: &str) -> Result<()> {
         let insert = "INSERT INTO file_changes (tenant, generation, path, at) VALUES (?1, ?2, ?3, ?4)
                       ON CONFLICT DO NOTHING";

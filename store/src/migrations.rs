@@ -7,6 +7,7 @@ use crate::{Result, StoreError};
 pub(crate) struct Migration {
     pub shared: &'static str,
     pub sqlite: &'static str,
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     pub postgres: &'static str,
 }
 

@@ -40,7 +40,7 @@ pub struct Conversation {
 pub struct Controls {
     /// Make no new edit.
     pub paused: bool,
-    /// The provider refused our edits, so make no more.
+    /// Make only the cuts that keep it inside its window. Only stores of earlier releases have it set.
     pub withdrawn: bool,
     /// Write a summary and swap it in as soon as possible.
     pub compact: bool,
@@ -122,6 +122,13 @@ pub enum Purpose {
     Side,
     Summary,
     KeepWarm,
+}
+
+impl Purpose {
+    /// longhaul made the call, and not the client.
+    pub fn is_own(self) -> bool {
+        matches!(self, Purpose::Summary | Purpose::KeepWarm)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -252,7 +259,7 @@ pub struct Notice {
 
 /// A write that stays off the request path. Writing one twice is harmless.
 #[derive(Clone, Debug)]
-pub enum Entry {
+pub enum Record {
     /// Adds the conversation, or updates all but its start and controls, unless the stored one is newer.
     Conversation(Conversation),
     /// Adds the step, or updates its conversation, time and state if the stored one has the same view.
@@ -260,4 +267,18 @@ pub enum Entry {
     /// The request is archived if the call has a conversation.
     Call(Box<Call>, Option<Request>),
     Notice(Notice),
+}
+
+/// The name that [`Record`] was released under.
+pub use Record as Entry;
+
+impl Record {
+    pub(crate) fn conversation(&self) -> Option<ConversationId> {
+        match self {
+            Record::Conversation(conversation) => Some(conversation.id),
+            Record::Step(step) => Some(step.conversation),
+            Record::Call(call, _) => call.conversation,
+            Record::Notice(notice) => notice.conversation,
+        }
+    }
 }

@@ -62,14 +62,16 @@ impl Tenant {
         self.read(|db| db.column(select, params![self.name(), parent]))
     }
 
-    /// Removes a conversation now. Returns false if it was gone already, or if its agent called meanwhile.
+    /// Removes a conversation now and for good: of later writes for it, only tokens and dollars are kept. Returns false
+    /// if it was gone already.
     pub fn forget(&self, id: ConversationId) -> Result<bool> {
+        self.transaction(Intent::Exclusive, |db| self.keep_conversation_out(db, id))?;
         let erased = self.erase(id, Seconds::MAX)?;
         self.transaction(Intent::Background, |db| self.database.backend.tidy_index(db))?;
         Ok(erased)
     }
 
-    /// A request that arrives meanwhile resets `erased`, which ends the removal.
+    /// A request that arrives meanwhile resets `erased`, which ends the removal of one that was only idle.
     fn erase(&self, id: ConversationId, idle_before: Seconds) -> Result<bool> {
         self.transaction(Intent::Exclusive, |db| self.start_erasing(db, id, idle_before))?;
         loop {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::sql::{Db, Row, ToValue, Value};
-use crate::{Call, ConversationId, Purpose, Result, Tenant};
+use crate::{Call, CallId, ConversationId, Purpose, Result, Tenant};
 
 pub(crate) const SLOT: Seconds = 900.0;
 /// Machines spread over this many rows of a tenant's sums, so that they seldom wait for each other's lock.
@@ -219,23 +219,32 @@ pub struct Totals {
 impl Tenant {
     /// Dollars spent. Calls on a subscription do not count.
     pub fn spent(&self, spend: Spend) -> Result<f64> {
+        self.spent_without(spend, &[])
+    }
+
+    /// Leaves out these calls, whether or not they are stored yet. Each must be one that `spend` counts.
+    pub fn spent_without(&self, spend: Spend, calls: &[CallId]) -> Result<f64> {
+        let calls: Vec<u64> = calls.iter().map(|call| call.0).collect();
+        let left_out =
+            "(SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2)))";
+        let ask = |sum: &str, values: &[Value]| {
+            self.database.read_urgently(|db| db.value(&format!("SELECT {sum} - {left_out}"), values)).map(dollars)
+        };
         let (since, filter) = match spend {
             Spend::Since(since) => (since, "subscription = 0"),
             Spend::KeepWarmSince(since) => (since, "purpose = 'keep_warm'"),
             Spend::Conversation(id) => {
-                let select = "SELECT SUM(usd) FROM conversation_sums
-                              WHERE tenant = ?1 AND conversation = ?2 AND subscription = 0";
-                return self.database.read_urgently(|db| db.value(select, params![self.name(), id])).map(dollars);
+                let sum = "(SELECT COALESCE(SUM(usd), 0) FROM conversation_sums
+                            WHERE tenant = ?1 AND conversation = ?3 AND subscription = 0)";
+                return ask(sum, params![self.name(), calls[..], id]);
             }
         };
         let slot = (since / SLOT).ceil();
-        let select = format!(
-            "SELECT (SELECT COALESCE(SUM(usd), 0) FROM tenant_sums WHERE tenant = ?1 AND slot >= ?2 AND {filter})
-                  + (SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = ?1 AND at >= ?3 AND at < ?4 AND {filter})"
+        let sum = format!(
+            "(SELECT COALESCE(SUM(usd), 0) FROM tenant_sums WHERE tenant = ?1 AND slot >= ?3 AND {filter})
+             + (SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = ?1 AND at >= ?4 AND at < ?5 AND {filter})"
         );
-        self.database
-            .read_urgently(|db| db.value(&select, params![self.name(), slot as i64, since, slot * SLOT]))
-            .map(dollars)
+        ask(&sum, params![self.name(), calls[..], slot as i64, since, slot * SLOT])
     }
 
     pub fn totals(&self) -> Result<Totals> {

@@ -2,25 +2,32 @@
 
 use std::collections::HashMap;
 
-use crate::contents::NewContents;
 use crate::conversations::{self, conversation_columns};
+use crate::files::NewFiles;
 use crate::sql::{Db, Intent, Json, Row};
 use crate::{Commit, ConversationId, Found, Result, Revision, Step, Tenant, ViewId};
 
-/// Selects what `found` reads, for the steps that a condition on `s` picks.
+/// Selects what `found` reads, for the steps `s` and conversations `c` that a condition pairs.
 macro_rules! select_found {
     ($($condition:expr),+) => {
         concat!(
-            "SELECT s.print, s.loose, s.anchor, s.conversation, s.view, s.at, s.state, ",
+            "SELECT s.print, s.loose, s.anchor, c.id, s.view, s.at, s.state, ",
             conversation_columns!(),
             ", (SELECT controls FROM controls WHERE tenant = ?1 AND conversation = c.id),
                (SELECT summary FROM summaries WHERE tenant = ?1 AND conversation = c.id AND summary IS NOT NULL
                 ORDER BY number DESC LIMIT 1),
                (SELECT generation FROM tenants WHERE name = ?1)
-             FROM steps s CROSS JOIN conversations c
-             WHERE s.tenant = ?1 AND c.tenant = ?1 AND c.id = s.conversation AND ",
+             FROM steps s, conversations c
+             WHERE s.tenant = ?1 AND c.tenant = ?1 AND ",
             $($condition),+
         )
+    };
+}
+
+/// Selects what `step` reads, for the prints that follow.
+macro_rules! select_steps {
+    () => {
+        "SELECT print, loose, anchor, conversation, view, at, state FROM steps WHERE tenant = ?1 AND print IN "
     };
 }
 
@@ -28,7 +35,7 @@ macro_rules! select_found {
 macro_rules! newest_by {
     ($key:literal, $list:literal) => {
         concat!(
-            " UNION SELECT print FROM (SELECT print, ROW_NUMBER() OVER (PARTITION BY ",
+            "SELECT print FROM (SELECT print, ROW_NUMBER() OVER (PARTITION BY ",
             $key,
             " ORDER BY at DESC) AS place FROM steps WHERE tenant = ?1 AND ",
             $key,
@@ -78,12 +85,13 @@ impl Tenant {
     pub fn find(&self, prints: &[u64], loose: &[u64], anchors: &[u64]) -> Result<Vec<Found>> {
         self.database.read_urgently(|db| {
             if loose.is_empty() && anchors.is_empty() {
-                let select = select_found!("s.print IN (SELECT value FROM list(?2))");
+                let select = select_found!("c.id = s.conversation AND s.print IN (SELECT value FROM list(?2))");
                 return db.rows(select, params![self.name(), prints], found);
             }
             let select = select_found!(
-                "s.print IN (SELECT value FROM list(?2)",
+                "c.id = s.conversation AND s.print IN (SELECT value FROM list(?2) UNION ",
                 newest_by!("loose", "?3"),
+                " UNION ",
                 newest_by!("anchor", "?4"),
                 ")"
             );
@@ -91,18 +99,27 @@ impl Tenant {
         })
     }
 
-    /// The head of the newest conversation with these hints, side conversations apart.
-    pub fn find_session(&self, session: &str, agent: Option<&str>) -> Result<Option<Found>> {
-        let select = select_found!(
-            "s.print = (SELECT head FROM conversations
-                        WHERE tenant = ?1 AND session = ?2 AND agent IS NOT DISTINCT FROM ?3 AND side + erased = 0
-                        ORDER BY active_at DESC LIMIT 1)"
-        );
-        self.database.read_urgently(|db| db.row(select, params![self.name(), session, agent], found))
+    /// The steps with these prints.
+    pub fn steps(&self, prints: &[u64]) -> Result<Vec<Step>> {
+        let select = concat!(select_steps!(), "(SELECT value FROM list(?2))");
+        self.database.read_urgently(|db| db.rows(select, params![self.name(), prints], step))
     }
 
+    /// The newest few steps for each loose print or anchor.
+    pub fn similar_steps(&self, loose: &[u64], anchors: &[u64]) -> Result<Vec<Step>> {
+        let select =
+            concat!(select_steps!(), "(", newest_by!("loose", "?2"), " UNION ", newest_by!("anchor", "?3"), ")");
+        self.database.read_urgently(|db| db.rows(select, params![self.name(), loose, anchors], step))
+    }
+
+    /// The head of the newest conversation with these hints, side conversations apart.
+    pub fn find_session(&self, session: &str, agent: Option<&str>) -> Result<Option<Found>> {
+        self.conversation_of_session(session, agent)?.map_or(Ok(None), |conversation| self.find_head(conversation.id))
+    }
+
+    /// The conversation's newest step, even if another has since taken the same.
     pub fn find_head(&self, conversation: ConversationId) -> Result<Option<Found>> {
-        let select = select_found!("s.print = (SELECT head FROM conversations WHERE tenant = ?1 AND id = ?2)");
+        let select = select_found!("c.id = ?2 AND s.print = c.head");
         self.database.read_urgently(|db| db.row(select, params![self.name(), conversation], found))
     }
 
@@ -131,38 +148,27 @@ impl Tenant {
         Ok(chain)
     }
 
-    /// Stores all of a commit, or returns the stored step that wins over it and stores nothing.
+    /// Stores all of a commit, or returns the stored step that wins over it and stores nothing. A commit for a
+    /// forgotten conversation gets its own step back.
     pub fn commit(&self, commit: &Commit) -> Result<Option<Step>> {
         let tenant = self.name();
-        let mut contents = NewContents::default();
-        let mut files = Vec::new();
-        for file in &commit.files {
-            let name = self.name_of(&file.content);
-            if !contents.hold(name, commit.conversation.id) {
-                contents.add(name, &file.content);
-            }
-            files.push((file.path.to_string_lossy(), name));
-        }
-        files.sort_unstable();
+        let files = NewFiles::prepare(self, commit.conversation.id, &commit.files);
         self.transaction(Intent::Urgent, |db| {
-            if !put(db, tenant, &commit.step, commit.expected, commit.is_first)? {
-                let select = "SELECT print, loose, anchor, conversation, view, at, state FROM steps
-                              WHERE tenant = ?1 AND print = ?2";
-                return db.row(select, params![tenant, commit.step.print], step);
+            let forgotten = self.forgotten_in(db)?;
+            if forgotten.has(commit.conversation.id) {
+                return Ok(Some(commit.step.clone()));
             }
-            conversations::put(db, tenant, &commit.conversation)?;
+            if !put(db, tenant, &commit.step, commit.expected, commit.is_first)? {
+                return db.row(concat!(select_steps!(), "(?2)"), params![tenant, commit.step.print], step);
+            }
+            conversations::put(db, tenant, &commit.conversation, &forgotten)?;
             if let Some(Revision { id, parent, conversation, edits }) = &commit.revision {
                 let insert = "INSERT INTO revisions (tenant, id, parent, conversation, edits)
                               VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
+                let edits = forgotten.clean_text(edits);
                 db.execute(insert, params![tenant, id, parent, conversation, edits])?;
             }
-            contents.store(db, tenant)?;
-            for (path, name) in &files {
-                let upsert = "INSERT INTO files (tenant, path, content) VALUES (?1, ?2, ?3)
-                              ON CONFLICT (tenant, path) DO UPDATE SET content = ?3 WHERE files.content <> ?3";
-                db.execute(upsert, params![tenant, **path, name[..]])?;
-            }
-            Ok(None)
+            files.store(db, &forgotten).map(|()| None)
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::sql::{Database, Db, Intent, postgres, sqlite};
+use crate::sql::{Database, Db, Intent, sqlite};
 use crate::{Result, StoreError, ids};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,10 +25,18 @@ impl Store {
     /// Opens the PostgreSQL database at `url`, or else the SQLite file in `data_dir`.
     pub fn open(data_dir: &Path, url: Option<&str>, access: Access) -> Result<Store> {
         let (database, set_aside) = match url {
-            Some(url) => (postgres::open(url, access)?, None),
+            #[cfg(feature = "postgres")]
+            Some(url) => (crate::sql::postgres::open(url, access)?, None),
+            #[cfg(not(feature = "postgres"))]
+            Some(_) => return Err(StoreError::Invalid("this build has no PostgreSQL".into())),
             None => sqlite::open(data_dir, access)?,
         };
         Ok(Store { database: Arc::new(database), set_aside, shared: url.is_some() })
+    }
+
+    /// An empty store that touches no disk.
+    pub fn in_memory() -> Result<Store> {
+        Ok(Store { database: Arc::new(sqlite::in_memory()?), set_aside: None, shared: false })
     }
 
     /// Where opening moved a corrupt store.
@@ -85,6 +93,11 @@ impl Tenant {
         &self.name
     }
 
+    /// Fails if a commit could not begin now.
+    pub fn check_writable(&self) -> Result<()> {
+        self.transaction(Intent::Urgent, |_| Ok(()))
+    }
+
     pub(crate) fn read<T>(&self, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
         self.database.read(work)
     }
@@ -99,6 +112,7 @@ impl Tenant {
 
     /// Tells every process that stored text has gone.
     pub(crate) fn next_generation(&self, db: &mut Db) -> Result<u64> {
+        self.database.outdate_stamps();
         db.execute("UPDATE tenants SET generation = generation + 1 WHERE name = ?1", params![self.name()])?;
         self.generation(db)
     }

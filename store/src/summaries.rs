@@ -10,23 +10,23 @@ impl Tenant {
                       VALUES (?1, ?2,
                               (SELECT COALESCE(MAX(number), 0) + 1 FROM summaries WHERE tenant = ?1 AND conversation = ?2),
                               ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)";
-        let findings = Json(&attempt.findings);
-        let tenant = self.name();
-        let values = params![
-            tenant,
-            attempt.conversation,
-            attempt.at,
-            attempt.reason,
-            attempt.method,
-            attempt.verdict,
-            findings,
-            attempt.usd,
-            attempt.tokens_before,
-            attempt.tokens_after,
-            attempt.text,
-            attempt.summary,
-        ];
-        self.transaction(Intent::Background, |db| db.execute(insert, values)).map(drop)
+        self.transaction(Intent::Background, |db| {
+            let forgotten = self.forgotten_in(db)?;
+            if forgotten.has(attempt.conversation) {
+                return Ok(());
+            }
+            let findings: Vec<String> = attempt.findings.iter().map(|finding| forgotten.clean_text(finding)).collect();
+            let (findings, text) = (Json(&findings), forgotten.clean_text(&attempt.text));
+            let summary = attempt.summary.as_ref().map(|json| forgotten.clean_text(json));
+            let SummaryAttempt { conversation, at, reason, method, verdict, usd, tokens_before, tokens_after, .. } = attempt;
+            let tenant = self.name();
+            #[rustfmt::skip]
+            let values = params![
+                tenant, conversation, at, reason, method, verdict, findings, usd, tokens_before, tokens_after, text, summary,
+            ];
+            self.database.outdate_stamps();
+            db.execute(insert, values).map(drop)
+        })
     }
 
     /// Oldest first.

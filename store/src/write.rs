@@ -8,16 +8,16 @@ use crate::archive::Additions;
 use crate::ledger::{self, Filing};
 use crate::rollups::Rollup;
 use crate::sql::{Db, Intent};
-use crate::{Call, Conversation, ConversationId, Entry, Notice, Result, Step, Tenant, conversations, steps};
+use crate::{
+    Call, Conversation, ConversationId, Forgotten, Notice, Record, Result, Step, Tenant, conversations, steps,
+};
 
 /// The project is part of a key, whose size PostgreSQL limits.
 const LONGEST_PROJECT: usize = 500;
 
-/// Entries, ready to be inserted. Every writer locks steps first, then conversations, each in key order.
+/// Records, ready to be inserted. Every writer locks steps first, then conversations, each in key order.
 #[derive(Default)]
 struct Batch<'a> {
-    /// What the archive knew is true only in this generation.
-    generation: u64,
     steps: Vec<&'a Step>,
     conversations: BTreeMap<ConversationId, Conversation>,
     archive: Additions,
@@ -27,31 +27,37 @@ struct Batch<'a> {
 }
 
 impl Tenant {
-    /// Writes all entries or none.
-    pub fn write(&self, entries: &[Entry]) -> Result<()> {
-        let batch = self.read(|db| Batch::prepare(db, self, entries))?;
+    /// Writes all records or none. What has been forgotten is left out of them.
+    pub fn write(&self, records: &[Record]) -> Result<()> {
+        let forgotten = self.read(|db| self.forgotten_in(db))?;
+        let kept = forgotten.strain(records);
+        let batch = self.read(|db| Batch::prepare(db, self, &kept, &forgotten))?;
         self.transaction(Intent::Background, |db| {
+            let newest = self.forgotten_in(db)?;
+            if newest.generation == forgotten.generation {
+                return batch.store(db, self, &forgotten);
+            }
             // Something has been removed meanwhile. Nothing can be during this transaction.
-            let is_stale = self.generation(db)? != batch.generation;
-            if is_stale { Batch::prepare(db, self, entries)? } else { batch }.store(db, self.name())
+            Batch::prepare(db, self, &newest.strain(records), &newest)?.store(db, self, &newest)
         })?;
         self.read(|db| self.database.backend.maintain(db))
     }
 }
 
 impl<'a> Batch<'a> {
-    fn prepare(db: &mut Db, tenant: &Tenant, entries: &'a [Entry]) -> Result<Batch<'a>> {
-        let mut batch = Batch { generation: tenant.generation(db)?, ..Batch::default() };
-        for entry in entries {
-            match entry {
-                Entry::Conversation(conversation) => batch.add_conversation(conversation),
-                Entry::Step(step) => batch.steps.push(step),
-                Entry::Call(call, request) => {
+    fn prepare(db: &mut Db, tenant: &Tenant, records: &'a [Record], forgotten: &Forgotten) -> Result<Batch<'a>> {
+        let mut batch = Batch::default();
+        for record in records {
+            match record {
+                Record::Conversation(conversation) => batch.add_conversation(conversation),
+                Record::Step(step) => batch.steps.push(step),
+                Record::Call(call, request) => {
                     let archived = call.conversation.zip(request.as_ref());
-                    let root = archived.map(|(holder, request)| batch.archive.add(db, tenant, holder, request));
+                    let root =
+                        archived.map(|(holder, request)| batch.archive.add(db, tenant, holder, request, forgotten));
                     batch.calls.push((call, root.transpose()?));
                 }
-                Entry::Notice(notice) => batch.notices.push(notice),
+                Record::Notice(notice) => batch.notices.push(notice),
             }
         }
         batch.steps.sort_by_key(|step| step.print);
@@ -66,12 +72,16 @@ impl<'a> Batch<'a> {
         }
     }
 
-    fn store(&self, db: &mut Db, tenant: &str) -> Result<()> {
+    fn store(&self, db: &mut Db, tenant: &Tenant, forgotten: &Forgotten) -> Result<()> {
+        if self.calls.iter().any(|(call, _)| call.purpose.is_own()) {
+            tenant.database.outdate_stamps();
+        }
+        let tenant = tenant.name();
         for step in &self.steps {
             steps::put(db, tenant, step, step.view, false)?;
         }
         for conversation in self.conversations.values() {
-            conversations::put(db, tenant, conversation)?;
+            conversations::put(db, tenant, conversation, forgotten)?;
         }
         self.archive.store(db, tenant)?;
         let projects = self.projects(db, tenant)?;

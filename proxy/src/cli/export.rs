@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::ValueEnum;
+use longhaul_engine::Rebuilt;
 use longhaul_providers::{Api, Item, Kind, Prompt, Section};
 use longhaul_store::{Call, Conversation, Purpose, Tenant};
 use serde::Serialize;
@@ -13,7 +14,6 @@ use serde_json::value::RawValue;
 use super::output::{print, time};
 use crate::reports::context::rebuild;
 use crate::reports::find;
-use crate::storage::inspect::Rebuilt;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -12,9 +12,9 @@ use longhaul_config::Config;
 use longhaul_store::{Leftover, Secret, Tenant};
 
 use super::output::{counted, print, short};
+use crate::host::machine_name;
 use crate::launch::daemon::log_file;
 use crate::reports::find;
-use crate::traffic::app::machine_name;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Subcommand, ValueEnum};
 use longhaul_config::Config;
+use longhaul_engine::label;
 use longhaul_store::{Access, Role, Store, StoreError, Token, TokenHash};
 
 use super::output::{print, table, time};
 use crate::host::clock::Clock;
-use crate::traffic::app::label;
 
 #[derive(Subcommand)]
 pub enum Command {

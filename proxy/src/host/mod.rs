@@ -1,4 +1,15 @@
-//! This process and its machine: the time, and what is wrong right now.
+//! This process and its machine.
 
 pub mod clock;
-pub mod health;
+
+use longhaul_config::Config;
+
+/// The one crossing from the runtime into work that may block or take long, as all of the engine's and the store's may.
+/// The worker hands its other tasks to another thread first.
+pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    tokio::task::block_in_place(work)
+}
+
+pub fn machine_name(config: &Config) -> String {
+    config.machine.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
+}

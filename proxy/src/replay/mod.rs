@@ -7,6 +7,7 @@ pub mod import;
 mod play;
 mod quotes;
 pub(crate) mod report;
+mod sandbox;
 mod transcript;
 
 pub use play::{Outcome, Recording, Setup};

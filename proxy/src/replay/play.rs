@@ -1,24 +1,25 @@
-//! One run of a transcript. The calls to the planner are those that the live proxy makes, in the same order.
+//! One run of a transcript, through the engine that the live proxy uses.
 
 use std::collections::HashMap;
 use std::ops::AddAssign;
-use std::path::Path;
+use std::sync::Arc;
 
 use longhaul_config::Policy;
+use longhaul_engine::{Answer, Caller, Engine, Envelope, Job, Next, Progress, Request};
 use longhaul_providers::catalogue::{CacheStyle, Model};
-use longhaul_providers::{Api, Endpoint, Extras, Place, Prompt, Seconds, Unreadable, Usage, hash};
-use longhaul_strategies::summary::{Section, Sections, Summary};
-use longhaul_strategies::upkeep::{self, Task};
+use longhaul_providers::{Api, Endpoint, Extras, Place, Seconds, Stop, Unreadable, Usage, hash};
+use longhaul_store::Purpose;
+use longhaul_strategies::summary::Section;
 use longhaul_strategies::words::{head, tail};
-use longhaul_strategies::{Files, Harness, History, Layout, Orders, Situation, State, View, plan, settle};
+use longhaul_strategies::{Harness, History, Layout, View};
 use serde::Serialize;
 
 use super::cache::{Cache, Mark};
 use super::client::Client;
 use super::quotes::{self, Quote};
+use super::sandbox;
 use super::{Event, ToolCall, Transcript};
 
-const ROUTE: &str = "replay";
 /// Logs lack the system prompt and the tools. This is a usual size for both together.
 const SYSTEM_TOKENS: f64 = 12_500.0;
 const SUMMARY_TOKENS: u64 = 2200;
@@ -87,7 +88,7 @@ impl Recording {
         Recording { quotes: quotes::find(&transcript), transcript }
     }
 
-    /// Plays it through the planner under `policy`, or directly.
+    /// Plays it through the engine under `policy`, or directly.
     pub fn play(&self, setup: &Setup, policy: Option<&Policy>) -> Result<Outcome, Unreadable> {
         let (events, bytes_per_token) = (&self.transcript.events, setup.model.bytes_per_token);
         let (endpoint, system_bytes) =
@@ -95,11 +96,12 @@ impl Recording {
         let mut run = Run {
             setup,
             policy: policy.cloned().unwrap_or_default(),
-            orders: Orders { observe: policy.is_none(), ..Orders::default() },
+            observes: policy.is_none(),
+            engine: sandbox::engine(setup.model.clone()),
             client: Client::new(&self.transcript, endpoint, system_bytes, setup.long_cache),
             cache: Cache::new(setup.model.cache, bytes_per_token),
             now: events.iter().map(|(at, _)| *at).find(|at| *at > 0.0).unwrap_or(0.0),
-            planner: Planner::default(),
+            last: Last::default(),
             outcome: Outcome::default(),
         };
         for (index, (_, event)) in events.iter().enumerate() {
@@ -114,61 +116,27 @@ impl Recording {
     }
 }
 
-/// What the live proxy keeps in its store and its memory.
+/// The last request as the provider saw it.
 #[derive(Default)]
-struct Planner {
-    view: View,
-    state: Option<State>,
-    summary: Option<Summary>,
-    /// The last request, its markers, and whether its reply ended the turn.
-    held: Option<(Prompt, Vec<Mark>, bool)>,
+struct Last {
+    view: Arc<View>,
+    marks: Vec<Mark>,
+    tokens: u64,
 }
 
 struct Run<'a> {
     setup: &'a Setup,
     policy: Policy,
-    orders: Orders,
+    observes: bool,
+    engine: Engine<()>,
     client: Client,
     cache: Cache,
     now: Seconds,
-    planner: Planner,
+    last: Last,
     outcome: Outcome,
 }
 
-struct NoFiles;
-
-impl Files for NoFiles {
-    fn root(&self) -> &Path {
-        Path::new("/home/user/.local/share/longhaul/spill")
-    }
-
-    fn name(&self, content: &[u8]) -> String {
-        format!("{:020x}", hash(content))
-    }
-
-    fn read(&self, _: &Path) -> Option<Vec<u8>> {
-        None
-    }
-}
-
 impl Run<'_> {
-    fn situation(&self) -> Situation<'_> {
-        Situation {
-            now: self.now,
-            route: ROUTE,
-            model: &self.setup.model,
-            policy: &self.policy,
-            harness: Harness::Unknown,
-            first_party: true,
-            may_call: true,
-            hit_rate: 1.0,
-            orders: &self.orders,
-            summary: self.planner.summary.as_ref(),
-            files: &NoFiles,
-            new_folder: "0123456789",
-        }
-    }
-
     fn pay(&mut self, usage: Usage) {
         self.outcome.usd += self.setup.model.prices.map_or(0.0, |prices| prices.usd(&usage, None));
     }
@@ -203,29 +171,44 @@ impl Run<'_> {
         events: &[(Seconds, Event)],
     ) -> Result<Option<(&'q Quote, String)>, Unreadable> {
         self.compact_as_harness();
-        let prompt = self.client.prompt()?;
-        let history = History::new(&prompt);
-        let mut plan = plan(&self.situation(), &history, &self.planner.view, self.planner.state.as_ref());
-        let view = plan.view.take().unwrap_or_else(|| std::mem::take(&mut self.planner.view));
-        let layout = Layout::new(&history, &view, ROUTE);
-        let marks = self.marks(&history, &layout, &plan.extras);
+        let envelope = Envelope {
+            tenant: "replay".to_owned(),
+            caller: Caller::default(),
+            api: self.setup.api,
+            upstream: "replay".to_owned(),
+            first_party: true,
+            subscription: false,
+            at: self.now,
+        };
+        let request = Request::new(envelope, self.client.prompt()?, self.policy.clone(), self.observes);
+        let mut exchange = self.engine.open(request);
+        let outgoing = loop {
+            match self.engine.prepare(&mut exchange, self.now) {
+                Ok(Next::Summarise(job)) => self.work(*job),
+                Ok(Next::Send(outgoing)) => break outgoing,
+                // Nothing here has a budget, is refused or has another replica to wait for.
+                _ => return Ok(None),
+            }
+        };
+        let (request, Some(shown)) = (exchange.request(), exchange.shown()) else { return Ok(None) };
+        let history = History::new(&request.prompt);
+        let layout = Layout::new(&history, shown.view, &request.route);
+        let marks = self.marks(&history, &layout, shown.extras);
         let mut usage = self.cache.serve(&layout, &marks, self.now);
 
-        let missed = (!quotes.is_empty())
-            .then(|| quotes::missed(quotes, &layout.rewrite(&Extras::default()).apply(&prompt)))
-            .flatten();
-        let reread = missed.map(|quote| (quote, file_of(&events[quote.source].1, &view)));
-        let loses_reasoning = plan.cut.is_some() && self.setup.model.binds_thinking && !history.is_human_turn();
+        let missed = (!quotes.is_empty()).then(|| quotes::missed(quotes, &outgoing.body)).flatten();
+        let reread = missed.map(|quote| (quote, file_of(&events[quote.source].1, shown.view)));
+        let loses_reasoning = shown.cut.is_some() && self.setup.model.binds_thinking && !history.is_human_turn();
         let said = if reread.is_some() { 0 } else { self.tokens_in(answer) };
         usage.output = said + if loses_reasoning { RETHINK_TOKENS } else { 0 };
         self.pay(usage);
-        let (cuts, reasoning_cuts) = (u64::from(plan.cut.is_some()), u64::from(loses_reasoning));
+        let (cuts, reasoning_cuts) = (u64::from(shown.cut.is_some()), u64::from(loses_reasoning));
         self.outcome += Outcome { calls: 1, prompt_tokens: usage.prompt(), cuts, reasoning_cuts, ..Outcome::default() };
 
-        self.planner.state = Some(settle(&self.situation(), &history, &view, &plan, usage, usage.prompt(), 0).state);
+        self.last = Last { view: shown.view.clone(), marks, tokens: usage.prompt() };
         let ends_turn = matches!(answer, Event::Assistant { calls, .. } if calls.is_empty());
-        drop(history);
-        (self.planner.view, self.planner.held) = (view, Some((prompt, marks, ends_turn)));
+        let stop = if ends_turn { Stop::EndTurn } else { Stop::ToolCall };
+        self.engine.on_reply(exchange, &answered(usage, stop, String::new()), ());
         Ok(reread)
     }
 
@@ -252,8 +235,8 @@ impl Run<'_> {
     }
 
     fn compact_as_harness(&mut self) {
-        let tokens = self.planner.state.as_ref().and_then(|state| state.sent.as_ref()).map_or(0, |sent| sent.tokens);
-        if Harness::compacts_at(&self.setup.model, self.setup.api).is_some_and(|threshold| tokens > threshold) {
+        if Harness::compacts_at(&self.setup.model, self.setup.api).is_some_and(|threshold| self.last.tokens > threshold)
+        {
             let bytes_per_token = self.setup.model.bytes_per_token;
             self.outcome.harness_compactions += 1;
             let summary = format!("{}{}", self.outcome.harness_compactions, self.summary_text());
@@ -263,7 +246,7 @@ impl Run<'_> {
                 output: SUMMARY_TOKENS,
                 ..Usage::default()
             });
-            self.planner = Planner::default();
+            self.last = Last::default();
         }
     }
 
@@ -272,57 +255,58 @@ impl Run<'_> {
         "x".repeat((SUMMARY_TOKENS as f64 * self.setup.model.bytes_per_token) as usize)
     }
 
+    /// The same with the sections that the engine asks for.
+    fn summary_in_sections(&self) -> String {
+        let text = self.summary_text();
+        let lines = (0..text.len()).step_by(200).map(|start| format!("- {}\n", head(&text[start..], 197)));
+        let progress: String = lines.collect();
+        let body = |section| if section == Section::Progress { progress.as_str() } else { "- none\n" };
+        Section::ALL.map(|section| format!("## {}\n{}", section.heading(), body(section))).concat()
+    }
+
     /// Does what the proxy would do between the last reply and `then`.
     fn wait_until(&mut self, then: Seconds) {
-        if let (Some((prompt, marks, ends_turn)), Some(mut state)) =
-            (self.planner.held.take(), self.planner.state.clone())
-        {
-            let history = History::new(&prompt);
-            let is_held = upkeep::may_be_needed(&self.situation(), &history, &state);
-            if is_held
-                && upkeep::may_summarise_now(&self.situation(), &history, &state, ends_turn)
-                && let Some(reason) =
-                    upkeep::after_reply(&self.situation(), &history, &self.planner.view, &state, ends_turn)
-            {
-                self.own_call(&Task::Summarise(reason), &history, &marks, &mut state);
+        while let Some(due) = self.engine.next_upkeep().filter(|due| *due <= self.now || *due < then) {
+            self.now = self.now.max(due);
+            while let Some((job, ())) = self.engine.poll_upkeep(self.now) {
+                self.work(job);
             }
-            let mut spent = 0.0;
-            while let Some(due) = upkeep::due(&state).filter(|due| is_held && *due < then) {
-                self.now = due;
-                let task = upkeep::before_expiry(
-                    &self.situation(),
-                    &history,
-                    &self.planner.view,
-                    &state,
-                    Some(spent),
-                    ends_turn,
-                );
-                spent += task.as_ref().map_or(0.0, |task| self.own_call(task, &history, &marks, &mut state));
-                if task != Some(Task::KeepWarm) {
-                    break;
-                }
-            }
-            self.planner.state = Some(state);
         }
         self.now = self.now.max(then);
     }
 
-    /// Returns its cost.
-    fn own_call(&mut self, task: &Task, history: &History, marks: &[Mark], state: &mut State) -> f64 {
-        let mut usage = self.cache.serve(&Layout::new(history, &self.planner.view, ROUTE), marks, self.now);
-        if *task == Task::KeepWarm {
-            self.outcome.keep_warm_calls += 1;
-        } else {
-            let sections = Sections([(Section::Progress, vec![self.summary_text()])].into());
-            (self.planner.summary, usage.output) = (Summary::of(history, sections, None), SUMMARY_TOKENS);
-            self.outcome.summaries += 1;
+    fn work(&mut self, mut job: Job) {
+        while let Progress::Call(call) = self.engine.advance(&mut job, self.now) {
+            let (request, Last { view, marks, .. }) = (job.request(), &self.last);
+            let mut usage = match call.repeats_prompt {
+                true => self.cache.serve(
+                    &Layout::new(&History::new(&request.prompt), view, &request.route),
+                    marks,
+                    self.now,
+                ),
+                false => Usage {
+                    input: (call.body.len() as f64 / self.setup.model.bytes_per_token) as u64,
+                    ..Usage::default()
+                },
+            };
+            let mut text = String::new();
+            if call.purpose == Purpose::KeepWarm {
+                self.outcome.keep_warm_calls += 1;
+            } else {
+                (text, usage.output) = (self.summary_in_sections(), SUMMARY_TOKENS);
+                self.outcome.summaries += 1;
+            }
+            self.pay(usage);
+            self.engine.on_own_reply(&mut job, &answered(usage, Stop::EndTurn, text), self.now);
         }
-        state.renew(self.now);
-        let before = self.outcome.usd;
-        self.pay(usage);
-        state.charge(self.outcome.usd - before);
-        self.outcome.usd - before
+        self.engine.finish(job, self.now);
     }
+}
+
+fn answered(usage: Usage, stop: Stop, text: String) -> Answer {
+    let mut answer = Answer { status: Some(200), ..Answer::default() };
+    (answer.reply.usage, answer.reply.stop, answer.reply.text) = (Some(usage), Some(stop), text);
+    answer
 }
 
 /// The file that the view names for an output, or a stand-in where the agent has to look for itself.

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
+use longhaul_engine::{Rebuilt, splice};
 use longhaul_providers::{Extras, Fate, Kind, Part};
 use longhaul_store::{Call, ConversationId, Purpose, Tenant};
 use longhaul_strategies::words::opening;
@@ -12,7 +13,6 @@ use serde::Serialize;
 
 use super::conversation::{CallFacts, controls};
 use super::{ReportError, Result};
-use crate::storage::inspect::{Rebuilt, splice};
 
 const LARGEST: usize = 10;
 const ABOUT_BYTES: usize = 70;

@@ -16,10 +16,11 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tower_service::Service;
 
-use crate::server::access::is_local;
+use crate::host::blocking;
 use crate::server::access::tls::Acceptor;
-use crate::server::admin;
+use crate::server::access::{Gate, is_local};
 use crate::server::socket;
+use crate::server::{admin, is_own_path};
 use crate::traffic::app::App;
 use crate::traffic::background;
 use crate::traffic::request;
@@ -43,8 +44,9 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
     let mode = if app.config.observe { ", observing only" } else { "" };
     let (tls, address) = (Acceptor::new(&app.config.tls)?, listener.local_addr()?);
     tracing::info!("listening on {}://{address} (data in {}{mode})", tls.scheme(), app.config.data_dir.display());
-    app.gate.announce(&app);
-    let (own_routes, connections) = (admin::router(app.clone()), GracefulShutdown::new());
+    let gate = Arc::new(Gate::new(&app.config));
+    blocking(|| gate.announce(&app));
+    let (own_routes, connections) = (admin::router(app.clone(), gate.clone()), GracefulShutdown::new());
     let silence = Duration::from_secs(app.config.limits.silence_seconds);
     socket::allow_many_connections();
     let timers = tokio::spawn(background::run(app.clone()));
@@ -60,10 +62,12 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
             continue;
         };
         let _ = socket::tune(&stream, silence);
-        let (app, own_routes, tls, watcher) = (app.clone(), own_routes.clone(), tls.clone(), connections.watcher());
+        let (app, gate, own_routes) = (app.clone(), gate.clone(), own_routes.clone());
+        let (tls, watcher) = (tls.clone(), connections.watcher());
         tokio::spawn(async move {
             let stream = TokioIo::new(tls.accept(stream, is_local(&app, peer)).await?);
-            let service = service_fn(move |request| dispatch(app.clone(), own_routes.clone(), peer, request));
+            let service =
+                service_fn(move |request| dispatch(app.clone(), gate.clone(), own_routes.clone(), peer, request));
             let mut builder = http1::Builder::new();
             builder
                 .max_buf_size(READ_BUFFER_BYTES)
@@ -86,15 +90,16 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
 
 async fn dispatch(
     app: Arc<App>,
+    gate: Arc<Gate>,
     mut own_routes: axum::Router,
     peer: SocketAddr,
     mut request: http::Request<Incoming>,
 ) -> Result<axum::response::Response, Infallible> {
-    let identity = match app.gate.admit(&app, peer, &mut request) {
+    let identity = match gate.admit(&app, peer, &mut request) {
         Ok(identity) => identity,
         Err(denial) => return Ok(denial.respond(&request)),
     };
-    if admin::owns(request.uri().path()) {
+    if is_own_path(request.uri().path()) {
         request.extensions_mut().insert(identity);
         request.extensions_mut().insert(ConnectInfo(peer));
         own_routes.call(request).await

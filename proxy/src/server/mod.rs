@@ -6,3 +6,8 @@ pub mod dashboard;
 pub mod listener;
 pub mod rehearsal;
 mod socket;
+
+/// The path is one of our own routes, and not a provider's.
+fn is_own_path(path: &str) -> bool {
+    path == "/metrics" || path == "/_longhaul" || path.starts_with("/_longhaul/")
+}

@@ -11,8 +11,9 @@ use longhaul_store::reports::{Grouping, Period};
 use longhaul_store::{Call, Purpose, Tenant};
 use longhaul_strategies::words::opening;
 use tempfile::TempDir;
-use tokio::task::{JoinHandle, block_in_place};
+use tokio::task::JoinHandle;
 
+use crate::host::blocking;
 use crate::host::clock::Clock;
 use crate::reports::cost::{Bill, Cost};
 use crate::server::listener;
@@ -78,7 +79,7 @@ impl Rehearsal {
 
     /// Reads the store, or gives an order through it.
     pub fn ask<T>(&self, question: impl FnOnce(&Tenant) -> anyhow::Result<T>) -> anyhow::Result<T> {
-        block_in_place(|| question(&self.app.storage.tenant(&self.app.config.tenant)?))
+        blocking(|| question(&self.app.storage.tenant(&self.app.config.tenant)?))
     }
 
     /// What `longhaul compact` does for the conversation of `call`.

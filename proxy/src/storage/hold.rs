@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use longhaul_config::Config;
+use longhaul_engine::{Health, Part};
 use longhaul_store::{Access, Store, StoreError, Tenant};
 use parking_lot::RwLock;
-
-use crate::host::health::{Health, Part};
 
 pub struct Storage {
     config: Arc<Config>,
@@ -29,8 +28,8 @@ impl Storage {
         let storage = Storage { config, health, open: RwLock::default() };
         match storage.reopen() {
             Err(error @ (StoreError::Newer { .. } | StoreError::Invalid(_))) => return Err(error),
-            outcome => storage.health.watch(Part::Store, outcome),
-        };
+            outcome => drop(storage.health.watch(Part::Store, outcome)),
+        }
         Ok(storage)
     }
 
@@ -51,7 +50,7 @@ impl Storage {
             Some(store) => store.check().or_else(|error| self.replace(error)),
             None => self.reopen(),
         };
-        self.health.watch(Part::Store, outcome);
+        let _ = self.health.watch(Part::Store, outcome);
     }
 
     /// The edits of conversations in progress are in memory, and their next requests put them in the new store.

@@ -1,6 +1,4 @@
 //! What is kept on disk: the store and the spill folder.
 
 pub mod hold;
-pub mod inspect;
-pub mod memory;
 pub mod spill;

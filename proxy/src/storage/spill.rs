@@ -1,6 +1,5 @@
 //! The folder of plain files that hold what has left a view.
 
-use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -8,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use longhaul_providers::hash;
-use longhaul_store::{Tenant, ViewId};
-use longhaul_strategies::{File, Files, History, View, files_of};
+use longhaul_store::ViewId;
+use longhaul_strategies::{File, View};
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use tempfile::NamedTempFile;
@@ -51,30 +50,27 @@ impl SpillFolder {
     }
 
     /// Writes again whatever a view names and the folder has lost. While nothing changes, it costs one `stat`.
-    pub fn mend(&self, id: ViewId, view: &View, history: &History, files: &impl Files) -> io::Result<()> {
+    pub fn mend(&self, id: ViewId, view: &View, restore: &dyn Fn(&Path) -> Option<File>) -> io::Result<()> {
         let changed_at = fs::metadata(self.root.join(&view.folder)).and_then(|folder| folder.modified()).ok();
         if changed_at.is_some() && changed_at == self.complete.get(&id) {
             return Ok(());
         }
-        // The store's copy comes first, since `longhaul forget` may have taken a secret out of it.
-        let mut unstored = BTreeSet::new();
-        for path in view.files().into_iter().filter(|path| self.is_in_doubt(path)) {
-            match files.read(path) {
-                Some(content) => self.write(&[File { path: path.clone(), content }])?,
-                None => drop(unstored.insert(path.as_path())),
-            }
-        }
-        if !unstored.is_empty() {
-            self.write(&files_of(history, view, |path| unstored.contains(path)))?;
-        }
+        let mut lost = view.files().into_iter().filter(|path| self.is_in_doubt(path));
+        lost.try_for_each(|path| self.write(restore(path).as_slice()))?;
         if let Some(time) = changed_at.filter(|time| time.elapsed().is_ok_and(|age| age > TIME_GRAIN)) {
             self.complete.insert(id, time);
         }
         Ok(())
     }
 
-    pub fn of(&self, tenant: Option<Tenant>) -> TenantFiles {
-        TenantFiles { root: self.root.clone(), tenant }
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Fails if a file could not be written now.
+    pub fn check(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
+        NamedTempFile::new_in(&self.root)?.write_all(&[0; 4096])
     }
 }
 
@@ -87,24 +83,4 @@ fn replace(folder: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
 
 fn key(path: &Path) -> u64 {
     hash(path.as_os_str().as_encoded_bytes())
-}
-
-/// The folder as one tenant's planner sees it. Without a store no new edit is kept, so names do not matter.
-pub struct TenantFiles {
-    root: PathBuf,
-    tenant: Option<Tenant>,
-}
-
-impl Files for TenantFiles {
-    fn root(&self) -> &Path {
-        &self.root
-    }
-
-    fn name(&self, content: &[u8]) -> String {
-        self.tenant.as_ref().map(|tenant| tenant.content_name(content)).unwrap_or_default()
-    }
-
-    fn read(&self, path: &Path) -> Option<Vec<u8>> {
-        self.tenant.as_ref()?.file(path).ok()?.map(Vec::from)
-    }
 }

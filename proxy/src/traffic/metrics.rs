@@ -1,5 +1,6 @@
 //! Prometheus metrics. Every label takes its values from an enum, the tenants or the upstreams, never from a request.
 
+use longhaul_engine::Part;
 use longhaul_providers::Stop;
 use longhaul_store::{Call, Purpose, Spend, Sums, Verdict};
 use prometheus::core::Collector;
@@ -8,7 +9,6 @@ use prometheus::{
     exponential_buckets,
 };
 
-use crate::host::health::Part;
 use crate::reports::dates::{local, midnight};
 use crate::reports::quota::Subscriptions;
 use crate::reports::{Viewpoint, word};

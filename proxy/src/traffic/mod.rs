@@ -1,9 +1,11 @@
-//! Model calls: the client's, which we forward, and our own.
+//! Model calls, the client's and our own: the sockets, credentials and timers around the engine.
 
 pub mod app;
 pub mod background;
-pub mod budget;
+mod line;
 pub mod metrics;
-pub mod recorder;
+mod reader;
+mod reading;
+mod recorder;
 pub mod request;
-pub mod tokens;
+mod surroundings;

@@ -60,6 +60,19 @@ impl Client {
         headers: HeaderMap,
         body: Body,
     ) -> Result<Response, Failure> {
+        self.send_noting_resend(upstream, method, url, headers, body, || ()).await
+    }
+
+    /// `on_resend` hears of a try that was lost with a kept connection, just before the next.
+    pub async fn send_noting_resend(
+        &self,
+        upstream: &str,
+        method: Method,
+        url: Url,
+        headers: HeaderMap,
+        body: Body,
+        on_resend: impl FnOnce(),
+    ) -> Result<Response, Failure> {
         let unreachable = |cause, was_sent| Failure::Unreachable { upstream: upstream.to_owned(), cause, was_sent };
         let client = self.client_for(&url).as_ref().map_err(|cause| unreachable(cause.clone(), false))?;
         let mut request = reqwest::Request::new(method, url);
@@ -70,7 +83,10 @@ impl Client {
         // A server may close a kept connection just as we use it again, as llama.cpp does after every stream.
         let was_stale = outcome.as_ref().is_err_and(|error| !error.is_connect() && start.elapsed() < STALE_WITHIN);
         match copy {
-            Some(copy) if was_stale => outcome = client.execute(copy).await,
+            Some(copy) if was_stale => {
+                on_resend();
+                outcome = client.execute(copy).await;
+            }
             None if outcome.is_ok() => self.answered.insert(upstream.to_owned(), ()),
             _ => {}
         }

@@ -2,6 +2,7 @@
 
 use axum::body::Body;
 use http::{Response, StatusCode, header};
+use longhaul_engine::{Halt, Overspent};
 use longhaul_providers::Api;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +35,16 @@ pub enum Failure {
     /// Makes the harness compact its own history.
     #[error("the history has outgrown what longhaul carries")]
     HandBack { tokens: u64, window: u64 },
+}
+
+impl From<Halt> for Failure {
+    fn from(halt: Halt) -> Failure {
+        match halt {
+            Halt::Overspent(Overspent::Setting(setting)) => Failure::OverBudget { setting },
+            Halt::Overspent(Overspent::Tenant) => Failure::OverTenantBudget,
+            Halt::HandBack { window } => Failure::HandBack { tokens: window + 1, window },
+        }
+    }
 }
 
 impl Failure {

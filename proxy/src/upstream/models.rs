@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use longhaul_config::Config;
+pub use longhaul_engine::usd;
 use longhaul_providers::catalogue::{LongContext, Model, Prices, Rates};
 use longhaul_providers::{Api, Seconds, Usage};
 use longhaul_store::{StoreError, Tenant};
@@ -39,22 +40,6 @@ impl Models {
             |name: &String| self.find(name, Api::Chat, crate::host::clock::Clock::System.now()).prices.is_some();
         tenant.unpriced_models()?.into_iter().filter(is_priced).map(reprice).sum()
     }
-}
-
-/// `None` for an unpriced model.
-pub fn usd(model: &Model, calls: &[Usage], service_tier: Option<&str>) -> Option<f64> {
-    model.prices.map(|prices| calls.iter().fold(0.0, |sum, usage| sum + prices.usd(usage, service_tier)))
-}
-
-/// What to tell the user, once, of a model without a price.
-pub fn unpriced_warning(name: &str) -> String {
-    let key = serde_json::Value::from(name);
-    format!(
-        "{name} has no price, so its calls count as unpriced and its view is cut only to fit. To price it, past calls \
-         too, add this to the settings file, in US dollars per million tokens:\n\n[models.{key}]\n\
-         prices = {{ input = 3.0, cache_read = 0.3, output = 15.0 }}\nwindow = 200000\n\
-         # or, for another name of a known model: alias = \"claude-sonnet-4-6\"\n"
-    )
 }
 
 fn describe(config: &Config, name: &str, api: Api, at: Seconds) -> Model {

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use http::{HeaderMap, Uri};
 use longhaul_config::Config;
+use longhaul_engine::label;
 use longhaul_providers::{Api, Endpoint};
 use reqwest::Url;
 
-use crate::traffic::app::label;
 use crate::upstream::failure::Failure;
 use crate::upstream::runs::{Consent, Run, Runs};
 

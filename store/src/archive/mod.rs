@@ -14,7 +14,7 @@ pub(crate) use tree::{Kind, list_members};
 
 use crate::contents::NewContents;
 use crate::sql::Db;
-use crate::{CallId, ConversationId, Request, Result, Tenant};
+use crate::{CallId, ConversationId, Forgotten, Request, Result, Tenant};
 
 /// What a batch of requests adds to the archive. It is prepared before the transaction, which then only inserts.
 #[derive(Default)]
@@ -25,7 +25,14 @@ pub(crate) struct Additions {
 
 impl Additions {
     /// Returns the request's root piece.
-    pub fn add(&mut self, db: &mut Db, tenant: &Tenant, holder: ConversationId, request: &Request) -> Result<u64> {
+    pub fn add(
+        &mut self,
+        db: &mut Db,
+        tenant: &Tenant,
+        holder: ConversationId,
+        request: &Request,
+        forgotten: &Forgotten,
+    ) -> Result<u64> {
         let pieces = tree::pieces(request);
         let root = &pieces[pieces.len() - 1];
         let mut level = vec![root];
@@ -39,7 +46,7 @@ impl Additions {
                     next.extend(&pieces[piece.span.clone()]);
                     tree::list_bytes(&pieces[piece.span.clone()])
                 } else {
-                    self.lift(db, tenant, holder, &request.body[piece.span.clone()])?.pack()
+                    self.lift(db, tenant, holder, &forgotten.clean(&request.body[piece.span.clone()]))?.pack()
                 };
                 self.pieces.insert((holder, piece.id), (piece.kind, data));
             }

@@ -1,10 +1,13 @@
 //! Removing a secret from everything that a tenant has stored.
 
+mod forgotten;
 mod secret;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+pub use forgotten::Forgotten;
+pub(crate) use forgotten::ForgottenCache;
 pub use secret::Secret;
 
 use crate::archive::Kind;
@@ -60,9 +63,10 @@ pub struct Purged {
 }
 
 impl Tenant {
-    /// Replaces the secret wherever it is stored, then rebuilds the database file and deletes its backups.
-    /// [`Tenant::tidy_files`] does the same to the files on disk.
+    /// Replaces the secret wherever it is stored and in all later writes, then rebuilds the database file and deletes
+    /// its backups. [`Tenant::tidy_files`] does the same to the files on disk.
     pub fn purge(&self, secret: &Secret) -> Result<Purged> {
+        self.transaction(Intent::Exclusive, |db| self.keep_secret_out(db, secret))?;
         let (mut places, mut conversations) = (0, BTreeSet::new());
         for (table, column, format) in COLUMNS {
             let columns = if let Format::Piece = format { "data, kind" } else { column };

@@ -18,7 +18,7 @@ const AFTER_CUT: [&str; 3] = ["…", "...", "\n["];
 const BEFORE_CUT: [&str; 3] = ["…", "...", "]\n"];
 
 pub struct Secret {
-    forms: Vec<Vec<u8>>,
+    pub(super) forms: Vec<Vec<u8>>,
 }
 
 impl Secret {
@@ -39,6 +39,14 @@ impl Secret {
         Ok(Secret { forms: forms.into_iter().map(String::into_bytes).collect() })
     }
 
+    /// From forms as some JSON spells them.
+    pub(super) fn spelled(found: BTreeSet<&[u8]>) -> Secret {
+        let decode = |form: &&[u8]| serde_json::from_slice::<String>(&[b"\"", *form, b"\""].concat()).ok();
+        let decoded = found.iter().filter_map(decode).map(String::into_bytes).filter(|form| form.len() >= SHORTEST);
+        let forms: BTreeSet<Vec<u8>> = decoded.chain(found.iter().map(|form| form.to_vec())).collect();
+        Secret { forms: forms.into_iter().collect() }
+    }
+
     /// Where the value stands in `bytes`, by start. Spans may overlap.
     pub fn spans_in(&self, bytes: &[u8]) -> Vec<Range<usize>> {
         let mut spans: Vec<Range<usize>> = self.forms.iter().flat_map(|form| occurrences(bytes, form)).collect();
@@ -47,12 +55,12 @@ impl Secret {
     }
 
     /// `bytes` without the value, if they hold it.
-    pub(crate) fn remove_from(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+    pub fn remove_from(&self, bytes: &[u8]) -> Option<Vec<u8>> {
         splice(bytes, self.spans_in(bytes).into_iter().map(|span| (span, REPLACEMENT.to_vec())))
     }
 
     /// The same for JSON that must stay readable: only string values change.
-    pub(crate) fn remove_from_json(&self, json: &[u8]) -> Option<Vec<u8>> {
+    pub fn remove_from_json(&self, json: &[u8]) -> Option<Vec<u8>> {
         let clean = |(_, span): (_, Range<usize>)| {
             let text: String = serde_json::from_slice(&json[span.clone()]).ok()?;
             let cleaned = self.remove_from(text.as_bytes())?;

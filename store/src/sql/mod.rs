@@ -10,17 +10,21 @@ macro_rules! params {
 }
 
 mod pool;
+#[cfg(feature = "postgres")]
 pub(crate) mod postgres;
 pub(crate) mod sqlite;
 mod value;
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use pool::Pool;
 pub(crate) use value::{FromValue, Json, Row, ToValue, Value};
 
+use crate::leases::Leases;
 use crate::migrations::Migration;
-use crate::{Leftover, Result};
+use crate::purge::ForgottenCache;
+use crate::{Leftover, Result, Stamp};
 
 /// How a transaction waits, and whom it keeps out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,7 +53,7 @@ impl Intent {
 pub(crate) trait Backend: Send + Sync {
     fn connect(&self) -> Result<Box<dyn Connection>>;
     /// How many transactions can usefully run at once.
-    fn writers(&self) -> usize;
+    fn writers(&self) -> u32;
     /// Fails if what is written now would be lost.
     fn check(&self, db: &mut Db) -> Result<()>;
     /// Upkeep that no client should wait for, run after background writes.
@@ -86,6 +90,10 @@ pub(crate) trait Connection: Send {
     /// The number of migrations applied.
     fn version(&mut self) -> Result<usize>;
     fn migrate(&mut self, version: usize, migration: &Migration) -> Result<()>;
+    /// A number that changes whenever another connection commits, if the database has one.
+    fn outside_version(&mut self) -> Option<u64> {
+        None
+    }
     /// Whether the next user may have this connection.
     fn is_reusable(&self) -> bool;
 }
@@ -112,7 +120,7 @@ impl Db {
     }
 }
 
-const READERS: usize = 8;
+const READERS: u32 = 8;
 const READ_PATIENCE: Duration = Duration::from_secs(1);
 const URGENT_TIMEOUT: Duration = Duration::from_secs(2);
 const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(20);
@@ -124,11 +132,28 @@ pub(crate) struct Database {
     pub backend: Box<dyn Backend>,
     readers: Pool,
     writers: Pool,
+    pub leases: Leases,
+    pub forgotten: ForgottenCache,
+    /// Counts this process's share of the changes that a [`Stamp`] shows.
+    changes: AtomicU64,
 }
 
 impl Database {
-    pub fn new(backend: impl Backend + 'static) -> Database {
-        Database { readers: Pool::new(READERS), writers: Pool::new(backend.writers()), backend: Box::new(backend) }
+    pub fn new(backend: impl Backend + 'static) -> Result<Database> {
+        let (readers, writers) = (Pool::new(READERS)?, Pool::new(backend.writers())?);
+        let (leases, forgotten, changes) = Default::default();
+        Ok(Database { backend: Box::new(backend), readers, writers, leases, forgotten, changes })
+    }
+
+    /// For a backend with one writer, to which every other connection that commits is another process's.
+    pub fn stamp(&self) -> Option<Stamp> {
+        let outside = self.writers.lend(&*self.backend, Duration::ZERO, |db| Ok(db.outside_version())).ok()??;
+        Some(Stamp { outside, inside: self.changes.load(Ordering::Acquire) })
+    }
+
+    /// Call it inside the transaction, during which there is no stamp to be had.
+    pub fn outdate_stamps(&self) {
+        self.changes.fetch_add(1, Ordering::Release);
     }
 
     pub fn read<T>(&self, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {

@@ -1,26 +1,38 @@
-use std::time::{Duration, Instant};
+//! A bounded set of connections.
 
-use parking_lot::{Condvar, Mutex};
+use std::convert::Infallible;
+use std::time::Duration;
 
 use super::{Backend, Db};
 use crate::{Result, StoreError};
 
-/// A bounded set of connections, each opened when first needed.
-pub(super) struct Pool {
-    /// The free places. Those with an open connection come last, and so are taken first.
-    places: Mutex<Vec<Option<Box<Db>>>>,
-    freed: Condvar,
-}
+pub(super) struct Pool(r2d2::Pool<Places>);
 
-/// Gives its place back when dropped, even by a panic.
-struct Lease<'a> {
-    pool: &'a Pool,
-    connection: Option<Box<Db>>,
+/// A place is filled by its first user, who thus hears at once why a database cannot be reached.
+struct Places;
+
+impl r2d2::ManageConnection for Places {
+    type Connection = Option<Box<Db>>;
+    type Error = Infallible;
+
+    fn connect(&self) -> Result<Self::Connection, Infallible> {
+        Ok(None)
+    }
+
+    fn is_valid(&self, _: &mut Self::Connection) -> Result<(), Infallible> {
+        Ok(())
+    }
+
+    fn has_broken(&self, place: &mut Self::Connection) -> bool {
+        place.take_if(|connection| !connection.is_reusable());
+        false
+    }
 }
 
 impl Pool {
-    pub fn new(size: usize) -> Pool {
-        Pool { places: Mutex::new((0..size).map(|_| None).collect()), freed: Condvar::new() }
+    pub fn new(size: u32) -> Result<Pool> {
+        let builder = r2d2::Pool::builder().max_size(size).idle_timeout(None).max_lifetime(None);
+        builder.build(Places).map(Pool).map_err(|error| StoreError::Database(error.to_string()))
     }
 
     pub fn lend<T>(
@@ -29,30 +41,11 @@ impl Pool {
         patience: Duration,
         work: impl FnOnce(&mut Db) -> Result<T>,
     ) -> Result<T> {
-        let mut lease = self.lease(Instant::now() + patience)?;
-        let mut connection = match lease.connection.take().filter(|connection| connection.is_reusable()) {
-            Some(connection) => connection,
-            None => backend.connect()?,
-        };
+        let mut place = self.0.get_timeout(patience).map_err(|_| StoreError::Busy)?;
+        let connection = place.take().filter(|connection| connection.is_reusable());
+        let mut connection = connection.map_or_else(|| backend.connect(), Ok)?;
         let outcome = work(&mut *connection);
-        lease.connection = connection.is_reusable().then_some(connection);
+        *place = Some(connection);
         outcome
-    }
-
-    fn lease(&self, deadline: Instant) -> Result<Lease<'_>> {
-        let mut places = self.places.lock();
-        self.freed.wait_while_until(&mut places, |places| places.is_empty(), deadline);
-        places.pop().map(|connection| Lease { pool: self, connection }).ok_or(StoreError::Busy)
-    }
-}
-
-impl Drop for Lease<'_> {
-    fn drop(&mut self) {
-        let mut places = self.pool.places.lock();
-        match self.connection.take() {
-            Some(connection) => places.push(Some(connection)),
-            None => places.insert(0, None),
-        }
-        self.pool.freed.notify_one();
     }
 }

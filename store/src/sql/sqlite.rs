@@ -9,7 +9,7 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
 
 use super::{Backend, Connection, Database, Db, FullText, Intent, READ_PATIENCE, Row, Value};
-use crate::{Access, Leftover, Result, StoreError, migrations};
+use crate::{Access, Leftover, Result, StoreError, ids, migrations};
 
 const FILE_NAME: &str = "longhaul.db";
 /// Marks a file in which a query met damage, so that the server checks all of it.
@@ -25,7 +25,7 @@ pub(crate) fn open(folder: &Path, access: Access) -> Result<(Database, Option<Pa
         if !file.path.exists() {
             return Err(StoreError::Missing(format!("in {}", folder.display())));
         }
-        let database = Database::new(file);
+        let database = Database::new(file)?;
         migrations::require_current(&database)?;
         return Ok((database, None));
     }
@@ -41,6 +41,14 @@ pub(crate) fn open(folder: &Path, access: Access) -> Result<(Database, Option<Pa
         }
         prepared => Ok((prepared?, None)),
     }
+}
+
+/// A database that lives in this process's memory, for as long as a connection to it does.
+pub(crate) fn in_memory() -> Result<Database> {
+    let name = u128::from_le_bytes(ids::random());
+    let database = Database::new(Sqlite { path: format!("file:/{name:x}?vfs=memdb").into() })?;
+    migrations::apply(&database)?;
+    Ok(database)
 }
 
 fn create_folder(path: &Path) -> std::io::Result<()> {
@@ -86,7 +94,7 @@ impl Sqlite {
         if !self.path.exists() {
             create_file(&self.path)?;
         }
-        let database = Database::new(self.clone());
+        let database = Database::new(self.clone())?;
         let version = migrations::version(&database)?;
         database.read(|db| self.verify_if_suspect(db))?;
         if version < migrations::LATEST {
@@ -147,7 +155,8 @@ impl Sqlite {
 impl Backend for Sqlite {
     fn connect(&self) -> Result<Box<dyn Connection>> {
         let open = || {
-            let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+            let flags =
+                OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
             let connection = rusqlite::Connection::open_with_flags(&self.path, flags)?;
             connection.busy_timeout(READ_PATIENCE)?;
             connection.set_prepared_statement_cache_capacity(64);
@@ -158,10 +167,11 @@ impl Backend for Sqlite {
             ))?;
             Ok(connection)
         };
-        Ok(Box::new(Handle { connection: open().map_err(|error| self.explain(error))?, file: self.clone() }))
+        let connection = open().map_err(|error| self.explain(error))?;
+        Ok(Box::new(Handle { connection, file: self.clone(), id: u64::from_le_bytes(ids::random()) }))
     }
 
-    fn writers(&self) -> usize {
+    fn writers(&self) -> u32 {
         1
     }
 
@@ -207,6 +217,8 @@ impl Backend for Sqlite {
 struct Handle {
     connection: rusqlite::Connection,
     file: Sqlite,
+    /// Keeps the versions that two connections count from being taken for each other.
+    id: u64,
 }
 
 impl Handle {
@@ -245,6 +257,10 @@ impl Connection for Handle {
 
     fn migrate(&mut self, version: usize, migration: &migrations::Migration) -> Result<()> {
         self.script(&format!("{}{}; PRAGMA user_version = {version}", migration.shared, migration.sqlite))
+    }
+
+    fn outside_version(&mut self) -> Option<u64> {
+        Some(Db::value::<u64>(self, "PRAGMA data_version", &[]).ok()?? ^ self.id)
     }
 
     fn is_reusable(&self) -> bool {

@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use super::Settings;
 use super::output::print;
+use crate::host::blocking;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,7 +76,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
             report(vec![installation::settings(&config)])?;
             report(installation::proxy(&config).await)?;
             report(installation::folders(&config))?;
-            report(tokio::task::block_in_place(|| installation::store_and_prices(&config)))?;
+            report(blocking(|| installation::store_and_prices(&config)))?;
             report(upstreams::check(&config).await)?;
             report(harnesses::check(&config).await)?;
         }

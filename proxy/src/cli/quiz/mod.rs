@@ -17,6 +17,7 @@ use serde::Serialize;
 use super::Settings;
 use super::output::{counted, percent, plain, print, print_json, short, tokens};
 use super::reports::open;
+use crate::host::blocking;
 use crate::host::clock::Clock;
 use crate::reports::context::{call_at, rebuild};
 use crate::reports::find;
@@ -77,7 +78,7 @@ struct Score {
 
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     let config = settings.load_with(&POLICY)?;
-    let (tenant, call, rebuilt) = tokio::task::block_in_place(|| {
+    let (tenant, call, rebuilt) = blocking(|| {
         let tenant = open(&config)?;
         let call = call_at(&tenant, find(&tenant, &args.id)?.id, None)?;
         let rebuilt = rebuild(&tenant, &call)?;
@@ -112,7 +113,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     if args.json { print_json(&score) } else { print(format!("{}\n\nCost: {}", score.in_words(), cost.shown())) }?;
     let (at, kind) = (Clock::System.now(), "quiz".to_owned());
     let notice = Notice { conversation: Some(conversation), at, kind, text: score.in_words() };
-    tokio::task::block_in_place(|| tenant.write(&[Entry::Notice(notice)])).context("cannot keep the score")?;
+    blocking(|| tenant.write(&[Entry::Notice(notice)])).context("cannot keep the score")?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -4,6 +4,7 @@ use std::io::{Write, stderr, stdin};
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
+use longhaul_engine::{StepState, TenantFiles};
 use longhaul_providers::catalogue::{CacheStyle, Model};
 use longhaul_store::{Call, Controls};
 use longhaul_strategies::words::grouped;
@@ -12,8 +13,6 @@ use longhaul_strategies::{Cut, Harness, Layout, Orders, Situation, plan};
 use super::Subject;
 use crate::cli::output::{Amount, print};
 use crate::reports::context::{Laid, call_at, rebuild};
-use crate::storage::memory::StepState;
-use crate::storage::spill::SpillFolder;
 use crate::upstream::models::Models;
 
 impl Subject {
@@ -68,7 +67,7 @@ impl Subject {
             hit_rate: 1.0,
             orders: &orders,
             summary: None,
-            files: &SpillFolder::new(self.config.spill_folder()).of(Some(self.tenant.clone())),
+            files: &TenantFiles::new(&self.config.spill_folder(), Some(self.tenant.clone())),
             new_folder: "",
         };
         let planned = plan(&situation, &laid.history, &rebuilt.view, Some(&state.planner));

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
-use axum::{Form, Router};
+use axum::{Extension, Form, Router};
 use http::{HeaderMap, StatusCode, header};
 use longhaul_store::TokenHash;
 use serde::Deserialize;
 
-use super::{Denial, Rank};
+use super::{Denial, Gate, Rank};
 use crate::traffic::app::App;
 
 pub const PATH: &str = "/_longhaul/login";
@@ -35,9 +35,14 @@ struct Login {
     token: String,
 }
 
-async fn log_in(State(app): State<Arc<App>>, headers: HeaderMap, Form(Login { token }): Form<Login>) -> Response {
+async fn log_in(
+    State(app): State<Arc<App>>,
+    Extension(gate): Extension<Arc<Gate>>,
+    headers: HeaderMap,
+    Form(Login { token }): Form<Login>,
+) -> Response {
     let token = token.trim();
-    let identity = app.gate.identify(&app, TokenHash::of(token));
+    let identity = gate.identify(&app, TokenHash::of(token));
     if let Err(denial) = identity.and_then(|who| if who.rank < Rank::Admin { Err(Denial::NotAdmin) } else { Ok(()) }) {
         return page(denial.status(), &format!("{denial}."));
     }

@@ -13,9 +13,9 @@ use http::{Request, StatusCode, header};
 use longhaul_config::{Config, TokenRule};
 use longhaul_store::{Role, StoreError, Token, TokenHash};
 use moka::sync::Cache;
-use tokio::task::block_in_place;
 
-use crate::server::admin;
+use crate::host::blocking;
+use crate::server::is_own_path;
 use crate::traffic::app::App;
 use crate::upstream::route;
 
@@ -46,7 +46,7 @@ impl Rank {
             // These check a secret of their own.
             _ if path.starts_with("/_longhaul/runs") || path.starts_with("/_longhaul/process") => Rank::Anyone,
             "/metrics" | "/_longhaul/clock" | "/_longhaul/api/tenants" => Rank::Operator,
-            _ if admin::owns(path) => Rank::Admin,
+            _ if is_own_path(path) => Rank::Admin,
             _ => Rank::Agent,
         }
     }
@@ -79,11 +79,11 @@ impl Denial {
     pub fn respond<B>(&self, request: &Request<B>) -> Response {
         let (path, status) = (request.uri().path(), self.status());
         let accepted = request.headers().get(header::ACCEPT).and_then(|accepted| accepted.to_str().ok());
-        if admin::owns(path) && status == StatusCode::UNAUTHORIZED && accepted.is_some_and(|a| a.contains("text/html"))
+        if is_own_path(path) && status == StatusCode::UNAUTHORIZED && accepted.is_some_and(|a| a.contains("text/html"))
         {
             return Redirect::to(login::PATH).into_response();
         }
-        let body = match admin::owns(path) {
+        let body = match is_own_path(path) {
             true => serde_json::json!({ "error": self.to_string() }).to_string(),
             false => {
                 route::error_shape(path, request.headers()).error_body(status.as_u16(), "access", &self.to_string())
@@ -140,7 +140,7 @@ impl Gate {
     }
 
     fn check(&self, app: &App, hash: TokenHash, earlier: Option<Arc<Token>>) -> Result<Arc<Token>, Denial> {
-        let stored = block_in_place(|| app.storage.store().ok_or(StoreError::Busy)?.token(hash));
+        let stored = blocking(|| app.storage.store().ok_or(StoreError::Busy)?.token(hash));
         let token = match stored {
             Ok(Some(token)) if token.revoked_at.is_none() => Arc::new(token),
             Ok(_) => {

@@ -4,7 +4,7 @@ use http::{HeaderMap, Request, Uri, header};
 use longhaul_store::{TOKEN_PREFIX, TokenHash};
 
 use super::login::COOKIE;
-use crate::server::admin;
+use crate::server::is_own_path;
 
 const HEADER: &str = "x-longhaul-token";
 /// A token here stands in for the key of an upstream that needs none, or comes from a scraper.
@@ -16,7 +16,7 @@ pub(super) fn take<B>(request: &mut Request<B>) -> Option<TokenHash> {
     let in_header = request.headers_mut().remove(HEADER);
     let in_header = in_header.map(|value| TokenHash::of(value.to_str().unwrap_or_default()));
     let as_key = KEY_HEADERS.map(|name| take_key(request.headers_mut(), name)).into_iter().flatten().next();
-    let in_cookie = || admin::owns(request.uri().path()).then(|| cookie(request.headers()))?;
+    let in_cookie = || is_own_path(request.uri().path()).then(|| cookie(request.headers()))?;
     in_header.or(in_path).or(as_key).or_else(in_cookie)
 }
 

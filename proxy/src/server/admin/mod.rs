@@ -10,25 +10,21 @@ use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
+use longhaul_engine::Part;
 use longhaul_providers::Seconds;
 use serde::{Deserialize, Serialize};
 
 use crate::host::clock::Clock;
-use crate::host::health::Part;
-use crate::server::access::login;
+use crate::server::access::{Gate, login};
 use crate::server::dashboard;
 use crate::traffic::app::App;
 use crate::traffic::background;
 use crate::upstream::client::is_loopback;
 
-pub fn owns(path: &str) -> bool {
-    path == "/metrics" || path == "/_longhaul" || path.starts_with("/_longhaul/")
-}
-
-pub fn router(app: Arc<App>) -> Router {
+pub fn router(app: Arc<App>, gate: Arc<Gate>) -> Router {
     Router::new()
         .route("/_longhaul/health", get(health))
         .route("/_longhaul/ready", get(ready))
@@ -38,25 +34,31 @@ pub fn router(app: Arc<App>) -> Router {
         .merge(dashboard::router())
         .merge(runs::router(app.clone()))
         .layer(middleware::from_fn_with_state(app.clone(), refuse_foreign))
+        .layer(Extension(gate))
         .with_state(app)
 }
 
 /// A web page must not reach these routes, neither across origins nor by pointing its own name at loopback.
-async fn refuse_foreign(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    if is_own_site(&app, request.headers()) {
+async fn refuse_foreign(
+    State(app): State<Arc<App>>,
+    Extension(gate): Extension<Arc<Gate>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if is_own_site(&app, &gate, request.headers()) {
         next.run(request).await
     } else {
         (StatusCode::FORBIDDEN, "longhaul refuses a foreign Host or Origin on its own routes\n").into_response()
     }
 }
 
-fn is_own_site(app: &App, headers: &HeaderMap) -> bool {
+fn is_own_site(app: &App, gate: &Gate, headers: &HeaderMap) -> bool {
     let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
     let host = text(header::HOST).unwrap_or_default();
     let is_address = |name: &str| name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
     // Behind tokens any name will do, since a page that rebinds its own has no token.
     let is_ours = |name: &str| {
-        app.gate.requires_token || is_loopback(name) || !app.config.listen.ip().is_loopback() && is_address(name)
+        gate.requires_token || is_loopback(name) || !app.config.listen.ip().is_loopback() && is_address(name)
     };
     host.parse::<Authority>().is_ok_and(|authority| is_ours(authority.host()))
         && text(header::ORIGIN).is_none_or(|origin| origin.split_once("://").is_some_and(|(_, origin)| origin == host))

@@ -9,12 +9,13 @@ use axum::{Extension, Json, Router};
 use http::request::Parts;
 use http::{StatusCode, header};
 use longhaul_config::Budget;
+use longhaul_engine::Rebuilt;
 use longhaul_providers::Seconds;
 use longhaul_store::reports::{Advice, BreakOrder, BreakRow, Grouping, Period};
 use longhaul_store::{Call, CallId, ConversationId, ConversationRow, Notice, Spend, StoreError, Tenant};
 use serde::{Deserialize, Serialize};
-use tokio::task::block_in_place;
 
+use crate::host::blocking;
 use crate::reports::context::{Inspection, Laid, Texts, rebuild};
 use crate::reports::conversation::Story;
 use crate::reports::cost::Statement;
@@ -23,9 +24,7 @@ use crate::reports::quota::{Estimate, Portion, Subscriptions, WithQuota};
 use crate::reports::tenants::{TenantCost, by_tenant};
 use crate::reports::{ReportError, Result, find};
 use crate::server::access::{Identity, Rank};
-use crate::storage::inspect::Rebuilt;
 use crate::traffic::app::App;
-use crate::traffic::budget;
 use crate::traffic::metrics;
 
 pub fn routes() -> Router<Arc<App>> {
@@ -64,7 +63,7 @@ impl FromRequestParts<Arc<App>> for Reader {
 impl Reader {
     /// Answers from the store, with every call so far in it.
     pub fn ask<T>(&self, question: impl FnOnce(&Tenant) -> Result<T>) -> Result<T> {
-        block_in_place(|| {
+        blocking(|| {
             self.app.recorder.flush();
             question(&self.app.storage.tenant(&self.tenant)?)
         })
@@ -147,8 +146,7 @@ struct Budgets {
 }
 
 async fn budgets(reader: Reader) -> Result<Json<Budgets>> {
-    let (limits, today) =
-        (budget::limits(&reader.app, &reader.app.memory(&reader.tenant)), local(reader.app.clock.now()).date());
+    let (limits, today) = (blocking(|| reader.app.engine.budget(&reader.tenant)), local(reader.app.clock.now()).date());
     let spent_today_usd = reader.ask(|tenant| Ok(tenant.spent(Spend::Since(midnight(today)))?))?;
     let Budget { daily_usd, conversation_usd, warn_at, .. } = limits;
     Ok(Json(Budgets { daily_usd, conversation_usd, warn_at, spent_today_usd }))
@@ -228,7 +226,7 @@ async fn texts(reader: Reader, Path((id, index)): Path<(CallId, usize)>) -> Resu
 }
 
 async fn scrape(State(app): State<Arc<App>>) -> Response {
-    let text = block_in_place(|| {
+    let text = blocking(|| {
         app.recorder.flush();
         metrics::render(&app)
     });

@@ -10,8 +10,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
 use http::StatusCode;
-use tokio::task::block_in_place;
 
+use crate::host::blocking;
 use crate::launch::control::{Process, SECRET_HEADER, WrongSecret};
 use crate::launch::report::RunReport;
 use crate::server::access::is_local;
@@ -36,7 +36,7 @@ async fn require_secret(State(app): State<Arc<App>>, request: Request, next: Nex
         return (StatusCode::FORBIDDEN, "only commands on the proxy's own machine may do this").into_response();
     }
     let given = request.headers().get(SECRET_HEADER).map_or(&[][..], |value| value.as_bytes());
-    match block_in_place(|| app.runs.secret()) {
+    match blocking(|| app.runs.secret()) {
         // Hashes are compared in constant time.
         Ok(secret) if !given.is_empty() && blake3::hash(given) == blake3::hash(secret.as_bytes()) => {
             next.run(request).await
@@ -47,7 +47,7 @@ async fn require_secret(State(app): State<Arc<App>>, request: Request, next: Nex
 }
 
 async fn register(State(app): State<Arc<App>>, Json(run): Json<Run>) -> Answer<()> {
-    block_in_place(|| {
+    blocking(|| {
         app.runs.save(&run).map_err(failure)?;
         app.runs.sweep();
         Ok(Json(()))
@@ -56,12 +56,12 @@ async fn register(State(app): State<Arc<App>>, Json(run): Json<Run>) -> Answer<(
 
 /// Gives the path that leads to a URL, for a harness that learns its destinations as it goes.
 async fn route(State(app): State<Arc<App>>, Path(id): Path<String>, Json(url): Json<String>) -> Answer<String> {
-    let routed = block_in_place(|| app.runs.update(&id, |run| run.route(&url, &app.config, &app.runs)));
+    let routed = blocking(|| app.runs.update(&id, |run| run.route(&url, &app.config, &app.runs)));
     routed.map_err(failure)?.map(Json).map_err(|why| (StatusCode::BAD_REQUEST, why.to_string()))
 }
 
 async fn end(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<RunReport> {
-    block_in_place(|| {
+    blocking(|| {
         app.runs.update(&id, |run| run.ended = true).map_err(failure)?;
         app.recorder.flush();
         let tenant = app.storage.tenant(&app.config.tenant).map_err(Into::into);
@@ -71,12 +71,12 @@ async fn end(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<RunR
 }
 
 async fn describe(State(app): State<Arc<App>>) -> Json<Process> {
-    Json(block_in_place(|| Process::of(&app.config, &app.runs)))
+    Json(blocking(|| Process::of(&app.config, &app.runs)))
 }
 
 async fn stop(State(app): State<Arc<App>>) -> Json<()> {
     // Whoever stops the proxy may read the store next.
-    block_in_place(|| app.recorder.flush());
+    blocking(|| app.recorder.flush());
     app.stop.notify_one();
     Json(())
 }
@@ -95,5 +95,5 @@ async fn wake(
     State(app): State<Arc<App>>,
     Json((tenant, id)): Json<(String, longhaul_store::ConversationId)>,
 ) -> Json<bool> {
-    Json(app.background.wake(&tenant, id, app.clock.now()))
+    Json(app.engine.wake(&tenant, id, app.clock.now()))
 }

@@ -44,3 +44,14 @@ fn keep_house(app: &App, tenant: &Tenant, now: Seconds) -> Result<(), StoreError
     }
     tenant.tidy_files(&app.machine, &app.config.spill_folder()).map(drop)
 }
+
+/// Prices the calls of models that have got a price since.
+pub fn reprice(app: &App) {
+    for name in app.storage.store().and_then(|store| store.tenant_names().ok()).unwrap_or_default() {
+        match app.storage.tenant(&name).and_then(|tenant| app.models.reprice(&tenant)) {
+            Ok(0) => {}
+            Ok(calls) => tracing::info!("priced {calls} earlier calls"),
+            Err(error) => tracing::warn!("earlier calls could not be priced: {error}"),
+        }
+    }
+}

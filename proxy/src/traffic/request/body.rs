@@ -10,9 +10,12 @@ use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use longhaul_config::Limits;
+use longhaul_engine::Outgoing;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::buffers::Buffers;
+use crate::host::blocking;
+use crate::traffic::line::{Dispatch, Line};
 use crate::upstream::failure::Failure;
 
 /// The unit in which memory is handed out.
@@ -40,7 +43,20 @@ pub struct Upload {
     /// `None` if its encoding is unknown or broken.
     pub plain: Option<Bytes>,
     /// Its share of the budget, until the reply has ended.
-    pub share: Option<OwnedSemaphorePermit>,
+    _share: OwnedSemaphorePermit,
+}
+
+impl Upload {
+    pub fn untouched(&self) -> Outgoing {
+        Outgoing { body: self.raw.clone(), betas: Vec::new() }
+    }
+
+    /// The client's own body goes as it came, compressed or not.
+    pub fn dispatch<'a>(&self, line: &Line, Outgoing { body, betas }: &'a Outgoing) -> Dispatch<'a> {
+        let is_as_received = self.plain.iter().chain([&self.raw]).any(|original| std::ptr::eq(&**original, &**body));
+        let body = if is_as_received { &self.raw } else { body }.clone();
+        Dispatch { url: line.route.url.clone(), body, is_as_received, betas }
+    }
 }
 
 impl BodyBudget {
@@ -69,7 +85,7 @@ impl BodyBudget {
         match received {
             Ok((raw, mut share)) => {
                 let plain = self.decode(headers, &raw, &mut share)?;
-                Ok(Upload { raw, plain, share: Some(share) })
+                Ok(Upload { raw, plain, _share: share })
             }
             Err(failure) => {
                 // Closing on a client that is still sending would reset the connection, and lose our answer.
@@ -118,7 +134,7 @@ impl BodyBudget {
         share: &mut OwnedSemaphorePermit,
     ) -> Result<Option<Bytes>, Failure> {
         let mut plain = Vec::new();
-        tokio::task::block_in_place(|| {
+        blocking(|| {
             loop {
                 match decoder.by_ref().take(GROWTH_BYTES as u64).read_to_end(&mut plain) {
                     Ok(0) => return Ok(Some(plain.into())),

@@ -1,40 +1,32 @@
 //! One request, from the client to the provider and back.
 
-mod alarms;
 mod body;
 mod buffers;
-mod caller;
-mod commit;
-mod exchange;
-mod hand_back;
-mod prepare;
-mod reader;
-mod recognise;
-mod record;
-mod recover;
+mod passage;
 mod relay;
-mod remember;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::body::Body;
-use http::{Method, Request, Response, header};
+use http::{Method, Response, header};
 use hyper::body::Incoming;
-use longhaul_providers::Operation;
+use longhaul_engine::{Envelope, Request, contain};
+use longhaul_providers::json::Node;
+use longhaul_providers::{Endpoint, Operation};
 
 pub use body::BodyBudget;
-pub use exchange::{Arrival, Circumstances, Exchange};
-pub use prepare::Prepared;
-pub use reader::ReplyReader;
-pub use recognise::Position;
-pub use record::{Answer, ledger_row, log_call};
 
-use crate::traffic::app::App;
+use super::app::App;
+use super::line::Line;
+use crate::host::blocking;
 use crate::upstream::client::end_to_end;
 use crate::upstream::failure::Failure;
 use crate::upstream::route::{self, Route};
+use body::Upload;
+use passage::{Passage, Subject};
 
-pub async fn handle(app: Arc<App>, tenant: &str, request: Request<Incoming>) -> Response<Body> {
+pub async fn handle(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) -> Response<Body> {
     let shape = route::error_shape(request.uri().path(), request.headers());
     forward(app, tenant, request).await.unwrap_or_else(|failure| {
         tracing::warn!("{failure}");
@@ -43,7 +35,7 @@ pub async fn handle(app: Arc<App>, tenant: &str, request: Request<Incoming>) -> 
 }
 
 /// A client that leaves drops this future or the reply's body, and with it the upstream call.
-async fn forward(app: Arc<App>, tenant: &str, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
+async fn forward(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) -> Result<Response<Body>, Failure> {
     let (request, body) = request.into_parts();
     if request.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
         return Err(Failure::WebSocket);
@@ -55,23 +47,66 @@ async fn forward(app: Arc<App>, tenant: &str, request: Request<Incoming>) -> Res
         return Ok(relay::untouched(sent.await?));
     };
 
-    app.recorder.give_way().await;
+    app.recorder.give_way(|| app.engine.backlog()).await;
     let upload = app.bodies.read(&headers, body).await?;
-    let arrival = Arrival::new(app.memory(tenant), app, route, endpoint, headers, upload);
-    let exchange = match arrival.read_spans() {
-        Ok(exchange) => Arc::new(exchange),
-        Err(arrival) => {
-            arrival.work(|| crate::traffic::budget::check(&arrival, None))?;
-            return relay::unread(arrival).await;
-        }
-    };
-    if exchange.arrival.endpoint.operation == Operation::CountTokens {
-        return relay::counted(&exchange).await;
+    let (line, arrived) = (Arc::new(Line::new(route, headers)), Instant::now());
+    if endpoint.operation == Operation::CountTokens {
+        return count(&app, tenant, &line, &endpoint, &upload).await;
     }
-    // Recognise, plan, commit, splice.
-    let Some(prepared) = exchange.prepare_or_wait(Default::default()).await? else {
-        return relay::unread(exchange.arrival.clone()).await;
+    let (mut passage, next) = blocking(|| {
+        let subject = match read(&app, tenant, &line, &endpoint, &upload) {
+            Ok(request) => Subject::Read(app.engine.open(request).into()),
+            Err(envelope) => Subject::Unread(envelope, model_of_unread(&endpoint, &upload)),
+        };
+        let mut passage = Passage::new(app.clone(), line, subject, upload, arrived);
+        let next = passage.prepare(); // recognise, plan, splice, commit
+        (passage, next)
+    });
+    let reply = passage.send(next?).await?;
+    Ok(relay::tapped(reply, passage)) // settles and records the call when the reply ends
+}
+
+async fn count(
+    app: &App,
+    tenant: &str,
+    line: &Line,
+    endpoint: &Endpoint,
+    upload: &Upload,
+) -> Result<Response<Body>, Failure> {
+    let counted =
+        blocking(|| read(app, tenant, line, endpoint, upload).map(|request| app.engine.view_to_count(&request)));
+    let outgoing = counted.unwrap_or_else(|_| upload.untouched());
+    Ok(relay::untouched(line.send(&app.client, upload.dispatch(line, &outgoing), || ()).await?))
+}
+
+/// Gives back the envelope alone, with a warning, if the body cannot be read.
+fn read(app: &App, tenant: &str, line: &Line, endpoint: &Endpoint, upload: &Upload) -> Result<Request, Box<Envelope>> {
+    let route = &line.route;
+    let envelope = Envelope {
+        tenant: tenant.to_owned(),
+        caller: line.caller(),
+        api: endpoint.api,
+        upstream: route.upstream.clone(),
+        first_party: route.first_party,
+        subscription: route.subscription,
+        at: app.clock.now(),
     };
-    let (reply, recording) = recover::send(&exchange, prepared).await?;
-    Ok(relay::tapped(reply, recording)) // records the call when the reply ends
+    let read = |body| contain("reading a body", || app.engine.read(tenant, endpoint, body));
+    let why = match upload.plain.clone().and_then(read) {
+        Some(Ok(prompt)) => {
+            let mut policy = app.config.policy(&route.upstream, &prompt.model);
+            route.run.iter().for_each(|run| run.consent.widen(&mut policy));
+            return Ok(Request::new(envelope, prompt, policy, app.config.observe));
+        }
+        Some(Err(unreadable)) => unreadable.to_string(),
+        None => "it could not be decoded".to_owned(),
+    };
+    let text = format!("a request body from {} is relayed without edits, since {why}", envelope.caller.user_agent);
+    app.engine.warn(tenant, "unreadable_body", text, envelope.at);
+    Err(envelope.into())
+}
+
+fn model_of_unread(endpoint: &Endpoint, upload: &Upload) -> String {
+    let named = Some(Node::root(&upload.raw).word("model").into_owned()).filter(|name| !name.is_empty());
+    named.or(endpoint.model.clone()).unwrap_or_else(|| "unknown".to_owned())
 }

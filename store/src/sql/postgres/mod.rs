@@ -31,7 +31,7 @@ static SOCKETS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
 });
 
 pub(crate) fn open(url: &str, access: Access) -> Result<Database> {
-    let database = Database::new(Postgres { address: Address::parse(url)?, silent_at: Arc::default() });
+    let database = Database::new(Postgres { address: Address::parse(url)?, silent_at: Arc::default() })?;
     if access == Access::Command {
         migrations::require_current(&database)?;
     } else if migrations::version(&database)? < migrations::LATEST {
@@ -76,7 +76,7 @@ impl Backend for Postgres {
         Ok(Box::new(handle))
     }
 
-    fn writers(&self) -> usize {
+    fn writers(&self) -> u32 {
         8
     }
 

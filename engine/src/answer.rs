@@ -1,0 +1,43 @@
+//! What came of one call to a provider.
+
+use std::collections::BTreeMap;
+
+use longhaul_providers::{Reply, Seconds};
+
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    /// `None` if no reply began.
+    pub status: Option<u16>,
+    pub reply: Reply,
+    /// The provider cannot have done any work.
+    pub was_not_sent: bool,
+    /// The words of the reply's error, without any credential, and so fit to be logged.
+    pub complaint: String,
+    /// How long the provider asked us to wait.
+    pub retry_after: Seconds,
+    /// What the provider says is left of a subscription.
+    pub quota: BTreeMap<String, String>,
+    pub timing: Timing,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timing {
+    /// The time that a client's request spent in longhaul before it was sent.
+    pub added_ms: f64,
+    pub first_byte_ms: Option<f64>,
+    pub duration_ms: f64,
+}
+
+impl Answer {
+    /// No model answered, and nothing is billed.
+    pub fn is_refused(&self) -> bool {
+        let has_failed_at_once = self.reply.error.is_some() && self.reply.usage.is_none() && self.reply.text.is_empty();
+        self.was_not_sent || has_failed_at_once || self.status.is_some_and(|status| status >= 300)
+    }
+
+    /// The status and the words of its error. An error event inside a stream counts as a 400.
+    pub(crate) fn error(&self) -> Option<(u16, &str)> {
+        let (status, words) = (self.status?, self.reply.error.as_deref());
+        if status >= 400 { Some((status, words.unwrap_or_default())) } else { Some((400, words?)) }
+    }
+}

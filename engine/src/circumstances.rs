@@ -1,0 +1,127 @@
+//! Gathers all that the planner's decision depends on, besides the conversation itself.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use longhaul_config::Policy;
+use longhaul_providers::catalogue::Model;
+use longhaul_providers::{Seconds, hash, mix};
+use longhaul_store::Tenant;
+use longhaul_strategies::summary::Summary;
+use longhaul_strategies::{Files, History, Orders, Situation};
+
+use crate::context::Context;
+use crate::recognise::Position;
+use crate::records::Feature;
+use crate::request::Request;
+
+/// What a [`Situation`] borrows.
+#[derive(Clone)]
+pub struct Circumstances {
+    pub now: Seconds,
+    pub model: Model,
+    pub policy: Policy,
+    pub orders: Orders,
+    pub summary: Option<Arc<Summary>>,
+    pub files: TenantFiles,
+    pub hit_rate: f64,
+    pub new_folder: String,
+    /// What the upstream refuses, or may.
+    left_out: Vec<Feature>,
+}
+
+impl Circumstances {
+    pub fn of(cx: &Context, request: &Request, position: &Position, now: Seconds) -> Circumstances {
+        let (prompt, controls) = (&request.prompt, &position.standing.controls);
+        let learned = cx.records.learned(&request.route, now).unwrap_or_default();
+        let mut model = cx.host.model(&prompt.model, prompt.api, now);
+        model.cache.lifetime = model.cache.lifetime.max(prompt.extended_retention().unwrap_or(0.0));
+        model.binds_thinking |= learned.binds_thinking;
+        let orders = Orders {
+            observe: request.observe,
+            paused: controls.paused,
+            compact: controls.compact,
+            pins: controls.pins.clone(),
+            restore_all: controls.restore_all,
+            unseen_calls: position.state.calls.clone(),
+            ..Orders::default()
+        };
+        let mut circumstances = Circumstances {
+            now,
+            model,
+            policy: request.policy.clone(),
+            orders,
+            summary: position.standing.summary.clone(),
+            files: TenantFiles::new(cx.host.spill_root(), cx.host.tenant(&cx.records.tenant).ok()),
+            hit_rate: learned.hit_rate(),
+            new_folder: String::new(),
+            left_out: Vec::new(),
+        };
+        circumstances.lower_window(learned.window(now));
+        circumstances.lower_window(position.state.sizing.ceiling(now));
+        circumstances.leave_out(learned.suspended(now).chain(controls.withdrawn.then_some(Feature::Edits)));
+        circumstances
+    }
+
+    /// Nothing that is learned raises a window above the catalogue's or the user's.
+    pub fn lower_window(&mut self, tokens: Option<u64>) {
+        self.model.window = self.model.window.into_iter().chain(tokens).min();
+    }
+
+    pub fn leave_out(&mut self, features: impl IntoIterator<Item = Feature>) {
+        self.left_out.extend(features);
+        self.policy.cache.markers &= !self.leaves_out(Feature::Markers);
+    }
+
+    pub fn leaves_out(&self, feature: Feature) -> bool {
+        self.left_out.contains(&feature)
+    }
+
+    pub fn situation<'a>(&'a self, request: &'a Request, history: &History) -> Situation<'a> {
+        Situation {
+            now: self.now,
+            route: &request.route,
+            model: &self.model,
+            policy: &self.policy,
+            harness: request.harness(history),
+            // An upstream that refuses the API's own beta is not its maker.
+            first_party: request.envelope.first_party && !self.leaves_out(Feature::DropBlock),
+            may_call: !request.envelope.subscription || self.policy.compact.on_subscription,
+            hit_rate: self.hit_rate,
+            orders: &self.orders,
+            summary: self.summary.as_deref(),
+            files: &self.files,
+            new_folder: &self.new_folder,
+        }
+    }
+}
+
+/// The spill folder as one tenant's planner sees it.
+#[derive(Clone)]
+pub struct TenantFiles {
+    root: PathBuf,
+    tenant: Option<Tenant>,
+}
+
+impl TenantFiles {
+    pub fn new(root: &Path, tenant: Option<Tenant>) -> TenantFiles {
+        TenantFiles { root: root.to_owned(), tenant }
+    }
+}
+
+impl Files for TenantFiles {
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Without the store there is no tenant's key, so one of this process's stands in.
+    fn name(&self, content: &[u8]) -> String {
+        static KEY: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
+        let unkept = || format!("{:016x}", mix(*KEY, hash(content)));
+        self.tenant.as_ref().map_or_else(unkept, |tenant| tenant.content_name(content))
+    }
+
+    fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        self.tenant.as_ref()?.file(path).ok()?.map(Vec::from)
+    }
+}

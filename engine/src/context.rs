@@ -1,0 +1,53 @@
+//! What the engine's parts share while they work for one tenant.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use longhaul_config::Budget;
+use longhaul_providers::Seconds;
+use longhaul_store::{ConversationId, Notice, Record};
+use parking_lot::Mutex;
+
+use crate::health::Health;
+use crate::host::Host;
+use crate::records::Records;
+
+#[derive(Clone)]
+pub struct Settings {
+    /// This machine's name in the ledger.
+    pub machine: String,
+    pub budget: Budget,
+    /// The most bytes of requests that wait to be archived. Zero archives none.
+    pub waiting_bytes: usize,
+    /// The most bytes of requests that are held for calls of our own.
+    pub held_bytes: usize,
+}
+
+pub struct Context {
+    pub settings: Settings,
+    pub host: Arc<dyn Host>,
+    pub health: Arc<Health>,
+    pub records: Records,
+    /// The conversations for which this process is writing a summary.
+    pub summarising: Mutex<HashSet<ConversationId>>,
+}
+
+impl Context {
+    /// Tells the user, in the log and the store. The same words about the same conversation are told once.
+    /// Returns whether they were told now.
+    pub fn warn(&self, conversation: Option<ConversationId>, kind: &str, text: String, at: Seconds) -> bool {
+        let is_news = self.records.is_news(conversation, &text);
+        if is_news {
+            let subject = conversation.map(|id| format!("conversation {id}: ")).unwrap_or_default();
+            tracing::warn!("{subject}{text}");
+            self.records.add(Record::Notice(Notice { conversation, at, kind: kind.to_owned(), text }), None);
+        }
+        is_news
+    }
+
+    /// `text`, which was taken from `source`, without the secrets that the user had us forget.
+    pub fn without_secrets(&self, text: String, source: &[u8]) -> String {
+        let cleaned = self.records.secrets_in(source).and_then(|secret| secret.remove_from(text.as_bytes()));
+        cleaned.map_or(text, |bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
+}

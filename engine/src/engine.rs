@@ -1,0 +1,193 @@
+//! The engine's face.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use longhaul_config::Budget;
+use longhaul_providers::{Endpoint, Prompt, Seconds, Unreadable};
+use longhaul_store::ConversationId;
+use longhaul_strategies::History;
+use parking_lot::Mutex;
+
+use crate::answer::Answer;
+use crate::budget::{self, Overspent};
+use crate::context::{Context, Settings};
+use crate::exchange::{Exchange, Halt, Next, Outgoing, in_force};
+use crate::health::{Health, contain};
+use crate::host::{Event, Host};
+use crate::ledger;
+use crate::recognise::recognise;
+use crate::records::{Backlog, Memory, Records};
+use crate::request::{Envelope, Request, label};
+use crate::upkeep::{Job, Progress, Schedule};
+
+/// `C` is whatever the host needs to call a provider as the client did. The engine only holds it and hands it back.
+///
+/// A request goes [`Engine::open`], [`Engine::prepare`], and then [`Engine::on_reply`], with another `prepare` each
+/// time that [`Engine::on_refusal`] says so. A [`Job`] goes [`Engine::advance`] and [`Engine::on_own_reply`] in turns,
+/// and then [`Engine::finish`].
+pub struct Engine<C> {
+    settings: Settings,
+    host: Arc<dyn Host>,
+    health: Arc<Health>,
+    memory: Arc<Memory>,
+    tenants: Mutex<HashMap<String, Arc<Context>>>,
+    schedule: Schedule<C>,
+}
+
+/// A client's request.
+impl<C: Clone> Engine<C> {
+    pub fn new(settings: Settings, host: Arc<dyn Host>, health: Arc<Health>) -> Engine<C> {
+        let (memory, schedule) = (Memory::new(settings.waiting_bytes).into(), Schedule::new(settings.held_bytes));
+        Engine { settings, host, health, memory, tenants: Mutex::default(), schedule }
+    }
+
+    /// Parses only the messages that are new to this tenant.
+    pub fn read(&self, tenant: &str, endpoint: &Endpoint, body: Bytes) -> Result<Prompt, Unreadable> {
+        let mut prompt = Prompt::read(endpoint, body, &self.context(tenant).records)?;
+        prompt.model = label(&prompt.model);
+        Ok(prompt)
+    }
+
+    pub fn open(&self, request: Request) -> Exchange {
+        Exchange::new(self.context(&request.envelope.tenant), request)
+    }
+
+    /// What is sent has been stored, unless the store is away and nothing else would fit.
+    pub fn prepare(&self, exchange: &mut Exchange, now: Seconds) -> Result<Next, Halt> {
+        let next = exchange.prepare(now)?;
+        exchange.advances().into_iter().for_each(|id| self.schedule.release(&exchange.request().envelope.tenant, id));
+        Ok(next)
+    }
+
+    /// For an answer that holds an error: whether to `prepare` again before the client sees it.
+    pub fn on_refusal(&self, exchange: &mut Exchange, answer: &Answer, now: Seconds) -> bool {
+        contain("reading a refusal", || exchange.on_refusal(answer, now)).unwrap_or(false)
+    }
+
+    /// The newest try was lost with its connection, and the host is sending it again.
+    pub fn on_resend(&self, exchange: &Exchange, lost: &Answer) {
+        exchange.on_resend(lost);
+    }
+
+    /// Ends an exchange with the answer to its last try, however that has ended.
+    pub fn on_reply(&self, exchange: Exchange, answer: &Answer, credential: C) {
+        if let Some(held) = contain("recording a call", || exchange.on_reply(answer)).flatten() {
+            let is_due = held.is_fresh;
+            self.schedule.hold(held, credential);
+            if is_due {
+                self.host.notify(Event::UpkeepDue);
+            }
+        }
+    }
+
+    /// A count of tokens gets the edits in force, and changes nothing.
+    pub fn view_to_count(&self, request: &Request) -> Outgoing {
+        let (cx, history) = (self.context(&request.envelope.tenant), History::new(&request.prompt));
+        let counted =
+            || in_force(&cx, request, &history, recognise(&cx, request, &history)).outgoing(request, &history);
+        let counted = (history.steps.len() > 1).then(|| contain("counting the view", counted)).flatten();
+        counted.unwrap_or_else(|| Outgoing { body: request.prompt.body.clone(), betas: Vec::new() })
+    }
+
+    /// For a body that cannot be read: whether it may be sent.
+    pub fn admit_unread(&self, envelope: &Envelope, now: Seconds) -> Result<(), Overspent> {
+        budget::check(&self.context(&envelope.tenant), envelope, None, now)
+    }
+
+    pub fn on_unread_reply(&self, envelope: &Envelope, model: &str, answer: &Answer) {
+        let cx = self.context(&envelope.tenant);
+        contain("recording a call", || ledger::record_unread(&cx, envelope, &label(model), answer));
+    }
+
+    fn context(&self, tenant: &str) -> Arc<Context> {
+        let mut tenants = self.tenants.lock();
+        if let Some(context) = tenants.get(tenant) {
+            return context.clone();
+        }
+        let (settings, host, health) = (self.settings.clone(), self.host.clone(), self.health.clone());
+        let records = Records::new(tenant, host.clone(), health.clone(), self.memory.clone());
+        let context = Context { settings, host, health, records, summarising: Mutex::default() };
+        tenants.entry(tenant.to_owned()).or_insert(context.into()).clone()
+    }
+}
+
+/// Calls of our own.
+impl<C: Clone> Engine<C> {
+    /// The next job that is due, with the credential for its calls.
+    pub fn poll_upkeep(&self, now: Seconds) -> Option<(Job, C)> {
+        loop {
+            let (mut held, credential) = self.schedule.take_due(now)?;
+            if let Some(task) = contain("upkeep", || held.decide(now)).flatten() {
+                return Some((Job::new(held, task), credential));
+            }
+            let goes_on = held.is_fresh;
+            self.schedule.put_back(held, goes_on, now);
+        }
+    }
+
+    /// When [`Engine::poll_upkeep`] is next worth asking.
+    pub fn next_upkeep(&self) -> Option<Seconds> {
+        self.schedule.next_due()
+    }
+
+    /// Has a conversation's new orders acted on at the next poll. False if its last request is no longer held.
+    pub fn wake(&self, tenant: &str, conversation: ConversationId, now: Seconds) -> bool {
+        let is_held = self.schedule.wake(tenant, conversation, now);
+        self.host.notify(Event::UpkeepDue);
+        is_held
+    }
+
+    pub fn advance(&self, job: &mut Job, now: Seconds) -> Progress {
+        contain("upkeep", || job.advance(now)).unwrap_or(Progress::Done)
+    }
+
+    /// Every call that `advance` has asked for must end here, however it has ended.
+    pub fn on_own_reply(&self, job: &mut Job, answer: &Answer, now: Seconds) {
+        contain("upkeep", || job.on_reply(answer, now));
+    }
+
+    pub fn on_own_resend(&self, job: &Job, lost: &Answer) {
+        job.on_resend(lost);
+    }
+
+    /// Keeps other replicas from taking a job over. Call it a few times a minute while a call is under way.
+    pub fn prolong(&self, job: &Job, now: Seconds) {
+        job.prolong(now);
+    }
+
+    pub fn finish(&self, job: Job, now: Seconds) {
+        job.finish().into_iter().for_each(|(held, goes_on)| self.schedule.put_back(held, goes_on, now));
+    }
+}
+
+/// The records.
+impl<C: Clone> Engine<C> {
+    /// Writes all that waits. Call it soon after [`Event::Backlog`].
+    pub fn write(&self) {
+        self.contexts().iter().for_each(|cx| cx.records.write());
+    }
+
+    pub fn backlog(&self) -> Backlog {
+        self.memory.backlog()
+    }
+
+    /// Notices changed budgets, and problems that have ended. Call it about once a second.
+    pub fn recheck(&self) {
+        self.contexts().iter().for_each(|cx| cx.records.recheck());
+    }
+
+    /// Tells the user, in the log and the store, unless they have been told the same.
+    pub fn warn(&self, tenant: &str, kind: &str, text: String, now: Seconds) {
+        self.context(tenant).warn(None, kind, text, now);
+    }
+
+    pub fn budget(&self, tenant: &str) -> Budget {
+        budget::limits(&self.context(tenant))
+    }
+
+    fn contexts(&self) -> Vec<Arc<Context>> {
+        self.tenants.lock().values().cloned().collect()
+    }
+}

@@ -1,0 +1,76 @@
+//! A conversation's controls: asking for the harness's own compaction, and clearing what has been carried out.
+
+use longhaul_store::{Controls, Purpose};
+use longhaul_strategies::{Cut, History};
+
+use super::planning::Try;
+use super::{Exchange, Halt};
+use crate::recognise::Position;
+
+/// Stands in for a window that nobody has told us.
+const USUAL_WINDOW: u64 = 200_000;
+
+impl Exchange {
+    /// The harness sees small usage, so its uploads grow without end. An overflow error makes it compact.
+    pub(super) fn hand_back_if_due(&self, history: &History, position: &Position) -> Result<(), Halt> {
+        let (request, controls) = (&self.request, &position.standing.controls);
+        // A harness whose compaction is turned off would otherwise fail at every other call.
+        let (bytes, told_at) = (request.prompt.body.len(), controls.handed_back_bytes);
+        let is_too_large =
+            bytes.saturating_sub(told_at) > request.policy.compact.hand_back_bytes && !position.view.is_empty();
+        let is_ordered = controls.release && told_at == 0 && !position.has_shrunk();
+        let is_due = (is_ordered || is_too_large && !request.observe) && !controls.harness_compacting;
+        if !is_due || !request.harness(history).recovers_from_overflow() {
+            return Ok(());
+        }
+        // Without the note, we could refuse its retry as well.
+        let note = |controls: &mut Controls| (controls.harness_compacting, controls.handed_back_bytes) = (true, bytes);
+        if self.cx.records.control(position.id(), note).is_err() {
+            return Ok(());
+        }
+        let (prompt, at) = (&request.prompt, request.envelope.at);
+        let text = format!("the harness was told to compact its own history, of {bytes} bytes");
+        self.cx.warn(Some(position.id()), "handed_back", text, at);
+        Err(Halt::HandBack { window: self.cx.host.model(&prompt.model, prompt.api, at).window.unwrap_or(USUAL_WINDOW) })
+    }
+
+    /// Notes that the harness is compacting, or has ceased to.
+    pub(super) fn note_arrival(&self, history: &History, purpose: Purpose) {
+        let start = self.start();
+        let (is_side, has_shrunk) = (start.standing.conversation.side, start.has_shrunk());
+        self.update_controls(start.has_unstored_controls, |controls| {
+            if purpose != Purpose::Step {
+                controls.harness_compacting |= !is_side && history.is_harness_compaction();
+                return;
+            }
+            controls.harness_compacting = false;
+            if has_shrunk {
+                (controls.release, controls.handed_back_bytes) = (false, 0);
+            }
+            if start.has_unstored_controls {
+                controls.pins = start.standing.controls.pins.clone();
+                controls.paused |= start.standing.controls.paused;
+            }
+        });
+    }
+
+    /// Clears the user's orders that an answered request has carried out.
+    pub(super) fn note_carried_out(&self, Try { circumstances, plan, .. }: &Try) {
+        let is_restored = circumstances.orders.restore_all && !circumstances.orders.frozen;
+        self.update_controls(false, |controls| {
+            controls.compact &= plan.cut != Some(Cut::Compacted);
+            controls.restore_all &= !is_restored;
+        });
+    }
+
+    /// Goes to the store only if `change` changes anything, or `is_unstored` says that the store differs anyway.
+    fn update_controls(&self, is_unstored: bool, change: impl Fn(&mut Controls)) {
+        let start = self.start();
+        let mut changed = start.standing.controls.clone();
+        change(&mut changed);
+        if (is_unstored || changed != start.standing.controls) && start.is_certain {
+            // The health route tells of a failure, and the next request tries again.
+            let _ = self.cx.records.control(start.id(), change);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Asks the planner for one try. However it is held back, it may always make the cuts without which a view cannot fit.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use longhaul_store::Purpose;
+use longhaul_strategies::{Cut, History, Orders, Plan, View, plan};
+
+use super::recovery::Terms;
+use super::{Exchange, Outgoing};
+use crate::circumstances::Circumstances;
+use crate::context::Context;
+use crate::rebuild::splice;
+use crate::recognise::{Position, print};
+use crate::records::Feature;
+use crate::request::Request;
+
+/// One way to send a request.
+#[derive(Clone)]
+pub(crate) struct Try {
+    /// Its view is the one that is stored.
+    pub position: Position,
+    pub circumstances: Circumstances,
+    pub plan: Plan,
+    pub purpose: Purpose,
+    /// The one that is sent.
+    pub view: Arc<View>,
+    /// The view cannot be stored, and is sent only because nothing else would get through.
+    pub is_makeshift: bool,
+    /// A body that stands in for the view.
+    pub fitted: Option<Bytes>,
+}
+
+impl Try {
+    pub fn outgoing(&self, request: &Request, history: &History) -> Outgoing {
+        let body =
+            self.fitted.clone().unwrap_or_else(|| splice(history, &self.view, &self.plan.extras, &request.route));
+        Outgoing { body, betas: request.betas(&self.view, &self.plan.extras) }
+    }
+
+    /// Takes on the edits of a refused try that it builds on, so that the ledger has them with the answered call.
+    pub fn continue_from(&mut self, refused: &Try) {
+        let (plan, earlier) = (&mut self.plan, &refused.plan);
+        plan.cut = if earlier.cut == Some(Cut::Compacted) { earlier.cut } else { plan.cut.or(earlier.cut) };
+        plan.decision = plan.decision.take().or(earlier.decision.clone());
+        plan.spilled += earlier.spilled;
+    }
+}
+
+/// The edits in force and nothing more. It asks nothing of the planner.
+pub(crate) fn in_force(cx: &Context, request: &Request, history: &History, position: Position) -> Try {
+    let mut circumstances = Circumstances::of(cx, request, &position, request.envelope.at);
+    circumstances.orders.frozen = true;
+    let (view, purpose) = (position.view.clone(), position.purpose(history));
+    let plan = Plan::unchanged(history, &view, &request.route, position.prior());
+    Try { position, circumstances, plan, purpose, view, is_makeshift: false, fitted: None }
+}
+
+impl Exchange {
+    pub(super) fn plan(&self, history: &History, position: Position, terms: &Terms, can_store: bool) -> Try {
+        let (request, purpose) = (&*self.request, position.purpose(history));
+        let mut circumstances = self.circumstances(&position, purpose, terms);
+        let free = circumstances.orders.clone();
+        let is_frozen = !can_store || terms.without.contains(&Feature::Edits);
+        let is_held_back = is_frozen || circumstances.leaves_out(Feature::Edits) && !free.compact;
+        let is_forced = terms.overflowed.is_some() || terms.loses_thinking;
+        if is_held_back && !is_forced {
+            circumstances.orders = Orders { frozen: is_frozen, paused: true, ..free.clone() };
+        }
+        let run = |circumstances: &Circumstances, view: &View, prior| {
+            plan(&circumstances.situation(request, history), history, view, prior)
+        };
+        let mut base = position.view.clone();
+        let mut planned = run(&circumstances, &base, position.prior());
+
+        let limits = circumstances.situation(request, history).limits(request.prompt.api);
+        let most_tokens = if is_frozen { circumstances.model.window } else { limits.map(|limits| limits.cut) };
+        let is_too_large = most_tokens.is_some_and(|most| planned.tokens > most);
+        let prints = history.ends.iter().map(|end| print(history, end));
+        let makeshift = (!can_store).then(|| self.cx.records.makeshift(prints)).flatten();
+        let breaks_free = is_held_back && !request.observe && (is_too_large || makeshift.is_some());
+        if breaks_free {
+            circumstances.orders = free;
+            base = makeshift.as_ref().map_or(base, |makeshift| makeshift.view.clone());
+            planned = run(&circumstances, &base, makeshift.as_ref().map(|it| &it.state).or(position.prior()));
+        }
+
+        planned.extras.include_usage &= !circumstances.leaves_out(Feature::IncludeUsage);
+        let view = planned.view.take().map_or(base, |view| self.without_secrets(view, &mut planned));
+        let is_makeshift = !can_store && !Arc::ptr_eq(&view, &position.view);
+        Try { position, circumstances, plan: planned, purpose, view, is_makeshift, fitted: None }
+    }
+
+    fn circumstances(&self, position: &Position, purpose: Purpose, terms: &Terms) -> Circumstances {
+        let mut circumstances = Circumstances::of(&self.cx, &self.request, position, self.request.envelope.at);
+        circumstances.new_folder = self.new_folder.clone();
+        circumstances.lower_window(terms.ceiling);
+        circumstances.leave_out(terms.without.iter().copied());
+        let orders = &mut circumstances.orders;
+        orders.no_cut = purpose != Purpose::Step && terms.overflowed.is_none();
+        (orders.overflowed, orders.thinking_refused) = (terms.overflowed, terms.loses_thinking);
+        orders.compact &= position.view.checkpoint == self.start().view.checkpoint;
+        circumstances
+    }
+
+    /// What the user had us forget stays out of new edits and files, though the harness goes on sending it.
+    fn without_secrets(&self, view: View, plan: &mut Plan) -> Arc<View> {
+        let Some(secret) = self.cx.records.secrets_in(&self.request.prompt.body) else { return view.into() };
+        for file in &mut plan.files {
+            secret.remove_from(&file.content).into_iter().for_each(|cleaned| file.content = cleaned);
+        }
+        let cleaned = serde_json::to_vec(&view).ok().and_then(|json| secret.remove_from_json(&json));
+        cleaned.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or(view).into()
+    }
+}

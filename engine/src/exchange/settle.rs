@@ -1,0 +1,169 @@
+//! Turns a finished or broken call into a ledger row, and into the state that the next request starts from.
+
+use longhaul_providers::{Extras, Section, Stop, Usage};
+use longhaul_store::{Call, CutKind, Purpose, Record};
+use longhaul_strategies::{Cut, History, Settled, settle};
+
+use super::Exchange;
+use super::planning::Try;
+use crate::answer::Answer;
+use crate::ledger::{self, Forwarded, log_call, raise_alarms};
+use crate::recognise::{OwnStep, Position, reply_print};
+use crate::records::{Completion, KnownStep, Makeshift, StepState};
+use crate::upkeep::Held;
+
+impl Exchange {
+    /// Returns the request, if it is worth holding for calls of our own.
+    pub(crate) fn on_reply(mut self, answer: &Answer) -> Option<Held> {
+        let Some(sent) = self.sent.take() else {
+            ledger::record_unread(&self.cx, &self.request.envelope, &self.request.prompt.model, answer);
+            return None;
+        };
+        let (request, history) = (&self.request, History::new(&self.request.prompt));
+        if answer.is_refused() {
+            self.take_back(&history, &sent);
+            self.record_refusal(&sent, answer, true);
+            return None;
+        }
+        let (mut position, reply) = (sent.position.clone(), &answer.reply);
+        let has_failed = answer.status.is_none() || reply.error.is_some();
+        let is_answered = !has_failed || !reply.text.is_empty() || !reply.other_output.is_empty();
+        let tokens = match is_answered {
+            true => self.learn_from_answer(&history, &sent, answer, &mut position.state.sizing),
+            false => reply.context_tokens().unwrap_or(sent.plan.tokens),
+        };
+        let mut call = self.row(&sent, answer);
+        let is_taken_back = !is_answered && sent.plan.cut.is_some();
+        if !is_taken_back {
+            (call.cut, call.spilled, call.decision) =
+                (sent.plan.cut.map(cut_kind), sent.plan.spilled, sent.plan.decision.clone());
+        }
+        raise_alarms(&self.cx, &history, &call);
+        let settled = self.settle(&history, &sent, answer, tokens, &mut call);
+        let (stop, completion) = (call.stop, self.completion(&sent, &call, answer, &settled));
+        self.record(call, completion, true);
+        if is_taken_back {
+            self.take_back(&history, &sent);
+            return None;
+        }
+        if sent.purpose != Purpose::Step && !position.standing.conversation.side {
+            return None;
+        }
+        if sent.is_makeshift {
+            let makeshift = Makeshift { view: sent.view.clone(), state: settled.state.clone() };
+            self.cx.records.set_makeshift(position.print, Some(makeshift));
+        }
+        (position.state.planner, position.state.is_in_flight) = (settled.state, false);
+        self.keep_answered(&history, &mut position, sent.purpose, answer);
+        if sent.purpose != Purpose::Step || sent.is_makeshift {
+            return None;
+        }
+        self.note_carried_out(&sent);
+        position.standing.controls.compact &= sent.plan.cut != Some(Cut::Compacted);
+        let held = Held::new(self.cx.clone(), request.clone(), position, sent.plan.extras);
+        held.if_needed(&history, stop != Some(Stop::ToolCall)).filter(|_| stop != Some(Stop::Aborted))
+    }
+
+    /// The newest try was lost with its connection, and is being sent again. Whether it was billed is unknown.
+    pub(crate) fn on_resend(&self, answer: &Answer) {
+        if let Some(sent) = &self.sent {
+            let mut call = Call { stop: Some(Stop::Error), ..self.row(sent, answer) };
+            call.direct_usd = None;
+            self.record(call, None, false);
+        }
+    }
+
+    pub(super) fn record_refusal(&self, sent: &Try, answer: &Answer, is_last_try: bool) {
+        self.record(self.row(sent, answer), None, is_last_try);
+    }
+
+    fn row(&self, Try { position, plan, circumstances, purpose, is_makeshift, .. }: &Try, answer: &Answer) -> Call {
+        let (envelope, name) = (&self.request.envelope, &self.request.prompt.model);
+        Call {
+            conversation: Some(position.id()),
+            harness: position.standing.conversation.harness.clone(),
+            view: position.view_id.filter(|_| !is_makeshift),
+            history_tokens: plan.tokens,
+            extras: (plan.extras != Extras::default()).then(|| serde_json::to_string(&plan.extras).ok()).flatten(),
+            ..ledger::row(&self.cx, envelope, *purpose, name, &circumstances.model, envelope.at, answer)
+        }
+    }
+
+    /// Memory comes first, and both the archive and a completion hold the body.
+    fn record(&self, call: Call, completion: Option<Completion>, is_archived: bool) {
+        let (prompt, has_room) = (&self.request.prompt, self.cx.records.has_room_for_a_body());
+        let completion = completion.filter(|_| has_room);
+        if completion.is_none() {
+            log_call(&call);
+        }
+        let request = (is_archived && has_room).then(|| {
+            let messages = prompt.entries.iter().filter(|entry| entry.section == Section::History);
+            let messages = messages.map(|entry| (entry.span.clone(), entry.hash)).collect();
+            longhaul_store::Request { body: prompt.body.clone(), messages }
+        });
+        self.cx.records.add(Record::Call(Box::new(call), request), completion);
+    }
+
+    /// Learns from the reply's usage, and puts the direct run's figures in the row.
+    fn settle(&self, history: &History, sent: &Try, answer: &Answer, tokens: u64, call: &mut Call) -> Settled {
+        let Try { plan, circumstances, purpose, view, .. } = sent;
+        call.estimated = call.usage.is_none();
+        let usage = *call.usage.get_or_insert_with(|| plan.guess_usage(call.at));
+        let situation = circumstances.situation(&self.request, history);
+        let mut settled = settle(&situation, history, view, plan, usage, tokens, call.id.0);
+        if *purpose != Purpose::Step || answer.reply.usage.is_none() {
+            (settled.shortfall, settled.hit_rate) = (None, None);
+        }
+        // A pass on another model, or under another tier, would have cost the harness the same.
+        let usd = |calls: &[Usage]| ledger::usd(&circumstances.model, calls, call.service_tier.as_deref());
+        let surcharge = call.usd.zip(usd(&[usage])).map_or(0.0, |(paid, plain)| paid - plain);
+        call.direct_usd = usd(&settled.direct).map(|direct| direct + surcharge);
+        (call.direct, call.history_tokens) = (std::mem::take(&mut settled.direct), settled.history_tokens);
+        (call.keep_warm_saved_usd, call.keep_warm_forgone_usd) =
+            (settled.keep_warm_saved_usd, settled.keep_warm_forgone_usd);
+        if let Some(rate) = settled.hit_rate {
+            let _ = self.cx.records.learn(&self.request.route, call.at, |learned| learned.note_hit_rate(rate));
+        }
+        settled
+    }
+
+    fn completion(&self, sent: &Try, call: &Call, answer: &Answer, settled: &Settled) -> Option<Completion> {
+        let forwarded = || Forwarded {
+            request: self.request.clone(),
+            view: sent.view.clone(),
+            extras: sent.plan.extras.clone(),
+            model: sent.circumstances.model.clone(),
+        };
+        ledger::completion(forwarded, call, answer, settled.shortfall.clone())
+    }
+
+    fn keep_answered(&self, history: &History, position: &mut Position, purpose: Purpose, answer: &Answer) {
+        let (request, records) = (&self.request, &self.cx.records);
+        // A copy of this request was refused, and has taken back the view that the model has now answered.
+        let taken_back = records.remembered(position.print).filter(|step| step.view != position.view_id);
+        if let Some(step) =
+            taken_back.filter(|step| position.is_certain && step.state.planner.sent == self.start().state.planner.sent)
+        {
+            position.own_step = OwnStep::With(step.view);
+            self.store(history, position, purpose, position.view.clone(), Vec::new());
+        }
+        position.keep(&self.cx, request, history);
+        // What a delta request that continues this reply finds.
+        if let Some(id) = answer.reply.id.as_deref().filter(|_| request.prompt.is_kept_by_provider()) {
+            let said = &answer.reply.other_output;
+            let names_a_file = !position.view.is_empty() && said.contains(&position.view.folder);
+            let state =
+                StepState { calls: if names_a_file { said.clone() } else { String::new() }, ..StepState::default() };
+            let (print, step) = (reply_print(id), position.step(request, history));
+            records.keep(KnownStep { print, loose: 0, anchor: None, state, is_unconfirmed: false, ..step });
+        }
+    }
+}
+
+fn cut_kind(cut: Cut) -> CutKind {
+    match cut {
+        Cut::Pruned => CutKind::Pruned,
+        Cut::Compacted => CutKind::Compacted,
+        Cut::Restored => CutKind::Restored,
+    }
+}

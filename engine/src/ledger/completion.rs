@@ -1,0 +1,85 @@
+//! The slow parts of a ledger row, which are worked out when it is written.
+
+use std::sync::Arc;
+
+use longhaul_providers::catalogue::Model;
+use longhaul_providers::{Extras, Prompt, Stop};
+use longhaul_store::{Break, Call, CallId, Tenant};
+use longhaul_strategies::View;
+use longhaul_strategies::breaks::Shortfall;
+
+use super::{log_call, tokens, usd};
+use crate::answer::Answer;
+use crate::rebuild::{Rebuilt, forwarded};
+use crate::records::Completion;
+use crate::request::Request;
+
+/// A request as it went to the provider.
+pub struct Forwarded {
+    pub request: Arc<Request>,
+    pub view: Arc<View>,
+    pub extras: Extras,
+    pub model: Model,
+}
+
+impl Forwarded {
+    fn prompt(&self) -> Option<Prompt> {
+        forwarded(&self.request.prompt, &self.view, &self.extras, &self.request.route)
+    }
+}
+
+/// The slow part of a row, if it has one: a count of tokens, or a diagnosis.
+pub fn completion(
+    forwarded: impl FnOnce() -> Forwarded,
+    call: &Call,
+    answer: &Answer,
+    shortfall: Option<Shortfall>,
+) -> Option<Completion> {
+    let lacks_prompt = answer.reply.usage.is_none();
+    let output = (lacks_prompt || call.stop == Some(Stop::Aborted))
+        .then(|| format!("{}{}", answer.reply.other_output, answer.reply.text));
+    let forwarded = (output.is_some() || shortfall.is_some()).then(forwarded)?;
+    Some(Box::new(move |call, tenant| {
+        if let Some(output) = output {
+            let prompt = lacks_prompt.then(|| forwarded.prompt()).flatten().map(|prompt| tokens::in_prompt(&prompt));
+            count(call, &forwarded.model, prompt, tokens::in_text(&output));
+        }
+        call.cache_break = shortfall.map(|shortfall| diagnose(&shortfall, tenant, &forwarded));
+        log_call(call);
+    }))
+}
+
+/// Puts our own counts in place of what the provider left out, in the real call and in its direct twin alike.
+fn count(call: &mut Call, model: &Model, prompt: Option<u64>, output: u64) {
+    let correction = prompt.zip(call.usage).map_or(0, |(counted, guess)| counted as i64 - guess.prompt() as i64);
+    for usage in call.usage.iter_mut().chain(call.direct.last_mut()) {
+        let fresh = usage.input as i64 + correction;
+        (usage.input, usage.output) = (fresh.max(0) as u64, usage.output.max(output));
+        usage.cache_read = usage.cache_read.map(|read| read.saturating_add_signed(fresh.min(0)));
+    }
+    call.estimated = true;
+    call.usd = usd(model, call.usage.as_slice(), call.service_tier.as_deref());
+    call.direct_usd = usd(model, &call.direct, call.service_tier.as_deref());
+}
+
+fn diagnose(shortfall: &Shortfall, tenant: Option<&Tenant>, forwarded: &Forwarded) -> Break {
+    let tenant = tenant.filter(|_| shortfall.cause.has_a_place());
+    let earlier = tenant.and_then(|tenant| {
+        let call = tenant.call(CallId(shortfall.earlier_call)).ok()??;
+        Rebuilt::of(tenant, &call).ok()??.forwarded()
+    });
+    let prompts = earlier.and_then(|earlier| Some((earlier, forwarded.prompt()?)));
+    let diagnosis = shortfall.diagnose(prompts.as_ref().map(|(earlier, later)| (earlier, later)));
+    // A diff cuts its lines, and the store knows a forgotten secret only whole.
+    let secret = tenant.and_then(|tenant| tenant.forgotten().ok()?.secrets_in(&forwarded.request.prompt.body));
+    let cleaned = secret.and_then(|secret| secret.remove_from(diagnosis.diff.as_bytes()));
+    Break {
+        cause: shortfall.cause.name().to_owned(),
+        by: shortfall.cause.by().to_owned(),
+        place: diagnosis.place,
+        diff: cleaned.map_or(diagnosis.diff, |diff| String::from_utf8_lossy(&diff).into_owned()),
+        advice: diagnosis.advice,
+        tokens: shortfall.tokens,
+        usd: shortfall.usd,
+    }
+}

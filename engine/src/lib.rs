@@ -1,0 +1,36 @@
+//! A conversation's state: recognising a request, committing its edits, answering a refusal, settling a reply, and
+//! timing longhaul's own calls.
+//!
+//! It opens no socket, sets no timer and is told the time. [`Engine`] is its whole face, and [`Host`] all that it asks
+//! of the world. Its calls block while the store does. The live proxy, `longhaul replay` and the simulation in this
+//! crate's tests all drive it.
+
+mod answer;
+mod budget;
+mod circumstances;
+mod context;
+mod engine;
+mod exchange;
+mod health;
+mod host;
+mod ledger;
+mod rebuild;
+mod recognise;
+mod records;
+mod request;
+mod sizing;
+mod upkeep;
+
+pub use answer::{Answer, Timing};
+pub use budget::Overspent;
+pub use circumstances::TenantFiles;
+pub use context::Settings;
+pub use engine::Engine;
+pub use exchange::{Exchange, Halt, Next, Outgoing, Shown};
+pub use health::{Health, Part, contain};
+pub use host::{Alert, Day, Event, Host};
+pub use ledger::{unpriced_warning, usd};
+pub use rebuild::{Rebuilt, splice};
+pub use records::{Backlog, StepState};
+pub use request::{Caller, Envelope, Request, label};
+pub use upkeep::{Job, OwnCall, Progress};

@@ -1,0 +1,157 @@
+//! Where a request stands.
+
+use std::sync::Arc;
+
+use longhaul_providers::{Kind, mix};
+use longhaul_store::{Conversation, ConversationId, Purpose, ViewId};
+use longhaul_strategies::{History, Keys, State, View};
+
+use crate::context::Context;
+use crate::health::Part;
+use crate::records::{KnownStep, Standing, StepState};
+use crate::request::Request;
+
+#[derive(Clone)]
+pub struct Position {
+    /// The key of this request's own step.
+    pub print: u64,
+    pub standing: Standing,
+    pub view: Arc<View>,
+    /// `None` for a view that is not stored as it is, for this conversation.
+    pub view_id: Option<ViewId>,
+    pub own_step: OwnStep,
+    /// No request had this print before.
+    pub is_new: bool,
+    /// What the step before has left, or a default.
+    pub state: StepState,
+    /// There is such a step.
+    pub has_past: bool,
+    /// It repeats a step that its conversation has long left behind, and so does not move the conversation's head.
+    pub is_echo: bool,
+    /// Its pins or its pause differ from the store's.
+    pub has_unstored_controls: bool,
+    /// The store answered, so nothing newer is hidden from us.
+    pub is_certain: bool,
+    pub epoch: u64,
+}
+
+/// What is kept under a request's own print.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OwnStep {
+    Absent,
+    With(Option<ViewId>),
+}
+
+impl Position {
+    /// At the start of a new conversation.
+    pub(super) fn new(cx: &Context, request: &Request, history: &History) -> Position {
+        let (print, caller, at) = (print(history, &history.keys()), &request.envelope.caller, request.envelope.at);
+        let conversation = Conversation {
+            id: ConversationId::random(),
+            parent: None,
+            title: String::new(),
+            harness: request.harness(history).name().to_owned(),
+            project: None,
+            session: caller.session.clone(),
+            agent: caller.agent.clone(),
+            run: None,
+            side: !history.has_tools() && !request.prompt.is_delta,
+            head: print,
+            started_at: at,
+            active_at: at,
+        };
+        Position {
+            print,
+            standing: Standing::new(conversation),
+            view: Arc::default(),
+            view_id: None,
+            own_step: OwnStep::Absent,
+            is_new: true,
+            state: StepState::default(),
+            has_past: false,
+            is_echo: false,
+            has_unstored_controls: false,
+            is_certain: !cx.health.has(Part::Store),
+            epoch: cx.host.store_epoch(),
+        }
+    }
+
+    pub fn id(&self) -> ConversationId {
+        self.standing.conversation.id
+    }
+
+    pub fn prior(&self) -> Option<&State> {
+        self.has_past.then_some(&self.state.planner)
+    }
+
+    /// The harness has just compacted its own history, or nothing is known of it.
+    pub fn has_shrunk(&self) -> bool {
+        self.prior().is_none_or(State::has_shrunk)
+    }
+
+    /// Its view comes from another conversation, a rewritten past or a store that has gone.
+    pub fn has_unstored_view(&self) -> bool {
+        self.view_id.is_none() && !self.view.is_empty()
+    }
+
+    pub fn purpose(&self, history: &History) -> Purpose {
+        let has_lost_tools = !history.has_tools() && self.state.planner.had_tools();
+        let is_one_off = self.standing.conversation.side && history.steps.len() == 1;
+        if has_lost_tools || is_one_off || history.is_harness_compaction() { Purpose::Side } else { Purpose::Step }
+    }
+
+    /// Charges the planner with what our own calls have cost since its state was kept, whenever they ended.
+    pub fn charge_own_calls(&mut self) {
+        let own_usd = self.standing.own_usd;
+        let charged = self.state.charged_usd.unwrap_or(own_usd);
+        self.state.planner.charge((own_usd - charged).max(0.0));
+        self.state.charged_usd = Some(own_usd.max(charged));
+    }
+
+    /// Its conversation, once this request is part of it.
+    pub fn conversation_after(&self, request: &Request, purpose: Purpose) -> Conversation {
+        let before = &self.standing.conversation;
+        let head = if purpose == Purpose::Step && !self.is_echo { self.print } else { before.head };
+        let run = request.envelope.caller.run.clone().or(before.run.clone());
+        Conversation { head, run, active_at: request.envelope.at, ..before.clone() }
+    }
+
+    /// This request's own step.
+    pub fn step(&self, request: &Request, history: &History) -> KnownStep {
+        let Keys { loose, anchor, .. } = history.keys();
+        KnownStep {
+            print: self.print,
+            loose,
+            anchor,
+            conversation: self.id(),
+            view: self.view_id,
+            at: request.envelope.at,
+            state: self.state.clone(),
+            epoch: self.epoch,
+            is_new: self.is_new,
+            is_unconfirmed: !self.is_certain,
+        }
+    }
+
+    /// Makes the step known to later requests, unless that could hide edits from them.
+    pub fn keep(&mut self, cx: &Context, request: &Request, history: &History) {
+        if self.view_id.is_some() || self.is_certain && self.view.is_empty() {
+            cx.records.keep(self.step(request, history));
+            if self.own_step == OwnStep::Absent {
+                self.own_step = OwnStep::With(self.view_id);
+            }
+        }
+    }
+}
+
+/// The key of the step at one of a history's ends. A title or routing call may repeat a conversation's first message,
+/// but it has no tools.
+pub fn print(history: &History, end: &Keys) -> u64 {
+    if end.steps == 1 && !history.has_tools() { mix(end.print, 0) } else { end.print }
+}
+
+/// See [`StepState::opening`].
+pub(super) fn opening(history: &History) -> Option<u64> {
+    let items = history.items[history.steps[0].items.clone()].iter();
+    items.filter(|item| item.part.kind == Kind::User).map(|item| item.part.hash).reduce(mix)
+}

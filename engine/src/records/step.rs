@@ -1,0 +1,86 @@
+//! A step and its conversation, as the engine holds them.
+
+use std::sync::Arc;
+
+use longhaul_providers::Seconds;
+use longhaul_store::{Controls, Conversation, ConversationId, Step, ViewId};
+use longhaul_strategies::State;
+use longhaul_strategies::summary::Summary;
+use serde::{Deserialize, Serialize};
+
+use crate::sizing::Sizing;
+
+/// What a step's `state` holds in the store. Every field must have a default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepState {
+    pub planner: State,
+    /// It has been sent, and its outcome is yet to come.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_in_flight: bool,
+    /// Of a reply that a delta request may continue, and of that request: the arguments of the reply's calls, where
+    /// they name one of our files.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) calls: String,
+    /// The print of the step that it extends.
+    pub(crate) parent: u64,
+    /// A hash of the user's first message, if there is one.
+    pub(crate) opening: Option<u64>,
+    /// How much of the cost of our own calls for this conversation `planner` has been charged.
+    pub(crate) charged_usd: Option<f64>,
+    pub(crate) sizing: Sizing,
+}
+
+#[derive(Clone, Debug)]
+pub struct KnownStep {
+    pub print: u64,
+    pub loose: u64,
+    pub anchor: Option<u64>,
+    pub conversation: ConversationId,
+    pub view: Option<ViewId>,
+    pub at: Seconds,
+    pub state: StepState,
+    /// Of the store that its view is in.
+    pub epoch: u64,
+    /// This process was the first to take it, so no step extends it unless this process has seen that too.
+    pub is_new: bool,
+    /// It was taken without the store's word. Writing it could hide a view that only the store has.
+    pub is_unconfirmed: bool,
+}
+
+/// A conversation as it stands now.
+#[derive(Clone)]
+pub struct Standing {
+    pub conversation: Conversation,
+    pub controls: Controls,
+    /// The newest, which may belong to another branch.
+    pub summary: Option<Arc<Summary>>,
+    /// What our own calls for it have cost.
+    pub own_usd: f64,
+}
+
+/// A step, and the index of the end of a history at which it lies.
+pub struct Known {
+    pub end: usize,
+    pub step: Arc<KnownStep>,
+    pub standing: Standing,
+}
+
+impl KnownStep {
+    pub(super) fn decode(Step { print, loose, anchor, conversation, view, at, state }: Step, epoch: u64) -> KnownStep {
+        let state = serde_json::from_str(&state).unwrap_or_default();
+        KnownStep { print, loose, anchor, conversation, view, at, state, epoch, is_new: false, is_unconfirmed: false }
+    }
+
+    pub(super) fn encode(&self) -> Step {
+        let KnownStep { print, loose, anchor, conversation, view, at, .. } = *self;
+        let state = serde_json::to_string(&self.state).unwrap_or_default();
+        Step { print, loose, anchor, conversation, view, at, state }
+    }
+}
+
+impl Standing {
+    pub fn new(conversation: Conversation) -> Standing {
+        Standing { conversation, controls: Controls::default(), summary: None, own_usd: 0.0 }
+    }
+}

@@ -1,0 +1,153 @@
+//! Finding and keeping steps.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use longhaul_store::{Commit, Conversation, NamedFile, Result, Revision, ViewId};
+use longhaul_strategies::View;
+
+use super::Records;
+use super::step::{Known, KnownStep};
+use super::writing::MOST_WAITING;
+use crate::health::Part;
+
+/// How many of a history's newest ends the store is asked for at first, and how many at most at once.
+const NEAR_ENDS: usize = 4;
+const MOST_ENDS: usize = 1024;
+
+/// A step's new view, with all that must be stored before it is sent.
+pub struct NewView {
+    pub view: Arc<View>,
+    pub revision: Option<Revision>,
+    pub files: Vec<NamedFile>,
+    /// The view that the stored step must have, if there is one.
+    pub expected: Option<ViewId>,
+    /// There must be none.
+    pub is_first: bool,
+}
+
+impl Records {
+    /// The deepest step among the prints of a history's ends.
+    pub fn deepest(&self, prints: &[u64]) -> Result<Option<Known>> {
+        let remembered = self.deepest_in_memory(prints);
+        if let Some((end, step)) = remembered.clone().filter(|(_, step)| step.is_new)
+            && let Some(standing) = self.unchanged_standing(step.conversation)
+            && standing.conversation.head == step.print
+        {
+            return Ok(Some(Known { end, step, standing }));
+        }
+        let ahead = remembered.clone().filter(|(_, step)| self.is_ahead_of_store(step));
+        let stored = self.deepest_in_store(prints, ahead.as_ref().map_or(0, |(end, _)| *end))?;
+        // Another process may have gone further, or edited the step.
+        let prevails = |(end, ours): &(usize, Arc<KnownStep>)| {
+            stored
+                .as_ref()
+                .is_none_or(|(at, theirs)| at == end && (theirs.view == ours.view || theirs.epoch != ours.epoch))
+        };
+        if let Some((end, step)) = ahead.filter(prevails) {
+            let Some(standing) = self.standing(step.conversation)? else {
+                self.let_go(step.print);
+                return self.deepest(prints);
+            };
+            return Ok(Some(Known { end, step, standing }));
+        }
+        if let Some((_, outdated)) = remembered.filter(|(end, _)| stored.as_ref().is_none_or(|(at, _)| at <= end)) {
+            self.let_go(outdated.print);
+        }
+        let Some((end, step)) = stored else { return Ok(None) };
+        self.memory.steps.insert((self.key, step.print), step.clone());
+        Ok(self.standing(step.conversation)?.map(|standing| Known { end, step, standing }))
+    }
+
+    /// The same from memory alone, for when the store is away.
+    pub fn deepest_remembered(&self, prints: &[u64]) -> Option<Known> {
+        let (end, step) = self.deepest_in_memory(prints)?;
+        Some(Known { end, standing: self.remembered_standing(step.conversation)?, step })
+    }
+
+    pub fn remembered(&self, print: u64) -> Option<Arc<KnownStep>> {
+        let waiting = self.journal.lock().steps.get(&print).cloned();
+        waiting.or_else(|| self.memory.steps.get(&(self.key, print)))
+    }
+
+    fn deepest_in_memory(&self, prints: &[u64]) -> Option<(usize, Arc<KnownStep>)> {
+        prints.iter().enumerate().rev().find_map(|(end, print)| Some((end, self.remembered(*print)?)))
+    }
+
+    fn is_ahead_of_store(&self, step: &KnownStep) -> bool {
+        step.is_unconfirmed
+            || step.epoch != self.host.store_epoch()
+            || self.journal.lock().steps.contains_key(&step.print)
+    }
+
+    /// Among the ends from `from` on, newest first and a part at a time.
+    fn deepest_in_store(&self, prints: &[u64], from: usize) -> Result<Option<(usize, Arc<KnownStep>)>> {
+        let (mut to, mut count, epoch) = (prints.len(), NEAR_ENDS, self.host.store_epoch());
+        while to > from {
+            let start = to.saturating_sub(count).max(from);
+            let steps = self.ask(|tenant| tenant.steps(&prints[start..to]))?;
+            let mut steps: HashMap<_, _> = steps.into_iter().map(|step| (step.print, step)).collect();
+            if let Some((end, step)) = (start..to).rev().find_map(|end| Some((end, steps.remove(&prints[end])?))) {
+                return Ok(Some((end, KnownStep::decode(step, epoch).into())));
+            }
+            (to, count) = (start, MOST_ENDS.min(count * 16));
+        }
+        Ok(None)
+    }
+
+    fn let_go(&self, print: u64) {
+        self.journal.lock().steps.remove(&print);
+        self.memory.steps.invalidate(&(self.key, print));
+    }
+
+    /// The newest few steps with any of these loose prints or anchors.
+    pub fn similar(&self, loose: &[u64], anchors: &[u64]) -> Result<Vec<Arc<KnownStep>>> {
+        let is_similar = |step: &&Arc<KnownStep>| {
+            loose.contains(&step.loose) || step.anchor.is_some_and(|anchor| anchors.contains(&anchor))
+        };
+        let mut steps: HashMap<_, _> =
+            self.journal.lock().steps.values().filter(is_similar).map(|step| (step.print, step.clone())).collect();
+        let epoch = self.host.store_epoch();
+        for stored in self.ask(|tenant| tenant.similar_steps(loose, anchors))? {
+            if steps.get(&stored.print).is_none_or(|ours| ours.view != stored.view) {
+                steps.insert(stored.print, KnownStep::decode(stored, epoch).into());
+            }
+        }
+        Ok(steps.into_values().collect())
+    }
+
+    /// Keeps a step without waiting for the store. Only a commit changes a view, so a step with another one stays.
+    pub fn keep(&self, step: KnownStep) {
+        let (key, step) = ((self.key, step.print), Arc::new(step));
+        self.defer(|journal| {
+            let present = journal.steps.get(&step.print).cloned().or_else(|| self.memory.steps.get(&key));
+            if present.is_none_or(|present| present.view == step.view || present.epoch != step.epoch) {
+                if !step.is_unconfirmed && journal.steps.len() < MOST_WAITING {
+                    journal.steps.insert(step.print, step.clone());
+                }
+                self.memory.steps.insert(key, step);
+            }
+        });
+    }
+
+    /// Stores a step with its view now. False if another request has stored other edits for it, which win.
+    pub fn commit(&self, conversation: &Conversation, step: KnownStep, new: NewView) -> Result<bool> {
+        let NewView { view, revision, files, expected, is_first } = new;
+        let commit =
+            Commit { conversation: conversation.clone(), step: step.encode(), revision, files, expected, is_first };
+        // Whoever finds the step must find its view.
+        step.view.into_iter().for_each(|id| self.memory.views.insert((self.text_key(), id), view.clone()));
+        let winner = self.reach(Part::Edits, |tenant| tenant.commit(&commit))?;
+        let has_won = winner.is_none();
+        let stored = winner.map_or(step.clone(), |winner| KnownStep::decode(winner, step.epoch));
+        if has_won {
+            self.keep_conversation(conversation.clone());
+        }
+        let mut journal = self.journal.lock();
+        if has_won || journal.steps.get(&stored.print).is_none_or(|waiting| waiting.view != stored.view) {
+            journal.steps.remove(&stored.print);
+            self.memory.steps.insert((self.key, stored.print), stored.into());
+        }
+        Ok(has_won)
+    }
+}

@@ -1,0 +1,69 @@
+//! A client's request, without its credential.
+
+use longhaul_config::Policy;
+use longhaul_providers::own::COMPACTION_BETA;
+use longhaul_providers::{Api, DROP_BLOCK_BETA, Extras, Prompt, Seconds};
+use longhaul_strategies::{Harness, History, State, View};
+
+/// Who is calling, as far as the headers tell. Ids are hints: content decides which conversation a request is in.
+#[derive(Clone, Default)]
+pub struct Caller {
+    pub harness: Harness,
+    /// The harness and its version, as it names itself.
+    pub user_agent: String,
+    pub session: Option<String>,
+    /// Of a sub-agent.
+    pub agent: Option<String>,
+    /// The id of the `longhaul run` that started it.
+    pub run: Option<String>,
+}
+
+/// All that is known of a request before its body is read.
+#[derive(Clone)]
+pub struct Envelope {
+    pub tenant: String,
+    pub caller: Caller,
+    pub api: Api,
+    pub upstream: String,
+    /// The upstream is the API's maker, so it accepts markers and betas.
+    pub first_party: bool,
+    pub subscription: bool,
+    pub at: Seconds,
+}
+
+pub struct Request {
+    pub envelope: Envelope,
+    pub prompt: Prompt,
+    pub policy: Policy,
+    /// Replay the edits in force, and make no new edit and no call of our own.
+    pub observe: bool,
+    /// The upstream and the model, which together have one cache.
+    pub route: String,
+}
+
+impl Request {
+    pub fn new(envelope: Envelope, prompt: Prompt, policy: Policy, observe: bool) -> Request {
+        let route = State::route(&envelope.upstream, prompt.api, &prompt.model);
+        Request { envelope, prompt, policy, observe, route }
+    }
+
+    pub(crate) fn harness(&self, history: &History) -> Harness {
+        match self.envelope.caller.harness {
+            Harness::Unknown => Harness::of_prompt(history),
+            named => named,
+        }
+    }
+
+    /// The betas that it needs when it is sent with this view.
+    pub(crate) fn betas(&self, view: &View, extras: &Extras) -> Vec<&'static str> {
+        let is_native = view.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.text_for(&self.route).1.is_some());
+        let needs =
+            [(extras.drop_block, DROP_BLOCK_BETA), (is_native && self.prompt.api == Api::Anthropic, COMPACTION_BETA)];
+        needs.into_iter().filter_map(|(is_needed, beta)| is_needed.then_some(beta)).collect()
+    }
+}
+
+/// A client's text, such as a model's name, made safe for a log line or a ledger row.
+pub fn label(text: &str) -> String {
+    text.chars().filter(|c| !c.is_control()).take(200).collect()
+}

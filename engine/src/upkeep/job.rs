@@ -1,0 +1,169 @@
+//! A piece of upkeep, as a series of calls that the host makes. Each is in the ledger like any other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use longhaul_providers::{Extras, Seconds, Stop, Usage};
+use longhaul_store::{Call, CallId, Purpose, Record};
+use longhaul_strategies::upkeep::Task;
+
+use super::Held;
+use super::keep_warm::Renewal;
+use super::round::Round;
+use crate::answer::Answer;
+use crate::circumstances::Circumstances;
+use crate::context::Context;
+use crate::ledger::{self, log_call, tokens};
+use crate::recognise::Position;
+use crate::records::Completion;
+use crate::request::Request;
+
+/// A call that longhaul makes itself, to the held request's upstream and with its credential.
+#[derive(Clone)]
+pub struct OwnCall {
+    pub purpose: Purpose,
+    /// It may differ from the request's, whose path may name that.
+    pub model: String,
+    /// Goes at the end of the request's path.
+    pub path_suffix: &'static str,
+    pub body: Bytes,
+    pub betas: Vec<&'static str>,
+    /// It starts with the held prompt, which the cache may serve.
+    pub repeats_prompt: bool,
+}
+
+pub enum Progress {
+    /// Make this call, and report how it went.
+    Call(OwnCall),
+    /// Another job is writing the same summary. Ask again after this long.
+    Wait(Duration),
+    Done,
+}
+
+pub struct Job {
+    pub(crate) held: Held,
+    work: Work,
+    /// The call that is under way, and since when.
+    in_flight: Option<(OwnCall, Seconds)>,
+}
+
+enum Work {
+    KeepWarm(Renewal),
+    Summary(Box<Round>),
+}
+
+impl Job {
+    pub(crate) fn new(held: Held, task: Task) -> Job {
+        let work = match task {
+            Task::KeepWarm => Work::KeepWarm(Renewal::default()),
+            Task::Summarise(reason) => Work::Summary(Round::new(reason, false).into()),
+        };
+        Job { held, work, in_flight: None }
+    }
+
+    /// For a request that cannot fit without a summary. Nothing says that the cache holds any of it.
+    pub(crate) fn to_fit(
+        cx: Arc<Context>,
+        request: Arc<Request>,
+        mut position: Position,
+        circumstances: &Circumstances,
+        extras: Extras,
+    ) -> Job {
+        position.state.planner = Default::default();
+        circumstances
+            .model
+            .window
+            .into_iter()
+            .for_each(|window| position.state.sizing.set_ceiling(window, circumstances.now));
+        let round = Round::new("the history no longer fits in the window".to_owned(), true);
+        Job { held: Held::new(cx, request, position, extras), work: Work::Summary(round.into()), in_flight: None }
+    }
+
+    /// The request that its calls build on.
+    pub fn request(&self) -> &Request {
+        &self.held.request
+    }
+
+    pub(crate) fn advance(&mut self, now: Seconds) -> Progress {
+        let progress = match &mut self.work {
+            Work::KeepWarm(renewal) => renewal.advance(&self.held, now),
+            Work::Summary(round) => round.advance(&self.held, now),
+        };
+        if let Progress::Call(call) = &progress {
+            self.in_flight = Some((call.clone(), now));
+        }
+        progress
+    }
+
+    pub(crate) fn on_reply(&mut self, answer: &Answer, now: Seconds) {
+        let Some((call, at)) = self.in_flight.take() else { return };
+        let id = if let Work::KeepWarm(renewal) = &self.work { renewal.reserved } else { None };
+        let row = self.record(&call, id.unwrap_or_else(CallId::random), at, answer);
+        match &mut self.work {
+            Work::KeepWarm(renewal) => renewal.on_reply(&mut self.held, answer, &row),
+            Work::Summary(round) => round.on_reply(&mut self.held, answer, &row, now),
+        }
+    }
+
+    /// The call under way was lost with its connection, and is being sent again. Whether it was billed is unknown.
+    pub(crate) fn on_resend(&self, answer: &Answer) {
+        if let Some((call, at)) = &self.in_flight {
+            let row = Call { stop: Some(Stop::Error), ..self.row(call, *at, answer) };
+            log_call(&row);
+            self.held.cx.records.add(Record::Call(Box::new(row), None), None);
+        }
+    }
+
+    pub(crate) fn prolong(&self, now: Seconds) {
+        if let Work::Summary(round) = &self.work {
+            round.prolong(now);
+        }
+    }
+
+    /// Returns its request, and whether that is worth holding on. `None` if it was never held.
+    pub(crate) fn finish(self) -> Option<(Held, bool)> {
+        // Other replicas must find its outcome before its lease ends, and later steps its cost.
+        self.held.cx.records.write();
+        let goes_on = match &self.work {
+            Work::KeepWarm(renewal) => renewal.is_warm,
+            Work::Summary(round) if round.is_awaited => return None,
+            Work::Summary(_) => self.held.is_fresh,
+        };
+        Some((self.held, goes_on))
+    }
+
+    fn row(&self, call: &OwnCall, at: Seconds, answer: &Answer) -> Call {
+        let Held { cx, request, position, .. } = &self.held;
+        let model = cx.host.model(&call.model, request.prompt.api, at);
+        let row = ledger::row(cx, &request.envelope, call.purpose, &call.model, &model, at, answer);
+        Call { conversation: Some(position.id()), harness: position.standing.conversation.harness.clone(), ..row }
+    }
+
+    /// Without usage the provider may yet have done the work, so the row is an estimate and not zero.
+    fn record(&self, call: &OwnCall, id: CallId, at: Seconds, answer: &Answer) -> Call {
+        let mut row = Call { id, ..self.row(call, at, answer) };
+        // A keep-warm call asks for no output, so its reply is not one that the limit cut off.
+        if call.purpose == Purpose::KeepWarm && answer.status.is_some() && row.stop != Some(Stop::Error) {
+            row.stop = Some(Stop::EndTurn);
+        }
+        let completion = row.usage.is_none().then(|| {
+            let (model, body, text) =
+                (self.held.cx.host.model(&call.model, row.api, at), call.body.clone(), answer.reply.text.clone());
+            let price = move |row: &mut Call, input, output| {
+                (row.usage, row.estimated) = (Some(Usage { input, output, ..Usage::default() }), true);
+                row.usd = ledger::usd(&model, row.usage.as_slice(), None);
+            };
+            price(&mut row, body.len() as u64 / 4, text.len() as u64 / 4);
+            Box::new(move |row: &mut Call, _: Option<&_>| {
+                price(row, tokens::in_text(&String::from_utf8_lossy(&body)), tokens::in_text(&text));
+                log_call(row);
+            }) as Completion
+        });
+        if completion.is_none() {
+            log_call(&row);
+        }
+        self.held.cx.records.add(Record::Call(Box::new(row.clone()), None), completion);
+        row
+    }
+}

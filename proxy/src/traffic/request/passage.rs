@@ -1,0 +1,108 @@
+//! Carries out the engine's tries for one request. The client sees only the last answer.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use longhaul_engine::{Envelope, Exchange, Halt, Next, Outgoing};
+use longhaul_providers::Api;
+
+use super::body::Upload;
+use super::relay::Incoming;
+use crate::host::blocking;
+use crate::traffic::app::App;
+use crate::traffic::background;
+use crate::traffic::line::Line;
+use crate::traffic::reading::Reading;
+use crate::upstream::failure::Failure;
+
+pub enum Subject {
+    Read(Box<Exchange>),
+    /// With the name of its model.
+    Unread(Box<Envelope>, String),
+}
+
+/// Dropping it tells the engine how the newest try has ended, and frees the body's share of memory.
+pub struct Passage {
+    app: Arc<App>,
+    line: Arc<Line>,
+    api: Api,
+    /// `None` once it has ended.
+    subject: Option<Subject>,
+    upload: Upload,
+    arrived: Instant,
+    /// Of the newest try.
+    pub reading: Option<Reading>,
+}
+
+impl Passage {
+    pub fn new(app: Arc<App>, line: Arc<Line>, subject: Subject, upload: Upload, arrived: Instant) -> Passage {
+        let api = match &subject {
+            Subject::Read(exchange) => exchange.request().envelope.api,
+            Subject::Unread(envelope, _) => envelope.api,
+        };
+        Passage { app, line, api, subject: Some(subject), upload, arrived, reading: None }
+    }
+
+    /// It blocks.
+    pub fn prepare(&mut self) -> Result<Next, Halt> {
+        let (engine, now) = (&self.app.engine, self.app.clock.now());
+        match &mut self.subject {
+            Some(Subject::Read(exchange)) => engine.prepare(exchange, now),
+            Some(Subject::Unread(envelope, _)) => engine
+                .admit_unread(envelope, now)
+                .map(|()| Next::Send(self.upload.untouched()))
+                .map_err(Halt::Overspent),
+            None => Ok(Next::GiveUp),
+        }
+    }
+
+    pub async fn send(&mut self, mut next: Next) -> Result<Incoming, Failure> {
+        let mut refused = None;
+        loop {
+            match next {
+                Next::Send(outgoing) => match self.try_once(outgoing).await? {
+                    (reply, true) => refused = Some(reply),
+                    (reply, false) => return Ok(reply),
+                },
+                Next::Wait(time) => tokio::time::sleep(time).await,
+                Next::Summarise(job) => {
+                    let patience = Duration::from_secs(job.request().policy.compact.wait_seconds);
+                    let _ = tokio::time::timeout(patience, background::start(&self.app, *job, self.line.clone())).await;
+                }
+                Next::GiveUp => return refused.ok_or(Failure::Busy),
+            }
+            next = blocking(|| self.prepare())?;
+        }
+    }
+
+    /// Also says whether the reply is a refusal that another try may get past.
+    async fn try_once(&mut self, outgoing: Outgoing) -> Result<(Incoming, bool), Failure> {
+        let (app, reading) = (&self.app, self.reading.insert(Reading::new(self.line.clone(), self.api, self.arrived)));
+        let exchange = if let Some(Subject::Read(exchange)) = &mut self.subject { Some(exchange) } else { None };
+        let on_resend = || exchange.iter().for_each(|it| blocking(|| app.engine.on_resend(it, &reading.lost())));
+        let sent = self.line.send(&app.client, self.upload.dispatch(&self.line, &outgoing), on_resend).await;
+        drop(outgoing);
+        let response = reading.begun(sent)?;
+        let Some(exchange) = exchange else { return Ok((response.into(), false)) };
+        let (reply, error) = Incoming::peek(response, reading, exchange.may_overflow()).await;
+        let goes_on =
+            |body: Vec<u8>| blocking(|| app.engine.on_refusal(exchange, reading.failed(&body), app.clock.now()));
+        Ok((reply, error.is_some_and(goes_on)))
+    }
+
+    /// We have asked for a stream's usage, and the client has not.
+    pub fn hides_usage(&self) -> bool {
+        let Some(Subject::Read(exchange)) = &self.subject else { return false };
+        exchange.shown().is_some_and(|shown| shown.extras.include_usage)
+    }
+}
+
+impl Drop for Passage {
+    fn drop(&mut self) {
+        let Some((subject, mut reading)) = self.subject.take().zip(self.reading.take()) else { return };
+        blocking(|| match subject {
+            Subject::Read(exchange) => self.app.engine.on_reply(*exchange, reading.finish(), self.line.clone()),
+            Subject::Unread(envelope, model) => self.app.engine.on_unread_reply(&envelope, &model, reading.finish()),
+        });
+    }
+}

@@ -1,0 +1,80 @@
+//! The live proxy as the engine's host.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use longhaul_engine::{Day, Event, Host};
+use longhaul_providers::catalogue::Model;
+use longhaul_providers::{Api, Seconds};
+use longhaul_store::{StoreError, Tenant, ViewId};
+use longhaul_strategies::{File, View};
+
+use super::background::Background;
+use super::metrics::Metrics;
+use super::recorder::Recorder;
+use crate::reports::dates::{local, midnight};
+use crate::storage::hold::Storage;
+use crate::storage::spill::SpillFolder;
+use crate::upstream::models::Models;
+use crate::upstream::runs::Runs;
+
+#[derive(Clone)]
+pub struct Surroundings {
+    pub storage: Arc<Storage>,
+    pub spill: Arc<SpillFolder>,
+    pub models: Arc<Models>,
+    pub runs: Arc<Runs>,
+    pub metrics: Arc<Metrics>,
+    pub recorder: Recorder,
+    pub background: Arc<Background>,
+}
+
+impl Host for Surroundings {
+    fn tenant(&self, name: &str) -> Result<Tenant, StoreError> {
+        self.storage.tenant(name)
+    }
+
+    fn store_epoch(&self) -> u64 {
+        self.storage.epoch()
+    }
+
+    fn is_store_shared(&self) -> bool {
+        self.storage.is_shared()
+    }
+
+    fn spill_root(&self) -> &Path {
+        self.spill.root()
+    }
+
+    fn write_files(&self, files: &[File]) -> io::Result<()> {
+        self.spill.write(files)
+    }
+
+    fn mend_files(&self, id: ViewId, view: &View, restore: &dyn Fn(&Path) -> Option<File>) -> io::Result<()> {
+        self.spill.mend(id, view, restore)
+    }
+
+    fn model(&self, name: &str, api: Api, at: Seconds) -> Model {
+        self.models.find(name, api, at)
+    }
+
+    fn day(&self, at: Seconds) -> Day {
+        let date = local(at).date();
+        Day { start: midnight(date), name: date.to_string() }
+    }
+
+    fn has_run_ended(&self, run: &str) -> bool {
+        self.runs.get(run).is_some_and(|run| run.is_over())
+    }
+
+    fn notify(&self, event: Event) {
+        match event {
+            Event::Backlog(bytes) => self.recorder.wake(bytes),
+            Event::UpkeepDue => self.background.wake(),
+            Event::Recorded(call) => self.metrics.count_call(call),
+            Event::SummaryJudged(verdict) => self.metrics.count_summary(verdict),
+            Event::Alert(alert) => self.background.raise(alert),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! A conversation as it stands now, apart from its steps.
+
+use crate::conversations::{self, conversation_columns};
+use crate::sql::{Json, Row};
+use crate::{Controls, Conversation, ConversationId, Result, Tenant};
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Standing {
+    /// `None` if it is not stored yet.
+    pub conversation: Option<Conversation>,
+    /// It was forgotten or has expired.
+    pub is_erased: bool,
+    pub controls: Controls,
+    /// The newest usable summary, as JSON.
+    pub summary: Option<String>,
+    /// What longhaul's own calls for it have cost.
+    pub own_usd: f64,
+    /// See [`crate::Found::generation`].
+    pub generation: u64,
+}
+
+/// Differs from an earlier one if another process has written since, or if this one has changed controls, added a
+/// summary or an own call, or removed anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub(crate) outside: u64,
+    pub(crate) inside: u64,
+}
+
+impl Tenant {
+    pub fn standing(&self, id: ConversationId) -> Result<Standing> {
+        let select = concat!(
+            "SELECT t.generation,
+                    (SELECT controls FROM controls WHERE tenant = ?1 AND conversation = ?2),
+                    (SELECT summary FROM summaries WHERE tenant = ?1 AND conversation = ?2 AND summary IS NOT NULL
+                     ORDER BY number DESC LIMIT 1),
+                    (SELECT SUM(usd) FROM conversation_sums
+                     WHERE tenant = ?1 AND conversation = ?2 AND purpose IN ('summary', 'keep_warm')),
+                    c.erased, ",
+            conversation_columns!(),
+            " FROM tenants t LEFT JOIN conversations c ON c.tenant = ?1 AND c.id = ?2 WHERE t.name = ?1"
+        );
+        let read = |row: &mut Row| {
+            let generation = row.take()?;
+            let controls = row.take::<Option<_>>()?.map(|Json(controls)| controls).unwrap_or_default();
+            let (summary, own_usd, erased) = (row.take()?, row.or_default()?, row.take::<Option<i64>>()?);
+            let conversation = erased.map(|_| conversations::read(row)).transpose()?;
+            Ok(Standing { conversation, is_erased: erased > Some(0), controls, summary, own_usd, generation })
+        };
+        let standing = self.database.read_urgently(|db| db.row(select, params![self.name(), id], read))?;
+        standing.ok_or_else(|| crate::StoreError::Corrupt(format!("tenant {} has gone", self.name())))
+    }
+
+    /// The newest conversation with these hints, side conversations apart.
+    pub fn conversation_of_session(&self, session: &str, agent: Option<&str>) -> Result<Option<Conversation>> {
+        let select = concat!(
+            "SELECT ",
+            conversation_columns!(),
+            " FROM conversations c
+             WHERE tenant = ?1 AND session = ?2 AND agent IS NOT DISTINCT FROM ?3 AND side + erased = 0
+             ORDER BY active_at DESC LIMIT 1"
+        );
+        self.database.read_urgently(|db| db.row(select, params![self.name(), session, agent], conversations::read))
+    }
+
+    /// Tells whether what was read earlier still holds, without a query. `None` where that cannot be told.
+    pub fn stamp(&self) -> Option<Stamp> {
+        (!self.shared).then(|| self.database.stamp())?
+    }
+}
