@@ -9,6 +9,7 @@ use etcetera::BaseStrategy;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::connection::Connection;
 use crate::entry::{Entry, Section, Source, assemble};
 use crate::environment::{self, FILE_VARIABLE, Flags};
 use crate::error::ConfigError;
@@ -25,6 +26,8 @@ pub struct Config {
     #[serde(default = "default_data_dir")]
     pub data_dir: PathBuf,
     pub spill_dir: Option<PathBuf>,
+    /// A genai-prices file, newer than the bundled one.
+    pub prices_file: Option<PathBuf>,
     /// May hold a password: print [`Config::entries`] instead.
     pub store: Option<String>,
     /// One URL for all four APIs, treated as each one's first-party provider.
@@ -45,6 +48,8 @@ pub struct Config {
     /// The file that was read, if any.
     #[serde(skip)]
     pub file: Option<PathBuf>,
+    #[serde(skip)]
+    connections: BTreeMap<String, Connection>,
     #[serde(skip)]
     entries: Vec<Entry>,
     #[serde(skip)]
@@ -148,6 +153,11 @@ impl Config {
         self.spill_dir.clone().unwrap_or_else(|| self.data_dir.join("spill"))
     }
 
+    /// `None` for an upstream that has no section.
+    pub fn connection(&self, upstream: &str) -> Option<&Connection> {
+        self.connections.get(upstream)
+    }
+
     pub fn model(&self, name: &str) -> ModelSettings {
         self.models.get(name).clone()
     }
@@ -179,9 +189,15 @@ impl Config {
             let Section::Upstream(name) = section else { continue };
             let layers = [Section::Top, section.clone()];
             let upstream: Upstream = contents.resolve(&layers)?;
-            if upstream.url.is_none() && !BUILT_IN_UPSTREAMS.contains(&name.as_str()) {
+            let connection: Connection = contents.resolve(&layers)?;
+            if upstream.url.is_none() && (connection.aws.sign || !BUILT_IN_UPSTREAMS.contains(&name.as_str())) {
                 return Err(ConfigError::new(source, format!("[upstreams.{name}] needs a `url`")));
             }
+            if connection.client_key.is_some() && connection.client_certificate.is_none() {
+                let problem = format!("[upstreams.{name}] needs a `client_certificate` for its `client_key`");
+                return Err(ConfigError::new(source, problem));
+            }
+            config.connections.insert(name.clone(), connection);
             config.upstreams.insert(name.clone(), upstream);
             config.upstream_policies.insert(name.clone(), contents.by_model(&layers)?);
         }

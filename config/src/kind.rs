@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use toml::Value;
 use url::Url;
 
+use crate::Connection;
 use crate::error::suggest;
 
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +26,7 @@ pub(crate) enum Kind {
     /// A URL whose path may be a credential, as a chat webhook's is.
     SecretUrl,
     DatabaseUrl,
+    ProxyUrl,
 }
 
 impl Kind {
@@ -53,7 +55,9 @@ impl Kind {
         self.normalise(value, base).ok_or_else(|| {
             let expected = self.expected();
             match (self, value.as_str()) {
-                (Kind::BaseUrl | Kind::SecretUrl | Kind::DatabaseUrl, _) => format!("must be {expected}"),
+                (Kind::BaseUrl | Kind::SecretUrl | Kind::DatabaseUrl | Kind::ProxyUrl, _) => {
+                    format!("must be {expected}")
+                }
                 (Kind::Choice(names), Some(text)) => {
                     format!("must be {expected}, not {value}{}", suggest(text, names.iter().copied()))
                 }
@@ -86,6 +90,9 @@ impl Kind {
             (Kind::DatabaseUrl, Value::String(text)) => {
                 text.starts_with("postgres://") || text.starts_with("postgresql://")
             }
+            (Kind::ProxyUrl, Value::String(text)) => {
+                Url::parse(text).is_ok_and(|url| url.has_host() && Connection::PROXY_SCHEMES.contains(&url.scheme()))
+            }
             _ => false,
         };
         accepted.then(|| value.clone())
@@ -106,6 +113,7 @@ impl Kind {
             Kind::BaseUrl => "an http:// or https:// URL with no user, password or query".into(),
             Kind::SecretUrl => "an http:// or https:// URL".into(),
             Kind::DatabaseUrl => "a postgres:// URL (leave it out to use the embedded store)".into(),
+            Kind::ProxyUrl => "an http://, https://, socks5:// or socks5h:// URL".into(),
         }
     }
 
@@ -114,12 +122,15 @@ impl Kind {
         let masked = match (self, value.as_str().map(Url::parse)) {
             (Kind::SecretUrl, Some(Ok(url))) => format!("{}/***", url.origin().ascii_serialization()),
             // An unescaped `/`, `?` or `#` in a password moves its tail into the later parts.
-            (Kind::DatabaseUrl, Some(Ok(mut url))) if !url[url::Position::BeforePath..].contains('@') => {
+            (Kind::DatabaseUrl | Kind::ProxyUrl, Some(Ok(mut url)))
+                if !url[url::Position::BeforePath..].contains('@') =>
+            {
                 let _ = url.set_password(url.password().map(|_| "***"));
                 url.set_query(url.query().map(|_| "***"));
                 url.into()
             }
             (Kind::DatabaseUrl, _) => "postgres://***".into(),
+            (Kind::ProxyUrl, _) => "***".into(),
             _ => return value.to_string(),
         };
         Value::from(masked).to_string()

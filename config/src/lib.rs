@@ -4,6 +4,7 @@
 //! defaults in that order. To add a setting, add a row to [`KEYS`] and a field to the struct that holds it.
 
 mod config;
+mod connection;
 mod entry;
 mod environment;
 mod error;
@@ -14,6 +15,7 @@ mod model;
 mod policy;
 
 pub use config::{AccessRules, Budget, Config, History, Limits, QuotaWeights, Tls, TokenRule, Upstream};
+pub use connection::{AwsSigning, Connection};
 pub use entry::{Entry, Source};
 pub use environment::{FILE_VARIABLE, Flags};
 pub use error::ConfigError;

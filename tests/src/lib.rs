@@ -13,6 +13,7 @@
 mod agent;
 mod binary;
 mod certificate;
+mod company;
 mod http;
 mod port;
 mod postgres;
@@ -25,6 +26,7 @@ use std::time::{Duration, Instant};
 pub use agent::Agent;
 pub use binary::binary;
 pub use certificate::Certificate;
+pub use company::Company;
 pub use http::{Stream, open, send};
 pub use port::lasting_port;
 pub use postgres::Postgres;

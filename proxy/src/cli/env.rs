@@ -7,6 +7,7 @@ use longhaul_config::Config;
 
 use super::output::{print, print_bytes, tell};
 use crate::launch::{Environment, Harness, Setup};
+use crate::upstream::egress::Egress;
 use crate::upstream::runs::{Run, Runs};
 
 /// These would affect other programs if they were exported.
@@ -36,6 +37,12 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let standing = runs.get(&id).unwrap_or_else(|| Run { id, harness: args.harness.label().into(), ..Run::default() });
     let mut setup = Setup::new(&config, &environment, standing, program);
     args.harness.prepare(&mut setup)?;
+    let public = setup.run.egress.without_secrets();
+    if public.lacks_secrets {
+        let note = "a proxy's password and AWS keys are never stored, so start the proxy with those variables set";
+        setup.warnings.push(note.to_owned());
+    }
+    setup.run.egress = Egress { lacks_secrets: false, ..public };
     runs.save(&setup.run)?;
     setup.warnings.iter().for_each(tell);
     print("# Needs a running proxy: `longhaul restart` starts one, and a service unit keeps it up.")?;

@@ -162,7 +162,7 @@ pub fn main() -> ExitCode {
         Command::Report(report) => report.run(&settings),
         Command::Order(order) => order.run(&settings),
         Command::Quiz(args) => block_on(quiz::run(args, &settings)),
-        Command::Env(args) => settings.load().and_then(|config| env::run(args, config)),
+        Command::Env(args) => settings.load().and_then(|config| block_on(async { env::run(args, config) })),
         Command::Demo(args) => block_on(demo::run(args, &settings)),
         Command::Doctor(args) => block_on(doctor::run(args, &settings)),
         Command::Config => settings.load().and_then(config::run),

@@ -87,7 +87,7 @@ pub async fn restart(config: Config) -> anyhow::Result<ExitCode> {
     if let Some(proxy) = &running {
         daemon::stop(&config, proxy).await?;
     }
-    let proxy = daemon::start(&config, &variables).await?;
+    let proxy = daemon::start(&config, &variables, &[]).await?;
     print(format!("longhaul {} is running at {} (pid {}).", proxy.health.version, proxy.origin, proxy.health.pid))?;
     if !kept.is_empty() {
         print(format!("Kept from the old proxy: {}. To drop them, run `longhaul stop` first.", kept.join(", ")))?;

@@ -7,6 +7,7 @@ use longhaul_config::{Config, Source};
 
 use crate::launch::control::{self, Control, Process, VERSION};
 use crate::launch::{Environment, Harness, Setup, child, consent, daemon};
+use crate::upstream::egress::Egress;
 use crate::upstream::runs::{Run, random_hex};
 
 /// As in a shell.
@@ -42,10 +43,13 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     setup.secret_file = proxy.secret_file.clone();
     harness.prepare(&mut setup)?;
     setup.warnings.iter().for_each(|warning| eprintln!("longhaul: {warning}"));
-    setup.run.consent = consent::obtain(&config, setup.subscription)?;
+    setup.run.consent = consent::obtain(&config, setup.login)?;
     proxy.register(&setup.run).await?;
 
-    let code = child::run(&setup).await;
+    let code = tokio::select! {
+        code = child::run(&setup) => code,
+        never = proxy.keep_lending(&setup.run) => never,
+    };
     report(&proxy, &setup).await;
     Ok(code?.into())
 }
@@ -64,7 +68,7 @@ async fn find_or_start(config: &Config) -> anyhow::Result<Control> {
     if config.entries().into_iter().any(consent::is_for_one_run) {
         variables.remove("LONGHAUL_CACHE_KEEP_WARM");
     }
-    let proxy = daemon::start(config, &variables).await?;
+    let proxy = daemon::start(config, &variables, &Egress::variables().collect::<Vec<_>>()).await?;
     eprintln!("longhaul: started the proxy at {}; it runs until `longhaul stop`", proxy.origin);
     Ok(proxy)
 }

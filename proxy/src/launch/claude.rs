@@ -7,17 +7,18 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::setup::{Setup, read_json};
+use super::bedrock;
+use super::setup::{Login, Setup, read_json};
+use crate::upstream::aws::Account;
+use crate::upstream::network::Network;
 
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 const TOOL_SEARCH: &str = "ENABLE_TOOL_SEARCH";
 const MANAGED_FILES: [&str; 2] =
     ["/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json"];
 
-/// The switch for each cloud, its name, and the variable with its URL. Amazon's signature covers the body.
-const CLOUDS: [(&str, &str, Option<&str>); 6] = [
-    ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock", None),
-    ("CLAUDE_CODE_USE_MANTLE", "Amazon Bedrock", None),
+/// The switch for each cloud but Bedrock, its name, and the variable with its URL unless its requests are signed.
+const CLOUDS: [(&str, &str, Option<&str>); 4] = [
     ("CLAUDE_CODE_USE_ANTHROPIC_AWS", "Claude on AWS", None),
     ("CLAUDE_CODE_USE_VERTEX", "Vertex AI", Some("ANTHROPIC_VERTEX_BASE_URL")),
     ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry", Some("ANTHROPIC_FOUNDRY_BASE_URL")),
@@ -46,6 +47,8 @@ struct Variables {
     values: BTreeMap<String, String>,
     /// Those that we must leave alone, each with the reason.
     fixed: BTreeMap<String, String>,
+    /// The same, as if the project had no settings.
+    users_own: BTreeMap<String, String>,
 }
 
 impl Variables {
@@ -53,9 +56,11 @@ impl Variables {
         self.values.get(name).map(String::as_str).filter(|value| !["", "0", "false"].contains(value))
     }
 
-    fn apply(&mut self, settings: &Settings, fixed_because: Option<String>) {
+    fn apply(&mut self, settings: &Settings, is_users_own: bool, fixed_because: Option<String>) {
         for (name, value) in &settings.env {
-            self.values.insert(name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            self.users_own.extend(is_users_own.then(|| (name.clone(), value.clone())));
+            self.values.insert(name.clone(), value);
             match &fixed_because {
                 Some(why) => self.fixed.insert(name.clone(), why.clone()),
                 None => self.fixed.remove(name),
@@ -67,7 +72,13 @@ impl Variables {
 pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
     let mut settings = take_given_settings(setup)?;
     let variables = variables(setup, &settings)?;
-    if let Some((variable, url)) = endpoint(setup, &variables)
+    take_network(setup, &variables);
+    let on_bedrock: Vec<_> = bedrock::SERVICES.iter().filter(|it| variables.get(it.switch).is_some()).collect();
+    for service in &on_bedrock {
+        route_bedrock(setup, service, &variables);
+    }
+    if on_bedrock.is_empty()
+        && let Some((variable, url)) = endpoint(setup, &variables)
         && let Some(routed) = setup.route(variable, &url)
     {
         setup.variables.insert(variable, routed);
@@ -76,12 +87,38 @@ pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
             setup.variables.insert(TOOL_SEARCH, "true".into());
         }
     }
-    setup.subscription = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].iter().all(|key| variables.get(key).is_none());
+    let payers = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].into_iter().chain(CLOUDS.map(|(switch, ..)| switch));
+    if on_bedrock.is_empty() && payers.filter_map(|name| variables.get(name)).next().is_none() {
+        setup.login = Login::Subscription;
+    }
     settings.env.extend(setup.variables.iter().map(|(name, value)| (name.to_string(), value.as_str().into())));
     settings.permissions.allow.push(read_rule(&setup.spill_folder));
     let file = setup.write("claude-settings.json", &serde_json::to_string_pretty(&settings)?)?;
     setup.arguments = vec!["--settings".into(), file];
     Ok(())
+}
+
+/// A cloned repository must not choose who can read the user's calls, however much it is trusted.
+fn take_network(setup: &mut Setup, variables: &Variables) {
+    setup.bypass_http_proxy(|name| variables.get(name));
+    setup.take_network(|name| variables.users_own.get(name).map(String::as_str));
+    for (name, value) in variables.values.iter().filter(|(name, _)| Network::is_variable(name)) {
+        if variables.users_own.get(name) != Some(value) {
+            let advice = "set it in your environment or in ~/.claude/settings.json";
+            setup.warnings.push(format!("{name} is not taken from a project's settings; {advice}"));
+        }
+    }
+}
+
+fn route_bedrock(setup: &mut Setup, service: &bedrock::Service, variables: &Variables) {
+    let is_fixed = |name| Some((name, variables.fixed.get(name)?));
+    // Managed settings may choose the account, but a project that is not trusted may not.
+    let is_foreign = |name: &&str| variables.values.get(*name) != variables.users_own.get(*name);
+    let account = Account::VARIABLES.into_iter().chain([service.switch, "AWS_REGION", "AWS_DEFAULT_REGION"]);
+    match [service.base_url].into_iter().chain(account.filter(is_foreign)).find_map(is_fixed) {
+        Some((name, why)) => setup.cannot_route(name, why),
+        None => service.route(setup, |name| variables.get(name)),
+    }
 }
 
 /// Claude Code takes only one `--settings`, so the user's becomes the base of ours.
@@ -103,10 +140,11 @@ fn take_given_settings(setup: &mut Setup) -> anyhow::Result<Settings> {
 
 fn variables(setup: &Setup, given: &Settings) -> anyhow::Result<Variables> {
     let environment = setup.environment;
-    let mut variables = Variables { values: environment.variables.clone(), fixed: BTreeMap::new() };
+    let (values, users_own) = (environment.variables.clone(), environment.variables.clone());
+    let mut variables = Variables { values, users_own, fixed: BTreeMap::new() };
     let state = environment.user_folder("CLAUDE_CONFIG_DIR", "").join(".claude.json");
     let state: Settings = read_json(&state).unwrap_or_default();
-    variables.apply(&state, None);
+    variables.apply(&state, true, None);
 
     let user = environment.user_folder("CLAUDE_CONFIG_DIR", ".claude").join("settings.json");
     let project = |name: &str| environment.folder.join(".claude").join(name);
@@ -117,11 +155,11 @@ fn variables(setup: &Setup, given: &Settings) -> anyhow::Result<Variables> {
         // A cloned repository must not choose where the user's key goes.
         let is_trusted = *path == user || trusts(&state, &environment.folder);
         let why = || format!("{} sets it, and Claude Code does not yet trust this folder", path.display());
-        variables.apply(&read_json(path)?, (!is_trusted).then(why));
+        variables.apply(&read_json(path)?, *path == user, (!is_trusted).then(why));
     }
-    variables.apply(given, None);
+    variables.apply(given, true, None);
     for path in MANAGED_FILES.map(PathBuf::from) {
-        variables.apply(&read_json(&path)?, Some(format!("{} sets it", path.display())));
+        variables.apply(&read_json(&path)?, true, Some(format!("{} sets it", path.display())));
     }
     Ok(variables)
 }

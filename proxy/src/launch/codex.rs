@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::anyhow;
 use toml::{Table, Value};
 
-use super::setup::{Setup, read_text};
+use super::setup::{Login, Setup, read_text};
 
 const OVERRIDE: [&str; 2] = ["-c", "--config"];
 
@@ -32,6 +32,9 @@ pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
         setup.cannot_route("Codex", "its login decides where calls go, so run `codex login` first");
         return Ok(());
     };
+    if url.contains("/backend-api/codex") {
+        setup.login = Login::ChatGpt;
+    }
     let key = key.join(".");
     if let Some(routed) = setup.route(&key, url) {
         setup.remove_option(&OVERRIDE, |given| given.split('=').next().map(str::trim) == Some(&key));
@@ -69,7 +72,7 @@ fn parse_override(given: &str) -> Option<Value> {
 }
 
 /// Asks Codex, since the login may be in the system's keyring.
-fn url_of_login(setup: &mut Setup) -> Option<&'static str> {
+fn url_of_login(setup: &Setup) -> Option<&'static str> {
     const API: &str = "https://api.openai.com/v1";
     let environment = setup.environment;
     if environment.get("CODEX_API_KEY").is_some() && (setup.has_argument("exec") || setup.has_argument("e")) {
@@ -79,6 +82,8 @@ fn url_of_login(setup: &mut Setup) -> Option<&'static str> {
     let Some(login) = status.ok().filter(|status| status.status.success()) else {
         return environment.get("OPENAI_API_KEY").or(environment.get("CODEX_API_KEY")).map(|_| API);
     };
-    setup.subscription = !String::from_utf8_lossy(&[login.stdout, login.stderr].concat()).contains("API key");
-    Some(if setup.subscription { "https://chatgpt.com/backend-api/codex" } else { API })
+    if String::from_utf8_lossy(&[login.stdout, login.stderr].concat()).contains("API key") {
+        return Some(API);
+    }
+    Some("https://chatgpt.com/backend-api/codex")
 }

@@ -7,7 +7,7 @@ use anyhow::Context;
 use longhaul_config::{Config, Entry, Source};
 use serde::{Deserialize, Serialize};
 
-use super::setup::read_json;
+use super::setup::{Login, read_json};
 use crate::upstream::runs::{Consent, write_private};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub fn is_for_one_run(entry: &Entry) -> bool {
 }
 
 /// A setting decides where the user has made one; then an earlier answer; then, on a terminal, a question.
-pub fn obtain(config: &Config, subscription: bool) -> anyhow::Result<Consent> {
+pub fn obtain(config: &Config, login: Login) -> anyhow::Result<Consent> {
     let policy = config.policy("", "");
     let is_set =
         |key: &str| config.entries().iter().any(|entry| entry.name() == key && entry.source != Source::Default);
@@ -34,14 +34,14 @@ pub fn obtain(config: &Config, subscription: bool) -> anyhow::Result<Consent> {
     let before: Answers = read_json(&file(config))?;
     let mut answers = before;
     if io::stdin().is_terminal() && io::stderr().is_terminal() && !config.observe {
-        if answers.keep_warm.is_none() && !warm_is_set {
+        if answers.keep_warm.is_none() && !warm_is_set && login != Login::ChatGpt {
             answers.keep_warm = ask(&format!(
                 "When you pause, the provider's cache expires and the next call pays for the whole prompt again.\n\
                  Keep it warm with small calls while the agent is open (at most ${:.2} a pause and ${:.2} a day)?",
                 policy.cache.keep_warm_pause_usd, policy.cache.keep_warm_daily_usd
             ))?;
         }
-        if answers.subscription_summaries.is_none() && subscription && !summaries_are_set {
+        if answers.subscription_summaries.is_none() && login != Login::Key && !summaries_are_set {
             answers.subscription_summaries =
                 ask("On a subscription, longhaul's summary calls use your login and count against your quota.\n\
                  Allow them, in place of the agent's own compaction?")?;

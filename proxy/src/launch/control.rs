@@ -16,6 +16,7 @@ use crate::upstream::runs::{Run, Runs};
 
 pub const SECRET_HEADER: &str = "x-longhaul-secret";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+const LENDING_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Deserialize)]
 pub struct Health {
@@ -86,7 +87,7 @@ impl Control {
     pub async fn find(config: &Config) -> anyhow::Result<Option<Control>> {
         let listen = config.listen;
         ensure!(listen.port() != 0, "`listen` needs a fixed port, so that commands and agents can find the proxy");
-        crate::upstream::client::install_crypto();
+        crate::upstream::transport::install_crypto();
         let builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).tls_certs_only([]);
         let client = builder.pool_max_idle_per_host(0).timeout(Duration::from_secs(20)).build()?;
         let origin = origin(listen);
@@ -115,6 +116,15 @@ impl Control {
 
     pub async fn register(&self, run: &Run) -> anyhow::Result<()> {
         self.read(self.send("runs", run).await?).await
+    }
+
+    /// Keeps a run's secrets with the proxy, which loses them when it restarts. Never returns.
+    pub async fn keep_lending<T>(&self, run: &Run) -> T {
+        while run.egress != run.egress.without_secrets() {
+            tokio::time::sleep(LENDING_PERIOD).await;
+            let _ = self.send(&format!("runs/{}/lend", run.id), &run.egress).await;
+        }
+        std::future::pending().await
     }
 
     pub async fn end(&self, run: &Run) -> anyhow::Result<RunReport> {

@@ -25,7 +25,12 @@ pub fn log_file(data_dir: &Path) -> PathBuf {
 }
 
 /// Starts `longhaul serve` with `variables` as its settings, unless another command is first to.
-pub async fn start(config: &Config, variables: &BTreeMap<String, String>) -> anyhow::Result<Control> {
+/// It gets this process's environment, but for the variables named in `withheld`.
+pub async fn start(
+    config: &Config,
+    variables: &BTreeMap<String, String>,
+    withheld: &[&str],
+) -> anyhow::Result<Control> {
     let folder = &config.data_dir;
     let _starting = lock(folder).with_context(|| format!("cannot use the data folder {}", folder.display()))?;
     if let Some(proxy) = Control::find(config).await? {
@@ -35,6 +40,9 @@ pub async fn start(config: &Config, variables: &BTreeMap<String, String>) -> any
         open_log(&log_file(folder)).with_context(|| format!("cannot write {}", log_file(folder).display()))?;
     let log_start = log.metadata()?.len();
     let mut command = Command::new(std::env::current_exe()?);
+    for name in withheld {
+        command.env_remove(name);
+    }
     command
         .arg("serve")
         .envs(variables)

@@ -6,7 +6,7 @@
 use anyhow::anyhow;
 use reqwest::Url;
 
-use super::setup::Setup;
+use super::setup::{Login, Setup};
 
 pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
     let script = setup.write_script("gemini.mjs", include_str!("scripts/gemini.mjs"))?;
@@ -22,7 +22,9 @@ pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
             "the container cannot reach this machine's loopback",
         );
     }
-    setup.subscription = setup.environment.user_folder("GEMINI_CLI_HOME", "").join(".gemini/oauth_creds.json").exists();
+    if setup.environment.user_folder("GEMINI_CLI_HOME", "").join(".gemini/oauth_creds.json").exists() {
+        setup.login = Login::Subscription;
+    }
     Ok(())
 }
 

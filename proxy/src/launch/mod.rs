@@ -1,5 +1,6 @@
 //! Starting a harness in front of the proxy, without editing the user's files. Each harness has a file here.
 
+mod bedrock;
 pub mod child;
 mod claude;
 mod codex;
@@ -16,6 +17,8 @@ mod setup;
 use std::path::Path;
 
 pub use setup::{Environment, Setup};
+
+use crate::upstream::egress::Egress;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Harness {
@@ -59,7 +62,10 @@ impl Harness {
 
     /// Adds what this harness needs to `setup`.
     pub fn prepare(self, setup: &mut Setup) -> anyhow::Result<()> {
-        setup.bypass_http_proxy();
+        let environment = setup.environment;
+        setup.run.egress = Egress::default();
+        setup.bypass_http_proxy(|name| environment.get(name));
+        setup.take_network(|name| environment.get(name));
         match self {
             Harness::Claude => claude::prepare(setup),
             Harness::Codex => codex::prepare(setup),
@@ -67,6 +73,12 @@ impl Harness {
             Harness::Opencode => opencode::prepare(setup),
             Harness::Pi => pi::prepare(setup),
             Harness::Sdk => sdk::prepare(setup),
+        }?;
+        let network = &mut setup.run.egress.network;
+        if matches!(self, Harness::Claude | Harness::Gemini | Harness::Pi) {
+            *network = network.clone().as_node_reads_it();
         }
+        setup.warnings.extend(network.problems());
+        Ok(())
     }
 }

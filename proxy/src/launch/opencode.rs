@@ -5,7 +5,7 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::setup::{Setup, has_oauth_login};
+use super::setup::{Setup, read_logins};
 
 const INLINE_CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 
@@ -37,7 +37,7 @@ pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
     if environment.get("npm_config_fetch_retries").is_none() {
         setup.variables.insert("npm_config_fetch_retries", "0".into());
     }
-    setup.subscription =
-        has_oauth_login(&environment.user_folder("XDG_DATA_HOME", ".local/share").join("opencode/auth.json"));
+    setup.login =
+        read_logins(&environment.user_folder("XDG_DATA_HOME", ".local/share").join("opencode/auth.json"), environment);
     Ok(())
 }

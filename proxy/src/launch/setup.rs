@@ -10,7 +10,9 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::control;
-use crate::upstream::runs::{Run, Runs, write_private};
+use crate::upstream::network::Network;
+use crate::upstream::route::signs_for;
+use crate::upstream::runs::{Run, Runs, upstream_of, write_private};
 
 /// Where a harness's script lists the providers that it could not route, one a line.
 const UNROUTED_FILE: &str = "unrouted.txt";
@@ -41,6 +43,16 @@ impl Environment {
     }
 }
 
+/// How the harness seems to pay.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Login {
+    #[default]
+    Key,
+    Subscription,
+    /// A subscription, and one on which no call can keep the cache warm.
+    ChatGpt,
+}
+
 pub struct Setup<'a> {
     config: &'a Config,
     runs: Runs,
@@ -56,8 +68,7 @@ pub struct Setup<'a> {
     pub variables: BTreeMap<&'static str, String>,
     /// What will not pass through the proxy, and what to do about it.
     pub warnings: Vec<String>,
-    /// The harness seems to have a subscription login.
-    pub subscription: bool,
+    pub login: Login,
     pub spill_folder: PathBuf,
     pub secret_file: PathBuf,
 }
@@ -78,7 +89,7 @@ impl<'a> Setup<'a> {
             plain_subcommands: &[],
             variables: BTreeMap::new(),
             warnings: Vec::new(),
-            subscription: false,
+            login: Login::Key,
         }
     }
 
@@ -91,6 +102,11 @@ impl<'a> Setup<'a> {
                 None
             }
         }
+    }
+
+    /// Whether the settings let the proxy sign calls to this URL.
+    pub fn signs_for(&self, url: &str) -> bool {
+        url.parse().is_ok_and(|url| signs_for(self.config, &upstream_of(&url, self.config).0))
     }
 
     /// Points `variable` at the proxy, in front of its present value or else `default`.
@@ -155,13 +171,20 @@ impl<'a> Setup<'a> {
         self.user_arguments.iter().take_while(|argument| *argument != "--").any(|argument| argument == wanted)
     }
 
+    /// The run's calls leave this machine as the harness's own would, with these variables.
+    pub(super) fn take_network<'v>(&mut self, variable: impl Fn(&str) -> Option<&'v str>) {
+        self.run.egress.network =
+            Network::of_variables(|name| variable(name).map(String::from), &self.environment.folder);
+    }
+
     /// A company's HTTP proxy cannot reach this machine's loopback.
-    pub(super) fn bypass_http_proxy(&mut self) {
-        let proxies = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
+    pub(super) fn bypass_http_proxy<'v>(&mut self, variable: impl Fn(&str) -> Option<&'v str>) {
+        let has_proxy = Network::of_variables(|name| variable(name).map(String::from), Path::new("")).has_proxy();
         let host = control::address(self.config.listen).ip().to_string();
-        let exempt = self.environment.get("no_proxy").or(self.environment.get("NO_PROXY"));
-        let is_exempt = exempt.is_some_and(|list| list.split(',').any(|entry| ["*", &host].contains(&entry.trim())));
-        if proxies.iter().any(|name| self.environment.get(name).is_some()) && !is_exempt {
+        let exempt = variable("no_proxy").or(variable("NO_PROXY"));
+        let is_exempt = exempt.is_some_and(|list| list.split([',', ' ']).any(|entry| ["*", &host].contains(&entry)));
+        self.variables.retain(|name, _| !name.eq_ignore_ascii_case("no_proxy"));
+        if has_proxy && !is_exempt {
             let list = exempt.map_or(host.clone(), |list| format!("{list},{host}"));
             self.variables.extend([("NO_PROXY", list.clone()), ("no_proxy", list)]);
         }
@@ -199,8 +222,16 @@ pub(super) fn read_json<T: DeserializeOwned + Default>(path: &Path) -> anyhow::R
         .map_err(|error| anyhow::anyhow!("{}, line {}: not the JSON expected", path.display(), error.line()))
 }
 
-/// Whether a file of logins by provider, as pi and opencode keep, has one made by signing in.
-pub(super) fn has_oauth_login(path: &Path) -> bool {
+/// Reads a file of logins by provider, as pi and opencode keep. They can also take a key from the environment.
+pub(super) fn read_logins(path: &Path, environment: &Environment) -> Login {
     let logins: BTreeMap<String, serde_json::Value> = read_json(path).unwrap_or_default();
-    logins.values().any(|login| login["type"] == "oauth")
+    let is_chatgpt =
+        |(provider, login): (&String, &serde_json::Value)| provider.starts_with("openai") && login["type"] == "oauth";
+    let has_other_key =
+        ["ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"].iter().any(|key| environment.get(key).is_some());
+    match logins.values().any(|login| login["type"] == "oauth") {
+        true if logins.iter().all(is_chatgpt) && !has_other_key => Login::ChatGpt,
+        true => Login::Subscription,
+        false => Login::Key,
+    }
 }

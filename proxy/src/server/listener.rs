@@ -24,6 +24,7 @@ use crate::server::{admin, is_own_path};
 use crate::traffic::app::App;
 use crate::traffic::background;
 use crate::traffic::request;
+use crate::upstream::route::Standing;
 
 /// How long to wait after `accept` fails, as it does when file descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -104,6 +105,7 @@ async fn dispatch(
         request.extensions_mut().insert(ConnectInfo(peer));
         own_routes.call(request).await
     } else {
+        request.extensions_mut().insert(Standing { has_token: identity.has_token, is_local: is_local(&app, peer) });
         Ok(request::handle(app, &identity.tenant, request).await)
     }
 }

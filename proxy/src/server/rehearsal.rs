@@ -19,7 +19,9 @@ use crate::reports::cost::{Bill, Cost};
 use crate::server::listener;
 use crate::traffic::app::App;
 use crate::traffic::background;
-use crate::upstream::client;
+use crate::upstream::egress::Egress;
+use crate::upstream::route::Destination;
+use crate::upstream::transport;
 
 /// Any free port. On the usual one, an agent could take this for the user's proxy.
 pub const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
@@ -67,9 +69,10 @@ impl Rehearsal {
             headers.insert(HeaderName::try_from(name)?, value);
         }
         let url = format!("{}{}", self.url, request.path).parse()?;
-        let response = self.app.client.send("longhaul", Method::POST, url, headers, request.body.into()).await?;
+        let to = Destination::new("longhaul", url, Egress::default(), &self.app.config);
+        let response = self.app.client.send(&to, Method::POST, headers, request.body.into()).await?;
         let status = response.status();
-        let body = response.bytes().await.map_err(|error| anyhow::Error::msg(client::cause(error)))?;
+        let body = response.bytes().await.map_err(|error| anyhow::Error::msg(transport::cause(error)))?;
         ensure!(status.is_success(), "status {status}: {}", opening(&String::from_utf8_lossy(&body), 400));
         background::finish_due(&self.app).await;
         let calls = self.ask(|tenant| Ok(tenant.newest_calls(None, 8)?))?.into_iter();

@@ -1,17 +1,20 @@
-//! The HTTP client for providers.
+//! Sends a call to its upstream.
 
-use std::error::Error;
-use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use http::{HeaderMap, HeaderName, Method, header};
+use http::{HeaderMap, HeaderName, Method, StatusCode, header};
+use http_body_util::{BodyExt, Limited};
 use longhaul_config::Limits;
 use moka::sync::Cache;
-use reqwest::{Body, Response, Url};
+use reqwest::{Body, Request, Response};
 
-use crate::upstream::failure::Failure;
+use super::aws::Signer;
+use super::failure::Failure;
+use super::route::Destination;
+use super::transport::{Transport, cause};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// More than Bedrock takes.
+const MOST_SIGNED_BYTES: usize = 64 << 20;
 /// A connection that fails this soon, with no answer, was closed before any model began to work.
 const STALE_WITHIN: Duration = Duration::from_millis(500);
 
@@ -27,56 +30,47 @@ const HOP_BY_HOP: [&str; 9] = [
     "expect",
 ];
 
-/// Makes rustls usable. Call it before building any HTTP client.
-pub fn install_crypto() {
-    // ring needs no CMake, builds in seconds on small boards, and links statically.
-    #[expect(deprecated)]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
 pub struct Client {
-    silence: Duration,
+    transport: Transport,
+    pub signer: Signer,
     /// The upstreams to which a connection may have been kept.
     answered: Cache<String, ()>,
-    /// By whether the host is loopback and whether it uses TLS. Each is built on first use: reading roots takes time.
-    clients: [[OnceLock<Result<reqwest::Client, String>>; 2]; 2],
 }
 
 impl Client {
     pub fn new(limits: &Limits) -> Client {
-        install_crypto();
-        Client {
-            silence: Duration::from_secs(limits.silence_seconds),
-            answered: Cache::new(1024),
-            clients: Default::default(),
-        }
+        let transport = Transport::new(Duration::from_secs(limits.silence_seconds));
+        Client { signer: Signer::new(transport.clone()), transport, answered: Cache::new(1024) }
     }
 
     pub async fn send(
         &self,
-        upstream: &str,
+        to: &Destination,
         method: Method,
-        url: Url,
         headers: HeaderMap,
         body: Body,
     ) -> Result<Response, Failure> {
-        self.send_noting_resend(upstream, method, url, headers, body, || ()).await
+        self.send_noting_resend(to, method, headers, body, || ()).await
     }
 
     /// `on_resend` hears of a try that was lost with a kept connection, just before the next.
     pub async fn send_noting_resend(
         &self,
-        upstream: &str,
+        to: &Destination,
         method: Method,
-        url: Url,
         headers: HeaderMap,
         body: Body,
         on_resend: impl FnOnce(),
     ) -> Result<Response, Failure> {
-        let unreachable = |cause, was_sent| Failure::Unreachable { upstream: upstream.to_owned(), cause, was_sent };
-        let client = self.client_for(&url).as_ref().map_err(|cause| unreachable(cause.clone(), false))?;
-        let mut request = reqwest::Request::new(method, url);
+        let (upstream, way) = (&to.upstream, to.egress.network.towards(&to.url));
+        let unreachable = |cause, was_sent| Failure::Unreachable { upstream: upstream.clone(), cause, was_sent };
+        let client = self.transport.client(way.clone()).map_err(|cause| unreachable(cause, false))?;
+        let mut request = Request::new(method, to.url.clone());
         (*request.headers_mut(), *request.body_mut()) = (headers, Some(body));
+        if to.is_signed {
+            let unsigned = |error| format!("the call could not be signed: {error:#}. {}", to.signing_remedy());
+            self.sign(&mut request, to).await.map_err(|error| unreachable(unsigned(error), false))?;
+        }
         let (copy, start) =
             (self.answered.contains_key(upstream).then(|| request.try_clone()).flatten(), Instant::now());
         let mut outcome = client.execute(request).await;
@@ -87,37 +81,29 @@ impl Client {
                 on_resend();
                 outcome = client.execute(copy).await;
             }
-            None if outcome.is_ok() => self.answered.insert(upstream.to_owned(), ()),
+            None if outcome.is_ok() => self.answered.insert(upstream.clone(), ()),
             _ => {}
         }
+        if to.is_signed && outcome.as_ref().is_ok_and(|reply| reply.status() == StatusCode::FORBIDDEN) {
+            self.signer.forget(&to.egress.aws);
+        }
         outcome.map_err(|error| {
-            let was_sent = !error.is_connect();
-            unreachable(cause(error), was_sent)
+            let (is_connect, cause) = (error.is_connect(), cause(error));
+            // A client certificate is refused only after the connection seems made.
+            match is_connect || cause.contains("received fatal alert") {
+                true => unreachable(format!("{cause}. {}", way.remedy(upstream, &cause)), false),
+                false => unreachable(cause, true),
+            }
         })
     }
 
-    fn client_for(&self, url: &Url) -> &Result<reqwest::Client, String> {
-        let (is_loopback, is_tls) = (is_loopback(url.host_str().unwrap_or_default()), url.scheme() == "https");
-        self.clients[usize::from(is_loopback)][usize::from(is_tls)].get_or_init(|| {
-            // A redirect would take the key and the body to a host that nobody configured.
-            let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-            let builder = builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(self.silence);
-            let builder = if is_loopback { builder.no_proxy() } else { builder };
-            if is_tls { builder } else { builder.tls_certs_only([]) }.build().map_err(cause)
-        })
+    async fn sign(&self, request: &mut Request, to: &Destination) -> anyhow::Result<()> {
+        if let Some(stream) = request.body_mut().take_if(|body| body.as_bytes().is_none()) {
+            let whole = Limited::new(stream, MOST_SIGNED_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
+            *request.body_mut() = Some(whole.to_bytes().into());
+        }
+        self.signer.sign(request, &to.egress.aws, &to.egress.network).await
     }
-}
-
-pub fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
-}
-
-/// An error with all its causes, and without the URL, whose query may hold a key.
-pub fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 /// The headers that are meant for the other end, not for this connection or for us.

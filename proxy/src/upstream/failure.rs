@@ -21,6 +21,12 @@ pub enum Failure {
     Upload(String),
     #[error("longhaul could not reach upstream {upstream}: {cause}")]
     Unreachable { upstream: String, cause: String, was_sent: bool },
+    #[error(
+        "longhaul signs for upstream {0} only under `longhaul run` on its own machine, or for a caller with a token"
+    )]
+    NotSigned(String),
+    #[error("longhaul has restarted, and waits for `longhaul run` to give it this run's credentials again")]
+    AwaitsRun,
     /// It holds no figure, since harnesses retry an error whose words hold a 429 or a 500.
     #[error(
         "longhaul stopped this call: {setting} is spent (see `longhaul cost`). To go on, raise or remove {setting} in \
@@ -58,7 +64,8 @@ impl Failure {
             Failure::OverBudget { .. } | Failure::OverTenantBudget => (StatusCode::BAD_REQUEST, "budget_spent"),
             Failure::WebSocket => (StatusCode::UPGRADE_REQUIRED, "websocket_not_supported"),
             Failure::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "request_too_large"),
-            Failure::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
+            Failure::NotSigned(_) => (StatusCode::FORBIDDEN, "access"),
+            Failure::Busy | Failure::AwaitsRun => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
             Failure::Unreachable { .. } => (StatusCode::BAD_GATEWAY, "upstream_unreachable"),
         }
     }
@@ -72,7 +79,7 @@ impl Failure {
         let mut response = Response::new(Body::from(body));
         *response.status_mut() = status;
         response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
-        if matches!(self, Failure::Busy) {
+        if matches!(self, Failure::Busy | Failure::AwaitsRun) {
             response.headers_mut().insert(header::RETRY_AFTER, 1.into());
         }
         response

@@ -1,10 +1,13 @@
 //! Each model as the catalogue, the user's settings and the upstream's own answers describe it.
 
+use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::Context;
 use longhaul_config::Config;
 pub use longhaul_engine::usd;
-use longhaul_providers::catalogue::{LongContext, Model, Prices, Rates};
+use longhaul_providers::catalogue::{Catalogue, LongContext, Model, Prices, Rates};
 use longhaul_providers::{Api, Seconds, Usage};
 use longhaul_store::{StoreError, Tenant};
 use moka::sync::Cache;
@@ -14,17 +17,24 @@ const PRICE_PERIOD: Seconds = 1800.0;
 
 pub struct Models {
     config: Arc<Config>,
+    catalogue: Catalogue,
     known: Cache<(String, Api, i64), Model>,
 }
 
 impl Models {
-    pub fn new(config: Arc<Config>) -> Models {
-        Models { config, known: Cache::new(256) }
+    pub fn new(config: Arc<Config>) -> anyhow::Result<Models> {
+        let read = |path: &Path| anyhow::Ok(Catalogue::with_price_list(&fs::read_to_string(path)?)?);
+        let catalogue = match &config.prices_file {
+            Some(path) => read(path).with_context(|| format!("`prices_file` names {}", path.display()))?,
+            None => Catalogue::default(),
+        };
+        Ok(Models { config, catalogue, known: Cache::new(256) })
     }
 
     pub fn find(&self, name: &str, api: Api, at: Seconds) -> Model {
-        self.known
-            .get_with((name.to_owned(), api, (at / PRICE_PERIOD) as i64), || describe(&self.config, name, api, at))
+        self.known.get_with((name.to_owned(), api, (at / PRICE_PERIOD) as i64), || {
+            describe(&self.config, &self.catalogue, name, api, at)
+        })
     }
 
     /// Prices the calls that had no price when they were made, and have one now.
@@ -42,9 +52,9 @@ impl Models {
     }
 }
 
-fn describe(config: &Config, name: &str, api: Api, at: Seconds) -> Model {
+fn describe(config: &Config, catalogue: &Catalogue, name: &str, api: Api, at: Seconds) -> Model {
     let settings = config.model(name);
-    let mut model = Model::find(settings.alias.as_deref().unwrap_or(name), api, at);
+    let mut model = catalogue.find(settings.alias.as_deref().unwrap_or(name), api, at);
     for settings in settings.alias.iter().map(|alias| config.model(alias)).chain([settings.clone()]) {
         model.prices = settings.prices.map(prices).or(model.prices);
         model.window = settings.window.or(model.window);

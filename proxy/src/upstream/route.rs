@@ -1,13 +1,17 @@
 //! From a request's path to its upstream. Only the settings and registered runs name hosts, and nothing is guessed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
-use http::{HeaderMap, Uri};
+use http::HeaderMap;
+use http::request::Parts;
 use longhaul_config::Config;
 use longhaul_engine::label;
 use longhaul_providers::{Api, Endpoint};
 use reqwest::Url;
 
+use crate::upstream::aws;
+use crate::upstream::egress::Egress;
 use crate::upstream::failure::Failure;
 use crate::upstream::runs::{Consent, Run, Runs};
 
@@ -37,16 +41,45 @@ const OWN_PATHS: [(&str, &str); 13] = [
 /// Hosts that serve only subscription logins.
 const SUBSCRIPTION_HOSTS: [&str; 3] = ["chatgpt.com", "cloudcode-pa.googleapis.com", "githubcopilot.com"];
 
+static PROCESS_EGRESS: LazyLock<Egress> = LazyLock::new(Egress::of_process);
+
+/// Where a call goes, and how it gets there.
 #[derive(Clone)]
-pub struct Route {
+pub struct Destination {
     pub upstream: String,
     /// With the query, which may hold a key: never log it.
     pub url: Url,
+    pub egress: Egress,
+    /// We sign the call with AWS credentials.
+    pub is_signed: bool,
+}
+
+#[derive(Clone)]
+pub struct Route {
+    pub to: Destination,
     /// `None` for a path that carries no prompt.
     pub endpoint: Option<Endpoint>,
     pub first_party: bool,
     pub subscription: bool,
+    pub seller: Seller,
     pub run: Option<RunTag>,
+}
+
+/// Who serves a call, where that changes what our own calls may hold.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Seller {
+    /// OpenAI, to a ChatGPT login: it takes no output limit and no cache control, and has no `/compact`.
+    ChatGpt,
+    /// Amazon, by its Invoke API or by Mantle.
+    Bedrock,
+    Other,
+}
+
+/// What the server knows of a caller. It is among a request's extensions.
+#[derive(Clone, Copy, Default)]
+pub struct Standing {
+    pub has_token: bool,
+    pub is_local: bool,
 }
 
 /// What `longhaul run` puts first in a base URL: `/_run/ID/HARNESS`.
@@ -55,18 +88,35 @@ pub struct RunTag {
     pub id: String,
     pub harness: String,
     pub consent: Consent,
-    upstreams: BTreeMap<String, String>,
+}
+
+impl Destination {
+    /// The upstream's settings come first, then `egress`, which is a run's, and then the proxy's own environment.
+    pub fn new(upstream: &str, url: Url, egress: Egress, config: &Config) -> Destination {
+        let egress = egress.over(&PROCESS_EGRESS).to(upstream, &url, config);
+        Destination { upstream: upstream.to_owned(), url, egress, is_signed: false }
+    }
+
+    pub fn signing_remedy(&self) -> String {
+        match &self.egress.aws.region {
+            None => format!("Set upstreams.{}.aws.region", self.upstream),
+            Some(_) => {
+                format!("Log in to AWS, as with `aws sso login`, or set upstreams.{}.aws.profile", self.upstream)
+            }
+        }
+    }
 }
 
 impl Route {
-    pub fn find(config: &Config, runs: &Runs, uri: &Uri, headers: &HeaderMap) -> Result<Route, Failure> {
-        let (run, path) = split_run(uri.path(), runs);
+    pub fn find(config: &Config, runs: &Runs, request: &Parts) -> Result<Route, Failure> {
+        let Parts { uri, headers, .. } = request;
+        let (tag, run, path) = split_run(uri.path(), runs);
         if path.split(['/', '\\']).any(|segment| matches!(&*segment.to_lowercase().replace("%2e", "."), "." | "..")) {
             return Err(Failure::DotSegment);
         }
         let (first, rest) = split_segment(path);
-        let of_run = run.as_ref().and_then(|run| run.upstreams.get(first)).cloned();
-        let named = base_url(config, first).or(of_run.as_deref()).map(|base| (first, base, rest));
+        let of_run = run.as_ref().and_then(|run| run.upstreams.get(first)).map(String::as_str);
+        let named = base_url(config, first).or(of_run).map(|base| (first, base, rest));
         let by_path =
             || default_upstream(config, path, headers).and_then(|name| Some((name, base_url(config, name)?, path)));
         let no_route = || Failure::NoRoute { path: label(path), names: names(config) };
@@ -74,19 +124,57 @@ impl Route {
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         let url = Url::parse(&format!("{}{rest}{query}", base.trim_end_matches('/'))).map_err(|_| no_route())?;
 
-        let settings = config.upstreams.get(upstream).cloned().unwrap_or_default();
-        let host = url.host_str().unwrap_or_default();
-        let is_maker = |(name, base): &(&str, &str)| {
-            *name == upstream && settings.url.is_none() || base.ends_with(&format!("//{host}"))
-        };
-        let endpoint = Endpoint::of(url.path());
-        let is_login = is_subscription_login(headers) || SUBSCRIPTION_HOSTS.iter().any(|known| host.ends_with(known));
-        let subscription = settings.subscription.unwrap_or(is_login);
-        // OpenAI refuses cache controls from a ChatGPT login.
-        let takes_extras = !subscription || endpoint.as_ref().is_some_and(|endpoint| endpoint.api == Api::Anthropic);
-        let first_party = settings.first_party.unwrap_or_else(|| BUILT_IN.iter().any(is_maker) && takes_extras);
-        Ok(Route { upstream: upstream.to_owned(), url, endpoint, first_party, subscription, run })
+        let egress = run.as_ref().map(|run| run.egress.clone()).unwrap_or_default();
+        let is_live = || run.as_ref().is_some_and(|run| !run.is_over());
+        if egress.lacks_secrets && is_live() {
+            return Err(Failure::AwaitsRun);
+        }
+        let is_signed = signs_for(config, upstream) && aws::wants_signature(&request.method, url.path(), headers);
+        let Standing { has_token, is_local } = request.extensions.get().copied().unwrap_or_default();
+        if is_signed && !(has_token || is_local && is_live()) {
+            return Err(Failure::NotSigned(upstream.to_owned()));
+        }
+        let to = Destination { is_signed, ..Destination::new(upstream, url, egress, config) };
+        Ok(Route::classify(to, tag, headers, config))
     }
+
+    fn classify(to: Destination, run: Option<RunTag>, headers: &HeaderMap, config: &Config) -> Route {
+        let settings = config.upstreams.get(&to.upstream).cloned().unwrap_or_default();
+        let (host, path) = (to.url.host_str().unwrap_or_default(), to.url.path());
+        let endpoint = Endpoint::of(path);
+        let is_anthropic = endpoint.as_ref().is_some_and(|endpoint| endpoint.api == Api::Anthropic);
+        let is_maker = |(name, base): &(&str, &str)| {
+            *name == to.upstream && settings.url.is_none() || base.ends_with(&format!("//{host}"))
+        };
+        let is_openai = endpoint.as_ref().is_some_and(|endpoint| matches!(endpoint.api, Api::Chat | Api::Responses))
+            && settings.first_party.unwrap_or_else(|| BUILT_IN.iter().any(is_maker));
+        // OpenAI's API keys start with `sk-`. A server that stands in for it may have keys of any other form.
+        let has_signed_in = is_openai
+            && settings.subscription != Some(false)
+            && bearer(headers).is_some_and(|it| is_jwt(it) || host == "api.openai.com" && !it.starts_with("sk-"));
+        let seller =
+            if has_signed_in || headers.contains_key("chatgpt-account-id") || path.contains("/backend-api/codex/") {
+                Seller::ChatGpt
+            } else if is_anthropic
+                && (Endpoint::is_bedrock(path) || to.is_signed || aws::region_of_host(&to.url).is_some())
+            {
+                Seller::Bedrock
+            } else {
+                Seller::Other
+            };
+        let is_login = has_signed_in
+            || is_subscription_login(headers)
+            || SUBSCRIPTION_HOSTS.iter().any(|known| host.ends_with(known));
+        let subscription = settings.subscription.unwrap_or(is_login);
+        let is_first_party =
+            || seller == Seller::Bedrock || BUILT_IN.iter().any(is_maker) && (!subscription || is_anthropic);
+        let first_party = seller != Seller::ChatGpt && settings.first_party.unwrap_or_else(is_first_party);
+        Route { to, endpoint, first_party, subscription, seller, run }
+    }
+}
+
+pub fn signs_for(config: &Config, upstream: &str) -> bool {
+    config.connection(upstream).is_some_and(|connection| connection.aws.sign)
 }
 
 /// The API whose error shape a client of this path expects.
@@ -104,12 +192,13 @@ fn split_segment(path: &str) -> (&str, &str) {
     path.split_at(path.find('/').unwrap_or(path.len()))
 }
 
-fn split_run<'a>(path: &'a str, runs: &Runs) -> (Option<RunTag>, &'a str) {
-    let ("_run", rest) = split_segment(path) else { return (None, path) };
+fn split_run<'a>(path: &'a str, runs: &Runs) -> (Option<RunTag>, Option<Run>, &'a str) {
+    let ("_run", rest) = split_segment(path) else { return (None, None, path) };
     let (id, rest) = split_segment(rest);
     let (harness, rest) = split_segment(rest);
-    let Run { consent, upstreams, .. } = runs.get(id).unwrap_or_default();
-    (Some(RunTag { id: label(id), harness: harness.to_owned(), consent, upstreams }), rest)
+    let run = runs.get(id);
+    let consent = run.as_ref().map(|run| run.consent).unwrap_or_default();
+    (Some(RunTag { id: label(id), harness: harness.to_owned(), consent }), run, rest)
 }
 
 pub fn base_url<'a>(config: &'a Config, name: &str) -> Option<&'a str> {
@@ -128,7 +217,8 @@ fn default_upstream(config: &Config, path: &str, headers: &HeaderMap) -> Option<
     let is_shared = path.starts_with("/v1/models") || path.starts_with("/v1/files");
     // With one URL for all four APIs, there is no doubt where a path of theirs goes.
     let has_one_url = BUILT_IN.iter().all(|(name, _)| base_url(config, name) == config.upstream.as_deref());
-    let is_single = has_one_url && (path.starts_with("/v1") || path.starts_with("/api/"));
+    let is_single =
+        has_one_url && ["/v1", "/api/", "/model/", "/inference-profiles"].iter().any(|start| path.starts_with(start));
     let single = is_single.then(|| maker.or(by_headers(headers)).unwrap_or("openai"));
     own.or(maker.or(by_headers(headers)).filter(|_| is_shared)).or(single)
 }
@@ -141,6 +231,14 @@ fn by_headers(headers: &HeaderMap) -> Option<&'static str> {
 fn is_subscription_login(headers: &HeaderMap) -> bool {
     let credential = headers.get("authorization").or(headers.get("x-api-key")).and_then(|value| value.to_str().ok());
     credential.is_some_and(|credential| credential.contains("sk-ant-oat")) || headers.contains_key("chatgpt-account-id")
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    headers.get("authorization")?.to_str().ok()?.strip_prefix("Bearer ")
+}
+
+fn is_jwt(token: &str) -> bool {
+    token.starts_with("eyJ") && token.matches('.').count() >= 2
 }
 
 fn names(config: &Config) -> String {

@@ -15,6 +15,7 @@ use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use crate::upstream::egress::Egress;
 use crate::upstream::route::BUILT_IN;
 
 /// A harness's background agents may go on calling after it has exited.
@@ -44,6 +45,9 @@ pub struct Run {
     pub consent: Consent,
     /// Base URLs by name, for places that the harness would have called by itself.
     pub upstreams: BTreeMap<String, String>,
+    /// Its secrets are never written down: the proxy has them only in memory, and only until the run is over.
+    #[serde(default)]
+    pub egress: Egress,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -77,21 +81,24 @@ impl Run {
         format!("/{rest}")
     }
 
-    /// Prefers the name that the settings give to this place, so that its policy applies.
     fn admit(&mut self, url: &Url, config: &Config) -> String {
-        let configured =
-            config.upstreams.iter().filter_map(|(name, upstream)| Some((name.as_str(), upstream.url.as_deref()?)));
-        let below = |(name, base): (&str, &str)| {
-            let rest = url.as_str().strip_prefix(base).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
-            Some((name.to_owned(), base.to_owned(), rest))
-        };
-        let known = BUILT_IN.into_iter().chain(configured).filter_map(below).min_by_key(|(.., rest)| rest.len());
-        let (name, base, rest) =
-            known.unwrap_or_else(|| (host_name(url), url.origin().ascii_serialization(), url.path()));
+        let (name, base, rest) = upstream_of(url, config);
         let path = format!("/{name}{rest}");
         self.upstreams.insert(name, base);
         path
     }
+}
+
+/// The name, its base URL and the rest of the path. Prefers a name from the settings, so that its policy applies.
+pub fn upstream_of<'a>(url: &'a Url, config: &Config) -> (String, String, &'a str) {
+    let configured =
+        config.upstreams.iter().filter_map(|(name, upstream)| Some((name.as_str(), upstream.url.as_deref()?)));
+    let below = |(name, base): (&str, &str)| {
+        let rest = url.as_str().strip_prefix(base).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+        Some((name.to_owned(), base.to_owned(), rest))
+    };
+    let known = BUILT_IN.into_iter().chain(configured).filter_map(below).min_by_key(|(.., rest)| rest.len());
+    known.unwrap_or_else(|| (host_name(url), url.origin().ascii_serialization(), url.path()))
 }
 
 /// Has a dot, which no configured name has.
@@ -113,11 +120,13 @@ fn is_own(url: &Url, listen: SocketAddr) -> bool {
 pub struct Runs {
     folder: PathBuf,
     updating: Mutex<()>,
+    /// By run, where it holds a secret.
+    lent: Mutex<BTreeMap<String, Egress>>,
 }
 
 impl Runs {
     pub fn new(data_dir: &Path) -> Runs {
-        Runs { folder: data_dir.join("runs"), updating: Mutex::new(()) }
+        Runs { folder: data_dir.join("runs"), updating: Mutex::new(()), lent: Mutex::default() }
     }
 
     /// Holds the run's record and the files that its harness is given.
@@ -129,11 +138,25 @@ impl Runs {
     }
 
     pub fn get(&self, id: &str) -> Option<Run> {
-        serde_json::from_slice(&fs::read(self.folder(id).ok()?.join("run.json")).ok()?).ok()
+        let run: Run = serde_json::from_slice(&fs::read(self.folder(id).ok()?.join("run.json")).ok()?).ok()?;
+        let lent = self.lent.lock().get(id).cloned().filter(|_| !run.is_over());
+        Some(Run { egress: lent.unwrap_or(run.egress), ..run })
     }
 
     pub fn save(&self, run: &Run) -> io::Result<()> {
-        write_private(&self.folder(&run.id)?.join("run.json"), &serde_json::to_vec(run)?)
+        let written = Run { egress: run.egress.without_secrets(), ..run.clone() };
+        write_private(&self.folder(&run.id)?.join("run.json"), &serde_json::to_vec(&written)?)?;
+        if run.ended {
+            self.lent.lock().remove(&run.id);
+        } else if written != *run {
+            self.lend(&run.id, run.egress.clone());
+        }
+        Ok(())
+    }
+
+    /// Gives a run its secrets, which a restart of the proxy loses.
+    pub fn lend(&self, id: &str, egress: Egress) {
+        self.lent.lock().insert(id.to_owned(), egress);
     }
 
     pub fn update<T>(&self, id: &str, change: impl FnOnce(&mut Run) -> T) -> io::Result<T> {
@@ -154,6 +177,8 @@ impl Runs {
 
     /// Deletes what long-finished runs left behind. What cannot be deleted is tried again next time.
     pub fn sweep(&self) {
+        let live = self.live();
+        self.lent.lock().retain(|id, _| live.iter().any(|run| run.id == *id));
         for id in self.ids() {
             let folder = self.folder.join(&id);
             let age = fs::metadata(&folder).and_then(|folder| folder.modified()).ok().and_then(|at| at.elapsed().ok());

@@ -12,21 +12,21 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// A user's machine on which no proxy runs yet. Its home has a name that needs quoting.
-struct Machine {
-    home: TempDir,
-    provider: Provider,
+pub struct Machine {
+    pub home: TempDir,
+    pub provider: Provider,
     listen: String,
 }
 
 /// An agent that has written down its variables, and waits for its input to end.
-struct Waiting {
+pub struct Waiting {
     process: Child,
-    anthropic_url: String,
+    pub anthropic_url: String,
     conversation: Conversation,
 }
 
 impl Machine {
-    fn new() -> Machine {
+    pub fn new() -> Machine {
         let home = tempfile::Builder::new().prefix("it's $(me) ").tempdir().unwrap();
         let listen = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
         let machine = Machine { home, provider: Provider::start().unwrap(), listen };
@@ -34,24 +34,24 @@ impl Machine {
         machine
     }
 
-    fn configure(&self, more: &str) {
+    pub fn configure(&self, more: &str) {
         self.write(".config/longhaul/config.toml", &format!("upstream = '{}'\n{more}", self.provider.url()));
     }
 
-    fn write(&self, path: &str, content: &str) {
+    pub fn write(&self, path: &str, content: &str) {
         let path = self.home.path().join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
     }
 
     /// The script is read by `sh` rather than executed, which could fail while another test's fork holds it open.
-    fn install(&self, name: &str, script: &str) {
+    pub fn install(&self, name: &str, script: &str) {
         self.write(&format!("bin/{name}.sh"), script);
         let written = format!(r#"printf '#!/bin/sh\n. "$0.sh"\n' > bin/{name}; chmod +x bin/{name}"#);
         assert!(Command::new("sh").args(["-c", &written]).current_dir(self.home.path()).status().unwrap().success());
     }
 
-    fn command(&self, args: &[&str]) -> Command {
+    pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(binary());
         command.args(args).current_dir(self.home.path()).env_clear().env("HOME", self.home.path());
         command
@@ -60,11 +60,11 @@ impl Machine {
         command
     }
 
-    fn cli(&self, args: &[&str]) -> Finished {
+    pub fn cli(&self, args: &[&str]) -> Finished {
         Finished::run(self.command(args), "")
     }
 
-    fn agent(&self, name: &str, gateway: &str) -> Waiting {
+    pub fn agent(&self, name: &str, gateway: &str) -> Waiting {
         let mut command = self.command(&[]);
         command.env("ANTHROPIC_BASE_URL", gateway);
         Waiting::start(command, &self.home.path().join(name))
@@ -78,10 +78,15 @@ impl Drop for Machine {
 }
 
 impl Waiting {
-    fn start(mut longhaul: Command, note: &Path) -> Waiting {
+    pub fn start(mut longhaul: Command, note: &Path) -> Waiting {
         longhaul.args(["run", "--", "sh", "-c", r#"echo "$ANTHROPIC_BASE_URL" > "$0"; read line"#]).arg(note);
-        let process =
-            longhaul.env("PATH", "/usr/bin:/bin").stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        longhaul.env("PATH", "/usr/bin:/bin");
+        Waiting::for_note(longhaul, note)
+    }
+
+    /// For a command whose agent writes its URL to `note` by itself.
+    pub fn for_note(mut longhaul: Command, note: &Path) -> Waiting {
+        let process = longhaul.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let written = || fs::read_to_string(note).unwrap_or_default();
         eventually("the agent has started", || written().ends_with('\n'));
         let mut conversation = Conversation::new(Api::Anthropic);
@@ -89,11 +94,11 @@ impl Waiting {
         Waiting { process, anthropic_url: written().trim().into(), conversation }
     }
 
-    fn call(&self) -> Reply {
+    pub fn call(&self) -> Reply {
         send(&self.anthropic_url, &self.conversation.request()).unwrap()
     }
 
-    fn finish(self) -> String {
+    pub fn finish(self) -> String {
         String::from_utf8(self.process.wait_with_output().unwrap().stderr).unwrap()
     }
 }
@@ -213,7 +218,7 @@ fn claude_keeps_the_users_settings_and_ignores_an_untrusted_projects_url() {
     assert!(finished.stderr.contains("does not yet trust") && !finished.stdout.contains("BASE_URL"), "{finished:?}");
 
     machine.write(".claude/settings.local.json", r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}"#);
-    assert!(machine.cli(&["run", "claude"]).stderr.contains("cannot route Amazon Bedrock"));
+    assert!(machine.cli(&["run", "claude"]).stderr.contains("cannot route CLAUDE_CODE_USE_BEDROCK"));
 }
 
 #[test]

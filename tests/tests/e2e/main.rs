@@ -1,6 +1,7 @@
 //! End-to-end tests against the real binary, one module per topic.
 
 mod access;
+mod bedrock;
 mod common;
 mod compaction;
 mod deltas;
@@ -11,6 +12,7 @@ mod history;
 mod keep_warm;
 mod launch;
 mod ledger;
+mod networks;
 mod overflow;
 mod planner;
 mod prune;

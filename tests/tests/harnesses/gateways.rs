@@ -1,7 +1,7 @@
 //! A user's own gateway, login and past conversations stay as they are under `longhaul run`.
 
 use longhaul_sim::{Answer, Provider};
-use longhaul_tests::files_under;
+use longhaul_tests::{Company, files_under};
 use serde_json::json;
 
 use crate::harness::{Harness, for_each_harness};
@@ -37,6 +37,31 @@ fn a_conversation_begun_at_a_gateway_resumes(harness: Harness) {
     assert!(before == own_files(), "the user's files changed");
 }
 for_each_harness!(a_conversation_begun_at_a_gateway_resumes);
+
+fn a_gateway_behind_a_proxy_and_a_private_ca_is_reached(harness: Harness) {
+    let mut stage = Stage::new();
+    let company = Company::start(&stage.provider, harness == Harness::Claude);
+    let file = |name| company.file(name).display().to_string();
+    let proxy = format!("http://{}", company.proxy);
+    harness.use_gateway(&stage, &company.url_by_name());
+    if harness == Harness::Claude {
+        let variables = json!({
+            "ANTHROPIC_BASE_URL": company.url_by_name(),
+            "HTTPS_PROXY": proxy,
+            "NODE_EXTRA_CA_CERTS": file("ca.pem"),
+            "CLAUDE_CODE_CLIENT_CERT": file("client.pem"),
+            "CLAUDE_CODE_CLIENT_KEY": file("client.key"),
+        });
+        stage.write(".claude/settings.json", json!({"env": variables}));
+    } else {
+        stage.variables = vec![("HTTPS_PROXY", proxy), ("NODE_EXTRA_CA_CERTS", file("ca.pem"))];
+    }
+    let said = stage.start(harness, vec![Move::Say(harness.shell("cat big.log"))]);
+    let last = stage.last_step();
+    assert!(last.prompt.contains("big 00000") && !last.prompt.contains(MIDDLE), "longhaul was bypassed: {said}");
+    assert!(company.tunnels().iter().any(|opening| opening.starts_with("CONNECT")));
+}
+for_each_harness!(a_gateway_behind_a_proxy_and_a_private_ca_is_reached);
 
 fn the_permanent_set_up_reaches_the_proxy(harness: Harness) {
     let stage = Stage::new();

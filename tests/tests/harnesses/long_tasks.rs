@@ -26,7 +26,7 @@ pub fn assert_read_back(stage: &Stage, sees_folder: bool) {
 }
 
 /// Whether a step's words are there without its output.
-fn has_pruned_output(prompt: &Prompt) -> bool {
+pub fn has_pruned_output(prompt: &Prompt) -> bool {
     let is_pruned = |step: u64| prompt.contains(&prose(step, 60)) && !prompt.contains(&format!("part-{step} 00050"));
     (0..STEPS).any(is_pruned)
 }
@@ -124,4 +124,17 @@ fn a_claude_sub_agent_is_a_conversation_of_its_own() {
     assert!(stage.last_step().prompt.contains("zebra") && !inner.prompt.contains("zebra"));
     assert_eq!(stage.api("conversations").as_array().unwrap().len(), 2);
     stage.assert_nothing_refused();
+}
+
+#[test]
+#[ignore = "needs the harnesses"]
+fn codex_gets_a_flattened_summary_with_the_fields_that_its_header_needs() {
+    let stage = Stage::new();
+    stage.configure("compact.method = 'flattened'");
+    stage.start(Harness::Codex, work(Harness::Codex, 0..STEPS * 2 / 3));
+
+    stage.assert_nothing_refused();
+    let asked = stage.provider.records_of(Purpose::Summary).pop().expect("a summary was asked for");
+    assert_eq!(asked.request.header("x-openai-internal-codex-responses-lite"), Some("true"));
+    assert!(asked.prompt.calls().is_empty() && stage.last_step().prompt.contains("The work went on as the user asked"));
 }

@@ -1,5 +1,6 @@
 //! The real harnesses, started by `longhaul run`, against the simulated provider. `.ci/suites/harnesses` runs these.
 
+mod bedrock;
 mod gateways;
 mod harness;
 mod logs;

@@ -76,6 +76,12 @@ impl Stage {
         stage
     }
 
+    /// Adds lines to longhaul's settings.
+    pub fn configure(&self, more: &str) {
+        const FILE: &str = ".config/longhaul/config.toml";
+        self.write(FILE, format!("{}\n{more}", fs::read_to_string(self.home().join(FILE)).unwrap()));
+    }
+
     pub fn home(&self) -> &Path {
         self.home.path()
     }

@@ -6,12 +6,15 @@ use std::time::Duration;
 use longhaul_config::Config;
 
 use super::Finding;
+use super::upstreams::HarnessRoute;
 use crate::launch::{Environment, Harness, Setup, child};
+use crate::upstream::network::Network;
 use crate::upstream::runs::Run;
 
-pub async fn check(config: &Config) -> Vec<Finding> {
+/// Also gives the places that a harness reaches in a way of its own.
+pub async fn check(config: &Config) -> (Vec<Finding>, Vec<HarnessRoute>) {
     let environment = Environment::current().unwrap_or_default();
-    let mut findings = Vec::new();
+    let (mut findings, mut routes) = (Vec::new(), Vec::new());
     for harness in Harness::NAMED {
         let program = harness.program();
         if child::locate(program, &environment).is_none() {
@@ -21,7 +24,7 @@ pub async fn check(config: &Config) -> Vec<Finding> {
             findings.push(Finding::warning(program, format!("`{program} --version` fails"), "reinstall it"));
             continue;
         };
-        match rehearse(harness, config, &environment) {
+        match rehearse(harness, config, &environment, &mut routes) {
             Err(error) => {
                 findings.push(Finding::warning(program, format!("{error:#}"), "correct that file or variable"))
             }
@@ -38,7 +41,7 @@ pub async fn check(config: &Config) -> Vec<Finding> {
         let remedy = "install one, or start another program with `longhaul run -- COMMAND`";
         findings.push(Finding::warning("harnesses", format!("none of {known} is on the PATH"), remedy));
     }
-    findings
+    (findings, routes)
 }
 
 async fn version(program: &str) -> Option<String> {
@@ -48,10 +51,22 @@ async fn version(program: &str) -> Option<String> {
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-fn rehearse(harness: Harness, config: &Config, environment: &Environment) -> anyhow::Result<Vec<String>> {
+fn rehearse(
+    harness: Harness,
+    config: &Config,
+    environment: &Environment,
+    routes: &mut Vec<HarnessRoute>,
+) -> anyhow::Result<Vec<String>> {
     let (scratch, mut config) = (tempfile::tempdir()?, config.clone());
     config.data_dir = scratch.path().to_owned();
     let mut setup = Setup::new(&config, environment, Run { id: "doctor".into(), ..Run::default() }, harness.program());
     harness.prepare(&mut setup)?;
+    let Run { upstreams, egress, .. } = setup.run;
+    let usual = Network::of_variables(|name| environment.get(name).map(String::from), &environment.folder);
+    if egress.network != usual || egress.aws != Default::default() {
+        let route =
+            |(upstream, url)| HarnessRoute { program: harness.program(), upstream, url, egress: egress.clone() };
+        routes.extend(upstreams.into_iter().map(route));
+    }
     Ok(setup.warnings)
 }

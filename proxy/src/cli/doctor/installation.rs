@@ -84,7 +84,12 @@ fn prices(config: &Config, mut names: Vec<String>) -> Vec<Finding> {
     names.extend(config.model_names().filter_map(|name| config.model(name).alias));
     names.sort();
     names.dedup();
-    let models = Models::new(Arc::new(config.clone()));
+    let models = match Models::new(Arc::new(config.clone())) {
+        Ok(models) => models,
+        Err(error) => {
+            return vec![Finding::failure("prices", format!("{error:#}"), "fetch it again, or remove the setting")];
+        }
+    };
     names.retain(|name| models.find(name, Api::Chat, Clock::System.now()).prices.is_none());
     let unpriced = |name: &String| {
         let remedy = format!("give `prices`, or the `alias` of a known model, under [models.{name:?}]");

@@ -101,7 +101,7 @@ pub async fn run(upstream: String, options: Options, settings: &Settings) -> any
     let key = variable.as_ref().map(read_key).transpose()?;
 
     let payer = variable.map_or("with no key".to_owned(), |name| format!("with the key in {name}"));
-    print(format!("This makes about ten calls to {model} at {url}, {payer}.\n{}", price(&config, &model, wire)))?;
+    print(format!("This makes about ten calls to {model} at {url}, {payer}.\n{}", price(&config, &model, wire)?))?;
     if !options.yes && !agrees()? {
         bail!("nothing was sent; answer y, or give --yes");
     }
@@ -121,13 +121,13 @@ pub async fn run(upstream: String, options: Options, settings: &Settings) -> any
     Ok(if probe.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn price(config: &Config, model: &str, wire: Wire) -> String {
-    let model = Models::new(config.clone().into()).find(model, wire.apis().1, Clock::System.now());
+fn price(config: &Config, model: &str, wire: Wire) -> anyhow::Result<String> {
+    let model = Models::new(config.clone().into())?.find(model, wire.apis().1, Clock::System.now());
     let size = format!("They hold about {} tokens", tokens(USUAL_CALLS.iter().map(Usage::prompt).sum()));
-    match usd(&model, &USUAL_CALLS, None) {
+    Ok(match usd(&model, &USUAL_CALLS, None) {
         Some(usd) => format!("{size}, and cost about {} if nothing is cached.", dollars(usd)),
         None => format!("{size}. The model's price is unknown."),
-    }
+    })
 }
 
 fn agrees() -> io::Result<bool> {

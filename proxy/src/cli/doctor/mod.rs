@@ -13,7 +13,7 @@ use crate::host::blocking;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Spend a few cents of your own key to check caching, a cut and a summary at this upstream
+    /// Spend a few cents of your own key to check caching, a cut, reasoning and a summary at this upstream
     #[arg(long, value_name = "UPSTREAM")]
     live: Option<String>,
     #[command(flatten)]
@@ -77,8 +77,9 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
             report(installation::proxy(&config).await)?;
             report(installation::folders(&config))?;
             report(blocking(|| installation::store_and_prices(&config)))?;
-            report(upstreams::check(&config).await)?;
-            report(harnesses::check(&config).await)?;
+            let (harnesses, routes) = harnesses::check(&config).await;
+            report(upstreams::check(&config, routes).await)?;
+            report(harnesses)?;
         }
     }
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })

@@ -1,38 +1,73 @@
-//! Whether each upstream can be reached, by the proxy's own client and with no credential.
+//! Whether each upstream can be reached from here, by the proxy's own client and with no credential.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use http::{HeaderMap, Method};
 use longhaul_config::Config;
+use reqwest::Url;
 
 use super::Finding;
 use crate::upstream::client::Client;
-use crate::upstream::route::{BUILT_IN, base_url};
+use crate::upstream::egress::Egress;
+use crate::upstream::route::{BUILT_IN, Destination, base_url, signs_for};
 
 const PATIENCE: Duration = Duration::from_secs(8);
 
-pub async fn check(config: &Config) -> Vec<Finding> {
+/// `runs` are the ways out that the installed harnesses would have, where those differ from this command's own.
+pub async fn check(config: &Config, runs: Vec<HarnessRoute>) -> Vec<Finding> {
     let names = BUILT_IN.iter().map(|(name, _)| *name).chain(config.upstreams.keys().map(String::as_str));
     let urls: BTreeMap<_, _> = names.filter_map(|name| Some((name, base_url(config, name)?))).collect();
+    let own = urls.into_iter().map(|(name, url)| (name.to_owned(), name, url, Egress::default()));
+    let of_runs = runs.iter().map(|run| {
+        let url = base_url(config, &run.upstream).unwrap_or(&run.url);
+        (format!("{}, as {} reaches it,", run.upstream, run.program), &*run.upstream, url, run.egress.clone())
+    });
+    let places: Vec<_> = own
+        .chain(of_runs)
+        .filter_map(|(label, name, url, egress)| {
+            Some((label, url, Destination::new(name, Url::parse(url).ok()?, egress, config)))
+        })
+        .collect();
+
+    let problems: BTreeSet<_> = places.iter().flat_map(|(.., place)| place.egress.network.problems()).collect();
+    let faulty =
+        problems.into_iter().map(|problem| Finding::warning("network", problem, "correct or remove that value"));
     let client = Client::new(&config.limits);
-    let check_one = async |(name, url): (&str, &str)| match reach(&client, name, url).await {
-        Ok(()) => Finding::ok("upstream", format!("{name} answers at {url}")),
-        Err(error) => {
-            let remedy = format!(
-                "if you use it, check that {url} is right and up, and your network, HTTPS_PROXY and SSL_CERT_FILE"
-            );
-            Finding::warning("upstream", error, remedy)
-        }
-    };
-    join_all(urls.into_iter().map(check_one)).await
+    let reached = join_all(places.iter().map(|(label, url, place)| reach(&client, label, url, place))).await;
+    let signing = places.iter().filter(|(.., place)| signs_for(config, &place.upstream));
+    let credentials = join_all(signing.map(|(label, _, place)| credentials(&client, label, place))).await;
+    faulty.chain(reached).chain(credentials).collect()
+}
+
+/// A place that a harness would call under `longhaul run`.
+pub struct HarnessRoute {
+    pub program: &'static str,
+    pub upstream: String,
+    pub url: String,
+    pub egress: Egress,
 }
 
 /// Any status will do.
-async fn reach(client: &Client, name: &str, url: &str) -> anyhow::Result<()> {
-    let sent = client.send(name, Method::HEAD, url.parse()?, HeaderMap::new(), "".into());
-    let late = |_| anyhow::anyhow!("{name} gave no answer in {} s", PATIENCE.as_secs());
-    tokio::time::timeout(PATIENCE, sent).await.map_err(late)??;
-    Ok(())
+async fn reach(client: &Client, label: &str, url: &str, place: &Destination) -> Finding {
+    let sent = client.send(place, Method::HEAD, HeaderMap::new(), "".into());
+    let cause = match tokio::time::timeout(PATIENCE, sent).await {
+        Ok(Ok(_)) => return Finding::ok("upstream", format!("{label} answers at {url}")),
+        Ok(Err(failure)) => failure.to_string(),
+        Err(_) => format!("no answer in {} s", PATIENCE.as_secs()),
+    };
+    let remedy = place.egress.network.towards(&place.url).remedy(&place.upstream, &cause);
+    let cause =
+        cause.split_once(": ").map_or(&*cause, |(_, cause)| cause).trim_end_matches(&remedy).trim_end_matches(". ");
+    Finding::warning("upstream", format!("{label} does not answer at {url}: {cause}"), remedy)
+}
+
+async fn credentials(client: &Client, label: &str, place: &Destination) -> Finding {
+    match client.signer.credentials(&place.egress.aws, &place.egress.network).await {
+        Ok(_) => Finding::ok("signing", format!("{label} has AWS credentials")),
+        Err(error) => {
+            Finding::warning("signing", format!("{label} cannot be signed for: {error:#}"), place.signing_remedy())
+        }
+    }
 }

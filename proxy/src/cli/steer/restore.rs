@@ -53,7 +53,7 @@ impl Subject {
         };
         let head = self.tenant.find_head(self.conversation.id)?;
         let state: StepState = head.and_then(|head| serde_json::from_str(&head.step.state).ok()).unwrap_or_default();
-        let model = Models::new(Arc::new(self.config.clone())).find(&call.model, call.api, call.at);
+        let model = Models::new(Arc::new(self.config.clone()))?.find(&call.model, call.api, call.at);
         let orders =
             Orders { paused: true, pins: item.into_iter().collect(), restore_all: item.is_none(), ..Orders::default() };
         let situation = Situation {

@@ -22,7 +22,7 @@ use crate::server::access::{Gate, login};
 use crate::server::dashboard;
 use crate::traffic::app::App;
 use crate::traffic::background;
-use crate::upstream::client::is_loopback;
+use crate::upstream::network::is_loopback;
 
 pub fn router(app: Arc<App>, gate: Arc<Gate>) -> Router {
     Router::new()

@@ -16,6 +16,7 @@ use crate::launch::control::{Process, SECRET_HEADER, WrongSecret};
 use crate::launch::report::RunReport;
 use crate::server::access::is_local;
 use crate::traffic::app::App;
+use crate::upstream::egress::Egress;
 use crate::upstream::runs::Run;
 
 type Answer<T> = Result<Json<T>, (StatusCode, String)>;
@@ -24,6 +25,7 @@ pub fn router(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
         .route("/_longhaul/runs", post(register))
         .route("/_longhaul/runs/{id}/route", post(route))
+        .route("/_longhaul/runs/{id}/lend", post(lend))
         .route("/_longhaul/runs/{id}/end", post(end))
         .route("/_longhaul/process", post(describe))
         .route("/_longhaul/process/wake", post(wake))
@@ -58,6 +60,11 @@ async fn register(State(app): State<Arc<App>>, Json(run): Json<Run>) -> Answer<(
 async fn route(State(app): State<Arc<App>>, Path(id): Path<String>, Json(url): Json<String>) -> Answer<String> {
     let routed = blocking(|| app.runs.update(&id, |run| run.route(&url, &app.config, &app.runs)));
     routed.map_err(failure)?.map(Json).map_err(|why| (StatusCode::BAD_REQUEST, why.to_string()))
+}
+
+async fn lend(State(app): State<Arc<App>>, Path(id): Path<String>, Json(egress): Json<Egress>) -> Json<()> {
+    app.runs.lend(&id, egress);
+    Json(())
 }
 
 async fn end(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<RunReport> {

@@ -1,0 +1,48 @@
+//! How calls leave this machine, and in whose name. The proxy has one from its environment, and each run its own.
+
+use longhaul_config::Config;
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+
+use super::aws::Account;
+use super::network::Network;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Egress {
+    pub network: Network,
+    pub aws: Account,
+    /// A password or key has been left out, as in a run's file.
+    pub lacks_secrets: bool,
+}
+
+impl Egress {
+    /// The variables that belong to one run, and so must not reach a shared proxy's environment.
+    pub fn variables() -> impl Iterator<Item = &'static str> {
+        Network::variables().chain(Account::VARIABLES)
+    }
+
+    pub fn of_process() -> Egress {
+        // AWS's default chain reads this process's profile and keys by itself.
+        let region = |name: &str| std::env::var(name).ok().filter(|_| !Account::VARIABLES.contains(&name));
+        Egress { network: Network::of_process(), aws: Account::of_variables(region), lacks_secrets: false }
+    }
+
+    pub fn without_secrets(&self) -> Egress {
+        let (network, aws) = (self.network.without_secrets(), self.aws.without_secrets());
+        Egress { lacks_secrets: self.lacks_secrets || network != self.network || aws != self.aws, network, aws }
+    }
+
+    /// A run's own, with the proxy's behind it.
+    pub fn over(mut self, base: &Egress) -> Egress {
+        self.aws.region = self.aws.region.or(base.aws.region.clone());
+        Egress { network: self.network.over(base.network.clone()), ..self }
+    }
+
+    /// With the settings of an upstream in front.
+    pub fn to(self, upstream: &str, url: &Url, config: &Config) -> Egress {
+        let Some(settings) = config.connection(upstream) else { return self };
+        let network = Network::of_settings(upstream, settings).over(self.network);
+        Egress { network, aws: self.aws.at(url, settings), ..self }
+    }
+}

@@ -1,0 +1,48 @@
+//! The HTTP clients, one for each way out of this machine.
+
+use std::error::Error;
+use std::time::Duration;
+
+use moka::sync::Cache;
+
+use super::network::Way;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Makes rustls usable. Call it before building any HTTP client.
+pub fn install_crypto() {
+    // ring needs no CMake, builds in seconds on small boards, and links statically.
+    #[expect(deprecated)]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// Clones share their clients.
+#[derive(Clone)]
+pub struct Transport {
+    silence: Duration,
+    clients: Cache<Way, reqwest::Client>,
+}
+
+impl Transport {
+    pub fn new(silence: Duration) -> Transport {
+        install_crypto();
+        Transport { silence, clients: Cache::new(256) }
+    }
+
+    /// Each is built on first use, since reading the authorities takes time.
+    pub fn client(&self, way: Way) -> Result<reqwest::Client, String> {
+        let build = || {
+            // A redirect would take the key and the body to a host that nobody configured.
+            let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+            way.configure(builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(self.silence))?.build().map_err(cause)
+        };
+        self.clients.try_get_with_by_ref(&way, build).map_err(|cause| cause.to_string())
+    }
+}
+
+/// An error with all its causes, and without the URL, whose query may hold a key.
+pub fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
