@@ -35,14 +35,14 @@ pub fn check(
     let budget = &cx.settings.budget;
     if let Some((id, usd)) = conversation.zip(budget.conversation_usd) {
         let (source, whose) = (Overspent::Setting("budget.conversation_usd"), "this conversation".to_owned());
-        Limit { usd, source, whose, spend: Spend::Conversation(id) }.check(cx, now)?;
+        Limit { usd, source, whose, spend: Spend::Conversation(id) }.check(cx, envelope, now)?;
     }
     let own = cx.records.daily_budget().map(|usd| (usd, Overspent::Tenant));
     let Some((usd, source)) = own.or(budget.daily_usd.map(|usd| (usd, Overspent::Setting("budget.daily_usd")))) else {
         return Ok(());
     };
     let day = cx.host.day(now);
-    Limit { usd, source, whose: day.name, spend: Spend::Since(day.start) }.check(cx, now)
+    Limit { usd, source, whose: day.name, spend: Spend::Since(day.start) }.check(cx, envelope, now)
 }
 
 struct Limit {
@@ -53,7 +53,7 @@ struct Limit {
 }
 
 impl Limit {
-    fn check(self, cx: &Context, now: Seconds) -> Result<(), Overspent> {
+    fn check(self, cx: &Context, envelope: &Envelope, now: Seconds) -> Result<(), Overspent> {
         let warn_at = cx.settings.budget.warn_at;
         let spent = cx.records.spent(self.spend).ok().filter(|spent| *spent >= self.usd * warn_at.min(1.0));
         let Some(spent_usd) = spent else { return Ok(()) };
@@ -65,8 +65,17 @@ impl Limit {
         };
         let conversation = if let Spend::Conversation(id) = self.spend { Some(id) } else { None };
         if cx.warn(conversation, kind, text.clone(), now) {
-            let (tenant, limit_usd) = (cx.records.tenant.clone(), self.usd);
-            cx.host.notify(Event::Alert(Alert { text, kind, setting, tenant, conversation, spent_usd, limit_usd }));
+            let (tenant, limit_usd, run) = (cx.records.tenant.clone(), self.usd, envelope.caller.run.clone());
+            cx.host.notify(Event::Alert(Alert {
+                text,
+                kind,
+                setting,
+                tenant,
+                conversation,
+                spent_usd,
+                limit_usd,
+                run,
+            }));
         }
         if spent_usd < self.usd { Ok(()) } else { Err(self.source) }
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use longhaul_config::Policy;
 use longhaul_providers::catalogue::Model;
-use longhaul_providers::{Seconds, hash, mix};
+use longhaul_providers::{Seconds, Seller, hash, mix};
 use longhaul_store::Tenant;
 use longhaul_strategies::summary::Summary;
 use longhaul_strategies::{Files, History, Orders, Situation};
@@ -35,7 +35,8 @@ impl Circumstances {
         let (prompt, controls) = (&request.prompt, &position.standing.controls);
         let learned = cx.records.learned(&request.route, now).unwrap_or_default();
         let mut model = cx.host.model(&prompt.model, prompt.api, now);
-        model.cache.lifetime = model.cache.lifetime.max(prompt.extended_retention().unwrap_or(0.0));
+        let is_makers = request.envelope.first_party || request.envelope.seller == Seller::ChatGpt;
+        model.cache = model.cache.for_request(prompt, is_makers);
         model.binds_thinking |= learned.binds_thinking;
         let orders = Orders {
             observe: request.observe,

@@ -77,4 +77,7 @@ pub struct Alert {
     pub conversation: Option<ConversationId>,
     pub spent_usd: f64,
     pub limit_usd: f64,
+    /// The run whose call raised it, and whose network the webhook is called through.
+    #[serde(skip)]
+    pub run: Option<String>,
 }

@@ -2,7 +2,7 @@
 
 use longhaul_config::Policy;
 use longhaul_providers::own::COMPACTION_BETA;
-use longhaul_providers::{Api, DROP_BLOCK_BETA, Extras, Prompt, Seconds};
+use longhaul_providers::{Api, DROP_BLOCK_BETA, Extras, Prompt, Seconds, Seller};
 use longhaul_strategies::{Harness, History, State, View};
 
 /// Who is calling, as far as the headers tell. Ids are hints: content decides which conversation a request is in.
@@ -28,7 +28,15 @@ pub struct Envelope {
     /// The upstream is the API's maker, so it accepts markers and betas.
     pub first_party: bool,
     pub subscription: bool,
+    pub seller: Seller,
     pub at: Seconds,
+}
+
+impl Envelope {
+    /// A call that keeps a cache warm needs an output limit.
+    pub(crate) fn can_keep_warm(&self) -> bool {
+        self.seller != Seller::ChatGpt
+    }
 }
 
 pub struct Request {
@@ -42,7 +50,8 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(envelope: Envelope, prompt: Prompt, policy: Policy, observe: bool) -> Request {
+    pub fn new(envelope: Envelope, prompt: Prompt, mut policy: Policy, observe: bool) -> Request {
+        policy.cache.keep_warm &= envelope.can_keep_warm();
         let route = State::route(&envelope.upstream, prompt.api, &prompt.model);
         Request { envelope, prompt, policy, observe, route }
     }

@@ -134,9 +134,10 @@ impl Counts {
     pub fn read(&self, expected: Option<u64>) -> Option<Reading> {
         let by_names = self.whole_prompt();
         let other = if by_names == self.prompt { self.prompt + self.cached() } else { self.prompt.max(self.cached()) };
+        // OpenAI's own names leave room for doubt only where they cannot be true.
+        let is_in_doubt = !self.is_vendors_own && (self.is_anthropic_cache || self.cached() > self.prompt);
         let miss = |tokens: u64| expected.map(|expected| (tokens.max(1) as f64 / expected.max(1) as f64).ln().abs());
-        let is_overruled =
-            !self.is_vendors_own && miss(other).is_some_and(|miss| miss < 0.15) && miss(by_names) > Some(0.4);
+        let is_overruled = is_in_doubt && miss(other).is_some_and(|miss| miss < 0.15) && miss(by_names) > Some(0.4);
         let prompt = match if is_overruled { other } else { by_names } {
             0 if self.output > 0 => self.total.saturating_sub(self.output),
             prompt => prompt,

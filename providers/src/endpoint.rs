@@ -1,4 +1,4 @@
-//! What a request path asks for.
+//! What a request path asks for, and of whom.
 
 use percent_encoding::percent_decode_str;
 
@@ -10,6 +10,18 @@ pub enum Operation {
     CountTokens,
     /// The client asks the provider to compact its history.
     Compact,
+}
+
+/// Who serves a call, where that changes what our own calls may hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Seller {
+    /// OpenAI, to a ChatGPT login: it takes no output limit and no cache control, and has no `/compact`.
+    ChatGpt,
+    /// Amazon, by its Invoke API or by Mantle. It has no compaction on demand.
+    Bedrock,
+    #[default]
+    Other,
 }
 
 /// A path whose body holds a prompt.

@@ -22,7 +22,7 @@ mod rewrite;
 mod usage;
 
 pub use api::Api;
-pub use endpoint::{Endpoint, Operation};
+pub use endpoint::{Endpoint, Operation, Seller};
 pub use entries::{Entry, MOST_VALUES, Memo, MemoKey, NoMemo, Parsed};
 pub use errors::{Overflow, Refusal};
 pub use gist::{Action, Gist};

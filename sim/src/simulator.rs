@@ -179,7 +179,7 @@ impl State {
         if let (Caching::Prefix { seconds }, true) =
             (&mut profile.caching, body["prompt_cache_retention"] == "in_memory")
         {
-            *seconds = 300;
+            *seconds = 600;
         }
         self.adjustments.iter().for_each(|adjust| adjust(model, &mut profile));
         let request = record.request.clone();

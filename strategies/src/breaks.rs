@@ -1,13 +1,14 @@
 //! Why a call read less from the cache than it could have, and where the two prompts part.
 
 use longhaul_providers::catalogue::CacheStyle;
-use longhaul_providers::{Item, Kind, Prompt, Role, Seconds, Usage};
+use longhaul_providers::{Api, Item, Kind, Prompt, Role, Seconds, Usage};
 
-use crate::state::Sent;
+use crate::state::{Sent, is_uncached};
 use crate::words::{duration, head};
 use crate::{Cut, Layout, Situation, State};
 
 const DIFF_LINE_BYTES: usize = 200;
+const ATTRIBUTION: &str = "attribution block that opens Claude Code's system prompt";
 const DIFF_LINES: usize = 3;
 const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
@@ -89,6 +90,7 @@ pub(crate) fn shortfall(
 ) -> Option<Shortfall> {
     let (before, rules) = (state.sent.as_ref()?, situation.model.cache);
     let tokens = expected(situation, before, sent)?.saturating_sub(usage.cache_read?);
+    let has_new_opening = !situation.first_party && before.shape.uncached != sent.shape.uncached;
     let cause = match state.fresh_cut {
         _ if before.shape.route != sent.shape.route => Cause::ModelChanged,
         _ if situation.now > before.expires => Cause::Expired,
@@ -99,6 +101,7 @@ pub(crate) fn shortfall(
         Some(Cut::Pruned | Cut::Restored) => Cause::Pruned,
         None if !layout.starts_with(before.pieces, before.chain) => Cause::HistoryChanged,
         None if sent.was_unmarked || before.was_unmarked => Cause::NoMarker,
+        None if has_new_opening && usage.read() < tokens => Cause::SystemChanged,
         None => Cause::Provider,
     };
     // Automatic caches end at fixed intervals, so they fall short by up to one of those for no reason.
@@ -162,12 +165,16 @@ impl Shortfall {
             }
             (Cause::ModelChanged, Some((old, new))) => ("model".to_owned(), format!("-{}\n+{}", old.model, new.model)),
             (Cause::SettingsChanged, Some((old, new))) => changed_setting(old, new),
+            (Cause::SystemChanged, Some((old, new))) if let Some(change) = changed_opening(old, new) => change,
             (_, Some((old, new))) => changed_item(old, new),
         };
         let advice = match self.cause {
             Cause::Expired => format!(
                 "pauses outlast the cache's {}: --keep-warm renews it while a return is likely",
                 duration(self.lifetime)
+            ),
+            Cause::SystemChanged if place == ATTRIBUTION => format!(
+                "the {place} changes on every call, and this upstream caches it: set CLAUDE_CODE_ATTRIBUTION_HEADER=0"
             ),
             Cause::SystemChanged if differs_in_a_time(&diff) => {
                 format!(
@@ -209,6 +216,17 @@ fn changed_setting(old: &Prompt, new: &Prompt) -> (String, String) {
     let [old, new] =
         [&old, &new].map(|all| all.iter().find(|(key, _)| *key == name).map_or("(not set)", |(_, value)| value));
     (format!("setting {name}"), first_difference(old, new).1)
+}
+
+/// Where the system prompts differ only in what a first party keeps out of its cache.
+fn changed_opening(old: &Prompt, new: &Prompt) -> Option<(String, String)> {
+    let system = |prompt: &Prompt| -> Vec<u64> {
+        prompt.items().take_while(|item| item.role == Role::System).map(|item| item.part.hash).collect()
+    };
+    let (before, after) = (old.items().find(is_uncached)?, new.items().find(is_uncached)?);
+    let (at, diff) = first_difference(&before.text(), &after.text());
+    let place = if new.api == Api::Anthropic { ATTRIBUTION.to_owned() } else { format!("instructions, line {at}") };
+    (system(old) == system(new)).then_some((place, diff))
 }
 
 fn changed_item(old: &Prompt, new: &Prompt) -> (String, String) {

@@ -1,6 +1,6 @@
 //! What one request leaves for the next. It is stored with its step, so every field must have a default.
 
-use longhaul_providers::{Api, Kind, Seconds, hash, mix};
+use longhaul_providers::{Api, Item, Kind, Seconds, hash, mix};
 use serde::{Deserialize, Serialize};
 
 use crate::direct::DirectRun;
@@ -67,6 +67,9 @@ pub(crate) struct Shape {
     pub tools: u64,
     pub system: u64,
     pub settings: u64,
+    /// What the API's maker keeps out of its cache, and another upstream may not.
+    #[serde(default)]
+    pub uncached: u64,
 }
 
 impl Shape {
@@ -77,8 +80,15 @@ impl Shape {
             let chain = if matches!(item.part.kind, Kind::Tool(_)) { &mut shape.tools } else { &mut shape.system };
             *chain = mix(*chain, item.part.hash);
         }
+        shape.uncached =
+            history.items[..history.head].iter().find(|item| is_uncached(item)).map_or(0, |item| hash(&*item.json()));
         shape
     }
+}
+
+/// Claude Code's attribution block, or the `instructions` of a model that reads them last.
+pub(crate) fn is_uncached(item: &Item) -> bool {
+    item.part.kind == Kind::System && !item.part.is_cached()
 }
 
 /// How the conversation has gone so far.

@@ -85,6 +85,7 @@ impl Exchange {
         let believed = answer.reply.context_tokens().filter(|counted| self.believes(history, sent, *counted, sizing));
         let suspension = self.cx.records.learn(route, now, |learned| {
             believed.into_iter().for_each(|tokens| learned.note_accepted(tokens, now));
+            learned.binds_thinking |= answer.reply.dropped_reasoning > Some(0);
             self.learn_from_remedy(learned, sent, now)
         });
         if let Ok(Some((feature, term))) = suspension {

@@ -25,6 +25,11 @@ impl Exchange {
             self.record_refusal(&sent, answer, true);
             return None;
         }
+        let mut answer = answer.clone();
+        if !request.prompt.is_delta {
+            answer.reply.check_against(sent.plan.tokens);
+        }
+        let answer = &answer;
         let (mut position, reply) = (sent.position.clone(), &answer.reply);
         let has_failed = answer.status.is_none() || reply.error.is_some();
         let is_answered = !has_failed || !reply.text.is_empty() || !reply.other_output.is_empty();
@@ -37,6 +42,12 @@ impl Exchange {
         if !is_taken_back {
             (call.cut, call.spilled, call.decision) =
                 (sent.plan.cut.map(cut_kind), sent.plan.spilled, sent.plan.decision.clone());
+        }
+        if let Some(dropped @ 1..) = reply.dropped_reasoning.filter(|_| call.cut.is_some()) {
+            let blocks = if dropped == 1 { "block" } else { "blocks" };
+            call.decision
+                .get_or_insert_default()
+                .push_str(&format!(" The provider dropped {dropped} reasoning {blocks}."));
         }
         raise_alarms(&self.cx, &history, &call);
         let settled = self.settle(&history, &sent, answer, tokens, &mut call);
@@ -107,7 +118,7 @@ impl Exchange {
     /// Learns from the reply's usage, and puts the direct run's figures in the row.
     fn settle(&self, history: &History, sent: &Try, answer: &Answer, tokens: u64, call: &mut Call) -> Settled {
         let Try { plan, circumstances, purpose, view, .. } = sent;
-        call.estimated = call.usage.is_none();
+        call.estimated |= call.usage.is_none();
         let usage = *call.usage.get_or_insert_with(|| plan.guess_usage(call.at));
         let situation = circumstances.situation(&self.request, history);
         let mut settled = settle(&situation, history, view, plan, usage, tokens, call.id.0);
@@ -117,10 +128,15 @@ impl Exchange {
         // A pass on another model, or under another tier, would have cost the harness the same.
         let usd = |calls: &[Usage]| ledger::usd(&circumstances.model, calls, call.service_tier.as_deref());
         let surcharge = call.usd.zip(usd(&[usage])).map_or(0.0, |(paid, plain)| paid - plain);
-        call.direct_usd = usd(&settled.direct).map(|direct| direct + surcharge);
+        call.direct_usd = match answer.reply.charge {
+            Some(charge) => Some(ledger::direct_by_charge(&circumstances.model, call, &settled.direct, charge)),
+            None => usd(&settled.direct).map(|direct| direct + surcharge),
+        };
         (call.direct, call.history_tokens) = (std::mem::take(&mut settled.direct), settled.history_tokens);
-        (call.keep_warm_saved_usd, call.keep_warm_forgone_usd) =
-            (settled.keep_warm_saved_usd, settled.keep_warm_forgone_usd);
+        if self.request.envelope.can_keep_warm() {
+            (call.keep_warm_saved_usd, call.keep_warm_forgone_usd) =
+                (settled.keep_warm_saved_usd, settled.keep_warm_forgone_usd);
+        }
         if let Some(rate) = settled.hit_rate {
             let _ = self.cx.records.learn(&self.request.route, call.at, |learned| learned.note_hit_rate(rate));
         }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use longhaul_providers::catalogue::Model;
-use longhaul_providers::{Extras, Prompt, Stop};
+use longhaul_providers::{Extras, Prompt, Reply, Stop};
 use longhaul_store::{Break, Call, CallId, Tenant};
 use longhaul_strategies::View;
 use longhaul_strategies::breaks::Shortfall;
 
-use super::{log_call, tokens, usd};
+use super::{direct_by_charge, log_call, tokens, usd};
 use crate::answer::Answer;
 use crate::rebuild::{Rebuilt, forwarded};
 use crate::records::Completion;
@@ -36,13 +36,22 @@ pub fn completion(
     shortfall: Option<Shortfall>,
 ) -> Option<Completion> {
     let lacks_prompt = answer.reply.usage.is_none();
-    let output = (lacks_prompt || call.stop == Some(Stop::Aborted))
-        .then(|| format!("{}{}", answer.reply.other_output, answer.reply.text));
+    let Reply { text, other_output, charge, .. } = &answer.reply;
+    let (charge, reported_output) = (*charge, answer.reply.output_tokens());
+    let lacks_output = reported_output == 0 && !(text.is_empty() && other_output.is_empty());
+    let output =
+        (lacks_prompt || lacks_output || call.stop == Some(Stop::Aborted)).then(|| format!("{other_output}{text}"));
     let forwarded = (output.is_some() || shortfall.is_some()).then(forwarded)?;
     Some(Box::new(move |call, tenant| {
         if let Some(output) = output {
             let prompt = lacks_prompt.then(|| forwarded.prompt()).flatten().map(|prompt| tokens::in_prompt(&prompt));
-            count(call, &forwarded.model, prompt, tokens::in_text(&output));
+            let is_reported = reported_output > 0 && call.stop != Some(Stop::Aborted);
+            let output = if is_reported { reported_output } else { tokens::in_text(&output) };
+            count(call, &forwarded.model, prompt, output);
+            if let Some(charge) = charge {
+                let direct = direct_by_charge(&forwarded.model, call, &call.direct, charge);
+                (call.usd, call.direct_usd) = (Some(charge), Some(direct));
+            }
         }
         call.cache_break = shortfall.map(|shortfall| diagnose(&shortfall, tenant, &forwarded));
         log_call(call);

@@ -38,7 +38,7 @@ pub fn row(
         };
         let whole = || price(&(None, reply.usage?));
         let usd = if reply.passes.is_empty() { whole() } else { reply.passes.iter().map(price).sum() };
-        (reply.stop.unwrap_or(Stop::Aborted), reply.usage, usd)
+        (reply.stop.unwrap_or(Stop::Aborted), reply.usage, reply.charge.or(usd))
     };
     Call {
         id: CallId::random(),
@@ -56,7 +56,7 @@ pub fn row(
         status: answer.status,
         stop: Some(stop),
         usage,
-        estimated: false,
+        estimated: reply.is_estimated,
         usd,
         service_tier,
         direct: Vec::new(),
@@ -84,6 +84,13 @@ pub fn record_unread(cx: &Context, envelope: &Envelope, model_name: &str, answer
     (call.direct, call.direct_usd) = (call.usage.into_iter().collect(), call.usd);
     log_call(&call);
     cx.records.add(Record::Call(Box::new(call), None), None);
+}
+
+/// What the harness alone would have paid, where the upstream has said what this `call` cost: as much more or less as
+/// our own prices make it. Without those, no saving is claimed.
+pub fn direct_by_charge(model: &Model, call: &Call, direct: &[Usage], charge: f64) -> f64 {
+    let (ours, theirs) = (usd(model, call.usage.as_slice(), None).filter(|usd| *usd > 0.0), usd(model, direct, None));
+    charge * ours.zip(theirs).map_or(1.0, |(ours, theirs)| theirs / ours)
 }
 
 /// `None` for an unpriced model.

@@ -47,7 +47,7 @@ pub struct Learned {
     /// About the largest prompt that it has accepted lately, and when.
     accepted: Option<(u64, Seconds)>,
     miss_rate: f64,
-    /// It has refused thinking after an edit, whatever the catalogue says.
+    /// It has refused or dropped thinking after an edit, whatever the catalogue says.
     pub binds_thinking: bool,
     refused: BTreeMap<Feature, Strikes>,
 }

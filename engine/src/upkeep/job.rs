@@ -150,9 +150,10 @@ impl Job {
         let completion = row.usage.is_none().then(|| {
             let (model, body, text) =
                 (self.held.cx.host.model(&call.model, row.api, at), call.body.clone(), answer.reply.text.clone());
+            let charge = answer.reply.charge;
             let price = move |row: &mut Call, input, output| {
                 (row.usage, row.estimated) = (Some(Usage { input, output, ..Usage::default() }), true);
-                row.usd = ledger::usd(&model, row.usage.as_slice(), None);
+                row.usd = charge.or(ledger::usd(&model, row.usage.as_slice(), None));
             };
             price(&mut row, body.len() as u64 / 4, text.len() as u64 / 4);
             Box::new(move |row: &mut Call, _: Option<&_>| {

@@ -1,7 +1,7 @@
 //! Renews the provider's cache during a pause.
 
 use longhaul_providers::catalogue::CacheStyle;
-use longhaul_providers::{Seconds, own};
+use longhaul_providers::{Seconds, Seller, own};
 use longhaul_store::{Call, CallId, Purpose, Spend};
 
 use super::{Held, OwnCall, Progress};
@@ -43,8 +43,11 @@ impl Renewal {
         let (records, circumstances) = (&held.cx.records, held.circumstances(now));
         let (cache, key) = (circumstances.model.cache, format!("keep-warm/{}", held.position.id()));
         records.ask(|tenant| tenant.claim(&key, now, now + cache.lifetime / 2.0)).ok().filter(|is_ours| *is_ours)?;
-        let can_prewarm = cache.style == CacheStyle::Breakpoints && held.request.envelope.first_party;
-        let body = own::keep_warm(&held.forwarded()?, can_prewarm)?;
+        let (envelope, forwarded) = (&held.request.envelope, held.forwarded()?);
+        let body = match envelope.first_party && envelope.seller != Seller::Bedrock {
+            true => own::keep_warm(&forwarded, cache.style == CacheStyle::Breakpoints)?,
+            false => own::keep_warm_elsewhere(&forwarded)?,
+        };
         let (usd, cap) = (expected_usd(held, &circumstances), held.request.policy.cache.keep_warm_daily_usd);
         self.reserved = Some(records.reserve_keep_warm(usd, now, now - DAY, cap).ok()??);
         Some(held.own_call(Purpose::KeepWarm, body))

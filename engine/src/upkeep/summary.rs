@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use longhaul_config::SummaryMethod;
 use longhaul_providers::own::{self, COMPACTION_BETA};
-use longhaul_providers::{Api, Prompt, Reply, Seconds, Stop};
+use longhaul_providers::{Api, Prompt, Reply, Seconds, Seller, Stop};
 use longhaul_store::Purpose;
 use longhaul_strategies::summary::{
     Checked, FLATTENED_SYSTEM, Flattened, Native, Rejection, Rules, Sections, Source, instruction, validate,
@@ -107,7 +107,12 @@ impl Material {
     /// The call for the provider's own summary, if that is wanted beside the portable one.
     pub fn native_call(&self, held: &Held) -> Option<OwnCall> {
         let is_wanted = held.request.policy.compact.method == SummaryMethod::Native && held.state().sent.is_some();
-        let (body, path_suffix) = is_wanted.then(|| own::native_compaction(&self.forwarded))??;
+        let (body, path_suffix) = match held.request.envelope.seller {
+            _ if !is_wanted => return None,
+            Seller::Bedrock => return None,
+            Seller::ChatGpt => (own::compaction_trigger(&self.forwarded)?, ""),
+            _ => own::native_compaction(&self.forwarded)?,
+        };
         let mut call = OwnCall { path_suffix, ..held.own_call(Purpose::Summary, body) };
         call.betas.extend((self.forwarded.api == Api::Anthropic).then_some(COMPACTION_BETA));
         Some(call)

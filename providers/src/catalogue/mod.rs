@@ -7,7 +7,12 @@ mod prices;
 use genai_prices::Calculator;
 pub use prices::{LongContext, Prices, Rates};
 
-use crate::{Api, Seconds};
+use crate::{Api, Prompt, Seconds};
+
+/// How long OpenAI keeps the cache of GPT-5.5 and earlier, unless it is asked to hold that in memory alone.
+const RETAINED: Seconds = 1800.0;
+/// The same in memory, and the guess for any other cache that needs no marker.
+const IN_MEMORY: Seconds = 600.0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
@@ -40,6 +45,16 @@ pub enum CacheStyle {
     Breakpoints,
     /// Every prefix is cached.
     Prefix,
+}
+
+impl CacheRules {
+    /// As they are for one request. Only the model's maker is taken to retain a cache without being asked.
+    pub fn for_request(self, prompt: &Prompt, is_makers: bool) -> CacheRules {
+        let is_default = self.style == CacheStyle::Prefix && self.lifetime == RETAINED;
+        let is_in_memory = is_default && (!is_makers || prompt.says(&["prompt_cache_retention"], "in_memory"));
+        let lifetime = if is_in_memory { IN_MEMORY } else { self.lifetime };
+        CacheRules { lifetime: lifetime.max(prompt.extended_retention().unwrap_or(0.0)), ..self }
+    }
 }
 
 impl Model {
@@ -100,13 +115,13 @@ impl Catalogue {
         } else if is_gpt && (major, minor) >= (5, 6) {
             cache(CacheStyle::Breakpoints, 1800.0, 43_200.0, 1024)
         } else if is_gpt && matches!(api, Api::Chat | Api::Responses) {
-            cache(CacheStyle::Prefix, 1800.0, 1800.0, 1024)
+            cache(CacheStyle::Prefix, RETAINED, RETAINED, 1024)
         } else if id.starts_with("gemini-") || api == Api::Gemini {
             cache(CacheStyle::Prefix, 300.0, 300.0, if major == 2 { 2048 } else { 4096 })
         } else if id.starts_with("deepseek") {
             cache(CacheStyle::Prefix, 7200.0, 7200.0, 64)
         } else {
-            cache(CacheStyle::Prefix, 600.0, 600.0, 1024)
+            cache(CacheStyle::Prefix, IN_MEMORY, IN_MEMORY, 1024)
         };
         Model {
             prices,

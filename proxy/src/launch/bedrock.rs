@@ -1,9 +1,9 @@
 //! Claude Code on Amazon Bedrock, by its Invoke API or by Mantle.
 
 use tokio::runtime::Handle;
-use tokio::task::block_in_place;
 
 use super::setup::Setup;
+use crate::host::blocking;
 use crate::upstream::aws::Account;
 
 pub struct Service {
@@ -59,7 +59,7 @@ impl Service {
     }
 
     fn usual_url(&self, account: &Account) -> Option<String> {
-        let of_profile = || block_in_place(|| Handle::current().block_on(account.region_of_profile()));
+        let of_profile = || blocking(|| Handle::current().block_on(account.region_of_profile()));
         let region = account.region.clone().or_else(of_profile)?;
         let (host, path) = self.address;
         let is_name = region.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');

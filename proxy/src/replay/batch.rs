@@ -63,6 +63,12 @@ impl Outline<'_> {
 
 impl Batch {
     pub fn play(&self, Sources { found, mut skipped }: Sources, progress: &ProgressBar) -> Report {
+        let models = match Models::new(self.config.clone()) {
+            Ok(models) => models,
+            Err(error) => {
+                return Report::new(Vec::new(), vec![Skipped { name: "every log".into(), why: format!("{error:#}") }]);
+            }
+        };
         let mut skip = |source: &Source, error: anyhow::Error| {
             skipped.push(Skipped { name: source.name(), why: format!("{error:#}") });
         };
@@ -83,7 +89,6 @@ impl Batch {
         progress.reset();
         progress.set_message("Playing steps");
         progress.set_length(outlines.iter().map(Outline::steps).sum());
-        let models = Models::new(self.config.clone());
         let outcomes = in_parallel(&outlines, |outline| (outline.source, self.play_one(outline, &models, progress)));
         let played = outcomes.into_iter().filter_map(|(source, played)| played.map_err(|e| skip(source, e)).ok());
         let played = played.collect();

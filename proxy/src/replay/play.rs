@@ -178,6 +178,7 @@ impl Run<'_> {
             upstream: "replay".to_owned(),
             first_party: true,
             subscription: false,
+            seller: Default::default(),
             at: self.now,
         };
         let request = Request::new(envelope, self.client.prompt()?, self.policy.clone(), self.observes);

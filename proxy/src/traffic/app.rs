@@ -45,7 +45,7 @@ impl App {
         let surroundings = Surroundings {
             storage: Arc::new(Storage::open(config.clone(), health.clone())?),
             spill: Arc::new(SpillFolder::new(config.spill_folder())),
-            models: Arc::new(Models::new(config.clone())),
+            models: Arc::new(Models::new(config.clone())?),
             runs: Arc::new(Runs::new(&config.data_dir)),
             metrics: Arc::new(Metrics::new()?),
             recorder,

@@ -3,12 +3,13 @@
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, header};
 use longhaul_engine::{Caller, label};
+use longhaul_providers::{Endpoint, own};
 use longhaul_strategies::Harness;
 use reqwest::Url;
 
 use crate::upstream::client::{Client, add_beta};
 use crate::upstream::failure::Failure;
-use crate::upstream::route::Route;
+use crate::upstream::route::{Destination, Route};
 
 const SESSION_HEADERS: [&str; 5] =
     ["x-claude-code-session-id", "x-parent-session-id", "session-id", "session_id", "x-session-id"];
@@ -24,9 +25,17 @@ pub struct Line {
 pub struct Dispatch<'a> {
     pub url: Url,
     pub body: Bytes,
-    /// The body is the client's own, in whatever encoding that came.
-    pub is_as_received: bool,
+    pub origin: Origin,
     pub betas: &'a [&'static str],
+}
+
+/// Whose a body is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// The client's, in whatever encoding that came.
+    AsReceived,
+    Edited,
+    Ours,
 }
 
 impl Line {
@@ -56,27 +65,36 @@ impl Line {
     pub async fn send(
         &self,
         client: &Client,
-        Dispatch { url, body, is_as_received, betas }: Dispatch<'_>,
+        Dispatch { url, mut body, origin, betas }: Dispatch<'_>,
         on_resend: impl FnOnce(),
     ) -> Result<reqwest::Response, Failure> {
         let mut headers = self.headers.clone();
-        if !is_as_received {
+        if origin != Origin::AsReceived {
             headers.remove(header::CONTENT_ENCODING);
+        }
+        if origin == Origin::Ours {
+            own::unfit_headers(&body).for_each(|name| drop(headers.remove(name)));
+        }
+        if Endpoint::is_bedrock(url.path()) && !betas.is_empty() {
+            body = own::with_betas(&body, betas).into();
+        } else {
+            betas.iter().for_each(|beta| add_beta(&mut headers, beta));
         }
         headers.insert(header::CONTENT_LENGTH, body.len().into());
         // A compressed stream reaches the client later, and we would have to inflate it to read its usage.
         if let Some(encodings) = headers.get_mut(header::ACCEPT_ENCODING) {
             *encodings = HeaderValue::from_static("identity");
         }
-        betas.iter().for_each(|beta| add_beta(&mut headers, beta));
-        client.send_noting_resend(&self.route.upstream, Method::POST, url, headers, body.into(), on_resend).await
+        let to = Destination { url, ..self.route.to.clone() };
+        client.send_noting_resend(&to, Method::POST, headers, body.into(), on_resend).await
     }
 
     /// A provider's words, fit to be logged: some errors quote the key.
     pub fn without_credentials(&self, words: &str) -> String {
         let headers = ["authorization", "x-api-key", "api-key", "x-goog-api-key"]
             .map(|name| self.headers.get(name)?.to_str().ok()?.rsplit(' ').next().map(String::from));
-        let in_query = self.route.url.query_pairs().filter(|(name, _)| name == "key").map(|(_, key)| key.into_owned());
+        let in_query =
+            self.route.to.url.query_pairs().filter(|(name, _)| name == "key").map(|(_, key)| key.into_owned());
         let secrets = headers.into_iter().flatten().chain(in_query).filter(|secret| !secret.is_empty());
         label(&secrets.fold(words.to_owned(), |words, secret| words.replace(&secret, "[credential]")))
     }

@@ -30,7 +30,7 @@ impl Write for Sink {
 
 impl ReplyReader {
     pub fn new(api: Api, headers: &HeaderMap) -> ReplyReader {
-        let sink = Sink(Tap::new(api, is_stream(headers)));
+        let sink = Sink(if is_framed(headers) { Tap::of_event_stream(api) } else { Tap::new(api, is_stream(headers)) });
         ReplyReader(match headers.get(header::CONTENT_ENCODING).map(|encoding| encoding.as_bytes()) {
             Some(b"gzip") => Some(Decoder::Gzip(flate2::write::GzDecoder::new(sink))),
             Some(b"zstd") => zstd::stream::write::Decoder::new(sink).ok().map(Decoder::Zstd),
@@ -69,4 +69,12 @@ impl ReplyReader {
 /// The ChatGPT backend streams without naming a content type.
 pub fn is_stream(headers: &HeaderMap) -> bool {
     headers.get(header::CONTENT_TYPE).is_none_or(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
+        || is_framed(headers)
+}
+
+/// Bedrock's binary stream.
+pub fn is_framed(headers: &HeaderMap) -> bool {
+    headers
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/vnd.amazon.eventstream"))
 }

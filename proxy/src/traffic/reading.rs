@@ -9,7 +9,7 @@ use longhaul_engine::{Answer, Timing, label};
 use longhaul_providers::{Api, Stop, Tap};
 
 use super::line::Line;
-use super::reader::ReplyReader;
+use super::reader::{ReplyReader, is_framed};
 use crate::upstream::failure::Failure;
 
 const QUOTA_HEADERS: [&str; 4] = ["anthropic-ratelimit-", "x-ratelimit-", "x-codex-", "x-quota-"];
@@ -20,7 +20,7 @@ pub struct Reading {
     sent: Instant,
     /// `None` before the reply begins, and once it has been read.
     reader: Option<ReplyReader>,
-    is_text: bool,
+    is_stream: bool,
     answer: Answer,
 }
 
@@ -29,7 +29,7 @@ impl Reading {
     pub fn new(line: Arc<Line>, api: Api, arrived: Instant) -> Reading {
         let timing = Timing { added_ms: milliseconds_since(arrived), ..Timing::default() };
         let answer = Answer { timing, ..Answer::default() };
-        Reading { line, api, sent: Instant::now(), reader: None, is_text: false, answer }
+        Reading { line, api, sent: Instant::now(), reader: None, is_stream: false, answer }
     }
 
     pub fn begun(&mut self, outcome: Result<reqwest::Response, Failure>) -> Result<reqwest::Response, Failure> {
@@ -44,7 +44,8 @@ impl Reading {
         if self.line.route.subscription {
             self.answer.quota = quota(headers);
         }
-        self.is_text = headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/"));
+        self.is_stream = is_framed(headers)
+            || headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/"));
         self.reader = Some(ReplyReader::new(self.api, headers));
         Ok(response)
     }
@@ -60,7 +61,7 @@ impl Reading {
 
     /// The whole reply has come. A body with its usage is complete even if it names no reason. A stream must say so.
     pub fn ended(&mut self) {
-        if self.finish().reply.usage.is_some() && !self.is_text {
+        if self.finish().reply.usage.is_some() && !self.is_stream {
             self.answer.reply.stop.get_or_insert(Stop::EndTurn);
         }
     }

@@ -7,7 +7,7 @@ use http::HeaderMap;
 use http::request::Parts;
 use longhaul_config::Config;
 use longhaul_engine::label;
-use longhaul_providers::{Api, Endpoint};
+use longhaul_providers::{Api, Endpoint, Seller};
 use reqwest::Url;
 
 use crate::upstream::aws;
@@ -63,16 +63,6 @@ pub struct Route {
     pub subscription: bool,
     pub seller: Seller,
     pub run: Option<RunTag>,
-}
-
-/// Who serves a call, where that changes what our own calls may hold.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Seller {
-    /// OpenAI, to a ChatGPT login: it takes no output limit and no cache control, and has no `/compact`.
-    ChatGpt,
-    /// Amazon, by its Invoke API or by Mantle.
-    Bedrock,
-    Other,
 }
 
 /// What the server knows of a caller. It is among a request's extensions.

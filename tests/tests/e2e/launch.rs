@@ -8,6 +8,8 @@ use std::process::{Child, Command, Stdio};
 
 use longhaul_sim::{Api, Conversation, Provider, Purpose, Reply, Request};
 use longhaul_tests::{Finished, Proxy, binary, eventually, lines, send};
+use rustix::fs::OFlags;
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -304,4 +306,25 @@ fn doctor_says_how_to_mend_each_finding() {
         assert!(lines[at + 1].contains("Mend: "), "{said}");
     }
     assert!(!machine.home.path().join(".local").exists(), "doctor changed something");
+}
+
+#[test]
+fn keep_warm_is_not_offered_on_a_chatgpt_login() {
+    for (login, expected) in [
+        ("ChatGPT", json!({"keep_warm": null, "subscription_summaries": true})),
+        ("an API key", json!({"keep_warm": true, "subscription_summaries": null})),
+    ] {
+        let machine = Machine::new();
+        machine.install("codex", &format!("echo Logged in using {login}"));
+        let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
+        let name = ptsname(&keyboard, Vec::new()).unwrap();
+        let terminal = || rustix::fs::open(&*name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, 0.into()).unwrap();
+        let mut command = machine.command(&["run", "codex"]);
+        command.stdin(terminal()).stderr(terminal()).stdout(Stdio::null());
+        rustix::io::write(&keyboard, b"y\ny\n").unwrap();
+        assert!(command.status().unwrap().success());
+        let answers = fs::read(machine.home.path().join(".local/share/longhaul/answers.json")).unwrap();
+        assert_eq!(serde_json::from_slice::<Value>(&answers).unwrap(), expected);
+    }
 }

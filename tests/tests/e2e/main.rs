@@ -15,6 +15,7 @@ mod ledger;
 mod networks;
 mod overflow;
 mod planner;
+mod providers;
 mod prune;
 mod recognition;
 mod rehearsals;

@@ -127,3 +127,18 @@ fn a_live_check_fails_on_a_refused_key_refused_edits_or_a_bad_summary() {
         "refused longhaul's edits",
     );
 }
+
+#[test]
+fn a_live_check_says_whether_reasoning_survived_the_cut() {
+    for (upstream, model, words) in [
+        ("openai", "gpt-6.2-sol", "did not survive the cut: the provider dropped"),
+        ("anthropic", "claude-sonnet-5-6", "did not survive the cut: the provider dropped"),
+        ("anthropic", "claude-haiku-4-5", "seems to have survived"),
+    ] {
+        let proxy = with_key("");
+        proxy.provider.set_model(|_| longhaul_sim::Answer::text("210").thinking("Seventy rows in each."));
+        let report = live(&proxy, &[upstream, "--model", model], "y\n").success();
+        assert!(report.contains(&format!("ok    reasoning  {words}")), "{report}");
+        assert_eq!(proxy.provider.refusals(), [""; 0]);
+    }
+}

@@ -6,17 +6,18 @@ use std::process::ExitCode;
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use longhaul_config::Config;
-use longhaul_providers::Usage;
+use longhaul_engine::Rebuilt;
+use longhaul_providers::{Kind, Prompt, Tap, Usage};
 use longhaul_sim::{Answer, Api, Conversation, Request};
 use longhaul_store::{Call, CutKind, Verdict};
 use longhaul_strategies::words::dollars;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Finding, Level};
 use crate::cli::Settings;
 use crate::cli::output::{Amount, counted, print, tokens};
 use crate::host::clock::Clock;
-use crate::server::rehearsal::{ANY_PORT, Rehearsal};
+use crate::server::rehearsal::{ANY_PORT, Answered, Rehearsal};
 use crate::upstream::models::{Models, usd};
 use crate::upstream::route::base_url;
 
@@ -109,7 +110,7 @@ pub async fn run(upstream: String, options: Options, settings: &Settings) -> any
         Conversation { model, path_prefix: format!("/{upstream}"), ..Conversation::new(wire.apis().0) };
     conversation.system = system_prompt();
     let proxy = Rehearsal::start(config, ANY_PORT, Clock::System.now()).await?;
-    let mut probe = Probe { proxy, conversation, key, outputs: 0, has_failed: false };
+    let mut probe = Probe { proxy, conversation, key, outputs: 0, thinking: None, has_failed: false };
     let outcome = probe.check().await;
     let bill = probe.proxy.bill()?;
     if let Err(error) = outcome {
@@ -149,6 +150,8 @@ struct Probe {
     conversation: Conversation,
     key: Option<String>,
     outputs: usize,
+    /// Anthropic's setting, once reasoning is wanted.
+    thinking: Option<Value>,
     has_failed: bool,
 }
 
@@ -156,8 +159,12 @@ impl Probe {
     async fn check(&mut self) -> anyhow::Result<()> {
         let finding = self.caching().await?;
         self.report(finding)?;
-        let finding = self.cut().await?;
+        let (finding, cut) = self.cut().await?;
         self.report(finding)?;
+        if let Some(cut) = cut {
+            let finding = self.reasoning(&cut)?;
+            self.report(finding)?;
+        }
         let finding = self.summary().await?;
         Ok(self.report(finding)?)
     }
@@ -189,23 +196,61 @@ impl Probe {
         })
     }
 
-    async fn cut(&mut self) -> anyhow::Result<Finding> {
+    /// Where a provider can bind reasoning, the cut comes in the middle of a turn and after the model's real answers.
+    async fn cut(&mut self) -> anyhow::Result<(Finding, Option<Answered>)> {
+        let Conversation { api, model, .. } = &self.conversation;
+        let may_bind = matches!(api, Api::Anthropic | Api::Responses);
+        self.thinking = (*api == Api::Anthropic && model.contains("claude")).then(|| match model.contains("-4-5") {
+            true => json!({"type": "enabled", "budget_tokens": 1024}),
+            false => json!({"type": "adaptive"}),
+        });
         for _ in 0..MOST_ROUNDS {
             self.add_outputs();
-            let call = self.step().await?;
+            if !may_bind {
+                self.conversation.assistant(Answer::text("I have read them."));
+                self.conversation.user("Answer with the number.");
+            }
+            let answered = self.send().await?;
+            let mut continued = self.conversation.clone();
+            match continued.receive(&answered.body) {
+                Ok(answer) if may_bind && answer.calls.is_empty() && !answer.text.is_empty() => {
+                    self.conversation = continued
+                }
+                _ => self.conversation.assistant(Answer::text("OK")),
+            }
+            let call = &answered.call;
             if call.cut.is_some() {
                 let (sent, whole) = (tokens(call.usage.unwrap_or_default().prompt()), tokens(call.history_tokens));
-                return Ok(Finding::ok(
-                    "cut",
-                    format!("the provider accepted {sent} tokens in place of about {whole}"),
-                ));
+                let text = format!("the provider accepted {sent} tokens in place of about {whole}");
+                return Ok((Finding::ok("cut", text), Some(answered)));
             }
         }
-        Ok(Finding::failure("cut", "longhaul made no cut", "turn prune.enabled on for this upstream and model"))
+        Ok((Finding::failure("cut", "longhaul made no cut", "turn prune.enabled on for this upstream and model"), None))
+    }
+
+    fn reasoning(&self, Answered { body, call }: &Answered) -> anyhow::Result<Finding> {
+        let rebuilt = self.proxy.ask(|tenant| Ok(Rebuilt::of(tenant, call)?))?.context("the request was not stored")?;
+        let blocks = |prompt: &Prompt| prompt.items().filter(|item| item.part.kind == Kind::Thinking).count() as u64;
+        let (all, sent) = (blocks(&rebuilt.original), rebuilt.forwarded().as_ref().map_or(0, blocks));
+        let mut tap = Tap::new(call.api, true);
+        tap.feed(body);
+        let of_all = |some| format!("{some} of {}", counted(all, "block"));
+        let text = match tap.finish().dropped_reasoning.map(u64::from) {
+            _ if all == 0 => {
+                let remedy = "to find out, name a model that reasons, on the anthropic or responses API";
+                return Ok(Finding::warning("reasoning", "there was none before the cut to survive it", remedy));
+            }
+            Some(dropped @ 1..) => format!("did not survive the cut: the provider dropped {}", of_all(dropped)),
+            _ if sent < all => format!("did not survive the cut: longhaul had to remove {}", of_all(all - sent)),
+            Some(_) => format!("survived the cut: the provider kept {}", of_all(all)),
+            None => format!("seems to have survived the cut: the provider took {} and reported no drop", of_all(all)),
+        };
+        Ok(Finding::ok("reasoning", text))
     }
 
     async fn summary(&mut self) -> anyhow::Result<Finding> {
         self.add_outputs();
+        self.conversation.assistant(Answer::text("I have read them."));
         let before = self.step().await?;
         self.proxy.order_compaction(&before)?;
         let cuts = [self.step().await?.cut, self.step().await?.cut];
@@ -228,19 +273,25 @@ impl Probe {
     }
 
     fn add_outputs(&mut self) {
-        self.conversation.user("Read the next stock lists. Never throw a list away.");
+        self.conversation
+            .user("Read the next stock lists, and work out how many rows all so far have. Never throw a list away.");
         for list in self.outputs..self.outputs + OUTPUTS_PER_ROUND {
             let line = |row| format!("List {list}, row {row}: the bolts and washers were counted and are all there.\n");
             self.conversation.assistant(Answer::call("read", json!({"path": format!("stock/list-{list}.txt")})));
             self.conversation.results([(0..OUTPUT_LINES).map(line).collect::<String>()]);
         }
         self.outputs += OUTPUTS_PER_ROUND;
-        self.conversation.assistant(Answer::text("I have read them."));
     }
 
     /// One turn. The history gets a fixed answer, so that it stays valid whatever the model says.
     async fn step(&mut self) -> anyhow::Result<Call> {
         self.conversation.user("Answer with the one word OK.");
+        let answered = self.send().await?;
+        self.conversation.assistant(Answer::text("OK"));
+        Ok(answered.call)
+    }
+
+    async fn send(&self) -> anyhow::Result<Answered> {
         self.proxy.set_clock(Clock::System.now()).await;
         let answered = self.proxy.send(self.request()?).await?;
         self.conversation.clone().receive(&answered.body).map_err(anyhow::Error::msg)?;
@@ -248,8 +299,7 @@ impl Probe {
             let head = self.proxy.ask(|tenant| Ok(tenant.find_head(id)?))?;
             ensure!(head.is_none_or(|head| !head.controls.withdrawn), "the provider refused longhaul's edits");
         }
-        self.conversation.assistant(Answer::text("OK"));
-        Ok(answered.call)
+        Ok(answered)
     }
 
     /// With the user's key, a low output limit, and no setting that only some models take.
@@ -265,6 +315,7 @@ impl Probe {
             }
             if let Some(fields) = body.as_object_mut() {
                 fields.retain(|name, _| name != "thinking" && name != "reasoning");
+                fields.extend(self.thinking.clone().map(|thinking| ("thinking".to_owned(), thinking)));
             }
         })?;
         request.headers.retain_mut(|(_, value)| {

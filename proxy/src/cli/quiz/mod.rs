@@ -93,7 +93,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     ensure!(!is_sealed, "the view holds the provider's own compaction, which a quiz cannot show to the model");
 
     let (examiner, destination) = examiner(&args, &config, &call)?;
-    let model = Models::new(config.clone().into()).find(&examiner.model, examiner.api, Clock::System.now());
+    let model = Models::new(config.clone().into())?.find(&examiner.model, examiner.api, Clock::System.now());
     let view = paper::transcript(&rebuilt.forwarded().context("the view cannot be rebuilt")?, usize::MAX >> 1);
     let shown = call.usage.map_or(0, |usage| usage.prompt()).max(LEAST_HISTORY_TOKENS);
     let room = model.window.map_or(shown, |window| window * 2 / 3).min(MOST_HISTORY_TOKENS);

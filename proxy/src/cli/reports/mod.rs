@@ -50,7 +50,7 @@ impl Report {
 
 pub fn read<T>(settings: &Settings, report: impl FnOnce(&Tenant, Viewpoint) -> anyhow::Result<T>) -> anyhow::Result<T> {
     let config = Arc::new(settings.load()?);
-    let models = Models::new(config.clone());
+    let models = Models::new(config.clone())?;
     report(&open(&config)?, Viewpoint { config: &config, models: &models, now: Clock::System.now() })
 }
 

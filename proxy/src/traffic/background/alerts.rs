@@ -9,6 +9,7 @@ use longhaul_providers::Seconds;
 
 use crate::host::blocking;
 use crate::traffic::app::App;
+use crate::upstream::route::Destination;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 /// How long the store remembers that a webhook was called, across restarts and replicas.
@@ -24,7 +25,9 @@ pub async fn call_webhook(app: Arc<App>, mut alert: Alert) {
     }
     let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
     let body = serde_json::to_vec(&alert).unwrap_or_default();
-    let sent = app.client.send("budget.webhook", Method::POST, url, headers, body.into());
+    let egress = alert.run.as_ref().and_then(|id| app.runs.get(id)).map(|run| run.egress).unwrap_or_default();
+    let to = Destination::new("budget.webhook", url, egress, &app.config);
+    let sent = app.client.send(&to, Method::POST, headers, body.into());
     let problem = match tokio::time::timeout(PATIENCE, sent).await {
         Ok(Ok(reply)) if reply.status().is_success() => return,
         Ok(Ok(reply)) => format!("it answered {}", reply.status()),

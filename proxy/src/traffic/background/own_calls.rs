@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use longhaul_engine::{Job, OwnCall, Progress};
+use longhaul_providers::Endpoint;
 use reqwest::Url;
 use tokio::task::JoinHandle;
 
 use crate::host::blocking;
 use crate::traffic::app::App;
-use crate::traffic::line::{Dispatch, Line};
+use crate::traffic::line::{Dispatch, Line, Origin};
 use crate::traffic::reading::Reading;
 
 /// A call that takes longer is given up.
@@ -43,8 +44,8 @@ struct InFlight<'a> {
 impl InFlight<'_> {
     async fn make(mut self, line: &Line, call: OwnCall) {
         let (app, job, reading) = (self.app, &*self.job, &mut self.reading);
-        let url = url_for(&call, line.route.url.clone(), &job.request().prompt.model);
-        let dispatch = Dispatch { url, body: call.body, is_as_received: false, betas: &call.betas };
+        let url = url_for(&call, line.route.to.url.clone(), &job.request().prompt.model);
+        let dispatch = Dispatch { url, body: call.body, origin: Origin::Ours, betas: &call.betas };
         let read = async {
             let on_resend = || blocking(|| app.engine.on_own_resend(job, &reading.lost()));
             let sent = line.send(&app.client, dispatch, on_resend).await;
@@ -73,14 +74,9 @@ impl Drop for InFlight<'_> {
     }
 }
 
-/// Gemini and Azure name the model in the path.
 fn url_for(call: &OwnCall, mut url: Url, held_model: &str) -> Url {
-    let model = &call.model;
-    let path = url.path().replace(&format!("/{held_model}:"), &format!("/{model}:"));
-    let path = match path.split_once("/deployments/").filter(|_| model != held_model) {
-        Some((start, rest)) => format!("{start}/deployments/{model}{}", rest.trim_start_matches(|c| c != '/')),
-        None => path,
-    };
+    let is_held = call.model == held_model;
+    let path = if is_held { url.path().to_owned() } else { Endpoint::path_for_model(url.path(), &call.model) };
     url.set_path(&(path + call.path_suffix));
     url
 }

@@ -15,7 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::buffers::Buffers;
 use crate::host::blocking;
-use crate::traffic::line::{Dispatch, Line};
+use crate::traffic::line::{Dispatch, Line, Origin};
 use crate::upstream::failure::Failure;
 
 /// The unit in which memory is handed out.
@@ -54,8 +54,9 @@ impl Upload {
     /// The client's own body goes as it came, compressed or not.
     pub fn dispatch<'a>(&self, line: &Line, Outgoing { body, betas }: &'a Outgoing) -> Dispatch<'a> {
         let is_as_received = self.plain.iter().chain([&self.raw]).any(|original| std::ptr::eq(&**original, &**body));
-        let body = if is_as_received { &self.raw } else { body }.clone();
-        Dispatch { url: line.route.url.clone(), body, is_as_received, betas }
+        let (body, origin) =
+            if is_as_received { (self.raw.clone(), Origin::AsReceived) } else { (body.clone(), Origin::Edited) };
+        Dispatch { url: line.route.to.url.clone(), body, origin, betas }
     }
 }
 

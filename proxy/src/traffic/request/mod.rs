@@ -40,10 +40,10 @@ async fn forward(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) 
     if request.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
         return Err(Failure::WebSocket);
     }
-    let route = Route::find(&app.config, &app.runs, &request.uri, &request.headers)?;
+    let route = Route::find(&app.config, &app.runs, &request)?;
     let headers = end_to_end(request.headers);
     let Some(endpoint) = route.endpoint.clone().filter(|_| request.method == Method::POST) else {
-        let sent = app.client.send(&route.upstream, request.method, route.url, headers, reqwest::Body::wrap(body));
+        let sent = app.client.send(&route.to, request.method, headers, reqwest::Body::wrap(body));
         return Ok(relay::untouched(sent.await?));
     };
 
@@ -86,15 +86,16 @@ fn read(app: &App, tenant: &str, line: &Line, endpoint: &Endpoint, upload: &Uplo
         tenant: tenant.to_owned(),
         caller: line.caller(),
         api: endpoint.api,
-        upstream: route.upstream.clone(),
+        upstream: route.to.upstream.clone(),
         first_party: route.first_party,
         subscription: route.subscription,
+        seller: route.seller,
         at: app.clock.now(),
     };
     let read = |body| contain("reading a body", || app.engine.read(tenant, endpoint, body));
     let why = match upload.plain.clone().and_then(read) {
         Some(Ok(prompt)) => {
-            let mut policy = app.config.policy(&route.upstream, &prompt.model);
+            let mut policy = app.config.policy(&route.to.upstream, &prompt.model);
             route.run.iter().for_each(|run| run.consent.widen(&mut policy));
             return Ok(Request::new(envelope, prompt, policy, app.config.observe));
         }
