@@ -76,7 +76,7 @@ impl Harness {
         }?;
         let network = &mut setup.run.egress.network;
         if matches!(self, Harness::Claude | Harness::Gemini | Harness::Pi) {
-            *network = network.clone().as_node_reads_it();
+            *network = network.clone().read_like_node();
         }
         setup.warnings.extend(network.problems());
         Ok(())

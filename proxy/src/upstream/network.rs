@@ -87,7 +87,7 @@ impl Network {
     }
 
     /// Node's clients send HTTPS through the HTTP proxy where no other is named.
-    pub fn as_node_reads_it(self) -> Network {
+    pub fn read_like_node(self) -> Network {
         Network { https_proxy: self.https_proxy.or(self.http_proxy.clone()), ..self }
     }
 

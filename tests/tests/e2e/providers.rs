@@ -164,14 +164,12 @@ fn a_newer_price_file_is_used_and_a_broken_one_is_named() {
 
 #[test]
 fn what_only_a_first_party_leaves_out_of_its_cache_is_named_as_the_cause_elsewhere() {
-    let nonce = |number| {
+    let nonce: fn(usize) -> Value = |number| {
         let blocks = [format!("x-anthropic-billing-header: cch={number};"), lines("rule", 30_000)];
         json!({"system": blocks.map(|text| json!({"type": "text", "text": text}))})
     };
-    let instructions = |number| json!({"instructions": format!("This is turn {number}.")});
-    let cases: [(Api, &str, &dyn Fn(usize) -> Value); 2] =
-        [(Api::Anthropic, "anthropic", &nonce), (Api::Responses, "openai", &instructions)];
-    for (api, upstream, fields) in cases {
+    let instructions: fn(usize) -> Value = |number| json!({"instructions": format!("This is turn {number}.")});
+    for (api, upstream, fields) in [(Api::Anthropic, "anthropic", nonce), (Api::Responses, "openai", instructions)] {
         let proxy = Proxy::with_config(&format!("upstreams.{upstream}.first_party = false"));
         proxy.provider.configure(|it| (it.caching, it.instructions_last) = (Caching::Prefix { seconds: 300 }, false));
         let mut agent = proxy.agent(api);
