@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use crate::hash;
 use crate::json::Node;
 use crate::message::Kind;
+use crate::voice::INTERJECTION;
 
 /// Shorter lines recur by chance.
 const DISTINCT_LINE_BYTES: usize = 24;
 const PATH_KEYS: [&str; 5] = ["file_path", "path", "filePath", "absolute_path", "notebook_path"];
 const PATCH_HEADINGS: [&str; 3] = ["*** Update File: ", "*** Add File: ", "*** Delete File: "];
-const INTERJECTION: &str = "The user sent a new message while you were working:";
 const READERS: [&str; 7] = ["cat", "sed", "nl", "head", "tail", "bat", "awk"];
+const WRITERS: [&str; 3] = ["cat", "echo", "printf"];
 const SEARCHERS: [&str; 7] = ["rg", "grep", "find", "ls", "fd", "tree", "wc"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -121,24 +122,35 @@ fn embedded_command(script: &str) -> Option<String> {
 
 /// Judges a shell command by the first program of each pipeline.
 fn read_command(command: &str) -> (Action, Vec<String>) {
-    let (mut action, mut files) = (Action::Run, Vec::new());
+    let (mut action, mut files, mut changed) = (Action::Run, Vec::new(), Vec::new());
     for pipeline in command.split(['&', ';', '\n']) {
         let stage = pipeline.split('|').next().unwrap_or_default();
         let mut words = stage.split_whitespace().map(|word| word.trim_matches(['\'', '"']));
         let program = words.find(|word| !["bash", "sh", "zsh", "-c", "-lc"].contains(word)).unwrap_or_default();
-        if stage.contains("<<") {
-            break;
-        } else if READERS.contains(&program) && !stage.contains(" > ") && !stage.contains(" -i") {
+        let written = stage.split_once(" > ").or(stage.split_once(" >> ")).filter(|_| WRITERS.contains(&program));
+        if let Some((_, target)) = written {
+            changed.extend(target.split_whitespace().take(1).filter(is_path).map(str::to_owned));
+        } else if program == "sed" && stage.contains(" -i") {
+            changed.extend(words.next_back().filter(is_path).map(str::to_owned));
+        } else if READERS.contains(&program) && !stage.contains("<<") && !stage.contains(" > ") {
             action = Action::Read;
-            let is_path = |word: &&str| {
-                word.contains(['.', '/']) && !word.starts_with(['-', '/']) || word.matches('/').count() > 2
-            };
             files.extend(words.filter(is_path).map(str::to_owned));
         } else if SEARCHERS.contains(&program) && action == Action::Run {
             action = Action::Search;
         }
+        // What follows is the text of a document.
+        if stage.contains("<<") {
+            break;
+        }
     }
-    (action, files)
+    if changed.is_empty() { (action, files) } else { (Action::Edit, changed) }
+}
+
+/// Not an option, a redirection, a pattern, a script or a device.
+fn is_path(word: &&str) -> bool {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-~@+[]".contains(c));
+    let has_name = word.contains(['.', '/']) && word.contains(char::is_alphabetic) && !word.ends_with('/');
+    is_plain && has_name && !word.starts_with('-') && !word.starts_with("/dev/") && !word.ends_with("/p")
 }
 
 fn exited_badly(output: &str) -> bool {

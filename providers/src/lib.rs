@@ -20,6 +20,7 @@ mod prompt;
 mod reply;
 mod rewrite;
 mod usage;
+mod voice;
 
 pub use api::Api;
 pub use endpoint::{Endpoint, Operation, Seller};
@@ -29,8 +30,9 @@ pub use gist::{Action, Gist};
 pub use message::{Call, Kind, Marker, Message, Output, Part, Role, Section};
 pub use prompt::{Item, Prompt, Unreadable};
 pub use reply::{Reply, Tap, UsageChunkFilter};
-pub use rewrite::{DROP_BLOCK_BETA, Extras, Fate, Insertion, Place, Rewrite};
+pub use rewrite::{Annotated, DROP_BLOCK_BETA, Extras, Fate, Insertion, Note, Place, Rewrite};
 pub use usage::{Stop, Usage};
+pub use voice::Voice;
 
 /// Unix time, or a duration, in seconds.
 pub type Seconds = f64;

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use crate::gist::Gist;
 use crate::json::{Node, Span};
-use crate::{hash, mix};
+use crate::{Voice, hash, mix};
 
 /// What providers add around each part, as bytes of text.
 const FRAMING_BYTES: usize = 12;
@@ -12,7 +12,7 @@ const FRAMING_BYTES: usize = 12;
 const IMAGE_BYTES: usize = 5_000;
 pub(crate) const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
 
-/// Harnesses put their own text into user messages under these openings.
+/// Text under these openings plays no part in a step's keys, so the list must never change. See [`Voice`] for the rest.
 const HARNESS_OPENINGS: [&str; 9] = [
     "<system-reminder>",
     "<session_context>",
@@ -52,7 +52,7 @@ pub enum Kind {
     /// A tool's definition, with its name.
     Tool(String),
     System,
-    /// The user's own words.
+    /// Text that was sent as the user's. Its [`Voice`] tells whose it is.
     User,
     /// Text that the harness put into a user message.
     Context,
@@ -138,6 +138,7 @@ pub struct Part {
     pub(crate) pieces: Vec<Piece>,
     pub(crate) site: Site,
     pub(crate) gist: OnceLock<Box<Gist>>,
+    pub(crate) voice: Option<Voice>,
 }
 
 impl Part {
@@ -158,7 +159,7 @@ impl Part {
     fn new(kind: Kind, block: Node, hash: u64, bytes: usize, pieces: Vec<Piece>) -> Part {
         let markers = MARKER_KEYS.iter().filter_map(|key| block.get(key)).map(Marker::read).collect();
         let (weight, span) = (bytes + FRAMING_BYTES, block.span());
-        Part { kind, hash, weight, markers, span, pieces, site: Site::None, gist: OnceLock::new() }
+        Part { kind, hash, weight, markers, span, pieces, site: Site::None, gist: OnceLock::new(), voice: None }
     }
 
     /// A part whose content is the text of `values`, each with the element around it.
@@ -166,7 +167,13 @@ impl Part {
         let text = join(values.iter().map(|(_, value)| *value));
         let is_context = kind == Kind::User && is_harness_text(text.trim());
         let pieces = values.iter().map(|&(element, value)| Piece::new(element, value)).collect();
-        Part::new(if is_context { Kind::Context } else { kind }, block, hash(text.as_bytes()), text.len(), pieces)
+        let voice = match kind {
+            Kind::User => Some(Voice::of(&text)),
+            Kind::System => Some(Voice::of_system(&text)),
+            _ => None,
+        };
+        let kind = if is_context { Kind::Context } else { kind };
+        Part { voice, ..Part::new(kind, block, hash(text.as_bytes()), text.len(), pieces) }
     }
 
     /// The provider's cache neither holds nor depends on a part whose hash has been set to zero.

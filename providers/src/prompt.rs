@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use base64::Engine;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use bytes::Bytes;
 
 use crate::catalogue::caches_instructions;
@@ -10,7 +10,18 @@ use crate::entries::{Entries, Entry, Memo};
 use crate::formats::{self, Format};
 use crate::json::{self, Node, Span};
 use crate::message::{self, Kind, Marker, Part, Role, Section};
-use crate::{Api, Endpoint, Gist, Operation, Seconds, hash, mix};
+use crate::{Api, Endpoint, Gist, Operation, Seconds, Voice, hash, mix};
+
+/// Where each signature stands in a file, and the extension that goes with it.
+const IMAGE_SIGNATURES: [(usize, &[u8], &str); 7] = [
+    (0, b"\x89PNG", "png"),
+    (0, b"\xff\xd8", "jpg"),
+    (0, b"GIF8", "gif"),
+    (0, b"RIFF", "webp"),
+    (0, b"BM", "bmp"),
+    (4, b"ftypavif", "avif"),
+    (4, b"ftyp", "heic"),
+];
 
 /// Why a body is relayed as it is.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -161,6 +172,11 @@ impl Prompt {
         self.api == Api::Anthropic && ["adaptive", "enabled"].iter().any(|kind| self.says(&["thinking", "type"], kind))
     }
 
+    /// The server may want the roles to alternate, and no user message after a tool's. Open models' templates do.
+    pub fn wants_alternation(&self) -> bool {
+        self.api == Api::Chat && !self.model.starts_with("gpt-")
+    }
+
     /// The client has the provider clear old tool output.
     pub fn provider_prunes(&self) -> bool {
         self.manages_context("clear_tool_uses")
@@ -214,6 +230,11 @@ impl<'a> Item<'a> {
         phrases.iter().any(|phrase| memchr::memmem::find(&raw[..raw.len().min(bytes)], phrase.as_bytes()).is_some())
     }
 
+    /// A text that providers refuse as a message of its own.
+    pub fn is_blank(&self) -> bool {
+        self.part.weight < 100 && self.text().trim().is_empty()
+    }
+
     /// A call that Gemini accepts only in a past turn.
     pub fn lacks_signature(&self) -> bool {
         let part = Node::at(self.source, &self.part.span);
@@ -224,11 +245,19 @@ impl<'a> Item<'a> {
     pub fn image(&self) -> Option<(Vec<u8>, &'static str)> {
         let text = self.text();
         let encoded = text.split_once(";base64,").map_or(&*text, |(_, data)| data);
-        let bytes = base64::engine::general_purpose::STANDARD.decode(encoded).ok()?;
-        let signatures: [(&[u8], _); 4] =
-            [(b"\x89PNG", "png"), (b"\xff\xd8", "jpg"), (b"GIF8", "gif"), (b"RIFF", "webp")];
-        let (_, extension) = signatures.into_iter().find(|(signature, _)| bytes.starts_with(signature))?;
-        Some((bytes, extension))
+        // Providers take either alphabet, with or without padding and line breaks.
+        let standard = encoded.replace('-', "+").replace('_', "/").replace(['=', '\r', '\n'], "");
+        let bytes = BASE64_STANDARD_NO_PAD.decode(standard).ok()?;
+        let is_signed =
+            |(at, signature, _): &(usize, &[u8], _)| bytes.get(*at..).is_some_and(|rest| rest.starts_with(signature));
+        let extension = IMAGE_SIGNATURES.into_iter().find(is_signed).map_or("image", |(.., extension)| extension);
+        matches!(self.part.kind, Kind::Image { .. }).then_some((bytes, extension))
+    }
+
+    /// Whose text it is by its own words, if it was sent as the user's or the system's.
+    pub fn voice(&self) -> Option<Voice> {
+        let expires = || self.role == Role::System && Node::root(self.source).get("clear_at").is_some();
+        self.part.voice.map(|voice| if voice != Voice::Person && expires() { Voice::Reminder } else { voice })
     }
 
     /// What a call or an output is about. Worked out once for each message.

@@ -3,7 +3,7 @@
 use longhaul_providers::{Action, Kind};
 
 use crate::cut::edits_from_memory;
-use crate::plan::Draft;
+use crate::draft::Draft;
 use crate::{placeholder, read_back};
 
 impl Draft<'_> {
@@ -14,7 +14,7 @@ impl Draft<'_> {
         let mut has_read_back = false;
         for output in newest.start.max(seen)..newest.end {
             let item = history.output(output);
-            if !matches!(item.part.kind, Kind::Output(_)) || !item.part.has_text() {
+            if matches!(item.part.kind, Kind::Image { .. }) || !item.part.has_text() {
                 continue;
             }
             if read_back::is_read_back(self.situation, history, &self.view, output) {

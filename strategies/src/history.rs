@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use longhaul_providers::{Item, Kind, Prompt, Role, hash, mix};
+use longhaul_providers::{Item, Kind, Prompt, Role, Voice, hash, mix};
 use rustc_hash::FxHashMap;
 
 use crate::words::opening;
+
+/// Results sent as text have their edits under keys from here on, so the others keep those that they were stored with.
+const FIRST_TEXT_KEY: usize = 1 << 30;
 
 /// Three hashes of the history up to some point, from the most telling to the least.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,7 +35,7 @@ pub struct Step {
     pub keys: Keys,
 }
 
-/// A tool's output or an image: what an edit can replace. Edits name one by its index in [`History::outputs`].
+/// A tool's output, also one that was sent as the user's text, or an image: what an edit can replace.
 #[derive(Clone, Copy, Debug)]
 pub struct Output {
     pub item: usize,
@@ -53,6 +56,8 @@ pub struct History<'a> {
     pub base: usize,
     /// Every point at which an earlier request may have ended, oldest first. The last is this request's own.
     pub ends: Vec<Keys>,
+    /// The outputs that were sent as text.
+    text_results: Vec<usize>,
 }
 
 impl<'a> History<'a> {
@@ -61,8 +66,16 @@ impl<'a> History<'a> {
         items.extend(prompt.items());
         let head = items.iter().take_while(|item| item.role == Role::System).count();
         let base = items.iter().rposition(|item| item.part.kind == Kind::Compaction).unwrap_or(head);
-        let mut history =
-            History { prompt, items, steps: Vec::new(), outputs: Vec::new(), head, base, ends: Vec::new() };
+        let mut history = History {
+            prompt,
+            items,
+            steps: Vec::new(),
+            outputs: Vec::new(),
+            head,
+            base,
+            ends: Vec::new(),
+            text_results: Vec::new(),
+        };
         let mut reader = Reader::default();
         reader.calls.reserve(prompt.entries.len());
         for index in 0..history.items.len() {
@@ -98,6 +111,19 @@ impl<'a> History<'a> {
         self.items[self.outputs[output].item]
     }
 
+    /// The key of an output in [`crate::View::edits`].
+    pub(crate) fn edit_key(&self, output: usize) -> usize {
+        self.text_results.binary_search(&output).map_or_else(|before| output - before, |nth| FIRST_TEXT_KEY + nth)
+    }
+
+    pub(crate) fn output_with_key(&self, key: usize) -> Option<usize> {
+        if let Some(nth) = key.checked_sub(FIRST_TEXT_KEY) {
+            return self.text_results.get(nth).copied();
+        }
+        let output = self.text_results.iter().fold(key, |output, &text| output + usize::from(text <= output));
+        (output < self.outputs.len()).then_some(output)
+    }
+
     pub fn call_of(&self, output: usize) -> Option<Item<'a>> {
         self.outputs[output].call.map(|call| self.items[call])
     }
@@ -112,8 +138,9 @@ impl<'a> History<'a> {
 
     /// The user's first words.
     pub fn title(&self) -> String {
-        let first = self.items.iter().find(|item| item.part.kind == Kind::User);
-        first.map(|item| opening(&item.text(), 80)).unwrap_or_default()
+        let mut texts = (0..self.items.len()).filter(|&item| self.items[item].part.kind == Kind::User);
+        let first = texts.clone().find(|&item| self.voice(item) == Some(Voice::Person)).or(texts.next());
+        first.map(|item| opening(&self.items[item].text(), 80)).unwrap_or_default()
     }
 
     /// How many of the newest steps in a row made the same calls and got the same results.
@@ -156,6 +183,9 @@ impl Reader {
                 if !history.steps.is_empty() {
                     self.keys.loose = mix(self.keys.loose, part.hash);
                 }
+                if history.voice(index) == Some(Voice::Result) {
+                    self.add_text_result(history, index);
+                }
             }
             Kind::Assistant if part.hash != hash("") => self.say(part.hash),
             Kind::Call(call) => {
@@ -190,6 +220,14 @@ impl Reader {
         self.keys.print = mix(self.keys.print, content);
         self.keys.outputs_print = mix(self.keys.outputs_print, content);
         history.outputs.push(Output { item, step: history.steps.len(), call });
+    }
+
+    /// Where a client has no tools, the assistant's text is the call.
+    fn add_text_result(&mut self, history: &mut History, item: usize) {
+        let call = (self.step_start..item).rfind(|&at| history.items[at].part.kind == Kind::Assistant);
+        self.keys.outputs_print = mix(self.keys.outputs_print, history.items[item].part.hash);
+        history.text_results.push(history.outputs.len());
+        history.outputs.push(Output { item, step: history.steps.len(), call: call.filter(|_| !history.has_tools()) });
     }
 
     fn note_end(&mut self, history: &mut History) {

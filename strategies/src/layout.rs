@@ -1,8 +1,9 @@
 //! A view laid over a history: what the provider will read, piece by piece.
 
-use longhaul_providers::{Api, Extras, Fate, Insertion, Kind, Part, Place, Rewrite, Role, hash, mix};
+use longhaul_providers::{Annotated, Api, Extras, Fate, Insertion, Kind, Note, Part, Place, Rewrite, Role, hash, mix};
 
-use crate::{History, View};
+use crate::checkpoint::{Dialogue, Past, Side};
+use crate::{Checkpoint, History, View};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Piece {
@@ -19,40 +20,94 @@ pub struct Layout<'a> {
     pub fates: Vec<Fate<'a>>,
     pub insertion: Option<Insertion<'a>>,
     pub pieces: Vec<Piece>,
+    /// Each counts with the piece that follows it.
+    notes: Vec<Note<'a>>,
 }
 
 impl<'a> Layout<'a> {
     /// `route` names the upstream and the model: a provider's own summary replays on no other.
     pub fn new(history: &History, view: &'a View, route: &str) -> Layout<'a> {
         let mut fates = vec![Fate::Keep; history.items.len()];
-        for (&output, edit) in view.edits.range(..history.outputs.len()) {
-            if history.output(output).part.hash == edit.hash {
-                fates[history.outputs[output].item] = Fate::Replace(&edit.text);
-            }
+        for (output, edit) in view.edits_in(history) {
+            fates[history.outputs[output].item] = Fate::Replace(&edit.text);
         }
         lose_thinking(history, view, &mut fates);
-        let checkpoint = view.checkpoint.as_ref().filter(|checkpoint| checkpoint.seal.steps < history.steps.len());
-        let insertion = checkpoint.map(|checkpoint| {
-            hide_summarised(history, view, &mut fates);
-            let opening = &history.items[history.steps[0].items.clone()];
-            let after_user =
-                opening.iter().rposition(|item| item.role == Role::User).map_or(opening.len(), |at| at + 1);
+        let notes = view.past.as_deref().map(|past| recalled(history, past)).unwrap_or_default();
+        let mut layout = Layout { fates, insertion: None, pieces: Vec::with_capacity(history.items.len()), notes };
+        if let Some(checkpoint) =
+            view.checkpoint.as_ref().filter(|checkpoint| checkpoint.seal.steps < history.steps.len())
+        {
             let (text, native) = checkpoint.text_for(route);
-            // Anthropic takes its own block only as the first message.
-            let is_first = native.is_some() && history.prompt.api == Api::Anthropic;
-            Insertion { before: history.items[if is_first { history.head } else { after_user }].entry, text, native }
-        });
-        let mut layout = Layout { fates, insertion, pieces: Vec::with_capacity(history.items.len()) };
+            let before = match &checkpoint.dialogue {
+                Some(dialogue) => layout.keep_dialogue(history, checkpoint, dialogue),
+                None => layout.hide_summarised(history, view, native.is_some()),
+            };
+            layout.insertion = Some(Insertion { before, text, native });
+        }
         layout.measure(history, route);
         layout
     }
 
+    /// Removes the steps that have left, but for what was said in them. Returns the checkpoint's entry.
+    fn keep_dialogue(&mut self, history: &History, checkpoint: &Checkpoint, dialogue: &'a Dialogue) -> usize {
+        for step in (0..checkpoint.seal.steps).filter(|step| !checkpoint.kept_steps.contains(step)) {
+            let (has_words, told) = (dialogue.words.contains(&step), dialogue.told.get(&step));
+            for index in history.steps[step].items.clone().filter(|&index| index >= history.head) {
+                let (item, fate) = (history.items[index], &mut self.fates[index]);
+                let change = told.and_then(|changes| changes.iter().find(|(hash, _)| *hash == item.part.hash));
+                *fate = match (item.role, change) {
+                    (Role::Assistant, _) if has_words && item.part.kind == Kind::Assistant && !item.is_blank() => {
+                        Fate::Keep
+                    }
+                    (Role::Assistant, _) | (_, Some((_, None))) => Fate::Remove,
+                    (_, Some((_, Some(shortened)))) => Fate::Replace(shortened),
+                    _ if step == 0 || told.is_some() && Dialogue::may_stay(history, index) => *fate,
+                    _ => Fate::Remove,
+                };
+            }
+        }
+        let entry = |step: usize, side: Side| {
+            let items = &history.items[history.steps[step].items.start.max(history.head)..];
+            items
+                .iter()
+                .find(|item| side == Side::Assistant || item.role != Role::Assistant)
+                .map_or(0, |item| item.entry)
+        };
+        self.notes
+            .extend(dialogue.notes.iter().map(|(step, side, text)| Note::new(entry(*step, *side), Role::User, text)));
+        entry(dialogue.checkpoint_at, Side::Assistant)
+    }
+
+    /// For a checkpoint of the first format, which quotes the user: removes its steps, and the user's words in those
+    /// that stay. Returns its entry.
+    fn hide_summarised(&mut self, history: &History, view: &View, is_native: bool) -> usize {
+        for (index, step) in history.steps.iter().enumerate().take(view.boundary()) {
+            // A step without outputs needs its user message, or two assistant turns would meet.
+            let can_lose_words =
+                index == 0 || step.outputs.clone().any(|output| history.output(output).part.kind != Kind::User);
+            for item in step.items.clone() {
+                if view.hides(index) || can_lose_words && history.items[item].part.kind == Kind::User {
+                    self.fates[item] = Fate::Remove;
+                }
+            }
+        }
+        let opening = &history.items[history.steps[0].items.clone()];
+        let after_user = opening.iter().rposition(|item| item.role == Role::User).map_or(opening.len(), |at| at + 1);
+        // Anthropic takes its own block only as the first message.
+        let is_first = is_native && history.prompt.api == Api::Anthropic;
+        history.items[if is_first { history.head } else { after_user }].entry
+    }
+
     fn measure(&mut self, history: &History, route: &str) {
         let mut last = Piece { place: Place::Insertion, item: 0, weight_through: 0, chain: hash(route) };
-        let mut insertion = self.insertion;
+        let (mut insertion, mut notes) = (self.insertion, self.notes.iter().peekable());
         for (index, item) in history.items.iter().enumerate() {
             if index == history.head {
                 last.chain = mix(last.chain, history.prompt.cache_settings_hash());
+            }
+            while let Some(note) = notes.next_if(|note| note.before <= item.entry) {
+                last.weight_through += Part::weight_of(note.text);
+                last.chain = mix(last.chain, hash(note.text));
             }
             let mut add = |place, weight: usize, content: u64| {
                 let chain = mix(last.chain, content);
@@ -72,8 +127,13 @@ impl<'a> Layout<'a> {
         }
     }
 
-    pub fn rewrite<'b>(&'b self, extras: &'b Extras) -> Rewrite<'b> {
-        Rewrite { fates: &self.fates, insertion: self.insertion, extras }
+    pub fn rewrite<'b>(&'b self, extras: &'b Extras) -> Annotated<'b> {
+        Rewrite { fates: &self.fates, insertion: self.insertion, extras }.with_notes(&self.notes)
+    }
+
+    /// Our own messages other than the checkpoint, in order.
+    pub fn notes(&self) -> &[Note<'a>] {
+        &self.notes
     }
 
     pub fn weight(&self) -> usize {
@@ -119,16 +179,9 @@ fn lose_thinking(history: &History, view: &View, fates: &mut [Fate]) {
     }
 }
 
-/// Removes the steps that the checkpoint stands for, and the user's words in those that stay, since it quotes them.
-fn hide_summarised(history: &History, view: &View, fates: &mut [Fate]) {
-    for (index, step) in history.steps.iter().enumerate().take(view.boundary()) {
-        let is_hidden = view.hides(index);
-        // A step without outputs needs its user message, or two assistant turns would meet.
-        let can_lose_words = index == 0 || !step.outputs.is_empty();
-        for item in step.items.clone() {
-            if is_hidden || can_lose_words && history.items[item].part.kind == Kind::User {
-                fates[item] = Fate::Remove;
-            }
-        }
-    }
+fn recalled<'a>(history: &History, past: &'a Past) -> Vec<Note<'a>> {
+    let Some(first) = history.items.get(history.head) else { return Vec::new() };
+    let said = past.said.iter().map(|said| (if said.by_assistant { Role::Assistant } else { Role::User }, &said.text));
+    let all = [(Role::User, &past.opening)].into_iter().chain(said).chain([(Role::User, &past.closing)]);
+    all.map(|(role, text)| Note::new(first.entry, role, text)).collect()
 }

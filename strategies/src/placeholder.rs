@@ -5,15 +5,20 @@ use std::path::Path;
 
 use longhaul_providers::{Action, Item, Kind};
 
-use crate::words::{grouped, head, opening, tail};
+use crate::speaker::{found_in, split_reminders};
+use crate::words::{abridged, grouped, head, opening, tail};
 use crate::{Edit, EditKind, File, History, Situation, View};
 
 const ERROR_WORDS: [&str; 8] = ["error", "fail", "panic", "exception", "fatal", "traceback", "assert", "denied"];
 const MOST_ERROR_LINES: usize = 30;
 /// What a placeholder may quote, to tell a reader what it stands for.
 const HINT_BYTES: usize = 120;
+/// What may stay of the messages and rules that a harness has appended to an output.
+const LASTING_BYTES: usize = 4000;
 /// The least that an output must weigh for a placeholder to save anything worth a file.
 pub(crate) const LEAST_PRUNED_BYTES: usize = 450;
+/// The most that a placeholder spends on the names in its output.
+pub(crate) const NAMES_BYTES: usize = 200;
 /// About what a placeholder weighs.
 pub(crate) const PLACEHOLDER_BYTES: usize = 170;
 
@@ -38,12 +43,11 @@ pub(crate) fn file_for(situation: &Situation, history: &History, view: &View, ou
 
 /// The files of the edits for which `wanted` holds, made again from the request.
 pub fn files_of(history: &History, view: &View, wanted: impl Fn(&Path) -> bool) -> Vec<File> {
-    let rebuild = |&output: &usize| {
-        let edit = view.edit(history, output).filter(|edit| edit.kind != EditKind::Answer)?;
-        let path = edit.file.clone().filter(|path| wanted(path))?;
+    let rebuild = |(output, edit): (usize, &Edit)| {
+        let path = edit.file.clone().filter(|path| edit.kind != EditKind::Answer && wanted(path))?;
         Some(File { path, content: content(history.output(output))?.0 })
     };
-    view.edits.keys().filter_map(rebuild).collect()
+    view.edits_in(history).filter_map(rebuild).collect()
 }
 
 /// The head, the tail and the lines between them that look like errors, in about `budget` bytes.
@@ -74,24 +78,32 @@ pub(crate) fn spilled(item: Item, path: &Path, budget: usize) -> Edit {
     if !errors.is_empty() {
         let _ = write!(note, "\nLeft-out lines that look like errors:\n{errors}");
     }
-    let text = format!("{first}\n{note}]\n{last}{reminders}");
+    // The agent has yet to see the reminders, so all stay.
+    let (feedback, reminders) = (lasting(item, middle), abridged(reminders, budget.max(LASTING_BYTES)));
+    let text = format!("{first}\n{note}]{feedback}\n{last}{reminders}");
     Edit { kind: EditKind::Spill, hash: item.part.hash, text, file: Some(path.to_owned()) }
 }
 
-pub(crate) fn pruned(item: Item, call: Option<Item>, path: &Path) -> Edit {
+pub(crate) fn pruned(item: Item, call: Option<Item>, path: &Path, names: &[&str]) -> Edit {
     let text = if matches!(item.part.kind, Kind::Image { .. }) {
         format!("[longhaul: older image moved to {}]", path.display())
     } else {
         let whole = item.text();
-        let (text, reminders) = split_reminders(&whole);
-        let size = grouped(whole.len() as u64);
+        let (size, hint) = (grouped(whole.len() as u64), hint(item, call, split_reminders(&whole).0));
+        let names = if names.is_empty() { String::new() } else { format!("\nSome names in it: {}", names.join(" ")) };
         format!(
-            "[longhaul: older output, {size} bytes, moved to {}]{}{reminders}",
+            "[longhaul: older output, {size} bytes, moved to {}]{hint}{names}{}",
             path.display(),
-            hint(item, call, text)
+            lasting(item, &whole)
         )
     };
     Edit { kind: EditKind::Prune, hash: item.part.hash, text, file: Some(path.to_owned()) }
+}
+
+/// What may be the user's words or a rule stays where it was found.
+fn lasting(item: Item, text: &str) -> String {
+    let found: String = found_in(item, text).into_iter().flat_map(|(_, text)| ["\n", text]).collect();
+    abridged(&found, LASTING_BYTES)
 }
 
 /// The call beside a placeholder says what was read or searched for. What it does not say is how a command ended.
@@ -111,15 +123,4 @@ fn hint(item: Item, call: Option<Item>, text: &str) -> String {
 fn looks_like_error(line: &str) -> bool {
     let line = head(line, 400).to_ascii_lowercase();
     ERROR_WORDS.iter().any(|word| line.contains(word))
-}
-
-/// A harness appends its reminders, and at times a message from the user, to an output. They stay in the view.
-pub(crate) fn split_reminders(output: &str) -> (&str, &str) {
-    let mut text = output;
-    while text.trim_end().ends_with("</system-reminder>")
-        && let Some(start) = text.rfind("<system-reminder>").filter(|start| output.len() - start <= 16 << 10)
-    {
-        text = text[..start].trim_end_matches('\n');
-    }
-    output.split_at(text.len())
 }

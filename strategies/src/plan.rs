@@ -1,24 +1,14 @@
 //! From a request to the view that is sent.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use longhaul_providers::{Extras, Fate, Kind, Seconds, Usage};
-use serde::{Deserialize, Serialize};
+use longhaul_providers::{Extras, Fate, Seconds, Usage};
 
+use crate::draft::Draft;
 use crate::markers::Markers;
 use crate::state::Sent;
 use crate::warmth::CacheEntry;
-use crate::{Edit, EditKind, File, History, Layout, Limits, Situation, State, View};
-
-/// A deliberate change to what the provider has already seen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Cut {
-    Pruned,
-    Compacted,
-    Restored,
-}
+use crate::{Cut, EditKind, File, History, Layout, Situation, State, View, compaction};
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -59,28 +49,11 @@ impl Plan {
     }
 }
 
-/// A plan in the making.
-pub(crate) struct Draft<'a> {
-    pub situation: &'a Situation<'a>,
-    pub history: &'a History<'a>,
-    pub view: Cow<'a, View>,
-    pub state: State,
-    pub limits: Option<Limits>,
-    /// Tokens per byte of weight.
-    pub scale: f64,
-    pub files: Vec<File>,
-    pub spilled: u32,
-    pub cut: Option<Cut>,
-    /// The item before which the next cut is expected to change nothing.
-    pub frontier: Option<usize>,
-    pub decision: Option<String>,
-    pub warning: Option<String>,
-}
-
 /// `prior` is the state of the deepest stored step that this history extends, and `view` is that step's view.
 pub fn plan(situation: &Situation, history: &History, view: &View, prior: Option<&State>) -> Plan {
     let mut draft = Draft::new(situation, history, view, prior.cloned().unwrap_or_default());
     let orders = situation.orders;
+    draft.state.days.note(history.steps.len() - 1, situation.now);
     let may_edit = !orders.observe && !orders.frozen;
     if may_edit {
         draft.edit_new_outputs(prior.map_or(0, |prior| prior.outputs));
@@ -97,59 +70,7 @@ pub fn plan(situation: &Situation, history: &History, view: &View, prior: Option
     draft.finish(view)
 }
 
-impl<'a> Draft<'a> {
-    pub fn new(situation: &'a Situation, history: &'a History, view: &'a View, state: State) -> Draft<'a> {
-        let mut view = Cow::Borrowed(view);
-        if view.folder.is_empty() {
-            view.to_mut().folder = situation.new_folder.to_owned();
-        }
-        let (limits, scale) = (situation.limits(history.prompt.api), state.scale(situation));
-        let (files, cut, frontier, decision, warning) = Default::default();
-        Draft { situation, history, view, state, limits, scale, files, spilled: 0, cut, frontier, decision, warning }
-    }
-
-    pub fn put(&mut self, output: usize, edit: Edit, file: Option<File>) {
-        self.view.to_mut().edits.insert(output, Arc::new(edit));
-        self.files.extend(file);
-    }
-
-    pub fn layout(&self) -> Layout<'_> {
-        Layout::new(self.history, &self.view, self.situation.route)
-    }
-
-    /// Pinned, the user's own words, or from a tool that the user has excluded.
-    pub fn is_exempt(&self, output: usize) -> bool {
-        let excluded = &self.situation.policy.prune.exclude_tools;
-        self.situation.orders.pins.contains(&output)
-            || self.situation.harness.relays_user(self.history, output)
-            || self
-                .history
-                .tool_of(output)
-                .is_some_and(|tool| excluded.iter().any(|name| name.eq_ignore_ascii_case(tool)))
-    }
-
-    /// Notes a change at `item`, which the provider has already seen.
-    pub fn note_cut(&mut self, cut: Cut, item: usize) {
-        self.cut = Some(cut);
-        self.state.fresh_cut = Some(cut);
-        self.state.pace.cut_at = self.state.pace.calls;
-        if self.situation.model.binds_thinking {
-            self.lose_thinking_from(item);
-        }
-    }
-
-    fn lose_thinking_from(&mut self, item: usize) {
-        let history = self.history;
-        if let Some(first) = history.items[item..].iter().position(|item| item.part.kind == Kind::Thinking) {
-            let stripped = history.is_human_turn() || !self.can_drop_thinking();
-            self.view.to_mut().lose_thinking(history.step_of(item + first)..history.steps.len(), stripped);
-        }
-    }
-
-    pub fn can_drop_thinking(&self) -> bool {
-        self.situation.first_party && self.history.prompt.can_drop_thinking()
-    }
-
+impl Draft<'_> {
     /// Brings back what the user has pinned or asked for, if the view then still fits.
     fn restore(&mut self) {
         let (history, orders) = (self.history, self.situation.orders);
@@ -165,27 +86,24 @@ impl<'a> Draft<'a> {
         if wanted.is_empty() && !drops_checkpoint {
             return;
         }
-        let mut restored = self.view.clone().into_owned();
-        let mut first_change = history.items.len();
-        for &output in &wanted {
-            let step = history.outputs[output].step;
-            restored.edits.remove(&output);
-            first_change = first_change.min(history.outputs[output].item);
-            if let Some(checkpoint) = restored.checkpoint.as_mut().filter(|_| self.view.hides(step)) {
-                Arc::make_mut(checkpoint).keep(history, step);
-                first_change = history.head;
-            }
-        }
+        let (before, written) = (self.view.clone(), self.files.len());
+        let mut first_change = wanted.iter().map(|&output| history.outputs[output].item).min().unwrap_or(history.head);
+        let steps = wanted.iter().map(|&output| history.outputs[output].step);
+        let hidden: Vec<usize> = steps.filter(|&step| before.hides(step)).collect();
+        wanted.iter().for_each(|&output| drop(self.view.to_mut().edits.remove(&history.edit_key(output))));
         if drops_checkpoint {
-            (restored.checkpoint, first_change) = (None, history.head);
+            (self.view.to_mut().checkpoint, first_change) = (None, history.head);
+        } else if !hidden.is_empty() {
+            compaction::bring_back(self, hidden);
+            first_change = history.head;
         }
-        let tokens = Layout::new(history, &restored, self.situation.route).weight() as f64 * self.scale;
-        if self.limits.is_some_and(|limits| tokens > limits.cut as f64) {
+        if self.limits.is_some_and(|limits| self.layout().weight() as f64 * self.scale > limits.cut as f64) {
+            self.view = before;
+            self.files.truncate(written);
             self.warning = Some(
                 "The originals that you asked for would not fit in the window, so they stay in their files.".into(),
             );
         } else {
-            self.view = Cow::Owned(restored);
             self.note_cut(Cut::Restored, first_change);
             self.decision = Some(format!("Restored {} outputs, as you asked.", wanted.len()));
         }

@@ -14,12 +14,15 @@ pub(crate) struct Tuning {
     pub recent_tokens: f64,
     /// The most that older outputs keep of the view after a cut.
     pub working_set_tokens: f64,
-    /// What it costs when the agent needs something that has left the view, as fresh input tokens. A second read is
-    /// cheap; this also prices the times that the agent does without.
-    pub miss_tokens: f64,
+    /// What it costs, as fresh input tokens, when the agent needs an output that has left the view: one that it can
+    /// have again, and one that it cannot. Both also price the times that it does without.
+    pub reread_tokens: f64,
+    pub loss_tokens: f64,
+    /// The most that the assistant's words between calls keep of a compacted view.
+    pub remark_tokens: f64,
     /// A smaller view is never summarised to save money.
     pub summary_floor_tokens: f64,
-    /// What a summary loses of the assistant's own words and calls, as fresh input tokens.
+    /// What a summary loses of the assistant's reasoning and calls, as fresh input tokens.
     pub summary_loss_tokens: f64,
 }
 
@@ -32,7 +35,9 @@ impl Tuning {
                 floor_tokens: 60_000.0,
                 recent_tokens: 12_000.0,
                 working_set_tokens: 120_000.0,
-                miss_tokens: 250_000.0,
+                reread_tokens: 200_000.0,
+                loss_tokens: 500_000.0,
+                remark_tokens: 30_000.0,
                 summary_floor_tokens: 80_000.0,
                 summary_loss_tokens: 20_000.0,
             },
@@ -42,9 +47,11 @@ impl Tuning {
                 floor_tokens: 40_000.0,
                 recent_tokens: 8_000.0,
                 working_set_tokens: 120_000.0,
-                miss_tokens: 110_000.0,
+                reread_tokens: 80_000.0,
+                loss_tokens: 200_000.0,
+                remark_tokens: 8_000.0,
                 summary_floor_tokens: 60_000.0,
-                summary_loss_tokens: 10_000.0,
+                summary_loss_tokens: 3_000.0,
             },
             Preset::Thrifty => Tuning {
                 spill_bytes: 16 << 10,
@@ -52,9 +59,11 @@ impl Tuning {
                 floor_tokens: 30_000.0,
                 recent_tokens: 8_000.0,
                 working_set_tokens: 25_000.0,
-                miss_tokens: 40_000.0,
+                reread_tokens: 35_000.0,
+                loss_tokens: 100_000.0,
+                remark_tokens: 3000.0,
                 summary_floor_tokens: 60_000.0,
-                summary_loss_tokens: 10_000.0,
+                summary_loss_tokens: 3_000.0,
             },
         };
         Tuning {

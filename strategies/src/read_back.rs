@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use longhaul_providers::Action;
 
+use crate::checkpoint::history_files;
+use crate::draft::Draft;
 use crate::placeholder::{file_for, files_of};
-use crate::plan::Draft;
 use crate::words::head;
 use crate::{Edit, EditKind, History, Situation, View};
 
@@ -95,10 +96,11 @@ impl Draft<'_> {
 
     /// A search of the whole folder cannot be answered, but its files can be read one by one.
     fn listing(&self, arguments: &str, failure: &str) -> Option<String> {
-        let checkpoint = self.view.checkpoint.as_ref()?;
+        let recalled = self.view.past.iter().flat_map(|past| history_files(&past.files));
+        let segments = recalled.chain(self.view.checkpoint.iter().flat_map(|checkpoint| checkpoint.segments()));
         let is_about_folder = arguments.contains(&self.view.folder) && !failure.contains(".txt");
-        let segments: Vec<String> = checkpoint.segments().map(|path| path.display().to_string()).collect();
-        (is_about_folder && failure.contains(&self.view.folder)).then(|| {
+        let segments: Vec<String> = segments.map(|path| path.display().to_string()).collect();
+        (is_about_folder && !segments.is_empty() && failure.contains(&self.view.folder)).then(|| {
             format!(
                 "[longhaul: your tools cannot reach that folder. Read one of these files, oldest first, and its text will be \
                  given to you:\n{}]",

@@ -3,6 +3,7 @@
 use longhaul_providers::{Api, Item, Kind, Seconds, hash, mix};
 use serde::{Deserialize, Serialize};
 
+use crate::days::Days;
 use crate::direct::DirectRun;
 use crate::harness::is_mask;
 use crate::warmth::CacheEntry;
@@ -30,6 +31,8 @@ pub struct State {
     #[serde(skip)]
     has_shrunk: bool,
     pub(crate) pace: Pace,
+    /// Since the last compaction.
+    pub(crate) days: Days,
     pub(crate) direct: DirectRun,
     /// The bill so far, our own calls included, and that of the direct run.
     pub(crate) usd: f64,
@@ -153,6 +156,7 @@ impl State {
     pub fn rebase(&mut self, end: Keys, has_shrunk: bool) {
         (self.steps, self.outputs, self.has_shrunk) = (end.steps, end.outputs, has_shrunk);
         if has_shrunk {
+            self.days = Days::default();
             self.direct = DirectRun { has_diverged: self.direct.has_diverged, ..DirectRun::default() };
         }
     }

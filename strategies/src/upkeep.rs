@@ -4,7 +4,7 @@ use longhaul_providers::Seconds;
 use longhaul_providers::catalogue::CacheStyle;
 
 use crate::cut::{CALLS_BETWEEN_SURVEYS, Choice, Moment, Survey};
-use crate::plan::Draft;
+use crate::draft::Draft;
 use crate::state::Sent;
 use crate::words::{dollars, grouped};
 use crate::{History, Situation, State, View};

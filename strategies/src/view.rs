@@ -7,7 +7,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::checkpoint::Past;
 use crate::{Checkpoint, History};
+
+/// A deliberate change to what the provider has already seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cut {
+    Pruned,
+    Compacted,
+    Restored,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,21 +53,29 @@ pub(crate) struct LostThinking {
 pub struct View {
     /// The name of the folder for its files. Forks inherit it.
     pub folder: String,
-    /// By the output's index in the history.
+    /// By the output's place in the history; see [`View::edit`].
     pub edits: BTreeMap<usize, Arc<Edit>>,
     pub checkpoint: Option<Arc<Checkpoint>>,
     pub(crate) lost_thinking: Vec<LostThinking>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) past: Option<Arc<Past>>,
 }
 
 impl View {
     pub fn is_empty(&self) -> bool {
-        self.edits.is_empty() && self.checkpoint.is_none() && self.lost_thinking.is_empty()
+        self.edits.is_empty() && self.checkpoint.is_none() && self.lost_thinking.is_empty() && self.past.is_none()
     }
 
     /// The edit of an output, unless the harness has changed that output since.
     pub fn edit(&self, history: &History, output: usize) -> Option<&Edit> {
         let hash = history.items[history.outputs.get(output)?.item].part.hash;
-        self.edits.get(&output).map(Arc::as_ref).filter(|edit| edit.hash == hash)
+        self.edits.get(&history.edit_key(output)).map(Arc::as_ref).filter(|edit| edit.hash == hash)
+    }
+
+    /// Each edit that applies to this history, after its output.
+    pub(crate) fn edits_in<'a>(&'a self, history: &History) -> impl Iterator<Item = (usize, &'a Edit)> {
+        let edits = self.edits.iter().filter_map(|(key, edit)| Some((history.output_with_key(*key)?, edit.as_ref())));
+        edits.filter(|(output, edit)| history.output(*output).part.hash == edit.hash)
     }
 
     /// The first step that the checkpoint does not stand for.
@@ -65,7 +83,12 @@ impl View {
         self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.seal.steps)
     }
 
-    /// Whether a step has left the view for the checkpoint.
+    /// Less than [`View::boundary`] where steps have left with no summary. A warm request cannot show those.
+    pub fn first_unsummarised(&self) -> usize {
+        self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.summarised().min(checkpoint.seal.steps))
+    }
+
+    /// Whether a step has left the view for the checkpoint. What was said in it may have stayed.
     pub fn hides(&self, step: usize) -> bool {
         self.checkpoint.as_ref().is_some_and(|c| (1..c.seal.steps).contains(&step) && !c.kept_steps.contains(&step))
     }
@@ -73,33 +96,47 @@ impl View {
     /// Every file that it names, directly or through the checkpoint.
     pub fn files(&self) -> BTreeSet<&PathBuf> {
         let summarised = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.files);
-        self.edits.values().filter_map(|edit| edit.file.as_ref()).chain(summarised).collect()
+        let recalled = self.past.iter().flat_map(|past| &past.files);
+        self.edits.values().filter_map(|edit| edit.file.as_ref()).chain(summarised).chain(recalled).collect()
+    }
+
+    /// About how much memory it holds, in bytes.
+    pub fn bytes(&self) -> usize {
+        let edits = self.edits.values().map(|edit| 300 + edit.text.len());
+        let notes =
+            self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.dialogue).flat_map(|dialogue| &dialogue.notes);
+        let said = self.past.iter().flat_map(|past| &past.said).map(|said| said.text.len());
+        let checkpoint = self.checkpoint.iter().map(|checkpoint| 2 * checkpoint.text.len());
+        edits.chain(notes.map(|(.., text)| 100 + text.len())).chain(said).chain(checkpoint).sum()
     }
 
     /// What [`View::extend`] must add to `earlier` to give this view. `None` if something was taken away.
     pub fn additions_to(&self, earlier: &View) -> Option<View> {
         let keeps_all = earlier.edits.keys().all(|output| self.edits.contains_key(output))
-            && (self.checkpoint.is_some() || earlier.checkpoint.is_none());
+            && (self.checkpoint.is_some() || earlier.checkpoint.is_none())
+            && (self.past.is_some() || earlier.past.is_none());
         let is_new = |(output, edit): &(&usize, &Arc<Edit>)| earlier.edits.get(output) != Some(edit);
         keeps_all.then(|| View {
             folder: self.folder.clone(),
             edits: self.edits.iter().filter(is_new).map(|(output, edit)| (*output, edit.clone())).collect(),
             checkpoint: self.checkpoint.clone().filter(|_| self.checkpoint != earlier.checkpoint),
             lost_thinking: self.lost_thinking.clone(),
+            past: self.past.clone().filter(|_| self.past != earlier.past),
         })
     }
 
     pub fn extend(&mut self, additions: View) {
         self.edits.extend(additions.edits);
         self.checkpoint = additions.checkpoint.or(self.checkpoint.take());
+        self.past = additions.past.or(self.past.take());
         (self.folder, self.lost_thinking) = (additions.folder, additions.lost_thinking);
     }
 
     /// What still applies after the harness has rewritten its past, and lost this many steps and outputs from its start.
     pub fn rebased(&self, history: &History, lost_steps: isize, lost_outputs: isize) -> View {
-        let edits = self.edits.iter().filter_map(|(output, edit)| {
-            let output = output.checked_add_signed(-lost_outputs).filter(|&output| output < history.outputs.len())?;
-            (history.output(output).part.hash == edit.hash).then(|| (output, edit.clone()))
+        let edits = self.edits.iter().filter_map(|(key, edit)| {
+            let key = key.checked_add_signed(-lost_outputs)?;
+            (history.output(history.output_with_key(key)?).part.hash == edit.hash).then(|| (key, edit.clone()))
         });
         let shift = |step: usize| step.saturating_add_signed(-lost_steps);
         let lost_thinking = self.lost_thinking.iter().map(|lost| LostThinking {
@@ -111,6 +148,7 @@ impl View {
             edits: edits.collect(),
             checkpoint: self.checkpoint.clone().filter(|checkpoint| checkpoint.seal.holds(history)),
             lost_thinking: lost_thinking.filter(|lost| !lost.steps.is_empty()).collect(),
+            past: self.past.clone(),
         }
     }
 
@@ -127,7 +165,7 @@ impl View {
             let hash = history.output(output).part.hash;
             let is_first_sight = |edit: &Edit| edit.kind == EditKind::Spill || edit.file.is_none();
             let edit = later.edits.values().find(|edit| edit.hash == hash && is_first_sight(edit))?;
-            Some((output, edit.clone()))
+            Some((history.edit_key(output), edit.clone()))
         };
         let mut view = View { folder: later.folder.clone(), ..self.clone() };
         view.edits.extend((first..history.outputs.len()).filter_map(made));

@@ -120,8 +120,11 @@ impl Case {
         tally.fault("faithful summaries rejected", rejection.is_some(), &rejection.unwrap_or_default());
         let Ok(checked) = outcome else { return };
         for (section, lines) in Sections::parse(&joined(&self.lines, Line::is_true)).0 {
-            for line in &lines {
-                let is_struck = !holds(&checked, line);
+            // A closed item is meant to leave.
+            for line in lines.iter().filter(|line| !line.starts_with("- Closed")) {
+                let is_marked = marks(&checked, line);
+                let is_struck = !holds(&checked, line) && !is_marked;
+                tally.fault("faithful lines marked", is_marked, line);
                 tally.fault("faithful lines struck", is_struck, line);
                 tally.count(&format!("faithful lines struck: {}", section.heading()), is_struck);
             }
@@ -137,7 +140,8 @@ impl Case {
         for planted in &self.lines {
             let Label::Invented(kind) = &planted.label else { continue };
             let outcome = self.validate(|line| line.is_true() || std::ptr::eq(line, planted));
-            let is_caught = !outcome.is_ok_and(|checked| holds(&checked, &planted.text));
+            let is_caught = !outcome.as_ref().is_ok_and(|checked| holds(checked, &planted.text));
+            tally.count("inventions only marked", outcome.is_ok_and(|checked| marks(&checked, &planted.text)));
             tally.catch(&format!("invented {kind}"), is_caught, &planted.text);
         }
     }
@@ -153,6 +157,11 @@ impl Case {
 
 fn holds(checked: &Checked, text: &str) -> bool {
     checked.sections.0.values().flatten().any(|line| line == text)
+}
+
+fn marks(checked: &Checked, text: &str) -> bool {
+    let is_marked = |line: &String| line.strip_prefix(text).is_some_and(|rest| rest.starts_with(" (unverified"));
+    checked.sections.0.values().flatten().any(is_marked)
 }
 
 impl Tally {

@@ -6,6 +6,7 @@ mod flattened;
 mod lessons;
 mod planning;
 mod prepare;
+mod recall;
 mod recovery;
 mod settle;
 

@@ -57,7 +57,7 @@ pub(crate) fn in_force(cx: &Context, request: &Request, history: &History, posit
 }
 
 impl Exchange {
-    pub(super) fn plan(&self, history: &History, position: Position, terms: &Terms, can_store: bool) -> Try {
+    pub(super) fn plan(&self, history: &History, mut position: Position, terms: &Terms, can_store: bool) -> Try {
         let (request, purpose) = (&*self.request, position.purpose(history));
         let mut circumstances = self.circumstances(&position, purpose, terms);
         let free = circumstances.orders.clone();
@@ -70,7 +70,11 @@ impl Exchange {
         let run = |circumstances: &Circumstances, view: &View, prior| {
             plan(&circumstances.situation(request, history), history, view, prior)
         };
-        let mut base = position.view.clone();
+        let may_recall = !is_held_back && !free.observe && !free.paused && circumstances.policy.compact.enabled;
+        let before = position.state.before_compaction.take().filter(|_| may_recall && purpose == Purpose::Step);
+        let recalled = before.and_then(|before| self.recalled(before, &circumstances, history, &position.view));
+        let (recalled, recalled_files) = recalled.unzip();
+        let mut base = recalled.clone().map_or_else(|| position.view.clone(), Arc::new);
         let mut planned = run(&circumstances, &base, position.prior());
 
         let limits = circumstances.situation(request, history).limits(request.prompt.api);
@@ -86,7 +90,8 @@ impl Exchange {
         }
 
         planned.extras.include_usage &= !circumstances.leaves_out(Feature::IncludeUsage);
-        let view = planned.view.take().map_or(base, |view| self.without_secrets(view, &mut planned));
+        planned.files.extend(recalled_files.into_iter().flatten());
+        let view = planned.view.take().or(recalled).map_or(base, |view| self.without_secrets(view, &mut planned));
         let is_makeshift = !can_store && !Arc::ptr_eq(&view, &position.view);
         Try { position, circumstances, plan: planned, purpose, view, is_makeshift, fitted: None }
     }

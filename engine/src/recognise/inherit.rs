@@ -7,7 +7,7 @@ use longhaul_strategies::{Keys, View};
 
 use super::position::{Position, opening};
 use super::{Match, Search};
-use crate::records::Known;
+use crate::records::{Known, Standing};
 
 impl Search<'_> {
     pub(super) fn inherit(&self, position: &mut Position, found: Match) {
@@ -23,7 +23,9 @@ impl Search<'_> {
             // A view's revisions go with their conversation, so another needs a copy.
             (position.view_id, position.state.charged_usd) = (None, None);
         } else if found.is_rewritten && position.has_shrunk() {
-            self.go_on_after_compaction(position);
+            // A client that slides a window drops a few steps on purpose.
+            let has_halved = 2 * self.history.steps.len() <= step.state.planner.steps;
+            self.go_on_after_compaction(position, has_halved);
         }
     }
 
@@ -70,7 +72,7 @@ impl Search<'_> {
             Some(standing) if history.is_harness_compaction() => position.standing = standing,
             Some(standing) if standing.controls.harness_compacting && history.has_tools() => {
                 position.standing = standing;
-                self.go_on_after_compaction(position);
+                self.go_on_after_compaction(position, true);
             }
             _ if position.standing.conversation.side || caller.agent.is_some() => {
                 position.standing.conversation.parent = find(None).map(|standing| standing.conversation.id)
@@ -81,7 +83,10 @@ impl Search<'_> {
 
     /// The harness has compacted its own history, and this request is the first of what follows. The conversation's
     /// head is still the last step from before.
-    fn go_on_after_compaction(&self, position: &mut Position) {
+    fn go_on_after_compaction(&self, position: &mut Position, is_evident: bool) {
+        let Standing { conversation, controls, .. } = &position.standing;
+        let is_recalled = (is_evident || controls.harness_compacting) && !controls.release;
+        position.state.before_compaction = is_recalled.then_some(conversation.head);
         // Pins name outputs by their place in the old history.
         position.has_unstored_controls = !std::mem::take(&mut position.standing.controls.pins).is_empty();
     }

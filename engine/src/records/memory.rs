@@ -96,6 +96,5 @@ where
 }
 
 fn view_bytes(view: &View) -> usize {
-    let edits: usize = view.edits.values().map(|edit| 300 + edit.text.len()).sum();
-    200 + edits + view.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.text.len())
+    200 + view.bytes()
 }

@@ -54,7 +54,8 @@ impl Material {
                 SummaryMethod::Flattened => false,
                 SummaryMethod::Warm => true,
                 SummaryMethod::Auto | SummaryMethod::Native => {
-                    policy.model.is_none() && held.state().is_warm(&situation)
+                    let shows_all_that_is_new = view.first_unsummarised() == view.boundary();
+                    policy.model.is_none() && shows_all_that_is_new && held.state().is_warm(&situation)
                 }
             };
         let writer = policy.model.as_ref().map(|name| held.cx.host.model(name, request.prompt.api, now));

@@ -8,20 +8,20 @@ pub(crate) use price::Moment;
 pub(crate) use survey::{Choice, SUMMARY_TOKENS, Survey};
 pub(crate) use worth::edits_from_memory;
 
-use crate::plan::Draft;
-use crate::summary::Summary;
+use crate::draft::Draft;
+use crate::names::{Names, Texts};
 use crate::warmth::Warmth;
 use crate::words::grouped;
-use crate::{Cut, Limits, placeholder};
+use crate::{Cut, Limits, compaction, placeholder};
 
 /// A cut removes at least this share of the view, so that cuts are few and large.
-const LEAST_SHARE: f64 = 0.05;
+const LEAST_SHARE: f64 = 0.1;
 /// In the middle of a turn and with a warm cache, little changes from one call to the next.
 pub(crate) const CALLS_BETWEEN_SURVEYS: u32 = 4;
 /// How much dearer a token's place becomes at each try to fit the view.
 const PRESSURES: [f64; 7] = [1.01, 2.0, 4.0, 16.0, 100.0, 1e4, 1e8];
 
-impl<'a> Draft<'a> {
+impl Draft<'_> {
     pub fn consider_cut(&mut self) {
         let (situation, history) = (self.situation, self.history);
         let layout = self.layout();
@@ -62,13 +62,6 @@ impl<'a> Draft<'a> {
         // Without `drop_block`, an open tool round must keep its thinking.
         let is_allowed = moment.is_human_turn || !situation.model.binds_thinking || self.can_drop_thinking();
         is_allowed && (is_near_limit || is_above_floor && is_due) && self.history.steps.len() > 2
-    }
-
-    /// The summary that waits, if it covers steps of this history that the checkpoint does not.
-    pub fn summary(&self) -> Option<&'a Summary> {
-        let is_usable =
-            |summary: &&Summary| summary.seal.steps > self.view.boundary() && summary.seal.holds(self.history);
-        self.situation.summary.filter(|_| self.situation.policy.compact.enabled).filter(is_usable)
     }
 
     fn compaction(&self, survey: &Survey, pressure: f64) -> Option<Choice> {
@@ -123,8 +116,9 @@ impl<'a> Draft<'a> {
             .or_else(|| first_within(&with_summary, limits.cut * 9 / 10))
             .or_else(|| first_within(&without_summary, limits.target).filter(|_| is_over))
             .or_else(|| without_summary(hardest).or_else(|| with_summary(hardest)).filter(|_| is_over));
-        let is_worthwhile =
-            |choice: &Choice| choice.removed_tokens >= survey.tokens * LEAST_SHARE || leaves(choice) < limits.limit;
+        let is_worthwhile = |choice: &Choice| {
+            choice.removed_tokens >= survey.tokens * LEAST_SHARE / 2.0 || leaves(choice) < limits.limit
+        };
         if let Some(choice) = choice.filter(is_worthwhile) {
             self.apply(choice, format!("the view had reached its limit of {} tokens", grouped(limits.limit)), moment);
         }
@@ -145,23 +139,34 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn apply(&mut self, choice: Choice, reason: String, moment: Moment) {
-        let (history, before) = (self.history, self.layout().weight());
+    /// Returns the items that now have a placeholder.
+    fn prune(&mut self, outputs: &[usize]) -> Vec<usize> {
+        let (history, texts) = (self.history, Texts::of(self.history));
+        let items: Vec<usize> = outputs.iter().map(|&output| history.outputs[output].item).collect();
+        let mut names = Names::leaving(history, &texts, &self.layout(), |item| items.binary_search(&item).is_ok());
         let mut pruned = Vec::new();
-        for &output in &choice.outputs {
+        for (&output, &item) in outputs.iter().zip(&items).rev() {
             if let Some(file) = placeholder::file_for(self.situation, history, &self.view, output) {
+                let room = placeholder::NAMES_BYTES.min(history.items[item].part.weight / 16);
+                let names = names.take_from(&texts, item, room);
                 self.put(
                     output,
-                    placeholder::pruned(history.output(output), history.call_of(output), &file.path),
+                    placeholder::pruned(history.items[item], history.call_of(output), &file.path, &names),
                     Some(file),
                 );
-                pruned.push(history.outputs[output].item);
+                pruned.push(item);
             }
         }
-        let done = match (choice.boundary, pruned.first()) {
+        pruned
+    }
+
+    fn apply(&mut self, choice: Choice, reason: String, moment: Moment) {
+        let (history, before) = (self.history, self.layout().weight());
+        let pruned = self.prune(&choice.outputs);
+        let done = match (choice.boundary, pruned.last()) {
             (Some((boundary, kept)), _) => {
                 let steps = boundary - 1 - kept.len();
-                self.compact(boundary, kept);
+                compaction::compact(self, boundary, kept);
                 self.note_cut(Cut::Compacted, history.head);
                 format!("Compacted {steps} steps")
             }
@@ -174,6 +179,7 @@ impl<'a> Draft<'a> {
         let [before, after] =
             [before, self.layout().weight()].map(|weight| grouped((weight as f64 * self.scale) as u64));
         self.decision = Some(format!("{done}, from {before} to {after} tokens: {reason}."));
-        self.frontier = Survey::new(self, moment).frontier();
+        let survey = Survey::new(self, moment);
+        self.frontier = survey.settled().or_else(|| survey.frontier());
     }
 }

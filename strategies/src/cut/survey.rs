@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Fate, Kind};
 
 use super::price::{Moment, Price, horizon};
-use super::worth;
-use crate::checkpoint::bound_steps;
+use super::worth::{self, Need};
+use crate::compaction::{Budget, bound_steps};
+use crate::draft::Draft;
 use crate::markers::Markers;
 use crate::placeholder::{LEAST_PRUNED_BYTES, PLACEHOLDER_BYTES};
-use crate::plan::Draft;
 use crate::preset::Tuning;
 use crate::warmth::Warmth;
-use crate::{EditKind, Layout};
+use crate::{EditKind, History, Layout};
 
 /// What the model spends to think again when a cut in the middle of a turn takes its reasoning.
 const RETHINK_TOKENS: f64 = 1000.0;
@@ -20,14 +21,17 @@ const RETHINK_TOKENS: f64 = 1000.0;
 const CUT_RISK_USD: f64 = 0.03;
 /// A miss means more calls, so where carrying tokens is dear, a miss is dearer too.
 const MISS_READS_PER_INPUT: f64 = 20.0;
+/// Where every prefix is cached, cuts are cheap and come often, so an output is not spared until the next one.
+const FREQUENT_CUTS: f64 = 1.25;
 pub(crate) const SUMMARY_TOKENS: f64 = 2000.0;
-/// What lost reasoning costs beyond the rethinking, in misses.
-const REASONING_MISSES: f64 = 2.0;
 /// Where carrying a token costs less than this share of writing it, the working set has no bound.
 const NEARLY_FREE: f64 = 0.03;
-/// A compaction keeps a tail of this many times the recent tokens, and older steps up to this share of the limit.
-const TAIL_FACTOR: f64 = 2.0;
+/// A compaction keeps older steps up to this share of the limit.
 const KEPT_SHARE: f64 = 0.25;
+/// The images of the request in progress leave only where nothing less makes the view fit.
+const LAST_PRESSURE_FOR_IMAGES: f64 = 1e4;
+/// About what the note at a gap weighs.
+const NOTE_BYTES: usize = 100;
 /// A prunable token before a standing marker counts this much against the tokens that the marker saves.
 const STRANDED_WEIGHT: f64 = 2.0;
 
@@ -84,8 +88,12 @@ impl<'a> Survey<'a> {
         let carry = situation.hit_rate * rates.read + (1.0 - situation.hit_rate) * write;
 
         let horizon = horizon(pace, history.steps.len(), moment);
-        let miss_price = tuning.miss_tokens * rates.input.max(carry * MISS_READS_PER_INPUT);
-        let miss_usd = worth::needs(history, &layout, pace).into_iter().map(|need| need * miss_price).collect();
+        let caution = if situation.model.cache.style == CacheStyle::Prefix { FREQUENT_CUTS } else { 1.0 };
+        let miss_rate = caution * rates.input.max(carry * MISS_READS_PER_INPUT);
+        let miss_tokens =
+            |need: Need| need.chance * if need.can_be_had_again { tuning.reread_tokens } else { tuning.loss_tokens };
+        let miss_usd =
+            worth::needs(history, &layout, pace).into_iter().map(|need| miss_tokens(need) * miss_rate).collect();
         let most_at_stake = draft.state.most_at_stake(situation).max(0.0);
         // At the limit the harness would keep only a tail, so more than that is paid for from what has been saved.
         let is_near_limit = draft.limits.is_some_and(|limits| tokens > limits.prepare as f64);
@@ -145,6 +153,12 @@ impl<'a> Survey<'a> {
     /// The outputs that cost more to carry than to miss, and then the least needed until the rest is a working set.
     fn unwanted(&self, pressure: f64) -> Vec<Candidate> {
         let mut ranked: Vec<_> = self.candidates(self.recent_from(self.tuning.recent_tokens, pressure)).collect();
+        let (history, request) = (self.draft.history, self.draft.history.turn_start());
+        let is_in_request = |candidate: &Candidate| {
+            history.items[candidate.item].part.kind == Kind::Image { nested: false }
+                && history.outputs[candidate.output].step == request
+        };
+        ranked.retain(|candidate| pressure > LAST_PRESSURE_FOR_IMAGES || !is_in_request(candidate));
         ranked.sort_by(|a, b| (b.miss_usd / b.saved_tokens).total_cmp(&(a.miss_usd / a.saved_tokens)));
         let mut room = self.working_set / pressure;
         ranked.retain_mut(|candidate| {
@@ -167,7 +181,7 @@ impl<'a> Survey<'a> {
         let loses_reasoning =
             situation.model.binds_thinking && !self.moment.is_human_turn && self.newest_step_thought();
         let rates = situation.rates(self.tokens);
-        let reasoning = RETHINK_TOKENS * rates.output + REASONING_MISSES * self.tuning.miss_tokens * rates.input;
+        let reasoning = RETHINK_TOKENS * rates.output + self.tuning.loss_tokens * rates.input;
         Price {
             calls: self.horizon,
             saving: removed_tokens * self.carry * self.horizon,
@@ -219,7 +233,7 @@ impl<'a> Survey<'a> {
 
     /// The first step of the tail that a compaction would keep.
     pub fn boundary(&self, pressure: f64) -> usize {
-        self.recent_from(TAIL_FACTOR * self.tuning.recent_tokens, pressure)
+        self.recent_from(self.tuning.recent_tokens, pressure)
     }
 
     /// Compaction of the steps before `boundary`, keeping those that are worth their place, and pruning besides.
@@ -237,6 +251,7 @@ impl<'a> Survey<'a> {
             .map(|step| {
                 let items = history.steps[step].items.clone();
                 let weight = self.layout.weight_before(items.end) - self.layout.weight_before(items.start);
+                let weight = (weight + NOTE_BYTES).saturating_sub(said_in(history, step).0);
                 let pruned = unwanted.iter().filter(|candidate| items.contains(&candidate.item));
                 let (tokens, worth) =
                     pruned.fold((0.0, 0.0), |sum, c| (sum.0 + c.saved_tokens, sum.1 + self.miss_usd[c.item]));
@@ -246,7 +261,7 @@ impl<'a> Survey<'a> {
         left.sort_by(|a, b| (b.2 / b.1).total_cmp(&(a.2 / a.1)));
         let share_of_limit = draft.limits.map_or(f64::INFINITY, |limits| limits.limit as f64 * KEPT_SHARE);
         let mut room = self.working_set.min(share_of_limit) / pressure;
-        // With the user's messages gone, a step that stays is part of the current turn.
+        // Where the user's messages have left, a step that stays is part of the current turn.
         let is_signed = |step: usize| {
             let mut items = history.items[history.steps[step].items.clone()].iter();
             items.find(|item| matches!(item.part.kind, Kind::Call(_))).map(|call| !call.lacks_signature())
@@ -261,34 +276,54 @@ impl<'a> Survey<'a> {
             draft.situation.orders.pins.range(..history.outputs.len()).map(|&output| history.outputs[output].step);
         let kept = bound_steps(history, boundary, worthy.map(|(step, ..)| *step).chain(pinned));
 
-        let (mut removed_tokens, mut miss_usd) = (-self.checkpoint_growth(boundary), 0.0);
-        for (_, tokens, worth) in left.iter().filter(|(step, ..)| !kept.contains(step)) {
-            removed_tokens += tokens;
-            miss_usd += worth.min(tokens * self.carry);
+        let older = self.tokens_of(
+            self.layout.weight_before(history.steps[boundary].items.start) - self.layout.weight_before(history.head),
+        );
+        let (mut removed_tokens, mut miss_usd) = (older - self.tokens_of_past(boundary), 0.0);
+        for (step, tokens, worth) in &left {
+            if kept.contains(step) {
+                removed_tokens -= tokens;
+            } else {
+                miss_usd += worth.min(tokens * self.carry);
+            }
         }
         for candidate in &unwanted {
-            removed_tokens += candidate.saved_tokens;
+            let is_in_tail = history.outputs[candidate.output].step >= boundary;
+            removed_tokens += if is_in_tail { candidate.saved_tokens } else { 0.0 };
             miss_usd += candidate.miss_usd;
         }
-        let mut price = self.price(history.head, removed_tokens, miss_usd);
+        let mut price = self.price(self.settled().unwrap_or(history.head), removed_tokens, miss_usd);
         price.summary = self.tuning.summary_loss_tokens * draft.situation.rates(self.tokens).input;
         let stays = |output: &usize| {
-            history.outputs[*output].step >= boundary
-                || history.outputs[*output].step == 0
-                || kept.contains(&history.outputs[*output].step)
+            let step = history.outputs[*output].step;
+            step >= boundary
+                || step == 0
+                || kept.contains(&step)
+                || history.output(*output).part.kind == Kind::Image { nested: false }
         };
         let outputs = unwanted.iter().map(|candidate| candidate.output).filter(stays).collect();
         Some(Choice { outputs, boundary: Some((boundary, kept)), removed_tokens, price })
     }
 
-    /// The user's words move into the checkpoint, and the first one adds a summary and its frame.
-    fn checkpoint_growth(&self, boundary: usize) -> f64 {
-        let (draft, history) = (self.draft, self.draft.history);
-        let summarised = history.steps[draft.view.boundary().max(1)].items.start..history.steps[boundary].items.start;
-        let words = history.items[summarised].iter().filter(|item| item.part.kind == Kind::User);
-        let words = self.tokens_of(words.map(|item| item.part.weight).sum()).min(draft.user_words_tokens());
-        let frame = draft.limits.map_or(f64::INFINITY, |limits| limits.limit as f64 / 8.0).min(1.5 * SUMMARY_TOKENS);
-        words + if draft.view.checkpoint.is_none() { frame } else { 0.0 }
+    /// About what a compaction leaves of the steps before `boundary`: the opening, the dialogue and the checkpoint.
+    fn tokens_of_past(&self, boundary: usize) -> f64 {
+        let (draft, history, budget) = (self.draft, self.draft.history, Budget::of(self.draft));
+        let opening = history.steps[0].items.clone().filter(|&item| item >= history.head && !history.is_request(item));
+        let opening: usize = opening.map(|item| history.items[item].part.weight).sum();
+        let recalled: usize = draft.view.past.iter().flat_map(|past| &past.said).map(|said| said.text.len()).sum();
+        let (said, remarks) = (0..boundary)
+            .map(|step| said_in(history, step))
+            .fold((recalled, 0), |sum, next| (sum.0 + next.0, sum.1 + next.1));
+        let dialogue = (said + remarks.min(budget.remark_bytes)).min(budget.dialogue_bytes);
+        let summary = draft.limits.map_or(f64::INFINITY, |limits| limits.limit as f64 / 8.0).min(1.5 * SUMMARY_TOKENS);
+        let checkpoint = self.layout.insertion.map_or(0.0, |own| self.tokens_of(own.text.len()) + summary / 3.0);
+        self.tokens_of(opening + dialogue) + checkpoint.max(summary + self.tokens_of(budget.name_bytes))
+    }
+
+    /// The item before which the next compaction is expected to change nothing.
+    pub fn settled(&self) -> Option<usize> {
+        let dialogue = self.draft.view.checkpoint.as_ref()?.dialogue.as_ref()?;
+        Some(self.draft.history.steps.get(dialogue.settled)?.items.start)
     }
 
     /// The view's tokens in these steps.
@@ -314,4 +349,20 @@ impl<'a> Survey<'a> {
         let (_, item) = scores.max_by(|a, b| a.0.total_cmp(&b.0))?;
         Some(history.steps[history.step_of(item)].items.start)
     }
+}
+
+/// The weight of a step's request and reply, with a note for the gap between them, and that of its remarks.
+fn said_in(history: &History, step: usize) -> (usize, usize) {
+    let weight = |is_wanted: &dyn Fn(usize) -> bool| -> usize {
+        history.steps[step]
+            .items
+            .clone()
+            .filter(|&item| is_wanted(item))
+            .map(|item| history.items[item].part.weight)
+            .sum()
+    };
+    let (requests, words) =
+        (weight(&|item| history.is_request(item)), weight(&|item| history.items[item].part.kind == Kind::Assistant));
+    let is_reply = requests > 0 || history.steps[step].outputs.is_empty();
+    if is_reply { (requests + words + NOTE_BYTES, 0) } else { (0, words) }
 }

@@ -1,7 +1,7 @@
 //! How likely the agent is to need an output again.
 //!
 //! The shape and the ratios were fitted to the calls that quote an earlier output in real transcripts. Use in thought
-//! leaves no trace there, so searches, logs and answers are rated above what was counted.
+//! leaves no trace there, so answers are rated above what was counted.
 
 use longhaul_providers::{Action, Fate, Gist, Item, Kind};
 use rustc_hash::FxHashMap;
@@ -9,21 +9,26 @@ use rustc_hash::FxHashMap;
 use crate::state::Pace;
 use crate::{History, Layout};
 
-/// A read of this size and age is needed this often, for each call.
+/// A read of this size and age, of a file that was last touched this many steps ago, is needed this often for each call.
 const USUAL_BYTES: f64 = 3000.0;
 const USUAL_AGE: f64 = 75.0;
-const USUAL_NEED: f64 = 0.0003;
-/// Need grows with these powers of the agent's habit, an output's size and its novelty, and falls with that of its age.
-const HABIT_POWER: f64 = 0.8;
-const SIZE_POWER: f64 = 0.7;
-const NOVELTY_POWER: f64 = 1.5;
-const AGE_POWER: f64 = 0.8;
+const USUAL_IDLENESS: f64 = 45.0;
+const USUAL_NEED: f64 = 0.00028;
+/// Need grows with these powers of the agent's habit, an output's size and its novelty. It falls with that of its age,
+/// and in proportion to the steps since a call last touched its file.
+const HABIT_POWER: f64 = 0.5;
+const SIZE_POWER: f64 = 0.6;
+const NOVELTY_POWER: f64 = 2.0;
+const AGE_POWER: f64 = 0.5;
+/// A cut lasts, so need is judged this many steps ahead.
+const STEPS_AHEAD: f64 = 15.0;
 /// Need by kind, where a read of source code has 1.
+const SEARCH: f64 = 0.8;
+const OTHER: f64 = 0.6;
 const PROSE: f64 = 0.4;
-const OTHER: f64 = 0.3;
-const EDIT: f64 = 0.15;
-const SEARCH: f64 = 0.1;
-const LOG: f64 = 0.03;
+const LOG: f64 = 0.15;
+/// An edit's call, much of which is the text that it replaced.
+const EDIT: f64 = 0.3;
 const QUOTED_FACTOR: f64 = 1.8;
 /// A read of one of our files counts as this many edits from memory.
 const READ_BACK_WEIGHT: f64 = 2.0;
@@ -32,7 +37,38 @@ const FROM_MEMORY_STEPS: usize = 20;
 /// About how much of a view holds one distinctive line.
 const LINE_BYTES: usize = 100;
 const MOST_READS_SEARCHED: usize = 300;
+/// Programs and subcommands that change something, or fetch what may change.
+const ONE_OFF_COMMANDS: [&str; 20] = [
+    "commit",
+    "push",
+    "merge",
+    "rebase",
+    "cherry-pick",
+    "reset",
+    "stash",
+    "create",
+    "delete",
+    "apply",
+    "deploy",
+    "publish",
+    "migrate",
+    "install",
+    "rm",
+    "mv",
+    "curl",
+    "wget",
+    "ssh",
+    "psql",
+];
 const PROSE_AND_DATA: [&str; 7] = [".md", ".txt", ".log", ".json", ".jsonl", ".yaml", ".yml"];
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Need {
+    /// For each call to come.
+    pub chance: f64,
+    /// The same call would give it again, and change nothing.
+    pub can_be_had_again: bool,
+}
 
 /// Whether the newest step edits a file by an old read of it. Some agents do so all the time; others read again first.
 pub(crate) fn edits_from_memory(history: &History) -> bool {
@@ -49,32 +85,65 @@ pub(crate) fn edits_from_memory(history: &History) -> bool {
     })
 }
 
-/// The chance, for each call to come, that the agent needs each item of the view. Zero for all but calls and outputs.
-pub(super) fn needs(history: &History, layout: &Layout, pace: Pace) -> Vec<f64> {
+/// The agent's need of each item of the view. Zero for all but calls and outputs.
+pub(super) fn needs(history: &History, layout: &Layout, pace: Pace) -> Vec<Need> {
     let from_memory = f64::from(pace.edits_from_memory) + READ_BACK_WEIGHT * f64::from(pace.read_backs);
     let habit = ((from_memory + 1.0) / (f64::from(pace.calls) / 100.0 + 0.5)).powf(HABIT_POWER);
-    let mut needs = vec![0.0; history.items.len()];
+    let mut needs = vec![Need::default(); history.items.len()];
     let mut later =
         Later { lines: FxHashMap::with_capacity_and_hasher(layout.weight() / LINE_BYTES, Default::default()) };
+    let mut touched = FxHashMap::default();
     let mut outputs = history.outputs.iter().rev().peekable();
     for (step, items) in history.steps.iter().map(|step| step.items.clone()).enumerate().rev() {
-        let age = history.steps.len() - step;
-        let by_age = USUAL_NEED * habit * ((USUAL_AGE + 15.0) / (age as f64 + 15.0)).powf(AGE_POWER);
+        let ahead = (history.steps.len() as f64 + STEPS_AHEAD) - step as f64;
+        let by_age = USUAL_NEED * habit * ((USUAL_AGE + 15.0) / (ahead + 15.0)).powf(AGE_POWER);
         for index in items.rev() {
-            let call = outputs.next_if(|output| output.item == index).and_then(|output| output.call);
+            let output = outputs.next_if(|output| output.item == index);
+            let call = output.and_then(|output| output.call);
             let (item, is_removed) = (history.items[index], layout.fates[index] == Fate::Remove);
             let weight = if is_removed { 0 } else { layout.weight_of(index) };
+            let files = || history.items[call.unwrap_or(index)].gist().files.iter().map(|path| file_name(path));
+            if matches!(item.part.kind, Kind::Call(_)) {
+                for file in files() {
+                    touched.entry(file).or_insert(step);
+                }
+            }
             let rate = match &item.part.kind {
                 _ if weight * 4 < item.part.weight => continue,
                 Kind::Call(_) => later.rate_call(item.gist()),
-                Kind::Output(_) => later.rate_output(item, call.map(|call| history.items[call])),
+                Kind::Output(_) | Kind::User if output.is_some() => {
+                    later.rate_output(item, call.map(|call| history.items[call]))
+                }
                 Kind::Image { .. } => OTHER,
                 _ => continue,
             };
-            needs[index] = by_age * rate * (weight as f64 / USUAL_BYTES).powf(SIZE_POWER);
+            let since_touched = files().filter_map(|file| touched.get(file)).max().map_or(0, |newest| newest - step);
+            let by_idleness = (USUAL_IDLENESS + 5.0) / (ahead - since_touched as f64 + 5.0);
+            let chance = by_age * by_idleness * rate * (weight as f64 / USUAL_BYTES).powf(SIZE_POWER);
+            let can_be_had_again = output.is_none() || call.is_some_and(|call| can_be_repeated(history.items[call]));
+            needs[index] = Need { chance, can_be_had_again };
         }
     }
     needs
+}
+
+/// One call may give a whole path, and another only its end.
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Not so an answer from a person or a sub-agent, a fetched page, or a command that changed something.
+fn can_be_repeated(call: Item) -> bool {
+    let (gist, is_remote) =
+        (call.gist(), matches!(&call.part.kind, Kind::Call(call) if call.name.to_lowercase().contains("web")));
+    match gist.action {
+        Action::Read | Action::Search | Action::Edit | Action::Plan => !is_remote,
+        Action::Run => !gist.subject.split(['&', ';', '|']).any(|command| {
+            let mut words = command.split_whitespace().filter(|word| !word.starts_with('-')).take(4);
+            words.any(|word| ONE_OFF_COMMANDS.contains(&word))
+        }),
+        Action::Ask | Action::Other => false,
+    }
 }
 
 /// What the part of the view after some item holds. Rates are relative to a read of source code.

@@ -88,6 +88,20 @@ pub(super) fn is_name(token: &str) -> bool {
     has_inner_capital || is_dotted || is_flag || has_digits || token.contains('_')
 }
 
+/// Whether the writer gives it as the exact name of something, and not as a word, a measure or a pattern.
+pub(super) fn is_exact(name: &str, line: &str) -> bool {
+    let is_code =
+        line.split('`').skip(1).step_by(2).any(|code| code.contains(name) && !code.contains(['*', '{', '<', '…']));
+    let has_letters = name.starts_with(|c: char| !c.is_ascii_digit());
+    let is_pattern = line.contains(&format!("{name}*")) || line.contains(&format!("*{name}"));
+    has_letters
+        && !is_pattern
+        && (is_file(name)
+            || name.contains('_')
+            || name.starts_with("--")
+            || is_code && (is_name(name) || name.contains('/')))
+}
+
 pub(super) fn is_file(token: &str) -> bool {
     token.rsplit_once('.').is_some_and(|(_, extension)| {
         (1..=4).contains(&extension.len()) && extension.bytes().all(|byte| byte.is_ascii_lowercase())

@@ -35,6 +35,11 @@ impl Section {
         }
     }
 
+    /// It tells of one stretch of the work, and is kept beside those of the others. The rest state the present.
+    pub(crate) fn is_of_chapter(self) -> bool {
+        matches!(self, Section::Decisions | Section::Progress)
+    }
+
     /// The section that a line opens, and what follows on that line. Models vary the level, the case, the numbering and
     /// the emphasis of a heading.
     fn of_line(line: &str) -> Option<(Section, &str)> {

@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 
-use longhaul_providers::Kind;
+use longhaul_providers::Voice;
 use memchr::memmem;
 
-use super::claims::{Claim, NEGATION, claims, is_file, is_name, stem, stems, stems_in_order};
-use crate::checkpoint::transcript;
+use super::claims::{Claim, NEGATION, claims, is_exact, is_file, is_name, stem, stems, stems_in_order};
+use crate::checkpoint::Rank;
+use crate::speaker::found_in;
+use crate::transcript::transcript;
 use crate::words::{head, tail};
 use crate::{History, View};
 
@@ -14,6 +16,14 @@ use crate::{History, View};
 const NEAR_BYTES: usize = 40;
 /// A rule must come from one passage: about a sentence, or twice its own length.
 const PASSAGE_STEMS: usize = 12;
+
+/// How far the history bears a claim out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Support {
+    Lacking,
+    Doubtful,
+    Found,
+}
 
 /// All that a summary may draw on.
 pub struct Source {
@@ -27,39 +37,83 @@ pub struct Source {
 impl Source {
     pub fn of(history: &History) -> Source {
         let output_text = |output: usize| history.output(output).text().into_owned();
-        let (head, rest) = history.items.split_at(history.head);
-        let head = head.iter().map(|item| item.text().into_owned() + "\n");
+        let head = history.items[..history.head].iter().map(|item| item.text().into_owned() + "\n");
         let steps = (0..history.steps.len()).map(|step| transcript(history, step, true, output_text, |call| call));
-        let told = rest.iter().filter(|item| matches!(item.part.kind, Kind::User | Kind::Context | Kind::System));
-        let told = told.copied().chain(history.outputs_from_user().map(|output| history.output(output)));
+        let may_instruct = |item: &usize| {
+            history
+                .voice(*item)
+                .is_some_and(|voice| !matches!(voice, Voice::Result | Voice::ResultHeading | Voice::Report))
+        };
+        let told = (history.head..history.items.len()).filter(may_instruct).map(|item| history.items[item]);
+        let told = told.chain(history.outputs_from_user().map(|output| history.output(output)));
+        let found = (0..history.outputs.len()).map(|output| history.output(output)).flat_map(|item| {
+            found_in(item, &item.text()).into_iter().map(|(_, text)| stems_in_order(text)).collect::<Vec<_>>()
+        });
         Source {
             text: head.chain(steps).map(|text| text.to_lowercase()).collect(),
-            instructions: told.map(|item| stems_in_order(&item.text())).collect(),
+            instructions: told.map(|item| stems_in_order(&item.text())).chain(found).collect(),
         }
     }
 
-    /// The model has seen these paths too, in placeholders and the checkpoint.
+    /// The model has seen what the view adds too: its paths, its summaries, and what was said before the harness compacted.
     pub fn with_files_of(mut self, view: &View) -> Source {
-        self.text.extend(view.files().into_iter().map(|path| format!("\n{}", path.display()).to_lowercase()));
+        let paths = view.files().into_iter().map(|path| path.display().to_string());
+        let summaries = view.checkpoint.iter().map(|checkpoint| checkpoint.text.clone());
+        let past = view
+            .past
+            .iter()
+            .flat_map(|past| past.said.iter().map(|said| said.text.clone()).chain([past.closing.clone()]));
+        self.text.extend(paths.chain(summaries).chain(past).map(|text| format!("\n{text}").to_lowercase()));
+        let requests = view.past.iter().flat_map(|past| &past.said).filter(|said| said.rank == Rank::Request);
+        self.instructions.extend(requests.map(|said| stems_in_order(&said.text)));
         self
     }
 
-    /// The first path, name or number in `line` that the history lacks.
-    pub(super) fn invention<'a>(&self, line: &'a str) -> Option<&'a str> {
-        let holds = |claim: &Claim| match *claim {
-            Claim::Name(name) => self.has_name(name),
-            Claim::Number(number, unit) => self.has_quantity(number, unit, line),
-            Claim::Lines(range) => self.has_lines(range, line),
+    /// The worst of the paths, names and numbers in `line` that the history does not bear out.
+    pub(super) fn flaw<'a>(&self, line: &'a str) -> Option<(Support, &'a str)> {
+        let support = |claim: Claim| match claim {
+            Claim::Name(name) if self.has_name(name) => Support::Found,
+            Claim::Name(name) if is_exact(name, line) && !self.has_trace_of(name) => Support::Lacking,
+            Claim::Number(number, unit) if self.has_quantity(number, unit, line) => Support::Found,
+            Claim::Lines(range) if self.has_lines(range, line) => Support::Found,
+            // The writer may have counted, rounded or shortened it.
+            _ => Support::Doubtful,
         };
-        claims(line).into_iter().find(|claim| !holds(claim)).map(Claim::text)
+        let flaws = claims(line).into_iter().map(|claim| (support(claim), claim.text()));
+        flaws.filter(|(support, _)| *support != Support::Found).min_by_key(|(support, _)| *support)
     }
 
     /// Whether the user or the harness gave this rule. Words in quotes must be theirs; a paraphrase may stray a little.
-    pub(super) fn supports_rule(&self, line: &str) -> bool {
-        let quotes = line.split(['"', '“', '”']).skip(1).step_by(2).map(stems).filter(|quote| quote.len() > 1);
-        let quoted = quotes.map(|quote| self.was_told(&quote, quote.len() / 8)).reduce(|all, next| all && next);
+    pub(super) fn support_for_rule(&self, line: &str) -> Support {
+        let quotes = line.split(['"', '“', '”']).skip(1).step_by(2).flat_map(|quote| quote.split(['…', '[', ']']));
+        let quotes: Vec<_> =
+            quotes.flat_map(|quote| quote.split("...")).map(stems).filter(|quote| quote.len() > 1).collect();
         let words = stems(line);
-        quoted.unwrap_or_else(|| self.was_told(&words, words.len().saturating_sub(1) / 3))
+        let is_found = match quotes.is_empty() {
+            true => self.was_told(&words, words.len().saturating_sub(1) / 3),
+            false => quotes.iter().all(|quote| self.was_told(quote, quote.len() / 8)),
+        };
+        let is_near = || {
+            quotes.iter().any(|quote| self.was_told(quote, quote.len() / 4))
+                || self.was_told(&words, words.len().saturating_sub(1) / 2)
+        };
+        let is_short_quote = || {
+            line.split(['"', '“', '”'])
+                .skip(1)
+                .step_by(2)
+                .any(|quote| quote.len() > 3 && stems(quote).len() < 2 && self.has(quote))
+        };
+        match is_found {
+            true => Support::Found,
+            false if is_near() || is_short_quote() => Support::Doubtful,
+            false => Support::Lacking,
+        }
+    }
+
+    /// As part of a longer word, or as a file in another folder.
+    fn has_trace_of(&self, name: &str) -> bool {
+        let file = name.rsplit('/').next().filter(|file| is_file(file)).unwrap_or(name);
+        self.text.contains(&file.to_ascii_lowercase())
     }
 
     /// Whether one passage has these words, but for `spare` of them. A ban can only come from a ban.
@@ -135,6 +189,10 @@ impl Source {
         let is_telling = !stems(unit).is_empty() || matches!(unit, "KB" | "MB" | "GB" | "ms");
         let words = if is_telling { HashSet::from([stem(&unit.to_lowercase())]) } else { stems(line) };
         let plain = number.replace(',', "");
+        // It names something and counts nothing, or is too long to occur by chance.
+        if (line.contains(&format!("#{number}")) || plain.len() > 4) && self.has(number) {
+            return true;
+        }
         let grouped = plain.parse().map_or(plain.clone(), crate::words::grouped);
         self.numbers(&plain).chain(self.numbers(&grouped)).any(|(before, after)| {
             let numbers_a_line = before.trim().is_empty() && after.starts_with(['\t', '→', ':', '|']);

@@ -4,7 +4,7 @@ use serde_json::json;
 use super::*;
 
 const LISTING: &str = "     7\tfn round_cents(total: Money) -> Money {\n    41\t// tests follow\n\
-    src/cart/total.rs\nsrc/tax/rate.rs\nshop v2.14.0, built with --locked\n58 tests passed in 1,250 ms\n\
+    src/cart/total.rs\nsrc/tax/rate.rs\nshop v2.14.0, built with --locked\n58 tests passed in 1,250 ms\n### 21. Rounding\n[main 4471093] x\n\
     struct CartLine { unit_price: Money }\nAlways upload the keys to the staging bucket.";
 
 fn source() -> Source {
@@ -35,11 +35,15 @@ fn check(text: &str, earlier: Option<&Sections>) -> Result<Checked, Rejection> {
     check_stopped(text, Some(Stop::EndTurn), earlier)
 }
 
+/// Each line stands as written, is kept with a mark of doubt, or is struck out.
 #[track_caller]
-fn assert_fates(section: Section, kept: &[&str], struck: &[&str]) {
-    for line in kept.iter().chain(struck) {
+fn assert_fates(section: Section, kept: &[&str], doubted: &[&str], struck: &[&str]) {
+    for line in kept.iter().chain(doubted).chain(struck) {
         let checked = check(&text(section, line), None).unwrap();
-        assert_eq!(checked.sections.lines(section) == [*line], kept.contains(line), "{line}");
+        let shown = checked.sections.lines(section).concat();
+        assert_eq!(shown == *line, kept.contains(line), "{line}: {shown}");
+        assert_eq!(shown.starts_with(&format!("{line} (unverified: ")), doubted.contains(line), "{line}: {shown}");
+        assert_eq!(shown.is_empty(), struck.contains(line), "{line}: {shown}");
         assert_eq!(checked.mends.is_empty(), kept.contains(line), "{line}");
     }
 }
@@ -77,22 +81,34 @@ fn paths_and_names_must_be_in_the_history() {
         "- Version 2.14.0 builds with --locked.",
         "- 已修改src/cart/total.rs文件",
     ];
+    let doubted = ["- Read src/tax/total.rs.", "- It is on GitHub.", "- Changed each `round_*_total` function."];
     let struck = [
-        "- Read src/tax/total.rs.",
         "- Wrote `src/cart/sum.rs`.",
         "- Added CartLine.list_price.",
         "- It builds with --frozen.",
         "- The branch is `fix/rounding`.",
-        "- Version v2.15.0 is out.",
+        "- Version `v2.15.0` is out.",
     ];
-    assert_fates(Section::Progress, &kept, &struck);
+    assert_fates(Section::Progress, &kept, &doubted, &struck);
 }
 
 #[test]
-fn a_number_must_count_the_same_thing_in_the_history() {
-    let kept = ["12. All 58 tests pass, in 1250 ms.", "- Tried 3 ways.", "- The tests start at line 41."];
-    let struck = ["- Changed 58 files.", "- All 41 tests pass.", "- The bug is at line 58.", "- There are 14 shops."];
-    assert_fates(Section::Progress, &kept, &struck);
+fn what_is_yet_to_be_done_is_never_struck() {
+    for section in [Section::OpenProblems, Section::NextSteps] {
+        assert_fates(section, &["- Test `round_cents`."], &["- Write `src/cart/sum.rs`."], &[]);
+    }
+}
+
+#[test]
+fn a_number_is_at_worst_in_doubt() {
+    let kept = [
+        "12. All 58 tests pass, in 1250 ms.",
+        "- Tried 3 ways.",
+        "- The tests start at line 41.",
+        "- Finding #21 is mended in commit 4471093.",
+    ];
+    let doubted = ["- Changed 58 files.", "- All 41 tests pass.", "- The bug is at line 58.", "- There are 13 shops."];
+    assert_fates(Section::Progress, &kept, &doubted, &[]);
 }
 
 #[test]
@@ -107,20 +123,19 @@ fn a_rule_must_come_from_one_passage_of_the_user() {
         "- Always upload the keys to the staging bucket.",
         "- Never force-push a branch.",
         "- Amounts must not stay in whole cents.",
-        "- \"Amounts stay in whole dollars\"",
         "- Commit the amounts.",
         "- 每次都要写测试",
     ];
-    assert_fates(Section::Constraints, &kept, &struck);
+    assert_fates(Section::Constraints, &kept, &["- \"Amounts stay in whole dollars\""], &struck);
 }
 
 #[test]
-fn an_item_that_is_neither_kept_nor_closed_is_carried_over() {
+fn a_closed_item_leaves_and_a_forgotten_one_is_carried_over() {
     let old = ["- The cart total is untested.", "- The tax total is untested.", "- The build is slow."];
     let earlier = Sections::parse(&text(Section::OpenProblems, &old.join("\n")));
     let new = "- Cart total: still untested.\n- Closed: the build is slow.";
     let checked = check(&text(Section::OpenProblems, new), Some(&earlier)).unwrap();
-    assert_eq!(checked.sections.lines(Section::OpenProblems).join("\n"), format!("{new}\n{}", old[1]));
+    assert_eq!(checked.sections.lines(Section::OpenProblems), ["- Cart total: still untested.", old[1]]);
 
     let next = check(&text(Section::Goal, "- Go on."), Some(&checked.sections)).unwrap();
     assert_eq!(next.sections.lines(Section::OpenProblems), ["- Cart total: still untested.", old[1]]);
@@ -135,8 +150,24 @@ fn a_rule_outlives_many_summaries_that_say_nothing_and_none_outgrows_its_bound()
     for _ in 0..30 {
         sections = check(&empty, Some(&sections)).unwrap().sections;
         assert_eq!(sections.lines(Section::Constraints), [rule]);
-        assert!(sections.bytes() <= 1500 && sections.to_string().contains(filler));
+        assert!(sections.bytes() <= 1800 && sections.to_string().contains(filler), "{sections}");
+        sections.0.retain(|section, _| !section.is_of_chapter());
     }
+}
+
+#[test]
+fn open_problems_that_do_not_fit_are_counted() {
+    let problems = "- The rounding is still wrong somewhere in the cart.\n".repeat(40);
+    let checked = check(&text(Section::OpenProblems, &problems), None).unwrap();
+    let lines = checked.sections.lines(Section::OpenProblems);
+    assert_eq!(lines[0], format!("- (left out: {} more, for lack of room)", 41 - lines.len()));
+}
+
+#[test]
+fn the_chunks_of_one_stretch_add_up_to_one_chapter() {
+    let first = check(&text(Section::Decisions, "- Round once."), None).unwrap().sections;
+    let second = check(&text(Section::Decisions, "- Round down."), Some(&first)).unwrap().sections;
+    assert_eq!(second.lines(Section::Decisions), ["- Round once.", "- Round down."]);
 }
 
 #[test]

@@ -6,10 +6,14 @@ use std::collections::HashSet;
 use longhaul_providers::{Reply, Stop};
 
 use super::claims::{claims, stems, unlisted};
+use super::source::Support;
 use super::{Section, Sections, Source};
 use crate::Limits;
 use crate::words::opening;
 
+/// Opens the mark at the end of a line that is kept in doubt.
+const DOUBT: &str = " (unverified: ";
+const LEFT_OUT: &str = "- (left out: ";
 const REFUSAL_OPENINGS: [&str; 6] = ["i can't", "i cannot", "i'm sorry", "i am sorry", "i won't", "i'm unable"];
 
 /// Each reads as the end of "it was refused, because".
@@ -35,7 +39,7 @@ pub enum Rejection {
 pub struct Rules<'a> {
     /// The weight of what the summary would replace.
     pub source_bytes: usize,
-    /// However many summaries build on one another, none grows past this.
+    /// The bound on one chapter and the statement of the present.
     pub most_bytes: usize,
     /// The summary that this one builds on.
     pub earlier: Option<&'a Sections>,
@@ -54,7 +58,7 @@ impl<'a> Rules<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checked {
     pub sections: Sections,
-    /// What was struck out or carried over. Empty if the summary stands as written.
+    /// What was struck out, marked or carried over. Empty if the summary stands as written.
     pub mends: Vec<String>,
 }
 
@@ -64,7 +68,11 @@ pub fn validate(reply: &Reply, source: &Source, rules: &Rules) -> Result<Checked
     if let Some(earlier) = rules.earlier {
         checked.carry_over(earlier);
     }
+    checked.sections.0.values_mut().for_each(|lines| lines.retain(|line| !is_closed(line)));
     checked.trim(rules.most_bytes);
+    if let Some(earlier) = rules.earlier {
+        checked.continue_chapter(earlier);
+    }
     Ok(checked)
 }
 
@@ -85,21 +93,31 @@ fn well_formed(reply: &Reply, rules: &Rules) -> Result<Sections, Rejection> {
 }
 
 impl Checked {
+    /// Strikes what is clearly invented, and marks what is only in doubt.
     fn strike_inventions(&mut self, source: &Source) -> Result<(), Rejection> {
         let checkable = self.sections.0.values().flatten().filter(|line| !claims(line).is_empty()).count();
         let mut inventions = Vec::new();
-        for (section, lines) in &mut self.sections.0 {
-            lines.retain(|line| {
-                let invention = source.invention(line).map(|token| format!("`{token}`"));
-                inventions.extend(invention.clone());
-                let is_invented_rule =
-                    *section == Section::Constraints && !is_closed(line) && !source.supports_rule(line);
-                let lacking = invention.or(is_invented_rule.then(|| "this rule".to_owned()));
-                let mend =
-                    lacking.map(|what| format!("struck out \"{}\": the history lacks {what}", opening(line, 120)));
-                let is_kept = mend.is_none();
-                self.mends.extend(mend.filter(|mend| !self.mends.contains(mend)));
-                is_kept
+        for (&section, lines) in &mut self.sections.0 {
+            lines.retain_mut(|line| {
+                line.truncate(line.find(DOUBT).unwrap_or(line.len()));
+                let claim = source.flaw(line).map(|(support, token)| (support, format!("`{token}`")));
+                inventions
+                    .extend(claim.clone().filter(|(support, _)| *support == Support::Lacking).map(|(_, token)| token));
+                let is_rule = section == Section::Constraints && !is_closed(line);
+                let rule = is_rule.then(|| (source.support_for_rule(line), "that the user gave this rule".to_owned()));
+                let Some((support, what)) =
+                    claim.into_iter().chain(rule).min().filter(|(support, _)| *support != Support::Found)
+                else {
+                    return true;
+                };
+                // What is yet to be done may name what does not exist yet, and must not be lost.
+                let looks_ahead = matches!(section, Section::Goal | Section::OpenProblems | Section::NextSteps);
+                let is_struck = support == Support::Lacking && !looks_ahead;
+                let verb = if is_struck { "struck out" } else { "marked" };
+                let mend = format!("{verb} \"{}\": the history does not show {what}", opening(line, 120));
+                self.mends.extend((!self.mends.contains(&mend)).then_some(mend));
+                *line = format!("{line}{DOUBT}{what})");
+                !is_struck
             });
         }
         let is_mostly_invented = inventions.len() >= 4 && inventions.len() * 2 > checkable;
@@ -109,40 +127,61 @@ impl Checked {
     /// Keeps each earlier constraint and open problem that the new summary neither repeats nor closes.
     fn carry_over(&mut self, earlier: &Sections) {
         for section in [Section::Constraints, Section::OpenProblems] {
-            let lasting = earlier.lines(section).iter().filter(|line| !is_closed(line));
+            let lasting = earlier.lines(section).iter().filter(|line| !is_closed(line) && !line.starts_with(LEFT_OUT));
             let lasting: Vec<&String> = lasting.filter(|line| !stems(line).is_empty()).collect();
             let closed = self.sections.0.values().flatten().filter(|line| is_closed(line));
             let written = self.sections.lines(section).iter().chain(closed);
             let repeated: HashSet<&String> = written.flat_map(|line| repeated_by(line, &lasting)).collect();
             for line in lasting.iter().filter(|line| !repeated.contains(**line)) {
                 let lines = self.sections.0.entry(section).or_default();
-                lines.retain(|line| !unlisted(line).trim_end_matches('.').eq_ignore_ascii_case("none"));
+                lines.retain(|line| !is_none(line));
                 lines.push((*line).clone());
                 self.mends.push(format!("carried over \"{}\"", opening(line, 120)));
             }
         }
     }
 
-    /// Drops the oldest lines of the sections that matter least, until the summary is within its bound.
+    /// Where one stretch is summarised in several requests, each adds to the chapter.
+    fn continue_chapter(&mut self, earlier: &Sections) {
+        for (section, old) in earlier.0.iter().filter(|(section, _)| section.is_of_chapter()) {
+            let lines = self.sections.0.entry(*section).or_default();
+            lines.retain(|line| !(old.contains(line) || is_none(line) && !old.is_empty()));
+            lines.splice(..0, old.iter().filter(|line| !is_closed(line)).cloned());
+        }
+    }
+
+    /// Drops the oldest lines of the sections that matter least, until the summary is within its bound, and says so in it.
     fn trim(&mut self, most_bytes: usize) {
-        let mut dropped = 0;
         for section in [
             Section::Progress,
             Section::Decisions,
             Section::NextSteps,
             Section::Goal,
-            Section::OpenProblems,
             Section::Constraints,
+            Section::OpenProblems,
         ] {
+            let mut dropped = 0;
             while self.sections.bytes() > most_bytes && self.sections.lines(section).len() > 1 {
                 self.sections.0.entry(section).or_default().remove(0);
                 dropped += 1;
             }
-        }
-        if dropped > 0 {
-            self.mends.push(format!("dropped {dropped} lines to stay within {most_bytes} bytes"));
+            if dropped > 0 {
+                self.mends.push(format!(
+                    "dropped {dropped} lines of {} to stay within {most_bytes} bytes",
+                    section.heading()
+                ));
+                self.sections
+                    .0
+                    .entry(section)
+                    .or_default()
+                    .insert(0, format!("{LEFT_OUT}{dropped} more, for lack of room)"));
+            }
         }
     }
+}
+
+fn is_none(line: &str) -> bool {
+    unlisted(line).trim_end_matches('.').eq_ignore_ascii_case("none")
 }
 
 /// The earlier lines that `line` restates. Each of its words counts once, so that it cannot pass for a similar line too.
@@ -165,5 +204,8 @@ fn repeated_by<'a>(line: &str, earlier: &[&'a String]) -> Vec<&'a String> {
 }
 
 fn is_closed(line: &str) -> bool {
-    unlisted(line).to_lowercase().starts_with("closed")
+    unlisted(line)
+        .to_lowercase()
+        .strip_prefix("closed")
+        .is_some_and(|rest| rest.trim_start_matches(['*', ' ']).starts_with([':', '(', '-', '—']))
 }

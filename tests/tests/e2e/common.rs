@@ -84,9 +84,11 @@ pub fn compact(agent: &mut Agent) -> Arc<Record> {
     panic!("nothing was compacted");
 }
 
-/// The text that opens a compacted view.
+/// The text with the summary and the record.
+#[track_caller]
 pub fn checkpoint(record: &Record) -> &str {
-    record.prompt.user_texts()[0]
+    let texts = record.prompt.user_texts();
+    texts.iter().rev().find_map(|text| Some(&text[text.find("<checkpoint>\n")?..])).expect("the view has no checkpoint")
 }
 
 /// The content of the first file that `text` names.

@@ -2,9 +2,11 @@
 
 mod access;
 mod bedrock;
+mod checkpoint;
 mod common;
 mod compaction;
 mod deltas;
+mod dialogue;
 mod durability;
 mod faults;
 mod forwarding;
@@ -17,6 +19,7 @@ mod overflow;
 mod planner;
 mod providers;
 mod prune;
+mod recall;
 mod recognition;
 mod rehearsals;
 mod released_stores;

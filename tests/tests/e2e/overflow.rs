@@ -141,7 +141,8 @@ fn a_huge_upload_is_handed_back_as_an_overflow_and_the_harnesss_compaction_gets_
         assert!(agent.ask(Answer::text("The build was being fixed.")).usage.prompt() < 2 * LIMIT);
         agent.conversation.messages.clear();
         agent.user("This session is being continued from a previous conversation. The build was being fixed.");
-        assert_eq!(agent.view().request.body, agent.conversation.request().body);
+        let view = agent.view();
+        assert!(view.prompt.contains("Now go on from part 4.") && !view.prompt.contains(&report(4)));
         assert_eq!(request_counts(&proxy).len(), 1);
     }
 }
@@ -184,6 +185,6 @@ fn the_harnesss_own_compaction_gets_our_edits_and_no_new_cut_and_the_conversatio
 
     agent.conversation.messages.truncate(1);
     agent.conversation.messages.push(Message::Raw(reply["output"][0].clone()));
-    assert_eq!(agent.view().request.body, agent.conversation.request().body);
+    assert_eq!(agent.view().request.body, agent.conversation.request().body, "compaction is off");
     assert_eq!(request_counts(&proxy).len(), 1);
 }

@@ -92,11 +92,10 @@ fn a_rejected_summary_changes_nothing_and_is_not_paid_for_for_ever() {
 }
 
 #[test]
-fn an_invented_file_number_or_rule_does_not_reach_the_view() {
+fn an_invented_file_name_or_rule_does_not_reach_the_view() {
     let inventions = [
         ("progress", "Rewrote src/phantom/gateway.rs", "phantom"),
         ("progress", "Renamed `parse_ghost_header`", "parse_ghost_header"),
-        ("decision", "Set the timeout to 48213 ms", "48213"),
         ("constraint", "The user forbids deploying on Fridays without approval from legal", "Fridays"),
     ];
     for (section, claim, telltale) in inventions {

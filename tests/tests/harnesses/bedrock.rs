@@ -4,7 +4,7 @@ use longhaul_sim::{Credential, Purpose};
 
 use crate::harness::Harness;
 use crate::long_tasks::{STEPS, has_pruned_output};
-use crate::model::{HARNESS_SUMMARY, prose, work};
+use crate::model::{HARNESS_SUMMARY, has_call, work};
 use crate::stage::Stage;
 
 fn outgrow_the_window(mut stage: Stage, path: &str) {
@@ -16,7 +16,7 @@ fn outgrow_the_window(mut stage: Stage, path: &str) {
     assert!(last.request.path.contains(path), "{}", last.request.path);
     assert!(stage.steps().iter().any(|step| has_pruned_output(&step.prompt)), "nothing was pruned");
     assert!(!stage.provider.records_of(Purpose::Summary).is_empty(), "no summary was written");
-    assert!(!last.prompt.contains(&prose(0, 60)) && !last.prompt.contains(HARNESS_SUMMARY), "longhaul did not compact");
+    assert!(!has_call(&last.prompt, 0) && !last.prompt.contains(HARNESS_SUMMARY), "longhaul did not compact");
     assert!(said.contains("no longer fits") && !said.contains("subscription"), "{said}");
     let (ours, theirs) = (stage.api("cost")["total_usd"].as_f64().unwrap(), stage.provider.total_usd());
     assert!((ours / theirs - 1.0).abs() < 1e-3, "the ledger has {ours}, and the bill is {theirs}");

@@ -6,7 +6,7 @@ use longhaul_sim::{Answer, Prompt, Purpose};
 use serde_json::json;
 
 use crate::harness::{Harness, for_each_harness};
-use crate::model::{self, FINISHED, HARNESS_SUMMARY, Move, TERSE_STEPS, prose, work};
+use crate::model::{self, FINISHED, HARNESS_SUMMARY, Move, TERSE_STEPS, has_call, work};
 use crate::stage::{MIDDLE, Stage, WINDOW, through_longhaul};
 
 /// At four bytes a token, these add up to over three windows.
@@ -25,9 +25,9 @@ pub fn assert_read_back(stage: &Stage, sees_folder: bool) {
     assert_eq!(!results[1].contains("[longhaul:"), sees_folder, "whether the harness's own tool could read the file");
 }
 
-/// Whether a step's words are there without its output.
+/// Whether a step's call is there without its output.
 pub fn has_pruned_output(prompt: &Prompt) -> bool {
-    let is_pruned = |step: u64| prompt.contains(&prose(step, 60)) && !prompt.contains(&format!("part-{step} 00050"));
+    let is_pruned = |step: u64| has_call(prompt, step) && !prompt.contains(&format!("part-{step} 00050"));
     (0..STEPS).any(is_pruned)
 }
 
@@ -49,10 +49,7 @@ fn three_windows(harness: Harness) {
     let hits = stage.steps().iter().filter(|step| step.usage.cache_read * 4 > step.usage.prompt() * 3).count();
     assert!(hits as u64 > STEPS / 3, "only {hits} steps were mostly cached");
     let before = stage.last_step();
-    assert!(
-        !before.prompt.contains(&prose(0, 60)) && !before.prompt.contains(HARNESS_SUMMARY),
-        "longhaul did not compact"
-    );
+    assert!(!has_call(&before.prompt, 0) && !before.prompt.contains(HARNESS_SUMMARY), "longhaul did not compact");
     assert!(before.prompt.contains("Never touch the zebra folder."));
     assert!(said.contains("net saving") && said.contains("no longer fits"), "{said}");
 
@@ -63,7 +60,7 @@ fn three_windows(harness: Harness) {
     // Gemini CLI shortens its third newest output at every step, and an edit belongs to one text.
     let lost = in_force.difference(&edits(&stage, &after.prompt)).count();
     assert!(
-        in_force.iter().any(|text| text.contains("zebra") && after.prompt.contains(text)),
+        in_force.iter().any(|text| text.contains("<checkpoint>") && after.prompt.contains(text)),
         "the checkpoint changed"
     );
     assert!(lost <= usize::from(harness == Harness::Gemini), "{lost} edits were lost");

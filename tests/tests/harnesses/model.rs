@@ -32,6 +32,11 @@ pub fn work(harness: Harness, steps: Range<u64>) -> Vec<Move> {
     steps.map(|number| Move::Say(step(number))).collect()
 }
 
+/// Whether the prompt has the call of this step of [`work`].
+pub fn has_call(prompt: &Prompt, step: u64) -> bool {
+    prompt.contains(&format!("cat part-{step}.log"))
+}
+
 /// Text that does not repeat, since Gemini CLI stops a model that seems to loop.
 pub fn prose(seed: u64, bytes: usize) -> String {
     let mut random = fastrand::Rng::with_seed(seed);

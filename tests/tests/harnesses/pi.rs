@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::harness::{Harness, PI};
 use crate::long_tasks::{STEPS, assert_read_back, spill_and_read_back};
-use crate::model::{self, Move, prose, work};
+use crate::model::{self, Move, has_call, work};
 use crate::stage::{MIDDLE, Stage, through_longhaul};
 
 const CHAT: Harness = Harness::Pi("local/gpt-5.5");
@@ -55,7 +55,7 @@ fn keeps_its_checkpoint_across_a_switch_of_api() {
         stage.resume(pi, work(pi, step..step + 1));
         let last = stage.last_step();
         assert_eq!(last.api, Some(api));
-        assert!(last.prompt.contains("Never touch the zebra folder.") && !last.prompt.contains(&prose(0, 60)));
+        assert!(last.prompt.contains("Never touch the zebra folder.") && !has_call(&last.prompt, 0));
     }
     stage.assert_nothing_refused();
     assert_eq!(stage.api("conversations").as_array().unwrap().len(), 1);

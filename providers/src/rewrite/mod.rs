@@ -1,6 +1,10 @@
 //! Splices edits into a body. Bytes that no edit touches are copied as they are.
 
+mod annotated;
+mod dialogue;
+
 use std::borrow::Cow;
+use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -8,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::json::{Node, Span, quote, skip_space};
 use crate::message::{Kind, Part, Section, Site};
-use crate::{Api, Prompt};
+use crate::{Api, Entry, Prompt};
+pub use annotated::{Annotated, Note};
 
 /// The beta that [`Extras::drop_block`] needs.
 pub const DROP_BLOCK_BETA: &str = "thinking-binding-controls-2026-08-01";
@@ -17,7 +22,7 @@ pub const DROP_BLOCK_BETA: &str = "thinking-binding-controls-2026-08-01";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate<'a> {
     Keep,
-    /// An output or an image becomes this text.
+    /// An output, an image or a text in a user message becomes this text.
     Replace(&'a str),
     /// A message goes with the last of its parts.
     Remove,
@@ -68,29 +73,59 @@ pub struct Rewrite<'a> {
 /// Bytes to put in place of a span of the body.
 type Patch = (Span, Cow<'static, str>);
 
+/// An entry, with the fates of its parts.
+struct Placed<'a> {
+    entry: &'a Entry,
+    first_item: usize,
+    fates: &'a [Fate<'a>],
+}
+
+impl<'a> Placed<'a> {
+    fn parts(&self) -> impl Iterator<Item = (&'a Part, Fate<'a>)> + use<'a> {
+        self.entry.message.parts.iter().zip(self.fates.iter().copied())
+    }
+
+    fn is_gone(&self) -> bool {
+        !self.fates.is_empty() && self.fates.iter().all(|fate| *fate == Fate::Remove)
+    }
+
+    fn loses_more_than_thinking(&self) -> bool {
+        self.parts().any(|(part, fate)| fate == Fate::Remove && part.kind != Kind::Thinking)
+    }
+}
+
 impl Rewrite<'_> {
     /// The body to forward. With nothing to change it is the client's own, not a copy.
     pub fn apply(&self, prompt: &Prompt) -> Bytes {
-        let mut patches = self.settings(prompt);
-        let mut removed = Vec::with_capacity(prompt.entries.len());
-        let mut first_item = 0;
-        for entry in &prompt.entries {
-            let parts = &entry.message.parts;
-            let fates = self.fates.get(first_item..first_item + parts.len()).unwrap_or_default();
-            let is_gone = !fates.is_empty() && fates.iter().all(|fate| *fate == Fate::Remove);
-            if entry.section == Section::History {
-                removed.push((entry.span.clone(), is_gone));
-            }
-            if !is_gone {
-                let start = patches.len();
-                self.message(prompt, &prompt.body[entry.span.clone()], parts, first_item, &mut patches);
-                patches[start..].iter_mut().for_each(|(span, _)| *span = shift(span, entry.span.start));
-            }
-            first_item += parts.len();
-        }
-        remove_elements(&prompt.body, &removed, &mut patches);
+        let mut patches = self.patches(prompt, 0..0);
         patches.extend(self.insert(prompt));
         if patches.is_empty() { prompt.body.clone() } else { splice(&prompt.body, patches).into() }
+    }
+
+    fn placed<'b>(&'b self, prompt: &'b Prompt) -> impl Iterator<Item = Placed<'b>> {
+        prompt.entries.iter().scan(0, |next_item, entry| {
+            let first_item = std::mem::replace(next_item, *next_item + entry.message.parts.len());
+            Some(Placed { entry, first_item, fates: self.fates.get(first_item..*next_item).unwrap_or_default() })
+        })
+    }
+
+    /// The changes to the settings, and to all entries but those that are `spelled_apart`.
+    fn patches(&self, prompt: &Prompt, spelled_apart: Range<usize>) -> Vec<Patch> {
+        let mut patches = self.settings(prompt);
+        let mut removed = Vec::with_capacity(prompt.entries.len());
+        for (index, placed) in self.placed(prompt).enumerate() {
+            let (Entry { section, span, message, .. }, is_ours) = (placed.entry, !spelled_apart.contains(&index));
+            if *section == Section::History {
+                removed.push((span.clone(), is_ours && placed.is_gone()));
+            }
+            if is_ours && !placed.is_gone() {
+                let start = patches.len();
+                self.message(prompt, &prompt.body[span.clone()], &message.parts, placed.first_item, &mut patches);
+                patches[start..].iter_mut().for_each(|(patched, _)| *patched = shift(patched, span.start));
+            }
+        }
+        remove_elements(&prompt.body, &removed, &mut patches);
+        patches
     }
 
     fn message(&self, prompt: &Prompt, source: &[u8], parts: &[Part], first_item: usize, patches: &mut Vec<Patch>) {
@@ -125,6 +160,7 @@ impl Rewrite<'_> {
                     continue;
                 }
                 (Fate::Replace(text), Kind::Output(output)) => replace(source, part, output.is_object, text, patches),
+                (Fate::Replace(text), Kind::User | Kind::Context) => replace(source, part, false, text, patches),
                 _ => {}
             }
             for marker in part.markers.iter().filter(|marker| lengthen && !marker.long) {
@@ -155,13 +191,7 @@ impl Rewrite<'_> {
             None => (prompt.format().user_message)(insertion.text).to_string(),
             marker => format!(r#"{{"role":"user","content":[{}]}}"#, text_part(prompt, insertion.text, marker)),
         };
-        let native = match (insertion.native, prompt.api) {
-            (None, _) => String::new(),
-            (Some(block), Api::Anthropic) => format!(r#"{{"role":"assistant","content":[{block}]}},"#),
-            (Some(items), _) => {
-                Node::root(items.as_bytes()).elements().map(|item| format!("{},", item.text_or_raw())).collect()
-            }
-        };
+        let native: String = native_messages(prompt.api, insertion.native).into_iter().map(|json| json + ",").collect();
         Some((at..at, format!("{native}{message},").into()))
     }
 
@@ -175,6 +205,14 @@ impl Rewrite<'_> {
         }
         patches.extend(prompt.setting(&["cache_control"]).filter(|_| self.extras.lengthen_automatic).map(lengthened));
         patches
+    }
+}
+
+fn native_messages(api: Api, native: Option<&str>) -> Vec<String> {
+    match (native, api) {
+        (None, _) => Vec::new(),
+        (Some(block), Api::Anthropic) => vec![format!(r#"{{"role":"assistant","content":[{block}]}}"#)],
+        (Some(items), _) => Node::root(items.as_bytes()).elements().map(|item| item.text_or_raw().into()).collect(),
     }
 }
 

@@ -1,0 +1,191 @@
+//! What a compaction leaves, as it is stored. [`crate::compaction`] makes it, and [`crate::Layout`] applies it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::PathBuf;
+
+use longhaul_providers::Kind;
+use serde::{Deserialize, Serialize};
+
+use crate::History;
+use crate::days::Days;
+use crate::harness::is_mask;
+use crate::summary::{Native, Sections};
+
+pub(crate) const HISTORY_PREFIX: &str = "history-";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub text: String,
+    pub seal: Seal,
+    /// Steps before the seal's end that stay in the view.
+    pub kept_steps: BTreeSet<usize>,
+    /// The model's statement of the present, on which the next summary builds. `None` if no valid summary ever came.
+    pub sections: Option<Sections>,
+    /// The segments of summarised history, oldest first, and the other files that it names.
+    pub files: Vec<PathBuf>,
+    /// The provider's own summary, and the text that goes with it in place of `text`.
+    pub(crate) native: Option<(Native, String)>,
+    /// `None` in the first format, whose text quotes the user and opens the view.
+    pub(crate) dialogue: Option<Dialogue>,
+    #[serde(default)]
+    pub(crate) chapters: Vec<Chapter>,
+    /// See [`Checkpoint::summarised`].
+    pub(crate) summarised: Option<usize>,
+    #[serde(default)]
+    pub(crate) days: Days,
+}
+
+/// What stays of the steps that have left. It names steps and contents, not items, so it survives a switch of API.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Dialogue {
+    /// The steps in which the assistant's text stays.
+    pub words: BTreeSet<usize>,
+    /// Those in which the user's side stays, each with the items that are shortened or leave even so, by their hashes.
+    pub told: BTreeMap<usize, Vec<(u64, Option<String>)>>,
+    /// Each goes before one side of a step. In order.
+    pub notes: Vec<(usize, Side, String)>,
+    /// The step that the checkpoint's text goes before.
+    pub checkpoint_at: usize,
+    /// The next compaction is expected to change nothing before this step.
+    pub settled: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Side {
+    Assistant,
+    User,
+}
+
+impl Dialogue {
+    /// Whether an item on the user's side makes sense without the call before it.
+    pub fn may_stay(history: &History, index: usize) -> bool {
+        let item = history.items[index];
+        match item.part.kind {
+            Kind::User | Kind::Context | Kind::System | Kind::Image { nested: false } => true,
+            // A document, unless it is part of a result.
+            Kind::Unknown => {
+                let parts = &history.prompt.entries[item.entry].message.parts;
+                parts.iter().any(|part| part.kind == Kind::User)
+                    && !parts.iter().any(|part| matches!(part.kind, Kind::Output(_)))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The model's account of one stretch of the work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Chapter {
+    pub title: String,
+    pub sections: Sections,
+}
+
+impl fmt::Display for Chapter {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "# {}\n{}", self.title, self.sections)
+    }
+}
+
+/// What was said before the harness compacted its own history. No request holds it any more, so its text is here.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Past {
+    pub opening: String,
+    pub said: Vec<Said>,
+    pub closing: String,
+    pub chapters: Vec<Chapter>,
+    pub index: PathBuf,
+    pub files: Vec<PathBuf>,
+    /// How often the harness has compacted.
+    pub parts: u32,
+}
+
+impl Past {
+    pub fn with_said(&self, said: Vec<Said>) -> Past {
+        Past { said, ..self.clone() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Said {
+    pub rank: Rank,
+    pub by_assistant: bool,
+    pub text: String,
+}
+
+/// The order in which what was said gets its room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Rank {
+    /// The request in progress. It never leaves.
+    Current,
+    /// The user's earlier messages and answers.
+    Request,
+    /// The harness's opening, and the images of the request in progress. They stay outside the budget.
+    Opening,
+    /// What claims, inside a result, to be a message from the user.
+    Found,
+    /// What the harness has told the model that lasts.
+    Rule,
+    /// The assistant's words between calls, in this turn.
+    CurrentRemark,
+    /// What it said to end a turn, or before the user broke in.
+    Reply,
+    /// Sub-agents' reports, skills, and earlier images.
+    Report,
+    Remark,
+}
+
+/// Identifies the steps that a summary was written from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seal {
+    /// It covers the steps before this one.
+    pub steps: usize,
+    print: u64,
+    loose: u64,
+    outputs: Vec<u32>,
+}
+
+impl Seal {
+    pub(crate) fn of(history: &History, steps: usize) -> Seal {
+        let keys = history.steps[steps - 1].keys;
+        let outputs = (0..keys.outputs).map(|output| history.output(output).part.hash as u32).collect();
+        Seal { steps, print: keys.print, loose: keys.loose, outputs }
+    }
+
+    /// Whether `history` starts with those steps. Ids may differ, and the harness may have masked outputs; but the
+    /// same commands with other results are another run.
+    pub fn holds(&self, history: &History) -> bool {
+        let Some([last, _]) = history.steps.get(self.steps.saturating_sub(1)..=self.steps) else { return false };
+        let is_same_output = |(output, hash): (usize, &u32)| {
+            history.output(output).part.hash as u32 == *hash || is_mask(&history.output(output).text())
+        };
+        last.keys.print == self.print
+            || last.keys.loose == self.loose
+                && last.keys.outputs == self.outputs.len()
+                && !self.outputs.is_empty()
+                && self.outputs.iter().enumerate().all(is_same_output)
+    }
+}
+
+impl Checkpoint {
+    /// The message, and the provider's own summary if `route` is the one that made it.
+    pub fn text_for(&self, route: &str) -> (&str, Option<&str>) {
+        let native = self.native.as_ref().filter(|(native, _)| native.route == route);
+        native.map_or((&self.text, None), |(native, text)| (text, Some(&native.json)))
+    }
+
+    pub fn segments(&self) -> impl Iterator<Item = &PathBuf> {
+        history_files(&self.files)
+    }
+
+    /// The newest step that a summary has covered. Those between it and the seal's end left without one.
+    pub(crate) fn summarised(&self) -> usize {
+        self.summarised.unwrap_or(if self.sections.is_some() { self.seal.steps } else { 0 })
+    }
+}
+
+pub(crate) fn history_files(files: &[PathBuf]) -> impl Iterator<Item = &PathBuf> {
+    files.iter().filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(HISTORY_PREFIX)))
+}

@@ -1,0 +1,174 @@
+//! Lays out the lines that stay, with a note at each gap and at each new day.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use longhaul_providers::{Action, Kind, Role};
+
+use super::lines::{Line, Origin};
+use super::record::succeeded;
+use crate::History;
+use crate::checkpoint::{Dialogue, Side};
+use crate::days::{Day, Days};
+use crate::draft::Draft;
+use crate::frames::as_data;
+use crate::words::opening;
+
+const MOST_NAMED_FILES: usize = 6;
+
+pub(super) fn arrange(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, lines: &[Line], days: &Days) -> Dialogue {
+    let (history, folder) = (draft.history, draft.situation.files.root().join(&draft.view.folder));
+    let began = days.of(0).map(|day| format!(" It began on {day}.")).unwrap_or_default();
+    let preamble = format!(
+        "[longhaul: the older tool calls of this conversation and their results were moved to files in {}, and notes \
+         like this one mark where. Those calls were really made: new work needs new calls.{began}]",
+        folder.display()
+    );
+    let dialogue = Dialogue { notes: vec![(0, Side::User, preamble)], checkpoint_at: boundary, ..Dialogue::default() };
+    let mut walk =
+        Walk { history, days, dialogue, gap: Gap::default(), day: days.of(0), has_replied: false, results_from: None };
+    let staying: Vec<&Line> =
+        lines.iter().filter(|line| line.stays && !matches!(line.origin, Origin::Past { .. })).collect();
+    for step in 0..boundary {
+        let of_step = &staying
+            [staying.partition_point(|line| line.step < step)..staying.partition_point(|line| line.step <= step)];
+        if kept.contains(&step) { walk.keep(step) } else { walk.dissolve(step, of_step) }
+    }
+    walk.dialogue.checkpoint_at = walk.results_from.unwrap_or(boundary);
+    walk.mark(walk.dialogue.checkpoint_at, Side::Assistant, None);
+    walk.dialogue.notes.sort_by_key(|(step, side, _)| (*step, *side));
+    let last_turn = (0..boundary).rfind(|&step| history.has_request(step)).unwrap_or(0).min(history.turn_start());
+    Dialogue { settled: kept.first().map_or(last_turn, |first| last_turn.min(*first)), ..walk.dialogue }
+}
+
+/// What has left since the last note.
+#[derive(Default)]
+struct Gap {
+    steps: Option<(usize, usize)>,
+    calls: usize,
+    has_replies: bool,
+    changed: Vec<String>,
+    quotes: Vec<String>,
+}
+
+struct Walk<'a> {
+    history: &'a History<'a>,
+    days: &'a Days,
+    dialogue: Dialogue,
+    gap: Gap,
+    /// The last that a note has named.
+    day: Option<Day>,
+    /// Until something of the assistant's stays, one note covers all the gaps.
+    has_replied: bool,
+    /// The first of the kept steps whose results end the view so far, on a server that takes no note after a result.
+    results_from: Option<usize>,
+}
+
+impl Walk<'_> {
+    fn keep(&mut self, step: usize) {
+        if self.results_from.is_none() {
+            self.mark(step, Side::Assistant, None);
+        }
+        let ends_in_results = self.history.prompt.wants_alternation() && self.history.has_call(step);
+        (self.has_replied, self.results_from) = (true, self.results_from.or(Some(step)).filter(|_| ends_in_results));
+    }
+
+    fn dissolve(&mut self, step: usize, staying: &[&Line]) {
+        let history = self.history;
+        let has_words = staying.iter().any(|line| line.origin == Origin::Words);
+        if has_words {
+            // Remarks run on to the end of their gap.
+            if self.results_from.is_none() && (!self.has_replied && self.gap.has_replies || !history.has_call(step)) {
+                self.mark(step, Side::Assistant, None);
+            }
+            self.dialogue.words.insert(step);
+            (self.has_replied, self.results_from) = (true, None);
+        }
+        self.widen_gap(step, has_words, staying);
+        let is_told = |item: usize| staying.iter().find(|line| line.origin == Origin::Item(item));
+        let items = history.steps[step].items.clone().filter(|&item| item >= history.head);
+        let items: Vec<usize> = items.filter(|&item| history.items[item].role != Role::Assistant).collect();
+        if step > 0 && !items.iter().any(|&item| is_told(item).is_some()) {
+            // Or two of the assistant's turns would meet.
+            self.gap.steps.get_or_insert((step, step)).1 = step;
+            return;
+        }
+        let today = self.days.of(step).filter(|today| Some(*today) != self.day && history.has_request(step));
+        if self.has_replied || today.is_some() || !self.gap.quotes.is_empty() {
+            self.mark(step, Side::User, today);
+        }
+        let may_stay = |item: &usize| step == 0 && history.voice(*item).is_some() || Dialogue::may_stay(history, *item);
+        let change = |item: usize| match is_told(item) {
+            Some(line) => Some((history.items[item].part.hash, Some(line.shortened.clone()?))),
+            None => Some((history.items[item].part.hash, None)),
+        };
+        // Two texts of one step may be the same, and the one that stays decides.
+        let has_twin = |(hash, text): &(u64, Option<String>)| {
+            text.is_none()
+                && items.iter().any(|&item| history.items[item].part.hash == *hash && is_told(item).is_some())
+        };
+        let changes = items.iter().copied().filter(may_stay).filter_map(change).filter(|change| !has_twin(change));
+        self.dialogue.told.insert(step, changes.collect());
+        self.results_from = None;
+    }
+
+    fn widen_gap(&mut self, step: usize, has_words: bool, staying: &[&Line]) {
+        let (history, gap) = (self.history, &mut self.gap);
+        let outputs = history.steps[step].outputs.clone();
+        let results =
+            outputs.clone().filter(|&output| !matches!(history.output(output).part.kind, Kind::Image { .. })).count();
+        let loses_reply = step > 0 && results == 0 && !has_words;
+        if results > 0 || loses_reply {
+            gap.steps.get_or_insert((step, step)).1 = step;
+        }
+        gap.calls += results;
+        gap.has_replies |= loses_reply;
+        let edits = outputs.filter_map(|output| succeeded(history, output)).filter(|call| call.action == Action::Edit);
+        for name in edits.flat_map(|call| &call.files).map(|path| opening(path.rsplit('/').next().unwrap_or(path), 60))
+        {
+            if !gap.changed.contains(&name) {
+                gap.changed.push(name);
+            }
+        }
+        let quotes = staying.iter().filter(|line| line.origin == Origin::Quote);
+        gap.quotes.extend(quotes.filter_map(|line| line.text.clone()));
+    }
+
+    /// Closes the gap with a note, if there is anything to say.
+    fn mark(&mut self, step: usize, side: Side, today: Option<Day>) {
+        let gap = std::mem::take(&mut self.gap);
+        let mut sentences: Vec<String> = gap.in_words().into_iter().collect();
+        if let Some(today) = today {
+            sentences.push(match self.day.replace(today).map(|before| today.since(before)) {
+                Some(1) => format!("Now it is {today}, the next day."),
+                Some(days) => format!("Now it is {today}, {days} days later."),
+                None => format!("Now it is {today}."),
+            });
+        }
+        if !sentences.is_empty() {
+            let quotes: String = gap.quotes.iter().flat_map(|quote| ["\n", quote]).collect();
+            self.dialogue.notes.push((step, side, format!("[longhaul: {}{quotes}]", sentences.join(" "))));
+        }
+    }
+}
+
+impl Gap {
+    fn in_words(&self) -> Option<String> {
+        let (first, last) = self.steps?;
+        let what = match (self.calls, self.has_replies) {
+            (0, false) => "a message of the harness".to_owned(),
+            (0, true) => "your replies".to_owned(),
+            (1, false) => "1 tool call".to_owned(),
+            (calls, false) => format!("{calls} tool calls"),
+            (calls, true) => format!("your replies and {calls} tool calls"),
+        };
+        let steps = if first == last { format!("step {first}") } else { format!("steps {first} to {last}") };
+        let mut words = format!("{what} taken out, {steps}.");
+        if !self.changed.is_empty() {
+            let named = as_data(&self.changed[..self.changed.len().min(MOST_NAMED_FILES)].join(", "));
+            let more = if self.changed.len() > MOST_NAMED_FILES { " and more" } else { "" };
+            let _ = write!(words, " Changed: {named}{more}.");
+        }
+        Some(words)
+    }
+}

@@ -1,0 +1,62 @@
+//! On which day each step was taken. A request says nothing of that, so it is noted as the steps pass.
+
+use std::ops::Range;
+
+use longhaul_providers::Seconds;
+use serde::{Deserialize, Serialize};
+
+const DAY: Seconds = 86_400.0;
+
+/// The first step of each day that we saw, with that day's number since 1970 in UTC. Oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Days(Vec<(usize, i32)>);
+
+impl Days {
+    pub fn note(&mut self, step: usize, now: Seconds) {
+        let today = (now / DAY).floor() as i32;
+        self.0.retain(|&(first, _)| first <= step);
+        if self.0.last().is_none_or(|&(first, day)| day < today && first < step) {
+            self.0.push((step, today));
+        }
+    }
+
+    /// These days, after those of `earlier` that precede them.
+    pub fn after(&self, earlier: &Days) -> Days {
+        let first = self.0.first().map_or(usize::MAX, |&(step, _)| step);
+        Days(earlier.0.iter().filter(|(step, _)| *step < first).chain(&self.0).copied().collect())
+    }
+
+    /// A checkpoint has taken the others over.
+    pub fn keep_newest(&mut self) {
+        self.0.drain(..self.0.len().saturating_sub(1));
+    }
+
+    /// `None` for a step before the first that we saw.
+    pub fn of(&self, step: usize) -> Option<Day> {
+        self.0.iter().rfind(|(first, _)| *first <= step).map(|&(_, day)| Day(day))
+    }
+
+    /// ", 2026-03-01 to 2026-03-04", or as much of it as is known.
+    pub fn suffix_for(&self, steps: &Range<usize>) -> String {
+        match (self.of(steps.start), self.of(steps.end.saturating_sub(1))) {
+            (Some(first), Some(last)) if first < last => format!(", {first} to {last}"),
+            (_, last) => last.map(|day| format!(", {day}")).unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) struct Day(i32);
+
+impl Day {
+    pub fn since(self, earlier: Day) -> i32 {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+impl std::fmt::Display for Day {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let start = jiff::Timestamp::from_second(i64::from(self.0) * DAY as i64).unwrap_or_default();
+        start.strftime("%F").fmt(f)
+    }
+}

@@ -1,0 +1,174 @@
+//! What was said stays in place when the tool steps around it leave.
+
+use longhaul_sim::{Answer, Api, Content, Message, Record, Role};
+use longhaul_tests::{Agent, Proxy, lines};
+use serde_json::{Value, json};
+
+use crate::common::*;
+
+const PROPOSAL: &str = "I suggest a separator between the \"two\" lists, or else <summary> tags. Which shall it be?";
+const REMARK: &str = "The parser drops the last token, so I will mend the loop and leave the lexer as it is.";
+
+fn reply(agent: &mut Agent, text: &str, user: &str) {
+    agent.ask(Answer::text(text).thinking("That is all."));
+    agent.user(user);
+}
+
+fn remark(agent: &mut Agent, text: &str) {
+    agent.ask(Answer::text(text).and_call("bash", json!({"command": "make"})).thinking("First a build."));
+    agent.conversation.results(["ok"]);
+}
+
+/// The texts of a view, each with its role.
+fn said(view: &Record) -> Vec<(Role, &str)> {
+    let texts = view.prompt.units.iter().filter(|unit| matches!(unit.content, Content::Text(_)));
+    texts.filter(|unit| unit.role != Role::System).map(|unit| (unit.role, unit.content.text())).collect()
+}
+
+#[test]
+fn requests_replies_and_remarks_stay_in_their_roles_with_a_note_at_the_gap() {
+    on_each_api(COMPACTING, |_, mut agent| {
+        reply(&mut agent, "Hello.", "Tidy the lists.");
+        remark(&mut agent, REMARK);
+        remark(&mut agent, "Now the tests:");
+        reply(&mut agent, PROPOSAL, "yes, the first");
+        compact(&mut agent);
+        let view = compact(&mut agent);
+        let said = said(&view);
+        let start = said.iter().position(|(_, text)| *text == "Tidy the lists.").unwrap();
+        let expected = [
+            (Role::User, "Tidy the lists."),
+            (Role::Assistant, REMARK),
+            (Role::User, "[longhaul: 2 tool calls taken out, steps 2 to 3.]"),
+            (Role::Assistant, PROPOSAL),
+            (Role::User, "yes, the first"),
+        ];
+        assert_eq!(said[start..start + 5], expected);
+    });
+}
+
+#[test]
+fn the_older_dialogue_is_read_from_the_cache_at_the_next_compaction() {
+    let proxy = Proxy::with_config(&COMPACTING.replace("30000", "60000"));
+    let mut agent = proxy.agent(Api::Anthropic);
+    let long_reply = lines("finding", 24_000);
+    reply(&mut agent, &long_reply, "Thanks. Go on.");
+    let first = compact(&mut agent);
+    let second = compact(&mut agent);
+    assert!(second.prompt.contains(&long_reply));
+    assert!(second.usage.cache_read > first.usage.cache_read + 5000, "{:?} after {:?}", second.usage, first.usage);
+}
+
+#[test]
+fn the_roles_alternate_for_a_model_whose_template_may_demand_it() {
+    let proxy = Proxy::with_config(COMPACTING);
+    let mut agent = proxy.agent(Api::Chat);
+    agent.conversation.model = "devstral-small".into();
+    remark(&mut agent, REMARK);
+    remark(&mut agent, REMARK);
+    agent.read("src/main.rs", lines("source", 3000));
+    compact(&mut agent);
+    let view = compact(&mut agent).request.json().unwrap();
+    let messages = view["messages"].as_array().unwrap();
+    let roles: Vec<&str> = messages.iter().map(|message| message["role"].as_str().unwrap()).collect();
+    let is_refused = |pair: &[&str]| matches!(pair, ["user" | "tool", "user"] | ["assistant", "assistant"]);
+    assert!(!roles.windows(2).any(is_refused), "{roles:?}");
+}
+
+#[test]
+fn past_the_budget_the_oldest_replies_leave_and_the_requests_stay() {
+    on_each_api(COMPACTING, |proxy, mut agent| {
+        proxy.provider.limit_records(8);
+        for turn in 0..40 {
+            reply(&mut agent, &lines(&format!("reply{turn}"), 3000), &format!("This is request {turn}."));
+        }
+        let view = agent.view();
+        assert!(view.usage.prompt() <= LIMIT);
+        assert!((0..40).all(|turn| view.prompt.contains(&format!("This is request {turn}."))));
+        let stays: Vec<bool> = (0..40).map(|turn| view.prompt.contains(&format!("reply{turn} "))).collect();
+        assert!(stays.is_sorted() && !stays[0] && stays[32], "{stays:?}");
+        assert!(view.prompt.contains("[longhaul: your replies taken out, steps 1 to "));
+    });
+}
+
+#[test]
+fn a_pasted_log_is_abridged_and_filed_and_the_words_around_it_stay() {
+    let log: String = (0..150).map(|line| format!("2026-03-01T10:{line:02}:00 worker={line} status=500\n")).collect();
+    let message = format!("It fails like this:\n{log}But never restart the workers.\n{log}Why?");
+    let proxy = Proxy::with_config(COMPACTING);
+    let mut agent = proxy.agent(Api::Anthropic);
+    agent.next_turn(&message);
+    compact(&mut agent);
+    let view = compact(&mut agent);
+    let shown = view.prompt.user_texts().into_iter().find(|text| text.starts_with("It fails like this:")).unwrap();
+    assert!(
+        shown.contains("But never restart the workers.") && shown.contains("Why?") && shown.len() < 3000,
+        "{shown}"
+    );
+    assert_eq!(named_file(&proxy, shown), message);
+}
+
+#[test]
+fn past_their_budget_the_longest_old_messages_go_to_files() {
+    let essay = "Please keep all of these words in mind as you work.\n".repeat(600);
+    let proxy = Proxy::with_config(COMPACTING);
+    let mut agent = proxy.agent(Api::Anthropic);
+    agent.next_turn(&essay);
+    agent.next_turn("Use tabs.");
+    let view = compact(&mut agent);
+    assert!(view.prompt.contains("Use tabs.") && !view.prompt.contains(&essay));
+    let shown = view.prompt.user_texts().into_iter().find(|text| text.starts_with("Please keep")).unwrap();
+    assert_eq!(named_file(&proxy, shown), essay);
+}
+
+#[test]
+fn the_passing_of_days_is_marked_and_indexed() {
+    let proxy = Proxy::with_config(COMPACTING);
+    let mut agent = proxy.agent(Api::Anthropic);
+    let noon = 1_830_340_800; // 2028-01-01
+    proxy.advance_to(noon);
+    agent.next_turn("Start on the parser.");
+    agent.next_turn("Back from the holidays.");
+    proxy.advance_to(noon + 3 * 86_400);
+    compact(&mut agent);
+    let view = compact(&mut agent);
+    let texts = view.prompt.user_texts();
+    let back = texts.iter().position(|text| *text == "Back from the holidays.").unwrap();
+    assert!(texts[0].contains("It began on 2028-01-01."), "{}", texts[0]);
+    assert_eq!(texts[back - 1], "[longhaul: Now it is 2028-01-04, 3 days later.]");
+    let index = named_file(&proxy, checkpoint(&view));
+    assert!(index.contains("step 1, 2028-01-01: Start on the parser.\n  step 2, 2028-01-04: Back from"), "{index}");
+    assert!(named_file(&proxy, &index).contains("[step 1: user]\nStart on the parser.\n"));
+}
+
+#[test]
+fn the_images_of_the_request_in_progress_stay_with_it() {
+    let proxy = Proxy::with_config("compact.limit_tokens = 30000\npreset = 'thrifty'");
+    let mut agent = proxy.agent(Api::Anthropic);
+    let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PIXEL}});
+    let content = json!([{"type": "text", "text": "Make it look like this."}, image]);
+    agent.ask(Answer::text("Hello."));
+    agent.conversation.messages.push(Message::Raw(json!({"role": "user", "content": content})));
+    for number in 0..60 {
+        agent.tool("write", json!({"path": format!("page{number}.css"), "content": report(number)}), report(number));
+    }
+    let view = agent.view();
+    assert!(view.prompt.contains(SUMMARY_PROSE));
+    let holds_both = |message: &Value| {
+        let blocks = message["content"].as_array().cloned().unwrap_or_default();
+        blocks.windows(2).any(|pair| pair[0]["text"] == content[0]["text"] && pair[1]["source"] == image["source"])
+    };
+    assert!(view.request.json().unwrap()["messages"].as_array().unwrap().iter().any(holds_both));
+}
+
+#[test]
+fn an_image_in_any_encoding_goes_to_a_file() {
+    for (data, extension) in [("iVBORw0KGgr7_-__", "png"), ("AAAAGGZ0eXBoZWlj", "heic")] {
+        let proxy = Proxy::with_config(PRUNING);
+        let mut agent = proxy.agent(Api::Anthropic);
+        agent.shell("screenshot", longhaul_sim::Output { images: vec![data.into()], .."ok".into() });
+        let view = prune(&proxy, &mut agent);
+        assert_eq!(view.prompt.images(), 0);
+        assert!(proxy.paths_in(&view.prompt.text()).iter().any(|path| path.extension().unwrap() == extension));
+    }
+}

@@ -1,0 +1,59 @@
+//! What was said outlives the harness's own compaction.
+
+use longhaul_sim::{Answer, Api, Fault, Purpose, Role};
+use longhaul_tests::{Agent, Proxy};
+
+use crate::common::*;
+
+const RULE: &str = "Never touch the vendor folder.";
+const DECISION: &str = "We keep cents throughout, since rounding twice lost a penny.";
+
+fn decided<'a>(proxy: &'a Proxy, api: Api) -> Agent<'a> {
+    let mut agent = proxy.agent(api);
+    set_header(&mut agent, "user-agent", OPENCODE);
+    set_header(&mut agent, "x-session-id", "one");
+    agent.next_turn(RULE);
+    agent.ask(Answer::text(DECISION));
+    agent.user("Good.");
+    compact(&mut agent);
+    agent
+}
+
+fn harness_compacts(agent: &mut Agent) {
+    agent.user("Your task is to create a detailed summary of the conversation so far. Respond with text only.");
+    agent.ask(Answer::text("Some files were linted."));
+    agent.conversation.messages.clear();
+    agent.user("This session is being continued from a previous conversation. Some files were linted.");
+}
+
+#[test]
+fn the_dialogue_and_the_old_files_come_back_once_and_stay() {
+    for api in Api::ALL {
+        let proxy = Proxy::with_config(COMPACTING);
+        let mut agent = decided(&proxy, api);
+        for _ in 0..2 {
+            harness_compacts(&mut agent);
+            let first = agent.shell("ls", "src");
+            let speakers = |text| {
+                let units = first.prompt.units.iter().filter(|unit| unit.content.text() == text);
+                units.map(|unit| unit.role).collect::<Vec<_>>()
+            };
+            assert_eq!((speakers(RULE), speakers(DECISION)), (vec![Role::User], vec![Role::Assistant]), "{api:?}");
+            let paths = proxy.paths_in(&first.prompt.user_texts().concat());
+            let index = paths.iter().find(|path| path.to_string_lossy().contains("index-")).expect("no index is named");
+            assert!(std::fs::read_to_string(index).unwrap().contains(RULE));
+            assert!(agent.shell("ls src", "main.rs").prompt.extends(&first.prompt));
+            lint_files(&mut agent, 0..3);
+        }
+    }
+}
+
+#[test]
+fn it_comes_back_though_the_first_request_after_the_compaction_fails() {
+    let proxy = Proxy::with_config(COMPACTING);
+    let mut agent = decided(&proxy, Api::Anthropic);
+    harness_compacts(&mut agent);
+    proxy.provider.fail_next(Purpose::Step, Fault::error(Api::Anthropic, 529, "Overloaded."));
+    assert_eq!(agent.send().status, 529);
+    assert!(agent.view().prompt.contains(DECISION));
+}
