@@ -87,16 +87,22 @@ pub struct Limits {
     pub target: u64,
 }
 
+impl Limits {
+    /// From the lowest of the window, a price tier and the harness's own threshold, unless the user set one.
+    pub fn of(model: &Model, policy: &Policy, api: longhaul_providers::Api) -> Option<Limits> {
+        let tier = model.prices.and_then(|prices| prices.long_context).map(|tier| tier.above_tokens);
+        let natural = [Harness::compacts_at(model, api), tier].into_iter().flatten().min();
+        let limit = [policy.compact.limit_tokens.or(natural), model.window].into_iter().flatten().min()?;
+        Some(Limits { limit, prepare: limit * 78 / 100, cut: limit * 92 / 100, target: limit * 55 / 100 })
+    }
+}
+
 /// Stands in for the prices of an unpriced model, where only their ratios matter.
 const NOMINAL: Rates = Rates { input: 1.0, read: 0.1, write: 1.25, write_long: 2.0, output: 5.0 };
 
 impl Situation<'_> {
-    /// From the lowest of the window, a price tier and the harness's own threshold, unless the user set one.
     pub fn limits(&self, api: longhaul_providers::Api) -> Option<Limits> {
-        let tier = self.model.prices.and_then(|prices| prices.long_context).map(|tier| tier.above_tokens);
-        let natural = [Harness::compacts_at(self.model, api), tier].into_iter().flatten().min();
-        let limit = [self.policy.compact.limit_tokens.or(natural), self.model.window].into_iter().flatten().min()?;
-        Some(Limits { limit, prepare: limit * 78 / 100, cut: limit * 92 / 100, target: limit * 55 / 100 })
+        Limits::of(self.model, self.policy, api)
     }
 
     pub(crate) fn tuning(&self) -> Tuning {

@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use anyhow::Context;
-use longhaul_config::Config;
+use longhaul_config::{Config, Entry};
 
-use super::output::{print, print_bytes, tell};
-use crate::launch::{Environment, Harness, Setup};
+use super::output::{print_bytes, tell};
+use crate::launch::{Environment, Harness, Invocation, Setup, control};
 use crate::upstream::egress::Egress;
 use crate::upstream::runs::{Run, Runs};
 
@@ -45,13 +45,19 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     setup.run.egress = Egress { lacks_secrets: false, ..public };
     runs.save(&setup.run)?;
     setup.warnings.iter().for_each(tell);
-    print("# Needs a running proxy: `longhaul restart` starts one, and a service unit keeps it up.")?;
-    print_bytes(args.shell.script(&setup).as_bytes())?;
+    // A password that the shell has already is not printed.
+    let mut variables = control::variables(&config);
+    let secret =
+        config.entries().into_iter().filter(|entry| entry.shown().contains("***")).filter_map(Entry::as_variable);
+    secret.filter(|(name, _)| environment.get(name).is_some()).for_each(|(name, _)| drop(variables.remove(&name)));
+    let start = Invocation::new(&config, &variables)?.line("start", |text| args.shell.quote(text));
+    print_bytes(args.shell.script(&setup, args.harness, &start).as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl Shell {
-    fn script(self, setup: &Setup) -> String {
+    /// `start` starts the proxy unless it runs: before each call of the harness, or for the SDKs in each new shell.
+    fn script(self, setup: &Setup, harness: Harness, start: &str) -> String {
         let (mut script, mut scoped) = (String::new(), Vec::new());
         for (name, value) in &setup.variables {
             let value = self.quote(value);
@@ -61,17 +67,17 @@ impl Shell {
                 Shell::Fish => script += &format!("set -gx {name} {value}\n"),
             }
         }
-        if scoped.is_empty() && setup.arguments.is_empty() {
-            return script;
+        if harness == Harness::Sdk {
+            return format!("{script}{start}\n");
         }
         let program = &setup.program;
         let arguments = setup.arguments.iter().map(|argument| self.quote(argument));
         let command = scoped.into_iter().chain([program.clone()]).chain(arguments).collect::<Vec<_>>().join(" ");
-        script + &self.function(program, &command, setup.plain_subcommands)
+        script + &self.function(program, start, &command, setup.plain_subcommands)
     }
 
     /// Makes `program` stand for `command`, except before one of the `plain` subcommands.
-    fn function(self, program: &str, command: &str, plain: &[&str]) -> String {
+    fn function(self, program: &str, start: &str, command: &str, plain: &[&str]) -> String {
         let guard = match self {
             _ if plain.is_empty() => String::new(),
             Shell::Sh => format!("  case ${{1-}} in {}) env {program} \"$@\"; return ;; esac\n", plain.join("|")),
@@ -80,8 +86,8 @@ impl Shell {
             }
         };
         match self {
-            Shell::Sh => format!("{program}() {{\n{guard}  env {command} \"$@\"\n}}\n"),
-            Shell::Fish => format!("function {program}\n{guard}  env {command} $argv\nend\n"),
+            Shell::Sh => format!("{program}() {{\n{guard}  {start}\n  env {command} \"$@\"\n}}\n"),
+            Shell::Fish => format!("function {program}\n{guard}  {start}\n  env {command} $argv\nend\n"),
         }
     }
 

@@ -15,6 +15,7 @@ mod reports;
 mod run;
 mod search;
 mod serve;
+mod service;
 mod steer;
 mod store;
 mod tenants;
@@ -49,6 +50,8 @@ enum Command {
     Serve(serve::Serve),
     /// Show whether the proxy is running, and which agents use it
     Status,
+    /// Start the proxy in the background, unless it is running
+    Start,
     /// Stop the proxy
     Stop(process::StopArgs),
     /// Start the proxy in the background, in place of any that is running
@@ -61,6 +64,11 @@ enum Command {
     Quiz(quiz::Args),
     /// Print shell lines that point an agent at the proxy for good
     Env(env::Args),
+    /// Keep the proxy up with systemd or launchd
+    #[command(subcommand)]
+    Service(service::Command),
+    /// Save what conversations need to go on without longhaul, and say what to remove
+    Uninstall(steer::uninstall::Args),
     /// Check the set-up, and say how to mend it
     Doctor(doctor::Args),
     /// Print the settings in force, and where each came from
@@ -157,6 +165,11 @@ pub fn main() -> ExitCode {
         Command::Run(args) => settings.load().and_then(|config| block_on(run::run(args, config))),
         Command::Serve(serve) => serve.run(&settings),
         Command::Status => settings.load().and_then(|config| block_on(process::status(config))),
+        Command::Start => {
+            settings.load().and_then(|config| block_on(run::find_or_start(&config, &[]))).map(|_| ExitCode::SUCCESS)
+        }
+        Command::Service(command) => settings.load().and_then(|config| block_on(command.run(config))),
+        Command::Uninstall(args) => settings.load().and_then(|config| steer::uninstall::run(args, &config)),
         Command::Stop(args) => settings.load().and_then(|config| block_on(process::stop(args, config))),
         Command::Restart => settings.load().and_then(|config| block_on(process::restart(config))),
         Command::Report(report) => report.run(&settings),

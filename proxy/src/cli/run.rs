@@ -5,7 +5,9 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use longhaul_config::{Config, Source};
 
+use super::output::tell;
 use crate::launch::control::{self, Control, Process, VERSION};
+use crate::launch::watch::Watch;
 use crate::launch::{Environment, Harness, Setup, child, consent, daemon};
 use crate::upstream::egress::Egress;
 use crate::upstream::runs::{Run, random_hex};
@@ -30,7 +32,7 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         );
         return Ok(NOT_FOUND.into());
     }
-    let mut proxy = find_or_start(&config).await?;
+    let mut proxy = find_or_start(&config, &Vec::from_iter(Egress::variables())).await?;
     let process = proxy.process().await?;
     compare_settings(&config, &process)?;
 
@@ -39,22 +41,27 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let run = Run { id, harness: harness.label().into(), pid: Some(std::process::id() as i32), ..Run::default() };
     let mut setup = Setup::new(&config, &environment, run, program);
     setup.user_arguments = arguments.to_vec();
+    let mut watch = Watch::new(&config, &proxy, &process);
+    setup.longhaul = Some(watch.invocation()?);
     setup.spill_folder = process.spill_folder;
     setup.secret_file = proxy.secret_file.clone();
     harness.prepare(&mut setup)?;
-    setup.warnings.iter().for_each(|warning| eprintln!("longhaul: {warning}"));
+    setup.warnings.iter().for_each(tell);
     setup.run.consent = consent::obtain(&config, setup.login)?;
     proxy.register(&setup.run).await?;
 
     let code = tokio::select! {
         code = child::run(&setup) => code,
         never = proxy.keep_lending(&setup.run) => never,
+        never = watch.keep_up() => match never {},
     };
+    watch.news().into_iter().for_each(tell);
     report(&proxy, &setup).await;
     Ok(code?.into())
 }
 
-async fn find_or_start(config: &Config) -> anyhow::Result<Control> {
+/// A proxy that it starts does not get the variables named in `withheld`.
+pub(super) async fn find_or_start(config: &Config, withheld: &[&str]) -> anyhow::Result<Control> {
     if let Some(proxy) = Control::find(config).await? {
         if proxy.health.version != VERSION {
             let running = proxy.health.version.escape_debug();
@@ -68,7 +75,7 @@ async fn find_or_start(config: &Config) -> anyhow::Result<Control> {
     if config.entries().into_iter().any(consent::is_for_one_run) {
         variables.remove("LONGHAUL_CACHE_KEEP_WARM");
     }
-    let proxy = daemon::start(config, &variables, &Egress::variables().collect::<Vec<_>>()).await?;
+    let proxy = daemon::start(config, &variables, withheld).await?;
     eprintln!("longhaul: started the proxy at {}; it runs until `longhaul stop`", proxy.origin);
     Ok(proxy)
 }
@@ -99,20 +106,11 @@ fn compare_settings(config: &Config, process: &Process) -> anyhow::Result<()> {
 
 async fn report(proxy: &Control, setup: &Setup<'_>) {
     for provider in setup.unrouted() {
-        eprintln!("longhaul: cannot route {}, so its calls went direct", provider.escape_debug());
+        tell(format!("cannot route {provider}, so its calls went direct"));
     }
     match proxy.end(&setup.run).await {
-        Err(error) => eprintln!("longhaul: no report: {error}"),
-        Ok(report) if report.calls == 0 => eprintln!("longhaul: no model call came through the proxy"),
-        Ok(report) => {
-            eprintln!("longhaul: {report}");
-            report.quota.iter().for_each(|line| eprintln!("longhaul: {line}"));
-            eprintln!("longhaul: details at {}/_longhaul/", proxy.origin);
-            for id in report.outgrown {
-                eprintln!(
-                    "longhaul: conversation {id} no longer fits the model without longhaul; to leave, run `longhaul release {id}`"
-                );
-            }
-        }
+        Err(error) => tell(format!("no report: {error}")),
+        Ok(report) if report.calls == 0 => tell("no model call came through the proxy"),
+        Ok(report) => report.lines(&proxy.origin).iter().for_each(tell),
     }
 }

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 
 use super::Settings;
 use crate::host::clock::Clock;
+use crate::launch::daemon;
 use crate::server::listener;
 use crate::traffic::app::App;
 
@@ -31,7 +32,9 @@ impl Serve {
         let clock = if self.clock == ClockKind::Manual { Clock::manual() } else { Clock::System };
         let app = App::open(settings.load()?, clock)?;
         let runtime = tokio::runtime::Runtime::new()?;
-        runtime.block_on(async { listener::serve(app.clone(), listener::bind(&app).await?).await })?;
+        let socket = runtime.block_on(listener::bind(&app))?;
+        daemon::note_start(&app.config);
+        runtime.block_on(listener::serve(app.clone(), socket))?;
         // Ending the runtime drops the streams that outlasted the limit, which records them as aborted.
         runtime.shutdown_timeout(std::time::Duration::from_secs(2));
         app.recorder.flush();

@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::bedrock;
 use super::setup::{Login, Setup, read_json};
+use super::{bedrock, shell_word};
 use crate::upstream::aws::Account;
 use crate::upstream::network::Network;
 
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 const TOOL_SEARCH: &str = "ENABLE_TOOL_SEARCH";
+const STATUS_LINE: &str = "statusLine";
+const STATUS_REFRESH_SECONDS: u32 = 10;
 const MANAGED_FILES: [&str; 2] =
     ["/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json"];
 
@@ -49,6 +51,8 @@ struct Variables {
     fixed: BTreeMap<String, String>,
     /// The same, as if the project had no settings.
     users_own: BTreeMap<String, String>,
+    /// The settings that they came from name a status line too.
+    has_status_line: bool,
 }
 
 impl Variables {
@@ -57,6 +61,7 @@ impl Variables {
     }
 
     fn apply(&mut self, settings: &Settings, is_users_own: bool, fixed_because: Option<String>) {
+        self.has_status_line |= settings.other.contains_key(STATUS_LINE);
         for (name, value) in &settings.env {
             let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             self.users_own.extend(is_users_own.then(|| (name.clone(), value.clone())));
@@ -93,6 +98,13 @@ pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
     }
     settings.env.extend(setup.variables.iter().map(|(name, value)| (name.to_string(), value.as_str().into())));
     settings.permissions.allow.push(read_rule(&setup.spill_folder));
+    if let Some(longhaul) = setup.longhaul.as_ref().filter(|_| !variables.has_status_line) {
+        // The settings may hold a password, which a command's own text would show to `ps`.
+        let script = setup.write("status-line.sh", &longhaul.line("statusline", shell_word))?;
+        let command = format!("sh {}", shell_word(&script));
+        let status_line = json!({"type": "command", "command": command, "refreshInterval": STATUS_REFRESH_SECONDS});
+        settings.other.insert(STATUS_LINE.into(), status_line);
+    }
     let file = setup.write("claude-settings.json", &serde_json::to_string_pretty(&settings)?)?;
     setup.arguments = vec!["--settings".into(), file];
     Ok(())
@@ -141,7 +153,7 @@ fn take_given_settings(setup: &mut Setup) -> anyhow::Result<Settings> {
 fn variables(setup: &Setup, given: &Settings) -> anyhow::Result<Variables> {
     let environment = setup.environment;
     let (values, users_own) = (environment.variables.clone(), environment.variables.clone());
-    let mut variables = Variables { values, users_own, fixed: BTreeMap::new() };
+    let mut variables = Variables { values, users_own, fixed: BTreeMap::new(), has_status_line: false };
     let state = environment.user_folder("CLAUDE_CONFIG_DIR", "").join(".claude.json");
     let state: Settings = read_json(&state).unwrap_or_default();
     variables.apply(&state, true, None);

@@ -16,8 +16,15 @@ struct Answers {
     subscription_summaries: Option<bool>,
 }
 
-fn file(config: &Config) -> PathBuf {
+pub fn file(config: &Config) -> PathBuf {
     config.data_dir.join("answers.json")
+}
+
+/// Each answer that the user has given, after the setting that it stands in for.
+pub fn answers(config: &Config) -> anyhow::Result<Vec<(&'static str, bool)>> {
+    let Answers { keep_warm, subscription_summaries } = read_json(&file(config))?;
+    let all = [("cache.keep_warm", keep_warm), ("compact.on_subscription", subscription_summaries)];
+    Ok(all.into_iter().filter_map(|(setting, answer)| Some((setting, answer?))).collect())
 }
 
 /// `--keep-warm` on `longhaul run` holds for that run, not for the shared proxy.

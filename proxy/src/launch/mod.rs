@@ -8,14 +8,18 @@ pub mod consent;
 pub mod control;
 pub mod daemon;
 mod gemini;
+mod invocation;
 mod opencode;
 mod pi;
 pub mod report;
 mod sdk;
+pub mod service;
 mod setup;
+pub mod watch;
 
 use std::path::Path;
 
+pub use invocation::{Invocation, shell_word};
 pub use setup::{Environment, Setup};
 
 use crate::upstream::egress::Egress;

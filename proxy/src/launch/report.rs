@@ -2,13 +2,17 @@
 
 use std::fmt;
 
+use longhaul_store::reports::Changes;
 use longhaul_store::{RunTotals, Sums, Tenant};
 use longhaul_strategies::words::dollars;
 use serde::{Deserialize, Serialize};
 
-use crate::cli::output::counted;
+use crate::cli::output::{counted, short};
 use crate::reports::quota::Subscriptions;
 use crate::reports::{Result, Viewpoint};
+
+/// A run with sub-agents may have changed dozens.
+const CONVERSATIONS_TOLD: usize = 3;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RunReport {
@@ -24,6 +28,8 @@ pub struct RunReport {
     /// For a subscription, in words: what the run used and saved, and each meter.
     #[serde(default)]
     pub quota: Vec<String>,
+    #[serde(default)]
+    changes: Vec<Changes>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,8 +47,44 @@ impl RunReport {
             let meters = subscriptions.account(&estimate.upstream).into_iter().flat_map(|account| &account.meters);
             report.quota.extend(meters.map(|meter| meter.in_words(viewpoint.now)));
         }
+        report.changes = tenant.changes_in_run(run)?;
         Ok(report)
     }
+
+    /// `origin` is the proxy's.
+    pub fn lines(&self, origin: &str) -> Vec<String> {
+        let mut lines = [&[self.to_string()], &self.quota[..]].concat();
+        lines.extend((self.spilled + self.cuts == 0).then(|| "this run took nothing out of the agent's memory".into()));
+        lines.extend(self.changes.iter().take(CONVERSATIONS_TOLD).flat_map(in_words));
+        let untold = self.changes.len().saturating_sub(CONVERSATIONS_TOLD) as u64;
+        lines.extend(
+            (untold > 0).then(|| format!("and {}; `longhaul ls` lists them", counted(untold, "other conversation"))),
+        );
+        lines.push(format!("details at {origin}/_longhaul/"));
+        lines.extend(self.outgrown.iter().map(|id| {
+            format!(
+                "conversation {id} no longer fits the model without longhaul; to leave, run `longhaul release {id}`"
+            )
+        }));
+        lines
+    }
+}
+
+fn in_words(changes: &Changes) -> [String; 2] {
+    let times = |count| match count {
+        1 => "once".to_owned(),
+        2 => "twice".to_owned(),
+        _ => counted(count, "time"),
+    };
+    let deeds = [
+        (changes.spilled, format!("shortened {}", counted(changes.spilled, "long output"))),
+        (changes.pruned, format!("moved old outputs to files {}", times(changes.pruned))),
+        (changes.compacted, format!("summarised the older steps {}", times(changes.compacted))),
+        (changes.restored, format!("made the changes that you asked for {}", times(changes.restored))),
+    ];
+    let deeds: Vec<String> = deeds.into_iter().filter_map(|(count, words)| (count > 0).then_some(words)).collect();
+    let id = short(changes.conversation);
+    [format!("in conversation {id}, {}", deeds.join(", ")), format!("  `longhaul context {id}` shows what changed")]
 }
 
 impl From<RunTotals> for RunReport {
@@ -62,6 +104,7 @@ impl From<RunTotals> for RunReport {
             cuts: all.cuts,
             outgrown: totals.outgrown.iter().map(ToString::to_string).collect(),
             quota: Vec::new(),
+            changes: Vec::new(),
         }
     }
 }
@@ -83,7 +126,6 @@ impl fmt::Display for RunReport {
         parts.extend((self.unpriced_calls > 0).then(|| format!("{} of unknown cost", self.unpriced_calls)));
         parts
             .push(self.hit_rate.map_or("cache hits unknown".into(), |rate| format!("{:.0}% cache hits", 100.0 * rate)));
-        parts.extend([format!("{} spilled", counted(self.spilled, "output")), counted(self.cuts, "cut")]);
         f.write_str(&parts.join(", "))
     }
 }
@@ -101,7 +143,7 @@ mod tests {
             RunReport::from(RunTotals { spend, subscription, outgrown: Vec::new() }).to_string(),
             "4 calls, $1.50, estimated net saving -$0.30 (-25%), \
              $0.0100 API-equivalent on a subscription, \
-             90% cache hits, 0 outputs spilled, 1 cut"
+             90% cache hits"
         );
     }
 
@@ -109,6 +151,6 @@ mod tests {
     fn an_unknown_cost_is_not_zero() {
         let spend = Sums { calls: 2, unpriced_calls: 2, ..Sums::default() };
         let line = RunReport::from(RunTotals { spend, ..RunTotals::default() }).to_string();
-        assert_eq!(line, "2 calls, 2 of unknown cost, cache hits unknown, 0 outputs spilled, 0 cuts");
+        assert_eq!(line, "2 calls, 2 of unknown cost, cache hits unknown");
     }
 }

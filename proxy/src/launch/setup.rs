@@ -9,7 +9,7 @@ use longhaul_config::Config;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::control;
+use super::{Invocation, control};
 use crate::upstream::network::Network;
 use crate::upstream::route::signs_for;
 use crate::upstream::runs::{Run, Runs, upstream_of, write_private};
@@ -71,6 +71,8 @@ pub struct Setup<'a> {
     pub login: Login,
     pub spill_folder: PathBuf,
     pub secret_file: PathBuf,
+    /// How the harness calls longhaul for its status line. Without it, there is none.
+    pub longhaul: Option<Invocation>,
 }
 
 impl<'a> Setup<'a> {
@@ -79,6 +81,7 @@ impl<'a> Setup<'a> {
         Setup {
             secret_file: runs.secret_file(),
             spill_folder: config.spill_folder(),
+            longhaul: None,
             config,
             runs,
             environment,
@@ -140,6 +143,7 @@ impl<'a> Setup<'a> {
         let settings = json!({
             "origin": control::origin(self.config.listen),
             "run": self.run.id,
+            "longhaul": self.longhaul,
             "secretFile": self.secret_file,
             "spillFolder": self.spill_folder,
             "unroutedFile": self.runs.folder(&self.run.id)?.join(UNROUTED_FILE),

@@ -1,13 +1,16 @@
 //! One conversation, call by call.
 
+use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Seconds, Stop, Usage};
 use longhaul_store::reports::Point;
 use longhaul_store::{
     Break, Call, CallId, Controls, Conversation, ConversationId, ConversationRow, CutKind, Notice, Purpose,
     SummaryAttempt, Tenant, Verdict,
 };
+use longhaul_strategies::Limits;
 use serde::Serialize;
 
+use super::Viewpoint;
 use super::quota::{Estimate, Subscriptions, WithQuota};
 use super::{ReportError, Result};
 
@@ -120,4 +123,11 @@ impl From<&Call> for CallFacts {
             cache_break: call.cache_break.clone(),
         }
     }
+}
+
+/// The size that the planner keeps the view of this call under. `None` where it only observes.
+pub fn limit_at(call: &Call, Viewpoint { config, models, .. }: Viewpoint) -> Option<u64> {
+    let model = Model { window: call.window, ..models.find(&call.model, call.api, call.at) };
+    let limits = Limits::of(&model, &config.policy(&call.upstream, &call.model), call.api);
+    limits.filter(|_| !config.observe).map(|limits| limits.limit)
 }

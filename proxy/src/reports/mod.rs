@@ -5,7 +5,10 @@ pub mod conversation;
 pub mod cost;
 pub mod dates;
 pub mod quota;
+pub mod resume;
 pub mod tenants;
+
+use std::collections::HashSet;
 
 use longhaul_config::Config;
 use longhaul_providers::Seconds;
@@ -33,12 +36,23 @@ pub struct Viewpoint<'a> {
     pub now: Seconds,
 }
 
-/// The conversation that a person means by `last`, or by the start of an id.
+/// The conversation that a person means by `last`, or by the start of our id or of the harness's own.
 pub fn find(tenant: &Tenant, name: &str) -> Result<Conversation> {
     if name == "last" {
         return tenant.last_conversation()?.ok_or(ReportError::NotFound("there is no conversation yet".into()));
     }
     let mut found = if name.is_empty() { Vec::new() } else { tenant.conversations_starting(name)? };
+    if found.is_empty() && !name.is_empty() {
+        found = tenant.conversations_known_as(name)?;
+        // A session that was rewound or forked has several, and the newest is the one that goes on.
+        let mut sessions = HashSet::new();
+        found.retain(|known| sessions.insert(known.agent.clone().or(known.session.clone())));
+        if let Some(exact) =
+            found.iter().position(|known| known.agent.as_ref().or(known.session.as_ref()).is_some_and(|id| id == name))
+        {
+            return Ok(found.swap_remove(exact));
+        }
+    }
     if found.len() > 1 {
         let ids: Vec<String> = found.iter().map(|conversation| conversation.id.to_string()).collect();
         return Err(ReportError::Invalid(format!("several conversations start with {name}: {}", ids.join(", "))));

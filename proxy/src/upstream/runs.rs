@@ -175,6 +175,11 @@ impl Runs {
         self.ids().filter_map(|id| self.get(&id)).filter(|run| run.pid.is_some() && !run.is_over()).collect()
     }
 
+    /// Whether `longhaul env` has set a harness up.
+    pub fn has_standing(&self) -> bool {
+        self.ids().filter_map(|id| self.get(&id)).any(|run| run.pid.is_none())
+    }
+
     /// Deletes what long-finished runs left behind. What cannot be deleted is tried again next time.
     pub fn sweep(&self) {
         let live = self.live();

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use longhaul_providers::Seconds;
+
 use super::owner;
 use crate::conversations::{conversation_columns, read};
 use crate::rollups::sum_columns;
@@ -24,6 +26,23 @@ impl Tenant {
         let (Ok(first), Ok(last)) = (first, last) else { return Ok(Vec::new()) };
         let select = select_kept!("AND id >= ?2 AND id <= ?3 LIMIT 5");
         self.read(|db| db.rows(select, params![self.name(), first, last], read))
+    }
+
+    /// A few of the conversations whose harness's own id starts so, newest first. A sub-agent goes by its own id, and
+    /// not by the session's.
+    pub fn conversations_known_as(&self, start: &str) -> Result<Vec<Conversation>> {
+        let select = select_kept!(
+            "AND side = 0 AND substr(COALESCE(agent, session), 1, length(?2)) = ?2 ORDER BY active_at DESC LIMIT 50"
+        );
+        self.read(|db| db.rows(select, params![self.name(), start], read))
+    }
+
+    /// The conversation that a `longhaul run` carried last, if that was after this time.
+    pub fn conversation_of_run(&self, run: &str, after: Seconds) -> Result<Option<Conversation>> {
+        let select = select_kept!(
+            "AND active_at >= ?3 AND run = ?2 AND side = 0 AND agent IS NULL ORDER BY active_at DESC LIMIT 1"
+        );
+        self.read(|db| db.row(select, params![self.name(), run, after], read))
     }
 
     /// The conversation that was active last. Sub-agents and one-off calls count only where there is nothing else.

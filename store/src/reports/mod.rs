@@ -2,6 +2,7 @@
 
 mod breaks;
 mod calls;
+mod changes;
 mod conversations;
 mod subscription;
 mod sums;
@@ -10,6 +11,7 @@ use longhaul_providers::Seconds;
 
 pub use breaks::{Advice, BreakOrder, BreakRow};
 pub use calls::{Point, Quota};
+pub use changes::Changes;
 pub use subscription::MeteredCall;
 pub use sums::{Group, Grouping};
 

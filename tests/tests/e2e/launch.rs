@@ -17,14 +17,14 @@ use tempfile::TempDir;
 pub struct Machine {
     pub home: TempDir,
     pub provider: Provider,
-    listen: String,
+    pub listen: String,
 }
 
 /// An agent that has written down its variables, and waits for its input to end.
 pub struct Waiting {
     process: Child,
     pub anthropic_url: String,
-    conversation: Conversation,
+    pub conversation: Conversation,
 }
 
 impl Machine {

@@ -5,6 +5,7 @@ mod gateways;
 mod harness;
 mod logs;
 mod long_tasks;
+mod memory;
 mod model;
 mod pi;
 mod sdks;

@@ -13,6 +13,7 @@ use super::Finding;
 use crate::host::clock::Clock;
 use crate::launch::control::{Control, VERSION};
 use crate::upstream::models::Models;
+use crate::upstream::runs::Runs;
 
 pub fn settings(config: &Config) -> Finding {
     Finding::ok(
@@ -28,7 +29,18 @@ pub async fn proxy(config: &Config) -> Vec<Finding> {
         Ok(Some(proxy)) => proxy,
         Err(error) => return vec![Finding::failure("proxy", error, elsewhere)],
         Ok(None) => {
+            let runs = Runs::new(&config.data_dir);
+            let agents: Vec<String> = runs.live().into_iter().map(|run| run.harness).collect();
+            let start = "run `longhaul start`; `longhaul service install` keeps it up";
             return vec![match TcpListener::bind(listen) {
+                Ok(_) if !agents.is_empty() => Finding::failure(
+                    "proxy",
+                    format!("not running, though it is needed by {}", agents.join(", ")),
+                    start,
+                ),
+                Ok(_) if runs.has_standing() => {
+                    Finding::warning("proxy", "not running, though `longhaul env` has pointed a harness at it", start)
+                }
                 Ok(_) => Finding::ok("proxy", format!("not running; {listen} is free for `longhaul run` to start it")),
                 Err(error) => Finding::failure("proxy", format!("cannot listen on {listen}: {error}"), elsewhere),
             }];

@@ -2,6 +2,7 @@
 
 use longhaul_store::Tenant;
 use longhaul_store::reports::{Advice, BreakOrder, BreakRow};
+use longhaul_strategies::breaks::Cause;
 use longhaul_strategies::words::grouped;
 use serde::Serialize;
 
@@ -49,22 +50,23 @@ pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant, viewpoint:
     if all == 0 {
         return Ok(print(format!("No cache break {when}."))?);
     }
-    for WithQuota { row, quota } in &breaks {
-        print(describe(row, *quota, tenant.call_number(row.call)?))?;
-    }
-    let shown =
-        if all > breaks.len() as u64 { format!(" (the newest {} are above)", breaks.len()) } else { String::new() };
-    print(format!("{} {when}{shown}, dearest first:", counted(all, "break")))?;
+    print(format!("{} {when}, dearest first:", counted(all, "break")))?;
     for group in advice {
         let usd = Amount { has_unpriced: group.unpriced_breaks > 0, ..Amount::of(group.usd, group.subscription) };
         print(format!("  {}, {}: {}", counted(group.breaks, "break"), usd.shown(), group.advice))?;
+    }
+    print(if all > breaks.len() as u64 { format!("\nThe newest {}:", breaks.len()) } else { String::new() })?;
+    for WithQuota { row, quota } in &breaks {
+        print(describe(row, *quota, tenant.call_number(row.call)?))?;
     }
     Ok(())
 }
 
 fn describe(row: &BreakRow, quota: Option<Portion>, number: u64) -> String {
     let found = &row.found;
-    let diff: String = found.diff.lines().map(|line| format!("    {line}\n")).collect();
+    // Our own edits differ by design, and `longhaul context` shows them better.
+    let diff = found.diff.lines().filter(|_| found.by != Cause::Compacted.by());
+    let diff: String = diff.map(|line| format!("    {line}\n")).collect();
     format!(
         "{}  {} call {number}  {} (by {})  {} tokens, {}\n  {}\n{diff}",
         time(row.at),

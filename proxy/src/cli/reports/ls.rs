@@ -6,15 +6,21 @@ use longhaul_store::{ConversationId, ConversationRow, Tenant};
 use longhaul_strategies::words::{duration, opening};
 
 use crate::cli::output::{Amount, percent, print, print_json, short, size, table};
-use crate::reports::Viewpoint;
 use crate::reports::quota::{Estimate, Subscriptions, WithQuota};
+use crate::reports::resume::resume_command;
+use crate::reports::{Viewpoint, find};
 
 const TITLE_BYTES: usize = 40;
+const PROJECT_BYTES: usize = 20;
+/// `longhaul ls ID` says it for any other.
+const RESUMABLE: usize = 5;
 
 type Listed = WithQuota<ConversationRow, Estimate>;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// List only this conversation
+    id: Option<String>,
     /// How many to list, newest first
     #[arg(short = 'n', long, default_value_t = 20)]
     limit: usize,
@@ -27,7 +33,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<()> {
-    let rows = Subscriptions::of(tenant, viewpoint)?.beside(tenant.listed(args.limit, args.all)?)?;
+    let rows = match &args.id {
+        Some(name) => Vec::from_iter(tenant.conversation_row(find(tenant, name)?)?),
+        None => tenant.listed(args.limit, args.all)?,
+    };
+    let rows = Subscriptions::of(tenant, viewpoint)?.beside(rows)?;
     if args.json {
         return Ok(print_json(&rows)?);
     }
@@ -43,6 +53,7 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
         [
             short(row.id),
             format!("{branch}{}{}", if row.side { "(one-off) " } else { "" }, opening(&row.title, TITLE_BYTES)),
+            row.project.as_deref().map(last_part).unwrap_or_default(),
             row.harness.clone(),
             row.model.clone().unwrap_or_default(),
             row.sums.calls.to_string(),
@@ -52,8 +63,24 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
             duration((now - row.active_at).max(0.0)),
         ]
     };
-    let headings = ["ID", "TITLE", "HARNESS", "MODEL", ">CALLS", ">SIZE", ">HIT RATE", ">COST", ">AGE"];
-    Ok(print(table(headings, as_tree(&rows).into_iter().map(line)))?)
+    let headings = ["ID", "TITLE", "PROJECT", "HARNESS", "MODEL", ">CALLS", ">SIZE", ">HIT RATE", ">COST", ">AGE"];
+    print(table(headings, as_tree(&rows).into_iter().map(line)))?;
+    // A sub-agent has its parent's session.
+    let mut sessions = HashSet::new();
+    let main = as_tree(&rows).into_iter().map(|(listed, _)| &listed.row).filter(|row| !row.side);
+    let ways = main.filter(|row| row.session.is_none() || sessions.insert(&row.session)).filter_map(|row| {
+        let command = resume_command(&row.harness, row.session.as_deref(), row.project.as_deref())?;
+        Some(format!("\n{}  {}", short(row.id), command.replace('\n', " ")))
+    });
+    let ways: String = ways.take(RESUMABLE).collect();
+    if !ways.is_empty() {
+        print(format!("\nTo resume:{ways}"))?;
+    }
+    Ok(())
+}
+
+fn last_part(folder: &str) -> String {
+    opening(folder.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or(folder), PROJECT_BYTES)
 }
 
 /// Each row with its depth, children right after their parent.

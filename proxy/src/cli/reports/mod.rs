@@ -5,6 +5,7 @@ mod context;
 mod cost;
 mod live;
 mod ls;
+mod status;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -31,7 +32,7 @@ pub enum Report {
     /// Print calls as they happen
     Tail(live::TailArgs),
     /// Print one line for a harness's status bar
-    Statusline(live::StatusArgs),
+    Statusline(status::Args),
 }
 
 impl Report {
@@ -42,7 +43,7 @@ impl Report {
             Report::Breaks(args) => read(settings, |tenant, viewpoint| breaks::run(args, tenant, viewpoint)),
             Report::Cost(args) => read(settings, |tenant, viewpoint| cost::run(args, tenant, viewpoint)),
             Report::Tail(args) => read(settings, |tenant, _| live::tail(args, tenant)),
-            Report::Statusline(args) => live::statusline(args, settings),
+            Report::Statusline(args) => status::run(args, settings),
         }?;
         Ok(ExitCode::SUCCESS)
     }

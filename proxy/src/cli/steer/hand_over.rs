@@ -1,16 +1,18 @@
 //! The file from which a new session carries on, for a harness that cannot be made to compact.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use longhaul_config::Config;
 use longhaul_providers::Kind;
+use longhaul_store::{ConversationId, Tenant};
+use longhaul_strategies::Harness;
 use longhaul_strategies::words::abridged;
-use longhaul_strategies::{File, Harness};
 
 use super::Subject;
 use crate::cli::output::print;
 use crate::reports::context::{Laid, call_at, rebuild};
-use crate::storage::spill::SpillFolder;
+use crate::upstream::runs::write_private;
 
 /// With the rest, these keep the file under the 128 KiB that one argument of a command may have.
 const PAST_BYTES: usize = 60_000;
@@ -19,34 +21,61 @@ const ITEM_BYTES: usize = 3000;
 
 impl Subject {
     pub(super) fn hand_over(&self, harness: Harness) -> anyhow::Result<()> {
-        let call = call_at(&self.tenant, self.conversation.id, None)?;
-        let rebuilt = rebuild(&self.tenant, &call)?;
-        let laid = Laid::out(&call, &rebuilt);
         let folder = self.config.data_dir.join(super::HAND_OVER_FOLDER);
-        let [note, record] =
-            ["md", "history.txt"].map(|ending| folder.join(format!("{}.{ending}", self.conversation.id)));
-        let files = [(&note, briefing(&laid, &record)), (&record, whole_history(&laid))];
-        for (path, text) in files {
-            // The folder writes only what it lacks.
-            let _ = std::fs::remove_file(path);
-            let file = File { path: path.clone(), content: text.replace('\0', "").into() };
-            SpillFolder::new(folder.clone()).write(&[file]).context("the hand-over file cannot be written")?;
-        }
-        let prompt = format!("\"$(cat '{}')\"", note.to_string_lossy().replace('\'', r"'\''"));
-        let start = match harness {
-            Harness::Codex => format!("codex {prompt}"),
-            Harness::GeminiCli => format!("gemini -i {prompt}"),
-            Harness::ClaudeCode => format!("claude {prompt}"),
-            Harness::Pi => format!("pi {prompt}"),
-            Harness::Opencode => format!("opencode --prompt {prompt}"),
-            Harness::Unknown => format!("YOUR-AGENT {prompt}"),
-        };
+        let note = write_hand_over(&self.config, &self.tenant, self.conversation.id, &folder, false)?;
         Ok(print(format!(
             "Wrote {}\nTo go on without longhaul, start a new session in the project's folder, with that file as its \
-             first message:\n\n  {start}\n\nThe old session still needs longhaul.",
-            note.display()
+             first message:\n\n  {}\n\nThe old session still needs longhaul. Before you delete the data folder, run \
+             `longhaul uninstall`.",
+            note.display(),
+            start_command(harness, &note),
         ))?)
     }
+}
+
+/// Gives the file to start from. One that `stands_alone` has copies of the spill files beside it, and names those.
+pub(super) fn write_hand_over(
+    config: &Config,
+    tenant: &Tenant,
+    id: ConversationId,
+    folder: &Path,
+    stands_alone: bool,
+) -> anyhow::Result<PathBuf> {
+    let call = call_at(tenant, id, None)?;
+    let rebuilt = rebuild(tenant, &call)?;
+    let laid = Laid::out(&call, &rebuilt);
+    let [note, record] = ["md", "history.txt"].map(|ending| folder.join(format!("{id}.{ending}")));
+    let texts = [(note.clone(), briefing(&laid, &record)), (record, whole_history(&laid))];
+    let mut files = Vec::from(texts.map(|(path, text)| (path, text.replace('\0', "").into_bytes())));
+    if stands_alone {
+        let (spill, copies) = (config.spill_folder(), folder.join("files"));
+        for path in rebuilt.view.files() {
+            let copy = path.strip_prefix(&spill).ok().map(|inner| copies.join(inner));
+            files.extend(copy.zip(tenant.file(path)?.map(Vec::from)));
+        }
+        for (_, content) in &mut files {
+            if let Ok(text) = str::from_utf8(content) {
+                *content = text.replace(&*spill.to_string_lossy(), &copies.to_string_lossy()).into_bytes();
+            }
+        }
+    }
+    for (path, content) in files {
+        write_private(&path, &content).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(note)
+}
+
+/// Starts a new session with the file as its first message.
+pub(super) fn start_command(harness: Harness, note: &Path) -> String {
+    let start = match harness {
+        Harness::Codex => "codex",
+        Harness::GeminiCli => "gemini -i",
+        Harness::ClaudeCode => "claude",
+        Harness::Pi => "pi",
+        Harness::Opencode => "opencode --prompt",
+        Harness::Unknown => "YOUR-AGENT",
+    };
+    format!("{start} \"$(cat '{}')\"", note.to_string_lossy().replace('\'', r"'\''"))
 }
 
 /// One item of the history, unless it says nothing that a later reader needs.

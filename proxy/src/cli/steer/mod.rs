@@ -2,6 +2,7 @@
 
 mod hand_over;
 mod restore;
+pub mod uninstall;
 
 use std::process::ExitCode;
 

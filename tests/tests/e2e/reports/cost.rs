@@ -138,6 +138,6 @@ fn a_title_call_is_counted_in_its_conversation_and_a_sub_agent_is_listed_under_i
 
     let status =
         |input: serde_json::Value| longhaul_tests::Finished::run(proxy.command(&["statusline"]), &input.to_string());
-    assert_has(&status(json!({"session_id": "s1"})).success(), &["longhaul ", "/1.0M · cache 0% · $"]);
+    assert_has(&status(json!({"session_id": "s1"})).success(), &["longhaul ", "/950k · cache 0% · $"]);
     assert_eq!(status(json!({"session_id": "s2"})).success(), "longhaul: no call yet\n");
 }

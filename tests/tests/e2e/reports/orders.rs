@@ -86,7 +86,7 @@ fn compact_starts_the_summary_at_once_and_keeps_a_pinned_output() {
     assert_eq!(proxy.provider.records_of(Purpose::Summary).len(), 1);
     let view = agent.view();
     assert!(!shows(&view, 0) && shows(&view, 1));
-    assert_has(&cli(&proxy, &["statusline"]), &["just compacted"]);
+    assert_has(&cli(&proxy, &["statusline"]), &["compacted"]);
     assert_has(&cli(&proxy, &["context", "--diff"]), &["@@ a checkpoint stands for", "+The work went on"]);
 }
 

@@ -1,0 +1,156 @@
+//! `longhaul statusline`.
+
+use std::io::{IsTerminal, stdin};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use longhaul_providers::Seconds;
+use longhaul_store::{ConversationId, ConversationRow, CutKind, Tenant};
+use longhaul_strategies::words::{dollars, duration};
+use serde::{Deserialize, Serialize};
+
+use crate::cli::Settings;
+use crate::cli::output::{Amount, percent, print, print_json, size};
+use crate::reports::conversation::{controls, limit_at, row};
+use crate::reports::quota::{Estimate, Meter, Subscriptions, WithQuota, percent_range};
+use crate::reports::{Viewpoint, find, word};
+
+/// A change is "just" made for this long.
+const JUST_SECONDS: Seconds = 60.0;
+/// A cut is news for this many calls.
+const FRESH_CALLS: u32 = 5;
+/// A status bar may leave our input open and send nothing.
+const INPUT_PATIENCE: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A conversation's id or its start [default: the `session_id` in the JSON on stdin, or else `last`]
+    id: Option<String>,
+    /// The conversation that this `longhaul run` carried last
+    #[arg(long, hide = true, conflicts_with = "id")]
+    run: Option<String>,
+    /// If it did so after this Unix time
+    #[arg(long, hide = true, default_value_t = 0.0)]
+    after: Seconds,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Status {
+    #[serde(flatten)]
+    listed: WithQuota<ConversationRow, Estimate>,
+    paused: bool,
+    fresh_cut: Option<CutKind>,
+    /// The size that the view is kept under.
+    limit: Option<u64>,
+    last_change: Option<Change>,
+    meters: Vec<Meter>,
+    #[serde(skip)]
+    now: Seconds,
+}
+
+#[derive(Serialize)]
+struct Change {
+    what: String,
+    at: Seconds,
+}
+
+impl Change {
+    fn last(tenant: &Tenant, id: ConversationId) -> anyhow::Result<Option<Change>> {
+        let change =
+            |(cut, at): (Option<CutKind>, _)| Change { what: cut.map_or("shortened an output".into(), word), at };
+        Ok(tenant.last_change(id)?.map(change))
+    }
+
+    fn in_words(&self, now: Seconds) -> String {
+        match now - self.at {
+            ..JUST_SECONDS => format!("just {}", self.what),
+            age => format!("{} {} ago", self.what, duration(age)),
+        }
+    }
+}
+
+/// What Claude Code gives its status line.
+#[derive(Deserialize)]
+struct Input {
+    session_id: String,
+    rate_limits: Option<serde_json::Value>,
+}
+
+impl Input {
+    fn read() -> Option<Input> {
+        let (sender, input) = mpsc::channel();
+        let read = || Input::deserialize(&mut serde_json::Deserializer::from_reader(stdin())).ok();
+        std::thread::spawn(move || sender.send(if stdin().is_terminal() { None } else { read() }));
+        input.recv_timeout(INPUT_PATIENCE).ok()?
+    }
+
+    fn meters(&self, now: Seconds) -> Vec<Meter> {
+        let meter = |(name, hours): (&str, f64)| {
+            let window = self.rate_limits.as_ref()?.get(name)?;
+            let (used, resets_at) = (window["used_percentage"].as_f64()? / 100.0, window["resets_at"].as_f64());
+            let meter = Meter::new(hours * 3600.0, used, resets_at).with_pace(now, std::iter::empty()).as_of(now, now);
+            Some(meter).filter(|meter| !meter.has_reset)
+        };
+        [("five_hour", 5.0), ("seven_day", 168.0)].into_iter().filter_map(meter).collect()
+    }
+}
+
+/// It always succeeds, since a status bar would hide the reason.
+pub fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {
+    match super::read(settings, |tenant, viewpoint| status(tenant, viewpoint, &args)) {
+        Ok(status) if args.json => print_json(&status)?,
+        Ok(Some(status)) => print(status.line())?,
+        Ok(None) => print("longhaul: no call yet")?,
+        Err(error) if args.json => return Err(error),
+        Err(error) => print(format!("longhaul: {error}").replace('\n', " "))?,
+    }
+    Ok(())
+}
+
+fn status(tenant: &Tenant, viewpoint: Viewpoint, args: &Args) -> anyhow::Result<Option<Status>> {
+    let input = (args.id.is_none() && args.run.is_none()).then(Input::read).flatten();
+    let conversation = match (&args.id, &args.run, &input) {
+        (Some(name), ..) => Some(find(tenant, name)?),
+        (_, Some(run), _) => tenant.conversation_of_run(run, args.after)?,
+        (.., Some(input)) => tenant.find_session(&input.session_id, None)?.map(|found| found.conversation),
+        _ => tenant.last_conversation()?,
+    };
+    let Some(conversation) = conversation else { return Ok(None) };
+    let (id, now, subscriptions) = (conversation.id, viewpoint.now, Subscriptions::of(tenant, viewpoint)?);
+    let fresh_cut = tenant.newest_calls(Some(id), FRESH_CALLS)?.iter().rev().find_map(|(call, _)| call.cut);
+    let listed = row(tenant, &subscriptions, conversation)?;
+    let account = listed.quota.as_ref().and_then(|quota| subscriptions.account(&quota.upstream));
+    let seen = account.map(|account| Vec::from_iter(account.current())).filter(|meters| !meters.is_empty());
+    let meters = seen.or(input.map(|input| input.meters(now))).unwrap_or_default();
+    let limit = tenant.newest_request(id)?.and_then(|call| limit_at(&call, viewpoint)).or(listed.row.window);
+    let (paused, last_change) = (controls(tenant, id)?.paused, Change::last(tenant, id)?);
+    Ok(Some(Status { paused, listed, fresh_cut, limit, last_change, meters, now }))
+}
+
+impl Status {
+    fn line(&self) -> String {
+        let WithQuota { row, quota } = &self.listed;
+        let saved = match quota {
+            Some(quota) => {
+                quota.saving.filter(|range| range.iter().any(|share| share.abs() >= 0.005)).map(percent_range)
+            }
+            None => Some(row.sums.direct_usd - row.sums.usd)
+                .filter(|usd| usd.abs() >= 0.005)
+                .map(|usd| format!("~{}", dollars(usd))),
+        };
+        let meters =
+            self.meters.iter().map(|meter| meter.in_short(self.now)).reduce(|all, meter| format!("{all} · {meter}"));
+        let parts = [
+            Some(format!("longhaul {}", size(row.prompt_tokens, self.limit))),
+            self.last_change.as_ref().map(|change| change.in_words(self.now)),
+            Some(format!("cache {}", percent(row.sums.hit_rate()))),
+            meters.or_else(|| Some(Amount::of_sums(&row.sums, row.subscription).shown())),
+            saved.map(|saved| format!("saved {saved}")),
+            self.paused.then(|| "paused".to_owned()),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    }
+}

@@ -1,0 +1,45 @@
+//! `longhaul service`.
+
+use std::process::ExitCode;
+
+use longhaul_config::Config;
+
+use super::output::print;
+use crate::launch::control::{self, Control};
+use crate::launch::service::Service;
+use crate::launch::{Environment, Invocation};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Have systemd or launchd start the proxy at each login, and again if it dies
+    Install,
+    /// Undo that
+    #[command(alias = "remove")]
+    Uninstall,
+}
+
+impl Command {
+    pub async fn run(self, config: Config) -> anyhow::Result<ExitCode> {
+        let service = Service::of(&Environment::current()?);
+        let file = service.file.display();
+        print(match self {
+            Command::Install => {
+                let is_running = Control::find(&config).await?.is_some();
+                service.install(&Invocation::new(&config, &control::variables(&config))?)?;
+                let now = if is_running {
+                    "The proxy that runs now is left alone; the service takes over at its next start."
+                } else {
+                    service.start()?;
+                    "It is starting now: `longhaul status` shows it."
+                };
+                format!("Wrote {file}. The proxy starts at each login, and again if it dies.\n{now}")
+            }
+            Command::Uninstall if !service.file.exists() => format!("No service is installed: there is no {file}."),
+            Command::Uninstall => {
+                service.remove()?;
+                format!("Removed {file}. A proxy that runs now goes on until `longhaul stop`.")
+            }
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

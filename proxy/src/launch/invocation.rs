@@ -1,0 +1,41 @@
+//! How another program calls this one with the same settings.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use anyhow::Context;
+use longhaul_config::{Config, FILE_VARIABLE};
+
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Invocation {
+    pub program: PathBuf,
+    pub variables: BTreeMap<String, String>,
+}
+
+impl Invocation {
+    /// `variables` are as [`super::control::variables`] gives them. The address and the data folder are always named.
+    pub fn new(config: &Config, variables: &BTreeMap<String, String>) -> anyhow::Result<Invocation> {
+        // After an upgrade has replaced the program, the system no longer gives its path.
+        static PROGRAM: OnceLock<Option<PathBuf>> = OnceLock::new();
+        let program = PROGRAM.get_or_init(|| std::env::current_exe().ok()).clone();
+        let mut variables = variables.clone();
+        variables.retain(|name, path| name != FILE_VARIABLE || *path != Config::default_file());
+        variables.insert("LONGHAUL_LISTEN".into(), config.listen.to_string());
+        variables.insert("LONGHAUL_DATA_DIR".into(), config.data_dir.display().to_string());
+        Ok(Invocation { program: program.context("cannot find longhaul's own program")?, variables })
+    }
+
+    /// A command that sh and fish both take, where `quote` is the shell's own.
+    pub fn line(&self, arguments: &str, quote: impl Fn(&str) -> String) -> String {
+        let variables: String =
+            self.variables.iter().map(|(name, value)| format!("{name}={} ", quote(value))).collect();
+        format!("{variables}{} {arguments}", quote(&self.program.to_string_lossy()))
+    }
+}
+
+/// `text` as one word of sh.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:@".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
