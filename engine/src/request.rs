@@ -16,6 +16,16 @@ pub struct Caller {
     pub agent: Option<String>,
     /// The id of the `longhaul run` that started it.
     pub run: Option<String>,
+    /// What that run started, and in which folder.
+    pub program: Option<String>,
+    pub folder: Option<String>,
+}
+
+impl Caller {
+    /// Its name in the ledger, where it is known to be `harness`.
+    pub(crate) fn name_as(&self, harness: Harness) -> String {
+        self.program.clone().filter(|_| harness == Harness::Unknown).unwrap_or_else(|| harness.name().to_owned())
+    }
 }
 
 /// All that is known of a request before its body is read.

@@ -110,6 +110,11 @@ impl Api {
 
     /// The overflow error that makes this API's clients compact.
     pub fn overflow_body(self, tokens: u64, window: u64) -> String {
+        self.explained_overflow_body("", tokens, window)
+    }
+
+    /// The same, with `explanation` before the words by which clients know it.
+    pub fn explained_overflow_body(self, explanation: &str, tokens: u64, window: u64) -> String {
         let message = match self {
             Api::Anthropic => format!("prompt is too long: {tokens} tokens > {window} maximum"),
             Api::Chat | Api::Responses => format!(
@@ -119,7 +124,7 @@ impl Api {
                 format!("The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window}).")
             }
         };
-        self.error_body(400, "context_length_exceeded", &message)
+        self.error_body(400, "context_length_exceeded", &format!("{explanation}{message}"))
     }
 
     /// The words of an error body or error object, for a log.

@@ -44,3 +44,4 @@ pub use search::{Dated, Finding, Hit, Match, Query, Speaker};
 pub use standing::{Stamp, Standing};
 pub use store::{Access, Store, Tenant};
 pub use tokens::{Role, TOKEN_PREFIX, Token, TokenHash};
+pub use write::Replies;

@@ -1,6 +1,7 @@
 //! The writes that stay off the request path, a batch at a time.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -9,8 +10,11 @@ use crate::ledger::{self, Filing};
 use crate::rollups::Rollup;
 use crate::sql::{Db, Intent};
 use crate::{
-    Call, Conversation, ConversationId, Forgotten, Notice, Record, Result, Step, Tenant, conversations, steps,
+    Call, CallId, Conversation, ConversationId, Forgotten, Notice, Record, Result, Step, Tenant, conversations, steps,
 };
+
+/// What the assistant said in answer to each call.
+pub type Replies = HashMap<CallId, Arc<str>>;
 
 /// The project is part of a key, whose size PostgreSQL limits.
 const LONGEST_PROJECT: usize = 500;
@@ -29,23 +33,34 @@ struct Batch<'a> {
 impl Tenant {
     /// Writes all records or none. What has been forgotten is left out of them.
     pub fn write(&self, records: &[Record]) -> Result<()> {
+        self.write_with_replies(records, &Replies::new())
+    }
+
+    /// The same, and archives the reply of each call whose request it archives.
+    pub fn write_with_replies(&self, records: &[Record], replies: &Replies) -> Result<()> {
         let forgotten = self.read(|db| self.forgotten_in(db))?;
         let kept = forgotten.strain(records);
-        let batch = self.read(|db| Batch::prepare(db, self, &kept, &forgotten))?;
+        let batch = self.read(|db| Batch::prepare(db, self, &kept, replies, &forgotten))?;
         self.transaction(Intent::Background, |db| {
             let newest = self.forgotten_in(db)?;
             if newest.generation == forgotten.generation {
                 return batch.store(db, self, &forgotten);
             }
             // Something has been removed meanwhile. Nothing can be during this transaction.
-            Batch::prepare(db, self, &newest.strain(records), &newest)?.store(db, self, &newest)
+            Batch::prepare(db, self, &newest.strain(records), replies, &newest)?.store(db, self, &newest)
         })?;
         self.read(|db| self.database.backend.maintain(db))
     }
 }
 
 impl<'a> Batch<'a> {
-    fn prepare(db: &mut Db, tenant: &Tenant, records: &'a [Record], forgotten: &Forgotten) -> Result<Batch<'a>> {
+    fn prepare(
+        db: &mut Db,
+        tenant: &Tenant,
+        records: &'a [Record],
+        replies: &Replies,
+        forgotten: &Forgotten,
+    ) -> Result<Batch<'a>> {
         let mut batch = Batch::default();
         for record in records {
             match record {
@@ -56,6 +71,10 @@ impl<'a> Batch<'a> {
                     let root =
                         archived.map(|(holder, request)| batch.archive.add(db, tenant, holder, request, forgotten));
                     batch.calls.push((call, root.transpose()?));
+                    if let Some(((holder, _), text)) = archived.zip(replies.get(&call.id)) {
+                        let message = call.api.reply_message(text);
+                        batch.archive.add_reply(db, tenant, (holder, call.id), &forgotten.clean(message.as_bytes()))?;
+                    }
                 }
                 Record::Notice(notice) => batch.notices.push(notice),
             }

@@ -5,7 +5,7 @@ use longhaul_providers::{Api, Item, Kind, Prompt, Role, Seconds, Usage};
 
 use crate::state::{Sent, is_uncached};
 use crate::words::{duration, head};
-use crate::{Cut, Layout, Situation, State};
+use crate::{Cut, Layout, Situation, State, upkeep};
 
 const DIFF_LINE_BYTES: usize = 200;
 const ATTRIBUTION: &str = "attribution block that opens Claude Code's system prompt";
@@ -62,6 +62,41 @@ impl Cause {
     pub(crate) fn would_happen_anyway(self) -> bool {
         !matches!(self, Cause::Expired | Cause::Pruned | Cause::Compacted | Cause::NoMarker)
     }
+}
+
+/// What lies behind a [`Cause`], where that changes who is named or what is advised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Occasion {
+    /// The harness compacted its history because we told it to.
+    HandBack,
+    /// The user had us change the view.
+    Order,
+    /// Keep-warm did not bridge the pause, or would not have.
+    LongPause,
+}
+
+impl Occasion {
+    pub fn by(self) -> &'static str {
+        if self == Occasion::LongPause { Cause::Expired.by() } else { Cause::Compacted.by() }
+    }
+
+    pub fn advice(self) -> &'static str {
+        match self {
+            Occasion::HandBack => {
+                "longhaul had the harness compact its own history, for `longhaul release` or at compact.hand_back_bytes"
+            }
+            Occasion::Order => "longhaul changed the agent's memory on your order: there is nothing to change",
+            Occasion::LongPause => "pauses outlast the cache and any renewal worth making: there is nothing to change",
+        }
+    }
+}
+
+/// Whether keep-warm is off, and would have bridged the pause since the call that left `state`.
+pub fn keep_warm_would_have_helped(situation: &Situation, state: &State) -> bool {
+    let stake = state.most_at_stake(situation) + state.forgone_keep_warm;
+    let is_bridged = |before: &Sent| upkeep::renewals(situation, before, situation.now - before.at, stake).1;
+    !situation.policy.cache.keep_warm && state.sent.as_ref().is_some_and(is_bridged)
 }
 
 #[derive(Clone, Debug, PartialEq)]

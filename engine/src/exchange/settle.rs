@@ -2,6 +2,7 @@
 
 use longhaul_providers::{Extras, Section, Stop, Usage};
 use longhaul_store::{Call, CutKind, Purpose, Record};
+use longhaul_strategies::breaks::{Cause, Occasion, keep_warm_would_have_helped};
 use longhaul_strategies::{Cut, History, Settled, settle};
 
 use super::Exchange;
@@ -51,13 +52,18 @@ impl Exchange {
         }
         raise_alarms(&self.cx, &history, &call);
         let settled = self.settle(&history, &sent, answer, tokens, &mut call);
-        let (stop, completion) = (call.stop, self.completion(&sent, &call, answer, &settled));
+        let (stop, completion) = (call.stop, self.completion(&history, &sent, &call, answer, &settled));
+        // The answer to a harness's own question, such as that for a summary, is no part of the dialogue.
+        let is_dialogue = sent.purpose == Purpose::Step || position.standing.conversation.side;
+        if is_dialogue && !reply.text.trim().is_empty() && self.cx.records.has_room_for_a_body() {
+            self.cx.records.add_reply(call.id, &reply.text);
+        }
         self.record(call, completion, true);
         if is_taken_back {
             self.take_back(&history, &sent);
             return None;
         }
-        if sent.purpose != Purpose::Step && !position.standing.conversation.side {
+        if !is_dialogue {
             return None;
         }
         if sent.is_makeshift {
@@ -143,14 +149,38 @@ impl Exchange {
         settled
     }
 
-    fn completion(&self, sent: &Try, call: &Call, answer: &Answer, settled: &Settled) -> Option<Completion> {
+    fn completion(
+        &self,
+        history: &History,
+        sent: &Try,
+        call: &Call,
+        answer: &Answer,
+        settled: &Settled,
+    ) -> Option<Completion> {
         let forwarded = || Forwarded {
             request: self.request.clone(),
             view: sent.view.clone(),
             extras: sent.plan.extras.clone(),
             model: sent.circumstances.model.clone(),
         };
-        ledger::completion(forwarded, call, answer, settled.shortfall.clone())
+        let shortfall =
+            settled.shortfall.clone().map(|shortfall| (self.occasion(history, sent, shortfall.cause), shortfall));
+        ledger::completion(forwarded, call, answer, shortfall)
+    }
+
+    fn occasion(&self, history: &History, Try { plan, circumstances, .. }: &Try, cause: Cause) -> Option<Occasion> {
+        let start = self.start();
+        let was_handed_back = start.standing.controls.handed_back_bytes > 0 && start.has_shrunk();
+        let could_be_bridged = || {
+            let situation = circumstances.situation(&self.request, history);
+            self.request.envelope.can_keep_warm() && keep_warm_would_have_helped(&situation, &plan.state)
+        };
+        match cause {
+            Cause::HistoryChanged if was_handed_back => Some(Occasion::HandBack),
+            Cause::Pruned if plan.cut == Some(Cut::Restored) => Some(Occasion::Order),
+            Cause::Expired if !could_be_bridged() => Some(Occasion::LongPause),
+            _ => None,
+        }
     }
 
     fn keep_answered(&self, history: &History, position: &mut Position, purpose: Purpose, answer: &Answer) {

@@ -6,7 +6,7 @@ use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Extras, Prompt, Reply, Stop};
 use longhaul_store::{Break, Call, CallId, Tenant};
 use longhaul_strategies::View;
-use longhaul_strategies::breaks::Shortfall;
+use longhaul_strategies::breaks::{Occasion, Shortfall};
 
 use super::{direct_by_charge, log_call, tokens, usd};
 use crate::answer::Answer;
@@ -33,7 +33,7 @@ pub fn completion(
     forwarded: impl FnOnce() -> Forwarded,
     call: &Call,
     answer: &Answer,
-    shortfall: Option<Shortfall>,
+    shortfall: Option<(Option<Occasion>, Shortfall)>,
 ) -> Option<Completion> {
     let lacks_prompt = answer.reply.usage.is_none();
     let Reply { text, other_output, charge, .. } = &answer.reply;
@@ -53,7 +53,7 @@ pub fn completion(
                 (call.usd, call.direct_usd) = (Some(charge), Some(direct));
             }
         }
-        call.cache_break = shortfall.map(|shortfall| diagnose(&shortfall, tenant, &forwarded));
+        call.cache_break = shortfall.map(|(occasion, shortfall)| diagnose(&shortfall, occasion, tenant, &forwarded));
         log_call(call);
     }))
 }
@@ -71,7 +71,12 @@ fn count(call: &mut Call, model: &Model, prompt: Option<u64>, output: u64) {
     call.direct_usd = usd(model, &call.direct, call.service_tier.as_deref());
 }
 
-fn diagnose(shortfall: &Shortfall, tenant: Option<&Tenant>, forwarded: &Forwarded) -> Break {
+fn diagnose(
+    shortfall: &Shortfall,
+    occasion: Option<Occasion>,
+    tenant: Option<&Tenant>,
+    forwarded: &Forwarded,
+) -> Break {
     let tenant = tenant.filter(|_| shortfall.cause.has_a_place());
     let earlier = tenant.and_then(|tenant| {
         let call = tenant.call(CallId(shortfall.earlier_call)).ok()??;
@@ -84,10 +89,10 @@ fn diagnose(shortfall: &Shortfall, tenant: Option<&Tenant>, forwarded: &Forwarde
     let cleaned = secret.and_then(|secret| secret.remove_from(diagnosis.diff.as_bytes()));
     Break {
         cause: shortfall.cause.name().to_owned(),
-        by: shortfall.cause.by().to_owned(),
+        by: occasion.map_or(shortfall.cause.by(), Occasion::by).to_owned(),
         place: diagnosis.place,
         diff: cleaned.map_or(diagnosis.diff, |diff| String::from_utf8_lossy(&diff).into_owned()),
-        advice: diagnosis.advice,
+        advice: occasion.map_or(diagnosis.advice, |occasion| occasion.advice().to_owned()),
         tokens: shortfall.tokens,
         usd: shortfall.usd,
     }

@@ -48,7 +48,7 @@ pub fn row(
         api: envelope.api,
         upstream: envelope.upstream.clone(),
         model: model_name.to_owned(),
-        harness: envelope.caller.harness.name().to_owned(),
+        harness: envelope.caller.name_as(envelope.caller.harness),
         machine: cx.settings.machine.clone(),
         run: envelope.caller.run.clone(),
         subscription: envelope.subscription,

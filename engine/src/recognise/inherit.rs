@@ -97,6 +97,6 @@ impl Search<'_> {
         let first = history.items.iter().find(|item| item.part.kind == Kind::User);
         let source = first.map(|item| item.text()).unwrap_or_default();
         conversation.title = self.cx.without_secrets(history.title(), source.as_bytes());
-        conversation.project = history.project();
+        conversation.project = history.project().or_else(|| self.request.envelope.caller.folder.clone());
     }
 }

@@ -50,7 +50,7 @@ impl Position {
             id: ConversationId::random(),
             parent: None,
             title: String::new(),
-            harness: request.harness(history).name().to_owned(),
+            harness: caller.name_as(request.harness(history)),
             project: None,
             session: caller.session.clone(),
             agent: caller.agent.clone(),

@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering;
 
 use longhaul_providers::Seconds;
 use longhaul_store::{
-    Call, CallId, Conversation, ConversationId, NamedFile, Purpose, Record, Result, Spend, SummaryAttempt, Tenant,
+    Call, CallId, Conversation, ConversationId, NamedFile, Purpose, Record, Replies, Result, Spend, SummaryAttempt,
+    Tenant,
 };
 
 use super::Records;
@@ -27,6 +28,8 @@ pub(super) struct Journal {
     pub files: Vec<(ConversationId, Vec<NamedFile>)>,
     /// Calls and notices that the writer has yet to take.
     pub rows: Vec<(Record, Option<Completion>)>,
+    /// Of the calls that are not in the store yet.
+    pub replies: Replies,
     pub charges: HashMap<CallId, Charge>,
 }
 
@@ -72,6 +75,12 @@ impl Records {
             }
             journal.rows.push((record, completion));
         });
+    }
+
+    /// It is archived with its call, which must follow.
+    pub fn add_reply(&self, call: CallId, text: &str) {
+        self.memory.waiting_bytes.fetch_add(text.len(), Ordering::Relaxed);
+        self.journal.lock().replies.insert(call, text.into());
     }
 
     /// Has the store take over files that no commit has.

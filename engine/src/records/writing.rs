@@ -57,6 +57,8 @@ impl Records {
         for record in &gone {
             if let Record::Call(call, _) = record {
                 journal.charges.remove(&call.id);
+                let reply_bytes = journal.replies.remove(&call.id).map_or(0, |text| text.len());
+                self.memory.waiting_bytes.fetch_sub(reply_bytes, Ordering::Relaxed);
             }
         }
         if written >= state_records {
@@ -68,7 +70,9 @@ impl Records {
 
     /// After a panic each record is tried alone, and a call without its request, so that a bug costs the least.
     fn write_batch(&self, batch: &[Record]) -> Result<()> {
-        let write = |records: &[Record]| self.reach(Part::Ledger, |tenant| tenant.write(records));
+        let replies = self.journal.lock().replies.clone();
+        let write =
+            |records: &[Record]| self.reach(Part::Ledger, |tenant| tenant.write_with_replies(records, &replies));
         let alone = |record: &Record| match record {
             Record::Call(call, _) => write(&[Record::Call(call.clone(), None)]),
             other => write(std::slice::from_ref(other)),

@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 use super::output::{print, time};
 use crate::reports::context::rebuild;
 use crate::reports::find;
+use crate::reports::memory::reply_to;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,7 +48,7 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
     let newest = tenant.newest_request(conversation.id)?.context("none of this conversation's requests is stored")?;
     let stretches = if args.view {
         let prompt = rebuild(tenant, &newest)?.forwarded().context("the view cannot be rebuilt")?;
-        vec![Stretch { prompt, opening: 0 }]
+        vec![Stretch { prompt, opening: 0, reply: None }]
     } else {
         stretches(tenant, &conversation, &newest)?
     };
@@ -60,24 +61,35 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
         ))?;
     }
     let mut earlier = HashSet::new();
-    for Stretch { prompt, opening } in &stretches {
+    for (number, Stretch { prompt, opening, reply }) in stretches.iter().enumerate() {
         // Only what the harness carried over is left out. The user may well say "go on" in every stretch.
         let first_later = messages(prompt).nth(*opening).unwrap_or(usize::MAX);
         let is_new = |index: usize| {
             let entry = &prompt.entries[index];
             entry.section == Section::History && index >= first_later || !earlier.contains(&entry.hash)
         };
-        match args.format {
-            Format::Jsonl => (0..prompt.entries.len())
-                .filter(|&entry| is_new(entry))
-                .try_for_each(|entry| print(line(prompt, entry)?))?,
-            Format::Markdown => {
-                prompt.items().filter(|item| is_new(item.entry)).filter_map(section).try_for_each(print)?
-            }
+        args.format.print(prompt, "history", is_new)?;
+        let next = stretches.get(number + 1);
+        if let Some(reply) = reply.as_ref().filter(|reply| !next.is_some_and(|next| next.repeats(reply))) {
+            args.format.print(reply, "reply", |_| true)?;
         }
         earlier.extend(prompt.entries.iter().map(|entry| entry.hash));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+impl Format {
+    /// `messages` is what JSONL calls the section of its messages.
+    fn print(self, prompt: &Prompt, messages: &'static str, is_wanted: impl Fn(usize) -> bool) -> std::io::Result<()> {
+        match self {
+            Format::Jsonl => (0..prompt.entries.len())
+                .filter(|&entry| is_wanted(entry))
+                .try_for_each(|entry| print(line(prompt, entry, messages)?)),
+            Format::Markdown => {
+                prompt.items().filter(|item| is_wanted(item.entry)).filter_map(section).try_for_each(print)
+            }
+        }
+    }
 }
 
 /// A part of a conversation that ends where the harness dropped most of its history, so that no later request holds it.
@@ -86,6 +98,17 @@ struct Stretch {
     prompt: Prompt,
     /// How many messages its first request had.
     opening: usize,
+    /// The answer to its last request.
+    reply: Option<Prompt>,
+}
+
+impl Stretch {
+    /// Whether the harness carried this reply over into it.
+    fn repeats(&self, reply: &Prompt) -> bool {
+        let end = messages(&self.prompt).nth(self.opening).unwrap_or(usize::MAX);
+        let mut carried = self.prompt.items().filter(|item| item.entry < end && item.part.kind == Kind::Assistant);
+        carried.any(|item| reply.items().any(|said| said.text() == item.text()))
+    }
 }
 
 fn stretches(tenant: &Tenant, conversation: &Conversation, newest: &Call) -> anyhow::Result<Vec<Stretch>> {
@@ -97,10 +120,11 @@ fn stretches(tenant: &Tenant, conversation: &Conversation, newest: &Call) -> any
     };
     let (mut stretches, mut opening) = (Vec::new(), 0);
     for [last, first] in steps.array_windows().filter(|[step, next]| next.history < step.history * 3 / 4) {
-        stretches.extend(stored(last.id)?.map(|prompt| Stretch { prompt, opening }));
+        let reply = tenant.call(last.id)?.map(|call| reply_to(tenant, &call)).transpose()?.flatten();
+        stretches.extend(stored(last.id)?.map(|prompt| Stretch { prompt, opening, reply }));
         opening = stored(first.id)?.map_or(0, |prompt| messages(&prompt).count());
     }
-    stretches.push(Stretch { prompt: rebuild(tenant, newest)?.original, opening });
+    stretches.push(Stretch { prompt: rebuild(tenant, newest)?.original, opening, reply: reply_to(tenant, newest)? });
     Ok(stretches)
 }
 
@@ -109,14 +133,14 @@ fn messages(prompt: &Prompt) -> impl Iterator<Item = usize> {
     (0..prompt.entries.len()).filter(|&index| prompt.entries[index].section == Section::History)
 }
 
-fn line(prompt: &Prompt, entry: usize) -> serde_json::Result<String> {
+fn line(prompt: &Prompt, entry: usize, messages: &'static str) -> serde_json::Result<String> {
     let entry = &prompt.entries[entry];
     // JSON has line breaks only between values, where they mean nothing.
     let spelled = String::from_utf8_lossy(&prompt.body[entry.span.clone()]).replace(['\n', '\r'], "");
     let section = match entry.section {
         Section::Tools => "tools",
         Section::System => "system",
-        Section::History => "history",
+        Section::History => messages,
     };
     serde_json::to_string(&Line { api: prompt.api, section, message: serde_json::from_str(&spelled)? })
 }

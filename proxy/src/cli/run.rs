@@ -1,5 +1,6 @@
 //! `longhaul run`: a harness, in front of the proxy.
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
@@ -38,7 +39,14 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
 
     let harness = Harness::of_program(program);
     let id = random_hex()?[..32].to_owned();
-    let run = Run { id, harness: harness.label().into(), pid: Some(std::process::id() as i32), ..Run::default() };
+    let run = Run {
+        id,
+        harness: harness.label().into(),
+        program: Path::new(program).file_name().map(|name| name.display().to_string()),
+        folder: Some(environment.folder.display().to_string()),
+        pid: Some(std::process::id() as i32),
+        ..Run::default()
+    };
     let mut setup = Setup::new(&config, &environment, run, program);
     setup.user_arguments = arguments.to_vec();
     let mut watch = Watch::new(&config, &proxy, &process);

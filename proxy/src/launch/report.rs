@@ -84,7 +84,12 @@ fn in_words(changes: &Changes) -> [String; 2] {
     ];
     let deeds: Vec<String> = deeds.into_iter().filter_map(|(count, words)| (count > 0).then_some(words)).collect();
     let id = short(changes.conversation);
-    [format!("in conversation {id}, {}", deeds.join(", ")), format!("  `longhaul context {id}` shows what changed")]
+    [
+        format!("in conversation {id}, {}", deeds.join(", ")),
+        format!(
+            "  `longhaul memory {id}` shows what the agent has now, and `longhaul context {id} --diff` what changed"
+        ),
+    ]
 }
 
 impl From<RunTotals> for RunReport {

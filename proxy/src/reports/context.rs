@@ -170,7 +170,7 @@ impl<'a> Laid<'a> {
         outputs.get(item).map(|output| output.item).ok_or_else(missing)
     }
 
-    fn output_at(&self, index: usize) -> Option<usize> {
+    pub fn output_at(&self, index: usize) -> Option<usize> {
         self.history.outputs.binary_search_by_key(&index, |output| output.item).ok()
     }
 

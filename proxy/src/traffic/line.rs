@@ -58,7 +58,9 @@ impl Line {
         let harness = launched.unwrap_or_else(|| Harness::of_user_agent(&user_agent));
         let session = first(&SESSION_HEADERS);
         let agent = first(&AGENT_HEADERS).filter(|agent| Some(agent) != session.as_ref());
-        Caller { harness, user_agent, session, agent, run: run.map(|run| run.id.clone()) }
+        let (program, folder) =
+            run.map(|run| (run.program.as_deref().map(label), run.folder.clone())).unwrap_or_default();
+        Caller { harness, user_agent, session, agent, run: run.map(|run| run.id.clone()), program, folder }
     }
 
     /// Every model call goes through here. `on_resend` hears of a try that was lost with a kept connection.

@@ -39,7 +39,7 @@ pub enum Failure {
     )]
     OverTenantBudget,
     /// Makes the harness compact its own history.
-    #[error("the history has outgrown what longhaul carries")]
+    #[error("longhaul asks the harness to compact its own history. Nothing is wrong, and the signal for that is: ")]
     HandBack { tokens: u64, window: u64 },
 }
 
@@ -73,7 +73,7 @@ impl Failure {
     pub fn respond(&self, api: Api) -> Response<Body> {
         let (status, code) = self.status_and_code();
         let body = match self {
-            Failure::HandBack { tokens, window } => api.overflow_body(*tokens, *window),
+            Failure::HandBack { tokens, window } => api.explained_overflow_body(&self.to_string(), *tokens, *window),
             _ => api.error_body(status.as_u16(), code, &self.to_string()),
         };
         let mut response = Response::new(Body::from(body));

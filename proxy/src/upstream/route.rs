@@ -78,6 +78,8 @@ pub struct RunTag {
     pub id: String,
     pub harness: String,
     pub consent: Consent,
+    pub program: Option<String>,
+    pub folder: Option<String>,
 }
 
 impl Destination {
@@ -187,8 +189,9 @@ fn split_run<'a>(path: &'a str, runs: &Runs) -> (Option<RunTag>, Option<Run>, &'
     let (id, rest) = split_segment(rest);
     let (harness, rest) = split_segment(rest);
     let run = runs.get(id);
-    let consent = run.as_ref().map(|run| run.consent).unwrap_or_default();
-    (Some(RunTag { id: label(id), harness: harness.to_owned(), consent }), run, rest)
+    let (consent, program, folder) =
+        run.as_ref().map(|run| (run.consent, run.program.clone(), run.folder.clone())).unwrap_or_default();
+    (Some(RunTag { id: label(id), harness: harness.to_owned(), consent, program, folder }), run, rest)
 }
 
 pub fn base_url<'a>(config: &'a Config, name: &str) -> Option<&'a str> {

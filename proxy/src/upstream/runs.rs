@@ -39,6 +39,9 @@ impl Consent {
 pub struct Run {
     pub id: String,
     pub harness: String,
+    /// The name of the program that `longhaul run` started, and the folder that it did so in.
+    pub program: Option<String>,
+    pub folder: Option<String>,
     /// The `longhaul run` process. The standing run of `longhaul env` has none, and never ends.
     pub pid: Option<i32>,
     pub ended: bool,

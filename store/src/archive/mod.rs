@@ -14,7 +14,7 @@ pub(crate) use tree::{Kind, list_members};
 
 use crate::contents::NewContents;
 use crate::sql::Db;
-use crate::{CallId, ConversationId, Forgotten, Request, Result, Tenant};
+use crate::{Call, CallId, ConversationId, Forgotten, Request, Result, Tenant};
 
 /// What a batch of requests adds to the archive. It is prepared before the transaction, which then only inserts.
 #[derive(Default)]
@@ -53,6 +53,19 @@ impl Additions {
             level = next;
         }
         Ok(root.id)
+    }
+
+    /// `message` is the reply to `call`, as a client would send it back.
+    pub fn add_reply(
+        &mut self,
+        db: &mut Db,
+        tenant: &Tenant,
+        (holder, call): (ConversationId, CallId),
+        message: &[u8],
+    ) -> Result<()> {
+        let data = self.lift(db, tenant, holder, message)?.pack();
+        self.pieces.insert((holder, call.0), (Kind::Reply, data));
+        Ok(())
     }
 
     fn lift(&mut self, db: &mut Db, tenant: &Tenant, holder: ConversationId, bytes: &[u8]) -> Result<Skeleton> {
@@ -109,6 +122,11 @@ impl Tenant {
                 None => Ok(None),
             }
         })
+    }
+
+    /// What the assistant said in answer to this call, as a message of its API. `None` if that is not stored.
+    pub fn reply(&self, call: &Call) -> Result<Option<Vec<u8>>> {
+        call.conversation.map_or(Ok(None), |holder| self.read(|db| self.assemble(db, holder, call.id.0)))
     }
 
     /// The bytes under a piece.

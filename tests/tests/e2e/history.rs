@@ -216,7 +216,7 @@ fn a_forgotten_secret_is_in_no_byte_of_the_data_folder_while_the_proxy_runs() {
 }
 
 #[test]
-fn a_conversation_goes_on_after_a_purge_and_what_it_sends_anew_can_be_purged_again() {
+fn a_conversation_goes_on_after_a_purge_and_what_it_sends_anew_is_not_stored() {
     let proxy = Proxy::with_config(SPILLING_AND_COMPACTING);
     let mut agent = leak(&proxy);
     forget_text(&proxy, SECRET).success();
@@ -233,8 +233,7 @@ fn a_conversation_goes_on_after_a_purge_and_what_it_sends_anew_can_be_purged_aga
 
     agent.shell("echo $KEY", SECRET);
     assert!(agent.view().prompt.contains(SECRET), "what the harness sends is not ours to change");
-    assert_eq!(search(&proxy, SECRET).len(), 1);
-    forget_text(&proxy, SECRET).success();
+    assert_eq!(search(&proxy, SECRET).len(), 0);
     assert!(!is_on_disk(&proxy, &SECRET[4..]) && tables_holding(&proxy, SECRET).is_empty());
 }
 

@@ -68,6 +68,42 @@ fn one_question_finds_a_decision_with_its_speaker_and_date_and_opens_its_exchang
 }
 
 #[test]
+fn a_conversations_last_reply_is_found_and_exported_and_never_twice() {
+    for api in Api::ALL {
+        let proxy = Proxy::start();
+        let mut agent = working_in(&proxy, api, "shop", "How should we pay people back?");
+        agent.ask(Answer::text(DECISION));
+        for _ in 0..2 {
+            proxy.settle();
+            let [hit] = &found(&proxy, &["refund"])[..] else { panic!("{api:?}") };
+            assert_eq!((&hit["speaker"], &hit["excerpt"]), (&json!("assistant"), &json!(DECISION)));
+            for format in ["jsonl", "markdown"] {
+                assert_eq!(proxy.cli(&["export", "last", "--format", format]).success().matches(DECISION).count(), 1);
+            }
+            agent.user("Good.");
+            agent.ask(Answer::text("Then we are done."));
+        }
+    }
+}
+
+#[test]
+fn a_forgotten_secret_leaves_stored_replies_and_stays_out_of_new_ones() {
+    const SECRET: &str = "hunter2-hunter2";
+    let proxy = Proxy::start();
+    let mut agent = proxy.agent(Api::Anthropic);
+    agent.clone().ask(Answer::text(format!("The password is {SECRET}.")));
+    proxy.settle();
+    longhaul_tests::Finished::run(proxy.command(&["forget", "--text"]), SECRET).success();
+    for _ in 0..2 {
+        assert!(proxy.cli(&["export", "last"]).success().contains("The password is [forgotten]."));
+        agent.ask(Answer::text(format!("The password is {SECRET}.")));
+        agent.user("Again.");
+        proxy.settle();
+    }
+    assert!(!crate::common::is_on_disk(&proxy, SECRET));
+}
+
+#[test]
 fn a_search_is_narrowed_by_project_day_and_speaker() {
     let proxy = Proxy::start();
     proxy.advance_to(4_102_488_000);

@@ -115,3 +115,84 @@ fn an_error_that_holds_a_tools_name_is_text() {
     let said = proxy.cli(&["pin", "last", "0"]).stderr;
     assert!(said.contains("output of n\\u001b]0;title\\u0007") && !said.contains('\u{1b}'), "{said:?}");
 }
+
+#[test]
+fn run_knows_the_program_and_its_folder() {
+    let machine = Machine::new();
+    let agent = machine.agent("agent", "");
+    agent.call();
+    agent.finish();
+    let listed: Value = serde_json::from_str(&machine.cli(&["ls", "--json"]).success()).unwrap();
+    let folder = machine.home.path().canonicalize().unwrap();
+    assert_eq!((&listed[0]["harness"], &listed[0]["project"]), (&json!("sh"), &json!(folder)));
+}
+
+#[test]
+fn breaks_opens_with_advice_and_advises_keep_warm_only_where_it_would_have_helped() {
+    const THREE_WEEKS: u64 = 21 * 86_400;
+    for (is_on, pause, would_help) in [(true, THREE_WEEKS, false), (false, THREE_WEEKS, false), (false, 400, true)] {
+        let proxy = Proxy::with_config(&format!("{COMPACTING}cache.keep_warm = {is_on}"));
+        let mut agent = proxy.agent(Api::Anthropic);
+        compact(&mut agent);
+        lint_files(&mut agent, 100..103);
+        // Keep-warm stakes only what has been saved.
+        (0..if would_help { 20 } else { 0 }).for_each(|_| drop(agent.shell("ls", "a.rs")));
+        proxy.advance(pause);
+        agent.view();
+        proxy.settle();
+        let said = proxy.cli(&["breaks", "last"]).success();
+        let (advice, listed) = said.split_once("\n\n").unwrap();
+        assert!(advice.contains("pauses outlast the cache") && listed.contains("compacted (by longhaul)"), "{said}");
+        assert_eq!(said.contains("--keep-warm"), would_help, "{said}");
+        assert!(!listed.contains("\n    "), "a diff of our own edit: {said}");
+    }
+}
+
+#[test]
+fn a_hand_back_and_the_break_after_it_name_longhaul() {
+    let proxy = Proxy::with_config(SPILLING);
+    let mut agent = proxy.agent(Api::Chat);
+    set_header(&mut agent, "user-agent", OPENCODE);
+    agent.shell("make", lines("row", 30_000));
+    lint_files(&mut agent, 0..4);
+    agent.view();
+    proxy.settle();
+    proxy.cli(&["release", "last"]).success();
+    agent.user("Go on.");
+    let error = agent.send().text();
+    assert!(
+        error.contains("\"longhaul asks the harness to compact") && error.contains("exceeds the context window"),
+        "{error}"
+    );
+
+    let mut shortened = proxy.agent(Api::Chat).conversation;
+    shortened.messages.clear();
+    shortened.user("This session is being continued from a previous conversation.");
+    agent.conversation.messages.splice(..5, shortened.messages);
+    agent.view();
+    let found = proxy.api("breaks")[0].take();
+    assert!(found["by"] == "longhaul" && found["advice"].to_string().contains("had the harness compact"), "{found}");
+}
+
+#[test]
+fn memory_prints_what_the_model_saw_and_nothing_that_has_left() {
+    on_each_api(COMPACTING, |proxy, mut agent| {
+        compact(&mut agent);
+        let seen = agent.ask(Answer::text("All is linted."));
+        let memory = proxy.api("conversations/last/memory");
+        assert_eq!(memory, proxy.api(&format!("calls/{}/memory", memory["call"].as_str().unwrap())));
+        let passages = memory["passages"].as_array().unwrap();
+        let texts = |speakers: &[&str]| -> Vec<&str> {
+            let spoken =
+                passages.iter().filter(|passage| speakers.iter().any(|speaker| passage["speaker"] == *speaker));
+            spoken.map(|passage| passage["text"].as_str().unwrap()).collect()
+        };
+        assert_eq!(texts(&["user", "longhaul"]), seen.prompt.user_texts());
+        assert_eq!(texts(&["output"]).len(), seen.prompt.results().len());
+
+        let (brief, full) = (proxy.cli(&["memory"]).success(), proxy.cli(&["memory", "last", "--full"]).success());
+        assert!(brief.contains("[checkpoint]\n") && brief.contains(SUMMARY_PROSE), "{brief}");
+        assert!(brief.ends_with("[assistant, in reply]\n    All is linted.\n") && !brief.contains(" 00050"), "{brief}");
+        assert!(full.contains(" 00050") && full.contains("[system]") && !full.contains("module1 00050"));
+    });
+}

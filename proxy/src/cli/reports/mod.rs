@@ -5,6 +5,7 @@ mod context;
 mod cost;
 mod live;
 mod ls;
+mod memory;
 mod status;
 
 use std::process::ExitCode;
@@ -25,6 +26,8 @@ pub enum Report {
     Ls(ls::Args),
     /// Show what fills a conversation's window, and what longhaul changed
     Context(context::Args),
+    /// Print what the agent has of the past, as the model sees it
+    Memory(memory::Args),
     /// Show why the cache missed, what that cost and what to change
     Breaks(breaks::Args),
     /// Show spend and net saving
@@ -40,6 +43,7 @@ impl Report {
         match self {
             Report::Ls(args) => read(settings, |tenant, viewpoint| ls::run(args, tenant, viewpoint)),
             Report::Context(args) => read(settings, |tenant, _| context::run(args, tenant)),
+            Report::Memory(args) => read(settings, |tenant, _| memory::run(args, tenant)),
             Report::Breaks(args) => read(settings, |tenant, viewpoint| breaks::run(args, tenant, viewpoint)),
             Report::Cost(args) => read(settings, |tenant, viewpoint| cost::run(args, tenant, viewpoint)),
             Report::Tail(args) => read(settings, |tenant, _| live::tail(args, tenant)),

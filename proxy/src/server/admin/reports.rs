@@ -16,10 +16,11 @@ use longhaul_store::{Call, CallId, ConversationId, ConversationRow, Notice, Spen
 use serde::{Deserialize, Serialize};
 
 use crate::host::blocking;
-use crate::reports::context::{Inspection, Laid, Texts, rebuild};
+use crate::reports::context::{Inspection, Laid, Texts, call_at, rebuild};
 use crate::reports::conversation::Story;
 use crate::reports::cost::Statement;
 use crate::reports::dates::{Days, local, midnight};
+use crate::reports::memory::Memory;
 use crate::reports::quota::{Estimate, Portion, Subscriptions, WithQuota};
 use crate::reports::tenants::{TenantCost, by_tenant};
 use crate::reports::{ReportError, Result, find};
@@ -39,6 +40,8 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/pulse", get(async |reader: Reader| reader.json(|tenant| Ok(tenant.pulse()?))))
         .route("/conversations", get(conversations))
         .route("/conversations/{id}", get(story))
+        .route("/conversations/{id}/memory", get(newest_memory))
+        .route("/calls/{id}/memory", get(memory))
         .route("/calls/{id}", get(inspection))
         .route("/calls/{id}/raw", get(raw))
         .route("/calls/{id}/parts/{index}", get(texts));
@@ -206,6 +209,14 @@ async fn inspection(reader: Reader, Path(id): Path<CallId>) -> Result<Json<Inspe
         let call = call(tenant, id)?;
         Inspection::of(tenant, &call, Rebuilt::of(tenant, &call)?.as_ref())
     })
+}
+
+async fn memory(reader: Reader, Path(id): Path<CallId>) -> Result<Json<Memory>> {
+    reader.json(|tenant| Memory::at(tenant, &call(tenant, id)?))
+}
+
+async fn newest_memory(reader: Reader, Path(name): Path<String>) -> Result<Json<Memory>> {
+    reader.json(|tenant| Memory::at(tenant, &call_at(tenant, find(tenant, &name)?.id, None)?))
 }
 
 fn with_layout<T>(reader: &Reader, id: CallId, read: impl FnOnce(&Laid) -> T) -> Result<T> {

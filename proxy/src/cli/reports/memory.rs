@@ -1,0 +1,73 @@
+//! `longhaul memory`.
+
+use longhaul_store::Tenant;
+use longhaul_strategies::words::{grouped, opening};
+
+use crate::cli::output::{print, print_json, short, time};
+use crate::reports::context::call_at;
+use crate::reports::memory::{Memory, Passage, Speaker};
+use crate::reports::{find, word};
+
+/// How much is shown of what is only listed.
+const OPENING_BYTES: usize = 80;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A conversation's id, its start, or `last`
+    #[arg(default_value = "last")]
+    id: String,
+    /// The call's number, from 1 [default: the agent's newest]
+    #[arg(long, value_name = "N")]
+    at: Option<u32>,
+    /// Also print the system prompt, the tools, thinking and each tool step whole
+    #[arg(long)]
+    full: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
+    let conversation = find(tenant, &args.id)?;
+    let call = call_at(tenant, conversation.id, args.at)?;
+    let memory = Memory::at(tenant, &call)?;
+    if args.json {
+        return Ok(print_json(&memory)?);
+    }
+    print(format!("{}  {}", short(conversation.id), conversation.title))?;
+    print(format!(
+        "What the model saw at call {}, {}: about {} tokens.{}",
+        tenant.call_number(call.id)?,
+        time(memory.at),
+        grouped(memory.tokens),
+        if args.full { "" } else { " --full adds the system prompt, thinking and whole tool steps." },
+    ))?;
+    let is_shown = |passage: &&Passage| args.full || passage.step.is_some() && passage.speaker != Speaker::Thinking;
+    let mut is_in_a_list = false;
+    for passage in memory.passages.iter().filter(is_shown) {
+        let is_listed = !args.full && (passage.speaker.is_tool() || passage.speaker == Speaker::Harness);
+        let gap = if is_listed && is_in_a_list { "" } else { "\n" };
+        let text = if is_listed { format!(" {}", opening(&passage.text, OPENING_BYTES)) } else { below(&passage.text) };
+        print(format!("{gap}[{}]{text}", heading(passage)))?;
+        is_in_a_list = is_listed;
+    }
+    Ok(memory.reply.iter().try_for_each(|reply| print(format!("\n[assistant, in reply]{}", below(reply))))?)
+}
+
+fn heading(passage: &Passage) -> String {
+    let parts = [
+        passage.step.filter(|_| passage.index.is_some()).map(|step| format!("step {step}")),
+        Some(opening(&passage.name, OPENING_BYTES)),
+        passage.item.map(|item| format!("item {item}, {} tokens", grouped(passage.tokens))),
+        passage.change.map(word),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// Indented, so that no text passes for a heading.
+fn below(text: &str) -> String {
+    text.trim_end()
+        .lines()
+        .map(|line| if line.is_empty() { "\n".to_owned() } else { format!("\n    {line}") })
+        .collect()
+}

@@ -1,0 +1,125 @@
+//! All that the model saw at one call, in order.
+
+use longhaul_providers::{Kind, Part, Prompt, Seconds};
+use longhaul_store::{Call, CallId, Tenant};
+use serde::Serialize;
+
+use super::Result;
+use super::context::{Change, Laid, rebuild};
+
+#[derive(Serialize)]
+pub struct Memory {
+    pub call: CallId,
+    pub at: Seconds,
+    pub tokens: u64,
+    pub passages: Vec<Passage>,
+    /// What the model said in answer.
+    pub reply: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Passage {
+    pub speaker: Speaker,
+    pub name: String,
+    /// `None` for the system prompt and the tools.
+    pub step: Option<usize>,
+    /// Its place among all the parts of the request. `None` for a text of ours.
+    pub index: Option<usize>,
+    /// The number by which an output is pinned or restored.
+    pub item: Option<usize>,
+    pub tokens: u64,
+    pub change: Option<Change>,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Speaker {
+    System,
+    Definition,
+    User,
+    Harness,
+    Assistant,
+    Thinking,
+    Call,
+    Output,
+    Longhaul,
+    Other,
+}
+
+impl Speaker {
+    pub fn is_tool(self) -> bool {
+        matches!(self, Speaker::Call | Speaker::Output)
+    }
+}
+
+impl Memory {
+    pub fn at(tenant: &Tenant, call: &Call) -> Result<Memory> {
+        let rebuilt = rebuild(tenant, call)?;
+        Memory::of(tenant, call, &Laid::out(call, &rebuilt))
+    }
+
+    pub fn of(tenant: &Tenant, call: &Call, laid: &Laid) -> Result<Memory> {
+        let reply = reply_to(tenant, call)?.map(|reply| reply.items().map(|item| item.text().into_owned()).collect());
+        let tokens = laid.tokens(laid.layout.weight());
+        Ok(Memory { call: call.id, at: call.at, tokens, passages: laid.passages(), reply })
+    }
+}
+
+/// A prompt that holds only the stored answer to a call.
+pub fn reply_to(tenant: &Tenant, call: &Call) -> Result<Option<Prompt>> {
+    Ok(tenant.reply(call)?.and_then(|message| Prompt::of_message(call.api, &message).ok()))
+}
+
+impl Laid<'_> {
+    fn passages(&self) -> Vec<Passage> {
+        let (mut passages, mut checkpoint) = (Vec::new(), self.layout.insertion);
+        for (index, item) in self.history.items.iter().enumerate() {
+            if let Some(checkpoint) = checkpoint.take_if(|checkpoint| checkpoint.before <= item.entry) {
+                passages.push(self.ours(index, Speaker::Longhaul, "checkpoint", checkpoint.text));
+            }
+            // The provider reads nothing before its own summary.
+            if !(self.history.head..self.history.base).contains(&index) {
+                passages.extend(self.passage(index));
+            }
+        }
+        passages
+    }
+
+    /// A text that we put before the item at `index`.
+    fn ours(&self, index: usize, speaker: Speaker, name: &str, text: &str) -> Passage {
+        let (step, tokens) = (Some(self.history.step_of(index)), self.tokens(Part::weight_of(text)));
+        Passage { speaker, name: name.into(), step, index: None, item: None, tokens, change: None, text: text.into() }
+    }
+
+    fn passage(&self, index: usize) -> Option<Passage> {
+        let name = match &self.history.items[index].part.kind {
+            Kind::Call(call) => format!("call of {}", call.name),
+            _ => self.name(index),
+        };
+        Some(Passage {
+            text: self.texts(index)?.forwarded?,
+            speaker: self.speaker(index),
+            name,
+            step: (index >= self.history.head).then(|| self.history.step_of(index)),
+            index: Some(index),
+            item: self.output_at(index),
+            tokens: self.tokens(self.layout.weight_of(index)),
+            change: self.change(index),
+        })
+    }
+
+    pub fn speaker(&self, index: usize) -> Speaker {
+        match self.history.items[index].part.kind {
+            Kind::Tool(_) => Speaker::Definition,
+            Kind::System => Speaker::System,
+            Kind::User => Speaker::User,
+            Kind::Context => Speaker::Harness,
+            Kind::Assistant => Speaker::Assistant,
+            Kind::Thinking => Speaker::Thinking,
+            Kind::Call(_) => Speaker::Call,
+            Kind::Output(_) | Kind::Image { nested: true } => Speaker::Output,
+            _ => Speaker::Other,
+        }
+    }
+}
