@@ -43,6 +43,7 @@ pub struct Config {
     pub limits: Limits,
     pub budget: Budget,
     pub quota: QuotaWeights,
+    pub holdout: Holdout,
     #[serde(skip)]
     pub upstreams: BTreeMap<String, Upstream>,
     /// The file that was read, if any.
@@ -101,6 +102,13 @@ pub struct Budget {
     pub daily_usd: Option<f64>,
     pub warn_at: f64,
     pub webhook: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Holdout {
+    /// Of new conversations: those that are only observed.
+    pub share: f64,
 }
 
 /// What a token weighs on a Claude subscription's meter, as a multiple of a fresh input token.

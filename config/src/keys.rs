@@ -72,6 +72,7 @@ pub static KEYS: &[Key] = &[
     key("quota.cache_read", Global, SHARE, "0.011"),
     key("quota.cache_write", Global, Number(0.0, 100.0), "1.0"),
     key("quota.output", Global, Number(0.0, 100.0), "5.0"),
+    key("holdout.share", Global, Number(0.0, 0.9), "0.0"),
     key("preset", Policy, Choice(&["careful", "balanced", "thrifty"]), "balanced"),
     key("spill.enabled", Policy, Switch, "true"),
     optional("spill.above_bytes", Policy, Whole(2048, 1 << 40)),

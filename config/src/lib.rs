@@ -14,7 +14,7 @@ mod kind;
 mod model;
 mod policy;
 
-pub use config::{AccessRules, Budget, Config, History, Limits, QuotaWeights, Tls, TokenRule, Upstream};
+pub use config::{AccessRules, Budget, Config, History, Holdout, Limits, QuotaWeights, Tls, TokenRule, Upstream};
 pub use connection::{AwsSigning, Connection};
 pub use entry::{Entry, Source};
 pub use environment::{FILE_VARIABLE, Flags};

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use longhaul_config::Policy;
-use longhaul_providers::catalogue::Model;
+use longhaul_providers::catalogue::{Model, Prices};
 use longhaul_providers::{Seconds, Seller, hash, mix};
 use longhaul_store::Tenant;
 use longhaul_strategies::summary::Summary;
-use longhaul_strategies::{Files, History, Orders, Situation};
+use longhaul_strategies::{Files, History, Orders, Situation, quota};
 
 use crate::context::Context;
 use crate::recognise::Position;
@@ -19,7 +19,10 @@ use crate::request::Request;
 #[derive(Clone)]
 pub struct Circumstances {
     pub now: Seconds,
+    /// On a subscription its prices are the weights of the quota, which is what the planner is to save.
     pub model: Model,
+    /// What the ledger goes by.
+    api_prices: Option<Prices>,
     pub policy: Policy,
     pub orders: Orders,
     pub summary: Option<Arc<Summary>>,
@@ -38,8 +41,12 @@ impl Circumstances {
         let is_makers = request.envelope.first_party || request.envelope.seller == Seller::ChatGpt;
         model.cache = model.cache.for_request(prompt, is_makers);
         model.binds_thinking |= learned.binds_thinking;
+        let api_prices = model.prices;
+        if request.envelope.subscription {
+            model.prices = quota::prices(&model, &cx.settings.quota);
+        }
         let orders = Orders {
-            observe: request.observe,
+            observe: position.is_observed,
             paused: controls.paused,
             compact: controls.compact,
             pins: controls.pins.clone(),
@@ -50,6 +57,7 @@ impl Circumstances {
         let mut circumstances = Circumstances {
             now,
             model,
+            api_prices,
             policy: request.policy.clone(),
             orders,
             summary: position.standing.summary.clone(),
@@ -62,6 +70,10 @@ impl Circumstances {
         circumstances.lower_window(position.state.sizing.ceiling(now));
         circumstances.leave_out(learned.suspended(now).chain(controls.withdrawn.then_some(Feature::Edits)));
         circumstances
+    }
+
+    pub fn billed_model(&self) -> Model {
+        Model { prices: self.api_prices, ..self.model.clone() }
     }
 
     /// Nothing that is learned raises a window above the catalogue's or the user's.

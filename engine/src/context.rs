@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use longhaul_config::Budget;
+use longhaul_config::{Budget, QuotaWeights};
 use longhaul_providers::Seconds;
 use longhaul_store::{ConversationId, Notice, Record};
 use parking_lot::Mutex;
@@ -17,6 +17,10 @@ pub struct Settings {
     /// This machine's name in the ledger.
     pub machine: String,
     pub budget: Budget,
+    /// What tokens weigh on a subscription, for the planner.
+    pub quota: QuotaWeights,
+    /// Of new conversations: those that are only observed.
+    pub holdout_share: f64,
     /// The most bytes of requests that wait to be archived. Zero archives none.
     pub waiting_bytes: usize,
     /// The most bytes of requests that are held for calls of our own.

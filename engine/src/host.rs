@@ -6,6 +6,7 @@ use std::path::Path;
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Api, Seconds};
 use longhaul_store::{Call, ConversationId, StoreError, Tenant, Verdict, ViewId};
+use longhaul_strategies::harm::Harm;
 use longhaul_strategies::{File, View};
 use serde::Serialize;
 
@@ -62,6 +63,8 @@ pub enum Event<'a> {
     UpkeepDue,
     /// A ledger row is complete.
     Recorded(&'a Call),
+    /// What one step adds to the harm meter.
+    Metered(Harm),
     SummaryJudged(Verdict),
     /// A budget is nearly or wholly spent.
     Alert(Alert),

@@ -20,7 +20,7 @@ pub(crate) struct DirectRun {
     pub at: Seconds,
     /// The steps before this one would have been compacted.
     pub first_step: usize,
-    /// The weight of the agent's reads of our files since then, which it would not have made.
+    /// The weight of the steps since then that only made up for what we had removed.
     pub read_back_weight: usize,
     /// Whether it has ever differed from the real run.
     pub has_diverged: bool,

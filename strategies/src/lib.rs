@@ -13,6 +13,7 @@ mod direct;
 mod draft;
 mod first_sight;
 mod frames;
+pub mod harm;
 mod harness;
 mod history;
 mod layout;

@@ -1,13 +1,15 @@
 //! What tokens weigh on a subscription's meter.
 //!
 //! Quota has no published unit, so it is counted in that of the model's fresh input at API prices. Only its ratios mean
-//! anything: it is never shown as dollars.
+//! anything.
 
 use std::ops::{Add, AddAssign, Sub};
 
 use longhaul_config::QuotaWeights;
 use longhaul_providers::Usage;
 use longhaul_providers::catalogue::{CacheStyle, Model, Prices, Rates};
+
+use crate::{Settled, State};
 
 /// The lowest and the highest weight of a cache read that was fitted on one Claude account, over the pooled fit.
 const READ_SPREAD: [f64; 2] = [0.004 / 0.011, 0.024 / 0.011];
@@ -22,6 +24,14 @@ pub fn prices(model: &Model, weights: &QuotaWeights) -> Option<Prices> {
         prices.rates = Rates { input, read, write, write_long: write, output };
     }
     Some(prices)
+}
+
+impl Settled {
+    /// Counts the call by these `weights` in what the conversation has saved, which bounds what the planner may stake.
+    pub fn restate(&mut self, before: &State, usage: Usage, weights: &Prices) {
+        self.state.usd = before.usd + weights.usd(&usage, None);
+        self.state.direct_usd = before.direct_usd + self.direct.iter().map(|it| weights.usd(it, None)).sum::<f64>();
+    }
 }
 
 /// An amount of quota, by three guesses at what a cache read weighs.

@@ -129,8 +129,9 @@ impl Settled {
             !view.is_empty() || !extras.markers.is_empty() || extras.lengthen_before > 0 || is_kept_warm;
         if !direct.has_diverged {
             (direct.tokens, direct.at) = (real.tokens, situation.now);
-        } else if !newest.outputs.is_empty()
-            && newest.outputs.clone().all(|output| is_read_back(situation, history, view, output))
+        } else if self.state.meter.is_newest_redone(history)
+            || !newest.outputs.is_empty()
+                && newest.outputs.clone().all(|output| is_read_back(situation, history, view, output))
         {
             // The harness alone would have given this answer one call earlier.
             direct.read_back_weight += weight(history, newest.items.clone());

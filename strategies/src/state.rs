@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::days::Days;
 use crate::direct::DirectRun;
+use crate::harm::Meter;
 use crate::harness::is_mask;
 use crate::warmth::CacheEntry;
 use crate::{Cut, History, Keys, Situation};
@@ -34,6 +35,8 @@ pub struct State {
     /// Since the last compaction.
     pub(crate) days: Days,
     pub(crate) direct: DirectRun,
+    #[serde(skip_serializing_if = "Meter::is_unused")]
+    pub(crate) meter: Meter,
     /// The bill so far, our own calls included, and that of the direct run.
     pub(crate) usd: f64,
     pub(crate) direct_usd: f64,

@@ -141,7 +141,7 @@ impl Exchange {
         let unedited_bytes = if sent.view.is_empty() { request.prompt.body.len() } else { 0 };
         let reading = sizing.read(&Measured { history, counted, estimate: sent.plan.tokens, before, unedited_bytes });
         let Reading::Truncated(window) = reading else { return reading == Reading::Believed };
-        let remedy = match window.filter(|_| !request.observe) {
+        let remedy = match window.filter(|_| !sent.position.is_observed) {
             Some(window) => {
                 sizing.set_ceiling(window, at);
                 format!("longhaul keeps this conversation under {} tokens for now. Raise", grouped(window))

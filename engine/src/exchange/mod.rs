@@ -117,7 +117,7 @@ impl Exchange {
     /// Whether it is worth holding a stream back for a moment, to see if an overflow error follows its first event.
     pub fn may_overflow(&self) -> bool {
         let is_near = |sent: &Try| sent.circumstances.model.window.is_none_or(|window| sent.plan.tokens > window / 8);
-        !self.request.observe && self.sent.as_ref().is_some_and(is_near)
+        self.sent.as_ref().is_some_and(|sent| !sent.position.is_observed && is_near(sent))
     }
 
     fn places(&self) -> &Places {

@@ -82,7 +82,7 @@ impl Exchange {
         let is_too_large = most_tokens.is_some_and(|most| planned.tokens > most);
         let prints = history.ends.iter().map(|end| print(history, end));
         let makeshift = (!can_store).then(|| self.cx.records.makeshift(prints)).flatten();
-        let breaks_free = is_held_back && !request.observe && (is_too_large || makeshift.is_some());
+        let breaks_free = is_held_back && !position.is_observed && (is_too_large || makeshift.is_some());
         if breaks_free {
             circumstances.orders = free;
             base = makeshift.as_ref().map_or(base, |makeshift| makeshift.view.clone());

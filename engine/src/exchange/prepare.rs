@@ -134,7 +134,7 @@ impl Exchange {
         };
         let mut planned = self.plan(history, position, terms, can_store);
         planned.is_makeshift |= !can_store && *base != Base::Current && planned.view != self.current().view;
-        if planned.purpose == Purpose::Side && terms.overflowed.is_some() && !self.request.observe {
+        if planned.purpose == Purpose::Side && terms.overflowed.is_some() && !planned.position.is_observed {
             planned.fitted = planned.circumstances.model.window.and_then(|window| self.fit_flattened(history, window));
         }
         planned

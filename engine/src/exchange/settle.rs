@@ -3,11 +3,12 @@
 use longhaul_providers::{Extras, Section, Stop, Usage};
 use longhaul_store::{Call, CutKind, Purpose, Record};
 use longhaul_strategies::breaks::{Cause, Occasion, keep_warm_would_have_helped};
-use longhaul_strategies::{Cut, History, Settled, settle};
+use longhaul_strategies::{Cut, History, Settled, Situation, settle};
 
 use super::Exchange;
 use super::planning::Try;
 use crate::answer::Answer;
+use crate::host::Event;
 use crate::ledger::{self, Forwarded, log_call, raise_alarms};
 use crate::recognise::{OwnStep, Position, reply_print};
 use crate::records::{Completion, KnownStep, Makeshift, StepState};
@@ -16,7 +17,7 @@ use crate::upkeep::Held;
 impl Exchange {
     /// Returns the request, if it is worth holding for calls of our own.
     pub(crate) fn on_reply(mut self, answer: &Answer) -> Option<Held> {
-        let Some(sent) = self.sent.take() else {
+        let Some(mut sent) = self.sent.take() else {
             ledger::record_unread(&self.cx, &self.request.envelope, &self.request.prompt.model, answer);
             return None;
         };
@@ -44,6 +45,9 @@ impl Exchange {
             (call.cut, call.spilled, call.decision) =
                 (sent.plan.cut.map(cut_kind), sent.plan.spilled, sent.plan.decision.clone());
         }
+        if let Some(decision) = call.decision.as_mut().filter(|words| call.subscription && words.contains('$')) {
+            decision.push_str(" These dollars stand for quota, at the price of fresh input.");
+        }
         if let Some(dropped @ 1..) = reply.dropped_reasoning.filter(|_| call.cut.is_some()) {
             let blocks = if dropped == 1 { "block" } else { "blocks" };
             call.decision
@@ -51,6 +55,11 @@ impl Exchange {
                 .push_str(&format!(" The provider dropped {dropped} reasoning {blocks}."));
         }
         raise_alarms(&self.cx, &history, &call);
+        if sent.purpose == Purpose::Step && !is_taken_back {
+            let situation = sent.circumstances.situation(request, &history);
+            let added = sent.plan.count_harm(&situation, &history, &self.start().view, &sent.view);
+            self.cx.host.notify(Event::Metered(added));
+        }
         let settled = self.settle(&history, &sent, answer, tokens, &mut call);
         let (stop, completion) = (call.stop, self.completion(&history, &sent, &call, answer, &settled));
         // The answer to a harness's own question, such as that for a summary, is no part of the dialogue.
@@ -102,7 +111,7 @@ impl Exchange {
             view: position.view_id.filter(|_| !is_makeshift),
             history_tokens: plan.tokens,
             extras: (plan.extras != Extras::default()).then(|| serde_json::to_string(&plan.extras).ok()).flatten(),
-            ..ledger::row(&self.cx, envelope, *purpose, name, &circumstances.model, envelope.at, answer)
+            ..ledger::row(&self.cx, envelope, *purpose, name, &circumstances.billed_model(), envelope.at, answer)
         }
     }
 
@@ -126,16 +135,20 @@ impl Exchange {
         let Try { plan, circumstances, purpose, view, .. } = sent;
         call.estimated |= call.usage.is_none();
         let usage = *call.usage.get_or_insert_with(|| plan.guess_usage(call.at));
-        let situation = circumstances.situation(&self.request, history);
+        let model = &circumstances.billed_model();
+        let situation = Situation { model, ..circumstances.situation(&self.request, history) };
         let mut settled = settle(&situation, history, view, plan, usage, tokens, call.id.0);
+        if let Some(weights) = circumstances.model.prices.filter(|_| call.subscription) {
+            settled.restate(&plan.state, usage, &weights);
+        }
         if *purpose != Purpose::Step || answer.reply.usage.is_none() {
             (settled.shortfall, settled.hit_rate) = (None, None);
         }
         // A pass on another model, or under another tier, would have cost the harness the same.
-        let usd = |calls: &[Usage]| ledger::usd(&circumstances.model, calls, call.service_tier.as_deref());
+        let usd = |calls: &[Usage]| ledger::usd(model, calls, call.service_tier.as_deref());
         let surcharge = call.usd.zip(usd(&[usage])).map_or(0.0, |(paid, plain)| paid - plain);
         call.direct_usd = match answer.reply.charge {
-            Some(charge) => Some(ledger::direct_by_charge(&circumstances.model, call, &settled.direct, charge)),
+            Some(charge) => Some(ledger::direct_by_charge(model, call, &settled.direct, charge)),
             None => usd(&settled.direct).map(|direct| direct + surcharge),
         };
         (call.direct, call.history_tokens) = (std::mem::take(&mut settled.direct), settled.history_tokens);
@@ -161,7 +174,7 @@ impl Exchange {
             request: self.request.clone(),
             view: sent.view.clone(),
             extras: sent.plan.extras.clone(),
-            model: sent.circumstances.model.clone(),
+            model: sent.circumstances.billed_model(),
         };
         let shortfall =
             settled.shortfall.clone().map(|shortfall| (self.occasion(history, sent, shortfall.cause), shortfall));

@@ -87,6 +87,11 @@ impl Search<'_> {
         let Standing { conversation, controls, .. } = &position.standing;
         let is_recalled = (is_evident || controls.harness_compacting) && !controls.release;
         position.state.before_compaction = is_recalled.then_some(conversation.head);
+        if !position.has_past
+            && let Ok(Some(head)) = self.cx.records.head(&position.standing.conversation)
+        {
+            position.state.planner.continue_harm_of(&head.step.state.planner);
+        }
         // Pins name outputs by their place in the old history.
         position.has_unstored_controls = !std::mem::take(&mut position.standing.controls.pins).is_empty();
     }

@@ -1,6 +1,7 @@
 //! Finds a request's place in the tree of histories: the deepest known step that it extends, and its conversation.
 
 mod deltas;
+mod holdout;
 mod inherit;
 mod lineage;
 mod position;
@@ -41,6 +42,7 @@ pub fn recognise(cx: &Context, request: &Request, history: &History) -> Position
     }
     position.state.opening = position::opening(history);
     position.state.sizing = position.state.sizing.on(&request.route);
+    position.is_observed |= search.is_held_out(&position);
     position.charge_own_calls();
     position
 }

@@ -28,6 +28,8 @@ pub struct Position {
     pub has_past: bool,
     /// It repeats a step that its conversation has long left behind, and so does not move the conversation's head.
     pub is_echo: bool,
+    /// It is only observed, by the user's setting or as part of a holdout.
+    pub is_observed: bool,
     /// Its pins or its pause differ from the store's.
     pub has_unstored_controls: bool,
     /// The store answered, so nothing newer is hidden from us.
@@ -70,6 +72,7 @@ impl Position {
             state: StepState::default(),
             has_past: false,
             is_echo: false,
+            is_observed: request.observe,
             has_unstored_controls: false,
             is_certain: !cx.health.has(Part::Store),
             epoch: cx.host.store_epoch(),

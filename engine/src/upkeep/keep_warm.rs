@@ -31,7 +31,7 @@ pub fn is_allowed(held: &Held, circumstances: &Circumstances) -> bool {
 
 fn expected_usd(held: &Held, circumstances: &Circumstances) -> f64 {
     let tokens = held.state().sent.as_ref().map_or(0, |sent| sent.tokens);
-    circumstances.model.prices.map_or(0.0, |prices| prices.rates_at(tokens).read * tokens as f64 / 1e6)
+    circumstances.billed_model().prices.map_or(0.0, |prices| prices.rates_at(tokens).read * tokens as f64 / 1e6)
 }
 
 impl Renewal {

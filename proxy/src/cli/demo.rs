@@ -87,7 +87,8 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
 }
 
 fn steps_ending_now() -> Vec<Step> {
-    let mut steps: Vec<Step> = Script::new(SEED).starting_at(0).without_pauses().take(STEPS).collect();
+    let mut steps: Vec<Step> =
+        Script::new(SEED).starting_at(0).without_pauses().without_idle_rereads().take(STEPS).collect();
     for (after, seconds) in PAUSES {
         steps[after..].iter_mut().skip_while(|step| step.user.is_none()).for_each(|step| step.at += seconds);
     }

@@ -7,21 +7,25 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use longhaul_strategies::words::{dollars, grouped, tail};
+use longhaul_strategies::words::{dollars, grouped, opening, tail};
 
 use super::Settings;
-use super::output::{counted, percent, plain, print, print_json, table, tokens};
+use super::output::{counted, plain, print, print_json, table, tokens};
 use crate::launch::Environment;
 use crate::replay::batch::Batch;
 use crate::replay::import::{Sources, usual_places};
-use crate::replay::report::{Closeness, Conversation, Figures, Report};
+use crate::replay::report::{About, Closeness, Conversation, Figures, Report};
+use crate::reports::dates::local;
 
 const LISTED_CONVERSATIONS: usize = 10;
-const NAME_BYTES: usize = 30;
+const TITLE_BYTES: usize = 34;
+const PROJECT_BYTES: usize = 16;
+/// Of the conversations that have something to note.
+const NOTED_CONVERSATIONS: usize = 10;
 
 #[derive(Args)]
 pub struct Replay {
-    /// Logs of pi, Claude Code, Codex or opencode, or folders of them [default: where those keep their logs]
+    /// Logs of Claude Code, Codex, Gemini CLI, opencode or pi, or folders of them [default: where those keep their logs]
     #[arg(value_name = "FILE_OR_FOLDER")]
     paths: Vec<PathBuf>,
     /// Play them on this model instead of the one in each log
@@ -30,6 +34,9 @@ pub struct Replay {
     /// Take the harness to ask for the one-hour cache, even where the log does not show that
     #[arg(long)]
     long_cache: bool,
+    /// You are on a subscription: plan and report in quota
+    #[arg(long)]
+    subscription: bool,
     /// Print every figure as JSON
     #[arg(long)]
     json: bool,
@@ -37,7 +44,8 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let batch = Batch { config: settings.load()?.into(), model: self.model, long_cache: self.long_cache };
+        let Replay { model, long_cache, subscription, .. } = self;
+        let batch = Batch { config: settings.load()?.into(), model, long_cache, subscription };
         let (places, sources) = if self.paths.is_empty() {
             let places = usual_places(&Environment::current()?);
             let present: Vec<PathBuf> = places.iter().filter(|place| place.exists()).cloned().collect();
@@ -57,7 +65,7 @@ impl Replay {
         if self.json {
             print_json(&report)?;
         } else {
-            let sections = [heading(&report), dearest(&report), bills(&report), notes(&report)];
+            let sections = [heading(&report), dearest(&report), bills(&report), notes(&report), advice(&report)];
             print(sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n"))?;
         }
         Ok(ExitCode::SUCCESS)
@@ -66,10 +74,19 @@ impl Replay {
 
 fn heading(report: &Report) -> String {
     let mut by_harness = BTreeMap::<&str, u64>::new();
-    report.conversations.iter().for_each(|conversation| *by_harness.entry(conversation.harness).or_default() += 1);
+    report
+        .conversations
+        .iter()
+        .for_each(|conversation| *by_harness.entry(conversation.about.harness).or_default() += 1);
     let harnesses: Vec<String> = by_harness.iter().map(|(harness, count)| format!("{harness} {count}")).collect();
+    let settings = match &report.settings[..] {
+        [] => "The default settings applied.".to_owned(),
+        own => format!("These settings of yours applied, and the defaults otherwise:\n  {}", own.join("\n  ")),
+    };
+    let unit =
+        if report.subscription { "\nSavings are estimates in quota, and dollars are API-equivalent." } else { "" };
     format!(
-        "Simulated {} of {} ({}), with keep-warm {}.",
+        "Simulated {} of {} ({}), with keep-warm {}.\n{settings}{unit}",
         counted(report.total.steps, "step"),
         counted(report.conversations.len() as u64, "conversation"),
         harnesses.join(", "),
@@ -81,19 +98,37 @@ fn cost(usd: Option<f64>) -> String {
     usd.map_or("unknown".to_owned(), dollars)
 }
 
+/// The log's own name stands in for a title.
+fn title(about: &About) -> String {
+    let file = || tail(about.name.rsplit(['/', '#']).next().unwrap_or_default(), TITLE_BYTES).to_owned();
+    about.title.as_ref().map_or_else(file, |title| opening(title, TITLE_BYTES))
+}
+
 fn dearest(report: &Report) -> String {
-    let row = |Conversation { name, model, totals, .. }: &Conversation| {
-        let file = name.rsplit(['/', '#']).next().unwrap_or(name);
-        let name = if file.len() > NAME_BYTES { format!("…{}", tail(file, NAME_BYTES - 1)) } else { file.to_owned() };
-        let recorded = cost(totals.recorded.as_ref().and_then(|recorded| recorded.usd));
-        let [careful, balanced, thrifty] = std::array::from_fn(|at| cost(totals.presets[at].figures.usd));
-        [name, model.clone(), grouped(totals.steps), recorded, cost(totals.direct.usd), careful, balanced, thrifty]
+    let row = |Conversation { about, totals }: &Conversation| {
+        let project =
+            about.project.as_deref().unwrap_or_default().trim_end_matches(['/', '\\']).rsplit(['/', '\\']).next();
+        [
+            about.started_at.map(|at| local(at).date().to_string()).unwrap_or_default(),
+            opening(project.unwrap_or_default(), PROJECT_BYTES),
+            title(about),
+            about.model.clone(),
+            grouped(totals.steps),
+            cost(totals.recorded.as_ref().and_then(|recorded| recorded.usd)),
+            format!("{}{}", if about.mismatch.is_some() { "! " } else { "" }, cost(totals.direct.usd)),
+            totals.with_your_settings.saving_in_words(),
+        ]
     };
-    let headings = ["LOG", "MODEL", ">STEPS", ">RECORDED", ">DIRECT", ">CAREFUL", ">BALANCED", ">THRIFTY"];
+    let headings = ["DATE", "PROJECT", "TITLE", "MODEL", ">STEPS", ">RECORDED", ">DIRECT", ">SAVING"];
     let listed = table(headings, report.conversations.iter().take(LISTED_CONVERSATIONS).map(row));
-    match report.conversations.len().saturating_sub(LISTED_CONVERSATIONS) {
-        0 => listed,
-        more => format!("{listed}\nand {} more, which --json lists", grouped(more as u64)),
+    listed + &more(report.conversations.len(), LISTED_CONVERSATIONS)
+}
+
+fn more(all: usize, listed: usize) -> String {
+    if all > listed {
+        format!("\nand {} more, which --json lists", grouped((all - listed) as u64))
+    } else {
+        String::new()
     }
 }
 
@@ -102,17 +137,24 @@ fn bills(Report { total, .. }: &Report) -> String {
         [
             name,
             cost(figures.usd),
-            percent(figures.cost_ratio.map(|ratio| 1.0 - ratio)),
+            figures.saving_in_words(),
             tokens(figures.mean_context_tokens),
-            figures.recall.map_or("unknown".to_owned(), |recall| format!("{:.1}%", recall * 100.0)),
+            figures.recall_in_words(),
             grouped(figures.cuts),
             grouped(figures.summaries + figures.harness_compactions),
         ]
     };
     let presets = total.presets.iter().map(|run| row(run.preset.to_string(), &run.figures));
-    let kept_warm = total.with_keep_warm.iter().map(|run| row(format!("{} --keep-warm", run.preset), &run.figures));
-    let rows = [row("direct".to_owned(), &total.direct)].into_iter().chain(presets).chain(kept_warm);
+    let variants = [(&total.with_keep_warm, "--keep-warm"), (&total.with_summaries, "with summaries")];
+    let variants =
+        variants.map(|(run, name)| run.as_ref().map(|run| row(format!("{} {name}", run.preset), &run.figures)));
+    let rows =
+        [row("direct".to_owned(), &total.direct)].into_iter().chain(presets).chain(variants.into_iter().flatten());
     table(["SIMULATED", ">COST", ">SAVING", ">MEAN CONTEXT", ">RECALL", ">CUTS", ">SUMMARIES"], rows)
+}
+
+fn advice(report: &Report) -> String {
+    format!("Recommendation\n  {}", report.recommendation.join("\n  "))
 }
 
 fn notes(report: &Report) -> String {
@@ -124,7 +166,7 @@ fn notes(report: &Report) -> String {
         ),
     ];
     let unpriced = report.conversations.iter().filter(|conversation| conversation.totals.direct.usd.is_none());
-    let models: BTreeSet<&str> = unpriced.clone().map(|conversation| conversation.model.as_str()).collect();
+    let models: BTreeSet<&str> = unpriced.clone().map(|conversation| conversation.about.model.as_str()).collect();
     if !models.is_empty() {
         notes.push(format!(
             "The costs leave out {} with no price ({}). Give --model, or add prices under [models] in the settings.",
@@ -133,9 +175,16 @@ fn notes(report: &Report) -> String {
         ));
     }
     if report.total.damaged_lines > 0 {
-        notes.push(format!("Skipped {}.", counted(report.total.damaged_lines, "damaged line")));
+        notes.push(format!("Could not read all of {}.", counted(report.total.damaged_lines, "line")));
     }
-    notes.join("\n")
+    let note = |Conversation { about, .. }: &Conversation| {
+        let flagged = about.mismatch.iter().map(|why| format!("\n  ! {why}"));
+        let lines: String = flagged.chain(about.doubts.iter().map(|doubt| format!("\n  {doubt}"))).collect();
+        (!lines.is_empty()).then(|| format!("{} ({}):{lines}", title(about), about.name))
+    };
+    let noted: Vec<String> = report.conversations.iter().filter_map(note).collect();
+    notes.extend(noted.iter().take(NOTED_CONVERSATIONS).cloned());
+    notes.join("\n") + &more(noted.len(), NOTED_CONVERSATIONS)
 }
 
 fn closeness(recorded: &Closeness) -> String {

@@ -44,14 +44,20 @@ pub fn obtain(config: &Config, login: Login) -> anyhow::Result<Consent> {
         if answers.keep_warm.is_none() && !warm_is_set && login != Login::ChatGpt {
             answers.keep_warm = ask(&format!(
                 "When you pause, the provider's cache expires and the next call pays for the whole prompt again.\n\
-                 Keep it warm with small calls while the agent is open (at most ${:.2} a pause and ${:.2} a day)?",
-                policy.cache.keep_warm_pause_usd, policy.cache.keep_warm_daily_usd
+                 {}Keep it warm with small calls while the agent is open (at most ${:.2} a pause and ${:.2} a day)?",
+                terms(login),
+                policy.cache.keep_warm_pause_usd,
+                policy.cache.keep_warm_daily_usd
             ))?;
         }
         if answers.subscription_summaries.is_none() && login != Login::Key && !summaries_are_set {
-            answers.subscription_summaries =
-                ask("On a subscription, longhaul's summary calls use your login and count against your quota.\n\
-                 Allow them, in place of the agent's own compaction?")?;
+            answers.subscription_summaries = ask(&format!(
+                "With summary calls of its own, longhaul can keep a long conversation short, and keep your messages word\n\
+                 for word. Without them it only moves old output aside, until the agent compacts by itself. They count\n\
+                 against your quota; `longhaul replay --subscription` shows what they would save on your own logs.\n\
+                 {}Allow them, in place of the agent's own compaction?",
+                terms(login)
+            ))?;
         }
     }
     if answers != before {
@@ -63,6 +69,19 @@ pub fn obtain(config: &Config, login: Login) -> anyhow::Result<Consent> {
         keep_warm: by_flag || !warm_is_set && answers.keep_warm == Some(true),
         subscription_summaries: !summaries_are_set && answers.subscription_summaries == Some(true),
     })
+}
+
+/// What to know before calls of ours are made on this login.
+fn terms(login: Login) -> &'static str {
+    match login {
+        Login::Key => "",
+        Login::Subscription => {
+            "Anthropic documents a proxy in front of a Claude login, but its terms reserve that login for its own\n\
+             programs. Calls that longhaul makes by itself are a grey area, at your account's risk. For another\n\
+             vendor's login, check its terms.\n"
+        }
+        Login::ChatGpt => "We do not know whether OpenAI's terms allow such calls on a ChatGPT login: check them.\n",
+    }
 }
 
 /// `None` for anything but yes or no, which leaves the question for the next run.

@@ -1,4 +1,4 @@
-//! The provider's prompt cache in a replay. It never misses at random, and it expires on time.
+//! The provider's prompt cache in a replay, by its published rules.
 
 use std::collections::HashMap;
 
@@ -14,7 +14,6 @@ pub type Mark = (usize, bool);
 
 pub struct Cache {
     rules: CacheRules,
-    bytes_per_token: f64,
     /// The expiry and the lifetime of each prefix, by its hash.
     entries: HashMap<u64, (Seconds, Seconds)>,
     /// For a cache of every prefix: the last prompt's hashes, and when they expire.
@@ -22,25 +21,32 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn new(rules: CacheRules, bytes_per_token: f64) -> Cache {
-        Cache { rules, bytes_per_token, entries: HashMap::new(), last: Default::default() }
+    pub fn new(rules: CacheRules) -> Cache {
+        Cache { rules, entries: HashMap::new(), last: Default::default() }
     }
 
-    /// The prompt side of a call's usage. `marks` are in order.
-    pub fn serve(&mut self, layout: &Layout, marks: &[Mark], now: Seconds) -> Usage {
-        let (pieces, bytes_per_token) = (&layout.pieces, self.bytes_per_token);
-        let tokens =
-            |end: usize| (pieces[..end].last().map_or(0, |piece| piece.weight_through) as f64 / bytes_per_token) as u64;
+    /// The prompt side of a call's usage. `counts` has the tokens of each prefix, and `marks` are in order. An entry
+    /// serves if it was alive at `alive_at`.
+    pub fn serve(&mut self, layout: &Layout, counts: &[u64], marks: &[Mark], now: Seconds, alive_at: Seconds) -> Usage {
+        let (pieces, tokens) = (&layout.pieces, |end: usize| counts[end]);
         let mut usage = Usage::default();
         let read = match self.rules.style {
             _ if tokens(pieces.len()) < self.rules.minimum_tokens => 0,
             CacheStyle::Prefix => {
                 let prompt = pieces.iter().map(|piece| piece.chain).collect();
                 let (earlier, expires) = std::mem::replace(&mut self.last, (prompt, now + self.rules.lifetime));
-                earlier.iter().zip(pieces).take_while(|(chain, piece)| **chain == piece.chain && now <= expires).count()
+                earlier
+                    .iter()
+                    .zip(pieces)
+                    .take_while(|(chain, piece)| **chain == piece.chain && alive_at <= expires)
+                    .count()
             }
             CacheStyle::Markers | CacheStyle::Breakpoints => {
-                let read = marks.iter().filter_map(|&(end, _)| self.renew_nearest(layout, end, now)).max().unwrap_or(0);
+                let read = marks
+                    .iter()
+                    .filter_map(|&(end, _)| self.renew_nearest(layout, end, now, alive_at))
+                    .max()
+                    .unwrap_or(0);
                 let mut written = read;
                 for &(end, is_long) in marks.iter().filter(|(end, _)| *end > read) {
                     let lifetime = if is_long { self.rules.long_lifetime } else { self.rules.lifetime };
@@ -59,9 +65,9 @@ impl Cache {
 
     /// Finds the longest live entry within reach of a marker. A run of calls or results counts as one position, so a
     /// step with many of them still reaches the step before.
-    fn renew_nearest(&mut self, layout: &Layout, marker: usize, now: Seconds) -> Option<usize> {
+    fn renew_nearest(&mut self, layout: &Layout, marker: usize, now: Seconds, alive_at: Seconds) -> Option<usize> {
         (1..=marker).rev().take(LOOK_BACK * 2).find(|end| {
-            let entry = self.entries.get_mut(&layout.pieces[end - 1].chain).filter(|(expires, _)| now <= *expires);
+            let entry = self.entries.get_mut(&layout.pieces[end - 1].chain).filter(|(expires, _)| alive_at <= *expires);
             entry.map(|(expires, lifetime)| *expires = now + *lifetime).is_some()
         })
     }

@@ -23,6 +23,8 @@ pub struct Client {
 struct Spelled {
     json: String,
     is_assistant: bool,
+    /// The event that it spells, or another place in the calibration's sizes.
+    origin: Option<usize>,
 }
 
 impl Memo for Client {
@@ -72,29 +74,42 @@ impl Client {
         Prompt::read(&self.endpoint, (body + "]}").into(), self)
     }
 
-    pub fn add(&mut self, event: &Event) {
+    pub fn origins(&self) -> Vec<Option<usize>> {
+        self.messages.iter().map(|message| message.origin).collect()
+    }
+
+    pub fn add(&mut self, event: &Event, origin: Option<usize>) {
         let is_assistant = matches!(event, Event::Assistant { .. });
         if is_assistant && self.messages.last().is_none_or(|last| last.is_assistant) {
-            self.add(&Event::User("Go on.".to_owned()));
+            self.add(&Event::User("Go on.".to_owned()), None);
         }
         let json = match self.endpoint.api {
             Api::Anthropic => anthropic(event),
             Api::Gemini => gemini(event),
             Api::Chat | Api::Responses => chat(event),
         };
-        self.messages.push(Spelled { json: json.to_string(), is_assistant });
+        self.messages.push(Spelled { json: json.to_string(), is_assistant, origin });
     }
 
-    /// Replaces all but a tail with a summary. Returns the size of the request for that summary, in bytes.
-    pub fn compact(&mut self, tail_bytes: usize, summary: String) -> usize {
+    pub fn place_of(&self, event: usize) -> Option<usize> {
+        self.messages.iter().position(|message| message.origin == Some(event))
+    }
+
+    /// Where a tail of this size starts.
+    pub fn tail_of(&self, bytes: usize) -> Option<usize> {
         let mut kept = 0;
         let starts_tail = |message: &Spelled| {
             kept += message.json.len();
-            message.is_assistant && kept >= tail_bytes
+            message.is_assistant && kept >= bytes
         };
-        let tail = self.messages.split_off(self.messages.iter().rposition(starts_tail).unwrap_or(self.messages.len()));
+        self.messages.iter().rposition(starts_tail)
+    }
+
+    /// Replaces the messages before `tail` with a summary. Returns the size of the request for that summary, in bytes.
+    pub fn compact(&mut self, tail: Option<usize>, summary: String, origin: Option<usize>) -> usize {
+        let tail = self.messages.split_off(tail.unwrap_or(self.messages.len()));
         let flattened = self.messages.drain(..).map(|message| message.json.len().min(FLATTENED_MESSAGE_BYTES)).sum();
-        self.add(&Event::User(summary));
+        self.add(&Event::User(summary), origin);
         self.messages.extend(tail);
         flattened
     }

@@ -1,10 +1,14 @@
 //! Plays a recorded conversation offline, directly and through the planner, against a model of the provider's cache.
 
+mod advice;
 pub(crate) mod batch;
 mod cache;
+mod calibration;
+mod check;
 mod client;
 pub mod import;
 mod play;
+mod provider;
 mod quotes;
 pub(crate) mod report;
 mod sandbox;

@@ -4,18 +4,20 @@ use std::collections::HashMap;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use longhaul_config::Policy;
+use longhaul_config::{Config, Policy, QuotaWeights};
 use longhaul_engine::{Answer, Caller, Engine, Envelope, Job, Next, Progress, Request};
 use longhaul_providers::catalogue::{CacheStyle, Model};
-use longhaul_providers::{Api, Endpoint, Extras, Place, Seconds, Stop, Unreadable, Usage, hash};
+use longhaul_providers::{Api, Endpoint, Extras, Place, Seconds, Seller, Stop, Unreadable, Usage, hash};
 use longhaul_store::Purpose;
 use longhaul_strategies::summary::Section;
 use longhaul_strategies::words::{head, tail};
 use longhaul_strategies::{Harness, History, Layout, View};
 use serde::Serialize;
 
-use super::cache::{Cache, Mark};
+use super::cache::Mark;
+use super::calibration::{CacheOutcome, Calibration, HARNESS_TAIL_TOKENS, LoggedCall};
 use super::client::Client;
+use super::provider::{Bill, Provider, Sent};
 use super::quotes::{self, Quote};
 use super::sandbox;
 use super::{Event, ToolCall, Transcript};
@@ -23,7 +25,6 @@ use super::{Event, ToolCall, Transcript};
 /// Logs lack the system prompt and the tools. This is a usual size for both together.
 const SYSTEM_TOKENS: f64 = 12_500.0;
 const SUMMARY_TOKENS: u64 = 2200;
-const HARNESS_TAIL_TOKENS: f64 = 20_000.0;
 /// What the agent gets when it reads an output again.
 const REREAD_BYTES: usize = 12_000;
 /// What the model spends to think again when a cut in the middle of a turn takes its reasoning.
@@ -37,6 +38,13 @@ pub struct Setup {
     pub model: Model,
     /// The harness asks for the long cache lifetime.
     pub long_cache: bool,
+}
+
+/// How the user pays.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    pub subscription: bool,
+    pub weights: QuotaWeights,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -81,25 +89,38 @@ impl AddAssign for Outcome {
 pub struct Recording {
     pub transcript: Transcript,
     quotes: HashMap<usize, Vec<Quote>>,
+    pub(super) calibration: Calibration,
 }
 
 impl Recording {
     pub fn new(transcript: Transcript) -> Recording {
-        Recording { quotes: quotes::find(&transcript), transcript }
+        Recording { quotes: quotes::find(&transcript), transcript, calibration: Calibration::default() }
     }
 
     /// Plays it through the engine under `policy`, or directly.
     pub fn play(&self, setup: &Setup, policy: Option<&Policy>) -> Result<Outcome, Unreadable> {
-        let (events, bytes_per_token) = (&self.transcript.events, setup.model.bytes_per_token);
-        let (endpoint, system_bytes) =
-            (Endpoint::generate(setup.api, &setup.name), (SYSTEM_TOKENS * bytes_per_token) as usize);
+        Ok(self.run(setup, policy, Terms { subscription: false, weights: Config::default().quota })?.0)
+    }
+
+    pub(super) fn run(
+        &self,
+        setup: &Setup,
+        policy: Option<&Policy>,
+        terms: Terms,
+    ) -> Result<(Outcome, Bill), Unreadable> {
+        let (events, endpoint) = (&self.transcript.events, Endpoint::generate(setup.api, &setup.name));
+        let system_bytes =
+            self.calibration.system_tokens.unwrap_or(SYSTEM_TOKENS).max(1.0) * setup.model.bytes_per_token;
         let mut run = Run {
             setup,
             policy: policy.cloned().unwrap_or_default(),
             observes: policy.is_none(),
-            engine: sandbox::engine(setup.model.clone()),
-            client: Client::new(&self.transcript, endpoint, system_bytes, setup.long_cache),
-            cache: Cache::new(setup.model.cache, bytes_per_token),
+            subscription: terms.subscription,
+            engine: sandbox::engine(setup.model.clone(), terms.weights),
+            client: Client::new(&self.transcript, endpoint, system_bytes as usize, setup.long_cache),
+            provider: Provider::new(setup, &self.calibration, terms.weights),
+            calibration: &self.calibration,
+            logged: None,
             now: events.iter().map(|(at, _)| *at).find(|at| *at > 0.0).unwrap_or(0.0),
             last: Last::default(),
             outcome: Outcome::default(),
@@ -107,12 +128,15 @@ impl Recording {
         for (index, (_, event)) in events.iter().enumerate() {
             if matches!(event, Event::Assistant { .. }) && index > self.transcript.inherited {
                 run.wait_until(events[index - 1].0);
+                run.start_step(index, true);
                 run.step(event, self.quotes.get(&index).map_or(&[], Vec::as_slice), events)?;
+            } else if matches!(event, Event::Assistant { .. }) {
+                run.start_step(index, false);
             }
-            run.client.add(event);
+            run.client.add(event, Some(index));
         }
         run.wait_until(f64::MAX);
-        Ok(run.outcome)
+        Ok((Outcome { usd: run.provider.bill.usd, ..run.outcome }, run.provider.bill))
     }
 }
 
@@ -128,19 +152,19 @@ struct Run<'a> {
     setup: &'a Setup,
     policy: Policy,
     observes: bool,
+    subscription: bool,
     engine: Engine<()>,
     client: Client,
-    cache: Cache,
+    provider: Provider<'a>,
+    calibration: &'a Calibration,
+    /// What the log says of the step that is being played.
+    logged: Option<&'a LoggedCall>,
     now: Seconds,
     last: Last,
     outcome: Outcome,
 }
 
 impl Run<'_> {
-    fn pay(&mut self, usage: Usage) {
-        self.outcome.usd += self.setup.model.prices.map_or(0.0, |prices| prices.usd(&usage, None));
-    }
-
     fn step(&mut self, answer: &Event, quotes: &[Quote], events: &[(Seconds, Event)]) -> Result<(), Unreadable> {
         self.outcome.quoting_steps += u64::from(!quotes.is_empty());
         if let Some((quote, path)) = self.call(answer, quotes, events)?
@@ -156,8 +180,9 @@ impl Run<'_> {
                 name: "read".to_owned(),
                 arguments: serde_json::json!({"path": path}),
             }];
-            self.client.add(&Event::Assistant { text: String::new(), thinking: String::new(), calls, usage: None });
-            self.client.add(&Event::Output { id, text, is_error: false });
+            self.client
+                .add(&Event::Assistant { text: String::new(), thinking: String::new(), calls, usage: None }, None);
+            self.client.add(&Event::Output { id, text, is_error: false }, None);
             self.call(answer, &[], events)?;
         }
         Ok(())
@@ -170,15 +195,14 @@ impl Run<'_> {
         quotes: &'q [Quote],
         events: &[(Seconds, Event)],
     ) -> Result<Option<(&'q Quote, String)>, Unreadable> {
-        self.compact_as_harness();
         let envelope = Envelope {
             tenant: "replay".to_owned(),
             caller: Caller::default(),
             api: self.setup.api,
             upstream: "replay".to_owned(),
             first_party: true,
-            subscription: false,
-            seller: Default::default(),
+            subscription: self.subscription,
+            seller: if self.subscription && self.setup.api == Api::Chat { Seller::ChatGpt } else { Seller::default() },
             at: self.now,
         };
         let request = Request::new(envelope, self.client.prompt()?, self.policy.clone(), self.observes);
@@ -195,14 +219,21 @@ impl Run<'_> {
         let history = History::new(&request.prompt);
         let layout = Layout::new(&history, shown.view, &request.route);
         let marks = self.marks(&history, &layout, shown.extras);
-        let mut usage = self.cache.serve(&layout, &marks, self.now);
+        let origins = &self.client.origins();
+        let mut usage =
+            self.provider.serve(&Sent { history: &history, layout: &layout, origins, marks: &marks, now: self.now });
 
         let missed = (!quotes.is_empty()).then(|| quotes::missed(quotes, &outgoing.body)).flatten();
         let reread = missed.map(|quote| (quote, file_of(&events[quote.source].1, shown.view)));
         let loses_reasoning = shown.cut.is_some() && self.setup.model.binds_thinking && !history.is_human_turn();
-        let said = if reread.is_some() { 0 } else { self.tokens_in(answer) };
+        let said = if reread.is_some() {
+            0
+        } else {
+            self.logged.map_or_else(|| self.tokens_in(answer), |call| call.usage.output)
+        };
         usage.output = said + if loses_reasoning { RETHINK_TOKENS } else { 0 };
-        self.pay(usage);
+        let apart = self.logged.filter(|call| call.cache == CacheOutcome::Apart);
+        self.provider.pay(apart.map_or(&usage, |call| &call.usage));
         let (cuts, reasoning_cuts) = (u64::from(shown.cut.is_some()), u64::from(loses_reasoning));
         self.outcome += Outcome { calls: 1, prompt_tokens: usage.prompt(), cuts, reasoning_cuts, ..Outcome::default() };
 
@@ -235,30 +266,41 @@ impl Run<'_> {
         marks
     }
 
-    fn compact_as_harness(&mut self) {
-        if Harness::compacts_at(&self.setup.model, self.setup.api).is_some_and(|threshold| self.last.tokens > threshold)
-        {
-            let bytes_per_token = self.setup.model.bytes_per_token;
+    /// The harness compacts first, where its log shows that it did or its prompt has grown too large.
+    fn start_step(&mut self, event: usize, is_played: bool) {
+        self.logged = self.provider.start_step(event);
+        let (tokens, bytes_per_token) = (self.last.tokens, self.setup.model.bytes_per_token);
+        let logged = self.logged.and_then(|call| call.compaction.as_ref());
+        let logged =
+            logged.filter(|it| it.by_user || !is_played || self.observes || tokens as f64 >= it.tokens_before * 0.9);
+        let usual = Harness::compacts_at(&self.setup.model, self.setup.api);
+        let threshold = match self.calibration.calls.is_empty() {
+            true => usual,
+            false => self.calibration.compacts_above.filter(|_| !self.observes),
+        };
+        let (tail, origin, summary_tokens) = match logged {
+            Some(it) => {
+                self.provider.note_compaction(&it.resizing);
+                (self.client.place_of(it.tail), Some(it.summary), self.calibration.sizes[it.summary].text)
+            }
+            None if threshold.is_some_and(|threshold| tokens > threshold) => {
+                self.provider.note_compaction(&[]);
+                (self.client.tail_of((HARNESS_TAIL_TOKENS * bytes_per_token) as usize), None, SUMMARY_TOKENS as f64)
+            }
+            None => return,
+        };
+        let summary = format!("{event}{}", "x".repeat((summary_tokens * bytes_per_token) as usize));
+        let input = (self.client.compact(tail, summary, origin) as f64 / bytes_per_token) as u64;
+        if is_played {
             self.outcome.harness_compactions += 1;
-            let summary = format!("{}{}", self.outcome.harness_compactions, self.summary_text());
-            let flattened = self.client.compact((HARNESS_TAIL_TOKENS * bytes_per_token) as usize, summary);
-            self.pay(Usage {
-                input: (flattened as f64 / bytes_per_token) as u64,
-                output: SUMMARY_TOKENS,
-                ..Usage::default()
-            });
-            self.last = Last::default();
+            self.provider.pay(&Usage { input, output: SUMMARY_TOKENS, ..Usage::default() });
         }
+        self.last = Last::default();
     }
 
-    /// A summary's size is all that a replay can know of it.
-    fn summary_text(&self) -> String {
-        "x".repeat((SUMMARY_TOKENS as f64 * self.setup.model.bytes_per_token) as usize)
-    }
-
-    /// The same with the sections that the engine asks for.
+    /// A summary's size is all that a replay can know of it. It has the sections that the engine asks for.
     fn summary_in_sections(&self) -> String {
-        let text = self.summary_text();
+        let text = "x".repeat((SUMMARY_TOKENS as f64 * self.setup.model.bytes_per_token) as usize);
         let lines = (0..text.len()).step_by(200).map(|start| format!("- {}\n", head(&text[start..], 197)));
         let progress: String = lines.collect();
         let body = |section| if section == Section::Progress { progress.as_str() } else { "- none\n" };
@@ -280,11 +322,11 @@ impl Run<'_> {
         while let Progress::Call(call) = self.engine.advance(&mut job, self.now) {
             let (request, Last { view, marks, .. }) = (job.request(), &self.last);
             let mut usage = match call.repeats_prompt {
-                true => self.cache.serve(
-                    &Layout::new(&History::new(&request.prompt), view, &request.route),
-                    marks,
-                    self.now,
-                ),
+                true => {
+                    let (history, origins) = (&History::new(&request.prompt), &self.client.origins());
+                    let layout = &Layout::new(history, view, &request.route);
+                    self.provider.serve_own(&Sent { history, layout, origins, marks, now: self.now })
+                }
                 false => Usage {
                     input: (call.body.len() as f64 / self.setup.model.bytes_per_token) as u64,
                     ..Usage::default()
@@ -297,7 +339,7 @@ impl Run<'_> {
                 (text, usage.output) = (self.summary_in_sections(), SUMMARY_TOKENS);
                 self.outcome.summaries += 1;
             }
-            self.pay(usage);
+            self.provider.pay(&usage);
             self.engine.on_own_reply(&mut job, &answered(usage, Stop::EndTurn, text), self.now);
         }
         self.engine.finish(job, self.now);

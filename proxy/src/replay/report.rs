@@ -1,35 +1,57 @@
 //! The figures of a replay, as `--json` prints them.
 
 use longhaul_config::Preset;
+use longhaul_providers::Seconds;
+use longhaul_strategies::quota::Weight;
 use serde::Serialize;
 
 use super::Outcome;
+use super::advice::recommend;
+use super::check::Recorded;
 use super::import::Skipped;
 
 pub const PRESETS: [Preset; 3] = [Preset::Careful, Preset::Balanced, Preset::Thrifty];
 
+#[derive(Clone, Copy, Default)]
+pub struct Run {
+    pub outcome: Outcome,
+    pub quota: Weight,
+}
+
 /// Every run of one conversation.
 pub struct Played {
-    pub name: String,
-    pub harness: &'static str,
-    pub model: String,
+    pub about: About,
     pub is_priced: bool,
-    pub long_cache: bool,
+    pub keeps_warm: bool,
     pub steps: u64,
     pub damaged_lines: u64,
     pub recorded: Option<Recorded>,
-    pub direct: Outcome,
+    pub direct: Run,
     /// In the order of [`PRESETS`].
-    pub proxied: [Outcome; 3],
-    /// Where keep-warm is off: the preset in force, and its run with keep-warm on.
-    pub kept_warm: Option<(Preset, Outcome)>,
+    pub proxied: [Run; 3],
+    /// The preset in force with keep-warm on, where that is off and could be on.
+    pub kept_warm: Option<Run>,
+    /// The same with summaries allowed, on a subscription where they are not.
+    pub summarised: Option<Run>,
 }
 
-/// The usage that a log holds, at the prices that the replay uses.
-#[derive(Clone, Copy)]
-pub struct Recorded {
-    pub usd: Option<f64>,
-    pub prompt_tokens: u64,
+#[derive(Serialize)]
+pub struct About {
+    pub name: String,
+    pub title: Option<String>,
+    pub project: Option<String>,
+    pub started_at: Option<Seconds>,
+    pub harness: &'static str,
+    pub model: String,
+    pub long_cache: bool,
+    /// The one in force for its model.
+    pub preset: Preset,
+    /// Its runs follow the usage in its log.
+    pub calibrated: bool,
+    /// Where the direct run is far from the recorded cost: by how much, and why.
+    pub mismatch: Option<String>,
+    /// What was assumed, and what could not be read.
+    pub doubts: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -38,7 +60,12 @@ pub struct Report {
     pub simulated: bool,
     /// It was on for every conversation.
     pub keep_warm: bool,
+    /// Savings are in quota, and dollars are API-equivalent.
+    pub subscription: bool,
+    /// The user's own settings that applied.
+    pub settings: Vec<String>,
     pub total: Totals,
+    pub recommendation: Vec<String>,
     /// The dearest first.
     pub conversations: Vec<Conversation>,
     pub skipped: Vec<Skipped>,
@@ -46,10 +73,8 @@ pub struct Report {
 
 #[derive(Serialize)]
 pub struct Conversation {
-    pub name: String,
-    pub harness: &'static str,
-    pub model: String,
-    pub long_cache: bool,
+    #[serde(flatten)]
+    pub about: About,
     #[serde(flatten)]
     pub totals: Totals,
 }
@@ -59,8 +84,11 @@ pub struct Totals {
     pub steps: u64,
     pub damaged_lines: u64,
     pub direct: Figures,
+    /// Each conversation under the preset in force for it.
+    pub with_your_settings: Figures,
     pub presets: Vec<PresetFigures>,
     pub with_keep_warm: Option<PresetFigures>,
+    pub with_summaries: Option<PresetFigures>,
     pub recorded: Option<Closeness>,
 }
 
@@ -77,6 +105,10 @@ pub struct Figures {
     pub usd: Option<f64>,
     /// Over the direct cost.
     pub cost_ratio: Option<f64>,
+    /// The share of the direct run's cost, or on a subscription its quota, that was saved.
+    pub saving: Option<f64>,
+    /// On a subscription: the least and the most that this may be.
+    pub quota_saving: Option<[f64; 2]>,
     pub mean_context_tokens: u64,
     /// `None` if no step quoted earlier output.
     pub recall: Option<f64>,
@@ -99,19 +131,20 @@ pub struct Closeness {
 }
 
 impl Report {
-    pub fn new(mut played: Vec<Played>, skipped: Vec<Skipped>) -> Report {
-        played.sort_by(|a, b| b.direct.usd.total_cmp(&a.direct.usd).then_with(|| a.name.cmp(&b.name)));
-        let (total, keep_warm) = (Totals::of(&played), played.iter().all(|one| one.kept_warm.is_none()));
+    pub fn new(mut played: Vec<Played>, skipped: Vec<Skipped>, subscription: bool, settings: Vec<String>) -> Report {
+        let cost = |one: &Played| one.direct.outcome.usd;
+        played.sort_by(|a, b| cost(b).total_cmp(&cost(a)).then_with(|| a.about.name.cmp(&b.about.name)));
+        let (total, keep_warm) = (Totals::of(&played, subscription), played.iter().all(|one| one.keeps_warm));
         let conversation = |one: Played| Conversation {
-            totals: Totals::of(std::slice::from_ref(&one)),
-            name: one.name,
-            harness: one.harness,
-            model: one.model,
-            long_cache: one.long_cache,
+            totals: Totals::of(std::slice::from_ref(&one), subscription),
+            about: one.about,
         };
         Report {
             simulated: true,
             keep_warm,
+            subscription,
+            settings,
+            recommendation: recommend(&total, subscription),
             total,
             conversations: played.into_iter().map(conversation).collect(),
             skipped,
@@ -119,38 +152,50 @@ impl Report {
     }
 }
 
+impl Played {
+    fn in_force(&self) -> Run {
+        self.proxied[PRESETS.iter().position(|preset| *preset == self.about.preset).unwrap_or_default()]
+    }
+}
+
 impl Totals {
-    fn of(played: &[Played]) -> Totals {
-        let of_preset = |(at, preset): (usize, Preset)| PresetFigures {
-            preset,
-            figures: Figures::of(played, |one| one.proxied[at]),
+    fn of(played: &[Played], subscription: bool) -> Totals {
+        let figures = |run: &dyn Fn(&Played) -> Run| Figures::of(played, subscription, run);
+        let of_preset =
+            |(at, preset): (usize, Preset)| PresetFigures { preset, figures: figures(&|one| one.proxied[at]) };
+        // A conversation to which the variant does not apply counts as it was played.
+        let variant = |run: fn(&Played) -> Option<Run>| {
+            let preset = played.iter().find(|one| run(one).is_some())?.about.preset;
+            Some(PresetFigures { preset, figures: figures(&|one| run(one).unwrap_or(one.in_force())) })
         };
-        // A conversation that had keep-warm on already counts as it was played.
-        let with_keep_warm = PRESETS.into_iter().enumerate().find_map(|(at, preset)| {
-            played.iter().find_map(|one| one.kept_warm).filter(|(in_force, _)| *in_force == preset)?;
-            let figures = Figures::of(played, |one| one.kept_warm.map_or(one.proxied[at], |(_, outcome)| outcome));
-            Some(PresetFigures { preset, figures })
-        });
         Totals {
             steps: played.iter().map(|one| one.steps).sum(),
             damaged_lines: played.iter().map(|one| one.damaged_lines).sum(),
-            direct: Figures::of(played, |one| one.direct),
+            direct: figures(&|one| one.direct),
+            with_your_settings: figures(&Played::in_force),
             presets: PRESETS.into_iter().enumerate().map(of_preset).collect(),
-            with_keep_warm,
+            with_keep_warm: variant(|one| one.kept_warm),
+            with_summaries: variant(|one| one.summarised),
             recorded: Closeness::of(played),
         }
     }
 }
 
 impl Figures {
-    fn of(played: &[Played], run: impl Fn(&Played) -> Outcome) -> Figures {
+    fn of(played: &[Played], subscription: bool, run: &dyn Fn(&Played) -> Run) -> Figures {
         let mut sum = Outcome::default();
-        played.iter().for_each(|one| sum += run(one));
+        played.iter().for_each(|one| sum += run(one).outcome);
         let usd = played.iter().any(|one| one.is_priced).then_some(sum.usd);
-        let direct_usd: f64 = played.iter().map(|one| one.direct.usd).sum();
+        let direct_usd: f64 = played.iter().map(|one| one.direct.outcome.usd).sum();
+        let cost_ratio = usd.filter(|_| direct_usd > 0.0).map(|usd| usd / direct_usd);
+        let direct_quota: Weight = played.iter().map(|one| one.direct.quota).sum();
+        let saved = direct_quota - played.iter().map(|one| run(one).quota).sum();
+        let quota_saving = saved.shares_of(direct_quota).filter(|_| subscription);
         Figures {
             usd,
-            cost_ratio: usd.filter(|_| direct_usd > 0.0).map(|usd| usd / direct_usd),
+            cost_ratio,
+            saving: quota_saving.map(|[_, likely, _]| likely).or(cost_ratio.map(|ratio| 1.0 - ratio)),
+            quota_saving: quota_saving.map(|[least, _, most]| [least, most]),
             mean_context_tokens: sum.prompt_tokens / sum.calls.max(1),
             recall: sum.recall(),
             calls: sum.calls,
@@ -166,7 +211,7 @@ impl Figures {
 impl Closeness {
     fn of(played: &[Played]) -> Option<Closeness> {
         let pairs: Vec<(Recorded, Outcome)> =
-            played.iter().filter_map(|one| Some((one.recorded?, one.direct))).collect();
+            played.iter().filter_map(|one| Some((one.recorded?, one.direct.outcome))).collect();
         let usd = pairs.iter().filter_map(|(recorded, _)| recorded.usd).reduce(|sum, usd| sum + usd);
         (!pairs.is_empty()).then(|| Closeness {
             conversations: pairs.len() as u64,

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use longhaul_config::Budget;
+use longhaul_config::{Budget, QuotaWeights};
 use longhaul_engine::{Engine, Host, Settings};
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Api, Seconds};
@@ -15,11 +15,18 @@ struct Sandbox {
     model: Model,
 }
 
-pub fn engine(model: Model) -> Engine<()> {
+pub fn engine(model: Model, quota: QuotaWeights) -> Engine<()> {
     let tenant =
         Store::in_memory().and_then(|store| store.tenant("replay")).expect("a store in memory needs only memory");
     let budget = Budget { conversation_usd: None, daily_usd: None, warn_at: 1.0, webhook: None };
-    let settings = Settings { machine: String::new(), budget, waiting_bytes: 0, held_bytes: usize::MAX };
+    let settings = Settings {
+        machine: String::new(),
+        budget,
+        quota,
+        holdout_share: 0.0,
+        waiting_bytes: 0,
+        held_bytes: usize::MAX,
+    };
     Engine::new(settings, Arc::new(Sandbox { tenant, model }), Arc::default())
 }
 

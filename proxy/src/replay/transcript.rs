@@ -47,6 +47,6 @@ pub enum Event {
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    #[serde(alias = "input")]
+    #[serde(default, alias = "input")]
     pub arguments: serde_json::Value,
 }

@@ -7,11 +7,12 @@ use bytes::Bytes;
 use longhaul_engine::{Rebuilt, splice};
 use longhaul_providers::{Extras, Fate, Kind, Part};
 use longhaul_store::{Call, ConversationId, Purpose, Tenant};
+use longhaul_strategies::harm::Harm;
 use longhaul_strategies::words::opening;
 use longhaul_strategies::{EditKind, History, Layout};
 use serde::Serialize;
 
-use super::conversation::{CallFacts, controls};
+use super::conversation::{CallFacts, controls, harm};
 use super::{ReportError, Result};
 
 const LARGEST: usize = 10;
@@ -26,6 +27,8 @@ pub struct Inspection {
     #[serde(flatten)]
     pub call: CallFacts,
     pub context: Option<Context>,
+    /// Of the whole conversation so far.
+    pub harm: Harm,
 }
 
 /// Token figures are estimates: the provider's count for the whole prompt, shared out by size.
@@ -94,7 +97,8 @@ impl Inspection {
     pub fn of(tenant: &Tenant, call: &Call, rebuilt: Option<&Rebuilt>) -> Result<Inspection> {
         let pins = call.conversation.map(|id| controls(tenant, id)).transpose()?.unwrap_or_default().pins;
         let context = rebuilt.map(|rebuilt| Laid::out(call, rebuilt).context(&pins));
-        Ok(Inspection { number: tenant.call_number(call.id)?, call: call.into(), context })
+        let harm = call.conversation.map(|id| harm(tenant, id)).transpose()?.unwrap_or_default();
+        Ok(Inspection { number: tenant.call_number(call.id)?, call: call.into(), context, harm })
     }
 }
 

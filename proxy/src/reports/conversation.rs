@@ -1,5 +1,6 @@
 //! One conversation, call by call.
 
+use longhaul_engine::StepState;
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Seconds, Stop, Usage};
 use longhaul_store::reports::Point;
@@ -8,6 +9,7 @@ use longhaul_store::{
     SummaryAttempt, Tenant, Verdict,
 };
 use longhaul_strategies::Limits;
+use longhaul_strategies::harm::Harm;
 use serde::Serialize;
 
 use super::Viewpoint;
@@ -19,6 +21,7 @@ pub struct Story {
     #[serde(flatten)]
     row: WithQuota<ConversationRow, Estimate>,
     controls: Controls,
+    harm: Harm,
     timeline: Vec<Point>,
     summaries: Vec<Attempt>,
     notices: Vec<Notice>,
@@ -30,6 +33,7 @@ impl Story {
         Ok(Story {
             row: row(tenant, subscriptions, conversation)?,
             controls: controls(tenant, id)?,
+            harm: harm(tenant, id)?,
             timeline: tenant.timeline(id)?,
             summaries: tenant.summaries(id)?.into_iter().map(Attempt::from).collect(),
             notices: tenant.notices(Some(id), 0.0, 20)?,
@@ -48,6 +52,12 @@ pub fn row(
 
 pub fn controls(tenant: &Tenant, id: ConversationId) -> Result<Controls> {
     Ok(tenant.find_head(id)?.map(|head| head.controls).unwrap_or_default())
+}
+
+/// As of its newest step.
+pub fn harm(tenant: &Tenant, id: ConversationId) -> Result<Harm> {
+    let state = tenant.find_head(id)?.and_then(|head| serde_json::from_str::<StepState>(&head.step.state).ok());
+    Ok(state.unwrap_or_default().planner.harm())
 }
 
 /// One try at a summary.

@@ -7,6 +7,7 @@ use longhaul_store::reports::{Group, Grouping, Period, Quota};
 use longhaul_store::{ConversationId, Purpose, Sums, Tenant};
 use serde::Serialize;
 
+use super::holdout::Holdout;
 use super::quota::{Account, Estimate, Subscriptions};
 use super::{Result, Viewpoint};
 
@@ -121,6 +122,8 @@ pub struct Statement {
     /// Where each subscription's meters stand now, whatever the period.
     pub accounts: Vec<Account>,
     pub quota_estimates: Vec<Estimate>,
+    /// The newest trial, whole, whatever the period.
+    pub holdout: Option<Holdout>,
 }
 
 impl Statement {
@@ -129,7 +132,7 @@ impl Statement {
         let quota_estimates = if cost.subscription.calls > 0 { subscriptions.in_period(period)? } else { Vec::new() };
         let mut accounts = subscriptions.accounts;
         accounts.retain(|account| account.current().next().is_some() || cost.subscription.calls > 0);
-        Ok(Statement { cost, accounts, quota_estimates })
+        Ok(Statement { cost, accounts, quota_estimates, holdout: Holdout::of(tenant, viewpoint)? })
     }
 }
 

@@ -4,6 +4,7 @@ pub mod context;
 pub mod conversation;
 pub mod cost;
 pub mod dates;
+pub mod holdout;
 pub mod memory;
 pub mod quota;
 pub mod resume;

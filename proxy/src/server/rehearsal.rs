@@ -45,7 +45,7 @@ impl Rehearsal {
         let folder = tempfile::Builder::new().prefix("longhaul-").tempdir().context("cannot make a scratch folder")?;
         (config.data_dir, config.spill_dir, config.store) = (folder.path().to_owned(), None, None);
         (config.listen, config.tls, config.access.tokens) = (listen, Tls::default(), TokenRule::Off);
-        (config.budget, config.observe) = (Config::default().budget, false);
+        (config.budget, config.observe, config.holdout.share) = (Config::default().budget, false, 0.0);
         let app = App::open(config, Clock::Manual(now.into()))?;
         let listener = listener::bind(&app).await?;
         let url = format!("http://{}", listener.local_addr()?);

@@ -55,6 +55,9 @@ impl App {
         let settings = Settings {
             machine: machine.clone(),
             budget: config.budget.clone(),
+            quota: config.quota,
+            // Two arms that are both observed would tell nothing.
+            holdout_share: if config.observe { 0.0 } else { config.holdout.share },
             waiting_bytes: buffered_bytes / 4,
             held_bytes: buffered_bytes / 8,
         };

@@ -3,6 +3,7 @@
 use longhaul_engine::Part;
 use longhaul_providers::Stop;
 use longhaul_store::{Call, Purpose, Spend, Sums, Verdict};
+use longhaul_strategies::harm::Harm;
 use prometheus::core::Collector;
 use prometheus::{
     CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounter, Opts, Registry, Result, TextEncoder,
@@ -28,6 +29,8 @@ pub struct Metrics {
     spills: CounterVec,
     summaries: CounterVec,
     truncated: CounterVec,
+    outputs: CounterVec,
+    redone: CounterVec,
     first_byte: HistogramVec,
     added: HistogramVec,
 }
@@ -54,6 +57,8 @@ impl Metrics {
             spills: counter("spilled_outputs", "Outputs shortened at first sight.", &["api"])?,
             summaries: counter("summaries", "Tries at a summary.", &["verdict"])?,
             truncated: counter("truncated_replies", "Replies that the output limit cut off.", &["inside"])?,
+            outputs: counter("outputs", "Tool outputs that were shown whole, and that were removed.", &["source"])?,
+            redone: counter("redone", "What agents did again, by where the earlier output was.", &["source", "kind"])?,
             first_byte: seconds("first_byte", "The time from sending a call to its reply's first byte.", 0.05)?,
             added: seconds("added_latency", "The time that a request spent in longhaul before it was sent.", 0.000_25)?,
             registry: registry.clone(),
@@ -97,6 +102,18 @@ impl Metrics {
         if matches!(call.purpose, Purpose::Step | Purpose::Side) {
             self.added.with_label_values(&[api]).observe(call.added_ms / 1e3);
         }
+    }
+
+    pub fn count_harm(&self, harm: &Harm) {
+        for (source, side) in [("removed", harm.removed), ("in_view", harm.in_view)] {
+            self.outputs.with_label_values(&[source]).inc_by(side.outputs.into());
+            for (kind, count) in
+                [("read", side.read_backs + side.reads), ("call", side.calls), ("failed_edit", side.failed_edits)]
+            {
+                self.redone.with_label_values(&[source, kind]).inc_by(count.into());
+            }
+        }
+        self.redone.with_label_values(&["removed", "reasoning"]).inc_by(harm.dropped_reasoning.into());
     }
 
     pub fn count_summary(&self, verdict: Verdict) {

@@ -73,6 +73,7 @@ impl Host for Surroundings {
             Event::Backlog(bytes) => self.recorder.wake(bytes),
             Event::UpkeepDue => self.background.wake(),
             Event::Recorded(call) => self.metrics.count_call(call),
+            Event::Metered(harm) => self.metrics.count_harm(&harm),
             Event::SummaryJudged(verdict) => self.metrics.count_summary(verdict),
             Event::Alert(alert) => self.background.raise(alert),
         }

@@ -2,7 +2,7 @@
 
 mod project;
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use fastrand::Rng;
 use serde_json::json;
@@ -79,13 +79,23 @@ pub struct Script {
     now: u64,
     pauses: bool,
     turns: usize,
+    /// The files that it has read, if it keeps that in mind.
+    known: Option<HashSet<usize>>,
     planned: VecDeque<Step>,
 }
 
 impl Script {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        Script { project: Project::new(&mut rng), rng, now: START, pauses: true, turns: 0, planned: VecDeque::new() }
+        Script {
+            project: Project::new(&mut rng),
+            rng,
+            now: START,
+            pauses: true,
+            turns: 0,
+            known: None,
+            planned: VecDeque::new(),
+        }
     }
 
     pub fn starting_at(self, unix_seconds: u64) -> Self {
@@ -95,6 +105,11 @@ impl Script {
     /// The user always answers within a minute, so no cache expires.
     pub fn without_pauses(self) -> Self {
         Script { pauses: false, ..self }
+    }
+
+    /// The agent reads a file a second time only to edit it, as real ones mostly do.
+    pub fn without_idle_rereads(self) -> Self {
+        Script { known: Some(HashSet::new()), ..self }
     }
 
     fn plan_turn(&mut self) {
@@ -148,16 +163,25 @@ impl Script {
                 let log = project::service_log(&mut self.rng);
                 self.shell("The service log may show it.", "tail -n 500 var/service.log", log.into());
             }
-            1..=3 => self.read(&files),
+            1..=3 => self.browse(&files),
             4..=9 => {
                 let function = self.project.any_function(files[0], &mut self.rng);
                 self.shell("", &format!("grep -rn {function} src"), self.project.grep(&function).into());
             }
-            _ => self.read(&files[..1]),
+            _ => self.browse(&files[..1]),
+        }
+    }
+
+    fn browse(&mut self, files: &[usize]) {
+        let is_new = |file: &usize| self.known.as_ref().is_none_or(|known| !known.contains(file));
+        let files: Vec<usize> = files.iter().copied().filter(is_new).collect();
+        if !files.is_empty() {
+            self.read(&files);
         }
     }
 
     fn read(&mut self, files: &[usize]) {
+        self.known.iter_mut().for_each(|known| known.extend(files));
         let call = |answer: Answer, &file: &usize| answer.and_call("read", json!({"path": self.project.path(file)}));
         let outputs = files.iter().map(|&file| self.project.content(file).into()).collect();
         self.step(files.iter().fold(Answer::default(), call), outputs);

@@ -4,6 +4,7 @@ mod breaks;
 mod calls;
 mod changes;
 mod conversations;
+mod holdout;
 mod subscription;
 mod sums;
 
@@ -12,6 +13,7 @@ use longhaul_providers::Seconds;
 pub use breaks::{Advice, BreakOrder, BreakRow};
 pub use calls::{Point, Quota};
 pub use changes::Changes;
+pub use holdout::{Participant, Trial};
 pub use subscription::MeteredCall;
 pub use sums::{Group, Grouping};
 

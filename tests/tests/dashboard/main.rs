@@ -37,6 +37,13 @@ fn a_week_of_work() {
 
 #[test]
 #[ignore = "needs Node.js and Chromium"]
+fn a_subscription_on_trial() {
+    let proxy = scene::trial();
+    browse(&proxy, "trial.test.js", &[("MARKUP", scene::MARKUP)]);
+}
+
+#[test]
+#[ignore = "needs Node.js and Chromium"]
 fn a_team_in_trouble() {
     let proxy = Proxy::start();
     proxy.kill();

@@ -1,7 +1,7 @@
-//! A week of simulated work, with something for every part of the dashboard.
+//! Simulated work, with something for every part of the dashboard.
 
-use longhaul_sim::{Api, Conversation, Script};
-use longhaul_tests::{Agent, Proxy};
+use longhaul_sim::{Answer, Api, Conversation, Script};
+use longhaul_tests::{Agent, Proxy, lines};
 
 /// It would set `window.ran`, were it taken for HTML.
 pub const MARKUP: &str = "<img src=x onerror=window.ran=1><script>window.ran=1</script>";
@@ -37,5 +37,33 @@ pub fn week() -> Proxy {
     marked_up.view();
 
     start(Api::Anthropic, "claude-cli/2.1.358", "shop").play(script(7).take(180));
+    proxy
+}
+
+/// Short jobs on a subscription under a holdout. The last one was edited, read a log twice, and has had a quiz.
+pub fn trial() -> Proxy {
+    let proxy = Proxy::with_config("holdout.share = 0.5\nspill.above_bytes = 4096");
+    let say = |name: &str, value: String| {
+        proxy.provider.reply_with_header(&format!("anthropic-ratelimit-unified-{name}"), &value)
+    };
+    say("5h-reset", (proxy.provider.now() + 4 * 3600).to_string());
+    say("7d-utilization", "0.21".into());
+    for job in 0.. {
+        say("5h-utilization", format!("0.{}", 50 + job));
+        let (mut conversation, log) = (Conversation::new(Api::Anthropic), lines(&format!("job{job}"), 9000));
+        conversation.headers.push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));
+        conversation.user(format!("Do job {job}."));
+        let mut agent = Agent::new(&proxy, conversation);
+        agent.shell("cat build.log", log.as_str());
+        agent.shell("cat build.log", log.as_str());
+        if !agent.next_turn("Thanks.").prompt.contains(&log) && job >= 5 {
+            break;
+        }
+    }
+    let reply =
+        serde_json::json!([{"question": MARKUP, "expected": "No", "number": 1, "answer": "Yes", "correct": false}]);
+    proxy.provider.set_model(move |_| Answer::text(reply.to_string()));
+    proxy.settle();
+    proxy.cli(&["quiz", "last", "--yes", "--key-variable", "HOME"]).success();
     proxy
 }

@@ -2,6 +2,7 @@
 
 mod balancer;
 mod deploy;
+mod effect;
 mod fleet;
 mod history;
 mod moving;

@@ -22,4 +22,5 @@ mod replay_finds_every_call_and_its_usage {
     use crate::harness::{Harness, PI, for_each_harness};
     for_each_harness!(replay_finds_every_call_and_its_usage: claude Harness::Claude, codex Harness::Codex);
     for_each_harness!(replay_finds_every_call_and_its_usage: opencode Harness::Opencode, pi PI);
+    for_each_harness!(replay_finds_every_call_and_its_usage: gemini Harness::Gemini);
 }

@@ -54,7 +54,8 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
     };
     print(format!("{}  {}", short(conversation.id), conversation.title))?;
     print(heading(&call, inspection.number, context))?;
-    Ok(print(if args.diff { diff(&laid, context) } else { tables(context) })?)
+    let harm = super::harm::describe(&inspection.harm).map(|table| format!("\n\n{table}")).unwrap_or_default();
+    Ok(print(if args.diff { diff(&laid, context) } else { tables(context) + &harm })?)
 }
 
 /// A pipe or a file gets the very bytes.

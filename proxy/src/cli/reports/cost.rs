@@ -61,7 +61,7 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
 }
 
 fn report(statement: &Statement, when: &str, now: Seconds) -> String {
-    let Statement { cost, accounts, quota_estimates, .. } = statement;
+    let Statement { cost, accounts, quota_estimates, holdout } = statement;
     let dollars = |title: &str, bill: &Bill, subscription: bool| {
         let rows: Vec<&Row> = cost.rows.iter().filter(|row| row.subscription == subscription).collect();
         (bill.calls > 0).then(|| format!("{title} {when}\n\n{}\n\n{}", rows_table(cost.by, &rows), totals(bill)))
@@ -69,7 +69,8 @@ fn report(statement: &Statement, when: &str, now: Seconds) -> String {
     let sections = (dollars("Spend", &cost.spend, false).into_iter())
         .chain(accounts.iter().map(|account| account.in_words(now)))
         .chain(quota_estimates.iter().map(|estimate| quota(estimate, when)))
-        .chain(dollars("Subscription use, in API-equivalent dollars,", &cost.subscription, true));
+        .chain(dollars("Subscription use, in API-equivalent dollars,", &cost.subscription, true))
+        .chain(holdout.as_ref().map(super::holdout::describe));
     sections.collect::<Vec<_>>().join("\n\n")
 }
 

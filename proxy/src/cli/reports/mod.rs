@@ -3,6 +3,8 @@
 mod breaks;
 mod context;
 mod cost;
+mod harm;
+mod holdout;
 mod live;
 mod ls;
 mod memory;

@@ -1,15 +1,22 @@
 //! Puts a transcript together from the pieces in which harnesses log it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use longhaul_providers::{Seconds, Usage};
 use longhaul_strategies::Harness;
+use longhaul_strategies::words::opening;
 
+use super::{Flaws, Log};
 use crate::replay::{Event, ToolCall, Transcript};
 
 /// Up to the year 2286. Any other time counts as missing.
 const PLAUSIBLE_TIMES: Range<Seconds> = 1.0..1e10;
+
+const TITLE_BYTES: usize = 80;
+/// How the texts start that harnesses log as the user's.
+const HARNESS_OPENINGS: [&str; 6] =
+    ["<", "[", "# AGENTS.md", "Caveat:", "This is the Gemini CLI", "Base directory for"];
 
 /// What the model said in one call, or a piece of that.
 #[derive(Default)]
@@ -22,10 +29,13 @@ pub struct Reply {
 
 #[derive(Default)]
 pub struct Builder {
+    pub title: Option<String>,
+    pub project: Option<String>,
+    pub flaws: Flaws,
     events: Vec<(Seconds, Event)>,
     now: Seconds,
     unanswered_calls: HashSet<String>,
-    replies_by_model: BTreeMap<String, usize>,
+    models: HashMap<usize, String>,
 }
 
 impl Builder {
@@ -54,7 +64,10 @@ impl Builder {
     }
 
     pub fn reply(&mut self, model: &str, reply: Reply) {
-        *self.replies_by_model.entry(model.to_owned()).or_default() += 1;
+        if self.events.is_empty() {
+            self.user("[The log starts here.]".to_owned());
+        }
+        self.models.extend((!model.is_empty()).then(|| (self.events.len(), model.to_owned())));
         let empty = Event::Assistant { text: String::new(), thinking: String::new(), calls: Vec::new(), usage: None };
         self.events.push((self.now, empty));
         self.continue_reply(reply);
@@ -73,9 +86,20 @@ impl Builder {
         }
     }
 
-    pub fn finish(self, harness: Harness, damaged_lines: usize) -> Transcript {
-        let named = self.replies_by_model.into_iter().filter(|(model, _)| !model.is_empty());
-        let model = named.max_by_key(|(_, replies)| *replies).map(|(model, _)| model).unwrap_or_default();
-        Transcript { harness, model, events: self.events, damaged_lines, ..Transcript::default() }
+    pub fn finish(self, harness: Harness) -> Log {
+        let Builder { title, project, flaws, events, models, .. } = self;
+        let mut replies = BTreeMap::<&String, usize>::new();
+        models.values().for_each(|model| *replies.entry(model).or_default() += 1);
+        let model = replies.into_iter().max_by_key(|(_, replies)| *replies).map(|(model, _)| model.clone());
+        let title = title.filter(|title| !title.trim().is_empty()).or_else(|| first_words(&events));
+        let (model, damaged_lines) = (model.unwrap_or_default(), flaws.records);
+        let transcript = Transcript { harness, model, events, damaged_lines, ..Transcript::default() };
+        Log { transcript, title, project, models, flaws: flaws.named }
     }
+}
+
+fn first_words(events: &[(Seconds, Event)]) -> Option<String> {
+    let mut said = events.iter().filter_map(|(_, event)| if let Event::User(text) = event { Some(text) } else { None });
+    let typed = said.find(|text| !HARNESS_OPENINGS.iter().any(|start| text.trim_start().starts_with(start)))?;
+    Some(opening(typed, TITLE_BYTES))
 }

@@ -8,9 +8,8 @@ use serde::Deserialize;
 
 use super::builder::Builder;
 use super::content::{Block, Content, Tokens};
-use super::json_lines;
 use super::tree::{self, Link};
-use crate::replay::Transcript;
+use super::{Log, Record};
 
 /// The model's name on a reply that Claude Code made up, as for an error.
 const NO_MODEL: &str = "<synthetic>";
@@ -18,7 +17,8 @@ const NO_MODEL: &str = "<synthetic>";
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Entry {
-    /// Lines without one are no part of the conversation.
+    #[serde(rename = "type")]
+    kind: String,
     uuid: Option<String>,
     parent_uuid: Option<String>,
     /// Leads from a compaction to the history that it replaced.
@@ -26,6 +26,9 @@ struct Entry {
     is_sidechain: bool,
     is_compact_summary: bool,
     timestamp: Option<String>,
+    cwd: Option<String>,
+    custom_title: Option<String>,
+    ai_title: Option<String>,
     message: Option<Message>,
     /// A reminder or an attached file, as the model saw it.
     rendered: Option<Vec<Message>>,
@@ -34,7 +37,6 @@ struct Entry {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Message {
-    role: String,
     id: Option<String>,
     model: String,
     content: Content,
@@ -67,13 +69,22 @@ impl From<Reported> for Usage {
     }
 }
 
-pub fn read(text: &str) -> Transcript {
-    let (mut entries, damaged) = json_lines::<Entry>(text);
+impl Entry {
+    fn is_reply(&self) -> bool {
+        self.kind == "assistant" && self.message.as_ref().is_some_and(|message| message.model != NO_MODEL)
+    }
+}
+
+pub fn read(records: &[Record]) -> Log {
+    let (mut builder, mut reply_id) = (Builder::default(), None);
+    let mut entries: Vec<Entry> = builder.flaws.read_all(records);
+    let newest = |field: fn(&Entry) -> &Option<String>| entries.iter().rev().find_map(|entry| field(entry).clone());
+    builder.title = newest(|entry| &entry.custom_title).or_else(|| newest(|entry| &entry.ai_title));
+    builder.project = entries.iter().find_map(|entry| entry.cwd.clone());
     let mut seen = HashSet::new();
-    entries.retain(|entry| entry.uuid.as_ref().is_some_and(|uuid| seen.insert(uuid.clone())));
+    entries.retain(|entry| entry.uuid.as_ref().map_or(entry.message.is_some(), |uuid| seen.insert(uuid.clone())));
     let branch = newest_branch(&entries);
 
-    let (mut builder, mut reply_id) = (Builder::default(), None);
     for (entry, is_on_branch) in entries.into_iter().zip(branch) {
         builder.at_timestamp(entry.timestamp.as_deref());
         for note in entry.rendered.into_iter().flatten().filter(|_| is_on_branch) {
@@ -84,8 +95,8 @@ pub fn read(text: &str) -> Transcript {
             continue;
         };
         // Parallel calls and their results hang off the branch, each under its own block.
-        if message.role != "assistant" {
-            for block in message.content.into_blocks() {
+        if entry.kind != "assistant" {
+            for block in message.content.0 {
                 match block {
                     Block::Text { text } if is_on_branch => builder.user(text),
                     Block::ToolResult { tool_use_id, content, is_error } => {
@@ -101,15 +112,17 @@ pub fn read(text: &str) -> Transcript {
             reply_id = message.id;
         }
     }
-    builder.finish(Harness::ClaudeCode, damaged)
+    builder.finish(Harness::ClaudeCode)
 }
 
-/// A sub-agent has a file of its own, where every entry is on a side chain.
+/// The one that leads to the newest reply. A sub-agent has a file of its own, where every entry is on a side chain.
 fn newest_branch(entries: &[Entry]) -> Vec<bool> {
     let links = entries.iter().map(|entry| Link {
         id: entry.uuid.as_deref().unwrap_or(""),
-        parent: entry.parent_uuid.as_deref().or(entry.logical_parent_uuid.as_deref()),
+        // An old log does not say what its summary replaced. A parent that no entry has leads to the entry before.
+        parent: (entry.parent_uuid.as_deref().or(entry.logical_parent_uuid.as_deref()))
+            .or(entry.is_compact_summary.then_some("compacted")),
     });
-    let newest = |on_side| entries.iter().rposition(|entry| entry.message.is_some() && entry.is_sidechain == on_side);
+    let newest = |on_side| entries.iter().rposition(|entry| entry.is_reply() && entry.is_sidechain == on_side);
     tree::branch(links, newest(false).or(newest(true)).unwrap_or(0))
 }

@@ -1,4 +1,5 @@
 //! Codex's rollout files: the items of the Responses API, one a line, among events of Codex's own.
+//! Until September 2025 the items had no envelope, and the log no model, usage or time but that of its start.
 
 use longhaul_providers::Usage;
 use longhaul_strategies::Harness;
@@ -7,84 +8,73 @@ use serde_json::{Value, json};
 
 use super::builder::{Builder, Reply};
 use super::content::{Content, Tokens};
-use super::json_lines;
-use crate::replay::{ToolCall, Transcript};
+use super::{Log, Record};
+use crate::replay::ToolCall;
 
-#[derive(Deserialize)]
+/// What tells how to read the rest of a line.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Line {
     timestamp: Option<String>,
-    #[serde(flatten)]
-    record: Record,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    payload: Option<Box<Line>>,
+    /// The start of a log that is one document.
+    session: Option<Box<Line>>,
+    model: Option<String>,
+    cwd: Option<String>,
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Record {
-    TurnContext {
-        payload: Turn,
-    },
-    ResponseItem {
-        payload: Item,
-    },
-    EventMsg {
-        payload: Notice,
-    },
+struct Envelope<T> {
+    payload: T,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Item {
+    #[serde(rename = "type")]
+    kind: ItemKind,
+    role: String,
+    content: Content,
+    summary: Content,
+    call_id: String,
+    name: Option<String>,
+    arguments: Value,
+    input: Value,
+    action: Value,
+    output: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum ItemKind {
+    #[default]
+    Message,
+    Reasoning,
+    FunctionCall,
+    CustomToolCall,
+    LocalShellCall,
+    #[serde(alias = "custom_tool_call_output", alias = "local_shell_call_output")]
+    FunctionCallOutput,
     #[serde(other)]
     Other,
 }
 
 #[derive(Deserialize)]
-struct Turn {
-    model: String,
+struct Counted {
+    info: Option<Count>,
 }
 
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Item {
-    Message {
-        role: String,
-        content: Content,
-    },
-    Reasoning {
-        #[serde(default)]
-        summary: Content,
-    },
-    FunctionCall {
-        call_id: String,
-        name: String,
-        arguments: String,
-    },
-    CustomToolCall {
-        call_id: String,
-        name: String,
-        input: String,
-    },
-    #[serde(alias = "custom_tool_call_output")]
-    FunctionCallOutput {
-        call_id: String,
-        output: Content,
-    },
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Notice {
-    TokenCount {
-        info: Option<Count>,
-    },
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Count {
-    total_token_usage: Total,
+    total_token_usage: Option<Total>,
     last_token_usage: Reported,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(default)]
 struct Total {
     input_tokens: u64,
 }
@@ -114,45 +104,69 @@ struct Reader {
     /// The last item was the model's, so a further one belongs to the same reply.
     is_replying: bool,
     awaits_usage: bool,
-    total: Total,
+    total: Option<Total>,
 }
 
-pub fn read(text: &str) -> Transcript {
-    let (lines, damaged) = json_lines::<Line>(text);
+pub fn read(records: &[Record]) -> Log {
     let mut reader = Reader::default();
-    for line in lines {
-        reader.builder.at_timestamp(line.timestamp.as_deref());
-        match line.record {
-            Record::TurnContext { payload } => reader.model = payload.model,
-            Record::ResponseItem { payload } => reader.item(payload),
-            Record::EventMsg { payload: Notice::TokenCount { info: Some(count) } } => reader.count(count),
-            Record::EventMsg { .. } | Record::Other => {}
-        }
+    for &record in records {
+        reader.line(record);
     }
-    reader.builder.finish(Harness::Codex, damaged)
+    reader.builder.finish(Harness::Codex)
 }
 
 impl Reader {
+    fn line(&mut self, record: Record) -> Option<()> {
+        let line: Line = self.builder.flaws.read(record)?;
+        let inner = line.payload.or(line.session).unwrap_or_default();
+        self.builder.at_timestamp(line.timestamp.or(inner.timestamp).as_deref());
+        let flaws = &mut self.builder.flaws;
+        match (line.kind.as_deref(), inner.kind.as_deref()) {
+            (None | Some("session_meta" | "turn_context"), _) => {
+                self.model = inner.model.or(line.model).unwrap_or_else(|| self.model.clone());
+                self.builder.project = self.builder.project.take().or(inner.cwd).or(line.cwd);
+            }
+            (Some("response_item"), _) => flaws.read(record).map(|Envelope { payload }| self.item(payload))?,
+            (Some("event_msg"), Some("token_count")) => {
+                let count = flaws.read::<Envelope<Counted>>(record)?.payload.info?;
+                self.count(count);
+            }
+            (Some(_), None) => flaws.read(record).map(|item| self.item(item))?,
+            (Some(_), Some(_)) => {}
+        }
+        Some(())
+    }
+
     fn item(&mut self, item: Item) {
-        let call = |id, name, arguments| Reply { calls: vec![ToolCall { id, name, arguments }], ..Reply::default() };
-        match item {
-            Item::Message { role, content } if role == "assistant" => self.say(content.into_reply(None)),
-            Item::Reasoning { summary } => self.say(Reply { thinking: summary.into_text(), ..Reply::default() }),
-            Item::CustomToolCall { call_id, name, input } => self.say(call(call_id, name, json!({"input": input}))),
-            Item::FunctionCall { call_id, name, arguments } => {
+        let call = |arguments| {
+            let (id, name) = (item.call_id.clone(), item.name.clone().unwrap_or_else(|| "shell".to_owned()));
+            Reply { calls: vec![ToolCall { id, name, arguments }], ..Reply::default() }
+        };
+        match item.kind {
+            ItemKind::Message if item.role == "assistant" => self.say(item.content.into_reply(None)),
+            ItemKind::Reasoning => self.say(Reply { thinking: item.summary.into_text(), ..Reply::default() }),
+            ItemKind::CustomToolCall => self.say(call(json!({"input": item.input}))),
+            ItemKind::LocalShellCall => self.say(call(item.action)),
+            ItemKind::FunctionCall => self.say(call(match item.arguments {
                 // A model may write arguments that are not JSON.
-                let arguments = serde_json::from_str::<Value>(&arguments).unwrap_or(json!({"input": arguments}));
-                self.say(call(call_id, name, arguments));
-            }
-            Item::Message { role, content } if role == "user" => {
+                Value::String(text) => serde_json::from_str(&text).unwrap_or_else(|_| json!({"input": text})),
+                arguments => arguments,
+            })),
+            ItemKind::Message if item.role == "user" => {
                 self.is_replying = false;
-                self.builder.user(content.into_text());
+                let text = item.content.into_text();
+                let named =
+                    text.split_once("<cwd>").and_then(|(_, rest)| Some(rest.split_once("</cwd>")?.0.to_owned()));
+                self.builder.project = self.builder.project.take().or(named);
+                self.builder.user(text);
             }
-            Item::FunctionCallOutput { call_id, output } => {
+            ItemKind::FunctionCallOutput => {
                 self.is_replying = false;
-                self.builder.output(call_id, output.into_text(), false);
+                let output = item.output.get("content").unwrap_or(&item.output);
+                let text = Content::deserialize(output).map_or_else(|_| output.to_string(), Content::into_text);
+                self.builder.output(item.call_id, text, false);
             }
-            Item::Message { .. } | Item::Other => {}
+            ItemKind::Message | ItemKind::Other => {}
         }
     }
 
@@ -167,7 +181,8 @@ impl Reader {
 
     /// Codex repeats its last count whenever it has other news, so only a new total marks a call.
     fn count(&mut self, count: Count) {
-        if std::mem::replace(&mut self.total, count.total_token_usage) != self.total && self.awaits_usage {
+        let is_new = std::mem::replace(&mut self.total, count.total_token_usage) != self.total || self.total.is_none();
+        if is_new && self.awaits_usage {
             self.builder.continue_reply(Reply { usage: Some(count.last_token_usage.into()), ..Reply::default() });
             (self.is_replying, self.awaits_usage) = (false, false);
         }

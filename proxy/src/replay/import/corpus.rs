@@ -5,9 +5,9 @@ use longhaul_strategies::Harness;
 use serde::Deserialize;
 
 use super::builder::{Builder, Reply};
-use super::content::Tokens;
-use super::json_lines;
-use crate::replay::{ToolCall, Transcript};
+use super::content::{Content, Tokens};
+use super::{Log, Record};
+use crate::replay::ToolCall;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -15,9 +15,12 @@ struct Line {
     role: Option<Role>,
     harness: Option<String>,
     model: Option<String>,
+    title: Option<String>,
+    project: Option<String>,
     at: Option<Seconds>,
     id: String,
-    text: Option<String>,
+    #[serde(alias = "content")]
+    text: Content,
     thinking: Option<String>,
     is_error: Option<bool>,
     tool_calls: Option<Vec<ToolCall>>,
@@ -30,15 +33,16 @@ enum Role {
     User,
     Assistant,
     Tool,
+    System,
 }
 
-pub fn read(text: &str) -> Transcript {
-    let (lines, damaged) = json_lines::<Line>(text);
+pub fn read(records: &[Record]) -> Log {
     let (mut builder, mut harness, mut model) = (Builder::default(), Harness::Unknown, String::new());
-    for line in lines {
+    for line in builder.flaws.read_all::<Line>(records) {
+        (builder.title, builder.project) = (line.title.or(builder.title), line.project.or(builder.project));
         model = line.model.unwrap_or(model);
         harness = line.harness.as_deref().map_or(harness, Harness::named);
-        let text = line.text.unwrap_or_default();
+        let text = line.text.into_text();
         builder.at(line.at);
         match line.role {
             Some(Role::User) => builder.user(text),
@@ -47,8 +51,8 @@ pub fn read(text: &str) -> Transcript {
                 let (thinking, calls) = (line.thinking.unwrap_or_default(), line.tool_calls.unwrap_or_default());
                 builder.reply(&model, Reply { text, thinking, calls, usage: line.usage.map(Into::into) });
             }
-            None => {}
+            Some(Role::System) | None => {}
         }
     }
-    builder.finish(harness, damaged)
+    builder.finish(harness)
 }

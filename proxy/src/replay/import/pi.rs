@@ -1,16 +1,15 @@
-//! pi's session files: a tree of entries, of which the last one is the current leaf.
+//! pi's session files: a tree of entries, played along the branch of the newest reply.
 
 use longhaul_strategies::Harness;
 use serde::Deserialize;
 
 use super::builder::Builder;
 use super::content::{Content, Tokens};
-use super::json_lines;
 use super::tree::{self, Link};
-use crate::replay::Transcript;
+use super::{Log, Record};
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Entry {
     /// Files of the first version have no ids, and no branches.
     id: Option<String>,
@@ -18,50 +17,60 @@ struct Entry {
     timestamp: Option<String>,
     message: Option<Message>,
     /// What an extension adds to the context.
-    #[serde(default)]
     content: Content,
     #[serde(rename = "type")]
     kind: String,
     summary: Option<String>,
+    cwd: Option<String>,
+    name: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(tag = "role", rename_all = "camelCase", rename_all_fields = "camelCase")]
-enum Message {
-    #[serde(alias = "custom")]
-    User {
-        content: Content,
-    },
-    Assistant {
-        content: Content,
-        #[serde(default)]
-        model: String,
-        usage: Option<Tokens>,
-        stop_reason: Option<String>,
-    },
-    ToolResult {
-        tool_call_id: String,
-        content: Content,
-        is_error: Option<bool>,
-    },
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Message {
+    role: Role,
+    content: Content,
+    model: String,
+    usage: Option<Tokens>,
+    stop_reason: Option<String>,
+    tool_call_id: String,
+    is_error: bool,
+    command: String,
+    output: String,
+    exclude_from_context: bool,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Role {
+    #[serde(alias = "custom", alias = "hookMessage")]
+    User,
+    Assistant,
+    ToolResult,
     /// A command that the user ran with `!`.
-    BashExecution {
-        command: String,
-        output: String,
-        exclude_from_context: Option<bool>,
-    },
+    BashExecution,
+    #[default]
     #[serde(other)]
     Other,
 }
 
-pub fn read(text: &str) -> Transcript {
-    let (entries, damaged) = json_lines::<Entry>(text);
+impl Message {
+    /// pi does not send a failed reply back to the model.
+    fn is_kept_reply(&self) -> bool {
+        self.role == Role::Assistant && !matches!(self.stop_reason.as_deref(), Some("error" | "aborted"))
+    }
+}
+
+pub fn read(records: &[Record]) -> Log {
+    let mut builder = Builder::default();
+    let entries: Vec<Entry> = builder.flaws.read_all(records);
+    builder.project = entries.iter().find_map(|entry| entry.cwd.clone());
+    builder.title = entries.iter().rfind(|entry| entry.kind == "session_info").and_then(|entry| entry.name.clone());
     let links =
         entries.iter().map(|entry| Link { id: entry.id.as_deref().unwrap_or(""), parent: entry.parent_id.as_deref() });
-    let leaf = entries.iter().rposition(|entry| entry.parent_id.is_some());
-    let branch = leaf.map_or_else(|| vec![true; entries.len()], |leaf| tree::branch(links, leaf));
+    let leaf = entries.iter().rposition(|entry| entry.message.as_ref().is_some_and(Message::is_kept_reply));
+    let branch = tree::branch(links, leaf.unwrap_or(0));
 
-    let mut builder = Builder::default();
     for (entry, _) in entries.into_iter().zip(branch).filter(|(_, is_on_branch)| *is_on_branch) {
         builder.at_timestamp(entry.timestamp.as_deref());
         match entry.message {
@@ -71,21 +80,19 @@ pub fn read(text: &str) -> Transcript {
             None => {}
         }
     }
-    builder.finish(Harness::Pi, damaged)
+    builder.finish(Harness::Pi)
 }
 
 fn add(builder: &mut Builder, message: Message) {
-    match message {
-        Message::User { content } => builder.user(content.into_text()),
-        // pi does not send these back to the model.
-        Message::Assistant { stop_reason: Some(reason), .. } if reason == "error" || reason == "aborted" => {}
-        Message::Assistant { content, model, usage, .. } => {
-            builder.reply(&model, content.into_reply(usage.map(Into::into)));
+    match message.role {
+        Role::User => builder.user(message.content.into_text()),
+        Role::Assistant if message.is_kept_reply() => {
+            builder.reply(&message.model, message.content.into_reply(message.usage.map(Into::into)));
         }
-        Message::ToolResult { tool_call_id, content, is_error } => {
-            builder.output(tool_call_id, content.into_text(), is_error.unwrap_or(false));
+        Role::ToolResult => builder.output(message.tool_call_id, message.content.into_text(), message.is_error),
+        Role::BashExecution if !message.exclude_from_context => {
+            builder.user(format!("Ran `{}`\n{}", message.command, message.output));
         }
-        Message::BashExecution { exclude_from_context: Some(true), .. } | Message::Other => {}
-        Message::BashExecution { command, output, .. } => builder.user(format!("Ran `{command}`\n{output}")),
+        Role::Assistant | Role::BashExecution | Role::Other => {}
     }
 }

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use serde::Serialize;
 
-use super::{opencode, parse};
+use super::{Log, gemini, opencode};
 use crate::launch::Environment;
 use crate::replay::Transcript;
 
 /// The files that are read in a folder, besides opencode's database.
-const ENDINGS: [&str; 4] = [".jsonl", ".jsonl.gz", ".jsonl.zst", ".json"];
+const ENDINGS: [&str; 6] = [".jsonl", ".jsonl.gz", ".jsonl.zst", ".json", ".json.gz", ".json.zst"];
 
 /// One conversation's log.
 pub struct Source {
@@ -42,7 +42,9 @@ pub fn usual_places(environment: &Environment) -> Vec<PathBuf> {
         folder("CLAUDE_CONFIG_DIR", ".claude").join("projects"),
         folder("CODEX_HOME", ".codex").join("sessions"),
         folder("CODEX_HOME", ".codex").join("archived_sessions"),
+        folder("GEMINI_CLI_HOME", "").join(".gemini/tmp"),
         folder("XDG_DATA_HOME", ".local/share").join("opencode/opencode.db"),
+        folder("XDG_DATA_HOME", ".local/share").join("opencode/storage/message"),
         pi.unwrap_or_else(|| folder("PI_CODING_AGENT_DIR", ".pi/agent").join("sessions")),
     ]
 }
@@ -60,6 +62,9 @@ impl Sources {
 
     /// Does not follow links to folders, which may form a loop.
     fn add_folder(&mut self, folder: &Path) {
+        if opencode::is_session_folder(folder) {
+            return self.found.push(Source { path: folder.to_owned(), session: None, is_named: false });
+        }
         let mut entries = match fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
             Ok(entries) => entries,
             Err(error) => return self.skip(folder, error),
@@ -67,7 +72,9 @@ impl Sources {
         entries.sort_by_key(fs::DirEntry::file_name);
         for entry in entries {
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-            let may_be_log = ENDINGS.iter().any(|ending| name.ends_with(ending))
+            // Gemini CLI's checkpoints repeat its chats, without usage.
+            let is_copy = name.starts_with("checkpoint") && folder.join("chats").is_dir();
+            let may_be_log = !is_copy && ENDINGS.iter().any(|ending| name.ends_with(ending))
                 || name.starts_with("opencode") && name.ends_with(".db");
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 self.add_folder(&path);
@@ -103,25 +110,35 @@ impl Source {
 
     /// A pipe can be read only once.
     pub fn can_be_read_again(&self) -> bool {
-        self.path.is_file()
+        self.path.is_file() || self.path.is_dir()
     }
 
     /// `None` if it is in no known format.
     pub fn read(&self) -> anyhow::Result<Option<Transcript>> {
-        let transcript = match &self.session {
+        Ok(self.read_log()?.map(|log| log.transcript))
+    }
+
+    pub(crate) fn read_log(&self) -> anyhow::Result<Option<Log>> {
+        let log = match &self.session {
             Some(session) => Some(opencode::read_session(&self.path, session)?),
-            None => parse(&unpacked(&self.path)?),
+            None if self.path.is_dir() => Some(opencode::read_folder(&self.path)?),
+            None => super::read(&unpacked(&self.path)?),
         };
-        Ok(transcript.map(|transcript| Transcript { name: self.name(), ..transcript }))
+        Ok(log.map(|log| Log {
+            transcript: Transcript { name: self.name(), ..log.transcript },
+            project: log.project.or_else(|| gemini::project_of(&self.path)),
+            ..log
+        }))
     }
 }
 
+/// A packed file that breaks off gives what comes before the break.
 fn unpacked(path: &Path) -> anyhow::Result<Vec<u8>> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    match path.extension().and_then(|extension| extension.to_str()) {
-        Some("gz") => flate2::read::MultiGzDecoder::new(file).read_to_end(&mut bytes).context("cannot unpack it")?,
-        Some("zst") => zstd::Decoder::new(file)?.read_to_end(&mut bytes).context("cannot unpack it")?,
-        _ => file.read_to_end(&mut bytes)?,
+    let outcome = match path.extension().and_then(|extension| extension.to_str()) {
+        Some("gz") => flate2::read::MultiGzDecoder::new(file).read_to_end(&mut bytes).context("cannot unpack it"),
+        Some("zst") => zstd::Decoder::new(file)?.read_to_end(&mut bytes).context("cannot unpack it"),
+        _ => Ok(file.read_to_end(&mut bytes)?),
     };
-    Ok(bytes)
+    if bytes.is_empty() { outcome.map(|_| bytes) } else { Ok(bytes) }
 }

@@ -21,8 +21,8 @@ macro_rules! files {
 
 const ASSETS: &[(&str, &str)] = files! {
     "address.js" "api.js" "bill.js" "breaks.js" "call.js" "chart.js" "checkpoints.js" "conversation.js"
-    "conversations.js" "cost.js" "days.js" "dom.js" "frame.js" "main.js" "overview.js" "parts.js" "plot.js"
-    "quota.js" "words.js"
+    "conversations.js" "cost.js" "days.js" "dom.js" "effect.js"
+    "frame.js" "main.js" "overview.js" "parts.js" "plot.js" "quota.js" "words.js"
     "base.css" "charts.css" "parts.css" "icon.svg"
 };
 

@@ -4,6 +4,8 @@ mod breaks;
 mod budgets;
 mod context;
 mod cost;
+mod harm;
+mod holdout;
 mod orders;
 mod quiz;
 mod quota;

@@ -5,6 +5,7 @@ use longhaul_tests::{Agent, Finished, Proxy, Setup};
 use serde_json::{Value, json};
 
 use super::{TIGHT, assert_has, cli, metric, number, work};
+use crate::common::{PRUNING, lint_files};
 
 /// 19:00 UTC on Monday 2 January 2090. Commands read the real clock, to which no meter here may have reset.
 const EVENING: u64 = 3_787_066_800;
@@ -111,4 +112,18 @@ fn the_estimates_hold_what_the_meter_really_counted() {
     for report in ["cost", "ls", "breaks"] {
         assert_has(&cli(&proxy, &[report]), &["% of a 5-hour window"]);
     }
+}
+
+#[test]
+fn on_a_subscription_a_warm_cache_is_left_alone_for_longer_and_the_ledger_keeps_api_prices() {
+    let cuts = |config: &str, is_login: bool| {
+        let proxy = evening(&format!("{PRUNING}{config}"));
+        lint_files(&mut if is_login { on_claude(&proxy) } else { proxy.agent(Api::Anthropic) }, 0..30);
+        let cost = proxy.api("cost");
+        let bill = if is_login { &cost["subscription"] } else { &cost };
+        super::assert_close(number(&bill["total_usd"]), proxy.provider.total_usd());
+        number(&bill["cuts"])
+    };
+    let [in_quota, by_key, by_heavy_reads] = [cuts("", true), cuts("", false), cuts("quota.cache_read = 0.2", true)];
+    assert!(in_quota < by_key.min(by_heavy_reads), "{in_quota} against {by_key} and {by_heavy_reads}");
 }

@@ -7,6 +7,7 @@ import { callPanel } from "./call.js";
 import { chart } from "./chart.js";
 import { attemptsCard, verdictAt } from "./checkpoints.js";
 import { h, live } from "./dom.js";
+import { harmCard } from "./effect.js";
 import { badge, card, meter, quizzes, some, tile, warnings } from "./parts.js";
 import { quotaTiles } from "./quota.js";
 import { amount, counted, dollars, dotted, share, tokens } from "./words.js";
@@ -91,13 +92,13 @@ export function conversationPage(id) {
 
   const [plot, panel] = [chart(choose), callPanel(choose)];
   panel.node.addEventListener("click", () => (chosen ??= shown() ?? null));
-  const [top, attempts] = [live(head), live(attemptsCard)];
+  const [top, attempts, harm] = [live(head), live(attemptsCard), live(harmCard)];
   const notices = live((/** @type {Notice[]} */ all) => [warnings(all), quizzes(all)]);
   const breaks = live(
     (/** @type {{ rows: BreakRow[], all: number }} */ { rows, all }) =>
       all > 0 && card(counted(all, "cache break"), "Dearest first", some(rows, 5, breakButton)),
   );
-  const body = [plot.node, h("div.columns.top-aligned", panel.node, h("div.stack", notices.node, breaks.node, attempts.node))];
+  const body = [plot.node, h("div.columns.top-aligned", panel.node, h("div.stack", notices.node, breaks.node, harm.node, attempts.node))];
   const node = h("div.page", top.node);
   return {
     node,
@@ -114,6 +115,7 @@ export function conversationPage(id) {
       top.show({ story: { ...story, timeline: [], summaries: [] }, budget, history: size });
       notices.show(story.notices);
       breaks.show({ rows, all: story.breaks });
+      harm.show(story.harm);
       attempts.show(story.summaries);
       await showCall();
       if (isOpening && chosen) panel.reveal();

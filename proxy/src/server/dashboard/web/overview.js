@@ -6,6 +6,7 @@ import { adviceCard, breakLink } from "./breaks.js";
 import { conversationTable } from "./conversations.js";
 import { dailyChart } from "./days.js";
 import { h, live } from "./dom.js";
+import { holdoutCard } from "./effect.js";
 import { card, empty, headingWithPeriod, warnings } from "./parts.js";
 import { quotaCards } from "./quota.js";
 /** @import { Advice, BreakRow, Conversation, Page, Statement } from "./types.js" */
@@ -19,7 +20,7 @@ function money({ cost, now, today, isNew }) {
     billTiles(bill, subscription),
     period() === "today" ? billLines(bill) : h("div.columns", dailyChart(rows, today), billLines(bill)),
   ]);
-  if (sections.length > 0) return sections;
+  if (sections.length > 0) return [sections, holdoutCard(cost.holdout)];
   if (!isNew) return h("section.card", empty("No call in this period."));
   return h(
     "section.card.welcome",

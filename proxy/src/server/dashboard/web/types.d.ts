@@ -84,7 +84,37 @@ export interface Cost extends Bill {
   rows: CostRow[];
 }
 
+export interface Arm {
+  conversations: number;
+  turns: number;
+  usd_per_turn: number | null;
+  calls_per_turn: number | null;
+}
+
+export interface Change {
+  estimate: number;
+  least: number;
+  most: number;
+}
+
+export interface Comparison {
+  subscription: boolean;
+  held_out: Arm;
+  edited: Arm;
+  cost: Change | null;
+  calls: Change | null;
+  finding: "too_few" | "lower" | "higher" | "no_difference";
+}
+
+export interface Holdout {
+  share: number;
+  since: number;
+  until: number | null;
+  comparisons: Comparison[];
+}
+
 export interface Statement extends Cost {
+  holdout: Holdout | null;
   accounts: Account[];
   quota_estimates: Estimate[];
 }
@@ -180,7 +210,23 @@ export interface Attempt {
   text: string;
 }
 
+export interface Redone {
+  outputs: number;
+  read_backs: number;
+  reads: number;
+  calls: number;
+  edits: number;
+  failed_edits: number;
+}
+
+export interface Harm {
+  removed: Redone;
+  in_view: Redone;
+  dropped_reasoning: number;
+}
+
 export interface Story extends Conversation {
+  harm: Harm;
   controls: { paused: boolean; withdrawn: boolean };
   timeline: Point[];
   summaries: Attempt[];

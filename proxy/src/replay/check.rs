@@ -1,0 +1,91 @@
+//! The simulated direct run beside the usage in its log, and why the two may differ.
+
+use std::collections::BTreeSet;
+
+use longhaul_providers::{Seconds, Usage};
+
+use super::calibration::{Calibration, bytes};
+use super::import::Log;
+use super::{Event, Outcome, Setup};
+
+/// A direct run that is further than this from the recorded cost is flagged.
+const TOLERANCE: f64 = 0.05;
+/// No model spends more bytes on a token of its own output.
+const MOST_BYTES_PER_TOKEN: f64 = 8.0;
+
+/// The usage that a log holds, at the prices that the replay uses.
+#[derive(Clone, Copy)]
+pub struct Recorded {
+    pub usd: Option<f64>,
+    pub prompt_tokens: u64,
+}
+
+pub struct Check<'a> {
+    pub log: &'a Log,
+    pub setup: &'a Setup,
+    pub calibration: &'a Calibration,
+}
+
+impl Check<'_> {
+    fn usages(&self) -> impl Iterator<Item = (Usage, Option<f64>)> {
+        let played = self.calibration.calls.range(self.log.transcript.inherited + 1..).map(|(_, call)| call);
+        played.map(|call| (call.usage, call.prices.or(self.setup.model.prices).map(|it| it.usd(&call.usage, None))))
+    }
+
+    fn steps_without_usage(&self) -> usize {
+        self.log.transcript.steps().count() - self.usages().count()
+    }
+
+    /// `None` where the log lacks many calls' usage, and so is no yardstick.
+    pub fn recorded(&self) -> Option<Recorded> {
+        (self.steps_without_usage() * 10 <= self.log.transcript.steps().count()).then(|| Recorded {
+            usd: self.usages().map(|(_, usd)| usd).sum(),
+            prompt_tokens: self.usages().map(|(usage, _)| usage.prompt()).sum(),
+        })
+    }
+
+    /// Where the direct run is far from the recorded cost: by how much, and why.
+    pub fn mismatch(&self, direct: &Outcome) -> Option<String> {
+        let off = direct.usd / self.recorded()?.usd.filter(|usd| *usd > 0.0)? - 1.0;
+        let (compactions, lacking) = (self.calibration.compactions(), self.steps_without_usage());
+        let reasons = [
+            (compactions > 0)
+                .then(|| format!("the log omits the cost of the harness's own compactions ({compactions})")),
+            (lacking > 0).then(|| format!("the log has no usage for {lacking} of its calls")),
+        ];
+        let why = reasons.into_iter().flatten().reduce(|all, reason| format!("{all}, and {reason}"));
+        let why = why.unwrap_or_else(|| "the log's prompt sizes do not follow from its messages".to_owned());
+        let side = if off > 0.0 { "above" } else { "below" };
+        (off.abs() > TOLERANCE)
+            .then(|| format!("the direct run is {:.0}% {side} the recorded cost, since {why}", off.abs() * 100.0))
+    }
+
+    /// What else limits the trust in this log's figures.
+    pub fn doubts(&self) -> Vec<String> {
+        let (transcript, model) = (&self.log.transcript, &self.setup.name);
+        let replies =
+            transcript.events.iter().enumerate().filter(|(index, _)| self.calibration.calls.contains_key(index));
+        let said: f64 =
+            replies.filter(|(index, _)| *index > transcript.inherited).map(|(_, (_, event))| bytes(event)).sum();
+        let output: u64 = self.usages().map(|(usage, _)| usage.output).sum();
+        let times: BTreeSet<u64> = transcript.events.iter().map(|(at, _): &(Seconds, Event)| *at as u64).collect();
+        let doubts = [
+            (
+                transcript.model.is_empty(),
+                format!("it names no model, and was played as {model}; --model names another"),
+            ),
+            (transcript.steps().flatten().next().is_none(), "it has no usage, so its sizes are estimated".to_owned()),
+            (
+                times.len() == 1 && transcript.steps().count() > 2,
+                "it has no times, so it was played without pauses".to_owned(),
+            ),
+            (
+                said > output as f64 * MOST_BYTES_PER_TOKEN + 1000.0,
+                "its harness logged too few output tokens, so every run really costs more and the share saved is less"
+                    .to_owned(),
+            ),
+        ];
+        let doubts = doubts.into_iter().filter_map(|(applies, words)| applies.then_some(words));
+        doubts.chain(self.log.flaws.iter().cloned()).collect()
+    }
+}

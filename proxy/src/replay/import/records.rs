@@ -1,0 +1,155 @@
+//! The JSON records of a log, read as far as they can be. A bad field costs only itself, and is named.
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use serde_path_to_error::{Path, Segment};
+
+/// Where a log that is one JSON document keeps its records.
+const LIST_KEYS: [&str; 3] = ["\"messages\"", "\"items\"", "\"history\""];
+const NAMED_FLAWS: usize = 5;
+/// A record with more bad fields than this is given up.
+const MOST_REPAIRS: usize = 32;
+
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    /// Where it starts, from 1.
+    pub line: usize,
+    pub json: &'a str,
+}
+
+pub fn lines(text: &str) -> Vec<Record<'_>> {
+    let records = text.lines().zip(1..).map(|(json, line)| Record { line, json: json.trim_start_matches('\u{feff}') });
+    records.filter(|record| !record.json.trim().is_empty()).collect()
+}
+
+/// Of a log that is one document: the document itself, for what it says of the session, then each element of its list.
+/// One that breaks off gives the elements before the break.
+pub fn document(text: &str) -> Vec<Record<'_>> {
+    let Some(start) = text.find(['{', '[']) else { return Vec::new() };
+    let (mut line, mut counted) = (1, 0);
+    let mut record = |at: usize, length: usize| {
+        line += text[std::mem::replace(&mut counted, at)..at].matches('\n').count();
+        Record { line, json: &text[at..at + length] }
+    };
+    let whole = &text[start..];
+    let after_key = |key: &str| whole.split_once(key)?.1.trim_start().strip_prefix(':')?.trim_start().strip_prefix('[');
+    let list =
+        whole.strip_prefix('[').or_else(|| LIST_KEYS.into_iter().filter_map(after_key).max_by_key(|rest| rest.len()));
+    let is_session = whole.starts_with('{') && serde_json::from_str::<IgnoredAny>(whole).is_ok();
+    let mut records = Vec::from_iter(is_session.then(|| record(start, whole.len())));
+    let mut rest = list.unwrap_or_default();
+    loop {
+        rest = rest.trim_start_matches(|c: char| c == ',' || c.is_whitespace());
+        if rest.is_empty() || rest.starts_with(']') {
+            return records;
+        }
+        let element = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>().next().and_then(Result::ok);
+        let length = element.map_or(rest.len(), |element| element.get().len());
+        records.push(record(text.len() - rest.len(), length));
+        rest = &rest[length..];
+    }
+}
+
+/// What could not be read of a log.
+#[derive(Clone, Debug, Default)]
+pub struct Flaws {
+    pub records: usize,
+    /// The first few, each with its line and its field.
+    pub named: Vec<String>,
+}
+
+impl Flaws {
+    pub fn read_all<T: DeserializeOwned>(&mut self, records: &[Record]) -> Vec<T> {
+        records.iter().filter_map(|record| self.read(*record)).collect()
+    }
+
+    pub fn read<T: DeserializeOwned>(&mut self, record: Record) -> Option<T> {
+        let (read, flaw) =
+            serde_json::from_str(record.json).map_or_else(|_| repaired(record), |read| (Some(read), None));
+        self.records += usize::from(flaw.is_some());
+        self.named.extend(flaw.filter(|_| self.named.len() < NAMED_FLAWS));
+        read
+    }
+}
+
+/// Reads a record without its bad fields, and describes the first of them.
+fn repaired<T: DeserializeOwned>(Record { line, json }: Record) -> (Option<T>, Option<String>) {
+    let mut value: Value = match serde_json::from_str(&without_surrogates(json)) {
+        Ok(value) => value,
+        Err(error) => {
+            let (line, problem) = (line + error.line().saturating_sub(1), error.to_string());
+            let problem = problem.split(" at line ").next().unwrap_or_default();
+            return (None, Some(format!("line {line}, column {}: not JSON ({problem})", error.column())));
+        }
+    };
+    tidy(&mut value);
+    let (mut flaw, mut respelled) = (None, None::<(String, String)>);
+    for _ in 0..MOST_REPAIRS {
+        let error = match serde_path_to_error::deserialize(&value) {
+            Ok(read) => return (Some(read), flaw),
+            Err(error) => error,
+        };
+        let (field, problem) = (error.path().to_string(), error.inner().to_string());
+        let earlier = respelled.take().filter(|(tried, _)| *tried == field);
+        if earlier.is_none() && respell(&mut value, error.path()).is_some() {
+            respelled = Some((field, problem));
+            continue;
+        }
+        flaw.get_or_insert(format!("line {line}, field {field}: {}", earlier.map_or(problem, |(_, first)| first)));
+        if remove(&mut value, error.path()).is_none() {
+            break;
+        }
+    }
+    (None, flaw)
+}
+
+/// JavaScript writes half of a pair where it has cut a text in the middle of an emoji. To a replay only the size matters.
+fn without_surrogates(json: &str) -> String {
+    json.replace("\\ud", "\\u4").replace("\\uD", "\\u4")
+}
+
+/// A null is as good as no field, and 12.0 as 12.
+fn tidy(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(tidy);
+        }
+        Value::Array(elements) => elements.iter_mut().for_each(tidy),
+        Value::Number(number) => {
+            if let Some(whole) = number.as_f64().filter(|float| number.is_f64() && float.fract() == 0.0) {
+                *number = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
+}
+
+fn follow<'v, 'p>(value: &'v mut Value, mut path: impl Iterator<Item = &'p Segment>) -> Option<&'v mut Value> {
+    path.try_fold(value, |value, segment| match segment {
+        Segment::Seq { index } => value.get_mut(index),
+        Segment::Map { key } => value.get_mut(key),
+        Segment::Enum { .. } | Segment::Unknown => None,
+    })
+}
+
+/// Turns a number into a string, or a string into the number that it spells.
+fn respell(value: &mut Value, path: &Path) -> Option<()> {
+    let field = follow(value, path.iter())?;
+    *field = match field {
+        Value::Number(number) => number.to_string().into(),
+        Value::String(text) => Value::Number(text.trim().parse().ok()?),
+        _ => return None,
+    };
+    Some(())
+}
+
+fn remove(value: &mut Value, path: &Path) -> Option<Value> {
+    let mut path = path.iter();
+    match (path.next_back()?, follow(value, path)?) {
+        (Segment::Map { key }, Value::Object(fields)) => fields.remove(key),
+        (Segment::Seq { index }, Value::Array(elements)) if *index < elements.len() => Some(elements.remove(*index)),
+        _ => None,
+    }
+}

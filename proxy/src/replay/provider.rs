@@ -1,0 +1,163 @@
+//! The provider in a replay: it counts a prompt, serves it from its cache and bills it, as the log shows that it did.
+
+use longhaul_config::QuotaWeights;
+use longhaul_providers::catalogue::Model;
+use longhaul_providers::{Fate, Kind, Place, Seconds, Usage};
+use longhaul_strategies::quota::Weight;
+use longhaul_strategies::{History, Layout};
+
+use super::Setup;
+use super::cache::{Cache, Mark};
+use super::calibration::{CacheOutcome, Calibration, LoggedCall, Size};
+
+/// What calls came to: in dollars, which on a subscription are API-equivalent, and in quota.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bill {
+    pub usd: f64,
+    pub quota: Weight,
+}
+
+/// A request as the provider gets it.
+pub struct Sent<'a> {
+    pub history: &'a History<'a>,
+    pub layout: &'a Layout<'a>,
+    /// For each message of the history, its place in the calibration's sizes.
+    pub origins: &'a [Option<usize>],
+    pub marks: &'a [Mark],
+    pub now: Seconds,
+}
+
+pub struct Provider<'a> {
+    setup: &'a Setup,
+    calibration: &'a Calibration,
+    weights: QuotaWeights,
+    sizes: Vec<Size>,
+    cache: Cache,
+    /// All the log's usage.
+    logged: Usage,
+    /// The step that is being played, and whether its first request is still to come.
+    step: Option<&'a LoggedCall>,
+    is_step_new: bool,
+    /// The time of the last request, and how many of its pieces the next can read.
+    last: (Seconds, usize),
+    pub bill: Bill,
+}
+
+impl<'a> Provider<'a> {
+    pub fn new(setup: &'a Setup, calibration: &'a Calibration, weights: QuotaWeights) -> Provider<'a> {
+        Provider {
+            setup,
+            calibration,
+            weights,
+            sizes: calibration.sizes.clone(),
+            cache: Cache::new(setup.model.cache),
+            logged: calibration.calls.values().fold(Usage::default(), |sum, call| sum + call.usage),
+            step: None,
+            is_step_new: false,
+            last: (0.0, 0),
+            bill: Bill::default(),
+        }
+    }
+
+    /// The requests that follow are for the reply at this event. Returns what the log says of it.
+    pub fn start_step(&mut self, event: usize) -> Option<&'a LoggedCall> {
+        (self.step, self.is_step_new) = (self.calibration.calls.get(&event), true);
+        self.step.inspect(|call| self.resize(&call.resizing))
+    }
+
+    /// The harness has replaced its history, which gives the events that it kept these sizes.
+    pub fn note_compaction(&mut self, resizing: &[(usize, Size)]) {
+        self.resize(resizing);
+        self.last.1 = 0;
+    }
+
+    fn resize(&mut self, resizing: &[(usize, Size)]) {
+        resizing.iter().for_each(|&(event, size)| self.sizes[event] = size);
+    }
+
+    /// The prompt side of the usage of a request of the agent's.
+    pub fn serve(&mut self, sent: &Sent) -> Usage {
+        let logged = self.step.filter(|_| std::mem::take(&mut self.is_step_new));
+        let (tokens, (last_at, last_pieces)) = (self.count(sent), self.last);
+        let is_held = logged.is_some_and(|call| call.cache != CacheOutcome::Expired);
+        let usage =
+            self.cache.serve(sent.layout, &tokens, sent.marks, sent.now, if is_held { last_at } else { sent.now });
+        self.last = (sent.now, sent.layout.pieces.len());
+        let Some(LoggedCall { usage: real, cache, .. }) = logged else { return usage };
+
+        let (prompt, read, real_read) = (usage.prompt() as f64, usage.read() as f64, real.read() as f64);
+        // Other conversations keep the system prompt warm.
+        let shared = real_read.min(self.calibration.system_tokens.unwrap_or(0.0));
+        let is_whole_hit = tokens.get(last_pieces).is_some_and(|earlier| usage.read() >= *earlier);
+        let read = match *cache {
+            CacheOutcome::Apart => return usage,
+            CacheOutcome::Expired => read.max(shared + (real_read - shared) * (prompt / real.prompt() as f64).min(1.0)),
+            CacheOutcome::Held { short_by } if short_by > 0.0 || is_whole_hit => (read - short_by).max(shared),
+            CacheOutcome::Held { .. } => read.max(shared),
+        };
+        self.divide(usage, read.min(prompt).round() as u64, real)
+    }
+
+    /// The same for a call of longhaul's own, of which no log tells.
+    pub fn serve_own(&mut self, sent: &Sent) -> Usage {
+        self.last.0 = sent.now;
+        self.cache.serve(sent.layout, &self.count(sent), sent.marks, sent.now, sent.now)
+    }
+
+    /// What is not read is fresh or written, and for as long, as on the `real` call.
+    fn divide(&self, usage: Usage, read: u64, real: &Usage) -> Usage {
+        let written = |usage: &Usage| usage.cache_write + usage.cache_write_long;
+        let rest = usage.prompt() - read;
+        let input = if written(&self.logged) == 0 { rest } else { rest.min(real.input) };
+        let is_lengthened = usage.cache_write_long > 0 && !self.setup.long_cache;
+        let example = if is_lengthened {
+            &usage
+        } else if written(real) > 0 {
+            real
+        } else {
+            &self.logged
+        };
+        let long = ((rest - input) as f64 * example.cache_write_long as f64 / written(example).max(1) as f64) as u64;
+        Usage { input, cache_read: Some(read), cache_write: rest - input - long, cache_write_long: long, output: 0 }
+    }
+
+    /// The tokens in each prefix of the layout, from the empty one on.
+    fn count(&self, Sent { history, layout, origins, .. }: &Sent) -> Vec<u64> {
+        // By entry: the weight of its text, and of its reasoning.
+        let mut weights = vec![[0.0; 2]; history.prompt.entries.len()];
+        for item in &history.items {
+            weights[item.entry][usize::from(item.part.kind == Kind::Thinking)] += item.part.weight as f64;
+        }
+        let first_message = history.items.get(history.head).map_or(weights.len(), |item| item.entry);
+        let head: f64 = weights[..first_message].iter().map(|[text, _]| text).sum();
+        let calibrated = |place: Place| {
+            let Place::Item(index) = place else { return None };
+            let item = Some(history.items[index]).filter(|_| layout.fates[index] == Fate::Keep)?;
+            let (weight, [text, reasoning]) = (item.part.weight as f64, weights[item.entry]);
+            let Some(message) = item.entry.checked_sub(first_message) else {
+                return Some(self.calibration.system_tokens? * weight / head);
+            };
+            let size = self.sizes.get((*origins.get(message)?)?)?;
+            Some(match (text > 0.0 && reasoning > 0.0, &item.part.kind) {
+                (true, Kind::Thinking) => size.reasoning * weight / reasoning,
+                (true, _) => size.text * weight / text,
+                (false, _) => (size.text + size.reasoning) * weight / (text + reasoning),
+            })
+        };
+        let (mut tokens, mut sum, mut weight_before) = (vec![0], 0.0, 0);
+        for piece in &layout.pieces {
+            let weight = piece.weight_through - std::mem::replace(&mut weight_before, piece.weight_through);
+            sum += calibrated(piece.place).unwrap_or(weight as f64 / self.setup.model.bytes_per_token);
+            tokens.push(sum.round() as u64);
+        }
+        tokens
+    }
+
+    /// Bills a call at the prices of the model that made this step.
+    pub fn pay(&mut self, usage: &Usage) {
+        let prices = self.step.and_then(|call| call.prices).or(self.setup.model.prices);
+        self.bill.usd += prices.map_or(0.0, |prices| prices.usd(usage, None));
+        self.bill.quota +=
+            Weight::of(usage, &Model { prices, ..self.setup.model.clone() }, &self.weights).unwrap_or_default();
+    }
+}

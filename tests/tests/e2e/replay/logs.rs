@@ -1,0 +1,255 @@
+//! Reading logs, in each harness's shapes old and new.
+
+use std::fs;
+
+use longhaul_tests::{Finished, Proxy};
+use serde_json::{Value, json};
+
+use super::{MODEL, assert_has, replay, write, write_bytes};
+
+/// Each conversation's harness, steps and recorded prompt tokens.
+fn outline(report: &Value) -> Vec<Value> {
+    let row = |one: &Value| json!([one["harness"], one["steps"], one["recorded"]["prompt_tokens"]]);
+    let mut rows: Vec<Value> = report["conversations"].as_array().unwrap().iter().map(row).collect();
+    rows.sort_by_key(Value::to_string);
+    rows
+}
+
+/// Two calls, the first logged in two lines, and a reply that a rewind has left behind.
+fn claude_log() -> Vec<Value> {
+    let entry = |uuid: &str, parent: Option<&str>, message: Value| {
+        let at = "2026-11-02T09:00:00Z";
+        json!({"type": message["role"], "uuid": uuid, "parentUuid": parent, "timestamp": at, "message": message})
+    };
+    let reply = |id: &str, block: Value| {
+        let usage = json!({"input_tokens": 10, "cache_read_input_tokens": 990, "output_tokens": 5});
+        json!({"role": "assistant", "id": id, "model": MODEL, "content": [block], "usage": usage})
+    };
+    let result = json!({"type": "tool_result", "tool_use_id": "t1", "content": "main.rs"});
+    vec![
+        entry("a", None, json!({"role": "user", "content": "List the files."})),
+        entry("b", Some("a"), reply("m1", json!({"type": "text", "text": "Looking."}))),
+        entry("c", Some("b"), reply("m1", json!({"type": "tool_use", "id": "t1", "name": "Bash", "input": {}}))),
+        entry("d", Some("c"), json!({"role": "user", "content": [result]})),
+        entry("e", Some("d"), reply("m2", json!({"type": "text", "text": "Abandoned."}))),
+        entry("f", Some("d"), reply("m3", json!({"type": "text", "text": "One file."}))),
+    ]
+}
+
+fn codex_log() -> Vec<Value> {
+    let line =
+        |kind: &str, payload: Value| json!({"timestamp": "2026-11-03T09:00:00Z", "type": kind, "payload": payload});
+    let count = |total: u64| {
+        let info = json!({"total_token_usage": {"input_tokens": total}, "last_token_usage": {"input_tokens": 700}});
+        line("event_msg", json!({"type": "token_count", "info": info}))
+    };
+    let item = |payload| line("response_item", payload);
+    vec![
+        line("turn_context", json!({"model": "gpt-5.5"})),
+        item(json!({"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Run it."}]})),
+        item(json!({"type": "function_call", "call_id": "c1", "name": "shell", "arguments": "not JSON"})),
+        count(700),
+        item(json!({"type": "function_call_output", "call_id": "c1", "output": "ok"})),
+        count(700),
+        item(json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Ran."}]})),
+        count(1400),
+    ]
+}
+
+fn pi_log() -> Vec<Value> {
+    let entry = |id: &str, parent: Option<&str>, message| json!({"type": "message", "id": id, "parentId": parent, "timestamp": "2026-11-04T09:00:00Z", "message": message});
+    let reply = |stop: &str| {
+        let (content, usage) = (json!([{"type": "text", "text": "Hello."}]), json!({"input": 100, "cacheRead": 200}));
+        json!({"role": "assistant", "model": MODEL, "content": content, "usage": usage, "stopReason": stop})
+    };
+    let asked = json!({"role": "user", "content": "Hello?"});
+    vec![entry("1", None, asked), entry("2", Some("1"), reply("error")), entry("3", Some("2"), reply("stop"))]
+}
+
+fn opencode_export() -> Value {
+    let (time, tokens) = (json!({"created": 1.794e12}), json!({"input": 40, "cache": {"read": 360}}));
+    let parts = |text: &str| json!([{"type": "text", "text": text}]);
+    json!({"messages": [
+        {"info": {"role": "user", "time": time}, "parts": parts("Explain.")},
+        {"info": {"role": "assistant", "time": time, "modelID": MODEL, "tokens": tokens}, "parts": parts("So.")},
+    ]})
+}
+
+#[test]
+fn with_no_argument_it_finds_each_harnesss_logs_and_counts_a_forks_copied_calls_once() {
+    let proxy = Proxy::start();
+    write(&proxy, ".claude/projects/shop/one.jsonl", &claude_log());
+    write(&proxy, ".claude/projects/shop/fork.jsonl", &claude_log());
+    write(&proxy, ".codex/sessions/2026/11/03/rollout.jsonl", &codex_log());
+    write(&proxy, ".pi/agent/sessions/shop/one.jsonl", &pi_log());
+    let expected = [json!(["claude-code", 2, 2000]), json!(["codex", 2, 1400]), json!(["pi", 1, 300])];
+    assert_eq!(outline(&replay(&proxy, &[])), expected);
+
+    write(&proxy, "export.json", &[opencode_export()]);
+    assert_eq!(outline(&replay(&proxy, &["export.json"])), [json!(["opencode", 1, 400])]);
+    let printed = proxy.cli(&["replay"]).success();
+    for words in ["Simulated 5 steps", "keep-warm off", "careful", "balanced", "thrifty", "usage recorded in 3 logs"] {
+        assert!(printed.contains(words), "no {words:?} in {printed}");
+    }
+    assert!(proxy.provider.records().is_empty());
+}
+
+#[test]
+fn a_log_saved_on_windows_reads_the_same_and_a_damaged_line_is_counted() {
+    let proxy = Proxy::start();
+    let lines: Vec<String> = claude_log().iter().map(Value::to_string).collect();
+    let text = format!("\u{feff}{}\r\n{{\"type\": \"assist", lines.join("\r\n\r\n"));
+    fs::write(proxy.home().join("log.jsonl"), text).unwrap();
+    let report = replay(&proxy, &["log.jsonl"]);
+    assert_eq!(outline(&report), [json!(["claude-code", 2, 2000])]);
+    assert_eq!(report["total"]["damaged_lines"], 1);
+}
+
+#[test]
+fn a_missing_file_a_file_of_another_kind_and_an_unpriced_model_are_each_named() {
+    let proxy = Proxy::start();
+    write(&proxy, "notes.jsonl", &[json!({"shopping": "milk"})]);
+    for (file, words) in [("absent.jsonl", "cannot read absent.jsonl"), ("notes.jsonl", "it is not a log of")] {
+        let Finished { code, stderr, .. } = proxy.cli(&["replay", file]);
+        assert!(code == Some(1) && stderr.contains(words), "{stderr}");
+    }
+    write(&proxy, "log.jsonl", &pi_log());
+    let printed = proxy.cli(&["replay", "log.jsonl", "--model", "home-made"]).success();
+    assert!(printed.contains("no price (home-made)") && !printed.contains('$'), "{printed}");
+}
+
+/// A call, a reply that a rewind took back, and a last reply.
+fn gemini_messages() -> [Value; 5] {
+    let reply = |id: &str, text: &str| {
+        let tokens = json!({"input": 500, "cached": 400, "output": 5, "thoughts": 20, "total": 525});
+        json!({"id": id, "timestamp": "2026-11-05T09:00:00Z", "type": "gemini", "content": text, "model": "gemini-3.8-flash", "tokens": tokens})
+    };
+    let result = json!([{"functionResponse": {"id": "c1", "name": "glob", "response": {"output": "main.rs"}}}]);
+    let mut calling = reply("2", "");
+    calling["toolCalls"] = json!([{"id": "c1", "name": "glob", "args": {"pattern": "*"}, "result": result}]);
+    let asked = json!({"id": "1", "timestamp": "2026-11-05T09:00:00Z", "type": "user", "content": [{"text": "List the files."}]});
+    [asked, reply("2", ""), calling, reply("3", "Taken back."), reply("4", "One file.")]
+}
+
+#[test]
+fn gemini_clis_chats_are_found_and_read_as_lines_as_one_document_and_as_a_checkpoint() {
+    let proxy = Proxy::start();
+    let [asked, first, calling, rewound, last] = gemini_messages();
+    let document = json!({"sessionId": "s", "messages": [asked, calling, last], "summary": "Listing"});
+    let (header, made_up) =
+        (json!({"sessionId": "s", "projectHash": "h"}), json!({"id": "5", "type": "gemini", "content": "Got it."}));
+    let lines = [header, asked, first, calling, rewound, json!({"$rewindTo": "3"}), last, made_up];
+    write(&proxy, ".gemini/tmp/shop/chats/session-1.jsonl", &lines);
+    write_bytes(&proxy, ".gemini/tmp/shop/.project_root", "/work/shop\n");
+    let contents = json!([
+        {"role": "user", "parts": [{"text": "List the files."}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "glob", "args": {}}}]},
+        {"role": "user", "parts": [{"functionResponse": {"name": "glob", "response": {"output": "main.rs ".repeat(9000)}}}]},
+        {"role": "model", "parts": [{"text": "One file."}]},
+    ]);
+    write_bytes(&proxy, ".gemini/tmp/shop/checkpoint-one.json", format!("{contents:#}"));
+    assert_eq!(outline(&replay(&proxy, &[])), [json!(["gemini-cli", 2, 1000])]);
+    assert_has(&proxy.cli(&["replay"]).success(), &["2026-11-05  shop     List the files.  gemini-3.8-flash"]);
+
+    write_bytes(&proxy, "old.json", format!("{document:#}"));
+    let report = replay(&proxy, &["old.json"]);
+    assert_eq!(
+        (outline(&report), &report["conversations"][0]["title"]),
+        (vec![json!(["gemini-cli", 2, 1000])], &json!("Listing"))
+    );
+    let report = replay(&proxy, &[".gemini/tmp/shop/checkpoint-one.json", "--model", "gemini-3.8-flash"]);
+    assert_eq!(outline(&report), [json!(["gemini-cli", 2, null])]);
+    assert!(report["total"]["direct"]["mean_context_tokens"].as_u64() > Some(20_000), "the output was lost: {report}");
+}
+
+#[test]
+fn codexs_logs_from_before_the_envelope_are_played_and_what_was_assumed_is_said() {
+    let proxy = Proxy::start();
+    let header = json!({"id": "1", "timestamp": "2025-09-10T10:00:00.000Z", "instructions": null});
+    let user = |text: &str| json!({"type": "message", "id": null, "role": "user", "content": [{"type": "input_text", "text": text}]});
+    let items = [
+        user("<environment_context><cwd>/work/shop</cwd></environment_context>"),
+        user("Fix the build."),
+        json!({"type": "local_shell_call", "call_id": "c1", "action": {"command": ["make"]}}),
+        json!({"type": "function_call_output", "call_id": "c1", "output": {"content": "1 error", "success": false}}),
+        json!({"type": "function_call", "call_id": "c2", "name": "shell", "arguments": "{}"}),
+        json!({"type": "function_call_output", "call_id": "c2", "output": "ok"}),
+        json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Fixed."}]}),
+    ];
+    write(&proxy, "bare.jsonl", &[&[header.clone(), json!({"record_type": "state"})][..], &items].concat());
+    write_bytes(&proxy, "whole.json", format!("{:#}", json!({"session": header, "items": items})));
+    for file in ["bare.jsonl", "whole.json"] {
+        let report = replay(&proxy, &[file]);
+        assert_eq!((outline(&report), &report["total"]["damaged_lines"]), (vec![json!(["codex", 3, null])], &json!(0)));
+        let said = ["2025-09-10  shop     Fix the build.", "played as gpt-5;", "has no usage", "has no times"];
+        assert_has(&proxy.cli(&["replay", file]).success(), &said);
+    }
+}
+
+#[test]
+fn opencodes_folders_and_an_export_with_a_heading_or_cut_short_are_read() {
+    let proxy = Proxy::start();
+    let export = opencode_export();
+    for (number, message) in export["messages"].as_array().unwrap().iter().enumerate() {
+        let storage = ".local/share/opencode/storage";
+        write_bytes(&proxy, &format!("{storage}/message/ses_1/msg_{number}.json"), format!("{:#}", message["info"]));
+        write_bytes(&proxy, &format!("{storage}/part/msg_{number}/prt_0.json"), format!("{:#}", message["parts"][0]));
+    }
+    let text = format!("Exporting session: ses_1\n{export:#}");
+    write_bytes(&proxy, "whole.json", &text);
+    write_bytes(
+        &proxy,
+        "short.json",
+        format!("{}, {{\"info\": {{\"ro", text.trim_end_matches([']', '}', ' ', '\n']).to_owned() + "}]}"),
+    );
+    for args in [&[][..], &["whole.json"], &["short.json"]] {
+        assert_eq!(outline(&replay(&proxy, args)), [json!(["opencode", 1, 400])], "{args:?}");
+    }
+}
+
+#[test]
+fn an_odd_value_is_read_and_a_bad_field_costs_only_itself_and_is_named_with_its_line() {
+    let proxy = Proxy::start();
+    let with = |value: Value| {
+        let mut log = pi_log();
+        log[2]["message"]["usage"]["input"] = value;
+        write(&proxy, "log.jsonl", &log);
+        let report = replay(&proxy, &["log.jsonl"]);
+        (
+            report["total"]["recorded"]["prompt_tokens"].as_u64().unwrap(),
+            report["conversations"][0]["doubts"].to_string(),
+        )
+    };
+    for (value, tokens) in [(json!(null), 200), (json!(12.0), 212), (json!("12"), 212)] {
+        assert_eq!(with(value), (tokens, "[]".to_owned()));
+    }
+    for value in [json!(-1), json!("many"), json!({})] {
+        let (tokens, doubts) = with(value);
+        assert!(tokens == 200 && doubts.contains("line 3, field message.usage.input: invalid"), "{doubts}");
+    }
+    write_bytes(
+        &proxy,
+        "log.jsonl",
+        "{\"role\": \"user\", \"text\": \"Hi.\"}\n\n{\"role\": \"asistant\", \"text\": \"Yes?\"}\n",
+    );
+    assert_has(&proxy.cli(&["replay", "log.jsonl"]).stderr, &["line 3, field role: unknown variant `asistant`"]);
+}
+
+#[test]
+fn a_claude_code_log_is_played_without_parents_without_its_start_or_with_half_an_emoji() {
+    let proxy = Proxy::start();
+    let steps = |lines: &[Value]| {
+        let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
+        write_bytes(&proxy, "log.jsonl", text.replace("One file.", "One file \\ud83d"));
+        let total = replay(&proxy, &["log.jsonl"])["total"].take();
+        assert_eq!(total["damaged_lines"], 0);
+        total["steps"].as_u64().unwrap()
+    };
+    let streamed: Vec<Value> =
+        claude_log().iter().map(|line| json!({"type": line["type"], "message": line["message"]})).collect();
+    let new_root =
+        json!({"type": "user", "uuid": "z", "parentUuid": null, "message": {"role": "user", "content": "/clear"}});
+    assert_eq!(steps(&streamed), 3);
+    assert_eq!(steps(&claude_log()[5..]), 1);
+    assert_eq!(steps(&[claude_log(), vec![new_root]].concat()), 2);
+}

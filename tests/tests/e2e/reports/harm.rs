@@ -1,0 +1,76 @@
+//! The harm meter: what an agent does again, and what follows from that.
+
+use longhaul_sim::{Api, Output};
+use longhaul_tests::{Agent, Proxy, lines};
+use serde_json::{Value, json};
+
+use super::{assert_has, cli, cli_json, metric, number};
+use crate::common::SPILLING;
+
+const LONG: usize = 20_000;
+const SHORT: usize = 1000;
+
+fn harm(proxy: &Proxy) -> Value {
+    proxy.api("conversations/last")["harm"].take()
+}
+
+fn edit(agent: &mut Agent, path: &str, output: Output) {
+    agent.tool("edit", json!({"path": path, "old": "a", "new": "b"}), output);
+}
+
+#[test]
+fn what_is_done_again_counts_on_the_side_of_the_output_that_it_repeats() {
+    let proxy = Proxy::with_config(SPILLING);
+    let mut agent = proxy.agent(Api::Anthropic);
+    for (name, bytes) in [("long", LONG), ("short", SHORT)] {
+        let (path, source, log) = (format!("src/{name}.rs"), lines(name, bytes), lines(&format!("{name}-log"), bytes));
+        let some_lines = source.lines().skip(3).take(4).collect::<Vec<_>>().join("\n");
+        agent.read(&path, source.as_str());
+        agent.shell(&format!("grep -A3 three /work/{path}"), some_lines.as_str());
+        agent.shell(&format!("grep -n news {path}"), lines("never seen", 300));
+        agent.shell(&format!("make {name}"), log.as_str());
+        agent.shell(&format!("make {name}"), log.as_str());
+        edit(&mut agent, &path, Output::error("The text to replace was not found."));
+        edit(&mut agent, &path, "Done.".into());
+        // After an edit, any agent looks and builds again.
+        agent.read(&path, source.as_str());
+        agent.shell(&format!("make {name}"), log.as_str());
+    }
+    agent.view();
+    // A harness's retry adds nothing.
+    agent.view();
+    let side =
+        |outputs| json!({"outputs": outputs, "read_backs": 0, "reads": 1, "calls": 1, "edits": 2, "failed_edits": 1});
+    let expected = json!({"removed": side(5), "in_view": side(13), "dropped_reasoning": 0});
+    assert_eq!(harm(&proxy), expected);
+    assert_eq!(cli_json(&proxy, &["context"])["harm"], expected);
+    let printed = cli(&proxy, &["context"]).split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_has(&printed, &["REMOVED IN VIEW Outputs 5 13", "Failed edits 1 of 2 1 of 2 All, for each output 60% 23%"]);
+    assert_eq!(metric(&proxy, "redone_total", "source=\"removed\""), 3.0);
+    assert_eq!(metric(&proxy, "outputs_total", "source=\"in_view\""), 13.0);
+
+    proxy.restart();
+    agent.shell("make short", lines("short-log", SHORT));
+    agent.view();
+    assert_eq!(harm(&proxy)["in_view"]["calls"], 2);
+}
+
+#[test]
+fn the_direct_run_is_not_charged_for_fetching_what_we_removed() {
+    let direct_usd = |bytes: usize, reads_again: bool| {
+        let proxy = Proxy::with_config(SPILLING);
+        let (mut agent, source) = (proxy.agent(Api::Anthropic), lines("source", bytes));
+        agent.shell("make", lines("log", LONG));
+        agent.read("src/main.rs", source.as_str());
+        if reads_again {
+            agent.shell("sed -n 2,14p src/main.rs", source.lines().skip(1).take(13).collect::<Vec<_>>().join("\n"));
+        }
+        agent.shell("ls", "src");
+        agent.next_turn("Thanks.");
+        number(&proxy.api("cost")["direct_estimate_usd"])
+    };
+    let added = |bytes| direct_usd(bytes, true) - direct_usd(bytes, false);
+    // All that is left of the needless step is its few tokens of output.
+    let (after_a_spill, in_view) = (added(LONG), added(SHORT));
+    assert!(after_a_spill < in_view / 2.0, "{after_a_spill} against {in_view}");
+}
