@@ -11,7 +11,7 @@ use longhaul_strategies::History;
 use parking_lot::Mutex;
 
 use crate::answer::Answer;
-use crate::budget::{self, Overspent};
+use crate::budget::{self, Allowance, Overspent};
 use crate::context::{Context, Settings};
 use crate::exchange::{Exchange, Halt, Next, Outgoing, in_force};
 use crate::health::{Health, contain};
@@ -185,6 +185,11 @@ impl<C: Clone> Engine<C> {
 
     pub fn budget(&self, tenant: &str) -> Budget {
         budget::limits(&self.context(tenant))
+    }
+
+    /// Where each budget stands that applies to the tenant, or to this conversation of it.
+    pub fn allowances(&self, tenant: &str, conversation: Option<ConversationId>, now: Seconds) -> Vec<Allowance> {
+        budget::allowances(&self.context(tenant), conversation, now)
     }
 
     fn contexts(&self) -> Vec<Arc<Context>> {

@@ -22,14 +22,14 @@ mod sizing;
 mod upkeep;
 
 pub use answer::{Answer, Timing};
-pub use budget::Overspent;
+pub use budget::{Allowance, Overspent};
 pub use circumstances::TenantFiles;
 pub use context::Settings;
 pub use engine::Engine;
 pub use exchange::{Exchange, Halt, Next, Outgoing, Shown};
 pub use health::{Health, Part, contain};
 pub use host::{Alert, Day, Event, Host};
-pub use ledger::{unpriced_warning, usd};
+pub use ledger::{unpriced_model, unpriced_warning, usd};
 pub use rebuild::{Rebuilt, splice};
 pub use records::{Backlog, StepState};
 pub use request::{Caller, Envelope, Request, label};

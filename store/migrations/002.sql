@@ -5,3 +5,11 @@ UPDATE pieces SET searchable = 0 WHERE searchable = 1;
 UPDATE conversations SET searchable = 0;
 
 -- From here on, a piece of kind 3 is the reply to the call that has its id.
+
+-- What the harness changed during a pause that outlasted the cache.
+CREATE TABLE second_causes (
+    tenant TEXT NOT NULL,
+    call BIGINT NOT NULL,
+    cause TEXT NOT NULL,
+    PRIMARY KEY (tenant, call)
+) WITHOUT ROWID;

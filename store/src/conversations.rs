@@ -1,13 +1,11 @@
 //! Conversations and their controls.
 
-use std::collections::HashMap;
-
 use longhaul_providers::Seconds;
 use serde::Serialize;
 
-use crate::rollups::{Sums, sum_columns};
+use crate::rollups::Sums;
 use crate::sql::{Db, Intent, Json, Row};
-use crate::{Controls, Conversation, ConversationId, Forgotten, Purpose, Result, Tenant};
+use crate::{Controls, Conversation, ConversationId, Forgotten, Result, Tenant};
 
 /// What [`read`] reads, from `conversations c`.
 macro_rules! conversation_columns {
@@ -82,48 +80,7 @@ pub struct ConversationRow {
 impl Tenant {
     /// The conversations that were active last, newest first. Forgotten and expired ones are left out.
     pub fn conversations(&self, limit: usize) -> Result<Vec<ConversationRow>> {
-        let select = concat!(
-            "SELECT ",
-            conversation_columns!(),
-            " FROM conversations c WHERE tenant = ?1 AND erased = 0 ORDER BY active_at DESC LIMIT ?2"
-        );
-        self.read(|db| {
-            let conversations = db.rows(select, params![self.name(), limit.min(i32::MAX as usize)], read)?;
-            self.conversation_rows(db, conversations)
-        })
-    }
-
-    pub(crate) fn conversation_rows(&self, db: &mut Db, list: Vec<Conversation>) -> Result<Vec<ConversationRow>> {
-        let ids: Vec<u64> = list.iter().map(|conversation| conversation.id.0).collect();
-        let mut rows: Vec<_> = list.into_iter().map(ConversationRow::without_calls).collect();
-        let mut by_id: HashMap<_, _> = rows.iter_mut().map(|row| (row.id, row)).collect();
-        let sums = concat!(
-            "SELECT conversation, purpose, subscription, ",
-            sum_columns!(),
-            " FROM conversation_sums WHERE tenant = ?1 AND conversation IN (SELECT value FROM list(?2))"
-        );
-        for mut found in db.query(sums, params![self.name(), ids])? {
-            let Some(row) = by_id.get_mut(&found.take()?) else { continue };
-            let by_client = !found.take::<Purpose>()?.is_own();
-            row.subscription |= found.take::<bool>()?;
-            let sums = Sums::read(&mut found)?;
-            row.requests += if by_client { sums.calls } else { 0 };
-            row.sums += sums;
-        }
-        let newest = "SELECT conversation, model, input + COALESCE(cache_read, 0) + cache_write + cache_write_long,
-                             window_tokens
-                      FROM calls WHERE tenant = ?1 AND id IN (
-                          SELECT COALESCE(
-                              (SELECT id FROM calls WHERE tenant = ?1 AND conversation = wanted.value
-                               AND purpose = 'step' AND status = 200 ORDER BY at DESC, serial DESC LIMIT 1),
-                              (SELECT id FROM calls WHERE tenant = ?1 AND conversation = wanted.value
-                               ORDER BY at DESC, serial DESC LIMIT 1))
-                          FROM list(?2) AS wanted)";
-        for mut found in db.query(newest, params![self.name(), ids])? {
-            let Some(row) = by_id.get_mut(&found.take()?) else { continue };
-            (row.model, row.prompt_tokens, row.window) = (found.take()?, found.take()?, found.take()?);
-        }
-        Ok(rows)
+        self.listed(limit, true)
     }
 
     /// Changes a conversation's controls in one transaction, and returns the result.
@@ -143,7 +100,7 @@ impl Tenant {
 }
 
 impl ConversationRow {
-    fn without_calls(conversation: Conversation) -> ConversationRow {
+    pub(crate) fn without_calls(conversation: Conversation) -> ConversationRow {
         let Conversation { id, parent, title, harness, project, session, run, side, started_at, active_at, .. } =
             conversation;
         ConversationRow {

@@ -7,7 +7,7 @@ use crate::sql::{Intent, places};
 use crate::{Result, Store, Tenant};
 
 /// Each table, its other columns, and when a stored row is replaced. What a row refers to comes before it.
-const TABLES: [(Table, &str, Option<&str>); 12] = [
+const TABLES: [(Table, &str, Option<&str>); 13] = [
     (
         Table::TOKENS,
         "role, label, created_at, revoked_at",
@@ -27,6 +27,7 @@ const TABLES: [(Table, &str, Option<&str>); 12] = [
     (Table::STEPS, "loose, anchor, conversation, view, at, state", Some("steps.at < excluded.at")),
     (Table::SUMMARIES, "at, reason, method, verdict, findings, usd, tokens_before, tokens_after, text, summary", None),
     (Table::NOTICES, "conversation, at, kind, text", None),
+    (Table::SECOND_CAUSES, "cause", None),
     (Table::FACTS, "value", None),
 ];
 

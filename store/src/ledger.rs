@@ -132,7 +132,8 @@ impl Tenant {
         self.read(|db| db.column(select, params![self.name()]))
     }
 
-    /// Gives a model's unpriced calls the `usd` and `direct_usd` that `price` returns. Returns how many got a price.
+    /// Gives a model's unpriced calls the `usd` and `direct_usd` that `price` returns, and their breaks the
+    /// price that follows. Returns how many calls got a price.
     pub fn reprice(&self, model: &str, price: impl Fn(&Call) -> (Option<f64>, Option<f64>)) -> Result<u64> {
         let select = concat!(
             "SELECT ",
@@ -156,16 +157,30 @@ impl Tenant {
         calls: &[(Call, String)],
         price: impl Fn(&Call) -> (Option<f64>, Option<f64>),
     ) -> Result<u64> {
-        let update = "UPDATE calls SET usd = ?3, direct_usd = ?4 WHERE tenant = ?1 AND id = ?2 AND usd IS NULL";
+        let update =
+            "UPDATE calls SET usd = ?3, direct_usd = ?4, break_usd = ?5 WHERE tenant = ?1 AND id = ?2 AND usd IS NULL";
         let (mut rollup, mut priced) = (Rollup::default(), 0);
         for (call, project) in calls {
             let (Some(usd), direct_usd) = price(call) else { continue };
-            if db.execute(update, params![self.name(), call.id, usd, direct_usd])? > 0 {
-                rollup.reprice(call, project, usd, direct_usd);
+            let break_usd = unbroken(call).and_then(|unbroken| Some(usd - price(&unbroken).0?));
+            if db.execute(update, params![self.name(), call.id, usd, direct_usd, break_usd])? > 0 {
+                rollup.reprice(call, project, usd, direct_usd, break_usd);
                 priced += 1;
             }
         }
         rollup.store(db, self.name())?;
         Ok(priced)
     }
+}
+
+/// The call as it would have been without its break, which has those tokens read from the cache.
+fn unbroken(call: &Call) -> Option<Call> {
+    let (mut usage, lost) = (call.usage?, call.cache_break.as_ref()?.tokens);
+    let mut left = lost;
+    for paid in [&mut usage.cache_write_long, &mut usage.cache_write, &mut usage.input] {
+        let moved = left.min(*paid);
+        (*paid, left) = (*paid - moved, left - moved);
+    }
+    usage.cache_read = Some(usage.read().saturating_add(lost - left));
+    Some(Call { usage: Some(usage), ..call.clone() })
 }

@@ -138,9 +138,10 @@ impl Rollup {
         self.add(call, project, Sums::of(call));
     }
 
-    pub fn reprice(&mut self, unpriced: &Call, project: &str, usd: f64, direct_usd: Option<f64>) {
-        let direct_usd = dollars(direct_usd) - dollars(unpriced.direct_usd);
-        self.add(unpriced, project, Sums { unpriced_calls: -1, usd, direct_usd, ..Sums::default() });
+    pub fn reprice(&mut self, unpriced: &Call, project: &str, usd: f64, direct: Option<f64>, broken: Option<f64>) {
+        let before = Sums::of(unpriced);
+        let (direct_usd, break_usd) = (dollars(direct) - before.direct_usd, dollars(broken) - before.break_usd);
+        self.add(unpriced, project, Sums { unpriced_calls: -1, usd, direct_usd, break_usd, ..Sums::default() });
     }
 
     fn add(&mut self, call: &Call, project: &str, sums: Sums) {

@@ -148,6 +148,14 @@ impl Tenant {
         Ok(chain)
     }
 
+    /// One revision, without its ancestors.
+    pub fn revision(&self, id: ViewId) -> Result<Option<Revision>> {
+        let select = "SELECT parent, conversation, edits FROM revisions WHERE tenant = ?1 AND id = ?2";
+        let read =
+            |row: &mut Row| Ok(Revision { id, parent: row.take()?, conversation: row.take()?, edits: row.take()? });
+        self.read(|db| db.row(select, params![self.name(), id], read))
+    }
+
     /// Stores all of a commit, or returns the stored step that wins over it and stores nothing. A commit for a
     /// forgotten conversation gets its own step back.
     pub fn commit(&self, commit: &Commit) -> Result<Option<Step>> {

@@ -3,9 +3,12 @@
 use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Api, Item, Kind, Prompt, Role, Seconds, Usage};
 
-use crate::state::{Sent, is_uncached};
+use crate::state::{Sent, Shape, is_uncached};
 use crate::words::{duration, head};
-use crate::{Cut, Layout, Situation, State, upkeep};
+use crate::{Cut, History, Layout, Situation, State, View, upkeep};
+
+/// Ends the advice on a pause. A report keeps it only where keep-warm would have paid.
+pub const KEEP_WARM_ADVICE: &str = "--keep-warm renews it while a return is likely";
 
 const DIFF_LINE_BYTES: usize = 200;
 const ATTRIBUTION: &str = "attribution block that opens Claude Code's system prompt";
@@ -116,6 +119,18 @@ fn expected(situation: &Situation, before: &Sent, sent: &Sent) -> Option<u64> {
     Some(before.cached_tokens.min(sent.tokens)).filter(|&tokens| tokens >= situation.model.cache.minimum_tokens)
 }
 
+pub(crate) fn changed_by_harness(state: &State, shape: &Shape, layout: &Layout) -> Option<Cause> {
+    let before = state.sent.as_ref()?;
+    let is_rewritten = state.fresh_cut.is_none() && !layout.starts_with(before.pieces, before.chain);
+    let changes = [
+        (before.shape.tools != shape.tools, Cause::ToolsChanged),
+        (before.shape.system != shape.system, Cause::SystemChanged),
+        (before.shape.settings != shape.settings, Cause::SettingsChanged),
+        (is_rewritten, Cause::HistoryChanged),
+    ];
+    changes.into_iter().find_map(|(has_changed, cause)| has_changed.then_some(cause))
+}
+
 pub(crate) fn shortfall(
     situation: &Situation,
     layout: &Layout,
@@ -129,12 +144,9 @@ pub(crate) fn shortfall(
     let cause = match state.fresh_cut {
         _ if before.shape.route != sent.shape.route => Cause::ModelChanged,
         _ if situation.now > before.expires => Cause::Expired,
-        _ if before.shape.tools != sent.shape.tools => Cause::ToolsChanged,
-        _ if before.shape.system != sent.shape.system => Cause::SystemChanged,
-        _ if before.shape.settings != sent.shape.settings => Cause::SettingsChanged,
+        _ if let Some(change) = changed_by_harness(state, &sent.shape, layout) => change,
         Some(Cut::Compacted) => Cause::Compacted,
         Some(Cut::Pruned | Cut::Restored) => Cause::Pruned,
-        None if !layout.starts_with(before.pieces, before.chain) => Cause::HistoryChanged,
         None if sent.was_unmarked || before.was_unmarked => Cause::NoMarker,
         None if has_new_opening && usage.read() < tokens => Cause::SystemChanged,
         None => Cause::Provider,
@@ -188,6 +200,20 @@ pub struct Diagnosis {
 }
 
 impl Shortfall {
+    /// After a pause: what the harness has changed that would have broken even a warm cache. `state` is the plan's.
+    pub fn second_cause(&self, history: &History, view: &View, route: &str, state: &State) -> Option<Cause> {
+        let change = || changed_by_harness(state, &Shape::of(history, route), &Layout::new(history, view, route));
+        (self.cause == Cause::Expired).then(change)?
+    }
+
+    /// Names both causes. The advice is on the second, without which none on the pause would help.
+    pub fn diagnose_with(&self, second: Option<Cause>, prompts: Option<(&Prompt, &Prompt)>) -> Diagnosis {
+        let first = self.diagnose(prompts);
+        let Some(cause) = second else { return first };
+        let second = Shortfall { cause, ..self.clone() }.diagnose(prompts);
+        Diagnosis { place: format!("{}, and {}", first.place, second.place), ..second }
+    }
+
     /// `prompts` are the two that were forwarded, the earlier first, where both are still known.
     pub fn diagnose(&self, prompts: Option<(&Prompt, &Prompt)>) -> Diagnosis {
         let (place, diff) = match (self.cause, prompts) {
@@ -204,10 +230,7 @@ impl Shortfall {
             (_, Some((old, new))) => changed_item(old, new),
         };
         let advice = match self.cause {
-            Cause::Expired => format!(
-                "pauses outlast the cache's {}: --keep-warm renews it while a return is likely",
-                duration(self.lifetime)
-            ),
+            Cause::Expired => format!("pauses outlast the cache's {}: {KEEP_WARM_ADVICE}", duration(self.lifetime)),
             Cause::SystemChanged if place == ATTRIBUTION => format!(
                 "the {place} changes on every call, and this upstream caches it: set CLAUDE_CODE_ATTRIBUTION_HEADER=0"
             ),

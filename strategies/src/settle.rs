@@ -73,7 +73,8 @@ pub fn settle(
         settled.hit_rate = breaks::hit_rate(situation, before, &sent, usage, settled.shortfall.as_ref());
         let hidden = weight(history, history.base..history.items.len()) + weight(history, 0..history.head);
         settled.history_tokens = (tokens as f64 + (hidden as f64 - layout.weight() as f64) * tokens_per_byte) as u64;
-        settled.price_keep_warm(situation, &sent, usage);
+        let is_unchanged = breaks::changed_by_harness(before, &sent.shape, &layout).is_none();
+        settled.price_keep_warm(situation, &sent, usage, is_unchanged);
         let is_long = Markers::read(situation, history, &layout).client_is_long();
         let cause = settled.shortfall.as_ref().map(|shortfall| shortfall.cause);
         let shared_miss = usage.cache_read.is_none() || cause.is_some_and(Cause::would_happen_anyway);
@@ -143,7 +144,7 @@ impl Settled {
 
     /// Keep-warm calls that a pause would have got are charged ahead and refunded if it proves short, so that the
     /// pause after a conversation's end counts too.
-    fn price_keep_warm(&mut self, situation: &Situation, sent: &Sent, usage: Usage) {
+    fn price_keep_warm(&mut self, situation: &Situation, sent: &Sent, usage: Usage, is_unchanged: bool) {
         let rates = situation.rates(sent.tokens as f64);
         let Some(before) = self.state.sent.as_ref().filter(|_| situation.model.prices.is_some()) else { return };
         let pause = situation.now - before.at;
@@ -152,7 +153,8 @@ impl Settled {
         } else if !situation.policy.cache.keep_warm {
             let stake = self.state.most_at_stake(situation) + self.state.forgone_keep_warm;
             let (spent, is_bridged) = upkeep::renewals(situation, before, pause, stake);
-            let miss = self.shortfall.as_ref().filter(|shortfall| shortfall.cause == Cause::Expired && is_bridged);
+            let is_avoided = is_bridged && is_unchanged;
+            let miss = self.shortfall.as_ref().filter(|shortfall| shortfall.cause == Cause::Expired && is_avoided);
             let net = miss.and_then(|miss| miss.usd).unwrap_or(0.0) - spent;
             let (ahead, _) = upkeep::renewals(situation, sent, f64::INFINITY, stake + net);
             let refund = std::mem::replace(&mut self.state.unspent_keep_warm, ahead);

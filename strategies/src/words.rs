@@ -9,20 +9,28 @@ pub fn grouped(number: u64) -> String {
     groups.collect::<Vec<_>>().join(",")
 }
 
+/// Halves round away from zero, as in the dashboard. Formatting alone would round them to even.
+pub fn fixed(number: f64, decimals: u8) -> String {
+    let scale = f64::from(10_u32.pow(decimals.into()));
+    // Adding zero turns a negative zero into a plain one.
+    format!("{:.*}", decimals.into(), (number * scale).round() / scale + 0.0)
+}
+
 /// Cents, or four decimals for less than ten cents.
 pub fn dollars(usd: f64) -> String {
     let sign = if usd <= -0.00005 { "-" } else { "" };
-    let decimals = if usd.abs() < 0.1 && usd != 0.0 { 4 } else { 2 };
-    format!("{sign}${:.decimals$}", usd.abs())
+    let decimals = if usd.abs() < 0.1 && usd.abs() > 1e-9 { 4 } else { 2 };
+    format!("{sign}${}", fixed(usd.abs(), decimals))
 }
 
 pub fn duration(seconds: Seconds) -> String {
-    match seconds {
-        ..120.0 => format!("{seconds:.0} s"),
-        ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        ..172_800.0 => format!("{:.0} h", seconds / 3600.0),
-        _ => format!("{:.0} days", seconds / 86_400.0),
-    }
+    let (unit, name) = match seconds {
+        ..120.0 => (1.0, "s"),
+        ..7200.0 => (60.0, "min"),
+        ..172_800.0 => (3600.0, "h"),
+        _ => (86_400.0, "days"),
+    };
+    format!("{} {name}", fixed(seconds / unit, 0))
 }
 
 /// At most the first `bytes` of `text`.
@@ -48,4 +56,15 @@ pub fn abridged(text: &str, bytes: usize) -> String {
 pub fn opening(text: &str, bytes: usize) -> String {
     let line = head(text.trim(), bytes).split_whitespace().collect::<Vec<_>>().join(" ");
     if text.trim().len() > bytes { line + "…" } else { line }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn halves_round_away_from_zero() {
+        assert_eq!([1.125, -1.125, 0.03125, -0.00001].map(dollars), ["$1.13", "-$1.13", "$0.0313", "$0.0000"]);
+        assert_eq!([duration(150.0), fixed(12.5, 0), fixed(-0.2, 0)], ["3 min", "13", "0"]);
+    }
 }

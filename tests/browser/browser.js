@@ -48,3 +48,18 @@ export const region = (page, name) => page.getByRole("region", { name, exact: tr
 
 /** @type {(page: Page, name: string) => Promise<void>} */
 export const follow = (page, name) => page.getByRole("link", { name, exact: true }).click();
+
+/** @type {(page: Page, number: number) => Promise<void>} */
+export const showsCall = (page, number) => page.getByRole("heading", { name: `Call ${number}`, exact: true }).waitFor();
+
+/**
+ * Makes a call through the proxy, as an agent would.
+ * @type {(page: Page, ...said: string[]) => Promise<void>}
+ */
+export async function converse(page, ...said) {
+  const tools = [{ name: "bash", input_schema: { type: "object" } }];
+  const messages = said.map((content, index) => ({ role: index % 2 ? "assistant" : "user", content }));
+  const data = { model: "claude-sonnet-4-6", max_tokens: 100, tools, messages };
+  const headers = { "x-api-key": "dummy", "anthropic-version": "2023-06-01" };
+  assert.equal((await page.request.post("/v1/messages", { data, headers })).status(), 200);
+}

@@ -23,9 +23,23 @@ await test("a token logs in, and logging out locks the dashboard again", () =>
     assert.match(page.url(), /\/login$/);
   }));
 
+await test("logging in leads to the address that the reader came with", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await page.goto("./#/cost?by=machine");
+    await logIn(page, "mistyped");
+    await page.getByRole("alert").getByText("does not know this token").waitFor();
+    await logIn(page, told("OPERATOR_TOKEN"));
+    await page.getByRole("cell", { name: "rack-7" }).waitFor();
+
+    await page.context().clearCookies();
+    await logIn(page, told("OPERATOR_TOKEN"));
+    await page.getByRole("cell", { name: "rack-7" }).waitFor();
+  }));
+
 await test("a store fault and a budget's warning stand at the top", () =>
   visit(browser, DESKTOP, async (page) => {
     await logIn(page, told("OPERATOR_TOKEN"));
+    await page.getByRole("alert").getByText("today's budget").waitFor();
     assert.match(await region(page, "Warnings").innerText(), /20% of the budget of \$0\.10/);
     const [fault, budget] = await page.getByRole("alert").allInnerTexts();
     assert.match(fault, /^The store was corrupt/);
@@ -50,6 +64,17 @@ await test("another tenant's admin sees only their own", () =>
     assert.ok(listed.includes("Plan the merger.") && !listed.includes("Fix the build."), listed);
     await follow(page, "Cost");
     assert.match(await page.getByRole("navigation", { name: "Group by" }).innerText(), /Conversation$/);
+  }));
+
+// Last, since it spends the budget.
+await test("a spent budget says what lifts it", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await logIn(page, told("ACME_TOKEN"));
+    const headers = { "x-api-key": "dummy", "anthropic-version": "2023-06-01", "x-longhaul-token": told("ACME_TOKEN") };
+    const data = { model: "claude-opus-4-6", max_tokens: 100, messages: [{ role: "user", content: "Spend it all. ".repeat(9000) }] };
+    assert.equal((await page.request.post("/v1/messages", { data, headers })).status(), 200);
+    const alarm = page.getByRole("alert").filter({ hasText: "calls are stopped" });
+    assert.match(await alarm.innerText(), /raise budget\.daily_usd in the settings, then run longhaul restart/);
   }));
 
 await browser.close();

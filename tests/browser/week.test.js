@@ -1,7 +1,7 @@
 // The dashboard over the week of work in tests/tests/dashboard/scene.rs.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { DESKTOP, PHONE, follow, launch, region, told, visit } from "./browser.js";
+import { DESKTOP, PHONE, converse, follow, launch, region, showsCall, told, visit } from "./browser.js";
 /** @import { Page } from "playwright-core" */
 
 const browser = await launch();
@@ -11,9 +11,6 @@ async function openConversation(page, words) {
   await region(page, "Conversations").getByRole("link").filter({ hasText: words }).click();
   await page.getByRole("heading", { name: "What fills the window" }).waitFor();
 }
-
-/** @type {(page: Page, number: number) => Promise<void>} */
-const showsCall = (page, number) => page.getByRole("heading", { name: `Call ${number}`, exact: true }).waitFor();
 
 /** @param {string} text As in `~$1,234.50`. */
 const numberIn = (text) => Number(text.replaceAll(/[^\d.-]/g, ""));
@@ -95,6 +92,86 @@ await test("a call shows its edits, and a checkpoint its text and verdict", () =
     assert.ok(seen.length < sent.length && seen.includes("/spill/"), seen);
   }));
 
+await test("the first screen shows the smaller prompt, and leads to the chart", () =>
+  visit(browser, DESKTOP, async (page) => {
+    const card = region(page, "Prompt size");
+    assert.match(await card.innerText(), /\d+% smaller than without longhaul.*With longhaul\s+\d+k.*Without, estimated\s+\d+k/s);
+    const box = await card.boundingBox();
+    assert.ok(box && box.y + box.height < DESKTOP.viewport.height);
+    await card.getByRole("link").click();
+    await region(page, "Context per call").waitFor();
+  }));
+
+await test("a checkpoint shows the prompt before and after, and the user's words in what the model saw", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await openConversation(page, "claude-code");
+    const row = region(page, "Checkpoints").locator("summary").first();
+    const [, before, after] = /(\d+)k → (\d+)k tokens/.exec(await row.innerText()) ?? assert.fail(await row.innerText());
+    assert.ok(Number(after) < Number(before));
+    await row.click();
+    const said = region(page, "Checkpoints").locator(".passage");
+    const opening = (await page.locator("h1").innerText()).slice(0, 40);
+    await said.filter({ hasText: opening }).first().waitFor();
+    await said.filter({ hasText: "The work went on as the user asked" }).first().waitFor();
+  }));
+
+await test("halves round as on the command line", () =>
+  visit(browser, DESKTOP, async (page) => {
+    const shown = await page.evaluate(async (address) => {
+      const { dollars, duration } = await import(address);
+      return [...[1.125, -1.125, 0.03125, -0.00001].map(dollars), duration(150)];
+    }, "/_longhaul/assets/words.js");
+    assert.deepEqual(shown, ["$1.13", "-$1.13", "$0.0313", "$0.0000", "3 min"]);
+  }));
+
+await test("reload and Back keep the zoom, the chosen call, what is open and the scroll", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await openConversation(page, "claude-code");
+    await page.getByRole("button", { name: "Zoom in" }).click();
+    await page.getByRole("slider", { name: "Move along" }).fill("7");
+    await region(page, "Edits").getByRole("button", { name: "Show more" }).click();
+    await page.locator("details[data-key^=item] summary").first().click();
+    await page.waitForURL(/open=item/);
+    const place = async () => {
+      await page.locator("details[data-key^=item][open] pre").first().waitFor();
+      const pan = await page.getByRole("slider", { name: "Move along" }).inputValue();
+      return [await region(page, "Call").innerText(), pan];
+    };
+    const before = await place();
+    assert.equal(before[1], "7");
+    await page.evaluate(() => scrollTo(0, 777));
+    await page.waitForURL(/call=.*y=777|y=777.*call=/);
+    const leaveAndReturn = async () => {
+      await page.getByRole("link", { name: "Cost", exact: true }).dispatchEvent("click");
+      await page.getByRole("heading", { name: "Cost", exact: true }).waitFor();
+      await page.goBack();
+    };
+    for (const move of [() => page.reload(), leaveAndReturn]) {
+      await move();
+      await page.waitForFunction(() => scrollY === 777);
+      assert.deepEqual(await place(), before);
+    }
+  }));
+
+await test("an output that failed to load can be loaded again", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await openConversation(page, "opencode");
+    await page.route("**/parts/*", (route) => route.abort(), { times: 1 });
+    const output = page.locator("details[data-key^=item]").first();
+    await output.locator("summary").click();
+    await output.getByRole("button", { name: "Try again" }).click();
+    await output.locator("pre").first().waitFor();
+  }));
+
+await test("another conversation's call opens under its own title", () =>
+  visit(browser, DESKTOP, async (page) => {
+    const [one, other] = await (await page.request.get("api/conversations")).json();
+    const { timeline } = await (await page.request.get(`api/conversations/${other.id}`)).json();
+    await page.goto(`#/conversations/${one.id}?call=${timeline[0].id}`);
+    await showsCall(page, 1);
+    assert.equal(await page.locator("h1").textContent(), other.title);
+  }));
+
 await test("keys move along the chart", () =>
   visit(browser, DESKTOP, async (page) => {
     await openConversation(page, "opencode");
@@ -131,18 +208,43 @@ await test("the theme follows the system until it is switched", () =>
 await test("an unknown conversation is explained", () =>
   visit(browser, DESKTOP, async (page) => {
     await page.goto("#/conversations/nonsense");
-    assert.match(await page.getByRole("alert").innerText(), /No conversation's id starts with "nonsense"/);
+    assert.match(await page.getByRole("alert").filter({ hasText: "nonsense" }).innerText(), /No conversation's id starts with "nonsense"/);
   }));
 
-// Last, since it changes the totals.
-await test("a new call appears by itself", () =>
+// Last, since they change the totals.
+await test("a new call appears by itself, and the focus and a longer list stay as they were", () =>
   visit(browser, DESKTOP, async (page) => {
-    await region(page, "Conversations").waitFor();
-    const tools = [{ name: "bash", input_schema: { type: "object" } }];
-    const data = { model: "claude-sonnet-4-6", max_tokens: 100, tools, messages: [{ role: "user", content: "Anything new?" }] };
-    const headers = { "x-api-key": "dummy", "anthropic-version": "2023-06-01" };
-    assert.equal((await page.request.post("/v1/messages", { data, headers })).status(), 200);
+    const row = region(page, "Conversations").getByRole("link").filter({ hasText: "opencode" });
+    const [advice, more] = [region(page, "What to change").locator(".row"), page.getByRole("button", { name: "Show more" })];
+    await more.click();
+    const listed = await advice.count();
+    await row.focus();
+    // The advice changes too, so that it is drawn again.
+    await page.route("**/api/advice?*", async (route) => {
+      const groups = await (await route.fetch()).json();
+      await route.fulfill({ json: [{ ...groups[0], advice: "something new" }, ...groups] });
+    });
+    await converse(page, "Anything new?");
     await region(page, "Conversations").getByText("Anything new?").waitFor();
+    await region(page, "What to change").getByText("something new").waitFor();
+    assert.equal(await advice.count(), listed + 1);
+    await page.keyboard.press("Enter");
+    await page.locator(".heading").getByText("opencode").waitFor();
+  }));
+
+await test("a chosen call stays, until the reader follows the newest again", () =>
+  visit(browser, DESKTOP, async (page) => {
+    const said = ["Count with me.", "One.", "Two.", "Three.", "Four.", "Five.", "Six."];
+    await converse(page, ...said.slice(0, 1));
+    await converse(page, ...said.slice(0, 3));
+    await openConversation(page, said[0]);
+    await page.getByRole("button", { name: "Previous call" }).click();
+    await converse(page, ...said.slice(0, 5));
+    await region(page, "Cost").getByText("3 calls").waitFor();
+    await showsCall(page, 1);
+    await page.getByRole("button", { name: "Follow the newest" }).click();
+    await converse(page, ...said);
+    await showsCall(page, 4);
   }));
 
 await browser.close();

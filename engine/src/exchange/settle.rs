@@ -1,7 +1,7 @@
 //! Turns a finished or broken call into a ledger row, and into the state that the next request starts from.
 
 use longhaul_providers::{Extras, Section, Stop, Usage};
-use longhaul_store::{Call, CutKind, Purpose, Record};
+use longhaul_store::{Call, CutKind, Purpose};
 use longhaul_strategies::breaks::{Cause, Occasion, keep_warm_would_have_helped};
 use longhaul_strategies::{Cut, History, Settled, Situation, settle};
 
@@ -127,7 +127,7 @@ impl Exchange {
             let messages = messages.map(|entry| (entry.span.clone(), entry.hash)).collect();
             longhaul_store::Request { body: prompt.body.clone(), messages }
         });
-        self.cx.records.add(Record::Call(Box::new(call), request), completion);
+        ledger::record(&self.cx, &self.request.envelope, call, request, completion);
     }
 
     /// Learns from the reply's usage, and puts the direct run's figures in the row.
@@ -175,6 +175,8 @@ impl Exchange {
             view: sent.view.clone(),
             extras: sent.plan.extras.clone(),
             model: sent.circumstances.billed_model(),
+            second_cause: (settled.shortfall.as_ref())
+                .and_then(|lost| lost.second_cause(history, &sent.view, &self.request.route, &sent.plan.state)),
         };
         let shortfall =
             settled.shortfall.clone().map(|shortfall| (self.occasion(history, sent, shortfall.cause), shortfall));

@@ -6,7 +6,7 @@ use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Extras, Prompt, Reply, Stop};
 use longhaul_store::{Break, Call, CallId, Tenant};
 use longhaul_strategies::View;
-use longhaul_strategies::breaks::{Occasion, Shortfall};
+use longhaul_strategies::breaks::{Cause, Occasion, Shortfall};
 
 use super::{direct_by_charge, log_call, tokens, usd};
 use crate::answer::Answer;
@@ -20,6 +20,8 @@ pub struct Forwarded {
     pub view: Arc<View>,
     pub extras: Extras,
     pub model: Model,
+    /// See [`Shortfall::second_cause`].
+    pub second_cause: Option<Cause>,
 }
 
 impl Forwarded {
@@ -54,6 +56,10 @@ pub fn completion(
             }
         }
         call.cache_break = shortfall.map(|(occasion, shortfall)| diagnose(&shortfall, occasion, tenant, &forwarded));
+        if let Some((tenant, cause)) = tenant.zip(forwarded.second_cause) {
+            // The break's place names it too, and the row's own write tells of a store that is away.
+            let _ = tenant.add_second_cause(call.id, cause.name());
+        }
         log_call(call);
     }))
 }
@@ -77,13 +83,15 @@ fn diagnose(
     tenant: Option<&Tenant>,
     forwarded: &Forwarded,
 ) -> Break {
-    let tenant = tenant.filter(|_| shortfall.cause.has_a_place());
+    let tenant = tenant.filter(|_| forwarded.second_cause.unwrap_or(shortfall.cause).has_a_place());
+    let occasion = occasion.filter(|_| forwarded.second_cause.is_none());
     let earlier = tenant.and_then(|tenant| {
         let call = tenant.call(CallId(shortfall.earlier_call)).ok()??;
         Rebuilt::of(tenant, &call).ok()??.forwarded()
     });
     let prompts = earlier.and_then(|earlier| Some((earlier, forwarded.prompt()?)));
-    let diagnosis = shortfall.diagnose(prompts.as_ref().map(|(earlier, later)| (earlier, later)));
+    let prompts = prompts.as_ref().map(|(earlier, later)| (earlier, later));
+    let diagnosis = shortfall.diagnose_with(forwarded.second_cause, prompts);
     // A diff cuts its lines, and the store knows a forgotten secret only whole.
     let secret = tenant.and_then(|tenant| tenant.forgotten().ok()?.secrets_in(&forwarded.request.prompt.body));
     let cleaned = secret.and_then(|secret| secret.remove_from(diagnosis.diff.as_bytes()));

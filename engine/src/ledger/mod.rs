@@ -7,14 +7,16 @@ pub mod tokens;
 
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Seconds, Stop, Usage};
-use longhaul_store::{Call, CallId, Purpose, Record};
+use longhaul_store::{Call, CallId, Purpose, Record, Request};
 
 pub use alarms::raise_alarms;
 pub use completion::{Forwarded, completion};
 pub use log_line::log_call;
 
 use crate::answer::Answer;
+use crate::budget;
 use crate::context::Context;
+use crate::records::Completion;
 use crate::request::{Envelope, label};
 
 /// The part of a row that every call has, whoever made it. A refused call costs nothing.
@@ -83,7 +85,15 @@ pub fn record_unread(cx: &Context, envelope: &Envelope, model_name: &str, answer
     let mut call = row(cx, envelope, Purpose::Side, model_name, &model, envelope.at, answer);
     (call.direct, call.direct_usd) = (call.usage.into_iter().collect(), call.usd);
     log_call(&call);
-    cx.records.add(Record::Call(Box::new(call), None), None);
+    record(cx, envelope, call, None, None);
+}
+
+/// Adds a row, and tells at once of a budget that it has used up.
+pub fn record(cx: &Context, envelope: &Envelope, call: Call, request: Option<Request>, completion: Option<Completion>) {
+    let (conversation, at) = (call.conversation, call.at);
+    cx.records.add(Record::Call(Box::new(call), request), completion);
+    // It is the next call that is stopped.
+    let _ = budget::check(cx, envelope, conversation, at);
 }
 
 /// What the harness alone would have paid, where the upstream has said what this `call` cost: as much more or less as
@@ -107,4 +117,9 @@ pub fn unpriced_warning(name: &str) -> String {
          prices = {{ input = 3.0, cache_read = 0.3, output = 15.0 }}\nwindow = 200000\n\
          # or, for another name of a known model: alias = \"claude-sonnet-4-6\"\n"
     )
+}
+
+/// The model that an [`unpriced_warning`] is about.
+pub fn unpriced_model(warning: &str) -> Option<&str> {
+    Some(warning.split_once(" has no price, so ")?.0)
 }

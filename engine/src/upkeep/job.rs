@@ -164,7 +164,7 @@ impl Job {
         if completion.is_none() {
             log_call(&row);
         }
-        self.held.cx.records.add(Record::Call(Box::new(row.clone()), None), completion);
+        ledger::record(&self.held.cx, &self.held.request.envelope, row.clone(), None, completion);
         row
     }
 }

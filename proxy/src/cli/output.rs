@@ -5,8 +5,9 @@ use std::io::{self, ErrorKind, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 use longhaul_providers::Seconds;
-use longhaul_store::{ConversationId, Sums};
-use longhaul_strategies::words::dollars;
+use longhaul_store::ConversationId;
+use longhaul_store::reports::{Listing, Paid};
+use longhaul_strategies::words::{dollars, fixed};
 use serde::Serialize;
 
 use crate::reports::dates::local;
@@ -72,9 +73,9 @@ pub fn short(id: ConversationId) -> String {
 pub fn tokens(count: u64) -> String {
     match count {
         0..1000 => count.to_string(),
-        1000..9950 => format!("{:.1}k", count as f64 / 1e3),
-        9950..999_500 => format!("{:.0}k", count as f64 / 1e3),
-        _ => format!("{:.1}M", count as f64 / 1e6),
+        1000..9950 => fixed(count as f64 / 1e3, 1) + "k",
+        9950..999_500 => fixed(count as f64 / 1e3, 0) + "k",
+        _ => fixed(count as f64 / 1e6, 1) + "M",
     }
 }
 
@@ -84,7 +85,7 @@ pub fn size(prompt: Option<u64>, window: Option<u64>) -> String {
 }
 
 pub fn percent(share: Option<f64>) -> String {
-    share.map_or("unknown".to_owned(), |share| format!("{:.0}%", share * 100.0))
+    share.map_or("unknown".to_owned(), |share| fixed(share * 100.0, 0) + "%")
 }
 
 pub fn counted(count: impl Into<u64>, noun: &str) -> String {
@@ -110,9 +111,18 @@ impl Amount {
         Amount { usd: usd.unwrap_or(0.0), has_unpriced: usd.is_none(), is_estimate: false, subscription }
     }
 
-    pub fn of_sums(sums: &Sums, subscription: bool) -> Amount {
-        let (has_unpriced, is_estimate) = (sums.unpriced_calls > 0, sums.estimated_calls > 0);
-        Amount { usd: sums.usd, has_unpriced, is_estimate, subscription }
+    /// Spend and subscription use are never added up. `quota` stands for the latter, where it is known.
+    pub fn of_listing(listing: &Listing, quota: Option<String>) -> String {
+        let shown = |paid: &Paid, subscription| {
+            let (has_unpriced, is_estimate) = (paid.unpriced_calls > 0, paid.estimated_calls > 0);
+            Amount { usd: paid.usd, has_unpriced, is_estimate, subscription }.shown()
+        };
+        let (spend, used) = (shown(&listing.spend, false), quota.unwrap_or_else(|| shown(&listing.equivalent, true)));
+        match (listing.spend.calls, listing.equivalent.calls) {
+            (_, 0) => spend,
+            (0, _) => used,
+            _ => format!("{spend}, and {used}"),
+        }
     }
 
     pub fn is_known(self) -> bool {

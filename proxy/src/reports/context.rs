@@ -6,14 +6,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use longhaul_engine::{Rebuilt, splice};
 use longhaul_providers::{Extras, Fate, Kind, Part};
+use longhaul_store::reports::Period;
 use longhaul_store::{Call, ConversationId, Purpose, Tenant};
 use longhaul_strategies::harm::Harm;
 use longhaul_strategies::words::opening;
 use longhaul_strategies::{EditKind, History, Layout};
 use serde::Serialize;
 
+use super::breaks::Breaks;
+use super::checkpoints::{Origin, Summaries};
 use super::conversation::{CallFacts, controls, harm};
-use super::{ReportError, Result};
+use super::{ReportError, Result, Viewpoint};
 
 const LARGEST: usize = 10;
 const ABOUT_BYTES: usize = 70;
@@ -26,6 +29,10 @@ pub struct Inspection {
     pub number: u64,
     #[serde(flatten)]
     pub call: CallFacts,
+    /// A second cause of its break.
+    pub break_also: Option<String>,
+    /// What stands behind its checkpoint.
+    pub summary: Option<Origin>,
     pub context: Option<Context>,
     /// Of the whole conversation so far.
     pub harm: Harm,
@@ -65,6 +72,7 @@ pub struct Entry {
     pub forwarded: u64,
     pub change: Option<Change>,
     pub pinned: bool,
+    pub is_image: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -94,11 +102,17 @@ pub struct Texts {
 }
 
 impl Inspection {
-    pub fn of(tenant: &Tenant, call: &Call, rebuilt: Option<&Rebuilt>) -> Result<Inspection> {
+    pub fn of(tenant: &Tenant, viewpoint: Viewpoint, call: &Call, rebuilt: Option<&Rebuilt>) -> Result<Inspection> {
         let pins = call.conversation.map(|id| controls(tenant, id)).transpose()?.unwrap_or_default().pins;
         let context = rebuilt.map(|rebuilt| Laid::out(call, rebuilt).context(&pins));
         let harm = call.conversation.map(|id| harm(tenant, id)).transpose()?.unwrap_or_default();
-        Ok(Inspection { number: tenant.call_number(call.id)?, call: call.into(), context, harm })
+        let (cache_break, break_also) = Breaks::of(tenant, viewpoint, call.conversation, Period::ALL)?.at(call)?;
+        let summary = match rebuilt.and_then(|rebuilt| rebuilt.view.checkpoint.as_ref()) {
+            Some(checkpoint) => Some(Summaries::of(tenant, call.conversation)?.behind(checkpoint)),
+            None => None,
+        };
+        let (number, call) = (tenant.call_number(call.id)?, CallFacts { cache_break, ..call.into() });
+        Ok(Inspection { number, call, break_also, summary, context, harm })
     }
 }
 
@@ -225,6 +239,7 @@ impl<'a> Laid<'a> {
             forwarded: self.tokens(self.layout.weight_of(index)),
             change: self.change(index),
             pinned: item.is_some_and(|output| pins.contains(&output)),
+            is_image: matches!(self.history.items[index].part.kind, Kind::Image { .. }),
         }
     }
 

@@ -3,10 +3,10 @@
 use longhaul_engine::StepState;
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Seconds, Stop, Usage};
-use longhaul_store::reports::Point;
+use longhaul_store::reports::{Listing, Point};
 use longhaul_store::{
-    Break, Call, CallId, Controls, Conversation, ConversationId, ConversationRow, CutKind, Notice, Purpose,
-    SummaryAttempt, Tenant, Verdict,
+    Break, Call, CallId, Controls, Conversation, ConversationId, CutKind, Notice, Purpose, SummaryAttempt, Tenant,
+    Verdict,
 };
 use longhaul_strategies::Limits;
 use longhaul_strategies::harm::Harm;
@@ -19,25 +19,63 @@ use super::{ReportError, Result};
 #[derive(Serialize)]
 pub struct Story {
     #[serde(flatten)]
-    row: WithQuota<ConversationRow, Estimate>,
+    row: WithQuota<Listing, Estimate>,
     controls: Controls,
     harm: Harm,
-    timeline: Vec<Point>,
+    /// Its parent, unless that is gone, and its own sub-agents and forks.
+    ancestor: Option<Relative>,
+    children: Vec<Relative>,
+    timeline: Vec<Outcome>,
     summaries: Vec<Attempt>,
     notices: Vec<Notice>,
 }
 
+#[derive(Serialize)]
+struct Relative {
+    id: ConversationId,
+    title: String,
+    active_at: Seconds,
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    #[serde(flatten)]
+    point: Point,
+    /// How it failed, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failed: Option<String>,
+}
+
 impl Story {
-    pub fn of(tenant: &Tenant, subscriptions: &Subscriptions, conversation: Conversation) -> Result<Story> {
-        let id = conversation.id;
+    pub fn of(
+        tenant: &Tenant,
+        subscriptions: &Subscriptions,
+        conversation: Conversation,
+        notices: Vec<Notice>,
+    ) -> Result<Story> {
+        let (id, failed) = (conversation.id, tenant.failed_calls(conversation.id)?);
+        let relative = |Conversation { id, title, active_at, .. }| Relative { id, title, active_at };
+        let parent = conversation.parent.map(|parent| tenant.standing(parent)).transpose()?;
         Ok(Story {
             row: row(tenant, subscriptions, conversation)?,
             controls: controls(tenant, id)?,
             harm: harm(tenant, id)?,
-            timeline: tenant.timeline(id)?,
+            ancestor: parent.filter(|parent| !parent.is_erased).and_then(|parent| parent.conversation).map(relative),
+            children: tenant.children(id)?.into_iter().map(relative).collect(),
+            timeline: (tenant.timeline(id)?.into_iter())
+                .map(|point| Outcome { failed: failed.get(&point.id).copied().map(failure), point })
+                .collect(),
             summaries: tenant.summaries(id)?.into_iter().map(Attempt::from).collect(),
-            notices: tenant.notices(Some(id), 0.0, 20)?,
+            notices,
         })
+    }
+}
+
+fn failure(status: Option<u16>) -> String {
+    match status {
+        None => "no answer".to_owned(),
+        Some(200) => "an error in the reply".to_owned(),
+        Some(status) => format!("status {status}"),
     }
 }
 
@@ -45,8 +83,8 @@ pub fn row(
     tenant: &Tenant,
     subscriptions: &Subscriptions,
     conversation: Conversation,
-) -> Result<WithQuota<ConversationRow, Estimate>> {
-    let rows = Vec::from_iter(tenant.conversation_row(conversation)?);
+) -> Result<WithQuota<Listing, Estimate>> {
+    let rows = Vec::from_iter(tenant.listing(conversation)?);
     subscriptions.beside(rows)?.pop().ok_or(ReportError::NotFound("the conversation is gone".into()))
 }
 
@@ -69,6 +107,7 @@ pub struct Attempt {
     pub verdict: Verdict,
     pub findings: Vec<String>,
     pub usd: Option<f64>,
+    /// The size of the view that it was written from, and its own.
     pub tokens_before: u64,
     pub tokens_after: u64,
     pub text: String,

@@ -109,6 +109,9 @@ pub struct Row {
     /// A conversation's title.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    /// The conversation was forgotten or has expired.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub forgotten: bool,
     pub subscription: bool,
     #[serde(flatten)]
     pub bill: Bill,
@@ -144,8 +147,12 @@ impl Cost {
         }
         if by == Grouping::Conversation {
             let id = |row: &Row| row.key.parse::<ConversationId>().ok();
-            let titles = tenant.titles(&cost.rows.iter().filter_map(id).collect::<Vec<_>>())?;
-            cost.rows.iter_mut().for_each(|row| row.title = id(row).and_then(|id| titles.get(&id).cloned()));
+            let ids: Vec<_> = cost.rows.iter().filter_map(id).collect();
+            let (titles, erased) = (tenant.titles(&ids)?, tenant.erased_among(&ids)?);
+            for row in &mut cost.rows {
+                row.title = id(row).and_then(|id| titles.get(&id).cloned());
+                row.forgotten = id(row).is_some_and(|id| erased.contains(&id));
+            }
         }
         Ok(cost)
     }
@@ -159,6 +166,7 @@ impl Cost {
         let row = |(&(key, subscription), tally): (&(&str, bool), &Tally)| Row {
             key: key.to_owned(),
             title: None,
+            forgotten: false,
             subscription,
             bill: tally.bill(),
         };

@@ -93,3 +93,8 @@ pub fn midnight(date: Date) -> Seconds {
     let beyond = if date.year() < 0 { Period::ALL.from } else { Period::ALL.to };
     date.to_zoned_datetime(TimeZone::system()).map_or(beyond, |start| start.timestamp().as_second() as Seconds)
 }
+
+/// The zone's name, or its offset from UTC at that time where it has none.
+pub fn zone_name(at: Seconds) -> String {
+    TimeZone::system().iana_name().map_or_else(|| local(at).strftime("%:z").to_string(), String::from)
+}

@@ -1,11 +1,16 @@
 //! What the command line and the dashboard show. Both take it from here, so they cannot disagree.
 
+pub mod breaks;
+pub mod checkpoints;
 pub mod context;
 pub mod conversation;
 pub mod cost;
 pub mod dates;
 pub mod holdout;
+pub mod list;
 pub mod memory;
+pub mod notices;
+pub mod prompts;
 pub mod quota;
 pub mod resume;
 pub mod tenants;
@@ -58,6 +63,11 @@ pub fn find(tenant: &Tenant, name: &str) -> Result<Conversation> {
     if found.len() > 1 {
         let ids: Vec<String> = found.iter().map(|conversation| conversation.id.to_string()).collect();
         return Err(ReportError::Invalid(format!("several conversations start with {name}: {}", ids.join(", "))));
+    }
+    if found.is_empty() && !tenant.erased_among(name.parse().ok().as_slice())?.is_empty() {
+        return Err(ReportError::NotFound(
+            "no conversation has this id any more: it was forgotten or has expired, and only its cost is kept".into(),
+        ));
     }
     let missing = || format!("no conversation's id starts with {name:?}; `longhaul ls` lists them");
     found.pop().ok_or_else(|| ReportError::NotFound(missing()))

@@ -1,11 +1,13 @@
 //! Cache breaks, one by one and grouped by their remedy.
 
+use std::collections::HashMap;
+
 use longhaul_providers::Seconds;
 use serde::{Deserialize, Serialize};
 
 use super::Period;
 use crate::ledger::read_break;
-use crate::sql::Row;
+use crate::sql::{Intent, Row};
 use crate::{Break, CallId, ConversationId, Result, StoreError, Tenant};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -39,6 +41,16 @@ pub struct Advice {
     pub unpriced_breaks: u64,
     pub tokens: u64,
     pub usd: Option<f64>,
+}
+
+/// What else is known of a break.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct BreakNotes {
+    /// A second cause, which would have broken the cache by itself.
+    pub also: Option<String>,
+    /// See [`crate::Call::keep_warm_forgone_usd`].
+    pub keep_warm_forgone_usd: f64,
 }
 
 const WHICH: &str = "FROM calls WHERE tenant = ?1 AND break_cause IS NOT NULL AND at >= ?2 AND at < ?3
@@ -75,6 +87,22 @@ impl Tenant {
             rows.reverse();
         }
         Ok(rows)
+    }
+
+    /// It may come before the call's own row.
+    pub fn add_second_cause(&self, call: CallId, cause: &str) -> Result<()> {
+        let insert = "INSERT INTO second_causes (tenant, call, cause) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        self.transaction(Intent::Background, |db| db.execute(insert, params![self.name(), call, cause])).map(drop)
+    }
+
+    pub fn break_notes(&self, calls: &[CallId]) -> Result<HashMap<CallId, BreakNotes>> {
+        let select = "SELECT c.id, s.cause, c.keep_warm_forgone_usd
+                      FROM calls c LEFT JOIN second_causes s ON s.tenant = c.tenant AND s.call = c.id
+                      WHERE c.tenant = ?1 AND c.id IN (SELECT value FROM list(?2))";
+        let read =
+            |row: &mut Row| Ok((row.take()?, BreakNotes { also: row.take()?, keep_warm_forgone_usd: row.take()? }));
+        let calls: Vec<u64> = calls.iter().map(|call| call.0).collect();
+        self.read(|db| db.rows(select, params![self.name(), calls], read)).map(HashMap::from_iter)
     }
 
     /// Dearest first.

@@ -1,13 +1,13 @@
 //! Single calls: by their number in a conversation, as a timeline, and as they come in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use longhaul_providers::Seconds;
 use serde::Serialize;
 
 use crate::ledger::{self, call_columns, read_usage};
-use crate::sql::Row;
-use crate::{Call, CallId, ConversationId, CutKind, Notice, Purpose, Result, Tenant};
+use crate::sql::{Intent, Row};
+use crate::{Call, CallId, ConversationId, CutKind, Notice, Purpose, Result, Tenant, ViewId};
 
 /// A call is written when it ends, but dated when it began: at most this many seconds earlier.
 const LONGEST_CALL: Seconds = 3600.0;
@@ -28,6 +28,15 @@ pub struct Point {
     pub cut: Option<CutKind>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
+}
+
+/// A call that was the first to carry a checkpoint.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Compaction {
+    pub call: CallId,
+    /// `None` if it could not be stored.
+    pub view: Option<ViewId>,
 }
 
 /// What a provider last said of a subscription's limits.
@@ -64,6 +73,22 @@ impl Tenant {
                 cause: row.take()?,
             })
         };
+        self.read(|db| db.rows(select, params![self.name(), conversation], read))
+    }
+
+    /// The calls that ended in an error or got no answer, each with its status.
+    pub fn failed_calls(&self, conversation: ConversationId) -> Result<HashMap<CallId, Option<u16>>> {
+        let select = "SELECT id, status FROM calls WHERE tenant = ?1 AND conversation = ?2
+                      AND (stop = 'error' OR status IS NULL)";
+        let read = |row: &mut Row| Ok((row.take()?, row.take()?));
+        self.read(|db| db.rows(select, params![self.name(), conversation], read)).map(HashMap::from_iter)
+    }
+
+    /// Oldest first.
+    pub fn compactions(&self, conversation: ConversationId) -> Result<Vec<Compaction>> {
+        let select = "SELECT id, view FROM calls WHERE tenant = ?1 AND conversation = ?2 AND cut = 'compacted'
+                      ORDER BY at, serial";
+        let read = |row: &mut Row| Ok(Compaction { call: row.take()?, view: row.take()? });
         self.read(|db| db.rows(select, params![self.name(), conversation], read))
     }
 
@@ -108,12 +133,14 @@ impl Tenant {
         self.read(|db| db.rows(select, params![self.name(), at - LONGEST_CALL, serial], with_serial))
     }
 
-    /// Changes whenever a call or a notice is written.
+    /// Changes whenever a call or a notice is written, or a conversation is removed.
     pub fn pulse(&self) -> Result<String> {
         let select = "SELECT (SELECT MAX(serial) FROM calls
                               WHERE tenant = ?1 AND at >= (SELECT MAX(at) FROM calls WHERE tenant = ?1) - ?2),
-                             (SELECT COUNT(*) FROM notices WHERE tenant = ?1)";
-        let read = |row: &mut Row| Ok(format!("{}-{}", row.or_default::<i64>()?, row.take::<u64>()?));
+                             (SELECT COUNT(*) FROM notices WHERE tenant = ?1),
+                             (SELECT generation FROM tenants WHERE name = ?1)";
+        let read =
+            |row: &mut Row| Ok(format!("{}-{}-{}", row.or_default::<i64>()?, row.take::<u64>()?, row.take::<u64>()?));
         Ok(self.read(|db| db.row(select, params![self.name(), LONGEST_CALL], read))?.unwrap_or_default())
     }
 
@@ -137,6 +164,12 @@ impl Tenant {
             Ok(Notice { conversation: row.take()?, at: row.take()?, kind: row.take()?, text: row.take()? })
         };
         self.read(|db| db.rows(select, params![self.name(), since, conversation, limit], read))
+    }
+
+    /// Takes back every notice with these words.
+    pub fn withdraw_notice(&self, text: &str) -> Result<()> {
+        let delete = "DELETE FROM notices WHERE tenant = ?1 AND text = ?2";
+        self.transaction(Intent::Background, |db| db.execute(delete, params![self.name(), text])).map(drop)
     }
 }
 

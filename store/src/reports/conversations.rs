@@ -1,17 +1,12 @@
-//! Finding and listing conversations as a person thinks of them.
+//! Finding conversations as a person thinks of them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use longhaul_providers::Seconds;
 
-use super::owner;
+use super::Selection;
 use crate::conversations::{conversation_columns, read};
-use crate::rollups::sum_columns;
-use crate::sql::Db;
-use crate::{Conversation, ConversationId, ConversationRow, Result, Sums, Tenant};
-
-/// A title call comes at most this many seconds before its conversation's first.
-const TITLE_LEAD: f64 = 600.0;
+use crate::{Conversation, ConversationId, ConversationRow, Result, Tenant};
 
 macro_rules! select_kept {
     ($rest:literal) => {
@@ -54,18 +49,11 @@ impl Tenant {
 
     /// Newest first. Title and routing calls are either rows of their own, or in the sums of what they served.
     pub fn listed(&self, limit: usize, with_side: bool) -> Result<Vec<ConversationRow>> {
-        if with_side {
-            return self.conversations(limit);
-        }
-        let select = select_kept!("AND side = 0 ORDER BY active_at DESC LIMIT ?2");
-        self.read(|db| {
-            let conversations = db.rows(select, params![self.name(), limit.min(i32::MAX as usize)], read)?;
-            self.with_side_calls(db, conversations)
-        })
+        Ok(self.listings(&Selection::newest(limit, with_side))?.into_iter().map(|listing| listing.row).collect())
     }
 
     pub fn conversation_row(&self, conversation: Conversation) -> Result<Option<ConversationRow>> {
-        self.read(|db| Ok(self.with_side_calls(db, vec![conversation])?.pop()))
+        Ok(self.listing(conversation)?.map(|listing| listing.row))
     }
 
     pub fn titles(&self, ids: &[ConversationId]) -> Result<HashMap<ConversationId, String>> {
@@ -75,26 +63,43 @@ impl Tenant {
         titles.map(HashMap::from_iter)
     }
 
-    fn with_side_calls(&self, db: &mut Db, conversations: Vec<Conversation>) -> Result<Vec<ConversationRow>> {
-        let select = concat!(
-            "SELECT ",
-            owner!(),
-            ", subscription, ",
-            sum_columns!(),
-            " FROM conversations c JOIN conversation_sums s ON s.tenant = c.tenant AND s.conversation = c.id
-              WHERE c.tenant = ?1 AND c.erased = 0 AND c.active_at >= ?2 AND c.side = 1"
-        );
-        let Some(since) = conversations.iter().map(|row| row.started_at - TITLE_LEAD).reduce(f64::min) else {
-            return Ok(Vec::new());
-        };
-        let mut rows = self.conversation_rows(db, conversations)?;
-        let mut by_id: HashMap<_, _> = rows.iter_mut().map(|row| (Some(row.id), row)).collect();
-        for mut side in db.query(select, params![self.name(), since])? {
-            if let Some(row) = by_id.get_mut(&side.take()?) {
-                row.subscription |= side.take::<bool>()?;
-                row.sums += Sums::read(&mut side)?;
+    /// Those of these conversations that were forgotten or have expired.
+    pub fn erased_among(&self, ids: &[ConversationId]) -> Result<HashSet<ConversationId>> {
+        let select =
+            "SELECT id FROM conversations WHERE tenant = ?1 AND erased > 0 AND id IN (SELECT value FROM list(?2))";
+        let ids: Vec<u64> = ids.iter().map(|id| id.0).collect();
+        self.read(|db| db.column(select, params![self.name(), ids])).map(HashSet::from_iter)
+    }
+
+    /// The conversations in which a message holds every word of `text`, or whose id, title, harness, project and
+    /// newest model do between them. Their sub-agents and forks come with them.
+    pub fn conversations_matching(&self, text: &str) -> Result<Vec<ConversationId>> {
+        let select = "SELECT id, parent, title, harness, project, session,
+                             (SELECT model FROM calls WHERE tenant = ?1 AND conversation = c.id AND purpose = 'step'
+                              ORDER BY at DESC, serial DESC LIMIT 1)
+                      FROM conversations c WHERE tenant = ?1 AND erased = 0";
+        let (wanted, said) = (text.to_lowercase(), self.conversations_saying(text)?);
+        let (mut found, mut children) = (Vec::new(), HashMap::<Option<ConversationId>, Vec<_>>::new());
+        for mut row in self.read(|db| db.query(select, params![self.name()]))? {
+            let (id, parent): (ConversationId, _) = (row.take()?, row.take()?);
+            let facts = (0..5).map(|_| row.or_default()).collect::<Result<Vec<String>>>()?.join(" ").to_lowercase();
+            let is_there = |word: &str| facts.contains(word) || id.to_string().starts_with(word);
+            match said.contains(&id) || wanted.split_whitespace().all(is_there) {
+                true => found.push(id),
+                false => children.entry(parent).or_default().push(id),
             }
         }
-        Ok(rows)
+        let mut next = 0;
+        while let Some(&id) = found.get(next) {
+            found.extend(children.remove(&Some(id)).unwrap_or_default());
+            next += 1;
+        }
+        Ok(found)
+    }
+
+    /// A conversation's sub-agents and forks, newest first.
+    pub fn children(&self, parent: ConversationId) -> Result<Vec<Conversation>> {
+        let select = select_kept!("AND parent = ?2 AND side = 0 ORDER BY started_at DESC, id");
+        self.read(|db| db.rows(select, params![self.name(), parent], read))
     }
 }

@@ -5,15 +5,19 @@ mod calls;
 mod changes;
 mod conversations;
 mod holdout;
+mod listing;
+mod prompts;
 mod subscription;
 mod sums;
 
 use longhaul_providers::Seconds;
 
-pub use breaks::{Advice, BreakOrder, BreakRow};
-pub use calls::{Point, Quota};
+pub use breaks::{Advice, BreakNotes, BreakOrder, BreakRow};
+pub use calls::{Compaction, Point, Quota};
 pub use changes::Changes;
 pub use holdout::{Participant, Trial};
+pub use listing::{Listing, Paid, Selection};
+pub use prompts::PromptSizes;
 pub use subscription::MeteredCall;
 pub use sums::{Group, Grouping};
 

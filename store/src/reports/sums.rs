@@ -60,6 +60,16 @@ impl Tenant {
         })
     }
 
+    /// All of one conversation's calls.
+    pub fn sums_of(&self, id: ConversationId) -> Result<Vec<Group>> {
+        let select = concat!(
+            "SELECT purpose, subscription, ",
+            sum_columns!(),
+            " FROM conversation_sums WHERE tenant = ?1 AND conversation = ?2"
+        );
+        self.read(|db| db.rows(select, params![self.name(), id], |row| Group::read(id.to_string(), row)))
+    }
+
     /// One query for each stretch in which the zone keeps its offset.
     fn by_day(&self, db: &mut Db, [from, to]: [i64; 2], zone: &TimeZone) -> Result<Vec<Group>> {
         let next = "SELECT MIN(slot) FROM slot_sums WHERE tenant = ?1 AND slot >= ?2 AND slot < ?3";

@@ -5,6 +5,8 @@ mod index;
 mod passage;
 mod words;
 
+use std::collections::HashSet;
+
 use longhaul_providers::{Api, Seconds};
 use serde::Serialize;
 
@@ -116,6 +118,17 @@ impl Tenant {
             }
             Ok(findings)
         })
+    }
+
+    /// All conversations with a message that holds every word of `text`. It reads none of their text.
+    pub(crate) fn conversations_saying(&self, text: &str) -> Result<HashSet<ConversationId>> {
+        self.update_index()?;
+        let wanted = words::wanted(text);
+        if wanted.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let candidates = self.read(|db| self.candidates(db, &Query::new(text, usize::MAX), &wanted))?;
+        Ok(candidates.iter().map(|candidate| candidate.finding.hit.conversation).collect())
     }
 
     /// The first few of each conversation, in order. A title call only repeats the conversation that it served.

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use longhaul_sim::{Answer, Api, Conversation};
-use longhaul_tests::{Agent, Finished, Proxy, Setup, lines};
+use longhaul_tests::{Agent, Finished, Postgres, Proxy, Setup, lines};
 use serde_json::Value;
 
 #[track_caller]
@@ -62,4 +62,15 @@ fn a_team_in_trouble() {
     }
     let [operator, admin] = ["local", "acme"].map(|tenant| proxy.token(tenant, "admin"));
     browse(&proxy, "team.test.js", &[("OPERATOR_TOKEN", &operator), ("ACME_TOKEN", &admin)]);
+}
+
+#[test]
+#[ignore = "needs Node.js, Chromium and PostgreSQL"]
+fn a_bad_day_on_postgresql() {
+    let database = Postgres::start();
+    let proxy = scene::bad_day(&database);
+    let unused = proxy.token("local", "admin");
+    browse(&proxy, "bad_day.test.js", &[("PROXY_PID", &proxy.pid().to_string())]);
+    database.crash();
+    browse(&proxy, "outage.test.js", &[("UNCHECKED_TOKEN", &unused)]);
 }

@@ -1,11 +1,14 @@
 //! Simulated work, with something for every part of the dashboard.
 
-use longhaul_sim::{Answer, Api, Conversation, Script};
-use longhaul_tests::{Agent, Proxy, lines};
+use longhaul_sim::{Answer, Api, Conversation, Fault, Output, Purpose, Script};
+use longhaul_tests::{Agent, Postgres, Proxy, Setup, lines};
+use serde_json::json;
 
 /// It would set `window.ran`, were it taken for HTML.
 pub const MARKUP: &str = "<img src=x onerror=window.ran=1><script>window.ran=1</script>";
 
+/// Two pixels by one.
+const PICTURE: &str = "iVBORw0KGgoAAAANSUhEUgAAAAIAAAABCAAAAADRSSBWAAAAC0lEQVR4nGNg+A8AAQIBAEK+vGgAAAAASUVORK5CYII=";
 const NIGHT: u64 = 20 * 3600;
 
 pub fn week() -> Proxy {
@@ -65,5 +68,55 @@ pub fn trial() -> Proxy {
     proxy.provider.set_model(move |_| Answer::text(reply.to_string()));
     proxy.settle();
     proxy.cli(&["quiz", "last", "--yes", "--key-variable", "HOME"]).success();
+    proxy
+}
+
+/// All that goes wrong, under more conversations than a page lists.
+pub fn bad_day(database: &Postgres) -> Proxy {
+    let settings = "budget.daily_usd = 100\nbudget.conversation_usd = 5\n\
+                    compact.limit_tokens = 30000\nprune.keep_recent_tokens = 4000";
+    let proxy = Setup::config(settings).env("LONGHAUL_STORE", &database.url()).env("TZ", "IST-5:30").start();
+    let start = |api, words: &str, headers: &[(&str, &str)]| {
+        let mut conversation = Conversation::new(api);
+        let folder = "a-folder-with-a-long-name/".repeat(8);
+        conversation.system += &format!("\nWorking directory: /work/{folder}checkout");
+        conversation.user(words);
+        conversation.headers.extend(headers.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+        Agent::new(&proxy, conversation)
+    };
+    let work = |agent: &mut Agent, label: &str, bytes| {
+        agent.ask(Answer::call("bash", json!({"command": format!("make {label}")})));
+        agent.conversation.results([lines(label, bytes)]);
+    };
+    let break_cache = |agent: &mut Agent, pause| {
+        ["one", "two"].into_iter().for_each(|label| work(agent, label, 15_000));
+        proxy.advance(pause);
+        agent.conversation.system += "\nHurry.";
+        work(agent, "three", 100);
+    };
+
+    let session = ("x-claude-code-session-id", "s1");
+    let mut main =
+        start(Api::Anthropic, "Mend the checkout.", &[session, ("authorization", "Bearer sk-ant-oat01-dummy")]);
+    main.next_turn("Refunds go back to the card.");
+    main.conversation.headers.pop();
+    break_cache(&mut main, 4000);
+    proxy.provider.fail_next(Purpose::Step, Fault::error(Api::Anthropic, 529, "Overloaded"));
+    assert_eq!(main.send().status, 529);
+    work(&mut start(Api::Anthropic, "Read the logs.", &[session, ("x-claude-code-agent-id", "a1")]), "logs", 100);
+
+    let mut looking = start(Api::Anthropic, "Look at the page.", &[]);
+    looking.read("page.png", Output { images: vec![PICTURE.into()], ..Output::from("An image.") });
+    proxy.provider.set_summariser(|_| Answer::text("I would rather not."));
+    (0..10).for_each(|number| work(&mut looking, &format!("page{number}"), 12_000));
+
+    let mut unpriced = start(Api::Chat, "Try the small model.", &[]);
+    unpriced.conversation.model = "home-made".into();
+    work(&mut unpriced, "small", 100);
+
+    break_cache(&mut start(Api::Anthropic, "Keep this quiet.", &[]), 0);
+    proxy.settle();
+    proxy.cli(&["forget", "last"]).success();
+    (0..100).for_each(|number| work(&mut start(Api::Chat, &format!("Errand {number}."), &[]), "errand", 100));
     proxy
 }

@@ -108,6 +108,14 @@ fn a_browser_logs_in_with_an_admin_token_until_it_is_revoked() {
 }
 
 #[test]
+fn a_stale_cookie_locks_no_one_out_of_a_proxy_that_needs_no_token() {
+    let (proxy, stale) = (Proxy::start(), "lh_0123456789abcdef0123456789abcdef");
+    let status = |name, value| get(&proxy, "/_longhaul/api/cost", &[(name, value)]).status;
+    let cookie = format!("longhaul_token={stale}");
+    assert_eq!([status("cookie", &cookie), status("x-longhaul-token", stale)], [200, 401]);
+}
+
+#[test]
 fn tenants_with_the_same_history_share_no_conversation_or_file() {
     let proxy = guarded();
     let tokens = ["red", "blue"].map(|tenant| proxy.token(tenant, "admin"));

@@ -1,14 +1,15 @@
 //! `longhaul breaks`.
 
 use longhaul_store::Tenant;
-use longhaul_store::reports::{Advice, BreakOrder, BreakRow};
+use longhaul_store::reports::{Advice, BreakOrder};
 use longhaul_strategies::breaks::Cause;
 use longhaul_strategies::words::grouped;
 use serde::Serialize;
 
 use crate::cli::output::{Amount, counted, print, print_json, short, time};
+use crate::reports::breaks::{Breaks, Explained};
 use crate::reports::dates::{Day, Days};
-use crate::reports::quota::{Portion, Subscriptions, WithQuota};
+use crate::reports::quota::WithQuota;
 use crate::reports::{Viewpoint, find};
 
 const WEEK: Day = Day::Back(6);
@@ -29,7 +30,7 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Findings {
-    breaks: Vec<WithQuota<BreakRow, Portion>>,
+    breaks: Vec<Explained>,
     advice: Vec<Advice>,
 }
 
@@ -40,9 +41,8 @@ pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant, viewpoint:
     }
     let now = viewpoint.now;
     let (period, when) = (days.period(now)?, days.in_words(now));
-    let breaks = tenant.breaks(conversation, period, BreakOrder::Time, limit)?;
-    let breaks = Subscriptions::of(tenant, viewpoint)?.beside_breaks(breaks)?;
-    let advice = tenant.advice(conversation, period)?;
+    let found = Breaks::of(tenant, viewpoint, conversation, period)?;
+    let (breaks, advice) = (found.rows(BreakOrder::Time, limit)?, found.advice()?);
     if json {
         return Ok(print_json(&Findings { breaks, advice })?);
     }
@@ -56,19 +56,20 @@ pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant, viewpoint:
         print(format!("  {}, {}: {}", counted(group.breaks, "break"), usd.shown(), group.advice))?;
     }
     print(if all > breaks.len() as u64 { format!("\nThe newest {}:", breaks.len()) } else { String::new() })?;
-    for WithQuota { row, quota } in &breaks {
-        print(describe(row, *quota, tenant.call_number(row.call)?))?;
+    for explained in &breaks {
+        print(describe(explained, tenant.call_number(explained.listed.row.call)?))?;
     }
     Ok(())
 }
 
-fn describe(row: &BreakRow, quota: Option<Portion>, number: u64) -> String {
+fn describe(Explained { listed: WithQuota { row, quota }, also, .. }: &Explained, number: u64) -> String {
+    let also = also.as_ref().map(|cause| format!(" and {cause} (by harness)")).unwrap_or_default();
     let found = &row.found;
     // Our own edits differ by design, and `longhaul context` shows them better.
     let diff = found.diff.lines().filter(|_| found.by != Cause::Compacted.by());
     let diff: String = diff.map(|line| format!("    {line}\n")).collect();
     format!(
-        "{}  {} call {number}  {} (by {})  {} tokens, {}\n  {}\n{diff}",
+        "{}  {} call {number}  {} (by {}){also}  {} tokens, {}\n  {}\n{diff}",
         time(row.at),
         row.conversation.map(short).unwrap_or_default(),
         found.cause,

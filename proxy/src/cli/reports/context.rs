@@ -8,7 +8,7 @@ use longhaul_strategies::words::{abridged, grouped};
 
 use crate::cli::output::{Amount, counted, percent, print, print_bytes, print_json, short, table, time};
 use crate::reports::context::{Change, Context, Entry, Inspection, Laid, call_at, rebuild};
-use crate::reports::{find, word};
+use crate::reports::{Viewpoint, find, word};
 
 /// How much of an original a diff shows.
 const ORIGINAL_BYTES: usize = 400;
@@ -36,7 +36,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
+pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<()> {
     let conversation = find(tenant, &args.id)?;
     let call = call_at(tenant, conversation.id, args.at)?;
     let rebuilt = rebuild(tenant, &call)?;
@@ -48,7 +48,7 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
         let texts = laid.texts(laid.index_of(item)?).context("the item has no text")?;
         return print_exactly(texts.sent.as_bytes());
     }
-    let inspection = Inspection::of(tenant, &call, Some(&rebuilt))?;
+    let inspection = Inspection::of(tenant, viewpoint, &call, Some(&rebuilt))?;
     let Some(context) = inspection.context.as_ref().filter(|_| !args.json) else {
         return Ok(print_json(&inspection)?);
     };

@@ -151,8 +151,11 @@ fn totals(bill: &Bill) -> String {
         ("Net saving", estimate(bill, bill.net_saving_usd), share.unwrap_or_default()),
     ];
     if bill.keep_warm_forgone_usd != 0.0 {
-        let note = "what --keep-warm would have saved, net, while it was off".to_owned();
-        lines.push(("Keep-warm, if on", estimate(bill, bill.keep_warm_forgone_usd), note));
+        let note = match bill.keep_warm_forgone_usd > 0.0 {
+            true => "what --keep-warm would have saved, net, while it was off",
+            false => "it would have lost money while it was off",
+        };
+        lines.push(("Keep-warm, if on", estimate(bill, bill.keep_warm_forgone_usd), note.to_owned()));
     }
     let lines = lines.into_iter().map(|(name, usd, note)| format!("{name:<21}{usd:>11}  {note}").trim_end().to_owned());
     lines.collect::<Vec<_>>().join("\n")
@@ -172,7 +175,7 @@ fn csv(cost: &Cost) -> String {
          keep_warm_forgone_usd,break_usd,direct_estimate_usd,net_saving_usd",
         word(cost.by)
     );
-    let line = |Row { key, title, subscription, bill }: &Row| {
+    let line = |Row { key, title, subscription, bill, .. }: &Row| {
         let texts =
             [key.as_str(), title.as_deref().unwrap_or_default(), if *subscription { "subscription" } else { "api" }];
         let calls = [bill.calls, bill.unpriced_calls.unsigned_abs(), bill.estimated_calls];

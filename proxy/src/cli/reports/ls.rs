@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use longhaul_store::{ConversationId, ConversationRow, Tenant};
+use longhaul_store::reports::{Listing, Selection};
+use longhaul_store::{ConversationId, Tenant};
 use longhaul_strategies::words::{duration, opening};
 
 use crate::cli::output::{Amount, percent, print, print_json, short, size, table};
@@ -15,7 +16,7 @@ const PROJECT_BYTES: usize = 20;
 /// `longhaul ls ID` says it for any other.
 const RESUMABLE: usize = 5;
 
-type Listed = WithQuota<ConversationRow, Estimate>;
+type Listed = WithQuota<Listing, Estimate>;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,8 +35,8 @@ pub struct Args {
 
 pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<()> {
     let rows = match &args.id {
-        Some(name) => Vec::from_iter(tenant.conversation_row(find(tenant, name)?)?),
-        None => tenant.listed(args.limit, args.all)?,
+        Some(name) => Vec::from_iter(tenant.listing(find(tenant, name)?)?),
+        None => tenant.listings(&Selection::newest(args.limit, args.all))?,
     };
     let rows = Subscriptions::of(tenant, viewpoint)?.beside(rows)?;
     if args.json {
@@ -59,7 +60,7 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
             row.sums.calls.to_string(),
             size(row.prompt_tokens, row.window),
             percent(row.sums.hit_rate()),
-            used.map_or_else(|| Amount::of_sums(&row.sums, row.subscription).shown(), |used| used.in_words()),
+            Amount::of_listing(row, used.map(|used| used.in_words())),
             duration((now - row.active_at).max(0.0)),
         ]
     };

@@ -44,7 +44,7 @@ impl Report {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         match self {
             Report::Ls(args) => read(settings, |tenant, viewpoint| ls::run(args, tenant, viewpoint)),
-            Report::Context(args) => read(settings, |tenant, _| context::run(args, tenant)),
+            Report::Context(args) => read(settings, |tenant, viewpoint| context::run(args, tenant, viewpoint)),
             Report::Memory(args) => read(settings, |tenant, _| memory::run(args, tenant)),
             Report::Breaks(args) => read(settings, |tenant, viewpoint| breaks::run(args, tenant, viewpoint)),
             Report::Cost(args) => read(settings, |tenant, viewpoint| cost::run(args, tenant, viewpoint)),

@@ -5,7 +5,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use longhaul_providers::Seconds;
-use longhaul_store::{ConversationId, ConversationRow, CutKind, Tenant};
+use longhaul_store::reports::Listing;
+use longhaul_store::{ConversationId, CutKind, Tenant};
 use longhaul_strategies::words::{dollars, duration};
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +41,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Status {
     #[serde(flatten)]
-    listed: WithQuota<ConversationRow, Estimate>,
+    listed: WithQuota<Listing, Estimate>,
     paused: bool,
     fresh_cut: Option<CutKind>,
     /// The size that the view is kept under.
@@ -147,7 +148,7 @@ impl Status {
             Some(format!("longhaul {}", size(row.prompt_tokens, self.limit))),
             self.last_change.as_ref().map(|change| change.in_words(self.now)),
             Some(format!("cache {}", percent(row.sums.hit_rate()))),
-            meters.or_else(|| Some(Amount::of_sums(&row.sums, row.subscription).shown())),
+            meters.or_else(|| Some(Amount::of_listing(row, None))),
             saved.map(|saved| format!("saved {saved}")),
             self.paused.then(|| "paused".to_owned()),
         ];

@@ -6,8 +6,8 @@ mod meter;
 use std::collections::{BTreeMap, HashMap};
 
 use longhaul_providers::{Api, Seconds, Usage};
-use longhaul_store::reports::{BreakRow, MeteredCall, Period};
-use longhaul_store::{Call, CallId, ConversationId, ConversationRow, Tenant};
+use longhaul_store::reports::{BreakRow, Listing, MeteredCall, Period};
+use longhaul_store::{Call, CallId, ConversationId, Tenant};
 use longhaul_strategies::quota::Weight;
 use serde::Serialize;
 
@@ -142,9 +142,9 @@ impl<'a> Subscriptions<'a> {
     }
 
     /// A conversation that has moved between subscriptions gets the estimate for the one that it used most.
-    pub fn beside(&self, rows: Vec<ConversationRow>) -> Result<Vec<WithQuota<ConversationRow, Estimate>>> {
+    pub fn beside(&self, rows: Vec<Listing>) -> Result<Vec<WithQuota<Listing, Estimate>>> {
         let mut counted = 0;
-        let has_room = |row: &&ConversationRow| {
+        let has_room = |row: &&Listing| {
             let before = counted;
             counted += row.sums.calls;
             before < u64::from(MOST_CALLS)

@@ -15,7 +15,7 @@ use longhaul_store::{Role, StoreError, Token, TokenHash};
 use moka::sync::Cache;
 
 use crate::host::blocking;
-use crate::server::is_own_path;
+use crate::server::{dashboard, is_own_path};
 use crate::traffic::app::App;
 use crate::upstream::route;
 
@@ -110,14 +110,18 @@ impl Gate {
 
     /// Takes any token out of the request, so that it is neither logged nor forwarded.
     pub fn admit<B>(&self, app: &App, peer: SocketAddr, request: &mut Request<B>) -> Result<Identity, Denial> {
-        let token = presented::take(request);
-        let needed = Rank::needed_for(request.uri().path());
+        let (token, cookie) = (presented::take(request), presented::cookie(request));
+        let (path, needed) = (request.uri().path(), Rank::needed_for(request.uri().path()));
         let own = |rank| Identity { tenant: app.config.tenant.clone(), rank, has_token: false };
-        let identity = match token {
+        let identity = match token.or(cookie).filter(|_| needed > Rank::Anyone).map(|token| self.identify(app, token)) {
             _ if needed == Rank::Anyone => own(Rank::Anyone),
-            Some(token) => self.identify(app, token)?,
+            // The dashboard's own files hold no data, and they tell the reader of the outage.
+            Some(Err(Denial::Unchecked)) if dashboard::serves(path) => return Ok(own(Rank::Anyone)),
+            // A cookie outlives its token, and a browser sends it to every port of a host.
+            Some(Err(Denial::BadToken)) if token.is_none() && !self.requires_token => own(Rank::Operator),
+            Some(identity) => identity?,
             None if !self.requires_token => own(Rank::Operator),
-            None if is_local_run(app, peer, request.uri().path()) => own(Rank::Agent),
+            None if is_local_run(app, peer, path) => own(Rank::Agent),
             None => return Err(Denial::NoToken),
         };
         if identity.rank < needed {

@@ -10,14 +10,13 @@ const HEADER: &str = "x-longhaul-token";
 /// A token here stands in for the key of an upstream that needs none, or comes from a scraper.
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
 
-/// Removes every token from the request, and returns the first.
+/// Removes every token that the caller has put in the request, and returns the first.
 pub(super) fn take<B>(request: &mut Request<B>) -> Option<TokenHash> {
     let in_path = take_from_path(request.uri_mut());
     let in_header = request.headers_mut().remove(HEADER);
     let in_header = in_header.map(|value| TokenHash::of(value.to_str().unwrap_or_default()));
     let as_key = KEY_HEADERS.map(|name| take_key(request.headers_mut(), name)).into_iter().flatten().next();
-    let in_cookie = || is_own_path(request.uri().path()).then(|| cookie(request.headers()))?;
-    in_header.or(in_path).or(as_key).or_else(in_cookie)
+    in_header.or(in_path).or(as_key)
 }
 
 /// A token belongs first in the path, but must not be forwarded from anywhere else in it either.
@@ -41,7 +40,9 @@ fn take_key(headers: &mut HeaderMap, name: &str) -> Option<TokenHash> {
     Some(token)
 }
 
-fn cookie(headers: &HeaderMap) -> Option<TokenHash> {
+/// What a browser sends by itself, for as long as it was once told to.
+pub(super) fn cookie<B>(request: &Request<B>) -> Option<TokenHash> {
+    let headers = is_own_path(request.uri().path()).then(|| request.headers())?;
     let mut cookies =
         headers.get_all(header::COOKIE).iter().flat_map(|line| line.to_str().unwrap_or_default().split(';'));
     cookies.find_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('=')).map(TokenHash::of)

@@ -9,21 +9,25 @@ use axum::{Extension, Json, Router};
 use http::request::Parts;
 use http::{StatusCode, header};
 use longhaul_config::Budget;
-use longhaul_engine::Rebuilt;
+use longhaul_engine::{Allowance, Rebuilt};
 use longhaul_providers::Seconds;
-use longhaul_store::reports::{Advice, BreakOrder, BreakRow, Grouping, Period};
-use longhaul_store::{Call, CallId, ConversationId, ConversationRow, Notice, Spend, StoreError, Tenant};
+use longhaul_store::reports::{Advice, BreakOrder, Grouping, Period, Selection};
+use longhaul_store::{Call, CallId, ConversationId, Notice, Spend, StoreError, Tenant};
 use serde::{Deserialize, Serialize};
 
 use crate::host::blocking;
+use crate::reports::breaks::{Breaks, Explained};
+use crate::reports::checkpoints::{Compacted, compactions};
 use crate::reports::context::{Inspection, Laid, Texts, call_at, rebuild};
 use crate::reports::conversation::Story;
 use crate::reports::cost::Statement;
-use crate::reports::dates::{Days, local, midnight};
+use crate::reports::dates::{Days, local, midnight, zone_name};
+use crate::reports::list::{self, Found};
 use crate::reports::memory::Memory;
-use crate::reports::quota::{Estimate, Portion, Subscriptions, WithQuota};
+use crate::reports::prompts::Prompts;
+use crate::reports::quota::Subscriptions;
 use crate::reports::tenants::{TenantCost, by_tenant};
-use crate::reports::{ReportError, Result, find};
+use crate::reports::{ReportError, Result, find, notices};
 use crate::server::access::{Identity, Rank};
 use crate::traffic::app::App;
 use crate::traffic::metrics;
@@ -32,6 +36,7 @@ pub fn routes() -> Router<Arc<App>> {
     let api = Router::new()
         .route("/viewer", get(viewer))
         .route("/cost", get(cost))
+        .route("/prompts", get(prompts))
         .route("/budget", get(budgets))
         .route("/tenants", get(tenants))
         .route("/breaks", get(breaks))
@@ -42,9 +47,11 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/conversations/{id}", get(story))
         .route("/conversations/{id}/memory", get(newest_memory))
         .route("/calls/{id}/memory", get(memory))
+        .route("/conversations/{id}/checkpoints", get(checkpoints))
         .route("/calls/{id}", get(inspection))
         .route("/calls/{id}/raw", get(raw))
-        .route("/calls/{id}/parts/{index}", get(texts));
+        .route("/calls/{id}/parts/{index}", get(texts))
+        .route("/calls/{id}/parts/{index}/image", get(image));
     Router::new().nest("/_longhaul/api", api).route("/metrics", get(scrape))
 }
 
@@ -83,6 +90,18 @@ impl Reader {
     fn period(&self, days: Days) -> Result<Period> {
         days.period(self.app.clock.now())
     }
+
+    fn breaks<'a>(&'a self, tenant: &'a Tenant, days: Days, options: &Options) -> Result<Breaks<'a>> {
+        Breaks::of(tenant, self.app.viewpoint(), options.conversation(tenant)?, self.period(days)?)
+    }
+
+    fn allowances(&self, conversation: Option<ConversationId>) -> Vec<Allowance> {
+        self.app.engine.allowances(&self.tenant, conversation, self.app.clock.now())
+    }
+
+    fn notices(&self, tenant: &Tenant, of: Option<ConversationId>, since: Seconds, limit: u32) -> Result<Vec<Notice>> {
+        notices::in_force(tenant, self.app.viewpoint(), |id| self.allowances(id), of, since, limit as usize)
+    }
 }
 
 impl IntoResponse for ReportError {
@@ -104,7 +123,10 @@ struct Options {
     order: BreakOrder,
     conversation: Option<String>,
     limit: Option<u32>,
+    offset: u32,
     all: bool,
+    /// Words to search for.
+    q: String,
 }
 
 impl Options {
@@ -122,6 +144,8 @@ struct Viewer {
     observe: bool,
     now: Seconds,
     today: String,
+    /// The time zone that days go by.
+    zone: String,
 }
 
 async fn viewer(State(app): State<Arc<App>>, Extension(who): Extension<Identity>) -> Json<Viewer> {
@@ -133,11 +157,16 @@ async fn viewer(State(app): State<Arc<App>>, Extension(who): Extension<Identity>
         observe: app.config.observe,
         now,
         today: local(now).date().to_string(),
+        zone: zone_name(now),
     })
 }
 
 async fn cost(reader: Reader, Query(days): Query<Days>, Query(options): Query<Options>) -> Result<Json<Statement>> {
     reader.json(|tenant| Statement::of(tenant, reader.app.viewpoint(), options.by, reader.period(days)?))
+}
+
+async fn prompts(reader: Reader, Query(days): Query<Days>) -> Result<Json<Prompts>> {
+    reader.json(|tenant| Prompts::of(tenant, reader.period(days)?))
 }
 
 #[derive(Serialize)]
@@ -146,13 +175,17 @@ struct Budgets {
     conversation_usd: Option<f64>,
     warn_at: f64,
     spent_today_usd: f64,
+    allowances: Vec<Allowance>,
 }
 
-async fn budgets(reader: Reader) -> Result<Json<Budgets>> {
+async fn budgets(reader: Reader, Query(options): Query<Options>) -> Result<Json<Budgets>> {
     let (limits, today) = (blocking(|| reader.app.engine.budget(&reader.tenant)), local(reader.app.clock.now()).date());
-    let spent_today_usd = reader.ask(|tenant| Ok(tenant.spent(Spend::Since(midnight(today)))?))?;
     let Budget { daily_usd, conversation_usd, warn_at, .. } = limits;
-    Ok(Json(Budgets { daily_usd, conversation_usd, warn_at, spent_today_usd }))
+    reader.json(|tenant| {
+        let spent_today_usd = tenant.spent(Spend::Since(midnight(today)))?;
+        let allowances = reader.allowances(options.conversation(tenant)?);
+        Ok(Budgets { daily_usd, conversation_usd, warn_at, spent_today_usd, allowances })
+    })
 }
 
 /// The gate lets only the operator ask for this.
@@ -167,16 +200,13 @@ async fn breaks(
     reader: Reader,
     Query(days): Query<Days>,
     Query(options): Query<Options>,
-) -> Result<Json<Vec<WithQuota<BreakRow, Portion>>>> {
-    let (period, limit) = (reader.period(days)?, options.limit.unwrap_or(10_000) as usize);
-    reader.json(|tenant| {
-        let rows = tenant.breaks(options.conversation(tenant)?, period, options.order, limit)?;
-        reader.subscriptions(tenant)?.beside_breaks(rows)
-    })
+) -> Result<Json<Vec<Explained>>> {
+    let limit = options.limit.unwrap_or(10_000) as usize;
+    reader.json(|tenant| reader.breaks(tenant, days, &options)?.rows(options.order, limit))
 }
 
 async fn advice(reader: Reader, Query(days): Query<Days>, Query(options): Query<Options>) -> Result<Json<Vec<Advice>>> {
-    reader.json(|tenant| Ok(tenant.advice(options.conversation(tenant)?, reader.period(days)?)?))
+    reader.json(|tenant| reader.breaks(tenant, days, &options)?.advice())
 }
 
 async fn notices(
@@ -185,19 +215,25 @@ async fn notices(
     Query(options): Query<Options>,
 ) -> Result<Json<Vec<Notice>>> {
     let (since, limit) = (reader.period(days)?.from, options.limit.unwrap_or(100));
-    reader.json(|tenant| Ok(tenant.notices(options.conversation(tenant)?, since, limit)?))
+    reader.json(|tenant| reader.notices(tenant, options.conversation(tenant)?, since, limit))
 }
 
-async fn conversations(
-    reader: Reader,
-    Query(options): Query<Options>,
-) -> Result<Json<Vec<WithQuota<ConversationRow, Estimate>>>> {
-    let limit = options.limit.unwrap_or(1000) as usize;
-    reader.json(|tenant| reader.subscriptions(tenant)?.beside(tenant.listed(limit, options.all)?))
+async fn conversations(reader: Reader, Query(options): Query<Options>) -> Result<Json<Vec<Found>>> {
+    let mut selection = Selection::newest(options.limit.unwrap_or(1000) as usize, options.all);
+    selection.offset = options.offset as usize;
+    reader.json(|tenant| list::page(tenant, &reader.subscriptions(tenant)?, selection, &options.q))
 }
 
 async fn story(reader: Reader, Path(name): Path<String>) -> Result<Json<Story>> {
-    reader.json(|tenant| Story::of(tenant, &reader.subscriptions(tenant)?, find(tenant, &name)?))
+    reader.json(|tenant| {
+        let conversation = find(tenant, &name)?;
+        let notices = reader.notices(tenant, Some(conversation.id), 0.0, 20)?;
+        Story::of(tenant, &reader.subscriptions(tenant)?, conversation, notices)
+    })
+}
+
+async fn checkpoints(reader: Reader, Path(name): Path<String>) -> Result<Json<Vec<Compacted>>> {
+    reader.json(|tenant| compactions(tenant, find(tenant, &name)?.id))
 }
 
 fn call(tenant: &Tenant, id: CallId) -> Result<Call> {
@@ -207,7 +243,7 @@ fn call(tenant: &Tenant, id: CallId) -> Result<Call> {
 async fn inspection(reader: Reader, Path(id): Path<CallId>) -> Result<Json<Inspection>> {
     reader.json(|tenant| {
         let call = call(tenant, id)?;
-        Inspection::of(tenant, &call, Rebuilt::of(tenant, &call)?.as_ref())
+        Inspection::of(tenant, reader.app.viewpoint(), &call, Rebuilt::of(tenant, &call)?.as_ref())
     })
 }
 
@@ -234,6 +270,17 @@ async fn raw(reader: Reader, Path(id): Path<CallId>) -> Result<Response> {
 async fn texts(reader: Reader, Path((id, index)): Path<(CallId, usize)>) -> Result<Json<Texts>> {
     let texts = with_layout(&reader, id, |laid| laid.texts(index))?;
     texts.map(Json).ok_or_else(|| ReportError::NotFound(format!("the request has no part {index}")))
+}
+
+async fn image(reader: Reader, Path((id, index)): Path<(CallId, usize)>) -> Result<Response> {
+    let image = with_layout(&reader, id, |laid| laid.history.items.get(index)?.image())?;
+    let (bytes, kind) = image.ok_or_else(|| ReportError::NotFound(format!("part {index} holds no image")))?;
+    let headers = [
+        (header::CONTENT_TYPE, format!("image/{}", kind.replace("jpg", "jpeg"))),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned()),
+        (header::CONTENT_SECURITY_POLICY, "sandbox".to_owned()),
+    ];
+    Ok((headers, bytes).into_response())
 }
 
 async fn scrape(State(app): State<Arc<App>>) -> Response {

@@ -20,9 +20,9 @@ macro_rules! files {
 }
 
 const ASSETS: &[(&str, &str)] = files! {
-    "address.js" "api.js" "bill.js" "breaks.js" "call.js" "chart.js" "checkpoints.js" "conversation.js"
-    "conversations.js" "cost.js" "days.js" "dom.js" "effect.js"
-    "frame.js" "main.js" "overview.js" "parts.js" "plot.js" "quota.js" "words.js"
+    "address.js" "api.js" "bill.js" "breaks.js" "budget.js" "call.js" "chart.js" "checkpoints.js" "conversation.js"
+    "conversations.js" "cost.js" "days.js" "dom.js" "effect.js" "folds.js" "frame.js" "main.js" "memory.js"
+    "notices.js" "overview.js" "parts.js" "plot.js" "prompts.js" "quota.js" "words.js"
     "base.css" "charts.css" "parts.css" "icon.svg"
 };
 
@@ -31,6 +31,10 @@ pub fn router() -> Router<Arc<App>> {
         .route("/_longhaul", get(async || Redirect::to("/_longhaul/")))
         .route("/_longhaul/", get(index))
         .route("/_longhaul/assets/{name}", get(asset))
+}
+
+pub fn serves(path: &str) -> bool {
+    matches!(path, "/_longhaul" | "/_longhaul/") || path.starts_with("/_longhaul/assets/")
 }
 
 /// The page names what is wrong even to a reader that runs no script.

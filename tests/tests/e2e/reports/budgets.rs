@@ -4,21 +4,25 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 
 use longhaul_sim::{Answer, Api, Purpose, Stop};
-use longhaul_tests::{Proxy, Setup};
+use longhaul_tests::{Proxy, Setup, eventually};
 use serde_json::{Value, json};
 
-use super::{assert_has, cli, list, work, work_steps};
+use super::{assert_close, assert_has, cli, list, number, work, work_steps};
 
 fn notices(proxy: &Proxy, kind: &str) -> usize {
     list(&proxy.api("notices")).iter().filter(|notice| notice["kind"] == kind).count()
 }
 
 fn next_webhook_call(listener: &TcpListener) -> Value {
+    answer_webhook_call(listener, 204)
+}
+
+fn answer_webhook_call(listener: &TcpListener, status: u16) -> Value {
     let mut stream = BufReader::new(listener.accept().unwrap().0);
     let head: Vec<String> = stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
     let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
     let body = serde_json::from_reader(stream.by_ref().take(length.parse().unwrap())).unwrap();
-    stream.into_inner().write_all(b"HTTP/1.1 204 No Content\r\nconnection: close\r\n\r\n").unwrap();
+    stream.into_inner().write_all(format!("HTTP/1.1 {status} Status\r\nconnection: close\r\n\r\n").as_bytes()).unwrap();
     body
 }
 
@@ -66,6 +70,42 @@ fn a_daily_budget_warns_once_then_stops_until_midnight() {
     assert_eq!(proxy.send(&agent.conversation.count_request().unwrap()).status, 200);
     proxy.advance(86_400);
     work(&mut agent, "tomorrow", 100);
+}
+
+#[test]
+fn the_webhook_hears_of_the_very_call_that_spends_a_budget_even_if_it_fails_at_first() {
+    let hook = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy =
+        Proxy::with_config(&format!("[budget]\ndaily_usd = 1e-6\nwebhook = 'http://{}/'", hook.local_addr().unwrap()));
+    work(&mut proxy.agent(Api::Anthropic), "only", 100);
+    let refused = answer_webhook_call(&hook, 500);
+    assert_eq!(refused["kind"], "budget_spent");
+    eventually("the failure is told", || notices(&proxy, "webhook_failed") == 1);
+    assert_eq!(next_webhook_call(&hook), refused);
+    eventually("its notice ends", || notices(&proxy, "webhook_failed") == 0);
+}
+
+#[test]
+fn a_budgets_notice_says_what_lifts_it_and_ends_with_its_cause() {
+    let proxy = Proxy::with_config("budget.daily_usd = 5\nbudget.conversation_usd = 1e-6");
+    let mut agent = proxy.agent(Api::Anthropic);
+    let spent = work(&mut agent, "only", 100).usd;
+    proxy.advance(10);
+    proxy.restart();
+    assert_eq!((agent.send().status, notices(&proxy, "budget_spent")), (400, 1));
+    assert_has(&proxy.api("notices").to_string(), &["raise budget.conversation_usd", "`longhaul restart`"]);
+    let allowances = &proxy.api("budget?conversation=last")["allowances"];
+    assert_eq!([&allowances[0]["setting"], &allowances[1]["setting"]], ["budget.conversation_usd", "budget.daily_usd"]);
+    assert_close(number(&allowances[1]["spent_usd"]), spent);
+
+    proxy.restart_with(Setup::default());
+    assert_eq!([&proxy.api("notices"), &proxy.api("conversations/last")["notices"]], [&json!([]); 2]);
+    cli(&proxy, &["tenants", "budget", "0"]);
+    eventually("calls are stopped", || agent.send().status == 400);
+    let remedy = proxy.api("budget")["allowances"][0]["remedy"].as_str().unwrap().replace("USD", "9");
+    assert_eq!(notices(&proxy, "budget_spent"), 1);
+    cli(&proxy, &remedy.split('`').nth(1).unwrap().split(' ').skip(1).collect::<Vec<_>>());
+    eventually("the notice ends", || notices(&proxy, "budget_spent") == 0);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 import { h } from "./dom.js";
 import { card, line, meter, tile } from "./parts.js";
 import { amount, counted, dollars, dotted, estimate, grouped, percent, share, tokens } from "./words.js";
-/** @import { Bill, Cost, Doubts } from "./types.js" */
+/** @import { Advice, Bill, Cost, Doubts } from "./types.js" */
 
 /**
  * Spend and subscription use are never added up. This gives whichever of them has calls.
@@ -43,9 +43,10 @@ export const hitRateTile = (rate, read) =>
     rate === null ? "No provider gave cache figures" : [meter(rate, 1), `${tokens(read)} tokens read from cache`],
   );
 
-/** @type {(bill: Bill, subscription: boolean) => HTMLElement} */
-export function billTiles(bill, subscription) {
-  const lost = amount(bill.break_usd, { ...bill, estimated_calls: 0 });
+/** @type {(bill: Bill, subscription: boolean, advice: Advice[]) => HTMLElement} */
+export function billTiles(bill, subscription, advice) {
+  const unpriced = advice.some((group) => group.subscription === subscription && group.unpriced_breaks > 0);
+  const lost = amount(bill.break_usd, { unpriced_calls: Number(unpriced), estimated_calls: 0 });
   return h(
     "div.tiles",
     tile(subscription ? "API-equivalent" : "Spend", amount(bill.total_usd, bill), callsWithDoubts(bill)),
@@ -63,7 +64,8 @@ export function billLines(bill) {
   /** @param {number} usd */
   const about = (usd) => estimate(usd, bill.total_usd, bill);
   const net = bill.keep_warm_calls > 0 && `net of their cost, they saved ${about(bill.keep_warm_net_usd)}`;
-  const forgone = line("Keep-warm, if on", "What it would have saved, net", about(bill.keep_warm_forgone_usd));
+  const verdict = bill.keep_warm_forgone_usd > 0 ? "What it would have saved, net," : "It would have lost money";
+  const forgone = line("Keep-warm, if on", `${verdict} while it was off`, about(bill.keep_warm_forgone_usd));
   return card(
     "The bill",
     null,

@@ -2,7 +2,8 @@
 import { here, link, linkTo, since } from "./address.js";
 import { get } from "./api.js";
 import { h, live } from "./dom.js";
-import { badge, card, choice, empty, fold, headingWithPeriod, line, some } from "./parts.js";
+import { fold, some } from "./folds.js";
+import { badge, card, choice, empty, headingWithPeriod, line } from "./parts.js";
 import { amount, counted, dollars, dotted, moment, portion, sentence, spelled, tokens } from "./words.js";
 /** @import { Advice, Break, BreakRow, Child, Page } from "./types.js" */
 
@@ -10,27 +11,33 @@ const MOST_LISTED = 100;
 /** @type {Record<string, string>} */
 const TONES = { harness: "bad", longhaul: "info", pause: "warn" };
 
-/** @param {{ cause: string, by: string }} found */
-const causeBadge = ({ cause, by }) => badge(spelled(cause), TONES[by]);
+/** @param {{ cause: string, by: string, also?: string | null }} found */
+const causeBadge = ({ cause, by, also }) => [badge(spelled(cause), TONES[by]), also && badge(spelled(also), TONES.harness)];
 
 /** @type {(lost: number, subscription: boolean) => string} */
 const lossNote = (lost, subscription) => (subscription ? "API-equivalent" : `${tokens(lost)} tokens`);
 
-/** @param {string} by */
-const blame = (by) => (by === "longhaul" ? "by longhaul" : by === "pause" ? "by a pause" : `by the ${by}`);
+/** @param {Break} found */
+const blame = ({ by, also }) =>
+  `by ${by === "longhaul" ? by : by === "pause" ? "a pause" : `the ${by}`}${also ? " and the harness" : ""}`;
+
+/** @param {BreakRow} row */
+const addressOf = (row) => row.conversation && !row.forgotten && linkTo(row.conversation, row.call);
 
 /** @param {BreakRow} row */
 export const breakLine = (row) =>
   line(
     [causeBadge(row), sentence(row.place)],
-    dotted(moment(row.at), row.model, blame(row.by)),
+    dotted(moment(row.at), row.model, blame(row), row.forgotten && "in a forgotten conversation"),
     row.quota ? portion(row.quota) : dollars(row.usd),
     lossNote(row.tokens, row.subscription && !row.quota),
   );
 
 /** @param {BreakRow} row */
-export const breakLink = (row) =>
-  h("a.row", { href: row.conversation ? linkTo(row.conversation, row.call) : undefined }, breakLine(row));
+export function breakLink(row) {
+  const href = addressOf(row);
+  return href ? h("a.row", { href }, breakLine(row)) : h("div.row", breakLine(row));
+}
 
 /** @param {string} text Lines that start with `-` or `+`. */
 const diff = (text) => h("pre.diff", text.split("\n").map((row) => h(row.startsWith("+") ? "ins" : "del", row)));
@@ -45,7 +52,7 @@ export const breakBox = (found, subscription) =>
     { "aria-label": "Cache break" },
     line(
       [causeBadge(found), sentence(found.place)],
-      `A cache break, caused ${blame(found.by)}`,
+      `A cache break, caused ${blame(found)}`,
       dollars(found.usd),
       lossNote(found.tokens, subscription),
     ),
@@ -59,9 +66,9 @@ export function adviceCard(advice, first) {
     const usd = amount(group.usd ?? 0, { unpriced_calls: group.unpriced_breaks, estimated_calls: 0 });
     const title = [causeBadge(group), counted(group.breaks, "break")];
     const content = line(title, sentence(group.advice), usd, lossNote(group.tokens, group.subscription));
-    return here().page === "breaks" ? h("div.row", content) : h("a.row", { href: link("breaks") }, content);
+    return here().page === "breaks" ? h("div.row", content) : h("a.row", { href: link("breaks"), "data-key": group.advice }, content);
   }
-  return card("What to change", "Dearest first", some(advice, first, row));
+  return card("What to change", "Dearest first", some("advice", advice, first, row));
 }
 
 /** @returns {Page} */
@@ -69,8 +76,8 @@ export function breaksPage() {
   const order = here().query.get("order") ?? "dearest";
   /** @param {BreakRow} row */
   function opening(row) {
-    const toCall = row.conversation && h("a", { href: linkTo(row.conversation, row.call) }, "Open this call");
-    return fold(row.call, breakLine(row), evidence(row), toCall);
+    const href = addressOf(row);
+    return fold(row.call, breakLine(row), evidence(row), href && h("a", { href }, "Open this call"));
   }
   const body = live((/** @type {{ rows: BreakRow[], advice: Advice[] }} */ { rows, advice }) => {
     if (rows.length === 0) return h("section.card", empty("No cache break in this period."));

@@ -1,12 +1,14 @@
 // One call: what it cost, why the cache missed, what filled the window and what longhaul changed.
-import { get, reason } from "./api.js";
+import { get } from "./api.js";
 import { breakBox } from "./breaks.js";
 import { findings, verdictBadge } from "./checkpoints.js";
-import { h, replace, sized } from "./dom.js";
-import { badge, banner, empty, fold, key, line, some } from "./parts.js";
+import { h, live, replace, sized } from "./dom.js";
+import { failure, fold, lazyFold, some } from "./folds.js";
+import { memoryAt } from "./memory.js";
+import { badge, empty, key, line } from "./parts.js";
 import { counted, dollars, dotted, grouped, moment, percent, sentence, share, spelled, tokens } from "./words.js";
-/** @import { Attempt, Child, Context, Entry, Inspection, Texts } from "./types.js" */
-/** @typedef {{ before?: string, after?: string, verdict?: Attempt }} Surroundings */
+/** @import { Child, Context, Entry, Inspection, Origin, Texts } from "./types.js" */
+/** @typedef {{ before?: string, after?: string, isFollowing?: boolean }} Surroundings */
 
 /** @param {Inspection} call */
 function facts({ usage, usd, estimated, subscription }) {
@@ -37,34 +39,32 @@ function shares({ shares: parts, sent, forwarded }) {
       h("small", percent(share(part.forwarded, forwarded))),
     );
   const keys = [key("read", `Forwarded ${tokens(forwarded)}`), key("direct", `Sent by the harness ~${tokens(sent)}`)];
-  return [h("header", h("h3", "What fills the window"), h("div.aside", keys)), some(parts, 8, row)];
-}
-
-/** @param {Texts} texts */
-function sides({ sent, forwarded }) {
-  if (sent === forwarded) return h("pre", sent);
-  const seen = forwarded === null ? h("p.remark", "Nothing: it was left out.") : h("pre.added", forwarded);
-  return [h("h4", "The harness sent"), h("pre.removed", sent), h("h4", "The model saw"), seen];
+  return [h("header", h("h3", "What fills the window"), h("div.aside", keys)), some("shares", parts, 8, row)];
 }
 
 /**
- * Its text is fetched when it is opened.
- * @type {(call: string, entry: Entry) => HTMLElement}
+ * @param {Texts} texts
+ * @param {string | false} image Its address, if the part is one.
  */
-function item(call, { index, item: number, name, about, sent, forwarded, change, pinned }) {
-  const title = [change && badge(spelled(change), "info"), pinned && badge("Pinned", "good"), sentence(name)];
-  const size = change ? `${tokens(sent)} → ${tokens(forwarded)}` : tokens(forwarded);
-  const body = h("div", empty("Loading…"));
-  const node = fold(String(index), line(title, h("code", about), size, number !== null && `item ${number}`), body);
-  const failed = (/** @type {unknown} */ error) => banner("bad", reason(error));
-  const load = async () => replace(body, await get(`api/calls/${call}/parts/${index}`).then(sides, failed));
-  node.addEventListener("toggle", load, { once: true });
-  return node;
+function sides({ sent, forwarded }, image) {
+  const picture = image && h("img.picture", { src: image, alt: "An image that the request does not hold itself" });
+  if (sent === forwarded) return picture || h("pre", sent);
+  const seen = forwarded === null ? h("p.remark", "Nothing: it was left out.") : h("pre.added", forwarded);
+  return [h("h4", "The harness sent"), picture || h("pre.removed", sent), h("h4", "The model saw"), seen];
 }
 
-/** @type {(call: string, context: Context, verdict?: Attempt) => Child} */
-function edits(call, { edits: entries, checkpoint, additions }, verdict) {
-  const stands = checkpoint && `It stands for the first ${counted(checkpoint.steps, "step")}`;
+/** @type {(list: string, call: string, entry: Entry) => HTMLElement} */
+function item(list, call, { index, item: number, name, about, sent, forwarded, change, pinned, is_image }) {
+  const title = [change && badge(spelled(change), "info"), pinned && badge("Pinned", "good"), is_image ? "Image" : sentence(name)];
+  const size = change ? `${tokens(sent)} → ${tokens(forwarded)}` : tokens(forwarded);
+  const address = `api/calls/${call}/parts/${index}`;
+  const summary = line(title, h("code", about), size, number !== null && `item ${number}`);
+  return lazyFold(`${list}-${index}`, summary, async () => sides(await get(address), is_image && `${address}/image`));
+}
+
+/** @type {(call: string, context: Context, origin: Origin | null) => Child} */
+function edits(call, { edits: entries, checkpoint, additions }, origin) {
+  const stands = checkpoint && `It stands for what left of the first ${counted(checkpoint.steps, "step")}`;
   const isUntouched = !checkpoint && entries.length + additions.length === 0;
   return h(
     "section",
@@ -74,74 +74,80 @@ function edits(call, { edits: entries, checkpoint, additions }, verdict) {
     checkpoint &&
       fold(
         "checkpoint",
-        line([verdict && verdictBadge(verdict), "Checkpoint"], stands),
-        verdict && findings(verdict),
+        line([origin && verdictBadge(origin), "Checkpoint"], stands),
+        origin && findings(origin),
         h("pre", checkpoint.text),
       ),
-    some(entries.toReversed(), 4, (entry) => item(call, entry)),
+    some("edits", entries.toReversed(), 4, (entry) => item("edit", call, entry)),
     additions.map((words) => h("p.remark", `${sentence(words)}.`)),
   );
 }
 
-/** @type {(call: Inspection, verdict?: Attempt) => Child} */
-function details(call, verdict) {
+/** @type {(call: Inspection) => Child} */
+function details(call) {
   const { id, context, status, stop } = call;
   const flags = [
     call.purpose !== "step" && badge(`${spelled(call.purpose)} call`),
     call.cut && badge(spelled(call.cut), "info"),
-    status !== 200 && badge(status === null ? "No answer" : `Status ${status}`, "bad"),
+    (status !== 200 || stop === "error") && badge(`Failed: ${status === null ? "no answer" : status === 200 ? "an error in the reply" : `status ${status}`}`, "bad"),
     stop && !["end_turn", "tool_call", "error"].includes(stop) && badge(spelled(stop), "warn"),
   ];
   const raw = h("a", { href: `api/calls/${id}/raw`, download: `call-${id}.json` }, "Download the forwarded body");
   return [
     h("p.remark", flags, dotted(moment(call.at), call.model, `${(call.duration_ms / 1000).toFixed(1)} s`)),
     facts(call),
-    call.break && breakBox(call.break, call.subscription),
+    call.break && breakBox({ ...call.break, also: call.break_also }, call.subscription),
     call.decision && h("p.remark", `Decision: ${call.decision}`),
     context
       ? [
           shares(context),
-          edits(id, context, verdict),
+          lazyFold("memory", line("All that the model saw", "In order and in full"), () => memoryAt(id)),
+          edits(id, context, call.summary),
           h("header", h("h3", "Largest items"), h("div.aside", "Tokens of parts are estimates")),
-          some(context.largest, 5, (entry) => item(id, entry)),
+          some("largest", context.largest, 5, (entry) => item("item", id, entry)),
           h("p.remark", raw),
         ]
       : empty("This call's request is not stored."),
   ];
 }
 
-/** @param {(call: string) => unknown} choose */
+/** @param {(call: string | null) => unknown} choose No call means the newest, whichever that is. */
 export function callPanel(choose) {
   /** @type {Surroundings} */
   let around = {};
   let shown = "";
+  const follow = h("button.follow", { click: () => choose(null), hidden: true }, "Follow the newest");
   const before = h("button", { "aria-label": "Previous call", click: () => around.before && choose(around.before) }, "←");
   const after = h("button", { "aria-label": "Next call", click: () => around.after && choose(around.after) }, "→");
-  const [title, body] = [h("h2", "Call"), h("div")];
-  const node = h("section.card.call", { "aria-label": "Call" }, h("header", title, h("div.buttons", before, after)), body);
-  return {
-    node,
-    /** Scrolls just enough to show the call's first lines. */
-    reveal: () => (body.querySelector(".break") ?? title).scrollIntoView({ block: "nearest" }),
-    /** @type {(id: string, surroundings: Surroundings) => Promise<void>} */
-    async show(id, surroundings) {
-      around = surroundings;
-      before.toggleAttribute("disabled", !around.before);
-      after.toggleAttribute("disabled", !around.after);
-      if (id === shown) return;
-      shown = id;
-      try {
-        /** @type {Inspection} */
-        const call = await get(`api/calls/${encodeURIComponent(id)}`);
-        if (id !== shown) return;
-        replace(title, `Call ${grouped(call.number)}`);
-        replace(body, details(call, around.verdict));
-      } catch (error) {
-        if (id !== shown) return;
-        shown = "";
-        replace(title, "Call");
-        replace(body, banner("bad", sentence(reason(error))));
-      }
-    },
-  };
+  const [title, trouble, body] = [h("h2", "Call"), h("div"), live((/** @type {Inspection | null} */ call) => call && details(call))];
+  // What the reader opens must not be swapped for the next call's.
+  const inside = h("div", { click: () => around.isFollowing && shown && choose(shown) }, body.node);
+  const node = h("section.card.call", { "aria-label": "Call" }, h("header", title, h("div.buttons", follow, before, after)), trouble, inside);
+
+  /** @type {(id: string, surroundings: Surroundings) => Promise<void>} */
+  async function show(id, surroundings) {
+    around = surroundings;
+    follow.hidden = !!around.isFollowing;
+    before.toggleAttribute("disabled", !around.before);
+    after.toggleAttribute("disabled", !around.after);
+    if (id === shown) return;
+    shown = id;
+    try {
+      /** @type {Inspection} */
+      const call = await get(`api/calls/${encodeURIComponent(id)}`);
+      if (id !== shown) return;
+      replace(title, `Call ${grouped(call.number)}`);
+      replace(trouble);
+      body.show(call);
+    } catch (error) {
+      if (id !== shown) return;
+      shown = "";
+      replace(title, "Call");
+      replace(trouble, failure(error, () => show(id, around)));
+      body.show(null);
+    }
+  }
+  /** Scrolls just enough to show the call's first lines. */
+  const reveal = () => (inside.querySelector(".break") ?? title).scrollIntoView({ block: "nearest" });
+  return { node, show, reveal };
 }

@@ -1,4 +1,5 @@
 // The conversation's chart, and the ways to move in it: pointer, touch, keys and zoom.
+import { note, noted } from "./address.js";
 import { h, replace, svg } from "./dom.js";
 import { card, key } from "./parts.js";
 import { plot, promptOf } from "./plot.js";
@@ -19,10 +20,14 @@ function describe(step) {
   const row = (kind, label, count) => h("p", key(kind, label), h("b", tokens(count)));
   return [
     h("p", h("b", `Call ${grouped(step.number)}`), h("small", moment(step.at))),
-    row("history", "Full history", step.history),
-    row("fresh", "Fresh", step.fresh),
-    row("written", "Cache write", step.written),
-    row("read", "Cache read", step.read),
+    step.failed
+      ? h("p", key("failed", `Failed: ${step.failed}`))
+      : [
+          row("history", "Full history", step.history),
+          row("fresh", "Fresh", step.fresh),
+          row("written", "Cache write", step.written),
+          row("read", "Cache read", step.read),
+        ],
     step.pause > 0 && h("p", key("pauses", `After a pause of ${duration(step.pause)}`)),
     step.cut && h("p", key("cuts", spelled(step.cut))),
     step.cause && h("p", key("breaks", `Break: ${step.cause.replaceAll("_", " ")}`)),
@@ -36,12 +41,12 @@ export function chart(choose) {
   /** @type {ReturnType<typeof plot> | undefined} */
   let drawn;
   /** The chosen call, the first one in view, and how many are in view. */
-  let [chosen, first, count] = [-1, 0, Infinity];
+  let [chosen, first, count] = [-1, noted("from"), noted("zoom") ? Math.max(noted("zoom"), FEWEST_CALLS) : Infinity];
 
   const picture = svg("svg", { tabindex: 0, role: "slider", "aria-label": "Calls", "aria-valuemin": 1 });
   const [cursor, hover, tip] = [svg("path.cursor"), svg("path.hover"), h("div.tip", { hidden: true })];
   const frame = h("div.chart", picture, tip);
-  const pan = /** @type {HTMLInputElement} */ (h("input.pan", { type: "range", "aria-label": "Move along", input: panned }));
+  const pan = /** @type {HTMLInputElement} */ (h("input.pan", { type: "range", "aria-label": "Move along", input: panned, change: noteZoom }));
   const zoomOut = h("button", { "aria-label": "Zoom out", click: () => zoom(count * ZOOM) }, "−");
   const zoomIn = h("button", { "aria-label": "Zoom in", click: () => zoom(Math.min(count, steps.length) / ZOOM) }, "+");
   const isInView = () => chosen >= first && chosen < first + count;
@@ -59,6 +64,11 @@ export function chart(choose) {
     zoomIn.toggleAttribute("disabled", Math.min(count, steps.length) <= FEWEST_CALLS);
   }
 
+  function noteZoom() {
+    note("zoom", ...(count === Infinity ? [] : [count]));
+    note("from", ...(count === Infinity ? [] : [first]));
+  }
+
   function panned() {
     first = pan.valueAsNumber;
     draw();
@@ -70,6 +80,7 @@ export function chart(choose) {
     count = wanted >= steps.length - ZOOM ? Infinity : Math.max(Math.round(wanted), FEWEST_CALLS);
     first = centre - count / 2;
     draw();
+    noteZoom();
   }
 
   /** @param {MouseEvent} event */
@@ -99,20 +110,25 @@ export function chart(choose) {
   });
   new ResizeObserver(() => requestAnimationFrame(draw)).observe(frame);
 
-  const keys = [key("read", "Cache read"), key("written", "Cache write"), key("fresh", "Fresh")];
+  const failedKey = key("failed", "Failed");
+  const keys = [key("read", "Cache read"), key("written", "Cache write"), key("fresh", "Fresh"), failedKey];
   const aside = [keys, key("history", "The harness's full history"), h("div.buttons", zoomOut, zoomIn)];
   return {
     node: card("Context per call", aside, frame, pan),
     /** @type {(all: Step[], index: number) => void} */
     show(all, index) {
-      const hasMoved = index !== chosen;
+      // At first, the address says what is in view.
+      const hasMoved = steps.length > 0 && index !== chosen;
       [steps, chosen] = [all, index];
-      if (hasMoved && index >= 0 && !isInView()) first = index - count / 2;
+      const mustPan = hasMoved && index >= 0 && !isInView();
+      if (mustPan) first = index - count / 2;
       const step = steps[index];
       picture.ariaValueMax = String(steps.at(-1)?.number);
       picture.ariaValueNow = String(step?.number ?? 1);
-      picture.ariaValueText = step ? dotted(`Call ${step.number}`, `${tokens(promptOf(step))} tokens`, step.cause) : null;
+      picture.ariaValueText = step ? dotted(`Call ${step.number}`, step.failed ?? `${tokens(promptOf(step))} tokens`, step.cause) : null;
+      failedKey.hidden = !steps.some(({ failed }) => failed);
       draw();
+      if (mustPan) noteZoom();
     },
   };
 }

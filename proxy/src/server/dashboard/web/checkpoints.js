@@ -1,43 +1,47 @@
-// Tries at a summary, each with its verdict and text.
+// Compactions, each with all that the model saw after it, and the tries at a summary.
 import { h } from "./dom.js";
-import { badge, card, fold, line, some } from "./parts.js";
-import { dollars, dotted, moment, sentence, tokens } from "./words.js";
-/** @import { Attempt, Story } from "./types.js" */
+import { fold, lazyFold, some } from "./folds.js";
+import { memoryAt } from "./memory.js";
+import { badge, card, line } from "./parts.js";
+import { dollars, dotted, grouped, moment, sentence, tokens } from "./words.js";
+/** @import { Attempt, Compacted, Origin } from "./types.js" */
 
 const TONES = { accepted: "good", mended: "warn", rejected: "bad", failed: "bad" };
+const WITHOUT = "No valid summary of the steps that left had come. The model was told so, and where to read them.";
 
-/** @param {Attempt} attempt */
-const isUsable = ({ verdict }) => verdict === "accepted" || verdict === "mended";
+/** @param {Origin} origin */
+export const verdictBadge = ({ verdict }) => (verdict ? badge(sentence(verdict), TONES[verdict]) : badge("No summary", "bad"));
 
-/** @param {Attempt} attempt */
-export const verdictBadge = ({ verdict }) => badge(sentence(verdict), TONES[verdict]);
+/** @param {Origin} origin */
+export const findings = ({ verdict, findings: all }) =>
+  verdict ? all.length > 0 && h("ul.findings", all.map((finding) => h("li", finding))) : h("p.remark", WITHOUT);
 
-/** @param {Attempt} attempt */
-export const findings = (attempt) =>
-  attempt.findings.length > 0 && h("ul.findings", attempt.findings.map((finding) => h("li", finding)));
-
-/**
- * The summary behind a call's checkpoint: the last usable one before the compaction that is in force.
- * @type {(story: Story, call: string) => Attempt | undefined}
- */
-export function verdictAt({ timeline, summaries }, call) {
-  const end = timeline.findIndex((point) => point.id === call);
-  const cut = timeline.findLast((point, index) => index <= end && point.cut === "compacted");
-  return cut && summaries.findLast((attempt) => isUsable(attempt) && attempt.at <= cut.at);
+/** @param {Compacted[]} compactions Oldest first. */
+export function checkpointsCard(compactions) {
+  /** @param {Compacted} compacted */
+  function row(compacted) {
+    const { call, number, at, tokens_before, tokens_after } = compacted;
+    const title = [verdictBadge(compacted), `${tokens(tokens_before)} → ${tokens(tokens_after)} tokens`];
+    const contents = async () => [findings(compacted), h("h4", "All that the model saw then"), await memoryAt(call)];
+    return lazyFold(`checkpoint-${call}`, line(title, dotted(`Call ${grouped(number)}`, moment(at))), contents);
+  }
+  const rows = some("checkpoints", compactions.toReversed(), 5, row);
+  return compactions.length > 0 && card("Checkpoints", "The prompt before and after", rows);
 }
 
 /** @param {Attempt[]} attempts Oldest first. */
 export function attemptsCard(attempts) {
   /** @type {(entry: [number, Attempt]) => HTMLElement} */
   function row([number, attempt]) {
-    const sizes = isUsable(attempt) && `${tokens(attempt.tokens_before)} → ${tokens(attempt.tokens_after)} tokens`;
+    const size = attempt.text && `${tokens(attempt.tokens_after)} tokens long`;
     return fold(
-      String(number),
-      line([verdictBadge(attempt), sizes], dotted(moment(attempt.at), attempt.method), dollars(attempt.usd)),
+      `summary-${number}`,
+      line([verdictBadge(attempt), size], dotted(moment(attempt.at), attempt.method), dollars(attempt.usd)),
       h("p.remark", `Why: ${attempt.reason}`),
       findings(attempt),
       attempt.text && h("pre", attempt.text),
     );
   }
-  return attempts.length > 0 && card("Checkpoints", "Newest first", some([...attempts.entries()].toReversed(), 5, row));
+  const rows = some("summaries", [...attempts.entries()].toReversed(), 3, row);
+  return attempts.length > 0 && card("Summaries", "The model's part of a checkpoint", rows);
 }

@@ -1,17 +1,20 @@
 // One conversation: its chart, the chosen call, and its breaks and checkpoints.
-import { here, linkTo } from "./address.js";
+import { here, linkTo, note } from "./address.js";
 import { get } from "./api.js";
 import { callsWithDoubts, hitRateTile, savingTile } from "./bill.js";
 import { breakLine } from "./breaks.js";
+import { budgetAlarms, budgetCard } from "./budget.js";
 import { callPanel } from "./call.js";
 import { chart } from "./chart.js";
-import { attemptsCard, verdictAt } from "./checkpoints.js";
+import { attemptsCard, checkpointsCard } from "./checkpoints.js";
 import { h, live } from "./dom.js";
 import { harmCard } from "./effect.js";
-import { badge, card, meter, quizzes, some, tile, warnings } from "./parts.js";
+import { some } from "./folds.js";
+import { quizzes, warnings } from "./notices.js";
+import { badge, card, line, meter, tile } from "./parts.js";
 import { quotaTiles } from "./quota.js";
-import { amount, counted, dollars, dotted, share, tokens } from "./words.js";
-/** @import { BreakRow, Budget, Notice, Page, Point, Step, Story } from "./types.js" */
+import { amount, counted, dotted, moment, share, tokens } from "./words.js";
+/** @import { BreakRow, Budget, Notice, Page, Point, Relative, Step, Story } from "./types.js" */
 
 /** The shortest lifetime of any provider's cache. */
 const PAUSE_SECONDS = 300;
@@ -31,12 +34,29 @@ function stepsOf(timeline) {
   return steps.length > 0 ? steps : all;
 }
 
+/**
+ * Spend and subscription use are never added up.
+ * @param {Story} story
+ */
+function moneyTiles({ spend, equivalent, quota }) {
+  const used = amount(equivalent.usd, equivalent);
+  const spent = [tile("Cost", amount(spend.usd, spend), callsWithDoubts(spend)), savingTile(spend.usd, spend.direct_usd, spend)];
+  if (equivalent.calls === 0) return spent;
+  return [spend.calls > 0 && spent, quota ? quotaTiles(quota, used) : tile("API-equivalent", used, callsWithDoubts(equivalent))];
+}
+
+/** @param {Relative[]} children */
+function childrenCard(children) {
+  /** @param {Relative} child */
+  const row = ({ id, title, active_at }) => h("a.row", { href: linkTo(id) }, line(title || "(no title)", moment(active_at)));
+  return children.length > 0 && card("Sub-agents and forks", "Their cost is their own", some("children", children, 5, row));
+}
+
 /** @param {{ story: Story, budget: Budget, history: number | null }} data */
 function head({ story, budget, history }) {
-  const limit = budget.conversation_usd !== null && !story.subscription && `budget ${dollars(budget.conversation_usd)}`;
-  const paid = amount(story.usd, story);
   const size = dotted(`Window ${tokens(story.window)}`, history !== null && `full history ~${tokens(history)}`);
   return [
+    budgetAlarms(budget),
     h(
       "div.heading.titled",
       h("h1", { title: story.title }, story.title || "(no title)"),
@@ -45,14 +65,12 @@ function head({ story, budget, history }) {
         [story.harness, story.model, story.project, story.id.slice(0, 8)].map((fact) => fact && badge(fact)),
         story.controls.paused && badge("Paused: no new edit", "warn"),
         story.controls.withdrawn && badge("Edits withdrawn", "bad"),
-        story.parent && h("a", { href: linkTo(story.parent) }, "Its parent"),
+        story.ancestor && h("a.clipped", { href: linkTo(story.ancestor.id) }, `Its parent: ${story.ancestor.title}`),
       ),
     ),
     h(
       "div.tiles",
-      story.quota
-        ? quotaTiles(story.quota, paid)
-        : [tile("Cost", paid, dotted(callsWithDoubts(story), limit)), savingTile(story.usd, story.direct_usd, story)],
+      moneyTiles(story),
       hitRateTile(share(story.cache_read, story.cache_reported), story.cache_read),
       tile("Context now", tokens(story.prompt_tokens), [meter(story.prompt_tokens ?? 0, story.window ?? 0), size]),
     ),
@@ -60,65 +78,84 @@ function head({ story, budget, history }) {
 }
 
 /**
- * @param {string} id
+ * @param {string} id It may be the start of one, or `last`.
  * @returns {Page}
  */
 export function conversationPage(id) {
-  /** @type {Story} */
-  let story;
   /** @type {Step[]} */
   let steps = [];
-  /** Until the reader chooses a call, the page follows the newest. */
+  /** Without one, the page follows the newest call. */
   let chosen = here().query.get("call");
   let isOpening = true;
+  /** The cuts that the checkpoints were read for. */
+  let cuts = -1;
 
-  const shown = () => chosen ?? steps.at(-1)?.id;
   function showCall() {
-    const call = shown();
+    const call = chosen ?? steps.at(-1)?.id;
     if (!call) return Promise.resolve();
     const index = steps.findIndex((step) => step.id === call);
     plot.show(steps, index);
-    return panel.show(call, { before: steps[index - 1]?.id, after: steps[index + 1]?.id, verdict: verdictAt(story, call) });
+    return panel.show(call, { before: steps[index - 1]?.id, after: steps[index + 1]?.id, isFollowing: !chosen });
   }
-  /** @param {string} call */
+  /** @param {string | null} call */
   function choose(call) {
     chosen = call;
-    history.replaceState(null, "", linkTo(id, call));
+    note("call", ...(call ? [call] : []));
+    note("y", Math.round(scrollY));
     return showCall();
+  }
+  /**
+   * An address that names another conversation's call leads there.
+   * @param {Story} story
+   */
+  async function leaveForOwner(story) {
+    if (!chosen || story.timeline.some((point) => point.id === chosen)) return false;
+    const owner = (await get(`api/calls/${encodeURIComponent(chosen)}`)).conversation;
+    if (!owner) throw new Error("This call belongs to no conversation.");
+    if (owner !== story.id && node.isConnected) location.replace(linkTo(owner, chosen));
+    return owner !== story.id;
   }
   /** @param {BreakRow} row */
   const breakButton = (row) =>
-    h("button.row", { click: () => choose(row.call).then(() => panel.reveal()) }, breakLine(row));
+    h("button.row", { "data-key": row.call, click: () => choose(row.call).then(panel.reveal) }, breakLine(row));
 
   const [plot, panel] = [chart(choose), callPanel(choose)];
-  panel.node.addEventListener("click", () => (chosen ??= shown() ?? null));
-  const [top, attempts, harm] = [live(head), live(attemptsCard), live(harmCard)];
+  const [top, budgets, children] = [live(head), live(budgetCard), live(childrenCard)];
+  const [checkpoints, attempts, harm] = [live(checkpointsCard), live(attemptsCard), live(harmCard)];
   const notices = live((/** @type {Notice[]} */ all) => [warnings(all), quizzes(all)]);
   const breaks = live(
     (/** @type {{ rows: BreakRow[], all: number }} */ { rows, all }) =>
-      all > 0 && card(counted(all, "cache break"), "Dearest first", some(rows, 5, breakButton)),
+      all > 0 && card(counted(all, "cache break"), "Dearest first", some("breaks", rows, 5, breakButton)),
   );
-  const body = [plot.node, h("div.columns.top-aligned", panel.node, h("div.stack", notices.node, breaks.node, harm.node, attempts.node))];
+  const side = h("div.stack", [budgets, notices, children, breaks, harm, checkpoints, attempts].map((part) => part.node));
   const node = h("div.page", top.node);
   return {
     node,
     async load() {
-      const [told, budget, rows] = await Promise.all([
-        get(`api/conversations/${encodeURIComponent(id)}`),
-        get("api/budget"),
+      const address = `api/conversations/${encodeURIComponent(id)}`;
+      /** @type {[Story, Budget, BreakRow[]]} */
+      const [story, allBudgets, rows] = await Promise.all([
+        get(address),
+        get("api/budget", { conversation: id }),
         get("api/breaks", { conversation: id, order: "dearest", limit: 500 }),
       ]);
-      [story, steps] = [told, stepsOf(told.timeline)];
-      if (node.isConnected) document.title = `${story.title} · longhaul`;
-      if (isOpening) node.append(...body);
-      const size = steps.at(-1)?.history || null;
-      top.show({ story: { ...story, timeline: [], summaries: [] }, budget, history: size });
+      if (isOpening && (await leaveForOwner(story))) return;
+      if (story.cuts !== cuts) checkpoints.show(await get(`${address}/checkpoints`));
+      if (!node.isConnected) return;
+      [id, cuts, steps] = [story.id, story.cuts, stepsOf(story.timeline)];
+      document.title = `${story.title} · longhaul`;
+      if (isOpening) node.append(plot.node, h("div.columns.top-aligned", panel.node, side));
+      const budget = { ...allBudgets, allowances: allBudgets.allowances.filter((allowance) => allowance.conversation) };
+      const history = steps.findLast((step) => !step.failed)?.history || null;
+      top.show({ story: { ...story, timeline: [], summaries: [] }, budget, history });
+      budgets.show(budget);
       notices.show(story.notices);
+      children.show(story.children);
       breaks.show({ rows, all: story.breaks });
       harm.show(story.harm);
       attempts.show(story.summaries);
       await showCall();
-      if (isOpening && chosen) panel.reveal();
+      if (isOpening && chosen && !here().query.has("y")) panel.reveal();
       isOpening = false;
     },
   };

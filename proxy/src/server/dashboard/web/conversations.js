@@ -1,13 +1,13 @@
 // The list of conversations.
-import { linkTo } from "./address.js";
+import { here, link, linkTo, note, noted } from "./address.js";
 import { get } from "./api.js";
 import { h, live } from "./dom.js";
-import { empty, meter, table } from "./parts.js";
-import { ago, amount, dotted, grouped, percent, portion, share, tokens } from "./words.js";
+import { empty, meter, path, table } from "./parts.js";
+import { ago, amount, dotted, grouped, percent, portion, sentence, share, tokens } from "./words.js";
 /** @import { Child, Conversation, Page } from "./types.js" */
 
-const MOST_SEARCHED = 1000;
-const MOST_SHOWN = 200;
+const PAGE_ROWS = 100;
+const TYPING_REST_MS = 200;
 
 /**
  * Sub-agents and forks come right after their parent.
@@ -21,6 +21,17 @@ function asTree(rows) {
   return under(null);
 }
 
+/**
+ * Spend and subscription use are never added up.
+ * @type {(row: Conversation) => Child}
+ */
+function costOf({ spend, equivalent, quota }) {
+  const [spent, used] = [amount(spend.usd, spend), amount(equivalent.usd, equivalent)];
+  if (equivalent.calls === 0) return spent;
+  if (spend.calls > 0) return [spent, h("small", `and ${quota?.used ? portion(quota.used) : `${used} API-equivalent`}`)];
+  return quota?.used ? portion(quota.used) : [used, h("small", "API-equivalent")];
+}
+
 /** @type {(rows: Conversation[], now: number) => HTMLElement} */
 export function conversationTable(rows, now) {
   /** @type {(entry: { row: Conversation, isChild: boolean }) => Child[]} */
@@ -29,42 +40,62 @@ export function conversationTable(rows, now) {
       isChild ? "a.name.child" : "a.name",
       { href: linkTo(row.id) },
       h("span", row.title || "(no title)"),
-      h("small", dotted(row.harness, row.model, row.project)),
+      h("small.facts-line", h("span", dotted(row.parent && !isChild && "Sub-agent or fork", row.harness, row.model)), row.project && path(row.project)),
+      row.said && h("small.said", h("b", `${sentence(row.said.speaker)}: `), row.said.excerpt),
     ),
     grouped(row.calls),
     [`${tokens(row.prompt_tokens)} / ${tokens(row.window)}`, meter(row.prompt_tokens ?? 0, row.window ?? 0)],
     percent(share(row.cache_read, row.cache_reported)),
-    row.quota?.used ? portion(row.quota.used) : [amount(row.usd, row), row.subscription && h("small", "API-equivalent")],
+    costOf(row),
     ago(row.active_at, now),
   ];
   return table(["Conversation", ">Calls", ">Context", ">Hit rate", ">Cost", ">Active"], asTree(rows).map(cells));
 }
 
-/** @returns {Page} */
-export function conversationsPage() {
-  /** @type {{ rows: Conversation[], now: number }} */
-  let all = { rows: [], now: 0 };
-  const list = live((/** @type {typeof all} */ { rows, now }) => {
-    if (rows.length === 0) return empty(all.rows.length > 0 ? "No conversation matches." : "No conversation yet.");
-    const rest = `The newest ${MOST_SHOWN} are shown. The filter looks at the newest ${grouped(MOST_SEARCHED)}.`;
-    return [conversationTable(rows.slice(0, MOST_SHOWN), now), rows.length > MOST_SHOWN && empty(rest)];
-  });
+/**
+ * `rows` has one more than a page where there is a further page.
+ * @param {{ rows: Conversation[], now: number, q: string, offset: number }} data
+ */
+function listing({ rows, now, q, offset }) {
+  /** @type {(text: string, to: number) => HTMLElement} */
+  const turn = (text, to) => h("a", { href: link("conversations", { ...(q && { q }), ...(to > 0 && { offset: String(to) }) }) }, text);
+  const [shown, hasOlder] = [rows.slice(0, PAGE_ROWS), rows.length > PAGE_ROWS];
+  const none = offset > 0 ? "There are no more." : q ? "No conversation matches." : "No conversation yet.";
+  return [
+    shown.length > 0 ? conversationTable(shown, now) : empty(none),
+    (offset > 0 || hasOlder) &&
+      h(
+        "nav.pager",
+        { "aria-label": "More conversations" },
+        offset > 0 && turn("← Newer", offset - PAGE_ROWS),
+        shown.length > 0 && h("small", `${grouped(offset + 1)} to ${grouped(offset + shown.length)}`),
+        hasOlder && turn("Older →", offset + PAGE_ROWS),
+      ),
+  ];
+}
+
+/**
+ * @param {() => void} reload
+ * @returns {Page}
+ */
+export function conversationsPage(reload) {
+  const list = live(listing);
+  const words = () => here().query.get("q") ?? "";
   const filter = /** @type {HTMLInputElement} */ (
-    h("input", { type: "search", placeholder: "Title, project, model or id", "aria-label": "Filter", input: show })
+    h("input", { type: "search", value: words(), placeholder: "Words said, project, model or id", "aria-label": "Search", input })
   );
-  function show() {
-    const words = filter.value.toLowerCase().split(" ");
-    const rows = all.rows.filter((row) => {
-      const text = dotted(row.id, row.title, row.harness, row.model, row.project).toLowerCase();
-      return words.every((word) => text.includes(word));
-    });
-    list.show({ rows, now: all.now });
+  let timer = 0;
+  function input() {
+    note("q", ...(filter.value ? [filter.value] : []));
+    note("offset");
+    clearTimeout(timer);
+    timer = window.setTimeout(reload, TYPING_REST_MS);
   }
   return {
     node: h("div.page", h("div.heading", h("h1", "Conversations"), filter), h("section.card", list.node)),
     async load({ now }) {
-      all = { rows: await get("api/conversations", { limit: MOST_SEARCHED }), now };
-      show();
+      const asked = { q: words(), offset: noted("offset") };
+      list.show({ ...asked, now, rows: await get("api/conversations", { ...asked, limit: PAGE_ROWS + 1 }) });
     },
   };
 }

@@ -3,9 +3,9 @@ import { here, linkTo, since } from "./address.js";
 import { get } from "./api.js";
 import { billings, callsWithDoubts, subscriptionHeading } from "./bill.js";
 import { h, live } from "./dom.js";
-import { card, choice, empty, headingWithPeriod, meter, table } from "./parts.js";
+import { card, choice, empty, headingWithPeriod, meter, path, table } from "./parts.js";
 import { quotaCards } from "./quota.js";
-import { amount, dollars, dotted, estimate, grouped, percent, sentence, tokens } from "./words.js";
+import { amount, dollars, dotted, estimate, grouped, percent, sentence, tokens, zone } from "./words.js";
 /** @import { Bill, Child, CostRow, Page, Statement, TenantCost } from "./types.js" */
 
 const GROUPINGS = ["day", "model", "harness", "project", "machine", "conversation"];
@@ -31,6 +31,8 @@ function billTable(by, rows) {
 
 /** @type {(by: string, row: CostRow) => { name: Child, bill: Bill }} */
 function named(by, bill) {
+  if (bill.forgotten) return { name: h("span.name", h("span", "(forgotten or expired)"), h("small", bill.key.slice(0, 8))), bill };
+  if (by === "project" && bill.key) return { name: h("span.name", path(bill.key)), bill };
   const text = h("span", bill.title || bill.key || (by === "conversation" ? "(one-off calls)" : "(unknown)"));
   return { name: bill.title === undefined ? h("span.name", text) : h("a.name", { href: linkTo(bill.key) }, text), bill };
 }
@@ -41,7 +43,7 @@ function grouping({ by, cost, now }) {
     subscription && [subscriptionHeading(), quotaCards(cost, now)],
     card(
       `${amount(bill.total_usd, bill)} ${subscription ? "API-equivalent" : "spent"}`,
-      callsWithDoubts(bill),
+      dotted(callsWithDoubts(bill), `days in ${zone()}`),
       billTable(by, (by === "day" ? rows.toReversed() : rows).map((row) => named(by, row))),
     ),
   ]);

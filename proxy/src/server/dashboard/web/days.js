@@ -1,7 +1,7 @@
 // Cost by day, against what the harness alone would have paid.
 import { h, sized } from "./dom.js";
 import { card, key } from "./parts.js";
-import { amount, counted, day, dollars, dotted, estimate } from "./words.js";
+import { amount, counted, day, dollars, dotted, estimate, zone } from "./words.js";
 /** @import { CostRow } from "./types.js" */
 
 const DAY_MS = 86_400_000;
@@ -40,7 +40,7 @@ export function dailyChart(rows, today) {
   const ticks = [shown[0], shown[Math.floor(shown.length / 2)], today];
   return card(
     "By day",
-    [key("read", "With longhaul"), key("direct", "Without")],
+    [key("read", "With longhaul"), key("direct", "Without"), h("span", `Days in ${zone()}`)],
     readout,
     h("div.days", h("span.ceiling", dollars(top)), columns),
     h("div.ticks", ticks.map((date) => h("span", day(date)))),

@@ -52,25 +52,28 @@ export function sized(element, part, whole) {
 }
 
 /**
- * A part of a page that is drawn again when its data changes. Open folds stay open, and the focus stays put.
+ * What tells a control from the others, wherever it has moved.
+ * @param {Element} control
+ */
+const identity = (control) =>
+  [control.tagName, control.closest("[data-key]")?.getAttribute("data-key"), control.getAttribute("href") ?? control.ariaLabel].join();
+
+/**
+ * A part of a page that is drawn again when its data changes. The focus stays on the same thing, or on none.
  * @template T
  * @param {(data: T) => Child} draw
  */
 export function live(draw) {
   const node = h("div.live");
-  const focusable = () => [...node.querySelectorAll("a, button, summary")];
   let shown = "";
   /** @param {T} data */
   function show(data) {
     const json = JSON.stringify(data);
     if (json === shown) return;
     shown = json;
-    const folds = () => [...node.querySelectorAll("details")];
-    const open = new Set(folds().flatMap((fold) => (fold.open ? [fold.dataset.key] : [])));
-    const focused = focusable().findIndex((element) => element === document.activeElement);
+    const focused = document.activeElement && node.contains(document.activeElement) && identity(document.activeElement);
     replace(node, draw(data));
-    for (const fold of folds()) fold.open = open.has(fold.dataset.key);
-    const heir = focusable()[focused];
+    const heir = focused && [...node.querySelectorAll("a, button, summary")].find((control) => identity(control) === focused);
     if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
   }
   return { node, show };

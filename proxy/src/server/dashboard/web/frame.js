@@ -2,8 +2,8 @@
 import { here, link } from "./address.js";
 import { h } from "./dom.js";
 import { badge, banner } from "./parts.js";
-import { dollars, sentence } from "./words.js";
-/** @import { Budget, Viewer } from "./types.js" */
+import { sentence } from "./words.js";
+/** @import { Viewer } from "./types.js" */
 
 const PAGES = { "": "Overview", conversations: "Conversations", breaks: "Breaks", cost: "Cost" };
 const THEME = "longhaul-theme";
@@ -36,16 +36,5 @@ export function topBar({ tenant, logged_in, observe }) {
   );
 }
 
-/** @param {{ problems: string[], budget: Budget | null }} state */
-export function alarms({ problems, budget }) {
-  return [problems.map((problem) => banner("bad", sentence(problem))), budget && budgetAlarm(budget)];
-}
-
-/** @param {Budget} budget */
-function budgetAlarm({ daily_usd, warn_at, spent_today_usd }) {
-  if (daily_usd === null || spent_today_usd < daily_usd * Math.min(warn_at, 1)) return null;
-  const spent = `${dollars(spent_today_usd)} of today's budget of ${dollars(daily_usd)} is spent`;
-  return spent_today_usd < daily_usd
-    ? banner("warn", `${spent}.`)
-    : banner("bad", `${spent}, so calls are stopped until midnight, or until the budget is raised.`);
-}
+/** @param {string[]} texts */
+export const faults = (texts) => texts.map((text) => text && banner("bad", sentence(text)));

@@ -1,8 +1,7 @@
 // The pieces that pages are made of.
-import { linkHereWith, linkTo, period } from "./address.js";
+import { linkHereWith, period } from "./address.js";
 import { h, sized } from "./dom.js";
-import { moment, sentence, spelled } from "./words.js";
-/** @import { Child, Notice } from "./types.js" */
+/** @import { Child } from "./types.js" */
 
 /** @type {(title: string, aside: Child, ...body: Child[]) => HTMLElement} */
 export const card = (title, aside, ...body) =>
@@ -24,9 +23,17 @@ export const empty = (...words) => h("p.empty", words);
 /** @type {(tone: string, ...words: Child[]) => HTMLElement} */
 export const banner = (tone, ...words) => h(`p.banner.${tone}`, { role: "alert" }, words);
 
-/** @type {(key: string, summary: Child, ...body: Child[]) => HTMLElement} */
-export const fold = (key, summary, ...body) =>
-  h("details", { "data-key": key }, h("summary", summary), h("div.folded", body));
+/**
+ * Sets what is between backticks as code.
+ * @param {string} text
+ */
+export const withCode = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+
+/**
+ * A path that loses its start where it does not fit, since its end tells it from others.
+ * @param {string} text
+ */
+export const path = (text) => h("span.path", { title: text }, h("bdi", { dir: "ltr" }, text));
 
 /**
  * A line of a list: what it is on the left, and its figures on the right.
@@ -70,47 +77,4 @@ export function table(headings, rows) {
     h("thead", h("tr", columns.map(({ label, kind }) => h(`th.${kind}`, label)))),
     h("tbody", rows.map((row) => h("tr", row.map(td)))),
   );
-}
-
-/**
- * The first few of a long list, and a button for more.
- * @template T
- * @param {T[]} items
- * @param {number} first
- * @param {(item: T) => HTMLElement} draw
- */
-export function some(items, first, draw) {
-  const [list, more] = [h("div.list"), h("button.more", { click: () => extend(100) })];
-  /** @param {number} count */
-  function extend(count) {
-    list.append(...items.slice(list.children.length, list.children.length + count).map(draw));
-    more.textContent = `Show more (${items.length - list.children.length} left)`;
-    more.hidden = list.children.length === items.length;
-  }
-  extend(first);
-  return [list, more];
-}
-
-/** @param {Notice[]} notices */
-export function warnings(notices) {
-  const warned = notices.filter((notice) => notice.kind !== "quiz");
-  /** @param {Notice} notice */
-  const row = ({ kind, text, at, conversation }) =>
-    h(
-      conversation ? "a.row" : "div.row",
-      { href: conversation ? linkTo(conversation) : undefined },
-      line([badge(spelled(kind), kind === "budget_spent" ? "bad" : "warn"), h("time", moment(at))], sentence(text)),
-    );
-  return warned.length > 0 && card("Warnings", null, some(warned, 3, row));
-}
-
-/** @param {Notice[]} notices */
-export function quizzes(notices) {
-  const scores = notices.filter((notice) => notice.kind === "quiz");
-  /** @param {Notice} notice */
-  function row({ text, at }) {
-    const [score, ...forgotten] = text.split("\n");
-    return fold(String(at), line(score, moment(at)), h("pre", forgotten.join("\n") || "Nothing was forgotten."));
-  }
-  return scores.length > 0 && card("Quizzes", "From longhaul quiz", scores.map(row));
 }

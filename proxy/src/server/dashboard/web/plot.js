@@ -1,4 +1,4 @@
-// Draws calls as stacked columns. Where calls outnumber pixels, a column is the mean of its calls.
+// Draws calls as stacked columns. Where calls outnumber pixels, a column is the mean of its answered calls.
 import { svg } from "./dom.js";
 import { grouped, tokens } from "./words.js";
 /** @import { Step } from "./types.js" */
@@ -15,6 +15,7 @@ const LANES = [
   { kind: "breaks", has: (step) => step.cause, shape: "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0" },
   { kind: "cuts", has: (step) => step.cut, shape: "m0-5l5 5l-5 5l-5-5z" },
   { kind: "pauses", has: (step) => step.pause, shape: "m-3.5-4h2.5v8h-2.5zm4.5 0h2.5v8h-2.5z" },
+  { kind: "failed", has: (step) => step.failed, shape: "m-4-4l8 8m0-8l-8 8" },
 ];
 
 /** @param {Step} step */
@@ -29,13 +30,14 @@ function roundUp(least) {
   return unit * ([1, 2, 5].find((factor) => unit * factor >= least) ?? 10);
 }
 
-/** @type {(steps: Step[], count: number) => Record<"read" | "written" | "fresh" | "history", number>[]} */
+/** @type {(steps: Step[], count: number) => (Record<"read" | "written" | "fresh" | "history", number> & { hasFailed: boolean })[]} */
 function means(steps, count) {
   return Array.from({ length: count }, (_, column) => {
-    const own = steps.slice(Math.ceil((column * steps.length) / count), Math.ceil(((column + 1) * steps.length) / count));
+    const all = steps.slice(Math.ceil((column * steps.length) / count), Math.ceil(((column + 1) * steps.length) / count));
+    const own = all.filter((step) => !step.failed);
     /** @param {"read" | "written" | "fresh" | "history"} field */
-    const mean = (field) => own.reduce((sum, step) => sum + (step[field] ?? 0), 0) / own.length;
-    return { read: mean("read"), written: mean("written"), fresh: mean("fresh"), history: mean("history") };
+    const mean = (field) => own.reduce((sum, step) => sum + (step[field] ?? 0), 0) / (own.length || 1);
+    return { read: mean("read"), written: mean("written"), fresh: mean("fresh"), history: mean("history"), hasFailed: own.length === 0 };
   });
 }
 
@@ -82,6 +84,12 @@ export function plot(steps, width) {
     });
   }
 
+  /** A column without an answered call fills the height, so that it cannot pass for a small prompt. */
+  function failures() {
+    const bars = columns.map(({ hasFailed }, index) => (hasFailed ? `M${LEFT + index * slot} ${floor}V${TOP}h${slot}V${floor}z` : ""));
+    return svg("path.outage", { d: bars.join("") });
+  }
+
   function history() {
     const points = columns.map((column, index) => ({ ...column, at: `${LEFT + (index + 0.5) * slot} ${y(column.history)}` }));
     const known = points.filter((point) => point.history > 0);
@@ -94,8 +102,9 @@ export function plot(steps, width) {
     };
   }
 
-  const marked = LANES.map(({ has }) => steps.flatMap((step, index) => (has(step) ? [index] : [])));
-  const lanes = LANES.map(({ kind, shape }, lane) => {
+  const shownLanes = LANES.filter(({ kind, has }) => kind !== "failed" || steps.some(has));
+  const marked = shownLanes.map(({ has }) => steps.flatMap((step, index) => (has(step) ? [index] : [])));
+  const lanes = shownLanes.map(({ kind, shape }, lane) => {
     const isCrowded = marked[lane].length > span / 10;
     const places = new Set(marked[lane].map((index) => Math.round(x(index))));
     const marks = [...places].map((place) => `M${place} ${laneY(lane)}${isCrowded ? "m-.5-5h1v10h-1z" : shape}`);
@@ -106,11 +115,11 @@ export function plot(steps, width) {
     ];
   });
 
-  const [{ area, line }, height] = [history(), floor + AXIS + LANES.length * LANE];
+  const [{ area, line }, height] = [history(), floor + AXIS + lanes.length * LANE];
   return {
     height,
     x,
-    shapes: [grid(), area, stacks(), line, lanes],
+    shapes: [grid(), area, stacks(), failures(), line, lanes],
     /** @param {number} index */
     cursor: (index) => `M${x(index)} ${TOP}V${floor}m0 ${AXIS}V${height}`,
     /**

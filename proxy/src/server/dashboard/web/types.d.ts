@@ -7,13 +7,30 @@ export interface Viewer {
   observe: boolean;
   now: number;
   today: string;
+  zone: string;
+}
+
+export interface Allowance {
+  setting: string;
+  conversation: string | null;
+  limit_usd: number;
+  spent_usd: number;
+  remedy: string;
 }
 
 export interface Budget {
-  daily_usd: number | null;
-  conversation_usd: number | null;
   warn_at: number;
-  spent_today_usd: number;
+  allowances: Allowance[];
+}
+
+export interface Means {
+  calls: number;
+  forwarded: number;
+  direct: number;
+}
+
+export interface Prompts extends Means {
+  example: (Means & { id: string; title: string }) | null;
 }
 
 /** How far a sum of dollars can be trusted. */
@@ -46,6 +63,7 @@ export interface Bill extends Doubts {
 export interface CostRow extends Bill {
   key: string;
   title?: string;
+  forgotten?: boolean;
   subscription: boolean;
 }
 
@@ -127,6 +145,7 @@ export interface TenantCost extends Cost {
 
 export interface Break {
   cause: string;
+  also?: string | null;
   by: string;
   place: string;
   diff: string;
@@ -141,6 +160,7 @@ export interface BreakRow extends Break {
   at: number;
   model: string;
   subscription: boolean;
+  forgotten: boolean;
   quota?: Portion;
 }
 
@@ -156,23 +176,28 @@ export interface Notice {
   text: string;
 }
 
-export interface Conversation extends Doubts {
+export interface Paid extends Doubts {
+  calls: number;
+  usd: number;
+  direct_usd: number;
+}
+
+export interface Conversation {
   id: string;
   parent: string | null;
   title: string;
   harness: string;
   project: string | null;
   active_at: number;
-  subscription: boolean;
+  spend: Paid;
+  equivalent: Paid;
   quota?: Estimate;
+  said?: { speaker: string; excerpt: string };
   calls: number;
   cache_read: number;
   cache_reported: number;
   cuts: number;
   breaks: number;
-  break_usd: number;
-  usd: number;
-  direct_usd: number;
   model: string | null;
   prompt_tokens: number | null;
   window: number | null;
@@ -190,6 +215,7 @@ export interface Point {
   history: number;
   cut?: string;
   cause?: string;
+  failed?: string;
 }
 
 /** A call on the chart. `pause` is the seconds since the one before, if that was long, or else 0. */
@@ -198,14 +224,39 @@ export interface Step extends Point {
   pause: number;
 }
 
-export interface Attempt {
+/** Without a verdict, no summary stands behind a checkpoint. */
+export interface Origin {
+  verdict: "accepted" | "mended" | "rejected" | "failed" | null;
+  findings: string[];
+}
+
+export interface Compacted extends Origin {
+  call: string;
+  number: number;
+  at: number;
+  tokens_before: number | null;
+  tokens_after: number | null;
+}
+
+export interface Passage {
+  speaker: string;
+  name: string;
+  tokens: number;
+  change: string | null;
+  text: string;
+}
+
+export interface Relative {
+  id: string;
+  title: string;
+  active_at: number;
+}
+
+export interface Attempt extends Origin {
   at: number;
   reason: string;
   method: string;
-  verdict: "accepted" | "mended" | "rejected" | "failed";
-  findings: string[];
   usd: number | null;
-  tokens_before: number;
   tokens_after: number;
   text: string;
 }
@@ -228,6 +279,8 @@ export interface Harm {
 export interface Story extends Conversation {
   harm: Harm;
   controls: { paused: boolean; withdrawn: boolean };
+  ancestor: Relative | null;
+  children: Relative[];
   timeline: Point[];
   summaries: Attempt[];
   notices: Notice[];
@@ -242,6 +295,7 @@ export interface Entry {
   forwarded: number;
   change: string | null;
   pinned: boolean;
+  is_image: boolean;
 }
 
 export interface Context {
@@ -270,6 +324,8 @@ export interface Inspection {
   cut: string | null;
   decision: string | null;
   break: Break | null;
+  break_also: string | null;
+  summary: Origin | null;
   context: Context | null;
 }
 

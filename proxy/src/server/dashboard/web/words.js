@@ -3,9 +3,25 @@
 
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const CENTS = new Intl.NumberFormat("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
-const MOMENT = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
-const TIME = new Intl.DateTimeFormat(undefined, { hour: "numeric", minute: "2-digit" });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
+
+let timeZone = "UTC";
+
+/**
+ * Days are the proxy's, so times are given in its zone too.
+ * @param {string} name
+ */
+export function setZone(name) {
+  timeZone = name;
+}
+
+export const zone = () => (/^[+-]/.test(timeZone) ? `UTC${timeZone}` : timeZone);
+
+/**
+ * Halves round away from zero, by the same arithmetic as the command line's.
+ * @type {(number: number, decimals: number) => number}
+ */
+const rounded = (number, decimals) => (Math.sign(number) * Math.round(Math.abs(number) * 10 ** decimals)) / 10 ** decimals + 0;
 
 /** @param {number} count */
 export const grouped = (count) => WHOLE.format(count);
@@ -17,15 +33,15 @@ export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 
 export function tokens(count) {
   if (count === null) return "?";
   if (count < 1000) return grouped(count);
-  if (count < 999_500) return `${Number((count / 1e3).toFixed(count < 9950 ? 1 : 0))}k`;
-  return count < 999_950_000 ? `${Number((count / 1e6).toFixed(1))}M` : `${Number((count / 1e9).toFixed(1))}B`;
+  if (count < 999_500) return `${rounded(count / 1e3, count < 9950 ? 1 : 0)}k`;
+  return count < 999_950_000 ? `${rounded(count / 1e6, 1)}M` : `${rounded(count / 1e9, 1)}B`;
 }
 
 /** @param {number | null} usd */
 export function dollars(usd) {
   if (usd === null) return "unknown";
   const size = Math.abs(usd);
-  return `${usd <= -0.00005 ? "-" : ""}$${size < 0.1 && size > 1e-9 ? size.toFixed(4) : CENTS.format(size)}`;
+  return `${usd <= -0.00005 ? "-" : ""}$${size < 0.1 && size > 1e-9 ? rounded(size, 4).toFixed(4) : CENTS.format(rounded(size, 2))}`;
 }
 
 /** @type {(usd: number, doubts: Doubts) => string} */
@@ -41,7 +57,7 @@ export function amount(usd, { unpriced_calls, estimated_calls }) {
 export const estimate = (usd, paid, doubts) => (amount(paid, doubts) === "unknown" ? "unknown" : `~${dollars(usd)}`);
 
 /** @param {number | null} share */
-export const percent = (share) => (share === null ? "unknown" : `${Math.round(share * 100)}%`);
+export const percent = (share) => (share === null ? "unknown" : `${rounded(share * 100, 0)}%`);
 
 /** @type {(part: number, whole: number) => number | null} */
 export const share = (part, whole) => (whole > 0 ? part / whole : null);
@@ -56,21 +72,27 @@ export function duration(seconds) {
 /** @type {(at: number, now: number) => string} */
 export const ago = (at, now) => (now - at < 120 ? "just now" : `${duration(now - at)} ago`);
 
+/** @type {(at: number, day?: Intl.DateTimeFormatOptions) => string} */
+const time = (at, day) =>
+  new Date(at * 1000).toLocaleString(undefined, { ...day, hour: "numeric", minute: "2-digit", timeZone, timeZoneName: "short" });
+
 /** @param {number} at */
-export const moment = (at) => MOMENT.format(at * 1000);
+export const moment = (at) => time(at, { month: "short", day: "numeric" });
 
 /**
  * With the day, unless it is today.
  * @type {(at: number, now: number) => string}
  */
-export const clockTime = (at, now) =>
-  new Date(at * 1000).toDateString() === new Date(now * 1000).toDateString() ? TIME.format(at * 1000) : moment(at);
+export function clockTime(at, now) {
+  const [then, today] = [at, now].map((seconds) => new Date(seconds * 1000).toLocaleDateString("en-US", { timeZone }));
+  return then === today ? time(at) : moment(at);
+}
 
 /** @param {[number, number] | null} range The least and the most. */
 export function percentRange(range) {
   if (range === null) return "unknown";
   const decimals = range.every((part) => Math.abs(part) < 0.0295) ? 1 : 0;
-  const [least, most] = range.map((part) => Number((part * 100).toFixed(decimals)).toFixed(decimals));
+  const [least, most] = range.map((part) => rounded(part * 100, decimals).toFixed(decimals));
   return least === most ? `~${least}%` : least.startsWith("-") ? `~${least}% to ${most}%` : `~${least}–${most}%`;
 }
 

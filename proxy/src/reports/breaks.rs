@@ -1,0 +1,89 @@
+//! Cache breaks, with only the advice that would have helped.
+
+use jiff::tz::TimeZone;
+use longhaul_store::reports::{Advice, BreakNotes, BreakOrder, BreakRow, Grouping, Period};
+use longhaul_store::{Break, Call, ConversationId, Purpose, Tenant};
+use longhaul_strategies::breaks::KEEP_WARM_ADVICE;
+use serde::Serialize;
+
+use super::quota::{Portion, Subscriptions, WithQuota};
+use super::{Result, Viewpoint};
+
+#[derive(Serialize)]
+pub struct Explained {
+    #[serde(flatten)]
+    pub listed: WithQuota<BreakRow, Portion>,
+    /// A second cause, which would have broken the cache by itself.
+    pub also: Option<String>,
+    /// Its conversation was forgotten or has expired.
+    pub forgotten: bool,
+}
+
+/// The breaks of a period, in one conversation or in all.
+pub struct Breaks<'a> {
+    tenant: &'a Tenant,
+    viewpoint: Viewpoint<'a>,
+    conversation: Option<ConversationId>,
+    period: Period,
+    /// For API keys and for subscriptions: what keep-warm would have saved, net. `None` where it has been on.
+    forgone_usd: [Option<f64>; 2],
+}
+
+impl<'a> Breaks<'a> {
+    pub fn of(
+        tenant: &'a Tenant,
+        viewpoint: Viewpoint<'a>,
+        conversation: Option<ConversationId>,
+        period: Period,
+    ) -> Result<Breaks<'a>> {
+        let groups = match conversation {
+            Some(id) => tenant.sums_of(id)?,
+            None => tenant.sums_by(Grouping::Harness, period, &TimeZone::UTC)?,
+        };
+        let forgone_usd = [false, true].map(|subscription| {
+            let groups = groups.iter().filter(|group| group.subscription == subscription);
+            let has_been_on = groups.clone().any(|group| group.purpose == Purpose::KeepWarm);
+            (!has_been_on).then(|| groups.map(|group| group.sums.keep_warm_forgone_usd).sum())
+        });
+        Ok(Breaks { tenant, viewpoint, conversation, period, forgone_usd })
+    }
+
+    pub fn rows(&self, order: BreakOrder, limit: usize) -> Result<Vec<Explained>> {
+        let rows = self.tenant.breaks(self.conversation, self.period, order, limit)?;
+        let mut notes = self.tenant.break_notes(&Vec::from_iter(rows.iter().map(|row| row.call)))?;
+        let erased = self.tenant.erased_among(&Vec::from_iter(rows.iter().filter_map(|row| row.conversation)))?;
+        let explain = |mut listed: WithQuota<BreakRow, Portion>| {
+            let BreakRow { call, conversation, subscription, model, found, .. } = &mut listed.row;
+            let BreakNotes { also, keep_warm_forgone_usd, .. } = notes.remove(call).unwrap_or_default();
+            self.revise(&mut found.advice, *subscription, model, keep_warm_forgone_usd > 0.0);
+            Explained { also, forgotten: conversation.is_some_and(|id| erased.contains(&id)), listed }
+        };
+        Ok(Subscriptions::of(self.tenant, self.viewpoint)?.beside_breaks(rows)?.into_iter().map(explain).collect())
+    }
+
+    /// The repeats of each fault, dearest first.
+    pub fn advice(&self) -> Result<Vec<Advice>> {
+        let mut groups = self.tenant.advice(self.conversation, self.period)?;
+        groups.iter_mut().for_each(|group| self.revise(&mut group.advice, group.subscription, "", true));
+        Ok(groups)
+    }
+
+    /// One call's break, and its second cause.
+    pub fn at(&self, call: &Call) -> Result<(Option<Break>, Option<String>)> {
+        let Some(mut found) = call.cache_break.clone() else { return Ok((None, None)) };
+        self.revise(&mut found.advice, call.subscription, &call.model, call.keep_warm_forgone_usd > 0.0);
+        Ok((Some(found), self.tenant.break_notes(&[call.id])?.remove(&call.id).and_then(|notes| notes.also)))
+    }
+
+    /// Keep-warm is advised while it is off, if it would have paid both for this pause and on the whole.
+    fn revise(&self, advice: &mut String, subscription: bool, model: &str, would_have_paid: bool) {
+        let Some(fact) = advice.strip_suffix(KEEP_WARM_ADVICE) else { return };
+        let is_set = self.viewpoint.config.policy("", model).cache.keep_warm;
+        let verdict = match self.forgone_usd[usize::from(subscription)].filter(|_| !is_set) {
+            Some(usd) if usd > 0.0 && would_have_paid => return,
+            Some(_) => "there is nothing to change, since no saving from renewing it was found",
+            None => "there is nothing to change, since it is renewed already where that is likely to pay",
+        };
+        *advice = format!("{fact}{verdict}");
+    }
+}

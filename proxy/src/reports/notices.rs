@@ -1,0 +1,37 @@
+//! The notices that still hold.
+
+use std::collections::{HashMap, HashSet};
+
+use longhaul_engine::{Allowance, unpriced_model};
+use longhaul_providers::{Api, Seconds};
+use longhaul_store::{ConversationId, Notice, Tenant};
+
+use super::{Result, Viewpoint};
+
+/// How many of the newest are looked at.
+const MOST_READ: u32 = 2000;
+
+/// Newest first. One about a state is told once, and ends with that state; one about an event stays.
+pub fn in_force(
+    tenant: &Tenant,
+    viewpoint: Viewpoint,
+    allowances: impl Fn(Option<ConversationId>) -> Vec<Allowance>,
+    conversation: Option<ConversationId>,
+    since: Seconds,
+    limit: usize,
+) -> Result<Vec<Notice>> {
+    let is_unpriced = |model: &str| viewpoint.models.find(model, Api::Chat, viewpoint.now).prices.is_none();
+    let (mut told, mut budgets) = (HashSet::new(), HashMap::new());
+    let holds = |notice: &Notice| match notice.kind.as_str() {
+        "quiz" => true,
+        // Each new process tells again what it finds.
+        _ if !told.insert((notice.conversation, notice.text.clone())) => false,
+        "unpriced_model" => unpriced_model(&notice.text).is_none_or(is_unpriced),
+        "budget_warning" | "budget_spent" => {
+            let budgets = budgets.entry(notice.conversation).or_insert_with(|| allowances(notice.conversation));
+            budgets.iter().flat_map(|budget| &budget.notices).any(|(_, text)| *text == notice.text)
+        }
+        _ => true,
+    };
+    Ok(tenant.notices(conversation, since, MOST_READ)?.into_iter().filter(holds).take(limit).collect())
+}

@@ -1,0 +1,172 @@
+//! Conversations with what their calls add up to, a page at a time.
+
+use std::collections::HashMap;
+use std::ops::Deref;
+
+use serde::Serialize;
+
+use super::owner;
+use crate::conversations::{conversation_columns, read};
+use crate::rollups::sum_columns;
+use crate::sql::Db;
+use crate::{Conversation, ConversationId, ConversationRow, Purpose, Result, Sums, Tenant};
+
+/// A title call comes at most this many seconds before its conversation's first.
+const TITLE_LEAD: f64 = 600.0;
+
+/// Which conversations to list. Forgotten and expired ones never are.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Selection {
+    pub limit: usize,
+    /// How many of the newest to pass over.
+    pub offset: usize,
+    /// Title and routing calls are rows of their own, and not in the sums of what they served.
+    pub with_side: bool,
+    /// `None` for all.
+    pub among: Option<Vec<ConversationId>>,
+}
+
+impl Selection {
+    pub fn newest(limit: usize, with_side: bool) -> Selection {
+        Selection { limit, offset: 0, with_side, among: None }
+    }
+}
+
+/// A row, with its dollars apart by how they were billed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Listing {
+    #[serde(flatten)]
+    pub row: ConversationRow,
+    pub spend: Paid,
+    /// The calls on a subscription, in API-equivalent dollars.
+    pub equivalent: Paid,
+}
+
+/// Dollars are those of the priced calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Paid {
+    pub calls: u64,
+    pub unpriced_calls: i64,
+    pub estimated_calls: u64,
+    pub usd: f64,
+    pub direct_usd: f64,
+}
+
+impl Deref for Listing {
+    type Target = ConversationRow;
+
+    fn deref(&self) -> &ConversationRow {
+        &self.row
+    }
+}
+
+impl Listing {
+    fn without_calls(conversation: Conversation) -> Listing {
+        Listing {
+            row: ConversationRow::without_calls(conversation),
+            spend: Paid::default(),
+            equivalent: Paid::default(),
+        }
+    }
+
+    fn add(&mut self, subscription: bool, sums: Sums) {
+        let paid = if subscription { &mut self.equivalent } else { &mut self.spend };
+        paid.calls += sums.calls;
+        paid.unpriced_calls += sums.unpriced_calls;
+        paid.estimated_calls += sums.estimated_calls;
+        paid.usd += sums.usd;
+        paid.direct_usd += sums.direct_usd;
+        self.row.subscription |= subscription;
+        self.row.sums += sums;
+    }
+}
+
+type ById<'a> = HashMap<Option<ConversationId>, &'a mut Listing>;
+
+impl Tenant {
+    /// Newest first.
+    pub fn listings(&self, Selection { limit, offset, with_side, among }: &Selection) -> Result<Vec<Listing>> {
+        let select = concat!(
+            "SELECT ",
+            conversation_columns!(),
+            " FROM conversations c WHERE tenant = ?1 AND erased = 0 AND side <= ?2
+              AND (CAST(?3 AS BIGINT) = 0 OR id IN (SELECT value FROM list(?4)))
+              ORDER BY active_at DESC, id LIMIT ?5 OFFSET ?6"
+        );
+        let ids: Vec<u64> = among.iter().flatten().map(|id| id.0).collect();
+        let [limit, offset] = [*limit, *offset].map(|count| count.min(i32::MAX as usize));
+        self.read(|db| {
+            let found = db.rows(select, params![self.name(), with_side, among.is_some(), ids, limit, offset], read)?;
+            self.add_up(db, found, !with_side)
+        })
+    }
+
+    pub fn listing(&self, conversation: Conversation) -> Result<Option<Listing>> {
+        self.read(|db| Ok(self.add_up(db, vec![conversation], true)?.pop()))
+    }
+
+    fn add_up(&self, db: &mut Db, conversations: Vec<Conversation>, adds_side: bool) -> Result<Vec<Listing>> {
+        let ids: Vec<u64> = conversations.iter().map(|conversation| conversation.id.0).collect();
+        let since = conversations.iter().map(|conversation| conversation.started_at - TITLE_LEAD).reduce(f64::min);
+        let mut listings: Vec<_> = conversations.into_iter().map(Listing::without_calls).collect();
+        let mut by_id: ById = listings.iter_mut().map(|listing| (Some(listing.id), listing)).collect();
+        self.add_own_calls(db, &ids, &mut by_id)?;
+        self.add_newest_step(db, &ids, &mut by_id)?;
+        if let Some(since) = since.filter(|_| adds_side) {
+            self.add_side_calls(db, since, &mut by_id)?;
+        }
+        Ok(listings)
+    }
+
+    fn add_own_calls(&self, db: &mut Db, ids: &[u64], by_id: &mut ById) -> Result<()> {
+        let select = concat!(
+            "SELECT conversation, purpose, subscription, ",
+            sum_columns!(),
+            " FROM conversation_sums WHERE tenant = ?1 AND conversation IN (SELECT value FROM list(?2))"
+        );
+        for mut found in db.query(select, params![self.name(), ids[..]])? {
+            let Some(listing) = by_id.get_mut(&found.take()?) else { continue };
+            let (purpose, subscription, sums) = (found.take::<Purpose>()?, found.take()?, Sums::read(&mut found)?);
+            listing.row.requests += if purpose.is_own() { 0 } else { sums.calls };
+            listing.add(subscription, sums);
+        }
+        Ok(())
+    }
+
+    fn add_newest_step(&self, db: &mut Db, ids: &[u64], by_id: &mut ById) -> Result<()> {
+        let newest = "SELECT conversation, model, input + COALESCE(cache_read, 0) + cache_write + cache_write_long,
+                             window_tokens
+                      FROM calls WHERE tenant = ?1 AND id IN (
+                          SELECT COALESCE(
+                              (SELECT id FROM calls WHERE tenant = ?1 AND conversation = wanted.value
+                               AND purpose = 'step' AND status = 200 ORDER BY at DESC, serial DESC LIMIT 1),
+                              (SELECT id FROM calls WHERE tenant = ?1 AND conversation = wanted.value
+                               ORDER BY at DESC, serial DESC LIMIT 1))
+                          FROM list(?2) AS wanted)";
+        for mut found in db.query(newest, params![self.name(), ids[..]])? {
+            let Some(Listing { row, .. }) = by_id.get_mut(&found.take()?) else { continue };
+            (row.model, row.prompt_tokens, row.window) = (found.take()?, found.take()?, found.take()?);
+        }
+        Ok(())
+    }
+
+    fn add_side_calls(&self, db: &mut Db, since: f64, by_id: &mut ById) -> Result<()> {
+        let select = concat!(
+            "SELECT ",
+            owner!(),
+            ", subscription, ",
+            sum_columns!(),
+            " FROM conversations c JOIN conversation_sums s ON s.tenant = c.tenant AND s.conversation = c.id
+              WHERE c.tenant = ?1 AND c.erased = 0 AND c.active_at >= ?2 AND c.side = 1"
+        );
+        for mut side in db.query(select, params![self.name(), since])? {
+            if let Some(listing) = by_id.get_mut(&side.take()?) {
+                listing.add(side.take()?, Sums::read(&mut side)?);
+            }
+        }
+        Ok(())
+    }
+}

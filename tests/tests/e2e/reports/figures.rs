@@ -1,0 +1,171 @@
+//! Figures that the API states, so that no page has to guess them.
+
+use longhaul_sim::{Answer, Api, Fault, Purpose};
+use longhaul_tests::{Agent, Proxy, Setup, eventually};
+use serde_json::{Value, json};
+
+use super::{TIGHT, assert_close, assert_has, cli, list, number, work, work_steps};
+
+fn fields<'a>(rows: &'a Value, name: &str) -> Vec<&'a Value> {
+    list(rows).iter().map(|row| &row[name]).collect()
+}
+
+#[test]
+fn a_checkpoint_has_its_own_verdict_and_the_prompt_before_and_after() {
+    let proxy = Proxy::with_config("[models.'*']\nwindow = 60000");
+    proxy.provider.configure(|profile| profile.window = 60_000);
+    let mut agent = proxy.agent(Api::Anthropic);
+    // Arguments are never pruned, so only a checkpoint makes room.
+    let write = |agent: &mut Agent, number: usize| {
+        let content = longhaul_tests::lines(&format!("part{number}"), 9000);
+        agent.tool("write", json!({"path": format!("part{number}.txt"), "content": content}), "Written.")
+    };
+    let checkpoints = || proxy.api("conversations/last/checkpoints");
+    write(&mut agent, 0);
+    let mut numbers = 1..80;
+    let mut write_until = |count: usize| {
+        let mut prompts = Vec::new();
+        while list(&checkpoints()).len() < count {
+            prompts.push(write(&mut agent, numbers.next().expect("the view is compacted")).usage.prompt());
+        }
+        prompts
+    };
+    let prompts = write_until(1);
+    let first = &checkpoints()[0];
+    assert!(["accepted", "mended"].contains(&first["verdict"].as_str().unwrap()), "{first}");
+    assert_eq!([&first["tokens_before"], &first["tokens_after"]], prompts[prompts.len() - 2..]);
+
+    proxy.provider.set_summariser(|_| Answer::text("I would rather not."));
+    write_until(2);
+    let all = checkpoints();
+    assert_eq!(fields(&all, "verdict"), [&first["verdict"], &Value::Null]);
+    for compacted in list(&all) {
+        let call = proxy.api(&format!("calls/{}", compacted["call"].as_str().unwrap()));
+        assert_eq!([&call["summary"]["verdict"], &call["number"]], [&compacted["verdict"], &compacted["number"]]);
+    }
+}
+
+#[test]
+fn spend_and_subscription_use_in_one_conversation_stay_apart() {
+    let proxy = Proxy::start();
+    let mut agent = proxy.agent(Api::Anthropic);
+    agent.conversation.headers.push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));
+    work_steps(&mut agent, 3, 9000);
+    let equivalent = proxy.provider.total_usd();
+    agent.conversation.headers.pop();
+    let spent = work(&mut agent, "keyed", 100).usd;
+    for row in [&proxy.api("conversations")[0], &proxy.api("conversations/last")] {
+        assert_eq!([&row["spend"]["calls"], &row["equivalent"]["calls"]], [1, 3]);
+        assert_close(number(&row["spend"]["usd"]), spent);
+        assert_close(number(&row["equivalent"]["usd"]), equivalent);
+    }
+    for command in [&["ls"][..], &["statusline", "last"]] {
+        let printed = cli(&proxy, command);
+        let amounts =
+            printed.split('$').skip(1).map(|rest| rest.split([',', ' ']).next().unwrap().trim().parse().unwrap());
+        let [first, second, ..] = amounts.collect::<Vec<f64>>()[..] else { panic!("{printed}") };
+        assert!((first - spent).abs() < 0.006 && (second - equivalent).abs() < 0.006, "{printed}");
+        assert_has(&printed, &[", and $", " API-equivalent"]);
+    }
+}
+
+#[test]
+fn a_price_given_later_reaches_the_breaks_and_ends_the_warning() {
+    let proxy = Proxy::start();
+    let mut agent = proxy.agent(Api::Chat);
+    agent.conversation.model = "home-made".into();
+    work_steps(&mut agent, 3, 9000);
+    proxy.settle();
+    proxy.restart();
+    agent.conversation.system += " Hurry.";
+    work(&mut agent, "changed", 100);
+    assert_eq!(fields(&proxy.api("breaks"), "usd"), [&Value::Null]);
+    let notices = proxy.api("notices");
+    assert_eq!(fields(&notices, "kind"), ["unpriced_model"]);
+
+    let (_, snippet) = notices[0]["text"].as_str().unwrap().split_once("\n\n").unwrap();
+    proxy.restart_with(Setup::config(snippet));
+    eventually("the calls are priced", || proxy.api("cost")["unpriced_calls"] == 0);
+    let found = &proxy.api("breaks")[0];
+    assert_close(number(&found["usd"]), number(&found["tokens"]) * (3.0 - 0.3) / 1e6);
+    assert_close(number(&proxy.api("cost")["break_usd"]), number(&found["usd"]));
+    assert_eq!(proxy.api("notices"), json!([]));
+}
+
+#[test]
+fn a_failed_call_is_marked_in_the_timeline() {
+    let proxy = Proxy::start();
+    let mut agent = proxy.agent(Api::Anthropic);
+    work_steps(&mut agent, 2, 2000);
+    proxy.provider.fail_next(Purpose::Step, Fault::error(Api::Anthropic, 529, "Overloaded"));
+    assert_eq!(agent.send().status, 529);
+    work(&mut agent, "again", 100);
+    let story = proxy.api("conversations/last");
+    assert_eq!(fields(&story["timeline"], "failed"), [&Value::Null, &Value::Null, &json!("status 529"), &Value::Null]);
+}
+
+#[test]
+fn a_change_during_a_pause_is_a_second_cause_that_keep_warm_would_not_have_helped() {
+    let proxy = Setup::default().arg("--observe").start();
+    let mut agent = proxy.agent(Api::Anthropic);
+    work_steps(&mut agent, 6, 15_000);
+    proxy.advance(400);
+    agent.conversation.system += "\nHurry.";
+    work(&mut agent, "changed", 100);
+    assert!(number(&proxy.api("cost")["keep_warm_forgone_usd"]) <= 0.0);
+    proxy.advance(400);
+    work(&mut agent, "same", 100);
+
+    let breaks = proxy.api("breaks");
+    assert_eq!(fields(&breaks, "cause"), ["expired"; 2]);
+    assert_eq!(fields(&breaks, "also"), [&json!("system_changed"), &Value::Null]);
+    assert_has(&breaks[0].to_string(), &["a pause of 7 min, and system prompt, line ", "+Hurry.", "keep it fixed"]);
+    assert_eq!(proxy.api(&format!("calls/{}", breaks[0]["call"].as_str().unwrap()))["break_also"], "system_changed");
+    assert_has(&cli(&proxy, &["breaks", "last"]), &["expired (by pause) and system_changed"]);
+}
+
+#[test]
+fn keep_warm_is_advised_only_while_it_is_off_and_would_have_paid() {
+    let proxy = Proxy::with_config("prune.enabled = false\ncompact.enabled = false");
+    let mut agent = proxy.agent(Api::Anthropic);
+    let is_advised = || {
+        let call = proxy.api(&format!("calls/{}", proxy.api("breaks")[0]["call"].as_str().unwrap()));
+        let places = [proxy.api("advice"), proxy.api("breaks"), call].map(|answer| answer.to_string());
+        let advised = places.map(|text| text.contains("--keep-warm"));
+        assert_eq!(advised, [cli(&proxy, &["breaks", "last"]).contains("--keep-warm"); 3]);
+        advised[0]
+    };
+    let forgone = || number(&proxy.api("cost")["keep_warm_forgone_usd"]);
+    work_steps(&mut agent, 25, 5000);
+    proxy.advance(400);
+    work(&mut agent, "back", 100);
+    assert!(forgone() > 0.0 && is_advised());
+
+    proxy.restart_with(Setup::config("cache.keep_warm = true"));
+    assert!(!is_advised());
+
+    proxy.restart_with(Setup::config("prune.enabled = false\ncompact.enabled = false"));
+    let mut pauses = 0..40;
+    while forgone() > 0.0 {
+        proxy.advance(86_400);
+        work(&mut agent, &format!("day{}", pauses.next().expect("long pauses use up the gain")), 100);
+    }
+    assert!(!is_advised());
+    assert_has(&cli(&proxy, &["cost"]), &["it would have lost money"]);
+}
+
+#[test]
+fn the_mean_prompt_stands_beside_that_of_the_direct_run() {
+    let proxy = Proxy::with_config(TIGHT);
+    let mut short = proxy.agent(Api::Chat);
+    short.user("Only this.");
+    work(&mut short, "short", 100);
+    assert_eq!(proxy.api("prompts")["example"], Value::Null);
+    work_steps(&mut proxy.agent(Api::Anthropic), 12, 20_000);
+
+    let (prompts, calls) = (proxy.api("prompts"), proxy.provider.records_of(Purpose::Step));
+    let mean = calls.iter().map(|call| call.usage.prompt() as f64).sum::<f64>() / calls.len() as f64;
+    assert_eq!([number(&prompts["calls"]), number(&prompts["forwarded"])], [13.0, mean.round()]);
+    assert!(number(&prompts["direct"]) > mean * 1.3, "{prompts}");
+    assert_eq!([&prompts["example"]["title"], &prompts["example"]["calls"]], [&json!("Fix the build."), &json!(12)]);
+}
