@@ -28,7 +28,7 @@ pub use entries::{Entry, MOST_VALUES, Memo, MemoKey, NoMemo, Parsed};
 pub use errors::{Overflow, Refusal};
 pub use gist::{Action, Gist};
 pub use message::{Call, Kind, Marker, Message, Output, Part, Role, Section};
-pub use prompt::{Item, Prompt, Unreadable};
+pub use prompt::{Item, LONG_WINDOW_BETA, Prompt, Unreadable};
 pub use reply::{Reply, Tap, UsageChunkFilter};
 pub use rewrite::{Annotated, DROP_BLOCK_BETA, Extras, Fate, Insertion, Note, Place, Rewrite};
 pub use usage::{Stop, Usage};

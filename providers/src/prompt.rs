@@ -47,8 +47,13 @@ pub struct Prompt {
     pub is_delta: bool,
     /// The client asks the provider to summarise this history.
     pub asks_compaction: bool,
+    /// A header of its request has [`LONG_WINDOW_BETA`]. It is not read from the body.
+    pub has_long_window_header: bool,
     members: Vec<(String, Span)>,
 }
+
+/// Followed by a date, it asks an older Claude for a window of a million tokens.
+pub const LONG_WINDOW_BETA: &str = "context-1m";
 
 impl Prompt {
     pub fn read(endpoint: &Endpoint, body: Bytes, memo: &impl Memo) -> Result<Prompt, Unreadable> {
@@ -84,7 +89,9 @@ impl Prompt {
             entry.message = message.into();
         }
         let entries = entries.found.into_iter().chain(history).collect();
-        let mut prompt = Prompt { api, body, model, entries, is_delta: false, asks_compaction: false, members };
+        let (is_delta, asks_compaction, has_long_window_header) = Default::default();
+        let mut prompt =
+            Prompt { api, body, model, entries, is_delta, asks_compaction, has_long_window_header, members };
         prompt.is_delta = format.delta_paths.iter().any(|path| prompt.setting(path).is_some())
             || prompt.items().any(|item| item.part.kind == Kind::Reference);
         prompt.asks_compaction = endpoint.operation == Operation::Compact
@@ -165,6 +172,12 @@ impl Prompt {
         self.api == Api::Chat
             && self.says(&["stream"], "true")
             && !self.says(&["stream_options", "include_usage"], "true")
+    }
+
+    /// Bedrock takes its betas in the body.
+    pub fn asks_long_window(&self) -> bool {
+        let is_in_body = |betas: Node| betas.text_or_raw().contains(LONG_WINDOW_BETA);
+        self.has_long_window_header || self.setting(&["anthropic_beta"]).is_some_and(is_in_body)
     }
 
     /// The provider would accept `drop_block` on this request.

@@ -5,7 +5,7 @@ use longhaul_providers::{Kind, Seconds, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::cut::SUMMARY_TOKENS;
-use crate::{Harness, History, Situation};
+use crate::{History, Situation};
 
 /// What the known harnesses keep word for word when they compact.
 const TAIL_TOKENS: f64 = 20_000.0;
@@ -61,7 +61,7 @@ impl DirectRun {
         if self.first_step >= history.steps.len() {
             (self.first_step, self.read_back_weight) = (0, 0);
         }
-        if Harness::compacts_at(situation.model, history.prompt.api).is_some_and(|threshold| self.tokens > threshold) {
+        if situation.threshold(history.prompt).is_some_and(|threshold| self.tokens > threshold) {
             calls.push(self.compact(situation, history, real, cached));
             cached = cached.min((weight(history, 0..history.head) as f64 * real.tokens_per_byte) as u64);
         }

@@ -31,7 +31,7 @@ impl<'a> Draft<'a> {
         if view.folder.is_empty() {
             view.to_mut().folder = situation.new_folder.to_owned();
         }
-        let (limits, scale) = (situation.limits(history.prompt.api), state.scale(situation));
+        let (limits, scale) = (situation.limits_for(history.prompt), state.scale(situation));
         let (files, cut, frontier, decision, warning) = Default::default();
         Draft { situation, history, view, state, limits, scale, files, spilled: 0, cut, frontier, decision, warning }
     }

@@ -1,6 +1,6 @@
 //! The habits of the harnesses that we know.
 
-use longhaul_providers::catalogue::Model;
+use longhaul_providers::catalogue::{Model, claude_version};
 use longhaul_providers::{Api, Kind};
 
 use crate::History;
@@ -77,7 +77,16 @@ impl Harness {
         }
     }
 
-    /// The reported prompt size above which it compacts by itself.
+    /// The reported prompt size above which it compacts by itself. Claude Code's were measured on version 2.1.
+    pub fn threshold(self, model: &Model, name: &str, api: Api, asks_long_window: bool) -> Option<u64> {
+        let own = (self == Harness::ClaudeCode).then(|| match claude_version(name)? {
+            version if version > (4, 6) => Some(367_000),
+            _ => (!asks_long_window).then_some(167_000),
+        });
+        own.flatten().into_iter().chain(Harness::compacts_at(model, api)).min()
+    }
+
+    /// The same for a harness of which nothing more is known.
     pub fn compacts_at(model: &Model, api: Api) -> Option<u64> {
         let share = |window: u64| match window {
             _ if api == Api::Gemini => window / 2,

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use longhaul_config::Policy;
-use longhaul_providers::Seconds;
 use longhaul_providers::catalogue::{Model, Rates};
+use longhaul_providers::{Api, Prompt, Seconds};
 
 use crate::Harness;
 use crate::preset::Tuning;
@@ -88,10 +88,10 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// From the lowest of the window, a price tier and the harness's own threshold, unless the user set one.
-    pub fn of(model: &Model, policy: &Policy, api: longhaul_providers::Api) -> Option<Limits> {
+    /// From the lowest of the window, a price tier and the harness's own `threshold`, unless the user set one.
+    pub fn of(model: &Model, policy: &Policy, threshold: Option<u64>) -> Option<Limits> {
         let tier = model.prices.and_then(|prices| prices.long_context).map(|tier| tier.above_tokens);
-        let natural = [Harness::compacts_at(model, api), tier].into_iter().flatten().min();
+        let natural = [threshold, tier].into_iter().flatten().min();
         let limit = [policy.compact.limit_tokens.or(natural), model.window].into_iter().flatten().min()?;
         Some(Limits { limit, prepare: limit * 78 / 100, cut: limit * 92 / 100, target: limit * 55 / 100 })
     }
@@ -101,8 +101,17 @@ impl Limits {
 const NOMINAL: Rates = Rates { input: 1.0, read: 0.1, write: 1.25, write_long: 2.0, output: 5.0 };
 
 impl Situation<'_> {
-    pub fn limits(&self, api: longhaul_providers::Api) -> Option<Limits> {
-        Limits::of(self.model, self.policy, api)
+    pub fn limits_for(&self, prompt: &Prompt) -> Option<Limits> {
+        Limits::of(self.model, self.policy, self.threshold(prompt))
+    }
+
+    /// For a harness with the usual threshold.
+    pub fn limits(&self, api: Api) -> Option<Limits> {
+        Limits::of(self.model, self.policy, Harness::compacts_at(self.model, api))
+    }
+
+    pub(crate) fn threshold(&self, prompt: &Prompt) -> Option<u64> {
+        self.harness.threshold(self.model, &prompt.model, prompt.api, prompt.asks_long_window())
     }
 
     pub(crate) fn tuning(&self) -> Tuning {

@@ -40,7 +40,7 @@ fn lead(sent: &Sent) -> Seconds {
 /// Whether anything could be worth doing for a conversation of this size. It is cheap to ask.
 pub fn may_be_needed(situation: &Situation, history: &History, state: &State) -> bool {
     let tokens = state.sent.as_ref().map_or(0, |sent| sent.tokens);
-    let is_large = situation.limits(history.prompt.api).is_some_and(|limits| tokens > limits.prepare)
+    let is_large = situation.limits_for(history.prompt).is_some_and(|limits| tokens > limits.prepare)
         || tokens as f64 >= situation.tuning().summary_floor_tokens;
     let may_summarise = situation.may_compact() && (is_large || situation.orders.compact);
     let is_open = situation.may_call && !situation.orders.observe && !history.prompt.is_delta;
@@ -51,7 +51,7 @@ pub fn may_be_needed(situation: &Situation, history: &History, state: &State) ->
 pub fn may_summarise_now(situation: &Situation, history: &History, state: &State, ends_turn: bool) -> bool {
     let tokens = state.sent.as_ref().map_or(0, |sent| sent.tokens);
     let is_due = ends_turn || state.pace.calls.is_multiple_of(CALLS_BETWEEN_SURVEYS);
-    let is_pressed = situation.limits(history.prompt.api).is_some_and(|limits| tokens > limits.prepare);
+    let is_pressed = situation.limits_for(history.prompt).is_some_and(|limits| tokens > limits.prepare);
     let may_pay = is_due && tokens as f64 >= situation.tuning().summary_floor_tokens;
     situation.may_compact() && (situation.orders.compact || is_pressed || may_pay)
 }

@@ -16,6 +16,12 @@ pub fn fixed(number: f64, decimals: u8) -> String {
     format!("{:.*}", decimals.into(), (number * scale).round() / scale + 0.0)
 }
 
+/// `1 call`, `1,200 calls`.
+pub fn counted(count: impl Into<u64>, noun: &str) -> String {
+    let count = count.into();
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
 /// Cents, or four decimals for less than ten cents.
 pub fn dollars(usd: f64) -> String {
     let sign = if usd <= -0.00005 { "-" } else { "" };

@@ -77,7 +77,7 @@ impl Exchange {
         let mut base = recalled.clone().map_or_else(|| position.view.clone(), Arc::new);
         let mut planned = run(&circumstances, &base, position.prior());
 
-        let limits = circumstances.situation(request, history).limits(request.prompt.api);
+        let limits = circumstances.situation(request, history).limits_for(&request.prompt);
         let most_tokens = if is_frozen { circumstances.model.window } else { limits.map(|limits| limits.cut) };
         let is_too_large = most_tokens.is_some_and(|most| planned.tokens > most);
         let prints = history.ends.iter().map(|end| print(history, end));

@@ -64,7 +64,7 @@ impl Exchange {
         let (stop, completion) = (call.stop, self.completion(&history, &sent, &call, answer, &settled));
         // The answer to a harness's own question, such as that for a summary, is no part of the dialogue.
         let is_dialogue = sent.purpose == Purpose::Step || position.standing.conversation.side;
-        if is_dialogue && !reply.text.trim().is_empty() && self.cx.records.has_room_for_a_body() {
+        if is_dialogue && !reply.text.trim().is_empty() && self.cx.records.has_room_for_a_body(reply.text.len()) {
             self.cx.records.add_reply(call.id, &reply.text);
         }
         self.record(call, completion, true);
@@ -117,7 +117,8 @@ impl Exchange {
 
     /// Memory comes first, and both the archive and a completion hold the body.
     fn record(&self, call: Call, completion: Option<Completion>, is_archived: bool) {
-        let (prompt, has_room) = (&self.request.prompt, self.cx.records.has_room_for_a_body());
+        let prompt = &self.request.prompt;
+        let has_room = self.cx.records.has_room_for_a_body(prompt.body.len());
         let completion = completion.filter(|_| has_room);
         if completion.is_none() {
             log_call(&call);

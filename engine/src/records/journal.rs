@@ -60,8 +60,8 @@ impl Records {
     }
 
     /// Whether a request's body may wait with its row. If not, little is lost: the next has the same history.
-    pub fn has_room_for_a_body(&self) -> bool {
-        self.memory.backlog().bytes < self.memory.most_waiting_bytes
+    pub fn has_room_for_a_body(&self, bytes: usize) -> bool {
+        self.memory.backlog().bytes + bytes <= self.memory.most_waiting_bytes
     }
 
     /// Adds a call or a notice.

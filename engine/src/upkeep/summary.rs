@@ -63,7 +63,7 @@ impl Material {
         Some(Material {
             forwarded: held.forwarded()?,
             source: Source::of(&history).with_files_of(view),
-            limits: situation.limits(request.prompt.api),
+            limits: situation.limits_for(&request.prompt),
             window: writer.and_then(|model| model.window).or(situation.model.window).unwrap_or(SMALL_WINDOW),
             view_bytes,
             bytes_per_token: tokens

@@ -127,10 +127,19 @@ impl Catalogue {
             prices,
             window: window.flatten(),
             cache,
-            binds_thinking: is_claude && api == Api::Anthropic && (major, minor) > (5, 0),
+            binds_thinking: match api {
+                Api::Anthropic => is_claude && (major, minor) > (5, 0),
+                Api::Responses => is_gpt && (major, minor) >= (6, 2),
+                Api::Chat | Api::Gemini => false,
+            },
             bytes_per_token: if is_claude { 2.8 } else { 3.4 },
         }
     }
+}
+
+/// `(4, 6)` for any name of Claude 4.6. `None` for another maker's model.
+pub fn claude_version(name: &str) -> Option<(u32, u32)> {
+    Some(plain_id(name)).filter(|id| id.starts_with("claude-")).map(|id| version(&id))
 }
 
 /// Whether Codex would ask for this model in its "lite" form of the Responses API.

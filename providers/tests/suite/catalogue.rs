@@ -90,6 +90,8 @@ fn cache_rules_follow_the_family_and_version() {
 fn only_the_newest_models_bind_thinking() {
     assert!(["claude-fable-5-1", "claude-sonnet-5-6", "claude-opus-6"].iter().all(|name| find(name).binds_thinking));
     assert!(!["claude-opus-5", "claude-opus-4-8", "gpt-6.2-sol"].iter().any(|name| find(name).binds_thinking));
+    let binds = |name| Model::find(name, Api::Responses, NOW).binds_thinking;
+    assert_eq!(["gpt-5.5", "gpt-6.1-sol", "gpt-6.2-sol", "gpt-6.3-astra"].map(binds), [false, false, true, true]);
 }
 
 #[test]

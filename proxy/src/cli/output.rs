@@ -5,12 +5,13 @@ use std::io::{self, ErrorKind, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 use longhaul_providers::Seconds;
-use longhaul_store::ConversationId;
 use longhaul_store::reports::{Listing, Paid};
+pub use longhaul_strategies::words::counted;
 use longhaul_strategies::words::{dollars, fixed};
 use serde::Serialize;
 
 use crate::reports::dates::local;
+pub use crate::reports::short;
 
 /// Spells out control and direction characters as JSON would, all but line breaks and tabs.
 pub fn plain(text: &str) -> String {
@@ -65,10 +66,6 @@ pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item =
     table.trim_fmt()
 }
 
-pub fn short(id: ConversationId) -> String {
-    id.to_string()[..8].to_owned()
-}
-
 /// `950`, `9.5k`, `95k` or `1.2M`.
 pub fn tokens(count: u64) -> String {
     match count {
@@ -86,11 +83,6 @@ pub fn size(prompt: Option<u64>, window: Option<u64>) -> String {
 
 pub fn percent(share: Option<f64>) -> String {
     share.map_or("unknown".to_owned(), |share| fixed(share * 100.0, 0) + "%")
-}
-
-pub fn counted(count: impl Into<u64>, noun: &str) -> String {
-    let count = count.into();
-    format!("{} {noun}{}", longhaul_strategies::words::grouped(count), if count == 1 { "" } else { "s" })
 }
 
 pub fn time(at: Seconds) -> String {

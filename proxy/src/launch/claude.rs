@@ -7,8 +7,9 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::bedrock;
 use super::setup::{Login, Setup, read_json};
-use super::{bedrock, shell_word};
+use crate::host::shell_word;
 use crate::upstream::aws::Account;
 use crate::upstream::network::Network;
 

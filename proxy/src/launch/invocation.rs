@@ -33,9 +33,3 @@ impl Invocation {
         format!("{variables}{} {arguments}", quote(&self.program.to_string_lossy()))
     }
 }
-
-/// `text` as one word of sh.
-pub fn shell_word(text: &str) -> String {
-    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:@".contains(c));
-    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
-}

@@ -19,7 +19,7 @@ pub mod watch;
 
 use std::path::Path;
 
-pub use invocation::{Invocation, shell_word};
+pub use invocation::Invocation;
 pub use setup::{Environment, Setup};
 
 use crate::upstream::egress::Egress;

@@ -4,12 +4,11 @@ use std::fmt;
 
 use longhaul_store::reports::Changes;
 use longhaul_store::{RunTotals, Sums, Tenant};
-use longhaul_strategies::words::dollars;
+use longhaul_strategies::words::{counted, dollars};
 use serde::{Deserialize, Serialize};
 
-use crate::cli::output::{counted, short};
 use crate::reports::quota::Subscriptions;
-use crate::reports::{Result, Viewpoint};
+use crate::reports::{Result, Viewpoint, short};
 
 /// A run with sub-agents may have changed dozens.
 const CONVERSATIONS_TOLD: usize = 3;

@@ -19,7 +19,7 @@ use std::collections::HashSet;
 
 use longhaul_config::Config;
 use longhaul_providers::Seconds;
-use longhaul_store::{Conversation, StoreError, Tenant};
+use longhaul_store::{Conversation, ConversationId, StoreError, Tenant};
 
 use crate::upstream::models::Models;
 
@@ -76,4 +76,9 @@ pub fn find(tenant: &Tenant, name: &str) -> Result<Conversation> {
 /// An enum's variant, as JSON names it.
 pub fn word(variant: impl serde::Serialize) -> String {
     serde_json::to_value(variant).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()
+}
+
+/// As much of an id as a person needs to name it.
+pub fn short(id: ConversationId) -> String {
+    id.to_string()[..8].to_owned()
 }

@@ -2,7 +2,7 @@
 
 use longhaul_strategies::Harness;
 
-use crate::launch::shell_word;
+use crate::host::shell_word;
 
 /// Where the harness has not told its id for the session, the command has it offer its sessions.
 pub fn resume_command(harness: &str, session: Option<&str>, folder: Option<&str>) -> Option<String> {

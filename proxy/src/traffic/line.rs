@@ -63,6 +63,13 @@ impl Line {
         Caller { harness, user_agent, session, agent, run: run.map(|run| run.id.clone()), program, folder }
     }
 
+    pub fn has_beta(&self, name: &str) -> bool {
+        self.headers
+            .get_all("anthropic-beta")
+            .iter()
+            .any(|betas| betas.to_str().is_ok_and(|betas| betas.contains(name)))
+    }
+
     /// Every model call goes through here. `on_resend` hears of a try that was lost with a kept connection.
     pub async fn send(
         &self,

@@ -183,3 +183,31 @@ fn what_only_a_first_party_leaves_out_of_its_cache_is_named_as_the_cause_elsewhe
         assert!(proxy.api("breaks").to_string().contains(named), "{}", proxy.api("breaks"));
     }
 }
+
+#[test]
+fn claude_code_is_kept_under_the_size_at_which_it_compacts() {
+    let on_bedrock = json!({"anthropic_beta": ["context-1m-2025-08-07"]});
+    for (user_agent, model, beta, fields, steps, limit) in [
+        (CLAUDE_CODE, "claude-sonnet-4-6", "", json!({}), 12, Some("167,000")),
+        (CLAUDE_CODE, "claude-opus-4-6", "context-1m-2025-08-07", json!({}), 12, None),
+        (CLAUDE_CODE, "claude-opus-4-6", "", on_bedrock, 12, None),
+        (CLAUDE_CODE, "claude-sonnet-5-6", "", json!({}), 12, None),
+        (CLAUDE_CODE, "claude-sonnet-5-6", "", json!({}), 25, Some("367,000")),
+        (OPENCODE, "claude-sonnet-4-6", "", json!({}), 12, None),
+    ] {
+        let proxy = Proxy::with_config("prune.floor_tokens = 900000\ncompact.enabled = false");
+        let mut agent = proxy.agent(Api::Anthropic);
+        (agent.conversation.model, agent.conversation.fields) = (model.into(), fields);
+        set_header(&mut agent, "user-agent", user_agent);
+        set_header(&mut agent, "anthropic-beta", beta);
+        for step in 0..steps {
+            agent.conversation.assistant(Answer::call("bash", json!({"command": format!("lint {step}")})));
+            agent.conversation.results([lines(&format!("part{step}"), 42_000)]);
+        }
+        agent.send();
+        proxy.settle();
+        let shown = proxy.cli(&["context", "last"]).success();
+        let reached = shown.split_once("reached its limit of ").map(|(_, rest)| &rest[..7]);
+        assert_eq!(reached, limit, "{user_agent} on {model}");
+    }
+}

@@ -71,7 +71,7 @@ impl Subject {
             new_folder: "",
         };
         let planned = plan(&situation, &laid.history, &rebuilt.view, Some(&state.planner));
-        if let Some(limits) = situation.limits(call.api).filter(|_| planned.warning.is_some()) {
+        if let Some(limits) = situation.limits_for(&rebuilt.original).filter(|_| planned.warning.is_some()) {
             bail!(
                 "{name} would not fit: the view may hold {} tokens. `longhaul context {} --item N` prints any original",
                 grouped(limits.cut),

@@ -12,8 +12,9 @@ use longhaul_strategies::words::opening;
 use super::hand_over::{start_command, write_hand_over};
 use crate::cli::output::{counted, print, short};
 use crate::cli::reports::open;
+use crate::host::shell_word;
+use crate::launch::Environment;
 use crate::launch::service::Service;
-use crate::launch::{Environment, shell_word};
 use crate::reports::resume::resume_command;
 use crate::upstream::runs::{Runs, write_private};
 

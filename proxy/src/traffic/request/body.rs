@@ -11,7 +11,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use longhaul_config::Limits;
 use longhaul_engine::Outgoing;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use super::buffers::Buffers;
 use crate::host::blocking;
@@ -28,6 +28,10 @@ const UPLOAD_SILENCE: Duration = Duration::from_secs(120);
 const READ_AT_ONCE: usize = 16;
 /// A client that sends slowly gives its turn up after this long.
 const TURN: Duration = Duration::from_millis(5);
+/// Planning copies parts of a body up to four times over, so only this share of the budget is planned at once.
+const PLANNED_SHARE: usize = 4;
+/// A smaller body is planned in a moment, and does not queue behind larger ones.
+const LEAST_QUEUED_BYTES: usize = 1 << 20;
 const DISCARD_TIME: Duration = Duration::from_secs(30);
 
 pub struct BodyBudget {
@@ -35,6 +39,8 @@ pub struct BodyBudget {
     most_bytes: usize,
     buffers: Buffers,
     turns: Semaphore,
+    planning: Semaphore,
+    planning_permits: usize,
 }
 
 pub struct Upload {
@@ -63,8 +69,11 @@ impl Upload {
 impl BodyBudget {
     pub fn new(limits: &Limits) -> BodyBudget {
         let permits = Arc::new(Semaphore::new(limits.buffered_bytes.div_ceil(PERMIT_BYTES)));
+        let planning_permits = permits.available_permits().div_ceil(PLANNED_SHARE);
         BodyBudget {
             permits,
+            planning: Semaphore::new(planning_permits),
+            planning_permits,
             most_bytes: limits.body_bytes.min(limits.buffered_bytes),
             buffers: Buffers::default(),
             turns: Semaphore::new(READ_AT_ONCE),
@@ -95,6 +104,13 @@ impl BodyBudget {
                 Err(failure)
             }
         }
+    }
+
+    /// Waits until there is room for the copies that planning makes. A body that is larger than all of it goes alone.
+    pub async fn room_to_plan(&self, upload: &Upload) -> Option<SemaphorePermit<'_>> {
+        let bytes = upload.plain.as_ref().map(Bytes::len).filter(|bytes| *bytes >= LEAST_QUEUED_BYTES)?;
+        let permits = u32::try_from(bytes.div_ceil(PERMIT_BYTES).min(self.planning_permits)).ok()?;
+        self.planning.acquire_many(permits).await.ok()
     }
 
     /// A body of known size waits for its share. One that grows cannot wait, as two could wait for each other.

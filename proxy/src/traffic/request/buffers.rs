@@ -30,9 +30,14 @@ impl Buffers {
         Buffer { room: None, length: 0, expected, home: self.clone() }
     }
 
-    /// Room that is never written takes no memory.
-    fn take(&self, bytes: usize) -> io::Result<MmapMut> {
-        let size = (bytes + bytes / 4).max(LEAST_BYTES).next_power_of_two();
+    /// Room that is never written takes no memory, but counts against a limit on address space. So a buffer that is
+    /// too large to be used again gets none to spare, unless its body `may_grow`.
+    fn take(&self, bytes: usize, may_grow: bool) -> io::Result<MmapMut> {
+        let size = match bytes + bytes / 4 {
+            ample if ample <= MOST_SPARE_BYTES => ample.max(LEAST_BYTES).next_power_of_two(),
+            ample if may_grow => ample,
+            _ => bytes,
+        };
         let mut spare = self.0.lock();
         let fitting = spare.iter().rposition(|room| (bytes..=size).contains(&room.len()));
         fitting.map_or_else(|| MmapMut::map_anon(size), |at| Ok(spare.remove(at)))
@@ -53,7 +58,7 @@ impl Buffer {
     pub fn extend(&mut self, bytes: &[u8]) -> io::Result<()> {
         let (start, end) = (self.length, self.length + bytes.len());
         if self.room.as_ref().is_none_or(|room| room.len() < end) {
-            let mut larger = self.home.take(end.max(self.expected))?;
+            let mut larger = self.home.take(end.max(self.expected), end > self.expected)?;
             larger[..start].copy_from_slice(self.as_ref());
             self.room = Some(larger);
         }

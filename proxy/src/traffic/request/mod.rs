@@ -13,7 +13,7 @@ use http::{Method, Response, header};
 use hyper::body::Incoming;
 use longhaul_engine::{Envelope, Request, contain};
 use longhaul_providers::json::Node;
-use longhaul_providers::{Endpoint, Operation};
+use longhaul_providers::{Endpoint, LONG_WINDOW_BETA, Operation};
 
 pub use body::BodyBudget;
 
@@ -53,7 +53,9 @@ async fn forward(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) 
     if endpoint.operation == Operation::CountTokens {
         return count(&app, tenant, &line, &endpoint, &upload).await;
     }
+    let room = app.bodies.room_to_plan(&upload).await;
     let (mut passage, next) = blocking(|| {
+        let _room = room;
         let subject = match read(&app, tenant, &line, &endpoint, &upload) {
             Ok(request) => Subject::Read(app.engine.open(request).into()),
             Err(envelope) => Subject::Unread(envelope, model_of_unread(&endpoint, &upload)),
@@ -73,8 +75,10 @@ async fn count(
     endpoint: &Endpoint,
     upload: &Upload,
 ) -> Result<Response<Body>, Failure> {
+    let room = app.bodies.room_to_plan(upload).await;
     let counted =
         blocking(|| read(app, tenant, line, endpoint, upload).map(|request| app.engine.view_to_count(&request)));
+    drop(room);
     let outgoing = counted.unwrap_or_else(|_| upload.untouched());
     Ok(relay::untouched(line.send(&app.client, upload.dispatch(line, &outgoing), || ()).await?))
 }
@@ -94,7 +98,8 @@ fn read(app: &App, tenant: &str, line: &Line, endpoint: &Endpoint, upload: &Uplo
     };
     let read = |body| contain("reading a body", || app.engine.read(tenant, endpoint, body));
     let why = match upload.plain.clone().and_then(read) {
-        Some(Ok(prompt)) => {
+        Some(Ok(mut prompt)) => {
+            prompt.has_long_window_header = line.has_beta(LONG_WINDOW_BETA);
             let mut policy = app.config.policy(&route.to.upstream, &prompt.model);
             route.run.iter().for_each(|run| run.consent.widen(&mut policy));
             return Ok(Request::new(envelope, prompt, policy, app.config.observe));

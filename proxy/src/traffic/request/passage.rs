@@ -71,6 +71,8 @@ impl Passage {
                 }
                 Next::GiveUp => return refused.ok_or(Failure::Busy),
             }
+            let app = self.app.clone();
+            let _room = app.bodies.room_to_plan(&self.upload).await;
             next = blocking(|| self.prepare())?;
         }
     }

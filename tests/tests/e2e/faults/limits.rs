@@ -128,3 +128,22 @@ fn twice_as_many_bytes_as_the_memory_cap_at_once_are_all_served_or_refused() {
     eprintln!("peak resident memory: {} MiB", peak_resident_bytes(&proxy) / MIB);
     proxy.agent(Api::Anthropic).view();
 }
+
+/// Planning one body copies its output three times, so planning all at once would take four times their size.
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "slow"]
+fn large_bodies_are_planned_in_turn() {
+    const EACH: usize = 34;
+    let proxy = Proxy::with_config(&format!("limits.body_bytes = {0}\nlimits.buffered_bytes = {0}", 110 * MIB));
+    proxy.agent(Api::Anthropic).view();
+    let (before, requests) = (peak_resident_bytes(&proxy), ["one", "two", "six"].map(|label| request_of(label, EACH)));
+    std::thread::scope(|scope| {
+        for request in &requests {
+            scope.spawn(|| assert_eq!(proxy.send(request).status, 200));
+        }
+    });
+    proxy.settle();
+    let taken = (peak_resident_bytes(&proxy) - before) / MIB;
+    assert!(taken < (3 + 4) * EACH, "it took {taken} MiB");
+}
