@@ -164,6 +164,11 @@ impl State {
         }
     }
 
+    /// For a cut that the planner did not make, so that the cache break is put down to it.
+    pub fn note_cut(&mut self, cut: Cut) {
+        (self.fresh_cut, self.pace.cut_at) = (Some(cut), self.pace.calls);
+    }
+
     pub fn has_shrunk(&self) -> bool {
         self.has_shrunk
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use longhaul_providers::Seconds;
 use longhaul_store::Purpose;
-use longhaul_strategies::History;
+use longhaul_strategies::{Cut, History};
 
 use super::commit::Stored;
 use super::planning::{Try, in_force};
@@ -133,6 +133,11 @@ impl Exchange {
             Base::Unedited => Position { view: Default::default(), view_id: None, ..self.back_at_start() },
         };
         let mut planned = self.plan(history, position, terms, can_store);
+        if *base == Base::Unedited {
+            planned.plan.state.note_cut(Cut::Restored);
+            planned.plan.cut = Some(Cut::Restored);
+            planned.plan.decision = Some("Restored every output: the provider refused all views with edits.".into());
+        }
         planned.is_makeshift |= !can_store && *base != Base::Current && planned.view != self.current().view;
         if planned.purpose == Purpose::Side && terms.overflowed.is_some() && !planned.position.is_observed {
             planned.fitted = planned.circumstances.model.window.and_then(|window| self.fit_flattened(history, window));

@@ -84,6 +84,10 @@ impl Sqlite {
     /// The files whose names are the database's, then `kind`, then anything.
     fn neighbours(&self, kind: &str) -> Result<Vec<PathBuf>> {
         let (folder, start) = (self.path.with_file_name("."), format!("{FILE_NAME}{kind}"));
+        // A store in memory has no folder.
+        if !folder.exists() {
+            return Ok(Vec::new());
+        }
         let entries = fs::read_dir(&folder).map_err(StoreError::file(&folder))?.flatten();
         let names = entries.map(|entry| entry.file_name()).filter(|name| name.to_string_lossy().starts_with(&start));
         Ok(names.map(|name| self.path.with_file_name(name)).collect())

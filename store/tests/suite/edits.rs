@@ -121,6 +121,16 @@ fn a_claim_has_one_holder_until_it_lapses_or_is_released() {
 }
 
 #[test]
+fn a_holder_that_has_stalled_cannot_touch_its_successors_claim() {
+    let fixture = Fixture::new();
+    let (stalled, successor) = (&fixture.tenant, fixture.second_process());
+    assert!(stalled.claim("summary", 10.0, 20.0).unwrap() && successor.claim("summary", 25.0, 35.0).unwrap());
+    stalled.prolong("summary", 90.0).unwrap();
+    stalled.release("summary").unwrap();
+    assert_eq!([34.0, 35.0].map(|now| successor.is_claimed("summary", now).unwrap()), [true, false]);
+}
+
+#[test]
 fn tenants_share_nothing() {
     let fixture = Fixture::new();
     let path = fixture.spill(1, "out.txt", "private");

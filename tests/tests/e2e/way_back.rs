@@ -6,7 +6,7 @@ use longhaul_tests::{Proxy, lines};
 use crate::common::*;
 
 #[test]
-fn edits_that_get_an_unknown_400_are_withdrawn_for_good() {
+fn new_edits_that_are_refused_twice_are_left_out_for_a_while() {
     on_each_api(SPILLING, |proxy, mut agent| {
         let (api, home) = (agent.conversation.api, proxy.home().to_string_lossy().into_owned());
         proxy
@@ -14,13 +14,18 @@ fn edits_that_get_an_unknown_400_are_withdrawn_for_good() {
             .fail_when(move |seen| seen.prompt.contains(&home).then(|| Fault::error(api, 400, "A new rule.")));
         agent.shell("make", lines("row", 30_000));
         assert_eq!(agent.shell("make test", lines("test", 30_000)).prompt.results(), [lines("row", 30_000)]);
-        assert_eq!(proxy.provider.take_records().len(), 3);
-        proxy.wait_for_log("WARN");
+        assert!(agent.shell("make docs", lines("docs", 30_000)).prompt.contains(&lines("test", 30_000)));
+        proxy.wait_for_log("gets no new edits for 10 min");
 
         proxy.settle();
         proxy.restart();
-        assert_eq!(agent.view().request.body, agent.conversation.request().body);
+        proxy.provider.take_records();
+        assert!(agent.shell("make dist", lines("dist", 30_000)).prompt.contains(&lines("docs", 30_000)));
         assert_eq!(proxy.provider.take_records().len(), 1);
+
+        proxy.provider.fail_when(|_| None);
+        proxy.advance(600);
+        assert!(!agent.view().prompt.contains(&lines("dist", 30_000)));
     });
 }
 

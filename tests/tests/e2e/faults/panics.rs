@@ -10,13 +10,24 @@ fn panic_in(proxy: &Proxy, part: &str) {
 }
 
 #[test]
-fn a_panic_in_the_planner_costs_the_new_edit_and_keeps_those_in_force() {
-    let proxy = Proxy::with_config(SPILLING);
-    let (mut agent, before) = agent_with_a_spill(&proxy);
-    panic_in(&proxy, "the planner");
-    let after = step_with(&mut agent, "second");
-    assert!(after.prompt.extends(&before.prompt) && after.prompt.contains(&large("second")));
-    proxy.wait_for_log("the planner panicked");
+fn a_panic_in_preparing_costs_the_new_edit_and_keeps_those_in_force() {
+    for part in ["the planner", "splicing", "preparing a request"] {
+        let proxy = Proxy::with_config(SPILLING);
+        let (mut agent, before) = agent_with_a_spill(&proxy);
+        panic_in(&proxy, part);
+        let after = step_with(&mut agent, "second");
+        assert!(after.prompt.extends(&before.prompt) && after.prompt.contains(&large("second")), "{part}");
+        proxy.wait_for_log(&format!("{part} panicked"));
+        assert_billed_truly(&proxy);
+    }
+}
+
+#[test]
+fn a_batch_that_panics_loses_no_ledger_row() {
+    let proxy = Proxy::start();
+    panic_in(&proxy, "writing the ledger");
+    lint_files(&mut proxy.agent(Api::Anthropic), 0..3);
+    assert_eq!(request_counts(&proxy), [3]);
     assert_billed_truly(&proxy);
 }
 

@@ -111,6 +111,7 @@ fn a_kept_connection_that_the_upstream_has_closed_is_replaced_once() {
         agent.send().status == 200
     };
     assert!((0..5).any(is_mended));
+    assert_eq!(proxy.api("cost")["calls"], proxy.provider.records().len(), "the first try has its row too");
     (0..2).for_each(|_| proxy.provider.fail_next(Purpose::Step, Fault::Reset));
     assert_eq!(agent.send().status, 502);
 }

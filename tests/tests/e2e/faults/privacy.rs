@@ -47,10 +47,14 @@ fn no_credential_reaches_the_log_the_disk_an_export_a_metric_a_report_or_an_erro
 fn a_providers_error_that_quotes_the_key_is_kept_without_it() {
     let proxy = Proxy::with_config(SPILLING);
     let mut agent = proxy.agent(Api::Anthropic);
-    agent.shell("make", large("first"));
     let words = format!("Keys {} and {QUERY_KEY} may not send this.", Conversation::KEY);
-    proxy.provider.fail_next(Purpose::Step, Fault::error(Api::Anthropic, 400, &words));
-    assert_eq!(proxy.send(&with_key_in_query(agent.conversation.request())).status, 200);
+    // The second refusal of an edit gets a warning, which quotes it.
+    for label in ["first", "second"] {
+        agent.conversation.assistant(longhaul_sim::Answer::call("bash", serde_json::json!({"command": "make"})));
+        agent.conversation.results([large(label)]);
+        proxy.provider.fail_next(Purpose::Step, Fault::error(Api::Anthropic, 400, &words));
+        assert_eq!(proxy.send(&with_key_in_query(agent.conversation.request())).status, 200);
+    }
     proxy.wait_for_log("Keys [credential] and [credential] may not send this.");
     proxy.settle();
     assert!(is_on_disk(&proxy, "may not send this"));

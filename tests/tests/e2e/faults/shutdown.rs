@@ -1,7 +1,8 @@
 //! SIGTERM.
 
-use longhaul_sim::{Fault, Gate, Purpose};
-use longhaul_tests::{Stream, eventually};
+use longhaul_sim::{Answer, Fault, Gate, Purpose};
+use longhaul_tests::{Setup, Stream, eventually};
+use serde_json::json;
 
 use super::*;
 use crate::common::*;
@@ -39,4 +40,24 @@ fn a_stream_that_outlasts_the_limit_is_broken_and_recorded() {
     proxy.wait_for_log("; aborted");
     proxy.restart();
     assert_eq!(request_counts(&proxy), [1]);
+}
+
+#[test]
+fn a_call_of_our_own_that_is_in_flight_is_recorded() {
+    let setup = Setup { real_clock: true, ..Setup::config(COMPACTING) };
+    let (proxy, gate) = (setup.start(), Gate::default());
+    proxy.provider.fail_next(Purpose::Summary, Fault::StallAfter(1, gate));
+    let mut agent = proxy.agent(Api::Anthropic);
+    for number in 0..13 {
+        agent.conversation.assistant(Answer::call("bash", json!({"command": format!("lint {number}")})));
+        agent.conversation.results([report(number)]);
+    }
+    agent.view();
+    eventually("a summary is under way", || !summaries(&proxy).is_empty());
+    proxy.terminate();
+    assert_eq!(proxy.wait_for_exit(), Some(0));
+    proxy.restart();
+    let conversation = &proxy.api("conversations")[0];
+    assert_eq!((&conversation["requests"], &conversation["calls"]), (&json!(1), &json!(2)));
+    assert!(cost(&proxy, "total_usd") > proxy.provider.records_of(Purpose::Step)[0].usd);
 }

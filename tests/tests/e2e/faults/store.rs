@@ -29,6 +29,7 @@ fn a_locked_store_keeps_the_edits_in_force_makes_no_new_one_and_loses_no_row() {
     assert_reported(&proxy, "busy or locked");
 
     drop(lock);
+    assert_healthy(&proxy);
     let after = step_with(&mut agent, "third");
     assert!(after.prompt.extends(&locked.prompt) && !after.prompt.contains(&large("third")));
     assert_healthy(&proxy);

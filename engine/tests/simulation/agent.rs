@@ -1,0 +1,101 @@
+//! A harness that does as a test tells it, and the settings that tests share.
+
+use longhaul_config::Policy;
+use longhaul_engine::Halt;
+use longhaul_sim::{Answer, Api, Conversation};
+use serde_json::json;
+
+use crate::world::{Trip, World};
+
+/// Clone it to fork it.
+#[derive(Clone)]
+pub struct Agent {
+    pub conversation: Conversation,
+    /// Its call ids count from `call_0`, as some servers' do.
+    pub counts_calls: bool,
+}
+
+impl Agent {
+    pub fn new(api: Api, task: &str) -> Agent {
+        let mut conversation = Conversation::new(api);
+        conversation.user(task);
+        Agent { conversation, counts_calls: false }
+    }
+
+    pub fn in_session(mut self, id: &str) -> Agent {
+        self.conversation.headers.push(("x-session-id".into(), id.into()));
+        self
+    }
+
+    /// Sends the history, and leaves it as it is. Upkeep is not done.
+    pub fn try_send(&self, world: &mut World) -> Result<Trip, Halt> {
+        world.wait(5);
+        let flight = world.send(0, self.conversation.request())?;
+        let trip = world.land(flight);
+        world.write();
+        Ok(trip)
+    }
+
+    pub fn send(&self, world: &mut World) -> Trip {
+        self.try_send(world).unwrap()
+    }
+
+    /// The model thinks and runs a command. The output goes out with the next request. Upkeep is not done.
+    #[track_caller]
+    pub fn run(&mut self, world: &mut World, output: &str) -> Trip {
+        let number = self.conversation.messages.len() / 2;
+        let mut answer = Answer::call("bash", json!({"command": format!("check {number}")})).thinking("On it goes.");
+        if self.counts_calls {
+            answer.calls[0].id = format!("call_{number}");
+        }
+        world.upstream.provider.answer_next(answer);
+        let trip = self.send(world);
+        if let Err(error) = self.conversation.receive(&trip.last().reply.body()) {
+            panic!("{:?}: {error}", trip.statuses());
+        }
+        self.conversation.results([output]);
+        trip
+    }
+
+    /// So many commands with 4 KB of output each, and the upkeep between them.
+    #[track_caller]
+    pub fn work(&mut self, world: &mut World, label: &str, steps: usize) -> Vec<Trip> {
+        let mut trips = Vec::new();
+        for step in 0..steps {
+            trips.push(self.run(world, &lines(&format!("{label}{step}"), 4000)));
+            world.settle();
+        }
+        trips
+    }
+
+    /// The same without longhaul or a provider.
+    pub fn work_alone(&mut self, label: &str, steps: usize) {
+        for step in 0..steps {
+            let command = json!({"command": format!("check {label}{step}")});
+            self.conversation.assistant(Answer::call("bash", command));
+            self.conversation.results([lines(&format!("{label}{step}"), 4000)]);
+        }
+    }
+}
+
+/// At least `bytes` of distinct lines.
+pub fn lines(label: &str, bytes: usize) -> String {
+    (0..bytes.div_ceil(50))
+        .map(|number| format!("{label} {number:05} went through its stages and came out fine\n"))
+        .collect()
+}
+
+/// Outputs above 8 KB are spilled, and nothing is cut below the window.
+pub fn spilling() -> Policy {
+    let mut policy = Policy::default();
+    (policy.spill.above_bytes, policy.prune.floor_tokens) = (Some(8192), Some(1_000_000));
+    policy.prune.keep_recent_tokens = Some(2000);
+    policy
+}
+
+/// Only summaries keep the view under 16,000 tokens.
+pub fn compacting() -> Policy {
+    let mut policy = spilling();
+    (policy.prune.enabled, policy.compact.limit_tokens) = (false, Some(16_000));
+    policy
+}

@@ -1,0 +1,337 @@
+//! Seeded worlds: interleaved conversations, forks and rewinds, slow summaries, store errors, restarts, two replicas
+//! and every kind of refusal. The promises are checked on each request, and this one above all: none fails because of
+//! our edits, or for a size that a permitted cut would mend.
+//!
+//! `SEEDS=0..500 cargo test --release --test simulation seeded` tries more of them.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use fastrand::Rng;
+use longhaul_config::{Policy, Preset};
+use longhaul_sim::{Api, Conversation, Lifetime, Prompt, Script, Step};
+use longhaul_store::ConversationId;
+
+use crate::machine::Outage;
+use crate::promises::{check_invisible, check_lossless, extends_but_for_thinking};
+use crate::upstream::Quirk;
+use crate::world::{Flight, Trip, World};
+
+const REQUESTS: usize = 70;
+const FIRST_RULE: &str = "Never edit anything under vendor/.";
+const AWKWARD: &str = "\"quoted\" \\ back\u{0}\r\n日本語 🎉 </script> {\"role\":\"user\"}\n";
+const STORMS: [(u16, &str); 5] = [
+    (400, "Output blocked by content filtering policy"),
+    (400, "Your credit balance is too low"),
+    (401, "OAuth token has expired"),
+    (429, "Rate limited"),
+    (529, "Overloaded"),
+];
+/// Seeds take them in turn.
+const QUIRKS: [Option<Quirk>; 7] = [
+    None,
+    Some(Quirk::Rewords),
+    Some(Quirk::BytesAbove(90_000)),
+    Some(Quirk::Markers),
+    Some(Quirk::StreamOptions),
+    Some(Quirk::DropBlock),
+    Some(Quirk::Edits),
+];
+
+struct Run {
+    rng: Rng,
+    world: World,
+    actors: Vec<Actor>,
+    /// The prompts that carried a cut, oldest first.
+    cuts: Vec<Prompt>,
+    /// Goes up at the start and the end of each outage.
+    era: u32,
+    has_lost_rows: bool,
+    /// What has happened at least once.
+    seen: BTreeSet<String>,
+}
+
+struct Actor {
+    place: Place,
+    script: Script,
+    /// Only this actor's user says it.
+    task: String,
+    step: Step,
+    flight: Option<Flight>,
+    marks: Vec<Place>,
+    conversation: Option<ConversationId>,
+}
+
+/// A history that is ready to be sent, and what the model saw of it last.
+#[derive(Clone)]
+struct Place {
+    harness: Conversation,
+    before: Option<Prompt>,
+    /// How many cuts there had been by then, and the era.
+    cuts: usize,
+    era: u32,
+}
+
+fn any_policy(rng: &mut Rng) -> Policy {
+    let preset = rng.choice([Preset::Careful, Preset::Balanced, Preset::Thrifty]).unwrap();
+    let mut policy = Policy { preset, ..Policy::default() };
+    policy.spill.above_bytes = rng.choice([None, Some(2000), Some(8000)]).unwrap();
+    policy.prune.enabled = rng.u8(..3) > 0;
+    policy.prune.floor_tokens = Some(rng.u64(2000..20_000));
+    policy.prune.keep_recent_tokens = Some(rng.u64(0..4000));
+    policy.compact.limit_tokens = rng.bool().then(|| rng.u64(14_000..30_000));
+    policy.cache.keep_warm = rng.bool();
+    policy
+}
+
+impl Actor {
+    fn new(number: usize, api: Api, quirk: Option<Quirk>, rng: &mut Rng) -> Actor {
+        let markers = rng.choice([None, Some(Lifetime::Short), Some(Lifetime::Long)]).unwrap();
+        let mut harness = Conversation {
+            markers: markers.filter(|_| quirk != Some(Quirk::Markers)),
+            include_usage: rng.bool() && quirk != Some(Quirk::StreamOptions),
+            gemini_ids: rng.bool(),
+            ..Conversation::new(api)
+        };
+        harness.headers.extend(rng.bool().then(|| ("x-session-id".to_owned(), format!("session-{number}"))));
+        let (task, mut script) = (format!("This is task {}.", rng.u64(..)), Script::new(rng.u64(..)));
+        let mut step = script.next().unwrap();
+        step.user = step.user.map(|words| format!("{task} {words}"));
+        // Some conversations began without the proxy.
+        for _ in 0..rng.choice([0, 0, 20]).unwrap() {
+            std::mem::replace(&mut step, script.next().unwrap()).append_to(&mut harness);
+        }
+        step.user.take().into_iter().for_each(|words| harness.user(words));
+        let place = Place { harness, before: None, cuts: 0, era: 0 };
+        Actor { place, script, task, step, flight: None, marks: Vec::new(), conversation: None }
+    }
+
+    fn fork(&self, number: usize) -> Actor {
+        let mut place = self.place.clone();
+        place.harness.headers.iter_mut().for_each(|(_, session)| *session = format!("session-{number}"));
+        let (script, task, step) = (self.script.clone(), self.task.clone(), self.step.clone());
+        Actor { place, script, task, step, flight: None, marks: Vec::new(), conversation: None }
+    }
+
+    fn go_on(&mut self, reply: &[u8], rng: &mut Rng) {
+        self.marks.push(self.place.clone());
+        self.place.harness.receive(reply).unwrap();
+        for output in &mut self.step.outputs {
+            match rng.u8(..25) {
+                0 => output.text = AWKWARD.repeat(rng.usize(1..400)),
+                1 => output.text.clear(),
+                2 => output.text = "x".repeat(rng.usize(1..40_000)),
+                _ => {}
+            }
+        }
+        self.step.finish(&mut self.place.harness);
+        self.step = self.script.next().unwrap();
+        self.step.user.take().into_iter().for_each(|words| self.place.harness.user(words));
+    }
+}
+
+impl Run {
+    fn new(api: Api, seed: u64) -> Run {
+        let mut rng = Rng::with_seed(seed * 4 + api as u64);
+        fastrand::seed(seed);
+        let quirk = QUIRKS[seed as usize % QUIRKS.len()];
+        let mut world = World::new(rng.usize(1..=2), any_policy(&mut rng));
+        world.upstream.quirk = quirk;
+        // Where no edit is accepted, no cut is permitted.
+        if quirk != Some(Quirk::Edits) {
+            world.set_window(rng.u64(24_000..32_000), rng.bool());
+        }
+        let other = rng.choice([api, Api::ALL[seed as usize % 4]]).unwrap();
+        let actors = vec![Actor::new(0, api, quirk, &mut rng), Actor::new(1, other, quirk, &mut rng)];
+        Run { rng, world, actors, cuts: Vec::new(), era: 0, has_lost_rows: false, seen: BTreeSet::new() }
+    }
+
+    fn play(mut self) -> BTreeSet<String> {
+        let may_crash = self.rng.bool();
+        for _ in 0..2 * REQUESTS {
+            self.meet_a_mishap(may_crash);
+            self.world.wait(self.rng.u64(1..10));
+            let actor = self.rng.usize(..self.actors.len());
+            match self.actors[actor].flight.take() {
+                Some(flight) => self.land(actor, flight),
+                None => self.send(actor),
+            }
+            self.world.start_jobs();
+            if self.rng.u8(..3) == 0 {
+                self.world.answer_a_job();
+            }
+            if self.rng.bool() {
+                self.world.write();
+            }
+        }
+        self.set_outage(None);
+        self.drain();
+        for replica in &self.world.replicas {
+            replica.engine.recheck();
+            assert_eq!(replica.engine.backlog().rows, 0);
+            let problems = replica.health.problems();
+            assert!(problems.iter().all(|problem| problem.contains("spill files")), "{problems:?}");
+        }
+        if !self.has_lost_rows {
+            self.world.assert_billed_truly();
+        }
+        self.seen
+    }
+
+    fn meet_a_mishap(&mut self, may_crash: bool) {
+        let (actor, replica) = (self.rng.usize(..self.actors.len()), self.rng.usize(..self.world.replicas.len()));
+        let is_idle = self.actors[actor].flight.is_none();
+        if self.era % 2 == 1 && self.rng.u8(..6) == 0 {
+            self.set_outage(None);
+        }
+        match self.rng.u8(..100) {
+            0..3 if may_crash => {
+                self.actors.iter_mut().for_each(|it| drop(it.flight.take_if(|flight| flight.replica == replica)));
+                self.world.restart(replica);
+                self.has_lost_rows = true;
+            }
+            0..3 if self.era.is_multiple_of(2) => {
+                self.drain();
+                self.world.restart(replica);
+            }
+            3..5 => {
+                let outages = [Outage::Store, Outage::EveryNthUse(self.rng.u32(2..12)), Outage::Folder];
+                let outage = self.rng.choice(outages);
+                self.set_outage(outage);
+            }
+            5..9 => {
+                let (status, words) = self.rng.choice(STORMS).unwrap();
+                self.world.upstream.brew(status, words, self.rng.choice([1, 1, 3, 8]).unwrap());
+            }
+            9..13 => self.pause(),
+            13 => self.world.policy = any_policy(&mut self.rng),
+            14 => self.world.is_impatient ^= true,
+            15 if is_idle && self.actors.len() < 3 => self.actors.push(self.actors[actor].fork(self.actors.len())),
+            16 if is_idle && !self.actors[actor].marks.is_empty() => {
+                let actor = &mut self.actors[actor];
+                actor.place = actor.marks.drain(self.rng.usize(..actor.marks.len())..).next().unwrap();
+            }
+            17..19 if let Some(id) = self.actors[actor].conversation => {
+                let pins = self.rng.bool().then(|| self.rng.usize(..20)).into_iter().collect();
+                self.world.machine.store.update_controls(id, |controls| controls.pins = pins).unwrap();
+            }
+            _ => {}
+        }
+    }
+
+    fn set_outage(&mut self, outage: Option<Outage>) {
+        self.era += u32::from(self.world.set_outage(outage).is_some() != outage.is_some());
+    }
+
+    /// Long enough for a cache to expire, with the timers that fall due meanwhile.
+    fn pause(&mut self) {
+        for _ in 0..self.rng.usize(2..8) {
+            let next = self.world.replicas.iter().filter_map(|it| it.engine.next_upkeep()).min_by(f64::total_cmp);
+            self.world.wait(next.map_or(600, |due| (due - self.world.now()).ceil() as u64));
+            self.world.settle();
+        }
+    }
+
+    fn drain(&mut self) {
+        for actor in 0..self.actors.len() {
+            self.actors[actor].flight.take().into_iter().for_each(|flight| self.land(actor, flight));
+        }
+        self.world.settle();
+    }
+
+    fn send(&mut self, number: usize) {
+        let (replica, actor) = (self.rng.usize(..self.world.replicas.len()), &self.actors[number]);
+        self.world.upstream.provider.answer_next(actor.step.answer.clone());
+        let flight = self.world.send(replica, actor.place.harness.request()).unwrap();
+        let trip = &flight.trip;
+        let (length, outage) = (actor.place.harness.messages.len(), self.world.machine.state.lock().outage);
+        eprintln!(
+            "actor {number} sends {length} messages to replica {replica}: {:?}, cut {:?}, {} edits, outage {outage:?}",
+            trip.statuses(),
+            trip.cut,
+            trip.view.edits.len(),
+        );
+        if trip.last().record.is_some() {
+            self.check(actor, trip);
+            self.seen.extend(trip.cut.map(|cut| format!("{cut:?}")));
+            self.seen.extend((trip.tries.len() > 1).then(|| "Recovered".to_owned()));
+            self.cuts.extend(trip.cut.map(|_| trip.prompt().clone()));
+        } else {
+            let (statuses, words) = (trip.statuses(), trip.last().reply.text());
+            assert!(trip.tries.iter().any(|served| served.met_storm), "a request failed: {statuses:?} {words}");
+        }
+        let (place, cuts) = (&mut self.actors[number].place, self.cuts.len());
+        if let Some(record) = &trip.last().record {
+            (place.before, place.cuts, place.era) = (Some(record.prompt.clone()), cuts, self.era);
+        }
+        self.actors[number].flight = Some(flight);
+    }
+
+    fn land(&mut self, number: usize, flight: Flight) {
+        let (trip, actor) = (self.world.land(flight), &mut self.actors[number]);
+        if trip.last().record.is_some() {
+            actor.conversation = Some(trip.conversation);
+            actor.go_on(&trip.last().reply.body(), &mut self.rng);
+        }
+    }
+
+    fn check(&self, Actor { place, task, .. }: &Actor, trip: &Trip) {
+        let prompt = trip.prompt();
+        check_invisible(&place.harness, trip);
+        assert!(prompt.contains(task) && prompt.contains(FIRST_RULE), "the user's first message is lost");
+        let mut other_tasks = self.actors.iter().map(|actor| &actor.task).filter(|other| *other != task);
+        assert!(!other_tasks.any(|other| prompt.contains(other)), "another conversation's words are shown");
+        if self.world.machine.state.lock().outage != Some(Outage::Folder) {
+            check_lossless(&place.harness, trip, &self.world.machine);
+        }
+        // Without the store, edits may be out of reach, or made and not kept.
+        let is_excused = trip.cut.is_some() || place.era != self.era || self.era % 2 == 1;
+        if let Some(before) = place.before.as_ref().filter(|_| !is_excused) {
+            // A fork that has not parted yet shares its twin's cuts.
+            let mut earlier = self.cuts[place.cuts..].iter().chain([before]);
+            let extends = if trip.tries.len() > 1 { extends_but_for_thinking } else { Prompt::extends };
+            let mut texts = before.units.iter().zip(&prompt.units).map(|(a, b)| (a.content.text(), b.content.text()));
+            let (was, is) = texts.find(|(was, is)| was != is).unwrap_or_default();
+            assert!(earlier.any(|earlier| extends(prompt, earlier)), "with no cut, {was:.200}\nbecame {is:.200}",);
+        }
+    }
+}
+
+fn seeds() -> Range<u64> {
+    let given = std::env::var("SEEDS").unwrap_or(format!("0..{}", QUIRKS.len()));
+    let (start, end) = given.split_once("..").unwrap();
+    start.parse().unwrap()..end.parse().unwrap()
+}
+
+fn promises_hold(api: Api) {
+    let (mut seen, mut failed) = (BTreeSet::new(), Vec::new());
+    for seed in seeds() {
+        eprintln!("seed {seed}");
+        match std::panic::catch_unwind(|| Run::new(api, seed).play()) {
+            Ok(events) => seen.extend(events),
+            Err(_) => failed.push(seed),
+        }
+    }
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
+    assert!(["Pruned", "Compacted", "Recovered"].iter().all(|it| seen.contains(*it)), "too little happened: {seen:?}");
+}
+
+#[test]
+fn on_anthropic() {
+    promises_hold(Api::Anthropic);
+}
+
+#[test]
+fn on_chat() {
+    promises_hold(Api::Chat);
+}
+
+#[test]
+fn on_responses() {
+    promises_hold(Api::Responses);
+}
+
+#[test]
+fn on_gemini() {
+    promises_hold(Api::Gemini);
+}
