@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use longhaul_config::{Budget, Policy};
+use longhaul_config::{Budget, Policy, QuotaWeights};
 use longhaul_engine::{Answer, Caller, Engine, Envelope, Exchange, Halt, Health, Job, Next, Progress, Settings};
 use longhaul_providers::{Endpoint, Extras, Seconds, Seller};
 use longhaul_sim::{Purpose, Record, Request};
@@ -96,7 +96,14 @@ impl World {
 
     fn start(&self) -> Replica {
         let (budget, health) = (self.budget.clone(), Arc::<Health>::default());
-        let settings = Settings { machine: String::new(), budget, waiting_bytes: 64 << 20, held_bytes: 64 << 20 };
+        let settings = Settings {
+            machine: String::new(),
+            budget,
+            quota: QuotaWeights { cache_read: 0.1, cache_write: 1.0, output: 5.0 },
+            holdout_share: 0.0,
+            waiting_bytes: 64 << 20,
+            held_bytes: 64 << 20,
+        };
         Replica { engine: Engine::new(settings, self.machine.clone(), health.clone()), health }
     }
 

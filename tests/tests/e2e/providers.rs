@@ -172,6 +172,7 @@ fn what_only_a_first_party_leaves_out_of_its_cache_is_named_as_the_cause_elsewhe
     for (api, upstream, fields) in [(Api::Anthropic, "anthropic", nonce), (Api::Responses, "openai", instructions)] {
         let proxy = Proxy::with_config(&format!("upstreams.{upstream}.first_party = false"));
         proxy.provider.configure(|it| (it.caching, it.instructions_last) = (Caching::Prefix { seconds: 300 }, false));
+        proxy.provider.configure(|it| it.binds_thinking = false);
         let mut agent = proxy.agent(api);
         agent.user(&lines("task", 30_000));
         for number in 0..3 {

@@ -295,10 +295,16 @@ impl Probe {
         self.proxy.set_clock(Clock::System.now()).await;
         let answered = self.proxy.send(self.request()?).await?;
         self.conversation.clone().receive(&answered.body).map_err(anyhow::Error::msg)?;
-        if let Some(id) = answered.call.conversation {
-            let head = self.proxy.ask(|tenant| Ok(tenant.find_head(id)?))?;
-            ensure!(head.is_none_or(|head| !head.controls.withdrawn), "the provider refused longhaul's edits");
-        }
+        // The proxy hides a refusal by sending the request again without its edits.
+        let call = &answered.call;
+        let rows = self.proxy.ask(|tenant| Ok(tenant.newest_calls(call.conversation, 10)?))?;
+        let had_other_edits =
+            |row: &Call| row.at == call.at && row.status >= Some(400) && row.view.is_some() && row.view != call.view;
+        let has_kept_cut = matches!(call.cut, Some(CutKind::Pruned | CutKind::Compacted));
+        ensure!(
+            has_kept_cut || !rows.iter().any(|(row, _)| had_other_edits(row)),
+            "the provider refused longhaul's edits"
+        );
         Ok(answered)
     }
 
