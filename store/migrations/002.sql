@@ -13,3 +13,6 @@ CREATE TABLE second_causes (
     cause TEXT NOT NULL,
     PRIMARY KEY (tenant, call)
 ) WITHOUT ROWID;
+
+-- The user's notes, retired lines and guidance, as JSON.
+ALTER TABLE controls ADD COLUMN steering TEXT;

@@ -23,7 +23,7 @@ const TABLES: [(Table, &str, Option<&str>); 13] = [
         "parent, title, harness, project, session, agent, run, side, head, started_at, active_at, erased",
         Some("conversations.active_at < excluded.active_at"),
     ),
-    (Table::CONTROLS, "controls", None),
+    (Table::CONTROLS, "controls, steering", None),
     (Table::STEPS, "loose, anchor, conversation, view, at, state", Some("steps.at < excluded.at")),
     (Table::SUMMARIES, "at, reason, method, verdict, findings, usd, tokens_before, tokens_after, text, summary", None),
     (Table::NOTICES, "conversation, at, kind, text", None),

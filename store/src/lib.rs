@@ -26,6 +26,7 @@ mod run_totals;
 mod scan;
 mod search;
 mod standing;
+mod steering;
 mod steps;
 mod store;
 mod summaries;

@@ -12,6 +12,8 @@ pub struct Standing {
     /// It was forgotten or has expired.
     pub is_erased: bool,
     pub controls: Controls,
+    /// See [`Tenant::update_steering`].
+    pub steering: Option<String>,
     /// The newest usable summary, as JSON.
     pub summary: Option<String>,
     /// What longhaul's own calls for it have cost.
@@ -33,6 +35,7 @@ impl Tenant {
         let select = concat!(
             "SELECT t.generation,
                     (SELECT controls FROM controls WHERE tenant = ?1 AND conversation = ?2),
+                    (SELECT steering FROM controls WHERE tenant = ?1 AND conversation = ?2),
                     (SELECT summary FROM summaries WHERE tenant = ?1 AND conversation = ?2 AND summary IS NOT NULL
                      ORDER BY number DESC LIMIT 1),
                     (SELECT SUM(usd) FROM conversation_sums
@@ -44,9 +47,10 @@ impl Tenant {
         let read = |row: &mut Row| {
             let generation = row.take()?;
             let controls = row.take::<Option<_>>()?.map(|Json(controls)| controls).unwrap_or_default();
+            let steering = row.take()?;
             let (summary, own_usd, erased) = (row.take()?, row.or_default()?, row.take::<Option<i64>>()?);
             let conversation = erased.map(|_| conversations::read(row)).transpose()?;
-            Ok(Standing { conversation, is_erased: erased > Some(0), controls, summary, own_usd, generation })
+            Ok(Standing { conversation, is_erased: erased > Some(0), controls, steering, summary, own_usd, generation })
         };
         let standing = self.database.read_urgently(|db| db.row(select, params![self.name(), id], read))?;
         standing.ok_or_else(|| crate::StoreError::Corrupt(format!("tenant {} has gone", self.name())))

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use longhaul_providers::Kind;
+use longhaul_providers::{Api, Kind};
 
 use crate::summary::Summary;
 use crate::{Cut, Edit, File, History, Layout, Limits, Situation, State, View};
@@ -72,6 +72,12 @@ impl<'a> Draft<'a> {
             let stripped = history.is_human_turn() || !self.can_drop_thinking();
             self.view.to_mut().lose_thinking(history.step_of(item + first)..history.steps.len(), stripped);
         }
+    }
+
+    /// Without `drop_block`, an open tool round must keep its thinking. OpenAI drops reasoning unasked.
+    pub fn may_cut(&self, is_human_turn: bool) -> bool {
+        let must_keep_thinking = self.situation.model.binds_thinking && self.history.prompt.api == Api::Anthropic;
+        is_human_turn || !must_keep_thinking || self.can_drop_thinking()
     }
 
     pub fn can_drop_thinking(&self) -> bool {

@@ -24,7 +24,7 @@ pub(crate) fn without_tags(text: &str) -> String {
 
 /// A line that reads as one of our headings gets a backslash before it. So does one that has such backslashes already,
 /// so the text can be had back exactly.
-pub(crate) fn without_labels(text: &str) -> String {
+pub fn without_labels(text: &str) -> String {
     let is_label = |line: &str| {
         let words = line.trim_start_matches(|c: char| c == '\\' || c.is_whitespace());
         LABELS.iter().any(|label| words.get(..label.len()).is_some_and(|start| start.eq_ignore_ascii_case(label)))

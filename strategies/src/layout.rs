@@ -44,6 +44,7 @@ impl<'a> Layout<'a> {
             };
             layout.insertion = Some(Insertion { before, text, native });
         }
+        layout.add_user_notes(history, view);
         layout.measure(history, route);
         layout
     }
@@ -66,13 +67,7 @@ impl<'a> Layout<'a> {
                 };
             }
         }
-        let entry = |step: usize, side: Side| {
-            let items = &history.items[history.steps[step].items.start.max(history.head)..];
-            items
-                .iter()
-                .find(|item| side == Side::Assistant || item.role != Role::Assistant)
-                .map_or(0, |item| item.entry)
-        };
+        let entry = |step, side| entry_of(history, step, side);
         self.notes
             .extend(dialogue.notes.iter().map(|(step, side, text)| Note::new(entry(*step, *side), Role::User, text)));
         entry(dialogue.checkpoint_at, Side::Assistant)
@@ -96,6 +91,21 @@ impl<'a> Layout<'a> {
         // Anthropic takes its own block only as the first message.
         let is_first = is_native && history.prompt.api == Api::Anthropic;
         history.items[if is_first { history.head } else { after_user }].entry
+    }
+
+    /// Where a note's step has left, it goes before the user's next words that stay, or else before the checkpoint.
+    fn add_user_notes(&mut self, history: &History, view: &'a View) {
+        let dialogue = view.checkpoint.as_ref().and_then(|checkpoint| checkpoint.dialogue.as_ref());
+        for note in view.user_notes().iter().filter(|note| note.step < history.steps.len()) {
+            let next_told = dialogue.and_then(|dialogue| dialogue.told.range(note.step..).next());
+            let before = match (self.insertion.filter(|_| view.hides(note.step)), next_told) {
+                (None, _) => entry_of(history, note.step, note.side),
+                (_, Some((step, _))) => entry_of(history, *step, Side::User),
+                (Some(checkpoint), None) => checkpoint.before,
+            };
+            let place = self.notes.partition_point(|earlier| earlier.before <= before);
+            self.notes.insert(place, Note::new(before, Role::User, &note.text));
+        }
     }
 
     fn measure(&mut self, history: &History, route: &str) {
@@ -164,6 +174,12 @@ impl<'a> Layout<'a> {
     pub(crate) fn starts_with(&self, pieces: usize, chain: u64) -> bool {
         pieces.checked_sub(1).and_then(|last| self.pieces.get(last)).is_some_and(|piece| piece.chain == chain)
     }
+}
+
+/// The entry with which one side of a step begins.
+fn entry_of(history: &History, step: usize, side: Side) -> usize {
+    let mut items = history.items[history.steps[step].items.start.max(history.head)..].iter();
+    items.find(|item| side == Side::Assistant || item.role != Role::Assistant).map_or(0, |item| item.entry)
 }
 
 fn lose_thinking(history: &History, view: &View, fates: &mut [Fate]) {

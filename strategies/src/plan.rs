@@ -7,6 +7,7 @@ use longhaul_providers::{Extras, Fate, Seconds, Usage};
 use crate::draft::Draft;
 use crate::markers::Markers;
 use crate::state::Sent;
+use crate::steering::Steering;
 use crate::warmth::CacheEntry;
 use crate::{Cut, EditKind, File, History, Layout, Situation, State, View, compaction};
 
@@ -51,6 +52,17 @@ impl Plan {
 
 /// `prior` is the state of the deepest stored step that this history extends, and `view` is that step's view.
 pub fn plan(situation: &Situation, history: &History, view: &View, prior: Option<&State>) -> Plan {
+    plan_steered(situation, &Steering::default(), history, view, prior)
+}
+
+/// The same, for a conversation whose memory the user has steered.
+pub fn plan_steered(
+    situation: &Situation,
+    steering: &Steering,
+    history: &History,
+    view: &View,
+    prior: Option<&State>,
+) -> Plan {
     let mut draft = Draft::new(situation, history, view, prior.cloned().unwrap_or_default());
     let orders = situation.orders;
     draft.state.days.note(history.steps.len() - 1, situation.now);
@@ -66,6 +78,7 @@ pub fn plan(situation: &Situation, history: &History, view: &View, prior: Option
         if !orders.paused {
             draft.consider_cut();
         }
+        draft.steer(steering);
     }
     draft.finish(view)
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Past;
+use crate::steering::UserNote;
 use crate::{Checkpoint, History};
 
 /// A deliberate change to what the provider has already seen.
@@ -59,11 +60,21 @@ pub struct View {
     pub(crate) lost_thinking: Vec<LostThinking>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) past: Option<Arc<Past>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) user_notes: Option<Arc<Vec<UserNote>>>,
 }
 
 impl View {
     pub fn is_empty(&self) -> bool {
-        self.edits.is_empty() && self.checkpoint.is_none() && self.lost_thinking.is_empty() && self.past.is_none()
+        self.edits.is_empty()
+            && self.checkpoint.is_none()
+            && self.lost_thinking.is_empty()
+            && self.past.is_none()
+            && self.user_notes.is_none()
+    }
+
+    pub(crate) fn user_notes(&self) -> &[UserNote] {
+        self.user_notes.as_deref().map_or(&[], Vec::as_slice)
     }
 
     /// The edit of an output, unless the harness has changed that output since.
@@ -114,7 +125,8 @@ impl View {
     pub fn additions_to(&self, earlier: &View) -> Option<View> {
         let keeps_all = earlier.edits.keys().all(|output| self.edits.contains_key(output))
             && (self.checkpoint.is_some() || earlier.checkpoint.is_none())
-            && (self.past.is_some() || earlier.past.is_none());
+            && (self.past.is_some() || earlier.past.is_none())
+            && (self.user_notes.is_some() || earlier.user_notes.is_none());
         let is_new = |(output, edit): &(&usize, &Arc<Edit>)| earlier.edits.get(output) != Some(edit);
         keeps_all.then(|| View {
             folder: self.folder.clone(),
@@ -122,6 +134,7 @@ impl View {
             checkpoint: self.checkpoint.clone().filter(|_| self.checkpoint != earlier.checkpoint),
             lost_thinking: self.lost_thinking.clone(),
             past: self.past.clone().filter(|_| self.past != earlier.past),
+            user_notes: self.user_notes.clone().filter(|_| self.user_notes != earlier.user_notes),
         })
     }
 
@@ -129,6 +142,7 @@ impl View {
         self.edits.extend(additions.edits);
         self.checkpoint = additions.checkpoint.or(self.checkpoint.take());
         self.past = additions.past.or(self.past.take());
+        self.user_notes = additions.user_notes.or(self.user_notes.take());
         (self.folder, self.lost_thinking) = (additions.folder, additions.lost_thinking);
     }
 
@@ -149,6 +163,8 @@ impl View {
             checkpoint: self.checkpoint.clone().filter(|checkpoint| checkpoint.seal.holds(history)),
             lost_thinking: lost_thinking.filter(|lost| !lost.steps.is_empty()).collect(),
             past: self.past.clone(),
+            // They are placed anew where their steps have moved.
+            user_notes: self.user_notes.clone().filter(|_| lost_steps == 0),
         }
     }
 

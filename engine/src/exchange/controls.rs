@@ -38,6 +38,10 @@ impl Exchange {
     pub(super) fn note_arrival(&self, history: &History, purpose: Purpose) {
         let start = self.start();
         let (is_side, has_shrunk) = (start.standing.conversation.side, start.has_shrunk());
+        if start.has_unstored_controls && start.is_certain && !start.standing.steering.all().is_empty() {
+            // The health route tells of a failure, and the view keeps the notes meanwhile.
+            let _ = self.cx.records.inherit_steering(start.id(), &start.standing.steering);
+        }
         self.update_controls(start.has_unstored_controls, |controls| {
             if purpose != Purpose::Step {
                 controls.harness_compacting |= !is_side && history.is_harness_compaction();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use longhaul_store::Purpose;
-use longhaul_strategies::{Cut, History, Orders, Plan, View, plan};
+use longhaul_strategies::{Cut, History, Orders, Plan, View, plan_steered};
 
 use super::recovery::Terms;
 use super::{Exchange, Outgoing};
@@ -68,7 +68,7 @@ impl Exchange {
             circumstances.orders = Orders { frozen: is_frozen, paused: true, ..free.clone() };
         }
         let run = |circumstances: &Circumstances, view: &View, prior| {
-            plan(&circumstances.situation(request, history), history, view, prior)
+            plan_steered(&circumstances.situation(request, history), &position.standing.steering, history, view, prior)
         };
         let may_recall = !is_held_back && !free.observe && !free.paused && circumstances.policy.compact.enabled;
         let before = position.state.before_compaction.take().filter(|_| may_recall && purpose == Purpose::Step);

@@ -89,7 +89,9 @@ impl Search<'_> {
             let Controls { paused, pins, .. } = parent.controls.clone();
             position.standing.controls = Controls { paused, pins, ..Controls::default() };
             position.standing.summary = parent.summary.clone();
-            position.has_unstored_controls = position.standing.controls != Controls::default();
+            position.has_unstored_controls =
+                position.standing.controls != Controls::default() || !parent.steering.all().is_empty();
+            position.standing.steering = parent.steering.clone();
         }
     }
 }

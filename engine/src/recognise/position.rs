@@ -30,7 +30,7 @@ pub struct Position {
     pub is_echo: bool,
     /// It is only observed, by the user's setting or as part of a holdout.
     pub is_observed: bool,
-    /// Its pins or its pause differ from the store's.
+    /// Its pins, its pause or its steering differ from the store's.
     pub has_unstored_controls: bool,
     /// The store answered, so nothing newer is hidden from us.
     pub is_certain: bool,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use longhaul_providers::hash;
 use longhaul_store::{CallId, Controls, Conversation, ConversationId, Result, SummaryAttempt};
+use longhaul_strategies::steering::Steering;
 
 use super::Records;
 use super::memory::ReadStanding;
@@ -41,7 +42,8 @@ impl Records {
             Some(earlier) => earlier.standing.summary.clone(),
             None => json.and_then(|json| serde_json::from_str(&json).ok()),
         };
-        let standing = Standing { conversation, controls: stored.controls, summary, own_usd: stored.own_usd };
+        let steering = stored.steering.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+        let standing = Standing { conversation, controls: stored.controls, steering, summary, own_usd: stored.own_usd };
         self.memory.standings.insert(key, ReadStanding { standing: standing.clone(), stamp, summary_json }.into());
         Ok(Some(standing))
     }
@@ -105,6 +107,12 @@ impl Records {
     /// Changes a conversation's controls now.
     pub fn control(&self, id: ConversationId, change: impl FnOnce(&mut Controls)) -> Result<Controls> {
         self.reach(Part::Edits, |tenant| tenant.update_controls(id, change))
+    }
+
+    /// Gives a fork its parent's, unless it has its own already.
+    pub fn inherit_steering(&self, id: ConversationId, steering: &Steering) -> Result<()> {
+        let keep = |own: Option<String>| Ok(own.map_or_else(|| serde_json::to_string(steering), Ok)?);
+        self.reach(Part::Edits, |tenant| tenant.update_steering(id, keep))
     }
 
     pub fn add_summary(&self, attempt: SummaryAttempt) {

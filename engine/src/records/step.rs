@@ -5,6 +5,7 @@ use std::sync::Arc;
 use longhaul_providers::Seconds;
 use longhaul_store::{Controls, Conversation, ConversationId, Step, ViewId};
 use longhaul_strategies::State;
+use longhaul_strategies::steering::Steering;
 use longhaul_strategies::summary::Summary;
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +57,7 @@ pub struct KnownStep {
 pub struct Standing {
     pub conversation: Conversation,
     pub controls: Controls,
+    pub steering: Arc<Steering>,
     /// The newest, which may belong to another branch.
     pub summary: Option<Arc<Summary>>,
     /// What our own calls for it have cost.
@@ -84,6 +86,6 @@ impl KnownStep {
 
 impl Standing {
     pub fn new(conversation: Conversation) -> Standing {
-        Standing { conversation, controls: Controls::default(), summary: None, own_usd: 0.0 }
+        Standing { conversation, controls: Controls::default(), steering: Arc::default(), summary: None, own_usd: 0.0 }
     }
 }

@@ -75,7 +75,8 @@ impl Material {
     /// `rejected` is what was wrong with the try before.
     pub fn begin(&self, held: &Held, is_warm: bool, rejected: Option<&Rejection>) -> Writing {
         let view = &held.position.view;
-        let instruction = instruction(&Rules::new(self.view_bytes, self.limits, None), rejected);
+        let instruction = held.position.standing.steering.for_summaries()
+            + &instruction(&Rules::new(self.view_bytes, self.limits, None), rejected);
         let warm_body = is_warm.then(|| own::with_instruction(&self.forwarded, &instruction)).flatten();
         let chunk_bytes = (self.window.min(200_000) as f64 * self.bytes_per_token.min(3.0) / 2.0) as usize;
         let chunks = match warm_body {

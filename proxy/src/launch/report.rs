@@ -8,7 +8,7 @@ use longhaul_strategies::words::{counted, dollars};
 use serde::{Deserialize, Serialize};
 
 use crate::reports::quota::Subscriptions;
-use crate::reports::{Result, Viewpoint, short};
+use crate::reports::{Result, Viewpoint, short, steering};
 
 /// A run with sub-agents may have changed dozens.
 const CONVERSATIONS_TOLD: usize = 3;
@@ -29,6 +29,9 @@ pub struct RunReport {
     pub quota: Vec<String>,
     #[serde(default)]
     changes: Vec<Changes>,
+    /// The steering that is in force, in words.
+    #[serde(default)]
+    steered: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,6 +50,11 @@ impl RunReport {
             report.quota.extend(meters.map(|meter| meter.in_words(viewpoint.now)));
         }
         report.changes = tenant.changes_in_run(run)?;
+        for (id, json) in tenant.steering_in_run(run)? {
+            let steering = steering::parse(Some(json))?;
+            let told = |direction| format!("in conversation {}, you {}", short(id), steering::announcement(direction));
+            report.steered.extend(steering.in_force().map(told));
+        }
         Ok(report)
     }
 
@@ -59,6 +67,7 @@ impl RunReport {
         lines.extend(
             (untold > 0).then(|| format!("and {}; `longhaul ls` lists them", counted(untold, "other conversation"))),
         );
+        lines.extend(self.steered.iter().cloned());
         lines.push(format!("details at {origin}/_longhaul/"));
         lines.extend(self.outgrown.iter().map(|id| {
             format!(
@@ -109,6 +118,7 @@ impl From<RunTotals> for RunReport {
             outgrown: totals.outgrown.iter().map(ToString::to_string).collect(),
             quota: Vec::new(),
             changes: Vec::new(),
+            steered: Vec::new(),
         }
     }
 }

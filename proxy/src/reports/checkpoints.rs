@@ -58,7 +58,10 @@ impl Summaries {
 
 /// A checkpoint that no summary covers may still carry the lines of an older one.
 fn is_made_from(checkpoint: &Checkpoint, summary: &Summary) -> bool {
-    let is_from_it = |held: &Sections| held.0.iter().all(|(section, lines)| summary.sections.lines(*section) == lines);
+    // The user may have retired some of its lines.
+    let is_from_it = |held: &Sections| {
+        held.0.iter().all(|(section, lines)| lines.iter().all(|line| summary.sections.lines(*section).contains(line)))
+    };
     summary.seal.steps >= checkpoint.seal.steps && checkpoint.sections.as_ref().is_some_and(is_from_it)
 }
 

@@ -16,6 +16,7 @@ use serde::Serialize;
 use super::breaks::Breaks;
 use super::checkpoints::{Origin, Summaries};
 use super::conversation::{CallFacts, controls, harm};
+use super::memory::Speaker;
 use super::{ReportError, Result, Viewpoint};
 
 const LARGEST: usize = 10;
@@ -82,6 +83,8 @@ pub enum Change {
     Pruned,
     /// We answered a failed read of one of our files.
     Answered,
+    /// A long message among the steps that the checkpoint stands for.
+    Shortened,
     Summarised,
     /// Thinking that an earlier edit made invalid.
     Dropped,
@@ -161,6 +164,15 @@ impl<'a> Laid<'a> {
         (weight as f64 * self.tokens_per_byte).round() as u64
     }
 
+    /// What an item weighs in the view, without the notes before it.
+    pub fn weight_of(&self, index: usize) -> usize {
+        let own = match self.layout.fates[index] {
+            Fate::Replace(text) => Part::weight_of(text),
+            _ => self.history.items[index].part.weight,
+        };
+        own.min(self.layout.weight_of(index))
+    }
+
     pub fn body(&self) -> Bytes {
         splice(&self.history, &self.rebuilt.view, &self.rebuilt.extras, &self.rebuilt.route)
     }
@@ -200,8 +212,9 @@ impl<'a> Laid<'a> {
                 format!("output of {}", tool.unwrap_or("a tool"))
             }
             Kind::System => "system".into(),
-            Kind::User => "user".into(),
-            Kind::Context => "harness notes".into(),
+            Kind::User if self.speaker(index) == Speaker::User => "user".into(),
+            Kind::User if self.speaker(index) == Speaker::Output => "output of a tool".into(),
+            Kind::User | Kind::Context => "harness notes".into(),
             Kind::Assistant => "assistant".into(),
             Kind::Thinking => "thinking".into(),
             Kind::Call(_) => "tool calls".into(),
@@ -216,11 +229,14 @@ impl<'a> Laid<'a> {
         let is_thinking = self.history.items[index].part.kind == Kind::Thinking;
         match self.layout.fates[index] {
             Fate::Keep => None,
-            Fate::Replace(_) => Some(match view.edit(&self.history, self.output_at(index)?)?.kind {
-                EditKind::Spill => Change::Spilled,
-                EditKind::Prune => Change::Pruned,
-                EditKind::Answer => Change::Answered,
-            }),
+            Fate::Replace(_) => {
+                let edit = self.output_at(index).and_then(|output| view.edit(&self.history, output));
+                Some(edit.map_or(Change::Shortened, |edit| match edit.kind {
+                    EditKind::Spill => Change::Spilled,
+                    EditKind::Prune => Change::Pruned,
+                    EditKind::Answer => Change::Answered,
+                }))
+            }
             _ if is_thinking && !view.hides(self.history.step_of(index)) => Some(Change::Dropped),
             Fate::Remove | Fate::Void => Some(Change::Summarised),
         }
@@ -236,7 +252,7 @@ impl<'a> Laid<'a> {
             name: self.name(index),
             about: self.texts(telling).map(|texts| opening(&texts.sent, ABOUT_BYTES)).unwrap_or_default(),
             sent: self.tokens(self.history.items[index].part.weight),
-            forwarded: self.tokens(self.layout.weight_of(index)),
+            forwarded: self.tokens(self.weight_of(index)),
             change: self.change(index),
             pinned: item.is_some_and(|output| pins.contains(&output)),
             is_image: matches!(self.history.items[index].part.kind, Kind::Image { .. }),
@@ -246,7 +262,7 @@ impl<'a> Laid<'a> {
     pub fn context(&self, pins: &BTreeSet<usize>) -> Context {
         let items = &self.history.items;
         let mut largest: Vec<usize> = (0..items.len()).collect();
-        largest.sort_by_key(|&index| Reverse(self.layout.weight_of(index)));
+        largest.sort_by_key(|&index| Reverse(self.weight_of(index)));
         let is_edited = |index: &usize| self.change(*index).is_some_and(|change| change != Change::Summarised);
         let checkpoint = self.layout.insertion.map(|insertion| insertion.text);
         Context {
@@ -268,9 +284,13 @@ impl<'a> Laid<'a> {
             let (items, sent, forwarded) = weights.entry(self.name(index)).or_default();
             *items += 1;
             *sent += item.part.weight;
-            *forwarded += self.layout.weight_of(index);
+            *forwarded += self.weight_of(index);
         }
         weights.extend(checkpoint.map(|text| ("checkpoint".to_owned(), (1, 0, Part::weight_of(text)))));
+        for note in self.layout.notes() {
+            let (items, _, forwarded) = weights.entry("longhaul's notes".to_owned()).or_default();
+            (*items, *forwarded) = (*items + 1, *forwarded + Part::weight_of(note.text));
+        }
         let share = |(name, (items, sent, forwarded))| Share {
             name,
             items,

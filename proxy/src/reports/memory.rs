@@ -1,11 +1,13 @@
 //! All that the model saw at one call, in order.
 
-use longhaul_providers::{Kind, Part, Prompt, Seconds};
+use longhaul_providers::{Kind, Part, Prompt, Role, Seconds, Voice};
 use longhaul_store::{Call, CallId, Tenant};
+use longhaul_strategies::steering::Direction;
 use serde::Serialize;
 
 use super::Result;
 use super::context::{Change, Laid, rebuild};
+use super::steering::steering;
 
 #[derive(Serialize)]
 pub struct Memory {
@@ -15,6 +17,8 @@ pub struct Memory {
     pub passages: Vec<Passage>,
     /// What the model said in answer.
     pub reply: Option<String>,
+    /// What is in force now, which may be newer than the call.
+    pub steering: Vec<Direction>,
 }
 
 #[derive(Serialize)]
@@ -62,7 +66,9 @@ impl Memory {
     pub fn of(tenant: &Tenant, call: &Call, laid: &Laid) -> Result<Memory> {
         let reply = reply_to(tenant, call)?.map(|reply| reply.items().map(|item| item.text().into_owned()).collect());
         let tokens = laid.tokens(laid.layout.weight());
-        Ok(Memory { call: call.id, at: call.at, tokens, passages: laid.passages(), reply })
+        let steering = call.conversation.map(|id| steering(tenant, id)).transpose()?.unwrap_or_default();
+        let steering = steering.in_force().cloned().collect();
+        Ok(Memory { call: call.id, at: call.at, tokens, passages: laid.passages(), reply, steering })
     }
 }
 
@@ -74,7 +80,16 @@ pub fn reply_to(tenant: &Tenant, call: &Call) -> Result<Option<Prompt>> {
 impl Laid<'_> {
     fn passages(&self) -> Vec<Passage> {
         let (mut passages, mut checkpoint) = (Vec::new(), self.layout.insertion);
+        let mut notes = self.layout.notes().iter().peekable();
         for (index, item) in self.history.items.iter().enumerate() {
+            while let Some(note) = notes.next_if(|note| note.before <= item.entry) {
+                let (speaker, name) = match note.role {
+                    Role::Assistant => (Speaker::Assistant, "assistant, recalled"),
+                    _ if note.text.starts_with("[longhaul") => (Speaker::Longhaul, "longhaul"),
+                    _ => (Speaker::User, "user, recalled"),
+                };
+                passages.push(self.ours(index, speaker, name, note.text));
+            }
             if let Some(checkpoint) = checkpoint.take_if(|checkpoint| checkpoint.before <= item.entry) {
                 passages.push(self.ours(index, Speaker::Longhaul, "checkpoint", checkpoint.text));
             }
@@ -92,19 +107,23 @@ impl Laid<'_> {
         Passage { speaker, name: name.into(), step, index: None, item: None, tokens, change: None, text: text.into() }
     }
 
-    fn passage(&self, index: usize) -> Option<Passage> {
-        let name = match &self.history.items[index].part.kind {
+    /// Its name, with the tool for a call.
+    pub fn title(&self, index: usize) -> String {
+        match &self.history.items[index].part.kind {
             Kind::Call(call) => format!("call of {}", call.name),
             _ => self.name(index),
-        };
+        }
+    }
+
+    fn passage(&self, index: usize) -> Option<Passage> {
         Some(Passage {
             text: self.texts(index)?.forwarded?,
             speaker: self.speaker(index),
-            name,
+            name: self.title(index),
             step: (index >= self.history.head).then(|| self.history.step_of(index)),
             index: Some(index),
             item: self.output_at(index),
-            tokens: self.tokens(self.layout.weight_of(index)),
+            tokens: self.tokens(self.weight_of(index)),
             change: self.change(index),
         })
     }
@@ -113,7 +132,11 @@ impl Laid<'_> {
         match self.history.items[index].part.kind {
             Kind::Tool(_) => Speaker::Definition,
             Kind::System => Speaker::System,
-            Kind::User => Speaker::User,
+            Kind::User => match self.history.voice(index) {
+                Some(Voice::Person) => Speaker::User,
+                Some(Voice::Result | Voice::ResultHeading) => Speaker::Output,
+                _ => Speaker::Harness,
+            },
             Kind::Context => Speaker::Harness,
             Kind::Assistant => Speaker::Assistant,
             Kind::Thinking => Speaker::Thinking,

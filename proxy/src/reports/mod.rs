@@ -13,6 +13,7 @@ pub mod notices;
 pub mod prompts;
 pub mod quota;
 pub mod resume;
+pub mod steering;
 pub mod tenants;
 
 use std::collections::HashSet;

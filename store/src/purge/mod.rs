@@ -26,10 +26,11 @@ enum Format {
 }
 
 /// Every column that can hold what an agent, a tool or a model said.
-const COLUMNS: [(Table, &str, Format); 15] = [
+const COLUMNS: [(Table, &str, Format); 16] = [
     (Table::CONTENTS, "data", Format::Content),
     (Table::PIECES, "data", Format::Piece),
     (Table::REVISIONS, "edits", Format::Json),
+    (Table::CONTROLS, "steering", Format::Json),
     (Table::STEPS, "state", Format::Json),
     (Table::SUMMARIES, "summary", Format::Json),
     (Table::SUMMARIES, "findings", Format::Json),

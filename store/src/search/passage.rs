@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use longhaul_providers::{Api, Item, Kind, Prompt};
+use longhaul_providers::{Api, Item, Kind, Prompt, Voice};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -93,7 +93,11 @@ fn parts(mut text: &str) -> impl Iterator<Item = &str> {
 fn said(api: Api, item: Item) -> Option<(Speaker, String)> {
     let text = || item.text().into_owned();
     Some(match &item.part.kind {
-        Kind::User => (Speaker::User, text()),
+        Kind::User => match item.voice() {
+            Some(Voice::Person | Voice::MaybeResult) => (Speaker::User, text()),
+            Some(Voice::Result | Voice::ResultHeading) => (Speaker::Tool, text()),
+            _ => (Speaker::Harness, text()),
+        },
         Kind::Assistant => (Speaker::Assistant, text()),
         Kind::Thinking => (Speaker::Thinking, text()),
         Kind::Context | Kind::System => (Speaker::Harness, text()),

@@ -10,3 +10,4 @@ mod ledger;
 mod opening;
 mod retention;
 mod search;
+mod steering;

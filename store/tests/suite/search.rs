@@ -98,6 +98,18 @@ fn a_match_opens_in_the_longest_history_that_has_it() {
 }
 
 #[test]
+fn a_reply_is_found_as_soon_as_it_is_written_and_goes_with_its_conversation() {
+    let fixture = Fixture::new();
+    let (call, request) = (call(1, DAY), request("", &["How do we pay back?"]));
+    let records = [Entry::Conversation(conversation(1)), Entry::Call(call.clone().into(), Some(request))];
+    fixture.tenant.write_with_replies(&records, &[(call.id, "By refunds.".into())].into()).unwrap();
+    let found = matches(&fixture, "refund", |_| {});
+    assert_eq!(Vec::from_iter(found.iter().map(|it| (it.speaker, it.at))), [(Speaker::Assistant, DAY)]);
+    fixture.tenant.forget(ConversationId(1)).unwrap();
+    assert_eq!(fixture.tenant.reply(&call).unwrap(), None);
+}
+
+#[test]
 fn an_output_of_megabytes_is_searched_to_its_end() {
     let fixture = Fixture::new();
     send(&fixture, 1, 100.0, &[output(&format!("{}the needles\0 are here", noise(1, 1_500_000)))]);
@@ -111,9 +123,10 @@ fn a_store_of_format_1_is_searched_by_stem_after_its_migration() {
     send(&new, 1, DAY, &[user("What of refunds?")]);
     send(&new, 1, 9.0 * DAY, &[user("What of refunds?"), assistant("We refunded to the card."), user("Good.")]);
     new.tenant.update_index().unwrap();
-    // Format 1 differs only in its index.
+    // Format 1 has another index, and lacks what later formats have added.
     let index = |schema: &str| schema[schema.find("CREATE TABLE passages").unwrap()..].to_owned();
-    let drop_index = "DROP TABLE passage_words; DROP TABLE passages";
+    let drop_index = "ALTER TABLE controls DROP COLUMN steering; DROP TABLE second_causes;
+                      DROP TABLE passage_words; DROP TABLE passages";
     match &new.url {
         None => {
             let old = index(include_str!("../../migrations/001.sqlite.sql"));

@@ -59,10 +59,7 @@ impl Draft<'_> {
         let is_above_floor = tokens >= situation.tuning().floor_tokens && situation.model.prices.is_some();
         let is_due =
             moment.is_cold || moment.is_human_turn || self.state.pace.calls.is_multiple_of(CALLS_BETWEEN_SURVEYS);
-        // Without `drop_block`, an open tool round must keep its thinking. OpenAI drops reasoning unasked.
-        let must_keep_thinking =
-            situation.model.binds_thinking && self.history.prompt.api == longhaul_providers::Api::Anthropic;
-        let is_allowed = moment.is_human_turn || !must_keep_thinking || self.can_drop_thinking();
+        let is_allowed = self.may_cut(moment.is_human_turn);
         is_allowed && (is_near_limit || is_above_floor && is_due) && self.history.steps.len() > 2
     }
 

@@ -65,6 +65,10 @@ impl Source {
             .flat_map(|past| past.said.iter().map(|said| said.text.clone()).chain([past.closing.clone()]));
         self.text.extend(paths.chain(summaries).chain(past).map(|text| format!("\n{text}").to_lowercase()));
         let requests = view.past.iter().flat_map(|past| &past.said).filter(|said| said.rank == Rank::Request);
+        for note in view.user_notes() {
+            self.text.extend(["\n", &note.text.to_lowercase()]);
+            self.instructions.push(stems_in_order(&note.text));
+        }
         self.instructions.extend(requests.map(|said| stems_in_order(&said.text)));
         self
     }

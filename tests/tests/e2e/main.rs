@@ -30,6 +30,7 @@ mod search;
 mod seeing;
 mod spill;
 mod staying_up;
+mod steering;
 mod summary_checks;
 mod summary_methods;
 mod summary_timing;

@@ -1,11 +1,11 @@
 //! What the person at the terminal sees of the agent's memory, and what the agent can find in it.
 
 use longhaul_sim::{Answer, Content};
-use longhaul_tests::eventually;
+use longhaul_tests::{binary, eventually};
 use serde_json::json;
 
 use crate::harness::{Harness, PI, for_each_harness};
-use crate::model::{self, Move, work};
+use crate::model::{self, Move, TERSE_STEPS, work};
 use crate::stage::Stage;
 
 /// A harness on a terminal of its own.
@@ -35,8 +35,8 @@ impl Drop for Terminal<'_> {
     }
 }
 
-fn the_status_line_tells_of_a_change(harness: Harness) {
-    let stage = Stage::new();
+/// Answers what Claude Code asks at its first start.
+fn trust_the_project(stage: &Stage) {
     let project = stage.home().join("project").display().to_string();
     let known = json!({
         "hasCompletedOnboarding": true,
@@ -44,6 +44,11 @@ fn the_status_line_tells_of_a_change(harness: Harness) {
         "projects": {project: {"hasTrustDialogAccepted": true}},
     });
     stage.write(".claude.json", known);
+}
+
+fn the_status_line_tells_of_a_change(harness: Harness) {
+    let stage = Stage::new();
+    trust_the_project(&stage);
     model::play(&stage.provider, harness, stage.spill_folder(), vec![Move::Say(harness.shell("cat big.log"))]);
     let command = harness.command("Read the logs.", false);
     let terminal =
@@ -60,7 +65,9 @@ mod the_status_line_tells_of_a_change {
 
 fn the_agent_carries_on_when_the_proxy_is_killed(harness: Harness) {
     let stage = Stage::new();
-    stage.write("project/crash.sh", "kill -9 $(longhaul status | sed -n 's/.*(pid \\(.*\\))/\\1/p') && echo killed it");
+    // Codex's login shell sets a PATH of its own.
+    let pid = format!("'{}' status | sed -n 's/.*(pid \\(.*\\))/\\1/p'", binary().display());
+    stage.write("project/crash.sh", format!("kill -9 $({pid}) && echo killed it"));
     stage.write(".claude/settings.json", json!({"permissions": {"allow": ["Bash"]}}));
     let mut moves = work(harness, 0..2);
     moves.insert(1, Move::Say(harness.shell("sh crash.sh")));
@@ -73,6 +80,26 @@ fn the_agent_carries_on_when_the_proxy_is_killed(harness: Harness) {
 mod the_agent_carries_on_when_the_proxy_is_killed {
     use super::*;
     for_each_harness!(the_agent_carries_on_when_the_proxy_is_killed: claude Harness::Claude, codex Harness::Codex, pi PI);
+}
+
+fn a_note_reaches_the_model_after_two_compactions(harness: Harness) {
+    const NOTE: &str = "Staging is db-7.";
+    let stage = Stage::new();
+    stage.start(harness, work(harness, 0..1));
+    stage.execute(&["script", "-qec", &format!("longhaul note last '{NOTE}'"), "/dev/null"]).success();
+    let earlier = stage.steps().len();
+    stage.resume(harness, work(harness, TERSE_STEPS..TERSE_STEPS + 26));
+
+    let timeline = stage.api("conversations/last")["timeline"].take();
+    let compactions = timeline.as_array().unwrap().iter().filter(|call| call["cut"] == "compacted").count();
+    assert!(compactions >= 2, "{compactions} compactions");
+    assert!(stage.steps()[earlier..].iter().all(|step| step.prompt.text().matches(NOTE).count() == 1));
+    stage.assert_nothing_refused();
+}
+
+mod a_note_reaches_the_model_after_two_compactions {
+    use super::*;
+    for_each_harness!(a_note_reaches_the_model_after_two_compactions: claude Harness::Claude, codex Harness::Codex, pi PI);
 }
 
 #[test]
@@ -97,6 +124,7 @@ fn claude_finds_the_decision_of_an_earlier_conversation() {
 #[ignore = "needs the harnesses"]
 fn each_documented_command_adds_the_server() {
     let stage = Stage::new();
+    trust_the_project(&stage);
     let commands = include_str!("../../../docs/memory.md").split('`').filter(|code| code.contains(" mcp add "));
     assert_eq!(commands.clone().count(), 5);
     for command in commands {
@@ -105,7 +133,7 @@ fn each_documented_command_adds_the_server() {
         let listed = stage.execute(&[words[0], "mcp", "list"]);
         let listed = (listed.stdout + &listed.stderr).to_lowercase();
         // Codex lists a server without connecting to it.
-        let state = if words[0] == "codex" { " enabled" } else { " connected" };
-        assert!(listed.contains("longhaul") && listed.contains(state), "{listed}");
+        let state = if words[0] == "codex" { " enabled" } else { "connected" };
+        assert!(listed.contains("longhaul") && listed.contains(state) && !listed.contains("disconnected"), "{listed}");
     }
 }

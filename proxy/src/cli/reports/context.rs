@@ -55,7 +55,7 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
     print(format!("{}  {}", short(conversation.id), conversation.title))?;
     print(heading(&call, inspection.number, context))?;
     let harm = super::harm::describe(&inspection.harm).map(|table| format!("\n\n{table}")).unwrap_or_default();
-    Ok(print(if args.diff { diff(&laid, context) } else { tables(context) + &harm })?)
+    Ok(print(if args.diff { diff(&laid, context) } else { tables(&laid, context) + &harm })?)
 }
 
 /// A pipe or a file gets the very bytes.
@@ -79,7 +79,7 @@ fn heading(call: &Call, number: u64, context: &Context) -> String {
     lines.into_iter().flatten().map(|line| line + "\n").collect()
 }
 
-fn tables(context: &Context) -> String {
+fn tables(laid: &Laid, context: &Context) -> String {
     let shares = context.shares.iter().map(|share| {
         let part = percent(Some(share.forwarded as f64 / context.forwarded.max(1) as f64));
         [share.name.clone(), share.items.to_string(), grouped(share.sent), grouped(share.forwarded), part]
@@ -99,23 +99,30 @@ fn tables(context: &Context) -> String {
         "{}\n\n{}\n\nThe tokens of parts are estimates. --diff shows {}.",
         table(["PART", ">COUNT", ">SENT", ">FORWARDED", ">SHARE"], shares),
         table([">ITEM", "LARGEST", ">SENT", ">FORWARDED", "STATE", "ABOUT"], largest),
-        counted(context.edits.len() as u64 + u64::from(context.checkpoint.is_some()), "edit"),
+        counted(
+            (context.edits.len() + laid.layout.notes().len()) as u64 + u64::from(context.checkpoint.is_some()),
+            "edit"
+        ),
     )
 }
 
 fn diff(laid: &Laid, context: &Context) -> String {
     let signed = |sign: char, text: &str| text.lines().map(|line| format!("{sign}{line}\n")).collect::<String>();
     let checkpoint = context.checkpoint.iter().map(|checkpoint| {
-        format!("@@ a checkpoint stands for the first {} steps\n{}", checkpoint.steps, signed('+', &checkpoint.text))
+        let about = format!("a checkpoint stands for the tool calls of the first {} steps", checkpoint.steps);
+        format!("@@ {about}\n{}", signed('+', &checkpoint.text))
     });
+    let ours: String = laid.layout.notes().iter().map(|note| signed('+', note.text)).collect();
+    let ours = (!ours.is_empty())
+        .then(|| format!("@@ notes among the messages; `longhaul memory` shows them in place\n{ours}"));
     let (thinking, outputs): (Vec<&Entry>, _) =
         context.edits.iter().partition(|edit| edit.change == Some(Change::Dropped));
     let edits =
         outputs.into_iter().filter_map(|Entry { index, item, name, about, sent, forwarded, change, .. }| {
             let texts = laid.texts(*index)?;
             Some(format!(
-                "@@ item {}, {name} {about}: {}, ~{} to ~{} tokens\n{}{}",
-                (*item)?,
+                "@@ {}{name} {about}: {}, ~{} to ~{} tokens\n{}{}",
+                item.map(|item| format!("item {item}, ")).unwrap_or_default(),
                 word(change),
                 grouped(*sent),
                 grouped(*forwarded),
@@ -126,6 +133,6 @@ fn diff(laid: &Laid, context: &Context) -> String {
     let dropped =
         (!thinking.is_empty()).then(|| format!("{} dropped", counted(thinking.len() as u64, "thinking block")));
     let notes = dropped.iter().chain(&context.additions).map(|words| format!("@@ {words}\n"));
-    let all = checkpoint.chain(edits).chain(notes).collect::<Vec<_>>().join("\n");
+    let all = checkpoint.chain(ours).chain(edits).chain(notes).collect::<Vec<_>>().join("\n");
     if all.is_empty() { "No edit: the request was forwarded as it came.".to_owned() } else { all.trim_end().to_owned() }
 }

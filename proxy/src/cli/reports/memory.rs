@@ -1,11 +1,13 @@
 //! `longhaul memory`.
 
 use longhaul_store::Tenant;
+use longhaul_strategies::steering::Direction;
 use longhaul_strategies::words::{grouped, opening};
 
-use crate::cli::output::{print, print_json, short, time};
+use crate::cli::output::{print, print_json, short, table, time};
 use crate::reports::context::call_at;
 use crate::reports::memory::{Memory, Passage, Speaker};
+use crate::reports::steering::noun;
 use crate::reports::{find, word};
 
 /// How much is shown of what is only listed.
@@ -51,7 +53,16 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
         print(format!("{gap}[{}]{text}", heading(passage)))?;
         is_in_a_list = is_listed;
     }
-    Ok(memory.reply.iter().try_for_each(|reply| print(format!("\n[assistant, in reply]{}", below(reply))))?)
+    memory.reply.iter().try_for_each(|reply| print(format!("\n[assistant, in reply]{}", below(reply))))?;
+    if !memory.steering.is_empty() {
+        print(format!("\nYour steering, as it stands for the next call:\n{}", listed(&memory.steering)))?;
+    }
+    Ok(())
+}
+
+pub fn listed(directions: &[Direction]) -> String {
+    let row = |it: &Direction| [it.number.to_string(), noun(it.kind).into(), time(it.at), it.text.clone()];
+    table([">NUMBER", "KIND", "GIVEN", "TEXT"], directions.iter().map(row))
 }
 
 fn heading(passage: &Passage) -> String {

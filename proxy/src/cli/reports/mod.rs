@@ -7,7 +7,7 @@ mod harm;
 mod holdout;
 mod live;
 mod ls;
-mod memory;
+pub mod memory;
 mod status;
 
 use std::process::ExitCode;

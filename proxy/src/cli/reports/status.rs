@@ -7,13 +7,15 @@ use std::time::Duration;
 use longhaul_providers::Seconds;
 use longhaul_store::reports::Listing;
 use longhaul_store::{ConversationId, CutKind, Tenant};
+use longhaul_strategies::steering::Steering;
 use longhaul_strategies::words::{dollars, duration};
 use serde::{Deserialize, Serialize};
 
 use crate::cli::Settings;
-use crate::cli::output::{Amount, percent, print, print_json, size};
+use crate::cli::output::{Amount, counted, percent, print, print_json, size};
 use crate::reports::conversation::{controls, limit_at, row};
 use crate::reports::quota::{Estimate, Meter, Subscriptions, WithQuota, percent_range};
+use crate::reports::steering::{last_deed, steering};
 use crate::reports::{Viewpoint, find, word};
 
 /// A change is "just" made for this long.
@@ -43,6 +45,8 @@ struct Status {
     #[serde(flatten)]
     listed: WithQuota<Listing, Estimate>,
     paused: bool,
+    /// With retired lines and guides.
+    notes: u64,
     fresh_cut: Option<CutKind>,
     /// The size that the view is kept under.
     limit: Option<u64>,
@@ -59,10 +63,15 @@ struct Change {
 }
 
 impl Change {
-    fn last(tenant: &Tenant, id: ConversationId) -> anyhow::Result<Option<Change>> {
-        let change =
-            |(cut, at): (Option<CutKind>, _)| Change { what: cut.map_or("shortened an output".into(), word), at };
-        Ok(tenant.last_change(id)?.map(change))
+    fn last(tenant: &Tenant, id: ConversationId, steering: &Steering) -> anyhow::Result<Option<Change>> {
+        let words = |cut| match cut {
+            None => "shortened an output".to_owned(),
+            Some(CutKind::Restored) => "changed on your order".to_owned(),
+            Some(cut) => word(cut),
+        };
+        let ours = tenant.last_change(id)?.map(|(cut, at)| (words(cut), at));
+        let newest = steering.all().iter().map(last_deed).chain(ours).max_by(|one, other| one.1.total_cmp(&other.1));
+        Ok(newest.map(|(what, at)| Change { what, at }))
     }
 
     fn in_words(&self, now: Seconds) -> String {
@@ -127,8 +136,10 @@ fn status(tenant: &Tenant, viewpoint: Viewpoint, args: &Args) -> anyhow::Result<
     let seen = account.map(|account| Vec::from_iter(account.current())).filter(|meters| !meters.is_empty());
     let meters = seen.or(input.map(|input| input.meters(now))).unwrap_or_default();
     let limit = tenant.newest_request(id)?.and_then(|call| limit_at(&call, viewpoint)).or(listed.row.window);
-    let (paused, last_change) = (controls(tenant, id)?.paused, Change::last(tenant, id)?);
-    Ok(Some(Status { paused, listed, fresh_cut, limit, last_change, meters, now }))
+    let steering = steering(tenant, id)?;
+    let (paused, last_change) = (controls(tenant, id)?.paused, Change::last(tenant, id, &steering)?);
+    let notes = steering.in_force().count() as u64;
+    Ok(Some(Status { paused, notes, listed, fresh_cut, limit, last_change, meters, now }))
 }
 
 impl Status {
@@ -147,6 +158,7 @@ impl Status {
         let parts = [
             Some(format!("longhaul {}", size(row.prompt_tokens, self.limit))),
             self.last_change.as_ref().map(|change| change.in_words(self.now)),
+            (self.notes > 0).then(|| counted(self.notes, "note")),
             Some(format!("cache {}", percent(row.sums.hit_rate()))),
             meters.or_else(|| Some(Amount::of_listing(row, None))),
             saved.map(|saved| format!("saved {saved}")),

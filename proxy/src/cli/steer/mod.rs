@@ -1,7 +1,11 @@
 //! The commands that give a conversation orders. The proxy reads them from the store at that conversation's next call.
 
+mod briefing;
+mod directions;
 mod hand_over;
+mod preview;
 mod restore;
+mod retire;
 pub mod uninstall;
 
 use std::process::ExitCode;
@@ -12,6 +16,7 @@ use longhaul_config::Config;
 use longhaul_store::{Controls, Conversation, Tenant};
 use longhaul_strategies::Harness;
 
+use self::directions::typed;
 use super::output::{print, short};
 use super::reports::open;
 use super::{Settings, block_on};
@@ -25,7 +30,29 @@ pub(super) const HAND_OVER_FOLDER: &str = "hand-over";
 #[derive(Subcommand)]
 pub enum Order {
     /// Summarise a conversation now, and swap the summary in
-    Compact(Id),
+    Compact {
+        #[command(flatten)]
+        id: Id,
+        /// What this and later summaries must keep or stress
+        guidance: Vec<String>,
+    },
+    /// Add a note that always stays in the agent's memory, or list the notes
+    Note {
+        #[command(flatten)]
+        id: Id,
+        text: Vec<String>,
+        /// Take back the note, retired line or guide with this number
+        #[arg(long, value_name = "N", conflicts_with = "text")]
+        remove: Option<usize>,
+    },
+    /// Retire a rule, or a wrong line of a summary
+    Retire {
+        #[command(flatten)]
+        id: Id,
+        /// Some of its words, as `longhaul memory` prints them
+        #[arg(required = true)]
+        words: Vec<String>,
+    },
     /// Keep an output whole through pruning and compaction
     Pin(Item),
     /// Let an output be shortened again
@@ -83,7 +110,11 @@ impl Order {
             Ok(Subject { conversation: find(&tenant, &id)?, config, tenant })
         };
         match self {
-            Order::Compact(id) => subject(id)?.compact(),
+            Order::Compact { id, guidance } => subject(id)?.compact(&guidance),
+            Order::Note { id, remove: Some(number), .. } => subject(id)?.withdraw(number),
+            Order::Note { id, text, .. } if text.is_empty() => subject(id)?.list_directions(),
+            Order::Note { id, text, .. } => subject(id)?.note(&typed(&text)?),
+            Order::Retire { id, words } => subject(id)?.retire(&typed(&words)?),
             Order::Pin(Item { id, item }) => subject(id)?.pin(item),
             Order::Unpin(Item { id, item }) => subject(id)?.unpin(item),
             Order::Restore { id, item, yes } => subject(id)?.restore(item, yes),
@@ -120,14 +151,19 @@ impl Subject {
         self.order(|controls| controls.pins.retain(|pin| *pin != item), &format!("item {item} may be shortened again."))
     }
 
-    fn compact(&self) -> anyhow::Result<()> {
+    fn compact(&self, guidance: &[String]) -> anyhow::Result<()> {
         let (controls, id) = (self.controls()?, self.id());
         ensure!(!controls.paused && !controls.withdrawn, "{id} gets no new edits; `longhaul resume {id}` ends that");
         ensure!(!self.config.observe, "longhaul only observes, so it writes no summary");
         let call = crate::reports::context::call_at(&self.tenant, self.conversation.id, None)?;
         let policy = self.config.policy(&call.upstream, &call.model).compact;
         ensure!(policy.enabled, "compact.enabled is off for {}", call.model);
+        let price = self.preview(|preview| Ok(preview.price_of_compacting()))?;
+        if !guidance.is_empty() {
+            self.guide(&typed(guidance)?)?;
+        }
         self.order(|controls| (controls.compact, controls.restore_all) = (true, false), "to be compacted.")?;
+        print(price)?;
         let wake = async {
             let mut control = Control::find(&self.config).await.ok()??;
             control.process().await.ok()?;

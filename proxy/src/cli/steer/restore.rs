@@ -1,19 +1,16 @@
 //! Bringing originals back: whether they fit, and at what price.
 
 use std::io::{Write, stderr, stdin};
-use std::sync::Arc;
 
 use anyhow::{bail, ensure};
-use longhaul_engine::{StepState, TenantFiles};
-use longhaul_providers::catalogue::{CacheStyle, Model};
-use longhaul_store::{Call, Controls};
+use longhaul_store::Controls;
+use longhaul_strategies::steering::Steering;
 use longhaul_strategies::words::grouped;
-use longhaul_strategies::{Cut, Harness, Layout, Orders, Situation, plan};
+use longhaul_strategies::{Cut, Orders, View};
 
 use super::Subject;
-use crate::cli::output::{Amount, print};
-use crate::reports::context::{Laid, call_at, rebuild};
-use crate::upstream::models::Models;
+use super::preview::Preview;
+use crate::cli::output::print;
 
 impl Subject {
     pub(super) fn pin(&self, item: usize) -> anyhow::Result<()> {
@@ -44,63 +41,37 @@ impl Subject {
     /// Asks the planner what it would do with the newest request. Gives the name of what is wanted, and the price in
     /// words unless it is whole already. Fails if it would not fit.
     fn quote(&self, item: Option<usize>) -> anyhow::Result<(String, Option<String>)> {
-        let call = call_at(&self.tenant, self.conversation.id, None)?;
-        let rebuilt = rebuild(&self.tenant, &call)?;
-        let laid = Laid::out(&call, &rebuilt);
-        let name = match item {
-            Some(item) => format!("item {item} ({})", laid.name(laid.index_of(item)?)),
-            None => "the history".to_owned(),
-        };
-        let head = self.tenant.find_head(self.conversation.id)?;
-        let state: StepState = head.and_then(|head| serde_json::from_str(&head.step.state).ok()).unwrap_or_default();
-        let model = Models::new(Arc::new(self.config.clone()))?.find(&call.model, call.api, call.at);
-        let orders =
-            Orders { paused: true, pins: item.into_iter().collect(), restore_all: item.is_none(), ..Orders::default() };
-        let situation = Situation {
-            now: call.at,
-            route: &rebuilt.route,
-            model: &Model { window: call.window, ..model },
-            policy: &self.config.policy(&call.upstream, &call.model),
-            harness: Harness::named(&call.harness),
-            first_party: true,
-            may_call: false,
-            hit_rate: 1.0,
-            orders: &orders,
-            summary: None,
-            files: &TenantFiles::new(&self.config.spill_folder(), Some(self.tenant.clone())),
-            new_folder: "",
-        };
-        let planned = plan(&situation, &laid.history, &rebuilt.view, Some(&state.planner));
-        if let Some(limits) = situation.limits_for(&rebuilt.original).filter(|_| planned.warning.is_some()) {
-            bail!(
-                "{name} would not fit: the view may hold {} tokens. `longhaul context {} --item N` prints any original",
-                grouped(limits.cut),
-                self.id()
-            );
-        }
-        let view = planned.view.filter(|_| planned.cut == Some(Cut::Restored));
-        let restored = view.as_ref().map(|view| Layout::new(&laid.history, view, &rebuilt.route));
-        Ok((name, restored.map(|restored| price(&call, situation.model, &laid, &restored))))
+        self.preview(|preview| {
+            let laid = preview.laid;
+            let name = match item {
+                Some(item) => format!("item {item} ({})", laid.name(laid.index_of(item)?)),
+                None => "the history".to_owned(),
+            };
+            let orders =
+                Orders { paused: true, pins: item.into_iter().collect(), restore_all: item.is_none(), ..Orders::default() };
+            let planned = preview.plan(&orders, &Steering::default());
+            if let Some(limits) = preview.limits().filter(|_| planned.warning.is_some()) {
+                bail!(
+                    "{name} would not fit: the view may hold {} tokens. `longhaul context {} --item N` prints any original",
+                    grouped(limits.cut),
+                    self.id()
+                );
+            }
+            let view = planned.view.filter(|_| planned.cut == Some(Cut::Restored));
+            Ok((name, view.map(|view| price(preview, &view))))
+        })
     }
 }
 
-fn price(call: &Call, model: &Model, laid: &Laid, restored: &Layout) -> String {
-    let (before, after) = (laid.tokens(laid.layout.weight()), laid.tokens(restored.weight()));
-    let shared = laid.layout.pieces.iter().zip(&restored.pieces).take_while(|(old, new)| old.chain == new.chain).last();
-    // Other caches can be read only where an entry ends, which may be much earlier.
-    let cached =
-        shared.filter(|_| model.cache.style == CacheStyle::Prefix).map_or(0, |(piece, _)| piece.weight_through);
-    let rates = model.prices.map(|prices| prices.rates_at(after));
-    let usd = |tokens: u64, rate: Option<f64>| {
-        Amount::of(rate.map(|rate| tokens as f64 * rate / 1e6), call.subscription).shown()
-    };
+fn price(preview: &Preview, restored: &View) -> String {
+    let (before, after) = (preview.tokens_of(&preview.laid.rebuilt.view), preview.tokens_of(restored));
     format!(
         "It fits: the view grows from about {} to {} tokens.\nRewriting the cache costs up to {} once, and each later \
          call {} more.",
         grouped(before),
         grouped(after),
-        usd(after.saturating_sub(laid.tokens(cached)), rates.map(|rates| rates.write - rates.read)),
-        usd(after.saturating_sub(before), rates.map(|rates| rates.read)),
+        preview.rewrite_usd(restored),
+        preview.usd_to_carry(after.saturating_sub(before)),
     )
 }
 

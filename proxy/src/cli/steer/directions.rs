@@ -1,0 +1,149 @@
+//! Notes, retired lines and guidance for summaries: who may give them, and what they cost.
+
+use std::io::{IsTerminal, stdin};
+
+use anyhow::{Context, bail, ensure};
+use longhaul_providers::{Part, Seconds, Stop};
+use longhaul_store::{Notice, Record};
+use longhaul_strategies::Orders;
+use longhaul_strategies::steering::{Direction, DirectionKind, Steering};
+use longhaul_strategies::summary::Summary;
+use longhaul_strategies::words::grouped;
+
+use super::Subject;
+use super::preview::Preview;
+use crate::cli::output::print;
+use crate::cli::reports::memory::listed;
+use crate::host::clock::Clock;
+use crate::reports::steering::{announcement, parse, steering};
+
+/// Of all that is in force. It is never cut, so it must leave room in the smallest view.
+const MOST_BYTES: usize = 8000;
+/// These harnesses give the agent's shell a terminal, and set a variable in it.
+const AGENT_SHELLS: [&str; 2] = ["CODEX_THREAD_ID", "GEMINI_CLI"];
+
+/// What is typed here speaks to the model as the user, so it must not come from the agent.
+pub(super) fn require_a_person() -> anyhow::Result<()> {
+    let advice = "only you may steer the agent's memory, so run this in a terminal of your own";
+    ensure!(stdin().is_terminal(), "standard input is not a terminal; {advice}");
+    match AGENT_SHELLS.into_iter().find(|name| std::env::var_os(name).is_some()) {
+        Some(name) => bail!("{name} is set, as it is in an agent's shell; {advice}"),
+        None => Ok(()),
+    }
+}
+
+/// The words of a command line as one text.
+pub(super) fn typed(words: &[String]) -> anyhow::Result<String> {
+    let text = words.join(" ").replace("\r\n", "\n").trim_start_matches('\u{feff}').trim().to_owned();
+    ensure!(!text.is_empty(), "the text is empty");
+    Ok(text)
+}
+
+impl Subject {
+    pub(super) fn steering(&self) -> anyhow::Result<Steering> {
+        Ok(steering(&self.tenant, self.conversation.id)?)
+    }
+
+    pub(super) fn list_directions(&self) -> anyhow::Result<()> {
+        let in_force = Vec::from_iter(self.steering()?.in_force().cloned());
+        Ok(print(if in_force.is_empty() { format!("{} has no notes.", self.id()) } else { listed(&in_force) })?)
+    }
+
+    pub(super) fn note(&self, text: &str) -> anyhow::Result<()> {
+        self.steer(|steering, now| steering.add(DirectionKind::Note, text, now))
+    }
+
+    /// A summary that waits to be swapped in was written without it, and so is discarded.
+    pub(super) fn guide(&self, text: &str) -> anyhow::Result<()> {
+        self.steer(|steering, now| steering.add(DirectionKind::Guidance, text, now))?;
+        let (id, boundary) = (self.conversation.id, self.preview(|preview| Ok(preview.laid.rebuilt.view.boundary()))?);
+        let is_spent = |json: &str| serde_json::from_str(json).is_ok_and(|it: Summary| it.seal.steps <= boundary);
+        let tries = self.tenant.summaries(id)?;
+        let last_spent = tries.iter().rposition(|attempt| attempt.summary.as_deref().is_some_and(is_spent));
+        Ok(self.tenant.discard_summaries(id, last_spent.map_or(0, |at| at + 1))?)
+    }
+
+    pub(super) fn withdraw(&self, number: usize) -> anyhow::Result<()> {
+        let is_known = self.steering()?.in_force().any(|direction| direction.number == number);
+        ensure!(is_known, "nothing has the number {number}; `longhaul note {}` lists what does", self.id());
+        self.steer(|steering, now| steering.withdraw(number, now))
+    }
+
+    /// Makes a change, announces it, and says what it costs.
+    pub(super) fn steer(&self, change: impl Fn(&mut Steering, Seconds)) -> anyhow::Result<()> {
+        require_a_person()?;
+        let (id, now, before) = (self.conversation.id, Clock::System.now(), self.steering()?);
+        ensure!(!self.config.observe, "longhaul only observes, so it changes nobody's memory");
+        let mut after = before.clone();
+        change(&mut after, now);
+        let changed: Vec<&Direction> = after.all().iter().filter(|it| !before.all().contains(it)).collect();
+        if changed.is_empty() {
+            return Ok(print(format!("{}: that is in force already.", self.id()))?);
+        }
+        let bytes: usize = after.in_force().map(|direction| direction.text.len()).sum();
+        ensure!(
+            bytes <= MOST_BYTES,
+            "that would make {} bytes of notes, and the most is {}; `longhaul note {} --remove N` makes room",
+            grouped(bytes as u64),
+            grouped(MOST_BYTES as u64),
+            self.id()
+        );
+        let price = self.preview(|preview| preview.price_of_steering(&before, &after, &changed))?;
+        self.tenant
+            .update_steering(id, |json| {
+                let mut steering = parse(json)?;
+                change(&mut steering, now);
+                Ok(serde_json::to_string(&steering)?)
+            })
+            .context("nothing was changed")?;
+        for direction in changed {
+            let text = announcement(direction);
+            print(format!("{}: {text}", self.id()))?;
+            self.tenant.write(&[Record::Notice(Notice {
+                conversation: Some(id),
+                at: now,
+                kind: "steered".into(),
+                text,
+            })])?;
+        }
+        Ok(price.into_iter().try_for_each(print)?)
+    }
+}
+
+impl Preview<'_> {
+    /// `None` where no view changes.
+    fn price_of_steering(
+        &self,
+        before: &Steering,
+        after: &Steering,
+        changed: &[&Direction],
+    ) -> anyhow::Result<Option<String>> {
+        ensure!(
+            !self.laid.history.prompt.is_delta,
+            "this harness leaves its history with the provider, so longhaul cannot steer it"
+        );
+        if changed.iter().all(|direction| direction.kind == DirectionKind::Guidance) {
+            return Ok(None);
+        }
+        let added = changed.iter().filter(|direction| direction.withdrawn_at.is_none());
+        let weight: usize =
+            added.filter_map(|direction| direction.for_model()).map(|text| Part::weight_of(&text)).sum();
+        let tokens = self.laid.tokens(weight);
+        let carried = (tokens > 0)
+            .then(|| format!(" It adds about {} tokens, or {} a call.", grouped(tokens), self.usd_to_carry(tokens)));
+
+        let orders = Orders { paused: true, ..Orders::default() };
+        let [old, new] = [before, after].map(|steering| self.view_after(&orders, steering));
+        let only_adds = changed.iter().all(|direction| direction.withdrawn_at.is_none())
+            && old.summary_lines().count() == new.summary_lines().count();
+        let is_between_turns = self.call.stop == Some(Stop::EndTurn);
+        let once = match self.rewrite_usd(&new) {
+            _ if only_adds && is_between_turns => "The agent is between turns, so the cache stays whole.".to_owned(),
+            usd => format!("Rewriting the cache costs up to {usd} once."),
+        };
+        Ok(Some(format!(
+            "It takes effect at the next call, and outlasts compaction. {once}{}",
+            carried.unwrap_or_default()
+        )))
+    }
+}

@@ -1,0 +1,119 @@
+//! Asks the planner what an order would do to a conversation's newest request, and prices that.
+
+use std::sync::Arc;
+
+use longhaul_config::Policy;
+use longhaul_engine::{StepState, TenantFiles};
+use longhaul_providers::catalogue::{CacheStyle, Model, Rates};
+use longhaul_store::Call;
+use longhaul_strategies::steering::Steering;
+use longhaul_strategies::words::grouped;
+use longhaul_strategies::{Harness, Layout, Limits, Orders, Plan, Situation, State, View, plan_steered};
+
+use super::Subject;
+use crate::cli::output::Amount;
+use crate::reports::context::{Laid, call_at, rebuild};
+use crate::upstream::models::Models;
+
+/// About the longest that a summary is asked to be.
+const SUMMARY_TOKENS: u64 = 2000;
+
+pub(super) struct Preview<'a> {
+    pub call: &'a Call,
+    pub laid: &'a Laid<'a>,
+    model: Model,
+    policy: Policy,
+    state: State,
+    files: TenantFiles,
+}
+
+impl Subject {
+    pub(super) fn preview<T>(&self, look: impl FnOnce(&Preview) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let call = call_at(&self.tenant, self.conversation.id, None)?;
+        let rebuilt = rebuild(&self.tenant, &call)?;
+        let head = self.tenant.find_head(self.conversation.id)?;
+        let state: StepState = head.and_then(|head| serde_json::from_str(&head.step.state).ok()).unwrap_or_default();
+        let model = Models::new(Arc::new(self.config.clone()))?.find(&call.model, call.api, call.at);
+        look(&Preview {
+            call: &call,
+            laid: &Laid::out(&call, &rebuilt),
+            model: Model { window: call.window, ..model },
+            policy: self.config.policy(&call.upstream, &call.model),
+            state: state.planner,
+            files: TenantFiles::new(&self.config.spill_folder(), Some(self.tenant.clone())),
+        })
+    }
+}
+
+impl Preview<'_> {
+    fn situation<'a>(&'a self, orders: &'a Orders) -> Situation<'a> {
+        Situation {
+            now: self.call.at,
+            route: &self.laid.rebuilt.route,
+            model: &self.model,
+            policy: &self.policy,
+            harness: Harness::named(&self.call.harness),
+            first_party: true,
+            may_call: false,
+            hit_rate: 1.0,
+            orders,
+            summary: None,
+            files: &self.files,
+            new_folder: "",
+        }
+    }
+
+    pub fn plan(&self, orders: &Orders, steering: &Steering) -> Plan {
+        plan_steered(&self.situation(orders), steering, &self.laid.history, &self.laid.rebuilt.view, Some(&self.state))
+    }
+
+    pub fn view_after(&self, orders: &Orders, steering: &Steering) -> View {
+        self.plan(orders, steering).view.unwrap_or_else(|| self.laid.rebuilt.view.clone())
+    }
+
+    pub fn limits(&self) -> Option<Limits> {
+        self.situation(&Orders::default()).limits_for(self.laid.history.prompt)
+    }
+
+    pub fn tokens_of(&self, view: &View) -> u64 {
+        self.laid.tokens(Layout::new(&self.laid.history, view, &self.laid.rebuilt.route).weight())
+    }
+
+    /// What a change to `view` costs at most, beyond reading it from the cache.
+    pub fn rewrite_usd(&self, view: &View) -> String {
+        let (old, new) = (&self.laid.layout, Layout::new(&self.laid.history, view, &self.laid.rebuilt.route));
+        let shared = old.pieces.iter().zip(&new.pieces).take_while(|(old, new)| old.chain == new.chain).last();
+        // Other caches can be read only where an entry ends, which may be much earlier.
+        let cached = shared
+            .filter(|_| self.model.cache.style == CacheStyle::Prefix)
+            .map_or(0, |(piece, _)| piece.weight_through);
+        let tokens = self.laid.tokens(new.weight().saturating_sub(cached));
+        self.usd(self.tokens_of(view), |rates| tokens as f64 * (rates.write - rates.read))
+    }
+
+    /// What this many more tokens cost at each later call.
+    pub fn usd_to_carry(&self, tokens: u64) -> String {
+        self.usd(self.tokens_of(&self.laid.rebuilt.view) + tokens, |rates| tokens as f64 * rates.read)
+    }
+
+    pub fn price_of_compacting(&self) -> String {
+        let tokens = self.tokens_of(&self.laid.rebuilt.view);
+        let summary = |rate: fn(Rates) -> f64| {
+            self.usd(tokens, |rates| tokens as f64 * rate(rates) + SUMMARY_TOKENS as f64 * rates.output)
+        };
+        format!(
+            "A summary of these {} tokens costs about {}, or up to {} once the cache has expired. Rewriting the cache \
+             then costs less than {}.",
+            grouped(tokens),
+            summary(|rates| rates.read),
+            summary(|rates| rates.write),
+            self.usd(tokens, |rates| tokens as f64 * (rates.write - rates.read)),
+        )
+    }
+
+    /// `cost` is given the rates for a million tokens, in a prompt of this size.
+    fn usd(&self, prompt_tokens: u64, cost: impl Fn(Rates) -> f64) -> String {
+        let usd = self.model.prices.map(|prices| cost(prices.rates_at(prompt_tokens)) / 1e6);
+        usd.map_or("an unknown sum".to_owned(), |usd| Amount::of(Some(usd), self.call.subscription).shown())
+    }
+}

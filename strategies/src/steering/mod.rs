@@ -1,0 +1,93 @@
+//! What the user has asked of a conversation's memory. It outlasts every view, and [`crate::plan_steered`] brings each
+//! view in line with it.
+
+mod apply;
+mod strike;
+
+use longhaul_providers::{Seconds, hash};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use apply::UserNote;
+pub use strike::SummaryLine;
+
+use crate::frames::as_data;
+use crate::words::opening;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Steering(Vec<Direction>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Direction {
+    /// The same in a fork, and after a secret has been purged from the text.
+    id: u32,
+    /// From 1, in the order in which they were given.
+    pub number: usize,
+    pub kind: DirectionKind,
+    pub text: String,
+    pub at: Seconds,
+    pub withdrawn_at: Option<Seconds>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DirectionKind {
+    /// It always stays in the view.
+    Note,
+    /// It was said, so it stays where it is. The model is told that it no longer holds, and summaries lose it.
+    Retired,
+    /// Only a summary has it, and loses it.
+    Struck,
+    /// For whoever writes a summary.
+    Guidance,
+}
+
+impl Steering {
+    pub fn add(&mut self, kind: DirectionKind, text: &str, at: Seconds) {
+        if !self.in_force().any(|known| known.kind == kind && known.text == text) {
+            let number = self.0.len() + 1;
+            let id = hash(format!("{number} {at}")) as u32;
+            self.0.push(Direction { id, number, kind, text: text.to_owned(), at, withdrawn_at: None });
+        }
+    }
+
+    /// It stays on record, since a view gives a note up only on that word.
+    pub fn withdraw(&mut self, number: usize, at: Seconds) {
+        self.0.iter_mut().filter(|known| known.number == number).for_each(|known| known.withdrawn_at = Some(at));
+    }
+
+    pub fn all(&self) -> &[Direction] {
+        &self.0
+    }
+
+    pub fn in_force(&self) -> impl Iterator<Item = &Direction> {
+        self.0.iter().filter(|direction| direction.withdrawn_at.is_none())
+    }
+
+    /// What goes before the instruction for a summary. Empty if there is nothing to say.
+    pub fn for_summaries(&self) -> String {
+        let list = |kind, heading: &str| {
+            let texts = self.in_force().filter(|direction| direction.kind == kind);
+            let lines: String =
+                texts.map(|direction| format!("- {}\n", as_data(&opening(&direction.text, usize::MAX)))).collect();
+            if lines.is_empty() { lines } else { format!("{heading}\n{lines}\n") }
+        };
+        let guidance = "The user asks this of the notes that you are about to write. Where it is about an earlier \
+                        chapter, repeat that in yours:";
+        let retired = "The user has retired these statements, so leave them out of your notes:";
+        list(DirectionKind::Guidance, guidance) + &list(DirectionKind::Retired, retired)
+    }
+}
+
+impl Direction {
+    /// What the model is told of it, if anything.
+    pub fn for_model(&self) -> Option<String> {
+        let (about, tag) = match self.kind {
+            DirectionKind::Note => ("has added this note to your memory. It holds from here on", "user"),
+            DirectionKind::Retired => ("has retired this earlier statement. It is wrong or no longer holds", "found"),
+            DirectionKind::Struck | DirectionKind::Guidance => return None,
+        };
+        Some(format!("[longhaul: the user {about}:\n<{tag}>\n{}\n</{tag}>]", as_data(&self.text)))
+    }
+}
