@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::History;
 use crate::days::Days;
 use crate::harness::is_mask;
-use crate::summary::{Native, Sections};
+use crate::summary::{Native, Sections, Summary};
 
 pub(crate) const HISTORY_PREFIX: &str = "history-";
 
@@ -174,6 +174,19 @@ impl Checkpoint {
     pub fn text_for(&self, route: &str) -> (&str, Option<&str>) {
         let native = self.native.as_ref().filter(|(native, _)| native.route == route);
         native.map_or((&self.text, None), |(native, text)| (text, Some(&native.json)))
+    }
+
+    /// Whether this is the summary that covered its steps. One that came late is not, though it may read the same.
+    pub fn is_made_from(&self, summary: &Summary) -> bool {
+        // The user may have retired some of its lines.
+        let is_from_it = |held: &Sections| {
+            held.0
+                .iter()
+                .all(|(section, lines)| lines.iter().all(|line| summary.sections.lines(*section).contains(line)))
+        };
+        summary.seal.steps >= self.seal.steps
+            && self.summarised.is_none_or(|steps| steps == summary.seal.steps)
+            && self.sections.as_ref().is_some_and(is_from_it)
     }
 
     pub fn segments(&self) -> impl Iterator<Item = &PathBuf> {

@@ -58,7 +58,7 @@ await test("a pruned image is shown", () =>
     const edits = region(page, "Edits");
     for (const more of await edits.getByRole("button", { name: "Show more" }).all()) await more.click();
     await edits.locator("summary").filter({ hasText: "Image" }).click();
-    await page.waitForFunction(() => document.querySelector("details img")?.clientWidth === 4);
+    await page.waitForFunction(() => [...document.images].some((image) => image.naturalWidth === 2));
     assert.match(await edits.locator(".added").innerText(), /image moved to/);
   }));
 
@@ -72,7 +72,7 @@ await test("the overview has the budget, a snippet fit to paste, and one named t
     const local = new Date((at + 5.5 * 3600) * 1000);
     const time = `${local.getUTCHours() % 12 || 12}:${String(local.getUTCMinutes()).padStart(2, "0")}`;
     assert.match(await warning.locator("time").innerText(), new RegExp(`${time}\\s[AP]M GMT\\+5:30`));
-    assert.match(await region(page, "By day").innerText(), /Days in UTC\+05:30/);
+    assert.match(await region(page, "By day").first().innerText(), /Days in UTC\+05:30/);
   }));
 
 await test("nothing links to a forgotten conversation", () =>
@@ -88,7 +88,8 @@ await test("nothing links to a forgotten conversation", () =>
 await test("a long path keeps its end in view", () =>
   visit(browser, PHONE, async (page) => {
     await page.goto("#/cost?by=project");
-    const [frame, text] = [await page.locator(".path").boundingBox(), await page.locator(".path bdi").boundingBox()];
+    const path = page.locator(".path").first();
+    const [frame, text] = [await path.boundingBox(), await path.locator("bdi").boundingBox()];
     assert.ok(frame && text && text.x < frame.x && text.x + text.width <= frame.x + frame.width + 1);
   }));
 

@@ -129,7 +129,7 @@ await test("reload and Back keep the zoom, the chosen call, what is open and the
     await openConversation(page, "claude-code");
     await page.getByRole("button", { name: "Zoom in" }).click();
     await page.getByRole("slider", { name: "Move along" }).fill("7");
-    await region(page, "Edits").getByRole("button", { name: "Show more" }).click();
+    await page.locator("button[data-key=largest]").click();
     await page.locator("details[data-key^=item] summary").first().click();
     await page.waitForURL(/open=item/);
     const place = async () => {
@@ -214,20 +214,19 @@ await test("an unknown conversation is explained", () =>
 // Last, since they change the totals.
 await test("a new call appears by itself, and the focus and a longer list stay as they were", () =>
   visit(browser, DESKTOP, async (page) => {
-    const row = region(page, "Conversations").getByRole("link").filter({ hasText: "opencode" });
-    const [advice, more] = [region(page, "What to change").locator(".row"), page.getByRole("button", { name: "Show more" })];
-    await more.click();
-    const listed = await advice.count();
-    await row.focus();
-    // The advice changes too, so that it is drawn again.
+    // A list that grows with the news, and so is drawn again.
+    let length = 6;
     await page.route("**/api/advice?*", async (route) => {
-      const groups = await (await route.fetch()).json();
-      await route.fulfill({ json: [{ ...groups[0], advice: "something new" }, ...groups] });
+      const [group] = await (await route.fetch()).json();
+      await route.fulfill({ json: Array.from({ length }, (_, number) => ({ ...group, advice: `hint ${number + 1}` })) });
     });
+    await page.reload();
+    await region(page, "What to change").getByRole("button", { name: "Show more" }).click();
+    await region(page, "Conversations").getByRole("link").filter({ hasText: "opencode" }).focus();
+    length += 1;
     await converse(page, "Anything new?");
     await region(page, "Conversations").getByText("Anything new?").waitFor();
-    await region(page, "What to change").getByText("something new").waitFor();
-    assert.equal(await advice.count(), listed + 1);
+    await region(page, "What to change").getByText("hint 7").waitFor();
     await page.keyboard.press("Enter");
     await page.locator(".heading").getByText("opencode").waitFor();
   }));

@@ -1,7 +1,6 @@
 //! Cache breaks, with only the advice that would have helped.
 
-use jiff::tz::TimeZone;
-use longhaul_store::reports::{Advice, BreakNotes, BreakOrder, BreakRow, Grouping, Period};
+use longhaul_store::reports::{Advice, BreakNotes, BreakOrder, BreakRow, Period};
 use longhaul_store::{Break, Call, ConversationId, Purpose, Tenant};
 use longhaul_strategies::breaks::KEEP_WARM_ADVICE;
 use serde::Serialize;
@@ -36,10 +35,7 @@ impl<'a> Breaks<'a> {
         conversation: Option<ConversationId>,
         period: Period,
     ) -> Result<Breaks<'a>> {
-        let groups = match conversation {
-            Some(id) => tenant.sums_of(id)?,
-            None => tenant.sums_by(Grouping::Harness, period, &TimeZone::UTC)?,
-        };
+        let groups = tenant.sums_of(conversation, period)?;
         let forgone_usd = [false, true].map(|subscription| {
             let groups = groups.iter().filter(|group| group.subscription == subscription);
             let has_been_on = groups.clone().any(|group| group.purpose == Purpose::KeepWarm);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use longhaul_providers::Seconds;
 use longhaul_store::reports::Point;
 use longhaul_store::{CallId, ConversationId, Purpose, StoreError, Tenant, Verdict, ViewId};
-use longhaul_strategies::summary::{Sections, Summary};
+use longhaul_strategies::summary::Summary;
 use longhaul_strategies::{Checkpoint, View};
 use serde::Serialize;
 
@@ -26,7 +26,7 @@ pub struct Compacted {
 /// What stands behind a checkpoint.
 #[derive(Default, Serialize)]
 pub struct Origin {
-    /// `None` if it was made without a summary of the steps that left.
+    /// `None` if it was made without a summary of all the steps that left.
     verdict: Option<Verdict>,
     findings: Vec<String>,
 }
@@ -49,20 +49,11 @@ impl Summaries {
     }
 
     pub fn behind(&self, checkpoint: &Checkpoint) -> Origin {
-        let found = self.0.iter().rfind(|(summary, ..)| is_made_from(checkpoint, summary));
+        let found = self.0.iter().rfind(|(summary, ..)| checkpoint.is_made_from(summary));
         found
             .map(|(_, verdict, findings)| Origin { verdict: Some(*verdict), findings: findings.clone() })
             .unwrap_or_default()
     }
-}
-
-/// A checkpoint that no summary covers may still carry the lines of an older one.
-fn is_made_from(checkpoint: &Checkpoint, summary: &Summary) -> bool {
-    // The user may have retired some of its lines.
-    let is_from_it = |held: &Sections| {
-        held.0.iter().all(|(section, lines)| lines.iter().all(|line| summary.sections.lines(*section).contains(line)))
-    };
-    summary.seal.steps >= checkpoint.seal.steps && checkpoint.sections.as_ref().is_some_and(is_from_it)
 }
 
 /// Oldest first.

@@ -60,14 +60,17 @@ impl Tenant {
         })
     }
 
-    /// All of one conversation's calls.
-    pub fn sums_of(&self, id: ConversationId) -> Result<Vec<Group>> {
-        let select = concat!(
-            "SELECT purpose, subscription, ",
-            sum_columns!(),
-            " FROM conversation_sums WHERE tenant = ?1 AND conversation = ?2"
-        );
-        self.read(|db| db.rows(select, params![self.name(), id], |row| Group::read(id.to_string(), row)))
+    /// All of one conversation's calls, or else the period's, in groups that have no key.
+    pub fn sums_of(&self, conversation: Option<ConversationId>, period: Period) -> Result<Vec<Group>> {
+        let select = concat!("SELECT purpose, subscription, ", sum_columns!(SUM));
+        let of_one = format!("{select} FROM conversation_sums WHERE tenant = ?1 AND conversation = ?2 GROUP BY 1, 2");
+        let of_all = format!("{select} FROM tenant_sums WHERE tenant = ?1 AND slot >= ?2 AND slot < ?3 GROUP BY 1, 2");
+        let [from, to] = [period.from, period.to].map(|at| (at / SLOT).ceil() as i64);
+        let read = |row: &mut Row| Group::read(String::new(), row);
+        self.read(|db| match conversation {
+            Some(id) => db.rows(&of_one, params![self.name(), id], read),
+            None => db.rows(&of_all, params![self.name(), from, to], read),
+        })
     }
 
     /// One query for each stretch in which the zone keeps its offset.

@@ -39,7 +39,11 @@ pub fn week() -> Proxy {
     marked_up.shell("curl localhost/page", format!("{MARKUP}\n").repeat(30));
     marked_up.view();
 
-    start(Api::Anthropic, "claude-cli/2.1.358", "shop").play(script(7).take(180));
+    let (mut long, mut steps) = (start(Api::Anthropic, "claude-cli/2.1.358", "shop"), script(7));
+    long.play(steps.by_ref().take(90));
+    proxy.settle();
+    proxy.cli(&["compact", "last"]).success();
+    long.play(steps.take(70));
     proxy
 }
 
@@ -74,7 +78,7 @@ pub fn trial() -> Proxy {
 /// All that goes wrong, under more conversations than a page lists.
 pub fn bad_day(database: &Postgres) -> Proxy {
     let settings = "budget.daily_usd = 100\nbudget.conversation_usd = 5\n\
-                    compact.limit_tokens = 30000\nprune.keep_recent_tokens = 4000";
+                    compact.enabled = false\ncompact.limit_tokens = 30000\nprune.keep_recent_tokens = 4000";
     let proxy = Setup::config(settings).env("LONGHAUL_STORE", &database.url()).env("TZ", "IST-5:30").start();
     let start = |api, words: &str, headers: &[(&str, &str)]| {
         let mut conversation = Conversation::new(api);
@@ -98,6 +102,7 @@ pub fn bad_day(database: &Postgres) -> Proxy {
     let session = ("x-claude-code-session-id", "s1");
     let mut main =
         start(Api::Anthropic, "Mend the checkout.", &[session, ("authorization", "Bearer sk-ant-oat01-dummy")]);
+    main.conversation.model = "claude-sonnet-4-6".into();
     main.next_turn("Refunds go back to the card.");
     main.conversation.headers.pop();
     break_cache(&mut main, 4000);
@@ -107,7 +112,6 @@ pub fn bad_day(database: &Postgres) -> Proxy {
 
     let mut looking = start(Api::Anthropic, "Look at the page.", &[]);
     looking.read("page.png", Output { images: vec![PICTURE.into()], ..Output::from("An image.") });
-    proxy.provider.set_summariser(|_| Answer::text("I would rather not."));
     (0..10).for_each(|number| work(&mut looking, &format!("page{number}"), 12_000));
 
     let mut unpriced = start(Api::Chat, "Try the small model.", &[]);

@@ -1,6 +1,10 @@
 //! Figures that the API states, so that no page has to guess them.
 
-use longhaul_sim::{Answer, Api, Fault, Purpose};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use longhaul_sim::{Api, Fault, Purpose};
 use longhaul_tests::{Agent, Proxy, Setup, eventually};
 use serde_json::{Value, json};
 
@@ -35,10 +39,17 @@ fn a_checkpoint_has_its_own_verdict_and_the_prompt_before_and_after() {
     assert!(["accepted", "mended"].contains(&first["verdict"].as_str().unwrap()), "{first}");
     assert_eq!([&first["tokens_before"], &first["tokens_after"]], prompts[prompts.len() - 2..]);
 
-    proxy.provider.set_summariser(|_| Answer::text("I would rather not."));
+    let is_away = Arc::new(AtomicBool::new(true));
+    let (flag, fault) = (is_away.clone(), Fault::error(Api::Anthropic, 529, "Overloaded"));
+    proxy
+        .provider
+        .fail_when(move |call| (call.purpose == Purpose::Summary && flag.load(SeqCst)).then(|| fault.clone()));
     write_until(2);
+    is_away.store(false, SeqCst);
+    proxy.advance(3600);
+    write_until(3);
     let all = checkpoints();
-    assert_eq!(fields(&all, "verdict"), [&first["verdict"], &Value::Null]);
+    assert_eq!(fields(&all, "verdict"), [&first["verdict"], &Value::Null, &first["verdict"]]);
     for compacted in list(&all) {
         let call = proxy.api(&format!("calls/{}", compacted["call"].as_str().unwrap()));
         assert_eq!([&call["summary"]["verdict"], &call["number"]], [&compacted["verdict"], &compacted["number"]]);

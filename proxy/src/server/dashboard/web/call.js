@@ -35,7 +35,7 @@ function shares({ shares: parts, sent, forwarded }) {
       "div.share",
       h("span", sentence(part.name), part.items > 1 && h("small", ` ×${grouped(part.items)}`)),
       h("span.bars", sized(h("i.direct"), part.sent, top), sized(h("i.read"), part.forwarded, top)),
-      h("span", h("b", tokens(part.forwarded)), part.sent !== part.forwarded && h("small", ` of ${tokens(part.sent)}`)),
+      h("span", h("b", tokens(part.forwarded)), part.sent > 0 && part.sent !== part.forwarded && h("small", ` of ${tokens(part.sent)}`)),
       h("small", percent(share(part.forwarded, forwarded))),
     );
   const keys = [key("read", `Forwarded ${tokens(forwarded)}`), key("direct", `Sent by the harness ~${tokens(sent)}`)];

@@ -7,7 +7,7 @@ import { dollars, dotted, grouped, moment, sentence, tokens } from "./words.js";
 /** @import { Attempt, Compacted, Origin } from "./types.js" */
 
 const TONES = { accepted: "good", mended: "warn", rejected: "bad", failed: "bad" };
-const WITHOUT = "No valid summary of the steps that left had come. The model was told so, and where to read them.";
+const WITHOUT = "No valid summary covered all the steps that left. The model was told so, and where to read them.";
 
 /** @param {Origin} origin */
 export const verdictBadge = ({ verdict }) => (verdict ? badge(sentence(verdict), TONES[verdict]) : badge("No summary", "bad"));

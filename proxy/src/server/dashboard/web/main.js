@@ -14,22 +14,21 @@ import { setZone } from "./words.js";
 /** @import { Budget, Page, Viewer } from "./types.js" */
 
 const POLL_MS = 2000;
-/** A proxy that takes longer over the questions of a poll counts as away. */
+/** A proxy that takes longer to tell its health counts as away. */
 const PATIENCE_MS = 5000;
 const SCROLL_REST_MS = 200;
 
 const [top, alarms, budgets, main] = [live(topBar), live(faults), live(budgetAlarms), h("main")];
 /**
  * `news` changes whenever a page may have, and is empty while the proxy is away.
- * @type {{ viewer?: Viewer, news: string, problems: string[], failure: string }}
+ * @type {{ viewer?: Viewer, pid?: number, news: string, problems: string[], silence: string, failure: string }}
  */
-const proxy = { news: "", problems: [], failure: "" };
+const proxy = { news: "", problems: [], silence: "", failure: "" };
 /**
  * The open page, and the news that it shows.
  * @type {{ page: Page, news: string, failure: string, isLoading: boolean, isPlaced: boolean }}
  */
 let shown;
-let isPolling = false;
 let scrollTimer = 0;
 
 function open() {
@@ -45,36 +44,52 @@ function open() {
 }
 
 function showFrame() {
-  const failure = proxy.failure || shown.failure;
+  const failure = proxy.silence || proxy.failure || shown.failure;
   if (proxy.viewer) top.show({ ...proxy.viewer, now: 0, address: link(here().page) });
   alarms.show([failure, ...proxy.problems]);
   main.classList.toggle("stale", failure !== "");
 }
 
-/** It waits for no page, so that a slow one delays no alarm. */
-async function poll() {
-  if (isPolling || document.hidden) return;
-  isPolling = true;
-  /** @param {string} path */
-  const ask = (path) => get(path, {}, PATIENCE_MS);
+/** It asks nothing of the store and waits for no page, so that nothing delays its alarm. */
+async function checkHealth() {
   try {
-    const health = await ask("health");
-    proxy.problems = health.problems;
+    const { problems, pid } = await get("health", {}, PATIENCE_MS);
+    Object.assign(proxy, { problems, pid, silence: "" });
+  } catch (error) {
+    proxy.silence = reason(error);
+  }
+}
+
+async function checkNews() {
+  try {
     /** @type {Viewer} */
-    const viewer = (proxy.viewer = await ask("api/viewer"));
+    const viewer = (proxy.viewer = await get("api/viewer"));
     setZone(viewer.zone);
     /** @type {[Budget, string]} */
-    const [budget, pulse] = await Promise.all([ask("api/budget"), ask("api/pulse")]);
+    const [budget, pulse] = await Promise.all([get("api/budget"), get("api/pulse")]);
     budgets.show(budget);
-    // Ages move on, and so does "today", even while no call comes.
-    proxy.news = JSON.stringify([pulse, health.pid, budget, Math.floor(viewer.now / 60)]);
+    // Ages move on, and so does "today", even while no call comes. A new process may have new prices.
+    proxy.news = JSON.stringify([pulse, budget, proxy.pid, Math.floor(viewer.now / 60)]);
     proxy.failure = "";
   } catch (error) {
     [proxy.news, proxy.failure, shown.news] = ["", reason(error), ""];
   }
-  isPolling = false;
-  showFrame();
   void load();
+}
+
+/** @param {() => Promise<void>} check */
+function poll(check) {
+  let isBusy = false;
+  async function once() {
+    if (isBusy || document.hidden) return;
+    isBusy = true;
+    await check();
+    isBusy = false;
+    showFrame();
+  }
+  document.addEventListener("visibilitychange", once);
+  setInterval(once, POLL_MS);
+  void once();
 }
 
 async function load() {
@@ -116,7 +131,6 @@ addEventListener("scroll", () => {
 });
 // A link may lead away before the scrolling has come to rest.
 addEventListener("click", noteScroll, { capture: true });
-document.addEventListener("visibilitychange", poll);
-setInterval(poll, POLL_MS);
 open();
-void poll();
+poll(checkHealth);
+poll(checkNews);

@@ -6,23 +6,29 @@ import { badge, line } from "./parts.js";
 import { counted, sentence, spelled, tokens } from "./words.js";
 /** @import { Child, Passage } from "./types.js" */
 
-const FIRST_SHOWN = 60;
+const FIRST_SHOWN = 500;
 /** @type {Record<string, string>} */
 const TONES = { user: "good", assistant: "plain", longhaul: "info" };
 
 /** @param {Passage} passage */
 const isSaid = (passage) => passage.speaker in TONES;
 
-/** @param {Passage} passage */
-const whole = ({ speaker, name, change, text }) =>
-  h("div.passage", h("p", badge(sentence(name), TONES[speaker]), change && badge(spelled(change), "info")), h("pre", text));
+/** @param {Passage[]} passages All of one kind. */
+function whole(passages) {
+  const [{ speaker, name, change }] = passages;
+  const label = h("p", badge(sentence(name), TONES[speaker]), change && badge(spelled(change), "info"));
+  return h("div.passage", label, h("pre", passages.map(({ text }) => text).join("\n\n")));
+}
 
 /**
- * Each passage that was said alone, and the others in runs.
- * @param {Passage[]} passages
+ * Neighbours of one kind are shown together.
+ * @param {Passage} passage
  */
+const kindOf = (passage) => (isSaid(passage) ? `${passage.name} ${passage.change}` : "");
+
+/** @param {Passage[]} passages */
 function runs(passages) {
-  const starts = [...passages.keys()].filter((at) => at === 0 || isSaid(passages[at]) || isSaid(passages[at - 1]));
+  const starts = [...passages.keys()].filter((at) => at === 0 || kindOf(passages[at]) !== kindOf(passages[at - 1]));
   return starts.map((at, index) => ({ at, run: passages.slice(at, starts[index + 1]) }));
 }
 
@@ -32,11 +38,11 @@ export async function memoryAt(call) {
   const { passages } = await get(`api/calls/${call}/memory`);
   /** @param {{ at: number, run: Passage[] }} entry */
   function draw({ at, run }) {
-    if (isSaid(run[0])) return whole(run[0]);
+    if (isSaid(run[0])) return whole(run);
     const names = new Set(run.map(({ speaker, name }) => (speaker === "definition" ? "tool definitions" : name)));
     const size = tokens(run.reduce((sum, passage) => sum + passage.tokens, 0));
     const summary = line(counted(run.length, "other part"), h("span.clipped", [...names].join(", ")), size);
-    return lazyFold(`${call}-run-${at}`, summary, async () => run.map(whole));
+    return lazyFold(`${call}-run-${at}`, summary, async () => run.map((passage) => whole([passage])));
   }
-  return some(`${call}-memory`, runs(passages), FIRST_SHOWN, draw);
+  return h("div.memory", some(`${call}-memory`, runs(passages), FIRST_SHOWN, draw));
 }

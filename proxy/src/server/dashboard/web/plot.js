@@ -6,7 +6,7 @@ import { grouped, tokens } from "./words.js";
 const [LEFT, TOP, AXIS, LANE] = [48, 10, 24, 20];
 const [NARROWEST, WIDEST] = [2, 36];
 /** The history can be a hundred times the context. Beyond this many times, its line leaves the chart. */
-const HEADROOM = 3;
+const HEADROOM = 4;
 /** How far from a mark a finger may land, in pixels. */
 const REACH = 16;
 const LAYERS = /** @type {const} */ (["read", "written", "fresh"]);

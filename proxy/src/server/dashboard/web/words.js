@@ -15,7 +15,7 @@ export function setZone(name) {
   timeZone = name;
 }
 
-export const zone = () => (/^[+-]/.test(timeZone) ? `UTC${timeZone}` : timeZone);
+export const zone = () => (/^[+-]/.test(timeZone) ? `UTC${timeZone}` : timeZone.replace("Etc/UTC", "UTC"));
 
 /**
  * Halves round away from zero, by the same arithmetic as the command line's.
