@@ -74,4 +74,15 @@ impl Tuning {
             ..preset
         }
     }
+
+    /// For an agent that has missed what was removed this many times more than is tolerated.
+    pub fn with_caution(self, caution: f64) -> Tuning {
+        Tuning {
+            recent_tokens: self.recent_tokens * caution.sqrt(),
+            working_set_tokens: self.working_set_tokens * caution,
+            reread_tokens: self.reread_tokens * caution,
+            loss_tokens: self.loss_tokens * caution,
+            ..self
+        }
+    }
 }

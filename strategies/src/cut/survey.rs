@@ -76,7 +76,7 @@ pub(crate) struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn new(draft: &'a Draft<'a>, moment: Moment) -> Survey<'a> {
         let (situation, history, pace) = (draft.situation, draft.history, draft.state.pace);
-        let (layout, tuning) = (draft.layout(), situation.tuning());
+        let (layout, tuning) = (draft.layout(), situation.tuning().with_caution(draft.state.harm().caution()));
         let tokens = layout.weight() as f64 * draft.scale;
         let markers = Markers::read(situation, history, &layout);
         let warmth = match moment.is_cold {

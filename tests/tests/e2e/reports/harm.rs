@@ -5,7 +5,7 @@ use longhaul_tests::{Agent, Proxy, lines};
 use serde_json::{Value, json};
 
 use super::{assert_has, cli, cli_json, metric, number};
-use crate::common::SPILLING;
+use crate::common::{LONG_PAUSE, PRUNING, SPILLING, lint_files, prune, report};
 
 const LONG: usize = 20_000;
 const SHORT: usize = 1000;
@@ -73,4 +73,35 @@ fn the_direct_run_is_not_charged_for_fetching_what_we_removed() {
     // All that is left of the needless step is its few tokens of output.
     let (after_a_spill, in_view) = (added(LONG), added(SHORT));
     assert!(after_a_spill < in_view / 2.0, "{after_a_spill} against {in_view}");
+}
+
+#[test]
+fn an_agent_that_keeps_fetching_what_was_removed_is_left_more_at_the_next_cut() {
+    let kept_after = |files: std::ops::Range<usize>| {
+        let proxy = Proxy::with_config(PRUNING);
+        let mut agent = proxy.agent(Api::Chat);
+        prune(&proxy, &mut agent);
+        lint_files(&mut agent, files.chain(30..45));
+        proxy.advance(LONG_PAUSE);
+        let view = agent.view();
+        let kept = (30..45).filter(|&number| view.prompt.contains(&report(number))).count();
+        (kept, cli(&proxy, &["context"]).contains("longhaul now keeps more"))
+    };
+    let (usual, repeating) = (kept_after(20..30), kept_after(0..10));
+    assert!(repeating.0 > usual.0 && repeating.1 && !usual.1, "{repeating:?} against {usual:?}");
+}
+
+#[test]
+fn a_cut_in_the_middle_of_a_turn_counts_as_dropped_reasoning_and_one_between_turns_does_not() {
+    let proxy = Proxy::with_config(&format!("{PRUNING}compact.limit_tokens = 60000"));
+    let mut agent = proxy.agent(Api::Anthropic);
+    prune(&proxy, &mut agent);
+    let (cuts, counts) = (number(&proxy.api("cost")["cuts"]), harm(&proxy));
+    assert!(counts["dropped_reasoning"] == 0 && number(&counts["removed"]["outputs"]) > 0.0, "{counts}");
+    for part in 0..12 {
+        agent.shell(&format!("make part{part}"), lines(&format!("part{part}"), LONG));
+    }
+    let forced = number(&proxy.api("cost")["cuts"]) - cuts;
+    assert!(forced > 0.0);
+    assert_eq!([number(&harm(&proxy)["dropped_reasoning"]), metric(&proxy, "redone_total", "reasoning")], [forced; 2]);
 }
