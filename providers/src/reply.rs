@@ -59,7 +59,8 @@ impl Reply {
 
     /// Settles whether the reported prompt includes its cached part, where our estimate of its size leaves no doubt.
     pub fn check_against(&mut self, expected_tokens: u64) {
-        if self.passes.is_empty() && self.usage.is_some() {
+        // A usage that was set from outside, as in a replay, has no counts to read again.
+        if self.passes.is_empty() && self.context_tokens.is_some() {
             self.read_counts(Some(expected_tokens));
         }
     }

@@ -107,3 +107,12 @@ fn a_refusal_before_any_output_is_billed_only_in_some_categories() {
         assert_eq!((reply.passes.len(), reply.charge), (billed_passes, None), "{category}");
     }
 }
+
+#[test]
+fn a_usage_that_was_set_and_not_read_outlasts_the_check_against_our_estimate() {
+    let usage = longhaul_providers::Usage { input: 10, cache_read: Some(990), ..Default::default() };
+    let mut reply = longhaul_providers::Reply::default();
+    reply.usage = Some(usage);
+    reply.check_against(1000);
+    assert_eq!(reply.usage, Some(usage));
+}
