@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use longhaul_config::Policy;
-use longhaul_providers::catalogue::{Model, Rates};
+use longhaul_providers::catalogue::{CacheStyle, Model, Rates};
 use longhaul_providers::{Api, Prompt, Seconds};
 
 use crate::Harness;
@@ -97,6 +97,11 @@ impl Limits {
     }
 }
 
+/// Below this share of the price of writing a token, reading it from the cache is nearly free.
+pub(crate) const NEARLY_FREE: f64 = 0.03;
+/// A bill with such reads, over that of the same work at usual prices.
+const LIGHT_BILL: f64 = 0.25;
+
 /// Stands in for the prices of an unpriced model, where only their ratios matter.
 const NOMINAL: Rates = Rates { input: 1.0, read: 0.1, write: 1.25, write_long: 2.0, output: 5.0 };
 
@@ -120,6 +125,13 @@ impl Situation<'_> {
 
     pub(crate) fn may_compact(&self) -> bool {
         self.policy.compact.enabled && self.may_call
+    }
+
+    /// Where a cache that soon expires is nearly free to read, as in a Claude login's quota, the bill is far smaller.
+    /// What the planner allows for risks and for losses is set against usual bills, and shrinks by this factor.
+    pub(crate) fn light_bill(&self) -> Option<f64> {
+        let rates = self.rates(0.0);
+        (self.model.cache.style == CacheStyle::Markers && rates.read < NEARLY_FREE * rates.input).then_some(LIGHT_BILL)
     }
 
     /// Dollars per token.

@@ -131,7 +131,8 @@ impl State {
         let tokens = self.sent.as_ref().map_or(0.0, |sent| sent.tokens as f64);
         let unseen_calls = self.steps.saturating_sub(self.pace.calls as usize + 1) as f64;
         let earlier_usd = unseen_calls * tokens / 2.0 * situation.rates(tokens).read;
-        self.direct_usd - self.usd + STAKED_SHARE * (self.direct_usd + earlier_usd)
+        let share = STAKED_SHARE * situation.light_bill().unwrap_or(1.0);
+        self.direct_usd - self.usd + share * (self.direct_usd + earlier_usd)
     }
 
     pub(crate) fn move_to(&mut self, history: &History) {

@@ -12,6 +12,7 @@ use crate::draft::Draft;
 use crate::markers::Markers;
 use crate::placeholder::{LEAST_PRUNED_BYTES, PLACEHOLDER_BYTES};
 use crate::preset::Tuning;
+use crate::situation::NEARLY_FREE;
 use crate::warmth::Warmth;
 use crate::{EditKind, History, Layout};
 
@@ -24,8 +25,6 @@ const MISS_READS_PER_INPUT: f64 = 20.0;
 /// Where every prefix is cached, cuts are cheap and come often, so an output is not spared until the next one.
 const FREQUENT_CUTS: f64 = 1.25;
 pub(crate) const SUMMARY_TOKENS: f64 = 2000.0;
-/// Where carrying a token costs less than this share of writing it, the working set has no bound.
-const NEARLY_FREE: f64 = 0.03;
 /// A compaction keeps older steps up to this share of the limit.
 const KEPT_SHARE: f64 = 0.25;
 /// The images of the request in progress leave only where nothing less makes the view fit.
@@ -89,7 +88,8 @@ impl<'a> Survey<'a> {
 
         let horizon = horizon(pace, history.steps.len(), moment);
         let caution = if situation.model.cache.style == CacheStyle::Prefix { FREQUENT_CUTS } else { 1.0 };
-        let miss_rate = caution * rates.input.max(carry * MISS_READS_PER_INPUT);
+        let by_calls = carry * MISS_READS_PER_INPUT;
+        let miss_rate = situation.light_bill().map_or(caution * rates.input.max(by_calls), |share| share * by_calls);
         let miss_tokens =
             |need: Need| need.chance * if need.can_be_had_again { tuning.reread_tokens } else { tuning.loss_tokens };
         let miss_usd =
@@ -164,6 +164,7 @@ impl<'a> Survey<'a> {
         ranked.retain_mut(|candidate| {
             room -= candidate.saved_tokens;
             let carry = candidate.saved_tokens * self.carry;
+            // Where carrying is nearly free, the working set has no bound.
             let is_unwanted =
                 candidate.miss_usd < carry * pressure || room < 0.0 && self.carry >= self.write * NEARLY_FREE;
             candidate.miss_usd = candidate.miss_usd.min(carry);
@@ -181,14 +182,15 @@ impl<'a> Survey<'a> {
         let loses_reasoning =
             situation.model.binds_thinking && !self.moment.is_human_turn && self.newest_step_thought();
         let rates = situation.rates(self.tokens);
-        let reasoning = RETHINK_TOKENS * rates.output + self.tuning.loss_tokens * rates.input;
+        let allowance = situation.light_bill().unwrap_or(1.0);
+        let reasoning = RETHINK_TOKENS * rates.output + allowance * self.tuning.loss_tokens * rates.input;
         Price {
             calls: self.horizon,
             saving: removed_tokens * self.carry * self.horizon,
             rewrite: lost_cache * (self.write - self.carry) - removed_tokens * self.write,
             summary: 0.0,
             reasoning: if loses_reasoning { reasoning } else { 0.0 },
-            misses: miss_usd * self.horizon + CUT_RISK_USD,
+            misses: miss_usd * self.horizon + allowance * CUT_RISK_USD,
         }
     }
 

@@ -123,7 +123,7 @@ fn the_harness_compacts_where_it_did_and_a_row_that_is_far_off_says_why() {
 #[test]
 fn it_names_the_settings_that_applied_and_ends_with_a_recommendation() {
     let proxy = Proxy::with_config("prune.floor_tokens = 30000\nbudget.daily_usd = 5");
-    write(&proxy, "long.jsonl", &steady_log((0..60).map(|step| 10_000 + step * 5000)));
+    write(&proxy, "long.jsonl", &steady_log((0..30).map(|step| 10_000 + step * 5000)));
     write(&proxy, "short.jsonl", &steady_log([10_000, 15_000].into_iter()));
     let printed = proxy.cli(&["replay", "long.jsonl", "--preset", "thrifty"]).success();
     assert_has(&printed, &["preset = \"thrifty\" (", "prune.floor_tokens = 30000 (", "2026-09-21  shop     Lint it."]);
@@ -131,6 +131,11 @@ fn it_names_the_settings_that_applied_and_ends_with_a_recommendation() {
     assert_has(printed.rsplit("Recommendation").next().unwrap(), &["Try `longhaul run`", "%, or $"]);
     assert_has(&proxy.cli(&["replay", "short.jsonl"]).success(), &["Expect little"]);
 
+    // In quota the saving comes from an expired cache, so the user leaves for a day before step 30.
+    let mut log = steady_log((0..40).map(|step| 10_000 + step * 5000));
+    log[61..].iter_mut().for_each(|line| line["at"] = 1_790_086_400.into());
+    log[62]["usage"] = json!({"cache_write": 160_000, "output": 40});
+    write(&proxy, "long.jsonl", &log);
     let (on_api, in_quota) = (replay(&proxy, &["long.jsonl"]), replay(&proxy, &["long.jsonl", "--subscription"]));
     let [on_api, yours] = [&on_api, &in_quota].map(|report| &report["total"]["with_your_settings"]);
     assert!(number(&yours["quota_saving"][0]) < number(&yours["quota_saving"][1]), "{yours}");
