@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::connection::Connection;
-use crate::entry::{Entry, Section, Source, assemble};
+use crate::entry::{Section, Setting, Source, assemble};
 use crate::environment::{self, FILE_VARIABLE, Flags};
 use crate::error::ConfigError;
 use crate::file::{self, Contents};
@@ -52,7 +52,7 @@ pub struct Config {
     #[serde(skip)]
     connections: BTreeMap<String, Connection>,
     #[serde(skip)]
-    entries: Vec<Entry>,
+    entries: Vec<Setting>,
     #[serde(skip)]
     models: ByModel<ModelSettings>,
     #[serde(skip)]
@@ -181,15 +181,15 @@ impl Config {
     }
 
     /// Every value in force with its source, the top level first.
-    pub fn entries(&self) -> Vec<&Entry> {
-        let position = |entry: &Entry| entry.section.keys().position(|key| key.name == entry.key.name);
+    pub fn entries(&self) -> Vec<&Setting> {
+        let position = |entry: &Setting| entry.section.keys().position(|key| key.name == entry.key.name);
         let winners: BTreeMap<_, _> =
             self.entries.iter().map(|entry| ((&entry.section, position(entry)), entry)).collect();
         winners.into_values().collect()
     }
 
     fn build(mut contents: Contents) -> Result<Config, ConfigError> {
-        contents.entries.splice(0..0, Entry::defaults());
+        contents.entries.splice(0..0, Setting::defaults());
         let mut config: Config = contents.resolve(&[Section::Top])?;
         config.models = contents.by_model(&[])?;
         config.policies = contents.by_model(&[Section::Top])?;

@@ -56,14 +56,14 @@ impl Section {
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct Setting {
     pub(crate) section: Section,
     pub(crate) key: &'static Key,
     value: Value,
     pub source: Source,
 }
 
-impl Entry {
+impl Setting {
     pub(crate) fn new(section: Section, key: &'static Key, value: &Value, source: Source) -> Result<Self, ConfigError> {
         let base = match &source {
             Source::File { path, .. } => path.parent(),
@@ -75,9 +75,9 @@ impl Entry {
         }
     }
 
-    pub(crate) fn defaults() -> Vec<Entry> {
+    pub(crate) fn defaults() -> Vec<Setting> {
         let entry = |key: &'static Key| {
-            Some(Entry { section: Section::Top, key, value: key.kind.read(key.default?), source: Source::Default })
+            Some(Setting { section: Section::Top, key, value: key.kind.read(key.default?), source: Source::Default })
         };
         KEYS.iter().filter_map(entry).collect()
     }
@@ -103,14 +103,14 @@ impl Entry {
     }
 }
 
-impl fmt::Debug for Entry {
+impl fmt::Debug for Setting {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} = {} ({})", self.name(), self.shown(), self.source)
     }
 }
 
 /// Builds a `T` from the entries of `sections`. A later section, or a later entry within one, wins.
-pub(crate) fn assemble<T: DeserializeOwned>(entries: &[Entry], sections: &[Section]) -> Result<T, toml::de::Error> {
+pub(crate) fn assemble<T: DeserializeOwned>(entries: &[Setting], sections: &[Section]) -> Result<T, toml::de::Error> {
     let mut table = Table::new();
     for section in sections {
         for entry in entries.iter().filter(|entry| entry.section == *section) {

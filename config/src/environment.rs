@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use crate::entry::{Entry, Section, Source};
+use crate::entry::{Section, Setting, Source};
 use crate::error::ConfigError;
 use crate::policy::Preset;
 
@@ -24,7 +24,7 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub(crate) fn entries(&self) -> Result<Vec<Entry>, ConfigError> {
+    pub(crate) fn entries(&self) -> Result<Vec<Setting>, ConfigError> {
         let switch = |on: bool| on.then(|| on.to_string());
         let given = [
             ("--listen", "listen", self.listen.map(|address| address.to_string())),
@@ -38,17 +38,17 @@ impl Flags {
         ];
         let entry = |(flag, name, text): (&str, &str, Option<String>)| {
             let key = Section::Top.keys().find(|key| key.name == name)?;
-            Some(Entry::new(Section::Top, key, &key.kind.read(&text?), Source::Flag(flag.to_owned())))
+            Some(Setting::new(Section::Top, key, &key.kind.read(&text?), Source::Flag(flag.to_owned())))
         };
         given.into_iter().filter_map(entry).collect()
     }
 }
 
 /// Reads one `LONGHAUL_*` variable. Other programs may use the prefix, so only a near miss is an error.
-pub(crate) fn variable(name: &str, text: &str) -> Result<Option<Entry>, ConfigError> {
+pub(crate) fn variable(name: &str, text: &str) -> Result<Option<Setting>, ConfigError> {
     let source = Source::Variable(name.to_owned());
     if let Some(key) = Section::Top.keys().find(|key| key.variable().as_deref() == Some(name)) {
-        return Entry::new(Section::Top, key, &key.kind.read(text), source).map(Some);
+        return Setting::new(Section::Top, key, &key.kind.read(text), source).map(Some);
     }
     let is_meant = |known: &String| {
         strsim::damerau_levenshtein(name, known) <= 2 || name == "LONGHAUL_KEEP_WARM" && known.ends_with("_KEEP_WARM")

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 use toml::{Spanned, Value};
 
-use crate::entry::{Entry, Section, Source};
+use crate::entry::{Section, Setting, Source};
 use crate::error::{ConfigError, suggest};
 use crate::keys::{KEYS, Scope};
 
@@ -16,7 +16,7 @@ const ROUTES: [&str; 6] = ["metrics", "api", "chat", "responses", "models", "mes
 
 #[derive(Default)]
 pub(crate) struct Contents {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<Setting>,
     /// Each named section, with the line that opens it.
     pub sections: BTreeMap<Section, Source>,
 }
@@ -87,7 +87,7 @@ impl Reader<'_> {
         if let Some(key) = section.keys().find(|key| key.name == name) {
             let value = Value::deserialize(ValueDeserializer::from(value.clone()))
                 .map_err(|error| ConfigError::new(&source, format!("`{name}`: {}", error.message())))?;
-            self.contents.entries.push(Entry::new(section.clone(), key, &value, source)?);
+            self.contents.entries.push(Setting::new(section.clone(), key, &value, source)?);
             return Ok(());
         }
         let prefix = format!("{name}.");

@@ -1,6 +1,6 @@
 //! Typed settings for longhaul.
 //!
-//! The file, `LONGHAUL_*` variables and flags each yield checked [`Entry`] values, which are laid over the
+//! The file, `LONGHAUL_*` variables and flags each yield checked [`Setting`] values, which are laid over the
 //! defaults in that order. To add a setting, add a row to [`KEYS`] and a field to the struct that holds it.
 
 mod config;
@@ -16,7 +16,9 @@ mod policy;
 
 pub use config::{AccessRules, Budget, Config, History, Holdout, Limits, QuotaWeights, Tls, TokenRule, Upstream};
 pub use connection::{AwsSigning, Connection};
-pub use entry::{Entry, Source};
+/// The name that [`Setting`] was released under.
+pub use entry::Setting as Entry;
+pub use entry::{Setting, Source};
 pub use environment::{FILE_VARIABLE, Flags};
 pub use error::ConfigError;
 pub use keys::{KEYS, Key, Scope};

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::de::{IntoDeserializer, value};
 use serde::{Deserialize, Serialize};
 
-use crate::entry::{Entry, Section, assemble};
+use crate::entry::{Section, Setting, assemble};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Policy {
@@ -19,7 +19,7 @@ pub struct Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        assemble(&Entry::defaults(), &[Section::Top]).expect("every required key has a default")
+        assemble(&Setting::defaults(), &[Section::Top]).expect("every required key has a default")
     }
 }
 

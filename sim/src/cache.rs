@@ -9,11 +9,11 @@ const LOOK_BACK: usize = 20;
 
 #[derive(Default)]
 pub struct Cache {
-    entries: HashMap<u64, Entry>,
+    entries: HashMap<u64, Cached>,
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct Cached {
     used: u64,
     seconds: u64,
 }
@@ -44,7 +44,7 @@ impl Cache {
     fn by_prefix(&mut self, prefixes: &[Prefix], seconds: u64, now: u64) -> Usage {
         let mut read = 0;
         for prefix in prefixes {
-            if self.entries.insert(prefix.key, Entry { used: now, seconds }).is_some() {
+            if self.entries.insert(prefix.key, Cached { used: now, seconds }).is_some() {
                 read = prefix.tokens;
             }
         }
@@ -65,7 +65,7 @@ impl Cache {
                 None => continue,
             };
             *billed += written;
-            self.entries.entry(prefix.key).or_insert(Entry { used: now, seconds }).used = now;
+            self.entries.entry(prefix.key).or_insert(Cached { used: now, seconds }).used = now;
         }
         usage
     }

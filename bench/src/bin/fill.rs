@@ -12,7 +12,7 @@ use longhaul_providers::catalogue::{Model, Prices};
 use longhaul_providers::{Api, Endpoint, NoMemo, Prompt, Seconds, Section, Stop, Usage};
 use longhaul_sim::Script;
 use longhaul_store::{
-    Access, Break, Call, CallId, Conversation, ConversationId, CutKind, Entry, Purpose, Request, Step, Store, Tenant,
+    Access, Break, Call, CallId, Conversation, ConversationId, CutKind, Purpose, Record, Request, Step, Store, Tenant,
 };
 
 const DAYS: f64 = 90.0;
@@ -68,7 +68,7 @@ struct Team {
     tenant: Tenant,
     rng: Rng,
     titles: Vec<String>,
-    waiting: Vec<Entry>,
+    waiting: Vec<Record>,
     calls: usize,
     conversations: usize,
 }
@@ -116,7 +116,7 @@ impl Team {
         let request = long_request(steps, agent.model)?;
         self.play(agent, &offsets.iter().map(|offset| start + offset).collect::<Vec<_>>());
         let newest = self.waiting.iter_mut().rev().find_map(|entry| match entry {
-            Entry::Call(_, archived) => Some(archived),
+            Record::Call(_, archived) => Some(archived),
             _ => None,
         });
         *newest.context("no call was made")? = Some(request);
@@ -165,7 +165,7 @@ impl Team {
             self.add_call(call);
             let (print, loose, anchor) = (self.rng.u64(..), self.rng.u64(..), Some(self.rng.u64(..)));
             let conversation = agent.conversation.id;
-            self.waiting.push(Entry::Step(Step {
+            self.waiting.push(Record::Step(Step {
                 print,
                 loose,
                 anchor,
@@ -176,12 +176,12 @@ impl Team {
             }));
             (agent.conversation.head, agent.conversation.active_at) = (print, at);
         }
-        self.waiting.push(Entry::Conversation(agent.conversation));
+        self.waiting.push(Record::Conversation(agent.conversation));
         self.conversations += 1;
     }
 
     fn add_call(&mut self, call: Call) {
-        self.waiting.push(Entry::Call(Box::new(call), None));
+        self.waiting.push(Record::Call(Box::new(call), None));
         self.calls += 1;
     }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use longhaul_config::{Config, Entry, KEYS, Source};
+use longhaul_config::{Config, KEYS, Setting, Source};
 
 use super::output::print;
 use crate::launch::consent;
@@ -22,7 +22,7 @@ pub fn run(config: Config) -> anyhow::Result<ExitCode> {
     );
     for key in KEYS.iter().filter(|key| key.variable().is_some()) {
         print(match (entries.iter().find(|entry| entry.name() == key.name), key.name) {
-            (Some(Entry { source: Source::Default, .. }), name)
+            (Some(Setting { source: Source::Default, .. }), name)
                 if let Some((_, answer)) = answers.iter().find(|(setting, _)| *setting == name) =>
             {
                 line(name, &answer.to_string(), &answered)

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Context;
-use longhaul_config::{Config, Entry};
+use longhaul_config::{Config, Setting};
 
 use super::output::{print_bytes, tell};
 use crate::launch::{Environment, Harness, Invocation, Setup, control};
@@ -48,7 +48,7 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     // A password that the shell has already is not printed.
     let mut variables = control::variables(&config);
     let secret =
-        config.entries().into_iter().filter(|entry| entry.shown().contains("***")).filter_map(Entry::as_variable);
+        config.entries().into_iter().filter(|entry| entry.shown().contains("***")).filter_map(Setting::as_variable);
     secret.filter(|(name, _)| environment.get(name).is_some()).for_each(|(name, _)| drop(variables.remove(&name)));
     let start = Invocation::new(&config, &variables)?.line("start", |text| args.shell.quote(text));
     print_bytes(args.shell.script(&setup, args.harness, &start).as_bytes())?;

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
-use longhaul_config::{Config, Entry, Source};
+use longhaul_config::{Config, Setting, Source};
 use serde::{Deserialize, Serialize};
 
 use super::setup::{Login, read_json};
@@ -28,7 +28,7 @@ pub fn answers(config: &Config) -> anyhow::Result<Vec<(&'static str, bool)>> {
 }
 
 /// `--keep-warm` on `longhaul run` holds for that run, not for the shared proxy.
-pub fn is_for_one_run(entry: &Entry) -> bool {
+pub fn is_for_one_run(entry: &Setting) -> bool {
     entry.source == Source::Flag("--keep-warm".into())
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use longhaul_config::{Config, Entry, FILE_VARIABLE};
+use longhaul_config::{Config, FILE_VARIABLE, Setting};
 use reqwest::{Client, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -53,7 +53,7 @@ impl Process {
 /// The variables under which another process, in any folder, has the settings of `config`.
 pub fn variables(config: &Config) -> BTreeMap<String, String> {
     let file = config.file.as_ref().map(|path| (FILE_VARIABLE.to_owned(), path.display().to_string()));
-    config.entries().into_iter().filter_map(Entry::as_variable).chain(file).collect()
+    config.entries().into_iter().filter_map(Setting::as_variable).chain(file).collect()
 }
 
 /// The answer to a wrong secret. Only the folder's owner can read the right one.

@@ -16,7 +16,7 @@ const NO_MODEL: &str = "<synthetic>";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Entry {
+struct Logged {
     #[serde(rename = "type")]
     kind: String,
     uuid: Option<String>,
@@ -69,7 +69,7 @@ impl From<Reported> for Usage {
     }
 }
 
-impl Entry {
+impl Logged {
     fn is_reply(&self) -> bool {
         self.kind == "assistant" && self.message.as_ref().is_some_and(|message| message.model != NO_MODEL)
     }
@@ -77,8 +77,8 @@ impl Entry {
 
 pub fn read(records: &[Record]) -> Log {
     let (mut builder, mut reply_id) = (Builder::default(), None);
-    let mut entries: Vec<Entry> = builder.flaws.read_all(records);
-    let newest = |field: fn(&Entry) -> &Option<String>| entries.iter().rev().find_map(|entry| field(entry).clone());
+    let mut entries: Vec<Logged> = builder.flaws.read_all(records);
+    let newest = |field: fn(&Logged) -> &Option<String>| entries.iter().rev().find_map(|entry| field(entry).clone());
     builder.title = newest(|entry| &entry.custom_title).or_else(|| newest(|entry| &entry.ai_title));
     builder.project = entries.iter().find_map(|entry| entry.cwd.clone());
     let mut seen = HashSet::new();
@@ -116,7 +116,7 @@ pub fn read(records: &[Record]) -> Log {
 }
 
 /// The one that leads to the newest reply. A sub-agent has a file of its own, where every entry is on a side chain.
-fn newest_branch(entries: &[Entry]) -> Vec<bool> {
+fn newest_branch(entries: &[Logged]) -> Vec<bool> {
     let links = entries.iter().map(|entry| Link {
         id: entry.uuid.as_deref().unwrap_or(""),
         // An old log does not say what its summary replaced. A parent that no entry has leads to the entry before.

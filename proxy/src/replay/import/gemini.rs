@@ -20,7 +20,7 @@ const SNAPSHOT: &str = "<state_snapshot>";
 /// A message, or news of the session. Patches are not read: they hold the harness's own masks and compactions.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Entry {
+struct Logged {
     id: Option<String>,
     #[serde(rename = "type", alias = "role")]
     speaker: Speaker,
@@ -42,7 +42,7 @@ struct Entry {
 #[serde(default)]
 struct Update {
     summary: Option<String>,
-    messages: Vec<Entry>,
+    messages: Vec<Logged>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -155,8 +155,8 @@ struct Reader {
 
 impl Reader {
     /// Each message in its last form, without those that a rewind took back.
-    fn final_messages(&mut self, entries: Vec<Entry>) -> Vec<Entry> {
-        let (mut messages, mut places) = (Vec::<Entry>::new(), HashMap::<String, usize>::new());
+    fn final_messages(&mut self, entries: Vec<Logged>) -> Vec<Logged> {
+        let (mut messages, mut places) = (Vec::<Logged>::new(), HashMap::<String, usize>::new());
         for mut entry in entries {
             let update = entry.update.take().unwrap_or_default();
             self.builder.title = update.summary.or(entry.summary.take()).or(self.builder.title.take());
@@ -191,7 +191,7 @@ impl Reader {
         self.builder.user(said.map(|part| part.text).collect());
     }
 
-    fn reply(&mut self, message: Entry) {
+    fn reply(&mut self, message: Logged) {
         let thinking = message.thoughts.into_iter().map(|thought| thought.description).collect();
         let mut reply = Reply { thinking, usage: message.tokens.map(Into::into), ..Reply::default() };
         let (mut calls, mut results) = (message.tool_calls, Vec::new());

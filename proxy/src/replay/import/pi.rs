@@ -10,7 +10,7 @@ use super::{Log, Record};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Entry {
+struct Logged {
     /// Files of the first version have no ids, and no branches.
     id: Option<String>,
     parent_id: Option<String>,
@@ -63,7 +63,7 @@ impl Message {
 
 pub fn read(records: &[Record]) -> Log {
     let mut builder = Builder::default();
-    let entries: Vec<Entry> = builder.flaws.read_all(records);
+    let entries: Vec<Logged> = builder.flaws.read_all(records);
     builder.project = entries.iter().find_map(|entry| entry.cwd.clone());
     builder.title = entries.iter().rfind(|entry| entry.kind == "session_info").and_then(|entry| entry.name.clone());
     let links =
