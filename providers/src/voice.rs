@@ -95,6 +95,19 @@ impl Voice {
         }
     }
 
+    /// `text` without the rules and reminders that a harness has put in front of it.
+    pub fn without_preamble(mut text: &str) -> &str {
+        let after_one = |text| {
+            let mut tags = TAGS.iter().filter(|(_, voice)| matches!(voice, Voice::Rules | Voice::Reminder));
+            let (tag, _) = tags.find(|(tag, _)| tag.ends_with('>') && str::starts_with(text, tag))?;
+            Some(str::split_once(text, &tag.replacen('<', "</", 1))?.1)
+        };
+        while let Some(rest) = after_one(text.trim_start()) {
+            text = rest;
+        }
+        text.trim_start()
+    }
+
     /// For a system or developer message.
     pub(crate) fn of_system(text: &str) -> Voice {
         let text = text.trim_start();

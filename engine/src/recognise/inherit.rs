@@ -13,7 +13,11 @@ impl Search<'_> {
     pub(super) fn inherit(&self, position: &mut Position, found: Match) {
         let step = &found.known.step;
         self.take_step(position, &found.known);
-        let is_other_opening = step.state.opening.zip(opening(self.history)).is_some_and(|(its, ours)| its != ours);
+        // An equal print stands for an equal first message, which need not be read again.
+        if found.is_rewritten {
+            position.state.opening = opening(self.history);
+        }
+        let is_other_opening = step.state.opening.zip(position.state.opening).is_some_and(|(its, ours)| its != ours);
         if found.is_rewritten {
             self.rebase(position, self.history.ends[found.known.end], &found.known, is_other_opening);
         }

@@ -40,7 +40,7 @@ pub fn recognise(cx: &Context, request: &Request, history: &History) -> Position
     } else {
         search.place(&mut position);
     }
-    position.state.opening = position::opening(history);
+    position.state.opening = position.state.opening.or_else(|| position::opening(history));
     position.state.sizing = position.state.sizing.on(&request.route);
     position.is_observed |= search.is_held_out(&position);
     position.charge_own_calls();

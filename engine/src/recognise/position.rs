@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use longhaul_providers::{Kind, mix};
+use longhaul_providers::{Item, Kind, Voice, hash, mix};
 use longhaul_store::{Conversation, ConversationId, Purpose, ViewId};
 use longhaul_strategies::{History, Keys, State, View};
 
@@ -153,8 +153,9 @@ pub fn print(history: &History, end: &Keys) -> u64 {
     if end.steps == 1 && !history.has_tools() { mix(end.print, 0) } else { end.print }
 }
 
-/// See [`StepState::opening`].
+/// See [`StepState::opening`]. A harness may put other context in front of the same words when it resumes.
 pub(super) fn opening(history: &History) -> Option<u64> {
+    let typed = |item: &Item| Some(Voice::without_preamble(&item.text())).filter(|text| !text.is_empty()).map(hash);
     let items = history.items[history.steps[0].items.clone()].iter();
-    items.filter(|item| item.part.kind == Kind::User).map(|item| item.part.hash).reduce(mix)
+    items.filter(|item| item.part.kind == Kind::User).filter_map(typed).reduce(mix)
 }

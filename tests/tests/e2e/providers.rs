@@ -169,11 +169,14 @@ fn what_only_a_first_party_leaves_out_of_its_cache_is_named_as_the_cause_elsewhe
         json!({"system": blocks.map(|text| json!({"type": "text", "text": text}))})
     };
     let instructions: fn(usize) -> Value = |number| json!({"instructions": format!("This is turn {number}.")});
-    for (api, upstream, fields) in [(Api::Anthropic, "anthropic", nonce), (Api::Responses, "openai", instructions)] {
+    for (api, upstream, model, fields) in
+        [(Api::Anthropic, "anthropic", "kimi-k2.5", nonce), (Api::Responses, "openai", "gpt-6.2-sol", instructions)]
+    {
         let proxy = Proxy::with_config(&format!("upstreams.{upstream}.first_party = false"));
         proxy.provider.configure(|it| (it.caching, it.instructions_last) = (Caching::Prefix { seconds: 300 }, false));
         proxy.provider.configure(|it| it.binds_thinking = false);
         let mut agent = proxy.agent(api);
+        agent.conversation.model = model.into();
         agent.user(&lines("task", 30_000));
         for number in 0..3 {
             agent.conversation.fields = fields(number);

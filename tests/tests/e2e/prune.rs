@@ -86,12 +86,14 @@ fn long_call_arguments_are_never_shortened() {
 
 #[test]
 fn an_old_image_leaves_the_view_for_a_file_and_a_new_one_stays() {
-    on_each_api(PRUNING, |proxy, mut agent| {
+    on_each_api(SPILLING, |proxy, mut agent| {
         agent.read("old.png", with_image("An image."));
         lint_files(&mut agent, 0..20);
         agent.read("new.png", with_image("An image."));
         agent.next_turn("And now?");
         proxy.advance(LONG_PAUSE);
+        // A cut with a warm cache would have spared the image, whose removal empties the cache.
+        proxy.restart_with(longhaul_tests::Setup::config(PRUNING));
         let view = agent.view();
         assert_eq!(view.prompt.images(), 1);
         let is_png = |path: &std::path::PathBuf| std::fs::read(path).unwrap().starts_with(b"\x89PNG");

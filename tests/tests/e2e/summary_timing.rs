@@ -128,7 +128,9 @@ fn a_summary_may_name_a_spill_file() {
     agent.shell("make", lines("build", 40_000));
     let path = proxy.paths_in(agent.view().prompt.results()[0]).remove(0);
     let line = format!("- The whole build log is in `{}`.", path.display());
-    let written = line.clone();
-    proxy.provider.set_summariser(move |prompt| Answer::text(Answer::summary(prompt).text + &written));
+    let written = format!("## Progress\n{line}");
+    proxy
+        .provider
+        .set_summariser(move |prompt| Answer::text(Answer::summary(prompt).text.replace("## Progress", &written)));
     assert!(checkpoint(&compact(&mut agent)).contains(&line));
 }
