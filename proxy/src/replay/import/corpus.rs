@@ -9,6 +9,9 @@ use super::content::{Content, Tokens};
 use super::{Log, Record};
 use crate::replay::ToolCall;
 
+/// As seconds this would lie thousands of years ahead, so it is what JavaScript's `Date.now()` gives.
+const LEAST_MILLISECONDS: f64 = 1e11;
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Line {
@@ -43,7 +46,7 @@ pub fn read(records: &[Record]) -> Log {
         model = line.model.unwrap_or(model);
         harness = line.harness.as_deref().map_or(harness, Harness::named);
         let text = line.text.into_text();
-        builder.at(line.at);
+        builder.at(line.at.map(|at| if at >= LEAST_MILLISECONDS { at / 1e3 } else { at }));
         match line.role {
             Some(Role::User) => builder.user(text),
             Some(Role::Tool) => builder.output(line.id, text, line.is_error.unwrap_or(false)),

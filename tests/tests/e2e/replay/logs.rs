@@ -253,3 +253,11 @@ fn a_claude_code_log_is_played_without_parents_without_its_start_or_with_half_an
     assert_eq!(steps(&claude_log()[5..]), 1);
     assert_eq!(steps(&[claude_log(), vec![new_root]].concat()), 2);
 }
+
+#[test]
+fn the_neutral_formats_times_may_be_in_milliseconds() {
+    let proxy = Proxy::start();
+    let line = |role: &str| json!({"role": role, "at": 1_790_000_000_000u64, "text": "Hello."});
+    write(&proxy, "log.jsonl", &[line("user"), line("assistant")]);
+    assert_eq!(replay(&proxy, &["log.jsonl"])["conversations"][0]["started_at"], 1.79e9);
+}
