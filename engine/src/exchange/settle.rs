@@ -80,6 +80,7 @@ impl Exchange {
             self.cx.records.set_makeshift(position.print, Some(makeshift));
         }
         (position.state.planner, position.state.is_in_flight) = (settled.state, false);
+        position.state.follows_hand_back = false;
         self.keep_answered(&history, &mut position, sent.purpose, answer);
         if sent.purpose != Purpose::Step || sent.is_makeshift {
             return None;
@@ -185,14 +186,12 @@ impl Exchange {
     }
 
     fn occasion(&self, history: &History, Try { plan, circumstances, .. }: &Try, cause: Cause) -> Option<Occasion> {
-        let start = self.start();
-        let was_handed_back = start.standing.controls.handed_back_bytes > 0 && start.has_shrunk();
         let could_be_bridged = || {
             let situation = circumstances.situation(&self.request, history);
             self.request.envelope.can_keep_warm() && keep_warm_would_have_helped(&situation, &plan.state)
         };
         match cause {
-            Cause::HistoryChanged if was_handed_back => Some(Occasion::HandBack),
+            Cause::HistoryChanged if self.start().state.follows_hand_back => Some(Occasion::HandBack),
             Cause::Pruned if plan.cut == Some(Cut::Restored) => Some(Occasion::Order),
             Cause::Expired if !could_be_bridged() => Some(Occasion::LongPause),
             _ => None,

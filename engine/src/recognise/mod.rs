@@ -43,6 +43,7 @@ pub fn recognise(cx: &Context, request: &Request, history: &History) -> Position
     position.state.opening = position.state.opening.or_else(|| position::opening(history));
     position.state.sizing = position.state.sizing.on(&request.route);
     position.is_observed |= search.is_held_out(&position);
+    position.state.follows_hand_back |= position.standing.controls.handed_back_bytes > 0 && position.has_shrunk();
     position.charge_own_calls();
     position
 }

@@ -51,12 +51,6 @@ pub enum Speaker {
     Other,
 }
 
-impl Speaker {
-    pub fn is_tool(self) -> bool {
-        matches!(self, Speaker::Call | Speaker::Output)
-    }
-}
-
 impl Memory {
     pub fn at(tenant: &Tenant, call: &Call) -> Result<Memory> {
         let rebuilt = rebuild(tenant, call)?;

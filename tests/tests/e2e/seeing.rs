@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use longhaul_sim::{Answer, Api};
+use longhaul_sim::{Answer, Api, Fault, Purpose};
 use longhaul_tests::{Proxy, lines};
 use serde_json::{Value, json};
 
@@ -169,6 +169,9 @@ fn a_hand_back_and_the_break_after_it_name_longhaul() {
     shortened.messages.clear();
     shortened.user("This session is being continued from a previous conversation.");
     agent.conversation.messages.splice(..5, shortened.messages);
+    proxy.provider.fail_next(Purpose::Step, Fault::error(Api::Chat, 429, "Slow down."));
+    assert_ne!(agent.send().status, 200);
+    agent.expects_refusals = true;
     agent.view();
     let found = proxy.api("breaks")[0].take();
     assert!(found["by"] == "longhaul" && found["advice"].to_string().contains("had the harness compact"), "{found}");

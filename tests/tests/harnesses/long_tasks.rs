@@ -87,6 +87,9 @@ fn leave(stage: &Stage, harness: Harness, id: &str) {
             let has_summary = last.prompt.contains("Many logs were read.") || last.prompt.contains("## Objective");
             assert!(has_summary && !last.prompt.contains("<checkpoint>\nThe earlier"), "the harness did not compact");
             assert!(!said.contains("no longer fits"), "{said}");
+            let breaks = stage.api("breaks");
+            let blamed = breaks.as_array().unwrap().last().filter(|found| found["by"] == "harness");
+            assert_eq!(blamed, None, "longhaul asked for that compaction");
             stage.execute(&["longhaul", "stop"]).success();
             harness.command("Go on alone.", true)
         }

@@ -42,12 +42,13 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
         tenant.call_number(call.id)?,
         time(memory.at),
         grouped(memory.tokens),
-        if args.full { "" } else { " --full adds the system prompt, thinking and whole tool steps." },
+        if args.full { "" } else { "\nTool steps and the harness's texts get a line each; --full prints everything." },
     ))?;
     let is_shown = |passage: &&Passage| args.full || passage.step.is_some() && passage.speaker != Speaker::Thinking;
     let mut is_in_a_list = false;
     for passage in memory.passages.iter().filter(is_shown) {
-        let is_listed = !args.full && (passage.speaker.is_tool() || passage.speaker == Speaker::Harness);
+        let is_listed =
+            !args.full && !matches!(passage.speaker, Speaker::User | Speaker::Assistant | Speaker::Longhaul);
         let gap = if is_listed && is_in_a_list { "" } else { "\n" };
         let text = if is_listed { format!(" {}", opening(&passage.text, OPENING_BYTES)) } else { below(&passage.text) };
         print(format!("{gap}[{}]{text}", heading(passage)))?;

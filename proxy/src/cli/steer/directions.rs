@@ -129,8 +129,9 @@ impl Preview<'_> {
         let weight: usize =
             added.filter_map(|direction| direction.for_model()).map(|text| Part::weight_of(&text)).sum();
         let tokens = self.laid.tokens(weight);
-        let carried = (tokens > 0)
-            .then(|| format!(" It adds about {} tokens, or {} a call.", grouped(tokens), self.usd_to_carry(tokens)));
+        let carried = (tokens > 0).then(|| {
+            format!(" It adds about {} tokens, or {} in 100 calls.", grouped(tokens), self.usd_to_carry(tokens, 100))
+        });
 
         let orders = Orders { paused: true, ..Orders::default() };
         let [old, new] = [before, after].map(|steering| self.view_after(&orders, steering));

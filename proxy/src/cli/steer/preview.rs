@@ -91,9 +91,9 @@ impl Preview<'_> {
         self.usd(self.tokens_of(view), |rates| tokens as f64 * (rates.write - rates.read))
     }
 
-    /// What this many more tokens cost at each later call.
-    pub fn usd_to_carry(&self, tokens: u64) -> String {
-        self.usd(self.tokens_of(&self.laid.rebuilt.view) + tokens, |rates| tokens as f64 * rates.read)
+    /// What this many more tokens cost over this many later calls.
+    pub fn usd_to_carry(&self, tokens: u64, calls: u64) -> String {
+        self.usd(self.tokens_of(&self.laid.rebuilt.view) + tokens, |rates| (tokens * calls) as f64 * rates.read)
     }
 
     pub fn price_of_compacting(&self) -> String {

@@ -71,7 +71,7 @@ fn price(preview: &Preview, restored: &View) -> String {
         grouped(before),
         grouped(after),
         preview.rewrite_usd(restored),
-        preview.usd_to_carry(after.saturating_sub(before)),
+        preview.usd_to_carry(after.saturating_sub(before), 1),
     )
 }
 
