@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use longhaul_sim::{Api, Conversation, Provider, Purpose, Reply, Request};
-use longhaul_tests::{Finished, Proxy, binary, eventually, lines, send};
+use longhaul_tests::{Finished, Proxy, binary, eventually, lasting_port, lines, send};
 use rustix::fs::OFlags;
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::{Value, json};
@@ -30,7 +30,7 @@ pub struct Waiting {
 impl Machine {
     pub fn new() -> Machine {
         let home = tempfile::Builder::new().prefix("it's $(me) ").tempdir().unwrap();
-        let listen = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let listen = format!("127.0.0.1:{}", lasting_port());
         let machine = Machine { home, provider: Provider::start().unwrap(), listen };
         machine.configure("");
         machine

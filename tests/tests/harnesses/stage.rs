@@ -1,14 +1,13 @@
 //! A scratch home with a project, dummy keys, a simulated provider, and a port for the proxy that `run` starts.
 
 use std::fmt::Display;
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::{env, fs};
 
 use longhaul_sim::{Provider, Purpose, Record, Request};
-use longhaul_tests::{Finished, binary, lines, send};
+use longhaul_tests::{Finished, binary, lasting_port, lines, send};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -56,7 +55,7 @@ impl Stage {
         let name = format!("{}-", std::thread::current().name().unwrap_or_default().replace("::", "-"));
         let mut home = TempDir::with_prefix_in(name, installed()).unwrap();
         home.disable_cleanup(env::var_os("HARNESSES_KEEP").is_some());
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = lasting_port();
         let stage = Stage { provider: Provider::start().unwrap(), variables: Vec::new(), home, port };
         stage.provider.configure(|profile| profile.window = WINDOW);
         let upstream = stage.provider.url();
