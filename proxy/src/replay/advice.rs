@@ -53,7 +53,7 @@ pub fn recommend(total: &Totals, subscription: bool) -> Vec<String> {
         )
     });
     let verdict = match saving >= LEAST_SAVING {
-        true => format!("Try `longhaul run`: with your settings it would have saved about {amount}."),
+        true => format!("Try `longhaul run`: with your settings it would have saved {amount}."),
         false => format!("Expect little on work like this: with your settings the saving would have been {amount}."),
     };
     let check =
