@@ -22,6 +22,8 @@ use crate::{Access, Leftover, Result, StoreError, migrations};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long calls fail at once after the server has gone silent, so that they do not each wait for it.
 const REST_AFTER_SILENCE: Duration = Duration::from_secs(10);
+/// A step's row is locked by a replica that is deciding it. To give up on that is to send another view than it does.
+const ROW_PATIENCE: Duration = Duration::from_millis(1500);
 /// The advisory lock that writers share, and that [`Intent::Exclusive`] takes alone.
 const WRITE_LOCK: i64 = i64::from_be_bytes(*b"longhaul");
 
@@ -178,8 +180,11 @@ impl Connection for Handle {
 
     fn begin(&mut self, intent: Intent, patience: Duration) -> Result<()> {
         let lock = if intent == Intent::Exclusive { "pg_advisory_xact_lock" } else { "pg_advisory_xact_lock_shared" };
-        let patience = patience.as_millis().max(1);
-        self.script(&format!("BEGIN; SET LOCAL lock_timeout = {patience}; SELECT {lock}({WRITE_LOCK})"))
+        let (for_store, for_rows) = (patience.as_millis().max(1), patience.max(ROW_PATIENCE).as_millis());
+        self.script(&format!(
+            "BEGIN; SET LOCAL lock_timeout = {for_store}; SELECT {lock}({WRITE_LOCK});
+             SET LOCAL lock_timeout = {for_rows}"
+        ))
     }
 
     fn version(&mut self) -> Result<usize> {
