@@ -114,10 +114,11 @@ impl Source {
         }
     }
 
-    /// As part of a longer word, or as a file in another folder.
+    /// As part of a longer word, as a file in another folder, or as a folder that a program joins from its parts.
     fn has_trace_of(&self, name: &str) -> bool {
-        let file = name.rsplit('/').next().filter(|file| is_file(file)).unwrap_or(name);
-        self.text.contains(&file.to_ascii_lowercase())
+        let file = name.rsplit('/').next().filter(|file| is_file(file));
+        let occurs = |part: &str| self.text.contains(&part.to_ascii_lowercase());
+        file.map_or_else(|| name.split('/').all(occurs), occurs)
     }
 
     /// Whether one passage has these words, but for `spare` of them. A ban can only come from a ban.

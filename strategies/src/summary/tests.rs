@@ -81,7 +81,12 @@ fn paths_and_names_must_be_in_the_history() {
         "- Version 2.14.0 builds with --locked.",
         "- 已修改src/cart/total.rs文件",
     ];
-    let doubted = ["- Read src/tax/total.rs.", "- It is on GitHub.", "- Changed each `round_*_total` function."];
+    let doubted = [
+        "- Read src/tax/total.rs.",
+        "- It is on GitHub.",
+        "- Changed each `round_*_total` function.",
+        "- It builds in `shop/cart`.",
+    ];
     let struck = [
         "- Wrote `src/cart/sum.rs`.",
         "- Added CartLine.list_price.",
