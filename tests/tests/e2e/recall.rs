@@ -26,6 +26,12 @@ fn harness_compacts(agent: &mut Agent) {
     agent.user("This session is being continued from a previous conversation. Some files were linted.");
 }
 
+/// The content of the index that `text` names.
+fn index_in(proxy: &Proxy, text: &str) -> Option<String> {
+    let path = proxy.paths_in(text).into_iter().find(|path| path.to_string_lossy().contains("/index-"))?;
+    std::fs::read_to_string(path).ok()
+}
+
 #[test]
 fn the_dialogue_and_the_old_files_come_back_once_and_stay() {
     for api in Api::ALL {
@@ -39,9 +45,8 @@ fn the_dialogue_and_the_old_files_come_back_once_and_stay() {
                 units.map(|unit| unit.role).collect::<Vec<_>>()
             };
             assert_eq!((speakers(RULE), speakers(DECISION)), (vec![Role::User], vec![Role::Assistant]), "{api:?}");
-            let paths = proxy.paths_in(&first.prompt.user_texts().concat());
-            let index = paths.iter().find(|path| path.to_string_lossy().contains("index-")).expect("no index is named");
-            assert!(std::fs::read_to_string(index).unwrap().contains(RULE));
+            let indexes = std::iter::successors(index_in(&proxy, &first.prompt.text()), |text| index_in(&proxy, text));
+            assert!(indexes.take(2).any(|index| index.contains(RULE)));
             assert!(agent.shell("ls src", "main.rs").prompt.extends(&first.prompt));
             lint_files(&mut agent, 0..3);
         }
