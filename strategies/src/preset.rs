@@ -47,7 +47,7 @@ impl Tuning {
                 floor_tokens: 40_000.0,
                 recent_tokens: 8_000.0,
                 working_set_tokens: 120_000.0,
-                reread_tokens: 80_000.0,
+                reread_tokens: 88_000.0,
                 loss_tokens: 200_000.0,
                 remark_tokens: 8_000.0,
                 summary_floor_tokens: 60_000.0,
