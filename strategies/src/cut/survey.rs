@@ -22,8 +22,10 @@ const RETHINK_TOKENS: f64 = 1000.0;
 const CUT_RISK_USD: f64 = 0.03;
 /// A miss means more calls, so where carrying tokens is dear, a miss is dearer too.
 const MISS_READS_PER_INPUT: f64 = 20.0;
-/// Where every prefix is cached or the limit is small, cuts come often, so an output is not spared until the next one.
-const FREQUENT_CUTS: f64 = 1.25;
+/// Where cuts come often, an output is not spared until the next one, so a miss counts for more: where every prefix is
+/// cached, and under a small limit.
+const PREFIX_CAUTION: f64 = 1.25;
+const SMALL_LIMIT_CAUTION: f64 = 1.33;
 const SMALL_LIMIT_TOKENS: u64 = 200_000;
 pub(crate) const SUMMARY_TOKENS: f64 = 2000.0;
 /// A compaction keeps older steps up to this share of the limit.
@@ -88,9 +90,11 @@ impl<'a> Survey<'a> {
         let carry = situation.hit_rate * rates.read + (1.0 - situation.hit_rate) * write;
 
         let horizon = horizon(pace, history.steps.len(), moment);
-        let is_limit_small = draft.limits.is_some_and(|limits| limits.limit <= SMALL_LIMIT_TOKENS);
-        let cuts_often = situation.model.cache.style == CacheStyle::Prefix || is_limit_small;
-        let caution = if cuts_often { FREQUENT_CUTS } else { 1.0 };
+        let caution = match situation.model.cache.style {
+            _ if draft.limits.is_some_and(|limits| limits.limit <= SMALL_LIMIT_TOKENS) => SMALL_LIMIT_CAUTION,
+            CacheStyle::Prefix => PREFIX_CAUTION,
+            _ => 1.0,
+        };
         let by_calls = carry * MISS_READS_PER_INPUT;
         let miss_rate = situation.light_bill().map_or(caution * rates.input.max(by_calls), |share| share * by_calls);
         let miss_tokens =
