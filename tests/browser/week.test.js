@@ -143,12 +143,12 @@ await test("reload and Back keep the zoom, the chosen call, what is open and the
     await page.waitForURL(/call=.*y=777|y=777.*call=/);
     const leaveAndReturn = async () => {
       await page.getByRole("link", { name: "Cost", exact: true }).dispatchEvent("click");
-      await page.getByRole("heading", { name: "Cost", exact: true }).waitFor();
+      await page.getByRole("heading", { name: "Cost", level: 1 }).waitFor();
       await page.goBack();
     };
     for (const move of [() => page.reload(), leaveAndReturn]) {
       await move();
-      await page.waitForFunction(() => scrollY === 777);
+      await page.waitForFunction(() => scrollY === 777).catch(() => assert.fail(`not scrolled back: ${page.url()}`));
       assert.deepEqual(await place(), before);
     }
   }));

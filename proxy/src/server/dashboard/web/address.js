@@ -4,7 +4,7 @@
 export function here() {
   const [path, query] = location.hash.slice(1).split(/\?(.*)/);
   const [, page = "", id = ""] = path.split("/");
-  return { path, page, id, query: new URLSearchParams(query) };
+  return { path: path || "/", page, id, query: new URLSearchParams(query) };
 }
 
 /** The period that the reader has chosen, as in `7d`, or `all`. */
@@ -44,7 +44,7 @@ export function note(name, ...values) {
   const { path, query } = here();
   query.delete(name);
   for (const value of values) query.append(name, String(value));
-  const address = `#${path || "/"}${query.size > 0 ? "?" : ""}${query}`;
+  const address = `#${path}${query.size > 0 ? "?" : ""}${query}`;
   if (address !== location.hash) history.replaceState(null, "", address);
 }
 

@@ -26,16 +26,16 @@ const [top, alarms, budgets, main] = [live(topBar), live(faults), live(budgetAla
 const proxy = { news: "", problems: [], silence: "", failure: "" };
 /**
  * The open page, and the news that it shows.
- * @type {{ page: Page, news: string, failure: string, isLoading: boolean, isPlaced: boolean }}
+ * @type {{ page: Page, path: string, news: string, failure: string, isLoading: boolean, isPlaced: boolean }}
  */
 let shown;
 let scrollTimer = 0;
 
 function open() {
-  const { page: name, id } = here();
+  const { page: name, id, path } = here();
   const pages = { breaks: breaksPage, cost: costPage, conversations: () => (id ? conversationPage(id) : conversationsPage(reload)) };
   const page = (Object.entries(pages).find(([known]) => known === name)?.[1] ?? overviewPage)();
-  shown = { page, news: "", failure: "", isLoading: false, isPlaced: false };
+  shown = { page, path, news: "", failure: "", isLoading: false, isPlaced: false };
   document.title = "longhaul";
   main.replaceChildren(page.node);
   scrollTo(0, 0);
@@ -119,6 +119,8 @@ function reload() {
 
 function noteScroll() {
   clearTimeout(scrollTimer);
+  // The address changes a moment before the page does.
+  if (shown.path !== here().path) return;
   if (shown.isPlaced && (scrollY > 0 || here().query.has("y"))) note("y", Math.round(scrollY));
 }
 
