@@ -45,9 +45,9 @@ pub struct Context {
     pub sent: u64,
     pub forwarded: u64,
     pub shares: Vec<Share>,
-    pub largest: Vec<Entry>,
+    pub largest: Vec<ListedItem>,
     /// The items whose text we changed or took out, apart from those that the checkpoint stands for.
-    pub edits: Vec<Entry>,
+    pub edits: Vec<ListedItem>,
     pub checkpoint: Option<CheckpointText>,
     /// Our changes that leave the text alone, in words.
     pub additions: Vec<String>,
@@ -62,7 +62,7 @@ pub struct Share {
 }
 
 #[derive(Clone, Serialize)]
-pub struct Entry {
+pub struct ListedItem {
     /// Its place among all the parts of the request.
     pub index: usize,
     /// The number by which an output is pinned or restored.
@@ -243,10 +243,10 @@ impl<'a> Laid<'a> {
     }
 
     /// An output is known by its call.
-    pub fn entry(&self, index: usize, pins: &BTreeSet<usize>) -> Entry {
+    pub fn entry(&self, index: usize, pins: &BTreeSet<usize>) -> ListedItem {
         let item = self.output_at(index);
         let telling = item.and_then(|output| self.history.outputs[output].call).unwrap_or(index);
-        Entry {
+        ListedItem {
             index,
             item,
             name: self.name(index),

@@ -7,7 +7,7 @@ use longhaul_store::{Call, Tenant};
 use longhaul_strategies::words::{abridged, grouped};
 
 use crate::cli::output::{Amount, counted, percent, print, print_bytes, print_json, short, table, time};
-use crate::reports::context::{Change, Context, Entry, Inspection, Laid, call_at, rebuild};
+use crate::reports::context::{Change, Context, Inspection, Laid, ListedItem, call_at, rebuild};
 use crate::reports::{Viewpoint, find, word};
 
 /// How much of an original a diff shows.
@@ -115,10 +115,10 @@ fn diff(laid: &Laid, context: &Context) -> String {
     let ours: String = laid.layout.notes().iter().map(|note| signed('+', note.text)).collect();
     let ours = (!ours.is_empty())
         .then(|| format!("@@ notes among the messages; `longhaul memory` shows them in place\n{ours}"));
-    let (thinking, outputs): (Vec<&Entry>, _) =
+    let (thinking, outputs): (Vec<&ListedItem>, _) =
         context.edits.iter().partition(|edit| edit.change == Some(Change::Dropped));
     let edits =
-        outputs.into_iter().filter_map(|Entry { index, item, name, about, sent, forwarded, change, .. }| {
+        outputs.into_iter().filter_map(|ListedItem { index, item, name, about, sent, forwarded, change, .. }| {
             let texts = laid.texts(*index)?;
             Some(format!(
                 "@@ {}{name} {about}: {}, ~{} to ~{} tokens\n{}{}",
