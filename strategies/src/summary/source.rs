@@ -116,9 +116,18 @@ impl Source {
 
     /// As part of a longer word, as a file in another folder, or as a folder that a program joins from its parts.
     fn has_trace_of(&self, name: &str) -> bool {
-        let file = name.rsplit('/').next().filter(|file| is_file(file));
-        let occurs = |part: &str| self.text.contains(&part.to_ascii_lowercase());
-        file.map_or_else(|| name.split('/').all(occurs), occurs)
+        let file = name.rsplit('/').next().filter(|file| is_file(file)).unwrap_or(name);
+        self.text.contains(&file.to_ascii_lowercase()) || self.has_parts_in_a_row(&name.to_ascii_lowercase())
+    }
+
+    /// With nothing but punctuation between them, as in `join(".config", "shop")`.
+    fn has_parts_in_a_row(&self, path: &str) -> bool {
+        let is_filler = |c: char| !c.is_alphanumeric() && c != '\n';
+        let Some((first, rest)) = path.split_once('/') else { return false };
+        self.places(first).any(|(_, after)| {
+            let mut parts = rest.split('/').map(|part| part.trim_start_matches(is_filler));
+            parts.try_fold(after, |text, part| text.trim_start_matches(is_filler).strip_prefix(part)).is_some()
+        })
     }
 
     /// Whether one passage has these words, but for `spare` of them. A ban can only come from a ban.
