@@ -49,6 +49,8 @@ pub(crate) struct Dialogue {
     pub checkpoint_at: usize,
     /// The next compaction is expected to change nothing before this step.
     pub settled: usize,
+    /// The user's first words, for a harness that leaves them out when it resumes, as Gemini CLI does.
+    pub first_request: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

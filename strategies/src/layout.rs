@@ -70,6 +70,11 @@ impl<'a> Layout<'a> {
         let entry = |step, side| entry_of(history, step, side);
         self.notes
             .extend(dialogue.notes.iter().map(|(step, side, text)| Note::new(entry(*step, *side), Role::User, text)));
+        if let Some(request) = dialogue.first_request.as_ref().filter(|_| !history.has_request(0)) {
+            let before = entry(1, Side::Assistant);
+            let place = self.notes.partition_point(|earlier| earlier.before < before);
+            self.notes.insert(place, Note::new(before, Role::User, request));
+        }
         entry(dialogue.checkpoint_at, Side::Assistant)
     }
 

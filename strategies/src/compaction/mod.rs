@@ -13,6 +13,8 @@ mod text;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use longhaul_providers::Voice;
+
 pub(crate) use budget::Budget;
 pub use recall::recall;
 pub(crate) use steps::bound_steps;
@@ -21,6 +23,7 @@ use crate::checkpoint::{Chapter, Checkpoint, Dialogue, Seal};
 use crate::days::Days;
 use crate::draft::Draft;
 use crate::summary::{Section, Sections, Summary};
+use crate::words::abridged;
 use text::Contents;
 
 /// Takes out the steps before `boundary`, but for `kept_steps`. Where no summary covers them all, the checkpoint says so.
@@ -101,7 +104,16 @@ fn dialogue(draft: &mut Draft, boundary: usize, kept: &BTreeSet<usize>, budget: 
     if let Some(past) = past {
         draft.view.to_mut().past = Some(Arc::new(past.with_said(lines::said_in_past(&lines))));
     }
-    marks::arrange(draft, boundary, kept, &lines, days)
+    Dialogue { first_request: first_request(draft, budget), ..marks::arrange(draft, boundary, kept, &lines, days) }
+}
+
+fn first_request(draft: &Draft, budget: Budget) -> Option<String> {
+    let history = draft.history;
+    let requests = history.steps[0].items.clone().filter(|&item| history.is_request(item));
+    let words: Vec<_> = requests.map(|item| Voice::without_preamble(&history.items[item].text()).to_owned()).collect();
+    let stored = || draft.view.checkpoint.as_ref()?.dialogue.as_ref()?.first_request.clone();
+    let words = abridged(words.join("\n\n").trim(), budget.dialogue_bytes / 8).to_string();
+    Some(words).filter(|words| !words.is_empty()).or_else(stored)
 }
 
 fn days_of(draft: &Draft) -> Days {

@@ -172,3 +172,16 @@ fn an_image_in_any_encoding_goes_to_a_file() {
         assert!(proxy.paths_in(&view.prompt.text()).iter().any(|path| path.extension().unwrap() == extension));
     }
 }
+
+#[test]
+fn the_first_request_comes_back_once_where_a_resumed_harness_has_dropped_it() {
+    let proxy = Proxy::with_config(COMPACTING);
+    let mut agent = proxy.agent(Api::Gemini);
+    let times_asked = |view: &Record| said(view).iter().filter(|line| **line == (Role::User, "Fix the build.")).count();
+    assert_eq!(times_asked(&compact(&mut agent)), 1);
+
+    let text = "<session_context>Today is Tuesday.</session_context>".into();
+    agent.conversation.messages[0] = Message::User { text, images: Vec::new() };
+    assert_eq!(times_asked(&agent.view()), 1);
+    assert_eq!(times_asked(&compact(&mut agent)), 1);
+}

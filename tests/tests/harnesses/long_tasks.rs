@@ -63,6 +63,7 @@ fn three_windows(harness: Harness) {
         in_force.iter().any(|text| text.contains("<checkpoint>") && after.prompt.contains(text)),
         "the checkpoint changed"
     );
+    assert!(after.prompt.contains("Never touch the zebra folder."), "the first request was lost on resuming");
     assert!(lost <= usize::from(harness == Harness::Gemini), "{lost} edits were lost");
     stage.assert_nothing_refused();
     stage.execute(&["longhaul", "stop"]).success();

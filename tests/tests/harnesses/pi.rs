@@ -72,8 +72,10 @@ fn each_built_in_provider_reaches_its_own_upstream_with_its_own_login() {
     let [chatgpt, copilot, azure] = [(); 3].map(|()| Provider::start().unwrap());
     let login = json!({"type": "oauth", "access": CHATGPT_TOKEN, "refresh": "dummy", "expires": 4_102_444_800_000_u64, "accountId": "dummy"});
     stage.write(".pi/agent/auth.json", json!({"openai-codex": login}));
+    // By default pi sends a limit there, which the simulator refuses as the login's documentation says.
+    let compat = json!({"supportsMaxOutputTokens": false});
     let urls = json!({
-        "openai-codex": {"baseUrl": format!("{}/backend-api", chatgpt.url())},
+        "openai-codex": {"baseUrl": format!("{}/backend-api", chatgpt.url()), "compat": compat},
         "github-copilot": {"baseUrl": copilot.url()},
     });
     stage.write(".pi/agent/models.json", json!({"providers": urls}));
