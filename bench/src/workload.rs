@@ -1,7 +1,7 @@
 //! Conversations for the Messages API, rendered once, so that making a request costs only a copy.
 
 use bytes::Bytes;
-use longhaul_sim::{Api, Conversation, Script};
+use longhaul_sim::{Answer, Api, Call, Conversation, Script};
 use serde_json::{Value, json};
 
 /// A whole conversation, and the requests that a harness sends on its way through it.
@@ -36,6 +36,20 @@ impl Workload {
         Workload::of(&conversation)
     }
 
+    /// One task of many commands, each with 600 bytes of output. No two seeds share a message.
+    pub fn of_short_steps(seed: usize, steps: usize) -> Workload {
+        let mut conversation = Conversation::new(Api::Anthropic);
+        conversation.user(format!("Ticket {seed}: make every target build."));
+        for step in 0..steps {
+            let call = Call::new("bash", json!({"command": format!("make target-{seed}-{step}")}));
+            let calls = vec![Call { id: format!("toolu_{seed:08x}{step:08x}"), ..call }];
+            conversation.assistant(Answer { calls, ..Answer::default() });
+            let line = |unit| format!("compiled unit {unit} of target {seed:02}-{step:05}, with no warning or error\n");
+            conversation.results([(0..10).map(line).collect::<String>()]);
+        }
+        Workload::of(&conversation)
+    }
+
     /// One request before each of the conversation's assistant messages.
     pub fn of(conversation: &Conversation) -> Workload {
         let mut body = conversation.body();
@@ -58,9 +72,14 @@ impl Workload {
 
     /// The bodies in order, from the first that has at least `bytes`.
     pub fn bodies_from(self, bytes: usize) -> impl Iterator<Item = Bytes> + Send {
+        let smaller = self.requests.iter().take_while(|ending| ending.shared + ending.last.len() < bytes).count();
+        self.bodies_after(smaller)
+    }
+
+    /// The bodies in order, without the first `skipped`.
+    pub fn bodies_after(self, skipped: usize) -> impl Iterator<Item = Bytes> + Send {
         let Workload { rendered, requests } = self;
-        let wanted = requests.into_iter().skip_while(move |ending| ending.shared + ending.last.len() < bytes);
-        wanted.map(move |ending| [&rendered[..ending.shared], &ending.last].concat().into())
+        requests.into_iter().skip(skipped).map(move |ending| [&rendered[..ending.shared], &ending.last].concat().into())
     }
 }
 

@@ -11,9 +11,9 @@ use crate::Bench;
 const WARM_UP: usize = 5;
 const TIMED: usize = 101;
 /// No model answers at once, so no request finds the proxy still busy with the one before.
-const PAUSE: Duration = Duration::from_millis(10);
+pub const PAUSE: Duration = Duration::from_millis(10);
 /// Nothing leaves the history, so longhaul reads and forwards all of it: its worst case.
-const UNCUT: &str = "prune.enabled = false\ncompact.enabled = false\n[models.\"claude-*\"]\nwindow = 100000000\n";
+pub const UNCUT: &str = "prune.enabled = false\ncompact.enabled = false\n[models.\"claude-*\"]\nwindow = 100000000\n";
 
 pub async fn run(bench: &Bench) -> Result<()> {
     println!("median round trip in ms    body MB   direct    nginx longhaul  times nginx");

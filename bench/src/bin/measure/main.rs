@@ -3,6 +3,7 @@
 mod disk;
 mod fleet;
 mod latency;
+mod length;
 mod load;
 mod start;
 mod streams;
@@ -29,6 +30,8 @@ struct Arguments {
 enum Benchmark {
     /// Round trips of one conversation at 1 MB and at 10 MB
     Latency,
+    /// A later step of a conversation of 2,000 steps, of 20,000, and of 2,000 among 12 such
+    Length,
     /// The delay of each event, with 200 streams at once
     Streams,
     /// CPU time, requests a second and memory, with 200 conversations near 200 KB
@@ -101,6 +104,7 @@ async fn main() -> Result<()> {
     let bench = Bench { binary: std::path::absolute(binary)?, sink: sink::start()? };
     match benchmark {
         Benchmark::Latency => latency::run(&bench).await,
+        Benchmark::Length => length::run(&bench).await,
         Benchmark::Streams => streams::run(&bench).await,
         Benchmark::Load => load::run(&bench).await,
         Benchmark::Soak { calls } => load::soak(&bench, calls).await,
