@@ -1,5 +1,5 @@
 # Three replicas behind nginx, with PostgreSQL, Prometheus and Grafana. docs/fleet.md has the steps.
-# This file has not been run by the project's checks, which have no Docker engine.
+# The project's checks validate this file, but have no Docker engine to run it.
 name: longhaul
 
 services:

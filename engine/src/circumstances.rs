@@ -11,6 +11,7 @@ use longhaul_strategies::summary::Summary;
 use longhaul_strategies::{Files, History, Orders, Situation, quota};
 
 use crate::context::Context;
+use crate::host::Host;
 use crate::recognise::Position;
 use crate::records::Feature;
 use crate::request::Request;
@@ -61,7 +62,7 @@ impl Circumstances {
             policy: request.policy.clone(),
             orders,
             summary: position.standing.summary.clone(),
-            files: TenantFiles::new(cx.host.spill_root(), cx.host.tenant(&cx.records.tenant).ok()),
+            files: TenantFiles::of(cx),
             hit_rate: learned.hit_rate(),
             new_folder: String::new(),
             left_out: Vec::new(),
@@ -114,11 +115,18 @@ impl Circumstances {
 pub struct TenantFiles {
     root: PathBuf,
     tenant: Option<Tenant>,
+    host: Option<Arc<dyn Host>>,
 }
 
 impl TenantFiles {
-    pub fn new(root: &Path, tenant: Option<Tenant>) -> TenantFiles {
-        TenantFiles { root: root.to_owned(), tenant }
+    /// For a caller that may wait for the store.
+    pub fn new(root: &Path, tenant: Tenant) -> TenantFiles {
+        TenantFiles { root: root.to_owned(), tenant: Some(tenant), host: None }
+    }
+
+    pub(crate) fn of(Context { host, records, .. }: &Context) -> TenantFiles {
+        let (root, tenant) = (host.spill_root().to_owned(), host.tenant(&records.tenant).ok());
+        TenantFiles { root, tenant, host: Some(host.clone()) }
     }
 }
 
@@ -135,6 +143,7 @@ impl Files for TenantFiles {
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
-        self.tenant.as_ref()?.file(path).ok()?.map(Vec::from)
+        let read = || self.tenant.as_ref()?.file(path).ok()?;
+        self.host.as_ref().map_or_else(read, |host| host.waiting(read)).map(Vec::from)
     }
 }

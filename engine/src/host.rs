@@ -11,6 +11,11 @@ use longhaul_strategies::{File, View};
 use serde::Serialize;
 
 pub trait Host: Send + Sync {
+    /// Runs work that waits for the store, such as on a thread that may block. The engine waits nowhere else.
+    fn wait_for(&self, work: &mut dyn FnMut()) {
+        work();
+    }
+
     /// Asked before each use of the store, which may fail and come back.
     fn tenant(&self, name: &str) -> Result<Tenant, StoreError>;
 
@@ -49,6 +54,14 @@ pub trait Host: Send + Sync {
 
     /// It must not block, nor call the engine.
     fn notify(&self, _event: Event) {}
+}
+
+impl dyn Host {
+    pub(crate) fn waiting<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (mut work, mut outcome) = (Some(work), None);
+        self.wait_for(&mut || outcome = work.take().map(|work| work()));
+        outcome.expect("a host runs the work once")
+    }
 }
 
 pub struct Day {

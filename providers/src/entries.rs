@@ -8,12 +8,15 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::json::{self, Node, Span};
-use crate::message::{Message, Section};
+use crate::message::{Message, Part, Section};
 use crate::{Api, Unreadable, formats};
 
 /// A value of two bytes can unfold into hundreds, so a body with more than this many is not read.
 pub const MOST_VALUES: usize = 1_000_000;
 const RUN_MESSAGES: usize = 16;
+/// In memory, apart from what they hold.
+const PARSED_BYTES: usize = 200;
+const ENTRY_BYTES: usize = 110;
 
 /// A message and its place in the body.
 #[derive(Clone, Debug)]
@@ -34,6 +37,12 @@ pub struct MemoKey {
     is_run: bool,
 }
 
+impl MemoKey {
+    pub fn is_run(&self) -> bool {
+        self.is_run
+    }
+}
+
 /// One message or a run of them. Spans count from its first byte.
 #[derive(Debug)]
 pub struct Parsed {
@@ -46,7 +55,8 @@ pub struct Parsed {
 impl Parsed {
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
-        self.entries.iter().flat_map(|entry| &entry.message.parts).map(|part| 500 + part.weight / 10).sum()
+        let of_entry = |entry: &Entry| ENTRY_BYTES + entry.message.parts.iter().map(Part::bytes).sum::<usize>();
+        PARSED_BYTES + self.entries.iter().map(of_entry).sum::<usize>()
     }
 }
 
@@ -121,8 +131,9 @@ impl<'a> Entries<'a> {
         let values = node.count_values();
         self.values_with(values)?;
         json::is_valid(bytes).then_some(()).ok_or(Unreadable::Malformed)?;
-        let message = Arc::new(formats::of(self.api).read(section, node));
-        let entries = vec![Entry { section, span: 0..bytes.len(), hash, message }];
+        let mut message = formats::of(self.api).read(section, node);
+        message.parts.shrink_to_fit();
+        let entries = vec![Entry { section, span: 0..bytes.len(), hash, message: message.into() }];
         let parsed = Arc::new(Parsed { entries, length: bytes.len(), hash, values });
         self.memo.put(key, parsed.clone());
         Ok(parsed)

@@ -147,6 +147,12 @@ impl Part {
         text.len() + FRAMING_BYTES
     }
 
+    /// About how much memory it holds, once it has its gist: a hash for each line, and a call's subject.
+    pub(crate) fn bytes(&self) -> usize {
+        let subject = if matches!(self.kind, Kind::Call(_)) { 2 * self.weight.min(400) } else { 0 };
+        size_of::<Part>() + size_of::<Gist>() + size_of_val(&*self.pieces) + subject + self.weight / 12
+    }
+
     pub fn can_take_marker(&self) -> bool {
         !matches!(self.site, Site::None)
     }

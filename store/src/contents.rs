@@ -6,7 +6,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use crate::sql::Db;
+use crate::sql::{Db, Insert};
 use crate::{ConversationId, Result, StoreError, Tenant};
 
 pub(crate) type ContentName = [u8; 16];
@@ -46,26 +46,21 @@ pub(crate) struct NewContents {
 }
 
 impl NewContents {
-    /// Notes that `holder` needs this content. Returns false if its bytes are still to be added.
-    pub fn hold(&mut self, name: ContentName, holder: ConversationId) -> bool {
+    pub fn hold(&mut self, name: ContentName, bytes: &[u8], holder: ConversationId) {
         self.holds.insert((name, holder));
-        self.packed.contains_key(&name)
+        self.packed.entry(name).or_insert_with(|| pack(bytes));
     }
 
-    pub fn add(&mut self, name: ContentName, bytes: &[u8]) {
+    pub fn replace(&mut self, name: ContentName, bytes: &[u8]) {
         self.packed.insert(name, pack(bytes));
     }
 
-    pub fn store(&self, db: &mut Db, tenant: &str) -> Result<()> {
-        for (name, data) in &self.packed {
-            let insert = "INSERT INTO contents (tenant, name, data) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
-            db.execute(insert, params![tenant, name[..], data])?;
-        }
-        for (name, holder) in &self.holds {
-            let insert = "INSERT INTO holds (tenant, content, conversation) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
-            db.execute(insert, params![tenant, name[..], holder])?;
-        }
-        Ok(())
+    pub fn inserts(&self, tenant: &str) -> [Insert<'static>; 2] {
+        let mut contents = Insert::missing("contents (tenant, name, data)");
+        self.packed.iter().for_each(|(name, data)| contents.add(params![tenant, name[..], data]));
+        let mut holds = Insert::missing("holds (tenant, content, conversation)");
+        self.holds.iter().for_each(|(name, holder)| holds.add(params![tenant, name[..], holder]));
+        [contents, holds]
     }
 }
 
@@ -88,11 +83,6 @@ impl Tenant {
     pub(crate) fn name_of(&self, bytes: &[u8]) -> ContentName {
         let hash = blake3::keyed_hash(&self.secret, bytes);
         std::array::from_fn(|index| hash.as_bytes()[index])
-    }
-
-    pub(crate) fn has_content(&self, db: &mut Db, name: &ContentName) -> Result<bool> {
-        let select = "SELECT 1 FROM contents WHERE tenant = ?1 AND name = ?2";
-        Ok(!db.query(select, params![self.name(), name[..]])?.is_empty())
     }
 
     pub(crate) fn content(&self, db: &mut Db, name: &ContentName) -> Result<Option<Vec<u8>>> {

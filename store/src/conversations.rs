@@ -4,7 +4,7 @@ use longhaul_providers::Seconds;
 use serde::Serialize;
 
 use crate::rollups::Sums;
-use crate::sql::{Db, Intent, Json, Row};
+use crate::sql::{Db, Insert, Intent, Json, Row};
 use crate::{Controls, Conversation, ConversationId, Forgotten, Result, Tenant};
 
 /// What [`read`] reads, from `conversations c`.
@@ -33,23 +33,45 @@ pub(crate) fn read(row: &mut Row) -> Result<Conversation> {
     })
 }
 
-/// Once a secret has been purged, a stored title stays, since the caller's may be from before that.
-pub(crate) fn put(db: &mut Db, tenant: &str, conversation: &Conversation, forgotten: &Forgotten) -> Result<()> {
-    let upsert = "INSERT INTO conversations
-                      (tenant, id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at)
-                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
-                  ON CONFLICT (tenant, id) DO UPDATE SET parent = ?3, harness = ?5, project = ?6,
-                      title = CASE WHEN ?14 = 1 AND conversations.erased = 0 THEN conversations.title ELSE ?4 END,
-                      session = ?7, agent = ?8, run = ?9, side = ?10, head = ?11, active_at = ?13, erased = 0
-                  WHERE conversations.active_at <= ?13";
-    let Conversation { id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at } =
-        conversation;
-    let keeps_title = forgotten.has_secrets();
-    #[rustfmt::skip]
-    let values = params![
-        tenant, id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at, keeps_title,
-    ];
-    db.execute(upsert, values).map(drop)
+/// Each at most once. When a secret has been purged, a stored title stays, since the caller's may be from before that.
+pub(crate) fn put<'a>(
+    db: &mut Db,
+    tenant: &str,
+    conversations: impl IntoIterator<Item = &'a Conversation>,
+    forgotten: &Forgotten,
+) -> Result<()> {
+    let into = "conversations (tenant, id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at)";
+    let ending = format!(
+        "ON CONFLICT (tenant, id) DO UPDATE SET
+             title = CASE WHEN {keeps_title} AND conversations.erased = 0 THEN conversations.title ELSE excluded.title END,
+             parent = excluded.parent, harness = excluded.harness, project = excluded.project,
+             session = excluded.session, agent = excluded.agent, run = excluded.run, side = excluded.side,
+             head = excluded.head, active_at = excluded.active_at, erased = 0
+         WHERE conversations.active_at <= excluded.active_at",
+        keeps_title = forgotten.has_secrets()
+    );
+    let mut upsert = Insert::new(into, &ending);
+    for conversation in conversations {
+        let Conversation {
+            id,
+            parent,
+            title,
+            harness,
+            project,
+            session,
+            agent,
+            run,
+            side,
+            head,
+            started_at,
+            active_at,
+        } = conversation;
+        #[rustfmt::skip]
+        upsert.add(params![
+            tenant, id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at,
+        ]);
+    }
+    db.insert(&[upsert]).map(drop)
 }
 
 /// A conversation, with what its calls add up to.

@@ -1,9 +1,8 @@
 //! Copying one store into another. What the target has already stays, unless the source's is newer.
 
 use crate::ledger::{self, Filing, call_columns};
-use crate::rollups::Rollup;
 use crate::scan::Table;
-use crate::sql::{Intent, places};
+use crate::sql::{Intent, Row, places};
 use crate::{Result, Store, Tenant};
 
 /// Each table, its other columns, and when a stored row is replaced. What a row refers to comes before it.
@@ -89,15 +88,14 @@ impl Tenant {
     fn copy_calls(&self, to: &Tenant) -> Result<u64> {
         let mut copied = 0;
         self.scan(Table::CALLS, concat!("project, request, serial, ", call_columns!()), |page| {
-            to.transaction(Intent::Background, |db| {
-                let mut rollup = Rollup::default();
-                for (_, mut row) in page {
-                    let project: String = row.take()?;
-                    let filing = Filing { project: &project, request: row.take()?, serial: row.take()? };
-                    copied += u64::from(ledger::add(db, to.name(), &ledger::read(&mut row)?, &filing, &mut rollup)?);
-                }
-                rollup.store(db, to.name())
-            })
+            let read = |mut row: Row| Ok((row.take::<String>()?, row.take()?, row.take()?, ledger::read(&mut row)?));
+            let rows = page.into_iter().map(|(_, row)| read(row)).collect::<Result<Vec<_>>>()?;
+            let calls: Vec<_> = rows
+                .iter()
+                .map(|&(ref project, request, serial, ref call)| (call, Filing { project, request, serial }))
+                .collect();
+            copied += to.transaction(Intent::Background, |db| ledger::add(db, to.name(), &calls))?;
+            Ok(())
         })?;
         Ok(copied)
     }

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::{Component, Path};
 
 use crate::contents::{ContentName, NewContents};
-use crate::sql::{Db, Intent, Row};
+use crate::sql::{Db, Insert, Intent, Row};
 use crate::{ConversationId, Forgotten, NamedFile, Result, StoreError, Tenant};
 
 /// Files that are ready to be stored, hashed and compressed before the transaction.
@@ -22,11 +22,7 @@ impl<'a> NewFiles<'a> {
         let mut files: Vec<_> = files.iter().map(|file| (file, tenant.name_of(&file.content))).collect();
         files.sort_unstable_by_key(|(file, _)| &file.path);
         let mut contents = NewContents::default();
-        for (file, name) in &files {
-            if !contents.hold(*name, holder) {
-                contents.add(*name, &file.content);
-            }
-        }
+        files.iter().for_each(|(file, name)| contents.hold(*name, &file.content, holder));
         NewFiles { tenant, contents, files }
     }
 
@@ -35,17 +31,19 @@ impl<'a> NewFiles<'a> {
         for (file, name) in &self.files {
             // The secret was purged while this file was on its way.
             if let Cow::Owned(cleaned) = forgotten.clean(&file.content) {
-                self.contents.add(*name, &cleaned);
+                self.contents.replace(*name, &cleaned);
                 let generation = tenant.next_generation(db)?;
                 tenant.note_file_change(db, generation, &file.path.to_string_lossy())?;
             }
         }
-        self.contents.store(db, tenant.name())?;
-        let upsert = "INSERT INTO files (tenant, path, content) VALUES (?1, ?2, ?3)
-                      ON CONFLICT (tenant, path) DO UPDATE SET content = ?3 WHERE files.content <> ?3";
-        self.files.iter().try_for_each(|(file, name)| {
-            db.execute(upsert, params![tenant.name(), *file.path.to_string_lossy(), name[..]]).map(drop)
-        })
+        db.insert(&self.contents.inserts(tenant.name()))?;
+        let ending = "ON CONFLICT (tenant, path) DO UPDATE SET content = excluded.content
+                      WHERE files.content <> excluded.content";
+        let mut upsert = Insert::new("files (tenant, path, content)", ending);
+        for (file, name) in self.files.chunk_by(|one, next| one.0.path == next.0.path).filter_map(<[_]>::last) {
+            upsert.add(params![tenant.name(), *file.path.to_string_lossy(), name[..]]);
+        }
+        db.insert(&[upsert]).map(drop)
     }
 }
 

@@ -1,11 +1,12 @@
 //! One row for every call.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use longhaul_providers::Usage;
 
 use crate::rollups::Rollup;
-use crate::sql::{Db, Intent, Json, Row};
+use crate::sql::{Db, Insert, Intent, Json, Row};
 use crate::{Break, Call, CallId, Result, Tenant};
 
 /// What [`read`] reads, from `calls`.
@@ -87,20 +88,23 @@ pub(crate) fn next_serial() -> i64 {
     LAST.fetch_add(1, Ordering::Relaxed)
 }
 
-/// Adds a call and counts it in `rollup`, unless it is stored already. Returns whether it was new.
-pub(crate) fn add(db: &mut Db, tenant: &str, call: &Call, filing: &Filing, rollup: &mut Rollup) -> Result<bool> {
-    let insert = concat!(
-        "INSERT INTO calls (tenant, ",
-        call_columns!(),
-        ", project, request, serial)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23,
-                 ?24, ?25, ?26, ?27, ?28, ?29, ?30, ?31, ?32, ?33, ?34, ?35, ?36, ?37, ?38, ?39, ?40, ?41, ?42, ?43, ?44,
-                 ?45, ?46, ?47)
-         ON CONFLICT DO NOTHING"
-    );
+/// Adds the calls that are not stored yet, with their sums. Returns how many those were.
+pub(crate) fn add(db: &mut Db, tenant: &str, calls: &[(&Call, Filing)]) -> Result<u64> {
+    let into = concat!("calls (tenant, ", call_columns!(), ", project, request, serial)");
+    let mut insert = Insert::new(into, "ON CONFLICT DO NOTHING RETURNING id");
+    calls.iter().for_each(|(call, filing)| add_row(&mut insert, tenant, call, filing));
+    let mut new: HashSet<CallId> = db.insert(&[insert])?.iter_mut().map(Row::take).collect::<Result<_>>()?;
+    let (added, mut rollup) = (new.len() as u64, Rollup::default());
+    for (call, filing) in calls.iter().filter(|(call, _)| new.remove(&call.id)) {
+        rollup.count(call, filing.project);
+    }
+    rollup.store(db, tenant).map(|()| added)
+}
+
+fn add_row(insert: &mut Insert, tenant: &str, call: &Call, filing: &Filing) {
     let (usage, broke) = (call.usage.as_ref(), call.cache_break.as_ref());
     #[rustfmt::skip]
-    let added = db.execute(insert, params![
+    insert.add(params![
         tenant, call.id, call.conversation, call.at, call.purpose, call.api, call.upstream, call.model,
         call.service_tier, call.harness, call.machine, call.run, call.subscription,
         (!call.quota.is_empty()).then_some(Json(&call.quota)), call.status, call.stop,
@@ -112,11 +116,7 @@ pub(crate) fn add(db: &mut Db, tenant: &str, call: &Call, filing: &Filing, rollu
         broke.map(|b| &b.cause), broke.map(|b| &b.by), broke.map(|b| &b.place), broke.map(|b| &b.diff),
         broke.map(|b| &b.advice), broke.map(|b| b.tokens), broke.and_then(|b| b.usd),
         filing.project, filing.request, filing.serial,
-    ])?;
-    if added > 0 {
-        rollup.count(call, filing.project);
-    }
-    Ok(added > 0)
+    ]);
 }
 
 impl Tenant {

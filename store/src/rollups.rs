@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
+use std::sync::LazyLock;
 
 use longhaul_providers::Seconds;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::sql::{Db, Row, ToValue, Value};
+use crate::sql::{Db, Insert, Row, ToValue, Value, storable};
 use crate::{Call, CallId, ConversationId, Purpose, Result, Tenant};
 
 pub(crate) const SLOT: Seconds = 900.0;
@@ -147,10 +148,10 @@ impl Rollup {
     fn add(&mut self, call: &Call, project: &str, sums: Sums) {
         let key = SlotKey {
             slot: (call.at / SLOT).floor() as i64,
-            model: call.model.clone(),
-            harness: call.harness.clone(),
-            project: project.to_owned(),
-            machine: call.machine.clone(),
+            model: storable(&call.model).into(),
+            harness: storable(&call.harness).into(),
+            project: storable(project).into(),
+            machine: storable(&call.machine).into(),
             purpose: call.purpose,
             subscription: call.subscription,
         };
@@ -163,31 +164,36 @@ impl Rollup {
     }
 
     pub fn store(&self, db: &mut Db, tenant: &str) -> Result<()> {
-        let mut add = |upsert: &str, key: &[Value], sums: &Sums| {
-            db.execute(upsert, &key.iter().cloned().chain(sums.values()).collect::<Vec<_>>()).map(drop)
+        static CLAUSES: LazyLock<[(String, String); 3]> = LazyLock::new(|| {
+            [
+                clauses("slot_sums", "tenant, slot, model, harness, project, machine, purpose, subscription"),
+                clauses("conversation_sums", "tenant, conversation, purpose, subscription"),
+                clauses("tenant_sums", "tenant, slot, lane, purpose, subscription"),
+            ]
+        });
+        let mut upserts = CLAUSES.each_ref().map(|(into, ending)| Insert::new(into, ending));
+        let [by_slot, by_conversation, by_tenant] = &mut upserts;
+        let add = |upsert: &mut Insert, key: &[Value], sums: &Sums| {
+            upsert.add(&key.iter().cloned().chain(sums.values()).collect::<Vec<_>>());
         };
-        let upsert = upsert_sql("slot_sums", "tenant, slot, model, harness, project, machine, purpose, subscription");
         for (SlotKey { slot, model, harness, project, machine, purpose, subscription }, sums) in &self.slots {
-            add(&upsert, params![tenant, slot, model, harness, project, machine, purpose, subscription], sums)?;
+            add(by_slot, params![tenant, slot, model, harness, project, machine, purpose, subscription], sums);
         }
-        let upsert = upsert_sql("conversation_sums", "tenant, conversation, purpose, subscription");
         for ((conversation, purpose, subscription), sums) in &self.conversations {
-            add(&upsert, params![tenant, conversation, purpose, subscription], sums)?;
+            add(by_conversation, params![tenant, conversation, purpose, subscription], sums);
         }
-        let upsert = upsert_sql("tenant_sums", "tenant, slot, lane, purpose, subscription");
         for ((slot, lane, purpose, subscription), sums) in &self.tenant {
-            add(&upsert, params![tenant, slot, lane, purpose, subscription], sums)?;
+            add(by_tenant, params![tenant, slot, lane, purpose, subscription], sums);
         }
-        Ok(())
+        db.insert(&upserts).map(drop)
     }
 }
 
-fn upsert_sql(table: &str, key: &str) -> String {
-    let places = crate::sql::places(key.split(',').count() + Sums::COLUMNS.len());
+/// The two parts of an [`Insert`] that adds to the sums under `key`.
+fn clauses(table: &str, key: &str) -> (String, String) {
     let add = |column| format!("{column} = {table}.{column} + excluded.{column}");
     let additions = Sums::COLUMNS.iter().map(add).collect::<Vec<_>>().join(", ");
-    let columns = sum_columns!();
-    format!("INSERT INTO {table} ({key}, {columns}) VALUES ({places}) ON CONFLICT ({key}) DO UPDATE SET {additions}")
+    (format!("{table} ({key}, {})", sum_columns!()), format!("ON CONFLICT ({key}) DO UPDATE SET {additions}"))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

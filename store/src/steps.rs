@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::conversations::{self, conversation_columns};
 use crate::files::NewFiles;
-use crate::sql::{Db, Intent, Json, Row};
+use crate::sql::{Db, Insert, Intent, Json, Row};
 use crate::{Commit, ConversationId, Found, Result, Revision, Step, Tenant, ViewId};
 
 /// Selects what `found` reads, for the steps `s` and conversations `c` that a condition pairs.
@@ -68,9 +68,24 @@ fn found(row: &mut Row) -> Result<Found> {
     })
 }
 
+/// Stores steps, which are sorted by print. One that is stored with another view stays as it is.
+pub(crate) fn put_all(db: &mut Db, tenant: &str, steps: &[&Step]) -> Result<()> {
+    let ending = "ON CONFLICT (tenant, print) DO UPDATE
+                  SET conversation = excluded.conversation, at = excluded.at, state = excluded.state
+                  WHERE steps.view IS NOT DISTINCT FROM excluded.view";
+    for distinct in steps.chunk_by(|one, next| one.print != next.print) {
+        let mut upsert = Insert::new("steps (tenant, print, loose, anchor, conversation, view, at, state)", ending);
+        for Step { print, loose, anchor, conversation, view, at, state } in distinct {
+            upsert.add(params![tenant, print, loose, anchor, conversation, view, at, state]);
+        }
+        db.insert(&[upsert])?;
+    }
+    Ok(())
+}
+
 /// Stores a step, unless one is stored whose view is not `expected`, or that `is_first` rules out.
 /// Returns whether it did.
-pub(crate) fn put(db: &mut Db, tenant: &str, step: &Step, expected: Option<ViewId>, is_first: bool) -> Result<bool> {
+fn put(db: &mut Db, tenant: &str, step: &Step, expected: Option<ViewId>, is_first: bool) -> Result<bool> {
     let upsert = "INSERT INTO steps (tenant, print, loose, anchor, conversation, view, at, state)
                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
                   ON CONFLICT (tenant, print) DO UPDATE SET conversation = ?5, view = ?6, at = ?7, state = ?8
@@ -156,6 +171,20 @@ impl Tenant {
         self.read(|db| db.row(select, params![self.name(), id], read))
     }
 
+    /// Adds a step that is new, of a conversation and with a view that are stored, in one statement. If it does not,
+    /// [`Tenant::commit`] tells why.
+    pub fn add_step(&self, Step { print, loose, anchor, conversation, view, at, state }: &Step) -> Result<bool> {
+        let insert = format!(
+            "INSERT INTO steps (tenant, print, loose, anchor, conversation, view, at, state)
+             SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 FROM conversations WHERE tenant = ?1 AND id = ?5 AND erased = 0 AND {}
+             ON CONFLICT DO NOTHING",
+            self.database.backend.may_write()
+        );
+        let tenant = self.name();
+        Ok(self.database.write_alone(&insert, params![tenant, print, loose, anchor, conversation, view, at, state])?
+            > 0)
+    }
+
     /// Stores all of a commit, or returns the stored step that wins over it and stores nothing. A commit for a
     /// forgotten conversation gets its own step back.
     pub fn commit(&self, commit: &Commit) -> Result<Option<Step>> {
@@ -169,7 +198,7 @@ impl Tenant {
             if !put(db, tenant, &commit.step, commit.expected, commit.is_first)? {
                 return db.row(concat!(select_steps!(), "(?2)"), params![tenant, commit.step.print], step);
             }
-            conversations::put(db, tenant, &commit.conversation, &forgotten)?;
+            conversations::put(db, tenant, [&commit.conversation], &forgotten)?;
             if let Some(Revision { id, parent, conversation, edits }) = &commit.revision {
                 let insert = "INSERT INTO revisions (tenant, id, parent, conversation, edits)
                               VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";

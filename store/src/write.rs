@@ -7,8 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::archive::Additions;
 use crate::ledger::{self, Filing};
-use crate::rollups::Rollup;
-use crate::sql::{Db, Intent};
+use crate::sql::{Db, Intent, Row};
 use crate::{
     Call, CallId, Conversation, ConversationId, Forgotten, Notice, Record, Result, Step, Tenant, conversations, steps,
 };
@@ -20,11 +19,10 @@ pub type Replies = HashMap<CallId, Arc<str>>;
 const LONGEST_PROJECT: usize = 500;
 
 /// Records, ready to be inserted. Every writer locks steps first, then conversations, each in key order.
-#[derive(Default)]
 struct Batch<'a> {
     steps: Vec<&'a Step>,
     conversations: BTreeMap<ConversationId, Conversation>,
-    archive: Additions,
+    archive: Additions<'a>,
     /// With the root piece of each one's request.
     calls: Vec<(&'a Call, Option<u64>)>,
     notices: Vec<&'a Notice>,
@@ -38,7 +36,8 @@ impl Tenant {
 
     /// The same, and archives the reply of each call whose request it archives.
     pub fn write_with_replies(&self, records: &[Record], replies: &Replies) -> Result<()> {
-        let forgotten = self.read(|db| self.forgotten_in(db))?;
+        // The transaction checks it. To start again in there costs little only where it keeps no other writer out.
+        let forgotten = if self.shared { self.last_forgotten() } else { self.read(|db| self.forgotten_in(db)) }?;
         let kept = forgotten.strain(records);
         let batch = self.read(|db| Batch::prepare(db, self, &kept, replies, &forgotten))?;
         self.transaction(Intent::Background, |db| {
@@ -49,6 +48,7 @@ impl Tenant {
             // Something has been removed meanwhile. Nothing can be during this transaction.
             Batch::prepare(db, self, &newest.strain(records), replies, &newest)?.store(db, self, &newest)
         })?;
+        batch.archive.note_stored();
         self.read(|db| self.database.backend.maintain(db))
     }
 }
@@ -56,24 +56,23 @@ impl Tenant {
 impl<'a> Batch<'a> {
     fn prepare(
         db: &mut Db,
-        tenant: &Tenant,
+        tenant: &'a Tenant,
         records: &'a [Record],
         replies: &Replies,
-        forgotten: &Forgotten,
+        forgotten: &'a Forgotten,
     ) -> Result<Batch<'a>> {
-        let mut batch = Batch::default();
+        let (steps, conversations, calls, notices) = Default::default();
+        let mut batch = Batch { steps, conversations, archive: Additions::new(tenant, forgotten), calls, notices };
         for record in records {
             match record {
                 Record::Conversation(conversation) => batch.add_conversation(conversation),
                 Record::Step(step) => batch.steps.push(step),
                 Record::Call(call, request) => {
                     let archived = call.conversation.zip(request.as_ref());
-                    let root =
-                        archived.map(|(holder, request)| batch.archive.add(db, tenant, holder, request, forgotten));
+                    let root = archived.map(|(holder, request)| batch.archive.add(db, holder, request));
                     batch.calls.push((call, root.transpose()?));
                     if let Some(((holder, _), text)) = archived.zip(replies.get(&call.id)) {
-                        let message = call.api.reply_message(text);
-                        batch.archive.add_reply(db, tenant, (holder, call.id), &forgotten.clean(message.as_bytes()))?;
+                        batch.archive.add_reply(holder, call.id, call.api.reply_message(text).as_bytes())?;
                     }
                 }
                 Record::Notice(notice) => batch.notices.push(notice),
@@ -96,28 +95,34 @@ impl<'a> Batch<'a> {
             tenant.database.outdate_stamps();
         }
         let tenant = tenant.name();
-        for step in &self.steps {
-            steps::put(db, tenant, step, step.view, false)?;
-        }
-        for conversation in self.conversations.values() {
-            conversations::put(db, tenant, conversation, forgotten)?;
-        }
-        self.archive.store(db, tenant)?;
-        let projects = self.projects(db, tenant)?;
-        let mut rollup = Rollup::default();
-        for &(call, request) in &self.calls {
+        steps::put_all(db, tenant, &self.steps)?;
+        conversations::put(db, tenant, self.conversations.values(), forgotten)?;
+        let projects = self.reopen(db, tenant)?;
+        self.archive.store(db)?;
+        let file = |&(call, request): &(&'a Call, Option<u64>)| {
             let project = call.conversation.and_then(|id| projects.get(&id)).map_or("", String::as_str);
             let project = &project[..project.floor_char_boundary(LONGEST_PROJECT)];
-            ledger::add(db, tenant, call, &Filing { project, request, serial: ledger::next_serial() }, &mut rollup)?;
-        }
-        rollup.store(db, tenant)?;
+            (call, Filing { project, request, serial: ledger::next_serial() })
+        };
+        ledger::add(db, tenant, &self.calls.iter().map(file).collect::<Vec<_>>())?;
         self.notices.iter().try_for_each(|notice| add_notice(db, tenant, notice))
     }
 
-    fn projects(&self, db: &mut Db, tenant: &str) -> Result<HashMap<ConversationId, String>> {
-        let ids: Vec<u64> = self.calls.iter().filter_map(|(call, _)| Some(call.conversation?.0)).collect();
+    /// Marks the conversations that get new pieces, which also locks them for the sake of whoever updates the search
+    /// index. Returns the project of each call's conversation.
+    fn reopen(&self, db: &mut Db, tenant: &str) -> Result<HashMap<ConversationId, String>> {
+        let mut projects_by = |sql: &str, ids: Vec<u64>| {
+            let read = |row: &mut Row| Ok((row.take()?, row.or_default()?));
+            if ids.is_empty() { Ok(Vec::new()) } else { db.rows(sql, params![tenant, ids], read) }
+        };
+        let update = "UPDATE conversations SET erased = 0, searchable = 0
+                      WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2)) RETURNING id, project";
+        let mut projects = HashMap::from_iter(projects_by(update, self.archive.holders())?);
+        let others =
+            self.calls.iter().filter_map(|(call, _)| call.conversation).filter(|id| !projects.contains_key(id));
         let select = "SELECT id, project FROM conversations WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2))";
-        Ok(db.rows(select, params![tenant, ids], |row| Ok((row.take()?, row.or_default()?)))?.into_iter().collect())
+        projects.extend(projects_by(select, others.map(|id| id.0).collect())?);
+        Ok(projects)
     }
 }
 

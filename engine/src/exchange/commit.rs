@@ -104,7 +104,7 @@ impl Exchange {
 
     /// A fork holds its parent's files too, so that they outlive the parent.
     fn inherited_files(&self, view: &View) -> Vec<File> {
-        let folder = TenantFiles::new(self.cx.host.spill_root(), self.cx.host.tenant(&self.cx.records.tenant).ok());
+        let folder = TenantFiles::of(&self.cx);
         view.files()
             .into_iter()
             .filter_map(|path| Some(File { content: folder.read(path)?, path: path.clone() }))

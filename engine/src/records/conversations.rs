@@ -33,7 +33,7 @@ impl Records {
             // The store that had it has been lost.
             .or_else(|| Some(earlier.as_ref()?.standing.conversation.clone()));
         let Some(conversation) = conversation.filter(|_| !stored.is_erased) else {
-            self.memory.standings.invalidate(&key);
+            self.memory.standings.remove(&key);
             return Ok(None);
         };
         let json = waiting_summary.or(stored.summary);

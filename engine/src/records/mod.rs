@@ -7,6 +7,7 @@ mod conversations;
 mod journal;
 mod learned;
 mod memory;
+mod recent;
 mod step;
 mod steps;
 mod writing;
@@ -22,6 +23,7 @@ use parking_lot::Mutex;
 pub use journal::Completion;
 pub use learned::{Feature, Learned};
 pub use memory::{Backlog, Makeshift, Memory};
+pub(crate) use recent::Recent;
 pub use step::{Known, KnownStep, Standing, StepState};
 pub use steps::NewView;
 
@@ -75,7 +77,7 @@ impl Records {
     }
 
     fn reach<T>(&self, part: Part, work: impl FnOnce(&Tenant) -> Result<T>) -> Result<T> {
-        self.health.watch(part, self.host.tenant(&self.tenant).and_then(|tenant| work(&tenant)))
+        self.health.watch(part, self.host.waiting(|| work(&self.host.tenant(&self.tenant)?)))
     }
 
     fn stamp(&self) -> Option<(u64, Stamp)> {
@@ -116,8 +118,8 @@ impl Records {
     pub fn set_makeshift(&self, print: u64, makeshift: Option<Makeshift>) {
         let key = (self.text_key(), print);
         match makeshift {
-            Some(makeshift) => self.memory.makeshifts.insert(key, makeshift),
-            None => self.memory.makeshifts.invalidate(&key),
+            Some(makeshift) => _ = self.memory.makeshifts.insert(key, makeshift),
+            None => self.memory.makeshifts.remove(&key),
         }
     }
 
@@ -141,7 +143,7 @@ impl Records {
 
     /// True the first time that it is asked about these words.
     pub fn is_news(&self, conversation: Option<ConversationId>, text: &str) -> bool {
-        self.memory.told.entry((self.key, conversation, hash(text))).or_insert(()).is_fresh()
+        self.memory.told.insert((self.key, conversation, hash(text)), ())
     }
 
     /// Reads the tenant's budget again and tries whatever has failed, so that a problem ends when its cause does.
@@ -155,10 +157,10 @@ impl Records {
 
 impl Memo for Records {
     fn get(&self, key: &MemoKey) -> Option<Arc<Parsed>> {
-        self.memory.messages.get(&(self.key, *key))
+        self.memory.parsed(key).get(&(self.key, *key))
     }
 
     fn put(&self, key: MemoKey, parsed: Arc<Parsed>) {
-        self.memory.messages.insert((self.key, key), parsed);
+        self.memory.parsed(&key).insert((self.key, key), parsed);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use longhaul_store::{Commit, Conversation, NamedFile, Result, Revision, ViewId};
+use longhaul_store::{Commit, Conversation, NamedFile, Result, Revision, Tenant, ViewId};
 use longhaul_strategies::View;
 
 use super::Records;
@@ -97,7 +97,7 @@ impl Records {
 
     fn let_go(&self, print: u64) {
         self.journal.lock().steps.remove(&print);
-        self.memory.steps.invalidate(&(self.key, print));
+        self.memory.steps.remove(&(self.key, print));
     }
 
     /// The newest few steps with any of these loose prints or anchors.
@@ -136,8 +136,15 @@ impl Records {
         let commit =
             Commit { conversation: conversation.clone(), step: step.encode(), revision, files, expected, is_first };
         // Whoever finds the step must find its view.
-        step.view.into_iter().for_each(|id| self.memory.views.insert((self.text_key(), id), view.clone()));
-        let winner = self.reach(Part::Edits, |tenant| tenant.commit(&commit))?;
+        if let Some(id) = step.view {
+            self.memory.views.insert((self.text_key(), id), view);
+        }
+        let is_only_a_step = is_first && commit.revision.is_none() && commit.files.is_empty();
+        let store = |tenant: &Tenant| match is_only_a_step && tenant.add_step(&commit.step)? {
+            true => Ok(None),
+            false => tenant.commit(&commit),
+        };
+        let winner = self.reach(Part::Edits, store)?;
         let has_won = winner.is_none();
         let stored = winner.map_or(step.clone(), |winner| KnownStep::decode(winner, step.epoch));
         if has_won {

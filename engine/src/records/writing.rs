@@ -19,6 +19,10 @@ const LARGEST_BATCH: usize = 500;
 
 impl Records {
     pub fn write(&self) {
+        self.host.waiting(|| self.write_now());
+    }
+
+    fn write_now(&self) {
         let mut complete = self.complete_rows.lock();
         let rows = std::mem::take(&mut self.journal.lock().rows);
         for (mut record, completion) in rows {

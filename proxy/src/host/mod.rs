@@ -4,10 +4,18 @@ pub mod clock;
 
 use longhaul_config::Config;
 
-/// The one crossing from the runtime into work that may block or take long, as all of the engine's and the store's may.
-/// The worker hands its other tasks to another thread first.
+/// The engine is done with a smaller body in about the time that a change of threads takes.
+const LONG_WORK_BYTES: usize = 2 << 20;
+
+/// The one crossing from the runtime into work that may block or take long. The worker hands its other tasks to
+/// another thread first.
 pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
     tokio::task::block_in_place(work)
+}
+
+/// For the engine's work on a body of this size. The engine itself crosses where it waits for the store.
+pub fn working_on<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    if bytes < LONG_WORK_BYTES { work() } else { blocking(work) }
 }
 
 pub fn machine_name(config: &Config) -> String {

@@ -8,6 +8,8 @@ use longhaul_engine::{Health, Part};
 use longhaul_store::{Access, Store, StoreError, Tenant};
 use parking_lot::RwLock;
 
+use crate::host::blocking;
+
 pub struct Storage {
     config: Arc<Config>,
     health: Arc<Health>,
@@ -84,7 +86,7 @@ impl Storage {
         }
         let epoch = self.epoch();
         let store = self.store().ok_or_else(|| StoreError::Unreachable("it could not be opened".to_owned()))?;
-        let tenant = store.tenant(name)?;
+        let tenant = blocking(|| store.tenant(name))?;
         let mut open = self.open.write();
         if open.epoch == epoch {
             open.tenants.insert(name.to_owned(), tenant.clone());

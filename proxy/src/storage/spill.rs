@@ -13,6 +13,8 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use tempfile::NamedTempFile;
 
+use crate::host::blocking;
+
 /// File systems round their times, so a folder that changed this recently could change again unnoticed.
 const TIME_GRAIN: Duration = Duration::from_millis(50);
 const TRUSTED_FILES: u64 = 20_000;
@@ -34,6 +36,10 @@ impl SpillFolder {
 
     /// Each file appears whole or not at all, and only the user can read it. Another replica's paths are skipped.
     pub fn write(&self, files: &[File]) -> io::Result<()> {
+        blocking(|| self.write_each(files))
+    }
+
+    fn write_each(&self, files: &[File]) -> io::Result<()> {
         for File { path, content } in files.iter().filter(|file| file.path.starts_with(&self.root)) {
             if !fs::read(path).is_ok_and(|present| present == *content) {
                 let folder = path.parent().unwrap_or(&self.root);
@@ -56,7 +62,7 @@ impl SpillFolder {
             return Ok(());
         }
         let mut lost = view.files().into_iter().filter(|path| self.is_in_doubt(path));
-        lost.try_for_each(|path| self.write(restore(path).as_slice()))?;
+        blocking(|| lost.try_for_each(|path| self.write_each(restore(path).as_slice())))?;
         if let Some(time) = changed_at.filter(|time| time.elapsed().is_ok_and(|age| age > TIME_GRAIN)) {
             self.complete.insert(id, time);
         }

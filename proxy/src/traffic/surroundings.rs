@@ -13,6 +13,7 @@ use longhaul_strategies::{File, View};
 use super::background::Background;
 use super::metrics::Metrics;
 use super::recorder::Recorder;
+use crate::host::blocking;
 use crate::reports::dates::{local, midnight};
 use crate::storage::hold::Storage;
 use crate::storage::spill::SpillFolder;
@@ -31,6 +32,10 @@ pub struct Surroundings {
 }
 
 impl Host for Surroundings {
+    fn wait_for(&self, work: &mut dyn FnMut()) {
+        blocking(work);
+    }
+
     fn tenant(&self, name: &str) -> Result<Tenant, StoreError> {
         self.storage.tenant(name)
     }

@@ -108,6 +108,12 @@ impl Tenant {
         self.database.read_urgently(|db| self.forgotten_in(db))
     }
 
+    /// As this process last read it.
+    pub(crate) fn last_forgotten(&self) -> Result<Arc<Forgotten>> {
+        let known = self.database.forgotten.0.lock().get(self.name()).cloned();
+        known.map_or_else(|| self.read(|db| self.forgotten_in(db)), Ok)
+    }
+
     pub(crate) fn forgotten_in(&self, db: &mut Db) -> Result<Arc<Forgotten>> {
         let (generation, cache) = (self.generation(db)?, &self.database.forgotten.0);
         if let Some(known) = cache.lock().get(self.name()).filter(|known| known.generation == generation) {

@@ -9,6 +9,7 @@ macro_rules! params {
     ($($value:expr),* $(,)?) => { &[$($crate::sql::ToValue::to_value(&$value)),*] };
 }
 
+mod insert;
 mod pool;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
@@ -18,9 +19,12 @@ mod value;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+pub(crate) use insert::Insert;
+use parking_lot::Mutex;
 use pool::Pool;
-pub(crate) use value::{FromValue, Json, Row, ToValue, Value};
+pub(crate) use value::{FromValue, Json, Row, ToValue, Value, storable};
 
+use crate::archive::RecentlyArchived;
 use crate::leases::Leases;
 use crate::migrations::Migration;
 use crate::purge::ForgottenCache;
@@ -59,6 +63,10 @@ pub(crate) trait Backend: Send + Sync {
     /// Upkeep that no client should wait for, run after background writes.
     fn maintain(&self, db: &mut Db) -> Result<()>;
     fn full_text(&self) -> FullText;
+    /// A condition for a write that is its own transaction. It fails during an [`Intent::Exclusive`] one.
+    fn may_write(&self) -> String {
+        "TRUE".to_owned()
+    }
     /// Removes the traces of deleted rows as far as it can, and says where it could not.
     fn scrub(&self, db: &mut Db) -> Result<Vec<Leftover>>;
     /// Drops the words that the search index still holds of deleted passages.
@@ -82,6 +90,8 @@ pub(crate) trait Connection: Send {
     /// Returns the number of rows changed.
     fn execute(&mut self, sql: &str, params: &[Value]) -> Result<u64>;
     fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Row>>;
+    /// Returns what the last insert returns. None may depend on another, as their order is the database's choice.
+    fn insert(&mut self, inserts: &[Insert]) -> Result<Vec<Row>>;
     /// Runs statements that take no parameters.
     fn script(&mut self, sql: &str) -> Result<()>;
     /// How long to wait for the answer to a statement, where it comes over a network.
@@ -134,25 +144,38 @@ pub(crate) struct Database {
     writers: Pool,
     pub leases: Leases,
     pub forgotten: ForgottenCache,
+    pub archived: RecentlyArchived,
     /// Counts this process's share of the changes that a [`Stamp`] shows.
     changes: AtomicU64,
+    /// While a transaction of ours keeps other processes out and has changed nothing that a stamp shows.
+    standing_stamp: Mutex<Option<Stamp>>,
 }
 
 impl Database {
     pub fn new(backend: impl Backend + 'static) -> Result<Database> {
         let (readers, writers) = (Pool::new(READERS)?, Pool::new(backend.writers())?);
-        let (leases, forgotten, changes) = Default::default();
-        Ok(Database { backend: Box::new(backend), readers, writers, leases, forgotten, changes })
+        let (leases, forgotten, archived, changes, standing_stamp) = Default::default();
+        let backend = Box::new(backend);
+        Ok(Database { backend, readers, writers, leases, forgotten, archived, changes, standing_stamp })
+    }
+
+    pub fn connections_made(&self) -> u64 {
+        self.readers.connections_made() + self.writers.connections_made()
     }
 
     /// For a backend with one writer, to which every other connection that commits is another process's.
     pub fn stamp(&self) -> Option<Stamp> {
-        let outside = self.writers.lend(&*self.backend, Duration::ZERO, |db| Ok(db.outside_version())).ok()??;
-        Some(Stamp { outside, inside: self.changes.load(Ordering::Acquire) })
+        let standing = *self.standing_stamp.lock();
+        standing.or_else(|| self.writers.lend(&*self.backend, Duration::ZERO, |db| Ok(self.stamp_of(db))).ok()?)
     }
 
-    /// Call it inside the transaction, during which there is no stamp to be had.
+    fn stamp_of(&self, writer: &mut Db) -> Option<Stamp> {
+        Some(Stamp { outside: writer.outside_version()?, inside: self.changes.load(Ordering::Acquire) })
+    }
+
+    /// Call it inside the transaction, for the rest of which there is no stamp to be had.
     pub fn outdate_stamps(&self) {
+        *self.standing_stamp.lock() = None;
         self.changes.fetch_add(1, Ordering::Release);
     }
 
@@ -183,13 +206,35 @@ impl Database {
             db.set_timeout(intent.timeout());
             let outcome = db
                 .begin(intent, intent.patience().saturating_sub(asked.elapsed()))
-                .and_then(|()| work(db))
+                .and_then(|()| self.with_standing_stamp(db, work))
                 .and_then(|done| db.script("COMMIT").map(|()| done));
             if outcome.is_err() {
                 // A connection that cannot roll back is not reusable, and the first error says more.
                 let _ = db.script("ROLLBACK");
             }
             outcome
+        })
+    }
+
+    fn with_standing_stamp<T>(&self, writer: &mut Db, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
+        struct Withdraw<'a>(&'a Mutex<Option<Stamp>>);
+
+        impl Drop for Withdraw<'_> {
+            fn drop(&mut self) {
+                *self.0.lock() = None;
+            }
+        }
+
+        let _also_on_a_panic = Withdraw(&self.standing_stamp);
+        *self.standing_stamp.lock() = self.stamp_of(writer);
+        work(writer)
+    }
+
+    /// For one statement that a client waits for, under the condition of [`Backend::may_write`].
+    pub fn write_alone(&self, sql: &str, params: &[Value]) -> Result<u64> {
+        self.writers.lend(&*self.backend, Intent::Urgent.patience(), |db| {
+            db.set_timeout(URGENT_TIMEOUT);
+            db.execute(sql, params)
         })
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
 
-use super::{Backend, Connection, Database, Db, FullText, Intent, READ_PATIENCE, Row, Value};
+use super::{Backend, Connection, Database, Db, FullText, Insert, Intent, READ_PATIENCE, Row, Value};
 use crate::{Access, Leftover, Result, StoreError, ids, migrations};
 
 const FILE_NAME: &str = "longhaul.db";
@@ -239,11 +239,17 @@ impl Connection for Handle {
     }
 
     fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Row>> {
-        self.run(sql, |statement| {
-            let columns = 0..statement.column_count();
-            let read = |row: &rusqlite::Row| columns.clone().map(|column| row.get_ref(column).map(owned)).collect();
-            statement.query_map(params_from_iter(params), read)?.map(|values| values.map(Row::new)).collect()
-        })
+        self.run(sql, |statement| answer(statement, params))
+    }
+
+    fn insert(&mut self, inserts: &[Insert]) -> Result<Vec<Row>> {
+        let mut returned = Vec::new();
+        for insert in inserts.iter().filter(|insert| !insert.rows.is_empty()) {
+            self.run(&insert.for_one_row(), |statement| {
+                insert.rows.iter().try_for_each(|row| answer(statement, row).map(|rows| returned.extend(rows)))
+            })?;
+        }
+        Ok(returned)
     }
 
     fn script(&mut self, sql: &str) -> Result<()> {
@@ -270,6 +276,12 @@ impl Connection for Handle {
     fn is_reusable(&self) -> bool {
         self.connection.is_autocommit()
     }
+}
+
+fn answer(statement: &mut rusqlite::Statement, params: &[Value]) -> rusqlite::Result<Vec<Row>> {
+    let columns = 0..statement.column_count();
+    let read = |row: &rusqlite::Row| columns.clone().map(|column| row.get_ref(column).map(owned)).collect();
+    statement.query_map(params_from_iter(params), read)?.map(|values| values.map(Row::new)).collect()
 }
 
 fn owned(value: ValueRef) -> Value<'static> {

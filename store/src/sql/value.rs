@@ -19,6 +19,24 @@ pub(crate) enum Value<'a> {
     List(Vec<i64>),
 }
 
+impl Value<'_> {
+    pub fn to_static(&self) -> Value<'static> {
+        match self {
+            Value::Null => Value::Null,
+            Value::Int(number) => Value::Int(*number),
+            Value::Real(number) => Value::Real(*number),
+            Value::Text(text) => Value::Text(String::from(&**text).into()),
+            Value::Blob(bytes) => Value::Blob(bytes.to_vec().into()),
+            Value::List(numbers) => Value::List(numbers.clone()),
+        }
+    }
+}
+
+/// PostgreSQL's text cannot hold a NUL. JSON has it escaped, so edits stay exact.
+pub(crate) fn storable(text: &str) -> Cow<'_, str> {
+    if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text.into() }
+}
+
 /// One row of an answer, read from left to right.
 pub(crate) struct Row(std::vec::IntoIter<Value<'static>>);
 

@@ -61,3 +61,27 @@ fn disk_grows_with_new_content_even_when_the_first_message_keeps_changing() {
     let stored = std::fs::metadata(folder.path().join("longhaul.db")).unwrap().len();
     assert!(stored < 2 * 820_000, "{stored} bytes for 820,000 of content, sent as 85 million");
 }
+
+#[test]
+fn what_another_process_has_removed_is_archived_again() {
+    let fixture = Fixture::new();
+    let outputs: Vec<String> = (0..40).map(|seed| noise(seed, 600)).collect();
+    let texts: Vec<&str> = outputs.iter().map(String::as_str).collect();
+    fixture.say(1, 100.0, &texts[..39]);
+    assert_eq!(fixture.second_process().expire(500.0).unwrap(), 1);
+    let back = fixture.say(1, 900.0, &texts);
+    assert!(fixture.tenant.request(back).unwrap().unwrap() == request("", &texts).body);
+}
+
+#[test]
+fn a_conversation_goes_on_in_another_process_and_outlives_one_with_the_same_texts() {
+    let fixture = Fixture::new();
+    let outputs: Vec<String> = (0..100).map(|seed| noise(seed, 600)).collect();
+    let texts: Vec<&str> = outputs.iter().map(String::as_str).collect();
+    fixture.say(2, 100.0, &texts);
+    fixture.say(1, 900.0, &texts[..98]);
+    round_trip(&fixture.second_process(), request("", &texts[..99]));
+    let last = fixture.say(1, 900.0, &texts);
+    assert_eq!(fixture.tenant.expire(500.0).unwrap(), 1);
+    assert!(fixture.tenant.request(last).unwrap().unwrap() == request("", &texts).body);
+}

@@ -147,3 +147,26 @@ fn tenants_share_nothing() {
     assert_eq!((other.call(call).unwrap(), other.request(call).unwrap()), (None, None));
     assert_eq!((other.totals().unwrap(), other.conversations(9).unwrap()), (Totals::default(), vec![]));
 }
+
+#[test]
+fn a_step_alone_is_added_once_and_only_to_a_conversation_that_is_kept() {
+    let Fixture { tenant, folder: _folder, .. } = Fixture::new();
+    assert!(!tenant.add_step(&step(1, 7)).unwrap());
+    tenant.write(&[Entry::Conversation(conversation(1))]).unwrap();
+    assert!(tenant.add_step(&step(1, 7)).unwrap());
+    assert!(!tenant.add_step(&Step { state: "later".into(), ..step(1, 7) }).unwrap());
+    assert_eq!(tenant.steps(&[7]).unwrap(), [step(1, 7)]);
+    assert!(tenant.forget(ConversationId(1)).unwrap());
+    assert!(!tenant.add_step(&step(1, 8)).unwrap());
+    assert_eq!(tenant.steps(&[7, 8]).unwrap(), []);
+}
+
+#[test]
+fn a_batch_may_hold_a_step_and_a_call_twice() {
+    let Fixture { tenant, folder: _folder, .. } = Fixture::new();
+    let (call, settled) = (entry(call(1, 100.0)), Step { state: "settled".into(), ..step(1, 7) });
+    let steps = [step(1, 7), step(1, 8), settled.clone()].map(Entry::Step);
+    tenant.write(&[&[Entry::Conversation(conversation(1)), call.clone(), call][..], &steps].concat()).unwrap();
+    assert_eq!(tenant.steps(&[7]).unwrap(), [settled]);
+    assert_eq!(tenant.totals().unwrap().total_usd, 0.25);
+}

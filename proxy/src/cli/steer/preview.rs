@@ -40,7 +40,7 @@ impl Subject {
             model: Model { window: call.window, ..model },
             policy: self.config.policy(&call.upstream, &call.model),
             state: state.planner,
-            files: TenantFiles::new(&self.config.spill_folder(), Some(self.tenant.clone())),
+            files: TenantFiles::new(&self.config.spill_folder(), self.tenant.clone()),
         })
     }
 }

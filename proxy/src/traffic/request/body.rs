@@ -13,7 +13,6 @@ use longhaul_config::Limits;
 use longhaul_engine::Outgoing;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-use super::buffers::Buffers;
 use crate::host::blocking;
 use crate::traffic::line::{Dispatch, Line, Origin};
 use crate::upstream::failure::Failure;
@@ -37,7 +36,6 @@ const DISCARD_TIME: Duration = Duration::from_secs(30);
 pub struct BodyBudget {
     permits: Arc<Semaphore>,
     most_bytes: usize,
-    buffers: Buffers,
     turns: Semaphore,
     planning: Semaphore,
     planning_permits: usize,
@@ -53,6 +51,10 @@ pub struct Upload {
 }
 
 impl Upload {
+    pub fn size(&self) -> usize {
+        self.plain.as_ref().unwrap_or(&self.raw).len()
+    }
+
     pub fn untouched(&self) -> Outgoing {
         Outgoing { body: self.raw.clone(), betas: Vec::new() }
     }
@@ -75,7 +77,6 @@ impl BodyBudget {
             planning: Semaphore::new(planning_permits),
             planning_permits,
             most_bytes: limits.body_bytes.min(limits.buffered_bytes),
-            buffers: Buffers::default(),
             turns: Semaphore::new(READ_AT_ONCE),
         }
     }
@@ -118,14 +119,15 @@ impl BodyBudget {
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let mut share =
             self.permits.clone().acquire_many_owned(self.permits_for(declared)?).await.map_err(|_| Failure::Busy)?;
-        let mut raw = self.buffers.empty(declared);
+        let mut raw = Vec::new();
         let silent = |_| Failure::Upload("the client stopped sending".to_owned());
         while let Some(frame) = tokio::time::timeout(UPLOAD_SILENCE, body.frame()).await.map_err(silent)? {
             let data = frame.map_err(|error| Failure::Upload(error.to_string()))?.into_data().unwrap_or_default();
-            self.grow(&mut share, 0, raw.as_ref().len() + data.len())?;
-            raw.extend(&data).map_err(|_| Failure::Busy)?;
+            self.grow(&mut share, 0, raw.len() + data.len())?;
+            raw.try_reserve(declared.saturating_sub(raw.len()).max(data.len())).map_err(|_| Failure::Busy)?;
+            raw.extend_from_slice(&data);
         }
-        Ok((raw.freeze(), share))
+        Ok((raw.into(), share))
     }
 
     fn decode(

@@ -1,7 +1,6 @@
 //! One request, from the client to the provider and back.
 
 mod body;
-mod buffers;
 mod passage;
 mod relay;
 
@@ -19,7 +18,7 @@ pub use body::BodyBudget;
 
 use super::app::App;
 use super::line::Line;
-use crate::host::blocking;
+use crate::host::working_on;
 use crate::upstream::client::end_to_end;
 use crate::upstream::failure::Failure;
 use crate::upstream::route::{self, Route};
@@ -54,7 +53,7 @@ async fn forward(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) 
         return count(&app, tenant, &line, &endpoint, &upload).await;
     }
     let room = app.bodies.room_to_plan(&upload).await;
-    let (mut passage, next) = blocking(|| {
+    let (mut passage, next) = working_on(upload.size(), || {
         let _room = room;
         let subject = match read(&app, tenant, &line, &endpoint, &upload) {
             Ok(request) => Subject::Read(app.engine.open(request).into()),
@@ -76,8 +75,9 @@ async fn count(
     upload: &Upload,
 ) -> Result<Response<Body>, Failure> {
     let room = app.bodies.room_to_plan(upload).await;
-    let counted =
-        blocking(|| read(app, tenant, line, endpoint, upload).map(|request| app.engine.view_to_count(&request)));
+    let counted = working_on(upload.size(), || {
+        read(app, tenant, line, endpoint, upload).map(|request| app.engine.view_to_count(&request))
+    });
     drop(room);
     let outgoing = counted.unwrap_or_else(|_| upload.untouched());
     Ok(relay::untouched(line.send(&app.client, upload.dispatch(line, &outgoing), || ()).await?))

@@ -8,7 +8,7 @@ use longhaul_providers::Api;
 
 use super::body::Upload;
 use super::relay::Incoming;
-use crate::host::blocking;
+use crate::host::{blocking, working_on};
 use crate::traffic::app::App;
 use crate::traffic::background;
 use crate::traffic::line::Line;
@@ -43,7 +43,6 @@ impl Passage {
         Passage { app, line, api, subject: Some(subject), upload, arrived, reading: None }
     }
 
-    /// It blocks.
     pub fn prepare(&mut self) -> Result<Next, Halt> {
         let (engine, now) = (&self.app.engine, self.app.clock.now());
         match &mut self.subject {
@@ -73,7 +72,7 @@ impl Passage {
             }
             let app = self.app.clone();
             let _room = app.bodies.room_to_plan(&self.upload).await;
-            next = blocking(|| self.prepare())?;
+            next = working_on(self.upload.size(), || self.prepare())?;
         }
     }
 
@@ -102,7 +101,7 @@ impl Passage {
 impl Drop for Passage {
     fn drop(&mut self) {
         let Some((subject, mut reading)) = self.subject.take().zip(self.reading.take()) else { return };
-        blocking(|| match subject {
+        working_on(self.upload.size(), || match subject {
             Subject::Read(exchange) => self.app.engine.on_reply(*exchange, reading.finish(), self.line.clone()),
             Subject::Unread(envelope, model) => self.app.engine.on_unread_reply(&envelope, &model, reading.finish()),
         });

@@ -16,7 +16,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Statement};
 
-use super::{Backend, Connection, Database, Db, FullText, Intent, Row, Value};
+use super::{Backend, Connection, Database, Db, FullText, Insert, Intent, Row, Value};
 use crate::{Access, Leftover, Result, StoreError, migrations};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -103,6 +103,13 @@ impl Backend for Postgres {
         }
     }
 
+    fn may_write(&self) -> String {
+        let patience = ROW_PATIENCE.as_millis();
+        format!(
+            "set_config('lock_timeout', '{patience}', true) <> '' AND pg_try_advisory_xact_lock_shared({WRITE_LOCK})"
+        )
+    }
+
     fn scrub(&self, db: &mut Db) -> Result<Vec<Leftover>> {
         db.script(
             "VACUUM contents, pieces, passage_words, revisions, steps, summaries, conversations, calls, notices",
@@ -142,6 +149,19 @@ impl Handle {
         self.statements.insert(sql.to_owned(), statement.clone());
         Ok(statement)
     }
+
+    /// Takes each column as an array, from parameter `first` on.
+    fn for_all_rows(&mut self, insert: &Insert, first: usize) -> Result<String> {
+        let for_one = self.statement(&insert.for_one_row())?;
+        let arrays: Vec<_> =
+            (first..).zip(for_one.params()).map(|(place, kind)| format!("?{place}::{kind}[]")).collect();
+        Ok(format!("INSERT INTO {} SELECT * FROM unnest({}) {}", insert.into, arrays.join(", "), insert.ending))
+    }
+
+    fn answer<T: ToSql + Sync>(&mut self, sql: &str, params: &[T]) -> Result<Vec<Row>> {
+        let statement = self.statement(sql)?;
+        self.wait(async { self.client.query(&statement, &bind(params)).await?.iter().map(values::row).collect() })
+    }
 }
 
 /// Numbers parameters PostgreSQL's way, and gives lists the form that it plans best.
@@ -155,7 +175,7 @@ fn translate(sql: &str) -> String {
     rest.fold(first, |sql, part| sql + &part).replace("NOT = ANY", "<> ALL").replace('?', "$")
 }
 
-fn bind<'a>(params: &'a [Value]) -> Vec<&'a (dyn ToSql + Sync)> {
+fn bind<T: ToSql + Sync>(params: &[T]) -> Vec<&(dyn ToSql + Sync)> {
     params.iter().map(|value| value as _).collect()
 }
 
@@ -166,8 +186,21 @@ impl Connection for Handle {
     }
 
     fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Row>> {
-        let statement = self.statement(sql)?;
-        self.wait(async { self.client.query(&statement, &bind(params)).await?.iter().map(values::row).collect() })
+        self.answer(sql, params)
+    }
+
+    fn insert(&mut self, inserts: &[Insert]) -> Result<Vec<Row>> {
+        if inserts.iter().all(|insert| insert.rows.is_empty()) {
+            return Ok(Vec::new());
+        }
+        let (mut statements, mut columns) = (Vec::new(), Vec::<Vec<&Value>>::new());
+        for insert in inserts {
+            statements.push(self.for_all_rows(insert, columns.len() + 1)?);
+            columns.extend((0..insert.width()).map(|column| insert.rows.iter().map(|row| &row[column]).collect()));
+        }
+        let last = statements.pop().unwrap_or_default();
+        let others: Vec<_> = (1..).zip(statements).map(|(number, sql)| format!("insert_{number} AS ({sql})")).collect();
+        self.answer(&if others.is_empty() { last } else { format!("WITH {} {last}", others.join(", ")) }, &columns)
     }
 
     fn script(&mut self, sql: &str) -> Result<()> {
@@ -182,8 +215,8 @@ impl Connection for Handle {
         let lock = if intent == Intent::Exclusive { "pg_advisory_xact_lock" } else { "pg_advisory_xact_lock_shared" };
         let (for_store, for_rows) = (patience.as_millis().max(1), patience.max(ROW_PATIENCE).as_millis());
         self.script(&format!(
-            "BEGIN; SET LOCAL lock_timeout = {for_store}; SELECT {lock}({WRITE_LOCK});
-             SET LOCAL lock_timeout = {for_rows}"
+            "BEGIN; SELECT set_config('lock_timeout', '{for_store}', true), {lock}({WRITE_LOCK}),
+                           set_config('lock_timeout', '{for_rows}', true)"
         ))
     }
 

@@ -5,7 +5,7 @@ use std::error::Error;
 use bytes::BytesMut;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
-use crate::sql::{Row, Value};
+use crate::sql::{Row, Value, storable};
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -21,9 +21,7 @@ impl ToSql for Value<'_> {
             Value::Int(number) if *wanted == Type::FLOAT8 => (*number as f64).to_sql(wanted, out),
             Value::Int(number) => number.to_sql_checked(wanted, out),
             Value::Real(number) => number.to_sql_checked(wanted, out),
-            // PostgreSQL's text cannot hold a NUL. JSON has it escaped, so edits stay exact.
-            Value::Text(text) if text.contains('\0') => text.replace('\0', "\u{fffd}").to_sql_checked(wanted, out),
-            Value::Text(text) => text.to_sql_checked(wanted, out),
+            Value::Text(text) => storable(text).to_sql_checked(wanted, out),
             Value::Blob(bytes) => bytes.to_sql_checked(wanted, out),
             Value::List(numbers) => numbers.to_sql_checked(wanted, out),
         }
