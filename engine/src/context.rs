@@ -23,7 +23,7 @@ pub struct Settings {
     pub holdout_share: f64,
     /// The most bytes of requests that wait to be archived. Zero archives none.
     pub waiting_bytes: usize,
-    /// The most bytes of requests that are held for calls of our own.
+    /// The most bytes of requests that are held for calls of our own. Past an eighth of it, bodies are left to the archive.
     pub held_bytes: usize,
 }
 

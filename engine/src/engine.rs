@@ -118,12 +118,13 @@ impl<C: Clone> Engine<C> {
     /// The next job that is due, with the credential for its calls.
     pub fn poll_upkeep(&self, now: Seconds) -> Option<(Job, C)> {
         loop {
-            let (mut held, credential) = self.schedule.take_due(now)?;
-            if let Some(task) = contain("upkeep", || held.decide(now)).flatten() {
-                return Some((Job::new(held, task), credential));
+            let (kept, credential) = self.schedule.take_due(now)?;
+            let ticket = kept.ticket();
+            let mut held = contain("upkeep", || kept.restored()).flatten();
+            if let Some(task) = contain("upkeep", || held.as_mut()?.decide(now)).flatten() {
+                return Some((Job::new(held?, task), credential));
             }
-            let goes_on = held.is_fresh;
-            self.schedule.put_back(held, goes_on, now);
+            self.schedule.put_back(ticket, held.filter(|held| held.is_fresh).and_then(|held| held.held_on(now)));
         }
     }
 
@@ -158,7 +159,9 @@ impl<C: Clone> Engine<C> {
     }
 
     pub fn finish(&self, job: Job, now: Seconds) {
-        job.finish().into_iter().for_each(|(held, goes_on)| self.schedule.put_back(held, goes_on, now));
+        if let Some((held, goes_on)) = job.finish() {
+            self.schedule.put_back(held.ticket(), held.held_on(now).filter(|_| goes_on));
+        }
     }
 }
 

@@ -16,3 +16,6 @@ CREATE TABLE second_causes (
 
 -- The user's notes, retired lines and guidance, as JSON.
 ALTER TABLE controls ADD COLUMN steering TEXT;
+
+-- A step that has this has an empty `state`.
+ALTER TABLE steps ADD COLUMN packed_state BLOB;

@@ -1,42 +1,15 @@
 //! Long texts, each stored once under a keyed hash, and the files that name them.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use bytes::Bytes;
 
+use crate::packing::{pack, unpack};
 use crate::sql::{Db, Insert};
-use crate::{ConversationId, Result, StoreError, Tenant};
+use crate::{ConversationId, Result, Tenant};
 
 pub(crate) type ContentName = [u8; 16];
-
-const PLAIN: u8 = 0;
-const ZSTD: u8 = 1;
-const WORTH_COMPRESSING: usize = 256;
-
-thread_local! {
-    static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> =
-        RefCell::new(zstd::bulk::Compressor::new(1).ok());
-}
-
-/// Bytes as they are stored: a tag, then the bytes, compressed if that helps.
-pub(crate) fn pack(bytes: &[u8]) -> Vec<u8> {
-    let compress = || COMPRESSOR.with_borrow_mut(|compressor| compressor.as_mut()?.compress(bytes).ok());
-    match (bytes.len() >= WORTH_COMPRESSING).then(compress).flatten() {
-        Some(compressed) if compressed.len() < bytes.len() => [&[ZSTD], &compressed[..]].concat(),
-        _ => [&[PLAIN], bytes].concat(),
-    }
-}
-
-pub(crate) fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
-    let bytes = match packed {
-        [PLAIN, bytes @ ..] => Some(bytes.to_vec()),
-        [ZSTD, compressed @ ..] => zstd::decode_all(compressed).ok(),
-        _ => None,
-    };
-    bytes.ok_or_else(|| StoreError::Corrupt("a stored text cannot be decompressed".into()))
-}
 
 /// Contents that are ready to be stored. They are sorted, so that concurrent writers lock them in one order.
 #[derive(Default)]

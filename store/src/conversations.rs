@@ -4,7 +4,7 @@ use longhaul_providers::Seconds;
 use serde::Serialize;
 
 use crate::rollups::Sums;
-use crate::sql::{Db, Insert, Intent, Json, Row};
+use crate::sql::{Insert, Intent, Json, Row};
 use crate::{Controls, Conversation, ConversationId, Forgotten, Result, Tenant};
 
 /// What [`read`] reads, from `conversations c`.
@@ -33,45 +33,39 @@ pub(crate) fn read(row: &mut Row) -> Result<Conversation> {
     })
 }
 
-/// Each at most once. When a secret has been purged, a stored title stays, since the caller's may be from before that.
-pub(crate) fn put<'a>(
-    db: &mut Db,
+/// Stores each, at most once, and returns the id and project of those that it changes. It marks those for the search
+/// index. When a secret has been purged, a stored title stays, since the caller's may be from before that.
+pub(crate) fn upsert<'a>(
     tenant: &str,
     conversations: impl IntoIterator<Item = &'a Conversation>,
     forgotten: &Forgotten,
-) -> Result<()> {
+) -> Insert<'static> {
+    macro_rules! ending {
+        ($title:literal) => {
+            concat!(
+                "ON CONFLICT (tenant, id) DO UPDATE SET title = ",
+                $title,
+                ", parent = excluded.parent, harness = excluded.harness, project = excluded.project,
+                   session = excluded.session, agent = excluded.agent, run = excluded.run, side = excluded.side,
+                   head = excluded.head, active_at = excluded.active_at, erased = 0, searchable = 0
+                 WHERE conversations.active_at <= excluded.active_at RETURNING id, project"
+            )
+        };
+    }
+    let ending = match forgotten.has_secrets() {
+        true => ending!("CASE WHEN conversations.erased = 0 THEN conversations.title ELSE excluded.title END"),
+        false => ending!("excluded.title"),
+    };
     let into = "conversations (tenant, id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at)";
-    let ending = format!(
-        "ON CONFLICT (tenant, id) DO UPDATE SET
-             title = CASE WHEN {keeps_title} AND conversations.erased = 0 THEN conversations.title ELSE excluded.title END,
-             parent = excluded.parent, harness = excluded.harness, project = excluded.project,
-             session = excluded.session, agent = excluded.agent, run = excluded.run, side = excluded.side,
-             head = excluded.head, active_at = excluded.active_at, erased = 0
-         WHERE conversations.active_at <= excluded.active_at",
-        keeps_title = forgotten.has_secrets()
-    );
-    let mut upsert = Insert::new(into, &ending);
-    for conversation in conversations {
-        let Conversation {
-            id,
-            parent,
-            title,
-            harness,
-            project,
-            session,
-            agent,
-            run,
-            side,
-            head,
-            started_at,
-            active_at,
-        } = conversation;
+    let mut upsert = Insert::new(into, ending);
+    for it in conversations {
         #[rustfmt::skip]
         upsert.add(params![
-            tenant, id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at,
+            tenant, it.id, it.parent, it.title, it.harness, it.project, it.session, it.agent, it.run, it.side, it.head,
+            it.started_at, it.active_at,
         ]);
     }
-    db.insert(&[upsert]).map(drop)
+    upsert
 }
 
 /// A conversation, with what its calls add up to.

@@ -23,7 +23,7 @@ const TABLES: [(Table, &str, Option<&str>); 13] = [
         Some("conversations.active_at < excluded.active_at"),
     ),
     (Table::CONTROLS, "controls, steering", None),
-    (Table::STEPS, "loose, anchor, conversation, view, at, state", Some("steps.at < excluded.at")),
+    (Table::STEPS, "loose, anchor, conversation, view, at, state, packed_state", Some("steps.at < excluded.at")),
     (Table::SUMMARIES, "at, reason, method, verdict, findings, usd, tokens_before, tokens_after, text, summary", None),
     (Table::NOTICES, "conversation, at, kind, text", None),
     (Table::SECOND_CAUSES, "cause", None),
@@ -94,7 +94,7 @@ impl Tenant {
                 .iter()
                 .map(|&(ref project, request, serial, ref call)| (call, Filing { project, request, serial }))
                 .collect();
-            copied += to.transaction(Intent::Background, |db| ledger::add(db, to.name(), &calls))?;
+            copied += to.transaction(Intent::Background, |db| ledger::add(db, to.name(), Vec::new(), &calls))?;
             Ok(())
         })?;
         Ok(copied)

@@ -88,12 +88,13 @@ pub(crate) fn next_serial() -> i64 {
     LAST.fetch_add(1, Ordering::Relaxed)
 }
 
-/// Adds the calls that are not stored yet, with their sums. Returns how many those were.
-pub(crate) fn add(db: &mut Db, tenant: &str, calls: &[(&Call, Filing)]) -> Result<u64> {
+/// Adds the calls that are not stored yet, with their sums, after `inserts`. Returns how many those calls were.
+pub(crate) fn add(db: &mut Db, tenant: &str, mut inserts: Vec<Insert>, calls: &[(&Call, Filing)]) -> Result<u64> {
     let into = concat!("calls (tenant, ", call_columns!(), ", project, request, serial)");
     let mut insert = Insert::new(into, "ON CONFLICT DO NOTHING RETURNING id");
     calls.iter().for_each(|(call, filing)| add_row(&mut insert, tenant, call, filing));
-    let mut new: HashSet<CallId> = db.insert(&[insert])?.iter_mut().map(Row::take).collect::<Result<_>>()?;
+    inserts.push(insert);
+    let mut new: HashSet<CallId> = db.insert(&inserts)?.iter_mut().map(Row::take).collect::<Result<_>>()?;
     let (added, mut rollup) = (new.len() as u64, Rollup::default());
     for (call, filing) in calls.iter().filter(|(call, _)| new.remove(&call.id)) {
         rollup.count(call, filing.project);

@@ -17,6 +17,7 @@ mod ids;
 mod leases;
 mod ledger;
 mod migrations;
+mod packing;
 mod purge;
 mod records;
 pub mod reports;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::conversations::{self, conversation_columns};
 use crate::files::NewFiles;
+use crate::packing::{pack_state, unpack};
 use crate::sql::{Db, Insert, Intent, Json, Row};
 use crate::{Commit, ConversationId, Found, Result, Revision, Step, Tenant, ViewId};
 
@@ -11,7 +12,7 @@ use crate::{Commit, ConversationId, Found, Result, Revision, Step, Tenant, ViewI
 macro_rules! select_found {
     ($($condition:expr),+) => {
         concat!(
-            "SELECT s.print, s.loose, s.anchor, c.id, s.view, s.at, s.state, ",
+            "SELECT s.print, s.loose, s.anchor, c.id, s.view, s.at, s.state, s.packed_state, ",
             conversation_columns!(),
             ", (SELECT controls FROM controls WHERE tenant = ?1 AND conversation = c.id),
                (SELECT summary FROM summaries WHERE tenant = ?1 AND conversation = c.id AND summary IS NOT NULL
@@ -27,7 +28,8 @@ macro_rules! select_found {
 /// Selects what `step` reads, for the prints that follow.
 macro_rules! select_steps {
     () => {
-        "SELECT print, loose, anchor, conversation, view, at, state FROM steps WHERE tenant = ?1 AND print IN "
+        "SELECT print, loose, anchor, conversation, view, at, state, packed_state FROM steps
+         WHERE tenant = ?1 AND print IN "
     };
 }
 
@@ -54,7 +56,10 @@ fn step(row: &mut Row) -> Result<Step> {
         conversation: row.take()?,
         view: row.take()?,
         at: row.take()?,
-        state: row.take()?,
+        state: match (row.take()?, row.take::<Option<Vec<u8>>>()?) {
+            (_, Some(packed)) => String::from_utf8_lossy(&unpack(&packed)?).into_owned(),
+            (of_format_1, None) => of_format_1,
+        },
     })
 }
 
@@ -68,31 +73,30 @@ fn found(row: &mut Row) -> Result<Found> {
     })
 }
 
-/// Stores steps, which are sorted by print. One that is stored with another view stays as it is.
-pub(crate) fn put_all(db: &mut Db, tenant: &str, steps: &[&Step]) -> Result<()> {
-    let ending = "ON CONFLICT (tenant, print) DO UPDATE
-                  SET conversation = excluded.conversation, at = excluded.at, state = excluded.state
+/// For steps that differ in their prints. One that is stored with another view stays as it is.
+pub(crate) fn upsert(tenant: &str, steps: &[&Step]) -> Insert<'static> {
+    let into = "steps (tenant, print, loose, anchor, conversation, view, at, state, packed_state)";
+    let ending = "ON CONFLICT (tenant, print) DO UPDATE SET conversation = excluded.conversation, at = excluded.at,
+                      state = excluded.state, packed_state = excluded.packed_state
                   WHERE steps.view IS NOT DISTINCT FROM excluded.view";
-    for distinct in steps.chunk_by(|one, next| one.print != next.print) {
-        let mut upsert = Insert::new("steps (tenant, print, loose, anchor, conversation, view, at, state)", ending);
-        for Step { print, loose, anchor, conversation, view, at, state } in distinct {
-            upsert.add(params![tenant, print, loose, anchor, conversation, view, at, state]);
-        }
-        db.insert(&[upsert])?;
+    let mut upsert = Insert::new(into, ending);
+    for Step { print, loose, anchor, conversation, view, at, state } in steps {
+        upsert.add(params![tenant, print, loose, anchor, conversation, view, at, *"", pack_state(state.as_bytes())]);
     }
-    Ok(())
+    upsert
 }
 
 /// Stores a step, unless one is stored whose view is not `expected`, or that `is_first` rules out.
 /// Returns whether it did.
 fn put(db: &mut Db, tenant: &str, step: &Step, expected: Option<ViewId>, is_first: bool) -> Result<bool> {
-    let upsert = "INSERT INTO steps (tenant, print, loose, anchor, conversation, view, at, state)
-                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-                  ON CONFLICT (tenant, print) DO UPDATE SET conversation = ?5, view = ?6, at = ?7, state = ?8
+    let upsert = "INSERT INTO steps (tenant, print, loose, anchor, conversation, view, at, state, packed_state)
+                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, '', ?8) ON CONFLICT (tenant, print)
+                  DO UPDATE SET conversation = ?5, view = ?6, at = ?7, state = '', packed_state = ?8
                   WHERE steps.view IS NOT DISTINCT FROM ?9 AND ?10 = 0";
     let Step { print, loose, anchor, conversation, view, at, state } = step;
-    Ok(db.execute(upsert, params![tenant, print, loose, anchor, conversation, view, at, state, expected, is_first])?
-        > 0)
+    let state = pack_state(state.as_bytes());
+    let values = params![tenant, print, loose, anchor, conversation, view, at, state, expected, is_first];
+    Ok(db.execute(upsert, values)? > 0)
 }
 
 impl Tenant {
@@ -175,12 +179,13 @@ impl Tenant {
     /// [`Tenant::commit`] tells why.
     pub fn add_step(&self, Step { print, loose, anchor, conversation, view, at, state }: &Step) -> Result<bool> {
         let insert = format!(
-            "INSERT INTO steps (tenant, print, loose, anchor, conversation, view, at, state)
-             SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 FROM conversations WHERE tenant = ?1 AND id = ?5 AND erased = 0 AND {}
+            "INSERT INTO steps (tenant, print, loose, anchor, conversation, view, at, state, packed_state)
+             SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, '', ?8 FROM conversations
+             WHERE tenant = ?1 AND id = ?5 AND erased = 0 AND {}
              ON CONFLICT DO NOTHING",
             self.database.backend.may_write()
         );
-        let tenant = self.name();
+        let (tenant, state) = (self.name(), pack_state(state.as_bytes()));
         Ok(self.database.write_alone(&insert, params![tenant, print, loose, anchor, conversation, view, at, state])?
             > 0)
     }
@@ -198,7 +203,7 @@ impl Tenant {
             if !put(db, tenant, &commit.step, commit.expected, commit.is_first)? {
                 return db.row(concat!(select_steps!(), "(?2)"), params![tenant, commit.step.print], step);
             }
-            conversations::put(db, tenant, [&commit.conversation], &forgotten)?;
+            db.insert(&[conversations::upsert(tenant, [&commit.conversation], &forgotten)])?;
             if let Some(Revision { id, parent, conversation, edits }) = &commit.revision {
                 let insert = "INSERT INTO revisions (tenant, id, parent, conversation, edits)
                               VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";

@@ -95,35 +95,46 @@ impl<'a> Batch<'a> {
             tenant.database.outdate_stamps();
         }
         let tenant = tenant.name();
-        steps::put_all(db, tenant, &self.steps)?;
-        conversations::put(db, tenant, self.conversations.values(), forgotten)?;
-        let projects = self.reopen(db, tenant)?;
-        self.archive.store(db)?;
+        // No statement may hold a step twice.
+        let mut steps: Vec<_> = self
+            .steps
+            .chunk_by(|one, next| one.print != next.print)
+            .map(|steps| steps::upsert(tenant, steps))
+            .collect();
+        let last_steps = steps.pop().unwrap_or_else(|| steps::upsert(tenant, &[]));
+        steps.into_iter().try_for_each(|steps| db.insert(&[steps]).map(drop))?;
+        let mut changed =
+            db.insert(&[last_steps, conversations::upsert(tenant, self.conversations.values(), forgotten)])?;
+        let mut projects: HashMap<_, _> = changed.iter_mut().map(project).collect::<Result<_>>()?;
+        self.reopen_others(db, tenant, &mut projects)?;
         let file = |&(call, request): &(&'a Call, Option<u64>)| {
             let project = call.conversation.and_then(|id| projects.get(&id)).map_or("", String::as_str);
             let project = &project[..project.floor_char_boundary(LONGEST_PROJECT)];
             (call, Filing { project, request, serial: ledger::next_serial() })
         };
-        ledger::add(db, tenant, &self.calls.iter().map(file).collect::<Vec<_>>())?;
+        ledger::add(db, tenant, self.archive.inserts().into(), &self.calls.iter().map(file).collect::<Vec<_>>())?;
         self.notices.iter().try_for_each(|notice| add_notice(db, tenant, notice))
     }
 
-    /// Marks the conversations that get new pieces, which also locks them for the sake of whoever updates the search
-    /// index. Returns the project of each call's conversation.
-    fn reopen(&self, db: &mut Db, tenant: &str) -> Result<HashMap<ConversationId, String>> {
-        let mut projects_by = |sql: &str, ids: Vec<u64>| {
-            let read = |row: &mut Row| Ok((row.take()?, row.or_default()?));
-            if ids.is_empty() { Ok(Vec::new()) } else { db.rows(sql, params![tenant, ids], read) }
-        };
+    /// Marks all conversations that get new pieces, which also locks them for the sake of whoever updates the search
+    /// index, and finds the project of each call's conversation. Those in `projects` are done.
+    fn reopen_others(&self, db: &mut Db, tenant: &str, projects: &mut HashMap<ConversationId, String>) -> Result<()> {
         let update = "UPDATE conversations SET erased = 0, searchable = 0
                       WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2)) RETURNING id, project";
-        let mut projects = HashMap::from_iter(projects_by(update, self.archive.holders())?);
-        let others =
-            self.calls.iter().filter_map(|(call, _)| call.conversation).filter(|id| !projects.contains_key(id));
         let select = "SELECT id, project FROM conversations WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2))";
-        projects.extend(projects_by(select, others.map(|id| id.0).collect())?);
-        Ok(projects)
+        let of_calls = self.calls.iter().filter_map(|(call, _)| call.conversation).collect();
+        for (sql, ids) in [(update, self.archive.holders()), (select, of_calls)] {
+            let others: Vec<u64> = ids.iter().filter(|id| !projects.contains_key(id)).map(|id| id.0).collect();
+            if !others.is_empty() {
+                projects.extend(db.rows(sql, params![tenant, others], project)?);
+            }
+        }
+        Ok(())
     }
+}
+
+fn project(row: &mut Row) -> Result<(ConversationId, String)> {
+    Ok((row.take()?, row.or_default()?))
 }
 
 fn add_notice(db: &mut Db, tenant: &str, Notice { conversation, at, kind, text }: &Notice) -> Result<()> {

@@ -66,18 +66,19 @@ impl<'a> History<'a> {
         items.extend(prompt.items());
         let head = items.iter().take_while(|item| item.role == Role::System).count();
         let base = items.iter().rposition(|item| item.part.kind == Kind::Compaction).unwrap_or(head);
+        let usual_steps = prompt.entries.len() / 2 + 1;
         let mut history = History {
             prompt,
             items,
-            steps: Vec::new(),
-            outputs: Vec::new(),
+            steps: Vec::with_capacity(usual_steps),
+            outputs: Vec::with_capacity(usual_steps),
             head,
             base,
-            ends: Vec::new(),
+            ends: Vec::with_capacity(usual_steps),
             text_results: Vec::new(),
         };
         let mut reader = Reader::default();
-        reader.calls.reserve(prompt.entries.len());
+        reader.calls.reserve(usual_steps);
         for index in 0..history.items.len() {
             reader.read(&mut history, index);
         }

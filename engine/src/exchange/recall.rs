@@ -1,6 +1,6 @@
 //! After the harness's own compaction, the dialogue that it dropped comes back from the archive.
 
-use longhaul_providers::{Endpoint, Prompt};
+use longhaul_providers::Endpoint;
 use longhaul_strategies::{File, History, View, recall};
 
 use super::Exchange;
@@ -17,8 +17,9 @@ impl Exchange {
     ) -> Option<(View, Vec<File>)> {
         let (records, prompt) = (&self.cx.records, &self.request.prompt);
         let last = records.deepest(&[before]).ok()??;
-        let (body, last_view) = (records.last_request(&last).ok()??, records.view(last.step.view).ok()?);
-        let last_prompt = Prompt::read(&Endpoint::generate(prompt.api, &prompt.model), body.into(), records).ok()?;
+        let last_prompt =
+            records.last_prompt(&Endpoint::generate(prompt.api, &prompt.model), &last.step.state.planner)?;
+        let last_view = records.view(last.step.view).ok()?;
         let before = (&History::new(&last_prompt), &*last_view, &last.step.state.planner);
         Some(recall(&circumstances.situation(&self.request, history), before, history, view))
     }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use longhaul_providers::hash;
+use longhaul_providers::{Endpoint, Prompt, hash};
 use longhaul_store::{CallId, Controls, Conversation, ConversationId, Result, SummaryAttempt};
+use longhaul_strategies::State;
 use longhaul_strategies::steering::Steering;
 
 use super::Records;
@@ -80,11 +81,11 @@ impl Records {
         self.deepest(&[conversation.head])
     }
 
-    /// The body of the newest answered request up to a step, as the client sent it, if it was archived.
-    pub fn last_request(&self, known: &Known) -> Result<Option<Vec<u8>>> {
-        let Some(sent) = &known.step.state.planner.sent else { return Ok(None) };
+    /// The newest answered request up to the step with this state, as the client sent it, if it was archived.
+    pub fn last_prompt(&self, endpoint: &Endpoint, state: &State) -> Option<Prompt> {
+        let call = CallId(state.sent.as_ref()?.call);
         self.write();
-        self.ask(|tenant| tenant.request(CallId(sent.call)))
+        Prompt::read(endpoint, self.ask(|tenant| tenant.request(call)).ok()??.into(), self).ok()
     }
 
     /// Keeps a conversation without waiting for the store, unless a later request has moved it on.

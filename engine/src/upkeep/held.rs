@@ -17,9 +17,9 @@ use crate::recognise::Position;
 use crate::records::KnownStep;
 use crate::request::Request;
 
-pub struct Held {
+pub struct Held<R = Arc<Request>> {
     pub cx: Arc<Context>,
-    pub request: Arc<Request>,
+    pub request: R,
     pub position: Position,
     extras: Extras,
     /// The user speaks next.
@@ -29,6 +29,13 @@ pub struct Held {
     pub due: Seconds,
     /// What keep-warm calls have cost in this pause.
     pub keep_warm_usd: f64,
+}
+
+impl<R> Held<R> {
+    pub(super) fn with_request<T>(self, request: T) -> Held<T> {
+        let Held { cx, position, extras, ends_turn, is_fresh, due, keep_warm_usd, .. } = self;
+        Held { cx, request, position, extras, ends_turn, is_fresh, due, keep_warm_usd }
+    }
 }
 
 impl Held {

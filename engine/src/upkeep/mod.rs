@@ -7,6 +7,7 @@ mod keep_warm;
 mod lease;
 mod round;
 mod schedule;
+mod shelf;
 mod summary;
 
 pub use held::Held;

@@ -1,44 +1,69 @@
 //! The held requests, each with its caller's credential, and when each is due.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 
+use hashlink::LinkedHashMap;
 use longhaul_providers::Seconds;
 use longhaul_store::ConversationId;
 use parking_lot::Mutex;
 
 use super::Held;
+use super::shelf::Kept;
+
+/// One whose body is left to the archive takes about 3 KB.
+const MOST_HELD: usize = 20_000;
+/// Bodies that wait for their cache's expiry get this share of the memory for all.
+const WAITING_SHARE: usize = 8;
 
 type Key = (String, ConversationId);
 
 pub struct Schedule<C> {
-    slots: Mutex<HashMap<Key, Slot<C>>>,
+    slots: Mutex<Slots<C>>,
     most_bytes: usize,
+}
+
+/// The maps are in the order of arrival.
+struct Slots<C> {
+    all: LinkedHashMap<Key, Slot<C>>,
+    /// The size of each body that is in memory.
+    bodies: LinkedHashMap<Key, usize>,
+    /// The bits of a time that is not negative sort as it does.
+    by_due: BTreeSet<(u64, Key)>,
 }
 
 struct Slot<C> {
     /// `None` while a job has it.
-    held: Option<Held>,
+    held: Option<Held<Kept>>,
     /// Tells the job's request from a later one.
     print: u64,
     credential: C,
 }
 
-fn key(held: &Held) -> Key {
-    (held.cx.records.tenant.clone(), held.position.id())
+/// A request that has been taken from its slot. It must be put back.
+pub struct Ticket {
+    key: Key,
+    print: u64,
+}
+
+impl<R> Held<R> {
+    pub fn ticket(&self) -> Ticket {
+        Ticket { key: (self.cx.records.tenant.clone(), self.position.id()), print: self.position.print }
+    }
 }
 
 impl<C: Clone> Schedule<C> {
     pub fn new(most_bytes: usize) -> Schedule<C> {
-        Schedule { slots: Mutex::default(), most_bytes }
+        let (all, bodies, by_due) = Default::default();
+        Schedule { slots: Mutex::new(Slots { all, bodies, by_due }), most_bytes }
     }
 
-    /// Past the limit, the oldest go.
     pub fn hold(&self, held: Held, credential: C) {
-        let mut slots = self.slots.lock();
-        slots.insert(key(&held), Slot { print: held.position.print, held: Some(held), credential });
-        while waiting(&slots).map(|held| held.request.prompt.body.len()).sum::<usize>() > self.most_bytes {
-            let oldest = waiting(&slots).min_by(|a, b| a.request.envelope.at.total_cmp(&b.request.envelope.at));
-            oldest.map(key).and_then(|key| slots.remove(&key));
+        let (Ticket { key, print }, mut slots) = (held.ticket(), self.slots.lock());
+        slots.remove(&key);
+        if held.request.prompt.body.len() <= self.most_bytes {
+            slots.all.insert(key.clone(), Slot { held: None, print, credential });
+            slots.put(key, held.kept());
+            slots.make_room(self.most_bytes);
         }
     }
 
@@ -49,36 +74,81 @@ impl<C: Clone> Schedule<C> {
 
     /// Makes a held request due. False if it is not held.
     pub fn wake(&self, tenant: &str, conversation: ConversationId, now: Seconds) -> bool {
-        let mut slots = self.slots.lock();
-        let held = slots.get_mut(&(tenant.to_owned(), conversation)).and_then(|slot| slot.held.as_mut());
-        held.map(|held| (held.due, held.is_fresh) = (now, true)).is_some()
+        let (key, mut slots) = ((tenant.to_owned(), conversation), self.slots.lock());
+        let Some(mut held) = slots.take(&key) else { return false };
+        (held.due, held.is_fresh) = (now, true);
+        slots.put(key, held);
+        true
     }
 
     pub fn next_due(&self) -> Option<Seconds> {
-        waiting(&self.slots.lock()).map(|held| held.due).min_by(f64::total_cmp)
+        self.slots.lock().by_due.first().map(|(due, _)| Seconds::from_bits(*due))
     }
 
-    /// The one that has been due longest. It must be put back.
-    pub fn take_due(&self, now: Seconds) -> Option<(Held, C)> {
-        let due = |slot: &Slot<C>| slot.held.as_ref().map_or(Seconds::INFINITY, |held| held.due);
+    /// The one that has been due longest.
+    pub fn take_due(&self, now: Seconds) -> Option<(Held<Kept>, C)> {
         let mut slots = self.slots.lock();
-        let slot = slots.values_mut().min_by(|a, b| due(a).total_cmp(&due(b)))?;
-        Some((slot.held.take_if(|held| held.due <= now)?, slot.credential.clone()))
+        let (_, key) = slots.by_due.first().filter(|(due, _)| Seconds::from_bits(*due) <= now)?.clone();
+        Some((slots.take(&key)?, slots.all.get(&key)?.credential.clone()))
     }
 
-    /// Holds it on if it `goes_on`, unless a newer request has come meanwhile.
-    pub fn put_back(&self, held: Held, goes_on: bool, now: Seconds) {
-        let (key, mut slots) = (key(&held), self.slots.lock());
-        if let Some(slot) = slots.get_mut(&key).filter(|slot| slot.held.is_none() && slot.print == held.position.print)
-        {
-            slot.held = held.held_on(now).filter(|_| goes_on);
-            if slot.held.is_none() {
-                slots.remove(&key);
+    /// Holds it on, or frees its slot, unless a newer request has come meanwhile.
+    pub fn put_back(&self, Ticket { key, print }: Ticket, held: Option<Held>) {
+        let mut slots = self.slots.lock();
+        if slots.all.get(&key).is_some_and(|slot| slot.held.is_none() && slot.print == print) {
+            match held {
+                Some(held) => slots.put(key, held.kept()),
+                None => slots.remove(&key),
             }
+            slots.make_room(self.most_bytes);
         }
     }
 }
 
-fn waiting<C>(slots: &HashMap<Key, Slot<C>>) -> impl Iterator<Item = &Held> {
-    slots.values().filter_map(|slot| slot.held.as_ref())
+impl<C> Slots<C> {
+    fn put(&mut self, key: Key, held: Held<Kept>) {
+        let Some(slot) = self.all.get_mut(&key) else { return };
+        self.bodies.extend(held.request.body_bytes().map(|bytes| (key.clone(), bytes)));
+        self.by_due.insert((order(held.due), key));
+        slot.held = Some(held);
+    }
+
+    fn take(&mut self, key: &Key) -> Option<Held<Kept>> {
+        let held = self.all.get_mut(key)?.held.take()?;
+        self.bodies.remove(key);
+        self.by_due.remove(&(order(held.due), key.clone()));
+        Some(held)
+    }
+
+    fn remove(&mut self, key: &Key) {
+        self.take(key);
+        self.all.remove(key);
+    }
+
+    /// Leaves the oldest bodies to the archive, but for those that are needed at once. If that is not enough, the
+    /// oldest requests go.
+    fn make_room(&mut self, most_bytes: usize) {
+        let mut bytes: usize = self.bodies.values().sum();
+        let all = &mut self.all;
+        self.bodies.retain_with_order(|key, size| {
+            let is_spare = |held: &mut Held<Kept>| bytes > most_bytes / WAITING_SHARE && !held.is_fresh;
+            let Some(slot) = all.get_mut(key) else { return false };
+            let Some(held) = slot.held.take_if(is_spare) else { return true };
+            (slot.held, bytes) = (Some(held.shelved()), bytes - *size);
+            false
+        });
+        while bytes > most_bytes
+            && let Some((oldest, size)) = self.bodies.pop_front()
+        {
+            self.remove(&oldest);
+            bytes -= size;
+        }
+        if let Some(oldest) = self.all.keys().next().filter(|_| self.all.len() > MOST_HELD).cloned() {
+            self.remove(&oldest);
+        }
+    }
+}
+
+fn order(time: Seconds) -> u64 {
+    time.max(0.0).abs().to_bits()
 }

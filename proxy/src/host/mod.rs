@@ -15,7 +15,11 @@ pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
 
 /// For the engine's work on a body of this size. The engine itself crosses where it waits for the store.
 pub fn working_on<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    if bytes < LONG_WORK_BYTES { work() } else { blocking(work) }
+    if is_quick(bytes) { work() } else { blocking(work) }
+}
+
+pub fn is_quick(body_bytes: usize) -> bool {
+    body_bytes < LONG_WORK_BYTES
 }
 
 pub fn machine_name(config: &Config) -> String {

@@ -86,6 +86,7 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
         _ = tokio::time::timeout(limit, connections.shutdown()) => {}
         _ = interrupt.recv() => {}
     }
+    app.settling.finish().await;
     Ok(())
 }
 
@@ -100,6 +101,7 @@ async fn dispatch(
         Ok(identity) => identity,
         Err(denial) => return Ok(denial.respond(&request)),
     };
+    app.settling.finish().await;
     if is_own_path(request.uri().path()) {
         request.extensions_mut().insert(identity);
         request.extensions_mut().insert(ConnectInfo(peer));

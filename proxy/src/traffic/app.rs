@@ -10,7 +10,7 @@ use super::background::Background;
 use super::line::Line;
 use super::metrics::Metrics;
 use super::recorder::Recorder;
-use super::request::BodyBudget;
+use super::request::{BodyBudget, Settling};
 use super::surroundings::Surroundings;
 use crate::host::clock::Clock;
 use crate::host::machine_name;
@@ -33,6 +33,7 @@ pub struct App {
     pub client: Client,
     pub runs: Arc<Runs>,
     pub bodies: BodyBudget,
+    pub settling: Settling,
     pub background: Arc<Background>,
     /// Ends the server as SIGTERM does.
     pub stop: Notify,
@@ -68,7 +69,7 @@ impl App {
         #[rustfmt::skip]
         let app = App {
             config, machine, clock, engine, health, storage, recorder, metrics, models, client, runs, bodies,
-            background, stop,
+            settling: Settling::default(), background, stop,
         };
         Ok(Arc::new(app))
     }

@@ -66,6 +66,10 @@ impl Reading {
         }
     }
 
+    pub fn is_success(&self) -> bool {
+        self.answer.status == Some(200) && self.answer.reply.error.is_none()
+    }
+
     /// The reply is an error. `body` stands for its words where it is in no shape that we know.
     pub fn failed(&mut self, body: &[u8]) -> &Answer {
         self.finish();

@@ -91,20 +91,20 @@ impl<'a> Additions<'a> {
     }
 
     /// The conversations that get new pieces.
-    pub fn holders(&self) -> Vec<u64> {
-        let mut holders: Vec<u64> = self.pieces.keys().map(|(holder, _)| holder.0).collect();
+    pub fn holders(&self) -> Vec<ConversationId> {
+        let mut holders: Vec<_> = self.pieces.keys().map(|(holder, _)| *holder).collect();
         holders.dedup();
         holders
     }
 
-    pub fn store(&self, db: &mut Db) -> Result<()> {
+    pub fn inserts(&self) -> [Insert<'static>; 3] {
         let (tenant, mut pieces) =
             (self.tenant.name(), Insert::missing("pieces (tenant, conversation, id, kind, data)"));
         for ((holder, id), (kind, data)) in &self.pieces {
             pieces.add(params![tenant, holder, id, *kind as i64, data]);
         }
         let [contents, holds] = self.contents.inserts(tenant);
-        db.insert(&[pieces, contents, holds]).map(drop)
+        [pieces, contents, holds]
     }
 
     /// Call it once the transaction has been committed.

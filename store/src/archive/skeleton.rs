@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::contents::{ContentName, pack, unpack};
+use crate::contents::ContentName;
+use crate::packing::{pack, unpack};
 use crate::{Result, StoreError};
 
 const LONG_STRING: usize = 512;

@@ -50,7 +50,7 @@ pub(super) fn pieces(request: &Request) -> Vec<Piece> {
 }
 
 pub(super) fn list_bytes(members: &[Piece]) -> Vec<u8> {
-    members.iter().flat_map(|piece| piece.id.to_le_bytes()).collect()
+    members.iter().map(|piece| piece.id.to_le_bytes()).collect::<Vec<_>>().into_flattened()
 }
 
 pub(crate) fn list_members(bytes: &[u8]) -> impl DoubleEndedIterator<Item = u64> {

@@ -12,7 +12,7 @@ pub use secret::Secret;
 
 use crate::archive::Kind;
 use crate::archive::skeleton::{Part, Skeleton};
-use crate::contents::{pack, unpack};
+use crate::packing::{pack, pack_state, unpack};
 use crate::scan::Table;
 use crate::sql::{Db, Intent, Row, Value};
 use crate::{ConversationId, Result, Tenant};
@@ -21,17 +21,19 @@ use crate::{ConversationId, Result, Tenant};
 enum Format {
     Text,
     Json,
+    State,
     Content,
     Piece,
 }
 
 /// Every column that can hold what an agent, a tool or a model said.
-const COLUMNS: [(Table, &str, Format); 16] = [
+const COLUMNS: [(Table, &str, Format); 17] = [
     (Table::CONTENTS, "data", Format::Content),
     (Table::PIECES, "data", Format::Piece),
     (Table::REVISIONS, "edits", Format::Json),
     (Table::CONTROLS, "steering", Format::Json),
     (Table::STEPS, "state", Format::Json),
+    (Table::STEPS, "packed_state", Format::State),
     (Table::SUMMARIES, "summary", Format::Json),
     (Table::SUMMARIES, "findings", Format::Json),
     (Table::SUMMARIES, "text", Format::Text),
@@ -98,7 +100,7 @@ impl Tenant {
                 db.column("SELECT conversation FROM holds WHERE tenant = ?1 AND content = ?2", key)?
             }
             Format::Piece => db.column("SELECT id FROM conversations WHERE tenant = ?1 AND id = ?2", &key[..2])?,
-            Format::Text | Format::Json => Vec::new(),
+            Format::Text | Format::Json | Format::State => Vec::new(),
         };
         for holder in &holders {
             for unindex in [
@@ -130,6 +132,9 @@ impl Format {
         let new = match (self, &old) {
             (Format::Text, Value::Text(old)) => secret.remove_from(old.as_bytes()).map(text),
             (Format::Json, Value::Text(old)) => secret.remove_from_json(old.as_bytes()).map(text),
+            (Format::State, Value::Blob(old)) => {
+                secret.remove_from_json(&unpack(old)?).map(|new| blob(pack_state(&new)))
+            }
             (Format::Content, Value::Blob(old)) => clean_bytes(&unpack(old)?, secret).map(|new| blob(pack(&new))),
             (Format::Piece, Value::Blob(old)) if row.take::<i64>()? != Kind::List as i64 => {
                 clean_skeleton(Skeleton::unpack(old)?, secret).map(|new| blob(new.pack()))

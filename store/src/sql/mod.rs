@@ -90,7 +90,7 @@ pub(crate) trait Connection: Send {
     /// Returns the number of rows changed.
     fn execute(&mut self, sql: &str, params: &[Value]) -> Result<u64>;
     fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Row>>;
-    /// Returns what the last insert returns. None may depend on another, as their order is the database's choice.
+    /// Makes them in order. Only the last may return something, and no two may touch the same row.
     fn insert(&mut self, inserts: &[Insert]) -> Result<Vec<Row>>;
     /// Runs statements that take no parameters.
     fn script(&mut self, sql: &str) -> Result<()>;

@@ -261,7 +261,8 @@ impl<'a> Survey<'a> {
                 let items = history.steps[step].items.clone();
                 let weight = self.layout.weight_before(items.end) - self.layout.weight_before(items.start);
                 let weight = (weight + NOTE_BYTES).saturating_sub(said_in(history, step).0);
-                let pruned = unwanted.iter().filter(|candidate| items.contains(&candidate.item));
+                let from = unwanted.partition_point(|candidate| candidate.item < items.start);
+                let pruned = unwanted[from..].iter().take_while(|candidate| candidate.item < items.end);
                 let (tokens, worth) =
                     pruned.fold((0.0, 0.0), |sum, c| (sum.0 + c.saved_tokens, sum.1 + self.miss_usd[c.item]));
                 (step, self.tokens_of(weight) - tokens, self.miss_usd[items].iter().sum::<f64>() - worth)

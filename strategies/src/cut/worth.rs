@@ -134,8 +134,8 @@ fn file_name(path: &str) -> &str {
 
 /// Not so an answer from a person or a sub-agent, a fetched page, or a command that changed something.
 fn can_be_repeated(call: Item) -> bool {
-    let (gist, is_remote) =
-        (call.gist(), matches!(&call.part.kind, Kind::Call(call) if call.name.to_lowercase().contains("web")));
+    let names_the_web = |name: &str| name.as_bytes().windows(3).any(|letters| letters.eq_ignore_ascii_case(b"web"));
+    let (gist, is_remote) = (call.gist(), matches!(&call.part.kind, Kind::Call(call) if names_the_web(&call.name)));
     match gist.action {
         Action::Read | Action::Search | Action::Edit | Action::Plan => !is_remote,
         Action::Run => !gist.subject.split(['&', ';', '|']).any(|command| {

@@ -54,6 +54,15 @@ fn a_pause_is_bridged_and_the_ledger_has_the_net_result() {
 }
 
 #[test]
+fn a_request_that_memory_has_no_room_for_is_renewed_from_the_archive() {
+    // Its body lies between a 64th and an eighth of this.
+    let (ample, tight) = (warming(""), warming("limits.buffered_bytes = 2000000"));
+    let expected = in_a_long_pause(&ample);
+    assert!(expected.len() > 2);
+    assert_eq!(in_a_long_pause(&tight), expected);
+}
+
+#[test]
 fn it_ends_once_a_return_is_unlikely() {
     let proxy = warming("");
     let made = in_a_long_pause(&proxy).len();

@@ -73,7 +73,9 @@ async fn keep_house(app: Arc<App>) {
 
 async fn run_timers(app: Arc<App>) {
     loop {
-        blocking(|| start_due(&app));
+        // Unlike `blocking`, this leaves each worker on its thread, whose caches are warm.
+        let deciding = app.clone();
+        let _ = tokio::task::spawn_blocking(move || drop(start_due(&deciding))).await;
         let until = |due: Seconds| Duration::try_from_secs_f64((due - app.clock.now()).max(0.0)).ok();
         let wait = app.engine.next_upkeep().and_then(until).map_or(LONGEST_SLEEP, |wait| wait.min(LONGEST_SLEEP));
         let _ = tokio::time::timeout(wait, app.background.upkeep_due.notified()).await;

@@ -13,6 +13,7 @@ use longhaul_config::Limits;
 use longhaul_engine::Outgoing;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
+use super::buffers::Buffers;
 use crate::host::blocking;
 use crate::traffic::line::{Dispatch, Line, Origin};
 use crate::upstream::failure::Failure;
@@ -36,6 +37,7 @@ const DISCARD_TIME: Duration = Duration::from_secs(30);
 pub struct BodyBudget {
     permits: Arc<Semaphore>,
     most_bytes: usize,
+    buffers: Buffers,
     turns: Semaphore,
     planning: Semaphore,
     planning_permits: usize,
@@ -77,6 +79,7 @@ impl BodyBudget {
             planning: Semaphore::new(planning_permits),
             planning_permits,
             most_bytes: limits.body_bytes.min(limits.buffered_bytes),
+            buffers: Buffers::default(),
             turns: Semaphore::new(READ_AT_ONCE),
         }
     }
@@ -119,15 +122,14 @@ impl BodyBudget {
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let mut share =
             self.permits.clone().acquire_many_owned(self.permits_for(declared)?).await.map_err(|_| Failure::Busy)?;
-        let mut raw = Vec::new();
+        let mut raw = self.buffers.empty(declared);
         let silent = |_| Failure::Upload("the client stopped sending".to_owned());
         while let Some(frame) = tokio::time::timeout(UPLOAD_SILENCE, body.frame()).await.map_err(silent)? {
             let data = frame.map_err(|error| Failure::Upload(error.to_string()))?.into_data().unwrap_or_default();
-            self.grow(&mut share, 0, raw.len() + data.len())?;
-            raw.try_reserve(declared.saturating_sub(raw.len()).max(data.len())).map_err(|_| Failure::Busy)?;
-            raw.extend_from_slice(&data);
+            self.grow(&mut share, 0, raw.as_ref().len() + data.len())?;
+            raw.extend(&data).map_err(|_| Failure::Busy)?;
         }
-        Ok((raw.into(), share))
+        Ok((raw.freeze(), share))
     }
 
     fn decode(

@@ -1,8 +1,10 @@
 //! One request, from the client to the provider and back.
 
 mod body;
+mod buffers;
 mod passage;
 mod relay;
+mod settling;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -15,6 +17,7 @@ use longhaul_providers::json::Node;
 use longhaul_providers::{Endpoint, LONG_WINDOW_BETA, Operation};
 
 pub use body::BodyBudget;
+pub use settling::Settling;
 
 use super::app::App;
 use super::line::Line;

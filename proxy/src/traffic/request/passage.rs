@@ -8,7 +8,7 @@ use longhaul_providers::Api;
 
 use super::body::Upload;
 use super::relay::Incoming;
-use crate::host::{blocking, working_on};
+use crate::host::{blocking, is_quick, working_on};
 use crate::traffic::app::App;
 use crate::traffic::background;
 use crate::traffic::line::Line;
@@ -89,6 +89,17 @@ impl Passage {
         let goes_on =
             |body: Vec<u8>| blocking(|| app.engine.on_refusal(exchange, reading.failed(&body), app.clock.now()));
         Ok((reply, error.is_some_and(goes_on)))
+    }
+
+    /// The reply is complete, and its end is about to go to the client.
+    pub fn end(mut self) {
+        self.reading.iter_mut().for_each(Reading::ended);
+        self.app.clone().settling.after_delivery(self);
+    }
+
+    /// A refusal may have edits to take back in the store.
+    pub fn settles_quickly(&self) -> bool {
+        is_quick(self.upload.size()) && self.reading.as_ref().is_some_and(Reading::is_success)
     }
 
     /// We have asked for a stream's usage, and the client has not.

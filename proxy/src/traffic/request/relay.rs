@@ -121,10 +121,8 @@ impl http_body::Body for Tapped {
             context.waker().wake_by_ref();
             return Poll::Pending;
         }
-        // The call is settled before the client has all of the reply, so its next request finds that done.
         if frame.is_none() || this.read.is_empty() && this.rest.is_end_stream() {
-            this.reading().into_iter().for_each(Reading::ended);
-            this.passage = None;
+            this.passage.take().into_iter().for_each(Passage::end);
         }
         Poll::Ready(match (frame, &mut this.filter) {
             (Some(Ok(frame)), Some(filter)) => Some(Ok(frame.map_data(|data| filter.pass(&data).into()))),

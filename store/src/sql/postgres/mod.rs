@@ -150,12 +150,12 @@ impl Handle {
         Ok(statement)
     }
 
-    /// Takes each column as an array, from parameter `first` on.
-    fn for_all_rows(&mut self, insert: &Insert, first: usize) -> Result<String> {
+    /// Selects its rows, from an array for each column, which are the parameters from `first` on.
+    fn all_rows(&mut self, insert: &Insert, first: usize) -> Result<String> {
         let for_one = self.statement(&insert.for_one_row())?;
         let arrays: Vec<_> =
             (first..).zip(for_one.params()).map(|(place, kind)| format!("?{place}::{kind}[]")).collect();
-        Ok(format!("INSERT INTO {} SELECT * FROM unnest({}) {}", insert.into, arrays.join(", "), insert.ending))
+        Ok(format!("SELECT * FROM unnest({})", arrays.join(", ")))
     }
 
     fn answer<T: ToSql + Sync>(&mut self, sql: &str, params: &[T]) -> Result<Vec<Row>> {
@@ -193,14 +193,19 @@ impl Connection for Handle {
         if inserts.iter().all(|insert| insert.rows.is_empty()) {
             return Ok(Vec::new());
         }
-        let (mut statements, mut columns) = (Vec::new(), Vec::<Vec<&Value>>::new());
-        for insert in inserts {
-            statements.push(self.for_all_rows(insert, columns.len() + 1)?);
-            columns.extend((0..insert.width()).map(|column| insert.rows.iter().map(|row| &row[column]).collect()));
+        let (mut earlier, mut columns) = (Vec::new(), Vec::<Vec<&Value>>::new());
+        let mut sql = String::new();
+        for (number, insert @ Insert { into, ending, rows }) in inserts.iter().enumerate() {
+            let mut select = self.all_rows(insert, columns.len() + 1)?;
+            if number > 0 {
+                // Parts of a statement run in any order, unless one reads all of another.
+                earlier.push(format!("before_{number} AS ({sql} RETURNING 1)"));
+                select += &format!(" WHERE (SELECT count(*) FROM before_{number}) >= 0");
+            }
+            sql = format!("INSERT INTO {into} {select} {ending}");
+            columns.extend((0..insert.width()).map(|column| rows.iter().map(|row| &row[column]).collect()));
         }
-        let last = statements.pop().unwrap_or_default();
-        let others: Vec<_> = (1..).zip(statements).map(|(number, sql)| format!("insert_{number} AS ({sql})")).collect();
-        self.answer(&if others.is_empty() { last } else { format!("WITH {} {last}", others.join(", ")) }, &columns)
+        self.answer(&if earlier.is_empty() { sql } else { format!("WITH {} {sql}", earlier.join(", ")) }, &columns)
     }
 
     fn script(&mut self, sql: &str) -> Result<()> {
