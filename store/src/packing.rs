@@ -57,7 +57,7 @@ mod tests {
 
     #[test]
     fn the_dictionary_is_the_one_that_states_were_stored_with() {
-        assert_eq!(xxhash_rust::xxh3::xxh3_64(STATE_DICTIONARY), 0);
+        assert_eq!(xxhash_rust::xxh3::xxh3_64(STATE_DICTIONARY), 2_143_289_004_747_367_652);
     }
 
     #[test]

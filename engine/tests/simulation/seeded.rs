@@ -137,6 +137,11 @@ impl Run {
         let quirk = QUIRKS[seed as usize % QUIRKS.len()];
         let mut world = World::new(rng.usize(1..=2), any_policy(&mut rng));
         world.upstream.quirk = quirk;
+        if seed % 2 == 1 {
+            // The first replica leaves most held bodies to the archive.
+            world.held_bytes = 512 << 10;
+            world.restart(0);
+        }
         // Where no edit is accepted, no cut is permitted.
         if quirk != Some(Quirk::Edits) {
             world.set_window(rng.u64(24_000..32_000), rng.bool());

@@ -19,8 +19,9 @@ pub struct World {
     pub upstream: Upstream,
     pub machine: Arc<Machine>,
     pub policy: Policy,
-    /// It applies from the next restart.
+    /// These two apply from the next restart.
     pub budget: Budget,
+    pub held_bytes: usize,
     pub replicas: Vec<Replica>,
     /// Those whose call has been answered, though the answer has yet to arrive.
     pub jobs: Vec<Running>,
@@ -85,6 +86,7 @@ impl World {
             machine: Machine::new(replicas > 1).into(),
             policy,
             budget: Budget { conversation_usd: None, daily_usd: None, warn_at: 1.0, webhook: None },
+            held_bytes: 64 << 20,
             replicas: Vec::new(),
             jobs: Vec::new(),
             is_impatient: false,
@@ -102,7 +104,7 @@ impl World {
             quota: QuotaWeights { cache_read: 0.1, cache_write: 1.0, output: 5.0 },
             holdout_share: 0.0,
             waiting_bytes: 64 << 20,
-            held_bytes: 64 << 20,
+            held_bytes: self.held_bytes,
         };
         Replica { engine: Engine::new(settings, self.machine.clone(), health.clone()), health }
     }

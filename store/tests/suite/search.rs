@@ -126,7 +126,7 @@ fn a_store_of_format_1_is_searched_by_stem_after_its_migration() {
     // Format 1 has another index, and lacks what later formats have added.
     let index = |schema: &str| schema[schema.find("CREATE TABLE passages").unwrap()..].to_owned();
     let drop_index = "ALTER TABLE controls DROP COLUMN steering; DROP TABLE second_causes;
-                      DROP TABLE passage_words; DROP TABLE passages";
+                      ALTER TABLE steps DROP COLUMN packed_state; DROP TABLE passage_words; DROP TABLE passages";
     match &new.url {
         None => {
             let old = index(include_str!("../../migrations/001.sqlite.sql"));

@@ -55,8 +55,6 @@ fn each_opens_and_forwards_its_conversations_byte_for_byte() {
 #[test]
 #[ignore = "adds this release's store to tests/stores"]
 fn one_that_this_release_writes_passes_too() {
-    let folder = stores().join(env!("CARGO_PKG_VERSION"));
-    assert!(!folder.exists(), "this release has its store already");
     let (proxy, mut exchanges) = (Proxy::start(), Vec::new());
     for api in Api::ALL {
         let mut agent = proxy.agent(api);
@@ -88,7 +86,9 @@ fn one_that_this_release_writes_passes_too() {
     let store = rusqlite::Connection::open(proxy.data_dir().join("longhaul.db")).unwrap();
     store.pragma_update(None, "wal_checkpoint", "TRUNCATE").unwrap();
     fs::copy(proxy.data_dir().join("longhaul.db"), &whole).unwrap();
-    fs::create_dir_all(&folder).unwrap();
+    let format: u32 = store.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap();
+    let folder = stores().join(format!("format-{format}"));
+    fs::create_dir(&folder).expect("this format has no store yet");
     for (name, bytes) in [("longhaul.db.zst", fs::read(whole).unwrap()), ("known.json.zst", known.to_string().into())] {
         fs::write(folder.join(name), zstd::encode_all(&bytes[..], 19).unwrap()).unwrap();
     }
