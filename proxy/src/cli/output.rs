@@ -42,6 +42,13 @@ pub fn tell(text: impl AsRef<str>) {
     say(format!("longhaul: {}", text.as_ref()));
 }
 
+/// Asks on standard error. Only a yes agrees.
+pub fn agrees(question: &str) -> io::Result<bool> {
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
+}
+
 pub fn print_bytes(bytes: &[u8]) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {

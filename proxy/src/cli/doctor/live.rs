@@ -1,6 +1,6 @@
 //! `longhaul doctor --live`: a short, made-up conversation with a real provider, through a proxy of its own.
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{Finding, Level};
 use crate::cli::Settings;
-use crate::cli::output::{Amount, counted, print, tokens};
+use crate::cli::output::{Amount, agrees, counted, print, tokens};
 use crate::host::clock::Clock;
 use crate::server::rehearsal::{ANY_PORT, Answered, Rehearsal};
 use crate::upstream::models::{Models, usd};
@@ -103,7 +103,7 @@ pub async fn run(upstream: String, options: Options, settings: &Settings) -> any
 
     let payer = variable.map_or("with no key".to_owned(), |name| format!("with the key in {name}"));
     print(format!("This makes about ten calls to {model} at {url}, {payer}.\n{}", price(&config, &model, wire)?))?;
-    if !options.yes && !agrees()? {
+    if !options.yes && !agrees("Go ahead?")? {
         bail!("nothing was sent; answer y, or give --yes");
     }
     let mut conversation =
@@ -129,13 +129,6 @@ fn price(config: &Config, model: &str, wire: Wire) -> anyhow::Result<String> {
         Some(usd) => format!("{size}, and cost about {} if nothing is cached.", dollars(usd)),
         None => format!("{size}. The model's price is unknown."),
     })
-}
-
-fn agrees() -> io::Result<bool> {
-    eprint!("Go ahead? [y/N] ");
-    io::stderr().flush()?;
-    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
 }
 
 /// The number at the start keeps an earlier check's cache from answering this one.

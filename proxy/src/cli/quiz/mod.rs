@@ -3,7 +3,6 @@
 mod examiner;
 mod paper;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
@@ -15,7 +14,7 @@ use longhaul_strategies::words::{dollars, opening};
 use serde::Serialize;
 
 use super::Settings;
-use super::output::{counted, percent, plain, print, print_json, short, tokens};
+use super::output::{agrees, counted, percent, plain, print, print_json, short, tokens};
 use super::reports::open;
 use crate::host::blocking;
 use crate::host::clock::Clock;
@@ -102,7 +101,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         "{}",
         plain(&format!("This makes three calls to {destination}.\n{}", price(&model, &history, &view, args.questions)))
     );
-    ensure!(args.yes || agrees()?, "nothing was sent; answer y, or give --yes");
+    ensure!(args.yes || agrees("Go ahead?")?, "nothing was sent; answer y, or give --yes");
 
     let sitting = examiner.sit(config).await?;
     let (questions, cost) = (examine(&sitting, &history, &view, args.questions).await, sitting.cost()?);
@@ -149,13 +148,6 @@ fn price(model: &Model, history: &str, view: &str, questions: u8) -> String {
         Some(usd) => format!("{size}, and cost about {}.", dollars(usd)),
         None => format!("{size}. The model's price is unknown."),
     }
-}
-
-fn agrees() -> io::Result<bool> {
-    eprint!("Go ahead? [y/N] ");
-    io::stderr().flush()?;
-    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
 }
 
 async fn examine(sitting: &Sitting<'_>, history: &str, view: &str, count: u8) -> anyhow::Result<Vec<Question>> {

@@ -1,7 +1,5 @@
 //! Bringing originals back: whether they fit, and at what price.
 
-use std::io::{Write, stderr, stdin};
-
 use anyhow::{bail, ensure};
 use longhaul_store::Controls;
 use longhaul_strategies::steering::Steering;
@@ -10,7 +8,7 @@ use longhaul_strategies::{Cut, Orders, View};
 
 use super::Subject;
 use super::preview::Preview;
-use crate::cli::output::print;
+use crate::cli::output::{agrees, print};
 
 impl Subject {
     pub(super) fn pin(&self, item: usize) -> anyhow::Result<()> {
@@ -23,7 +21,7 @@ impl Subject {
         let ((name, price), id) = (self.quote(item)?, self.id());
         let Some(price) = price else { return Ok(print(format!("{id}: {name} is whole already."))?) };
         print(price)?;
-        ensure!(is_agreed || agrees()?, "nothing was changed; --yes restores without asking");
+        ensure!(is_agreed || agrees("Restore?")?, "nothing was changed; --yes restores without asking");
         // Without the pin or the pause, the next cut would take it all out again.
         let (change, after): (&dyn Fn(&mut Controls), _) = match item {
             Some(item) => (
@@ -73,10 +71,4 @@ fn price(preview: &Preview, restored: &View) -> String {
         preview.rewrite_usd(restored),
         preview.usd_to_carry(after.saturating_sub(before), 1),
     )
-}
-
-fn agrees() -> std::io::Result<bool> {
-    write!(stderr(), "Restore? [y/N] ")?;
-    let answer = stdin().lines().next().transpose()?.unwrap_or_default();
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
