@@ -1,54 +1,71 @@
 //! Bytes as they are stored: a tag, then the bytes, compressed if that helps.
 
-use std::cell::RefCell;
-use std::io::Read;
+use std::io::{self, Read};
 
+use parking_lot::Mutex;
 use zstd::bulk::Compressor;
 
 use crate::{Result, StoreError};
 
 const PLAIN: u8 = 0;
-const ZSTD: u8 = 1;
-const ZSTD_STATE: u8 = 2;
 const WORTH_COMPRESSING: usize = 256;
+/// A compressor keeps up to a megabyte, and a burst has a hundred threads, so they share a few.
+const MOST_SPARE: usize = 2;
 /// The words of a usual step's state, which are most of its size. It is part of the format, so it never changes.
 const STATE_DICTIONARY: &[u8] = include_bytes!("state.dictionary");
 
-thread_local! {
-    static FOR_TEXT: RefCell<Option<Compressor<'static>>> = RefCell::new(Compressor::new(1).ok());
-    static FOR_STATE: RefCell<Option<Compressor<'static>>> =
-        RefCell::new(Compressor::with_dictionary(1, STATE_DICTIONARY).ok());
-}
+static TEXT: Packer = Packer::new(1, b"");
+static STATE: Packer = Packer::new(2, STATE_DICTIONARY);
 
 pub(crate) fn pack(bytes: &[u8]) -> Vec<u8> {
-    FOR_TEXT.with_borrow_mut(|compressor| pack_with(compressor, ZSTD, bytes))
+    TEXT.pack(bytes)
 }
 
 pub(crate) fn pack_state(json: &[u8]) -> Vec<u8> {
-    FOR_STATE.with_borrow_mut(|compressor| pack_with(compressor, ZSTD_STATE, json))
-}
-
-fn pack_with(compressor: &mut Option<Compressor>, tag: u8, bytes: &[u8]) -> Vec<u8> {
-    let compressor = compressor.as_mut().filter(|_| bytes.len() >= WORTH_COMPRESSING);
-    match compressor.and_then(|compressor| compressor.compress(bytes).ok()) {
-        Some(compressed) if compressed.len() < bytes.len() => [&[tag], &compressed[..]].concat(),
-        _ => [&[PLAIN], bytes].concat(),
-    }
+    STATE.pack(json)
 }
 
 pub(crate) fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
-    let bytes = match packed {
-        [PLAIN, bytes @ ..] => Some(bytes.to_vec()),
-        [ZSTD, compressed @ ..] => decompress(compressed, b"").ok(),
-        [ZSTD_STATE, compressed @ ..] => decompress(compressed, STATE_DICTIONARY).ok(),
-        _ => None,
-    };
+    let bytes = packed.split_first().and_then(|(&tag, bytes)| match tag {
+        PLAIN => Some(bytes.to_vec()),
+        _ => [&TEXT, &STATE].into_iter().find(|packer| packer.tag == tag)?.decompress(bytes).ok(),
+    });
     bytes.ok_or_else(|| StoreError::Corrupt("a stored text cannot be decompressed".into()))
 }
 
-fn decompress(compressed: &[u8], dictionary: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    zstd::Decoder::with_dictionary(compressed, dictionary)?.read_to_end(&mut bytes).map(|_| bytes)
+struct Packer {
+    tag: u8,
+    dictionary: &'static [u8],
+    spare: Mutex<Vec<Compressor<'static>>>,
+}
+
+impl Packer {
+    const fn new(tag: u8, dictionary: &'static [u8]) -> Packer {
+        Packer { tag, dictionary, spare: Mutex::new(Vec::new()) }
+    }
+
+    fn pack(&self, bytes: &[u8]) -> Vec<u8> {
+        match (bytes.len() >= WORTH_COMPRESSING).then(|| self.compress(bytes)) {
+            Some(Ok(compressed)) if compressed.len() < bytes.len() => [&[self.tag], &compressed[..]].concat(),
+            _ => [&[PLAIN], bytes].concat(),
+        }
+    }
+
+    fn compress(&self, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        let spare = self.spare.lock().pop();
+        let mut compressor = spare.map_or_else(|| Compressor::with_dictionary(1, self.dictionary), Ok)?;
+        let compressed = compressor.compress(bytes)?;
+        let mut spare = self.spare.lock();
+        if spare.len() < MOST_SPARE {
+            spare.push(compressor);
+        }
+        Ok(compressed)
+    }
+
+    fn decompress(&self, compressed: &[u8]) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        zstd::Decoder::with_dictionary(compressed, self.dictionary)?.read_to_end(&mut bytes).map(|_| bytes)
+    }
 }
 
 #[cfg(test)]

@@ -6,32 +6,36 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use hashlink::LruCache;
 use longhaul_providers::hash;
 use longhaul_store::ViewId;
 use longhaul_strategies::{File, View};
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
+use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
 use crate::host::blocking;
 
 /// File systems round their times, so a folder that changed this recently could change again unnoticed.
 const TIME_GRAIN: Duration = Duration::from_millis(50);
-const TRUSTED_FILES: u64 = 20_000;
+const TRUSTED_FILES: usize = 20_000;
+const COMPLETE_VIEWS: usize = 4096;
 
 pub struct SpillFolder {
     root: PathBuf,
     /// For a view whose files were all there: when its folder had last changed.
-    complete: Cache<ViewId, SystemTime>,
+    complete: Mutex<LruCache<ViewId, SystemTime>>,
     /// Hashes of the paths that this process has written or compared with the store. Any other file may have met a
     /// power cut, which can leave it short or full of zeros.
-    trusted: Cache<u64, ()>,
+    trusted: Mutex<LruCache<u64, ()>>,
 }
 
 impl SpillFolder {
     pub fn new(root: PathBuf) -> SpillFolder {
-        let trusted = Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(TRUSTED_FILES).build();
-        SpillFolder { root, complete: Cache::new(4096), trusted }
+        SpillFolder {
+            root,
+            complete: LruCache::new(COMPLETE_VIEWS).into(),
+            trusted: LruCache::new(TRUSTED_FILES).into(),
+        }
     }
 
     /// Each file appears whole or not at all, and only the user can read it. Another replica's paths are skipped.
@@ -46,25 +50,26 @@ impl SpillFolder {
                 let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", folder.display()));
                 replace(folder, path, content).map_err(named)?;
             }
-            self.trusted.insert(key(path), ());
+            self.trusted.lock().insert(key(path), ());
         }
         Ok(())
     }
 
     fn is_in_doubt(&self, path: &Path) -> bool {
-        path.starts_with(&self.root) && !(self.trusted.get(&key(path)).is_some() && path.exists())
+        let is_trusted = self.trusted.lock().get(&key(path)).is_some();
+        path.starts_with(&self.root) && !(is_trusted && path.exists())
     }
 
     /// Writes again whatever a view names and the folder has lost. While nothing changes, it costs one `stat`.
     pub fn mend(&self, id: ViewId, view: &View, restore: &dyn Fn(&Path) -> Option<File>) -> io::Result<()> {
         let changed_at = fs::metadata(self.root.join(&view.folder)).and_then(|folder| folder.modified()).ok();
-        if changed_at.is_some() && changed_at == self.complete.get(&id) {
+        if changed_at.is_some() && changed_at == self.complete.lock().get(&id).copied() {
             return Ok(());
         }
         let mut lost = view.files().into_iter().filter(|path| self.is_in_doubt(path));
         blocking(|| lost.try_for_each(|path| self.write_each(restore(path).as_slice())))?;
         if let Some(time) = changed_at.filter(|time| time.elapsed().is_ok_and(|age| age > TIME_GRAIN)) {
-            self.complete.insert(id, time);
+            self.complete.lock().insert(id, time);
         }
         Ok(())
     }
