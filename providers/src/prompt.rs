@@ -93,7 +93,7 @@ impl Prompt {
         let mut prompt =
             Prompt { api, body, model, entries, is_delta, asks_compaction, has_long_window_header, members };
         prompt.is_delta = format.delta_paths.iter().any(|path| prompt.setting(path).is_some())
-            || prompt.items().any(|item| item.part.kind == Kind::Reference);
+            || api == Api::Responses && prompt.items().any(|item| item.part.kind == Kind::Reference);
         prompt.asks_compaction = endpoint.operation == Operation::Compact
             || prompt.setting(&["compaction"]).is_some()
             || prompt.items().next_back().is_some_and(|item| item.part.kind == Kind::CompactionTrigger);

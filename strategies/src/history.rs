@@ -65,7 +65,6 @@ impl<'a> History<'a> {
         let mut items = Vec::with_capacity(prompt.entries.len() * 2);
         items.extend(prompt.items());
         let head = items.iter().take_while(|item| item.role == Role::System).count();
-        let base = items.iter().rposition(|item| item.part.kind == Kind::Compaction).unwrap_or(head);
         let usual_steps = prompt.entries.len() / 2 + 1;
         let mut history = History {
             prompt,
@@ -73,7 +72,7 @@ impl<'a> History<'a> {
             steps: Vec::with_capacity(usual_steps),
             outputs: Vec::with_capacity(usual_steps),
             head,
-            base,
+            base: head,
             ends: Vec::with_capacity(usual_steps),
             text_results: Vec::new(),
         };
@@ -176,6 +175,9 @@ impl Reader {
             self.close_step(history, index);
         }
         self.in_assistant_turn = role == Role::Assistant;
+        if matches!(part.kind, Kind::Compaction) {
+            history.base = index;
+        }
         match &part.kind {
             Kind::User | Kind::Compaction => {
                 // The user may have broken in after a request that got no answer.

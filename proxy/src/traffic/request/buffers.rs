@@ -34,7 +34,7 @@ impl Buffers {
     /// too large to be used again gets none to spare, unless its body `may_grow`.
     fn take(&self, bytes: usize, may_grow: bool) -> io::Result<MmapMut> {
         let size = match bytes + bytes / 4 {
-            ample if ample <= MOST_SPARE_BYTES => ample.max(LEAST_BYTES).next_power_of_two(),
+            ample if bytes <= MOST_SPARE_BYTES => ample.next_power_of_two().clamp(LEAST_BYTES, MOST_SPARE_BYTES),
             ample if may_grow => ample,
             _ => bytes,
         };
@@ -81,5 +81,21 @@ impl AsRef<[u8]> for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         self.room.take().into_iter().for_each(|room| self.home.keep(room));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Buffers, MOST_SPARE_BYTES};
+
+    #[test]
+    fn a_growing_body_of_any_size_that_can_be_spared_gets_its_buffer_again() {
+        for bytes in [100, 1 << 20, 18 << 20, MOST_SPARE_BYTES - 100] {
+            let buffers = Buffers::default();
+            let mut room = buffers.take(bytes, false).unwrap();
+            room[0] = 7;
+            buffers.keep(room);
+            assert_eq!(buffers.take(bytes + 100, false).unwrap()[0], 7, "{bytes} bytes");
+        }
     }
 }
