@@ -19,6 +19,7 @@ mod port;
 mod postgres;
 mod process;
 mod proxy;
+mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -32,6 +33,7 @@ pub use port::lasting_port;
 pub use postgres::Postgres;
 pub use process::{Finished, Process};
 pub use proxy::{Proxy, Setup};
+pub use terminal::Terminal;
 
 /// How long to wait for anything before the test counts as hung. No test measures time.
 pub const PATIENCE: Duration = Duration::from_secs(60);

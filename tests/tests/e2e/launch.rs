@@ -7,9 +7,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use longhaul_sim::{Api, Conversation, Provider, Purpose, Reply, Request};
-use longhaul_tests::{Finished, Proxy, binary, eventually, lasting_port, lines, send};
-use rustix::fs::OFlags;
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use longhaul_tests::{Finished, Proxy, Terminal, binary, eventually, lasting_port, lines, send};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -316,13 +314,10 @@ fn keep_warm_is_not_offered_on_a_chatgpt_login() {
     ] {
         let machine = Machine::new();
         machine.install("codex", &format!("echo Logged in using {login}"));
-        let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
-        let name = ptsname(&keyboard, Vec::new()).unwrap();
-        let terminal = || rustix::fs::open(&*name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, 0.into()).unwrap();
+        let terminal = Terminal::open();
         let mut command = machine.command(&["run", "codex"]);
-        command.stdin(terminal()).stderr(terminal()).stdout(Stdio::null());
-        rustix::io::write(&keyboard, b"y\ny\n").unwrap();
+        command.stdin(terminal.line()).stderr(terminal.line()).stdout(Stdio::null());
+        terminal.type_in("y\ny\n");
         assert!(command.status().unwrap().success());
         let answers = fs::read(machine.home.path().join(".local/share/longhaul/answers.json")).unwrap();
         assert_eq!(serde_json::from_slice::<Value>(&answers).unwrap(), expected);

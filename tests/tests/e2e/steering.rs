@@ -3,9 +3,7 @@
 use std::process::Command;
 
 use longhaul_sim::{Answer, Api, Record};
-use longhaul_tests::{Finished, Proxy, lines};
-use rustix::fs::OFlags;
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use longhaul_tests::{Finished, Proxy, Terminal, lines};
 
 use crate::common::*;
 use crate::launch::Machine;
@@ -14,10 +12,8 @@ const NOTE: &str = "Staging is db-7; never write to db-1.";
 const RETIRED: &str = "the user has retired this";
 
 fn on_a_terminal(mut command: Command) -> Finished {
-    let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-    grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
-    let name = ptsname(&keyboard, Vec::new()).unwrap();
-    command.stdin(rustix::fs::open(&*name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, 0.into()).unwrap());
+    let terminal = Terminal::open();
+    command.stdin(terminal.line());
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Finished { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }

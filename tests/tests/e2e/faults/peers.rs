@@ -1,8 +1,6 @@
 //! Upstreams and clients that stall or vanish. Split characters, compression and redirects are in `forwarding`.
 
-use std::io::Read;
-
-use longhaul_sim::{Fault, Gate, Purpose, Reply};
+use longhaul_sim::{Fault, Gate, Purpose};
 use longhaul_tests::eventually;
 
 use super::*;
@@ -50,6 +48,8 @@ fn a_compressed_stream_is_billed_from_its_usage() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_client_that_reads_slowly_holds_the_upstream_back_and_gets_every_byte() {
+    use longhaul_sim::Reply;
+
     const PINGS: usize = 96;
     let proxy = Proxy::start();
     let agent = proxy.agent(Api::Anthropic);
@@ -73,6 +73,8 @@ fn a_client_that_reads_slowly_holds_the_upstream_back_and_gets_every_byte() {
 #[cfg(target_os = "linux")]
 #[test]
 fn broken_calls_leave_no_socket_open_and_no_share_of_memory_taken() {
+    use std::io::Read;
+
     // Two bodies of this size do not fit, so one share that is not given back stops all that follow.
     let proxy = Proxy::with_config("limits.body_bytes = 131072\nlimits.buffered_bytes = 131072");
     let mut agent = proxy.agent(Api::Anthropic);
