@@ -23,6 +23,7 @@ impl Machine {
         pid
     }
 
+    #[cfg(target_os = "linux")]
     fn read(&self, path: &str) -> String {
         fs::read_to_string(self.home.path().join(path)).unwrap_or_default()
     }
