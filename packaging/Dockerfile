@@ -3,7 +3,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --package longhaul
+RUN cargo build --profile dist --locked --package longhaul
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -11,7 +11,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --uid 10001 longhaul \
     && install -d -o longhaul -m 700 /data
-COPY --from=build /source/target/release/longhaul /usr/local/bin/longhaul
+COPY --from=build /source/target/dist/longhaul /usr/local/bin/longhaul
 USER longhaul
 ENV LONGHAUL_DATA_DIR=/data LONGHAUL_LISTEN=0.0.0.0:7811
 VOLUME /data

@@ -20,7 +20,7 @@ use tempfile::TempDir;
 /// Measures a longhaul binary on loopback. Needs Linux, and nginx on the path.
 #[derive(Parser)]
 struct Arguments {
-    /// A release build of longhaul
+    /// An optimised build of longhaul
     binary: PathBuf,
     #[command(subcommand)]
     benchmark: Benchmark,
