@@ -140,6 +140,7 @@ fn bills(Report { total, .. }: &Report) -> String {
             figures.saving_in_words(),
             tokens(figures.mean_context_tokens),
             figures.recall_in_words(),
+            grouped(figures.rereads + figures.look_ups),
             grouped(figures.cuts),
             grouped(figures.summaries + figures.harness_compactions),
         ]
@@ -150,7 +151,7 @@ fn bills(Report { total, .. }: &Report) -> String {
         variants.map(|(run, name)| run.as_ref().map(|run| row(format!("{} {name}", run.preset), &run.figures)));
     let rows =
         [row("direct".to_owned(), &total.direct)].into_iter().chain(presets).chain(variants.into_iter().flatten());
-    table(["SIMULATED", ">COST", ">SAVING", ">MEAN CONTEXT", ">RECALL", ">CUTS", ">SUMMARIES"], rows)
+    table(["SIMULATED", ">COST", ">SAVING", ">MEAN CONTEXT", ">RECALL", ">EXTRA STEPS", ">CUTS", ">SUMMARIES"], rows)
 }
 
 fn advice(report: &Report) -> String {
@@ -160,6 +161,7 @@ fn advice(report: &Report) -> String {
 fn notes(report: &Report) -> String {
     let mut notes = vec![
         "Recall: of the steps that quoted earlier tool output, the share whose prompt still held it.".to_owned(),
+        "Extra steps: those billed for reading that again, and for finding the place after a cut.".to_owned(),
         report.total.recorded.as_ref().map_or(
             "The direct figure cannot be checked: no log has recorded usage for the model that was played.".to_owned(),
             closeness,

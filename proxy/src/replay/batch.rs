@@ -176,14 +176,18 @@ impl Batch {
         let named = self.model.as_deref().or(Some(&*transcript.model).filter(|name| !name.is_empty()));
         let name = named.unwrap_or(if transcript.harness == Harness::Codex { OLD_CODEX_MODEL } else { "unknown" });
         let total = transcript.steps().flatten().fold(Usage::default(), Usage::add);
-        let (api, model) = self.model(name, models);
+        let (mut api, model) = self.model(name, models);
+        if api == Api::Chat && transcript.harness == Harness::Codex {
+            api = Api::Responses;
+        }
         let long_cache = self.long_cache || total.cache_write_long > total.cache_write;
         Setup { name: name.to_owned(), api, model, long_cache }
     }
 
     fn model(&self, name: &str, models: &Models) -> (Api, Model) {
         let known_as = self.config.model(name).alias.as_deref().unwrap_or(name).to_lowercase();
-        let makers = [("claude", Api::Anthropic), ("gemini", Api::Gemini)];
+        let makers =
+            [("claude", Api::Anthropic), ("gemini", Api::Gemini), ("gpt-oss", Api::Chat), ("gpt-", Api::Responses)];
         let api = makers.into_iter().find(|(maker, _)| known_as.contains(maker)).map_or(Api::Chat, |(_, api)| api);
         (api, models.find(name, api, Clock::System.now()))
     }

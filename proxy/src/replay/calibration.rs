@@ -118,8 +118,8 @@ impl Calibration {
             calls.insert(index, if apart.contains(&index) { plain } else { fitter.fit(index, plain) });
         }
         let (system_tokens, sizes) = (Some(fitter.system), fitter.first_sizes);
-        for ((_, event), size) in transcript.events.iter_mut().zip(&sizes).filter(|_| setup.api == Api::Anthropic) {
-            if let Event::Assistant { thinking, .. } = event {
+        for ((_, event), size) in transcript.events.iter_mut().zip(&sizes) {
+            if let (Event::Assistant { thinking, .. }, Api::Anthropic | Api::Responses) = (event, setup.api) {
                 let bytes = (size.reasoning * setup.model.bytes_per_token) as usize;
                 thinking.extend(std::iter::repeat_n('.', bytes.saturating_sub(thinking.len())));
             }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use longhaul_providers::{Api, Endpoint, Memo, MemoKey, Parsed, Prompt, Unreadable};
 use serde_json::{Value, json};
 
-use super::{Event, Transcript};
+use super::{Event, ToolCall, Transcript};
 
 /// What the known harnesses show of one message in a flattened summary request.
 const FLATTENED_MESSAGE_BYTES: usize = 2000;
@@ -22,6 +22,8 @@ pub struct Client {
 
 struct Spelled {
     json: String,
+    /// On Responses a reply is several items.
+    entries: usize,
     is_assistant: bool,
     /// The event that it spells, or another place in the calibration's sizes.
     origin: Option<usize>,
@@ -57,7 +59,8 @@ impl Client {
             Api::Gemini => {
                 format!(r#"{{"tools":{tools},"systemInstruction":{{"parts":[{{"text":{system}}}]}},"contents":["#)
             }
-            Api::Chat | Api::Responses => {
+            Api::Responses => format!(r#"{{"tools":{tools},"store":false,"instructions":{system},"input":["#),
+            Api::Chat => {
                 format!(r#"{{"tools":{tools},"messages":[{{"role":"system","content":{system}}},"#)
             }
         };
@@ -74,8 +77,9 @@ impl Client {
         Prompt::read(&self.endpoint, (body + "]}").into(), self)
     }
 
+    /// For each entry of the history.
     pub fn origins(&self) -> Vec<Option<usize>> {
-        self.messages.iter().map(|message| message.origin).collect()
+        self.messages.iter().flat_map(|message| std::iter::repeat_n(message.origin, message.entries)).collect()
     }
 
     pub fn add(&mut self, event: &Event, origin: Option<usize>) {
@@ -83,12 +87,14 @@ impl Client {
         if is_assistant && self.messages.last().is_none_or(|last| last.is_assistant) {
             self.add(&Event::User("Go on.".to_owned()), None);
         }
-        let json = match self.endpoint.api {
-            Api::Anthropic => anthropic(event),
-            Api::Gemini => gemini(event),
-            Api::Chat | Api::Responses => chat(event),
+        let entries = match self.endpoint.api {
+            Api::Anthropic => vec![anthropic(event)],
+            Api::Gemini => vec![gemini(event)],
+            Api::Chat => vec![chat(event)],
+            Api::Responses => responses(event),
         };
-        self.messages.push(Spelled { json: json.to_string(), is_assistant, origin });
+        let json = entries.iter().map(Value::to_string).collect::<Vec<_>>().join(",");
+        self.messages.push(Spelled { json, entries: entries.len(), is_assistant, origin });
     }
 
     pub fn place_of(&self, event: usize) -> Option<usize> {
@@ -141,6 +147,26 @@ fn chat(event: &Event) -> Value {
                 .iter()
                 .map(|call| json!({"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}));
             json!({"role": "assistant", "content": text, "tool_calls": Value::from_iter(calls)})
+        }
+    }
+}
+
+fn responses(event: &Event) -> Vec<Value> {
+    match event {
+        Event::User(text) => vec![json!({"role": "user", "content": text})],
+        Event::Output { id, text, .. } => vec![json!({"type": "function_call_output", "call_id": id, "output": text})],
+        Event::Assistant { text, thinking, calls, .. } => {
+            let mut items = Vec::new();
+            if !thinking.is_empty() {
+                items.push(json!({"type": "reasoning", "summary": [{"type": "summary_text", "text": thinking}]}));
+            }
+            if !text.is_empty() || calls.is_empty() {
+                items.push(json!({"role": "assistant", "content": text}));
+            }
+            items.extend(calls.iter().map(|ToolCall { id, name, arguments }| {
+                json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments.to_string()})
+            }));
+            items
         }
     }
 }

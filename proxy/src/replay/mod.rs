@@ -7,6 +7,7 @@ mod calibration;
 mod check;
 mod client;
 pub mod import;
+mod look_ups;
 mod play;
 mod provider;
 mod quotes;

@@ -13,10 +13,12 @@ use longhaul_strategies::summary::Section;
 use longhaul_strategies::words::{head, tail};
 use longhaul_strategies::{Harness, History, Layout, View};
 use serde::Serialize;
+use serde_json::json;
 
 use super::cache::Mark;
 use super::calibration::{CacheOutcome, Calibration, HARNESS_TAIL_TOKENS, LoggedCall};
 use super::client::Client;
+use super::look_ups::LookUps;
 use super::provider::{Bill, Provider, Sent};
 use super::quotes::{self, Quote};
 use super::sandbox;
@@ -27,6 +29,8 @@ const SYSTEM_TOKENS: f64 = 12_500.0;
 const SUMMARY_TOKENS: u64 = 2200;
 /// What the agent gets when it reads an output again.
 const REREAD_BYTES: usize = 12_000;
+/// What the model spends on a step that only reads.
+const READING_TOKENS: u64 = 60;
 /// What the model spends to think again when a cut in the middle of a turn takes its reasoning.
 const RETHINK_TOKENS: u64 = 1000;
 
@@ -49,14 +53,16 @@ pub(super) struct Terms {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Outcome {
-    /// With summaries, keep-warm calls and second reads. Zero for an unpriced model.
+    /// With summaries, keep-warm calls, second reads and look-ups. Zero for an unpriced model.
     pub usd: f64,
-    /// The agent's calls, second reads included, and the sum of their prompts.
+    /// The agent's calls, second reads and look-ups included, and the sum of their prompts.
     pub calls: u64,
     pub prompt_tokens: u64,
     /// Steps that quoted earlier output, and those for which the prompt no longer held it.
     pub quoting_steps: u64,
     pub rereads: u64,
+    /// Steps that the agent took to find its place again.
+    pub look_ups: u64,
     pub cuts: u64,
     pub reasoning_cuts: u64,
     pub summaries: u64,
@@ -77,6 +83,7 @@ impl AddAssign for Outcome {
         self.prompt_tokens += other.prompt_tokens;
         self.quoting_steps += other.quoting_steps;
         self.rereads += other.rereads;
+        self.look_ups += other.look_ups;
         self.cuts += other.cuts;
         self.reasoning_cuts += other.reasoning_cuts;
         self.summaries += other.summaries;
@@ -123,6 +130,8 @@ impl Recording {
             logged: None,
             now: events.iter().map(|(at, _)| *at).find(|at| *at > 0.0).unwrap_or(0.0),
             last: Last::default(),
+            look_ups: LookUps::default(),
+            has_lost_place: false,
             outcome: Outcome::default(),
         };
         for (index, (_, event)) in events.iter().enumerate() {
@@ -161,40 +170,47 @@ struct Run<'a> {
     logged: Option<&'a LoggedCall>,
     now: Seconds,
     last: Last,
+    look_ups: LookUps,
+    /// The harness has just compacted where its log does not.
+    has_lost_place: bool,
     outcome: Outcome,
 }
 
+/// A step that the recorded agent did not take.
+struct ExtraRead {
+    path: String,
+    text: String,
+    /// It fetches what the recorded step quoted.
+    is_reread: bool,
+}
+
 impl Run<'_> {
-    fn step(&mut self, answer: &Event, quotes: &[Quote], events: &[(Seconds, Event)]) -> Result<(), Unreadable> {
+    fn step(&mut self, answer: &Event, mut quotes: &[Quote], events: &[(Seconds, Event)]) -> Result<(), Unreadable> {
         self.outcome.quoting_steps += u64::from(!quotes.is_empty());
-        if let Some((quote, path)) = self.call(answer, quotes, events)?
-            && let Event::Output { text, .. } = &events[quote.source].1
-        {
-            self.outcome.rereads += 1;
-            let id = format!("reread-{}", self.outcome.rereads);
-            let (before, after) = text.split_at(text.find(&quote.line).unwrap_or(0));
-            let before = tail(before, REREAD_BYTES / 2);
-            let text = [before, head(after, REREAD_BYTES - before.len())].concat();
-            let calls = vec![ToolCall {
-                id: id.clone(),
-                name: "read".to_owned(),
-                arguments: serde_json::json!({"path": path}),
-            }];
-            self.client
-                .add(&Event::Assistant { text: String::new(), thinking: String::new(), calls, usage: None }, None);
+        while let Some(ExtraRead { path, text, is_reread }) = self.call(answer, quotes, events)? {
+            if is_reread {
+                self.outcome.rereads += 1;
+                quotes = &[];
+            } else {
+                self.outcome.look_ups += 1;
+            }
+            let id = format!("extra-{}", self.outcome.calls);
+            let call = ToolCall { id: id.clone(), name: "read".to_owned(), arguments: json!({"path": path}) };
+            let reply =
+                Event::Assistant { text: String::new(), thinking: String::new(), calls: vec![call], usage: None };
+            self.client.add(&reply, None);
             self.client.add(&Event::Output { id, text, is_error: false }, None);
-            self.call(answer, &[], events)?;
         }
         Ok(())
     }
 
-    /// One request. If its prompt lacks what the answer quotes, the agent reads that instead: returns it, and its file.
-    fn call<'q>(
+    /// One request. Returns what the agent reads instead of giving the answer, if it has lost its place or a quote.
+    fn call(
         &mut self,
         answer: &Event,
-        quotes: &'q [Quote],
+        quotes: &[Quote],
         events: &[(Seconds, Event)],
-    ) -> Result<Option<(&'q Quote, String)>, Unreadable> {
+    ) -> Result<Option<ExtraRead>, Unreadable> {
         let envelope = Envelope {
             tenant: "replay".to_owned(),
             caller: Caller::default(),
@@ -202,7 +218,11 @@ impl Run<'_> {
             upstream: "replay".to_owned(),
             first_party: true,
             subscription: self.subscription,
-            seller: if self.subscription && self.setup.api == Api::Chat { Seller::ChatGpt } else { Seller::default() },
+            seller: if self.subscription && self.setup.api == Api::Responses {
+                Seller::ChatGpt
+            } else {
+                Seller::default()
+            },
             at: self.now,
         };
         let request = Request::new(envelope, self.client.prompt()?, self.policy.clone(), self.observes);
@@ -223,25 +243,33 @@ impl Run<'_> {
         let mut usage =
             self.provider.serve(&Sent { history: &history, layout: &layout, origins, marks: &marks, now: self.now });
 
-        let missed = (!quotes.is_empty()).then(|| quotes::missed(quotes, &outgoing.body)).flatten();
-        let reread = missed.map(|quote| (quote, file_of(&events[quote.source].1, shown.view)));
+        if std::mem::take(&mut self.has_lost_place) || shown.cut.is_some() {
+            self.look_ups.charge_loss(&history, &layout);
+        }
+        self.look_ups.note_prompt(&history, &layout, self.setup.model.bytes_per_token);
+        let extra = match self.look_ups.take() {
+            Some(text) => {
+                Some(ExtraRead { path: format!("look-up-{}", self.outcome.look_ups), text, is_reread: false })
+            }
+            None => quotes::missed(quotes, &outgoing.body).map(|quote| reread(quote, events, shown.view)),
+        };
         let loses_reasoning = shown.cut.is_some() && self.setup.model.binds_thinking && !history.is_human_turn();
-        let said = if reread.is_some() {
-            0
+        let said = if extra.is_some() {
+            READING_TOKENS
         } else {
             self.logged.map_or_else(|| self.tokens_in(answer), |call| call.usage.output)
         };
         usage.output = said + if loses_reasoning { RETHINK_TOKENS } else { 0 };
-        let apart = self.logged.filter(|call| call.cache == CacheOutcome::Apart);
+        let apart = self.logged.filter(|call| call.cache == CacheOutcome::Apart && extra.is_none());
         self.provider.pay(apart.map_or(&usage, |call| &call.usage));
         let (cuts, reasoning_cuts) = (u64::from(shown.cut.is_some()), u64::from(loses_reasoning));
         self.outcome += Outcome { calls: 1, prompt_tokens: usage.prompt(), cuts, reasoning_cuts, ..Outcome::default() };
 
         self.last = Last { view: shown.view.clone(), marks, tokens: usage.prompt() };
-        let ends_turn = matches!(answer, Event::Assistant { calls, .. } if calls.is_empty());
+        let ends_turn = extra.is_none() && matches!(answer, Event::Assistant { calls, .. } if calls.is_empty());
         let stop = if ends_turn { Stop::EndTurn } else { Stop::ToolCall };
         self.engine.on_reply(exchange, &answered(usage, stop, String::new()), ());
-        Ok(reread)
+        Ok(extra)
     }
 
     fn tokens_in(&self, answer: &Event) -> u64 {
@@ -280,11 +308,14 @@ impl Run<'_> {
         };
         let (tail, origin, summary_tokens) = match logged {
             Some(it) => {
+                // The log holds the look-ups that followed, and every run plays those.
                 self.provider.note_compaction(&it.resizing);
+                self.look_ups.forget_prompt();
                 (self.client.place_of(it.tail), Some(it.summary), self.calibration.sizes[it.summary].text)
             }
             None if threshold.is_some_and(|threshold| tokens > threshold) => {
                 self.provider.note_compaction(&[]);
+                self.has_lost_place = true;
                 (self.client.tail_of((HARNESS_TAIL_TOKENS * bytes_per_token) as usize), None, SUMMARY_TOKENS as f64)
             }
             None => return,
@@ -352,9 +383,13 @@ fn answered(usage: Usage, stop: Stop, text: String) -> Answer {
     answer
 }
 
-/// The file that the view names for an output, or a stand-in where the agent has to look for itself.
-fn file_of(output: &Event, view: &View) -> String {
-    let (Event::Output { text, .. } | Event::User(text) | Event::Assistant { text, .. }) = output;
-    let file = view.edits.values().find(|edit| edit.hash == hash(text)).and_then(|edit| edit.file.as_ref());
-    file.map_or("elsewhere".to_owned(), |path| path.display().to_string())
+/// Reads around a quote, in the file that the view names for its output, or elsewhere if it names none.
+fn reread(quote: &Quote, events: &[(Seconds, Event)], view: &View) -> ExtraRead {
+    let (Event::Output { text, .. } | Event::User(text) | Event::Assistant { text, .. }) = &events[quote.source].1;
+    let content = hash(text);
+    let file = view.edits.values().find(|edit| edit.hash == content).and_then(|edit| edit.file.as_ref());
+    let path = file.map_or("elsewhere".to_owned(), |path| path.display().to_string());
+    let (before, after) = text.split_at(text.find(&quote.line).unwrap_or(0));
+    let before = tail(before, REREAD_BYTES / 2);
+    ExtraRead { path, text: [before, head(after, REREAD_BYTES - before.len())].concat(), is_reread: true }
 }

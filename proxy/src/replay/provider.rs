@@ -2,7 +2,7 @@
 
 use longhaul_config::QuotaWeights;
 use longhaul_providers::catalogue::Model;
-use longhaul_providers::{Fate, Kind, Place, Seconds, Usage};
+use longhaul_providers::{Fate, Item, Kind, Place, Seconds, Usage};
 use longhaul_strategies::quota::Weight;
 use longhaul_strategies::{History, Layout};
 
@@ -21,7 +21,7 @@ pub struct Bill {
 pub struct Sent<'a> {
     pub history: &'a History<'a>,
     pub layout: &'a Layout<'a>,
-    /// For each message of the history, its place in the calibration's sizes.
+    /// For each entry of the history, its place in the calibration's sizes.
     pub origins: &'a [Option<usize>],
     pub marks: &'a [Mark],
     pub now: Seconds,
@@ -123,21 +123,28 @@ impl<'a> Provider<'a> {
 
     /// The tokens in each prefix of the layout, from the empty one on.
     fn count(&self, Sent { history, layout, origins, .. }: &Sent) -> Vec<u64> {
-        // By entry: the weight of its text, and of its reasoning.
-        let mut weights = vec![[0.0; 2]; history.prompt.entries.len()];
+        let first_message = history.items.get(history.head).map_or(usize::MAX, |item| item.entry);
+        let origin = |item: &Item| *origins.get(item.entry.checked_sub(first_message)?)?;
+        // By origin: the weight of its text, and of its reasoning.
+        let mut weights = vec![[0.0; 2]; self.sizes.len()];
         for item in &history.items {
-            weights[item.entry][usize::from(item.part.kind == Kind::Thinking)] += item.part.weight as f64;
+            if let Some(weights) = origin(item).and_then(|origin| weights.get_mut(origin)) {
+                weights[usize::from(item.part.kind == Kind::Thinking)] += item.part.weight as f64;
+            }
         }
-        let first_message = history.items.get(history.head).map_or(weights.len(), |item| item.entry);
-        let head: f64 = weights[..first_message].iter().map(|[text, _]| text).sum();
+        let head: f64 = history.items[..history.head].iter().map(|item| item.part.weight as f64).sum();
         let calibrated = |place: Place| {
             let Place::Item(index) = place else { return None };
-            let item = Some(history.items[index]).filter(|_| layout.fates[index] == Fate::Keep)?;
-            let (weight, [text, reasoning]) = (item.part.weight as f64, weights[item.entry]);
-            let Some(message) = item.entry.checked_sub(first_message) else {
+            if layout.fates[index] != Fate::Keep {
+                return None;
+            }
+            let item = &history.items[index];
+            let weight = item.part.weight as f64;
+            if index < history.head {
                 return Some(self.calibration.system_tokens? * weight / head);
-            };
-            let size = self.sizes.get((*origins.get(message)?)?)?;
+            }
+            let size = self.sizes.get(origin(item)?)?;
+            let [text, reasoning] = weights[origin(item)?];
             Some(match (text > 0.0 && reasoning > 0.0, &item.part.kind) {
                 (true, Kind::Thinking) => size.reasoning * weight / reasoning,
                 (true, _) => size.text * weight / text,

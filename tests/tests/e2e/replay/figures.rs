@@ -74,12 +74,15 @@ fn the_direct_run_is_the_bill_with_hidden_reasoning_a_long_lived_cache_and_misse
 }
 
 #[test]
-fn its_saving_is_that_of_the_live_proxy() {
+fn its_saving_is_that_of_the_live_proxy_less_the_look_ups() {
     let (direct, live) = (observing(), Proxy::start());
     let log = record(&mut agent(&direct, Api::Anthropic), Script::new(5).take(120), |_, _| {});
     agent(&live, Api::Anthropic).play(Script::new(5).take(120));
     write(&direct, "log.jsonl", &log);
-    let replayed = number(&replay(&direct, &["log.jsonl"])["total"]["with_your_settings"]["saving"]);
+    let yours = replay(&direct, &["log.jsonl"])["total"]["with_your_settings"].take();
+    // The scripted agent never loses its place. A look-up reads the prompt, writes 1,000 tokens and says 60.
+    let look_up_usd = (number(&yours["mean_context_tokens"]) * 0.3 + 1000.0 * 3.75 + 60.0 * 15.0) / 1e6;
+    let replayed = number(&yours["saving"]) + number(&yours["look_ups"]) * look_up_usd / direct.provider.total_usd();
     let saved = 1.0 - live.provider.total_usd() / direct.provider.total_usd();
     assert!(saved > 0.1 && (replayed - saved).abs() < 0.05, "replayed {replayed}, live {saved}");
 }
@@ -110,6 +113,7 @@ fn the_harness_compacts_where_it_did_and_a_row_that_is_far_off_says_why() {
     write(&proxy, "log.jsonl", &log);
     let total = replay(&proxy, &["log.jsonl"])["total"].take();
     assert_eq!(total["direct"]["harness_compactions"], 1);
+    assert_eq!(total["direct"]["look_ups"], 0);
     assert_close(number(&total["recorded"]["direct_prompt_tokens"]), prompts().sum::<u64>() as f64, 0.001);
 
     for line in [46, 48] {
@@ -118,6 +122,25 @@ fn the_harness_compacts_where_it_did_and_a_row_that_is_far_off_says_why() {
     write(&proxy, "log.jsonl", &log);
     let why = "above the recorded cost, since the log omits the cost of the harness's own compactions (1), and the log has no usage for 2";
     assert_has(&proxy.cli(&["replay", "log.jsonl"]).success(), &["  ! $", why]);
+}
+
+#[test]
+fn finding_the_place_again_is_billed_after_a_cut_and_after_a_compaction_that_the_log_does_not_hold() {
+    let proxy = Proxy::start();
+    write(&proxy, "log.jsonl", &steady_log((0..50).map(|step| 10_000 + step * 5000)));
+    for model in ["claude-haiku-4-5", "gpt-5.2", "gemini-3.8-flash"] {
+        let total = replay(&proxy, &["log.jsonl", "--model", model])["total"].take();
+        for run in [&total["direct"], &total["presets"][2]] {
+            let losses = number(&run["cuts"]) + number(&run["harness_compactions"]);
+            assert!(number(&run["look_ups"]) <= 6.0 * losses, "{run}");
+            assert_eq!(number(&run["calls"]), 50.0 + number(&run["look_ups"]), "{run}");
+        }
+        if model.starts_with("claude") {
+            // The harness keeps 20,000 tokens, among them an output that the last prompt did not have.
+            assert_eq!([&total["direct"]["harness_compactions"], &total["direct"]["look_ups"]], [1, 4]);
+            assert!(number(&total["presets"][2]["look_ups"]) > 0.0, "{total}");
+        }
+    }
 }
 
 #[test]
@@ -139,7 +162,8 @@ fn it_names_the_settings_that_applied_and_ends_with_a_recommendation() {
     let (on_api, in_quota) = (replay(&proxy, &["long.jsonl"]), replay(&proxy, &["long.jsonl", "--subscription"]));
     let [on_api, yours] = [&on_api, &in_quota].map(|report| &report["total"]["with_your_settings"]);
     assert!(number(&yours["quota_saving"][0]) < number(&yours["quota_saving"][1]), "{yours}");
-    assert!(number(&yours["quota_saving"][1]) < number(&on_api["saving"]), "{yours} against {on_api}");
+    // Cache reads weigh little in quota, so fewer cuts pay.
+    assert!(number(&yours["cuts"]) < number(&on_api["cuts"]), "{yours} against {on_api}");
     assert_eq!(yours["summaries"], 0);
     assert_has(in_quota["recommendation"][0].as_str().unwrap(), &["of the quota"]);
 }
