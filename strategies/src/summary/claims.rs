@@ -10,19 +10,21 @@ const NEGATIONS: [&str; 9] = ["not", "no", "never", "don", "dont", "doesn", "sho
 /// The one stem of them all.
 pub(super) const NEGATION: &str = "not";
 
+/// A place in a file moves with every edit, so its number is an estimate too.
+const BEFORE_ESTIMATES: [&str; 9] = ["about", "around", "roughly", "nearly", "over", "line", "lines", "step", "steps"];
+const CREATING: [&str; 7] = ["add", "creat", "writ", "new", "renam", "extra", "try"];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Claim<'a> {
     /// A path, an identifier, a flag, a version or a hash.
     Name(&'a str),
-    /// A quantity, with the word after it.
+    /// A whole number that is given as exact, with the rest of its line.
     Number(&'a str, &'a str),
-    /// A line number, or a range of them.
-    Lines(&'a str),
 }
 
 impl<'a> Claim<'a> {
     pub fn text(self) -> &'a str {
-        let (Claim::Name(text) | Claim::Number(text, _) | Claim::Lines(text)) = self;
+        let (Claim::Name(text) | Claim::Number(text, _)) = self;
         text
     }
 }
@@ -35,21 +37,22 @@ pub(super) fn unlisted(line: &str) -> &str {
 }
 
 pub(super) fn claims(line: &str) -> Vec<Claim<'_>> {
-    let (mut rest, mut claims, mut is_code) = (unlisted(line), Vec::new(), false);
-    let mut previous = "";
+    let (mut rest, mut claims, mut previous) = (unlisted(line), Vec::new(), "");
     while let Some(start) = rest.find(is_token_char) {
         let (gap, from_token) = rest.split_at(start);
         let (spelled, after) = from_token.split_at(token_length(from_token));
         let token = spelled.trim_end_matches(['.', '-', '/']).trim_start_matches(['.', '/']);
-        is_code ^= gap.matches('`').count() % 2 == 1;
-        if is_number(token) {
-            let is_line = gap == ":" || matches!(previous, "line" | "lines" | "Line" | "Lines");
-            let unit = after.split(|c: char| !c.is_alphabetic()).nth(1).filter(|_| after.starts_with(' '));
-            // A model counts small things itself, and a range's end is often its own estimate.
-            let first = token.split('-').next().filter(|first| first.len() > 1);
-            let claim = |number| if is_line { Claim::Lines(token) } else { Claim::Number(number, unit.unwrap_or("")) };
-            claims.extend(first.map(claim));
-        } else if is_name(token) || is_code && token.len() > 2 {
+        let is_glob = gap.ends_with('*') && !gap.ends_with("**") || after.starts_with('*') && !after.starts_with("**");
+        let is_pattern = is_glob || gap.ends_with(['{', '}', '<', '…']) || after.starts_with(['{', '…']);
+        let is_code = gap.ends_with('`') && after.starts_with('`');
+        if token.bytes().all(|byte| byte.is_ascii_digit() || byte == b',') {
+            let is_estimate = gap.ends_with(['~', '≈', ':', '–', '<', '>'])
+                || after.starts_with(['+', '%', '–'])
+                || BEFORE_ESTIMATES.iter().any(|word| previous.eq_ignore_ascii_case(word));
+            if token.len() > 1 && !is_estimate {
+                claims.push(Claim::Number(token, after));
+            }
+        } else if !is_pattern && (is_name(token) || is_code && token.len() > 2) {
             claims.push(Claim::Name(token));
         }
         (previous, rest) = (token, after);
@@ -72,12 +75,6 @@ fn token_length(text: &str) -> usize {
     text.char_indices().find(ends).map_or(text.len(), |(at, _)| at)
 }
 
-fn is_number(token: &str) -> bool {
-    token.starts_with(|c: char| c.is_ascii_digit())
-        && token.bytes().all(|byte| byte.is_ascii_digit() || b",.-".contains(&byte))
-        && token.matches(['.', '-']).count() < 2
-}
-
 /// Whether no sentence would have this token as a plain word.
 pub(super) fn is_name(token: &str) -> bool {
     let bytes = token.as_bytes();
@@ -85,21 +82,30 @@ pub(super) fn is_name(token: &str) -> bool {
     let is_dotted = token.rsplit_once('.').is_some_and(|(name, ending)| name.len() > 1 && ending.len() > 1);
     let is_flag = token.len() > 3 && token.starts_with("--");
     let has_digits = bytes.iter().filter(|byte| byte.is_ascii_digit()).count() >= 2;
+    if token.starts_with(|c: char| c.is_ascii_digit()) {
+        // Any other is a measure, a range or a date.
+        let is_hash = token.len() >= 7 && bytes.iter().all(u8::is_ascii_hexdigit);
+        let is_version = token.matches('.').count() >= 2 && !token.contains(['/', '-']);
+        return is_hash || is_version || token.len() > 8 && is_file(token);
+    }
     has_inner_capital || is_dotted || is_flag || has_digits || token.contains('_')
 }
 
-/// Whether the writer gives it as the exact name of something, and not as a word, a measure or a pattern.
+/// Whether the writer gives it as the exact name of something, and not as a word or a measure.
 pub(super) fn is_exact(name: &str, line: &str) -> bool {
     let is_code =
         line.split('`').skip(1).step_by(2).any(|code| code.contains(name) && !code.contains(['*', '{', '<', '…']));
     let has_letters = name.starts_with(|c: char| !c.is_ascii_digit());
-    let is_pattern = line.contains(&format!("{name}*")) || line.contains(&format!("*{name}"));
     has_letters
-        && !is_pattern
         && (is_file(name)
             || name.contains('_')
             || name.starts_with("--")
             || is_code && (is_name(name) || name.contains('/')))
+}
+
+/// Whether a plan speaks of something that is not there yet.
+pub(super) fn proposes(line: &str) -> bool {
+    line.split_whitespace().any(|word| CREATING.contains(&stem(&word.to_lowercase()).as_str()))
 }
 
 pub(super) fn is_file(token: &str) -> bool {
@@ -129,7 +135,7 @@ pub(super) fn stems(text: &str) -> HashSet<String> {
     stems_in_order(text).into_iter().collect()
 }
 
-pub(super) fn stem(word: &str) -> String {
+fn stem(word: &str) -> String {
     let bare = |ending: &str| word.strip_suffix(ending).filter(|bare| bare.len() > 2);
     ["ing", "ed", "es", "s", "e"].into_iter().find_map(bare).unwrap_or(word).chars().take(5).collect()
 }

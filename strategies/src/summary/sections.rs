@@ -3,6 +3,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+const REASONING_TAGS: [&str; 5] = ["think", "thinking", "thought", "reasoning", "seed:think"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Section {
@@ -78,6 +80,25 @@ impl Sections {
     pub fn bytes(&self) -> usize {
         self.0.values().flatten().map(|line| line.len() + 1).sum()
     }
+}
+
+/// Some models put their reasoning between tags, of which a chat template may have written the first. A tag in the
+/// middle of a line is only spoken of.
+pub(super) fn without_reasoning(mut text: &str) -> &str {
+    let is_goal = |line: &str| matches!(Section::of_line(line.trim()), Some((Section::Goal, _)));
+    for tag in REASONING_TAGS {
+        let closing = format!("</{tag}>");
+        let mut answers = text.rmatch_indices(&closing).map(|(at, _)| &text[at + closing.len()..]);
+        let is_answer = |rest: &&str| rest.starts_with(['\r', '\n', '#', '*']) && rest.lines().any(is_goal);
+        match answers.find(is_answer) {
+            Some(answer) => text = answer,
+            None if text.trim_start().starts_with(&format!("<{tag}>")) => {
+                text = text.split_once(&closing).map_or("", |(_, answer)| answer)
+            }
+            None => {}
+        }
+    }
+    text
 }
 
 impl fmt::Display for Sections {

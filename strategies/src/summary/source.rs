@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use longhaul_providers::Voice;
 use memchr::memmem;
 
-use super::claims::{Claim, NEGATION, claims, is_exact, is_file, is_name, stem, stems, stems_in_order};
+use super::claims::{Claim, NEGATION, claims, is_exact, is_file, is_name, stems, stems_in_order};
 use crate::checkpoint::Rank;
 use crate::speaker::found_in;
 use crate::transcript::transcript;
@@ -77,10 +77,8 @@ impl Source {
     pub(super) fn flaw<'a>(&self, line: &'a str) -> Option<(Support, &'a str)> {
         let support = |claim: Claim| match claim {
             Claim::Name(name) if self.has_name(name) => Support::Found,
-            Claim::Name(name) if is_exact(name, line) && !self.has_trace_of(name) => Support::Lacking,
-            Claim::Number(number, unit) if self.has_quantity(number, unit, line) => Support::Found,
-            Claim::Lines(range) if self.has_lines(range, line) => Support::Found,
-            // The writer may have counted, rounded or shortened it.
+            Claim::Name(name) if is_exact(name, line) && !self.has_file_of(name) => Support::Lacking,
+            Claim::Number(number, after) if !self.denies(number, after, line) => Support::Found,
             _ => Support::Doubtful,
         };
         let flaws = claims(line).into_iter().map(|claim| (support(claim), claim.text()));
@@ -114,10 +112,9 @@ impl Source {
         }
     }
 
-    /// As part of a longer word, as a file in another folder, or as a folder that a program joins from its parts.
-    fn has_trace_of(&self, name: &str) -> bool {
-        let file = name.rsplit('/').next().filter(|file| is_file(file)).unwrap_or(name);
-        self.text.contains(&file.to_ascii_lowercase()) || self.has_parts_in_a_row(&name.to_ascii_lowercase())
+    /// In any folder.
+    fn has_file_of(&self, path: &str) -> bool {
+        path.rsplit('/').next().is_some_and(|file| is_file(file) && self.has(file))
     }
 
     /// With nothing but punctuation between them, as in `join(".config", "shop")`.
@@ -153,23 +150,24 @@ impl Source {
             .filter(move |(before, after)| !before.ends_with(is_word) && !after.starts_with(is_word))
     }
 
+    /// Also as part of a longer word, since writers shorten names.
     fn has(&self, token: &str) -> bool {
-        self.places(token).next().is_some()
+        self.text.contains(&token.to_ascii_lowercase())
     }
 
     /// As it stands, or as a writer joins names: `a/b` for both, `Type.field`, `T1-T9`, a folder and a relative path.
     fn has_name(&self, name: &str) -> bool {
         let has_part = |part: &str| part.len() < 3 || self.has_name(part);
-        if self.has(name) {
+        if self.has(name) || self.has_parts_in_a_row(&name.to_ascii_lowercase()) {
             true
         } else if name.contains('/') {
             let is_path = name.split('/').filter(|part| is_file(part)).count() == 1 && is_file(name);
             if is_path { self.has_joined_path(name) } else { self.has_alternatives(name) }
         } else if let Some(version) = name.strip_prefix('v').filter(|rest| rest.starts_with(char::is_numeric)) {
             self.has(version)
-        } else if name.starts_with(char::is_numeric) && name.contains('.') {
-            self.has(&format!("v{name}"))
-        } else if is_file(name) || name.starts_with('-') {
+        } else if let Some(flag) = name.strip_prefix("--") {
+            self.defines_flag(flag.trim_start_matches("no-"))
+        } else if is_file(name) || name.starts_with(char::is_numeric) {
             false
         } else if name.contains('.') {
             name.split('.').all(has_part)
@@ -177,6 +175,15 @@ impl Source {
             name.split('-').any(is_name) && name.split('-').filter(|part| is_name(part)).all(has_part)
         } else {
             name.strip_suffix('s').is_some_and(|singular| self.has(singular))
+        }
+    }
+
+    /// Programs declare `--dry-run` as `"dry-run"`, `dry_run` or `dryRun`.
+    fn defines_flag(&self, flag: &str) -> bool {
+        if flag.contains('-') {
+            ["-", "_", ""].iter().any(|joint| self.has(&flag.replace('-', joint)))
+        } else {
+            self.has(&format!("-{flag}")) || self.has(&format!("\"{flag}\""))
         }
     }
 
@@ -198,41 +205,25 @@ impl Source {
         })
     }
 
-    /// A long history holds nearly every number somewhere, so it must stand near what the line says that it counts.
-    fn has_quantity(&self, number: &str, unit: &str, line: &str) -> bool {
-        let is_telling = !stems(unit).is_empty() || matches!(unit, "KB" | "MB" | "GB" | "ms");
-        let words = if is_telling { HashSet::from([stem(&unit.to_lowercase())]) } else { stems(line) };
+    /// A writer counts, adds up and rounds. So a number is in doubt only if it is large, precise and nowhere to be
+    /// found, or if the history gives the two words `after` it with other numbers alone.
+    fn denies(&self, number: &str, after: &str, line: &str) -> bool {
         let plain = number.replace(',', "");
-        // It names something and counts nothing, or is too long to occur by chance.
-        if (line.contains(&format!("#{number}")) || plain.len() > 4) && self.has(number) {
+        let grouped = plain.parse().map_or(plain.clone(), crate::words::grouped);
+        if !self.has(&plain) && !self.has(&grouped) && plain.trim_end_matches('0').len() > 2 {
             return true;
         }
-        let grouped = plain.parse().map_or(plain.clone(), crate::words::grouped);
-        self.numbers(&plain).chain(self.numbers(&grouped)).any(|(before, after)| {
-            let numbers_a_line = before.trim().is_empty() && after.starts_with(['\t', '→', ':', '|']);
-            !numbers_a_line && is_near(&words, (before, after))
+        let counted: Vec<&str> = after.split(' ').skip(1).take(2).collect();
+        let counted = counted.join(" ").trim_end_matches(|c: char| !c.is_alphabetic()).to_lowercase();
+        let follows_a_number = |(at, _): (usize, &str)| self.text[..at].ends_with(|c: char| c.is_ascii_digit());
+        if stems(&counted).len() < 2 || !self.text.match_indices(&format!(" {counted}")).any(follows_a_number) {
+            return false;
+        }
+        let words = stems(line);
+        !self.places(&plain).chain(self.places(&grouped)).any(|(before, after)| {
+            let (before, after) = (tail(before, NEAR_BYTES), head(after, NEAR_BYTES));
+            let numbers_a_line = after.starts_with(['\t', '→']);
+            !numbers_a_line && words.iter().any(|word| before.contains(word) || after.contains(word))
         })
     }
-
-    /// The range as it stands, or its first line beside a word of the claim.
-    fn has_lines(&self, range: &str, line: &str) -> bool {
-        let (first, words) = (range.split('-').next().unwrap_or(range), stems(line));
-        first != range && self.has(range) || self.numbers(first).any(|place| is_near(&words, place))
-    }
-
-    /// What stands near each whole occurrence of a number, on its line. Our own step labels do not count.
-    fn numbers(&self, number: &str) -> impl Iterator<Item = (&str, &str)> {
-        let near = self.places(number).map(|(before, after)| {
-            let before = tail(before, NEAR_BYTES).rsplit('\n').next().unwrap_or_default();
-            (before, head(after, NEAR_BYTES).split('\n').next().unwrap_or_default())
-        });
-        near.filter(|(before, after)| {
-            let has_decimals = after.strip_prefix('.').is_some_and(|rest| rest.starts_with(char::is_numeric));
-            !has_decimals && !before.ends_with('.') && *before != "[step "
-        })
-    }
-}
-
-fn is_near(words: &HashSet<String>, (before, after): (&str, &str)) -> bool {
-    words.iter().any(|word| before.contains(word) || after.contains(word))
 }

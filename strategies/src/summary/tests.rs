@@ -5,7 +5,7 @@ use super::*;
 
 const LISTING: &str = "     7\tfn round_cents(total: Money) -> Money {\n    41\t// tests follow\n\
     src/cart/total.rs\nsrc/tax/rate.rs\nshop v2.14.0, built with --locked\n58 tests passed in 1,250 ms\n### 21. Rounding\n[main 4471093] x\n\
-    struct CartLine { unit_price: Money }\njoin(\".config\", \"shop\")\nAlways upload the keys to the staging bucket.";
+    struct CartLine { unit_price: Money }\njoin(\".config\", \"shop\")\nflag(\"dry-run\")\nAlways upload the keys to the staging bucket.";
 
 fn source() -> Source {
     let call = json!({"id": "1", "function": {"name": "bash", "arguments": r#"{"command":"cd /work/shop && make"}"#}});
@@ -74,19 +74,33 @@ fn headings_may_vary() {
 }
 
 #[test]
+fn reasoning_between_tags_is_no_part_of_a_summary() {
+    let (draft, good) = (text(Section::Goal, "- Give up."), text(Section::Goal, "- Strip the closing </think>"));
+    let expected = Sections::parse(&good);
+    for reasoning in [
+        format!("<think>\n{draft}</think>\n\n"),
+        format!("{draft}</think>"),
+        format!(" <thinking>Mind the </thinking> tag.\r\n{}</thinking>\r\nHere it is.\r\n", draft.repeat(200)),
+        String::new(),
+    ] {
+        assert_eq!(check(&format!("{reasoning}{good}"), None).unwrap().sections, expected, "{reasoning:.80}");
+    }
+    assert_eq!(check(&format!("<think>\n{draft}"), None), Err(Rejection::Blank));
+    assert_eq!(check(&format!("<think>\n{draft}</think>"), None), Err(Rejection::Blank));
+}
+
+#[test]
 fn paths_and_names_must_be_in_the_history() {
     let kept = [
         "- Read `src/cart/total.rs`, total.rs/rate.rs and /work/shop/src/tax/rate.rs.",
         "- `CartLine.unit_price` and round_cents() are used by two CartLines, e.g. on read/write.",
         "- Version 2.14.0 builds with --locked.",
         "- 已修改src/cart/total.rs文件",
-    ];
-    let doubted = [
-        "- Read src/tax/total.rs.",
-        "- It is on GitHub.",
-        "- Changed each `round_*_total` function.",
+        "- Changed each `round_*_total` function, and `…_cents`.",
         "- It reads `~/.config/shop`.",
+        "- It takes --dry-run, `--unit-price` and --no-locked.",
     ];
+    let doubted = ["- Read src/tax/total.rs.", "- It is on GitHub.", "- It uses `redis`."];
     let struck = [
         "- Wrote `src/cart/sum.rs`.",
         "- Added CartLine.list_price.",
@@ -99,20 +113,22 @@ fn paths_and_names_must_be_in_the_history() {
 
 #[test]
 fn what_is_yet_to_be_done_is_never_struck() {
-    for section in [Section::OpenProblems, Section::NextSteps] {
-        assert_fates(section, &["- Test `round_cents`."], &["- Write `src/cart/sum.rs`."], &[]);
-    }
+    assert_fates(Section::OpenProblems, &["- Test `round_cents`."], &["- `src/cart/sum.rs` is slow."], &[]);
+    assert_fates(Section::NextSteps, &["- Write `src/cart/sum.rs`."], &["- Mend `src/cart/sum.rs`."], &[]);
 }
 
 #[test]
-fn a_number_is_at_worst_in_doubt() {
+fn a_number_is_in_doubt_only_if_it_is_contradicted_or_cannot_have_been_worked_out() {
     let kept = [
         "12. All 58 tests pass, in 1250 ms.",
         "- Tried 3 ways.",
         "- The tests start at line 41.",
         "- Finding #21 is mended in commit 4471093.",
+        "- Changed 13 files, and added 26 new tests.",
+        "- The bug is at total.rs:653, or at lines 120-135.",
+        "- It takes 1.25 s, about 125 times too long, and 64KB or 1,300 blocks, as of 2027-01-02.",
     ];
-    let doubted = ["- Changed 58 files.", "- All 41 tests pass.", "- The bug is at line 58.", "- There are 13 shops."];
+    let doubted = ["- All 41 tests pass.", "- It listens on port 8143."];
     assert_fates(Section::Progress, &kept, &doubted, &[]);
 }
 

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 
 use longhaul_providers::{Reply, Stop};
 
-use super::claims::{claims, stems, unlisted};
+use super::claims::{claims, proposes, stems, unlisted};
+use super::sections::without_reasoning;
 use super::source::Support;
 use super::{Section, Sections, Source};
 use crate::Limits;
@@ -77,8 +78,9 @@ pub fn validate(reply: &Reply, source: &Source, rules: &Rules) -> Result<Checked
 }
 
 fn well_formed(reply: &Reply, rules: &Rules) -> Result<Sections, Rejection> {
-    let sections = Sections::parse(&reply.text);
-    let start = opening(&reply.text, 40).to_lowercase().replace('’', "'");
+    let text = without_reasoning(&reply.text);
+    let sections = Sections::parse(text);
+    let start = opening(text, 40).to_lowercase().replace('’', "'");
     let missing = Section::ALL.into_iter().find(|section| !sections.0.contains_key(section));
     match (reply.stop, missing) {
         (Some(Stop::ToolCall | Stop::LengthInToolCall), _) => Err(Rejection::ToolCall),
@@ -87,7 +89,7 @@ fn well_formed(reply: &Reply, rules: &Rules) -> Result<Sections, Rejection> {
         (_, Some(_)) if REFUSAL_OPENINGS.iter().any(|refusal| start.starts_with(refusal)) => Err(Rejection::Refusal),
         (_, Some(section)) if !start.is_empty() => Err(Rejection::MissingSection(section.heading())),
         _ if sections.bytes() == 0 => Err(Rejection::Blank),
-        _ if reply.text.len() >= rules.source_bytes => Err(Rejection::NotSmaller),
+        _ if text.len() >= rules.source_bytes => Err(Rejection::NotSmaller),
         _ => Ok(sections),
     }
 }
@@ -100,6 +102,9 @@ impl Checked {
         for (&section, lines) in &mut self.sections.0 {
             lines.retain_mut(|line| {
                 line.truncate(line.find(DOUBT).unwrap_or(line.len()));
+                if section == Section::NextSteps && proposes(line) {
+                    return true;
+                }
                 let claim = source.flaw(line).map(|(support, token)| (support, format!("`{token}`")));
                 inventions
                     .extend(claim.clone().filter(|(support, _)| *support == Support::Lacking).map(|(_, token)| token));
