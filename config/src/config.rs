@@ -69,7 +69,7 @@ pub struct AccessRules {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TokenRule {
-    /// Required when listening beyond loopback.
+    /// Required when listening beyond loopback. On loopback, only of other accounts, and only to read conversations.
     Auto,
     Required,
     Off,

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use indicatif::ProgressBar;
-use longhaul_config::Config;
+use longhaul_config::{Config, TokenRule};
 use longhaul_sim::{Answer, Api, Conversation, Prompt, Provider, Script, Simulator, Step};
 use longhaul_store::{Call, CutKind};
 use longhaul_strategies::words::{dollars, duration};
@@ -64,7 +64,10 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     provider.set_summariser(summary);
     let (preset, keep_warm) = (settings.preset.unwrap_or_default(), settings.keep_warm);
     let config = format!("upstream = '{}'\npreset = '{preset}'\ncache.keep_warm = {keep_warm}", provider.url());
-    let proxy = Rehearsal::start(Config::from_toml(&config)?, listen, steps[0].at as f64).await?;
+    let mut config = Config::from_toml(&config)?;
+    // The conversation is made up, so any browser may see it.
+    config.access.tokens = TokenRule::Off;
+    let proxy = Rehearsal::start(config, listen, steps[0].at as f64).await?;
     print(format!(
         "Playing {STEPS} generated steps of a coding agent to a simulated {MODEL}, directly and through longhaul\n\
          (preset {preset}, keep-warm {}). No key and no network are used.\n",

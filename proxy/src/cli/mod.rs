@@ -1,6 +1,7 @@
 //! The command line.
 
 mod config;
+mod dashboard;
 mod demo;
 mod doctor;
 mod env;
@@ -56,6 +57,8 @@ enum Command {
     Stop(process::StopArgs),
     /// Start the proxy in the background, in place of any that is running
     Restart,
+    /// Open the dashboard, and print a link that logs another browser in
+    Dashboard,
     #[command(flatten)]
     Report(reports::Report),
     #[command(flatten)]
@@ -172,6 +175,7 @@ pub fn main() -> ExitCode {
         Command::Uninstall(args) => settings.load().and_then(|config| steer::uninstall::run(args, &config)),
         Command::Stop(args) => settings.load().and_then(|config| block_on(process::stop(args, config))),
         Command::Restart => settings.load().and_then(|config| block_on(process::restart(config))),
+        Command::Dashboard => settings.load().and_then(|config| block_on(dashboard::run(config))),
         Command::Report(report) => report.run(&settings),
         Command::Order(order) => order.run(&settings),
         Command::Quiz(args) => block_on(quiz::run(args, &settings)),

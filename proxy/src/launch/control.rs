@@ -131,6 +131,12 @@ impl Control {
         self.read(self.send(&format!("runs/{}/end", run.id), &()).await?).await
     }
 
+    /// A link that logs one browser in to the dashboard.
+    pub async fn login_link(&self) -> anyhow::Result<String> {
+        let path: String = self.read(self.send("process/login-link", &()).await?).await?;
+        Ok(format!("{}{path}", self.origin))
+    }
+
     /// Asks rather than signals, since the process id may be that of another container or machine.
     pub async fn stop(&self) -> anyhow::Result<()> {
         self.read(self.send("process/stop", &()).await?).await
@@ -152,6 +158,9 @@ impl Control {
         match reply.status() {
             StatusCode::OK => {
                 reply.json().await.with_context(|| format!("the proxy at {origin} is of another version"))
+            }
+            StatusCode::NOT_FOUND if reply.content_length() == Some(0) => {
+                bail!("the proxy at {origin} is of another version; `longhaul restart` replaces it")
             }
             StatusCode::UNAUTHORIZED => bail!(
                 "the proxy at {origin} belongs to another user or container, since {} cannot be read; \

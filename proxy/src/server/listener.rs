@@ -1,12 +1,10 @@
 //! Accepts connections, and lets them finish when told to stop.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::extract::ConnectInfo;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -18,7 +16,7 @@ use tower_service::Service;
 
 use crate::host::blocking;
 use crate::server::access::tls::Acceptor;
-use crate::server::access::{Gate, is_local};
+use crate::server::access::{Gate, Peer, is_local};
 use crate::server::socket;
 use crate::server::{admin, is_own_path};
 use crate::traffic::app::App;
@@ -66,9 +64,11 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
         let (app, gate, own_routes) = (app.clone(), gate.clone(), own_routes.clone());
         let (tls, watcher) = (tls.clone(), connections.watcher());
         tokio::spawn(async move {
-            let stream = TokioIo::new(tls.accept(stream, is_local(&app, peer)).await?);
-            let service =
-                service_fn(move |request| dispatch(app.clone(), gate.clone(), own_routes.clone(), peer, request));
+            let peer = Arc::new(Peer::new(peer, stream.local_addr().ok()?));
+            let stream = TokioIo::new(tls.accept(stream, is_local(&app, peer.address)).await?);
+            let service = service_fn(move |request| {
+                dispatch(app.clone(), gate.clone(), own_routes.clone(), peer.clone(), request)
+            });
             let mut builder = http1::Builder::new();
             builder
                 .max_buf_size(READ_BUFFER_BYTES)
@@ -94,20 +94,21 @@ async fn dispatch(
     app: Arc<App>,
     gate: Arc<Gate>,
     mut own_routes: axum::Router,
-    peer: SocketAddr,
+    peer: Arc<Peer>,
     mut request: http::Request<Incoming>,
 ) -> Result<axum::response::Response, Infallible> {
-    let identity = match gate.admit(&app, peer, &mut request) {
+    let identity = match gate.admit(&app, &peer, &mut request) {
         Ok(identity) => identity,
         Err(denial) => return Ok(denial.respond(&request)),
     };
     app.settling.finish().await;
     if is_own_path(request.uri().path()) {
         request.extensions_mut().insert(identity);
-        request.extensions_mut().insert(ConnectInfo(peer));
+        request.extensions_mut().insert(peer);
         own_routes.call(request).await
     } else {
-        request.extensions_mut().insert(Standing { has_token: identity.has_token, is_local: is_local(&app, peer) });
+        let standing = Standing { has_token: identity.has_token, is_local: is_local(&app, peer.address) };
+        request.extensions_mut().insert(standing);
         Ok(request::handle(app, &identity.tenant, request).await)
     }
 }

@@ -44,7 +44,11 @@ impl Rehearsal {
     pub async fn start(mut config: Config, listen: SocketAddr, now: Seconds) -> anyhow::Result<Rehearsal> {
         let folder = tempfile::Builder::new().prefix("longhaul-").tempdir().context("cannot make a scratch folder")?;
         (config.data_dir, config.spill_dir, config.store) = (folder.path().to_owned(), None, None);
-        (config.listen, config.tls, config.access.tokens) = (listen, Tls::default(), TokenRule::Off);
+        (config.listen, config.tls) = (listen, Tls::default());
+        // The scratch store has no token, and other accounts must still not read what a quiz sends.
+        if config.access.tokens == TokenRule::Required {
+            config.access.tokens = TokenRule::Auto;
+        }
         (config.budget, config.observe, config.holdout.share) = (Config::default().budget, false, 0.0);
         let app = App::open(config, Clock::Manual(now.into()))?;
         let listener = listener::bind(&app).await?;

@@ -53,6 +53,15 @@ macro_rules! select_calls {
     };
 }
 
+/// Changes whenever a call or a notice is written, or anything is removed.
+#[derive(Debug, Default, Serialize)]
+pub struct Pulse {
+    newest_call: i64,
+    notices: u64,
+    /// Grows whenever text is forgotten or expires.
+    removals: u64,
+}
+
 impl Tenant {
     /// All of a conversation's calls, ours too, oldest first. A call's number is its place here, from 1.
     pub fn timeline(&self, conversation: ConversationId) -> Result<Vec<Point>> {
@@ -133,14 +142,13 @@ impl Tenant {
         self.read(|db| db.rows(select, params![self.name(), at - LONGEST_CALL, serial], with_serial))
     }
 
-    /// Changes whenever a call or a notice is written, or a conversation is removed.
-    pub fn pulse(&self) -> Result<String> {
+    pub fn pulse(&self) -> Result<Pulse> {
         let select = "SELECT (SELECT MAX(serial) FROM calls
                               WHERE tenant = ?1 AND at >= (SELECT MAX(at) FROM calls WHERE tenant = ?1) - ?2),
                              (SELECT COUNT(*) FROM notices WHERE tenant = ?1),
                              (SELECT generation FROM tenants WHERE name = ?1)";
         let read =
-            |row: &mut Row| Ok(format!("{}-{}-{}", row.or_default::<i64>()?, row.take::<u64>()?, row.take::<u64>()?));
+            |row: &mut Row| Ok(Pulse { newest_call: row.or_default()?, notices: row.take()?, removals: row.take()? });
         Ok(self.read(|db| db.row(select, params![self.name(), LONGEST_CALL], read))?.unwrap_or_default())
     }
 

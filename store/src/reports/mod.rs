@@ -13,7 +13,7 @@ mod sums;
 use longhaul_providers::Seconds;
 
 pub use breaks::{Advice, BreakNotes, BreakOrder, BreakRow};
-pub use calls::{Compaction, Point, Quota};
+pub use calls::{Compaction, Point, Pulse, Quota};
 pub use changes::Changes;
 pub use holdout::{Participant, Trial};
 pub use listing::{Listing, Paid, Selection};

@@ -65,6 +65,18 @@ fn a_team_in_trouble() {
 }
 
 #[test]
+#[ignore = "needs Node.js and Chromium"]
+fn forgetting_while_a_page_is_open() {
+    let proxy = Proxy::start();
+    let mut agent = proxy.agent(Api::Anthropic);
+    agent.next_turn("The password is hunter2hunter2");
+    agent.ask(Answer::text("Done."));
+    let id = proxy.api("conversations")[0]["id"].as_str().unwrap().to_owned();
+    let (program, data) = (longhaul_tests::binary().display().to_string(), proxy.data_dir().display().to_string());
+    browse(&proxy, "forgetting.test.js", &[("PROGRAM", &program), ("DATA_DIR", &data), ("CONVERSATION", &id)]);
+}
+
+#[test]
 #[ignore = "needs Node.js, Chromium and PostgreSQL"]
 fn a_bad_day_on_postgresql() {
     let database = Postgres::start();

@@ -107,6 +107,32 @@ fn a_browser_logs_in_with_an_admin_token_until_it_is_revoked() {
     eventually("the login ends", || status() == 401);
 }
 
+fn follow_link(proxy: &Proxy, link: &str) -> Reply {
+    get(proxy, link.trim().strip_prefix(&proxy.url()).unwrap(), &[])
+}
+
+#[test]
+fn a_link_logs_in_once_with_a_token_that_can_be_listed() {
+    let proxy = guarded();
+    let link = proxy.cli(&["dashboard"]).success();
+    let welcome = follow_link(&proxy, &link);
+    let cookie = welcome.header("set-cookie").unwrap().split_once(';').unwrap().0;
+    for refused in [follow_link(&proxy, &link), get(&proxy, "/_longhaul/login?code=", &[])] {
+        assert!(refused.status == 401 && refused.header("set-cookie").is_none());
+    }
+    proxy.restart();
+    let reply = get(&proxy, "/_longhaul/api/conversations", &[("cookie", cookie)]);
+    assert_eq!((reply.status, reply.header("cache-control")), (200, Some("no-store")));
+    assert!(proxy.cli(&["token", "list"]).success().contains("longhaul dashboard"));
+}
+
+#[test]
+fn the_owners_browser_gets_no_cookie_from_a_link() {
+    let proxy = Proxy::start();
+    let reply = follow_link(&proxy, &proxy.cli(&["dashboard"]).success());
+    assert_eq!((reply.header("location"), reply.header("set-cookie")), (Some("/_longhaul/"), None));
+}
+
 #[test]
 fn a_stale_cookie_locks_no_one_out_of_a_proxy_that_needs_no_token() {
     let (proxy, stale) = (Proxy::start(), "lh_0123456789abcdef0123456789abcdef");

@@ -1,6 +1,7 @@
 //! End-to-end tests against the real binary, one module per topic.
 
 mod access;
+mod accounts;
 mod bedrock;
 mod checkpoint;
 mod common;

@@ -1,6 +1,7 @@
 //! Who is calling, and whether they may. Every request passes [`Gate::admit`] before it is routed.
 
 pub mod login;
+mod peer;
 mod presented;
 pub mod tls;
 
@@ -13,6 +14,8 @@ use http::{Request, StatusCode, header};
 use longhaul_config::{Config, TokenRule};
 use longhaul_store::{Role, StoreError, Token, TokenHash};
 use moka::sync::Cache;
+
+pub use peer::Peer;
 
 use crate::host::blocking;
 use crate::server::{dashboard, is_own_path};
@@ -56,6 +59,10 @@ impl Rank {
 pub enum Denial {
     #[error("longhaul needs a token, in the x-longhaul-token header or as the first part of the base URL's path")]
     NoToken,
+    #[error("longhaul shows this only to the account that runs it; `longhaul dashboard` gives a link that logs in")]
+    NotOwner,
+    #[error("this link has been used or has expired; `longhaul dashboard` gives another")]
+    BadLink,
     #[error("longhaul does not know this token, or it has been revoked")]
     BadToken,
     #[error("longhaul allows this only to an admin's token")]
@@ -69,7 +76,7 @@ pub enum Denial {
 impl Denial {
     fn status(&self) -> StatusCode {
         match self {
-            Denial::NoToken | Denial::BadToken => StatusCode::UNAUTHORIZED,
+            Denial::NoToken | Denial::NotOwner | Denial::BadLink | Denial::BadToken => StatusCode::UNAUTHORIZED,
             Denial::NotAdmin | Denial::NotOperator => StatusCode::FORBIDDEN,
             Denial::Unchecked => StatusCode::SERVICE_UNAVAILABLE,
         }
@@ -94,22 +101,29 @@ impl Denial {
 }
 
 pub struct Gate {
-    pub requires_token: bool,
+    /// `Auto` only on loopback, where it asks a token of other accounts for what shows conversations.
+    rule: TokenRule,
+    pub links: login::Links,
     /// Valid tokens, and when the store last said so. They stay valid while it is away.
     checked: Cache<TokenHash, (Arc<Token>, Instant)>,
 }
 
 impl Gate {
     pub fn new(config: &Config) -> Gate {
-        let requires_token = match config.access.tokens {
-            TokenRule::Auto => !config.listen.ip().is_loopback(),
-            rule => rule == TokenRule::Required,
+        let rule = match config.access.tokens {
+            TokenRule::Auto if !config.listen.ip().is_loopback() => TokenRule::Required,
+            rule => rule,
         };
-        Gate { requires_token, checked: Cache::new(100_000) }
+        Gate { rule, links: login::Links::default(), checked: Cache::new(100_000) }
+    }
+
+    /// Of every caller, for model calls too.
+    pub fn requires_token(&self) -> bool {
+        self.rule == TokenRule::Required
     }
 
     /// Takes any token out of the request, so that it is neither logged nor forwarded.
-    pub fn admit<B>(&self, app: &App, peer: SocketAddr, request: &mut Request<B>) -> Result<Identity, Denial> {
+    pub fn admit<B>(&self, app: &App, peer: &Peer, request: &mut Request<B>) -> Result<Identity, Denial> {
         let (token, cookie) = (presented::take(request), presented::cookie(request));
         let (path, needed) = (request.uri().path(), Rank::needed_for(request.uri().path()));
         let own = |rank| Identity { tenant: app.config.tenant.clone(), rank, has_token: false };
@@ -118,16 +132,27 @@ impl Gate {
             // The dashboard's own files hold no data, and they tell the reader of the outage.
             Some(Err(Denial::Unchecked)) if dashboard::serves(path) => return Ok(own(Rank::Anyone)),
             // A cookie outlives its token, and a browser sends it to every port of a host.
-            Some(Err(Denial::BadToken)) if token.is_none() && !self.requires_token => own(Rank::Operator),
+            Some(Err(Denial::BadToken)) if token.is_none() && !self.requires_token() => {
+                own(self.rank_without_token(app, peer, path)?)
+            }
             Some(identity) => identity?,
-            None if !self.requires_token => own(Rank::Operator),
-            None if is_local_run(app, peer, path) => own(Rank::Agent),
-            None => return Err(Denial::NoToken),
+            None => own(self.rank_without_token(app, peer, path)?),
         };
         if identity.rank < needed {
             return Err(if needed == Rank::Operator { Denial::NotOperator } else { Denial::NotAdmin });
         }
         Ok(identity)
+    }
+
+    fn rank_without_token(&self, app: &App, peer: &Peer, path: &str) -> Result<Rank, Denial> {
+        match self.rule {
+            TokenRule::Off => Ok(Rank::Operator),
+            TokenRule::Auto if !is_own_path(path) => Ok(Rank::Agent),
+            TokenRule::Auto if path == "/metrics" || peer.is_owner() => Ok(Rank::Operator),
+            TokenRule::Auto => Err(Denial::NotOwner),
+            TokenRule::Required if is_local_run(app, peer.address, path) => Ok(Rank::Agent),
+            TokenRule::Required => Err(Denial::NoToken),
+        }
     }
 
     fn identify(&self, app: &App, hash: TokenHash) -> Result<Identity, Denial> {
@@ -160,9 +185,9 @@ impl Gate {
     /// Tells the operator at the start if no one can get in, or everyone can.
     pub fn announce(&self, app: &App) {
         let has_none = |tokens: Vec<Token>| tokens.iter().all(|token| token.revoked_at.is_some());
-        if self.requires_token && app.storage.store().is_some_and(|store| store.tokens().is_ok_and(has_none)) {
+        if self.requires_token() && app.storage.store().is_some_and(|store| store.tokens().is_ok_and(has_none)) {
             tracing::warn!("every call needs a token, and there is none yet; make one with `longhaul token create`");
-        } else if !self.requires_token && !app.config.listen.ip().is_loopback() {
+        } else if !self.requires_token() && !app.config.listen.ip().is_loopback() {
             tracing::warn!("access.tokens is off, so anyone who reaches this address can read every conversation");
         }
     }
@@ -192,7 +217,7 @@ mod tests {
             ("listen = '[::]:1'", true),
             ("listen = '0.0.0.0:1'\naccess.tokens = 'off'", false),
         ] {
-            assert_eq!(Gate::new(&Config::from_toml(settings).unwrap()).requires_token, expected, "{settings}");
+            assert_eq!(Gate::new(&Config::from_toml(settings).unwrap()).requires_token(), expected, "{settings}");
         }
     }
 }

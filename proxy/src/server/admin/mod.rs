@@ -58,7 +58,7 @@ fn is_own_site(app: &App, gate: &Gate, headers: &HeaderMap) -> bool {
     let is_address = |name: &str| name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
     // Behind tokens any name will do, since a page that rebinds its own has no token.
     let is_ours = |name: &str| {
-        gate.requires_token || is_loopback(name) || !app.config.listen.ip().is_loopback() && is_address(name)
+        gate.requires_token() || is_loopback(name) || !app.config.listen.ip().is_loopback() && is_address(name)
     };
     host.parse::<Authority>().is_ok_and(|authority| is_ours(authority.host()))
         && text(header::ORIGIN).is_none_or(|origin| origin.split_once("://").is_some_and(|(_, origin)| origin == host))

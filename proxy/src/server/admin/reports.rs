@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path, Query, State};
+use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
@@ -51,8 +52,14 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/calls/{id}", get(inspection))
         .route("/calls/{id}/raw", get(raw))
         .route("/calls/{id}/parts/{index}", get(texts))
-        .route("/calls/{id}/parts/{index}/image", get(image));
+        .route("/calls/{id}/parts/{index}/image", get(image))
+        .layer(map_response(unstored));
     Router::new().nest("/_longhaul/api", api).route("/metrics", get(scrape))
+}
+
+/// What is forgotten must not live on in a browser's cache.
+async fn unstored(response: Response) -> impl IntoResponse {
+    ([(header::CACHE_CONTROL, "no-store")], response)
 }
 
 /// Who is asking.

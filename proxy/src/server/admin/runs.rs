@@ -1,20 +1,19 @@
 //! The routes by which commands on this machine register runs and manage the process. All need the control secret.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::{ConnectInfo, Path, Request, State};
+use axum::extract::{Path, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use http::StatusCode;
 
 use crate::host::blocking;
 use crate::launch::control::{Process, SECRET_HEADER, WrongSecret};
 use crate::launch::report::RunReport;
-use crate::server::access::is_local;
+use crate::server::access::{Gate, Peer, is_local};
 use crate::traffic::app::App;
 use crate::upstream::egress::Egress;
 use crate::upstream::runs::Run;
@@ -28,13 +27,14 @@ pub fn router(app: Arc<App>) -> Router<Arc<App>> {
         .route("/_longhaul/runs/{id}/lend", post(lend))
         .route("/_longhaul/runs/{id}/end", post(end))
         .route("/_longhaul/process", post(describe))
+        .route("/_longhaul/process/login-link", post(login_link))
         .route("/_longhaul/process/wake", post(wake))
         .route("/_longhaul/process/stop", post(stop))
         .route_layer(middleware::from_fn_with_state(app, require_secret))
 }
 
 async fn require_secret(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    if !request.extensions().get().is_some_and(|ConnectInfo::<SocketAddr>(peer)| is_local(&app, *peer)) {
+    if !request.extensions().get::<Arc<Peer>>().is_some_and(|peer| is_local(&app, peer.address)) {
         return (StatusCode::FORBIDDEN, "only commands on the proxy's own machine may do this").into_response();
     }
     let given = request.headers().get(SECRET_HEADER).map_or(&[][..], |value| value.as_bytes());
@@ -79,6 +79,10 @@ async fn end(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<RunR
 
 async fn describe(State(app): State<Arc<App>>) -> Json<Process> {
     Json(blocking(|| Process::of(&app.config, &app.runs)))
+}
+
+async fn login_link(Extension(gate): Extension<Arc<Gate>>) -> Answer<String> {
+    gate.links.issue().map(Json).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
 }
 
 async fn stop(State(app): State<Arc<App>>) -> Json<()> {

@@ -64,7 +64,7 @@ fn what_names_a_forgotten_conversation_says_so() {
         [&proxy.api("breaks")[0]["forgotten"], &proxy.api("cost?by=conversation")["rows"][0]["forgotten"]],
         [true; 2]
     );
-    assert_ne!(proxy.api("pulse"), pulse);
+    assert_ne!(proxy.api("pulse")["removals"], pulse["removals"]);
     let reply = proxy.get(&format!("/_longhaul/api/conversations/{id}"));
     assert_eq!(reply.status, 404);
     assert_has(&reply.text(), &["was forgotten"]);

@@ -11,9 +11,11 @@ import { loading } from "./folds.js";
 import { faults, topBar } from "./frame.js";
 import { overviewPage } from "./overview.js";
 import { setZone } from "./words.js";
-/** @import { Budget, Page, Viewer } from "./types.js" */
+/** @import { Budget, Page, Pulse, Viewer } from "./types.js" */
 
 const POLL_MS = 2000;
+/** A hidden tab looks only for what has been forgotten, since its title still shows. */
+const HIDDEN_POLL_MS = 30_000;
 /** A proxy that takes longer to tell its health counts as away. */
 const PATIENCE_MS = 5000;
 const SCROLL_REST_MS = 200;
@@ -21,7 +23,7 @@ const SCROLL_REST_MS = 200;
 const [top, alarms, budgets, main] = [live(topBar), live(faults), live(budgetAlarms), h("main")];
 /**
  * `news` changes whenever a page may have, and is empty while the proxy is away.
- * @type {{ viewer?: Viewer, pid?: number, news: string, problems: string[], silence: string, failure: string }}
+ * @type {{ viewer?: Viewer, pid?: number, removals?: number, news: string, problems: string[], silence: string, failure: string }}
  */
 const proxy = { news: "", problems: [], silence: "", failure: "" };
 /**
@@ -65,9 +67,12 @@ async function checkNews() {
     /** @type {Viewer} */
     const viewer = (proxy.viewer = await get("api/viewer"));
     setZone(viewer.zone);
-    /** @type {[Budget, string]} */
+    /** @type {[Budget, Pulse]} */
     const [budget, pulse] = await Promise.all([get("api/budget"), get("api/pulse")]);
     budgets.show(budget);
+    // Any part of a page may hold text that has been forgotten since, so none is kept.
+    if (pulse.removals !== (proxy.removals ?? pulse.removals)) open();
+    proxy.removals = pulse.removals;
     // Ages move on, and so does "today", even while no call comes. A new process may have new prices.
     proxy.news = JSON.stringify([pulse, budget, proxy.pid, Math.floor(viewer.now / 60)]);
     proxy.failure = "";
@@ -94,7 +99,7 @@ function poll(check) {
 
 async function load() {
   const [mine, { viewer, news }] = [shown, proxy];
-  if (!viewer || !news || mine.isLoading || mine.news === news) return;
+  if (!viewer || !news || document.hidden || mine.isLoading || mine.news === news) return;
   [mine.isLoading, mine.news] = [true, news];
   try {
     await mine.page.load(viewer);
@@ -136,3 +141,4 @@ addEventListener("click", noteScroll, { capture: true });
 open();
 poll(checkHealth);
 poll(checkNews);
+setInterval(() => document.hidden && checkNews(), HIDDEN_POLL_MS);

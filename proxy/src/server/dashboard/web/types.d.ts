@@ -10,6 +10,10 @@ export interface Viewer {
   zone: string;
 }
 
+export interface Pulse {
+  removals: number;
+}
+
 export interface Allowance {
   setting: string;
   conversation: string | null;
