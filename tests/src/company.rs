@@ -18,6 +18,8 @@ use tokio_rustls::TlsAcceptor;
 
 /// Only the company's proxy knows this name.
 const GATEWAY_NAME: &str = "gateway.corp.test";
+/// For a harness that must take the gateway for its vendor. The proxy leads this name to the gateway too.
+const VENDOR_NAME: &str = "api.anthropic.com";
 
 pub struct Company {
     folder: TempDir,
@@ -74,7 +76,8 @@ fn issue_certificates(folder: &TempDir, wants_client_certificate: bool) -> Serve
         let (names, key) = (names.iter().map(|name| name.to_string()), KeyPair::generate().unwrap());
         (CertificateParams::new(names.collect::<Vec<_>>()).unwrap().signed_by(&key, &authority).unwrap(), key)
     };
-    let ((server, server_key), (client, client_key)) = (issue(&[GATEWAY_NAME, "127.0.0.1"]), issue(&["laptop"]));
+    let ((server, server_key), (client, client_key)) =
+        (issue(&[GATEWAY_NAME, VENDOR_NAME, "127.0.0.1"]), issue(&["laptop"]));
     for (name, pem) in
         [("ca.pem", authority.pem()), ("client.pem", client.pem()), ("client.key", client_key.serialize_pem())]
     {
@@ -125,7 +128,7 @@ async fn tunnel(mut client: TcpStream, gateway: SocketAddr, log: Arc<Mutex<Vec<S
     };
     let opening = String::from_utf8_lossy(&opening).into_owned();
     let target = opening.split_whitespace().nth(1).unwrap_or_default();
-    if !target.starts_with(GATEWAY_NAME) && target != gateway.to_string() {
+    if ![GATEWAY_NAME, VENDOR_NAME].iter().any(|name| target.starts_with(name)) && target != gateway.to_string() {
         return client.write_all(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n").await;
     }
     log.lock().unwrap().push(opening);

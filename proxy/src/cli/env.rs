@@ -6,7 +6,7 @@ use anyhow::Context;
 use longhaul_config::{Config, Setting};
 
 use super::output::{print_bytes, tell};
-use crate::launch::{Environment, Harness, Invocation, Setup, control};
+use crate::launch::{CLAUDE_BASE_URL, Environment, Harness, Invocation, Setup, control, policy};
 use crate::upstream::egress::Egress;
 use crate::upstream::runs::{Run, Runs};
 
@@ -19,6 +19,9 @@ pub struct Args {
     /// The syntax to print
     #[arg(long, default_value = "sh")]
     shell: Shell,
+    /// Print nothing, and fail if an organisation's policy stands against routing
+    #[arg(long, hide = true)]
+    check: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -31,12 +34,35 @@ enum Shell {
 pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let (environment, runs) = (Environment::current()?, Runs::new(&config.data_dir));
     let program = args.harness.program();
+    // Claude Code obeys the SDKs' variable too, and these lines set it for a whole shell.
+    let obstacle = match args.harness {
+        Harness::Claude | Harness::Sdk => {
+            policy::obstacle(&config, &environment, Harness::Claude.program(), !args.check)?
+        }
+        _ => None,
+    };
+    if args.check {
+        return Ok(if obstacle.is_none() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    }
+    if let Some(obstacle) = &obstacle {
+        tell(format!("not pointing {CLAUDE_BASE_URL} at longhaul: {obstacle}"));
+        let own = policy::users_base_url(&config, &environment);
+        if own.as_deref() != environment.get(CLAUDE_BASE_URL) {
+            print_bytes(args.shell.export(CLAUDE_BASE_URL, own.as_deref()).as_bytes())?;
+        }
+        if args.harness == Harness::Claude {
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
     let secret = runs.secret().with_context(|| format!("cannot write to {}", config.data_dir.display()))?;
     // The same at every call, yet not to be guessed: a run's id stands in for a token.
     let id = format!("env-{program}-{:.32}", blake3::hash(format!("{secret} {program}").as_bytes()).to_hex());
     let standing = runs.get(&id).unwrap_or_else(|| Run { id, harness: args.harness.label().into(), ..Run::default() });
     let mut setup = Setup::new(&config, &environment, standing, program);
     args.harness.prepare(&mut setup)?;
+    if obstacle.is_some() {
+        setup.variables.remove(CLAUDE_BASE_URL);
+    }
     let public = setup.run.egress.without_secrets();
     if public.lacks_secrets {
         let note = "a proxy's password and AWS keys are never stored, so start the proxy with those variables set";
@@ -50,44 +76,67 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let secret =
         config.entries().into_iter().filter(|entry| entry.shown().contains("***")).filter_map(Setting::as_variable);
     secret.filter(|(name, _)| environment.get(name).is_some()).for_each(|(name, _)| drop(variables.remove(&name)));
-    let start = Invocation::new(&config, &variables)?.line("start", |text| args.shell.quote(text));
-    print_bytes(args.shell.script(&setup, args.harness, &start).as_bytes())?;
+    let longhaul = Invocation::new(&config, &variables)?;
+    print_bytes(args.shell.script(&setup, args.harness, &longhaul).as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl Shell {
-    /// `start` starts the proxy unless it runs: before each call of the harness, or for the SDKs in each new shell.
-    fn script(self, setup: &Setup, harness: Harness, start: &str) -> String {
+    /// The proxy is started unless it runs: before each call of the harness, or for the SDKs in each new shell.
+    fn script(self, setup: &Setup, harness: Harness, longhaul: &Invocation) -> String {
+        let longhaul = |arguments| longhaul.line(arguments, |text| self.quote(text));
         let (mut script, mut scoped) = (String::new(), Vec::new());
         for (name, value) in &setup.variables {
-            let value = self.quote(value);
-            match self {
-                _ if HARNESS_ONLY.contains(name) => scoped.push(format!("{name}={value}")),
-                Shell::Sh => script += &format!("export {name}={value}\n"),
-                Shell::Fish => script += &format!("set -gx {name} {value}\n"),
+            if HARNESS_ONLY.contains(name) {
+                scoped.push(format!("{name}={}", self.quote(value)));
+            } else {
+                script += &self.export(name, Some(value));
             }
         }
+        let start = longhaul("start");
         if harness == Harness::Sdk {
             return format!("{script}{start}\n");
         }
         let program = &setup.program;
         let arguments = setup.arguments.iter().map(|argument| self.quote(argument));
         let command = scoped.into_iter().chain([program.clone()]).chain(arguments).collect::<Vec<_>>().join(" ");
-        script + &self.function(program, start, &command, setup.plain_subcommands)
+        let guard = match harness {
+            // A policy or another login may come while the shell is open. `run` then explains, or asks.
+            Harness::Claude => self.unless(&longhaul("env claude --check"), &longhaul("run claude")),
+            _ => self.plain_before(program, setup.plain_subcommands),
+        };
+        match self {
+            Shell::Sh => format!("{script}{program}() {{\n{guard}  {start}\n  env {command} \"$@\"\n}}\n"),
+            Shell::Fish => format!("{script}function {program}\n{guard}  {start}\n  env {command} $argv\nend\n"),
+        }
     }
 
-    /// Makes `program` stand for `command`, except before one of the `plain` subcommands.
-    fn function(self, program: &str, start: &str, command: &str, plain: &[&str]) -> String {
-        let guard = match self {
+    /// Without a value, unsets the variable.
+    fn export(self, name: &str, value: Option<&str>) -> String {
+        match (self, value) {
+            (Shell::Sh, Some(value)) => format!("export {name}={}\n", self.quote(value)),
+            (Shell::Sh, None) => format!("unset {name}\n"),
+            (Shell::Fish, Some(value)) => format!("set -gx {name} {}\n", self.quote(value)),
+            (Shell::Fish, None) => format!("set -e {name}\n"),
+        }
+    }
+
+    /// A function's line that hands its arguments to `fallback` if `check` fails.
+    fn unless(self, check: &str, fallback: &str) -> String {
+        match self {
+            Shell::Sh => format!("  if ! {check}; then {fallback} \"$@\"; return; fi\n"),
+            Shell::Fish => format!("  if not {check}; {fallback} $argv; return; end\n"),
+        }
+    }
+
+    /// A function's line that calls `program` as it is before one of these subcommands.
+    fn plain_before(self, program: &str, plain: &[&str]) -> String {
+        match self {
             _ if plain.is_empty() => String::new(),
             Shell::Sh => format!("  case ${{1-}} in {}) env {program} \"$@\"; return ;; esac\n", plain.join("|")),
             Shell::Fish => {
                 format!("  if contains -- \"$argv[1]\" {}; env {program} $argv; return; end\n", plain.join(" "))
             }
-        };
-        match self {
-            Shell::Sh => format!("{program}() {{\n{guard}  {start}\n  env {command} \"$@\"\n}}\n"),
-            Shell::Fish => format!("function {program}\n{guard}  {start}\n  env {command} $argv\nend\n"),
         }
     }
 

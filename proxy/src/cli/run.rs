@@ -1,7 +1,8 @@
 //! `longhaul run`: a harness, in front of the proxy.
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, bail};
 use longhaul_config::{Config, Source};
@@ -9,7 +10,7 @@ use longhaul_config::{Config, Source};
 use super::output::tell;
 use crate::launch::control::{self, Control, Process, VERSION};
 use crate::launch::watch::Watch;
-use crate::launch::{Environment, Harness, Setup, child, consent, daemon};
+use crate::launch::{CLAUDE_BASE_URL, Environment, Harness, Setup, child, consent, daemon, policy};
 use crate::upstream::egress::Egress;
 use crate::upstream::runs::{Run, random_hex};
 
@@ -33,6 +34,15 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         );
         return Ok(NOT_FOUND.into());
     }
+    if let Some(claude) = policy::claude_in(&args.command)
+        && let Some(obstacle) = policy::obstacle(&config, &environment, claude, true)?
+    {
+        tell(format!("starting Claude Code without longhaul: {obstacle}"));
+        let mut direct = Command::new(program);
+        direct.args(arguments).env_remove(CLAUDE_BASE_URL);
+        direct.envs(policy::users_base_url(&config, &environment).map(|url| (CLAUDE_BASE_URL, url)));
+        return Err(direct.exec()).with_context(|| format!("cannot start {program}"));
+    }
     let mut proxy = find_or_start(&config, &Vec::from_iter(Egress::variables())).await?;
     let process = proxy.process().await?;
     compare_settings(&config, &process)?;
@@ -55,6 +65,9 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     setup.secret_file = proxy.secret_file.clone();
     harness.prepare(&mut setup)?;
     setup.warnings.iter().for_each(tell);
+    if harness == Harness::Sdk && policy::cached(&environment).is_some() {
+        tell(format!("if {program} starts Claude Code, your organisation's server-managed settings will not apply"));
+    }
     setup.run.consent = consent::obtain(&config, setup.login)?;
     proxy.register(&setup.run).await?;
 

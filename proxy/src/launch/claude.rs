@@ -1,24 +1,23 @@
 //! Claude Code. A settings file's `env` beats the environment, so ours is given with `--settings`.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::bedrock;
-use super::setup::{Login, Setup, read_json};
+use super::setup::{Environment, Login, Setup, read_json};
+use super::{bedrock, policy};
 use crate::host::shell_word;
 use crate::upstream::aws::Account;
 use crate::upstream::network::Network;
 
-const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+pub const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+pub const DEFAULT_URL: &str = "https://api.anthropic.com";
 const TOOL_SEARCH: &str = "ENABLE_TOOL_SEARCH";
 const STATUS_LINE: &str = "statusLine";
 const STATUS_REFRESH_SECONDS: u32 = 10;
-const MANAGED_FILES: [&str; 2] =
-    ["/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json"];
 
 /// The switch for each cloud but Bedrock, its name, and the variable with its URL unless its requests are signed.
 const CLOUDS: [(&str, &str, Option<&str>); 4] = [
@@ -58,7 +57,7 @@ struct Variables {
 
 impl Variables {
     fn get(&self, name: &str) -> Option<&str> {
-        self.values.get(name).map(String::as_str).filter(|value| !["", "0", "false"].contains(value))
+        self.values.get(name).map(String::as_str).filter(|value| is_on(value))
     }
 
     fn apply(&mut self, settings: &Settings, is_users_own: bool, fixed_because: Option<String>) {
@@ -73,6 +72,16 @@ impl Variables {
             };
         }
     }
+}
+
+fn is_on(value: &str) -> bool {
+    !["", "0", "false"].contains(&value)
+}
+
+/// There Claude Code uses no login of Anthropic's, and gets no settings from its servers.
+pub fn is_on_a_cloud(environment: &Environment) -> bool {
+    let mut switches = bedrock::SERVICES.iter().map(|service| service.switch).chain(CLOUDS.map(|(switch, ..)| switch));
+    switches.any(|switch| environment.get(switch).is_some_and(is_on))
 }
 
 pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
@@ -171,7 +180,7 @@ fn variables(setup: &Setup, given: &Settings) -> anyhow::Result<Variables> {
         variables.apply(&read_json(path)?, *path == user, (!is_trusted).then(why));
     }
     variables.apply(given, true, None);
-    for path in MANAGED_FILES.map(PathBuf::from) {
+    for path in policy::managed_files() {
         variables.apply(&read_json(&path)?, true, Some(format!("{} sets it", path.display())));
     }
     Ok(variables)
@@ -186,7 +195,7 @@ fn trusts(state: &Settings, folder: &Path) -> bool {
 /// The variable that decides where calls go, and the URL that it stands for.
 fn endpoint(setup: &mut Setup, variables: &Variables) -> Option<(&'static str, String)> {
     let (variable, url) = match CLOUDS.into_iter().find(|(switch, ..)| variables.get(switch).is_some()) {
-        None => (BASE_URL, variables.get(BASE_URL).unwrap_or("https://api.anthropic.com")),
+        None => (BASE_URL, variables.get(BASE_URL).unwrap_or(DEFAULT_URL)),
         Some((_, _, Some(variable))) if let Some(url) = variables.get(variable) => (variable, url),
         Some((_, cloud, variable)) => {
             let why =

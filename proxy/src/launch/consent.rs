@@ -1,5 +1,6 @@
-//! Asks, once, before longhaul makes calls of its own with the user's login.
+//! Asks, once, before longhaul makes calls of its own with the user's login, or routes an organisation's.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
@@ -10,10 +11,13 @@ use serde::{Deserialize, Serialize};
 use super::setup::{Login, read_json};
 use crate::upstream::runs::{Consent, write_private};
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Answers {
     keep_warm: Option<bool>,
     subscription_summaries: Option<bool>,
+    /// Whether Claude Code may be routed on a Team or Enterprise login, by the organisation's id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    organisations: BTreeMap<String, bool>,
 }
 
 pub fn file(config: &Config) -> PathBuf {
@@ -22,7 +26,7 @@ pub fn file(config: &Config) -> PathBuf {
 
 /// Each answer that the user has given, after the setting that it stands in for.
 pub fn answers(config: &Config) -> anyhow::Result<Vec<(&'static str, bool)>> {
-    let Answers { keep_warm, subscription_summaries } = read_json(&file(config))?;
+    let Answers { keep_warm, subscription_summaries, .. } = read_json(&file(config))?;
     let all = [("cache.keep_warm", keep_warm), ("compact.on_subscription", subscription_summaries)];
     Ok(all.into_iter().filter_map(|(setting, answer)| Some((setting, answer?))).collect())
 }
@@ -39,8 +43,8 @@ pub fn obtain(config: &Config, login: Login) -> anyhow::Result<Consent> {
         |key: &str| config.entries().iter().any(|entry| entry.name() == key && entry.source != Source::Default);
     let (warm_is_set, summaries_are_set) = (is_set("cache.keep_warm"), is_set("compact.on_subscription"));
     let before: Answers = read_json(&file(config))?;
-    let mut answers = before;
-    if io::stdin().is_terminal() && io::stderr().is_terminal() && !config.observe {
+    let mut answers = before.clone();
+    if has_terminal() && !config.observe {
         if answers.keep_warm.is_none() && !warm_is_set && login != Login::ChatGpt {
             answers.keep_warm = ask(&format!(
                 "When you pause, the provider's cache expires and the next call pays for the whole prompt again.\n\
@@ -61,14 +65,37 @@ pub fn obtain(config: &Config, login: Login) -> anyhow::Result<Consent> {
         }
     }
     if answers != before {
-        write_private(&file(config), &serde_json::to_vec(&answers)?).context("cannot save the answers")?;
-        eprintln!("Saved. To be asked again, delete {}", file(config).display());
+        save(config, &answers)?;
     }
     let by_flag = config.entries().into_iter().any(is_for_one_run);
     Ok(Consent {
         keep_warm: by_flag || !warm_is_set && answers.keep_warm == Some(true),
         subscription_summaries: !summaries_are_set && answers.subscription_summaries == Some(true),
     })
+}
+
+/// An earlier answer for this organisation, or else, on a terminal, the answer to `question`.
+pub(super) fn for_organisation(config: &Config, id: &str, question: Option<&str>) -> anyhow::Result<Option<bool>> {
+    let mut answers: Answers = read_json(&file(config))?;
+    if !answers.organisations.contains_key(id)
+        && has_terminal()
+        && let Some(question) = question
+        && let Some(answer) = ask(question)?
+    {
+        answers.organisations.insert(id.to_owned(), answer);
+        save(config, &answers)?;
+    }
+    Ok(answers.organisations.get(id).copied())
+}
+
+fn has_terminal() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+fn save(config: &Config, answers: &Answers) -> anyhow::Result<()> {
+    write_private(&file(config), &serde_json::to_vec(answers)?).context("cannot save the answers")?;
+    eprintln!("Saved. To be asked again, delete {}", file(config).display());
+    Ok(())
 }
 
 /// What to know before calls of ours are made on this login.

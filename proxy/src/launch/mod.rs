@@ -11,6 +11,7 @@ mod gemini;
 mod invocation;
 mod opencode;
 mod pi;
+pub mod policy;
 pub mod report;
 mod sdk;
 pub mod service;
@@ -19,6 +20,7 @@ pub mod watch;
 
 use std::path::Path;
 
+pub use claude::BASE_URL as CLAUDE_BASE_URL;
 pub use invocation::Invocation;
 pub use setup::{Environment, Setup};
 

@@ -146,6 +146,14 @@ impl Runs {
         Some(Run { egress: lent.unwrap_or(run.egress), ..run })
     }
 
+    /// The URL that one of a run's own stands for.
+    pub fn destination(&self, routed: &str) -> Option<String> {
+        let (_, path) = routed.split_once("/_run/")?;
+        let [id, _harness, name, ref rest @ ..] = path.splitn(4, '/').collect::<Vec<_>>()[..] else { return None };
+        let run = self.get(id)?;
+        Some([&[run.upstreams.get(name)?.as_str()], rest].concat().join("/"))
+    }
+
     pub fn save(&self, run: &Run) -> io::Result<()> {
         let written = Run { egress: run.egress.without_secrets(), ..run.clone() };
         write_private(&self.folder(&run.id)?.join("run.json"), &serde_json::to_vec(&written)?)?;

@@ -18,6 +18,7 @@ mod ledger;
 mod networks;
 mod overflow;
 mod planner;
+mod policy;
 mod providers;
 mod prune;
 mod recall;

@@ -28,7 +28,7 @@ impl Machine {
         fs::read_to_string(self.home.path().join(path)).unwrap_or_default()
     }
 
-    fn shell(&self, script: &str) -> Finished {
+    pub fn shell(&self, script: &str) -> Finished {
         let mut command = Command::new("sh");
         command.args(["-c", script]).current_dir(self.home.path()).env_clear().env("HOME", self.home.path());
         command.env("PATH", format!("{}/bin:/usr/bin:/bin", self.home.path().display()));

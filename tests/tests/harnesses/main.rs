@@ -8,5 +8,6 @@ mod long_tasks;
 mod memory;
 mod model;
 mod pi;
+mod policy;
 mod sdks;
 mod stage;

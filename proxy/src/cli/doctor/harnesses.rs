@@ -7,7 +7,7 @@ use longhaul_config::Config;
 
 use super::Finding;
 use super::upstreams::HarnessRoute;
-use crate::launch::{Environment, Harness, Setup, child};
+use crate::launch::{Environment, Harness, Setup, child, policy};
 use crate::upstream::network::Network;
 use crate::upstream::runs::Run;
 
@@ -57,6 +57,11 @@ fn rehearse(
     environment: &Environment,
     routes: &mut Vec<HarnessRoute>,
 ) -> anyhow::Result<Vec<String>> {
+    if harness == Harness::Claude
+        && let Some(obstacle) = policy::obstacle(config, environment, harness.program(), false)?
+    {
+        return Ok(vec![format!("it will not be routed: {obstacle}")]);
+    }
     let (scratch, mut config) = (tempfile::tempdir()?, config.clone());
     config.data_dir = scratch.path().to_owned();
     let mut setup = Setup::new(&config, environment, Run { id: "doctor".into(), ..Run::default() }, harness.program());
