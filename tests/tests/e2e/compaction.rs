@@ -169,6 +169,8 @@ fn a_stalled_or_killed_summary_delays_no_client() {
     assert!(!summaries(&proxy)[0].hung_up(), "the client's step outlasted the summary");
     proxy.restart();
     assert!(agent.shell("pwd", "/work/shop").prompt.contains(&report(0)));
+    // No client waits for a summary, so a quick one would reach the limit first and get a checkpoint without it.
+    eventually("another summary is stored", || proxy.api("conversations/last")["summaries"][0].is_object());
     assert!(checkpoint(&compact(&mut agent)).contains(SUMMARY_PROSE));
 }
 

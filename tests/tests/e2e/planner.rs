@@ -53,6 +53,7 @@ fn an_unpriced_model_is_cut_only_to_fit_and_is_priced_later_by_an_alias() {
     assert!(!has_cut(&records));
     let records = lint_files(&mut agent, 17..45);
     assert!(has_cut(&records) && records.iter().all(|record| record.usage.prompt() < 50_000));
+    proxy.wait_for_log("[models.\"home-made\"]");
     assert_eq!(proxy.log().matches("[models.\"home-made\"]").count(), 1);
 
     assert_eq!(cost(&proxy, "total_usd"), 0.0);
