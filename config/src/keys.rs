@@ -60,7 +60,7 @@ pub static KEYS: &[Key] = &[
     key("access.tokens", Global, Choice(&["auto", "required", "off"]), "auto"),
     optional("tls.certificate", Global, File),
     optional("tls.key", Global, File),
-    key("history.retention_days", Global, Whole(0, 36_500), "90"),
+    key("history.retention_days", Global, Whole(0, 36_500), "0"),
     key("limits.body_bytes", Global, BYTES, "268435456"),
     key("limits.buffered_bytes", Global, BYTES, "536870912"),
     key("limits.silence_seconds", Global, Whole(1, TEN_YEARS), "3600"),

@@ -3,6 +3,7 @@
 use longhaul_providers::Seconds;
 use serde::Serialize;
 
+use crate::ledger::next_serial;
 use crate::rollups::Sums;
 use crate::sql::{Insert, Intent, Json, Row};
 use crate::{Controls, Conversation, ConversationId, Forgotten, Result, Tenant};
@@ -47,7 +48,7 @@ pub(crate) fn upsert<'a>(
                 $title,
                 ", parent = excluded.parent, harness = excluded.harness, project = excluded.project,
                    session = excluded.session, agent = excluded.agent, run = excluded.run, side = excluded.side,
-                   head = excluded.head, active_at = excluded.active_at, erased = 0, searchable = 0
+                   head = excluded.head, active_at = excluded.active_at, erased = 0, searchable = 0, kept_from = NULL
                  WHERE conversations.active_at <= excluded.active_at RETURNING id, project"
             )
         };
@@ -59,9 +60,10 @@ pub(crate) fn upsert<'a>(
     let into = "conversations (tenant, id, parent, title, harness, project, session, agent, run, side, head, started_at, active_at)";
     let mut upsert = Insert::new(into, ending);
     for it in conversations {
+        let title = forgotten.clean_text(&it.title);
         #[rustfmt::skip]
         upsert.add(params![
-            tenant, it.id, it.parent, it.title, it.harness, it.project, it.session, it.agent, it.run, it.side, it.head,
+            tenant, it.id, it.parent, title, it.harness, it.project, it.session, it.agent, it.run, it.side, it.head,
             it.started_at, it.active_at,
         ]);
     }
@@ -108,8 +110,12 @@ impl Tenant {
             let mut controls = db.row(lock, params![self.name(), id], Row::json)?.unwrap_or_default();
             change(&mut controls);
             self.database.outdate_stamps();
-            let update = "UPDATE controls SET controls = ?3 WHERE tenant = ?1 AND conversation = ?2";
-            db.execute(update, params![self.name(), id, Json(&controls)])?;
+            let update = concat!(
+                "UPDATE controls SET controls = ?3, controls_version = ",
+                next_version!("controls_version", "?4"),
+                " WHERE tenant = ?1 AND conversation = ?2"
+            );
+            db.execute(update, params![self.name(), id, Json(&controls), next_serial()])?;
             Ok(controls)
         })
     }

@@ -1,5 +1,6 @@
 //! Small things that replicas tell each other, such as what they have learned.
 
+use crate::ledger::next_serial;
 use crate::sql::Intent;
 use crate::{Result, Tenant};
 
@@ -22,8 +23,14 @@ impl Tenant {
     }
 
     pub fn set_fact(&self, key: &str, value: &str) -> Result<()> {
-        let upsert = "INSERT INTO facts (tenant, key, value) VALUES (?1, ?2, ?3)
-                      ON CONFLICT (tenant, key) DO UPDATE SET value = ?3";
-        self.transaction(Intent::Background, |db| db.execute(upsert, params![self.name(), key, value])).map(drop)
+        let upsert = concat!(
+            "INSERT INTO facts (tenant, key, value, version) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT (tenant, key) DO UPDATE SET value = ?3, version = ",
+            next_version!("facts.version", "?4")
+        );
+        self.transaction(Intent::Background, |db| {
+            let value = self.forgotten_in(db)?.clean_text(value);
+            db.execute(upsert, params![self.name(), key, value, next_serial()]).map(drop)
+        })
     }
 }

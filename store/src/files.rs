@@ -9,6 +9,9 @@ use crate::contents::{ContentName, NewContents};
 use crate::sql::{Db, Insert, Intent, Row};
 use crate::{ConversationId, Forgotten, NamedFile, Result, StoreError, Tenant};
 
+/// Starts the key of the fact that says up to which generation a machine has tidied its files.
+pub(crate) const TIDIED: &str = "files tidied at ";
+
 /// Files that are ready to be stored, hashed and compressed before the transaction.
 pub(crate) struct NewFiles<'a> {
     tenant: &'a Tenant,
@@ -72,7 +75,7 @@ impl Tenant {
     /// Removes or rewrites the files that changed since `place` last did this, and returns how many.
     /// A shared store also names other machines' files, so there only those under `spill_folder` are touched.
     pub fn tidy_files(&self, place: &str, spill_folder: &Path) -> Result<u64> {
-        let progress = format!("files tidied at {place} in {}", spill_folder.display());
+        let progress = format!("{TIDIED}{place} in {}", spill_folder.display());
         let done: u64 = self.fact(&progress)?.and_then(|done| done.parse().ok()).unwrap_or(0);
         let select =
             "SELECT generation, path FROM file_changes WHERE tenant = ?1 AND generation > ?2 ORDER BY generation";

@@ -40,6 +40,7 @@ pub use error::{Result, StoreError};
 pub use ids::{BadId, CallId, ConversationId, ViewId};
 pub use purge::{Forgotten, Leftover, Purged, Secret};
 pub use records::*;
+pub use retention::Sweep;
 pub use rollups::{Money, Spend, Sums, Totals};
 pub use run_totals::RunTotals;
 pub use search::{Dated, Finding, Hit, Match, Query, Speaker};

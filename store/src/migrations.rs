@@ -11,7 +11,7 @@ pub(crate) struct Migration {
     pub postgres: &'static str,
 }
 
-const MIGRATIONS: [Migration; 2] = [
+const MIGRATIONS: [Migration; 3] = [
     Migration {
         shared: include_str!("../migrations/001.sql"),
         sqlite: include_str!("../migrations/001.sqlite.sql"),
@@ -22,6 +22,7 @@ const MIGRATIONS: [Migration; 2] = [
         sqlite: include_str!("../migrations/002.sqlite.sql"),
         postgres: include_str!("../migrations/002.postgres.sql"),
     },
+    Migration { shared: include_str!("../migrations/003.sql"), sqlite: "", postgres: "" },
 ];
 
 pub(crate) const LATEST: usize = MIGRATIONS.len();

@@ -36,6 +36,24 @@ impl Table {
 /// A row's tenant and key, and then its other columns.
 pub(crate) type Keyed = (Vec<Value<'static>>, Row);
 
+/// A row's values, in order, each with the name of its column.
+pub(crate) struct Fields<'a> {
+    pub names: &'a [&'a str],
+    pub values: Vec<Value<'static>>,
+}
+
+impl Fields<'_> {
+    pub fn get(&self, column: &str) -> Option<&Value<'static>> {
+        self.values.get(self.names.iter().position(|name| *name == column)?)
+    }
+
+    pub fn set(&mut self, column: &str, value: Value<'static>) {
+        if let Some(place) = self.names.iter().position(|name| *name == column) {
+            self.values[place] = value;
+        }
+    }
+}
+
 impl Tenant {
     pub(crate) fn scan(
         &self,

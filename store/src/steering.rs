@@ -1,5 +1,6 @@
 //! What the user has asked of a conversation's memory, as JSON that the store never interprets.
 
+use crate::ledger::next_serial;
 use crate::sql::{Intent, Row};
 use crate::{ConversationId, Result, Tenant};
 
@@ -11,14 +12,22 @@ impl Tenant {
         change: impl FnOnce(Option<String>) -> Result<String>,
     ) -> Result<()> {
         self.transaction(Intent::Background, |db| {
+            let forgotten = self.forgotten_in(db)?;
+            if forgotten.has(id) {
+                return Ok(());
+            }
             // The idle update locks the row.
             let lock = "INSERT INTO controls (tenant, conversation, controls) VALUES (?1, ?2, '{}')
                         ON CONFLICT (tenant, conversation) DO UPDATE SET controls = controls.controls RETURNING steering";
             let before = db.row(lock, params![self.name(), id], Row::take::<Option<String>>)?.flatten();
-            let steering = self.forgotten_in(db)?.clean_text(&change(before)?);
+            let steering = forgotten.clean_text(&change(before)?);
             self.database.outdate_stamps();
-            let update = "UPDATE controls SET steering = ?3 WHERE tenant = ?1 AND conversation = ?2";
-            db.execute(update, params![self.name(), id, steering]).map(drop)
+            let update = concat!(
+                "UPDATE controls SET steering = ?3, steering_version = ",
+                next_version!("steering_version", "?4"),
+                " WHERE tenant = ?1 AND conversation = ?2"
+            );
+            db.execute(update, params![self.name(), id, steering, next_serial()]).map(drop)
         })
     }
 

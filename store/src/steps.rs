@@ -185,7 +185,8 @@ impl Tenant {
              ON CONFLICT DO NOTHING",
             self.database.backend.may_write()
         );
-        let (tenant, state) = (self.name(), pack_state(state.as_bytes()));
+        let tenant = self.name();
+        let state = pack_state(&self.last_forgotten()?.clean(state.as_bytes()));
         Ok(self.database.write_alone(&insert, params![tenant, print, loose, anchor, conversation, view, at, state])?
             > 0)
     }
@@ -200,7 +201,8 @@ impl Tenant {
             if forgotten.has(commit.conversation.id) {
                 return Ok(Some(commit.step.clone()));
             }
-            if !put(db, tenant, &commit.step, commit.expected, commit.is_first)? {
+            let cleaned = Step { state: forgotten.clean_text(&commit.step.state), ..commit.step };
+            if !put(db, tenant, &cleaned, commit.expected, commit.is_first)? {
                 return db.row(concat!(select_steps!(), "(?2)"), params![tenant, commit.step.print], step);
             }
             db.insert(&[conversations::upsert(tenant, [&commit.conversation], &forgotten)])?;

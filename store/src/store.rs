@@ -34,6 +34,11 @@ impl Store {
         Ok(Store { database: Arc::new(database), set_aside, shared: url.is_some() })
     }
 
+    /// Reads a SQLite store of an older format without changing it, through a copy in the empty folder `scratch`.
+    pub fn open_copy(data_dir: &Path, scratch: &Path) -> Result<Store> {
+        Ok(Store { database: Arc::new(sqlite::open_copy(data_dir, scratch)?), set_aside: None, shared: false })
+    }
+
     /// An empty store that touches no disk.
     pub fn in_memory() -> Result<Store> {
         Ok(Store { database: Arc::new(sqlite::in_memory()?), set_aside: None, shared: false })
@@ -52,6 +57,11 @@ impl Store {
     /// Fails if the database is out of reach, or its file has been deleted or has shown damage.
     pub fn check(&self) -> Result<()> {
         self.database.read_urgently(|db| self.database.backend.check(db))
+    }
+
+    /// The room that it takes on its disk, for all tenants.
+    pub fn bytes(&self) -> Result<u64> {
+        self.database.read(|db| self.database.backend.bytes(db))
     }
 
     pub fn tenant_names(&self) -> Result<Vec<String>> {

@@ -119,7 +119,7 @@ impl<'a> Batch<'a> {
     /// Marks all conversations that get new pieces, which also locks them for the sake of whoever updates the search
     /// index, and finds the project of each call's conversation. Those in `projects` are done.
     fn reopen_others(&self, db: &mut Db, tenant: &str, projects: &mut HashMap<ConversationId, String>) -> Result<()> {
-        let update = "UPDATE conversations SET erased = 0, searchable = 0
+        let update = "UPDATE conversations SET erased = 0, searchable = 0, kept_from = NULL
                       WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2)) RETURNING id, project";
         let select = "SELECT id, project FROM conversations WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2))";
         let of_calls = self.calls.iter().filter_map(|(call, _)| call.conversation).collect();

@@ -1,7 +1,7 @@
 //! `longhaul forget`.
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -21,17 +21,22 @@ use crate::reports::find;
 pub struct Args {
     /// The start of a conversation's id, or `last`
     id: Option<String>,
-    /// Read a secret from standard input, and remove it from every conversation
+    /// Read a secret of up to 64 KiB from standard input, and remove it from every conversation
     #[arg(long)]
     text: bool,
 }
 
 pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
     let tenant = super::reports::open(config)?;
+    let backups = tenant.upgrade_backups()?;
     match args.id {
         Some(name) => forget_conversation(config, &tenant, &name),
         None => forget_secret(config, &tenant, &read_secret()?),
     }?;
+    for backup in backups.iter().filter(|backup| !backup.exists()) {
+        print(format!("Removed {}, the backup from before an upgrade.", backup.display()))?;
+    }
+    tenant.leftovers()?.iter().map(warning).try_for_each(print)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -57,11 +62,10 @@ fn forget_secret(config: &Config, tenant: &Tenant, secret: &Secret) -> anyhow::R
     for log in [log.with_extension("log.old"), log].iter().filter(|log| log.exists()) {
         blank_out(secret, log).with_context(|| format!("cannot remove it from {}", log.display()))?;
     }
-    purged.leftovers.iter().map(warning).try_for_each(print)?;
     if !purged.conversations.is_empty() {
         print(format!(
             "Rotate it: the provider has seen it, and the harness's own log still has it. If one of these \
-             conversations goes on, the harness sends it again and it may be stored again: {}",
+             conversations goes on, the harness sends it to the provider again: {}",
             purged.conversations.into_iter().map(short).collect::<Vec<_>>().join(", ")
         ))?;
     }
@@ -84,7 +88,10 @@ fn read_secret() -> anyhow::Result<Secret> {
     if io::stdin().is_terminal() {
         eprintln!("Paste the text to forget, then press Enter and Ctrl-D.");
     }
-    Ok(Secret::new(&io::read_to_string(io::stdin()).context("cannot read the text from standard input")?)?)
+    let mut text = Vec::new();
+    let mut input = io::stdin().take(Secret::MOST_BYTES as u64 + 1);
+    input.read_to_end(&mut text).context("cannot read the text from standard input")?;
+    Ok(Secret::new(text)?)
 }
 
 /// The files of `longhaul release`, which the store does not know.

@@ -9,7 +9,7 @@ use longhaul_store::{Access, Store, StoreError};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Copy one store into another. Running it again copies only what is new
+    /// Copy one store into another. Running it again copies only what has changed, and what was forgotten in either leaves TO
     Copy {
         /// A data folder, or a postgres:// URL
         from: String,
@@ -24,9 +24,18 @@ impl Command {
         if from == to {
             bail!("FROM and TO are the same store");
         }
-        let source = open(&from, Access::Command).context("cannot open FROM")?;
+        let scratch;
+        let source = match open(&from, Access::Command) {
+            Err(StoreError::Older { .. }) if is_folder(&from) => {
+                scratch = tempfile::tempdir().context("cannot make a folder in which to upgrade a copy of FROM")?;
+                Store::open_copy(Path::new(&from), scratch.path())
+            }
+            opened => opened,
+        };
+        let source = source.context("cannot open FROM")?;
         let target = match open(&to, Access::Command) {
             Err(StoreError::Missing(_)) => open(&to, Access::Serve),
+            Err(StoreError::Older { .. }) if is_folder(&to) => open(&to, Access::Serve),
             opened => opened,
         };
         let copied = source.copy_to(&target.context("cannot open TO")?).context("the copy stopped; run it again")?;
@@ -36,6 +45,10 @@ impl Command {
         );
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn is_folder(place: &str) -> bool {
+    !place.contains("://")
 }
 
 fn open(place: &str, access: Access) -> Result<Store, StoreError> {

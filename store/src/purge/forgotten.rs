@@ -4,12 +4,17 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use memchr::memmem;
 use parking_lot::Mutex;
 
+use super::hashes::{self, Hashes, Key};
 use super::{Secret, clean_bytes};
-use crate::sql::Db;
+use crate::archive::skeleton::string_values;
+use crate::sql::{Db, Erased, Insert, Intent};
 use crate::{Call, ConversationId, Record, Result, Tenant};
 
+/// What the key of each fact in here starts with.
+pub(crate) const FORGOTTEN: &str = "forgotten/";
 const CONVERSATION: &str = "forgotten/conversation/";
 const TEXT: &str = "forgotten/text/";
 
@@ -19,37 +24,52 @@ pub(crate) struct ForgottenCache(Mutex<HashMap<String, Arc<Forgotten>>>);
 
 pub struct Forgotten {
     pub(crate) generation: u64,
-    conversations: HashSet<ConversationId>,
-    key: [u8; 32],
-    /// The length and hash of each form of each secret, listed under its [`start_of`]. Empty without secrets.
-    forms: Vec<Vec<(usize, blake3::Hash)>>,
-}
-
-/// Sixteen keyed bits of a text's first eight bytes: enough to pass over most places, too few to guess it by.
-fn start_of(key: &[u8; 32], first: &[u8; 8]) -> usize {
-    let factor = u64::from_le_bytes(key.as_chunks().0[0]) | 1;
-    (u64::from_le_bytes(*first).wrapping_mul(factor) >> 48) as usize
+    /// How many facts it was read from. None is ever removed.
+    pub(crate) facts: usize,
+    pub(crate) conversations: HashSet<ConversationId>,
+    /// A secret that was forgotten in another store, and came with a copy, has that store's key.
+    secrets: HashMap<Key, Hashes>,
 }
 
 impl Forgotten {
+    fn read(facts: &[String], own_key: &Key, generation: u64) -> Forgotten {
+        let ids = facts.iter().filter_map(|fact| fact.strip_prefix(CONVERSATION)?.parse().ok());
+        let mut secrets: HashMap<Key, Hashes> = HashMap::new();
+        for form in facts.iter().filter_map(|fact| fact.strip_prefix(TEXT)) {
+            let (form, key) = hashes::split_key(form, own_key);
+            secrets.entry(key).or_insert_with(|| Hashes::new(key)).add(form);
+        }
+        Forgotten { generation, facts: facts.len(), conversations: ids.collect(), secrets }
+    }
+
     pub(crate) fn has(&self, conversation: ConversationId) -> bool {
         self.conversations.contains(&conversation)
     }
 
     pub fn has_secrets(&self) -> bool {
-        !self.forms.is_empty()
+        !self.secrets.is_empty()
     }
 
     /// The secrets that stand whole in `source`. With them, even their ends can be removed from what is cut from it.
     pub fn secrets_in(&self, source: &[u8]) -> Option<Secret> {
-        let places = self.has_secrets().then(|| source.array_windows().enumerate())?;
-        let found = places.flat_map(|(at, first)| {
-            self.forms[start_of(&self.key, first)].iter().filter_map(move |(length, hash)| {
-                source.get(at..at + length).filter(|text| blake3::keyed_hash(&self.key, text) == *hash)
-            })
-        });
-        let found: BTreeSet<&[u8]> = found.collect();
-        (!found.is_empty()).then(|| Secret::spelled(found))
+        Secret::spelled(self.forms_in(source))
+    }
+
+    pub(super) fn forms_in(&self, source: &[u8]) -> BTreeSet<Vec<u8>> {
+        let mut found = BTreeSet::new();
+        let mut search = |text: &[u8]| {
+            found.extend(self.secrets.values().flat_map(|hashes| hashes.forms_in(text)).map(<[u8]>::to_vec));
+        };
+        search(source);
+        // A JSON writer may spell any character by its code, and only the usual choices have hashes.
+        let has_codes = |text: &[u8]| memmem::find(text, b"\\u").is_some();
+        if self.has_secrets() && has_codes(source) {
+            let strings = string_values(source).map(|(_, span)| &source[span]).filter(|string| has_codes(string));
+            for text in strings.filter_map(|string| serde_json::from_slice::<String>(string).ok()) {
+                search(text.as_bytes());
+            }
+        }
+        found
     }
 
     /// Text or JSON without the secrets.
@@ -61,7 +81,7 @@ impl Forgotten {
         String::from_utf8_lossy(&self.clean(text.as_bytes())).into_owned()
     }
 
-    /// What may be written of some records. Requests are cleaned later, a new piece at a time.
+    /// What may be written of some records. Titles are cleaned later, and so are requests, a new piece at a time.
     pub(crate) fn strain<'a>(&self, records: &'a [Record]) -> Cow<'a, [Record]> {
         let is_forgotten = |record: &Record| record.conversation().is_some_and(|id| self.has(id));
         if !self.has_secrets() && !records.iter().any(is_forgotten) {
@@ -81,25 +101,17 @@ impl Forgotten {
 
     fn clean_record(&self, mut record: Record) -> Record {
         let texts = match &mut record {
-            Record::Conversation(conversation) => vec![&mut conversation.title],
+            Record::Conversation(_) => Vec::new(),
             Record::Step(step) => vec![&mut step.state],
             Record::Notice(notice) => vec![&mut notice.text],
             Record::Call(call, _) => {
                 let found = call.cache_break.iter_mut();
                 let of_break = found.flat_map(|found| [&mut found.place, &mut found.diff, &mut found.advice]);
-                of_break.chain(&mut call.decision).collect()
+                of_break.chain(&mut call.decision).chain(&mut call.extras).collect()
             }
         };
         texts.into_iter().for_each(|text| *text = self.clean_text(text));
         record
-    }
-
-    fn add_form(&mut self, fact: &str) -> Option<()> {
-        let (start, rest) = fact.split_once('/')?;
-        let (length, hash) = rest.split_once('/')?;
-        self.forms.resize(1 << 16, Vec::new());
-        self.forms[usize::from(start.parse::<u16>().ok()?)].push((length.parse().ok()?, hash.parse().ok()?));
-        Some(())
     }
 }
 
@@ -119,18 +131,38 @@ impl Tenant {
         if let Some(known) = cache.lock().get(self.name()).filter(|known| known.generation == generation) {
             return Ok(known.clone());
         }
-        let mut forgotten =
-            Forgotten { generation, conversations: HashSet::new(), key: self.secret, forms: Vec::new() };
-        let select = "SELECT key FROM facts WHERE tenant = ?1 AND key LIKE 'forgotten/%'";
-        for fact in db.column::<String>(select, params![self.name()])? {
-            forgotten
-                .conversations
-                .extend(fact.strip_prefix(CONVERSATION).and_then(|id| id.parse::<ConversationId>().ok()));
-            fact.strip_prefix(TEXT).and_then(|form| forgotten.add_form(form));
-        }
-        let forgotten = Arc::new(forgotten);
+        let forgotten = Arc::new(Forgotten::read(&self.forgotten_facts(db, 0)?, &self.secret, generation));
         cache.lock().insert(self.name().to_owned(), forgotten.clone());
         Ok(forgotten)
+    }
+
+    fn forgotten_facts(&self, db: &mut Db, least_version: i64) -> Result<Vec<String>> {
+        let select = "SELECT key FROM facts WHERE tenant = ?1 AND key LIKE 'forgotten/%' AND version >= ?2";
+        db.column(select, params![self.name(), least_version])
+    }
+
+    /// Forgets all that `other` has forgotten. The facts come last, so that a second run ends what a first has left.
+    pub(crate) fn forget_like(&self, other: &Tenant) -> Result<()> {
+        // Up to format 2 a copy brought the facts and left the texts, so those count as news.
+        let known: HashSet<String> = self.read(|db| self.forgotten_facts(db, 1))?.into_iter().collect();
+        let as_ours = |fact: String| match fact.strip_prefix(TEXT) {
+            Some(form) => format!("{TEXT}{}", hashes::moved(form, &other.secret, &self.secret)),
+            None => fact,
+        };
+        let theirs = other.read(|db| other.forgotten_facts(db, 0))?.into_iter().map(as_ours);
+        let facts: BTreeSet<String> = theirs.filter(|fact| !known.contains(fact)).collect();
+        let facts = Vec::from_iter(facts);
+        if facts.is_empty() {
+            return Ok(());
+        }
+        let news = Forgotten::read(&facts, &self.secret, 0);
+        self.forget_all(&Vec::from_iter(news.conversations.iter().copied()))?;
+        if let Some(secret) = self.stored_secrets(&news)? {
+            self.purge(&secret)?;
+        } else if news.has_secrets() {
+            self.database.scrub(Erased::Text)?;
+        }
+        self.transaction(Intent::Exclusive, |db| self.keep_out(db, facts.into_iter()))
     }
 
     pub(crate) fn keep_conversation_out(&self, db: &mut Db, id: ConversationId) -> Result<()> {
@@ -138,16 +170,15 @@ impl Tenant {
     }
 
     pub(super) fn keep_secret_out(&self, db: &mut Db, secret: &Secret) -> Result<()> {
-        let fact = |form: &Vec<u8>| {
-            let (start, hash) = (start_of(&self.secret, form.first_chunk()?), blake3::keyed_hash(&self.secret, form));
-            Some(format!("{TEXT}{start}/{}/{hash}", form.len()))
-        };
-        self.keep_out(db, secret.forms.iter().filter_map(fact))
+        let forms = secret.forms.iter().filter_map(|form| hashes::describe(&self.secret, form));
+        self.keep_out(db, forms.map(|form| format!("{TEXT}{form}")))
     }
 
-    fn keep_out(&self, db: &mut Db, mut facts: impl Iterator<Item = String>) -> Result<()> {
-        let insert = "INSERT INTO facts (tenant, key, value) VALUES (?1, ?2, '') ON CONFLICT DO NOTHING";
-        facts.try_for_each(|fact| db.execute(insert, params![self.name(), fact]).map(drop))?;
+    fn keep_out(&self, db: &mut Db, facts: impl Iterator<Item = String>) -> Result<()> {
+        let ending = "ON CONFLICT (tenant, key) DO UPDATE SET version = 1";
+        let mut upsert = Insert::new("facts (tenant, key, value, version)", ending);
+        facts.for_each(|fact| upsert.add(params![self.name(), fact, *"", 1]));
+        db.insert(&[upsert])?;
         self.next_generation(db).map(drop)
     }
 }

@@ -1,20 +1,21 @@
 //! Removing a secret from everything that a tenant has stored.
 
 mod forgotten;
+mod hashes;
 mod secret;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub use forgotten::Forgotten;
-pub(crate) use forgotten::ForgottenCache;
+pub(crate) use forgotten::{FORGOTTEN, ForgottenCache};
 pub use secret::Secret;
 
 use crate::archive::Kind;
 use crate::archive::skeleton::{Part, Skeleton};
 use crate::packing::{pack, pack_state, unpack};
-use crate::scan::Table;
-use crate::sql::{Db, Intent, Row, Value};
+use crate::scan::{Fields, Table};
+use crate::sql::{Db, Erased, Intent, Value};
 use crate::{ConversationId, Result, Tenant};
 
 #[derive(Clone, Copy)]
@@ -26,8 +27,10 @@ enum Format {
     Piece,
 }
 
+type Column = (Table, &'static str, Format);
+
 /// Every column that can hold what an agent, a tool or a model said.
-const COLUMNS: [(Table, &str, Format); 17] = [
+const COLUMNS: [Column; 17] = [
     (Table::CONTENTS, "data", Format::Content),
     (Table::PIECES, "data", Format::Piece),
     (Table::REVISIONS, "edits", Format::Json),
@@ -47,7 +50,7 @@ const COLUMNS: [(Table, &str, Format); 17] = [
     (Table::FACTS, "value", Format::Text),
 ];
 
-/// A place that may still hold purged text, and that is not ours to change.
+/// A place that may still hold what was forgotten, and that is not ours to change.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Leftover {
     /// A corrupt store that was set aside.
@@ -62,7 +65,6 @@ pub struct Purged {
     pub places: u64,
     /// Those whose history held it.
     pub conversations: BTreeSet<ConversationId>,
-    pub leftovers: Vec<Leftover>,
 }
 
 impl Tenant {
@@ -70,23 +72,51 @@ impl Tenant {
     /// its backups. [`Tenant::tidy_files`] does the same to the files on disk.
     pub fn purge(&self, secret: &Secret) -> Result<Purged> {
         self.transaction(Intent::Exclusive, |db| self.keep_secret_out(db, secret))?;
-        let (mut places, mut conversations) = (0, BTreeSet::new());
-        for (table, column, format) in COLUMNS {
-            let columns = if let Format::Piece = format { "data, kind" } else { column };
-            self.scan(table, columns, |page| {
-                for (key, mut row) in page {
-                    let Some((old, new)) = format.clean(&mut row, secret)? else { continue };
-                    let holders = self.transaction(Intent::Exclusive, |db| {
-                        replace(db, table, column, &key, [old, new])?;
-                        self.after_replacing(db, format, &key)
-                    })?;
-                    conversations.extend(holders);
-                    places += 1;
-                }
+        let mut purged = Purged::default();
+        self.scan_texts(|(table, column, format), key, old| {
+            let Some(new) = format.clean(&old, secret)? else { return Ok(()) };
+            let holders = self.transaction(Intent::Exclusive, |db| {
+                replace(db, table, column, key, [old, new])?;
+                self.after_replacing(db, format, key)
+            })?;
+            purged.conversations.extend(holders);
+            purged.places += 1;
+            Ok(())
+        })?;
+        self.database.scrub(Erased::Text)?;
+        Ok(purged)
+    }
+
+    /// The copies that were made before upgrades. Forgetting deletes those that may hold what it removes.
+    pub fn upgrade_backups(&self) -> Result<Vec<PathBuf>> {
+        self.database.backend.backups()
+    }
+
+    pub fn leftovers(&self) -> Result<Vec<Leftover>> {
+        self.database.backend.leftovers()
+    }
+
+    /// The forgotten secrets that stand whole somewhere in this tenant's part of the store.
+    pub(crate) fn stored_secrets(&self, forgotten: &Forgotten) -> Result<Option<Secret>> {
+        let mut forms = BTreeSet::new();
+        if forgotten.has_secrets() {
+            self.scan_texts(|(.., format), _, value| {
+                forms.extend(format.texts(value)?.iter().flat_map(|text| forgotten.forms_in(text)));
                 Ok(())
             })?;
         }
-        Ok(Purged { places, conversations, leftovers: self.database.scrub()? })
+        Ok(Secret::spelled(forms))
+    }
+
+    /// Gives each value of [`COLUMNS`], with its row's key.
+    fn scan_texts(&self, mut each: impl FnMut(Column, &[Value], Value<'static>) -> Result<()>) -> Result<()> {
+        for column @ (table, name, format) in COLUMNS {
+            let selected = if let Format::Piece = format { "CASE WHEN kind <> 0 THEN data END" } else { name };
+            self.scan(table, selected, |page| {
+                page.into_iter().try_for_each(|(key, mut row)| row.values().try_for_each(|it| each(column, &key, it)))
+            })?;
+        }
+        Ok(())
     }
 
     /// Has caches, files and the search index follow. Returns the conversations whose history has changed.
@@ -123,25 +153,50 @@ fn replace(db: &mut Db, table: Table, column: &str, key: &[Value], old_and_new: 
     db.execute(&update, &[key, &old_and_new].concat()).map(drop)
 }
 
+/// Takes the secret out of a row that is on its way into the store.
+pub(crate) fn clean_row(table: Table, row: &mut Fields, secret: &Secret) -> Result<()> {
+    if table.name == Table::PIECES.name && row.get("kind") == Some(&Value::Int(Kind::List as i64)) {
+        return Ok(());
+    }
+    for (_, column, format) in COLUMNS.iter().filter(|(its, ..)| its.name == table.name) {
+        let Some(old) = row.get(column) else { continue };
+        if let Some(new) = format.clean(old, secret)? {
+            row.set(column, new);
+        }
+    }
+    Ok(())
+}
+
 impl Format {
-    /// The row's value with and without the secret, if it holds it.
-    fn clean(self, row: &mut Row, secret: &Secret) -> Result<Option<(Value<'static>, Value<'static>)>> {
-        let old = row.values().next().unwrap_or(Value::Null);
+    /// The value without the secret, if it holds it.
+    fn clean(self, old: &Value, secret: &Secret) -> Result<Option<Value<'static>>> {
         let text = |bytes: Vec<u8>| Value::Text(String::from_utf8_lossy(&bytes).into_owned().into());
         let blob = |bytes: Vec<u8>| Value::Blob(bytes.into());
-        let new = match (self, &old) {
+        Ok(match (self, old) {
             (Format::Text, Value::Text(old)) => secret.remove_from(old.as_bytes()).map(text),
             (Format::Json, Value::Text(old)) => secret.remove_from_json(old.as_bytes()).map(text),
             (Format::State, Value::Blob(old)) => {
                 secret.remove_from_json(&unpack(old)?).map(|new| blob(pack_state(&new)))
             }
             (Format::Content, Value::Blob(old)) => clean_bytes(&unpack(old)?, secret).map(|new| blob(pack(&new))),
-            (Format::Piece, Value::Blob(old)) if row.take::<i64>()? != Kind::List as i64 => {
+            (Format::Piece, Value::Blob(old)) => {
                 clean_skeleton(Skeleton::unpack(old)?, secret).map(|new| blob(new.pack()))
             }
             _ => None,
-        };
-        Ok(new.map(|new| (old, new)))
+        })
+    }
+
+    /// The texts in a value, unpacked.
+    fn texts(self, value: Value) -> Result<Vec<Vec<u8>>> {
+        let literal = |part| if let Part::Literal(bytes) = part { Some(bytes) } else { None };
+        Ok(match (self, value) {
+            (Format::Piece, Value::Blob(packed)) => {
+                Skeleton::unpack(&packed)?.0.into_iter().filter_map(literal).collect()
+            }
+            (_, Value::Blob(packed)) => vec![unpack(&packed)?],
+            (_, Value::Text(text)) => vec![text.into_owned().into_bytes()],
+            _ => Vec::new(),
+        })
     }
 }
 

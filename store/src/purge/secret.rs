@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use memchr::memmem;
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Match};
 
 use crate::archive::skeleton::string_values;
 use crate::{Result, StoreError};
@@ -18,15 +18,37 @@ const AFTER_CUT: [&str; 3] = ["…", "...", "\n["];
 const BEFORE_CUT: [&str; 3] = ["…", "...", "]\n"];
 
 pub struct Secret {
+    /// Sorted. None is shorter than [`SHORTEST`].
     pub(super) forms: Vec<Vec<u8>>,
+    /// The same from their last byte to their first, sorted.
+    reversed: Vec<Vec<u8>>,
+    /// Finds each form, and the first and the last bytes of each, in one pass.
+    finder: AhoCorasick,
+    /// What each of the finder's patterns is.
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Part {
+    Whole,
+    Start,
+    End,
 }
 
 impl Secret {
+    /// Room for any key file. Each line is looked for in every later request, so a whole log would be a burden.
+    pub const MOST_BYTES: usize = 64 << 10;
+
     /// Space around the value is not part of it.
-    pub fn new(value: &str) -> Result<Secret> {
+    pub fn new(value: impl AsRef<[u8]>) -> Result<Secret> {
+        let invalid = |rule: String| StoreError::Invalid(format!("the text to forget must be {rule}"));
+        if value.as_ref().len() > Secret::MOST_BYTES {
+            return Err(invalid(format!("at most {} KiB long; give only the secret", Secret::MOST_BYTES >> 10)));
+        }
+        let value = str::from_utf8(value.as_ref()).map_err(|_| invalid("UTF-8".into()))?;
         let value = value.trim_start_matches('\u{feff}').trim();
         if value.len() < SHORTEST {
-            return Err(StoreError::Invalid(format!("the text to forget must be at least {SHORTEST} bytes long")));
+            return Err(invalid(format!("at least {SHORTEST} bytes long")));
         }
         let lines = value.lines().map(str::trim).filter(|line| line.len() >= TELLING_LINE);
         let mut forms: BTreeSet<String> =
@@ -36,22 +58,57 @@ impl Secret {
             let escaped: Vec<String> = forms.iter().flat_map(|form| escapings(form)).collect();
             forms.extend(escaped);
         }
-        Ok(Secret { forms: forms.into_iter().map(String::into_bytes).collect() })
+        Secret::of_forms(forms.into_iter().map(String::into_bytes).collect()).ok_or_else(|| invalid("shorter".into()))
     }
 
-    /// From forms as some JSON spells them.
-    pub(super) fn spelled(found: BTreeSet<&[u8]>) -> Secret {
-        let decode = |form: &&[u8]| serde_json::from_slice::<String>(&[b"\"", *form, b"\""].concat()).ok();
-        let decoded = found.iter().filter_map(decode).map(String::into_bytes).filter(|form| form.len() >= SHORTEST);
-        let forms: BTreeSet<Vec<u8>> = decoded.chain(found.iter().map(|form| form.to_vec())).collect();
-        Secret { forms: forms.into_iter().collect() }
+    /// From forms as some JSON spells them. `None` if there are none.
+    pub(super) fn spelled(mut found: BTreeSet<Vec<u8>>) -> Option<Secret> {
+        let decode = |form: &Vec<u8>| serde_json::from_slice::<String>(&[b"\"", &form[..], b"\""].concat()).ok();
+        let decoded: Vec<Vec<u8>> = found.iter().filter_map(decode).map(String::into_bytes).collect();
+        found.extend(decoded);
+        Secret::of_forms(found)
     }
 
-    /// Where the value stands in `bytes`, by start. Spans may overlap.
+    fn of_forms(forms: BTreeSet<Vec<u8>>) -> Option<Secret> {
+        let forms: Vec<Vec<u8>> = forms.into_iter().filter(|form| form.len() >= SHORTEST).collect();
+        if forms.is_empty() {
+            return None;
+        }
+        let mut reversed: Vec<Vec<u8>> = forms.iter().map(|form| form.iter().rev().copied().collect()).collect();
+        reversed.sort_unstable();
+        let mut patterns = BTreeSet::new();
+        for form in &forms {
+            patterns.insert((Part::Whole, &form[..]));
+            patterns.insert((Part::Start, &form[..SHORTEST]));
+            patterns.insert((Part::End, &form[form.len() - SHORTEST..]));
+        }
+        let (parts, patterns): (Vec<Part>, Vec<&[u8]>) = patterns.into_iter().unzip();
+        // A full table of states would take hundreds of times the room of the forms.
+        let finder = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(patterns).ok()?;
+        Some(Secret { forms, reversed, finder, parts })
+    }
+
+    /// Where the value stands in `bytes`, whole or next to a cut, by start. Spans may overlap.
     pub fn spans_in(&self, bytes: &[u8]) -> Vec<Range<usize>> {
-        let mut spans: Vec<Range<usize>> = self.forms.iter().flat_map(|form| occurrences(bytes, form)).collect();
+        let span = |found: Match| match self.parts[found.pattern()] {
+            Part::Whole => Some(found.range()),
+            Part::Start => self.cut_start(bytes, found.start()),
+            Part::End => self.cut_end(bytes, found.end()),
+        };
+        let mut spans: Vec<Range<usize>> = self.finder.find_overlapping_iter(bytes).filter_map(span).collect();
         spans.sort_by_key(|span| span.start);
         spans
+    }
+
+    fn cut_start(&self, bytes: &[u8], start: usize) -> Option<Range<usize>> {
+        let end = start + longest_agreement(&self.forms, bytes[start..].iter());
+        let is_cut = end == bytes.len() || AFTER_CUT.iter().any(|mark| bytes[end..].starts_with(mark.as_bytes()));
+        is_cut.then_some(start..end)
+    }
+
+    fn cut_end(&self, bytes: &[u8], end: usize) -> Option<Range<usize>> {
+        let start = end - longest_agreement(&self.reversed, bytes[..end].iter().rev());
+        BEFORE_CUT.iter().any(|mark| bytes[..start].ends_with(mark.as_bytes())).then_some(start..end)
     }
 
     /// `bytes` without the value, if they hold it.
@@ -83,20 +140,11 @@ fn splice(bytes: &[u8], replacements: impl Iterator<Item = (Range<usize>, Vec<u8
     (done > 0).then(|| [&spliced, &bytes[done..]].concat())
 }
 
-/// Where `form` stands whole, or where its start or end stands next to a cut.
-fn occurrences(bytes: &[u8], form: &[u8]) -> Vec<Range<usize>> {
-    let shortest = SHORTEST.min(form.len());
-    let starts = memmem::find_iter(bytes, &form[..shortest]).filter_map(|start| {
-        let end = start + bytes[start..].iter().zip(form).take_while(|(a, b)| a == b).count();
-        let is_cut = end == bytes.len() || AFTER_CUT.iter().any(|mark| bytes[end..].starts_with(mark.as_bytes()));
-        is_cut.then_some(start..end)
-    });
-    let ends = memmem::find_iter(bytes, &form[form.len() - shortest..]).filter_map(|found| {
-        let end = found + shortest;
-        let start = end - bytes[..end].iter().rev().zip(form.iter().rev()).take_while(|(a, b)| a == b).count();
-        BEFORE_CUT.iter().any(|mark| bytes[..start].ends_with(mark.as_bytes())).then_some(start..end)
-    });
-    memmem::find_iter(bytes, form).map(|start| start..start + form.len()).chain(starts).chain(ends).collect()
+/// The most bytes that any of `sorted` starts with as `text` does. That one is next to the text's place among them.
+fn longest_agreement<'a>(sorted: &'a [Vec<u8>], text: impl Iterator<Item = &'a u8> + Clone) -> usize {
+    let place = sorted.partition_point(|form| form.iter().lt(text.clone()));
+    let neighbours = sorted[place.saturating_sub(1)..].iter().take(2);
+    neighbours.map(|form| form.iter().zip(text.clone()).take_while(|(a, b)| a == b).count()).max().unwrap_or(0)
 }
 
 /// The ways in which JSON writers escape `text`: minimally, as Python does, as Go does, and as PHP does.
@@ -104,8 +152,15 @@ fn escapings(text: &str) -> [String; 4] {
     let quoted = serde_json::Value::from(text).to_string();
     let minimal = &quoted[1..quoted.len() - 1];
     let with_codes = |needs_code: fn(char) -> bool| -> String {
-        let code = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
-        minimal.chars().map(|c| if needs_code(c) { code(c) } else { c.to_string() }).collect()
+        let mut coded = String::with_capacity(minimal.len());
+        for c in minimal.chars() {
+            if needs_code(c) {
+                coded.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+            } else {
+                coded.push(c);
+            }
+        }
+        coded
     };
     let ascii = with_codes(|c| !c.is_ascii());
     [minimal.to_owned(), ascii.replace('/', "\\/"), ascii, with_codes(|c| "<>&".contains(c))]

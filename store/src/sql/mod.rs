@@ -9,6 +9,14 @@ macro_rules! params {
     ($($value:expr),* $(,)?) => { &[$($crate::sql::ToValue::to_value(&$value)),*] };
 }
 
+/// A value's version after a change, by which a copy tells the newer: the time in `$now`, or one more than before if
+/// the clock has gone back.
+macro_rules! next_version {
+    ($column:literal, $now:literal) => {
+        concat!("CASE WHEN ", $column, " < ", $now, " THEN ", $now, " ELSE ", $column, " + 1 END")
+    };
+}
+
 mod insert;
 mod pool;
 #[cfg(feature = "postgres")]
@@ -16,6 +24,7 @@ pub(crate) mod postgres;
 pub(crate) mod sqlite;
 mod value;
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -28,7 +37,7 @@ use crate::archive::RecentlyArchived;
 use crate::leases::Leases;
 use crate::migrations::Migration;
 use crate::purge::ForgottenCache;
-use crate::{Leftover, Result, Stamp};
+use crate::{ConversationId, Leftover, Result, Stamp};
 
 /// How a transaction waits, and whom it keeps out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,12 +76,23 @@ pub(crate) trait Backend: Send + Sync {
     fn may_write(&self) -> String {
         "TRUE".to_owned()
     }
-    /// Removes the traces of deleted rows as far as it can, and says where it could not.
-    fn scrub(&self, db: &mut Db) -> Result<Vec<Leftover>>;
-    /// Drops the words that the search index still holds of deleted passages.
-    fn tidy_index(&self, _db: &mut Db) -> Result<()> {
-        Ok(())
+    /// Removes the traces of what was erased as far as it can, and the backups that may hold it.
+    fn scrub(&self, db: &mut Db, erased: Erased) -> Result<()>;
+    /// The places that [`Backend::scrub`] cannot reach.
+    fn leftovers(&self) -> Result<Vec<Leftover>>;
+    /// The copies that it made before upgrades.
+    fn backups(&self) -> Result<Vec<PathBuf>> {
+        Ok(Vec::new())
     }
+    /// The room that the database takes on its disk.
+    fn bytes(&self, db: &mut Db) -> Result<u64>;
+}
+
+/// What the user has had us forget.
+#[derive(Clone, Copy)]
+pub(crate) enum Erased<'a> {
+    Conversations(&'a [ConversationId]),
+    Text,
 }
 
 /// How a database's own full-text search is spoken to. Words are letters and digits in lower case.
@@ -195,8 +215,8 @@ impl Database {
         })
     }
 
-    pub fn scrub(&self) -> Result<Vec<Leftover>> {
-        self.read_within(LONG_TIMEOUT, |db| self.backend.scrub(db))
+    pub fn scrub(&self, erased: Erased) -> Result<()> {
+        self.read_within(LONG_TIMEOUT, |db| self.backend.scrub(db, erased))
     }
 
     /// Commits if `work` succeeds, and rolls back if not.

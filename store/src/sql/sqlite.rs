@@ -8,7 +8,7 @@ use std::time::Duration;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
 
-use super::{Backend, Connection, Database, Db, FullText, Insert, Intent, READ_PATIENCE, Row, Value};
+use super::{Backend, Connection, Database, Db, Erased, FullText, Insert, Intent, READ_PATIENCE, Row, ToValue, Value};
 use crate::{Access, Leftover, Result, StoreError, ids, migrations};
 
 const FILE_NAME: &str = "longhaul.db";
@@ -41,6 +41,20 @@ pub(crate) fn open(folder: &Path, access: Access) -> Result<(Database, Option<Pa
         }
         prepared => Ok((prepared?, None)),
     }
+}
+
+/// Opens an upgraded copy, made in `scratch`, of the store in `folder`, which stays as it is.
+pub(crate) fn open_copy(folder: &Path, scratch: &Path) -> Result<Database> {
+    let copy = Sqlite { path: scratch.join(FILE_NAME) };
+    Database::new(Sqlite { path: folder.join(FILE_NAME) })?.read(|db| copy_into(db, &copy.path))?;
+    let database = Database::new(copy)?;
+    migrations::apply(&database)?;
+    Ok(database)
+}
+
+fn copy_into(db: &mut Db, path: &Path) -> Result<()> {
+    create_file(path)?.set_len(0).map_err(StoreError::file(path))?;
+    db.execute("VACUUM INTO ?1", params![*path.to_string_lossy()]).map(drop)
 }
 
 /// A database that lives in this process's memory, for as long as a connection to it does.
@@ -121,8 +135,7 @@ impl Sqlite {
 
     fn back_up(&self, db: &mut Db) -> Result<()> {
         let backup = self.beside(&format!("{BACKUP}{}", db.version()?));
-        create_file(&backup)?.set_len(0).map_err(StoreError::file(&backup))?;
-        db.execute("VACUUM INTO ?1", params![*backup.to_string_lossy()]).map(drop)
+        copy_into(db, &backup)
     }
 
     fn set_aside(&self) -> Result<PathBuf> {
@@ -200,22 +213,43 @@ impl Backend for Sqlite {
         }
     }
 
-    fn tidy_index(&self, db: &mut Db) -> Result<()> {
-        db.script("INSERT INTO passage_words (passage_words) VALUES ('optimize')")
+    fn scrub(&self, db: &mut Db, erased: Erased) -> Result<()> {
+        for backup in self.backups()?.iter().filter(|backup| may_hold(backup, erased)) {
+            fs::remove_file(backup).map_err(StoreError::file(backup))?;
+        }
+        db.script("PRAGMA busy_timeout = 30000")?;
+        // The index keeps the words of deleted passages until its segments are merged.
+        db.script("INSERT INTO passage_words (passage_words) VALUES ('optimize')")?;
+        if let Erased::Text = erased {
+            db.script("VACUUM")?;
+        }
+        match db.value("PRAGMA wal_checkpoint(TRUNCATE)", &[])? {
+            Some(true) => Err(StoreError::Busy),
+            _ => Ok(()),
+        }
     }
 
-    fn scrub(&self, db: &mut Db) -> Result<Vec<Leftover>> {
-        db.script("PRAGMA busy_timeout = 30000")?;
-        self.tidy_index(db)?;
-        db.script("VACUUM")?;
-        if db.value("PRAGMA wal_checkpoint(TRUNCATE)", &[])? == Some(true) {
-            return Err(StoreError::Busy);
-        }
-        for backup in self.neighbours(BACKUP)? {
-            fs::remove_file(&backup).map_err(StoreError::file(&backup))?;
-        }
+    fn leftovers(&self) -> Result<Vec<Leftover>> {
         Ok(self.neighbours(CORRUPT)?.into_iter().map(Leftover::SetAside).collect())
     }
+
+    fn backups(&self) -> Result<Vec<PathBuf>> {
+        self.neighbours(BACKUP)
+    }
+
+    fn bytes(&self, _: &mut Db) -> Result<u64> {
+        Ok(["", "-wal"].iter().filter_map(|suffix| fs::metadata(self.beside(suffix)).ok()).map(|file| file.len()).sum())
+    }
+}
+
+/// True also where the backup cannot be read.
+fn may_hold(backup: &Path, erased: Erased) -> bool {
+    let Erased::Conversations(ids) = erased else { return true };
+    let ids: Vec<u64> = ids.iter().map(|id| id.0).collect();
+    let select = "SELECT EXISTS (SELECT 1 FROM conversations
+                                 WHERE erased < 2 AND id IN (SELECT value FROM json_each(?1)))";
+    let opened = rusqlite::Connection::open_with_flags(backup, OpenFlags::SQLITE_OPEN_READ_ONLY);
+    opened.and_then(|backup| backup.query_row(select, [ids.to_value()], |row| row.get(0))).unwrap_or(true)
 }
 
 struct Handle {

@@ -68,7 +68,7 @@ fn what_another_process_has_removed_is_archived_again() {
     let outputs: Vec<String> = (0..40).map(|seed| noise(seed, 600)).collect();
     let texts: Vec<&str> = outputs.iter().map(String::as_str).collect();
     fixture.say(1, 100.0, &texts[..39]);
-    assert_eq!(fixture.second_process().expire(500.0).unwrap(), 1);
+    assert_eq!(expire(&fixture.second_process(), 500.0), 1);
     let back = fixture.say(1, 900.0, &texts);
     assert!(fixture.tenant.request(back).unwrap().unwrap() == request("", &texts).body);
 }
@@ -82,6 +82,6 @@ fn a_conversation_goes_on_in_another_process_and_outlives_one_with_the_same_text
     fixture.say(1, 900.0, &texts[..98]);
     round_trip(&fixture.second_process(), request("", &texts[..99]));
     let last = fixture.say(1, 900.0, &texts);
-    assert_eq!(fixture.tenant.expire(500.0).unwrap(), 1);
+    assert_eq!(expire(&fixture.tenant, 500.0), 1);
     assert!(fixture.tenant.request(last).unwrap().unwrap() == request("", &texts).body);
 }

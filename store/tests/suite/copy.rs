@@ -74,3 +74,101 @@ fn files_still_follow_a_purge_after_a_copy() {
     target.tenant.tidy_files("desk", source.folder.path()).unwrap();
     assert_eq!(std::fs::read_to_string(path).unwrap(), "KEY=[forgotten]");
 }
+
+fn steer(tenant: &Tenant, json: &str) {
+    tenant.update_steering(ConversationId(1), |_| Ok(json.to_owned())).unwrap();
+}
+
+#[test]
+fn each_setting_is_the_newest_of_both_stores_whichever_way_it_is_copied() {
+    let (live, folder) = (Fixture::new(), tempfile::tempdir().unwrap());
+    let id = ConversationId(1);
+    let state = |tenant: &Tenant| {
+        let Standing { steering, controls, summary, .. } = tenant.standing(id).unwrap();
+        (steering.unwrap(), controls.paused, summary, tenant.daily_budget().unwrap())
+    };
+    let backup = Store::open(folder.path(), fresh_database().as_deref(), Access::Serve).unwrap();
+    live.say(1, 100.0, &["Fix it."]);
+    steer(&live.tenant, r#"["Deploy to db-1, as ever."]"#);
+    live.tenant.add_summary(&attempt(1, "so far", true)).unwrap();
+    live.tenant.set_daily_budget(Some(5.0)).unwrap();
+    live.store.copy_to(&backup).unwrap();
+    let backed_up = backup.tenant("local").unwrap();
+
+    steer(&live.tenant, r#"["db-7"]"#);
+    live.tenant.discard_summaries(id, 0).unwrap();
+    live.tenant.set_daily_budget(None).unwrap();
+    backed_up.update_controls(id, |controls| controls.paused = true).unwrap();
+    let newest = (r#"["db-7"]"#.to_owned(), true, None, None);
+    backup.copy_to(&live.store).unwrap();
+    assert_eq!(state(&live.tenant), newest);
+    live.store.copy_to(&backup).unwrap();
+    assert_eq!(state(&backed_up), newest);
+    assert_eq!(live.store.copy_to(&backup).unwrap(), Copied::default());
+}
+
+#[test]
+fn a_merged_store_leaves_the_budget_alone() {
+    let (fleet, laptop) = (Fixture::new(), Fixture::at(None));
+    fleet.tenant.set_daily_budget(Some(500.0)).unwrap();
+    laptop.tenant.set_daily_budget(Some(5.0)).unwrap();
+    laptop.store.copy_to(&fleet.store).unwrap();
+    assert_eq!(fleet.tenant.daily_budget().unwrap(), Some(500.0));
+}
+
+#[test]
+fn a_backup_keeps_what_retention_removed_and_restores_it_for_a_new_period() {
+    let (live, backup) = (Fixture::new(), Fixture::at(None));
+    let (id, long) = (ConversationId(1), noise(1, 2000));
+    let path = live.spill(1, "out", "spilled");
+    let call = live.say(1, 100.0, &["We chose zanzibar.", &long]);
+    steer(&live.tenant, r#"["a note"]"#);
+    live.store.copy_to(&backup.store).unwrap();
+    live.say(1, 200.0, &["This came after the backup."]);
+    assert_eq!(expire(&live.tenant, 500.0), 1);
+    live.store.copy_to(&backup.store).unwrap();
+
+    assert_eq!(backup.store.copy_to(&live.store).unwrap().conversations, 1);
+    assert_eq!(expire(&live.tenant, 10.0 * DAY), 0);
+    let tenant = &live.tenant;
+    assert!(tenant.request(call).unwrap().unwrap() == request("", &["We chose zanzibar.", &long]).body);
+    assert_eq!(tenant.search("zanzibar", 9).unwrap()[0].title, "Mend the build");
+    assert_eq!(tenant.standing(id).unwrap().steering.unwrap(), r#"["a note"]"#);
+    assert_eq!(tenant.find_head(id).unwrap().unwrap().step.view, Some(ViewId(1)));
+    assert_eq!(tenant.file(&path).unwrap().unwrap(), "spilled");
+    assert_eq!(tenant.totals().unwrap().total_usd, 0.5);
+    assert_eq!(expire(tenant, 92.0 * DAY), 1);
+}
+
+#[test]
+fn a_forgotten_conversation_leaves_the_backup_and_comes_back_from_no_other() {
+    let [live, nightly, old] = [(); 3].map(|()| Fixture::new());
+    let (id, shared) = (ConversationId(1), noise(1, 2000));
+    let path = live.spill(1, "out", "a private file");
+    let private = live.say(1, 100.0, &["a private matter", &shared]);
+    let public = live.say(2, 100.0, &[&shared]);
+    steer(&live.tenant, r#"["a private note"]"#);
+    live.tenant.add_summary(&attempt(1, "a private summary", true)).unwrap();
+    live.store.copy_to(&nightly.store).unwrap();
+    live.store.copy_to(&old.store).unwrap();
+    old.say(1, 200.0, &["more of the private matter"]);
+
+    live.tenant.forget(id).unwrap();
+    live.tidy();
+    live.store.copy_to(&nightly.store).unwrap();
+    for Fixture { store, tenant, .. } in [&live, &nightly] {
+        assert_eq!(tenant.request(private).unwrap(), None);
+        old.store.copy_to(store).unwrap();
+        steer(tenant, r#"["a late note"]"#);
+        assert_eq!(
+            (kept(tenant), tenant.request(private).unwrap(), tenant.file(&path).unwrap()),
+            (vec![2], None, None)
+        );
+        assert!(tenant.search("private", 9).unwrap().is_empty() && tenant.summaries(id).unwrap().is_empty());
+        assert_eq!((tenant.standing(id).unwrap().steering, tenant.totals().unwrap().total_usd), (None, 0.75));
+        assert!(tenant.request(public).unwrap().unwrap() == request("", &[&shared]).body);
+    }
+    for fixture in [&live, &nightly] {
+        assert_eq!(fixture.files_holding("private"), [""; 0]);
+    }
+}

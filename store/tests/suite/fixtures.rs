@@ -32,6 +32,13 @@ impl Fixture {
         self.tenant.tidy_files("desk", self.folder.path()).unwrap()
     }
 
+    /// The names of the files in its folder that hold these bytes.
+    pub fn files_holding(&self, text: &str) -> Vec<String> {
+        let files = std::fs::read_dir(self.folder.path()).unwrap().map(|file| file.unwrap());
+        let holding = files.filter(|file| String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).contains(text));
+        holding.map(|file| file.file_name().to_string_lossy().into_owned()).collect()
+    }
+
     /// Writes a file and commits a view that names it.
     pub fn spill(&self, id: u64, name: &str, text: &str) -> PathBuf {
         let path = self.folder.path().join(name);
@@ -48,6 +55,27 @@ impl Fixture {
         self.tenant.write(&[conversation, Entry::Call(call.clone().into(), Some(request("", texts)))]).unwrap();
         call.id
     }
+}
+
+pub const HOUR: f64 = 3600.0;
+pub const DAY: f64 = 86_400.0;
+
+/// A sweep that believes a time after a day, and keeps what is idle for `period`.
+pub fn sweep(tenant: &Tenant, now: f64, period: Option<f64>) -> u64 {
+    tenant.sweep(Sweep { now, earlier: 0.0, proof: DAY, period }).unwrap()
+}
+
+/// Lets the clock run until what has been idle since before this time has had its period.
+pub fn expire(tenant: &Tenant, idle_before: f64) -> u64 {
+    let now = idle_before + 90.0 * DAY;
+    sweep(tenant, now, Some(90.0 * DAY)) + sweep(tenant, now + DAY, Some(90.0 * DAY))
+}
+
+/// The ids of the conversations that are kept, in order.
+pub fn kept(tenant: &Tenant) -> Vec<u64> {
+    let mut ids: Vec<u64> = tenant.conversations(99).unwrap().iter().map(|row| row.id.0).collect();
+    ids.sort_unstable();
+    ids
 }
 
 /// The URL of a new database on the server under test, if there is one.

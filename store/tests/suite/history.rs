@@ -37,6 +37,12 @@ const SECRET: &str = "zq7hunter9x/\"é<\\tail";
 
 /// Stores the secret in every place and form. Returns the call and the file.
 fn leak(fixture: &Fixture) -> (CallId, std::path::PathBuf) {
+    let leaked = offer(fixture);
+    assert_eq!(found(&fixture.tenant, CORE), [1]);
+    leaked
+}
+
+fn offer(fixture: &Fixture) -> (CallId, std::path::PathBuf) {
     let tenant = &fixture.tenant;
     let output = format!("{}KEY={SECRET}\n", noise(1, 2000));
     let path = fixture.spill(1, "env.txt", &output);
@@ -58,23 +64,35 @@ fn leak(fixture: &Fixture) -> (CallId, std::path::PathBuf) {
     let notice = Notice { conversation: None, at: 1.0, kind: "runaway_loop".into(), text: SECRET.into() };
     tenant.write(&[Entry::Call(call.clone().into(), Some(request)), Entry::Notice(notice)]).unwrap();
     tenant.add_summary(&attempt(1, SECRET, true)).unwrap();
-    assert_eq!(found(tenant, CORE), [1]);
     (call.id, path)
+}
+
+/// All that the store gives back of what [`leak`] stored.
+fn read_back(tenant: &Tenant, (call, path): &(CallId, std::path::PathBuf)) -> String {
+    let id = ConversationId(1);
+    let request = String::from_utf8(tenant.request(*call).unwrap().unwrap()).unwrap();
+    let edits = (tenant.find_head(id), tenant.revisions(ViewId(2)), tenant.file(path), tenant.summaries(id));
+    format!("{request} {edits:?} {:?} {:?}", tenant.call(*call), tenant.standing(id))
+}
+
+#[track_caller]
+fn assert_clean(fixture: &Fixture, leaked: &(CallId, std::path::PathBuf)) {
+    let all = read_back(&fixture.tenant, leaked);
+    assert!(!all.contains(CORE) && all.contains("KEY=[forgotten]"), "{all}");
+    assert_eq!(found(&fixture.tenant, CORE), [0; 0]);
+    fixture.tidy();
+    assert_eq!(fixture.files_holding(CORE), [""; 0]);
 }
 
 #[test]
 fn a_purged_secret_is_nowhere_and_the_rest_stays() {
     let fixture = Fixture::new();
     let (tenant, (call, path)) = (&fixture.tenant, leak(&fixture));
-    let on_disk = || {
-        let files = std::fs::read_dir(fixture.folder.path()).unwrap().map(|entry| entry.unwrap().path());
-        files.filter(|path| String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(CORE)).collect::<Vec<_>>()
-    };
     if !fixture.store.is_shared() {
         std::fs::write(fixture.folder.path().join("longhaul.db.backup-1"), SECRET).unwrap();
     }
 
-    let purged = fixture.second_process().purge(&Secret::new(&format!("{SECRET}\r\n")).unwrap()).unwrap();
+    let purged = fixture.second_process().purge(&Secret::new(format!("{SECRET}\r\n")).unwrap()).unwrap();
     assert_eq!((purged.places, fixture.tidy()), (14, 1));
     assert_eq!(std::fs::read_to_string(&path).unwrap(), format!("{}KEY=[forgotten]\n", noise(1, 2000)));
     let request: serde_json::Value = serde_json::from_slice(&tenant.request(call).unwrap().unwrap()).unwrap();
@@ -85,7 +103,7 @@ fn a_purged_secret_is_nowhere_and_the_rest_stays() {
     let rest = (head, tenant.file(&path), tenant.call(call), tenant.summaries(ConversationId(1)));
     assert!(!format!("{request} {rest:?}").contains(CORE));
     assert_eq!((found(tenant, CORE), found(tenant, "key forgotten")), (vec![], vec![1]));
-    assert_eq!(on_disk(), [""; 0].map(std::path::PathBuf::from));
+    assert_eq!(fixture.files_holding(CORE), [""; 0]);
 }
 
 #[test]
@@ -96,4 +114,66 @@ fn a_key_of_many_lines_goes_even_when_its_lines_were_numbered() {
     let wanted = request("", &["1\t[forgotten]\n2\t[forgotten]\n3\tkeep"]);
     assert_eq!(fixture.tenant.request(call).unwrap().unwrap(), wanted.body);
     assert!(Secret::new(" short \n").is_err());
+}
+
+#[test]
+fn a_purged_secret_leaves_the_backup_and_comes_back_from_no_other() {
+    let [live, nightly, fresh] = [(); 3].map(|()| Fixture::new());
+    let old = Fixture::at(None);
+    let leaked = leak(&old);
+    old.store.copy_to(&nightly.store).unwrap();
+    assert!(read_back(&nightly.tenant, &leaked).contains(CORE));
+    live.tenant.purge(&Secret::new(SECRET).unwrap()).unwrap();
+
+    old.store.copy_to(&live.store).unwrap();
+    assert_clean(&live, &leaked);
+    live.store.copy_to(&nightly.store).unwrap();
+    assert_clean(&nightly, &leaked);
+
+    // Each of these stores has a key of its own, and this one has never seen the secret.
+    live.store.copy_to(&fresh.store).unwrap();
+    let call = fresh.say(2, 200.0, &[SECRET]);
+    assert_eq!(fresh.tenant.request(call).unwrap().unwrap(), request("", &["[forgotten]"]).body);
+}
+
+#[test]
+fn a_purged_secret_is_kept_out_of_every_later_write() {
+    let fixture = Fixture::new();
+    let tenant = &fixture.tenant;
+    tenant.purge(&Secret::new(SECRET).unwrap()).unwrap();
+    let leaked = offer(&fixture);
+    // A cut secret is known only beside the whole one, which the engine has and the store has not.
+    let titled = Conversation { title: SECRET.into(), ..conversation(2) };
+    tenant.commit(&Commit { conversation: titled, ..commit(2, 7, None, 7) }).unwrap();
+    tenant.update_steering(ConversationId(1), |_| Ok(json!([SECRET]).to_string())).unwrap();
+    tenant.set_fact("learned", SECRET).unwrap();
+    assert!(tenant.add_step(&Step { state: json!([SECRET]).to_string(), ..step(2, 8) }).unwrap());
+
+    let later = (tenant.find_head(ConversationId(2)), tenant.fact("learned"), tenant.steps(&[8]));
+    let all = format!("{} {later:?}", read_back(tenant, &leaked)).replace(&format!("Use {CORE}…"), "");
+    assert!(!all.contains(CORE), "{all}");
+    assert_eq!((found(tenant, CORE), fixture.tidy()), (vec![], 1));
+}
+
+#[test]
+fn lines_that_start_alike_are_each_found_whole_and_beside_a_cut() {
+    let log: String =
+        (0..1500).map(|line| format!("2027-01-02 token {line:04} of {:04} issued\n", line * 7 % 1500)).collect();
+    let secret = Secret::new(&log).unwrap();
+    let text = "2027-01-02 token 0003 of 0021 issued, 2027-01-02 token 0004 of 00… and …05 of 0035 issued, but \
+                2027-01-02 token 0006 of 9999 issued.";
+    let wanted = "[forgotten], [forgotten]… and …[forgotten], but 2027-01-02 token 0006 of 9999 issued.";
+    assert_eq!(String::from_utf8(secret.remove_from(text.as_bytes()).unwrap()).unwrap(), wanted);
+
+    let fixture = Fixture::new();
+    fixture.tenant.purge(&secret).unwrap();
+    let call = fixture.say(1, 100.0, &[log.trim(), "2027-01-02 token 0003 of 0021 issued!"]);
+    assert_eq!(fixture.tenant.request(call).unwrap().unwrap(), request("", &["[forgotten]", "[forgotten]!"]).body);
+}
+
+#[test]
+fn a_secret_has_a_largest_size() {
+    assert!(Secret::new(noise(1, Secret::MOST_BYTES)).is_ok());
+    let refusal = Secret::new("x".repeat(Secret::MOST_BYTES + 1)).err().unwrap().to_string();
+    assert!(refusal.contains("at most 64 KiB"), "{refusal}");
 }

@@ -5,8 +5,6 @@ use serde_json::{Value, json};
 
 use crate::fixtures::*;
 
-const DAY: f64 = 86_400.0;
-
 fn user(text: &str) -> Value {
     json!({"role": "user", "content": text})
 }
@@ -126,6 +124,8 @@ fn a_store_of_format_1_is_searched_by_stem_after_its_migration() {
     // Format 1 has another index, and lacks what later formats have added.
     let index = |schema: &str| schema[schema.find("CREATE TABLE passages").unwrap()..].to_owned();
     let drop_index = "ALTER TABLE controls DROP COLUMN steering; DROP TABLE second_causes;
+                      ALTER TABLE controls DROP COLUMN controls_version; ALTER TABLE facts DROP COLUMN version;
+                      ALTER TABLE controls DROP COLUMN steering_version; ALTER TABLE conversations DROP COLUMN kept_from;
                       ALTER TABLE steps DROP COLUMN packed_state; DROP TABLE passage_words; DROP TABLE passages";
     match &new.url {
         None => {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::common::*;
 
+const HOUR: u64 = 3600;
 const DAY: u64 = 86_400;
 
 #[track_caller]
@@ -212,6 +213,8 @@ fn a_forgotten_secret_is_in_no_byte_of_the_data_folder_while_the_proxy_runs() {
     }
     assert!(forget_text(&proxy, SECRET).success().contains("No stored text"));
     assert!(forget_text(&proxy, " abc\n").stderr.contains("at least 8 bytes"));
+    let endless = proxy.command(&["forget", "--text"]).stdin(std::fs::File::open("/dev/zero").unwrap()).output();
+    assert!(String::from_utf8(endless.unwrap().stderr).unwrap().contains("at most 64 KiB"));
     assert_billed_truly(&proxy);
 }
 
@@ -239,7 +242,7 @@ fn a_conversation_goes_on_after_a_purge_and_what_it_sends_anew_is_not_stored() {
 
 #[test]
 fn idle_conversations_go_by_themselves_after_the_retention_period() {
-    for (setting, gone_after) in [("", Some(90)), ("7", Some(7)), ("0", None)] {
+    for (setting, gone_after) in [("", None), ("7", Some(7)), ("0", None)] {
         let setting = if setting.is_empty() { String::new() } else { format!("history.retention_days = {setting}") };
         let proxy = Proxy::with_config(&format!("{SPILLING}{setting}"));
         let [mut idle, mut busy] = ["Idle task.", "Busy task."].map(|task| starting(&proxy, task));
@@ -251,10 +254,46 @@ fn idle_conversations_go_by_themselves_after_the_retention_period() {
         let before = busy.view();
         assert!(file.exists() && search(&proxy, "task").len() == 2, "{setting}");
         proxy.advance(2 * DAY);
+        assert!(file.exists(), "the clock has yet to prove itself");
+        proxy.advance(HOUR);
         let is_kept = gone_after.is_none();
         assert_eq!((file.parent().unwrap().exists(), search(&proxy, "old").len()), (is_kept, is_kept.into()));
         assert_eq!(busy.view().prompt.results(), before.prompt.results());
         assert_billed_truly(&proxy);
+    }
+}
+
+#[test]
+fn the_files_that_a_hand_over_names_stay_while_its_session_is_in_use() {
+    on_each_api(&format!("{SPILLING}history.retention_days = 7"), |proxy, mut old| {
+        old.shell("cat old.log", lines("old", 30_000));
+        let file = proxy.paths_in(old.view().prompt.results()[0]).remove(0);
+        let said = cli(proxy, &["release", "last", "--file"]);
+        let hand_over = std::fs::read_to_string(said.split_whitespace().nth(1).unwrap()).unwrap();
+        let mut new = proxy.agent(old.conversation.api);
+        new.conversation.messages.clear();
+        new.user(&hand_over);
+        for _ in 0..4 {
+            new.shell("ls", "main.rs");
+            proxy.advance(5 * DAY);
+            proxy.advance(HOUR);
+        }
+        assert!(file.exists());
+        proxy.advance(5 * DAY);
+        proxy.advance(HOUR);
+        assert!(!file.exists());
+    });
+}
+
+#[test]
+fn doctor_shows_the_stores_size_and_how_long_history_is_kept() {
+    for (setting, kept) in [("", "for good"), ("history.retention_days = 30", "for 30 idle days")] {
+        let proxy = Proxy::with_config(setting);
+        proxy.api("conversations");
+        let said = cli(&proxy, &["doctor"]);
+        let size = |name| proxy.data_dir().join(name).metadata().map_or(0, |file| file.len());
+        let kilobytes = (size("longhaul.db") + size("longhaul.db-wal")) as f64 / 1000.0;
+        assert!(said.contains(&format!("it takes {kilobytes:.2} kB, and history is kept {kept}")), "{said}");
     }
 }
 

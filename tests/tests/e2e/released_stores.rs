@@ -52,6 +52,45 @@ fn each_opens_and_forwards_its_conversations_byte_for_byte() {
     folders.iter().for_each(|folder| check(folder));
 }
 
+/// A data folder with the store of this format.
+fn lay_out(format: u32, folder: &Path) -> String {
+    fs::create_dir_all(folder).unwrap();
+    fs::write(folder.join("longhaul.db"), unpacked(stores().join(format!("format-{format}/longhaul.db.zst")))).unwrap();
+    folder.display().to_string()
+}
+
+#[test]
+fn forgetting_a_conversation_deletes_the_upgrade_backup_only_if_that_holds_it() {
+    let proxy = Proxy::start();
+    proxy.kill();
+    fs::remove_dir_all(proxy.data_dir()).unwrap();
+    lay_out(1, &proxy.data_dir());
+    proxy.restart();
+    let backup = proxy.data_dir().join("longhaul.db.backup-1");
+    let old = proxy.api("conversations")[0]["id"].as_str().unwrap().to_owned();
+    let mut agent = proxy.agent(Api::Chat);
+    agent.conversation.messages.clear();
+    agent.user("This came after the upgrade.");
+    agent.view();
+    proxy.settle();
+
+    let new = proxy.cli(&["search", "upgrade"]).success();
+    assert!(!proxy.cli(&["forget", &new[..8]]).success().contains("backup") && backup.exists());
+    assert!(proxy.cli(&["forget", &old]).success().contains("longhaul.db.backup-1") && !backup.exists());
+}
+
+#[test]
+fn a_backup_in_an_older_format_is_restored_unchanged_and_takes_the_next_copy() {
+    let proxy = Proxy::start();
+    let (backup, live) = (proxy.home().join("backup"), proxy.data_dir().display().to_string());
+    let name = lay_out(2, &backup);
+    let before = fs::read(backup.join("longhaul.db")).unwrap();
+    proxy.cli(&["store", "copy", &name, &live]).success();
+    assert!(proxy.cli(&["search", "module3"]).success().contains("module3"));
+    assert!(fs::read(backup.join("longhaul.db")).unwrap() == before);
+    assert!(proxy.cli(&["store", "copy", &live, &name]).success().contains("conversations: 0, calls: 0"));
+}
+
 #[test]
 #[ignore = "adds this release's store to tests/stores"]
 fn one_that_this_release_writes_passes_too() {

@@ -4,12 +4,14 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::sync::Arc;
 
+use indicatif::DecimalBytes;
 use longhaul_config::Config;
 use longhaul_providers::Api;
 use longhaul_store::{Access, Store, StoreError};
 use rustix::fs::{Access as Permission, access};
 
 use super::Finding;
+use crate::cli::output::counted;
 use crate::host::clock::Clock;
 use crate::launch::control::{Control, VERSION};
 use crate::upstream::models::Models;
@@ -71,13 +73,13 @@ pub fn folders(config: &Config) -> Vec<Finding> {
 }
 
 pub fn store_and_prices(config: &Config) -> Vec<Finding> {
-    let opened = Store::open(&config.data_dir, config.store.as_deref(), Access::Command);
-    let unpriced =
-        opened.and_then(|store| store.check().and_then(|()| store.tenant(&config.tenant)?.unpriced_models()));
-    let store = match &unpriced {
-        Ok(_) => {
-            Finding::ok("store", if config.store.is_some() { "PostgreSQL answers" } else { "the embedded store opens" })
-        }
+    let read = |store: Store| {
+        store.check()?;
+        Ok((store.bytes()?, store.tenant(&config.tenant)?.unpriced_models()?))
+    };
+    let found = Store::open(&config.data_dir, config.store.as_deref(), Access::Command).and_then(read);
+    let store = match &found {
+        Ok((bytes, _)) => Finding::ok("store", working_store(config, *bytes)),
         Err(StoreError::Missing(_)) => Finding::ok("store", "none yet; the proxy creates it"),
         Err(error @ StoreError::Older { .. }) => {
             Finding::warning("store", error, "run `longhaul restart`, which backs it up first")
@@ -88,7 +90,17 @@ pub fn store_and_prices(config: &Config) -> Vec<Finding> {
         }
         Err(error) => Finding::failure("store", error, "check `store` and `data_dir`, and that the database is up"),
     };
-    [store].into_iter().chain(prices(config, unpriced.unwrap_or_default())).collect()
+    let (_, unpriced) = found.unwrap_or_default();
+    [store].into_iter().chain(prices(config, unpriced)).collect()
+}
+
+fn working_store(config: &Config, bytes: u64) -> String {
+    let state = if config.store.is_some() { "PostgreSQL answers" } else { "the embedded store opens" };
+    let kept = match config.history.retention_days {
+        0 => "for good".to_owned(),
+        days => format!("for {}", counted(days, "idle day")),
+    };
+    format!("{state}; it takes {}, and history is kept {kept}", DecimalBytes(bytes))
 }
 
 /// Looks at the models that were called without a price, and at those that the settings give an alias.

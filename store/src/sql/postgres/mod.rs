@@ -16,7 +16,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Statement};
 
-use super::{Backend, Connection, Database, Db, FullText, Insert, Intent, Row, Value};
+use super::{Backend, Connection, Database, Db, Erased, FullText, Insert, Intent, Row, Value};
 use crate::{Access, Leftover, Result, StoreError, migrations};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -110,11 +110,18 @@ impl Backend for Postgres {
         )
     }
 
-    fn scrub(&self, db: &mut Db) -> Result<Vec<Leftover>> {
-        db.script(
-            "VACUUM contents, pieces, passage_words, revisions, steps, summaries, conversations, calls, notices",
-        )?;
+    fn scrub(&self, db: &mut Db, erased: Erased) -> Result<()> {
+        let vacuum = "VACUUM contents, pieces, passage_words, revisions, steps, summaries, controls, conversations,
+                             calls, notices";
+        if let Erased::Text = erased { db.script(vacuum) } else { Ok(()) }
+    }
+
+    fn leftovers(&self) -> Result<Vec<Leftover>> {
         Ok(vec![Leftover::DatabaseServer])
+    }
+
+    fn bytes(&self, db: &mut Db) -> Result<u64> {
+        Ok(db.value("SELECT pg_database_size(current_database())", &[])?.unwrap_or(0))
     }
 }
 

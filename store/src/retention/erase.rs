@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use longhaul_providers::Seconds;
 
-use crate::sql::{Db, Intent};
+use crate::sql::{Db, Erased, Intent};
 use crate::{ConversationId, Result, Tenant};
 
 /// Lets commits in between two batches.
@@ -31,48 +31,44 @@ const IN_BATCHES: [&str; 3] = [
          AND (request IS NOT NULL OR view IS NOT NULL OR extras IS NOT NULL OR break_diff IS NOT NULL) LIMIT 500)",
 ];
 
-const OUTDATED: [&str; 3] = [
-    "DELETE FROM notices WHERE tenant = ?1 AND at < ?2",
-    "DELETE FROM claims WHERE tenant = ?1 AND until < ?2",
-    "DELETE FROM file_changes WHERE tenant = ?1 AND at < ?2",
-];
-
 impl Tenant {
-    /// Removes the conversations that have been idle since before `idle_before`, unless one that is in use forked
-    /// from them. Also finishes any removal that was interrupted. Returns how many it removed.
-    /// [`Tenant::tidy_files`] removes their files.
-    pub fn expire(&self, idle_before: Seconds) -> Result<u64> {
-        let select = "SELECT id FROM conversations WHERE tenant = ?1 AND erased = 1
-                      UNION ALL
-                      SELECT id FROM conversations c WHERE tenant = ?1 AND erased = 0 AND active_at < ?2 AND NOT EXISTS
-                          (SELECT 1 FROM conversations WHERE tenant = ?1 AND parent = c.id AND active_at >= ?2)";
-        self.transaction(Intent::Background, |db| {
-            OUTDATED.iter().try_for_each(|delete| db.execute(delete, params![self.name(), idle_before]).map(drop))
-        })?;
-        let mut removed = 0;
-        for id in self.read(|db| db.column(select, params![self.name(), idle_before]))? {
-            removed += u64::from(self.erase(id, idle_before)?);
-        }
-        Ok(removed)
-    }
-
     /// The title calls and the like that were made for a conversation.
     pub fn side_conversations(&self, parent: ConversationId) -> Result<Vec<ConversationId>> {
         let select = "SELECT id FROM conversations WHERE tenant = ?1 AND parent = ?2 AND side = 1";
         self.read(|db| db.column(select, params![self.name(), parent]))
     }
 
-    /// Removes a conversation now and for good: of later writes for it, only tokens and dollars are kept. Returns false
-    /// if it was gone already.
+    /// Removes a conversation now and for good, with the upgrade backups that hold it. Of later writes for it, only
+    /// tokens and dollars are kept. Returns false if it was gone already.
     pub fn forget(&self, id: ConversationId) -> Result<bool> {
-        self.transaction(Intent::Exclusive, |db| self.keep_conversation_out(db, id))?;
-        let erased = self.erase(id, Seconds::MAX)?;
-        self.transaction(Intent::Background, |db| self.database.backend.tidy_index(db))?;
-        Ok(erased)
+        Ok(self.forget_all(&[id])? > 0)
     }
 
-    /// A request that arrives meanwhile resets `erased`, which ends the removal of one that was only idle.
-    fn erase(&self, id: ConversationId, idle_before: Seconds) -> Result<bool> {
+    /// Returns how many were still there.
+    pub(crate) fn forget_all(&self, ids: &[ConversationId]) -> Result<u64> {
+        let mark = "UPDATE conversations SET erased = 1 WHERE tenant = ?1 AND id = ?2 AND erased = 0";
+        let mut removed = 0;
+        for &id in ids {
+            self.transaction(Intent::Exclusive, |db| {
+                self.keep_conversation_out(db, id)?;
+                db.execute(mark, params![self.name(), id])
+            })?;
+            removed += u64::from(self.erase(id, Seconds::MIN)?);
+        }
+        self.database.scrub(Erased::Conversations(ids))?;
+        Ok(removed)
+    }
+
+    /// Ends the removals that were interrupted.
+    pub(super) fn finish_erasing(&self) -> Result<()> {
+        let select = "SELECT id FROM conversations WHERE tenant = ?1 AND erased = 1";
+        let ids = self.read(|db| db.column(select, params![self.name()]))?;
+        ids.into_iter().try_for_each(|id| self.erase(id, Seconds::MIN).map(drop))
+    }
+
+    /// Removes a conversation that is marked for it, or has been idle since before `idle_before`. A request that
+    /// arrives meanwhile resets `erased`, which ends the removal of one that was only idle.
+    pub(super) fn erase(&self, id: ConversationId, idle_before: Seconds) -> Result<bool> {
         self.transaction(Intent::Exclusive, |db| self.start_erasing(db, id, idle_before))?;
         loop {
             match self.transaction(Intent::Exclusive, |db| self.erase_batch(db, id))? {
@@ -84,7 +80,7 @@ impl Tenant {
 
     fn start_erasing(&self, db: &mut Db, id: ConversationId, idle_before: Seconds) -> Result<()> {
         let mark = "UPDATE conversations SET erased = 1, title = '', session = NULL, agent = NULL
-                    WHERE tenant = ?1 AND id = ?2 AND (erased = 1 OR erased = 0 AND active_at < ?3)";
+                    WHERE tenant = ?1 AND id = ?2 AND (erased = 1 OR erased = 0 AND kept_from < ?3)";
         if db.execute(mark, params![self.name(), id, idle_before])? > 0 {
             for delete in AT_ONCE {
                 db.execute(delete, params![self.name(), id])?;

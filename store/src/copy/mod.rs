@@ -1,0 +1,127 @@
+//! Copying one store into another. What the target has already stays, unless the source's is newer. What either has
+//! forgotten leaves the target and stays out of it. What retention removed from one is kept if the other has it.
+
+mod parts;
+mod sieve;
+
+use parts::{FACTS, FACTS_OF_ANOTHER, PARTS, Part};
+use sieve::Sieve;
+
+use crate::ledger::{self, Filing, call_columns};
+use crate::scan::{Fields, Table};
+use crate::sql::{Db, Intent, Row, Value};
+use crate::{Call, CallId, Result, Store, Tenant};
+
+/// What a copy added or updated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Copied {
+    pub conversations: u64,
+    pub calls: u64,
+    /// Of all kinds.
+    pub rows: u64,
+}
+
+impl Store {
+    /// Safe to run again, also after an interruption. Several stores can be copied into one.
+    pub fn copy_to(&self, target: &Store) -> Result<Copied> {
+        let mut copied = Copied::default();
+        for name in self.tenant_names()? {
+            let from = self.tenant(&name)?;
+            let to = target.tenant_with_secret(&name, from.secret)?;
+            to.forget_like(&from)?;
+            let transfer = Transfer { sieve: Sieve::between(&from, &to)?, from, to };
+            let facts = if transfer.from.secret == transfer.to.secret { &FACTS } else { &FACTS_OF_ANOTHER };
+            for part in PARTS.iter().chain([facts]) {
+                let rows = transfer.copy_part(part)?;
+                copied.rows += rows;
+                copied.conversations += if part.table.name == Table::CONVERSATIONS.name { rows } else { 0 };
+            }
+            transfer.copy_calls(&mut copied)?;
+            transfer.settle()?;
+        }
+        Ok(copied)
+    }
+}
+
+/// One tenant's share of a copy.
+struct Transfer {
+    from: Tenant,
+    to: Tenant,
+    sieve: Sieve,
+}
+
+impl Transfer {
+    fn copy_part(&self, part: &Part) -> Result<u64> {
+        let insert = part.insert();
+        let mut copied = 0;
+        self.each_page(part.table, &part.columns(), |db, rows| {
+            rows.iter().try_for_each(|row| db.execute(&insert, row).map(|changed| copied += changed))
+        })?;
+        Ok(copied)
+    }
+
+    /// The target's sums count only the calls that are new to it.
+    fn copy_calls(&self, copied: &mut Copied) -> Result<()> {
+        let columns = concat!("tenant, id, project, request, serial, ", call_columns!());
+        let read = |values: Vec<Value<'static>>| {
+            let mut row = Row::new(values.into_iter().skip(2).collect());
+            Ok((row.take::<String>()?, row.take()?, row.take()?, ledger::read(&mut row)?))
+        };
+        self.each_page(Table::CALLS, &Vec::from_iter(columns.split(',').map(str::trim)), |db, rows| {
+            let rows = rows.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+            let calls: Vec<_> = rows
+                .iter()
+                .map(|&(ref project, request, serial, ref call)| (call, Filing { project, request, serial }))
+                .collect();
+            let added = ledger::add(db, self.to.name(), Vec::new(), &calls)?;
+            copied.calls += added;
+            copied.rows += added + self.restore_requests(db, &calls)?;
+            Ok(())
+        })
+    }
+
+    /// Gives calls back what retention took from them.
+    fn restore_requests(&self, db: &mut Db, calls: &[(&Call, Filing)]) -> Result<u64> {
+        let select =
+            "SELECT id FROM calls WHERE tenant = ?1 AND request IS NULL AND id IN (SELECT value FROM list(?2))";
+        let update =
+            "UPDATE calls SET request = ?3, view = ?4, extras = ?5, break_diff = ?6 WHERE tenant = ?1 AND id = ?2";
+        let archived = calls.iter().filter(|(_, filing)| filing.request.is_some());
+        let ids: Vec<u64> = archived.clone().map(|(call, _)| call.id.0).collect();
+        let bare: Vec<CallId> = db.column(select, params![self.to.name(), ids])?;
+        for (call, filing) in archived.filter(|(call, _)| bare.contains(&call.id)) {
+            let diff = call.cache_break.as_ref().map(|found| &found.diff);
+            db.execute(update, params![self.to.name(), call.id, filing.request, call.view, call.extras, diff])?;
+        }
+        Ok(bare.len() as u64)
+    }
+
+    /// Gives `write` what passes the sieve, in a transaction of the target. `names` start with the tenant and the key.
+    fn each_page(
+        &self,
+        table: Table,
+        names: &[&str],
+        mut write: impl FnMut(&mut Db, Vec<Vec<Value<'static>>>) -> Result<()>,
+    ) -> Result<()> {
+        let others = &names[table.key.len() + 1..];
+        self.from.scan(table, &if others.is_empty() { "1".into() } else { others.join(", ") }, |page| {
+            let mut rows = Vec::new();
+            for (mut values, mut row) in page {
+                values.extend(row.values().take(others.len()));
+                rows.extend(self.sieve.pass(table, Fields { names, values })?);
+            }
+            self.to.transaction(Intent::Background, |db| {
+                self.sieve.check(&*self.to.forgotten_in(db)?)?;
+                write(db, rows)
+            })
+        })
+    }
+
+    /// Has new messages indexed, and a proxy that is running read the store afresh.
+    fn settle(&self) -> Result<()> {
+        self.to.transaction(Intent::Exclusive, |db| {
+            db.execute("UPDATE conversations SET searchable = 0 WHERE tenant = ?1", params![self.to.name()])?;
+            self.to.next_generation(db).map(drop)
+        })
+    }
+}
