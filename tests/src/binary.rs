@@ -17,7 +17,9 @@ fn build() -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     // Naming a test selects the same features as `cargo test`, so no dependency is built twice.
     cargo.args(["build", "--workspace", "--bin=longhaul", "--test=e2e", "--message-format=json-render-diagnostics"]);
-    cargo.args((!cfg!(debug_assertions)).then_some("--release")).current_dir(env!("CARGO_MANIFEST_DIR"));
+    cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+    // In a copy of a checkout and its build folder, the path that was compiled in is still the original's.
+    cargo.current_dir(std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into()));
     // Build scripts that watch these would run again.
     for (name, _) in
         std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
