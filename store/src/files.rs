@@ -3,14 +3,18 @@
 use std::borrow::Cow;
 use std::fs;
 use std::io::Write;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use crate::contents::{ContentName, NewContents};
+use crate::scan::Table;
+use crate::sql::sqlite::create_folder;
 use crate::sql::{Db, Insert, Intent, Row};
 use crate::{ConversationId, Forgotten, NamedFile, Result, StoreError, Tenant};
 
 /// Starts the key of the fact that says up to which generation a machine has tidied its files.
 pub(crate) const TIDIED: &str = "files tidied at ";
+/// The key of the fact that is not empty from a copy until the files that it brought are on disk.
+pub(crate) const COPIED_IN: &str = "files copied in";
 
 /// Files that are ready to be stored, hashed and compressed before the transaction.
 pub(crate) struct NewFiles<'a> {
@@ -83,8 +87,7 @@ impl Tenant {
         let changes = self.read(|db| db.rows(select, params![self.name(), done], read))?;
         let mut tidied = 0;
         for path in changes.iter().map(|(_, path)| Path::new(path)) {
-            let inside = path.strip_prefix(spill_folder);
-            let is_ours = inside.is_ok_and(|rest| rest.components().all(|part| matches!(part, Component::Normal(_))));
+            let is_ours = is_inside(path, spill_folder);
             if (is_ours || !self.shared) && path.is_file() {
                 tidied += u64::from(follow(path, self.file(path)?.as_deref()).map_err(StoreError::file(path))?);
                 // A conversation's own folder goes with its last file.
@@ -96,6 +99,41 @@ impl Tenant {
         }
         Ok(tidied)
     }
+
+    /// After a copy into this store, writes the files that `spill_folder` lacks. A request brings back only those
+    /// that its view names, and a hand-over names others.
+    pub fn restore_files(&self, spill_folder: &Path) -> Result<()> {
+        if self.shared || self.fact(COPIED_IN)?.is_none_or(|mark| mark.is_empty()) {
+            return Ok(());
+        }
+        self.scan(Table::FILES, "path", |page| {
+            for (_, mut row) in page {
+                let path = PathBuf::from(row.take::<String>()?);
+                if is_inside(&path, spill_folder) && !path.exists() {
+                    // Nothing can be forgotten between the reading and the writing.
+                    self.transaction(Intent::Background, |_| match self.file(&path)? {
+                        Some(content) => write(&path, &content).map_err(StoreError::file(&path)),
+                        None => Ok(()),
+                    })?;
+                }
+            }
+            Ok(())
+        })?;
+        self.set_fact(COPIED_IN, "")
+    }
+}
+
+fn is_inside(path: &Path, folder: &Path) -> bool {
+    path.strip_prefix(folder).is_ok_and(|rest| rest.components().all(|part| matches!(part, Component::Normal(_))))
+}
+
+/// The file appears whole or not at all, and only the user can read it.
+fn write(path: &Path, content: &[u8]) -> std::io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    create_folder(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(content)?;
+    Ok(draft.persist(path).map(drop)?)
 }
 
 /// Returns whether the file had to change.
@@ -103,11 +141,7 @@ fn follow(path: &Path, stored: Option<&[u8]>) -> std::io::Result<bool> {
     match stored {
         None => fs::remove_file(path)?,
         Some(content) if fs::read(path)? == content => return Ok(false),
-        Some(content) => {
-            let mut rewritten = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-            rewritten.write_all(content)?;
-            rewritten.persist(path)?;
-        }
+        Some(content) => write(path, content)?,
     }
     Ok(true)
 }

@@ -7,6 +7,7 @@ mod sieve;
 use parts::{FACTS, FACTS_OF_ANOTHER, PARTS, Part};
 use sieve::Sieve;
 
+use crate::files::COPIED_IN;
 use crate::ledger::{self, Filing, call_columns};
 use crate::scan::{Fields, Table};
 use crate::sql::{Db, Intent, Row, Value};
@@ -117,8 +118,9 @@ impl Transfer {
         })
     }
 
-    /// Has new messages indexed, and a proxy that is running read the store afresh.
+    /// Has new messages indexed, files written, and a proxy that is running read the store afresh.
     fn settle(&self) -> Result<()> {
+        self.to.set_fact(COPIED_IN, "yes")?;
         self.to.transaction(Intent::Exclusive, |db| {
             db.execute("UPDATE conversations SET searchable = 0 WHERE tenant = ?1", params![self.to.name()])?;
             self.to.next_generation(db).map(drop)

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::files::TIDIED;
+use crate::files::{COPIED_IN, TIDIED};
 use crate::purge::{FORGOTTEN, clean_row};
 use crate::retention::READINGS;
 use crate::scan::{Fields, Table};
@@ -11,7 +11,7 @@ use crate::sql::{FromValue, Value};
 use crate::{ConversationId, Forgotten, Result, Secret, StoreError, Tenant};
 
 /// How the keys start of the facts that are about one store alone, or that are copied beforehand.
-const OTHER_FACTS: [&str; 3] = [READINGS, TIDIED, FORGOTTEN];
+const OTHER_FACTS: [&str; 4] = [READINGS, TIDIED, COPIED_IN, FORGOTTEN];
 
 pub(super) struct Sieve {
     forgotten: Arc<Forgotten>,

@@ -65,7 +65,7 @@ pub(crate) fn in_memory() -> Result<Database> {
     Ok(database)
 }
 
-fn create_folder(path: &Path) -> std::io::Result<()> {
+pub(crate) fn create_folder(path: &Path) -> std::io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

@@ -286,6 +286,28 @@ fn the_files_that_a_hand_over_names_stay_while_its_session_is_in_use() {
 }
 
 #[test]
+fn a_restore_brings_back_an_expired_conversation_with_its_files_and_its_view() {
+    let proxy = Proxy::with_config(&format!("{SPILLING}history.retention_days = 7"));
+    let mut agent = starting(&proxy, "We chose zanzibar.");
+    agent.shell("cat old.log", lines("old", 30_000));
+    let before = agent.view();
+    let file = proxy.paths_in(before.prompt.results()[0]).remove(0);
+    let [live, backup] = [proxy.data_dir(), proxy.home().join("backup")].map(|path| path.display().to_string());
+    cli(&proxy, &["store", "copy", &live, &backup]);
+    proxy.advance(30 * DAY);
+    proxy.advance(HOUR);
+    assert!(!file.exists() && search(&proxy, "zanzibar").is_empty());
+
+    assert!(cli(&proxy, &["store", "copy", &backup, &live]).contains("conversations: 1, calls: 0"));
+    proxy.advance(DAY);
+    proxy.advance(HOUR);
+    assert_eq!(std::fs::read_to_string(file).unwrap(), lines("old", 30_000));
+    assert_eq!(search(&proxy, "zanzibar"), ["We chose zanzibar."]);
+    assert_eq!(agent.view().request.body, before.request.body);
+    assert_billed_truly(&proxy);
+}
+
+#[test]
 fn doctor_shows_the_stores_size_and_how_long_history_is_kept() {
     for (setting, kept) in [("", "for good"), ("history.retention_days = 30", "for 30 idle days")] {
         let proxy = Proxy::with_config(setting);

@@ -47,7 +47,9 @@ fn keep_house(app: &App, tenant: &Tenant, sweep: Sweep) -> Result<(), StoreError
     if removed > 0 {
         tracing::info!("conversations removed after {} idle days: {removed}", app.config.history.retention_days);
     }
-    tenant.tidy_files(&app.machine, &app.config.spill_folder()).map(drop)
+    let spill_folder = app.config.spill_folder();
+    tenant.tidy_files(&app.machine, &spill_folder)?;
+    tenant.restore_files(&spill_folder)
 }
 
 /// Prices the calls of models that have got a price since.
