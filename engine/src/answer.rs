@@ -17,6 +17,9 @@ pub struct Answer {
     pub retry_after: Seconds,
     /// What the provider says is left of a subscription.
     pub quota: BTreeMap<String, String>,
+    /// Which subscription that is. See [`longhaul_store::Call::login`].
+    pub login: Option<String>,
+    pub begun_at: Option<Seconds>,
     pub timing: Timing,
 }
 

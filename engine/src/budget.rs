@@ -1,7 +1,7 @@
 //! Spending limits. Calls on a subscription do not count, and are never stopped.
 
 use longhaul_config::Budget;
-use longhaul_providers::Seconds;
+use longhaul_providers::{Seconds, Usd};
 use longhaul_store::{ConversationId, Spend};
 use longhaul_strategies::words::dollars;
 use serde::Serialize;
@@ -29,8 +29,8 @@ pub struct Allowance {
     pub setting: &'static str,
     /// `None` for a daily budget.
     pub conversation: Option<ConversationId>,
-    pub limit_usd: f64,
-    pub spent_usd: f64,
+    pub limit_usd: Usd,
+    pub spent_usd: Usd,
     /// How to raise it.
     pub remedy: String,
     #[serde(skip)]
@@ -45,7 +45,7 @@ pub fn allowances(cx: &Context, conversation: Option<ConversationId>, now: Secon
     let budget = &cx.settings.budget;
     let of_conversation = conversation.zip(budget.conversation_usd).and_then(|(id, usd)| {
         let source = Overspent::Setting("budget.conversation_usd");
-        Allowance::of(cx, source, usd, Spend::Conversation(id), "this conversation")
+        Allowance::of(cx, source, usd, Spend::Conversation(cx.records.payer(id)), "this conversation")
     });
     let own = cx.records.daily_budget().map(|usd| (usd, Overspent::Tenant));
     let daily = own.or(budget.daily_usd.map(|usd| (usd, Overspent::Setting("budget.daily_usd"))));
@@ -85,7 +85,8 @@ impl Allowance {
             }
         };
         let name = format!("the budget of {} for {whose} ({setting})", dollars(limit_usd));
-        let warning = (spent_usd >= limit_usd * warn_at)
+        let limit_usd = Usd::from(limit_usd);
+        let warning = (spent_usd >= limit_usd.times(warn_at))
             .then(|| ("budget_warning", format!("{:.0}% of {name} is spent", warn_at * 100.0)));
         let stop = (spent_usd >= limit_usd)
             .then(|| ("budget_spent", format!("{name} is spent, so calls are stopped. To go on, {remedy}")));

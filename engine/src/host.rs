@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use longhaul_providers::catalogue::Model;
-use longhaul_providers::{Api, Seconds};
+use longhaul_providers::{Api, Seconds, Usd};
 use longhaul_store::{Call, ConversationId, StoreError, Tenant, Verdict, ViewId};
 use longhaul_strategies::harm::Harm;
 use longhaul_strategies::{File, View};
@@ -91,8 +91,8 @@ pub struct Alert {
     pub setting: &'static str,
     pub tenant: String,
     pub conversation: Option<ConversationId>,
-    pub spent_usd: f64,
-    pub limit_usd: f64,
+    pub spent_usd: Usd,
+    pub limit_usd: Usd,
     /// The run whose call raised it, and whose network the webhook is called through.
     #[serde(skip)]
     pub run: Option<String>,

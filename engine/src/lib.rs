@@ -29,7 +29,7 @@ pub use engine::Engine;
 pub use exchange::{Exchange, Halt, Next, Outgoing, Shown};
 pub use health::{Health, Part, contain};
 pub use host::{Alert, Day, Event, Host};
-pub use ledger::{unpriced_model, unpriced_warning, usd};
+pub use ledger::{price, reprice, unpriced_model, unpriced_warning, usd};
 pub use rebuild::{Rebuilt, splice};
 pub use records::{Backlog, StepState};
 pub use request::{Caller, Envelope, Request, label};

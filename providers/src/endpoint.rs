@@ -48,6 +48,9 @@ const ENDINGS: [(&str, Api, Operation); 12] = [
     (":countTokens", Api::Gemini, Operation::CountTokens),
 ];
 
+/// What comes before a model's name in a path, and what ends it.
+const MODEL_PLACES: [(&str, &[char]); 3] = [("/model/", &['/']), ("/deployments/", &['/']), ("/models/", &[':'])];
+
 impl Endpoint {
     /// Reads the upstream's whole path, without the query. Any prefix is allowed.
     pub fn of(path: &str) -> Option<Endpoint> {
@@ -66,6 +69,13 @@ impl Endpoint {
         Some(Endpoint { api, operation, model })
     }
 
+    /// The model that any path names, also one that holds no prompt.
+    pub fn model_in(path: &str) -> Option<String> {
+        let named = |(before, ends): (&str, &[char])| path.rsplit_once(before)?.1.split(ends).next();
+        let name = MODEL_PLACES.into_iter().find_map(named)?;
+        Some(percent_decode_str(name).decode_utf8_lossy().into_owned())
+    }
+
     /// Whether the path is one of Amazon Bedrock's for invoking a model.
     pub fn is_bedrock(path: &str) -> bool {
         bedrock_model(path).is_some()
@@ -73,12 +83,11 @@ impl Endpoint {
 
     /// The same path for another model, where paths name one.
     pub fn path_for_model(path: &str, model: &str) -> String {
-        let places: [(&str, &[char]); 3] = [("/model/", &['/']), ("/deployments/", &['/']), ("/models/", &[':'])];
         let replace = |(before, ends): (&str, &[char])| {
             let (start, rest) = path.rsplit_once(before)?;
             Some(format!("{start}{before}{}{}", model.replace('/', "%2F"), &rest[rest.find(ends)?..]))
         };
-        places.into_iter().find_map(replace).unwrap_or_else(|| path.to_owned())
+        MODEL_PLACES.into_iter().find_map(replace).unwrap_or_else(|| path.to_owned())
     }
 
     /// The plain generating endpoint of an API.

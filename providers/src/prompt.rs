@@ -174,6 +174,12 @@ impl Prompt {
             && !self.says(&["stream_options", "include_usage"], "true")
     }
 
+    /// The dearer service tier that the client asked for, by the name that a reply gives it.
+    pub fn dearer_tier(&self) -> Option<&'static str> {
+        let is_asked = |tier: &&str| self.says(&["service_tier"], tier) || self.says(&["speed"], tier);
+        ["priority", "fast", "ultrafast"].into_iter().find(is_asked)
+    }
+
     /// Bedrock takes its betas in the body.
     pub fn asks_long_window(&self) -> bool {
         let is_in_body = |betas: Node| betas.text_or_raw().contains(LONG_WINDOW_BETA);

@@ -1,12 +1,14 @@
 //! Reads usage, text and the stop reason from a reply as it passes. Nothing here can fail the reply.
 
+use std::collections::BTreeMap;
+
 use memchr::memchr;
 
 use crate::counts::{self, Counts};
 use crate::event_stream::EventStream;
 use crate::formats;
 use crate::json::Node;
-use crate::{Api, Stop, Usage};
+use crate::{Api, Fees, Stop, Usage};
 
 /// Past this size an event goes unread, and text is no longer collected.
 const MAX_BYTES: usize = 32 << 20;
@@ -19,6 +21,9 @@ pub struct Reply {
     pub usage: Option<Usage>,
     /// The parts of `usage` where the provider made several passes, each with its model if that is another.
     pub passes: Vec<(Option<String>, Usage)>,
+    pub fees: Fees,
+    /// A subscription's meters where the stream gave them, by the names of the headers that usually do.
+    pub quota: BTreeMap<String, String>,
     /// `None` until the reply is complete.
     pub stop: Option<Stop>,
     /// A price modifier, such as `priority`, or several joined by `+`.
@@ -68,6 +73,7 @@ impl Reply {
     pub(crate) fn count(&mut self, api: Api, usage: Node, read_elsewhere: Option<u64>) {
         self.counts.merge(api, usage);
         self.counts.or_read(read_elsewhere);
+        self.fees.read_usage(usage);
         self.charge = counts::charge(usage).or(self.charge);
         self.read_counts(None);
     }

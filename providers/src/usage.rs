@@ -23,6 +23,17 @@ impl Usage {
     pub fn prompt(&self) -> u64 {
         self.input + self.read() + self.cache_write + self.cache_write_long
     }
+
+    /// The same call, had the cache served up to `tokens` more of its prompt.
+    pub fn with_more_read(mut self, tokens: u64) -> Usage {
+        let mut moved = 0;
+        for paid in [&mut self.cache_write_long, &mut self.cache_write, &mut self.input] {
+            let part = (tokens - moved).min(*paid);
+            *paid -= part;
+            moved += part;
+        }
+        Usage { cache_read: Some(self.read() + moved), ..self }
+    }
 }
 
 impl std::ops::Add for Usage {

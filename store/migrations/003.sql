@@ -7,3 +7,132 @@ ALTER TABLE controls ADD COLUMN controls_version BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE controls ADD COLUMN steering_version BIGINT NOT NULL DEFAULT 0;
 UPDATE controls SET steering_version = length(steering) WHERE steering IS NOT NULL;
 ALTER TABLE facts ADD COLUMN version BIGINT NOT NULL DEFAULT 0;
+
+-- In the ledger and its sums, every `usd` column is from here on a whole number of billionths of a dollar.
+DROP INDEX calls_unpriced;
+
+ALTER TABLE calls RENAME COLUMN usd TO old_usd;
+ALTER TABLE calls RENAME COLUMN direct_usd TO old_direct_usd;
+ALTER TABLE calls RENAME COLUMN break_usd TO old_break_usd;
+ALTER TABLE calls RENAME COLUMN keep_warm_saved_usd TO old_keep_warm_saved_usd;
+ALTER TABLE calls RENAME COLUMN keep_warm_forgone_usd TO old_keep_warm_forgone_usd;
+ALTER TABLE calls ADD COLUMN usd BIGINT;
+ALTER TABLE calls ADD COLUMN direct_usd BIGINT;
+ALTER TABLE calls ADD COLUMN break_usd BIGINT;
+ALTER TABLE calls ADD COLUMN keep_warm_saved_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE calls ADD COLUMN keep_warm_forgone_usd BIGINT NOT NULL DEFAULT 0;
+UPDATE calls SET
+    usd = ROUND(CASE WHEN ABS(old_usd) > 1e5 THEN 1e5 ELSE old_usd END * 1e9),
+    direct_usd = ROUND(CASE WHEN ABS(old_direct_usd) > 1e5 THEN 1e5 ELSE old_direct_usd END * 1e9),
+    break_usd = ROUND(CASE WHEN ABS(old_break_usd) > 1e5 THEN 1e5 ELSE old_break_usd END * 1e9),
+    keep_warm_saved_usd = ROUND(CASE WHEN ABS(old_keep_warm_saved_usd) > 1e5 THEN 1e5 ELSE old_keep_warm_saved_usd END * 1e9),
+    keep_warm_forgone_usd = ROUND(CASE WHEN ABS(old_keep_warm_forgone_usd) > 1e5 THEN 1e5 ELSE old_keep_warm_forgone_usd END * 1e9);
+ALTER TABLE calls DROP COLUMN old_usd;
+ALTER TABLE calls DROP COLUMN old_direct_usd;
+ALTER TABLE calls DROP COLUMN old_break_usd;
+ALTER TABLE calls DROP COLUMN old_keep_warm_saved_usd;
+ALTER TABLE calls DROP COLUMN old_keep_warm_forgone_usd;
+CREATE INDEX calls_unpriced ON calls (tenant, model, id) WHERE usd IS NULL AND input IS NOT NULL;
+ALTER TABLE calls ADD COLUMN doubt_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE calls ADD COLUMN output_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE calls ADD COLUMN carried_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE calls ADD COLUMN pause_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE calls ADD COLUMN other_break_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE calls ADD COLUMN compaction_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE calls ADD COLUMN fee_usd BIGINT NOT NULL DEFAULT 0;
+
+ALTER TABLE slot_sums RENAME COLUMN usd TO old_usd;
+ALTER TABLE slot_sums RENAME COLUMN direct_usd TO old_direct_usd;
+ALTER TABLE slot_sums RENAME COLUMN break_usd TO old_break_usd;
+ALTER TABLE slot_sums RENAME COLUMN keep_warm_saved_usd TO old_keep_warm_saved_usd;
+ALTER TABLE slot_sums RENAME COLUMN keep_warm_forgone_usd TO old_keep_warm_forgone_usd;
+ALTER TABLE slot_sums ADD COLUMN usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE slot_sums ADD COLUMN direct_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE slot_sums ADD COLUMN break_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE slot_sums ADD COLUMN keep_warm_saved_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE slot_sums ADD COLUMN keep_warm_forgone_usd BIGINT NOT NULL DEFAULT 0;
+UPDATE slot_sums SET
+    usd = ROUND(CASE WHEN ABS(old_usd) > 1e8 THEN 1e8 ELSE old_usd END * 1e9),
+    direct_usd = ROUND(CASE WHEN ABS(old_direct_usd) > 1e8 THEN 1e8 ELSE old_direct_usd END * 1e9),
+    break_usd = ROUND(CASE WHEN ABS(old_break_usd) > 1e8 THEN 1e8 ELSE old_break_usd END * 1e9),
+    keep_warm_saved_usd = ROUND(CASE WHEN ABS(old_keep_warm_saved_usd) > 1e8 THEN 1e8 ELSE old_keep_warm_saved_usd END * 1e9),
+    keep_warm_forgone_usd = ROUND(CASE WHEN ABS(old_keep_warm_forgone_usd) > 1e8 THEN 1e8 ELSE old_keep_warm_forgone_usd END * 1e9);
+ALTER TABLE slot_sums DROP COLUMN old_usd;
+ALTER TABLE slot_sums DROP COLUMN old_direct_usd;
+ALTER TABLE slot_sums DROP COLUMN old_break_usd;
+ALTER TABLE slot_sums DROP COLUMN old_keep_warm_saved_usd;
+ALTER TABLE slot_sums DROP COLUMN old_keep_warm_forgone_usd;
+ALTER TABLE slot_sums ADD COLUMN doubt_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE slot_sums ADD COLUMN output_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE slot_sums ADD COLUMN carried_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE slot_sums ADD COLUMN pause_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE slot_sums ADD COLUMN other_break_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE slot_sums ADD COLUMN compaction_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE slot_sums ADD COLUMN fee_usd BIGINT NOT NULL DEFAULT 0;
+
+ALTER TABLE tenant_sums RENAME COLUMN usd TO old_usd;
+ALTER TABLE tenant_sums RENAME COLUMN direct_usd TO old_direct_usd;
+ALTER TABLE tenant_sums RENAME COLUMN break_usd TO old_break_usd;
+ALTER TABLE tenant_sums RENAME COLUMN keep_warm_saved_usd TO old_keep_warm_saved_usd;
+ALTER TABLE tenant_sums RENAME COLUMN keep_warm_forgone_usd TO old_keep_warm_forgone_usd;
+ALTER TABLE tenant_sums ADD COLUMN usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tenant_sums ADD COLUMN direct_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tenant_sums ADD COLUMN break_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tenant_sums ADD COLUMN keep_warm_saved_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tenant_sums ADD COLUMN keep_warm_forgone_usd BIGINT NOT NULL DEFAULT 0;
+UPDATE tenant_sums SET
+    usd = ROUND(CASE WHEN ABS(old_usd) > 1e8 THEN 1e8 ELSE old_usd END * 1e9),
+    direct_usd = ROUND(CASE WHEN ABS(old_direct_usd) > 1e8 THEN 1e8 ELSE old_direct_usd END * 1e9),
+    break_usd = ROUND(CASE WHEN ABS(old_break_usd) > 1e8 THEN 1e8 ELSE old_break_usd END * 1e9),
+    keep_warm_saved_usd = ROUND(CASE WHEN ABS(old_keep_warm_saved_usd) > 1e8 THEN 1e8 ELSE old_keep_warm_saved_usd END * 1e9),
+    keep_warm_forgone_usd = ROUND(CASE WHEN ABS(old_keep_warm_forgone_usd) > 1e8 THEN 1e8 ELSE old_keep_warm_forgone_usd END * 1e9);
+ALTER TABLE tenant_sums DROP COLUMN old_usd;
+ALTER TABLE tenant_sums DROP COLUMN old_direct_usd;
+ALTER TABLE tenant_sums DROP COLUMN old_break_usd;
+ALTER TABLE tenant_sums DROP COLUMN old_keep_warm_saved_usd;
+ALTER TABLE tenant_sums DROP COLUMN old_keep_warm_forgone_usd;
+ALTER TABLE tenant_sums ADD COLUMN doubt_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tenant_sums ADD COLUMN output_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tenant_sums ADD COLUMN carried_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tenant_sums ADD COLUMN pause_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tenant_sums ADD COLUMN other_break_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tenant_sums ADD COLUMN compaction_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tenant_sums ADD COLUMN fee_usd BIGINT NOT NULL DEFAULT 0;
+
+ALTER TABLE conversation_sums RENAME COLUMN usd TO old_usd;
+ALTER TABLE conversation_sums RENAME COLUMN direct_usd TO old_direct_usd;
+ALTER TABLE conversation_sums RENAME COLUMN break_usd TO old_break_usd;
+ALTER TABLE conversation_sums RENAME COLUMN keep_warm_saved_usd TO old_keep_warm_saved_usd;
+ALTER TABLE conversation_sums RENAME COLUMN keep_warm_forgone_usd TO old_keep_warm_forgone_usd;
+ALTER TABLE conversation_sums ADD COLUMN usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversation_sums ADD COLUMN direct_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversation_sums ADD COLUMN break_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversation_sums ADD COLUMN keep_warm_saved_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversation_sums ADD COLUMN keep_warm_forgone_usd BIGINT NOT NULL DEFAULT 0;
+UPDATE conversation_sums SET
+    usd = ROUND(CASE WHEN ABS(old_usd) > 1e8 THEN 1e8 ELSE old_usd END * 1e9),
+    direct_usd = ROUND(CASE WHEN ABS(old_direct_usd) > 1e8 THEN 1e8 ELSE old_direct_usd END * 1e9),
+    break_usd = ROUND(CASE WHEN ABS(old_break_usd) > 1e8 THEN 1e8 ELSE old_break_usd END * 1e9),
+    keep_warm_saved_usd = ROUND(CASE WHEN ABS(old_keep_warm_saved_usd) > 1e8 THEN 1e8 ELSE old_keep_warm_saved_usd END * 1e9),
+    keep_warm_forgone_usd = ROUND(CASE WHEN ABS(old_keep_warm_forgone_usd) > 1e8 THEN 1e8 ELSE old_keep_warm_forgone_usd END * 1e9);
+ALTER TABLE conversation_sums DROP COLUMN old_usd;
+ALTER TABLE conversation_sums DROP COLUMN old_direct_usd;
+ALTER TABLE conversation_sums DROP COLUMN old_break_usd;
+ALTER TABLE conversation_sums DROP COLUMN old_keep_warm_saved_usd;
+ALTER TABLE conversation_sums DROP COLUMN old_keep_warm_forgone_usd;
+ALTER TABLE conversation_sums ADD COLUMN doubt_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversation_sums ADD COLUMN output_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversation_sums ADD COLUMN carried_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversation_sums ADD COLUMN pause_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversation_sums ADD COLUMN other_break_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversation_sums ADD COLUMN compaction_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversation_sums ADD COLUMN fee_usd BIGINT NOT NULL DEFAULT 0;
+
+-- What a call's price rests on, as JSON. Earlier rows do not say whether the upstream named their price, so it stands.
+ALTER TABLE calls ADD COLUMN basis TEXT;
+UPDATE calls SET basis = '{"charge":' || usd || 'e-9}' WHERE usd IS NOT NULL;
+ALTER TABLE calls ADD COLUMN carried_tokens BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE calls ADD COLUMN follows_compaction BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE calls ADD COLUMN has_unpriced_fee BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE calls ADD COLUMN login TEXT;
+ALTER TABLE calls ADD COLUMN answered_at DOUBLE PRECISION;

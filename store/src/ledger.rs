@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use longhaul_providers::Usage;
+use longhaul_providers::{Seconds, Usage};
 
 use crate::rollups::Rollup;
 use crate::sql::{Db, Insert, Intent, Json, Row};
-use crate::{Break, Call, CallId, Result, Tenant};
+use crate::{Basis, Break, Call, CallId, Result, Split, Tenant};
 
 /// What [`read`] reads, from `calls`.
 macro_rules! call_columns {
@@ -16,7 +16,9 @@ macro_rules! call_columns {
          status, stop, input, cache_read, cache_write, cache_write_long, output, estimated, usd, direct, direct_usd,
          keep_warm_saved_usd, keep_warm_forgone_usd, history_tokens, window_tokens, first_byte_ms, duration_ms,
          added_ms, view, extras, spilled, cut, decision,
-         break_cause, break_by, break_place, break_diff, break_advice, break_tokens, break_usd"
+         break_cause, break_by, break_place, break_diff, break_advice, break_tokens, break_usd,
+         login, answered_at, basis, carried_tokens, follows_compaction, has_unpriced_fee, doubt_usd,
+         output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd"
     };
 }
 pub(crate) use call_columns;
@@ -35,7 +37,7 @@ pub(crate) fn read(row: &mut Row) -> Result<Call> {
         machine: row.take()?,
         run: row.take()?,
         subscription: row.take()?,
-        quota: row.take::<Option<_>>()?.map(|Json(quota)| quota).unwrap_or_default(),
+        quota: row.json_or_default()?,
         status: row.take()?,
         stop: row.take()?,
         usage: read_usage(row)?,
@@ -56,6 +58,21 @@ pub(crate) fn read(row: &mut Row) -> Result<Call> {
         cut: row.take()?,
         decision: row.take()?,
         cache_break: read_break(row)?,
+        login: row.take()?,
+        answered_at: row.take()?,
+        basis: row.json_or_default()?,
+        carried_tokens: row.take()?,
+        follows_compaction: row.take()?,
+        has_unpriced_fee: row.take()?,
+        doubt_usd: row.take()?,
+        split: Split {
+            output: row.take()?,
+            carried: row.take()?,
+            pause: row.take()?,
+            other_break: row.take()?,
+            compaction: row.take()?,
+            fees: row.take()?,
+        },
     })
 }
 
@@ -104,6 +121,7 @@ pub(crate) fn add(db: &mut Db, tenant: &str, mut inserts: Vec<Insert>, calls: &[
 
 fn add_row(insert: &mut Insert, tenant: &str, call: &Call, filing: &Filing) {
     let (usage, broke) = (call.usage.as_ref(), call.cache_break.as_ref());
+    let split = call.split;
     #[rustfmt::skip]
     insert.add(params![
         tenant, call.id, call.conversation, call.at, call.purpose, call.api, call.upstream, call.model,
@@ -116,6 +134,9 @@ fn add_row(insert: &mut Insert, tenant: &str, call: &Call, filing: &Filing) {
         call.added_ms, call.view, call.extras, call.spilled, call.cut, call.decision,
         broke.map(|b| &b.cause), broke.map(|b| &b.by), broke.map(|b| &b.place), broke.map(|b| &b.diff),
         broke.map(|b| &b.advice), broke.map(|b| b.tokens), broke.and_then(|b| b.usd),
+        call.login, call.answered_at, (call.basis != Basis::default()).then_some(Json(&call.basis)),
+        call.carried_tokens, call.follows_compaction, call.has_unpriced_fee, call.doubt_usd,
+        split.output, split.carried, split.pause, split.other_break, split.compaction, split.fees,
         filing.project, filing.request, filing.serial,
     ]);
 }
@@ -133,55 +154,65 @@ impl Tenant {
         self.read(|db| db.column(select, params![self.name()]))
     }
 
-    /// Gives a model's unpriced calls the `usd` and `direct_usd` that `price` returns, and their breaks the
-    /// price that follows. Returns how many calls got a price.
-    pub fn reprice(&self, model: &str, price: impl Fn(&Call) -> (Option<f64>, Option<f64>)) -> Result<u64> {
+    /// Has `price` work out the dollars of each call from `since` on again. Returns for how many they changed.
+    pub fn reprice(&self, since: Seconds, price: impl Fn(&mut Call)) -> Result<u64> {
         let select = concat!(
             "SELECT ",
             call_columns!(),
-            ", project FROM calls WHERE tenant = ?1 AND model = ?2 AND usd IS NULL AND input IS NOT NULL AND id > ?3
-             ORDER BY id LIMIT 200"
+            ", project, serial FROM calls WHERE tenant = ?1 AND (at, serial) > (?2, ?3) ORDER BY at, serial LIMIT 500"
         );
-        let (mut after, mut priced) = (CallId(i64::MIN.cast_unsigned()), 0);
+        let read = |row: &mut Row| Ok((read(row)?, row.take::<String>()?, row.take::<i64>()?));
+        let mut after = (since, i64::MIN);
+        let mut changed = 0;
         loop {
-            let with_project = |row: &mut Row| Ok((read(row)?, row.take::<String>()?));
-            let calls = self.read(|db| db.rows(select, params![self.name(), model, after], with_project))?;
-            let Some((last, _)) = calls.last() else { return Ok(priced) };
-            after = last.id;
-            priced += self.transaction(Intent::Background, |db| self.set_prices(db, &calls, &price))?;
+            let page = self.read(|db| db.rows(select, params![self.name(), after.0, after.1], read))?;
+            let Some((last, _, serial)) = page.last() else { return Ok(changed) };
+            after = (last.at, *serial);
+            let reprice = |(before, project, _): (Call, String, i64)| {
+                let mut after = before.clone();
+                price(&mut after);
+                (after != before).then_some(Repriced { before, after, project })
+            };
+            let changes: Vec<Repriced> = page.into_iter().filter_map(reprice).collect();
+            if !changes.is_empty() {
+                changed += self.transaction(Intent::Background, |db| self.set_prices(db, &changes))?;
+            }
         }
     }
 
-    fn set_prices(
-        &self,
-        db: &mut Db,
-        calls: &[(Call, String)],
-        price: impl Fn(&Call) -> (Option<f64>, Option<f64>),
-    ) -> Result<u64> {
-        let update =
-            "UPDATE calls SET usd = ?3, direct_usd = ?4, break_usd = ?5 WHERE tenant = ?1 AND id = ?2 AND usd IS NULL";
-        let (mut rollup, mut priced) = (Rollup::default(), 0);
-        for (call, project) in calls {
-            let (Some(usd), direct_usd) = price(call) else { continue };
-            let break_usd = unbroken(call).and_then(|unbroken| Some(usd - price(&unbroken).0?));
-            if db.execute(update, params![self.name(), call.id, usd, direct_usd, break_usd])? > 0 {
-                rollup.reprice(call, project, usd, direct_usd, break_usd);
-                priced += 1;
+    /// A row that another replica has changed meanwhile is left to it, so that the sums get each change once.
+    fn set_prices(&self, db: &mut Db, changes: &[Repriced]) -> Result<u64> {
+        let columns = "usd, has_unpriced_fee, direct_usd, doubt_usd, break_usd, keep_warm_saved_usd,
+                       keep_warm_forgone_usd, output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd";
+        let update = format!(
+            "UPDATE calls SET ({columns}) = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
+             WHERE tenant = ?1 AND id = ?2 AND usd IS NOT DISTINCT FROM ?16 AND direct_usd IS NOT DISTINCT FROM ?17
+             AND output_usd = ?18 AND carried_usd = ?19"
+        );
+        let mut rollup = Rollup::default();
+        let mut changed = 0;
+        for Repriced { before, after, project } in changes {
+            let break_usd = after.cache_break.as_ref().and_then(|found| found.usd);
+            let (tenant, split) = (self.name(), after.split);
+            #[rustfmt::skip]
+            let values = params![
+                tenant, after.id, after.usd, after.has_unpriced_fee, after.direct_usd, after.doubt_usd, break_usd,
+                after.keep_warm_saved_usd, after.keep_warm_forgone_usd,
+                split.output, split.carried, split.pause, split.other_break, split.compaction, split.fees,
+                before.usd, before.direct_usd, before.split.output, before.split.carried,
+            ];
+            if db.execute(&update, values)? > 0 {
+                rollup.reprice(before, after, project);
+                changed += 1;
             }
         }
         rollup.store(db, self.name())?;
-        Ok(priced)
+        Ok(changed)
     }
 }
 
-/// The call as it would have been without its break, which has those tokens read from the cache.
-fn unbroken(call: &Call) -> Option<Call> {
-    let (mut usage, lost) = (call.usage?, call.cache_break.as_ref()?.tokens);
-    let mut left = lost;
-    for paid in [&mut usage.cache_write_long, &mut usage.cache_write, &mut usage.input] {
-        let moved = left.min(*paid);
-        (*paid, left) = (*paid - moved, left - moved);
-    }
-    usage.cache_read = Some(usage.read().saturating_add(lost - left));
-    Some(Call { usage: Some(usage), ..call.clone() })
+struct Repriced {
+    before: Call,
+    after: Call,
+    project: String,
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use bytes::Bytes;
-use longhaul_providers::{Api, Seconds, Stop, Usage};
+use longhaul_providers::{Api, Fees, Seconds, Stop, Usage, Usd};
 use serde::{Deserialize, Serialize};
 
 use crate::{CallId, ConversationId, ViewId};
@@ -32,6 +32,13 @@ pub struct Conversation {
     pub head: u64,
     pub started_at: Seconds,
     pub active_at: Seconds,
+}
+
+impl Conversation {
+    /// The conversation that it works for, as a sub-agent or a side call. A fork works for none.
+    pub fn serves(&self) -> Option<ConversationId> {
+        if self.agent.is_some() || self.side { self.parent } else { None }
+    }
 }
 
 /// What the user, or a fault, has ordered for a conversation. Recording a call never overwrites these.
@@ -118,16 +125,20 @@ pub struct Found {
 pub enum Purpose {
     /// A step of the agent.
     Step,
-    /// The client's title, routing or compaction call.
+    /// Any other call of the client's, such as for a title or an embedding.
     Side,
+    /// The harness asks for its own summary.
+    Compaction,
     Summary,
     KeepWarm,
+    /// A call of `longhaul quiz` or `longhaul doctor --live`.
+    Check,
 }
 
 impl Purpose {
     /// longhaul made the call, and not the client.
     pub fn is_own(self) -> bool {
-        matches!(self, Purpose::Summary | Purpose::KeepWarm)
+        matches!(self, Purpose::Summary | Purpose::KeepWarm | Purpose::Check)
     }
 }
 
@@ -159,6 +170,10 @@ pub struct Call {
     pub subscription: bool,
     /// The provider's rate-limit and quota headers, on a subscription.
     pub quota: BTreeMap<String, String>,
+    /// Tells the subscriptions on one upstream apart. It is a short hash, of no use as a credential.
+    pub login: Option<String>,
+    /// When the reply began, on a subscription.
+    pub answered_at: Option<Seconds>,
     /// `None` when no answer came.
     pub status: Option<u16>,
     pub stop: Option<Stop>,
@@ -166,15 +181,26 @@ pub struct Call {
     pub usage: Option<Usage>,
     /// We counted the tokens, since the provider did not.
     pub estimated: bool,
+    pub basis: Basis,
+    /// How much of its prompt the call before had sent too.
+    pub carried_tokens: u64,
+    /// It is the first step after the harness has compacted its own history.
+    pub follows_compaction: bool,
     /// `None` when unpriced.
-    pub usd: Option<f64>,
+    pub usd: Option<Usd>,
+    /// `usd` leaves out a fee whose price is unknown.
+    pub has_unpriced_fee: bool,
+    pub split: Split,
     /// The calls that the harness alone would have made for this one: none for ours, two where it would have compacted.
+    /// Where that is in doubt, these are the cheaper guess.
     pub direct: Vec<Usage>,
-    pub direct_usd: Option<f64>,
+    pub direct_usd: Option<Usd>,
+    /// How much more the dearer guess comes to.
+    pub doubt_usd: Usd,
     /// On a step after a pause: the miss that keep-warm calls avoided. Their cost is in their own rows.
-    pub keep_warm_saved_usd: f64,
+    pub keep_warm_saved_usd: Usd,
     /// While keep-warm is off: the miss that it would have avoided, less the calls that it would have made.
-    pub keep_warm_forgone_usd: f64,
+    pub keep_warm_forgone_usd: Usd,
     /// The size of the harness's whole history, estimated.
     pub history_tokens: u64,
     pub window: Option<u64>,
@@ -192,6 +218,38 @@ pub struct Call {
     pub cache_break: Option<Break>,
 }
 
+/// What the price of a call rests on besides its usage, so that it can be worked out again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Basis {
+    /// What the call is known to have cost. It comes before any price of ours.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charge: Option<Usd>,
+    /// The parts of the usage where the provider made several passes, each with its model if that is another.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passes: Vec<(Option<String>, Usage)>,
+    #[serde(skip_serializing_if = "Fees::is_empty")]
+    pub fees: Fees,
+    /// The dearer guess at [`Call::direct`], where there is a doubt.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub direct_at_most: Vec<Usage>,
+}
+
+/// What a step or a side call paid for. The rest of its price is new input.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Split {
+    pub output: Usd,
+    /// Sending again what had been sent before, without what a break added to that.
+    pub carried: Usd,
+    /// A break after a pause.
+    pub pause: Usd,
+    pub other_break: Usd,
+    /// Writing the cache anew after the harness's own compaction.
+    pub compaction: Usd,
+    /// The provider's own tools.
+    pub fees: Usd,
+}
+
 /// A call that read less from the cache than it could have.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Break {
@@ -206,7 +264,7 @@ pub struct Break {
     /// What to change. Equal for repeats of one fault, so that reports can group by it.
     pub advice: String,
     pub tokens: u64,
-    pub usd: Option<f64>,
+    pub usd: Option<Usd>,
 }
 
 /// A request body as the client sent it, decompressed.

@@ -1,10 +1,10 @@
 //! Running sums of the ledger, by quarter hour, conversation and tenant, kept in the transaction that adds the calls.
 
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Sub};
 use std::sync::LazyLock;
 
-use longhaul_providers::Seconds;
+use longhaul_providers::{Seconds, Usd};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -50,12 +50,20 @@ macro_rules! sums {
                 $(self.$field += other.$field;)*
             }
         }
+
+        impl Sub for Sums {
+            type Output = Sums;
+
+            fn sub(self, other: Sums) -> Sums {
+                Sums { $first: self.$first - other.$first, $($field: self.$field - other.$field),* }
+            }
+        }
     };
 }
 
 sums! {
     calls: u64,
-    /// Signed, since pricing a call later takes one away.
+    /// Wholly or in part. Signed, since pricing a call later takes one away.
     unpriced_calls: i64,
     /// We counted their tokens, since the provider did not.
     estimated_calls: u64,
@@ -69,15 +77,25 @@ sums! {
     spilled: u64,
     cuts: u64,
     breaks: u64,
-    break_usd: f64,
-    usd: f64,
-    direct_usd: f64,
-    keep_warm_saved_usd: f64,
-    keep_warm_forgone_usd: f64,
+    break_usd: Usd,
+    usd: Usd,
+    direct_usd: Usd,
+    doubt_usd: Usd,
+    keep_warm_saved_usd: Usd,
+    keep_warm_forgone_usd: Usd,
+    /// The parts of [`crate::Split`].
+    output_usd: Usd,
+    carried_usd: Usd,
+    pause_usd: Usd,
+    other_break_usd: Usd,
+    compaction_usd: Usd,
+    fee_usd: Usd,
 }
 
 /// Keeps an upstream's absurd count from overflowing a sum.
 const MOST_TOKENS: u64 = u32::MAX as u64;
+/// The same for a price: $100,000.
+const MOST_USD: Usd = Usd(10_i64.pow(14));
 
 impl Sums {
     pub fn of(call: &Call) -> Sums {
@@ -86,7 +104,7 @@ impl Sums {
         let cache_write = usage.cache_write.saturating_add(usage.cache_write_long).min(MOST_TOKENS);
         Sums {
             calls: 1,
-            unpriced_calls: call.usd.is_none().into(),
+            unpriced_calls: (call.usd.is_none() || call.has_unpriced_fee).into(),
             estimated_calls: call.estimated.into(),
             input,
             cache_read,
@@ -96,11 +114,18 @@ impl Sums {
             spilled: call.spilled.into(),
             cuts: call.cut.is_some().into(),
             breaks: call.cache_break.is_some().into(),
-            break_usd: dollars(call.cache_break.as_ref().and_then(|broke| broke.usd)),
-            usd: dollars(call.usd),
-            direct_usd: dollars(call.direct_usd),
-            keep_warm_saved_usd: call.keep_warm_saved_usd,
-            keep_warm_forgone_usd: call.keep_warm_forgone_usd,
+            break_usd: bounded(call.cache_break.as_ref().and_then(|broke| broke.usd).unwrap_or_default()),
+            usd: bounded(call.usd.unwrap_or_default()),
+            direct_usd: bounded(call.direct_usd.unwrap_or_default()),
+            doubt_usd: bounded(call.doubt_usd),
+            keep_warm_saved_usd: bounded(call.keep_warm_saved_usd),
+            keep_warm_forgone_usd: bounded(call.keep_warm_forgone_usd),
+            output_usd: bounded(call.split.output),
+            carried_usd: bounded(call.split.carried),
+            pause_usd: bounded(call.split.pause),
+            other_break_usd: bounded(call.split.other_break),
+            compaction_usd: bounded(call.split.compaction),
+            fee_usd: bounded(call.split.fees),
         }
     }
 
@@ -110,8 +135,8 @@ impl Sums {
     }
 }
 
-fn dollars(amount: Option<f64>) -> f64 {
-    amount.filter(|amount| amount.is_finite()).unwrap_or(0.0)
+fn bounded(usd: Usd) -> Usd {
+    usd.clamp(Usd::ZERO - MOST_USD, MOST_USD)
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -139,10 +164,9 @@ impl Rollup {
         self.add(call, project, Sums::of(call));
     }
 
-    pub fn reprice(&mut self, unpriced: &Call, project: &str, usd: f64, direct: Option<f64>, broken: Option<f64>) {
-        let before = Sums::of(unpriced);
-        let (direct_usd, break_usd) = (dollars(direct) - before.direct_usd, dollars(broken) - before.break_usd);
-        self.add(unpriced, project, Sums { unpriced_calls: -1, usd, direct_usd, break_usd, ..Sums::default() });
+    /// The two differ only in their dollars.
+    pub fn reprice(&mut self, before: &Call, after: &Call, project: &str) {
+        self.add(after, project, Sums::of(after) - Sums::of(before));
     }
 
     fn add(&mut self, call: &Call, project: &str, sums: Sums) {
@@ -198,6 +222,7 @@ fn clauses(table: &str, key: &str) -> (String, String) {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Spend {
+    /// With all that serves it, at any depth. See [`crate::Conversation::serves`].
     Conversation(ConversationId),
     Since(Seconds),
     /// Unlike the others, this counts API-equivalent dollars too.
@@ -225,24 +250,28 @@ pub struct Totals {
 
 impl Tenant {
     /// Dollars spent. Calls on a subscription do not count.
-    pub fn spent(&self, spend: Spend) -> Result<f64> {
+    pub fn spent(&self, spend: Spend) -> Result<Usd> {
         self.spent_without(spend, &[])
     }
 
     /// Leaves out these calls, whether or not they are stored yet. Each must be one that `spend` counts.
-    pub fn spent_without(&self, spend: Spend, calls: &[CallId]) -> Result<f64> {
+    pub fn spent_without(&self, spend: Spend, calls: &[CallId]) -> Result<Usd> {
         let calls: Vec<u64> = calls.iter().map(|call| call.0).collect();
         let left_out =
             "(SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2)))";
         let ask = |sum: &str, values: &[Value]| {
-            self.database.read_urgently(|db| db.value(&format!("SELECT {sum} - {left_out}"), values)).map(dollars)
+            let select = format!("SELECT {sum} - {left_out}");
+            self.database.read_urgently(|db| db.value(&select, values)).map(Option::unwrap_or_default)
         };
         let (since, filter) = match spend {
             Spend::Since(since) => (since, "subscription = 0"),
             Spend::KeepWarmSince(since) => (since, "purpose = 'keep_warm'"),
             Spend::Conversation(id) => {
-                let sum = "(SELECT COALESCE(SUM(usd), 0) FROM conversation_sums
-                            WHERE tenant = ?1 AND conversation = ?3 AND subscription = 0)";
+                let sum = "(WITH RECURSIVE family (id) AS (
+                                SELECT CAST(?3 AS BIGINT) UNION SELECT c.id FROM conversations c JOIN family f
+                                ON c.tenant = ?1 AND c.parent = f.id AND (c.agent IS NOT NULL OR c.side = 1))
+                            SELECT COALESCE(SUM(usd), 0) FROM conversation_sums
+                            WHERE tenant = ?1 AND conversation IN (SELECT id FROM family) AND subscription = 0)";
                 return ask(sum, params![self.name(), calls[..], id]);
             }
         };
@@ -259,7 +288,8 @@ impl Tenant {
                       WHERE tenant = ?1 AND subscription = ?2";
         let read = |row: &mut Row| {
             let (calls, unpriced_calls) = (row.or_default()?, row.or_default()?);
-            Ok(Money { calls, unpriced_calls, total_usd: row.or_default()?, direct_estimate_usd: row.or_default()? })
+            let (total, direct): (Usd, Usd) = (row.or_default()?, row.or_default()?);
+            Ok(Money { calls, unpriced_calls, total_usd: total.dollars(), direct_estimate_usd: direct.dollars() })
         };
         self.read(|db| {
             let mut money = |subscription: bool| db.row(select, params![self.name(), subscription], read);

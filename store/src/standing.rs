@@ -48,7 +48,9 @@ impl Tenant {
             let generation = row.take()?;
             let controls = row.take::<Option<_>>()?.map(|Json(controls)| controls).unwrap_or_default();
             let steering = row.take()?;
-            let (summary, own_usd, erased) = (row.take()?, row.or_default()?, row.take::<Option<i64>>()?);
+            let summary = row.take()?;
+            let own_usd = row.or_default::<longhaul_providers::Usd>()?.dollars();
+            let erased = row.take::<Option<i64>>()?;
             let conversation = erased.map(|_| conversations::read(row)).transpose()?;
             Ok(Standing { conversation, is_erased: erased > Some(0), controls, steering, summary, own_usd, generation })
         };

@@ -159,7 +159,7 @@ impl Team {
         for &at in times {
             let call = agent.step(at, &mut self.rng);
             if call.cut == Some(CutKind::Compacted) {
-                let own = Call { cut: None, cache_break: None, direct_usd: Some(0.0), ..call.clone() };
+                let own = Call { cut: None, cache_break: None, direct_usd: Some(0.0.into()), ..call.clone() };
                 self.add_call(Call { id: CallId::random(), purpose: Purpose::Summary, direct: Vec::new(), ..own });
             }
             self.add_call(call);
@@ -223,7 +223,7 @@ impl Agent {
             diff: if is_cold { "" } else { "-The time is 09:00.\n+The time is 09:05." }.into(),
             place,
             tokens: kept,
-            usd: Some(kept as f64 * (rates.write - rates.read) / 1e6),
+            usd: Some((kept as f64 * (rates.write - rates.read) / 1e6).into()),
         });
         Call {
             id: CallId::random(),
@@ -243,11 +243,19 @@ impl Agent {
             stop: Some(Stop::ToolCall),
             usage: Some(usage),
             estimated: false,
-            usd: Some(self.prices.usd(&usage, None)),
+            usd: Some(self.prices.usd(&usage, None).into()),
             direct: vec![direct],
-            direct_usd: Some(self.prices.usd(&direct, None)),
-            keep_warm_saved_usd: 0.0,
-            keep_warm_forgone_usd: 0.0,
+            direct_usd: Some(self.prices.usd(&direct, None).into()),
+            keep_warm_saved_usd: Default::default(),
+            keep_warm_forgone_usd: Default::default(),
+            login: None,
+            answered_at: None,
+            basis: Default::default(),
+            carried_tokens: 0,
+            follows_compaction: false,
+            has_unpriced_fee: false,
+            doubt_usd: Default::default(),
+            split: Default::default(),
             history_tokens: self.history,
             window: self.window,
             first_byte_ms: Some(f64::from(rng.u32(400..3000))),

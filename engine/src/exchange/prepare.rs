@@ -91,7 +91,8 @@ impl Exchange {
             self.polls += 1;
             return Ok(Some(Next::Wait(POLL)));
         }
-        budget::check(&self.cx, &self.request.envelope, Some(position.id()), now).map_err(Halt::Overspent)?;
+        let payer = position.standing.conversation.serves().unwrap_or(position.id());
+        budget::check(&self.cx, &self.request.envelope, Some(payer), now).map_err(Halt::Overspent)?;
         if position.purpose(history) == Purpose::Step {
             self.hand_back_if_due(history, &position)?;
         }

@@ -1,6 +1,6 @@
 //! Turns a finished or broken call into a ledger row, and into the state that the next request starts from.
 
-use longhaul_providers::{Extras, Section, Stop, Usage};
+use longhaul_providers::{Extras, Section, Stop};
 use longhaul_store::{Call, CutKind, Purpose};
 use longhaul_strategies::breaks::{Cause, Occasion, keep_warm_would_have_helped};
 use longhaul_strategies::{Cut, History, Settled, Situation, settle};
@@ -40,6 +40,10 @@ impl Exchange {
             false => reply.context_tokens().unwrap_or(sent.plan.tokens),
         };
         let mut call = self.row(&sent, answer);
+        if history.is_harness_compaction() {
+            call.purpose = Purpose::Compaction;
+        }
+        call.follows_compaction = sent.purpose == Purpose::Step && position.state.follows_compaction;
         let is_taken_back = !is_answered && sent.plan.cut.is_some();
         if !is_taken_back {
             (call.cut, call.spilled, call.decision) =
@@ -80,7 +84,7 @@ impl Exchange {
             self.cx.records.set_makeshift(position.print, Some(makeshift));
         }
         (position.state.planner, position.state.is_in_flight) = (settled.state, false);
-        position.state.follows_hand_back = false;
+        (position.state.follows_hand_back, position.state.follows_compaction) = (false, false);
         self.keep_answered(&history, &mut position, sent.purpose, answer);
         if sent.purpose != Purpose::Step || sent.is_makeshift {
             return None;
@@ -94,9 +98,7 @@ impl Exchange {
     /// The newest try was lost with its connection, and is being sent again. Whether it was billed is unknown.
     pub(crate) fn on_resend(&self, answer: &Answer) {
         if let Some(sent) = &self.sent {
-            let mut call = Call { stop: Some(Stop::Error), ..self.row(sent, answer) };
-            call.direct_usd = None;
-            self.record(call, None, false);
+            self.record(Call { stop: Some(Stop::Error), ..self.row(sent, answer) }, None, false);
         }
     }
 
@@ -106,18 +108,21 @@ impl Exchange {
 
     fn row(&self, Try { position, plan, circumstances, purpose, is_makeshift, .. }: &Try, answer: &Answer) -> Call {
         let (envelope, name) = (&self.request.envelope, &self.request.prompt.model);
-        Call {
+        let mut call = Call {
             conversation: Some(position.id()),
             harness: position.standing.conversation.harness.clone(),
             view: position.view_id.filter(|_| !is_makeshift),
             history_tokens: plan.tokens,
             extras: (plan.extras != Extras::default()).then(|| serde_json::to_string(&plan.extras).ok()).flatten(),
             ..ledger::row(&self.cx, envelope, *purpose, name, &circumstances.billed_model(), envelope.at, answer)
-        }
+        };
+        ledger::assume_tier(&mut call, envelope, &self.request.prompt);
+        call
     }
 
     /// Memory comes first, and both the archive and a completion hold the body.
-    fn record(&self, call: Call, completion: Option<Completion>, is_archived: bool) {
+    fn record(&self, mut call: Call, completion: Option<Completion>, is_archived: bool) {
+        ledger::set_price(&self.cx, &mut call);
         let prompt = &self.request.prompt;
         let has_room = self.cx.records.has_room_for_a_body(prompt.body.len());
         let completion = completion.filter(|_| has_room);
@@ -146,17 +151,11 @@ impl Exchange {
         if *purpose != Purpose::Step || answer.reply.usage.is_none() {
             (settled.shortfall, settled.hit_rate) = (None, None);
         }
-        // A pass on another model, or under another tier, would have cost the harness the same.
-        let usd = |calls: &[Usage]| ledger::usd(model, calls, call.service_tier.as_deref());
-        let surcharge = call.usd.zip(usd(&[usage])).map_or(0.0, |(paid, plain)| paid - plain);
-        call.direct_usd = match answer.reply.charge {
-            Some(charge) => Some(ledger::direct_by_charge(model, call, &settled.direct, charge)),
-            None => usd(&settled.direct).map(|direct| direct + surcharge),
-        };
+        call.carried_tokens = plan.state.sent.as_ref().map_or(0, |before| before.tokens.min(tokens));
         (call.direct, call.history_tokens) = (std::mem::take(&mut settled.direct), settled.history_tokens);
         if self.request.envelope.can_keep_warm() {
             (call.keep_warm_saved_usd, call.keep_warm_forgone_usd) =
-                (settled.keep_warm_saved_usd, settled.keep_warm_forgone_usd);
+                (settled.keep_warm_saved_usd.into(), settled.keep_warm_forgone_usd.into());
         }
         if let Some(rate) = settled.hit_rate {
             let _ = self.cx.records.learn(&self.request.route, call.at, |learned| learned.note_hit_rate(rate));
@@ -176,7 +175,7 @@ impl Exchange {
             request: self.request.clone(),
             view: sent.view.clone(),
             extras: sent.plan.extras.clone(),
-            model: sent.circumstances.billed_model(),
+            host: self.cx.host.clone(),
             second_cause: (settled.shortfall.as_ref())
                 .and_then(|lost| lost.second_cause(history, &sent.view, &self.request.route, &sent.plan.state)),
         };

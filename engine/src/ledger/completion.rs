@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Extras, Prompt, Reply, Stop};
 use longhaul_store::{Break, Call, CallId, Tenant};
 use longhaul_strategies::View;
 use longhaul_strategies::breaks::{Cause, Occasion, Shortfall};
 
-use super::{direct_by_charge, log_call, tokens, usd};
+use super::{log_call, price, tokens};
 use crate::answer::Answer;
+use crate::host::Host;
 use crate::rebuild::{Rebuilt, forwarded};
 use crate::records::Completion;
 use crate::request::Request;
@@ -19,7 +19,7 @@ pub struct Forwarded {
     pub request: Arc<Request>,
     pub view: Arc<View>,
     pub extras: Extras,
-    pub model: Model,
+    pub host: Arc<dyn Host>,
     /// See [`Shortfall::second_cause`].
     pub second_cause: Option<Cause>,
 }
@@ -38,8 +38,8 @@ pub fn completion(
     shortfall: Option<(Option<Occasion>, Shortfall)>,
 ) -> Option<Completion> {
     let lacks_prompt = answer.reply.usage.is_none();
-    let Reply { text, other_output, charge, .. } = &answer.reply;
-    let (charge, reported_output) = (*charge, answer.reply.output_tokens());
+    let Reply { text, other_output, .. } = &answer.reply;
+    let reported_output = answer.reply.output_tokens();
     let lacks_output = reported_output == 0 && !(text.is_empty() && other_output.is_empty());
     let output =
         (lacks_prompt || lacks_output || call.stop == Some(Stop::Aborted)).then(|| format!("{other_output}{text}"));
@@ -49,32 +49,29 @@ pub fn completion(
             let prompt = lacks_prompt.then(|| forwarded.prompt()).flatten().map(|prompt| tokens::in_prompt(&prompt));
             let is_reported = reported_output > 0 && call.stop != Some(Stop::Aborted);
             let output = if is_reported { reported_output } else { tokens::in_text(&output) };
-            count(call, &forwarded.model, prompt, output);
-            if let Some(charge) = charge {
-                let direct = direct_by_charge(&forwarded.model, call, &call.direct, charge);
-                (call.usd, call.direct_usd) = (Some(charge), Some(direct));
-            }
+            count(call, prompt, output);
         }
         call.cache_break = shortfall.map(|(occasion, shortfall)| diagnose(&shortfall, occasion, tenant, &forwarded));
         if let Some((tenant, cause)) = tenant.zip(forwarded.second_cause) {
             // The break's place names it too, and the row's own write tells of a store that is away.
             let _ = tenant.add_second_cause(call.id, cause.name());
         }
+        let (api, at) = (call.api, call.at);
+        price(call, |name| forwarded.host.model(name, api, at));
         log_call(call);
     }))
 }
 
 /// Puts our own counts in place of what the provider left out, in the real call and in its direct twin alike.
-fn count(call: &mut Call, model: &Model, prompt: Option<u64>, output: u64) {
+fn count(call: &mut Call, prompt: Option<u64>, output: u64) {
     let correction = prompt.zip(call.usage).map_or(0, |(counted, guess)| counted as i64 - guess.prompt() as i64);
-    for usage in call.usage.iter_mut().chain(call.direct.last_mut()) {
+    for usage in call.usage.iter_mut().chain(call.direct.last_mut()).chain(call.basis.direct_at_most.last_mut()) {
         let fresh = usage.input as i64 + correction;
         (usage.input, usage.output) = (fresh.max(0) as u64, usage.output.max(output));
         usage.cache_read = usage.cache_read.map(|read| read.saturating_add_signed(fresh.min(0)));
     }
     call.estimated = true;
-    call.usd = usd(model, call.usage.as_slice(), call.service_tier.as_deref());
-    call.direct_usd = usd(model, &call.direct, call.service_tier.as_deref());
+    call.basis.passes.clear();
 }
 
 fn diagnose(
@@ -102,6 +99,6 @@ fn diagnose(
         diff: cleaned.map_or(diagnosis.diff, |diff| String::from_utf8_lossy(&diff).into_owned()),
         advice: occasion.map_or(diagnosis.advice, |occasion| occasion.advice().to_owned()),
         tokens: shortfall.tokens,
-        usd: shortfall.usd,
+        usd: None,
     }
 }

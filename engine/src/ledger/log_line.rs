@@ -17,6 +17,7 @@ pub fn log_call(call: &Call) {
     });
     let notes = [
         (call.purpose != Purpose::Step).then(|| format!("{:?} call", call.purpose).to_lowercase()),
+        call.has_unpriced_fee.then(|| "a fee of unknown price".to_owned()),
         call.estimated.then(|| "estimated".to_owned()),
         (call.stop == Some(Stop::Aborted)).then(|| "aborted".to_owned()),
         call.subscription.then(|| "subscription, API-equivalent".to_owned()),
@@ -25,7 +26,7 @@ pub fn log_call(call: &Call) {
         call.cut.and(call.decision.clone()),
     ];
     let notes: String = notes.into_iter().flatten().map(|note| format!("; {note}")).collect();
-    let usd = call.usd.map_or("unpriced".to_owned(), dollars);
+    let usd = call.usd.map_or("unpriced".to_owned(), |usd| dollars(usd.dollars()));
     tracing::info!(
         "{conversation} {} {} {status}: {tokens}, {usd}, {:.1} s{notes}",
         call.upstream,

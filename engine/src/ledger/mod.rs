@@ -3,15 +3,17 @@
 mod alarms;
 mod completion;
 mod log_line;
+mod price;
 pub mod tokens;
 
 use longhaul_providers::catalogue::Model;
-use longhaul_providers::{Seconds, Stop, Usage};
-use longhaul_store::{Call, CallId, Purpose, Record, Request};
+use longhaul_providers::{Prompt, Seconds, Seller, Stop, Usage, Usd};
+use longhaul_store::{Basis, Call, CallId, Purpose, Record, Request, Split};
 
 pub use alarms::raise_alarms;
 pub use completion::{Forwarded, completion};
 pub use log_line::log_call;
+pub use price::{price, reprice};
 
 use crate::answer::Answer;
 use crate::budget;
@@ -19,7 +21,7 @@ use crate::context::Context;
 use crate::records::Completion;
 use crate::request::{Envelope, label};
 
-/// The part of a row that every call has, whoever made it. A refused call costs nothing.
+/// The part of a row that every call has, whoever made it, as yet without its dollars. A refused call costs nothing.
 pub fn row(
     cx: &Context,
     envelope: &Envelope,
@@ -30,17 +32,12 @@ pub fn row(
     answer: &Answer,
 ) -> Call {
     let reply = &answer.reply;
-    let service_tier = reply.service_tier.as_deref().map(label);
-    let (stop, usage, usd) = if answer.is_refused() {
-        (Stop::Error, Some(Usage::default()), Some(0.0))
+    let (stop, usage, basis) = if answer.is_refused() {
+        (Stop::Error, Some(Usage::default()), Basis { charge: Some(Usd::ZERO), ..Basis::default() })
     } else {
-        let price = |(name, usage): &(Option<String>, Usage)| {
-            let other = name.as_ref().map(|name| cx.host.model(&label(name), envelope.api, at));
-            usd(other.as_ref().unwrap_or(model), &[*usage], service_tier.as_deref())
-        };
-        let whole = || price(&(None, reply.usage?));
-        let usd = if reply.passes.is_empty() { whole() } else { reply.passes.iter().map(price).sum() };
-        (reply.stop.unwrap_or(Stop::Aborted), reply.usage, reply.charge.or(usd))
+        let passes = reply.passes.iter().map(|(name, usage)| (name.as_deref().map(label), *usage)).collect();
+        let basis = Basis { charge: reply.charge.map(Usd::from), passes, fees: reply.fees.clone(), ..Basis::default() };
+        (reply.stop.unwrap_or(Stop::Aborted), reply.usage, basis)
     };
     Call {
         id: CallId::random(),
@@ -55,16 +52,24 @@ pub fn row(
         run: envelope.caller.run.clone(),
         subscription: envelope.subscription,
         quota: if envelope.subscription { answer.quota.clone() } else { Default::default() },
+        login: answer.login.clone(),
+        answered_at: answer.begun_at.filter(|_| envelope.subscription),
         status: answer.status,
         stop: Some(stop),
         usage,
         estimated: reply.is_estimated,
-        usd,
-        service_tier,
+        basis,
+        carried_tokens: 0,
+        follows_compaction: false,
+        usd: None,
+        has_unpriced_fee: false,
+        split: Split::default(),
+        service_tier: reply.service_tier.as_deref().map(label),
         direct: Vec::new(),
-        direct_usd: Some(0.0),
-        keep_warm_saved_usd: 0.0,
-        keep_warm_forgone_usd: 0.0,
+        direct_usd: None,
+        doubt_usd: Usd::ZERO,
+        keep_warm_saved_usd: Usd::ZERO,
+        keep_warm_forgone_usd: Usd::ZERO,
         history_tokens: 0,
         window: model.window,
         first_byte_ms: answer.timing.first_byte_ms,
@@ -79,11 +84,26 @@ pub fn row(
     }
 }
 
-/// A body that we could not read still has its place in the ledger.
+/// ChatGPT calls every tier `default`, and a reply that broke off had yet to name its own.
+pub fn assume_tier(call: &mut Call, envelope: &Envelope, asked: &Prompt) {
+    let goes_unnamed = envelope.seller == Seller::ChatGpt || call.usage.is_none();
+    if goes_unnamed && call.service_tier.is_none() {
+        call.service_tier = asked.dearer_tier().map(String::from);
+    }
+}
+
+/// By the prices at the time of the call.
+pub fn set_price(cx: &Context, call: &mut Call) {
+    let (api, at) = (call.api, call.at);
+    price(call, |name| cx.host.model(name, api, at));
+}
+
+/// A body that holds no prompt, or that we could not read, still has its place in the ledger.
 pub fn record_unread(cx: &Context, envelope: &Envelope, model_name: &str, answer: &Answer) {
     let model = cx.host.model(model_name, envelope.api, envelope.at);
     let mut call = row(cx, envelope, Purpose::Side, model_name, &model, envelope.at, answer);
-    (call.direct, call.direct_usd) = (call.usage.into_iter().collect(), call.usd);
+    call.direct = call.usage.into_iter().collect();
+    set_price(cx, &mut call);
     log_call(&call);
     record(cx, envelope, call, None, None);
 }
@@ -94,13 +114,6 @@ pub fn record(cx: &Context, envelope: &Envelope, call: Call, request: Option<Req
     cx.records.add(Record::Call(Box::new(call), request), completion);
     // It is the next call that is stopped.
     let _ = budget::check(cx, envelope, conversation, at);
-}
-
-/// What the harness alone would have paid, where the upstream has said what this `call` cost: as much more or less as
-/// our own prices make it. Without those, no saving is claimed.
-pub fn direct_by_charge(model: &Model, call: &Call, direct: &[Usage], charge: f64) -> f64 {
-    let (ours, theirs) = (usd(model, call.usage.as_slice(), None).filter(|usd| *usd > 0.0), usd(model, direct, None));
-    charge * ours.zip(theirs).map_or(1.0, |(ours, theirs)| theirs / ours)
 }
 
 /// `None` for an unpriced model.

@@ -90,6 +90,7 @@ impl Search<'_> {
     fn go_on_after_compaction(&self, position: &mut Position, is_evident: bool) {
         let Standing { conversation, controls, .. } = &position.standing;
         let is_recalled = (is_evident || controls.harness_compacting) && !controls.release;
+        position.state.follows_compaction = is_evident || controls.harness_compacting;
         position.state.before_compaction = is_recalled.then_some(conversation.head);
         if !position.has_past
             && let Ok(Some(head)) = self.cx.records.head(&position.standing.conversation)

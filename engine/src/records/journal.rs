@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use longhaul_providers::Seconds;
+use longhaul_providers::{Seconds, Usd};
 use longhaul_store::{
     Call, CallId, Conversation, ConversationId, NamedFile, Purpose, Record, Replies, Result, Spend, SummaryAttempt,
     Tenant,
@@ -14,6 +14,8 @@ use super::Records;
 use super::memory::ReadFact;
 use super::step::KnownStep;
 use crate::host::Event;
+
+const DEEPEST_SUB_AGENT: usize = 32;
 
 /// Slow work that completes a ledger row, such as counting tokens. It finds all earlier rows in the store, if it gets it.
 pub type Completion = Box<dyn FnOnce(&mut Call, Option<&Tenant>) + Send>;
@@ -40,13 +42,13 @@ pub(super) struct Charge {
     at: Seconds,
     purpose: Purpose,
     subscription: bool,
-    usd: f64,
+    usd: Usd,
 }
 
 impl Charge {
-    fn counts_as(&self, spend: Spend) -> bool {
+    fn counts_as(&self, spend: Spend, records: &Records) -> bool {
         match spend {
-            Spend::Conversation(id) => !self.subscription && self.conversation == Some(id),
+            Spend::Conversation(id) => !self.subscription && self.conversation.map(|it| records.payer(it)) == Some(id),
             Spend::Since(since) => !self.subscription && self.at >= since,
             Spend::KeepWarmSince(since) => self.purpose == Purpose::KeepWarm && self.at >= since,
         }
@@ -71,7 +73,9 @@ impl Records {
         self.defer(|journal| {
             if let Record::Call(call, _) = &record {
                 let Call { id, conversation, at, purpose, subscription, usd, .. } = **call;
-                journal.charges.insert(id, Charge { conversation, at, purpose, subscription, usd: usd.unwrap_or(0.0) });
+                journal
+                    .charges
+                    .insert(id, Charge { conversation, at, purpose, subscription, usd: usd.unwrap_or_default() });
             }
             journal.rows.push((record, completion));
         });
@@ -88,16 +92,23 @@ impl Records {
         self.defer(|journal| journal.files.push((holder, files)));
     }
 
-    pub fn spent(&self, spend: Spend) -> Result<f64> {
-        let (calls, usd): (Vec<CallId>, Vec<f64>) = (self.journal.lock().charges.iter())
-            .filter_map(|(id, charge)| charge.counts_as(spend).then_some((*id, charge.usd)))
-            .unzip();
-        Ok(self.ask(|tenant| tenant.spent_without(spend, &calls))? + usd.iter().sum::<f64>())
+    pub fn spent(&self, spend: Spend) -> Result<Usd> {
+        let waiting = self.journal.lock().charges.clone();
+        let counted = waiting.into_iter().filter(|(_, charge)| charge.counts_as(spend, self));
+        let (calls, usd): (Vec<CallId>, Vec<Usd>) = counted.map(|(id, charge)| (id, charge.usd)).unzip();
+        Ok(self.ask(|tenant| tenant.spent_without(spend, &calls))? + usd.into_iter().sum())
+    }
+
+    /// The conversation whose budget covers this one: itself, unless it is a sub-agent or a side call.
+    pub fn payer(&self, id: ConversationId) -> ConversationId {
+        let standing = |id| self.remembered_standing(id).or_else(|| self.standing(id).ok()?);
+        let line = std::iter::successors(Some(id), |id| standing(*id)?.conversation.serves());
+        line.take(DEEPEST_SUB_AGENT).last().unwrap_or(id)
     }
 
     /// Counts a keep-warm call before it is made, if what has been spent `since` leaves room for it under `cap`.
     /// Its row must follow, under the id that this returns.
-    pub fn reserve_keep_warm(&self, usd: f64, at: Seconds, since: Seconds, cap: f64) -> Result<Option<CallId>> {
+    pub fn reserve_keep_warm(&self, usd: Usd, at: Seconds, since: Seconds, cap: Usd) -> Result<Option<CallId>> {
         let _alone = self.reserving.lock();
         let id = (self.spent(Spend::KeepWarmSince(since))? + usd <= cap).then(CallId::random);
         let charge = Charge { conversation: None, at, purpose: Purpose::KeepWarm, subscription: true, usd };

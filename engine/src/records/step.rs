@@ -22,6 +22,9 @@ pub struct StepState {
     /// The harness has compacted because we told it to, and no step has been answered since.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) follows_hand_back: bool,
+    /// The same, whoever asked for the compaction.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) follows_compaction: bool,
     /// Of a reply that a delta request may continue, and of that request: the arguments of the reply's calls, where
     /// they name one of our files.
     #[serde(skip_serializing_if = "String::is_empty")]

@@ -136,7 +136,11 @@ impl Job {
     fn row(&self, call: &OwnCall, at: Seconds, answer: &Answer) -> Call {
         let Held { cx, request, position, .. } = &self.held;
         let model = cx.host.model(&call.model, request.prompt.api, at);
-        let row = ledger::row(cx, &request.envelope, call.purpose, &call.model, &model, at, answer);
+        let mut row = ledger::row(cx, &request.envelope, call.purpose, &call.model, &model, at, answer);
+        if call.repeats_prompt {
+            ledger::assume_tier(&mut row, &request.envelope, &request.prompt);
+        }
+        ledger::set_price(cx, &mut row);
         Call { conversation: Some(position.id()), harness: position.standing.conversation.harness.clone(), ..row }
     }
 
@@ -148,12 +152,11 @@ impl Job {
             row.stop = Some(Stop::EndTurn);
         }
         let completion = row.usage.is_none().then(|| {
-            let (model, body, text) =
-                (self.held.cx.host.model(&call.model, row.api, at), call.body.clone(), answer.reply.text.clone());
-            let charge = answer.reply.charge;
+            let (host, body, text) = (self.held.cx.host.clone(), call.body.clone(), answer.reply.text.clone());
+            let api = row.api;
             let price = move |row: &mut Call, input, output| {
                 (row.usage, row.estimated) = (Some(Usage { input, output, ..Usage::default() }), true);
-                row.usd = charge.or(ledger::usd(&model, row.usage.as_slice(), None));
+                ledger::price(row, |name| host.model(name, api, at));
             };
             price(&mut row, body.len() as u64 / 4, text.len() as u64 / 4);
             Box::new(move |row: &mut Call, _: Option<&_>| {

@@ -1,7 +1,7 @@
 //! Renews the provider's cache during a pause.
 
 use longhaul_providers::catalogue::CacheStyle;
-use longhaul_providers::{Seconds, Seller, own};
+use longhaul_providers::{Seconds, Seller, Usd, own};
 use longhaul_store::{Call, CallId, Purpose, Spend};
 
 use super::{Held, OwnCall, Progress};
@@ -23,7 +23,7 @@ pub struct Renewal {
 pub fn is_allowed(held: &Held, circumstances: &Circumstances) -> bool {
     let (cx, policy) = (&held.cx, &held.request.policy.cache);
     let has_exited = || held.request.envelope.caller.run.as_ref().is_some_and(|run| cx.host.has_run_ended(run));
-    let has_room = |spent| spent + expected_usd(held, circumstances) <= policy.keep_warm_daily_usd;
+    let has_room = |spent: Usd| spent.dollars() + expected_usd(held, circumstances) <= policy.keep_warm_daily_usd;
     policy.keep_warm
         && !has_exited()
         && cx.records.spent(Spend::KeepWarmSince(circumstances.now - DAY)).is_ok_and(has_room)
@@ -49,12 +49,12 @@ impl Renewal {
             false => own::keep_warm_elsewhere(&forwarded)?,
         };
         let (usd, cap) = (expected_usd(held, &circumstances), held.request.policy.cache.keep_warm_daily_usd);
-        self.reserved = Some(records.reserve_keep_warm(usd, now, now - DAY, cap).ok()??);
+        self.reserved = Some(records.reserve_keep_warm(usd.into(), now, now - DAY, cap.into()).ok()??);
         Some(held.own_call(Purpose::KeepWarm, body))
     }
 
     pub fn on_reply(&mut self, held: &mut Held, answer: &Answer, row: &Call) {
-        held.keep_warm_usd += row.usd.unwrap_or(0.0);
+        held.keep_warm_usd += row.usd.unwrap_or_default().dollars();
         if !answer.is_refused() && answer.status.is_some() {
             held.note_renewal(row.at);
             // A call that missed shows that the cache does not last as we thought, and another would miss too.

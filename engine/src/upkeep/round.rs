@@ -121,7 +121,7 @@ impl Round {
 impl Open {
     /// `None` once the round is over.
     fn on_reply(mut self, held: &mut Held, answer: &Answer, row: &Call, now: Seconds) -> Option<Open> {
-        self.attempt.usd = self.attempt.usd.zip(row.usd).map(|(before, now)| before + now);
+        self.attempt.usd = self.attempt.usd.zip(row.usd).map(|(before, now)| before + now.dollars());
         if let Some(miss) = Miss::of(answer) {
             return self.fail(held, miss, now);
         }

@@ -48,7 +48,9 @@ fn a_conversation_that_is_forgotten_in_mid_summary_leaves_only_its_cost() {
     let store = &world.machine.store;
     assert!(store.summaries(id).unwrap().is_empty() && store.conversations(10).unwrap().is_empty());
     assert!(store.find_head(id).unwrap().is_none());
-    assert!((store.spent(Spend::Conversation(id)).unwrap() - world.upstream.provider.total_usd()).abs() < 1e-9);
+    assert!(
+        (store.spent(Spend::Conversation(id)).unwrap().dollars() - world.upstream.provider.total_usd()).abs() < 1e-9
+    );
 }
 
 #[test]

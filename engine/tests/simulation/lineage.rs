@@ -23,7 +23,7 @@ fn jobs_that_start_alike_have_a_budget_each() {
         let mut agent = job(TASK).in_session(&format!("job-{number}"));
         let id = agent.run(&mut world, "Cargo.toml").conversation;
         steps.push(0);
-        while world.machine.store.spent(Spend::Conversation(id)).unwrap() < 0.03 {
+        while world.machine.store.spent(Spend::Conversation(id)).unwrap().dollars() < 0.03 {
             assert_eq!(agent.run(&mut world, &lines(&format!("job{number}-{}", steps[number]), 4000)).conversation, id);
             steps[number] += 1;
         }

@@ -4,7 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use genai_prices::{Calculator, PriceCalculation, PriceRequest, Usage, UsageKey};
 
-use super::{LongContext, Prices, Rates};
+use super::{FeeRates, LongContext, Prices, Rates, names};
 use crate::Seconds;
 
 const SAMPLE_TOKENS: f64 = 1000.0;
@@ -13,17 +13,30 @@ const TIER_STARTS: [u64; 7] = [32_000, 100_000, 128_000, 200_000, 256_000, 272_0
 
 pub(super) fn find(list: &Calculator, model: &str, at: Seconds) -> Option<(Prices, Option<u64>)> {
     let time = UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(at).ok()?)?;
-    let calculate = |prompt: f64, kinds: &[UsageKey], service_tier: Option<&str>| -> Option<PriceCalculation> {
-        let mut usage = Usage::from([(UsageKey::INPUT_TOKENS, prompt), (UsageKey::OUTPUT_TOKENS, SAMPLE_TOKENS)]);
-        for kind in kinds {
-            usage.insert(kind.clone(), prompt);
-        }
-        let request = PriceRequest::new(model, &usage).with_timestamp(time);
-        let request = if model.contains('/') { request.with_provider_id("openrouter") } else { request };
-        let in_tier = service_tier.into_iter().fold(request, |it, tier| it.with_price_context("service_tier", tier));
-        list.calculate(&in_tier).ok()
+    let provider = match model {
+        _ if model.contains('/') => Some("openrouter"),
+        _ if model.starts_with("text-embedding-") || model.starts_with("chatgpt-") => Some("openai"),
+        _ => None,
     };
+    let sample =
+        |name: &str, prompt: f64, kinds: &[UsageKey], service_tier: Option<&str>| -> Option<PriceCalculation> {
+            let mut usage = Usage::from([(UsageKey::INPUT_TOKENS, prompt), (UsageKey::OUTPUT_TOKENS, SAMPLE_TOKENS)]);
+            for kind in kinds {
+                usage.insert(kind.clone(), prompt);
+            }
+            let request = PriceRequest::new(name, &usage).with_timestamp(time);
+            let request = provider.into_iter().fold(request, PriceRequest::with_provider_id);
+            let in_tier =
+                service_tier.into_iter().fold(request, |it, tier| it.with_price_context("service_tier", tier));
+            list.calculate(&in_tier).ok()
+        };
+    let calculate = |prompt, kinds: &[UsageKey], service_tier: Option<&str>| sample(model, prompt, kinds, service_tier);
     let plain = calculate(SAMPLE_TOKENS, &[], None)?;
+    let longer = sample(&format!("{model}-and-more"), SAMPLE_TOKENS, &[], None);
+    let is_matched_loosely = longer.is_some_and(|longer| longer.model_id == plain.model_id);
+    if is_matched_loosely && !names::is_version_of(&model.to_lowercase(), &plain.model_id) {
+        return None;
+    }
     let per_million = |usd: f64| rounded(usd / SAMPLE_TOKENS * 1e6);
     let rate = |kinds: &[UsageKey], service_tier| {
         per_million(calculate(SAMPLE_TOKENS, kinds, service_tier).as_ref().unwrap_or(&plain).input_price)
@@ -48,10 +61,24 @@ pub(super) fn find(list: &Calculator, model: &str, at: Seconds) -> Option<(Price
     });
     let priority_factor = Some(rounded(rate(&[], Some("priority")) / rates.input)).filter(|factor| *factor > 1.0);
     let priority_factor = priority_factor.unwrap_or(super::overlay::priority_factor(model));
+    let extra = |kind| {
+        let with_it = calculate(SAMPLE_TOKENS, &[kind], None);
+        with_it.map_or(0.0, |with_it| per_million(with_it.total_price - plain.total_price) / 1e6)
+    };
+    let tool = |kind| Some(extra(kind)).filter(|usd| *usd > 0.0);
+    let fees = FeeRates {
+        web_search: tool(UsageKey::WEB_SEARCHES),
+        searches_by_prompt: false,
+        file_search: tool(UsageKey::STORAGE_SEARCHES),
+        image_input: extra(UsageKey::INPUT_IMAGE_TOKENS),
+        audio_input: extra(UsageKey::INPUT_AUDIO_TOKENS),
+        image_output: extra(UsageKey::OUTPUT_IMAGE_TOKENS),
+        audio_output: extra(UsageKey::OUTPUT_AUDIO_TOKENS),
+    };
     let provider = list.providers().find(|provider| provider.id() == plain.provider_id)?;
     let window =
         provider.models().find(|listed| listed.id() == plain.model_id).and_then(|listed| listed.context_window());
-    Some((Prices { rates, long_context, priority_factor }, window))
+    Some((Prices { rates, long_context, priority_factor, fees }, window))
 }
 
 /// Without the noise of having been multiplied and divided.

@@ -1,11 +1,13 @@
 //! What we know of each model: prices, window and cache rules.
 
 mod listed;
+mod names;
 mod overlay;
 mod prices;
 
 use genai_prices::Calculator;
-pub use prices::{LongContext, Prices, Rates};
+use names::Offer;
+pub use prices::{FeeRates, LongContext, Prices, Rates};
 
 use crate::{Api, Prompt, Seconds};
 
@@ -80,11 +82,16 @@ impl Catalogue {
         Ok(Catalogue { newer: Some(newer.map_err(|error| BadPriceList(error.to_string()))?) })
     }
 
-    /// Prices are those in force `at`. On Bedrock, Claude costs a tenth more from 4.5 on, unless routed globally.
+    /// Prices are those in force `at`. On Bedrock, Claude costs a fifth more in GovCloud, and elsewhere a tenth more
+    /// from 4.5 on, unless routed globally.
     pub fn find(&self, name: &str, api: Api, at: Seconds) -> Model {
         let model = self.makers_own(name, api, at);
         let is_regional = name.contains("anthropic.claude") && !name.contains("global.");
-        let factor = if is_regional && version(&plain_id(name)) >= (4, 5) { 1.1 } else { 1.0 };
+        let factor = match is_regional {
+            true if name.contains("us-gov") => 1.2,
+            true if version(&plain_id(name)) >= (4, 5) => 1.1,
+            _ => 1.0,
+        };
         Model { prices: model.prices.map(|prices| prices.times(factor)), ..model }
     }
 
@@ -101,6 +108,11 @@ impl Catalogue {
     fn makers_own(&self, name: &str, api: Api, at: Seconds) -> Model {
         let id = plain_id(name);
         let (prices, window) = self.prices_and_window(name, &id, at).unzip();
+        let prices = match Offer::of(name) {
+            Offer::Sold => prices,
+            Offer::Free => Some(Prices::flat(Rates::default())),
+            Offer::SelfHosted => None,
+        };
         let id = overlay::alias(&id).unwrap_or(&id);
         let (is_claude, is_gpt) = (id.starts_with("claude-"), id.starts_with("gpt-"));
         let (major, minor) = version(id);

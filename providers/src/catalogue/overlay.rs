@@ -1,6 +1,6 @@
 //! What the bundled price list lacks. The list comes first, so that its dated prices apply. As of December 2026.
 
-use super::{LongContext, Prices, Rates, version};
+use super::{FeeRates, LongContext, Prices, Rates, version};
 
 const FLAT: Option<LongContext> = None;
 const GPT: Option<LongContext> = Some(LongContext { above_tokens: 272_000, input_factor: 2.0, output_factor: 1.5 });
@@ -25,7 +25,13 @@ const ALIASES: [(&str, &str); 1] = [("codex-auto-review", "gpt-5.6-luna")];
 pub(super) fn find(id: &str) -> Option<(Prices, Option<u64>)> {
     let &(_, [input, read, write, write_long, output], window, long_context) = MODELS.iter().find(|row| row.0 == id)?;
     let rates = Rates { input, read, write, write_long, output };
-    Some((Prices { rates, long_context, priority_factor: priority_factor(id) }, Some(window)))
+    Some((Prices { rates, long_context, priority_factor: priority_factor(id), fees: fees(id) }, Some(window)))
+}
+
+/// Carried over from the version before.
+fn fees(id: &str) -> FeeRates {
+    let web_search = Some(if id.starts_with("gemini") { 0.014 } else { 0.01 });
+    FeeRates { web_search, file_search: id.starts_with("gpt").then_some(0.0025), ..FeeRates::default() }
 }
 
 pub(super) fn alias(id: &str) -> Option<&'static str> {
@@ -37,12 +43,14 @@ pub(super) fn priority_factor(id: &str) -> f64 {
     if id.starts_with("gemini") { 1.8 } else { 2.0 }
 }
 
-/// Fills in what the list does not model: the room for a prompt, and OpenAI's twelve-hour writes.
+/// Fills in what the list does not model: the room for a prompt, OpenAI's twelve-hour writes, and how Gemini 2 bills
+/// its searches.
 pub(super) fn amend(id: &str, (mut prices, window): (Prices, Option<u64>)) -> (Prices, Option<u64>) {
     let is_gpt_from = |first| id.starts_with("gpt-") && version(id) >= first;
     if is_gpt_from((5, 6)) && prices.rates.write_long == prices.rates.write {
         prices.rates.write_long = 2.0 * prices.rates.write;
     }
+    prices.fees.searches_by_prompt = id.starts_with("gemini-2");
     let window = match window {
         // Its windows for these include the output.
         Some(400_000) if is_gpt_from((5, 0)) => Some(272_000),

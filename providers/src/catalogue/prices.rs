@@ -1,7 +1,7 @@
-use crate::Usage;
+use crate::{Fee, Usage};
 
 /// US dollars per million tokens.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Rates {
     pub input: f64,
     pub read: f64,
@@ -25,11 +25,42 @@ pub struct Prices {
     pub long_context: Option<LongContext>,
     /// What the `priority` or `fast` service tier multiplies the price by.
     pub priority_factor: f64,
+    pub fees: FeeRates,
+}
+
+/// US dollars for each use of a tool, and for each token of an image or of sound beyond the price of text.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct FeeRates {
+    pub web_search: Option<f64>,
+    /// Its searches for one prompt are billed as one.
+    pub searches_by_prompt: bool,
+    pub file_search: Option<f64>,
+    pub image_input: f64,
+    pub audio_input: f64,
+    pub image_output: f64,
+    pub audio_output: f64,
+}
+
+impl FeeRates {
+    /// `None` where the price is unknown.
+    pub fn usd(&self, fee: Fee, count: u64) -> Option<f64> {
+        let rate = match fee {
+            Fee::WebSearch if self.searches_by_prompt => return self.web_search,
+            Fee::WebSearch => self.web_search?,
+            Fee::FileSearch => self.file_search?,
+            Fee::OtherTool => return None,
+            Fee::ImageInput => self.image_input,
+            Fee::AudioInput => self.audio_input,
+            Fee::ImageOutput => self.image_output,
+            Fee::AudioOutput => self.audio_output,
+        };
+        Some(rate * count as f64)
+    }
 }
 
 impl Prices {
     pub fn flat(rates: Rates) -> Prices {
-        Prices { rates, long_context: None, priority_factor: 2.0 }
+        Prices { rates, long_context: None, priority_factor: 2.0, fees: FeeRates::default() }
     }
 
     /// The rates for a prompt of this size.

@@ -56,6 +56,9 @@ fn read_reply(chunk: Node, reply: &mut Reply) {
         reply.think(&reasoning(message).and_then(Node::text).unwrap_or_default());
         message.get("content").into_iter().for_each(|content| read_said(content, reply));
         calls(message).for_each(|call| reply.call(function(call).get("arguments")));
+        // A model that searches by itself says so only by citing pages.
+        let mut notes = message.get("annotations").into_iter().flat_map(Node::elements);
+        reply.fees.raise(crate::Fee::WebSearch, notes.any(|note| note.word("type") == "url_citation").into());
         if !message.word("refusal").is_empty() {
             reply.end(Stop::Refusal);
         }

@@ -86,6 +86,8 @@ fn read_reply(chunk: Node, reply: &mut Reply) {
         "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" => reply.end(Stop::Refusal),
         _ => reply.end(Stop::Unfinished),
     }
+    let queries = candidate.and_then(|candidate| candidate.path(&["groundingMetadata", "webSearchQueries"]));
+    reply.fees.raise(crate::Fee::WebSearch, queries.map_or(0, |queries| queries.elements().count() as u64));
     if let Some(usage) = chunk.get("usageMetadata") {
         reply.count(Api::Gemini, usage, None);
         let tier = [usage.word("serviceTier"), usage.word("trafficType")].concat().to_lowercase();

@@ -76,8 +76,8 @@ fn read_reply(event: Node, reply: &mut Reply) {
     match &*event.word("type") {
         "response.output_text.delta" => reply.say(&event.word("delta")),
         "response.output_item.added" if event.path(&["item", "call_id"]).is_some() => reply.call(None),
-        "response.output_item.done" if event.path(&["item", "call_id"]).is_some() => reply.call(None),
-        "response.output_item.done" => event.get("item").into_iter().for_each(|item| note_compaction(item, reply)),
+        "response.output_item.done" => event.get("item").into_iter().for_each(|item| read_streamed_item(item, reply)),
+        "codex.rate_limits" => read_rate_limits(event, reply),
         "response.refusal.delta" => reply.end(Stop::Refusal),
         "response.created" | "response.in_progress" | "response.queued" | "keepalive" => reply.is_prelude = true,
         "response.completed" | "response.incomplete" | "response.failed" | "response.done" => {
@@ -86,6 +86,31 @@ fn read_reply(event: Node, reply: &mut Reply) {
         "error" if event.get("error").is_none() => reply.fail(event),
         "" => read_response(event, reply),
         _ => reply.think(&event.word("delta")),
+    }
+}
+
+fn read_streamed_item(item: Node, reply: &mut Reply) {
+    if item.get("call_id").is_some() {
+        reply.call(None);
+    }
+    reply.fees.read_item(item);
+    note_compaction(item, reply);
+}
+
+/// A limit with a name of its own is one model's, and not the plan's.
+fn read_rate_limits(event: Node, reply: &mut Reply) {
+    reply.is_prelude = true;
+    if ["metered_limit_name", "limit_name"].iter().any(|key| !["", "codex"].contains(&&*event.word(key))) {
+        return;
+    }
+    let windows = ["primary", "secondary"].map(|name| (name, event.path(&["rate_limits", name])));
+    for (group, fields) in windows.into_iter().chain([("credits", event.get("credits"))]) {
+        for field in ["used_percent", "window_minutes", "reset_at", "reset_after_seconds", "has_credits"] {
+            if let Some(value) = fields.and_then(|fields| fields.get(field)) {
+                let header = format!("x-codex-{group}-{}", field.replace('_', "-"));
+                reply.quota.insert(header, value.text_or_raw().chars().take(40).collect());
+            }
+        }
     }
 }
 
@@ -99,6 +124,9 @@ fn read_response(response: Node, reply: &mut Reply) {
     reply.id = response.get("id").and_then(Node::text).map(String::from);
     let output = response.get("output");
     // A stream has already given its output piece by piece.
+    if reply.fees.is_empty() {
+        output.into_iter().flat_map(Node::elements).for_each(|item| reply.fees.read_item(item));
+    }
     let unread = output.filter(|_| reply.text.is_empty() && !reply.called);
     for item in unread.into_iter().flat_map(Node::elements) {
         if item.get("call_id").is_some() {

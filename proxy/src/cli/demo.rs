@@ -157,7 +157,11 @@ async fn play_through(proxy: &Rehearsal, provider: &Simulator, steps: &[Step]) -
 fn events(call: &Call, pause: u64, before: u64) -> Vec<String> {
     let paused = (pause > 300).then(|| format!("The user is back after {}.", duration(pause as f64)));
     let broke = call.cache_break.as_ref().filter(|found| found.by == "harness").map(|found| {
-        format!("The harness breaks the cache ({}), which costs {}.", found.place, dollars(found.usd.unwrap_or(0.0)))
+        format!(
+            "The harness breaks the cache ({}), which costs {}.",
+            found.place,
+            dollars(found.usd.unwrap_or_default().dollars())
+        )
     });
     let sizes = format!("{} to {} tokens", tokens(before), tokens(call.usage.unwrap_or_default().prompt()));
     let cut = call.cut.map(|kind| match kind {

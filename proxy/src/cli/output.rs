@@ -106,15 +106,15 @@ pub struct Amount {
 }
 
 impl Amount {
-    pub fn of(usd: Option<f64>, subscription: bool) -> Amount {
-        Amount { usd: usd.unwrap_or(0.0), has_unpriced: usd.is_none(), is_estimate: false, subscription }
+    pub fn of(usd: Option<impl Into<f64>>, subscription: bool) -> Amount {
+        Amount { has_unpriced: usd.is_none(), usd: usd.map_or(0.0, Into::into), is_estimate: false, subscription }
     }
 
     /// Spend and subscription use are never added up. `quota` stands for the latter, where it is known.
     pub fn of_listing(listing: &Listing, quota: Option<String>) -> String {
         let shown = |paid: &Paid, subscription| {
             let (has_unpriced, is_estimate) = (paid.unpriced_calls > 0, paid.estimated_calls > 0);
-            Amount { usd: paid.usd, has_unpriced, is_estimate, subscription }.shown()
+            Amount { usd: paid.usd.dollars(), has_unpriced, is_estimate, subscription }.shown()
         };
         let (spend, used) = (shown(&listing.spend, false), quota.unwrap_or_else(|| shown(&listing.equivalent, true)));
         match (listing.spend.calls, listing.equivalent.calls) {

@@ -103,7 +103,8 @@ fn in_words(changes: &Changes) -> [String; 2] {
 impl From<RunTotals> for RunReport {
     fn from(totals: RunTotals) -> RunReport {
         let bill = |sums: Sums| {
-            (sums.calls as i64 > sums.unpriced_calls).then_some(Bill { usd: sums.usd, direct_usd: sums.direct_usd })
+            (sums.calls as i64 > sums.unpriced_calls)
+                .then_some(Bill { usd: sums.usd.dollars(), direct_usd: sums.direct_usd.dollars() })
         };
         let mut all = totals.spend;
         all += totals.subscription;
@@ -150,9 +151,16 @@ mod tests {
 
     #[test]
     fn a_loss_is_negative_and_a_subscription_is_not_spend() {
-        let spend =
-            Sums { calls: 3, usd: 1.5, direct_usd: 1.2, cache_read: 9, cache_reported: 10, cuts: 1, ..Sums::default() };
-        let subscription = Sums { calls: 1, usd: 0.01, direct_usd: 0.04, ..Sums::default() };
+        let spend = Sums {
+            calls: 3,
+            usd: 1.5.into(),
+            direct_usd: 1.2.into(),
+            cache_read: 9,
+            cache_reported: 10,
+            cuts: 1,
+            ..Sums::default()
+        };
+        let subscription = Sums { calls: 1, usd: 0.01.into(), direct_usd: 0.04.into(), ..Sums::default() };
         assert_eq!(
             RunReport::from(RunTotals { spend, subscription, outgrown: Vec::new() }).to_string(),
             "4 calls, $1.50, estimated net saving -$0.30 (-25%), \

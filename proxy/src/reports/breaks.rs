@@ -1,5 +1,6 @@
 //! Cache breaks, with only the advice that would have helped.
 
+use longhaul_providers::Usd;
 use longhaul_store::reports::{Advice, BreakNotes, BreakOrder, BreakRow, Period};
 use longhaul_store::{Break, Call, ConversationId, Purpose, Tenant};
 use longhaul_strategies::breaks::KEEP_WARM_ADVICE;
@@ -39,7 +40,7 @@ impl<'a> Breaks<'a> {
         let forgone_usd = [false, true].map(|subscription| {
             let groups = groups.iter().filter(|group| group.subscription == subscription);
             let has_been_on = groups.clone().any(|group| group.purpose == Purpose::KeepWarm);
-            (!has_been_on).then(|| groups.map(|group| group.sums.keep_warm_forgone_usd).sum())
+            (!has_been_on).then(|| groups.map(|group| group.sums.keep_warm_forgone_usd.dollars()).sum())
         });
         Ok(Breaks { tenant, viewpoint, conversation, period, forgone_usd })
     }
@@ -51,7 +52,7 @@ impl<'a> Breaks<'a> {
         let explain = |mut listed: WithQuota<BreakRow, Portion>| {
             let BreakRow { call, conversation, subscription, model, found, .. } = &mut listed.row;
             let BreakNotes { also, keep_warm_forgone_usd, .. } = notes.remove(call).unwrap_or_default();
-            self.revise(&mut found.advice, *subscription, model, keep_warm_forgone_usd > 0.0);
+            self.revise(&mut found.advice, *subscription, model, keep_warm_forgone_usd > Usd::ZERO);
             Explained { also, forgotten: conversation.is_some_and(|id| erased.contains(&id)), listed }
         };
         Ok(Subscriptions::of(self.tenant, self.viewpoint)?.beside_breaks(rows)?.into_iter().map(explain).collect())
@@ -67,7 +68,7 @@ impl<'a> Breaks<'a> {
     /// One call's break, and its second cause.
     pub fn at(&self, call: &Call) -> Result<(Option<Break>, Option<String>)> {
         let Some(mut found) = call.cache_break.clone() else { return Ok((None, None)) };
-        self.revise(&mut found.advice, call.subscription, &call.model, call.keep_warm_forgone_usd > 0.0);
+        self.revise(&mut found.advice, call.subscription, &call.model, call.keep_warm_forgone_usd > Usd::ZERO);
         Ok((Some(found), self.tenant.break_notes(&[call.id])?.remove(&call.id).and_then(|notes| notes.also)))
     }
 

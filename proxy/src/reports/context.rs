@@ -137,7 +137,7 @@ pub fn call_at(tenant: &Tenant, conversation: ConversationId, number: Option<u32
 pub fn rebuild(tenant: &Tenant, call: &Call) -> Result<Rebuilt> {
     let why = match call.purpose {
         Purpose::Summary | Purpose::KeepWarm => "this is one of longhaul's own calls, whose requests are not stored",
-        Purpose::Step | Purpose::Side => "this call's request is not stored",
+        Purpose::Step | Purpose::Side | Purpose::Compaction | Purpose::Check => "this call's request is not stored",
     };
     Rebuilt::of(tenant, call)?.ok_or(ReportError::NotFound(why.into()))
 }

@@ -55,7 +55,7 @@ impl Tally {
     pub fn add(&mut self, group: &Group) {
         self.all += group.sums;
         *match group.purpose {
-            Purpose::Step | Purpose::Side => &mut self.agent,
+            Purpose::Step | Purpose::Side | Purpose::Compaction | Purpose::Check => &mut self.agent,
             Purpose::Summary => &mut self.summaries,
             Purpose::KeepWarm => &mut self.keep_warm,
         } += group.sums;
@@ -67,16 +67,16 @@ impl Tally {
             calls: all.calls,
             unpriced_calls: all.unpriced_calls,
             estimated_calls: all.estimated_calls,
-            total_usd: all.usd,
-            agent_usd: agent.usd,
+            total_usd: all.usd.dollars(),
+            agent_usd: agent.usd.dollars(),
             summary_calls: summaries.calls,
-            summary_usd: summaries.usd,
+            summary_usd: summaries.usd.dollars(),
             keep_warm_calls: keep_warm.calls,
-            keep_warm_usd: keep_warm.usd,
-            keep_warm_net_usd: all.keep_warm_saved_usd - keep_warm.usd,
-            keep_warm_forgone_usd: all.keep_warm_forgone_usd,
-            direct_estimate_usd: all.direct_usd,
-            net_saving_usd: all.direct_usd - all.usd,
+            keep_warm_usd: keep_warm.usd.dollars(),
+            keep_warm_net_usd: (all.keep_warm_saved_usd - keep_warm.usd).dollars(),
+            keep_warm_forgone_usd: all.keep_warm_forgone_usd.dollars(),
+            direct_estimate_usd: all.direct_usd.dollars(),
+            net_saving_usd: (all.direct_usd - all.usd).dollars(),
             input_tokens: all.input,
             cache_read_tokens: all.cache_read,
             cache_write_tokens: all.cache_write,
@@ -84,7 +84,7 @@ impl Tally {
             hit_rate: all.hit_rate(),
             cuts: all.cuts,
             breaks: all.breaks,
-            break_usd: all.break_usd,
+            break_usd: all.break_usd.dollars(),
         }
     }
 }

@@ -26,7 +26,7 @@ pub fn by_tenant(store: &Store, days: Days, now: Seconds, usual_daily_usd: Optio
         let tenant = store.tenant(&name)?;
         Ok(TenantCost {
             tenant: name,
-            spent_today_usd: tenant.spent(Spend::Since(midnight(local(now).date())))?,
+            spent_today_usd: tenant.spent(Spend::Since(midnight(local(now).date())))?.dollars(),
             daily_usd: tenant.daily_budget()?.or(usual_daily_usd),
             cost: Cost::of(&tenant, Grouping::Machine, days.period(now)?)?,
         })

@@ -48,6 +48,7 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
     let (own_routes, connections) = (admin::router(app.clone(), gate.clone()), GracefulShutdown::new());
     let silence = Duration::from_secs(app.config.limits.silence_seconds);
     socket::allow_many_connections();
+    blocking(|| background::reprice(&app, background::Reach::Recent));
     let timers = tokio::spawn(background::run(app.clone()));
     loop {
         let accepted = tokio::select! {

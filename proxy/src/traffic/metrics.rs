@@ -2,7 +2,7 @@
 
 use longhaul_engine::Part;
 use longhaul_providers::Stop;
-use longhaul_store::{Call, Purpose, Spend, Sums, Verdict};
+use longhaul_store::{Call, Spend, Sums, Verdict};
 use longhaul_strategies::harm::Harm;
 use prometheus::core::Collector;
 use prometheus::{
@@ -84,14 +84,14 @@ impl Metrics {
         {
             add(&self.tokens, &[kind, billing], tokens as f64);
         }
-        add(&self.usd, &[purpose, billing], sums.usd);
-        add(&self.direct_usd, &[billing], sums.direct_usd);
+        add(&self.usd, &[purpose, billing], sums.usd.dollars());
+        add(&self.direct_usd, &[billing], sums.direct_usd.dollars());
         add(&self.spills, &[api], call.spilled.into());
         add(&self.truncated, &["text"], f64::from(call.stop == Some(Stop::Length)));
         add(&self.truncated, &["tool_call"], f64::from(call.stop == Some(Stop::LengthInToolCall)));
         if let Some(found) = &call.cache_break {
             add(&self.breaks, &[&found.cause], 1.0);
-            add(&self.break_usd, &[&found.cause, billing], sums.break_usd);
+            add(&self.break_usd, &[&found.cause, billing], sums.break_usd.dollars());
         }
         if let Some(cut) = call.cut {
             add(&self.cuts, &[&word(cut)], 1.0);
@@ -99,7 +99,7 @@ impl Metrics {
         if let Some(milliseconds) = call.first_byte_ms {
             self.first_byte.with_label_values(&[api]).observe(milliseconds / 1e3);
         }
-        if matches!(call.purpose, Purpose::Step | Purpose::Side) {
+        if !call.purpose.is_own() {
             self.added.with_label_values(&[api]).observe(call.added_ms / 1e3);
         }
     }
@@ -151,7 +151,7 @@ pub fn render(app: &App) -> Result<String> {
     let today = Spend::Since(midnight(local(app.clock.now()).date()));
     for tenant in names.iter().filter_map(|name| app.storage.tenant(name).ok()) {
         let limit = tenant.daily_budget().ok().and_then(|own| own.or(app.config.budget.daily_usd));
-        for (gauge, usd) in [(&spent, tenant.spent(today).ok()), (&budget, limit)] {
+        for (gauge, usd) in [(&spent, tenant.spent(today).ok().map(f64::from)), (&budget, limit)] {
             usd.into_iter().for_each(|usd| gauge.with_label_values(&[tenant.name()]).set(usd));
         }
     }

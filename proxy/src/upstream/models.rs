@@ -8,7 +8,7 @@ use anyhow::Context;
 use longhaul_config::Config;
 pub use longhaul_engine::usd;
 use longhaul_providers::catalogue::{Catalogue, LongContext, Model, Prices, Rates};
-use longhaul_providers::{Api, Seconds, Usage};
+use longhaul_providers::{Api, Seconds, hash};
 use longhaul_store::{StoreError, Tenant};
 use moka::sync::Cache;
 
@@ -18,17 +18,26 @@ const PRICE_PERIOD: Seconds = 1800.0;
 pub struct Models {
     config: Arc<Config>,
     catalogue: Catalogue,
+    /// Differs whenever a price may.
+    pub edition: u64,
     known: Cache<(String, Api, i64), Model>,
 }
 
 impl Models {
     pub fn new(config: Arc<Config>) -> anyhow::Result<Models> {
-        let read = |path: &Path| anyhow::Ok(Catalogue::with_price_list(&fs::read_to_string(path)?)?);
+        let mut sources = vec![env!("CARGO_PKG_VERSION").to_owned()];
+        let mut read = |path: &Path| {
+            let list = fs::read_to_string(path)?;
+            let catalogue = Catalogue::with_price_list(&list)?;
+            sources.push(list);
+            anyhow::Ok(catalogue)
+        };
         let catalogue = match &config.prices_file {
             Some(path) => read(path).with_context(|| format!("`prices_file` names {}", path.display()))?,
             None => Catalogue::default(),
         };
-        Ok(Models { config, catalogue, known: Cache::new(256) })
+        sources.extend(config.model_names().map(|name| format!("{name} {:?}", config.model(name))));
+        Ok(Models { config, catalogue, edition: hash(sources.join("\n")), known: Cache::new(256) })
     }
 
     pub fn find(&self, name: &str, api: Api, at: Seconds) -> Model {
@@ -37,18 +46,12 @@ impl Models {
         })
     }
 
-    /// Prices the calls that had no price when they were made, and have one now.
-    pub fn reprice(&self, tenant: &Tenant) -> Result<u64, StoreError> {
-        let reprice = |name: String| {
-            tenant.reprice(&name, |call| {
-                let model = self.find(&name, call.api, call.at);
-                let usd = |usages: &[Usage]| usd(&model, usages, call.service_tier.as_deref());
-                (call.usage.and_then(|usage| usd(&[usage])), usd(&call.direct))
-            })
-        };
-        let is_priced =
-            |name: &String| self.find(name, Api::Chat, crate::host::clock::Clock::System.now()).prices.is_some();
-        tenant.unpriced_models()?.into_iter().filter(is_priced).map(reprice).sum()
+    /// Gives the calls from `since` on the prices that hold for them now. Returns for how many that changed anything.
+    pub fn reprice(&self, tenant: &Tenant, since: Seconds) -> Result<u64, StoreError> {
+        tenant.reprice(since, |call| {
+            let (api, at) = (call.api, call.at);
+            longhaul_engine::reprice(call, |name| self.find(name, api, at));
+        })
     }
 }
 
@@ -56,7 +59,8 @@ fn describe(config: &Config, catalogue: &Catalogue, name: &str, api: Api, at: Se
     let settings = config.model(name);
     let mut model = catalogue.find(settings.alias.as_deref().unwrap_or(name), api, at);
     for settings in settings.alias.iter().map(|alias| config.model(alias)).chain([settings.clone()]) {
-        model.prices = settings.prices.map(prices).or(model.prices);
+        let fees = model.prices.map(|listed| listed.fees).unwrap_or_default();
+        model.prices = settings.prices.map(|given| Prices { fees, ..prices(given) }).or(model.prices);
         model.window = settings.window.or(model.window);
         model.binds_thinking = settings.binds_thinking.unwrap_or(model.binds_thinking);
         model.cache.lifetime = settings.cache_seconds.map_or(model.cache.lifetime, |seconds| seconds as Seconds);

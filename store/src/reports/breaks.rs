@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use longhaul_providers::Seconds;
+use longhaul_providers::{Seconds, Usd};
 use serde::{Deserialize, Serialize};
 
 use super::Period;
@@ -40,7 +40,7 @@ pub struct Advice {
     pub breaks: u64,
     pub unpriced_breaks: u64,
     pub tokens: u64,
-    pub usd: Option<f64>,
+    pub usd: Option<Usd>,
 }
 
 /// What else is known of a break.
@@ -50,7 +50,7 @@ pub struct BreakNotes {
     /// A second cause, which would have broken the cache by itself.
     pub also: Option<String>,
     /// See [`crate::Call::keep_warm_forgone_usd`].
-    pub keep_warm_forgone_usd: f64,
+    pub keep_warm_forgone_usd: Usd,
 }
 
 const WHICH: &str = "FROM calls WHERE tenant = ?1 AND break_cause IS NOT NULL AND at >= ?2 AND at < ?3

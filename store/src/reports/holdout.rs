@@ -1,6 +1,6 @@
 //! The holdout: a trial in which a share of new conversations is only observed.
 
-use longhaul_providers::{Seconds, mix};
+use longhaul_providers::{Seconds, Usd, mix};
 use serde::{Deserialize, Serialize};
 
 use crate::sql::Row;
@@ -80,7 +80,7 @@ impl Tenant {
                 steps: row.take()?,
                 unpriced_calls: row.take()?,
                 subscription_calls: row.take()?,
-                usd: row.or_default()?,
+                usd: row.or_default::<Usd>()?.dollars(),
             })
         };
         let until = trial.until.unwrap_or(super::Period::ALL.to);

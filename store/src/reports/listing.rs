@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Deref;
 
+use longhaul_providers::Usd;
 use serde::Serialize;
 
 use super::owner;
@@ -51,8 +52,8 @@ pub struct Paid {
     pub calls: u64,
     pub unpriced_calls: i64,
     pub estimated_calls: u64,
-    pub usd: f64,
-    pub direct_usd: f64,
+    pub usd: Usd,
+    pub direct_usd: Usd,
 }
 
 impl Deref for Listing {

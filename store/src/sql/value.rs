@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use longhaul_providers::{Api, Stop};
+use longhaul_providers::{Api, Stop, Usd};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -63,6 +63,10 @@ impl Row {
     pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
         self.take().map(|Json(value)| value)
     }
+
+    pub fn json_or_default<T: DeserializeOwned + Default>(&mut self) -> Result<T> {
+        Ok(self.take::<Option<_>>()?.map(|Json(value)| value).unwrap_or_default())
+    }
 }
 
 pub(crate) trait ToValue {
@@ -91,6 +95,7 @@ to_value! {
     bool: |flag| Value::Int(i64::from(*flag));
     // A NaN would fail its whole batch, again and again.
     f64: |number| Value::Real(if number.is_nan() { 0.0 } else { *number });
+    Usd: |usd| Value::Int(usd.0);
     str: |text| Value::Text(text.into());
     String: |text| Value::Text(text.into());
     [u8]: |bytes| Value::Blob(bytes.into());
@@ -115,6 +120,7 @@ macro_rules! from_value {
 from_value! {
     bool: Value::Int(number) => number != 0;
     f64: Value::Real(number) => number, Value::Int(number) => number as f64;
+    Usd: Value::Int(nanos) => Usd(nanos);
     String: Value::Text(text) => text.into_owned();
     Vec<u8>: Value::Blob(bytes) => bytes.into_owned();
     [u8; 32]: Value::Blob(bytes) => bytes[..].try_into().ok()?;

@@ -115,6 +115,21 @@ fn an_output_of_megabytes_is_searched_to_its_end() {
     assert!(found.len() == 1 && found[0].ends_with("the needles\0 are here") && found[0].len() < 160, "{found:?}");
 }
 
+/// Statements that drop the tables, indexes and columns that a migration adds.
+fn undoing(migration: &str) -> String {
+    let undo = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        ["ALTER", "TABLE", table, "ADD", "COLUMN", column, ..] => {
+            let is_replaced = migration.contains(&format!("{table} RENAME COLUMN {column} "));
+            (!is_replaced).then(|| format!("ALTER TABLE {table} DROP COLUMN {column};"))
+        }
+        ["CREATE", kind, name, ..] if !migration.contains(&format!("DROP {kind} {name};")) => {
+            Some(format!("DROP {kind} {name};"))
+        }
+        _ => None,
+    };
+    migration.lines().rev().filter_map(undo).collect()
+}
+
 #[test]
 fn a_store_of_format_1_is_searched_by_stem_after_its_migration() {
     let new = Fixture::new();
@@ -124,9 +139,8 @@ fn a_store_of_format_1_is_searched_by_stem_after_its_migration() {
     // Format 1 has another index, and lacks what later formats have added.
     let index = |schema: &str| schema[schema.find("CREATE TABLE passages").unwrap()..].to_owned();
     let drop_index = "ALTER TABLE controls DROP COLUMN steering; DROP TABLE second_causes;
-                      ALTER TABLE controls DROP COLUMN controls_version; ALTER TABLE facts DROP COLUMN version;
-                      ALTER TABLE controls DROP COLUMN steering_version; ALTER TABLE conversations DROP COLUMN kept_from;
                       ALTER TABLE steps DROP COLUMN packed_state; DROP TABLE passage_words; DROP TABLE passages";
+    let drop_index = undoing(include_str!("../../migrations/003.sql")) + drop_index;
     match &new.url {
         None => {
             let old = index(include_str!("../../migrations/001.sqlite.sql"));

@@ -149,7 +149,7 @@ impl Status {
             Some(quota) => {
                 quota.saving.filter(|range| range.iter().any(|share| share.abs() >= 0.005)).map(percent_range)
             }
-            None => Some(row.sums.direct_usd - row.sums.usd)
+            None => Some((row.sums.direct_usd - row.sums.usd).dollars())
                 .filter(|usd| usd.abs() >= 0.005)
                 .map(|usd| format!("~{}", dollars(usd))),
         };

@@ -189,7 +189,7 @@ async fn budgets(reader: Reader, Query(options): Query<Options>) -> Result<Json<
     let (limits, today) = (blocking(|| reader.app.engine.budget(&reader.tenant)), local(reader.app.clock.now()).date());
     let Budget { daily_usd, conversation_usd, warn_at, .. } = limits;
     reader.json(|tenant| {
-        let spent_today_usd = tenant.spent(Spend::Since(midnight(today)))?;
+        let spent_today_usd = tenant.spent(Spend::Since(midnight(today)))?.dollars();
         let allowances = reader.allowances(options.conversation(tenant)?);
         Ok(Budgets { daily_usd, conversation_usd, warn_at, spent_today_usd, allowances })
     })

@@ -51,14 +51,3 @@ fn keep_house(app: &App, tenant: &Tenant, sweep: Sweep) -> Result<(), StoreError
     tenant.tidy_files(&app.machine, &spill_folder)?;
     tenant.restore_files(&spill_folder)
 }
-
-/// Prices the calls of models that have got a price since.
-pub fn reprice(app: &App) {
-    for name in app.storage.store().and_then(|store| store.tenant_names().ok()).unwrap_or_default() {
-        match app.storage.tenant(&name).and_then(|tenant| app.models.reprice(&tenant)) {
-            Ok(0) => {}
-            Ok(calls) => tracing::info!("priced {calls} earlier calls"),
-            Err(error) => tracing::warn!("earlier calls could not be priced: {error}"),
-        }
-    }
-}

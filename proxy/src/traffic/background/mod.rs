@@ -3,6 +3,7 @@
 mod alerts;
 mod housekeeping;
 mod own_calls;
+mod repricing;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 pub use own_calls::start;
+pub use repricing::{Reach, reprice};
 
 use super::app::App;
 use crate::host::blocking;
@@ -52,7 +54,7 @@ pub async fn run(app: Arc<App>) {
         tasks.spawn(run_timers(app.clone()));
         tasks.spawn(keep_house(app.clone()));
     }
-    blocking(|| housekeeping::reprice(&app));
+    blocking(|| reprice(&app, Reach::All));
     tasks.join_all().await;
 }
 
