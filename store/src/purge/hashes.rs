@@ -40,21 +40,28 @@ impl Hashes {
 
     pub fn forms_in<'a>(&self, text: &'a [u8]) -> Vec<&'a [u8]> {
         let mut found = Vec::new();
+        // Where the form of each shape that was last found ends. One that repeats itself is not hashed at every byte.
+        let mut found_until = HashMap::new();
         for (at, first) in text.array_windows().enumerate() {
             let start = sample(&self.key, first);
-            if self.is_start[usize::from(start)] {
-                let shapes = self.shapes.get(&start).into_iter().flatten();
-                found.extend(shapes.filter_map(|&(length, end)| self.confirm(text[at..].get(..length)?, end)));
+            if !self.is_start[usize::from(start)] {
+                continue;
+            }
+            for &(length, end) in self.shapes.get(&start).into_iter().flatten() {
+                let Some(candidate) = text[at..].get(..length) else { break };
+                let is_new = found_until.get(&(start, length)).is_none_or(|until| *until <= at);
+                if is_new && self.is_form(candidate, end) {
+                    found.push(candidate);
+                    found_until.insert((start, length), at + length);
+                }
             }
         }
         found
     }
 
-    fn confirm<'a>(&self, candidate: &'a [u8], end: Option<u16>) -> Option<&'a [u8]> {
-        let last = sample(&self.key, candidate.last_chunk()?);
-        let is_form =
-            end.is_none_or(|end| end == last) && self.hashes.contains(&blake3::keyed_hash(&self.key, candidate));
-        is_form.then_some(candidate)
+    fn is_form(&self, candidate: &[u8], end: Option<u16>) -> bool {
+        let ends_alike = end.is_none() || end == candidate.last_chunk().map(|last| sample(&self.key, last));
+        ends_alike && self.hashes.contains(&blake3::keyed_hash(&self.key, candidate))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, Match};
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use crate::archive::skeleton::string_values;
 use crate::{Result, StoreError};
@@ -16,6 +16,9 @@ const TELLING_LINE: usize = 16;
 /// What titles, diffs and shortened outputs put after the start of a text that they cut, and before its end.
 const AFTER_CUT: [&str; 3] = ["…", "...", "\n["];
 const BEFORE_CUT: [&str; 3] = ["…", "...", "]\n"];
+/// A place this far inside the stretch that was last compared is passed over, or a text that repeats itself would be
+/// compared in full at every byte.
+const DEEP_INSIDE: usize = 256;
 
 pub struct Secret {
     /// Sorted. None is shorter than [`SHORTEST`].
@@ -90,25 +93,49 @@ impl Secret {
 
     /// Where the value stands in `bytes`, whole or next to a cut, by start. Spans may overlap.
     pub fn spans_in(&self, bytes: &[u8]) -> Vec<Range<usize>> {
-        let span = |found: Match| match self.parts[found.pattern()] {
-            Part::Whole => Some(found.range()),
-            Part::Start => self.cut_start(bytes, found.start()),
-            Part::End => self.cut_end(bytes, found.end()),
-        };
-        let mut spans: Vec<Range<usize>> = self.finder.find_overlapping_iter(bytes).filter_map(span).collect();
+        let (mut spans, mut starts, mut ends) = (Vec::<Range<usize>>::new(), Vec::new(), Vec::new());
+        for found in self.finder.find_overlapping_iter(bytes) {
+            match (self.parts[found.pattern()], spans.last_mut()) {
+                (Part::Whole, Some(last)) if found.start() < last.end => {
+                    *last = last.start.min(found.start())..found.end()
+                }
+                (Part::Whole, _) => spans.push(found.range()),
+                (Part::Start, _) => starts.push(found.start()),
+                (Part::End, _) => ends.push(found.end()),
+            }
+        }
+        spans.extend(self.cut_starts(bytes, &starts));
+        spans.extend(self.cut_ends(bytes, &ends));
         spans.sort_by_key(|span| span.start);
         spans
     }
 
-    fn cut_start(&self, bytes: &[u8], start: usize) -> Option<Range<usize>> {
-        let end = start + longest_agreement(&self.forms, bytes[start..].iter());
-        let is_cut = end == bytes.len() || AFTER_CUT.iter().any(|mark| bytes[end..].starts_with(mark.as_bytes()));
-        is_cut.then_some(start..end)
+    fn cut_starts(&self, bytes: &[u8], starts: &[usize]) -> Vec<Range<usize>> {
+        let (mut spans, mut end) = (Vec::new(), 0);
+        for &start in starts {
+            if start + DEEP_INSIDE < end {
+                continue;
+            }
+            end = start + longest_agreement(&self.forms, bytes[start..].iter());
+            if end == bytes.len() || AFTER_CUT.iter().any(|mark| bytes[end..].starts_with(mark.as_bytes())) {
+                spans.push(start..end);
+            }
+        }
+        spans
     }
 
-    fn cut_end(&self, bytes: &[u8], end: usize) -> Option<Range<usize>> {
-        let start = end - longest_agreement(&self.reversed, bytes[..end].iter().rev());
-        BEFORE_CUT.iter().any(|mark| bytes[..start].ends_with(mark.as_bytes())).then_some(start..end)
+    fn cut_ends(&self, bytes: &[u8], ends: &[usize]) -> Vec<Range<usize>> {
+        let (mut spans, mut start) = (Vec::new(), bytes.len());
+        for &end in ends.iter().rev() {
+            if start + DEEP_INSIDE < end {
+                continue;
+            }
+            start = end - longest_agreement(&self.reversed, bytes[..end].iter().rev());
+            if BEFORE_CUT.iter().any(|mark| bytes[..start].ends_with(mark.as_bytes())) {
+                spans.push(start..end);
+            }
+        }
+        spans
     }
 
     /// `bytes` without the value, if they hold it.

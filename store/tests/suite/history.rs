@@ -172,6 +172,17 @@ fn lines_that_start_alike_are_each_found_whole_and_beside_a_cut() {
 }
 
 #[test]
+fn a_secret_that_repeats_itself_goes_from_a_longer_run() {
+    let fixture = Fixture::new();
+    let text = format!("Before {} after", "A".repeat(200_000));
+    let stored = fixture.say(1, 100.0, &[&text]);
+    fixture.tenant.purge(&Secret::new("A".repeat(60_000)).unwrap()).unwrap();
+    for call in [stored, fixture.say(2, 200.0, &[&text])] {
+        assert!(fixture.tenant.request(call).unwrap().unwrap() == request("", &["Before [forgotten] after"]).body);
+    }
+}
+
+#[test]
 fn a_secret_has_a_largest_size() {
     assert!(Secret::new(noise(1, Secret::MOST_BYTES)).is_ok());
     let refusal = Secret::new("x".repeat(Secret::MOST_BYTES + 1)).err().unwrap().to_string();
