@@ -65,6 +65,7 @@ fn a_read_that_outlasts_a_change_to_its_file_says_so() {
     agent.read("/work/src/tax.rs", lines("tax", 900));
     agent.tool("write", json!({"path": "src/cart.rs", "content": "x".repeat(9000)}), "Written.");
     agent.view();
+    proxy.settle();
     ["0", "1"].iter().for_each(|item| drop(proxy.cli(&["pin", "last", item]).success()));
     compact(&mut agent);
     let view = compact(&mut agent);
