@@ -1,12 +1,12 @@
-//! The importers of `longhaul replay`.
+//! The readers of the harnesses' logs.
 #![no_main]
 
 use std::collections::HashSet;
 
-use longhaul::replay::{Event, import};
+use longhaul::replay::{Event, logs};
 
 libfuzzer_sys::fuzz_target!(|log: &[u8]| {
-    let Some(transcript) = import::parse(log) else { return };
+    let Some(transcript) = logs::parse(log) else { return };
     let mut called = HashSet::new();
     for (at, event) in &transcript.events {
         assert!((0.0..1e10).contains(at));
@@ -17,5 +17,5 @@ libfuzzer_sys::fuzz_target!(|log: &[u8]| {
         }
     }
     let from_windows = format!("\u{feff}{}", String::from_utf8_lossy(log).replace('\n', "\r\n\r\n"));
-    assert_eq!(import::parse(from_windows.as_bytes()), Some(transcript));
+    assert_eq!(logs::parse(from_windows.as_bytes()), Some(transcript));
 });

@@ -4,6 +4,7 @@
 
 pub mod cli;
 mod host;
+mod import;
 mod launch;
 pub mod replay;
 mod reports;

@@ -136,3 +136,7 @@ ALTER TABLE calls ADD COLUMN follows_compaction BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE calls ADD COLUMN has_unpriced_fee BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE calls ADD COLUMN login TEXT;
 ALTER TABLE calls ADD COLUMN answered_at DOUBLE PRECISION;
+
+-- A call's key in its harness's log. It equals the id of a call that was imported.
+ALTER TABLE calls ADD COLUMN logged_as BIGINT;
+CREATE INDEX calls_by_log ON calls (tenant, logged_as, at);

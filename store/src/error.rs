@@ -4,7 +4,9 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
-    #[error("there is no store {0} yet; `longhaul serve` creates one")]
+    #[error(
+        "there is no store {0} yet; `longhaul import` fills one from your agents' own logs, and `longhaul run` as you work"
+    )]
     Missing(String),
     #[error("the store was written by a newer longhaul (schema {found}; this one knows {known}); upgrade longhaul")]
     Newer { found: usize, known: usize },

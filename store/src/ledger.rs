@@ -12,10 +12,10 @@ use crate::{Basis, Break, Call, CallId, Result, Split, Tenant};
 /// What [`read`] reads, from `calls`.
 macro_rules! call_columns {
     () => {
-        "id, conversation, at, purpose, api, upstream, model, service_tier, harness, machine, run, subscription, quota,
-         status, stop, input, cache_read, cache_write, cache_write_long, output, estimated, usd, direct, direct_usd,
-         keep_warm_saved_usd, keep_warm_forgone_usd, history_tokens, window_tokens, first_byte_ms, duration_ms,
-         added_ms, view, extras, spilled, cut, decision,
+        "id, logged_as, conversation, at, purpose, api, upstream, model, service_tier, harness, machine, run, subscription,
+         quota, status, stop, input, cache_read, cache_write, cache_write_long, output, estimated, usd, direct,
+         direct_usd, keep_warm_saved_usd, keep_warm_forgone_usd, history_tokens, window_tokens, first_byte_ms,
+         duration_ms, added_ms, view, extras, spilled, cut, decision,
          break_cause, break_by, break_place, break_diff, break_advice, break_tokens, break_usd,
          login, answered_at, basis, carried_tokens, follows_compaction, has_unpriced_fee, doubt_usd,
          output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd"
@@ -26,6 +26,7 @@ pub(crate) use call_columns;
 pub(crate) fn read(row: &mut Row) -> Result<Call> {
     Ok(Call {
         id: row.take()?,
+        logged_as: row.take()?,
         conversation: row.take()?,
         at: row.take()?,
         purpose: row.take()?,
@@ -124,7 +125,7 @@ fn add_row(insert: &mut Insert, tenant: &str, call: &Call, filing: &Filing) {
     let split = call.split;
     #[rustfmt::skip]
     insert.add(params![
-        tenant, call.id, call.conversation, call.at, call.purpose, call.api, call.upstream, call.model,
+        tenant, call.id, call.logged_as, call.conversation, call.at, call.purpose, call.api, call.upstream, call.model,
         call.service_tier, call.harness, call.machine, call.run, call.subscription,
         (!call.quota.is_empty()).then_some(Json(&call.quota)), call.status, call.stop,
         usage.map(|u| u.input), usage.and_then(|u| u.cache_read), usage.map(|u| u.cache_write),

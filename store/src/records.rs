@@ -8,7 +8,7 @@ use bytes::Bytes;
 use longhaul_providers::{Api, Fees, Seconds, Stop, Usage, Usd};
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, ConversationId, ViewId};
+use crate::{CallId, ConversationId, Excerpt, ViewId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Conversation {
@@ -154,6 +154,8 @@ pub enum CutKind {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
     pub id: CallId,
+    /// Its key in its harness's log, once `longhaul import` has seen it there. An imported call has that as its id too.
+    pub logged_as: Option<u64>,
     /// `None` for a body that we could not read.
     pub conversation: Option<ConversationId>,
     pub at: Seconds,
@@ -324,6 +326,8 @@ pub enum Record {
     Step(Step),
     /// The request is archived if the call has a conversation.
     Call(Box<Call>, Option<Request>),
+    /// Holds the requests of calls that follow it.
+    Excerpt(Excerpt),
     Notice(Notice),
 }
 
@@ -336,6 +340,7 @@ impl Record {
             Record::Conversation(conversation) => Some(conversation.id),
             Record::Step(step) => Some(step.conversation),
             Record::Call(call, _) => call.conversation,
+            Record::Excerpt(excerpt) => Some(excerpt.conversation),
             Record::Notice(notice) => notice.conversation,
         }
     }

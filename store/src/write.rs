@@ -63,6 +63,7 @@ impl<'a> Batch<'a> {
     ) -> Result<Batch<'a>> {
         let (steps, conversations, calls, notices) = Default::default();
         let mut batch = Batch { steps, conversations, archive: Additions::new(tenant, forgotten), calls, notices };
+        let mut roots = HashMap::new();
         for record in records {
             match record {
                 Record::Conversation(conversation) => batch.add_conversation(conversation),
@@ -70,10 +71,14 @@ impl<'a> Batch<'a> {
                 Record::Call(call, request) => {
                     let archived = call.conversation.zip(request.as_ref());
                     let root = archived.map(|(holder, request)| batch.archive.add(db, holder, request));
-                    batch.calls.push((call, root.transpose()?));
+                    batch.calls.push((call, root.transpose()?.or(roots.remove(&call.id))));
                     if let Some(((holder, _), text)) = archived.zip(replies.get(&call.id)) {
                         batch.archive.add_reply(holder, call.id, call.api.reply_message(text).as_bytes())?;
                     }
+                }
+                Record::Excerpt(excerpt) => {
+                    batch.archive.add_excerpt(excerpt)?;
+                    roots.extend(excerpt.requests.iter().copied());
                 }
                 Record::Notice(notice) => batch.notices.push(notice),
             }

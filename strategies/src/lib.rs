@@ -41,7 +41,7 @@ pub use compaction::recall;
 pub use frames::without_labels;
 pub use harness::Harness;
 pub use history::{History, Keys, Output, Step};
-pub use layout::Layout;
+pub use layout::{Layout, Piece};
 pub use placeholder::files_of;
 pub use plan::{Plan, plan, plan_steered};
 pub use settle::{Settled, settle};

@@ -227,6 +227,7 @@ impl Agent {
         });
         Call {
             id: CallId::random(),
+            logged_as: None,
             conversation: Some(self.conversation.id),
             at,
             purpose: if self.conversation.side { Purpose::Side } else { Purpose::Step },

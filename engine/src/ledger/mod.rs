@@ -41,6 +41,7 @@ pub fn row(
     };
     Call {
         id: CallId::random(),
+        logged_as: None,
         conversation: None,
         at,
         purpose,

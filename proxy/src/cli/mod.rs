@@ -7,6 +7,7 @@ mod doctor;
 mod env;
 mod export;
 mod forget;
+mod import;
 mod manual;
 pub(crate) mod output;
 mod process;
@@ -47,6 +48,8 @@ enum Command {
     Demo(demo::Args),
     /// Simulate what longhaul would have saved on logged conversations
     Replay(replay::Replay),
+    /// Bring the harnesses' own logs into the store, for reports and search
+    Import(import::Args),
     /// Run the proxy in the foreground
     Serve(serve::Serve),
     /// Show whether the proxy is running, and which agents use it
@@ -193,6 +196,7 @@ pub fn main() -> ExitCode {
         Command::Store(command) => command.run(),
         Command::Completions(args) => manual::completions(args, Cli::command()),
         Command::Man(args) => manual::man(args, Cli::command()),
+        Command::Import(args) => settings.load().and_then(|config| import::run(args, config)),
         Command::Replay(replay) => replay.run(&settings),
     };
     outcome.unwrap_or_else(|error| {

@@ -4,6 +4,7 @@ use std::fmt::Write as _;
 use std::io::{self, ErrorKind, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
+use indicatif::{ProgressBar, ProgressStyle};
 use longhaul_providers::Seconds;
 use longhaul_store::reports::{Listing, Paid};
 pub use longhaul_strategies::words::counted;
@@ -55,6 +56,11 @@ pub fn print_bytes(bytes: &[u8]) -> io::Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
         outcome => outcome,
     }
+}
+
+/// It is drawn on standard error, if that is a terminal. `figures` is a template of indicatif's.
+pub fn progress_bar(figures: &str) -> anyhow::Result<ProgressBar> {
+    Ok(ProgressBar::no_length().with_style(ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {figures}"))?))
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {

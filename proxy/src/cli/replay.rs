@@ -6,14 +6,12 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
 use longhaul_strategies::words::{dollars, grouped, opening, tail};
 
 use super::Settings;
-use super::output::{counted, plain, print, print_json, table, tokens};
-use crate::launch::Environment;
+use super::output::{counted, plain, print, print_json, progress_bar, table, tokens};
 use crate::replay::batch::Batch;
-use crate::replay::import::{Sources, usual_places};
+use crate::replay::logs::Sources;
 use crate::replay::report::{About, Closeness, Conversation, Figures, Report};
 use crate::reports::dates::local;
 
@@ -46,22 +44,13 @@ impl Replay {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         let Replay { model, long_cache, subscription, .. } = self;
         let batch = Batch { config: settings.load()?.into(), model, long_cache, subscription };
-        let (places, sources) = if self.paths.is_empty() {
-            let places = usual_places(&Environment::current()?);
-            let present: Vec<PathBuf> = places.iter().filter(|place| place.exists()).cloned().collect();
-            (places, Sources::at(&present)?)
-        } else {
-            let sources = Sources::at(&self.paths)?;
-            (self.paths, sources)
-        };
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}")?;
-        let report = batch.play(sources, &ProgressBar::no_length().with_style(style));
+        let (sources, places) = Sources::find(self.paths)?;
+        let report = batch.play(sources, &progress_bar("{human_pos}/{human_len}")?);
 
         for skipped in &report.skipped {
             eprintln!("longhaul: skipped {}: {}", plain(&skipped.name), plain(&skipped.why));
         }
-        let places: Vec<String> = places.iter().map(|place| plain(&place.to_string_lossy())).collect();
-        ensure!(!report.conversations.is_empty(), "found no conversation to play in {}", places.join(", "));
+        ensure!(!report.conversations.is_empty(), "found no conversation to play in {places}");
         if self.json {
             print_json(&report)?;
         } else {
@@ -176,6 +165,7 @@ fn notes(report: &Report) -> String {
             Vec::from_iter(models).join(", "),
         ));
     }
+    notes.extend(report.total.left_out.in_words().map(|words| format!("In all, {words}.")));
     if report.total.damaged_lines > 0 {
         notes.push(format!("Could not read all of {}.", counted(report.total.damaged_lines, "line")));
     }

@@ -1,30 +1,29 @@
 //! Plays many logs on all cores. Each is read twice, so that memory holds only those that are being played.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Add;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use indicatif::ProgressBar;
 use longhaul_config::{Config, Entry, KEYS, Policy, Scope, Source as Origin};
 use longhaul_providers::catalogue::Model;
-use longhaul_providers::{Api, Seconds, Usage, hash};
+use longhaul_providers::{Api, Seconds, Usage, Usd};
 use longhaul_strategies::Harness;
 use parking_lot::Mutex;
 
-use super::calibration::Calibration;
-use super::check::Check;
-use super::import::{Log, Skipped, Source, Sources};
+use super::calibration::{Calibration, Tariff};
+use super::check::{Check, LeftOut};
+use super::logs::{Log, PaidCall, Skipped, Source, Sources, maker};
 use super::play::Terms;
 use super::report::{About, PRESETS, Played, Report, Run};
-use super::{Event, Recording, Setup, Transcript};
+use super::{Recording, Setup, Transcript};
 use crate::host::clock::Clock;
 use crate::upstream::models::Models;
 
-const NO_LOG: &str = "it is not a log of Claude Code, Codex, Gemini CLI, opencode or pi, nor in the neutral format";
 const MAKERS: [&str; 3] = ["anthropic", "openai", "gemini"];
 /// Codex's default until its logs began to name the model.
 const OLD_CODEX_MODEL: &str = "gpt-5";
@@ -41,39 +40,28 @@ pub struct Batch {
 /// What the first reading keeps of a log.
 struct Outline<'a> {
     source: &'a Source,
-    /// Each reply's place among the events, and a fingerprint by which its copy in a fork is known.
-    replies: Vec<(usize, u64)>,
+    /// The key of each paid call, and its reply's place in the transcript if it has one.
+    calls: Vec<(u64, Option<usize>)>,
     times: (Seconds, Seconds),
     inherited: usize,
+    /// The keys of the calls that an older log has too.
+    copied: HashSet<u64>,
     /// Only for a source that cannot be read again.
-    kept: Option<Log>,
+    kept: Option<(Log, Transcript)>,
 }
 
 impl Outline<'_> {
     fn of(source: &Source) -> anyhow::Result<Option<Outline<'_>>> {
-        let Some(log) = source.read_log()? else {
-            ensure!(!source.is_named, NO_LOG);
-            return Ok(None);
-        };
-        let transcript = &log.transcript;
-        if transcript.steps().next().is_none() {
-            ensure!(log.flaws.is_empty(), "no reply from a model could be read: {}", log.flaws.join("; "));
-            ensure!(!source.is_named, "it holds no reply from a model");
-            return Ok(None);
-        }
-        let fingerprint = |(place, (at, event)): (usize, &(Seconds, Event))| {
-            let Event::Assistant { text, calls, .. } = event else { return None };
-            Some((place, hash(format!("{at} {text} {calls:?}"))))
-        };
-        let replies = transcript.events.iter().enumerate().filter_map(fingerprint).collect();
-        let time = |event: Option<&(Seconds, Event)>| event.map_or(0.0, |(at, _)| *at);
+        let Some((log, transcript)) = source.read_whole()? else { return Ok(None) };
+        let calls = log.calls.iter().map(|call| (call.key, call.step)).collect();
+        let time = |event: Option<&(Seconds, _)>| event.map_or(0.0, |(at, _)| *at);
         let times = (time(transcript.events.first()), time(transcript.events.last()));
-        let kept = (!source.can_be_read_again()).then_some(log);
-        Ok(Some(Outline { source, replies, times, inherited: 0, kept }))
+        let kept = (!source.can_be_read_again()).then_some((log, transcript));
+        Ok(Some(Outline { source, calls, times, inherited: 0, copied: HashSet::new(), kept }))
     }
 
     fn steps(&self) -> u64 {
-        self.replies.iter().filter(|(place, _)| *place > self.inherited).count() as u64
+        self.calls.iter().filter(|(_, step)| *step > Some(self.inherited)).count() as u64
     }
 }
 
@@ -114,92 +102,88 @@ impl Batch {
     }
 
     fn play_one(&self, outline: &Outline, models: &Models, progress: &ProgressBar) -> anyhow::Result<Played> {
-        let mut log = match &outline.kept {
-            Some(log) => log.clone(),
-            None => outline.source.read_log()?.context(NO_LOG)?,
+        let (log, mut transcript) = match &outline.kept {
+            Some(kept) => kept.clone(),
+            None => outline.source.read_whole()?.context("it is no longer a log")?,
         };
-        log.transcript.inherited = outline.inherited;
-        let mut setup = self.setup(&log.transcript, models);
-        let mut recording = Recording::new(log.transcript.clone());
+        transcript.inherited = outline.inherited;
+        let mut setup = self.setup(&log, &transcript, models);
+        let mut recording = Recording::new(transcript);
+        let logged_model = &recording.transcript.model;
         // Another model counts tokens and keeps its cache differently.
-        if self.model.is_none() || setup.name == log.transcript.model || log.transcript.model.is_empty() {
-            let prices = |reply| self.model(log.models.get(&reply).filter(|_| self.model.is_none())?, models).1.prices;
-            recording.calibration = Calibration::of(&mut recording.transcript, &mut setup, prices);
+        if self.model.is_none() || setup.name == *logged_model || logged_model.is_empty() {
+            let steps: HashMap<usize, &PaidCall> =
+                log.calls.iter().filter_map(|call| Some((call.step?, call))).collect();
+            let played_on = setup.clone();
+            let tariff = |step| steps.get(&step).map(|call| tariff(&log, call, &played_on, models)).unwrap_or_default();
+            recording.calibration = Calibration::of(&mut recording.transcript, &mut setup, tariff);
         }
-        let terms = Terms { subscription: self.subscription, weights: self.config.quota };
-        let run = |policy: Option<&Policy>| {
-            let (outcome, bill) = recording.run(&setup, policy, terms)?;
-            anyhow::Ok(Run { outcome, quota: bill.quota })
-        };
-        let policy = self.policy(&setup);
-        let direct = run(None)?;
-        let mut proxied = [direct; PRESETS.len()];
-        for (outcome, preset) in proxied.iter_mut().zip(PRESETS) {
-            *outcome = run(Some(&Policy { preset, ..policy.clone() }))?;
-        }
-        let (mut warming, mut summarising) = (policy.clone(), policy.clone());
-        (warming.cache.keep_warm, summarising.compact.on_subscription) = (true, true);
+        let terms = Terms { subscription: self.subscription, weights: self.config.quota, may_stride: true };
+        let policy = self.config.policy(maker(setup.api), &setup.name);
         let may_call = !self.subscription || policy.compact.on_subscription;
-        let kept_warm = (may_call && !policy.cache.keep_warm).then(|| run(Some(&warming))).transpose()?;
-        let summarised = (!may_call).then(|| run(Some(&summarising))).transpose()?;
+        let mut variant = policy.clone();
+        if may_call {
+            variant.cache.keep_warm = true;
+        } else {
+            variant.compact.on_subscription = true;
+        }
+        let mut policies = Vec::from(PRESETS.map(|preset| Some(Policy { preset, ..policy.clone() })));
+        if !may_call || !policy.cache.keep_warm {
+            policies.push(Some(variant));
+        }
+        policies.push(None);
+        let runs = in_parallel(&policies, |policy| {
+            recording.run(&setup, policy.as_ref(), terms).map(|(outcome, bill)| Run { outcome, quota: bill.quota })
+        });
+        let mut runs = runs.into_iter().collect::<Result<Vec<Run>, _>>()?;
+        let direct = runs.pop().unwrap_or_default();
+        let variant = runs.get(PRESETS.len()).copied();
+        let (kept_warm, summarised) = if may_call { (variant, None) } else { (None, variant) };
         progress.inc(outline.steps());
 
-        let check = Check { log: &log, setup: &setup, calibration: &recording.calibration };
-        let started_at = log.transcript.events.iter().skip(outline.inherited).map(|(at, _)| *at).find(|at| *at > 0.0);
+        let mut left_out = LeftOut::default();
+        for call in log.calls.iter().filter(|call| call.step.is_none() && !outline.copied.contains(&call.key)) {
+            left_out.calls += 1;
+            left_out.usd += usd_of(&log, call, &setup, models).map_or(0.0, Usd::dollars);
+        }
+        let transcript = &recording.transcript;
+        let check = Check { log: &log, transcript, setup: &setup, calibration: &recording.calibration };
+        let started_at = transcript.events.iter().skip(outline.inherited).map(|(at, _)| *at).find(|at| *at > 0.0);
         Ok(Played {
             about: About {
-                name: log.transcript.name.clone(),
-                title: log.title.clone(),
+                name: transcript.name.clone(),
+                title: log.heading.as_deref().map(Log::title_of),
                 project: log.project.clone(),
                 started_at,
-                harness: log.transcript.harness.name(),
+                harness: transcript.harness.name(),
                 model: setup.name.clone(),
                 long_cache: setup.long_cache,
                 preset: policy.preset,
                 calibrated: !recording.calibration.calls.is_empty(),
                 mismatch: check.mismatch(&direct.outcome),
-                doubts: check.doubts(),
+                doubts: check.doubts(left_out),
             },
             steps: outline.steps(),
-            damaged_lines: log.transcript.damaged_lines as u64,
+            damaged_lines: transcript.damaged_lines as u64,
             is_priced: setup.model.prices.is_some(),
             keeps_warm: may_call && policy.cache.keep_warm,
+            left_out,
             recorded: check.recorded(),
             direct,
-            proxied,
+            proxied: std::array::from_fn(|preset| runs[preset]),
             kept_warm,
             summarised,
         })
     }
 
-    fn setup(&self, transcript: &Transcript, models: &Models) -> Setup {
+    fn setup(&self, log: &Log, transcript: &Transcript, models: &Models) -> Setup {
         let named = self.model.as_deref().or(Some(&*transcript.model).filter(|name| !name.is_empty()));
         let name = named.unwrap_or(if transcript.harness == Harness::Codex { OLD_CODEX_MODEL } else { "unknown" });
         let total = transcript.steps().flatten().fold(Usage::default(), Usage::add);
-        let (mut api, model) = self.model(name, models);
-        if api == Api::Chat && transcript.harness == Harness::Codex {
-            api = Api::Responses;
-        }
+        let api = log.api(self.config.model(name).alias.as_deref().unwrap_or(name));
+        let model = todays(name, api, models);
         let long_cache = self.long_cache || total.cache_write_long > total.cache_write;
         Setup { name: name.to_owned(), api, model, long_cache }
-    }
-
-    fn model(&self, name: &str, models: &Models) -> (Api, Model) {
-        let known_as = self.config.model(name).alias.as_deref().unwrap_or(name).to_lowercase();
-        let makers =
-            [("claude", Api::Anthropic), ("gemini", Api::Gemini), ("gpt-oss", Api::Chat), ("gpt-", Api::Responses)];
-        let api = makers.into_iter().find(|(maker, _)| known_as.contains(maker)).map_or(Api::Chat, |(_, api)| api);
-        (api, models.find(name, api, Clock::System.now()))
-    }
-
-    /// A log does not say where its calls went, so they are taken to have gone to the API's maker.
-    fn policy(&self, setup: &Setup) -> Policy {
-        let upstream = match setup.api {
-            Api::Anthropic => "anthropic",
-            Api::Gemini => "gemini",
-            Api::Chat | Api::Responses => "openai",
-        };
-        self.config.policy(upstream, &setup.name)
     }
 
     /// The user's own settings that bear on a replay.
@@ -216,15 +200,42 @@ impl Batch {
     }
 }
 
+fn todays(name: &str, api: Api, models: &Models) -> Model {
+    models.find(name, api, Clock::System.now())
+}
+
+/// The model that made a call, or the one that it is played on if the log names none.
+fn model_of<'a>(call: &'a PaidCall, setup: &'a Setup) -> &'a str {
+    if call.model.is_empty() { &setup.name } else { &call.model }
+}
+
+/// As the ledger prices it.
+fn usd_of(log: &Log, call: &PaidCall, setup: &Setup, models: &Models) -> Option<Usd> {
+    let mut row = log.row(call, setup.api);
+    row.model = model_of(call, setup).to_owned();
+    longhaul_engine::price(&mut row, |name| todays(name, setup.api, models));
+    row.usd
+}
+
+fn tariff(log: &Log, call: &PaidCall, setup: &Setup, models: &Models) -> Tariff {
+    let prices = todays(model_of(call, setup), setup.api, models).prices;
+    let service_tier = call.billed.service_tier.clone();
+    let answer = prices.zip(call.billed.answer).map(|(prices, usage)| prices.usd(&usage, service_tier.as_deref()));
+    let whole = usd_of(log, call, setup, models);
+    let surcharge = whole.zip(answer).map(|(whole, answer)| whole - Usd::from(answer));
+    Tariff { prices, service_tier, surcharge_usd: surcharge.map_or(0.0, Usd::dollars) }
+}
+
 /// Gives each call that several logs share to the oldest of them, and drops logs that have none of their own.
 fn share_out_copies(outlines: &mut Vec<Outline>) {
     outlines.sort_by(|a, b| a.times.0.total_cmp(&b.times.0).then(a.times.1.total_cmp(&b.times.1)));
     let mut seen = HashSet::new();
     outlines.retain_mut(|outline| {
-        let copied = outline.replies.iter().take_while(|(_, fingerprint)| seen.contains(fingerprint));
-        outline.inherited = copied.last().map_or(0, |(place, _)| *place);
-        seen.extend(outline.replies.iter().map(|(_, fingerprint)| *fingerprint));
-        outline.steps() > 0
+        outline.copied = outline.calls.iter().map(|(key, _)| *key).filter(|key| !seen.insert(*key)).collect();
+        let steps = outline.calls.iter().filter_map(|(key, step)| Some((key, (*step)?)));
+        let inherited = steps.take_while(|(key, _)| outline.copied.contains(key)).last();
+        outline.inherited = inherited.map_or(0, |(_, step)| step);
+        outline.copied.len() < outline.calls.len()
     });
 }
 
@@ -233,7 +244,7 @@ fn in_parallel<'a, T: Sync, R: Send>(items: &'a [T], work: impl Fn(&'a T) -> R +
     let (next, done) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
     let places = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|at| *at < items.len());
     thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(items.len()) {
             scope.spawn(|| {
                 for at in places() {
                     let result = work(&items[at]);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use longhaul_providers::catalogue::{CacheRules, CacheStyle};
 use longhaul_providers::{Seconds, Usage};
-use longhaul_strategies::Layout;
+use longhaul_strategies::{Layout, Piece};
 
 /// How many pieces back from a marker the provider looks for an entry.
 const LOOK_BACK: usize = 20;
@@ -61,6 +61,16 @@ impl Cache {
         usage.cache_read = Some(tokens(read));
         usage.input = tokens(pieces.len()) - usage.prompt();
         usage
+    }
+
+    /// Requests that the engine did not see have brought the cache up to the end of `pieces`, at the time `at`.
+    pub fn hold(&mut self, pieces: &[Piece], is_long: bool, at: Seconds) {
+        let lifetime = if is_long { self.rules.long_lifetime } else { self.rules.lifetime };
+        if self.rules.style == CacheStyle::Prefix {
+            self.last = (pieces.iter().map(|piece| piece.chain).collect(), at + lifetime);
+        } else if let Some(last) = pieces.last() {
+            self.entries.insert(last.chain, (at + lifetime, lifetime));
+        }
     }
 
     /// Finds the longest live entry within reach of a marker. A run of calls or results counts as one position, so a

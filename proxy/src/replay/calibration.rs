@@ -1,7 +1,7 @@
 //! What a log's usage tells that its text does not: real sizes, hidden reasoning, the cache's behaviour and the
 //! harness's compactions. Every run of that log is played by these.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use longhaul_providers::catalogue::{CacheStyle, Model, Prices};
@@ -31,7 +31,7 @@ pub struct Size {
 }
 
 impl Size {
-    fn tokens(self) -> f64 {
+    pub fn tokens(self) -> f64 {
         self.text + self.reasoning
     }
 }
@@ -39,11 +39,20 @@ impl Size {
 /// New sizes for earlier events, where the harness or the provider has cleared some of them.
 pub type Resizing = Vec<(usize, Size)>;
 
+/// How a logged call was priced.
+#[derive(Clone, Debug, Default)]
+pub struct Tariff {
+    /// Of the model that made it.
+    pub prices: Option<Prices>,
+    pub service_tier: Option<String>,
+    /// What it cost besides its answer, such as for a fee or an advisor's pass. Every run pays that.
+    pub surcharge_usd: f64,
+}
+
 #[derive(Clone, Debug)]
 pub struct LoggedCall {
     pub usage: Usage,
-    /// Of the model that made it.
-    pub prices: Option<Prices>,
+    pub tariff: Tariff,
     pub cache: CacheOutcome,
     pub resizing: Resizing,
     pub compaction: Option<Compaction>,
@@ -89,13 +98,13 @@ pub struct Calibration {
 
 impl Calibration {
     /// Also corrects `setup` by the log, and gives the replies' reasoning the length that it really had.
-    pub fn of(transcript: &mut Transcript, setup: &mut Setup, prices: impl Fn(usize) -> Option<Prices>) -> Calibration {
+    pub fn of(transcript: &mut Transcript, setup: &mut Setup, tariff: impl Fn(usize) -> Tariff) -> Calibration {
         let usage_of = |(index, (_, event)): (usize, &(Seconds, Event))| match event {
             Event::Assistant { usage: Some(usage), .. } if index > 0 => Some((index, *usage)),
             _ => None,
         };
         let logged: Vec<(usize, Usage)> = transcript.events.iter().enumerate().filter_map(usage_of).collect();
-        let apart: Vec<usize> =
+        let apart: BTreeSet<usize> =
             logged.array_windows().filter(|calls| stands_apart(calls)).map(|[_, call, _]| call.0).collect();
         let in_line: Vec<(usize, Usage)> = logged.iter().copied().filter(|(index, _)| !apart.contains(index)).collect();
         let Some(largest) = in_line.iter().map(|(_, usage)| usage.prompt()).max() else {
@@ -110,7 +119,7 @@ impl Calibration {
         for (index, usage) in logged {
             let plain = LoggedCall {
                 usage,
-                prices: prices(index),
+                tariff: tariff(index),
                 cache: CacheOutcome::Apart,
                 resizing: Vec::new(),
                 compaction: None,

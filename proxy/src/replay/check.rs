@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use longhaul_providers::{Seconds, Usage};
+use longhaul_strategies::words::{counted, dollars};
+use serde::Serialize;
 
-use super::calibration::{Calibration, bytes};
-use super::import::Log;
-use super::{Event, Outcome, Setup};
+use super::calibration::{Calibration, LoggedCall, bytes};
+use super::logs::{Flaws, Log};
+use super::{Event, Outcome, Setup, Transcript};
 
 /// A direct run that is further than this from the recorded cost is flagged.
 const TOLERANCE: f64 = 0.05;
@@ -20,25 +22,46 @@ pub struct Recorded {
     pub prompt_tokens: u64,
 }
 
+/// Paid calls that are not played, since they are not steps on the way to the newest reply.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct LeftOut {
+    pub calls: u64,
+    /// Of those that have a price.
+    pub usd: f64,
+}
+
+impl LeftOut {
+    pub fn in_words(self) -> Option<String> {
+        (self.calls > 0).then(|| {
+            let (calls, usd) = (counted(self.calls, "paid call"), dollars(self.usd));
+            format!("not played: {calls} ({usd}) off the newest branch or beside the agent's steps")
+        })
+    }
+}
+
 pub struct Check<'a> {
     pub log: &'a Log,
+    pub transcript: &'a Transcript,
     pub setup: &'a Setup,
     pub calibration: &'a Calibration,
 }
 
 impl Check<'_> {
     fn usages(&self) -> impl Iterator<Item = (Usage, Option<f64>)> {
-        let played = self.calibration.calls.range(self.log.transcript.inherited + 1..).map(|(_, call)| call);
-        played.map(|call| (call.usage, call.prices.or(self.setup.model.prices).map(|it| it.usd(&call.usage, None))))
+        let played = self.calibration.calls.range(self.transcript.inherited + 1..).map(|(_, call)| call);
+        played.map(|LoggedCall { usage, tariff, .. }| {
+            let usd = tariff.prices.or(self.setup.model.prices).map(|it| it.usd(usage, tariff.service_tier.as_deref()));
+            (*usage, usd.map(|usd| usd + tariff.surcharge_usd))
+        })
     }
 
     fn steps_without_usage(&self) -> usize {
-        self.log.transcript.steps().count() - self.usages().count()
+        self.transcript.steps().count() - self.usages().count()
     }
 
     /// `None` where the log lacks many calls' usage, and so is no yardstick.
     pub fn recorded(&self) -> Option<Recorded> {
-        (self.steps_without_usage() * 10 <= self.log.transcript.steps().count()).then(|| Recorded {
+        (self.steps_without_usage() * 10 <= self.transcript.steps().count()).then(|| Recorded {
             usd: self.usages().map(|(_, usd)| usd).sum(),
             prompt_tokens: self.usages().map(|(usage, _)| usage.prompt()).sum(),
         })
@@ -61,8 +84,8 @@ impl Check<'_> {
     }
 
     /// What else limits the trust in this log's figures.
-    pub fn doubts(&self) -> Vec<String> {
-        let (transcript, model) = (&self.log.transcript, &self.setup.name);
+    pub fn doubts(&self, left_out: LeftOut) -> Vec<String> {
+        let (transcript, model) = (self.transcript, &self.setup.name);
         let replies =
             transcript.events.iter().enumerate().filter(|(index, _)| self.calibration.calls.contains_key(index));
         let said: f64 =
@@ -86,6 +109,8 @@ impl Check<'_> {
             ),
         ];
         let doubts = doubts.into_iter().filter_map(|(applies, words)| applies.then_some(words));
-        doubts.chain(self.log.flaws.iter().cloned()).collect()
+        let unread = Flaws::kinds_in_words(&self.log.flaws.passed_over)
+            .map(|kinds| format!("content that was not read: {kinds}"));
+        doubts.chain(left_out.in_words()).chain(unread).chain(self.log.flaws.named.iter().cloned()).collect()
     }
 }

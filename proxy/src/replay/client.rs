@@ -7,7 +7,8 @@ use std::sync::Arc;
 use longhaul_providers::{Api, Endpoint, Memo, MemoKey, Parsed, Prompt, Unreadable};
 use serde_json::{Value, json};
 
-use super::{Event, ToolCall, Transcript};
+use super::spelling::spell;
+use super::{Event, Transcript};
 
 /// What the known harnesses show of one message in a flattened summary request.
 const FLATTENED_MESSAGE_BYTES: usize = 2000;
@@ -22,7 +23,6 @@ pub struct Client {
 
 struct Spelled {
     json: String,
-    /// On Responses a reply is several items.
     entries: usize,
     is_assistant: bool,
     /// The event that it spells, or another place in the calibration's sizes.
@@ -77,6 +77,15 @@ impl Client {
         Prompt::read(&self.endpoint, (body + "]}").into(), self)
     }
 
+    pub fn len(&self) -> usize {
+        self.messages.len()
+    }
+
+    /// The messages from this one on, each with its origin.
+    pub fn since(&self, first: usize) -> impl Iterator<Item = (&str, Option<usize>)> {
+        self.messages[first..].iter().map(|message| (message.json.as_str(), message.origin))
+    }
+
     /// For each entry of the history.
     pub fn origins(&self) -> Vec<Option<usize>> {
         self.messages.iter().flat_map(|message| std::iter::repeat_n(message.origin, message.entries)).collect()
@@ -87,14 +96,8 @@ impl Client {
         if is_assistant && self.messages.last().is_none_or(|last| last.is_assistant) {
             self.add(&Event::User("Go on.".to_owned()), None);
         }
-        let entries = match self.endpoint.api {
-            Api::Anthropic => vec![anthropic(event)],
-            Api::Gemini => vec![gemini(event)],
-            Api::Chat => vec![chat(event)],
-            Api::Responses => responses(event),
-        };
-        let json = entries.iter().map(Value::to_string).collect::<Vec<_>>().join(",");
-        self.messages.push(Spelled { json, entries: entries.len(), is_assistant, origin });
+        let (json, entries) = spell(self.endpoint.api, event);
+        self.messages.push(Spelled { json, entries, is_assistant, origin });
     }
 
     pub fn place_of(&self, event: usize) -> Option<usize> {
@@ -118,71 +121,5 @@ impl Client {
         self.add(&Event::User(summary), origin);
         self.messages.extend(tail);
         flattened
-    }
-}
-
-fn anthropic(event: &Event) -> Value {
-    match event {
-        Event::User(text) => json!({"role": "user", "content": text}),
-        Event::Output { id, text, is_error } => {
-            json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error}]})
-        }
-        Event::Assistant { text, thinking, calls, .. } => {
-            let said = (!text.is_empty()).then(|| json!({"type": "text", "text": text}));
-            let calls = calls
-                .iter()
-                .map(|call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}));
-            let blocks = std::iter::once(json!({"type": "thinking", "thinking": thinking})).chain(said).chain(calls);
-            json!({"role": "assistant", "content": Value::from_iter(blocks)})
-        }
-    }
-}
-
-fn chat(event: &Event) -> Value {
-    match event {
-        Event::User(text) => json!({"role": "user", "content": text}),
-        Event::Output { id, text, .. } => json!({"role": "tool", "tool_call_id": id, "content": text}),
-        Event::Assistant { text, calls, .. } => {
-            let calls = calls
-                .iter()
-                .map(|call| json!({"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}));
-            json!({"role": "assistant", "content": text, "tool_calls": Value::from_iter(calls)})
-        }
-    }
-}
-
-fn responses(event: &Event) -> Vec<Value> {
-    match event {
-        Event::User(text) => vec![json!({"role": "user", "content": text})],
-        Event::Output { id, text, .. } => vec![json!({"type": "function_call_output", "call_id": id, "output": text})],
-        Event::Assistant { text, thinking, calls, .. } => {
-            let mut items = Vec::new();
-            if !thinking.is_empty() {
-                items.push(json!({"type": "reasoning", "summary": [{"type": "summary_text", "text": thinking}]}));
-            }
-            if !text.is_empty() || calls.is_empty() {
-                items.push(json!({"role": "assistant", "content": text}));
-            }
-            items.extend(calls.iter().map(|ToolCall { id, name, arguments }| {
-                json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments.to_string()})
-            }));
-            items
-        }
-    }
-}
-
-fn gemini(event: &Event) -> Value {
-    match event {
-        Event::User(text) => json!({"role": "user", "parts": [{"text": text}]}),
-        Event::Output { id, text, .. } => {
-            json!({"role": "user", "parts": [{"functionResponse": {"id": id, "response": {"output": text}}}]})
-        }
-        Event::Assistant { text, calls, .. } => {
-            let said = (!text.is_empty() || calls.is_empty()).then(|| json!({"text": text}));
-            let calls = calls
-                .iter()
-                .map(|call| json!({"functionCall": {"id": call.id, "name": call.name, "args": call.arguments}}));
-            json!({"role": "model", "parts": Value::from_iter(said.into_iter().chain(calls))})
-        }
     }
 }

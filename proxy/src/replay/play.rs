@@ -1,9 +1,9 @@
 //! One run of a transcript, through the engine that the live proxy uses.
 
 use std::collections::HashMap;
-use std::ops::AddAssign;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use longhaul_config::{Config, Policy, QuotaWeights};
 use longhaul_engine::{Answer, Caller, Engine, Envelope, Job, Next, Progress, Request};
 use longhaul_providers::catalogue::{CacheStyle, Model};
@@ -12,7 +12,6 @@ use longhaul_store::Purpose;
 use longhaul_strategies::summary::Section;
 use longhaul_strategies::words::{head, tail};
 use longhaul_strategies::{Harness, History, Layout, View};
-use serde::Serialize;
 use serde_json::json;
 
 use super::cache::Mark;
@@ -22,13 +21,16 @@ use super::look_ups::LookUps;
 use super::provider::{Bill, Provider, Sent};
 use super::quotes::{self, Quote};
 use super::sandbox;
-use super::{Event, ToolCall, Transcript};
+use super::stride::{Look, Upcoming};
+use super::{Event, Outcome, ToolCall, Transcript};
 
 /// Logs lack the system prompt and the tools. This is a usual size for both together.
 const SYSTEM_TOKENS: f64 = 12_500.0;
 const SUMMARY_TOKENS: u64 = 2200;
 /// What the agent gets when it reads an output again.
 const REREAD_BYTES: usize = 12_000;
+/// No preset spills a smaller output.
+const LEAST_SPILLED_BYTES: usize = 10_000;
 /// What the model spends on a step that only reads.
 const READING_TOKENS: u64 = 60;
 /// What the model spends to think again when a cut in the middle of a turn takes its reasoning.
@@ -44,52 +46,13 @@ pub struct Setup {
     pub long_cache: bool,
 }
 
-/// How the user pays.
+/// How the user pays, and how closely the run follows the engine.
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
     pub subscription: bool,
     pub weights: QuotaWeights,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Outcome {
-    /// With summaries, keep-warm calls, second reads and look-ups. Zero for an unpriced model.
-    pub usd: f64,
-    /// The agent's calls, second reads and look-ups included, and the sum of their prompts.
-    pub calls: u64,
-    pub prompt_tokens: u64,
-    /// Steps that quoted earlier output, and those for which the prompt no longer held it.
-    pub quoting_steps: u64,
-    pub rereads: u64,
-    /// Steps that the agent took to find its place again.
-    pub look_ups: u64,
-    pub cuts: u64,
-    pub reasoning_cuts: u64,
-    pub summaries: u64,
-    pub keep_warm_calls: u64,
-    pub harness_compactions: u64,
-}
-
-impl Outcome {
-    pub fn recall(&self) -> Option<f64> {
-        (self.quoting_steps > 0).then(|| 1.0 - self.rereads as f64 / self.quoting_steps as f64)
-    }
-}
-
-impl AddAssign for Outcome {
-    fn add_assign(&mut self, other: Outcome) {
-        self.usd += other.usd;
-        self.calls += other.calls;
-        self.prompt_tokens += other.prompt_tokens;
-        self.quoting_steps += other.quoting_steps;
-        self.rereads += other.rereads;
-        self.look_ups += other.look_ups;
-        self.cuts += other.cuts;
-        self.reasoning_cuts += other.reasoning_cuts;
-        self.summaries += other.summaries;
-        self.keep_warm_calls += other.keep_warm_calls;
-        self.harness_compactions += other.harness_compactions;
-    }
+    /// See [`super::stride`].
+    pub may_stride: bool,
 }
 
 /// A transcript, ready to be played any number of times.
@@ -104,9 +67,11 @@ impl Recording {
         Recording { quotes: quotes::find(&transcript), transcript, calibration: Calibration::default() }
     }
 
-    /// Plays it through the engine under `policy`, or directly.
+    /// Plays it through the engine under `policy`, or directly. The engine sees every step.
     pub fn play(&self, setup: &Setup, policy: Option<&Policy>) -> Result<Outcome, Unreadable> {
-        Ok(self.run(setup, policy, Terms { subscription: false, weights: Config::default().quota })?.0)
+        Ok(self
+            .run(setup, policy, Terms { subscription: false, weights: Config::default().quota, may_stride: false })?
+            .0)
     }
 
     pub(super) fn run(
@@ -134,12 +99,28 @@ impl Recording {
             has_lost_place: false,
             outcome: Outcome::default(),
         };
+        let is_reply = |index: &usize| matches!(events[*index].1, Event::Assistant { .. });
+        let mut last_reply = 0;
         for (index, (_, event)) in events.iter().enumerate() {
-            if matches!(event, Event::Assistant { .. }) && index > self.transcript.inherited {
+            if is_reply(&index) && index > self.transcript.inherited {
                 run.wait_until(events[index - 1].0);
                 run.start_step(index, true);
-                run.step(event, self.quotes.get(&index).map_or(&[], Vec::as_slice), events)?;
-            } else if matches!(event, Event::Assistant { .. }) {
+                let quotes = self.quotes.get(&index).map_or(&[][..], Vec::as_slice);
+                run.outcome.quoting_steps += u64::from(!quotes.is_empty());
+                let upcoming = Upcoming {
+                    news: &events[last_reply..index],
+                    answer: event,
+                    messages: run.client.len(),
+                    tokens: run.last.tokens,
+                    next_at: (index + 1..events.len()).find(is_reply).map_or(f64::MAX, |next| events[next - 1].0),
+                };
+                if terms.may_stride && run.may_pass(&upcoming, quotes) {
+                    run.pass(event)?;
+                } else {
+                    run.step(event, quotes, events)?;
+                }
+                last_reply = index;
+            } else if is_reply(&index) {
                 run.start_step(index, false);
             }
             run.client.add(event, Some(index));
@@ -149,12 +130,19 @@ impl Recording {
     }
 }
 
-/// The last request as the provider saw it.
+/// The last request that went through the engine, as the provider saw it.
 #[derive(Default)]
 struct Last {
     view: Arc<View>,
+    body: Bytes,
     marks: Vec<Mark>,
+    /// How many of the client's messages it had.
+    messages: usize,
+    /// `None` once the engine must see the next.
+    look: Option<Look>,
+    /// These two are of the newest request, also if that passed the engine by.
     tokens: u64,
+    sent_messages: usize,
 }
 
 struct Run<'a> {
@@ -185,8 +173,35 @@ struct ExtraRead {
 }
 
 impl Run<'_> {
+    fn may_pass(&self, step: &Upcoming, quotes: &[Quote]) -> bool {
+        let Some(look) = self.last.look else { return false };
+        let is_plain = |call: &LoggedCall| matches!(call.cache, CacheOutcome::Held { .. }) && call.resizing.is_empty();
+        let spills_above = self.policy.spill.above_bytes.unwrap_or(usize::MAX).min(LEAST_SPILLED_BYTES);
+        let holds_quotes = || {
+            let news = self.client.since(self.last.messages).map(|(json, _)| json.as_bytes());
+            quotes::missed(quotes, &Vec::from_iter(news.chain([&self.last.body[..]]))).is_none()
+        };
+        look.may_pass(step, self.setup.model.cache.lifetime, spills_above)
+            && self.logged.is_none_or(is_plain)
+            && holds_quotes()
+    }
+
+    /// Bills a request that only extends the one before.
+    fn pass(&mut self, answer: &Event) -> Result<(), Unreadable> {
+        let is_long = self.last.marks.last().is_some_and(|(_, is_long)| *is_long);
+        let news = self.client.since(self.last.sent_messages);
+        let mut usage = self.provider.serve_extension(news, self.last.tokens, is_long, self.now)?;
+        usage.output = self.tokens_in(answer);
+        self.provider.pay(&usage);
+        self.provider.pay_surcharge();
+        self.outcome += Outcome { calls: 1, prompt_tokens: usage.prompt(), ..Outcome::default() };
+        self.last.tokens = usage.prompt();
+        self.last.sent_messages = self.client.len();
+        self.last.look.iter_mut().for_each(|look| look.steps_since += 1);
+        Ok(())
+    }
+
     fn step(&mut self, answer: &Event, mut quotes: &[Quote], events: &[(Seconds, Event)]) -> Result<(), Unreadable> {
-        self.outcome.quoting_steps += u64::from(!quotes.is_empty());
         while let Some(ExtraRead { path, text, is_reread }) = self.call(answer, quotes, events)? {
             if is_reread {
                 self.outcome.rereads += 1;
@@ -251,21 +266,23 @@ impl Run<'_> {
             Some(text) => {
                 Some(ExtraRead { path: format!("look-up-{}", self.outcome.look_ups), text, is_reread: false })
             }
-            None => quotes::missed(quotes, &outgoing.body).map(|quote| reread(quote, events, shown.view)),
+            None => quotes::missed(quotes, &[&outgoing.body]).map(|quote| reread(quote, events, shown.view)),
         };
         let loses_reasoning = shown.cut.is_some() && self.setup.model.binds_thinking && !history.is_human_turn();
-        let said = if extra.is_some() {
-            READING_TOKENS
-        } else {
-            self.logged.map_or_else(|| self.tokens_in(answer), |call| call.usage.output)
-        };
+        let said = if extra.is_some() { READING_TOKENS } else { self.tokens_in(answer) };
         usage.output = said + if loses_reasoning { RETHINK_TOKENS } else { 0 };
         let apart = self.logged.filter(|call| call.cache == CacheOutcome::Apart && extra.is_none());
         self.provider.pay(apart.map_or(&usage, |call| &call.usage));
+        if extra.is_none() {
+            self.provider.pay_surcharge();
+        }
         let (cuts, reasoning_cuts) = (u64::from(shown.cut.is_some()), u64::from(loses_reasoning));
         self.outcome += Outcome { calls: 1, prompt_tokens: usage.prompt(), cuts, reasoning_cuts, ..Outcome::default() };
 
-        self.last = Last { view: shown.view.clone(), marks, tokens: usage.prompt() };
+        let (tokens, messages) = (usage.prompt(), self.client.len());
+        let look = Some(Look { at: self.now, tokens, is_human_turn: history.is_human_turn(), steps_since: 0 });
+        let (view, body) = (shown.view.clone(), outgoing.body);
+        self.last = Last { view, body, marks, messages, look, tokens, sent_messages: messages };
         let ends_turn = extra.is_none() && matches!(answer, Event::Assistant { calls, .. } if calls.is_empty());
         let stop = if ends_turn { Stop::EndTurn } else { Stop::ToolCall };
         self.engine.on_reply(exchange, &answered(usage, stop, String::new()), ());
@@ -273,6 +290,9 @@ impl Run<'_> {
     }
 
     fn tokens_in(&self, answer: &Event) -> u64 {
+        if let Some(call) = self.logged {
+            return call.usage.output;
+        }
         let Event::Assistant { text, thinking, calls, .. } = answer else { return 0 };
         let arguments: usize =
             calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.to_string().len()).sum();
@@ -350,6 +370,7 @@ impl Run<'_> {
     }
 
     fn work(&mut self, mut job: Job) {
+        self.last.look = None;
         while let Progress::Call(call) = self.engine.advance(&mut job, self.now) {
             let (request, Last { view, marks, .. }) = (job.request(), &self.last);
             let mut usage = match call.repeats_prompt {
@@ -392,4 +413,54 @@ fn reread(quote: &Quote, events: &[(Seconds, Event)], view: &View) -> ExtraRead 
     let (before, after) = text.split_at(text.find(&quote.line).unwrap_or(0));
     let before = tail(before, REREAD_BYTES / 2);
     ExtraRead { path, text: [before, head(after, REREAD_BYTES - before.len())].concat(), is_reread: true }
+}
+
+#[cfg(test)]
+mod tests {
+    use longhaul_providers::catalogue::Catalogue;
+
+    use super::*;
+
+    /// Rounds of forty calls, each after the user has spoken. Every fourth follows a long pause.
+    fn long_transcript() -> Transcript {
+        let (mut events, mut at) = (Vec::new(), 1.79e9);
+        for round in 0..8 {
+            at += if round % 4 == 0 { 5000.0 } else { 30.0 };
+            events.push((at, Event::User(format!("Do part {round}."))));
+            for step in 0..=40 {
+                at += 5.0;
+                let id = format!("call-{round}-{step}");
+                let call = ToolCall { id: id.clone(), name: "bash".into(), arguments: json!({"command": id}) };
+                let calls = if step < 40 { vec![call] } else { Vec::new() };
+                events.push((at, Event::Assistant { text: "So.".into(), thinking: String::new(), calls, usage: None }));
+                if step < 40 {
+                    events.push((
+                        at,
+                        Event::Output { text: format!("{id} went well\n").repeat(60), id, is_error: false },
+                    ));
+                }
+            }
+        }
+        Transcript { events, ..Transcript::default() }
+    }
+
+    #[test]
+    fn steps_that_pass_the_engine_by_cost_what_they_would_through_it() {
+        let recording = Recording::new(long_transcript());
+        for (name, api) in [("claude-sonnet-4-6", Api::Anthropic), ("gpt-5.5", Api::Responses)] {
+            let setup = Setup {
+                name: name.into(),
+                api,
+                model: Catalogue::default().find(name, api, 1.79e9),
+                long_cache: false,
+            };
+            let terms = Terms { subscription: false, weights: Config::default().quota, may_stride: true };
+            for (policy, tolerance) in [(None, 0.001), (Some(&Policy::default()), 0.03)] {
+                let exact = recording.play(&setup, policy).unwrap();
+                let (quick, _) = recording.run(&setup, policy, terms).unwrap();
+                assert!((quick.usd / exact.usd - 1.0).abs() < tolerance, "{name}: {quick:?} against {exact:?}");
+                assert_eq!(exact.cuts > 0, policy.is_some());
+            }
+        }
+    }
 }

@@ -1,8 +1,8 @@
 //! The provider in a replay: it counts a prompt, serves it from its cache and bills it, as the log shows that it did.
 
 use longhaul_config::QuotaWeights;
-use longhaul_providers::catalogue::Model;
-use longhaul_providers::{Fate, Item, Kind, Place, Seconds, Usage};
+use longhaul_providers::catalogue::{CacheStyle, Model};
+use longhaul_providers::{Fate, Item, Kind, Place, Prompt, Seconds, Unreadable, Usage};
 use longhaul_strategies::quota::Weight;
 use longhaul_strategies::{History, Layout};
 
@@ -40,6 +40,11 @@ pub struct Provider<'a> {
     is_step_new: bool,
     /// The time of the last request, and how many of its pieces the next can read.
     last: (Seconds, usize),
+    /// The hash of the last prompt that came through the engine.
+    last_chain: u64,
+    /// What later requests have added to that: how many entries, and whether they were cached for long.
+    extension: Option<(usize, bool)>,
+    last_entries: usize,
     pub bill: Bill,
 }
 
@@ -55,6 +60,9 @@ impl<'a> Provider<'a> {
             step: None,
             is_step_new: false,
             last: (0.0, 0),
+            last_chain: 0,
+            extension: None,
+            last_entries: 0,
             bill: Bill::default(),
         }
     }
@@ -69,6 +77,7 @@ impl<'a> Provider<'a> {
     pub fn note_compaction(&mut self, resizing: &[(usize, Size)]) {
         self.resize(resizing);
         self.last.1 = 0;
+        self.extension = None;
     }
 
     fn resize(&mut self, resizing: &[(usize, Size)]) {
@@ -77,18 +86,63 @@ impl<'a> Provider<'a> {
 
     /// The prompt side of the usage of a request of the agent's.
     pub fn serve(&mut self, sent: &Sent) -> Usage {
+        self.catch_up(sent);
         let logged = self.step.filter(|_| std::mem::take(&mut self.is_step_new));
         let (tokens, (last_at, last_pieces)) = (self.count(sent), self.last);
         let is_held = logged.is_some_and(|call| call.cache != CacheOutcome::Expired);
         let usage =
             self.cache.serve(sent.layout, &tokens, sent.marks, sent.now, if is_held { last_at } else { sent.now });
         self.last = (sent.now, sent.layout.pieces.len());
-        let Some(LoggedCall { usage: real, cache, .. }) = logged else { return usage };
+        self.last_chain = sent.layout.pieces.last().map_or(0, |piece| piece.chain);
+        self.last_entries = sent.history.prompt.entries.len();
+        let is_whole_hit = tokens.get(last_pieces).is_some_and(|earlier| usage.read() >= *earlier);
+        logged.map_or(usage, |logged| self.as_logged(usage, logged, is_whole_hit))
+    }
 
+    /// The same for a request that adds `news` to the one before, of `tokens_before`, while that is in the cache.
+    pub fn serve_extension<'n>(
+        &mut self,
+        news: impl Iterator<Item = (&'n str, Option<usize>)>,
+        tokens_before: u64,
+        is_long: bool,
+        now: Seconds,
+    ) -> Result<Usage, Unreadable> {
+        let (mut added, (mut entries, _)) = (0.0, self.extension.unwrap_or_default());
+        for (json, origin) in news {
+            let message = Prompt::of_message(self.setup.api, json.as_bytes())?;
+            let weight: usize = message.items().map(|item| item.part.weight).sum();
+            let size = origin.and_then(|origin| self.sizes.get(origin));
+            added += size.map_or(weight as f64 / self.setup.model.bytes_per_token, |size| size.tokens());
+            entries += message.entries.len();
+        }
+        self.extension = Some((entries, is_long));
+        self.last.0 = now;
+        let mut usage = Usage { cache_read: Some(tokens_before), ..Usage::default() };
+        *match self.setup.model.cache.style {
+            CacheStyle::Prefix => &mut usage.input,
+            _ if is_long => &mut usage.cache_write_long,
+            _ => &mut usage.cache_write,
+        } = added.round() as u64;
+        Ok(self.step.map_or(usage, |logged| self.as_logged(usage, logged, true)))
+    }
+
+    /// Puts the extensions in the cache, unless this prompt has changed what they extended.
+    fn catch_up(&mut self, Sent { history, layout, .. }: &Sent) {
+        let Some((entries, is_long)) = self.extension.take() else { return };
+        let (at, pieces) = self.last;
+        if layout.pieces[..pieces.min(layout.pieces.len())].last().is_some_and(|piece| piece.chain == self.last_chain) {
+            let end =
+                layout.pieces.partition_point(|piece| history.items[piece.item].entry < self.last_entries + entries);
+            self.cache.hold(&layout.pieces[..end], is_long, at);
+            self.last.1 = end;
+        }
+    }
+
+    /// Corrects what the cache's rules give by what the log shows of this step.
+    fn as_logged(&self, usage: Usage, LoggedCall { usage: real, cache, .. }: &LoggedCall, is_whole_hit: bool) -> Usage {
         let (prompt, read, real_read) = (usage.prompt() as f64, usage.read() as f64, real.read() as f64);
         // Other conversations keep the system prompt warm.
         let shared = real_read.min(self.calibration.system_tokens.unwrap_or(0.0));
-        let is_whole_hit = tokens.get(last_pieces).is_some_and(|earlier| usage.read() >= *earlier);
         let read = match *cache {
             CacheOutcome::Apart => return usage,
             CacheOutcome::Expired => read.max(shared + (real_read - shared) * (prompt / real.prompt() as f64).min(1.0)),
@@ -160,10 +214,16 @@ impl<'a> Provider<'a> {
         tokens
     }
 
+    /// Once for each step.
+    pub fn pay_surcharge(&mut self) {
+        self.bill.usd += self.step.map_or(0.0, |call| call.tariff.surcharge_usd);
+    }
+
     /// Bills a call at the prices of the model that made this step.
     pub fn pay(&mut self, usage: &Usage) {
-        let prices = self.step.and_then(|call| call.prices).or(self.setup.model.prices);
-        self.bill.usd += prices.map_or(0.0, |prices| prices.usd(usage, None));
+        let prices = self.step.and_then(|call| call.tariff.prices).or(self.setup.model.prices);
+        let tier = self.step.and_then(|call| call.tariff.service_tier.as_deref());
+        self.bill.usd += prices.map_or(0.0, |prices| prices.usd(usage, tier));
         self.bill.quota +=
             Weight::of(usage, &Model { prices, ..self.setup.model.clone() }, &self.weights).unwrap_or_default();
     }

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::Outcome;
 use super::advice::recommend;
-use super::check::Recorded;
-use super::import::Skipped;
+use super::check::{LeftOut, Recorded};
+use super::logs::Skipped;
 
 pub const PRESETS: [Preset; 3] = [Preset::Careful, Preset::Balanced, Preset::Thrifty];
 
@@ -25,6 +25,7 @@ pub struct Played {
     pub keeps_warm: bool,
     pub steps: u64,
     pub damaged_lines: u64,
+    pub left_out: LeftOut,
     pub recorded: Option<Recorded>,
     pub direct: Run,
     /// In the order of [`PRESETS`].
@@ -83,6 +84,7 @@ pub struct Conversation {
 pub struct Totals {
     pub steps: u64,
     pub damaged_lines: u64,
+    pub left_out: LeftOut,
     pub direct: Figures,
     /// Each conversation under the preset in force for it.
     pub with_your_settings: Figures,
@@ -172,6 +174,10 @@ impl Totals {
         Totals {
             steps: played.iter().map(|one| one.steps).sum(),
             damaged_lines: played.iter().map(|one| one.damaged_lines).sum(),
+            left_out: LeftOut {
+                calls: played.iter().map(|one| one.left_out.calls).sum(),
+                usd: played.iter().map(|one| one.left_out.usd).sum(),
+            },
             direct: figures(&|one| one.direct),
             with_your_settings: figures(&Played::in_force),
             presets: PRESETS.into_iter().enumerate().map(of_preset).collect(),

@@ -7,7 +7,7 @@ use super::skeleton::Skeleton;
 use super::tree::{self, Kind, Piece};
 use crate::contents::NewContents;
 use crate::sql::{Db, Insert};
-use crate::{CallId, ConversationId, Forgotten, Request, Result, Tenant};
+use crate::{CallId, ConversationId, Excerpt, Forgotten, Request, Result, Tenant};
 
 /// To offer the store this much that it may have already costs less than to ask.
 const FEW_BYTES: usize = 32 << 10;
@@ -51,6 +51,14 @@ impl<'a> Additions<'a> {
     pub fn add_reply(&mut self, holder: ConversationId, call: CallId, message: &[u8]) -> Result<()> {
         let data = self.lift(holder, message)?;
         self.pieces.insert((holder, call.0), (Kind::Reply, data));
+        Ok(())
+    }
+
+    pub fn add_excerpt(&mut self, excerpt: &Excerpt) -> Result<()> {
+        for (id, kind, bytes) in &excerpt.pieces {
+            let data = if *kind == Kind::List { bytes.clone() } else { self.lift(excerpt.conversation, bytes)? };
+            self.pieces.insert((excerpt.conversation, *id), (*kind, data));
+        }
         Ok(())
     }
 

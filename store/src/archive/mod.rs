@@ -4,6 +4,7 @@
 //! pieces.
 
 mod additions;
+mod excerpt;
 mod recent;
 pub(crate) mod skeleton;
 mod tree;
@@ -11,6 +12,7 @@ mod tree;
 use std::collections::HashMap;
 
 pub(crate) use additions::Additions;
+pub use excerpt::{Excerpt, LoggedHistory};
 pub(crate) use recent::RecentlyArchived;
 use skeleton::Skeleton;
 pub(crate) use tree::{Kind, list_members};

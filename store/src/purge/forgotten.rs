@@ -42,7 +42,7 @@ impl Forgotten {
         Forgotten { generation, facts: facts.len(), conversations: ids.collect(), secrets }
     }
 
-    pub(crate) fn has(&self, conversation: ConversationId) -> bool {
+    pub fn has(&self, conversation: ConversationId) -> bool {
         self.conversations.contains(&conversation)
     }
 
@@ -101,7 +101,7 @@ impl Forgotten {
 
     fn clean_record(&self, mut record: Record) -> Record {
         let texts = match &mut record {
-            Record::Conversation(_) => Vec::new(),
+            Record::Conversation(_) | Record::Excerpt(_) => Vec::new(),
             Record::Step(step) => vec![&mut step.state],
             Record::Notice(notice) => vec![&mut notice.text],
             Record::Call(call, _) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use longhaul_providers::Seconds;
 
 use crate::sql::{Db, Erased, Intent};
-use crate::{ConversationId, Result, Tenant};
+use crate::{Conversation, ConversationId, Result, Tenant};
 
 /// Lets commits in between two batches.
 const BREATHER: Duration = Duration::from_millis(2);
@@ -41,7 +41,13 @@ impl Tenant {
     /// Removes a conversation now and for good, with the upgrade backups that hold it. Of later writes for it, only
     /// tokens and dollars are kept. Returns false if it was gone already.
     pub fn forget(&self, id: ConversationId) -> Result<bool> {
-        Ok(self.forget_all(&[id])? > 0)
+        let mut ids = vec![id];
+        // The harness's own log has the same words, and must not bring them back.
+        if let Some(Conversation { session: Some(session), agent, side: false, .. }) = self.standing(id)?.conversation {
+            ids.push(ConversationId::of_logged(&session, agent.as_deref()));
+            ids.dedup();
+        }
+        Ok(self.forget_all(&ids)? > 0)
     }
 
     /// Returns how many were still there.

@@ -46,9 +46,16 @@ struct Unindexed {
 impl Tenant {
     /// Indexes the messages that have been archived since the last time.
     pub fn update_index(&self) -> Result<()> {
+        self.update_index_with(|_, _| {})
+    }
+
+    /// The same, and tells before each conversation how many are done, and of how many.
+    pub fn update_index_with(&self, progress: impl Fn(usize, usize)) -> Result<()> {
         let select = "SELECT id FROM conversations WHERE tenant = ?1 AND erased = 0 AND searchable = 0
                       ORDER BY started_at";
-        for id in self.read(|db| db.column(select, params![self.name()]))? {
+        let ids = self.read(|db| db.column(select, params![self.name()]))?;
+        for (done, &id) in ids.iter().enumerate() {
+            progress(done, ids.len());
             while !self.index_conversation(id)? {}
             self.transaction(Intent::Background, |db| mark_if_indexed(db, self.name(), id))?;
         }

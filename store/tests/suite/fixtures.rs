@@ -131,6 +131,7 @@ pub fn call(conversation: u64, at: f64) -> Call {
     let usage = Usage { input: 10, cache_read: Some(70), cache_write: 15, cache_write_long: 5, output: 7 };
     Call {
         id: CallId::random(),
+        logged_as: None,
         conversation: Some(ConversationId(conversation)),
         at,
         purpose: Purpose::Step,

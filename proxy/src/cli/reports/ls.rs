@@ -44,7 +44,11 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
     }
     if rows.is_empty() {
         let has_one_offs = !args.all && tenant.last_conversation()?.is_some();
-        let next = if has_one_offs { "--all lists one-off calls" } else { "`longhaul run claude` starts one" };
+        let next = if has_one_offs {
+            "--all lists one-off calls"
+        } else {
+            "`longhaul run claude` starts one, and `longhaul import` brings in past ones"
+        };
         return Ok(print(format!("No conversation yet. {next}."))?);
     }
     let now = viewpoint.now;

@@ -6,6 +6,7 @@ use longhaul_tests::{Finished, Proxy};
 use serde_json::{Value, json};
 
 use super::{MODEL, assert_has, replay, write, write_bytes};
+use crate::common::assert_close;
 
 /// Each conversation's harness, steps and recorded prompt tokens.
 fn outline(report: &Value) -> Vec<Value> {
@@ -16,7 +17,7 @@ fn outline(report: &Value) -> Vec<Value> {
 }
 
 /// Two calls, the first logged in two lines, and a reply that a rewind has left behind.
-fn claude_log() -> Vec<Value> {
+pub fn claude_log() -> Vec<Value> {
     let entry = |uuid: &str, parent: Option<&str>, message: Value| {
         let at = "2026-11-02T09:00:00Z";
         json!({"type": message["role"], "uuid": uuid, "parentUuid": parent, "timestamp": at, "message": message})
@@ -36,7 +37,7 @@ fn claude_log() -> Vec<Value> {
     ]
 }
 
-fn codex_log() -> Vec<Value> {
+pub fn codex_log() -> Vec<Value> {
     let line =
         |kind: &str, payload: Value| json!({"timestamp": "2026-11-03T09:00:00Z", "type": kind, "payload": payload});
     let count = |total: u64| {
@@ -56,7 +57,7 @@ fn codex_log() -> Vec<Value> {
     ]
 }
 
-fn pi_log() -> Vec<Value> {
+pub fn pi_log() -> Vec<Value> {
     let entry = |id: &str, parent: Option<&str>, message| json!({"type": "message", "id": id, "parentId": parent, "timestamp": "2026-11-04T09:00:00Z", "message": message});
     let reply = |stop: &str| {
         let (content, usage) = (json!([{"type": "text", "text": "Hello."}]), json!({"input": 100, "cacheRead": 200}));
@@ -66,7 +67,7 @@ fn pi_log() -> Vec<Value> {
     vec![entry("1", None, asked), entry("2", Some("1"), reply("error")), entry("3", Some("2"), reply("stop"))]
 }
 
-fn opencode_export() -> Value {
+pub fn opencode_export() -> Value {
     let (time, tokens) = (json!({"created": 1.794e12}), json!({"input": 40, "cache": {"read": 360}}));
     let parts = |text: &str| json!([{"type": "text", "text": text}]);
     json!({"messages": [
@@ -113,13 +114,13 @@ fn a_missing_file_a_file_of_another_kind_and_an_unpriced_model_are_each_named() 
         let Finished { code, stderr, .. } = proxy.cli(&["replay", file]);
         assert!(code == Some(1) && stderr.contains(words), "{stderr}");
     }
-    write(&proxy, "log.jsonl", &pi_log());
+    write(&proxy, "log.jsonl", &codex_log());
     let printed = proxy.cli(&["replay", "log.jsonl", "--model", "home-made"]).success();
     assert!(printed.contains("no price (home-made)") && !printed.contains('$'), "{printed}");
 }
 
 /// A call, a reply that a rewind took back, and a last reply.
-fn gemini_messages() -> [Value; 5] {
+pub fn gemini_messages() -> [Value; 5] {
     let reply = |id: &str, text: &str| {
         let tokens = json!({"input": 500, "cached": 400, "output": 5, "thoughts": 20, "total": 525});
         json!({"id": id, "timestamp": "2026-11-05T09:00:00Z", "type": "gemini", "content": text, "model": "gemini-3.8-flash", "tokens": tokens})
@@ -212,6 +213,7 @@ fn an_odd_value_is_read_and_a_bad_field_costs_only_itself_and_is_named_with_its_
     let proxy = Proxy::start();
     let with = |value: Value| {
         let mut log = pi_log();
+        log[1]["message"]["usage"].take();
         log[2]["message"]["usage"]["input"] = value;
         write(&proxy, "log.jsonl", &log);
         let report = replay(&proxy, &["log.jsonl"]);
@@ -252,6 +254,109 @@ fn a_claude_code_log_is_played_without_parents_without_its_start_or_with_half_an
     assert_eq!(steps(&streamed), 3);
     assert_eq!(steps(&claude_log()[5..]), 1);
     assert_eq!(steps(&[claude_log(), vec![new_root]].concat()), 2);
+}
+
+#[test]
+fn paid_calls_that_are_not_played_and_content_that_is_not_read_are_reported() {
+    let proxy = Proxy::start();
+    let mut log = claude_log();
+    log[0]["message"]["content"] = json!([{"type": "text", "text": "List them."}, {"type": "image", "source": {}}]);
+    write(&proxy, "log.jsonl", &log);
+    let report = replay(&proxy, &["log.jsonl"]);
+    // 10 tokens at $3, 990 at $0.30 and 5 at $15 a million.
+    assert_eq!(report["total"]["left_out"], json!({"calls": 1, "usd": 0.000402}));
+    assert_has(&report["conversations"][0]["doubts"].to_string(), &["not played: 1 paid call", "not read: image (1)"]);
+}
+
+/// Ten turns of a parent, and three forks that each copy them at their own time and take one more of the same size.
+pub fn write_codex_forks(proxy: &Proxy) {
+    let turn = |number: u64, name: &str| {
+        let id = format!("call_{name}_{number:020}");
+        let usage = |turns: u64| json!({"input_tokens": 1000 * turns, "output_tokens": 10 * turns});
+        let info = json!({"total_token_usage": usage(number + 1), "last_token_usage": usage(1)});
+        [
+            ("turn_context", json!({"model": "gpt-5.5"})),
+            ("response_item", json!({"type": "message", "role": "user", "content": format!("Do {name} {number}.")})),
+            ("response_item", json!({"type": "function_call", "name": "shell", "arguments": "{}", "call_id": id})),
+            ("event_msg", json!({"type": "token_count", "info": info})),
+            ("response_item", json!({"type": "function_call_output", "call_id": id, "output": "ok"})),
+        ]
+    };
+    let past: Vec<_> = (0..10).flat_map(|number| turn(number, "parent")).collect();
+    for (day, name) in (1..).zip(["parent", "a", "b", "sub-agent"]) {
+        let mut rows = vec![("session_meta", json!({"id": name, "forked_from_id": (day > 1).then_some("parent")}))];
+        // A sub-agent gets the counts without the calls.
+        rows.extend(past.iter().filter(|(_, payload)| name != "sub-agent" || payload["call_id"].is_null()).cloned());
+        rows.extend(turn(10, name).into_iter().filter(|_| day > 1));
+        let at = format!("2026-06-0{day}T10:00:00Z");
+        let lines = rows.into_iter().map(|(kind, payload)| json!({"timestamp": at, "type": kind, "payload": payload}));
+        write(proxy, &format!("codex/{name}.jsonl"), &Vec::from_iter(lines));
+    }
+}
+
+#[test]
+fn codexs_forks_are_played_from_where_they_part() {
+    let proxy = Proxy::start();
+    write_codex_forks(&proxy);
+    let total = replay(&proxy, &["codex"])["total"].take();
+    assert_eq!([&total["steps"], &total["recorded"]["prompt_tokens"], &total["left_out"]["calls"]], [13, 13_000, 0]);
+}
+
+#[test]
+fn a_fast_call_and_an_advisors_pass_cost_what_they_do_in_the_ledger() {
+    let proxy = Proxy::start();
+    let pass = |kind: &str, model: &str, input: u64| json!({"type": kind, "model": model, "input_tokens": input, "output_tokens": 100});
+    let passes =
+        [pass("message", MODEL, 1000), pass("advisor_message", "claude-opus-4-8", 2000), pass("message", MODEL, 3000)];
+    let cases = [
+        ("claude-opus-4-8", json!({"input_tokens": 1000, "output_tokens": 100, "speed": "fast"}), 2.0 * 0.0075),
+        (MODEL, json!({"input_tokens": 4000, "output_tokens": 200, "iterations": passes}), 0.015 + 0.0125),
+    ];
+    for (model, usage, usd) in cases {
+        let mut log = claude_log();
+        log.truncate(2);
+        (log[1]["message"]["model"], log[1]["message"]["usage"]) = (model.into(), usage);
+        write(&proxy, "log.jsonl", &log);
+        let total = replay(&proxy, &["log.jsonl"])["total"].take();
+        assert_close(total["recorded"]["usd"].as_f64().unwrap(), usd, 1e-6);
+        assert_close(total["direct"]["usd"].as_f64().unwrap(), usd, 1e-3);
+    }
+}
+
+#[test]
+fn opencodes_second_version_is_read_from_its_database_and_its_export() {
+    let proxy = Proxy::start();
+    let state = json!({"status": "completed", "input": {}, "content": [{"type": "text", "text": "ok"}]});
+    let content = json!([{"type": "tool", "id": "c1", "name": "read", "state": state}]);
+    let reply = json!({"model": {"id": MODEL}, "content": content, "tokens": {"input": 700}});
+    let summary = json!({"status": "completed", "summary": "It was read.", "tokens": {"input": 1000}});
+    let rows = [
+        ("user", json!({"text": "Read it."})),
+        ("assistant", reply.clone()),
+        ("compaction", summary),
+        ("assistant", reply),
+    ];
+    let database = rusqlite::Connection::open(proxy.home().join("opencode.db")).unwrap();
+    database
+        .execute("CREATE TABLE session_message (id, session_id, type, seq, time_created, time_updated, data)", [])
+        .unwrap();
+    let mut messages = Vec::new();
+    for (number, (kind, mut data)) in (0..).zip(rows) {
+        let at = 1_790_000_000_000_i64 + number;
+        data["time"] = json!({"created": at});
+        let insert = "INSERT INTO session_message VALUES (?1, 'ses_1', ?2, ?1, ?3, ?3, ?4)";
+        database.execute(insert, (number, kind, at, data.to_string())).unwrap();
+        data["type"] = kind.into();
+        messages.push(data);
+    }
+    let export = json!({"info": {"id": "ses_1", "title": "Reading", "path": ""}, "messages": messages});
+    write_bytes(&proxy, "export.json", format!("{export:#}"));
+    for paths in [&["opencode.db"][..], &["export.json"], &["opencode.db", "export.json"]] {
+        let report = replay(&proxy, paths);
+        assert_eq!(outline(&report), [json!(["opencode", 2, 1400])], "{paths:?}");
+        assert_eq!(report["total"]["left_out"], json!({"calls": 1, "usd": 0.003}));
+        assert_eq!(report["total"]["damaged_lines"], 0);
+    }
 }
 
 #[test]

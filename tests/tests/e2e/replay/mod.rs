@@ -1,6 +1,7 @@
-//! `longhaul replay`. The harness suite also runs it on logs that the harnesses really write.
+//! `longhaul replay` and `longhaul import`. The harness suite also runs them on logs that the harnesses really write.
 
 mod figures;
+mod import;
 mod logs;
 
 use std::fs;

@@ -6,8 +6,10 @@ use longhaul_providers::Usage;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use super::builder::Reply;
+use super::records::Flaws;
 use crate::replay::ToolCall;
 
 pub type Content = Parts<Block>;
@@ -35,6 +37,10 @@ impl<'de, T: Deserialize<'de> + From<String>> Visitor<'de> for Parts<T> {
         f.write_str("a text or a list of parts")
     }
 
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
     fn visit_str<E>(self, text: &str) -> Result<Self, E> {
         Ok(Parts(vec![text.to_owned().into()]))
     }
@@ -48,51 +54,58 @@ impl<'de, T: Deserialize<'de> + From<String>> Visitor<'de> for Parts<T> {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum Block {
-    #[serde(alias = "input_text", alias = "output_text", alias = "summary_text")]
-    Text {
-        #[serde(default)]
-        text: String,
-    },
-    Thinking {
-        #[serde(default)]
-        thinking: String,
-    },
-    #[serde(alias = "toolCall")]
-    ToolUse(ToolCall),
-    ToolResult {
-        tool_use_id: String,
-        #[serde(default)]
-        content: Content,
-        is_error: Option<bool>,
-    },
-    /// Images among them, whose tokens only the usage tells.
-    #[serde(other)]
-    Other,
+/// Each kind has only some of these fields.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Block {
+    #[serde(rename = "type")]
+    pub kind: String,
+    text: String,
+    thinking: String,
+    id: String,
+    name: String,
+    #[serde(alias = "input")]
+    arguments: Value,
+    pub tool_use_id: String,
+    pub content: Option<Content>,
+    pub is_error: Option<bool>,
+    pub trigger: Value,
 }
 
 impl From<String> for Block {
     fn from(text: String) -> Block {
-        Block::Text { text }
+        Block { kind: "text".to_owned(), text, ..Block::default() }
+    }
+}
+
+impl Block {
+    /// Any other block is passed over. Images are among those, and only the usage tells their tokens.
+    pub fn into_text(self, flaws: &mut Flaws) -> Option<String> {
+        if matches!(self.kind.as_str(), "text" | "input_text" | "output_text" | "summary_text") {
+            return Some(self.text);
+        }
+        flaws.pass_over(&self.kind);
+        None
     }
 }
 
 impl Content {
-    pub fn into_text(self) -> String {
-        let text_of = |block| if let Block::Text { text } = block { Some(text) } else { None };
-        self.0.into_iter().filter_map(text_of).collect::<Vec<_>>().join("\n")
+    pub fn into_text(self, flaws: &mut Flaws) -> String {
+        let texts = self.0.into_iter().filter_map(|block| block.into_text(flaws));
+        texts.reduce(|all, text| all + "\n" + &text).unwrap_or_default()
     }
 
-    pub fn into_reply(self, usage: Option<Usage>) -> Reply {
-        let mut reply = Reply { usage, ..Reply::default() };
+    pub fn into_reply(self, flaws: &mut Flaws) -> Reply {
+        let mut reply = Reply::default();
         for block in self.0 {
-            match block {
-                Block::Text { text } => reply.text += &text,
-                Block::Thinking { thinking } => reply.thinking += &thinking,
-                Block::ToolUse(call) => reply.calls.push(call),
-                Block::ToolResult { .. } | Block::Other => {}
+            match block.kind.as_str() {
+                "thinking" => reply.thinking += &block.thinking,
+                "tool_use" | "toolCall" => {
+                    reply.calls.push(ToolCall { id: block.id, name: block.name, arguments: block.arguments });
+                }
+                // These hold no text.
+                "redacted_thinking" | "fallback" => {}
+                _ => reply.text.extend(block.into_text(flaws)),
             }
         }
         reply

@@ -1,5 +1,10 @@
 //! The JSON records of a log, read as far as they can be. A bad field costs only itself, and is named.
 
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use longhaul_strategies::words::{grouped, opening};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -8,6 +13,10 @@ use serde_path_to_error::{Path, Segment};
 /// Where a log that is one JSON document keeps its records.
 const LIST_KEYS: [&str; 3] = ["\"messages\"", "\"items\"", "\"history\""];
 const NAMED_FLAWS: usize = 5;
+const MOST_KINDS: usize = 20;
+const KIND_BYTES: usize = 40;
+/// A longer line is passed over. No provider takes a request of this size.
+const LONGEST_LINE: u64 = 64 << 20;
 /// A record with more bad fields than this is given up.
 const MOST_REPAIRS: usize = 32;
 
@@ -18,9 +27,59 @@ pub struct Record<'a> {
     pub json: &'a str,
 }
 
+impl Record<'_> {
+    pub fn is_blank(&self) -> bool {
+        self.json.trim().is_empty()
+    }
+}
+
+/// The lines of a text, one at a time. A byte-order mark tells its encoding.
+pub struct Lines<R> {
+    text: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
+    line: String,
+    number: usize,
+    /// Why the text ended early, as a packed file that was cut short does.
+    pub breaks_off: Option<String>,
+}
+
+impl<R: Read> Lines<R> {
+    pub fn new(bytes: R) -> Lines<R> {
+        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bytes);
+        Lines { text: BufReader::with_capacity(64 << 10, decoded), line: String::new(), number: 0, breaks_off: None }
+    }
+
+    pub fn next(&mut self) -> io::Result<Option<Record<'_>>> {
+        if self.breaks_off.is_some() {
+            return Ok(None);
+        }
+        let mut bytes = std::mem::take(&mut self.line).into_bytes();
+        bytes.clear();
+        match self.read_line(&mut bytes) {
+            Ok(()) if bytes.is_empty() => return Ok(None),
+            Ok(()) => self.number += 1,
+            Err(error) if self.number == 0 => return Err(error),
+            Err(error) => {
+                self.breaks_off = Some(format!("it breaks off after line {}: {error}", self.number));
+                return Ok(None);
+            }
+        }
+        self.line = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+        let json = self.line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        Ok(Some(Record { line: self.number, json }))
+    }
+
+    fn read_line(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
+        let length = self.text.by_ref().take(LONGEST_LINE).read_until(b'\n', bytes)?;
+        if length as u64 == LONGEST_LINE && !bytes.ends_with(b"\n") {
+            self.text.skip_until(b'\n')?;
+        }
+        Ok(())
+    }
+}
+
 pub fn lines(text: &str) -> Vec<Record<'_>> {
-    let records = text.lines().zip(1..).map(|(json, line)| Record { line, json: json.trim_start_matches('\u{feff}') });
-    records.filter(|record| !record.json.trim().is_empty()).collect()
+    let records = text.lines().zip(1..).map(|(json, line)| Record { line, json });
+    records.filter(|record| !record.is_blank()).collect()
 }
 
 /// Of a log that is one document: the document itself, for what it says of the session, then each element of its list.
@@ -57,19 +116,36 @@ pub struct Flaws {
     pub records: usize,
     /// The first few, each with its line and its field.
     pub named: Vec<String>,
+    /// How many of each kind of content were passed over, such as `image`.
+    pub passed_over: BTreeMap<String, u64>,
 }
 
 impl Flaws {
-    pub fn read_all<T: DeserializeOwned>(&mut self, records: &[Record]) -> Vec<T> {
-        records.iter().filter_map(|record| self.read(*record)).collect()
-    }
-
     pub fn read<T: DeserializeOwned>(&mut self, record: Record) -> Option<T> {
         let (read, flaw) =
             serde_json::from_str(record.json).map_or_else(|_| repaired(record), |read| (Some(read), None));
-        self.records += usize::from(flaw.is_some());
-        self.named.extend(flaw.filter(|_| self.named.len() < NAMED_FLAWS));
+        self.add(flaw);
         read
+    }
+
+    pub fn add(&mut self, flaw: Option<String>) {
+        let Some(flaw) = flaw else { return };
+        self.records += 1;
+        if self.named.len() < NAMED_FLAWS {
+            self.named.push(flaw);
+        }
+    }
+
+    /// Such as `document (1), image (3)`.
+    pub fn kinds_in_words(passed_over: &BTreeMap<String, u64>) -> Option<String> {
+        let kinds = passed_over.iter().map(|(kind, count)| format!("{kind} ({})", grouped(*count)));
+        kinds.reduce(|all, kind| format!("{all}, {kind}"))
+    }
+
+    pub fn pass_over(&mut self, kind: &str) {
+        let kind = opening(kind, KIND_BYTES);
+        let has_room = self.passed_over.len() < MOST_KINDS || self.passed_over.contains_key(&kind);
+        *self.passed_over.entry(if has_room && !kind.is_empty() { kind } else { "other".into() }).or_default() += 1;
     }
 }
 
@@ -104,9 +180,26 @@ fn repaired<T: DeserializeOwned>(Record { line, json }: Record) -> (Option<T>, O
     (None, flaw)
 }
 
-/// JavaScript writes half of a pair where it has cut a text in the middle of an emoji. To a replay only the size matters.
+/// JavaScript writes half of a pair where it has cut a text in the middle of an emoji.
 fn without_surrogates(json: &str) -> String {
-    json.replace("\\ud", "\\u4").replace("\\uD", "\\u4")
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let (mut mended, mut rest) = (String::with_capacity(json.len()), json);
+    while let Some(start) = rest.find('\\') {
+        mended.push_str(&rest[..start]);
+        rest = &rest[start..];
+        let length = match (unit(rest), rest.get(6..).and_then(unit)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => 12,
+            (Some(0xd800..0xe000), _) => {
+                mended.push(char::REPLACEMENT_CHARACTER);
+                rest = &rest[6..];
+                continue;
+            }
+            _ => rest.ceil_char_boundary(2),
+        };
+        mended.push_str(&rest[..length]);
+        rest = &rest[length..];
+    }
+    mended + rest
 }
 
 /// A null is as good as no field, and 12.0 as 12.

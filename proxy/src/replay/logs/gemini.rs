@@ -5,13 +5,15 @@ use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 
 use longhaul_providers::Usage;
+use longhaul_store::Purpose;
 use longhaul_strategies::Harness;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::builder::{Builder, Reply};
 use super::content::{Parts, Tokens};
-use super::{Log, Record};
+use super::{Billed, Reader, Record};
 use crate::replay::ToolCall;
 
 /// How the summary of Gemini CLI's own compaction starts.
@@ -32,6 +34,7 @@ struct Logged {
     tokens: Option<Reported>,
     model: Option<String>,
     summary: Option<String>,
+    session_id: Option<String>,
     #[serde(rename = "$rewindTo")]
     rewind_to: Option<String>,
     #[serde(rename = "$set")]
@@ -63,6 +66,8 @@ struct Part {
     thought: bool,
     function_call: Option<Call>,
     function_response: Option<Response>,
+    inline_data: Option<IgnoredAny>,
+    file_data: Option<IgnoredAny>,
 }
 
 impl From<String> for Part {
@@ -111,32 +116,53 @@ struct Reported {
     cached: u32,
     output: u32,
     thoughts: u32,
+    /// What the provider's own tools read.
+    tool: u32,
 }
 
 impl From<Reported> for Usage {
-    fn from(Reported { input, cached, output, thoughts }: Reported) -> Usage {
-        let (input, output) = (input.saturating_sub(cached), output.saturating_add(thoughts));
+    fn from(Reported { input, cached, output, thoughts, tool }: Reported) -> Usage {
+        let (input, output) = (input.saturating_sub(cached).saturating_add(tool), output.saturating_add(thoughts));
         Usage::from(Tokens { input, cache_read: cached, output, ..Tokens::default() })
     }
 }
 
-pub fn read(records: &[Record]) -> Log {
-    let mut reader = Reader::default();
-    let entries = reader.builder.flaws.read_all(records);
-    let messages = reader.final_messages(entries);
-    // Beside real replies, one without a model is made up or copied by the harness.
-    let names_models = messages.iter().any(|message| message.model.is_some());
-    for message in messages {
-        reader.builder.at_timestamp(message.timestamp.as_deref());
-        match message.speaker {
-            Speaker::User => reader.user(message.content),
-            Speaker::Gemini if message.model.is_some() || message.tokens.is_some() || !names_models => {
-                reader.reply(message)
-            }
-            Speaker::Gemini | Speaker::Nobody => {}
+/// Only the newest messages are written again, so older ones need not stay in memory.
+const OPEN_MESSAGES: usize = 64;
+
+#[derive(Default)]
+pub struct Chat {
+    /// Each message in its newest form, until it has gone to the builder.
+    open: VecDeque<Logged>,
+    /// By id. Messages are numbered as they first come.
+    numbers: HashMap<String, usize>,
+    parents: Vec<Option<usize>>,
+    /// The message that the next one follows.
+    last: Option<usize>,
+    names_models: bool,
+    /// The ids that we gave to calls without one, until they are answered.
+    unnamed: VecDeque<String>,
+    calls: usize,
+}
+
+impl Reader for Chat {
+    fn read(&mut self, record: Record, builder: &mut Builder) {
+        builder.log.harness = Harness::GeminiCli;
+        let Some(mut entry) = builder.log.flaws.read::<Logged>(record) else { return };
+        let update = entry.update.take().unwrap_or_default();
+        builder.title = update.summary.or(entry.summary.take()).or(builder.title.take());
+        builder.log.session = builder.log.session.take().or(entry.session_id.take());
+        if let Some(first_gone) = entry.rewind_to.as_ref().and_then(|id| self.numbers.get(id)) {
+            self.last = self.parents[*first_gone];
         }
+        update.messages.into_iter().for_each(|message| self.take(message, false));
+        self.take(entry, true);
+        self.pass_on(OPEN_MESSAGES, builder);
     }
-    reader.builder.finish(Harness::GeminiCli)
+
+    fn finish(&mut self, builder: &mut Builder) {
+        self.pass_on(0, builder);
+    }
 }
 
 /// Gemini CLI keeps a project's path beside its `chats` folder.
@@ -145,55 +171,65 @@ pub fn project_of(log: &Path) -> Option<String> {
     Some(std::fs::read_to_string(chats.with_file_name(".project_root")).ok()?.trim().to_owned())
 }
 
-#[derive(Default)]
-struct Reader {
-    builder: Builder,
-    /// The ids that we gave to calls without one, until they are answered.
-    unnamed: VecDeque<String>,
-    calls: usize,
-}
-
-impl Reader {
-    /// Each message in its last form, without those that a rewind took back.
-    fn final_messages(&mut self, entries: Vec<Logged>) -> Vec<Logged> {
-        let (mut messages, mut places) = (Vec::<Logged>::new(), HashMap::<String, usize>::new());
-        for mut entry in entries {
-            let update = entry.update.take().unwrap_or_default();
-            self.builder.title = update.summary.or(entry.summary.take()).or(self.builder.title.take());
-            let rewound = entry.rewind_to.as_ref().and_then(|id| places.get(id).copied());
-            // A rewind of every reply would leave nothing to play, though all were paid for.
-            if let Some(end) = rewound.filter(|end| messages[..*end].iter().any(|kept| kept.speaker == Speaker::Gemini))
-            {
-                messages.truncate(end);
-                places.retain(|_, place| *place < end);
+impl Chat {
+    fn take(&mut self, message: Logged, replaces: bool) {
+        if message.speaker == Speaker::Nobody {
+            return;
+        }
+        self.names_models |= message.model.is_some();
+        let first_open = self.parents.len() - self.open.len();
+        match message.id.as_ref().and_then(|id| self.numbers.get(id)) {
+            Some(&number) if replaces && number >= first_open => self.open[number - first_open] = message,
+            Some(_) => {}
+            None => {
+                self.numbers.extend(message.id.clone().map(|id| (id, self.parents.len())));
+                self.parents.push(self.last);
+                self.last = Some(self.parents.len() - 1);
+                self.open.push_back(message);
             }
-            let restated = update.messages.into_iter().map(|message| (message, false));
-            for (message, replaces) in restated.chain([(entry, true)]).filter(|(it, _)| it.speaker != Speaker::Nobody) {
-                match message.id.as_ref().and_then(|id| places.get(id)) {
-                    Some(&place) if replaces => messages[place] = message,
-                    Some(_) => {}
-                    None => {
-                        places.extend(message.id.clone().map(|id| (id, messages.len())));
-                        messages.push(message);
-                    }
+        }
+    }
+
+    /// Gives the builder all but the newest messages.
+    fn pass_on(&mut self, kept: usize, builder: &mut Builder) {
+        while self.open.len() > kept {
+            let number = self.parents.len() - self.open.len();
+            let Some(message) = self.open.pop_front() else { return };
+            let parent = self.parents[number].map(|parent| parent.to_string());
+            builder.tree.add(Some(&number.to_string()), parent.as_deref());
+            builder.at_timestamp(message.timestamp.as_deref());
+            let results = message.tool_calls.iter().flat_map(|call| &call.result.0);
+            for part in message.content.0.iter().chain(results) {
+                if part.inline_data.is_some() || part.file_data.is_some() {
+                    builder.log.flaws.pass_over("attachment");
                 }
             }
+            // Beside real replies, one without a model is made up or copied by the harness.
+            if message.speaker == Speaker::User {
+                self.user(message.content, builder);
+            } else if message.model.is_some() || message.tokens.is_some() || !self.names_models {
+                self.reply(message, builder);
+            }
         }
-        messages
     }
 
-    fn user(&mut self, Parts(parts): Parts<Part>) {
+    fn user(&mut self, Parts(parts): Parts<Part>, builder: &mut Builder) {
         for response in parts.iter().filter_map(|part| part.function_response.as_ref()) {
             let (id, (text, is_error)) = (self.unnamed.pop_front().or(response.id.clone()), response.read());
-            self.builder.output(id.unwrap_or_default(), text, is_error);
+            builder.output(id.unwrap_or_default(), text, is_error);
         }
-        let said = parts.into_iter().filter(|part| !part.text.trim_start().starts_with(SNAPSHOT));
-        self.builder.user(said.map(|part| part.text).collect());
+        let (summaries, said): (Vec<String>, Vec<String>) =
+            parts.into_iter().map(|part| part.text).partition(|text| text.trim_start().starts_with(SNAPSHOT));
+        for summary in summaries {
+            builder.other_call(Purpose::Compaction, "", Billed::default());
+            builder.summary(summary.trim_start());
+        }
+        builder.user(said.concat());
     }
 
-    fn reply(&mut self, message: Logged) {
+    fn reply(&mut self, message: Logged, builder: &mut Builder) {
         let thinking = message.thoughts.into_iter().map(|thought| thought.description).collect();
-        let mut reply = Reply { thinking, usage: message.tokens.map(Into::into), ..Reply::default() };
+        let mut reply = Reply { id: message.id, thinking, billed: Billed::of(message.tokens), ..Reply::default() };
         let (mut calls, mut results) = (message.tool_calls, Vec::new());
         let has_listed_calls = !calls.is_empty();
         for part in message.content.0 {
@@ -208,9 +244,10 @@ impl Reader {
             results.extend(result(&call).map(|result| (id.clone(), call.timestamp, result)));
             reply.calls.push(ToolCall { id, name: call.name, arguments: call.args });
         }
-        self.builder.reply(&message.model.unwrap_or_default(), reply);
+        builder.reply(&message.model.unwrap_or_default(), reply);
+        builder.leaf = builder.tree.newest();
         for (id, timestamp, (text, is_error)) in results {
-            self.builder.at_timestamp(timestamp.as_deref()).output(id, text, is_error);
+            builder.at_timestamp(timestamp.as_deref()).output(id, text, is_error);
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::builder::{Builder, Reply};
 use super::content::{Content, Tokens};
-use super::{Log, Record};
+use super::{Billed, Reader, Record};
 use crate::replay::ToolCall;
 
 /// As seconds this would lie thousands of years ahead, so it is what JavaScript's `Date.now()` gives.
@@ -20,6 +20,7 @@ struct Line {
     model: Option<String>,
     title: Option<String>,
     project: Option<String>,
+    session: Option<String>,
     at: Option<Seconds>,
     id: String,
     #[serde(alias = "content")]
@@ -39,23 +40,32 @@ enum Role {
     System,
 }
 
-pub fn read(records: &[Record]) -> Log {
-    let (mut builder, mut harness, mut model) = (Builder::default(), Harness::Unknown, String::new());
-    for line in builder.flaws.read_all::<Line>(records) {
-        (builder.title, builder.project) = (line.title.or(builder.title), line.project.or(builder.project));
-        model = line.model.unwrap_or(model);
-        harness = line.harness.as_deref().map_or(harness, Harness::named);
-        let text = line.text.into_text();
+#[derive(Default)]
+pub struct Neutral {
+    model: String,
+}
+
+impl Reader for Neutral {
+    fn read(&mut self, record: Record, builder: &mut Builder) {
+        let log = &mut builder.log;
+        let Some(line) = log.flaws.read::<Line>(record) else { return };
+        builder.title = line.title.or(builder.title.take());
+        log.project = line.project.or(log.project.take());
+        log.session = line.session.or(log.session.take());
+        log.harness = line.harness.as_deref().map_or(log.harness, Harness::named);
+        if let Some(model) = line.model {
+            self.model = model;
+        }
+        let text = line.text.into_text(&mut log.flaws);
         builder.at(line.at.map(|at| if at >= LEAST_MILLISECONDS { at / 1e3 } else { at }));
         match line.role {
             Some(Role::User) => builder.user(text),
             Some(Role::Tool) => builder.output(line.id, text, line.is_error.unwrap_or(false)),
             Some(Role::Assistant) => {
                 let (thinking, calls) = (line.thinking.unwrap_or_default(), line.tool_calls.unwrap_or_default());
-                builder.reply(&model, Reply { text, thinking, calls, usage: line.usage.map(Into::into) });
+                builder.reply(&self.model, Reply { id: None, text, thinking, calls, billed: Billed::of(line.usage) });
             }
             Some(Role::System) | None => {}
         }
     }
-    builder.finish(harness)
 }

@@ -1,0 +1,83 @@
+//! What an import has done, as `--json` prints it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use longhaul_providers::Usd;
+use longhaul_store::Call;
+use serde::Serialize;
+
+use crate::replay::logs::{Log, Skipped};
+
+const NAMED_FLAWS: usize = 10;
+
+#[derive(Default, Serialize)]
+pub struct Tally {
+    /// Those that were read and hold calls.
+    pub logs: u64,
+    pub unchanged_files: u64,
+    /// The calls that were added.
+    pub rows: Vec<Sum>,
+    /// Those that the store had: from an earlier import, or as the original of a fork's copy.
+    pub known_calls: u64,
+    pub proxied_calls: u64,
+    /// Replies that were still coming, and so wait for the next import.
+    pub unfinished_calls: u64,
+    /// Among those added: the calls of conversations that were forgotten, of which only the cost is kept.
+    pub forgotten_calls: u64,
+    pub calls_without_usage: u64,
+    pub unpriced_models: BTreeSet<String>,
+    pub unbilled_compactions: u64,
+    pub damaged_lines: u64,
+    /// The first few, each with its log, its line and its field.
+    pub flaws: Vec<String>,
+    /// How many of each kind of content were not read.
+    pub passed_over: BTreeMap<String, u64>,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Sum {
+    pub harness: String,
+    /// Its dollars are API-equivalent, not spend.
+    pub subscription: bool,
+    pub calls: u64,
+    pub unpriced_calls: u64,
+    pub prompt_tokens: u64,
+    pub output_tokens: u64,
+    pub breaks: u64,
+    pub usd: Usd,
+}
+
+impl Tally {
+    pub(super) fn add_log(&mut self, name: &str, log: &Log) {
+        self.logs += 1;
+        self.unbilled_compactions += log.unbilled_compactions;
+        self.damaged_lines += log.flaws.records as u64;
+        let room = NAMED_FLAWS - self.flaws.len();
+        self.flaws.extend(log.flaws.named.iter().take(room).map(|flaw| format!("{name}: {flaw}")));
+        for (kind, count) in &log.flaws.passed_over {
+            *self.passed_over.entry(kind.clone()).or_default() += count;
+        }
+    }
+
+    pub(super) fn add_call(&mut self, call: &Call) {
+        let place =
+            self.rows.iter().position(|sum| sum.harness == call.harness && sum.subscription == call.subscription);
+        let place = place.unwrap_or_else(|| {
+            self.rows.push(Sum { harness: call.harness.clone(), subscription: call.subscription, ..Sum::default() });
+            self.rows.len() - 1
+        });
+        let (sum, usage) = (&mut self.rows[place], call.usage.unwrap_or_default());
+        sum.calls += 1;
+        sum.unpriced_calls += u64::from(call.usd.is_none());
+        sum.prompt_tokens += usage.prompt();
+        sum.output_tokens += usage.output;
+        sum.breaks += u64::from(call.cache_break.is_some());
+        sum.usd += call.usd.unwrap_or_default();
+        if call.usage.is_none() {
+            self.calls_without_usage += 1;
+        } else if call.usd.is_none() {
+            self.unpriced_models.insert(call.model.clone());
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Follows a log's branches, and writes its histories and calls a batch at a time.
+
+use longhaul_providers::Api;
+use longhaul_store::{Call, Conversation, ConversationId, Excerpt, LoggedHistory, Record, Result, Tenant};
+
+use super::spool::Message;
+use crate::replay::logs::Standing;
+use crate::replay::spelling::history_key;
+
+/// A write of this size keeps a running proxy waiting only briefly.
+const BATCH_BYTES: usize = 1 << 20;
+const BATCH_CALLS: usize = 200;
+
+pub struct Writer {
+    api: Api,
+    /// Goes with the first batch.
+    conversation: Option<Conversation>,
+    excerpt: Excerpt,
+    calls: Vec<Record>,
+    line: Line,
+    /// The kept line, while an abandoned one is followed.
+    resumes: Option<Line>,
+}
+
+#[derive(Clone, Default)]
+struct Line {
+    history: LoggedHistory,
+}
+
+impl Writer {
+    pub fn new(home: ConversationId, api: Api, conversation: Option<Conversation>) -> Writer {
+        let excerpt = Excerpt::new(home, history_key(api));
+        Writer { api, conversation, excerpt, calls: Vec::new(), line: Line::default(), resumes: None }
+    }
+
+    /// Goes to the line on which the next entry stands.
+    pub fn turn_to(&mut self, standing: Standing) {
+        if standing == Standing::Abandoned {
+            self.resumes.get_or_insert_with(|| self.line.clone());
+        } else if let Some(kept) = self.resumes.take() {
+            self.line = kept;
+        }
+        if standing == Standing::Summary {
+            self.line.history = LoggedHistory::default();
+        }
+    }
+
+    pub fn add(&mut self, message: Message) {
+        self.excerpt.add_message(&mut self.line.history, message.json);
+    }
+
+    /// With its reply, the history so far is stored as its request.
+    pub fn add_call(&mut self, call: Call, reply: Option<&Message>) {
+        if let Some(reply) = reply {
+            self.excerpt.add_request(call.id, &self.line.history);
+            if !reply.said.trim().is_empty() {
+                self.excerpt.add_reply(call.id, self.api.reply_message(&reply.said).into());
+            }
+        }
+        self.calls.push(Record::Call(call.into(), None));
+    }
+
+    pub fn write_if_full(&mut self, tenant: &Tenant) -> Result<()> {
+        if self.excerpt.bytes() < BATCH_BYTES && self.calls.len() < BATCH_CALLS { Ok(()) } else { self.write(tenant) }
+    }
+
+    pub fn write(&mut self, tenant: &Tenant) -> Result<()> {
+        let mut records = Vec::from_iter(self.conversation.take().map(Record::Conversation));
+        records.push(Record::Excerpt(self.excerpt.take()));
+        records.append(&mut self.calls);
+        tenant.write(&records)
+    }
+}
