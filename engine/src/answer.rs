@@ -19,6 +19,7 @@ pub struct Answer {
     pub quota: BTreeMap<String, String>,
     /// Which subscription that is. See [`longhaul_store::Call::login`].
     pub login: Option<String>,
+    /// When the reply began, on a subscription.
     pub begun_at: Option<Seconds>,
     pub timing: Timing,
 }

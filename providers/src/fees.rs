@@ -11,8 +11,8 @@ use crate::json::Node;
 pub enum Fee {
     WebSearch,
     FileSearch,
-    /// A tool whose bill the reply does not show, such as a container that is paid by the hour.
-    OtherTool,
+    /// Work whose bill the reply does not show: a container that is paid by the hour, or a response in the background.
+    Unshown,
     /// Tokens that the usage counts too, and whose price may differ from that of text.
     ImageInput,
     AudioInput,
@@ -22,7 +22,7 @@ pub enum Fee {
 
 impl Fee {
     pub fn is_tool(self) -> bool {
-        matches!(self, Fee::WebSearch | Fee::FileSearch | Fee::OtherTool)
+        matches!(self, Fee::WebSearch | Fee::FileSearch | Fee::Unshown)
     }
 
     pub fn is_output(self) -> bool {
@@ -78,7 +78,7 @@ impl Fees {
             let fee = match &*name {
                 "web_search_requests" => Fee::WebSearch,
                 "web_fetch_requests" | "tool_search_requests" => continue,
-                _ => Fee::OtherTool,
+                _ => Fee::Unshown,
             };
             self.raise(fee, tools.and_then(|tools| tools.count(&name)).unwrap_or(0));
         }
@@ -99,8 +99,8 @@ impl Fees {
         let fee = match &*item.word("type") {
             "web_search_call" if !only_opens_a_page() => Fee::WebSearch,
             "file_search_call" => Fee::FileSearch,
-            "code_interpreter_call" | "image_generation_call" => Fee::OtherTool,
-            "shell_call" if is_in_container() => Fee::OtherTool,
+            "code_interpreter_call" | "image_generation_call" => Fee::Unshown,
+            "shell_call" if is_in_container() => Fee::Unshown,
             _ => return,
         };
         *self.0.entry(fee).or_default() += 1;

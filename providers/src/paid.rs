@@ -1,5 +1,9 @@
 //! Which requests cost money though they hold no prompt that we read: embeddings, images, sound, batches.
 
+use memchr::memmem;
+
+use crate::json::Node;
+
 /// What the path of a `POST` says of its price.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Payment {
@@ -9,8 +13,11 @@ pub enum Payment {
     Unknown,
 }
 
-const FREE_ENDINGS: [&str; 9] = [
+const FREE_ENDINGS: [&str; 12] = [
     "/moderations",
+    "/assistants",
+    "/api/show",
+    "/api/pull",
     "/cancel",
     ":cancel",
     "/count-tokens",
@@ -52,4 +59,16 @@ impl Payment {
             Payment::Unknown
         }
     }
+}
+
+/// The model that a body names, be it JSON or a form with a file.
+pub fn model_named_in(body: &[u8]) -> Option<String> {
+    let in_form = || {
+        let field = &body[memmem::find(body, b"; name=\"model\"")?..];
+        let value = &field[memmem::find(field, b"\r\n\r\n")? + 4..];
+        Some(String::from_utf8_lossy(&value[..memmem::find(value, b"\r\n")?]))
+    };
+    let root = Node::root(body);
+    let name = if root.is_object() { root.get("model")?.text()? } else { in_form()? };
+    (!name.is_empty()).then(|| name.into_owned())
 }

@@ -248,7 +248,7 @@ pub struct Split {
     pub other_break: Usd,
     /// Writing the cache anew after the harness's own compaction.
     pub compaction: Usd,
-    /// The provider's own tools.
+    /// The provider's own tools, or all of a charge that no price of ours can split.
     pub fees: Usd,
 }
 

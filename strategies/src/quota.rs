@@ -3,7 +3,7 @@
 //! Quota has no published unit, so it is counted in that of the model's fresh input at API prices. Only its ratios mean
 //! anything.
 
-use std::ops::{Add, AddAssign, Sub};
+use std::ops::{Add, AddAssign, Mul, Sub};
 
 use longhaul_config::QuotaWeights;
 use longhaul_providers::Usage;
@@ -59,6 +59,10 @@ impl Weight {
             [self.light_reads / whole.light_reads, self.likely / whole.likely, self.heavy_reads / whole.heavy_reads];
         shares.sort_by(f64::total_cmp);
         shares.iter().all(|share| share.is_finite()).then_some(shares)
+    }
+
+    pub fn times(self, factor: f64) -> Weight {
+        self.zip(Weight { light_reads: factor, likely: factor, heavy_reads: factor }, f64::mul)
     }
 
     fn zip(self, other: Weight, join: fn(f64, f64) -> f64) -> Weight {

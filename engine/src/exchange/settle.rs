@@ -151,7 +151,9 @@ impl Exchange {
         if *purpose != Purpose::Step || answer.reply.usage.is_none() {
             (settled.shortfall, settled.hit_rate) = (None, None);
         }
-        call.carried_tokens = plan.state.sent.as_ref().map_or(0, |before| before.tokens.min(tokens));
+        if !call.follows_compaction {
+            call.carried_tokens = plan.state.sent.as_ref().map_or(0, |before| before.tokens.min(tokens));
+        }
         (call.direct, call.history_tokens) = (std::mem::take(&mut settled.direct), settled.history_tokens);
         if self.request.envelope.can_keep_warm() {
             (call.keep_warm_saved_usd, call.keep_warm_forgone_usd) =

@@ -54,7 +54,7 @@ pub fn row(
         subscription: envelope.subscription,
         quota: if envelope.subscription { answer.quota.clone() } else { Default::default() },
         login: answer.login.clone(),
-        answered_at: answer.begun_at.filter(|_| envelope.subscription),
+        answered_at: answer.begun_at,
         status: answer.status,
         stop: Some(stop),
         usage,

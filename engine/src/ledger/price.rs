@@ -45,14 +45,20 @@ pub fn price(call: &mut Call, find: impl Fn(&str) -> Model) {
         let unbroken = scaled(usage.with_more_read(found.tokens));
         found.usd = scaled(usage).zip(unbroken).map(|(paid, unbroken)| paid - unbroken);
     }
-    call.split = prices.and_then(|prices| split(call, prices, scale)).unwrap_or_default();
+    call.split = match call.usd {
+        Some(paid) if matches!(call.purpose, Purpose::Step | Purpose::Side) => {
+            let whole = Split { fees: paid, ..Split::default() };
+            prices.and_then(|prices| split(call, prices, scale)).unwrap_or(whole)
+        }
+        _ => Split::default(),
+    };
 }
 
 /// The same for a stored call whose model may have another price by now. One that has lost its price keeps the old one.
 pub fn reprice(call: &mut Call, find: impl Fn(&str) -> Model) {
     let before = call.clone();
     price(call, &find);
-    if call.usd.is_none() || find(&call.model).prices.is_none() {
+    if call.usd.is_none() {
         *call = before;
     } else if let Some(factor) = call.usd.zip(before.usd).and_then(|(now, then)| now.share_of(then)) {
         call.keep_warm_saved_usd = before.keep_warm_saved_usd.times(factor);
@@ -68,9 +74,6 @@ fn fees(call: &Call, prices: Option<Prices>, is_chosen: fn(Fee) -> bool) -> Usd 
 
 fn split(call: &Call, prices: Prices, scale: f64) -> Option<Split> {
     let (paid, usage) = (call.usd?, call.usage?);
-    if !matches!(call.purpose, Purpose::Step | Purpose::Side) {
-        return None;
-    }
     // The whole prompt decides the rates, also for a part of it.
     let prices = Prices { rates: prices.rates_at(usage.prompt()), long_context: None, ..prices };
     let part = |usage: Usage| Usd::from(prices.usd(&usage, call.service_tier.as_deref())).times(scale);

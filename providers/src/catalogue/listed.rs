@@ -10,6 +10,9 @@ use crate::Seconds;
 const SAMPLE_TOKENS: f64 = 1000.0;
 /// The prompt sizes at which providers start a dearer tier.
 const TIER_STARTS: [u64; 7] = [32_000, 100_000, 128_000, 200_000, 256_000, 272_000, 512_000];
+/// What some models are sold by in place of tokens.
+const OTHER_UNITS: [UsageKey; 3] =
+    [UsageKey::AUDIO_SECONDS, UsageKey::INPUT_CHARACTERS, UsageKey::INPUT_DOCUMENT_PAGES];
 
 pub(super) fn find(list: &Calculator, model: &str, at: Seconds) -> Option<(Prices, Option<u64>)> {
     let time = UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(at).ok()?)?;
@@ -35,6 +38,10 @@ pub(super) fn find(list: &Calculator, model: &str, at: Seconds) -> Option<(Price
     let longer = sample(&format!("{model}-and-more"), SAMPLE_TOKENS, &[], None);
     let is_matched_loosely = longer.is_some_and(|longer| longer.model_id == plain.model_id);
     if is_matched_loosely && !names::is_version_of(&model.to_lowercase(), &plain.model_id) {
+        return None;
+    }
+    let costs_for = |kind| calculate(SAMPLE_TOKENS, &[kind], None).is_some_and(|sample| sample.total_price > 0.0);
+    if plain.total_price == 0.0 && OTHER_UNITS.into_iter().any(costs_for) {
         return None;
     }
     let per_million = |usd: f64| rounded(usd / SAMPLE_TOKENS * 1e6);

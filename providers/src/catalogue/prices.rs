@@ -48,7 +48,7 @@ impl FeeRates {
             Fee::WebSearch if self.searches_by_prompt => return self.web_search,
             Fee::WebSearch => self.web_search?,
             Fee::FileSearch => self.file_search?,
-            Fee::OtherTool => return None,
+            Fee::Unshown => return None,
             Fee::ImageInput => self.image_input,
             Fee::AudioInput => self.audio_input,
             Fee::ImageOutput => self.image_output,
@@ -80,6 +80,10 @@ impl Prices {
             + usage.cache_write as f64 * rates.write
             + usage.cache_write_long as f64 * rates.write_long
             + usage.output as f64 * rates.output;
+        millionths * self.tier_factor(service_tier) / 1e6
+    }
+
+    pub fn tier_factor(&self, service_tier: Option<&str>) -> f64 {
         let factor = |modifier| match modifier {
             "priority" | "fast" => self.priority_factor,
             "ultrafast" => 6.0,
@@ -87,7 +91,7 @@ impl Prices {
             "us" => 1.1,
             _ => 1.0,
         };
-        millionths * service_tier.unwrap_or_default().split('+').map(factor).product::<f64>() / 1e6
+        service_tier.unwrap_or_default().split('+').map(factor).product()
     }
 
     pub(super) fn times(self, factor: f64) -> Prices {

@@ -74,6 +74,10 @@ fn read_reply(chunk: Node, reply: &mut Reply) {
     if let Some(usage) = chunk.get("usage").or_else(elsewhere) {
         // Older builds of llama.cpp report the cache only among their timings.
         reply.count(Api::Chat, usage, chunk.get("timings").and_then(|timings| timings.count("cache_n")));
+        // The Images API need not say that its output is an image.
+        if usage.get("output_tokens_details").is_none() && chunk.get("data").or(chunk.get("b64_json")).is_some() {
+            reply.fees.raise(crate::Fee::ImageOutput, usage.count("output_tokens").unwrap_or(0));
+        }
     }
     openai::read_service_tier(chunk, reply);
 }

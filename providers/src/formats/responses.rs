@@ -142,6 +142,9 @@ fn read_response(response: Node, reply: &mut Reply) {
         }
     }
     response.get("usage").into_iter().for_each(|usage| reply.count(Api::Responses, usage, None));
+    if ["queued", "in_progress"].contains(&&*response.word("status")) {
+        reply.fees.raise(crate::Fee::Unshown, 1);
+    }
     openai::read_service_tier(response, reply);
     if let Some(error) = response.get("error") {
         reply.fail(error);

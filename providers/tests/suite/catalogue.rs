@@ -75,6 +75,31 @@ fn an_unknown_model_is_unpriced_and_has_no_window() {
 }
 
 #[test]
+fn a_free_or_self_hosted_model_does_not_get_the_price_of_its_namesake() {
+    for name in ["deepseek/deepseek-chat:free", "deepseek-v4-pro-free", "kimi-k2.5-FREE"] {
+        assert_usd(name, fresh(100_000, 1000), None, 0.0);
+    }
+    for name in [
+        "deepseek-r1:latest",
+        "deepseek-r1",
+        "deepseek-r1-32b",
+        "claude-sonnet-4-6:latest",
+        "ollama/deepseek-chat",
+        "DeepSeek-V4-Flash-Q4_K_M.gguf",
+        "/models/deepseek-v4-flash",
+        "mlx-community/Kimi-K2.5-4bit",
+        "mixtral-8x7b-my-tune",
+        "openai/gpt-oss-20b",
+        "claude-opus-4-6-distill-qwen",
+    ] {
+        assert_eq!(find(name).prices, None, "{name}");
+    }
+    for name in ["deepseek-v4-flash-0731", "deepseek-reasoner", "kimi-k2.5", "magistral-medium-latest", "o3-mini"] {
+        assert!(find(name).prices.is_some_and(|prices| prices.rates.input > 0.0), "{name}");
+    }
+}
+
+#[test]
 fn cache_rules_follow_the_family_and_version() {
     let rules = |name| (find(name).cache.style, find(name).cache.lifetime, find(name).cache.minimum_tokens);
     assert_eq!(rules("claude-opus-5-5"), (CacheStyle::Markers, 300.0, 512));
@@ -113,12 +138,14 @@ fn codexs_reviewer_costs_what_its_model_does() {
 }
 
 #[test]
-fn a_regional_profile_on_bedrock_costs_a_tenth_more() {
+fn a_regional_profile_on_bedrock_costs_a_tenth_more_and_govcloud_a_fifth() {
     let output = |name| Catalogue::default().find(name, Api::Anthropic, NOW).prices.unwrap().rates.output;
     for (name, usd) in [
         ("global.anthropic.claude-sonnet-4-6", 15.0),
         ("eu.anthropic.claude-sonnet-4-6", 16.5),
         ("arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.claude-opus-4-6-v1", 27.5),
+        ("us-gov.anthropic.claude-sonnet-4-5-20250929-v1:0", 18.0),
+        ("arn:aws-us-gov:bedrock:us-gov-west-1::foundation-model/anthropic.claude-3-7-sonnet-20250219-v1:0", 18.0),
         ("us.anthropic.claude-sonnet-4-20250514-v1:0", 15.0),
     ] {
         assert!((output(name) - usd).abs() < 1e-9, "{name}: {}", output(name));

@@ -22,6 +22,10 @@ pub struct RunReport {
     hit_rate: Option<f64>,
     spilled: u64,
     cuts: u64,
+    #[serde(default)]
+    harness_compactions: u64,
+    #[serde(default)]
+    hand_backs: u64,
     /// The ids of conversations that no longer fit the window without longhaul.
     pub outgrown: Vec<String>,
     /// For a subscription, in words: what the run used and saved, and each meter.
@@ -38,6 +42,8 @@ pub struct RunReport {
 struct Bill {
     usd: f64,
     direct_usd: f64,
+    #[serde(default)]
+    doubt_usd: f64,
 }
 
 impl RunReport {
@@ -46,8 +52,8 @@ impl RunReport {
             (RunReport::from(tenant.run_totals(run)?), Subscriptions::of(tenant, viewpoint)?);
         for estimate in subscriptions.in_run(run)? {
             report.quota.push(format!("estimated quota: {}", estimate.in_words()));
-            let meters = subscriptions.account(&estimate.upstream).into_iter().flat_map(|account| &account.meters);
-            report.quota.extend(meters.map(|meter| meter.in_words(viewpoint.now)));
+            let account = subscriptions.account(&estimate.upstream, estimate.login.as_deref());
+            report.quota.extend(account.into_iter().flat_map(|account| account.lines(viewpoint.now)));
         }
         report.changes = tenant.changes_in_run(run)?;
         for (id, json) in tenant.steering_in_run(run)? {
@@ -61,7 +67,18 @@ impl RunReport {
     /// `origin` is the proxy's.
     pub fn lines(&self, origin: &str) -> Vec<String> {
         let mut lines = [&[self.to_string()], &self.quota[..]].concat();
-        lines.extend((self.spilled + self.cuts == 0).then(|| "this run took nothing out of the agent's memory".into()));
+        if self.spilled + self.cuts + self.harness_compactions + self.hand_backs == 0 {
+            lines.push("this run took nothing out of the agent's memory".into());
+        }
+        if self.hand_backs > 0 {
+            lines.push(format!(
+                "longhaul handed the history back to the harness {}, to compact it",
+                times(self.hand_backs)
+            ));
+        }
+        if self.harness_compactions > 0 {
+            lines.push(format!("the harness compacted its own history {}", times(self.harness_compactions)));
+        }
         lines.extend(self.changes.iter().take(CONVERSATIONS_TOLD).flat_map(in_words));
         let untold = self.changes.len().saturating_sub(CONVERSATIONS_TOLD) as u64;
         lines.extend(
@@ -78,12 +95,15 @@ impl RunReport {
     }
 }
 
-fn in_words(changes: &Changes) -> [String; 2] {
-    let times = |count| match count {
+fn times(count: u64) -> String {
+    match count {
         1 => "once".to_owned(),
         2 => "twice".to_owned(),
         _ => counted(count, "time"),
-    };
+    }
+}
+
+fn in_words(changes: &Changes) -> [String; 2] {
     let deeds = [
         (changes.spilled, format!("shortened {}", counted(changes.spilled, "long output"))),
         (changes.pruned, format!("moved old outputs to files {}", times(changes.pruned))),
@@ -103,8 +123,11 @@ fn in_words(changes: &Changes) -> [String; 2] {
 impl From<RunTotals> for RunReport {
     fn from(totals: RunTotals) -> RunReport {
         let bill = |sums: Sums| {
-            (sums.calls as i64 > sums.unpriced_calls)
-                .then_some(Bill { usd: sums.usd.dollars(), direct_usd: sums.direct_usd.dollars() })
+            (sums.calls as i64 > sums.unpriced_calls || sums.usd.dollars() > 0.0).then_some(Bill {
+                usd: sums.usd.dollars(),
+                direct_usd: sums.direct_usd.dollars(),
+                doubt_usd: sums.doubt_usd.dollars(),
+            })
         };
         let mut all = totals.spend;
         all += totals.subscription;
@@ -116,6 +139,8 @@ impl From<RunTotals> for RunReport {
             hit_rate: all.hit_rate(),
             spilled: all.spilled,
             cuts: all.cuts,
+            harness_compactions: totals.harness_compactions,
+            hand_backs: totals.hand_backs,
             outgrown: totals.outgrown.iter().map(ToString::to_string).collect(),
             quota: Vec::new(),
             changes: Vec::new(),
@@ -128,7 +153,9 @@ impl Bill {
     fn describe(&self) -> String {
         let saving = self.direct_usd - self.usd;
         let share = if self.direct_usd > 0.0 { (100.0 * saving / self.direct_usd).round() as i64 } else { 0 };
-        format!("{}, estimated net saving {} ({share}%)", dollars(self.usd), dollars(saving))
+        let most = dollars(saving + self.doubt_usd);
+        let doubt = if most == dollars(saving) { String::new() } else { format!("; at most {most}") };
+        format!("{}, estimated net saving {} ({share}%{doubt})", dollars(self.usd), dollars(saving))
     }
 }
 
@@ -162,7 +189,7 @@ mod tests {
         };
         let subscription = Sums { calls: 1, usd: 0.01.into(), direct_usd: 0.04.into(), ..Sums::default() };
         assert_eq!(
-            RunReport::from(RunTotals { spend, subscription, outgrown: Vec::new() }).to_string(),
+            RunReport::from(RunTotals { spend, subscription, ..RunTotals::default() }).to_string(),
             "4 calls, $1.50, estimated net saving -$0.30 (-25%), \
              $0.0100 API-equivalent on a subscription, \
              90% cache hits"

@@ -72,6 +72,11 @@ impl<'a> Breaks<'a> {
         Ok((Some(found), self.tenant.break_notes(&[call.id])?.remove(&call.id).and_then(|notes| notes.also)))
     }
 
+    /// Whether it is off, and would have saved money on the whole.
+    pub fn would_keep_warm_pay(&self, subscription: bool) -> bool {
+        !self.viewpoint.config.policy("", "").cache.keep_warm && self.forgone_usd[usize::from(subscription)] > Some(0.0)
+    }
+
     /// Keep-warm is advised while it is off, if it would have paid both for this pause and on the whole.
     fn revise(&self, advice: &mut String, subscription: bool, model: &str, would_have_paid: bool) {
         let Some(fact) = advice.strip_suffix(KEEP_WARM_ADVICE) else { return };

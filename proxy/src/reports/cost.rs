@@ -7,6 +7,8 @@ use longhaul_store::reports::{Group, Grouping, Period, Quota};
 use longhaul_store::{ConversationId, Purpose, Sums, Tenant};
 use serde::Serialize;
 
+use super::breaks::Breaks;
+use super::causes::{BestChange, Causes};
 use super::holdout::Holdout;
 use super::quota::{Account, Estimate, Subscriptions};
 use super::{Result, Viewpoint};
@@ -17,20 +19,27 @@ pub struct Bill {
     pub calls: u64,
     pub unpriced_calls: i64,
     pub estimated_calls: u64,
-    /// The agent's calls, summaries and keep-warm calls together.
+    /// The agent's calls and all of longhaul's own together.
     pub total_usd: f64,
     pub agent_usd: f64,
     pub summary_calls: u64,
     pub summary_usd: f64,
     pub keep_warm_calls: u64,
     pub keep_warm_usd: f64,
+    /// Those of `quiz` and `doctor --live`.
+    pub check_calls: u64,
+    pub check_usd: f64,
+    pub causes: Causes,
     /// The misses that keep-warm calls avoided, less their cost.
     pub keep_warm_net_usd: f64,
     /// The same for the time when it was off, had it been on.
     pub keep_warm_forgone_usd: f64,
-    /// What the harness alone would have paid, with its own caching and compaction.
+    /// What the harness alone would have paid, with its own caching and compaction. It is the low end of a
+    /// range, and so is the saving.
     pub direct_estimate_usd: f64,
     pub net_saving_usd: f64,
+    pub direct_estimate_at_most_usd: f64,
+    pub net_saving_at_most_usd: f64,
     pub input_tokens: u64,
     pub cache_read_tokens: u64,
     pub cache_write_tokens: u64,
@@ -49,26 +58,30 @@ pub struct Tally {
     agent: Sums,
     summaries: Sums,
     keep_warm: Sums,
+    compactions: Sums,
+    checks: Sums,
 }
 
 impl Tally {
     pub fn add(&mut self, group: &Group) {
         self.all += group.sums;
         *match group.purpose {
-            Purpose::Step | Purpose::Side | Purpose::Compaction | Purpose::Check => &mut self.agent,
+            Purpose::Step | Purpose::Side => &mut self.agent,
+            Purpose::Compaction => &mut self.compactions,
+            Purpose::Check => &mut self.checks,
             Purpose::Summary => &mut self.summaries,
             Purpose::KeepWarm => &mut self.keep_warm,
         } += group.sums;
     }
 
     pub fn bill(&self) -> Bill {
-        let Tally { all, agent, summaries, keep_warm } = self;
+        let Tally { all, agent, summaries, keep_warm, compactions, checks } = self;
         Bill {
             calls: all.calls,
             unpriced_calls: all.unpriced_calls,
             estimated_calls: all.estimated_calls,
             total_usd: all.usd.dollars(),
-            agent_usd: agent.usd.dollars(),
+            agent_usd: (agent.usd + compactions.usd).dollars(),
             summary_calls: summaries.calls,
             summary_usd: summaries.usd.dollars(),
             keep_warm_calls: keep_warm.calls,
@@ -77,6 +90,11 @@ impl Tally {
             keep_warm_forgone_usd: all.keep_warm_forgone_usd.dollars(),
             direct_estimate_usd: all.direct_usd.dollars(),
             net_saving_usd: (all.direct_usd - all.usd).dollars(),
+            direct_estimate_at_most_usd: (all.direct_usd + all.doubt_usd).dollars(),
+            net_saving_at_most_usd: (all.direct_usd + all.doubt_usd - all.usd).dollars(),
+            check_calls: checks.calls,
+            check_usd: checks.usd.dollars(),
+            causes: Causes::of(agent, compactions.usd, summaries.usd + keep_warm.usd + checks.usd),
             input_tokens: all.input,
             cache_read_tokens: all.cache_read,
             cache_write_tokens: all.cache_write,
@@ -122,6 +140,9 @@ pub struct Row {
 pub struct Statement {
     #[serde(flatten)]
     pub cost: Cost,
+    /// For the spend, and for the use of subscriptions.
+    pub best_change: Option<BestChange>,
+    pub subscription_best_change: Option<BestChange>,
     /// Where each subscription's meters stand now, whatever the period.
     pub accounts: Vec<Account>,
     pub quota_estimates: Vec<Estimate>,
@@ -135,7 +156,17 @@ impl Statement {
         let quota_estimates = if cost.subscription.calls > 0 { subscriptions.in_period(period)? } else { Vec::new() };
         let mut accounts = subscriptions.accounts;
         accounts.retain(|account| account.current().next().is_some() || cost.subscription.calls > 0);
-        Ok(Statement { cost, accounts, quota_estimates, holdout: Holdout::of(tenant, viewpoint)? })
+        let breaks = Breaks::of(tenant, viewpoint, None, period)?;
+        let best_change = BestChange::of(&cost.spend, false, &breaks)?;
+        let subscription_best_change = BestChange::of(&cost.subscription, true, &breaks)?;
+        Ok(Statement {
+            cost,
+            best_change,
+            subscription_best_change,
+            accounts,
+            quota_estimates,
+            holdout: Holdout::of(tenant, viewpoint)?,
+        })
     }
 }
 

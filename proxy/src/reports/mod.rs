@@ -1,6 +1,7 @@
 //! What the command line and the dashboard show. Both take it from here, so they cannot disagree.
 
 pub mod breaks;
+pub mod causes;
 pub mod checkpoints;
 pub mod context;
 pub mod conversation;

@@ -4,6 +4,7 @@ pub mod access;
 pub mod admin;
 pub mod dashboard;
 pub mod listener;
+mod payer;
 pub mod rehearsal;
 mod socket;
 

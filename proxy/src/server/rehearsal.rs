@@ -17,6 +17,7 @@ use crate::host::blocking;
 use crate::host::clock::Clock;
 use crate::reports::cost::{Bill, Cost};
 use crate::server::listener;
+use crate::server::payer::Payer;
 use crate::traffic::app::App;
 use crate::traffic::background;
 use crate::upstream::egress::Egress;
@@ -26,11 +27,15 @@ use crate::upstream::transport;
 /// Any free port. On the usual one, an agent could take this for the user's proxy.
 pub const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
+/// More than one request and the upkeep around it ever make.
+const MOST_CALLS: u32 = 100;
+
 pub struct Rehearsal {
     app: Arc<App>,
     pub url: String,
     server: JoinHandle<anyhow::Result<()>>,
     pub folder: TempDir,
+    payer: Option<Payer>,
 }
 
 pub struct Answered {
@@ -53,7 +58,15 @@ impl Rehearsal {
         let app = App::open(config, Clock::Manual(now.into()))?;
         let listener = listener::bind(&app).await?;
         let url = format!("http://{}", listener.local_addr()?);
-        Ok(Rehearsal { server: tokio::spawn(listener::serve(app.clone(), listener)), app, url, folder })
+        Ok(Rehearsal { server: tokio::spawn(listener::serve(app.clone(), listener)), app, url, folder, payer: None })
+    }
+
+    /// For calls to a real provider: the user's ledger gets them, and the user's daily budget stops them.
+    pub async fn start_paid(config: Config) -> anyhow::Result<Rehearsal> {
+        let now = Clock::System.now();
+        let payer = blocking(|| Payer::open(&config))?;
+        blocking(|| payer.admit(now))?;
+        Ok(Rehearsal { payer: Some(payer), ..Rehearsal::start(config, ANY_PORT, now).await? })
     }
 
     /// Moves the clock, and does the work that is due by then. Returns the time of the next timer.
@@ -66,6 +79,15 @@ impl Rehearsal {
 
     /// Sends a request as a harness would. Any status but success is an error.
     pub async fn send(&self, request: longhaul_sim::Request) -> anyhow::Result<Answered> {
+        let Some(payer) = &self.payer else { return self.exchange(request).await };
+        blocking(|| payer.admit(Clock::System.now()))?;
+        let answered = self.exchange(request).await;
+        background::finish_due(&self.app).await;
+        self.ask(|tenant| payer.pay_for(tenant.newest_calls(None, MOST_CALLS)?.into_iter().map(|(call, _)| call)))?;
+        answered
+    }
+
+    async fn exchange(&self, request: longhaul_sim::Request) -> anyhow::Result<Answered> {
         ensure!(!self.server.is_finished(), "interrupted");
         let mut headers = HeaderMap::new();
         for (name, value) in request.headers {

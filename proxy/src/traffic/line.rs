@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, header};
 use longhaul_engine::{Caller, label};
-use longhaul_providers::{Endpoint, own};
+use longhaul_providers::{Endpoint, hash, login, own};
 use longhaul_strategies::Harness;
 use reqwest::Url;
 
@@ -19,6 +19,8 @@ const AGENT_HEADERS: [&str; 3] = ["x-claude-code-agent-id", "thread-id", "x-sess
 pub struct Line {
     pub route: Route,
     headers: HeaderMap,
+    /// On a subscription: the account that the body names.
+    account: Option<String>,
 }
 
 /// One call down a [`Line`].
@@ -39,7 +41,7 @@ pub enum Origin {
 }
 
 impl Line {
-    pub fn new(route: Route, mut headers: HeaderMap) -> Line {
+    pub fn new(route: Route, mut headers: HeaderMap, body: &[u8]) -> Line {
         // A value is a slice of the connection's read buffer, and would keep all of that alive.
         for value in headers.values_mut() {
             if let Ok(mut copy) = HeaderValue::from_bytes(value.as_bytes()) {
@@ -47,7 +49,18 @@ impl Line {
                 *value = copy;
             }
         }
-        Line { route, headers }
+        let account = if route.subscription { login::account_in(body) } else { None };
+        Line { route, headers, account }
+    }
+
+    /// See [`longhaul_store::Call::login`]. Only where nothing else names the account does its token stand in.
+    pub fn login(&self, reply: &HeaderMap) -> String {
+        let text = |headers: &HeaderMap, name| Some(headers.get(name)?.to_str().ok()?.to_owned());
+        let token = text(&self.headers, "authorization").or(text(&self.headers, "x-api-key")).unwrap_or_default();
+        let workspace = text(&self.headers, "chatgpt-account-id").or(text(reply, "anthropic-organization-id"));
+        let person = self.account.clone().or(login::subject_of(&token));
+        let names: String = workspace.into_iter().chain(person).collect();
+        format!("{:08x}", hash(if names.is_empty() { token } else { names }) as u32)
     }
 
     pub fn caller(&self) -> Caller {

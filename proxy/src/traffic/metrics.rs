@@ -156,7 +156,7 @@ pub fn render(app: &App) -> Result<String> {
         }
     }
     let meter = |name: &str, help: &str| {
-        let labels = ["tenant", "upstream", "window_minutes"];
+        let labels = ["tenant", "upstream", "login", "window_minutes"];
         registered(&now, GaugeVec::new(Opts::new(format!("longhaul_quota_{name}"), help), &labels))
     };
     let used = meter("used_ratio", "A subscription's meter, as the provider last gave it.")?;
@@ -166,7 +166,8 @@ pub fn render(app: &App) -> Result<String> {
         let accounts = Subscriptions::of(&tenant, app.viewpoint()).map(|found| found.accounts).unwrap_or_default();
         for (account, meter) in accounts.iter().flat_map(|account| account.current().map(move |meter| (account, meter)))
         {
-            let labels = [tenant.name(), &account.upstream, &format!("{:.0}", meter.window_seconds / 60.0)];
+            let login = account.login.as_deref().unwrap_or_default();
+            let labels = [tenant.name(), &account.upstream, login, &format!("{:.0}", meter.window_seconds / 60.0)];
             for (gauge, value) in [(&used, Some(meter.used)), (&resets, meter.resets_at), (&limit, meter.limit_at)] {
                 value.into_iter().for_each(|value| gauge.with_label_values(&labels).set(value));
             }

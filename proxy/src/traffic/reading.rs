@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use http::{HeaderMap, header};
 use longhaul_engine::{Answer, Timing, label};
-use longhaul_providers::{Api, Stop, Tap};
+use longhaul_providers::{Api, Seconds, Stop, Tap};
 
 use super::line::Line;
 use super::reader::{ReplyReader, is_framed};
@@ -32,7 +32,11 @@ impl Reading {
         Reading { line, api, sent: Instant::now(), reader: None, is_stream: false, answer }
     }
 
-    pub fn begun(&mut self, outcome: Result<reqwest::Response, Failure>) -> Result<reqwest::Response, Failure> {
+    pub fn begun(
+        &mut self,
+        outcome: Result<reqwest::Response, Failure>,
+        now: Seconds,
+    ) -> Result<reqwest::Response, Failure> {
         if let Err(failure @ Failure::Unreachable { was_sent: false, .. }) = &outcome {
             (self.answer.was_not_sent, self.answer.reply.error) = (true, Some(failure.to_string()));
         }
@@ -43,6 +47,8 @@ impl Reading {
             (Some(response.status().as_u16()), retry_after.unwrap_or(0).into());
         if self.line.route.subscription {
             self.answer.quota = quota(headers);
+            self.answer.login = Some(self.line.login(headers));
+            self.answer.begun_at = Some(now);
         }
         self.is_stream = is_framed(headers)
             || headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/"));
@@ -59,9 +65,11 @@ impl Reading {
         self.reader.as_mut()?.tap()
     }
 
-    /// The whole reply has come. A body with its usage is complete even if it names no reason. A stream must say so.
+    /// The whole reply has come. A body with its usage is complete even if it names no reason. A stream must say so,
+    /// unless it answers no prompt.
     pub fn ended(&mut self) {
-        if self.finish().reply.usage.is_some() && !self.is_stream {
+        let has_usage = self.finish().reply.usage.is_some();
+        if has_usage && !self.is_stream || self.line.route.endpoint.is_none() {
             self.answer.reply.stop.get_or_insert(Stop::EndTurn);
         }
     }
@@ -81,6 +89,7 @@ impl Reading {
     pub fn finish(&mut self) -> &Answer {
         if let Some(mut reader) = self.reader.take() {
             self.answer.reply = reader.finish();
+            self.answer.quota.extend(self.answer.reply.quota.iter().map(|(name, value)| (name.clone(), label(value))));
         }
         if let Some(error) = &self.answer.reply.error {
             self.answer.complaint = self.line.without_credentials(&Api::error_message(error));

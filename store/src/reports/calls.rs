@@ -1,6 +1,6 @@
 //! Single calls: by their number in a conversation, as a timeline, and as they come in.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use longhaul_providers::Seconds;
 use serde::Serialize;
@@ -37,14 +37,6 @@ pub struct Compaction {
     pub call: CallId,
     /// `None` if it could not be stored.
     pub view: Option<ViewId>,
-}
-
-/// What a provider last said of a subscription's limits.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Quota {
-    pub upstream: String,
-    pub at: Seconds,
-    pub headers: BTreeMap<String, String>,
 }
 
 macro_rules! select_calls {
@@ -150,17 +142,6 @@ impl Tenant {
         let read =
             |row: &mut Row| Ok(Pulse { newest_call: row.or_default()?, notices: row.take()?, removals: row.take()? });
         Ok(self.read(|db| db.row(select, params![self.name(), LONGEST_CALL], read))?.unwrap_or_default())
-    }
-
-    /// The newest for each upstream that has been used lately.
-    pub fn quotas(&self) -> Result<Vec<Quota>> {
-        let select = "SELECT upstream, at, quota FROM calls WHERE tenant = ?1 AND quota IS NOT NULL
-                      ORDER BY at DESC, serial DESC LIMIT 500";
-        let read = |row: &mut Row| Ok(Quota { upstream: row.take()?, at: row.take()?, headers: row.json()? });
-        let mut quotas = self.read(|db| db.rows(select, params![self.name()], read))?;
-        quotas.sort_by(|a, b| a.upstream.cmp(&b.upstream));
-        quotas.dedup_by(|older, newer| older.upstream == newer.upstream);
-        Ok(quotas)
     }
 
     /// Newest first.

@@ -31,6 +31,15 @@ impl Tenant {
         self.read(|db| db.rows(select, params![self.name(), run], read))
     }
 
+    /// When the harness last compacted the conversation by itself, and when we last told it to.
+    pub fn last_harness_compaction(&self, conversation: ConversationId) -> Result<[Option<Seconds>; 2]> {
+        let select = "SELECT (SELECT MAX(at) FROM calls WHERE tenant = ?1 AND conversation = ?2
+                              AND status = 200 AND (follows_compaction = 1 OR purpose = 'compaction')),
+                             (SELECT MAX(at) FROM notices WHERE tenant = ?1 AND conversation = ?2 AND kind = 'handed_back')";
+        let read = |row: &mut Row| Ok([row.take()?, row.take()?]);
+        Ok(self.read(|db| db.row(select, params![self.name(), conversation], read))?.unwrap_or_default())
+    }
+
     /// The newest cut, or else the newest spill, which has no kind.
     pub fn last_change(&self, conversation: ConversationId) -> Result<Option<(Option<CutKind>, Seconds)>> {
         let select = "SELECT cut, at FROM calls WHERE tenant = ?1 AND conversation = ?2

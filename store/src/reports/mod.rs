@@ -13,12 +13,12 @@ mod sums;
 use longhaul_providers::Seconds;
 
 pub use breaks::{Advice, BreakNotes, BreakOrder, BreakRow};
-pub use calls::{Compaction, Point, Pulse, Quota};
+pub use calls::{Compaction, Point, Pulse};
 pub use changes::Changes;
 pub use holdout::{Participant, Trial};
 pub use listing::{Listing, Paid, Selection};
 pub use prompts::PromptSizes;
-pub use subscription::MeteredCall;
+pub use subscription::{MeteredCall, Quota};
 pub use sums::{Group, Grouping};
 
 /// From `from` up to `to`. Sums go by quarter hours, so each end must be on one, as every local midnight is.

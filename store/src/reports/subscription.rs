@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 
 use longhaul_providers::{Api, Seconds, Usage};
+use serde::Serialize;
 
 use super::Period;
 use crate::ledger::read_usage;
-use crate::sql::{Json, Row};
-use crate::{ConversationId, Result, Tenant};
+use crate::sql::Row;
+use crate::{Basis, ConversationId, Result, Tenant};
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct MeteredCall {
     pub usage: Usage,
     pub conversation: Option<ConversationId>,
+    /// When its reply began, where that is known.
     pub at: Seconds,
     pub api: Api,
     pub upstream: String,
@@ -23,6 +25,19 @@ pub struct MeteredCall {
     /// What its cache break made the provider read afresh.
     pub break_tokens: u64,
     /// The provider's quota headers, where they were asked for.
+    pub headers: BTreeMap<String, String>,
+    pub login: Option<String>,
+    pub service_tier: Option<String>,
+    pub basis: Basis,
+    serial: i64,
+}
+
+/// What a provider last said of a subscription's limits.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Quota {
+    pub upstream: String,
+    pub login: Option<String>,
+    pub at: Seconds,
     pub headers: BTreeMap<String, String>,
 }
 
@@ -37,7 +52,11 @@ impl MeteredCall {
             model: row.take()?,
             direct: row.json()?,
             break_tokens: row.or_default()?,
-            headers: row.take::<Option<_>>()?.map(|Json(headers)| headers).unwrap_or_default(),
+            headers: row.json_or_default()?,
+            login: row.take()?,
+            service_tier: row.take()?,
+            basis: row.json_or_default()?,
+            serial: row.take()?,
         })
     }
 }
@@ -45,7 +64,8 @@ impl MeteredCall {
 fn select(headers: &str, which: &str) -> String {
     format!(
         "SELECT input, cache_read, cache_write, cache_write_long, output,
-                conversation, at, api, upstream, model, direct, break_tokens, {headers}
+                conversation, COALESCE(answered_at, at), api, upstream, model, direct, break_tokens, {headers},
+                login, service_tier, basis, serial
          FROM calls WHERE tenant = ?1 AND {which} ORDER BY at DESC, serial DESC LIMIT ?2"
     )
 }
@@ -53,9 +73,24 @@ fn select(headers: &str, which: &str) -> String {
 const NO_HEADERS: &str = "CAST(NULL AS TEXT)";
 
 impl Tenant {
-    /// The newest calls that came with quota headers, newest first.
+    /// The newest calls that came with quota headers. The one whose reply came last is first.
     pub fn meter_readings(&self, limit: u32) -> Result<Vec<MeteredCall>> {
-        self.read(|db| db.rows(&select("quota", "quota IS NOT NULL"), params![self.name(), limit], MeteredCall::read))
+        let select = select("quota", "quota IS NOT NULL");
+        let mut calls = self.read(|db| db.rows(&select, params![self.name(), limit], MeteredCall::read))?;
+        calls.sort_by(|a, b| b.at.total_cmp(&a.at).then(b.serial.cmp(&a.serial)));
+        Ok(calls)
+    }
+
+    /// The newest value of each header, for each login that has been used lately.
+    pub fn quotas(&self) -> Result<Vec<Quota>> {
+        let mut quotas = BTreeMap::new();
+        for MeteredCall { upstream, login, at, headers, .. } in self.meter_readings(500)?.into_iter().rev() {
+            let first = Quota { upstream: upstream.clone(), login: login.clone(), at, headers: BTreeMap::new() };
+            let quota = quotas.entry((upstream, login)).or_insert(first);
+            quota.at = at;
+            quota.headers.extend(headers);
+        }
+        Ok(quotas.into_values().collect())
     }
 
     /// The newest calls on a subscription in a period, newest first.

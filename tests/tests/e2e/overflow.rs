@@ -136,6 +136,8 @@ fn a_huge_upload_is_handed_back_as_an_overflow_and_the_harnesss_compaction_gets_
         let mut agent = near_hand_back(&proxy, Api::Anthropic, user_agent);
         let reply = agent.send();
         assert!(reply.status == 400 && reply.text().contains("prompt is too long"), "{user_agent}: {}", reply.text());
+        proxy.settle();
+        assert!(proxy.cli(&["statusline", "last"]).success().contains("handed back to the harness"));
 
         agent.user("Your task is to create a detailed summary of the conversation so far. Respond with text only.");
         assert!(agent.ask(Answer::text("The build was being fixed.")).usage.prompt() < 2 * LIMIT);

@@ -77,6 +77,7 @@ fn a_live_check_sees_caching_a_cut_and_a_summary_on_each_api() {
             spent < dollars(&report, "They hold") && (spent - dollars(&report, "Cost of")).abs() < 0.01,
             "{report}"
         );
+        assert_close(proxy.api("cost")["check_usd"].as_f64().unwrap(), spent, 1e-4);
         assert!(!report.contains(KEY) && !is_on_disk(&proxy, "stocktaking"));
     }
 }

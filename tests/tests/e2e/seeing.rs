@@ -60,6 +60,17 @@ fn the_report_on_exit_says_what_changed_and_which_command_shows_it() {
 }
 
 #[test]
+fn the_report_on_exit_names_the_harnesss_own_compaction() {
+    let machine = Machine::new();
+    let mut agent = machine.agent("compacting", "");
+    agent.conversation.assistant(Answer::text("Done."));
+    agent.conversation.user("Your task is to create a detailed summary of the conversation so far.");
+    agent.call();
+    let said = agent.finish();
+    assert!(said.contains("the harness compacted its own history once") && !said.contains("took nothing"), "{said}");
+}
+
+#[test]
 fn the_harnesss_own_id_works_and_ls_says_how_to_resume() {
     const SESSION: &str = "0b6e7c1a-52f4-4a8e-9d3c-7f1e2a4b6c8d";
     let proxy = Proxy::start();

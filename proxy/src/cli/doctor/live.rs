@@ -17,7 +17,7 @@ use super::{Finding, Level};
 use crate::cli::Settings;
 use crate::cli::output::{Amount, agrees, counted, print, tokens};
 use crate::host::clock::Clock;
-use crate::server::rehearsal::{ANY_PORT, Answered, Rehearsal};
+use crate::server::rehearsal::{Answered, Rehearsal};
 use crate::upstream::models::{Models, usd};
 use crate::upstream::route::base_url;
 
@@ -109,7 +109,7 @@ pub async fn run(upstream: String, options: Options, settings: &Settings) -> any
     let mut conversation =
         Conversation { model, path_prefix: format!("/{upstream}"), ..Conversation::new(wire.apis().0) };
     conversation.system = system_prompt();
-    let proxy = Rehearsal::start(config, ANY_PORT, Clock::System.now()).await?;
+    let proxy = Rehearsal::start_paid(config).await?;
     let mut probe = Probe { proxy, conversation, key, outputs: 0, thinking: None, has_failed: false };
     let outcome = probe.check().await;
     let bill = probe.proxy.bill()?;

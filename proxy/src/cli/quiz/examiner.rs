@@ -1,5 +1,5 @@
 //! The model that sets and sits a quiz. Its calls go through a scratch proxy, so they take the user's upstream settings
-//! and touch none of their data.
+//! and leave nothing but their cost in the store.
 
 use anyhow::{Context, ensure};
 use longhaul_config::Config;
@@ -8,8 +8,7 @@ use longhaul_sim::Request;
 use serde_json::json;
 
 use crate::cli::output::Amount;
-use crate::host::clock::Clock;
-use crate::server::rehearsal::{ANY_PORT, Rehearsal};
+use crate::server::rehearsal::Rehearsal;
 
 const MOST_OUTPUT_TOKENS: u32 = 8000;
 
@@ -27,7 +26,7 @@ pub struct Sitting<'a> {
 
 impl Examiner {
     pub async fn sit(&self, config: Config) -> anyhow::Result<Sitting<'_>> {
-        Ok(Sitting { examiner: self, proxy: Rehearsal::start(config, ANY_PORT, Clock::System.now()).await? })
+        Ok(Sitting { examiner: self, proxy: Rehearsal::start_paid(config).await? })
     }
 
     fn request(&self, text: &str) -> Request {

@@ -6,7 +6,8 @@ use longhaul_store::Tenant;
 use longhaul_store::reports::Grouping;
 use longhaul_strategies::words::{dollars, opening};
 
-use crate::cli::output::{Amount, counted, percent, print, print_json, table, tokens};
+use crate::cli::output::{Amount, counted, percent, plain, print, print_json, table, tokens};
+use crate::reports::causes::BestChange;
 use crate::reports::cost::{Bill, Cost, Row, Statement};
 use crate::reports::dates::Days;
 use crate::reports::quota::{Estimate, percent_range};
@@ -61,21 +62,28 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
 }
 
 fn report(statement: &Statement, when: &str, now: Seconds) -> String {
-    let Statement { cost, accounts, quota_estimates, holdout } = statement;
-    let dollars = |title: &str, bill: &Bill, subscription: bool| {
+    let Statement { cost, best_change, subscription_best_change, accounts, quota_estimates, holdout } = statement;
+    let dollars = |title: &str, bill: &Bill, change: &Option<BestChange>, subscription: bool| {
         let rows: Vec<&Row> = cost.rows.iter().filter(|row| row.subscription == subscription).collect();
-        (bill.calls > 0).then(|| format!("{title} {when}\n\n{}\n\n{}", rows_table(cost.by, &rows), totals(bill)))
+        let parts = [format!("{title} {when}"), rows_table(cost.by, &rows), totals(bill)];
+        let parts = parts.into_iter().chain(causes(bill)).chain(change.as_ref().map(advice));
+        (bill.calls > 0).then(|| parts.collect::<Vec<_>>().join("\n\n"))
     };
-    let sections = (dollars("Spend", &cost.spend, false).into_iter())
+    let sections = (dollars("Spend", &cost.spend, best_change, false).into_iter())
         .chain(accounts.iter().map(|account| account.in_words(now)))
         .chain(quota_estimates.iter().map(|estimate| quota(estimate, when)))
-        .chain(dollars("Subscription use, in API-equivalent dollars,", &cost.subscription, true))
+        .chain(dollars(
+            "Subscription use, in API-equivalent dollars,",
+            &cost.subscription,
+            subscription_best_change,
+            true,
+        ))
         .chain(holdout.as_ref().map(super::holdout::describe));
     sections.collect::<Vec<_>>().join("\n\n")
 }
 
 fn quota(estimate: &Estimate, when: &str) -> String {
-    let Estimate { upstream, calls, used, saved, saving, lost_to_breaks } = estimate;
+    let Estimate { name, calls, used, saved, saving, lost_to_breaks, .. } = estimate;
     let share = saving.map_or("an unknown share".to_owned(), percent_range) + " of a direct run's quota";
     let lines = match (used, saved, lost_to_breaks) {
         (Some(used), Some(saved), Some(lost)) => format!(
@@ -87,7 +95,7 @@ fn quota(estimate: &Estimate, when: &str) -> String {
         _ => format!("  Saved  {share}\n  The meter has not yet moved enough to tell how much of a window that is."),
     };
     let calls = counted(*calls, "call");
-    format!("Estimated quota of {calls} to {upstream} {when} (the vendor does not publish its weights):\n{lines}")
+    format!("Estimated quota of {calls} to {name} {when} (the vendor does not publish its weights):\n{lines}")
 }
 
 fn amount(bill: &Bill, usd: f64) -> Amount {
@@ -127,7 +135,7 @@ fn rows_table(by: Grouping, rows: &[&Row]) -> String {
 }
 
 fn totals(bill: &Bill) -> String {
-    let agent_calls = bill.calls - bill.summary_calls - bill.keep_warm_calls;
+    let agent_calls = bill.calls - bill.summary_calls - bill.keep_warm_calls - bill.check_calls;
     let part = |usd, calls: u64| if calls > 0 { amount(bill, usd).shown() } else { dollars(0.0) };
     let keep_warm = match bill.keep_warm_calls {
         0 => "no call".to_owned(),
@@ -137,19 +145,23 @@ fn totals(bill: &Bill) -> String {
             estimate(bill, bill.keep_warm_net_usd)
         ),
     };
-    let share = (bill.direct_estimate_usd > 0.0).then(|| percent(Some(bill.net_saving_usd / bill.direct_estimate_usd)));
     let mut lines = vec![
         ("The agent's calls", part(bill.agent_usd, agent_calls), counted(agent_calls, "call")),
         ("longhaul's summaries", part(bill.summary_usd, bill.summary_calls), counted(bill.summary_calls, "call")),
         ("longhaul's keep-warm", part(bill.keep_warm_usd, bill.keep_warm_calls), keep_warm),
+    ];
+    if bill.check_calls > 0 {
+        lines.push(("Quizzes and checks", part(bill.check_usd, bill.check_calls), counted(bill.check_calls, "call")));
+    }
+    lines.extend([
         ("Total", part(bill.total_usd, bill.calls), doubts(bill)),
         (
             "Without longhaul",
             estimate(bill, bill.direct_estimate_usd),
             "estimated, with the harness's own caching".into(),
         ),
-        ("Net saving", estimate(bill, bill.net_saving_usd), share.unwrap_or_default()),
-    ];
+        ("Net saving", estimate(bill, bill.net_saving_usd), saving_note(bill)),
+    ]);
     if bill.keep_warm_forgone_usd != 0.0 {
         let note = match bill.keep_warm_forgone_usd > 0.0 {
             true => "what --keep-warm would have saved, net, while it was off",
@@ -159,6 +171,35 @@ fn totals(bill: &Bill) -> String {
     }
     let lines = lines.into_iter().map(|(name, usd, note)| format!("{name:<21}{usd:>11}  {note}").trim_end().to_owned());
     lines.collect::<Vec<_>>().join("\n")
+}
+
+/// The share saved, and the high end of the range where that differs.
+fn saving_note(bill: &Bill) -> String {
+    if bill.direct_estimate_usd <= 0.0 {
+        return String::new();
+    }
+    let least = percent(Some(bill.net_saving_usd / bill.direct_estimate_usd));
+    let most = percent(Some(bill.net_saving_at_most_usd / bill.direct_estimate_at_most_usd));
+    if least == most {
+        return least;
+    }
+    format!(
+        "{least}; at most {} ({most}), if every doubt goes longhaul's way",
+        estimate(bill, bill.net_saving_at_most_usd)
+    )
+}
+
+/// Dearest first.
+fn causes(bill: &Bill) -> Option<String> {
+    let mut causes = bill.causes.named().map(|(name, usd)| (name, usd.dollars()));
+    causes.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let line = |(name, usd): (&str, f64)| [name.to_owned(), dollars(usd), percent(Some(usd / bill.total_usd))];
+    (bill.total_usd > 0.0).then(|| table(["CAUSE", ">COST", ">SHARE"], causes.into_iter().map(line)))
+}
+
+fn advice(BestChange { advice, usd, assuming }: &BestChange) -> String {
+    let assuming = assuming.map(|words| format!(" with {words}")).unwrap_or_default();
+    format!("The one change that would save most, ~{}{assuming}:\n  {}.", dollars(usd.dollars()), plain(advice))
 }
 
 fn doubts(bill: &Bill) -> String {
@@ -172,7 +213,8 @@ fn csv(cost: &Cost) -> String {
     let header = format!(
         "{},title,billing,calls,unpriced_calls,estimated_calls,input_tokens,cache_read_tokens,cache_write_tokens,\
          output_tokens,cuts,breaks,hit_rate,total_usd,agent_usd,summary_usd,keep_warm_usd,keep_warm_net_usd,\
-         keep_warm_forgone_usd,break_usd,direct_estimate_usd,net_saving_usd",
+         keep_warm_forgone_usd,break_usd,direct_estimate_usd,net_saving_usd,net_saving_at_most_usd,check_usd,\
+         output_usd,new_input_usd,carrying_usd,pauses_usd,other_breaks_usd,harness_compactions_usd,own_calls_usd,fees_usd",
         word(cost.by)
     );
     let line = |Row { key, title, subscription, bill, .. }: &Row| {
@@ -183,6 +225,8 @@ fn csv(cost: &Cost) -> String {
         let paid = [bill.total_usd, bill.agent_usd, bill.summary_usd, bill.keep_warm_usd];
         let kept = [bill.keep_warm_net_usd, bill.keep_warm_forgone_usd, bill.break_usd];
         let usd = paid.into_iter().chain(kept).chain([bill.direct_estimate_usd, bill.net_saving_usd]);
+        let causes = bill.causes.named().map(|(_, usd)| usd.dollars());
+        let usd = usd.chain([bill.net_saving_at_most_usd, bill.check_usd]).chain(causes);
         let is_known = amount(bill, bill.total_usd).is_known();
         let fractions = [bill.hit_rate].into_iter().chain(usd.map(|usd| is_known.then_some(usd)));
         let cells = (texts.into_iter().map(text_cell))

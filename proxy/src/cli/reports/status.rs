@@ -20,6 +20,8 @@ use crate::reports::{Viewpoint, find, word};
 
 /// A change is "just" made for this long.
 const JUST_SECONDS: Seconds = 60.0;
+/// A compaction this soon after a hand-back is the answer to it.
+const OBEYING_SECONDS: Seconds = 1800.0;
 /// A cut is news for this many calls.
 const FRESH_CALLS: u32 = 5;
 /// A status bar may leave our input open and send nothing.
@@ -52,6 +54,7 @@ struct Status {
     limit: Option<u64>,
     last_change: Option<Change>,
     meters: Vec<Meter>,
+    overage: bool,
     #[serde(skip)]
     now: Seconds,
 }
@@ -70,7 +73,18 @@ impl Change {
             Some(cut) => word(cut),
         };
         let ours = tenant.last_change(id)?.map(|(cut, at)| (words(cut), at));
-        let newest = steering.all().iter().map(last_deed).chain(ours).max_by(|one, other| one.1.total_cmp(&other.1));
+        let by_harness = match tenant.last_harness_compaction(id)? {
+            [compacted, Some(told)] if compacted.is_none_or(|at| at < told) => {
+                Some(("handed back to the harness", told))
+            }
+            [Some(at), Some(told)] if at - told < OBEYING_SECONDS => {
+                Some(("handed back and compacted by the harness", at))
+            }
+            [compacted, _] => compacted.map(|at| ("compacted by the harness", at)),
+        };
+        let deeds =
+            steering.all().iter().map(last_deed).chain(ours).chain(by_harness.map(|(what, at)| (what.into(), at)));
+        let newest = deeds.max_by(|one, other| one.1.total_cmp(&other.1));
         Ok(newest.map(|(what, at)| Change { what, at }))
     }
 
@@ -132,14 +146,16 @@ fn status(tenant: &Tenant, viewpoint: Viewpoint, args: &Args) -> anyhow::Result<
     let (id, now, subscriptions) = (conversation.id, viewpoint.now, Subscriptions::of(tenant, viewpoint)?);
     let fresh_cut = tenant.newest_calls(Some(id), FRESH_CALLS)?.iter().rev().find_map(|(call, _)| call.cut);
     let listed = row(tenant, &subscriptions, conversation)?;
-    let account = listed.quota.as_ref().and_then(|quota| subscriptions.account(&quota.upstream));
+    let account =
+        listed.quota.as_ref().and_then(|quota| subscriptions.account(&quota.upstream, quota.login.as_deref()));
+    let overage = account.is_some_and(|account| account.overage);
     let seen = account.map(|account| Vec::from_iter(account.current())).filter(|meters| !meters.is_empty());
     let meters = seen.or(input.map(|input| input.meters(now))).unwrap_or_default();
     let limit = tenant.newest_request(id)?.and_then(|call| limit_at(&call, viewpoint)).or(listed.row.window);
     let steering = steering(tenant, id)?;
     let (paused, last_change) = (controls(tenant, id)?.paused, Change::last(tenant, id, &steering)?);
     let notes = steering.in_force().count() as u64;
-    Ok(Some(Status { paused, notes, listed, fresh_cut, limit, last_change, meters, now }))
+    Ok(Some(Status { paused, notes, listed, fresh_cut, limit, last_change, meters, overage, now }))
 }
 
 impl Status {
@@ -161,6 +177,7 @@ impl Status {
             (self.notes > 0).then(|| counted(self.notes, "note")),
             Some(format!("cache {}", percent(row.sums.hit_rate()))),
             meters.or_else(|| Some(Amount::of_listing(row, None))),
+            self.overage.then(|| "in overage".to_owned()),
             saved.map(|saved| format!("saved {saved}")),
             self.paused.then(|| "paused".to_owned()),
         ];

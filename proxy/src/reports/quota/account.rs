@@ -17,12 +17,19 @@ const LEAST_MOVE_IN_ERRORS: f64 = 2.9;
 pub struct Reading {
     pub at: Seconds,
     pub meters: Vec<Meter>,
+    pub is_in_overage: bool,
     pub weight: Weight,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Account {
     pub upstream: String,
+    /// `None` for calls that were recorded without one.
+    pub login: Option<String>,
+    /// The upstream, with the login where it has several.
+    pub name: String,
+    /// The plan is used up, and calls are billed on top of it.
+    pub overage: bool,
     /// When the meters were read.
     pub at: Seconds,
     pub meters: Vec<Meter>,
@@ -41,18 +48,30 @@ pub struct WindowSize {
 
 impl Account {
     /// From its readings, newest first. `None` if they have no meter.
-    pub fn of(upstream: &str, readings: &[Reading], now: Seconds) -> Option<Account> {
+    pub fn of(upstream: &str, login: Option<&str>, readings: &[Reading], now: Seconds) -> Option<Account> {
         let newest = readings.iter().find(|reading| !reading.meters.is_empty())?;
-        let standing = |meter: &Meter| {
-            let earlier =
-                readings.iter().filter_map(|reading| Some((reading.at, reading.meter(meter.window_seconds)?)));
-            meter.with_pace(newest.at, earlier).as_of(newest.at, now)
-        };
+        let mut meters: Vec<Meter> = Vec::new();
+        for (index, reading) in readings.iter().enumerate() {
+            for meter in &reading.meters {
+                if meters.iter().all(|known| known.window_seconds != meter.window_seconds) {
+                    let earlier =
+                        readings[index..].iter().filter_map(|it| Some((it.at, it.meter(meter.window_seconds)?)));
+                    meters.push(meter.with_pace(reading.at, earlier).as_of(reading.at, now));
+                }
+            }
+        }
+        // A meter that the plan no longer has goes with its window.
+        meters.retain(|meter| !meter.has_reset || newest.meter(meter.window_seconds).is_some());
+        meters.sort_by(|a, b| a.window_seconds.total_cmp(&b.window_seconds));
+        let fullest = meters.iter().max_by(|a, b| a.used.total_cmp(&b.used))?;
         Some(Account {
             upstream: upstream.to_owned(),
+            login: login.map(String::from),
+            name: upstream.to_owned(),
+            overage: (readings[0].is_in_overage || newest.is_in_overage) && !fullest.has_reset,
             at: newest.at,
-            meters: newest.meters.iter().map(standing).collect(),
-            size: WindowSize::measure(newest.meters[0].window_seconds, readings),
+            size: WindowSize::measure(meters[0].window_seconds, readings),
+            meters,
         })
     }
 
@@ -63,8 +82,14 @@ impl Account {
 
     /// A heading, and a line for each meter.
     pub fn in_words(&self, now: Seconds) -> String {
-        let lines: String = self.meters.iter().map(|meter| format!("\n  {}", meter.in_words(now))).collect();
-        format!("Quota of {}, as of {}:{lines}", self.upstream, clock_time(self.at, now))
+        let lines: String = self.lines(now).map(|line| format!("\n  {line}")).collect();
+        format!("Quota of {}, as of {}:{lines}", self.name, clock_time(self.at, now))
+    }
+
+    /// A line for each meter, and one for overage.
+    pub fn lines(&self, now: Seconds) -> impl Iterator<Item = String> {
+        let overage = "in overage: the plan is used up, and calls are billed on top of it";
+        self.meters.iter().map(move |meter| meter.in_words(now)).chain(self.overage.then(|| overage.to_owned()))
     }
 }
 
@@ -111,9 +136,9 @@ mod tests {
     fn size(calls: &[(u32, u32)]) -> Option<WindowSize> {
         let reading = |&(minute, used): &(u32, u32)| {
             let meter = Meter::new(18_000.0, f64::from(used) / 100.0, None);
-            Reading { at: f64::from(minute) * 60.0, meters: vec![meter], weight: weight(1.0) }
+            Reading { at: f64::from(minute) * 60.0, meters: vec![meter], is_in_overage: false, weight: weight(1.0) }
         };
-        Account::of("anthropic", &calls.iter().rev().map(reading).collect::<Vec<_>>(), 0.0).unwrap().size
+        Account::of("anthropic", None, &calls.iter().rev().map(reading).collect::<Vec<_>>(), 0.0).unwrap().size
     }
 
     #[test]

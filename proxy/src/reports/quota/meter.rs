@@ -107,6 +107,16 @@ impl Meter {
     }
 }
 
+/// Whether a reply's headers say that the plan is used up, and that calls go on at a price.
+pub fn is_in_overage(headers: &BTreeMap<String, String>, meters: &[Meter]) -> bool {
+    let text = |name: &str| headers.get(name).map(|text| text.trim().to_lowercase()).unwrap_or_default();
+    let claude = |field| text(&format!("anthropic-ratelimit-unified-{field}"));
+    let is_true = |text: String| text == "true" || text == "1";
+    let is_used_up = claude("status") == "rejected" || meters.iter().any(|meter| meter.used >= 1.0);
+    let may_go_on = claude("overage-status").starts_with("allowed") || is_true(text("x-codex-credits-has-credits"));
+    is_true(claude("overage-in-use")) || is_used_up && may_go_on
+}
+
 pub fn window_name(seconds: Seconds) -> String {
     match (seconds / HOUR).round() as u32 {
         0 => format!("{} window", duration(seconds)),

@@ -14,7 +14,7 @@ use serde::Serialize;
 pub use account::Account;
 use account::Reading;
 pub use meter::Meter;
-use meter::window_name;
+use meter::{is_in_overage, window_name};
 
 use super::{Result, Viewpoint};
 
@@ -60,6 +60,9 @@ pub fn percent_range([least, most]: [f64; 2]) -> String {
 #[derive(Clone, Debug, Serialize)]
 pub struct Estimate {
     pub upstream: String,
+    pub login: Option<String>,
+    /// As [`Account::name`].
+    pub name: String,
     pub calls: u64,
     pub used: Option<Portion>,
     pub saved: Option<Portion>,
@@ -102,6 +105,13 @@ impl Viewpoint<'_> {
         usages.iter().map(|usage| Weight::of(usage, &model, &self.config.quota)).sum()
     }
 
+    /// In the service tier of `call`, and nothing for an unpriced model.
+    fn weigh_as(&self, call: &MeteredCall, usages: &[Usage]) -> Weight {
+        let prices = self.models.find(&call.model, call.api, self.now).prices;
+        let factor = prices.map_or(1.0, |prices| prices.tier_factor(call.service_tier.as_deref()));
+        self.weigh(&call.model, call.api, usages).unwrap_or_default().times(factor)
+    }
+
     /// The difference between writing these tokens and reading them.
     fn weigh_break(&self, model: &str, api: Api, tokens: u64) -> Option<Weight> {
         let written = self.weigh(model, api, &[Usage { cache_write: tokens, ..Usage::default() }])?;
@@ -111,21 +121,38 @@ impl Viewpoint<'_> {
 
 impl<'a> Subscriptions<'a> {
     pub fn of(tenant: &'a Tenant, viewpoint: Viewpoint<'a>) -> Result<Subscriptions<'a>> {
-        let mut by_upstream = BTreeMap::<String, Vec<Reading>>::new();
+        let mut by_login = BTreeMap::<_, Vec<Reading>>::new();
         for call in tenant.meter_readings(READINGS)? {
-            let weight = viewpoint.weigh(&call.model, call.api, &[call.usage]).unwrap_or_default();
-            let reading = Reading { at: call.at, meters: Meter::read(&call.headers, call.at), weight };
-            by_upstream.entry(call.upstream).or_default().push(reading);
+            let meters = Meter::read(&call.headers, call.at);
+            let is_in_overage = is_in_overage(&call.headers, &meters);
+            let reading =
+                Reading { at: call.at, meters, is_in_overage, weight: viewpoint.weigh_as(&call, &[call.usage]) };
+            by_login.entry((call.upstream, call.login)).or_default().push(reading);
         }
-        let accounts = by_upstream.iter().filter_map(|(name, readings)| Account::of(name, readings, viewpoint.now));
-        Ok(Subscriptions { tenant, viewpoint, accounts: accounts.collect() })
+        let account = |((upstream, login), readings): (&(String, Option<String>), &Vec<Reading>)| {
+            Account::of(upstream, login.as_deref(), readings, viewpoint.now)
+        };
+        let mut accounts: Vec<Account> = by_login.iter().filter_map(account).collect();
+        let named: Vec<String> =
+            accounts.iter().filter(|it| it.login.is_some()).map(|it| it.upstream.clone()).collect();
+        accounts.retain(|account| account.login.is_some() || !named.contains(&account.upstream));
+        for account in &mut accounts {
+            if named.iter().filter(|upstream| **upstream == account.upstream).count() > 1 {
+                account.name = format!("{} (login {})", account.upstream, account.login.as_deref().unwrap_or_default());
+            }
+        }
+        Ok(Subscriptions { tenant, viewpoint, accounts })
     }
 
-    pub fn account(&self, upstream: &str) -> Option<&Account> {
-        self.accounts.iter().find(|account| account.upstream == upstream)
+    /// A call that names no login is taken to be on its upstream's only one.
+    pub fn account(&self, upstream: &str, login: Option<&str>) -> Option<&Account> {
+        let is_meant = |it: &&Account| it.upstream == upstream && (login.is_none() || it.login.as_deref() == login);
+        let mut candidates = self.accounts.iter().filter(is_meant);
+        let first = candidates.next();
+        if candidates.next().is_none() { first } else { None }
     }
 
-    /// One estimate for each upstream.
+    /// One estimate for each login.
     pub fn in_period(&self, period: Period) -> Result<Vec<Estimate>> {
         Ok(self.estimates(&self.tenant.subscription_calls(period, MOST_CALLS)?))
     }
@@ -136,9 +163,13 @@ impl<'a> Subscriptions<'a> {
     }
 
     fn estimates(&self, calls: &[MeteredCall]) -> Vec<Estimate> {
-        let mut by_upstream = BTreeMap::<&str, Vec<&MeteredCall>>::new();
-        calls.iter().for_each(|call| by_upstream.entry(&call.upstream).or_default().push(call));
-        by_upstream.into_iter().map(|(upstream, calls)| self.estimate(upstream, &calls)).collect()
+        let mut by_login = BTreeMap::<_, Vec<&MeteredCall>>::new();
+        for call in calls {
+            let login =
+                self.account(&call.upstream, call.login.as_deref()).and_then(|account| account.login.as_deref());
+            by_login.entry((call.upstream.as_str(), login)).or_default().push(call);
+        }
+        by_login.into_iter().map(|((upstream, login), calls)| self.estimate(upstream, login, &calls)).collect()
     }
 
     /// A conversation that has moved between subscriptions gets the estimate for the one that it used most.
@@ -168,32 +199,43 @@ impl<'a> Subscriptions<'a> {
     fn lost_at(&self, call: CallId) -> Result<Option<Portion>> {
         let lost = |call: Call| {
             let weight = self.viewpoint.weigh_break(&call.model, call.api, call.cache_break?.tokens)?;
-            self.portion(&call.upstream, weight)
+            self.account(&call.upstream, call.login.as_deref())?.portion(weight)
         };
         Ok(if self.accounts.is_empty() { None } else { self.tenant.call(call)?.and_then(lost) })
     }
 
-    fn estimate(&self, upstream: &str, calls: &[&MeteredCall]) -> Estimate {
-        let sum = |weigh: &dyn Fn(&MeteredCall) -> Option<Weight>| {
-            calls.iter().filter_map(|call| weigh(call)).sum::<Weight>()
+    fn estimate(&self, upstream: &str, login: Option<&str>, calls: &[&MeteredCall]) -> Estimate {
+        let (viewpoint, account) = (self.viewpoint, self.account(upstream, login));
+        let sum = |usages: fn(&MeteredCall) -> &[Usage]| -> Weight {
+            calls.iter().map(|call| viewpoint.weigh_as(call, usages(call))).sum()
         };
-        let used = sum(&|call| self.viewpoint.weigh(&call.model, call.api, &[call.usage]));
-        let direct = sum(&|call| self.viewpoint.weigh(&call.model, call.api, &call.direct));
-        let lost = sum(&|call| self.viewpoint.weigh_break(&call.model, call.api, call.break_tokens));
+        let used = sum(|call| std::slice::from_ref(&call.usage));
+        let least = sum(|call| &call.direct);
+        let most =
+            sum(|call| if call.basis.direct_at_most.is_empty() { &call.direct } else { &call.basis.direct_at_most });
+        let lost =
+            calls.iter().filter_map(|call| viewpoint.weigh_break(&call.model, call.api, call.break_tokens)).sum();
         // Calls to unpriced models weigh nothing here, which must not read as a zero.
-        let portion = |weight| self.portion(upstream, weight).filter(|_| used.likely > 0.0);
+        let portion = |weight| if used.likely > 0.0 { account?.portion(weight) } else { None };
+        let saving = |direct: Weight| (direct - used).shares_of(direct);
         Estimate {
             upstream: upstream.to_owned(),
+            login: login.map(String::from),
+            name: account.map_or(upstream, |account| &account.name).to_owned(),
             calls: calls.len() as u64,
             used: portion(used),
-            saved: portion(direct - used),
-            saving: (direct - used).shares_of(direct).map(|[least, _, most]| [least, most]),
+            saved: portion(least - used)
+                .zip(portion(most - used))
+                .map(|(low, high)| Portion { most: low.most.max(high.most), ..low }),
+            saving: saving(least).zip(saving(most)).map(|(low, high)| [low[0], low[2].max(high[2])]),
             lost_to_breaks: portion(lost),
         }
     }
+}
 
-    fn portion(&self, upstream: &str, weight: Weight) -> Option<Portion> {
-        let size = self.account(upstream)?.size?;
+impl Account {
+    fn portion(&self, weight: Weight) -> Option<Portion> {
+        let size = self.size?;
         size.share(weight).map(|[least, most]| Portion { least, most, window_seconds: size.window_seconds })
     }
 }

@@ -49,7 +49,7 @@ impl InFlight<'_> {
         let read = async {
             let on_resend = || blocking(|| app.engine.on_own_resend(job, &reading.lost()));
             let sent = line.send(&app.client, dispatch, on_resend).await;
-            let mut response = reading.begun(sent).ok()?;
+            let mut response = reading.begun(sent, app.clock.now()).ok()?;
             while let Some(chunk) = response.chunk().await.ok()? {
                 reading.received(&chunk);
             }

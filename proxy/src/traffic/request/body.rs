@@ -54,7 +54,12 @@ pub struct Upload {
 
 impl Upload {
     pub fn size(&self) -> usize {
-        self.plain.as_ref().unwrap_or(&self.raw).len()
+        self.readable().len()
+    }
+
+    /// Decompressed, if it could be.
+    pub fn readable(&self) -> &[u8] {
+        self.plain.as_ref().unwrap_or(&self.raw)
     }
 
     pub fn untouched(&self) -> Outgoing {

@@ -10,11 +10,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::body::Body;
-use http::{Method, Response, header};
+use http::{HeaderMap, Method, Response, header};
+use http_body::Body as _;
 use hyper::body::Incoming;
 use longhaul_engine::{Envelope, Request, contain};
-use longhaul_providers::json::Node;
-use longhaul_providers::{Endpoint, LONG_WINDOW_BETA, Operation};
+use longhaul_providers::{Api, Endpoint, LONG_WINDOW_BETA, Operation, Payment, model_named_in};
 
 pub use body::BodyBudget;
 pub use settling::Settling;
@@ -27,6 +27,10 @@ use crate::upstream::failure::Failure;
 use crate::upstream::route::{self, Route};
 use body::Upload;
 use passage::{Passage, Subject};
+
+const UNKNOWN_MODEL: &str = "unknown";
+/// On a path that we do not know, a larger body is taken for a file.
+const LARGEST_UNKNOWN_CALL: u64 = 16 << 20;
 
 pub async fn handle(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) -> Response<Body> {
     let shape = route::error_shape(request.uri().path(), request.headers());
@@ -44,14 +48,18 @@ async fn forward(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) 
     }
     let route = Route::find(&app.config, &app.runs, &request)?;
     let headers = end_to_end(request.headers);
-    let Some(endpoint) = route.endpoint.clone().filter(|_| request.method == Method::POST) else {
+    if request.method != Method::POST || !may_be_paid(&route, &headers, &body) {
         let sent = app.client.send(&route.to, request.method, headers, reqwest::Body::wrap(body));
         return Ok(relay::untouched(sent.await?));
-    };
+    }
 
     app.recorder.give_way(|| app.engine.backlog()).await;
     let upload = app.bodies.read(&headers, body).await?;
-    let (line, arrived) = (Arc::new(Line::new(route, headers)), Instant::now());
+    let arrived = Instant::now();
+    let Some(endpoint) = route.endpoint.clone() else {
+        return forward_without_prompt(app, tenant, route, headers, upload).await;
+    };
+    let line = Arc::new(Line::new(route, headers, upload.readable()));
     if endpoint.operation == Operation::CountTokens {
         return count(&app, tenant, &line, &endpoint, &upload).await;
     }
@@ -60,7 +68,9 @@ async fn forward(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) 
         let _room = room;
         let subject = match read(&app, tenant, &line, &endpoint, &upload) {
             Ok(request) => Subject::Read(app.engine.open(request).into()),
-            Err(envelope) => Subject::Unread(envelope, model_of_unread(&endpoint, &upload)),
+            Err(envelope) => {
+                Subject::Unread(envelope, model_of_unread(&line.route, &upload).unwrap_or(UNKNOWN_MODEL.into()))
+            }
         };
         let mut passage = Passage::new(app.clone(), line, subject, upload, arrived);
         let next = passage.prepare(); // recognise, plan, splice, commit
@@ -68,6 +78,42 @@ async fn forward(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) 
     });
     let reply = passage.send(next?).await?;
     Ok(relay::tapped(reply, passage)) // settles and records the call when the reply ends
+}
+
+/// Anything else is relayed as it comes, and never held in memory.
+fn may_be_paid(route: &Route, headers: &HeaderMap, body: &Incoming) -> bool {
+    let is_json =
+        || headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+    route.endpoint.is_some()
+        || match Payment::of(route.to.url.path()) {
+            Payment::Paid => true,
+            Payment::Free => false,
+            Payment::Unknown => is_json() && body.size_hint().exact().is_some_and(|size| size <= LARGEST_UNKNOWN_CALL),
+        }
+}
+
+/// An embedding, an image or the like. It gets no edit, but a budget stops it and the ledger has it.
+async fn forward_without_prompt(
+    app: Arc<App>,
+    tenant: &str,
+    route: Route,
+    headers: HeaderMap,
+    upload: Upload,
+) -> Result<Response<Body>, Failure> {
+    let model = working_on(upload.size(), || model_of_unread(&route, &upload));
+    let path = route.to.url.path();
+    if model.is_none() && Payment::of(path) == Payment::Unknown {
+        let sent = app.client.send(&route.to, Method::POST, headers, upload.raw.clone().into());
+        return Ok(relay::untouched(sent.await?));
+    }
+    // The reader of Chat replies knows the usage of OpenAI's other endpoints, and of those that copy them.
+    let api = if path.contains("/models/") && path.contains(':') { Api::Gemini } else { Api::Chat };
+    let line = Arc::new(Line::new(route, headers, b""));
+    let subject = Subject::Unread(envelope(&app, tenant, &line, api).into(), model.unwrap_or(UNKNOWN_MODEL.into()));
+    let mut passage = Passage::new(app, line, subject, upload, Instant::now());
+    let next = passage.prepare()?;
+    let reply = passage.send(next).await?;
+    Ok(relay::tapped(reply, passage))
 }
 
 async fn count(
@@ -89,16 +135,7 @@ async fn count(
 /// Gives back the envelope alone, with a warning, if the body cannot be read.
 fn read(app: &App, tenant: &str, line: &Line, endpoint: &Endpoint, upload: &Upload) -> Result<Request, Box<Envelope>> {
     let route = &line.route;
-    let envelope = Envelope {
-        tenant: tenant.to_owned(),
-        caller: line.caller(),
-        api: endpoint.api,
-        upstream: route.to.upstream.clone(),
-        first_party: route.first_party,
-        subscription: route.subscription,
-        seller: route.seller,
-        at: app.clock.now(),
-    };
+    let envelope = envelope(app, tenant, line, endpoint.api);
     let read = |body| contain("reading a body", || app.engine.read(tenant, endpoint, body));
     let why = match upload.plain.clone().and_then(read) {
         Some(Ok(mut prompt)) => {
@@ -115,7 +152,20 @@ fn read(app: &App, tenant: &str, line: &Line, endpoint: &Endpoint, upload: &Uplo
     Err(envelope.into())
 }
 
-fn model_of_unread(endpoint: &Endpoint, upload: &Upload) -> String {
-    let named = Some(Node::root(&upload.raw).word("model").into_owned()).filter(|name| !name.is_empty());
-    named.or(endpoint.model.clone()).unwrap_or_else(|| "unknown".to_owned())
+fn envelope(app: &App, tenant: &str, line: &Line, api: Api) -> Envelope {
+    let route = &line.route;
+    Envelope {
+        tenant: tenant.to_owned(),
+        caller: line.caller(),
+        api,
+        upstream: route.to.upstream.clone(),
+        first_party: route.first_party,
+        subscription: route.subscription,
+        seller: route.seller,
+        at: app.clock.now(),
+    }
+}
+
+fn model_of_unread(route: &Route, upload: &Upload) -> Option<String> {
+    model_named_in(upload.readable()).or_else(|| Endpoint::model_in(route.to.url.path()))
 }

@@ -83,7 +83,7 @@ impl Passage {
         let on_resend = || exchange.iter().for_each(|it| blocking(|| app.engine.on_resend(it, &reading.lost())));
         let sent = self.line.send(&app.client, self.upload.dispatch(&self.line, &outgoing), on_resend).await;
         drop(outgoing);
-        let response = reading.begun(sent)?;
+        let response = reading.begun(sent, app.clock.now())?;
         let Some(exchange) = exchange else { return Ok((response.into(), false)) };
         let (reply, error) = Incoming::peek(response, reading, exchange.may_overflow()).await;
         let goes_on =

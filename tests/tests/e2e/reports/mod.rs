@@ -1,5 +1,6 @@
 //! What a user can see and order: breaks, context, cost, budgets, controls and the dashboard.
 
+mod bill;
 mod breaks;
 mod budgets;
 mod context;

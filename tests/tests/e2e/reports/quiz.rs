@@ -1,7 +1,7 @@
 //! `longhaul quiz`, with a model that says what the test tells it to.
 
 use longhaul_sim::{Answer, Api};
-use longhaul_tests::{Finished, Proxy};
+use longhaul_tests::{Finished, Proxy, Setup};
 use serde_json::{Value, json};
 
 use super::{assert_close, assert_has, number, work};
@@ -30,7 +30,7 @@ fn script(proxy: &Proxy) {
 }
 
 #[test]
-fn questions_come_from_the_history_and_answers_from_the_view_and_nothing_changes() {
+fn questions_come_from_the_history_and_answers_from_the_view_and_only_the_bill_changes() {
     on_each_api(PRUNING, |proxy, mut agent| {
         let view = prune(proxy, &mut agent);
         let (calls, spent) = (proxy.provider.records().len(), proxy.api("cost"));
@@ -48,7 +48,9 @@ fn questions_come_from_the_history_and_answers_from_the_view_and_nothing_changes
         assert!(!answering.prompt.contains(&report(0)) && !answering.prompt.contains("\"4711\""));
         assert!(grading.prompt.contains("\"4711\""));
 
-        assert_eq!(proxy.api("cost"), spent);
+        let cost = proxy.api("cost");
+        assert_eq!((&cost["check_calls"], &cost["direct_estimate_usd"]), (&json!(3), &spent["direct_estimate_usd"]));
+        assert!(number(&cost["total_usd"]) > number(&spent["total_usd"]));
         assert_eq!(agent.view().request.body, view.request.body);
         assert_has(proxy.api("conversations/last")["notices"][0]["text"].as_str().unwrap(), &[forgotten]);
     });
@@ -74,4 +76,10 @@ fn nothing_is_sent_without_an_edit_a_key_and_a_yes_and_a_bad_reply_is_named() {
     let score: Value = serde_json::from_str(&quiz(&proxy, &["--yes", "--json"], "").success()).unwrap();
     assert_eq!((&score["correct"], &score["questions"][1]["correct"]), (&json!(1), &json!(false)));
     assert_close(number(&score["usd"]), proxy.provider.total_usd() - billed);
+    assert_close(number(&proxy.api("cost")["total_usd"]), proxy.provider.total_usd());
+
+    proxy.restart_with(Setup::config(&format!("{PRUNING}budget.daily_usd = 0.001")));
+    let calls = proxy.provider.records().len();
+    assert_has(&quiz(&proxy, &["--yes"], "").stderr, &["budget of $0.0010 is spent"]);
+    assert_eq!(proxy.provider.records().len(), calls);
 }

@@ -1,10 +1,10 @@
 //! A subscription's meters, and the estimates in its quota.
 
-use longhaul_sim::Api;
-use longhaul_tests::{Agent, Finished, Proxy, Setup};
+use longhaul_sim::{Api, Fault, Gate, Purpose, Reply};
+use longhaul_tests::{Agent, Finished, Proxy, Setup, eventually};
 use serde_json::{Value, json};
 
-use super::{TIGHT, assert_has, cli, metric, number, work};
+use super::{TIGHT, assert_has, cli, list, metric, number, work};
 use crate::common::{PRUNING, lint_files};
 
 /// 19:00 UTC on Monday 2 January 2090. Commands read the real clock, to which no meter here may have reset.
@@ -81,6 +81,84 @@ fn the_status_line_takes_claude_codes_meters_where_no_reply_had_any() {
     proxy.settle();
     let input = json!({"session_id": "s1", "rate_limits": {"five_hour": {"used_percentage": 7, "resets_at": RESET}}});
     assert_has(&Finished::run(proxy.command(&["statusline"]), &input.to_string()).success(), &["5h 7%, resets"]);
+}
+
+/// The used shares of each account's meters, least used account first.
+fn used(proxy: &Proxy) -> Vec<Vec<f64>> {
+    let meters = |account: &Value| list(&account["meters"]).iter().map(|meter| number(&meter["used"])).collect();
+    let mut accounts: Vec<Vec<f64>> = list(&proxy.api("cost")["accounts"]).iter().map(meters).collect();
+    accounts.sort_by(|a, b| a[0].total_cmp(&b[0]));
+    accounts
+}
+
+/// One call with this token, whose reply has only these headers of Claude's.
+fn metered(proxy: &Proxy, token: &str, organisation: &str, headers: &[(&str, &str)]) {
+    let reply = Reply::json(200, &json!({"stop_reason": "end_turn", "usage": {"input_tokens": 9, "output_tokens": 1}}));
+    let with = |reply: Reply, (name, value): &(&str, &str)| {
+        reply.with_header(&format!("anthropic-ratelimit-unified-{name}"), value)
+    };
+    let reply = headers.iter().fold(reply.with_header("anthropic-organization-id", organisation), with);
+    proxy.provider.fail_next(Purpose::Step, Fault::Reply(reply));
+    let request = proxy.agent(Api::Anthropic).conversation.request();
+    proxy.send(&request.with_header("authorization", &format!("Bearer sk-ant-oat01-{token}")));
+}
+
+#[test]
+fn each_login_keeps_its_own_meters_through_a_new_token_and_a_reply_with_only_one() {
+    let proxy = evening("");
+    metered(&proxy, "a", "home", &[("5h-utilization", "0.1"), ("7d-utilization", "0.2")]);
+    metered(&proxy, "b", "work", &[("5h-utilization", "0.7"), ("7d-utilization", "0.8")]);
+    metered(&proxy, "renewed", "home", &[("5h-utilization", "0.15")]);
+    assert_eq!(used(&proxy), [[0.15, 0.2], [0.7, 0.8]]);
+    assert_eq!(list(&proxy.api("cost")["quota_estimates"]).len(), 2);
+    assert_eq!(cli(&proxy, &["cost"]).matches("Quota of anthropic (login ").count(), 2);
+}
+
+#[test]
+fn the_meters_are_those_of_the_reply_that_came_last() {
+    let (proxy, gate) = (evening(""), Gate::default());
+    claude_says(&proxy, &[("5h-utilization", "0.5".into())]);
+    proxy.provider.fail_next(Purpose::Step, Fault::Stall(gate.clone()));
+    std::thread::scope(|scope| {
+        scope.spawn(|| on_claude(&proxy).send());
+        eventually("the slow call has arrived", || proxy.provider.last().is_some());
+        proxy.advance(5);
+        claude_says(&proxy, &[("5h-utilization", "0.4".into())]);
+        work(&mut on_claude(&proxy), "quick", 100);
+        gate.open();
+    });
+    assert_eq!(used(&proxy), [[0.5]]);
+}
+
+#[test]
+fn overage_is_named_while_it_lasts() {
+    let proxy = evening("");
+    let is_named = || ["cost", "statusline"].map(|report| cli(&proxy, &[report]).contains("in overage"));
+    metered(&proxy, "a", "home", &[("5h-utilization", "0.99"), ("status", "allowed"), ("overage-status", "allowed")]);
+    assert_eq!(is_named(), [false; 2]);
+    metered(&proxy, "a", "home", &[("5h-utilization", "1"), ("status", "rejected"), ("overage-status", "rejected")]);
+    assert_eq!(is_named(), [false; 2]);
+    metered(&proxy, "a", "home", &[("5h-utilization", "1"), ("status", "rejected"), ("overage-status", "allowed")]);
+    assert_eq!(is_named(), [true; 2]);
+    proxy.advance(6 * 3600);
+    assert_eq!(proxy.api("cost")["accounts"][0]["overage"], false);
+}
+
+#[test]
+fn codexs_event_gives_the_meters_where_no_header_does() {
+    let proxy = evening("");
+    let window = |used, minutes| json!({"used_percent": used, "window_minutes": minutes, "reset_at": RESET});
+    let limits = json!({"primary": window(100, 300), "secondary": window(48, 10080)});
+    let events = [
+        json!({"type": "codex.rate_limits", "rate_limits": limits, "credits": {"has_credits": true}}),
+        json!({"type": "codex.rate_limits", "limit_name": "spark", "rate_limits": {"primary": window(1, 300)}}),
+        json!({"type": "response.completed", "response": {"usage": {"input_tokens": 9, "output_tokens": 1}}}),
+    ];
+    let stream = events.map(|event| format!("data: {event}\n\n").into());
+    proxy.provider.fail_next(Purpose::Step, Fault::Reply(Reply::new(200, "text/event-stream", stream.into())));
+    proxy.send(&proxy.agent(Api::Responses).conversation.request().with_header("chatgpt-account-id", "dummy"));
+    assert_eq!(used(&proxy), [[1.0, 0.48]]);
+    assert_eq!(proxy.api("cost")["accounts"][0]["overage"], true);
 }
 
 #[track_caller]

@@ -2,7 +2,7 @@
 import { h } from "./dom.js";
 import { card, line, meter, tile } from "./parts.js";
 import { amount, counted, dollars, dotted, estimate, grouped, percent, share, tokens } from "./words.js";
-/** @import { Advice, Bill, Cost, Doubts } from "./types.js" */
+/** @import { Advice, BestChange, Bill, Cost, Doubts } from "./types.js" */
 
 /**
  * Spend and subscription use are never added up. This gives whichever of them has calls.
@@ -66,15 +66,41 @@ export function billLines(bill) {
   const net = bill.keep_warm_calls > 0 && `net of their cost, they saved ${about(bill.keep_warm_net_usd)}`;
   const verdict = bill.keep_warm_forgone_usd > 0 ? "What it would have saved, net," : "It would have lost money";
   const forgone = line("Keep-warm, if on", `${verdict} while it was off`, about(bill.keep_warm_forgone_usd));
+  const [least, most] = [bill.direct_estimate_usd, bill.direct_estimate_at_most_usd].map(about);
+  const doubt = least !== most && `at most ${most}`;
   return card(
     "The bill",
     null,
-    paid("The agent's calls", bill.calls - bill.summary_calls - bill.keep_warm_calls, bill.agent_usd),
+    paid("The agent's calls", bill.calls - bill.summary_calls - bill.keep_warm_calls - bill.check_calls, bill.agent_usd),
     paid("longhaul's summaries", bill.summary_calls, bill.summary_usd),
     paid("longhaul's keep-warm", bill.keep_warm_calls, bill.keep_warm_usd, net),
-    h("div.row", line("Without longhaul", "Estimated, with the harness's own caching", about(bill.direct_estimate_usd))),
+    bill.check_calls > 0 && paid("Quizzes and checks", bill.check_calls, bill.check_usd),
+    h("div.row", line("Without longhaul", dotted("Estimated, with the harness's own caching", doubt), least)),
     bill.keep_warm_forgone_usd !== 0 && h("div.row", forgone),
   );
+}
+
+const CAUSES = {
+  output_usd: "Output",
+  new_input_usd: "New input",
+  carrying_usd: "Carrying the context",
+  pauses_usd: "Pauses",
+  other_breaks_usd: "Other cache breaks",
+  harness_compactions_usd: "The harness's compactions",
+  own_calls_usd: "longhaul's own calls",
+  fees_usd: "Tool fees and other charges",
+};
+
+/** @type {(bill: Bill, change: BestChange | null) => HTMLElement | false} */
+export function causesCard({ causes, total_usd }, change) {
+  const parts = Object.entries(CAUSES).map(([key, name]) => ({ name, usd: causes[key] }));
+  const rows = parts
+    .filter(({ usd }) => usd > 0)
+    .sort((one, other) => other.usd - one.usd)
+    .map(({ name, usd }) => h("div.row", line(name, percent(share(usd, total_usd)), dollars(usd))));
+  const note = change && dotted(change.advice.replaceAll("`", ""), change.assuming && `with ${change.assuming}`);
+  const advice = change && h("div.row", line("The one change that would save most", note, `~${dollars(change.usd)}`));
+  return total_usd > 0 && card("By cause", null, rows, advice);
 }
 
 export const subscriptionHeading = () =>

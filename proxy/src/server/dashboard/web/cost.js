@@ -1,7 +1,7 @@
 // Cost, hit rate and breaks by day, model, harness, project, machine, conversation or tenant.
 import { here, linkTo, since } from "./address.js";
 import { get } from "./api.js";
-import { billings, callsWithDoubts, subscriptionHeading } from "./bill.js";
+import { billings, callsWithDoubts, causesCard, subscriptionHeading } from "./bill.js";
 import { h, live } from "./dom.js";
 import { card, choice, empty, headingWithPeriod, meter, path, table } from "./parts.js";
 import { quotaCards } from "./quota.js";
@@ -46,6 +46,7 @@ function grouping({ by, cost, now }) {
       dotted(callsWithDoubts(bill), `days in ${zone()}`),
       billTable(by, (by === "day" ? rows.toReversed() : rows).map((row) => named(by, row))),
     ),
+    causesCard(bill, subscription ? cost.subscription_best_change : cost.best_change),
   ]);
   return sections.length > 0 ? sections : h("section.card", empty("No call in this period."));
 }

@@ -17,19 +17,20 @@ function meterRow({ window_seconds, used, resets_at, limit_at, has_reset }, now)
 }
 
 /** @type {(account: Account, now: number) => HTMLElement} */
-const accountCard = ({ upstream, at, meters }, now) =>
+const accountCard = ({ name, at, meters, overage }, now) =>
   card(
-    `Quota of ${upstream}`,
+    `Quota of ${name}`,
     `As the provider gave it on ${moment(at)}`,
     meters.map((gauge) => meterRow(gauge, now)),
+    overage && h("div.row", line("In overage", "The plan is used up, and calls are billed on top of it", "")),
   );
 
 const UNSIZED = "The meter has not yet moved enough to tell a window's size";
 
 /** @param {Estimate} estimate */
-function estimateCard({ upstream, calls, used, saved, saving, lost_to_breaks }) {
+function estimateCard({ name, calls, used, saved, saving, lost_to_breaks }) {
   return card(
-    `Estimated quota on ${upstream}`,
+    `Estimated quota on ${name}`,
     `${counted(calls, "call")}; the vendor does not publish its weights`,
     h("div.row", line("Used", !used && UNSIZED, portion(used))),
     h("div.row", line("Saved", saved && portion(saved), `${percentRange(saving)} of a direct run's`)),

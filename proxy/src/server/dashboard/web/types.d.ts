@@ -55,6 +55,10 @@ export interface Bill extends Doubts {
   keep_warm_forgone_usd: number;
   direct_estimate_usd: number;
   net_saving_usd: number;
+  direct_estimate_at_most_usd: number;
+  check_calls: number;
+  check_usd: number;
+  causes: Record<string, number>;
   input_tokens: number;
   cache_read_tokens: number;
   cache_write_tokens: number;
@@ -80,7 +84,8 @@ export interface Meter {
 }
 
 export interface Account {
-  upstream: string;
+  name: string;
+  overage: boolean;
   at: number;
   meters: Meter[];
 }
@@ -93,7 +98,7 @@ export interface Portion {
 }
 
 export interface Estimate {
-  upstream: string;
+  name: string;
   calls: number;
   used: Portion | null;
   saved: Portion | null;
@@ -135,7 +140,15 @@ export interface Holdout {
   comparisons: Comparison[];
 }
 
+export interface BestChange {
+  advice: string;
+  usd: number;
+  assuming: string | null;
+}
+
 export interface Statement extends Cost {
+  best_change: BestChange | null;
+  subscription_best_change: BestChange | null;
   holdout: Holdout | null;
   accounts: Account[];
   quota_estimates: Estimate[];
@@ -207,7 +220,7 @@ export interface Conversation {
   window: number | null;
 }
 
-export type Purpose = "step" | "side" | "summary" | "keep_warm";
+export type Purpose = "step" | "side" | "compaction" | "summary" | "keep_warm" | "check";
 
 export interface Point {
   id: string;

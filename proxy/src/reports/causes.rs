@@ -1,0 +1,107 @@
+//! Why a period cost what it did, and the one change that would save most.
+
+use longhaul_providers::Usd;
+use longhaul_store::Sums;
+use serde::Serialize;
+
+use super::Result;
+use super::breaks::Breaks;
+use super::cost::Bill;
+
+/// Where no figure says how much a change would take off its cause, it is compared at this share.
+const ASSUMED_SHARE: f64 = 0.25;
+
+/// The parts of a bill. They add up to its total.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Causes {
+    pub output_usd: Usd,
+    pub new_input_usd: Usd,
+    pub carrying_usd: Usd,
+    pub pauses_usd: Usd,
+    pub other_breaks_usd: Usd,
+    /// Their summaries, and the writing of the cache after each.
+    pub harness_compactions_usd: Usd,
+    pub own_calls_usd: Usd,
+    /// The provider's own tools, and charges for models that have no price to split them by.
+    pub fees_usd: Usd,
+}
+
+impl Causes {
+    /// `agent` holds the steps and side calls, which alone are split.
+    pub fn of(agent: &Sums, compactions: Usd, own_calls: Usd) -> Causes {
+        let Sums { output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd, .. } = *agent;
+        let named = output_usd + carried_usd + pause_usd + other_break_usd + compaction_usd + fee_usd;
+        Causes {
+            output_usd,
+            new_input_usd: agent.usd - named,
+            carrying_usd: carried_usd,
+            pauses_usd: pause_usd,
+            other_breaks_usd: other_break_usd,
+            harness_compactions_usd: compactions + compaction_usd,
+            own_calls_usd: own_calls,
+            fees_usd: fee_usd,
+        }
+    }
+
+    pub fn named(&self) -> [(&'static str, Usd); 8] {
+        [
+            ("Output", self.output_usd),
+            ("New input", self.new_input_usd),
+            ("Carrying the context", self.carrying_usd),
+            ("Pauses", self.pauses_usd),
+            ("Other cache breaks", self.other_breaks_usd),
+            ("The harness's compactions", self.harness_compactions_usd),
+            ("longhaul's own calls", self.own_calls_usd),
+            ("Tool fees and other charges", self.fees_usd),
+        ]
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct BestChange {
+    /// A sentence without its full stop.
+    pub advice: String,
+    /// What it would have saved in the period.
+    pub usd: Usd,
+    /// What `usd` assumes, where it was not worked out call by call.
+    pub assuming: Option<&'static str>,
+}
+
+impl BestChange {
+    /// `None` where no change would save anything.
+    pub fn of(bill: &Bill, subscription: bool, breaks: &Breaks) -> Result<Option<BestChange>> {
+        let causes = &bill.causes;
+        let known = |advice: &str, usd| BestChange { advice: advice.to_owned(), usd, assuming: None };
+        let assumed = |advice, cause: Usd, assuming| BestChange {
+            assuming: Some(assuming),
+            ..known(advice, cause.times(ASSUMED_SHARE))
+        };
+        let keep_warm = if breaks.would_keep_warm_pay(subscription) { bill.keep_warm_forgone_usd } else { 0.0 };
+        let loss = -(bill.net_saving_at_most_usd + bill.check_usd);
+        let mut changes = vec![
+            assumed(
+                "Keep the context smaller: start a new conversation for a new task, or let `longhaul replay` choose a preset",
+                causes.carrying_usd + causes.pauses_usd,
+                "a quarter less context",
+            ),
+            assumed("Lower the reasoning effort, or use a cheaper model", causes.output_usd, "a quarter less output"),
+            assumed(
+                "Have the agent read less at a time, or lower spill.above_bytes",
+                causes.new_input_usd,
+                "a quarter less new input",
+            ),
+            assumed("Have the agent search less with the provider's tools", causes.fees_usd, "a quarter fewer uses"),
+            known("Turn on --keep-warm, which renews the cache in a pause", keep_warm.into()),
+            known("Use --observe: longhaul's edits cost more than they saved", loss.into()),
+        ];
+        if changes.iter().all(|change| change.usd < causes.other_breaks_usd) {
+            let faults =
+                breaks.advice()?.into_iter().filter(|it| it.subscription == subscription && it.by == "harness");
+            changes.extend(faults.map(|fault| {
+                let usd = fault.usd.unwrap_or_default().min(causes.other_breaks_usd);
+                known(&format!("Mend a cache break: {}", fault.advice), usd)
+            }));
+        }
+        Ok(changes.into_iter().filter(|change| change.usd > Usd::ZERO).max_by_key(|change| change.usd))
+    }
+}
