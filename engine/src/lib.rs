@@ -31,6 +31,7 @@ pub use health::{Health, Part, contain};
 pub use host::{Alert, Day, Event, Host};
 pub use ledger::{price, reprice, unpriced_model, unpriced_warning, usd};
 pub use rebuild::{Rebuilt, splice};
+pub use recognise::Project;
 pub use records::{Backlog, StepState};
 pub use request::{Caller, Envelope, Request, label};
 pub use upkeep::{Job, OwnCall, Progress};

@@ -140,3 +140,7 @@ ALTER TABLE calls ADD COLUMN answered_at DOUBLE PRECISION;
 -- A call's key in its harness's log. It equals the id of a call that was imported.
 ALTER TABLE calls ADD COLUMN logged_as BIGINT;
 CREATE INDEX calls_by_log ON calls (tenant, logged_as, at);
+
+-- For a step of the agent: its print, and that of the step that it follows. Earlier calls have neither.
+ALTER TABLE calls ADD COLUMN step BIGINT;
+ALTER TABLE calls ADD COLUMN parent_step BIGINT;

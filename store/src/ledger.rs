@@ -7,7 +7,7 @@ use longhaul_providers::{Seconds, Usage};
 
 use crate::rollups::Rollup;
 use crate::sql::{Db, Insert, Intent, Json, Row};
-use crate::{Basis, Break, Call, CallId, Result, Split, Tenant};
+use crate::{Basis, Break, Call, CallId, Link, Result, Split, Tenant};
 
 /// What [`read`] reads, from `calls`.
 macro_rules! call_columns {
@@ -18,7 +18,7 @@ macro_rules! call_columns {
          duration_ms, added_ms, view, extras, spilled, cut, decision,
          break_cause, break_by, break_place, break_diff, break_advice, break_tokens, break_usd,
          login, answered_at, basis, carried_tokens, follows_compaction, has_unpriced_fee, doubt_usd,
-         output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd"
+         output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd, step, parent_step"
     };
 }
 pub(crate) use call_columns;
@@ -74,7 +74,14 @@ pub(crate) fn read(row: &mut Row) -> Result<Call> {
             compaction: row.take()?,
             fees: row.take()?,
         },
+        link: read_link(row)?,
     })
+}
+
+/// Reads `step` and `parent_step`.
+pub(crate) fn read_link(row: &mut Row) -> Result<Option<Link>> {
+    let (step, parent): (Option<u64>, _) = (row.take()?, row.take()?);
+    Ok(step.map(|step| Link { step, parent }))
 }
 
 /// Reads the five columns from `input` to `output`.
@@ -138,6 +145,7 @@ fn add_row(insert: &mut Insert, tenant: &str, call: &Call, filing: &Filing) {
         call.login, call.answered_at, (call.basis != Basis::default()).then_some(Json(&call.basis)),
         call.carried_tokens, call.follows_compaction, call.has_unpriced_fee, call.doubt_usd,
         split.output, split.carried, split.pause, split.other_break, split.compaction, split.fees,
+        call.link.map(|link| link.step), call.link.and_then(|link| link.parent),
         filing.project, filing.request, filing.serial,
     ]);
 }

@@ -7,6 +7,7 @@
 mod sql;
 
 mod archive;
+mod branch;
 mod contents;
 mod conversations;
 mod copy;

@@ -53,14 +53,39 @@ pub struct Controls {
     pub compact: bool,
     /// Make the harness compact at its next call.
     pub release: bool,
-    /// The harness is compacting by itself; what it sends next continues this conversation.
+    /// The harness is compacting by itself, or has been told to.
     pub harness_compacting: bool,
+    /// Its newest few compactions, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub compactions: Vec<Compaction>,
     /// The size of the upload at which the harness was last told to compact, until it has.
     pub handed_back_bytes: usize,
     /// Outputs that stay whole, by their number in the history.
     pub pins: BTreeSet<usize>,
     /// Bring every original back at the next call.
     pub restore_all: bool,
+}
+
+/// One of a harness's own compactions: what links the history that follows it to the one that it summed up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Compaction {
+    /// The print of the last step that was compacted. `None` where that is in doubt.
+    pub step: Option<u64>,
+    /// Hashes of some phrases of the model's summary. `None` until the model has answered.
+    pub phrases: Option<Vec<u32>>,
+    /// The harness has neither taken the summary up nor gone on without it.
+    pub is_open: bool,
+    /// A hash of the summary as the harness sends it, once it has.
+    pub summary: Option<u64>,
+}
+
+/// A step and the one that it follows, by their prints. A harness's own compaction does not break the chain.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Link {
+    pub step: u64,
+    /// `None` for an opening, and where the past is in doubt.
+    pub parent: Option<u64>,
 }
 
 /// One request's place in the tree of histories.
@@ -218,6 +243,8 @@ pub struct Call {
     /// The planner's decision and its numbers, in words.
     pub decision: Option<String>,
     pub cache_break: Option<Break>,
+    /// For a step of the agent.
+    pub link: Option<Link>,
 }
 
 /// What the price of a call rests on besides its usage, so that it can be worked out again.

@@ -70,6 +70,13 @@ impl Tenant {
         self.database.read_urgently(|db| db.row(select, params![self.name(), session, agent], conversations::read))
     }
 
+    /// Those that were active last in this folder, or in no known one. Side conversations are left out.
+    pub fn conversations_in(&self, project: Option<&str>, limit: usize) -> Result<Vec<ConversationId>> {
+        let select = "SELECT id FROM conversations WHERE tenant = ?1 AND erased = 0 AND side = 0
+                      AND project IS NOT DISTINCT FROM ?2 ORDER BY active_at DESC LIMIT ?3";
+        self.database.read_urgently(|db| db.column(select, params![self.name(), project, limit]))
+    }
+
     /// Tells whether what was read earlier still holds, without a query. `None` where that cannot be told.
     pub fn stamp(&self) -> Option<Stamp> {
         (!self.shared).then(|| self.database.stamp())?

@@ -137,6 +137,8 @@ pub(crate) enum Rank {
     /// Sub-agents' reports, skills, and earlier images.
     Report,
     Remark,
+    /// The user's note with this id. It stays outside the budget, and is never shortened.
+    Note(u32),
 }
 
 /// Identifies the steps that a summary was written from.

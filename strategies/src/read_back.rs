@@ -43,7 +43,18 @@ const UNCHANGED_WORDS: [&str; 3] = ["unchanged since", "not changed since", "not
 pub(crate) fn is_read_back(situation: &Situation, history: &History, view: &View, output: usize) -> bool {
     let arguments = arguments(situation, history, output);
     let root = situation.files.root().to_string_lossy();
-    arguments.contains(&*root) || !view.is_empty() && arguments.contains(&view.folder)
+    names_folder(&arguments, &root) || !view.is_empty() && arguments.contains(view.folder_name())
+}
+
+/// By whole components: `/data/lh` is not named in `/data/lh-app`, nor in `/old/data/lh`.
+fn names_folder(arguments: &str, folder: &str) -> bool {
+    let is_in_name = |c: char| c.is_alphanumeric() || "-_.+~@".contains(c);
+    let folder = folder.trim_end_matches('/');
+    arguments.match_indices(folder).any(|(at, _)| {
+        let (before, after) = (&arguments[..at], &arguments[at + folder.len()..]);
+        let starts = !before.ends_with(is_in_name) || before.ends_with("\\n") || before.ends_with("\\t");
+        starts && !after.starts_with(is_in_name)
+    })
 }
 
 fn arguments<'a>(situation: &'a Situation, history: &History<'a>, output: usize) -> Cow<'a, str> {
@@ -98,9 +109,9 @@ impl Draft<'_> {
     fn listing(&self, arguments: &str, failure: &str) -> Option<String> {
         let recalled = self.view.past.iter().flat_map(|past| history_files(&past.files));
         let segments = recalled.chain(self.view.checkpoint.iter().flat_map(|checkpoint| checkpoint.segments()));
-        let is_about_folder = arguments.contains(&self.view.folder) && !failure.contains(".txt");
+        let is_about_folder = arguments.contains(self.view.folder_name()) && !failure.contains(".txt");
         let segments: Vec<String> = segments.map(|path| path.display().to_string()).collect();
-        (is_about_folder && !segments.is_empty() && failure.contains(&self.view.folder)).then(|| {
+        (is_about_folder && !segments.is_empty() && failure.contains(self.view.folder_name())).then(|| {
             format!(
                 "[longhaul: your tools cannot reach that folder. Read one of these files, oldest first, and its text will be \
                  given to you:\n{}]",

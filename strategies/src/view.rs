@@ -52,7 +52,7 @@ pub(crate) struct LostThinking {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct View {
-    /// The name of the folder for its files. Forks inherit it.
+    /// The folder for its files, within the spill folder. Forks inherit it.
     pub folder: String,
     /// By the output's place in the history; see [`View::edit`].
     pub edits: BTreeMap<usize, Arc<Edit>>,
@@ -71,6 +71,11 @@ impl View {
             && self.lost_thinking.is_empty()
             && self.past.is_none()
             && self.user_notes.is_none()
+    }
+
+    /// The last part of [`View::folder`], which is in any path that leads to it.
+    pub fn folder_name(&self) -> &str {
+        self.folder.rsplit('/').next().unwrap_or_default()
     }
 
     pub(crate) fn user_notes(&self) -> &[UserNote] {
@@ -163,8 +168,7 @@ impl View {
             checkpoint: self.checkpoint.clone().filter(|checkpoint| checkpoint.seal.holds(history)),
             lost_thinking: lost_thinking.filter(|lost| !lost.steps.is_empty()).collect(),
             past: self.past.clone(),
-            // They are placed anew where their steps have moved.
-            user_notes: self.user_notes.clone().filter(|_| lost_steps == 0),
+            user_notes: self.notes_moved(lost_steps),
         }
     }
 

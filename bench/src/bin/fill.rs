@@ -258,6 +258,7 @@ impl Agent {
             doubt_usd: Default::default(),
             split: Default::default(),
             history_tokens: self.history,
+            link: None,
             window: self.window,
             first_byte_ms: Some(f64::from(rng.u32(400..3000))),
             duration_ms: f64::from(rng.u32(3000..20_000)),

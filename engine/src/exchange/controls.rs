@@ -1,7 +1,8 @@
-//! A conversation's controls: asking for the harness's own compaction, and clearing what has been carried out.
+//! A conversation's controls: asking for the harness's own compaction, following it, and clearing what has been carried out.
 
-use longhaul_store::{Controls, Purpose};
-use longhaul_strategies::{Cut, History};
+use longhaul_providers::Reply;
+use longhaul_store::{Compaction, Controls, Purpose};
+use longhaul_strategies::{Cut, History, telling_phrases};
 
 use super::planning::Try;
 use super::{Exchange, Halt};
@@ -9,6 +10,8 @@ use crate::recognise::Position;
 
 /// Stands in for a window that nobody has told us.
 const USUAL_WINDOW: u64 = 200_000;
+/// How many of the harness's own compactions a conversation keeps in mind.
+const MOST_COMPACTIONS: usize = 8;
 
 impl Exchange {
     /// The harness sees small usage, so its uploads grow without end. An overflow error makes it compact.
@@ -44,10 +47,14 @@ impl Exchange {
         }
         self.update_controls(start.has_unstored_controls, |controls| {
             if purpose != Purpose::Step {
-                controls.harness_compacting |= !is_side && history.is_harness_compaction();
+                if !is_side && history.is_harness_compaction() {
+                    controls.harness_compacting = true;
+                    add(controls, Compaction { step: start.extends, is_open: true, ..Compaction::default() });
+                }
                 return;
             }
             controls.harness_compacting = false;
+            close_compactions(controls, start, history);
             if has_shrunk {
                 (controls.release, controls.handed_back_bytes) = (false, 0);
             }
@@ -56,6 +63,15 @@ impl Exchange {
                 controls.paused |= start.standing.controls.paused;
             }
         });
+    }
+
+    /// Keeps what the model's answer to the harness's request for a summary will be known by.
+    pub(super) fn note_summary(&self, history: &History, reply: &Reply) {
+        if history.is_harness_compaction() {
+            let phrases = Some(telling_phrases(reply.compaction.as_ref().unwrap_or(&reply.text)));
+            let answered = Compaction { step: self.start().extends, phrases, is_open: true, summary: None };
+            self.update_controls(false, |controls| add(controls, answered.clone()));
+        }
     }
 
     /// Clears the user's orders that an answered request has carried out.
@@ -76,5 +92,28 @@ impl Exchange {
             // The health route tells of a failure, and the next request tries again.
             let _ = self.cx.records.control(start.id(), change);
         }
+    }
+}
+
+/// It takes the place of an open one of the same step, as a retry does.
+fn add(controls: &mut Controls, compaction: Compaction) {
+    let all = &mut controls.compactions;
+    all.retain(|earlier| !earlier.is_open || earlier.step != compaction.step);
+    all.push(compaction);
+    all.drain(..all.len().saturating_sub(MOST_COMPACTIONS));
+}
+
+/// A step has come. It may have taken a summary up, or have gone on from a compacted history without one.
+fn close_compactions(controls: &mut Controls, position: &Position, history: &History) {
+    for compaction in &mut controls.compactions {
+        compaction.is_open &= !position.is_sequel && compaction.step != position.extends;
+    }
+    if position.is_sequel
+        && let Some(summary) = history.own_summary()
+    {
+        let step = position.state.before_compaction;
+        let asked = controls.compactions.iter().rposition(|compaction| compaction.step == step);
+        let asked = asked.map(|at| controls.compactions.remove(at)).unwrap_or_default();
+        add(controls, Compaction { step, summary: Some(summary.id), ..asked });
     }
 }

@@ -40,7 +40,9 @@ impl Exchange {
         let candidates = recent.filter(|standing| is_announced || standing.controls.harness_compacting);
         let scored = candidates.filter_map(|standing| {
             let head = records.head(&standing.conversation).ok()??;
-            let last = records.last_prompt(&Endpoint::generate(prompt.api, &prompt.model), &head.step.state.planner)?;
+            let last = records
+                .last_prompt(&Endpoint::generate(prompt.api, &prompt.model), &head.step.state.planner)
+                .ok()??;
             Some((share_within(&last, text), head))
         });
         scored.filter(|(share, _)| *share > 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, head)| head)

@@ -11,7 +11,7 @@ use super::{Exchange, Outgoing};
 use crate::circumstances::Circumstances;
 use crate::context::Context;
 use crate::rebuild::splice;
-use crate::recognise::{Position, print};
+use crate::recognise::{Position, Project};
 use crate::records::Feature;
 use crate::request::Request;
 
@@ -80,7 +80,7 @@ impl Exchange {
         let limits = circumstances.situation(request, history).limits_for(&request.prompt);
         let most_tokens = if is_frozen { circumstances.model.window } else { limits.map(|limits| limits.cut) };
         let is_too_large = most_tokens.is_some_and(|most| planned.tokens > most);
-        let prints = history.ends.iter().map(|end| print(history, end));
+        let prints = history.ends.iter().map(|end| position.project.print(history, end));
         let makeshift = (!can_store).then(|| self.cx.records.makeshift(prints)).flatten();
         let breaks_free = is_held_back && !position.is_observed && (is_too_large || makeshift.is_some());
         if breaks_free {
@@ -98,7 +98,8 @@ impl Exchange {
 
     fn circumstances(&self, position: &Position, purpose: Purpose, terms: &Terms) -> Circumstances {
         let mut circumstances = Circumstances::of(&self.cx, &self.request, position, self.request.envelope.at);
-        circumstances.new_folder = self.new_folder.clone();
+        let project = Project::of(position.standing.conversation.project.as_deref());
+        circumstances.new_folder = project.spill_folder(&self.new_folder);
         circumstances.lower_window(terms.ceiling);
         circumstances.leave_out(terms.without.iter().copied());
         let orders = &mut circumstances.orders;

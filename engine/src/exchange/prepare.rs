@@ -13,7 +13,7 @@ use super::{Exchange, Halt, Next, Outgoing, Places};
 use crate::budget;
 use crate::health::contain;
 use crate::ledger::unpriced_warning;
-use crate::recognise::{OwnStep, Position, print, recognise};
+use crate::recognise::{OwnStep, Position, recognise};
 use crate::records::Makeshift;
 use crate::upkeep::Job;
 
@@ -103,7 +103,7 @@ impl Exchange {
     /// The replica that took the step before writes its outcome a moment after the reply. Without that, this step
     /// would be planned on a stale cache and bill.
     fn is_outcome_awaited(&self, history: &History, position: &Position) -> bool {
-        let step_before = history.ends.iter().nth_back(1).map(|end| print(history, end));
+        let step_before = history.ends.iter().nth_back(1).map(|end| position.project.print(history, end));
         let follows = position.own_step == OwnStep::Absent && Some(position.state.parent) == step_before;
         let is_awaited = follows && position.state.is_in_flight && position.is_certain;
         is_awaited && self.cx.host.is_store_shared() && self.polls < MOST_POLLS

@@ -18,7 +18,7 @@ impl Exchange {
         let (records, prompt) = (&self.cx.records, &self.request.prompt);
         let last = records.deepest(&[before]).ok()??;
         let last_prompt =
-            records.last_prompt(&Endpoint::generate(prompt.api, &prompt.model), &last.step.state.planner)?;
+            records.last_prompt(&Endpoint::generate(prompt.api, &prompt.model), &last.step.state.planner).ok()??;
         let last_view = records.view(last.step.view).ok()?;
         let before = (&History::new(&last_prompt), &*last_view, &last.step.state.planner);
         Some(recall(&circumstances.situation(&self.request, history), before, history, view))

@@ -77,6 +77,7 @@ impl Exchange {
             return None;
         }
         if !is_dialogue {
+            self.note_summary(&history, reply);
             return None;
         }
         if sent.is_makeshift {
@@ -113,6 +114,7 @@ impl Exchange {
             harness: position.standing.conversation.harness.clone(),
             view: position.view_id.filter(|_| !is_makeshift),
             history_tokens: plan.tokens,
+            link: (*purpose == Purpose::Step).then(|| position.link()),
             extras: (plan.extras != Extras::default()).then(|| serde_json::to_string(&plan.extras).ok()).flatten(),
             ..ledger::row(&self.cx, envelope, *purpose, name, &circumstances.billed_model(), envelope.at, answer)
         };
@@ -213,7 +215,7 @@ impl Exchange {
         // What a delta request that continues this reply finds.
         if let Some(id) = answer.reply.id.as_deref().filter(|_| request.prompt.is_kept_by_provider()) {
             let said = &answer.reply.other_output;
-            let names_a_file = !position.view.is_empty() && said.contains(&position.view.folder);
+            let names_a_file = !position.view.is_empty() && said.contains(position.view.folder_name());
             let state =
                 StepState { calls: if names_a_file { said.clone() } else { String::new() }, ..StepState::default() };
             let (print, step) = (reply_print(id), position.step(request, history));

@@ -72,6 +72,7 @@ pub fn row(
         keep_warm_saved_usd: Usd::ZERO,
         keep_warm_forgone_usd: Usd::ZERO,
         history_tokens: 0,
+        link: None,
         window: model.window,
         first_byte_ms: answer.timing.first_byte_ms,
         duration_ms: answer.timing.duration_ms,

@@ -7,7 +7,7 @@ use longhaul_strategies::{Keys, View};
 
 use super::position::{Position, opening};
 use super::{Match, Search};
-use crate::records::{Known, Standing};
+use crate::records::Known;
 
 impl Search<'_> {
     pub(super) fn inherit(&self, position: &mut Position, found: Match) {
@@ -21,15 +21,28 @@ impl Search<'_> {
         if found.is_rewritten {
             self.rebase(position, self.history.ends[found.known.end], &found.known, is_other_opening);
         }
-        let is_other_task = is_other_opening && !position.has_shrunk();
+        let has_shrunk = found.is_rewritten && position.has_shrunk();
+        let is_summed_up = self.summary.is_some() && (has_shrunk || is_other_opening);
+        let is_other_task = is_other_opening && !has_shrunk && !is_summed_up;
+        if is_other_task {
+            (position.view, position.view_id) = (position.view.for_another_task().into(), None);
+        }
         self.join(position, &found, is_other_task);
         if position.id() != step.conversation {
             // A view's revisions go with their conversation, so another needs a copy.
             (position.view_id, position.state.charged_usd) = (None, None);
-        } else if found.is_rewritten && position.has_shrunk() {
+        }
+        if is_summed_up {
+            position.begin_sequel(Some(step.print));
+        } else if has_shrunk && position.id() == step.conversation {
             // A client that slides a window drops a few steps on purpose.
             let has_halved = 2 * self.history.steps.len() <= step.state.planner.steps;
-            self.go_on_after_compaction(position, has_halved);
+            let is_compacted = has_halved || position.standing.controls.harness_compacting;
+            if is_compacted {
+                position.begin_sequel(Some(step.print));
+            } else {
+                position.drop_pins();
+            }
         }
     }
 
@@ -44,6 +57,7 @@ impl Search<'_> {
         position.view = view.unwrap_or_default();
         position.view_id = step.view.filter(|_| step.epoch == position.epoch && !position.view.is_empty());
         (position.state, position.has_past) = (step.state.clone(), true);
+        position.extends = Some(step.print);
         if step.print != position.print {
             position.state.parent = step.print;
         }
@@ -66,39 +80,48 @@ impl Search<'_> {
         }
     }
 
-    /// With no step to go by, the session header may still tell whose compaction, side call or sub-agent this is.
+    /// With no step to go by, a summary or the session's id may still tell whose sequel, compaction, side call or
+    /// sub-agent this is.
     pub(super) fn start(&self, position: &mut Position) {
         let (caller, history) = (&self.request.envelope.caller, self.history);
         self.name(position);
-        let Some(session) = caller.session.as_deref().filter(|_| position.is_certain) else { return };
-        let find = |agent| self.cx.records.of_session(session, agent).ok().flatten();
-        match find(caller.agent.as_deref()) {
-            Some(standing) if history.is_harness_compaction() => position.standing = standing,
-            Some(standing) if standing.controls.harness_compacting && history.has_tools() => {
-                position.standing = standing;
-                self.go_on_after_compaction(position, true);
+        let own = self.own_session(position);
+        if let Some(own) = own.filter(|_| history.is_harness_compaction()) {
+            position.standing = own.clone();
+            position.extends = position.ask(|| self.flattened_step(own));
+            return;
+        }
+        let candidates = if history.has_tools() { position.ask(|| self.candidates(own)) } else { Vec::new() };
+        let compacted = self.compaction_among(&candidates).map(|(standing, compaction)| (standing, compaction.step));
+        let in_doubt = own.filter(|_| history.has_tools() && self.summary.is_some()).map(|own| (own, None));
+        if let Some((standing, step)) = compacted.or(in_doubt) {
+            let is_off_line = caller.session.is_none() && step != Some(standing.conversation.head);
+            if is_off_line || self.is_other_caller(&standing.conversation) {
+                self.fork(position, standing, false);
+            } else {
+                position.standing = standing.clone();
             }
-            _ if position.standing.conversation.side || caller.agent.is_some() => {
-                position.standing.conversation.parent = find(None).map(|standing| standing.conversation.id)
-            }
-            _ => {}
+            self.go_on_from_summary(position, step);
+        } else if let Some(session) = &caller.session
+            && (position.standing.conversation.side || caller.agent.is_some())
+        {
+            let parent = position.ask(|| self.cx.records.of_session(session, None));
+            position.standing.conversation.parent = parent.map(|standing| standing.conversation.id);
         }
     }
 
-    /// The harness has compacted its own history, and this request is the first of what follows. The conversation's
-    /// head is still the last step from before.
-    fn go_on_after_compaction(&self, position: &mut Position, is_evident: bool) {
-        let Standing { conversation, controls, .. } = &position.standing;
-        let is_recalled = (is_evident || controls.harness_compacting) && !controls.release;
-        position.state.follows_compaction = is_evident || controls.harness_compacting;
-        position.state.before_compaction = is_recalled.then_some(conversation.head);
-        if !position.has_past
-            && let Ok(Some(head)) = self.cx.records.head(&position.standing.conversation)
-        {
-            position.state.planner.continue_harm_of(&head.step.state.planner);
+    /// The history has none of the steps that were compacted, of which `compacted` was the last. Where that is in
+    /// doubt, only the conversation's notes go on.
+    pub(super) fn go_on_from_summary(&self, position: &mut Position, compacted: Option<u64>) {
+        let (records, last) = (&self.cx.records, compacted.unwrap_or(position.standing.conversation.head));
+        if let Some(Known { step, .. }) = position.ask(|| records.deepest(&[last])) {
+            position.state.planner.continue_harm_of(&step.state.planner);
+            position.view = position.ask(|| records.view(step.view)).notes_alone().into();
         }
-        // Pins name outputs by their place in the old history.
-        position.has_unstored_controls = !std::mem::take(&mut position.standing.controls.pins).is_empty();
+        if !position.has_past {
+            position.state.parent = compacted.unwrap_or_default();
+        }
+        position.begin_sequel(compacted);
     }
 
     /// Gives a new conversation its title and project.
@@ -107,6 +130,19 @@ impl Search<'_> {
         let first = history.items.iter().find(|item| item.part.kind == Kind::User);
         let source = first.map(|item| item.text()).unwrap_or_default();
         conversation.title = self.cx.without_secrets(history.title(), source.as_bytes());
-        conversation.project = history.project().or_else(|| self.request.envelope.caller.folder.clone());
+        conversation.project = self.folder.clone();
+    }
+}
+
+impl Position {
+    fn begin_sequel(&mut self, compacted: Option<u64>) {
+        self.state.before_compaction = if self.standing.controls.release { None } else { compacted };
+        (self.is_sequel, self.state.follows_compaction) = (true, true);
+        self.drop_pins();
+    }
+
+    /// They name outputs by their place in the old history.
+    fn drop_pins(&mut self) {
+        self.has_unstored_controls |= !std::mem::take(&mut self.standing.controls.pins).is_empty();
     }
 }

@@ -11,20 +11,30 @@ impl Search<'_> {
     /// `is_other_task` says that the steps are alike, but the user's first message is not.
     pub(super) fn join(&self, position: &mut Position, Match { known, is_rewritten }: &Match, is_other_task: bool) {
         let found = &known.standing;
-        let is_own_step = known.step.print == position.print;
+        let is_own_step = self.prints.last() == Some(&known.step.print);
         let is_other_caller = self.is_other_caller(&found.conversation);
         let has_no_ids = self.request.envelope.caller.session.is_none() && position.is_certain;
-        // Without ids, only the shape of the tree tells a fork.
-        let is_off_line =
-            has_no_ids && !is_rewritten && !self.leads_here(&found.conversation) && self.is_next_to(known);
+        // Without ids, only the shape of the tree tells a fork. A request for a summary of the older steps is none.
+        let may_part = has_no_ids && !is_rewritten && !self.history.is_harness_compaction();
+        let is_off_line = may_part && !self.leads_here(&found.conversation) && self.is_next_to(known);
         let own = match (is_other_caller, is_off_line) {
-            (true, _) => self.of_own_session(position),
+            (true, _) => self.own_session(position).cloned(),
             (_, true) => self.of_earlier_step(known),
             _ => None,
         };
-        let parts = is_off_line && !is_own_step && !self.replaces_head(known);
+        let is_sequel = *is_rewritten && self.summary.is_some() && position.has_shrunk();
+        let parts = is_off_line && !is_own_step && !self.replaces_head(known)
+            || is_sequel && has_no_ids && found.conversation.head != known.step.print;
         if let Some(own) = own {
+            let (its, is_main) = (&own.conversation, own.conversation.agent.is_none());
+            let has_gone_on_unseen = its.head != known.step.print && self.leads_here(its);
+            let lacks_notes = its.parent == Some(found.conversation.id) && own.steering.all().is_empty();
             position.standing = own;
+            // It forked while the store was away.
+            if is_main && has_gone_on_unseen && lacks_notes {
+                (position.standing.steering, position.has_unstored_controls) = (found.steering.clone(), true);
+            }
+            self.leave_behind(position, found);
         } else if is_other_caller || parts || is_other_task && has_no_ids {
             self.fork(position, found, is_other_task);
         } else {
@@ -34,21 +44,27 @@ impl Search<'_> {
         }
     }
 
-    /// Two conversations may open with the same words. Once one has gone on, that opening starts another.
-    pub(super) fn is_another_start(&self, known: &Known) -> bool {
+    /// Two conversations may open with the same words. Once one has gone on, that opening starts another, unless the
+    /// session's id or a harness's summary shows that the user has only gone back to it.
+    pub(super) fn is_another_start(&self, known: &Known, position: &mut Position) -> bool {
         let (conversation, caller) = (&known.standing.conversation, &self.request.envelope.caller);
         let has_other_ids = conversation.session != caller.session || conversation.agent != caller.agent;
         let is_opening = self.history.ends[known.end].steps == 1;
-        let goes_on_in_own_session = || {
-            let own =
-                caller.session.as_deref().and_then(|id| self.cx.records.of_session(id, caller.agent.as_deref()).ok());
-            self.history.steps.len() > 1 && own.flatten().is_some_and(|own| own.conversation.head == known.step.print)
+        let mut goes_on = || {
+            self.summary.is_some()
+                || self.is_same_caller(conversation)
+                || self.own_session(position).is_some_and(|own| own.conversation.head == known.step.print)
         };
         let is_left = conversation.head != known.step.print || has_other_ids && caller.session.is_some();
-        is_opening && is_left && !goes_on_in_own_session()
+        is_opening && is_left && !(self.history.steps.len() > 1 && goes_on())
     }
 
-    fn is_other_caller(&self, conversation: &Conversation) -> bool {
+    pub(super) fn is_same_caller(&self, conversation: &Conversation) -> bool {
+        let caller = &self.request.envelope.caller;
+        caller.session.is_some() && caller.session == conversation.session && caller.agent == conversation.agent
+    }
+
+    pub(super) fn is_other_caller(&self, conversation: &Conversation) -> bool {
         let caller = &self.request.envelope.caller;
         match caller.session.as_ref().zip(conversation.session.as_ref()) {
             Some((ours, its)) => ours != its || caller.agent != conversation.agent,
@@ -61,12 +77,18 @@ impl Search<'_> {
         self.prints.iter().rev().any(|print| *print == conversation.head)
     }
 
-    /// The caller's own conversation, where another has taken the same steps since.
-    fn of_own_session(&self, position: &Position) -> Option<Standing> {
-        let caller = &self.request.envelope.caller;
-        let session = caller.session.as_deref().filter(|_| position.is_certain)?;
-        let own = self.cx.records.of_session(session, caller.agent.as_deref()).ok()??;
-        self.leads_here(&own.conversation).then_some(own)
+    /// The request goes on in its own conversation from a step that `other` took last. Of that step's view, the notes
+    /// and the past may be the other's alone.
+    fn leave_behind(&self, position: &mut Position, other: &Standing) {
+        let compacted = |standing| self.taken_up_in(standing).map(|compaction| compaction.step);
+        let is_sub_agent = self.request.envelope.caller.agent.is_some();
+        if let Some((own, its)) = compacted(&position.standing).zip(compacted(other))
+            && own != its
+        {
+            self.go_on_from_summary(position, own);
+        } else if !is_sub_agent && let Some(view) = position.view.with_notes_of(&position.standing.steering) {
+            position.view = view.into();
+        }
     }
 
     /// The conversation that stands one step short of `known`, and so is only now catching up with another.
@@ -81,7 +103,7 @@ impl Search<'_> {
         head.is_none_or(|head| head.step.state.parent == known.step.print)
     }
 
-    fn fork(&self, position: &mut Position, parent: &Standing, is_other_task: bool) {
+    pub(super) fn fork(&self, position: &mut Position, parent: &Standing, is_other_task: bool) {
         self.name(position);
         position.standing.conversation.parent = Some(parent.conversation.id);
         if self.request.envelope.caller.agent.is_none() && !is_other_task {

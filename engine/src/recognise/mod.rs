@@ -1,19 +1,29 @@
 //! Finds a request's place in the tree of histories: the deepest known step that it extends, and its conversation.
+//!
+//! A request's past is that step and its ancestors, and nothing else. Each step names its parent, and the first step
+//! after a harness's own compaction names the last one that was compacted (`compacted`). All lie in one project
+//! (`project`).
 
+mod compacted;
 mod deltas;
 mod holdout;
 mod inherit;
 mod lineage;
 mod position;
+mod project;
 mod rewritten;
 
-use longhaul_strategies::History;
+use std::cell::OnceCell;
+
+use longhaul_store::Result;
+use longhaul_strategies::{History, OwnSummary};
 
 pub use deltas::reply_print;
-pub use position::{OwnStep, Position, print};
+pub use position::{OwnStep, Position};
+pub use project::Project;
 
 use crate::context::Context;
-use crate::records::Known;
+use crate::records::{Known, Standing};
 use crate::request::Request;
 
 /// One request that is being recognised.
@@ -23,6 +33,10 @@ struct Search<'a> {
     history: &'a History<'a>,
     /// Of each of the history's ends.
     prints: Vec<u64>,
+    /// The agent's working directory.
+    folder: Option<String>,
+    summary: Option<OwnSummary>,
+    own_session: OnceCell<Option<Standing>>,
 }
 
 /// A step that the request extends.
@@ -33,8 +47,10 @@ struct Match {
 }
 
 pub fn recognise(cx: &Context, request: &Request, history: &History) -> Position {
-    let search = Search { cx, request, history, prints: history.ends.iter().map(|end| print(history, end)).collect() };
-    let mut position = Position::new(cx, request, history);
+    let folder = history.project().or_else(|| request.envelope.caller.folder.clone());
+    let mut position = Position::new(cx, request, history, Project::of(folder.as_deref()));
+    let (prints, summary) = (position.project.prints(history), history.own_summary());
+    let mut search = Search { cx, request, history, prints, folder, summary, own_session: OnceCell::new() };
     if request.prompt.is_delta {
         search.continue_delta(&mut position);
     } else {
@@ -42,6 +58,7 @@ pub fn recognise(cx: &Context, request: &Request, history: &History) -> Position
     }
     position.state.opening = position.state.opening.or_else(|| position::opening(history));
     position.state.sizing = position.state.sizing.on(&request.route);
+    position.state.is_observed = request.observe;
     position.is_observed |= search.is_held_out(&position);
     position.state.follows_hand_back |= position.standing.controls.handed_back_bytes > 0 && position.has_shrunk();
     position.charge_own_calls();
@@ -49,29 +66,36 @@ pub fn recognise(cx: &Context, request: &Request, history: &History) -> Position
 }
 
 impl Search<'_> {
-    fn place(&self, position: &mut Position) {
-        let exact = self.deepest(&self.prints, position);
-        position.note_own_step(exact.as_ref());
+    fn place(&mut self, position: &mut Position) {
+        let mut exact = self.deepest_in_project(position);
+        // Codex keeps the user's first message in front of its summary.
+        exact.take_if(|known| self.summary.is_some_and(|summary| known.end < summary.end));
         let is_open = position.is_certain && !exact.as_ref().is_some_and(|exact| self.simply_follows(exact));
-        let after_exact = exact.as_ref().map_or(0, |exact| exact.end + 1);
-        if let Some(known) = is_open.then(|| self.deepest_rewritten(after_exact)).flatten() {
+        if is_open && let Some(known) = self.rewritten(exact.as_ref(), position) {
             return self.inherit(position, Match { known, is_rewritten: true });
         }
         let after_deltas = exact.as_ref().filter(|_| is_open).and_then(|exact| self.view_after_deltas(exact));
         match (exact, after_deltas) {
             (Some(known), Some(view)) => self.inherit_after_deltas(position, known, view),
-            (Some(known), None) if !self.is_another_start(&known) => {
+            (Some(known), None) if !self.is_another_start(&known, position) => {
                 self.inherit(position, Match { known, is_rewritten: false })
             }
             _ => self.start(position),
         }
     }
 
+    /// The newest conversation with the caller's ids.
+    fn own_session(&self, position: &mut Position) -> Option<&Standing> {
+        let caller = &self.request.envelope.caller;
+        let session = caller.session.as_deref()?;
+        let find = || position.ask(|| self.cx.records.of_session(session, caller.agent.as_deref()));
+        self.own_session.get_or_init(find).as_ref()
+    }
+
     /// From memory alone, and no longer certain, if the store does not answer.
     fn deepest(&self, prints: &[u64], position: &mut Position) -> Option<Known> {
-        let answer = position.is_certain.then(|| self.cx.records.deepest(prints).ok()).flatten();
-        position.is_certain = answer.is_some();
-        answer.unwrap_or_else(|| self.cx.records.deepest_remembered(prints))
+        let stored = position.ask(|| self.cx.records.deepest(prints));
+        if position.is_certain { stored } else { self.cx.records.deepest_remembered(prints) }
     }
 
     /// The request follows its conversation's newest step, so there is nothing more to find.
@@ -85,6 +109,13 @@ impl Search<'_> {
 }
 
 impl Position {
+    /// Asks the store while it answers. After a failure nothing is stored for this request, so no guess lasts.
+    fn ask<T: Default>(&mut self, question: impl FnOnce() -> Result<T>) -> T {
+        let answer = if self.is_certain { question().ok() } else { None };
+        self.is_certain = answer.is_some();
+        answer.unwrap_or_default()
+    }
+
     fn note_own_step(&mut self, deepest: Option<&Known>) {
         if let Some(own) = deepest.filter(|known| known.step.print == self.print) {
             (self.own_step, self.is_new) = (OwnStep::With(own.step.view), false);

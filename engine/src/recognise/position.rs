@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use longhaul_providers::{Item, Kind, Voice, hash, mix};
-use longhaul_store::{Conversation, ConversationId, Purpose, ViewId};
+use longhaul_store::{Conversation, ConversationId, Link, Purpose, ViewId};
 use longhaul_strategies::{History, Keys, State, View};
 
+use super::Project;
 use crate::context::Context;
 use crate::health::Part;
 use crate::records::{KnownStep, Standing, StepState};
@@ -15,6 +16,11 @@ use crate::request::Request;
 pub struct Position {
     /// The key of this request's own step.
     pub print: u64,
+    pub project: Project,
+    /// The print of the known step that it extends, repeats, or is a flattened copy of.
+    pub extends: Option<u64>,
+    /// It is the first request after the harness's own compaction.
+    pub is_sequel: bool,
     pub standing: Standing,
     pub view: Arc<View>,
     /// `None` for a view that is not stored as it is, for this conversation.
@@ -46,8 +52,9 @@ pub enum OwnStep {
 
 impl Position {
     /// At the start of a new conversation.
-    pub(super) fn new(cx: &Context, request: &Request, history: &History) -> Position {
-        let (print, caller, at) = (print(history, &history.keys()), &request.envelope.caller, request.envelope.at);
+    pub(super) fn new(cx: &Context, request: &Request, history: &History, project: Project) -> Position {
+        let (print, caller, at) =
+            (project.print(history, &history.keys()), &request.envelope.caller, request.envelope.at);
         let conversation = Conversation {
             id: ConversationId::random(),
             parent: None,
@@ -64,6 +71,9 @@ impl Position {
         };
         Position {
             print,
+            project,
+            extends: None,
+            is_sequel: false,
             standing: Standing::new(conversation),
             view: Arc::default(),
             view_id: None,
@@ -119,6 +129,10 @@ impl Position {
         Conversation { head, run, active_at: request.envelope.at, ..before.clone() }
     }
 
+    pub fn link(&self) -> Link {
+        Link { step: self.print, parent: (self.state.parent != 0).then_some(self.state.parent) }
+    }
+
     /// This request's own step.
     pub fn step(&self, request: &Request, history: &History) -> KnownStep {
         let Keys { loose, anchor, .. } = history.keys();
@@ -145,12 +159,6 @@ impl Position {
             }
         }
     }
-}
-
-/// The key of the step at one of a history's ends. A title or routing call may repeat a conversation's first message,
-/// but it has no tools.
-pub fn print(history: &History, end: &Keys) -> u64 {
-    if end.steps == 1 && !history.has_tools() { mix(end.print, 0) } else { end.print }
 }
 
 /// See [`StepState::opening`]. A harness may put other context in front of the same words when it resumes.

@@ -2,38 +2,62 @@
 
 use std::sync::Arc;
 
-use longhaul_store::ConversationId;
+use longhaul_store::{ConversationId, Result};
 use longhaul_strategies::Keys;
 
-use super::Search;
+use super::{Position, Search};
 use crate::records::{Known, KnownStep};
 
 /// How many ends are looked up at once, newest first, so that memory does not grow with the history.
 const ENDS_AT_ONCE: usize = 128;
 
 impl Search<'_> {
-    /// Among the ends from `from` on.
-    pub(super) fn deepest_rewritten(&self, from: usize) -> Option<Known> {
+    /// A step that lies deeper than `exact`.
+    pub(super) fn rewritten(&self, exact: Option<&Known>, position: &mut Position) -> Option<Known> {
+        let from = exact.map_or(0, |exact| exact.end + 1);
+        if exact.is_some() || self.summary.is_none() {
+            return position.ask(|| Ok(self.deepest_alike(from)?.into_iter().next()));
+        }
+        // What is found here brings its whole past along, so it must be the only one, and the session's own.
+        let own = self.own_session(position);
+        position.ask(|| {
+            let mut alike = self.deepest_alike(from)?;
+            alike.retain(|known| own.is_none() || self.is_same_caller(&known.standing.conversation));
+            if alike.len() == 1 { Ok(alike.pop()) } else { self.end_of_kept_turns(&self.candidates(own)?) }
+        })
+    }
+
+    /// The steps of this project that match the deepest end from `from` on, newest first.
+    fn deepest_alike(&self, from: usize) -> Result<Vec<Known>> {
         let ends = self.history.ends.iter().copied().enumerate().skip(from).filter(|(_, end)| end.outputs > 0);
-        let mut has_known_ids = false;
+        let (mut has_known_ids, mut is_foreign) = (false, false);
         for ends in ends.collect::<Vec<_>>().rchunks(ENDS_AT_ONCE) {
             let loose: Vec<u64> = ends.iter().map(|(_, end)| end.loose).collect();
             let anchors: Vec<u64> = ends.iter().filter_map(|(_, end)| end.anchor).collect();
-            let candidates = self.cx.records.similar(&loose, &anchors).ok()?;
+            let candidates = self.cx.records.similar(&loose, &anchors)?;
             has_known_ids |= candidates.iter().any(|step| step.anchor.is_some_and(|anchor| anchors.contains(&anchor)));
             let mut matches: Vec<(usize, Arc<KnownStep>)> =
                 candidates.into_iter().filter_map(|step| Some((self.confirm(ends, &step)?, step))).collect();
-            matches.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.at.total_cmp(&b.1.at)));
-            while let Some((end, step)) = matches.pop() {
-                if let Some(standing) = self.cx.records.standing(step.conversation).ok()? {
-                    return Some(Known { end, step, standing });
+            matches.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.at.total_cmp(&a.1.at)));
+            for matches in matches.chunk_by(|a, b| a.0 == b.0) {
+                let mut found = Vec::new();
+                for (end, step) in matches.iter().cloned() {
+                    match self.cx.records.standing(step.conversation)? {
+                        Some(standing) if self.may_go_on(&standing.conversation, end) => {
+                            found.push(Known { end, step, standing })
+                        }
+                        other => is_foreign |= other.is_some(),
+                    }
+                }
+                if !found.is_empty() {
+                    return Ok(found);
                 }
             }
         }
-        if has_known_ids && from <= 1 {
+        if has_known_ids && !is_foreign && from <= 1 {
             self.warn_of_unknown_history(None);
         }
-        None
+        Ok(Vec::new())
     }
 
     /// A key only finds a candidate. Its outputs tell whether it is the same run, and then this gives its end.

@@ -77,15 +77,23 @@ impl Records {
         rows.iter().filter(|row| !row.side).filter_map(|row| self.standing(row.id).transpose()).collect()
     }
 
+    /// The same within one folder, or among those whose folder is unknown.
+    pub fn recent_in(&self, folder: Option<&str>, count: usize) -> Result<Vec<Standing>> {
+        self.write();
+        let ids = self.ask(|tenant| tenant.conversations_in(folder, count))?;
+        ids.into_iter().filter_map(|id| self.standing(id).transpose()).collect()
+    }
+
     pub fn head(&self, conversation: &Conversation) -> Result<Option<Known>> {
         self.deepest(&[conversation.head])
     }
 
     /// The newest answered request up to the step with this state, as the client sent it, if it was archived.
-    pub fn last_prompt(&self, endpoint: &Endpoint, state: &State) -> Option<Prompt> {
-        let call = CallId(state.sent.as_ref()?.call);
+    pub fn last_prompt(&self, endpoint: &Endpoint, state: &State) -> Result<Option<Prompt>> {
+        let Some(sent) = &state.sent else { return Ok(None) };
         self.write();
-        Prompt::read(endpoint, self.ask(|tenant| tenant.request(call)).ok()??.into(), self).ok()
+        let body = self.ask(|tenant| tenant.request(CallId(sent.call)))?;
+        Ok(body.and_then(|body| Prompt::read(endpoint, body.into(), self).ok()))
     }
 
     /// Keeps a conversation without waiting for the store, unless a later request has moved it on.

@@ -29,7 +29,10 @@ pub struct StepState {
     /// they name one of our files.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) calls: String,
-    /// The print of the step that it extends.
+    /// The proxy that took it was set only to observe.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_observed: bool,
+    /// The print of the step that it extends, or of the last one that the harness compacted.
     pub(crate) parent: u64,
     /// A hash of the user's first message, if there is one.
     pub(crate) opening: Option<u64>,

@@ -64,7 +64,7 @@ impl Held<Kept> {
                 let Shelved { envelope, policy, observe, model, has_long_window_header, .. } = &**shelved;
                 let endpoint = Endpoint::generate(envelope.api, model);
                 let prompt = records.last_prompt(&endpoint, &self.position.state.planner);
-                let mut prompt = prompt.filter(|prompt| digest(prompt) == shelved.digest)?;
+                let mut prompt = prompt.ok()?.filter(|prompt| digest(prompt) == shelved.digest)?;
                 (prompt.model, prompt.has_long_window_header) = (model.clone(), *has_long_window_header);
                 if self.position.view_id.is_some() {
                     self.position.view = records.view(self.position.view_id).ok().filter(|view| !view.is_empty())?;

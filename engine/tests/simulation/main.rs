@@ -1,6 +1,7 @@
 //! The engine between simulated harnesses and a simulated provider, with no socket, no disk and no timer.
 //!
-//! `seeded` checks the promises on every call of random worlds. The other modules take one kind of fault each.
+//! `seeded` checks the promises on every call of random worlds, and `seeded_pasts` what belongs to whom. The other
+//! modules take one kind of fault each.
 
 mod agent;
 mod in_flight;
@@ -10,6 +11,7 @@ mod promises;
 mod reasoning;
 mod recovery;
 mod seeded;
+mod seeded_pasts;
 mod sizes;
 mod upstream;
 mod world;

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::panic::RefUnwindSafe;
 
 use fastrand::Rng;
 use longhaul_config::{Policy, Preset};
@@ -309,16 +310,21 @@ fn seeds() -> Range<u64> {
 }
 
 fn promises_hold(api: Api) {
+    check_seeds(&["Pruned", "Compacted", "Recovered"], |seed| Run::new(api, seed).play());
+}
+
+/// `play` gives what has happened in one seed's world. All that is `wanted` must have happened in some.
+pub fn check_seeds(wanted: &[&str], play: impl Fn(u64) -> BTreeSet<String> + RefUnwindSafe) {
     let (mut seen, mut failed) = (BTreeSet::new(), Vec::new());
     for seed in seeds() {
         eprintln!("seed {seed}");
-        match std::panic::catch_unwind(|| Run::new(api, seed).play()) {
+        match std::panic::catch_unwind(|| play(seed)) {
             Ok(events) => seen.extend(events),
             Err(_) => failed.push(seed),
         }
     }
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
-    assert!(["Pruned", "Compacted", "Recovered"].iter().all(|it| seen.contains(*it)), "too little happened: {seen:?}");
+    assert!(wanted.iter().all(|it| seen.contains(*it)), "too little happened: {seen:?}");
 }
 
 #[test]

@@ -42,7 +42,7 @@ impl Tenant {
 
     /// The conversation that was active last. Sub-agents and one-off calls count only where there is nothing else.
     pub fn last_conversation(&self) -> Result<Option<Conversation>> {
-        let main = select_kept!("AND side = 0 AND parent IS NULL ORDER BY active_at DESC LIMIT 1");
+        let main = select_kept!("AND side = 0 AND agent IS NULL ORDER BY active_at DESC LIMIT 1");
         let any = select_kept!("ORDER BY active_at DESC LIMIT 1");
         self.read(|db| Ok(db.row(main, params![self.name()], read)?.or(db.row(any, params![self.name()], read)?)))
     }

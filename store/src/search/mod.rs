@@ -75,6 +75,8 @@ pub struct Match {
     /// When it was said.
     pub at: Seconds,
     pub excerpt: String,
+    /// It is only on a branch that the conversation has left.
+    pub rewound: bool,
 }
 
 /// A matching passage whose text has not been read yet.
@@ -103,6 +105,7 @@ impl Tenant {
         }
         self.read(|db| {
             let mut findings: Vec<Finding> = Vec::new();
+            let mut rewound_in = Vec::new();
             for Candidate { finding, hash, piece, api, speaker, at } in self.candidates(db, query, &wanted)? {
                 let id = finding.hit.conversation;
                 let place = findings.iter().position(|known| known.hit.conversation == id).unwrap_or(findings.len());
@@ -111,10 +114,14 @@ impl Tenant {
                 }
                 let passages = self.passages_of(db, id, piece, api)?;
                 let Some(passage) = passages.iter().find(|passage| passage.hash == hash) else { continue };
-                findings.extend((place == findings.len()).then_some(finding));
+                if place == findings.len() {
+                    findings.push(finding);
+                    rewound_in.push(self.rewound_passages(db, id)?);
+                }
+                let rewound = rewound_in[place].contains(&hash);
                 let excerpt = words::excerpt(&passage.text, &wanted);
                 findings[place].hit.excerpts.push(excerpt.clone());
-                findings[place].matches.push(Match { passage: around::name(hash), speaker, at, excerpt });
+                findings[place].matches.push(Match { passage: around::name(hash), speaker, at, excerpt, rewound });
             }
             Ok(findings)
         })

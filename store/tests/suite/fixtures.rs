@@ -162,6 +162,7 @@ pub fn call(conversation: u64, at: f64) -> Call {
         doubt_usd: Default::default(),
         split: Split::default(),
         history_tokens: 120,
+        link: None,
         window: Some(1000),
         first_byte_ms: Some(3.5),
         duration_ms: 9.0,

@@ -10,6 +10,7 @@ use super::text::{Contents, condense};
 use super::{Budget, chapters_and_present, days_of, files, lines, marks, shorten};
 use crate::checkpoint::{Dialogue, Past, Rank, Said, Side};
 use crate::draft::Draft;
+use crate::steering::UserNote;
 use crate::{File, History, Situation, State, View};
 
 const PREAMBLE: &str = "[longhaul: the harness has compacted this conversation. What was said before that comes first, \
@@ -37,7 +38,8 @@ pub fn recall(
     budget.choose(&mut lines);
     shorten::file_originals(&mut draft, &mut lines);
     let mut said = lines::said_in_past(&lines);
-    said.extend(spoken(before, &lines, &marks::arrange(&draft, end, &BTreeSet::new(), &lines, &days)));
+    let notes = earlier_view.user_notes().iter().filter(|note| note.step < end);
+    said.extend(spoken(before, &lines, &marks::arrange(&draft, end, &BTreeSet::new(), &lines, &days), notes));
 
     let mut chapters: Vec<_> = past.iter().flat_map(|past| past.chapters.clone()).chain(newer).collect();
     condense(&mut chapters, budget.chapter_bytes);
@@ -61,6 +63,7 @@ pub fn recall(
     let parts = past.map_or(1, |past| past.parts + 1);
     let past = Past { opening: PREAMBLE.to_owned(), said, closing, chapters, index, files, parts };
     let mut view = View { folder: draft.view.folder.clone(), past: Some(Arc::new(past)), ..view.clone() };
+    view.drop_notes_in_past();
     if situation.model.binds_thinking && history.steps.len() > 1 {
         let can_drop = situation.first_party && history.prompt.can_drop_thinking();
         view.lose_thinking(0..history.steps.len(), history.is_human_turn() || !can_drop);
@@ -72,7 +75,9 @@ pub fn recall(
 fn first_kept_step(before: &History, history: &History) -> usize {
     let acts = |history: &History, step: usize| {
         let items = history.items[history.steps[step].items.clone()].iter();
-        let acts = items.filter(|item| matches!(item.part.kind, Kind::Assistant | Kind::Call(_)));
+        // Many steps may have the same reply, so the user's next words count too.
+        let answer = items.clone().find(|item| item.part.kind == Kind::User);
+        let acts = items.filter(|item| matches!(item.part.kind, Kind::Assistant | Kind::Call(_))).chain(answer);
         acts.map(|item| item.part.hash).reduce(longhaul_providers::mix)
     };
     let kept: HashSet<_> = (0..history.steps.len()).map(|step| acts(history, step)).collect();
@@ -95,7 +100,12 @@ fn as_past(before: &History, mut line: Line) -> Option<Line> {
 }
 
 /// The lines that stay and the notes between them, in order.
-fn spoken(before: &History, lines: &[Line], dialogue: &Dialogue) -> Vec<Said> {
+fn spoken<'a>(
+    before: &History,
+    lines: &[Line],
+    dialogue: &Dialogue,
+    user_notes: impl Iterator<Item = &'a UserNote>,
+) -> Vec<Said> {
     let notes = dialogue.notes.iter().skip(1).map(|(step, side, text)| {
         let rank = if text.contains("<found>") { Rank::Request } else { Rank::Reply };
         ((*step, *side), Said { rank, by_assistant: false, text: text.clone() })
@@ -112,6 +122,7 @@ fn spoken(before: &History, lines: &[Line], dialogue: &Dialogue) -> Vec<Said> {
         };
         Some(((line.step, side), Said { rank: line.rank, by_assistant: side == Side::Assistant, text }))
     };
+    let notes = notes.chain(user_notes.map(|note| ((note.step, note.side), note.as_said())));
     let mut all: Vec<_> = notes.chain(lines.iter().filter(|line| line.stays).filter_map(said)).collect();
     all.sort_by_key(|(spot, _)| *spot);
     all.into_iter().map(|(_, said)| said).collect()

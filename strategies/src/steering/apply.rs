@@ -5,19 +5,26 @@ use std::sync::Arc;
 use longhaul_providers::Role;
 use serde::{Deserialize, Serialize};
 
-use super::Steering;
-use crate::checkpoint::Side;
+use super::{Direction, Steering};
+use crate::checkpoint::{Rank, Said, Side};
 use crate::draft::Draft;
 use crate::{Cut, History};
 
 /// What the model is told of one direction. It keeps its place in the dialogue, so that later words can overrule it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct UserNote {
-    id: u32,
+    pub(super) id: u32,
     /// It goes before one side of this step.
     pub step: usize,
     pub side: Side,
     pub text: String,
+}
+
+impl UserNote {
+    /// As a part of what was said before the harness compacted.
+    pub fn as_said(&self) -> Said {
+        Said { rank: Rank::Note(self.id), by_assistant: false, text: self.text.clone() }
+    }
 }
 
 impl Draft<'_> {
@@ -25,7 +32,8 @@ impl Draft<'_> {
         if steering.all().is_empty() || self.cut.is_none() && !self.may_cut(self.history.is_human_turn()) {
             return;
         }
-        let struck = self.strike(steering).then_some(0);
+        let is_past_changed = self.strike(steering) | self.withdraw_from_past(steering);
+        let struck = is_past_changed.then_some(0);
         let Some(step) = struck.into_iter().chain(self.place_notes(steering)).min() else { return };
         let history = self.history;
         let is_first_sight = struck.is_none() && step + 1 == history.steps.len() && step >= self.state.steps;
@@ -40,19 +48,32 @@ impl Draft<'_> {
     /// Returns the first step that has changed. A note that `steering` does not know stays: it may be a parent's.
     fn place_notes(&mut self, steering: &Steering) -> Option<usize> {
         let history = self.history;
-        let stays = |note: &UserNote| {
-            let is_withdrawn = steering.all().iter().any(|it| it.id == note.id && it.withdrawn_at.is_some());
-            !is_withdrawn && is_read(history, note.step)
-        };
+        let stays = |note: &UserNote| !steering.has_withdrawn(note.id) && is_read(history, note.step);
         let (mut notes, gone): (Vec<_>, Vec<_>) = self.view.user_notes().iter().cloned().partition(stays);
-        let (step, side) = spot(history);
-        let missing = steering.in_force().filter(|direction| notes.iter().all(|note| note.id != direction.id));
-        let new =
-            Vec::from_iter(missing.filter_map(|it| Some(UserNote { id: it.id, step, side, text: it.for_model()? })));
+        let is_shown =
+            |id| self.view.notes_in_past().map(|(id, _)| id).chain(notes.iter().map(|it| it.id)).any(|it| it == id);
+        let place = |direction: &Direction| {
+            let text = direction.for_model()?;
+            // One that has lost its place is older than all that is still read.
+            let is_old = gone.iter().any(|note| note.id == direction.id);
+            let spot = if is_old { spots(history).next() } else { spots(history).next_back() };
+            let (step, side) = spot.map_or((history.steps.len() - 1, Side::Assistant), |step| (step, Side::User));
+            Some(UserNote { id: direction.id, step, side, text })
+        };
+        let new = Vec::from_iter(steering.in_force().filter(|direction| !is_shown(direction.id)).filter_map(place));
         let first = gone.iter().chain(&new).map(|note| note.step.min(history.steps.len() - 1)).min()?;
         notes.extend(new);
         self.view.to_mut().user_notes = (!notes.is_empty()).then(|| Arc::new(notes));
         Some(first)
+    }
+
+    /// Returns whether there was anything to take out.
+    fn withdraw_from_past(&mut self, steering: &Steering) -> bool {
+        let has_any = self.view.notes_in_past().any(|(id, _)| steering.has_withdrawn(id));
+        if has_any && let Some(past) = self.view.to_mut().past.as_mut().map(Arc::make_mut) {
+            past.said.retain(|said| !matches!(said.rank, Rank::Note(id) if steering.has_withdrawn(id)));
+        }
+        has_any
     }
 }
 
@@ -61,13 +82,12 @@ fn is_read(history: &History, step: usize) -> bool {
     history.steps.get(step).is_some_and(|step| step.items.end > history.base)
 }
 
-/// Before the user's newest message that follows no call, which every server accepts. Between turns that is the newest
-/// step, where it costs no cache.
-fn spot(history: &History) -> (usize, Side) {
+/// The steps with a user's message that follows no call, before which every server accepts a note. Between turns the
+/// last is the newest step, where a note costs no cache.
+fn spots(history: &History) -> impl DoubleEndedIterator<Item = usize> {
     let is_open = |&step: &usize| {
         let has_user = history.items[history.steps[step].items.clone()].iter().any(|item| item.role == Role::User);
         has_user && !history.has_call(step) && is_read(history, step)
     };
-    let newest = history.steps.len() - 1;
-    (0..=newest).rfind(is_open).map_or((newest, Side::Assistant), |step| (step, Side::User))
+    (0..history.steps.len()).filter(is_open)
 }

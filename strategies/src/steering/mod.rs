@@ -2,6 +2,7 @@
 //! view in line with it.
 
 mod apply;
+mod carry;
 mod strike;
 
 use longhaul_providers::{Seconds, hash};
@@ -63,6 +64,10 @@ impl Steering {
 
     pub fn in_force(&self) -> impl Iterator<Item = &Direction> {
         self.0.iter().filter(|direction| direction.withdrawn_at.is_none())
+    }
+
+    fn has_withdrawn(&self, id: u32) -> bool {
+        self.0.iter().any(|direction| direction.id == id && direction.withdrawn_at.is_some())
     }
 
     /// What goes before the instruction for a summary. Empty if there is nothing to say.

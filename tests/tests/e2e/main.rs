@@ -3,6 +3,7 @@
 mod access;
 mod accounts;
 mod bedrock;
+mod belonging;
 mod checkpoint;
 mod common;
 mod compaction;

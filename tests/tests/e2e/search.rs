@@ -40,7 +40,7 @@ fn found(proxy: &Proxy, args: &[&str]) -> Vec<Value> {
 }
 
 /// The first message's id in a list of matches.
-fn first_id(listed: &str) -> &str {
+pub fn first_id(listed: &str) -> &str {
     listed.split_whitespace().find(|word| word.len() == 17 && word.as_bytes()[8] == b'/').expect(listed)
 }
 

@@ -11,7 +11,7 @@ use crate::launch::Machine;
 const NOTE: &str = "Staging is db-7; never write to db-1.";
 const RETIRED: &str = "the user has retired this";
 
-fn on_a_terminal(mut command: Command) -> Finished {
+pub fn on_a_terminal(mut command: Command) -> Finished {
     let terminal = Terminal::open();
     command.stdin(terminal.line());
     let output = command.output().unwrap();
@@ -19,7 +19,7 @@ fn on_a_terminal(mut command: Command) -> Finished {
     Finished { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
 
-fn typed(proxy: &Proxy, args: &[&str]) -> Finished {
+pub fn typed(proxy: &Proxy, args: &[&str]) -> Finished {
     proxy.settle();
     on_a_terminal(proxy.command(args))
 }

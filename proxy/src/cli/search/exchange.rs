@@ -6,7 +6,7 @@ use anyhow::Context;
 use longhaul_store::{Conversation, ConversationId, Dated, Speaker, Tenant};
 use longhaul_strategies::words::abridged;
 
-use super::{heading, minute, reference};
+use super::{heading, mark, minute, reference};
 use crate::cli::output::{counted, print};
 use crate::reports::find;
 
@@ -85,5 +85,6 @@ impl Exchange {
 fn block(conversation: ConversationId, message: &Dated, bytes: usize, is_wanted: bool) -> String {
     let lines: String = abridged(&message.text, bytes).lines().map(|line| format!("\n    {line}")).collect();
     let (at, id) = (message.at.map(minute).unwrap_or_default(), reference(conversation, &message.name));
-    format!("{at}  {}  {id}{}{lines}", message.speaker, if is_wanted { "  (the match)" } else { "" })
+    let wanted = if is_wanted { "  (the match)" } else { "" };
+    format!("{at}  {}  {id}{}{wanted}{lines}", message.speaker, mark(message.rewound))
 }

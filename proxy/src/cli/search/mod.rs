@@ -100,7 +100,7 @@ fn list(findings: &[Finding]) -> String {
     let paragraph = |Finding { hit, project, matches, .. }: &Finding| {
         let lines = matches.iter().map(|found| {
             let id = reference(hit.conversation, &found.passage);
-            format!("\n  {}  {}  {id}\n    {}", minute(found.at), found.speaker, found.excerpt)
+            format!("\n  {}  {}  {id}{}\n    {}", minute(found.at), found.speaker, mark(found.rewound), found.excerpt)
         });
         let heading = heading(hit.conversation, &hit.title, project.as_deref());
         format!("{heading}  ({}){}", counted(hit.messages, "message"), lines.collect::<String>())
@@ -116,6 +116,10 @@ fn heading(conversation: ConversationId, title: &str, project: Option<&str>) -> 
 /// A message's id.
 fn reference(conversation: ConversationId, passage: &str) -> String {
     format!("{}/{passage}", short(conversation))
+}
+
+fn mark(is_rewound: bool) -> &'static str {
+    if is_rewound { "  (rewound: no longer part of the conversation)" } else { "" }
 }
 
 fn minute(at: Seconds) -> String {

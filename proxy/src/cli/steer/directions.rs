@@ -44,6 +44,13 @@ impl Subject {
         Ok(steering(&self.tenant, self.conversation.id)?)
     }
 
+    /// One that has edits or an order to compact has left the holdout.
+    fn is_held_out(&self) -> anyhow::Result<bool> {
+        let is_drawn = self.tenant.trial()?.is_some_and(|trial| trial.holds_out(&self.conversation));
+        let has_edits = self.tenant.find_head(self.conversation.id)?.is_some_and(|head| head.step.view.is_some());
+        Ok(is_drawn && !has_edits && !self.controls()?.compact && self.steering()?.in_force().next().is_none())
+    }
+
     pub(super) fn list_directions(&self) -> anyhow::Result<()> {
         let in_force = Vec::from_iter(self.steering()?.in_force().cloned());
         Ok(print(if in_force.is_empty() { format!("{} has no notes.", self.id()) } else { listed(&in_force) })?)
@@ -73,13 +80,19 @@ impl Subject {
     pub(super) fn steer(&self, change: impl Fn(&mut Steering, Seconds)) -> anyhow::Result<()> {
         require_a_person()?;
         let (id, now, before) = (self.conversation.id, Clock::System.now(), self.steering()?);
-        ensure!(!self.config.observe, "longhaul only observes, so it changes nobody's memory");
+        self.require_edits("changes nobody's memory")?;
         let mut after = before.clone();
         change(&mut after, now);
         let changed: Vec<&Direction> = after.all().iter().filter(|it| !before.all().contains(it)).collect();
         if changed.is_empty() {
             return Ok(print(format!("{}: that is in force already.", self.id()))?);
         }
+        // Guidance comes with an order to compact, which ends that.
+        ensure!(
+            changed.iter().all(|it| it.kind == DirectionKind::Guidance) || !self.is_held_out()?,
+            "{} is in the holdout, which longhaul only observes; tell the agent yourself, in a message",
+            self.id()
+        );
         let bytes: usize = after.in_force().map(|direction| direction.text.len()).sum();
         ensure!(
             bytes <= MOST_BYTES,
@@ -138,13 +151,12 @@ impl Preview<'_> {
         let only_adds = changed.iter().all(|direction| direction.withdrawn_at.is_none())
             && old.summary_lines().count() == new.summary_lines().count();
         let is_between_turns = self.call.stop == Some(Stop::EndTurn);
+        let waits = !is_between_turns && self.may_await_turns_end();
+        let when = if waits { "with your next message, at the latest" } else { "at the next call" };
         let once = match self.rewrite_usd(&new) {
             _ if only_adds && is_between_turns => "The agent is between turns, so the cache stays whole.".to_owned(),
             usd => format!("Rewriting the cache costs up to {usd} once."),
         };
-        Ok(Some(format!(
-            "It takes effect at the next call, and outlasts compaction. {once}{}",
-            carried.unwrap_or_default()
-        )))
+        Ok(Some(format!("It takes effect {when}, and outlasts compaction. {once}{}", carried.unwrap_or_default())))
     }
 }

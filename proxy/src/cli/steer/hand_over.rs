@@ -51,7 +51,7 @@ pub(super) fn write_hand_over(
         }
         for (_, content) in &mut files {
             if let Ok(text) = str::from_utf8(content) {
-                *content = text.replace(&*spill.to_string_lossy(), &copies.to_string_lossy()).into_bytes();
+                *content = moved(text, &spill, &copies).into_bytes();
             }
         }
     }
@@ -59,6 +59,11 @@ pub(super) fn write_hand_over(
         write_private(&path, &content).with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(note)
+}
+
+/// `text` with the paths under one folder under another. A folder whose name only starts alike stays as it is.
+pub(super) fn moved(text: &str, from: &Path, to: &Path) -> String {
+    text.replace(&*from.join("").to_string_lossy(), &to.join("").to_string_lossy())
 }
 
 /// Starts a new session with the file as its first message.

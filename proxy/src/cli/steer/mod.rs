@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use clap::{Args, Subcommand};
 use longhaul_config::Config;
+use longhaul_engine::StepState;
 use longhaul_store::{Controls, Conversation, Tenant};
 use longhaul_strategies::Harness;
 
@@ -144,6 +145,26 @@ impl Subject {
         Ok(print(format!("{}: {outcome}", self.id()))?)
     }
 
+    /// The proxy may have other settings than this command, and then only it or the newest step can tell.
+    fn require_edits(&self, or_else: &str) -> anyhow::Result<()> {
+        let ask = async {
+            let process = Control::find(&self.config).await.ok()??.process().await.ok()?;
+            let is_ours = process.data_dir == self.config.data_dir;
+            is_ours.then(|| process.settings.get("observe").is_some_and(|value| value == "true"))
+        };
+        let observes = match block_on(async { Ok(ask.await) })? {
+            Some(observes) => observes,
+            None => self.newest_state()?.is_observed,
+        };
+        ensure!(!observes && !self.config.observe, "longhaul only observes, so it {or_else}");
+        Ok(())
+    }
+
+    fn newest_state(&self) -> anyhow::Result<StepState> {
+        let head = self.tenant.find_head(self.conversation.id)?;
+        Ok(head.and_then(|head| serde_json::from_str(&head.step.state).ok()).unwrap_or_default())
+    }
+
     fn unpin(&self, item: usize) -> anyhow::Result<()> {
         let pins = self.controls()?.pins;
         let pinned = pins.iter().map(usize::to_string).reduce(|all, next| format!("{all}, {next}"));
@@ -154,7 +175,7 @@ impl Subject {
     fn compact(&self, guidance: &[String]) -> anyhow::Result<()> {
         let (controls, id) = (self.controls()?, self.id());
         ensure!(!controls.paused && !controls.withdrawn, "{id} gets no new edits; `longhaul resume {id}` ends that");
-        ensure!(!self.config.observe, "longhaul only observes, so it writes no summary");
+        self.require_edits("writes no summary")?;
         let call = crate::reports::context::call_at(&self.tenant, self.conversation.id, None)?;
         let policy = self.config.policy(&call.upstream, &call.model).compact;
         ensure!(policy.enabled, "compact.enabled is off for {}", call.model);

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use longhaul_config::Policy;
-use longhaul_engine::{StepState, TenantFiles};
+use longhaul_engine::TenantFiles;
+use longhaul_providers::Api;
 use longhaul_providers::catalogue::{CacheStyle, Model, Rates};
 use longhaul_store::Call;
 use longhaul_strategies::steering::Steering;
@@ -31,15 +32,13 @@ impl Subject {
     pub(super) fn preview<T>(&self, look: impl FnOnce(&Preview) -> anyhow::Result<T>) -> anyhow::Result<T> {
         let call = call_at(&self.tenant, self.conversation.id, None)?;
         let rebuilt = rebuild(&self.tenant, &call)?;
-        let head = self.tenant.find_head(self.conversation.id)?;
-        let state: StepState = head.and_then(|head| serde_json::from_str(&head.step.state).ok()).unwrap_or_default();
         let model = Models::new(Arc::new(self.config.clone()))?.find(&call.model, call.api, call.at);
         look(&Preview {
             call: &call,
             laid: &Laid::out(&call, &rebuilt),
             model: Model { window: call.window, ..model },
             policy: self.config.policy(&call.upstream, &call.model),
-            state: state.planner,
+            state: self.newest_state()?.planner,
             files: TenantFiles::new(&self.config.spill_folder(), self.tenant.clone()),
         })
     }
@@ -69,6 +68,12 @@ impl Preview<'_> {
 
     pub fn view_after(&self, orders: &Orders, steering: &Steering) -> View {
         self.plan(orders, steering).view.unwrap_or_else(|| self.laid.rebuilt.view.clone())
+    }
+
+    /// In mid-turn, Claude's bound thinking allows a change only where Anthropic itself can drop that thinking.
+    pub fn may_await_turns_end(&self) -> bool {
+        let can_drop = self.call.upstream == "anthropic" && self.laid.history.prompt.can_drop_thinking();
+        self.model.binds_thinking && self.call.api == Api::Anthropic && !can_drop
     }
 
     pub fn limits(&self) -> Option<Limits> {

@@ -20,6 +20,7 @@ impl Subject {
     pub(super) fn restore(&self, item: Option<usize>, is_agreed: bool) -> anyhow::Result<()> {
         let ((name, price), id) = (self.quote(item)?, self.id());
         let Some(price) = price else { return Ok(print(format!("{id}: {name} is whole already."))?) };
+        self.require_edits("brings nothing back")?;
         print(price)?;
         ensure!(is_agreed || agrees("Restore?")?, "nothing was changed; --yes restores without asking");
         // Without the pin or the pause, the next cut would take it all out again.

@@ -9,7 +9,7 @@ use longhaul_store::{Conversation, StoreError, Tenant};
 use longhaul_strategies::Harness;
 use longhaul_strategies::words::opening;
 
-use super::hand_over::{start_command, write_hand_over};
+use super::hand_over::{moved, start_command, write_hand_over};
 use crate::cli::output::{counted, print, short};
 use crate::cli::reports::open;
 use crate::host::shell_word;
@@ -84,8 +84,7 @@ fn save_earlier_hand_overs(config: &Config, folder: &Path) -> anyhow::Result<boo
     for entry in std::fs::read_dir(&old).into_iter().flatten() {
         let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
         let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        let moved = text.replace(&*old.to_string_lossy(), &folder.to_string_lossy());
-        write_private(&folder.join(name), moved.as_bytes())
+        write_private(&folder.join(name), moved(&text, &old, folder).as_bytes())
             .with_context(|| format!("cannot write to {}", folder.display()))?;
         saved = true;
     }

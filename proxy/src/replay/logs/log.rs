@@ -168,6 +168,7 @@ impl Log {
             cut: None,
             decision: None,
             cache_break: None,
+            link: None,
         }
     }
 

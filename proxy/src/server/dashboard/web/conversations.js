@@ -41,7 +41,12 @@ export function conversationTable(rows, now) {
       { href: linkTo(row.id) },
       h("span", row.title || "(no title)"),
       h("small.facts-line", h("span", dotted(row.parent && !isChild && "Sub-agent or fork", row.harness, row.model)), row.project && path(row.project)),
-      row.said && h("small.said", h("b", `${sentence(row.said.speaker)}: `), row.said.excerpt),
+      row.said &&
+        h(
+          "small.said",
+          h("b", `${sentence(row.said.speaker)}${row.said.rewound ? ", rewound" : ""}: `),
+          row.said.excerpt,
+        ),
     ),
     grouped(row.calls),
     [`${tokens(row.prompt_tokens)} / ${tokens(row.window)}`, meter(row.prompt_tokens ?? 0, row.window ?? 0)],

@@ -209,7 +209,7 @@ export interface Conversation {
   spend: Paid;
   equivalent: Paid;
   quota?: Estimate;
-  said?: { speaker: string; excerpt: string };
+  said?: { speaker: string; excerpt: string; rewound: boolean };
   calls: number;
   cache_read: number;
   cache_reported: number;

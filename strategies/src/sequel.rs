@@ -1,0 +1,113 @@
+//! The history that follows a harness's own compaction, and the evidence in it of which history was compacted.
+
+use std::collections::HashSet;
+
+use longhaul_providers::{Item, Kind, Voice, hash, mix};
+
+use crate::History;
+
+/// opencode asks this in the user's name, and gives its summary as the assistant's answer.
+const QUESTION: &str = "What did we do so far?";
+/// Gemini CLI answers its own summary with this.
+const ACKNOWLEDGEMENT: &str = "Got it. Thanks for the additional context";
+/// pi sums up a branch that the user has left. That is no compaction, and the branch must not come back.
+const LEFT_BRANCH: &str = "The following is a summary of a branch";
+
+/// A summary is known again by this many phrases of so many words, from its last third. A harness may drop its start.
+const PHRASES: usize = 16;
+const PHRASE_WORDS: usize = 4;
+
+/// The harness's summary, at the start of a history.
+#[derive(Clone, Copy, Debug)]
+pub struct OwnSummary {
+    /// A hash of it.
+    pub id: u64,
+    /// The first of the history's ends that lies after its start.
+    pub end: usize,
+    /// The item after it. What the harness has kept of the old history starts there.
+    pub kept_from: usize,
+}
+
+impl History<'_> {
+    /// `None` unless the history opens with the summary of a harness that we know.
+    pub fn own_summary(&self) -> Option<OwnSummary> {
+        let is_summary = |item: &Item| match item.part.kind {
+            Kind::Compaction => true,
+            Kind::User if item.voice() == Some(Voice::Summary) => !item.opens_with_any(60, &[LEFT_BRANCH]),
+            Kind::User => self.steps.len() > 1 && item.part.hash == hash(QUESTION),
+            _ => false,
+        };
+        let at = self.items[self.steps[0].items.clone()].iter().position(is_summary)?;
+        let answer = (at + 1..self.items.len()).find(|&next| is_act(&self.items[next])).filter(|&next| {
+            let is_part =
+                self.items[at].part.hash == hash(QUESTION) || self.items[next].opens_with_any(60, &[ACKNOWLEDGEMENT]);
+            is_part && self.items[next].part.kind == Kind::Assistant
+        });
+        Some(OwnSummary {
+            id: mix(self.items[at].part.hash, answer.map_or(0, |answer| self.items[answer].part.hash)),
+            end: self.items[..at].iter().filter(|item| item.part.kind == Kind::User).count(),
+            kept_from: answer.unwrap_or(at) + 1,
+        })
+    }
+
+    /// A hash of each thing that was said or called after the harness's summary, and how many of those lie before the
+    /// end of each step. Outputs play no part, since a harness may shorten those that it keeps.
+    pub fn acts(&self) -> (Vec<u64>, Vec<usize>) {
+        let from = self.own_summary().map_or(0, |summary| summary.kept_from);
+        let (mut acts, mut counts) = (Vec::new(), Vec::new());
+        for step in &self.steps {
+            let items = self.items[from.clamp(step.items.start, step.items.end)..step.items.end].iter();
+            acts.extend(items.filter(|item| is_act(item)).map(|item| item.part.hash));
+            counts.push(acts.len());
+        }
+        (acts, counts)
+    }
+
+    /// How many of its steps `flattened` is a copy of: those whose dialogue is all there, in order.
+    pub fn steps_copied_to(&self, flattened: &str) -> usize {
+        let from = self.own_summary().map_or(0, |summary| summary.kept_from);
+        let is_dialogue =
+            |&at: &usize| self.items[at].part.kind == Kind::Assistant || self.voice(at) == Some(Voice::Person);
+        let mut rest = flattened;
+        for at in (from.max(self.head)..self.items.len()).filter(is_dialogue) {
+            match rest.split_once(Voice::without_preamble(&self.items[at].text()).trim()) {
+                Some((_, after)) => rest = after,
+                None if rest.len() == flattened.len() => return 0,
+                None => return self.step_of(at),
+            }
+        }
+        self.steps.len()
+    }
+
+    /// Every phrase in the texts where a harness puts its summary. See [`telling_phrases`].
+    pub fn opening_phrases(&self) -> HashSet<u32> {
+        let items = self.head..self.steps.get(1).unwrap_or(&self.steps[0]).items.end;
+        let is_text = |item: &&Item| matches!(item.part.kind, Kind::User | Kind::Assistant | Kind::Compaction);
+        let texts = self.items[items].iter().filter(is_text).filter(|item| !item.opens_with_any(60, &[LEFT_BRANCH]));
+        texts.flat_map(|item| Vec::from_iter(words(&item.text()).windows(PHRASE_WORDS).map(phrase))).collect()
+    }
+}
+
+/// Hashes of a few phrases, by which a model's summary is found again in whatever the harness makes of it.
+pub fn telling_phrases(summary: &str) -> Vec<u32> {
+    let words = words(summary);
+    let phrases = words.rchunks_exact(PHRASE_WORDS);
+    let stride = (phrases.len() / 3 / PHRASES).max(1);
+    phrases.step_by(stride).take(PHRASES).map(phrase).collect()
+}
+
+fn is_act(item: &Item) -> bool {
+    match item.part.kind {
+        Kind::User | Kind::Call(_) => true,
+        Kind::Assistant => item.part.hash != hash(""),
+        _ => false,
+    }
+}
+
+fn words(text: &str) -> Vec<u64> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(hash).collect()
+}
+
+fn phrase(words: &[u64]) -> u32 {
+    words.iter().copied().fold(0, mix) as u32
+}
