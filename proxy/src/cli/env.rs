@@ -59,6 +59,15 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let id = format!("env-{program}-{:.32}", blake3::hash(format!("{secret} {program}").as_bytes()).to_hex());
     let standing = runs.get(&id).unwrap_or_else(|| Run { id, harness: args.harness.label().into(), ..Run::default() });
     let mut setup = Setup::new(&config, &environment, standing, program);
+    // A password that the shell has already is not printed.
+    let mut variables = control::variables(&config);
+    let secret =
+        config.entries().into_iter().filter(|entry| entry.shown().contains("***")).filter_map(Setting::as_variable);
+    secret.filter(|(name, _)| environment.get(name).is_some()).for_each(|(name, _)| drop(variables.remove(&name)));
+    let longhaul = Invocation::new(&config, &variables)?;
+    if args.harness == Harness::Opencode {
+        setup.longhaul = Some(longhaul.clone());
+    }
     args.harness.prepare(&mut setup)?;
     if obstacle.is_some() {
         setup.variables.remove(CLAUDE_BASE_URL);
@@ -71,12 +80,6 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     setup.run.egress = Egress { lacks_secrets: false, ..public };
     runs.save(&setup.run)?;
     setup.warnings.iter().for_each(tell);
-    // A password that the shell has already is not printed.
-    let mut variables = control::variables(&config);
-    let secret =
-        config.entries().into_iter().filter(|entry| entry.shown().contains("***")).filter_map(Setting::as_variable);
-    secret.filter(|(name, _)| environment.get(name).is_some()).for_each(|(name, _)| drop(variables.remove(&name)));
-    let longhaul = Invocation::new(&config, &variables)?;
     print_bytes(args.shell.script(&setup, args.harness, &longhaul).as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
@@ -84,7 +87,7 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
 impl Shell {
     /// The proxy is started unless it runs: before each call of the harness, or for the SDKs in each new shell.
     fn script(self, setup: &Setup, harness: Harness, longhaul: &Invocation) -> String {
-        let longhaul = |arguments| longhaul.line(arguments, |text| self.quote(text));
+        let longhaul = |arguments: &str| longhaul.line(arguments, |text| self.quote(text));
         let (mut script, mut scoped) = (String::new(), Vec::new());
         for (name, value) in &setup.variables {
             if HARNESS_ONLY.contains(name) {
@@ -98,7 +101,13 @@ impl Shell {
             return format!("{script}{start}\n");
         }
         let program = &setup.program;
-        let arguments = setup.arguments.iter().map(|argument| self.quote(argument));
+        let mut arguments = Vec::from_iter(setup.arguments.iter().map(|argument| self.quote(argument)));
+        if harness == Harness::Claude
+            && let Some(settings) = arguments.last_mut()
+        {
+            // What it may read depends on the folder in which it is started.
+            *settings = self.output_of(&longhaul(&format!("spill-folders --claude-settings {settings}")));
+        }
         let command = scoped.into_iter().chain([program.clone()]).chain(arguments).collect::<Vec<_>>().join(" ");
         let guard = match harness {
             // A policy or another login may come while the shell is open. `run` then explains, or asks.
@@ -108,6 +117,14 @@ impl Shell {
         match self {
             Shell::Sh => format!("{script}{program}() {{\n{guard}  {start}\n  env {command} \"$@\"\n}}\n"),
             Shell::Fish => format!("{script}function {program}\n{guard}  {start}\n  env {command} $argv\nend\n"),
+        }
+    }
+
+    /// One word: what `command` prints.
+    fn output_of(self, command: &str) -> String {
+        match self {
+            Shell::Sh => format!("\"$({command})\""),
+            Shell::Fish => format!("({command})"),
         }
     }
 

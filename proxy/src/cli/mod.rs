@@ -18,6 +18,7 @@ mod run;
 mod search;
 mod serve;
 mod service;
+mod spill_folders;
 mod steer;
 mod store;
 mod tenants;
@@ -70,6 +71,9 @@ enum Command {
     Quiz(quiz::Args),
     /// Print shell lines that point an agent at the proxy for good
     Env(env::Args),
+    /// Print the spill folders that an agent in the working directory may read
+    #[command(hide = true)]
+    SpillFolders(spill_folders::Args),
     /// Keep the proxy up with systemd or launchd
     #[command(subcommand)]
     Service(service::Command),
@@ -183,6 +187,7 @@ pub fn main() -> ExitCode {
         Command::Order(order) => order.run(&settings),
         Command::Quiz(args) => block_on(quiz::run(args, &settings)),
         Command::Env(args) => settings.load().and_then(|config| block_on(async { env::run(args, config) })),
+        Command::SpillFolders(args) => settings.load().and_then(|config| spill_folders::run(args, &config)),
         Command::Demo(args) => block_on(demo::run(args, &settings)),
         Command::Doctor(args) => block_on(doctor::run(args, &settings)),
         Command::Config => settings.load().and_then(config::run),

@@ -8,6 +8,8 @@ use anyhow::{Context, bail};
 use longhaul_config::{Config, Source};
 
 use super::output::tell;
+use super::spill_folders;
+use crate::host::blocking;
 use crate::launch::control::{self, Control, Process, VERSION};
 use crate::launch::watch::Watch;
 use crate::launch::{CLAUDE_BASE_URL, Environment, Harness, Setup, child, consent, daemon, policy};
@@ -61,6 +63,10 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     setup.user_arguments = arguments.to_vec();
     let mut watch = Watch::new(&config, &proxy, &process);
     setup.longhaul = Some(watch.invocation()?);
+    if harness == Harness::Claude {
+        setup.readable_folders =
+            blocking(|| spill_folders::of_project(&config, &process.spill_folder, &environment.folder));
+    }
     setup.spill_folder = process.spill_folder;
     setup.secret_file = proxy.secret_file.clone();
     harness.prepare(&mut setup)?;

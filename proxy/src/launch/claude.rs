@@ -1,7 +1,7 @@
 //! Claude Code. A settings file's `env` beats the environment, so ours is given with `--settings`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use super::{bedrock, policy};
 use crate::host::shell_word;
 use crate::upstream::aws::Account;
 use crate::upstream::network::Network;
+use crate::upstream::runs::write_private;
 
 pub const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 pub const DEFAULT_URL: &str = "https://api.anthropic.com";
@@ -107,7 +108,7 @@ pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
         setup.login = Login::Subscription;
     }
     settings.env.extend(setup.variables.iter().map(|(name, value)| (name.to_string(), value.as_str().into())));
-    settings.permissions.allow.push(read_rule(&setup.spill_folder));
+    settings.permissions.allow.extend(setup.readable_folders.iter().map(|folder| read_rule(folder)));
     if let Some(longhaul) = setup.longhaul.as_ref().filter(|_| !variables.has_status_line) {
         // The settings may hold a password, which a command's own text would show to `ps`.
         let script = setup.write("status-line.sh", &longhaul.line("statusline", shell_word))?;
@@ -118,6 +119,18 @@ pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
     let file = setup.write("claude-settings.json", &serde_json::to_string_pretty(&settings)?)?;
     setup.arguments = vec!["--settings".into(), file];
     Ok(())
+}
+
+/// Writes a copy of a settings file of ours in which these folders may be read, and gives its path.
+pub fn settings_with(file: &Path, readable: &[PathBuf]) -> anyhow::Result<PathBuf> {
+    let mut settings: Settings = read_json(file)?;
+    settings.permissions.allow.extend(readable.iter().map(|folder| read_rule(folder)));
+    // The first folder is the project's, and agents may run in several projects at once.
+    let project = readable.first().and_then(|folder| folder.file_name()).unwrap_or_default();
+    let copy = file.with_extension(format!("{}.json", project.display()));
+    let json = serde_json::to_vec_pretty(&settings)?;
+    write_private(&copy, &json).with_context(|| format!("cannot write {}", copy.display()))?;
+    Ok(copy)
 }
 
 /// A cloned repository must not choose who can read the user's calls, however much it is trusted.

@@ -20,7 +20,7 @@ pub mod watch;
 
 use std::path::Path;
 
-pub use claude::BASE_URL as CLAUDE_BASE_URL;
+pub use claude::{BASE_URL as CLAUDE_BASE_URL, settings_with as claude_settings_with};
 pub use invocation::Invocation;
 pub use setup::{Environment, Setup};
 

@@ -70,8 +70,10 @@ pub struct Setup<'a> {
     pub warnings: Vec<String>,
     pub login: Login,
     pub spill_folder: PathBuf,
+    /// The parts of it that belong to the project. Empty for a set-up that serves every project.
+    pub readable_folders: Vec<PathBuf>,
     pub secret_file: PathBuf,
-    /// How the harness calls longhaul for its status line. Without it, there is none.
+    /// How the harness calls longhaul for its status line, and opencode for its project's spill folders.
     pub longhaul: Option<Invocation>,
 }
 
@@ -81,6 +83,7 @@ impl<'a> Setup<'a> {
         Setup {
             secret_file: runs.secret_file(),
             spill_folder: config.spill_folder(),
+            readable_folders: Vec::new(),
             longhaul: None,
             config,
             runs,
@@ -145,7 +148,7 @@ impl<'a> Setup<'a> {
             "run": self.run.id,
             "longhaul": self.longhaul,
             "secretFile": self.secret_file,
-            "spillFolder": self.spill_folder,
+            "spillRoot": self.spill_folder,
             "unroutedFile": self.runs.folder(&self.run.id)?.join(UNROUTED_FILE),
         });
         self.write("redirect.json", &settings.to_string())?;

@@ -1,10 +1,14 @@
 //! What belongs to one project, one branch or one conversation stays with it.
 
+use std::path::PathBuf;
+use std::process::Command;
+
 use longhaul_sim::{Answer, Api, Message, Record};
-use longhaul_tests::{Agent, Proxy, Setup, lines};
+use longhaul_tests::{Agent, Finished, Proxy, Setup, lines};
 use serde_json::{Value, json};
 
 use crate::common::*;
+use crate::launch::Machine;
 use crate::steering::typed;
 
 const NOTE: &str = "Staging is db-7.";
@@ -213,4 +217,55 @@ fn a_folder_whose_name_starts_like_the_spill_folders_is_not_taken_for_it() {
             assert_eq!(agent.view().prompt.results().last() == Some(&log.as_str()), is_ours, "{path}");
         }
     });
+}
+
+#[test]
+fn an_agent_may_read_its_own_projects_spill_files_also_where_an_earlier_release_put_them() {
+    let proxy = Proxy::with_config(SPILLING);
+    let [shop, app] = ["shop", "shop-app"].map(|name| {
+        let folder = proxy.home().join(name);
+        std::fs::create_dir(&folder).unwrap();
+        let folder = folder.canonicalize().unwrap();
+        let mut agent = working_in(&proxy, Api::Chat, folder.to_str().unwrap(), None);
+        agent.shell("make", lines(name, 30_000));
+        (folder, proxy.paths_in(agent.view().prompt.results()[0]).remove(0))
+    });
+    proxy.settle();
+    let may_read = |folder: &PathBuf, file: &PathBuf| {
+        let mut command = proxy.command(&["spill-folders"]);
+        command.current_dir(folder);
+        let readable: Vec<PathBuf> = serde_json::from_str(&Finished::run(command, "").success()).unwrap();
+        readable.iter().any(|readable| file.starts_with(readable))
+    };
+    assert!(may_read(&shop.0, &shop.1) && may_read(&app.0, &app.1));
+    assert!(!may_read(&shop.0, &app.1) && !may_read(&app.0, &shop.1));
+
+    let spill = proxy.data_dir().join("spill");
+    let folder = shop.1.parent().unwrap().strip_prefix(&spill).unwrap().to_str().unwrap();
+    let store = rusqlite::Connection::open(proxy.data_dir().join("longhaul.db")).unwrap();
+    store.execute("UPDATE revisions SET edits = replace(edits, ?1, '0123456789')", [folder]).unwrap();
+    let old = spill.join("0123456789/output.txt");
+    assert!(may_read(&shop.0, &old) && !may_read(&app.0, &old));
+}
+
+#[test]
+fn the_permanent_set_up_gives_claude_the_rule_of_the_folder_that_it_starts_in() {
+    let machine = Machine::new();
+    machine.install("claude", r#"cat "$2""#);
+    machine.write("setup.sh", &machine.cli(&["env", "claude"]).success());
+    let [shop, bank] = ["shop", "bank"].map(|name| {
+        machine.write(&format!("{name}/README"), "");
+        let mut run = machine.command(&["run", "claude"]);
+        let mut shell = Command::new("sh");
+        shell.args(["-c", ". ../setup.sh; claude"]).env_clear();
+        shell.envs(run.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        run.current_dir(machine.home.path().join(name));
+        shell.current_dir(machine.home.path().join(name));
+        let [by_run, by_shell] = [run, shell].map(|command| {
+            serde_json::from_str::<Value>(&Finished::run(command, "").success()).unwrap()["permissions"]["allow"].take()
+        });
+        assert_eq!(by_run, by_shell);
+        by_run
+    });
+    assert_ne!(shop, bank);
 }

@@ -206,10 +206,9 @@ fn claude_keeps_the_users_settings_and_ignores_an_untrusted_projects_url() {
     let given = r#"--settings={"model": "opus", "permissions": {"allow": ["Bash(ls)"], "deny": ["WebFetch"]}}"#;
     let settings: Value = serde_json::from_str(&machine.cli(&["run", "claude", given]).success()).unwrap();
     assert_eq!((&settings["model"], &settings["permissions"]["deny"]), (&json!("opus"), &json!(["WebFetch"])));
-    let spill_rule = format!(
-        "Read(/{}/.local/share/longhaul/spill/**)",
-        machine.home.path().display().to_string().replace("(me)", r"\(me\)")
-    );
+    let [own]: [String; 1] = serde_json::from_str(&machine.cli(&["spill-folders"]).success()).unwrap();
+    assert_eq!(Path::new(&own).parent(), Some(&*machine.home.path().join(".local/share/longhaul/spill")));
+    let spill_rule = format!("Read(/{}/**)", own.replace("(me)", r"\(me\)"));
     assert_eq!(settings["permissions"]["allow"], json!(["Bash(ls)", spill_rule]));
     assert!(settings["env"]["ANTHROPIC_BASE_URL"].as_str().unwrap().ends_with("/claude-code/127.0.0.1-9/mine"));
 

@@ -75,23 +75,21 @@ for_each_harness!(the_permanent_set_up_reaches_the_proxy);
 
 #[test]
 #[ignore = "needs the harnesses"]
-fn the_spill_folder_may_be_read_and_nothing_more() {
+fn the_projects_spill_folder_may_be_read_and_nothing_more() {
     for (harness, tool, path_key) in [(Harness::Claude, "Write", "file_path"), (Harness::Opencode, "write", "filePath")]
     {
         let stage = Stage::new();
-        stage.write(".local/share/longhaul/spill/old.txt", "spilled words");
-        stage.write(".local/share/longhaul/private.txt", "private words");
+        let [own]: [String; 1] = serde_json::from_str(&stage.execute(&["longhaul", "spill-folders"]).stdout).unwrap();
+        let [old, new, foreign] = ["/a/old.txt", "/a/new.txt", "0/a/old.txt"].map(|rest| format!("{own}{rest}"));
+        stage.write(&old, "spilled words");
+        stage.write(&foreign, "private words");
         // opencode would otherwise ask, which ends a run that has no terminal.
         stage.write(".config/opencode/opencode.json", json!({"permission": {"external_directory": "deny"}}));
-        let path = |name: &str| stage.data_dir().join(name).display().to_string();
-        let write = Answer::call(tool, json!({path_key: path("spill/new.txt"), "content": "planted"}));
-        stage.start(
-            harness,
-            [harness.read(&path("spill/old.txt")), harness.read(&path("private.txt")), write].map(Move::Say).into(),
-        );
+        let write = Answer::call(tool, json!({path_key: new, "content": "planted"}));
+        stage.start(harness, [harness.read(&old), harness.read(&foreign), write].map(Move::Say).into());
 
         let last = stage.last_step();
         assert!(last.prompt.contains("spilled words") && !last.prompt.contains("private words"), "{harness:?}");
-        assert!(last.prompt.results().len() == 3 && !stage.spill_folder().join("new.txt").exists(), "{harness:?}");
+        assert!(last.prompt.results().len() == 3 && !std::path::Path::new(&new).exists(), "{harness:?}");
     }
 }

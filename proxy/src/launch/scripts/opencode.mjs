@@ -1,5 +1,6 @@
 // The plugin that `longhaul run opencode` loads.
 
+import { execFileSync } from "node:child_process";
 import { relative } from "node:path";
 import { noteUnrouted, redirect, settings } from "./redirect.mjs";
 
@@ -18,16 +19,34 @@ function withRule(rules, folder, action) {
   return { ...(typeof rules === "string" ? { "*": rules } : rules), [`${folder}/*`]: action };
 }
 
-/** @param {{worktree: string}} project */
-export default async function longhaul({ worktree }) {
+/**
+ * Those of the conversations in this directory. Where longhaul does not answer, opencode asks before it reads one.
+ * @param {string} cwd
+ * @returns {string[]}
+ */
+function spillFolders(cwd) {
+  if (!settings.longhaul) return [];
+  const { program, variables } = settings.longhaul;
+  const env = { ...process.env, ...variables };
+  try {
+    return JSON.parse(execFileSync(program, ["spill-folders"], { cwd, env, encoding: "utf8", stdio: "pipe" }));
+  } catch {
+    return [];
+  }
+}
+
+/** @param {{worktree: string, directory: string}} project */
+export default async function longhaul({ worktree, directory }) {
   redirect();
   if (process.env.npm_config_fetch_retries === "0") delete process.env.npm_config_fetch_retries;
   return {
     /** @param {{permission?: Record<string, Rules>}} config */
     async config(config) {
       const permission = (config.permission ??= {});
-      permission.external_directory = withRule(permission.external_directory, settings.spillFolder, "allow");
-      permission.edit = withRule(permission.edit, relative(worktree, settings.spillFolder), "deny");
+      for (const folder of spillFolders(directory)) {
+        permission.external_directory = withRule(permission.external_directory, folder, "allow");
+      }
+      permission.edit = withRule(permission.edit, relative(worktree, settings.spillRoot), "deny");
     },
     /** @param {{model: {providerID: string, api: {npm: string}}}} call */
     async "chat.params"({ model }) {

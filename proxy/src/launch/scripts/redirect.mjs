@@ -3,7 +3,7 @@
 import { appendFileSync, readFileSync } from "node:fs";
 
 /**
- * @type {{origin: string, run: string, secretFile: string, spillFolder: string, unroutedFile: string,
+ * @type {{origin: string, run: string, secretFile: string, spillRoot: string, unroutedFile: string,
  *   longhaul: {program: string, variables: Record<string, string>} | null}}
  */
 export const settings = JSON.parse(readFileSync(new URL("redirect.json", import.meta.url), "utf8"));
