@@ -85,7 +85,7 @@ const RULE_WORDS: [&str; 8] =
 const TELLING_BYTES: usize = 400;
 
 impl Voice {
-    pub(crate) fn of(text: &str) -> Voice {
+    pub fn of(text: &str) -> Voice {
         let text = text.trim();
         let tagged = TAGS.iter().filter(|_| text.ends_with('>'));
         match tagged.chain(&OPENINGS).find(|(opening, _)| text.starts_with(opening)) {

@@ -7,6 +7,7 @@ mod embedded;
 mod fixtures;
 mod history;
 mod ledger;
+mod logged;
 mod opening;
 mod retention;
 mod search;

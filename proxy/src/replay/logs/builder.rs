@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use longhaul_providers::{Seconds, hash, mix};
+use longhaul_providers::{Seconds, Voice, hash, mix};
 use longhaul_store::Purpose;
 
 use super::log::Entry;
@@ -15,9 +15,6 @@ use crate::replay::{Event, ToolCall};
 const PLAUSIBLE_TIMES: Range<Seconds> = 1.0..1e10;
 /// A shorter id may be a counter, which another conversation has too.
 const UNIQUE_ID_BYTES: usize = 16;
-/// How the texts start that harnesses log as the user's.
-const HARNESS_OPENINGS: [&str; 6] =
-    ["<", "[", "# AGENTS.md", "Caveat:", "This is the Gemini CLI", "Base directory for"];
 
 /// What the model said in one call, or a piece of that.
 #[derive(Default)]
@@ -35,7 +32,7 @@ struct OpenReply {
     reply: Reply,
     model: String,
     entry: usize,
-    /// The hash of the user's last words before it.
+    /// The hash of the last text that was sent as the user's before it.
     question: u64,
 }
 
@@ -96,10 +93,9 @@ impl<'a> Builder<'a> {
         if text.is_empty() {
             return;
         }
-        let is_typed = !HARNESS_OPENINGS.iter().any(|start| text.trim_start().starts_with(start));
-        if is_typed {
-            self.question = hash(&text);
-            self.log.heading.get_or_insert_with(|| text.clone());
+        self.question = hash(&text);
+        if self.log.heading.is_none() && Voice::of(&text) == Voice::Person {
+            self.log.heading = Some(Voice::without_preamble(&text).to_owned());
         }
         self.add_entry(Standing::Kept, self.tree.newest());
         self.waiting.push(Event::User(text));
@@ -117,8 +113,7 @@ impl<'a> Builder<'a> {
     /// The harness has compacted its history. `text` is its summary, where the log has that.
     pub fn summary(&mut self, text: &str) {
         self.add_entry(Standing::Summary, self.tree.newest());
-        // Claude Code's own opening already tells it from the user's words.
-        let is_marked = text.starts_with("This session is being continued");
+        let is_marked = Voice::of(text) == Voice::Summary;
         self.waiting.push(Event::User(if is_marked { text.to_owned() } else { as_reminder(text) }));
     }
 
@@ -213,7 +208,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Rests on nothing that a fork changes in its copies, and on nothing that is logged later.
+    /// Rests on nothing that a fork changes in its copies, and on nothing that is logged later. Stores keep it, so
+    /// it must never change.
     fn key_of(&self, OpenReply { reply, entry, question, .. }: &OpenReply) -> u64 {
         let is_unique = |id: &&str| id.len() >= UNIQUE_ID_BYTES;
         if let Some(id) = reply.id.as_deref().filter(is_unique) {
@@ -223,7 +219,8 @@ impl<'a> Builder<'a> {
         if let Some(id) = reply.calls.first().map(|call| call.id.as_str()).filter(is_unique) {
             return self.unused(mix(hash(id), prompt));
         }
-        let said = hash(format!("{:?} {} {:?}", reply.id, reply.text, reply.calls.first()));
+        let call = reply.calls.first().map(|call| format!("{} {} {}", call.id, call.name, call.arguments));
+        let said = hash([reply.id.clone(), Some(reply.text.clone()), call].map(Option::unwrap_or_default).join("\n"));
         self.unused([self.occasion(self.log.entries[*entry].at), *question, prompt].into_iter().fold(said, mix))
     }
 

@@ -79,6 +79,8 @@ fn a_second_import_adds_what_is_new_and_the_whole_history_can_be_exported() {
     let report = ask(&proxy, &["import", "moved.jsonl"]);
     assert_eq!([&report["rows"][0]["calls"], &report["known_calls"]], [230, 70]);
     assert_eq!(request_counts(&proxy), [300]);
+    // With other keys, a later release would count these calls again.
+    assert_eq!(ask(&proxy, &["context", "last"])["id"], "c74fe1bd05b75864");
     let exported = proxy.cli(&["export", "last", "--format", "md"]).success();
     assert_eq!(Vec::from_iter(exported.lines().filter(|line| line.starts_with("Step"))), words);
 }
