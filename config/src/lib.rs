@@ -13,6 +13,7 @@ mod keys;
 mod kind;
 mod model;
 mod policy;
+mod tuning;
 
 pub use config::{AccessRules, Budget, Config, History, Holdout, Limits, QuotaWeights, Tls, TokenRule, Upstream};
 pub use connection::{AwsSigning, Connection};
@@ -24,3 +25,4 @@ pub use error::ConfigError;
 pub use keys::{KEYS, Key, Scope};
 pub use model::{LongContext, ModelSettings, Prices};
 pub use policy::{CachePolicy, CompactPolicy, Policy, Preset, PrunePolicy, SpillPolicy, SummaryMethod};
+pub use tuning::Tuning;

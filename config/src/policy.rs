@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::de::{IntoDeserializer, value};
 use serde::{Deserialize, Serialize};
 
+use crate::Tuning;
 use crate::entry::{Section, Setting, assemble};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -15,6 +16,9 @@ pub struct Policy {
     pub prune: PrunePolicy,
     pub compact: CompactPolicy,
     pub cache: CachePolicy,
+    /// No setting changes it. See [`Policy::numbers`].
+    #[serde(skip)]
+    pub tuning: Tuning,
 }
 
 impl Default for Policy {

@@ -8,7 +8,7 @@ use longhaul_providers::catalogue::{Model, Prices};
 use longhaul_providers::{Seconds, Seller, hash, mix};
 use longhaul_store::Tenant;
 use longhaul_strategies::summary::Summary;
-use longhaul_strategies::{Files, History, Orders, Situation, quota};
+use longhaul_strategies::{Command, Files, History, Hold, Mode, Orders, Situation, quota};
 
 use crate::context::Context;
 use crate::host::Host;
@@ -46,12 +46,18 @@ impl Circumstances {
         if request.envelope.subscription {
             model.prices = quota::prices(&model, &cx.settings.quota);
         }
+        let mode = match (position.is_observed, controls.paused) {
+            (true, _) => Mode::Observe,
+            (_, true) => Mode::Paused,
+            _ => Mode::Free,
+        };
         let orders = Orders {
-            observe: position.is_observed,
-            paused: controls.paused,
-            compact: controls.compact,
+            mode,
+            command: controls
+                .restore_all
+                .then_some(Command::RestoreAll)
+                .or(controls.compact.then_some(Command::Compact)),
             pins: controls.pins.clone(),
-            restore_all: controls.restore_all,
             unseen_calls: position.state.calls.clone(),
             ..Orders::default()
         };
@@ -85,6 +91,9 @@ impl Circumstances {
     pub fn leave_out(&mut self, features: impl IntoIterator<Item = Feature>) {
         self.left_out.extend(features);
         self.policy.cache.markers &= !self.leaves_out(Feature::Markers);
+        if self.leaves_out(Feature::Edits) && self.orders.command != Some(Command::Compact) {
+            self.orders.hold = Some(Hold::EditsRefused);
+        }
     }
 
     pub fn leaves_out(&self, feature: Feature) -> bool {

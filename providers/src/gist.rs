@@ -11,6 +11,7 @@ use crate::voice::INTERJECTION;
 const DISTINCT_LINE_BYTES: usize = 24;
 const PATH_KEYS: [&str; 5] = ["file_path", "path", "filePath", "absolute_path", "notebook_path"];
 const PATCH_HEADINGS: [&str; 3] = ["*** Update File: ", "*** Add File: ", "*** Delete File: "];
+const EXIT_WORDS: [&str; 3] = ["exit code", "process exited with code", "command exited with code"];
 const READERS: [&str; 7] = ["cat", "sed", "nl", "head", "tail", "bat", "awk"];
 const WRITERS: [&str; 3] = ["cat", "echo", "printf"];
 const SEARCHERS: [&str; 7] = ["rg", "grep", "find", "ls", "fd", "tree", "wc"];
@@ -29,6 +30,8 @@ pub enum Action {
     Plan,
     /// Hands work to a sub-agent, or asks the user: the answer cannot be had again.
     Ask,
+    /// Loads a skill.
+    Skill,
     #[default]
     Other,
 }
@@ -44,6 +47,8 @@ pub struct Gist {
     pub lines: Vec<u32>,
     /// An output that reports a failure.
     pub failed: bool,
+    /// How a command ended, where the harness says so on a line of its own.
+    pub exit_code: Option<i32>,
     /// It is, or ends in, the reminder with which Claude Code passes on what the user typed in the middle of a turn.
     pub has_interjection: bool,
 }
@@ -54,7 +59,8 @@ impl Gist {
             Kind::Call(call) => Gist::of_call(&call.name.to_lowercase(), text),
             Kind::Output(output) => Gist {
                 lines: line_hashes([text]),
-                failed: output.is_error || exited_badly(text),
+                failed: output.is_error || exit_code(text).is_some_and(|code| code != 0),
+                exit_code: exit_code(text),
                 has_interjection: text.trim_end().ends_with("</system-reminder>") && text.contains(INTERJECTION),
                 ..Gist::default()
             },
@@ -98,7 +104,9 @@ fn action_named(name: &str) -> Action {
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
     if has(&["todo", "plan"]) {
         Action::Plan
-    } else if name == "task" || has(&["agent", "ask", "question", "skill"]) && !has(&["task"]) {
+    } else if ["skill", "activate_skill", "use_skill", "load_skill", "read_skill", "skill_view"].contains(&name) {
+        Action::Skill
+    } else if name == "task" || has(&["agent", "ask", "question"]) && !has(&["task"]) {
         Action::Ask
     } else if has(&["stdin", "bash", "shell", "exec"]) {
         Action::Run
@@ -153,15 +161,15 @@ fn is_path(word: &&str) -> bool {
     is_plain && has_name && !word.starts_with('-') && !word.starts_with("/dev/") && !word.ends_with("/p")
 }
 
-fn exited_badly(output: &str) -> bool {
-    let head = &output[..output.floor_char_boundary(600)];
-    let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(100))..];
-    [head, tail].map(str::to_lowercase).iter().any(|text| {
-        let code = ["exited with code", "exit code"].iter().find_map(|words| text.split_once(words));
-        code.is_some_and(|(_, rest)| {
-            rest.trim_start_matches([':', ' ']).starts_with(|c: char| ('1'..='9').contains(&c))
-        })
-    })
+/// From the lines that a harness puts before or after a command's output. What the command printed does not count.
+fn exit_code(output: &str) -> Option<i32> {
+    let code = |line: &str| {
+        let line = line.get(..line.len().min(60))?.to_ascii_lowercase();
+        let number = EXIT_WORDS.iter().find_map(|words| line.strip_prefix(words))?;
+        number.trim_matches([':', ' ', '.']).parse().ok()
+    };
+    let heading = output.lines().take(6).take_while(|line| *line != "Output:");
+    heading.chain(output.lines().rev().take(4)).find_map(code)
 }
 
 fn line_hashes<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<u32> {

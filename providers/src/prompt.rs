@@ -23,6 +23,25 @@ const IMAGE_SIGNATURES: [(usize, &[u8], &str); 7] = [
     (4, b"ftyp", "heic"),
 ];
 
+const HOSTED_TOOL_BLOCKS: [&str; 14] = [
+    "server_tool_use",
+    "web_search_tool_result",
+    "web_fetch_tool_result",
+    "code_execution_tool_result",
+    "bash_code_execution_tool_result",
+    "text_editor_code_execution_tool_result",
+    "mcp_tool_use",
+    "mcp_tool_result",
+    "web_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "mcp_call",
+    "executableCode",
+    "codeExecutionResult",
+];
+const DOCUMENT_BLOCKS: [&str; 7] =
+    ["document", "search_result", "input_file", "file", "input_audio", "inlineData", "fileData"];
+
 /// Why a body is relayed as it is.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Unreadable {
@@ -254,10 +273,27 @@ impl<'a> Item<'a> {
         self.part.weight < 100 && self.text().trim().is_empty()
     }
 
-    /// A call that Gemini accepts only in a past turn.
-    pub fn lacks_signature(&self) -> bool {
-        let part = Node::at(self.source, &self.part.span);
-        part.get("functionCall").is_some() && part.get("thoughtSignature").is_none()
+    /// A call or a result of a tool that the provider runs itself, and that changes nothing for later steps.
+    pub fn is_hosted_tool_use(&self) -> bool {
+        self.is_one_of(&HOSTED_TOOL_BLOCKS)
+    }
+
+    /// The result of a tool that the provider runs, which may come a turn after its call.
+    pub fn is_hosted_result(&self) -> bool {
+        self.role == Role::Assistant && Node::at(self.source, &self.part.span).word("type").ends_with("_tool_result")
+    }
+
+    pub fn is_document(&self) -> bool {
+        self.is_one_of(&DOCUMENT_BLOCKS)
+    }
+
+    /// Gemini names a part's type by its key.
+    fn is_one_of(&self, types: &[&str]) -> bool {
+        let block = Node::at(self.source, &self.part.span);
+        match block.get("type").and_then(Node::text) {
+            Some(name) => types.contains(&&*name),
+            None => types.iter().any(|key| block.get(key).is_some()),
+        }
     }
 
     /// An image's bytes and file extension.

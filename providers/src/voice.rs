@@ -79,8 +79,24 @@ const OPENINGS: [(&str, Voice); 18] = [
 ];
 
 /// What a reminder says near its start when it passes on rules.
-const RULE_WORDS: [&str; 8] =
-    ["claude.md", "agents.md", "gemini.md", "contents of", "instructions", "rule", "hook", "memory"];
+const RULE_WORDS: [&str; 9] =
+    ["claude.md", "agents.md", "gemini.md", "contents of /", "instructions", "rule", "hook", "memory", "available"];
+/// What one says when it was true only then. Any other reminder lasts, such as a list of tools or skills.
+const PASSING_WORDS: [&str; 13] = [
+    "todo list",
+    "todowrite",
+    "task tools",
+    "was modified",
+    "were modified",
+    "malware",
+    "diagnostic",
+    "token usage",
+    "the user opened the file",
+    "the user selected",
+    "called the read tool",
+    "result of calling the",
+    "the file exists but",
+];
 /// How much of a text tells what it is.
 const TELLING_BYTES: usize = 400;
 
@@ -121,16 +137,17 @@ impl Voice {
     /// For the text of a `<system-reminder>`, wherever it stands.
     pub fn of_reminder(text: &str) -> Voice {
         let start = text[..text.floor_char_boundary(TELLING_BYTES)].to_lowercase();
+        let says_any = |words: &[&str]| words.iter().any(|word| start.contains(word));
         if start.contains(&INTERJECTION.to_lowercase()) {
             Voice::Person
         } else if start.contains("<task-notification>") {
             Voice::Report
         } else if start.contains("plan mode") {
             Voice::Mode
-        } else if RULE_WORDS.iter().any(|word| start.contains(word)) {
-            Voice::Rules
-        } else {
+        } else if says_any(&PASSING_WORDS) && !says_any(&RULE_WORDS) {
             Voice::Reminder
+        } else {
+            Voice::Rules
         }
     }
 
@@ -171,6 +188,7 @@ mod tests {
             ("<system-reminder>\nContents of /p/CLAUDE.md:\nUse tabs.</system-reminder>", Rules),
             ("<system-reminder>\nPlan mode is active.</system-reminder>", Mode),
             ("<system-reminder>Your todo list is empty.</system-reminder>", Reminder),
+            ("<system-reminder>These tools are new: lookup</system-reminder>", Rules),
             ("<task-notification>Done</task-notification>\nFull transcript at /t", Report),
             ("This session is being continued from a previous conversation that ran out of context.", Summary),
             ("[execute_command for 'a\nb'] Result:", ResultHeading),

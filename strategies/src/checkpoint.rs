@@ -45,17 +45,23 @@ pub(crate) struct Dialogue {
     pub told: BTreeMap<usize, Vec<(u64, Option<String>)>>,
     /// Each goes before one side of a step. In order.
     pub notes: Vec<(usize, Side, String)>,
-    /// The step that the checkpoint's text goes before.
+    /// The step, and the side of it, that the checkpoint's text goes before.
     pub checkpoint_at: usize,
+    #[serde(default)]
+    pub checkpoint_side: Side,
+    /// The steps from which something that should have lasted has left, for lack of room.
+    #[serde(default)]
+    pub filed: BTreeSet<usize>,
     /// The next compaction is expected to change nothing before this step.
     pub settled: usize,
     /// The user's first words, for a harness that leaves them out when it resumes, as Gemini CLI does.
     pub first_request: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Side {
+    #[default]
     Assistant,
     User,
 }
@@ -82,11 +88,19 @@ impl Dialogue {
 pub(crate) struct Chapter {
     pub title: String,
     pub sections: Sections,
+    /// How many stretches it has been condensed from. Zero while it is whole.
+    #[serde(default)]
+    pub stretches: u32,
+    /// That of the last of them, if they are several.
+    #[serde(default)]
+    pub last_title: Option<String>,
 }
 
 impl fmt::Display for Chapter {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "# {}\n{}", self.title, self.sections)
+        let through = self.last_title.as_ref().map(|title| format!(", through: {title}")).unwrap_or_default();
+        let state = if self.stretches > 0 { " (condensed; the history files have all of it)" } else { "" };
+        write!(f, "# {}{through}{state}\n{}", self.title, self.sections)
     }
 }
 
@@ -134,8 +148,11 @@ pub(crate) enum Rank {
     CurrentRemark,
     /// What it said to end a turn, or before the user broke in.
     Reply,
+    /// The first lines of an older reply, in a note of ours.
+    Gist,
     /// Sub-agents' reports, skills, and earlier images.
     Report,
+    /// Its words between calls in earlier turns, which leave.
     Remark,
     /// The user's note with this id. It stays outside the budget, and is never shortened.
     Note(u32),

@@ -4,11 +4,12 @@ use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Kind, Seconds, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::cut::SUMMARY_TOKENS;
 use crate::{History, Situation};
 
 /// What the known harnesses keep word for word when they compact.
 const TAIL_TOKENS: f64 = 20_000.0;
+/// About how long their summaries are.
+const SUMMARY_TOKENS: f64 = 2000.0;
 /// What they show of one output or call in a flattened summary request.
 const FLATTENED_ITEM_BYTES: usize = 2000;
 

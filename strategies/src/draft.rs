@@ -1,18 +1,24 @@
-//! A plan in the making: the view and the state that each strategy changes in turn.
+//! A decision in the making: the view and the state that each strategy changes in turn.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use longhaul_providers::{Api, Kind};
+use longhaul_config::Tuning;
+use longhaul_providers::Kind;
 
+use crate::abilities::Abilities;
+use crate::direct::weight;
 use crate::summary::Summary;
-use crate::{Cut, Edit, File, History, Layout, Limits, Situation, State, View};
+use crate::{Cut, Edit, File, History, Layout, Limits, Mode, Reason, Situation, State, View, Warning};
 
 pub(crate) struct Draft<'a> {
     pub situation: &'a Situation<'a>,
     pub history: &'a History<'a>,
     pub view: Cow<'a, View>,
     pub state: State,
+    pub mode: Mode,
+    pub abilities: Abilities,
+    pub numbers: Tuning,
     pub limits: Option<Limits>,
     /// Tokens per byte of weight.
     pub scale: f64,
@@ -21,8 +27,8 @@ pub(crate) struct Draft<'a> {
     pub cut: Option<Cut>,
     /// The item before which the next cut is expected to change nothing.
     pub frontier: Option<usize>,
-    pub decision: Option<String>,
-    pub warning: Option<String>,
+    pub reasons: Vec<Reason>,
+    pub warnings: Vec<Warning>,
 }
 
 impl<'a> Draft<'a> {
@@ -31,9 +37,24 @@ impl<'a> Draft<'a> {
         if view.folder.is_empty() {
             view.to_mut().folder = situation.new_folder.to_owned();
         }
-        let (limits, scale) = (situation.limits_for(history.prompt), state.scale(situation));
-        let (files, cut, frontier, decision, warning) = Default::default();
-        Draft { situation, history, view, state, limits, scale, files, spilled: 0, cut, frontier, decision, warning }
+        let scale = state.scale(situation);
+        Draft {
+            situation,
+            history,
+            view,
+            state,
+            mode: situation.orders.mode,
+            abilities: Abilities::of(situation, history.prompt),
+            numbers: situation.policy.numbers(),
+            limits: limits_with_headroom(situation, history, scale),
+            scale,
+            files: Vec::new(),
+            spilled: 0,
+            cut: None,
+            frontier: None,
+            reasons: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     pub fn put(&mut self, output: usize, edit: Edit, file: Option<File>) {
@@ -45,22 +66,28 @@ impl<'a> Draft<'a> {
         Layout::new(self.history, &self.view, self.situation.route)
     }
 
-    /// Pinned, the user's own words, or from a tool that the user has excluded.
-    pub fn is_exempt(&self, output: usize) -> bool {
+    pub fn tokens(&self) -> f64 {
+        self.layout().weight() as f64 * self.scale
+    }
+
+    /// The user has pinned it, or excluded its tool.
+    pub fn is_protected(&self, output: usize) -> bool {
         let excluded = &self.situation.policy.prune.exclude_tools;
-        self.situation.orders.pins.contains(&output)
+        let is_excluded = |tool: &str| excluded.iter().any(|name| name.eq_ignore_ascii_case(tool));
+        self.situation.orders.pins.contains(&output) || self.history.tool_of(output).is_some_and(is_excluded)
+    }
+
+    /// It is protected, a skill or the user's own words, and so is never shortened.
+    pub fn is_exempt(&self, output: usize) -> bool {
+        self.is_protected(output)
+            || self.history.is_skill(output)
             || self.situation.harness.relays_user(self.history, output)
-            || self
-                .history
-                .tool_of(output)
-                .is_some_and(|tool| excluded.iter().any(|name| name.eq_ignore_ascii_case(tool)))
     }
 
     /// Notes a change at `item`, which the provider has already seen.
     pub fn note_cut(&mut self, cut: Cut, item: usize) {
         self.cut = Some(cut);
-        self.state.fresh_cut = Some(cut);
-        self.state.pace.cut_at = self.state.pace.calls;
+        self.state.note_cut(cut);
         if self.situation.model.binds_thinking {
             self.lose_thinking_from(item);
         }
@@ -69,25 +96,32 @@ impl<'a> Draft<'a> {
     pub fn lose_thinking_from(&mut self, item: usize) {
         let history = self.history;
         if let Some(first) = history.items[item..].iter().position(|item| item.part.kind == Kind::Thinking) {
-            let stripped = history.is_human_turn() || !self.can_drop_thinking();
+            let stripped = history.is_human_turn() || !self.abilities.drops_thinking;
             self.view.to_mut().lose_thinking(history.step_of(item + first)..history.steps.len(), stripped);
         }
     }
 
-    /// Without `drop_block`, an open tool round must keep its thinking. OpenAI drops reasoning unasked.
-    pub fn may_cut(&self, is_human_turn: bool) -> bool {
-        let must_keep_thinking = self.situation.model.binds_thinking && self.history.prompt.api == Api::Anthropic;
-        is_human_turn || !must_keep_thinking || self.can_drop_thinking()
+    pub fn may_cut(&self) -> bool {
+        self.abilities.takes_cuts_mid_turn || self.history.is_human_turn()
     }
 
-    pub fn can_drop_thinking(&self) -> bool {
-        self.situation.first_party && self.history.prompt.can_drop_thinking()
+    /// Whether steps may leave. They do not where the provider has compacted in the middle of the history.
+    pub fn may_compact(&self) -> bool {
+        let has_compacted = self.history.base >= self.history.steps[0].items.end;
+        self.situation.policy.compact.enabled && self.abilities.may_compact && !has_compacted
     }
 
-    /// The summary that waits, if it covers steps of this history that the checkpoint does not.
+    /// The newest summary, if it covers steps of this history that are still in the view.
     pub fn summary(&self) -> Option<&'a Summary> {
-        let is_usable =
-            |summary: &&Summary| summary.seal.steps > self.view.boundary() && summary.seal.holds(self.history);
-        self.situation.summary.filter(|_| self.situation.policy.compact.enabled).filter(is_usable)
+        let summary = self.situation.summary?;
+        let is_usable = summary.seal.steps > self.view.boundary() && summary.seal.holds(self.history);
+        (is_usable && self.situation.policy.compact.enabled).then_some(summary)
     }
+}
+
+/// The limits, with room for a step as large as the largest of the newest.
+pub(crate) fn limits_with_headroom(situation: &Situation, history: &History, scale: f64) -> Option<Limits> {
+    let newest = history.steps[1..].iter().rev().take(situation.policy.tuning.headroom_steps as usize);
+    let largest = newest.map(|step| weight(history, step.items.clone())).max().unwrap_or(0);
+    Some(situation.limits_for(history.prompt)?.with_room_for((largest as f64 * scale) as u64))
 }

@@ -2,7 +2,6 @@
 
 use longhaul_providers::{Action, Kind};
 
-use crate::cut::edits_from_memory;
 use crate::draft::Draft;
 use crate::{placeholder, read_back};
 
@@ -11,14 +10,12 @@ impl Draft<'_> {
     pub fn edit_new_outputs(&mut self, seen: usize) {
         let history = self.history;
         let newest = history.newest().outputs.clone();
-        let mut has_read_back = false;
         for output in newest.start.max(seen)..newest.end {
             let item = history.output(output);
             if matches!(item.part.kind, Kind::Image { .. }) || !item.part.has_text() {
                 continue;
             }
             if read_back::is_read_back(self.situation, history, &self.view, output) {
-                has_read_back = true;
                 self.answer_failed_read(output);
             } else if item.part.weight > self.spill_bytes(output) && self.may_spill(output) {
                 self.spill(output, self.spill_bytes(output) / 2);
@@ -26,20 +23,17 @@ impl Draft<'_> {
                 self.answer_unchanged_read(output);
             }
         }
-        self.state.pace.edits_from_memory += u32::from(newest.end > seen && edits_from_memory(history));
-        self.state.pace.read_backs += u32::from(has_read_back);
     }
 
     fn may_spill(&self, output: usize) -> bool {
-        self.situation.policy.spill.enabled && !self.situation.orders.paused && !self.is_exempt(output)
+        self.situation.policy.spill.enabled && self.mode.shortens() && !self.is_exempt(output)
     }
 
     /// A small window lowers the preset's size, so that one output cannot fill it.
     fn spill_bytes(&self, output: usize) -> usize {
-        let tuning = self.situation.tuning();
         let is_wanted_whole =
             self.history.call_of(output).is_some_and(|call| matches!(call.gist().action, Action::Read | Action::Ask));
-        let usual = if is_wanted_whole { tuning.spill_read_bytes } else { tuning.spill_bytes };
+        let usual = if is_wanted_whole { self.numbers.spill_read_bytes } else { self.numbers.spill_bytes } as usize;
         let share_of_limit = self.limits.map(|limits| (limits.limit as f64 / self.scale / 4.0) as usize);
         usual.min(share_of_limit.unwrap_or(usize::MAX).max(1024))
     }

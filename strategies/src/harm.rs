@@ -6,16 +6,10 @@ use longhaul_providers::{Action, Gist};
 use serde::{Deserialize, Serialize};
 
 use crate::read_back::is_read_back;
-use crate::{EditKind, History, Plan, Situation, State, View};
+use crate::{Decision, EditKind, History, Situation, State, View};
 
 /// A read repeats an earlier one that held this share of its lines.
 const REPEATED_SHARE: f64 = 0.9;
-/// Agents repeat themselves anyway. The rate for removed outputs may be this many times that in view, and this much more.
-const TOLERATED_FACTOR: f64 = 2.0;
-const TOLERATED_RATE: f64 = 0.05;
-/// Each side is taken to have had this many harmless outputs, so that the first few prove little.
-const HARMLESS_OUTPUTS: f64 = 20.0;
-const MOST_CAUTION: f64 = 10.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -89,13 +83,6 @@ impl Harm {
         let usual_rate = f64::from(in_view.total()) / f64::from(in_view.outputs.max(1));
         f64::from(removed.total() - removed.read_backs) >= (usual_rate * f64::from(removed.outputs)).floor()
     }
-
-    /// How many times dearer than usual the planner takes a missing output to be. At least 1.
-    pub fn caution(&self) -> f64 {
-        let rate = |side: Redone| f64::from(side.total()) / (f64::from(side.outputs) + HARMLESS_OUTPUTS);
-        let tolerated = TOLERATED_FACTOR * rate(self.in_view) + TOLERATED_RATE;
-        (rate(self.removed) / tolerated).clamp(1.0, MOST_CAUTION)
-    }
 }
 
 impl Meter {
@@ -121,7 +108,7 @@ impl State {
     }
 }
 
-impl Plan {
+impl Decision {
     /// Counts an answered request, before it is settled, and returns what it adds. The agent made its newest calls
     /// with the view `seen`, and the request went out with `sent`.
     pub fn count_harm(&mut self, situation: &Situation, history: &History, seen: &View, sent: &View) -> Harm {
@@ -166,7 +153,9 @@ impl<'a> Judge<'a> {
         let Some(call) = self.history.call_of(output).map(|call| call.gist()) else { return };
         let (sources, redone): (Vec<usize>, _) = match call.action {
             Action::Read | Action::Search => (self.reads_with_its_lines(output, call), Redone { reads: 1, ..NOTHING }),
-            Action::Run | Action::Ask | Action::Other => (self.equal_calls(output), Redone { calls: 1, ..NOTHING }),
+            Action::Run | Action::Ask | Action::Skill | Action::Other => {
+                (self.equal_calls(output), Redone { calls: 1, ..NOTHING })
+            }
             Action::Edit => {
                 let failed_edits = u32::from(self.history.output(output).gist().failed);
                 (Vec::from_iter(self.last_read(call)), Redone { edits: 1, failed_edits, ..NOTHING })

@@ -75,7 +75,7 @@ impl<'a> Layout<'a> {
             let place = self.notes.partition_point(|earlier| earlier.before < before);
             self.notes.insert(place, Note::new(before, Role::User, request));
         }
-        entry(dialogue.checkpoint_at, Side::Assistant)
+        entry(dialogue.checkpoint_at.min(history.steps.len() - 1), dialogue.checkpoint_side)
     }
 
     /// For a checkpoint of the first format, which quotes the user: removes its steps, and the user's words in those
@@ -98,7 +98,7 @@ impl<'a> Layout<'a> {
         history.items[if is_first { history.head } else { after_user }].entry
     }
 
-    /// Where a note's step has left, it goes before the user's next words that stay, or else before the checkpoint.
+    /// Where a note's step has left, it goes before the user's next words that stay, or else before the tail.
     fn add_user_notes(&mut self, history: &History, view: &'a View) {
         let dialogue = view.checkpoint.as_ref().and_then(|checkpoint| checkpoint.dialogue.as_ref());
         for note in view.user_notes().iter().filter(|note| note.step < history.steps.len()) {
@@ -106,7 +106,7 @@ impl<'a> Layout<'a> {
             let before = match (self.insertion.filter(|_| view.hides(note.step)), next_told) {
                 (None, _) => entry_of(history, note.step, note.side),
                 (_, Some((step, _))) => entry_of(history, *step, Side::User),
-                (Some(checkpoint), None) => checkpoint.before,
+                (Some(checkpoint), None) => checkpoint.before.min(entry_of(history, view.boundary(), Side::Assistant)),
             };
             let place = self.notes.partition_point(|earlier| earlier.before <= before);
             self.notes.insert(place, Note::new(before, Role::User, &note.text));

@@ -1,9 +1,10 @@
 //! The planner. It does no I/O, knows no wire format, and is told the time.
 //!
-//! For each request, [`plan`] turns a [`History`], the [`View`] in force and the [`State`] of the step before into
-//! the view to send. After the reply, [`settle`] gives the next state, and [`upkeep`] says what to do until the next
+//! For each request, [`plan`] turns an [`Input`] into a [`Decision`], which has the view to send.
+//! After the reply, [`settle`] gives the next state, and [`upkeep`] says what to do until the next
 //! request. The proxy, `longhaul replay` and the property tests all drive these three.
 
+mod abilities;
 pub mod breaks;
 mod checkpoint;
 mod compaction;
@@ -17,13 +18,15 @@ pub mod harm;
 mod harness;
 mod history;
 mod layout;
+mod limits;
 mod markers;
-mod names;
+mod orders;
 mod placeholder;
 mod plan;
-mod preset;
 pub mod quota;
 mod read_back;
+mod reason;
+mod restore;
 mod sequel;
 mod settle;
 mod situation;
@@ -43,10 +46,13 @@ pub use frames::without_labels;
 pub use harness::Harness;
 pub use history::{History, Keys, Output, Step};
 pub use layout::{Layout, Piece};
+pub use limits::Limits;
+pub use orders::{Command, Hold, Mode, Orders, Overflow};
 pub use placeholder::files_of;
-pub use plan::{Plan, plan, plan_steered};
+pub use plan::{Decision, Input, plan};
+pub use reason::{Obstacle, Reason, Trigger, Warning};
 pub use sequel::{OwnSummary, telling_phrases};
 pub use settle::{Settled, settle};
-pub use situation::{File, Files, Limits, Orders, Situation};
+pub use situation::{File, Files, Situation};
 pub use state::State;
 pub use view::{Cut, Edit, EditKind, View};

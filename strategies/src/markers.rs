@@ -1,10 +1,11 @@
 //! Cache markers: ours go where they save a rewrite, and the client's are never moved or shortened.
 
 use longhaul_providers::catalogue::CacheStyle;
-use longhaul_providers::{Api, Extras, Fate, Place, Seconds};
+use longhaul_providers::{Extras, Fate, Place, Seconds};
 
-use crate::warmth::{CacheEntry, Warmth};
-use crate::{History, Layout, Situation, State};
+use crate::abilities::Abilities;
+use crate::warmth::{CacheEntry, cached_pieces};
+use crate::{History, Layout, Mode, Situation, State};
 
 /// In one request, the provider's implicit or automatic one included.
 const MOST_MARKERS: usize = 4;
@@ -24,6 +25,8 @@ pub(crate) struct Markers<'a> {
     given: Vec<Mark>,
     /// How many more there may be.
     spare: usize,
+    /// The provider caches only what is marked, and we may mark and choose the lifetime.
+    is_needed: bool,
 }
 
 impl<'a> Markers<'a> {
@@ -46,26 +49,20 @@ impl<'a> Markers<'a> {
             spare = spare.saturating_sub(1);
         }
         given.iter_mut().for_each(|(_, long)| *long |= prompt.asks_long_cache());
-        let is_accepted = situation.first_party
-            && matches!(
-                (style, prompt.api),
-                (CacheStyle::Markers, Api::Anthropic) | (CacheStyle::Breakpoints, Api::Chat | Api::Responses)
-            );
-        let may_add = is_accepted && situation.policy.cache.markers && !situation.orders.observe && !prompt.is_delta;
-        Markers { situation, history, layout, given, spare: if may_add { spare } else { 0 } }
+        let abilities = Abilities::of(situation, prompt);
+        let may_mark =
+            abilities.takes_markers && situation.policy.cache.markers && situation.orders.mode != Mode::Observe;
+        let spare = if may_mark && !prompt.is_delta { spare } else { 0 };
+        Markers { situation, history, layout, given, spare, is_needed: may_mark && abilities.needs_markers }
     }
 
     /// The client sends no marker, and this is a conversation that is likely to go on.
     fn lacks_any(&self, state: &State, tokens: f64) -> bool {
         self.given.is_empty()
-            && self.history.prompt.api == Api::Anthropic
+            && self.is_needed
             && self.history.steps.len() > 1
             && (self.history.has_tools() || state.sent.is_some())
             && tokens >= self.situation.model.cache.minimum_tokens as f64
-    }
-
-    pub fn can_add(&self) -> bool {
-        self.spare > 0
     }
 
     /// The client asked for the long lifetime at the end of the prompt.
@@ -88,7 +85,7 @@ impl<'a> Markers<'a> {
         ends.dedup();
         ends.truncate(self.spare);
 
-        let lengthen = state.long_cache && self.can_lengthen();
+        let lengthen = state.long_cache && self.is_needed;
         if lengthen {
             extras.lengthen_before = self.history.items.len();
             extras.lengthen_automatic = self.history.prompt.automatic_marker().is_some_and(|marker| !marker.long);
@@ -113,10 +110,17 @@ impl<'a> Markers<'a> {
         let kept = state.cache.iter().filter(holds).map(|entry| entry.end);
         let mut ends: Vec<usize> = Vec::new();
         if state.fresh_cut.is_some() {
-            let hit = Warmth::of(self.situation, self.history, self.layout, state, true).within(usize::MAX);
+            let hit = cached_pieces(self.situation, self.history, self.layout, state);
             // The provider writes no entry inside the prefix that it reads.
+            let next = frontier.map(|item| self.layout.pieces_before(item)).filter(|&end| end > hit);
             ends.push(hit);
-            ends.extend(frontier.map(|item| self.layout.pieces_before(item)).filter(|&end| end > hit));
+            ends.extend(next);
+            // A single marker moves on once more lies beyond it than before it.
+            let past_head =
+                |end| self.layout.weight_of_first(end).saturating_sub(self.layout.weight_before(self.history.head));
+            if self.spare == 1 && next.is_some_and(|next| past_head(next) > 2 * past_head(hit)) {
+                ends.reverse();
+            }
         }
         ends.extend(kept.filter(|end| !ends.contains(end)).collect::<Vec<_>>());
         ends
@@ -131,15 +135,6 @@ impl<'a> Markers<'a> {
         self.layout.pieces[..end].iter().rposition(|piece| can_mark(piece.place)).map(|last| last + 1)
     }
 
-    fn can_lengthen(&self) -> bool {
-        let situation = self.situation;
-        self.history.prompt.api == Api::Anthropic
-            && situation.model.cache.style == CacheStyle::Markers
-            && situation.first_party
-            && situation.policy.cache.markers
-            && !situation.orders.observe
-    }
-
     pub fn lifetime(&self, long: bool) -> Seconds {
         let rules = self.situation.model.cache;
         if long { rules.long_lifetime } else { rules.lifetime }
@@ -148,7 +143,7 @@ impl<'a> Markers<'a> {
     /// Whether dearer writes cost less than the pauses that they bridge, at this conversation's pace.
     pub fn long_lifetime_pays(&self, state: &State, tokens: f64) -> bool {
         let situation = self.situation;
-        if !self.can_lengthen() || situation.model.prices.is_none() || self.client_is_long() {
+        if !self.is_needed || situation.model.prices.is_none() || self.client_is_long() {
             return false;
         }
         let (rates, pace) = (situation.rates(tokens), state.pace);

@@ -17,8 +17,6 @@ const HINT_BYTES: usize = 120;
 const LASTING_BYTES: usize = 4000;
 /// The least that an output must weigh for a placeholder to save anything worth a file.
 pub(crate) const LEAST_PRUNED_BYTES: usize = 450;
-/// The most that a placeholder spends on the names in its output.
-pub(crate) const NAMES_BYTES: usize = 200;
 /// About what a placeholder weighs.
 pub(crate) const PLACEHOLDER_BYTES: usize = 170;
 
@@ -84,18 +82,14 @@ pub(crate) fn spilled(item: Item, path: &Path, budget: usize) -> Edit {
     Edit { kind: EditKind::Spill, hash: item.part.hash, text, file: Some(path.to_owned()) }
 }
 
-pub(crate) fn pruned(item: Item, call: Option<Item>, path: &Path, names: &[&str]) -> Edit {
+pub(crate) fn pruned(item: Item, call: Option<Item>, path: &Path) -> Edit {
     let text = if matches!(item.part.kind, Kind::Image { .. }) {
         format!("[longhaul: older image moved to {}]", path.display())
     } else {
         let whole = item.text();
-        let (size, hint) = (grouped(whole.len() as u64), hint(item, call, split_reminders(&whole).0));
-        let names = if names.is_empty() { String::new() } else { format!("\nSome names in it: {}", names.join(" ")) };
-        format!(
-            "[longhaul: older output, {size} bytes, moved to {}]{hint}{names}{}",
-            path.display(),
-            lasting(item, &whole)
-        )
+        let size = grouped(whole.len() as u64);
+        let hint = hint(item, call, split_reminders(&whole).0);
+        format!("[longhaul: older output, {size} bytes, moved to {}]{hint}{}", path.display(), lasting(item, &whole))
     };
     Edit { kind: EditKind::Prune, hash: item.part.hash, text, file: Some(path.to_owned()) }
 }
@@ -106,18 +100,35 @@ fn lasting(item: Item, text: &str) -> String {
     abridged(&found, LASTING_BYTES)
 }
 
-/// The call beside a placeholder says what was read or searched for. What it does not say is how a command ended.
+/// The call beside a placeholder says what was read or searched for. What it does not say is how a command ended. This
+/// gives only what the harness has reported, and quotes a line without judging it.
 fn hint(item: Item, call: Option<Item>, text: &str) -> String {
-    let mut lines = text.lines().filter(|line| !line.trim().is_empty());
-    let (label, line) = match call.map(|call| call.gist().action) {
-        _ if item.gist().failed => {
-            ("It failed", lines.clone().find(|line| looks_like_error(line)).or(lines.next_back()))
-        }
-        Some(Action::Run) => ("It ended", lines.next_back()),
-        Some(Action::Ask | Action::Other) | None => ("It began", lines.next()),
-        Some(_) => return String::new(),
+    let action = call.map_or(Action::Other, |call| call.gist().action);
+    let is_error = matches!(&item.part.kind, Kind::Output(output) if output.is_error);
+    let is_command = matches!(action, Action::Run | Action::Search);
+    let ending = match item.gist().exit_code {
+        Some(code) if is_command || is_error => format!("\nThe command exited with code {code}."),
+        _ if is_error => "\nThe tool reported an error.".to_owned(),
+        _ => String::new(),
     };
-    line.map(|line| format!("\n{label}: {}", opening(line, HINT_BYTES))).unwrap_or_default()
+    let mut lines = text.lines().filter(|line| !line.trim().is_empty() && !is_wrapping(line));
+    let quoted = match action {
+        Action::Run => lines.next_back().map(|line| ("last", line)),
+        Action::Ask | Action::Other => lines.next().map(|line| ("first", line)),
+        _ if is_error => lines.next().map(|line| ("first", line)),
+        _ => None,
+    };
+    let quoted = quoted.map(|(which, line)| format!("\nIts {which} line: {}", opening(line, HINT_BYTES)));
+    ending + &quoted.unwrap_or_default()
+}
+
+/// One of the lines in which a harness wraps a command's output.
+pub(crate) fn is_wrapping(line: &str) -> bool {
+    const WRAPPING: [&str; 8] =
+        ["exit code", "exited with code", "wall time", "chunk id", "token count", "output:", "no output", "command:"];
+    let line = line.trim().to_lowercase();
+    let may_wrap = line.len() < 60 || line.starts_with("command:");
+    may_wrap && WRAPPING.iter().any(|words| line.contains(words))
 }
 
 fn looks_like_error(line: &str) -> bool {

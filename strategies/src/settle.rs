@@ -8,7 +8,7 @@ use crate::direct::{Held, RealCall, weight};
 use crate::markers::Markers;
 use crate::read_back::is_read_back;
 use crate::state::{Sent, Shape};
-use crate::{History, Layout, Plan, Situation, State, View, upkeep, warmth};
+use crate::{Decision, History, Layout, Situation, State, View, upkeep};
 
 /// Outside this range of tokens per byte, a count is not of the prompt that we measured.
 const CREDIBLE_SCALE: std::ops::Range<f64> = 0.08..1.5;
@@ -34,7 +34,7 @@ pub fn settle(
     situation: &Situation,
     history: &History,
     view: &View,
-    plan: &Plan,
+    plan: &Decision,
     usage: Usage,
     tokens: u64,
     call: u64,
@@ -87,7 +87,7 @@ pub fn settle(
     let state = &mut settled.state;
     state.usd += usd(&usage);
     state.direct_usd += settled.direct.iter().map(usd).sum::<f64>();
-    state.cache = warmth::remember(&before.cache, &plan.marked, &layout, now);
+    state.cache = plan.marked.clone();
     if situation.model.cache.style == CacheStyle::Prefix {
         state.cache.retain(|entry| entry.expires == expires);
     }
@@ -112,7 +112,6 @@ impl Settled {
         if let Some(sent) = &self.state.sent {
             let pause = situation.now - sent.at;
             pace.short_pauses += u32::from(pause > rules.lifetime && pause <= rules.long_lifetime);
-            pace.expiries += u32::from(situation.now > sent.expires);
         }
     }
 

@@ -9,6 +9,7 @@ use crate::words::tail;
 const CLINE_TURN_ENDS: [&str; 4] = ["[attempt_completion", "[ask_followup_question", "[plan_mode_respond", "[new_task"];
 /// It puts what they type after any other tool between these.
 const CLINE_FEEDBACK: [(&str, &str); 2] = [("<feedback>", "</feedback>"), ("<user_message>", "</user_message>")];
+pub(crate) const SKILL_ANNOUNCEMENT: &str = "Launching skill:";
 const REMINDER: (&str, &str) = ("<system-reminder>", "</system-reminder>");
 /// No harness appends more to an output.
 const MOST_APPENDED_BYTES: usize = 64 << 10;
@@ -60,7 +61,7 @@ impl History<'_> {
 /// Claude Code sends a skill's body right after one of these.
 fn introduces_a_briefing(item: Item) -> bool {
     item.voice() == Some(Voice::Command) && item.opens_with_any(24, &["command-message"])
-        || matches!(item.part.kind, Kind::Output(_)) && item.opens_with_any(24, &["Launching skill:"])
+        || matches!(item.part.kind, Kind::Output(_)) && item.opens_with_any(24, &[SKILL_ANNOUNCEMENT])
 }
 
 /// A client without tool calls has the model write them as tags, in a code block or after "Action".

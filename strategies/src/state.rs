@@ -31,6 +31,9 @@ pub struct State {
     /// The harness has just compacted its own history.
     #[serde(skip)]
     has_shrunk: bool,
+    /// The steps that were in the view when it was last surveyed, which bounds what a cut could take out.
+    #[serde(skip)]
+    pub(crate) step_tokens: f64,
     pub(crate) pace: Pace,
     /// Since the last compaction.
     pub(crate) days: Days,
@@ -102,16 +105,8 @@ pub(crate) fn is_uncached(item: &Item) -> bool {
 #[serde(default)]
 pub(crate) struct Pace {
     pub calls: u32,
-    /// The value of `calls` at the last cut.
-    pub cut_at: u32,
     /// Pauses that outlasted the default cache lifetime but not the long one.
     pub short_pauses: u32,
-    /// Calls that found the cache expired.
-    pub expiries: u32,
-    /// Times that the agent read one of our files.
-    pub read_backs: u32,
-    /// Edits that quoted a read from long before.
-    pub edits_from_memory: u32,
 }
 
 impl State {
@@ -124,15 +119,14 @@ impl State {
             .unwrap_or(1.0 / situation.model.bytes_per_token)
     }
 
-    /// The most that may be spent now on a saving that is only expected: what has been saved, and a little of the direct
+    /// The most that keep-warm may spend on a saving that is only expected: what has been saved, and a little of the direct
     /// bill. So a conversation that ends at the worst moment still costs hardly more than it would have without us.
     pub(crate) fn most_at_stake(&self, situation: &Situation) -> f64 {
         // What went before we first saw it was billed too.
         let tokens = self.sent.as_ref().map_or(0.0, |sent| sent.tokens as f64);
         let unseen_calls = self.steps.saturating_sub(self.pace.calls as usize + 1) as f64;
         let earlier_usd = unseen_calls * tokens / 2.0 * situation.rates(tokens).read;
-        let share = STAKED_SHARE * situation.light_bill().unwrap_or(1.0);
-        self.direct_usd - self.usd + share * (self.direct_usd + earlier_usd)
+        self.direct_usd - self.usd + STAKED_SHARE * (self.direct_usd + earlier_usd)
     }
 
     pub(crate) fn move_to(&mut self, history: &History) {
@@ -165,9 +159,9 @@ impl State {
         }
     }
 
-    /// For a cut that the planner did not make, so that the cache break is put down to it.
+    /// The next cache break is put down to this cut.
     pub fn note_cut(&mut self, cut: Cut) {
-        (self.fresh_cut, self.pace.cut_at) = (Some(cut), self.pace.calls);
+        self.fresh_cut = Some(cut);
     }
 
     pub fn has_shrunk(&self) -> bool {

@@ -3,11 +3,10 @@
 use longhaul_providers::Seconds;
 use longhaul_providers::catalogue::CacheStyle;
 
-use crate::cut::{CALLS_BETWEEN_SURVEYS, Choice, Moment, Survey};
-use crate::draft::Draft;
+use crate::cut::{Moment, Survey, decide, threshold};
+use crate::draft::{Draft, limits_with_headroom};
 use crate::state::Sent;
-use crate::words::{dollars, grouped};
-use crate::{History, Situation, State, View};
+use crate::{Command, History, Mode, Situation, State, Trigger, View};
 
 /// Of the pauses that reach five minutes, the share that reach time `t` falls about as `t` to this power.
 const PAUSE_EXPONENT: f64 = 0.8;
@@ -15,16 +14,11 @@ const PAUSE_EXPONENT: f64 = 0.8;
 const ABANDONED_SHARE: f64 = 0.1;
 /// A miss is a free cut as well, so only part of it is a loss.
 const LOST_SHARE_OF_MISS: f64 = 0.55;
-/// No summary is needed while pruning alone reaches this share of a cut's target.
-const PRUNING_SUFFICES: f64 = 0.8;
-/// A summary is written again once the steps that it lacks are this share of the view.
-const STALE_SHARE: f64 = 0.2;
 const SHORT_PAUSE: Seconds = 300.0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Task {
-    /// With the reason in words.
-    Summarise(String),
+    Summarise(Trigger),
     KeepWarm,
 }
 
@@ -37,23 +31,30 @@ fn lead(sent: &Sent) -> Seconds {
     (sent.lifetime * 0.05).min(60.0)
 }
 
-/// Whether anything could be worth doing for a conversation of this size. It is cheap to ask.
+/// Whether anything could be worth doing before the next request. It is cheap to ask.
 pub fn may_be_needed(situation: &Situation, history: &History, state: &State) -> bool {
-    let tokens = state.sent.as_ref().map_or(0, |sent| sent.tokens);
-    let is_large = situation.limits_for(history.prompt).is_some_and(|limits| tokens > limits.prepare)
-        || tokens as f64 >= situation.tuning().summary_floor_tokens;
-    let may_summarise = situation.may_compact() && (is_large || situation.orders.compact);
-    let is_open = situation.may_call && !situation.orders.observe && !history.prompt.is_delta;
-    is_open && (may_summarise || situation.policy.cache.keep_warm)
+    let keeps_warm = situation.policy.cache.keep_warm && situation.may_call && situation.orders.mode != Mode::Observe;
+    let after_a_pause = Moment { is_cold: true, is_human_turn: true };
+    !history.prompt.is_delta && (keeps_warm || may_want_summary(situation, history, state, after_a_pause))
 }
 
 /// Whether [`after_reply`] could give a reason. It is cheap to ask.
 pub fn may_summarise_now(situation: &Situation, history: &History, state: &State, ends_turn: bool) -> bool {
+    may_want_summary(situation, history, state, Moment { is_cold: false, is_human_turn: ends_turn })
+}
+
+fn may_want_summary(situation: &Situation, history: &History, state: &State, moment: Moment) -> bool {
     let tokens = state.sent.as_ref().map_or(0, |sent| sent.tokens);
-    let is_due = ends_turn || state.pace.calls.is_multiple_of(CALLS_BETWEEN_SURVEYS);
-    let is_pressed = situation.limits_for(history.prompt).is_some_and(|limits| tokens > limits.prepare);
-    let may_pay = is_due && tokens as f64 >= situation.tuning().summary_floor_tokens;
-    situation.may_compact() && (situation.orders.compact || is_pressed || may_pay)
+    let numbers = situation.policy.numbers();
+    let limits = limits_with_headroom(situation, history, state.scale(situation));
+    let may_be_due =
+        tokens as f64 >= numbers.floor && state.step_tokens >= threshold(moment, situation.has_cheap_reads(), &numbers);
+    let is_pressed =
+        situation.orders.command == Some(Command::Compact) || limits.is_some_and(|limits| tokens > limits.near);
+    situation.may_call
+        && situation.policy.compact.enabled
+        && situation.orders.mode == Mode::Free
+        && (may_be_due || is_pressed)
 }
 
 /// Right after a reply: the reason to write a summary now, if there is one. `ends_turn` says that the user is next.
@@ -63,26 +64,24 @@ pub fn after_reply(
     view: &View,
     state: &State,
     ends_turn: bool,
-) -> Option<String> {
-    let draft = Draft::new(situation, history, view, state.clone());
-    let tokens = state.sent.as_ref()?.tokens;
-    let moment = Moment { is_cold: false, is_human_turn: ends_turn };
-    if !draft.may_summarise() {
-        None
-    } else if situation.orders.compact {
-        draft.summary().is_none().then(|| "you asked for it".to_owned())
-    } else if let Some(limits) = draft.limits.filter(|limits| tokens > limits.prepare) {
-        let survey = Survey::new(&draft, moment);
-        let pruned =
-            survey.prune(1.01).filter(|_| situation.model.prices.is_some()).map_or(0.0, |choice| choice.removed_tokens);
-        let is_needed = survey.tokens - pruned > limits.target as f64 * PRUNING_SUFFICES;
-        let reason = format!("the view has {} tokens, and its limit is {}", grouped(tokens), grouped(limits.limit));
-        (is_needed && draft.fresh_compaction(&survey).is_some()).then_some(reason)
-    } else if draft.is_worth_a_survey(tokens as f64, moment) {
-        draft.summary_pays(moment, 1.0)
-    } else {
-        None
+) -> Option<Trigger> {
+    summary_for(situation, history, view, state, Moment { is_cold: false, is_human_turn: ends_turn })
+}
+
+/// Asks the rule about the moment at which the next request is expected.
+fn summary_for(
+    situation: &Situation,
+    history: &History,
+    view: &View,
+    state: &State,
+    moment: Moment,
+) -> Option<Trigger> {
+    if situation.orders.mode != Mode::Free || situation.orders.hold.is_some() {
+        return None;
     }
+    let draft = Draft::new(situation, history, view, state.clone());
+    let survey = Survey::of(&draft, &draft.layout()).with_next_step();
+    decide(&survey, moment, &draft.numbers).wants_summary
 }
 
 /// Just before the cache expires. `spent_usd` is what keep-warm calls have cost in this pause, and `None` rules them out.
@@ -102,13 +101,8 @@ pub fn before_expiry(
     }) {
         return Some(Task::KeepWarm);
     }
-    let draft = Draft::new(situation, history, view, state.clone());
-    let will_return = 1.0 - ABANDONED_SHARE / still_away(idle);
-    let moment = Moment { is_cold: true, is_human_turn: ends_turn };
-    draft
-        .may_summarise()
-        .then(|| draft.summary_pays(moment, will_return))?
-        .map(|reason| Task::Summarise(format!("the cache is about to expire, and {reason}")))
+    summary_for(situation, history, view, state, Moment { is_cold: true, is_human_turn: ends_turn })
+        .map(Task::Summarise)
 }
 
 impl State {
@@ -130,36 +124,6 @@ impl State {
     pub fn is_warm(&self, situation: &Situation) -> bool {
         let is_cached = |sent: &Sent| !sent.was_unmarked && situation.now <= sent.expires;
         situation.hit_rate > 0.5 && self.sent.as_ref().is_some_and(is_cached)
-    }
-}
-
-impl Draft<'_> {
-    fn may_summarise(&self) -> bool {
-        let orders = self.situation.orders;
-        self.situation.may_compact() && !orders.observe && !orders.paused && self.history.steps.len() > 2
-    }
-
-    /// The compaction that a new summary would allow, unless the one that waits allows nearly as much.
-    fn fresh_compaction(&self, survey: &Survey) -> Option<Choice> {
-        let boundary = survey.boundary(1.0);
-        let is_fresh = self
-            .summary()
-            .is_some_and(|waiting| survey.tokens_between(waiting.seal.steps, boundary) < survey.tokens * STALE_SHARE);
-        survey.compact(boundary, 1.0).filter(|choice| !is_fresh && choice.removed_tokens > 0.0)
-    }
-
-    /// The reason, if compaction at `moment` beats pruning by more than the summary costs.
-    fn summary_pays(&self, moment: Moment, chance_of_use: f64) -> Option<String> {
-        let survey = Survey::new(self, moment);
-        if survey.tokens < self.situation.tuning().summary_floor_tokens || self.situation.model.prices.is_none() {
-            return None;
-        }
-        let choice = self.fresh_compaction(&survey)?;
-        let pruning = survey.prune(1.0).map_or(0.0, |choice| choice.price.net().max(0.0));
-        let cost = survey.summary_usd();
-        let is_affordable = cost + choice.price.stake() <= self.state.most_at_stake(self.situation);
-        (is_affordable && (choice.price.net() - pruning) * chance_of_use > cost)
-            .then(|| format!("compaction {}; the summary should cost {}", choice.price.in_words(), dollars(cost)))
     }
 }
 

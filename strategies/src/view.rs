@@ -99,9 +99,9 @@ impl View {
         self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.seal.steps)
     }
 
-    /// Less than [`View::boundary`] where steps have left with no summary. A warm request cannot show those.
+    /// The step from which the next summary starts. It is less than [`View::boundary`] where steps have left with none.
     pub fn first_unsummarised(&self) -> usize {
-        self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.summarised().min(checkpoint.seal.steps))
+        self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.summarised())
     }
 
     /// Whether a step has left the view for the checkpoint. What was said in it may have stayed.

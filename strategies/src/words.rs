@@ -49,13 +49,28 @@ pub fn tail(text: &str, bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }
 
-/// `text`, or its two ends if it is longer than `bytes`.
+/// `text`, or its two ends if it is longer than `bytes`. They break at a line or a sentence where one is near.
 pub fn abridged(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
     }
-    let (first, last) = (head(text, bytes * 2 / 3), tail(text, bytes / 3));
+    let first = whole_sentences(text, bytes * 2 / 3);
+    let last = tail(text, bytes / 3);
+    let last = breaks(last).find(|&at| at < last.len() / 2).map_or(last, |at| last[at..].trim_start());
     format!("{first}\n[... {} bytes left out ...]\n{last}", grouped((text.len() - first.len() - last.len()) as u64))
+}
+
+/// At most the first `bytes` of `text`, up to the end of a line or a sentence if that keeps half of them.
+pub fn whole_sentences(text: &str, bytes: usize) -> &str {
+    let start = head(text, bytes);
+    let end = breaks(start).last().filter(|&end| end > start.len() / 2 && start.len() < text.len());
+    end.map_or(start, |end| start[..end].trim_end())
+}
+
+/// Where a line or a sentence starts.
+fn breaks(text: &str) -> impl Iterator<Item = usize> {
+    let ends = text.match_indices(['\n', '.', '?', '!', '。']).map(|(at, mark)| (at + mark.len(), mark));
+    ends.filter(|&(end, mark)| mark == "\n" || mark == "。" || text[end..].starts_with(' ')).map(|(end, _)| end)
 }
 
 /// The start of `text`, on one line.
@@ -67,6 +82,12 @@ pub fn opening(text: &str, bytes: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_abridged_text_breaks_between_sentences() {
+        let text = "The pool leaks in v1.2 of it. We saw that twice. It is not the cache. Nor the disk. See the log.";
+        assert_eq!(abridged(text, 60), "The pool leaks in v1.2 of it.\n[... 55 bytes left out ...]\nSee the log.");
+    }
 
     #[test]
     fn halves_round_away_from_zero() {

@@ -2,7 +2,7 @@
 
 use longhaul_providers::Reply;
 use longhaul_store::{Compaction, Controls, Purpose};
-use longhaul_strategies::{Cut, History, telling_phrases};
+use longhaul_strategies::{Command, History, Mode, telling_phrases};
 
 use super::planning::Try;
 use super::{Exchange, Halt};
@@ -76,9 +76,9 @@ impl Exchange {
 
     /// Clears the user's orders that an answered request has carried out.
     pub(super) fn note_carried_out(&self, Try { circumstances, plan, .. }: &Try) {
-        let is_restored = circumstances.orders.restore_all && !circumstances.orders.frozen;
+        let is_restored = circumstances.orders.command == Some(Command::RestoreAll) && plan.mode != Mode::Replay;
         self.update_controls(false, |controls| {
-            controls.compact &= plan.cut != Some(Cut::Compacted);
+            controls.compact &= !plan.obeys_compact();
             controls.restore_all &= !is_restored;
         });
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use longhaul_store::Purpose;
-use longhaul_strategies::{Cut, History, Orders, Plan, View, plan_steered};
+use longhaul_strategies::{Command, Cut, Decision, History, Hold, Input, Mode, Reason, View, plan};
 
 use super::recovery::Terms;
 use super::{Exchange, Outgoing};
@@ -21,7 +21,7 @@ pub(crate) struct Try {
     /// Its view is the one that is stored.
     pub position: Position,
     pub circumstances: Circumstances,
-    pub plan: Plan,
+    pub plan: Decision,
     pub purpose: Purpose,
     /// The one that is sent.
     pub view: Arc<View>,
@@ -42,52 +42,45 @@ impl Try {
     pub fn continue_from(&mut self, refused: &Try) {
         let (plan, earlier) = (&mut self.plan, &refused.plan);
         plan.cut = if earlier.cut == Some(Cut::Compacted) { earlier.cut } else { plan.cut.or(earlier.cut) };
-        plan.decision = plan.decision.take().or(earlier.decision.clone());
+        let is_done = |reason: &Reason| !matches!(reason, Reason::NoCut(_));
+        if earlier.reasons.iter().any(is_done) {
+            plan.reasons = earlier.reasons.iter().chain(&plan.reasons).copied().filter(is_done).collect();
+        }
         plan.spilled += earlier.spilled;
     }
 }
 
 /// The edits in force and nothing more. It asks nothing of the planner.
 pub(crate) fn in_force(cx: &Context, request: &Request, history: &History, position: Position) -> Try {
-    let mut circumstances = Circumstances::of(cx, request, &position, request.envelope.at);
-    circumstances.orders.frozen = true;
+    let circumstances = Circumstances::of(cx, request, &position, request.envelope.at);
     let (view, purpose) = (position.view.clone(), position.purpose(history));
-    let plan = Plan::unchanged(history, &view, &request.route, position.prior());
+    let plan = Decision::unchanged(history, &view, &request.route, position.prior());
     Try { position, circumstances, plan, purpose, view, is_makeshift: false, fitted: None }
 }
 
 impl Exchange {
     pub(super) fn plan(&self, history: &History, mut position: Position, terms: &Terms, can_store: bool) -> Try {
         let (request, purpose) = (&*self.request, position.purpose(history));
-        let mut circumstances = self.circumstances(&position, purpose, terms);
-        let free = circumstances.orders.clone();
-        let is_frozen = !can_store || terms.without.contains(&Feature::Edits);
-        let is_held_back = is_frozen || circumstances.leaves_out(Feature::Edits) && !free.compact;
-        let is_forced = terms.overflowed.is_some() || terms.loses_thinking;
-        if is_held_back && !is_forced {
-            circumstances.orders = Orders { frozen: is_frozen, paused: true, ..free.clone() };
-        }
-        let run = |circumstances: &Circumstances, view: &View, prior| {
-            plan_steered(&circumstances.situation(request, history), &position.standing.steering, history, view, prior)
-        };
-        let may_recall = !is_held_back && !free.observe && !free.paused && circumstances.policy.compact.enabled;
-        let before = position.state.before_compaction.take().filter(|_| may_recall && purpose == Purpose::Step);
+        let mut circumstances = self.circumstances(&position, purpose, terms, can_store);
+        let is_free = circumstances.orders.mode == Mode::Free && circumstances.orders.hold.is_none();
+        let may_recall = is_free && purpose == Purpose::Step && circumstances.policy.compact.enabled;
+        let before = position.state.before_compaction.take().filter(|_| may_recall);
         let recalled = before.and_then(|before| self.recalled(before, &circumstances, history, &position.view));
         let (recalled, recalled_files) = recalled.unzip();
         let mut base = recalled.clone().map_or_else(|| position.view.clone(), Arc::new);
-        let mut planned = run(&circumstances, &base, position.prior());
+        let mut state = position.prior();
 
-        let limits = circumstances.situation(request, history).limits_for(&request.prompt);
-        let most_tokens = if is_frozen { circumstances.model.window } else { limits.map(|limits| limits.cut) };
-        let is_too_large = most_tokens.is_some_and(|most| planned.tokens > most);
+        // A view that had to be sent though it could not be stored is built on until the store is back.
         let prints = history.ends.iter().map(|end| position.project.print(history, end));
-        let makeshift = (!can_store).then(|| self.cx.records.makeshift(prints)).flatten();
-        let breaks_free = is_held_back && !position.is_observed && (is_too_large || makeshift.is_some());
-        if breaks_free {
-            circumstances.orders = free;
-            base = makeshift.as_ref().map_or(base, |makeshift| makeshift.view.clone());
-            planned = run(&circumstances, &base, makeshift.as_ref().map(|it| &it.state).or(position.prior()));
+        let makeshift = if can_store || position.is_observed { None } else { self.cx.records.makeshift(prints) };
+        if let Some(makeshift) = &makeshift {
+            circumstances.orders.hold = None;
+            base = makeshift.view.clone();
+            state = Some(&makeshift.state);
         }
+        let situation = &circumstances.situation(request, history);
+        let mut planned =
+            plan(&Input { situation, history, view: &base, state, steering: &position.standing.steering });
 
         planned.extras.include_usage &= !circumstances.leaves_out(Feature::IncludeUsage);
         planned.files.extend(recalled_files.into_iter().flatten());
@@ -96,21 +89,37 @@ impl Exchange {
         Try { position, circumstances, plan: planned, purpose, view, is_makeshift, fitted: None }
     }
 
-    fn circumstances(&self, position: &Position, purpose: Purpose, terms: &Terms) -> Circumstances {
+    fn circumstances(&self, position: &Position, purpose: Purpose, terms: &Terms, can_store: bool) -> Circumstances {
         let mut circumstances = Circumstances::of(&self.cx, &self.request, position, self.request.envelope.at);
         let project = Project::of(position.standing.conversation.project.as_deref());
         circumstances.new_folder = project.spill_folder(&self.new_folder);
         circumstances.lower_window(terms.ceiling);
         circumstances.leave_out(terms.without.iter().copied());
         let orders = &mut circumstances.orders;
-        orders.no_cut = purpose != Purpose::Step && terms.overflowed.is_none();
-        (orders.overflowed, orders.thinking_refused) = (terms.overflowed, terms.loses_thinking);
-        orders.compact &= position.view.checkpoint == self.start().view.checkpoint;
+        orders.overflow = terms.overflowed;
+        orders.thinking_refused = terms.loses_thinking;
+        if terms.overflowed.is_some() || terms.loses_thinking {
+            orders.hold = None;
+        } else if !can_store || terms.without.contains(&Feature::Edits) {
+            orders.hold = Some(Hold::NoNewEdits);
+        }
+        if purpose != Purpose::Step && terms.overflowed.is_none() {
+            orders.mode = orders.mode.without_cuts();
+        }
+        // An earlier try of this request has obeyed already.
+        if orders.command == Some(Command::Compact)
+            && self
+                .sent
+                .as_ref()
+                .is_some_and(|sent| sent.plan.obeys_compact() && Arc::ptr_eq(&sent.view, &position.view))
+        {
+            orders.command = None;
+        }
         circumstances
     }
 
     /// What the user had us forget stays out of new edits and files, though the harness goes on sending it.
-    fn without_secrets(&self, view: View, plan: &mut Plan) -> Arc<View> {
+    fn without_secrets(&self, view: View, plan: &mut Decision) -> Arc<View> {
         let Some(secret) = self.cx.records.secrets_in(&self.request.prompt.body) else { return view.into() };
         for file in &mut plan.files {
             secret.remove_from(&file.content).into_iter().for_each(|cleaned| file.content = cleaned);

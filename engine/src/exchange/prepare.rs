@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use longhaul_providers::Seconds;
 use longhaul_store::Purpose;
-use longhaul_strategies::{Cut, History};
+use longhaul_strategies::{Cut, History, Reason};
 
 use super::commit::Stored;
 use super::planning::{Try, in_force};
@@ -137,7 +137,7 @@ impl Exchange {
         if *base == Base::Unedited {
             planned.plan.state.note_cut(Cut::Restored);
             planned.plan.cut = Some(Cut::Restored);
-            planned.plan.decision = Some("Restored every output: the provider refused all views with edits.".into());
+            planned.plan.reasons = vec![Reason::Unedited];
         }
         planned.is_makeshift |= !can_store && *base != Base::Current && planned.view != self.current().view;
         if planned.purpose == Purpose::Side && terms.overflowed.is_some() && !planned.position.is_observed {
@@ -171,8 +171,8 @@ impl Exchange {
         }
         self.mend_files(history, planned);
         let Try { position, plan, purpose, circumstances, .. } = planned;
-        if let Some(warning) = &plan.warning {
-            cx.warn(Some(position.id()), "planner", warning.clone(), at);
+        for warning in &plan.warnings {
+            cx.warn(Some(position.id()), "planner", warning.to_string(), at);
         }
         if circumstances.model.prices.is_none() {
             cx.warn(None, "unpriced_model", unpriced_warning(&request.prompt.model), at);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use longhaul_providers::{Api, Fate, Kind, Refusal, hash};
-use longhaul_strategies::{EditKind, History, Layout};
+use longhaul_strategies::{EditKind, History, Layout, Mode, Overflow};
 
 use super::Outgoing;
 use super::planning::Try;
@@ -51,8 +51,7 @@ pub enum Remedy {
 pub struct Terms {
     pub without: Vec<Feature>,
     pub loses_thinking: bool,
-    /// See [`longhaul_strategies::Orders::overflowed`].
-    pub overflowed: Option<Option<u64>>,
+    pub overflowed: Option<Overflow>,
     /// Stands in for the window.
     pub ceiling: Option<u64>,
 }
@@ -94,7 +93,7 @@ impl Recovery {
     pub fn note(&mut self, refusal: Refusal, fit: Option<Remedy>, sent: &Try, body: &[u8]) -> bool {
         self.refused.push(hash(body));
         self.least_tokens = self.least_tokens.into_iter().chain([sent.plan.tokens]).min();
-        let observes = sent.circumstances.orders.observe;
+        let observes = sent.circumstances.orders.mode == Mode::Observe;
         match refusal {
             Refusal::ThinkingBound if !self.terms.loses_thinking => {
                 self.remedies.push_front(Remedy::LoseThinking { was_named: true })
@@ -139,9 +138,12 @@ impl Recovery {
                 terms.loses_thinking |= feature == Feature::DropBlock;
             }
             Remedy::LoseThinking { .. } => terms.loses_thinking = true,
-            Remedy::Fit { ceiling, counted } => (terms.ceiling, terms.overflowed) = (Some(ceiling), Some(counted)),
+            Remedy::Fit { ceiling, counted } => {
+                (terms.ceiling, terms.overflowed) = (Some(ceiling), Some(Overflow { tokens: counted }))
+            }
             Remedy::Smaller => {
-                (terms.ceiling, terms.overflowed) = (self.least_tokens.map(|tokens| tokens * 9 / 10), Some(None));
+                (terms.ceiling, terms.overflowed) =
+                    (self.least_tokens.map(|tokens| tokens * 9 / 10), Some(Overflow { tokens: None }));
             }
             Remedy::Unedited => {
                 terms.without.push(Feature::Edits);
@@ -152,7 +154,8 @@ impl Recovery {
     }
 
     fn applies(&self, remedy: Remedy, sent: &Try, start: &Position, history: &History) -> bool {
-        let may_have_edited = !sent.view.is_empty() || !start.has_past && !sent.circumstances.orders.observe;
+        let may_have_edited =
+            !sent.view.is_empty() || !start.has_past && sent.circumstances.orders.mode != Mode::Observe;
         match remedy {
             Remedy::Without(Feature::Edits) => sent.view != start.view && self.overflows == 0,
             Remedy::Without(feature) => sent.has(feature, start),

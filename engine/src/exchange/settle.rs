@@ -3,7 +3,7 @@
 use longhaul_providers::{Extras, Section, Stop};
 use longhaul_store::{Call, CutKind, Purpose};
 use longhaul_strategies::breaks::{Cause, Occasion, keep_warm_would_have_helped};
-use longhaul_strategies::{Cut, History, Settled, Situation, settle};
+use longhaul_strategies::{Cut, History, Reason, Settled, Situation, settle};
 
 use super::Exchange;
 use super::planning::Try;
@@ -46,11 +46,10 @@ impl Exchange {
         call.follows_compaction = sent.purpose == Purpose::Step && position.state.follows_compaction;
         let is_taken_back = !is_answered && sent.plan.cut.is_some();
         if !is_taken_back {
-            (call.cut, call.spilled, call.decision) =
-                (sent.plan.cut.map(cut_kind), sent.plan.spilled, sent.plan.decision.clone());
-        }
-        if let Some(decision) = call.decision.as_mut().filter(|words| call.subscription && words.contains('$')) {
-            decision.push_str(" These dollars stand for quota, at the price of fresh input.");
+            let reasons: Vec<String> = sent.plan.reasons.iter().map(Reason::to_string).collect();
+            call.cut = sent.plan.cut.map(cut_kind);
+            call.spilled = sent.plan.spilled;
+            call.decision = (!reasons.is_empty()).then(|| reasons.join(" "));
         }
         if let Some(dropped @ 1..) = reply.dropped_reasoning.filter(|_| call.cut.is_some()) {
             let blocks = if dropped == 1 { "block" } else { "blocks" };
@@ -91,9 +90,10 @@ impl Exchange {
             return None;
         }
         self.note_carried_out(&sent);
-        position.standing.controls.compact &= sent.plan.cut != Some(Cut::Compacted);
+        position.standing.controls.compact &= !sent.plan.obeys_compact();
         let held = Held::new(self.cx.clone(), request.clone(), position, sent.plan.extras);
-        held.if_needed(&history, stop != Some(Stop::ToolCall)).filter(|_| stop != Some(Stop::Aborted))
+        let last_reply = (stop != Some(Stop::ToolCall)).then_some(reply.text.as_str());
+        held.if_needed(&history, last_reply).filter(|_| stop != Some(Stop::Aborted))
     }
 
     /// The newest try was lost with its connection, and is being sent again. Whether it was billed is unknown.

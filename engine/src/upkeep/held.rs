@@ -6,6 +6,7 @@ use bytes::Bytes;
 use longhaul_providers::{Extras, Prompt, Seconds};
 use longhaul_store::Purpose;
 use longhaul_strategies::upkeep::{self, Task};
+use longhaul_strategies::words::abridged;
 use longhaul_strategies::{History, State};
 
 use super::{OwnCall, keep_warm};
@@ -17,13 +18,16 @@ use crate::recognise::Position;
 use crate::records::KnownStep;
 use crate::request::Request;
 
+/// The reply stays in the view, so a summary needs only enough of it to tell what was answered.
+const REPLY_BYTES: usize = 3000;
+
 pub struct Held<R = Arc<Request>> {
     pub cx: Arc<Context>,
     pub request: R,
     pub position: Position,
     extras: Extras,
-    /// The user speaks next.
-    ends_turn: bool,
+    /// The reply, if it ended the turn, so that the user speaks next.
+    pub(super) reply: Option<String>,
     /// It is yet to be looked at after its reply.
     pub is_fresh: bool,
     pub due: Seconds,
@@ -33,19 +37,21 @@ pub struct Held<R = Arc<Request>> {
 
 impl<R> Held<R> {
     pub(super) fn with_request<T>(self, request: T) -> Held<T> {
-        let Held { cx, position, extras, ends_turn, is_fresh, due, keep_warm_usd, .. } = self;
-        Held { cx, request, position, extras, ends_turn, is_fresh, due, keep_warm_usd }
+        let Held { cx, position, extras, reply, is_fresh, due, keep_warm_usd, .. } = self;
+        Held { cx, request, position, extras, reply, is_fresh, due, keep_warm_usd }
     }
 }
 
 impl Held {
     pub fn new(cx: Arc<Context>, request: Arc<Request>, position: Position, extras: Extras) -> Held {
         let due = request.envelope.at;
-        Held { cx, request, position, extras, ends_turn: false, is_fresh: false, due, keep_warm_usd: 0.0 }
+        Held { cx, request, position, extras, reply: None, is_fresh: false, due, keep_warm_usd: 0.0 }
     }
 
-    /// A request, and with it a credential, is held only if there may be a use for it.
-    pub fn if_needed(self, history: &History, ends_turn: bool) -> Option<Held> {
+    /// A request, and with it a credential, is held only if there may be a use for it. `last_reply` is the
+    /// text of a reply that ended the turn.
+    pub fn if_needed(self, history: &History, last_reply: Option<&str>) -> Option<Held> {
+        let ends_turn = last_reply.is_some();
         let circumstances = self.circumstances(self.request.envelope.at);
         let situation = circumstances.situation(&self.request, history);
         let is_finished_sub_agent = ends_turn && self.position.standing.conversation.agent.is_some();
@@ -54,7 +60,8 @@ impl Held {
             return None;
         }
         let is_fresh = upkeep::may_summarise_now(&situation, history, self.state(), ends_turn);
-        Some(Held { ends_turn, is_fresh, due: if is_fresh { self.due } else { before_expiry }, ..self })
+        let reply = last_reply.map(|text| abridged(text, REPLY_BYTES));
+        Some(Held { reply, is_fresh, due: if is_fresh { self.due } else { before_expiry }, ..self })
     }
 
     /// What is worth doing now. Nothing is, for a conversation that has been forgotten.
@@ -66,11 +73,13 @@ impl Held {
         let (history, circumstances) = (History::new(&self.request.prompt), self.circumstances(now));
         let (situation, view) = (circumstances.situation(&self.request, &history), &self.position.view);
         if self.is_fresh {
-            return upkeep::after_reply(&situation, &history, view, self.state(), self.ends_turn).map(Task::Summarise);
+            return upkeep::after_reply(&situation, &history, view, self.state(), self.reply.is_some())
+                .map(Task::Summarise);
         }
         let is_newest = self.position.standing.conversation.head == self.position.print;
         let spent = keep_warm::is_allowed(self, &circumstances).then_some(self.keep_warm_usd);
-        upkeep::before_expiry(&situation, &history, view, self.state(), spent, self.ends_turn).filter(|_| is_newest)
+        upkeep::before_expiry(&situation, &history, view, self.state(), spent, self.reply.is_some())
+            .filter(|_| is_newest)
     }
 
     /// Until its cache is about to expire, if that is still to come.

@@ -57,7 +57,7 @@ impl Job {
     pub(crate) fn new(held: Held, task: Task) -> Job {
         let work = match task {
             Task::KeepWarm => Work::KeepWarm(Renewal::default()),
-            Task::Summarise(reason) => Work::Summary(Round::new(reason, false).into()),
+            Task::Summarise(trigger) => Work::Summary(Round::new(trigger.to_string(), false).into()),
         };
         Job { held, work, in_flight: None }
     }

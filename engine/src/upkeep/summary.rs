@@ -7,7 +7,7 @@ use longhaul_providers::own::{self, COMPACTION_BETA};
 use longhaul_providers::{Api, Prompt, Reply, Seconds, Seller, Stop};
 use longhaul_store::Purpose;
 use longhaul_strategies::summary::{
-    Checked, FLATTENED_SYSTEM, Flattened, Native, Rejection, Rules, Sections, Source, instruction, validate,
+    Checked, FLATTENED_SYSTEM, Flattened, Native, Rejection, Rules, Sections, Source, instruction, validate, word_limit,
 };
 use longhaul_strategies::{History, Layout, Limits};
 
@@ -17,6 +17,8 @@ use super::{Held, OwnCall};
 const ROOM_TOKENS: u64 = 4000;
 /// Stands in for an unknown window.
 const SMALL_WINDOW: u64 = 32_000;
+/// A chunk is half a window, of at most this size.
+const LARGEST_CHUNK_WINDOW: u64 = 200_000;
 
 /// What a summary is written from, and checked against.
 pub struct Material {
@@ -27,12 +29,15 @@ pub struct Material {
     pub view_bytes: usize,
     pub bytes_per_token: f64,
     pub can_be_warm: bool,
+    /// What a warm request must be shown besides: steps that left with no summary, and the reply that ended the turn.
+    unseen: Option<String>,
+    words: usize,
 }
 
 /// One try at a summary. A warm one is a single call. A flattened one has a call for each chunk of the history, and
 /// each builds on the one before.
 pub struct Writing {
-    instruction: String,
+    rejected: Option<Rejection>,
     warm_body: Option<Vec<u8>>,
     pub is_warm: bool,
     chunks: VecDeque<String>,
@@ -46,45 +51,63 @@ impl Material {
         let history = History::new(&request.prompt);
         let situation = circumstances.situation(request, &history);
         let (policy, tokens) = (&request.policy.compact, held.state().sent.as_ref().map(|sent| sent.tokens));
-        let has_room = tokens.is_some_and(|tokens| {
-            situation.model.window.is_none_or(|window| tokens + ROOM_TOKENS.min(window / 8) < window)
-        });
-        let can_be_warm = has_room
-            && match policy.method {
-                SummaryMethod::Flattened => false,
-                SummaryMethod::Warm => true,
-                SummaryMethod::Auto | SummaryMethod::Native => {
-                    let shows_all_that_is_new = view.first_unsummarised() == view.boundary();
-                    policy.model.is_none() && shows_all_that_is_new && held.state().is_warm(&situation)
-                }
-            };
         let writer = policy.model.as_ref().map(|name| held.cx.host.model(name, request.prompt.api, now));
+        let window = writer.and_then(|model| model.window).or(situation.model.window).unwrap_or(SMALL_WINDOW);
         let view_bytes = Layout::new(&history, view, &request.route).weight();
+        let bytes_per_token =
+            tokens.map_or(situation.model.bytes_per_token, |tokens| view_bytes as f64 / tokens.max(1) as f64);
+
+        let gap = view.first_unsummarised()..view.boundary();
+        let unseen = Flattened::new(&history, gap, held.reply.as_deref(), usize::MAX).chunks.pop();
+        let unseen_tokens = (unseen.as_ref().map_or(0, String::len) as f64 / bytes_per_token) as u64;
+        let has_room = tokens.is_some_and(|tokens| {
+            situation.model.window.is_none_or(|window| tokens + unseen_tokens + ROOM_TOKENS.min(window / 8) < window)
+        });
+        let is_wanted_warm = match policy.method {
+            SummaryMethod::Flattened => false,
+            SummaryMethod::Warm => true,
+            SummaryMethod::Auto | SummaryMethod::Native => policy.model.is_none() && held.state().is_warm(&situation),
+        };
+        let limits = situation.limits_for(&request.prompt);
+        let rules = Rules::new(view_bytes, limits, None);
         Some(Material {
             forwarded: held.forwarded()?,
-            source: Source::of(&history).with_files_of(view),
-            limits: situation.limits_for(&request.prompt),
-            window: writer.and_then(|model| model.window).or(situation.model.window).unwrap_or(SMALL_WINDOW),
+            source: Source::of(&history).with_files_of(view).with_reply(held.reply.as_deref().unwrap_or_default()),
+            limits,
+            window,
             view_bytes,
-            bytes_per_token: tokens
-                .map_or(situation.model.bytes_per_token, |tokens| view_bytes as f64 / tokens.max(1) as f64),
-            can_be_warm,
+            bytes_per_token,
+            can_be_warm: has_room && is_wanted_warm && unseen_tokens < window.min(LARGEST_CHUNK_WINDOW) / 2,
+            unseen,
+            words: word_limit(&history, view, bytes_per_token, &request.policy.numbers(), &rules),
         })
     }
 
     /// `rejected` is what was wrong with the try before.
     pub fn begin(&self, held: &Held, is_warm: bool, rejected: Option<&Rejection>) -> Writing {
         let view = &held.position.view;
-        let instruction = held.position.standing.steering.for_summaries()
-            + &instruction(&Rules::new(self.view_bytes, self.limits, None), rejected);
-        let warm_body = is_warm.then(|| own::with_instruction(&self.forwarded, &instruction)).flatten();
-        let chunk_bytes = (self.window.min(200_000) as f64 * self.bytes_per_token.min(3.0) / 2.0) as usize;
-        let chunks = match warm_body {
-            Some(_) => VecDeque::new(),
-            None => Flattened::new(&History::new(&held.request.prompt), view, chunk_bytes).chunks.into(),
-        };
         let earlier = view.checkpoint.as_ref().and_then(|checkpoint| checkpoint.sections.clone());
-        Writing { instruction, is_warm: warm_body.is_some(), warm_body, chunks, earlier, mends: Vec::new() }
+        let rejected = rejected.cloned();
+        let mut writing =
+            Writing { rejected, is_warm: false, warm_body: None, chunks: VecDeque::new(), earlier, mends: Vec::new() };
+        if is_warm {
+            let instruction = self.instruction(held, &writing);
+            let supplemented = self.unseen.as_ref().map(|unseen| Flattened::supplement(unseen, &instruction));
+            writing.warm_body = own::with_instruction(&self.forwarded, &supplemented.unwrap_or(instruction));
+            writing.is_warm = writing.warm_body.is_some();
+        }
+        if !writing.is_warm {
+            let history = History::new(&held.request.prompt);
+            let steps = view.first_unsummarised()..history.steps.len();
+            let chunk_bytes = self.window.min(LARGEST_CHUNK_WINDOW) as f64 * self.bytes_per_token.min(3.0) / 2.0;
+            writing.chunks = Flattened::new(&history, steps, held.reply.as_deref(), chunk_bytes as usize).chunks.into();
+        }
+        writing
+    }
+
+    fn instruction(&self, held: &Held, writing: &Writing) -> String {
+        let asked = instruction(self.words, writing.earlier.is_some(), writing.rejected.as_ref());
+        held.position.standing.steering.for_summaries() + &asked
     }
 
     pub fn next_call(&self, held: &Held, writing: &mut Writing) -> Option<OwnCall> {
@@ -92,7 +115,8 @@ impl Material {
             return Some(held.own_call(Purpose::Summary, body));
         }
         let model = held.request.policy.compact.model.as_ref().unwrap_or(&held.request.prompt.model).clone();
-        let message = Flattened::message(&writing.chunks.pop_front()?, writing.earlier.as_ref(), &writing.instruction);
+        let chunk = writing.chunks.pop_front()?;
+        let message = Flattened::message(&chunk, writing.earlier.as_ref(), &self.instruction(held, writing));
         let call = held.own_call(Purpose::Summary, own::flattened(&self.forwarded, &model, FLATTENED_SYSTEM, &message));
         Some(OwnCall { model, betas: Vec::new(), repeats_prompt: false, ..call })
     }

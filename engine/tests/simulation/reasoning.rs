@@ -1,6 +1,7 @@
 //! Reasoning that a provider drops after a cut, with no error.
 
 use longhaul_config::Preset;
+use longhaul_engine::StepState;
 use longhaul_sim::{Answer, Api};
 
 use crate::agent::{Agent, spilling};
@@ -12,8 +13,9 @@ fn world_that_prunes() -> World {
     World::new(1, policy)
 }
 
-/// Works, pauses until the cache has expired, and gives what was decided and recorded at the next call.
-fn decision_after_a_pause(world: &mut World, model: &str, is_human_turn: bool) -> String {
+/// Works, pauses until the cache has expired, and gives what was decided at the next call, and how many cuts the harm
+/// meter has seen take reasoning.
+fn decision_after_a_pause(world: &mut World, model: &str, is_human_turn: bool) -> (String, u32) {
     let mut agent = Agent::new(Api::Responses, &format!("Do job {}.", world.now()));
     agent.conversation.model = model.into();
     agent.work(world, &format!("part{}-", world.now()), 14);
@@ -23,17 +25,20 @@ fn decision_after_a_pause(world: &mut World, model: &str, is_human_turn: bool) -
     }
     world.wait(7200);
     let id = agent.send(world).conversation;
-    world.machine.store.newest_request(id).unwrap().unwrap().decision.unwrap()
+    let store = &world.machine.store;
+    let state: StepState = serde_json::from_str(&store.find_head(id).unwrap().unwrap().step.state).unwrap();
+    (store.newest_request(id).unwrap().unwrap().decision.unwrap(), state.planner.harm().dropped_reasoning)
 }
 
 #[test]
-fn from_gpt_6_2_it_is_priced_in_mid_turn_and_free_at_a_human_turn() {
+fn from_gpt_6_2_a_cut_in_mid_turn_counts_as_taking_it() {
     let world = &mut world_that_prunes();
-    assert!(decision_after_a_pause(world, "gpt-6.2-sol", false).contains("of lost reasoning"));
-    assert!(!decision_after_a_pause(world, "gpt-6.1-sol", false).contains("reasoning"));
+    let (decision, taken) = decision_after_a_pause(world, "gpt-6.1-sol", false);
+    assert!(decision.starts_with("Pruned") && !decision.contains("reasoning") && taken == 0, "{decision}");
+    assert_eq!(decision_after_a_pause(world, "gpt-6.2-sol", false).1, 1);
 
-    let at_a_turn = decision_after_a_pause(world, "gpt-6.2-sol", true);
-    assert!(at_a_turn.starts_with("Pruned") && !at_a_turn.contains("of lost reasoning"), "{at_a_turn}");
+    let (at_a_turn, taken) = decision_after_a_pause(world, "gpt-6.2-sol", true);
+    assert!(at_a_turn.starts_with("Pruned") && taken == 0, "{at_a_turn}");
     assert!(at_a_turn.ends_with("The provider dropped 13 reasoning blocks."), "{at_a_turn}");
 }
 
@@ -41,8 +46,8 @@ fn from_gpt_6_2_it_is_priced_in_mid_turn_and_free_at_a_human_turn() {
 fn a_model_that_the_catalogue_has_wrong_is_learned_from_what_it_reports() {
     let world = &mut world_that_prunes();
     world.upstream.provider.configure(|profile| profile.binds_thinking = true);
-    let unknowing = decision_after_a_pause(world, "gpt-6.1-sol", false);
-    assert!(unknowing.contains("The provider dropped") && !unknowing.contains("of lost reasoning"), "{unknowing}");
+    let (unknowing, taken) = decision_after_a_pause(world, "gpt-6.1-sol", false);
+    assert!(unknowing.contains("The provider dropped") && taken == 0, "{unknowing}");
     world.restart(0);
-    assert!(decision_after_a_pause(world, "gpt-6.1-sol", false).contains("of lost reasoning"));
+    assert_eq!(decision_after_a_pause(world, "gpt-6.1-sol", false).1, 1);
 }

@@ -1,74 +1,143 @@
 //! How much of a view the past may take, and what leaves when there is more.
 
 use super::lines::Line;
-use crate::checkpoint::Rank;
+use crate::checkpoint::{Chapter, Rank};
 use crate::direct::weight;
 use crate::draft::Draft;
 use crate::words::abridged;
 
-/// Stands in for an unknown limit. The past takes no more of a limit above twice this.
+/// Stands in for an unknown limit. The user's share is of no more than twice this.
 const USUAL_LIMIT_TOKENS: f64 = 200_000.0;
-/// All that was said gets this many times the user's share.
-const DIALOGUE_FACTOR: f64 = 1.6;
-const MOST_CHAPTER_TOKENS: f64 = 15_000.0;
-const MOST_NAME_TOKENS: f64 = 1000.0;
+/// Replies and chapters get at most this much for each token of the user's share.
+const MEMORY_PER_USER_TOKEN: f64 = 0.6;
 /// No message is shortened to less. The oldest leave instead.
 const LEAST_MESSAGE_BYTES: usize = 512;
+
+const RULE_WORDS: [&str; 10] =
+    ["never", "always", "don't", "do not", "must", "from now on", "in future", "avoid", "prefer", "remember"];
 
 /// In bytes of weight.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {
-    pub dialogue_bytes: usize,
     user_bytes: usize,
-    pub remark_bytes: usize,
+    /// For replies and chapters together, and the most that chapters take of it.
+    memory_bytes: usize,
     pub chapter_bytes: usize,
+    remark_bytes: usize,
+    /// For rules, skills, reports, images and the steps that last.
+    pub lasting_bytes: usize,
+    /// The most that rules take of it, and the same for messages that were found in results.
+    rule_bytes: usize,
     pub record_bytes: usize,
-    pub name_bytes: usize,
+    gist_share: f64,
+    fade_share: f64,
 }
 
 impl Budget {
     pub fn of(draft: &Draft) -> Budget {
+        let numbers = &draft.numbers;
         // Rounded, so that the drift in a model's bytes per token seldom changes what stays.
-        let bytes = |tokens: f64| 2f64.powf(((tokens / draft.scale).max(1.0).log2() * 8.0).floor() / 8.0) as usize;
-        let limit = draft.limits.map_or(USUAL_LIMIT_TOKENS, |limits| limits.limit as f64).min(2.0 * USUAL_LIMIT_TOKENS);
+        let bytes = |tokens: f64| 2f64.powf(((tokens / draft.scale).max(1.0).log2() * 8.0).round() / 8.0) as usize;
+        let limit = draft.limits.map_or(USUAL_LIMIT_TOKENS, |limits| limits.limit as f64);
+        // What a large system prompt and the newest steps leave of a view that is not near its limit.
         let head = weight(draft.history, 0..draft.history.head) as f64 * draft.scale;
-        let room = draft.limits.map_or(limit, |limits| (limits.prepare as f64 - head).max(limit / 8.0) * 0.6);
-        let user = limit * draft.situation.policy.compact.user_words_share;
+        let newest = numbers.keep_within_request.min(limit * numbers.most_kept_share);
+        let room = (limit * numbers.near_share - head - newest).max(limit / 8.0);
+        let user = limit.min(2.0 * USUAL_LIMIT_TOKENS) * draft.situation.policy.compact.user_words_share;
+        let user = user.min(room / (1.0 + MEMORY_PER_USER_TOKEN));
+        let memory = numbers.memory.min(user * MEMORY_PER_USER_TOKEN);
+        let lasting = (limit * numbers.lasting_share).min(room / 2.0);
         Budget {
-            dialogue_bytes: bytes((user * DIALOGUE_FACTOR).min(room)),
-            user_bytes: bytes(user.min(room)),
-            remark_bytes: bytes(draft.situation.tuning().remark_tokens),
-            chapter_bytes: bytes((limit / 12.0).min(MOST_CHAPTER_TOKENS)),
-            name_bytes: bytes((limit / 50.0).min(MOST_NAME_TOKENS)),
+            user_bytes: bytes(user),
+            memory_bytes: bytes(memory),
+            chapter_bytes: bytes(memory * numbers.chapter_share),
+            remark_bytes: bytes(numbers.remarks.min(memory / 3.0)),
+            lasting_bytes: bytes(lasting),
+            rule_bytes: bytes(lasting / 2.0),
             record_bytes: bytes((limit / 80.0).min(1000.0)),
+            gist_share: numbers.gist_share,
+            fade_share: numbers.fade_share,
         }
     }
 
-    /// Shortens lines, and marks those that leave. Each rank has a bound, so that none can crowd the next one out.
+    /// For all that was said.
+    pub fn dialogue_bytes(self) -> usize {
+        self.user_bytes + self.memory_bytes
+    }
+
+    /// What is left for lines once steps of this weight and these chapters have their room.
+    pub(super) fn beside(self, step_bytes: usize, chapters: &[Chapter]) -> Budget {
+        let chapter_bytes = super::chapters::total_bytes(chapters);
+        Budget {
+            memory_bytes: self.memory_bytes - chapter_bytes.min(self.chapter_bytes),
+            lasting_bytes: self.lasting_bytes.saturating_sub(step_bytes),
+            ..self
+        }
+    }
+
+    /// Shortens lines, and marks those that leave. Each rank has a bound, so that none can crowd another out.
     pub(super) fn choose(self, lines: &mut [Line]) {
-        let (all, earlier) = (self.dialogue_bytes, total(lines, Rank::Request));
+        let earlier = total(lines, Rank::Request);
         shorten_longest(lines, Rank::Current, self.user_bytes - earlier.min(self.user_bytes / 4));
         let requests = self.user_bytes.saturating_sub(total(lines, Rank::Current)).max(self.user_bytes / 4);
         shorten_longest(lines, Rank::Request, requests);
-        let mut room = all.saturating_sub(total(lines, Rank::Current));
-        let bounds = [
-            (Rank::Request, requests),
-            (Rank::Found, all / 3),
-            (Rank::Rule, all / 6),
-            (Rank::CurrentRemark, (all / 8).min(self.remark_bytes)),
-            (Rank::Reply, all),
-            (Rank::Report, all / 6),
-            (Rank::Remark, self.remark_bytes),
-        ];
-        for (rank, bound) in bounds {
-            let bound = if rank == Rank::Request { bound } else { bound.min(room) };
-            match rank {
-                Rank::Found | Rank::Rule => drop_longest(lines, rank, bound),
-                _ => drop_oldest(lines, rank, bound),
+        let (mut rules, others): (Vec<_>, Vec<_>) =
+            of_rank(lines, Rank::Request).into_iter().partition(|line| sets_a_rule(line));
+        rules.splice(..0, others);
+        self.drop_first(rules, requests);
+        self.drop_first(of_rank(lines, Rank::CurrentRemark), self.remark_bytes);
+        self.drop_first(of_rank(lines, Rank::Remark), 0);
+        self.fade_replies(lines);
+        let reports = self.lasting_bytes.saturating_sub(self.choose_rules(lines));
+        self.drop_first(of_rank(lines, Rank::Report), reports);
+    }
+
+    /// The oldest replies give way to their first lines, and the oldest of those leave. The reports, skills and images
+    /// of an exchange leave when its reply fades.
+    fn fade_replies(self, lines: &mut [Line]) {
+        let most_gist_bytes = (self.memory_bytes as f64 * self.gist_share) as usize;
+        // The gists need room too, so more replies fade in each round.
+        loop {
+            let room = self.memory_bytes - total(lines, Rank::Gist).min(most_gist_bytes);
+            if total(lines, Rank::Reply) <= room {
+                break;
             }
-            room = room.saturating_sub(total(lines, rank));
+            self.drop_first(of_rank(lines, Rank::Reply), room);
+            for line in lines.iter_mut().filter(|line| line.rank == Rank::Reply && !line.stays) {
+                *line = line.gist().unwrap_or_else(|| line.clone());
+            }
+        }
+        let faded = lines.iter().rposition(|line| line.rank == Rank::Gist).unwrap_or(0);
+        for line in of_rank(&mut lines[..faded], Rank::Report) {
+            line.rank = Rank::Remark;
+            line.stays = false;
+        }
+        self.drop_first(of_rank(lines, Rank::Gist), most_gist_bytes);
+    }
+
+    /// Returns the weight of those that stay.
+    pub(super) fn choose_rules(self, lines: &mut [Line]) -> usize {
+        drop_longest(lines, Rank::Found, self.rule_bytes);
+        drop_longest(lines, Rank::Rule, self.rule_bytes);
+        total(lines, Rank::Found) + total(lines, Rank::Rule)
+    }
+
+    /// The first of `lines` leave until the rest fit. More leave than must, so that the next compactions find the start of the view unchanged, and cached.
+    fn drop_first(self, lines: Vec<&mut Line>, room: usize) {
+        let stride = ((room as f64 * self.fade_share) as usize).next_power_of_two().div_ceil(2);
+        let bytes: usize = lines.iter().map(|line| line.bytes).sum();
+        let mut excess = bytes.saturating_sub(room).next_multiple_of(stride);
+        for line in lines {
+            line.stays = excess == 0;
+            excess = excess.saturating_sub(line.bytes);
         }
     }
+}
+
+/// Going by its wording. The summaries' constraints carry rules in other words and languages.
+fn sets_a_rule(line: &Line) -> bool {
+    let text = line.shown().unwrap_or_default().to_lowercase().replace('’', "'");
+    RULE_WORDS.iter().any(|words| text.contains(words))
 }
 
 fn of_rank(lines: &mut [Line], rank: Rank) -> Vec<&mut Line> {
@@ -88,18 +157,6 @@ fn shorten_longest(lines: &mut [Line], rank: Rank, room: usize) {
     for line in lines.into_iter().filter(|line| line.bytes > each) {
         line.shorten(|text| abridged(text, each.saturating_sub(200)));
     }
-}
-
-/// A few more leave than must, so that the next compactions find the start of the view unchanged, and cached.
-fn drop_oldest(lines: &mut [Line], rank: Rank, room: usize) {
-    let (lines, mut used) = (of_rank(lines, rank), 0);
-    let fitting = lines.iter().rev().take_while(|line| {
-        used += line.bytes;
-        used <= room
-    });
-    let fitting = fitting.count();
-    let leaving = (lines.len() - fitting).next_multiple_of((fitting / 16).next_power_of_two());
-    lines.into_iter().take(leaving).for_each(|line| line.stays = false);
 }
 
 /// For what a tool could forge: long imitations cannot push short originals out. Among the like, the oldest go.

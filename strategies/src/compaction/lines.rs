@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use longhaul_providers::{Kind, Part, Voice};
+use longhaul_providers::{Kind, Part, Voice, hash};
 
 use super::shorten::without_logs;
 use crate::History;
@@ -11,14 +11,16 @@ use crate::draft::Draft;
 use crate::frames::as_data;
 use crate::speaker::found_in;
 use crate::transcript::arguments;
-use crate::words::{abridged, opening};
+use crate::words::{abridged, opening, whole_sentences};
 
-/// What stays of a text that was found in an output, of an answer to a question, and of a past report or briefing.
-const FOUND_BYTES: usize = 2000;
+/// What stays of a text that was found in an output, and of an answer to a question.
+const FOUND_BYTES: usize = 8000;
 const ANSWER_BYTES: usize = 6000;
-const REPORT_BYTES: usize = 2500;
 /// A shorter remark only announces the call after it. A longer one without a call spells a call as text.
 const TELLING_REMARK_BYTES: std::ops::Range<usize> = 70..2000;
+/// A line or two.
+const GIST_BYTES: usize = 180;
+const COUNTER_BYTES: usize = 200;
 /// About what the note before a reply weighs.
 const NOTE_BYTES: usize = 110;
 
@@ -60,6 +62,21 @@ impl Line {
 
     pub fn shown(&self) -> Option<&str> {
         self.shortened.as_deref().or(self.text.as_deref())
+    }
+
+    /// What is left of a reply once it has faded. `None` for a line that is not the assistant's.
+    pub fn gist(&self) -> Option<Line> {
+        let (Origin::Words | Origin::Past { by_assistant: true }) = self.origin else { return None };
+        let text = self.shown()?.trim();
+        let start = whole_sentences(text, GIST_BYTES);
+        let verb = if start.len() < text.len() { "began" } else { "was" };
+        let gist = format!("Your reply {verb}: \"{}\"", as_data(&opening(start, GIST_BYTES)));
+        let (origin, gist) = match self.origin {
+            Origin::Words => (Origin::Words, gist),
+            _ => (Origin::Past { by_assistant: false }, format!("[longhaul: {gist}]")),
+        };
+        let line = Line::of_text(origin, self.step, Rank::Gist, gist);
+        Some(Line { bytes: line.bytes + NOTE_BYTES / 2, ..line })
     }
 
     /// Takes `shorter` if it saves more than the line that names the original's file will cost.
@@ -122,7 +139,7 @@ impl Reader<'_> {
         let history = self.history;
         let items = history.items[history.steps[step].items.clone()].iter();
         let texts = items.filter(|item| item.part.kind == Kind::Assistant && !item.text().trim().is_empty());
-        let bytes = texts.map(|item| item.part.weight).reduce(|sum, next| sum + next)?;
+        let bytes = texts.clone().map(|item| item.part.weight).reduce(|sum, next| sum + next)?;
         let has_result =
             history.steps[step].outputs.clone().any(|output| history.output(output).part.kind == Kind::User);
         let (rank, bytes) = match history.has_call(step) {
@@ -130,9 +147,10 @@ impl Reader<'_> {
             false if bytes >= TELLING_REMARK_BYTES.end => return None,
             _ if bytes < TELLING_REMARK_BYTES.start => return None,
             _ if step > self.turn_start => (Rank::CurrentRemark, bytes),
-            _ => (Rank::Remark, bytes),
+            _ => return None,
         };
-        Some(Line::new(Origin::Words, step, rank, bytes))
+        let text = texts.map(|item| item.text()).collect::<Vec<_>>().join("\n");
+        Some(Line { text: Some(text), ..Line::new(Origin::Words, step, rank, bytes) })
     }
 
     /// An item on the user's side that is no tool's output.
@@ -140,7 +158,7 @@ impl Reader<'_> {
         let (history, origin) = (self.history, Origin::Item(index));
         let (item, is_current) = (history.items[index], step >= self.turn_start);
         let Some(voice) = history.voice(index) else { return self.attachment(step, index) };
-        let is_superseded = self.is_superseded(voice, item.part.hash);
+        let is_superseded = self.is_superseded(voice, &item.text());
         let rank = match voice {
             Voice::Person | Voice::Command if is_current && history.is_request(index) => Rank::Current,
             Voice::Briefing if is_current && !is_superseded => Rank::Current,
@@ -158,21 +176,24 @@ impl Reader<'_> {
         match (rank, item.part.kind == Kind::System) {
             (_, true) => line.text = None,
             (Rank::Request, _) => line.shorten(without_logs),
-            (Rank::Report, _) if !is_current => line.shorten(|text| abridged(text, REPORT_BYTES)),
             _ => {}
         }
         Some(line)
     }
 
-    /// An image or a document stays with its request.
+    /// An image stays with its request. So does whatever else the opening has; later steps stay whole for such blocks.
     fn attachment(&self, step: usize, index: usize) -> Option<Line> {
         let (history, item) = (self.history, self.history.items[index]);
         let mut beside = history.steps[step].items.clone().filter(|&other| history.items[other].entry == item.entry);
-        let is_attached = matches!(item.part.kind, Kind::Image { nested: false } | Kind::Unknown)
-            && (beside.any(|other| history.is_request(other))
-                || item.part.kind != Kind::Unknown && !history.has_call(step));
-        let rank = if step == self.turn_start { Rank::Opening } else { Rank::Report };
-        is_attached.then(|| Line::new(Origin::Item(index), step, rank, item.part.weight))
+        let rank = match item.part.kind {
+            Kind::Unknown if step == 0 => Rank::Opening,
+            Kind::Image { nested: false } if step == self.turn_start => Rank::Opening,
+            Kind::Image { nested: false } if !history.has_call(step) || beside.any(|it| history.is_request(it)) => {
+                Rank::Report
+            }
+            _ => return None,
+        };
+        Some(Line::new(Origin::Item(index), step, rank, item.part.weight))
     }
 
     fn quotes(&mut self, output: usize) -> Vec<Line> {
@@ -196,7 +217,7 @@ impl Reader<'_> {
         }
         let mut found = found_in(item, &text);
         found.reverse();
-        found.retain(|(voice, text)| !self.is_superseded(*voice, longhaul_providers::hash(text)));
+        found.retain(|(voice, text)| !self.is_superseded(*voice, text));
         let line = |(voice, text): (Voice, &str)| {
             let about = format!("Found in the result of {tool} at step {step}, from the harness or from the tool:");
             let bare = text.trim_start_matches("<system-reminder>").trim_end_matches("</system-reminder>").trim();
@@ -205,10 +226,14 @@ impl Reader<'_> {
         found.into_iter().map(line).collect()
     }
 
-    fn is_superseded(&mut self, voice: Voice, hash: u64) -> bool {
+    fn is_superseded(&mut self, voice: Voice, text: &str) -> bool {
         match voice {
             Voice::Mode => std::mem::replace(&mut self.has_newer_mode, true),
-            _ => !self.newer.insert(hash),
+            // A reminder that differs from a later one only in its numbers is a counter or a clock.
+            Voice::Rules if text.len() < COUNTER_BYTES && text.starts_with('<') => {
+                !self.newer.insert(hash(text.replace(|c: char| c.is_ascii_digit(), "")))
+            }
+            _ => !self.newer.insert(hash(text)),
         }
     }
 }

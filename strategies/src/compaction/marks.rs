@@ -8,11 +8,11 @@ use longhaul_providers::{Action, Kind, Role};
 use super::lines::{Line, Origin};
 use super::record::succeeded;
 use crate::History;
-use crate::checkpoint::{Dialogue, Side};
+use crate::checkpoint::{Dialogue, Rank, Side};
 use crate::days::{Day, Days};
 use crate::draft::Draft;
 use crate::frames::as_data;
-use crate::words::opening;
+use crate::words::{counted, opening};
 
 const MOST_NAMED_FILES: usize = 6;
 
@@ -25,8 +25,17 @@ pub(super) fn arrange(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, li
         folder.display()
     );
     let dialogue = Dialogue { notes: vec![(0, Side::User, preamble)], checkpoint_at: boundary, ..Dialogue::default() };
-    let mut walk =
-        Walk { history, days, dialogue, gap: Gap::default(), day: days.of(0), has_replied: false, results_from: None };
+    let mut walk = Walk {
+        history,
+        days,
+        dialogue,
+        gap: Gap::default(),
+        day: days.of(0),
+        has_replied: false,
+        is_in_run: false,
+        results_from: None,
+        takes_text_after_result: draft.abilities.takes_text_after_result,
+    };
     let staying: Vec<&Line> =
         lines.iter().filter(|line| line.stays && !matches!(line.origin, Origin::Past { .. })).collect();
     for step in 0..boundary {
@@ -38,7 +47,7 @@ pub(super) fn arrange(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, li
     walk.mark(walk.dialogue.checkpoint_at, Side::Assistant, None);
     walk.dialogue.notes.sort_by_key(|(step, side, _)| (*step, *side));
     let last_turn = (0..boundary).rfind(|&step| history.has_request(step)).unwrap_or(0).min(history.turn_start());
-    Dialogue { settled: kept.first().map_or(last_turn, |first| last_turn.min(*first)), ..walk.dialogue }
+    Dialogue { settled: last_turn, ..walk.dialogue }
 }
 
 /// What has left since the last note.
@@ -46,7 +55,10 @@ pub(super) fn arrange(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, li
 struct Gap {
     steps: Option<(usize, usize)>,
     calls: usize,
+    /// Replies that have left whole, and what is left of others.
     has_replies: bool,
+    gists: Vec<String>,
+    requests: usize,
     changed: Vec<String>,
     quotes: Vec<String>,
 }
@@ -60,8 +72,11 @@ struct Walk<'a> {
     day: Option<Day>,
     /// Until something of the assistant's stays, one note covers all the gaps.
     has_replied: bool,
+    /// A note has said that the user's messages follow one another without their replies.
+    is_in_run: bool,
     /// The first of the kept steps whose results end the view so far, on a server that takes no note after a result.
     results_from: Option<usize>,
+    takes_text_after_result: bool,
 }
 
 impl Walk<'_> {
@@ -69,13 +84,13 @@ impl Walk<'_> {
         if self.results_from.is_none() {
             self.mark(step, Side::Assistant, None);
         }
-        let ends_in_results = self.history.prompt.wants_alternation() && self.history.has_call(step);
+        let ends_in_results = !self.takes_text_after_result && self.history.has_call(step);
         (self.has_replied, self.results_from) = (true, self.results_from.or(Some(step)).filter(|_| ends_in_results));
     }
 
     fn dissolve(&mut self, step: usize, staying: &[&Line]) {
         let history = self.history;
-        let has_words = staying.iter().any(|line| line.origin == Origin::Words);
+        let has_words = staying.iter().any(|line| line.origin == Origin::Words && line.rank != Rank::Gist);
         if has_words {
             // Remarks run on to the end of their gap.
             if self.results_from.is_none() && (!self.has_replied && self.gap.has_replies || !history.has_call(step)) {
@@ -91,10 +106,12 @@ impl Walk<'_> {
         if step > 0 && !items.iter().any(|&item| is_told(item).is_some()) {
             // Or two of the assistant's turns would meet.
             self.gap.steps.get_or_insert((step, step)).1 = step;
+            self.gap.requests += usize::from(history.has_request(step));
             return;
         }
         let today = self.days.of(step).filter(|today| Some(*today) != self.day && history.has_request(step));
-        if self.has_replied || today.is_some() || !self.gap.quotes.is_empty() {
+        let opens_a_run = self.gap.has_replies && !self.is_in_run;
+        if self.has_replied || today.is_some() || opens_a_run || !self.gap.quotes.is_empty() {
             self.mark(step, Side::User, today);
         }
         let may_stay = |item: &usize| step == 0 && history.voice(*item).is_some() || Dialogue::may_stay(history, *item);
@@ -117,10 +134,13 @@ impl Walk<'_> {
         let outputs = history.steps[step].outputs.clone();
         let results =
             outputs.clone().filter(|&output| !matches!(history.output(output).part.kind, Kind::Image { .. })).count();
-        let loses_reply = step > 0 && results == 0 && !has_words;
-        if results > 0 || loses_reply {
+        let gist = staying.iter().find(|line| line.rank == Rank::Gist).and_then(|line| line.text.clone());
+        let loses_reply = step > 0 && results == 0 && !has_words && gist.is_none();
+        if results > 0 || loses_reply || gist.is_some() {
             gap.steps.get_or_insert((step, step)).1 = step;
         }
+        self.has_replied |= gist.is_some();
+        gap.gists.extend(gist);
         gap.calls += results;
         gap.has_replies |= loses_reply;
         let edits = outputs.filter_map(|output| succeeded(history, output)).filter(|call| call.action == Action::Edit);
@@ -138,6 +158,10 @@ impl Walk<'_> {
     fn mark(&mut self, step: usize, side: Side, today: Option<Day>) {
         let gap = std::mem::take(&mut self.gap);
         let mut sentences: Vec<String> = gap.in_words().into_iter().collect();
+        if gap.has_replies && !self.has_replied && side == Side::User {
+            sentences.push("Your replies to the next messages are also only in the files.".to_owned());
+            self.is_in_run = true;
+        }
         if let Some(today) = today {
             sentences.push(match self.day.replace(today).map(|before| today.since(before)) {
                 Some(1) => format!("Now it is {today}, the next day."),
@@ -155,12 +179,15 @@ impl Walk<'_> {
 impl Gap {
     fn in_words(&self) -> Option<String> {
         let (first, last) = self.steps?;
-        let what = match (self.calls, self.has_replies) {
-            (0, false) => "a message of the harness".to_owned(),
-            (0, true) => "your replies".to_owned(),
-            (1, false) => "1 tool call".to_owned(),
-            (calls, false) => format!("{calls} tool calls"),
-            (calls, true) => format!("your replies and {calls} tool calls"),
+        let parts = [
+            (self.requests > 0).then(|| counted(self.requests as u64, "user message")),
+            self.has_replies.then(|| "your replies".to_owned()),
+            (self.calls > 0).then(|| counted(self.calls as u64, "tool call")),
+        ];
+        let what = match parts.into_iter().flatten().collect::<Vec<_>>().join(" and ") {
+            parts if !parts.is_empty() => parts,
+            _ if self.gists.is_empty() => "a message of the harness".to_owned(),
+            _ => "a reply".to_owned(),
         };
         let steps = if first == last { format!("step {first}") } else { format!("steps {first} to {last}") };
         let mut words = format!("{what} taken out, {steps}.");
@@ -169,6 +196,7 @@ impl Gap {
             let more = if self.changed.len() > MOST_NAMED_FILES { " and more" } else { "" };
             let _ = write!(words, " Changed: {named}{more}.");
         }
+        words.extend(self.gists.iter().flat_map(|gist| [" ", gist]));
         Some(words)
     }
 }

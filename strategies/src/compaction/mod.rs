@@ -1,13 +1,16 @@
 //! Takes the older tool steps out of a view. What was said stays in place, and a checkpoint stands for the rest.
 
 mod budget;
+mod chapters;
 mod files;
+mod lasting;
 mod lines;
 mod marks;
 mod recall;
 mod record;
 mod shorten;
 mod steps;
+mod tasks;
 mod text;
 
 use std::collections::BTreeSet;
@@ -16,43 +19,65 @@ use std::sync::Arc;
 use longhaul_providers::Voice;
 
 pub(crate) use budget::Budget;
+pub(crate) use lasting::{lasting_steps, stays_whole};
 pub use recall::recall;
-pub(crate) use steps::bound_steps;
 
-use crate::checkpoint::{Chapter, Checkpoint, Dialogue, Seal};
+use crate::Warning;
+use crate::checkpoint::{Chapter, Checkpoint, Dialogue, Rank, Seal, Side};
 use crate::days::Days;
 use crate::draft::Draft;
 use crate::summary::{Section, Sections, Summary};
 use crate::words::abridged;
+use lines::Line;
+use steps::bound_steps;
 use text::Contents;
 
-/// Takes out the steps before `boundary`, but for `kept_steps`. Where no summary covers them all, the checkpoint says so.
-pub(crate) fn compact(draft: &mut Draft, boundary: usize, kept_steps: BTreeSet<usize>) {
-    let (summary, earlier) = (draft.summary(), draft.view.checkpoint.clone());
-    let (budget, days, written) = (Budget::of(draft), days_of(draft), draft.files.len());
+/// Takes out the steps before `boundary`, but for those that last. Where no summary covers them all, the checkpoint
+/// says so.
+pub(crate) fn compact(draft: &mut Draft, boundary: usize) {
+    let history = draft.history;
+    let summary = draft.summary();
+    let earlier = draft.view.checkpoint.clone();
+    let days = days_of(draft);
+    let written = draft.files.len();
+
     let (mut chapters, present) = chapters_and_present(earlier.as_deref(), summary, &days);
+    let earlier_summarised = earlier.as_deref().map_or(0, Checkpoint::summarised);
+    let summarised = summary.map_or(0, |summary| summary.seal.steps).max(earlier_summarised);
+    let new_chapter = if summarised > earlier_summarised { chapters.last() } else { None };
     let mut files = earlier.as_ref().map(|earlier| earlier.files.clone()).unwrap_or_default();
-    let index = files::write_history(draft, boundary, &days, summary.and(chapters.last()), &mut files);
-    let dialogue = dialogue(draft, boundary, &kept_steps, budget, &days);
+    let index = files::write_history(draft, boundary, &days, new_chapter, &mut files);
+    let budget = Budget::of(draft);
+    chapters::condense(&mut chapters, budget.chapter_bytes);
+
+    let rule_bytes = budget.choose_rules(&mut lines::of_steps(draft, boundary, &BTreeSet::new()));
+    let lasting = lasting_steps(draft, boundary, budget.lasting_bytes.saturating_sub(rule_bytes));
+    let kept_steps = bound_steps(history, boundary, lasting.kept.into_iter());
+    let mut dialogue = dialogue(draft, boundary, &kept_steps, budget.beside(lasting.bytes, &chapters), &days);
+    dialogue.filed.extend(lasting.filed.difference(&kept_steps));
+    warn_of_filed(draft, &mut dialogue);
+    let is_covered = summarised >= boundary;
+    let spot = if is_covered { spot_after(draft, summarised) } else { None };
+    if let Some(spot) = spot {
+        (dialogue.checkpoint_at, dialogue.checkpoint_side) = spot;
+    }
     steps::flag_stale_reads(draft, boundary, &kept_steps);
     files::add_new(&mut files, &draft.files[written..]);
-    text::condense(&mut chapters, budget.chapter_bytes);
 
-    let is_covered = summary.is_some_and(|summary| summary.seal.steps >= boundary);
-    if !is_covered {
-        draft.warning = Some(
-            "No valid summary came in time. The agent goes on with what was said, the list of files and the history on \
-             disk, and has been told so."
-                .to_owned(),
-        );
-    }
-    let history = draft.history;
-    let summarised =
-        summary.map(|summary| summary.seal.steps).or(earlier.map(|earlier| earlier.summarised())).unwrap_or(0);
-    let is_overtaken = (summarised + 1..history.steps.len()).any(|step| history.has_request(step));
-    let mut checkpoint = Checkpoint {
-        text: String::new(),
-        native: None,
+    let contents = Contents {
+        index: &index,
+        files: &files,
+        chapters: &chapters,
+        present: present.as_ref(),
+        is_current: spot.is_some() || is_covered && history.turn_start() <= summarised,
+        unsummarised: (!is_covered).then(|| (summarised + 1).min(boundary - 1)..boundary),
+        filed: &dialogue.filed,
+        record: &record::record(draft, boundary, budget),
+    };
+    let native = summary.filter(|summary| summary.seal.steps >= boundary).and_then(|summary| summary.native.clone());
+    let checkpoint = Checkpoint {
+        text: contents.text(),
+        native: native.map(|native| (native, contents.without_summary().text())),
         seal: Seal::of(history, boundary),
         kept_steps,
         sections: present,
@@ -62,23 +87,30 @@ pub(crate) fn compact(draft: &mut Draft, boundary: usize, kept_steps: BTreeSet<u
         summarised: Some(summarised),
         days,
     };
-    // The record tells what the view has lost, so the view comes first.
-    draft.view.to_mut().checkpoint = Some(Arc::new(checkpoint.clone()));
-    let record = record::record(draft, boundary, budget);
-    let contents = Contents {
-        index: &index,
-        files: &checkpoint.files,
-        chapters: &checkpoint.chapters,
-        present: checkpoint.sections.as_ref(),
-        is_overtaken,
-        is_covered,
-        record: &record,
-    };
-    let native = summary.and_then(|summary| summary.native.clone()).filter(|_| is_covered);
-    (checkpoint.text, checkpoint.native) =
-        (contents.text(), native.map(|native| (native, contents.without_summary().text())));
     draft.view.to_mut().checkpoint = Some(Arc::new(checkpoint));
     draft.state.days.keep_newest();
+}
+
+/// Where a summary that was written after `step` is true: right after that step, or after the reply that ended its
+/// turn, but never at the end of the prompt. `None` if the server takes no message there.
+fn spot_after(draft: &Draft, step: usize) -> Option<(usize, Side)> {
+    let history = draft.history;
+    let next = (step + 1).min(history.steps.len() - 1);
+    if !history.has_call(next) {
+        return Some((next, Side::User));
+    }
+    (draft.abilities.takes_text_after_result || !history.has_call(next - 1)).then_some((next, Side::Assistant))
+}
+
+/// Adds what earlier compactions have filed, and tells the user of the rest.
+fn warn_of_filed(draft: &mut Draft, dialogue: &mut Dialogue) {
+    let earlier = draft.view.checkpoint.as_ref().and_then(|checkpoint| checkpoint.dialogue.as_ref());
+    let earlier = earlier.map(|earlier| earlier.filed.clone()).unwrap_or_default();
+    let count = dialogue.filed.difference(&earlier).count();
+    if count > 0 {
+        draft.warnings.push(Warning::LastingFiled(count as u64));
+    }
+    dialogue.filed.extend(earlier);
 }
 
 /// Puts steps that have left back in their places.
@@ -86,9 +118,13 @@ pub(crate) fn bring_back(draft: &mut Draft, steps: Vec<usize>) {
     let Some(mut checkpoint) = draft.view.checkpoint.clone().map(Arc::unwrap_or_clone) else { return };
     let (boundary, written) = (checkpoint.seal.steps, draft.files.len());
     checkpoint.kept_steps = bound_steps(draft.history, boundary, checkpoint.kept_steps.iter().copied().chain(steps));
-    if checkpoint.dialogue.is_some() {
-        checkpoint.dialogue =
-            Some(dialogue(draft, boundary, &checkpoint.kept_steps, Budget::of(draft), &checkpoint.days));
+    if let Some(earlier) = checkpoint.dialogue.take() {
+        let budget = Budget::of(draft).beside(0, &checkpoint.chapters);
+        let mut dialogue = dialogue(draft, boundary, &checkpoint.kept_steps, budget, &checkpoint.days);
+        if (earlier.checkpoint_at, earlier.checkpoint_side) > (boundary, Side::Assistant) {
+            (dialogue.checkpoint_at, dialogue.checkpoint_side) = (earlier.checkpoint_at, earlier.checkpoint_side);
+        }
+        checkpoint.dialogue = Some(Dialogue { filed: earlier.filed, ..dialogue });
         files::add_new(&mut checkpoint.files, &draft.files[written..]);
     }
     draft.view.to_mut().checkpoint = Some(Arc::new(checkpoint));
@@ -104,7 +140,13 @@ fn dialogue(draft: &mut Draft, boundary: usize, kept: &BTreeSet<usize>, budget: 
     if let Some(past) = past {
         draft.view.to_mut().past = Some(Arc::new(past.with_said(lines::said_in_past(&lines))));
     }
-    Dialogue { first_request: first_request(draft, budget), ..marks::arrange(draft, boundary, kept, &lines, days) }
+    let is_filed = |line: &&Line| !line.stays && matches!(line.rank, Rank::Found | Rank::Rule | Rank::Report);
+    let filed = lines.iter().filter(is_filed).map(|line| line.step).collect();
+    Dialogue {
+        first_request: first_request(draft, budget),
+        filed,
+        ..marks::arrange(draft, boundary, kept, &lines, days)
+    }
 }
 
 fn first_request(draft: &Draft, budget: Budget) -> Option<String> {
@@ -112,7 +154,7 @@ fn first_request(draft: &Draft, budget: Budget) -> Option<String> {
     let requests = history.steps[0].items.clone().filter(|&item| history.is_request(item));
     let words: Vec<_> = requests.map(|item| Voice::without_preamble(&history.items[item].text()).to_owned()).collect();
     let stored = || draft.view.checkpoint.as_ref()?.dialogue.as_ref()?.first_request.clone();
-    let words = abridged(words.join("\n\n").trim(), budget.dialogue_bytes / 8).to_string();
+    let words = abridged(words.join("\n\n").trim(), budget.dialogue_bytes() / 6).to_string();
     Some(words).filter(|words| !words.is_empty()).or_else(stored)
 }
 
@@ -139,6 +181,6 @@ fn chapters_and_present(
     // A checkpoint of the first format has no chapters, and its summary's lines were carried into this one.
     let steps = if chapters.is_empty() { 0 } else { from }..summary.seal.steps + 1;
     let title = format!("Steps {} to {}{}", steps.start, steps.end - 1, days.suffix_for(&steps));
-    chapters.push(Chapter { title, sections: Sections(told) });
+    chapters.push(Chapter { title, sections: Sections(told), stretches: 0, last_title: None });
     (chapters, Some(Sections(present)))
 }

@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use longhaul_providers::{Kind, Voice};
 
+use super::chapters::condense;
 use super::lines::{Line, Origin};
-use super::text::{Contents, condense};
+use super::text::Contents;
 use super::{Budget, chapters_and_present, days_of, files, lines, marks, shorten};
+use crate::abilities::Abilities;
 use crate::checkpoint::{Dialogue, Past, Rank, Said, Side};
 use crate::draft::Draft;
 use crate::steering::UserNote;
 use crate::{File, History, Situation, State, View};
 
 const PREAMBLE: &str = "[longhaul: the harness has compacted this conversation. What was said before that comes first, \
-                        without its tool calls, and notes like this one mark where they were.]";
+                        without its tool calls, and notes like this one mark where they were. The oldest replies may be only in the files.]";
 
 /// For the first request after the harness has compacted its own history. `before` is the last request before that,
 /// with its view and state, and `view` is what applies to `history` so far.
@@ -51,8 +53,9 @@ pub fn recall(
         files: &files,
         chapters: &chapters,
         present: None,
-        is_overtaken: true,
-        is_covered: true,
+        is_current: false,
+        unsummarised: None,
+        filed: &BTreeSet::new(),
         record: "",
     };
     let closing = format!(
@@ -65,7 +68,7 @@ pub fn recall(
     let mut view = View { folder: draft.view.folder.clone(), past: Some(Arc::new(past)), ..view.clone() };
     view.drop_notes_in_past();
     if situation.model.binds_thinking && history.steps.len() > 1 {
-        let can_drop = situation.first_party && history.prompt.can_drop_thinking();
+        let can_drop = Abilities::of(situation, history.prompt).drops_thinking;
         view.lose_thinking(0..history.steps.len(), history.is_human_turn() || !can_drop);
     }
     (view, draft.files)
@@ -107,11 +110,14 @@ fn spoken<'a>(
     user_notes: impl Iterator<Item = &'a UserNote>,
 ) -> Vec<Said> {
     let notes = dialogue.notes.iter().skip(1).map(|(step, side, text)| {
-        let rank = if text.contains("<found>") { Rank::Request } else { Rank::Reply };
+        let holds =
+            |line: &Line| line.origin == Origin::Quote && line.shown().is_some_and(|quote| text.contains(quote));
+        let rank = if lines.iter().any(holds) { Rank::Request } else { Rank::Reply };
         ((*step, *side), Said { rank, by_assistant: false, text: text.clone() })
     });
     let said = |line: &Line| {
         let (side, text) = match line.origin {
+            Origin::Words if line.rank == Rank::Gist => return None,
             Origin::Words => {
                 let items = before.items[before.steps[line.step].items.clone()].iter();
                 let texts = items.filter(|item| item.part.kind == Kind::Assistant).map(|item| item.text());

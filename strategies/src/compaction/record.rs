@@ -1,21 +1,21 @@
-//! What the calls themselves say of the work, with no model: the files, the plan, and a failure that still stands.
+//! What the calls themselves say of the work, with no model: the files, the tasks, the plan, and a failure that still stands.
 
 use std::collections::HashSet;
 use std::fmt::Write;
 
+use longhaul_providers::json::Node;
 use longhaul_providers::{Action, Gist};
 
 use super::Budget;
+use super::tasks::open_tasks;
 use crate::History;
 use crate::draft::Draft;
-use crate::names::{Names, Texts};
-use crate::transcript::arguments;
+use crate::placeholder::is_wrapping;
 use crate::words::abridged;
 
 /// How many files are listed as changed, and as read.
 const MOST_FILES: [(&str, Action, usize); 2] = [("changed", Action::Edit, 40), ("read", Action::Read, 15)];
-/// A lighter call holds no plan, as when it only enters a mode.
-const LEAST_PLAN_BYTES: usize = 60;
+const MOST_TASKS: usize = 60;
 
 /// The call of an output that reports no failure.
 pub(super) fn succeeded<'a>(history: &History<'a>, output: usize) -> Option<&'a Gist> {
@@ -40,20 +40,17 @@ pub(super) fn record(draft: &Draft, boundary: usize, budget: Budget) -> String {
             let _ = writeln!(text, "Files {label}, newest first{}", under_common_folder(&listed[first..]));
         }
     }
-    let texts = Texts::of(history);
-    let names = Names::leaving(history, &texts, &draft.layout(), |_| false).by_file(history, budget.name_bytes);
-    if !names.is_empty() {
-        text.push_str("Names that came up in the steps that left, by the file that last had them, to search for:\n");
-        text.extend(
-            names.iter().map(|(file, names)| format!("{}: {}\n", file.as_deref().unwrap_or("other"), names.join(" "))),
-        );
+    let tasks = open_tasks(history);
+    if tasks.iter().any(|task| task.step < boundary) {
+        text.push_str("Your open tasks. The user's later words may have overtaken some:\n");
+        text.extend(tasks.iter().take(MOST_TASKS).map(|task| format!("- ({}) {}\n", task.status, task.words)));
     }
     let this_turn = history.steps[history.turn_start()].outputs.end..history.outputs.len();
     let has_left = |output: &usize| *output < left;
-    text.extend(plan(history, this_turn.clone()).filter(has_left).and_then(|output| {
-        let (plan, step) = (arguments(&history.call_of(output)?.text()), history.outputs[output].step);
-        Some(format!("The plan for the current request, as of step {step}:\n{}\n", abridged(&plan, room.max(400))))
-    }));
+    if let Some((output, plan)) = written_plan(history, this_turn.clone()).filter(|(output, _)| has_left(output)) {
+        let step = history.outputs[output].step;
+        let _ = writeln!(text, "The plan for the current request, from step {step}:\n{}", abridged(&plan, 4 * room));
+    }
     text.extend(failure(history, this_turn).filter(has_left).and_then(|output| {
         let (command, step) = (&history.call_of(output)?.gist().subject, history.outputs[output].step);
         let result = abridged(history.output(output).text().trim(), room.max(400) / 3);
@@ -82,15 +79,19 @@ pub(super) fn is_same_file(one: &str, other: &str) -> bool {
     one.ends_with(other) || other.ends_with(one)
 }
 
-fn plan(history: &History, mut outputs: std::ops::Range<usize>) -> Option<usize> {
-    outputs.rfind(|&output| {
-        let has_items = history.call_of(output).is_some_and(|call| call.part.weight > LEAST_PLAN_BYTES);
-        has_items && succeeded(history, output).is_some_and(|call| call.action == Action::Plan)
+/// The newest plan that was given as prose, as on leaving a planning mode.
+fn written_plan(history: &History, outputs: std::ops::Range<usize>) -> Option<(usize, String)> {
+    let mut plans =
+        outputs.rev().filter(|&output| succeeded(history, output).is_some_and(|call| call.action == Action::Plan));
+    plans.find_map(|output| {
+        let arguments = history.call_of(output)?.text();
+        Some((output, Node::root(arguments.as_bytes()).get("plan")?.text()?.into_owned()))
     })
 }
 
 /// The newest failure that says what went wrong, unless that command has been run again.
 fn failure(history: &History, outputs: std::ops::Range<usize>) -> Option<usize> {
+    let is_telling = |line: &str| !line.trim().is_empty() && !is_wrapping(line);
     let mut run_since = HashSet::new();
     let runs = outputs.rev().filter_map(|output| Some((output, history.call_of(output)?.gist())));
     let mut runs = runs.filter(|(_, call)| call.action == Action::Run && !call.subject.is_empty());
@@ -99,13 +100,4 @@ fn failure(history: &History, outputs: std::ops::Range<usize>) -> Option<usize> 
         run_since.insert(&call.subject) && result.gist().failed && result.text().lines().any(is_telling)
     })?;
     Some(output)
-}
-
-/// Not one of the lines in which a harness wraps a command's output.
-fn is_telling(line: &str) -> bool {
-    const WRAPPING: [&str; 8] =
-        ["exit code", "exited with code", "wall time", "chunk id", "token count", "output:", "no output", "command:"];
-    let line = line.trim().to_lowercase();
-    let may_wrap = line.len() < 60 || line.starts_with("command:");
-    !(line.is_empty() || may_wrap && WRAPPING.iter().any(|words| line.contains(words)))
 }

@@ -8,6 +8,7 @@ use crate::words::{abridged, grouped};
 
 /// A longer run of lines that are not prose is a pasted log, of which this much stays.
 const LOG_BYTES: usize = 2500;
+const LOG_LINES: usize = 20;
 const LOG_ENDS_BYTES: usize = 1200;
 
 /// The text with each pasted log cut down to its two ends. What the user wrote around it stays.
@@ -15,8 +16,11 @@ pub(super) fn without_logs(text: &str) -> String {
     let lines: Vec<&str> = text.split_inclusive('\n').collect();
     let is_blank = |line: &str| line.trim().is_empty();
     let runs = lines.chunk_by(|one, next| !is_prose(one) && !is_prose(next) || is_blank(one) && is_blank(next));
-    let shortened = |run: String| if run.len() > LOG_BYTES { abridged(&run, LOG_ENDS_BYTES) } else { run };
-    runs.map(|run| shortened(run.concat())).collect()
+    let shortened = |run: &[&str]| match run.concat() {
+        text if run.len() >= LOG_LINES && text.len() > LOG_BYTES => abridged(&text, LOG_ENDS_BYTES),
+        text => text,
+    };
+    runs.map(shortened).collect()
 }
 
 /// Mostly plain words, in any script.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use longhaul_providers::{Action, Kind, Role};
+use longhaul_providers::{Action, Kind};
 
 use super::record::{is_same_file, succeeded};
 use crate::draft::Draft;
@@ -13,24 +13,22 @@ const STALE: &str =
 
 /// The steps before `boundary` that must stay along with `wanted`: those that bear state, and those that hold the call
 /// or a later result of one that stays.
-pub(crate) fn bound_steps(history: &History, boundary: usize, wanted: impl Iterator<Item = usize>) -> BTreeSet<usize> {
+pub(super) fn bound_steps(history: &History, boundary: usize, wanted: impl Iterator<Item = usize>) -> BTreeSet<usize> {
     // pi restates its effort before every step. Only a change counts, or no step could leave.
     let mut changes: Vec<_> =
         history.items.iter().enumerate().filter(|(_, item)| item.part.kind == Kind::State).collect();
     changes.dedup_by_key(|(_, item)| item.part.hash);
     let changing_steps: BTreeSet<usize> = changes.into_iter().map(|(item, _)| history.step_of(item)).collect();
     let bears_state = |step: &usize| {
-        let (items, next) = (&history.items[history.steps[*step].items.clone()], history.steps.get(step + 1));
-        // A server tool's result may open the next assistant turn, and has no call id that we read.
-        let is_continued = items.iter().any(|item| item.role == Role::Assistant && item.part.kind == Kind::Unknown)
-            && next.is_some_and(|next| history.items[next.items.start].part.kind == Kind::Unknown);
-        is_continued && step + 1 == boundary
-            || changing_steps.contains(step)
-            || items.iter().any(|item| matches!(item.part.kind, Kind::Tool(_)))
+        let items = &history.items[history.steps[*step].items.clone()];
+        changing_steps.contains(step) || items.iter().any(|item| matches!(item.part.kind, Kind::Tool(_)))
     };
     let mut kept: BTreeSet<usize> = wanted.chain((1..boundary).filter(bears_state)).collect();
     let late_results = history.outputs.iter().filter_map(|output| Some((history.step_of(output.call?), output.step)));
-    let links: Vec<(usize, usize)> = late_results.filter(|(call, result)| call != result).collect();
+    // A hosted tool's result may open the next assistant turn, and has no call id that we read.
+    let continued = (2..=boundary).filter(|&step| history.items[history.steps[step].items.start].is_hosted_result());
+    let links = late_results.filter(|(call, result)| call != result).chain(continued.map(|step| (step - 1, step)));
+    let links: Vec<(usize, usize)> = links.collect();
     loop {
         let stays = |step: &usize| *step >= boundary || kept.contains(step);
         match links.iter().find(|(call, result)| stays(call) != stays(result)) {

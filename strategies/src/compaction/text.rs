@@ -1,6 +1,8 @@
 //! The checkpoint's own message.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::files::name_of;
@@ -10,30 +12,32 @@ use crate::summary::{Section, Sections};
 
 /// The index has the older ones.
 const MOST_NAMED_FILES: usize = 6;
-const CONDENSED: &str = " (condensed; the history files have all of it)";
+const MOST_NAMED_STEPS: usize = 12;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Contents<'a> {
     pub index: &'a Path,
     pub files: &'a [PathBuf],
     pub chapters: &'a [Chapter],
     pub present: Option<&'a Sections>,
-    /// The user has written since the summary was.
-    pub is_overtaken: bool,
-    /// A summary, here or from the provider, covers all the steps that have left.
-    pub is_covered: bool,
+    /// No request or step lies between what the summary has seen and the place of this text.
+    pub is_current: bool,
+    /// The steps that have left and that no summary covers.
+    pub unsummarised: Option<Range<usize>>,
+    /// See [`crate::checkpoint::Dialogue::filed`].
+    pub filed: &'a BTreeSet<usize>,
     pub record: &'a str,
 }
 
 impl Contents<'_> {
-    pub fn without_summary(self) -> Self {
-        Contents { chapters: &[], present: None, ..self }
+    pub fn without_summary(&self) -> Self {
+        Contents { chapters: &[], present: None, ..self.clone() }
     }
 
     pub fn text(&self) -> String {
         format!(
-            "<checkpoint>\nThe earlier tool steps were moved out of the prompt by longhaul, which wrote this. The user's \
-             rules above still bind. Only their newest request is current: do not do earlier ones again.\n{}</checkpoint>",
+            "<checkpoint>\nlonghaul wrote this, having moved older tool steps out of the prompt. The user's rules still \
+             bind. Their newest request is the current one: do not do earlier ones again.\n{}</checkpoint>",
             self.data()
         )
     }
@@ -52,8 +56,21 @@ impl Contents<'_> {
         if !summary.is_empty() {
             let _ = writeln!(text, "<summary>\n{}</summary>", as_data(&summary));
         }
-        if !self.is_covered {
-            text.push_str("No summary of the latest work could be written in time. Look in the files before you assume what was done.\n");
+        if let Some(Range { start, end }) = self.unsummarised {
+            let last = end - 1;
+            let _ = writeln!(
+                text,
+                "No summary covers steps {start} to {last}. Look in the files before you assume what was done there."
+            );
+        }
+        if !self.filed.is_empty() {
+            let steps: Vec<String> = self.filed.iter().take(MOST_NAMED_STEPS).map(usize::to_string).collect();
+            let more = if self.filed.len() > MOST_NAMED_STEPS { " and later ones" } else { "" };
+            let _ = writeln!(
+                text,
+                "For lack of room, skills, rules, reports or other input from steps {}{more} are only in the files.",
+                steps.join(", ")
+            );
         }
         if !self.record.is_empty() {
             let _ = writeln!(text, "<record>\n{}</record>", as_data(self.record));
@@ -61,32 +78,13 @@ impl Contents<'_> {
         text
     }
 
-    /// Once the conversation has gone on, the goal may be reached and the next steps taken.
+    /// Further on, the goal may be reached and the next steps taken, so they are left out.
     fn present_text(&self, present: &Sections) -> String {
-        if !self.is_overtaken && self.is_covered {
-            return format!(
-                "# How things stand. Where the steps after this checkpoint differ, they are right\n{present}"
-            );
+        let mut shown = present.clone();
+        shown.0.retain(|section, _| self.is_current || !matches!(section, Section::Goal | Section::NextSteps));
+        match shown.to_string() {
+            text if text.is_empty() => text,
+            text => format!("# How things stood when that was written. Later messages and steps overrule it\n{text}"),
         }
-        let mut lasting = present.clone();
-        lasting.0.retain(|section, _| !matches!(section, Section::Goal | Section::NextSteps));
-        format!(
-            "# How things stood then. The conversation has gone on since\n### An earlier request\n{}\n{lasting}",
-            present.lines(Section::Goal).join("\n")
-        )
-    }
-}
-
-/// Past the budget, the oldest chapters lose their progress, and then their decisions. The newest stays whole.
-pub(super) fn condense(chapters: &mut Vec<Chapter>, most_bytes: usize) {
-    let is_over =
-        |chapters: &[Chapter]| chapters.iter().map(|chapter| chapter.sections.bytes()).sum::<usize>() > most_bytes;
-    for old in 0..chapters.len().saturating_sub(1) {
-        if is_over(chapters) && chapters[old].sections.0.remove(&Section::Progress).is_some() {
-            chapters[old].title.push_str(CONDENSED);
-        }
-    }
-    while chapters.len() > 1 && is_over(chapters) {
-        chapters.remove(0);
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Direction, Steering};
 use crate::checkpoint::{Rank, Said, Side};
 use crate::draft::Draft;
-use crate::{Cut, History};
+use crate::{Cut, History, Reason};
 
 /// What the model is told of one direction. It keeps its place in the dialogue, so that later words can overrule it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ impl UserNote {
 
 impl Draft<'_> {
     pub fn steer(&mut self, steering: &Steering) {
-        if steering.all().is_empty() || self.cut.is_none() && !self.may_cut(self.history.is_human_turn()) {
+        if steering.all().is_empty() || self.cut.is_none() && !self.may_cut() {
             return;
         }
         let is_past_changed = self.strike(steering) | self.withdraw_from_past(steering);
@@ -41,8 +41,7 @@ impl Draft<'_> {
             let start = history.steps[if step < self.view.boundary() { 0 } else { step }].items.start;
             self.note_cut(self.cut.unwrap_or(Cut::Restored), start.max(history.head));
         }
-        let before = self.decision.take().filter(|_| self.cut.is_some_and(|cut| cut != Cut::Restored));
-        self.decision = Some(format!("{} Steered its memory, as you asked.", before.unwrap_or_default()).trim().into());
+        self.reasons.push(Reason::Steered);
     }
 
     /// Returns the first step that has changed. A note that `steering` does not know stays: it may be a parent's.

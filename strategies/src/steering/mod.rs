@@ -1,4 +1,4 @@
-//! What the user has asked of a conversation's memory. It outlasts every view, and [`crate::plan_steered`] brings each
+//! What the user has asked of a conversation's memory. It outlasts every view, and [`crate::plan`] brings each
 //! view in line with it.
 
 mod apply;

@@ -11,7 +11,7 @@ mod validate;
 use serde::{Deserialize, Serialize};
 
 use crate::{History, Seal};
-pub use request::{FLATTENED_SYSTEM, Flattened, instruction};
+pub use request::{FLATTENED_SYSTEM, Flattened, instruction, word_limit};
 pub use sections::{Section, Sections};
 pub use source::Source;
 pub use validate::{Checked, Rejection, Rules, validate};

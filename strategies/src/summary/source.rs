@@ -55,6 +55,12 @@ impl Source {
         }
     }
 
+    /// The reply that ended the turn, which no request has carried yet.
+    pub fn with_reply(mut self, reply: &str) -> Source {
+        self.text.extend(["\n", &reply.to_lowercase()]);
+        self
+    }
+
     /// The model has seen what the view adds too: its paths, its summaries, and what was said before the harness compacted.
     pub fn with_files_of(mut self, view: &View) -> Source {
         let paths = view.files().into_iter().map(|path| path.display().to_string());

@@ -193,7 +193,8 @@ fn the_chunks_of_one_stretch_add_up_to_one_chapter() {
 
 #[test]
 fn the_instruction_ends_with_the_sections_and_says_what_was_wrong() {
-    let text = instruction(&Rules::new(10_000, None, None), Some(&Rejection::Blank));
+    let text = instruction(300, false, Some(&Rejection::Blank));
+    assert!(!text.contains("earlier") && instruction(300, true, None).contains("Your earlier notes stay"));
     assert!(text.contains("because it was blank"));
     assert!(text.ends_with(":\n## Goal\n## Constraints\n## Decisions\n## Progress\n## Open problems\n## Next steps"));
 }

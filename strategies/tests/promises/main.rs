@@ -2,7 +2,10 @@
 //!
 //! `PROMISE_SEEDS=0..500 cargo test --release --test promises` tries more of them.
 
+mod lasting;
 mod rig;
+mod timing;
+mod views;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -55,6 +58,10 @@ fn play(api: Api, seed: u64) -> Vec<Cut> {
     let mut rng = Rng::with_seed(seed * 4 + api as u64);
     let (mut rig, mut harness) = (Rig::default(), any_harness(api, &mut rng));
     rig.policy = any_policy(&mut rng);
+    // With compaction on, a cut that only prunes is rare.
+    if seed % 4 == 3 {
+        (rig.policy.compact.enabled, rig.policy.prune.enabled) = (false, true);
+    }
     let mut script = Script::new(seed);
     // Some conversations began without the proxy.
     script.by_ref().take(rng.choice([0, 0, 25]).unwrap()).for_each(|step| step.append_to(&mut harness));
@@ -71,7 +78,7 @@ fn play(api: Api, seed: u64) -> Vec<Cut> {
         }
         roughen(&mut step, &mut rng);
         step.begin(&rig.provider, &mut harness);
-        let call = rig.call(&harness, rng.u8(..4) == 0);
+        let call = rig.send(harness.request(), step.answer.calls.is_empty(), rng.u8(..4) == 0);
         assert_eq!(call.seen.refusal, None, "{place}");
         let is_extended = before.as_ref().is_none_or(|before| call.seen.prompt.extends(before));
         assert!(is_extended || call.cut.is_some(), "{place}: the view changed with no cut");

@@ -7,9 +7,16 @@ use std::sync::Arc;
 use longhaul_config::Policy;
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{DROP_BLOCK_BETA, Endpoint, NoMemo, Prompt, Usage, hash};
-use longhaul_sim::{Conversation, Record, Request, Simulator};
+use longhaul_sim::{Answer, Conversation, Record, Request, Simulator};
 use longhaul_strategies::summary::{Section, Sections, Summary};
-use longhaul_strategies::{Cut, Files, Harness, History, Layout, Orders, Situation, State, View, plan, settle, upkeep};
+use longhaul_strategies::{
+    Cut, Files, Harness, History, Input, Layout, Orders, Reason, Situation, State, View, Warning, plan, settle, upkeep,
+};
+
+/// Lines that differ from those of any other number.
+pub fn filler(number: usize, bytes: usize) -> String {
+    (0..bytes / 30).map(|line| format!("part {number:05} has its line {line:05}\n")).collect()
+}
 
 #[derive(Default)]
 pub struct Folder(pub BTreeMap<PathBuf, Vec<u8>>);
@@ -42,7 +49,12 @@ pub struct Rig {
     pub orders: Orders,
     pub folder: Folder,
     pub stored: Stored,
-    summary: Option<Summary>,
+    pub change_model: Option<fn(&mut Model)>,
+    pub is_subscription: bool,
+    pub summaries_fail: bool,
+    pub summary: Option<Summary>,
+    /// The last request, and whether its reply ended the turn.
+    pub last: Option<(Prompt, bool)>,
 }
 
 pub struct Call {
@@ -50,31 +62,75 @@ pub struct Call {
     /// What the provider made of the view.
     pub seen: Arc<Record>,
     pub cut: Option<Cut>,
+    pub reasons: Vec<Reason>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Rig {
-    /// One request, and then the summary that the planner asks for, unless it `fails`.
-    pub fn call(&mut self, conversation: &Conversation, summary_fails: bool) -> Call {
-        let sent = conversation.request();
-        let endpoint = Endpoint::of(sent.path.split('?').next().unwrap()).unwrap();
-        let prompt = Prompt::read(&endpoint, sent.body.clone(), &NoMemo).unwrap();
-        let (history, now) = (History::new(&prompt), self.provider.now() as f64);
-        let (model, route) = (Model::find(&prompt.model, prompt.api, now), State::route("", prompt.api, &prompt.model));
-        let situation = Situation {
-            now,
-            route: &route,
-            model: &model,
+    /// A few seconds later, sends the history and adds the model's answer.
+    pub fn ask(&mut self, harness: &mut Conversation, answer: Answer) -> Call {
+        self.provider.set_now(self.provider.now() + 5);
+        let ends_turn = answer.calls.is_empty();
+        self.provider.answer_next(answer);
+        let call = self.send(harness.request(), ends_turn, self.summaries_fail);
+        assert_eq!(call.seen.refusal, None);
+        harness.receive(&call.seen.reply.body()).unwrap();
+        call
+    }
+
+    /// Lets time pass, and writes the summary that the planner asks for before the cache expires.
+    pub fn wait(&mut self, seconds: u64) {
+        let then = self.provider.now() + seconds;
+        let state = self.stored.state.clone().unwrap_or_default();
+        if let Some((prompt, ends_turn)) = self.last.clone()
+            && let Some(due) = upkeep::due(&state).filter(|due| *due < then as f64)
+        {
+            let (history, (model, route)) = (History::new(&prompt), self.model(&prompt));
+            let situation = Situation { now: due, ..self.situation(&model, &route) };
+            let task = upkeep::before_expiry(&situation, &history, &self.stored.view, &state, None, ends_turn);
+            if task.is_some() && !self.summaries_fail {
+                self.summary = summary_of(&history);
+            }
+        }
+        self.provider.set_now(then);
+    }
+
+    fn model(&self, prompt: &Prompt) -> (Model, String) {
+        let mut model = Model::find(&prompt.model, prompt.api, self.provider.now() as f64);
+        self.change_model.into_iter().for_each(|change| change(&mut model));
+        (model, State::route("", prompt.api, &prompt.model))
+    }
+
+    fn situation<'a>(&'a self, model: &'a Model, route: &'a str) -> Situation<'a> {
+        Situation {
+            now: self.provider.now() as f64,
+            route,
+            model,
             policy: &self.policy,
             harness: Harness::Unknown,
             first_party: true,
-            may_call: true,
+            may_call: !self.is_subscription,
             hit_rate: 1.0,
             orders: &self.orders,
             summary: self.summary.as_ref(),
             files: &self.folder,
             new_folder: "conversation",
-        };
-        let plan = plan(&situation, &history, &self.stored.view, self.stored.state.as_ref());
+        }
+    }
+
+    /// One request, and then the summary that the planner asks for, unless that fails.
+    pub fn send(&mut self, sent: Request, ends_turn: bool, summary_fails: bool) -> Call {
+        let endpoint = Endpoint::of(sent.path.split('?').next().unwrap()).unwrap();
+        let prompt = Prompt::read(&endpoint, sent.body.clone(), &NoMemo).unwrap();
+        let (history, (model, route)) = (History::new(&prompt), self.model(&prompt));
+        let situation = self.situation(&model, &route);
+        let plan = plan(&Input {
+            situation: &situation,
+            history: &history,
+            view: &self.stored.view,
+            state: self.stored.state.as_ref(),
+            steering: &Default::default(),
+        });
         let view = plan.view.clone().unwrap_or_else(|| self.stored.view.clone());
         let body = Layout::new(&history, &view, &route).rewrite(&plan.extras).apply(&prompt);
         let mut forwarded = Request { body, ..sent.clone() };
@@ -88,13 +144,14 @@ impl Rig {
         let input = seen.usage.prompt() - read - written;
         let usage = Usage { input, cache_read: Some(read), cache_write: written, ..Usage::default() };
         let state = settle(&situation, &history, &view, &plan, usage, usage.prompt(), 0).state;
-        if upkeep::after_reply(&situation, &history, &view, &state, false).is_some() && !summary_fails {
-            let sections = Sections([(Section::Progress, vec!["Work went on.".to_owned()])].into());
-            self.summary = Summary::of(&history, sections, None);
+        let may_want = upkeep::may_summarise_now(&situation, &history, &state, ends_turn);
+        if may_want && upkeep::after_reply(&situation, &history, &view, &state, ends_turn).is_some() && !summary_fails {
+            self.summary = summary_of(&history);
         }
         self.folder.0.extend(plan.files.into_iter().map(|file| (file.path, file.content)));
         self.stored = Stored { view, state: Some(state) };
-        Call { sent, seen, cut: plan.cut }
+        self.last = Some((prompt, ends_turn));
+        Call { sent, seen, cut: plan.cut, reasons: plan.reasons, warnings: plan.warnings }
     }
 
     /// Only what was stored survives.
@@ -102,4 +159,13 @@ impl Rig {
         let stored = serde_json::to_string(&(&self.stored.view, &self.stored.state, &self.summary)).unwrap();
         (self.stored.view, self.stored.state, self.summary) = serde_json::from_str(&stored).unwrap();
     }
+}
+
+fn summary_of(history: &History) -> Option<Summary> {
+    let lines = [
+        (Section::Progress, "- Work went on."),
+        (Section::OpenProblems, "- The tax is untested."),
+        (Section::NextSteps, "- Go on."),
+    ];
+    Summary::of(history, Sections(lines.map(|(section, line)| (section, vec![line.to_owned()])).into()), None)
 }

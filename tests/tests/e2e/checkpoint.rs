@@ -42,6 +42,7 @@ fn the_record_has_nothing_that_failed_is_blank_or_has_been_overtaken() {
     let mut agent = proxy.agent(Api::Anthropic);
     agent.tool("TodoWrite", json!({"todos": [{"content": "Port the parser", "status": "pending"}]}), "Saved.");
     agent.next_turn("Forget that, and mend the cart.");
+    agent.tool("TodoWrite", json!({"todos": []}), "Saved.");
     agent.tool("edit", json!({"path": "src/crat.rs", "old_text": "a", "new_text": "b"}), Output::error("No such file"));
     agent.shell("cat src/cart.rs 2>/dev/null", "fn total() {}");
     agent.shell("sed -i 's/a.b/c/' src/tax.rs", "");
@@ -73,20 +74,6 @@ fn a_read_that_outlasts_a_change_to_its_file_says_so() {
     let results = view.prompt.results();
     assert!(results[0].starts_with("[longhaul: out of date.") && results[0].ends_with(&lines("cart", 900)));
     assert_eq!(results[1], lines("tax", 900));
-}
-
-#[test]
-fn names_that_leave_the_view_stay_in_a_placeholder_or_the_record() {
-    let found = format!("src/tax/vat_rates.rs:7: fn round_half_even()\n{}", "and so on\n".repeat(300));
-    for config in [PRUNING, COMPACTING] {
-        let proxy = Proxy::with_config(config);
-        let mut agent = proxy.agent(Api::Anthropic);
-        agent.shell("rg round", &*found);
-        agent.shell("rg even", &*found);
-        let view = if config == PRUNING { prune(&proxy, &mut agent) } else { compact(&mut agent) };
-        assert!(!view.prompt.contains("and so on"));
-        assert!(view.prompt.contains("vat_rates.rs") && view.prompt.contains("round_half_even"), "{config}");
-    }
 }
 
 #[test]
@@ -124,23 +111,38 @@ fn past_their_budget_old_chapters_keep_their_decisions_and_the_files_keep_the_re
 }
 
 #[test]
-fn a_summary_that_waited_for_the_next_request_does_not_call_its_own_current() {
+fn the_checkpoint_stands_after_the_reply_that_its_summary_has_seen_and_before_the_next_request() {
     let proxy = Proxy::with_config(COMPACTING);
     let lines = [("Goal", "Lint the modules"), ("steps", "Lint the last module")];
     proxy.provider.set_summariser(move |prompt| summary(prompt, &lines));
     let mut agent = proxy.agent(Api::Anthropic);
-    let mut numbers = 0..;
-    while summaries(&proxy).is_empty() {
-        agent.shell("lint", report(numbers.next().unwrap()));
-        proxy.settle();
-    }
-    agent.conversation.assistant(Answer::text("All are clean."));
+    while agent.shell("lint", lines("part", 3000)).usage.prompt() < 22_500 {}
+    agent.ask(Answer::text(format!("All are clean.\n## Next\n{}", lines("finding", 9000))));
+    proxy.settle();
+    let asked = summaries(&proxy).pop().unwrap();
+    assert!(asked.prompt.contains("ending its turn]\nAll are clean.") && asked.usage.cache_read > 20_000);
     agent.user("Now write the docs.");
-    let text = checkpoint(&agent.view()).to_owned();
-    assert!(text.contains("### An earlier request\n- Lint the modules") && !text.contains("the last module"), "{text}");
+    let view = agent.view();
+    let texts: Vec<&str> = view.prompt.units.iter().rev().take(3).map(|unit| unit.content.text()).collect();
+    assert!(matches!(texts[..], ["Now write the docs.", _, reply] if reply.starts_with("All are clean.")), "{texts:?}");
+    assert!(texts[1].starts_with("<checkpoint>") && texts[1].contains("### Goal\n- Lint the modules"));
 
+    // No newer summary comes, so the old one ends up behind a request that it has not seen.
+    proxy.provider.set_summariser(|_| Answer::text(""));
     let text = later_in_this_turn(&mut agent);
-    assert!(text.contains("### Goal\n- Lint the modules") && text.contains("the last module"), "{text}");
+    assert!(text.contains("No summary covers") && !text.contains("Lint the"), "{text}");
+}
+
+#[test]
+fn in_mid_turn_the_checkpoint_follows_the_steps_that_it_covers_and_never_the_newest_result() {
+    on_each_api(COMPACTING, |proxy, mut agent| {
+        let mut steps = (0..40).map(|number| agent.shell(&format!("lint {number}"), report(number)));
+        let view = steps.find(|step| step.prompt.contains("<checkpoint>")).unwrap();
+        let last_seen = summaries(proxy)[0].prompt.results().pop().unwrap().to_owned();
+        let texts: Vec<&str> = view.prompt.units.iter().map(|unit| unit.content.text()).collect();
+        let at = texts.iter().position(|text| text.starts_with("<checkpoint>")).unwrap();
+        assert!(texts[at - 1] == last_seen && texts.last() == view.prompt.results().last());
+    });
 }
 
 #[test]

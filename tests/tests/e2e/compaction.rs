@@ -162,7 +162,7 @@ fn a_stalled_or_killed_summary_delays_no_client() {
     proxy.provider.fail_next(Purpose::Summary, Fault::Stall(Gate::default()));
     let mut agent = proxy.agent(Api::Anthropic);
     let mut numbers = 0..;
-    while lint_files(&mut agent, numbers.next()).pop().unwrap().usage.prompt() < 54_000 {}
+    while lint_files(&mut agent, numbers.next()).pop().unwrap().usage.prompt() < 50_000 {}
     eventually("a summary is asked for", || summaries(&proxy).len() == 1);
 
     assert!(agent.shell("ls", "Makefile").prompt.contains(&report(0)));
@@ -185,7 +185,7 @@ fn observing_makes_no_call_of_our_own() {
 }
 
 #[test]
-fn a_subscription_gets_no_call_of_our_own_until_the_user_opts_in() {
+fn a_subscription_is_compacted_with_no_call_of_our_own_until_the_user_opts_in() {
     let login = |proxy| {
         let mut agent = Proxy::agent(proxy, Api::Anthropic);
         set_header(&mut agent, "x-api-key", "");
@@ -196,7 +196,11 @@ fn a_subscription_gets_no_call_of_our_own_until_the_user_opts_in() {
     let steps = lint_files(&mut login(&proxy), 0..25);
     proxy.advance(LONG_PAUSE);
     assert_eq!(proxy.provider.records().len(), steps.len());
-    assert!(steps.last().unwrap().prompt.contains(&report(0)), "the harness would not compact by itself");
+    let last = steps.last().unwrap();
+    assert!(
+        checkpoint(last).contains("No summary covers steps 1 to") && last.prompt.contains("Now go on from part 4.")
+    );
+    assert!(!proxy.log().contains("WARN"), "{}", proxy.log());
 
     let proxy = Proxy::with_config(&format!("{COMPACTING}compact.on_subscription = true"));
     assert!(checkpoint(&compact(&mut login(&proxy))).contains(SUMMARY_PROSE));

@@ -26,22 +26,22 @@ fn said(view: &Record) -> Vec<(Role, &str)> {
 }
 
 #[test]
-fn requests_replies_and_remarks_stay_in_their_roles_with_a_note_at_the_gap() {
+fn requests_replies_and_this_turns_words_stay_in_their_roles_with_a_note_at_the_gap() {
     on_each_api(COMPACTING, |_, mut agent| {
         reply(&mut agent, "Hello.", "Tidy the lists.");
         remark(&mut agent, REMARK);
         remark(&mut agent, "Now the tests:");
         reply(&mut agent, PROPOSAL, "yes, the first");
-        compact(&mut agent);
-        let view = compact(&mut agent);
+        remark(&mut agent, REMARK);
+        let view = (0..30).map(|number| agent.shell("lint", report(number))).last().unwrap();
         let said = said(&view);
         let start = said.iter().position(|(_, text)| *text == "Tidy the lists.").unwrap();
         let expected = [
             (Role::User, "Tidy the lists."),
-            (Role::Assistant, REMARK),
             (Role::User, "[longhaul: 2 tool calls taken out, steps 2 to 3.]"),
             (Role::Assistant, PROPOSAL),
             (Role::User, "yes, the first"),
+            (Role::Assistant, REMARK),
         ];
         assert_eq!(said[start..start + 5], expected);
     });
@@ -51,12 +51,12 @@ fn requests_replies_and_remarks_stay_in_their_roles_with_a_note_at_the_gap() {
 fn the_older_dialogue_is_read_from_the_cache_at_the_next_compaction() {
     let proxy = Proxy::with_config(&COMPACTING.replace("30000", "60000"));
     let mut agent = proxy.agent(Api::Anthropic);
-    let long_reply = lines("finding", 24_000);
+    let long_reply = lines("finding", 15_000);
     reply(&mut agent, &long_reply, "Thanks. Go on.");
     let first = compact(&mut agent);
     let second = compact(&mut agent);
     assert!(second.prompt.contains(&long_reply));
-    assert!(second.usage.cache_read > first.usage.cache_read + 5000, "{:?} after {:?}", second.usage, first.usage);
+    assert!(second.usage.cache_read > first.usage.cache_read + 3500, "{:?} after {:?}", second.usage, first.usage);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn the_roles_alternate_for_a_model_whose_template_may_demand_it() {
 }
 
 #[test]
-fn past_the_budget_the_oldest_replies_leave_and_the_requests_stay() {
+fn with_age_a_reply_shrinks_to_its_first_lines_and_then_leaves_and_the_view_says_so() {
     on_each_api(COMPACTING, |proxy, mut agent| {
         proxy.provider.limit_records(8);
         for turn in 0..40 {
@@ -85,9 +85,16 @@ fn past_the_budget_the_oldest_replies_leave_and_the_requests_stay() {
         let view = agent.view();
         assert!(view.usage.prompt() <= LIMIT);
         assert!((0..40).all(|turn| view.prompt.contains(&format!("This is request {turn}."))));
-        let stays: Vec<bool> = (0..40).map(|turn| view.prompt.contains(&format!("reply{turn} "))).collect();
-        assert!(stays.is_sorted() && !stays[0] && stays[32], "{stays:?}");
-        assert!(view.prompt.contains("[longhaul: your replies taken out, steps 1 to "));
+        let form = |turn| {
+            let has = |text: String| view.prompt.contains(&text);
+            [has(format!("Your reply began: \"reply{turn} 00000 ")), has(lines(&format!("reply{turn}"), 3000))]
+        };
+        let mut forms: Vec<[bool; 2]> = (0..40).map(form).collect();
+        forms.dedup();
+        assert_eq!(forms, [[false, false], [true, false], [false, true]]);
+        let text = view.prompt.text();
+        let warning = text.find("Your replies to the next messages are also only in the files.").unwrap();
+        assert!(warning < text.find("This is request 0.").unwrap());
     });
 }
 
@@ -119,6 +126,22 @@ fn past_their_budget_the_longest_old_messages_go_to_files() {
     assert!(view.prompt.contains("Use tabs.") && !view.prompt.contains(&essay));
     let shown = view.prompt.user_texts().into_iter().find(|text| text.starts_with("Please keep")).unwrap();
     assert_eq!(named_file(&proxy, shown), essay);
+}
+
+#[test]
+fn when_the_users_words_outgrow_their_share_their_rules_leave_last() {
+    let proxy = Proxy::with_config(&format!("{COMPACTING}compact.user_words_share = 0.05"));
+    proxy.provider.limit_records(8);
+    let mut agent = proxy.agent(Api::Chat);
+    agent.next_turn("From now on, use tabs.");
+    for turn in 0..20 {
+        agent.next_turn(&format!("Look at part {turn}. {}", "It has a fault in it somewhere. ".repeat(14)));
+    }
+    let view = compact(&mut agent);
+    assert!(view.prompt.contains("From now on, use tabs.") && view.prompt.contains("Look at part 19."));
+    assert!(
+        !view.prompt.contains("Look at part 0.") && view.prompt.contains(" user messages and your replies taken out")
+    );
 }
 
 #[test]

@@ -8,6 +8,8 @@ use serde_json::json;
 
 use crate::common::*;
 
+const CHEAP_READS: &str = "[models.deepseek-flash]\nprices = { input = 1, cache_read = 0.01, output = 2 }";
+
 fn has_cut(records: &[Arc<Record>]) -> bool {
     records.windows(2).any(|pair| !pair[1].prompt.extends(&pair[0].prompt))
 }
@@ -17,9 +19,9 @@ fn markers(record: &Record) -> Vec<Lifetime> {
 }
 
 #[test]
-fn the_same_work_is_cut_where_reads_are_dear_and_left_alone_where_they_are_nearly_free() {
+fn the_same_work_is_cut_later_where_reads_are_nearly_free() {
     let is_cut_on = |model: &str| {
-        let proxy = Proxy::with_config("compact.enabled = false");
+        let proxy = Proxy::with_config(&format!("compact.enabled = false\n{CHEAP_READS}"));
         let mut agent = proxy.agent(Api::Chat);
         agent.conversation.model = model.into();
         let records = lint_files(&mut agent, 0..50);
@@ -31,18 +33,59 @@ fn the_same_work_is_cut_where_reads_are_dear_and_left_alone_where_they_are_nearl
 }
 
 #[test]
-fn a_decision_is_recorded_with_its_numbers() {
+fn context_gives_the_reason_for_a_cut_and_for_none() {
     let proxy = Proxy::with_config(PRUNING);
-    prune(&proxy, &mut proxy.agent(Api::Anthropic));
-    proxy.settle();
-    let shown = proxy.cli(&["context", "last"]).success();
-    for words in ["Pruned ", "the cache has expired", "saves $", "for what the agent may miss"] {
+    let mut agent = proxy.agent(Api::Anthropic);
+    let assert_says = |words: &str| {
+        proxy.settle();
+        let shown = proxy.cli(&["context", "last"]).success();
         assert!(shown.contains(words), "no {words:?} in {shown}");
+    };
+    prune(&proxy, &mut agent);
+    assert_says("tokens: a pause outlasts the cache, and 37,");
+    agent.shell("ls", "Makefile");
+    agent.view();
+    assert_says("Decision: No cut: the view is under 20,000 tokens.");
+    lint_files(&mut agent, 20..32);
+    assert_says("tokens could leave, and a cut now needs 48,000.");
+}
+
+#[test]
+fn an_order_to_compact_makes_a_real_cut_however_small_the_view() {
+    for is_subscription in [false, true] {
+        let proxy = Proxy::start();
+        let mut agent = proxy.agent(Api::Anthropic);
+        if is_subscription {
+            set_header(&mut agent, "x-api-key", "");
+            set_header(&mut agent, "authorization", "Bearer sk-ant-oat01-simulated");
+        }
+        lint_files(&mut agent, 0..7);
+        proxy.settle();
+        proxy.cli(&["compact", "last"]).success();
+        let records = lint_files(&mut agent, 7..12);
+        assert!(records[1].usage.prompt() < 8000 && !records[1].prompt.contains(&report(4)));
+        assert_eq!(records[1].prompt.contains(SUMMARY_PROSE), !is_subscription);
+        assert!(!has_cut(&records[1..]), "the order was obeyed twice");
     }
 }
 
 #[test]
-fn an_unpriced_model_is_cut_only_to_fit_and_is_priced_later_by_an_alias() {
+fn a_placeholder_says_how_a_command_ended_and_calls_no_printed_line_a_failure() {
+    let proxy = Proxy::with_config(PRUNING);
+    let mut agent = proxy.agent(Api::Chat);
+    let source = format!("raise Error('exit code 3')\n{}", report(90));
+    agent.shell("python show.py", format!("{source}return total"));
+    agent.shell("python show.py; false", format!("{source}2 problems\nCommand exited with code 1"));
+    agent.read("show.py", &*source);
+    let view = prune(&proxy, &mut agent);
+    let hints = view.prompt.results().into_iter().take(3).map(|result| result.split_once(']').unwrap().1);
+    let expected =
+        ["\nIts last line: return total", "\nThe command exited with code 1.\nIts last line: 2 problems", ""];
+    assert_eq!(Vec::from_iter(hints), expected);
+}
+
+#[test]
+fn an_unpriced_model_is_cut_like_any_other_and_is_priced_later_by_an_alias() {
     let settings = "compact.enabled = false\nprune.floor_tokens = 5000\n[models.home-made]\nwindow = 50000\n";
     let proxy = Proxy::with_config(settings);
     let mut agent = proxy.agent(Api::Chat);
@@ -50,7 +93,7 @@ fn an_unpriced_model_is_cut_only_to_fit_and_is_priced_later_by_an_alias() {
     let mut records = lint_files(&mut agent, 0..15);
     proxy.advance(LONG_PAUSE);
     records.extend(lint_files(&mut agent, 15..17));
-    assert!(!has_cut(&records));
+    assert!(has_cut(&records));
     let records = lint_files(&mut agent, 17..45);
     assert!(has_cut(&records) && records.iter().all(|record| record.usage.prompt() < 50_000));
     proxy.wait_for_log("[models.\"home-made\"]");
@@ -60,25 +103,6 @@ fn an_unpriced_model_is_cut_only_to_fit_and_is_priced_later_by_an_alias() {
     proxy.restart_with(longhaul_tests::Setup::config(&format!("{settings}alias = 'gpt-5.5'")));
     proxy.wait_for_log("earlier calls");
     assert!(cost(&proxy, "total_usd") > 0.0 && proxy.api("cost")["unpriced_calls"] == 0);
-}
-
-#[test]
-fn an_output_that_the_agent_quotes_outlasts_logs_and_superseded_reads() {
-    let proxy = Proxy::with_config("compact.enabled = false");
-    let mut agent = proxy.agent(Api::Anthropic);
-    let (quoted, superseded) = (report(100), report(101));
-    agent.read("src/cart.rs", quoted.as_str());
-    agent.read("src/tax.rs", superseded.as_str());
-    lint_files(&mut agent, 0..25);
-    let line = quoted.lines().nth(7).unwrap();
-    agent.tool("edit", json!({"path": "src/cart.rs", "old_text": line, "new_text": "mended"}), "Edited.");
-    agent.read("src/tax.rs", superseded.as_str());
-    lint_files(&mut agent, 25..30);
-    proxy.advance(LONG_PAUSE);
-
-    let view = agent.view();
-    let is_whole = |at: usize| view.prompt.results()[at].len() >= 6000;
-    assert_eq!([0, 1, 2].map(is_whole), [true, false, false]);
 }
 
 #[test]
@@ -130,24 +154,8 @@ fn a_one_off_request_without_tools_gets_no_marker() {
 }
 
 #[test]
-fn after_the_agent_has_read_outputs_back_more_of_them_stay() {
-    let reads_kept = |reads_back: bool| {
-        let proxy = Proxy::with_config(&PRUNING.replace("thrifty", "balanced"));
-        let mut agent = proxy.agent(Api::Anthropic);
-        let file = proxy.paths_in(prune(&proxy, &mut agent).prompt.results()[0]).remove(0).display().to_string();
-        (0..10).for_each(|_| drop(agent.read(if reads_back { &file } else { "README" }, "A line.")));
-        (100..120).for_each(|number| drop(agent.shell(&format!("grep -r part{number} src"), report(number))));
-        agent.next_turn("Go on.");
-        proxy.advance(LONG_PAUSE);
-        agent.view().prompt.results().iter().filter(|result| result.len() >= 6000).count()
-    };
-    let [without, with] = [false, true].map(reads_kept);
-    assert!(with > without, "{with} against {without}");
-}
-
-#[test]
 fn an_upstream_that_keeps_missing_is_cut_where_one_that_hits_is_not() {
-    let proxy = Proxy::with_config("compact.enabled = false");
+    let proxy = Proxy::with_config(&format!("compact.enabled = false\n{CHEAP_READS}"));
     proxy.provider.configure(|profile| profile.min_cached = u64::MAX);
     let mut agent = proxy.agent(Api::Chat);
     agent.conversation.model = "deepseek-flash".into();
@@ -168,14 +176,13 @@ fn instructions_that_the_provider_never_caches_break_nothing() {
 }
 
 #[test]
-fn on_gemini_a_compaction_keeps_no_unsigned_call_of_a_past_turn() {
+fn on_gemini_an_unsigned_call_of_a_past_turn_may_stay_through_a_compaction() {
     let proxy = Proxy::with_config("prune.enabled = false\ncompact.limit_tokens = 30000");
     let mut agent = proxy.agent(Api::Chat);
-    agent.read("src/cart.rs", report(100));
-    let line = report(100).lines().next().unwrap().to_owned();
-    agent.tool("edit", json!({"path": "src/cart.rs", "old_text": line, "new_text": ""}), "Edited.");
+    agent.read("skills/lint/SKILL.md", report(100));
     agent.next_turn("Now lint it all.");
     agent.conversation.switch_to(Api::Gemini);
     let steps = (0..25).map(|number| agent.shell(&format!("lint {number}"), report(number)));
-    assert!(has_cut(&steps.collect::<Vec<_>>()));
+    let steps = Vec::from_iter(steps);
+    assert!(has_cut(&steps) && steps[24].prompt.contains(&report(100)));
 }

@@ -81,7 +81,7 @@ fn a_rejected_summary_changes_nothing_and_is_not_paid_for_for_ever() {
     let mut agent = proxy.agent(Api::Anthropic);
     let mut numbers = 0..;
     while summaries(&proxy).is_empty() {
-        lint_files(&mut agent, numbers.next());
+        agent.shell("lint", report(numbers.next().unwrap()));
     }
     for _ in 0..40 {
         let request = agent.conversation.request();
@@ -147,7 +147,7 @@ fn with_no_valid_summary_the_derived_part_serves_alone_and_the_user_is_told() {
     on_each_api(COMPACTING, |proxy, mut agent| {
         proxy.provider.set_summariser(|_| Answer::text(""));
         agent.user("Never push to main.");
-        let compacted = compact(&mut agent);
+        let compacted = (0..25).map(|number| agent.shell("lint", report(number))).last().unwrap();
         assert!(proxy.provider.records_of(Purpose::Step).iter().all(|step| step.usage.prompt() <= LIMIT));
         assert!(compacted.prompt.contains("Never push to main.") && !proxy.paths_in(checkpoint(&compacted)).is_empty());
         assert!(checkpoint(&compacted).to_lowercase().contains("no summary"), "{}", checkpoint(&compacted));

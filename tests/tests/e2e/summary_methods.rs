@@ -122,6 +122,20 @@ fn where_native_compaction_is_missing_an_ordinary_summary_serves() {
 }
 
 #[test]
+fn steps_that_left_with_no_summary_are_shown_to_the_next_warm_one() {
+    let proxy = Proxy::with_config(COMPACTING);
+    let mut agent = proxy.agent(Api::Anthropic);
+    agent.shell("make abi", "The symbol zq_17 is missing.");
+    proxy.provider.set_summariser(|_| Answer::text(""));
+    assert!(checkpoint(&compact(&mut agent)).contains("No summary covers steps 1 to"));
+    proxy.provider.set_summariser(Answer::summary);
+    proxy.advance(86_400);
+    assert!(!checkpoint(&compact(&mut agent)).contains("No summary"));
+    let asked = summaries(&proxy).pop().unwrap();
+    assert!(asked.usage.cache_read > 15_000 && asked.prompt.user_texts().pop().unwrap().contains("zq_17 is missing"));
+}
+
+#[test]
 fn in_a_pause_the_summary_is_written_before_the_cache_expires_and_used_after_it() {
     let proxy = Proxy::with_config("spill.enabled = false\nprune.enabled = false");
     let mut agent = proxy.agent(Api::Anthropic);

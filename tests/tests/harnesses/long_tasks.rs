@@ -86,7 +86,10 @@ fn leave(stage: &Stage, harness: Harness, id: &str) {
             let said = finished.stderr;
             let last = stage.last_step();
             let has_summary = last.prompt.contains("Many logs were read.") || last.prompt.contains("## Objective");
-            assert!(has_summary && !last.prompt.contains("<checkpoint>\nThe earlier"), "the harness did not compact");
+            assert!(
+                has_summary && !last.prompt.contains("<checkpoint>\nlonghaul wrote"),
+                "the harness did not compact"
+            );
             assert!(!said.contains("no longer fits"), "{said}");
             let breaks = stage.api("breaks");
             let blamed = breaks.as_array().unwrap().last().filter(|found| found["by"] == "harness");

@@ -7,9 +7,10 @@ use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use longhaul_config::Config;
 use longhaul_engine::Rebuilt;
-use longhaul_providers::{Kind, Prompt, Tap, Usage};
+use longhaul_providers::{Item, Kind, Tap, Usage};
 use longhaul_sim::{Answer, Api, Conversation, Request};
 use longhaul_store::{Call, CutKind, Verdict};
+use longhaul_strategies::History;
 use longhaul_strategies::words::dollars;
 use serde_json::{Value, json};
 
@@ -33,8 +34,8 @@ const POLICY: [(&str, &str); 7] = [
 ];
 /// Enough for the largest minimum that a provider's cache has, 4,096 tokens.
 const SYSTEM_LINES: usize = 300;
-const OUTPUT_LINES: usize = 70;
-const OUTPUTS_PER_ROUND: usize = 3;
+/// Each round adds one output, so that the model's last answer is among the two newest steps, which a cut spares.
+const OUTPUT_LINES: usize = 110;
 const MOST_ROUNDS: usize = 6;
 /// Caches that need no marker may miss now and then.
 const CACHE_TRIES: usize = 3;
@@ -198,7 +199,7 @@ impl Probe {
             false => json!({"type": "adaptive"}),
         });
         for _ in 0..MOST_ROUNDS {
-            self.add_outputs();
+            self.add_output();
             if !may_bind {
                 self.conversation.assistant(Answer::text("I have read them."));
                 self.conversation.user("Answer with the number.");
@@ -223,8 +224,11 @@ impl Probe {
 
     fn reasoning(&self, Answered { body, call }: &Answered) -> anyhow::Result<Finding> {
         let rebuilt = self.proxy.ask(|tenant| Ok(Rebuilt::of(tenant, call)?))?.context("the request was not stored")?;
-        let blocks = |prompt: &Prompt| prompt.items().filter(|item| item.part.kind == Kind::Thinking).count() as u64;
-        let (all, sent) = (blocks(&rebuilt.original), rebuilt.forwarded().as_ref().map_or(0, blocks));
+        let history = History::new(&rebuilt.original);
+        let is_thinking = |item: &Item| item.part.kind == Kind::Thinking;
+        let spared = &history.items[history.steps[rebuilt.view.boundary()].items.start..];
+        let all = spared.iter().copied().filter(is_thinking).count() as u64;
+        let sent = rebuilt.forwarded().map_or(0, |prompt| prompt.items().filter(is_thinking).count() as u64);
         let mut tap = Tap::new(call.api, true);
         tap.feed(body);
         let of_all = |some| format!("{some} of {}", counted(all, "block"));
@@ -242,7 +246,7 @@ impl Probe {
     }
 
     async fn summary(&mut self) -> anyhow::Result<Finding> {
-        self.add_outputs();
+        self.add_output();
         self.conversation.assistant(Answer::text("I have read them."));
         let before = self.step().await?;
         self.proxy.order_compaction(&before)?;
@@ -265,15 +269,14 @@ impl Probe {
         })
     }
 
-    fn add_outputs(&mut self) {
+    fn add_output(&mut self) {
         self.conversation
-            .user("Read the next stock lists, and work out how many rows all so far have. Never throw a list away.");
-        for list in self.outputs..self.outputs + OUTPUTS_PER_ROUND {
-            let line = |row| format!("List {list}, row {row}: the bolts and washers were counted and are all there.\n");
-            self.conversation.assistant(Answer::call("read", json!({"path": format!("stock/list-{list}.txt")})));
-            self.conversation.results([(0..OUTPUT_LINES).map(line).collect::<String>()]);
-        }
-        self.outputs += OUTPUTS_PER_ROUND;
+            .user("Read the next stock list, and work out how many rows all so far have. Never throw a list away.");
+        let list = self.outputs;
+        let line = |row| format!("List {list}, row {row}: the bolts and washers were counted and are all there.\n");
+        self.conversation.assistant(Answer::call("read", json!({"path": format!("stock/list-{list}.txt")})));
+        self.conversation.results([(0..OUTPUT_LINES).map(line).collect::<String>()]);
+        self.outputs += 1;
     }
 
     /// One turn. The history gets a fixed answer, so that it stays valid whatever the model says.

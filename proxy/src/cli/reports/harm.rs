@@ -22,8 +22,6 @@ pub fn describe(harm: &Harm) -> Option<String> {
         Some(table(["DONE AGAIN SO FAR", ">REMOVED", ">IN VIEW"], rows)),
         (harm.dropped_reasoning > 0)
             .then(|| format!("{} dropped the model's reasoning.", counted(harm.dropped_reasoning, "cut"))),
-        (harm.caution() > 1.0)
-            .then(|| "The agent often misses what was removed, so longhaul now keeps more.".to_owned()),
     ];
     (harm.removed.outputs > 0).then(|| lines.into_iter().flatten().collect::<Vec<_>>().join("\n"))
 }

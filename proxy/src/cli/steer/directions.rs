@@ -5,10 +5,10 @@ use std::io::{IsTerminal, stdin};
 use anyhow::{Context, bail, ensure};
 use longhaul_providers::{Part, Seconds, Stop};
 use longhaul_store::{Notice, Record};
-use longhaul_strategies::Orders;
 use longhaul_strategies::steering::{Direction, DirectionKind, Steering};
 use longhaul_strategies::summary::Summary;
 use longhaul_strategies::words::grouped;
+use longhaul_strategies::{Mode, Orders};
 
 use super::Subject;
 use super::preview::Preview;
@@ -146,7 +146,7 @@ impl Preview<'_> {
             format!(" It adds about {} tokens, or {} in 100 calls.", grouped(tokens), self.usd_to_carry(tokens, 100))
         });
 
-        let orders = Orders { paused: true, ..Orders::default() };
+        let orders = Orders { mode: Mode::Paused, ..Orders::default() };
         let [old, new] = [before, after].map(|steering| self.view_after(&orders, steering));
         let only_adds = changed.iter().all(|direction| direction.withdrawn_at.is_none())
             && old.summary_lines().count() == new.summary_lines().count();

@@ -179,11 +179,18 @@ impl Subject {
         let call = crate::reports::context::call_at(&self.tenant, self.conversation.id, None)?;
         let policy = self.config.policy(&call.upstream, &call.model).compact;
         ensure!(policy.enabled, "compact.enabled is off for {}", call.model);
+        let may_summarise = !call.subscription || policy.on_subscription;
         let price = self.preview(|preview| Ok(preview.price_of_compacting()))?;
         if !guidance.is_empty() {
             self.guide(&typed(guidance)?)?;
         }
         self.order(|controls| (controls.compact, controls.restore_all) = (true, false), "to be compacted.")?;
+        if !may_summarise {
+            return Ok(print(
+                "At the next call, the steps of finished requests leave, and older outputs of the one in progress. On a \
+                 subscription a summary needs your consent: to `longhaul run`, or compact.on_subscription = true.",
+            )?);
+        }
         print(price)?;
         let wake = async {
             let mut control = Control::find(&self.config).await.ok()??;
@@ -194,9 +201,6 @@ impl Subject {
             Some(true) => "The summary is being written now, and replaces the older steps at the next call.",
             _ => "The summary is written after the agent's next call, and replaces the older steps at the one after.",
         })?;
-        if call.subscription && !policy.on_subscription {
-            print("On a subscription, that needs your consent: to `longhaul run`, or compact.on_subscription = true.")?;
-        }
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use longhaul_providers::catalogue::{CacheStyle, Model, Rates};
 use longhaul_store::Call;
 use longhaul_strategies::steering::Steering;
 use longhaul_strategies::words::grouped;
-use longhaul_strategies::{Harness, Layout, Limits, Orders, Plan, Situation, State, View, plan_steered};
+use longhaul_strategies::{Decision, Harness, Input, Layout, Limits, Orders, Situation, State, View, plan};
 
 use super::Subject;
 use crate::cli::output::Amount;
@@ -62,8 +62,15 @@ impl Preview<'_> {
         }
     }
 
-    pub fn plan(&self, orders: &Orders, steering: &Steering) -> Plan {
-        plan_steered(&self.situation(orders), steering, &self.laid.history, &self.laid.rebuilt.view, Some(&self.state))
+    pub fn plan(&self, orders: &Orders, steering: &Steering) -> Decision {
+        let Laid { history, rebuilt, .. } = self.laid;
+        plan(&Input {
+            situation: &self.situation(orders),
+            history,
+            view: &rebuilt.view,
+            state: Some(&self.state),
+            steering,
+        })
     }
 
     pub fn view_after(&self, orders: &Orders, steering: &Steering) -> View {

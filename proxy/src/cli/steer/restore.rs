@@ -4,7 +4,7 @@ use anyhow::{bail, ensure};
 use longhaul_store::Controls;
 use longhaul_strategies::steering::Steering;
 use longhaul_strategies::words::grouped;
-use longhaul_strategies::{Cut, Orders, View};
+use longhaul_strategies::{Command, Cut, Mode, Orders, View, Warning};
 
 use super::Subject;
 use super::preview::Preview;
@@ -46,13 +46,13 @@ impl Subject {
                 Some(item) => format!("item {item} ({})", laid.name(laid.index_of(item)?)),
                 None => "the history".to_owned(),
             };
-            let orders =
-                Orders { paused: true, pins: item.into_iter().collect(), restore_all: item.is_none(), ..Orders::default() };
+            let command = item.is_none().then_some(Command::RestoreAll);
+            let orders = Orders { mode: Mode::Paused, command, pins: item.into_iter().collect(), ..Orders::default() };
             let planned = preview.plan(&orders, &Steering::default());
-            if let Some(limits) = preview.limits().filter(|_| planned.warning.is_some()) {
+            if let Some(limits) = preview.limits().filter(|_| planned.warnings.contains(&Warning::OriginalsDoNotFit)) {
                 bail!(
                     "{name} would not fit: the view may hold {} tokens. `longhaul context {} --item N` prints any original",
-                    grouped(limits.cut),
+                    grouped(limits.full),
                     self.id()
                 );
             }

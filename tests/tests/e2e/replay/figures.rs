@@ -146,7 +146,7 @@ fn finding_the_place_again_is_billed_after_a_cut_and_after_a_compaction_that_the
 #[test]
 fn it_names_the_settings_that_applied_and_ends_with_a_recommendation() {
     let proxy = Proxy::with_config("prune.floor_tokens = 30000\nbudget.daily_usd = 5");
-    write(&proxy, "long.jsonl", &steady_log((0..30).map(|step| 10_000 + step * 5000)));
+    write(&proxy, "long.jsonl", &steady_log((0..60).map(|step| 10_000 + step * 5000)));
     write(&proxy, "short.jsonl", &steady_log([10_000, 15_000].into_iter()));
     let printed = proxy.cli(&["replay", "long.jsonl", "--preset", "thrifty"]).success();
     assert_has(&printed, &["preset = \"thrifty\" (", "prune.floor_tokens = 30000 (", "2026-09-21  shop     Lint it."]);

@@ -76,22 +76,6 @@ fn the_direct_run_is_not_charged_for_fetching_what_we_removed() {
 }
 
 #[test]
-fn an_agent_that_keeps_fetching_what_was_removed_is_left_more_at_the_next_cut() {
-    let kept_after = |files: std::ops::Range<usize>| {
-        let proxy = Proxy::with_config(PRUNING);
-        let mut agent = proxy.agent(Api::Chat);
-        prune(&proxy, &mut agent);
-        lint_files(&mut agent, files.chain(30..45));
-        proxy.advance(LONG_PAUSE);
-        let view = agent.view();
-        let kept = (30..45).filter(|&number| view.prompt.contains(&report(number))).count();
-        (kept, cli(&proxy, &["context"]).contains("longhaul now keeps more"))
-    };
-    let (usual, repeating) = (kept_after(20..30), kept_after(0..10));
-    assert!(repeating.0 > usual.0 && repeating.1 && !usual.1, "{repeating:?} against {usual:?}");
-}
-
-#[test]
 fn a_cut_in_the_middle_of_a_turn_counts_as_dropped_reasoning_and_one_between_turns_does_not() {
     let proxy = Proxy::with_config(&format!("{PRUNING}compact.limit_tokens = 60000"));
     let mut agent = proxy.agent(Api::Anthropic);

@@ -1,0 +1,45 @@
+//! What a route lets us do to a request.
+
+use longhaul_providers::catalogue::CacheStyle;
+use longhaul_providers::{Api, Prompt};
+
+use crate::Situation;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Abilities {
+    /// It accepts cache markers of ours.
+    pub takes_markers: bool,
+    /// It caches nothing without a marker, and a marker may ask for the long lifetime.
+    pub needs_markers: bool,
+    /// On request, it drops the thinking that a cut has invalidated.
+    pub drops_thinking: bool,
+    /// It accepts a cut while a tool round is open.
+    pub takes_cuts_mid_turn: bool,
+    /// It accepts a user's message right after a tool's result.
+    pub takes_text_after_result: bool,
+    /// The client has not left pruning to the provider.
+    pub may_prune: bool,
+    /// Nor compaction.
+    pub may_compact: bool,
+}
+
+impl Abilities {
+    pub fn of(situation: &Situation, prompt: &Prompt) -> Abilities {
+        let knows_markers = matches!(
+            (situation.model.cache.style, prompt.api),
+            (CacheStyle::Markers, Api::Anthropic) | (CacheStyle::Breakpoints, Api::Chat | Api::Responses)
+        );
+        let drops_thinking = situation.first_party && prompt.can_drop_thinking();
+        // OpenAI drops invalid reasoning unasked.
+        let refuses_invalid_thinking = situation.model.binds_thinking && prompt.api == Api::Anthropic;
+        Abilities {
+            takes_markers: situation.first_party && knows_markers,
+            needs_markers: prompt.api == Api::Anthropic,
+            drops_thinking,
+            takes_cuts_mid_turn: drops_thinking || !refuses_invalid_thinking,
+            takes_text_after_result: !prompt.wants_alternation(),
+            may_prune: !prompt.provider_prunes(),
+            may_compact: !prompt.provider_compacts(),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Chapters fade with age: the older ones shrink to a paragraph, and then neighbours share one.
+
+use crate::checkpoint::Chapter;
+use crate::summary::{Section, Sections};
+
+const PARAGRAPH_BYTES: usize = 700;
+
+pub(super) fn total_bytes(chapters: &[Chapter]) -> usize {
+    chapters.iter().map(|chapter| chapter.title.len() + chapter.sections.bytes()).sum()
+}
+
+/// Brings them within `most_bytes`, but for the newest, which stays whole. Paragraphs get up to half of that.
+pub(super) fn condense(chapters: &mut Vec<Chapter>, most_bytes: usize) {
+    while total_bytes(chapters) > most_bytes {
+        let paragraphs = chapters.iter().take_while(|chapter| chapter.stretches > 0).count();
+        let has_older_whole = paragraphs + 1 < chapters.len();
+        let may_grow = total_bytes(&chapters[..paragraphs]) < most_bytes / 2 || paragraphs < 2;
+        if has_older_whole && may_grow {
+            chapters[paragraphs] = paragraph(&chapters[paragraphs..=paragraphs]);
+        } else if let Some(first) = closest_pair(&chapters[..paragraphs]) {
+            let merged = paragraph(&chapters[first..first + 2]);
+            chapters.splice(first..first + 2, [merged]);
+        } else {
+            return;
+        }
+    }
+}
+
+/// The oldest of the neighbours that together stand for the fewest stretches.
+fn closest_pair(paragraphs: &[Chapter]) -> Option<usize> {
+    let pairs = paragraphs.windows(2).enumerate();
+    pairs.min_by_key(|(_, pair)| pair[0].stretches + pair[1].stretches).map(|(first, _)| first)
+}
+
+/// Takes lines from each chapter and section in turn, since a summary puts first what matters most.
+fn paragraph(chapters: &[Chapter]) -> Chapter {
+    let lists = [Section::Decisions, Section::Progress].into_iter().flat_map(|section| {
+        let lines = chapters.iter().map(move |chapter| chapter.sections.lines(section));
+        lines.flat_map(move |lines| lines.iter().enumerate().map(move |(rank, line)| (rank, section, line)))
+    });
+    let mut lines = Vec::from_iter(lists);
+    lines.sort_by_key(|(rank, ..)| *rank);
+    let mut sections = Sections::default();
+    for (_, section, line) in lines {
+        if sections.bytes() + line.len() < PARAGRAPH_BYTES && !sections.lines(section).contains(line) {
+            sections.0.entry(section).or_default().push(line.clone());
+        }
+    }
+    let last = chapters[1..].last().map(|last| last.last_title.as_ref().unwrap_or(&last.title));
+    Chapter {
+        title: chapters[0].title.clone(),
+        sections,
+        stretches: chapters.iter().map(|chapter| chapter.stretches.max(1)).sum(),
+        last_title: last.cloned(),
+    }
+}
+
+#[test]
+fn any_number_of_chapters_fit_and_still_reach_back_to_the_first() {
+    let mut chapters = Vec::new();
+    for number in 0..300 {
+        let lines = (0..20).map(|line| format!("- Finding {line} of stretch {number}, with some words on it."));
+        let sections = Sections([(Section::Progress, lines.collect())].into());
+        chapters.push(Chapter { title: format!("Stretch {number}"), sections, stretches: 0, last_title: None });
+        condense(&mut chapters, 10_000);
+        assert!(total_bytes(&chapters) <= 10_000);
+    }
+    assert_eq!(chapters.iter().map(|chapter| chapter.stretches.max(1)).sum::<u32>(), 300);
+    assert!(chapters[0].to_string().starts_with("# Stretch 0, through: Stretch "), "{}", chapters[0]);
+    assert!(chapters[0].to_string().contains("Finding 0 of stretch 0,"));
+    assert_eq!(chapters.iter().filter(|chapter| chapter.sections.lines(Section::Progress).len() == 20).count(), 4);
+}

@@ -1,0 +1,84 @@
+//! The older steps that stay, since they hold what the agent works by or what we do not understand.
+
+use std::collections::{BTreeSet, HashSet};
+
+use longhaul_providers::{Action, Kind};
+
+use crate::History;
+use crate::draft::Draft;
+use crate::placeholder::PLACEHOLDER_BYTES;
+
+#[derive(Default)]
+pub(crate) struct Lasting {
+    pub kept: BTreeSet<usize>,
+    /// What they weigh.
+    pub bytes: usize,
+    /// Those for which there was no room.
+    pub filed: BTreeSet<usize>,
+}
+
+/// Of the steps before `end` that are still in the view. The newest get the room first. Pinned steps need none, and
+/// neither does the step that set the present work off, which may be a sub-agent's task.
+pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> Lasting {
+    let history = draft.history;
+    let earlier = draft.view.checkpoint.iter().flat_map(|checkpoint| checkpoint.kept_steps.iter().copied());
+    let shown = earlier.chain(draft.view.boundary().max(1)..end).filter(|&step| step < end);
+    let opening = (0..history.steps.len()).rfind(|&step| !history.has_call(step));
+    let mut lasting = Lasting::default();
+    let mut newer_skills = HashSet::new();
+    for step in shown.rev() {
+        let outputs = history.steps[step].outputs.clone();
+        let skills = outputs.clone().filter(|&output| history.is_skill(output));
+        let new_skills = skills.filter(|&output| newer_skills.insert(history.output(output).part.hash)).count();
+        let is_whole = stays_whole(draft, step);
+        if !is_whole && new_skills == 0 {
+            continue;
+        }
+        let bytes = weight_when_kept(history, step, is_whole);
+        if Some(step) == opening || draft.situation.orders.pins.range(outputs).next().is_some() {
+            lasting.kept.insert(step);
+        } else if lasting.filed.is_empty() && lasting.bytes + bytes <= room {
+            lasting.kept.insert(step);
+            lasting.bytes += bytes;
+        } else {
+            lasting.filed.insert(step);
+        }
+    }
+    lasting
+}
+
+/// The user protects one of its outputs, or it has a block that we do not know.
+pub(crate) fn stays_whole(draft: &Draft, step: usize) -> bool {
+    let history = draft.history;
+    let mut outputs = history.steps[step].outputs.clone();
+    outputs.any(|output| draft.is_protected(output))
+        || history.steps[step].items.clone().any(|item| is_unknown(history, item))
+}
+
+/// Not so a call or a result of the provider's own tools, nor a document in a tool's result.
+fn is_unknown(history: &History, index: usize) -> bool {
+    let item = history.items[index];
+    let parts = &history.prompt.entries[item.entry].message.parts;
+    let is_in_result = || item.is_document() && parts.iter().any(|part| matches!(part.kind, Kind::Output(_)));
+    item.part.kind == Kind::Unknown && !item.is_hosted_tool_use() && !is_in_result()
+}
+
+/// Beside a skill, the other outputs are pruned.
+fn weight_when_kept(history: &History, step: usize, is_whole: bool) -> usize {
+    let all: usize = history.items[history.steps[step].items.clone()].iter().map(|item| item.part.weight).sum();
+    let pruned = history.steps[step].outputs.clone().filter(|&output| !is_whole && !history.is_skill(output));
+    all - pruned.map(|output| history.output(output).part.weight.saturating_sub(PLACEHOLDER_BYTES)).sum::<usize>()
+}
+
+impl History<'_> {
+    /// Whether an output is a skill's body: from a tool for skills, or a read of its file.
+    pub(crate) fn is_skill(&self, output: usize) -> bool {
+        let Some(call) = self.call_of(output).map(|call| call.gist()) else { return false };
+        let is_skill_file = |path: &String| path.rsplit(['/', '\\']).next() == Some("SKILL.md");
+        let loads_one =
+            call.action == Action::Skill || call.action == Action::Read && call.files.iter().any(is_skill_file);
+        let is_error = matches!(&self.output(output).part.kind, Kind::Output(result) if result.is_error);
+        // Claude Code's tool only announces the body, which follows as text.
+        loads_one && !is_error && !self.output(output).opens_with_any(24, &[crate::speaker::SKILL_ANNOUNCEMENT])
+    }
+}

@@ -1,0 +1,43 @@
+//! How large a view may be.
+
+use longhaul_config::Policy;
+use longhaul_providers::catalogue::Model;
+
+/// Prompt sizes in tokens.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    /// No view may be larger.
+    pub limit: u64,
+    /// Above this, a summary is written, and any good moment is used for a cut.
+    pub near: u64,
+    /// Above this, the view is cut whatever it costs.
+    pub full: u64,
+}
+
+impl Limits {
+    /// From the lowest of the window, a price tier and the harness's own `threshold`, unless the user set one.
+    pub fn of(model: &Model, policy: &Policy, threshold: Option<u64>) -> Option<Limits> {
+        let tier = model.prices.and_then(|prices| prices.long_context).map(|tier| tier.above_tokens);
+        let natural = [threshold, tier].into_iter().flatten().min();
+        let limit = [policy.compact.limit_tokens.or(natural), model.window].into_iter().flatten().min()?;
+        let part = |share: f64| (limit as f64 * share) as u64;
+        Some(Limits { limit, near: part(policy.tuning.near_share), full: part(policy.tuning.full_share) })
+    }
+
+    /// Leaves room for one more step of this size after a full view, and for another while its summary is written.
+    /// A cut must still be able to get well below both marks, so each has a floor.
+    pub(crate) fn with_room_for(self, step_tokens: u64) -> Limits {
+        let margin = (self.limit - self.full) / 2;
+        let full = (self.limit - margin).saturating_sub(step_tokens).max(self.limit * 60 / 100).min(self.full);
+        let near = full.saturating_sub(step_tokens).max(self.limit * 45 / 100).min(self.near);
+        Limits { limit: self.limit, near, full }
+    }
+}
+
+#[test]
+fn large_steps_lower_the_marks_and_small_ones_do_not() {
+    let limits = Limits { limit: 100_000, near: 78_000, full: 92_000 };
+    assert_eq!(limits.with_room_for(3000), limits);
+    assert_eq!(limits.with_room_for(20_000), Limits { limit: 100_000, near: 56_000, full: 76_000 });
+    assert_eq!(limits.with_room_for(90_000), Limits { limit: 100_000, near: 45_000, full: 60_000 });
+}
