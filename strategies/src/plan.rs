@@ -131,11 +131,9 @@ impl Decision {
         Decision { state, extras, tokens: layout.weight() as u64 / 3, mode: Mode::Replay, ..Decision::default() }
     }
 
-    /// Whether it has made the cut that `longhaul compact` asks for, or a forced one that stands in for it.
+    /// Whether it has made the cut that `longhaul compact` asks for.
     pub fn obeys_compact(&self) -> bool {
-        let is_deep =
-            |reason: &Reason| matches!(reason, Reason::Cut { trigger: Trigger::Ordered | Trigger::Full { .. }, .. });
-        self.reasons.iter().any(is_deep)
+        self.reasons.iter().any(|reason| matches!(reason, Reason::Cut { trigger: Trigger::Ordered, .. }))
     }
 
     /// For a call whose usage never came: its size, and a cache hit if the call before it reported one.

@@ -97,16 +97,18 @@ impl Rule<'_> {
     /// no summary only if it cannot fit otherwise.
     fn to_fit(&self, usual: Reach, tail: usize) -> Result<Reach, Obstacle> {
         let survey = self.survey;
-        let (near, limit) = survey.limits.map_or((0.0, 0.0), |limits| (limits.near as f64, limits.limit as f64));
+        let Some(limits) = survey.limits else { return Ok(usual) };
+        let limit = limits.limit as f64;
         let left = |reach: Reach| survey.tokens - survey.gain(reach);
-        let most_permitted = survey.permitted(survey.newest());
-        let mut options = vec![usual, survey.permitted(tail), most_permitted];
+        let mut options = vec![usual, survey.permitted(tail), survey.permitted(survey.newest())];
         if survey.tokens >= limit {
             options.extend([survey.reach(tail, tail), survey.reach(survey.newest(), survey.newest())]);
         }
         let hardest = options[options.len() - 1];
-        let reach = options.into_iter().find(|reach| left(*reach) <= near).unwrap_or(hardest);
         let needed = survey.tokens * self.numbers.least_cut_share / 2.0;
+        // Where even the hardest leaves the view near its limit, one that does almost as well will do.
+        let aim = (left(hardest) + needed).max(limits.near as f64).min(limits.full as f64);
+        let reach = options.into_iter().find(|reach| left(*reach) <= aim).unwrap_or(hardest);
         let makes_it_fit = survey.tokens >= limit && left(reach) < limit;
         if survey.gain(reach) >= needed || makes_it_fit {
             Ok(reach)

@@ -113,8 +113,8 @@ fn past_their_budget_old_chapters_keep_their_decisions_and_the_files_keep_the_re
 #[test]
 fn the_checkpoint_stands_after_the_reply_that_its_summary_has_seen_and_before_the_next_request() {
     let proxy = Proxy::with_config(COMPACTING);
-    let lines = [("Goal", "Lint the modules"), ("steps", "Lint the last module")];
-    proxy.provider.set_summariser(move |prompt| summary(prompt, &lines));
+    let written = [("Goal", "Lint the modules"), ("steps", "Lint the last module")];
+    proxy.provider.set_summariser(move |prompt| summary(prompt, &written));
     let mut agent = proxy.agent(Api::Anthropic);
     while agent.shell("lint", lines("part", 3000)).usage.prompt() < 22_500 {}
     agent.ask(Answer::text(format!("All are clean.\n## Next\n{}", lines("finding", 9000))));

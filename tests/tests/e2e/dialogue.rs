@@ -79,17 +79,17 @@ fn the_roles_alternate_for_a_model_whose_template_may_demand_it() {
 fn with_age_a_reply_shrinks_to_its_first_lines_and_then_leaves_and_the_view_says_so() {
     on_each_api(COMPACTING, |proxy, mut agent| {
         proxy.provider.limit_records(8);
-        for turn in 0..40 {
+        for turn in 0..60 {
             reply(&mut agent, &lines(&format!("reply{turn}"), 3000), &format!("This is request {turn}."));
         }
         let view = agent.view();
         assert!(view.usage.prompt() <= LIMIT);
-        assert!((0..40).all(|turn| view.prompt.contains(&format!("This is request {turn}."))));
+        assert!((0..60).all(|turn| view.prompt.contains(&format!("This is request {turn}."))));
         let form = |turn| {
             let has = |text: String| view.prompt.contains(&text);
             [has(format!("Your reply began: \"reply{turn} 00000 ")), has(lines(&format!("reply{turn}"), 3000))]
         };
-        let mut forms: Vec<[bool; 2]> = (0..40).map(form).collect();
+        let mut forms: Vec<[bool; 2]> = (0..60).map(form).collect();
         forms.dedup();
         assert_eq!(forms, [[false, false], [true, false], [false, true]]);
         let text = view.prompt.text();
@@ -139,9 +139,7 @@ fn when_the_users_words_outgrow_their_share_their_rules_leave_last() {
     }
     let view = compact(&mut agent);
     assert!(view.prompt.contains("From now on, use tabs.") && view.prompt.contains("Look at part 19."));
-    assert!(
-        !view.prompt.contains("Look at part 0.") && view.prompt.contains(" user messages and your replies taken out")
-    );
+    assert!(!view.prompt.contains("Look at part 0.") && view.prompt.contains("1 user message taken out"));
 }
 
 #[test]

@@ -245,7 +245,9 @@ impl Probe {
         Ok(Finding::ok("reasoning", text))
     }
 
+    /// It starts afresh, so that no cut is forced before there is a summary.
     async fn summary(&mut self) -> anyhow::Result<Finding> {
+        self.conversation.messages.clear();
         self.add_output();
         self.conversation.assistant(Answer::text("I have read them."));
         let before = self.step().await?;

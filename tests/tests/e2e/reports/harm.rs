@@ -5,7 +5,7 @@ use longhaul_tests::{Agent, Proxy, lines};
 use serde_json::{Value, json};
 
 use super::{assert_has, cli, cli_json, metric, number};
-use crate::common::{LONG_PAUSE, PRUNING, SPILLING, lint_files, prune, report};
+use crate::common::{PRUNING, SPILLING, prune};
 
 const LONG: usize = 20_000;
 const SHORT: usize = 1000;
