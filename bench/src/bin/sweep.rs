@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::Parser;
-use longhaul::replay::import::Sources;
+use longhaul::replay::logs::Sources;
 use longhaul::replay::{Outcome, Recording, Setup};
 use longhaul_config::{Policy, Tuning};
 use longhaul_providers::Api;
