@@ -58,16 +58,18 @@ impl Tenant {
         standing.ok_or_else(|| crate::StoreError::Corrupt(format!("tenant {} has gone", self.name())))
     }
 
-    /// The newest conversation with these hints, side conversations apart.
+    /// The newest conversation with these hints, side conversations and imported ones apart.
     pub fn conversation_of_session(&self, session: &str, agent: Option<&str>) -> Result<Option<Conversation>> {
         let select = concat!(
             "SELECT ",
             conversation_columns!(),
             " FROM conversations c
-             WHERE tenant = ?1 AND session = ?2 AND agent IS NOT DISTINCT FROM ?3 AND side + erased = 0
+             WHERE tenant = ?1 AND session = ?2 AND agent IS NOT DISTINCT FROM ?3 AND side + erased = 0 AND id <> ?4
              ORDER BY active_at DESC LIMIT 1"
         );
-        self.database.read_urgently(|db| db.row(select, params![self.name(), session, agent], conversations::read))
+        let imported = ConversationId::of_logged(session, agent);
+        self.database
+            .read_urgently(|db| db.row(select, params![self.name(), session, agent, imported], conversations::read))
     }
 
     /// Those that were active last in this folder, or in no known one. Side conversations are left out.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use longhaul_engine::{label, price};
 use longhaul_providers::{Api, Seconds};
-use longhaul_store::{Call, Conversation, ConversationId, Purpose};
+use longhaul_store::{Conversation, ConversationId, Purpose};
 
 use super::breaks::CacheTrail;
 use super::spool::{Messages, Spooled};
@@ -156,16 +156,15 @@ impl<'a> Filing<'a> {
                 writer.write_if_full(tenant)?;
             }
             let is_kept_step = self.is_kept_step(call);
+            let link = is_step.then(|| writer.link(call.key));
             if self.twins[place].is_none() {
                 let mut row = self.log.row(call, self.api);
                 let model = models.find(&row.model, row.api, row.at);
-                row = Call {
-                    conversation: Some(home),
-                    machine: machine.clone(),
-                    subscription,
-                    window: model.window,
-                    ..row
-                };
+                row.conversation = Some(home);
+                row.machine = machine.clone();
+                row.subscription = subscription;
+                row.window = model.window;
+                row.link = link;
                 if is_kept_step {
                     trail.explain(call, model.cache, &mut row);
                 }

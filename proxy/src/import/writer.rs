@@ -1,7 +1,7 @@
 //! Follows a log's branches, and writes its histories and calls a batch at a time.
 
 use longhaul_providers::Api;
-use longhaul_store::{Call, Conversation, ConversationId, Excerpt, LoggedHistory, Record, Result, Tenant};
+use longhaul_store::{Call, Conversation, ConversationId, Excerpt, Link, LoggedHistory, Record, Result, Tenant};
 
 use super::spool::Message;
 use crate::replay::logs::Standing;
@@ -25,6 +25,8 @@ pub struct Writer {
 #[derive(Clone, Default)]
 struct Line {
     history: LoggedHistory,
+    /// The key of its newest step.
+    step: Option<u64>,
 }
 
 impl Writer {
@@ -47,6 +49,11 @@ impl Writer {
 
     pub fn add(&mut self, message: Message) {
         self.excerpt.add_message(&mut self.line.history, message.json);
+    }
+
+    /// Makes this step the newest of its line.
+    pub fn link(&mut self, step: u64) -> Link {
+        Link { step, parent: self.line.step.replace(step) }
     }
 
     /// With its reply, the history so far is stored as its request.

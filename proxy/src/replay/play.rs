@@ -29,8 +29,6 @@ const SYSTEM_TOKENS: f64 = 12_500.0;
 const SUMMARY_TOKENS: u64 = 2200;
 /// What the agent gets when it reads an output again.
 const REREAD_BYTES: usize = 12_000;
-/// No preset spills a smaller output.
-const LEAST_SPILLED_BYTES: usize = 10_000;
 /// What the model spends on a step that only reads.
 const READING_TOKENS: u64 = 60;
 /// What the model spends to think again when a cut in the middle of a turn takes its reasoning.
@@ -176,7 +174,7 @@ impl Run<'_> {
     fn may_pass(&self, step: &Upcoming, quotes: &[Quote]) -> bool {
         let Some(look) = self.last.look else { return false };
         let is_plain = |call: &LoggedCall| matches!(call.cache, CacheOutcome::Held { .. }) && call.resizing.is_empty();
-        let spills_above = self.policy.spill.above_bytes.unwrap_or(usize::MAX).min(LEAST_SPILLED_BYTES);
+        let spills_above = self.policy.numbers().spill_bytes as usize;
         let holds_quotes = || {
             let news = self.client.since(self.last.messages).map(|(json, _)| json.as_bytes());
             quotes::missed(quotes, &Vec::from_iter(news.chain([&self.last.body[..]]))).is_none()

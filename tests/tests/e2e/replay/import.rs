@@ -65,6 +65,9 @@ fn every_paid_call_of_each_harness_is_counted_once_and_can_be_searched_with_no_p
     for words in ["List the files", "main.rs", "Run it", "Ran", "Hello", "Explain", "Taken back"] {
         assert!(finds(&proxy, words), "{words}");
     }
+    for (words, is_rewound) in [("Abandoned", true), ("Looking", false)] {
+        assert_eq!(ask(&proxy, &["search", words])[0]["matches"][0]["rewound"] == true, is_rewound);
+    }
     assert_has(&proxy.cli(&["import"]).success(), &["Imported 0 new calls from 0 logs. 5 files had not changed."]);
 }
 
