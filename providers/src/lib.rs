@@ -23,6 +23,7 @@ mod paid;
 mod prompt;
 mod reply;
 mod rewrite;
+pub mod terms;
 mod usage;
 mod voice;
 

@@ -215,6 +215,11 @@ impl Prompt {
         self.api == Api::Chat && !self.model.starts_with("gpt-")
     }
 
+    /// The provider checks the user's messages for limits and approvals, so no other words may stand among them.
+    pub fn has_safeguards(&self) -> bool {
+        self.setting(&["safeguards"]).is_some()
+    }
+
     /// The client has the provider clear old tool output.
     pub fn provider_prunes(&self) -> bool {
         self.manages_context("clear_tool_uses")

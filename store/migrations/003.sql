@@ -144,3 +144,10 @@ CREATE INDEX calls_by_log ON calls (tenant, logged_as, at);
 -- For a step of the agent: its print, and that of the step that it follows. Earlier calls have neither.
 ALTER TABLE calls ADD COLUMN step BIGINT;
 ALTER TABLE calls ADD COLUMN parent_step BIGINT;
+
+-- The search index splits words anew, and is built again from the archive.
+UPDATE pieces SET searchable = 0 WHERE searchable = 1;
+UPDATE conversations SET searchable = 0;
+-- The content hash of a passage's first item, and the first call whose request held it.
+ALTER TABLE passages ADD COLUMN item BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE passages ADD COLUMN sent_by BIGINT;

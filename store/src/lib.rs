@@ -47,7 +47,7 @@ pub use records::*;
 pub use retention::Sweep;
 pub use rollups::{Money, Spend, Sums, Totals};
 pub use run_totals::RunTotals;
-pub use search::{Dated, Finding, Hit, Match, Query, Speaker};
+pub use search::{Dated, Finding, Hit, Leads, Match, Query, Speaker, Spoken};
 pub use standing::{Stamp, Standing};
 pub use store::{Access, Store, Tenant};
 pub use tokens::{Role, TOKEN_PREFIX, Token, TokenHash};

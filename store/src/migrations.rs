@@ -22,7 +22,11 @@ const MIGRATIONS: [Migration; 3] = [
         sqlite: include_str!("../migrations/002.sqlite.sql"),
         postgres: include_str!("../migrations/002.postgres.sql"),
     },
-    Migration { shared: include_str!("../migrations/003.sql"), sqlite: "", postgres: "" },
+    Migration {
+        shared: include_str!("../migrations/003.sql"),
+        sqlite: include_str!("../migrations/003.sqlite.sql"),
+        postgres: include_str!("../migrations/003.postgres.sql"),
+    },
 ];
 
 pub(crate) const LATEST: usize = MIGRATIONS.len();

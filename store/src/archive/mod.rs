@@ -20,6 +20,9 @@ pub(crate) use tree::{Kind, list_members};
 use crate::sql::Db;
 use crate::{Call, CallId, ConversationId, Result, Tenant};
 
+/// Each piece's data, and whether it is a list.
+type Pieces = HashMap<u64, (bool, Vec<u8>)>;
+
 impl Tenant {
     /// The body that the client sent for this call, unless it was not archived or has been removed.
     pub fn request(&self, call: CallId) -> Result<Option<Vec<u8>>> {
@@ -40,7 +43,11 @@ impl Tenant {
 
     /// The bytes under a piece.
     pub(crate) fn assemble(&self, db: &mut Db, conversation: ConversationId, root: u64) -> Result<Option<Vec<u8>>> {
-        let pieces = self.pieces_under(db, conversation, root)?;
+        let pieces = self.pieces_under(db, conversation, vec![root])?;
+        self.join(db, &pieces, root)
+    }
+
+    pub(crate) fn join(&self, db: &mut Db, pieces: &Pieces, root: u64) -> Result<Option<Vec<u8>>> {
         let mut body = Vec::new();
         let mut stack = vec![root];
         while let Some(id) = stack.pop() {
@@ -56,12 +63,11 @@ impl Tenant {
         Ok(Some(body))
     }
 
-    /// Each piece's data, and whether it is a list.
-    fn pieces_under(&self, db: &mut Db, holder: ConversationId, root: u64) -> Result<HashMap<u64, (bool, Vec<u8>)>> {
+    pub(crate) fn pieces_under(&self, db: &mut Db, holder: ConversationId, roots: Vec<u64>) -> Result<Pieces> {
         let select = "SELECT id, kind, data FROM pieces
                       WHERE tenant = ?1 AND conversation = ?2 AND id IN (SELECT value FROM list(?3))";
         let mut pieces = HashMap::new();
-        let mut level = vec![root];
+        let mut level = roots;
         while !level.is_empty() {
             for mut row in db.query(select, params![self.name(), holder, std::mem::take(&mut level)])? {
                 let (id, kind, data): (u64, i64, Vec<u8>) = (row.take()?, row.take()?, row.take()?);

@@ -59,7 +59,7 @@ impl Tenant {
             let passages = self.last_history_with(db, holder, hash, first)?;
             let place = passages.iter().position(|passage| passage.hash == hash);
             let rewound = self.rewound_passages(db, holder)?;
-            let dated = passages.into_iter().map(|Passage { speaker, text, hash }| {
+            let dated = passages.into_iter().map(|Passage { speaker, text, hash, .. }| {
                 let known = indexed.get(&hash);
                 let speaker = known.map_or(speaker, |(_, speaker, _)| *speaker);
                 Dated {

@@ -56,10 +56,15 @@ impl Tenant {
         let ids = self.read(|db| db.column(select, params![self.name()]))?;
         for (done, &id) in ids.iter().enumerate() {
             progress(done, ids.len());
-            while !self.index_conversation(id)? {}
-            self.transaction(Intent::Background, |db| mark_if_indexed(db, self.name(), id))?;
+            self.update_index_of(id)?;
         }
         Ok(())
+    }
+
+    /// The same for one conversation.
+    pub fn update_index_of(&self, id: ConversationId) -> Result<()> {
+        while !self.index_conversation(id)? {}
+        self.transaction(Intent::Background, |db| mark_if_indexed(db, self.name(), id))
     }
 
     /// False if something was removed meanwhile, since the words that were read may have been purged.
@@ -79,7 +84,12 @@ impl Tenant {
                 let mut passages = Vec::new();
                 for message in messages {
                     let found = self.read(|db| self.passages_of(db, holder, message.piece, message.source.api))?;
-                    passages.extend(found.into_iter().map(|passage| (message, words::indexed(&passage.text), passage)));
+                    for mut passage in found {
+                        if passage.speaker == Speaker::User && message.is_harnesses {
+                            passage.speaker = Speaker::Harness;
+                        }
+                        passages.push((message, words::indexed(holder, passage.speaker, &passage.text), passage));
+                    }
                 }
                 let add = |db: &mut Db| {
                     passages
@@ -151,7 +161,7 @@ impl Tenant {
         Ok(messages)
     }
 
-    /// A passage that is there already stays as it is. One that a fork took over has the date of the original.
+    /// A passage that is there already keeps its date. One that a fork took over has the date of the original.
     fn add(
         &self,
         db: &mut Db,
@@ -160,21 +170,26 @@ impl Tenant {
         passage: &Passage,
         words: &str,
     ) -> Result<()> {
-        let insert = "INSERT INTO passages (tenant, conversation, hash, piece, call, api, speaker, at)
-                      VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, COALESCE(
+        let insert = "INSERT INTO passages (tenant, conversation, hash, piece, call, api, speaker, item, sent_by, at)
+                      VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?9, ?10, COALESCE(
                           (SELECT p.at FROM conversations c CROSS JOIN passages p WHERE c.tenant = ?1 AND c.id = ?2
                            AND p.tenant = ?1 AND p.conversation = c.parent AND p.hash = ?3 AND p.at < ?8), ?8))
                       ON CONFLICT DO NOTHING RETURNING id";
-        let Unindexed { source, piece, is_reply, is_harnesses } = message;
-        let (speaker, at) = match passage.speaker {
-            Speaker::User if *is_harnesses => (Speaker::Harness, source.at),
-            Speaker::Assistant | Speaker::Thinking if !is_reply => (passage.speaker, source.answered_at),
-            speaker => (speaker, source.at),
+        let mark_sent = "UPDATE passages SET item = ?4, sent_by = ?5
+                         WHERE tenant = ?1 AND conversation = ?2 AND hash = ?3 AND sent_by IS NULL";
+        let Unindexed { source, piece, is_reply, .. } = message;
+        let Passage { speaker, hash, item, .. } = passage;
+        let at = match speaker {
+            Speaker::Assistant | Speaker::Thinking if !is_reply => source.answered_at,
+            _ => source.at,
         };
+        let sent_by = (!is_reply).then_some(source.call);
         let tenant = self.name();
-        let values = params![tenant, holder, passage.hash, piece, source.call, source.api, speaker, at];
+        let values = params![tenant, holder, hash, piece, source.call, source.api, speaker, at, item, sent_by];
         if let Some(id) = db.value::<i64>(insert, values)? {
             db.execute(self.database.backend.full_text().insert, params![id, words])?;
+        } else if *speaker == Speaker::Assistant && !is_reply {
+            db.execute(mark_sent, params![tenant, holder, hash, item, sent_by])?;
         }
         Ok(())
     }

@@ -1,7 +1,9 @@
 //! Finding words in stored conversations, with each database's own full-text search.
 
 mod around;
+mod earlier;
 mod index;
+mod leads;
 mod passage;
 mod words;
 
@@ -11,6 +13,8 @@ use longhaul_providers::{Api, Seconds};
 use serde::Serialize;
 
 pub use around::Dated;
+pub use earlier::Spoken;
+pub use leads::Leads;
 use passage::Passage;
 pub use passage::Speaker;
 
@@ -23,7 +27,7 @@ const MATCHES_SHOWN: usize = 3;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Query {
-    /// Any text. Its words match by their English stems, in any order and case.
+    /// Any text. Its words match by their English stems, in any order and case, with or without accents.
     pub text: String,
     /// A passage needs only one of the words.
     pub any_word: bool,

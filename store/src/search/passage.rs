@@ -54,6 +54,10 @@ pub(super) struct Passage {
     pub text: String,
     /// Of its letters and digits, so that a reply is the same passage when the harness sends it back in other blocks.
     pub hash: u64,
+    /// The content hash of its first item, by which a history knows it.
+    pub item: u64,
+    /// False for a user's text that only the messages around it could tell from a result or a skill.
+    pub is_speaker_certain: bool,
 }
 
 impl Passage {
@@ -64,20 +68,37 @@ impl Passage {
         let Ok(prompt) = Prompt::of_message(api, message.strip_prefix(b",").unwrap_or(message)) else {
             return Vec::new();
         };
-        let mut texts: Vec<(Speaker, String)> = Vec::new();
-        for (speaker, text) in prompt.items().filter_map(|item| said(api, item)) {
-            match texts.iter_mut().find(|(earlier, _)| *earlier == speaker) {
-                Some((_, all)) => all.extend(["\n", &text]),
-                None => texts.push((speaker, text)),
+        let mut texts: Vec<(Speaker, u64, String)> = Vec::new();
+        for item in prompt.items() {
+            let Some((speaker, text)) = said(api, item) else { continue };
+            match texts.iter_mut().find(|(earlier, ..)| *earlier == speaker) {
+                Some((.., all)) => all.extend(["\n", &text]),
+                None => texts.push((speaker, item.part.hash, text)),
             }
         }
-        texts.iter().flat_map(|(speaker, text)| parts(text.trim()).map(|text| Passage::new(*speaker, text))).collect()
+        let is_plain = !prompt.items().any(may_introduce_other_words);
+        let mut passages = Vec::new();
+        for (speaker, item, text) in texts {
+            passages.extend(parts(text.trim()).map(|text| Passage {
+                speaker,
+                text: text.to_owned(),
+                hash: hash_of_letters(speaker, text),
+                item,
+                is_speaker_certain: is_plain || speaker != Speaker::User,
+            }));
+        }
+        passages
     }
+}
 
-    fn new(speaker: Speaker, text: &str) -> Passage {
-        let letters: String = speaker.name().chars().chain(text.chars().filter(|c| c.is_alphanumeric())).collect();
-        Passage { speaker, text: text.to_owned(), hash: xxh3_64(letters.as_bytes()) }
-    }
+fn hash_of_letters(speaker: Speaker, text: &str) -> u64 {
+    let letters: String = speaker.name().chars().chain(text.chars().filter(|c| c.is_alphanumeric())).collect();
+    xxh3_64(letters.as_bytes())
+}
+
+fn may_introduce_other_words(item: Item) -> bool {
+    matches!(item.voice(), Some(Voice::MaybeResult | Voice::ResultHeading | Voice::Command))
+        || matches!(item.part.kind, Kind::Output(_)) && item.opens_with_any(24, &["Launching skill:"])
 }
 
 fn parts(mut text: &str) -> impl Iterator<Item = &str> {

@@ -1,9 +1,11 @@
 //! Text as words. Splitting it here gives both databases the same words, and keeps their query syntax out of reach.
 
-use std::collections::HashMap;
-use std::ops::Range;
+use longhaul_providers::{hash, terms};
+use rustc_hash::FxHashMap;
 
-const LONGEST_WORD: usize = 64;
+use super::Speaker;
+use crate::ConversationId;
+
 /// More repeats would hardly change a rank.
 const MOST_REPEATS: usize = 3;
 const EXCERPT_BYTES: usize = 150;
@@ -20,38 +22,31 @@ const FILLERS: [&str; 37] = [
     "who", "with", "you",
 ];
 
-/// Each word's place. In scripts without spaces, each character is a word.
-fn spans(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let stands_alone = |c: char| matches!(c, '\u{2e80}'..='\u{9fff}' | '\u{0e00}'..='\u{0eff}');
-    let mut characters = text.char_indices().peekable();
-    let words = std::iter::from_fn(move || {
-        let (start, first) = characters.find(|(_, c)| c.is_alphanumeric())?;
-        let mut end = start + first.len_utf8();
-        while let Some((_, next)) =
-            characters.next_if(|&(_, c)| c.is_alphanumeric() && !stands_alone(c) && !stands_alone(first))
-        {
-            end += next.len_utf8();
-        }
-        Some(start..end)
-    });
-    words.filter(|word| word.len() <= LONGEST_WORD)
+/// A term that marks the dialogue of one conversation, or its calls and outputs. No text gives a term with `ß`.
+pub(super) fn scope(holder: ConversationId, speaker: Speaker) -> Option<String> {
+    match speaker {
+        Speaker::User | Speaker::Assistant => Some(format!("ßsaid{}", holder.0)),
+        Speaker::Tool => Some(format!("ßtool{}", holder.0)),
+        Speaker::Thinking | Speaker::Harness => None,
+    }
 }
 
-/// What the index gets of a text: its words in lower case, with spaces between.
-pub(super) fn indexed(text: &str) -> String {
-    let (text, mut repeats) = (text.to_lowercase(), HashMap::new());
-    let words = spans(&text).map(|span| &text[span]).filter(|word| {
-        let seen = repeats.entry(*word).or_insert(0);
+/// What the index gets of a passage: its scope and its terms, with spaces between.
+pub(super) fn indexed(holder: ConversationId, speaker: Speaker, text: &str) -> String {
+    let (mut words, mut repeats) = (scope(holder, speaker).unwrap_or_default(), FxHashMap::default());
+    terms::each_in(text, |_, term| {
+        let seen = repeats.entry(hash(term)).or_insert(0);
         *seen += 1;
-        *seen <= MOST_REPEATS
+        if *seen <= MOST_REPEATS {
+            words.extend([" ", term]);
+        }
     });
-    words.collect::<Vec<_>>().join(" ")
+    words
 }
 
 /// The distinct words to look for. Fillers count only where there is nothing else.
 pub(super) fn wanted(query: &str) -> Vec<String> {
-    let query = query.to_lowercase();
-    let mut words: Vec<String> = spans(&query).map(|span| query[span].to_owned()).collect();
+    let mut words = terms::required(query);
     words.sort();
     words.dedup();
     if words.iter().any(|word| !FILLERS.contains(&word.as_str())) {
@@ -63,7 +58,8 @@ pub(super) fn wanted(query: &str) -> Vec<String> {
 /// Where each of the wanted words stands, with its number, in order. The stems are the database's secret, so the
 /// words that start most like it stand for it.
 fn matches(text: &str, wanted: &[String]) -> Vec<(usize, usize)> {
-    let words: Vec<(usize, String)> = spans(text).map(|span| (span.start, text[span].to_lowercase())).collect();
+    let mut words = Vec::new();
+    terms::each_in(text, |at, term| words.push((at, term.to_owned())));
     let mut found = Vec::new();
     for (number, wanted) in wanted.iter().enumerate() {
         let likeness = |word: &str| word.bytes().zip(wanted.bytes()).take_while(|(a, b)| a == b).count();

@@ -101,6 +101,8 @@ pub(crate) struct FullText {
     pub insert: &'static str,
     /// The `id` and `score` of each passage that matches `?2`. A higher score is better.
     pub scores: &'static str,
+    /// The ids of at most `?2` passages that match `?1`.
+    pub holders: &'static str,
     /// What joins the words of a query.
     pub and: &'static str,
     pub or: &'static str,

@@ -208,6 +208,7 @@ impl Backend for Sqlite {
         FullText {
             insert: "INSERT INTO passage_words (rowid, words) VALUES (?1, ?2)",
             scores: "SELECT rowid AS id, -bm25(passage_words) AS score FROM passage_words WHERE passage_words MATCH ?2",
+            holders: "SELECT rowid FROM passage_words WHERE passage_words MATCH ?1 LIMIT ?2",
             and: " AND ",
             or: " OR ",
         }

@@ -108,6 +108,40 @@ fn a_reply_is_found_as_soon_as_it_is_written_and_goes_with_its_conversation() {
 }
 
 #[test]
+fn words_are_found_whatever_their_accents_length_and_script() {
+    let fixture = Fixture::new();
+    let long = "shouldReturnRefundToOriginalCardWhenTheOrderWasCancelledAfterShipping";
+    let said = [
+        ("The office in Zürich", "zurich"),
+        ("Open re\u{301}sume\u{301}.pdf", "résumé"),
+        ("환불은 원래 카드로 처리합니다", "환불을"),
+        ("返金はカードに戻します", "カードの返金"),
+        ("คืนเงินเข้าบัตร", "เงิน"),
+        ("बहुत धन्यवाद", "धन्यवाद"),
+        (long, long),
+        ("See parseHTTPHeader", "headers"),
+    ];
+    send(&fixture, 1, DAY, &said.map(|(text, _)| user(text)));
+    for (text, query) in said {
+        assert_eq!(excerpts(&fixture, query, |_| {}), [text]);
+    }
+    assert_eq!(excerpts(&fixture, "ßsaid1", |_| {}), [""; 0]);
+}
+
+#[test]
+fn leads_come_from_one_conversation_and_keep_its_dialogue_and_outputs_apart() {
+    let fixture = Fixture::new();
+    let said = ["Refunds go to the card.", "The card reader is slow."];
+    send(&fixture, 1, DAY, &[user(said[0]), assistant(said[1]), output("refund E4711")]);
+    send(&fixture, 2, DAY, &[user("Another refund to a card, for E4711.")]);
+    fixture.tenant.update_index().unwrap();
+    let terms = ["cards", "refunded", "e4711"].map(String::from);
+    let leads = fixture.tenant.leads(&[ConversationId(1)], &terms).unwrap();
+    assert_eq!((leads.counts, leads.said), (vec![2, 1, 0], said.map(longhaul_providers::hash).to_vec()));
+    assert_eq!(Vec::from_iter(leads.outputs.iter().map(|(_, term)| *term)), [1, 2]);
+}
+
+#[test]
 fn an_output_of_megabytes_is_searched_to_its_end() {
     let fixture = Fixture::new();
     send(&fixture, 1, 100.0, &[output(&format!("{}the needles\0 are here", noise(1, 1_500_000)))]);

@@ -98,6 +98,7 @@ impl Backend for Postgres {
             insert: "INSERT INTO passage_words (rowid, words) VALUES (?1, to_tsvector('longhaul_words', ?2))",
             scores: "SELECT rowid AS id, ts_rank(words, query, 1) AS score
                      FROM passage_words, to_tsquery('longhaul_words', ?2) AS query WHERE words @@ query",
+            holders: "SELECT rowid FROM passage_words WHERE words @@ to_tsquery('longhaul_words', ?1) LIMIT ?2",
             and: " & ",
             or: " | ",
         }

@@ -1,0 +1,2 @@
+INSERT INTO passage_words (passage_words) VALUES ('delete-all');
+DELETE FROM passages;

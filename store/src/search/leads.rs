@@ -1,0 +1,94 @@
+//! Where in one conversation's past the words of a new message occur. A client waits for this, so it reads no text.
+
+use std::collections::HashMap;
+
+use super::{Speaker, words};
+use crate::sql::{Db, Row};
+use crate::{ConversationId, Result, Tenant};
+
+/// A term that more passages of the dialogue hold tells too little to choose among them.
+const COMMON: usize = 400;
+/// Only a term that no more than this many hold, in the dialogue and in tools' output, points at an output.
+const RARE: usize = 8;
+const MOST_LEADS: usize = 40;
+const MOST_ANCESTORS: usize = 8;
+
+/// A passage is named by the content hash of its first item. It may be on any branch, so whoever quotes it must find it
+/// on their own.
+#[derive(Clone, Debug, Default)]
+pub struct Leads {
+    /// For each term, how many passages of the dialogue hold it, up to a bound.
+    pub counts: Vec<usize>,
+    /// The passages of the dialogue that hold the most and the rarest terms, best first.
+    pub said: Vec<u64>,
+    /// Calls and outputs, each with the place of a rare term that it holds.
+    pub outputs: Vec<(u64, usize)>,
+}
+
+impl Tenant {
+    /// The conversation, and those that it was forked from, nearest first. Without `is_whole` it ends at the first that
+    /// has been indexed, since a fork's requests repeat its parent's.
+    pub fn lineage(&self, id: ConversationId, is_whole: bool) -> Result<Vec<ConversationId>> {
+        let select = "SELECT parent, (SELECT id FROM passages WHERE tenant = ?1 AND conversation = ?2 LIMIT 1)
+                      FROM conversations WHERE tenant = ?1 AND id = ?2";
+        let read = |row: &mut Row| Ok((row.take::<Option<ConversationId>>()?, row.take::<Option<i64>>()?));
+        self.database.read_urgently(|db| {
+            let (mut lineage, mut next) = (Vec::new(), Some(id));
+            while let Some(id) = next.filter(|_| lineage.len() <= MOST_ANCESTORS) {
+                lineage.push(id);
+                let (parent, passage) = db.row(select, params![self.name(), id], read)?.unwrap_or_default();
+                next = if is_whole || passage.is_none() { parent } else { None };
+            }
+            Ok(lineage)
+        })
+    }
+
+    /// Searches the index as it stands. `terms` are from [`longhaul_providers::terms`].
+    pub fn leads(&self, lineage: &[ConversationId], terms: &[String]) -> Result<Leads> {
+        self.database.read_urgently(|db| {
+            let (mut counts, mut scores, mut outputs) = (Vec::new(), HashMap::<u64, f64>::new(), Vec::new());
+            for (place, term) in terms.iter().enumerate() {
+                let said = self.holders(db, lineage, Speaker::User, term, COMMON)?;
+                let count = said.as_ref().map_or(2 * COMMON, Vec::len);
+                for id in said.into_iter().flatten() {
+                    *scores.entry(id).or_default() += (4.0 * COMMON as f64 / (count + 2) as f64).ln();
+                }
+                if count <= RARE {
+                    let holders = self.holders(db, lineage, Speaker::Tool, term, RARE)?;
+                    outputs.extend(holders.into_iter().flatten().map(|id| (id, place)));
+                }
+                counts.push(count);
+            }
+            let mut best = Vec::from_iter(scores);
+            best.sort_unstable_by(|one, other| other.1.total_cmp(&one.1).then(other.0.cmp(&one.0)));
+            let best = Vec::from_iter(best.into_iter().take(MOST_LEADS).map(|(id, _)| id));
+
+            let select = "SELECT p.id, p.item FROM list(?2) AS wanted CROSS JOIN passages p
+                          WHERE p.id = wanted.value AND p.tenant = ?1";
+            let ids = Vec::from_iter(outputs.iter().map(|(id, _)| id).chain(&best).copied());
+            let read = |row: &mut Row| Ok((row.take()?, row.take()?));
+            let items = HashMap::<u64, u64>::from_iter(db.rows(select, params![self.name(), ids], read)?);
+            Ok(Leads {
+                counts,
+                said: best.iter().filter_map(|id| items.get(id).copied()).collect(),
+                outputs: outputs.iter().filter_map(|(id, place)| Some((*items.get(id)?, *place))).collect(),
+            })
+        })
+    }
+
+    /// The ids of the passages that hold a term, among those like this speaker's. `None` if there are more than `most`.
+    fn holders(
+        &self,
+        db: &mut Db,
+        lineage: &[ConversationId],
+        speaker: Speaker,
+        term: &str,
+        most: usize,
+    ) -> Result<Option<Vec<u64>>> {
+        let full_text = self.database.backend.full_text();
+        let scopes = Vec::from_iter(lineage.iter().filter_map(|id| words::scope(*id, speaker)));
+        let query = format!("{term}{}({})", full_text.and, scopes.join(full_text.or));
+        let ids = db.column(full_text.holders, params![query, most as u64 + 1])?;
+        Ok((ids.len() <= most).then_some(ids))
+    }
+}
