@@ -25,6 +25,16 @@ const HARNESS_OPENINGS: [&str; 9] = [
     "# AGENTS.md instructions",
 ];
 
+/// What pi writes for an empty result, and for an image that the model or the API cannot take there.
+const STAND_INS: [&str; 6] = [
+    "(no tool output)",
+    "(see attached image)",
+    "Attached image(s) from tool result:",
+    "(image attached after the tool results)",
+    "(image omitted: model does not support images)",
+    "(tool image omitted: model does not support images)",
+];
+
 /// Where in the body a message stands. The tool list and the system prompt each count as one message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Section {
@@ -131,6 +141,9 @@ pub struct Part {
     pub kind: Kind,
     /// Of the content alone: markers, ids, key order and string-or-array spelling play no part.
     pub hash: u64,
+    /// The same without what a harness spells differently from model to model: reminders and white space around a
+    /// text, stand-ins for what an API cannot carry, and an image's wrapping. Zero if nothing is left.
+    pub core_hash: u64,
     /// Its size as bytes of text, which token estimates scale.
     pub weight: usize,
     pub markers: Vec<Marker>,
@@ -165,7 +178,8 @@ impl Part {
     fn new(kind: Kind, block: Node, hash: u64, bytes: usize, pieces: Vec<Piece>) -> Part {
         let markers = MARKER_KEYS.iter().filter_map(|key| block.get(key)).map(Marker::read).collect();
         let (weight, span) = (bytes + FRAMING_BYTES, block.span());
-        Part { kind, hash, weight, markers, span, pieces, site: Site::None, gist: OnceLock::new(), voice: None }
+        let (site, gist) = (Site::None, OnceLock::new());
+        Part { kind, hash, core_hash: hash, weight, markers, span, pieces, site, gist, voice: None }
     }
 
     /// A part whose content is the text of `values`, each with the element around it.
@@ -179,7 +193,13 @@ impl Part {
             _ => None,
         };
         let kind = if is_context { Kind::Context } else { kind };
-        Part { voice, ..Part::new(kind, block, hash(text.as_bytes()), text.len(), pieces) }
+        let part = Part::new(kind, block, hash(text.as_bytes()), text.len(), pieces);
+        let core_hash = match core(&text) {
+            "" => 0,
+            core if core.len() == text.len() => part.hash,
+            core => hash(core),
+        };
+        Part { voice, core_hash, ..part }
     }
 
     /// The provider's cache neither holds nor depends on a part whose hash has been set to zero.
@@ -225,7 +245,9 @@ impl Part {
         let data = data.filter(|data| !data.raw().starts_with(b"\"http"));
         let print = data.unwrap_or(block).canonical_hash(&MARKER_KEYS);
         let pieces = data.map(|value| Piece::new(block, value)).into_iter().collect();
-        Part::new(Kind::Image { nested }, block, print, IMAGE_BYTES, pieces)
+        let url = data.filter(|data| data.raw().starts_with(b"\"data:")).and_then(Node::text);
+        let core_hash = url.and_then(|url| url.split_once(',').map(|(_, encoded)| hash(encoded))).unwrap_or(print);
+        Part { core_hash, ..Part::new(Kind::Image { nested }, block, print, IMAGE_BYTES, pieces) }
     }
 
     /// A document or a recording, whose encoded size says little about its tokens.
@@ -248,6 +270,23 @@ impl Part {
         }
         self
     }
+}
+
+/// See [`Part::core_hash`]. Claude Code appends to a result the reminders that other models get as system messages.
+fn core(text: &str) -> &str {
+    let mut text = text.trim();
+    loop {
+        let before_reminder = || Some(text.strip_suffix("</system-reminder>")?.rsplit_once("<system-reminder>")?.0);
+        match STAND_INS.iter().find_map(|words| text.strip_suffix(words)).or_else(before_reminder) {
+            Some(rest) => text = rest.trim_end(),
+            None => return text,
+        }
+    }
+}
+
+/// A system message that is meant for one turn.
+pub(crate) fn expires(message: Node) -> bool {
+    message.get("clear_at").is_some() && message.word("clear_at") != "never"
 }
 
 /// Text that goes on after the closing tag may be the user's.

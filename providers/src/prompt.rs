@@ -316,7 +316,7 @@ impl<'a> Item<'a> {
 
     /// Whose text it is by its own words, if it was sent as the user's or the system's.
     pub fn voice(&self) -> Option<Voice> {
-        let expires = || self.role == Role::System && Node::root(self.source).get("clear_at").is_some();
+        let expires = || self.role == Role::System && message::expires(Node::root(self.source));
         self.part.voice.map(|voice| if voice != Voice::Person && expires() { Voice::Reminder } else { voice })
     }
 

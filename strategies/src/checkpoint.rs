@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
-use longhaul_providers::Kind;
+use longhaul_providers::{Item, Kind};
 use serde::{Deserialize, Serialize};
 
 use crate::History;
@@ -115,6 +115,9 @@ pub(crate) struct Past {
     pub files: Vec<PathBuf>,
     /// How often the harness has compacted.
     pub parts: u32,
+    /// Its replies get the fields that the server requires. False in the first two formats.
+    #[serde(default)]
+    pub has_fields: bool,
 }
 
 impl Past {
@@ -166,28 +169,42 @@ pub struct Seal {
     print: u64,
     loose: u64,
     outputs: Vec<u32>,
+    /// Of all images together. `None` in the first two formats, which have each among the outputs.
+    images: Option<u64>,
 }
 
 impl Seal {
     pub(crate) fn of(history: &History, steps: usize) -> Seal {
         let keys = history.steps[steps - 1].keys;
-        let outputs = (0..keys.outputs).map(|output| history.output(output).part.hash as u32).collect();
-        Seal { steps, print: keys.print, loose: keys.loose, outputs }
+        let texts = (0..keys.outputs).map(|output| history.output(output)).filter(|output| !is_image(output));
+        let outputs = texts.map(|output| output.part.core_hash as u32).collect();
+        Seal { steps, print: keys.print, loose: keys.loose, outputs, images: Some(keys.returned.images) }
     }
 
-    /// Whether `history` starts with those steps. Ids may differ, and the harness may have masked outputs; but the
-    /// same commands with other results are another run.
+    pub(crate) fn is_of_an_old_format(&self) -> bool {
+        self.images.is_none()
+    }
+
+    /// Whether `history` starts with those steps. Ids may differ, and the harness may have masked outputs or spelled
+    /// them for another model; but the same commands with other results are another run.
     pub fn holds(&self, history: &History) -> bool {
         let Some([last, _]) = history.steps.get(self.steps.saturating_sub(1)..=self.steps) else { return false };
-        let is_same_output = |(output, hash): (usize, &u32)| {
-            history.output(output).part.hash as u32 == *hash || is_mask(&history.output(output).text())
+        let outputs = (0..last.keys.outputs).map(|output| history.output(output));
+        let outputs = outputs.filter(|output| self.is_of_an_old_format() || !is_image(output));
+        let is_same_output = |(output, hash): (Item, &u32)| {
+            [output.part.core_hash as u32, output.part.hash as u32].contains(hash) || is_mask(&output.text())
         };
         last.keys.print == self.print
             || last.keys.loose == self.loose
-                && last.keys.outputs == self.outputs.len()
-                && !self.outputs.is_empty()
-                && self.outputs.iter().enumerate().all(is_same_output)
+                && last.keys.outputs > 0
+                && self.images.is_none_or(|images| last.keys.returned.may_have_images(images))
+                && outputs.clone().count() == self.outputs.len()
+                && outputs.zip(&self.outputs).all(is_same_output)
     }
+}
+
+fn is_image(item: &Item) -> bool {
+    matches!(item.part.kind, Kind::Image { .. })
 }
 
 impl Checkpoint {

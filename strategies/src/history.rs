@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use longhaul_providers::{Item, Kind, Prompt, Role, Voice, hash, mix};
+use longhaul_providers::{Item, Kind, Part, Prompt, Role, Voice, hash, mix};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::words::opening;
 
@@ -21,9 +22,29 @@ pub struct Keys {
     pub anchor: Option<u64>,
     /// Of the outputs alone.
     pub outputs_print: u64,
+    pub(crate) returned: Returned,
     /// How many steps and outputs lie before this point.
     pub steps: usize,
     pub outputs: usize,
+}
+
+/// Hashes of what the tools returned, as it reads on any model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Returned {
+    texts: u64,
+    /// Zero for none.
+    pub images: u64,
+}
+
+impl Returned {
+    pub fn agrees_with(self, other: Returned) -> bool {
+        self.texts == other.texts && self.may_have_images(other.images)
+    }
+
+    /// A model that cannot see gets none of them.
+    pub fn may_have_images(self, images: u64) -> bool {
+        self.images == images || self.images == 0 || images == 0
+    }
 }
 
 /// An assistant turn and all that follows it before the next. Step 0 is the opening, before any assistant turn.
@@ -183,7 +204,7 @@ impl Reader {
                 // The user may have broken in after a request that got no answer.
                 self.note_end(history);
                 self.say(part.hash);
-                if !history.steps.is_empty() {
+                if !history.steps.is_empty() && part.core_hash != 0 {
                     self.keys.loose = mix(self.keys.loose, part.hash);
                 }
                 if history.voice(index) == Some(Voice::Result) {
@@ -219,18 +240,24 @@ impl Reader {
     }
 
     fn add_output(&mut self, history: &mut History, item: usize, call: Option<usize>) {
-        let content = history.items[item].part.hash;
-        self.keys.print = mix(self.keys.print, content);
-        self.keys.outputs_print = mix(self.keys.outputs_print, content);
+        self.keys.print = mix(self.keys.print, history.items[item].part.hash);
+        self.note_returned(history.items[item].part);
         history.outputs.push(Output { item, step: history.steps.len(), call });
     }
 
     /// Where a client has no tools, the assistant's text is the call.
     fn add_text_result(&mut self, history: &mut History, item: usize) {
         let call = (self.step_start..item).rfind(|&at| history.items[at].part.kind == Kind::Assistant);
-        self.keys.outputs_print = mix(self.keys.outputs_print, history.items[item].part.hash);
+        self.note_returned(history.items[item].part);
         history.text_results.push(history.outputs.len());
         history.outputs.push(Output { item, step: history.steps.len(), call: call.filter(|_| !history.has_tools()) });
+    }
+
+    fn note_returned(&mut self, part: &Part) {
+        let Returned { texts, images } = &mut self.keys.returned;
+        let chain = if matches!(part.kind, Kind::Image { .. }) { images } else { texts };
+        *chain = mix(*chain, part.core_hash);
+        self.keys.outputs_print = mix(self.keys.outputs_print, part.hash);
     }
 
     fn note_end(&mut self, history: &mut History) {

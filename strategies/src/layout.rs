@@ -22,6 +22,8 @@ pub struct Layout<'a> {
     pub pieces: Vec<Piece>,
     /// Each counts with the piece that follows it.
     notes: Vec<Note<'a>>,
+    /// See [`Annotated::is_bare`].
+    is_bare: bool,
 }
 
 impl<'a> Layout<'a> {
@@ -33,7 +35,12 @@ impl<'a> Layout<'a> {
         }
         lose_thinking(history, view, &mut fates);
         let notes = view.past.as_deref().map(|past| recalled(history, past)).unwrap_or_default();
-        let mut layout = Layout { fates, insertion: None, pieces: Vec::with_capacity(history.items.len()), notes };
+        let is_bare = match &view.checkpoint {
+            Some(checkpoint) => checkpoint.seal.is_of_an_old_format(),
+            None => view.past.as_ref().is_some_and(|past| !past.has_fields),
+        };
+        let pieces = Vec::with_capacity(history.items.len());
+        let mut layout = Layout { fates, insertion: None, pieces, notes, is_bare };
         if let Some(checkpoint) =
             view.checkpoint.as_ref().filter(|checkpoint| checkpoint.seal.steps < history.steps.len())
         {
@@ -143,7 +150,9 @@ impl<'a> Layout<'a> {
     }
 
     pub fn rewrite<'b>(&'b self, extras: &'b Extras) -> Annotated<'b> {
-        Rewrite { fates: &self.fates, insertion: self.insertion, extras }.with_notes(&self.notes)
+        let mut annotated = Rewrite { fates: &self.fates, insertion: self.insertion, extras }.with_notes(&self.notes);
+        annotated.is_bare = self.is_bare;
+        annotated
     }
 
     /// Our own messages other than the checkpoint, in order.

@@ -7,6 +7,7 @@ use crate::days::Days;
 use crate::direct::DirectRun;
 use crate::harm::Meter;
 use crate::harness::is_mask;
+use crate::history::Returned;
 use crate::warmth::CacheEntry;
 use crate::{Cut, History, Keys, Situation};
 
@@ -20,6 +21,7 @@ pub struct State {
     pub steps: usize,
     pub outputs: usize,
     pub(crate) outputs_print: u64,
+    pub(crate) returned: Returned,
     pub(crate) last_output: u64,
     /// The newest call that the provider answered.
     pub sent: Option<Sent>,
@@ -133,21 +135,22 @@ impl State {
         let keys = history.keys();
         self.has_shrunk = false;
         (self.steps, self.outputs, self.outputs_print) = (keys.steps, keys.outputs, keys.outputs_print);
-        self.last_output = keys.outputs.checked_sub(1).map_or(0, |last| history.output(last).part.hash);
+        self.last_output = keys.outputs.checked_sub(1).map_or(0, |last| history.output(last).part.core_hash);
+        self.returned = keys.returned;
     }
 
     /// The step has this history's call ids at `end`. Is it the same run, or another one whose ids recur?
     pub fn shares_newest_output(&self, history: &History, end: Keys) -> bool {
         end.outputs.checked_sub(1).map(|last| history.output(last)).is_some_and(|output| {
-            let has_reminder = || output.text().contains("<system-reminder>");
-            output.part.hash == self.last_output || is_mask(&output.text()) || has_reminder()
+            [output.part.core_hash, output.part.hash].contains(&self.last_output) || is_mask(&output.text())
         })
     }
 
     /// The step has this history's calls at `end`, under other ids. Is it the same run, moved to another model?
     pub fn was_on_another_route(&self, route: &str, end: Keys) -> bool {
         let has_moved = self.sent.as_ref().is_some_and(|sent| sent.shape.route != hash(route));
-        has_moved && end.outputs > 0 && self.outputs_print == end.outputs_print
+        let is_same = self.outputs_print == end.outputs_print || self.returned.agrees_with(end.returned);
+        has_moved && end.outputs > 0 && is_same
     }
 
     /// The harness has rewritten the history before `end`, where this step now lies, and may have shortened it.

@@ -1,10 +1,11 @@
 //! A rewrite that leaves messages in place without the steps around them, and puts notes of our own between them.
 
+use std::cell::LazyCell;
 use std::ops::Deref;
 
 use bytes::Bytes;
 
-use super::dialogue::{Spelled, spell};
+use super::dialogue::{Spelled, Text, own_fields, required_fields, spell};
 use super::{Fate, Place, Placed, Rewrite, marker_member, native_messages, splice};
 use crate::Prompt;
 use crate::json::Node;
@@ -30,7 +31,7 @@ impl<'a> Note<'a> {
 impl<'a> Rewrite<'a> {
     /// `notes` are in the order of the history.
     pub fn with_notes(self, notes: &'a [Note<'a>]) -> Annotated<'a> {
-        Annotated { rewrite: self, notes }
+        Annotated { rewrite: self, notes, is_bare: false }
     }
 }
 
@@ -38,6 +39,9 @@ impl<'a> Rewrite<'a> {
 pub struct Annotated<'a> {
     rewrite: Rewrite<'a>,
     notes: &'a [Note<'a>],
+    /// A reply keeps no field but `phase`, and joined messages only those of the first. Views that were stored in the
+    /// first two formats were sent so, and must not change.
+    pub is_bare: bool,
 }
 
 impl<'a> Deref for Annotated<'a> {
@@ -62,7 +66,7 @@ impl Annotated<'_> {
             return self.rewrite.apply(prompt);
         };
         let mut patches = self.patches(prompt, first..last + 1);
-        let spelled = spell(prompt, self.messages(prompt, dialogue, first));
+        let spelled = spell(prompt, self.messages(prompt, dialogue, first), self.is_bare);
         let span = dialogue[0].entry.span.start..placed[last].entry.span.end;
         patches.push((span, String::from_utf8_lossy(&spelled).into_owned().into()));
         splice(&prompt.body, patches).into()
@@ -72,6 +76,7 @@ impl Annotated<'_> {
     fn messages(&self, prompt: &Prompt, entries: &[Placed], first: usize) -> Vec<Spelled> {
         let (mut messages, mut notes) = (Vec::new(), self.notes.iter().peekable());
         let mut follows_its_neighbour = None;
+        let reply_fields = LazyCell::new(|| required_fields(prompt));
         let mut index = first;
         for turn in entries.chunk_by(|one, next| one.entry.message.role == next.entry.message.role) {
             let parts = || turn.iter().flat_map(Placed::parts);
@@ -79,7 +84,8 @@ impl Annotated<'_> {
                 && parts().all(|(part, fate)| fate == Fate::Remove || part.kind == Kind::Assistant);
             for placed in turn {
                 while let Some(note) = notes.next_if(|note| note.before <= index) {
-                    messages.push(Spelled::of_texts(prompt.api, note.role, &[(note.text, None)]));
+                    let fields = if note.role == Role::Assistant && !self.is_bare { &reply_fields[..] } else { &[] };
+                    messages.push(Spelled::of_texts(prompt.api, note.role, &[Text::ours(note.text, None)], fields));
                 }
                 if let Some(insertion) = self.insertion.filter(|insertion| insertion.before == index) {
                     // The provider's own summary replaces all that precedes it.
@@ -93,7 +99,12 @@ impl Annotated<'_> {
                     };
                     messages.splice(at..at, native.map(as_is));
                     let marker = self.added_marker(Place::Insertion).map(|long| marker_member(prompt.api, long));
-                    messages.push(Spelled::of_texts(prompt.api, Role::User, &[(insertion.text, marker)]));
+                    messages.push(Spelled::of_texts(
+                        prompt.api,
+                        Role::User,
+                        &[Text::ours(insertion.text, marker)],
+                        &[],
+                    ));
                 }
                 if !placed.is_gone() {
                     let is_moved = follows_its_neighbour != Some((index, messages.len()));
@@ -108,16 +119,22 @@ impl Annotated<'_> {
         messages
     }
 
-    /// The assistant's text in a message of its own, since ids, citations and signatures refer to what has left.
+    /// The assistant's text, without the ids, citations and signatures that refer to what has left.
     fn words(&self, prompt: &Prompt, placed: &Placed) -> Spelled {
         let source = &prompt.body[placed.entry.span.clone()];
+        let fields_of = |original| {
+            let mut fields = own_fields(original);
+            fields.retain(|(key, _)| !self.is_bare || *key == b"phase");
+            fields
+        };
         let kept = placed.parts().enumerate().filter(|(_, (_, fate))| *fate != Fate::Remove);
         let texts = kept.map(|(offset, (part, _))| {
-            let text = message::join(part.pieces.iter().map(|piece| Node::at(source, &piece.value)));
+            let words = message::join(part.pieces.iter().map(|piece| Node::at(source, &piece.value)));
             let marker = self.added_marker(Place::Item(placed.first_item + offset));
-            (text, marker.map(|long| marker_member(prompt.api, long)))
+            let fields = fields_of(Node::at(source, &part.span));
+            Text { words, marker: marker.map(|long| marker_member(prompt.api, long)), fields }
         });
-        Spelled::of_texts(prompt.api, Role::Assistant, &texts.collect::<Vec<_>>()).with_phase_of(Node::root(source))
+        Spelled::of_texts(prompt.api, Role::Assistant, &texts.collect::<Vec<_>>(), &fields_of(Node::root(source)))
     }
 
     fn edited(&self, prompt: &Prompt, placed: &Placed) -> Spelled {

@@ -1,5 +1,6 @@
 mod bedrock;
 mod catalogue;
+mod dialogue;
 mod errors;
 mod oracle;
 mod own;

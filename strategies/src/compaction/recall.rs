@@ -64,7 +64,7 @@ pub fn recall(
         contents.data()
     );
     let parts = past.map_or(1, |past| past.parts + 1);
-    let past = Past { opening: PREAMBLE.to_owned(), said, closing, chapters, index, files, parts };
+    let past = Past { opening: PREAMBLE.to_owned(), said, closing, chapters, index, files, parts, has_fields: true };
     let mut view = View { folder: draft.view.folder.clone(), past: Some(Arc::new(past)), ..view.clone() };
     view.drop_notes_in_past();
     if situation.model.binds_thinking && history.steps.len() > 1 {

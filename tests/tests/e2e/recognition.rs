@@ -201,3 +201,39 @@ fn known_calls_in_a_history_that_is_not_recognised_give_a_warning_that_names_the
     agent.view();
     proxy.wait_for_log("1.19.5");
 }
+
+#[test]
+fn a_checkpoint_holds_where_the_harness_spells_old_results_for_another_model() {
+    let respellings: [fn(&mut Output); 3] = [
+        |output| {
+            output.text = format!("{}\n\n<system-reminder>\n9 tokens left\n</system-reminder>", output.text.trim())
+        },
+        |output| output.text += if output.text.is_empty() { "(no tool output)" } else { "" },
+        |output| {
+            output.images.drain(..).for_each(|_| output.text += "\n(tool image omitted: model does not support images)")
+        },
+    ];
+    let proxy = Proxy::with_config(COMPACTING);
+    let mut agent = proxy.agent(Api::Anthropic);
+    agent.read("empty.txt", "");
+    agent.read("logo.png", with_image("An image."));
+    compact(&mut agent);
+    agent.next_turn("Try another model.");
+    let before = agent.view();
+    let has_checkpoint = |respell: fn(&mut Output), api| {
+        let mut switched = agent.clone();
+        switched.conversation.switch_to(api);
+        for message in &mut switched.conversation.messages {
+            if let Message::Results(results) = message {
+                results.iter_mut().for_each(|(_, output)| respell(output));
+            }
+        }
+        switched.view().prompt.contains(checkpoint(&before))
+    };
+    for respell in respellings {
+        assert!([Api::Responses, Api::Gemini, Api::Anthropic].into_iter().all(|api| has_checkpoint(respell, api)));
+    }
+    assert_eq!(request_counts(&proxy).len(), 1);
+    assert!(!has_checkpoint(|output| output.text = output.text.replace("module", "other"), Api::Responses));
+    assert!(!has_checkpoint(|output| output.images.fill("R0lGODlh".into()), Api::Responses));
+}

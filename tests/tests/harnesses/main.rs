@@ -11,3 +11,4 @@ mod pi;
 mod policy;
 mod sdks;
 mod stage;
+mod switching;
