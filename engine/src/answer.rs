@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use longhaul_providers::{Reply, Seconds};
+use longhaul_providers::{Overflow, Refusal, Reply, Seconds};
 
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
@@ -39,9 +39,16 @@ impl Answer {
         self.was_not_sent || has_failed_at_once || self.status.is_some_and(|status| status >= 300)
     }
 
-    /// The status and the words of its error. An error event inside a stream counts as a 400.
-    pub(crate) fn error(&self) -> Option<(u16, &str)> {
+    /// What it holds against `request`, if another view could avoid that. An error under a 200 counts as a 400.
+    pub(crate) fn refusal(&self, request: &[u8]) -> Option<Refusal> {
         let (status, words) = (self.status?, self.reply.error.as_deref());
-        if status >= 400 { Some((status, words.unwrap_or_default())) } else { Some((400, words?)) }
+        if self.reply.has_filled_window {
+            Some(Refusal::Overflow(Overflow::default()))
+        } else if status >= 400 {
+            Refusal::of_request(status, words.unwrap_or_default(), request)
+        } else {
+            // An unknown error in a reply that has begun is the model's, or the provider's load.
+            Refusal::of_request(400, words?, request).filter(|refusal| *refusal != Refusal::Other)
+        }
     }
 }

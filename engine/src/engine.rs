@@ -124,7 +124,7 @@ impl<C: Clone> Engine<C> {
             if let Some(task) = contain("upkeep", || held.as_mut()?.decide(now)).flatten() {
                 return Some((Job::new(held?, task), credential));
             }
-            self.schedule.put_back(ticket, held.filter(|held| held.is_fresh).and_then(|held| held.held_on(now)));
+            self.schedule.put_back(ticket, held.and_then(|held| held.held_on(now)));
         }
     }
 

@@ -20,7 +20,7 @@ pub struct Overflow {
     pub window: Option<u64>,
 }
 
-const OVERFLOW_WORDS: [&str; 19] = [
+const OVERFLOW_WORDS: [&str; 24] = [
     "prompt is too long",
     "prompt too long",
     "input is too long",
@@ -40,9 +40,21 @@ const OVERFLOW_WORDS: [&str; 19] = [
     "longer than the model's context length",
     "greater than the context length",
     "exceed context limit",
+    "context length exceeded",
+    "context_window_exceeded",
+    "context size has been exceeded",
+    "maximum allowed input length",
+    "prompt tokens limit exceeded",
 ];
 
+/// A limit on bytes, or on something that the error does not name.
+const OVERSIZE_WORDS: [&str; 5] =
+    ["request too large", "request_too_large", "entity too large", "payload too large", "body too large"];
+/// A 429 that says one of these will pass, whatever else it advises.
+const THROTTLING_WORDS: [&str; 4] = ["too many", "rate limit", "try again", "per min"];
+
 const BOUND_WORDS: &str = "bound to a different conversation";
+const BEFORE_REQUESTED: &str = ", requested";
 const QUOTE_BYTES: usize = 60;
 
 /// The words just before the window's size.
@@ -62,28 +74,41 @@ const BEFORE_WINDOW: [&str; 12] = [
 ];
 
 /// The words just before the prompt's size.
-const BEFORE_PROMPT: [&str; 7] =
-    ["\"n_prompt_tokens\":", "too long:", "resulted in", "token count of", "token count", " contains", "context limit"];
+const BEFORE_PROMPT: [&str; 8] = [
+    "\"n_prompt_tokens\":",
+    "too long:",
+    "resulted in",
+    "token count of",
+    "token count",
+    " contains",
+    "context limit",
+    "limit exceeded:",
+];
 
 impl Refusal {
-    /// Reads an error body. An error event inside a stream counts as a 400.
+    /// Reads an error body. A limit on size may come under any status. An error event inside a stream counts as a 400.
     pub fn of(status: u16, body: &str) -> Option<Refusal> {
         let text = body.to_lowercase().replace('`', "").replace("\\u003e", ">");
-        if matches!(status, 400 | 413 | 422 | 500) && OVERFLOW_WORDS.iter().any(|words| text.contains(words)) {
+        let says = |phrases: &[&str]| phrases.iter().any(|words| text.contains(words));
+        if let Some(overflow) = Overflow::of_allowance(&text) {
+            Some(Refusal::Overflow(overflow))
+        } else if status == 429 && says(&THROTTLING_WORDS) {
+            None
+        } else if says(&OVERFLOW_WORDS) {
             let find = |openings: &[&str]| openings.iter().find_map(|opening| number_after(&text, opening));
             Some(Refusal::Overflow(Overflow { prompt_tokens: find(&BEFORE_PROMPT), window: find(&BEFORE_WINDOW) }))
         } else if status == 400 && text.contains(BOUND_WORDS) {
             Some(Refusal::ThinkingBound)
         } else {
-            matches!(status, 400 | 422).then_some(Refusal::Other)
+            (matches!(status, 400 | 413 | 422) || says(&OVERSIZE_WORDS)).then_some(Refusal::Other)
         }
     }
 
-    /// The same, leaving out the telling words that the error only quotes from the `request` that it refuses. A
-    /// 413 counts whatever it says, since a smaller view may get past it.
+    /// The same, leaving out the telling words that the error only quotes from the `request` that it refuses.
     pub fn of_request(status: u16, body: &str, request: &[u8]) -> Option<Refusal> {
         let (mut own, lower) = (body.to_owned(), body.to_ascii_lowercase());
-        for (start, words) in OVERFLOW_WORDS.iter().chain([&BOUND_WORDS]).flat_map(|words| lower.match_indices(words)) {
+        let telling = OVERFLOW_WORDS.iter().chain(&OVERSIZE_WORDS).chain([&BOUND_WORDS, &BEFORE_REQUESTED]);
+        for (start, words) in telling.flat_map(|words| lower.match_indices(words)) {
             // What follows the words tells a quote from the same error with other figures.
             let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b" _.,:".contains(byte);
             let following = body[start + words.len()..].bytes().take(QUOTE_BYTES).take_while(is_plain).count();
@@ -92,8 +117,24 @@ impl Refusal {
                 own.replace_range(passage.clone(), &" ".repeat(passage.len()));
             }
         }
-        Refusal::of(status, &own).or((status == 413).then_some(Refusal::Other))
+        Refusal::of(status, &own)
     }
+}
+
+impl Overflow {
+    /// OpenAI and Groq say "Limit 30000, Requested 45000" of a request that is larger than a whole minute's tokens,
+    /// for which no wait is long enough.
+    fn of_allowance(text: &str) -> Option<Overflow> {
+        let limit = number_after(text, ": limit ")?;
+        let requested = number_after(text, BEFORE_REQUESTED)?;
+        (requested > limit).then_some(Overflow { prompt_tokens: Some(requested), window: Some(limit) })
+    }
+}
+
+/// Whether a reply's reason to end says that the window is full, as `model_context_window_exceeded` does.
+pub(crate) fn means_full_window(reason: &str) -> bool {
+    let reason = reason.to_ascii_lowercase();
+    reason.contains("context_window") || reason.contains("context_length") || reason == "model_length"
 }
 
 fn number_after(text: &str, opening: &str) -> Option<u64> {

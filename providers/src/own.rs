@@ -138,6 +138,20 @@ pub fn keep_warm(forwarded: &Prompt, can_prewarm: bool) -> Option<Vec<u8>> {
     })
 }
 
+/// Whether a client's request leaves no room for an answer, as one that only renews the cache does.
+pub fn wants_no_answer(prompt: &Prompt) -> bool {
+    let limits: [&[&str]; 5] = [
+        &["max_tokens"],
+        &["max_completion_tokens"],
+        &["max_output_tokens"],
+        &["generationConfig", "maxOutputTokens"],
+        &["generation_config", "max_output_tokens"],
+    ];
+    let is_least = |limit: Node| limit.text_or_raw().parse().is_ok_and(|limit: u32| limit <= 16);
+    prompt.says(&["prompt_cache_options", "prewarm"], "true")
+        || limits.into_iter().filter_map(|path| prompt.setting(path)).any(is_least)
+}
+
 /// [`keep_warm`] for a server other than the API's own provider, which may not take an output limit of zero.
 pub fn keep_warm_elsewhere(forwarded: &Prompt) -> Option<Vec<u8>> {
     let usual = keep_warm(forwarded, false)?;

@@ -42,6 +42,8 @@ pub struct Reply {
     /// How many reasoning blocks of the prompt the provider dropped after a change to what came before them.
     /// `None` where it does not say.
     pub dropped_reasoning: Option<u32>,
+    /// It ended because the window was full.
+    pub has_filled_window: bool,
     counts: Counts,
     /// For each model that refused and was replaced by another, whether a refusal of that kind is billed.
     pub(crate) fallbacks: Vec<bool>,
@@ -116,6 +118,15 @@ impl Reply {
             Stop::Length if self.in_call => Stop::LengthInToolCall,
             other => other,
         }));
+    }
+
+    /// Where the window had no room for any output, the reply is an overflow error in all but its status.
+    pub(crate) fn fill_window(&mut self) {
+        self.has_filled_window = true;
+        if self.text.is_empty() && self.other_output.is_empty() && !self.called {
+            self.fail(Node::root(br#"{"message":"the prompt exceeds the context window"}"#));
+        }
+        self.end(Stop::Length);
     }
 
     pub(crate) fn fail(&mut self, error: Node) {
@@ -224,7 +235,7 @@ impl Tap {
             self.reply.fail(error);
         }
         self.has_event = true;
-        self.has_begun |= !self.reply.is_prelude;
+        self.has_begun |= !self.reply.is_prelude || self.reply.error.is_some();
     }
 }
 

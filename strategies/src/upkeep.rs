@@ -1,7 +1,7 @@
 //! What to do between two requests: write a summary, renew the cache, or nothing.
 
-use longhaul_providers::Seconds;
 use longhaul_providers::catalogue::CacheStyle;
+use longhaul_providers::{Seconds, hash};
 
 use crate::cut::{Moment, Survey, decide, threshold};
 use crate::draft::{Draft, limits_with_headroom};
@@ -118,6 +118,16 @@ impl State {
             marked.for_each(|entry| entry.expires = now + sent.lifetime);
             sent.expires = now + sent.lifetime;
         }
+    }
+
+    /// The client has renewed them, as it would have without us. Returns the time since its call before, unless that
+    /// went to another cache.
+    pub fn note_clients_renewal(&mut self, route: &str, now: Seconds) -> Option<Seconds> {
+        let sent = self.sent.as_mut().filter(|sent| sent.shape.route == hash(route))?;
+        let interval = now - std::mem::replace(&mut sent.at, now);
+        self.direct.at = now;
+        self.renew(now);
+        Some(interval)
     }
 
     /// Whether the cache holds the last prompt, so that resending it is cheaper than a shorter request.

@@ -27,15 +27,7 @@ impl Exchange {
     /// Returns whether another try may get past the answer.
     pub(crate) fn on_refusal(&mut self, answer: &Answer, now: Seconds) -> bool {
         let (request, Some(sent)) = (self.request.clone(), self.sent.clone()) else { return false };
-        let error = answer.error();
-        let Some(refusal) = error.and_then(|(status, words)| Refusal::of_request(status, words, &request.prompt.body))
-        else {
-            return false;
-        };
-        // An unknown error in a stream that has begun is the model's, or the provider's load.
-        if refusal == Refusal::Other && answer.status < Some(400) {
-            return false;
-        }
+        let Some(refusal) = answer.refusal(&request.prompt.body) else { return false };
         let fit = if let Refusal::Overflow(overflow) = refusal {
             Some(self.read_overflow(&sent, overflow, now))
         } else {
@@ -46,6 +38,19 @@ impl Exchange {
         let goes_on = self.recovery.note(refusal, fit, &sent, &body);
         self.refusal = goes_on.then(|| answer.clone());
         goes_on
+    }
+
+    /// An overflow that comes once the reply is on its way is too late for this request, so the next is made smaller.
+    pub(super) fn learn_from_late_overflow(&mut self, sent: &mut Try, answer: &Answer) {
+        let is_late = answer.status == Some(200) && self.recovery.overflows == 0;
+        if !is_late || !matches!(answer.refusal(&self.request.prompt.body), Some(Refusal::Overflow(_))) {
+            return;
+        }
+        let size = answer.reply.context_tokens().unwrap_or(sent.plan.tokens) + answer.reply.output_tokens();
+        let start = self.places.as_mut().map(|places| &mut places.start);
+        for position in start.into_iter().chain([&mut sent.position]) {
+            position.state.sizing.set_ceiling(size * 9 / 10, self.request.envelope.at);
+        }
     }
 
     /// An error's figures are believed only where they agree with our estimate and with what has been accepted.

@@ -179,7 +179,7 @@ impl Exchange {
         }
         (position.state.is_in_flight, position.has_past) = (true, true);
         cx.records.keep_conversation(position.conversation_after(request, *purpose));
-        if *purpose == Purpose::Step || position.standing.conversation.side {
+        if position.is_dialogue(history) {
             position.keep(cx, request, history);
         }
         if self.sent.is_none() {

@@ -21,6 +21,7 @@ impl Exchange {
             ledger::record_unread(&self.cx, &self.request.envelope, &self.request.prompt.model, answer);
             return None;
         };
+        self.learn_from_late_overflow(&mut sent, answer);
         let (request, history) = (&self.request, History::new(&self.request.prompt));
         if answer.is_refused() {
             self.take_back(&history, &sent);
@@ -65,8 +66,7 @@ impl Exchange {
         }
         let settled = self.settle(&history, &sent, answer, tokens, &mut call);
         let (stop, completion) = (call.stop, self.completion(&history, &sent, &call, answer, &settled));
-        // The answer to a harness's own question, such as that for a summary, is no part of the dialogue.
-        let is_dialogue = sent.purpose == Purpose::Step || position.standing.conversation.side;
+        let is_dialogue = position.is_dialogue(&history);
         if is_dialogue && !reply.text.trim().is_empty() && self.cx.records.has_room_for_a_body(reply.text.len()) {
             self.cx.records.add_reply(call.id, &reply.text);
         }
@@ -74,6 +74,9 @@ impl Exchange {
         if is_taken_back {
             self.take_back(&history, &sent);
             return None;
+        }
+        if is_answered && position.is_renewal(&history) {
+            self.note_renewal(&sent);
         }
         if !is_dialogue {
             self.note_summary(&history, reply);
@@ -94,6 +97,18 @@ impl Exchange {
         let held = Held::new(self.cx.clone(), request.clone(), position, sent.plan.extras);
         let last_reply = (stop != Some(Stop::ToolCall)).then_some(reply.text.as_str());
         held.if_needed(&history, last_reply).filter(|_| stop != Some(Stop::Aborted))
+    }
+
+    /// The client has renewed the cache of its conversation's newest step, as it would have without us.
+    fn note_renewal(&self, Try { position, .. }: &Try) {
+        let Ok(Some(head)) = self.cx.records.head(&position.standing.conversation) else { return };
+        let (mut step, at) = (KnownStep::clone(&head.step), self.request.envelope.at);
+        if [position.print, position.state.parent].contains(&step.print)
+            && let Some(interval) = step.state.planner.note_clients_renewal(&self.request.route, at)
+        {
+            step.state.client_renews_after = Some(interval);
+            self.cx.records.keep(KnownStep { at, ..step });
+        }
     }
 
     /// The newest try was lost with its connection, and is being sent again. Whether it was billed is unknown.

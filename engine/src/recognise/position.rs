@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use longhaul_providers::{Item, Kind, Voice, hash, mix};
+use longhaul_providers::{Item, Kind, Voice, hash, mix, own};
 use longhaul_store::{Conversation, ConversationId, Link, Purpose, ViewId};
 use longhaul_strategies::{History, Keys, State, View};
 
@@ -107,10 +107,21 @@ impl Position {
         self.view_id.is_none() && !self.view.is_empty()
     }
 
+    /// The client sends it only to keep its cache warm. Without tools, a new history may be a question with a short answer.
+    pub fn is_renewal(&self, history: &History) -> bool {
+        (history.has_tools() || !self.is_new) && own::wants_no_answer(history.prompt)
+    }
+
     pub fn purpose(&self, history: &History) -> Purpose {
         let has_lost_tools = !history.has_tools() && self.state.planner.had_tools();
         let is_one_off = self.standing.conversation.side && history.steps.len() == 1;
-        if has_lost_tools || is_one_off || history.is_harness_compaction() { Purpose::Side } else { Purpose::Step }
+        let is_side = has_lost_tools || is_one_off || history.is_harness_compaction() || self.is_renewal(history);
+        if is_side { Purpose::Side } else { Purpose::Step }
+    }
+
+    /// The answer to a harness's own question, such as that for a summary, is no part of the dialogue.
+    pub fn is_dialogue(&self, history: &History) -> bool {
+        self.purpose(history) == Purpose::Step || self.standing.conversation.side && !self.is_renewal(history)
     }
 
     /// Charges the planner with what our own calls have cost since its state was kept, whenever they ended.

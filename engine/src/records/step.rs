@@ -39,6 +39,9 @@ pub struct StepState {
     /// How much of the cost of our own calls for this conversation `planner` has been charged.
     pub(crate) charged_usd: Option<f64>,
     pub(crate) sizing: Sizing,
+    /// How long the client waited before it last renewed its own cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) client_renews_after: Option<Seconds>,
     /// The print of the last step before the harness's own compaction, until what was said there has been recalled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) before_compaction: Option<u64>,

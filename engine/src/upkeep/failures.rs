@@ -38,6 +38,11 @@ impl Failures {
         now >= self.not_before || is_awaited && self.rejected < MOST_REJECTED
     }
 
+    /// No answer tells for sure whether the method was at fault, so rounds that fail take turns.
+    pub fn call_for_another_method(&self) -> bool {
+        (self.rejected + self.unanswered) % 2 == 1
+    }
+
     pub fn note_unanswered(&mut self, now: Seconds, retry_after: Seconds) {
         self.not_before = now + retry_after.max(FIRST_BACK_OFF * 2f64.powi(self.unanswered.min(7) as i32));
         self.unanswered += 1;

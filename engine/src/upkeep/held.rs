@@ -69,6 +69,9 @@ impl Held {
         self.check_budget(now).ok()?;
         // The user may have given orders since, and another replica may have written a summary or taken a step.
         self.position.standing = self.cx.records.standing(self.position.id()).ok()??;
+        if !self.is_fresh && self.is_left_to_client(now) {
+            return None;
+        }
         self.position.charge_own_calls();
         let (history, circumstances) = (History::new(&self.request.prompt), self.circumstances(now));
         let (situation, view) = (circumstances.situation(&self.request, &history), &self.position.view);
@@ -80,6 +83,19 @@ impl Held {
         let spent = keep_warm::is_allowed(self, &circumstances).then_some(self.keep_warm_usd);
         upkeep::before_expiry(&situation, &history, view, self.state(), spent, self.reply.is_some())
             .filter(|_| is_newest)
+    }
+
+    /// Takes in the client's own renewals. The cache is not about to expire while it makes them, or is going to.
+    fn is_left_to_client(&mut self, now: Seconds) -> bool {
+        let last_call = |state: &State| state.sent.as_ref().map_or(0.0, |sent| sent.at);
+        if let Ok(Some(known)) = self.cx.records.deepest(&[self.position.print])
+            && known.step.conversation == self.position.id()
+            && last_call(&known.step.state.planner) > last_call(self.state())
+        {
+            self.position.state = known.step.state.clone();
+        }
+        let next_renewal = self.position.state.client_renews_after.map(|interval| last_call(self.state()) + interval);
+        upkeep::due(self.state()).into_iter().chain(next_renewal).any(|time| time > now)
     }
 
     /// Until its cache is about to expire, if that is still to come.

@@ -19,12 +19,14 @@ pub struct Renewal {
     pub is_warm: bool,
 }
 
-/// Whether it is turned on, the agent is open, and the daily cap has room for one more call.
+/// Whether it is turned on, the agent is open and has not renewed the cache itself in this pause, and the daily cap has room for one more call.
 pub fn is_allowed(held: &Held, circumstances: &Circumstances) -> bool {
     let (cx, policy) = (&held.cx, &held.request.policy.cache);
     let has_exited = || held.request.envelope.caller.run.as_ref().is_some_and(|run| cx.host.has_run_ended(run));
     let has_room = |spent: Usd| spent.dollars() + expected_usd(held, circumstances) <= policy.keep_warm_daily_usd;
+    let is_clients_job = held.state().sent.as_ref().is_some_and(|sent| sent.at > held.request.envelope.at);
     policy.keep_warm
+        && !is_clients_job
         && !has_exited()
         && cx.records.spent(Spend::KeepWarmSince(circumstances.now - DAY)).is_ok_and(has_room)
 }

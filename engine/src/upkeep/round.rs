@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use longhaul_providers::{Refusal, Seconds};
+use longhaul_providers::Seconds;
 use longhaul_store::{Call, SummaryAttempt, Verdict};
 use longhaul_strategies::History;
 use longhaul_strategies::summary::{Checked, Native, Rejection, Summary};
@@ -45,8 +45,10 @@ enum Stage {
 
 enum Miss {
     Rejected(Rejection),
-    /// The request itself was at fault, so another method may work.
+    /// The request itself may have been at fault, so another method may work.
     Refused(String),
+    /// No reply began, so its cost is only a guess.
+    Lost(String),
     /// With the seconds that the provider asked us to wait.
     Unavailable(String, Seconds),
 }
@@ -104,7 +106,7 @@ impl Round {
             text: String::new(),
             summary: None,
         };
-        let writing = material.begin(held, material.can_be_warm, None);
+        let writing = material.begin(held, material.can_be_warm && !failures.call_for_another_method(), None);
         let attempt = anew(&attempt, method(&writing), now);
         Some(Open { material, failures, stage: Stage::Portable(writing), attempt, is_second_try: false })
     }
@@ -182,9 +184,11 @@ impl Open {
         let again = match &miss {
             _ if self.is_second_try => None,
             // A warm request has the caller's tools and output limit, so it is likely to end the same way again.
-            Miss::Rejected(why @ (Rejection::ToolCall | Rejection::CutOff)) => Some((false, Some(why))),
-            Miss::Rejected(why) => Some((self.material.can_be_warm, Some(why))),
-            Miss::Refused(_) if writing.is_warm => Some((false, None)),
+            Miss::Rejected(why @ (Rejection::ToolCall | Rejection::CutOff | Rejection::Blank | Rejection::Refusal)) => {
+                Some((false, Some(why)))
+            }
+            Miss::Rejected(why) => Some((writing.is_warm, Some(why))),
+            Miss::Refused(_) | Miss::Lost(_) if writing.is_warm => Some((false, None)),
             _ => None,
         };
         if let Some((is_warm, rejected)) = again {
@@ -197,6 +201,7 @@ impl Open {
             Miss::Refused(_) if self.attempt.usd.is_none_or(|usd| usd == 0.0) => {
                 self.failures.note_unanswered(now, 0.0)
             }
+            Miss::Lost(_) => self.failures.note_unanswered(now, 0.0),
             _ if self.failures.note_rejected(now) => {
                 let text = format!(
                     "no more summaries are paid for today, after {MOST_REJECTED} failed in a row; the last: {}",
@@ -236,19 +241,23 @@ impl Miss {
     fn of(answer: &Answer) -> Option<Miss> {
         let status = answer.status.map(|status| format!("status {status}: ")).unwrap_or_default();
         let words = format!("{status}{}", if answer.complaint.is_empty() { "no reply" } else { &answer.complaint });
-        let is_overflow = || matches!(Refusal::of(400, answer.error()?.1), Some(Refusal::Overflow(_))).then_some(());
-        match answer.status {
-            Some(_) if !answer.is_refused() => None,
-            Some(400 | 404 | 413 | 422) => Some(Miss::Refused(words)),
-            _ if is_overflow().is_some() => Some(Miss::Refused(words)),
-            _ => Some(Miss::Unavailable(words, answer.retry_after)),
+        let has_failed = answer.is_refused() || answer.status.is_none() || answer.reply.error.is_some();
+        let is_busy = matches!(answer.status, Some(429 | 503 | 529)) || answer.retry_after > 0.0 || answer.was_not_sent;
+        if !has_failed {
+            None
+        } else if is_busy && answer.refusal(&[]).is_none() {
+            Some(Miss::Unavailable(words, answer.retry_after))
+        } else if answer.status.is_none() {
+            Some(Miss::Lost(words))
+        } else {
+            Some(Miss::Refused(words))
         }
     }
 
     fn words(&self) -> String {
         match self {
             Miss::Rejected(rejection) => rejection.to_string(),
-            Miss::Refused(words) | Miss::Unavailable(words, _) => words.clone(),
+            Miss::Refused(words) | Miss::Lost(words) | Miss::Unavailable(words, _) => words.clone(),
         }
     }
 }

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::Format;
 use crate::counts::Counts;
+use crate::errors::means_full_window;
 use crate::json::Node;
-use crate::message::{Kind, Marker, Message, Part, Role};
+use crate::message::{Kind, Marker, Message, Part, Role, Site, expires};
 use crate::{Api, Reply, Stop, Usage};
 
 pub(super) static FORMAT: Format = Format {
@@ -43,6 +44,10 @@ fn read_system(system: Node) -> Vec<Part> {
 fn read_message(message: Node) -> Message {
     let role = Role::named(&message.word("role"));
     let mut parts = message.get("content").map(|content| read_content(role, content)).unwrap_or_default();
+    if expires(message) {
+        // The API refuses a cache marker there.
+        parts.iter_mut().for_each(|part| part.site = Site::None);
+    }
     if let Some(settings) = message.get("output_config") {
         parts.push(Part::whole(Kind::State, settings));
     }
@@ -99,6 +104,7 @@ fn read_result(result: Node) -> Vec<Part> {
 fn read_reply(event: Node, reply: &mut Reply) {
     let message = event.get("message").unwrap_or(event);
     let delta = event.get("delta");
+    reply.is_prelude = matches!(&*event.word("type"), "message_start" | "ping");
     for block in message.get("content").into_iter().flat_map(Node::elements).chain(event.get("content_block")) {
         match &*block.word("type") {
             "text" => reply.say(&block.word("text")),
@@ -121,7 +127,8 @@ fn read_reply(event: Node, reply: &mut Reply) {
     match &*delta.unwrap_or(message).word("stop_reason") {
         "" => {}
         "end_turn" | "stop_sequence" | "tool_use" => reply.end(Stop::EndTurn),
-        "max_tokens" | "model_context_window_exceeded" => reply.end(Stop::Length),
+        "max_tokens" => reply.end(Stop::Length),
+        reason if means_full_window(reason) => reply.fill_window(),
         "refusal" => {
             // A stream's first event already counts one token.
             let has_output = reply.output_tokens() > 1 || !reply.text.is_empty() || reply.called;

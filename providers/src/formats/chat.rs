@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Format, openai};
+use crate::errors::means_full_window;
 use crate::json::Node;
 use crate::message::{Message, Part, Role};
 use crate::{Api, Reply, Stop};
@@ -64,7 +65,8 @@ fn read_reply(chunk: Node, reply: &mut Reply) {
         }
     }
     match &*choice.map(|choice| choice.word("finish_reason")).unwrap_or_default() {
-        "" => {}
+        "" => reply.is_prelude = reply.text.is_empty() && reply.other_output.is_empty() && !reply.called,
+        reason if means_full_window(reason) => reply.fill_window(),
         "length" => reply.end(Stop::Length),
         "content_filter" => reply.end(Stop::Refusal),
         "error" => reply.end(Stop::Error),

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Format;
+use crate::errors::means_full_window;
 use crate::json::Node;
 use crate::message::{Kind, Message, Part, Role};
 use crate::{Api, Reply, Stop};
@@ -83,6 +84,7 @@ fn read_reply(chunk: Node, reply: &mut Reply) {
         "" => {}
         "STOP" => reply.end(Stop::EndTurn),
         "MAX_TOKENS" => reply.end(Stop::Length),
+        reason if means_full_window(reason) => reply.fill_window(),
         "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" => reply.end(Stop::Refusal),
         _ => reply.end(Stop::Unfinished),
     }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Format, openai};
+use crate::errors::means_full_window;
 use crate::json::Node;
 use crate::message::{Kind, Message, Part, Role};
 use crate::{Api, Reply, Stop};
@@ -154,11 +155,12 @@ fn read_response(response: Node, reply: &mut Reply) {
     } else if reply.compaction.is_some() && reply.text.is_empty() && !reply.called {
         reply.end(Stop::Compaction);
     } else {
-        reply.end(match response.path(&["incomplete_details", "reason"]).and_then(Node::text).as_deref() {
-            None => Stop::EndTurn,
-            Some("max_output_tokens") => Stop::Length,
-            Some("content_filter") => Stop::Refusal,
-            Some(_) => Stop::Unfinished,
-        });
+        match response.path(&["incomplete_details", "reason"]).and_then(Node::text).as_deref() {
+            None => reply.end(Stop::EndTurn),
+            Some("max_output_tokens") => reply.end(Stop::Length),
+            Some("content_filter") => reply.end(Stop::Refusal),
+            Some(reason) if means_full_window(reason) => reply.fill_window(),
+            Some(_) => reply.end(Stop::Unfinished),
+        }
     }
 }

@@ -4,7 +4,9 @@ use longhaul_providers::{Api, Overflow, Refusal};
 use serde_json::json;
 
 /// Each server's words, with the prompt size and the window that they give.
-const OVERFLOWS: [(&str, Option<u64>, Option<u64>); 20] = [
+const OVERFLOWS: [(&str, Option<u64>, Option<u64>); 22] = [
+    ("Request too large on tokens per min (TPM): Limit 30000, Requested 45000.", Some(45_000), Some(30_000)),
+    ("Prompt tokens limit exceeded: 45000 > 30000", Some(45_000), Some(30_000)),
     ("prompt is too long: 213462 tokens > 200000 maximum", Some(213_462), Some(200_000)),
     ("input length and `max_tokens` exceed context limit: 190000 + 20000 > 200000", Some(190_000), Some(200_000)),
     ("Input is too long for requested model.", None, None),
@@ -44,7 +46,9 @@ fn every_known_overflow_is_recognised_with_its_figures() {
     for (words, prompt_tokens, window) in OVERFLOWS {
         let body = json!({"error": {"message": words}}).to_string();
         let expected = Some(Refusal::Overflow(Overflow { prompt_tokens, window }));
-        assert_eq!(Refusal::of(400, &body), expected, "{words}");
+        for status in [400, 402, 403, 413, 429, 500, 503] {
+            assert_eq!(Refusal::of(status, &body), expected, "{status}: {words}");
+        }
         assert_eq!(Refusal::of(400, &body.replace('>', "\\u003e")), expected, "{words}");
     }
 }
@@ -59,7 +63,9 @@ fn llama_cpp_gives_its_figures_in_fields() {
 #[test]
 fn throttling_and_too_many_bytes_are_no_overflow() {
     assert_eq!(Refusal::of(429, "Too many tokens, please reduce the length of the messages"), None);
-    assert_eq!(Refusal::of(413, r#"{"error":{"type":"request_too_large"}}"#), None);
+    assert_eq!(Refusal::of(413, r#"{"error":{"type":"request_too_large"}}"#), Some(Refusal::Other));
+    assert_eq!(Refusal::of(502, "Request Entity Too Large"), Some(Refusal::Other));
+    assert_eq!(Refusal::of(429, "Tokens per min (TPM): Limit 30000, Used 20000, Requested 15000."), None);
     assert_eq!(Refusal::of(500, "Internal error"), None);
     assert_eq!(Refusal::of(400, "tool_use ids must be unique"), Some(Refusal::Other));
 }

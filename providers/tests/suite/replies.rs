@@ -65,7 +65,8 @@ fn stop_reasons_mean_the_same_on_each_api() {
     let in_call = (Api::Anthropic, json!({"content": [{"type": "tool_use"}], "stop_reason": "max_tokens"}));
     let cases = [
         (Stop::EndTurn, vec![anthropic("end_turn"), anthropic("stop_sequence"), chat("stop"), gemini("STOP")]),
-        (Stop::Length, vec![anthropic("max_tokens"), anthropic("model_context_window_exceeded"), chat("length")]),
+        (Stop::Length, vec![anthropic("max_tokens"), chat("length")]),
+        (Stop::Error, vec![anthropic("model_context_window_exceeded"), chat("model_context_window_exceeded")]),
         (Stop::Length, vec![responses("max_output_tokens"), gemini("MAX_TOKENS")]),
         (Stop::LengthInToolCall, vec![in_call]),
         (Stop::Refusal, vec![anthropic("refusal"), chat("content_filter"), responses("content_filter")]),

@@ -1,7 +1,10 @@
 //! Renewing the cache in a pause: when it is done, what it costs, and what ends it.
 
-use longhaul_sim::{Answer, Api, Fault, Purpose};
+use std::sync::Arc;
+
+use longhaul_sim::{Answer, Api, Fault, Purpose, Record};
 use longhaul_tests::{Agent, Proxy};
+use serde_json::json;
 
 use crate::common::*;
 
@@ -126,4 +129,73 @@ fn conversations_that_fall_due_together_share_the_daily_cap() {
     proxy.advance(290);
     let made = renewals(&proxy);
     assert!(!made.is_empty() && made.iter().sum::<f64>() <= 0.01 && made[0] * 4.0 > 0.01, "{made:?}");
+}
+
+/// The client's own renewals, as pi sends them. Gives what the provider got for each.
+fn renew_as_client(proxy: &Proxy, agent: &Agent, times: usize, interval: u64) -> Vec<Arc<Record>> {
+    let mut renewing = agent.clone();
+    renewing.conversation.fields = match agent.conversation.api {
+        Api::Anthropic => json!({"max_tokens": 1}),
+        Api::Chat => json!({"max_completion_tokens": 1}),
+        Api::Responses => json!({"max_output_tokens": 16}),
+        Api::Gemini => json!({"generationConfig": {"maxOutputTokens": 1, "thinkingConfig": {"includeThoughts": true}}}),
+    };
+    let renew = |_| {
+        proxy.advance(interval);
+        assert_eq!(renewing.send().status, 200);
+        proxy.provider.last().unwrap()
+    };
+    (0..times).map(renew).collect()
+}
+
+#[test]
+fn a_clients_own_renewal_gets_the_view_in_force_even_where_a_step_would_be_cut() {
+    on_each_api(PRUNING, |proxy, mut agent| {
+        agent.shell("ls", "Makefile");
+        proxy.settle();
+        proxy.cli(&["pause", "last"]).success();
+        let before = lint_files(&mut agent, 0..20).pop().unwrap();
+        proxy.cli(&["resume", "last"]).success();
+        let renewal = renew_as_client(proxy, &agent, 1, LONG_PAUSE).remove(0);
+        assert_eq!(renewal.prompt.results(), before.prompt.results());
+        proxy.advance(LONG_PAUSE);
+        assert_ne!(agent.view().prompt.results(), before.prompt.results());
+    });
+}
+
+#[test]
+fn while_the_client_renews_we_neither_renew_nor_cut_nor_claim_a_saving() {
+    let proxy = Proxy::with_config(&format!("{PRUNING}cache.keep_warm = true"));
+    let agent = worked(&proxy, &[]);
+    let before = agent.view();
+    let saving = || cost(&proxy, "direct_estimate_usd") - cost(&proxy, "total_usd");
+    let saved = saving();
+    renew_as_client(&proxy, &agent, 5, 265);
+    proxy.advance(200);
+    assert!(agent.view().prompt.extends(&before.prompt));
+    assert!(saving() - saved < before.usd * 3.0 && cost(&proxy, "keep_warm_net_usd") == 0.0);
+
+    // Once it is known to renew after we would, we wait for it.
+    renew_as_client(&proxy, &agent, 1, 280);
+    renew_as_client(&proxy, &agent, 2, 295);
+    agent.view();
+    renew_as_client(&proxy, &agent, 1, 295);
+    proxy.advance(LONG_PAUSE);
+    assert_eq!(renewals(&proxy).len(), 9);
+}
+
+#[test]
+fn the_summary_before_expiry_waits_for_the_clients_last_renewal_and_has_room_to_answer() {
+    let proxy = Proxy::with_config("prune.enabled = false");
+    let mut agent = proxy.agent(Api::Anthropic);
+    (0..60).for_each(|number| drop(agent.shell(&format!("lint src/module{number}.rs"), report(number))));
+    agent.view();
+    proxy.settle();
+    let earlier = summaries(&proxy).len();
+    renew_as_client(&proxy, &agent, 4, 265);
+    assert_eq!(summaries(&proxy).len(), earlier);
+    proxy.advance(LONG_PAUSE);
+    assert!(summaries(&proxy).iter().all(|summary| summary.prompt.max_output > Some(1000)));
+    agent.next_turn("Go on.");
+    assert!(agent.view().prompt.contains(SUMMARY_PROSE) && renewals(&proxy).len() == 4);
 }

@@ -190,3 +190,68 @@ fn the_harnesss_own_compaction_gets_our_edits_and_no_new_cut_and_the_conversatio
     assert_eq!(agent.view().request.body, agent.conversation.request().body, "compaction is off");
     assert_eq!(request_counts(&proxy).len(), 1);
 }
+
+/// A 200 that ends for a full window, after this text.
+fn full_window(api: Api, is_stream: bool, text: &str) -> Fault {
+    const REASON: &str = "model_context_window_exceeded";
+    let content = json!([{"type": "text", "text": text}]);
+    let whole = match api {
+        Api::Chat => json!({"choices": [{"message": {"content": text}, "finish_reason": REASON}]}),
+        Api::Anthropic => json!({"type": "message", "content": content, "stop_reason": REASON}),
+        Api::Gemini => json!({"candidates": [{"content": {"parts": content}, "finishReason": REASON.to_uppercase()}]}),
+        Api::Responses => {
+            let output = json!([{"content": [{"type": "output_text", "text": text}]}]);
+            json!({"output": output, "incomplete_details": {"reason": REASON}})
+        }
+    };
+    let opening = match api {
+        Api::Chat => Some(json!({"choices": [{"delta": {"role": "assistant", "content": ""}}]})),
+        Api::Anthropic => Some(json!({"type": "message_start", "message": {"content": []}})),
+        Api::Responses => Some(json!({"type": "response.created"})),
+        Api::Gemini => None,
+    };
+    let events = opening.iter().chain([&whole]).map(|event| format!("data: {event}\n\n").into()).collect();
+    Fault::Reply(if is_stream { Reply::new(200, "text/event-stream", events) } else { Reply::json(200, &whole) })
+}
+
+/// A window of which the conversation fills enough for an overflow to be likely.
+fn filling(test: impl Fn(&Proxy, Agent, u64)) {
+    on_each_api(&format!("{NO_LIMIT}models.'*'.window = 100000"), |proxy, mut agent| {
+        lint_files(&mut agent, 0..15);
+        let tokens = agent.shell("ls", "Makefile").usage.prompt();
+        test(proxy, agent, tokens);
+    });
+}
+
+#[test]
+fn an_empty_reply_that_ends_for_a_full_window_is_an_overflow() {
+    for is_stream in [false, true] {
+        filling(|proxy, mut agent, tokens| {
+            agent.conversation.stream = is_stream;
+            proxy.provider.fail_next(Purpose::Step, full_window(agent.conversation.api, is_stream, ""));
+            assert!((1..tokens).contains(&agent.view().usage.prompt()));
+        });
+    }
+}
+
+#[test]
+fn a_reply_that_the_window_cuts_short_is_relayed_and_the_next_view_is_smaller() {
+    filling(|proxy, agent, tokens| {
+        proxy.provider.fail_next(Purpose::Step, full_window(agent.conversation.api, true, "I will"));
+        assert!(agent.send().text().contains("I will"));
+        assert!(agent.view().usage.prompt() < tokens);
+    });
+}
+
+#[test]
+fn a_request_larger_than_a_whole_minutes_tokens_is_cut_and_a_passing_limit_is_relayed() {
+    filling(|proxy, agent, tokens| {
+        let (api, limit) = (agent.conversation.api, tokens * 99 / 100);
+        let passing = format!("Rate limit reached on tokens per min: Limit 90000, Used 80000, Requested {tokens}.");
+        proxy.provider.fail_next(Purpose::Step, Fault::error(api, 429, &passing));
+        assert_eq!(agent.send().status, 429);
+        let lasting = format!("Request too large on tokens per min (TPM): Limit {limit}, Requested {tokens}.");
+        proxy.provider.fail_next(Purpose::Step, Fault::error(api, 429, &lasting));
+        assert!((1..limit).contains(&agent.view().usage.prompt()));
+    });
+}

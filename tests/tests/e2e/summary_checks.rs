@@ -154,3 +154,24 @@ fn with_no_valid_summary_the_derived_part_serves_alone_and_the_user_is_told() {
         proxy.wait_for_log("WARN");
     });
 }
+
+#[test]
+fn a_warm_summary_is_tried_flattened_whatever_the_server_answers() {
+    let page = |status| Fault::Reply(longhaul_sim::Reply::new(status, "text/html", vec!["<p>No.</p>".into()]));
+    let busy = Fault::error(Api::Chat, 429, "Busy.");
+    for fault in [page(200), page(403), page(500), page(502), page(503), Fault::Reset, busy] {
+        let proxy = Proxy::with_config(COMPACTING);
+        let label = format!("{fault:?}");
+        proxy.provider.fail_when(move |record| {
+            (record.purpose == Purpose::Summary && !record.prompt.calls().is_empty()).then(|| fault.clone())
+        });
+        let mut agent = proxy.agent(Api::Chat);
+        let is_flattened = |summary: &std::sync::Arc<longhaul_sim::Record>| summary.prompt.calls().is_empty();
+        let has_one = (0..40).any(|number| {
+            proxy.advance(40);
+            agent.shell(&format!("lint src/module{number}.rs"), report(number));
+            summaries(&proxy).iter().any(is_flattened)
+        });
+        assert!(has_one && !is_flattened(&summaries(&proxy)[0]), "{label}");
+    }
+}

@@ -9,7 +9,7 @@ use axum::body::Body;
 use bytes::Bytes;
 use http::response::Parts;
 use http::{Response, header};
-use http_body::Frame;
+use http_body::{Body as _, Frame};
 use http_body_util::BodyExt;
 use longhaul_providers::{Tap, UsageChunkFilter};
 use tokio::time::{Instant, timeout_at};
@@ -39,29 +39,37 @@ impl From<reqwest::Response> for Incoming {
 }
 
 impl Incoming {
-    /// Reads as far as it takes to see an error: a whole error body, or a stream's first event. With `past_prelude`,
-    /// events that only announce the reply do not count. Returns what was read, if it is an error.
+    /// Reads as far as it takes to see an error: a whole error body, or a stream's first event. Where the request
+    /// `may_overflow`, events that only announce the reply do not count, and a 200 that is one object is read whole.
+    /// Returns what was read, if it is an error.
     pub async fn peek(
         response: reqwest::Response,
         reading: &mut Reading,
-        past_prelude: bool,
+        may_overflow: bool,
     ) -> (Incoming, Option<Vec<u8>>) {
         let mut reply = Incoming::from(response);
         let (status, deadline) = (reply.head.status, Instant::now() + PEEK_TIME);
-        let mut body = Vec::new();
-        let (is_event_stream, is_error) =
-            (status.is_success() && is_stream(&reply.head.headers), status.as_u16() >= 400);
-        let is_telling = |tap: &mut Tap| is_event_stream && (tap.has_begun() || tap.has_event() && !past_prelude);
-        while (is_error || is_event_stream) && body.len() < PEEK_BYTES && !reading.tap().is_none_or(is_telling) {
+        let is_error = status.as_u16() >= 400;
+        let is_event_stream = status.is_success() && is_stream(&reply.head.headers);
+        let is_telling = |tap: &mut Tap| is_event_stream && (tap.has_begun() || tap.has_event() && !may_overflow);
+        // Gemini may stream as one array.
+        let may_fail = |body: &[u8]| is_error || is_event_stream || may_overflow && !body.starts_with(b"[");
+        let (mut body, mut has_ended) = (Vec::new(), false);
+        while !has_ended && may_fail(&body) && body.len() < PEEK_BYTES && !reading.tap().is_none_or(is_telling) {
             let Ok(frame) = timeout_at(deadline, reply.rest.frame()).await else { break };
             let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()).cloned();
+            has_ended = data.is_none() || reply.rest.is_end_stream();
             reply.read.push_back(frame);
-            let Some(data) = data else { break };
-            reading.received(&data);
-            body.extend_from_slice(&data);
+            if let Some(data) = data {
+                reading.received(&data);
+                body.extend_from_slice(&data);
+            }
         }
-        let has_failed = is_error || reading.tap().is_some_and(|tap| tap.error().is_some());
-        (reply, has_failed.then_some(body))
+        let holds_error = match has_ended {
+            true => reading.finish().reply.error.is_some(),
+            false => reading.tap().is_some_and(|tap| tap.error().is_some()),
+        };
+        (reply, (is_error || holds_error).then_some(body))
     }
 }
 
