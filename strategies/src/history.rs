@@ -124,6 +124,14 @@ impl<'a> History<'a> {
         !self.items[self.newest().items.clone()].iter().any(|item| matches!(item.part.kind, Kind::Call(_)))
     }
 
+    /// The first user text of the newest step that follows results or another such text. The next request may lack it.
+    pub fn afterword(&self) -> Option<usize> {
+        let kind = |item: &usize| &self.items[*item].part.kind;
+        let mut told = self.newest().items.clone().filter(|item| matches!(kind(item), Kind::User | Kind::Output(_)));
+        told.next()?;
+        told.find(|item| *kind(item) == Kind::User)
+    }
+
     pub fn step_of(&self, item: usize) -> usize {
         self.steps.partition_point(|step| step.items.end <= item)
     }

@@ -76,7 +76,9 @@ impl<'a> Markers<'a> {
         let head = self.layout.pieces_before(self.history.head);
         let mut ends = Vec::new();
         if self.lacks_any(state, tokens) {
-            ends.extend([self.layout.pieces.len(), head].into_iter().filter_map(|end| self.markable_end(end)));
+            let lasting = self.history.afterword().map(|item| self.layout.pieces_before(item));
+            let wanted = [self.layout.pieces.len()].into_iter().chain(lasting).chain([head]);
+            ends.extend(wanted.filter_map(|end| self.markable_end(end)));
         }
         let standing = self.standing(state, frontier).into_iter().filter(|&end| end > head);
         let standing: Vec<usize> = standing.filter_map(|end| self.markable_end(end)).collect();

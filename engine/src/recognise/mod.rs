@@ -9,6 +9,7 @@ mod deltas;
 mod holdout;
 mod inherit;
 mod lineage;
+mod passing;
 mod position;
 mod project;
 mod rewritten;
@@ -68,6 +69,9 @@ pub fn recognise(cx: &Context, request: &Request, history: &History) -> Position
 impl Search<'_> {
     fn place(&mut self, position: &mut Position) {
         let mut exact = self.deepest_in_project(position);
+        if let Some(deeper) = self.before_passing_message(exact.as_ref(), position) {
+            exact = Some(deeper);
+        }
         // Codex keeps the user's first message in front of its summary.
         exact.take_if(|known| self.summary.is_some_and(|summary| known.end < summary.end));
         let is_open = position.is_certain && !exact.as_ref().is_some_and(|exact| self.simply_follows(exact));

@@ -147,7 +147,7 @@ impl Position {
     /// This request's own step.
     pub fn step(&self, request: &Request, history: &History) -> KnownStep {
         let Keys { loose, anchor, .. } = history.keys();
-        KnownStep {
+        let step = KnownStep {
             print: self.print,
             loose,
             anchor,
@@ -158,7 +158,8 @@ impl Position {
             epoch: self.epoch,
             is_new: self.is_new,
             is_unconfirmed: !self.is_certain,
-        }
+        };
+        step.with_ending(history, self.project)
     }
 
     /// Makes the step known to later requests, unless that could hide edits from them.

@@ -63,7 +63,7 @@ impl Search<'_> {
     /// A key only finds a candidate. Its outputs tell whether it is the same run, and then this gives its end.
     fn confirm(&self, ends: &[(usize, Keys)], step: &KnownStep) -> Option<usize> {
         let state = &step.state.planner;
-        let anchored = ends.iter().rfind(|(_, end)| step.anchor.is_some() && end.anchor == step.anchor);
+        let anchored = ends.iter().rfind(|(_, end)| step.is_anchored_at(self.history, end));
         let loose = || ends.iter().rfind(|(_, end)| end.loose == step.loose);
         let (index, _) = (anchored.filter(|(_, end)| state.shares_newest_output(self.history, *end)))
             .or_else(|| loose().filter(|(_, end)| state.was_on_another_route(&self.request.route, *end)))?;

@@ -24,7 +24,7 @@ pub use journal::Completion;
 pub use learned::{Feature, Learned};
 pub use memory::{Backlog, Makeshift, Memory};
 pub(crate) use recent::Recent;
-pub use step::{Known, KnownStep, Standing, StepState};
+pub use step::{Ending, Known, KnownStep, Standing, StepState};
 pub use steps::NewView;
 
 use crate::health::{Health, Part};

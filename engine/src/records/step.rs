@@ -39,12 +39,23 @@ pub struct StepState {
     /// How much of the cost of our own calls for this conversation `planner` has been charged.
     pub(crate) charged_usd: Option<f64>,
     pub(crate) sizing: Sizing,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) ending: Option<Ending>,
     /// How long the client waited before it last renewed its own cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) client_renews_after: Option<Seconds>,
     /// The print of the last step before the harness's own compaction, until what was said there has been recalled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) before_compaction: Option<u64>,
+}
+
+/// Of a request whose last messages may be passing ones. Its step's loose key and anchor are from before them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ending {
+    /// The print before each.
+    pub prints: Vec<u64>,
+    /// The anchor after them all.
+    pub anchor: Option<u64>,
 }
 
 #[derive(Clone, Debug)]

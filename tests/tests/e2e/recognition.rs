@@ -1,7 +1,9 @@
 //! Conversations are known by their content, whatever a harness does to the past.
 
+use std::sync::Arc;
+
 use longhaul_sim::{Answer, Api, Conversation, Message, Output, Record, Script};
-use longhaul_tests::{Agent, Proxy, lines};
+use longhaul_tests::{Agent, Proxy, Setup, lines};
 use serde_json::json;
 
 use crate::common::*;
@@ -236,4 +238,77 @@ fn a_checkpoint_holds_where_the_harness_spells_old_results_for_another_model() {
     assert_eq!(request_counts(&proxy).len(), 1);
     assert!(!has_checkpoint(|output| output.text = output.text.replace("module", "other"), Api::Responses));
     assert!(!has_checkpoint(|output| output.images.fill("R0lGODlh".into()), Api::Responses));
+}
+
+/// A step whose request ends with this many messages that no later one has.
+fn with_passing(agent: &mut Agent, count: usize, answer: Answer) -> Arc<Record> {
+    let lasting = agent.conversation.messages.len();
+    (0..count).for_each(|number| agent.user(&format!("It is now minute {lasting}.{count}{number}.")));
+    let record = agent.ask(answer);
+    agent.conversation.messages.drain(lasting..lasting + count);
+    record
+}
+
+#[test]
+fn a_client_that_ends_each_request_with_passing_messages_has_one_conversation_and_keeps_its_edits() {
+    for count in [1, 2] {
+        on_each_api(SPILLING, |proxy, mut agent| {
+            agent.conversation.gemini_ids = false;
+            if agent.conversation.api == Api::Anthropic {
+                agent.conversation.model = "claude-sonnet-4-6".into();
+            }
+            let mut shown: Vec<String> = Vec::new();
+            for number in 0..8 {
+                let call = Answer::call("bash", json!({"command": format!("make part{number}")}));
+                let record =
+                    with_passing(&mut agent, count, if number % 3 == 2 { Answer::text("Done.") } else { call });
+                let results: Vec<String> = record.prompt.results().into_iter().map(String::from).collect();
+                assert!(results.starts_with(&shown) && results.iter().all(|result| result.len() < 9000));
+                shown = results;
+                agent.conversation.results([lines(&format!("part{number}"), 20_000)]);
+                if number % 3 == 2 {
+                    agent.user("Go on.");
+                    proxy.settle();
+                    proxy.restart_with(Setup::config(SPILLING));
+                }
+            }
+            assert_eq!(request_counts(proxy), [8]);
+        });
+    }
+}
+
+#[test]
+fn such_a_client_keeps_its_checkpoint_when_it_masks_an_old_output_and_its_twin_stays_apart() {
+    let proxy = Proxy::with_config(COMPACTING);
+    let [mut agent, mut twin] = [(); 2].map(|()| proxy.agent(Api::Chat));
+    let step = |agent: &mut Agent, count, number| {
+        let record = with_passing(agent, count, Answer::call("bash", json!({"command": format!("lint {number}")})));
+        agent.conversation.results([report(number)]);
+        record
+    };
+    for number in 0..2 {
+        step(&mut agent, 1, number);
+        step(&mut twin, 2, number + 100);
+    }
+    assert_eq!(request_counts(&proxy), [2, 2]);
+    let compacted =
+        (2..40).map(|number| step(&mut agent, 1, number)).find(|record| !record.prompt.contains(&report(0)));
+    let Message::Results(results) = &mut agent.conversation.messages[2] else { unreachable!() };
+    results[0].1 = Output::from("[Old tool result content cleared]");
+    assert_eq!(checkpoint(&step(&mut agent, 1, 40)), checkpoint(&compacted.unwrap()));
+    assert_eq!(request_counts(&proxy).len(), 2);
+}
+
+#[test]
+fn a_marker_of_ours_goes_before_a_passing_message_too() {
+    let proxy = Proxy::start();
+    let mut agent = proxy.agent(Api::Anthropic);
+    (agent.conversation.model, agent.conversation.markers) = ("claude-sonnet-4-6".into(), None);
+    let step = |number| {
+        let record = with_passing(&mut agent, 1, Answer::call("bash", json!({"command": format!("lint {number}")})));
+        agent.conversation.results([report(number)]);
+        record.usage
+    };
+    let usage: Vec<_> = (0..6).map(step).collect();
+    assert!(usage[5].cache_read * 10 > usage[4].prompt() * 9, "{usage:?}");
 }
