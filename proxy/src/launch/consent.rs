@@ -56,10 +56,10 @@ pub fn obtain(config: &Config, login: Login) -> anyhow::Result<Consent> {
         }
         if answers.subscription_summaries.is_none() && login != Login::Key && !summaries_are_set {
             answers.subscription_summaries = ask(&format!(
-                "With summary calls of its own, longhaul can keep a long conversation short, and keep your messages word\n\
-                 for word. Without them it only moves old output aside, until the agent compacts by itself. They count\n\
-                 against your quota; `longhaul replay --subscription` shows what they would save on your own logs.\n\
-                 {}Allow them, in place of the agent's own compaction?",
+                "longhaul takes older tool steps out of the prompt, and keeps what you and the agent said. With summary\n\
+                 calls of its own, the agent also keeps what those steps found, and a long request can be cut further.\n\
+                 They count against your quota; `longhaul replay --subscription` shows the effect on your own logs.\n\
+                 {}Allow them?",
                 terms(login)
             ))?;
         }
