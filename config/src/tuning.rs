@@ -35,7 +35,7 @@ pub struct Tuning {
     pub least_cut_share: f64,
     /// A harness counts the results that it is about to send, so there must be room for the largest of this many steps.
     pub headroom_steps: f64,
-    /// Replies and chapters together. They are read on every call, however long the work goes on.
+    /// Replies with the notes before them, and chapters. They are read on every call, however long the work goes on.
     pub memory: f64,
     /// The most that chapters take of that.
     pub chapter_share: f64,
@@ -62,22 +62,22 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Tuning {
         Tuning {
-            keep_between_requests: 10_000.0,
-            keep_within_request: 20_000.0,
+            keep_between_requests: 8000.0,
+            keep_within_request: 18_000.0,
             most_kept_share: 0.2,
-            gather_when_cold: 12_000.0,
+            gather_when_cold: 16_000.0,
             gather_between_requests: 50_000.0,
             gather_within_request: 80_000.0,
             floor: 40_000.0,
             cheap_read_ratio: 60.0,
-            cheap_read_factor: 2.0,
+            cheap_read_factor: 1.8,
             patience: 1.5,
             least_covered_share: 0.7,
             near_share: 0.78,
             full_share: 0.92,
             least_cut_share: 0.1,
             headroom_steps: 20.0,
-            memory: 18_000.0,
+            memory: 19_000.0,
             chapter_share: 0.35,
             gist_share: 0.35,
             fade_share: 0.2,

@@ -1,6 +1,7 @@
 //! How much of a view the past may take, and what leaves when there is more.
 
 use super::lines::Line;
+use super::shorten::{ends_and_rules, sets_a_rule};
 use crate::checkpoint::{Chapter, Rank};
 use crate::direct::weight;
 use crate::draft::Draft;
@@ -12,9 +13,6 @@ const USUAL_LIMIT_TOKENS: f64 = 200_000.0;
 const MEMORY_PER_USER_TOKEN: f64 = 0.6;
 /// No message is shortened to less. The oldest leave instead.
 const LEAST_MESSAGE_BYTES: usize = 512;
-
-const RULE_WORDS: [&str; 10] =
-    ["never", "always", "don't", "do not", "must", "from now on", "in future", "avoid", "prefer", "remember"];
 
 /// In bytes of weight.
 #[derive(Clone, Copy, Debug)]
@@ -77,24 +75,24 @@ impl Budget {
 
     /// Shortens lines, and marks those that leave. Each rank has a bound, so that none can crowd another out.
     pub(super) fn choose(self, lines: &mut [Line]) {
+        self.fade(lines);
         let earlier = total(lines, Rank::Request);
         shorten_longest(lines, Rank::Current, self.user_bytes - earlier.min(self.user_bytes / 4));
         let requests = self.user_bytes.saturating_sub(total(lines, Rank::Current)).max(self.user_bytes / 4);
         shorten_longest(lines, Rank::Request, requests);
         let (mut rules, others): (Vec<_>, Vec<_>) =
-            of_rank(lines, Rank::Request).into_iter().partition(|line| sets_a_rule(line));
+            of_rank(lines, Rank::Request).into_iter().partition(|line| line.shown().is_some_and(sets_a_rule));
         rules.splice(..0, others);
         self.drop_first(rules, requests);
         self.drop_first(of_rank(lines, Rank::CurrentRemark), self.remark_bytes);
         self.drop_first(of_rank(lines, Rank::Remark), 0);
-        self.fade_replies(lines);
         let reports = self.lasting_bytes.saturating_sub(self.choose_rules(lines));
         self.drop_first(of_rank(lines, Rank::Report), reports);
     }
 
-    /// The oldest replies give way to their first lines, and the oldest of those leave. The reports, skills and images
-    /// of an exchange leave when its reply fades.
-    fn fade_replies(self, lines: &mut [Line]) {
+    /// The oldest replies give way to their first lines, and the oldest of those leave. When a reply fades, the reports,
+    /// skills and images of its exchange leave, and a very long message is abridged.
+    fn fade(self, lines: &mut [Line]) {
         let most_gist_bytes = (self.memory_bytes as f64 * self.gist_share) as usize;
         // The gists need room too, so more replies fade in each round.
         loop {
@@ -111,6 +109,9 @@ impl Budget {
         for line in of_rank(&mut lines[..faded], Rank::Report) {
             line.rank = Rank::Remark;
             line.stays = false;
+        }
+        for line in of_rank(&mut lines[..faded], Rank::Request) {
+            line.shorten(ends_and_rules);
         }
         self.drop_first(of_rank(lines, Rank::Gist), most_gist_bytes);
     }
@@ -132,12 +133,6 @@ impl Budget {
             excess = excess.saturating_sub(line.bytes);
         }
     }
-}
-
-/// Going by its wording. The summaries' constraints carry rules in other words and languages.
-fn sets_a_rule(line: &Line) -> bool {
-    let text = line.shown().unwrap_or_default().to_lowercase().replace('’', "'");
-    RULE_WORDS.iter().any(|words| text.contains(words))
 }
 
 fn of_rank(lines: &mut [Line], rank: Rank) -> Vec<&mut Line> {

@@ -20,6 +20,9 @@ const ANSWER_BYTES: usize = 6000;
 const TELLING_REMARK_BYTES: std::ops::Range<usize> = 70..2000;
 /// A line or two.
 const GIST_BYTES: usize = 180;
+/// Codex sends all the rules that apply under this heading, and again when they or its folder change.
+const ALL_FOLDER_RULES: &str = "# AGENTS.md instructions";
+/// No counter or clock is longer.
 const COUNTER_BYTES: usize = 200;
 /// About what the note before a reply weighs.
 const NOTE_BYTES: usize = 110;
@@ -229,6 +232,7 @@ impl Reader<'_> {
     fn is_superseded(&mut self, voice: Voice, text: &str) -> bool {
         match voice {
             Voice::Mode => std::mem::replace(&mut self.has_newer_mode, true),
+            Voice::Rules if text.starts_with(ALL_FOLDER_RULES) => !self.newer.insert(hash(ALL_FOLDER_RULES)),
             // A reminder that differs from a later one only in its numbers is a counter or a clock.
             Voice::Rules if text.len() < COUNTER_BYTES && text.starts_with('<') => {
                 !self.newer.insert(hash(text.replace(|c: char| c.is_ascii_digit(), "")))

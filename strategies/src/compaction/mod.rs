@@ -177,7 +177,7 @@ fn chapters_and_present(
         return (chapters, earlier.and_then(|earlier| earlier.sections.clone()));
     };
     let (told, present) =
-        summary.sections.0.clone().into_iter().partition(|(section, _)| Section::is_of_chapter(*section));
+        summary.sections.clone().filled().0.into_iter().partition(|(section, _)| Section::is_of_chapter(*section));
     // A checkpoint of the first format has no chapters, and its summary's lines were carried into this one.
     let steps = if chapters.is_empty() { 0 } else { from }..summary.seal.steps + 1;
     let title = format!("Steps {} to {}{}", steps.start, steps.end - 1, days.suffix_for(&steps));

@@ -10,6 +10,8 @@ use crate::words::{abridged, grouped};
 const LOG_BYTES: usize = 2500;
 const LOG_LINES: usize = 20;
 const LOG_ENDS_BYTES: usize = 1200;
+const RULE_WORDS: [&str; 10] =
+    ["never", "always", "don't", "do not", "must", "from now on", "in future", "avoid", "prefer", "remember"];
 
 /// The text with each pasted log cut down to its two ends. What the user wrote around it stays.
 pub(super) fn without_logs(text: &str) -> String {
@@ -21,6 +23,23 @@ pub(super) fn without_logs(text: &str) -> String {
         text => text,
     };
     runs.map(shortened).collect()
+}
+
+/// For an old message: a long one is cut down to its two ends, and the sentences between them that set a rule.
+pub(super) fn ends_and_rules(text: &str) -> String {
+    if text.len() <= LOG_BYTES {
+        return text.to_owned();
+    }
+    let ends = abridged(text, LOG_ENDS_BYTES * 2 / 3);
+    let sentences = text.lines().flat_map(|line| line.split_inclusive(". ")).map(str::trim);
+    let rules: Vec<&str> = sentences.filter(|sentence| sets_a_rule(sentence) && !ends.contains(sentence)).collect();
+    if rules.is_empty() { ends } else { format!("{ends}\n[From the part left out:]\n{}", rules.join("\n")) }
+}
+
+/// Going by its wording. The summaries' constraints carry rules in other words and languages.
+pub(super) fn sets_a_rule(text: &str) -> bool {
+    let text = text.to_lowercase().replace('’', "'");
+    RULE_WORDS.iter().any(|words| text.contains(words))
 }
 
 /// Mostly plain words, in any script.
@@ -44,4 +63,12 @@ pub(super) fn file_originals(draft: &mut Draft, lines: &mut [Line]) {
         let _ = write!(shortened, "\n[longhaul: shortened. All {size} bytes are in {}]", file.path.display());
         draft.files.push(file);
     }
+}
+
+#[test]
+fn an_old_long_message_keeps_the_rule_in_its_middle() {
+    let around = "We moved the customers over one at a time. ".repeat(40);
+    let shorter = ends_and_rules(&format!("{around}Never touch the Zurich tenant. {around}"));
+    assert!(shorter.ends_with("\n[From the part left out:]\nNever touch the Zurich tenant.") && shorter.len() < 1000);
+    assert_eq!(ends_and_rules(&around), around);
 }

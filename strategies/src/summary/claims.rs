@@ -36,6 +36,10 @@ pub(super) fn unlisted(line: &str) -> &str {
     rest.strip_prefix(". ").or(rest.strip_prefix(") ")).unwrap_or(line).trim_start_matches(['*', ' '])
 }
 
+pub(super) fn is_none(line: &str) -> bool {
+    unlisted(line).trim_end_matches('.').eq_ignore_ascii_case("none")
+}
+
 pub(super) fn claims(line: &str) -> Vec<Claim<'_>> {
     let (mut rest, mut claims, mut previous) = (unlisted(line), Vec::new(), "");
     while let Some(start) = rest.find(is_token_char) {

@@ -3,6 +3,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::claims::is_none;
+
 const REASONING_TAGS: [&str; 5] = ["think", "thinking", "thought", "reasoning", "seed:think"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -75,6 +77,12 @@ impl Sections {
 
     pub fn lines(&self, section: Section) -> &[String] {
         self.0.get(&section).map_or(&[], Vec::as_slice)
+    }
+
+    /// Without the sections that say nothing.
+    pub(crate) fn filled(mut self) -> Sections {
+        self.0.retain(|_, lines| !lines.iter().all(|line| is_none(line)));
+        self
     }
 
     pub fn bytes(&self) -> usize {

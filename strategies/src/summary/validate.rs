@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use longhaul_providers::{Reply, Stop};
 
-use super::claims::{claims, proposes, stems, unlisted};
+use super::claims::{claims, is_none, proposes, stems, unlisted};
 use super::sections::without_reasoning;
 use super::source::Support;
 use super::{Section, Sections, Source};
@@ -183,10 +183,6 @@ impl Checked {
             }
         }
     }
-}
-
-fn is_none(line: &str) -> bool {
-    unlisted(line).trim_end_matches('.').eq_ignore_ascii_case("none")
 }
 
 /// The earlier lines that `line` restates. Each of its words counts once, so that it cannot pass for a similar line too.
