@@ -154,7 +154,15 @@ mod tests {
     }
 
     fn verdict(survey: &Survey, moment: Moment) -> Verdict {
-        decide(survey, moment, &Tuning::default())
+        // These are whole numbers of steps.
+        let numbers = Tuning {
+            keep_between_requests: 10_000.0,
+            keep_within_request: 20_000.0,
+            cheap_read_factor: 2.0,
+            gather_when_cold: 15_000.0,
+            ..Tuning::default()
+        };
+        decide(survey, moment, &numbers)
     }
 
     /// The first steps that stay, and that keep their outputs.

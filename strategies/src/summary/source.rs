@@ -180,7 +180,8 @@ impl Source {
         } else if name.contains('-') {
             name.split('-').any(is_name) && name.split('-').filter(|part| is_name(part)).all(has_part)
         } else {
-            name.strip_suffix('s').is_some_and(|singular| self.has(singular))
+            // A protocol's `multi_ack` is a program's `MultiACK`.
+            self.has(&name.replace('_', "")) || name.strip_suffix('s').is_some_and(|singular| self.has(singular))
         }
     }
 
