@@ -40,6 +40,9 @@ pub(super) fn record(draft: &Draft, boundary: usize, budget: Budget) -> String {
             let _ = writeln!(text, "Files {label}, newest first{}", under_common_folder(&listed[first..]));
         }
     }
+    if !listed.is_empty() {
+        text.push_str("These lists lack what scripts and other programs changed or read.\n");
+    }
     let tasks = open_tasks(history);
     if tasks.iter().any(|task| task.step < boundary) {
         text.push_str("Your open tasks. The user's later words may have overtaken some:\n");
