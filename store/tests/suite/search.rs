@@ -196,3 +196,28 @@ fn a_store_of_format_1_is_searched_by_stem_after_its_migration() {
     let found: Vec<_> = found.iter().map(|found| (found.speaker, found.at)).collect();
     assert_eq!(found, [(Speaker::Assistant, DAY), (Speaker::User, DAY)]);
 }
+
+#[test]
+fn only_what_parted_from_the_newest_steps_chain_is_rewound() {
+    let fixture = Fixture::new();
+    let [opening, kiwi, mango] = [user("Pick fruit."), user("Pick the kiwi."), user("Pick the mango.")];
+    let steps = [
+        (1, None, vec![user("Pick the unlinked plum.")]),
+        (2, None, vec![opening.clone()]),
+        (3, Some(2), vec![opening.clone(), assistant("Which to pick?"), mango]),
+        (4, Some(2), vec![opening, assistant("Which to pick?"), kiwi]),
+    ];
+    for (step, parent, messages) in steps {
+        let messages = Vec::from_iter(messages.iter().map(|message| message.to_string().into_bytes()));
+        let request = framed(b"{\"messages\":[", &messages, b", ", b"]}");
+        let conversation = Conversation { head: step, active_at: step as f64, ..conversation(1) };
+        let call = Call { link: Some(Link { step, parent }), ..call(1, step as f64) };
+        fixture.tenant.write(&[Entry::Conversation(conversation), Entry::Call(call.into(), Some(request))]).unwrap();
+    }
+    let is_rewound = |word| matches(&fixture, word, |_| {})[0].rewound;
+    assert_eq!(["plum", "fruit", "which", "mango", "kiwi"].map(is_rewound), [false, false, false, true, false]);
+
+    let project = conversation(1).project;
+    assert_eq!(fixture.tenant.conversations_in(project.as_deref(), 9).unwrap(), [ConversationId(1)]);
+    assert_eq!(fixture.tenant.conversations_in(None, 9).unwrap().is_empty(), project.is_some());
+}

@@ -7,6 +7,7 @@ mod logs;
 mod long_tasks;
 mod memory;
 mod model;
+mod own_compaction;
 mod pi;
 mod policy;
 mod sdks;
