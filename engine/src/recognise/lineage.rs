@@ -1,11 +1,15 @@
 //! Which conversation a request belongs to. Equal steps do not make one conversation: jobs may start alike, and a
 //! fork shares a past. It inherits that past's edits, and then has a budget and summaries of its own.
 
+use longhaul_providers::Seconds;
 use longhaul_store::{Controls, Conversation};
 
 use super::position::Position;
 use super::{Match, Search};
 use crate::records::{Known, Standing};
+
+/// An opening that comes again after this long is no retry.
+const LATEST_RETRY: Seconds = 900.0;
 
 impl Search<'_> {
     /// `is_other_task` says that the steps are alike, but the user's first message is not.
@@ -56,6 +60,9 @@ impl Search<'_> {
                 || self.own_session(position).is_some_and(|own| own.conversation.head == known.step.print)
         };
         let is_left = conversation.head != known.step.print || has_other_ids && caller.session.is_some();
+        // Notes must not go to whoever opens alike on another day.
+        let is_late = self.request.envelope.at - known.step.at > LATEST_RETRY && self.history.steps.len() == 1;
+        let is_left = is_left || is_late && caller.session.is_none() && !known.standing.steering.all().is_empty();
         is_opening && is_left && !(self.history.steps.len() > 1 && goes_on())
     }
 

@@ -154,6 +154,17 @@ fn only_a_sessions_own_id_takes_its_notes_to_another_folder() {
 }
 
 #[test]
+fn a_note_goes_to_a_retry_of_the_opening_and_not_to_the_same_words_on_another_day() {
+    on_each_api("", |proxy, agent| {
+        agent.view();
+        typed(proxy, &["note", "last", NOTE]).success();
+        assert!(agent.view().prompt.contains(NOTE));
+        proxy.advance(86_400);
+        assert!(!agent.view().prompt.contains(NOTE));
+    });
+}
+
+#[test]
 fn search_marks_what_was_rewound_and_not_what_was_compacted_or_said_again() {
     on_each_api("", |proxy, agent| {
         let mut agent = working_in(proxy, agent.conversation.api, "/shop", Some("s"));
