@@ -97,18 +97,21 @@ impl Search<'_> {
         compaction: &Compaction,
         opening: &HashSet<u32>,
     ) -> Option<(bool, usize, bool)> {
-        let Compaction { phrases, is_open, summary, .. } = compaction;
+        let Compaction { phrases, summary, .. } = compaction;
+        // A session that has been cleared since has given up what it had asked for.
+        let newest = self.own_session.get().and_then(Option::as_ref);
+        let is_open = compaction.is_open && newest.is_none_or(|own| own.conversation.id == standing.conversation.id);
         let found = phrases.iter().flatten().filter(|phrase| opening.contains(phrase)).count();
         // Summaries share headings and stock phrases, and a harness may strip the tags around one.
-        let is_quoted = phrases.as_ref().is_some_and(|all| 4 * found >= 3 * all.len() && (found > 0 || *is_open));
+        let is_quoted = phrases.as_ref().is_some_and(|all| 4 * found >= 3 * all.len() && (found > 0 || is_open));
         let is_own = self.is_same_caller(&standing.conversation);
         let is_told = is_quoted || is_own && self.summary.is_some_and(|own| Some(own.id) == *summary);
         // A session's open compaction needs no more proof than a summary, which may be sealed or reworded.
         let is_meant = match self.summary {
-            Some(_) => is_told || is_own && *is_open,
+            Some(_) => is_told || is_own && is_open,
             None => is_quoted && found >= LEAST_PHRASES,
         };
-        is_meant.then_some((is_told, found, *is_open))
+        is_meant.then_some((is_told, found, is_open))
     }
 
     /// The last step of the conversation that this request is a flattened copy of.

@@ -79,7 +79,14 @@ impl Search<'_> {
         if its == Project::UNKNOWN || ours == Project::UNKNOWN {
             its == ours || is_telling || is_same_session
         } else {
-            its == ours || is_telling && is_same_session
+            its == ours || is_telling && (is_same_session || self.may_be_same_folder(conversation))
         }
+    }
+
+    /// A prompt does not say where a path ends, so words that come and go on its line look like a part of it.
+    fn may_be_same_folder(&self, conversation: &Conversation) -> bool {
+        let has_more_words = |one: &str, other: &str| one.strip_prefix(other).is_some_and(|rest| rest.starts_with(' '));
+        let folders = conversation.project.as_deref().zip(self.folder.as_deref());
+        folders.is_some_and(|(its, ours)| has_more_words(its, ours) || has_more_words(ours, its))
     }
 }

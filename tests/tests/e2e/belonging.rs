@@ -125,6 +125,19 @@ fn where_nothing_is_recalled_a_note_comes_before_the_summary_and_the_kept_turns(
 }
 
 #[test]
+fn a_summary_that_was_asked_for_before_a_clear_brings_nothing_back() {
+    let proxy = Proxy::start();
+    let mut agent = working_in(&proxy, Api::Chat, "/shop", Some("s"));
+    tell(&mut agent, "Drop the table ORDERS.");
+    harness_compacts(&mut agent, "The table was about to be dropped.");
+    for opening in ["Write the release notes.", CONTINUED] {
+        agent.conversation.messages.clear();
+        agent.user(opening);
+        assert!(!agent.shell("ls", "a.rs").prompt.contains("ORDERS"), "{opening}");
+    }
+}
+
+#[test]
 fn a_summary_of_a_branch_that_was_left_brings_nothing_back() {
     let proxy = Proxy::start();
     let mut agent = working_in(&proxy, Api::Responses, "/shop", Some("s"));
