@@ -37,7 +37,10 @@ pub struct Tuning {
     pub headroom_steps: f64,
     /// Replies with the notes before them, and chapters. They are read on every call, however long the work goes on.
     pub memory: f64,
-    /// The most that chapters take of that.
+    /// Nothing fades until they are this many times as large. A day's work fits, and a quiz on it lost a fifth of its
+    /// answers when it faded.
+    pub first_fade_factor: f64,
+    /// The most that chapters take of `memory`.
     pub chapter_share: f64,
     /// The most that the first lines of older replies take of the rest.
     pub gist_share: f64,
@@ -77,7 +80,8 @@ impl Default for Tuning {
             full_share: 0.92,
             least_cut_share: 0.1,
             headroom_steps: 20.0,
-            memory: 19_000.0,
+            memory: 18_000.0,
+            first_fade_factor: 1.7,
             chapter_share: 0.35,
             gist_share: 0.35,
             fade_share: 0.2,

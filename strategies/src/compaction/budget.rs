@@ -21,6 +21,8 @@ pub(crate) struct Budget {
     /// For replies and chapters together, and the most that chapters take of it.
     memory_bytes: usize,
     pub chapter_bytes: usize,
+    /// How much more they may take until the first reply fades, as far as the user's words leave room.
+    grace_bytes: usize,
     remark_bytes: usize,
     /// For rules, skills, reports, images and the steps that last.
     pub lasting_bytes: usize,
@@ -49,6 +51,7 @@ impl Budget {
             user_bytes: bytes(user),
             memory_bytes: bytes(memory),
             chapter_bytes: bytes(memory * numbers.chapter_share),
+            grace_bytes: bytes(memory * (numbers.first_fade_factor - 1.0)),
             remark_bytes: bytes(numbers.remarks.min(memory / 3.0)),
             lasting_bytes: bytes(lasting),
             rule_bytes: bytes(lasting / 2.0),
@@ -93,6 +96,11 @@ impl Budget {
     /// The oldest replies give way to their first lines, and the oldest of those leave. When a reply fades, the reports,
     /// skills and images of its exchange leave, and a very long message is abridged.
     fn fade(self, lines: &mut [Line]) {
+        let spare = self.user_bytes.saturating_sub(total(lines, Rank::Request) + total(lines, Rank::Current));
+        if total(lines, Rank::Gist) == 0 && total(lines, Rank::Reply) <= self.memory_bytes + self.grace_bytes.min(spare)
+        {
+            return;
+        }
         let most_gist_bytes = (self.memory_bytes as f64 * self.gist_share) as usize;
         // The gists need room too, so more replies fade in each round.
         loop {
