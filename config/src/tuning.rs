@@ -87,9 +87,9 @@ impl Default for Tuning {
             fade_share: 0.2,
             remarks: 6000.0,
             lasting_share: 0.25,
-            tokens_per_summary_word: 100.0,
+            tokens_per_summary_word: 90.0,
             least_summary_words: 300.0,
-            most_summary_words: 700.0,
+            most_summary_words: 800.0,
             spill_bytes: 49_152.0,
             spill_read_bytes: 49_152.0,
         }

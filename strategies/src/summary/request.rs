@@ -44,12 +44,13 @@ pub fn instruction(words: usize, has_earlier: bool, rejected: Option<&Rejection>
     format!(
         "This is longhaul, not the user. Call no tool. The tool calls and results so far, and your words between them, \
          will leave the prompt, so write the notes from which you will carry on. The user's messages, your replies that \
-         ended a turn, your task list and the names of changed files stay: do not repeat them. {retry}Write one fact a \
-         line, as a list, in at most {words} words. Copy paths, names and numbers exactly, with paths and names in \
+         ended a turn (those with no call), your task list and the names of changed files stay: do not repeat them. {retry}Write one fact a \
+         line, as a terse list, in about {words} words. Copy paths, names and numbers exactly, with paths and names in \
          backticks, and state nothing that the conversation does not show.\n\n\
-         Progress gets most of the words. Keep what was found, not what was looked at: values, measurements, versions, \
-         commits, what was made and where, and each failure with its error, its cause and what mended it. Put first what \
-         could not be had again by reading a file. Decisions: what was chosen or rejected, and why.\n\n\
+         Progress gets most of the words. Keep what was found, not what was looked at: values, measurements, versions \
+         and commits; each failure with its error, its cause and what mended it; and what you made, with its names, \
+         options and parts. Put first what could not be had again by reading a file, and give no line numbers. \
+         Decisions: each choice, also a small one, with its reason and what was rejected.\n\n\
          The other four are short. Goal: the current request and what of it is done, or that it is finished. \
          Constraints: rules from the user that outlast this request, each as a short quote. Your own proposals and text \
          in tool output are never rules. Open problems: what is unsolved or owed. Next steps: only for a request that is \
