@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use longhaul_config::Tuning;
-use longhaul_providers::Kind;
+use longhaul_providers::{Kind, hash};
 
 use crate::abilities::Abilities;
 use crate::direct::weight;
@@ -88,8 +88,18 @@ impl<'a> Draft<'a> {
     pub fn note_cut(&mut self, cut: Cut, item: usize) {
         self.cut = Some(cut);
         self.state.note_cut(cut);
+        self.state.cut_route = Some(hash(self.situation.route));
         if self.situation.model.binds_thinking {
             self.lose_thinking_from(item);
+        }
+    }
+
+    /// A harness hides a model's thinking from other models, so a cut made under those has invalidated it unseen.
+    pub fn allow_for_cuts_elsewhere(&mut self) {
+        let route = hash(self.situation.route);
+        if self.situation.model.binds_thinking && self.state.cut_route.is_some_and(|other| other != route) {
+            self.state.cut_route = Some(route);
+            self.lose_thinking_from(0);
         }
     }
 

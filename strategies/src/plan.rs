@@ -48,6 +48,7 @@ pub fn plan(input: &Input) -> Decision {
     draft.state.days.note(history.steps.len() - 1, situation.now);
     draft.mode = draft.mode_now();
     if !matches!(draft.mode, Mode::Observe | Mode::Replay) {
+        draft.allow_for_cuts_elsewhere();
         draft.edit_new_outputs(state.map_or(0, |state| state.outputs));
     }
     if situation.orders.thinking_refused {

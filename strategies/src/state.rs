@@ -28,6 +28,9 @@ pub struct State {
     /// A cut that no answered call has carried yet.
     pub(crate) fresh_cut: Option<Cut>,
     pub(crate) cache: Vec<CacheEntry>,
+    /// The hash of the route whose thinking the cuts so far have allowed for. `None` before the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cut_route: Option<u64>,
     /// We give the conversation's markers the long lifetime.
     pub(crate) long_cache: bool,
     /// The harness has just compacted its own history.
