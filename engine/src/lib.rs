@@ -7,6 +7,7 @@
 
 mod answer;
 mod budget;
+mod carry;
 mod circumstances;
 mod context;
 mod engine;
@@ -19,10 +20,12 @@ mod recognise;
 mod records;
 mod request;
 mod sizing;
+mod stretches;
 mod upkeep;
 
 pub use answer::{Answer, Timing};
 pub use budget::{Allowance, Overspent};
+pub use carry::{Bequest, Carried};
 pub use circumstances::TenantFiles;
 pub use context::Settings;
 pub use engine::Engine;
@@ -34,4 +37,5 @@ pub use rebuild::{Rebuilt, splice};
 pub use recognise::Project;
 pub use records::{Backlog, StepState};
 pub use request::{Caller, Envelope, Request, label};
+pub use stretches::Stretch;
 pub use upkeep::{Job, OwnCall, Progress};

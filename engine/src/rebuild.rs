@@ -16,14 +16,16 @@ pub struct Rebuilt {
 impl Rebuilt {
     /// `None` for a call whose request is not stored: our own calls, and forgotten conversations.
     pub fn of(tenant: &Tenant, call: &Call) -> Result<Option<Rebuilt>, StoreError> {
-        let endpoint = Endpoint::generate(call.api, &call.model);
-        let Some(Ok(original)) = tenant.request(call.id)?.map(|body| Prompt::read(&endpoint, body.into(), &NoMemo))
-        else {
-            return Ok(None);
-        };
+        let Some(original) = Rebuilt::request(tenant, call)? else { return Ok(None) };
         let view = call.view.map(|id| load_view(tenant, id)).transpose()?.unwrap_or_default();
         let extras = call.extras.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
         Ok(Some(Rebuilt { original, view, extras, route: State::route(&call.upstream, call.api, &call.model) }))
+    }
+
+    /// The request alone.
+    pub fn request(tenant: &Tenant, call: &Call) -> Result<Option<Prompt>, StoreError> {
+        let endpoint = Endpoint::generate(call.api, &call.model);
+        Ok(tenant.request(call.id)?.and_then(|body| Prompt::read(&endpoint, body.into(), &NoMemo).ok()))
     }
 
     pub fn forwarded(&self) -> Option<Prompt> {

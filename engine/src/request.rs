@@ -3,6 +3,7 @@
 use longhaul_config::Policy;
 use longhaul_providers::own::COMPACTION_BETA;
 use longhaul_providers::{Api, DROP_BLOCK_BETA, Extras, Prompt, Seconds, Seller};
+use longhaul_store::ConversationId;
 use longhaul_strategies::{Harness, History, State, View};
 
 /// Who is calling, as far as the headers tell. Ids are hints: content decides which conversation a request is in.
@@ -19,6 +20,8 @@ pub struct Caller {
     /// What that run started, and in which folder.
     pub program: Option<String>,
     pub folder: Option<String>,
+    /// The conversation that the run is to carry on.
+    pub from: Option<ConversationId>,
 }
 
 impl Caller {

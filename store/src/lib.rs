@@ -8,6 +8,7 @@ mod sql;
 
 mod archive;
 mod branch;
+mod carried;
 mod contents;
 mod conversations;
 mod copy;
@@ -37,6 +38,7 @@ mod tokens;
 mod write;
 
 pub use archive::{Excerpt, LoggedHistory};
+pub use branch::Waypoint;
 pub use conversations::ConversationRow;
 pub use copy::Copied;
 pub use error::{Result, StoreError};

@@ -13,7 +13,7 @@ use crate::{CallId, ConversationId, Excerpt, ViewId};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Conversation {
     pub id: ConversationId,
-    /// The conversation that this one forked from, or that started it as a sub-agent.
+    /// The conversation that this one forked from or carries on, or that started it as a sub-agent.
     pub parent: Option<ConversationId>,
     pub title: String,
     /// Such as `claude-code`, or `unknown`.
@@ -53,6 +53,12 @@ pub struct Controls {
     pub compact: bool,
     /// Make the harness compact at its next call.
     pub release: bool,
+    /// It has done so, and there has been no cut since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub released: bool,
+    /// The conversation whose past it began with, by `longhaul run --from`. Its forks have that past too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub carried_from: Option<ConversationId>,
     /// The harness is compacting by itself, or has been told to.
     pub harness_compacting: bool,
     /// Its newest few compactions, oldest first.

@@ -8,7 +8,7 @@ use longhaul_providers::{Item, Kind};
 use serde::{Deserialize, Serialize};
 
 use crate::History;
-use crate::days::Days;
+use crate::days::{Day, Days};
 use crate::harness::is_mask;
 use crate::summary::{Native, Sections, Summary};
 
@@ -104,17 +104,24 @@ impl fmt::Display for Chapter {
     }
 }
 
-/// What was said before the harness compacted its own history. No request holds it any more, so its text is here.
+/// What was said before this history began: before the harness compacted, or in the conversation that this one carries
+/// on. No request holds it any more, so its text is here.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Past {
     pub opening: String,
     pub said: Vec<Said>,
     pub closing: String,
     pub chapters: Vec<Chapter>,
+    /// The model's newest statement of the present.
+    #[serde(default)]
+    pub present: Sections,
     pub index: PathBuf,
     pub files: Vec<PathBuf>,
-    /// How often the harness has compacted.
-    pub parts: u32,
+    /// How many steps it had.
+    #[serde(default)]
+    pub steps: usize,
+    #[serde(default)]
+    pub began: Option<Day>,
     /// Its replies get the fields that the server requires. False in the first two formats.
     #[serde(default)]
     pub has_fields: bool,

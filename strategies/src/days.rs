@@ -13,7 +13,7 @@ pub(crate) struct Days(Vec<(usize, i32)>);
 
 impl Days {
     pub fn note(&mut self, step: usize, now: Seconds) {
-        let today = (now / DAY).floor() as i32;
+        let Day(today) = Day::at(now);
         self.0.retain(|&(first, _)| first <= step);
         if self.0.last().is_none_or(|&(first, day)| day < today && first < step) {
             self.0.push((step, today));
@@ -45,10 +45,14 @@ impl Days {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub(crate) struct Day(i32);
 
 impl Day {
+    pub fn at(time: Seconds) -> Day {
+        Day((time / DAY).floor() as i32)
+    }
+
     pub fn since(self, earlier: Day) -> i32 {
         self.0.saturating_sub(earlier.0)
     }

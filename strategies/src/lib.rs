@@ -41,7 +41,7 @@ mod warmth;
 pub mod words;
 
 pub use checkpoint::{Checkpoint, Seal};
-pub use compaction::recall;
+pub use compaction::{Earlier, carry_on, moved, recall};
 pub use frames::without_labels;
 pub use harness::Harness;
 pub use history::{History, Keys, Output, Step};

@@ -13,10 +13,11 @@ pub(crate) fn whole(item: Item) -> String {
     if item.part.has_text() { item.text().into_owned() } else { item.json().into_owned() }
 }
 
-/// One step. Each output is shown as `output_text` gives it, and each call's arguments pass through `call_text`.
+/// One step, under its `number`. Each output is shown as `output_text` gives it, and each call's arguments pass through `call_text`.
 pub(crate) fn transcript(
     history: &History,
     step: usize,
+    number: usize,
     with_thinking: bool,
     mut output_text: impl FnMut(usize) -> String,
     call_text: impl Fn(String) -> String,
@@ -39,7 +40,7 @@ pub(crate) fn transcript(
             _ => continue,
         };
         if !body.is_empty() {
-            let _ = writeln!(text, "[step {step}: {label}]\n{}", without_labels(&body));
+            let _ = writeln!(text, "[step {number}: {label}]\n{}", without_labels(&body));
         }
     }
     text

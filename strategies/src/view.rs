@@ -94,6 +94,15 @@ impl View {
         edits.filter(|(output, edit)| history.output(*output).part.hash == edit.hash)
     }
 
+    pub fn has_past(&self) -> bool {
+        self.past.is_some()
+    }
+
+    /// The number by which the history's step 0 is known, in every text and file. It counts on from the past's steps.
+    pub fn first_number(&self) -> usize {
+        self.past.as_ref().map_or(0, |past| past.steps)
+    }
+
     /// The first step that the checkpoint does not stand for.
     pub fn boundary(&self) -> usize {
         self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.seal.steps)
@@ -162,12 +171,16 @@ impl View {
             steps: shift(lost.steps.start)..shift(lost.steps.end),
             stripped: lost.stripped,
         });
+        let counted_on = |past: &Arc<Past>| match lost_steps {
+            0 => past.clone(),
+            _ => Arc::new(Past { steps: past.steps.saturating_add_signed(lost_steps), ..Past::clone(past) }),
+        };
         View {
             folder: self.folder.clone(),
             edits: edits.collect(),
             checkpoint: self.checkpoint.clone().filter(|checkpoint| checkpoint.seal.holds(history)),
             lost_thinking: lost_thinking.filter(|lost| !lost.steps.is_empty()).collect(),
-            past: self.past.clone(),
+            past: self.past.as_ref().map(counted_on),
             user_notes: self.notes_moved(lost_steps),
         }
     }

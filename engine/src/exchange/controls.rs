@@ -2,7 +2,7 @@
 
 use longhaul_providers::Reply;
 use longhaul_store::{Compaction, Controls, Purpose};
-use longhaul_strategies::{Command, History, Mode, telling_phrases};
+use longhaul_strategies::{Command, Cut, History, Mode, telling_phrases};
 
 use super::planning::Try;
 use super::{Exchange, Halt};
@@ -45,6 +45,10 @@ impl Exchange {
             // The health route tells of a failure, and the view keeps the notes meanwhile.
             let _ = self.cx.records.inherit_steering(start.id(), &start.standing.steering);
         }
+        if purpose == Purpose::Step && has_shrunk && start.standing.controls.release {
+            let text = "released: the harness has compacted its own history, and can go on without longhaul";
+            self.cx.warn(Some(start.id()), "released", text.to_owned(), self.request.envelope.at);
+        }
         self.update_controls(start.has_unstored_controls, |controls| {
             if purpose != Purpose::Step {
                 if !is_side && history.is_harness_compaction() {
@@ -56,11 +60,13 @@ impl Exchange {
             controls.harness_compacting = false;
             close_compactions(controls, start, history);
             if has_shrunk {
+                controls.released |= controls.release;
                 (controls.release, controls.handed_back_bytes) = (false, 0);
             }
             if start.has_unstored_controls {
                 controls.pins = start.standing.controls.pins.clone();
                 controls.paused |= start.standing.controls.paused;
+                controls.carried_from = start.standing.controls.carried_from;
             }
         });
     }
@@ -80,6 +86,7 @@ impl Exchange {
         self.update_controls(false, |controls| {
             controls.compact &= !plan.obeys_compact();
             controls.restore_all &= !is_restored;
+            controls.released &= plan.spilled == 0 && matches!(plan.cut, None | Some(Cut::Restored));
         });
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use longhaul_store::Purpose;
-use longhaul_strategies::{Command, Cut, Decision, History, Hold, Input, Mode, Reason, View, plan};
+use longhaul_strategies::{Command, Cut, Decision, History, Hold, Input, Reason, View, plan};
 
 use super::recovery::Terms;
 use super::{Exchange, Outgoing};
@@ -62,10 +62,8 @@ impl Exchange {
     pub(super) fn plan(&self, history: &History, mut position: Position, terms: &Terms, can_store: bool) -> Try {
         let (request, purpose) = (&*self.request, position.purpose(history));
         let mut circumstances = self.circumstances(&position, purpose, terms, can_store);
-        let is_free = circumstances.orders.mode == Mode::Free && circumstances.orders.hold.is_none();
-        let may_recall = is_free && purpose == Purpose::Step && circumstances.policy.compact.enabled;
-        let before = position.state.before_compaction.take().filter(|_| may_recall);
-        let recalled = before.and_then(|before| self.recalled(before, &circumstances, history, &position.view));
+        let situation = circumstances.situation(request, history);
+        let recalled = (purpose == Purpose::Step).then(|| self.with_past(&mut position, &situation, history)).flatten();
         let (recalled, recalled_files) = recalled.unzip();
         let mut base = recalled.clone().map_or_else(|| position.view.clone(), Arc::new);
         let mut state = position.prior();

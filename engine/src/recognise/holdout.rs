@@ -12,7 +12,7 @@ impl Search<'_> {
     /// One that has edits, as a fork may, needs more of them to go on fitting. The user's orders stand too.
     pub(super) fn is_held_out(&self, position: &Position) -> bool {
         let has_orders = position.standing.controls.compact || position.standing.steering.in_force().next().is_some();
-        let is_untouched = position.view.is_empty() && !has_orders;
+        let is_untouched = position.view.is_empty() && !has_orders && !position.state.awaits_past;
         let is_worth_asking = position.is_certain || self.cx.settings.holdout_share > 0.0;
         let trial = is_worth_asking.then(|| self.trial()).flatten();
         is_untouched && trial.is_some_and(|trial| trial.holds_out(&position.standing.conversation))

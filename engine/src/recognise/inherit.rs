@@ -108,6 +108,9 @@ impl Search<'_> {
             let parent = position.ask(|| self.cx.records.of_session(session, None));
             position.standing.conversation.parent = parent.map(|standing| standing.conversation.id);
         }
+        if !position.is_sequel && !history.is_harness_compaction() {
+            self.carry_on_if_asked(position);
+        }
     }
 
     /// The history has none of the steps that were compacted, of which `compacted` was the last. Where that is in
@@ -136,7 +139,11 @@ impl Search<'_> {
 
 impl Position {
     fn begin_sequel(&mut self, compacted: Option<u64>) {
-        self.state.before_compaction = if self.standing.controls.release { None } else { compacted };
+        self.state.before_compaction = compacted;
+        if self.standing.controls.release {
+            self.state.before_compaction = None;
+            (self.view, self.view_id) = (self.view.without_past().into(), None);
+        }
         (self.is_sequel, self.state.follows_compaction) = (true, true);
         self.drop_pins();
     }

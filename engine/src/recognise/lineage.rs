@@ -24,6 +24,7 @@ impl Search<'_> {
         let own = match (is_other_caller, is_off_line) {
             (true, _) => self.own_session(position).cloned(),
             (_, true) => self.of_earlier_step(known),
+            _ if has_no_ids && self.may_have_other_origin(known) => self.twin_in_run(known),
             _ => None,
         };
         let is_sequel = *is_rewritten && self.summary.is_some() && position.has_shrunk();
@@ -54,6 +55,10 @@ impl Search<'_> {
         let (conversation, caller) = (&known.standing.conversation, &self.request.envelope.caller);
         let has_other_ids = conversation.session != caller.session || conversation.agent != caller.agent;
         let is_opening = self.history.ends[known.end].steps == 1;
+        let is_first_message = is_opening && self.history.ends.len() == known.end + 1 && self.summary.is_none();
+        if is_first_message && !self.is_same_caller(conversation) && self.may_have_other_origin(known) {
+            return true;
+        }
         let mut goes_on = || {
             self.summary.is_some()
                 || self.is_same_caller(conversation)
@@ -88,11 +93,14 @@ impl Search<'_> {
     /// and the past may be the other's alone.
     fn leave_behind(&self, position: &mut Position, other: &Standing) {
         let compacted = |standing| self.taken_up_in(standing).map(|compaction| compaction.step);
+        let has_other_origin = position.standing.controls.carried_from != other.controls.carried_from;
         let is_sub_agent = self.request.envelope.caller.agent.is_some();
         if let Some((own, its)) = compacted(&position.standing).zip(compacted(other))
             && own != its
         {
             self.go_on_from_summary(position, own);
+        } else if !is_sub_agent && self.summary.is_none() && has_other_origin {
+            position.return_to_origin();
         } else if !is_sub_agent && let Some(view) = position.view.with_notes_of(&position.standing.steering) {
             position.view = view.into();
         }
@@ -115,8 +123,8 @@ impl Search<'_> {
         position.standing.conversation.parent = Some(parent.conversation.id);
         if self.request.envelope.caller.agent.is_none() && !is_other_task {
             // It may be the same work, resumed under a new id. A summary's seal says whether it is of this past.
-            let Controls { paused, pins, .. } = parent.controls.clone();
-            position.standing.controls = Controls { paused, pins, ..Controls::default() };
+            let Controls { paused, pins, carried_from, .. } = parent.controls.clone();
+            position.standing.controls = Controls { paused, pins, carried_from, ..Controls::default() };
             position.standing.summary = parent.summary.clone();
             position.has_unstored_controls =
                 position.standing.controls != Controls::default() || !parent.steering.all().is_empty();

@@ -9,6 +9,7 @@ mod deltas;
 mod holdout;
 mod inherit;
 mod lineage;
+mod origin;
 mod passing;
 mod position;
 mod project;

@@ -47,6 +47,9 @@ pub struct StepState {
     /// The print of the last step before the harness's own compaction, until what was said there has been recalled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) before_compaction: Option<u64>,
+    /// Its conversation carries another on, whose past has yet to be put in the view.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_past: bool,
 }
 
 /// Of a request whose last messages may be passing ones. Its step's loose key and anchor are from before them.

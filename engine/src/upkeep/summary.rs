@@ -58,7 +58,7 @@ impl Material {
             tokens.map_or(situation.model.bytes_per_token, |tokens| view_bytes as f64 / tokens.max(1) as f64);
 
         let gap = view.first_unsummarised()..view.boundary();
-        let unseen = Flattened::new(&history, gap, held.reply.as_deref(), usize::MAX).chunks.pop();
+        let unseen = Flattened::new(&history, view, gap, held.reply.as_deref(), usize::MAX).chunks.pop();
         let unseen_tokens = (unseen.as_ref().map_or(0, String::len) as f64 / bytes_per_token) as u64;
         let has_room = tokens.is_some_and(|tokens| {
             situation.model.window.is_none_or(|window| tokens + unseen_tokens + ROOM_TOKENS.min(window / 8) < window)
@@ -100,7 +100,8 @@ impl Material {
             let history = History::new(&held.request.prompt);
             let steps = view.first_unsummarised()..history.steps.len();
             let chunk_bytes = self.window.min(LARGEST_CHUNK_WINDOW) as f64 * self.bytes_per_token.min(3.0) / 2.0;
-            writing.chunks = Flattened::new(&history, steps, held.reply.as_deref(), chunk_bytes as usize).chunks.into();
+            writing.chunks =
+                Flattened::new(&history, view, steps, held.reply.as_deref(), chunk_bytes as usize).chunks.into();
         }
         writing
     }

@@ -3,18 +3,17 @@
 use std::collections::HashSet;
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::ValueEnum;
-use longhaul_engine::Rebuilt;
-use longhaul_providers::{Api, Item, Kind, Prompt, Section};
-use longhaul_store::{Call, Conversation, Purpose, Tenant};
+use longhaul_engine::{Rebuilt, Stretch};
+use longhaul_providers::{Api, Entry, Item, Kind, Part, Prompt, Section, mix};
+use longhaul_store::Tenant;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::output::{print, time};
 use crate::reports::context::rebuild;
 use crate::reports::find;
-use crate::reports::memory::reply_to;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,36 +45,54 @@ struct Line<'a> {
 pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
     let conversation = find(tenant, &args.id)?;
     let newest = tenant.newest_request(conversation.id)?.context("none of this conversation's requests is stored")?;
-    let stretches = if args.view {
-        let prompt = rebuild(tenant, &newest)?.forwarded().context("the view cannot be rebuilt")?;
-        vec![Stretch { prompt, opening: 0, reply: None }]
-    } else {
-        stretches(tenant, &conversation, &newest)?
-    };
     if let Format::Markdown = args.format {
-        print(format!(
-            "# Conversation {}\n\n{}, {}",
-            conversation.id,
-            conversation.harness,
-            time(conversation.started_at)
-        ))?;
+        let started = time(conversation.started_at);
+        print(format!("# Conversation {}\n\n{}, {started}", conversation.id, conversation.harness))?;
+    }
+    if args.view {
+        let prompt = rebuild(tenant, &newest)?.forwarded().context("the view cannot be rebuilt")?;
+        args.format.print(&prompt, "history", |_| true)?;
+        return Ok(ExitCode::SUCCESS);
     }
     let mut earlier = HashSet::new();
-    for (number, Stretch { prompt, opening, reply }) in stretches.iter().enumerate() {
-        // Only what the harness carried over is left out. The user may well say "go on" in every stretch.
-        let first_later = messages(prompt).nth(*opening).unwrap_or(usize::MAX);
-        let is_new = |index: usize| {
-            let entry = &prompt.entries[index];
-            entry.section == Section::History && index >= first_later || !earlier.contains(&entry.hash)
+    let stretches = Stretch::all_of(tenant, conversation.id)?;
+    ensure!(!stretches.is_empty(), "this conversation's newest request is not stored");
+    for Stretch { last, opening, reply, closing, .. } in stretches {
+        let closing = closing.map(|id| tenant.call(id)).transpose()?.flatten();
+        let Some(prompt) = Rebuilt::request(tenant, closing.as_ref().unwrap_or(&last))? else { continue };
+        let has = |index: usize, is_meant: fn(&Kind) -> bool| {
+            prompt.entries[index].message.parts.iter().any(|part| is_meant(&part.kind))
         };
-        args.format.print(prompt, "history", is_new)?;
-        let next = stretches.get(number + 1);
-        if let Some(reply) = reply.as_ref().filter(|reply| !next.is_some_and(|next| next.repeats(reply))) {
-            args.format.print(reply, "reply", |_| true)?;
+        let has_result = |index: &usize| has(*index, |kind| matches!(kind, Kind::Output(_)));
+        // The harness's own question is no part of the conversation.
+        let end = closing.as_ref().and_then(|_| messages(&prompt).filter(has_result).last()).unwrap_or(usize::MAX);
+        // Only what the harness carried over is left out. The user may well say "go on" in every stretch.
+        let first_later = match messages(&prompt).nth(opening.saturating_sub(1)) {
+            Some(index) if has(index, |kind| *kind == Kind::User) && !has_result(&index) => index,
+            index => index.map_or(0, |index| index + 1),
+        };
+        let is_new = |index: usize| match &prompt.entries[index] {
+            entry if entry.section == Section::History && index >= first_later => index <= end,
+            entry => !earlier.contains(&identity(entry)),
+        };
+        args.format.print(&prompt, "history", is_new)?;
+        if let Some(reply) = reply.filter(|_| closing.is_none()) {
+            args.format.print(&Prompt::of_message(last.api, &reply)?, "reply", |_| true)?;
         }
-        earlier.extend(prompt.entries.iter().map(|entry| entry.hash));
+        earlier.extend(prompt.entries.iter().map(identity));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The same for a message that the harness sends again with other cache markers, or without its thinking.
+fn identity(entry: &Entry) -> u64 {
+    let of_part = |part: &Part| match &part.kind {
+        Kind::Thinking if entry.message.parts.len() > 1 => None,
+        Kind::Call(call) => Some(mix(part.hash, call.id.unwrap_or(0))),
+        Kind::Output(output) => Some(output.call.unwrap_or(part.hash)),
+        _ => Some(part.hash),
+    };
+    entry.message.parts.iter().filter_map(of_part).fold(entry.message.role as u64, mix)
 }
 
 impl Format {
@@ -90,42 +107,6 @@ impl Format {
             }
         }
     }
-}
-
-/// A part of a conversation that ends where the harness dropped most of its history, so that no later request holds it.
-struct Stretch {
-    /// Its last request.
-    prompt: Prompt,
-    /// How many messages its first request had.
-    opening: usize,
-    /// The answer to its last request.
-    reply: Option<Prompt>,
-}
-
-impl Stretch {
-    /// Whether the harness carried this reply over into it.
-    fn repeats(&self, reply: &Prompt) -> bool {
-        let end = messages(&self.prompt).nth(self.opening).unwrap_or(usize::MAX);
-        let mut carried = self.prompt.items().filter(|item| item.entry < end && item.part.kind == Kind::Assistant);
-        carried.any(|item| reply.items().any(|said| said.text() == item.text()))
-    }
-}
-
-fn stretches(tenant: &Tenant, conversation: &Conversation, newest: &Call) -> anyhow::Result<Vec<Stretch>> {
-    let mut steps = tenant.timeline(conversation.id)?;
-    steps.retain(|call| call.purpose == Purpose::Step);
-    let stored = |id| -> anyhow::Result<Option<Prompt>> {
-        let rebuilt = tenant.call(id)?.map(|call| Rebuilt::of(tenant, &call)).transpose()?;
-        Ok(rebuilt.flatten().map(|rebuilt| rebuilt.original))
-    };
-    let (mut stretches, mut opening) = (Vec::new(), 0);
-    for [last, first] in steps.array_windows().filter(|[step, next]| next.history < step.history * 3 / 4) {
-        let reply = tenant.call(last.id)?.map(|call| reply_to(tenant, &call)).transpose()?.flatten();
-        stretches.extend(stored(last.id)?.map(|prompt| Stretch { prompt, opening, reply }));
-        opening = stored(first.id)?.map_or(0, |prompt| messages(&prompt).count());
-    }
-    stretches.push(Stretch { prompt: rebuild(tenant, newest)?.original, opening, reply: reply_to(tenant, newest)? });
-    Ok(stretches)
 }
 
 /// The indices of the entries that make up the history.

@@ -4,15 +4,19 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use longhaul_config::{Config, Source};
+use longhaul_store::Conversation;
 
-use super::output::tell;
+use super::output::{short, tell};
+use super::reports::open;
 use super::spill_folders;
 use crate::host::blocking;
 use crate::launch::control::{self, Control, Process, VERSION};
 use crate::launch::watch::Watch;
 use crate::launch::{CLAUDE_BASE_URL, Environment, Harness, Setup, child, consent, daemon, policy};
+use crate::reports::context::call_at;
+use crate::reports::find;
 use crate::upstream::egress::Egress;
 use crate::upstream::runs::{Run, random_hex};
 
@@ -21,6 +25,9 @@ const NOT_FOUND: u8 = 127;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Start with the memory, notes and files of this conversation: its id, the start of that, or `last`
+    #[arg(long, value_name = "ID")]
+    from: Option<String>,
     /// claude, codex, gemini, opencode, pi, or any program that uses a provider's SDK, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<String>,
@@ -36,9 +43,14 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         );
         return Ok(NOT_FOUND.into());
     }
+    let parent = args.from.as_deref().map(|name| blocking(|| parent(&config, name))).transpose()?;
     if let Some(claude) = policy::claude_in(&args.command)
         && let Some(obstacle) = policy::obstacle(&config, &environment, claude, true)?
     {
+        ensure!(
+            parent.is_none(),
+            "--from needs longhaul in the path, and Claude Code must start without it: {obstacle}"
+        );
         tell(format!("starting Claude Code without longhaul: {obstacle}"));
         let mut direct = Command::new(program);
         direct.args(arguments).env_remove(CLAUDE_BASE_URL);
@@ -48,6 +60,11 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let mut proxy = find_or_start(&config, &Vec::from_iter(Egress::variables())).await?;
     let process = proxy.process().await?;
     compare_settings(&config, &process)?;
+    if let Some(parent) = &parent {
+        let observes = process.settings.get("observe").is_some_and(|value| value == "true");
+        ensure!(!observes, "longhaul only observes, so it cannot give a new conversation another's memory");
+        tell(format!("carrying on from {}, {:?}", short(parent.id), parent.title));
+    }
 
     let harness = Harness::of_program(program);
     let id = random_hex()?[..32].to_owned();
@@ -56,6 +73,7 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         harness: harness.label().into(),
         program: Path::new(program).file_name().map(|name| name.display().to_string()),
         folder: Some(environment.folder.display().to_string()),
+        from: parent.map(|parent| parent.id),
         pid: Some(std::process::id() as i32),
         ..Run::default()
     };
@@ -85,6 +103,14 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     watch.news().into_iter().for_each(tell);
     report(&proxy, &setup).await;
     Ok(code?.into())
+}
+
+/// The conversation that `--from` names.
+fn parent(config: &Config, name: &str) -> anyhow::Result<Conversation> {
+    let tenant = open(config)?;
+    let conversation = find(&tenant, name)?;
+    call_at(&tenant, conversation.id, None)?;
+    Ok(conversation)
 }
 
 /// A proxy that it starts does not get the variables named in `withheld`.
@@ -138,6 +164,11 @@ async fn report(proxy: &Control, setup: &Setup<'_>) {
     match proxy.end(&setup.run).await {
         Err(error) => tell(format!("no report: {error}")),
         Ok(report) if report.calls == 0 => tell("no model call came through the proxy"),
-        Ok(report) => report.lines(&proxy.origin).iter().for_each(tell),
+        Ok(report) => {
+            report.lines(&proxy.origin).iter().for_each(tell);
+            if let Some(from) = setup.run.from.filter(|_| report.carried.is_empty()) {
+                tell(format!("no new conversation in this run got the memory of {}", short(from)));
+            }
+        }
     }
 }

@@ -3,10 +3,11 @@
 use std::fmt;
 
 use longhaul_store::reports::Changes;
-use longhaul_store::{RunTotals, Sums, Tenant};
+use longhaul_store::{ConversationId, RunTotals, Sums, Tenant};
 use longhaul_strategies::words::{counted, dollars};
 use serde::{Deserialize, Serialize};
 
+use crate::reports::conversation::newest_state;
 use crate::reports::quota::Subscriptions;
 use crate::reports::{Result, Viewpoint, short, steering};
 
@@ -36,6 +37,12 @@ pub struct RunReport {
     /// The steering that is in force, in words.
     #[serde(default)]
     steered: Vec<String>,
+    /// The conversations that began in this run with another's past, each with that other.
+    #[serde(default)]
+    pub carried: Vec<(ConversationId, ConversationId)>,
+    /// Those whose harness has compacted on `longhaul release`.
+    #[serde(default)]
+    released: Vec<ConversationId>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,6 +68,19 @@ impl RunReport {
             let told = |direction| format!("in conversation {}, you {}", short(id), steering::announcement(direction));
             report.steered.extend(steering.in_force().map(told));
         }
+        for conversation in tenant.answered_in_run(run)? {
+            let controls = tenant.standing(conversation.id)?.controls;
+            let is_new = tenant.nth_call(conversation.id, 1)?.is_some_and(|first| first.run.as_deref() == Some(run));
+            if let Some(from) = controls.carried_from.filter(|from| conversation.parent == Some(*from))
+                && is_new
+                && !newest_state(tenant, conversation.id)?.awaits_past
+            {
+                report.carried.push((conversation.id, from));
+            }
+            if controls.released {
+                report.released.push(conversation.id);
+            }
+        }
         Ok(report)
     }
 
@@ -84,7 +104,13 @@ impl RunReport {
         lines.extend(
             (untold > 0).then(|| format!("and {}; `longhaul ls` lists them", counted(untold, "other conversation"))),
         );
+        for (id, from) in &self.carried {
+            lines.push(format!("conversation {} carries on from {}", short(*id), short(*from)));
+        }
         lines.extend(self.steered.iter().cloned());
+        for id in &self.released {
+            lines.push(format!("conversation {} is released: it can now go on without longhaul", short(*id)));
+        }
         lines.push(format!("details at {origin}/_longhaul/"));
         lines.extend(self.outgrown.iter().map(|id| {
             format!(
@@ -145,6 +171,8 @@ impl From<RunTotals> for RunReport {
             quota: Vec::new(),
             changes: Vec::new(),
             steered: Vec::new(),
+            carried: Vec::new(),
+            released: Vec::new(),
         }
     }
 }

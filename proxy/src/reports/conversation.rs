@@ -94,8 +94,7 @@ pub fn controls(tenant: &Tenant, id: ConversationId) -> Result<Controls> {
 
 /// As of its newest step.
 pub fn harm(tenant: &Tenant, id: ConversationId) -> Result<Harm> {
-    let state = tenant.find_head(id)?.and_then(|head| serde_json::from_str::<StepState>(&head.step.state).ok());
-    Ok(state.unwrap_or_default().planner.harm())
+    Ok(newest_state(tenant, id)?.planner.harm())
 }
 
 /// One try at a summary.
@@ -182,4 +181,8 @@ pub fn limit_at(call: &Call, Viewpoint { config, models, .. }: Viewpoint) -> Opt
     let is_long = call.usage.map(|usage| usage.prompt()) > threshold(false);
     let limits = Limits::of(&model, &config.policy(&call.upstream, &call.model), threshold(is_long));
     limits.filter(|_| !config.observe).map(|limits| limits.limit)
+}
+
+pub fn newest_state(tenant: &Tenant, id: ConversationId) -> Result<StepState> {
+    Ok(tenant.find_head(id)?.and_then(|head| serde_json::from_str(&head.step.state).ok()).unwrap_or_default())
 }

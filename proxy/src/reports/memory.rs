@@ -97,8 +97,13 @@ impl Laid<'_> {
 
     /// A text that we put before the item at `index`.
     fn ours(&self, index: usize, speaker: Speaker, name: &str, text: &str) -> Passage {
-        let (step, tokens) = (Some(self.history.step_of(index)), self.tokens(Part::weight_of(text)));
+        let (step, tokens) = (Some(self.number_at(index)), self.tokens(Part::weight_of(text)));
         Passage { speaker, name: name.into(), step, index: None, item: None, tokens, change: None, text: text.into() }
+    }
+
+    /// The number of an item's step, as the model's notes and files give it.
+    fn number_at(&self, index: usize) -> usize {
+        self.rebuilt.view.first_number() + self.history.step_of(index)
     }
 
     /// Its name, with the tool for a call.
@@ -114,7 +119,7 @@ impl Laid<'_> {
             text: self.texts(index)?.forwarded?,
             speaker: self.speaker(index),
             name: self.title(index),
-            step: (index >= self.history.head).then(|| self.history.step_of(index)),
+            step: (index >= self.history.head).then(|| self.number_at(index)),
             index: Some(index),
             item: self.output_at(index),
             tokens: self.tokens(self.weight_of(index)),

@@ -1,7 +1,9 @@
 //! How a person goes back to a conversation.
 
+use longhaul_store::ConversationId;
 use longhaul_strategies::Harness;
 
+use super::short;
 use crate::host::shell_word;
 
 /// Where the harness has not told its id for the session, the command has it offer its sessions.
@@ -21,4 +23,20 @@ pub fn resume_command(harness: &str, session: Option<&str>, folder: Option<&str>
     };
     let enter = folder.map(|folder| format!("cd {} && ", shell_word(folder))).unwrap_or_default();
     Some(format!("{enter}longhaul run {command}"))
+}
+
+/// For a machine that lacks the harness's own record of the session.
+pub fn carry_on_command(harness: &str, id: ConversationId) -> Option<String> {
+    Some(format!("longhaul run --from {} {}", short(id), program(Harness::named(harness))?))
+}
+
+fn program(harness: Harness) -> Option<&'static str> {
+    Some(match harness {
+        Harness::ClaudeCode => "claude",
+        Harness::Codex => "codex",
+        Harness::GeminiCli => "gemini",
+        Harness::Opencode => "opencode",
+        Harness::Pi => "pi",
+        Harness::Unknown => return None,
+    })
 }

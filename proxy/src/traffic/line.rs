@@ -73,7 +73,8 @@ impl Line {
         let agent = first(&AGENT_HEADERS).filter(|agent| Some(agent) != session.as_ref());
         let (program, folder) =
             run.map(|run| (run.program.as_deref().map(label), run.folder.clone())).unwrap_or_default();
-        Caller { harness, user_agent, session, agent, run: run.map(|run| run.id.clone()), program, folder }
+        let from = run.and_then(|run| run.from);
+        Caller { harness, user_agent, session, agent, run: run.map(|run| run.id.clone()), program, folder, from }
     }
 
     pub fn has_beta(&self, name: &str) -> bool {

@@ -8,6 +8,7 @@ use http::request::Parts;
 use longhaul_config::Config;
 use longhaul_engine::label;
 use longhaul_providers::{Api, Endpoint, Seller};
+use longhaul_store::ConversationId;
 use reqwest::Url;
 
 use crate::upstream::aws;
@@ -80,6 +81,7 @@ pub struct RunTag {
     pub consent: Consent,
     pub program: Option<String>,
     pub folder: Option<String>,
+    pub from: Option<ConversationId>,
 }
 
 impl Destination {
@@ -191,7 +193,8 @@ fn split_run<'a>(path: &'a str, runs: &Runs) -> (Option<RunTag>, Option<Run>, &'
     let run = runs.get(id);
     let (consent, program, folder) =
         run.as_ref().map(|run| (run.consent, run.program.clone(), run.folder.clone())).unwrap_or_default();
-    (Some(RunTag { id: label(id), harness: harness.to_owned(), consent, program, folder }), run, rest)
+    let from = run.as_ref().and_then(|run| run.from);
+    (Some(RunTag { id: label(id), harness: harness.to_owned(), consent, program, folder, from }), run, rest)
 }
 
 pub fn base_url<'a>(config: &'a Config, name: &str) -> Option<&'a str> {

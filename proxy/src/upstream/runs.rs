@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use longhaul_config::{Config, Policy};
+use longhaul_store::ConversationId;
 use parking_lot::Mutex;
 use reqwest::Url;
 use rustix::process::{Pid, test_kill_process};
@@ -42,6 +43,8 @@ pub struct Run {
     /// The name of the program that `longhaul run` started, and the folder that it did so in.
     pub program: Option<String>,
     pub folder: Option<String>,
+    /// The conversation that it is to carry on.
+    pub from: Option<ConversationId>,
     /// The `longhaul run` process. The standing run of `longhaul env` has none, and never ends.
     pub pid: Option<i32>,
     pub ended: bool,

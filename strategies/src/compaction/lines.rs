@@ -206,12 +206,13 @@ impl Reader<'_> {
             return Vec::new();
         }
         let (text, tool) = (item.text(), as_data(&opening(history.tool_of(output).unwrap_or("a tool"), 80)));
+        let number = self.draft.view.first_number() + step;
         let quote = |rank, about: String, text: String| {
             Line::of_text(Origin::Quote, step, rank, format!("{about}\n<found>\n{}\n</found>", as_data(&text)))
         };
         if self.draft.situation.harness.relays_user(history, output) {
             let call = history.call_of(output).map(|call| opening(&arguments(&call.text()), 600)).unwrap_or_default();
-            let about = format!("The user answered the call of {tool} at step {step}:");
+            let about = format!("The user answered the call of {tool} at step {number}:");
             return vec![quote(
                 Rank::Request,
                 about,
@@ -222,7 +223,7 @@ impl Reader<'_> {
         found.reverse();
         found.retain(|(voice, text)| !self.is_superseded(*voice, text));
         let line = |(voice, text): (Voice, &str)| {
-            let about = format!("Found in the result of {tool} at step {step}, from the harness or from the tool:");
+            let about = format!("Found in the result of {tool} at step {number}, from the harness or from the tool:");
             let bare = text.trim_start_matches("<system-reminder>").trim_end_matches("</system-reminder>").trim();
             quote(if voice == Voice::Person { Rank::Found } else { Rank::Rule }, about, abridged(bare, FOUND_BYTES))
         };

@@ -18,7 +18,8 @@ const MOST_NAMED_FILES: usize = 6;
 
 pub(super) fn arrange(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, lines: &[Line], days: &Days) -> Dialogue {
     let (history, folder) = (draft.history, draft.situation.files.root().join(&draft.view.folder));
-    let began = days.of(0).map(|day| format!(" It began on {day}.")).unwrap_or_default();
+    let verb = if draft.view.past.is_some() { "This part began" } else { "It began" };
+    let began = days.of(0).map(|day| format!(" {verb} on {day}.")).unwrap_or_default();
     let preamble = format!(
         "[longhaul: the older tool calls of this conversation and their results were moved to files in {}, and notes \
          like this one mark where. Those calls were really made: new work needs new calls.{began}]",
@@ -27,6 +28,7 @@ pub(super) fn arrange(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, li
     let dialogue = Dialogue { notes: vec![(0, Side::User, preamble)], checkpoint_at: boundary, ..Dialogue::default() };
     let mut walk = Walk {
         history,
+        first_number: draft.view.first_number(),
         days,
         dialogue,
         gap: Gap::default(),
@@ -65,6 +67,7 @@ struct Gap {
 
 struct Walk<'a> {
     history: &'a History<'a>,
+    first_number: usize,
     days: &'a Days,
     dialogue: Dialogue,
     gap: Gap,
@@ -157,7 +160,7 @@ impl Walk<'_> {
     /// Closes the gap with a note, if there is anything to say.
     fn mark(&mut self, step: usize, side: Side, today: Option<Day>) {
         let gap = std::mem::take(&mut self.gap);
-        let mut sentences: Vec<String> = gap.in_words().into_iter().collect();
+        let mut sentences: Vec<String> = gap.in_words(self.first_number).into_iter().collect();
         if gap.has_replies && !self.has_replied && side == Side::User {
             sentences.push("Your replies to the next messages are also only in the files.".to_owned());
             self.is_in_run = true;
@@ -177,8 +180,8 @@ impl Walk<'_> {
 }
 
 impl Gap {
-    fn in_words(&self) -> Option<String> {
-        let (first, last) = self.steps?;
+    fn in_words(&self, first_number: usize) -> Option<String> {
+        let (first, last) = self.steps.map(|(first, last)| (first_number + first, first_number + last))?;
         let parts = [
             (self.requests > 0).then(|| counted(self.requests as u64, "user message")),
             self.has_replies.then(|| "your replies".to_owned()),

@@ -1,8 +1,10 @@
 //! Takes the older tool steps out of a view. What was said stays in place, and a checkpoint stands for the rest.
 
 mod budget;
+mod carried;
 mod chapters;
 mod files;
+mod index;
 mod lasting;
 mod lines;
 mod marks;
@@ -19,14 +21,15 @@ use std::sync::Arc;
 use longhaul_providers::Voice;
 
 pub(crate) use budget::Budget;
+pub use carried::moved;
 pub(crate) use lasting::{lasting_steps, stays_whole};
-pub use recall::recall;
+pub use recall::{Earlier, carry_on, recall};
 
 use crate::Warning;
 use crate::checkpoint::{Chapter, Checkpoint, Dialogue, Rank, Seal, Side};
 use crate::days::Days;
 use crate::draft::Draft;
-use crate::summary::{Section, Sections, Summary};
+use crate::summary::{Section, Sections};
 use crate::words::abridged;
 use lines::Line;
 use steps::bound_steps;
@@ -41,12 +44,12 @@ pub(crate) fn compact(draft: &mut Draft, boundary: usize) {
     let days = days_of(draft);
     let written = draft.files.len();
 
-    let (mut chapters, present) = chapters_and_present(earlier.as_deref(), summary, &days);
+    let (mut chapters, present) = chapters_and_present(draft, &days);
     let earlier_summarised = earlier.as_deref().map_or(0, Checkpoint::summarised);
     let summarised = summary.map_or(0, |summary| summary.seal.steps).max(earlier_summarised);
     let new_chapter = if summarised > earlier_summarised { chapters.last() } else { None };
     let mut files = earlier.as_ref().map(|earlier| earlier.files.clone()).unwrap_or_default();
-    let index = files::write_history(draft, boundary, &days, new_chapter, &mut files);
+    let index = files::write_history(draft, boundary, boundary, &days, new_chapter, &mut files);
     let budget = Budget::of(draft);
     chapters::condense(&mut chapters, budget.chapter_bytes);
 
@@ -65,6 +68,7 @@ pub(crate) fn compact(draft: &mut Draft, boundary: usize) {
     files::add_new(&mut files, &draft.files[written..]);
 
     let contents = Contents {
+        first_number: draft.view.first_number(),
         index: &index,
         files: &files,
         chapters: &chapters,
@@ -166,21 +170,18 @@ fn days_of(draft: &Draft) -> Days {
 }
 
 /// A summary adds a chapter, and replaces the statement of the present.
-fn chapters_and_present(
-    earlier: Option<&Checkpoint>,
-    summary: Option<&Summary>,
-    days: &Days,
-) -> (Vec<Chapter>, Option<Sections>) {
+fn chapters_and_present(draft: &Draft, days: &Days) -> (Vec<Chapter>, Option<Sections>) {
+    let earlier = draft.view.checkpoint.as_deref();
     let mut chapters = earlier.map(|earlier| earlier.chapters.clone()).unwrap_or_default();
     let from = earlier.map_or(0, Checkpoint::summarised);
-    let Some(summary) = summary.filter(|summary| summary.seal.steps > from) else {
+    let Some(summary) = draft.summary().filter(|summary| summary.seal.steps > from) else {
         return (chapters, earlier.and_then(|earlier| earlier.sections.clone()));
     };
     let (told, present) =
         summary.sections.clone().filled().0.into_iter().partition(|(section, _)| Section::is_of_chapter(*section));
     // A checkpoint of the first format has no chapters, and its summary's lines were carried into this one.
     let steps = if chapters.is_empty() { 0 } else { from }..summary.seal.steps + 1;
-    let title = format!("Steps {} to {}{}", steps.start, steps.end - 1, days.suffix_for(&steps));
+    let title = files::title(draft, &steps, days);
     chapters.push(Chapter { title, sections: Sections(told), stretches: 0, last_title: None });
     (chapters, Some(Sections(present)))
 }

@@ -1,4 +1,4 @@
-//! Brings back what was said before the harness's own compaction.
+//! Brings back what was said before a history began: before the harness's own compaction, or in another session.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -8,70 +8,154 @@ use longhaul_providers::{Kind, Voice};
 use super::chapters::condense;
 use super::lines::{Line, Origin};
 use super::text::Contents;
-use super::{Budget, chapters_and_present, days_of, files, lines, marks, shorten};
+use super::{Budget, chapters_and_present, days_of, files, index, lines, marks, record, shorten};
 use crate::abilities::Abilities;
 use crate::checkpoint::{Dialogue, Past, Rank, Said, Side};
+use crate::days::Day;
 use crate::draft::Draft;
-use crate::steering::UserNote;
-use crate::{File, History, Situation, State, View};
+use crate::frames::as_data;
+use crate::steering::{Steering, UserNote};
+use crate::summary::Section;
+use crate::{File, History, Limits, Situation, State, View};
 
-const PREAMBLE: &str = "[longhaul: the harness has compacted this conversation. What was said before that comes first, \
-                        without its tool calls, and notes like this one mark where they were. The oldest replies may be only in the files.]";
+/// The last request of a history that has ended.
+#[derive(Clone, Copy)]
+pub struct Earlier<'a> {
+    pub history: &'a History<'a>,
+    pub view: &'a View,
+    pub state: &'a State,
+}
 
-/// For the first request after the harness has compacted its own history. `before` is the last request before that,
-/// with its view and state, and `view` is what applies to `history` so far.
-///
-/// Returns the view with the past in it, and the files to write before it is sent.
-pub fn recall(
+/// Why it has ended.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    /// The harness's own summary follows, and states the present.
+    Compacted,
+    /// Nothing else tells the next session where the work stands.
+    HandedOver,
+}
+
+/// For the first request after the harness has compacted its own history. Returns a view with nothing but the past,
+/// for [`View::following`], and the files to write before it is sent.
+pub fn recall(situation: &Situation, earlier: Earlier, history: &History) -> (View, Vec<File>) {
+    let mut draft = Draft::new(situation, earlier.history, earlier.view, earlier.state.clone());
+    turn_into_past(&mut draft, first_kept_step(earlier.history, history), Ending::Compacted);
+    (draft.view.into_owned(), draft.files)
+}
+
+/// The same for a new session with these limits. What was said from step `end` on is only in the files.
+pub fn carry_on(
     situation: &Situation,
-    (before, earlier_view, earlier_state): (&History, &View, &State),
-    history: &History,
-    view: &View,
+    earlier: Earlier,
+    end: usize,
+    limits: Option<Limits>,
+    steering: &Steering,
 ) -> (View, Vec<File>) {
-    let mut draft = Draft::new(situation, before, earlier_view, earlier_state.clone());
-    let (end, days, budget) = (first_kept_step(before, history), days_of(&draft), Budget::of(&draft));
-    let (checkpoint, past) = (earlier_view.checkpoint.as_deref(), earlier_view.past.as_deref());
-    let (newer, _) = chapters_and_present(checkpoint, draft.summary(), &days);
+    let mut draft = Draft::new(situation, earlier.history, earlier.view, earlier.state.clone());
+    draft.limits = limits;
+    turn_into_past(&mut draft, end, Ending::HandedOver);
+    draft.retract(steering);
+    (draft.view.into_owned(), draft.files)
+}
+
+impl View {
+    /// This view of `history`, after the past that `earlier` holds.
+    pub fn following(&self, earlier: &View, situation: &Situation, history: &History) -> View {
+        let mut view = View { folder: earlier.folder.clone(), past: earlier.past.clone(), ..self.clone() };
+        view.drop_notes_in_past();
+        if situation.model.binds_thinking && history.steps.len() > 1 {
+            let can_drop = Abilities::of(situation, history.prompt).drops_thinking;
+            view.lose_thinking(0..history.steps.len(), history.is_human_turn() || !can_drop);
+        }
+        view
+    }
+}
+
+/// Files all steps, and leaves a view with what was said before step `end`.
+fn turn_into_past(draft: &mut Draft, end: usize, ending: Ending) {
+    let (before, view) = (draft.history, View::clone(&draft.view));
+    let (checkpoint, past) = (view.checkpoint.as_deref(), view.past.as_deref());
+    let (days, budget) = (days_of(draft), Budget::of(draft));
+    let (newer, present) = chapters_and_present(draft, &days);
+    let summarised = draft.summary().map_or(view.first_unsummarised(), |summary| summary.seal.steps);
+    let new_chapter = draft.summary().and(newer.last());
     let mut named = checkpoint.map(|checkpoint| checkpoint.files.clone()).unwrap_or_default();
-    let index = files::write_history(&mut draft, before.steps.len(), &days, None, &mut named);
+    let listed = if ending == Ending::Compacted { end } else { before.steps.len() };
+    let index = files::write_history(draft, before.steps.len(), listed, &days, new_chapter, &mut named);
 
     let mut lines = lines::of_past(past);
-    lines.extend(lines::of_steps(&draft, end, &BTreeSet::new()).into_iter().filter_map(|line| as_past(before, line)));
+    let own = lines::of_steps(draft, end, &BTreeSet::new());
+    lines.extend(own.into_iter().filter_map(|line| as_past(before, line, ending)));
     budget.choose(&mut lines);
-    shorten::file_originals(&mut draft, &mut lines);
+    shorten::file_originals(draft, &mut lines);
     let mut said = lines::said_in_past(&lines);
-    let notes = earlier_view.user_notes().iter().filter(|note| note.step < end);
-    said.extend(spoken(before, &lines, &marks::arrange(&draft, end, &BTreeSet::new(), &lines, &days), notes));
+    if let Some(day) = past.and(days.of(0)) {
+        said.push(Said { rank: Rank::Reply, by_assistant: false, text: format!("[longhaul: Now it is {day}.]") });
+    }
+    let notes = view.user_notes().iter().filter(|note| note.step < end);
+    said.extend(spoken(before, &lines, &marks::arrange(draft, end, &BTreeSet::new(), &lines, &days), notes));
 
     let mut chapters: Vec<_> = past.iter().flat_map(|past| past.chapters.clone()).chain(newer).collect();
     condense(&mut chapters, budget.chapter_bytes);
+    let is_current = present.is_some() && before.turn_start() <= summarised;
+    let mut present = present.or_else(|| Some(past?.present.clone())).unwrap_or_default();
+    if ending == Ending::Compacted {
+        present.0.retain(|section, _| *section == Section::Constraints);
+    }
     let mut files = past.map(|past| past.files.clone()).unwrap_or_default();
-    files.extend(named.into_iter().chain(earlier_view.edits.values().filter_map(|edit| edit.file.clone())));
+    // The new index repeats the older ones, or else names them.
+    let text = draft.files.iter().find(|file| file.path == index).map(|file| String::from_utf8_lossy(&file.content));
+    if !text.is_some_and(|text| index::points_back(&text)) {
+        files.retain(|path| !index::is_index(path));
+    }
+    files.extend(named.into_iter().chain(view.edits.values().filter_map(|edit| edit.file.clone())));
     files::add_new(&mut files, &draft.files);
+    let record = if ending == Ending::HandedOver { record::record(draft, end, budget) } else { String::new() };
     let contents = Contents {
+        first_number: view.first_number(),
         index: &index,
         files: &files,
         chapters: &chapters,
-        present: None,
-        is_current: false,
+        present: Some(&present),
+        is_current,
         unsummarised: None,
         filed: &BTreeSet::new(),
-        record: "",
+        record: &record,
     };
-    let closing = format!(
-        "[longhaul: that is the end of what was said before the harness compacted. The user's rules in it still bind. Its \
-         requests are past, unless what follows takes one up.\n{}]",
-        contents.data()
-    );
-    let parts = past.map_or(1, |past| past.parts + 1);
-    let past = Past { opening: PREAMBLE.to_owned(), said, closing, chapters, index, files, parts, has_fields: true };
-    let mut view = View { folder: draft.view.folder.clone(), past: Some(Arc::new(past)), ..view.clone() };
-    view.drop_notes_in_past();
-    if situation.model.binds_thinking && history.steps.len() > 1 {
-        let can_drop = Abilities::of(situation, history.prompt).drops_thinking;
-        view.lose_thinking(0..history.steps.len(), history.is_human_turn() || !can_drop);
+    let began = past.map_or(days.of(0), |past| past.began);
+    let (opening, closing) = (ending.opening(began), ending.closing(Day::at(draft.situation.now), &contents.data()));
+    let steps = view.first_number() + before.steps.len();
+    let past = Past { opening, said, closing, chapters, present, index, files, steps, began, has_fields: true };
+    *draft.view.to_mut() = View { folder: view.folder, past: Some(Arc::new(past)), ..View::default() };
+}
+
+impl Ending {
+    fn opening(self, began: Option<Day>) -> String {
+        let why = match self {
+            Ending::Compacted => "the harness has compacted this conversation. What was said before that",
+            Ending::HandedOver => {
+                "you carry on from an earlier session, whose tools may have been others. What was said there"
+            }
+        };
+        let began = began.map(|day| format!(" It began on {day}.")).unwrap_or_default();
+        format!(
+            "[longhaul: {why} comes first, without its tool calls, and notes like this one mark where they were. The \
+             oldest replies may be only in the files.{began}]"
+        )
     }
-    (view, draft.files)
+
+    fn closing(self, today: Day, data: &str) -> String {
+        match self {
+            Ending::Compacted => format!(
+                "[longhaul: that is the end of what was said before the harness compacted. The user's rules in it still \
+                 bind. Its requests are past, unless what follows takes one up.\n{data}]"
+            ),
+            Ending::HandedOver => format!(
+                "[longhaul: all that was carried over from the earlier session. The user's rules in it still bind. Do \
+                 not do its finished requests again. Now it is {today}.]\n<checkpoint>\n{data}</checkpoint>"
+            ),
+        }
+    }
 }
 
 /// The harness keeps its newest steps, which need no recalling.
@@ -88,16 +172,24 @@ fn first_kept_step(before: &History, history: &History) -> usize {
 }
 
 /// Only text is recalled, and none that the harness sends anew.
-fn as_past(before: &History, mut line: Line) -> Option<Line> {
+fn as_past(before: &History, mut line: Line, ending: Ending) -> Option<Line> {
     line.rank = match line.rank {
         Rank::Opening | Rank::Rule => return None,
         Rank::Current => Rank::Request,
-        Rank::CurrentRemark => Rank::Remark,
+        Rank::CurrentRemark if ending == Ending::Compacted => Rank::Remark,
         rank => rank,
     };
-    if let Origin::Item(item) = line.origin {
-        before.voice(item).filter(|voice| *voice != Voice::Summary)?;
-        line.text.get_or_insert_with(|| before.items[item].text().into_owned());
+    let Origin::Item(item) = line.origin else { return Some(line) };
+    let text = line.text.get_or_insert_with(|| before.items[item].text().into_owned());
+    match before.voice(item)? {
+        Voice::Summary if ending == Ending::Compacted => return None,
+        Voice::Summary => {
+            *text =
+                format!("[longhaul: the harness summed up the work so far:\n<summary>\n{}\n</summary>]", as_data(text));
+            (line.rank, line.shortened) = (Rank::Report, None);
+        }
+        Voice::Briefing => line.rank = Rank::Report,
+        _ => {}
     }
     Some(line)
 }

@@ -51,11 +51,12 @@ pub(super) fn record(draft: &Draft, boundary: usize, budget: Budget) -> String {
     let this_turn = history.steps[history.turn_start()].outputs.end..history.outputs.len();
     let has_left = |output: &usize| *output < left;
     if let Some((output, plan)) = written_plan(history, this_turn.clone()).filter(|(output, _)| has_left(output)) {
-        let step = history.outputs[output].step;
+        let step = draft.view.first_number() + history.outputs[output].step;
         let _ = writeln!(text, "The plan for the current request, from step {step}:\n{}", abridged(&plan, 4 * room));
     }
     text.extend(failure(history, this_turn).filter(has_left).and_then(|output| {
-        let (command, step) = (&history.call_of(output)?.gist().subject, history.outputs[output].step);
+        let command = &history.call_of(output)?.gist().subject;
+        let step = draft.view.first_number() + history.outputs[output].step;
         let result = abridged(history.output(output).text().trim(), room.max(400) / 3);
         Some(format!("The last command that failed, at step {step}; it has not been run since: {command}\n{result}\n"))
     }));

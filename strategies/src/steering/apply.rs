@@ -32,8 +32,7 @@ impl Draft<'_> {
         if steering.all().is_empty() || self.cut.is_none() && !self.may_cut() {
             return;
         }
-        let is_past_changed = self.strike(steering) | self.withdraw_from_past(steering);
-        let struck = is_past_changed.then_some(0);
+        let struck = self.retract(steering).then_some(0);
         let Some(step) = struck.into_iter().chain(self.place_notes(steering)).min() else { return };
         let history = self.history;
         let is_first_sight = struck.is_none() && step + 1 == history.steps.len() && step >= self.state.steps;
@@ -42,6 +41,11 @@ impl Draft<'_> {
             self.note_cut(self.cut.unwrap_or(Cut::Restored), start.max(history.head));
         }
         self.reasons.push(Reason::Steered);
+    }
+
+    /// Takes retired lines out of the summaries, and withdrawn notes out of the past. Returns whether there were any.
+    pub fn retract(&mut self, steering: &Steering) -> bool {
+        self.strike(steering) | self.withdraw_from_past(steering)
     }
 
     /// Returns the first step that has changed. A note that `steering` does not know stays: it may be a parent's.

@@ -9,10 +9,15 @@ use crate::checkpoint::{Rank, Side};
 impl View {
     /// Its notes alone, at the start of a history that has none of their steps.
     pub fn notes_alone(&self) -> View {
-        let placed = self.user_notes().iter().map(|note| (note.id, note.text.as_str()));
-        let notes = self.notes_in_past().chain(placed);
+        let first = |note: &UserNote| UserNote { step: 0, side: Side::User, ..note.clone() };
+        View { user_notes: shared(self.without_past().user_notes().iter().map(first)), ..View::default() }
+    }
+
+    /// Without its past, whose notes move to the start of the history.
+    pub fn without_past(&self) -> View {
         let first = |(id, text): (u32, &str)| UserNote { id, step: 0, side: Side::User, text: text.to_owned() };
-        View { user_notes: shared(notes.map(first)), ..View::default() }
+        let user_notes = shared(self.notes_in_past().map(first).chain(self.user_notes().iter().cloned()));
+        View { past: None, user_notes, ..self.clone() }
     }
 
     /// Without the notes that another conversation was given. `None` if it has none.

@@ -20,6 +20,7 @@ impl View {
     /// All that models have written in it.
     pub fn summary_lines(&self) -> impl Iterator<Item = SummaryLine<'_>> {
         let present = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.sections);
+        let present = self.past.iter().map(|past| &past.present).chain(present);
         let chapters = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.chapters);
         let chapters = self.past.iter().flat_map(|past| &past.chapters).chain(chapters);
         let sections = chapters.map(|chapter| &chapter.sections).chain(present).flat_map(|sections| &sections.0);
@@ -55,6 +56,7 @@ impl Draft<'_> {
         }
         if let Some(past) = view.past.as_mut().map(Arc::make_mut) {
             past.chapters.iter_mut().for_each(|chapter| from_sections(&mut chapter.sections));
+            from_sections(&mut past.present);
             from_text(&mut past.closing);
         }
         true

@@ -67,14 +67,23 @@ pub struct Flattened {
 
 impl Flattened {
     /// `reply` is the one that ended the turn after the history's last step.
-    pub fn new(history: &History, steps: Range<usize>, reply: Option<&str>, chunk_bytes: usize) -> Flattened {
+    pub fn new(
+        history: &History,
+        view: &View,
+        steps: Range<usize>,
+        reply: Option<&str>,
+        chunk_bytes: usize,
+    ) -> Flattened {
+        let first = view.first_number();
         let output_text = |output: usize| match history.output(output).image() {
             Some(_) => "(an image)".to_owned(),
             None => abridged(&history.output(output).text(), ITEM_BYTES),
         };
-        let steps = steps.map(|step| transcript(history, step, false, output_text, |call| abridged(&call, ITEM_BYTES)));
+        let steps = steps.map(|step| {
+            transcript(history, step, first + step, false, output_text, |call| abridged(&call, ITEM_BYTES))
+        });
         let reply = reply.map(|text| {
-            format!("[step {}: assistant, ending its turn]\n{}\n", history.steps.len(), without_labels(text))
+            format!("[step {}: assistant, ending its turn]\n{}\n", first + history.steps.len(), without_labels(text))
         });
         let mut chunks: Vec<String> = Vec::new();
         for text in steps.chain(reply) {

@@ -38,7 +38,8 @@ impl Source {
     pub fn of(history: &History) -> Source {
         let output_text = |output: usize| history.output(output).text().into_owned();
         let head = history.items[..history.head].iter().map(|item| item.text().into_owned() + "\n");
-        let steps = (0..history.steps.len()).map(|step| transcript(history, step, true, output_text, |call| call));
+        let steps =
+            (0..history.steps.len()).map(|step| transcript(history, step, step, true, output_text, |call| call));
         let may_instruct = |item: &usize| {
             history
                 .voice(*item)

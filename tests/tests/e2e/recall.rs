@@ -5,10 +5,10 @@ use longhaul_tests::{Agent, Proxy};
 
 use crate::common::*;
 
-const RULE: &str = "Never touch the vendor folder.";
-const DECISION: &str = "We keep cents throughout, since rounding twice lost a penny.";
+pub const RULE: &str = "Never touch the vendor folder.";
+pub const DECISION: &str = "We keep cents throughout, since rounding twice lost a penny.";
 
-fn decided<'a>(proxy: &'a Proxy, api: Api) -> Agent<'a> {
+pub fn decided<'a>(proxy: &'a Proxy, api: Api) -> Agent<'a> {
     let mut agent = proxy.agent(api);
     set_header(&mut agent, "user-agent", OPENCODE);
     set_header(&mut agent, "x-session-id", "one");
@@ -19,16 +19,17 @@ fn decided<'a>(proxy: &'a Proxy, api: Api) -> Agent<'a> {
     agent
 }
 
-fn harness_compacts(agent: &mut Agent) {
+pub fn harness_compacts(agent: &mut Agent) {
+    let summary = format!("Some files were linted, in {} bytes.", agent.conversation.request().body.len());
     agent.user("Your task is to create a detailed summary of the conversation so far. Respond with text only.");
-    agent.ask(Answer::text("Some files were linted."));
+    agent.ask(Answer::text(&summary));
     agent.conversation.messages.clear();
-    agent.user("This session is being continued from a previous conversation. Some files were linted.");
+    agent.user(&format!("This session is being continued from a previous conversation. {summary}"));
 }
 
-/// The content of the index that `text` names.
-fn index_in(proxy: &Proxy, text: &str) -> Option<String> {
-    let path = proxy.paths_in(text).into_iter().find(|path| path.to_string_lossy().contains("/index-"))?;
+/// The content of the last index that `text` names.
+pub fn index_in(proxy: &Proxy, text: &str) -> Option<String> {
+    let path = proxy.paths_in(text).into_iter().rfind(|path| path.to_string_lossy().contains("/index-"))?;
     std::fs::read_to_string(path).ok()
 }
 
@@ -45,8 +46,7 @@ fn the_dialogue_and_the_old_files_come_back_once_and_stay() {
                 units.map(|unit| unit.role).collect::<Vec<_>>()
             };
             assert_eq!((speakers(RULE), speakers(DECISION)), (vec![Role::User], vec![Role::Assistant]), "{api:?}");
-            let indexes = std::iter::successors(index_in(&proxy, &first.prompt.text()), |text| index_in(&proxy, text));
-            assert!(indexes.take(2).any(|index| index.contains(RULE)));
+            assert!(index_in(&proxy, &first.prompt.text()).unwrap().contains(RULE));
             assert!(agent.shell("ls src", "main.rs").prompt.extends(&first.prompt));
             lint_files(&mut agent, 0..3);
         }

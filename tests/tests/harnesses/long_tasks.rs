@@ -90,7 +90,7 @@ fn leave(stage: &Stage, harness: Harness, id: &str) {
                 has_summary && !last.prompt.contains("<checkpoint>\nlonghaul wrote"),
                 "the harness did not compact"
             );
-            assert!(!said.contains("no longer fits"), "{said}");
+            assert!(!said.contains("no longer fits") && said.contains("is released"), "{said}");
             let breaks = stage.api("breaks");
             let blamed = breaks.as_array().unwrap().last().filter(|found| found["by"] == "harness");
             assert_eq!(blamed, None, "longhaul asked for that compaction");

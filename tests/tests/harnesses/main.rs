@@ -1,6 +1,7 @@
 //! The real harnesses, started by `longhaul run`, against the simulated provider. `.ci/suites/harnesses` runs these.
 
 mod bedrock;
+mod carrying_on;
 mod gateways;
 mod harness;
 mod logs;

@@ -7,8 +7,9 @@ use longhaul_store::{ConversationId, Tenant};
 use longhaul_strategies::words::{duration, opening};
 
 use crate::cli::output::{Amount, percent, print, print_json, short, size, table};
+use crate::host::machine_name;
 use crate::reports::quota::{Estimate, Subscriptions, WithQuota};
-use crate::reports::resume::resume_command;
+use crate::reports::resume::{carry_on_command, resume_command};
 use crate::reports::{Viewpoint, find};
 
 const TITLE_BYTES: usize = 40;
@@ -52,12 +53,23 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
         return Ok(print(format!("No conversation yet. {next}."))?);
     }
     let now = viewpoint.now;
+    let mut carried = HashSet::new();
+    for Listed { row, .. } in rows.iter().filter(|listed| listed.row.parent.is_some()) {
+        if tenant.standing(row.id)?.controls.carried_from == row.parent {
+            carried.insert(row.id);
+        }
+    }
     let line = |(Listed { row, quota }, depth): (&Listed, usize)| {
         let used = quota.as_ref().and_then(|quota| quota.used);
         let branch = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
+        let kind = match row.parent {
+            _ if row.side => "(one-off) ".to_owned(),
+            Some(parent) if carried.contains(&row.id) => format!("(from {}) ", short(parent)),
+            _ => String::new(),
+        };
         [
             short(row.id),
-            format!("{branch}{}{}", if row.side { "(one-off) " } else { "" }, opening(&row.title, TITLE_BYTES)),
+            format!("{branch}{kind}{}", opening(&row.title, TITLE_BYTES)),
             row.project.as_deref().map(last_part).unwrap_or_default(),
             row.harness.clone(),
             row.model.clone().unwrap_or_default(),
@@ -73,15 +85,26 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
     // A sub-agent has its parent's session.
     let mut sessions = HashSet::new();
     let main = as_tree(&rows).into_iter().map(|(listed, _)| &listed.row).filter(|row| !row.side);
-    let ways = main.filter(|row| row.session.is_none() || sessions.insert(&row.session)).filter_map(|row| {
-        let command = resume_command(&row.harness, row.session.as_deref(), row.project.as_deref())?;
-        Some(format!("\n{}  {}", short(row.id), command.replace('\n', " ")))
-    });
-    let ways: String = ways.take(RESUMABLE).collect();
+    let mut ways = Vec::new();
+    for row in main.filter(|row| row.session.is_none() || sessions.insert(&row.session)) {
+        if ways.len() < RESUMABLE {
+            ways.extend(way_back(tenant, &machine_name(viewpoint.config), row)?);
+        }
+    }
     if !ways.is_empty() {
-        print(format!("\nTo resume:{ways}"))?;
+        print(format!("\nTo resume:{}", ways.concat()))?;
     }
     Ok(())
+}
+
+/// A harness keeps its sessions on the machine that it ran on.
+fn way_back(tenant: &Tenant, machine: &str, row: &Listing) -> anyhow::Result<Option<String>> {
+    let command = match tenant.newest_request(row.id)?.map(|call| call.machine) {
+        Some(other) if other != machine && !other.is_empty() => carry_on_command(&row.harness, row.id)
+            .map(|command| format!("{command}  # its session is on {}", opening(&other, TITLE_BYTES))),
+        _ => resume_command(&row.harness, row.session.as_deref(), row.project.as_deref()),
+    };
+    Ok(command.map(|command| format!("\n{}  {}", short(row.id), command.replace('\n', " "))))
 }
 
 fn last_part(folder: &str) -> String {

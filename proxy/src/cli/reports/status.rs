@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use longhaul_providers::Seconds;
 use longhaul_store::reports::Listing;
-use longhaul_store::{ConversationId, CutKind, Tenant};
+use longhaul_store::{Controls, ConversationId, CutKind, Tenant};
 use longhaul_strategies::steering::Steering;
 use longhaul_strategies::words::{dollars, duration};
 use serde::{Deserialize, Serialize};
@@ -47,6 +47,8 @@ struct Status {
     #[serde(flatten)]
     listed: WithQuota<Listing, Estimate>,
     paused: bool,
+    /// `longhaul release` has finished.
+    released: bool,
     /// With retired lines and guides.
     notes: u64,
     fresh_cut: Option<CutKind>,
@@ -153,9 +155,10 @@ fn status(tenant: &Tenant, viewpoint: Viewpoint, args: &Args) -> anyhow::Result<
     let meters = seen.or(input.map(|input| input.meters(now))).unwrap_or_default();
     let limit = tenant.newest_request(id)?.and_then(|call| limit_at(&call, viewpoint)).or(listed.row.window);
     let steering = steering(tenant, id)?;
-    let (paused, last_change) = (controls(tenant, id)?.paused, Change::last(tenant, id, &steering)?);
+    let Controls { paused, released, .. } = controls(tenant, id)?;
+    let last_change = Change::last(tenant, id, &steering)?;
     let notes = steering.in_force().count() as u64;
-    Ok(Some(Status { paused, notes, listed, fresh_cut, limit, last_change, meters, overage, now }))
+    Ok(Some(Status { paused, released, notes, listed, fresh_cut, limit, last_change, meters, overage, now }))
 }
 
 impl Status {
@@ -180,6 +183,7 @@ impl Status {
             self.overage.then(|| "in overage".to_owned()),
             saved.map(|saved| format!("saved {saved}")),
             self.paused.then(|| "paused".to_owned()),
+            self.released.then(|| "released".to_owned()),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
     }

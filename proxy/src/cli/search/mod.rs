@@ -29,7 +29,7 @@ pub struct Args {
     /// Only this project: a folder, such as `.`, or its name in `longhaul ls`
     #[arg(long, value_name = "FOLDER")]
     project: Option<PathBuf>,
-    /// Only this conversation
+    /// Only this conversation, and those that it carries on
     #[arg(long = "in", value_name = "ID", conflicts_with = "project")]
     conversation: Option<String>,
     /// Only what these said
@@ -62,7 +62,7 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
     query.period = args.days.period(Clock::System.now())?;
     query.conversations = match (args.project, args.conversation) {
         (Some(name), _) => Some(project::conversations_of(tenant, &name)?),
-        (_, Some(name)) => Some(vec![find(tenant, &name)?.id]),
+        (_, Some(name)) => Some(tenant.with_origins(vec![find(tenant, &name)?.id])?),
         (None, None) => None,
     };
     let findings = tenant.find_words(&query)?;

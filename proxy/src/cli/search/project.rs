@@ -19,8 +19,9 @@ impl Project {
         Project(candidates.find(|above| above.join(".git").exists()).unwrap_or(&folder).to_owned())
     }
 
+    /// With those that they carry on, which may have been in another folder.
     pub fn conversations(&self, tenant: &Tenant) -> anyhow::Result<Vec<ConversationId>> {
-        conversations_where(tenant, |folder| Project::of(folder) == *self)
+        Ok(tenant.with_origins(conversations_where(tenant, |folder| Project::of(folder) == *self)?)?)
     }
 }
 

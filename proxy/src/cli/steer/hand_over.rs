@@ -1,25 +1,34 @@
 //! The file from which a new session carries on, for a harness that cannot be made to compact.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
 use longhaul_config::Config;
-use longhaul_store::{ConversationId, Tenant};
-use longhaul_strategies::Harness;
+use longhaul_engine::{Bequest, Carried, Project, Stretch, TenantFiles};
+use longhaul_store::{Conversation, NamedFile, Tenant};
+use longhaul_strategies::{File, Harness, Limits, Orders, Situation, moved};
 
 use super::Subject;
-use super::briefing::{briefing, whole_history};
+use super::briefing::{briefing, first_recent_step};
 use crate::cli::output::print;
-use crate::reports::context::{Laid, call_at, rebuild};
+use crate::reports::context::{Laid, rebuild};
 use crate::reports::memory::Memory;
+use crate::upstream::models::Models;
 use crate::upstream::runs::write_private;
+
+/// Under the 128 KiB that one argument of a command may have.
+const MOST_BYTES: usize = 120_000;
+/// The past is chosen as for a model with the first of these limits with which the file is short enough.
+const LIMITS: [u64; 4] = [80_000, 40_000, 20_000, 5000];
 
 impl Subject {
     pub(super) fn hand_over(&self, harness: Harness) -> anyhow::Result<()> {
         let folder = self.config.data_dir.join(super::HAND_OVER_FOLDER);
-        let note = write_hand_over(&self.config, &self.tenant, self.conversation.id, &folder, false)?;
+        let note = write_hand_over(&self.config, &self.tenant, &self.conversation, &folder, false)?;
         Ok(print(format!(
-            "Wrote {}\nTo go on without longhaul, start a new session in the project's folder, with that file as its \
+            "Wrote {}\nThat finishes the release. To go on without longhaul, start a new session in the project's folder, with that file as its \
              first message:\n\n  {}\n\nThe old session still needs longhaul. Before you delete the data folder, run \
              `longhaul uninstall`.",
             note.display(),
@@ -32,38 +41,62 @@ impl Subject {
 pub(super) fn write_hand_over(
     config: &Config,
     tenant: &Tenant,
-    id: ConversationId,
+    Conversation { id, project, .. }: &Conversation,
     folder: &Path,
     stands_alone: bool,
 ) -> anyhow::Result<PathBuf> {
-    let call = call_at(tenant, id, None)?;
-    let rebuilt = rebuild(tenant, &call)?;
-    let laid = Laid::out(&call, &rebuilt);
-    let memory = Memory::of(tenant, &call, &laid)?;
+    let stretches = &Stretch::all_of(tenant, *id)?;
+    let call = &stretches.last().context("no request of this conversation is stored yet")?.last;
+    let rebuilt = rebuild(tenant, call)?;
+    let laid = Laid::out(call, &rebuilt);
+    let memory = Memory::of(tenant, call, &laid)?;
+    let root = if stands_alone { folder.join("files") } else { config.spill_folder() };
+    let new_folder = &match rebuilt.view.folder.as_str() {
+        "" => Project::of(project.as_deref()).spill_folder(&id.to_string()),
+        own => own.to_owned(),
+    };
+    let situation = Situation {
+        now: call.at,
+        route: &rebuilt.route,
+        model: &Models::new(Arc::new(config.clone()))?.find(&call.model, call.api, call.at),
+        policy: &config.policy(&call.upstream, &call.model),
+        harness: Harness::named(&call.harness),
+        first_party: true,
+        may_call: false,
+        hit_rate: 1.0,
+        orders: &Orders::default(),
+        summary: None,
+        files: &TenantFiles::new(&root, tenant.clone()),
+        new_folder,
+    };
     let [note, record] = ["md", "history.txt"].map(|ending| folder.join(format!("{id}.{ending}")));
-    let texts = [(note.clone(), briefing(&memory, &record)), (record, whole_history(&laid, &memory))];
-    let mut files = Vec::from(texts.map(|(path, text)| (path, text.replace('\0', "").into_bytes())));
-    if stands_alone {
-        let (spill, copies) = (config.spill_folder(), folder.join("files"));
-        for path in rebuilt.view.files() {
-            let copy = path.strip_prefix(&spill).ok().map(|inner| copies.join(inner));
-            files.extend(copy.zip(tenant.file(path)?.map(Vec::from)));
-        }
-        for (_, content) in &mut files {
-            if let Ok(text) = str::from_utf8(content) {
-                *content = moved(text, &spill, &copies).into_bytes();
-            }
+    let recent = first_recent_step(&laid, &memory);
+    let old_folders = BTreeSet::from_iter(rebuilt.view.files().into_iter().filter_map(|path| path.parent()));
+    let mut written = None;
+    for limit in LIMITS {
+        let limits = Some(Limits { limit, near: limit, full: limit });
+        let bequest = Bequest { conversation: *id, stretches, shown_from: Some(recent), limits };
+        let carried = bequest.carry(tenant, &situation)?.context("a part of this conversation is not stored")?;
+        let text = briefing(&laid, &memory, &carried, recent, &record);
+        let text = old_folders.iter().fold(text, |text, old| moved(&text, old, &root.join(new_folder)));
+        let fits = text.len() <= MOST_BYTES;
+        written = Some((text, carried));
+        if fits {
+            break;
         }
     }
-    for (path, content) in files {
+    let (text, Carried { view, mut files, .. }) = written.context("no hand-over was made")?;
+    if !stands_alone {
+        // They go when the conversation is forgotten.
+        let named = |file: &File| NamedFile { path: file.path.clone(), content: file.content.clone().into() };
+        tenant.hold_files(*id, &Vec::from_iter(files.iter().map(named)))?;
+    }
+    let texts = [(record, view.whole_past(&files)), (note.clone(), text)];
+    files.extend(texts.map(|(path, text)| File { path, content: text.replace('\0', "").into_bytes() }));
+    for File { path, content } in files {
         write_private(&path, &content).with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(note)
-}
-
-/// `text` with the paths under one folder under another. A folder whose name only starts alike stays as it is.
-pub(super) fn moved(text: &str, from: &Path, to: &Path) -> String {
-    text.replace(&*from.join("").to_string_lossy(), &to.join("").to_string_lossy())
 }
 
 /// Starts a new session with the file as its first message.

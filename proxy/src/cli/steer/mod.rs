@@ -22,7 +22,7 @@ use super::output::{print, short};
 use super::reports::open;
 use super::{Settings, block_on};
 use crate::launch::control::Control;
-use crate::reports::conversation::controls;
+use crate::reports::conversation::{controls, newest_state};
 use crate::reports::find;
 
 /// Under the data folder.
@@ -161,8 +161,7 @@ impl Subject {
     }
 
     fn newest_state(&self) -> anyhow::Result<StepState> {
-        let head = self.tenant.find_head(self.conversation.id)?;
-        Ok(head.and_then(|head| serde_json::from_str(&head.step.state).ok()).unwrap_or_default())
+        Ok(newest_state(&self.tenant, self.conversation.id)?)
     }
 
     fn unpin(&self, item: usize) -> anyhow::Result<()> {
@@ -207,12 +206,16 @@ impl Subject {
     fn release(&self, wants_file: bool) -> anyhow::Result<()> {
         let harness = Harness::named(&self.conversation.harness);
         let is_unedited = self.tenant.find_head(self.conversation.id)?.is_some_and(|head| head.step.view.is_none());
-        if is_unedited && !wants_file {
+        if self.controls()?.released && !wants_file {
+            let name = harness.name();
+            Ok(print(format!("{} is released: {name} has compacted it, and can go on without longhaul.", self.id()))?)
+        } else if is_unedited && !wants_file {
             Ok(print(format!("{} has no edits, so it goes on without longhaul as it is.", self.id()))?)
         } else if harness.recovers_from_overflow() && !wants_file {
             let outcome = format!(
                 "to be released. Send one more message in this conversation, through longhaul: {} will compact its \
-                 own history, and after that it can go on without longhaul.",
+                 own history, and after that it can go on without longhaul. The status line, `longhaul run` on exit and \
+                 this command then say \"released\".",
                 harness.name()
             );
             self.order(|controls| (controls.release, controls.handed_back_bytes) = (true, 0), &outcome)

@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use longhaul_config::Config;
 use longhaul_store::{Conversation, StoreError, Tenant};
-use longhaul_strategies::Harness;
 use longhaul_strategies::words::opening;
+use longhaul_strategies::{Harness, moved};
 
-use super::hand_over::{moved, start_command, write_hand_over};
+use super::hand_over::{start_command, write_hand_over};
 use crate::cli::output::{counted, print, short};
 use crate::cli::reports::open;
 use crate::host::shell_word;
@@ -45,7 +45,7 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
         count => format!("Without longhaul, the provider may refuse {}:", counted(count as u64, "conversation")),
     })?;
     for (tenant, conversation) in &edited {
-        let written = write_hand_over(config, tenant, conversation.id, &folder, true);
+        let written = write_hand_over(config, tenant, conversation, &folder, true);
         (saved, lost) = (saved || written.is_ok(), lost + u64::from(written.is_err()));
         print(ways_on(conversation, written))?;
     }

@@ -1,0 +1,124 @@
+//! A conversation's memory, for another session: one that `longhaul run --from` starts, or one that reads a hand-over.
+
+use std::path::Path;
+
+use longhaul_providers::Prompt;
+use longhaul_store::{ConversationId, Result, Tenant};
+use longhaul_strategies::summary::Summary;
+use longhaul_strategies::{Earlier, File, Files, History, Limits, Situation, State, View, carry_on, recall};
+
+use crate::rebuild::load_view;
+use crate::{Rebuilt, StepState, Stretch};
+
+pub struct Carried {
+    /// It has nothing but the past.
+    pub view: View,
+    /// All that it names, in the situation's new folder.
+    pub files: Vec<File>,
+    /// The number of the newest request's step 0.
+    pub first_number: usize,
+}
+
+/// What a conversation has to pass on.
+pub struct Bequest<'a> {
+    pub conversation: ConversationId,
+    pub stretches: &'a [Stretch],
+    /// The first step of the newest request that the next session is shown in some other way.
+    pub shown_from: Option<usize>,
+    /// Those of the next session.
+    pub limits: Option<Limits>,
+}
+
+impl Bequest<'_> {
+    /// `None` if its newest request is not stored.
+    pub fn carry(&self, tenant: &Tenant, situation: &Situation) -> Result<Option<Carried>> {
+        let standing = tenant.standing(self.conversation)?;
+        let summary: Option<Summary> = standing.summary.as_deref().map(serde_json::from_str).transpose()?;
+        let steering = standing.steering.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
+        let mut store = Pending { store: situation.files, files: Vec::new() };
+        let mut current: Option<Ended> = None;
+        for stretch in self.needed(tenant)? {
+            let Some(mut next) = Ended::of(tenant, stretch)? else { return Ok(None) };
+            if let Some(ended) = current {
+                let situation = Situation { files: &store, summary: None, ..*situation };
+                let history = History::new(&next.prompt);
+                let (past, files) = recall(&situation, ended.with(&History::new(&ended.prompt)), &history);
+                // Its checkpoint has numbered the steps without this past.
+                next.view.checkpoint = None;
+                next.view = next.view.following(&past, &situation, &history);
+                store.files.extend(files);
+                store.keep_named(&past);
+            }
+            current = Some(next);
+        }
+        let Some(ended) = current else { return Ok(None) };
+        let history = History::new(&ended.prompt);
+        let end = self.shown_from.unwrap_or(history.steps.len());
+        let last = Situation { files: &store, summary: summary.as_ref(), ..*situation };
+        let (mut view, files) = carry_on(&last, ended.with(&history), end, self.limits, &steering);
+        store.files.extend(files);
+        let files = view.move_past_to(situation.new_folder, &store);
+        Ok(Some(Carried { view, files, first_number: ended.view.first_number() }))
+    }
+
+    /// A view mostly holds all that came before it. One that was imported, observed or released does not.
+    fn needed(&self, tenant: &Tenant) -> Result<&[Stretch]> {
+        let certain = &self.stretches[self.stretches.iter().rposition(|stretch| stretch.is_in_doubt).unwrap_or(0)..];
+        for (at, stretch) in certain.iter().enumerate().skip(1) {
+            let view = stretch.last.view.map(|id| load_view(tenant, id)).transpose()?;
+            if !view.is_some_and(|view| view.has_past()) {
+                return Ok(&certain[at - 1..]);
+            }
+        }
+        Ok(&certain[certain.len().saturating_sub(1)..])
+    }
+}
+
+/// A stretch's last request, with its reply.
+struct Ended {
+    prompt: Prompt,
+    view: View,
+    state: State,
+}
+
+impl Ended {
+    fn of(tenant: &Tenant, Stretch { last, reply, .. }: &Stretch) -> Result<Option<Ended>> {
+        let Some(Rebuilt { original, view, .. }) = Rebuilt::of(tenant, last)? else { return Ok(None) };
+        let prompt = reply.as_ref().and_then(|reply| original.followed_by(reply)).unwrap_or(original);
+        let step = tenant.steps(&Vec::from_iter(last.link.map(|link| link.step)))?.pop();
+        let state = step.and_then(|step| serde_json::from_str::<StepState>(&step.state).ok()).unwrap_or_default();
+        Ok(Some(Ended { prompt, view, state: state.planner }))
+    }
+
+    fn with<'a>(&'a self, history: &'a History<'a>) -> Earlier<'a> {
+        Earlier { history, view: &self.view, state: &self.state }
+    }
+}
+
+/// The stored files, and those that have yet to be stored.
+struct Pending<'a> {
+    store: &'a dyn Files,
+    files: Vec<File>,
+}
+
+impl Pending<'_> {
+    fn keep_named(&mut self, view: &View) {
+        let named = view.files();
+        self.files.retain(|file| named.contains(&file.path));
+    }
+}
+
+impl Files for Pending<'_> {
+    fn root(&self) -> &Path {
+        self.store.root()
+    }
+
+    fn name(&self, content: &[u8]) -> String {
+        self.store.name(content)
+    }
+
+    fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        let pending = self.files.iter().rfind(|file| file.path == path);
+        pending.map(|file| file.content.clone()).or_else(|| self.store.read(path))
+    }
+}

@@ -1,0 +1,88 @@
+//! A conversation's whole history. Once the harness has compacted, no single request holds it.
+
+use longhaul_providers::{Kind, Prompt, Section};
+use longhaul_store::{Call, CallId, ConversationId, Result, Tenant, Waypoint};
+use longhaul_strategies::History;
+
+use crate::Rebuilt;
+
+/// A part of a conversation that ends where the harness dropped its history, or else with the newest request.
+pub struct Stretch {
+    pub last: Call,
+    /// How many messages its first request had, among which are all that the harness has kept. Zero in the first.
+    pub opening: usize,
+    /// The answer to its last request, unless the harness has carried that over into the next.
+    pub reply: Option<Vec<u8>>,
+    /// The harness's request for a summary, where only that holds the last results.
+    pub closing: Option<CallId>,
+    /// Which history it follows is not certain.
+    pub is_in_doubt: bool,
+}
+
+impl Stretch {
+    /// Those of the branch that the conversation is on, oldest first. Empty if no request is stored.
+    pub fn all_of(tenant: &Tenant, conversation: ConversationId) -> Result<Vec<Stretch>> {
+        let waypoints = tenant.waypoints(conversation)?;
+        // The newest counts even if it was refused, since it may hold the user's last words.
+        let newest = waypoints.iter().rposition(|waypoint| waypoint.is_step);
+        let counts = |&at: &usize| waypoints[at].is_step && waypoints[at].is_answered || Some(at) == newest;
+        let steps = Vec::from_iter((0..waypoints.len()).filter(counts));
+        let newest = match newest {
+            Some(at) => tenant.call(waypoints[at].call)?,
+            None => tenant.newest_request(conversation)?,
+        };
+        let Some((newest, prompt)) = newest.map(|call| stored(tenant, call.id)).transpose()?.flatten() else {
+            return Ok(Vec::new());
+        };
+        // Sizes are estimates, so they only tell which requests are worth comparing.
+        let may_part = |last: &Waypoint, next: &Waypoint| {
+            let has_shrunk = next.history_tokens < last.history_tokens * 3 / 4;
+            prompt.is_delta || has_shrunk || next.follows_compaction || !next.is_answered
+        };
+        let (mut stretches, mut opening, mut is_in_doubt) = (Vec::new(), 0, false);
+        for &[at, next_at] in steps.array_windows().filter(|[at, next]| may_part(&waypoints[*at], &waypoints[*next])) {
+            let Some((last, before)) = stored(tenant, waypoints[at].call)? else { continue };
+            let Some((first, after)) = stored(tenant, waypoints[next_at].call)? else { continue };
+            let (earlier, later) = (History::new(&before), History::new(&after));
+            let is_retry = last.link.is_some() && last.link == first.link;
+            if is_retry || !after.is_delta && goes_on(&earlier, &later) {
+                continue;
+            }
+            let mut reply = tenant.reply(&last)?;
+            reply.take_if(|reply| repeats(&after, reply));
+            let closing = closing_among(tenant, &waypoints[at..next_at], &earlier)?;
+            stretches.push(Stretch { last, opening, reply, closing, is_in_doubt });
+            opening = after.entries.iter().filter(|entry| entry.section == Section::History).count();
+            is_in_doubt = !after.is_delta && first.link.is_some_and(|link| link.parent.is_none());
+        }
+        stretches.push(Stretch { reply: tenant.reply(&newest)?, last: newest, opening, closing: None, is_in_doubt });
+        Ok(stretches)
+    }
+}
+
+fn stored(tenant: &Tenant, id: CallId) -> Result<Option<(Call, Prompt)>> {
+    let Some(call) = tenant.call(id)? else { return Ok(None) };
+    Ok(Rebuilt::request(tenant, &call)?.map(|prompt| (call, prompt)))
+}
+
+/// Whether `later` extends that history or goes back in it, and so takes its place.
+fn goes_on(earlier: &History, later: &History) -> bool {
+    let summary = |history: &History| history.own_summary().map(|summary| summary.id);
+    let shared = later.steps.len().saturating_sub(2);
+    let is_rewind = || earlier.steps[shared].keys.print == later.steps[shared].keys.print;
+    summary(earlier) == summary(later) && (later.steps.len() >= earlier.steps.len() || is_rewind())
+}
+
+fn repeats(prompt: &Prompt, reply: &[u8]) -> bool {
+    let Ok(reply) = Prompt::of_message(prompt.api, reply) else { return false };
+    let mut kept = prompt.items().filter(|item| item.part.kind == Kind::Assistant);
+    kept.any(|item| reply.items().any(|said| said.text() == item.text()))
+}
+
+fn closing_among(tenant: &Tenant, waypoints: &[Waypoint], last: &History) -> Result<Option<CallId>> {
+    let Some(asking) = waypoints.iter().rfind(|waypoint| !waypoint.is_step) else { return Ok(None) };
+    let Some((_, prompt)) = stored(tenant, asking.call)? else { return Ok(None) };
+    let history = History::new(&prompt);
+    let extends = history.ends.iter().any(|end| end.print == last.keys().print);
+    Ok((extends && history.outputs.len() > last.outputs.len()).then_some(asking.call))
+}
