@@ -83,10 +83,9 @@ impl Budget {
         shorten_longest(lines, Rank::Current, self.user_bytes - earlier.min(self.user_bytes / 4));
         let requests = self.user_bytes.saturating_sub(total(lines, Rank::Current)).max(self.user_bytes / 4);
         shorten_longest(lines, Rank::Request, requests);
-        let (mut rules, others): (Vec<_>, Vec<_>) =
-            of_rank(lines, Rank::Request).into_iter().partition(|line| line.shown().is_some_and(sets_a_rule));
-        rules.splice(..0, others);
-        self.drop_first(rules, requests);
+        let mut rules_last = of_rank(lines, Rank::Request);
+        rules_last.sort_by_cached_key(|line| line.shown().is_some_and(sets_a_rule));
+        self.drop_first(rules_last, requests);
         self.drop_first(of_rank(lines, Rank::CurrentRemark), self.remark_bytes);
         self.drop_first(of_rank(lines, Rank::Remark), 0);
         let reports = self.lasting_bytes.saturating_sub(self.choose_rules(lines));
@@ -115,7 +114,6 @@ impl Budget {
         }
         let faded = lines.iter().rposition(|line| line.rank == Rank::Gist).unwrap_or(0);
         for line in of_rank(&mut lines[..faded], Rank::Report) {
-            line.rank = Rank::Remark;
             line.stays = false;
         }
         for line in of_rank(&mut lines[..faded], Rank::Request) {
@@ -131,7 +129,8 @@ impl Budget {
         total(lines, Rank::Found) + total(lines, Rank::Rule)
     }
 
-    /// The first of `lines` leave until the rest fit. More leave than must, so that the next compactions find the start of the view unchanged, and cached.
+    /// The first of `lines` leave until the rest fit. More leave than must, so that the next compactions find the start
+    /// of the view unchanged, and cached.
     fn drop_first(self, lines: Vec<&mut Line>, room: usize) {
         let stride = ((room as f64 * self.fade_share) as usize).next_power_of_two().div_ceil(2);
         let bytes: usize = lines.iter().map(|line| line.bytes).sum();

@@ -52,6 +52,12 @@ pub(super) fn arrange(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, li
     Dialogue { settled: last_turn, ..walk.dialogue }
 }
 
+/// A scratch file keeps its folder, or it would read as a change to the project.
+fn short_name(path: &str) -> String {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    opening(if path.strip_prefix("/tmp/") == Some(name) { path } else { name }, 60)
+}
+
 /// What has left since the last note.
 #[derive(Default)]
 struct Gap {
@@ -147,8 +153,7 @@ impl Walk<'_> {
         gap.calls += results;
         gap.has_replies |= loses_reply;
         let edits = outputs.filter_map(|output| succeeded(history, output)).filter(|call| call.action == Action::Edit);
-        for name in edits.flat_map(|call| &call.files).map(|path| opening(path.rsplit('/').next().unwrap_or(path), 60))
-        {
+        for name in edits.flat_map(|call| &call.files).map(|path| short_name(path)) {
             if !gap.changed.contains(&name) {
                 gap.changed.push(name);
             }
