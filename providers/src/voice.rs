@@ -161,6 +161,8 @@ impl Voice {
             _ if is_cline_result && text.ends_with("] Result:") => Voice::ResultHeading,
             _ if is_cline_result || is_shell_output => Voice::Result,
             "[Request interrupted by user]" | "[Request interrupted by user for tool use]" => Voice::Interruption,
+            // Claude Code, after the result of its tool search.
+            "Tool loaded." => Voice::Reminder,
             _ => Voice::Person,
         }
     }
@@ -188,6 +190,7 @@ mod tests {
             ("<system-reminder>\nContents of /p/CLAUDE.md:\nUse tabs.</system-reminder>", Rules),
             ("<system-reminder>\nPlan mode is active.</system-reminder>", Mode),
             ("<system-reminder>Your todo list is empty.</system-reminder>", Reminder),
+            ("Tool loaded.", Reminder),
             ("<system-reminder>These tools are new: lookup</system-reminder>", Rules),
             ("<task-notification>Done</task-notification>\nFull transcript at /t", Report),
             ("This session is being continued from a previous conversation that ran out of context.", Summary),

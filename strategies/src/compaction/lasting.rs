@@ -8,6 +8,9 @@ use crate::History;
 use crate::draft::Draft;
 use crate::placeholder::PLACEHOLDER_BYTES;
 
+/// How Codex opens the item that gives a sub-agent its task. The task itself is encrypted, so no file can hold it.
+const NEW_TASK: &str = "Message Type: NEW_TASK";
+
 #[derive(Default)]
 pub(crate) struct Lasting {
     pub kept: BTreeSet<usize>,
@@ -18,12 +21,15 @@ pub(crate) struct Lasting {
 }
 
 /// Of the steps before `end` that are still in the view. The newest get the room first. Pinned steps need none, and
-/// neither does the step that set the present work off, which may be a sub-agent's task.
+/// neither do the step that set the present work off and that of a sub-agent's newest task.
 pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> Lasting {
     let history = draft.history;
     let earlier = draft.view.checkpoint.iter().flat_map(|checkpoint| checkpoint.kept_steps.iter().copied());
     let shown = earlier.chain(draft.view.boundary().max(1)..end).filter(|&step| step < end);
     let opening = (0..history.steps.len()).rfind(|&step| !history.has_call(step));
+    // A sub-agent starts with a copy of its parent's history, so its task follows the call that spawned it.
+    let task = history.items.iter().rposition(|item| item.part.kind == Kind::Unknown && item.json().contains(NEW_TASK));
+    let openings = [opening, task.map(|item| history.step_of(item))];
     let mut lasting = Lasting::default();
     let mut newer_skills = HashSet::new();
     for step in shown.rev() {
@@ -35,7 +41,7 @@ pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> Lasting {
             continue;
         }
         let bytes = weight_when_kept(history, step, is_whole);
-        if Some(step) == opening || draft.situation.orders.pins.range(outputs).next().is_some() {
+        if openings.contains(&Some(step)) || draft.situation.orders.pins.range(outputs).next().is_some() {
             lasting.kept.insert(step);
         } else if lasting.filed.is_empty() && lasting.bytes + bytes <= room {
             lasting.kept.insert(step);

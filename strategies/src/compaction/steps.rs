@@ -25,8 +25,7 @@ pub(super) fn bound_steps(history: &History, boundary: usize, wanted: impl Itera
     };
     let mut kept: BTreeSet<usize> = wanted.chain((1..boundary).filter(bears_state)).collect();
     let late_results = history.outputs.iter().filter_map(|output| Some((history.step_of(output.call?), output.step)));
-    // A hosted tool's result may open the next assistant turn, and has no call id that we read.
-    let continued = (2..=boundary).filter(|&step| history.items[history.steps[step].items.start].is_hosted_result());
+    let continued = (2..=boundary).filter(|&step| continues_a_reply(history, step));
     let links = late_results.filter(|(call, result)| call != result).chain(continued.map(|step| (step - 1, step)));
     let links: Vec<(usize, usize)> = links.collect();
     loop {
@@ -36,6 +35,15 @@ pub(super) fn bound_steps(history: &History, boundary: usize, wanted: impl Itera
             None => return kept.into_iter().filter(|step| (1..boundary).contains(step)).collect(),
         }
     }
+}
+
+/// A hosted tool's result may open the next assistant turn, and has no call id that we read. Codex puts "aborted"
+/// right after each call that has no result, which parts a reply's later calls from the reasoning that they need.
+fn continues_a_reply(history: &History, step: usize) -> bool {
+    let start = history.steps[step].items.start;
+    let (before, first) = (history.items[start - 1], history.items[start]);
+    let is_aborted = || matches!(before.part.kind, Kind::Output(_)) && before.text() == "aborted";
+    first.is_hosted_result() || matches!(first.part.kind, Kind::Call(_)) && is_aborted()
 }
 
 /// A read that stays says so if a later change to its file does not.

@@ -174,3 +174,31 @@ fn a_long_paragraph_and_a_sub_agents_findings_stay_whole_while_there_is_room() {
     let view = last_view(&mut rig, &mut harness);
     assert!(view.contains(&paragraph) && view.contains(&findings));
 }
+
+/// As Codex sends it: the parent's calls, each with a result of Codex's own, and then the task.
+#[test]
+fn a_sub_agents_task_needs_no_room_and_the_calls_before_it_keep_their_reasoning() {
+    let (mut rig, mut harness) = started(Api::Responses);
+    let spawning = Answer::call("spawn_agent", json!({})).and_call("wait_agent", json!({}));
+    rig.ask(&mut harness, spawning.thinking("An audit comes first."));
+    harness.results(["aborted", "aborted"]);
+    let heading = json!({"type": "input_text", "text": "Message Type: NEW_TASK\nPayload:\n"});
+    let sealed = json!({"type": "encrypted_content", "encrypted_content": "SEALED"});
+    let fork = |body: &mut Value| {
+        let input = body["input"].as_array_mut().unwrap();
+        let result = input.iter().position(|item| item["output"] == "aborted").unwrap();
+        input.swap(result - 1, result);
+        input.insert(result + 2, json!({"type": "agent_message", "content": [heading, sealed]}));
+    };
+    let mut has_filed = false;
+    for number in 0..20 {
+        rig.provider.answer_next(Answer::call(if number < 6 { "skill" } else { "bash" }, json!({"name": number})));
+        let call = rig.send(harness.request().edited(fork).unwrap(), false, false);
+        assert_eq!(call.seen.refusal, None);
+        assert!(call.seen.prompt.contains("SEALED"), "lost at step {number}");
+        has_filed |= call.warnings.iter().any(|warning| matches!(warning, Warning::LastingFiled(_)));
+        harness.receive(&call.seen.reply.body()).unwrap();
+        harness.results([filler(number, 9000)]);
+    }
+    assert!(has_filed, "the room was never full");
+}
