@@ -17,7 +17,9 @@ const SETTINGS: [&str; 5] =
 
 pub fn read(incoming: &Incoming) -> Prompt {
     let body = incoming.body;
-    let tools = list(&body["tools"]).iter().map(|tool| (Content::Tools(unmarked(tool).to_string()), tool));
+    // A deferred tool is no part of the prefix, so declaring one breaks neither the cache nor bound thinking.
+    let tools = list(&body["tools"]).iter().filter(|tool| tool["defer_loading"] != true);
+    let tools = tools.map(|tool| (Content::Tools(unmarked(tool).to_string()), tool));
     // Only Anthropic's own servers take Claude Code's first block out of the prompt.
     let is_attribution = |block: &Value| text(&block["text"]).starts_with("x-anthropic-billing-header");
     let is_removed =
