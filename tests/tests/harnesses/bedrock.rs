@@ -3,13 +3,13 @@
 use longhaul_sim::{Credential, Purpose};
 
 use crate::harness::Harness;
-use crate::long_tasks::{STEPS, has_pruned_output};
-use crate::model::{HARNESS_SUMMARY, has_call, work};
+use crate::long_tasks::{has_pruned_output, work_with_a_late_summary};
+use crate::model::{HARNESS_SUMMARY, has_call};
 use crate::stage::Stage;
 
 fn outgrow_the_window(mut stage: Stage, path: &str) {
     stage.variables.extend([("AWS_REGION", "eu-west-1".into()), ("AWS_EC2_METADATA_DISABLED", "true".into())]);
-    let said = stage.start(Harness::Claude, work(Harness::Claude, 0..STEPS));
+    let said = stage.start(Harness::Claude, work_with_a_late_summary(&stage, Harness::Claude));
 
     stage.assert_nothing_refused();
     let last = stage.last_step();

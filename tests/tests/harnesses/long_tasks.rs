@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use longhaul_sim::{Answer, Prompt, Purpose};
+use longhaul_sim::{Answer, Fault, Gate, Prompt, Purpose};
+use longhaul_tests::lines;
 use serde_json::json;
 
 use crate::harness::{Harness, for_each_harness};
@@ -14,6 +15,15 @@ pub const STEPS: u64 = TERSE_STEPS / 2 + 3 * WINDOW * 4 / 18_000 + 1;
 
 pub fn spill_and_read_back(harness: Harness) -> Vec<Move> {
     vec![Move::Say(harness.shell("cat big.log")), Move::ReadBack]
+}
+
+/// All [`STEPS`]. The first summary stalls until the terse ones are over, so only pruning can make room for those.
+pub fn work_with_a_late_summary(stage: &Stage, harness: Harness) -> Vec<Move> {
+    let gate = Gate::default();
+    stage.provider.fail_next(Purpose::Summary, Fault::Stall(gate.clone()));
+    let mut moves = work(harness, 0..STEPS);
+    moves.insert(TERSE_STEPS as usize, Move::Open(gate));
+    moves
 }
 
 #[track_caller]
@@ -39,7 +49,11 @@ fn edits<'a>(stage: &Stage, prompt: &'a Prompt) -> BTreeSet<&'a str> {
 
 fn three_windows(harness: Harness) {
     let stage = Stage::new();
-    let moves = spill_and_read_back(harness).into_iter().chain(work(harness, 0..STEPS)).collect();
+    if harness == Harness::Gemini {
+        // The others' limit. Its own is half the window, which its prompt and three steps would fill.
+        stage.configure(&format!("compact.limit_tokens = {}", WINDOW * 85 / 100));
+    }
+    let moves = spill_and_read_back(harness).into_iter().chain(work_with_a_late_summary(&stage, harness)).collect();
     let said = stage.start(harness, moves);
 
     assert_read_back(&stage, harness != Harness::Gemini);
@@ -141,4 +155,28 @@ fn codex_gets_a_flattened_summary_with_the_fields_that_its_header_needs() {
     let asked = stage.provider.records_of(Purpose::Summary).pop().expect("a summary was asked for");
     assert_eq!(asked.request.header("x-openai-internal-codex-responses-lite"), Some("true"));
     assert!(asked.prompt.calls().is_empty() && stage.last_step().prompt.contains("The work went on as the user asked"));
+}
+
+/// Claude Code adds the results that it is about to send to the reported usage, and compacts above 167,000 tokens.
+#[test]
+#[ignore = "needs the harnesses"]
+fn claude_never_compacts_by_itself_with_large_steps() {
+    const LARGE_STEPS: usize = 9;
+    let (mut stage, claude) = (Stage::with_default_sizes(), Harness::Claude);
+    stage.variables.push(("ANTHROPIC_MODEL", "claude-sonnet-4-6".into()));
+    let read = |name: String| {
+        stage.write(&format!("project/{name}"), lines(&name, 24_000));
+        claude.read(&name).calls
+    };
+    let three_reads = |step| (0..3).flat_map(|file| read(format!("{step}-{file}.txt"))).collect();
+    let moves = (0..LARGE_STEPS).map(|step| Move::Say(Answer { calls: three_reads(step), ..Answer::default() }));
+    stage.start(claude, moves.collect());
+
+    let steps = stage.steps();
+    assert_eq!(steps.len(), LARGE_STEPS + 1);
+    assert!(steps.iter().all(|step| !step.prompt.contains("Many logs were read.")), "the harness compacted");
+    for step in &steps[1..] {
+        assert_eq!(step.prompt.results().iter().rev().take_while(|result| result.len() > 24_000).take(3).count(), 3);
+    }
+    stage.assert_nothing_refused();
 }

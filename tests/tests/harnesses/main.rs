@@ -4,6 +4,7 @@ mod bedrock;
 mod carrying_on;
 mod gateways;
 mod harness;
+mod lasting;
 mod logs;
 mod long_tasks;
 mod memory;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use longhaul_sim::{Answer, Content, Prompt, Role, Simulator};
+use longhaul_sim::{Answer, Content, Gate, Prompt, Role, Simulator};
 
 use crate::harness::Harness;
 
@@ -18,6 +18,8 @@ pub enum Move {
     Say(Answer),
     /// Reads, with the harness's own tool, the file that the newest result names.
     ReadBack,
+    /// Lets a stalled reply go, and takes a small step.
+    Open(Gate),
 }
 
 /// Steps up to this one are nearly all tool output, so pruning is enough. Later ones need a summary.
@@ -65,6 +67,10 @@ pub fn play(simulator: &Simulator, harness: Harness, spill_folder: PathBuf, move
                 let start = result.find(&*spill_folder.to_string_lossy()).unwrap_or(result.len());
                 let path = result[start..].split(|c: char| c.is_whitespace() || "\\\"'`,;)]>".contains(c)).next();
                 harness.read(path.unwrap_or_default().trim_end_matches('.'))
+            }
+            Some(Move::Open(gate)) => {
+                gate.open();
+                harness.shell("pwd")
             }
             None => Answer::text(FINISHED),
         };

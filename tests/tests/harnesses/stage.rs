@@ -50,22 +50,25 @@ pub fn installed() -> PathBuf {
 }
 
 impl Stage {
+    /// With a small window, and sizes to match.
     pub fn new() -> Stage {
+        let stage = Stage::with_default_sizes();
+        stage.provider.configure(|profile| profile.window = WINDOW);
+        stage.configure(&format!(
+            "spill.above_bytes = 10000\nprune.floor_tokens = 25000\nprune.keep_recent_tokens = 4000\nmodels.'*'.window = {WINDOW}"
+        ));
+        stage
+    }
+
+    pub fn with_default_sizes() -> Stage {
         // Harnesses treat /tmp as a place that they may read.
         let name = format!("{}-", std::thread::current().name().unwrap_or_default().replace("::", "-"));
         let mut home = TempDir::with_prefix_in(name, installed()).unwrap();
         home.disable_cleanup(env::var_os("HARNESSES_KEEP").is_some());
         let port = lasting_port();
         let stage = Stage { provider: Provider::start().unwrap(), variables: Vec::new(), home, port };
-        stage.provider.configure(|profile| profile.window = WINDOW);
         let upstream = stage.provider.url();
-        let sizes = format!(
-            "spill.above_bytes = 10000\nprune.floor_tokens = 25000\nprune.keep_recent_tokens = 4000\nmodels.'*'.window = {WINDOW}"
-        );
-        stage.write(
-            ".config/longhaul/config.toml",
-            format!("listen = '127.0.0.1:{port}'\nupstream = '{upstream}'\n{sizes}"),
-        );
+        stage.write(".config/longhaul/config.toml", format!("listen = '127.0.0.1:{port}'\nupstream = '{upstream}'"));
         stage.write("project/big.log", lines("big", 20_000));
         (0..100).for_each(|number| {
             stage.write(&format!("project/part-{number}.log"), lines(&format!("part-{number}"), 9000))
