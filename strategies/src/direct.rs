@@ -1,30 +1,67 @@
 //! The run that the harness would have made alone, with its own cache and its own compactions.
+//!
+//! Some of it cannot be known, so there are two guesses. One settles every doubt against longhaul, and the other for it.
 
 use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Kind, Seconds, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::{History, Situation};
+use crate::{Harness, History, Situation};
 
-/// What the known harnesses keep word for word when they compact.
+/// What most harnesses keep word for word when they compact.
 const TAIL_TOKENS: f64 = 20_000.0;
+/// Gemini CLI keeps this share instead.
+const GEMINI_TAIL_SHARE: f64 = 0.3;
 /// About how long their summaries are.
 const SUMMARY_TOKENS: f64 = 2000.0;
 /// What they show of one output or call in a flattened summary request.
 const FLATTENED_ITEM_BYTES: usize = 2000;
+/// The most output that is put down to thinking again, after a cut has taken the reasoning of an open turn.
+const RETHINKING_TOKENS: u64 = 1000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct DirectRun {
-    /// The size and time of its last prompt.
-    pub tokens: u64,
-    pub at: Seconds,
-    /// The steps before this one would have been compacted.
-    pub first_step: usize,
-    /// The weight of the steps since then that only made up for what we had removed.
-    pub read_back_weight: usize,
+    #[serde(flatten)]
+    pub cheaper: Guess,
+    /// `None` while it is the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dearer: Option<Guess>,
     /// Whether it has ever differed from the real run.
     pub has_diverged: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Guess {
+    /// The size and time of its last prompt.
+    pub tokens: u64,
+    weight: usize,
+    at: Seconds,
+    /// The steps before this one would have been compacted.
+    first_step: usize,
+    /// The weight of the calls and outputs since then that only made up for what we had removed.
+    read_back_weight: usize,
+    /// The last step that held nothing else.
+    needless_step: usize,
+    /// The output that was last counted. If it only led to a needless step, it is taken off the next.
+    last_output: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Cheaper,
+    Dearer,
+}
+
+/// An output that the agent may have fetched only because we had removed something.
+#[derive(Clone, Copy)]
+pub(crate) struct Refetch {
+    pub output: usize,
+    /// The step that held what was removed.
+    pub source_step: usize,
+    /// It came from our own files, which a direct run does not have.
+    pub is_certain: bool,
 }
 
 /// The real call, as far as the direct one follows from it.
@@ -33,70 +70,162 @@ pub(crate) struct RealCall {
     pub tokens: u64,
     pub weight: usize,
     pub tokens_per_byte: f64,
+    pub growth: Growth,
     /// The client's own cache lifetime.
     pub is_long: bool,
     /// What the cache held with no help from us. Providers often keep an entry for longer than they promise.
     pub unaided: Held,
-    /// The harness or the provider spoiled the cache, which would have happened alike.
-    pub shared_miss: bool,
+    pub shared_miss: Option<Miss>,
+    /// Our cut took the reasoning of its open turn.
+    pub has_lost_reasoning: bool,
+}
+
+/// How the real prompt differs from the one before.
+#[derive(Clone, Copy)]
+pub(crate) enum Growth {
+    /// By this much, with no cut between them.
+    Counted {
+        tokens: f64,
+        weight: f64,
+    },
+    Cut,
+    /// There was none, or another model counted it.
+    Unknown,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Held {
-    /// The prompt before, or most of it.
+    /// The entry of the prompt before.
     Everything,
     Tokens(u64),
 }
 
+/// What the harness or the provider did to the cache, which would have happened alike.
+#[derive(Clone, Copy)]
+pub(crate) enum Miss {
+    /// None of the history was read.
+    Whole,
+    Tokens(u64),
+}
+
 impl DirectRun {
-    /// The calls that the harness would have made for this step.
-    pub fn step(&mut self, situation: &Situation, history: &History, real: &RealCall) -> Vec<Usage> {
+    /// Nothing differs so far, so it is the real run.
+    pub fn follow(&mut self, real: &RealCall, now: Seconds) {
+        let RealCall { tokens, weight, usage, .. } = *real;
+        self.cheaper = Guess { tokens, weight, at: now, last_output: usage.output, ..self.cheaper };
+    }
+
+    /// The harness has renewed its cache by itself.
+    pub fn renew(&mut self, now: Seconds) {
+        self.with_both(|guess, _| guess.at = now);
+    }
+
+    /// The oldest step that either guess still has.
+    pub fn first_step(&self) -> usize {
+        self.cheaper.first_step.min(self.dearer.unwrap_or(self.cheaper).first_step)
+    }
+
+    /// Takes these outputs of the newest step out of the run. Call it once for a step, before [`DirectRun::step`].
+    pub fn leave_out(&mut self, history: &History, refetches: &[Refetch]) {
+        self.with_both(|guess, side| {
+            // What its own compaction had dropped, it would have fetched again too.
+            let is_ours = |it: &&Refetch| it.is_certain || side == Side::Cheaper && it.source_step >= guess.first_step;
+            let ours: Vec<usize> = refetches.iter().filter(is_ours).map(|refetch| refetch.output).collect();
+            if !ours.is_empty() && ours.len() == history.newest().outputs.len() {
+                guess.read_back_weight += weight(history, history.newest().items.clone());
+                guess.needless_step = history.steps.len();
+            } else {
+                let items = ours.into_iter().flat_map(|it| [Some(history.output(it)), history.call_of(it)]);
+                guess.read_back_weight += items.flatten().map(|item| item.part.weight).sum::<usize>();
+            }
+        });
+    }
+
+    /// The calls that the harness would have made for this step, by the cheaper guess and by the dearer.
+    pub fn step(&mut self, situation: &Situation, history: &History, real: &RealCall) -> [Vec<Usage>; 2] {
+        self.with_both(|guess, side| guess.step(situation, history, real, side))
+    }
+
+    fn with_both<T>(&mut self, work: impl Fn(&mut Guess, Side) -> T) -> [T; 2] {
+        let mut dearer = self.dearer.unwrap_or(self.cheaper);
+        let outcomes = [work(&mut self.cheaper, Side::Cheaper), work(&mut dearer, Side::Dearer)];
+        self.dearer = (dearer != self.cheaper).then_some(dearer);
+        outcomes
+    }
+}
+
+impl Guess {
+    fn step(&mut self, situation: &Situation, history: &History, real: &RealCall, side: Side) -> Vec<Usage> {
+        let rethinking = if real.has_lost_reasoning && side == Side::Cheaper { RETHINKING_TOKENS } else { 0 };
+        let output = real.usage.output.saturating_sub(rethinking);
+        let counted = std::mem::replace(&mut self.last_output, output);
+        let pause = situation.now - std::mem::replace(&mut self.at, situation.now);
+        if self.needless_step == history.steps.len() {
+            // The harness alone would have got this answer one call earlier, in place of the one that we counted then.
+            self.last_output = output.max(counted);
+            return vec![Usage { output: output.saturating_sub(counted), ..Usage::default() }];
+        }
         let rules = situation.model.cache;
-        let is_warm = situation.now - self.at <= if real.is_long { rules.long_lifetime } else { rules.lifetime };
+        let is_warm = pause <= if real.is_long { rules.long_lifetime } else { rules.lifetime };
         let mut cached = match real.unaided {
             Held::Everything if self.tokens == 0 => u64::MAX,
             Held::Tokens(tokens) if self.tokens == 0 || !is_warm => tokens,
-            _ => self.tokens,
+            _ => real.after_miss(self.tokens, side),
         };
-        let mut calls = Vec::new();
         if self.first_step >= history.steps.len() {
-            (self.first_step, self.read_back_weight) = (0, 0);
+            (self.first_step, self.read_back_weight, self.weight) = (0, 0, 0);
         }
-        if situation.threshold(history.prompt).is_some_and(|threshold| self.tokens > threshold) {
-            calls.push(self.compact(situation, history, real, cached));
-            cached = cached.min((weight(history, 0..history.head) as f64 * real.tokens_per_byte) as u64);
+        let mut calls = Vec::new();
+        let mut tokens = self.size(situation, history, real, side);
+        // Claude Code adds the outputs that it is about to send to the usage that was last reported.
+        let judged = if situation.harness == Harness::ClaudeCode && self.tokens > 0 { tokens } else { self.tokens };
+        if situation.threshold(history.prompt).is_some_and(|threshold| judged > threshold) {
+            let tokens_per_byte = tokens as f64 / self.weight_of(history) as f64;
+            calls.push(self.compact(situation, history, tokens_per_byte, cached));
+            cached = cached.min((weight(history, 0..history.head) as f64 * tokens_per_byte) as u64);
+            tokens = (self.weight_of(history) as f64 * tokens_per_byte + SUMMARY_TOKENS) as u64;
         }
-        self.tokens = self.size(history, real);
-        self.at = situation.now;
-        let read = if real.shared_miss { cached.min(real.usage.read()) } else { cached }.min(self.tokens);
-        let read = if read < rules.minimum_tokens { 0 } else { read };
-        let mut usage = Usage { cache_read: Some(read), output: real.usage.output, ..Usage::default() };
-        *match rules.style {
-            CacheStyle::Prefix => &mut usage.input,
-            _ if self.tokens < rules.minimum_tokens => &mut usage.input,
-            _ if real.is_long => &mut usage.cache_write_long,
-            _ => &mut usage.cache_write,
-        } = self.tokens - read;
-        calls.push(usage);
+        (self.tokens, self.weight) = (tokens, self.weight_of(history));
+        calls.push(Usage { output, ..real.prompt_like(situation, self.tokens, cached) });
         calls
     }
 
-    /// The provider's count for the view, corrected by what the two prompts do not share.
-    fn size(&self, history: &History, real: &RealCall) -> u64 {
-        let (start, summary) = match self.first_step {
-            0 => (history.base, 0.0),
-            step => (history.steps[step].items.start, SUMMARY_TOKENS),
-        };
-        let whole = weight(history, 0..history.head) + weight(history, start..history.items.len());
-        let difference = whole as f64 - self.read_back_weight as f64 - real.weight as f64;
-        (real.tokens as f64 + difference * real.tokens_per_byte + summary) as u64
+    fn weight_of(&self, history: &History) -> usize {
+        let start = if self.first_step == 0 { history.base } else { history.steps[self.first_step].items.start };
+        let kept = weight(history, start..history.items.len()).saturating_sub(self.read_back_weight);
+        (weight(history, 0..history.head) + kept).max(1)
     }
 
-    fn compact(&mut self, situation: &Situation, history: &History, real: &RealCall, cached: u64) -> Usage {
+    /// It grows by what the provider counted for each new step. A view is denser or lighter than the history, so to
+    /// scale the whole from the view would make the size jump at each cut, and each jump would be billed as new input.
+    fn size(&self, situation: &Situation, history: &History, real: &RealCall, side: Side) -> u64 {
+        let weight = self.weight_of(history) as f64;
+        let added = weight - self.weight as f64;
+        let own_scale = self.tokens as f64 / self.weight as f64;
+        let tokens = match real.growth {
+            Growth::Counted { tokens, weight } if self.weight > 0 => {
+                self.tokens as f64 + tokens + (added - weight) * own_scale
+            }
+            Growth::Cut if self.weight > 0 => self.tokens as f64 + added * own_scale,
+            _ => {
+                let usual = real.tokens_per_byte.min(1.0 / situation.model.bytes_per_token);
+                let scale = if side == Side::Cheaper { usual } else { real.tokens_per_byte };
+                real.tokens as f64 + (weight - real.weight as f64) * scale
+            }
+        };
+        tokens as u64
+    }
+
+    fn compact(&mut self, situation: &Situation, history: &History, tokens_per_byte: f64, cached: u64) -> Usage {
+        let tail_tokens = match situation.harness {
+            Harness::ClaudeCode | Harness::Codex => 0.0,
+            Harness::GeminiCli => GEMINI_TAIL_SHARE * self.tokens as f64,
+            _ => TAIL_TOKENS,
+        };
         let mut kept = 0.0;
         let is_tail_full = |step: &usize| {
-            kept += weight(history, history.steps[*step].items.clone()) as f64 * real.tokens_per_byte;
-            kept >= TAIL_TOKENS
+            kept += weight(history, history.steps[*step].items.clone()) as f64 * tokens_per_byte;
+            kept >= tail_tokens
         };
         let first_step =
             (self.first_step + 1..history.steps.len()).rev().find(is_tail_full).unwrap_or(history.steps.len() - 1);
@@ -105,7 +234,7 @@ impl DirectRun {
         let shown =
             history.items.get(summarised).unwrap_or_default().iter().filter(|item| item.part.kind != Kind::Thinking);
         let flattened =
-            shown.map(|item| item.part.weight.min(FLATTENED_ITEM_BYTES)).sum::<usize>() as f64 * real.tokens_per_byte;
+            shown.map(|item| item.part.weight.min(FLATTENED_ITEM_BYTES)).sum::<usize>() as f64 * tokens_per_byte;
         let (input, read) = if situation.harness.compacts_warm() {
             (self.tokens.saturating_sub(cached), cached.min(self.tokens))
         } else {
@@ -113,6 +242,40 @@ impl DirectRun {
         };
         (self.first_step, self.read_back_weight) = (first_step, 0);
         Usage { input, cache_read: Some(read), output: SUMMARY_TOKENS as u64, ..Usage::default() }
+    }
+}
+
+impl RealCall {
+    /// How much of its `cached` tokens the direct run would have read. A miss of some tokens costs it as many, or at
+    /// most the same share.
+    fn after_miss(&self, cached: u64, side: Side) -> u64 {
+        let read = self.usage.read();
+        match self.shared_miss {
+            None => cached,
+            Some(Miss::Whole) => cached.min(read),
+            Some(Miss::Tokens(lost)) if side == Side::Cheaper => cached.saturating_sub(lost),
+            Some(Miss::Tokens(lost)) => {
+                let share_read = read as f64 / (read + lost) as f64;
+                cached.saturating_sub(lost).min((cached as f64 * share_read) as u64)
+            }
+        }
+    }
+
+    /// A prompt of `tokens`, of which the cache holds `cached`, as this upstream would report it.
+    fn prompt_like(&self, situation: &Situation, tokens: u64, cached: u64) -> Usage {
+        let rules = situation.model.cache;
+        if self.usage.cache_read.is_none() {
+            return Usage { input: tokens, ..Usage::default() };
+        }
+        let read = if cached.min(tokens) < rules.minimum_tokens { 0 } else { cached.min(tokens) };
+        let mut usage = Usage { cache_read: Some(read), ..Usage::default() };
+        *match rules.style {
+            CacheStyle::Prefix => &mut usage.input,
+            _ if tokens < rules.minimum_tokens => &mut usage.input,
+            _ if self.is_long => &mut usage.cache_write_long,
+            _ => &mut usage.cache_write,
+        } = tokens - read;
+        usage
     }
 }
 

@@ -5,11 +5,18 @@ use std::ops::AddAssign;
 use longhaul_providers::{Action, Gist};
 use serde::{Deserialize, Serialize};
 
+use crate::direct::Refetch;
 use crate::read_back::is_read_back;
 use crate::{Decision, EditKind, History, Situation, State, View};
 
-/// A read repeats an earlier one that held this share of its lines.
+/// An output repeats earlier ones that held this share of its lines.
 const REPEATED_SHARE: f64 = 0.9;
+/// For this many steps after a cut, the agent may be finding its place again.
+const RECOVERY_STEPS: usize = 8;
+/// An output is then put down to the cut if this share of its lines had left the view.
+const RECOVERED_SHARE: f64 = 0.5;
+/// How many of an output's lines are looked for.
+const SAMPLE_LINES: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -30,7 +37,7 @@ pub struct Redone {
     pub outputs: u32,
     /// Reads and searches of our files.
     pub read_backs: u32,
-    /// Reads and searches of the source that gave known lines.
+    /// Outputs that gave known lines, whichever tool fetched them.
     pub reads: u32,
     /// Other calls that gave the same result again.
     pub calls: u32,
@@ -46,8 +53,11 @@ pub(crate) struct Meter {
     harm: Harm,
     /// The print of the outputs that have been counted.
     counted: u64,
-    /// That of the last history whose newest step did nothing but make up for what we had removed.
-    redone: u64,
+    /// The size of the history at the last cut.
+    cut_at_step: usize,
+    /// The request that was counted last had a cut that took the reasoning of an open turn.
+    #[serde(skip)]
+    pub has_just_lost_reasoning: bool,
 }
 
 impl Redone {
@@ -75,24 +85,9 @@ impl AddAssign for Harm {
     }
 }
 
-impl Harm {
-    /// Whether removed outputs have been fetched again as often as the agent would have done anyway, so that any more
-    /// is our doing.
-    fn has_usual_repeats(&self) -> bool {
-        let Harm { removed, in_view, .. } = self;
-        let usual_rate = f64::from(in_view.total()) / f64::from(in_view.outputs.max(1));
-        f64::from(removed.total() - removed.read_backs) >= (usual_rate * f64::from(removed.outputs)).floor()
-    }
-}
-
 impl Meter {
     pub fn is_unused(&self) -> bool {
         *self == Meter::default()
-    }
-
-    /// Whether the agent would not have taken the newest step without us.
-    pub fn is_newest_redone(&self, history: &History) -> bool {
-        self.redone == history.keys().print
     }
 }
 
@@ -115,19 +110,27 @@ impl Decision {
         let (meter, keys, newest) = (&mut self.state.meter, history.keys(), history.newest().outputs.clone());
         let mut added = Harm::default();
         if std::mem::replace(&mut meter.counted, keys.outputs_print) != keys.outputs_print {
-            let judge = Judge { situation, history, seen };
-            newest.clone().for_each(|output| judge.count(output, &mut added));
+            let since_cut = history.steps.len().checked_sub(meter.cut_at_step);
+            let judge = Judge {
+                situation,
+                history,
+                seen,
+                first_step: self.state.direct.first_step().min(history.steps.len() - 1),
+                is_recovering: meter.cut_at_step > 0 && since_cut.is_some_and(|steps| steps <= RECOVERY_STEPS),
+            };
+            let refetches: Vec<Refetch> = newest.clone().filter_map(|output| judge.count(output, &mut added)).collect();
+            self.state.direct.leave_out(history, &refetches);
             added.in_view.outputs = newest.clone().filter(|&output| !has_left(history, sent, output)).count() as u32;
-            let is_ours = added.removed.read_backs > 0 || meter.harm.has_usual_repeats();
-            if is_ours && !newest.is_empty() && added.removed.total() as usize == newest.len() {
-                meter.redone = keys.print;
-            }
+        }
+        if self.cut.is_some() {
+            meter.cut_at_step = history.steps.len();
         }
         if self.cut.is_some() || self.spilled > 0 {
             let leaves = |&output: &usize| has_left(history, sent, output) && !has_left(history, seen, output);
             added.removed.outputs = (0..history.outputs.len()).filter(leaves).count() as u32;
             added.dropped_reasoning = u32::from(!history.is_human_turn() && sent.lost_thinking != seen.lost_thinking);
         }
+        meter.has_just_lost_reasoning = added.dropped_reasoning > 0;
         meter.harm += added;
         added
     }
@@ -142,50 +145,133 @@ struct Judge<'a> {
     situation: &'a Situation<'a>,
     history: &'a History<'a>,
     seen: &'a View,
+    /// Nothing older is compared.
+    first_step: usize,
+    is_recovering: bool,
+}
+
+/// Where the lines of an output had been before, each figure as a share of them.
+#[derive(Default)]
+struct Origin {
+    /// In an output that nothing can have changed since.
+    repeated: f64,
+    /// In anything at all that is in view, and else in anything that has left.
+    in_view: f64,
+    gone: f64,
+    /// The newest step that held any of the latter.
+    gone_step: usize,
+}
+
+/// Where that is which an output repeats.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Nowhere,
+    InView,
+    /// With its step.
+    Gone(usize),
+}
+
+impl Origin {
+    fn place(&self) -> Place {
+        if self.repeated < REPEATED_SHARE {
+            Place::Nowhere
+        } else if self.in_view >= self.gone {
+            Place::InView
+        } else {
+            Place::Gone(self.gone_step)
+        }
+    }
 }
 
 impl<'a> Judge<'a> {
-    fn count(&self, output: usize, harm: &mut Harm) {
-        if is_read_back(self.situation, self.history, self.seen, output) {
+    /// Also says whether the direct run might have done without this output.
+    fn count(&self, output: usize, harm: &mut Harm) -> Option<Refetch> {
+        let (history, origin) = (self.history, self.origin(output));
+        let refetch = |source_step| Refetch { output, source_step, is_certain: false };
+        if is_read_back(self.situation, history, self.seen, output) {
             harm.removed.read_backs += 1;
-            return;
+            return Some(Refetch { is_certain: true, ..refetch(0) });
         }
-        let Some(call) = self.history.call_of(output).map(|call| call.gist()) else { return };
-        let (sources, redone): (Vec<usize>, _) = match call.action {
-            Action::Read | Action::Search => (self.reads_with_its_lines(output, call), Redone { reads: 1, ..NOTHING }),
-            Action::Run | Action::Ask | Action::Skill | Action::Other => {
-                (self.equal_calls(output), Redone { calls: 1, ..NOTHING })
-            }
+        let call = history.call_of(output)?.gist();
+        let (source, redone) = match call.action {
+            Action::Plan => return None,
             Action::Edit => {
-                let failed_edits = u32::from(self.history.output(output).gist().failed);
-                (Vec::from_iter(self.last_read(call)), Redone { edits: 1, failed_edits, ..NOTHING })
+                let failed_edits = u32::from(history.output(output).gist().failed);
+                (self.place_of(self.last_read(call)), Redone { edits: 1, failed_edits, ..NOTHING })
             }
-            Action::Plan => return,
+            Action::Read | Action::Search => (origin.place(), Redone { reads: 1, ..NOTHING }),
+            _ => match self.place_of(self.equal_calls(output)) {
+                Place::Nowhere => (origin.place(), Redone { reads: 1, ..NOTHING }),
+                place => (place, Redone { calls: 1, ..NOTHING }),
+            },
         };
-        if sources.iter().any(|&source| !has_left(self.history, self.seen, source)) {
-            harm.in_view += redone;
-        } else if !sources.is_empty() {
-            harm.removed += redone;
+        match source {
+            Place::Gone(_) => harm.removed += redone,
+            Place::InView => harm.in_view += redone,
+            Place::Nowhere => {}
         }
+        let least_share = if self.is_recovering { RECOVERED_SHARE } else { REPEATED_SHARE };
+        match source {
+            Place::Gone(step) if redone.failed_edits > 0 => Some(refetch(step)),
+            _ if call.action != Action::Edit && origin.gone >= least_share => Some(refetch(origin.gone_step)),
+            _ => None,
+        }
+    }
+
+    /// `outputs` are newest first. One that is in view is enough.
+    fn place_of(&self, outputs: impl IntoIterator<Item = usize>) -> Place {
+        let mut place = Place::Nowhere;
+        for output in outputs {
+            if !has_left(self.history, self.seen, output) {
+                return Place::InView;
+            } else if place == Place::Nowhere {
+                place = Place::Gone(self.history.outputs[output].step);
+            }
+        }
+        place
+    }
+
+    /// After an edit, any agent reads that file again, and runs any command again.
+    fn origin(&self, output: usize) -> Origin {
+        let (history, lines) = (self.history, &self.history.output(output).gist().lines);
+        let sample: Vec<u32> = lines.iter().copied().step_by(lines.len().div_ceil(SAMPLE_LINES).max(1)).collect();
+        if sample.is_empty() {
+            return Origin::default();
+        }
+        // Each set of the sample's lines is a mask of bits.
+        let held_by = |gist: &Gist| -> u32 {
+            let held = sample.iter().enumerate().filter(|(_, line)| gist.lines.binary_search(line).is_ok());
+            held.map(|(bit, _)| 1 << bit).sum()
+        };
+        let (mut repeated, mut in_view, mut gone, mut gone_step) = (0, 0, 0, 0);
+        let mut edits: Vec<&Gist> = Vec::new();
+        for (earlier, call) in self.earlier() {
+            let step = history.outputs[earlier].step;
+            let (shown, written) = (held_by(history.output(earlier).gist()), held_by(call));
+            for (held, is_gone) in [(shown, has_left(history, self.seen, earlier)), (written, self.seen.hides(step))] {
+                if is_gone && held != 0 {
+                    gone |= held;
+                    gone_step = gone_step.max(step);
+                } else {
+                    in_view |= held;
+                }
+            }
+            let has_changed = || edits.iter().any(|edit| call.files.is_empty() || shares_a_file(edit, call));
+            if call.action == Action::Edit {
+                edits.push(call);
+            } else if shown & !repeated != 0 && !has_changed() {
+                repeated |= shown;
+            }
+        }
+        let share = |lines: u32| f64::from(lines.count_ones()) / sample.len() as f64;
+        Origin { repeated: share(repeated), in_view: share(in_view), gone: share(gone & !in_view), gone_step }
     }
 
     /// The outputs of earlier steps with their calls, newest first.
     fn earlier(&self) -> impl Iterator<Item = (usize, &'a Gist)> {
         let history = self.history;
-        let outputs = (0..history.newest().outputs.start).rev();
+        let outputs = (history.steps[self.first_step].outputs.start..history.newest().outputs.start).rev();
         outputs.filter_map(move |output| Some((output, history.call_of(output)?.gist())))
-    }
-
-    /// Back to the last edit of its file, after which an agent looks again anyway.
-    fn reads_with_its_lines(&self, output: usize, call: &Gist) -> Vec<usize> {
-        let holds_its_lines = |earlier: usize| {
-            let [lines, known] = [output, earlier].map(|output| &self.history.output(output).gist().lines);
-            let repeated = lines.iter().filter(|line| known.binary_search(line).is_ok()).count();
-            !lines.is_empty() && repeated as f64 >= REPEATED_SHARE * lines.len() as f64
-        };
-        let related = self.earlier().filter(|(_, other)| other.subject == call.subject || names_a_file_of(call, other));
-        let unchanged = related.take_while(|(_, other)| other.action != Action::Edit);
-        unchanged.map(|(earlier, _)| earlier).filter(|&earlier| holds_its_lines(earlier)).collect()
     }
 
     /// Back to the last edit of any file, after which a command is worth running again.
@@ -207,10 +293,4 @@ const NOTHING: Redone = Redone { outputs: 0, read_backs: 0, reads: 0, calls: 0, 
 fn shares_a_file(call: &Gist, other: &Gist) -> bool {
     let ends_with = |whole: &str, end: &str| std::path::Path::new(whole).ends_with(end.trim_start_matches("./"));
     call.files.iter().any(|file| other.files.iter().any(|path| ends_with(file, path) || ends_with(path, file)))
-}
-
-/// A search in a shell has its files only in its command.
-fn names_a_file_of(call: &Gist, other: &Gist) -> bool {
-    let is_in_command = |path: &String| path.rsplit('/').next().is_some_and(|name| call.subject.contains(name));
-    shares_a_file(call, other) || call.action == Action::Search && other.files.iter().any(is_in_command)
 }

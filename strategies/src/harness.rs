@@ -25,6 +25,9 @@ const NAMES: [(Harness, &str, &str); 5] = [
     (Harness::Pi, "pi", "pi "),
 ];
 
+/// Codex takes their window to be 500,000 tokens, and so goes past their price tier.
+const CODEX_LONG_MODELS: [&str; 3] = ["gpt-6.1-sol", "gpt-6.2-sol", "gpt-6.1-terra"];
+
 /// What a harness leaves in place of an output that it has cleared.
 const MASKS: [&str; 4] =
     ["[Tool output collapsed", "<tool_output_masked>", "[Old tool result content cleared]", "[Tool output truncated"];
@@ -77,13 +80,26 @@ impl Harness {
         }
     }
 
-    /// The reported prompt size above which it compacts by itself. Claude Code's were measured on version 2.1.
+    /// The reported prompt size above which it compacts by itself. Claude Code's were measured on version 2.1, and
+    /// Codex's on 0.177.
     pub fn threshold(self, model: &Model, name: &str, api: Api, asks_long_window: bool) -> Option<u64> {
-        let own = (self == Harness::ClaudeCode).then(|| match claude_version(name)? {
-            version if version > (4, 6) => Some(367_000),
-            _ => (!asks_long_window).then_some(167_000),
-        });
-        own.flatten().into_iter().chain(Harness::compacts_at(model, api)).min()
+        let usual = Harness::compacts_at(model, api);
+        let own = match self {
+            Harness::ClaudeCode => match claude_version(name) {
+                Some(version) if version > (4, 6) => 367_000,
+                Some(_) if !asks_long_window => 167_000,
+                _ => return usual,
+            },
+            Harness::Codex if CODEX_LONG_MODELS.iter().any(|known| name.contains(known)) => {
+                return Some(model.window.map_or(450_000, |window| (window * 9 / 10).min(450_000)));
+            }
+            // Only Gemini CLI stops at half of Gemini's window.
+            Harness::Pi | Harness::Opencode if api == Api::Gemini => {
+                return Harness::compacts_at(model, Api::Anthropic);
+            }
+            _ => return usual,
+        };
+        Some(usual.map_or(own, |usual| usual.min(own)))
     }
 
     /// The same for a harness of which nothing more is known.

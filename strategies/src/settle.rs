@@ -4,20 +4,23 @@ use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Extras, Usage};
 
 use crate::breaks::{self, Cause, Shortfall};
-use crate::direct::{Held, RealCall, weight};
+use crate::direct::{Growth, Held, Miss, RealCall, weight};
 use crate::markers::Markers;
-use crate::read_back::is_read_back;
 use crate::state::{Sent, Shape};
 use crate::{Decision, History, Layout, Situation, State, View, upkeep};
 
 /// Outside this range of tokens per byte, a count is not of the prompt that we measured.
 const CREDIBLE_SCALE: std::ops::Range<f64> = 0.08..1.5;
+/// How far off our count of the tools and the system prompt may be.
+const HEAD_TOLERANCE: f64 = 0.1;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settled {
     pub state: State,
-    /// The calls that the harness alone would have made.
+    /// The calls that the harness alone would have made, by the cheaper guess.
     pub direct: Vec<Usage>,
+    /// By the dearer guess. Empty where that is the same.
+    pub direct_at_most: Vec<Usage>,
     /// The size of the harness's whole history.
     pub history_tokens: u64,
     pub shortfall: Option<Shortfall>,
@@ -76,10 +79,18 @@ pub fn settle(
         let is_unchanged = breaks::changed_by_harness(before, &sent.shape, &layout).is_none();
         settled.price_keep_warm(situation, &sent, usage, is_unchanged);
         let is_long = Markers::read(situation, history, &layout).client_is_long();
-        let cause = settled.shortfall.as_ref().map(|shortfall| shortfall.cause);
-        let shared_miss = usage.cache_read.is_none() || cause.is_some_and(Cause::would_happen_anyway);
-        let unaided = held_unaided(before, usage);
-        let real = RealCall { usage, tokens, weight: layout.weight(), tokens_per_byte, is_long, unaided, shared_miss };
+        let head_tokens = weight(history, 0..history.head) as f64 * tokens_per_byte;
+        let real = RealCall {
+            usage,
+            tokens,
+            weight: layout.weight(),
+            tokens_per_byte,
+            growth: growth(before, &sent),
+            is_long,
+            unaided: held_unaided(before, usage, head_tokens),
+            shared_miss: settled.shortfall.as_ref().and_then(|lost| shared_miss(before, lost, usage, head_tokens)),
+            has_lost_reasoning: situation.model.binds_thinking && before.meter.has_just_lost_reasoning,
+        };
         settled.estimate_direct(situation, history, view, &plan.extras, &real);
     }
     settled.count_call(situation);
@@ -95,12 +106,37 @@ pub fn settle(
     settled
 }
 
-/// Where a cut at our first sight of a conversation hides the answer, the cache is taken to have been warm.
-fn held_unaided(before: &State, usage: Usage) -> Held {
+fn growth(state: &State, sent: &Sent) -> Growth {
+    let weight = |sent: &Sent| sent.tokens as f64 / sent.tokens_per_byte;
+    match &state.sent {
+        Some(before) if before.shape.route != sent.shape.route => Growth::Unknown,
+        Some(_) if state.fresh_cut.is_some() => Growth::Cut,
+        Some(before) => {
+            Growth::Counted { tokens: sent.tokens as f64 - before.tokens as f64, weight: weight(sent) - weight(before) }
+        }
+        None => Growth::Unknown,
+    }
+}
+
+/// A provider that has served nothing, or just the tools and the system prompt, has lost the conversation's entry.
+fn shared_miss(state: &State, lost: &Shortfall, usage: Usage, head_tokens: f64) -> Option<Miss> {
+    let is_head = (usage.read() as f64 - head_tokens).abs() <= HEAD_TOLERANCE * head_tokens;
+    let is_partial = usage.read() > 0 && !is_head;
+    match lost.cause {
+        Cause::Provider | Cause::HistoryChanged if is_partial => Some(Miss::Tokens(lost.tokens)),
+        Cause::Expired if is_partial && state.fresh_cut.is_none() => Some(Miss::Tokens(lost.tokens)),
+        cause => cause.would_happen_anyway().then_some(Miss::Whole),
+    }
+}
+
+/// A read of any of the history shows that its entry was alive. Where a cut at our first sight of a conversation hides
+/// the answer, the cache is taken to have been warm.
+fn held_unaided(before: &State, usage: Usage, head_tokens: f64) -> Held {
+    let has_read_history = usage.read() as f64 > (1.0 + HEAD_TOLERANCE) * head_tokens;
     match &before.sent {
         None if before.fresh_cut.is_some() => Held::Everything,
         Some(sent) if sent.was_renewed() || before.long_cache => Held::Tokens(0),
-        Some(sent) if usage.read() * 10 > sent.tokens * 9 && before.direct.tokens > 0 => Held::Everything,
+        Some(_) if has_read_history && before.direct.cheaper.tokens > 0 => Held::Everything,
         _ => Held::Tokens(usage.read()),
     }
 }
@@ -123,22 +159,18 @@ impl Settled {
         extras: &Extras,
         real: &RealCall,
     ) {
-        let (direct, newest) = (&mut self.state.direct, history.newest());
+        let direct = &mut self.state.direct;
         let is_kept_warm = self.state.sent.as_ref().is_some_and(Sent::was_renewed);
         direct.has_diverged |=
             !view.is_empty() || !extras.markers.is_empty() || extras.lengthen_before > 0 || is_kept_warm;
         if !direct.has_diverged {
-            (direct.tokens, direct.at) = (real.tokens, situation.now);
-        } else if self.state.meter.is_newest_redone(history)
-            || !newest.outputs.is_empty()
-                && newest.outputs.clone().all(|output| is_read_back(situation, history, view, output))
-        {
-            // The harness alone would have given this answer one call earlier.
-            direct.read_back_weight += weight(history, newest.items.clone());
-            self.direct = vec![Usage { output: real.usage.output, ..Usage::default() }];
-        } else {
-            self.direct = direct.step(situation, history, real);
+            return direct.follow(real, situation.now);
         }
+        let [cheaper, dearer] = direct.step(situation, history, real);
+        if dearer != cheaper {
+            self.direct_at_most = dearer;
+        }
+        self.direct = cheaper;
     }
 
     /// Keep-warm calls that a pause would have got are charged ahead and refunded if it proves short, so that the

@@ -125,7 +125,7 @@ impl State {
     pub fn note_clients_renewal(&mut self, route: &str, now: Seconds) -> Option<Seconds> {
         let sent = self.sent.as_mut().filter(|sent| sent.shape.route == hash(route))?;
         let interval = now - std::mem::replace(&mut sent.at, now);
-        self.direct.at = now;
+        self.direct.renew(now);
         self.renew(now);
         Some(interval)
     }

@@ -171,6 +171,7 @@ impl Exchange {
         if !call.follows_compaction {
             call.carried_tokens = plan.state.sent.as_ref().map_or(0, |before| before.tokens.min(tokens));
         }
+        call.basis.direct_at_most = std::mem::take(&mut settled.direct_at_most);
         (call.direct, call.history_tokens) = (std::mem::take(&mut settled.direct), settled.history_tokens);
         if self.request.envelope.can_keep_warm() {
             (call.keep_warm_saved_usd, call.keep_warm_forgone_usd) =

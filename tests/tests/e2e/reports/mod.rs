@@ -12,6 +12,7 @@ mod listing;
 mod orders;
 mod quiz;
 mod quota;
+mod saving;
 
 use std::sync::Arc;
 
