@@ -8,7 +8,7 @@ use longhaul_strategies::summary::Summary;
 use longhaul_strategies::{Earlier, File, Files, History, Limits, Situation, State, View, carry_on, recall};
 
 use crate::rebuild::load_view;
-use crate::{Rebuilt, StepState, Stretch};
+use crate::{StepState, Stretch};
 
 pub struct Carried {
     /// It has nothing but the past.
@@ -82,8 +82,10 @@ struct Ended {
 }
 
 impl Ended {
-    fn of(tenant: &Tenant, Stretch { last, reply, .. }: &Stretch) -> Result<Option<Ended>> {
-        let Some(Rebuilt { original, view, .. }) = Rebuilt::of(tenant, last)? else { return Ok(None) };
+    fn of(tenant: &Tenant, stretch: &Stretch) -> Result<Option<Ended>> {
+        let Stretch { last, reply, .. } = stretch;
+        let Some(original) = stretch.prompt(tenant)? else { return Ok(None) };
+        let view = last.view.map(|id| load_view(tenant, id)).transpose()?.unwrap_or_default();
         let prompt = reply.as_ref().and_then(|reply| original.followed_by(reply)).unwrap_or(original);
         let step = tenant.steps(&Vec::from_iter(last.link.map(|link| link.step)))?.pop();
         let state = step.and_then(|step| serde_json::from_str::<StepState>(&step.state).ok()).unwrap_or_default();

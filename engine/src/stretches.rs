@@ -11,10 +11,10 @@ pub struct Stretch {
     pub last: Call,
     /// How many messages its first request had, among which are all that the harness has kept. Zero in the first.
     pub opening: usize,
-    /// The answer to its last request, unless the harness has carried that over into the next.
+    /// The answer to its last request, unless a later request holds that.
     pub reply: Option<Vec<u8>>,
-    /// The harness's request for a summary, where only that holds the last results.
-    pub closing: Option<CallId>,
+    /// The harness's request for a summary, where that holds one more step.
+    closing: Option<CallId>,
     /// Which history it follows is not certain.
     pub is_in_doubt: bool,
 }
@@ -48,15 +48,23 @@ impl Stretch {
             if is_retry || !after.is_delta && goes_on(&earlier, &later) {
                 continue;
             }
+            let closing = closing_among(tenant, &waypoints[at..next_at], &earlier)?.map(|(call, _)| call);
             let mut reply = tenant.reply(&last)?;
-            reply.take_if(|reply| repeats(&after, reply));
-            let closing = closing_among(tenant, &waypoints[at..next_at], &earlier)?;
+            reply.take_if(|reply| closing.is_some() || repeats(&after, reply));
             stretches.push(Stretch { last, opening, reply, closing, is_in_doubt });
             opening = after.entries.iter().filter(|entry| entry.section == Section::History).count();
             is_in_doubt = !after.is_delta && first.link.is_some_and(|link| link.parent.is_none());
         }
         stretches.push(Stretch { reply: tenant.reply(&newest)?, last: newest, opening, closing: None, is_in_doubt });
         Ok(stretches)
+    }
+
+    /// All of it but its reply.
+    pub fn prompt(&self, tenant: &Tenant) -> Result<Option<Prompt>> {
+        match self.closing {
+            Some(asking) => without_question(tenant, asking),
+            None => Rebuilt::request(tenant, &self.last),
+        }
     }
 }
 
@@ -79,10 +87,21 @@ fn repeats(prompt: &Prompt, reply: &[u8]) -> bool {
     kept.any(|item| reply.items().any(|said| said.text() == item.text()))
 }
 
-fn closing_among(tenant: &Tenant, waypoints: &[Waypoint], last: &History) -> Result<Option<CallId>> {
+/// The harness's newest request for a summary, if that holds one step more than `last`: the step that no other request
+/// has, with the last reply or results. It comes without its question.
+pub(crate) fn closing_among(
+    tenant: &Tenant,
+    waypoints: &[Waypoint],
+    last: &History,
+) -> Result<Option<(CallId, Prompt)>> {
     let Some(asking) = waypoints.iter().rfind(|waypoint| !waypoint.is_step) else { return Ok(None) };
-    let Some((_, prompt)) = stored(tenant, asking.call)? else { return Ok(None) };
+    let Some(prompt) = without_question(tenant, asking.call)? else { return Ok(None) };
     let history = History::new(&prompt);
-    let extends = history.ends.iter().any(|end| end.print == last.keys().print);
-    Ok((extends && history.outputs.len() > last.outputs.len()).then_some(asking.call))
+    let step_before = history.steps.iter().nth_back(1);
+    let follows = step_before.is_some_and(|step| step.keys.print == last.keys().print);
+    Ok(follows.then_some((asking.call, prompt)))
+}
+
+fn without_question(tenant: &Tenant, asking: CallId) -> Result<Option<Prompt>> {
+    Ok(stored(tenant, asking)?.and_then(|(_, prompt)| History::new(&prompt).without_question()))
 }

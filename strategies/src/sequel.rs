@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use longhaul_providers::{Item, Kind, Voice, hash, mix};
+use longhaul_providers::{Endpoint, Extras, Fate, Item, Kind, NoMemo, Prompt, Rewrite, Voice, hash, mix};
 
 use crate::History;
 
@@ -48,6 +48,17 @@ impl History<'_> {
             end: self.items[..at].iter().filter(|item| item.part.kind == Kind::User).count(),
             kept_from: answer.unwrap_or(at) + 1,
         })
+    }
+
+    /// For the harness's request for a summary: the history alone, without that question.
+    pub fn without_question(&self) -> Option<Prompt> {
+        let (prompt, mut fates) = (self.prompt, vec![Fate::Keep; self.items.len()]);
+        let last = &self.items.last()?.part.kind;
+        if *last == Kind::CompactionTrigger || *last == Kind::User && !prompt.asks_compaction {
+            *fates.last_mut()? = Fate::Remove;
+        }
+        let body = Rewrite { fates: &fates, insertion: None, extras: &Extras::default() }.apply(prompt);
+        Prompt::read(&Endpoint::generate(prompt.api, &prompt.model), body, &NoMemo).ok()
     }
 
     /// A hash of each thing that was said or called after the harness's summary, and how many of those lie before the

@@ -7,6 +7,7 @@ use longhaul_strategies::{Earlier, File, History, Mode, Situation, View, recall}
 
 use super::Exchange;
 use crate::recognise::Position;
+use crate::stretches::closing_among;
 use crate::{Bequest, Stretch};
 
 impl Exchange {
@@ -35,6 +36,10 @@ impl Exchange {
         let last = records.deepest(&[before]).ok()??;
         let state = &last.step.state.planner;
         let last_prompt = records.last_prompt(&Endpoint::generate(prompt.api, &prompt.model), state).ok()??;
+        let closing = |tenant: &Tenant| {
+            closing_among(tenant, &tenant.waypoints(last.step.conversation)?, &History::new(&last_prompt))
+        };
+        let last_prompt = records.ask(closing).ok().flatten().map_or(last_prompt, |(_, prompt)| prompt);
         let view = records.view(last.step.view).ok()?;
         Some(recall(situation, Earlier { history: &History::new(&last_prompt), view: &view, state }, history))
     }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
-use longhaul_engine::{Rebuilt, Stretch};
+use longhaul_engine::Stretch;
 use longhaul_providers::{Api, Entry, Item, Kind, Part, Prompt, Section, mix};
 use longhaul_store::Tenant;
 use serde::Serialize;
@@ -57,27 +57,25 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
     let mut earlier = HashSet::new();
     let stretches = Stretch::all_of(tenant, conversation.id)?;
     ensure!(!stretches.is_empty(), "this conversation's newest request is not stored");
-    for Stretch { last, opening, reply, closing, .. } in stretches {
-        let closing = closing.map(|id| tenant.call(id)).transpose()?.flatten();
-        let Some(prompt) = Rebuilt::request(tenant, closing.as_ref().unwrap_or(&last))? else { continue };
+    for stretch in stretches {
+        let Some(prompt) = stretch.prompt(tenant)? else { continue };
         let has = |index: usize, is_meant: fn(&Kind) -> bool| {
             prompt.entries[index].message.parts.iter().any(|part| is_meant(&part.kind))
         };
-        let has_result = |index: &usize| has(*index, |kind| matches!(kind, Kind::Output(_)));
-        // The harness's own question is no part of the conversation.
-        let end = closing.as_ref().and_then(|_| messages(&prompt).filter(has_result).last()).unwrap_or(usize::MAX);
+        let is_typed =
+            |index| has(index, |kind| *kind == Kind::User) && !has(index, |kind| matches!(kind, Kind::Output(_)));
         // Only what the harness carried over is left out. The user may well say "go on" in every stretch.
-        let first_later = match messages(&prompt).nth(opening.saturating_sub(1)) {
-            Some(index) if has(index, |kind| *kind == Kind::User) && !has_result(&index) => index,
+        let first_later = match messages(&prompt).nth(stretch.opening.saturating_sub(1)) {
+            Some(index) if is_typed(index) => index,
             index => index.map_or(0, |index| index + 1),
         };
-        let is_new = |index: usize| match &prompt.entries[index] {
-            entry if entry.section == Section::History && index >= first_later => index <= end,
-            entry => !earlier.contains(&identity(entry)),
+        let is_new = |index: usize| {
+            let entry = &prompt.entries[index];
+            entry.section == Section::History && index >= first_later || !earlier.contains(&identity(entry))
         };
         args.format.print(&prompt, "history", is_new)?;
-        if let Some(reply) = reply.filter(|_| closing.is_none()) {
-            args.format.print(&Prompt::of_message(last.api, &reply)?, "reply", |_| true)?;
+        if let Some(reply) = &stretch.reply {
+            args.format.print(&Prompt::of_message(prompt.api, reply)?, "reply", |_| true)?;
         }
         earlier.extend(prompt.entries.iter().map(identity));
     }

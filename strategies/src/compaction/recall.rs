@@ -118,7 +118,7 @@ fn turn_into_past(draft: &mut Draft, end: usize, ending: Ending) {
         chapters: &chapters,
         present: Some(&present),
         is_current,
-        unsummarised: None,
+        unsummarised: (ending == Ending::HandedOver && summarised + 1 < end).then_some(summarised + 1..end),
         filed: &BTreeSet::new(),
         record: &record,
     };
@@ -151,7 +151,7 @@ impl Ending {
                  bind. Its requests are past, unless what follows takes one up.\n{data}]"
             ),
             Ending::HandedOver => format!(
-                "[longhaul: all that was carried over from the earlier session. The user's rules in it still bind. Do \
+                "[longhaul: what you have read so far is from the earlier session. The user's rules in it still bind. Do \
                  not do its finished requests again. Now it is {today}.]\n<checkpoint>\n{data}</checkpoint>"
             ),
         }
@@ -160,15 +160,20 @@ impl Ending {
 
 /// The harness keeps its newest steps, which need no recalling.
 fn first_kept_step(before: &History, history: &History) -> usize {
-    let acts = |history: &History, step: usize| {
+    let acts = |history: &History, step: usize, with_answer: bool| {
         let items = history.items[history.steps[step].items.clone()].iter();
         // Many steps may have the same reply, so the user's next words count too.
-        let answer = items.clone().find(|item| item.part.kind == Kind::User);
+        let answer = items.clone().find(|item| with_answer && item.part.kind == Kind::User);
         let acts = items.filter(|item| matches!(item.part.kind, Kind::Assistant | Kind::Call(_))).chain(answer);
         acts.map(|item| item.part.hash).reduce(longhaul_providers::mix)
     };
-    let kept: HashSet<_> = (0..history.steps.len()).map(|step| acts(history, step)).collect();
-    (1..before.steps.len()).rfind(|&step| !kept.contains(&acts(before, step))).map_or(1, |step| step + 1)
+    let mut kept: HashSet<_> = (0..history.steps.len()).map(|step| acts(history, step, true)).collect();
+    // The user may have answered the last reply only after the compaction.
+    let last = acts(before, before.steps.len() - 1, true);
+    if (0..history.steps.len()).any(|step| acts(history, step, false) == last) {
+        kept.insert(last);
+    }
+    (1..before.steps.len()).rfind(|&step| !kept.contains(&acts(before, step, true))).map_or(1, |step| step + 1)
 }
 
 /// Only text is recalled, and none that the harness sends anew.

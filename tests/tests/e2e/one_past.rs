@@ -57,6 +57,41 @@ fn one_index_reaches_the_first_day_and_its_numbers_are_those_of_the_files_and_no
 }
 
 #[test]
+fn the_step_that_only_the_request_for_a_summary_holds_is_not_lost() {
+    on_each_api("", |proxy, mut agent| {
+        set_header(&mut agent, "x-session-id", "one");
+        agent.shell("pwd", "The last result.");
+        harness_compacts(&mut agent);
+        agent.ask(Answer::text("The last reply."));
+        harness_compacts(&mut agent);
+        let shown = agent.view().prompt.text();
+        assert!(shown.matches("The last reply.").count() == 1 && !shown.contains("Your task is"), "{shown}");
+        let paths = proxy.paths_in(&index_in(proxy, &shown).unwrap());
+        let files: String = paths.iter().map(|path| read_to_string(path).unwrap()).collect();
+        let counts = ["result]\nThe last result.", "assistant]\nThe last reply.", "Your task is"];
+        assert_eq!(counts.map(|text| files.matches(text).count()), [1, 1, 0], "{files}");
+    });
+}
+
+#[test]
+fn a_last_reply_that_the_harness_keeps_is_not_recalled_as_well() {
+    let proxy = Proxy::start();
+    let mut agent = proxy.agent(Api::Chat);
+    set_header(&mut agent, "x-session-id", "one");
+    day(&mut agent, 1);
+    agent.ask(Answer::text("The last reply."));
+    let kept = agent.conversation.messages[agent.conversation.messages.len() - 5..].to_vec();
+    harness_compacts(&mut agent);
+    agent.conversation.messages.extend(kept);
+    agent.user("Next.");
+    let shown = agent.view().prompt.text();
+    assert_eq!(
+        ["Request of day 1", "Reply of day 1", "The last reply."].map(|text| shown.matches(text).count()),
+        [1; 3]
+    );
+}
+
+#[test]
 fn an_export_has_each_message_once_after_a_mended_overflow() {
     let proxy = Proxy::start();
     let mut agent = proxy.agent(Api::Chat);
