@@ -125,6 +125,9 @@ pub(crate) struct Past {
     /// Its replies get the fields that the server requires. False in the first two formats.
     #[serde(default)]
     pub has_fields: bool,
+    /// See [`longhaul_providers::Annotated::had_reasoning`].
+    #[serde(default)]
+    pub had_reasoning: bool,
 }
 
 impl Past {

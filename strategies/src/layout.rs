@@ -24,6 +24,7 @@ pub struct Layout<'a> {
     notes: Vec<Note<'a>>,
     /// See [`Annotated::is_bare`].
     is_bare: bool,
+    had_reasoning: bool,
 }
 
 impl<'a> Layout<'a> {
@@ -39,8 +40,9 @@ impl<'a> Layout<'a> {
             Some(checkpoint) => checkpoint.seal.is_of_an_old_format(),
             None => view.past.as_ref().is_some_and(|past| !past.has_fields),
         };
+        let had_reasoning = view.past.as_ref().is_some_and(|past| past.had_reasoning);
         let pieces = Vec::with_capacity(history.items.len());
-        let mut layout = Layout { fates, insertion: None, pieces, notes, is_bare };
+        let mut layout = Layout { fates, insertion: None, pieces, notes, is_bare, had_reasoning };
         if let Some(checkpoint) =
             view.checkpoint.as_ref().filter(|checkpoint| checkpoint.seal.steps < history.steps.len())
         {
@@ -152,6 +154,7 @@ impl<'a> Layout<'a> {
     pub fn rewrite<'b>(&'b self, extras: &'b Extras) -> Annotated<'b> {
         let mut annotated = Rewrite { fates: &self.fates, insertion: self.insertion, extras }.with_notes(&self.notes);
         annotated.is_bare = self.is_bare;
+        annotated.had_reasoning = self.had_reasoning;
         annotated
     }
 

@@ -31,7 +31,7 @@ impl<'a> Note<'a> {
 impl<'a> Rewrite<'a> {
     /// `notes` are in the order of the history.
     pub fn with_notes(self, notes: &'a [Note<'a>]) -> Annotated<'a> {
-        Annotated { rewrite: self, notes, is_bare: false }
+        Annotated { rewrite: self, notes, is_bare: false, had_reasoning: false }
     }
 }
 
@@ -42,6 +42,8 @@ pub struct Annotated<'a> {
     /// A reply keeps no field but `phase`, and joined messages only those of the first. Views that were stored in the
     /// first two formats were sent so, and must not change.
     pub is_bare: bool,
+    /// The replies among the notes had a field for their reasoning. That decides until the client has a reply of its own.
+    pub had_reasoning: bool,
 }
 
 impl<'a> Deref for Annotated<'a> {
@@ -76,7 +78,7 @@ impl Annotated<'_> {
     fn messages(&self, prompt: &Prompt, entries: &[Placed], first: usize) -> Vec<Spelled> {
         let (mut messages, mut notes) = (Vec::new(), self.notes.iter().peekable());
         let mut follows_its_neighbour = None;
-        let reply_fields = LazyCell::new(|| required_fields(prompt));
+        let reply_fields = LazyCell::new(|| required_fields(prompt, self.had_reasoning));
         let mut index = first;
         for turn in entries.chunk_by(|one, next| one.entry.message.role == next.entry.message.role) {
             let parts = || turn.iter().flat_map(Placed::parts);

@@ -71,12 +71,19 @@ pub(super) fn own_fields(original: Node) -> Vec<Field> {
     fields.collect()
 }
 
+impl Prompt {
+    /// Whether its replies have a field for their reasoning. `None` if it has no reply yet.
+    pub fn replies_have_reasoning(&self) -> Option<bool> {
+        let has_field = |entry: &Entry| Node::at(&self.body, &entry.span).get(REASONING_KEYS[0]).is_some();
+        let mut replies = self.entries.iter().filter(|entry| entry.message.role == Role::Assistant).peekable();
+        replies.peek().is_some().then(|| self.api == Api::Chat && replies.any(has_field))
+    }
+}
+
 /// What a reply that the client no longer holds must have, going by the client's own replies and settings.
-pub(super) fn required_fields(prompt: &Prompt) -> Vec<Field<'static>> {
-    let has_field = |entry: &Entry| Node::at(&prompt.body, &entry.span).get(REASONING_KEYS[0]).is_some();
-    let mut replies = prompt.entries.iter().filter(|entry| entry.message.role == Role::Assistant);
-    let is_required =
-        prompt.api == Api::Chat && (prompt.says(&["thinking", "type"], "enabled") || replies.any(has_field));
+pub(super) fn required_fields(prompt: &Prompt, had_reasoning: bool) -> Vec<Field<'static>> {
+    let has_reasoning = prompt.replies_have_reasoning().unwrap_or(had_reasoning);
+    let is_required = prompt.api == Api::Chat && (has_reasoning || prompt.says(&["thinking", "type"], "enabled"));
     if is_required { vec![(REASONING_KEYS[0].as_bytes(), NO_REASONING)] } else { Vec::new() }
 }
 

@@ -125,7 +125,10 @@ fn turn_into_past(draft: &mut Draft, end: usize, ending: Ending) {
     let began = past.map_or(days.of(0), |past| past.began);
     let (opening, closing) = (ending.opening(began), ending.closing(Day::at(draft.situation.now), &contents.data()));
     let steps = view.first_number() + before.steps.len();
-    let past = Past { opening, said, closing, chapters, present, index, files, steps, began, has_fields: true };
+    let had_reasoning = before.prompt.replies_have_reasoning().or(past.map(|past| past.had_reasoning));
+    let had_reasoning = had_reasoning == Some(true) && draft.situation.route.ends_with(&before.prompt.model);
+    let past =
+        Past { opening, said, closing, chapters, present, index, files, steps, began, has_fields: true, had_reasoning };
     *draft.view.to_mut() = View { folder: view.folder, past: Some(Arc::new(past)), ..View::default() };
 }
 

@@ -82,6 +82,8 @@ fn the_memory_notes_and_files_go_on_on_another_api_and_stay() {
         assert!(order.map(|text| shown.find(text).expect(text)).is_sorted(), "{shown}");
         assert_eq!([DECISION, NOTE].map(|text| speakers(&first, text)), [[Role::Assistant], [Role::User]]);
         assert!(!shown.contains("TAKEN BACK") && first.prompt.calls().is_empty());
+        // On Chat Completions, only a new model's first reply shows whether the old ones need a field for reasoning.
+        let first = if api == Api::Chat { agent.shell("ls", "src") } else { first };
         let said = run.finish();
         let id = newest_id(&proxy);
         assert!(said.contains(&format!("conversation {id} carries on from {parent}")), "{said}");
