@@ -127,8 +127,8 @@ pub fn usd(model: &Model, calls: &[Usage], service_tier: Option<&str>) -> Option
 pub fn unpriced_warning(name: &str) -> String {
     let key = serde_json::Value::from(name);
     format!(
-        "{name} has no price, so its calls count as unpriced and its view is cut only to fit. To price it, past calls \
-         too, add this to the settings file, in US dollars per million tokens:\n\n[models.{key}]\n\
+        "{name} has no price, so its calls count as unpriced. To price it, past calls too, add this to the settings \
+         file, in US dollars per million tokens:\n\n[models.{key}]\n\
          prices = {{ input = 3.0, cache_read = 0.3, output = 15.0 }}\nwindow = 200000\n\
          # or, for another name of a known model: alias = \"claude-sonnet-4-6\"\n"
     )
