@@ -75,7 +75,8 @@ fn outlives_the_context(api: Api) {
     (conversation.model, conversation.path_prefix) = ("small".into(), "/llama".into());
     conversation.tools.retain(|tool| tool.name == "bash");
     conversation.include_usage = false;
-    conversation.fields = json!({if api == Api::Responses { "max_output_tokens" } else { "max_tokens" }: 16});
+    // With 16 or fewer, a request is taken for a renewal of the cache.
+    conversation.fields = json!({if api == Api::Responses { "max_output_tokens" } else { "max_tokens" }: 24});
     conversation.user("Read the logs. Never touch the zebra folder.");
     for step in 0..STEPS {
         conversation.stream = step % 3 > 0;
