@@ -143,10 +143,12 @@ impl DirectRun {
 
     /// The calls that the harness would have made for this step, by the cheaper guess and by the dearer.
     pub fn step(&mut self, situation: &Situation, history: &History, real: &RealCall) -> [Vec<Usage>; 2] {
-        self.with_both(|guess, side| guess.step(situation, history, real, side))
+        // If the larger prompt compacted sooner, it could come out as the cheaper of the two.
+        let mut compacts = None;
+        self.with_both(|guess, side| guess.step(situation, history, real, side, &mut compacts))
     }
 
-    fn with_both<T>(&mut self, work: impl Fn(&mut Guess, Side) -> T) -> [T; 2] {
+    fn with_both<T>(&mut self, mut work: impl FnMut(&mut Guess, Side) -> T) -> [T; 2] {
         let mut dearer = self.dearer.unwrap_or(self.cheaper);
         let outcomes = [work(&mut self.cheaper, Side::Cheaper), work(&mut dearer, Side::Dearer)];
         self.dearer = (dearer != self.cheaper).then_some(dearer);
@@ -155,7 +157,15 @@ impl DirectRun {
 }
 
 impl Guess {
-    fn step(&mut self, situation: &Situation, history: &History, real: &RealCall, side: Side) -> Vec<Usage> {
+    /// The first guess to take a step decides whether both compact at it.
+    fn step(
+        &mut self,
+        situation: &Situation,
+        history: &History,
+        real: &RealCall,
+        side: Side,
+        compacts: &mut Option<bool>,
+    ) -> Vec<Usage> {
         let rethinking = if real.has_lost_reasoning && side == Side::Cheaper { RETHINKING_TOKENS } else { 0 };
         let output = real.usage.output.saturating_sub(rethinking);
         let counted = std::mem::replace(&mut self.last_output, output);
@@ -163,6 +173,7 @@ impl Guess {
         if self.needless_step == history.steps.len() {
             // The harness alone would have got this answer one call earlier, in place of the one that we counted then.
             self.last_output = output.max(counted);
+            compacts.get_or_insert(false);
             return vec![Usage { output: output.saturating_sub(counted), ..Usage::default() }];
         }
         let rules = situation.model.cache;
@@ -179,7 +190,8 @@ impl Guess {
         let mut tokens = self.size(situation, history, real, side);
         // Claude Code adds the outputs that it is about to send to the usage that was last reported.
         let judged = if situation.harness == Harness::ClaudeCode && self.tokens > 0 { tokens } else { self.tokens };
-        if situation.threshold(history.prompt).is_some_and(|threshold| judged > threshold) {
+        let is_due = situation.threshold(history.prompt).is_some_and(|threshold| judged > threshold);
+        if *compacts.get_or_insert(is_due) {
             let tokens_per_byte = tokens as f64 / self.weight_of(history) as f64;
             calls.push(self.compact(situation, history, tokens_per_byte, cached));
             cached = cached.min((weight(history, 0..history.head) as f64 * tokens_per_byte) as u64);
