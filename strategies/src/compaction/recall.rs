@@ -92,6 +92,12 @@ fn turn_into_past(draft: &mut Draft, end: usize, ending: Ending) {
     if let Some(day) = past.and(days.of(0)) {
         said.push(Said { rank: Rank::Reply, by_assistant: false, text: format!("[longhaul: Now it is {day}.]") });
     }
+    // A resumed Gemini CLI has dropped its first request, so only the checkpoint holds it.
+    if !before.has_request(0)
+        && let Some(text) = checkpoint.and_then(|checkpoint| checkpoint.dialogue.as_ref()?.first_request.clone())
+    {
+        said.push(Said { rank: Rank::Request, by_assistant: false, text });
+    }
     let notes = view.user_notes().iter().filter(|note| note.step < end);
     said.extend(spoken(before, &lines, &marks::arrange(draft, end, &BTreeSet::new(), &lines, &days), notes));
 
