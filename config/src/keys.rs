@@ -88,6 +88,7 @@ pub static KEYS: &[Key] = &[
     key("compact.on_subscription", Policy, Switch, "false"),
     key("compact.hand_back_bytes", Policy, BYTES, "25165824"),
     key("compact.wait_seconds", Policy, Whole(0, 3600), "40"),
+    key("passages.enabled", Policy, Switch, "true"),
     key("cache.markers", Policy, Switch, "true"),
     key("cache.keep_warm", Policy, Switch, "false"),
     key("cache.keep_warm_pause_usd", Policy, AMOUNT, "1.0"),

@@ -24,5 +24,5 @@ pub use environment::{FILE_VARIABLE, Flags};
 pub use error::ConfigError;
 pub use keys::{KEYS, Key, Scope};
 pub use model::{LongContext, ModelSettings, Prices};
-pub use policy::{CachePolicy, CompactPolicy, Policy, Preset, PrunePolicy, SpillPolicy, SummaryMethod};
+pub use policy::{CachePolicy, CompactPolicy, PassagesPolicy, Policy, Preset, PrunePolicy, SpillPolicy, SummaryMethod};
 pub use tuning::Tuning;

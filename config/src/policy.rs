@@ -15,6 +15,7 @@ pub struct Policy {
     pub spill: SpillPolicy,
     pub prune: PrunePolicy,
     pub compact: CompactPolicy,
+    pub passages: PassagesPolicy,
     pub cache: CachePolicy,
     /// No setting changes it. See [`Policy::numbers`].
     #[serde(skip)]
@@ -63,6 +64,11 @@ pub struct PrunePolicy {
     pub floor_tokens: Option<u64>,
     pub keep_recent_tokens: Option<u64>,
     pub exclude_tools: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct PassagesPolicy {
+    pub enabled: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

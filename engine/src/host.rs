@@ -76,6 +76,11 @@ pub enum Event<'a> {
     UpkeepDue,
     /// A ledger row is complete.
     Recorded(&'a Call),
+    /// Something has left this conversation's view, and the store has it. Its search index is due for an update.
+    Shortened {
+        tenant: &'a str,
+        conversation: ConversationId,
+    },
     /// What one step adds to the harm meter.
     Metered(Harm),
     SummaryJudged(Verdict),

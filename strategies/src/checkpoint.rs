@@ -128,6 +128,9 @@ pub(crate) struct Past {
     /// See [`longhaul_providers::Annotated::had_reasoning`].
     #[serde(default)]
     pub had_reasoning: bool,
+    /// The print of the last step before it did.
+    #[serde(default)]
+    pub last_step: Option<u64>,
 }
 
 impl Past {

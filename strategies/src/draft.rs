@@ -84,8 +84,9 @@ impl<'a> Draft<'a> {
             || self.situation.harness.relays_user(self.history, output)
     }
 
-    /// Notes a change at `item`, which the provider has already seen.
+    /// Notes a change at `item`, which the provider has already seen. Passages last only until then.
     pub fn note_cut(&mut self, cut: Cut, item: usize) {
+        let item = self.drop_passages().map_or(item, |first| first.min(item));
         self.cut = Some(cut);
         self.state.note_cut(cut);
         self.state.cut_route = Some(hash(self.situation.route));

@@ -1,8 +1,18 @@
 //! Keeps text from a tool, a model or a person from closing one of our frames or opening another.
 
 /// Ours, and those in which harnesses speak.
-const TAGS: [&str; 9] =
-    ["checkpoint", "summary", "record", "found", "transcript", "earlier-summary", "user", "notes", "system-reminder"];
+const TAGS: [&str; 10] = [
+    "checkpoint",
+    "summary",
+    "record",
+    "found",
+    "transcript",
+    "earlier-summary",
+    "user",
+    "notes",
+    "past",
+    "system-reminder",
+];
 /// How a heading in a transcript and a note of ours open.
 const LABELS: [&str; 2] = ["[step ", "[longhaul"];
 

@@ -54,6 +54,7 @@ impl<'a> Layout<'a> {
             layout.insertion = Some(Insertion { before, text, native });
         }
         layout.add_user_notes(history, view);
+        layout.add_passages(history, view);
         layout.measure(history, route);
         layout
     }
@@ -119,6 +120,14 @@ impl<'a> Layout<'a> {
             };
             let place = self.notes.partition_point(|earlier| earlier.before <= before);
             self.notes.insert(place, Note::new(before, Role::User, &note.text));
+        }
+    }
+
+    fn add_passages(&mut self, history: &History, view: &'a View) {
+        for passages in view.passages.iter().filter(|passages| passages.applies_to(history)) {
+            let before = entry_of(history, passages.step, Side::User);
+            let place = self.notes.partition_point(|earlier| earlier.before <= before);
+            self.notes.insert(place, Note::new(before, Role::User, &passages.text));
         }
     }
 

@@ -21,6 +21,7 @@ mod layout;
 mod limits;
 mod markers;
 mod orders;
+pub mod passages;
 mod placeholder;
 mod plan;
 pub mod quota;

@@ -1,6 +1,9 @@
 //! What the user, the provider or a fault demands of one run of the planner.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::passages::Found;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Orders {
@@ -16,6 +19,8 @@ pub struct Orders {
     pub thinking_refused: bool,
     /// For a delta request: the arguments of the calls that it answers, where they name one of our files.
     pub unseen_calls: String,
+    /// What the store has found for the user's new message.
+    pub found: Arc<Found>,
 }
 
 /// How far the planner may go. In each, the edits in force are replayed.

@@ -63,6 +63,7 @@ pub fn plan(input: &Input) -> Decision {
     if obeys_user {
         draft.steer(steering);
     }
+    draft.add_passages(steering);
     draft.finish(view)
 }
 
@@ -112,7 +113,7 @@ impl Draft<'_> {
         let awaits_summary = situation.may_call && self.warnings.contains(&Warning::NoSummary) && was_past_window();
         let is_changed =
             matches!(self.view, Cow::Owned(_)) && *self.view != *before && !(self.view.is_empty() && before.is_empty());
-        if self.reasons.len() > 1 {
+        if self.reasons.iter().filter(|reason| !matches!(reason, Reason::Passages(_))).count() > 1 {
             self.reasons.retain(|reason| !matches!(reason, Reason::NoCut(_)));
         }
         let Draft { view, files, state, mode, spilled, cut, reasons, warnings, .. } = self;

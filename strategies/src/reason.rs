@@ -20,6 +20,8 @@ pub enum Reason {
     },
     /// The user's notes or retired statements have changed the view.
     Steered,
+    /// This many passages that had left stand before the user's new message.
+    Passages(u64),
     /// The provider refused every view that had edits.
     Unedited,
 }
@@ -83,6 +85,7 @@ impl fmt::Display for Reason {
             Reason::NoCut(obstacle) => write!(f, "No cut: {obstacle}."),
             Reason::Restored { outputs } => write!(f, "Restored {}, as you asked.", counted(outputs, "output")),
             Reason::Steered => f.write_str("Steered its memory, as you asked."),
+            Reason::Passages(count) => write!(f, "Brought back {} from the past.", counted(count, "passage")),
             Reason::Unedited => f.write_str("Restored every output: the provider refused all views with edits."),
         }
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Past;
+use crate::passages::Passages;
 use crate::steering::UserNote;
 use crate::{Checkpoint, History};
 
@@ -62,6 +63,9 @@ pub struct View {
     pub(crate) past: Option<Arc<Past>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) user_notes: Option<Arc<Vec<UserNote>>>,
+    /// Oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) passages: Vec<Arc<Passages>>,
 }
 
 impl View {
@@ -71,6 +75,7 @@ impl View {
             && self.lost_thinking.is_empty()
             && self.past.is_none()
             && self.user_notes.is_none()
+            && self.passages.is_empty()
     }
 
     /// The last part of [`View::folder`], which is in any path that leads to it.
@@ -132,6 +137,7 @@ impl View {
             self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.dialogue).flat_map(|dialogue| &dialogue.notes);
         let said = self.past.iter().flat_map(|past| &past.said).map(|said| said.text.len());
         let checkpoint = self.checkpoint.iter().map(|checkpoint| 2 * checkpoint.text.len());
+        let said = said.chain(self.passages.iter().map(|passages| passages.text.len()));
         edits.chain(notes.map(|(.., text)| 100 + text.len())).chain(said).chain(checkpoint).sum()
     }
 
@@ -140,7 +146,8 @@ impl View {
         let keeps_all = earlier.edits.keys().all(|output| self.edits.contains_key(output))
             && (self.checkpoint.is_some() || earlier.checkpoint.is_none())
             && (self.past.is_some() || earlier.past.is_none())
-            && (self.user_notes.is_some() || earlier.user_notes.is_none());
+            && (self.user_notes.is_some() || earlier.user_notes.is_none())
+            && self.passages.starts_with(&earlier.passages);
         let is_new = |(output, edit): &(&usize, &Arc<Edit>)| earlier.edits.get(output) != Some(edit);
         keeps_all.then(|| View {
             folder: self.folder.clone(),
@@ -149,6 +156,7 @@ impl View {
             lost_thinking: self.lost_thinking.clone(),
             past: self.past.clone().filter(|_| self.past != earlier.past),
             user_notes: self.user_notes.clone().filter(|_| self.user_notes != earlier.user_notes),
+            passages: self.passages[earlier.passages.len()..].to_vec(),
         })
     }
 
@@ -157,6 +165,7 @@ impl View {
         self.checkpoint = additions.checkpoint.or(self.checkpoint.take());
         self.past = additions.past.or(self.past.take());
         self.user_notes = additions.user_notes.or(self.user_notes.take());
+        self.passages.extend(additions.passages);
         (self.folder, self.lost_thinking) = (additions.folder, additions.lost_thinking);
     }
 
@@ -181,6 +190,7 @@ impl View {
             checkpoint: self.checkpoint.clone().filter(|checkpoint| checkpoint.seal.holds(history)),
             lost_thinking: lost_thinking.filter(|lost| !lost.steps.is_empty()).collect(),
             past: self.past.as_ref().map(counted_on),
+            passages: self.passages.iter().filter(|passages| passages.applies_to(history)).cloned().collect(),
             user_notes: self.notes_moved(lost_steps),
         }
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use longhaul_store::Purpose;
-use longhaul_strategies::{Command, Cut, Decision, History, Hold, Input, Reason, View, plan};
+use longhaul_strategies::passages::Question;
+use longhaul_strategies::{Command, Cut, Decision, History, Hold, Input, Mode, Reason, View, plan};
 
 use super::recovery::Terms;
 use super::{Exchange, Outgoing};
@@ -75,6 +76,16 @@ impl Exchange {
             circumstances.orders.hold = None;
             base = makeshift.view.clone();
             state = Some(&makeshift.state);
+        }
+        if circumstances.orders.mode == Mode::Free
+            && circumstances.orders.hold.is_none()
+            && purpose == Purpose::Step
+            && circumstances.policy.passages.enabled
+            && base.has_left_anything()
+            && let Some(question) = Question::in_newest_step(history)
+        {
+            circumstances.orders.found =
+                self.cx.records.search(&position.standing.conversation, &base, &question).into();
         }
         let situation = &circumstances.situation(request, history);
         let mut planned =

@@ -41,7 +41,10 @@ impl Exchange {
         };
         let last_prompt = records.ask(closing).ok().flatten().map_or(last_prompt, |(_, prompt)| prompt);
         let view = records.view(last.step.view).ok()?;
-        Some(recall(situation, Earlier { history: &History::new(&last_prompt), view: &view, state }, history))
+        let earlier = Earlier { history: &History::new(&last_prompt), view: &view, state };
+        let (mut past, files) = recall(situation, earlier, history);
+        past.end_past_at(before);
+        Some((past, files))
     }
 
     /// If the store fails, the next request tries again.

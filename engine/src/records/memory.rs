@@ -8,6 +8,7 @@ use longhaul_store::{ConversationId, Stamp, ViewId};
 use longhaul_strategies::{State, View};
 
 use super::Recent;
+use super::past::EarlierDialogue;
 use super::step::{KnownStep, Standing};
 
 const RUN_BYTES: usize = 32 << 20;
@@ -25,6 +26,7 @@ pub struct Memory {
     pub(super) standings: Recent<(u64, ConversationId), Arc<ReadStanding>>,
     pub(super) views: Recent<(u64, ViewId), Arc<View>>,
     pub(super) makeshifts: Recent<(u64, u64), Makeshift>,
+    pub(super) earlier_dialogues: Recent<(u64, u64), Arc<EarlierDialogue>>,
     pub(super) facts: Recent<(u64, String), ReadFact>,
     pub(super) told: Recent<(u64, Option<ConversationId>, u64), ()>,
     pub(super) waiting_rows: AtomicUsize,
@@ -71,6 +73,7 @@ impl Memory {
             standings: Recent::new(STANDING_BYTES, |read| 1000 + read.summary_json.map_or(0, |(_, length)| length)),
             views: Recent::new(VIEW_BYTES, |view| 200 + view.bytes()),
             makeshifts: Recent::new(VIEW_BYTES / 2, |makeshift| 1200 + makeshift.view.bytes()),
+            earlier_dialogues: Recent::new(VIEW_BYTES, |dialogue| dialogue.bytes()),
             facts: Recent::new(1024, |_| 1),
             told: Recent::new(10_000, |_| 1),
             waiting_rows: AtomicUsize::new(0),

@@ -7,6 +7,7 @@ mod conversations;
 mod journal;
 mod learned;
 mod memory;
+mod past;
 mod recent;
 mod step;
 mod steps;

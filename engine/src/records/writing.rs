@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use longhaul_store::{Conversation, Record, Result, Tenant};
+use longhaul_store::{Conversation, Purpose, Record, Result, Tenant};
 
 use super::Records;
 use super::journal::body_bytes;
@@ -61,6 +61,10 @@ impl Records {
         for record in &gone {
             if let Record::Call(call, _) = record {
                 journal.charges.remove(&call.id);
+                let shortens = call.cut.is_some() || call.purpose == Purpose::Compaction || call.follows_compaction;
+                if shortens && let Some(conversation) = call.conversation {
+                    self.host.notify(Event::Shortened { tenant: &self.tenant, conversation });
+                }
                 let reply_bytes = journal.replies.remove(&call.id).map_or(0, |text| text.len());
                 self.memory.waiting_bytes.fetch_sub(reply_bytes, Ordering::Relaxed);
             }

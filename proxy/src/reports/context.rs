@@ -9,6 +9,7 @@ use longhaul_providers::{Extras, Fate, Kind, Part};
 use longhaul_store::reports::Period;
 use longhaul_store::{Call, ConversationId, Purpose, Tenant};
 use longhaul_strategies::harm::Harm;
+use longhaul_strategies::passages::are_passages;
 use longhaul_strategies::words::opening;
 use longhaul_strategies::{EditKind, History, Layout};
 use serde::Serialize;
@@ -19,6 +20,7 @@ use super::conversation::{CallFacts, controls, harm};
 use super::memory::Speaker;
 use super::{ReportError, Result, Viewpoint};
 
+pub(super) const PASSAGES: &str = "passages from the past";
 const LARGEST: usize = 10;
 const ABOUT_BYTES: usize = 70;
 /// For a call that no provider counted.
@@ -288,7 +290,8 @@ impl<'a> Laid<'a> {
         }
         weights.extend(checkpoint.map(|text| ("checkpoint".to_owned(), (1, 0, Part::weight_of(text)))));
         for note in self.layout.notes() {
-            let (items, _, forwarded) = weights.entry("longhaul's notes".to_owned()).or_default();
+            let name = if are_passages(note.text) { PASSAGES } else { "longhaul's notes" };
+            let (items, _, forwarded) = weights.entry(name.to_owned()).or_default();
             (*items, *forwarded) = (*items + 1, *forwarded + Part::weight_of(note.text));
         }
         let share = |(name, (items, sent, forwarded))| Share {

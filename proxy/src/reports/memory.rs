@@ -2,11 +2,12 @@
 
 use longhaul_providers::{Kind, Part, Prompt, Role, Seconds, Voice};
 use longhaul_store::{Call, CallId, Tenant};
+use longhaul_strategies::passages::are_passages;
 use longhaul_strategies::steering::Direction;
 use serde::Serialize;
 
 use super::Result;
-use super::context::{Change, Laid, rebuild};
+use super::context::{Change, Laid, PASSAGES, rebuild};
 use super::steering::steering;
 
 #[derive(Serialize)]
@@ -79,6 +80,7 @@ impl Laid<'_> {
             while let Some(note) = notes.next_if(|note| note.before <= item.entry) {
                 let (speaker, name) = match note.role {
                     Role::Assistant => (Speaker::Assistant, "assistant, recalled"),
+                    _ if are_passages(note.text) => (Speaker::Longhaul, PASSAGES),
                     _ if note.text.starts_with("[longhaul") => (Speaker::Longhaul, "longhaul"),
                     _ => (Speaker::User, "user, recalled"),
                 };

@@ -7,6 +7,7 @@ use longhaul_engine::{Engine, Health, Settings};
 use tokio::sync::Notify;
 
 use super::background::Background;
+use super::indexer::Indexer;
 use super::line::Line;
 use super::metrics::Metrics;
 use super::recorder::Recorder;
@@ -28,6 +29,7 @@ pub struct App {
     pub health: Arc<Health>,
     pub storage: Arc<Storage>,
     pub recorder: Recorder,
+    pub indexer: Indexer,
     pub metrics: Arc<Metrics>,
     pub models: Arc<Models>,
     pub client: Client,
@@ -43,8 +45,10 @@ impl App {
     pub fn open(config: Config, clock: Clock) -> anyhow::Result<Arc<App>> {
         let (config, health) = (Arc::new(config), Arc::<Health>::default());
         let (recorder, writer) = Recorder::new(health.clone());
+        let storage = Arc::new(Storage::open(config.clone(), health.clone())?);
         let surroundings = Surroundings {
-            storage: Arc::new(Storage::open(config.clone(), health.clone())?),
+            indexer: Indexer::start(storage.clone())?,
+            storage,
             spill: Arc::new(SpillFolder::new(config.spill_folder())),
             models: Arc::new(Models::new(config.clone())?),
             runs: Arc::new(Runs::new(&config.data_dir)),
@@ -63,12 +67,12 @@ impl App {
             held_bytes: buffered_bytes / 8,
         };
         let engine = Arc::new(Engine::new(settings, Arc::new(surroundings.clone()), health.clone()));
-        let Surroundings { storage, spill, models, runs, metrics, recorder, background } = surroundings;
+        let Surroundings { storage, spill, models, runs, metrics, recorder, indexer, background } = surroundings;
         writer.start(engine.clone(), storage.clone(), spill)?;
         let (client, bodies, stop) = (Client::new(&config.limits), BodyBudget::new(&config.limits), Notify::new());
         #[rustfmt::skip]
         let app = App {
-            config, machine, clock, engine, health, storage, recorder, metrics, models, client, runs, bodies,
+            config, machine, clock, engine, health, storage, recorder, indexer, metrics, models, client, runs, bodies,
             settling: Settling::default(), background, stop,
         };
         Ok(Arc::new(app))

@@ -2,6 +2,7 @@
 
 pub mod app;
 pub mod background;
+mod indexer;
 mod line;
 pub mod metrics;
 mod reader;

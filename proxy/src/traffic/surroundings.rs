@@ -11,6 +11,7 @@ use longhaul_store::{StoreError, Tenant, ViewId};
 use longhaul_strategies::{File, View};
 
 use super::background::Background;
+use super::indexer::Indexer;
 use super::metrics::Metrics;
 use super::recorder::Recorder;
 use crate::host::blocking;
@@ -28,6 +29,7 @@ pub struct Surroundings {
     pub runs: Arc<Runs>,
     pub metrics: Arc<Metrics>,
     pub recorder: Recorder,
+    pub indexer: Indexer,
     pub background: Arc<Background>,
 }
 
@@ -78,6 +80,7 @@ impl Host for Surroundings {
             Event::Backlog(bytes) => self.recorder.wake(bytes),
             Event::UpkeepDue => self.background.wake(),
             Event::Recorded(call) => self.metrics.count_call(call),
+            Event::Shortened { tenant, conversation } => self.indexer.add(tenant, conversation),
             Event::Metered(harm) => self.metrics.count_harm(&harm),
             Event::SummaryJudged(verdict) => self.metrics.count_summary(verdict),
             Event::Alert(alert) => self.background.raise(alert),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Speaker, words};
 use crate::sql::{Db, Row};
-use crate::{ConversationId, Result, Tenant};
+use crate::{Conversation, ConversationId, Result, Tenant};
 
 /// A term that more passages of the dialogue hold tells too little to choose among them.
 const COMMON: usize = 400;
@@ -28,15 +28,16 @@ pub struct Leads {
 impl Tenant {
     /// The conversation, and those that it was forked from, nearest first. Without `is_whole` it ends at the first that
     /// has been indexed, since a fork's requests repeat its parent's.
-    pub fn lineage(&self, id: ConversationId, is_whole: bool) -> Result<Vec<ConversationId>> {
+    pub fn lineage(&self, conversation: &Conversation, is_whole: bool) -> Result<Vec<ConversationId>> {
         let select = "SELECT parent, (SELECT id FROM passages WHERE tenant = ?1 AND conversation = ?2 LIMIT 1)
                       FROM conversations WHERE tenant = ?1 AND id = ?2";
         let read = |row: &mut Row| Ok((row.take::<Option<ConversationId>>()?, row.take::<Option<i64>>()?));
         self.database.read_urgently(|db| {
-            let (mut lineage, mut next) = (Vec::new(), Some(id));
+            let (mut lineage, mut next) = (Vec::new(), Some(conversation.id));
             while let Some(id) = next.filter(|_| lineage.len() <= MOST_ANCESTORS) {
                 lineage.push(id);
-                let (parent, passage) = db.row(select, params![self.name(), id], read)?.unwrap_or_default();
+                let unstored = (conversation.parent.filter(|_| id == conversation.id), None);
+                let (parent, passage) = db.row(select, params![self.name(), id], read)?.unwrap_or(unstored);
                 next = if is_whole || passage.is_none() { parent } else { None };
             }
             Ok(lineage)

@@ -13,7 +13,7 @@ use crate::draft::Draft;
 use crate::frames::without_labels;
 use crate::placeholder::file_for;
 use crate::transcript::{transcript, whole};
-use crate::{EditKind, File};
+use crate::{Checkpoint, EditKind, File};
 
 /// Writes the steps that leave now and a new index, which takes the place of the old one in `files`. Returns the index.
 /// It lists no request from step `listed` on, since the harness has kept those and they are listed when they leave.
@@ -78,4 +78,10 @@ fn write_steps(draft: &mut Draft, steps: Range<usize>, days: &Days, chapter: Opt
     let prefix = format!("{HISTORY_PREFIX}{:05}-{last:05}-", first + steps.start);
     draft.files.push(situation.file(&draft.view.folder, &prefix, text.into_bytes(), "txt"));
     draft.files.extend(images);
+}
+
+/// The file that has the step with this number.
+pub(crate) fn history_file_of(checkpoint: &Checkpoint, number: usize) -> Option<&PathBuf> {
+    let first_number = |path: &Path| name_of(path).split('-').find_map(|word| word.parse::<usize>().ok());
+    checkpoint.segments().filter(|path| first_number(path).is_some_and(|first| first <= number)).last()
 }

@@ -22,6 +22,7 @@ use longhaul_providers::Voice;
 
 pub(crate) use budget::Budget;
 pub use carried::moved;
+pub(crate) use files::history_file_of;
 pub(crate) use lasting::{lasting_steps, stays_whole};
 pub use recall::{Earlier, carry_on, recall};
 
@@ -162,7 +163,7 @@ fn first_request(draft: &Draft, budget: Budget) -> Option<String> {
     Some(words).filter(|words| !words.is_empty()).or_else(stored)
 }
 
-fn days_of(draft: &Draft) -> Days {
+pub(crate) fn days_of(draft: &Draft) -> Days {
     match &draft.view.checkpoint {
         Some(checkpoint) => draft.state.days.after(&checkpoint.days),
         None => draft.state.days.clone(),

@@ -133,8 +133,20 @@ fn turn_into_past(draft: &mut Draft, end: usize, ending: Ending) {
     let steps = view.first_number() + before.steps.len();
     let had_reasoning = before.prompt.replies_have_reasoning().or(past.map(|past| past.had_reasoning));
     let had_reasoning = had_reasoning == Some(true) && draft.situation.route.ends_with(&before.prompt.model);
-    let past =
-        Past { opening, said, closing, chapters, present, index, files, steps, began, has_fields: true, had_reasoning };
+    let past = Past {
+        opening,
+        said,
+        closing,
+        chapters,
+        present,
+        index,
+        files,
+        steps,
+        began,
+        has_fields: true,
+        had_reasoning,
+        last_step: None,
+    };
     *draft.view.to_mut() = View { folder: view.folder, past: Some(Arc::new(past)), ..View::default() };
 }
 

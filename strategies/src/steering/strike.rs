@@ -28,6 +28,13 @@ impl View {
     }
 }
 
+impl Steering {
+    /// Whether `text` holds a statement that the user has retired.
+    pub(crate) fn retires(&self, text: &str) -> bool {
+        unwanted(self).iter().any(|statement| letters(text).contains(statement))
+    }
+}
+
 impl Draft<'_> {
     /// Returns whether there was anything to strike.
     pub(super) fn strike(&mut self, steering: &Steering) -> bool {

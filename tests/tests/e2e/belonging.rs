@@ -24,7 +24,7 @@ fn working_in<'a>(proxy: &'a Proxy, api: Api, folder: &str, session: Option<&str
 }
 
 /// Asks for the summary, and leaves a history that holds only that.
-fn harness_compacts(agent: &mut Agent, summary: &str) {
+pub fn harness_compacts(agent: &mut Agent, summary: &str) {
     agent.user(ASK);
     agent.ask(Answer::text(summary));
     agent.conversation.messages.clear();

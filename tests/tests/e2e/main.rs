@@ -20,6 +20,7 @@ mod ledger;
 mod networks;
 mod one_past;
 mod overflow;
+mod passages;
 mod planner;
 mod policy;
 mod providers;

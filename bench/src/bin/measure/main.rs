@@ -5,6 +5,7 @@ mod fleet;
 mod latency;
 mod length;
 mod load;
+mod passages;
 mod start;
 mod streams;
 
@@ -54,6 +55,8 @@ enum Benchmark {
     },
     /// Round trips and the database's work with three replicas. Needs PostgreSQL's programs on the path
     Fleet,
+    /// What the search of the past adds to a human turn, on both stores. Needs PostgreSQL's programs on the path
+    Passages,
     /// `kill -9` at random moments, checking what each leaves behind
     Crash {
         #[arg(long, default_value_t = 1000)]
@@ -111,6 +114,7 @@ async fn main() -> Result<()> {
         Benchmark::Start { data_dir } => start::run(&bench, &data_dir).await,
         Benchmark::Disk { transcripts } => disk::run(&bench, &transcripts).await,
         Benchmark::Fleet => fleet::run(&bench).await,
+        Benchmark::Passages => passages::run(&bench).await,
         Benchmark::Crash { kills, seed } => {
             let tally = crash::run(&bench.binary, kills, seed).await?;
             println!("{kills} kills: no edit forgotten, no file missing, the store whole\n{tally:#?}");

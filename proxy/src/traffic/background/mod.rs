@@ -90,7 +90,7 @@ pub async fn finish_due(app: &Arc<App>) -> Option<Seconds> {
         blocking(|| app.recorder.flush());
         let jobs = blocking(|| start_due(app));
         if jobs.is_empty() {
-            blocking(|| (app.recorder.flush(), app.background.housekeeping.run_if_due(app)));
+            blocking(|| (app.recorder.flush(), app.indexer.flush(), app.background.housekeeping.run_if_due(app)));
             return app.engine.next_upkeep();
         }
         join_all(jobs).await;

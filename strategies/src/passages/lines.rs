@@ -1,0 +1,179 @@
+//! All that the user and the assistant have said on this branch, in order, and whether the view still has it.
+
+use std::borrow::Cow;
+
+use longhaul_providers::{Fate, Kind, Voice, hash};
+use rustc_hash::FxHashSet;
+
+use super::{Earlier, Found};
+use crate::compaction::days_of;
+use crate::days::{Day, Days};
+use crate::draft::Draft;
+use crate::words::{head, whole_sentences};
+use crate::{History, Layout};
+
+/// A quote is whole lines of text up to this size, or the sentences of a longer line up to twice as much.
+const QUOTE_BYTES: usize = 400;
+/// A shorter start, such as a heading, stays with what follows it.
+const LEAST_QUOTE_BYTES: usize = 80;
+/// No more of one message is read.
+const LONGEST_LINE_BYTES: usize = 100_000;
+
+#[derive(Clone, Copy)]
+enum Line<'a> {
+    Earlier(&'a Earlier),
+    Item(usize),
+}
+
+pub(super) struct Lines<'a> {
+    history: &'a History<'a>,
+    fates: &'a [Fate<'a>],
+    days: Days,
+    /// See [`crate::View::first_number`].
+    pub first_number: usize,
+    all: Vec<Line<'a>>,
+    /// The hashes of the texts and quotes that notes of ours hold.
+    noted: FxHashSet<u64>,
+}
+
+/// A paragraph or so of one line.
+#[derive(Clone)]
+pub(super) struct Quote {
+    pub line: usize,
+    /// Its place among the quotes of the line, and how many those are.
+    pub place: usize,
+    pub count: usize,
+    pub text: String,
+    pub is_in_view: bool,
+}
+
+impl Quote {
+    pub fn spot(&self) -> (usize, usize) {
+        (self.line, self.place)
+    }
+
+    pub fn hash(&self) -> u64 {
+        hash(&self.text)
+    }
+}
+
+impl<'a> Lines<'a> {
+    /// Without the user's new message.
+    pub fn of(draft: &'a Draft, layout: &'a Layout, found: &'a Found) -> Lines<'a> {
+        let (history, newest) = (draft.history, draft.history.newest().items.start);
+        let is_said = |&index: &usize| match history.items[index].part.kind {
+            Kind::Assistant => history.items[index].part.weight > 0,
+            Kind::User => index < newest && history.voice(index) == Some(Voice::Person),
+            _ => false,
+        };
+        let items = Vec::from_iter((history.head..history.items.len()).filter(is_said));
+        let mut all = Vec::from_iter(found.earlier.iter().map(Line::Earlier));
+        // The harness keeps its newest steps when it compacts.
+        let kept = FxHashSet::from_iter(items.iter().take(all.len()).map(|&index| history.items[index].part.hash));
+        all.retain(|line| !matches!(line, Line::Earlier(earlier) if kept.contains(&earlier.item)));
+        all.extend(items.into_iter().map(Line::Item));
+
+        let recalled = draft.view.past.iter().flat_map(|past| &past.said).map(|said| hash(said.text.trim()));
+        let quoted = draft.view.passages.iter().flat_map(|passages| passages.quotes.iter().copied());
+        Lines {
+            history,
+            fates: &layout.fates,
+            days: days_of(draft),
+            first_number: draft.view.first_number(),
+            all,
+            noted: recalled.chain(quoted).collect(),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn content_hash(&self, line: usize) -> u64 {
+        match self.all[line] {
+            Line::Earlier(earlier) => earlier.item,
+            Line::Item(index) => self.history.items[index].part.hash,
+        }
+    }
+
+    pub fn is_users(&self, line: usize) -> bool {
+        match self.all[line] {
+            Line::Earlier(earlier) => earlier.by_user,
+            Line::Item(index) => self.history.items[index].part.kind == Kind::User,
+        }
+    }
+
+    /// `None` before the harness compacted.
+    pub fn step_of(&self, line: usize) -> Option<usize> {
+        match self.all[line] {
+            Line::Earlier(_) => None,
+            Line::Item(index) => Some(self.history.step_of(index)),
+        }
+    }
+
+    pub fn day_of(&self, line: usize) -> Option<Day> {
+        match self.all[line] {
+            Line::Earlier(earlier) => Some(Day::at(earlier.at)),
+            Line::Item(index) => {
+                // The assistant's words in a step answer the request that ended with the step before.
+                let step = self.history.step_of(index);
+                self.days.of(if self.is_users(line) { step } else { step.saturating_sub(1) })
+            }
+        }
+    }
+
+    /// About the length of its text, which this does not read.
+    pub fn bytes(&self, line: usize) -> usize {
+        let bytes = match self.all[line] {
+            Line::Earlier(earlier) => earlier.text.as_deref().map_or(0, str::len),
+            Line::Item(index) => self.history.items[index].part.weight,
+        };
+        bytes.min(LONGEST_LINE_BYTES)
+    }
+
+    pub fn text(&self, line: usize) -> Cow<'a, str> {
+        match self.all[line] {
+            Line::Earlier(earlier) => earlier.text.as_deref().unwrap_or_default().into(),
+            Line::Item(index) => self.history.items[index].text(),
+        }
+    }
+
+    pub fn is_whole_in_view(&self, line: usize) -> bool {
+        match self.all[line] {
+            Line::Earlier(_) => self.noted.contains(&hash(self.text(line).trim())),
+            Line::Item(index) => index >= self.history.base && self.fates[index] == Fate::Keep,
+        }
+    }
+
+    pub fn quotes(&self, line: usize) -> Vec<Quote> {
+        let fate = match self.all[line] {
+            Line::Item(index) => Some(self.fates[index]),
+            Line::Earlier(_) => None,
+        };
+        let shortened = if let Some(Fate::Replace(text)) = fate { text } else { "" };
+        let (text, is_whole) = (self.text(line), self.is_whole_in_view(line));
+        let paragraphs = paragraphs(head(text.trim(), LONGEST_LINE_BYTES));
+        let quote = |(place, text): (usize, &&str)| {
+            let is_in_view = is_whole || shortened.contains(text) || self.noted.contains(&hash(text));
+            Quote { line, place, count: paragraphs.len(), text: (*text).to_owned(), is_in_view }
+        };
+        paragraphs.iter().enumerate().map(quote).collect()
+    }
+}
+
+fn paragraphs(mut text: &str) -> Vec<&str> {
+    let mut paragraphs = Vec::new();
+    while !text.is_empty() {
+        let line_end = head(text, QUOTE_BYTES).rfind('\n').filter(|&end| end >= LEAST_QUOTE_BYTES);
+        let end = match line_end {
+            Some(end) if text.len() > QUOTE_BYTES => end,
+            _ => whole_sentences(text, 2 * QUOTE_BYTES).len(),
+        };
+        // A stretch of blanks has no sentence, and is passed over.
+        let end = if end == 0 { head(text, QUOTE_BYTES).len() } else { end };
+        paragraphs.push(text[..end].trim_end());
+        text = text[end..].trim_start_matches(['\r', '\n']);
+    }
+    paragraphs.retain(|paragraph| !paragraph.is_empty());
+    paragraphs
+}

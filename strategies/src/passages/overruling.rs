@@ -1,0 +1,119 @@
+//! The user's later words that may have overruled a quote. It comes back with them, or not at all.
+
+use longhaul_providers::{hash, terms};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::lines::{Lines, Quote};
+use super::vocabulary::{is_filler, stem};
+
+/// Words that turn against something. The `t` is that of "don't".
+#[rustfmt::skip]
+const OBJECTIONS: [&str; 19] = [
+    "no", "not", "t", "never", "stop", "instead", "actually", "anymore", "cancel", "forget", "ignore", "disregard",
+    "scratch", "undo", "revert", "wait", "changed", "correction", "rather",
+];
+/// Words that take something back, perhaps without naming it.
+const RETRACTIONS: [&str; 5] = ["revok", "withdraw", "withdrawn", "rescind", "retract"];
+/// An objection within this many of the user's messages may be to the quote, whatever else it says.
+const SOON: usize = 3;
+/// A word tells of a topic if no more of the user's paragraphs have it than this, or than one in twenty.
+const TELLING: usize = 5;
+/// Of a long paste only this many paragraphs at either end are the user's own words.
+const END_QUOTES: usize = 4;
+
+struct Said {
+    quote: Quote,
+    /// How many of the user's messages come before it.
+    turn: usize,
+    words: FxHashSet<u64>,
+    objects: bool,
+    retracts: bool,
+}
+
+pub(super) struct LaterWords<'a> {
+    lines: &'a Lines<'a>,
+    /// The user's paragraphs, in order.
+    said: Vec<Said>,
+    /// Which of those have each word.
+    holders: FxHashMap<u64, Vec<usize>>,
+}
+
+impl<'a> LaterWords<'a> {
+    /// For any of `quotes`.
+    pub fn after(quotes: &[Quote], lines: &'a Lines<'a>) -> LaterWords<'a> {
+        let first = quotes.iter().map(|quote| quote.line).min().unwrap_or(lines.count());
+        let users = Vec::from_iter((first..lines.count()).filter(|&line| lines.is_users(line)));
+        let is_needed = users.iter().any(|&line| !lines.is_whole_in_view(line));
+        let mut later = LaterWords { lines, said: Vec::new(), holders: FxHashMap::default() };
+        for (turn, line) in users.into_iter().enumerate().filter(|_| is_needed) {
+            let is_near_an_end = |quote: &Quote| quote.place < END_QUOTES || quote.place + END_QUOTES >= quote.count;
+            for said in lines.quotes(line).into_iter().filter(is_near_an_end).map(|quote| Said::read(quote, turn)) {
+                said.words.iter().for_each(|word| later.holders.entry(*word).or_default().push(later.said.len()));
+                later.said.push(said);
+            }
+        }
+        later
+    }
+
+    /// All that must come with `quote`. `None` if that is more than `most` paragraphs.
+    pub fn needed_by(&self, quote: &Quote, most: usize) -> Option<Vec<Quote>> {
+        let next = self.said.partition_point(|said| said.quote.line <= quote.line);
+        let is_users = self.lines.is_users(quote.line);
+        let mut needed = self.overruling(quote);
+        // The answer to it may be a bare "no", in any language.
+        if self.said.get(next).is_some_and(|said| is_users || !said.quote.is_in_view) && !needed.contains(&next) {
+            needed.push(next);
+        }
+        // Those words may have been overruled in their turn.
+        let mut done = 0;
+        while let Some(&place) = needed.get(done) {
+            if needed.len() > most {
+                return None;
+            }
+            let mut further = self.overruling(&self.said[place].quote);
+            further.retain(|further| !needed.contains(further));
+            needed.extend(further);
+            done += 1;
+        }
+        Some(needed.into_iter().map(|place| self.said[place].quote.clone()).collect())
+    }
+
+    fn overruling(&self, quote: &Quote) -> Vec<usize> {
+        let first = self.said.partition_point(|said| said.quote.spot() <= quote.spot());
+        let Some(next_turn) = self.said.get(first).map(|said| said.turn) else { return Vec::new() };
+        let (is_users, words) = (self.lines.is_users(quote.line), Said::read(quote.clone(), 0).words);
+        let mut shared = vec![(0, 0); self.said.len()];
+        for holders in words.iter().filter_map(|word| self.holders.get(word)) {
+            let is_telling = holders.len() <= TELLING.max(self.said.len() / 20);
+            for &place in holders {
+                shared[place] = (shared[place].0 + 1, shared[place].1 + usize::from(is_telling));
+            }
+        }
+        let overrules = |&place: &usize| {
+            let (later, (any, telling)) = (&self.said[place], shared[place]);
+            let is_mostly_the_same = any > 0 && 2 * any >= words.len().min(later.words.len());
+            let objects_to_it = later.objects && (is_mostly_the_same || telling > usize::from(!is_users));
+            if !is_users {
+                return !later.quote.is_in_view && (objects_to_it || later.retracts && any > 0);
+            }
+            let returns_to_it = !later.quote.is_in_view && (telling > 1 || telling == 1 && is_mostly_the_same);
+            objects_to_it || returns_to_it || later.retracts || later.objects && later.turn < next_turn + SOON
+        };
+        (first..self.said.len()).filter(overrules).collect()
+    }
+}
+
+impl Said {
+    fn read(quote: Quote, turn: usize) -> Said {
+        let (mut words, mut objects, mut retracts, mut takes) = (FxHashSet::default(), false, false, false);
+        terms::each_in(&quote.text, |_, term| {
+            objects |= OBJECTIONS.contains(&term);
+            retracts |= RETRACTIONS.contains(&stem(term)) || takes && term == "back";
+            takes |= term == "take";
+            if !is_filler(term) {
+                words.insert(hash(stem(term)));
+            }
+        });
+        Said { quote, turn, words, objects, retracts }
+    }
+}
