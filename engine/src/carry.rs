@@ -56,6 +56,9 @@ impl Bequest<'_> {
         let end = self.shown_from.unwrap_or(history.steps.len());
         let last = Situation { files: &store, summary: summary.as_ref(), ..*situation };
         let (mut view, files) = carry_on(&last, ended.with(&history), end, self.limits, &steering);
+        if let Some(link) = self.stretches.last().and_then(|stretch| stretch.last.link) {
+            view.end_past_at(link.step);
+        }
         store.files.extend(files);
         let files = view.move_past_to(situation.new_folder, &store);
         Ok(Some(Carried { view, files, first_number: ended.view.first_number() }))

@@ -110,6 +110,8 @@ fn parent(config: &Config, name: &str) -> anyhow::Result<Conversation> {
     let tenant = open(config)?;
     let conversation = find(&tenant, name)?;
     call_at(&tenant, conversation.id, None)?;
+    // The first message may ask about its newest words, and no request waits for the index.
+    tenant.update_index_of(conversation.id)?;
     Ok(conversation)
 }
 

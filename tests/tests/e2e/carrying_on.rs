@@ -107,6 +107,22 @@ fn the_memory_notes_and_files_go_on_on_another_api_and_stay() {
 }
 
 #[test]
+fn a_question_brings_back_passages_of_the_old_conversation() {
+    let fact = "The zebra importer failed because its locale was unset. We should set it in the unit file.";
+    let proxy = Proxy::start();
+    let mut old = proxy.agent(Api::Anthropic);
+    old.ask(Answer { text: fact.into(), ..Answer::call("bash", serde_json::json!({"command": "make"})) });
+    old.conversation.results(["ok"]);
+    (1..4).for_each(|part| drop(old.next_turn(&format!("Take part {part} through its stages."))));
+    old.view();
+    let run = Run::start(&proxy, &["--from", "last"]);
+    let mut agent = run.agent(Api::Responses);
+    assert!(!agent.next_turn("Why did the zebra importer fail?").prompt.contains(fact));
+    proxy.settle();
+    assert!(agent.view().prompt.contains(fact));
+}
+
+#[test]
 fn only_the_agents_first_conversation_gets_the_past() {
     on_each_api("", |proxy, agent| {
         let api = agent.conversation.api;
