@@ -95,7 +95,7 @@ impl<'a> Node<'a> {
 
     /// A string's text, or any other value as it is spelled.
     pub fn text_or_raw(self) -> Cow<'a, str> {
-        self.text().unwrap_or_else(|| String::from_utf8_lossy(self.raw()))
+        self.text().unwrap_or_else(|| lossy(self.raw()))
     }
 
     /// A member's text, or the empty string.
@@ -282,6 +282,11 @@ fn skip_string(source: &[u8], start: usize) -> Option<usize> {
     }
 }
 
+/// The lossy conversion alone is several times slower on valid text.
+pub(crate) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
+
 struct Lossy;
 
 impl<'de> Visitor<'de> for Lossy {
@@ -292,10 +297,10 @@ impl<'de> Visitor<'de> for Lossy {
     }
 
     fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self::Value, E> {
-        Ok(String::from_utf8_lossy(bytes))
+        Ok(lossy(bytes))
     }
 
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned().into())
+        Ok(lossy(bytes).into_owned().into())
     }
 }

@@ -161,7 +161,8 @@ impl History<'_> {
         let notes = self.items[self.steps[0].items.clone()].iter();
         notes.filter(|item| matches!(item.part.kind, Kind::System | Kind::Context)).find_map(|item| {
             let text = item.text();
-            let (_, rest) = DIRECTORY_LABELS.iter().find_map(|label| text.split_once(label))?;
+            let end_of = |label: &&str| Some(memchr::memmem::find(text.as_bytes(), label.as_bytes())? + label.len());
+            let rest = &text[DIRECTORY_LABELS.iter().find_map(end_of)?..];
             let path = rest.trim_start().split(['\n', '<']).next()?.trim();
             path.starts_with('/').then(|| head(path, 300).to_owned())
         })

@@ -70,7 +70,7 @@ impl Annotated<'_> {
         let mut patches = self.patches(prompt, first..last + 1);
         let spelled = spell(prompt, self.messages(prompt, dialogue, first), self.is_bare);
         let span = dialogue[0].entry.span.start..placed[last].entry.span.end;
-        patches.push((span, String::from_utf8_lossy(&spelled).into_owned().into()));
+        patches.push((span, crate::json::lossy(&spelled).into_owned().into()));
         splice(&prompt.body, patches).into()
     }
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use rusqlite::types::{Assign, ValueRef};
@@ -61,7 +62,18 @@ fn copy_into(db: &mut Db, path: &Path) -> Result<()> {
 pub(crate) fn in_memory() -> Result<Database> {
     let name = u128::from_le_bytes(ids::random());
     let database = Database::new(Sqlite { path: format!("file:/{name:x}?vfs=memdb").into() })?;
-    migrations::apply(&database)?;
+    // A replay makes one for each run, and the migrations take far longer than the schema that they arrive at.
+    static SCHEMA: OnceLock<String> = OnceLock::new();
+    if let Some(schema) = SCHEMA.get() {
+        database.read(|db| db.script(schema))?;
+    } else {
+        migrations::apply(&database)?;
+        let select = "SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL
+                      AND name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow') ORDER BY rowid";
+        let statements: Vec<String> = database.read(|db| db.column(select, &[]))?;
+        let version = migrations::LATEST;
+        SCHEMA.get_or_init(|| format!("BEGIN; {}; PRAGMA user_version = {version}; COMMIT", statements.join(";\n")));
+    }
     Ok(database)
 }
 
