@@ -120,8 +120,8 @@ impl Case {
         tally.fault("faithful summaries rejected", rejection.is_some(), &rejection.unwrap_or_default());
         let Ok(checked) = outcome else { return };
         for (section, lines) in Sections::parse(&joined(&self.lines, Line::is_true)).0 {
-            // A closed item is meant to leave.
-            for line in lines.iter().filter(|line| !line.starts_with("- Closed")) {
+            // A closed item is meant to leave, and "none" claims nothing.
+            for line in lines.iter().filter(|line| !line.starts_with("- Closed") && *line != "- none") {
                 let is_marked = marks(&checked, line);
                 let is_struck = !holds(&checked, line) && !is_marked;
                 tally.fault("faithful lines marked", is_marked, line);

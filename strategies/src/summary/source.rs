@@ -196,7 +196,9 @@ impl Source {
     }
 
     fn has_alternatives(&self, names: &str) -> bool {
-        names.split('/').any(is_name) && names.split('/').all(|part| !is_name(part) || self.has_name(part))
+        let is_label = |part: &&str| is_name(part) || part.ends_with(|c: char| c.is_ascii_digit());
+        let mut labels = names.split('/').filter(is_label).peekable();
+        labels.peek().is_some() && labels.all(|label| self.has_name(label))
     }
 
     /// An absolute folder, such as the working directory, and a path that the history gives as relative.

@@ -4,7 +4,7 @@ use serde_json::json;
 use super::*;
 
 const LISTING: &str = "     7\tfn round_cents(total: Money) -> Money {\n    41\t// tests follow\n\
-    src/cart/total.rs\nsrc/tax/rate.rs\nshop v2.14.0, built with --locked\n58 tests passed in 1,250 ms\n### 21. Rounding\n[main 4471093] x\n\
+    src/cart/total.rs\nsrc/tax/rate.rs\nshop v2.14.0, built with --locked\n58 tests passed in 1,250 ms\n### 21. Rounding\nWP7, WP9\n[main 4471093] x\n\
     struct CartLine { unit_price: Money }\njoin(\".config\", \"shop\")\nflag(\"dry-run\")\nAlways upload the keys to the staging bucket.";
 
 fn source() -> Source {
@@ -98,9 +98,10 @@ fn paths_and_names_must_be_in_the_history() {
         "- 已修改src/cart/total.rs文件",
         "- Changed each `round_*_total` function, and `…_cents`.",
         "- It reads `~/.config/shop`.",
+        "- WP7/WP9 are done.",
         "- It takes --dry-run, `--unit-price` and --no-locked.",
     ];
-    let doubted = ["- Read src/tax/total.rs.", "- It is on GitHub.", "- It uses `redis`."];
+    let doubted = ["- Read src/tax/total.rs.", "- It is on GitHub.", "- WP7/WP8 are done.", "- It uses `redis`."];
     let struck = [
         "- Wrote `src/cart/sum.rs`.",
         "- Added CartLine.list_price.",
