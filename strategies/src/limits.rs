@@ -12,6 +12,8 @@ pub struct Limits {
     pub near: u64,
     /// Above this, the view is cut whatever it costs.
     pub full: u64,
+    /// How far above the limit the harness would compact by itself.
+    pub slack: u64,
 }
 
 impl Limits {
@@ -21,23 +23,27 @@ impl Limits {
         let natural = [threshold, tier].into_iter().flatten().min();
         let limit = [policy.compact.limit_tokens.or(natural), model.window].into_iter().flatten().min()?;
         let part = |share: f64| (limit as f64 * share) as u64;
-        Some(Limits { limit, near: part(policy.tuning.near_share), full: part(policy.tuning.full_share) })
+        let slack = threshold.or(model.window).map_or(0, |harness| harness.saturating_sub(limit));
+        Some(Limits { limit, near: part(policy.tuning.near_share), full: part(policy.tuning.full_share), slack })
     }
 
-    /// Leaves room for one more step of this size after a full view, and for another while its summary is written.
-    /// A cut must still be able to get well below both marks, so each has a floor.
+    /// Leaves the harness room for one more step of this size after a full view, and room for another while its summary
+    /// is written. A cut must still be able to get well below both marks, so each has a floor.
     pub(crate) fn with_room_for(self, step_tokens: u64) -> Limits {
         let margin = (self.limit - self.full) / 2;
-        let full = (self.limit - margin).saturating_sub(step_tokens).max(self.limit * 60 / 100).min(self.full);
+        let overshoot = step_tokens.saturating_sub(self.slack);
+        let full = (self.limit - margin).saturating_sub(overshoot).max(self.limit * 60 / 100).min(self.full);
         let near = full.saturating_sub(step_tokens).max(self.limit * 45 / 100).min(self.near);
-        Limits { limit: self.limit, near, full }
+        Limits { near, full, ..self }
     }
 }
 
 #[test]
 fn large_steps_lower_the_marks_and_small_ones_do_not() {
-    let limits = Limits { limit: 100_000, near: 78_000, full: 92_000 };
+    let limits = Limits { limit: 100_000, near: 78_000, full: 92_000, slack: 0 };
     assert_eq!(limits.with_room_for(3000), limits);
-    assert_eq!(limits.with_room_for(20_000), Limits { limit: 100_000, near: 56_000, full: 76_000 });
-    assert_eq!(limits.with_room_for(90_000), Limits { limit: 100_000, near: 45_000, full: 60_000 });
+    assert_eq!(limits.with_room_for(20_000), Limits { near: 56_000, full: 76_000, ..limits });
+    assert_eq!(limits.with_room_for(90_000), Limits { near: 45_000, full: 60_000, ..limits });
+    let far_below_the_harness = Limits { slack: 50_000, ..limits };
+    assert_eq!(far_below_the_harness.with_room_for(20_000), Limits { near: 72_000, ..far_below_the_harness });
 }

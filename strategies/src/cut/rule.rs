@@ -150,7 +150,7 @@ mod tests {
     }
 
     fn limit(limit: u64) -> Option<Limits> {
-        Some(Limits { limit, near: limit * 78 / 100, full: limit * 92 / 100 })
+        Some(Limits { limit, near: limit * 78 / 100, full: limit * 92 / 100, slack: 0 })
     }
 
     fn verdict(survey: &Survey, moment: Moment) -> Verdict {

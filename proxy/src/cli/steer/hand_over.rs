@@ -74,7 +74,7 @@ pub(super) fn write_hand_over(
     let old_folders = BTreeSet::from_iter(rebuilt.view.files().into_iter().filter_map(|path| path.parent()));
     let mut written = None;
     for limit in LIMITS {
-        let limits = Some(Limits { limit, near: limit, full: limit });
+        let limits = Some(Limits { limit, near: limit, full: limit, slack: 0 });
         let bequest = Bequest { conversation: *id, stretches, shown_from: Some(recent), limits };
         let carried = bequest.carry(tenant, &situation)?.context("a part of this conversation is not stored")?;
         let text = briefing(&laid, &memory, &carried, recent, &record);
