@@ -101,7 +101,7 @@ impl Policy {
     pub fn numbers(&self) -> Tuning {
         let base = self.tuning;
         let (scale, spill_bytes, spill_read_bytes) = match self.preset {
-            Preset::Careful => (2.5, 65_536.0, 65_536.0),
+            Preset::Careful => (3.0, 65_536.0, 65_536.0),
             Preset::Balanced => (1.0, base.spill_bytes, base.spill_read_bytes),
             Preset::Thrifty => (0.6, 16_384.0, 32_768.0),
         };

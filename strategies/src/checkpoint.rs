@@ -168,7 +168,7 @@ pub(crate) enum Rank {
     Gist,
     /// Sub-agents' reports, skills, and earlier images.
     Report,
-    /// Its words between calls in earlier turns, which leave.
+    /// Its words between calls in earlier turns, which stay until the first reply fades.
     Remark,
     /// The user's note with this id. It stays outside the budget, and is never shortened.
     Note(u32),

@@ -87,7 +87,9 @@ impl Budget {
         rules_last.sort_by_cached_key(|line| line.shown().is_some_and(sets_a_rule));
         self.drop_first(rules_last, requests);
         self.drop_first(of_rank(lines, Rank::CurrentRemark), self.remark_bytes);
-        self.drop_first(of_rank(lines, Rank::Remark), 0);
+        let has_faded = lines.iter().any(|line| line.rank == Rank::Gist);
+        let remarks = if has_faded { 0 } else { self.remark_bytes };
+        self.drop_first(of_rank(lines, Rank::Remark), remarks);
         let reports = self.lasting_bytes.saturating_sub(self.choose_rules(lines));
         self.drop_first(of_rank(lines, Rank::Report), reports);
     }

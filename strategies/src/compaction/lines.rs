@@ -150,7 +150,7 @@ impl Reader<'_> {
             false if bytes >= TELLING_REMARK_BYTES.end => return None,
             _ if bytes < TELLING_REMARK_BYTES.start => return None,
             _ if step > self.turn_start => (Rank::CurrentRemark, bytes),
-            _ => return None,
+            _ => (Rank::Remark, bytes),
         };
         let text = texts.map(|item| item.text()).collect::<Vec<_>>().join("\n");
         Some(Line { text: Some(text), ..Line::new(Origin::Words, step, rank, bytes) })
