@@ -37,9 +37,9 @@ pub struct Tuning {
     pub headroom_steps: f64,
     /// Replies with the notes before them, and chapters. They are read on every call, however long the work goes on.
     pub memory: f64,
-    /// Nothing fades until they are this many times as large. A day's work fits, and a quiz on it lost a fifth of its
+    /// Nothing fades until they are this large. A day's work fits, and a quiz on it lost a fifth of its
     /// answers when it faded.
-    pub first_fade_factor: f64,
+    pub first_fade: f64,
     /// The most that chapters take of `memory`.
     pub chapter_share: f64,
     /// The most that the first lines of older replies take of the rest.
@@ -80,11 +80,11 @@ impl Default for Tuning {
             full_share: 0.92,
             least_cut_share: 0.1,
             headroom_steps: 20.0,
-            memory: 18_000.0,
-            first_fade_factor: 1.7,
-            chapter_share: 0.35,
+            memory: 10_000.0,
+            first_fade: 30_000.0,
+            chapter_share: 0.55,
             gist_share: 0.35,
-            fade_share: 0.2,
+            fade_share: 0.4,
             remarks: 6000.0,
             lasting_share: 0.25,
             tokens_per_summary_word: 90.0,

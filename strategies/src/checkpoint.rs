@@ -166,8 +166,10 @@ pub(crate) enum Rank {
     Reply,
     /// The first lines of an older reply, in a note of ours.
     Gist,
-    /// Sub-agents' reports, skills, and earlier images.
+    /// Sub-agents' reports in the request in progress, skills, and earlier images.
     Report,
+    /// Sub-agents' reports in earlier requests, of which a reply has told the user.
+    Finding,
     /// Its words between calls in earlier turns, which stay until the first reply fades.
     Remark,
     /// The user's note with this id. It stays outside the budget, and is never shortened.

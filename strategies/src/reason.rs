@@ -96,7 +96,9 @@ impl fmt::Display for Trigger {
         let (gathered, when) = match *self {
             Trigger::Ordered => return f.write_str("you asked for it"),
             Trigger::Near { limit } => return write!(f, "the view is near its limit of {} tokens", grouped(limit)),
-            Trigger::Full { limit } => return write!(f, "the view has all but reached its limit of {} tokens", grouped(limit)),
+            Trigger::Full { limit } => {
+                return write!(f, "the view has all but reached its limit of {} tokens", grouped(limit));
+            }
             Trigger::ColdCache { gathered } => (gathered, "a pause outlasts the cache"),
             Trigger::BetweenRequests { gathered } => (gathered, "a request has ended"),
             Trigger::WithinRequest { gathered } => (gathered, "the request goes on"),

@@ -51,8 +51,8 @@ impl Budget {
             user_bytes: bytes(user),
             memory_bytes: bytes(memory),
             chapter_bytes: bytes(memory * numbers.chapter_share),
-            grace_bytes: bytes(memory * (numbers.first_fade_factor - 1.0)),
-            remark_bytes: bytes(numbers.remarks.min(memory / 3.0)),
+            grace_bytes: bytes(numbers.first_fade.min(user) - memory),
+            remark_bytes: bytes(numbers.remarks.min(user / 5.0)),
             lasting_bytes: bytes(lasting),
             rule_bytes: bytes(lasting / 2.0),
             record_bytes: bytes((limit / 80.0).min(1000.0)),
@@ -78,6 +78,7 @@ impl Budget {
 
     /// Shortens lines, and marks those that leave. Each rank has a bound, so that none can crowd another out.
     pub(super) fn choose(self, lines: &mut [Line]) {
+        let unused = (self.memory_bytes + self.grace_bytes).saturating_sub(total(lines, Rank::Reply));
         self.fade(lines);
         let earlier = total(lines, Rank::Request);
         shorten_longest(lines, Rank::Current, self.user_bytes - earlier.min(self.user_bytes / 4));
@@ -92,6 +93,8 @@ impl Budget {
         self.drop_first(of_rank(lines, Rank::Remark), remarks);
         let reports = self.lasting_bytes.saturating_sub(self.choose_rules(lines));
         self.drop_first(of_rank(lines, Rank::Report), reports);
+        let findings = reports.saturating_sub(total(lines, Rank::Report)).min(unused.max(self.remark_bytes));
+        self.drop_first(of_rank(lines, Rank::Finding), findings);
     }
 
     /// The oldest replies give way to their first lines, and the oldest of those leave. When a reply fades, the reports,
@@ -115,7 +118,7 @@ impl Budget {
             }
         }
         let faded = lines.iter().rposition(|line| line.rank == Rank::Gist).unwrap_or(0);
-        for line in of_rank(&mut lines[..faded], Rank::Report) {
+        for line in lines[..faded].iter_mut().filter(|line| matches!(line.rank, Rank::Report | Rank::Finding)) {
             line.stays = false;
         }
         for line in of_rank(&mut lines[..faded], Rank::Request) {

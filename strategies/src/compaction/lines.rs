@@ -172,6 +172,7 @@ impl Reader<'_> {
             Voice::Rules | Voice::Reminder if step == 0 => return Some(Line::new(origin, step, Rank::Opening, 0)),
             _ if is_superseded => return None,
             Voice::Rules | Voice::Mode => Rank::Rule,
+            Voice::Report if !is_current => Rank::Finding,
             Voice::Report | Voice::Briefing => Rank::Report,
             _ => return None,
         };

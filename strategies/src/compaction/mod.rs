@@ -145,7 +145,8 @@ fn dialogue(draft: &mut Draft, boundary: usize, kept: &BTreeSet<usize>, budget: 
     if let Some(past) = past {
         draft.view.to_mut().past = Some(Arc::new(past.with_said(lines::said_in_past(&lines))));
     }
-    let is_filed = |line: &&Line| !line.stays && matches!(line.rank, Rank::Found | Rank::Rule | Rank::Report);
+    let is_filed =
+        |line: &&Line| !line.stays && matches!(line.rank, Rank::Found | Rank::Rule | Rank::Report | Rank::Finding);
     let filed = lines.iter().filter(is_filed).map(|line| line.step).collect();
     Dialogue {
         first_request: first_request(draft, budget),
