@@ -12,7 +12,7 @@ pub struct Limits {
     pub near: u64,
     /// Above this, the view is cut whatever it costs.
     pub full: u64,
-    /// How far above the limit the harness would compact by itself.
+    /// How far above the limit the harness would compact by itself, if that is known.
     pub slack: u64,
 }
 
@@ -23,7 +23,7 @@ impl Limits {
         let natural = [threshold, tier].into_iter().flatten().min();
         let limit = [policy.compact.limit_tokens.or(natural), model.window].into_iter().flatten().min()?;
         let part = |share: f64| (limit as f64 * share) as u64;
-        let slack = threshold.or(model.window).map_or(0, |harness| harness.saturating_sub(limit));
+        let slack = threshold.map_or(u64::MAX, |harness| harness.saturating_sub(limit));
         Some(Limits { limit, near: part(policy.tuning.near_share), full: part(policy.tuning.full_share), slack })
     }
 
