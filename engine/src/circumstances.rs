@@ -8,7 +8,7 @@ use longhaul_providers::catalogue::{Model, Prices};
 use longhaul_providers::{Seconds, Seller, hash, mix};
 use longhaul_store::Tenant;
 use longhaul_strategies::summary::Summary;
-use longhaul_strategies::{Command, Files, History, Hold, Mode, Orders, Situation, quota};
+use longhaul_strategies::{Command, Files, Harness, History, Hold, Mode, Orders, Situation, quota};
 
 use crate::context::Context;
 use crate::host::Host;
@@ -73,6 +73,10 @@ impl Circumstances {
             new_folder: String::new(),
             left_out: Vec::new(),
         };
+        // A limit that only an overflow can teach is no sign of where an unknown harness compacts by itself.
+        if circumstances.model.window.is_none() && request.envelope.caller.harness == Harness::Unknown {
+            circumstances.policy.tuning.headroom_steps = 0.0;
+        }
         circumstances.lower_window(learned.window(now));
         circumstances.lower_window(position.state.sizing.ceiling(now));
         circumstances.leave_out(learned.suspended(now).chain(controls.withdrawn.then_some(Feature::Edits)));
