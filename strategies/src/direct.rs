@@ -16,6 +16,8 @@ const GEMINI_TAIL_SHARE: f64 = 0.3;
 const SUMMARY_TOKENS: f64 = 2000.0;
 /// What they show of one output or call in a flattened summary request.
 const FLATTENED_ITEM_BYTES: usize = 2000;
+/// A cut hides whether the cache had outlasted its promise, which it may have by this long.
+const CACHE_GRACE: Seconds = 120.0;
 /// The most output that is put down to thinking again, after a cut has taken the reasoning of an open turn.
 const RETHINKING_TOKENS: u64 = 1000;
 
@@ -177,7 +179,9 @@ impl Guess {
             return vec![Usage { output: output.saturating_sub(counted), ..Usage::default() }];
         }
         let rules = situation.model.cache;
-        let is_warm = pause <= if real.is_long { rules.long_lifetime } else { rules.lifetime };
+        let lifetime = if real.is_long { rules.long_lifetime } else { rules.lifetime };
+        let is_in_doubt = side == Side::Cheaper && matches!(real.growth, Growth::Cut);
+        let is_warm = pause <= lifetime + if is_in_doubt { CACHE_GRACE } else { 0.0 };
         let mut cached = match real.unaided {
             Held::Everything if self.tokens == 0 => u64::MAX,
             Held::Tokens(tokens) if self.tokens == 0 || !is_warm => tokens,
