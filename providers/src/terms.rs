@@ -103,7 +103,7 @@ fn parts(name: &str) -> Vec<&str> {
     let bounds = Vec::from_iter([0].into_iter().chain((1..bytes.len()).filter(starts_part)).chain([bytes.len()]));
     let count = bounds.len() - 1;
     // Encoded data changes case at almost every letter.
-    if count == 1 || count > 3 && bytes.len() < 3 * count {
+    if count == 1 || count > 2 && bytes.len() < 3 * count {
         return Vec::new();
     }
     bounds.windows(2).map(|bounds| &name[bounds[0]..bounds[1]]).collect()
@@ -163,7 +163,9 @@ fn of_query(query: &str, is_loose: bool) -> Vec<String> {
         if is_loose && letters.len() > 1 {
             terms.extend(letters.windows(2).map(String::from_iter));
         } else {
-            terms.extend(letters.chunks(2).map(String::from_iter));
+            // An odd last letter alone would match almost anywhere.
+            let starts = (0..letters.len()).step_by(2).map(|start| start.min(letters.len().saturating_sub(2)));
+            terms.extend(starts.map(|start| String::from_iter(letters[start..].iter().take(2))));
         }
     }
     terms.retain(|term| !term.is_empty());

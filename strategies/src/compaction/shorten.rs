@@ -10,8 +10,20 @@ use crate::words::{abridged, grouped};
 const LOG_BYTES: usize = 2500;
 const LOG_LINES: usize = 20;
 const LOG_ENDS_BYTES: usize = 1200;
-const RULE_WORDS: [&str; 10] =
-    ["never", "always", "don't", "do not", "must", "from now on", "in future", "avoid", "prefer", "remember"];
+const RULE_WORDS: [&str; 12] = [
+    "never",
+    "always",
+    "don't",
+    "do not",
+    "must",
+    "from now on",
+    "in future",
+    "avoid",
+    "prefer",
+    "remember",
+    "stop ",
+    "no longer",
+];
 
 /// The text with each pasted log cut down to its two ends. What the user wrote around it stays.
 pub(super) fn without_logs(text: &str) -> String {

@@ -108,7 +108,7 @@ fn the_memory_notes_and_files_go_on_on_another_api_and_stay() {
 
 #[test]
 fn a_question_brings_back_passages_of_the_old_conversation() {
-    let fact = "The zebra importer failed because its locale was unset. We should set it in the unit file.";
+    let fact = "The zebra importer failed because its locale was unset.";
     let proxy = Proxy::start();
     let mut old = proxy.agent(Api::Anthropic);
     old.ask(Answer { text: fact.into(), ..Answer::call("bash", serde_json::json!({"command": "make"})) });

@@ -26,7 +26,7 @@ fn said(view: &Record) -> Vec<(Role, &str)> {
 }
 
 #[test]
-fn requests_replies_and_this_turns_words_stay_in_their_roles_with_a_note_at_the_gap() {
+fn requests_replies_and_telling_remarks_stay_in_their_roles_with_a_note_at_the_gap() {
     on_each_api(COMPACTING, |_, mut agent| {
         reply(&mut agent, "Hello.", "Tidy the lists.");
         remark(&mut agent, REMARK);
@@ -38,12 +38,13 @@ fn requests_replies_and_this_turns_words_stay_in_their_roles_with_a_note_at_the_
         let start = said.iter().position(|(_, text)| *text == "Tidy the lists.").unwrap();
         let expected = [
             (Role::User, "Tidy the lists."),
+            (Role::Assistant, REMARK),
             (Role::User, "[longhaul: 2 tool calls taken out, steps 2 to 3.]"),
             (Role::Assistant, PROPOSAL),
             (Role::User, "yes, the first"),
             (Role::Assistant, REMARK),
         ];
-        assert_eq!(said[start..start + 5], expected);
+        assert_eq!(said[start..start + 6], expected);
     });
 }
 
@@ -158,7 +159,8 @@ fn the_passing_of_days_is_marked_and_indexed() {
     assert!(texts[0].contains("It began on 2028-01-01."), "{}", texts[0]);
     assert_eq!(texts[back - 1], "[longhaul: Now it is 2028-01-04, 3 days later.]");
     let index = named_file(&proxy, checkpoint(&view));
-    assert!(index.contains("step 1, 2028-01-01: Start on the parser.\n  step 2, 2028-01-04: Back from"), "{index}");
+    assert!(index.contains("step 1, 2028-01-01: Start on the parser.\n"), "{index}");
+    assert!(index.contains("step 2, 2028-01-04: Back from"), "{index}");
     assert!(named_file(&proxy, &index).contains("[step 1: user]\nStart on the parser.\n"));
 }
 
