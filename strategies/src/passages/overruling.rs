@@ -61,7 +61,7 @@ impl<'a> LaterWords<'a> {
         let is_users = self.lines.is_users(quote.line);
         let mut needed = self.overruling(quote);
         // The answer to it may be a bare "no", in any language.
-        if self.said.get(next).is_some_and(|said| is_users || !said.quote.is_in_view) && !needed.contains(&next) {
+        if self.said.get(next).is_some_and(|said| is_users || said.is_lost_answer()) && !needed.contains(&next) {
             needed.push(next);
         }
         // Those words may have been overruled in their turn.
@@ -94,7 +94,7 @@ impl<'a> LaterWords<'a> {
             let is_mostly_the_same = any > 0 && 2 * any >= words.len().min(later.words.len());
             let objects_to_it = later.objects && (is_mostly_the_same || telling > usize::from(!is_users));
             if !is_users {
-                return !later.quote.is_in_view && (objects_to_it || later.retracts && any > 0);
+                return later.is_lost_answer() && (objects_to_it || later.retracts && any > 0);
             }
             let returns_to_it = !later.quote.is_in_view && (telling > 1 || telling == 1 && is_mostly_the_same);
             objects_to_it || returns_to_it || later.retracts || later.objects && later.turn < next_turn + SOON
@@ -104,6 +104,11 @@ impl<'a> LaterWords<'a> {
 }
 
 impl Said {
+    /// It has left the view, and is no part of a paste. Any log has a "not", and shares words with many a reply.
+    fn is_lost_answer(&self) -> bool {
+        !self.quote.is_in_view && self.quote.count <= END_QUOTES
+    }
+
     fn read(quote: Quote, turn: usize) -> Said {
         let (mut words, mut objects, mut retracts, mut takes) = (FxHashSet::default(), false, false, false);
         terms::each_in(&quote.text, |_, term| {

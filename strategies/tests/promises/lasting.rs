@@ -98,7 +98,7 @@ fn unknown_blocks_items_and_fields_are_in_a_valid_view_after_compactions() {
             compactions += usize::from(call.cut == Some(Cut::Compacted));
             harness.receive(&call.seen.reply.body()).unwrap();
             match ends_turn {
-                true => harness.user(&format!("Request {number}")),
+                true => harness.user(format!("Request {number}")),
                 false => harness.results([filler(number, 7000)]),
             };
         }
@@ -156,7 +156,7 @@ fn an_announcement_lasts_and_a_counter_leaves_only_its_newest_value() {
     let texts = ["These connectors are new: crm_lookup", "Budget left: 900", "Budget left: 850"];
     for text in texts {
         rig.ask(&mut harness, Answer::text("Yes."));
-        harness.user(&format!("<system-reminder>{text}</system-reminder>"));
+        harness.user(format!("<system-reminder>{text}</system-reminder>"));
     }
     let view = last_view(&mut rig, &mut harness);
     assert_eq!(texts.map(|text| view.contains(text)), [true, false, true]);

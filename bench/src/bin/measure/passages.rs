@@ -65,7 +65,7 @@ fn long_conversation(random: &mut fastrand::Rng) -> (Conversation, Vec<String>) 
 /// One turn, and all the work that it leaves for the background.
 async fn go_on(path: &Path, conversation: &mut Conversation, words: &str) -> Result<()> {
     conversation.user(words);
-    time(path, conversation.request().body.into()).await?;
+    time(path, conversation.request().body).await?;
     conversation.assistant(Answer::text("@0 "));
     Ok(())
 }
