@@ -102,8 +102,9 @@ fn parts(name: &str) -> Vec<&str> {
     };
     let bounds = Vec::from_iter([0].into_iter().chain((1..bytes.len()).filter(starts_part)).chain([bytes.len()]));
     let count = bounds.len() - 1;
-    // Encoded data changes case at almost every letter.
-    if count == 1 || count > 2 && bytes.len() < 3 * count {
+    // Encoded data changes case at almost every letter, and has digits within its parts.
+    let has_inner_digit = bytes.windows(2).any(|pair| pair[0].is_ascii_digit() && pair[1].is_ascii_lowercase());
+    if count == 1 || count > 2 && bytes.len() < 3 * count || has_inner_digit && bytes.len() < 5 * count {
         return Vec::new();
     }
     bounds.windows(2).map(|bounds| &name[bounds[0]..bounds[1]]).collect()

@@ -149,6 +149,7 @@ fn pasted_logs_that_share_a_replys_words_do_not_keep_it_out() {
     let proxy = Proxy::with_config(FORGETFUL);
     let mut agent = proxy.agent(Api::Anthropic);
     remark(&mut agent, FACT, "ok");
+    (0..3).for_each(|number| drop(agent.next_turn(&format!("Format file {number}."))));
     for run in 0..4 {
         let line = |number| format!("[{run}.{number}] E: importer_locale=(not) zebra_unset=(failed) 0x{number:08x}\n");
         agent.next_turn(&(0..60).map(line).collect::<String>());

@@ -90,11 +90,11 @@ fn an_unpriced_model_is_cut_like_any_other_and_is_priced_later_by_an_alias() {
     let proxy = Proxy::with_config(settings);
     let mut agent = proxy.agent(Api::Chat);
     agent.conversation.model = "home-made".into();
-    let mut records = lint_files(&mut agent, 0..15);
+    let mut records = lint_files(&mut agent, 0..20);
     proxy.advance(LONG_PAUSE);
-    records.extend(lint_files(&mut agent, 15..17));
+    records.extend(lint_files(&mut agent, 20..22));
     assert!(has_cut(&records));
-    let records = lint_files(&mut agent, 17..45);
+    let records = lint_files(&mut agent, 22..55);
     assert!(has_cut(&records) && records.iter().all(|record| record.usage.prompt() < 50_000));
     proxy.wait_for_log("[models.\"home-made\"]");
     assert_eq!(proxy.log().matches("[models.\"home-made\"]").count(), 1);

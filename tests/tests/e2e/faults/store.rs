@@ -73,7 +73,7 @@ fn damage_that_is_met_while_serving_sets_the_store_aside_and_keeps_the_edits_in_
     let proxy = Proxy::with_config(SPILLING);
     let (mut agent, before) = agent_with_a_spill(&proxy);
     proxy.kill();
-    let select = "SELECT rootpage FROM sqlite_schema WHERE name = 'conversation_sums'";
+    let select = "SELECT rootpage FROM sqlite_schema WHERE name = 'slot_sums'";
     let page: u32 = open_store(&proxy).query_row(select, [], |row| row.get(0)).unwrap();
     let (path, damage) = (proxy.data_dir().join("longhaul.db"), [0xff; PAGE_BYTES]);
     let (mut bytes, start) = (fs::read(&path).unwrap(), (page as usize - 1) * PAGE_BYTES);
