@@ -125,11 +125,11 @@ fn where_native_compaction_is_missing_an_ordinary_summary_serves() {
 fn steps_that_left_with_no_summary_are_shown_to_the_next_warm_one() {
     let proxy = Proxy::with_config(COMPACTING);
     let mut agent = proxy.agent(Api::Anthropic);
+    set_header(&mut agent, "x-api-key", "");
+    set_header(&mut agent, "authorization", "Bearer sk-ant-oat01-simulated");
     agent.shell("make abi", "The symbol zq_17 is missing.");
-    proxy.provider.set_summariser(|_| Answer::text(""));
     assert!(checkpoint(&compact(&mut agent)).contains("No summary covers steps 1 to"));
-    proxy.provider.set_summariser(Answer::summary);
-    proxy.advance(86_400);
+    proxy.restart_with(longhaul_tests::Setup::config(&format!("{COMPACTING}compact.on_subscription = true")));
     assert!(!checkpoint(&compact(&mut agent)).contains("No summary"));
     let asked = summaries(&proxy).pop().unwrap();
     assert!(asked.usage.cache_read > 15_000 && asked.prompt.user_texts().pop().unwrap().contains("zq_17 is missing"));

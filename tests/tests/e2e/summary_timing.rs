@@ -77,11 +77,13 @@ fn every_try_is_stored_with_its_reason_cost_verdict_and_sizes() {
     let (attempts, calls) = (attempts(&proxy), summaries(&proxy));
     assert_eq!(attempts.iter().map(|attempt| &attempt["verdict"]).collect::<Vec<_>>(), ["rejected", "mended"]);
     assert_eq!(attempts[0]["findings"], json!(["it was a refusal"]));
+    // Only the first try is warm, and holds the whole view.
+    let view_tokens = calls[0].usage.prompt() as f64;
     for (attempt, call) in attempts.iter().zip(calls) {
         let number = |name: &str| attempt[name].as_f64().unwrap();
         assert!(attempt["reason"].as_str().unwrap().contains("near its limit of 30,000"), "{attempt}");
         assert_close(number("usd"), call.usd, 1e-4);
-        assert_close(number("tokens_before"), call.usage.prompt() as f64, 0.05);
+        assert_close(number("tokens_before"), view_tokens, 0.05);
         assert_close(number("tokens_after"), call.usage.output as f64, 0.3);
     }
 }
