@@ -16,7 +16,7 @@ use super::vocabulary::{spaced, stem};
 /// How many messages before and after a match are read.
 pub const NEAR: usize = 6;
 /// The newest dialogue is always read. The store may not have indexed it yet, and it may be what the user means.
-const NEWEST_BYTES: usize = 96 << 10;
+const NEWEST_BYTES: usize = 32 << 10;
 const MOST_READ_BYTES: usize = 512 << 10;
 /// A phrase in quotation marks is looked for in the user's messages up to this size.
 const PHRASE_BYTES: usize = 600;

@@ -54,12 +54,15 @@ fn a_match_comes_before_the_question_at_no_cost_in_cache_and_stays_until_the_nex
         let plain = asking(&agent, "Now commit the changes.");
         assert!(passages(&plain).is_none() && !plain.prompt.contains(FACT));
 
+        // So that this branch is the last one.
+        proxy.advance(1);
         agent.user("Thanks.");
         let before = agent.next_turn(QUESTION);
         let asked = agent.view();
         let (text, found) = (asked.prompt.text(), passages(&asked).unwrap());
         assert!(found.contains(&format!(": assistant]\n{FACT}")) && found.contains("[step 1, 20"), "{found}");
         assert!(asked.prompt.extends(&before.prompt) && text.rfind("</past>") < text.rfind(QUESTION));
+        proxy.settle();
         for command in ["memory", "context"] {
             assert!(proxy.cli(&[command]).success().contains("passages from the past"));
         }
