@@ -41,7 +41,7 @@ impl Draft<'_> {
     pub fn spill(&mut self, output: usize, budget: usize) {
         let item = self.history.output(output);
         if let Some(file) = placeholder::file_for(self.situation, self.history, &self.view, output) {
-            let edit = placeholder::spilled(item, &file.path, budget);
+            let edit = placeholder::spilled(item, &file, budget);
             if edit.text.len() < file.content.len() {
                 self.put(output, edit, Some(file));
                 self.spilled += 1;

@@ -49,8 +49,10 @@ pub fn files_of(history: &History, view: &View, wanted: impl Fn(&Path) -> bool) 
 }
 
 /// The head, the tail and the lines between them that look like errors, in about `budget` bytes.
-pub(crate) fn spilled(item: Item, path: &Path, budget: usize) -> Edit {
-    let whole = item.text();
+pub(crate) fn spilled(item: Item, file: &File, budget: usize) -> Edit {
+    // The file has the text already, and it may be very large.
+    let whole = String::from_utf8_lossy(&file.content);
+    let path = &*file.path;
     let (text, reminders) = split_reminders(&whole);
     let first = head(text, budget * 5 / 10);
     let first = first.rfind('\n').filter(|end| *end > first.len() / 2).map_or(first, |end| &first[..=end]);
