@@ -84,12 +84,13 @@ await test("a call shows its edits, and a checkpoint its text and verdict", () =
     await checkpoint.locator("summary").click();
     assert.match(await checkpoint.innerText(), /^Mended.*struck out.*<summary>.*The work went on as the user asked/s);
 
-    await region(page, /cache breaks/).getByRole("button").filter({ hasText: "Pruned" }).first().click();
-    await region(page, "Cache break").waitFor();
     const edit = region(page, "Edits").locator("details").filter({ hasText: /Pruned|Spilled/ }).first();
     await edit.locator("summary").click();
     const [sent, seen] = [await edit.locator(".removed").innerText(), await edit.locator(".added").innerText()];
     assert.ok(seen.length < sent.length && seen.includes("/spill/"), seen);
+
+    await region(page, /cache breaks/).getByRole("button").filter({ hasText: "Compacted" }).first().click();
+    await region(page, "Cache break").waitFor();
   }));
 
 await test("the first screen shows the smaller prompt, and leads to the chart", () =>

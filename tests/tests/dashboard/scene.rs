@@ -44,6 +44,8 @@ pub fn week() -> Proxy {
     proxy.settle();
     proxy.cli(&["compact", "last"]).success();
     long.play(steps.take(70));
+    long.shell("cat build.log", lines("build", 60_000));
+    long.view();
     proxy
 }
 
