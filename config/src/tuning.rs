@@ -46,7 +46,8 @@ pub struct Tuning {
     pub gist_share: f64,
     /// What fades goes in steps of this share of its room, so that the start of the view seldom changes.
     pub fade_share: f64,
-    /// The assistant's words between calls in the request in progress.
+    /// The assistant's words between calls: this much in the request in progress, and as much before it until the first
+    /// reply fades. It is also the least room for earlier sub-agents' reports.
     pub remarks: f64,
     /// What the agent works by, and input that we do not understand.
     pub lasting_share: f64,
