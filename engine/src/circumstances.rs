@@ -114,6 +114,7 @@ impl Circumstances {
             // An upstream that refuses the API's own beta is not its maker.
             first_party: request.envelope.first_party && !self.leaves_out(Feature::DropBlock),
             may_call: !request.envelope.subscription || self.policy.compact.on_subscription,
+            seller: request.envelope.seller,
             hit_rate: self.hit_rate,
             orders: &self.orders,
             summary: self.summary.as_deref(),

@@ -20,6 +20,8 @@ pub enum Seller {
     ChatGpt,
     /// Amazon, by its Invoke API or by Mantle. It has no compaction on demand.
     Bedrock,
+    /// It passes cache markers on to Claude, also from Chat Completions.
+    OpenRouter,
     #[default]
     Other,
 }

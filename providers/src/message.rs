@@ -108,6 +108,10 @@ pub struct Marker {
 }
 
 impl Marker {
+    pub(crate) fn all_on(block: Node) -> impl Iterator<Item = Marker> {
+        MARKER_KEYS.into_iter().filter_map(move |key| block.get(key)).map(Marker::read)
+    }
+
     pub(crate) fn read(value: Node) -> Marker {
         Marker { long: value.word("ttl") == "1h", span: value.span() }
     }
@@ -176,7 +180,7 @@ impl Part {
     }
 
     fn new(kind: Kind, block: Node, hash: u64, bytes: usize, pieces: Vec<Piece>) -> Part {
-        let markers = MARKER_KEYS.iter().filter_map(|key| block.get(key)).map(Marker::read).collect();
+        let markers = Marker::all_on(block).collect();
         let (weight, span) = (bytes + FRAMING_BYTES, block.span());
         let (site, gist) = (Site::None, OnceLock::new());
         Part { kind, hash, core_hash: hash, weight, markers, span, pieces, site, gist, voice: None }

@@ -1,7 +1,7 @@
 //! What a route lets us do to a request.
 
 use longhaul_providers::catalogue::CacheStyle;
-use longhaul_providers::{Api, Prompt};
+use longhaul_providers::{Api, Prompt, Seller};
 
 use crate::Situation;
 
@@ -25,16 +25,20 @@ pub(crate) struct Abilities {
 
 impl Abilities {
     pub fn of(situation: &Situation, prompt: &Prompt) -> Abilities {
-        let knows_markers = matches!(
-            (situation.model.cache.style, prompt.api),
-            (CacheStyle::Markers, Api::Anthropic) | (CacheStyle::Breakpoints, Api::Chat | Api::Responses)
-        );
+        let style = situation.model.cache.style;
+        let is_openrouter = situation.seller == Seller::OpenRouter;
+        let takes_markers = match (style, prompt.api) {
+            (CacheStyle::Markers, Api::Anthropic) => situation.first_party || is_openrouter,
+            (CacheStyle::Markers, Api::Chat) => is_openrouter,
+            (CacheStyle::Breakpoints, Api::Chat | Api::Responses) => situation.first_party,
+            _ => false,
+        };
         let drops_thinking = situation.first_party && prompt.can_drop_thinking();
         // OpenAI drops invalid reasoning unasked.
         let refuses_invalid_thinking = situation.model.binds_thinking && prompt.api == Api::Anthropic;
         Abilities {
-            takes_markers: situation.first_party && knows_markers,
-            needs_markers: prompt.api == Api::Anthropic,
+            takes_markers,
+            needs_markers: style == CacheStyle::Markers,
             drops_thinking,
             takes_cuts_mid_turn: drops_thinking || !refuses_invalid_thinking,
             takes_text_after_result: !prompt.wants_alternation(),

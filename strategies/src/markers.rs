@@ -56,9 +56,10 @@ impl<'a> Markers<'a> {
         Markers { situation, history, layout, given, spare, is_needed: may_mark && abilities.needs_markers }
     }
 
-    /// The client sends no marker, and this is a conversation that is likely to go on.
-    fn lacks_any(&self, state: &State, tokens: f64) -> bool {
-        self.given.is_empty()
+    /// No marker of the client's has come as far as the newest step, and the conversation is likely to go on.
+    fn lags_behind(&self, state: &State, tokens: f64) -> bool {
+        let before_newest = self.layout.pieces_before(self.history.newest().items.start);
+        self.given.iter().all(|(end, _)| *end <= before_newest)
             && self.is_needed
             && self.history.steps.len() > 1
             && (self.history.has_tools() || state.sent.is_some())
@@ -75,10 +76,14 @@ impl<'a> Markers<'a> {
     pub fn place(&self, state: &State, tokens: f64, frontier: Option<usize>, extras: &mut Extras) -> Vec<CacheEntry> {
         let head = self.layout.pieces_before(self.history.head);
         let mut ends = Vec::new();
-        if self.lacks_any(state, tokens) {
+        if self.lags_behind(state, tokens) {
             let lasting = self.history.afterword().map(|item| self.layout.pieces_before(item));
-            let wanted = [self.layout.pieces.len()].into_iter().chain(lasting).chain([head]);
-            ends.extend(wanted.filter_map(|end| self.markable_end(end)));
+            let mut wanted = vec![self.layout.pieces.len()];
+            wanted.extend(lasting);
+            if self.given.is_empty() {
+                wanted.push(head);
+            }
+            ends.extend(wanted.into_iter().filter_map(|end| self.markable_end(end)));
         }
         let standing = self.standing(state, frontier).into_iter().filter(|&end| end > head);
         let standing: Vec<usize> = standing.filter_map(|end| self.markable_end(end)).collect();

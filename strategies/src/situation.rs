@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use longhaul_config::Policy;
 use longhaul_providers::catalogue::{Model, Rates};
-use longhaul_providers::{Prompt, Seconds};
+use longhaul_providers::{Prompt, Seconds, Seller};
 
 use crate::summary::Summary;
 use crate::{Harness, Limits, Orders};
@@ -38,6 +38,7 @@ pub struct Situation<'a> {
     pub first_party: bool,
     /// We may make calls of our own with the caller's credential.
     pub may_call: bool,
+    pub seller: Seller,
     /// The share of what should have been cache hits that this upstream really served.
     pub hit_rate: f64,
     pub orders: &'a Orders,

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Format, openai};
 use crate::errors::means_full_window;
 use crate::json::Node;
-use crate::message::{Message, Part, Role};
+use crate::message::{Marker, Message, Part, Role};
 use crate::{Api, Reply, Stop};
 
 pub(super) static FORMAT: Format = Format {
@@ -35,6 +35,10 @@ fn read_message(message: Node) -> Message {
         let function = function(call);
         let arguments = function.get("arguments").or(function.get("input"));
         parts.push(Part::call(call, call.get("id"), &function.word("name"), arguments));
+    }
+    // Some clients mark the message and not its last block.
+    if let Some(last) = parts.last_mut() {
+        last.markers.extend(Marker::all_on(message));
     }
     Message { role, parts }
 }

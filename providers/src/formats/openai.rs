@@ -38,7 +38,7 @@ pub(super) fn read_output(item: Node, call: Option<Node>, content: Option<Node>)
         }
     }
     let mut output = Part::output(item, call, false, &texts);
-    output.markers.extend(texts.iter().filter_map(|(block, _)| block.get("prompt_cache_breakpoint")).map(Marker::read));
+    output.markers.extend(texts.iter().flat_map(|&(block, _)| Marker::all_on(block)));
     if let Some(&(last, _)) = texts.last() {
         output = output.markable(last);
     }

@@ -100,7 +100,7 @@ impl Annotated<'_> {
                         is_moved: true,
                     };
                     messages.splice(at..at, native.map(as_is));
-                    let marker = self.added_marker(Place::Insertion).map(|long| marker_member(prompt.api, long));
+                    let marker = self.added_marker(Place::Insertion).map(|long| marker_member(prompt, long));
                     messages.push(Spelled::of_texts(
                         prompt.api,
                         Role::User,
@@ -134,7 +134,7 @@ impl Annotated<'_> {
             let words = message::join(part.pieces.iter().map(|piece| Node::at(source, &piece.value)));
             let marker = self.added_marker(Place::Item(placed.first_item + offset));
             let fields = fields_of(Node::at(source, &part.span));
-            Text { words, marker: marker.map(|long| marker_member(prompt.api, long)), fields }
+            Text { words, marker: marker.map(|long| marker_member(prompt, long)), fields }
         });
         Spelled::of_texts(prompt.api, Role::Assistant, &texts.collect::<Vec<_>>(), &fields_of(Node::root(source)))
     }

@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::catalogue::claude_version;
 use crate::json::{Node, Span, quote, skip_space};
 use crate::message::{Kind, Part, Section, Site};
 use crate::{Api, Entry, Prompt};
@@ -166,7 +167,7 @@ impl Rewrite<'_> {
             for marker in part.markers.iter().filter(|marker| lengthen && !marker.long) {
                 patches.push(lengthened(Node::at(source, &marker.span)));
             }
-            match (&part.site, added.map(|long| marker_member(prompt.api, long))) {
+            match (&part.site, added.map(|long| marker_member(prompt, long))) {
                 (Site::Object(start), Some(member)) => {
                     patches.push((start + 1..start + 1, format!("{member},").into()))
                 }
@@ -243,15 +244,17 @@ fn replace(source: &[u8], output: &Part, is_object: bool, text: &str, patches: &
 
 fn text_part(prompt: &Prompt, text: &str, marker: Option<bool>) -> String {
     let kind = prompt.format().text_type.map(|kind| format!(r#""type":"{kind}","#)).unwrap_or_default();
-    let marker = marker.map(|long| format!(",{}", marker_member(prompt.api, long))).unwrap_or_default();
+    let marker = marker.map(|long| format!(",{}", marker_member(prompt, long))).unwrap_or_default();
     format!(r#"{{{kind}"text":{}{marker}}}"#, quote(text))
 }
 
-fn marker_member(api: Api, long: bool) -> &'static str {
-    match (api, long) {
-        (Api::Anthropic, true) => r#""cache_control":{"type":"ephemeral","ttl":"1h"}"#,
-        (Api::Anthropic, false) => r#""cache_control":{"type":"ephemeral"}"#,
-        _ => r#""prompt_cache_breakpoint":{"mode":"explicit"}"#,
+/// Claude's markers have one spelling on every API.
+fn marker_member(prompt: &Prompt, long: bool) -> &'static str {
+    let is_for_claude = prompt.api == Api::Anthropic || claude_version(&prompt.model).is_some();
+    match (is_for_claude, long) {
+        (true, true) => r#""cache_control":{"type":"ephemeral","ttl":"1h"}"#,
+        (true, false) => r#""cache_control":{"type":"ephemeral"}"#,
+        (false, _) => r#""prompt_cache_breakpoint":{"mode":"explicit"}"#,
     }
 }
 

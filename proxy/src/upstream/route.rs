@@ -153,6 +153,8 @@ impl Route {
                 && (Endpoint::is_bedrock(path) || to.is_signed || aws::region_of_host(&to.url).is_some())
             {
                 Seller::Bedrock
+            } else if host == "openrouter.ai" || to.upstream == "openrouter" {
+                Seller::OpenRouter
             } else {
                 Seller::Other
             };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use longhaul_config::Policy;
 use longhaul_providers::catalogue::Model;
-use longhaul_providers::{DROP_BLOCK_BETA, Endpoint, NoMemo, Prompt, Usage, hash};
+use longhaul_providers::{DROP_BLOCK_BETA, Endpoint, NoMemo, Prompt, Seller, Usage, hash};
 use longhaul_sim::{Answer, Conversation, Record, Request, Simulator};
 use longhaul_strategies::summary::{Section, Sections, Summary};
 use longhaul_strategies::{
@@ -110,6 +110,7 @@ impl Rig {
             harness: Harness::Unknown,
             first_party: true,
             may_call: !self.is_subscription,
+            seller: Seller::default(),
             hit_rate: 1.0,
             orders: &self.orders,
             summary: self.summary.as_ref(),

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use longhaul_sim::{Answer, Api, Lifetime, Record, Script};
-use longhaul_tests::Proxy;
-use serde_json::json;
+use longhaul_sim::{Answer, Api, Conversation, Lifetime, Record, Request, Script};
+use longhaul_tests::{Proxy, lines};
+use serde_json::{Value, json};
 
 use crate::common::*;
 
@@ -115,6 +115,55 @@ fn a_client_without_markers_gets_them_only_where_they_are_known_to_be_accepted()
     };
     assert!(last_step("").usage.cache_read > 3000);
     assert_eq!(markers(&last_step("/gateway")), []);
+}
+
+/// Takes steps with a client that changes each body by `mark`, and gives the last request that the provider got.
+fn last_of_marked_steps(proxy: &Proxy, conversation: Conversation, mark: impl Fn(&mut Value)) -> Arc<Record> {
+    let mut conversation = Conversation { markers: None, ..conversation };
+    conversation.user("Lint the files.");
+    for step in 0..4 {
+        conversation.assistant(Answer::call("bash", json!({"command": format!("lint {step}")})));
+        conversation.results([lines(&format!("file-{step}"), 6000)]);
+        let mut body = conversation.body();
+        mark(&mut body);
+        assert_eq!(proxy.send(&Request { body: body.to_string().into(), ..conversation.request() }).status, 200);
+    }
+    proxy.provider.records().pop().unwrap()
+}
+
+#[test]
+fn a_marker_that_stays_on_the_users_prompt_is_joined_by_one_that_advances() {
+    let last = last_of_marked_steps(&Proxy::start(), Conversation::new(Api::Anthropic), |body| {
+        let block = json!({"type": "text", "text": "Lint the files.", "cache_control": {"type": "ephemeral"}});
+        body["messages"][0]["content"] = json!([block]);
+    });
+    assert_eq!(markers(&last).len(), 2);
+    assert!(last.usage.cache_read > 2 * (last.usage.prompt() - last.usage.cache_read), "{:?}", last.usage);
+}
+
+#[test]
+fn claude_at_openrouter_gets_the_markers_that_its_client_leaves_out() {
+    let marked_messages = |upstream: &str, model: &str, mark: &dyn Fn(&mut Value)| {
+        let proxy = Proxy::with_config(&format!("upstreams.{upstream}.url = '{{provider}}'"));
+        let path_prefix = format!("/{upstream}");
+        let conversation = Conversation { model: model.into(), path_prefix, ..Conversation::new(Api::Chat) };
+        let body = last_of_marked_steps(&proxy, conversation, mark).request.json().unwrap();
+        let messages = body["messages"].as_array().unwrap();
+        let is_marked = |at: &usize| messages[*at].to_string().contains(r#""cache_control":{"type":"ephemeral"}"#);
+        (0..messages.len()).filter(is_marked).collect::<Vec<_>>()
+    };
+    let claude = "anthropic/claude-sonnet-4.6";
+    assert_eq!(marked_messages("openrouter", claude, &|_| ()), [0, 9]);
+    assert_eq!(marked_messages("gateway", claude, &|_| ()), [0; 0]);
+    assert_eq!(marked_messages("openrouter", "openai/gpt-5.5", &|_| ()), [0; 0]);
+
+    let on_the_prompt = |body: &mut Value| body["messages"][1]["cache_control"] = json!({"type": "ephemeral"});
+    assert_eq!(marked_messages("openrouter", claude, &on_the_prompt), [1, 9]);
+    let in_the_newest_result = |body: &mut Value| {
+        let content = &mut body["messages"].as_array_mut().unwrap().last_mut().unwrap()["content"];
+        *content = json!([{"type": "text", "text": content.take(), "cache_control": {"type": "ephemeral"}}]);
+    };
+    assert_eq!(marked_messages("openrouter", claude, &in_the_newest_result), [9]);
 }
 
 #[test]

@@ -63,6 +63,7 @@ pub(super) fn write_hand_over(
         harness: Harness::named(&call.harness),
         first_party: true,
         may_call: false,
+        seller: Default::default(),
         hit_rate: 1.0,
         orders: &Orders::default(),
         summary: None,

@@ -54,6 +54,7 @@ impl Preview<'_> {
             harness: Harness::named(&self.call.harness),
             first_party: true,
             may_call: false,
+            seller: Default::default(),
             hit_rate: 1.0,
             orders,
             summary: None,
