@@ -8,7 +8,7 @@ use longhaul_providers::catalogue::{Model, Prices};
 use longhaul_providers::{Seconds, Seller, hash, mix};
 use longhaul_store::Tenant;
 use longhaul_strategies::summary::Summary;
-use longhaul_strategies::{Command, Files, Harness, History, Hold, Mode, Orders, Situation, quota};
+use longhaul_strategies::{Command, Files, History, Hold, Mode, Orders, Situation, quota};
 
 use crate::context::Context;
 use crate::host::Host;
@@ -74,7 +74,7 @@ impl Circumstances {
             left_out: Vec::new(),
         };
         // A limit that only an overflow can teach is no sign of where an unknown harness compacts by itself.
-        if circumstances.model.window.is_none() && request.envelope.caller.harness == Harness::Unknown {
+        if circumstances.model.window.is_none() && !request.envelope.caller.harness.is_known() {
             circumstances.policy.tuning.headroom_steps = 0.0;
         }
         circumstances.lower_window(learned.window(now));

@@ -4,12 +4,14 @@ use longhaul_config::Policy;
 use longhaul_providers::own::COMPACTION_BETA;
 use longhaul_providers::{Api, DROP_BLOCK_BETA, Extras, Prompt, Seconds, Seller};
 use longhaul_store::ConversationId;
-use longhaul_strategies::{Harness, History, State, View};
+use longhaul_strategies::{Habits, History, State, View};
 
 /// Who is calling, as far as the headers tell. Ids are hints: content decides which conversation a request is in.
 #[derive(Clone, Default)]
 pub struct Caller {
-    pub harness: Harness,
+    pub harness: &'static Habits,
+    /// Where the headers do not tell, the prompt may show that it is one of these.
+    pub candidates: Vec<&'static Habits>,
     /// The harness and its version, as it names itself.
     pub user_agent: String,
     pub session: Option<String>,
@@ -26,8 +28,11 @@ pub struct Caller {
 
 impl Caller {
     /// Its name in the ledger, where it is known to be `harness`.
-    pub(crate) fn name_as(&self, harness: Harness) -> String {
-        self.program.clone().filter(|_| harness == Harness::Unknown).unwrap_or_else(|| harness.name().to_owned())
+    pub(crate) fn name_as(&self, harness: &Habits) -> String {
+        match &self.program {
+            Some(program) if !harness.is_known() => program.clone(),
+            _ => harness.name.to_owned(),
+        }
     }
 }
 
@@ -69,11 +74,9 @@ impl Request {
         Request { envelope, prompt, policy, observe, route }
     }
 
-    pub(crate) fn harness(&self, history: &History) -> Harness {
-        match self.envelope.caller.harness {
-            Harness::Unknown => Harness::of_prompt(history),
-            named => named,
-        }
+    pub(crate) fn harness(&self, history: &History) -> &'static Habits {
+        let caller = &self.envelope.caller;
+        caller.candidates.iter().copied().find(|habits| habits.shows_in(history)).unwrap_or(caller.harness)
     }
 
     /// The betas that it needs when it is sent with this view.

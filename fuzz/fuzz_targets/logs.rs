@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use longhaul::replay::{Event, logs};
+use longhaul_harnesses::logs::{self, Event};
 
 libfuzzer_sys::fuzz_target!(|log: &[u8]| {
     let Some(transcript) = logs::parse(log) else { return };

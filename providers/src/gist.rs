@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::hash;
 use crate::json::Node;
 use crate::message::Kind;
-use crate::voice::INTERJECTION;
+use crate::phrases::INTERJECTION;
 
 /// Shorter lines recur by chance.
 const DISTINCT_LINE_BYTES: usize = 24;

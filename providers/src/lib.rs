@@ -20,6 +20,7 @@ mod message;
 mod money;
 pub mod own;
 mod paid;
+pub mod phrases;
 mod prompt;
 mod reply;
 mod rewrite;

@@ -6,13 +6,9 @@ use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Kind, Seconds, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::{Harness, History, Situation};
+use crate::{History, Situation, Tail};
 
-/// What most harnesses keep word for word when they compact.
-const TAIL_TOKENS: f64 = 20_000.0;
-/// Gemini CLI keeps this share instead.
-const GEMINI_TAIL_SHARE: f64 = 0.3;
-/// About how long their summaries are.
+/// About how long the harnesses' summaries are.
 const SUMMARY_TOKENS: f64 = 2000.0;
 /// What they show of one output or call in a flattened summary request.
 const FLATTENED_ITEM_BYTES: usize = 2000;
@@ -192,8 +188,7 @@ impl Guess {
         }
         let mut calls = Vec::new();
         let mut tokens = self.size(situation, history, real, side);
-        // Claude Code adds the outputs that it is about to send to the usage that was last reported.
-        let judged = if situation.harness == Harness::ClaudeCode && self.tokens > 0 { tokens } else { self.tokens };
+        let judged = if situation.harness.counts_new_outputs && self.tokens > 0 { tokens } else { self.tokens };
         let is_due = situation.threshold(history.prompt).is_some_and(|threshold| judged > threshold);
         if *compacts.get_or_insert(is_due) {
             let tokens_per_byte = tokens as f64 / self.weight_of(history) as f64;
@@ -233,10 +228,9 @@ impl Guess {
     }
 
     fn compact(&mut self, situation: &Situation, history: &History, tokens_per_byte: f64, cached: u64) -> Usage {
-        let tail_tokens = match situation.harness {
-            Harness::ClaudeCode | Harness::Codex => 0.0,
-            Harness::GeminiCli => GEMINI_TAIL_SHARE * self.tokens as f64,
-            _ => TAIL_TOKENS,
+        let tail_tokens = match situation.harness.tail {
+            Tail::Tokens(tokens) => tokens,
+            Tail::Share(share) => share * self.tokens as f64,
         };
         let mut kept = 0.0;
         let is_tail_full = |step: &usize| {
@@ -251,7 +245,7 @@ impl Guess {
             history.items.get(summarised).unwrap_or_default().iter().filter(|item| item.part.kind != Kind::Thinking);
         let flattened =
             shown.map(|item| item.part.weight.min(FLATTENED_ITEM_BYTES)).sum::<usize>() as f64 * tokens_per_byte;
-        let (input, read) = if situation.harness.compacts_warm() {
+        let (input, read) = if situation.harness.compacts_warm {
             (self.tokens.saturating_sub(cached), cached.min(self.tokens))
         } else {
             (flattened as u64, 0)

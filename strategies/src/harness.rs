@@ -1,141 +1,93 @@
-//! The habits of the harnesses that we know.
+//! What the planner is told of a harness, and what it finds of any harness in a history.
 
-use longhaul_providers::catalogue::{Model, claude_version};
+use longhaul_providers::catalogue::Model;
+use longhaul_providers::phrases::{COMPACTION_WORDS, DIRECTORY_LABELS, MASKS, QUESTION_TOOLS, TURNED_DOWN};
 use longhaul_providers::{Api, Kind};
 
 use crate::History;
 use crate::words::{head, tail};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Harness {
-    Pi,
-    ClaudeCode,
-    Codex,
-    GeminiCli,
-    Opencode,
-    #[default]
-    Unknown,
+#[derive(Debug)]
+pub struct Habits {
+    /// The harness's name in the ledger.
+    pub name: &'static str,
+    /// Words near the start of its system prompt, for one whose headers do not name it.
+    pub system_words: Option<&'static str>,
+    /// The reported prompt size above which it compacts by itself. It is given the model, the model's name, the API,
+    /// and whether the request asks for a long window.
+    pub threshold: fn(&Model, &str, Api, bool) -> Option<u64>,
+    /// It adds the outputs that it is about to send to the size that was last reported.
+    pub counts_new_outputs: bool,
+    /// It asks for its summary with the whole history, which the cache serves.
+    pub compacts_warm: bool,
+    pub tail: Tail,
+    /// An overflow error makes it compact and go on. For the others the turn would fail.
+    pub recovers_from_overflow: bool,
+    /// The tool with which it puts a question to the user.
+    pub question_tool: Option<&'static str>,
+    /// It gives the user's reason for turning a call down as that call's error.
+    pub relays_refusals: bool,
 }
 
-const NAMES: [(Harness, &str, &str); 5] = [
-    (Harness::ClaudeCode, "claude-code", "claude-cli/"),
-    (Harness::Codex, "codex", "codex"),
-    (Harness::GeminiCli, "gemini-cli", "GeminiCLI"),
-    (Harness::Opencode, "opencode", "opencode/"),
-    (Harness::Pi, "pi", "pi "),
-];
+/// What a harness keeps word for word when it compacts.
+#[derive(Clone, Copy, Debug)]
+pub enum Tail {
+    Tokens(f64),
+    /// Of the prompt.
+    Share(f64),
+}
 
-/// Codex takes their window to be 500,000 tokens, and so goes past their price tier.
-const CODEX_LONG_MODELS: [&str; 3] = ["gpt-6.1-sol", "gpt-6.2-sol", "gpt-6.1-terra"];
+impl Habits {
+    /// What most harnesses do.
+    pub const UNKNOWN: Habits = Habits {
+        name: "unknown",
+        system_words: None,
+        threshold: |model, _, api, _| usual_threshold(model, api),
+        counts_new_outputs: false,
+        compacts_warm: false,
+        tail: Tail::Tokens(20_000.0),
+        recovers_from_overflow: false,
+        question_tool: None,
+        relays_refusals: false,
+    };
 
-/// What a harness leaves in place of an output that it has cleared.
-const MASKS: [&str; 4] =
-    ["[Tool output collapsed", "<tool_output_masked>", "[Old tool result content cleared]", "[Tool output truncated"];
-
-/// From the instructions with which the harnesses ask for their own summaries.
-const COMPACTION_WORDS: [&str; 7] = [
-    "create a detailed summary of the conversation",
-    "create a detailed summary of the RECENT portion",
-    "CONTEXT CHECKPOINT COMPACTION",
-    "<state_snapshot>",
-    "context summarization assistant",
-    "context summarization agent",
-    "prompt for continuing our conversation",
-];
-
-/// The tools with which Claude Code, Codex, Gemini CLI and opencode put a question to the user.
-const QUESTION_TOOLS: [(Harness, &str); 4] = [
-    (Harness::ClaudeCode, "AskUserQuestion"),
-    (Harness::Codex, "request_user_input"),
-    (Harness::GeminiCli, "ask_user"),
-    (Harness::Opencode, "question"),
-];
-
-/// How Claude Code reports a call that the user turned down, and how it then introduces their reason.
-const TURNED_DOWN: [&str; 2] = ["The user doesn't want to proceed with this tool use.", "the user said:"];
-
-/// The words before the working directory in the harnesses' prompts.
-const DIRECTORY_LABELS: [&str; 4] = ["<cwd>", "orking directory:", "Workspace Directories:**\n  -", "\"live_cwd\":"];
-
-impl Harness {
-    pub fn name(self) -> &'static str {
-        NAMES.iter().find(|row| row.0 == self).map_or("unknown", |row| row.1)
+    pub fn is_known(&self) -> bool {
+        self.name != Habits::UNKNOWN.name
     }
 
-    pub fn named(name: &str) -> Harness {
-        NAMES.iter().find(|row| row.1 == name).map(|row| row.0).unwrap_or_default()
-    }
-
-    pub fn of_user_agent(user_agent: &str) -> Harness {
-        NAMES.iter().find(|row| user_agent.starts_with(row.2)).map(|row| row.0).unwrap_or_default()
-    }
-
-    /// pi sends its SDKs' user agents, so its system prompt has to tell.
-    pub fn of_prompt(history: &History) -> Harness {
+    pub fn shows_in(&self, history: &History) -> bool {
         let mut system = history.items[..history.head].iter().filter(|item| item.part.kind == Kind::System);
-        if system.any(|item| item.opens_with_any(400, &["operating inside pi"])) {
-            Harness::Pi
-        } else {
-            Harness::Unknown
-        }
-    }
-
-    /// The reported prompt size above which it compacts by itself. Claude Code's were measured on version 2.1, and
-    /// Codex's on 0.177.
-    pub fn threshold(self, model: &Model, name: &str, api: Api, asks_long_window: bool) -> Option<u64> {
-        let usual = Harness::compacts_at(model, api);
-        let own = match self {
-            Harness::ClaudeCode => match claude_version(name) {
-                Some(version) if version > (4, 6) => 367_000,
-                Some(_) if !asks_long_window => 167_000,
-                _ => return usual,
-            },
-            Harness::Codex if CODEX_LONG_MODELS.iter().any(|known| name.contains(known)) => {
-                return Some(model.window.map_or(450_000, |window| (window * 9 / 10).min(450_000)));
-            }
-            // Only Gemini CLI stops at half of Gemini's window.
-            Harness::Pi | Harness::Opencode if api == Api::Gemini => {
-                return Harness::compacts_at(model, Api::Anthropic);
-            }
-            _ => return usual,
-        };
-        Some(usual.map_or(own, |usual| usual.min(own)))
-    }
-
-    /// The same for a harness of which nothing more is known.
-    pub fn compacts_at(model: &Model, api: Api) -> Option<u64> {
-        let share = |window: u64| match window {
-            _ if api == Api::Gemini => window / 2,
-            ..500_000 => window * 85 / 100,
-            _ => window * 95 / 100,
-        };
-        // The harnesses stop short of a price tier only where they take it for the window, as on OpenAI's models.
-        let tier =
-            model.prices.and_then(|prices| prices.long_context).filter(|_| matches!(api, Api::Chat | Api::Responses));
-        [model.window.map(share), tier.map(|tier| tier.above_tokens * 9 / 10)].into_iter().flatten().min()
-    }
-
-    /// An overflow error makes it compact and go on. For the others the turn would fail.
-    pub fn recovers_from_overflow(self) -> bool {
-        matches!(self, Harness::Pi | Harness::ClaudeCode | Harness::Opencode)
+        self.system_words.is_some_and(|words| system.any(|item| item.opens_with_any(400, &[words])))
     }
 
     /// The output holds the user's own words: an answer to a question, or their reason for turning a call down.
-    pub(crate) fn relays_user(self, history: &History, output: usize) -> bool {
-        let (item, Some(tool)) = (history.output(output), history.tool_of(output)) else { return false };
-        let is_error = matches!(&item.part.kind, Kind::Output(output) if output.is_error);
-        // Its own tools word their errors themselves, so only an MCP server could forge this one.
-        let is_turned_down = || {
-            let (text, [opening, reason]) = (item.text(), TURNED_DOWN);
-            !tool.starts_with("mcp__") && text.starts_with(opening) && text.contains(reason)
-        };
-        if is_error { self == Harness::ClaudeCode && is_turned_down() } else { QUESTION_TOOLS.contains(&(self, tool)) }
+    pub(crate) fn relays_user(&self, history: &History, output: usize) -> bool {
+        history.relays_user(output, self.question_tool.as_slice(), self.relays_refusals)
     }
+}
 
-    /// It asks for its summary with the whole history, which the cache serves.
-    pub(crate) fn compacts_warm(self) -> bool {
-        matches!(self, Harness::ClaudeCode | Harness::Codex)
+impl Default for &Habits {
+    fn default() -> Self {
+        &Habits::UNKNOWN
     }
+}
+
+/// Where a harness compacts if nothing more is known of it.
+pub fn usual_threshold(model: &Model, api: Api) -> Option<u64> {
+    let share = |window: u64| match window {
+        _ if api == Api::Gemini => window / 2,
+        ..500_000 => window * 85 / 100,
+        _ => window * 95 / 100,
+    };
+    // The harnesses stop short of a price tier only where they take it for the window, as on OpenAI's models.
+    let tier =
+        model.prices.and_then(|prices| prices.long_context).filter(|_| matches!(api, Api::Chat | Api::Responses));
+    [model.window.map(share), tier.map(|tier| tier.above_tokens * 9 / 10)].into_iter().flatten().min()
+}
+
+/// A [`Habits::threshold`] for a harness of many providers, which does not stop at half of Gemini's window.
+pub fn threshold_on_any_api(model: &Model, _name: &str, api: Api, _asks_long_window: bool) -> Option<u64> {
+    usual_threshold(model, if api == Api::Gemini { Api::Anthropic } else { api })
 }
 
 pub(crate) fn is_mask(output: &str) -> bool {
@@ -145,8 +97,22 @@ pub(crate) fn is_mask(output: &str) -> bool {
 impl History<'_> {
     /// The outputs that hold the user's words, on whichever harness.
     pub(crate) fn outputs_from_user(&self) -> impl Iterator<Item = usize> {
-        let is_relayed = |output| NAMES.iter().any(|(harness, ..)| harness.relays_user(self, output));
-        (0..self.outputs.len()).filter(move |&output| is_relayed(output))
+        (0..self.outputs.len()).filter(|&output| self.relays_user(output, &QUESTION_TOOLS, true))
+    }
+
+    fn relays_user(&self, output: usize, question_tools: &[&str], relays_refusals: bool) -> bool {
+        let Some(tool) = self.tool_of(output) else { return false };
+        let item = self.output(output);
+        if !matches!(&item.part.kind, Kind::Output(output) if output.is_error) {
+            return question_tools.contains(&tool);
+        }
+        // Its own tools word their errors themselves, so only an MCP server could forge this one.
+        if !relays_refusals || tool.starts_with("mcp__") {
+            return false;
+        }
+        let [opening, reason] = TURNED_DOWN;
+        let text = item.text();
+        text.starts_with(opening) && text.contains(reason)
     }
 
     /// The harness is asking for its own summary.

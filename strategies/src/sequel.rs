@@ -2,16 +2,10 @@
 
 use std::collections::HashSet;
 
+use longhaul_providers::phrases::{ACKNOWLEDGEMENT, LEFT_BRANCH, QUESTION};
 use longhaul_providers::{Endpoint, Extras, Fate, Item, Kind, NoMemo, Prompt, Rewrite, Voice, hash, mix};
 
 use crate::History;
-
-/// opencode asks this in the user's name, and gives its summary as the assistant's answer.
-const QUESTION: &str = "What did we do so far?";
-/// Gemini CLI answers its own summary with this.
-const ACKNOWLEDGEMENT: &str = "Got it. Thanks for the additional context";
-/// pi sums up a branch that the user has left. That is no compaction, and the branch must not come back.
-const LEFT_BRANCH: &str = "The following is a summary of a branch";
 
 /// A summary is known again by this many phrases of so many words, from its last third. A harness may drop its start.
 const PHRASES: usize = 16;

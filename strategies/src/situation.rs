@@ -7,7 +7,7 @@ use longhaul_providers::catalogue::{Model, Rates};
 use longhaul_providers::{Prompt, Seconds, Seller};
 
 use crate::summary::Summary;
-use crate::{Harness, Limits, Orders};
+use crate::{Habits, Limits, Orders};
 
 /// A file to write before the view that names it is sent.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +33,7 @@ pub struct Situation<'a> {
     pub route: &'a str,
     pub model: &'a Model,
     pub policy: &'a Policy,
-    pub harness: Harness,
+    pub harness: &'static Habits,
     /// The upstream is the API's maker, so it accepts markers and betas.
     pub first_party: bool,
     /// We may make calls of our own with the caller's credential.
@@ -58,7 +58,7 @@ impl Situation<'_> {
     }
 
     pub(crate) fn threshold(&self, prompt: &Prompt) -> Option<u64> {
-        self.harness.threshold(self.model, &prompt.model, prompt.api, prompt.asks_long_window())
+        (self.harness.threshold)(self.model, &prompt.model, prompt.api, prompt.asks_long_window())
     }
 
     /// Reading a token from the cache costs next to nothing beside writing it, as in a subscription's quota.

@@ -1,14 +1,11 @@
 //! Who speaks in each part of a history, and what a person may have said inside a tool's result.
 
+use longhaul_providers::phrases::{CLINE_FEEDBACK, CLINE_TURN_ENDS};
 use longhaul_providers::{Item, Kind, Role, Voice};
 
 use crate::History;
 use crate::words::tail;
 
-/// Cline returns what the user types as the result of these tools.
-const CLINE_TURN_ENDS: [&str; 4] = ["[attempt_completion", "[ask_followup_question", "[plan_mode_respond", "[new_task"];
-/// It puts what they type after any other tool between these.
-const CLINE_FEEDBACK: [(&str, &str); 2] = [("<feedback>", "</feedback>"), ("<user_message>", "</user_message>")];
 pub(crate) const SKILL_ANNOUNCEMENT: &str = "Launching skill:";
 const REMINDER: (&str, &str) = ("<system-reminder>", "</system-reminder>");
 /// No harness appends more to an output.

@@ -79,6 +79,12 @@ pub fn opening(text: &str, bytes: usize) -> String {
     if text.trim().len() > bytes { line + "…" } else { line }
 }
 
+/// `text` as one word of sh.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:@".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -23,7 +23,7 @@ impl Exchange {
             bytes.saturating_sub(told_at) > request.policy.compact.hand_back_bytes && !position.view.is_empty();
         let is_ordered = controls.release && told_at == 0 && !position.has_shrunk();
         let is_due = (is_ordered || is_too_large && !position.is_observed) && !controls.harness_compacting;
-        if !is_due || !request.harness(history).recovers_from_overflow() {
+        if !is_due || !request.harness(history).recovers_from_overflow {
             return Ok(());
         }
         // Without the note, we could refuse its retry as well.

@@ -2,7 +2,7 @@
 //! few words, as others do too, so the opening step proves nothing about whose past is whose.
 
 use longhaul_store::Result;
-use longhaul_strategies::{Harness, View};
+use longhaul_strategies::View;
 
 use super::{Position, Search};
 use crate::records::{Known, Standing};
@@ -15,7 +15,7 @@ impl Search<'_> {
     pub(super) fn carry_on_if_asked(&self, position: &mut Position) {
         let caller = &self.request.envelope.caller;
         // Any other program may do without tools.
-        let is_unknown = self.request.harness(self.history) == Harness::Unknown;
+        let is_unknown = !self.request.harness(self.history).is_known();
         let is_agent = caller.agent.is_none() && (self.history.has_tools() || is_unknown);
         let Some(from) = caller.from.filter(|_| is_agent && !self.request.prompt.is_delta) else { return };
         if position.ask(|| self.is_first_in_run())

@@ -7,7 +7,7 @@ use longhaul_engine::{Answer, Caller, Engine, Envelope, Exchange, Halt, Health, 
 use longhaul_providers::{Endpoint, Extras, Seconds, Seller};
 use longhaul_sim::{Purpose, Record, Request};
 use longhaul_store::ConversationId;
-use longhaul_strategies::{Cut, Harness, View};
+use longhaul_strategies::{Cut, View};
 
 use crate::machine::{Machine, Outage, TENANT};
 use crate::upstream::{Served, Upstream};
@@ -175,10 +175,9 @@ impl World {
     fn open(&self, replica: usize, sent: &Request) -> Exchange {
         let (engine, endpoint) = (&self.replicas[replica].engine, Endpoint::of(sent.path.split('?').next().unwrap()));
         let prompt = engine.read(TENANT, &endpoint.unwrap(), sent.body.clone()).unwrap();
-        let harness = Harness::of_user_agent(sent.header("user-agent").unwrap_or_default());
         let envelope = Envelope {
             tenant: TENANT.to_owned(),
-            caller: Caller { harness, session: sent.header("x-session-id").map(String::from), ..Caller::default() },
+            caller: Caller { session: sent.header("x-session-id").map(String::from), ..Caller::default() },
             api: prompt.api,
             upstream: "maker".to_owned(),
             first_party: true,

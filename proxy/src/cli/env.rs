@@ -3,19 +3,20 @@
 use std::process::ExitCode;
 
 use anyhow::Context;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use longhaul_config::{Config, Setting};
+use longhaul_harnesses::launch::{Inquiry, Launch};
+use longhaul_harnesses::{Environment, Harness, known};
 
 use super::output::{print_bytes, tell};
-use crate::launch::{CLAUDE_BASE_URL, Environment, Harness, Invocation, Setup, control, policy};
+use crate::launch::{self, Invocation, Preparation, consent, control};
 use crate::upstream::egress::Egress;
 use crate::upstream::runs::{Run, Runs};
 
-/// These would affect other programs if they were exported.
-const HARNESS_ONLY: [&str; 2] = ["NODE_OPTIONS", "npm_config_fetch_retries"];
-
 #[derive(clap::Args)]
 pub struct Args {
-    harness: Harness,
+    #[arg(value_parser = harness_parser())]
+    harness: &'static Harness,
     /// The syntax to print
     #[arg(long, default_value = "sh")]
     shell: Shell,
@@ -31,88 +32,86 @@ enum Shell {
     Fish,
 }
 
+fn harness_parser() -> impl TypedValueParser<Value = &'static Harness> {
+    let named = known::ALL.iter().map(|harness| PossibleValue::new(harness.program));
+    let other = PossibleValue::new(known::OTHER.program).help(known::OTHER.title);
+    PossibleValuesParser::new(named.chain([other])).map(|program| Harness::of_program(&program))
+}
+
 pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let (environment, runs) = (Environment::current()?, Runs::new(&config.data_dir));
-    let program = args.harness.program();
-    // Claude Code obeys the SDKs' variable too, and these lines set it for a whole shell.
-    let obstacle = match args.harness {
-        Harness::Claude | Harness::Sdk => {
-            policy::obstacle(&config, &environment, Harness::Claude.program(), !args.check)?
-        }
-        _ => None,
-    };
+    let program = args.harness.program;
+    let answers = &consent::Organisations { config: &config, may_ask: !args.check };
+    let obstacle = launch::obstacle(&Inquiry { environment: &environment, program, arguments: None, answers })?;
     if args.check {
         return Ok(if obstacle.is_none() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
     if let Some(obstacle) = &obstacle {
-        tell(format!("not pointing {CLAUDE_BASE_URL} at longhaul: {obstacle}"));
-        let own = policy::users_base_url(&config, &environment);
-        if own.as_deref() != environment.get(CLAUDE_BASE_URL) {
-            print_bytes(args.shell.export(CLAUDE_BASE_URL, own.as_deref()).as_bytes())?;
+        tell(format!("not pointing {} at longhaul: {}", obstacle.variable, obstacle.reason));
+        let own = launch::users_url(obstacle, &config, &environment);
+        if own.as_deref() != environment.get(obstacle.variable) {
+            print_bytes(args.shell.export(obstacle.variable, own.as_deref()).as_bytes())?;
         }
-        if args.harness == Harness::Claude {
+        if args.harness.is_known() {
             return Ok(ExitCode::SUCCESS);
         }
     }
     let secret = runs.secret().with_context(|| format!("cannot write to {}", config.data_dir.display()))?;
     // The same at every call, yet not to be guessed: a run's id stands in for a token.
     let id = format!("env-{program}-{:.32}", blake3::hash(format!("{secret} {program}").as_bytes()).to_hex());
-    let standing = runs.get(&id).unwrap_or_else(|| Run { id, harness: args.harness.label().into(), ..Run::default() });
-    let mut setup = Setup::new(&config, &environment, standing, program);
+    let standing = runs.get(&id).unwrap_or_else(|| Run { id, harness: args.harness.name().into(), ..Run::default() });
+    let mut preparation = Preparation::new(&config, standing);
     // A password that the shell has already is not printed.
     let mut variables = control::variables(&config);
     let secret =
         config.entries().into_iter().filter(|entry| entry.shown().contains("***")).filter_map(Setting::as_variable);
     secret.filter(|(name, _)| environment.get(name).is_some()).for_each(|(name, _)| drop(variables.remove(&name)));
     let longhaul = Invocation::new(&config, &variables)?;
-    if args.harness == Harness::Opencode {
-        setup.longhaul = Some(longhaul.clone());
+    preparation.longhaul = Some(longhaul.clone());
+    let mut launch = preparation.launch(&environment, program, &[])?;
+    if let Some(obstacle) = &obstacle {
+        launch.variables.remove(obstacle.variable);
     }
-    args.harness.prepare(&mut setup)?;
-    if obstacle.is_some() {
-        setup.variables.remove(CLAUDE_BASE_URL);
-    }
-    let public = setup.run.egress.without_secrets();
+    let public = preparation.run.egress.without_secrets();
     if public.lacks_secrets {
         let note = "a proxy's password and AWS keys are never stored, so start the proxy with those variables set";
-        setup.warnings.push(note.to_owned());
+        launch.warnings.push(note.to_owned());
     }
-    setup.run.egress = Egress { lacks_secrets: false, ..public };
-    runs.save(&setup.run)?;
-    setup.warnings.iter().for_each(tell);
-    print_bytes(args.shell.script(&setup, args.harness, &longhaul).as_bytes())?;
+    preparation.run.egress = Egress { lacks_secrets: false, ..public };
+    runs.save(&preparation.run)?;
+    launch.warnings.iter().for_each(tell);
+    print_bytes(args.shell.script(&launch, args.harness, &longhaul).as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl Shell {
     /// The proxy is started unless it runs: before each call of the harness, or for the SDKs in each new shell.
-    fn script(self, setup: &Setup, harness: Harness, longhaul: &Invocation) -> String {
+    fn script(self, launch: &Launch, harness: &Harness, longhaul: &Invocation) -> String {
         let longhaul = |arguments: &str| longhaul.line(arguments, |text| self.quote(text));
         let (mut script, mut scoped) = (String::new(), Vec::new());
-        for (name, value) in &setup.variables {
-            if HARNESS_ONLY.contains(name) {
+        for (name, value) in &launch.variables {
+            if harness.unexported.contains(name) {
                 scoped.push(format!("{name}={}", self.quote(value)));
             } else {
                 script += &self.export(name, Some(value));
             }
         }
         let start = longhaul("start");
-        if harness == Harness::Sdk {
+        if !harness.is_known() {
             return format!("{script}{start}\n");
         }
-        let program = &setup.program;
-        let mut arguments = Vec::from_iter(setup.arguments.iter().map(|argument| self.quote(argument)));
-        if harness == Harness::Claude
-            && let Some(settings) = arguments.last_mut()
+        let program = &launch.program;
+        let mut arguments = Vec::from_iter(launch.arguments.iter().map(|argument| self.quote(argument)));
+        if let Some(command) = launch.last_argument_from
+            && let Some(last) = arguments.last_mut()
         {
-            // What it may read depends on the folder in which it is started.
-            *settings = self.output_of(&longhaul(&format!("spill-folders --claude-settings {settings}")));
+            *last = self.output_of(&longhaul(&format!("{command} {last}")));
         }
         let command = scoped.into_iter().chain([program.clone()]).chain(arguments).collect::<Vec<_>>().join(" ");
-        let guard = match harness {
+        let guard = match harness.obstacle {
             // A policy or another login may come while the shell is open. `run` then explains, or asks.
-            Harness::Claude => self.unless(&longhaul("env claude --check"), &longhaul("run claude")),
-            _ => self.plain_before(program, setup.plain_subcommands),
+            Some(_) => self.unless(&longhaul(&format!("env {program} --check")), &longhaul(&format!("run {program}"))),
+            None => self.plain_before(program, launch.plain_subcommands),
         };
         match self {
             Shell::Sh => format!("{script}{program}() {{\n{guard}  {start}\n  env {command} \"$@\"\n}}\n"),

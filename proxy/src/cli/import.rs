@@ -8,14 +8,14 @@ use std::time::Duration;
 use anyhow::ensure;
 use clap::ValueEnum;
 use longhaul_config::Config;
+use longhaul_harnesses::Environment;
+use longhaul_harnesses::logs::{Flaws, Logins, Source, Sources};
 use longhaul_store::{Access, Store, StoreError, Tenant};
 use longhaul_strategies::words::grouped;
 
 use super::output::{Amount, counted, print, print_json, progress_bar, table, tell, tokens};
 use crate::host::clock::Clock;
-use crate::import::{Importer, Logins, Sum, Tally};
-use crate::launch::Environment;
-use crate::replay::logs::{Flaws, Source, Sources};
+use crate::import::{Importer, Sum, Tally};
 use crate::upstream::models::Models;
 
 /// A running proxy has written a call's row this long after the harness has logged it.
@@ -26,8 +26,7 @@ const BLIND_SPOTS: &str = "A log shows the breaks that follow a pause, a compact
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Logs of Claude Code, Codex, Gemini CLI, opencode or pi, or folders of them [default: where those keep their logs]
-    #[arg(value_name = "FILE_OR_FOLDER")]
+    #[arg(value_name = "FILE_OR_FOLDER", help = super::logs_help())]
     paths: Vec<PathBuf>,
     /// How these calls were paid for [default: as the log says, or else by the harness's present login]
     #[arg(long, value_enum)]

@@ -209,3 +209,7 @@ pub fn main() -> ExitCode {
         ExitCode::FAILURE
     })
 }
+
+fn logs_help() -> String {
+    format!("Logs of {}, or folders of them [default: where those keep their logs]", longhaul_harnesses::logs::titles())
+}

@@ -6,12 +6,12 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use clap::Args;
+use longhaul_harnesses::logs::Sources;
 use longhaul_strategies::words::{dollars, grouped, opening, tail};
 
 use super::Settings;
 use super::output::{counted, plain, print, print_json, progress_bar, table, tokens};
 use crate::replay::batch::Batch;
-use crate::replay::logs::Sources;
 use crate::replay::report::{About, Closeness, Conversation, Figures, Report};
 use crate::reports::dates::local;
 
@@ -23,8 +23,7 @@ const NOTED_CONVERSATIONS: usize = 10;
 
 #[derive(Args)]
 pub struct Replay {
-    /// Logs of Claude Code, Codex, Gemini CLI, opencode or pi, or folders of them [default: where those keep their logs]
-    #[arg(value_name = "FILE_OR_FOLDER")]
+    #[arg(value_name = "FILE_OR_FOLDER", help = super::logs_help())]
     paths: Vec<PathBuf>,
     /// Play them on this model instead of the one in each log
     #[arg(long)]

@@ -6,6 +6,8 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, bail, ensure};
 use longhaul_config::{Config, Source};
+use longhaul_harnesses::launch::{Inquiry, Obstacle};
+use longhaul_harnesses::{Environment, Harness};
 use longhaul_store::Conversation;
 
 use super::output::{short, tell};
@@ -14,7 +16,7 @@ use super::spill_folders;
 use crate::host::blocking;
 use crate::launch::control::{self, Control, Process, VERSION};
 use crate::launch::watch::Watch;
-use crate::launch::{CLAUDE_BASE_URL, Environment, Harness, Setup, child, consent, daemon, policy};
+use crate::launch::{self, Preparation, child, consent, daemon};
 use crate::reports::context::call_at;
 use crate::reports::find;
 use crate::upstream::egress::Egress;
@@ -28,33 +30,34 @@ pub struct Args {
     /// Start with the memory, notes and files of this conversation: its id, the start of that, or `last`
     #[arg(long, value_name = "ID")]
     from: Option<String>,
-    /// claude, codex, gemini, opencode, pi, or any program that uses a provider's SDK, and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", help = command_help())]
     command: Vec<String>,
+}
+
+fn command_help() -> String {
+    format!("{}, or any program that uses a provider's SDK, and its arguments", Harness::programs())
 }
 
 pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let (program, arguments) = args.command.split_first().context("no command was given")?;
     let environment = Environment::current().context("cannot read the working directory")?;
     if child::locate(program, &environment).is_none() {
-        let known = Harness::NAMED.map(Harness::program).join(", ");
+        let known = Harness::programs();
         eprintln!(
             "longhaul: {program:?} is not a program on the PATH. Install it, or name one of {known} or any other command"
         );
         return Ok(NOT_FOUND.into());
     }
     let parent = args.from.as_deref().map(|name| blocking(|| parent(&config, name))).transpose()?;
-    if let Some(claude) = policy::claude_in(&args.command)
-        && let Some(obstacle) = policy::obstacle(&config, &environment, claude, true)?
-    {
-        ensure!(
-            parent.is_none(),
-            "--from needs longhaul in the path, and Claude Code must start without it: {obstacle}"
-        );
-        tell(format!("starting Claude Code without longhaul: {obstacle}"));
+    let answers = &consent::Organisations { config: &config, may_ask: true };
+    let inquiry = Inquiry { environment: &environment, program, arguments: Some(arguments), answers };
+    if let Some(obstacle) = launch::obstacle(&inquiry)? {
+        let Obstacle { harness, reason, variable, .. } = &obstacle;
+        ensure!(parent.is_none(), "--from needs longhaul in the path, and {harness} must start without it: {reason}");
+        tell(format!("starting {harness} without longhaul: {reason}"));
         let mut direct = Command::new(program);
-        direct.args(arguments).env_remove(CLAUDE_BASE_URL);
-        direct.envs(policy::users_base_url(&config, &environment).map(|url| (CLAUDE_BASE_URL, url)));
+        direct.args(arguments).env_remove(variable);
+        direct.envs(launch::users_url(&obstacle, &config, &environment).map(|url| (variable, url)));
         return Err(direct.exec()).with_context(|| format!("cannot start {program}"));
     }
     let mut proxy = find_or_start(&config, &Vec::from_iter(Egress::variables())).await?;
@@ -66,42 +69,35 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         tell(format!("carrying on from {}, {:?}", short(parent.id), parent.title));
     }
 
-    let harness = Harness::of_program(program);
     let id = random_hex()?[..32].to_owned();
     let run = Run {
         id,
-        harness: harness.label().into(),
+        harness: Harness::of_program(program).name().into(),
         program: Path::new(program).file_name().map(|name| name.display().to_string()),
         folder: Some(environment.folder.display().to_string()),
         from: parent.map(|parent| parent.id),
         pid: Some(std::process::id() as i32),
         ..Run::default()
     };
-    let mut setup = Setup::new(&config, &environment, run, program);
-    setup.user_arguments = arguments.to_vec();
     let mut watch = Watch::new(&config, &proxy, &process);
-    setup.longhaul = Some(watch.invocation()?);
-    if harness == Harness::Claude {
-        setup.readable_folders =
-            blocking(|| spill_folders::of_project(&config, &process.spill_folder, &environment.folder));
-    }
-    setup.spill_folder = process.spill_folder;
-    setup.secret_file = proxy.secret_file.clone();
-    harness.prepare(&mut setup)?;
-    setup.warnings.iter().for_each(tell);
-    if harness == Harness::Sdk && policy::cached(&environment).is_some() {
-        tell(format!("if {program} starts Claude Code, your organisation's server-managed settings will not apply"));
-    }
-    setup.run.consent = consent::obtain(&config, setup.login)?;
-    proxy.register(&setup.run).await?;
+    let find_readable_folders = || spill_folders::of_project(&config, &process.spill_folder, &environment.folder);
+    let mut preparation = Preparation::new(&config, run);
+    preparation.longhaul = Some(watch.invocation()?);
+    preparation.find_readable_folders = Some(&find_readable_folders);
+    preparation.spill_folder = process.spill_folder.clone();
+    preparation.secret_file = proxy.secret_file.clone();
+    let launch = preparation.launch(&environment, program, arguments)?;
+    launch.warnings.iter().for_each(tell);
+    preparation.run.consent = consent::obtain(&config, launch.login)?;
+    proxy.register(&preparation.run).await?;
 
     let code = tokio::select! {
-        code = child::run(&setup) => code,
-        never = proxy.keep_lending(&setup.run) => never,
+        code = child::run(&launch) => code,
+        never = proxy.keep_lending(&preparation.run) => never,
         never = watch.keep_up() => match never {},
     };
     watch.news().into_iter().for_each(tell);
-    report(&proxy, &setup).await;
+    report(&proxy, &preparation).await;
     Ok(code?.into())
 }
 
@@ -159,16 +155,16 @@ fn compare_settings(config: &Config, process: &Process) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn report(proxy: &Control, setup: &Setup<'_>) {
-    for provider in setup.unrouted() {
+async fn report(proxy: &Control, preparation: &Preparation<'_>) {
+    for provider in preparation.unrouted() {
         tell(format!("cannot route {provider}, so its calls went direct"));
     }
-    match proxy.end(&setup.run).await {
+    match proxy.end(&preparation.run).await {
         Err(error) => tell(format!("no report: {error}")),
         Ok(report) if report.calls == 0 => tell("no model call came through the proxy"),
         Ok(report) => {
             report.lines(&proxy.origin).iter().for_each(tell);
-            if let Some(from) = setup.run.from.filter(|_| report.carried.is_empty()) {
+            if let Some(from) = preparation.run.from.filter(|_| report.carried.is_empty()) {
                 tell(format!("no new conversation in this run got the memory of {}", short(from)));
             }
         }

@@ -3,11 +3,12 @@
 use std::process::ExitCode;
 
 use longhaul_config::Config;
+use longhaul_harnesses::Environment;
 
 use super::output::print;
+use crate::launch::Invocation;
 use crate::launch::control::{self, Control};
 use crate::launch::service::Service;
-use crate::launch::{Environment, Invocation};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

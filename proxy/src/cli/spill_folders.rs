@@ -7,12 +7,13 @@ use std::process::ExitCode;
 use anyhow::Context;
 use longhaul_config::Config;
 use longhaul_engine::Project;
+use longhaul_harnesses::known::claude;
 use longhaul_store::Tenant;
 use serde::Deserialize;
 
 use super::output::{print_bytes, print_json};
 use super::reports::open;
-use crate::launch::claude_settings_with;
+use crate::upstream::runs::write_private;
 
 /// Each needs a rule of its own. The proxy answers a refused read of an older one's files.
 const MOST_OLD_CONVERSATIONS: usize = 200;
@@ -29,7 +30,11 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
     let folder = std::env::current_dir().context("cannot read the working directory")?;
     let readable = of_project(config, &config.spill_folder(), &folder);
     match args.claude_settings {
-        Some(settings) => print_bytes(claude_settings_with(&settings, &readable)?.as_os_str().as_encoded_bytes())?,
+        Some(settings) => {
+            let (copy, json) = claude::settings_with(&settings, &readable)?;
+            write_private(&copy, &json).with_context(|| format!("cannot write {}", copy.display()))?;
+            print_bytes(copy.as_os_str().as_encoded_bytes())?;
+        }
         None => print_json(&readable)?,
     }
     Ok(ExitCode::SUCCESS)

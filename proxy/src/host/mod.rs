@@ -25,9 +25,3 @@ pub fn is_quick(body_bytes: usize) -> bool {
 pub fn machine_name(config: &Config) -> String {
     config.machine.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
 }
-
-/// `text` as one word of sh.
-pub fn shell_word(text: &str) -> String {
-    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:@".contains(c));
-    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
-}

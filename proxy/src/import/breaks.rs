@@ -1,13 +1,12 @@
 //! Cache breaks, as far as usage and times tell them. A log holds no whole request, so it cannot show a change to the
 //! system prompt, the tools, the settings or the markers, nor tell those from a provider's own miss.
 
+use longhaul_harnesses::logs::PaidCall;
 use longhaul_providers::catalogue::{CacheRules, CacheStyle};
 use longhaul_providers::{Seconds, Usage};
 use longhaul_store::{Break, Call};
 use longhaul_strategies::breaks::Cause;
 use longhaul_strategies::words::duration;
-
-use crate::replay::logs::PaidCall;
 
 const UNKNOWN: &str = "unknown";
 /// A prompt that falls below this share of the one before has been compacted, though the log may not say so.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use longhaul_engine::{label, price};
+use longhaul_harnesses::logs::{Log, PaidCall, Source, Standing};
 use longhaul_providers::{Api, Seconds};
 use longhaul_store::{Conversation, ConversationId, Purpose};
 
@@ -12,7 +13,6 @@ use super::twins::{self, Twin};
 use super::writer::Writer;
 use super::{Importer, Tally};
 use crate::host::machine_name;
-use crate::replay::logs::{Log, PaidCall, Source, Standing};
 
 /// A last reply that is incomplete and younger than this may still be coming.
 const STILL_COMING: Seconds = 600.0;

@@ -5,7 +5,6 @@
 
 mod breaks;
 mod filing;
-mod login;
 mod spool;
 mod tally;
 mod twins;
@@ -16,14 +15,13 @@ use std::thread;
 
 use indicatif::ProgressBar;
 use longhaul_config::Config;
+use longhaul_harnesses::logs::{Logins, Skipped, Source, Sources};
 use longhaul_providers::{Seconds, hash};
 use longhaul_store::Tenant;
 
 use crate::host::machine_name;
-use crate::replay::logs::{Skipped, Source, Sources};
 use crate::upstream::models::Models;
 use filing::Filing;
-pub use login::Logins;
 use spool::Spooled;
 pub use tally::{Sum, Tally};
 

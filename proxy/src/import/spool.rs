@@ -4,11 +4,10 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
 use anyhow::Context;
 use longhaul_config::Config;
+use longhaul_harnesses::logs::{Event, Log, Source};
 use longhaul_providers::Api;
 use tempfile::SpooledTempFile;
 
-use crate::replay::Event;
-use crate::replay::logs::{Log, Source};
 use crate::replay::spelling::spell;
 
 /// The messages of a larger log wait in a file that has no name.

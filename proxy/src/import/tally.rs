@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use longhaul_harnesses::logs::{Log, Skipped};
 use longhaul_providers::Usd;
 use longhaul_store::Call;
 use serde::Serialize;
-
-use crate::replay::logs::{Log, Skipped};
 
 const NAMED_FLAWS: usize = 10;
 

@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
+use longhaul_harnesses::logs::{Log, PaidCall};
 use longhaul_providers::Seconds;
 use longhaul_store::{Counted, Proxied, Result, Tenant};
-
-use crate::replay::logs::{Log, PaidCall};
 
 /// How far a harness's clock may be from the proxy's.
 const CLOCK_SLACK: Seconds = 120.0;

@@ -1,10 +1,10 @@
 //! Follows a log's branches, and writes its histories and calls a batch at a time.
 
+use longhaul_harnesses::logs::Standing;
 use longhaul_providers::Api;
 use longhaul_store::{Call, Conversation, ConversationId, Excerpt, Link, LoggedHistory, Record, Result, Tenant};
 
 use super::spool::Message;
-use crate::replay::logs::Standing;
 use crate::replay::spelling::history_key;
 
 /// A write of this size keeps a running proxy waiting only briefly.

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::{env, fs, io};
 
 use anyhow::Context;
+use longhaul_harnesses::Environment;
+use longhaul_harnesses::launch::Launch;
 use rustix::fs::{Access, access};
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
-
-use super::{Environment, Setup};
 
 /// Where the shell would find `program`.
 pub fn locate(program: &str, environment: &Environment) -> Option<PathBuf> {
@@ -22,16 +22,16 @@ pub fn locate(program: &str, environment: &Environment) -> Option<PathBuf> {
 }
 
 /// Gives the exit code, which is 128 plus the signal's number where one ended the harness.
-pub async fn run(setup: &Setup<'_>) -> anyhow::Result<u8> {
+pub async fn run(launch: &Launch) -> anyhow::Result<u8> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut quit = signal(SignalKind::quit())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
-    let mut child = Command::new(&setup.program)
-        .args(setup.all_arguments())
-        .envs(&setup.variables)
+    let mut child = Command::new(&launch.program)
+        .args(launch.all_arguments())
+        .envs(&launch.variables)
         .spawn()
-        .with_context(|| format!("cannot start {}", setup.program))?;
+        .with_context(|| format!("cannot start {}", launch.program))?;
     let pid = child.id().and_then(|id| Pid::from_raw(id as i32)).context("the harness has no process id")?;
     let status = loop {
         let received = tokio::select! {

@@ -6,16 +6,17 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use longhaul_config::{Config, Setting, Source};
+use longhaul_harnesses::launch::{self, Login};
+use longhaul_harnesses::read_json;
 use serde::{Deserialize, Serialize};
 
-use super::setup::{Login, read_json};
 use crate::upstream::runs::{Consent, write_private};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Answers {
     keep_warm: Option<bool>,
     subscription_summaries: Option<bool>,
-    /// Whether Claude Code may be routed on a Team or Enterprise login, by the organisation's id.
+    /// Whether a harness may be routed on a Team or Enterprise login, by the organisation's id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     organisations: BTreeMap<String, bool>,
 }
@@ -74,18 +75,29 @@ pub fn obtain(config: &Config, login: Login) -> anyhow::Result<Consent> {
     })
 }
 
-/// An earlier answer for this organisation, or else, on a terminal, the answer to `question`.
-pub(super) fn for_organisation(config: &Config, id: &str, question: Option<&str>) -> anyhow::Result<Option<bool>> {
-    let mut answers: Answers = read_json(&file(config))?;
-    if !answers.organisations.contains_key(id)
-        && has_terminal()
-        && let Some(question) = question
-        && let Some(answer) = ask(question)?
-    {
-        answers.organisations.insert(id.to_owned(), answer);
-        save(config, &answers)?;
+/// The user's answers about organisations.
+pub struct Organisations<'a> {
+    pub config: &'a Config,
+    pub may_ask: bool,
+}
+
+impl launch::Answers for Organisations<'_> {
+    fn for_organisation(&self, id: &str, question: &str) -> anyhow::Result<Option<bool>> {
+        let mut answers: Answers = read_json(&self.file())?;
+        if !answers.organisations.contains_key(id)
+            && self.may_ask
+            && has_terminal()
+            && let Some(answer) = ask(question)?
+        {
+            answers.organisations.insert(id.to_owned(), answer);
+            save(self.config, &answers)?;
+        }
+        Ok(answers.organisations.get(id).copied())
     }
-    Ok(answers.organisations.get(id).copied())
+
+    fn file(&self) -> PathBuf {
+        file(self.config)
+    }
 }
 
 fn has_terminal() -> bool {

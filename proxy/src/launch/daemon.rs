@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use longhaul_config::Config;
+use longhaul_harnesses::Environment;
 use tokio::net::TcpStream;
 
+use super::Invocation;
 use super::control::{self, Control};
 use super::service::Service;
-use super::{Environment, Invocation};
 
 const POLL: Duration = Duration::from_millis(25);
 /// Long enough to back up and upgrade a large store.

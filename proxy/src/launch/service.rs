@@ -5,8 +5,9 @@ use std::process::{Command, Stdio};
 use std::{fs, io};
 
 use anyhow::{Context, ensure};
+use longhaul_harnesses::Environment;
 
-use super::{Environment, Invocation, daemon};
+use super::{Invocation, daemon};
 use crate::upstream::runs::write_private;
 
 /// Longer than `limits.shutdown_seconds`, so that calls in flight can finish.

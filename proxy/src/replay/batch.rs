@@ -10,23 +10,20 @@ use std::thread;
 use anyhow::Context;
 use indicatif::ProgressBar;
 use longhaul_config::{Config, Entry, KEYS, Policy, Scope, Source as Origin};
+use longhaul_harnesses::logs::{Log, PaidCall, Skipped, Source, Sources, Transcript, maker};
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Api, Seconds, Usage, Usd};
-use longhaul_strategies::Harness;
 use parking_lot::Mutex;
 
 use super::calibration::{Calibration, Tariff};
 use super::check::{Check, LeftOut};
-use super::logs::{Log, PaidCall, Skipped, Source, Sources, maker};
 use super::play::Terms;
 use super::report::{About, PRESETS, Played, Report, Run};
-use super::{Recording, Setup, Transcript};
+use super::{Recording, Setup};
 use crate::host::clock::Clock;
 use crate::upstream::models::Models;
 
 const MAKERS: [&str; 3] = ["anthropic", "openai", "gemini"];
-/// Codex's default until its logs began to name the model.
-const OLD_CODEX_MODEL: &str = "gpt-5";
 
 pub struct Batch {
     pub config: Arc<Config>,
@@ -178,7 +175,7 @@ impl Batch {
 
     fn setup(&self, log: &Log, transcript: &Transcript, models: &Models) -> Setup {
         let named = self.model.as_deref().or(Some(&*transcript.model).filter(|name| !name.is_empty()));
-        let name = named.unwrap_or(if transcript.harness == Harness::Codex { OLD_CODEX_MODEL } else { "unknown" });
+        let name = named.unwrap_or(log.unnamed_model());
         let total = transcript.steps().flatten().fold(Usage::default(), Usage::add);
         let api = log.api(self.config.model(name).alias.as_deref().unwrap_or(name));
         let model = todays(name, api, models);

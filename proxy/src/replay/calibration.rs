@@ -4,10 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use longhaul_harnesses::logs::{Event, Transcript};
 use longhaul_providers::catalogue::{CacheStyle, Model, Prices};
 use longhaul_providers::{Api, Seconds, Usage};
 
-use super::{Event, Setup, Transcript};
+use super::Setup;
 
 /// A prompt that falls below this share of the one before has been compacted.
 const COMPACTED_SHARE: f64 = 0.6;

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use longhaul_harnesses::logs::{Event, Flaws, Log, Transcript};
 use longhaul_providers::{Seconds, Usage};
 use longhaul_strategies::words::{counted, dollars};
 use serde::Serialize;
 
 use super::calibration::{Calibration, LoggedCall, bytes};
-use super::logs::{Flaws, Log};
-use super::{Event, Outcome, Setup, Transcript};
+use super::{Outcome, Setup};
 
 /// A direct run that is further than this from the recorded cost is flagged.
 const TOLERANCE: f64 = 0.05;

@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use longhaul_harnesses::logs::{Event, Transcript};
 use longhaul_providers::{Api, Endpoint, Memo, MemoKey, Parsed, Prompt, Unreadable};
 use serde_json::{Value, json};
 
 use super::spelling::spell;
-use super::{Event, Transcript};
 
 /// What the known harnesses show of one message in a flattened summary request.
 const FLATTENED_MESSAGE_BYTES: usize = 2000;

@@ -6,7 +6,6 @@ mod cache;
 mod calibration;
 mod check;
 mod client;
-pub mod logs;
 mod look_ups;
 mod outcome;
 mod play;
@@ -16,8 +15,6 @@ pub(crate) mod report;
 mod sandbox;
 pub(crate) mod spelling;
 mod stride;
-mod transcript;
 
 pub use outcome::Outcome;
 pub use play::{Recording, Setup};
-pub use transcript::{Event, ToolCall, Transcript};

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use longhaul_config::{Config, Policy, QuotaWeights};
 use longhaul_engine::{Answer, Caller, Engine, Envelope, Job, Next, Progress, Request};
+use longhaul_harnesses::logs::{Event, ToolCall, Transcript};
 use longhaul_providers::catalogue::{CacheStyle, Model};
 use longhaul_providers::{Api, Endpoint, Extras, Place, Seconds, Seller, Stop, Unreadable, Usage, hash};
 use longhaul_store::Purpose;
 use longhaul_strategies::summary::Section;
 use longhaul_strategies::words::{head, tail};
-use longhaul_strategies::{Harness, History, Layout, View};
+use longhaul_strategies::{History, Layout, View, usual_threshold};
 use serde_json::json;
 
+use super::Outcome;
 use super::cache::Mark;
 use super::calibration::{CacheOutcome, Calibration, HARNESS_TAIL_TOKENS, LoggedCall};
 use super::client::Client;
@@ -22,7 +24,6 @@ use super::provider::{Bill, Provider, Sent};
 use super::quotes::{self, Quote};
 use super::sandbox;
 use super::stride::{Look, Upcoming};
-use super::{Event, Outcome, ToolCall, Transcript};
 
 /// Logs lack the system prompt and the tools. This is a usual size for both together.
 const SYSTEM_TOKENS: f64 = 12_500.0;
@@ -319,7 +320,7 @@ impl Run<'_> {
         let logged = self.logged.and_then(|call| call.compaction.as_ref());
         let logged =
             logged.filter(|it| it.by_user || !is_played || self.observes || tokens as f64 >= it.tokens_before * 0.9);
-        let usual = Harness::compacts_at(&self.setup.model, self.setup.api);
+        let usual = usual_threshold(&self.setup.model, self.setup.api);
         let threshold = match self.calibration.calls.is_empty() {
             true => usual,
             false => self.calibration.compacts_above.filter(|_| !self.observes),

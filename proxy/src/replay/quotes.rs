@@ -3,10 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use longhaul_harnesses::logs::{Event, Transcript};
 use longhaul_providers::json::{Node, quote};
 use memchr::memmem;
-
-use super::{Event, Transcript};
 
 /// Shorter lines recur by chance, and longer ones are data.
 const LINE_BYTES: std::ops::RangeInclusive<usize> = 30..=300;

@@ -1,6 +1,7 @@
 //! The figures of a replay, as `--json` prints them.
 
 use longhaul_config::Preset;
+use longhaul_harnesses::logs::Skipped;
 use longhaul_providers::Seconds;
 use longhaul_strategies::quota::Weight;
 use serde::Serialize;
@@ -8,7 +9,6 @@ use serde::Serialize;
 use super::Outcome;
 use super::advice::recommend;
 use super::check::{LeftOut, Recorded};
-use super::logs::Skipped;
 
 pub const PRESETS: [Preset; 3] = [Preset::Careful, Preset::Balanced, Preset::Thrifty];
 

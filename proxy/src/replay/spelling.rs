@@ -1,9 +1,8 @@
 //! An event as the messages of each API.
 
+use longhaul_harnesses::logs::{Event, ToolCall};
 use longhaul_providers::Api;
 use serde_json::{Value, json};
-
-use super::{Event, ToolCall};
 
 pub fn history_key(api: Api) -> &'static str {
     match api {

@@ -4,9 +4,8 @@
 //! the square of a log's length. Most steps only extend the view. The longer the history, the more of those in a row
 //! are billed as such without asking, so a cut that is due by size alone may come a few steps late.
 
+use longhaul_harnesses::logs::Event;
 use longhaul_providers::Seconds;
-
-use super::Event;
 
 /// For every so many messages in the history, one more step may pass.
 const MESSAGES_PER_STEP: usize = 256;

@@ -1,6 +1,7 @@
 //! One conversation, call by call.
 
 use longhaul_engine::StepState;
+use longhaul_harnesses::Harness;
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Seconds, Stop, Usage};
 use longhaul_store::reports::{Listing, Point};
@@ -8,8 +9,8 @@ use longhaul_store::{
     Break, Call, CallId, Controls, Conversation, ConversationId, CutKind, Notice, Purpose, SummaryAttempt, Tenant,
     Verdict,
 };
+use longhaul_strategies::Limits;
 use longhaul_strategies::harm::Harm;
-use longhaul_strategies::{Harness, Limits};
 use serde::Serialize;
 
 use super::Viewpoint;
@@ -176,7 +177,7 @@ impl From<&Call> for CallFacts {
 /// The size that the planner keeps the view of this call under. `None` where it only observes.
 pub fn limit_at(call: &Call, Viewpoint { config, models, .. }: Viewpoint) -> Option<u64> {
     let model = Model { window: call.window, ..models.find(&call.model, call.api, call.at) };
-    let threshold = |is_long| Harness::named(&call.harness).threshold(&model, &call.model, call.api, is_long);
+    let threshold = |is_long| (Harness::named(&call.harness).habits.threshold)(&model, &call.model, call.api, is_long);
     // The ledger has no headers, so only a prompt past the usual threshold shows that a long window was asked for.
     let is_long = call.usage.map(|usage| usage.prompt()) > threshold(false);
     let limits = Limits::of(&model, &config.policy(&call.upstream, &call.model), threshold(is_long));

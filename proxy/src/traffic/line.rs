@@ -3,18 +3,13 @@
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, header};
 use longhaul_engine::{Caller, label};
+use longhaul_harnesses::Harness;
 use longhaul_providers::{Endpoint, hash, login, own};
-use longhaul_strategies::Harness;
 use reqwest::Url;
 
 use crate::upstream::client::{Client, add_beta};
 use crate::upstream::failure::Failure;
 use crate::upstream::route::{Destination, Route};
-
-const SESSION_HEADERS: [&str; 5] =
-    ["x-claude-code-session-id", "x-parent-session-id", "session-id", "session_id", "x-session-id"];
-/// These name a sub-agent where they differ from the session.
-const AGENT_HEADERS: [&str; 3] = ["x-claude-code-agent-id", "thread-id", "x-session-id"];
 
 pub struct Line {
     pub route: Route,
@@ -64,17 +59,28 @@ impl Line {
     }
 
     pub fn caller(&self) -> Caller {
-        let first = |names: &[&str]| names.iter().find_map(|name| self.headers.get(*name)?.to_str().ok()).map(label);
-        let user_agent = first(&["user-agent"]).unwrap_or_else(|| "a client with no user agent".to_owned());
+        let text = |name: &str| self.headers.get(name)?.to_str().ok().map(label);
+        let user_agent = text("user-agent").unwrap_or_else(|| "a client with no user agent".to_owned());
         let run = self.route.run.as_ref();
-        let launched = run.map(|run| Harness::named(&run.harness)).filter(|harness| *harness != Harness::Unknown);
+        let launched = run.map(|run| Harness::named(&run.harness)).filter(|harness| harness.is_known());
         let harness = launched.unwrap_or_else(|| Harness::of_user_agent(&user_agent));
-        let session = first(&SESSION_HEADERS);
-        let agent = first(&AGENT_HEADERS).filter(|agent| Some(agent) != session.as_ref());
+        let session = Harness::session_headers().find_map(text);
+        let agent = Harness::agent_headers().find_map(text).filter(|agent| Some(agent) != session.as_ref());
         let (program, folder) =
             run.map(|run| (run.program.as_deref().map(label), run.folder.clone())).unwrap_or_default();
         let from = run.and_then(|run| run.from);
-        Caller { harness, user_agent, session, agent, run: run.map(|run| run.id.clone()), program, folder, from }
+        let candidates = if harness.is_known() { Vec::new() } else { Harness::known_by_prompt() };
+        Caller {
+            harness: &harness.habits,
+            candidates,
+            user_agent,
+            session,
+            agent,
+            run: run.map(|run| run.id.clone()),
+            program,
+            folder,
+            from,
+        }
     }
 
     pub fn has_beta(&self, name: &str) -> bool {

@@ -19,6 +19,7 @@ use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
 use http::{HeaderMap, HeaderValue, Method, header};
 use longhaul_config::Connection;
+use longhaul_harnesses::launch::network::{AWS_KEY_ID, AWS_PROFILE, AWS_SECRET, AWS_SESSION_TOKEN};
 use moka::sync::Cache;
 use reqwest::{Request, Url};
 use serde::{Deserialize, Serialize};
@@ -26,10 +27,6 @@ use serde::{Deserialize, Serialize};
 use super::network::Network;
 use super::transport::Transport;
 
-const KEY_ID: &str = "AWS_ACCESS_KEY_ID";
-const SECRET: &str = "AWS_SECRET_ACCESS_KEY";
-const SESSION_TOKEN: &str = "AWS_SESSION_TOKEN";
-const PROFILE: &str = "AWS_PROFILE";
 const SIGNATURE_HEADERS: [&str; 4] = ["authorization", "x-amz-date", "x-amz-security-token", "x-amz-content-sha256"];
 
 /// Credentials are looked up again after this long, and when they have less than [`LEAST_LIFE`] left.
@@ -54,17 +51,14 @@ struct Keys {
 }
 
 impl Account {
-    /// The variables that belong to one run, and so must not reach a shared proxy's environment.
-    pub const VARIABLES: [&str; 4] = [KEY_ID, SECRET, SESSION_TOKEN, PROFILE];
-
     /// As in Claude Code, a profile comes before keys.
     pub fn of_variables(variable: impl Fn(&str) -> Option<String>) -> Account {
         let get = |name| variable(name).filter(|value| !value.is_empty());
-        let keys = get(KEY_ID).zip(get(SECRET)).filter(|_| get(PROFILE).is_none());
+        let keys = get(AWS_KEY_ID).zip(get(AWS_SECRET)).filter(|_| get(AWS_PROFILE).is_none());
         Account {
             region: get("AWS_REGION").or(get("AWS_DEFAULT_REGION")),
-            profile: get(PROFILE),
-            keys: keys.map(|(id, secret)| Keys { id, secret, session_token: get(SESSION_TOKEN) }),
+            profile: get(AWS_PROFILE),
+            keys: keys.map(|(id, secret)| Keys { id, secret, session_token: get(AWS_SESSION_TOKEN) }),
         }
     }
 

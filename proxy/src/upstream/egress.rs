@@ -1,6 +1,7 @@
 //! How calls leave this machine, and in whose name. The proxy has one from its environment, and each run its own.
 
 use longhaul_config::Config;
+use longhaul_harnesses::launch::network::{self, AWS_ACCOUNT};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
@@ -19,12 +20,12 @@ pub struct Egress {
 impl Egress {
     /// The variables that belong to one run, and so must not reach a shared proxy's environment.
     pub fn variables() -> impl Iterator<Item = &'static str> {
-        Network::variables().chain(Account::VARIABLES)
+        network::variables().chain(AWS_ACCOUNT)
     }
 
     pub fn of_process() -> Egress {
         // AWS's default chain reads this process's profile and keys by itself.
-        let region = |name: &str| std::env::var(name).ok().filter(|_| !Account::VARIABLES.contains(&name));
+        let region = |name: &str| std::env::var(name).ok().filter(|_| !AWS_ACCOUNT.contains(&name));
         Egress { network: Network::of_process(), aws: Account::of_variables(region), lacks_secrets: false }
     }
 

@@ -5,18 +5,11 @@ use std::time::SystemTime;
 use std::{fmt, fs};
 
 use longhaul_config::Connection;
+use longhaul_harnesses::launch::network::{
+    AUTHORITIES, CLIENT_CERTIFICATE, CLIENT_KEY, HTTP_PROXY, HTTPS_PROXY, NO_PROXY, SYSTEM_AUTHORITIES,
+};
 use reqwest::{Certificate, ClientBuilder, Identity, NoProxy, Proxy, Url};
 use serde::{Deserialize, Serialize};
-
-const HTTPS_PROXY: [&str; 4] = ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
-const HTTP_PROXY: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
-const NO_PROXY: [&str; 2] = ["no_proxy", "NO_PROXY"];
-const AUTHORITIES: [&str; 5] =
-    ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "CODEX_CA_CERTIFICATE"];
-/// It also stands for the system's own authorities, which a store's TLS needs, so no process is started without it.
-const SYSTEM_AUTHORITIES: &str = "SSL_CERT_FILE";
-const CLIENT_CERTIFICATE: &str = "CLAUDE_CODE_CLIENT_CERT";
-const CLIENT_KEY: &str = "CLAUDE_CODE_CLIENT_KEY";
 
 /// A value, and the variable or setting that gave it.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -40,15 +33,6 @@ pub struct Network {
 }
 
 impl Network {
-    /// The variables that belong to one run, and so must not reach a shared proxy's environment.
-    pub fn variables() -> impl Iterator<Item = &'static str> {
-        [&HTTPS_PROXY[..], &HTTP_PROXY, &NO_PROXY, &AUTHORITIES, &[CLIENT_CERTIFICATE, CLIENT_KEY]].concat().into_iter()
-    }
-
-    pub fn is_variable(name: &str) -> bool {
-        name == SYSTEM_AUTHORITIES || Network::variables().any(|known| known == name)
-    }
-
     pub fn of_process() -> Network {
         Network::of_variables(|name| std::env::var(name).ok(), Path::new(""))
     }

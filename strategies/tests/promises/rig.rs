@@ -10,7 +10,7 @@ use longhaul_providers::{DROP_BLOCK_BETA, Endpoint, NoMemo, Prompt, Seller, Usag
 use longhaul_sim::{Answer, Conversation, Record, Request, Simulator};
 use longhaul_strategies::summary::{Section, Sections, Summary};
 use longhaul_strategies::{
-    Cut, Files, Harness, History, Input, Layout, Orders, Reason, Situation, State, View, Warning, plan, settle, upkeep,
+    Cut, Files, Habits, History, Input, Layout, Orders, Reason, Situation, State, View, Warning, plan, settle, upkeep,
 };
 
 /// Lines that differ from those of any other number.
@@ -107,7 +107,7 @@ impl Rig {
             route,
             model,
             policy: &self.policy,
-            harness: Harness::Unknown,
+            harness: &Habits::UNKNOWN,
             first_party: true,
             may_call: !self.is_subscription,
             seller: Seller::default(),

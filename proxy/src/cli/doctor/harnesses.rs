@@ -4,10 +4,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use longhaul_config::Config;
+use longhaul_harnesses::launch::Inquiry;
+use longhaul_harnesses::{Environment, Harness, known};
 
 use super::Finding;
 use super::upstreams::HarnessRoute;
-use crate::launch::{Environment, Harness, Setup, child, policy};
+use crate::launch::{self, Preparation, child, consent};
 use crate::upstream::network::Network;
 use crate::upstream::runs::Run;
 
@@ -15,8 +17,7 @@ use crate::upstream::runs::Run;
 pub async fn check(config: &Config) -> (Vec<Finding>, Vec<HarnessRoute>) {
     let environment = Environment::current().unwrap_or_default();
     let (mut findings, mut routes) = (Vec::new(), Vec::new());
-    for harness in Harness::NAMED {
-        let program = harness.program();
+    for program in known::ALL.iter().map(|harness| harness.program) {
         if child::locate(program, &environment).is_none() {
             continue;
         }
@@ -24,7 +25,7 @@ pub async fn check(config: &Config) -> (Vec<Finding>, Vec<HarnessRoute>) {
             findings.push(Finding::warning(program, format!("`{program} --version` fails"), "reinstall it"));
             continue;
         };
-        match rehearse(harness, config, &environment, &mut routes) {
+        match rehearse(program, config, &environment, &mut routes) {
             Err(error) => {
                 findings.push(Finding::warning(program, format!("{error:#}"), "correct that file or variable"))
             }
@@ -37,7 +38,7 @@ pub async fn check(config: &Config) -> (Vec<Finding>, Vec<HarnessRoute>) {
         }
     }
     if findings.is_empty() {
-        let known = Harness::NAMED.map(Harness::program).join(", ");
+        let known = Harness::programs();
         let remedy = "install one, or start another program with `longhaul run -- COMMAND`";
         findings.push(Finding::warning("harnesses", format!("none of {known} is on the PATH"), remedy));
     }
@@ -52,26 +53,24 @@ async fn version(program: &str) -> Option<String> {
 }
 
 fn rehearse(
-    harness: Harness,
+    program: &'static str,
     config: &Config,
     environment: &Environment,
     routes: &mut Vec<HarnessRoute>,
 ) -> anyhow::Result<Vec<String>> {
-    if harness == Harness::Claude
-        && let Some(obstacle) = policy::obstacle(config, environment, harness.program(), false)?
-    {
-        return Ok(vec![format!("it will not be routed: {obstacle}")]);
+    let answers = &consent::Organisations { config, may_ask: false };
+    if let Some(obstacle) = launch::obstacle(&Inquiry { environment, program, arguments: Some(&[]), answers })? {
+        return Ok(vec![format!("it will not be routed: {}", obstacle.reason)]);
     }
     let (scratch, mut config) = (tempfile::tempdir()?, config.clone());
     config.data_dir = scratch.path().to_owned();
-    let mut setup = Setup::new(&config, environment, Run { id: "doctor".into(), ..Run::default() }, harness.program());
-    harness.prepare(&mut setup)?;
-    let Run { upstreams, egress, .. } = setup.run;
+    let mut preparation = Preparation::new(&config, Run { id: "doctor".into(), ..Run::default() });
+    let launch = preparation.launch(environment, program, &[])?;
+    let Run { upstreams, egress, .. } = preparation.run;
     let usual = Network::of_variables(|name| environment.get(name).map(String::from), &environment.folder);
     if egress.network != usual || egress.aws != Default::default() {
-        let route =
-            |(upstream, url)| HarnessRoute { program: harness.program(), upstream, url, egress: egress.clone() };
+        let route = |(upstream, url)| HarnessRoute { program, upstream, url, egress: egress.clone() };
         routes.extend(upstreams.into_iter().map(route));
     }
-    Ok(setup.warnings)
+    Ok(launch.warnings)
 }

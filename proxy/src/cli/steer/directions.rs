@@ -3,6 +3,7 @@
 use std::io::{IsTerminal, stdin};
 
 use anyhow::{Context, bail, ensure};
+use longhaul_harnesses::known;
 use longhaul_providers::{Part, Seconds, Stop};
 use longhaul_store::{Notice, Record};
 use longhaul_strategies::steering::{Direction, DirectionKind, Steering};
@@ -19,14 +20,12 @@ use crate::reports::steering::{announcement, parse, steering};
 
 /// Of all that is in force. It is never cut, so it must leave room in the smallest view.
 const MOST_BYTES: usize = 8000;
-/// These harnesses give the agent's shell a terminal, and set a variable in it.
-const AGENT_SHELLS: [&str; 2] = ["CODEX_THREAD_ID", "GEMINI_CLI"];
 
 /// What is typed here speaks to the model as the user, so it must not come from the agent.
 pub(super) fn require_a_person() -> anyhow::Result<()> {
     let advice = "only you may steer the agent's memory, so run this in a terminal of your own";
     ensure!(stdin().is_terminal(), "standard input is not a terminal; {advice}");
-    match AGENT_SHELLS.into_iter().find(|name| std::env::var_os(name).is_some()) {
+    match known::ALL.iter().filter_map(|harness| harness.shell_variable).find(|name| std::env::var_os(name).is_some()) {
         Some(name) => bail!("{name} is set, as it is in an agent's shell; {advice}"),
         None => Ok(()),
     }

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use anyhow::Context;
 use longhaul_config::Config;
 use longhaul_engine::{Bequest, Carried, Project, Stretch, TenantFiles};
+use longhaul_harnesses::Harness;
 use longhaul_store::{Conversation, NamedFile, Tenant};
-use longhaul_strategies::{File, Harness, Limits, Orders, Situation, moved};
+use longhaul_strategies::{File, Limits, Orders, Situation, moved};
 
 use super::Subject;
 use super::briefing::{briefing, first_recent_step};
@@ -24,7 +25,7 @@ const MOST_BYTES: usize = 120_000;
 const LIMITS: [u64; 4] = [80_000, 40_000, 20_000, 5000];
 
 impl Subject {
-    pub(super) fn hand_over(&self, harness: Harness) -> anyhow::Result<()> {
+    pub(super) fn hand_over(&self, harness: &Harness) -> anyhow::Result<()> {
         let folder = self.config.data_dir.join(super::HAND_OVER_FOLDER);
         let note = write_hand_over(&self.config, &self.tenant, &self.conversation, &folder, false)?;
         Ok(print(format!(
@@ -60,7 +61,7 @@ pub(super) fn write_hand_over(
         route: &rebuilt.route,
         model: &Models::new(Arc::new(config.clone()))?.find(&call.model, call.api, call.at),
         policy: &config.policy(&call.upstream, &call.model),
-        harness: Harness::named(&call.harness),
+        harness: &Harness::named(&call.harness).habits,
         first_party: true,
         may_call: false,
         seller: Default::default(),
@@ -101,14 +102,7 @@ pub(super) fn write_hand_over(
 }
 
 /// Starts a new session with the file as its first message.
-pub(super) fn start_command(harness: Harness, note: &Path) -> String {
-    let start = match harness {
-        Harness::Codex => "codex",
-        Harness::GeminiCli => "gemini -i",
-        Harness::ClaudeCode => "claude",
-        Harness::Pi => "pi",
-        Harness::Opencode => "opencode --prompt",
-        Harness::Unknown => "YOUR-AGENT",
-    };
+pub(super) fn start_command(harness: &Harness, note: &Path) -> String {
+    let start = harness.start;
     format!("{start} \"$(cat '{}')\"", note.to_string_lossy().replace('\'', r"'\''"))
 }

@@ -14,8 +14,8 @@ use anyhow::ensure;
 use clap::{Args, Subcommand};
 use longhaul_config::Config;
 use longhaul_engine::StepState;
+use longhaul_harnesses::Harness;
 use longhaul_store::{Controls, Conversation, Tenant};
-use longhaul_strategies::Harness;
 
 use self::directions::typed;
 use super::output::{print, short};
@@ -211,7 +211,7 @@ impl Subject {
             Ok(print(format!("{} is released: {name} has compacted it, and can go on without longhaul.", self.id()))?)
         } else if is_unedited && !wants_file {
             Ok(print(format!("{} has no edits, so it goes on without longhaul as it is.", self.id()))?)
-        } else if harness.recovers_from_overflow() && !wants_file {
+        } else if harness.habits.recovers_from_overflow && !wants_file {
             let outcome = format!(
                 "to be released. Send one more message in this conversation, through longhaul: {} will compact its \
                  own history, and after that it can go on without longhaul. The status line, `longhaul run` on exit and \

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use longhaul_config::Policy;
 use longhaul_engine::TenantFiles;
+use longhaul_harnesses::Harness;
 use longhaul_providers::Api;
 use longhaul_providers::catalogue::{CacheStyle, Model, Rates};
 use longhaul_store::Call;
 use longhaul_strategies::steering::Steering;
 use longhaul_strategies::words::grouped;
-use longhaul_strategies::{Decision, Harness, Input, Layout, Limits, Orders, Situation, State, View, plan};
+use longhaul_strategies::{Decision, Input, Layout, Limits, Orders, Situation, State, View, plan};
 
 use super::Subject;
 use crate::cli::output::Amount;
@@ -51,7 +52,7 @@ impl Preview<'_> {
             route: &self.laid.rebuilt.route,
             model: &self.model,
             policy: &self.policy,
-            harness: Harness::named(&self.call.harness),
+            harness: &Harness::named(&self.call.harness).habits,
             first_party: true,
             may_call: false,
             seller: Default::default(),

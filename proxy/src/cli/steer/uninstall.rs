@@ -5,15 +5,16 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use longhaul_config::Config;
+use longhaul_harnesses::Environment;
+use longhaul_harnesses::Harness;
 use longhaul_store::{Conversation, StoreError, Tenant};
+use longhaul_strategies::moved;
 use longhaul_strategies::words::opening;
-use longhaul_strategies::{Harness, moved};
+use longhaul_strategies::words::shell_word;
 
 use super::hand_over::{start_command, write_hand_over};
 use crate::cli::output::{counted, print, short};
 use crate::cli::reports::open;
-use crate::host::shell_word;
-use crate::launch::Environment;
 use crate::launch::service::Service;
 use crate::reports::resume::resume_command;
 use crate::upstream::runs::{Runs, write_private};
@@ -94,8 +95,8 @@ fn save_earlier_hand_overs(config: &Config, folder: &Path) -> anyhow::Result<boo
 fn ways_on(conversation: &Conversation, hand_over: anyhow::Result<PathBuf>) -> String {
     let Conversation { id, title, harness, project, session, .. } = conversation;
     let place = project.as_deref().map(|folder| format!("  in {}", opening(folder, 500))).unwrap_or_default();
-    let resume =
-        resume_command(harness, session.as_deref(), None).filter(|_| Harness::named(harness).recovers_from_overflow());
+    let resume = resume_command(harness, session.as_deref(), None)
+        .filter(|_| Harness::named(harness).habits.recovers_from_overflow);
     let keep = resume
         .map(|resume| format!("\n  Or keep it: `longhaul release {}`, then one message in `{resume}`", short(*id)));
     let anew = match hand_over {

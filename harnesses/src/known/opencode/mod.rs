@@ -1,0 +1,73 @@
+//! opencode. A plugin redirects its calls, so that every provider and login keeps its own URL and settings.
+
+mod logs;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow};
+use longhaul_strategies::{Habits, threshold_on_any_api};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use url::Url;
+
+use crate::launch::{Setup, read_logins};
+use crate::{Environment, Harness};
+
+pub static HARNESS: Harness = Harness {
+    habits: Habits {
+        name: "opencode",
+        threshold: threshold_on_any_api,
+        recovers_from_overflow: true,
+        question_tool: Some("question"),
+        ..Habits::UNKNOWN
+    },
+    title: "opencode",
+    program: "opencode",
+    user_agent: Some("opencode/"),
+    session_header: Some("x-parent-session-id"),
+    prepare,
+    unexported: &["npm_config_fetch_retries"],
+    resume: Some("opencode --session"),
+    list_sessions: Some("opencode session list"),
+    start: "opencode --prompt",
+    logs: Some(&logs::LOGS),
+    ..Harness::DEFAULT
+};
+
+const INLINE_CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
+
+/// opencode adds these plugins to those in the user's files.
+#[derive(Serialize, Deserialize)]
+struct InlineConfig {
+    #[serde(default)]
+    plugin: Vec<Value>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+    let environment = setup.environment;
+    if setup.has_argument("--pure") || environment.get("OPENCODE_PURE").is_some() {
+        setup.cannot_route("opencode in pure mode", "it loads no plugins");
+    }
+    let script = setup.write_script("opencode.mjs", include_str!("opencode.mjs"))?;
+    let script = Url::from_file_path(&script).map_err(|()| anyhow!("{script} is not an absolute path"))?;
+    let given = environment.get(INLINE_CONFIG).unwrap_or("{}");
+    let mut config: InlineConfig =
+        serde_json::from_str(given).ok().with_context(|| format!("{INLINE_CONFIG} is not plain JSON"))?;
+    config
+        .plugin
+        .retain(|plugin| !plugin.as_str().is_some_and(|url| url.contains("/runs/") && url.ends_with("/opencode.mjs")));
+    config.plugin.push(script.as_str().into());
+    setup.launch.variables.insert(INLINE_CONFIG, serde_json::to_string(&config)?);
+    // With any plugin, opencode waits for an npm install, whose retries take over a minute when offline.
+    if environment.get("npm_config_fetch_retries").is_none() {
+        setup.launch.variables.insert("npm_config_fetch_retries", "0".into());
+    }
+    setup.launch.login = read_logins(&data_folder(environment).join("auth.json"), environment);
+    Ok(())
+}
+
+fn data_folder(environment: &Environment) -> PathBuf {
+    environment.user_folder("XDG_DATA_HOME", ".local/share").join("opencode")
+}

@@ -1,0 +1,45 @@
+//! What the harnesses' modules need to start one in front of the proxy, without editing the user's files.
+
+mod login;
+pub mod network;
+mod obstacle;
+mod setup;
+
+use std::path::PathBuf;
+
+pub use login::Login;
+pub(crate) use login::read_logins;
+pub use obstacle::{Answers, Inquiry, Obstacle};
+pub use setup::{Launch, Setup};
+
+use crate::Variables;
+
+/// The proxy's side of one run.
+pub trait Proxy {
+    /// The address at which it listens, without the port.
+    fn host(&self) -> String;
+
+    /// Its URL for `url`.
+    fn route(&mut self, url: &str) -> anyhow::Result<String>;
+
+    /// Whether the settings let it sign calls to this URL.
+    fn signs_for(&self, url: &str) -> bool;
+
+    /// The region of the AWS account that these variables name.
+    fn aws_region(&self, variables: &Variables) -> Option<String>;
+
+    /// The run is that of `longhaul env`, which serves every project and never ends.
+    fn is_standing(&self) -> bool;
+
+    /// The spill folders that the agent may read. Empty for a standing run.
+    fn readable_folders(&self) -> Vec<PathBuf>;
+
+    /// Writes a private file that lasts as long as the run.
+    fn write(&self, name: &str, content: &str) -> anyhow::Result<PathBuf>;
+
+    /// A line of sh that calls longhaul with these arguments and the proxy's settings.
+    fn command_line(&self, arguments: &str) -> Option<String>;
+
+    /// The JSON that `redirect.mjs` reads.
+    fn script_settings(&self) -> anyhow::Result<String>;
+}

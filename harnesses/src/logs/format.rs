@@ -1,0 +1,92 @@
+//! What a harness's module tells of its logs.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use longhaul_providers::{Api, Seconds};
+use serde_json::value::RawValue;
+
+use super::builder::Builder;
+use super::{Log, Record, Sink, Subscribed};
+use crate::Environment;
+
+pub struct Logs {
+    /// The files and folders in which it keeps them.
+    pub(crate) places: fn(&Environment) -> Vec<PathBuf>,
+    /// A reader for the log that holds this record, if no other harness writes such a record.
+    pub(crate) reader: fn(&Telltale) -> Option<Box<dyn Reader>>,
+    /// How it pays today, which stands in where a log does not say.
+    pub(crate) subscribed: fn(&Environment) -> Subscribed,
+    /// The file only repeats another log.
+    pub(crate) is_copy: fn(&Path) -> bool,
+    /// The working directory, for a log that does not name it.
+    pub(crate) project_of: fn(&Path) -> Option<String>,
+    /// The API on which it calls any model but Claude and Gemini, if it has only one.
+    pub(crate) api: Option<Api>,
+    /// The model of a log that names none.
+    pub(crate) unnamed_model: &'static str,
+    pub(crate) storage: Option<Storage>,
+}
+
+impl Logs {
+    /// The values for what a description leaves out.
+    pub(crate) const DEFAULT: Logs = Logs {
+        places: |_| Vec::new(),
+        reader: |_| None,
+        subscribed: |_| Subscribed::Wholly(false),
+        is_copy: |_| false,
+        project_of: |_| None,
+        api: None,
+        unnamed_model: "unknown",
+        storage: None,
+    };
+}
+
+/// For logs that are not one file each.
+pub(crate) struct Storage {
+    /// The second argument says that the user has named this very file.
+    pub is_database: fn(&Path, bool) -> bool,
+    pub sessions: fn(&Path) -> rusqlite::Result<Vec<Listed>>,
+    pub read_session: fn(&Path, &str, Sink) -> rusqlite::Result<Log>,
+    pub is_session_folder: fn(&Path) -> bool,
+    pub read_folder: fn(&Path, Sink) -> io::Result<Log>,
+}
+
+/// A session in a database.
+pub(crate) struct Listed {
+    pub id: String,
+    pub started_at: Seconds,
+    /// Changes when any of its messages does.
+    pub version: String,
+}
+
+/// Reads one format.
+pub(crate) trait Reader {
+    fn read(&mut self, record: Record, builder: &mut Builder);
+
+    fn finish(&mut self, _: &mut Builder) {}
+}
+
+/// A record's fields, which tell the formats apart.
+pub(crate) struct Telltale<'a> {
+    kind: Option<String>,
+    fields: HashMap<String, &'a RawValue>,
+}
+
+impl<'a> Telltale<'a> {
+    pub fn of(record: Record<'a>) -> Option<Telltale<'a>> {
+        let fields: HashMap<String, &RawValue> = serde_json::from_str(record.json).ok()?;
+        let kind = serde_json::from_str(fields.get("type").map_or("null", |kind| kind.get())).ok()?;
+        Some(Telltale { kind, fields })
+    }
+
+    /// Its `type`.
+    pub fn kind(&self) -> Option<&str> {
+        self.kind.as_deref()
+    }
+
+    pub fn has(&self, field: &str) -> bool {
+        self.fields.get(field).is_some_and(|value| value.get() != "null")
+    }
+}

@@ -1,0 +1,53 @@
+//! A recorded conversation, whichever harness logged it.
+
+use longhaul_providers::{Seconds, Usage};
+
+use crate::Harness;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Transcript {
+    pub name: String,
+    pub harness: &'static Harness,
+    /// The one that made the most replies. Empty if the log names none.
+    pub model: String,
+    /// One line of work from start to end, without the harness's own summaries: the replay makes those where they fall due.
+    pub events: Vec<(Seconds, Event)>,
+    /// The index of the last reply that a fork copied from another log, or zero. Only later calls are played.
+    pub inherited: usize,
+    pub damaged_lines: usize,
+}
+
+impl Transcript {
+    /// The logged usage of each call that is played.
+    pub fn steps(&self) -> impl Iterator<Item = Option<Usage>> {
+        self.events.iter().skip(self.inherited + 1).filter_map(|(_, event)| match event {
+            Event::Assistant { usage, .. } => Some(*usage),
+            Event::User(_) | Event::Output { .. } => None,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    User(String),
+    Assistant {
+        text: String,
+        thinking: String,
+        calls: Vec<ToolCall>,
+        /// What the provider reported.
+        usage: Option<Usage>,
+    },
+    Output {
+        id: String,
+        text: String,
+        is_error: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    #[serde(default, alias = "input")]
+    pub arguments: serde_json::Value,
+}
