@@ -49,6 +49,9 @@ pub struct Config {
     /// The file that was read, if any.
     #[serde(skip)]
     pub file: Option<PathBuf>,
+    /// Every call is made up, as in `longhaul demo`.
+    #[serde(skip)]
+    pub is_simulated: bool,
     #[serde(skip)]
     connections: BTreeMap<String, Connection>,
     #[serde(skip)]
@@ -96,12 +99,15 @@ pub struct Limits {
     pub shutdown_seconds: u64,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 pub struct Budget {
     pub conversation_usd: Option<f64>,
     pub daily_usd: Option<f64>,
     pub warn_at: f64,
     pub webhook: Option<String>,
+    /// Where each of these was set, by its dotted name.
+    #[serde(skip)]
+    pub sources: BTreeMap<&'static str, Source>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -209,6 +215,8 @@ impl Config {
             config.upstreams.insert(name.clone(), upstream);
             config.upstream_policies.insert(name.clone(), contents.by_model(&layers)?);
         }
+        let of_budget = contents.entries.iter().filter(|entry| entry.key.name.starts_with("budget."));
+        config.budget.sources = of_budget.map(|entry| (entry.key.name, entry.source.clone())).collect();
         config.entries = contents.entries;
         Ok(config)
     }

@@ -1,9 +1,9 @@
 //! Spending limits. Calls on a subscription do not count, and are never stopped.
 
-use longhaul_config::Budget;
+use longhaul_config::{Budget, Source};
 use longhaul_providers::{Seconds, Usd};
 use longhaul_store::{ConversationId, Spend};
-use longhaul_strategies::words::dollars;
+use longhaul_strategies::words::{dollars, percent};
 use serde::Serialize;
 
 use crate::context::Context;
@@ -11,9 +11,11 @@ use crate::host::{Alert, Event};
 use crate::request::Envelope;
 
 /// The budget that is spent.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Overspent {
     Setting(&'static str),
+    /// A setting that this variable has given, so that a change to the file would do nothing.
+    Variable(String),
     /// A tenant's own daily budget, which takes the place of the setting.
     Tenant,
 }
@@ -31,6 +33,9 @@ pub struct Allowance {
     pub conversation: Option<ConversationId>,
     pub limit_usd: Usd,
     pub spent_usd: Usd,
+    pub stage: Stage,
+    /// The variable, or the place in the file, that its limit came from.
+    pub set_by: String,
     /// How to raise it.
     pub remedy: String,
     #[serde(skip)]
@@ -40,18 +45,32 @@ pub struct Allowance {
     pub notices: Vec<(&'static str, String)>,
 }
 
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Within,
+    /// Past `warn_at`.
+    Near,
+    Spent,
+}
+
 /// A budget whose spend the store cannot tell is left out.
 pub fn allowances(cx: &Context, conversation: Option<ConversationId>, now: Seconds) -> Vec<Allowance> {
     let budget = &cx.settings.budget;
     let of_conversation = conversation.zip(budget.conversation_usd).and_then(|(id, usd)| {
-        let source = Overspent::Setting("budget.conversation_usd");
-        Allowance::of(cx, source, usd, Spend::Conversation(cx.records.payer(id)), "this conversation")
+        Allowance::of(
+            cx,
+            Some("budget.conversation_usd"),
+            usd,
+            Spend::Conversation(cx.records.payer(id)),
+            "this conversation",
+        )
     });
-    let own = cx.records.daily_budget().map(|usd| (usd, Overspent::Tenant));
-    let daily = own.or(budget.daily_usd.map(|usd| (usd, Overspent::Setting("budget.daily_usd"))));
-    let of_day = daily.and_then(|(usd, source)| {
+    let own = cx.records.daily_budget().map(|usd| (usd, None));
+    let daily = own.or(budget.daily_usd.map(|usd| (usd, Some("budget.daily_usd"))));
+    let of_day = daily.and_then(|(usd, setting)| {
         let day = cx.host.day(now);
-        Allowance::of(cx, source, usd, Spend::Since(day.start), &day.name)
+        Allowance::of(cx, setting, usd, Spend::Since(day.start), &day.name)
     });
     of_conversation.into_iter().chain(of_day).collect()
 }
@@ -68,31 +87,50 @@ pub fn check(
     }
     let allowances = allowances(cx, conversation, now);
     allowances.iter().for_each(|allowance| allowance.announce(cx, envelope, now));
-    allowances
-        .iter()
-        .find(|allowance| allowance.spent_usd >= allowance.limit_usd)
-        .map_or(Ok(()), |spent| Err(spent.source))
+    allowances.into_iter().find(|allowance| allowance.stage == Stage::Spent).map_or(Ok(()), |spent| Err(spent.source))
 }
 
 impl Allowance {
-    fn of(cx: &Context, source: Overspent, limit_usd: f64, spend: Spend, whose: &str) -> Option<Allowance> {
-        let (spent_usd, warn_at) = (cx.records.spent(spend).ok()?, cx.settings.budget.warn_at);
-        let (setting, remedy) = match source {
-            Overspent::Setting(name) => (name, format!("raise {name} in the settings, then run `longhaul restart`")),
-            Overspent::Tenant => {
-                let command = format!("longhaul --tenant {} tenants budget USD", cx.records.tenant);
-                ("the tenant's daily budget", format!("raise it with `{command}`, which needs no restart"))
+    /// Without a `setting`, it is the tenant's own.
+    fn of(cx: &Context, setting: Option<&'static str>, limit_usd: f64, spend: Spend, whose: &str) -> Option<Allowance> {
+        let Budget { warn_at, ref sources, .. } = cx.settings.budget;
+        let spent_usd = cx.records.spent(spend).ok()?;
+        let (source, set_by, remedy) = match setting.map(|name| (name, sources.get(name))) {
+            Some((_, Some(Source::Variable(variable)))) => {
+                let remedy =
+                    format!("raise {variable} where the proxy is started, or run `{variable}=USD longhaul restart`");
+                (Overspent::Variable(variable.clone()), variable.clone(), remedy)
+            }
+            Some((name, place)) => {
+                let set_by = format!("{name} in {}", place.map_or("the settings".to_owned(), Source::to_string));
+                (Overspent::Setting(name), set_by.clone(), format!("raise {set_by}, then run `longhaul restart`"))
+            }
+            None => {
+                let command = format!("longhaul --tenant {} tenants budget", cx.records.tenant);
+                (
+                    Overspent::Tenant,
+                    format!("`{command}`"),
+                    format!("raise it with `{command} USD`, which needs no restart"),
+                )
             }
         };
+        let setting = setting.unwrap_or("the tenant's daily budget");
         let name = format!("the budget of {} for {whose} ({setting})", dollars(limit_usd));
         let limit_usd = Usd::from(limit_usd);
-        let warning = (spent_usd >= limit_usd.times(warn_at))
-            .then(|| ("budget_warning", format!("{:.0}% of {name} is spent", warn_at * 100.0)));
-        let stop = (spent_usd >= limit_usd)
+        let stage = if spent_usd >= limit_usd {
+            Stage::Spent
+        } else if spent_usd >= limit_usd.times(warn_at) {
+            Stage::Near
+        } else {
+            Stage::Within
+        };
+        let warning =
+            (stage != Stage::Within).then(|| ("budget_warning", format!("{} of {name} is spent", percent(warn_at))));
+        let stop = (stage == Stage::Spent)
             .then(|| ("budget_spent", format!("{name} is spent, so calls are stopped. To go on, {remedy}")));
         let conversation = if let Spend::Conversation(id) = spend { Some(id) } else { None };
         let notices = warning.into_iter().chain(stop).collect();
-        Some(Allowance { setting, conversation, limit_usd, spent_usd, remedy, source, notices })
+        Some(Allowance { setting, conversation, limit_usd, spent_usd, stage, set_by, remedy, source, notices })
     }
 
     fn announce(&self, cx: &Context, envelope: &Envelope, now: Seconds) {

@@ -13,10 +13,6 @@ pub enum Part {
     Edits,
     Ledger,
     SpillFolder,
-    /// A corrupt store was set aside.
-    OldStore,
-    /// The store's file vanished while it was open.
-    LostStore,
 }
 
 #[derive(Default)]
@@ -52,6 +48,19 @@ impl Health {
         self.problems.lock().values().cloned().collect()
     }
 
+    /// All that is wrong as one text, which leaves out what only follows from a store that is away.
+    pub fn alarm(&self) -> Option<String> {
+        let problems = self.problems.lock();
+        let gravest = [Part::Lookups, Part::Store].iter().find_map(|part| problems.get(part));
+        let told: Vec<&str> = match gravest {
+            Some(gravest) => {
+                [gravest].into_iter().chain(problems.get(&Part::SpillFolder)).map(String::as_str).collect()
+            }
+            None => problems.values().map(String::as_str).collect(),
+        };
+        (!told.is_empty()).then(|| told.join("; "))
+    }
+
     /// Every failure since the start.
     pub fn faults(&self) -> u64 {
         self.faults.load(Ordering::Relaxed)
@@ -60,25 +69,23 @@ impl Health {
 
 impl Part {
     /// Each with its label in the metrics.
-    pub const ALL: [(Part, &str); 7] = [
+    pub const ALL: [(Part, &str); 5] = [
         (Part::Store, "store"),
         (Part::Lookups, "lookups"),
         (Part::Edits, "edits"),
         (Part::Ledger, "ledger"),
         (Part::SpillFolder, "spill_folder"),
-        (Part::OldStore, "old_store"),
-        (Part::LostStore, "lost_store"),
     ];
 
     fn effect(self) -> &'static str {
         match self {
             Part::Store => "the store cannot be used, so no new edit is made",
-            Part::Lookups => "the store cannot be read, so only edits in memory are replayed",
+            Part::Lookups => {
+                "the store cannot be read, so only edits in memory are replayed and budgets are not enforced"
+            }
             Part::Edits => "new edits cannot be stored, so none is made",
             Part::Ledger => "ledger rows cannot be written, and wait in memory",
             Part::SpillFolder => "spill files cannot be written, so no output is shortened",
-            Part::OldStore => "the store was corrupt, and a new one was started",
-            Part::LostStore => "the store was deleted, and a new one was started",
         }
     }
 }

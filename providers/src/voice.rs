@@ -1,5 +1,7 @@
 //! Who speaks in a text that was sent as the user's. Harnesses put much else under that role.
 
+use std::borrow::Cow;
+
 use crate::phrases::{INTERJECTION, OPENINGS, TAGS};
 
 /// It plays no part in a step's keys, so it may get better from release to release.
@@ -76,6 +78,25 @@ impl Voice {
             text = rest;
         }
         text.trim_start()
+    }
+
+    /// What the user typed: `text` without a preamble, or the command that a harness has recorded in it.
+    pub fn as_typed(text: &str) -> Cow<'_, str> {
+        let text = Voice::without_preamble(text);
+        let inside = |tag: &str| {
+            let rest = text.split_once(&format!("<{tag}>"))?.1;
+            Some(rest.split_once(&format!("</{tag}>")).map_or(rest, |(inside, _)| inside).trim())
+        };
+        if text.starts_with("<bash-input>") {
+            return format!("!{}", inside("bash-input").unwrap_or_default()).into();
+        }
+        match inside("command-name").or(inside("command-message")) {
+            Some(name) if text.starts_with("<command-") => {
+                let typed = format!("/{} {}", name.trim_start_matches('/'), inside("command-args").unwrap_or_default());
+                typed.trim_end().to_owned().into()
+            }
+            _ => text.into(),
+        }
     }
 
     /// For a system or developer message.

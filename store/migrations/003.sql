@@ -151,3 +151,18 @@ UPDATE conversations SET searchable = 0;
 -- The content hash of a passage's first item, and the first call whose request held it.
 ALTER TABLE passages ADD COLUMN item BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE passages ADD COLUMN sent_by BIGINT;
+
+-- A break's second cause moves into its call's row, beside the provider's words for a call that failed.
+ALTER TABLE calls ADD COLUMN break_also TEXT;
+UPDATE calls SET break_also = (SELECT cause FROM second_causes s WHERE s.tenant = calls.tenant AND s.call = calls.id)
+WHERE break_cause = 'expired';
+DROP TABLE second_causes;
+ALTER TABLE calls ADD COLUMN error TEXT;
+
+-- How much of each sum came from harnesses' logs.
+ALTER TABLE slot_sums ADD COLUMN imported_calls BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE slot_sums ADD COLUMN imported_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tenant_sums ADD COLUMN imported_calls BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tenant_sums ADD COLUMN imported_usd BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversation_sums ADD COLUMN imported_calls BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversation_sums ADD COLUMN imported_usd BIGINT NOT NULL DEFAULT 0;

@@ -1,10 +1,6 @@
 //! Conversations and their controls.
 
-use longhaul_providers::Seconds;
-use serde::Serialize;
-
 use crate::ledger::next_serial;
-use crate::rollups::Sums;
 use crate::sql::{Insert, Intent, Json, Row};
 use crate::{Controls, Conversation, ConversationId, Forgotten, Result, Tenant};
 
@@ -70,37 +66,7 @@ pub(crate) fn upsert<'a>(
     upsert
 }
 
-/// A conversation, with what its calls add up to.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct ConversationRow {
-    pub id: ConversationId,
-    pub parent: Option<ConversationId>,
-    pub title: String,
-    pub harness: String,
-    pub project: Option<String>,
-    pub session: Option<String>,
-    pub run: Option<String>,
-    pub side: bool,
-    pub started_at: Seconds,
-    pub active_at: Seconds,
-    /// The client's calls. `calls` counts ours too.
-    pub requests: u64,
-    /// Some of its dollars are API-equivalent, not spend.
-    pub subscription: bool,
-    #[serde(flatten)]
-    pub sums: Sums,
-    /// The newest step's model, prompt size and window.
-    pub model: Option<String>,
-    pub prompt_tokens: Option<u64>,
-    pub window: Option<u64>,
-}
-
 impl Tenant {
-    /// The conversations that were active last, newest first. Forgotten and expired ones are left out.
-    pub fn conversations(&self, limit: usize) -> Result<Vec<ConversationRow>> {
-        self.listed(limit, true)
-    }
-
     /// Changes a conversation's controls in one transaction, and returns the result.
     pub fn update_controls(&self, id: ConversationId, change: impl FnOnce(&mut Controls)) -> Result<Controls> {
         self.transaction(Intent::Background, |db| {
@@ -118,30 +84,5 @@ impl Tenant {
             db.execute(update, params![self.name(), id, Json(&controls), next_serial()])?;
             Ok(controls)
         })
-    }
-}
-
-impl ConversationRow {
-    pub(crate) fn without_calls(conversation: Conversation) -> ConversationRow {
-        let Conversation { id, parent, title, harness, project, session, run, side, started_at, active_at, .. } =
-            conversation;
-        ConversationRow {
-            id,
-            parent,
-            title,
-            harness,
-            project,
-            session,
-            run,
-            side,
-            started_at,
-            active_at,
-            requests: 0,
-            subscription: false,
-            sums: Sums::default(),
-            model: None,
-            prompt_tokens: None,
-            window: None,
-        }
     }
 }

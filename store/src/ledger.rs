@@ -16,9 +16,9 @@ macro_rules! call_columns {
          quota, status, stop, input, cache_read, cache_write, cache_write_long, output, estimated, usd, direct,
          direct_usd, keep_warm_saved_usd, keep_warm_forgone_usd, history_tokens, window_tokens, first_byte_ms,
          duration_ms, added_ms, view, extras, spilled, cut, decision,
-         break_cause, break_by, break_place, break_diff, break_advice, break_tokens, break_usd,
+         break_cause, break_also, break_by, break_place, break_diff, break_advice, break_tokens, break_usd,
          login, answered_at, basis, carried_tokens, follows_compaction, has_unpriced_fee, doubt_usd,
-         output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd, step, parent_step"
+         output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd, step, parent_step, error"
     };
 }
 pub(crate) use call_columns;
@@ -75,6 +75,7 @@ pub(crate) fn read(row: &mut Row) -> Result<Call> {
             fees: row.take()?,
         },
         link: read_link(row)?,
+        error: row.take()?,
     })
 }
 
@@ -91,12 +92,13 @@ pub(crate) fn read_usage(row: &mut Row) -> Result<Option<Usage>> {
     Ok(input.map(|input| Usage { input, cache_read, cache_write, cache_write_long, output }))
 }
 
-/// Reads the seven `break_` columns.
+/// Reads the eight `break_` columns.
 pub(crate) fn read_break(row: &mut Row) -> Result<Option<Break>> {
     let cause: Option<String> = row.take()?;
+    let also = row.take()?;
     let (by, place, diff, advice) = (row.or_default()?, row.or_default()?, row.or_default()?, row.or_default()?);
     let (tokens, usd) = (row.or_default()?, row.take()?);
-    Ok(cause.map(|cause| Break { cause, by, place, diff, advice, tokens, usd }))
+    Ok(cause.map(|cause| Break { cause, also, by, place, diff, advice, tokens, usd }))
 }
 
 /// The columns of a call's row that the store fills in.
@@ -140,12 +142,12 @@ fn add_row(insert: &mut Insert, tenant: &str, call: &Call, filing: &Filing) {
         call.estimated, call.usd, Json(&call.direct), call.direct_usd, call.keep_warm_saved_usd,
         call.keep_warm_forgone_usd, call.history_tokens, call.window, call.first_byte_ms, call.duration_ms,
         call.added_ms, call.view, call.extras, call.spilled, call.cut, call.decision,
-        broke.map(|b| &b.cause), broke.map(|b| &b.by), broke.map(|b| &b.place), broke.map(|b| &b.diff),
-        broke.map(|b| &b.advice), broke.map(|b| b.tokens), broke.and_then(|b| b.usd),
+        broke.map(|b| &b.cause), broke.and_then(|b| b.also.as_ref()), broke.map(|b| &b.by), broke.map(|b| &b.place),
+        broke.map(|b| &b.diff), broke.map(|b| &b.advice), broke.map(|b| b.tokens), broke.and_then(|b| b.usd),
         call.login, call.answered_at, (call.basis != Basis::default()).then_some(Json(&call.basis)),
         call.carried_tokens, call.follows_compaction, call.has_unpriced_fee, call.doubt_usd,
         split.output, split.carried, split.pause, split.other_break, split.compaction, split.fees,
-        call.link.map(|link| link.step), call.link.and_then(|link| link.parent),
+        call.link.map(|link| link.step), call.link.and_then(|link| link.parent), call.error,
         filing.project, filing.request, filing.serial,
     ]);
 }

@@ -39,7 +39,6 @@ mod write;
 
 pub use archive::{Excerpt, LoggedHistory};
 pub use branch::Waypoint;
-pub use conversations::ConversationRow;
 pub use copy::Copied;
 pub use error::{Result, StoreError};
 pub use ids::{BadId, CallId, ConversationId, ViewId};
@@ -49,7 +48,7 @@ pub use records::*;
 pub use retention::Sweep;
 pub use rollups::{Money, Spend, Sums, Totals};
 pub use run_totals::RunTotals;
-pub use search::{Dated, Finding, Hit, Leads, Match, Query, Speaker, Spoken};
+pub use search::{Dated, Finding, Leads, Match, Query, Speaker, Spoken};
 pub use standing::{Stamp, Standing};
 pub use store::{Access, Store, Tenant};
 pub use tokens::{Role, TOKEN_PREFIX, Token, TokenHash};

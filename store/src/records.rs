@@ -210,6 +210,8 @@ pub struct Call {
     /// `None` when no answer came.
     pub status: Option<u16>,
     pub stop: Option<Stop>,
+    /// The provider's words for a failure, without any credential.
+    pub error: Option<String>,
     /// `None` when unknown. A refused call has zeros.
     pub usage: Option<Usage>,
     /// We counted the tokens, since the provider did not.
@@ -253,6 +255,27 @@ pub struct Call {
     pub link: Option<Link>,
 }
 
+impl Call {
+    /// It came from a harness's log, and never passed through the proxy.
+    pub fn is_imported(&self) -> bool {
+        self.logged_as == Some(self.id.0)
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        failure(self.status, self.stop)
+    }
+}
+
+/// How a call failed, in words.
+pub(crate) fn failure(status: Option<u16>, stop: Option<Stop>) -> Option<String> {
+    match status {
+        None => Some("no answer".to_owned()),
+        Some(_) if stop != Some(Stop::Error) => None,
+        Some(200) => Some("an error in the reply".to_owned()),
+        Some(status) => Some(format!("status {status}")),
+    }
+}
+
 /// What the price of a call rests on besides its usage, so that it can be worked out again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -290,6 +313,8 @@ pub struct Split {
 pub struct Break {
     /// Such as `expired` or `system_changed`.
     pub cause: String,
+    /// After a pause: what the harness has changed that would have broken even a warm cache.
+    pub also: Option<String>,
     /// `harness`, `longhaul`, `provider` or `pause`.
     pub by: String,
     /// The first place that differs, such as `system prompt, line 12`.

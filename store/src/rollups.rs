@@ -90,6 +90,9 @@ sums! {
     other_break_usd: Usd,
     compaction_usd: Usd,
     fee_usd: Usd,
+    /// Those that came from a log, and never passed through the proxy.
+    imported_calls: u64,
+    imported_usd: Usd,
 }
 
 /// Keeps an upstream's absurd count from overflowing a sum.
@@ -102,6 +105,7 @@ impl Sums {
         let usage = call.usage.unwrap_or_default();
         let (input, cache_read) = (usage.input.min(MOST_TOKENS), usage.read().min(MOST_TOKENS));
         let cache_write = usage.cache_write.saturating_add(usage.cache_write_long).min(MOST_TOKENS);
+        let usd = bounded(call.usd.unwrap_or_default());
         Sums {
             calls: 1,
             unpriced_calls: (call.usd.is_none() || call.has_unpriced_fee).into(),
@@ -115,7 +119,7 @@ impl Sums {
             cuts: call.cut.is_some().into(),
             breaks: call.cache_break.is_some().into(),
             break_usd: bounded(call.cache_break.as_ref().and_then(|broke| broke.usd).unwrap_or_default()),
-            usd: bounded(call.usd.unwrap_or_default()),
+            usd,
             direct_usd: bounded(call.direct_usd.unwrap_or_default()),
             doubt_usd: bounded(call.doubt_usd),
             keep_warm_saved_usd: bounded(call.keep_warm_saved_usd),
@@ -126,6 +130,8 @@ impl Sums {
             other_break_usd: bounded(call.split.other_break),
             compaction_usd: bounded(call.split.compaction),
             fee_usd: bounded(call.split.fees),
+            imported_calls: call.is_imported().into(),
+            imported_usd: if call.is_imported() { usd } else { Usd::ZERO },
         }
     }
 

@@ -21,7 +21,6 @@ impl Table {
     pub const NOTICES: Table = Table { name: "notices", key: &["id"] };
     pub const PIECES: Table = Table { name: "pieces", key: &["conversation", "id"] };
     pub const REVISIONS: Table = Table { name: "revisions", key: &["id"] };
-    pub const SECOND_CAUSES: Table = Table { name: "second_causes", key: &["call"] };
     pub const STEPS: Table = Table { name: "steps", key: &["print"] };
     pub const SUMMARIES: Table = Table { name: "summaries", key: &["conversation", "number"] };
     pub const TOKENS: Table = Table { name: "tokens", key: &["hash"] };

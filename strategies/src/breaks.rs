@@ -5,7 +5,7 @@ use longhaul_providers::{Api, Item, Kind, Prompt, Role, Seconds, Usage};
 
 use crate::state::{Sent, Shape, is_uncached};
 use crate::words::{duration, head};
-use crate::{Cut, History, Layout, Situation, State, View, upkeep};
+use crate::{Cut, Layout, Situation, State, upkeep};
 
 /// Ends the advice on a pause. A report keeps it only where keep-warm would have paid.
 pub const KEEP_WARM_ADVICE: &str = "--keep-warm renews it while a return is likely";
@@ -13,7 +13,10 @@ pub const KEEP_WARM_ADVICE: &str = "--keep-warm renews it while a return is like
 const DIFF_LINE_BYTES: usize = 200;
 const ATTRIBUTION: &str = "attribution block that opens Claude Code's system prompt";
 const DIFF_LINES: usize = 3;
-const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
+const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+/// How dates and times begin, with a zero for each digit.
+const TIMES: [&str; 9] =
+    ["0:00", "00:00", "0000-00-00", "0000/00/00", "0/0/00", "0/00/00", "00/0/00", "00/00/00", "00.00.0000"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -105,6 +108,8 @@ pub fn keep_warm_would_have_helped(situation: &Situation, state: &State) -> bool
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shortfall {
     pub cause: Cause,
+    /// After a pause: what the harness has changed that would have broken even a warm cache.
+    pub also: Option<Cause>,
     pub tokens: u64,
     pub usd: Option<f64>,
     /// The time since the call before.
@@ -123,6 +128,7 @@ pub(crate) fn changed_by_harness(state: &State, shape: &Shape, layout: &Layout) 
     let before = state.sent.as_ref()?;
     let is_rewritten = state.fresh_cut.is_none() && !layout.starts_with(before.pieces, before.chain);
     let changes = [
+        (before.shape.route != shape.route, Cause::ModelChanged),
         (before.shape.tools != shape.tools, Cause::ToolsChanged),
         (before.shape.system != shape.system, Cause::SystemChanged),
         (before.shape.settings != shape.settings, Cause::SettingsChanged),
@@ -141,10 +147,10 @@ pub(crate) fn shortfall(
     let (before, rules) = (state.sent.as_ref()?, situation.model.cache);
     let tokens = expected(situation, before, sent)?.saturating_sub(usage.cache_read?);
     let has_new_opening = !situation.first_party && before.shape.uncached != sent.shape.uncached;
+    let change = changed_by_harness(state, &sent.shape, layout);
     let cause = match state.fresh_cut {
-        _ if before.shape.route != sent.shape.route => Cause::ModelChanged,
         _ if situation.now > before.expires => Cause::Expired,
-        _ if let Some(change) = changed_by_harness(state, &sent.shape, layout) => change,
+        _ if let Some(change) = change => change,
         Some(Cut::Compacted) => Cause::Compacted,
         Some(Cut::Pruned | Cut::Restored) => Cause::Pruned,
         None if sent.was_unmarked || before.was_unmarked => Cause::NoMarker,
@@ -171,7 +177,8 @@ pub(crate) fn shortfall(
         tokens as f64 * (paid - rates.read)
     });
     let (pause, lifetime) = (situation.now - before.at, before.lifetime);
-    (tokens > rounding).then_some(Shortfall { cause, tokens, usd, pause, lifetime, earlier_call: before.call })
+    let also = if cause == Cause::Expired { change } else { None };
+    (tokens > rounding).then_some(Shortfall { cause, also, tokens, usd, pause, lifetime, earlier_call: before.call })
 }
 
 pub(crate) fn hit_rate(
@@ -200,24 +207,13 @@ pub struct Diagnosis {
 }
 
 impl Shortfall {
-    /// After a pause: what the harness has changed that would have broken even a warm cache. `state` is the plan's.
-    pub fn second_cause(&self, history: &History, view: &View, route: &str, state: &State) -> Option<Cause> {
-        let change = || changed_by_harness(state, &Shape::of(history, route), &Layout::new(history, view, route));
-        (self.cause == Cause::Expired).then(change)?
-    }
-
-    /// Names both causes. The advice is on the second, without which none on the pause would help.
-    pub fn diagnose_with(&self, second: Option<Cause>, prompts: Option<(&Prompt, &Prompt)>) -> Diagnosis {
-        let first = self.diagnose(prompts);
-        let Some(cause) = second else { return first };
-        let second = Shortfall { cause, ..self.clone() }.diagnose(prompts);
-        Diagnosis { place: format!("{}, and {}", first.place, second.place), ..second }
-    }
-
-    /// `prompts` are the two that were forwarded, the earlier first, where both are still known.
+    /// `prompts` are the two that were forwarded, the earlier first, where both are still known. Of two causes, the
+    /// advice is on the second, without which none on the pause would help.
     pub fn diagnose(&self, prompts: Option<(&Prompt, &Prompt)>) -> Diagnosis {
-        let (place, diff) = match (self.cause, prompts) {
-            (Cause::Expired, _) => (format!("a pause of {}", duration(self.pause)), String::new()),
+        let cause = self.also.unwrap_or(self.cause);
+        let pause = format!("a pause of {}", duration(self.pause));
+        let (place, diff) = match (cause, prompts) {
+            (Cause::Expired, _) => (pause.clone(), String::new()),
             (Cause::NoMarker, _) => ("no cache marker in the request".to_owned(), String::new()),
             (Cause::Provider, _) => ("nothing differs".to_owned(), String::new()),
             (_, None) => ("unknown: the earlier request is not stored".to_owned(), String::new()),
@@ -229,7 +225,7 @@ impl Shortfall {
             (Cause::SystemChanged, Some((old, new))) if let Some(change) = changed_opening(old, new) => change,
             (_, Some((old, new))) => changed_item(old, new),
         };
-        let advice = match self.cause {
+        let advice = match cause {
             Cause::Expired => format!("pauses outlast the cache's {}: {KEEP_WARM_ADVICE}", duration(self.lifetime)),
             Cause::SystemChanged if place == ATTRIBUTION => format!(
                 "the {place} changes on every call, and this upstream caches it: set CLAUDE_CODE_ATTRIBUTION_HEADER=0"
@@ -250,9 +246,7 @@ impl Shortfall {
                 "the harness rewrites its history: see whether its own pruning can be turned off".to_owned()
             }
             Cause::SettingsChanged => format!("{place} changes within a conversation: choose it at the start"),
-            Cause::ModelChanged => {
-                "each model has its own cache: switch after a pause, or in a new conversation".to_owned()
-            }
+            Cause::ModelChanged => switch_advice(self.also.is_some()).to_owned(),
             Cause::NoMarker => {
                 "the harness sends no cache markers: turn on its prompt caching, or let longhaul add them".to_owned()
             }
@@ -262,7 +256,17 @@ impl Shortfall {
                 "the provider missed an unchanged prompt: there is nothing to change on this side".to_owned()
             }
         };
+        let place = if self.also.is_some() { format!("{pause}, and {place}") } else { place };
         Diagnosis { place, diff, advice }
+    }
+}
+
+/// The advice on a switch of model.
+pub fn switch_advice(follows_a_pause: bool) -> &'static str {
+    if follows_a_pause {
+        "the model changed when the cache had expired anyway: there is nothing to change"
+    } else {
+        "each model has its own cache: switch after a pause, or in a new conversation"
     }
 }
 
@@ -335,19 +339,29 @@ fn describe(kind: &Kind) -> &'static str {
 
 /// The number of the first line that differs, and a few lines of each side from there.
 fn first_difference(old: &str, new: &str) -> (usize, String) {
-    let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
+    // A last line break shows only beside a text that has none.
+    let keeps_breaks = !old.is_empty() && !new.is_empty() && old.ends_with('\n') != new.ends_with('\n');
+    let [old, new]: [Vec<&str>; 2] = [old, new].map(|text| match keeps_breaks {
+        true => text.split_inclusive('\n').collect(),
+        false => text.split_terminator('\n').collect(),
+    });
     let same = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
     let same_end = old[same..].iter().rev().zip(new[same..].iter().rev()).take_while(|(old, new)| old == new).count();
-    let column = old
-        .get(same)
-        .zip(new.get(same))
-        .map_or(0, |(old, new)| old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count());
+    let first = old.get(same).zip(new.get(same));
+    let column = first.map_or(0, |(old, new)| old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count());
+    let is_in_the_end = first.is_some_and(|(old, new)| old.trim_end() == new.trim_end());
+    let shown = |(offset, line): (usize, &&str)| {
+        let words = line.trim_end();
+        let end = if is_in_the_end { line[words.len()..].escape_default().to_string() } else { String::new() };
+        let skipped = if offset == 0 { column.saturating_sub(DIFF_LINE_BYTES / 2) } else { 0 };
+        excerpt(&format!("{words}{}", end.replace(' ', "·")), skipped)
+    };
     let side = |sign: char, lines: &[&str]| -> Vec<String> {
         let changed = lines[same..lines.len() - same_end].iter().take(DIFF_LINES).enumerate();
-        let skipped = |offset| if offset == 0 { column.saturating_sub(DIFF_LINE_BYTES / 2) } else { 0 };
-        changed.map(|(offset, line)| format!("{sign}{}", excerpt(line, skipped(offset)))).collect()
+        changed.map(|line| format!("{sign}{}", shown(line))).collect()
     };
-    (same + 1, [side('-', &old), side('+', &new)].concat().join("\n"))
+    let number = (same + 1).min(old.len().max(new.len())).max(1);
+    (number, [side('-', &old), side('+', &new)].concat().join("\n"))
 }
 
 fn excerpt(line: &str, from: usize) -> String {
@@ -360,14 +374,52 @@ fn excerpt(line: &str, from: usize) -> String {
 /// Both sides hold what looks like a date or a time, and it is not the same.
 fn differs_in_a_time(diff: &str) -> bool {
     let is_time = |word: &&str| {
-        let shape = word.replace(|c: char| c.is_ascii_digit(), "0");
-        ["0:00", "0000-00-00", "0/00", "00.00.0000"].iter().any(|time| shape.contains(time))
-            || DAYS.iter().any(|day| word.starts_with(day))
+        let unlabelled = word.trim_start_matches(char::is_alphabetic).trim_start_matches(':');
+        let shape = unlabelled.replace(|c: char| c.is_ascii_digit(), "0");
+        let name = word.trim_end_matches(['.', ':']);
+        TIMES.iter().any(|time| shape.starts_with(time)) || DAYS.iter().any(|day| [*day, &day[..3]].contains(&name))
     };
     let times = |sign: char| {
         let line = diff.lines().find_map(|line| line.strip_prefix(sign)).unwrap_or_default();
-        line.split_whitespace().filter(is_time).collect::<Vec<_>>()
+        line.split(|c: char| !c.is_alphanumeric() && !":-/.".contains(c)).filter(is_time).collect::<Vec<_>>()
     };
     let (old, new) = (times('-'), times('+'));
     !old.is_empty() && !new.is_empty() && old != new
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_date_or_a_time_is_a_clock() {
+        for (old, new, is_clock) in [
+            ("Monitor the build.", "Satisfy the build.", false),
+            ("See src/a.rs:10:15", "See src/a.rs:12:30", false),
+            ("Step 3/10", "Step 4/10", false),
+            ("Use 127.0.0.1:8080", "Use 127.0.0.1:9090", false),
+            ("At 09:00, be brief.", "At 09:00, be kind.", false),
+            ("It is Monday.", "It is Saturday.", true),
+            ("Mon, 4 Jan", "Tue, 5 Jan", true),
+            ("Time:9:00", "Time:9:05", true),
+            ("<date>2027-01-02T10:00Z</date>", "<date>2027-01-03T10:00Z</date>", true),
+            ("today=1/2/2027", "today=1/3/2027", true),
+        ] {
+            assert_eq!(differs_in_a_time(&first_difference(old, new).1), is_clock, "{old}");
+        }
+    }
+
+    #[test]
+    fn a_difference_in_the_end_of_a_line_is_spelled_out() {
+        for (old, new, line, diff) in [
+            ("a\nb\nc", "a\r\nb\r\nc", 1, "-a\n-b\n+a\\r\n+b\\r"),
+            ("a\nb", "a\nb\n", 2, "-b\n+b\\n"),
+            ("a\nb", "a \t\nb", 1, "-a\n+a·\\t"),
+            ("a\r\nb\r\n", "a\r\nc\r\n", 2, "-b\n+c"),
+            ("a", "a\nb", 2, "+b"),
+            ("a\nb", "a\nb", 2, ""),
+        ] {
+            assert_eq!(first_difference(old, new), (line, diff.to_owned()), "{old:?} and {new:?}");
+        }
+    }
 }

@@ -168,8 +168,9 @@ impl<'a> History<'a> {
     /// The user's first words.
     pub fn title(&self) -> String {
         let mut texts = (0..self.items.len()).filter(|&item| self.items[item].part.kind == Kind::User);
-        let first = texts.clone().find(|&item| self.voice(item) == Some(Voice::Person)).or(texts.next());
-        first.map(|item| opening(&self.items[item].text(), 80)).unwrap_or_default()
+        let first = texts.clone().find(|&item| self.is_request(item));
+        let first = first.or(texts.clone().find(|&item| self.voice(item) == Some(Voice::Command))).or(texts.next());
+        first.map(|item| opening(&Voice::as_typed(&self.items[item].text()), 80)).unwrap_or_default()
     }
 
     /// How many of the newest steps in a row made the same calls and got the same results.

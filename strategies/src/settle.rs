@@ -55,6 +55,15 @@ pub fn settle(
     let is_marked = situation.model.cache.style == CacheStyle::Markers && !plan.marked.is_empty();
     let never_cached = history.items[..history.head].iter().filter(|item| !item.part.is_cached());
     let never_cached = never_cached.map(|item| item.part.weight).sum::<usize>() as f64 * tokens_per_byte;
+    let history_weight = weight(history, history.base..history.items.len()) + weight(history, 0..history.head);
+    let history_tokens = match &before.sent {
+        _ if history.prompt.is_delta || history_weight == layout.weight() => tokens,
+        // A cut changes the view's tokens per byte, and that says nothing new about what was counted before it.
+        Some(earlier) if (1..=history_weight).contains(&earlier.history_weight) => {
+            earlier.history_tokens + ((history_weight - earlier.history_weight) as f64 * tokens_per_byte) as u64
+        }
+        _ => (tokens as f64 + (history_weight as f64 - layout.weight() as f64) * tokens_per_byte) as u64,
+    };
     let sent = Sent {
         call,
         at: now,
@@ -68,14 +77,13 @@ pub fn settle(
         shape: Shape::of(history, situation.route),
         pieces: layout.pieces.len(),
         chain: layout.pieces.last().map_or(0, |piece| piece.chain),
+        history_weight,
+        history_tokens,
     };
-    let mut settled =
-        Settled { state: before.clone(), direct: vec![usage], history_tokens: tokens, ..Settled::default() };
+    let mut settled = Settled { state: before.clone(), direct: vec![usage], history_tokens, ..Settled::default() };
     if !history.prompt.is_delta {
         settled.shortfall = breaks::shortfall(situation, &layout, before, &sent, usage);
         settled.hit_rate = breaks::hit_rate(situation, before, &sent, usage, settled.shortfall.as_ref());
-        let hidden = weight(history, history.base..history.items.len()) + weight(history, 0..history.head);
-        settled.history_tokens = (tokens as f64 + (hidden as f64 - layout.weight() as f64) * tokens_per_byte) as u64;
         let is_unchanged = breaks::changed_by_harness(before, &sent.shape, &layout).is_none();
         settled.price_keep_warm(situation, &sent, usage, is_unchanged);
         let is_long = Markers::read(situation, history, &layout).client_is_long();

@@ -72,6 +72,9 @@ pub struct Sent {
     pub(crate) shape: Shape,
     pub(crate) pieces: usize,
     pub(crate) chain: u64,
+    /// The harness's whole history: its weight, and our estimate of its tokens.
+    pub(crate) history_weight: usize,
+    pub(crate) history_tokens: u64,
 }
 
 /// Hashes of all that a cache depends on besides the history.

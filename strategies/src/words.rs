@@ -29,6 +29,18 @@ pub fn dollars(usd: f64) -> String {
     format!("{sign}${}", fixed(usd.abs(), decimals))
 }
 
+/// An estimated saving: `~$0.29`, or `~$0.29 loss`.
+pub fn saving(usd: f64) -> String {
+    match dollars(usd).strip_prefix('-') {
+        Some(loss) => format!("~{loss} loss"),
+        None => format!("~{}", dollars(usd)),
+    }
+}
+
+pub fn percent(share: f64) -> String {
+    fixed(share * 100.0, 0) + "%"
+}
+
 pub fn duration(seconds: Seconds) -> String {
     let (unit, name) = match seconds {
         ..120.0 => (1.0, "s"),
@@ -99,5 +111,6 @@ mod tests {
     fn halves_round_away_from_zero() {
         assert_eq!([1.125, -1.125, 0.03125, -0.00001].map(dollars), ["$1.13", "-$1.13", "$0.0313", "$0.0000"]);
         assert_eq!([duration(150.0), fixed(12.5, 0), fixed(-0.2, 0)], ["3 min", "13", "0"]);
+        assert_eq!([percent(0.125), saving(-0.29), saving(-0.00001)], ["13%", "~$0.29 loss", "~$0.0000"]);
     }
 }

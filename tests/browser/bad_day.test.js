@@ -21,14 +21,16 @@ await test("the list goes on past its first page", () =>
     await follow(page, "Conversations");
     await row(page, "Errand 0.").waitFor();
     assert.equal(await row(page, "Mend the checkout.").count(), 0);
-    await follow(page, "Older →");
+    await follow(page, "Next →");
     await row(page, "Mend the checkout.").waitFor();
+    assert.match(await page.locator("tbody tr").nth(-2).innerText(), /^Mend the checkout/);
+    assert.match(await page.locator("tbody tr").last().locator(".child").innerText(), /^Read the logs/);
   }));
 
 await test("a word that was said finds an old conversation with its sub-agent, and Back keeps the search", () =>
   visit(browser, DESKTOP, async (page) => {
     await follow(page, "Conversations");
-    await page.getByRole("searchbox").fill("refund?");
+    await page.getByRole("searchbox").fill("folder refund?");
     const found = row(page, "User: Refunds go back to the card.");
     assert.match(await found.innerText(), /\$0\.\d+\s+and \$0\.\d+ API-equivalent/);
     assert.equal(await page.locator("tbody tr").count(), 2);
@@ -38,7 +40,7 @@ await test("a word that was said finds an old conversation with its sub-agent, a
     await page.goBack();
     await page.goBack();
     await found.waitFor();
-    assert.equal(await page.getByRole("searchbox").inputValue(), "refund?");
+    assert.equal(await page.getByRole("searchbox").inputValue(), "folder refund?");
   }));
 
 await test("a conversation shows its spend apart, its failed call, both causes of a break and its budget", () =>
@@ -46,7 +48,7 @@ await test("a conversation shows its spend apart, its failed call, both causes o
     await openConversation(page, "Mend the checkout.");
     assert.match(await region(page, "Cost").innerText(), /\b4 calls/);
     assert.match(await region(page, "Quota used").innerText(), /API-equivalent/);
-    assert.match(await region(page, "Call").innerText(), /Failed: status 529/);
+    assert.match(await region(page, "Call").innerText(), /Failed: status 529.*Overloaded/s);
     for (const mark of ["outage", "failed"]) assert.ok(await page.locator(`.chart path.${mark}`).getAttribute("d"), mark);
     assert.match(await region(page, "1 cache break").innerText(), /Expired\s*System changed.*by a pause and the harness/s);
     assert.match(await region(page, "Budget").innerText(), /this conversation's budget of \$5\.00.*budget\.conversation_usd/s);
@@ -91,6 +93,19 @@ await test("a long path keeps its end in view", () =>
     const path = page.locator(".path").first();
     const [frame, text] = [await path.boundingBox(), await path.locator("bdi").boundingBox()];
     assert.ok(frame && text && text.x < frame.x && text.x + text.width <= frame.x + frame.width + 1);
+  }));
+
+await test("a gateway's answer raises the alarm, whatever its status and shape", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await region(page, "Spend").waitFor();
+    const alarm = page.getByRole("alert").filter({ hasText: "does not answer" });
+    for (const status of [502, 404, 200]) {
+      await page.route("**/*", (route) => route.fulfill({ status, json: { message: "Bad gateway" } }));
+      await alarm.waitFor();
+      await page.locator("main.stale").waitFor();
+      await page.unrouteAll();
+      await alarm.waitFor({ state: "detached" });
+    }
   }));
 
 await test("a proxy that is suspended raises an alarm, which clears by itself", () =>

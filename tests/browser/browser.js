@@ -28,7 +28,8 @@ export const launch = () =>
  */
 export async function visit(browser, options, look) {
   const home = `${told("PROXY_URL")}/_longhaul/`;
-  const page = await browser.newPage({ baseURL: home, locale: "en-US", timezoneId: "UTC", ...options });
+  const context = await browser.newContext({ baseURL: home, locale: "en-US", timezoneId: "UTC", ...options });
+  const page = await context.newPage();
   /** @type {string[]} */
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.message));
@@ -39,7 +40,7 @@ export async function visit(browser, options, look) {
     await look(page);
     assert.deepEqual(faults, []);
   } finally {
-    await page.close();
+    await context.close();
   }
 }
 

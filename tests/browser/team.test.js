@@ -36,14 +36,18 @@ await test("logging in leads to the address that the reader came with", () =>
     await page.getByRole("cell", { name: "rack-7" }).waitFor();
   }));
 
-await test("a store fault and a budget's warning stand at the top", () =>
+await test("a budget's warning stands at the top, and so does a replaced store until it is dismissed", () =>
   visit(browser, DESKTOP, async (page) => {
     await logIn(page, told("OPERATOR_TOKEN"));
     await page.getByRole("alert").getByText("today's budget").waitFor();
     assert.match(await region(page, "Warnings").innerText(), /20% of the budget of \$0\.10/);
-    const [fault, budget] = await page.getByRole("alert").allInnerTexts();
-    assert.match(fault, /^The store was corrupt/);
-    assert.match(budget, /^\$0\.0\d+ of today's budget of \$0\.10 is spent/);
+    assert.match(await page.getByRole("alert").innerText(), /^\$0\.0\d+ of today's budget of \$0\.10 is spent/);
+    assert.match(await page.getByRole("status").innerText(), /^The store was corrupt.*longhaul\.db\.corrupt-1/);
+    await page.getByRole("button", { name: "Dismiss" }).click();
+    await page.getByRole("status").waitFor({ state: "detached" });
+    await page.reload();
+    await page.getByRole("alert").waitFor();
+    assert.equal(await page.getByRole("status").count(), 0);
   }));
 
 await test("the operator sees figures by machine and by tenant", () =>
@@ -66,6 +70,20 @@ await test("another tenant's admin sees only their own", () =>
     assert.match(await page.getByRole("navigation", { name: "Group by" }).innerText(), /Conversation$/);
   }));
 
+await test("two proxies on one host keep their logins apart", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await logIn(page, told("OPERATOR_TOKEN"));
+    await region(page, "Spend").waitFor();
+    const other = await page.context().newPage();
+    await other.goto(`${told("OTHER_URL")}/_longhaul/`);
+    await logIn(other, told("OTHER_TOKEN"));
+    await other.getByText("No call yet").waitFor();
+    assert.equal((await page.request.get("api/cost")).status(), 200);
+    await other.getByRole("button", { name: "Log out" }).click();
+    await other.getByLabel("Admin token").waitFor();
+    assert.equal((await page.request.get("api/cost")).status(), 200);
+  }));
+
 // Last, since it spends the budget.
 await test("a spent budget says what lifts it", () =>
   visit(browser, DESKTOP, async (page) => {
@@ -74,7 +92,7 @@ await test("a spent budget says what lifts it", () =>
     const data = { model: "claude-opus-4-6", max_tokens: 100, messages: [{ role: "user", content: "Spend it all. ".repeat(9000) }] };
     assert.equal((await page.request.post("/v1/messages", { data, headers })).status(), 200);
     const alarm = page.getByRole("alert").filter({ hasText: "calls are stopped" });
-    assert.match(await alarm.innerText(), /raise budget\.daily_usd in the settings, then run longhaul restart/);
+    assert.match(await alarm.innerText(), /raise budget\.daily_usd in \S+config\.toml, line 3, then run longhaul restart/);
   }));
 
 await browser.close();

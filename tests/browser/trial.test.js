@@ -9,7 +9,7 @@ for (const [name, screen] of Object.entries({ desktop: DESKTOP, phone: PHONE }))
   await test(`the meters, the holdout, what was done again and a quiz show on a ${name}`, () =>
     visit(browser, screen, async (page) => {
       const meters = await region(page, "Quota of anthropic").innerText();
-      assert.match(meters, /5-hour window.*Resets .*At this pace the limit comes at .*\d\d% used.*Week.*21% used/s);
+      assert.match(meters, /5-hour window.*Resets .*At this pace the limit comes at .*\d\d% used.*Week.*13% used/s);
       assert.match(await region(page, "Estimated quota on anthropic").innerText(), /Used.*~\d.*% of a 5-hour window/s);
       assert.match(await region(page, "Measured effect").innerText(), /50% of conversations.*Held out.*Too few to tell/s);
 

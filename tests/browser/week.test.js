@@ -114,18 +114,24 @@ await test("a checkpoint shows the prompt before and after, and the user's words
     const opening = (await page.locator("h1").innerText()).slice(0, 40);
     await said.filter({ hasText: opening }).first().waitFor();
     await said.filter({ hasText: "The work went on as the user asked" }).first().waitFor();
+    const link = row.getByRole("link");
+    const number = numberIn(await link.innerText());
+    await link.click();
+    await showsCall(page, number);
+    assert.match(await region(page, "Call").innerText(), /Compacted/);
+    await region(page, "Context per call").getByText("Full history, estimated").waitFor();
   }));
 
-await test("halves round as on the command line", () =>
+await test("numbers read as on the command line", () =>
   visit(browser, DESKTOP, async (page) => {
     const shown = await page.evaluate(async (address) => {
-      const { dollars, duration } = await import(address);
-      return [...[1.125, -1.125, 0.03125, -0.00001].map(dollars), duration(150)];
+      const { dollars, duration, estimate, tokens } = await import(address);
+      return [...[1.125, -1.125, 0.03125, -0.00001].map(dollars), duration(150), estimate(-0.29, 1, {}), ...[1e6, 2000].map(tokens)];
     }, "/_longhaul/assets/words.js");
-    assert.deepEqual(shown, ["$1.13", "-$1.13", "$0.0313", "$0.0000", "3 min"]);
+    assert.deepEqual(shown, ["$1.13", "-$1.13", "$0.0313", "$0.0000", "3 min", "~$0.29 loss", "1.0M", "2.0k"]);
   }));
 
-await test("reload and Back keep the zoom, the chosen call, what is open and the scroll", () =>
+await test("reload and Back keep the zoom, the chosen call, what is open, and the scroll of the page and of a text", () =>
   visit(browser, DESKTOP, async (page) => {
     await openConversation(page, "claude-code");
     await page.getByRole("button", { name: "Zoom in" }).click();
@@ -133,13 +139,15 @@ await test("reload and Back keep the zoom, the chosen call, what is open and the
     await page.locator("button[data-key=largest]").click();
     await page.locator("details[data-key^=item] summary").first().click();
     await page.waitForURL(/open=item/);
+    const text = page.locator("details[data-key^=item][open] pre").first();
+    await text.evaluate((pre) => pre.scrollTo(0, 55));
+    await page.waitForURL(/in\.item.*=55/);
     const place = async () => {
-      await page.locator("details[data-key^=item][open] pre").first().waitFor();
       const pan = await page.getByRole("slider", { name: "Move along" }).inputValue();
-      return [await region(page, "Call").innerText(), pan];
+      return [await region(page, "Call").innerText(), pan, await text.evaluate((pre) => pre.scrollTop)];
     };
     const before = await place();
-    assert.equal(before[1], "7");
+    assert.deepEqual(before.slice(1), ["7", 55]);
     await page.evaluate(() => scrollTo(0, 777));
     await page.waitForURL(/call=.*y=777|y=777.*call=/);
     const leaveAndReturn = async () => {
@@ -183,7 +191,7 @@ await test("keys move along the chart", () =>
     await showsCall(page, 2);
   }));
 
-await test("on a phone every page fits, and a tap picks a call", () =>
+await test("on a phone every page fits, and a tap shows its call in view", () =>
   visit(browser, PHONE, async (page) => {
     const fits = async () => assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width);
     for (const name of ["Conversations", "Breaks", "Cost", "Overview"]) {
@@ -195,6 +203,10 @@ await test("on a phone every page fits, and a tap picks a call", () =>
     await fits();
     await page.getByRole("slider", { name: "Calls" }).tap({ position: { x: 50, y: 100 } });
     await showsCall(page, 1);
+    const tip = page.locator(".tip");
+    assert.match(await tip.innerText(), /^Call 1\b.*Full history\s*~/s);
+    const box = await tip.boundingBox();
+    assert.ok(box && box.y >= 0 && box.y + box.height <= PHONE.viewport.height, JSON.stringify(box));
   }));
 
 await test("the theme follows the system until it is switched", () =>
@@ -212,14 +224,24 @@ await test("an unknown conversation is explained", () =>
     assert.match(await page.getByRole("alert").filter({ hasText: "nonsense" }).innerText(), /No conversation's id starts with "nonsense"/);
   }));
 
+await test("the focus stays on a grouping or a period that was chosen", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await follow(page, "Cost");
+    for (const name of ["Harness", "7 days"]) {
+      await page.getByRole("link", { name, exact: true }).press("Enter");
+      await page.locator("a[aria-current]:focus").getByText(name).waitFor();
+    }
+  }));
+
 // Last, since they change the totals.
 await test("a new call appears by itself, and the focus and a longer list stay as they were", () =>
   visit(browser, DESKTOP, async (page) => {
     // A list that grows with the news, and so is drawn again.
     let length = 6;
     await page.route("**/api/advice?*", async (route) => {
-      const [group] = await (await route.fetch()).json();
-      await route.fulfill({ json: Array.from({ length }, (_, number) => ({ ...group, advice: `hint ${number + 1}` })) });
+      const response = await route.fetch();
+      const [group] = await response.json();
+      await route.fulfill({ response, json: Array.from({ length }, (_, number) => ({ ...group, advice: `hint ${number + 1}` })) });
     });
     await page.reload();
     await region(page, "What to change").getByRole("button", { name: "Show more" }).click();
@@ -245,6 +267,28 @@ await test("a chosen call stays, until the reader follows the newest again", () 
     await page.getByRole("button", { name: "Follow the newest" }).click();
     await converse(page, ...said);
     await showsCall(page, 4);
+  }));
+
+await test("a new call leaves a chart where it was panned to, and the focus on its control", () =>
+  visit(browser, DESKTOP, async (page) => {
+    const said = Array.from({ length: 63 }, (_, number) => `Line ${number} of the song.`);
+    for (let length = 1; length < 60; length += 2) await converse(page, ...said.slice(0, length));
+    await openConversation(page, said[0]);
+    await page.getByRole("button", { name: "Zoom in" }).click();
+    const pan = page.getByRole("slider", { name: "Move along" });
+    await pan.fill("2");
+    await converse(page, ...said.slice(0, 61));
+    await showsCall(page, 31);
+    assert.equal(await pan.inputValue(), "2");
+
+    const summary = page.locator("details[data-key^=item] summary").first();
+    await summary.focus();
+    await converse(page, ...said);
+    await region(page, "Cost").getByText("32 calls").waitFor();
+    await showsCall(page, 31);
+    assert.ok(await summary.evaluate((node) => node === document.activeElement));
+    await page.getByRole("button", { name: "Follow the newest" }).click();
+    assert.equal(await pan.inputValue(), "12");
   }));
 
 await browser.close();

@@ -217,6 +217,7 @@ impl Agent {
         let (usage, direct) = (usage_of(self.view), usage_of(self.view.max(self.history % (2 * VIEW_LIMIT))));
         let rates = self.prices.rates_at(self.view);
         let cache_break = fault.map(|(cause, by, place)| Break {
+            also: None,
             cause: cause.into(),
             by: by.into(),
             advice: if is_cold { "pauses outlast the cache".into() } else { format!("the prompt changes at {place}") },
@@ -258,6 +259,7 @@ impl Agent {
             doubt_usd: Default::default(),
             split: Default::default(),
             history_tokens: self.history,
+            error: None,
             link: None,
             window: self.window,
             first_byte_ms: Some(f64::from(rng.u32(400..3000))),

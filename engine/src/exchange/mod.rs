@@ -47,7 +47,7 @@ pub struct Outgoing {
 }
 
 /// Why a request is not sent at all.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Halt {
     Overspent(Overspent),
     /// The harness is to get an overflow error, which makes it compact its own history.

@@ -196,8 +196,6 @@ impl Exchange {
             view: sent.view.clone(),
             extras: sent.plan.extras.clone(),
             host: self.cx.host.clone(),
-            second_cause: (settled.shortfall.as_ref())
-                .and_then(|lost| lost.second_cause(history, &sent.view, &self.request.route, &sent.plan.state)),
         };
         let shortfall =
             settled.shortfall.clone().map(|shortfall| (self.occasion(history, sent, shortfall.cause), shortfall));

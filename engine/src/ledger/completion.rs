@@ -5,7 +5,7 @@ use std::sync::Arc;
 use longhaul_providers::{Extras, Prompt, Reply, Stop};
 use longhaul_store::{Break, Call, CallId, Tenant};
 use longhaul_strategies::View;
-use longhaul_strategies::breaks::{Cause, Occasion, Shortfall};
+use longhaul_strategies::breaks::{Occasion, Shortfall};
 
 use super::{log_call, price, tokens};
 use crate::answer::Answer;
@@ -20,8 +20,6 @@ pub struct Forwarded {
     pub view: Arc<View>,
     pub extras: Extras,
     pub host: Arc<dyn Host>,
-    /// See [`Shortfall::second_cause`].
-    pub second_cause: Option<Cause>,
 }
 
 impl Forwarded {
@@ -52,10 +50,6 @@ pub fn completion(
             count(call, prompt, output);
         }
         call.cache_break = shortfall.map(|(occasion, shortfall)| diagnose(&shortfall, occasion, tenant, &forwarded));
-        if let Some((tenant, cause)) = tenant.zip(forwarded.second_cause) {
-            // The break's place names it too, and the row's own write tells of a store that is away.
-            let _ = tenant.add_second_cause(call.id, cause.name());
-        }
         let (api, at) = (call.api, call.at);
         price(call, |name| forwarded.host.model(name, api, at));
         log_call(call);
@@ -80,20 +74,21 @@ fn diagnose(
     tenant: Option<&Tenant>,
     forwarded: &Forwarded,
 ) -> Break {
-    let tenant = tenant.filter(|_| forwarded.second_cause.unwrap_or(shortfall.cause).has_a_place());
-    let occasion = occasion.filter(|_| forwarded.second_cause.is_none());
+    let tenant = tenant.filter(|_| shortfall.also.unwrap_or(shortfall.cause).has_a_place());
+    let occasion = occasion.filter(|_| shortfall.also.is_none());
     let earlier = tenant.and_then(|tenant| {
         let call = tenant.call(CallId(shortfall.earlier_call)).ok()??;
         Rebuilt::of(tenant, &call).ok()??.forwarded()
     });
     let prompts = earlier.and_then(|earlier| Some((earlier, forwarded.prompt()?)));
     let prompts = prompts.as_ref().map(|(earlier, later)| (earlier, later));
-    let diagnosis = shortfall.diagnose_with(forwarded.second_cause, prompts);
+    let diagnosis = shortfall.diagnose(prompts);
     // A diff cuts its lines, and the store knows a forgotten secret only whole.
     let secret = tenant.and_then(|tenant| tenant.forgotten().ok()?.secrets_in(&forwarded.request.prompt.body));
     let cleaned = secret.and_then(|secret| secret.remove_from(diagnosis.diff.as_bytes()));
     Break {
         cause: shortfall.cause.name().to_owned(),
+        also: shortfall.also.map(|cause| cause.name().to_owned()),
         by: occasion.map_or(shortfall.cause.by(), Occasion::by).to_owned(),
         place: diagnosis.place,
         diff: cleaned.map_or(diagnosis.diff, |diff| String::from_utf8_lossy(&diff).into_owned()),

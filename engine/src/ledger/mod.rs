@@ -57,6 +57,7 @@ pub fn row(
         answered_at: answer.begun_at,
         status: answer.status,
         stop: Some(stop),
+        error: (!answer.complaint.is_empty()).then(|| answer.complaint.clone()),
         usage,
         estimated: reply.is_estimated,
         basis,

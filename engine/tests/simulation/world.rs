@@ -85,7 +85,7 @@ impl World {
             upstream: Upstream::default(),
             machine: Machine::new(replicas > 1).into(),
             policy,
-            budget: Budget { conversation_usd: None, daily_usd: None, warn_at: 1.0, webhook: None },
+            budget: Budget { warn_at: 1.0, ..Budget::default() },
             held_bytes: 64 << 20,
             replicas: Vec::new(),
             jobs: Vec::new(),

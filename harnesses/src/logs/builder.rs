@@ -94,8 +94,8 @@ impl<'a> Builder<'a> {
             return;
         }
         self.question = hash(&text);
-        if self.log.heading.is_none() && Voice::of(&text) == Voice::Person {
-            self.log.heading = Some(Voice::without_preamble(&text).to_owned());
+        if self.log.heading.is_none() && (Voice::of(&text) == Voice::Person || text.starts_with("<command-message>")) {
+            self.log.heading = Some(Voice::as_typed(&text).into_owned());
         }
         self.add_entry(Standing::Kept, self.tree.newest());
         self.waiting.push(Event::User(text));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use longhaul_engine::label;
-use longhaul_providers::{Api, Seconds, Stop, Usage, Usd};
+use longhaul_providers::{Api, Seconds, Stop, Usage, Usd, Voice};
 use longhaul_store::{Basis, Call, CallId, Purpose, Split};
 use longhaul_strategies::words::opening;
 
@@ -107,7 +107,7 @@ pub fn maker(api: Api) -> &'static str {
 
 impl Log {
     pub fn title_of(heading: &str) -> String {
-        opening(heading, TITLE_BYTES)
+        opening(&Voice::as_typed(heading), TITLE_BYTES)
     }
 
     fn format(&self) -> &'static Logs {
@@ -177,6 +177,7 @@ impl Log {
             cut: None,
             decision: None,
             cache_break: None,
+            error: None,
             link: None,
         }
     }

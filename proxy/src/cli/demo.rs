@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use longhaul_config::{Config, TokenRule};
 use longhaul_sim::{Answer, Api, Conversation, Prompt, Provider, Script, Simulator, Step};
 use longhaul_store::{Call, CutKind};
-use longhaul_strategies::words::{dollars, duration};
+use longhaul_strategies::words::{dollars, duration, saving};
 use tokio::task::spawn_blocking;
 
 use super::Settings;
@@ -51,9 +51,9 @@ impl Run {
         }
     }
 
-    fn row(&self, name: &str) -> [String; 5] {
+    fn row(&self, name: &str, cost: String) -> [String; 5] {
         let hit_rate = percent(Some(self.cached_tokens as f64 / self.prompt_tokens as f64));
-        [name.to_owned(), dollars(self.usd), tokens(self.prompt_tokens), hit_rate, tokens(self.last_prompt_tokens)]
+        [name.to_owned(), cost, tokens(self.prompt_tokens), hit_rate, tokens(self.last_prompt_tokens)]
     }
 }
 
@@ -67,6 +67,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     let mut config = Config::from_toml(&config)?;
     // The conversation is made up, so any browser may see it.
     config.access.tokens = TokenRule::Off;
+    config.is_simulated = true;
     let proxy = Rehearsal::start(config, listen, steps[0].at as f64).await?;
     print(format!(
         "Playing {STEPS} generated steps of a coding agent to a simulated {MODEL}, directly and through longhaul\n\
@@ -171,16 +172,25 @@ fn events(call: &Call, pause: u64, before: u64) -> Vec<String> {
     [paused, broke, cut].into_iter().flatten().collect()
 }
 
+/// Dollars are the ledger's, as on the dashboard.
 fn report(direct: &Run, proxied: &Run, ledger: &Bill) -> String {
     let headings = ["SIMULATED BILL", ">COST", ">PROMPT TOKENS", ">HIT RATE", ">LAST PROMPT"];
+    let rows = [
+        direct.row("Direct", format!("~{}", dollars(ledger.direct_estimate_usd))),
+        proxied.row("Through longhaul", dollars(ledger.total_usd)),
+    ];
+    let error = ledger.direct_estimate_usd / direct.usd - 1.0;
     format!(
         "\n{}\n\nNet saving: {} ({}), after {} for {} of longhaul's own.\n\
+         The direct cost is longhaul's estimate, which is {} {} what those steps were billed.\n\
          The conversation is made up, and its agent never reads anything back. `longhaul replay` plays your own logs.",
-        table(headings, [direct.row("Direct"), proxied.row("Through longhaul")]),
-        dollars(direct.usd - proxied.usd),
-        percent(Some(1.0 - proxied.usd / direct.usd)),
+        table(headings, rows),
+        saving(ledger.net_saving_usd),
+        percent(Some(ledger.net_saving_usd / ledger.direct_estimate_usd)),
         dollars(ledger.summary_usd + ledger.keep_warm_usd),
         counted(ledger.summary_calls + ledger.keep_warm_calls, "call"),
+        percent(Some(error.abs())),
+        if error < 0.0 { "below" } else { "above" },
     )
 }
 

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use longhaul_providers::Seconds;
 use longhaul_store::reports::{Listing, Paid};
 pub use longhaul_strategies::words::counted;
-use longhaul_strategies::words::{dollars, fixed};
+use longhaul_strategies::words::{self, dollars, fixed};
 use serde::Serialize;
 
 use crate::reports::dates::local;
@@ -85,7 +85,8 @@ pub fn tokens(count: u64) -> String {
         0..1000 => count.to_string(),
         1000..9950 => fixed(count as f64 / 1e3, 1) + "k",
         9950..999_500 => fixed(count as f64 / 1e3, 0) + "k",
-        _ => fixed(count as f64 / 1e6, 1) + "M",
+        999_500..999_950_000 => fixed(count as f64 / 1e6, 1) + "M",
+        _ => fixed(count as f64 / 1e9, 1) + "B",
     }
 }
 
@@ -95,7 +96,7 @@ pub fn size(prompt: Option<u64>, window: Option<u64>) -> String {
 }
 
 pub fn percent(share: Option<f64>) -> String {
-    share.map_or("unknown".to_owned(), |share| fixed(share * 100.0, 0) + "%")
+    share.map_or("unknown".to_owned(), words::percent)
 }
 
 pub fn time(at: Seconds) -> String {

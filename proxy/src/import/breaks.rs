@@ -5,7 +5,7 @@ use longhaul_harnesses::logs::PaidCall;
 use longhaul_providers::catalogue::{CacheRules, CacheStyle};
 use longhaul_providers::{Seconds, Usage};
 use longhaul_store::{Break, Call};
-use longhaul_strategies::breaks::Cause;
+use longhaul_strategies::breaks::{Cause, switch_advice};
 use longhaul_strategies::words::duration;
 
 const UNKNOWN: &str = "unknown";
@@ -47,9 +47,14 @@ impl<'a> CacheTrail<'a> {
         }
         let (pause, lifetime) =
             (call.at - self.used_at, if self.is_long { rules.long_lifetime } else { rules.lifetime });
-        let (cause, place, advice) = if call.model != before.model {
-            let advice = "each model has its own cache: switch after a pause, or in a new conversation";
-            (Some(Cause::ModelChanged), format!("model, from {} to {}", before.model, call.model), advice.to_owned())
+        let switch = (call.model != before.model).then(|| format!("model, from {} to {}", before.model, call.model));
+        let also = (switch.is_some() && pause > lifetime).then(|| Cause::ModelChanged.name().to_owned());
+        let (cause, place, advice) = if let Some(switch) = switch {
+            let advice = switch_advice(also.is_some()).to_owned();
+            match also {
+                Some(_) => (Some(Cause::Expired), format!("a pause of {}, and {switch}", duration(pause)), advice),
+                None => (Some(Cause::ModelChanged), switch, advice),
+            }
         } else if row.follows_compaction {
             let advice = "the harness compacted its own history: `longhaul replay` shows what longhaul would have done";
             (Some(Cause::HistoryChanged), "the harness's own compaction".to_owned(), advice.to_owned())
@@ -66,6 +71,7 @@ impl<'a> CacheTrail<'a> {
         };
         row.cache_break = Some(Break {
             cause: cause.map_or(UNKNOWN, Cause::name).to_owned(),
+            also,
             by: cause.map_or(UNKNOWN, Cause::by).to_owned(),
             place: longhaul_engine::label(&place),
             diff: String::new(),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use longhaul_store::reports::Changes;
 use longhaul_store::{ConversationId, RunTotals, Sums, Tenant};
-use longhaul_strategies::words::{counted, dollars};
+use longhaul_strategies::words::{counted, dollars, percent};
 use serde::{Deserialize, Serialize};
 
 use crate::reports::conversation::newest_state;
@@ -194,8 +194,7 @@ impl fmt::Display for RunReport {
         let equivalent = |bill: &Bill| format!("{} API-equivalent on a subscription", dollars(bill.usd));
         parts.extend(self.subscription.as_ref().map(equivalent));
         parts.extend((self.unpriced_calls > 0).then(|| format!("{} of unknown cost", self.unpriced_calls)));
-        parts
-            .push(self.hit_rate.map_or("cache hits unknown".into(), |rate| format!("{:.0}% cache hits", 100.0 * rate)));
+        parts.push(self.hit_rate.map_or("cache hits unknown".into(), |rate| format!("{} cache hits", percent(rate))));
         f.write_str(&parts.join(", "))
     }
 }

@@ -1,7 +1,7 @@
 //! What a replay's figures suggest that the user do.
 
 use longhaul_config::Preset;
-use longhaul_strategies::words::dollars;
+use longhaul_strategies::words::{dollars, percent};
 
 use super::report::{Figures, Totals};
 use crate::reports::quota::percent_range;
@@ -14,7 +14,7 @@ const LEAST_GAIN: f64 = 0.02;
 impl Figures {
     /// `26%`, or a range where it is in quota.
     pub fn saving_in_words(&self) -> String {
-        let share = self.saving.map(|share| format!("{:.0}%", (share * 100.0).round() + 0.0));
+        let share = self.saving.map(percent);
         self.quota_saving.map(percent_range).or(share).unwrap_or_else(|| "unknown".to_owned())
     }
 

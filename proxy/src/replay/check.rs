@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use longhaul_harnesses::logs::{Event, Flaws, Log, Transcript};
 use longhaul_providers::{Seconds, Usage};
-use longhaul_strategies::words::{counted, dollars};
+use longhaul_strategies::words::{counted, dollars, percent};
 use serde::Serialize;
 
 use super::calibration::{Calibration, LoggedCall, bytes};
@@ -80,7 +80,7 @@ impl Check<'_> {
         let why = why.unwrap_or_else(|| "the log's prompt sizes do not follow from its messages".to_owned());
         let side = if off > 0.0 { "above" } else { "below" };
         (off.abs() > TOLERANCE)
-            .then(|| format!("the direct run is {:.0}% {side} the recorded cost, since {why}", off.abs() * 100.0))
+            .then(|| format!("the direct run is {} {side} the recorded cost, since {why}", percent(off.abs())))
     }
 
     /// What else limits the trust in this log's figures.

@@ -18,10 +18,9 @@ struct Sandbox {
 pub fn engine(model: Model, quota: QuotaWeights) -> Engine<()> {
     let tenant =
         Store::in_memory().and_then(|store| store.tenant("replay")).expect("a store in memory needs only memory");
-    let budget = Budget { conversation_usd: None, daily_usd: None, warn_at: 1.0, webhook: None };
     let settings = Settings {
         machine: String::new(),
-        budget,
+        budget: Budget::default(),
         quota,
         holdout_share: 0.0,
         waiting_bytes: 0,

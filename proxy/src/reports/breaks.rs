@@ -1,7 +1,7 @@
 //! Cache breaks, with only the advice that would have helped.
 
 use longhaul_providers::Usd;
-use longhaul_store::reports::{Advice, BreakNotes, BreakOrder, BreakRow, Period};
+use longhaul_store::reports::{Advice, BreakOrder, BreakRow, Period};
 use longhaul_store::{Break, Call, ConversationId, Purpose, Tenant};
 use longhaul_strategies::breaks::KEEP_WARM_ADVICE;
 use serde::Serialize;
@@ -13,8 +13,6 @@ use super::{Result, Viewpoint};
 pub struct Explained {
     #[serde(flatten)]
     pub listed: WithQuota<BreakRow, Portion>,
-    /// A second cause, which would have broken the cache by itself.
-    pub also: Option<String>,
     /// Its conversation was forgotten or has expired.
     pub forgotten: bool,
 }
@@ -47,13 +45,11 @@ impl<'a> Breaks<'a> {
 
     pub fn rows(&self, order: BreakOrder, limit: usize) -> Result<Vec<Explained>> {
         let rows = self.tenant.breaks(self.conversation, self.period, order, limit)?;
-        let mut notes = self.tenant.break_notes(&Vec::from_iter(rows.iter().map(|row| row.call)))?;
         let erased = self.tenant.erased_among(&Vec::from_iter(rows.iter().filter_map(|row| row.conversation)))?;
         let explain = |mut listed: WithQuota<BreakRow, Portion>| {
-            let BreakRow { call, conversation, subscription, model, found, .. } = &mut listed.row;
-            let BreakNotes { also, keep_warm_forgone_usd, .. } = notes.remove(call).unwrap_or_default();
-            self.revise(&mut found.advice, *subscription, model, keep_warm_forgone_usd > Usd::ZERO);
-            Explained { also, forgotten: conversation.is_some_and(|id| erased.contains(&id)), listed }
+            let BreakRow { conversation, subscription, model, keep_warm_forgone_usd, found, .. } = &mut listed.row;
+            self.revise(&mut found.advice, *subscription, model, *keep_warm_forgone_usd > Usd::ZERO);
+            Explained { forgotten: conversation.is_some_and(|id| erased.contains(&id)), listed }
         };
         Ok(Subscriptions::of(self.tenant, self.viewpoint)?.beside_breaks(rows)?.into_iter().map(explain).collect())
     }
@@ -65,11 +61,10 @@ impl<'a> Breaks<'a> {
         Ok(groups)
     }
 
-    /// One call's break, and its second cause.
-    pub fn at(&self, call: &Call) -> Result<(Option<Break>, Option<String>)> {
-        let Some(mut found) = call.cache_break.clone() else { return Ok((None, None)) };
+    pub fn at(&self, call: &Call) -> Option<Break> {
+        let mut found = call.cache_break.clone()?;
         self.revise(&mut found.advice, call.subscription, &call.model, call.keep_warm_forgone_usd > Usd::ZERO);
-        Ok((Some(found), self.tenant.break_notes(&[call.id])?.remove(&call.id).and_then(|notes| notes.also)))
+        Some(found)
     }
 
     /// Whether it is off, and would have saved money on the whole.

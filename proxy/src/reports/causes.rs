@@ -1,5 +1,7 @@
 //! Why a period cost what it did, and the one change that would save most.
 
+use std::cmp::Reverse;
+
 use longhaul_providers::Usd;
 use longhaul_store::Sums;
 use serde::Serialize;
@@ -54,6 +56,27 @@ impl Causes {
             ("longhaul's own calls", self.own_calls_usd),
             ("Tool fees and other charges", self.fees_usd),
         ]
+    }
+}
+
+/// One cause's part of a bill.
+#[derive(Serialize)]
+pub struct Share {
+    pub name: &'static str,
+    pub usd: Usd,
+    pub share: f64,
+}
+
+impl Share {
+    /// Dearest first, and none for a bill of nothing.
+    pub fn all_of(bill: &Bill) -> Vec<Share> {
+        if bill.total_usd <= 0.0 {
+            return Vec::new();
+        }
+        let mut shares =
+            bill.causes.named().map(|(name, usd)| Share { name, usd, share: usd.dollars() / bill.total_usd });
+        shares.sort_by_key(|share| Reverse(share.usd));
+        shares.into()
     }
 }
 

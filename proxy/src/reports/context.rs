@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use longhaul_engine::{Rebuilt, splice};
-use longhaul_providers::{Extras, Fate, Kind, Part};
+use longhaul_providers::{Extras, Fate, Kind, Part, Role};
 use longhaul_store::reports::Period;
 use longhaul_store::{Call, ConversationId, Purpose, Tenant};
 use longhaul_strategies::harm::Harm;
@@ -20,9 +20,11 @@ use super::conversation::{CallFacts, controls, harm};
 use super::memory::Speaker;
 use super::{ReportError, Result, Viewpoint};
 
-pub(super) const PASSAGES: &str = "passages from the past";
+const PASSAGES: &str = "passages from the past";
 const LARGEST: usize = 10;
-const ABOUT_BYTES: usize = 70;
+const ABOUT_BYTES: usize = 100;
+/// A path that is longer keeps only its folder and its name.
+const WHOLE_PATH_BYTES: usize = 36;
 /// For a call that no provider counted.
 const USUAL_TOKENS_PER_BYTE: f64 = 1.0 / 3.2;
 
@@ -32,8 +34,6 @@ pub struct Inspection {
     pub number: u64,
     #[serde(flatten)]
     pub call: CallFacts,
-    /// A second cause of its break.
-    pub break_also: Option<String>,
     /// What stands behind its checkpoint.
     pub summary: Option<Origin>,
     pub context: Option<Context>,
@@ -51,8 +51,22 @@ pub struct Context {
     /// The items whose text we changed or took out, apart from those that the checkpoint stands for.
     pub edits: Vec<ListedItem>,
     pub checkpoint: Option<CheckpointText>,
+    /// The messages that we added, in order: notes, what a harness's compaction had dropped, and passages.
+    pub notes: Vec<Note>,
     /// Our changes that leave the text alone, in words.
     pub additions: Vec<String>,
+    /// All of the above together.
+    pub changes: usize,
+}
+
+#[derive(Serialize)]
+pub struct Note {
+    pub speaker: Speaker,
+    pub name: &'static str,
+    /// It holds what was said before, and matches the user's new message.
+    pub is_passages: bool,
+    pub tokens: u64,
+    pub text: String,
 }
 
 #[derive(Serialize)]
@@ -111,13 +125,13 @@ impl Inspection {
         let pins = call.conversation.map(|id| controls(tenant, id)).transpose()?.unwrap_or_default().pins;
         let context = rebuilt.map(|rebuilt| Laid::out(call, rebuilt).context(&pins));
         let harm = call.conversation.map(|id| harm(tenant, id)).transpose()?.unwrap_or_default();
-        let (cache_break, break_also) = Breaks::of(tenant, viewpoint, call.conversation, Period::ALL)?.at(call)?;
+        let cache_break = Breaks::of(tenant, viewpoint, call.conversation, Period::ALL)?.at(call);
         let summary = match rebuilt.and_then(|rebuilt| rebuilt.view.checkpoint.as_ref()) {
             Some(checkpoint) => Some(Summaries::of(tenant, call.conversation)?.behind(checkpoint)),
             None => None,
         };
         let (number, call) = (tenant.call_number(call.id)?, CallFacts { cache_break, ..call.into() });
-        Ok(Inspection { number, call, break_also, summary, context, harm })
+        Ok(Inspection { number, call, summary, context, harm })
     }
 }
 
@@ -252,7 +266,7 @@ impl<'a> Laid<'a> {
             index,
             item,
             name: self.name(index),
-            about: self.texts(telling).map(|texts| opening(&texts.sent, ABOUT_BYTES)).unwrap_or_default(),
+            about: self.about(telling),
             sent: self.tokens(self.history.items[index].part.weight),
             forwarded: self.tokens(self.weight_of(index)),
             change: self.change(index),
@@ -261,21 +275,52 @@ impl<'a> Laid<'a> {
         }
     }
 
+    /// A call's command, pattern or file, or else the item's first words.
+    fn about(&self, index: usize) -> String {
+        let item = self.history.items[index];
+        if !matches!(item.part.kind, Kind::Call(_)) || item.gist().subject.is_empty() {
+            return self.texts(index).map(|texts| opening(&texts.sent, ABOUT_BYTES)).unwrap_or_default();
+        }
+        let shortened = |word: &str| match word.rmatch_indices(['/', '\\']).nth(1) {
+            Some((at, _)) if at > 0 && word.len() > WHOLE_PATH_BYTES => format!("…{}", &word[at..]),
+            _ => word.to_owned(),
+        };
+        opening(&item.gist().subject.split(' ').map(shortened).collect::<Vec<_>>().join(" "), ABOUT_BYTES)
+    }
+
+    /// In the order of [`Layout::notes`].
+    pub fn notes(&self) -> impl Iterator<Item = Note> {
+        self.layout.notes().iter().map(|note| {
+            let is_passages = note.role != Role::Assistant && are_passages(note.text);
+            let (speaker, name) = match note.role {
+                Role::Assistant => (Speaker::Assistant, "assistant, recalled"),
+                _ if is_passages => (Speaker::Longhaul, PASSAGES),
+                _ if note.text.starts_with("[longhaul") => (Speaker::Longhaul, "longhaul"),
+                _ => (Speaker::User, "user, recalled"),
+            };
+            Note { speaker, name, is_passages, tokens: self.tokens(Part::weight_of(note.text)), text: note.text.into() }
+        })
+    }
+
     pub fn context(&self, pins: &BTreeSet<usize>) -> Context {
         let items = &self.history.items;
         let mut largest: Vec<usize> = (0..items.len()).collect();
         largest.sort_by_key(|&index| Reverse(self.weight_of(index)));
         let is_edited = |index: &usize| self.change(*index).is_some_and(|change| change != Change::Summarised);
         let checkpoint = self.layout.insertion.map(|insertion| insertion.text);
+        let edits: Vec<_> = (0..items.len()).filter(is_edited).map(|index| self.entry(index, pins)).collect();
+        let additions = additions(&self.rebuilt.extras);
         Context {
+            changes: edits.len() + usize::from(checkpoint.is_some()) + self.layout.notes().len() + additions.len(),
             sent: self.tokens(items.iter().map(|item| item.part.weight).sum()),
             forwarded: self.tokens(self.layout.weight()),
             shares: self.shares(checkpoint),
             largest: largest.into_iter().take(LARGEST).map(|index| self.entry(index, pins)).collect(),
-            edits: (0..items.len()).filter(is_edited).map(|index| self.entry(index, pins)).collect(),
+            edits,
             checkpoint: checkpoint
                 .map(|text| CheckpointText { steps: self.rebuilt.view.boundary(), text: text.into() }),
-            additions: additions(&self.rebuilt.extras),
+            notes: self.notes().collect(),
+            additions,
         }
     }
 

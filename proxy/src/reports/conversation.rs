@@ -4,31 +4,35 @@ use longhaul_engine::StepState;
 use longhaul_harnesses::Harness;
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Seconds, Stop, Usage};
-use longhaul_store::reports::{Listing, Point};
+use longhaul_store::reports::Point;
 use longhaul_store::{
-    Break, Call, CallId, Controls, Conversation, ConversationId, CutKind, Notice, Purpose, SummaryAttempt, Tenant,
-    Verdict,
+    Break, Call, CallId, Controls, Conversation, ConversationId, CutKind, Purpose, SummaryAttempt, Tenant, Verdict,
 };
 use longhaul_strategies::Limits;
 use longhaul_strategies::harm::Harm;
 use serde::Serialize;
 
 use super::Viewpoint;
-use super::quota::{Estimate, Subscriptions, WithQuota};
+use super::list::Listed;
+use super::notices::Warning;
+use super::quota::Subscriptions;
 use super::{ReportError, Result};
+
+/// The shortest lifetime of any provider's cache.
+const LONG_PAUSE: Seconds = 300.0;
 
 #[derive(Serialize)]
 pub struct Story {
     #[serde(flatten)]
-    row: WithQuota<Listing, Estimate>,
+    row: Listed,
     controls: Controls,
     harm: Harm,
     /// Its parent, unless that is gone, and its own sub-agents and forks.
     ancestor: Option<Relative>,
     children: Vec<Relative>,
-    timeline: Vec<Outcome>,
+    timeline: Vec<Entry>,
     summaries: Vec<Attempt>,
-    notices: Vec<Notice>,
+    notices: Vec<Warning>,
 }
 
 #[derive(Serialize)]
@@ -39,12 +43,15 @@ struct Relative {
 }
 
 #[derive(Serialize)]
-struct Outcome {
+struct Entry {
     #[serde(flatten)]
     point: Point,
-    /// How it failed, in words.
+    number: usize,
+    /// It is a step of the agent, or the conversation has only one-off calls to show.
+    charted: bool,
+    /// The time since the step before, if that was long.
     #[serde(skip_serializing_if = "Option::is_none")]
-    failed: Option<String>,
+    pause: Option<Seconds>,
 }
 
 impl Story {
@@ -52,9 +59,9 @@ impl Story {
         tenant: &Tenant,
         subscriptions: &Subscriptions,
         conversation: Conversation,
-        notices: Vec<Notice>,
+        notices: Vec<Warning>,
     ) -> Result<Story> {
-        let (id, failed) = (conversation.id, tenant.failed_calls(conversation.id)?);
+        let id = conversation.id;
         let relative = |Conversation { id, title, active_at, .. }| Relative { id, title, active_at };
         let parent = conversation.parent.map(|parent| tenant.standing(parent)).transpose()?;
         Ok(Story {
@@ -63,30 +70,28 @@ impl Story {
             harm: harm(tenant, id)?,
             ancestor: parent.filter(|parent| !parent.is_erased).and_then(|parent| parent.conversation).map(relative),
             children: tenant.children(id)?.into_iter().map(relative).collect(),
-            timeline: (tenant.timeline(id)?.into_iter())
-                .map(|point| Outcome { failed: failed.get(&point.id).copied().map(failure), point })
-                .collect(),
+            timeline: entries(tenant.timeline(id)?),
             summaries: tenant.summaries(id)?.into_iter().map(Attempt::from).collect(),
             notices,
         })
     }
 }
 
-fn failure(status: Option<u16>) -> String {
-    match status {
-        None => "no answer".to_owned(),
-        Some(200) => "an error in the reply".to_owned(),
-        Some(status) => format!("status {status}"),
-    }
+fn entries(points: Vec<Point>) -> Vec<Entry> {
+    let has_steps = points.iter().any(|point| point.purpose == Purpose::Step);
+    let mut last_step_at = None;
+    let entry = |(point, number): (Point, usize)| {
+        let is_step = point.purpose == Purpose::Step;
+        let before = if is_step { last_step_at.replace(point.at) } else { None };
+        let pause = before.map(|at| point.at - at).filter(|gap| *gap > LONG_PAUSE);
+        Entry { point, number, charted: is_step || !has_steps, pause }
+    };
+    points.into_iter().zip(1..).map(entry).collect()
 }
 
-pub fn row(
-    tenant: &Tenant,
-    subscriptions: &Subscriptions,
-    conversation: Conversation,
-) -> Result<WithQuota<Listing, Estimate>> {
+pub fn row(tenant: &Tenant, subscriptions: &Subscriptions, conversation: Conversation) -> Result<Listed> {
     let rows = Vec::from_iter(tenant.listing(conversation)?);
-    subscriptions.beside(rows)?.pop().ok_or(ReportError::NotFound("the conversation is gone".into()))
+    Listed::all(subscriptions, rows)?.pop().ok_or(ReportError::NotFound("the conversation is gone".into()))
 }
 
 pub fn controls(tenant: &Tenant, id: ConversationId) -> Result<Controls> {
@@ -132,6 +137,11 @@ pub struct CallFacts {
     pub model: String,
     pub status: Option<u16>,
     pub stop: Option<Stop>,
+    /// How it failed, and the provider's words for that.
+    pub failed: Option<String>,
+    pub error: Option<String>,
+    /// It came from a harness's log, and never passed through the proxy.
+    pub imported: bool,
     pub usage: Option<Usage>,
     pub estimated: bool,
     pub subscription: bool,
@@ -158,6 +168,9 @@ impl From<&Call> for CallFacts {
             model: call.model.clone(),
             status: call.status,
             stop: call.stop,
+            failed: call.failure(),
+            error: call.error.clone(),
+            imported: call.is_imported(),
             usage: call.usage,
             estimated: call.estimated,
             subscription: call.subscription,
@@ -181,7 +194,7 @@ pub fn limit_at(call: &Call, Viewpoint { config, models, .. }: Viewpoint) -> Opt
     // The ledger has no headers, so only a prompt past the usual threshold shows that a long window was asked for.
     let is_long = call.usage.map(|usage| usage.prompt()) > threshold(false);
     let limits = Limits::of(&model, &config.policy(&call.upstream, &call.model), threshold(is_long));
-    limits.filter(|_| !config.observe).map(|limits| limits.limit)
+    limits.filter(|_| !config.observe && !call.is_imported()).map(|limits| limits.limit)
 }
 
 pub fn newest_state(tenant: &Tenant, id: ConversationId) -> Result<StepState> {

@@ -8,7 +8,7 @@ use longhaul_store::{ConversationId, Purpose, Sums, Tenant};
 use serde::Serialize;
 
 use super::breaks::Breaks;
-use super::causes::{BestChange, Causes};
+use super::causes::{BestChange, Causes, Share};
 use super::holdout::Holdout;
 use super::quota::{Account, Estimate, Subscriptions};
 use super::{Result, Viewpoint};
@@ -29,6 +29,9 @@ pub struct Bill {
     /// Those of `quiz` and `doctor --live`.
     pub check_calls: u64,
     pub check_usd: f64,
+    /// Those of the agent's calls that came from logs, and so saved nothing.
+    pub imported_calls: u64,
+    pub imported_usd: f64,
     pub causes: Causes,
     /// The misses that keep-warm calls avoided, less their cost.
     pub keep_warm_net_usd: f64,
@@ -94,6 +97,8 @@ impl Tally {
             net_saving_at_most_usd: (all.direct_usd + all.doubt_usd - all.usd).dollars(),
             check_calls: checks.calls,
             check_usd: checks.usd.dollars(),
+            imported_calls: all.imported_calls,
+            imported_usd: all.imported_usd.dollars(),
             causes: Causes::of(agent, compactions.usd, summaries.usd + keep_warm.usd + checks.usd),
             input_tokens: all.input,
             cache_read_tokens: all.cache_read,
@@ -141,6 +146,8 @@ pub struct Statement {
     #[serde(flatten)]
     pub cost: Cost,
     /// For the spend, and for the use of subscriptions.
+    pub by_cause: Vec<Share>,
+    pub subscription_by_cause: Vec<Share>,
     pub best_change: Option<BestChange>,
     pub subscription_best_change: Option<BestChange>,
     /// Where each subscription's meters stand now, whatever the period.
@@ -160,6 +167,8 @@ impl Statement {
         let best_change = BestChange::of(&cost.spend, false, &breaks)?;
         let subscription_best_change = BestChange::of(&cost.subscription, true, &breaks)?;
         Ok(Statement {
+            by_cause: Share::all_of(&cost.spend),
+            subscription_by_cause: Share::all_of(&cost.subscription),
             cost,
             best_change,
             subscription_best_change,

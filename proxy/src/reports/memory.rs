@@ -1,13 +1,12 @@
 //! All that the model saw at one call, in order.
 
-use longhaul_providers::{Kind, Part, Prompt, Role, Seconds, Voice};
+use longhaul_providers::{Kind, Part, Prompt, Seconds, Voice};
 use longhaul_store::{Call, CallId, Tenant};
-use longhaul_strategies::passages::are_passages;
 use longhaul_strategies::steering::Direction;
 use serde::Serialize;
 
 use super::Result;
-use super::context::{Change, Laid, PASSAGES, rebuild};
+use super::context::{Change, Laid, rebuild};
 use super::steering::steering;
 
 #[derive(Serialize)]
@@ -75,16 +74,10 @@ pub fn reply_to(tenant: &Tenant, call: &Call) -> Result<Option<Prompt>> {
 impl Laid<'_> {
     fn passages(&self) -> Vec<Passage> {
         let (mut passages, mut checkpoint) = (Vec::new(), self.layout.insertion);
-        let mut notes = self.layout.notes().iter().peekable();
+        let mut notes = self.layout.notes().iter().map(|note| note.before).zip(self.notes()).peekable();
         for (index, item) in self.history.items.iter().enumerate() {
-            while let Some(note) = notes.next_if(|note| note.before <= item.entry) {
-                let (speaker, name) = match note.role {
-                    Role::Assistant => (Speaker::Assistant, "assistant, recalled"),
-                    _ if are_passages(note.text) => (Speaker::Longhaul, PASSAGES),
-                    _ if note.text.starts_with("[longhaul") => (Speaker::Longhaul, "longhaul"),
-                    _ => (Speaker::User, "user, recalled"),
-                };
-                passages.push(self.ours(index, speaker, name, note.text));
+            while let Some((_, note)) = notes.next_if(|(before, _)| *before <= item.entry) {
+                passages.push(self.ours(index, note.speaker, note.name, &note.text));
             }
             if let Some(checkpoint) = checkpoint.take_if(|checkpoint| checkpoint.before <= item.entry) {
                 passages.push(self.ours(index, Speaker::Longhaul, "checkpoint", checkpoint.text));

@@ -5,11 +5,20 @@ use std::collections::{HashMap, HashSet};
 use longhaul_engine::{Allowance, unpriced_model};
 use longhaul_providers::{Api, Seconds};
 use longhaul_store::{ConversationId, Notice, Tenant};
+use serde::Serialize;
 
 use super::{Result, Viewpoint};
 
 /// How many of the newest are looked at.
 const MOST_READ: u32 = 2000;
+
+#[derive(Serialize)]
+pub struct Warning {
+    #[serde(flatten)]
+    notice: Notice,
+    /// Of its conversation.
+    title: Option<String>,
+}
 
 /// Newest first. One about a state is told once, and ends with that state; one about an event stays.
 pub fn in_force(
@@ -19,7 +28,7 @@ pub fn in_force(
     conversation: Option<ConversationId>,
     since: Seconds,
     limit: usize,
-) -> Result<Vec<Notice>> {
+) -> Result<Vec<Warning>> {
     let is_unpriced = |model: &str| viewpoint.models.find(model, Api::Chat, viewpoint.now).prices.is_none();
     let (mut told, mut budgets) = (HashSet::new(), HashMap::new());
     let holds = |notice: &Notice| match notice.kind.as_str() {
@@ -33,5 +42,9 @@ pub fn in_force(
         }
         _ => true,
     };
-    Ok(tenant.notices(conversation, since, MOST_READ)?.into_iter().filter(holds).take(limit).collect())
+    let notices: Vec<Notice> =
+        tenant.notices(conversation, since, MOST_READ)?.into_iter().filter(holds).take(limit).collect();
+    let titles = tenant.titles(&Vec::from_iter(notices.iter().filter_map(|notice| notice.conversation)))?;
+    let named = |notice: Notice| Warning { title: notice.conversation.and_then(|id| titles.get(&id).cloned()), notice };
+    Ok(notices.into_iter().map(named).collect())
 }

@@ -91,6 +91,12 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Lets the dashboard tell our answers from a gateway's.
+fn signed(mut response: axum::response::Response) -> axum::response::Response {
+    response.headers_mut().insert("x-longhaul-version", http::HeaderValue::from_static(env!("CARGO_PKG_VERSION")));
+    response
+}
+
 async fn dispatch(
     app: Arc<App>,
     gate: Arc<Gate>,
@@ -100,13 +106,13 @@ async fn dispatch(
 ) -> Result<axum::response::Response, Infallible> {
     let identity = match gate.admit(&app, &peer, &mut request) {
         Ok(identity) => identity,
-        Err(denial) => return Ok(denial.respond(&request)),
+        Err(denial) => return Ok(signed(denial.respond(&request))),
     };
     app.settling.finish().await;
     if is_own_path(request.uri().path()) {
         request.extensions_mut().insert(identity);
         request.extensions_mut().insert(peer);
-        own_routes.call(request).await
+        own_routes.call(request).await.map(signed)
     } else {
         let standing = Standing { has_token: identity.has_token, is_local: is_local(&app, peer.address) };
         request.extensions_mut().insert(standing);

@@ -5,10 +5,14 @@ use std::sync::Arc;
 
 use longhaul_config::Config;
 use longhaul_engine::{Health, Part};
-use longhaul_store::{Access, Store, StoreError, Tenant};
+use longhaul_store::{Access, Notice, Record, Store, StoreError, Tenant};
 use parking_lot::RwLock;
 
 use crate::host::blocking;
+use crate::host::clock::Clock;
+
+/// The kind of the notice that an earlier store is gone. It stands until it is dismissed.
+pub const STORE_REPLACED: &str = "store_replaced";
 
 pub struct Storage {
     config: Arc<Config>,
@@ -38,7 +42,7 @@ impl Storage {
     fn reopen(&self) -> Result<(), StoreError> {
         let store = Store::open(&self.config.data_dir, self.config.store.as_deref(), Access::Serve)?;
         if let Some(path) = store.set_aside() {
-            self.health.report(Part::OldStore, format_args!("the old one is kept as {}", path.display()));
+            self.announce(&store, "corrupt", format!("the old one is kept as {}", path.display()));
         }
         let mut open = self.open.write();
         *open = Open { store: Some(store), tenants: HashMap::new(), epoch: open.epoch + 1 };
@@ -62,10 +66,21 @@ impl Storage {
         }
         self.health.report(Part::Store, &error);
         self.reopen()?;
-        if let StoreError::File { path, .. } = error {
-            self.health.report(Part::LostStore, format_args!("{} has lost its history", path.display()));
+        if let (StoreError::File { path, .. }, Some(store)) = (error, self.store()) {
+            self.announce(&store, "deleted", format!("{} has lost its history", path.display()));
         }
         Ok(())
+    }
+
+    /// The new store works, so this is news and no problem.
+    fn announce(&self, store: &Store, fate: &str, detail: String) {
+        let text = format!("the store was {fate}, and a new one was started: {detail}");
+        tracing::error!("{text}");
+        let notice = Notice { conversation: None, at: Clock::System.now(), kind: STORE_REPLACED.to_owned(), text };
+        let written = store.tenant(&self.config.tenant).and_then(|tenant| tenant.write(&[Record::Notice(notice)]));
+        if let Err(error) = written {
+            tracing::warn!("the dashboard cannot tell of that: {error}");
+        }
     }
 
     pub fn store(&self) -> Option<Store> {

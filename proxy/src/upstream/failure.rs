@@ -34,6 +34,11 @@ pub enum Failure {
     )]
     OverBudget { setting: &'static str },
     #[error(
+        "longhaul stopped this call: the budget in {0} is spent (see `longhaul cost`). To go on, raise that variable \
+         where longhaul is started, or run `{0}=USD longhaul restart`"
+    )]
+    OverVariableBudget(String),
+    #[error(
         "longhaul stopped this call: the tenant's daily budget is spent. To go on today, have it raised with \
          `longhaul tenants budget`"
     )]
@@ -47,6 +52,7 @@ impl From<Halt> for Failure {
     fn from(halt: Halt) -> Failure {
         match halt {
             Halt::Overspent(Overspent::Setting(setting)) => Failure::OverBudget { setting },
+            Halt::Overspent(Overspent::Variable(name)) => Failure::OverVariableBudget(name),
             Halt::Overspent(Overspent::Tenant) => Failure::OverTenantBudget,
             Halt::HandBack { window } => Failure::HandBack { tokens: window + 1, window },
         }
@@ -61,7 +67,9 @@ impl Failure {
                 (StatusCode::BAD_REQUEST, "bad_request")
             }
             // The one status that no harness retries.
-            Failure::OverBudget { .. } | Failure::OverTenantBudget => (StatusCode::BAD_REQUEST, "budget_spent"),
+            Failure::OverBudget { .. } | Failure::OverVariableBudget(_) | Failure::OverTenantBudget => {
+                (StatusCode::BAD_REQUEST, "budget_spent")
+            }
             Failure::WebSocket => (StatusCode::UPGRADE_REQUIRED, "websocket_not_supported"),
             Failure::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "request_too_large"),
             Failure::NotSigned(_) => (StatusCode::FORBIDDEN, "access"),

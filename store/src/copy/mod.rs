@@ -85,14 +85,17 @@ impl Transfer {
     fn restore_requests(&self, db: &mut Db, calls: &[(&Call, Filing)]) -> Result<u64> {
         let select =
             "SELECT id FROM calls WHERE tenant = ?1 AND request IS NULL AND id IN (SELECT value FROM list(?2))";
-        let update =
-            "UPDATE calls SET request = ?3, view = ?4, extras = ?5, break_diff = ?6 WHERE tenant = ?1 AND id = ?2";
+        let update = "UPDATE calls SET request = ?3, view = ?4, extras = ?5, break_diff = ?6, error = ?7
+                      WHERE tenant = ?1 AND id = ?2";
         let archived = calls.iter().filter(|(_, filing)| filing.request.is_some());
         let ids: Vec<u64> = archived.clone().map(|(call, _)| call.id.0).collect();
         let bare: Vec<CallId> = db.column(select, params![self.to.name(), ids])?;
         for (call, filing) in archived.filter(|(call, _)| bare.contains(&call.id)) {
             let diff = call.cache_break.as_ref().map(|found| &found.diff);
-            db.execute(update, params![self.to.name(), call.id, filing.request, call.view, call.extras, diff])?;
+            db.execute(
+                update,
+                params![self.to.name(), call.id, filing.request, call.view, call.extras, diff, call.error],
+            )?;
         }
         Ok(bare.len() as u64)
     }

@@ -12,7 +12,7 @@ pub(super) struct Part {
 }
 
 /// What a row refers to comes before it.
-pub(super) const PARTS: [Part; 12] = [
+pub(super) const PARTS: [Part; 11] = [
     Part {
         table: Table::TOKENS,
         others: "role, label, created_at, revoked_at",
@@ -55,7 +55,6 @@ pub(super) const PARTS: [Part; 12] = [
         )],
     },
     Part { table: Table::NOTICES, others: "conversation, at, kind, text", updates: &[] },
-    Part { table: Table::SECOND_CAUSES, others: "cause", updates: &[] },
 ];
 
 /// Between a store and its backup.

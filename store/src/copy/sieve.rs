@@ -50,7 +50,9 @@ impl Sieve {
                 return Ok(None);
             }
             // Tokens and dollars stay in the ledger.
-            ["request", "view", "extras", "break_diff"].into_iter().for_each(|column| row.set(column, Value::Null));
+            ["request", "view", "extras", "break_diff", "error"]
+                .into_iter()
+                .for_each(|column| row.set(column, Value::Null));
         }
         if let Some(secrets) = &self.secrets {
             clean_row(table, &mut row, secrets)?;

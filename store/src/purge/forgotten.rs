@@ -90,7 +90,7 @@ impl Forgotten {
         let keep = |record: &Record| match record {
             _ if !is_forgotten(record) => Some(self.clean_record(record.clone())),
             Record::Call(call, _) => {
-                let mut call = Call { view: None, extras: None, ..Call::clone(call) };
+                let mut call = Call { view: None, extras: None, error: None, ..Call::clone(call) };
                 call.cache_break.iter_mut().for_each(|found| found.diff.clear());
                 Some(self.clean_record(Record::Call(call.into(), None)))
             }
@@ -107,7 +107,7 @@ impl Forgotten {
             Record::Call(call, _) => {
                 let found = call.cache_break.iter_mut();
                 let of_break = found.flat_map(|found| [&mut found.place, &mut found.diff, &mut found.advice]);
-                of_break.chain(&mut call.decision).chain(&mut call.extras).collect()
+                of_break.chain(&mut call.decision).chain(&mut call.extras).chain(&mut call.error).collect()
             }
         };
         texts.into_iter().for_each(|text| *text = self.clean_text(text));

@@ -30,7 +30,7 @@ enum Format {
 type Column = (Table, &'static str, Format);
 
 /// Every column that can hold what an agent, a tool or a model said.
-const COLUMNS: [Column; 17] = [
+const COLUMNS: [Column; 18] = [
     (Table::CONTENTS, "data", Format::Content),
     (Table::PIECES, "data", Format::Piece),
     (Table::REVISIONS, "edits", Format::Json),
@@ -43,6 +43,7 @@ const COLUMNS: [Column; 17] = [
     (Table::CONVERSATIONS, "title", Format::Text),
     (Table::CALLS, "extras", Format::Json),
     (Table::CALLS, "decision", Format::Text),
+    (Table::CALLS, "error", Format::Text),
     (Table::CALLS, "break_place", Format::Text),
     (Table::CALLS, "break_diff", Format::Text),
     (Table::CALLS, "break_advice", Format::Text),

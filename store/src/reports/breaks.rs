@@ -1,13 +1,11 @@
 //! Cache breaks, one by one and grouped by their remedy.
 
-use std::collections::HashMap;
-
 use longhaul_providers::{Seconds, Usd};
 use serde::{Deserialize, Serialize};
 
 use super::Period;
 use crate::ledger::read_break;
-use crate::sql::{Intent, Row};
+use crate::sql::Row;
 use crate::{Break, CallId, ConversationId, Result, StoreError, Tenant};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -17,6 +15,9 @@ pub struct BreakRow {
     pub at: Seconds,
     pub model: String,
     pub subscription: bool,
+    /// See [`crate::Call::keep_warm_forgone_usd`].
+    #[serde(skip)]
+    pub keep_warm_forgone_usd: Usd,
     #[serde(flatten)]
     pub found: Break,
 }
@@ -43,16 +44,6 @@ pub struct Advice {
     pub usd: Option<Usd>,
 }
 
-/// What else is known of a break.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct BreakNotes {
-    /// A second cause, which would have broken the cache by itself.
-    pub also: Option<String>,
-    /// See [`crate::Call::keep_warm_forgone_usd`].
-    pub keep_warm_forgone_usd: Usd,
-}
-
 const WHICH: &str = "FROM calls WHERE tenant = ?1 AND break_cause IS NOT NULL AND at >= ?2 AND at < ?3
                      AND (CAST(?4 AS BIGINT) IS NULL OR conversation = ?4)";
 
@@ -66,8 +57,8 @@ impl Tenant {
     ) -> Result<Vec<BreakRow>> {
         let first = if order == BreakOrder::Dearest { "COALESCE(break_usd, 0) DESC, break_tokens DESC," } else { "" };
         let select = format!(
-            "SELECT id, conversation, at, model, subscription,
-                    break_cause, break_by, break_place, break_diff, break_advice, break_tokens, break_usd
+            "SELECT id, conversation, at, model, subscription, keep_warm_forgone_usd,
+                    break_cause, break_also, break_by, break_place, break_diff, break_advice, break_tokens, break_usd
              {WHICH} ORDER BY {first} at DESC, serial DESC LIMIT ?5"
         );
         let read = |row: &mut Row| {
@@ -77,6 +68,7 @@ impl Tenant {
                 at: row.take()?,
                 model: row.take()?,
                 subscription: row.take()?,
+                keep_warm_forgone_usd: row.take()?,
                 found: read_break(row)?.ok_or_else(|| StoreError::Corrupt("a break has no cause".into()))?,
             })
         };
@@ -87,22 +79,6 @@ impl Tenant {
             rows.reverse();
         }
         Ok(rows)
-    }
-
-    /// It may come before the call's own row.
-    pub fn add_second_cause(&self, call: CallId, cause: &str) -> Result<()> {
-        let insert = "INSERT INTO second_causes (tenant, call, cause) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
-        self.transaction(Intent::Background, |db| db.execute(insert, params![self.name(), call, cause])).map(drop)
-    }
-
-    pub fn break_notes(&self, calls: &[CallId]) -> Result<HashMap<CallId, BreakNotes>> {
-        let select = "SELECT c.id, s.cause, c.keep_warm_forgone_usd
-                      FROM calls c LEFT JOIN second_causes s ON s.tenant = c.tenant AND s.call = c.id
-                      WHERE c.tenant = ?1 AND c.id IN (SELECT value FROM list(?2))";
-        let read =
-            |row: &mut Row| Ok((row.take()?, BreakNotes { also: row.take()?, keep_warm_forgone_usd: row.take()? }));
-        let calls: Vec<u64> = calls.iter().map(|call| call.0).collect();
-        self.read(|db| db.rows(select, params![self.name(), calls], read)).map(HashMap::from_iter)
     }
 
     /// Dearest first.

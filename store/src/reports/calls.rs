@@ -1,11 +1,10 @@
 //! Single calls: by their number in a conversation, as a timeline, and as they come in.
 
-use std::collections::HashMap;
-
 use longhaul_providers::Seconds;
 use serde::Serialize;
 
 use crate::ledger::{self, call_columns, read_usage};
+use crate::records::failure;
 use crate::sql::{Intent, Row};
 use crate::{Call, CallId, ConversationId, CutKind, Notice, Purpose, Result, Tenant, ViewId};
 
@@ -28,6 +27,9 @@ pub struct Point {
     pub cut: Option<CutKind>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
+    /// How it failed, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed: Option<String>,
 }
 
 /// A call that was the first to carry a checkpoint.
@@ -58,7 +60,7 @@ impl Tenant {
     /// All of a conversation's calls, ours too, oldest first. A call's number is its place here, from 1.
     pub fn timeline(&self, conversation: ConversationId) -> Result<Vec<Point>> {
         let select = "SELECT input, cache_read, cache_write, cache_write_long, output,
-                             id, at, purpose, history_tokens, cut, break_cause
+                             id, at, purpose, history_tokens, cut, break_cause, status, stop
                       FROM calls WHERE tenant = ?1 AND conversation = ?2 ORDER BY at, serial";
         let read = |row: &mut Row| {
             let usage = read_usage(row)?;
@@ -72,17 +74,10 @@ impl Tenant {
                 history: row.take()?,
                 cut: row.take()?,
                 cause: row.take()?,
+                failed: failure(row.take()?, row.take()?),
             })
         };
         self.read(|db| db.rows(select, params![self.name(), conversation], read))
-    }
-
-    /// The calls that ended in an error or got no answer, each with its status.
-    pub fn failed_calls(&self, conversation: ConversationId) -> Result<HashMap<CallId, Option<u16>>> {
-        let select = "SELECT id, status FROM calls WHERE tenant = ?1 AND conversation = ?2
-                      AND (stop = 'error' OR status IS NULL)";
-        let read = |row: &mut Row| Ok((row.take()?, row.take()?));
-        self.read(|db| db.rows(select, params![self.name(), conversation], read)).map(HashMap::from_iter)
     }
 
     /// Oldest first.
@@ -149,10 +144,14 @@ impl Tenant {
         let select = "SELECT conversation, at, kind, text FROM notices
                       WHERE tenant = ?1 AND at >= ?2 AND (CAST(?3 AS BIGINT) IS NULL OR conversation = ?3)
                       ORDER BY at DESC LIMIT ?4";
-        let read = |row: &mut Row| {
-            Ok(Notice { conversation: row.take()?, at: row.take()?, kind: row.take()?, text: row.take()? })
-        };
-        self.read(|db| db.rows(select, params![self.name(), since, conversation, limit], read))
+        self.read(|db| db.rows(select, params![self.name(), since, conversation, limit], read_notice))
+    }
+
+    /// Those of this kind that are about no conversation, oldest first.
+    pub fn announcements(&self, kind: &str) -> Result<Vec<Notice>> {
+        let select = "SELECT conversation, at, kind, text FROM notices
+                      WHERE tenant = ?1 AND conversation IS NULL AND kind = ?2 ORDER BY at";
+        self.read(|db| db.rows(select, params![self.name(), kind], read_notice))
     }
 
     /// Takes back every notice with these words.
@@ -160,6 +159,10 @@ impl Tenant {
         let delete = "DELETE FROM notices WHERE tenant = ?1 AND text = ?2";
         self.transaction(Intent::Background, |db| db.execute(delete, params![self.name(), text])).map(drop)
     }
+}
+
+fn read_notice(row: &mut Row) -> Result<Notice> {
+    Ok(Notice { conversation: row.take()?, at: row.take()?, kind: row.take()?, text: row.take()? })
 }
 
 fn with_serial(row: &mut Row) -> Result<(Call, i64)> {

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use longhaul_providers::Seconds;
 
-use super::Selection;
 use crate::conversations::{conversation_columns, read};
-use crate::{Conversation, ConversationId, ConversationRow, Result, Tenant};
+use crate::sql::Row;
+use crate::{Conversation, ConversationId, Result, Tenant};
 
 macro_rules! select_kept {
     ($rest:literal) => {
@@ -47,15 +47,6 @@ impl Tenant {
         self.read(|db| Ok(db.row(main, params![self.name()], read)?.or(db.row(any, params![self.name()], read)?)))
     }
 
-    /// Newest first. Title and routing calls are either rows of their own, or in the sums of what they served.
-    pub fn listed(&self, limit: usize, with_side: bool) -> Result<Vec<ConversationRow>> {
-        Ok(self.listings(&Selection::newest(limit, with_side))?.into_iter().map(|listing| listing.row).collect())
-    }
-
-    pub fn conversation_row(&self, conversation: Conversation) -> Result<Option<ConversationRow>> {
-        Ok(self.listing(conversation)?.map(|listing| listing.row))
-    }
-
     pub fn titles(&self, ids: &[ConversationId]) -> Result<HashMap<ConversationId, String>> {
         let select = "SELECT id, title FROM conversations WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2))";
         let ids: Vec<u64> = ids.iter().map(|id| id.0).collect();
@@ -71,30 +62,25 @@ impl Tenant {
         self.read(|db| db.column(select, params![self.name(), ids])).map(HashSet::from_iter)
     }
 
-    /// The conversations in which a message holds every word of `text`, or whose id, title, harness, project and
-    /// newest model do between them. Their sub-agents and forks come with them.
-    pub fn conversations_matching(&self, text: &str) -> Result<Vec<ConversationId>> {
-        let select = "SELECT id, parent, title, harness, project, session,
+    /// Every conversation with its parent, the one that was active last first.
+    pub fn parentage(&self, with_side: bool) -> Result<Vec<(ConversationId, Option<ConversationId>)>> {
+        let select = "SELECT id, parent FROM conversations WHERE tenant = ?1 AND erased = 0 AND side <= ?2
+                      ORDER BY active_at DESC, id";
+        self.read(|db| db.rows(select, params![self.name(), with_side], |row| Ok((row.take()?, row.take()?))))
+    }
+
+    /// Every conversation with its title, harness, project, session and newest model as one text, newest first.
+    pub fn descriptions(&self) -> Result<Vec<(ConversationId, String)>> {
+        let select = "SELECT id, title, harness, project, session,
                              (SELECT model FROM calls WHERE tenant = ?1 AND conversation = c.id AND purpose = 'step'
                               ORDER BY at DESC, serial DESC LIMIT 1)
-                      FROM conversations c WHERE tenant = ?1 AND erased = 0";
-        let (wanted, said) = (text.to_lowercase(), self.conversations_saying(text)?);
-        let (mut found, mut children) = (Vec::new(), HashMap::<Option<ConversationId>, Vec<_>>::new());
-        for mut row in self.read(|db| db.query(select, params![self.name()]))? {
-            let (id, parent): (ConversationId, _) = (row.take()?, row.take()?);
-            let facts = (0..5).map(|_| row.or_default()).collect::<Result<Vec<String>>>()?.join(" ").to_lowercase();
-            let is_there = |word: &str| facts.contains(word) || id.to_string().starts_with(word);
-            match said.contains(&id) || wanted.split_whitespace().all(is_there) {
-                true => found.push(id),
-                false => children.entry(parent).or_default().push(id),
-            }
-        }
-        let mut next = 0;
-        while let Some(&id) = found.get(next) {
-            found.extend(children.remove(&Some(id)).unwrap_or_default());
-            next += 1;
-        }
-        Ok(found)
+                      FROM conversations c WHERE tenant = ?1 AND erased = 0 ORDER BY active_at DESC, id";
+        let read = |row: &mut Row| {
+            let id = row.take()?;
+            let facts = (0..5).map(|_| row.or_default()).collect::<Result<Vec<String>>>()?;
+            Ok((id, facts.join(" ")))
+        };
+        self.read(|db| db.rows(select, params![self.name()], read))
     }
 
     /// A conversation's sub-agents and forks, newest first.

@@ -1,27 +1,24 @@
 //! Conversations with what their calls add up to, a page at a time.
 
 use std::collections::HashMap;
-use std::ops::Deref;
 
-use longhaul_providers::Usd;
+use longhaul_providers::{Seconds, Usd};
 use serde::Serialize;
 
 use super::owner;
 use crate::conversations::{conversation_columns, read};
+use crate::ledger::{self, call_columns};
 use crate::rollups::sum_columns;
 use crate::sql::Db;
-use crate::{Conversation, ConversationId, ConversationRow, Purpose, Result, Sums, Tenant};
+use crate::{Call, Conversation, ConversationId, Purpose, Result, Sums, Tenant};
 
 /// A title call comes at most this many seconds before its conversation's first.
 const TITLE_LEAD: f64 = 600.0;
 
 /// Which conversations to list. Forgotten and expired ones never are.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Selection {
     pub limit: usize,
-    /// How many of the newest to pass over.
-    pub offset: usize,
     /// Title and routing calls are rows of their own, and not in the sums of what they served.
     pub with_side: bool,
     /// `None` for all.
@@ -30,19 +27,39 @@ pub struct Selection {
 
 impl Selection {
     pub fn newest(limit: usize, with_side: bool) -> Selection {
-        Selection { limit, offset: 0, with_side, among: None }
+        Selection { limit, with_side, among: None }
     }
 }
 
-/// A row, with its dollars apart by how they were billed.
+/// A conversation, with what its calls add up to.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Listing {
+    pub id: ConversationId,
+    pub parent: Option<ConversationId>,
+    pub title: String,
+    pub harness: String,
+    pub project: Option<String>,
+    pub session: Option<String>,
+    pub run: Option<String>,
+    pub side: bool,
+    pub started_at: Seconds,
+    pub active_at: Seconds,
+    /// The client's calls. `calls` counts ours too.
+    pub requests: u64,
+    /// Some of its dollars are API-equivalent, not spend.
+    pub subscription: bool,
     #[serde(flatten)]
-    pub row: ConversationRow,
+    pub sums: Sums,
     pub spend: Paid,
     /// The calls on a subscription, in API-equivalent dollars.
     pub equivalent: Paid,
+    /// The newest step's model, prompt size and window.
+    pub model: Option<String>,
+    pub prompt_tokens: Option<u64>,
+    pub window: Option<u64>,
+    /// The call that those are of.
+    #[serde(skip)]
+    pub newest: Option<Call>,
 }
 
 /// Dollars are those of the priced calls.
@@ -56,20 +73,30 @@ pub struct Paid {
     pub direct_usd: Usd,
 }
 
-impl Deref for Listing {
-    type Target = ConversationRow;
-
-    fn deref(&self) -> &ConversationRow {
-        &self.row
-    }
-}
-
 impl Listing {
     fn without_calls(conversation: Conversation) -> Listing {
+        let Conversation { id, parent, title, harness, project, session, run, side, started_at, active_at, .. } =
+            conversation;
         Listing {
-            row: ConversationRow::without_calls(conversation),
+            id,
+            parent,
+            title,
+            harness,
+            project,
+            session,
+            run,
+            side,
+            started_at,
+            active_at,
+            requests: 0,
+            subscription: false,
+            sums: Sums::default(),
             spend: Paid::default(),
             equivalent: Paid::default(),
+            model: None,
+            prompt_tokens: None,
+            window: None,
+            newest: None,
         }
     }
 
@@ -80,27 +107,32 @@ impl Listing {
         paid.estimated_calls += sums.estimated_calls;
         paid.usd += sums.usd;
         paid.direct_usd += sums.direct_usd;
-        self.row.subscription |= subscription;
-        self.row.sums += sums;
+        self.subscription |= subscription;
+        self.sums += sums;
     }
 }
 
 type ById<'a> = HashMap<Option<ConversationId>, &'a mut Listing>;
 
 impl Tenant {
+    /// The conversations that were active last, newest first, with title and routing calls as rows of their own.
+    pub fn conversations(&self, limit: usize) -> Result<Vec<Listing>> {
+        self.listings(&Selection::newest(limit, true))
+    }
+
     /// Newest first.
-    pub fn listings(&self, Selection { limit, offset, with_side, among }: &Selection) -> Result<Vec<Listing>> {
+    pub fn listings(&self, Selection { limit, with_side, among }: &Selection) -> Result<Vec<Listing>> {
         let select = concat!(
             "SELECT ",
             conversation_columns!(),
             " FROM conversations c WHERE tenant = ?1 AND erased = 0 AND side <= ?2
               AND (CAST(?3 AS BIGINT) = 0 OR id IN (SELECT value FROM list(?4)))
-              ORDER BY active_at DESC, id LIMIT ?5 OFFSET ?6"
+              ORDER BY active_at DESC, id LIMIT ?5"
         );
         let ids: Vec<u64> = among.iter().flatten().map(|id| id.0).collect();
-        let [limit, offset] = [*limit, *offset].map(|count| count.min(i32::MAX as usize));
+        let limit = (*limit).min(i32::MAX as usize);
         self.read(|db| {
-            let found = db.rows(select, params![self.name(), with_side, among.is_some(), ids, limit, offset], read)?;
+            let found = db.rows(select, params![self.name(), with_side, among.is_some(), ids, limit], read)?;
             self.add_up(db, found, !with_side)
         })
     }
@@ -131,25 +163,30 @@ impl Tenant {
         for mut found in db.query(select, params![self.name(), ids[..]])? {
             let Some(listing) = by_id.get_mut(&found.take()?) else { continue };
             let (purpose, subscription, sums) = (found.take::<Purpose>()?, found.take()?, Sums::read(&mut found)?);
-            listing.row.requests += if purpose.is_own() { 0 } else { sums.calls };
+            listing.requests += if purpose.is_own() { 0 } else { sums.calls };
             listing.add(subscription, sums);
         }
         Ok(())
     }
 
     fn add_newest_step(&self, db: &mut Db, ids: &[u64], by_id: &mut ById) -> Result<()> {
-        let newest = "SELECT conversation, model, input + COALESCE(cache_read, 0) + cache_write + cache_write_long,
-                             window_tokens
-                      FROM calls WHERE tenant = ?1 AND id IN (
+        let newest = concat!(
+            "SELECT ",
+            call_columns!(),
+            " FROM calls WHERE tenant = ?1 AND id IN (
                           SELECT COALESCE(
                               (SELECT id FROM calls WHERE tenant = ?1 AND conversation = wanted.value
                                AND purpose = 'step' AND status = 200 ORDER BY at DESC, serial DESC LIMIT 1),
                               (SELECT id FROM calls WHERE tenant = ?1 AND conversation = wanted.value
                                ORDER BY at DESC, serial DESC LIMIT 1))
-                          FROM list(?2) AS wanted)";
-        for mut found in db.query(newest, params![self.name(), ids[..]])? {
-            let Some(Listing { row, .. }) = by_id.get_mut(&found.take()?) else { continue };
-            (row.model, row.prompt_tokens, row.window) = (found.take()?, found.take()?, found.take()?);
+                          FROM list(?2) AS wanted)"
+        );
+        for call in db.rows(newest, params![self.name(), ids[..]], ledger::read)? {
+            let Some(listing) = by_id.get_mut(&call.conversation) else { continue };
+            listing.model = Some(call.model.clone());
+            listing.prompt_tokens = call.usage.map(|usage| usage.prompt());
+            listing.window = call.window;
+            listing.newest = Some(call);
         }
         Ok(())
     }

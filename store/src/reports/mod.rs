@@ -12,7 +12,7 @@ mod sums;
 
 use longhaul_providers::Seconds;
 
-pub use breaks::{Advice, BreakNotes, BreakOrder, BreakRow};
+pub use breaks::{Advice, BreakOrder, BreakRow};
 pub use calls::{Compaction, Point, Pulse};
 pub use changes::Changes;
 pub use holdout::{Participant, Trial};

@@ -26,9 +26,10 @@ const IN_BATCHES: [&str; 3] = [
     "DELETE FROM passages WHERE id IN (SELECT id FROM passages WHERE tenant = ?1 AND conversation = ?2 LIMIT 500)",
     "DELETE FROM pieces WHERE tenant = ?1 AND conversation = ?2
      AND id IN (SELECT id FROM pieces WHERE tenant = ?1 AND conversation = ?2 LIMIT 500)",
-    "UPDATE calls SET request = NULL, view = NULL, extras = NULL, break_diff = NULL WHERE tenant = ?1 AND id IN (
+    "UPDATE calls SET request = NULL, view = NULL, extras = NULL, break_diff = NULL, error = NULL
+     WHERE tenant = ?1 AND id IN (
          SELECT id FROM calls WHERE tenant = ?1 AND conversation = ?2
-         AND (request IS NOT NULL OR view IS NOT NULL OR extras IS NOT NULL OR break_diff IS NOT NULL) LIMIT 500)",
+         AND (request IS NOT NULL OR view IS NOT NULL OR COALESCE(extras, break_diff, error) IS NOT NULL) LIMIT 500)",
 ];
 
 impl Tenant {

@@ -51,22 +51,15 @@ impl Query {
 
 /// A conversation in which some messages hold the words.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Hit {
+pub struct Finding {
     pub conversation: ConversationId,
     pub title: String,
     pub active_at: Seconds,
     pub messages: u64,
     /// A line from each of a few of them, best first.
     pub excerpts: Vec<String>,
-}
-
-/// A [`Hit`], with what is known of each excerpt.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Finding {
-    #[serde(flatten)]
-    pub hit: Hit,
     pub project: Option<String>,
+    /// The same lines, with what is known of each.
     pub matches: Vec<Match>,
 }
 
@@ -94,12 +87,6 @@ struct Candidate {
 }
 
 impl Tenant {
-    /// The conversations with a message that holds every word of `text`. Newest first.
-    pub fn search(&self, text: &str, limit: usize) -> Result<Vec<Hit>> {
-        let findings = self.find_words(&Query { newest_first: true, ..Query::new(text, limit) })?;
-        Ok(findings.into_iter().map(|finding| finding.hit).collect())
-    }
-
     /// What the user and the assistant said ranks above all else, and then the database's own score decides.
     pub fn find_words(&self, query: &Query) -> Result<Vec<Finding>> {
         self.update_index()?;
@@ -111,8 +98,8 @@ impl Tenant {
             let mut findings: Vec<Finding> = Vec::new();
             let mut rewound_in = Vec::new();
             for Candidate { finding, hash, piece, api, speaker, at } in self.candidates(db, query, &wanted)? {
-                let id = finding.hit.conversation;
-                let place = findings.iter().position(|known| known.hit.conversation == id).unwrap_or(findings.len());
+                let id = finding.conversation;
+                let place = findings.iter().position(|known| known.conversation == id).unwrap_or(findings.len());
                 if place >= query.limit {
                     continue;
                 }
@@ -124,22 +111,23 @@ impl Tenant {
                 }
                 let rewound = rewound_in[place].contains(&hash);
                 let excerpt = words::excerpt(&passage.text, &wanted);
-                findings[place].hit.excerpts.push(excerpt.clone());
+                findings[place].excerpts.push(excerpt.clone());
                 findings[place].matches.push(Match { passage: around::name(hash), speaker, at, excerpt, rewound });
             }
             Ok(findings)
         })
     }
 
-    /// All conversations with a message that holds every word of `text`. It reads none of their text.
-    pub(crate) fn conversations_saying(&self, text: &str) -> Result<HashSet<ConversationId>> {
+    /// The same conversations in the same order, without a limit. It reads none of their text.
+    pub fn conversations_saying(&self, query: &Query) -> Result<Vec<ConversationId>> {
         self.update_index()?;
-        let wanted = words::wanted(text);
+        let wanted = words::wanted(&query.text);
         if wanted.is_empty() {
-            return Ok(HashSet::new());
+            return Ok(Vec::new());
         }
-        let candidates = self.read(|db| self.candidates(db, &Query::new(text, usize::MAX), &wanted))?;
-        Ok(candidates.iter().map(|candidate| candidate.finding.hit.conversation).collect())
+        let candidates = self.read(|db| self.candidates(db, query, &wanted))?;
+        let mut seen = HashSet::new();
+        Ok(candidates.iter().map(|candidate| candidate.finding.conversation).filter(|id| seen.insert(*id)).collect())
     }
 
     /// The first few of each conversation, in order. A title call only repeats the conversation that it served.
@@ -182,8 +170,9 @@ impl Tenant {
 impl Candidate {
     fn read(row: &mut Row) -> Result<Candidate> {
         let (conversation, title, active_at, messages) = (row.take()?, row.take()?, row.take()?, row.take()?);
-        let hit = Hit { conversation, title, active_at, messages, excerpts: Vec::new() };
-        let finding = Finding { hit, project: row.take()?, matches: Vec::new() };
+        let project = row.take()?;
+        let finding =
+            Finding { conversation, title, active_at, messages, project, excerpts: Vec::new(), matches: Vec::new() };
         let (hash, piece, api, speaker, at) = (row.take()?, row.take()?, row.take()?, row.take()?, row.take()?);
         Ok(Candidate { finding, hash, piece, api, speaker, at })
     }

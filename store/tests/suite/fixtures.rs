@@ -173,6 +173,7 @@ pub fn call(conversation: u64, at: f64) -> Call {
         cut: None,
         decision: None,
         cache_break: None,
+        error: None,
     }
 }
 
@@ -182,6 +183,7 @@ pub fn entry(call: Call) -> Entry {
 
 pub fn cache_break(diff: &str) -> Break {
     Break {
+        also: Some("tools_changed".into()),
         cause: "system_changed".into(),
         by: "harness".into(),
         place: "system prompt, line 2".into(),
@@ -229,4 +231,11 @@ pub fn framed(head: &[u8], items: &[Vec<u8>], separator: &[u8], tail: &[u8]) -> 
 pub fn noise(seed: u64, length: usize) -> String {
     let word = |index: u64| format!("{:015x}\n", xxhash_rust::xxh3::xxh3_64_with_seed(&index.to_le_bytes(), seed) >> 4);
     (0..length as u64 / 16).map(word).collect()
+}
+
+/// Newest first.
+pub fn search(tenant: &Tenant, text: &str) -> Vec<Finding> {
+    let mut query = Query::new(text, 9);
+    query.newest_first = true;
+    tenant.find_words(&query).unwrap()
 }

@@ -44,7 +44,7 @@ fn words_match_by_stem_and_what_was_said_ranks_first() {
     let order = |newest_first| {
         let mut query = Query::new("what about the REFUND", 9);
         query.newest_first = newest_first;
-        Vec::from_iter(fixture.tenant.find_words(&query).unwrap().iter().map(|found| found.hit.conversation.0))
+        Vec::from_iter(fixture.tenant.find_words(&query).unwrap().iter().map(|found| found.conversation.0))
     };
     assert_eq!([order(false), order(true)], [[1, 2, 3], [3, 2, 1]]);
     assert_eq!(excerpts(&fixture, "refund card cash", |_| {}), [""; 0]);
@@ -172,7 +172,7 @@ fn a_store_of_format_1_is_searched_by_stem_after_its_migration() {
     new.tenant.update_index().unwrap();
     // Format 1 has another index, and lacks what later formats have added.
     let index = |schema: &str| schema[schema.find("CREATE TABLE passages").unwrap()..].to_owned();
-    let drop_index = "ALTER TABLE controls DROP COLUMN steering; DROP TABLE second_causes;
+    let drop_index = "ALTER TABLE controls DROP COLUMN steering;
                       ALTER TABLE steps DROP COLUMN packed_state; DROP TABLE passage_words; DROP TABLE passages";
     let drop_index = undoing(include_str!("../../migrations/003.sql")) + drop_index;
     match &new.url {

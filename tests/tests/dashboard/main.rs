@@ -61,7 +61,15 @@ fn a_team_in_trouble() {
         agent.ask(Answer::text("Done."));
     }
     let [operator, admin] = ["local", "acme"].map(|tenant| proxy.token(tenant, "admin"));
-    browse(&proxy, "team.test.js", &[("OPERATOR_TOKEN", &operator), ("ACME_TOKEN", &admin)]);
+    let other = Proxy::with_config("access.tokens = 'required'");
+    let (other_url, other_token) = (other.url(), other.token("local", "admin"));
+    let told = [
+        ("OPERATOR_TOKEN", &*operator),
+        ("ACME_TOKEN", &admin),
+        ("OTHER_URL", &other_url),
+        ("OTHER_TOKEN", &other_token),
+    ];
+    browse(&proxy, "team.test.js", &told);
 }
 
 #[test]
@@ -83,6 +91,12 @@ fn a_bad_day_on_postgresql() {
     let proxy = scene::bad_day(&database);
     let unused = proxy.token("local", "admin");
     browse(&proxy, "bad_day.test.js", &[("PROXY_PID", &proxy.pid().to_string())]);
-    database.crash();
-    browse(&proxy, "outage.test.js", &[("UNCHECKED_TOKEN", &unused)]);
+    proxy.cli(&["tenants", "budget", "0.01"]).success();
+    browse(&proxy, "outage.test.js", &[("UNCHECKED_TOKEN", &unused), ("POSTGRES_PID", &database.pids()[0])]);
+}
+
+#[test]
+#[ignore = "needs Node.js and Chromium"]
+fn a_long_memory() {
+    browse(&scene::long_memory(), "memory.test.js", &[]);
 }

@@ -56,7 +56,7 @@ pub fn trial() -> Proxy {
         proxy.provider.reply_with_header(&format!("anthropic-ratelimit-unified-{name}"), &value)
     };
     say("5h-reset", (proxy.provider.now() + 4 * 3600).to_string());
-    say("7d-utilization", "0.21".into());
+    say("7d-utilization", "0.125".into());
     for job in 0.. {
         say("5h-utilization", format!("0.{}", 50 + job));
         let (mut conversation, log) = (Conversation::new(Api::Anthropic), lines(&format!("job{job}"), 9000));
@@ -124,5 +124,49 @@ pub fn bad_day(database: &Postgres) -> Proxy {
     proxy.settle();
     proxy.cli(&["forget", "last"]).success();
     (0..100).for_each(|number| work(&mut start(Api::Chat, &format!("Errand {number}."), &[]), "errand", 100));
+    proxy
+}
+
+/// A conversation that the harness has compacted and that has got passages back, beside an imported one. The day
+/// after, no call has come yet.
+pub fn long_memory() -> Proxy {
+    let proxy =
+        Proxy::with_config("compact.limit_tokens = 60000\ncompact.user_words_share = 0.01\nspill.above_bytes = 4096");
+    proxy.provider.reply_with_header("anthropic-ratelimit-unified-7d-utilization", "0.4");
+    let mut conversation = Conversation::new(Api::Anthropic);
+    conversation.headers.push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));
+    conversation.headers.push(("x-claude-code-session-id".into(), "s1".into()));
+    conversation.user("Import the animals.");
+    let mut agent = Agent::new(&proxy, conversation);
+    let remark = "The zebra importer failed because its locale was unset.";
+    agent.ask(Answer { text: remark.into(), ..Answer::call("bash", json!({"command": "make"})) });
+    agent.conversation.results(["ok"]);
+    agent.next_turn("Carry on.");
+    for number in 0..40 {
+        agent.conversation.assistant(Answer::text(lines(&format!("part{number}"), 6000)));
+        agent.user(&format!("Take part {number} through its stages, as with each of the parts that came before it."));
+    }
+    agent.next_turn("Your task is to create a detailed summary of the conversation so far. Respond with text only.");
+    agent.ask(Answer::text("Forty parts went through."));
+    agent.conversation.messages.clear();
+    agent.user("This session is being continued from a previous conversation. Forty parts went through.");
+    agent.shell(
+        &format!("cat /work/{}importers/zebra.log", "a-folder-with-a-long-name/".repeat(4)),
+        lines("log", 90_000),
+    );
+    agent.ask(Answer::text("All parts are through."));
+    proxy.settle();
+    agent.user("Why did the zebra importer fail?");
+    agent.view();
+
+    let at = proxy.provider.now() - 3600;
+    let log = [
+        json!({"model": "claude-sonnet-4-6", "session": "logged"}),
+        json!({"role": "user", "at": at, "text": "Feed the okapi."}),
+        json!({"role": "assistant", "at": at, "text": "Done.", "usage": {"input": 100_000}}),
+    ];
+    std::fs::write(proxy.home().join("log.jsonl"), log.map(|line| format!("{line}\n")).concat()).unwrap();
+    proxy.cli(&["import", "--paid-by", "api", "log.jsonl"]).success();
+    proxy.advance(30 * 3600);
     proxy
 }

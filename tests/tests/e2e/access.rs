@@ -120,8 +120,10 @@ fn a_link_logs_in_once_with_a_token_that_can_be_listed() {
     for refused in [follow_link(&proxy, &link), get(&proxy, "/_longhaul/login?code=", &[])] {
         assert!(refused.status == 401 && refused.header("set-cookie").is_none());
     }
+    // A test's proxy comes back on another port, and a real one on the same.
+    let host = proxy.url().replace("http://", "");
     proxy.restart();
-    let reply = get(&proxy, "/_longhaul/api/conversations", &[("cookie", cookie)]);
+    let reply = get(&proxy, "/_longhaul/api/conversations", &[("cookie", cookie), ("host", &host)]);
     assert_eq!((reply.status, reply.header("cache-control")), (200, Some("no-store")));
     assert!(proxy.cli(&["token", "list"]).success().contains("longhaul dashboard"));
 }
@@ -137,7 +139,7 @@ fn the_owners_browser_gets_no_cookie_from_a_link() {
 fn a_stale_cookie_locks_no_one_out_of_a_proxy_that_needs_no_token() {
     let (proxy, stale) = (Proxy::start(), "lh_0123456789abcdef0123456789abcdef");
     let status = |name, value| get(&proxy, "/_longhaul/api/cost", &[(name, value)]).status;
-    let cookie = format!("longhaul_token={stale}");
+    let cookie = format!("longhaul_token_{}={stale}", proxy.url().rsplit(':').next().unwrap());
     assert_eq!([status("cookie", &cookie), status("x-longhaul-token", stale)], [200, 401]);
 }
 

@@ -45,7 +45,8 @@ fn another_account_gets_model_calls_health_and_metrics_and_nothing_else() {
     for path in ["clock", "process/login-link", "process/wake", "runs"] {
         assert_eq!(post(&format!("/_longhaul/{path}"), r#"{"now": 1}"#), 401, "{path}");
     }
-    let made_up = ["--cookie", "longhaul_token=lh_0", &format!("{}/_longhaul/api/cost", proxy.url())];
+    let cookie = format!("longhaul_token_{}=lh_0", proxy.url().rsplit(':').next().unwrap());
+    let made_up = ["--cookie", &cookie, &format!("{}/_longhaul/api/cost", proxy.url())];
     assert!(curl(NOBODY, &made_up).1.contains("`longhaul dashboard`"));
 
     assert_eq!(["/_longhaul/health", "/_longhaul/ready", "/metrics"].map(|path| status(NOBODY, path)), [200; 3]);

@@ -67,6 +67,10 @@ fn a_match_comes_before_the_question_at_no_cost_in_cache_and_stays_until_the_nex
             assert!(proxy.cli(&[command]).success().contains("passages from the past"));
         }
 
+        let context: serde_json::Value = serde_json::from_str(&proxy.cli(&["context", "--json"]).success()).unwrap();
+        let newest = context["context"]["notes"].as_array().unwrap().last().unwrap();
+        assert!(newest["is_passages"] == true && newest["text"].as_str().unwrap().contains(FACT), "{newest}");
+
         proxy.kill();
         proxy.restart();
         assert_eq!(agent.view().prompt.text(), text);

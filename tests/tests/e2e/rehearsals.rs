@@ -15,7 +15,7 @@ const KEY: &str = "sk-the-users-own-key";
 #[track_caller]
 fn dollars(report: &str, label: &str) -> f64 {
     let line = report.lines().find(|line| line.starts_with(label)).unwrap_or_else(|| panic!("no {label} in {report}"));
-    line.split_whitespace().find_map(|word| word.strip_prefix('$')?.parse().ok()).unwrap()
+    line.split_whitespace().find_map(|word| word.trim_start_matches('~').strip_prefix('$')?.parse().ok()).unwrap()
 }
 
 #[test]
@@ -29,6 +29,7 @@ fn the_demo_tells_its_story_beside_a_running_proxy_and_leaves_nothing_behind() {
     let origin = report.split_whitespace().find_map(|word| word.strip_suffix("/_longhaul/")).expect(&report);
     let request = Request { method: "GET".into(), ..Request::post("/_longhaul/api/cost", "") };
     let ledger = send(origin, &request).unwrap();
+    let viewer = send(origin, &Request { path: "/_longhaul/api/viewer".into(), ..request }).unwrap();
     assert!(Command::new("kill").args(["-INT", &demo.id().to_string()]).status().unwrap().success());
     assert!(demo.wait().unwrap().success());
 
@@ -36,8 +37,14 @@ fn the_demo_tells_its_story_beside_a_running_proxy_and_leaves_nothing_behind() {
         assert!(report.contains(words), "no {words:?} in {report}");
     }
     let ledger: Value = serde_json::from_slice(&ledger.body()).unwrap();
-    assert_close(ledger["total_usd"].as_f64().unwrap(), dollars(&report, "Through longhaul"), 0.01);
-    assert_close(ledger["direct_estimate_usd"].as_f64().unwrap(), dollars(&report, "Direct"), 0.05);
+    for (field, label) in
+        [("total_usd", "Through longhaul"), ("direct_estimate_usd", "Direct"), ("net_saving_usd", "Net saving")]
+    {
+        assert_eq!((ledger[field].as_f64().unwrap() * 100.0).round() / 100.0, dollars(&report, label), "{label}");
+    }
+    let (error, _) = report.split_once("estimate, which is ").unwrap().1.split_once('%').unwrap();
+    assert!(error.parse::<u32>().unwrap() <= 5, "{report}");
+    assert!(viewer.text().contains(r#""simulated":true"#) && proxy.api("viewer")["simulated"] == false);
     assert!(dollars(&report, "Through longhaul") < dollars(&report, "Direct"), "{report}");
     assert_eq!(files_under(&scratch), [""; 0].map(std::path::PathBuf::from));
     assert!(proxy.provider.records().is_empty() && proxy.api("conversations") == json!([]));

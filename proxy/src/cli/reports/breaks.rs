@@ -62,8 +62,8 @@ pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant, viewpoint:
     Ok(())
 }
 
-fn describe(Explained { listed: WithQuota { row, quota }, also, .. }: &Explained, number: u64) -> String {
-    let also = also.as_ref().map(|cause| format!(" and {cause} (by harness)")).unwrap_or_default();
+fn describe(Explained { listed: WithQuota { row, quota }, .. }: &Explained, number: u64) -> String {
+    let also = row.found.also.as_ref().map(|cause| format!(" and {cause} (by harness)")).unwrap_or_default();
     let found = &row.found;
     // Our own edits differ by design, and `longhaul context` shows them better.
     let diff = found.diff.lines().filter(|_| found.by != Cause::Compacted.by());

@@ -55,7 +55,7 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
     print(format!("{}  {}", short(conversation.id), conversation.title))?;
     print(heading(&call, inspection.number, context))?;
     let harm = super::harm::describe(&inspection.harm).map(|table| format!("\n\n{table}")).unwrap_or_default();
-    Ok(print(if args.diff { diff(&laid, context) } else { tables(&laid, context) + &harm })?)
+    Ok(print(if args.diff { diff(&laid, context) } else { tables(context) + &harm })?)
 }
 
 /// A pipe or a file gets the very bytes.
@@ -73,13 +73,15 @@ fn heading(call: &Call, number: u64, context: &Context) -> String {
     let lines = [
         Some(format!("Call {number} at {}, {}, {}", time(call.at), call.model, usd.shown())),
         Some(format!("The harness sent ~{sent} tokens; {about}{forwarded} were forwarded, {window}")),
+        call.is_imported().then(|| "Imported from the harness's log, so longhaul had no part in it".to_owned()),
+        call.failure().map(|how| format!("Failed, with {how}. {}", call.error.as_deref().unwrap_or_default())),
         call.cache_break.as_ref().map(|found| format!("Cache break: {} ({})", found.cause, found.place)),
         call.decision.as_ref().map(|decision| format!("Decision: {decision}")),
     ];
     lines.into_iter().flatten().map(|line| line + "\n").collect()
 }
 
-fn tables(laid: &Laid, context: &Context) -> String {
+fn tables(context: &Context) -> String {
     let shares = context.shares.iter().map(|share| {
         let part = percent(Some(share.forwarded as f64 / context.forwarded.max(1) as f64));
         [share.name.clone(), share.items.to_string(), grouped(share.sent), grouped(share.forwarded), part]
@@ -99,10 +101,7 @@ fn tables(laid: &Laid, context: &Context) -> String {
         "{}\n\n{}\n\nThe tokens of parts are estimates. --diff shows {}.",
         table(["PART", ">COUNT", ">SENT", ">FORWARDED", ">SHARE"], shares),
         table([">ITEM", "LARGEST", ">SENT", ">FORWARDED", "STATE", "ABOUT"], largest),
-        counted(
-            (context.edits.len() + laid.layout.notes().len()) as u64 + u64::from(context.checkpoint.is_some()),
-            "edit"
-        ),
+        counted((context.changes - context.additions.len()) as u64, "edit"),
     )
 }
 
@@ -112,7 +111,7 @@ fn diff(laid: &Laid, context: &Context) -> String {
         let about = format!("a checkpoint stands for the tool calls of the first {} steps", checkpoint.steps);
         format!("@@ {about}\n{}", signed('+', &checkpoint.text))
     });
-    let ours: String = laid.layout.notes().iter().map(|note| signed('+', note.text)).collect();
+    let ours: String = context.notes.iter().map(|note| signed('+', &note.text)).collect();
     let ours = (!ours.is_empty())
         .then(|| format!("@@ notes among the messages; `longhaul memory` shows them in place\n{ours}"));
     let (thinking, outputs): (Vec<&ListedItem>, _) =

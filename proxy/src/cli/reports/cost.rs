@@ -4,10 +4,10 @@ use clap::ValueEnum;
 use longhaul_providers::Seconds;
 use longhaul_store::Tenant;
 use longhaul_store::reports::Grouping;
-use longhaul_strategies::words::{dollars, opening};
+use longhaul_strategies::words::{dollars, opening, saving};
 
 use crate::cli::output::{Amount, counted, percent, plain, print, print_json, table, tokens};
-use crate::reports::causes::BestChange;
+use crate::reports::causes::{BestChange, Share};
 use crate::reports::cost::{Bill, Cost, Row, Statement};
 use crate::reports::dates::Days;
 use crate::reports::quota::{Estimate, percent_range};
@@ -55,21 +55,21 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
     match args {
         Args { json: true, .. } => print_json(&statement)?,
         Args { csv: true, .. } => print(csv(&statement.cost))?,
-        _ if statement.cost.rows.is_empty() => print(format!("No call {}.", args.days.in_words(now)))?,
         _ => print(report(&statement, &args.days.in_words(now), now))?,
     }
     Ok(())
 }
 
 fn report(statement: &Statement, when: &str, now: Seconds) -> String {
-    let Statement { cost, best_change, subscription_best_change, accounts, quota_estimates, holdout } = statement;
+    let Statement { cost, best_change, subscription_best_change, accounts, quota_estimates, holdout, .. } = statement;
     let dollars = |title: &str, bill: &Bill, change: &Option<BestChange>, subscription: bool| {
         let rows: Vec<&Row> = cost.rows.iter().filter(|row| row.subscription == subscription).collect();
         let parts = [format!("{title} {when}"), rows_table(cost.by, &rows), totals(bill)];
         let parts = parts.into_iter().chain(causes(bill)).chain(change.as_ref().map(advice));
         (bill.calls > 0).then(|| parts.collect::<Vec<_>>().join("\n\n"))
     };
-    let sections = (dollars("Spend", &cost.spend, best_change, false).into_iter())
+    let sections = (cost.rows.is_empty().then(|| format!("No call {when}.")).into_iter())
+        .chain(dollars("Spend", &cost.spend, best_change, false))
         .chain(accounts.iter().map(|account| account.in_words(now)))
         .chain(quota_estimates.iter().map(|estimate| quota(estimate, when)))
         .chain(dollars(
@@ -104,7 +104,7 @@ fn amount(bill: &Bill, usd: f64) -> Amount {
 
 /// A figure that rests on the direct run, which is always an estimate.
 fn estimate(bill: &Bill, usd: f64) -> String {
-    if amount(bill, bill.total_usd).is_known() { format!("~{}", dollars(usd)) } else { "unknown".to_owned() }
+    if amount(bill, bill.total_usd).is_known() { saving(usd) } else { "unknown".to_owned() }
 }
 
 fn rows_table(by: Grouping, rows: &[&Row]) -> String {
@@ -140,7 +140,7 @@ fn totals(bill: &Bill) -> String {
     let keep_warm = match bill.keep_warm_calls {
         0 => "no call".to_owned(),
         calls => format!(
-            "{}; net of the misses they avoided, they saved {}",
+            "{}; net of the misses they avoided, their saving is {}",
             counted(calls, "call"),
             estimate(bill, bill.keep_warm_net_usd)
         ),
@@ -169,7 +169,7 @@ fn totals(bill: &Bill) -> String {
         };
         lines.push(("Keep-warm, if on", estimate(bill, bill.keep_warm_forgone_usd), note.to_owned()));
     }
-    let lines = lines.into_iter().map(|(name, usd, note)| format!("{name:<21}{usd:>11}  {note}").trim_end().to_owned());
+    let lines = lines.into_iter().map(|(name, usd, note)| format!("{name:<21}{usd:>13}  {note}").trim_end().to_owned());
     lines.collect::<Vec<_>>().join("\n")
 }
 
@@ -191,10 +191,8 @@ fn saving_note(bill: &Bill) -> String {
 
 /// Dearest first.
 fn causes(bill: &Bill) -> Option<String> {
-    let mut causes = bill.causes.named().map(|(name, usd)| (name, usd.dollars()));
-    causes.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let line = |(name, usd): (&str, f64)| [name.to_owned(), dollars(usd), percent(Some(usd / bill.total_usd))];
-    (bill.total_usd > 0.0).then(|| table(["CAUSE", ">COST", ">SHARE"], causes.into_iter().map(line)))
+    let line = |Share { name, usd, share }| [name.to_owned(), dollars(usd.dollars()), percent(Some(share))];
+    (bill.total_usd > 0.0).then(|| table(["CAUSE", ">COST", ">SHARE"], Share::all_of(bill).into_iter().map(line)))
 }
 
 fn advice(BestChange { advice, usd, assuming }: &BestChange) -> String {
@@ -205,7 +203,12 @@ fn advice(BestChange { advice, usd, assuming }: &BestChange) -> String {
 fn doubts(bill: &Bill) -> String {
     let unpriced = (bill.unpriced_calls > 0).then(|| format!("{} unpriced (+)", bill.unpriced_calls));
     let estimated = (bill.estimated_calls > 0).then(|| format!("{} with estimated tokens (~)", bill.estimated_calls));
-    [Some(counted(bill.calls, "call")), unpriced, estimated].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let imported = (bill.imported_calls > 0).then(|| format!("{} imported from logs", bill.imported_calls));
+    [Some(counted(bill.calls, "call")), imported, unpriced, estimated]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// An unknown figure is an empty cell.

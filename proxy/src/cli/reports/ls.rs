@@ -1,14 +1,15 @@
 //! `longhaul ls`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
+use longhaul_store::Tenant;
 use longhaul_store::reports::{Listing, Selection};
-use longhaul_store::{ConversationId, Tenant};
 use longhaul_strategies::words::{duration, opening};
 
 use crate::cli::output::{Amount, percent, print, print_json, short, size, table};
 use crate::host::machine_name;
-use crate::reports::quota::{Estimate, Subscriptions, WithQuota};
+use crate::reports::list::{Listed, families};
+use crate::reports::quota::Subscriptions;
 use crate::reports::resume::{carry_on_command, resume_command};
 use crate::reports::{Viewpoint, find};
 
@@ -16,8 +17,6 @@ const TITLE_BYTES: usize = 40;
 const PROJECT_BYTES: usize = 20;
 /// `longhaul ls ID` says it for any other.
 const RESUMABLE: usize = 5;
-
-type Listed = WithQuota<Listing, Estimate>;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +38,7 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
         Some(name) => Vec::from_iter(tenant.listing(find(tenant, name)?)?),
         None => tenant.listings(&Selection::newest(args.limit, args.all))?,
     };
-    let rows = Subscriptions::of(tenant, viewpoint)?.beside(rows)?;
+    let rows = Listed::all(&Subscriptions::of(tenant, viewpoint)?, rows)?;
     if args.json {
         return Ok(print_json(&rows)?);
     }
@@ -59,7 +58,7 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
             carried.insert(row.id);
         }
     }
-    let line = |(Listed { row, quota }, depth): (&Listed, usize)| {
+    let line = |(Listed { row, quota, limit, .. }, depth): (&Listed, usize)| {
         let used = quota.as_ref().and_then(|quota| quota.used);
         let branch = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
         let kind = match row.parent {
@@ -74,7 +73,7 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
             row.harness.clone(),
             row.model.clone().unwrap_or_default(),
             row.sums.calls.to_string(),
-            size(row.prompt_tokens, row.window),
+            size(row.prompt_tokens, *limit),
             percent(row.sums.hit_rate()),
             Amount::of_listing(row, used.map(|used| used.in_words())),
             duration((now - row.active_at).max(0.0)),
@@ -113,16 +112,7 @@ fn last_part(folder: &str) -> String {
 
 /// Each row with its depth, children right after their parent.
 fn as_tree(rows: &[Listed]) -> Vec<(&Listed, usize)> {
-    let listed: &HashSet<ConversationId> = &rows.iter().map(|listed| listed.row.id).collect();
-    let under = |parent: Option<ConversationId>, depth| {
-        let children =
-            rows.iter().rev().filter(move |child| child.row.parent.filter(|id| listed.contains(id)) == parent);
-        children.map(move |row| (row, depth)).collect::<Vec<_>>()
-    };
-    let (mut waiting, mut tree) = (under(None, 0), Vec::new());
-    while let Some((listed, depth)) = waiting.pop() {
-        tree.push((listed, depth));
-        waiting.extend(under(Some(listed.row.id), depth + 1));
-    }
-    tree
+    let by_id: HashMap<_, _> = rows.iter().map(|listed| (listed.row.id, listed)).collect();
+    let members: Vec<_> = rows.iter().map(|listed| (listed.row.id, listed.row.parent)).collect();
+    families(&members).into_iter().flatten().map(|(id, depth)| (by_id[&id], depth)).collect()
 }

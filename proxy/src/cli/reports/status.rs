@@ -5,7 +5,6 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use longhaul_providers::Seconds;
-use longhaul_store::reports::Listing;
 use longhaul_store::{Controls, ConversationId, CutKind, Tenant};
 use longhaul_strategies::steering::Steering;
 use longhaul_strategies::words::{dollars, duration};
@@ -13,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::cli::Settings;
 use crate::cli::output::{Amount, counted, percent, print, print_json, size};
-use crate::reports::conversation::{controls, limit_at, row};
-use crate::reports::quota::{Estimate, Meter, Subscriptions, WithQuota, percent_range};
+use crate::reports::conversation::{controls, row};
+use crate::reports::list::Listed;
+use crate::reports::quota::{Meter, Subscriptions, percent_range};
 use crate::reports::steering::{last_deed, steering};
 use crate::reports::{Viewpoint, find, word};
 
@@ -45,15 +45,13 @@ pub struct Args {
 #[derive(Serialize)]
 struct Status {
     #[serde(flatten)]
-    listed: WithQuota<Listing, Estimate>,
+    listed: Listed,
     paused: bool,
     /// `longhaul release` has finished.
     released: bool,
     /// With retired lines and guides.
     notes: u64,
     fresh_cut: Option<CutKind>,
-    /// The size that the view is kept under.
-    limit: Option<u64>,
     last_change: Option<Change>,
     meters: Vec<Meter>,
     overage: bool,
@@ -153,35 +151,35 @@ fn status(tenant: &Tenant, viewpoint: Viewpoint, args: &Args) -> anyhow::Result<
     let overage = account.is_some_and(|account| account.overage);
     let seen = account.map(|account| Vec::from_iter(account.current())).filter(|meters| !meters.is_empty());
     let meters = seen.or(input.map(|input| input.meters(now))).unwrap_or_default();
-    let limit = tenant.newest_request(id)?.and_then(|call| limit_at(&call, viewpoint)).or(listed.row.window);
     let steering = steering(tenant, id)?;
     let Controls { paused, released, .. } = controls(tenant, id)?;
     let last_change = Change::last(tenant, id, &steering)?;
     let notes = steering.in_force().count() as u64;
-    Ok(Some(Status { paused, released, notes, listed, fresh_cut, limit, last_change, meters, overage, now }))
+    Ok(Some(Status { paused, released, notes, listed, fresh_cut, last_change, meters, overage, now }))
 }
 
 impl Status {
     fn line(&self) -> String {
-        let WithQuota { row, quota } = &self.listed;
+        let Listed { row, quota, limit, .. } = &self.listed;
         let saved = match quota {
-            Some(quota) => {
-                quota.saving.filter(|range| range.iter().any(|share| share.abs() >= 0.005)).map(percent_range)
-            }
+            Some(quota) => quota
+                .saving
+                .filter(|range| range.iter().any(|share| share.abs() >= 0.005))
+                .map(|range| format!("saved {}", percent_range(range))),
             None => Some((row.sums.direct_usd - row.sums.usd).dollars())
                 .filter(|usd| usd.abs() >= 0.005)
-                .map(|usd| format!("~{}", dollars(usd))),
+                .map(|usd| format!("{} ~{}", if usd < 0.0 { "lost" } else { "saved" }, dollars(usd.abs()))),
         };
         let meters =
             self.meters.iter().map(|meter| meter.in_short(self.now)).reduce(|all, meter| format!("{all} · {meter}"));
         let parts = [
-            Some(format!("longhaul {}", size(row.prompt_tokens, self.limit))),
+            Some(format!("longhaul {}", size(row.prompt_tokens, *limit))),
             self.last_change.as_ref().map(|change| change.in_words(self.now)),
             (self.notes > 0).then(|| counted(self.notes, "note")),
             Some(format!("cache {}", percent(row.sums.hit_rate()))),
             meters.or_else(|| Some(Amount::of_listing(row, None))),
             self.overage.then(|| "in overage".to_owned()),
-            saved.map(|saved| format!("saved {saved}")),
+            saved,
             self.paused.then(|| "paused".to_owned()),
             self.released.then(|| "released".to_owned()),
         ];

@@ -84,7 +84,7 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
 fn closest(tenant: &Tenant, mut query: Query, known: &[Finding]) -> anyhow::Result<Vec<Finding>> {
     let room = query.limit.saturating_sub(known.len()).min(CLOSEST);
     (query.any_word, query.limit) = (true, room + known.len());
-    let is_new = |found: &Finding| known.iter().all(|known| known.hit.conversation != found.hit.conversation);
+    let is_new = |found: &Finding| known.iter().all(|known| known.conversation != found.conversation);
     Ok(tenant.find_words(&query)?.into_iter().filter(is_new).take(room).collect())
 }
 
@@ -92,18 +92,18 @@ fn print_list(findings: &[Finding]) -> std::io::Result<()> {
     let Some((first, best)) = findings.first().and_then(|first| Some((first, first.matches.first()?))) else {
         return Ok(());
     };
-    let id = reference(first.hit.conversation, &best.passage);
+    let id = reference(first.conversation, &best.passage);
     print(format!("{}\n\n`longhaul show {id}` opens the exchange around a message.", list(findings)))
 }
 
 fn list(findings: &[Finding]) -> String {
-    let paragraph = |Finding { hit, project, matches, .. }: &Finding| {
+    let paragraph = |Finding { conversation, title, messages, project, matches, .. }: &Finding| {
         let lines = matches.iter().map(|found| {
-            let id = reference(hit.conversation, &found.passage);
+            let id = reference(*conversation, &found.passage);
             format!("\n  {}  {}  {id}{}\n    {}", minute(found.at), found.speaker, mark(found.rewound), found.excerpt)
         });
-        let heading = heading(hit.conversation, &hit.title, project.as_deref());
-        format!("{heading}  ({}){}", counted(hit.messages, "message"), lines.collect::<String>())
+        let heading = heading(*conversation, title, project.as_deref());
+        format!("{heading}  ({}){}", counted(*messages, "message"), lines.collect::<String>())
     };
     findings.iter().map(paragraph).collect::<Vec<_>>().join("\n\n")
 }

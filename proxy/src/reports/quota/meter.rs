@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use longhaul_providers::Seconds;
-use longhaul_strategies::words::duration;
+use longhaul_strategies::words::{duration, percent};
 use serde::Serialize;
 
 use crate::reports::dates::local;
@@ -91,11 +91,11 @@ impl Meter {
     pub fn in_words(&self, now: Seconds) -> String {
         let reset = self.resets_at.map(|at| format!(", resets {}", clock_time(at, now)));
         let limit = self.limit_at.map(|at| format!("; at this pace the limit comes at {}", clock_time(at, now)));
-        let (name, used) = (window_name(self.window_seconds), self.used * 100.0);
+        let (name, used) = (window_name(self.window_seconds), percent(self.used));
         if self.has_reset {
-            return format!("{name} was {used:.0}% used, and has reset since");
+            return format!("{name} was {used} used, and has reset since");
         }
-        format!("{name} {used:.0}% used{}{}", reset.unwrap_or_default(), limit.unwrap_or_default())
+        format!("{name} {used} used{}{}", reset.unwrap_or_default(), limit.unwrap_or_default())
     }
 
     /// `5h 63%, resets 21:52, limit ~21:10`, for a status bar.
@@ -103,7 +103,7 @@ impl Meter {
         let reset = self.resets_at.map(|at| format!(", resets {}", clock_time(at, now)));
         let limit = self.limit_at.map(|at| format!(", limit ~{}", clock_time(at, now)));
         let name = window_name(self.window_seconds).replace("-hour window", "h");
-        format!("{name} {:.0}%{}{}", self.used * 100.0, reset.unwrap_or_default(), limit.unwrap_or_default())
+        format!("{name} {}{}{}", percent(self.used), reset.unwrap_or_default(), limit.unwrap_or_default())
     }
 }
 

@@ -9,7 +9,9 @@ use longhaul_providers::{Api, Seconds, Usage};
 use longhaul_store::reports::{BreakRow, Listing, MeteredCall, Period};
 use longhaul_store::{Call, CallId, ConversationId, Tenant};
 use longhaul_strategies::quota::Weight;
-use serde::Serialize;
+use longhaul_strategies::words::fixed;
+use serde::ser::SerializeStruct;
+use serde::{Serialize, Serializer};
 
 pub use account::Account;
 use account::Reading;
@@ -24,7 +26,7 @@ const READINGS: u32 = 1000;
 const MOST_CALLS: u32 = 20_000;
 
 /// A part of one window's allowance.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Portion {
     pub least: f64,
     pub most: f64,
@@ -36,22 +38,31 @@ impl Portion {
     pub fn in_words(&self) -> String {
         let name = window_name(self.window_seconds);
         match self.most >= 2.0 {
-            true => format!("~{:.1}–{:.1} × the {name}", self.least, self.most),
+            true => format!("~{}–{} × the {name}", fixed(self.least, 1), fixed(self.most, 1)),
             false => format!("{} of a {name}", percent_range([self.least, self.most])),
         }
     }
 }
 
+impl Serialize for Portion {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Portion", 4)?;
+        fields.serialize_field("least", &self.least)?;
+        fields.serialize_field("most", &self.most)?;
+        fields.serialize_field("window_seconds", &self.window_seconds)?;
+        fields.serialize_field("words", &self.in_words())?;
+        fields.end()
+    }
+}
+
 /// `~12–18%`, with a decimal where that is small.
 pub fn percent_range([least, most]: [f64; 2]) -> String {
-    let decimals = usize::from(least.abs().max(most.abs()) < 0.0295);
-    // Adding zero turns a negative zero into a plain one.
-    let unit = if decimals == 0 { 1.0 } else { 10.0 };
-    let [least, most] =
-        [least, most].map(|share| format!("{:.decimals$}", (share * 100.0 * unit).round() / unit + 0.0));
+    let decimals = u8::from(least.abs().max(most.abs()) < 0.0295);
+    let [least, most] = [least, most].map(|share| fixed(share * 100.0, decimals));
+    let about = if least.starts_with('-') { "about " } else { "~" };
     match () {
-        () if least == most => format!("~{least}%"),
-        () if least.starts_with('-') => format!("~{least}% to {most}%"),
+        () if least == most => format!("{about}{least}%"),
+        () if least.starts_with('-') => format!("{about}{least}% to {most}%"),
         () => format!("~{least}–{most}%"),
     }
 }
@@ -68,6 +79,7 @@ pub struct Estimate {
     pub saved: Option<Portion>,
     /// What was saved, as the least and the most share of a direct run's quota.
     pub saving: Option<[f64; 2]>,
+    pub saving_words: Option<String>,
     pub lost_to_breaks: Option<Portion>,
 }
 
@@ -94,7 +106,7 @@ pub struct WithQuota<Row, Figure> {
 /// A tenant's subscriptions.
 pub struct Subscriptions<'a> {
     tenant: &'a Tenant,
-    viewpoint: Viewpoint<'a>,
+    pub viewpoint: Viewpoint<'a>,
     pub accounts: Vec<Account>,
 }
 
@@ -218,6 +230,7 @@ impl<'a> Subscriptions<'a> {
         // Calls to unpriced models weigh nothing here, which must not read as a zero.
         let portion = |weight| if used.likely > 0.0 { account?.portion(weight) } else { None };
         let saving = |direct: Weight| (direct - used).shares_of(direct);
+        let saving = saving(least).zip(saving(most)).map(|(low, high)| [low[0], low[2].max(high[2])]);
         Estimate {
             upstream: upstream.to_owned(),
             login: login.map(String::from),
@@ -227,7 +240,8 @@ impl<'a> Subscriptions<'a> {
             saved: portion(least - used)
                 .zip(portion(most - used))
                 .map(|(low, high)| Portion { most: low.most.max(high.most), ..low }),
-            saving: saving(least).zip(saving(most)).map(|(low, high)| [low[0], low[2].max(high[2])]),
+            saving,
+            saving_words: saving.map(percent_range),
             lost_to_breaks: portion(lost),
         }
     }
@@ -247,6 +261,6 @@ mod tests {
     #[test]
     fn a_range_reads_well_when_it_is_narrow_small_or_a_loss() {
         let ranges = [[0.121, 0.178], [0.201, 0.204], [0.004, 0.012], [-0.05, 0.03], [-0.0001, 0.0]];
-        assert_eq!(ranges.map(percent_range), ["~12–18%", "~20%", "~0.4–1.2%", "~-5% to 3%", "~0.0%"]);
+        assert_eq!(ranges.map(percent_range), ["~12–18%", "~20%", "~0.4–1.2%", "about -5% to 3%", "~0.0%"]);
     }
 }

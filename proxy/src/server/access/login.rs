@@ -8,6 +8,7 @@ use axum::extract::{Query, State};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Form, Router};
+use http::uri::Authority;
 use http::{HeaderMap, StatusCode, header};
 use longhaul_store::{Role, TokenHash};
 use moka::sync::Cache;
@@ -20,7 +21,6 @@ use crate::upstream::runs::random_hex;
 
 pub const PATH: &str = "/_longhaul/login";
 pub const LOGOUT_PATH: &str = "/_longhaul/logout";
-pub(super) const COOKIE: &str = "longhaul_token";
 const COOKIE_RULES: &str = "Path=/_longhaul; HttpOnly; SameSite=Strict";
 const LOGIN_SECONDS: u32 = 30 * 86_400;
 const DASHBOARD: &str = "/_longhaul/";
@@ -51,6 +51,13 @@ impl Links {
     }
 }
 
+/// A browser keeps one cookie of a name for all ports of a host, so each port has its own name.
+pub(super) fn cookie_name(headers: &HeaderMap) -> String {
+    let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let port = host.and_then(|host| host.port_u16()).map(|port| format!("_{port}"));
+    format!("longhaul_token{}", port.unwrap_or_default())
+}
+
 pub fn router() -> Router<Arc<App>> {
     Router::new().route(PATH, get(follow_link).post(log_in)).route(LOGOUT_PATH, post(log_out))
 }
@@ -76,6 +83,7 @@ async fn follow_link(
     State(app): State<Arc<App>>,
     Extension(gate): Extension<Arc<Gate>>,
     Extension(peer): Extension<Arc<Peer>>,
+    headers: HeaderMap,
     Query(Link { code }): Query<Link>,
 ) -> Response {
     let Some(code) = code else { return page(StatusCode::OK, "") };
@@ -89,7 +97,7 @@ async fn follow_link(
     }
     let (tenant, now) = (&app.config.tenant, app.clock.now());
     let token = blocking(|| app.storage.store()?.create_token(tenant, Role::Admin, "longhaul dashboard", now).ok());
-    token.map_or_else(|| refusal(Denial::Unchecked), |token| welcome(&token, false))
+    token.map_or_else(|| refusal(Denial::Unchecked), |token| welcome(&token, &headers))
 }
 
 #[derive(Deserialize)]
@@ -108,17 +116,18 @@ async fn log_in(
     if let Err(denial) = identity.and_then(|who| if who.rank < Rank::Admin { Err(Denial::NotAdmin) } else { Ok(()) }) {
         return refusal(denial);
     }
-    // The origin tells of TLS also where a load balancer ends it.
-    let is_secure = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-    welcome(token, is_secure)
+    welcome(token, &headers)
 }
 
-fn welcome(token: &str, is_secure: bool) -> Response {
+fn welcome(token: &str, headers: &HeaderMap) -> Response {
+    // The origin tells of TLS also where a load balancer ends it.
+    let is_secure = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     let secure = if is_secure { "; Secure" } else { "" };
-    let cookie = format!("{COOKIE}={token}; Max-Age={LOGIN_SECONDS}; {COOKIE_RULES}{secure}");
+    let cookie = format!("{}={token}; Max-Age={LOGIN_SECONDS}; {COOKIE_RULES}{secure}", cookie_name(headers));
     ([(header::SET_COOKIE, cookie)], Redirect::to(DASHBOARD)).into_response()
 }
 
-async fn log_out() -> Response {
-    ([(header::SET_COOKIE, format!("{COOKIE}=; Max-Age=0; {COOKIE_RULES}"))], Redirect::to(PATH)).into_response()
+async fn log_out(headers: HeaderMap) -> Response {
+    let cookie = format!("{}=; Max-Age=0; {COOKIE_RULES}", cookie_name(&headers));
+    ([(header::SET_COOKIE, cookie)], Redirect::to(PATH)).into_response()
 }

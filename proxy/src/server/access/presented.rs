@@ -3,7 +3,7 @@
 use http::{HeaderMap, Request, Uri, header};
 use longhaul_store::{TOKEN_PREFIX, TokenHash};
 
-use super::login::COOKIE;
+use super::login::cookie_name;
 use crate::server::is_own_path;
 
 const HEADER: &str = "x-longhaul-token";
@@ -45,5 +45,6 @@ pub(super) fn cookie<B>(request: &Request<B>) -> Option<TokenHash> {
     let headers = is_own_path(request.uri().path()).then(|| request.headers())?;
     let mut cookies =
         headers.get_all(header::COOKIE).iter().flat_map(|line| line.to_str().unwrap_or_default().split(';'));
-    cookies.find_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('=')).map(TokenHash::of)
+    let start = cookie_name(headers) + "=";
+    cookies.find_map(|cookie| cookie.trim().strip_prefix(&start)).map(TokenHash::of)
 }

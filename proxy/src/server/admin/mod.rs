@@ -70,6 +70,10 @@ struct Liveness {
     version: &'static str,
     pid: u32,
     problems: Vec<String>,
+    /// The same as one text.
+    alarm: Option<String>,
+    /// No report can be had, and what one said last may no longer hold.
+    store_away: bool,
     faults: u64,
 }
 
@@ -82,6 +86,8 @@ async fn health(State(app): State<Arc<App>>) -> Json<Liveness> {
         version: env!("CARGO_PKG_VERSION"),
         pid: std::process::id(),
         problems,
+        alarm: app.health.alarm(),
+        store_away: app.health.has(Part::Store) || app.health.has(Part::Lookups),
         faults: app.health.faults(),
     })
 }

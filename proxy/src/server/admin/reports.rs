@@ -5,14 +5,14 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{delete, get};
 use axum::{Extension, Json, Router};
 use http::request::Parts;
 use http::{StatusCode, header};
 use longhaul_config::Budget;
 use longhaul_engine::{Allowance, Rebuilt};
 use longhaul_providers::Seconds;
-use longhaul_store::reports::{Advice, BreakOrder, Grouping, Period, Selection};
+use longhaul_store::reports::{Advice, BreakOrder, Grouping, Period, Pulse};
 use longhaul_store::{Call, CallId, ConversationId, Notice, Spend, StoreError, Tenant};
 use serde::{Deserialize, Serialize};
 
@@ -23,13 +23,15 @@ use crate::reports::context::{Inspection, Laid, Texts, call_at, rebuild};
 use crate::reports::conversation::Story;
 use crate::reports::cost::Statement;
 use crate::reports::dates::{Days, local, midnight, zone_name};
-use crate::reports::list::{self, Found};
+use crate::reports::list::{Listed, Wanted};
 use crate::reports::memory::Memory;
+use crate::reports::notices::Warning;
 use crate::reports::prompts::Prompts;
 use crate::reports::quota::Subscriptions;
 use crate::reports::tenants::{TenantCost, by_tenant};
 use crate::reports::{ReportError, Result, find, notices};
 use crate::server::access::{Identity, Rank};
+use crate::storage::hold::STORE_REPLACED;
 use crate::traffic::app::App;
 use crate::traffic::metrics;
 
@@ -43,7 +45,8 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/breaks", get(breaks))
         .route("/advice", get(advice))
         .route("/notices", get(notices))
-        .route("/pulse", get(async |reader: Reader| reader.json(|tenant| Ok(tenant.pulse()?))))
+        .route("/pulse", get(pulse))
+        .route("/announcements", delete(dismiss))
         .route("/conversations", get(conversations))
         .route("/conversations/{id}", get(story))
         .route("/conversations/{id}/memory", get(newest_memory))
@@ -106,7 +109,7 @@ impl Reader {
         self.app.engine.allowances(&self.tenant, conversation, self.app.clock.now())
     }
 
-    fn notices(&self, tenant: &Tenant, of: Option<ConversationId>, since: Seconds, limit: u32) -> Result<Vec<Notice>> {
+    fn notices(&self, tenant: &Tenant, of: Option<ConversationId>, since: Seconds, limit: u32) -> Result<Vec<Warning>> {
         notices::in_force(tenant, self.app.viewpoint(), |id| self.allowances(id), of, since, limit as usize)
     }
 }
@@ -130,10 +133,6 @@ struct Options {
     order: BreakOrder,
     conversation: Option<String>,
     limit: Option<u32>,
-    offset: u32,
-    all: bool,
-    /// Words to search for.
-    q: String,
 }
 
 impl Options {
@@ -149,6 +148,7 @@ struct Viewer {
     sees_tenants: bool,
     logged_in: bool,
     observe: bool,
+    simulated: bool,
     now: Seconds,
     today: String,
     /// The time zone that days go by.
@@ -162,10 +162,33 @@ async fn viewer(State(app): State<Arc<App>>, Extension(who): Extension<Identity>
         sees_tenants: who.rank == Rank::Operator,
         logged_in: who.has_token,
         observe: app.config.observe,
+        simulated: app.config.is_simulated,
         now,
         today: local(now).date().to_string(),
         zone: zone_name(now),
     })
+}
+
+/// What an open page asks for again and again.
+#[derive(Serialize)]
+struct News {
+    #[serde(flatten)]
+    pulse: Pulse,
+    /// What stands at the top of every page until it is dismissed.
+    announcements: Vec<Notice>,
+}
+
+async fn pulse(reader: Reader) -> Result<Json<News>> {
+    reader.json(|tenant| Ok(News { pulse: tenant.pulse()?, announcements: tenant.announcements(STORE_REPLACED)? }))
+}
+
+#[derive(Deserialize)]
+struct Dismissed {
+    text: String,
+}
+
+async fn dismiss(reader: Reader, Query(Dismissed { text }): Query<Dismissed>) -> Result<Json<()>> {
+    reader.json(|tenant| Ok(tenant.withdraw_notice(&text)?))
 }
 
 async fn cost(reader: Reader, Query(days): Query<Days>, Query(options): Query<Options>) -> Result<Json<Statement>> {
@@ -220,15 +243,13 @@ async fn notices(
     reader: Reader,
     Query(days): Query<Days>,
     Query(options): Query<Options>,
-) -> Result<Json<Vec<Notice>>> {
+) -> Result<Json<Vec<Warning>>> {
     let (since, limit) = (reader.period(days)?.from, options.limit.unwrap_or(100));
     reader.json(|tenant| reader.notices(tenant, options.conversation(tenant)?, since, limit))
 }
 
-async fn conversations(reader: Reader, Query(options): Query<Options>) -> Result<Json<Vec<Found>>> {
-    let mut selection = Selection::newest(options.limit.unwrap_or(1000) as usize, options.all);
-    selection.offset = options.offset as usize;
-    reader.json(|tenant| list::page(tenant, &reader.subscriptions(tenant)?, selection, &options.q))
+async fn conversations(reader: Reader, Query(wanted): Query<Wanted>) -> Result<Json<Vec<Listed>>> {
+    reader.json(|tenant| wanted.page(tenant, &reader.subscriptions(tenant)?))
 }
 
 async fn story(reader: Reader, Path(name): Path<String>) -> Result<Json<Story>> {

@@ -22,7 +22,7 @@ macro_rules! files {
 const ASSETS: &[(&str, &str)] = files! {
     "address.js" "api.js" "bill.js" "breaks.js" "budget.js" "call.js" "chart.js" "checkpoints.js" "conversation.js"
     "conversations.js" "cost.js" "days.js" "dom.js" "effect.js" "folds.js" "frame.js" "main.js" "memory.js"
-    "notices.js" "overview.js" "parts.js" "plot.js" "prompts.js" "quota.js" "words.js"
+    "notices.js" "overview.js" "parts.js" "place.js" "plot.js" "prompts.js" "quota.js" "words.js"
     "base.css" "charts.css" "parts.css" "icon.svg"
 };
 
@@ -39,7 +39,7 @@ pub fn serves(path: &str) -> bool {
 
 /// The page names what is wrong even to a reader that runs no script.
 async fn index(State(app): State<Arc<App>>) -> Response {
-    let problems = app.health.problems().join("\n").replace('&', "&amp;").replace('<', "&lt;");
+    let problems = app.health.alarm().unwrap_or_default().replace('&', "&amp;").replace('<', "&lt;");
     file("text/html; charset=utf-8", include_str!("web/index.html").replace("{problems}", &problems))
 }
 

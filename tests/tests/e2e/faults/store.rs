@@ -15,6 +15,15 @@ fn open_store(proxy: &Proxy) -> Connection {
     Connection::open(proxy.data_dir().join("longhaul.db")).unwrap()
 }
 
+/// The log and the dashboard tell of a store that was replaced, and the proxy is healthy.
+#[track_caller]
+fn assert_announced(proxy: &Proxy, words: &str) {
+    assert_healthy(proxy);
+    proxy.wait_for_log(words);
+    let told = proxy.api("pulse")["announcements"].take();
+    assert!(told[0]["text"].as_str().unwrap().contains(words) && told[1].is_null(), "{told}");
+}
+
 #[test]
 fn a_locked_store_keeps_the_edits_in_force_makes_no_new_one_and_loses_no_row() {
     let proxy = Proxy::with_config(SPILLING);
@@ -43,7 +52,7 @@ fn a_deleted_data_folder_is_made_again_with_the_edits_and_files_in_force() {
     // In one step, since the proxy may make the folder again at any moment.
     fs::rename(proxy.data_dir(), proxy.home().join("gone")).unwrap();
     fs::remove_dir_all(proxy.home().join("gone")).unwrap();
-    assert_reported(&proxy, "the store was deleted");
+    assert_announced(&proxy, "the store was deleted");
 
     let after = step_with(&mut agent, "second");
     assert!(after.prompt.extends(&before.prompt));
@@ -64,7 +73,7 @@ fn a_store_that_is_corrupt_at_the_start_is_set_aside() {
     proxy.restart();
 
     agent_with_a_spill(&proxy);
-    assert_reported(&proxy, "longhaul.db.corrupt-1");
+    assert_announced(&proxy, "longhaul.db.corrupt-1");
     assert_eq!(fs::read_to_string(proxy.data_dir().join("longhaul.db.corrupt-1")).unwrap(), large("garbage"));
 }
 
@@ -83,7 +92,7 @@ fn damage_that_is_met_while_serving_sets_the_store_aside_and_keeps_the_edits_in_
     assert_eq!(agent.view().request.body, before.request.body);
 
     proxy.wait_for_log("longhaul.db.corrupt-1");
-    assert_reported(&proxy, "the store was corrupt");
+    assert_announced(&proxy, "the store was corrupt");
     let aside = fs::read(proxy.data_dir().join("longhaul.db.corrupt-1")).unwrap();
     assert!(aside[start..].starts_with(&damage));
     let after = step_with(&mut agent, "second");

@@ -228,3 +228,25 @@ fn a_log_in_utf_16_or_with_half_an_emoji_keeps_its_words() {
     proxy.cli(&["import", "log.jsonl"]).success();
     assert_eq!(ask(&proxy, &["ls"])[0]["title"], "Fix 🦓 C:\\udev \u{fffd}");
 }
+
+#[test]
+fn what_was_imported_is_told_apart_and_a_switch_after_a_pause_has_both_causes() {
+    let proxy = Proxy::start();
+    let command = "<command-message>review</command-message>\n<command-name>/review</command-name>";
+    let usage = json!({"input": 10, "cache_write": 30_000});
+    let mut log = vec![json!({"model": MODEL, "session": "one"})];
+    log.extend(turn(START, command, usage.clone()));
+    log.extend(turn(START + 7200, "Go on.", usage));
+    log[4]["model"] = "claude-haiku-4-5".into();
+    write(&proxy, "log.jsonl", &log);
+    proxy.cli(&["import", "log.jsonl"]).success();
+    let imported = cost(&proxy, "total_usd");
+    assert_eq!(proxy.api("conversations/last")["title"], "/review");
+    let found = &proxy.api("breaks")[0];
+    assert_eq!([&found["cause"], &found["also"]], ["expired", "model_changed"]);
+    assert_eq!(proxy.api(&format!("calls/{}", found["call"].as_str().unwrap()))["imported"], true);
+
+    proxy.agent(Api::Anthropic).shell("ls", "src");
+    assert_eq!(["calls", "imported_calls", "imported_usd"].map(|field| cost(&proxy, field)), [3.0, 2.0, imported]);
+    assert_eq!(proxy.api("prompts")["calls"], 1);
+}

@@ -101,13 +101,50 @@ fn a_changed_setting() {
     }
 }
 
-#[test]
-fn another_model() {
-    let other = |api| match api {
+fn other(api: Api) -> &'static str {
+    match api {
         Api::Anthropic => "claude-sonnet-4-6",
         Api::Chat | Api::Responses => "gpt-6.1-terra",
         Api::Gemini => "gemini-4-carbon",
-    };
+    }
+}
+
+#[test]
+fn another_model_after_a_pause_has_both_causes_and_no_advice_to_wait_for_one() {
+    for api in APIS {
+        let proxy = observer();
+        let mut agent = warmed(&proxy, api);
+        let before = work(&mut agent, "before", 500);
+        proxy.advance(3 * 3600);
+        agent.conversation.model = other(api).into();
+        let after = work(&mut agent, "after", 500);
+        let found = check(&proxy, api, [&before, &after], ["expired", "pause", "a pause of 3 h, and model"]);
+        let advice = "the model changed when the cache had expired anyway: there is nothing to change";
+        assert_eq!([&found["also"], &found["advice"]], ["model_changed", advice]);
+    }
+}
+
+#[test]
+fn a_word_that_starts_like_a_day_is_no_clock_and_line_ends_are_shown() {
+    for (new, place, diff) in [
+        ("Be brief.\nSatisfy the build.\nStop.", "line 2", "-Monitor the build.\n+Satisfy the build."),
+        ("Be brief.\r\nMonitor the build.\nStop.", "line 1", "-Be brief.\n+Be brief.\\r"),
+        ("Be brief.\nMonitor the build.\nStop.\n", "line 3", "-Stop.\n+Stop.\\n"),
+    ] {
+        let proxy = observer();
+        let mut agent = proxy.agent(Api::Anthropic);
+        agent.conversation.system = "Be brief.\nMonitor the build.\nStop.".into();
+        work_steps(&mut agent, 3, 20_000);
+        agent.conversation.system = new.into();
+        work(&mut agent, "after", 500);
+        let advice = format!("the system prompt changes at {place}: keep it fixed during a conversation");
+        let found = &proxy.api("breaks")[0];
+        assert_eq!([&found["diff"], &found["advice"]], [diff, &advice]);
+    }
+}
+
+#[test]
+fn another_model() {
     let diffs = plant(["model_changed", "harness", "model"], |_, agent| {
         agent.conversation.model = other(agent.conversation.api).into();
     });

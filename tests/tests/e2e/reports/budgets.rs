@@ -94,6 +94,8 @@ fn a_budgets_notice_says_what_lifts_it_and_ends_with_its_cause() {
     proxy.restart();
     assert_eq!((agent.send().status, notices(&proxy, "budget_spent")), (400, 1));
     assert_has(&proxy.api("notices").to_string(), &["raise budget.conversation_usd", "`longhaul restart`"]);
+    assert_eq!(proxy.api("notices")[0]["title"], proxy.api("conversations/last")["title"].as_str().unwrap());
+    assert_has(proxy.api("notices")[0]["text"].as_str().unwrap(), &["config.toml, line 2, then run"]);
     let allowances = &proxy.api("budget?conversation=last")["allowances"];
     assert_eq!([&allowances[0]["setting"], &allowances[1]["setting"]], ["budget.conversation_usd", "budget.daily_usd"]);
     assert_close(number(&allowances[1]["spent_usd"]), spent);
@@ -106,6 +108,22 @@ fn a_budgets_notice_says_what_lifts_it_and_ends_with_its_cause() {
     assert_eq!(notices(&proxy, "budget_spent"), 1);
     cli(&proxy, &remedy.split('`').nth(1).unwrap().split(' ').skip(1).collect::<Vec<_>>());
     eventually("the notice ends", || notices(&proxy, "budget_spent") == 0);
+}
+
+#[test]
+fn a_budget_from_a_variable_names_it_and_its_advice_lifts_it() {
+    let proxy = Setup::config("budget.daily_usd = 50").env("LONGHAUL_BUDGET_DAILY_USD", "0.000001").start();
+    let mut agent = proxy.agent(Api::Anthropic);
+    work(&mut agent, "only", 100);
+    let allowance = proxy.api("budget")["allowances"][0].take();
+    assert_eq!([&allowance["stage"], &allowance["set_by"]], ["spent", "LONGHAUL_BUDGET_DAILY_USD"]);
+    for told in [allowance["remedy"].to_string(), agent.send().text(), proxy.api("notices").to_string()] {
+        assert_has(&told, &["`LONGHAUL_BUDGET_DAILY_USD=USD longhaul restart`"]);
+    }
+    proxy.command(&["restart"]).env("LONGHAUL_BUDGET_DAILY_USD", "9").output().unwrap();
+    let budget = proxy.get("/_longhaul/api/budget").text();
+    proxy.cli(&["stop"]).success();
+    assert_has(&budget, &[r#""limit_usd":9.0"#, r#""stage":"within""#]);
 }
 
 #[test]

@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use longhaul_sim::{Api, Fault, Purpose};
-use longhaul_tests::{Agent, Proxy, Setup, eventually};
+use longhaul_sim::{Answer, Api, Conversation, Fault, Purpose, Simulator};
+use longhaul_tests::{Agent, Finished, Proxy, Setup, eventually, lines};
 use serde_json::{Value, json};
 
 use super::{TIGHT, assert_close, assert_has, cli, list, number, work, work_steps};
+use crate::common::{CLAUDE_CODE, COMPACTING, compact, is_on_disk, lint_files, on_each_api, set_header};
+use crate::recall::{RULE, decided, harness_compacts};
+use crate::steering::typed;
 
 fn fields<'a>(rows: &'a Value, name: &str) -> Vec<&'a Value> {
     list(rows).iter().map(|row| &row[name]).collect()
@@ -131,7 +134,7 @@ fn a_change_during_a_pause_is_a_second_cause_that_keep_warm_would_not_have_helpe
     assert_eq!(fields(&breaks, "cause"), ["expired"; 2]);
     assert_eq!(fields(&breaks, "also"), [&json!("system_changed"), &Value::Null]);
     assert_has(&breaks[0].to_string(), &["a pause of 7 min, and system prompt, line ", "+Hurry.", "keep it fixed"]);
-    assert_eq!(proxy.api(&format!("calls/{}", breaks[0]["call"].as_str().unwrap()))["break_also"], "system_changed");
+    assert_eq!(proxy.api(&format!("calls/{}", breaks[0]["call"].as_str().unwrap()))["break"]["also"], "system_changed");
     assert_has(&cli(&proxy, &["breaks", "last"]), &["expired (by pause) and system_changed"]);
 }
 
@@ -179,4 +182,126 @@ fn the_mean_prompt_stands_beside_that_of_the_direct_run() {
     assert_eq!([number(&prompts["calls"]), number(&prompts["forwarded"])], [13.0, mean.round()]);
     assert!(number(&prompts["direct"]) > mean * 1.3, "{prompts}");
     assert_eq!([&prompts["example"]["title"], &prompts["example"]["calls"]], [&json!("Fix the build."), &json!(12)]);
+}
+
+fn newest_call(proxy: &Proxy) -> Value {
+    let story = proxy.api("conversations/last");
+    proxy.api(&format!("calls/{}", list(&story["timeline"]).last().unwrap()["id"].as_str().unwrap()))
+}
+
+#[test]
+fn a_failed_call_has_the_providers_words_until_they_are_forgotten() {
+    on_each_api("", |proxy, mut agent| {
+        work(&mut agent, "first", 100);
+        let fault = Fault::error(agent.conversation.api, 503, "No room for hunter2hunter2 in zanzibar");
+        proxy.provider.fail_next(Purpose::Step, fault);
+        assert_eq!(agent.send().status, 503);
+        let call = newest_call(proxy);
+        assert_eq!([&call["failed"], &call["error"]], ["status 503", "No room for hunter2hunter2 in zanzibar"]);
+        Finished::run(proxy.command(&["forget", "--text"]), "hunter2hunter2").success();
+        assert_eq!(newest_call(proxy)["error"], "No room for [forgotten] in zanzibar");
+        cli(proxy, &["forget", "last"]);
+        assert_eq!(proxy.api(&format!("calls/{}", call["id"].as_str().unwrap()))["error"], Value::Null);
+        assert!(!is_on_disk(proxy, "zanzibar"));
+    });
+}
+
+#[test]
+fn a_call_lists_all_that_was_added_to_it_as_the_diff_does() {
+    let added = |proxy: &Proxy| {
+        let context = newest_call(proxy)["context"].take();
+        let texts = fields(&context["notes"], "text").into_iter().map(|text| text.as_str().unwrap());
+        let lines: String = texts.flat_map(str::lines).map(|line| format!("+{line}\n")).collect();
+        assert_has(&cli(proxy, &["context", "--diff"]), &[&format!("shows them in place\n{lines}")]);
+        assert!(number(&context["changes"]) >= list(&context["notes"]).len() as f64);
+        lines
+    };
+    on_each_api("", |proxy, mut agent| {
+        agent.next_turn("Go on.");
+        typed(proxy, &["note", "last", "Staging is db-7."]).success();
+        agent.view();
+        assert_has(&added(proxy), &["Staging is db-7."]);
+    });
+    let proxy = Proxy::with_config(COMPACTING);
+    let mut agent = decided(&proxy, Api::Chat);
+    harness_compacts(&mut agent);
+    agent.shell("ls", "src");
+    assert_has(&added(&proxy), &[RULE]);
+}
+
+#[test]
+fn an_output_is_known_by_the_name_of_its_file() {
+    let proxy = Proxy::with_config("spill.above_bytes = 4096");
+    let mut agent = proxy.agent(Api::Anthropic);
+    let path = format!("/work/{}src/refunds.rs", "a-folder-with-a-long-name/".repeat(5));
+    agent.shell(&format!("sed -n 1,900p {path} | expand"), lines("shell", 60_000));
+    agent.read(&path, lines("read", 90_000));
+    agent.view();
+    let largest = newest_call(&proxy)["context"]["largest"].take();
+    let mut outputs = Vec::from_iter(list(&largest).iter().filter(|entry| !entry["item"].is_null()));
+    outputs.sort_by_key(|entry| entry["item"].as_u64());
+    assert_eq!(
+        [&outputs[0]["about"], &outputs[1]["about"]],
+        ["sed -n 1,900p …/src/refunds.rs | expand", "…/src/refunds.rs"]
+    );
+}
+
+#[test]
+fn the_full_history_only_grows_across_compactions() {
+    on_each_api(COMPACTING, |proxy, mut agent| {
+        // Prose has fewer tokens to the byte than the outputs that leave.
+        agent.ask(Answer::text("Understood."));
+        agent.user(&"Internationalisation notwithstanding, everything straightforwardly continues. ".repeat(60));
+        compact(&mut agent);
+        compact(&mut agent);
+        lint_files(&mut agent, 0..2);
+        let story = proxy.api("conversations/last");
+        let steps = list(&story["timeline"]).iter().filter(|point| point["charted"] == true);
+        let history = Vec::from_iter(steps.map(|point| number(&point["history"])));
+        assert!(history.is_sorted(), "{history:?}");
+        // The other APIs refuse reasoning that another provider has signed.
+        if agent.conversation.api == Api::Chat {
+            agent.view();
+            let direct = Simulator::default();
+            direct.call(&agent.conversation.request());
+            let estimate = number(&list(&proxy.api("conversations/last")["timeline"]).last().unwrap()["history"]);
+            crate::common::assert_close(estimate, direct.take_records()[0].usage.prompt() as f64, 0.1);
+        }
+    });
+}
+
+#[test]
+fn a_size_is_shown_against_one_limit_everywhere() {
+    let proxy = Proxy::start();
+    let mut agent = proxy.agent(Api::Anthropic);
+    set_header(&mut agent, "user-agent", CLAUDE_CODE);
+    work(&mut agent, "only", 100);
+    for command in ["ls", "statusline"] {
+        assert_has(&cli(&proxy, &[command, "last"]), &["/367k"]);
+    }
+    for row in [&proxy.api("conversations")[0], &proxy.api("conversations/last")] {
+        assert_eq!([&row["limit"], &row["window"]], [367_000, 1_000_000]);
+    }
+}
+
+#[test]
+fn a_title_is_what_the_user_typed() {
+    let proxy = Proxy::start();
+    let skill = "<command-message>review is running…</command-message>\n<command-name>/review</command-name>\n\
+                 <command-args>the refunds</command-args>";
+    let model = "<command-name>/model</command-name>\n<command-message>model</command-message>";
+    for (texts, title) in [
+        (&[skill, "Look at each change with care."][..], "/review the refunds"),
+        (&[model, "Fix the build."], "Fix the build."),
+        (&[model], "/model"),
+        (&["<bash-input>ls</bash-input>"], "!ls"),
+        (&["<system-reminder>Be brief.</system-reminder>\nMend it."], "Mend it."),
+    ] {
+        let mut conversation = Conversation::new(Api::Anthropic);
+        for text in texts {
+            conversation.user(*text);
+        }
+        work(&mut Agent::new(&proxy, conversation), "start", 100);
+        assert_eq!(proxy.api("conversations/last")["title"], title);
+    }
 }

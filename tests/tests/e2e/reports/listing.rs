@@ -69,3 +69,50 @@ fn what_names_a_forgotten_conversation_says_so() {
     assert_eq!(reply.status, 404);
     assert_has(&reply.text(), &["was forgotten"]);
 }
+
+#[test]
+fn families_stay_whole_on_their_page_and_stand_where_their_newest_member_does() {
+    let proxy = Proxy::start();
+    let session = ("x-claude-code-session-id", "s1");
+    let mut parent = start(&proxy, "Parent.", &[session]);
+    work(&mut parent, "more", 100);
+    let mut children = Vec::new();
+    for number in 0..3 {
+        children.push(start(
+            &proxy,
+            &format!("Child {number}."),
+            &[session, ("x-claude-code-agent-id", &number.to_string())],
+        ));
+        start(&proxy, &format!("Errand {number}."), &[]);
+    }
+    let family = ["Parent.", "Child 2.", "Child 1.", "Child 0."];
+    assert_eq!(titles(&proxy, "order=family&limit=1&offset=1"), family);
+    assert_eq!(titles(&proxy, "order=family&offset=2"), ["Errand 1.", "Errand 0."]);
+
+    work(&mut children[0], "again", 100);
+    assert_eq!(titles(&proxy, "order=family&limit=1"), ["Parent.", "Child 0.", "Child 2.", "Child 1."]);
+    let rows = proxy.api("conversations?order=family&limit=2");
+    assert_eq!(Vec::from_iter(list(&rows).iter().map(|row| &row["depth"])), [0, 1, 1, 1, 0]);
+}
+
+#[test]
+fn a_project_and_a_word_that_was_said_find_a_conversation_and_the_best_match_comes_first() {
+    let proxy = Proxy::start();
+    let said = [
+        ("shop", "Refund, refund, refund."),
+        ("blog", "Refund it."),
+        ("shop", &format!("One refund, {}", "and much else that has nothing to do with it, ".repeat(9))),
+        ("shop", "Nothing of the kind."),
+    ];
+    for (number, (project, words)) in said.into_iter().enumerate() {
+        let mut conversation = Conversation::new(Api::Anthropic);
+        conversation.system += &format!("\nWorking directory: /work/{project}");
+        conversation.user(format!("Task {number}."));
+        let mut agent = Agent::new(&proxy, conversation);
+        agent.next_turn(words);
+        work(&mut agent, "start", 100);
+    }
+    assert_eq!(titles(&proxy, "q=shop+refunds"), ["Task 2.", "Task 0."]);
+    assert_eq!(titles(&proxy, "q=refunds+SHOP&order=best"), ["Task 0.", "Task 2."]);
+    assert_eq!(proxy.api("conversations?q=blog+refunds")[0]["said"]["excerpt"], "Refund it.");
+}

@@ -205,3 +205,12 @@ fn on_a_subscription_a_warm_cache_is_left_alone_for_longer_and_the_ledger_keeps_
     let [in_quota, by_key, by_heavy_reads] = [cuts("", true), cuts("", false), cuts("quota.cache_read = 0.2", true)];
     assert!(in_quota < by_key.min(by_heavy_reads), "{in_quota} against {by_key} and {by_heavy_reads}");
 }
+
+#[test]
+fn a_half_rounds_up_and_a_period_without_calls_has_the_meters() {
+    let proxy = evening("");
+    claude_says(&proxy, &[("5h-utilization", "0.125".into()), ("5h-reset", RESET.to_string())]);
+    work(&mut on_claude(&proxy), "only", 100);
+    assert_has(&cli(&proxy, &["statusline", "last"]), &["5h 13%"]);
+    assert_has(&cli(&proxy, &["cost", "--until", "2001-01-01"]), &["No call", "5-hour window 13% used"]);
+}

@@ -32,7 +32,7 @@ export const linkTo = (conversation, call) => link(`conversations/${conversation
  * @type {(name: string, value: string) => string}
  */
 export function linkHereWith(name, value) {
-  const kept = [...here().query].filter(([other]) => !/^(y|open|more\..*)$/.test(other));
+  const kept = [...here().query].filter(([other]) => !/^(y|open|offset|(more|in)\..*)$/.test(other));
   return link(here().page, { ...Object.fromEntries(kept), [name]: value });
 }
 

@@ -13,19 +13,17 @@ function silence() {
 /**
  * @param {string} path Under `/_longhaul/`.
  * @param {Record<string, string | number | undefined>} [query]
- * @param {number} [patience] In milliseconds.
+ * @param {RequestInit} [options]
  * @returns {Promise<any>}
  */
-export async function get(path, query = {}, patience = PATIENCE_MS) {
+export async function ask(path, query = {}, options = { signal: AbortSignal.timeout(PATIENCE_MS) }) {
   const given = Object.entries(query).flatMap(([name, value]) => (value === undefined ? [] : [[name, String(value)]]));
-  const options = { cache: /** @type {const} */ ("no-store"), signal: AbortSignal.timeout(patience) };
-  const reply = await fetch(`${path}?${new URLSearchParams(given)}`, options).catch(silence);
+  const reply = await fetch(`${path}?${new URLSearchParams(given)}`, { cache: "no-store", ...options }).catch(silence);
+  // Any other answer is a gateway's, whatever its status and shape.
+  if (!reply.headers.has("x-longhaul-version")) silence();
   if (reply.status === 401) location.assign(`login${location.hash}`);
   const text = await reply.text().catch(silence);
   if (reply.ok) return JSON.parse(text);
-  // Any other answer is a load balancer's.
-  const isOurs = /^(application\/json|text\/plain)/.test(reply.headers.get("content-type") ?? "");
-  if (!isOurs) silence();
   throw new (reply.status === 404 ? Missing : Error)(text.startsWith("{") ? JSON.parse(text).error : text);
 }
 

@@ -1,18 +1,20 @@
 // One bill: its headline figures and its lines.
-import { h } from "./dom.js";
-import { card, line, meter, tile } from "./parts.js";
+import { h, sized } from "./dom.js";
+import { card, line, meter, tile, withCode } from "./parts.js";
 import { amount, counted, dollars, dotted, estimate, grouped, percent, share, tokens } from "./words.js";
-/** @import { Advice, BestChange, Bill, Cost, Doubts } from "./types.js" */
+/** @import { Advice, BestChange, Bill, Doubts, Share, Statement } from "./types.js" */
 
 /**
  * Spend and subscription use are never added up. This gives whichever of them has calls.
- * @param {Cost} cost
+ * @param {Statement} cost
  */
 export function billings(cost) {
   return [false, true]
     .map((subscription) => ({
       subscription,
       bill: subscription ? cost.subscription : cost,
+      causes: subscription ? cost.subscription_by_cause : cost.by_cause,
+      change: subscription ? cost.subscription_best_change : cost.best_change,
       rows: cost.rows.filter((row) => row.subscription === subscription),
     }))
     .filter(({ bill }) => bill.calls > 0);
@@ -26,8 +28,9 @@ export const callsWithDoubts = ({ calls, unpriced_calls, estimated_calls }) =>
     estimated_calls > 0 && `${grouped(estimated_calls)} with estimated tokens (~)`,
   );
 
-/** @type {(paid: number, direct: number, doubts: Doubts) => HTMLElement} */
-export function savingTile(paid, direct, doubts) {
+/** @type {(paid: number, direct: number, doubts: Doubts, isImported: boolean) => HTMLElement} */
+export function savingTile(paid, direct, doubts, isImported) {
+  if (isImported) return tile("Net saving", "None", withCode("Imported from logs. `longhaul replay` shows what it would have been"));
   const [saving, part] = [direct - paid, share(Math.abs(direct - paid), direct)];
   const isSame = Math.abs(saving) < 0.00005;
   const compared = isSame ? "The same as" : `${percent(part)} ${saving > 0 ? "less" : "more"} than`;
@@ -50,7 +53,7 @@ export function billTiles(bill, subscription, advice) {
   return h(
     "div.tiles",
     tile(subscription ? "API-equivalent" : "Spend", amount(bill.total_usd, bill), callsWithDoubts(bill)),
-    savingTile(bill.total_usd, bill.direct_estimate_usd, bill),
+    savingTile(bill.total_usd, bill.direct_estimate_usd, bill, bill.imported_calls === bill.calls),
     hitRateTile(bill.hit_rate, bill.cache_read_tokens),
     tile("Cache breaks", grouped(bill.breaks), bill.breaks > 0 ? `Their cost: ${lost}` : "Nothing was lost"),
   );
@@ -63,7 +66,7 @@ export function billLines(bill) {
     h("div.row", line(title, dotted(counted(calls, "call"), note), calls > 0 ? amount(usd, bill) : dollars(0)));
   /** @param {number} usd */
   const about = (usd) => estimate(usd, bill.total_usd, bill);
-  const net = bill.keep_warm_calls > 0 && `net of their cost, they saved ${about(bill.keep_warm_net_usd)}`;
+  const net = bill.keep_warm_calls > 0 && `net of their cost, their saving is ${about(bill.keep_warm_net_usd)}`;
   const verdict = bill.keep_warm_forgone_usd > 0 ? "What it would have saved, net," : "It would have lost money";
   const forgone = line("Keep-warm, if on", `${verdict} while it was off`, about(bill.keep_warm_forgone_usd));
   const [least, most] = [bill.direct_estimate_usd, bill.direct_estimate_at_most_usd].map(about);
@@ -72,6 +75,7 @@ export function billLines(bill) {
     "The bill",
     null,
     paid("The agent's calls", bill.calls - bill.summary_calls - bill.keep_warm_calls - bill.check_calls, bill.agent_usd),
+    bill.imported_calls > 0 && paid("Of those, imported from logs", bill.imported_calls, bill.imported_usd, "longhaul had no part in them"),
     paid("longhaul's summaries", bill.summary_calls, bill.summary_usd),
     paid("longhaul's keep-warm", bill.keep_warm_calls, bill.keep_warm_usd, net),
     bill.check_calls > 0 && paid("Quizzes and checks", bill.check_calls, bill.check_usd),
@@ -80,27 +84,14 @@ export function billLines(bill) {
   );
 }
 
-const CAUSES = {
-  output_usd: "Output",
-  new_input_usd: "New input",
-  carrying_usd: "Carrying the context",
-  pauses_usd: "Pauses",
-  other_breaks_usd: "Other cache breaks",
-  harness_compactions_usd: "The harness's compactions",
-  own_calls_usd: "longhaul's own calls",
-  fees_usd: "Tool fees and other charges",
-};
-
-/** @type {(bill: Bill, change: BestChange | null) => HTMLElement | false} */
-export function causesCard({ causes, total_usd }, change) {
-  const parts = Object.entries(CAUSES).map(([key, name]) => ({ name, usd: causes[key] }));
-  const rows = parts
-    .filter(({ usd }) => usd > 0)
-    .sort((one, other) => other.usd - one.usd)
-    .map(({ name, usd }) => h("div.row", line(name, percent(share(usd, total_usd)), dollars(usd))));
-  const note = change && dotted(change.advice.replaceAll("`", ""), change.assuming && `with ${change.assuming}`);
+/** @type {(causes: Share[], change: BestChange | null) => HTMLElement | false} */
+export function causesCard(causes, change) {
+  /** @param {Share} cause */
+  const row = ({ name, usd, share: part }) =>
+    usd > 0 && h("div.share", h("span", name), h("span.bars", sized(h("i.read"), part, 1)), h("b", dollars(usd)), h("small", percent(part)));
+  const note = change && withCode(dotted(change.advice, change.assuming && `with ${change.assuming}`));
   const advice = change && h("div.row", line("The one change that would save most", note, `~${dollars(change.usd)}`));
-  return total_usd > 0 && card("By cause", null, rows, advice);
+  return causes.length > 0 && card("By cause", null, h("div.causes", causes.map(row)), advice);
 }
 
 export const subscriptionHeading = () =>

@@ -1,15 +1,17 @@
 // Cache breaks: each with its diff, and their repeats as advice.
 import { here, link, linkTo, since } from "./address.js";
-import { get } from "./api.js";
+import { ask } from "./api.js";
 import { h, live } from "./dom.js";
 import { fold, some } from "./folds.js";
-import { badge, card, choice, empty, headingWithPeriod, line } from "./parts.js";
-import { amount, counted, dollars, dotted, moment, portion, sentence, spelled, tokens } from "./words.js";
+import { badge, card, choice, headingWithPeriod, line, noCalls } from "./parts.js";
+import { amount, counted, dollars, dotted, moment, sentence, spelled, tokens } from "./words.js";
 /** @import { Advice, Break, BreakRow, Child, Page } from "./types.js" */
 
 const MOST_LISTED = 100;
 /** @type {Record<string, string>} */
 const TONES = { harness: "bad", longhaul: "info", pause: "warn" };
+/** @type {Record<string, string>} */
+const BLAMES = { longhaul: "by longhaul", pause: "by a pause", unknown: "by something unknown" };
 
 /** @param {{ cause: string, by: string, also?: string | null }} found */
 const causeBadge = ({ cause, by, also }) => [badge(spelled(cause), TONES[by]), also && badge(spelled(also), TONES.harness)];
@@ -18,8 +20,7 @@ const causeBadge = ({ cause, by, also }) => [badge(spelled(cause), TONES[by]), a
 const lossNote = (lost, subscription) => (subscription ? "API-equivalent" : `${tokens(lost)} tokens`);
 
 /** @param {Break} found */
-const blame = ({ by, also }) =>
-  `by ${by === "longhaul" ? by : by === "pause" ? "a pause" : `the ${by}`}${also ? " and the harness" : ""}`;
+const blame = ({ by, also }) => (BLAMES[by] ?? `by the ${by}`) + (also ? " and the harness" : "");
 
 /** @param {BreakRow} row */
 const addressOf = (row) => row.conversation && !row.forgotten && linkTo(row.conversation, row.call);
@@ -29,7 +30,7 @@ export const breakLine = (row) =>
   line(
     [causeBadge(row), sentence(row.place)],
     dotted(moment(row.at), row.model, blame(row), row.forgotten && "in a forgotten conversation"),
-    row.quota ? portion(row.quota) : dollars(row.usd),
+    row.quota?.words ?? dollars(row.usd),
     lossNote(row.tokens, row.subscription && !row.quota),
   );
 
@@ -80,7 +81,7 @@ export function breaksPage() {
     return fold(row.call, breakLine(row), evidence(row), href && h("a", { href }, "Open this call"));
   }
   const body = live((/** @type {{ rows: BreakRow[], advice: Advice[] }} */ { rows, advice }) => {
-    if (rows.length === 0) return h("section.card", empty("No cache break in this period."));
+    if (rows.length === 0) return noCalls("No cache break");
     const all = advice.reduce((sum, group) => sum + group.breaks, 0);
     const title = counted(all, "break") + (all > rows.length ? `, ${rows.length} of them listed` : "");
     const orders = choice("Order", "order", order, { dearest: "Dearest", time: "Newest" });
@@ -90,8 +91,8 @@ export function breaksPage() {
     node: h("div.page", headingWithPeriod("Cache breaks"), body.node),
     async load() {
       const [rows, advice] = await Promise.all([
-        get("api/breaks", { since: since(), order, limit: MOST_LISTED }),
-        get("api/advice", { since: since() }),
+        ask("api/breaks", { since: since(), order, limit: MOST_LISTED }),
+        ask("api/advice", { since: since() }),
       ]);
       body.show({ rows: order === "time" ? rows.toReversed() : rows, advice });
     },

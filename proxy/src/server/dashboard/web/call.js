@@ -1,5 +1,5 @@
 // One call: what it cost, why the cache missed, what filled the window and what longhaul changed.
-import { get } from "./api.js";
+import { ask } from "./api.js";
 import { breakBox } from "./breaks.js";
 import { findings, verdictBadge } from "./checkpoints.js";
 import { h, live, replace, sized } from "./dom.js";
@@ -7,7 +7,7 @@ import { failure, fold, lazyFold, some } from "./folds.js";
 import { memoryAt } from "./memory.js";
 import { badge, empty, key, line } from "./parts.js";
 import { counted, dollars, dotted, grouped, moment, percent, sentence, share, spelled, tokens } from "./words.js";
-/** @import { Child, Context, Entry, Inspection, Origin, Texts } from "./types.js" */
+/** @import { Child, Context, Entry, Inspection, Note, Texts } from "./types.js" */
 /** @typedef {{ before?: string, after?: string, isFollowing?: boolean }} Surroundings */
 
 /** @param {Inspection} call */
@@ -59,18 +59,24 @@ function item(list, call, { index, item: number, name, about, sent, forwarded, c
   const size = change ? `${tokens(sent)} → ${tokens(forwarded)}` : tokens(forwarded);
   const address = `api/calls/${call}/parts/${index}`;
   const summary = line(title, h("code", about), size, number !== null && `item ${number}`);
-  return lazyFold(`${list}-${index}`, summary, async () => sides(await get(address), is_image && `${address}/image`));
+  return lazyFold(`${list}-${index}`, summary, async () => sides(await ask(address), is_image && `${address}/image`));
 }
 
-/** @type {(call: string, context: Context, origin: Origin | null) => Child} */
-function edits(call, { edits: entries, checkpoint, additions }, origin) {
+/** @type {(key: string, notes: Note[]) => Child} */
+const added = (key, notes) =>
+  some(key, [...notes.entries()].toReversed(), 4, ([number, { name, text, tokens: size }]) =>
+    fold(`${key}-${number}`, line([badge("Added", "info"), sentence(name)], h("span.clipped", text.slice(0, 200)), tokens(size)), h("pre.added", text)),
+  );
+
+/** @type {(call: Inspection, context: Context) => Child} */
+function edits({ id, imported, summary: origin }, { edits: entries, checkpoint, notes, additions, changes }) {
   const stands = checkpoint && `It stands for what left of the first ${counted(checkpoint.steps, "step")}`;
-  const isUntouched = !checkpoint && entries.length + additions.length === 0;
+  const passages = notes.filter((note) => note.is_passages);
   return h(
     "section",
     { "aria-label": "Edits" },
     h("header", h("h3", "longhaul's edits")),
-    isUntouched && h("p.remark", "None: the request was forwarded as it came."),
+    changes === 0 && h("p.remark", imported ? "None: it never passed through longhaul." : "None: the request was forwarded as it came."),
     checkpoint &&
       fold(
         "checkpoint",
@@ -78,31 +84,35 @@ function edits(call, { edits: entries, checkpoint, additions }, origin) {
         origin && findings(origin),
         h("pre", checkpoint.text),
       ),
-    some("edits", entries.toReversed(), 4, (entry) => item("edit", call, entry)),
+    some("edits", entries.toReversed(), 4, (entry) => item("edit", id, entry)),
+    added("notes", notes.filter((note) => !note.is_passages)),
     additions.map((words) => h("p.remark", `${sentence(words)}.`)),
+    passages.length > 0 && [h("header", h("h3", "Recalled passages"), h("div.aside", "They matched a message of the user's")), added("passages", passages)],
   );
 }
 
 /** @type {(call: Inspection) => Child} */
 function details(call) {
-  const { id, context, status, stop } = call;
+  const { id, context, stop, imported } = call;
   const flags = [
     call.purpose !== "step" && badge(`${spelled(call.purpose)} call`),
     call.cut && badge(spelled(call.cut), "info"),
-    (status !== 200 || stop === "error") && badge(`Failed: ${status === null ? "no answer" : status === 200 ? "an error in the reply" : `status ${status}`}`, "bad"),
+    imported && badge("Imported from a log", "info"),
+    call.failed && badge(`Failed: ${call.failed}`, "bad"),
     stop && !["end_turn", "tool_call", "error"].includes(stop) && badge(spelled(stop), "warn"),
   ];
-  const raw = h("a", { href: `api/calls/${id}/raw`, download: `call-${id}.json` }, "Download the forwarded body");
+  const raw = h("a", { href: `api/calls/${id}/raw`, download: `call-${id}.json` }, imported ? "Download what the log holds" : "Download the forwarded body");
   return [
-    h("p.remark", flags, dotted(moment(call.at), call.model, `${(call.duration_ms / 1000).toFixed(1)} s`)),
+    h("p.remark", flags, dotted(moment(call.at), call.model, !imported && `${(call.duration_ms / 1000).toFixed(1)} s`)),
+    call.error && h("pre.removed", call.error),
     facts(call),
-    call.break && breakBox({ ...call.break, also: call.break_also }, call.subscription),
+    call.break && breakBox(call.break, call.subscription),
     call.decision && h("p.remark", `Decision: ${call.decision}`),
     context
       ? [
           shares(context),
           lazyFold("memory", line("All that the model saw", "In order and in full"), () => memoryAt(id)),
-          edits(id, context, call.summary),
+          edits(call, context),
           h("header", h("h3", "Largest items"), h("div.aside", "Tokens of parts are estimates")),
           some("largest", context.largest, 5, (entry) => item("item", id, entry)),
           h("p.remark", raw),
@@ -111,7 +121,7 @@ function details(call) {
   ];
 }
 
-/** @param {(call: string | null) => unknown} choose No call means the newest, whichever that is. */
+/** @param {(call: string | null, mayPan?: boolean) => unknown} choose No call means the newest, whichever that is. */
 export function callPanel(choose) {
   /** @type {Surroundings} */
   let around = {};
@@ -121,7 +131,8 @@ export function callPanel(choose) {
   const after = h("button", { "aria-label": "Next call", click: () => around.after && choose(around.after) }, "→");
   const [title, trouble, body] = [h("h2", "Call"), h("div"), live((/** @type {Inspection | null} */ call) => call && details(call))];
   // What the reader opens must not be swapped for the next call's.
-  const inside = h("div", { click: () => around.isFollowing && shown && choose(shown) }, body.node);
+  const stay = () => around.isFollowing && shown && choose(shown, false);
+  const inside = h("div", { click: stay, focusin: stay }, body.node);
   const node = h("section.card.call", { "aria-label": "Call" }, h("header", title, h("div.buttons", follow, before, after)), trouble, inside);
 
   /** @type {(id: string, surroundings: Surroundings) => Promise<void>} */
@@ -134,7 +145,7 @@ export function callPanel(choose) {
     shown = id;
     try {
       /** @type {Inspection} */
-      const call = await get(`api/calls/${encodeURIComponent(id)}`);
+      const call = await ask(`api/calls/${encodeURIComponent(id)}`);
       if (id !== shown) return;
       replace(title, `Call ${grouped(call.number)}`);
       replace(trouble);

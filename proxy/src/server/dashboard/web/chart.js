@@ -17,7 +17,7 @@ const clamp = (value, least, most) => Math.max(Math.min(value, most), least);
 /** @param {Step} step */
 function describe(step) {
   /** @type {(kind: string, label: string, count: number | null) => HTMLElement} */
-  const row = (kind, label, count) => h("p", key(kind, label), h("b", tokens(count)));
+  const row = (kind, label, count) => h("p", key(kind, label), h("b", kind === "history" && "~", tokens(count)));
   return [
     h("p", h("b", `Call ${grouped(step.number)}`), h("small", moment(step.at))),
     step.failed
@@ -28,7 +28,7 @@ function describe(step) {
           row("written", "Cache write", step.written),
           row("read", "Cache read", step.read),
         ],
-    step.pause > 0 && h("p", key("pauses", `After a pause of ${duration(step.pause)}`)),
+    step.pause !== undefined && h("p", key("pauses", `After a pause of ${duration(step.pause)}`)),
     step.cut && h("p", key("cuts", spelled(step.cut))),
     step.cause && h("p", key("breaks", `Break: ${step.cause.replaceAll("_", " ")}`)),
   ];
@@ -44,7 +44,7 @@ export function chart(choose) {
   let [chosen, first, count] = [-1, noted("from"), noted("zoom") ? Math.max(noted("zoom"), FEWEST_CALLS) : Infinity];
 
   const picture = svg("svg", { tabindex: 0, role: "slider", "aria-label": "Calls", "aria-valuemin": 1 });
-  const [cursor, hover, tip] = [svg("path.cursor"), svg("path.hover"), h("div.tip", { hidden: true })];
+  const [cursor, hover, tip] = [svg("path.cursor"), svg("path.hover"), h("div.tip")];
   const frame = h("div.chart", picture, tip);
   const pan = /** @type {HTMLInputElement} */ (h("input.pan", { type: "range", "aria-label": "Move along", input: panned, change: noteZoom }));
   const zoomOut = h("button", { "aria-label": "Zoom out", click: () => zoom(count * ZOOM) }, "−");
@@ -89,18 +89,22 @@ export function chart(choose) {
     return drawn?.indexAt(clientX - left, clientY - top) ?? 0;
   }
 
-  picture.addEventListener("click", (event) => drawn && choose(steps[first + indexUnder(event)].id));
+  // A finger cannot hover, so the tip of a tap stays, under the chart.
+  picture.addEventListener("click", (event) => {
+    tip.classList.toggle("tapped", event.pointerType === "touch");
+    if (drawn) choose(steps[first + indexUnder(event)].id);
+    if (event.pointerType === "touch") tip.scrollIntoView({ block: "nearest" });
+  });
   picture.addEventListener("pointermove", (event) => {
-    if (!drawn) return;
+    if (!drawn || event.pointerType === "touch") return;
     const index = indexUnder(event);
     replace(tip, describe(steps[first + index]));
-    tip.hidden = false;
     const [at, room] = [drawn.x(index), tip.offsetWidth + 14];
     tip.style.left = `${Math.max(at + room < frame.clientWidth ? at + 14 : at - room, 0)}px`;
     hover.setAttribute("d", drawn.cursor(index));
   });
   picture.addEventListener("pointerleave", () => {
-    tip.hidden = true;
+    if (!tip.matches(".tapped")) replace(tip);
     hover.removeAttribute("d");
   });
   picture.addEventListener("keydown", (event) => {
@@ -112,17 +116,16 @@ export function chart(choose) {
 
   const failedKey = key("failed", "Failed");
   const keys = [key("read", "Cache read"), key("written", "Cache write"), key("fresh", "Fresh"), failedKey];
-  const aside = [keys, key("history", "The harness's full history"), h("div.buttons", zoomOut, zoomIn)];
+  const aside = [keys, key("history", "Full history, estimated"), h("div.buttons", zoomOut, zoomIn)];
   return {
     node: card("Context per call", aside, frame, pan),
-    /** @type {(all: Step[], index: number) => void} */
-    show(all, index) {
-      // At first, the address says what is in view.
-      const hasMoved = steps.length > 0 && index !== chosen;
+    /** @type {(all: Step[], index: number, mayPan?: boolean) => void} */
+    show(all, index, mayPan) {
       [steps, chosen] = [all, index];
-      const mustPan = hasMoved && index >= 0 && !isInView();
+      const mustPan = mayPan && index >= 0 && !isInView();
       if (mustPan) first = index - count / 2;
       const step = steps[index];
+      if (step && tip.matches(".tapped")) replace(tip, describe(step));
       picture.ariaValueMax = String(steps.at(-1)?.number);
       picture.ariaValueNow = String(step?.number ?? 1);
       picture.ariaValueText = step ? dotted(`Call ${step.number}`, step.failed ?? `${tokens(promptOf(step))} tokens`, step.cause) : null;

@@ -1,4 +1,5 @@
 // Compactions, each with all that the model saw after it, and the tries at a summary.
+import { here, linkTo } from "./address.js";
 import { h } from "./dom.js";
 import { fold, lazyFold, some } from "./folds.js";
 import { memoryAt } from "./memory.js";
@@ -23,7 +24,7 @@ export function checkpointsCard(compactions) {
     const { call, number, at, tokens_before, tokens_after } = compacted;
     const title = [verdictBadge(compacted), `${tokens(tokens_before)} → ${tokens(tokens_after)} tokens`];
     const contents = async () => [findings(compacted), h("h4", "All that the model saw then"), await memoryAt(call)];
-    return lazyFold(`checkpoint-${call}`, line(title, dotted(`Call ${grouped(number)}`, moment(at))), contents);
+    return lazyFold(`checkpoint-${call}`, line(title, [h("a", { href: linkTo(here().id, call) }, `Call ${grouped(number)}`), ` · ${moment(at)}`]), contents);
   }
   const rows = some("checkpoints", compactions.toReversed(), 5, row);
   return compactions.length > 0 && card("Checkpoints", "The prompt before and after", rows);

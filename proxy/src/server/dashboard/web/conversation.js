@@ -1,6 +1,6 @@
 // One conversation: its chart, the chosen call, and its breaks and checkpoints.
 import { here, linkTo, note } from "./address.js";
-import { get } from "./api.js";
+import { ask } from "./api.js";
 import { callsWithDoubts, hitRateTile, savingTile } from "./bill.js";
 import { breakLine } from "./breaks.js";
 import { budgetAlarms, budgetCard } from "./budget.js";
@@ -14,33 +14,15 @@ import { quizzes, warnings } from "./notices.js";
 import { badge, card, line, meter, tile } from "./parts.js";
 import { quotaTiles } from "./quota.js";
 import { amount, counted, dotted, moment, share, tokens } from "./words.js";
-/** @import { BreakRow, Budget, Notice, Page, Point, Relative, Step, Story } from "./types.js" */
-
-/** The shortest lifetime of any provider's cache. */
-const PAUSE_SECONDS = 300;
-
-/**
- * The agent's own calls. A conversation of one-off calls has only those to show.
- * @param {Point[]} timeline
- * @returns {Step[]}
- */
-function stepsOf(timeline) {
-  const all = timeline.map((point, index) => ({ ...point, number: index + 1, pause: 0 }));
-  const steps = all.filter((point) => point.purpose === "step");
-  for (const [index, step] of steps.entries()) {
-    const gap = index > 0 ? step.at - steps[index - 1].at : 0;
-    if (gap > PAUSE_SECONDS) step.pause = gap;
-  }
-  return steps.length > 0 ? steps : all;
-}
+/** @import { Allowance, BreakRow, Budget, Notice, Page, Relative, Step, Story } from "./types.js" */
 
 /**
  * Spend and subscription use are never added up.
  * @param {Story} story
  */
-function moneyTiles({ spend, equivalent, quota }) {
+function moneyTiles({ spend, equivalent, quota, calls, imported_calls }) {
   const used = amount(equivalent.usd, equivalent);
-  const spent = [tile("Cost", amount(spend.usd, spend), callsWithDoubts(spend)), savingTile(spend.usd, spend.direct_usd, spend)];
+  const spent = [tile("Cost", amount(spend.usd, spend), callsWithDoubts(spend)), savingTile(spend.usd, spend.direct_usd, spend, imported_calls === calls)];
   if (equivalent.calls === 0) return spent;
   return [spend.calls > 0 && spent, quota ? quotaTiles(quota, used) : tile("API-equivalent", used, callsWithDoubts(equivalent))];
 }
@@ -52,9 +34,9 @@ function childrenCard(children) {
   return children.length > 0 && card("Sub-agents and forks", "Their cost is their own", some("children", children, 5, row));
 }
 
-/** @param {{ story: Story, budget: Budget, history: number | null }} data */
+/** @param {{ story: Story, budget: Allowance[], history: number | null }} data */
 function head({ story, budget, history }) {
-  const size = dotted(`Window ${tokens(story.window)}`, history !== null && `full history ~${tokens(history)}`);
+  const size = dotted(`Of ${tokens(story.limit)}`, story.limit !== story.window && `window ${tokens(story.window)}`, history !== null && `history ~${tokens(history)}`);
   return [
     budgetAlarms(budget),
     h(
@@ -62,7 +44,8 @@ function head({ story, budget, history }) {
       h("h1", { title: story.title }, story.title || "(no title)"),
       h(
         "p",
-        [story.harness, story.model, story.project, story.id.slice(0, 8)].map((fact) => fact && badge(fact)),
+        [story.harness, story.model, story.project, story.id.slice(0, 8)].map((fact) => fact && fact !== "unknown" && badge(fact)),
+        story.imported_calls > 0 && badge(`${counted(story.imported_calls, "call")} imported from logs`, "info"),
         story.controls.paused && badge("Paused: no new edit", "warn"),
         story.controls.withdrawn && badge("Edits withdrawn", "bad"),
         story.ancestor && h("a.clipped", { href: linkTo(story.ancestor.id) }, `Its parent: ${story.ancestor.title}`),
@@ -72,7 +55,7 @@ function head({ story, budget, history }) {
       "div.tiles",
       moneyTiles(story),
       hitRateTile(share(story.cache_read, story.cache_reported), story.cache_read),
-      tile("Context now", tokens(story.prompt_tokens), [meter(story.prompt_tokens ?? 0, story.window ?? 0), size]),
+      tile("Context now", tokens(story.prompt_tokens), [meter(story.prompt_tokens ?? 0, story.limit ?? 0), size]),
     ),
   ];
 }
@@ -90,19 +73,19 @@ export function conversationPage(id) {
   /** The cuts that the checkpoints were read for. */
   let cuts = -1;
 
-  function showCall() {
+  function showCall(mayPan = false) {
     const call = chosen ?? steps.at(-1)?.id;
     if (!call) return Promise.resolve();
     const index = steps.findIndex((step) => step.id === call);
-    plot.show(steps, index);
+    plot.show(steps, index, mayPan);
     return panel.show(call, { before: steps[index - 1]?.id, after: steps[index + 1]?.id, isFollowing: !chosen });
   }
   /** @param {string | null} call */
-  function choose(call) {
+  function choose(call, mayPan = true) {
     chosen = call;
     note("call", ...(call ? [call] : []));
     note("y", Math.round(scrollY));
-    return showCall();
+    return showCall(mayPan);
   }
   /**
    * An address that names another conversation's call leads there.
@@ -110,7 +93,7 @@ export function conversationPage(id) {
    */
   async function leaveForOwner(story) {
     if (!chosen || story.timeline.some((point) => point.id === chosen)) return false;
-    const owner = (await get(`api/calls/${encodeURIComponent(chosen)}`)).conversation;
+    const owner = (await ask(`api/calls/${encodeURIComponent(chosen)}`)).conversation;
     if (!owner) throw new Error("This call belongs to no conversation.");
     if (owner !== story.id && node.isConnected) location.replace(linkTo(owner, chosen));
     return owner !== story.id;
@@ -135,17 +118,17 @@ export function conversationPage(id) {
       const address = `api/conversations/${encodeURIComponent(id)}`;
       /** @type {[Story, Budget, BreakRow[]]} */
       const [story, allBudgets, rows] = await Promise.all([
-        get(address),
-        get("api/budget", { conversation: id }),
-        get("api/breaks", { conversation: id, order: "dearest", limit: 500 }),
+        ask(address),
+        ask("api/budget", { conversation: id }),
+        ask("api/breaks", { conversation: id, order: "dearest", limit: 500 }),
       ]);
       if (isOpening && (await leaveForOwner(story))) return;
-      if (story.cuts !== cuts) checkpoints.show(await get(`${address}/checkpoints`));
+      if (story.cuts !== cuts) checkpoints.show(await ask(`${address}/checkpoints`));
       if (!node.isConnected) return;
-      [id, cuts, steps] = [story.id, story.cuts, stepsOf(story.timeline)];
+      [id, cuts, steps] = [story.id, story.cuts, story.timeline.filter((point) => point.charted)];
       document.title = `${story.title} · longhaul`;
       if (isOpening) node.append(plot.node, h("div.columns.top-aligned", panel.node, side));
-      const budget = { ...allBudgets, allowances: allBudgets.allowances.filter((allowance) => allowance.conversation) };
+      const budget = allBudgets.allowances.filter((allowance) => allowance.conversation);
       const history = steps.findLast((step) => !step.failed)?.history || null;
       top.show({ story: { ...story, timeline: [], summaries: [] }, budget, history });
       budgets.show(budget);

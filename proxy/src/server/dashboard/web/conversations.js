@@ -1,25 +1,13 @@
 // The list of conversations.
-import { here, link, linkTo, note, noted } from "./address.js";
-import { get } from "./api.js";
+import { here, linkHereWith, linkTo, note, noted } from "./address.js";
+import { ask } from "./api.js";
 import { h, live } from "./dom.js";
-import { empty, meter, path, table } from "./parts.js";
-import { ago, amount, dotted, grouped, percent, portion, sentence, share, tokens } from "./words.js";
+import { choice, empty, meter, path, table } from "./parts.js";
+import { ago, amount, dotted, grouped, percent, sentence, share, tokens } from "./words.js";
 /** @import { Child, Conversation, Page } from "./types.js" */
 
-const PAGE_ROWS = 100;
+const FAMILIES = 100;
 const TYPING_REST_MS = 200;
-
-/**
- * Sub-agents and forks come right after their parent.
- * @param {Conversation[]} rows
- */
-function asTree(rows) {
-  const listed = new Set(rows.map((row) => row.id));
-  const children = Map.groupBy(rows, (row) => (row.parent && listed.has(row.parent) ? row.parent : null));
-  /** @type {(parent: string | null) => { row: Conversation, isChild: boolean }[]} */
-  const under = (parent) => (children.get(parent) ?? []).flatMap((row) => [{ row, isChild: !!parent }, ...under(row.id)]);
-  return under(null);
-}
 
 /**
  * Spend and subscription use are never added up.
@@ -28,19 +16,19 @@ function asTree(rows) {
 function costOf({ spend, equivalent, quota }) {
   const [spent, used] = [amount(spend.usd, spend), amount(equivalent.usd, equivalent)];
   if (equivalent.calls === 0) return spent;
-  if (spend.calls > 0) return [spent, h("small", `and ${quota?.used ? portion(quota.used) : `${used} API-equivalent`}`)];
-  return quota?.used ? portion(quota.used) : [used, h("small", "API-equivalent")];
+  if (spend.calls > 0) return [spent, h("small", `and ${quota?.used?.words ?? `${used} API-equivalent`}`)];
+  return quota?.used?.words ?? [used, h("small", "API-equivalent")];
 }
 
 /** @type {(rows: Conversation[], now: number) => HTMLElement} */
 export function conversationTable(rows, now) {
-  /** @type {(entry: { row: Conversation, isChild: boolean }) => Child[]} */
-  const cells = ({ row, isChild }) => [
+  /** @type {(row: Conversation) => Child[]} */
+  const cells = (row) => [
     h(
-      isChild ? "a.name.child" : "a.name",
+      row.depth ? "a.name.child" : "a.name",
       { href: linkTo(row.id) },
       h("span", row.title || "(no title)"),
-      h("small.facts-line", h("span", dotted(row.parent && !isChild && "Sub-agent or fork", row.harness, row.model)), row.project && path(row.project)),
+      h("small.facts-line", h("span", dotted(row.parent && !row.depth && "Sub-agent or fork", row.imported_calls > 0 && "Imported", row.harness, row.model)), row.project && path(row.project)),
       row.said &&
         h(
           "small.said",
@@ -49,33 +37,28 @@ export function conversationTable(rows, now) {
         ),
     ),
     grouped(row.calls),
-    [`${tokens(row.prompt_tokens)} / ${tokens(row.window)}`, meter(row.prompt_tokens ?? 0, row.window ?? 0)],
+    [`${tokens(row.prompt_tokens)} / ${tokens(row.limit)}`, meter(row.prompt_tokens ?? 0, row.limit ?? 0)],
     percent(share(row.cache_read, row.cache_reported)),
     costOf(row),
     ago(row.active_at, now),
   ];
-  return table(["Conversation", ">Calls", ">Context", ">Hit rate", ">Cost", ">Active"], asTree(rows).map(cells));
+  return table(["Conversation", ">Calls", ">Context", ">Hit rate", ">Cost", ">Active"], rows.map(cells));
 }
 
 /**
- * `rows` has one more than a page where there is a further page.
- * @param {{ rows: Conversation[], now: number, q: string, offset: number }} data
+ * `rows` has one family more than a page where there is a further page.
+ * @param {{ rows: Conversation[], now: number, q: string, order: string, offset: number }} data
  */
-function listing({ rows, now, q, offset }) {
+function listing({ rows, now, q, order, offset }) {
   /** @type {(text: string, to: number) => HTMLElement} */
-  const turn = (text, to) => h("a", { href: link("conversations", { ...(q && { q }), ...(to > 0 && { offset: String(to) }) }) }, text);
-  const [shown, hasOlder] = [rows.slice(0, PAGE_ROWS), rows.length > PAGE_ROWS];
+  const turn = (text, to) => h("a", { href: linkHereWith("offset", String(to)), "data-key": text }, text);
+  const next = rows.filter((row) => !row.depth).at(FAMILIES);
   const none = offset > 0 ? "There are no more." : q ? "No conversation matches." : "No conversation yet.";
+  const turns = [offset > 0 && turn("← Previous", offset - FAMILIES), next && turn("Next →", offset + FAMILIES)];
   return [
-    shown.length > 0 ? conversationTable(shown, now) : empty(none),
-    (offset > 0 || hasOlder) &&
-      h(
-        "nav.pager",
-        { "aria-label": "More conversations" },
-        offset > 0 && turn("← Newer", offset - PAGE_ROWS),
-        shown.length > 0 && h("small", `${grouped(offset + 1)} to ${grouped(offset + shown.length)}`),
-        hasOlder && turn("Older →", offset + PAGE_ROWS),
-      ),
+    q && choice("Order", "order", order, { best: "Best match", family: "Newest" }),
+    rows.length > 0 ? conversationTable(rows.slice(0, next && rows.indexOf(next)), now) : empty(none),
+    turns.some(Boolean) && h("nav.pager", { "aria-label": "More conversations" }, turns),
   ];
 }
 
@@ -99,8 +82,8 @@ export function conversationsPage(reload) {
   return {
     node: h("div.page", h("div.heading", h("h1", "Conversations"), filter), h("section.card", list.node)),
     async load({ now }) {
-      const asked = { q: words(), offset: noted("offset") };
-      list.show({ ...asked, now, rows: await get("api/conversations", { ...asked, limit: PAGE_ROWS + 1 }) });
+      const asked = { q: words(), order: here().query.get("order") ?? "best", offset: noted("offset") };
+      list.show({ ...asked, now, rows: await ask("api/conversations", { ...asked, limit: FAMILIES + 1 }) });
     },
   };
 }

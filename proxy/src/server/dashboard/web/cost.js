@@ -1,9 +1,9 @@
 // Cost, hit rate and breaks by day, model, harness, project, machine, conversation or tenant.
 import { here, linkTo, since } from "./address.js";
-import { get } from "./api.js";
+import { ask } from "./api.js";
 import { billings, callsWithDoubts, causesCard, subscriptionHeading } from "./bill.js";
 import { h, live } from "./dom.js";
-import { card, choice, empty, headingWithPeriod, meter, path, table } from "./parts.js";
+import { card, choice, empty, headingWithPeriod, meter, noCalls, path, table } from "./parts.js";
 import { quotaCards } from "./quota.js";
 import { amount, dollars, dotted, estimate, grouped, percent, sentence, tokens, zone } from "./words.js";
 /** @import { Bill, Child, CostRow, Page, Statement, TenantCost } from "./types.js" */
@@ -39,16 +39,16 @@ function named(by, bill) {
 
 /** @param {{ by: string, cost: Statement, now: number }} data */
 function grouping({ by, cost, now }) {
-  const sections = billings(cost).map(({ bill, rows, subscription }) => [
-    subscription && [subscriptionHeading(), quotaCards(cost, now)],
+  const sections = billings(cost).map(({ bill, rows, subscription, causes, change }) => [
+    subscription && subscriptionHeading(),
     card(
       `${amount(bill.total_usd, bill)} ${subscription ? "API-equivalent" : "spent"}`,
       dotted(callsWithDoubts(bill), `days in ${zone()}`),
       billTable(by, (by === "day" ? rows.toReversed() : rows).map((row) => named(by, row))),
     ),
-    causesCard(bill, subscription ? cost.subscription_best_change : cost.best_change),
+    causesCard(causes, change),
   ]);
-  return sections.length > 0 ? sections : h("section.card", empty("No call in this period."));
+  return [sections.length > 0 ? sections : noCalls("No call"), quotaCards(cost, now)];
 }
 
 /** @param {TenantCost[]} tenants */
@@ -78,8 +78,8 @@ export function costPage() {
     node: h("div.page", headingWithPeriod("Cost"), choices.node, groups.node, tenants.node),
     async load({ sees_tenants, now }) {
       choices.show(sees_tenants ? [...GROUPINGS, "tenant"] : GROUPINGS);
-      if (by === "tenant") tenants.show(await get("api/tenants", { since: since() }));
-      else groups.show({ by, now, cost: await get("api/cost", { since: since(), by }) });
+      if (by === "tenant") tenants.show(await ask("api/tenants", { since: since() }));
+      else groups.show({ by, now, cost: await ask("api/cost", { since: since(), by }) });
     },
   };
 }

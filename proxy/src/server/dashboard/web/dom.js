@@ -1,4 +1,5 @@
 // Builds elements. A string only ever becomes a text node, and the page's policy refuses HTML from any script.
+import { restorePlace } from "./place.js";
 /** @import { Attributes, Child } from "./types.js" */
 
 /**
@@ -52,14 +53,7 @@ export function sized(element, part, whole) {
 }
 
 /**
- * What tells a control from the others, wherever it has moved.
- * @param {Element} control
- */
-const identity = (control) =>
-  [control.tagName, control.closest("[data-key]")?.getAttribute("data-key"), control.getAttribute("href") ?? control.ariaLabel].join();
-
-/**
- * A part of a page that is drawn again when its data changes. The focus stays on the same thing, or on none.
+ * A part of a page that is drawn again when its data changes.
  * @template T
  * @param {(data: T) => Child} draw
  */
@@ -71,10 +65,8 @@ export function live(draw) {
     const json = JSON.stringify(data);
     if (json === shown) return;
     shown = json;
-    const focused = document.activeElement && node.contains(document.activeElement) && identity(document.activeElement);
     replace(node, draw(data));
-    const heir = focused && [...node.querySelectorAll("a, button, summary")].find((control) => identity(control) === focused);
-    if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
+    restorePlace();
   }
   return { node, show };
 }

@@ -3,6 +3,7 @@ import { here, note, noted } from "./address.js";
 import { reason } from "./api.js";
 import { h, replace } from "./dom.js";
 import { banner, empty } from "./parts.js";
+import { restorePlace } from "./place.js";
 import { sentence } from "./words.js";
 /** @import { Child } from "./types.js" */
 
@@ -45,7 +46,7 @@ export function lazyFold(key, summary, contents) {
     if (isAsked || !node.hasAttribute("open")) return;
     isAsked = true;
     replace(body, empty("Loading…"));
-    const done = contents().catch(failed).then((child) => replace(body, child));
+    const done = contents().catch(failed).then((child) => replace(body, child)).then(restorePlace);
     loading.add(done);
     void done.finally(() => loading.delete(done));
   }

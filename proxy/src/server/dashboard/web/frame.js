@@ -1,9 +1,10 @@
 // What surrounds every page: the top bar, the theme and the alarms.
 import { here, link } from "./address.js";
+import { ask } from "./api.js";
 import { h } from "./dom.js";
 import { badge, banner } from "./parts.js";
 import { sentence } from "./words.js";
-/** @import { Viewer } from "./types.js" */
+/** @import { Notice, Viewer } from "./types.js" */
 
 const PAGES = { "": "Overview", conversations: "Conversations", breaks: "Breaks", cost: "Cost" };
 const THEME = "longhaul-theme";
@@ -19,7 +20,7 @@ function switchTheme() {
 }
 
 /** @param {Viewer & { address: string }} viewer */
-export function topBar({ tenant, logged_in, observe }) {
+export function topBar({ tenant, logged_in, observe, simulated }) {
   const tabs = Object.entries(PAGES).map(([page, name]) =>
     h("a", { href: link(page), "aria-current": page === here().page && "page" }, name),
   );
@@ -29,6 +30,7 @@ export function topBar({ tenant, logged_in, observe }) {
     h("nav.tabs", { "aria-label": "Pages" }, tabs),
     h(
       "div.tools",
+      simulated && badge("Simulated demo", "warn"),
       observe && badge("Observing only", "info"),
       logged_in && [badge(tenant), h("form", { method: "post", action: "logout" }, h("button", "Log out"))],
       h("button.theme", { click: switchTheme, "aria-label": "Switch between light and dark" }),
@@ -36,5 +38,11 @@ export function topBar({ tenant, logged_in, observe }) {
   );
 }
 
-/** @param {string[]} texts */
+/** @param {(string | false)[]} texts */
 export const faults = (texts) => texts.map((text) => text && banner("bad", sentence(text)));
+
+/** @param {Notice[]} notices */
+export const announcements = (notices) =>
+  notices.map(({ text }) =>
+    h("p.banner.warn.told", { role: "status" }, sentence(text), h("button", { click: () => ask("api/announcements", { text }, { method: "DELETE" }) }, "Dismiss")),
+  );

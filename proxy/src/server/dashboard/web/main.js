@@ -1,6 +1,6 @@
 // Opens the page that the address names, and loads it again whenever the proxy has news.
 import { here, link, note, noted } from "./address.js";
-import { Missing, get, reason } from "./api.js";
+import { Missing, ask, reason } from "./api.js";
 import { breaksPage } from "./breaks.js";
 import { budgetAlarms } from "./budget.js";
 import { conversationPage } from "./conversation.js";
@@ -8,10 +8,11 @@ import { conversationsPage } from "./conversations.js";
 import { costPage } from "./cost.js";
 import { h, live } from "./dom.js";
 import { loading } from "./folds.js";
-import { faults, topBar } from "./frame.js";
+import { announcements, faults, topBar } from "./frame.js";
 import { overviewPage } from "./overview.js";
+import { noteScrollIn, restorePlace } from "./place.js";
 import { setZone } from "./words.js";
-/** @import { Budget, Page, Pulse, Viewer } from "./types.js" */
+/** @import { Budget, Health, Page, Pulse, Viewer } from "./types.js" */
 
 const POLL_MS = 2000;
 /** A hidden tab looks only for what has been forgotten, since its title still shows. */
@@ -20,18 +21,20 @@ const HIDDEN_POLL_MS = 30_000;
 const PATIENCE_MS = 5000;
 const SCROLL_REST_MS = 200;
 
-const [top, alarms, budgets, main] = [live(topBar), live(faults), live(budgetAlarms), h("main")];
+const [top, alarms, budgets, told, main] = [live(topBar), live(faults), live(budgetAlarms), live(announcements), h("main")];
 /**
  * `news` changes whenever a page may have, and is empty while the proxy is away.
- * @type {{ viewer?: Viewer, pid?: number, removals?: number, news: string, problems: string[], silence: string, failure: string }}
+ * @type {{ viewer?: Viewer, health?: Health, removals?: number, news: string, silence: string, failure: string }}
  */
-const proxy = { news: "", problems: [], silence: "", failure: "" };
+const proxy = { news: "", silence: "", failure: "" };
 /**
  * The open page, and the news that it shows.
  * @type {{ page: Page, path: string, news: string, failure: string, isLoading: boolean, isPlaced: boolean }}
  */
 let shown;
 let scrollTimer = 0;
+/** @type {Element | undefined} */
+let scrolledText;
 
 function open() {
   const { page: name, id, path } = here();
@@ -42,21 +45,25 @@ function open() {
   main.replaceChildren(page.node);
   scrollTo(0, 0);
   showFrame();
+  restorePlace();
   void load();
 }
 
 function showFrame() {
-  const failure = proxy.silence || proxy.failure || shown.failure;
-  if (proxy.viewer) top.show({ ...proxy.viewer, now: 0, address: link(here().page) });
-  alarms.show([failure, ...proxy.problems]);
-  main.classList.toggle("stale", failure !== "");
+  const { viewer, health, silence, failure } = proxy;
+  const isAway = Boolean(silence || failure || health?.store_away);
+  if (viewer) top.show({ ...viewer, now: 0, address: link(here().page) });
+  // Without a viewer, the failure is that of the login.
+  alarms.show([silence || (viewer && health?.alarm) || failure, !isAway && shown.failure]);
+  budgets.node.hidden = isAway;
+  main.classList.toggle("stale", isAway || shown.failure !== "");
 }
 
 /** It asks nothing of the store and waits for no page, so that nothing delays its alarm. */
 async function checkHealth() {
   try {
-    const { problems, pid } = await get("health", {}, PATIENCE_MS);
-    Object.assign(proxy, { problems, pid, silence: "" });
+    proxy.health = await ask("health", {}, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    proxy.silence = "";
   } catch (error) {
     proxy.silence = reason(error);
   }
@@ -65,16 +72,17 @@ async function checkHealth() {
 async function checkNews() {
   try {
     /** @type {Viewer} */
-    const viewer = (proxy.viewer = await get("api/viewer"));
+    const viewer = (proxy.viewer = await ask("api/viewer"));
     setZone(viewer.zone);
     /** @type {[Budget, Pulse]} */
-    const [budget, pulse] = await Promise.all([get("api/budget"), get("api/pulse")]);
-    budgets.show(budget);
+    const [budget, pulse] = await Promise.all([ask("api/budget"), ask("api/pulse")]);
+    budgets.show(budget.allowances);
+    told.show(pulse.announcements);
     // Any part of a page may hold text that has been forgotten since, so none is kept.
     if (pulse.removals !== (proxy.removals ?? pulse.removals)) open();
     proxy.removals = pulse.removals;
     // Ages move on, and so does "today", even while no call comes. A new process may have new prices.
-    proxy.news = JSON.stringify([pulse, budget, proxy.pid, Math.floor(viewer.now / 60)]);
+    proxy.news = JSON.stringify([pulse, budget, proxy.health?.pid, Math.floor(viewer.now / 60)]);
     proxy.failure = "";
   } catch (error) {
     [proxy.news, proxy.failure, shown.news] = ["", reason(error), ""];
@@ -126,16 +134,22 @@ function noteScroll() {
   clearTimeout(scrollTimer);
   // The address changes a moment before the page does.
   if (shown.path !== here().path) return;
+  if (scrolledText) noteScrollIn(scrolledText);
+  scrolledText = undefined;
   if (shown.isPlaced && (scrollY > 0 || here().query.has("y"))) note("y", Math.round(scrollY));
 }
 
-history.scrollRestoration = "manual";
-document.body.append(top.node, h("div.alarms", alarms.node, budgets.node), main);
-addEventListener("hashchange", open);
-addEventListener("scroll", () => {
+/** @param {Event} event */
+function scrolled({ target }) {
+  if (target instanceof Element) scrolledText = target;
   clearTimeout(scrollTimer);
   scrollTimer = window.setTimeout(noteScroll, SCROLL_REST_MS);
-});
+}
+
+history.scrollRestoration = "manual";
+document.body.append(top.node, h("div.alarms", alarms.node, told.node, budgets.node), main);
+addEventListener("hashchange", open);
+addEventListener("scroll", scrolled, { capture: true });
 // A link may lead away before the scrolling has come to rest.
 addEventListener("click", noteScroll, { capture: true });
 open();

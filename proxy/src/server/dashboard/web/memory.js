@@ -1,5 +1,5 @@
 // All that the model saw at one call. What was said stands open, and the rest is folded in between.
-import { get } from "./api.js";
+import { ask } from "./api.js";
 import { h } from "./dom.js";
 import { lazyFold, some } from "./folds.js";
 import { badge, line } from "./parts.js";
@@ -35,7 +35,7 @@ function runs(passages) {
 /** @type {(call: string) => Promise<Child>} */
 export async function memoryAt(call) {
   /** @type {{ passages: Passage[] }} */
-  const { passages } = await get(`api/calls/${call}/memory`);
+  const { passages } = await ask(`api/calls/${call}/memory`);
   /** @param {{ at: number, run: Passage[] }} entry */
   function draw({ at, run }) {
     if (isSaid(run[0])) return whole(run);

@@ -8,16 +8,16 @@ import { moment, sentence, spelled } from "./words.js";
 
 /** @param {Notice[]} notices */
 export function warnings(notices) {
-  const warned = notices.filter((notice) => notice.kind !== "quiz");
+  const warned = notices.filter((notice) => !["quiz", "store_replaced"].includes(notice.kind));
   /** @param {Notice} notice */
-  function row({ kind, text, at, conversation }) {
+  function row({ kind, text, at, conversation, title }) {
     const [words, snippet] = text.split(/\n\n(.*)/s);
-    const title = [badge(spelled(kind), kind === "budget_spent" ? "bad" : "warn"), h("time", moment(at))];
+    const heading = [badge(spelled(kind), kind === "budget_spent" ? "bad" : "warn"), title && `${title} `, h("time", moment(at))];
     return h(
       conversation ? "a.row" : "div.row",
       { href: conversation ? linkTo(conversation) : undefined },
       // This one starts with a model's name, whose case matters.
-      line(title, withCode(kind === "unpriced_model" ? words : sentence(words))),
+      line(heading, withCode(kind === "unpriced_model" ? words : sentence(words))),
       snippet && h("pre.snippet", snippet),
     );
   }

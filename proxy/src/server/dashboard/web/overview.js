@@ -1,7 +1,7 @@
 // The first page: spend, the net saving and where it comes from, the dearest breaks and the newest conversations.
 import { link, period, since } from "./address.js";
-import { get } from "./api.js";
-import { billLines, billTiles, billings, subscriptionHeading } from "./bill.js";
+import { ask } from "./api.js";
+import { billLines, billTiles, billings, causesCard, subscriptionHeading } from "./bill.js";
 import { adviceCard, breakLink } from "./breaks.js";
 import { budgetCard } from "./budget.js";
 import { conversationTable } from "./conversations.js";
@@ -9,28 +9,28 @@ import { dailyChart } from "./days.js";
 import { h, live } from "./dom.js";
 import { holdoutCard } from "./effect.js";
 import { warnings } from "./notices.js";
-import { card, empty, headingWithPeriod } from "./parts.js";
+import { card, headingWithPeriod, noCalls } from "./parts.js";
 import { promptsCard } from "./prompts.js";
 import { quotaCards } from "./quota.js";
-/** @import { Advice, BreakRow, Budget, Conversation, Page, Prompts, Statement } from "./types.js" */
+/** @import { Advice, Allowance, BreakRow, Conversation, Page, Prompts, Statement } from "./types.js" */
 
-const LISTED = 5;
+const [LISTED, NEWEST] = [5, 8];
 
-/** @param {{ cost: Statement, advice: Advice[], prompts: Prompts, budget: Budget, now: number, today: string, isNew: boolean }} data */
+/** @param {{ cost: Statement, advice: Advice[], prompts: Prompts, budget: Allowance[], now: number, today: string, isNew: boolean }} data */
 function money({ cost, advice, prompts, budget, now, today, isNew }) {
-  const sections = billings(cost).map(({ bill, rows, subscription }, index) => [
-    subscription && [subscriptionHeading(), quotaCards(cost, now)],
+  const sections = billings(cost).map(({ bill, rows, subscription, causes, change }, index) => [
+    subscription && subscriptionHeading(),
     billTiles(bill, subscription, advice),
-    index === 0 && [promptsCard(prompts), budgetCard(budget)],
-    period() === "today" ? billLines(bill) : h("div.columns", dailyChart(rows, today), billLines(bill)),
+    index === 0 && [quotaCards(cost, now), promptsCard(prompts), budgetCard(budget)],
+    h("div.columns", period() === "today" ? causesCard(causes, change) : dailyChart(rows, today), billLines(bill)),
   ]);
   if (sections.length > 0) return [sections, holdoutCard(cost.holdout)];
-  if (!isNew) return [h("section.card", empty("No call in this period.")), budgetCard(budget)];
+  if (!isNew) return [noCalls("No call"), quotaCards(cost, now), budgetCard(budget)];
   return h(
     "section.card.welcome",
     h("h2", "No call yet"),
     h("p", "Start an agent through longhaul, and its calls appear here as they happen."),
-    h("pre", "longhaul run claude"),
+    h("pre", "longhaul run claude\nlonghaul import   # or bring in past conversations"),
   );
 }
 
@@ -56,18 +56,18 @@ export function overviewPage() {
     async load({ now, today }) {
       const days = { since: since() };
       const [cost, prompts, budget, notices, dearest, advice, rows] = await Promise.all([
-        get("api/cost", days),
-        get("api/prompts", days),
-        get("api/budget"),
-        get("api/notices", days),
-        get("api/breaks", { ...days, order: "dearest", limit: LISTED }),
-        get("api/advice", days),
-        get("api/conversations", { limit: 8 }),
+        ask("api/cost", days),
+        ask("api/prompts", days),
+        ask("api/budget"),
+        ask("api/notices", days),
+        ask("api/breaks", { ...days, order: "dearest", limit: LISTED }),
+        ask("api/advice", days),
+        ask("api/conversations", { order: "family", limit: NEWEST }),
       ]);
-      bills.show({ cost, advice, prompts, budget, now, today, isNew: rows.length === 0 });
+      bills.show({ cost, advice, prompts, budget: budget.allowances, now, today, isNew: rows.length === 0 });
       notes.show(notices);
       breaks.show({ dearest, advice });
-      conversations.show({ rows, now });
+      conversations.show({ rows: rows.slice(0, 2 * NEWEST), now });
     },
   };
 }

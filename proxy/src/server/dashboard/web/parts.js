@@ -20,6 +20,10 @@ export const meter = (part, whole, tone = "good") => h("span.meter", sized(h(`sp
 /** @type {(...words: Child[]) => HTMLElement} */
 export const empty = (...words) => h("p.empty", words);
 
+/** @param {string} nothing */
+export const noCalls = (nothing) =>
+  h("section.card", empty(`${nothing} in this period. `, period() !== "all" && h("a", { href: linkHereWith("since", "all") }, "See all")));
+
 /** @type {(tone: string, ...words: Child[]) => HTMLElement} */
 export const banner = (tone, ...words) => h(`p.banner.${tone}`, { role: "alert" }, words);
 
@@ -51,7 +55,7 @@ export const choice = (label, name, chosen, choices) =>
     "nav.choice",
     { "aria-label": label },
     Object.entries(choices).map(([value, text]) =>
-      h("a", { href: linkHereWith(name, value), "aria-current": value === chosen }, text),
+      h("a", { href: linkHereWith(name, value), "data-key": `${name}-${value}`, "aria-current": value === chosen }, text),
     ),
   );
 

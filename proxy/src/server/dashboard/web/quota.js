@@ -1,7 +1,7 @@
 // A subscription's meters, and estimates in its quota.
 import { h } from "./dom.js";
 import { card, line, meter, tile } from "./parts.js";
-import { clockTime, counted, dotted, moment, percent, percentRange, portion, sentence, windowName } from "./words.js";
+import { clockTime, counted, dotted, moment, percent, sentence, windowName } from "./words.js";
 /** @import { Account, Child, Estimate, Meter, Statement } from "./types.js" */
 
 /** @type {(gauge: Meter, now: number) => HTMLElement} */
@@ -28,13 +28,13 @@ const accountCard = ({ name, at, meters, overage }, now) =>
 const UNSIZED = "The meter has not yet moved enough to tell a window's size";
 
 /** @param {Estimate} estimate */
-function estimateCard({ name, calls, used, saved, saving, lost_to_breaks }) {
+function estimateCard({ name, calls, used, saved, saving_words, lost_to_breaks }) {
   return card(
     `Estimated quota on ${name}`,
     `${counted(calls, "call")}; the vendor does not publish its weights`,
-    h("div.row", line("Used", !used && UNSIZED, portion(used))),
-    h("div.row", line("Saved", saved && portion(saved), `${percentRange(saving)} of a direct run's`)),
-    h("div.row", line("Lost to cache breaks", null, portion(lost_to_breaks))),
+    h("div.row", line("Used", !used && UNSIZED, used?.words ?? "unknown")),
+    h("div.row", line("Saved", saved?.words, `${saving_words ?? "An unknown share"} of a direct run's`)),
+    h("div.row", line("Lost to cache breaks", null, lost_to_breaks?.words ?? "unknown")),
   );
 }
 
@@ -44,11 +44,11 @@ export const quotaCards = ({ accounts, quota_estimates }, now) =>
   h("div.columns.even", accounts.map((account) => accountCard(account, now)), quota_estimates.map(estimateCard));
 
 /** @type {(estimate: Estimate, equivalent: string) => HTMLElement[]} */
-export function quotaTiles({ used, saved, saving }, equivalent) {
-  const [figure, rest] = portion(used).split(/ (?=of|×)/);
+export function quotaTiles({ used, saved, saving, saving_words }, equivalent) {
+  const [figure, rest] = (used?.words ?? "unknown").split(/ (?=of|×)/);
   const tone = saving && saving[0] > 0 ? "good" : saving && saving[1] < 0 ? "bad" : "plain";
   return [
     tile("Quota used", figure, dotted(rest ?? UNSIZED, `${equivalent} API-equivalent`)),
-    tile("Quota saved", percentRange(saving), dotted("Of a direct run's, estimated", saved && portion(saved)), tone),
+    tile("Quota saved", saving_words ?? "unknown", dotted("Of a direct run's, estimated", saved?.words), tone),
   ];
 }

@@ -5,17 +5,26 @@ export interface Viewer {
   sees_tenants: boolean;
   logged_in: boolean;
   observe: boolean;
+  simulated: boolean;
   now: number;
   today: string;
   zone: string;
 }
 
+export interface Health {
+  pid: number;
+  alarm: string | null;
+  store_away: boolean;
+}
+
 export interface Pulse {
+  announcements: Notice[];
   removals: number;
 }
 
 export interface Allowance {
-  setting: string;
+  set_by: string;
+  stage: "within" | "near" | "spent";
   conversation: string | null;
   limit_usd: number;
   spent_usd: number;
@@ -23,7 +32,6 @@ export interface Allowance {
 }
 
 export interface Budget {
-  warn_at: number;
   allowances: Allowance[];
 }
 
@@ -58,7 +66,8 @@ export interface Bill extends Doubts {
   direct_estimate_at_most_usd: number;
   check_calls: number;
   check_usd: number;
-  causes: Record<string, number>;
+  imported_calls: number;
+  imported_usd: number;
   input_tokens: number;
   cache_read_tokens: number;
   cache_write_tokens: number;
@@ -92,9 +101,7 @@ export interface Account {
 
 /** A part of one window's allowance. */
 export interface Portion {
-  least: number;
-  most: number;
-  window_seconds: number;
+  words: string;
 }
 
 export interface Estimate {
@@ -103,6 +110,7 @@ export interface Estimate {
   used: Portion | null;
   saved: Portion | null;
   saving: [number, number] | null;
+  saving_words: string | null;
   lost_to_breaks: Portion | null;
 }
 
@@ -146,7 +154,15 @@ export interface BestChange {
   assuming: string | null;
 }
 
+export interface Share {
+  name: string;
+  usd: number;
+  share: number;
+}
+
 export interface Statement extends Cost {
+  by_cause: Share[];
+  subscription_by_cause: Share[];
   best_change: BestChange | null;
   subscription_best_change: BestChange | null;
   holdout: Holdout | null;
@@ -189,6 +205,7 @@ export interface Advice extends Pick<BreakRow, "cause" | "by" | "advice" | "toke
 export interface Notice {
   conversation: string | null;
   at: number;
+  title?: string | null;
   kind: string;
   text: string;
 }
@@ -218,11 +235,15 @@ export interface Conversation {
   model: string | null;
   prompt_tokens: number | null;
   window: number | null;
+  limit: number | null;
+  depth?: number;
+  imported_calls: number;
 }
 
 export type Purpose = "step" | "side" | "compaction" | "summary" | "keep_warm" | "check";
 
-export interface Point {
+/** A call on the chart. `pause` is the seconds since the one before, if that was long. */
+export interface Step {
   id: string;
   at: number;
   purpose: Purpose;
@@ -233,12 +254,9 @@ export interface Point {
   cut?: string;
   cause?: string;
   failed?: string;
-}
-
-/** A call on the chart. `pause` is the seconds since the one before, if that was long, or else 0. */
-export interface Step extends Point {
   number: number;
-  pause: number;
+  charted: boolean;
+  pause?: number;
 }
 
 /** Without a verdict, no summary stands behind a checkpoint. */
@@ -298,7 +316,7 @@ export interface Story extends Conversation {
   controls: { paused: boolean; withdrawn: boolean };
   ancestor: Relative | null;
   children: Relative[];
-  timeline: Point[];
+  timeline: Step[];
   summaries: Attempt[];
   notices: Notice[];
 }
@@ -315,6 +333,13 @@ export interface Entry {
   is_image: boolean;
 }
 
+export interface Note {
+  name: string;
+  is_passages: boolean;
+  tokens: number;
+  text: string;
+}
+
 export interface Context {
   sent: number;
   forwarded: number;
@@ -322,7 +347,9 @@ export interface Context {
   largest: Entry[];
   edits: Entry[];
   checkpoint: { steps: number; text: string } | null;
+  notes: Note[];
   additions: string[];
+  changes: number;
 }
 
 export interface Inspection {
@@ -331,7 +358,9 @@ export interface Inspection {
   at: number;
   purpose: Purpose;
   model: string;
-  status: number | null;
+  failed: string | null;
+  error: string | null;
+  imported: boolean;
   stop: string | null;
   usage: { input: number; cache_read: number | null; cache_write: number; cache_write_long: number; output: number } | null;
   estimated: boolean;
@@ -341,7 +370,6 @@ export interface Inspection {
   cut: string | null;
   decision: string | null;
   break: Break | null;
-  break_also: string | null;
   summary: Origin | null;
   context: Context | null;
 }

@@ -1,5 +1,5 @@
 // Numbers as people read them, by the command line's rules: `~` marks an estimate, and `+` unpriced calls.
-/** @import { Doubts, Portion } from "./types.js" */
+/** @import { Doubts } from "./types.js" */
 
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const CENTS = new Intl.NumberFormat("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
@@ -33,8 +33,9 @@ export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 
 export function tokens(count) {
   if (count === null) return "?";
   if (count < 1000) return grouped(count);
-  if (count < 999_500) return `${rounded(count / 1e3, count < 9950 ? 1 : 0)}k`;
-  return count < 999_950_000 ? `${rounded(count / 1e6, 1)}M` : `${rounded(count / 1e9, 1)}B`;
+  const [unit, mark] = count < 999_500 ? [1e3, "k"] : count < 999_950_000 ? [1e6, "M"] : [1e9, "B"];
+  const decimals = count >= 9950 && mark === "k" ? 0 : 1;
+  return rounded(count / unit, decimals).toFixed(decimals) + mark;
 }
 
 /** @param {number | null} usd */
@@ -54,7 +55,7 @@ export function amount(usd, { unpriced_calls, estimated_calls }) {
  * A figure that rests on the direct run, which is always an estimate.
  * @type {(usd: number, paid: number, doubts: Doubts) => string}
  */
-export const estimate = (usd, paid, doubts) => (amount(paid, doubts) === "unknown" ? "unknown" : `~${dollars(usd)}`);
+export const estimate = (usd, paid, doubts) => (amount(paid, doubts) === "unknown" ? "unknown" : `~${dollars(usd).replace(/^-(.*)/, "$1 loss")}`);
 
 /** @param {number | null} share */
 export const percent = (share) => (share === null ? "unknown" : `${rounded(share * 100, 0)}%`);
@@ -88,27 +89,11 @@ export function clockTime(at, now) {
   return then === today ? time(at) : moment(at);
 }
 
-/** @param {[number, number] | null} range The least and the most. */
-export function percentRange(range) {
-  if (range === null) return "unknown";
-  const decimals = range.every((part) => Math.abs(part) < 0.0295) ? 1 : 0;
-  const [least, most] = range.map((part) => rounded(part * 100, decimals).toFixed(decimals));
-  return least === most ? `~${least}%` : least.startsWith("-") ? `~${least}% to ${most}%` : `~${least}–${most}%`;
-}
-
 /** @param {number} seconds */
 export function windowName(seconds) {
   const hours = Math.round(seconds / 3600);
   if (hours === 0) return `${duration(seconds)} window`;
   return hours === 168 ? "week" : hours < 48 ? `${hours}-hour window` : `${Math.floor(hours / 24)}-day window`;
-}
-
-/** @param {Portion | null} part */
-export function portion(part) {
-  if (part === null) return "unknown";
-  const { least, most, window_seconds } = part;
-  if (most >= 2) return `~${least.toFixed(1)}–${most.toFixed(1)} × the ${windowName(window_seconds)}`;
-  return `${percentRange([least, most])} of a ${windowName(window_seconds)}`;
 }
 
 /** @param {string} date As in `2027-01-31`. */
