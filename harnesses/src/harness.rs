@@ -18,10 +18,14 @@ type FindObstacle = fn(&Inquiry) -> anyhow::Result<Option<Obstacle>>;
 pub struct Harness {
     /// Its name in the ledger, and how it compacts. The engine gets only this part.
     pub habits: Habits,
+    /// Other habits, for a `User-Agent` that names a version which has them.
+    pub habits_of_version: fn(&str) -> Option<&'static Habits>,
     /// What people call it.
     pub title: &'static str,
     /// Its command.
     pub program: &'static str,
+    /// A second name under which it is installed.
+    pub other_program: Option<&'static str>,
 
     /// How its `User-Agent` header starts, if that names it.
     pub user_agent: Option<&'static str>,
@@ -55,8 +59,10 @@ impl Harness {
     /// The values for what a description leaves out.
     pub(crate) const DEFAULT: Harness = Harness {
         habits: Habits::UNKNOWN,
+        habits_of_version: |_| None,
         title: "",
         program: "",
+        other_program: None,
         user_agent: None,
         session_header: None,
         agent_header: None,
@@ -86,7 +92,7 @@ impl Harness {
 
     pub fn of_program(program: &str) -> &'static Harness {
         let name = Path::new(program).file_name().unwrap_or_default();
-        find(|harness| name == harness.program)
+        find(|harness| name == harness.program || harness.other_program.is_some_and(|other| name == other))
     }
 
     pub fn of_user_agent(user_agent: &str) -> &'static Harness {

@@ -163,6 +163,8 @@ mod tests {
             ("<system-reminder>\nPlan mode is active.</system-reminder>", Mode),
             ("<system-reminder>Your todo list is empty.</system-reminder>", Reminder),
             ("Tool loaded.", Reminder),
+            ("<system-update>\nThe instructions have changed: use tabs.\n</system-update>", Rules),
+            ("<conversation-checkpoint>\n<summary>\nDone.\n</summary>\n</conversation-checkpoint>", Summary),
             ("<system-reminder>These tools are new: lookup</system-reminder>", Rules),
             ("<task-notification>Done</task-notification>\nFull transcript at /t", Report),
             ("This session is being continued from a previous conversation that ran out of context.", Summary),

@@ -223,6 +223,10 @@ impl Prompt {
             return Vec::new();
         };
         let tail = text[text.ceil_char_boundary(text.len().saturating_sub(4000))..].trim_end();
+        // opencode 2 goes on from its own summary, headings and all, with no message after it.
+        if tail.ends_with("</conversation-checkpoint>") {
+            return Vec::new();
+        }
         let is_heading = |line: &&str| line.starts_with("## ");
         let closing = tail.lines().rev().take_while(is_heading).count();
         let skipped = if closing > 1 { tail.lines().count() - closing } else { 0 };

@@ -15,16 +15,24 @@ pub enum Login {
     ChatGpt,
 }
 
-/// Reads a file of logins by provider. A harness that keeps one can also take a key from the environment.
+impl Login {
+    /// For a harness of many providers: each that it is logged in to, and whether by OAuth. It can also take a key
+    /// from the environment.
+    pub(crate) fn among(logins: &[(String, bool)], environment: &Environment) -> Login {
+        let is_chatgpt = |(provider, is_oauth): &(String, bool)| provider.starts_with("openai") && *is_oauth;
+        let keys = ["ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"];
+        let has_other_key = keys.iter().any(|key| environment.get(key).is_some());
+        match logins.iter().any(|(_, is_oauth)| *is_oauth) {
+            true if logins.iter().all(is_chatgpt) && !has_other_key => Login::ChatGpt,
+            true => Login::Subscription,
+            false => Login::Key,
+        }
+    }
+}
+
+/// Reads a file of logins by provider.
 pub(crate) fn read_logins(path: &Path, environment: &Environment) -> Login {
     let logins: BTreeMap<String, serde_json::Value> = read_json(path).unwrap_or_default();
-    let is_chatgpt =
-        |(provider, login): (&String, &serde_json::Value)| provider.starts_with("openai") && login["type"] == "oauth";
-    let has_other_key =
-        ["ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"].iter().any(|key| environment.get(key).is_some());
-    match logins.values().any(|login| login["type"] == "oauth") {
-        true if logins.iter().all(is_chatgpt) && !has_other_key => Login::ChatGpt,
-        true => Login::Subscription,
-        false => Login::Key,
-    }
+    let logins = logins.into_iter().map(|(provider, login)| (provider, login["type"] == "oauth"));
+    Login::among(&Vec::from_iter(logins), environment)
 }

@@ -14,6 +14,9 @@ pub use setup::{Launch, Setup};
 
 use crate::Variables;
 
+/// The file of a run that `redirect.mjs` reads.
+pub const SCRIPT_SETTINGS: &str = "redirect.json";
+
 /// The proxy's side of one run.
 pub trait Proxy {
     /// The address at which it listens, without the port.

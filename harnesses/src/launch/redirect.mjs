@@ -1,5 +1,6 @@
 // Sends this process's model calls through longhaul. The harness still chooses each URL, login and header.
 
+import { execFileSync } from "node:child_process";
 import { appendFileSync, readFileSync } from "node:fs";
 
 /**
@@ -7,6 +8,13 @@ import { appendFileSync, readFileSync } from "node:fs";
  *   longhaul: {program: string, variables: Record<string, string>} | null}}
  */
 export const settings = JSON.parse(readFileSync(new URL("redirect.json", import.meta.url), "utf8"));
+
+try {
+  // By this file, `longhaul run` knows that the harness has loaded its script.
+  appendFileSync(settings.unroutedFile, "");
+} catch {
+  // A sandbox may forbid writing, which must not stop the redirection.
+}
 
 const PROMPT_PATH =
   /(\/chat\/completions|\/responses(\/compact|\/input_tokens)?|\/v1\/messages(\/count_tokens)?|:(stream)?(generateContent|rawPredict)|:countTokens)$/i;
@@ -16,7 +24,7 @@ const INSTALLED = Symbol.for("longhaul.redirect");
 const unrouted = new Set();
 
 /**
- * Leaves a provider's name for `longhaul run` to print on exit.
+ * Leaves a provider's name for `longhaul run` to tell the user.
  * @param {string} provider
  * @returns {boolean} whether this is the first time
  */
@@ -34,21 +42,33 @@ export function redirect() {
   const direct = globalThis.fetch;
   /** @type {typeof fetch} */
   const through = async (input, init) => {
-    const request = input instanceof Request ? input : undefined;
-    const url = URL.canParse(request?.url ?? `${input}`) ? new URL(request?.url ?? `${input}`) : undefined;
-    const method = init?.method ?? request?.method ?? "GET";
-    if (!url || method.toUpperCase() !== "POST" || !PROMPT_PATH.test(url.pathname)) return direct(input, init);
-    // Amazon's signature covers the host and the body.
-    if (new Headers(init?.headers ?? request?.headers).get("authorization")?.startsWith("AWS4-")) {
-      noteUnrouted(url.host);
-      return direct(input, init);
-    }
+    const url = promptUrl(input, init);
+    if (!url) return direct(input, init);
     if (startsThread(init?.body)) return refuseThread();
     const routed = await route(direct, url);
-    return direct(request ? new Request(routed, request) : routed, init);
+    return direct(input instanceof Request ? new Request(routed, input) : routed, init);
   };
   globalThis.fetch = Object.assign(through, direct);
   refuseResponseSockets();
+}
+
+/**
+ * The URL of a call, if it is a model call that longhaul can carry.
+ * @param {string | URL | Request} input
+ * @param {RequestInit} [init]
+ * @returns {URL | undefined}
+ */
+export function promptUrl(input, init) {
+  const request = input instanceof Request ? input : undefined;
+  const url = URL.canParse(request?.url ?? `${input}`) ? new URL(request?.url ?? `${input}`) : undefined;
+  const method = init?.method ?? request?.method ?? "GET";
+  if (!url || method.toUpperCase() !== "POST" || !PROMPT_PATH.test(url.pathname)) return undefined;
+  // Amazon's signature covers the host and the body.
+  if (new Headers(init?.headers ?? request?.headers).get("authorization")?.startsWith("AWS4-")) {
+    noteUnrouted(url.host);
+    return undefined;
+  }
+  return url;
 }
 
 /**
@@ -57,7 +77,7 @@ export function redirect() {
  * @param {URL} url
  * @returns {Promise<string>}
  */
-async function route(direct, url) {
+export async function route(direct, url) {
   const reply = await direct(`${settings.origin}/_longhaul/runs/${settings.run}/route`, {
     method: "POST",
     headers: { "content-type": "application/json", "x-longhaul-secret": readFileSync(settings.secretFile, "utf8") },
@@ -97,4 +117,20 @@ function refuseResponseSockets() {
       return Reflect.construct(target, parameters, newTarget);
     },
   });
+}
+
+/**
+ * The spill folders of the conversations in this directory. Where longhaul does not answer, there are none.
+ * @param {string} cwd
+ * @returns {string[]}
+ */
+export function spillFolders(cwd) {
+  if (!settings.longhaul) return [];
+  const { program, variables } = settings.longhaul;
+  const env = { ...process.env, ...variables };
+  try {
+    return JSON.parse(execFileSync(program, ["spill-folders"], { cwd, env, encoding: "utf8", stdio: "pipe" }));
+  } catch {
+    return [];
+  }
 }

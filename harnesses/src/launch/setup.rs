@@ -81,7 +81,7 @@ impl<'a> Setup<'a> {
 
     /// Writes a script for a JavaScript harness, beside the redirection that it imports.
     pub fn write_script(&self, name: &str, source: &str) -> anyhow::Result<String> {
-        self.write("redirect.json", &self.proxy.script_settings()?)?;
+        self.write(super::SCRIPT_SETTINGS, &self.proxy.script_settings()?)?;
         self.write("redirect.mjs", include_str!("redirect.mjs"))?;
         self.write(name, source)
     }

@@ -14,13 +14,14 @@ use super::output::{short, tell};
 use super::reports::open;
 use super::spill_folders;
 use crate::host::blocking;
+use crate::launch::bypass::Lookout;
 use crate::launch::control::{self, Control, Process, VERSION};
 use crate::launch::watch::Watch;
 use crate::launch::{self, Preparation, child, consent, daemon};
 use crate::reports::context::call_at;
 use crate::reports::find;
 use crate::upstream::egress::Egress;
-use crate::upstream::runs::{Run, random_hex};
+use crate::upstream::runs::{Run, Runs, random_hex};
 
 /// As in a shell.
 const NOT_FOUND: u8 = 127;
@@ -91,13 +92,17 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     preparation.run.consent = consent::obtain(&config, launch.login)?;
     proxy.register(&preparation.run).await?;
 
+    let runs = Runs::new(&process.data_dir);
+    let mut lookout = Lookout::new(&launch, runs, &preparation.run.id, preparation.unrouted_file());
     let code = tokio::select! {
         code = child::run(&launch) => code,
         never = proxy.keep_lending(&preparation.run) => never,
         never = watch.keep_up() => match never {},
+        never = lookout.watch(|text| tell(text)) => match never {},
     };
+    lookout.finish().into_iter().for_each(tell);
     watch.news().into_iter().for_each(tell);
-    report(&proxy, &preparation).await;
+    report(&proxy, &preparation.run).await;
     Ok(code?.into())
 }
 
@@ -155,16 +160,13 @@ fn compare_settings(config: &Config, process: &Process) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn report(proxy: &Control, preparation: &Preparation<'_>) {
-    for provider in preparation.unrouted() {
-        tell(format!("cannot route {provider}, so its calls went direct"));
-    }
-    match proxy.end(&preparation.run).await {
+async fn report(proxy: &Control, run: &Run) {
+    match proxy.end(run).await {
         Err(error) => tell(format!("no report: {error}")),
         Ok(report) if report.calls == 0 => tell("no model call came through the proxy"),
         Ok(report) => {
             report.lines(&proxy.origin).iter().for_each(tell);
-            if let Some(from) = preparation.run.from.filter(|_| report.carried.is_empty()) {
+            if let Some(from) = run.from.filter(|_| report.carried.is_empty()) {
                 tell(format!("no new conversation in this run got the memory of {}", short(from)));
             }
         }

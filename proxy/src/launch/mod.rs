@@ -1,5 +1,6 @@
 //! Starting the proxy, and a harness in front of it. What each harness needs is in `harnesses/`.
 
+pub mod bypass;
 pub mod child;
 pub mod consent;
 pub mod control;

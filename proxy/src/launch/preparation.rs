@@ -1,11 +1,10 @@
 //! The proxy's side of pointing a harness at it: the run, its routes and its files.
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Context;
 use longhaul_config::Config;
-use longhaul_harnesses::launch::{Inquiry, Launch, Obstacle, Proxy, Setup};
+use longhaul_harnesses::launch::{Inquiry, Launch, Obstacle, Proxy, SCRIPT_SETTINGS, Setup};
 use longhaul_harnesses::{Environment, Harness, Variables};
 use longhaul_strategies::words::shell_word;
 use serde_json::json;
@@ -63,10 +62,10 @@ impl<'a> Preparation<'a> {
         Ok(launch)
     }
 
-    /// The providers that the harness's script has found it cannot route.
-    pub fn unrouted(&self) -> Vec<String> {
-        let listed = self.runs.folder(&self.run.id).and_then(|folder| fs::read_to_string(folder.join(UNROUTED_FILE)));
-        listed.unwrap_or_default().lines().map(str::to_owned).collect()
+    /// Where the harness's script lists the providers that it cannot route. `None` if it has no script.
+    pub fn unrouted_file(&self) -> Option<PathBuf> {
+        let folder = self.runs.folder(&self.run.id).ok()?;
+        folder.join(SCRIPT_SETTINGS).exists().then(|| folder.join(UNROUTED_FILE))
     }
 }
 

@@ -71,7 +71,7 @@ impl Line {
         let from = run.and_then(|run| run.from);
         let candidates = if harness.is_known() { Vec::new() } else { Harness::known_by_prompt() };
         Caller {
-            harness: &harness.habits,
+            harness: (harness.habits_of_version)(&user_agent).unwrap_or(&harness.habits),
             candidates,
             user_agent,
             session,

@@ -193,6 +193,10 @@ fn split_run<'a>(path: &'a str, runs: &Runs) -> (Option<RunTag>, Option<Run>, &'
     let (id, rest) = split_segment(rest);
     let (harness, rest) = split_segment(rest);
     let run = runs.get(id);
+    if run.as_ref().is_some_and(|run| !run.has_called) {
+        // If this fails, `longhaul run` gives a needless hint, which is no reason to stop the call.
+        let _ = runs.update(id, |run| run.has_called = true);
+    }
     let (consent, program, folder) =
         run.as_ref().map(|run| (run.consent, run.program.clone(), run.folder.clone())).unwrap_or_default();
     let from = run.as_ref().and_then(|run| run.from);

@@ -48,6 +48,9 @@ pub struct Run {
     /// The `longhaul run` process. The standing run of `longhaul env` has none, and never ends.
     pub pid: Option<i32>,
     pub ended: bool,
+    /// A request of its harness has reached the proxy.
+    #[serde(default)]
+    pub has_called: bool,
     pub consent: Consent,
     /// Base URLs by name, for places that the harness would have called by itself.
     pub upstreams: BTreeMap<String, String>,

@@ -4,6 +4,7 @@ mod access;
 mod accounts;
 mod bedrock;
 mod belonging;
+mod bypass;
 mod carrying_on;
 mod checkpoint;
 mod common;

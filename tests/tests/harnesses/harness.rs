@@ -12,9 +12,12 @@ pub enum Harness {
     Gemini,
     Opencode,
     /// With this `provider/model`.
+    Opencode2(&'static str),
+    /// With this `provider/model`.
     Pi(&'static str),
 }
 
+pub const OPENCODE2: Harness = Harness::Opencode2("anthropic/claude-sonnet-4-6");
 pub const PI: Harness = Harness::Pi("anthropic/claude-sonnet-5-5");
 
 impl Harness {
@@ -26,6 +29,7 @@ impl Harness {
                 (&["codex", "exec", "--skip-git-repo-check", "-s", "danger-full-access"], &["resume", "--last"], &[])
             }
             Harness::Gemini => (&["gemini", "--yolo", "-m", "gemini-3.8-flash"], &["--resume", "latest"], &["-p"]),
+            Harness::Opencode2(model) => (&["opencode2", "run", "-m", model], &["-c"], &[]),
             Harness::Opencode => (&["opencode", "run", "-m", "anthropic/claude-sonnet-4-6"], &["-c"], &[]),
             Harness::Pi(model) => (&["pi", "--model", model], &["-c"], &["-p"]),
         };
@@ -38,6 +42,7 @@ impl Harness {
 
     pub fn shell(self, command: &str) -> Answer {
         match self {
+            Harness::Opencode2(_) => Answer::call("shell", json!({"command": command})),
             Harness::Claude => Answer::call("Bash", json!({"command": command})),
             Harness::Gemini => Answer::call("run_shell_command", json!({"command": command, "description": "Look"})),
             Harness::Opencode => Answer::call("bash", json!({"command": command, "description": "Look"})),
@@ -52,6 +57,7 @@ impl Harness {
 
     pub fn read(self, path: &str) -> Answer {
         match self {
+            Harness::Opencode2(_) => Answer::call("read", json!({"path": path})),
             Harness::Claude => Answer::call("Read", json!({"file_path": path})),
             Harness::Codex => self.shell(&format!("cat {path}")),
             Harness::Gemini => Answer::call("read_file", json!({"file_path": path})),
@@ -69,7 +75,7 @@ impl Harness {
                 stage.write(".gemini/.env", format!("GOOGLE_GEMINI_BASE_URL={url}"));
                 stage.write(".gemini/settings.json", json!({"security": {"auth": {"selectedType": "gemini-api-key"}}}));
             }
-            Harness::Opencode => {
+            Harness::Opencode | Harness::Opencode2(_) => {
                 let options = json!({"options": {"baseURL": format!("{url}/v1")}});
                 stage.write(".config/opencode/opencode.json", json!({"provider": {"anthropic": options}}));
             }

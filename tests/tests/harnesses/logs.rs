@@ -39,15 +39,15 @@ fn import_adds_no_call_that_went_through_the_proxy(harness: Harness) {
 }
 
 mod import_adds_no_call_that_went_through_the_proxy {
-    use crate::harness::{Harness, PI, for_each_harness};
+    use crate::harness::{Harness, OPENCODE2, PI, for_each_harness};
     for_each_harness!(import_adds_no_call_that_went_through_the_proxy: claude Harness::Claude, codex Harness::Codex);
     for_each_harness!(import_adds_no_call_that_went_through_the_proxy: opencode Harness::Opencode, pi PI);
-    for_each_harness!(import_adds_no_call_that_went_through_the_proxy: gemini Harness::Gemini);
+    for_each_harness!(import_adds_no_call_that_went_through_the_proxy: gemini Harness::Gemini, opencode2 OPENCODE2);
 }
 
 mod replay_finds_every_call_and_its_usage {
-    use crate::harness::{Harness, PI, for_each_harness};
+    use crate::harness::{Harness, OPENCODE2, PI, for_each_harness};
     for_each_harness!(replay_finds_every_call_and_its_usage: claude Harness::Claude, codex Harness::Codex);
     for_each_harness!(replay_finds_every_call_and_its_usage: opencode Harness::Opencode, pi PI);
-    for_each_harness!(replay_finds_every_call_and_its_usage: gemini Harness::Gemini);
+    for_each_harness!(replay_finds_every_call_and_its_usage: gemini Harness::Gemini, opencode2 OPENCODE2);
 }

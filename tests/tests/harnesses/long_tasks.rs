@@ -128,6 +128,12 @@ for_each_harness!(three_windows);
 
 #[test]
 #[ignore = "needs the harnesses"]
+fn three_windows_in_opencode2() {
+    three_windows(crate::harness::OPENCODE2);
+}
+
+#[test]
+#[ignore = "needs the harnesses"]
 fn a_claude_sub_agent_is_a_conversation_of_its_own() {
     let (stage, claude) = (Stage::new(), Harness::Claude);
     let task = json!({"description": "Read a log", "prompt": "Read big.log.", "subagent_type": "general-purpose", "run_in_background": false});

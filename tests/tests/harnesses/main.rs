@@ -9,6 +9,7 @@ mod logs;
 mod long_tasks;
 mod memory;
 mod model;
+mod opencode2;
 mod own_compaction;
 mod pi;
 mod policy;

@@ -2,7 +2,7 @@
 
 use longhaul_sim::Record;
 
-use crate::harness::{Harness, PI, for_each_harness};
+use crate::harness::{Harness, OPENCODE2, PI, for_each_harness};
 use crate::model::{self, has_call, work};
 use crate::stage::{Stage, through_longhaul};
 
@@ -37,6 +37,7 @@ fn a_note_stays_before_later_words(harness: Harness) {
 mod a_note_stays_before_later_words {
     use super::*;
     for_each_harness!(a_note_stays_before_later_words: claude Harness::Claude, opencode Harness::Opencode, pi PI);
+    for_each_harness!(a_note_stays_before_later_words: opencode2 OPENCODE2);
 }
 
 #[test]

@@ -49,6 +49,11 @@ pub fn installed() -> PathBuf {
     env::var_os("HARNESSES_DIR").expect("run these tests with .ci/suites/harnesses").into()
 }
 
+/// Version 2 is installed apart, since both versions have a program named `opencode`.
+pub fn opencode2_programs() -> PathBuf {
+    installed().join("opencode2/node_modules/.bin")
+}
+
 impl Stage {
     /// With a small window, and sizes to match.
     pub fn new() -> Stage {
@@ -104,7 +109,7 @@ impl Stage {
 
     /// Runs a program in the project, with no environment but the stage's.
     pub fn execute(&self, words: &[impl AsRef<str>]) -> Finished {
-        let folders = [binary().with_file_name(""), installed().join("node_modules/.bin")];
+        let folders = [binary().with_file_name(""), installed().join("node_modules/.bin"), opencode2_programs()];
         let path = env::join_paths(folders.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap()))).unwrap();
         let mut command = Command::new("timeout");
         command.args(["--kill-after=5", "240"]).args(words.iter().map(AsRef::as_ref));
@@ -170,6 +175,9 @@ pub fn through_longhaul(command: Vec<String>) -> Vec<String> {
 impl Drop for Stage {
     fn drop(&mut self) {
         self.execute(&["longhaul", "stop", "--force"]);
+        if self.home().join(".local/state/opencode/service.json").exists() {
+            self.execute(&["opencode2", "service", "stop"]);
+        }
         if std::thread::panicking() {
             eprintln!("{}", fs::read_to_string(self.data_dir().join("longhaul.log")).unwrap_or_default());
             eprintln!("The provider refused: {:?}", self.provider.refusals());

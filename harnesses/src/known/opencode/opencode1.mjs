@@ -1,8 +1,7 @@
-// The plugin that `longhaul run opencode` loads.
+// The plugin that `longhaul run opencode` loads into version 1.
 
-import { execFileSync } from "node:child_process";
 import { relative } from "node:path";
-import { noteUnrouted, redirect, settings } from "./redirect.mjs";
+import { noteUnrouted, redirect, settings, spillFolders } from "./redirect.mjs";
 
 const UNREADABLE_SDKS = /bedrock|cohere|@ai-sdk\/gateway|gitlab|sap-ai/;
 
@@ -17,22 +16,6 @@ const UNREADABLE_SDKS = /bedrock|cohere|@ai-sdk\/gateway|gitlab|sap-ai/;
  */
 function withRule(rules, folder, action) {
   return { ...(typeof rules === "string" ? { "*": rules } : rules), [`${folder}/*`]: action };
-}
-
-/**
- * Those of the conversations in this directory. Where longhaul does not answer, opencode asks before it reads one.
- * @param {string} cwd
- * @returns {string[]}
- */
-function spillFolders(cwd) {
-  if (!settings.longhaul) return [];
-  const { program, variables } = settings.longhaul;
-  const env = { ...process.env, ...variables };
-  try {
-    return JSON.parse(execFileSync(program, ["spill-folders"], { cwd, env, encoding: "utf8", stdio: "pipe" }));
-  } catch {
-    return [];
-  }
 }
 
 /** @param {{worktree: string, directory: string}} project */

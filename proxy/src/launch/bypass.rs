@@ -1,0 +1,96 @@
+//! Tells the user, while the harness is still open, that its calls are going past the proxy.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use longhaul_engine::label;
+use longhaul_harnesses::launch::Launch;
+use rustix::termios::{LocalModes, tcgetattr};
+use tokio::time::{Instant, sleep};
+
+use crate::upstream::runs::Runs;
+
+const INTERVAL: Duration = Duration::from_millis(300);
+/// By then a harness has started, and one that waits for nobody has made its first call.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub struct Lookout<'a> {
+    launch: &'a Launch,
+    /// The proxy's.
+    runs: Runs,
+    run: &'a str,
+    /// If the harness has a script: the file that this creates, and in which it lists what it cannot route.
+    unrouted_file: Option<PathBuf>,
+    unrouted: BTreeSet<String>,
+    /// What could not be printed, because the harness had the screen.
+    held: Vec<String>,
+}
+
+impl<'a> Lookout<'a> {
+    pub fn new(launch: &'a Launch, runs: Runs, run: &'a str, unrouted_file: Option<PathBuf>) -> Lookout<'a> {
+        Lookout { launch, runs, run, unrouted_file, unrouted: BTreeSet::new(), held: Vec::new() }
+    }
+
+    pub async fn watch(&mut self, print: fn(&str)) -> Infallible {
+        let mut deadline = Some(Instant::now() + PATIENCE);
+        // These were printed before the start, and a full screen hides them.
+        let mut warnings = self.launch.warnings.clone();
+        loop {
+            sleep(INTERVAL).await;
+            let is_taken = is_screen_taken();
+            let mut news = self.newly_unrouted();
+            if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
+                news.extend(self.silence(is_taken));
+            }
+            if is_taken {
+                warnings.drain(..).chain(news.clone()).for_each(|text| notify(&text));
+                self.held.append(&mut news);
+            } else {
+                self.held.drain(..).chain(news).for_each(|text| print(&text));
+            }
+        }
+    }
+
+    /// What is left to print once the harness has exited.
+    pub fn finish(mut self) -> Vec<String> {
+        let news = self.newly_unrouted();
+        [self.held, news].concat()
+    }
+
+    fn newly_unrouted(&mut self) -> Vec<String> {
+        let listed = self.unrouted_file.as_ref().and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
+        let new = listed.lines().map(label).filter(|provider| self.unrouted.insert(provider.clone()));
+        new.map(|provider| format!("cannot route {provider}, so its calls go direct")).collect()
+    }
+
+    /// What it means if no call has come yet. A harness that has the screen may be waiting for its user.
+    fn silence(&self, is_screen_taken: bool) -> Option<String> {
+        if self.runs.get(self.run)?.has_called || !self.unrouted.is_empty() {
+            return None;
+        }
+        let program = &self.launch.program;
+        if self.unrouted_file.as_ref().is_some_and(|file| !file.exists()) {
+            Some(format!("{program} has not loaded longhaul's script so far; until it does, its calls go direct"))
+        } else if is_screen_taken {
+            None
+        } else {
+            Some(format!(
+                "no call has come through the proxy so far; if {program} has called a model, that went direct"
+            ))
+        }
+    }
+}
+
+/// A program that draws its own screen, or edits its own line, turns the terminal's line editing off.
+fn is_screen_taken() -> bool {
+    tcgetattr(io::stderr()).is_ok_and(|terminal| !terminal.local_modes.contains(LocalModes::ICANON))
+}
+
+/// Asks the terminal for a desktop notification (OSC 9), which draws nothing. One that has none ignores it.
+fn notify(text: &str) {
+    let _ = io::stderr().write_all(format!("\x1b]9;longhaul: {}\x1b\\", label(text)).as_bytes());
+}
