@@ -1,6 +1,7 @@
 //! This process and its machine.
 
 pub mod clock;
+pub mod own_program;
 
 use longhaul_config::Config;
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
-use anyhow::Context;
 use longhaul_config::{Config, FILE_VARIABLE};
+
+use crate::host::own_program;
 
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Invocation {
@@ -16,14 +16,11 @@ pub struct Invocation {
 impl Invocation {
     /// `variables` are as [`super::control::variables`] gives them. The address and the data folder are always named.
     pub fn new(config: &Config, variables: &BTreeMap<String, String>) -> anyhow::Result<Invocation> {
-        // After an upgrade has replaced the program, the system no longer gives its path.
-        static PROGRAM: OnceLock<Option<PathBuf>> = OnceLock::new();
-        let program = PROGRAM.get_or_init(|| std::env::current_exe().ok()).clone();
         let mut variables = variables.clone();
         variables.retain(|name, path| name != FILE_VARIABLE || *path != Config::default_file());
         variables.insert("LONGHAUL_LISTEN".into(), config.listen.to_string());
         variables.insert("LONGHAUL_DATA_DIR".into(), config.data_dir.display().to_string());
-        Ok(Invocation { program: program.context("cannot find longhaul's own program")?, variables })
+        Ok(Invocation { program: own_program::lasting(&config.data_dir)?, variables })
     }
 
     /// A command that sh and fish both take, where `quote` is the shell's own.

@@ -97,6 +97,30 @@ fn service_install_sets_up_a_unit_that_starts_this_proxy() {
     assert!(machine.read(UNIT).is_empty() && machine.proxy_pid().is_some());
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn what_a_packaged_program_sets_up_outlives_its_cache() {
+    for (folder, removal) in [("node_modules/longhaul-linux-x64", "npm uninstall"), ("venv", "uv tool uninstall")] {
+        let machine = Machine::new();
+        machine.install("systemctl", "true");
+        machine.install("claude", "true");
+        machine.write("cache/venv/pyvenv.cfg", "");
+        machine.write(".local/share/longhaul/bin/longhaul", "an older release");
+        let longhaul = format!("LONGHAUL_LISTEN={} cache/{folder}/bin/longhaul", machine.listen);
+        let source = longhaul_tests::binary().display();
+        machine.shell(&format!("mkdir -p cache/{folder}/bin; cp '{source}' cache/{folder}/bin/")).success();
+        machine.shell(&format!("{longhaul} env claude > setup.sh && {longhaul} service install")).success();
+        let steps = machine.shell(&format!("{longhaul} uninstall")).success();
+        assert!(steps.contains(removal) && !steps.contains("cache/"), "{steps}");
+        fs::remove_dir_all(machine.home.path().join("cache")).unwrap();
+
+        let unit = machine.read(".config/systemd/user/longhaul.service");
+        assert!(unit.contains("/.local/share/longhaul/bin/longhaul\" serve"), "{unit}");
+        fs::remove_dir_all(machine.home.path().join(".config/systemd")).unwrap();
+        assert!(machine.shell(". ./setup.sh; claude").stderr.contains("longhaul: started the proxy"));
+    }
+}
+
 #[test]
 fn uninstall_leaves_hand_overs_that_outlive_the_data_folder() {
     assert!(Machine::new().cli(&["uninstall"]).success().starts_with("No conversation needs releasing."));

@@ -15,6 +15,7 @@ use longhaul_strategies::words::shell_word;
 use super::hand_over::{start_command, write_hand_over};
 use crate::cli::output::{counted, print, short};
 use crate::cli::reports::open;
+use crate::host::own_program::{self, Package};
 use crate::launch::service::Service;
 use crate::reports::resume::resume_command;
 use crate::upstream::runs::{Runs, write_private};
@@ -107,14 +108,20 @@ fn ways_on(conversation: &Conversation, hand_over: anyhow::Result<PathBuf>) -> S
 }
 
 fn steps(config: &Config, environment: &Environment, doomed: &[PathBuf]) -> anyhow::Result<Vec<String>> {
-    let program = std::env::current_exe()?;
-    let paths: Vec<String> = doomed.iter().chain([&program]).map(|path| shell_word(&path.to_string_lossy())).collect();
+    let program = own_program::path()?;
+    let removal = Package::around(&program).map(Package::removal);
+    let mut paths = doomed.to_vec();
+    if removal.is_none() && !doomed.iter().any(|folder| program.starts_with(folder)) {
+        paths.push(program);
+    }
+    let paths: Vec<String> = paths.iter().map(|path| shell_word(&path.to_string_lossy())).collect();
     let steps = [
         (Runs::new(&config.data_dir).has_standing(), "Take the lines of `longhaul env` out of your shell's start-up file, and open a new shell.".into()),
         (true, "Take `longhaul mcp`, `longhaul statusline` and the proxy's address out of any settings that you put them in.".into()),
         (Service::of(environment).file.exists(), "longhaul service uninstall".into()),
         (true, "longhaul stop".into()),
         (true, format!("rm -r {}", paths.join(" "))),
+        (removal.is_some(), format!("If you installed the package: {}", removal.unwrap_or_default())),
         (config.store.is_some(), "Drop the PostgreSQL database, once nobody else uses it.".into()),
     ];
     Ok(steps.into_iter().filter_map(|(applies, step)| applies.then_some(step)).collect())
