@@ -34,7 +34,13 @@ impl Company {
     /// The gateway passes calls on to `provider`.
     pub fn start(provider: &Provider, wants_client_certificate: bool) -> Company {
         let folder = TempDir::new().unwrap();
-        let tls = TlsAcceptor::from(Arc::new(issue_certificates(&folder, wants_client_certificate)));
+        let tls = issue_certificates(&folder, wants_client_certificate);
+        Company { folder, ..Company::with_tls(provider, tls) }
+    }
+
+    /// With no CA, and so no files.
+    pub fn with_tls(provider: &Provider, tls: ServerConfig) -> Company {
+        let tls = TlsAcceptor::from(Arc::new(tls));
         let provider: SocketAddr = provider.url().trim_start_matches("http://").parse().unwrap();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let gateway = listen(&runtime, move |client| {
@@ -44,7 +50,7 @@ impl Company {
         let tunnels = Arc::<Mutex<Vec<String>>>::default();
         let log = tunnels.clone();
         let proxy = listen(&runtime, move |client| tunnel(client, gateway, log.clone()));
-        Company { folder, gateway, proxy, tunnels, _runtime: runtime }
+        Company { folder: TempDir::new().unwrap(), gateway, proxy, tunnels, _runtime: runtime }
     }
 
     /// The gateway's URL for those who go through the proxy.

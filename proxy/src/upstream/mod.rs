@@ -9,3 +9,4 @@ pub mod network;
 pub mod route;
 pub mod runs;
 pub mod transport;
+mod trust;

@@ -1,6 +1,8 @@
 //! How calls leave a company's network: through which proxy, trusting which authorities, showing which certificate.
 
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::SystemTime;
 use std::{fmt, fs};
 
@@ -8,8 +10,13 @@ use longhaul_config::Connection;
 use longhaul_harnesses::launch::network::{
     AUTHORITIES, CLIENT_CERTIFICATE, CLIENT_KEY, HTTP_PROXY, HTTPS_PROXY, NO_PROXY, SYSTEM_AUTHORITIES,
 };
-use reqwest::{Certificate, ClientBuilder, Identity, NoProxy, Proxy, Url};
+use reqwest::{ClientBuilder, NoProxy, Proxy, Url};
+use rustls::ClientConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde::{Deserialize, Serialize};
+
+use super::trust::{Trust, crypto};
 
 /// A value, and the variable or setting that gave it.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -149,6 +156,11 @@ struct Tls {
     identity: Vec<Pem>,
 }
 
+struct Identity {
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+}
+
 /// A file that has been renewed is another file.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Pem(Given, Option<SystemTime>);
@@ -161,8 +173,7 @@ impl Way {
         };
         let Some(tls) = &self.tls else { return Ok(builder.tls_certs_only([])) };
         tls.problems().for_each(|problem| tracing::warn!("{problem}"));
-        let builder = builder.tls_certs_merge(tls.authorities.iter().flat_map(Pem::certificates).flatten());
-        Ok(tls.identity().into_iter().flatten().fold(builder, ClientBuilder::identity))
+        Ok(builder.tls_backend_preconfigured(tls.config().map_err(|error| error.to_string())?))
     }
 
     /// The setting to change after a call to `upstream` failed with this cause.
@@ -174,12 +185,19 @@ impl Way {
                 "It may want a client certificate: check {CLIENT_CERTIFICATE} and {CLIENT_KEY}, or {} and its client_key",
                 key("client_certificate")
             ),
-            _ if is_about(&["certificate"]) => {
-                format!(
-                    "If a private CA signed its certificate, name that CA's file in NODE_EXTRA_CA_CERTS or {}",
-                    key("ca_file")
-                )
+            _ if is_about(&["NotValidForName", "not valid for name"]) => {
+                "Its certificate is for another host: use a name that it lists in the URL, or have it made again with \
+                 this host in its subjectAltName"
+                    .to_owned()
             }
+            _ if is_about(&["Expired", "certificate expired", "NotValidYet", "not valid yet"]) => {
+                "Have its certificate renewed, or correct this machine's clock".to_owned()
+            }
+            _ if is_about(&["ApplicationVerificationFailure"]) => {
+                "It showed the named certificate, but did not prove that it has the key. An RSA key needs 2048 bits"
+                    .to_owned()
+            }
+            _ if is_about(&["certificate"]) => self.how_to_trust(&key("ca_file")),
             Some(Given { name, .. }) => {
                 format!("Check the proxy in {name}, or exempt this host in NO_PROXY or {}", key("no_proxy"))
             }
@@ -187,9 +205,34 @@ impl Way {
         };
         self.tls.iter().flat_map(Tls::problems).chain([advice]).collect::<Vec<_>>().join(". ")
     }
+
+    fn how_to_trust(&self, setting: &str) -> String {
+        let files = self.tls.iter().flat_map(|tls| &tls.authorities).filter(|file| file.certificates().is_ok());
+        let files: BTreeSet<&str> = files.map(|Pem(file, _)| &*file.value).collect();
+        let wanted = "its own certificate, or that of the CA that signed it,";
+        if files.is_empty() {
+            return format!("To trust it, put {wanted} in a file, and name that in NODE_EXTRA_CA_CERTS or {setting}");
+        }
+        let files = Vec::from_iter(files).join(" or ");
+        format!("No certificate in {files} vouches for it. To trust it, add {wanted} there or to a file in {setting}")
+    }
 }
 
 impl Tls {
+    fn config(&self) -> Result<ClientConfig, rustls::Error> {
+        let crypto = Arc::new(crypto());
+        let named = self.authorities.iter().flat_map(Pem::certificates).flatten().collect();
+        let trust = Trust::new(named, crypto.clone());
+        let builder = ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(trust));
+        let mut config = match self.identity() {
+            Ok(Some(Identity { chain, key })) => builder.with_client_auth_cert(chain, key)?,
+            _ => builder.with_no_client_auth(),
+        };
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        Ok(config)
+    }
+
     fn problems(&self) -> impl Iterator<Item = String> {
         self.authorities.iter().filter_map(|file| file.certificates().err()).chain(self.identity().err())
     }
@@ -201,7 +244,10 @@ impl Tls {
             true => "an encrypted key, which longhaul cannot read; give it a copy made with `openssl pkey`",
             false => "no private key in PEM form to go with a certificate",
         };
-        Identity::from_pem(pem.as_bytes()).map(Some).map_err(|_| key.fault(&format!("has {lack}")))
+        match (certificates_in(&pem), PrivateKeyDer::from_pem_slice(pem.as_bytes())) {
+            (Some(chain), Ok(key)) => Ok(Some(Identity { chain, key })),
+            _ => Err(key.fault(&format!("has {lack}"))),
+        }
     }
 }
 
@@ -215,9 +261,8 @@ impl Pem {
         Ok(String::from_utf8_lossy(&bytes).replace('\u{feff}', ""))
     }
 
-    fn certificates(&self) -> Result<Vec<Certificate>, String> {
-        let found = Certificate::from_pem_bundle(self.read()?.as_bytes()).ok().filter(|found| !found.is_empty());
-        found.ok_or_else(|| self.0.fault("has no certificate in PEM form"))
+    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+        certificates_in(&self.read()?).ok_or_else(|| self.0.fault("has no certificate in PEM form"))
     }
 }
 
@@ -231,6 +276,11 @@ impl fmt::Debug for Given {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.name)
     }
+}
+
+fn certificates_in(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
+    let found: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().ok()?;
+    (!found.is_empty()).then_some(found)
 }
 
 fn proxy(Given { name, value }: &Given) -> Result<Proxy, String> {

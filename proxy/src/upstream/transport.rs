@@ -6,14 +6,13 @@ use std::time::Duration;
 use moka::sync::Cache;
 
 use super::network::Way;
+use super::trust::crypto;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Makes rustls usable. Call it before building any HTTP client.
 pub fn install_crypto() {
-    // ring needs no CMake, builds in seconds on small boards, and links statically.
-    #[expect(deprecated)]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = crypto().install_default();
 }
 
 /// Clones share their clients.

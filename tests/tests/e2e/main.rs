@@ -6,6 +6,7 @@ mod bedrock;
 mod belonging;
 mod bypass;
 mod carrying_on;
+mod certificates;
 mod checkpoint;
 mod common;
 mod compaction;

@@ -1,0 +1,153 @@
+//! Which servers' certificates are accepted: those that an authority signed, and those that the user named themselves.
+//!
+//! The usual check refuses most self-signed certificates even when they are named, since `openssl req -x509` marks them
+//! as authorities, gives the host only as the common name, or writes version 1. Harnesses accept all of these.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::verify_server_name;
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
+use rustls_platform_verifier::Verifier;
+use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
+use x509_cert::der::{Decode, Encode};
+use x509_cert::ext::pkix::name::GeneralName;
+use x509_cert::ext::pkix::{BasicConstraints, SubjectAltName};
+use x509_cert::{Certificate, TbsCertificate};
+
+/// ring needs no CMake, builds in seconds on small boards, and links statically.
+#[expect(deprecated)]
+pub fn crypto() -> CryptoProvider {
+    crypto::ring::default_provider()
+}
+
+#[derive(Debug)]
+pub struct Trust {
+    named: HashSet<CertificateDer<'static>>,
+    /// An error where there is no authority at all, which does not matter to a server whose certificate is named.
+    authorities: Result<Verifier, Error>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Trust {
+    /// Each of `named` is also an authority beside the system's, unless it says that it is none.
+    pub fn new(named: Vec<CertificateDer<'static>>, crypto: Arc<CryptoProvider>) -> Trust {
+        let algorithms = crypto.signature_verification_algorithms;
+        let signers = named.iter().filter(|certificate| !is_only_for_a_server(certificate)).cloned();
+        let authorities = Verifier::new_with_extra_roots(signers, crypto);
+        Trust { named: named.into_iter().collect(), authorities, algorithms }
+    }
+
+    fn is_named(&self, certificate: &CertificateDer) -> bool {
+        self.named.contains(&certificate.clone().into_owned())
+    }
+}
+
+impl ServerCertVerifier for Trust {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        intermediates: &[CertificateDer],
+        host: &ServerName,
+        ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        if !self.is_named(certificate) {
+            let authorities = self.authorities.as_ref().map_err(Error::clone)?;
+            return authorities.verify_server_cert(certificate, intermediates, host, ocsp_response, now);
+        }
+        let fields = fields(certificate)?;
+        if now.as_secs() < fields.validity.not_before.to_unix_duration().as_secs() {
+            return Err(CertificateError::NotValidYet.into());
+        }
+        if now.as_secs() > fields.validity.not_after.to_unix_duration().as_secs() {
+            return Err(CertificateError::Expired.into());
+        }
+        match fields.get::<SubjectAltName>().map_err(unreadable)? {
+            Some((_, names)) if lists_hosts_like(&names, host) => {
+                verify_server_name(&ParsedCertificate::try_from(certificate)?, host)?
+            }
+            _ if has_common_name(&fields, host) => {}
+            _ => return Err(CertificateError::NotValidForName.into()),
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        if !self.is_named(certificate) {
+            return crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms);
+        }
+        // rustls has no call for this with a bare key, and cannot take the key from a certificate of version 1.
+        let key = public_key(certificate)?;
+        let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(unreadable)?;
+        let schemes = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let mut candidates = schemes.flat_map(|(_, algorithms)| *algorithms);
+        if !candidates.any(|algorithm| key.verify_signature(*algorithm, message, signed.signature()).is_ok()) {
+            return Err(unproven_key());
+        }
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        if !self.is_named(certificate) {
+            return crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms);
+        }
+        crypto::verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signed, &self.algorithms)
+            .map_err(|_| unproven_key())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
+
+fn fields(certificate: &CertificateDer) -> Result<TbsCertificate, Error> {
+    Ok(Certificate::from_der(certificate).map_err(unreadable)?.tbs_certificate)
+}
+
+fn public_key(certificate: &CertificateDer) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
+    Ok(fields(certificate)?.subject_public_key_info.to_der().map_err(unreadable)?.into())
+}
+
+fn unreadable<E>(_: E) -> Error {
+    CertificateError::BadEncoding.into()
+}
+
+fn unproven_key() -> Error {
+    CertificateError::ApplicationVerificationFailure.into()
+}
+
+fn is_only_for_a_server(certificate: &CertificateDer) -> bool {
+    fields(certificate).is_ok_and(|fields| matches!(fields.get(), Ok(Some((_, BasicConstraints { ca: false, .. })))))
+}
+
+/// If so, the common name does not count.
+fn lists_hosts_like(names: &SubjectAltName, host: &ServerName) -> bool {
+    matches!(host, ServerName::IpAddress(_)) || names.0.iter().any(|name| matches!(name, GeneralName::DnsName(_)))
+}
+
+fn has_common_name(fields: &TbsCertificate, host: &ServerName) -> bool {
+    let mut wanted = vec![host.to_str().into_owned()];
+    if let ServerName::DnsName(name) = host
+        && let Some((_, domain)) = name.as_ref().split_once('.')
+    {
+        wanted.push(format!("*.{domain}"));
+    }
+    let attributes = fields.subject.0.iter().flat_map(|part| part.0.iter());
+    let mut names = attributes.filter(|attribute| attribute.oid == COMMON_NAME).map(|name| name.value.value());
+    names.any(|name| wanted.iter().any(|wanted| name.eq_ignore_ascii_case(wanted.as_bytes())))
+}
