@@ -2,16 +2,12 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use longhaul_config::Config;
+use longhaul_mcp::{Tool, Tools};
 use longhaul_store::{ConversationId, Query, Speaker, Tenant};
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations, object,
-};
-use rmcp::service::RequestContext;
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -56,7 +52,6 @@ struct Read {
     page: Option<usize>,
 }
 
-#[derive(Clone)]
 struct Server {
     config: Config,
     /// `None` for all.
@@ -67,48 +62,17 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let folder =
         std::path::absolute(args.project.unwrap_or(".".into())).context("cannot read the working directory")?;
     let server = Server { config, project: (!args.all_projects).then(|| Project::of(&folder)) };
-    let serving = server.serve(rmcp::transport::stdio()).await;
-    serving.context("this command is for an MCP client, on standard input and output")?.waiting().await?;
+    longhaul_mcp::serve(Arc::new(server)).await?;
     Ok(ExitCode::SUCCESS)
 }
 
-impl ServerHandler for Server {
-    fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("longhaul", env!("CARGO_PKG_VERSION")))
-    }
-
-    async fn list_tools(
-        &self,
-        _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
-    ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools().into()))
-    }
-
-    async fn call_tool(
-        &self,
-        call: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let server = self.clone();
-        let answer =
-            tokio::task::spawn_blocking(move || server.answer(&call.name, call.arguments.unwrap_or_default().into()));
-        Ok(match answer.await.map_err(|error| ErrorData::internal_error(error.to_string(), None))? {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
-        }
-        .into())
-    }
-}
-
-fn tools() -> [Tool; 2] {
+fn tools() -> Vec<Tool> {
     let tool = |name, description, required, properties| {
         let schema =
             json!({"type": "object", "properties": properties, "required": [required], "additionalProperties": false});
-        Tool::new(name, description, object(schema)).annotate(ToolAnnotations::new().read_only(true).open_world(false))
+        Tool { name, description, schema }
     };
-    [
+    vec![
         tool(
             SEARCH,
             "Search the user's earlier conversations with coding agents, and this one, for what was said, decided or \
@@ -134,7 +98,11 @@ fn tools() -> [Tool; 2] {
     ]
 }
 
-impl Server {
+impl Tools for Server {
+    fn list(&self) -> Vec<Tool> {
+        tools()
+    }
+
     /// Opens the store for each call, since there may be none yet when the agent starts.
     fn answer(&self, tool: &str, arguments: Value) -> anyhow::Result<String> {
         let tenant = open(&self.config)?;
@@ -145,7 +113,9 @@ impl Server {
             _ => bail!("the tools are {SEARCH} and {READ}"),
         }
     }
+}
 
+impl Server {
     /// The agent's own question often has all the words, so conversations with only some are given too.
     fn search(&self, tenant: &Tenant, reach: Option<Vec<ConversationId>>, wanted: Search) -> anyhow::Result<String> {
         let mut query = Query::new(&wanted.words, MOST_CONVERSATIONS);
