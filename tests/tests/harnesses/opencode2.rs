@@ -41,10 +41,13 @@ fn the_other_apis_are_routed_and_the_socket_gives_way_to_http() {
         stage.variables.push(("GOOGLE_GENERATIVE_AI_API_KEY", "dummy".into()));
         let options = json!({"baseURL": format!("{}/v1", stage.provider.url()), "apiKey": "dummy"});
         let local = json!({"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"coder": {}}});
-        stage.write(".config/opencode/opencode.json", json!({"provider": {"local": local}}));
+        // At this address, a socket that went past the proxy would be seen.
+        let providers = json!({"local": local, "openai": {"options": options}});
+        stage.write(".config/opencode/opencode.json", json!({"provider": providers}));
         stage.start(harness, spill_and_read_back(harness));
         assert_read_back(&stage, true);
         stage.assert_nothing_refused();
+        assert!(stage.provider.records().iter().all(|record| record.request.header("upgrade").is_none()), "{model}");
     }
 }
 
