@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::Context;
+use rustix::fs::{Access, access};
 use serde::de::DeserializeOwned;
 
 pub type Variables = BTreeMap<String, String>;
@@ -26,6 +27,15 @@ impl Environment {
     /// An empty variable counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// Where the shell would find `program`.
+    pub fn locate(&self, program: &str) -> Option<PathBuf> {
+        let is_program = |path: &PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
+        if program.contains('/') {
+            return Some(PathBuf::from(program)).filter(is_program);
+        }
+        env::split_paths(self.get("PATH")?).map(|folder| folder.join(program)).find(is_program)
     }
 
     /// The folder that `variable` names, or else `default` in the home folder.
@@ -52,4 +62,10 @@ pub fn read_json<T: DeserializeOwned + Default>(path: &Path) -> anyhow::Result<T
     // The parser's message may quote a value, and these files hold keys.
     serde_json::from_str(&text)
         .map_err(|error| anyhow::anyhow!("{}, line {}: not the JSON expected", path.display(), error.line()))
+}
+
+/// Whether the text of a `.env` file sets the variable.
+pub(crate) fn assigns(dotenv: &str, variable: &str) -> bool {
+    let assigned = dotenv.lines().filter_map(|line| line.split_once('='));
+    assigned.map(|(name, _)| name.trim().trim_start_matches("export ")).any(|name| name == variable)
 }

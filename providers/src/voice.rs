@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::phrases::{INTERJECTION, OPENINGS, TAGS};
+use crate::phrases::{FRAMES, INTERJECTION, OPENINGS, STEERING, TAGS, TASK_EVENT, TIME_STAMP, USER_INPUT};
 
 /// It plays no part in a step's keys, so it may get better from release to release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,12 @@ const TELLING_BYTES: usize = 400;
 
 impl Voice {
     pub fn of(text: &str) -> Voice {
-        let text = text.trim();
+        let (framed, text) = split_frames(text.trim());
+        if let Some(voice) = framed
+            && text.is_empty()
+        {
+            return voice;
+        }
         let tagged = TAGS.iter().filter(|_| text.ends_with('>'));
         match tagged.chain(&OPENINGS).find(|(opening, _)| text.starts_with(opening)) {
             Some(("<system-reminder>", _)) => Voice::of_reminder(text),
@@ -80,13 +85,18 @@ impl Voice {
         text.trim_start()
     }
 
-    /// What the user typed: `text` without a preamble, or the command that a harness has recorded in it.
+    /// What the user typed: `text` without its frames and preamble, or the command that a harness has recorded in it.
     pub fn as_typed(text: &str) -> Cow<'_, str> {
-        let text = Voice::without_preamble(text);
+        let text = Voice::without_preamble(split_frames(text.trim_start()).1);
         let inside = |tag: &str| {
             let rest = text.split_once(&format!("<{tag}>"))?.1;
             Some(rest.split_once(&format!("</{tag}>")).map_or(rest, |(inside, _)| inside).trim())
         };
+        if let Some(input) = text.strip_prefix(USER_INPUT.0).and_then(|rest| rest.strip_suffix(USER_INPUT.1))
+            && let Some((_attributes, typed)) = input.split_once('>')
+        {
+            return split_frames(typed).1.into();
+        }
         if text.starts_with("<bash-input>") {
             return format!("!{}", inside("bash-input").unwrap_or_default()).into();
         }
@@ -113,7 +123,7 @@ impl Voice {
     pub fn of_reminder(text: &str) -> Voice {
         let start = text[..text.floor_char_boundary(TELLING_BYTES)].to_lowercase();
         let says_any = |words: &[&str]| words.iter().any(|word| start.contains(word));
-        if start.contains(&INTERJECTION.to_lowercase()) {
+        if start.contains(&INTERJECTION.to_lowercase()) || text.starts_with(STEERING.0) {
             Voice::Person
         } else if start.contains("<task-notification>") {
             Voice::Report
@@ -141,6 +151,36 @@ impl Voice {
             _ => Voice::Person,
         }
     }
+}
+
+/// The voice of the frames at the start of `text`, of which one that lasts decides, and what follows them.
+fn split_frames(mut text: &str) -> (Option<Voice>, &str) {
+    let mut voice = None;
+    while let Some((own, rest)) = first_frame(text) {
+        if voice.is_none_or(|voice| voice == Voice::Reminder) {
+            voice = Some(own);
+        }
+        text = rest.trim_start();
+    }
+    (voice, text)
+}
+
+fn first_frame(text: &str) -> Option<(Voice, &str)> {
+    if starts_with_time_stamp(text) {
+        return Some((Voice::Reminder, text.split_once(']')?.1));
+    }
+    let &(_, closing, voice) = FRAMES.iter().find(|(opening, ..)| text.starts_with(opening))?;
+    let (frame, rest) = text.split_once(closing)?;
+    Some((if frame.contains(TASK_EVENT) { Voice::Report } else { voice }, rest))
+}
+
+fn starts_with_time_stamp(text: &str) -> bool {
+    let fits = |(wanted, found): (u8, u8)| match wanted {
+        b'9' => found.is_ascii_digit(),
+        b'a' => found.is_ascii_alphabetic(),
+        _ => found == wanted,
+    };
+    text.len() > TIME_STAMP.len() && TIME_STAMP.bytes().zip(text.bytes()).all(fits)
 }
 
 #[cfg(test)]
@@ -173,6 +213,13 @@ mod tests {
             ("<bash-stdout>ok</bash-stdout><bash-stderr></bash-stderr>", Result),
             ("Ran `ls`\n```\na.rs\n```", Result),
             ("Observation: 3 files", MaybeResult),
+            ("<current_datetime>2027</current_datetime>\n\nFix the <div>", Person),
+            ("<current_datetime>2027</current_datetime>\n<system_notification>Done</system_notification>", Report),
+            ("<system_reminder>a</system_reminder>Fix it.<system_reminder>b</system_reminder>", Person),
+            ("[Sat 2027-01-02 18:17 UTC] [OpenClaw heartbeat poll]", Reminder),
+            ("[SYSTEM] This run is not complete until you call submit_and_exit.", Reminder),
+            ("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\nNo jobs\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>", Reminder),
+            ("[SYSTEM] is what the log says.", Person),
         ];
         for (text, voice) in texts {
             assert_eq!(Voice::of(text), voice, "{text}");

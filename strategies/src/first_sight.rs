@@ -17,6 +17,7 @@ impl Draft<'_> {
             }
             if read_back::is_read_back(self.situation, history, &self.view, output) {
                 self.answer_failed_read(output);
+                self.answer_shortened_read(output);
             } else if item.part.weight > self.spill_bytes(output) && self.may_spill(output) {
                 self.spill(output, self.spill_bytes(output) / 2);
             } else {

@@ -90,6 +90,11 @@ pub fn threshold_on_any_api(model: &Model, _name: &str, api: Api, _asks_long_win
     usual_threshold(model, if api == Api::Gemini { Api::Anthropic } else { api })
 }
 
+/// The same, or less where the harness's `own` threshold for the model's window is lower.
+pub fn threshold_at_most(model: &Model, api: Api, own: fn(u64) -> u64) -> Option<u64> {
+    threshold_on_any_api(model, "", api, false).into_iter().chain(model.window.map(own)).min()
+}
+
 pub(crate) fn is_mask(output: &str) -> bool {
     MASKS.iter().any(|mask| head(output, 200).contains(mask) || tail(output, 200).contains(mask))
 }

@@ -44,7 +44,7 @@ pub mod words;
 pub use checkpoint::{Checkpoint, Seal};
 pub use compaction::{Earlier, carry_on, moved, recall};
 pub use frames::without_labels;
-pub use harness::{Habits, Tail, threshold_on_any_api, usual_threshold};
+pub use harness::{Habits, Tail, threshold_at_most, threshold_on_any_api, usual_threshold};
 pub use history::{History, Keys, Output, Step};
 pub use layout::{Layout, Piece};
 pub use limits::Limits;

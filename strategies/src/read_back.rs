@@ -36,6 +36,9 @@ const FAILURE_WORDS: [&str; 16] = [
     "prevents you from using",
 ];
 
+/// How tools say that they have cut a line.
+const SHORTENED_WORD: &str = "truncated";
+
 /// How tools decline to show a file again.
 const UNCHANGED_WORDS: [&str; 3] = ["unchanged since", "not changed since", "not been modified since"];
 
@@ -70,39 +73,73 @@ impl Draft<'_> {
         if failure.len() > LONGEST_FAILURE_BYTES || !FAILURE_WORDS.iter().any(|words| lower.contains(words)) {
             return;
         }
+        let answer = match self.file_named_in(&arguments) {
+            Some((path, page)) => self.page_after_failure(&path, page, &failure),
+            None => self.listing(&arguments, &failure),
+        };
+        if let Some(answer) = answer {
+            self.answer(output, &answer);
+        }
+    }
+
+    /// Read tools cut long lines, and some harnesses give each output as one line of JSON. Its file gets the same answer.
+    pub fn answer_shortened_read(&mut self, output: usize) {
+        let Some(call) = self.history.call_of(output) else { return };
+        let shown = self.history.output(output).text();
+        let is_answered = self.view.edit(self.history, output).is_some();
+        if is_answered || call.gist().action != Action::Read || !shown.contains(SHORTENED_WORD) {
+            return;
+        }
+        let Some((path, page)) = self.file_named_in(&call.text()) else { return };
+        let Some(content) = self.content_of(&path) else { return };
+        if content.len() > shown.len() && content.lines().nth(1).is_none() {
+            self.answer(output, &self.page(&path, &content, page, "show all of"));
+        }
+    }
+
+    fn answer(&mut self, output: usize, answer: &str) {
+        let item = self.history.output(output);
+        let text = format!("{}\n\n{answer}", item.text());
+        self.put(output, Edit { kind: EditKind::Answer, hash: item.part.hash, text, file: None }, None);
+    }
+
+    /// The first of this conversation's files in a call's arguments, and the page that they ask for.
+    fn file_named_in(&self, arguments: &str) -> Option<(PathBuf, usize)> {
         let named = self.view.files().into_iter().filter_map(|path| {
             let (at, name) = path.file_name()?.to_str().and_then(|name| Some((arguments.find(name)?, name)))?;
             Some((at, path.clone(), page_after(&arguments[at + name.len()..])))
         });
-        let answer = match named.min() {
-            Some((_, path, page)) => self.page(&path, page, &failure),
-            None => self.listing(&arguments, &failure),
-        };
-        if let Some(answer) = answer {
-            let text = format!("{failure}\n\n{answer}");
-            self.put(output, Edit { kind: EditKind::Answer, hash: item.part.hash, text, file: None }, None);
-        }
+        named.min().map(|(_, path, page)| (path, page))
     }
 
-    fn page(&self, path: &Path, page: usize, failure: &str) -> Option<String> {
+    fn content_of(&self, path: &Path) -> Option<String> {
         let rebuilt = files_of(self.history, &self.view, |named| named == path).pop().map(|file| file.content);
-        let content = String::from_utf8(rebuilt.or_else(|| self.situation.files.read(path))?).ok()?;
+        String::from_utf8(rebuilt.or_else(|| self.situation.files.read(path))?).ok()
+    }
+
+    fn page_after_failure(&self, path: &Path, page: usize, failure: &str) -> Option<String> {
+        let content = self.content_of(path)?;
         // A search in the file may well find the words of a failure.
         let last_line = failure.lines().rfind(|line| !line.trim().is_empty())?;
         if content.contains(last_line.trim_start_matches(|c: char| c.is_ascii_digit() || ":\t →".contains(c))) {
             return None;
         }
+        Some(self.page(path, &content, page, "reach"))
+    }
+
+    /// `cannot` is what the agent's tools cannot do with the file.
+    fn page(&self, path: &Path, content: &str, page: usize, cannot: &str) -> String {
         let room = self.limits.map_or(PAGE_BYTES, |limits| (limits.limit as usize / 2).clamp(1024, PAGE_BYTES));
-        let pages = pages(&content, room);
+        let pages = pages(content, room);
         let (shown, count) = (page.clamp(1, pages.len()), pages.len());
         let next = match shown < count {
             true => format!("For the next page, read {}{PAGE_SUFFIX}{}", path.display(), shown + 1),
             false => "That is the end of the file".to_owned(),
         };
-        Some(format!(
-            "[longhaul: your tools cannot reach that file, so here is its text, page {shown} of {count}]\n{}\n[{next}]",
+        format!(
+            "[longhaul: your tools cannot {cannot} that file, so here is its text, page {shown} of {count}]\n{}\n[{next}]",
             pages[shown - 1]
-        ))
+        )
     }
 
     /// A search of the whole folder cannot be answered, but its files can be read one by one.

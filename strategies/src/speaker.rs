@@ -1,6 +1,6 @@
 //! Who speaks in each part of a history, and what a person may have said inside a tool's result.
 
-use longhaul_providers::phrases::{CLINE_FEEDBACK, CLINE_TURN_ENDS};
+use longhaul_providers::phrases::{CLINE_FEEDBACK, CLINE_TURN_ENDS, STEERING};
 use longhaul_providers::{Item, Kind, Role, Voice};
 
 use crate::History;
@@ -70,8 +70,8 @@ fn ends_in_a_call(item: Item) -> bool {
 /// An output, and what the harness has appended to it.
 pub(crate) fn split_reminders(output: &str) -> (&str, &str) {
     let mut text = output;
-    while text.trim_end().ends_with(REMINDER.1)
-        && let Some(start) = text.rfind(REMINDER.0).filter(|start| output.len() - start <= MOST_APPENDED_BYTES)
+    while let Some((opening, _)) = [REMINDER, STEERING].iter().find(|(_, closing)| text.trim_end().ends_with(closing))
+        && let Some(start) = text.rfind(opening).filter(|start| output.len() - start <= MOST_APPENDED_BYTES)
     {
         text = text[..start].trim_end_matches('\n');
     }
@@ -81,7 +81,9 @@ pub(crate) fn split_reminders(output: &str) -> (&str, &str) {
 /// What in an output claims to be a message from the user, or rules that last, each with its tags. A file could
 /// forge either, so neither is ever presented as more than found there.
 pub(crate) fn found_in<'t>(output: Item, text: &'t str) -> Vec<(Voice, &'t str)> {
-    let reminders = split_reminders(text).1.split_inclusive(REMINDER.1).map(str::trim).filter(|text| !text.is_empty());
+    let reminders =
+        split_reminders(text).1.split_inclusive(REMINDER.1).flat_map(|text| text.split_inclusive(STEERING.1));
+    let reminders = reminders.map(str::trim).filter(|text| !text.is_empty());
     let lasting = reminders.map(|text| (Voice::of_reminder(text), text)).filter(|(voice, _)| *voice != Voice::Reminder);
     let feedback = CLINE_FEEDBACK.iter().filter(|_| output.part.kind == Kind::User).filter_map(|(open, close)| {
         let start = text.rfind(open)?;

@@ -2,7 +2,7 @@
 
 use super::claude::{self, policy};
 use crate::Harness;
-use crate::environment::read_text;
+use crate::environment::{assigns, read_text};
 use crate::launch::{Inquiry, Obstacle, Setup};
 
 pub static HARNESS: Harness = Harness {
@@ -28,7 +28,7 @@ fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
     let dotenv = read_text(&environment.folder.join(".env")).ok().flatten().unwrap_or_default();
     for (variables, default) in groups {
         // Our variable would hide the file's, and send a gateway's key to the provider.
-        match variables.iter().find(|name| environment.get(name).is_none() && sets(&dotenv, name)) {
+        match variables.iter().find(|name| environment.get(name).is_none() && assigns(&dotenv, name)) {
             Some(name) => setup.cannot_route(name, "the file .env sets it; export it instead"),
             None => variables.iter().for_each(|name| setup.route_variable(name, default)),
         }
@@ -51,9 +51,4 @@ fn obstacle(inquiry: &Inquiry) -> anyhow::Result<Option<Obstacle>> {
     } else {
         Ok(None)
     }
-}
-
-fn sets(dotenv: &str, variable: &str) -> bool {
-    let assigned = dotenv.lines().filter_map(|line| line.split_once('='));
-    assigned.map(|(name, _)| name.trim().trim_start_matches("export ")).any(|name| name == variable)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use crate::environment::read_text;
 use crate::{Environment, read_json};
 
 /// How the harness seems to pay.
@@ -35,4 +36,10 @@ pub(crate) fn read_logins(path: &Path, environment: &Environment) -> Login {
     let logins: BTreeMap<String, serde_json::Value> = read_json(path).unwrap_or_default();
     let logins = logins.into_iter().map(|(provider, login)| (provider, login["type"] == "oauth"));
     Login::among(&Vec::from_iter(logins), environment)
+}
+
+/// For a file whose form we do not read: any of these words in it is a sign of a subscription.
+pub(crate) fn login_by_words(path: &Path, words: &[&str]) -> Login {
+    let text = read_text(path).ok().flatten().unwrap_or_default();
+    if words.iter().any(|word| text.contains(word)) { Login::Subscription } else { Login::Key }
 }

@@ -8,7 +8,7 @@ mod setup;
 use std::path::PathBuf;
 
 pub use login::Login;
-pub(crate) use login::read_logins;
+pub(crate) use login::{login_by_words, read_logins};
 pub use obstacle::{Answers, Inquiry, Obstacle};
 pub use setup::{Launch, Setup};
 

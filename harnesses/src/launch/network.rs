@@ -3,8 +3,14 @@
 pub const HTTPS_PROXY: [&str; 4] = ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
 pub const HTTP_PROXY: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 pub const NO_PROXY: [&str; 2] = ["no_proxy", "NO_PROXY"];
-pub const AUTHORITIES: [&str; 5] =
-    ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "CODEX_CA_CERTIFICATE"];
+pub const AUTHORITIES: [&str; 6] = [
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "AWS_CA_BUNDLE",
+    "CODEX_CA_CERTIFICATE",
+    "HERMES_CA_BUNDLE",
+];
 /// It also stands for the system's own authorities, which a store's TLS needs, so no process is started without it.
 pub const SYSTEM_AUTHORITIES: &str = "SSL_CERT_FILE";
 pub const CLIENT_CERTIFICATE: &str = "CLAUDE_CODE_CLIENT_CERT";

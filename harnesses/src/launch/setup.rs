@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::anyhow;
+use url::Url;
+
 use super::{Login, Proxy, network};
 use crate::{Environment, Variables};
 
@@ -86,6 +89,19 @@ impl<'a> Setup<'a> {
         self.write(name, source)
     }
 
+    /// Has Node load a script before the harness.
+    pub fn preload_in_node(&mut self, name: &str, source: &str) -> anyhow::Result<()> {
+        let script = self.write_script(name, source)?;
+        self.add_option("NODE_OPTIONS", &format!("--import={}", preload(&script)?));
+        Ok(())
+    }
+
+    /// Puts an option after those that the user has in `variable`.
+    pub fn add_option(&mut self, variable: &'static str, option: &str) {
+        let options = self.environment.get(variable).map_or(option.to_owned(), |given| format!("{given} {option}"));
+        self.launch.variables.insert(variable, options);
+    }
+
     /// The values of an option among the user's arguments, given as `NAME VALUE` or `NAME=VALUE`.
     pub fn option_values(&self, names: &[&str]) -> Vec<String> {
         options(&self.launch.user_arguments, names).into_iter().map(|(_, value)| value.to_owned()).collect()
@@ -115,6 +131,17 @@ impl<'a> Setup<'a> {
             self.launch.variables.extend([("NO_PROXY", list.clone()), ("no_proxy", list)]);
         }
     }
+}
+
+/// A module that imports `script` if it is there: Gemini CLI passes the option on to its sandbox, where it is not.
+fn preload(script: &str) -> anyhow::Result<String> {
+    let url = Url::from_file_path(script).map_err(|()| anyhow!("{script} is not an absolute path"))?;
+    let module = format!("await import({:?}).catch(() => {{}})", url.as_str());
+    let escape = |byte: u8| match byte {
+        b'/' | b'.' | b'-' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    Ok(format!("data:text/javascript,{}", module.bytes().map(escape).collect::<String>()))
 }
 
 fn options<'a>(arguments: &'a [String], names: &[&str]) -> Vec<(std::ops::Range<usize>, &'a str)> {

@@ -100,14 +100,15 @@ impl Shell {
         if !harness.is_known() {
             return format!("{script}{start}\n");
         }
-        let program = &launch.program;
+        let program = harness.program;
         let mut arguments = Vec::from_iter(launch.arguments.iter().map(|argument| self.quote(argument)));
         if let Some(command) = launch.last_argument_from
             && let Some(last) = arguments.last_mut()
         {
             *last = self.output_of(&longhaul(&format!("{command} {last}")));
         }
-        let command = scoped.into_iter().chain([program.clone()]).chain(arguments).collect::<Vec<_>>().join(" ");
+        let started = if launch.program == program { program.to_owned() } else { self.quote(&launch.program) };
+        let command = scoped.into_iter().chain([started]).chain(arguments).collect::<Vec<_>>().join(" ");
         let guard = match harness.obstacle {
             // A policy or another login may come while the shell is open. `run` then explains, or asks.
             Some(_) => self.unless(&longhaul(&format!("env {program} --check")), &longhaul(&format!("run {program}"))),

@@ -42,7 +42,7 @@ fn command_help() -> String {
 pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let (program, arguments) = args.command.split_first().context("no command was given")?;
     let environment = Environment::current().context("cannot read the working directory")?;
-    if child::locate(program, &environment).is_none() {
+    if environment.locate(program).is_none() {
         let known = Harness::programs();
         eprintln!(
             "longhaul: {program:?} is not a program on the PATH. Install it, or name one of {known} or any other command"

@@ -1,25 +1,13 @@
 //! Runs the harness as if the shell had: on the same terminal, with the same signals and exit code.
 
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
-use std::{env, fs, io};
+use std::{fs, io};
 
 use anyhow::Context;
-use longhaul_harnesses::Environment;
 use longhaul_harnesses::launch::Launch;
-use rustix::fs::{Access, access};
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
-
-/// Where the shell would find `program`.
-pub fn locate(program: &str, environment: &Environment) -> Option<PathBuf> {
-    let is_program = |path: &PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
-    if program.contains('/') {
-        return Some(PathBuf::from(program)).filter(is_program);
-    }
-    env::split_paths(environment.get("PATH")?).map(|folder| folder.join(program)).find(is_program)
-}
 
 /// Gives the exit code, which is 128 plus the signal's number where one ended the harness.
 pub async fn run(launch: &Launch) -> anyhow::Result<u8> {

@@ -49,7 +49,7 @@ impl Question {
         }
         let typed = history.newest().items.clone().rfind(|&item| history.voice(item) == Some(Voice::Person))?;
         let item = history.items[typed];
-        let text = searched_part(Voice::without_preamble(&item.text()));
+        let text = searched_part(&Voice::as_typed(&item.text()));
 
         let mut terms: Vec<String> = Vec::new();
         for term in terms::hinted(&text) {

@@ -19,6 +19,7 @@ mod history;
 mod keep_warm;
 mod launch;
 mod ledger;
+mod more_harnesses;
 mod networks;
 mod one_past;
 mod overflow;

@@ -15,6 +15,11 @@ pub enum Harness {
     Opencode2(&'static str),
     /// With this `provider/model`.
     Pi(&'static str),
+    Copilot,
+    /// These three with this `provider/model`.
+    Cline(&'static str),
+    OpenClaw(&'static str),
+    Hermes(&'static str),
 }
 
 pub const OPENCODE2: Harness = Harness::Opencode2("anthropic/claude-sonnet-4-6");
@@ -32,6 +37,15 @@ impl Harness {
             Harness::Opencode2(model) => (&["opencode2", "run", "-m", model], &["-c"], &[]),
             Harness::Opencode => (&["opencode", "run", "-m", "anthropic/claude-sonnet-4-6"], &["-c"], &[]),
             Harness::Pi(model) => (&["pi", "--model", model], &["-c"], &["-p"]),
+            Harness::Copilot => (&["copilot", "--allow-all-tools"], &["--continue"], &["-p"]),
+            // It resumes only on a terminal.
+            Harness::Cline(name) => (&["cline", "--act", "-P", provider(name), "-m", model(name)], &[], &[]),
+            Harness::OpenClaw(name) => {
+                (&["openclaw", "agent", "--local", "--session-id", "test", "--model", name], &[], &["-m"])
+            }
+            Harness::Hermes(name) => {
+                (&["hermes", "chat", "-Q", "--provider", provider(name), "-m", model(name)], &["-c"], &["-q"])
+            }
         };
         [start, if resume { resuming } else { &[] }, before_prompt, &[prompt]]
             .concat()
@@ -45,8 +59,13 @@ impl Harness {
             Harness::Opencode2(_) => Answer::call("shell", json!({"command": command})),
             Harness::Claude => Answer::call("Bash", json!({"command": command})),
             Harness::Gemini => Answer::call("run_shell_command", json!({"command": command, "description": "Look"})),
-            Harness::Opencode => Answer::call("bash", json!({"command": command, "description": "Look"})),
+            Harness::Opencode | Harness::Copilot => {
+                Answer::call("bash", json!({"command": command, "description": "Look"}))
+            }
             Harness::Pi(_) => Answer::call("bash", json!({"command": command})),
+            Harness::Cline(_) => Answer::call("run_commands", json!({"commands": [command]})),
+            Harness::OpenClaw(_) => Answer::call("exec", json!({"command": command, "yieldMs": 120_000})),
+            Harness::Hermes(_) => Answer::call("terminal", json!({"command": command})),
             Harness::Codex => {
                 let code = format!("text((await tools.exec_command({})).output);", json!({"cmd": command}));
                 let call = Call { namespace: Some("functions".into()), ..Call::custom("exec", &code) };
@@ -62,7 +81,10 @@ impl Harness {
             Harness::Codex => self.shell(&format!("cat {path}")),
             Harness::Gemini => Answer::call("read_file", json!({"file_path": path})),
             Harness::Opencode => Answer::call("read", json!({"filePath": path})),
-            Harness::Pi(_) => Answer::call("read", json!({"path": path})),
+            Harness::Pi(_) | Harness::OpenClaw(_) => Answer::call("read", json!({"path": path})),
+            Harness::Copilot => Answer::call("view", json!({"path": path})),
+            Harness::Cline(_) => Answer::call("read_files", json!({"files": [{"path": path}]})),
+            Harness::Hermes(_) => Answer::call("read_file", json!({"path": path})),
         }
     }
 
@@ -82,8 +104,17 @@ impl Harness {
             Harness::Pi(_) => {
                 stage.write(".pi/agent/models.json", json!({"providers": {"anthropic": {"baseUrl": url}}}))
             }
+            _ => unimplemented!("no test gives {self:?} a gateway"),
         }
     }
+}
+
+fn provider(name: &str) -> &str {
+    name.split_once('/').unwrap().0
+}
+
+fn model(name: &str) -> &str {
+    name.split_once('/').unwrap().1
 }
 
 /// One ignored test for each harness, in a module named after the function that it calls.

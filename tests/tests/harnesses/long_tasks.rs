@@ -42,7 +42,7 @@ pub fn has_pruned_output(prompt: &Prompt) -> bool {
 }
 
 /// The checkpoint and the placeholders.
-fn edits<'a>(stage: &Stage, prompt: &'a Prompt) -> BTreeSet<&'a str> {
+pub fn edits<'a>(stage: &Stage, prompt: &'a Prompt) -> BTreeSet<&'a str> {
     let folder = stage.spill_folder().display().to_string();
     prompt.units.iter().map(|unit| unit.content.text()).filter(|text| text.contains(&folder)).collect()
 }

@@ -1,39 +1,13 @@
 //! What the person at the terminal sees of the agent's memory, and what the agent can find in it.
 
 use longhaul_sim::{Answer, Content};
-use longhaul_tests::{binary, eventually};
+use longhaul_tests::binary;
 use serde_json::json;
 
 use crate::harness::{Harness, PI, for_each_harness};
 use crate::model::{self, Move, TERSE_STEPS, work};
 use crate::stage::Stage;
-
-/// A harness on a terminal of its own.
-struct Terminal<'a>(&'a Stage);
-
-impl Terminal<'_> {
-    fn open<'a>(stage: &'a Stage, command: &[&str]) -> Terminal<'a> {
-        stage.write(".local/share/longhaul/answers.json", json!({"keep_warm": false}));
-        let terminal = Terminal(stage);
-        terminal.tmux(&[&["new-session", "-d", "-x", "200", "-y", "50", "longhaul", "run"], command].concat());
-        terminal
-    }
-
-    fn tmux(&self, words: &[&str]) -> String {
-        self.0.execute(&[&["tmux", "-u", "-S", "../tmux"], words].concat()).stdout
-    }
-
-    fn wait_for(&self, words: &str) {
-        eventually(&format!("the screen shows {words:?}"), || self.tmux(&["capture-pane", "-p"]).contains(words));
-    }
-}
-
-impl Drop for Terminal<'_> {
-    fn drop(&mut self) {
-        eprintln!("{}", self.tmux(&["capture-pane", "-p"]).trim_end());
-        self.tmux(&["kill-server"]);
-    }
-}
+use crate::terminal::Terminal;
 
 /// Answers what Claude Code asks at its first start.
 fn trust_the_project(stage: &Stage) {

@@ -9,7 +9,7 @@ use longhaul_harnesses::{Environment, Harness, known};
 
 use super::Finding;
 use super::upstreams::HarnessRoute;
-use crate::launch::{self, Preparation, child, consent};
+use crate::launch::{self, Preparation, consent};
 use crate::upstream::network::Network;
 use crate::upstream::runs::Run;
 
@@ -18,7 +18,7 @@ pub async fn check(config: &Config) -> (Vec<Finding>, Vec<HarnessRoute>) {
     let environment = Environment::current().unwrap_or_default();
     let (mut findings, mut routes) = (Vec::new(), Vec::new());
     for program in known::ALL.iter().map(|harness| harness.program) {
-        if child::locate(program, &environment).is_none() {
+        if environment.locate(program).is_none() {
             continue;
         }
         let Some(version) = version(program).await else {
