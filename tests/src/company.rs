@@ -44,8 +44,16 @@ impl Company {
         let provider: SocketAddr = provider.url().trim_start_matches("http://").parse().unwrap();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let gateway = listen(&runtime, move |client| {
-            let accepted = tls.accept(client);
-            async move { copy_bidirectional(&mut accepted.await?, &mut TcpStream::connect(provider).await?).await }
+            let accepted = tls.accept(client).into_fallible();
+            async move {
+                match accepted.await {
+                    Ok(mut client) => {
+                        copy_bidirectional(&mut client, &mut TcpStream::connect(provider).await?).await.map(drop)
+                    }
+                    // Closing with bytes unread would reset the connection, and the client might miss the alert.
+                    Err((_, mut client)) => client.read_to_end(&mut Vec::new()).await.map(drop),
+                }
+            }
         });
         let tunnels = Arc::<Mutex<Vec<String>>>::default();
         let log = tunnels.clone();
