@@ -170,6 +170,8 @@ fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Resu
 }
 
 pub fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    crate::host::npx::end_with_its_shell();
     let Cli { command, settings } = Cli::parse();
     let outcome = match command {
         Command::Run(args) => settings.load().and_then(|config| block_on(run::run(args, config))),

@@ -1,6 +1,8 @@
 //! This process and its machine.
 
 pub mod clock;
+#[cfg(target_os = "linux")]
+pub mod npx;
 pub mod own_program;
 
 use longhaul_config::Config;
