@@ -251,7 +251,7 @@ impl Shortfall {
                 "the harness sends no cache markers: turn on its prompt caching, or let longhaul add them".to_owned()
             }
             Cause::Pruned => "longhaul pruned old outputs: each call's decision gives the numbers".to_owned(),
-            Cause::Compacted => "longhaul swapped in a summary: each call's decision gives the numbers".to_owned(),
+            Cause::Compacted => "longhaul swapped in a checkpoint: each call's decision gives the numbers".to_owned(),
             Cause::Provider => {
                 "the provider missed an unchanged prompt: there is nothing to change on this side".to_owned()
             }

@@ -62,6 +62,9 @@ pub fn settle(
         Some(earlier) if (1..=history_weight).contains(&earlier.history_weight) => {
             earlier.history_tokens + ((history_weight - earlier.history_weight) as f64 * tokens_per_byte) as u64
         }
+        Some(earlier) if (1..=history_weight * 4 / 3).contains(&earlier.history_weight) => {
+            (earlier.history_tokens as f64 * history_weight as f64 / earlier.history_weight as f64) as u64
+        }
         _ => (tokens as f64 + (history_weight as f64 - layout.weight() as f64) * tokens_per_byte) as u64,
     };
     let sent = Sent {

@@ -51,7 +51,7 @@ await test("a conversation shows its spend apart, its failed call, both causes o
     assert.match(await region(page, "Call").innerText(), /Failed: status 529.*Overloaded/s);
     for (const mark of ["outage", "failed"]) assert.ok(await page.locator(`.chart path.${mark}`).getAttribute("d"), mark);
     assert.match(await region(page, "1 cache break").innerText(), /Expired\s*System changed.*by a pause and the harness/s);
-    assert.match(await region(page, "Budget").innerText(), /this conversation's budget of \$5\.00.*budget\.conversation_usd/s);
+    assert.match(await region(page, "Budget").innerText(), /this conversation's budget of \$0\.50.*budget\.conversation_usd/s);
   }));
 
 await test("a pruned image is shown", () =>

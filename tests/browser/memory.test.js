@@ -48,6 +48,19 @@ await test("imported calls are named as such in the bill, the list and their own
     assert.match(await region(page, "Net saving").innerText(), /None\s+Imported from logs/);
   }));
 
+await test("a page says that it is simulated only where it is", () =>
+  visit(browser, DESKTOP, async (page) => {
+    const badge = page.getByRole("banner").getByText("Simulated demo");
+    await region(page, "Spend").waitFor();
+    assert.equal(await badge.count(), 0);
+    await page.route("**/api/viewer?", async (route) => {
+      const response = await route.fetch();
+      await route.fulfill({ response, json: { ...(await response.json()), simulated: true } });
+    });
+    await badge.waitFor();
+    await page.unrouteAll({ behavior: "ignoreErrors" });
+  }));
+
 await test("the cost is split by cause", () =>
   visit(browser, DESKTOP, async (page) => {
     await follow(page, "Cost");

@@ -1,11 +1,16 @@
 // The dashboard while its database is away.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { DESKTOP, converse, launch, told, visit } from "./browser.js";
+import { DESKTOP, converse, launch, region, told, visit } from "./browser.js";
 
 const browser = await launch();
 
-// First, since it stops the database.
+await test("a warning names its conversation", () =>
+  visit(browser, DESKTOP, async (page) => {
+    await region(page, "Warnings").getByRole("link", { name: /Budget spent\s*Spend it all\..*budget\.conversation_usd/ }).waitFor();
+  }));
+
+// It stops the database, and the test after it needs that.
 await test("one banner says that budgets are not enforced, and nothing says that calls are stopped", () =>
   visit(browser, DESKTOP, async (page) => {
     await page.getByRole("alert").getByText("calls are stopped").waitFor();

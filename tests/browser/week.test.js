@@ -125,10 +125,10 @@ await test("a checkpoint shows the prompt before and after, and the user's words
 await test("numbers read as on the command line", () =>
   visit(browser, DESKTOP, async (page) => {
     const shown = await page.evaluate(async (address) => {
-      const { dollars, duration, estimate, tokens } = await import(address);
-      return [...[1.125, -1.125, 0.03125, -0.00001].map(dollars), duration(150), estimate(-0.29, 1, {}), ...[1e6, 2000].map(tokens)];
+      const { day, dollars, duration, estimate, tokens } = await import(address);
+      return [...[1.125, -1.125, 0.03125, -0.00001].map(dollars), duration(150), estimate(-0.29, 1, {}), ...[1e6, 2000].map(tokens), day("2001-12-08")];
     }, "/_longhaul/assets/words.js");
-    assert.deepEqual(shown, ["$1.13", "-$1.13", "$0.0313", "$0.0000", "3 min", "~$0.29 loss", "1.0M", "2.0k"]);
+    assert.deepEqual(shown, ["$1.13", "-$1.13", "$0.0313", "$0.0000", "3 min", "~$0.29 loss", "1.0M", "2.0k", "Dec 8, 2001"]);
   }));
 
 await test("reload and Back keep the zoom, the chosen call, what is open, and the scroll of the page and of a text", () =>

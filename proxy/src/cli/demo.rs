@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use indicatif::ProgressBar;
 use longhaul_config::{Config, TokenRule};
-use longhaul_sim::{Answer, Api, Conversation, Prompt, Provider, Script, Simulator, Step};
+use longhaul_sim::{Answer, Api, Conversation, Prompt, Provider, Purpose, Script, Simulator, Step};
 use longhaul_store::{Call, CutKind};
 use longhaul_strategies::words::{dollars, duration, saving};
 use tokio::task::spawn_blocking;
@@ -47,7 +47,9 @@ impl Run {
             self.usd += record.usd;
             self.prompt_tokens += record.usage.prompt();
             self.cached_tokens += record.usage.cache_read;
-            self.last_prompt_tokens = record.usage.prompt();
+            if record.purpose == Purpose::Step {
+                self.last_prompt_tokens = record.usage.prompt();
+            }
         }
     }
 
@@ -166,7 +168,7 @@ fn events(call: &Call, pause: u64, before: u64) -> Vec<String> {
     });
     let sizes = format!("{} to {} tokens", tokens(before), tokens(call.usage.unwrap_or_default().prompt()));
     let cut = call.cut.map(|kind| match kind {
-        CutKind::Compacted => format!("longhaul swaps in a summary: {sizes}."),
+        CutKind::Compacted => format!("longhaul swaps in a checkpoint: {sizes}."),
         CutKind::Pruned | CutKind::Restored => format!("longhaul moves old outputs to files: {sizes}."),
     });
     [paused, broke, cut].into_iter().flatten().collect()

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use longhaul_engine::{Rebuilt, splice};
-use longhaul_providers::{Extras, Fate, Kind, Part, Role};
+use longhaul_providers::{Extras, Fate, Gist, Kind, Part, Role};
 use longhaul_store::reports::Period;
 use longhaul_store::{Call, ConversationId, Purpose, Tenant};
 use longhaul_strategies::harm::Harm;
@@ -164,6 +164,8 @@ pub struct Laid<'a> {
     pub layout: Layout<'a>,
     pub rebuilt: &'a Rebuilt,
     tokens_per_byte: f64,
+    /// The ledger's estimate of the whole history, where it rests on a count.
+    history_tokens: Option<u64>,
 }
 
 impl<'a> Laid<'a> {
@@ -173,7 +175,8 @@ impl<'a> Laid<'a> {
         // The provider's count for a delta includes the history that it holds.
         let counted = call.usage.map(|usage| usage.prompt()).filter(|tokens| *tokens > 0 && !rebuilt.original.is_delta);
         let tokens_per_byte = counted.map_or(USUAL_TOKENS_PER_BYTE, |all| all as f64 / layout.weight().max(1) as f64);
-        Laid { history, layout, rebuilt, tokens_per_byte }
+        let history_tokens = (counted.is_some() && !call.estimated).then_some(call.history_tokens);
+        Laid { history, layout, rebuilt, tokens_per_byte, history_tokens }
     }
 
     pub fn tokens(&self, weight: usize) -> u64 {
@@ -281,11 +284,19 @@ impl<'a> Laid<'a> {
         if !matches!(item.part.kind, Kind::Call(_)) || item.gist().subject.is_empty() {
             return self.texts(index).map(|texts| opening(&texts.sent, ABOUT_BYTES)).unwrap_or_default();
         }
-        let shortened = |word: &str| match word.rmatch_indices(['/', '\\']).nth(1) {
-            Some((at, _)) if at > 0 && word.len() > WHOLE_PATH_BYTES => format!("…{}", &word[at..]),
-            _ => word.to_owned(),
+        let Gist { subject, files, .. } = item.gist();
+        let shortened = |word: &str| {
+            let is_path = word.starts_with('/') || files.iter().any(|file| file == word.trim_matches(['"', '\'']));
+            match word.rmatch_indices(['/', '\\']).nth(1) {
+                Some((at, _)) if is_path && at > 0 && word.len() > WHOLE_PATH_BYTES => format!("…{}", &word[at..]),
+                _ => word.to_owned(),
+            }
         };
-        opening(&item.gist().subject.split(' ').map(shortened).collect::<Vec<_>>().join(" "), ABOUT_BYTES)
+        let mut words: Vec<String> = subject.split(' ').map(shortened).collect();
+        if words.join(" ").len() > ABOUT_BYTES && !files.is_empty() {
+            words = files.iter().map(|file| shortened(file)).collect();
+        }
+        opening(&words.join(" "), ABOUT_BYTES)
     }
 
     /// In the order of [`Layout::notes`].
@@ -312,7 +323,7 @@ impl<'a> Laid<'a> {
         let additions = additions(&self.rebuilt.extras);
         Context {
             changes: edits.len() + usize::from(checkpoint.is_some()) + self.layout.notes().len() + additions.len(),
-            sent: self.tokens(items.iter().map(|item| item.part.weight).sum()),
+            sent: self.history_tokens.unwrap_or_else(|| self.tokens(items.iter().map(|item| item.part.weight).sum())),
             forwarded: self.tokens(self.layout.weight()),
             shares: self.shares(checkpoint),
             largest: largest.into_iter().take(LARGEST).map(|index| self.entry(index, pins)).collect(),

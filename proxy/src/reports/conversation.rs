@@ -1,6 +1,6 @@
 //! One conversation, call by call.
 
-use longhaul_engine::StepState;
+use longhaul_engine::{Allowance, StepState};
 use longhaul_harnesses::Harness;
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Seconds, Stop, Usage};
@@ -9,7 +9,8 @@ use longhaul_store::{
     Break, Call, CallId, Controls, Conversation, ConversationId, CutKind, Purpose, SummaryAttempt, Tenant, Verdict,
 };
 use longhaul_strategies::Limits;
-use longhaul_strategies::harm::Harm;
+use longhaul_strategies::harm::{Harm, Redone};
+use longhaul_strategies::words::{grouped, percent};
 use serde::Serialize;
 
 use super::Viewpoint;
@@ -25,8 +26,13 @@ const LONG_PAUSE: Seconds = 300.0;
 pub struct Story {
     #[serde(flatten)]
     row: Listed,
+    /// The estimate of its whole history at its newest step.
+    history_tokens: Option<u64>,
+    /// Its own budget.
+    allowances: Vec<Allowance>,
     controls: Controls,
     harm: Harm,
+    done_again: [[String; 3]; 5],
     /// Its parent, unless that is gone, and its own sub-agents and forks.
     ancestor: Option<Relative>,
     children: Vec<Relative>,
@@ -60,14 +66,22 @@ impl Story {
         subscriptions: &Subscriptions,
         conversation: Conversation,
         notices: Vec<Warning>,
+        mut allowances: Vec<Allowance>,
     ) -> Result<Story> {
         let id = conversation.id;
+        let harm = harm(tenant, id)?;
         let relative = |Conversation { id, title, active_at, .. }| Relative { id, title, active_at };
         let parent = conversation.parent.map(|parent| tenant.standing(parent)).transpose()?;
+        let row = row(tenant, subscriptions, conversation)?;
+        let answered = row.row.newest.as_ref().filter(|call| call.failure().is_none());
+        allowances.retain(|allowance| allowance.conversation.is_some());
         Ok(Story {
-            row: row(tenant, subscriptions, conversation)?,
+            history_tokens: answered.map(|call| call.history_tokens).filter(|tokens| *tokens > 0),
+            row,
+            allowances,
             controls: controls(tenant, id)?,
-            harm: harm(tenant, id)?,
+            done_again: done_again(&harm),
+            harm,
             ancestor: parent.filter(|parent| !parent.is_erased).and_then(|parent| parent.conversation).map(relative),
             children: tenant.children(id)?.into_iter().map(relative).collect(),
             timeline: entries(tenant.timeline(id)?),
@@ -101,6 +115,21 @@ pub fn controls(tenant: &Tenant, id: ConversationId) -> Result<Controls> {
 /// As of its newest step.
 pub fn harm(tenant: &Tenant, id: ConversationId) -> Result<Harm> {
     Ok(newest_state(tenant, id)?.planner.harm())
+}
+
+/// The harm meter as a table: what is counted, and its figures for removed outputs and for those in view.
+pub fn done_again(harm: &Harm) -> [[String; 3]; 5] {
+    let row =
+        |name: &str, figure: fn(&Redone) -> String| [name.to_owned(), figure(&harm.removed), figure(&harm.in_view)];
+    [
+        row("Outputs", |it| grouped(it.outputs.into())),
+        row("Reads and searches", |it| grouped((it.read_backs + it.reads).into())),
+        row("Repeated calls", |it| grouped(it.calls.into())),
+        row("Failed edits", |it| format!("{} of {}", it.failed_edits, it.edits)),
+        row("All, for each output", |it| {
+            if it.outputs > 0 { percent(f64::from(it.total()) / f64::from(it.outputs)) } else { "unknown".to_owned() }
+        }),
+    ]
 }
 
 /// One try at a summary.

@@ -91,6 +91,9 @@ fn a_bad_day_on_postgresql() {
     let proxy = scene::bad_day(&database);
     let unused = proxy.token("local", "admin");
     browse(&proxy, "bad_day.test.js", &[("PROXY_PID", &proxy.pid().to_string())]);
+    let mut dear = Conversation::new(Api::Anthropic);
+    dear.user(format!("Spend it all.\n{}", lines("dear", 600_000)));
+    Agent::new(&proxy, dear).view();
     proxy.cli(&["tenants", "budget", "0.01"]).success();
     browse(&proxy, "outage.test.js", &[("UNCHECKED_TOKEN", &unused), ("POSTGRES_PID", &database.pids()[0])]);
 }

@@ -79,7 +79,7 @@ pub fn trial() -> Proxy {
 
 /// All that goes wrong, under more conversations than a page lists.
 pub fn bad_day(database: &Postgres) -> Proxy {
-    let settings = "budget.daily_usd = 100\nbudget.conversation_usd = 5\n\
+    let settings = "budget.daily_usd = 100\nbudget.conversation_usd = 0.5\n\
                     compact.enabled = false\ncompact.limit_tokens = 30000\nprune.keep_recent_tokens = 4000";
     let proxy = Setup::config(settings).env("LONGHAUL_STORE", &database.url()).env("TZ", "IST-5:30").start();
     let start = |api, words: &str, headers: &[(&str, &str)]| {

@@ -33,7 +33,7 @@ fn the_demo_tells_its_story_beside_a_running_proxy_and_leaves_nothing_behind() {
     assert!(Command::new("kill").args(["-INT", &demo.id().to_string()]).status().unwrap().success());
     assert!(demo.wait().unwrap().success());
 
-    for words in ["SIMULATED", "keep-warm off", "is back after", "breaks the cache (system", "swaps in a summary"] {
+    for words in ["SIMULATED", "keep-warm off", "is back after", "breaks the cache (system", "swaps in a checkpoint"] {
         assert!(report.contains(words), "no {words:?} in {report}");
     }
     let ledger: Value = serde_json::from_slice(&ledger.body()).unwrap();

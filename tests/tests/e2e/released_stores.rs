@@ -60,6 +60,22 @@ fn lay_out(format: u32, folder: &Path) -> String {
 }
 
 #[test]
+fn the_second_cause_of_a_break_outlives_the_upgrade() {
+    let proxy = Proxy::start();
+    proxy.kill();
+    fs::remove_dir_all(proxy.data_dir()).unwrap();
+    lay_out(2, &proxy.data_dir());
+    let add =
+        "INSERT INTO second_causes SELECT tenant, id, 'tools_changed' FROM calls WHERE break_cause = 'expired' LIMIT 1";
+    assert_eq!(rusqlite::Connection::open(proxy.data_dir().join("longhaul.db")).unwrap().execute(add, []), Ok(1));
+    proxy.restart();
+    assert_eq!(
+        proxy.api("breaks").as_array().unwrap().iter().filter(|found| found["also"] == "tools_changed").count(),
+        1
+    );
+}
+
+#[test]
 fn forgetting_a_conversation_deletes_the_upgrade_backup_only_if_that_holds_it() {
     let proxy = Proxy::start();
     proxy.kill();

@@ -1,25 +1,14 @@
 //! The harm meter's part of `longhaul context`.
 
-use longhaul_strategies::harm::{Harm, Redone};
-use longhaul_strategies::words::grouped;
+use longhaul_strategies::harm::Harm;
 
-use crate::cli::output::{counted, percent, table};
+use crate::cli::output::{counted, table};
+use crate::reports::conversation::done_again;
 
 /// `None` while nothing has been removed.
 pub fn describe(harm: &Harm) -> Option<String> {
-    let row =
-        |name: &str, figure: fn(&Redone) -> String| [name.to_owned(), figure(&harm.removed), figure(&harm.in_view)];
-    let rows = [
-        row("Outputs", |it| grouped(it.outputs.into())),
-        row("Reads and searches", |it| grouped((it.read_backs + it.reads).into())),
-        row("Repeated calls", |it| grouped(it.calls.into())),
-        row("Failed edits", |it| format!("{} of {}", it.failed_edits, it.edits)),
-        row("All, for each output", |it| {
-            percent((it.outputs > 0).then(|| f64::from(it.total()) / f64::from(it.outputs)))
-        }),
-    ];
     let lines = [
-        Some(table(["DONE AGAIN SO FAR", ">REMOVED", ">IN VIEW"], rows)),
+        Some(table(["DONE AGAIN SO FAR", ">REMOVED", ">IN VIEW"], done_again(harm))),
         (harm.dropped_reasoning > 0)
             .then(|| format!("{} dropped the model's reasoning.", counted(harm.dropped_reasoning, "cut"))),
     ];

@@ -1,6 +1,7 @@
 //! The holdout's two arms side by side. Unlike the direct run's estimate, this sees what the agent did differently.
 
 mod ratio;
+mod verdict;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -8,8 +9,8 @@ use longhaul_store::reports::{Participant, Trial};
 use longhaul_store::{ConversationId, Tenant};
 use serde::Serialize;
 
-pub use ratio::{Change, Finding, LEAST_CONVERSATIONS};
-use ratio::{Sample, per_turn};
+use ratio::{Change, Finding, Sample, per_turn};
+use verdict::verdict;
 
 use super::{Result, Viewpoint};
 
@@ -32,6 +33,8 @@ pub struct Comparison {
     pub calls: Option<Change>,
     /// On cost.
     pub finding: Finding,
+    /// The last three in words.
+    pub verdict: String,
 }
 
 #[derive(Serialize)]
@@ -114,6 +117,15 @@ impl Comparison {
             calls_per_turn: per_turn(&calls[arm]),
         });
         let (cost, calls) = (Change::between(&costs[0], &costs[1]), Change::between(&calls[0], &calls[1]));
-        Comparison { subscription, held_out, edited, cost, calls, finding: Finding::of(cost) }
+        let finding = Finding::of(cost);
+        Comparison {
+            subscription,
+            held_out,
+            edited,
+            cost,
+            calls,
+            finding,
+            verdict: verdict(finding, subscription, cost, calls),
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use longhaul_providers::Seconds;
 use longhaul_strategies::words::{duration, percent};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::reports::dates::local;
 
@@ -19,6 +19,7 @@ const LEAST_MOVE: f64 = 0.0195;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Meter {
+    #[serde(flatten, serialize_with = "with_name")]
     pub window_seconds: Seconds,
     /// From 0 to 1, and more in overage.
     pub used: f64,
@@ -115,6 +116,10 @@ pub fn is_in_overage(headers: &BTreeMap<String, String>, meters: &[Meter]) -> bo
     let is_used_up = claude("status") == "rejected" || meters.iter().any(|meter| meter.used >= 1.0);
     let may_go_on = claude("overage-status").starts_with("allowed") || is_true(text("x-codex-credits-has-credits"));
     is_true(claude("overage-in-use")) || is_used_up && may_go_on
+}
+
+fn with_name<S: Serializer>(window_seconds: &Seconds, serializer: S) -> Result<S::Ok, S::Error> {
+    serde_json::json!({"window_seconds": window_seconds, "name": window_name(*window_seconds)}).serialize(serializer)
 }
 
 pub fn window_name(seconds: Seconds) -> String {

@@ -256,7 +256,8 @@ async fn story(reader: Reader, Path(name): Path<String>) -> Result<Json<Story>> 
     reader.json(|tenant| {
         let conversation = find(tenant, &name)?;
         let notices = reader.notices(tenant, Some(conversation.id), 0.0, 20)?;
-        Story::of(tenant, &reader.subscriptions(tenant)?, conversation, notices)
+        let allowances = reader.allowances(Some(conversation.id));
+        Story::of(tenant, &reader.subscriptions(tenant)?, conversation, notices, allowances)
     })
 }
 

@@ -236,14 +236,13 @@ fn an_output_is_known_by_the_name_of_its_file() {
     let path = format!("/work/{}src/refunds.rs", "a-folder-with-a-long-name/".repeat(5));
     agent.shell(&format!("sed -n 1,900p {path} | expand"), lines("shell", 60_000));
     agent.read(&path, lines("read", 90_000));
+    agent.shell(&format!("{} cat {path}", "true &&".repeat(20)), lines("late", 60_000));
     agent.view();
     let largest = newest_call(&proxy)["context"]["largest"].take();
     let mut outputs = Vec::from_iter(list(&largest).iter().filter(|entry| !entry["item"].is_null()));
     outputs.sort_by_key(|entry| entry["item"].as_u64());
-    assert_eq!(
-        [&outputs[0]["about"], &outputs[1]["about"]],
-        ["sed -n 1,900p …/src/refunds.rs | expand", "…/src/refunds.rs"]
-    );
+    let about = Vec::from_iter(outputs.iter().map(|entry| &entry["about"]));
+    assert_eq!(about, ["sed -n 1,900p …/src/refunds.rs | expand", "…/src/refunds.rs", "…/src/refunds.rs"]);
 }
 
 #[test]
@@ -256,9 +255,10 @@ fn the_full_history_only_grows_across_compactions() {
         compact(&mut agent);
         lint_files(&mut agent, 0..2);
         let story = proxy.api("conversations/last");
-        let steps = list(&story["timeline"]).iter().filter(|point| point["charted"] == true);
+        let steps = list(&story["timeline"]).iter().filter(|point| point["purpose"] == "step");
         let history = Vec::from_iter(steps.map(|point| number(&point["history"])));
         assert!(history.is_sorted(), "{history:?}");
+        assert_eq!(history.last(), Some(&number(&newest_call(proxy)["context"]["sent"])));
         // The other APIs refuse reasoning that another provider has signed.
         if agent.conversation.api == Api::Chat {
             agent.view();

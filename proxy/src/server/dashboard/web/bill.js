@@ -67,8 +67,7 @@ export function billLines(bill) {
   /** @param {number} usd */
   const about = (usd) => estimate(usd, bill.total_usd, bill);
   const net = bill.keep_warm_calls > 0 && `net of their cost, their saving is ${about(bill.keep_warm_net_usd)}`;
-  const verdict = bill.keep_warm_forgone_usd > 0 ? "What it would have saved, net," : "It would have lost money";
-  const forgone = line("Keep-warm, if on", `${verdict} while it was off`, about(bill.keep_warm_forgone_usd));
+  const forgone = line("Keep-warm, if on", "Its net saving while it was off", about(bill.keep_warm_forgone_usd));
   const [least, most] = [bill.direct_estimate_usd, bill.direct_estimate_at_most_usd].map(about);
   const doubt = least !== most && `at most ${most}`;
   return card(

@@ -3,15 +3,13 @@ import { here, link, linkTo, since } from "./address.js";
 import { ask } from "./api.js";
 import { h, live } from "./dom.js";
 import { fold, some } from "./folds.js";
-import { badge, card, choice, headingWithPeriod, line, noCalls } from "./parts.js";
+import { badge, card, choice, headingWithPeriod, line, noCalls, withCode } from "./parts.js";
 import { amount, counted, dollars, dotted, moment, sentence, spelled, tokens } from "./words.js";
 /** @import { Advice, Break, BreakRow, Child, Page } from "./types.js" */
 
 const MOST_LISTED = 100;
 /** @type {Record<string, string>} */
 const TONES = { harness: "bad", longhaul: "info", pause: "warn" };
-/** @type {Record<string, string>} */
-const BLAMES = { longhaul: "by longhaul", pause: "by a pause", unknown: "by something unknown" };
 
 /** @param {{ cause: string, by: string, also?: string | null }} found */
 const causeBadge = ({ cause, by, also }) => [badge(spelled(cause), TONES[by]), also && badge(spelled(also), TONES.harness)];
@@ -20,7 +18,8 @@ const causeBadge = ({ cause, by, also }) => [badge(spelled(cause), TONES[by]), a
 const lossNote = (lost, subscription) => (subscription ? "API-equivalent" : `${tokens(lost)} tokens`);
 
 /** @param {Break} found */
-const blame = ({ by, also }) => (BLAMES[by] ?? `by the ${by}`) + (also ? " and the harness" : "");
+const blame = ({ by, also }) =>
+  by !== "unknown" && `by ${by === "longhaul" ? by : by === "pause" ? "a pause" : `the ${by}`}${also ? " and the harness" : ""}`;
 
 /** @param {BreakRow} row */
 const addressOf = (row) => row.conversation && !row.forgotten && linkTo(row.conversation, row.call);
@@ -44,7 +43,7 @@ export function breakLink(row) {
 const diff = (text) => h("pre.diff", text.split("\n").map((row) => h(row.startsWith("+") ? "ins" : "del", row)));
 
 /** @type {(found: Break) => Child} */
-const evidence = (found) => [found.diff && diff(found.diff), h("p.advice", sentence(found.advice))];
+const evidence = (found) => [found.diff && diff(found.diff), h("p.advice", withCode(sentence(found.advice)))];
 
 /** @type {(found: Break, subscription: boolean) => HTMLElement} */
 export const breakBox = (found, subscription) =>
@@ -53,7 +52,7 @@ export const breakBox = (found, subscription) =>
     { "aria-label": "Cache break" },
     line(
       [causeBadge(found), sentence(found.place)],
-      `A cache break, caused ${blame(found)}`,
+      dotted("A cache break", blame(found)),
       dollars(found.usd),
       lossNote(found.tokens, subscription),
     ),
@@ -66,7 +65,7 @@ export function adviceCard(advice, first) {
   function row(group) {
     const usd = amount(group.usd ?? 0, { unpriced_calls: group.unpriced_breaks, estimated_calls: 0 });
     const title = [causeBadge(group), counted(group.breaks, "break")];
-    const content = line(title, sentence(group.advice), usd, lossNote(group.tokens, group.subscription));
+    const content = line(title, withCode(sentence(group.advice)), usd, lossNote(group.tokens, group.subscription));
     return here().page === "breaks" ? h("div.row", content) : h("a.row", { href: link("breaks"), "data-key": group.advice }, content);
   }
   return card("What to change", "Dearest first", some("advice", advice, first, row));

@@ -38,7 +38,7 @@ function shares({ shares: parts, sent, forwarded }) {
       h("span", h("b", tokens(part.forwarded)), part.sent > 0 && part.sent !== part.forwarded && h("small", ` of ${tokens(part.sent)}`)),
       h("small", percent(share(part.forwarded, forwarded))),
     );
-  const keys = [key("read", `Forwarded ${tokens(forwarded)}`), key("direct", `Sent by the harness ~${tokens(sent)}`)];
+  const keys = [key("read", `Seen by the model ${tokens(forwarded)}`), key("direct", `Sent by the harness ~${tokens(sent)}`)];
   return [h("header", h("h3", "What fills the window"), h("div.aside", keys)), some("shares", parts, 8, row)];
 }
 
@@ -65,7 +65,7 @@ function item(list, call, { index, item: number, name, about, sent, forwarded, c
 /** @type {(key: string, notes: Note[]) => Child} */
 const added = (key, notes) =>
   some(key, [...notes.entries()].toReversed(), 4, ([number, { name, text, tokens: size }]) =>
-    fold(`${key}-${number}`, line([badge("Added", "info"), sentence(name)], h("span.clipped", text.slice(0, 200)), tokens(size)), h("pre.added", text)),
+    fold(`${key}-${number}`, line([badge("Added", "info"), name === "longhaul" ? "Note" : sentence(name)], h("span.clipped", text.replace(/^.*?<past>/s, "").slice(0, 200)), tokens(size)), h("pre.added", text)),
   );
 
 /** @type {(call: Inspection, context: Context) => Child} */

@@ -8,10 +8,10 @@ import { dollars, dotted, grouped, moment, sentence, tokens } from "./words.js";
 /** @import { Attempt, Compacted, Origin } from "./types.js" */
 
 const TONES = { accepted: "good", mended: "warn", rejected: "bad", failed: "bad" };
-const WITHOUT = "No valid summary covered all the steps that left. The model was told so, and where to read them.";
+const WITHOUT = "Some steps left with no summary. The model was told where to read them.";
 
 /** @param {Origin} origin */
-export const verdictBadge = ({ verdict }) => (verdict ? badge(sentence(verdict), TONES[verdict]) : badge("No summary", "bad"));
+export const verdictBadge = ({ verdict }) => (verdict ? badge(sentence(verdict), TONES[verdict]) : badge("No summary"));
 
 /** @param {Origin} origin */
 export const findings = ({ verdict, findings: all }) =>

@@ -14,7 +14,7 @@ import { quizzes, warnings } from "./notices.js";
 import { badge, card, line, meter, tile } from "./parts.js";
 import { quotaTiles } from "./quota.js";
 import { amount, counted, dotted, moment, share, tokens } from "./words.js";
-/** @import { Allowance, BreakRow, Budget, Notice, Page, Relative, Step, Story } from "./types.js" */
+/** @import { BreakRow, Notice, Page, Relative, Step, Story } from "./types.js" */
 
 /**
  * Spend and subscription use are never added up.
@@ -34,11 +34,11 @@ function childrenCard(children) {
   return children.length > 0 && card("Sub-agents and forks", "Their cost is their own", some("children", children, 5, row));
 }
 
-/** @param {{ story: Story, budget: Allowance[], history: number | null }} data */
-function head({ story, budget, history }) {
-  const size = dotted(`Of ${tokens(story.limit)}`, story.limit !== story.window && `window ${tokens(story.window)}`, history !== null && `history ~${tokens(history)}`);
+/** @param {Story} story */
+function head(story) {
+  const size = dotted(`${story.limit === story.window ? "Window" : "Limit"} ${tokens(story.limit)}`, story.history_tokens !== null && `full history ~${tokens(story.history_tokens)}`);
   return [
-    budgetAlarms(budget),
+    budgetAlarms(story.allowances),
     h(
       "div.heading.titled",
       h("h1", { title: story.title }, story.title || "(no title)"),
@@ -116,10 +116,9 @@ export function conversationPage(id) {
     node,
     async load() {
       const address = `api/conversations/${encodeURIComponent(id)}`;
-      /** @type {[Story, Budget, BreakRow[]]} */
-      const [story, allBudgets, rows] = await Promise.all([
+      /** @type {[Story, BreakRow[]]} */
+      const [story, rows] = await Promise.all([
         ask(address),
-        ask("api/budget", { conversation: id }),
         ask("api/breaks", { conversation: id, order: "dearest", limit: 500 }),
       ]);
       if (isOpening && (await leaveForOwner(story))) return;
@@ -128,14 +127,13 @@ export function conversationPage(id) {
       [id, cuts, steps] = [story.id, story.cuts, story.timeline.filter((point) => point.charted)];
       document.title = `${story.title} · longhaul`;
       if (isOpening) node.append(plot.node, h("div.columns.top-aligned", panel.node, side));
-      const budget = allBudgets.allowances.filter((allowance) => allowance.conversation);
-      const history = steps.findLast((step) => !step.failed)?.history || null;
-      top.show({ story: { ...story, timeline: [], summaries: [] }, budget, history });
-      budgets.show(budget);
+      const figures = { ...story, timeline: [], summaries: [] };
+      top.show(figures);
+      budgets.show(story.allowances);
       notices.show(story.notices);
       children.show(story.children);
       breaks.show({ rows, all: story.breaks });
-      harm.show(story.harm);
+      harm.show(figures);
       attempts.show(story.summaries);
       await showCall();
       if (isOpening && chosen && !here().query.has("y")) panel.reveal();

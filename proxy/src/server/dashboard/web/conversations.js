@@ -28,7 +28,7 @@ export function conversationTable(rows, now) {
       row.depth ? "a.name.child" : "a.name",
       { href: linkTo(row.id) },
       h("span", row.title || "(no title)"),
-      h("small.facts-line", h("span", dotted(row.parent && !row.depth && "Sub-agent or fork", row.imported_calls > 0 && "Imported", row.harness, row.model)), row.project && path(row.project)),
+      h("small.facts-line", h("span", dotted(row.parent && !row.depth && "Sub-agent or fork", row.imported_calls > 0 && "Imported", row.harness !== "unknown" && row.harness, row.model)), row.project && path(row.project)),
       row.said &&
         h(
           "small.said",

@@ -21,7 +21,7 @@ function billTable(by, rows) {
     percent(bill.hit_rate),
     grouped(bill.breaks),
     [amount(bill.total_usd, bill), meter(bill.total_usd, top)],
-    estimate(bill.net_saving_usd, bill.total_usd, bill),
+    bill.imported_calls === bill.calls ? "none" : estimate(bill.net_saving_usd, bill.total_usd, bill),
   ]);
   return [
     table([sentence(by), ">Calls", ">Prompt", ">Hit rate", ">Breaks", ">Cost", ">Net saving"], cells),
@@ -37,8 +37,8 @@ function named(by, bill) {
   return { name: bill.title === undefined ? h("span.name", text) : h("a.name", { href: linkTo(bill.key) }, text), bill };
 }
 
-/** @param {{ by: string, cost: Statement, now: number }} data */
-function grouping({ by, cost, now }) {
+/** @param {{ by: string, cost: Statement }} data */
+function grouping({ by, cost }) {
   const sections = billings(cost).map(({ bill, rows, subscription, causes, change }) => [
     subscription && subscriptionHeading(),
     card(
@@ -48,7 +48,7 @@ function grouping({ by, cost, now }) {
     ),
     causesCard(causes, change),
   ]);
-  return [sections.length > 0 ? sections : noCalls("No call"), quotaCards(cost, now)];
+  return [sections.length > 0 ? sections : noCalls("No call"), quotaCards(cost)];
 }
 
 /** @param {TenantCost[]} tenants */
@@ -76,10 +76,10 @@ export function costPage() {
   const [groups, tenants] = [live(grouping), live(byTenant)];
   return {
     node: h("div.page", headingWithPeriod("Cost"), choices.node, groups.node, tenants.node),
-    async load({ sees_tenants, now }) {
+    async load({ sees_tenants }) {
       choices.show(sees_tenants ? [...GROUPINGS, "tenant"] : GROUPINGS);
       if (by === "tenant") tenants.show(await ask("api/tenants", { since: since() }));
-      else groups.show({ by, now, cost: await ask("api/cost", { since: since(), by }) });
+      else groups.show({ by, cost: await ask("api/cost", { since: since(), by }) });
     },
   };
 }

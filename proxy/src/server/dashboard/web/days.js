@@ -6,7 +6,7 @@ import { amount, counted, day, dollars, dotted, estimate, zone } from "./words.j
 
 const DAY_MS = 86_400_000;
 const FEWEST_DAYS = 7;
-const MOST_DAYS = 366;
+const MOST_DAYS = 3 * 366;
 
 /**
  * Every date up to today, from the first that has calls.
@@ -40,7 +40,7 @@ export function dailyChart(rows, today) {
   const ticks = [shown[0], shown[Math.floor(shown.length / 2)], today];
   return card(
     "By day",
-    [key("read", "With longhaul"), key("direct", "Without"), h("span", `Days in ${zone()}`)],
+    [key("read", "Paid"), key("direct", "Without longhaul"), h("span", `Days in ${zone()}`)],
     readout,
     h("div.days", h("span.ceiling", dollars(top)), columns),
     h("div.ticks", ticks.map((date) => h("span", day(date)))),

@@ -11,7 +11,7 @@ import { loading } from "./folds.js";
 import { announcements, faults, topBar } from "./frame.js";
 import { overviewPage } from "./overview.js";
 import { noteScrollIn, restorePlace } from "./place.js";
-import { setZone } from "./words.js";
+import { setCalendar } from "./words.js";
 /** @import { Budget, Health, Page, Pulse, Viewer } from "./types.js" */
 
 const POLL_MS = 2000;
@@ -73,7 +73,7 @@ async function checkNews() {
   try {
     /** @type {Viewer} */
     const viewer = (proxy.viewer = await ask("api/viewer"));
-    setZone(viewer.zone);
+    setCalendar(viewer);
     /** @type {[Budget, Pulse]} */
     const [budget, pulse] = await Promise.all([ask("api/budget"), ask("api/pulse")]);
     budgets.show(budget.allowances);

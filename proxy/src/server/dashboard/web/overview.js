@@ -16,16 +16,16 @@ import { quotaCards } from "./quota.js";
 
 const [LISTED, NEWEST] = [5, 8];
 
-/** @param {{ cost: Statement, advice: Advice[], prompts: Prompts, budget: Allowance[], now: number, today: string, isNew: boolean }} data */
-function money({ cost, advice, prompts, budget, now, today, isNew }) {
+/** @param {{ cost: Statement, advice: Advice[], prompts: Prompts, budget: Allowance[], today: string, isNew: boolean }} data */
+function money({ cost, advice, prompts, budget, today, isNew }) {
   const sections = billings(cost).map(({ bill, rows, subscription, causes, change }, index) => [
     subscription && subscriptionHeading(),
     billTiles(bill, subscription, advice),
-    index === 0 && [quotaCards(cost, now), promptsCard(prompts), budgetCard(budget)],
+    index === 0 && [quotaCards(cost), promptsCard(prompts), budgetCard(budget)],
     h("div.columns", period() === "today" ? causesCard(causes, change) : dailyChart(rows, today), billLines(bill)),
   ]);
   if (sections.length > 0) return [sections, holdoutCard(cost.holdout)];
-  if (!isNew) return [noCalls("No call"), quotaCards(cost, now), budgetCard(budget)];
+  if (!isNew) return [noCalls("No call"), quotaCards(cost), budgetCard(budget)];
   return h(
     "section.card.welcome",
     h("h2", "No call yet"),
@@ -64,7 +64,7 @@ export function overviewPage() {
         ask("api/advice", days),
         ask("api/conversations", { order: "family", limit: NEWEST }),
       ]);
-      bills.show({ cost, advice, prompts, budget: budget.allowances, now, today, isNew: rows.length === 0 });
+      bills.show({ cost, advice, prompts, budget: budget.allowances, today, isNew: rows.length === 0 });
       notes.show(notices);
       breaks.show({ dearest, advice });
       conversations.show({ rows: rows.slice(0, 2 * NEWEST), now });

@@ -1,27 +1,27 @@
 // A subscription's meters, and estimates in its quota.
 import { h } from "./dom.js";
 import { card, line, meter, tile } from "./parts.js";
-import { clockTime, counted, dotted, moment, percent, sentence, windowName } from "./words.js";
+import { counted, dotted, moment, percent, sentence } from "./words.js";
 /** @import { Account, Child, Estimate, Meter, Statement } from "./types.js" */
 
-/** @type {(gauge: Meter, now: number) => HTMLElement} */
-function meterRow({ window_seconds, used, resets_at, limit_at, has_reset }, now) {
-  const name = sentence(windowName(window_seconds));
+/** @type {(gauge: Meter) => HTMLElement} */
+function meterRow({ name: window, used, resets_at, limit_at, has_reset }) {
+  const name = sentence(window);
   if (has_reset) return h("div.row", line(name, `It was ${percent(used)} used, and has reset since`, "unknown"));
   const note = dotted(
-    resets_at !== null && `Resets ${clockTime(resets_at, now)}`,
-    limit_at !== null && `At this pace the limit comes at ${clockTime(limit_at, now)}`,
+    resets_at !== null && `Resets ${moment(resets_at)}`,
+    limit_at !== null && `At this pace the limit comes at ${moment(limit_at)}`,
   );
   const tone = used >= 1 ? "bad" : limit_at === null ? "good" : "warn";
   return h("div.row.gauge", line(name, note, `${percent(used)} used`), meter(used, 1, tone));
 }
 
-/** @type {(account: Account, now: number) => HTMLElement} */
-const accountCard = ({ name, at, meters, overage }, now) =>
+/** @type {(account: Account) => HTMLElement} */
+const accountCard = ({ name, at, meters, overage }) =>
   card(
     `Quota of ${name}`,
     `As the provider gave it on ${moment(at)}`,
-    meters.map((gauge) => meterRow(gauge, now)),
+    meters.map(meterRow),
     overage && h("div.row", line("In overage", "The plan is used up, and calls are billed on top of it", "")),
   );
 
@@ -38,10 +38,10 @@ function estimateCard({ name, calls, used, saved, saving_words, lost_to_breaks }
   );
 }
 
-/** @type {(statement: Statement, now: number) => Child} */
-export const quotaCards = ({ accounts, quota_estimates }, now) =>
+/** @type {(statement: Statement) => Child} */
+export const quotaCards = ({ accounts, quota_estimates }) =>
   accounts.length + quota_estimates.length > 0 &&
-  h("div.columns.even", accounts.map((account) => accountCard(account, now)), quota_estimates.map(estimateCard));
+  h("div.columns.even", accounts.map(accountCard), quota_estimates.map(estimateCard));
 
 /** @type {(estimate: Estimate, equivalent: string) => HTMLElement[]} */
 export function quotaTiles({ used, saved, saving, saving_words }, equivalent) {

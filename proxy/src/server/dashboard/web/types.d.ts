@@ -85,7 +85,7 @@ export interface CostRow extends Bill {
 }
 
 export interface Meter {
-  window_seconds: number;
+  name: string;
   used: number;
   resets_at: number | null;
   limit_at: number | null;
@@ -126,18 +126,11 @@ export interface Arm {
   calls_per_turn: number | null;
 }
 
-export interface Change {
-  estimate: number;
-  least: number;
-  most: number;
-}
-
 export interface Comparison {
   subscription: boolean;
   held_out: Arm;
   edited: Arm;
-  cost: Change | null;
-  calls: Change | null;
+  verdict: string;
   finding: "too_few" | "lower" | "higher" | "no_difference";
 }
 
@@ -296,23 +289,11 @@ export interface Attempt extends Origin {
   text: string;
 }
 
-export interface Redone {
-  outputs: number;
-  read_backs: number;
-  reads: number;
-  calls: number;
-  edits: number;
-  failed_edits: number;
-}
-
-export interface Harm {
-  removed: Redone;
-  in_view: Redone;
-  dropped_reasoning: number;
-}
-
 export interface Story extends Conversation {
-  harm: Harm;
+  harm: { removed: { outputs: number }; dropped_reasoning: number };
+  history_tokens: number | null;
+  allowances: Allowance[];
+  done_again: string[][];
   controls: { paused: boolean; withdrawn: boolean };
   ancestor: Relative | null;
   children: Relative[];

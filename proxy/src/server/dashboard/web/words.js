@@ -1,18 +1,17 @@
 // Numbers as people read them, by the command line's rules: `~` marks an estimate, and `+` unpriced calls.
-/** @import { Doubts } from "./types.js" */
+/** @import { Doubts, Viewer } from "./types.js" */
 
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const CENTS = new Intl.NumberFormat("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
-const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 
-let timeZone = "UTC";
+let [timeZone, thisYear] = ["UTC", 0];
 
 /**
  * Days are the proxy's, so times are given in its zone too.
- * @param {string} name
+ * @param {Viewer} viewer
  */
-export function setZone(name) {
-  timeZone = name;
+export function setCalendar({ zone: name, today }) {
+  [timeZone, thisYear] = [name, Number.parseInt(today)];
 }
 
 export const zone = () => (/^[+-]/.test(timeZone) ? `UTC${timeZone}` : timeZone.replace("Etc/UTC", "UTC"));
@@ -73,31 +72,17 @@ export function duration(seconds) {
 /** @type {(at: number, now: number) => string} */
 export const ago = (at, now) => (now - at < 120 ? "just now" : `${duration(now - at)} ago`);
 
-/** @type {(at: number, day?: Intl.DateTimeFormatOptions) => string} */
-const time = (at, day) =>
-  new Date(at * 1000).toLocaleString(undefined, { ...day, hour: "numeric", minute: "2-digit", timeZone, timeZoneName: "short" });
+/** @type {(date: Date) => Intl.DateTimeFormatOptions} */
+const dayParts = (date) => ({ month: "short", day: "numeric", year: date.getUTCFullYear() === thisYear ? undefined : "numeric" });
 
 /** @param {number} at */
-export const moment = (at) => time(at, { month: "short", day: "numeric" });
-
-/**
- * With the day, unless it is today.
- * @type {(at: number, now: number) => string}
- */
-export function clockTime(at, now) {
-  const [then, today] = [at, now].map((seconds) => new Date(seconds * 1000).toLocaleDateString("en-US", { timeZone }));
-  return then === today ? time(at) : moment(at);
-}
-
-/** @param {number} seconds */
-export function windowName(seconds) {
-  const hours = Math.round(seconds / 3600);
-  if (hours === 0) return `${duration(seconds)} window`;
-  return hours === 168 ? "week" : hours < 48 ? `${hours}-hour window` : `${Math.floor(hours / 24)}-day window`;
+export function moment(at) {
+  const date = new Date(at * 1000);
+  return date.toLocaleString(undefined, { ...dayParts(date), hour: "numeric", minute: "2-digit", timeZone, timeZoneName: "short" });
 }
 
 /** @param {string} date As in `2027-01-31`. */
-export const day = (date) => DAY.format(new Date(date));
+export const day = (date) => new Date(date).toLocaleDateString(undefined, { ...dayParts(new Date(date)), timeZone: "UTC" });
 
 /** @param {string} text */
 export const sentence = (text) => (text.startsWith("longhaul") ? text : text.charAt(0).toUpperCase() + text.slice(1));
