@@ -54,6 +54,9 @@ pub(crate) struct Dialogue {
     pub filed: BTreeSet<usize>,
     /// The next compaction is expected to change nothing before this step.
     pub settled: usize,
+    /// Of the replies to the requests before this step, not even a first line is left.
+    #[serde(default)]
+    pub oldest_exchange: usize,
     /// The user's first words, for a harness that leaves them out when it resumes, as Gemini CLI does.
     pub first_request: Option<String>,
 }

@@ -92,20 +92,29 @@ impl<'a> Markers<'a> {
         ends.dedup();
         ends.truncate(self.spare);
 
-        let lengthen = state.long_cache && self.is_needed;
-        if lengthen {
+        let end = self.layout.pieces.len();
+        let long_through = match ends.iter().filter(|end| standing.contains(end)).max() {
+            _ if !self.is_needed => 0,
+            _ if state.long_cache => end,
+            Some(&settled) if state.long_prefix => settled,
+            _ => 0,
+        };
+        if long_through > 0 && long_through == end {
             extras.lengthen_before = self.history.items.len();
             extras.lengthen_automatic = self.history.prompt.automatic_marker().is_some_and(|marker| !marker.long);
+        } else if long_through > 0 {
+            extras.lengthen_before = self.layout.pieces[long_through].item;
         }
         // A long lifetime may not follow a short one.
-        let long_through = self.given.iter().filter(|(_, long)| *long).map(|(end, _)| *end).max().unwrap_or(0);
-        let added: Vec<Mark> = ends.into_iter().map(|end| (end, lengthen || end <= long_through)).collect();
+        let clients_long = self.given.iter().filter(|(_, long)| *long).map(|(end, _)| *end);
+        let long_through = clients_long.fold(long_through, usize::max);
+        let added: Vec<Mark> = ends.into_iter().map(|end| (end, end <= long_through)).collect();
         extras.markers = added.iter().map(|&(end, long)| (self.layout.pieces[end - 1].place, long)).collect();
         let marks = self.given.iter().chain(&added).filter(|(end, _)| *end > 0);
-        let entry = |&(end, long): &Mark| CacheEntry {
+        let entry = |&(end, _): &Mark| CacheEntry {
             end,
             chain: self.layout.pieces[end - 1].chain,
-            expires: self.situation.now + self.lifetime(long || lengthen),
+            expires: self.situation.now + self.lifetime(end <= long_through),
             standing: standing.contains(&end),
         };
         marks.map(entry).collect()
@@ -147,10 +156,15 @@ impl<'a> Markers<'a> {
         if long { rules.long_lifetime } else { rules.lifetime }
     }
 
-    /// Whether dearer writes cost less than the pauses that they bridge, at this conversation's pace.
+    pub fn may_lengthen(&self) -> bool {
+        self.is_needed && self.situation.model.prices.is_some() && !self.client_is_long()
+    }
+
+    /// Whether dearer writes cost less than the pauses that they bridge, at this conversation's pace. `tokens` is what
+    /// a pause would lose.
     pub fn long_lifetime_pays(&self, state: &State, tokens: f64) -> bool {
         let situation = self.situation;
-        if !self.is_needed || situation.model.prices.is_none() || self.client_is_long() {
+        if !self.may_lengthen() {
             return false;
         }
         let (rates, pace) = (situation.rates(tokens), state.pace);

@@ -90,6 +90,11 @@ impl Draft<'_> {
         }
     }
 
+    /// The length of the prefix that the next cut is expected to leave alone.
+    fn settled_pieces(&self, layout: &Layout) -> usize {
+        self.frontier.map_or_else(|| self.state.settled_pieces(layout), |item| layout.pieces_before(item))
+    }
+
     fn finish(mut self, before: &View) -> Decision {
         let (situation, history) = (self.situation, self.history);
         let layout = Layout::new(history, &self.view, situation.route);
@@ -97,7 +102,9 @@ impl Draft<'_> {
         let markers = Markers::read(situation, history, &layout);
         // The lifetime changes only when the whole prompt is written anyway.
         if self.mode.shortens() && self.state.sent.as_ref().is_some_and(|sent| sent.expires < situation.now) {
-            self.state.long_cache = markers.long_lifetime_pays(&self.state, tokens);
+            let settled = layout.weight_of_first(self.settled_pieces(&layout)) as f64 * self.scale;
+            self.state.long_prefix = markers.may_lengthen();
+            self.state.long_cache = markers.long_lifetime_pays(&self.state, tokens - settled);
         }
         let mut extras = Extras {
             drop_block: layout.fates.contains(&Fate::Void),

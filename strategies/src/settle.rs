@@ -135,7 +135,7 @@ fn shared_miss(state: &State, lost: &Shortfall, usage: Usage, head_tokens: f64) 
     let is_partial = usage.read() > 0 && !is_head;
     match lost.cause {
         Cause::Provider | Cause::HistoryChanged if is_partial => Some(Miss::Tokens(lost.tokens)),
-        Cause::Expired if is_partial && state.fresh_cut.is_none() => Some(Miss::Tokens(lost.tokens)),
+        Cause::Expired if is_partial && state.fresh_cut.is_none() && !state.has_lengthened() => Some(Miss::Tokens(lost.tokens)),
         cause => cause.would_happen_anyway().then_some(Miss::Whole),
     }
 }
@@ -146,7 +146,7 @@ fn held_unaided(before: &State, usage: Usage, head_tokens: f64) -> Held {
     let has_read_history = usage.read() as f64 > (1.0 + HEAD_TOLERANCE) * head_tokens;
     match &before.sent {
         None if before.fresh_cut.is_some() => Held::Everything,
-        Some(sent) if sent.was_renewed() || before.long_cache => Held::Tokens(0),
+        Some(sent) if sent.was_renewed() || before.has_lengthened() => Held::Tokens(0),
         Some(_) if has_read_history && before.direct.cheaper.tokens > 0 => Held::Everything,
         _ => Held::Tokens(usage.read()),
     }

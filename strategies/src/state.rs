@@ -33,6 +33,9 @@ pub struct State {
     pub(crate) cut_route: Option<u64>,
     /// We give the conversation's markers the long lifetime.
     pub(crate) long_cache: bool,
+    /// We give it to the start of the view, which the next cut will not change.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) long_prefix: bool,
     /// The harness has just compacted its own history.
     #[serde(skip)]
     has_shrunk: bool,

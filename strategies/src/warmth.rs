@@ -44,6 +44,19 @@ pub(crate) fn cached_pieces(situation: &Situation, history: &History, layout: &L
     known.chain(assumed).max().unwrap_or(0)
 }
 
+impl State {
+    /// The longest prefix that we keep in the cache for the next cut, in pieces.
+    pub(crate) fn settled_pieces(&self, layout: &Layout) -> usize {
+        let standing = self.cache.iter().filter(|entry| entry.standing && layout.starts_with(entry.end, entry.chain));
+        standing.map(|entry| entry.end).max().unwrap_or(0)
+    }
+
+    /// We have given a part of the last prompt a longer life than the harness asked for.
+    pub(crate) fn has_lengthened(&self) -> bool {
+        self.long_cache || self.long_prefix && self.cache.iter().any(|entry| entry.standing)
+    }
+}
+
 impl CacheEntry {
     fn holds(&self, layout: &Layout, now: Seconds) -> bool {
         self.expires >= now && layout.starts_with(self.end, self.chain)

@@ -300,13 +300,13 @@ impl Run<'_> {
 
     /// The harness marks the system prompt and the end; the planner may add to that.
     fn marks(&self, history: &History, layout: &Layout, extras: &Extras) -> Vec<Mark> {
-        let is_long = self.setup.model.cache.style == CacheStyle::Markers
-            && (self.setup.long_cache || extras.lengthen_before > 0);
+        let is_long = |item: usize| {
+            self.setup.model.cache.style == CacheStyle::Markers
+                && (self.setup.long_cache || item < extras.lengthen_before)
+        };
         let end_of = |place| layout.pieces.iter().position(|piece| piece.place == place).map(|at| at + 1);
-        let given = [end_of(Place::Item(history.head - 1)), Some(layout.pieces.len())]
-            .into_iter()
-            .flatten()
-            .map(|end| (end, is_long));
+        let system = end_of(Place::Item(history.head - 1)).map(|end| (end, is_long(history.head - 1)));
+        let given = system.into_iter().chain([(layout.pieces.len(), is_long(history.items.len() - 1))]);
         let mut marks: Vec<Mark> =
             given.chain(extras.markers.iter().filter_map(|&(place, long)| Some((end_of(place)?, long)))).collect();
         marks.sort_unstable();

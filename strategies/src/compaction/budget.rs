@@ -24,6 +24,8 @@ pub(crate) struct Budget {
     /// How much more they may take until the first reply fades, as far as the user's words leave room.
     grace_bytes: usize,
     remark_bytes: usize,
+    /// The least room for the reports of finished requests.
+    least_finding_bytes: usize,
     /// For rules, skills, reports, images and the steps that last.
     pub lasting_bytes: usize,
     /// The most that rules take of it, and the same for messages that were found in results.
@@ -47,12 +49,14 @@ impl Budget {
         let user = user.min(room / (1.0 + MEMORY_PER_USER_TOKEN));
         let memory = numbers.memory.min(user * MEMORY_PER_USER_TOKEN);
         let lasting = (limit * numbers.lasting_share).min(room / 2.0);
+        let remark_bytes = bytes(numbers.remarks.min(user / 5.0));
         Budget {
             user_bytes: bytes(user),
             memory_bytes: bytes(memory),
             chapter_bytes: bytes(memory * numbers.chapter_share),
             grace_bytes: bytes(numbers.first_fade.min(user) - memory),
-            remark_bytes: bytes(numbers.remarks.min(user / 5.0)),
+            remark_bytes,
+            least_finding_bytes: remark_bytes,
             lasting_bytes: bytes(lasting),
             rule_bytes: bytes(lasting / 2.0),
             record_bytes: bytes((limit / 80.0).min(1000.0)),
@@ -93,7 +97,7 @@ impl Budget {
         self.drop_first(of_rank(lines, Rank::Remark), remarks);
         let reports = self.lasting_bytes.saturating_sub(self.choose_rules(lines));
         self.drop_first(of_rank(lines, Rank::Report), reports);
-        let findings = reports.saturating_sub(total(lines, Rank::Report)).min(unused.max(self.remark_bytes));
+        let findings = reports.saturating_sub(total(lines, Rank::Report)).min(unused.max(self.least_finding_bytes));
         self.drop_first(of_rank(lines, Rank::Finding), findings);
     }
 

@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use longhaul_providers::{Action, Kind};
+use longhaul_providers::{Action, Item, Kind};
 
 use crate::History;
 use crate::draft::Draft;
 use crate::placeholder::PLACEHOLDER_BYTES;
+use crate::transcript::arguments;
+use crate::words::opening;
 
 /// How Codex opens the item that gives a sub-agent its task. The task itself is encrypted, so no file can hold it.
 const NEW_TASK: &str = "Message Type: NEW_TASK";
+const SKILL_FILE: &str = "SKILL.md";
 
 #[derive(Default)]
 pub(crate) struct Lasting {
@@ -21,15 +24,18 @@ pub(crate) struct Lasting {
 }
 
 /// Of the steps before `end` that are still in the view. The newest get the room first. Pinned steps need none, and
-/// neither do the step that set the present work off and that of a sub-agent's newest task.
+/// neither do the step that set the present work off and that of a sub-agent's newest task. A skill stays for as long
+/// as anything of the replies of its time does, or weeks of work would gather every skill that was ever loaded.
 pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> Lasting {
     let history = draft.history;
     let earlier = draft.view.checkpoint.iter().flat_map(|checkpoint| checkpoint.kept_steps.iter().copied());
     let shown = earlier.chain(draft.view.boundary().max(1)..end).filter(|&step| step < end);
-    let opening = (0..history.steps.len()).rfind(|&step| !history.has_call(step));
+    let start = (0..history.steps.len()).rfind(|&step| !history.has_call(step));
     // A sub-agent starts with a copy of its parent's history, so its task follows the call that spawned it.
     let task = history.items.iter().rposition(|item| item.part.kind == Kind::Unknown && item.json().contains(NEW_TASK));
-    let openings = [opening, task.map(|item| history.step_of(item))];
+    let openings = [start, task.map(|item| history.step_of(item))];
+    let dialogue = draft.view.checkpoint.as_ref().and_then(|checkpoint| checkpoint.dialogue.as_ref());
+    let oldest_exchange = dialogue.map_or(0, |dialogue| dialogue.oldest_exchange);
     let mut lasting = Lasting::default();
     let mut newer_skills = HashSet::new();
     for step in shown.rev() {
@@ -37,7 +43,7 @@ pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> Lasting {
         let skills = outputs.clone().filter(|&output| history.is_skill(output));
         let new_skills = skills.filter(|&output| newer_skills.insert(history.output(output).part.hash)).count();
         let is_whole = stays_whole(draft, step);
-        if !is_whole && new_skills == 0 {
+        if !is_whole && (new_skills == 0 || step < oldest_exchange) {
             continue;
         }
         let bytes = weight_when_kept(history, step, is_whole);
@@ -76,11 +82,34 @@ fn weight_when_kept(history: &History, step: usize, is_whole: bool) -> usize {
     all - pruned.map(|output| history.output(output).part.weight.saturating_sub(PLACEHOLDER_BYTES)).sum::<usize>()
 }
 
+/// The names of the skills that only the steps before `boundary` hold and that have left with them, newest first.
+pub(super) fn skills_that_left(history: &History, boundary: usize, kept: &BTreeSet<usize>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let mut names = Vec::new();
+    for output in (0..history.outputs.len()).rev().filter(|&output| history.is_skill(output)) {
+        let Some(name) = history.call_of(output).map(skill_name) else { continue };
+        let step = history.outputs[output].step;
+        if seen.insert(name.clone()) && step < boundary && !kept.contains(&step) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+/// That of its folder, or else the arguments of the tool that loaded it.
+fn skill_name(call: Item) -> String {
+    let folder = call.gist().files.iter().find_map(|path| {
+        let mut parts = path.rsplit(['/', '\\']);
+        if parts.next() == Some(SKILL_FILE) { parts.next() } else { None }
+    });
+    opening(&folder.map_or_else(|| arguments(&call.text()), str::to_owned), 60)
+}
+
 impl History<'_> {
     /// Whether an output is a skill's body: from a tool for skills, or a read of its file.
     pub(crate) fn is_skill(&self, output: usize) -> bool {
         let Some(call) = self.call_of(output).map(|call| call.gist()) else { return false };
-        let is_skill_file = |path: &String| path.rsplit(['/', '\\']).next() == Some("SKILL.md");
+        let is_skill_file = |path: &String| path.rsplit(['/', '\\']).next() == Some(SKILL_FILE);
         let loads_one =
             call.action == Action::Skill || call.action == Action::Read && call.files.iter().any(is_skill_file);
         let is_error = matches!(&self.output(output).part.kind, Kind::Output(result) if result.is_error);

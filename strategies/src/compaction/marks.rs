@@ -48,8 +48,13 @@ pub(super) fn arrange(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, li
     walk.dialogue.checkpoint_at = walk.results_from.unwrap_or(boundary);
     walk.mark(walk.dialogue.checkpoint_at, Side::Assistant, None);
     walk.dialogue.notes.sort_by_key(|(step, side, _)| (*step, *side));
-    let last_turn = (0..boundary).rfind(|&step| history.has_request(step)).unwrap_or(0).min(history.turn_start());
-    Dialogue { settled: last_turn, ..walk.dialogue }
+    let request_before = |end: usize| (0..end).rfind(|&step| history.has_request(step)).unwrap_or(0);
+    let last_turn = request_before(boundary).min(history.turn_start());
+    let oldest_gist = staying.iter().find(|line| line.rank == Rank::Gist).map(|line| line.step);
+    // Once replies fade, most compactions take some of their first lines out.
+    let settled = oldest_gist.unwrap_or(last_turn);
+    let oldest_exchange = request_before(oldest_gist.unwrap_or(0));
+    Dialogue { settled, oldest_exchange, ..walk.dialogue }
 }
 
 /// A scratch file keeps its folder, or it would read as a change to the project.

@@ -77,7 +77,7 @@ pub(crate) fn compact(draft: &mut Draft, boundary: usize) {
         is_current: spot.is_some() || is_covered && history.turn_start() <= summarised,
         unsummarised: (!is_covered).then(|| (summarised + 1).min(boundary - 1)..boundary),
         filed: &dialogue.filed,
-        record: &record::record(draft, boundary, budget),
+        record: &record::record(draft, boundary, &kept_steps, budget),
     };
     let native = summary.filter(|summary| summary.seal.steps >= boundary).and_then(|summary| summary.native.clone());
     let checkpoint = Checkpoint {

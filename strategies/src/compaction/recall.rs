@@ -116,7 +116,7 @@ fn turn_into_past(draft: &mut Draft, end: usize, ending: Ending) {
     }
     files.extend(named.into_iter().chain(view.edits.values().filter_map(|edit| edit.file.clone())));
     files::add_new(&mut files, &draft.files);
-    let record = if ending == Ending::HandedOver { record::record(draft, end, budget) } else { String::new() };
+    let record = if ending == Ending::HandedOver { record::record(draft, end, &BTreeSet::new(), budget) } else { String::new() };
     let contents = Contents {
         first_number: view.first_number(),
         index: &index,

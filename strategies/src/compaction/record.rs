@@ -1,12 +1,13 @@
 //! What the calls themselves say of the work, with no model: the files, the tasks, the plan, and a failure that still stands.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 
 use longhaul_providers::json::Node;
 use longhaul_providers::{Action, Gist};
 
 use super::Budget;
+use super::lasting::skills_that_left;
 use super::tasks::open_tasks;
 use crate::History;
 use crate::draft::Draft;
@@ -16,6 +17,7 @@ use crate::words::abridged;
 /// How many files are listed as changed, and as read.
 const MOST_FILES: [(&str, Action, usize); 2] = [("changed", Action::Edit, 40), ("read", Action::Read, 15)];
 const MOST_TASKS: usize = 60;
+const MOST_SKILLS: usize = 12;
 
 /// The call of an output that reports no failure.
 pub(super) fn succeeded<'a>(history: &History<'a>, output: usize) -> Option<&'a Gist> {
@@ -23,7 +25,7 @@ pub(super) fn succeeded<'a>(history: &History<'a>, output: usize) -> Option<&'a 
 }
 
 /// Of the steps before `boundary`. It says nothing that a later step has overtaken.
-pub(super) fn record(draft: &Draft, boundary: usize, budget: Budget) -> String {
+pub(super) fn record(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, budget: Budget) -> String {
     let (history, room) = (draft.history, budget.record_bytes);
     let left = history.steps.get(boundary).map_or(history.outputs.len(), |step| step.outputs.start);
     let (mut listed, mut text) = (Vec::<&str>::new(), String::new());
@@ -42,6 +44,11 @@ pub(super) fn record(draft: &Draft, boundary: usize, budget: Budget) -> String {
     }
     if !listed.is_empty() {
         text.push_str("These lists lack what scripts and other programs changed or read.\n");
+    }
+    let skills = skills_that_left(history, boundary, kept);
+    if !skills.is_empty() {
+        let names = skills[..skills.len().min(MOST_SKILLS)].join(", ");
+        let _ = writeln!(text, "Skills that have left the prompt. Load one again before you work by it: {names}");
     }
     let tasks = open_tasks(history);
     if tasks.iter().any(|task| task.step < boundary) {

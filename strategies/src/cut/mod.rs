@@ -47,8 +47,10 @@ impl Draft<'_> {
         self.scale = overflow.tokens.map_or(self.scale, |tokens| tokens as f64 / weight).max(least / weight);
     }
 
+    /// The cache holds nothing that a cut is expected to change.
     fn is_cold(&self, layout: &Layout) -> bool {
-        cached_pieces(self.situation, self.history, layout, &self.state) <= layout.pieces_before(self.history.head)
+        let settled = self.state.settled_pieces(layout).max(layout.pieces_before(self.history.head));
+        cached_pieces(self.situation, self.history, layout, &self.state) <= settled
     }
 
     fn prunes(&self) -> bool {
@@ -93,7 +95,10 @@ impl Draft<'_> {
         }
         // The next cut is expected to change nothing before the dialogue's end or, if it only prunes, before the tail.
         let dialogue = self.view.checkpoint.as_ref().and_then(|checkpoint| checkpoint.dialogue.as_ref());
-        let settled = dialogue.filter(|_| reach.steps == reach.outputs).map_or(reach.outputs, |it| it.settled);
+        let settled = match dialogue {
+            Some(dialogue) if reach.steps == reach.outputs => dialogue.settled,
+            _ => reach.outputs,
+        };
         self.frontier = Some(history.steps[settled].items.start);
         let after = self.tokens() as u64;
         Reason::Cut { trigger, steps: steps as u64, outputs: pruned.len() as u64, before: survey.tokens as u64, after }

@@ -14,6 +14,8 @@ use crate::draft::Draft;
 const LEAST_SHARE: f64 = 0.45;
 /// A term of this length is likely to be a name from the code.
 const NAME_BYTES: usize = 14;
+/// A shorter one, such as `v2`, is in all kinds of output.
+const LEAST_NAME_BYTES: usize = 4;
 const MOST_POINTERS: usize = 5;
 
 /// The steps whose calls or outputs match, best first.
@@ -22,9 +24,7 @@ pub(super) fn matching_steps(draft: &Draft, question: &Question, ranking: &Ranki
         return Vec::new();
     }
     let mut scores = FxHashMap::<u64, f64>::default();
-    // A word that the dialogue lacks is often just a plain one, which any long output may have.
-    let is_name = |term: &String| term.len() >= NAME_BYTES || !term.bytes().all(|byte| byte.is_ascii_alphabetic());
-    let counts = |term: usize| question.stance == Stance::AsksBack || question.terms.get(term).is_some_and(is_name);
+    let counts = |term: usize| question.stance == Stance::AsksBack || question.terms.get(term).is_some_and(|term| is_name(term));
     for (item, term) in BTreeSet::from_iter(found.outputs.iter().filter(|(_, term)| counts(*term))) {
         *scores.entry(*item).or_default() += ranking.weights.get(*term).unwrap_or(&0.0);
     }
@@ -37,6 +37,12 @@ pub(super) fn matching_steps(draft: &Draft, question: &Question, ranking: &Ranki
     }
     steps.sort_by(|one, other| other.1.total_cmp(&one.1));
     steps.into_iter().map(|(step, _)| step).collect()
+}
+
+/// A word that the dialogue lacks is often just a plain one, which any long output may have.
+fn is_name(term: &str) -> bool {
+    let is_plain = term.bytes().all(|byte| byte.is_ascii_alphabetic());
+    term.len() >= if is_plain { NAME_BYTES } else { LEAST_NAME_BYTES }
 }
 
 /// A line for each of the first few of these steps that has anything in a file, in their order.

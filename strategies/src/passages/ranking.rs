@@ -48,7 +48,7 @@ struct Bar {
 fn bar(stance: Stance) -> Bar {
     match stance {
         Stance::AsksBack => Bar { score: 0.75, share: 0.22, rival: 1.1, likelihood: 0.01 },
-        Stance::Asks => Bar { score: 1.3, share: 0.34, rival: 0.85, likelihood: 0.05 },
+        Stance::Asks => Bar { score: 1.3, share: 0.45, rival: 0.85, likelihood: 0.05 },
         Stance::Tells => Bar { score: 2.5, share: 0.45, rival: 0.85, likelihood: 0.15 },
     }
 }

@@ -43,7 +43,7 @@ pub fn instruction(words: usize, has_earlier: bool, rejected: Option<&Rejection>
     let headings: Vec<String> = Section::ALL.iter().map(|section| format!("## {}", section.heading())).collect();
     format!(
         "This is not the user but longhaul, the proxy that shortens your prompt. Call no tool. The tool calls and \
-         results so far, and your words between them, will leave the prompt, so write the notes from which you will \
+         results so far, and in time your words between them, will leave the prompt, so write the notes from which you will \
          carry on. The user's messages, your replies that ended a turn (those with no call), your task list and the \
          names of changed files stay: repeat none of them but the user's rules. {retry}Write one fact a line, as a \
          terse list, in about {words} words. Copy paths, names and numbers exactly, with paths and names in \

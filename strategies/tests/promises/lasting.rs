@@ -121,6 +121,21 @@ fn a_skill_stays_whole_however_it_was_loaded() {
 }
 
 #[test]
+fn a_skill_leaves_with_the_last_of_the_replies_of_its_time_and_is_still_named() {
+    let ((mut rig, mut harness), skill) = (started(Api::Anthropic), filler(900, 3000));
+    tool(&mut rig, &mut harness, "read", json!({"path": "/skills/release/SKILL.md"}), &skill);
+    let mut view = String::new();
+    for number in 0..60 {
+        rig.ask(&mut harness, Answer::text(format!("Reply {number}. {}", filler(number, 1500))));
+        harness.user(format!("Request {number}"));
+        view = tool(&mut rig, &mut harness, "bash", json!({"command": "ls"}), &filler(number, 9000)).seen.prompt.text();
+        assert!(view.contains(&skill) || !view.contains("Reply 0."), "at request {number}");
+    }
+    assert!(!view.contains(&skill));
+    assert!(view.contains("Load one again before you work by it: release\n"), "{view}");
+}
+
+#[test]
 fn past_their_room_the_oldest_are_filed_and_the_model_and_the_user_are_told() {
     let (mut rig, mut harness) = started(Api::Chat);
     let skills: Vec<String> = (900..906).map(|number| filler(number, 9000)).collect();

@@ -75,3 +75,21 @@ fn large_steps_never_take_the_harness_over_its_limit() {
         assert!(reported + 72_000 / 3 < 100_000, "{reported} tokens at step {step}");
     }
 }
+
+#[test]
+fn after_a_first_pause_the_dialogue_outlives_the_next_ones_and_new_steps_are_written_cheaply() {
+    let (mut rig, mut harness) = (Rig::default(), Conversation::new(Api::Anthropic));
+    harness.user(format!("These are the requirements.\n{}", "The tax is rounded down. ".repeat(2000)));
+    rig.ask(&mut harness, Answer::text("Understood."));
+    request(&mut rig, &mut harness, 6);
+    rig.wait(900);
+    assert_eq!(request(&mut rig, &mut harness, 6), [Cut::Compacted]);
+    harness.user("And the rest?");
+    assert_eq!(rig.ask(&mut harness, Answer::text("It is next.")).seen.usage.cache_write_long, 0);
+
+    rig.wait(900);
+    harness.user("Go on.");
+    let call = rig.ask(&mut harness, Answer::text("Going."));
+    assert_eq!(call.cut, Some(Cut::Compacted));
+    assert!(call.seen.usage.cache_read > 12_000, "{:?}", call.seen.usage);
+}
