@@ -12,7 +12,7 @@ pub struct Answer {
     /// The provider cannot have done any work.
     pub was_not_sent: bool,
     /// The words of the reply's error, without any credential, and so fit to be logged.
-    pub complaint: String,
+    pub error_text: String,
     /// How long the provider asked us to wait.
     pub retry_after: Seconds,
     /// What the provider says is left of a subscription.
@@ -41,7 +41,8 @@ impl Answer {
 
     /// What it holds against `request`, if another view could avoid that. An error under a 200 counts as a 400.
     pub(crate) fn refusal(&self, request: &[u8]) -> Option<Refusal> {
-        let (status, words) = (self.status?, self.reply.error.as_deref());
+        let status = self.status?;
+        let words = self.reply.error.as_deref();
         if self.reply.has_filled_window {
             Some(Refusal::Overflow(Overflow::default()))
         } else if status >= 400 {

@@ -6,7 +6,7 @@ use longhaul_store::{ConversationId, Spend};
 use longhaul_strategies::words::{dollars, percent};
 use serde::Serialize;
 
-use crate::context::Context;
+use crate::context::TenantContext;
 use crate::host::{Alert, Event};
 use crate::request::Envelope;
 
@@ -21,13 +21,13 @@ pub enum Overspent {
 }
 
 /// A tenant's budgets.
-pub fn limits(cx: &Context) -> Budget {
+pub fn limits(cx: &TenantContext) -> Budget {
     Budget { daily_usd: cx.records.daily_budget().or(cx.settings.budget.daily_usd), ..cx.settings.budget.clone() }
 }
 
 /// One budget, and how much of it is spent.
 #[derive(Serialize)]
-pub struct Allowance {
+pub struct BudgetStatus {
     pub setting: &'static str,
     /// `None` for a daily budget.
     pub conversation: Option<ConversationId>,
@@ -55,14 +55,14 @@ pub enum Stage {
 }
 
 /// A budget whose spend the store cannot tell is left out.
-pub fn allowances(cx: &Context, conversation: Option<ConversationId>, now: Seconds) -> Vec<Allowance> {
+pub fn budget_statuses(cx: &TenantContext, conversation: Option<ConversationId>, now: Seconds) -> Vec<BudgetStatus> {
     let budget = &cx.settings.budget;
     let of_conversation = conversation.zip(budget.conversation_usd).and_then(|(id, usd)| {
-        Allowance::of(
+        BudgetStatus::of(
             cx,
             Some("budget.conversation_usd"),
             usd,
-            Spend::Conversation(cx.records.payer(id)),
+            Spend::Conversation(cx.spending().payer(id)),
             "this conversation",
         )
     });
@@ -70,14 +70,14 @@ pub fn allowances(cx: &Context, conversation: Option<ConversationId>, now: Secon
     let daily = own.or(budget.daily_usd.map(|usd| (usd, Some("budget.daily_usd"))));
     let of_day = daily.and_then(|(usd, setting)| {
         let day = cx.host.day(now);
-        Allowance::of(cx, setting, usd, Spend::Since(day.start), &day.name)
+        BudgetStatus::of(cx, setting, usd, Spend::Since(day.start), &day.name)
     });
     of_conversation.into_iter().chain(of_day).collect()
 }
 
 /// Tells of each budget that is nearly or wholly spent, and fails for the latter.
 pub fn check(
-    cx: &Context,
+    cx: &TenantContext,
     envelope: &Envelope,
     conversation: Option<ConversationId>,
     now: Seconds,
@@ -85,16 +85,27 @@ pub fn check(
     if envelope.subscription {
         return Ok(());
     }
-    let allowances = allowances(cx, conversation, now);
-    allowances.iter().for_each(|allowance| allowance.announce(cx, envelope, now));
-    allowances.into_iter().find(|allowance| allowance.stage == Stage::Spent).map_or(Ok(()), |spent| Err(spent.source))
+    let statuses = budget_statuses(cx, conversation, now);
+    for status in &statuses {
+        status.announce(cx, envelope, now);
+    }
+    match statuses.into_iter().find(|status| status.stage == Stage::Spent) {
+        Some(spent) => Err(spent.source),
+        None => Ok(()),
+    }
 }
 
-impl Allowance {
+impl BudgetStatus {
     /// Without a `setting`, it is the tenant's own.
-    fn of(cx: &Context, setting: Option<&'static str>, limit_usd: f64, spend: Spend, whose: &str) -> Option<Allowance> {
+    fn of(
+        cx: &TenantContext,
+        setting: Option<&'static str>,
+        limit_usd: f64,
+        spend: Spend,
+        whose: &str,
+    ) -> Option<BudgetStatus> {
         let Budget { warn_at, ref sources, .. } = cx.settings.budget;
-        let spent_usd = cx.records.spent(spend).ok()?;
+        let spent_usd = cx.spending().spent(spend).ok()?;
         let (source, set_by, remedy) = match setting.map(|name| (name, sources.get(name))) {
             Some((_, Some(Source::Variable(variable)))) => {
                 let remedy =
@@ -130,15 +141,16 @@ impl Allowance {
             .then(|| ("budget_spent", format!("{name} is spent, so calls are stopped. To go on, {remedy}")));
         let conversation = if let Spend::Conversation(id) = spend { Some(id) } else { None };
         let notices = warning.into_iter().chain(stop).collect();
-        Some(Allowance { setting, conversation, limit_usd, spent_usd, stage, set_by, remedy, source, notices })
+        Some(BudgetStatus { setting, conversation, limit_usd, spent_usd, stage, set_by, remedy, source, notices })
     }
 
-    fn announce(&self, cx: &Context, envelope: &Envelope, now: Seconds) {
-        let Allowance { setting, conversation, limit_usd, spent_usd, .. } = *self;
+    fn announce(&self, cx: &TenantContext, envelope: &Envelope, now: Seconds) {
+        let BudgetStatus { setting, conversation, limit_usd, spent_usd, .. } = *self;
         if let Some((kind, text)) = self.notices.last().cloned()
             && cx.warn(conversation, kind, text.clone(), now)
         {
-            let (tenant, run) = (cx.records.tenant.clone(), envelope.caller.run.clone());
+            let tenant = cx.records.tenant.clone();
+            let run = envelope.caller.run.clone();
             let alert = Alert { text, kind, setting, tenant, conversation, spent_usd, limit_usd, run };
             cx.host.notify(Event::Alert(alert));
         }

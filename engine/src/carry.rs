@@ -5,10 +5,11 @@ use std::path::Path;
 use longhaul_providers::Prompt;
 use longhaul_store::{ConversationId, Result, Tenant};
 use longhaul_strategies::summary::Summary;
-use longhaul_strategies::{Earlier, File, Files, History, Limits, Situation, State, View, carry_on, recall};
+use longhaul_strategies::{Earlier, File, Files, History, Limits, PlanContext, State, View, carry_on, recall};
 
 use crate::rebuild::load_view;
-use crate::{StepState, Stretch};
+use crate::records::StepState;
+use crate::stretches::Stretch;
 
 pub struct Carried {
     /// It has nothing but the past.
@@ -20,7 +21,7 @@ pub struct Carried {
 }
 
 /// What a conversation has to pass on.
-pub struct Bequest<'a> {
+pub struct CarryOver<'a> {
     pub conversation: ConversationId,
     pub stretches: &'a [Stretch],
     /// The first step of the newest request that the next session is shown in some other way.
@@ -29,23 +30,23 @@ pub struct Bequest<'a> {
     pub limits: Option<Limits>,
 }
 
-impl Bequest<'_> {
+impl CarryOver<'_> {
     /// `None` if its newest request is not stored.
-    pub fn carry(&self, tenant: &Tenant, situation: &Situation) -> Result<Option<Carried>> {
-        let standing = tenant.standing(self.conversation)?;
-        let summary: Option<Summary> = standing.summary.as_deref().map(serde_json::from_str).transpose()?;
-        let steering = standing.steering.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
-        let mut store = Pending { store: situation.files, files: Vec::new() };
-        let mut current: Option<Ended> = None;
+    pub fn carry(&self, tenant: &Tenant, context: &PlanContext) -> Result<Option<Carried>> {
+        let snapshot = tenant.standing(self.conversation)?;
+        let summary: Option<Summary> = snapshot.summary.as_deref().map(serde_json::from_str).transpose()?;
+        let steering = snapshot.steering.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
+        let mut store = Pending { store: context.files, files: Vec::new() };
+        let mut current: Option<LastRequest> = None;
         for stretch in self.needed(tenant)? {
-            let Some(mut next) = Ended::of(tenant, stretch)? else { return Ok(None) };
+            let Some(mut next) = LastRequest::of(tenant, stretch)? else { return Ok(None) };
             if let Some(ended) = current {
-                let situation = Situation { files: &store, summary: None, ..*situation };
+                let context = PlanContext { files: &store, summary: None, ..*context };
                 let history = History::new(&next.prompt);
-                let (past, files) = recall(&situation, ended.with(&History::new(&ended.prompt)), &history);
+                let (past, files) = recall(&context, ended.with(&History::new(&ended.prompt)), &history);
                 // Its checkpoint has numbered the steps without this past.
                 next.view.checkpoint = None;
-                next.view = next.view.following(&past, &situation, &history);
+                next.view = next.view.following(&past, &context, &history);
                 store.files.extend(files);
                 store.keep_named(&past);
             }
@@ -54,13 +55,13 @@ impl Bequest<'_> {
         let Some(ended) = current else { return Ok(None) };
         let history = History::new(&ended.prompt);
         let end = self.shown_from.unwrap_or(history.steps.len());
-        let last = Situation { files: &store, summary: summary.as_ref(), ..*situation };
+        let last = PlanContext { files: &store, summary: summary.as_ref(), ..*context };
         let (mut view, files) = carry_on(&last, ended.with(&history), end, self.limits, &steering);
         if let Some(link) = self.stretches.last().and_then(|stretch| stretch.last.link) {
             view.end_past_at(link.step);
         }
         store.files.extend(files);
-        let files = view.move_past_to(situation.new_folder, &store);
+        let files = view.move_past_to(context.new_folder, &store);
         Ok(Some(Carried { view, files, first_number: ended.view.first_number() }))
     }
 
@@ -78,21 +79,21 @@ impl Bequest<'_> {
 }
 
 /// A stretch's last request, with its reply.
-struct Ended {
+struct LastRequest {
     prompt: Prompt,
     view: View,
     state: State,
 }
 
-impl Ended {
-    fn of(tenant: &Tenant, stretch: &Stretch) -> Result<Option<Ended>> {
+impl LastRequest {
+    fn of(tenant: &Tenant, stretch: &Stretch) -> Result<Option<LastRequest>> {
         let Stretch { last, reply, .. } = stretch;
         let Some(original) = stretch.prompt(tenant)? else { return Ok(None) };
         let view = last.view.map(|id| load_view(tenant, id)).transpose()?.unwrap_or_default();
         let prompt = reply.as_ref().and_then(|reply| original.followed_by(reply)).unwrap_or(original);
         let step = tenant.steps(&Vec::from_iter(last.link.map(|link| link.step)))?.pop();
         let state = step.and_then(|step| serde_json::from_str::<StepState>(&step.state).ok()).unwrap_or_default();
-        Ok(Some(Ended { prompt, view, state: state.planner }))
+        Ok(Some(LastRequest { prompt, view, state: state.planner }))
     }
 
     fn with<'a>(&'a self, history: &'a History<'a>) -> Earlier<'a> {

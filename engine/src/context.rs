@@ -6,11 +6,13 @@ use std::sync::Arc;
 use longhaul_config::{Budget, QuotaWeights};
 use longhaul_providers::Seconds;
 use longhaul_store::{ConversationId, Notice, Record};
+use longhaul_strategies::History;
 use parking_lot::Mutex;
 
 use crate::health::Health;
 use crate::host::Host;
-use crate::records::Records;
+use crate::records::{Conversations, Facts, Records, Spending, Steps, flush};
+use crate::request::Request;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -27,7 +29,7 @@ pub struct Settings {
     pub held_bytes: usize,
 }
 
-pub struct Context {
+pub struct TenantContext {
     pub settings: Settings,
     pub host: Arc<dyn Host>,
     pub health: Arc<Health>,
@@ -36,17 +38,46 @@ pub struct Context {
     pub summarising: Mutex<HashSet<ConversationId>>,
 }
 
-impl Context {
+/// A client's request while the engine works on it.
+#[derive(Clone, Copy)]
+pub struct Incoming<'a> {
+    pub cx: &'a TenantContext,
+    pub request: &'a Request,
+    pub history: &'a History<'a>,
+}
+
+impl TenantContext {
+    pub fn conversations(&self) -> Conversations<'_> {
+        Conversations(&self.records)
+    }
+
+    pub fn steps(&self) -> Steps<'_> {
+        Steps(&self.records)
+    }
+
+    pub fn facts(&self) -> Facts<'_> {
+        Facts(&self.records)
+    }
+
+    pub fn spending(&self) -> Spending<'_> {
+        Spending(&self.records)
+    }
+
+    /// Brings all that waits in the journal into the store.
+    pub fn flush(&self) {
+        flush(&self.records);
+    }
+
     /// Tells the user, in the log and the store. The same words about the same conversation are told once.
     /// Returns whether they were told now.
     pub fn warn(&self, conversation: Option<ConversationId>, kind: &str, text: String, at: Seconds) -> bool {
-        let is_news = self.records.is_news(conversation, &text);
-        if is_news {
+        let is_new = self.records.is_first_warning(conversation, &text);
+        if is_new {
             let subject = conversation.map(|id| format!("conversation {id}: ")).unwrap_or_default();
             tracing::warn!("{subject}{text}");
             self.records.add(Record::Notice(Notice { conversation, at, kind: kind.to_owned(), text }), None);
         }
-        is_news
+        is_new
     }
 
     /// `text`, which was taken from `source`, without the secrets that the user had us forget.

@@ -1,4 +1,4 @@
-//! The engine's face.
+//! The engine's public interface.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,16 +11,16 @@ use longhaul_strategies::History;
 use parking_lot::Mutex;
 
 use crate::answer::Answer;
-use crate::budget::{self, Allowance, Overspent};
-use crate::context::{Context, Settings};
-use crate::exchange::{Exchange, Halt, Next, Outgoing, in_force};
-use crate::health::{Health, contain};
+use crate::budget::{self, BudgetStatus, Overspent};
+use crate::context::{Incoming, Settings, TenantContext};
+use crate::exchange::{Attempt, Exchange, Halt, Next, Outgoing};
+use crate::health::{Health, catch_panic};
 use crate::host::{Event, Host};
 use crate::ledger;
 use crate::recognise::recognise;
-use crate::records::{Backlog, Memory, Records};
+use crate::records::{Backlog, Caches, Records};
 use crate::request::{Envelope, Request, label};
-use crate::upkeep::{Job, Progress, Schedule};
+use crate::upkeep::{Job, Progress, Schedule, Ticket};
 
 /// `C` is whatever the host needs to call a provider as the client did. The engine only holds it and hands it back.
 ///
@@ -31,16 +31,17 @@ pub struct Engine<C> {
     settings: Settings,
     host: Arc<dyn Host>,
     health: Arc<Health>,
-    memory: Arc<Memory>,
-    tenants: Mutex<HashMap<String, Arc<Context>>>,
+    caches: Arc<Caches>,
+    tenants: Mutex<HashMap<String, Arc<TenantContext>>>,
     schedule: Schedule<C>,
 }
 
 /// A client's request.
 impl<C: Clone> Engine<C> {
     pub fn new(settings: Settings, host: Arc<dyn Host>, health: Arc<Health>) -> Engine<C> {
-        let (memory, schedule) = (Memory::new(settings.waiting_bytes).into(), Schedule::new(settings.held_bytes));
-        Engine { settings, host, health, memory, tenants: Mutex::default(), schedule }
+        let caches = Caches::new(settings.waiting_bytes).into();
+        let schedule = Schedule::new(settings.held_bytes);
+        Engine { settings, host, health, caches, tenants: Mutex::default(), schedule }
     }
 
     /// Parses only the messages that are new to this tenant.
@@ -57,13 +58,15 @@ impl<C: Clone> Engine<C> {
     /// What is sent has been stored, unless the store is away and nothing else would fit.
     pub fn prepare(&self, exchange: &mut Exchange, now: Seconds) -> Result<Next, Halt> {
         let next = exchange.prepare(now)?;
-        exchange.advances().into_iter().for_each(|id| self.schedule.release(&exchange.request().envelope.tenant, id));
+        if let Some(id) = exchange.advances() {
+            self.schedule.release(&exchange.request().envelope.tenant, id);
+        }
         Ok(next)
     }
 
     /// For an answer that holds an error: whether to `prepare` again before the client sees it.
     pub fn on_refusal(&self, exchange: &mut Exchange, answer: &Answer, now: Seconds) -> bool {
-        contain("reading a refusal", || exchange.on_refusal(answer, now)).unwrap_or(false)
+        catch_panic("reading a refusal", || exchange.on_refusal(answer, now)).unwrap_or(false)
     }
 
     /// The newest try was lost with its connection, and the host is sending it again.
@@ -73,7 +76,7 @@ impl<C: Clone> Engine<C> {
 
     /// Ends an exchange with the answer to its last try, however that has ended.
     pub fn on_reply(&self, exchange: Exchange, answer: &Answer, credential: C) {
-        if let Some(held) = contain("recording a call", || exchange.on_reply(answer)).flatten() {
+        if let Some(held) = catch_panic("recording a call", || exchange.on_reply(answer)).flatten() {
             let is_due = held.is_fresh;
             self.schedule.hold(held, credential);
             if is_due {
@@ -84,11 +87,14 @@ impl<C: Clone> Engine<C> {
 
     /// A count of tokens gets the edits in force, and changes nothing.
     pub fn view_to_count(&self, request: &Request) -> Outgoing {
-        let (cx, history) = (self.context(&request.envelope.tenant), History::new(&request.prompt));
-        let counted =
-            || in_force(&cx, request, &history, recognise(&cx, request, &history)).outgoing(request, &history);
-        let counted = (history.steps.len() > 1).then(|| contain("counting the view", counted)).flatten();
-        counted.unwrap_or_else(|| Outgoing { body: request.prompt.body.clone(), betas: Vec::new() })
+        let cx = self.context(&request.envelope.tenant);
+        let history = History::new(&request.prompt);
+        if history.steps.len() <= 1 {
+            return Outgoing::unedited(request);
+        }
+        let incoming = Incoming { cx: &cx, request, history: &history };
+        let view = || Attempt::in_force(incoming, recognise(incoming)).outgoing(request, &history);
+        catch_panic("counting the view", view).unwrap_or_else(|| Outgoing::unedited(request))
     }
 
     /// For a body that cannot be read: whether it may be sent.
@@ -98,17 +104,19 @@ impl<C: Clone> Engine<C> {
 
     pub fn on_unread_reply(&self, envelope: &Envelope, model: &str, answer: &Answer) {
         let cx = self.context(&envelope.tenant);
-        contain("recording a call", || ledger::record_unread(&cx, envelope, &label(model), answer));
+        catch_panic("recording a call", || ledger::record_unread(&cx, envelope, &label(model), answer));
     }
 
-    fn context(&self, tenant: &str) -> Arc<Context> {
+    fn context(&self, tenant: &str) -> Arc<TenantContext> {
         let mut tenants = self.tenants.lock();
         if let Some(context) = tenants.get(tenant) {
             return context.clone();
         }
-        let (settings, host, health) = (self.settings.clone(), self.host.clone(), self.health.clone());
-        let records = Records::new(tenant, host.clone(), health.clone(), self.memory.clone());
-        let context = Context { settings, host, health, records, summarising: Mutex::default() };
+        let settings = self.settings.clone();
+        let host = self.host.clone();
+        let health = self.health.clone();
+        let records = Records::new(tenant, host.clone(), health.clone(), self.caches.clone());
+        let context = TenantContext { settings, host, health, records, summarising: Mutex::default() };
         tenants.entry(tenant.to_owned()).or_insert(context.into()).clone()
     }
 }
@@ -118,10 +126,10 @@ impl<C: Clone> Engine<C> {
     /// The next job that is due, with the credential for its calls.
     pub fn poll_upkeep(&self, now: Seconds) -> Option<(Job, C)> {
         loop {
-            let (kept, credential) = self.schedule.take_due(now)?;
-            let ticket = kept.ticket();
-            let mut held = contain("upkeep", || kept.restored()).flatten();
-            if let Some(task) = contain("upkeep", || held.as_mut()?.decide(now)).flatten() {
+            let (waiting, credential) = self.schedule.take_due(now)?;
+            let ticket = Ticket::of(&waiting.0);
+            let mut held = catch_panic("upkeep", || waiting.into_held()).flatten();
+            if let Some(task) = catch_panic("upkeep", || held.as_mut()?.decide(now)).flatten() {
                 return Some((Job::new(held?, task), credential));
             }
             self.schedule.put_back(ticket, held.and_then(|held| held.held_on(now)));
@@ -141,12 +149,12 @@ impl<C: Clone> Engine<C> {
     }
 
     pub fn advance(&self, job: &mut Job, now: Seconds) -> Progress {
-        contain("upkeep", || job.advance(now)).unwrap_or(Progress::Done)
+        catch_panic("upkeep", || job.advance(now)).unwrap_or(Progress::Done)
     }
 
     /// Every call that `advance` has asked for must end here, however it has ended.
     pub fn on_own_reply(&self, job: &mut Job, answer: &Answer, now: Seconds) {
-        contain("upkeep", || job.on_reply(answer, now));
+        catch_panic("upkeep", || job.on_reply(answer, now));
     }
 
     pub fn on_own_resend(&self, job: &Job, lost: &Answer) {
@@ -160,7 +168,9 @@ impl<C: Clone> Engine<C> {
 
     pub fn finish(&self, job: Job, now: Seconds) {
         if let Some((held, goes_on)) = job.finish() {
-            self.schedule.put_back(held.ticket(), held.held_on(now).filter(|_| goes_on));
+            let ticket = Ticket::of(&held);
+            let held = if goes_on { held.held_on(now) } else { None };
+            self.schedule.put_back(ticket, held);
         }
     }
 }
@@ -169,16 +179,20 @@ impl<C: Clone> Engine<C> {
 impl<C: Clone> Engine<C> {
     /// Writes all that waits. Call it soon after [`Event::Backlog`].
     pub fn write(&self) {
-        self.contexts().iter().for_each(|cx| cx.records.write());
+        for cx in self.contexts() {
+            cx.flush();
+        }
     }
 
     pub fn backlog(&self) -> Backlog {
-        self.memory.backlog()
+        self.caches.backlog()
     }
 
     /// Notices changed budgets, and problems that have ended. Call it about once a second.
     pub fn recheck(&self) {
-        self.contexts().iter().for_each(|cx| cx.records.recheck());
+        for cx in self.contexts() {
+            cx.records.recheck();
+        }
     }
 
     /// Tells the user, in the log and the store, unless they have been told the same.
@@ -191,11 +205,16 @@ impl<C: Clone> Engine<C> {
     }
 
     /// Where each budget stands that applies to the tenant, or to this conversation of it.
-    pub fn allowances(&self, tenant: &str, conversation: Option<ConversationId>, now: Seconds) -> Vec<Allowance> {
-        budget::allowances(&self.context(tenant), conversation, now)
+    pub fn budget_statuses(
+        &self,
+        tenant: &str,
+        conversation: Option<ConversationId>,
+        now: Seconds,
+    ) -> Vec<BudgetStatus> {
+        budget::budget_statuses(&self.context(tenant), conversation, now)
     }
 
-    fn contexts(&self) -> Vec<Arc<Context>> {
+    fn contexts(&self) -> Vec<Arc<TenantContext>> {
         self.tenants.lock().values().cloned().collect()
     }
 }

@@ -91,7 +91,7 @@ impl Part {
 }
 
 /// Runs `work`; a panic in it costs its result and nothing more.
-pub fn contain<T>(what: &str, work: impl FnOnce() -> T) -> Option<T> {
+pub fn catch_panic<T>(what: &str, work: impl FnOnce() -> T) -> Option<T> {
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         #[cfg(debug_assertions)]
         assert!(std::env::var_os("E2E_PANIC_IN").is_none_or(|part| part != what), "a test asked for this panic");

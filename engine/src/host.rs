@@ -58,7 +58,8 @@ pub trait Host: Send + Sync {
 
 impl dyn Host {
     pub(crate) fn waiting<T>(&self, work: impl FnOnce() -> T) -> T {
-        let (mut work, mut outcome) = (Some(work), None);
+        let mut work = Some(work);
+        let mut outcome = None;
         self.wait_for(&mut || outcome = work.take().map(|work| work()));
         outcome.expect("a host runs the work once")
     }

@@ -42,7 +42,7 @@ pub struct Measured<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reading {
+pub enum CountCheck {
     Believed,
     Doubted,
     /// The server drops part of a prompt that has more tokens than this, where that is known.
@@ -69,15 +69,20 @@ impl Sizing {
         self.ceiling = Some((tokens, now));
     }
 
-    pub fn read(&mut self, prompt: &Measured) -> Reading {
-        let has_stalled = prompt.counted <= std::mem::replace(&mut self.reported, prompt.counted);
+    pub fn check(&mut self, prompt: &Measured) -> CountCheck {
+        let has_stalled = prompt.counted <= self.reported;
+        self.reported = prompt.counted;
         if self.is_too_high(prompt) {
-            return Reading::Doubted;
+            return CountCheck::Doubted;
         }
         let has_grown = prompt.before.is_some_and(|before| prompt.estimate > before) && !may_shrink(prompt.history);
         if has_grown && self.rises >= RISES && self.falls_short(prompt) && (has_stalled || self.stalls > 0) {
             self.stalls = self.stalls.saturating_add(has_stalled.into());
-            return if self.stalls >= STALLS { Reading::Truncated(Some(self.believed)) } else { Reading::Doubted };
+            return if self.stalls >= STALLS {
+                CountCheck::Truncated(Some(self.believed))
+            } else {
+                CountCheck::Doubted
+            };
         }
         // It may have been too long from its first call on.
         let is_far_too_low = (SLACK_TOKENS..prompt.unedited_bytes as u64 / 10).contains(&prompt.counted);
@@ -85,7 +90,7 @@ impl Sizing {
         self.stalls = if is_stuck { self.stalls.saturating_add(1) } else { 0 };
         self.rises = self.rises.saturating_add((has_grown && !has_stalled).into());
         self.believed = prompt.counted;
-        if self.stalls >= STALLS { Reading::Truncated(None) } else { Reading::Believed }
+        if self.stalls >= STALLS { CountCheck::Truncated(None) } else { CountCheck::Believed }
     }
 
     /// What is new may be three times as dense as the rest, and an attachment any size.

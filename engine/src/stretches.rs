@@ -4,7 +4,7 @@ use longhaul_providers::{Kind, Prompt, Section};
 use longhaul_store::{Call, CallId, ConversationId, Result, Tenant, Waypoint};
 use longhaul_strategies::History;
 
-use crate::Rebuilt;
+use crate::rebuild::Rebuilt;
 
 /// A part of a conversation that ends where the harness dropped its history, or else with the newest request.
 pub struct Stretch {
@@ -39,11 +39,14 @@ impl Stretch {
             let has_shrunk = next.history_tokens < last.history_tokens * 3 / 4;
             prompt.is_delta || has_shrunk || next.follows_compaction || !next.is_answered
         };
-        let (mut stretches, mut opening, mut is_in_doubt) = (Vec::new(), 0, false);
+        let mut stretches = Vec::new();
+        let mut opening = 0;
+        let mut is_in_doubt = false;
         for &[at, next_at] in steps.array_windows().filter(|[at, next]| may_part(&waypoints[*at], &waypoints[*next])) {
             let Some((last, before)) = stored(tenant, waypoints[at].call)? else { continue };
             let Some((first, after)) = stored(tenant, waypoints[next_at].call)? else { continue };
-            let (earlier, later) = (History::new(&before), History::new(&after));
+            let earlier = History::new(&before);
+            let later = History::new(&after);
             let is_retry = last.link.is_some() && last.link == first.link;
             if is_retry || !after.is_delta && goes_on(&earlier, &later) {
                 continue;

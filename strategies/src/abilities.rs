@@ -3,7 +3,7 @@
 use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Api, Prompt, Seller};
 
-use crate::Situation;
+use crate::PlanContext;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Abilities {
@@ -24,18 +24,18 @@ pub(crate) struct Abilities {
 }
 
 impl Abilities {
-    pub fn of(situation: &Situation, prompt: &Prompt) -> Abilities {
-        let style = situation.model.cache.style;
-        let is_openrouter = situation.seller == Seller::OpenRouter;
+    pub fn of(context: &PlanContext, prompt: &Prompt) -> Abilities {
+        let style = context.model.cache.style;
+        let is_openrouter = context.seller == Seller::OpenRouter;
         let takes_markers = match (style, prompt.api) {
-            (CacheStyle::Markers, Api::Anthropic) => situation.first_party || is_openrouter,
+            (CacheStyle::Markers, Api::Anthropic) => context.first_party || is_openrouter,
             (CacheStyle::Markers, Api::Chat) => is_openrouter,
-            (CacheStyle::Breakpoints, Api::Chat | Api::Responses) => situation.first_party,
+            (CacheStyle::Breakpoints, Api::Chat | Api::Responses) => context.first_party,
             _ => false,
         };
-        let drops_thinking = situation.first_party && prompt.can_drop_thinking();
+        let drops_thinking = context.first_party && prompt.can_drop_thinking();
         // OpenAI drops invalid reasoning unasked.
-        let refuses_invalid_thinking = situation.model.binds_thinking && prompt.api == Api::Anthropic;
+        let refuses_invalid_thinking = context.model.binds_thinking && prompt.api == Api::Anthropic;
         Abilities {
             takes_markers,
             needs_markers: style == CacheStyle::Markers,

@@ -5,7 +5,7 @@ use longhaul_providers::{Api, Item, Kind, Prompt, Role, Seconds, Usage};
 
 use crate::state::{Sent, Shape, is_uncached};
 use crate::words::{duration, head};
-use crate::{Cut, Layout, Situation, State, upkeep};
+use crate::{Cut, Layout, PlanContext, State, upkeep};
 
 /// Ends the advice on a pause. A report keeps it only where keep-warm would have paid.
 pub const KEEP_WARM_ADVICE: &str = "--keep-warm renews it while a return is likely";
@@ -99,10 +99,10 @@ impl Occasion {
 }
 
 /// Whether keep-warm is off, and would have bridged the pause since the call that left `state`.
-pub fn keep_warm_would_have_helped(situation: &Situation, state: &State) -> bool {
-    let stake = state.most_at_stake(situation) + state.forgone_keep_warm;
-    let is_bridged = |before: &Sent| upkeep::renewals(situation, before, situation.now - before.at, stake).1;
-    !situation.policy.cache.keep_warm && state.sent.as_ref().is_some_and(is_bridged)
+pub fn keep_warm_would_have_helped(context: &PlanContext, state: &State) -> bool {
+    let stake = state.most_at_stake(context) + state.forgone_keep_warm;
+    let is_bridged = |before: &Sent| upkeep::renewals(context, before, context.now - before.at, stake).1;
+    !context.policy.cache.keep_warm && state.sent.as_ref().is_some_and(is_bridged)
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -120,8 +120,8 @@ pub struct Shortfall {
 }
 
 /// The tokens that this call could have read, if enough for the provider to cache.
-fn expected(situation: &Situation, before: &Sent, sent: &Sent) -> Option<u64> {
-    Some(before.cached_tokens.min(sent.tokens)).filter(|&tokens| tokens >= situation.model.cache.minimum_tokens)
+fn expected(context: &PlanContext, before: &Sent, sent: &Sent) -> Option<u64> {
+    Some(before.cached_tokens.min(sent.tokens)).filter(|&tokens| tokens >= context.model.cache.minimum_tokens)
 }
 
 pub(crate) fn changed_by_harness(state: &State, shape: &Shape, layout: &Layout) -> Option<Cause> {
@@ -138,18 +138,18 @@ pub(crate) fn changed_by_harness(state: &State, shape: &Shape, layout: &Layout) 
 }
 
 pub(crate) fn shortfall(
-    situation: &Situation,
+    context: &PlanContext,
     layout: &Layout,
     state: &State,
     sent: &Sent,
     usage: Usage,
 ) -> Option<Shortfall> {
-    let (before, rules) = (state.sent.as_ref()?, situation.model.cache);
-    let tokens = expected(situation, before, sent)?.saturating_sub(usage.cache_read?);
-    let has_new_opening = !situation.first_party && before.shape.uncached != sent.shape.uncached;
+    let (before, rules) = (state.sent.as_ref()?, context.model.cache);
+    let tokens = expected(context, before, sent)?.saturating_sub(usage.cache_read?);
+    let has_new_opening = !context.first_party && before.shape.uncached != sent.shape.uncached;
     let change = changed_by_harness(state, &sent.shape, layout);
     let cause = match state.fresh_cut {
-        _ if situation.now > before.expires => Cause::Expired,
+        _ if context.now > before.expires => Cause::Expired,
         _ if let Some(change) = change => change,
         Some(Cut::Compacted) => Cause::Compacted,
         Some(Cut::Pruned | Cut::Restored) => Cause::Pruned,
@@ -164,8 +164,8 @@ pub(crate) fn shortfall(
         128
     };
     let is_long = usage.cache_write_long > usage.cache_write;
-    let usd = situation.model.prices.map(|_| {
-        let rates = situation.rates(sent.tokens as f64);
+    let usd = context.model.prices.map(|_| {
+        let rates = context.rates(sent.tokens as f64);
         let is_written = usage.cache_write + usage.cache_write_long > 0;
         let paid = if is_long {
             rates.write_long
@@ -176,19 +176,19 @@ pub(crate) fn shortfall(
         };
         tokens as f64 * (paid - rates.read)
     });
-    let (pause, lifetime) = (situation.now - before.at, before.lifetime);
+    let (pause, lifetime) = (context.now - before.at, before.lifetime);
     let also = if cause == Cause::Expired { change } else { None };
     (tokens > rounding).then_some(Shortfall { cause, also, tokens, usd, pause, lifetime, earlier_call: before.call })
 }
 
 pub(crate) fn hit_rate(
-    situation: &Situation,
+    context: &PlanContext,
     state: &State,
     sent: &Sent,
     usage: Usage,
     shortfall: Option<&Shortfall>,
 ) -> Option<f64> {
-    let expected = expected(situation, state.sent.as_ref()?, sent).filter(|_| usage.cache_read.is_some())?;
+    let expected = expected(context, state.sent.as_ref()?, sent).filter(|_| usage.cache_read.is_some())?;
     match shortfall {
         None => Some(1.0),
         Some(lost) => {

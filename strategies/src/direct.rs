@@ -6,7 +6,7 @@ use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Kind, Seconds, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::{History, Situation, Tail};
+use crate::{History, PlanContext, Tail};
 
 /// About how long the harnesses' summaries are.
 const SUMMARY_TOKENS: f64 = 2000.0;
@@ -140,10 +140,10 @@ impl DirectRun {
     }
 
     /// The calls that the harness would have made for this step, by the cheaper guess and by the dearer.
-    pub fn step(&mut self, situation: &Situation, history: &History, real: &RealCall) -> [Vec<Usage>; 2] {
+    pub fn step(&mut self, context: &PlanContext, history: &History, real: &RealCall) -> [Vec<Usage>; 2] {
         // If the larger prompt compacted sooner, it could come out as the cheaper of the two.
         let mut compacts = None;
-        self.with_both(|guess, side| guess.step(situation, history, real, side, &mut compacts))
+        self.with_both(|guess, side| guess.step(context, history, real, side, &mut compacts))
     }
 
     fn with_both<T>(&mut self, mut work: impl FnMut(&mut Guess, Side) -> T) -> [T; 2] {
@@ -158,7 +158,7 @@ impl Guess {
     /// The first guess to take a step decides whether both compact at it.
     fn step(
         &mut self,
-        situation: &Situation,
+        context: &PlanContext,
         history: &History,
         real: &RealCall,
         side: Side,
@@ -167,14 +167,14 @@ impl Guess {
         let rethinking = if real.has_lost_reasoning && side == Side::Cheaper { RETHINKING_TOKENS } else { 0 };
         let output = real.usage.output.saturating_sub(rethinking);
         let counted = std::mem::replace(&mut self.last_output, output);
-        let pause = situation.now - std::mem::replace(&mut self.at, situation.now);
+        let pause = context.now - std::mem::replace(&mut self.at, context.now);
         if self.needless_step == history.steps.len() {
             // The harness alone would have got this answer one call earlier, in place of the one that we counted then.
             self.last_output = output.max(counted);
             compacts.get_or_insert(false);
             return vec![Usage { output: output.saturating_sub(counted), ..Usage::default() }];
         }
-        let rules = situation.model.cache;
+        let rules = context.model.cache;
         let lifetime = if real.is_long { rules.long_lifetime } else { rules.lifetime };
         let is_in_doubt = side == Side::Cheaper && matches!(real.growth, Growth::Cut);
         let is_warm = pause <= lifetime + if is_in_doubt { CACHE_GRACE } else { 0.0 };
@@ -187,17 +187,17 @@ impl Guess {
             (self.first_step, self.read_back_weight, self.weight) = (0, 0, 0);
         }
         let mut calls = Vec::new();
-        let mut tokens = self.size(situation, history, real, side);
-        let judged = if situation.harness.counts_new_outputs && self.tokens > 0 { tokens } else { self.tokens };
-        let is_due = situation.threshold(history.prompt).is_some_and(|threshold| judged > threshold);
+        let mut tokens = self.size(context, history, real, side);
+        let judged = if context.harness.counts_new_outputs && self.tokens > 0 { tokens } else { self.tokens };
+        let is_due = context.threshold(history.prompt).is_some_and(|threshold| judged > threshold);
         if *compacts.get_or_insert(is_due) {
             let tokens_per_byte = tokens as f64 / self.weight_of(history) as f64;
-            calls.push(self.compact(situation, history, tokens_per_byte, cached));
+            calls.push(self.compact(context, history, tokens_per_byte, cached));
             cached = cached.min((weight(history, 0..history.head) as f64 * tokens_per_byte) as u64);
             tokens = (self.weight_of(history) as f64 * tokens_per_byte + SUMMARY_TOKENS) as u64;
         }
         (self.tokens, self.weight) = (tokens, self.weight_of(history));
-        calls.push(Usage { output, ..real.prompt_like(situation, self.tokens, cached) });
+        calls.push(Usage { output, ..real.prompt_like(context, self.tokens, cached) });
         calls
     }
 
@@ -209,7 +209,7 @@ impl Guess {
 
     /// It grows by what the provider counted for each new step. A view is denser or lighter than the history, so to
     /// scale the whole from the view would make the size jump at each cut, and each jump would be billed as new input.
-    fn size(&self, situation: &Situation, history: &History, real: &RealCall, side: Side) -> u64 {
+    fn size(&self, context: &PlanContext, history: &History, real: &RealCall, side: Side) -> u64 {
         let weight = self.weight_of(history) as f64;
         let added = weight - self.weight as f64;
         let own_scale = self.tokens as f64 / self.weight as f64;
@@ -219,7 +219,7 @@ impl Guess {
             }
             Growth::Cut if self.weight > 0 => self.tokens as f64 + added * own_scale,
             _ => {
-                let usual = real.tokens_per_byte.min(1.0 / situation.model.bytes_per_token);
+                let usual = real.tokens_per_byte.min(1.0 / context.model.bytes_per_token);
                 let scale = if side == Side::Cheaper { usual } else { real.tokens_per_byte };
                 real.tokens as f64 + (weight - real.weight as f64) * scale
             }
@@ -227,8 +227,8 @@ impl Guess {
         tokens as u64
     }
 
-    fn compact(&mut self, situation: &Situation, history: &History, tokens_per_byte: f64, cached: u64) -> Usage {
-        let tail_tokens = match situation.harness.tail {
+    fn compact(&mut self, context: &PlanContext, history: &History, tokens_per_byte: f64, cached: u64) -> Usage {
+        let tail_tokens = match context.harness.tail {
             Tail::Tokens(tokens) => tokens,
             Tail::Share(share) => share * self.tokens as f64,
         };
@@ -245,7 +245,7 @@ impl Guess {
             history.items.get(summarised).unwrap_or_default().iter().filter(|item| item.part.kind != Kind::Thinking);
         let flattened =
             shown.map(|item| item.part.weight.min(FLATTENED_ITEM_BYTES)).sum::<usize>() as f64 * tokens_per_byte;
-        let (input, read) = if situation.harness.compacts_warm {
+        let (input, read) = if context.harness.compacts_warm {
             (self.tokens.saturating_sub(cached), cached.min(self.tokens))
         } else {
             (flattened as u64, 0)
@@ -272,8 +272,8 @@ impl RealCall {
     }
 
     /// A prompt of `tokens`, of which the cache holds `cached`, as this upstream would report it.
-    fn prompt_like(&self, situation: &Situation, tokens: u64, cached: u64) -> Usage {
-        let rules = situation.model.cache;
+    fn prompt_like(&self, context: &PlanContext, tokens: u64, cached: u64) -> Usage {
+        let rules = context.model.cache;
         if self.usage.cache_read.is_none() {
             return Usage { input: tokens, ..Usage::default() };
         }

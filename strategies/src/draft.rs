@@ -9,10 +9,10 @@ use longhaul_providers::{Kind, hash};
 use crate::abilities::Abilities;
 use crate::direct::weight;
 use crate::summary::Summary;
-use crate::{Cut, Edit, File, History, Layout, Limits, Mode, Reason, Situation, State, View, Warning};
+use crate::{Cut, Edit, File, History, Layout, Limits, Mode, PlanContext, Reason, State, View, Warning};
 
 pub(crate) struct Draft<'a> {
-    pub situation: &'a Situation<'a>,
+    pub context: &'a PlanContext<'a>,
     pub history: &'a History<'a>,
     pub view: Cow<'a, View>,
     pub state: State,
@@ -32,21 +32,21 @@ pub(crate) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(situation: &'a Situation, history: &'a History, view: &'a View, state: State) -> Draft<'a> {
+    pub fn new(context: &'a PlanContext, history: &'a History, view: &'a View, state: State) -> Draft<'a> {
         let mut view = Cow::Borrowed(view);
         if view.folder.is_empty() {
-            view.to_mut().folder = situation.new_folder.to_owned();
+            view.to_mut().folder = context.new_folder.to_owned();
         }
-        let scale = state.scale(situation);
+        let scale = state.scale(context);
         Draft {
-            situation,
+            context,
             history,
             view,
             state,
-            mode: situation.orders.mode,
-            abilities: Abilities::of(situation, history.prompt),
-            numbers: situation.policy.numbers(),
-            limits: limits_with_headroom(situation, history, scale),
+            mode: context.orders.mode,
+            abilities: Abilities::of(context, history.prompt),
+            numbers: context.policy.numbers(),
+            limits: limits_with_headroom(context, history, scale),
             scale,
             files: Vec::new(),
             spilled: 0,
@@ -63,7 +63,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn layout(&self) -> Layout<'_> {
-        Layout::new(self.history, &self.view, self.situation.route)
+        Layout::new(self.history, &self.view, self.context.route)
     }
 
     pub fn tokens(&self) -> f64 {
@@ -72,16 +72,16 @@ impl<'a> Draft<'a> {
 
     /// The user has pinned it, or excluded its tool.
     pub fn is_protected(&self, output: usize) -> bool {
-        let excluded = &self.situation.policy.prune.exclude_tools;
+        let excluded = &self.context.policy.prune.exclude_tools;
         let is_excluded = |tool: &str| excluded.iter().any(|name| name.eq_ignore_ascii_case(tool));
-        self.situation.orders.pins.contains(&output) || self.history.tool_of(output).is_some_and(is_excluded)
+        self.context.orders.pins.contains(&output) || self.history.tool_of(output).is_some_and(is_excluded)
     }
 
     /// It is protected, a skill or the user's own words, and so is never shortened.
     pub fn is_exempt(&self, output: usize) -> bool {
         self.is_protected(output)
             || self.history.is_skill(output)
-            || self.situation.harness.relays_user(self.history, output)
+            || self.context.harness.relays_user(self.history, output)
     }
 
     /// Notes a change at `item`, which the provider has already seen. Passages last only until then.
@@ -89,16 +89,16 @@ impl<'a> Draft<'a> {
         let item = self.drop_passages().map_or(item, |first| first.min(item));
         self.cut = Some(cut);
         self.state.note_cut(cut);
-        self.state.cut_route = Some(hash(self.situation.route));
-        if self.situation.model.binds_thinking {
+        self.state.cut_route = Some(hash(self.context.route));
+        if self.context.model.binds_thinking {
             self.lose_thinking_from(item);
         }
     }
 
     /// A harness hides a model's thinking from other models, so a cut made under those has invalidated it unseen.
     pub fn allow_for_cuts_elsewhere(&mut self) {
-        let route = hash(self.situation.route);
-        if self.situation.model.binds_thinking && self.state.cut_route.is_some_and(|other| other != route) {
+        let route = hash(self.context.route);
+        if self.context.model.binds_thinking && self.state.cut_route.is_some_and(|other| other != route) {
             self.state.cut_route = Some(route);
             self.lose_thinking_from(0);
         }
@@ -119,20 +119,20 @@ impl<'a> Draft<'a> {
     /// Whether steps may leave. They do not where the provider has compacted in the middle of the history.
     pub fn may_compact(&self) -> bool {
         let has_compacted = self.history.base >= self.history.steps[0].items.end;
-        self.situation.policy.compact.enabled && self.abilities.may_compact && !has_compacted
+        self.context.policy.compact.enabled && self.abilities.may_compact && !has_compacted
     }
 
     /// The newest summary, if it covers steps of this history that are still in the view.
     pub fn summary(&self) -> Option<&'a Summary> {
-        let summary = self.situation.summary?;
+        let summary = self.context.summary?;
         let is_usable = summary.seal.steps > self.view.boundary() && summary.seal.holds(self.history);
-        (is_usable && self.situation.policy.compact.enabled).then_some(summary)
+        (is_usable && self.context.policy.compact.enabled).then_some(summary)
     }
 }
 
 /// The limits, with room for a step as large as the largest of the newest.
-pub(crate) fn limits_with_headroom(situation: &Situation, history: &History, scale: f64) -> Option<Limits> {
-    let newest = history.steps[1..].iter().rev().take(situation.policy.tuning.headroom_steps as usize);
+pub(crate) fn limits_with_headroom(context: &PlanContext, history: &History, scale: f64) -> Option<Limits> {
+    let newest = history.steps[1..].iter().rev().take(context.policy.tuning.headroom_steps as usize);
     let largest = newest.map(|step| weight(history, step.items.clone())).max().unwrap_or(0);
-    Some(situation.limits_for(history.prompt)?.with_room_for((largest as f64 * scale) as u64))
+    Some(context.limits_for(history.prompt)?.with_room_for((largest as f64 * scale) as u64))
 }

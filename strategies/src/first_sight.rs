@@ -15,7 +15,7 @@ impl Draft<'_> {
             if matches!(item.part.kind, Kind::Image { .. }) || !item.part.has_text() {
                 continue;
             }
-            if read_back::is_read_back(self.situation, history, &self.view, output) {
+            if read_back::is_read_back(self.context, history, &self.view, output) {
                 self.answer_failed_read(output);
                 self.answer_shortened_read(output);
             } else if item.part.weight > self.spill_bytes(output) && self.may_spill(output) {
@@ -27,7 +27,7 @@ impl Draft<'_> {
     }
 
     fn may_spill(&self, output: usize) -> bool {
-        self.situation.policy.spill.enabled && self.mode.shortens() && !self.is_exempt(output)
+        self.context.policy.spill.enabled && self.mode.shortens() && !self.is_exempt(output)
     }
 
     /// A small window lowers the preset's size, so that one output cannot fill it.
@@ -41,7 +41,7 @@ impl Draft<'_> {
 
     pub fn spill(&mut self, output: usize, budget: usize) {
         let item = self.history.output(output);
-        if let Some(file) = placeholder::file_for(self.situation, self.history, &self.view, output) {
+        if let Some(file) = placeholder::file_for(self.context, self.history, &self.view, output) {
             let edit = placeholder::spilled(item, &file, budget);
             if edit.text.len() < file.content.len() {
                 self.put(output, edit, Some(file));

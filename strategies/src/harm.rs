@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::direct::Refetch;
 use crate::read_back::is_read_back;
-use crate::{Decision, EditKind, History, Situation, State, View};
+use crate::{Decision, EditKind, History, PlanContext, State, View};
 
 /// An output repeats earlier ones that held this share of its lines.
 const REPEATED_SHARE: f64 = 0.9;
@@ -106,13 +106,13 @@ impl State {
 impl Decision {
     /// Counts an answered request, before it is settled, and returns what it adds. The agent made its newest calls
     /// with the view `seen`, and the request went out with `sent`.
-    pub fn count_harm(&mut self, situation: &Situation, history: &History, seen: &View, sent: &View) -> Harm {
+    pub fn count_harm(&mut self, context: &PlanContext, history: &History, seen: &View, sent: &View) -> Harm {
         let (meter, keys, newest) = (&mut self.state.meter, history.keys(), history.newest().outputs.clone());
         let mut added = Harm::default();
         if std::mem::replace(&mut meter.counted, keys.outputs_print) != keys.outputs_print {
             let since_cut = history.steps.len().checked_sub(meter.cut_at_step);
             let judge = Judge {
-                situation,
+                context,
                 history,
                 seen,
                 first_step: self.state.direct.first_step().min(history.steps.len() - 1),
@@ -142,7 +142,7 @@ fn has_left(history: &History, view: &View, output: usize) -> bool {
 }
 
 struct Judge<'a> {
-    situation: &'a Situation<'a>,
+    context: &'a PlanContext<'a>,
     history: &'a History<'a>,
     seen: &'a View,
     /// Nothing older is compared.
@@ -188,7 +188,7 @@ impl<'a> Judge<'a> {
     fn count(&self, output: usize, harm: &mut Harm) -> Option<Refetch> {
         let (history, origin) = (self.history, self.origin(output));
         let refetch = |source_step| Refetch { output, source_step, is_certain: false };
-        if is_read_back(self.situation, history, self.seen, output) {
+        if is_read_back(self.context, history, self.seen, output) {
             harm.removed.read_backs += 1;
             return Some(Refetch { is_certain: true, ..refetch(0) });
         }

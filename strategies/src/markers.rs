@@ -5,7 +5,7 @@ use longhaul_providers::{Extras, Fate, Place, Seconds};
 
 use crate::abilities::Abilities;
 use crate::warmth::{CacheEntry, cached_pieces};
-use crate::{History, Layout, Mode, Situation, State};
+use crate::{History, Layout, Mode, PlanContext, State};
 
 /// In one request, the provider's implicit or automatic one included.
 const MOST_MARKERS: usize = 4;
@@ -18,7 +18,7 @@ const WRITES_PER_TOKEN: f64 = 2.0;
 type Mark = (usize, bool);
 
 pub(crate) struct Markers<'a> {
-    situation: &'a Situation<'a>,
+    context: &'a PlanContext<'a>,
     history: &'a History<'a>,
     layout: &'a Layout<'a>,
     /// The client's, and those that the provider implies.
@@ -30,7 +30,7 @@ pub(crate) struct Markers<'a> {
 }
 
 impl<'a> Markers<'a> {
-    pub fn read(situation: &'a Situation, history: &'a History, layout: &'a Layout) -> Markers<'a> {
+    pub fn read(context: &'a PlanContext, history: &'a History, layout: &'a Layout) -> Markers<'a> {
         let prompt = history.prompt;
         let shown = history
             .items
@@ -43,17 +43,16 @@ impl<'a> Markers<'a> {
         let (head, end) = (layout.pieces_before(history.head), layout.pieces.len());
         let mut given: Vec<Mark> = explicit.chain(prompt.automatic_marker().map(|marker| (end, marker.long))).collect();
         let mut spare = MOST_MARKERS.saturating_sub(given.len());
-        let style = situation.model.cache.style;
+        let style = context.model.cache.style;
         if style != CacheStyle::Markers && !prompt.marks_explicitly() {
             given.extend([(head, false), (end, false)]);
             spare = spare.saturating_sub(1);
         }
         given.iter_mut().for_each(|(_, long)| *long |= prompt.asks_long_cache());
-        let abilities = Abilities::of(situation, prompt);
-        let may_mark =
-            abilities.takes_markers && situation.policy.cache.markers && situation.orders.mode != Mode::Observe;
+        let abilities = Abilities::of(context, prompt);
+        let may_mark = abilities.takes_markers && context.policy.cache.markers && context.orders.mode != Mode::Observe;
         let spare = if may_mark && !prompt.is_delta { spare } else { 0 };
-        Markers { situation, history, layout, given, spare, is_needed: may_mark && abilities.needs_markers }
+        Markers { context, history, layout, given, spare, is_needed: may_mark && abilities.needs_markers }
     }
 
     /// No marker of the client's has come as far as the newest step, and the conversation is likely to go on.
@@ -63,7 +62,7 @@ impl<'a> Markers<'a> {
             && self.is_needed
             && self.history.steps.len() > 1
             && (self.history.has_tools() || state.sent.is_some())
-            && tokens >= self.situation.model.cache.minimum_tokens as f64
+            && tokens >= self.context.model.cache.minimum_tokens as f64
     }
 
     /// The client asked for the long lifetime at the end of the prompt.
@@ -114,7 +113,7 @@ impl<'a> Markers<'a> {
         let entry = |&(end, _): &Mark| CacheEntry {
             end,
             chain: self.layout.pieces[end - 1].chain,
-            expires: self.situation.now + self.lifetime(end <= long_through),
+            expires: self.context.now + self.lifetime(end <= long_through),
             standing: standing.contains(&end),
         };
         marks.map(entry).collect()
@@ -126,7 +125,7 @@ impl<'a> Markers<'a> {
         let kept = state.cache.iter().filter(holds).map(|entry| entry.end);
         let mut ends: Vec<usize> = Vec::new();
         if state.fresh_cut.is_some() {
-            let hit = cached_pieces(self.situation, self.history, self.layout, state);
+            let hit = cached_pieces(self.context, self.history, self.layout, state);
             // The provider writes no entry inside the prefix that it reads.
             let next = frontier.map(|item| self.layout.pieces_before(item)).filter(|&end| end > hit);
             ends.push(hit);
@@ -152,27 +151,26 @@ impl<'a> Markers<'a> {
     }
 
     pub fn lifetime(&self, long: bool) -> Seconds {
-        let rules = self.situation.model.cache;
+        let rules = self.context.model.cache;
         if long { rules.long_lifetime } else { rules.lifetime }
     }
 
     pub fn may_lengthen(&self) -> bool {
-        self.is_needed && self.situation.model.prices.is_some() && !self.client_is_long()
+        self.is_needed && self.context.model.prices.is_some() && !self.client_is_long()
     }
 
     /// Whether dearer writes cost less than the pauses that they bridge, at this conversation's pace. `tokens` is what
     /// a pause would lose.
     pub fn long_lifetime_pays(&self, state: &State, tokens: f64) -> bool {
-        let situation = self.situation;
+        let context = self.context;
         if !self.may_lengthen() {
             return false;
         }
-        let (rates, pace) = (situation.rates(tokens), state.pace);
+        let (rates, pace) = (context.rates(tokens), state.pace);
         let pauses_per_call = (f64::from(pace.short_pauses) + 1.0) / (f64::from(pace.calls) + 50.0);
-        let is_kept_warm = situation.policy.cache.keep_warm && situation.may_call;
+        let is_kept_warm = context.policy.cache.keep_warm && context.may_call;
         let pause_rate = if is_kept_warm { RENEWALS_PER_PAUSE * rates.read } else { rates.write - rates.read };
-        let whole =
-            self.history.items.iter().map(|item| item.part.weight).sum::<usize>() as f64 * state.scale(situation);
+        let whole = self.history.items.iter().map(|item| item.part.weight).sum::<usize>() as f64 * state.scale(context);
         let written_per_call = WRITES_PER_TOKEN * whole / self.history.steps.len() as f64;
         pauses_per_call * tokens * pause_rate > written_per_call * (rates.write_long - rates.write)
     }

@@ -7,7 +7,7 @@ use longhaul_providers::{Action, Item, Kind};
 
 use crate::speaker::{found_in, split_reminders};
 use crate::words::{abridged, grouped, head, opening, tail};
-use crate::{Edit, EditKind, File, History, Situation, View};
+use crate::{Edit, EditKind, File, History, PlanContext, View};
 
 const ERROR_WORDS: [&str; 8] = ["error", "fail", "panic", "exception", "fatal", "traceback", "assert", "denied"];
 const MOST_ERROR_LINES: usize = 30;
@@ -29,13 +29,13 @@ fn content(item: Item) -> Option<(Vec<u8>, &'static str)> {
 }
 
 /// The file for an output: the one that its edit names already, or a new one.
-pub(crate) fn file_for(situation: &Situation, history: &History, view: &View, output: usize) -> Option<File> {
+pub(crate) fn file_for(context: &PlanContext, history: &History, view: &View, output: usize) -> Option<File> {
     let (content, extension) = content(history.output(output))?;
     let named =
         view.edit(history, output).filter(|edit| edit.kind != EditKind::Answer).and_then(|edit| edit.file.clone());
     Some(match named {
         Some(path) => File { path, content },
-        None => situation.file(&view.folder, "", content, extension),
+        None => context.file(&view.folder, "", content, extension),
     })
 }
 

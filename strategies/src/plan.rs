@@ -9,11 +9,11 @@ use crate::markers::Markers;
 use crate::state::Sent;
 use crate::steering::Steering;
 use crate::warmth::CacheEntry;
-use crate::{Cut, File, History, Hold, Layout, Mode, Obstacle, Reason, Situation, State, Trigger, View, Warning};
+use crate::{Cut, File, History, Hold, Layout, Mode, Obstacle, PlanContext, Reason, State, Trigger, View, Warning};
 
 #[derive(Clone, Copy)]
 pub struct Input<'a> {
-    pub situation: &'a Situation<'a>,
+    pub context: &'a PlanContext<'a>,
     pub history: &'a History<'a>,
     /// The view and the state of the deepest stored step that this history extends.
     pub view: &'a View,
@@ -43,15 +43,15 @@ pub struct Decision {
 }
 
 pub fn plan(input: &Input) -> Decision {
-    let Input { situation, history, view, state, steering } = *input;
-    let mut draft = Draft::new(situation, history, view, state.cloned().unwrap_or_default());
-    draft.state.days.note(history.steps.len() - 1, situation.now);
+    let Input { context, history, view, state, steering } = *input;
+    let mut draft = Draft::new(context, history, view, state.cloned().unwrap_or_default());
+    draft.state.days.note(history.steps.len() - 1, context.now);
     draft.mode = draft.mode_now();
     if !matches!(draft.mode, Mode::Observe | Mode::Replay) {
         draft.allow_for_cuts_elsewhere();
         draft.edit_new_outputs(state.map_or(0, |state| state.outputs));
     }
-    if situation.orders.thinking_refused {
+    if context.orders.thinking_refused {
         draft.lose_thinking_from(0);
     }
     let obeys_user = matches!(draft.mode, Mode::Paused | Mode::Free);
@@ -70,18 +70,18 @@ pub fn plan(input: &Input) -> Decision {
 impl Draft<'_> {
     /// A hold gives way where the view could not fit under it.
     fn mode_now(&self) -> Mode {
-        let orders = self.situation.orders;
+        let orders = self.context.orders;
         let mode = if self.history.prompt.is_delta { orders.mode.without_cuts() } else { orders.mode };
         let Some(hold) = orders.hold else { return mode };
         let most_tokens = match hold {
             Hold::EditsRefused => self.limits.map(|limits| limits.full),
-            Hold::NoNewEdits => self.situation.model.window,
+            Hold::NoNewEdits => self.context.model.window,
         };
         if most_tokens.is_some_and(|most| self.tokens() > most as f64) { mode } else { mode.under(hold) }
     }
 
     fn obstacle(&self) -> Option<Obstacle> {
-        match (self.mode, self.situation.orders.mode) {
+        match (self.mode, self.context.orders.mode) {
             (Mode::Free, _) => None,
             (_, Mode::Observe) => Some(Obstacle::Observing),
             (_, Mode::Paused) => Some(Obstacle::Paused),
@@ -96,12 +96,12 @@ impl Draft<'_> {
     }
 
     fn finish(mut self, before: &View) -> Decision {
-        let (situation, history) = (self.situation, self.history);
-        let layout = Layout::new(history, &self.view, situation.route);
+        let (context, history) = (self.context, self.history);
+        let layout = Layout::new(history, &self.view, context.route);
         let tokens = layout.weight() as f64 * self.scale;
-        let markers = Markers::read(situation, history, &layout);
+        let markers = Markers::read(context, history, &layout);
         // The lifetime changes only when the whole prompt is written anyway.
-        if self.mode.shortens() && self.state.sent.as_ref().is_some_and(|sent| sent.expires < situation.now) {
+        if self.mode.shortens() && self.state.sent.as_ref().is_some_and(|sent| sent.expires < context.now) {
             let settled = layout.weight_of_first(self.settled_pieces(&layout)) as f64 * self.scale;
             self.state.long_prefix = markers.may_lengthen();
             self.state.long_cache = markers.long_lifetime_pays(&self.state, tokens - settled);
@@ -114,10 +114,10 @@ impl Draft<'_> {
         let marked = markers.place(&self.state, tokens, self.frontier, &mut extras);
         self.state.move_to(history);
         let was_past_window = || {
-            let tokens = Layout::new(history, before, situation.route).weight() as f64 * self.scale;
-            situation.orders.overflow.is_some() || situation.model.window.is_some_and(|window| tokens > window as f64)
+            let tokens = Layout::new(history, before, context.route).weight() as f64 * self.scale;
+            context.orders.overflow.is_some() || context.model.window.is_some_and(|window| tokens > window as f64)
         };
-        let awaits_summary = situation.may_call && self.warnings.contains(&Warning::NoSummary) && was_past_window();
+        let awaits_summary = context.may_call && self.warnings.contains(&Warning::NoSummary) && was_past_window();
         let is_changed =
             matches!(self.view, Cow::Owned(_)) && *self.view != *before && !(self.view.is_empty() && before.is_empty());
         if self.reasons.iter().filter(|reason| !matches!(reason, Reason::Passages(_))).count() > 1 {

@@ -9,7 +9,7 @@ use crate::checkpoint::history_files;
 use crate::draft::Draft;
 use crate::placeholder::{file_for, files_of};
 use crate::words::head;
-use crate::{Edit, EditKind, History, Situation, View};
+use crate::{Edit, EditKind, History, PlanContext, View};
 
 const PAGE_BYTES: usize = 24 << 10;
 const PAGE_SUFFIX: &str = ".page-";
@@ -43,9 +43,9 @@ const SHORTENED_WORD: &str = "truncated";
 const UNCHANGED_WORDS: [&str; 3] = ["unchanged since", "not changed since", "not been modified since"];
 
 /// Whether an output's call names the spill folder.
-pub(crate) fn is_read_back(situation: &Situation, history: &History, view: &View, output: usize) -> bool {
-    let arguments = arguments(situation, history, output);
-    let root = situation.files.root().to_string_lossy();
+pub(crate) fn is_read_back(context: &PlanContext, history: &History, view: &View, output: usize) -> bool {
+    let arguments = arguments(context, history, output);
+    let root = context.files.root().to_string_lossy();
     names_folder(&arguments, &root) || !view.is_empty() && arguments.contains(view.folder_name())
 }
 
@@ -60,15 +60,15 @@ fn names_folder(arguments: &str, folder: &str) -> bool {
     })
 }
 
-fn arguments<'a>(situation: &'a Situation, history: &History<'a>, output: usize) -> Cow<'a, str> {
-    history.call_of(output).map_or(Cow::Borrowed(&*situation.orders.unseen_calls), |call| call.text())
+fn arguments<'a>(context: &'a PlanContext, history: &History<'a>, output: usize) -> Cow<'a, str> {
+    history.call_of(output).map_or(Cow::Borrowed(&*context.orders.unseen_calls), |call| call.text())
 }
 
 impl Draft<'_> {
     /// Where the agent could not read one of this conversation's files, its result gets the text.
     pub fn answer_failed_read(&mut self, output: usize) {
         let item = self.history.output(output);
-        let (failure, arguments) = (item.text(), arguments(self.situation, self.history, output));
+        let (failure, arguments) = (item.text(), arguments(self.context, self.history, output));
         let lower = head(&failure, LONGEST_FAILURE_BYTES).to_lowercase();
         if failure.len() > LONGEST_FAILURE_BYTES || !FAILURE_WORDS.iter().any(|words| lower.contains(words)) {
             return;
@@ -114,7 +114,7 @@ impl Draft<'_> {
 
     fn content_of(&self, path: &Path) -> Option<String> {
         let rebuilt = files_of(self.history, &self.view, |named| named == path).pop().map(|file| file.content);
-        String::from_utf8(rebuilt.or_else(|| self.situation.files.read(path))?).ok()
+        String::from_utf8(rebuilt.or_else(|| self.context.files.read(path))?).ok()
     }
 
     fn page_after_failure(&self, path: &Path, page: usize, failure: &str) -> Option<String> {
@@ -177,7 +177,7 @@ impl Draft<'_> {
             self.view.edit(history, earlier).is_some() || self.view.hides(history.outputs[earlier].step)
         };
         let earlier = reads().find(is_same_call).or(reads().next()).filter(has_left);
-        if let Some(file) = earlier.and_then(|earlier| file_for(self.situation, history, &self.view, earlier)) {
+        if let Some(file) = earlier.and_then(|earlier| file_for(self.context, history, &self.view, earlier)) {
             let path: PathBuf = file.path.clone();
             let text = format!(
                 "{}\n[longhaul: that earlier read has left the prompt. All of it is in {}]",

@@ -5,7 +5,7 @@ use crate::{Command, Cut, EditKind, Reason, Warning, compaction};
 
 impl Draft<'_> {
     pub fn restore(&mut self) {
-        let (history, orders) = (self.history, self.situation.orders);
+        let (history, orders) = (self.history, self.context.orders);
         let restores_all = orders.command == Some(Command::RestoreAll);
         let has_left = |&output: &usize| {
             let is_shortened = self.view.edit(history, output).is_some_and(|edit| edit.kind != EditKind::Answer);

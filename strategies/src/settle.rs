@@ -7,7 +7,7 @@ use crate::breaks::{self, Cause, Shortfall};
 use crate::direct::{Growth, Held, Miss, RealCall, weight};
 use crate::markers::Markers;
 use crate::state::{Sent, Shape};
-use crate::{Decision, History, Layout, Situation, State, View, upkeep};
+use crate::{Decision, History, Layout, PlanContext, State, View, upkeep};
 
 /// Outside this range of tokens per byte, a count is not of the prompt that we measured.
 const CREDIBLE_SCALE: std::ops::Range<f64> = 0.08..1.5;
@@ -34,7 +34,7 @@ pub struct Settled {
 
 /// `view` is the one that was sent, `tokens` the size of the prompt that the model read, and `call` the ledger row.
 pub fn settle(
-    situation: &Situation,
+    context: &PlanContext,
     history: &History,
     view: &View,
     plan: &Decision,
@@ -42,17 +42,17 @@ pub fn settle(
     tokens: u64,
     call: u64,
 ) -> Settled {
-    let layout = Layout::new(history, view, situation.route);
-    let (before, now) = (&plan.state, situation.now);
+    let layout = Layout::new(history, view, context.route);
+    let (before, now) = (&plan.state, context.now);
     let counted = tokens as f64 / layout.weight() as f64;
     let tokens_per_byte =
-        if CREDIBLE_SCALE.contains(&counted) && !history.prompt.is_delta { counted } else { before.scale(situation) };
+        if CREDIBLE_SCALE.contains(&counted) && !history.prompt.is_delta { counted } else { before.scale(context) };
     let expires = plan
         .marked
         .iter()
         .max_by_key(|entry| entry.end)
-        .map_or(now + situation.model.cache.lifetime, |entry| entry.expires);
-    let is_marked = situation.model.cache.style == CacheStyle::Markers && !plan.marked.is_empty();
+        .map_or(now + context.model.cache.lifetime, |entry| entry.expires);
+    let is_marked = context.model.cache.style == CacheStyle::Markers && !plan.marked.is_empty();
     let never_cached = history.items[..history.head].iter().filter(|item| !item.part.is_cached());
     let never_cached = never_cached.map(|item| item.part.weight).sum::<usize>() as f64 * tokens_per_byte;
     let history_weight = weight(history, history.base..history.items.len()) + weight(history, 0..history.head);
@@ -77,7 +77,7 @@ pub fn settle(
         tokens_per_byte,
         lifetime: expires - now,
         expires,
-        shape: Shape::of(history, situation.route),
+        shape: Shape::of(history, context.route),
         pieces: layout.pieces.len(),
         chain: layout.pieces.last().map_or(0, |piece| piece.chain),
         history_weight,
@@ -85,11 +85,11 @@ pub fn settle(
     };
     let mut settled = Settled { state: before.clone(), direct: vec![usage], history_tokens, ..Settled::default() };
     if !history.prompt.is_delta {
-        settled.shortfall = breaks::shortfall(situation, &layout, before, &sent, usage);
-        settled.hit_rate = breaks::hit_rate(situation, before, &sent, usage, settled.shortfall.as_ref());
+        settled.shortfall = breaks::shortfall(context, &layout, before, &sent, usage);
+        settled.hit_rate = breaks::hit_rate(context, before, &sent, usage, settled.shortfall.as_ref());
         let is_unchanged = breaks::changed_by_harness(before, &sent.shape, &layout).is_none();
-        settled.price_keep_warm(situation, &sent, usage, is_unchanged);
-        let is_long = Markers::read(situation, history, &layout).client_is_long();
+        settled.price_keep_warm(context, &sent, usage, is_unchanged);
+        let is_long = Markers::read(context, history, &layout).client_is_long();
         let head_tokens = weight(history, 0..history.head) as f64 * tokens_per_byte;
         let real = RealCall {
             usage,
@@ -100,17 +100,17 @@ pub fn settle(
             is_long,
             unaided: held_unaided(before, usage, head_tokens),
             shared_miss: settled.shortfall.as_ref().and_then(|lost| shared_miss(before, lost, usage, head_tokens)),
-            has_lost_reasoning: situation.model.binds_thinking && before.meter.has_just_lost_reasoning,
+            has_lost_reasoning: context.model.binds_thinking && before.meter.has_just_lost_reasoning,
         };
-        settled.estimate_direct(situation, history, view, &plan.extras, &real);
+        settled.estimate_direct(context, history, view, &plan.extras, &real);
     }
-    settled.count_call(situation);
-    let usd = |usage: &Usage| situation.model.prices.map_or(0.0, |prices| prices.usd(usage, None));
+    settled.count_call(context);
+    let usd = |usage: &Usage| context.model.prices.map_or(0.0, |prices| prices.usd(usage, None));
     let state = &mut settled.state;
     state.usd += usd(&usage);
     state.direct_usd += settled.direct.iter().map(usd).sum::<f64>();
     state.cache = plan.marked.clone();
-    if situation.model.cache.style == CacheStyle::Prefix {
+    if context.model.cache.style == CacheStyle::Prefix {
         state.cache.retain(|entry| entry.expires == expires);
     }
     (state.sent, state.fresh_cut) = (Some(sent), None);
@@ -135,7 +135,9 @@ fn shared_miss(state: &State, lost: &Shortfall, usage: Usage, head_tokens: f64) 
     let is_partial = usage.read() > 0 && !is_head;
     match lost.cause {
         Cause::Provider | Cause::HistoryChanged if is_partial => Some(Miss::Tokens(lost.tokens)),
-        Cause::Expired if is_partial && state.fresh_cut.is_none() && !state.has_lengthened() => Some(Miss::Tokens(lost.tokens)),
+        Cause::Expired if is_partial && state.fresh_cut.is_none() && !state.has_lengthened() => {
+            Some(Miss::Tokens(lost.tokens))
+        }
         cause => cause.would_happen_anyway().then_some(Miss::Whole),
     }
 }
@@ -153,18 +155,18 @@ fn held_unaided(before: &State, usage: Usage, head_tokens: f64) -> Held {
 }
 
 impl Settled {
-    fn count_call(&mut self, situation: &Situation) {
-        let (pace, rules) = (&mut self.state.pace, situation.model.cache);
+    fn count_call(&mut self, context: &PlanContext) {
+        let (pace, rules) = (&mut self.state.pace, context.model.cache);
         pace.calls += 1;
         if let Some(sent) = &self.state.sent {
-            let pause = situation.now - sent.at;
+            let pause = context.now - sent.at;
             pace.short_pauses += u32::from(pause > rules.lifetime && pause <= rules.long_lifetime);
         }
     }
 
     fn estimate_direct(
         &mut self,
-        situation: &Situation,
+        context: &PlanContext,
         history: &History,
         view: &View,
         extras: &Extras,
@@ -175,9 +177,9 @@ impl Settled {
         direct.has_diverged |=
             !view.is_empty() || !extras.markers.is_empty() || extras.lengthen_before > 0 || is_kept_warm;
         if !direct.has_diverged {
-            return direct.follow(real, situation.now);
+            return direct.follow(real, context.now);
         }
-        let [cheaper, dearer] = direct.step(situation, history, real);
+        let [cheaper, dearer] = direct.step(context, history, real);
         if dearer != cheaper {
             self.direct_at_most = dearer;
         }
@@ -186,19 +188,19 @@ impl Settled {
 
     /// Keep-warm calls that a pause would have got are charged ahead and refunded if it proves short, so that the
     /// pause after a conversation's end counts too.
-    fn price_keep_warm(&mut self, situation: &Situation, sent: &Sent, usage: Usage, is_unchanged: bool) {
-        let rates = situation.rates(sent.tokens as f64);
-        let Some(before) = self.state.sent.as_ref().filter(|_| situation.model.prices.is_some()) else { return };
-        let pause = situation.now - before.at;
+    fn price_keep_warm(&mut self, context: &PlanContext, sent: &Sent, usage: Usage, is_unchanged: bool) {
+        let rates = context.rates(sent.tokens as f64);
+        let Some(before) = self.state.sent.as_ref().filter(|_| context.model.prices.is_some()) else { return };
+        let pause = context.now - before.at;
         if before.was_renewed() && pause > before.lifetime {
             self.keep_warm_saved_usd = usage.read() as f64 * (rates.write - rates.read);
-        } else if !situation.policy.cache.keep_warm {
-            let stake = self.state.most_at_stake(situation) + self.state.forgone_keep_warm;
-            let (spent, is_bridged) = upkeep::renewals(situation, before, pause, stake);
+        } else if !context.policy.cache.keep_warm {
+            let stake = self.state.most_at_stake(context) + self.state.forgone_keep_warm;
+            let (spent, is_bridged) = upkeep::renewals(context, before, pause, stake);
             let is_avoided = is_bridged && is_unchanged;
             let miss = self.shortfall.as_ref().filter(|shortfall| shortfall.cause == Cause::Expired && is_avoided);
             let net = miss.and_then(|miss| miss.usd).unwrap_or(0.0) - spent;
-            let (ahead, _) = upkeep::renewals(situation, sent, f64::INFINITY, stake + net);
+            let (ahead, _) = upkeep::renewals(context, sent, f64::INFINITY, stake + net);
             let refund = std::mem::replace(&mut self.state.unspent_keep_warm, ahead);
             self.state.forgone_keep_warm += net;
             self.keep_warm_forgone_usd = net + refund - ahead;

@@ -9,7 +9,7 @@ use crate::harm::Meter;
 use crate::harness::is_mask;
 use crate::history::Returned;
 use crate::warmth::CacheEntry;
-use crate::{Cut, History, Keys, Situation};
+use crate::{Cut, History, Keys, PlanContext};
 
 /// Of the direct bill so far.
 const STAKED_SHARE: f64 = 0.045;
@@ -122,21 +122,21 @@ pub(crate) struct Pace {
 
 impl State {
     /// Tokens per byte of weight: as the provider last counted, or the model's usual.
-    pub(crate) fn scale(&self, situation: &Situation) -> f64 {
-        let counted = self.sent.as_ref().filter(|sent| sent.shape.route == hash(situation.route));
+    pub(crate) fn scale(&self, context: &PlanContext) -> f64 {
+        let counted = self.sent.as_ref().filter(|sent| sent.shape.route == hash(context.route));
         counted
             .map(|sent| sent.tokens_per_byte)
             .filter(|scale| *scale > 0.0)
-            .unwrap_or(1.0 / situation.model.bytes_per_token)
+            .unwrap_or(1.0 / context.model.bytes_per_token)
     }
 
     /// The most that keep-warm may spend on a saving that is only expected: what has been saved, and a little of the direct
     /// bill. So a conversation that ends at the worst moment still costs hardly more than it would have without us.
-    pub(crate) fn most_at_stake(&self, situation: &Situation) -> f64 {
+    pub(crate) fn most_at_stake(&self, context: &PlanContext) -> f64 {
         // What went before we first saw it was billed too.
         let tokens = self.sent.as_ref().map_or(0.0, |sent| sent.tokens as f64);
         let unseen_calls = self.steps.saturating_sub(self.pace.calls as usize + 1) as f64;
-        let earlier_usd = unseen_calls * tokens / 2.0 * situation.rates(tokens).read;
+        let earlier_usd = unseen_calls * tokens / 2.0 * context.rates(tokens).read;
         self.direct_usd - self.usd + STAKED_SHARE * (self.direct_usd + earlier_usd)
     }
 
@@ -184,7 +184,7 @@ impl State {
         self.sent.as_ref().is_some_and(|sent| sent.shape.tools != 0)
     }
 
-    /// The route of a prompt, for [`Situation::route`].
+    /// The route of a prompt, for [`PlanContext::route`].
     pub fn route(upstream: &str, api: Api, model: &str) -> String {
         format!("{upstream}/{}/{model}", api.name())
     }

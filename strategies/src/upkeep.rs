@@ -6,7 +6,7 @@ use longhaul_providers::{Seconds, hash};
 use crate::cut::{Moment, Survey, decide, threshold};
 use crate::draft::{Draft, limits_with_headroom};
 use crate::state::Sent;
-use crate::{Command, History, Mode, Situation, State, Trigger, View};
+use crate::{Command, History, Mode, PlanContext, State, Trigger, View};
 
 /// Of the pauses that reach five minutes, the share that reach time `t` falls about as `t` to this power.
 const PAUSE_EXPONENT: f64 = 0.8;
@@ -32,77 +32,76 @@ fn lead(sent: &Sent) -> Seconds {
 }
 
 /// Whether anything could be worth doing before the next request. It is cheap to ask.
-pub fn may_be_needed(situation: &Situation, history: &History, state: &State) -> bool {
-    let keeps_warm = situation.policy.cache.keep_warm && situation.may_call && situation.orders.mode != Mode::Observe;
+pub fn may_be_needed(context: &PlanContext, history: &History, state: &State) -> bool {
+    let keeps_warm = context.policy.cache.keep_warm && context.may_call && context.orders.mode != Mode::Observe;
     let after_a_pause = Moment { is_cold: true, is_human_turn: true };
-    !history.prompt.is_delta && (keeps_warm || may_want_summary(situation, history, state, after_a_pause))
+    !history.prompt.is_delta && (keeps_warm || may_want_summary(context, history, state, after_a_pause))
 }
 
 /// Whether [`after_reply`] could give a reason. It is cheap to ask.
-pub fn may_summarise_now(situation: &Situation, history: &History, state: &State, ends_turn: bool) -> bool {
-    may_want_summary(situation, history, state, Moment { is_cold: false, is_human_turn: ends_turn })
+pub fn may_summarise_now(context: &PlanContext, history: &History, state: &State, ends_turn: bool) -> bool {
+    may_want_summary(context, history, state, Moment { is_cold: false, is_human_turn: ends_turn })
 }
 
-fn may_want_summary(situation: &Situation, history: &History, state: &State, moment: Moment) -> bool {
+fn may_want_summary(context: &PlanContext, history: &History, state: &State, moment: Moment) -> bool {
     let tokens = state.sent.as_ref().map_or(0, |sent| sent.tokens);
-    let numbers = situation.policy.numbers();
-    let limits = limits_with_headroom(situation, history, state.scale(situation));
+    let numbers = context.policy.numbers();
+    let limits = limits_with_headroom(context, history, state.scale(context));
     let may_be_due =
-        tokens as f64 >= numbers.floor && state.step_tokens >= threshold(moment, situation.has_cheap_reads(), &numbers);
+        tokens as f64 >= numbers.floor && state.step_tokens >= threshold(moment, context.has_cheap_reads(), &numbers);
     let is_pressed =
-        situation.orders.command == Some(Command::Compact) || limits.is_some_and(|limits| tokens > limits.near);
-    situation.may_call
-        && situation.policy.compact.enabled
-        && situation.orders.mode == Mode::Free
+        context.orders.command == Some(Command::Compact) || limits.is_some_and(|limits| tokens > limits.near);
+    context.may_call
+        && context.policy.compact.enabled
+        && context.orders.mode == Mode::Free
         && (may_be_due || is_pressed)
 }
 
 /// Right after a reply: the reason to write a summary now, if there is one. `ends_turn` says that the user is next.
 pub fn after_reply(
-    situation: &Situation,
+    context: &PlanContext,
     history: &History,
     view: &View,
     state: &State,
     ends_turn: bool,
 ) -> Option<Trigger> {
-    summary_for(situation, history, view, state, Moment { is_cold: false, is_human_turn: ends_turn })
+    summary_for(context, history, view, state, Moment { is_cold: false, is_human_turn: ends_turn })
 }
 
 /// Asks the rule about the moment at which the next request is expected.
 fn summary_for(
-    situation: &Situation,
+    context: &PlanContext,
     history: &History,
     view: &View,
     state: &State,
     moment: Moment,
 ) -> Option<Trigger> {
-    if situation.orders.mode != Mode::Free || situation.orders.hold.is_some() {
+    if context.orders.mode != Mode::Free || context.orders.hold.is_some() {
         return None;
     }
-    let draft = Draft::new(situation, history, view, state.clone());
+    let draft = Draft::new(context, history, view, state.clone());
     let survey = Survey::of(&draft, &draft.layout()).with_next_step();
     decide(&survey, moment, &draft.numbers).wants_summary
 }
 
 /// Just before the cache expires. `spent_usd` is what keep-warm calls have cost in this pause, and `None` rules them out.
 pub fn before_expiry(
-    situation: &Situation,
+    context: &PlanContext,
     history: &History,
     view: &View,
     state: &State,
     spent_usd: Option<f64>,
     ends_turn: bool,
 ) -> Option<Task> {
-    let sent = state.sent.as_ref().filter(|sent| situation.now <= sent.expires)?;
-    let idle = situation.now - sent.at;
-    let is_affordable = renewal_usd(situation, sent) <= state.most_at_stake(situation);
+    let sent = state.sent.as_ref().filter(|sent| context.now <= sent.expires)?;
+    let idle = context.now - sent.at;
+    let is_affordable = renewal_usd(context, sent) <= state.most_at_stake(context);
     if spent_usd.is_some_and(|spent| {
-        situation.policy.cache.keep_warm && is_affordable && renewal_pays(situation, sent, idle, spent)
+        context.policy.cache.keep_warm && is_affordable && renewal_pays(context, sent, idle, spent)
     }) {
         return Some(Task::KeepWarm);
     }
-    summary_for(situation, history, view, state, Moment { is_cold: true, is_human_turn: ends_turn })
-        .map(Task::Summarise)
+    summary_for(context, history, view, state, Moment { is_cold: true, is_human_turn: ends_turn }).map(Task::Summarise)
 }
 
 impl State {
@@ -131,9 +130,9 @@ impl State {
     }
 
     /// Whether the cache holds the last prompt, so that resending it is cheaper than a shorter request.
-    pub fn is_warm(&self, situation: &Situation) -> bool {
-        let is_cached = |sent: &Sent| !sent.was_unmarked && situation.now <= sent.expires;
-        situation.hit_rate > 0.5 && self.sent.as_ref().is_some_and(is_cached)
+    pub fn is_warm(&self, context: &PlanContext) -> bool {
+        let is_cached = |sent: &Sent| !sent.was_unmarked && context.now <= sent.expires;
+        context.hit_rate > 0.5 && self.sent.as_ref().is_some_and(is_cached)
     }
 }
 
@@ -142,30 +141,29 @@ fn still_away(idle: Seconds) -> f64 {
     ABANDONED_SHARE + (1.0 - ABANDONED_SHARE) * (SHORT_PAUSE / idle.max(1.0)).powf(PAUSE_EXPONENT)
 }
 
-fn renewal_usd(situation: &Situation, sent: &Sent) -> f64 {
-    let rates = situation.rates(sent.tokens as f64);
-    sent.tokens as f64 * (situation.hit_rate * rates.read + (1.0 - situation.hit_rate) * rates.write)
+fn renewal_usd(context: &PlanContext, sent: &Sent) -> f64 {
+    let rates = context.rates(sent.tokens as f64);
+    sent.tokens as f64 * (context.hit_rate * rates.read + (1.0 - context.hit_rate) * rates.write)
 }
 
 /// Whether the chance of a return within one more lifetime, times the miss, exceeds the renewal, within the cap.
-fn renewal_pays(situation: &Situation, sent: &Sent, idle: Seconds, spent_usd: f64) -> bool {
-    let (rules, rates) = (situation.model.cache, situation.rates(sent.tokens as f64));
+fn renewal_pays(context: &PlanContext, sent: &Sent, idle: Seconds, spent_usd: f64) -> bool {
+    let (rules, rates) = (context.model.cache, context.rates(sent.tokens as f64));
     let is_long = sent.lifetime > rules.lifetime + 1.0 && rules.style != CacheStyle::Prefix;
     let write = if is_long { rates.write_long } else { rates.write };
-    let cost = renewal_usd(situation, sent);
+    let cost = renewal_usd(context, sent);
     let miss = LOST_SHARE_OF_MISS * (sent.tokens as f64 * write - cost);
     let returns = 1.0 - still_away(idle + sent.lifetime) / still_away(idle);
-    let is_cached = !sent.was_unmarked && sent.tokens >= rules.minimum_tokens && situation.model.prices.is_some();
-    is_cached && returns * miss > cost && spent_usd + cost <= situation.policy.cache.keep_warm_pause_usd
+    let is_cached = !sent.was_unmarked && sent.tokens >= rules.minimum_tokens && context.model.prices.is_some();
+    is_cached && returns * miss > cost && spent_usd + cost <= context.policy.cache.keep_warm_pause_usd
 }
 
 /// What keep-warm calls would cost in a pause of this length, within `most_usd`, and whether they would bridge it.
-pub(crate) fn renewals(situation: &Situation, sent: &Sent, pause: Seconds, most_usd: f64) -> (f64, bool) {
+pub(crate) fn renewals(context: &PlanContext, sent: &Sent, pause: Seconds, most_usd: f64) -> (f64, bool) {
     let interval = (sent.lifetime - lead(sent)).max(1.0);
     let (mut idle, mut spent) = (interval, 0.0);
-    while idle < pause && spent + renewal_usd(situation, sent) <= most_usd && renewal_pays(situation, sent, idle, spent)
-    {
-        (idle, spent) = (idle + interval, spent + renewal_usd(situation, sent));
+    while idle < pause && spent + renewal_usd(context, sent) <= most_usd && renewal_pays(context, sent, idle, spent) {
+        (idle, spent) = (idle + interval, spent + renewal_usd(context, sent));
     }
     (spent, pause <= idle + lead(sent))
 }

@@ -4,7 +4,7 @@ use longhaul_providers::Seconds;
 use serde::{Deserialize, Serialize};
 
 use crate::state::Shape;
-use crate::{History, Layout, Situation, State};
+use crate::{History, Layout, PlanContext, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]
@@ -33,14 +33,14 @@ impl From<CacheEntry> for Stored {
 }
 
 /// The longest prefix of a layout that a request could read from the cache, in pieces.
-pub(crate) fn cached_pieces(situation: &Situation, history: &History, layout: &Layout, state: &State) -> usize {
+pub(crate) fn cached_pieces(context: &PlanContext, history: &History, layout: &Layout, state: &State) -> usize {
     // Where warmth is unknown, assume it: a conversation that is new to us, or whose past the harness has changed.
     let is_unknown = state.sent.as_ref().is_none_or(|sent| {
-        let is_alive = sent.expires >= situation.now && sent.shape == Shape::of(history, situation.route);
+        let is_alive = sent.expires >= context.now && sent.shape == Shape::of(history, context.route);
         is_alive && state.fresh_cut.is_none() && !layout.starts_with(sent.pieces, sent.chain)
     });
     let assumed = (is_unknown && history.steps.len() > 1).then(|| layout.pieces_before(history.newest().items.start));
-    let known = state.cache.iter().filter(|entry| entry.holds(layout, situation.now)).map(|entry| entry.end);
+    let known = state.cache.iter().filter(|entry| entry.holds(layout, context.now)).map(|entry| entry.end);
     known.chain(assumed).max().unwrap_or(0)
 }
 

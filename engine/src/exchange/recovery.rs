@@ -1,13 +1,12 @@
 //! What to try after a refusal. It gives up one thing of ours at a time, the cheapest first.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use longhaul_providers::{Api, Fate, Kind, Refusal, hash};
 use longhaul_strategies::{EditKind, History, Layout, Mode, Overflow};
 
-use super::Outgoing;
-use super::planning::Try;
+use super::attempt::{Attempt, Concessions};
+use super::outcome::Outgoing;
 use crate::recognise::Position;
 use crate::records::Feature;
 
@@ -17,7 +16,7 @@ const MOST_OVERFLOWS: usize = 3;
 const LEAST_OVERSIZE_TOKENS: u64 = 2000;
 
 /// For a refusal whose wording we do not know. Each step is passed over where it would change nothing.
-const LADDER: [Remedy; 8] = [
+const FALLBACKS: [Remedy; 8] = [
     Remedy::Without(Feature::Markers),
     Remedy::Without(Feature::IncludeUsage),
     Remedy::LoseThinking { was_named: false },
@@ -46,37 +45,27 @@ pub enum Remedy {
     Unedited,
 }
 
-/// What a try gives up.
-#[derive(Clone, Debug, Default)]
-pub struct Terms {
-    pub without: Vec<Feature>,
-    pub loses_thinking: bool,
-    pub overflowed: Option<Overflow>,
-    /// Stands in for the window.
-    pub ceiling: Option<u64>,
-}
-
-/// The view that a try is planned from.
+/// The view that a attempt is planned from.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Base {
-    /// That of the try before.
+    /// That of the attempt before.
     Current,
     Start,
     Unedited,
 }
 
 pub struct Proposal {
-    /// `None` for the first try.
+    /// `None` for the first attempt.
     remedy: Option<Remedy>,
     pub base: Base,
-    pub terms: Terms,
+    pub concessions: Concessions,
 }
 
 #[derive(Default)]
 pub struct Recovery {
-    /// Of the newest try.
-    pub terms: Terms,
-    /// The one thing in which the newest try differs from the one before.
+    /// Of the newest attempt.
+    pub concessions: Concessions,
+    /// The one thing in which the newest attempt differs from the one before.
     pub remedy: Option<Remedy>,
     remedies: VecDeque<Remedy>,
     /// Hashes of the bodies that were refused.
@@ -84,18 +73,18 @@ pub struct Recovery {
     /// The size of the smallest.
     least_tokens: Option<u64>,
     pub overflows: usize,
-    is_on_ladder: bool,
+    uses_fallbacks: bool,
     has_repeated: bool,
 }
 
 impl Recovery {
-    /// Notes that `sent` was refused. `fit` is the remedy for an overflow. Returns whether there may be another try.
-    pub fn note(&mut self, refusal: Refusal, fit: Option<Remedy>, sent: &Try, body: &[u8]) -> bool {
+    /// Notes that `sent` was refused. `fit` is the remedy for an overflow. Returns whether there may be another attempt.
+    pub fn note(&mut self, refusal: Refusal, fit: Option<Remedy>, sent: &Attempt, body: &[u8]) -> bool {
         self.refused.push(hash(body));
         self.least_tokens = self.least_tokens.into_iter().chain([sent.plan.tokens]).min();
-        let observes = sent.circumstances.orders.mode == Mode::Observe;
+        let observes = sent.inputs.orders.mode == Mode::Observe;
         match refusal {
-            Refusal::ThinkingBound if !self.terms.loses_thinking => {
+            Refusal::ThinkingBound if !self.concessions.loses_thinking => {
                 self.remedies.push_front(Remedy::LoseThinking { was_named: true })
             }
             _ if observes => return false,
@@ -104,58 +93,64 @@ impl Recovery {
             }
             Refusal::Overflow(_) => {
                 self.overflows += 1;
-                fit.into_iter().for_each(|fit| self.remedies.push_front(fit));
+                if let Some(fit) = fit {
+                    self.remedies.push_front(fit);
+                }
             }
-            _ if !std::mem::replace(&mut self.is_on_ladder, true) => self.remedies.extend(LADDER),
+            _ if !self.uses_fallbacks => {
+                self.uses_fallbacks = true;
+                self.remedies.extend(FALLBACKS);
+            }
             _ => {}
         }
         !self.remedies.is_empty()
     }
 
     /// `None` if nothing is left to try.
-    pub fn propose(&mut self, sent: Option<&Try>, start: &Position, history: &History) -> Option<Proposal> {
+    pub fn propose(&mut self, sent: Option<&Attempt>, start: &Position, history: &History) -> Option<Proposal> {
         let Some(sent) = sent else {
-            return Some(Proposal { remedy: None, base: Base::Current, terms: Terms::default() });
+            return Some(Proposal { remedy: None, base: Base::Current, concessions: Concessions::default() });
         };
         while !self.applies(*self.remedies.front()?, sent, start, history) {
             self.pass_over();
         }
-        let (remedy, mut terms) = (*self.remedies.front()?, self.terms.clone());
-        // The try before has been fitted already.
-        terms.overflowed = None;
+        let remedy = *self.remedies.front()?;
+        let mut concessions = self.concessions.clone();
+        // The attempt before has been fitted already.
+        concessions.overflowed = None;
         let base = match remedy {
             Remedy::Without(Feature::Edits) | Remedy::Smaller => Base::Start,
             Remedy::Unedited => Base::Unedited,
             _ => Base::Current,
         };
         if base != Base::Current {
-            terms.loses_thinking = false;
-            terms.without.retain(|feature| matches!(feature, Feature::Markers | Feature::IncludeUsage));
+            concessions.loses_thinking = false;
+            concessions.without.retain(|feature| matches!(feature, Feature::Markers | Feature::IncludeUsage));
         }
         match remedy {
             Remedy::Without(feature) => {
-                terms.without.push(feature);
-                terms.loses_thinking |= feature == Feature::DropBlock;
+                concessions.without.push(feature);
+                concessions.loses_thinking |= feature == Feature::DropBlock;
             }
-            Remedy::LoseThinking { .. } => terms.loses_thinking = true,
+            Remedy::LoseThinking { .. } => concessions.loses_thinking = true,
             Remedy::Fit { ceiling, counted } => {
-                (terms.ceiling, terms.overflowed) = (Some(ceiling), Some(Overflow { tokens: counted }))
+                concessions.ceiling = Some(ceiling);
+                concessions.overflowed = Some(Overflow { tokens: counted });
             }
             Remedy::Smaller => {
-                (terms.ceiling, terms.overflowed) =
-                    (self.least_tokens.map(|tokens| tokens * 9 / 10), Some(Overflow { tokens: None }));
+                concessions.ceiling = self.least_tokens.map(|tokens| tokens * 9 / 10);
+                concessions.overflowed = Some(Overflow { tokens: None });
             }
             Remedy::Unedited => {
-                terms.without.push(Feature::Edits);
-                terms.ceiling = None;
+                concessions.without.push(Feature::Edits);
+                concessions.ceiling = None;
             }
         }
-        Some(Proposal { remedy: Some(remedy), base, terms })
+        Some(Proposal { remedy: Some(remedy), base, concessions })
     }
 
-    fn applies(&self, remedy: Remedy, sent: &Try, start: &Position, history: &History) -> bool {
-        let may_have_edited =
-            !sent.view.is_empty() || !start.has_past && sent.circumstances.orders.mode != Mode::Observe;
+    fn applies(&self, remedy: Remedy, sent: &Attempt, start: &Position, history: &History) -> bool {
+        let may_have_edited = !sent.view.is_empty() || !start.has_past && sent.inputs.orders.mode != Mode::Observe;
         match remedy {
             Remedy::Without(Feature::Edits) => sent.view != start.view && self.overflows == 0,
             Remedy::Without(feature) => sent.has(feature, start),
@@ -169,13 +164,13 @@ impl Recovery {
         }
     }
 
-    pub fn is_worth_sending(&self, proposal: &Proposal, planned: &Try, outgoing: &Outgoing) -> bool {
-        let Try { plan, view, circumstances, .. } = planned;
+    pub fn is_worth_sending(&self, proposal: &Proposal, attempt: &Attempt, outgoing: &Outgoing) -> bool {
+        let Attempt { plan, view, inputs, .. } = attempt;
         let serves = match proposal.remedy {
             None => return true,
             Some(Remedy::Smaller) => plan.cut.is_some() && Some(plan.tokens) < self.least_tokens,
             Some(Remedy::Unedited) => {
-                view.is_empty() && circumstances.model.window.is_some_and(|window| plan.tokens < window * 9 / 10)
+                view.is_empty() && inputs.model.window.is_some_and(|window| plan.tokens < window * 9 / 10)
             }
             Some(_) => true,
         };
@@ -196,35 +191,25 @@ impl Recovery {
         );
         let is_due = is_costly_guess && !self.has_repeated;
         if is_due {
-            (self.has_repeated, self.remedy) = (true, None);
+            self.has_repeated = true;
+            self.remedy = None;
         }
         is_due
     }
 
     /// The proposal is being sent.
-    pub fn adopt(&mut self, Proposal { remedy, terms, .. }: Proposal) {
+    pub fn adopt(&mut self, Proposal { remedy, concessions, .. }: Proposal) {
         self.pass_over();
-        (self.remedy, self.terms) = (remedy, terms);
+        self.remedy = remedy;
+        self.concessions = concessions;
     }
 }
 
-impl Try {
-    pub fn has(&self, feature: Feature, start: &Position) -> bool {
-        let extras = &self.plan.extras;
-        match feature {
-            Feature::Markers => !extras.markers.is_empty() || extras.lengthen_before > 0,
-            Feature::IncludeUsage => extras.include_usage,
-            Feature::DropBlock => extras.drop_block,
-            Feature::Edits => !Arc::ptr_eq(&self.view, &start.view) && self.view != start.view,
-        }
-    }
-}
-
-fn has_cut(Try { view, plan, .. }: &Try) -> bool {
+fn has_cut(Attempt { view, plan, .. }: &Attempt) -> bool {
     plan.cut.is_some() || view.checkpoint.is_some() || view.edits.values().any(|edit| edit.kind == EditKind::Prune)
 }
 
-fn shows_thinking(sent: &Try, history: &History) -> bool {
+fn shows_thinking(sent: &Attempt, history: &History) -> bool {
     let fates = Layout::new(history, &sent.view, "").fates;
     let mut items = history.items.iter().zip(fates);
     history.prompt.api == Api::Anthropic

@@ -4,18 +4,20 @@ use longhaul_providers::Stop;
 use longhaul_store::Call;
 use longhaul_strategies::History;
 
-use crate::context::Context;
+use crate::context::TenantContext;
 use crate::request::label;
 
 /// Agents poll and retry a few times for good reasons.
 const RUNAWAY_REPEATS: usize = 6;
 
-pub fn raise_alarms(cx: &Context, history: &History, call: &Call) {
+pub fn raise_alarms(cx: &TenantContext, history: &History, call: &Call) {
     let warn = |kind, text| cx.warn(call.conversation, kind, text, call.at);
-    let (step, repeats) = (history.steps.len(), history.repeats());
+    let step = history.steps.len();
+    let repeats = history.repeats();
     if repeats >= RUNAWAY_REPEATS {
         let tool = history.newest().outputs.clone().find_map(|output| history.tool_of(output));
-        let (tool, first) = (label(tool.unwrap_or("a tool")), step - repeats);
+        let tool = label(tool.unwrap_or("a tool"));
+        let first = step - repeats;
         let text = format!(
             "the agent may be in a loop: from step {first} on, it has made the same call to {tool} and got the \
                  same result at least {RUNAWAY_REPEATS} times"

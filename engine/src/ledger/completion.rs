@@ -44,13 +44,15 @@ pub fn completion(
     let forwarded = (output.is_some() || shortfall.is_some()).then(forwarded)?;
     Some(Box::new(move |call, tenant| {
         if let Some(output) = output {
-            let prompt = lacks_prompt.then(|| forwarded.prompt()).flatten().map(|prompt| tokens::in_prompt(&prompt));
+            let prompt = if lacks_prompt { forwarded.prompt() } else { None };
+            let prompt = prompt.as_ref().map(tokens::in_prompt);
             let is_reported = reported_output > 0 && call.stop != Some(Stop::Aborted);
             let output = if is_reported { reported_output } else { tokens::in_text(&output) };
             count(call, prompt, output);
         }
         call.cache_break = shortfall.map(|(occasion, shortfall)| diagnose(&shortfall, occasion, tenant, &forwarded));
-        let (api, at) = (call.api, call.at);
+        let api = call.api;
+        let at = call.at;
         price(call, |name| forwarded.host.model(name, api, at));
         log_call(call);
     }))
@@ -61,7 +63,8 @@ fn count(call: &mut Call, prompt: Option<u64>, output: u64) {
     let correction = prompt.zip(call.usage).map_or(0, |(counted, guess)| counted as i64 - guess.prompt() as i64);
     for usage in call.usage.iter_mut().chain(call.direct.last_mut()).chain(call.basis.direct_at_most.last_mut()) {
         let fresh = usage.input as i64 + correction;
-        (usage.input, usage.output) = (fresh.max(0) as u64, usage.output.max(output));
+        usage.input = fresh.max(0) as u64;
+        usage.output = usage.output.max(output);
         usage.cache_read = usage.cache_read.map(|read| read.saturating_add_signed(fresh.min(0)));
     }
     call.estimated = true;
@@ -74,8 +77,9 @@ fn diagnose(
     tenant: Option<&Tenant>,
     forwarded: &Forwarded,
 ) -> Break {
-    let tenant = tenant.filter(|_| shortfall.also.unwrap_or(shortfall.cause).has_a_place());
-    let occasion = occasion.filter(|_| shortfall.also.is_none());
+    let has_a_place = shortfall.also.unwrap_or(shortfall.cause).has_a_place();
+    let tenant = if has_a_place { tenant } else { None };
+    let occasion = if shortfall.also.is_none() { occasion } else { None };
     let earlier = tenant.and_then(|tenant| {
         let call = tenant.call(CallId(shortfall.earlier_call)).ok()??;
         Rebuilt::of(tenant, &call).ok()??.forwarded()

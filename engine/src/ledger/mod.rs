@@ -17,13 +17,13 @@ pub use price::{price, reprice};
 
 use crate::answer::Answer;
 use crate::budget;
-use crate::context::Context;
+use crate::context::TenantContext;
 use crate::records::Completion;
 use crate::request::{Envelope, label};
 
 /// The part of a row that every call has, whoever made it, as yet without its dollars. A refused call costs nothing.
 pub fn row(
-    cx: &Context,
+    cx: &TenantContext,
     envelope: &Envelope,
     purpose: Purpose,
     model_name: &str,
@@ -57,7 +57,7 @@ pub fn row(
         answered_at: answer.begun_at,
         status: answer.status,
         stop: Some(stop),
-        error: (!answer.complaint.is_empty()).then(|| answer.complaint.clone()),
+        error: (!answer.error_text.is_empty()).then(|| answer.error_text.clone()),
         usage,
         estimated: reply.is_estimated,
         basis,
@@ -96,13 +96,14 @@ pub fn assume_tier(call: &mut Call, envelope: &Envelope, asked: &Prompt) {
 }
 
 /// By the prices at the time of the call.
-pub fn set_price(cx: &Context, call: &mut Call) {
-    let (api, at) = (call.api, call.at);
+pub fn set_price(cx: &TenantContext, call: &mut Call) {
+    let api = call.api;
+    let at = call.at;
     price(call, |name| cx.host.model(name, api, at));
 }
 
 /// A body that holds no prompt, or that we could not read, still has its place in the ledger.
-pub fn record_unread(cx: &Context, envelope: &Envelope, model_name: &str, answer: &Answer) {
+pub fn record_unread(cx: &TenantContext, envelope: &Envelope, model_name: &str, answer: &Answer) {
     let model = cx.host.model(model_name, envelope.api, envelope.at);
     let mut call = row(cx, envelope, Purpose::Side, model_name, &model, envelope.at, answer);
     call.direct = call.usage.into_iter().collect();
@@ -112,8 +113,15 @@ pub fn record_unread(cx: &Context, envelope: &Envelope, model_name: &str, answer
 }
 
 /// Adds a row, and tells at once of a budget that it has used up.
-pub fn record(cx: &Context, envelope: &Envelope, call: Call, request: Option<Request>, completion: Option<Completion>) {
-    let (conversation, at) = (call.conversation, call.at);
+pub fn record(
+    cx: &TenantContext,
+    envelope: &Envelope,
+    call: Call,
+    request: Option<Request>,
+    completion: Option<Completion>,
+) {
+    let conversation = call.conversation;
+    let at = call.at;
     cx.records.add(Record::Call(Box::new(call), request), completion);
     // It is the next call that is stopped.
     let _ = budget::check(cx, envelope, conversation, at);

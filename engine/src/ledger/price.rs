@@ -73,7 +73,8 @@ fn fees(call: &Call, prices: Option<Prices>, is_chosen: fn(Fee) -> bool) -> Usd 
 }
 
 fn split(call: &Call, prices: Prices, scale: f64) -> Option<Split> {
-    let (paid, usage) = (call.usd?, call.usage?);
+    let paid = call.usd?;
+    let usage = call.usage?;
     // The whole prompt decides the rates, also for a part of it.
     let prices = Prices { rates: prices.rates_at(usage.prompt()), long_context: None, ..prices };
     let part = |usage: Usage| Usd::from(prices.usd(&usage, call.service_tier.as_deref())).times(scale);

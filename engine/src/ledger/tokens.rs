@@ -4,15 +4,14 @@ use std::sync::LazyLock;
 
 use longhaul_providers::{Kind, Prompt};
 use longhaul_strategies::words::head;
-
-use crate::records::Recent;
+use moka::sync::Cache;
 
 /// The tokeniser's time grows steeply with the length of a run of one character.
 const CHUNK_BYTES: usize = 4096;
 /// What providers add around each part.
 const FRAMING_TOKENS: u64 = 4;
 
-static COUNTS: LazyLock<Recent<u64, u64>> = LazyLock::new(|| Recent::new(50_000, |_| 1));
+static COUNTS: LazyLock<Cache<u64, u64>> = LazyLock::new(|| Cache::new(50_000));
 
 pub fn in_text(mut text: &str) -> u64 {
     let mut count = 0;
@@ -27,11 +26,7 @@ pub fn in_text(mut text: &str) -> u64 {
 pub fn in_prompt(prompt: &Prompt) -> u64 {
     let counts = prompt.items().filter(|item| item.part.weight > 0).map(|item| match item.part.kind {
         Kind::Image { .. } => item.part.weight as u64 / 3,
-        _ => COUNTS.get(&item.part.hash).unwrap_or_else(|| {
-            let count = in_text(&item.text()) + FRAMING_TOKENS;
-            COUNTS.insert(item.part.hash, count);
-            count
-        }),
+        _ => COUNTS.get_with(item.part.hash, || in_text(&item.text()) + FRAMING_TOKENS),
     });
     counts.sum()
 }

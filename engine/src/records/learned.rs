@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 
 use longhaul_providers::Seconds;
-use longhaul_store::Result;
 use serde::{Deserialize, Serialize};
-
-use super::Records;
 
 const DAY: Seconds = 86_400.0;
 /// A provider may raise a window, or lower it.
@@ -18,8 +15,6 @@ const HIT_RATE_STEP: f64 = 0.03;
 const STRIKES: u32 = 2;
 /// How long a feature is first left out. Each further refusal makes that four times as long, up to a day.
 const FIRST_SUSPENSION: Seconds = 600.0;
-/// How soon a replica hears what another has learned.
-const STALENESS: Seconds = 60.0;
 
 /// Something of ours in a request, which an upstream may refuse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -98,27 +93,5 @@ impl Learned {
 
     pub fn note_taken(&mut self, feature: Feature) {
         self.refused.remove(&feature);
-    }
-}
-
-fn key(route: &str) -> String {
-    format!("route/{route}")
-}
-
-impl Records {
-    pub fn learned(&self, route: &str, now: Seconds) -> Result<Learned> {
-        let json = self.fact(&key(route), now, STALENESS)?;
-        Ok(json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
-    }
-
-    /// Learns nothing while it cannot read what is known, which that would overwrite.
-    pub fn learn<T>(&self, route: &str, now: Seconds, lesson: impl FnOnce(&mut Learned) -> T) -> Result<T> {
-        let known = self.learned(route, now)?;
-        let mut learned = known.clone();
-        let outcome = lesson(&mut learned);
-        if learned != known {
-            self.set_fact(key(route), &learned, now);
-        }
-        Ok(outcome)
     }
 }

@@ -52,7 +52,8 @@ pub struct StepState {
     pub awaits_past: bool,
 }
 
-/// Of a request whose last messages may be passing ones. Its step's loose key and anchor are from before them.
+/// The end of a request whose last messages the next request may leave out. Its step's loose key
+/// and anchor are those from before these messages.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ending {
     /// The print before each.
@@ -63,24 +64,27 @@ pub struct Ending {
 
 #[derive(Clone, Debug)]
 pub struct KnownStep {
+    /// The fingerprint of its history.
     pub print: u64,
+    /// Weaker keys, which find it after the harness has rewritten the history.
     pub loose: u64,
     pub anchor: Option<u64>,
     pub conversation: ConversationId,
     pub view: Option<ViewId>,
     pub at: Seconds,
     pub state: StepState,
-    /// Of the store that its view is in.
+    /// The epoch of the store that holds its view. See [`crate::Host::store_epoch`].
     pub epoch: u64,
     /// This process was the first to take it, so no step extends it unless this process has seen that too.
     pub is_new: bool,
-    /// It was taken without the store's word. Writing it could hide a view that only the store has.
+    /// The store could not be read when this step came. Writing the step could therefore hide a
+    /// view that only the store has.
     pub is_unconfirmed: bool,
 }
 
-/// A conversation as it stands now.
+/// All that is stored about a conversation, as it was when it was read.
 #[derive(Clone)]
-pub struct Standing {
+pub struct Snapshot {
     pub conversation: Conversation,
     pub controls: Controls,
     pub steering: Arc<Steering>,
@@ -91,10 +95,10 @@ pub struct Standing {
 }
 
 /// A step, and the index of the end of a history at which it lies.
-pub struct Known {
+pub struct StepMatch {
     pub end: usize,
     pub step: Arc<KnownStep>,
-    pub standing: Standing,
+    pub snapshot: Snapshot,
 }
 
 impl KnownStep {
@@ -110,8 +114,8 @@ impl KnownStep {
     }
 }
 
-impl Standing {
-    pub fn new(conversation: Conversation) -> Standing {
-        Standing { conversation, controls: Controls::default(), steering: Arc::default(), summary: None, own_usd: 0.0 }
+impl Snapshot {
+    pub fn new(conversation: Conversation) -> Snapshot {
+        Snapshot { conversation, controls: Controls::default(), steering: Arc::default(), summary: None, own_usd: 0.0 }
     }
 }

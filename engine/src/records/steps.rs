@@ -6,9 +6,10 @@ use std::sync::Arc;
 use longhaul_store::{Commit, Conversation, NamedFile, Result, Revision, Tenant, ViewId};
 use longhaul_strategies::View;
 
-use super::Records;
-use super::step::{Known, KnownStep};
-use super::writing::MOST_WAITING;
+use super::conversations::Conversations;
+use super::journal::MOST_WAITING;
+use super::step::{KnownStep, StepMatch};
+use super::tenant::Records;
 use crate::health::Part;
 
 /// How many of a history's newest ends the store is asked for at first, and how many at most at once.
@@ -26,15 +27,17 @@ pub struct NewView {
     pub is_first: bool,
 }
 
-impl Records {
+pub struct Steps<'a>(pub &'a Records);
+
+impl Steps<'_> {
     /// The deepest step among the prints of a history's ends.
-    pub fn deepest(&self, prints: &[u64]) -> Result<Option<Known>> {
+    pub fn deepest(&self, prints: &[u64]) -> Result<Option<StepMatch>> {
         let remembered = self.deepest_in_memory(prints);
         if let Some((end, step)) = remembered.clone().filter(|(_, step)| step.is_new)
-            && let Some(standing) = self.unchanged_standing(step.conversation)
-            && standing.conversation.head == step.print
+            && let Some(snapshot) = Conversations(self.0).unchanged(step.conversation)
+            && snapshot.conversation.head == step.print
         {
-            return Ok(Some(Known { end, step, standing }));
+            return Ok(Some(StepMatch { end, step, snapshot }));
         }
         let ahead = remembered.clone().filter(|(_, step)| self.is_ahead_of_store(step));
         let stored = self.deepest_in_store(prints, ahead.as_ref().map_or(0, |(end, _)| *end))?;
@@ -45,29 +48,33 @@ impl Records {
                 .is_none_or(|(at, theirs)| at == end && (theirs.view == ours.view || theirs.epoch != ours.epoch))
         };
         if let Some((end, step)) = ahead.filter(prevails) {
-            let Some(standing) = self.standing(step.conversation)? else {
-                self.let_go(step.print);
+            let Some(snapshot) = Conversations(self.0).snapshot(step.conversation)? else {
+                self.discard(step.print);
                 return self.deepest(prints);
             };
-            return Ok(Some(Known { end, step, standing }));
+            return Ok(Some(StepMatch { end, step, snapshot }));
         }
         if let Some((_, outdated)) = remembered.filter(|(end, _)| stored.as_ref().is_none_or(|(at, _)| at <= end)) {
-            self.let_go(outdated.print);
+            self.discard(outdated.print);
         }
         let Some((end, step)) = stored else { return Ok(None) };
-        self.memory.steps.insert((self.key, step.print), step.clone());
-        Ok(self.standing(step.conversation)?.map(|standing| Known { end, step, standing }))
+        self.0.caches.steps.insert((self.0.key, step.print), step.clone());
+        Ok(Conversations(self.0).snapshot(step.conversation)?.map(|snapshot| StepMatch { end, step, snapshot }))
     }
 
-    /// The same from memory alone, for when the store is away.
-    pub fn deepest_remembered(&self, prints: &[u64]) -> Option<Known> {
+    pub fn head(&self, conversation: &Conversation) -> Result<Option<StepMatch>> {
+        self.deepest(&[conversation.head])
+    }
+
+    /// The same as [`Steps::deepest`] from memory alone, for when the store is away.
+    pub fn deepest_remembered(&self, prints: &[u64]) -> Option<StepMatch> {
         let (end, step) = self.deepest_in_memory(prints)?;
-        Some(Known { end, standing: self.remembered_standing(step.conversation)?, step })
+        Some(StepMatch { end, snapshot: Conversations(self.0).cached(step.conversation)?, step })
     }
 
     pub fn remembered(&self, print: u64) -> Option<Arc<KnownStep>> {
-        let waiting = self.journal.lock().steps.get(&print).cloned();
-        waiting.or_else(|| self.memory.steps.get(&(self.key, print)))
+        let waiting = self.0.journal.lock().steps.get(&print).cloned();
+        waiting.or_else(|| self.0.caches.steps.get(&(self.0.key, print)))
     }
 
     fn deepest_in_memory(&self, prints: &[u64]) -> Option<(usize, Arc<KnownStep>)> {
@@ -76,28 +83,31 @@ impl Records {
 
     fn is_ahead_of_store(&self, step: &KnownStep) -> bool {
         step.is_unconfirmed
-            || step.epoch != self.host.store_epoch()
-            || self.journal.lock().steps.contains_key(&step.print)
+            || step.epoch != self.0.host.store_epoch()
+            || self.0.journal.lock().steps.contains_key(&step.print)
     }
 
     /// Among the ends from `from` on, newest first and a part at a time.
     fn deepest_in_store(&self, prints: &[u64], from: usize) -> Result<Option<(usize, Arc<KnownStep>)>> {
-        let (mut to, mut count, epoch) = (prints.len(), NEAR_ENDS, self.host.store_epoch());
+        let mut to = prints.len();
+        let mut count = NEAR_ENDS;
+        let epoch = self.0.host.store_epoch();
         while to > from {
             let start = to.saturating_sub(count).max(from);
-            let steps = self.ask(|tenant| tenant.steps(&prints[start..to]))?;
+            let steps = self.0.ask(|tenant| tenant.steps(&prints[start..to]))?;
             let mut steps: HashMap<_, _> = steps.into_iter().map(|step| (step.print, step)).collect();
             if let Some((end, step)) = (start..to).rev().find_map(|end| Some((end, steps.remove(&prints[end])?))) {
                 return Ok(Some((end, KnownStep::decode(step, epoch).into())));
             }
-            (to, count) = (start, MOST_ENDS.min(count * 16));
+            to = start;
+            count = MOST_ENDS.min(count * 16);
         }
         Ok(None)
     }
 
-    fn let_go(&self, print: u64) {
-        self.journal.lock().steps.remove(&print);
-        self.memory.steps.remove(&(self.key, print));
+    fn discard(&self, print: u64) {
+        self.0.journal.lock().steps.remove(&print);
+        self.0.caches.steps.invalidate(&(self.0.key, print));
     }
 
     /// The newest few steps with any of these loose prints or anchors.
@@ -106,9 +116,9 @@ impl Records {
             loose.contains(&step.loose) || step.anchor.is_some_and(|anchor| anchors.contains(&anchor))
         };
         let mut steps: HashMap<_, _> =
-            self.journal.lock().steps.values().filter(is_similar).map(|step| (step.print, step.clone())).collect();
-        let epoch = self.host.store_epoch();
-        for stored in self.ask(|tenant| tenant.similar_steps(loose, anchors))? {
+            self.0.journal.lock().steps.values().filter(is_similar).map(|step| (step.print, step.clone())).collect();
+        let epoch = self.0.host.store_epoch();
+        for stored in self.0.ask(|tenant| tenant.similar_steps(loose, anchors))? {
             if steps.get(&stored.print).is_none_or(|ours| ours.view != stored.view) {
                 steps.insert(stored.print, KnownStep::decode(stored, epoch).into());
             }
@@ -118,14 +128,15 @@ impl Records {
 
     /// Keeps a step without waiting for the store. Only a commit changes a view, so a step with another one stays.
     pub fn keep(&self, step: KnownStep) {
-        let (key, step) = ((self.key, step.print), Arc::new(step));
-        self.defer(|journal| {
-            let present = journal.steps.get(&step.print).cloned().or_else(|| self.memory.steps.get(&key));
+        let key = (self.0.key, step.print);
+        let step = Arc::new(step);
+        self.0.defer(|journal| {
+            let present = journal.steps.get(&step.print).cloned().or_else(|| self.0.caches.steps.get(&key));
             if present.is_none_or(|present| present.view == step.view || present.epoch != step.epoch) {
                 if !step.is_unconfirmed && journal.steps.len() < MOST_WAITING {
                     journal.steps.insert(step.print, step.clone());
                 }
-                self.memory.steps.insert(key, step);
+                self.0.caches.steps.insert(key, step);
             }
         });
     }
@@ -137,23 +148,25 @@ impl Records {
             Commit { conversation: conversation.clone(), step: step.encode(), revision, files, expected, is_first };
         // Whoever finds the step must find its view.
         if let Some(id) = step.view {
-            self.memory.views.insert((self.text_key(), id), view);
+            self.0.caches.views.insert((self.0.text_key(), id), view);
         }
         let is_only_a_step = is_first && commit.revision.is_none() && commit.files.is_empty();
-        let store = |tenant: &Tenant| match is_only_a_step && tenant.add_step(&commit.step)? {
-            true => Ok(None),
-            false => tenant.commit(&commit),
+        let store = |tenant: &Tenant| {
+            if is_only_a_step && tenant.add_step(&commit.step)? {
+                return Ok(None);
+            }
+            tenant.commit(&commit)
         };
-        let winner = self.reach(Part::Edits, store)?;
+        let winner = self.0.reach(Part::Edits, store)?;
         let has_won = winner.is_none();
         let stored = winner.map_or(step.clone(), |winner| KnownStep::decode(winner, step.epoch));
         if has_won {
-            self.keep_conversation(conversation.clone());
+            Conversations(self.0).keep(conversation.clone());
         }
-        let mut journal = self.journal.lock();
+        let mut journal = self.0.journal.lock();
         if has_won || journal.steps.get(&stored.print).is_none_or(|waiting| waiting.view != stored.view) {
             journal.steps.remove(&stored.print);
-            self.memory.steps.insert((self.key, stored.print), stored.into());
+            self.0.caches.steps.insert((self.0.key, stored.print), stored.into());
         }
         Ok(has_won)
     }

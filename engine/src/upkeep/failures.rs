@@ -4,7 +4,7 @@ use longhaul_providers::Seconds;
 use longhaul_store::{ConversationId, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::records::Records;
+use crate::context::TenantContext;
 
 const FIRST_BACK_OFF: Seconds = 30.0;
 /// After this many rounds in a row have been paid for and given nothing, we stop paying for a day.
@@ -24,13 +24,13 @@ fn key(conversation: ConversationId) -> String {
 }
 
 impl Failures {
-    pub fn read(records: &Records, conversation: ConversationId, now: Seconds) -> Result<Failures> {
-        let json = records.fact(&key(conversation), now, 0.0)?;
+    pub fn read(cx: &TenantContext, conversation: ConversationId, now: Seconds) -> Result<Failures> {
+        let json = cx.facts().get(&key(conversation), now, 0.0)?;
         Ok(json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
     }
 
-    pub fn keep(&self, records: &Records, conversation: ConversationId, now: Seconds) {
-        records.set_fact(key(conversation), self, now);
+    pub fn keep(&self, cx: &TenantContext, conversation: ConversationId, now: Seconds) {
+        cx.facts().set(key(conversation), self, now);
     }
 
     /// A call that was refused cost nothing, so it holds no summary back that a request is waiting for.

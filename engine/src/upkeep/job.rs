@@ -1,45 +1,23 @@
 //! A piece of upkeep, as a series of calls that the host makes. Each is in the ledger like any other.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use bytes::Bytes;
 use longhaul_providers::{Extras, Seconds, Stop, Usage};
 use longhaul_store::{Call, CallId, Purpose, Record};
 use longhaul_strategies::upkeep::Task;
 
-use super::Held;
+use super::held::Held;
 use super::keep_warm::Renewal;
+use super::own_call::OwnCall;
+use super::own_call::Progress;
 use super::round::Round;
 use crate::answer::Answer;
-use crate::circumstances::Circumstances;
-use crate::context::Context;
+use crate::context::TenantContext;
 use crate::ledger::{self, log_call, tokens};
+use crate::plan_inputs::PlanInputs;
 use crate::recognise::Position;
 use crate::records::Completion;
 use crate::request::Request;
-
-/// A call that longhaul makes itself, to the held request's upstream and with its credential.
-#[derive(Clone)]
-pub struct OwnCall {
-    pub purpose: Purpose,
-    /// It may differ from the request's, whose path may name that.
-    pub model: String,
-    /// Goes at the end of the request's path.
-    pub path_suffix: &'static str,
-    pub body: Bytes,
-    pub betas: Vec<&'static str>,
-    /// It starts with the held prompt, which the cache may serve.
-    pub repeats_prompt: bool,
-}
-
-pub enum Progress {
-    /// Make this call, and report how it went.
-    Call(OwnCall),
-    /// Another job is writing the same summary. Ask again after this long.
-    Wait(Duration),
-    Done,
-}
 
 pub struct Job {
     pub(crate) held: Held,
@@ -64,18 +42,16 @@ impl Job {
 
     /// For a request that cannot fit without a summary. Nothing says that the cache holds any of it.
     pub(crate) fn to_fit(
-        cx: Arc<Context>,
+        cx: Arc<TenantContext>,
         request: Arc<Request>,
         mut position: Position,
-        circumstances: &Circumstances,
+        inputs: &PlanInputs,
         extras: Extras,
     ) -> Job {
         position.state.planner = Default::default();
-        circumstances
-            .model
-            .window
-            .into_iter()
-            .for_each(|window| position.state.sizing.set_ceiling(window, circumstances.now));
+        if let Some(window) = inputs.model.window {
+            position.state.sizing.set_ceiling(window, inputs.now);
+        }
         let round = Round::new("the history no longer fits in the window".to_owned(), true);
         Job { held: Held::new(cx, request, position, extras), work: Work::Summary(round.into()), in_flight: None }
     }
@@ -124,7 +100,7 @@ impl Job {
     /// Returns its request, and whether that is worth holding on. `None` if it was never held.
     pub(crate) fn finish(self) -> Option<(Held, bool)> {
         // Other replicas must find its outcome before its lease ends, and later steps its cost.
-        self.held.cx.records.write();
+        self.held.cx.flush();
         let goes_on = match &self.work {
             Work::KeepWarm(renewal) => renewal.is_warm,
             Work::Summary(round) if round.is_awaited => return None,
@@ -141,7 +117,7 @@ impl Job {
             ledger::assume_tier(&mut row, &request.envelope, &request.prompt);
         }
         ledger::set_price(cx, &mut row);
-        Call { conversation: Some(position.id()), harness: position.standing.conversation.harness.clone(), ..row }
+        Call { conversation: Some(position.id()), harness: position.snapshot.conversation.harness.clone(), ..row }
     }
 
     /// Without usage the provider may yet have done the work, so the row is an estimate and not zero.
@@ -152,10 +128,13 @@ impl Job {
             row.stop = Some(Stop::EndTurn);
         }
         let completion = row.usage.is_none().then(|| {
-            let (host, body, text) = (self.held.cx.host.clone(), call.body.clone(), answer.reply.text.clone());
+            let host = self.held.cx.host.clone();
+            let body = call.body.clone();
+            let text = answer.reply.text.clone();
             let api = row.api;
             let price = move |row: &mut Call, input, output| {
-                (row.usage, row.estimated) = (Some(Usage { input, output, ..Usage::default() }), true);
+                row.usage = Some(Usage { input, output, ..Usage::default() });
+                row.estimated = true;
                 ledger::price(row, |name| host.model(name, api, at));
             };
             price(&mut row, body.len() as u64 / 4, text.len() as u64 / 4);

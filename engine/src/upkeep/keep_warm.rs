@@ -1,15 +1,14 @@
 //! Renews the provider's cache during a pause.
 
 use longhaul_providers::catalogue::CacheStyle;
-use longhaul_providers::{Seconds, Seller, Usd, own};
-use longhaul_store::{Call, CallId, Purpose, Spend};
+use longhaul_providers::{Seconds, Seller, own};
+use longhaul_store::{Call, CallId, Purpose};
 
-use super::{Held, OwnCall, Progress};
+use super::held::DAY;
+use super::held::Held;
+use super::own_call::OwnCall;
+use super::own_call::Progress;
 use crate::answer::Answer;
-use crate::circumstances::Circumstances;
-
-/// The daily cap covers the last 24 hours.
-const DAY: Seconds = 86_400.0;
 
 #[derive(Default)]
 pub struct Renewal {
@@ -19,39 +18,33 @@ pub struct Renewal {
     pub is_warm: bool,
 }
 
-/// Whether it is turned on, the agent is open and has not renewed the cache itself in this pause, and the daily cap has room for one more call.
-pub fn is_allowed(held: &Held, circumstances: &Circumstances) -> bool {
-    let (cx, policy) = (&held.cx, &held.request.policy.cache);
-    let has_exited = || held.request.envelope.caller.run.as_ref().is_some_and(|run| cx.host.has_run_ended(run));
-    let has_room = |spent: Usd| spent.dollars() + expected_usd(held, circumstances) <= policy.keep_warm_daily_usd;
-    let is_clients_job = held.state().sent.as_ref().is_some_and(|sent| sent.at > held.request.envelope.at);
-    policy.keep_warm
-        && !is_clients_job
-        && !has_exited()
-        && cx.records.spent(Spend::KeepWarmSince(circumstances.now - DAY)).is_ok_and(has_room)
-}
-
-fn expected_usd(held: &Held, circumstances: &Circumstances) -> f64 {
-    let tokens = held.state().sent.as_ref().map_or(0, |sent| sent.tokens);
-    circumstances.billed_model().prices.map_or(0.0, |prices| prices.rates_at(tokens).read * tokens as f64 / 1e6)
-}
-
 impl Renewal {
     pub fn advance(&mut self, held: &Held, now: Seconds) -> Progress {
-        self.reserved.is_none().then(|| self.begin(held, now)).flatten().map_or(Progress::Done, Progress::Call)
+        if self.reserved.is_some() {
+            return Progress::Done;
+        }
+        self.begin(held, now).map_or(Progress::Done, Progress::Call)
     }
 
     fn begin(&mut self, held: &Held, now: Seconds) -> Option<OwnCall> {
-        let (records, circumstances) = (&held.cx.records, held.circumstances(now));
-        let (cache, key) = (circumstances.model.cache, format!("keep-warm/{}", held.position.id()));
-        records.ask(|tenant| tenant.claim(&key, now, now + cache.lifetime / 2.0)).ok().filter(|is_ours| *is_ours)?;
-        let (envelope, forwarded) = (&held.request.envelope, held.forwarded()?);
-        let body = match envelope.first_party && envelope.seller != Seller::Bedrock {
-            true => own::keep_warm(&forwarded, cache.style == CacheStyle::Breakpoints)?,
-            false => own::keep_warm_elsewhere(&forwarded)?,
+        let cx = &held.cx;
+        let inputs = held.inputs(now);
+        let cache = inputs.model.cache;
+        let key = format!("keep-warm/{}", held.position.id());
+        let is_ours = cx.records.ask(|tenant| tenant.claim(&key, now, now + cache.lifetime / 2.0)).ok()?;
+        if !is_ours {
+            return None;
+        }
+        let envelope = &held.request.envelope;
+        let forwarded = held.forwarded()?;
+        let body = if envelope.first_party && envelope.seller != Seller::Bedrock {
+            own::keep_warm(&forwarded, cache.style == CacheStyle::Breakpoints)?
+        } else {
+            own::keep_warm_elsewhere(&forwarded)?
         };
-        let (usd, cap) = (expected_usd(held, &circumstances), held.request.policy.cache.keep_warm_daily_usd);
-        self.reserved = Some(records.reserve_keep_warm(usd.into(), now, now - DAY, cap.into()).ok()??);
+        let usd = held.renewal_usd(&inputs);
+        let cap = held.request.policy.cache.keep_warm_daily_usd;
+        self.reserved = Some(cx.spending().reserve_keep_warm(usd.into(), now, now - DAY, cap.into()).ok()??);
         Some(held.own_call(Purpose::KeepWarm, body))
     }
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use longhaul_providers::Seconds;
 use longhaul_store::{ConversationId, Result};
 
-use crate::context::Context;
+use crate::context::TenantContext;
 
 /// How long the others wait for a replica that has died.
 const TERM: Seconds = 60.0;
 
 /// Given back when dropped.
 pub struct Lease {
-    cx: Arc<Context>,
+    cx: Arc<TenantContext>,
     conversation: ConversationId,
     /// One process needs no claim in the store, and after a crash would only wait for its own to run out.
     is_claimed: bool,
@@ -24,11 +24,12 @@ fn key(conversation: ConversationId) -> String {
 
 impl Lease {
     /// `None` while another has it.
-    pub fn take(cx: &Arc<Context>, conversation: ConversationId, now: Seconds) -> Result<Option<Lease>> {
+    pub fn take(cx: &Arc<TenantContext>, conversation: ConversationId, now: Seconds) -> Result<Option<Lease>> {
         if !cx.summarising.lock().insert(conversation) {
             return Ok(None);
         }
-        let (mut lease, key) = (Lease { cx: cx.clone(), conversation, is_claimed: false }, key(conversation));
+        let mut lease = Lease { cx: cx.clone(), conversation, is_claimed: false };
+        let key = key(conversation);
         if !cx.host.is_store_shared() {
             return Ok(Some(lease));
         }

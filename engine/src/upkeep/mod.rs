@@ -5,11 +5,13 @@ mod held;
 mod job;
 mod keep_warm;
 mod lease;
+mod own_call;
 mod round;
 mod schedule;
-mod shelf;
 mod summary;
+mod waiting;
 
 pub use held::Held;
-pub use job::{Job, OwnCall, Progress};
-pub use schedule::Schedule;
+pub use job::Job;
+pub use own_call::{OwnCall, Progress};
+pub use schedule::{Schedule, Ticket};

@@ -7,8 +7,8 @@ use longhaul_providers::Seconds;
 use longhaul_store::ConversationId;
 use parking_lot::Mutex;
 
-use super::Held;
-use super::shelf::Kept;
+use super::held::Held;
+use super::waiting::Waiting;
 
 /// One whose body is left to the archive takes about 3 KB.
 const MOST_HELD: usize = 20_000;
@@ -33,7 +33,7 @@ struct Slots<C> {
 
 struct Slot<C> {
     /// `None` while a job has it.
-    held: Option<Held<Kept>>,
+    held: Option<Waiting>,
     /// Tells the job's request from a later one.
     print: u64,
     credential: C,
@@ -45,24 +45,25 @@ pub struct Ticket {
     print: u64,
 }
 
-impl<R> Held<R> {
-    pub fn ticket(&self) -> Ticket {
-        Ticket { key: (self.cx.records.tenant.clone(), self.position.id()), print: self.position.print }
+impl Ticket {
+    pub fn of<R>(held: &Held<R>) -> Ticket {
+        Ticket { key: (held.cx.records.tenant.clone(), held.position.id()), print: held.position.print }
     }
 }
 
 impl<C: Clone> Schedule<C> {
     pub fn new(most_bytes: usize) -> Schedule<C> {
-        let (all, bodies, by_due) = Default::default();
-        Schedule { slots: Mutex::new(Slots { all, bodies, by_due }), most_bytes }
+        let slots = Slots { all: LinkedHashMap::new(), bodies: LinkedHashMap::new(), by_due: BTreeSet::new() };
+        Schedule { slots: Mutex::new(slots), most_bytes }
     }
 
     pub fn hold(&self, held: Held, credential: C) {
-        let (Ticket { key, print }, mut slots) = (held.ticket(), self.slots.lock());
+        let Ticket { key, print } = Ticket::of(&held);
+        let mut slots = self.slots.lock();
         slots.remove(&key);
         if held.request.prompt.body.len() <= self.most_bytes {
             slots.all.insert(key.clone(), Slot { held: None, print, credential });
-            slots.put(key, held.kept());
+            slots.put(key, Waiting::new(held));
             slots.make_room(self.most_bytes);
         }
     }
@@ -74,9 +75,11 @@ impl<C: Clone> Schedule<C> {
 
     /// Makes a held request due. False if it is not held.
     pub fn wake(&self, tenant: &str, conversation: ConversationId, now: Seconds) -> bool {
-        let (key, mut slots) = ((tenant.to_owned(), conversation), self.slots.lock());
+        let key = (tenant.to_owned(), conversation);
+        let mut slots = self.slots.lock();
         let Some(mut held) = slots.take(&key) else { return false };
-        (held.due, held.is_fresh) = (now, true);
+        held.0.due = now;
+        held.0.is_fresh = true;
         slots.put(key, held);
         true
     }
@@ -86,7 +89,7 @@ impl<C: Clone> Schedule<C> {
     }
 
     /// The one that has been due longest.
-    pub fn take_due(&self, now: Seconds) -> Option<(Held<Kept>, C)> {
+    pub fn take_due(&self, now: Seconds) -> Option<(Waiting, C)> {
         let mut slots = self.slots.lock();
         let (_, key) = slots.by_due.first().filter(|(due, _)| Seconds::from_bits(*due) <= now)?.clone();
         Some((slots.take(&key)?, slots.all.get(&key)?.credential.clone()))
@@ -97,7 +100,7 @@ impl<C: Clone> Schedule<C> {
         let mut slots = self.slots.lock();
         if slots.all.get(&key).is_some_and(|slot| slot.held.is_none() && slot.print == print) {
             match held {
-                Some(held) => slots.put(key, held.kept()),
+                Some(held) => slots.put(key, Waiting::new(held)),
                 None => slots.remove(&key),
             }
             slots.make_room(self.most_bytes);
@@ -106,17 +109,17 @@ impl<C: Clone> Schedule<C> {
 }
 
 impl<C> Slots<C> {
-    fn put(&mut self, key: Key, held: Held<Kept>) {
+    fn put(&mut self, key: Key, held: Waiting) {
         let Some(slot) = self.all.get_mut(&key) else { return };
-        self.bodies.extend(held.request.body_bytes().map(|bytes| (key.clone(), bytes)));
-        self.by_due.insert((order(held.due), key));
+        self.bodies.extend(held.body_bytes().map(|bytes| (key.clone(), bytes)));
+        self.by_due.insert((order(held.0.due), key));
         slot.held = Some(held);
     }
 
-    fn take(&mut self, key: &Key) -> Option<Held<Kept>> {
+    fn take(&mut self, key: &Key) -> Option<Waiting> {
         let held = self.all.get_mut(key)?.held.take()?;
         self.bodies.remove(key);
-        self.by_due.remove(&(order(held.due), key.clone()));
+        self.by_due.remove(&(order(held.0.due), key.clone()));
         Some(held)
     }
 
@@ -131,10 +134,13 @@ impl<C> Slots<C> {
         let mut bytes: usize = self.bodies.values().sum();
         let all = &mut self.all;
         self.bodies.retain_with_order(|key, size| {
-            let is_spare = |held: &mut Held<Kept>| bytes > most_bytes / WAITING_SHARE && !held.is_fresh;
             let Some(slot) = all.get_mut(key) else { return false };
-            let Some(held) = slot.held.take_if(is_spare) else { return true };
-            (slot.held, bytes) = (Some(held.shelved()), bytes - *size);
+            let Some(held) = &mut slot.held else { return true };
+            if bytes <= most_bytes / WAITING_SHARE || held.0.is_fresh {
+                return true;
+            }
+            held.leave_body_to_archive();
+            bytes -= *size;
             false
         });
         while bytes > most_bytes
@@ -143,7 +149,9 @@ impl<C> Slots<C> {
             self.remove(&oldest);
             bytes -= size;
         }
-        if let Some(oldest) = self.all.keys().next().filter(|_| self.all.len() > MOST_HELD).cloned() {
+        if self.all.len() > MOST_HELD
+            && let Some(oldest) = self.all.keys().next().cloned()
+        {
             self.remove(&oldest);
         }
     }

@@ -88,7 +88,8 @@ pub fn lines(label: &str, bytes: usize) -> String {
 /// Outputs above 8 KB are spilled, and nothing is cut below the window.
 pub fn spilling() -> Policy {
     let mut policy = Policy::default();
-    (policy.spill.above_bytes, policy.prune.floor_tokens) = (Some(8192), Some(1_000_000));
+    policy.spill.above_bytes = Some(8192);
+    policy.prune.floor_tokens = Some(1_000_000);
     policy.prune.keep_recent_tokens = Some(2000);
     policy
 }
@@ -96,6 +97,7 @@ pub fn spilling() -> Policy {
 /// Only summaries keep the view under 16,000 tokens.
 pub fn compacting() -> Policy {
     let mut policy = spilling();
-    (policy.prune.enabled, policy.compact.limit_tokens) = (false, Some(16_000));
+    policy.prune.enabled = false;
+    policy.compact.limit_tokens = Some(16_000);
     policy
 }

@@ -24,7 +24,8 @@ fn begin_a_summary(world: &mut World, agent: &mut Agent) -> ConversationId {
 
 #[test]
 fn a_summary_that_ends_after_the_agent_has_moved_on_counts_against_what_may_be_staked() {
-    let (mut world, mut agent) = (World::new(1, compacting()), Agent::new(Api::Anthropic, "Fix the build."));
+    let mut world = World::new(1, compacting());
+    let mut agent = Agent::new(Api::Anthropic, "Fix the build.");
     let id = begin_a_summary(&mut world, &mut agent);
     agent.run(&mut world, "ok");
     world.finish_jobs();
@@ -38,7 +39,8 @@ fn a_summary_that_ends_after_the_agent_has_moved_on_counts_against_what_may_be_s
 
 #[test]
 fn a_conversation_that_is_forgotten_in_mid_summary_leaves_only_its_cost() {
-    let (mut world, mut agent) = (World::new(1, compacting()), Agent::new(Api::Anthropic, "Fix the build."));
+    let mut world = World::new(1, compacting());
+    let mut agent = Agent::new(Api::Anthropic, "Fix the build.");
     let id = begin_a_summary(&mut world, &mut agent);
     let flight = world.send(0, agent.conversation.request()).unwrap();
     assert!(world.machine.store.forget(id).unwrap());
@@ -56,7 +58,8 @@ fn a_conversation_that_is_forgotten_in_mid_summary_leaves_only_its_cost() {
 #[test]
 fn a_secret_that_is_forgotten_in_mid_summary_is_forwarded_and_never_written_again() {
     let task = format!("Deploy with the key {SECRET} and no other.");
-    let (mut world, mut agent) = (World::new(1, compacting()), Agent::new(Api::Anthropic, &task));
+    let mut world = World::new(1, compacting());
+    let mut agent = Agent::new(Api::Anthropic, &task);
     world.upstream.provider.set_summariser(|prompt| {
         Answer::text(Answer::summary(prompt).text.replace("as the user asked", &format!("with the key {SECRET}")))
     });
@@ -76,7 +79,8 @@ fn a_secret_that_is_forgotten_in_mid_summary_is_forwarded_and_never_written_agai
 
 #[test]
 fn rows_wait_out_an_outage_and_health_clears_with_no_further_request() {
-    let (mut world, mut agent) = (World::new(1, compacting()), Agent::new(Api::Anthropic, "Fix the build."));
+    let mut world = World::new(1, compacting());
+    let mut agent = Agent::new(Api::Anthropic, "Fix the build.");
     let id = begin_a_summary(&mut world, &mut agent);
     world.set_outage(Some(Outage::Store));
     world.finish_jobs();
@@ -93,7 +97,8 @@ fn rows_wait_out_an_outage_and_health_clears_with_no_further_request() {
 
 #[test]
 fn two_replicas_pay_for_one_summary() {
-    let (mut world, mut agent) = (World::new(2, compacting()), Agent::new(Api::Anthropic, "Fix the build."));
+    let mut world = World::new(2, compacting());
+    let mut agent = Agent::new(Api::Anthropic, "Fix the build.");
     begin_a_summary(&mut world, &mut agent);
     let flight = world.send(1, agent.conversation.request()).unwrap();
     world.land(flight);

@@ -35,10 +35,12 @@ fn jobs_that_start_alike_have_a_budget_each() {
 
 #[test]
 fn a_fork_inherits_the_edits_from_before_it_parted_and_then_has_its_own_summaries() {
-    let (mut world, mut parent) = (World::new(1, compacting()), job(TASK));
+    let mut world = World::new(1, compacting());
+    let mut parent = job(TASK);
     parent.run(&mut world, &lines("shared", 30_000));
     let shared = parent.run(&mut world, "ok");
-    let (mut fork, mut last) = (parent.clone(), Vec::new());
+    let mut fork = parent.clone();
+    let mut last = Vec::new();
     for step in 0..16 {
         let mut work = |agent: &mut Agent, label| agent.work(&mut world, &format!("{label}{step}-"), 1).remove(0);
         last = vec![work(&mut parent, "parent"), work(&mut fork, "fork")];
@@ -54,7 +56,8 @@ fn a_fork_inherits_the_edits_from_before_it_parted_and_then_has_its_own_summarie
 
 #[test]
 fn a_first_message_is_never_replaced_by_anothers() {
-    let (mut world, mut agent) = (World::new(1, compacting()), job("Move the invoices to the new table."));
+    let mut world = World::new(1, compacting());
+    let mut agent = job("Move the invoices to the new table.");
     let first = agent.work(&mut world, "part", 18).pop().unwrap();
     assert!(first.view.checkpoint.is_some());
     agent.conversation.messages[0] = Message::User { text: "Only count the invoices.".into(), images: Vec::new() };
@@ -65,7 +68,8 @@ fn a_first_message_is_never_replaced_by_anothers() {
 
 #[test]
 fn only_a_real_copy_of_a_conversation_has_its_middle_replaced() {
-    let (mut world, mut agent) = (World::new(1, compacting()), Agent::new(Api::Chat, TASK));
+    let mut world = World::new(1, compacting());
+    let mut agent = Agent::new(Api::Chat, TASK);
     world.set_window(20_000, true);
     let id = agent.work(&mut world, "part", 24).pop().unwrap().conversation;
     world.machine.store.update_controls(id, |controls| controls.harness_compacting = true).unwrap();

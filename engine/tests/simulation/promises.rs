@@ -20,7 +20,9 @@ pub fn check_invisible(harness: &Conversation, trip: &Trip) {
 
 /// Each output is in the view, in a file that the view names, or in the folder that its checkpoint names.
 pub fn check_lossless(harness: &Conversation, trip: &Trip, machine: &Machine) {
-    let (shown, results, state) = (trip.prompt().text(), trip.prompt().results(), machine.state.lock());
+    let shown = trip.prompt().text();
+    let results = trip.prompt().results();
+    let state = machine.state.lock();
     let is_named = |path: &str| memchr::memmem::find(shown.as_bytes(), path.as_bytes()).is_some();
     let folder = format!("{SPILL_ROOT}/{}", trip.view.folder);
     let names_folder = trip.view.checkpoint.is_some() && is_named(&folder);

@@ -9,7 +9,9 @@ use crate::world::World;
 
 fn world_that_prunes() -> World {
     let mut policy = spilling();
-    (policy.preset, policy.prune.floor_tokens, policy.compact.enabled) = (Preset::Thrifty, Some(10_000), false);
+    policy.preset = Preset::Thrifty;
+    policy.prune.floor_tokens = Some(10_000);
+    policy.compact.enabled = false;
     World::new(1, policy)
 }
 

@@ -95,7 +95,8 @@ impl Actor {
             ..Conversation::new(api)
         };
         harness.headers.extend(rng.bool().then(|| ("x-session-id".to_owned(), format!("session-{number}"))));
-        let (task, mut script) = (format!("This is task {}.", rng.u64(..)), Script::new(rng.u64(..)));
+        let task = format!("This is task {}.", rng.u64(..));
+        let mut script = Script::new(rng.u64(..));
         let mut step = script.next().unwrap();
         step.user = step.user.map(|words| format!("{task} {words}"));
         // Some conversations began without the proxy.
@@ -110,7 +111,9 @@ impl Actor {
     fn fork(&self, number: usize) -> Actor {
         let mut place = self.place.clone();
         place.harness.headers.iter_mut().for_each(|(_, session)| *session = format!("session-{number}"));
-        let (script, task, step) = (self.script.clone(), self.task.clone(), self.step.clone());
+        let script = self.script.clone();
+        let task = self.task.clone();
+        let step = self.step.clone();
         Actor { place, script, task, step, flight: None, marks: Vec::new(), conversation: None }
     }
 
@@ -185,7 +188,8 @@ impl Run {
     }
 
     fn meet_a_mishap(&mut self, may_crash: bool) {
-        let (actor, replica) = (self.rng.usize(..self.actors.len()), self.rng.usize(..self.world.replicas.len()));
+        let actor = self.rng.usize(..self.actors.len());
+        let replica = self.rng.usize(..self.world.replicas.len());
         let is_idle = self.actors[actor].flight.is_none();
         if self.era % 2 == 1 && self.rng.u8(..6) == 0 {
             self.set_outage(None);
@@ -246,11 +250,13 @@ impl Run {
     }
 
     fn send(&mut self, number: usize) {
-        let (replica, actor) = (self.rng.usize(..self.world.replicas.len()), &self.actors[number]);
+        let replica = self.rng.usize(..self.world.replicas.len());
+        let actor = &self.actors[number];
         self.world.upstream.provider.answer_next(actor.step.answer.clone());
         let flight = self.world.send(replica, actor.place.harness.request()).unwrap();
         let trip = &flight.trip;
-        let (length, outage) = (actor.place.harness.messages.len(), self.world.machine.state.lock().outage);
+        let length = actor.place.harness.messages.len();
+        let outage = self.world.machine.state.lock().outage;
         eprintln!(
             "actor {number} sends {length} messages to replica {replica}: {:?}, cut {:?}, {} edits, outage {outage:?}",
             trip.statuses(),
@@ -263,18 +269,23 @@ impl Run {
             self.seen.extend((trip.tries.len() > 1).then(|| "Recovered".to_owned()));
             self.cuts.extend(trip.cut.map(|_| trip.prompt().clone()));
         } else {
-            let (statuses, words) = (trip.statuses(), trip.last().reply.text());
+            let statuses = trip.statuses();
+            let words = trip.last().reply.text();
             assert!(trip.tries.iter().any(|served| served.met_storm), "a request failed: {statuses:?} {words}");
         }
-        let (place, cuts) = (&mut self.actors[number].place, self.cuts.len());
+        let place = &mut self.actors[number].place;
+        let cuts = self.cuts.len();
         if let Some(record) = &trip.last().record {
-            (place.before, place.cuts, place.era) = (Some(record.prompt.clone()), cuts, self.era);
+            place.before = Some(record.prompt.clone());
+            place.cuts = cuts;
+            place.era = self.era;
         }
         self.actors[number].flight = Some(flight);
     }
 
     fn land(&mut self, number: usize, flight: Flight) {
-        let (trip, actor) = (self.world.land(flight), &mut self.actors[number]);
+        let trip = self.world.land(flight);
+        let actor = &mut self.actors[number];
         if trip.last().record.is_some() {
             actor.conversation = Some(trip.conversation);
             actor.go_on(&trip.last().reply.body(), &mut self.rng);
@@ -315,7 +326,8 @@ fn promises_hold(api: Api) {
 
 /// `play` gives what has happened in one seed's world. All that is `wanted` must have happened in some.
 pub fn check_seeds(wanted: &[&str], play: impl Fn(u64) -> BTreeSet<String> + RefUnwindSafe) {
-    let (mut seen, mut failed) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut failed = Vec::new();
     for seed in seeds() {
         eprintln!("seed {seed}");
         match std::panic::catch_unwind(|| play(seed)) {

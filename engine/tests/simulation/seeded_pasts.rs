@@ -114,7 +114,9 @@ impl Run {
         agent.conversation.system = format!("You write code.\nWorking directory: {folder}\n");
         let branch = Branch { agent, words: Vec::new(), compactions: 0, notes: BTreeSet::new() };
         let family = self.next_number();
-        let (earlier, notes, folder) = (Vec::new(), BTreeSet::new(), folder.to_owned());
+        let earlier = Vec::new();
+        let notes = BTreeSet::new();
+        let folder = folder.to_owned();
         let mut user = User {
             harness,
             folder,
@@ -133,8 +135,10 @@ impl Run {
     fn play(api: Api, seed: u64) -> BTreeSet<String> {
         fastrand::seed(seed);
         let mut policy = compacting();
-        (policy.compact.limit_tokens, policy.prune.keep_recent_tokens) = (Some(6000), Some(500));
-        let (rng, world) = (Rng::with_seed(seed * 4 + api as u64), World::new(1, policy));
+        policy.compact.limit_tokens = Some(6000);
+        policy.prune.keep_recent_tokens = Some(500);
+        let rng = Rng::with_seed(seed * 4 + api as u64);
+        let world = World::new(1, policy);
         let mut run = Run { rng, world, count: 0, notes: Vec::new(), is_store_away: false, seen: BTreeSet::new() };
         let mut users = Vec::from(
             [
@@ -146,7 +150,8 @@ impl Run {
             .map(|(harness, folder)| run.newcomer(api, harness, folder)),
         );
         for _ in 0..ACTS {
-            let (number, act) = (run.rng.usize(..users.len()), run.rng.u8(..100));
+            let number = run.rng.usize(..users.len());
+            let act = run.rng.u8(..100);
             let may_fork = users.len() < MOST_USERS;
             let user = &mut users[number];
             eprintln!("user {number}, in {:?}, act {act}, store away: {}", user.harness, run.is_store_away);
@@ -255,8 +260,11 @@ impl Run {
         if user.is_between_turns() {
             self.ask_for_summary(user, usize::MAX);
         }
-        (user.earlier, user.notes, user.conversation) = (Vec::new(), BTreeSet::new(), None);
-        (user.branch.words, user.branch.notes) = (Vec::new(), BTreeSet::new());
+        user.earlier = Vec::new();
+        user.notes = BTreeSet::new();
+        user.conversation = None;
+        user.branch.words = Vec::new();
+        user.branch.notes = BTreeSet::new();
         user.family = self.next_number();
         user.messages().clear();
         self.say(user);
@@ -268,7 +276,8 @@ impl Run {
         if !user.is_between_turns() || user.messages().len() < 5 {
             return;
         }
-        let (harness, messages) = (user.harness, user.messages().clone());
+        let harness = user.harness;
+        let messages = user.messages().clone();
         let last = messages.len() - 1;
         let turns = Vec::from_iter((3..last).filter(|&at| matches!(messages[at], Message::User { .. })));
         let kept_from = match self.rng.choice(turns) {
@@ -316,7 +325,8 @@ impl Run {
                 _ => String::new(),
             };
             *messages = vec![user_message(messages.iter().map(text).collect::<String>())];
-            (*tools, *system) = (Vec::new(), "You are a context summarization assistant.".to_owned());
+            *tools = Vec::new();
+            *system = "You are a context summarization assistant.".to_owned();
         } else {
             messages.push(user_message(ASK));
         }
@@ -347,11 +357,13 @@ impl Run {
         }
         self.seen.extend(trip.cut.map(|cut| format!("{cut:?}")));
         user.is_adrift |= self.is_store_away;
-        (user.conversation, user.is_far_back) = (Some(trip.conversation), false);
+        user.conversation = Some(trip.conversation);
+        user.is_far_back = false;
         if user.is_adrift {
             return;
         }
-        let (words, notes) = (numbers(&text, "Obey order "), numbers(&text, "Mind note "));
+        let words = numbers(&text, "Obey order ");
+        let notes = numbers(&text, "Mind note ");
         for number in &user.branch.words {
             assert!(words.iter().any(|(shown, _)| shown == number), "order {number} is lost");
         }

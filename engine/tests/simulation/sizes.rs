@@ -18,7 +18,8 @@ fn report(world: &World, prompt_tokens: u64) {
 
 #[test]
 fn an_unknown_limit_gets_a_smaller_view_for_that_conversation_alone_and_not_for_ever() {
-    let (mut world, mut agent) = (World::new(1, spilling()), Agent::new(Api::Chat, TASK));
+    let mut world = World::new(1, spilling());
+    let mut agent = Agent::new(Api::Chat, TASK);
     world.upstream.quirk = Some(Quirk::BytesAbove(60_000));
     let trips = agent.work(&mut world, "part", 30);
     let retried: Vec<_> = trips.iter().filter(|trip| trip.tries.len() > 1).collect();
@@ -35,7 +36,8 @@ fn an_unknown_limit_gets_a_smaller_view_for_that_conversation_alone_and_not_for_
 #[test]
 fn an_error_that_quotes_the_request_is_no_overflow() {
     let quoted = "This model's maximum context length is 4096 tokens.";
-    let (mut world, mut agent) = (World::new(1, spilling()), Agent::new(Api::Chat, TASK));
+    let mut world = World::new(1, spilling());
+    let mut agent = Agent::new(Api::Chat, TASK);
     agent.run(&mut world, &format!("FAILED test_llm.py: {quoted}"));
     world.upstream.brew(400, &format!("Field required in {quoted}"), 1);
     assert_eq!(agent.send(&mut world).statuses(), [400]);
@@ -44,7 +46,8 @@ fn an_error_that_quotes_the_request_is_no_overflow() {
 
 #[test]
 fn a_window_below_what_has_been_accepted_is_not_taught_to_others() {
-    let (mut world, mut agent) = (World::new(1, spilling()), Agent::new(Api::Chat, TASK));
+    let mut world = World::new(1, spilling());
+    let mut agent = Agent::new(Api::Chat, TASK);
     let mut other = Agent::new(Api::Chat, "Write the manual.");
     other.work(&mut world, "page", 16);
     agent.work(&mut world, "part", 8);
@@ -56,7 +59,8 @@ fn a_window_below_what_has_been_accepted_is_not_taught_to_others() {
 
 #[test]
 fn a_stated_window_never_raises_the_users_setting() {
-    let (mut world, mut agent) = (World::new(1, spilling()), Agent::new(Api::Chat, TASK));
+    let mut world = World::new(1, spilling());
+    let mut agent = Agent::new(Api::Chat, TASK);
     world.machine.state.lock().window = Some(16_000);
     agent.work(&mut world, "part", 12);
     world.upstream.brew(400, "This model's maximum context length is 24000 tokens.", 1);
@@ -66,7 +70,8 @@ fn a_stated_window_never_raises_the_users_setting() {
 
 #[test]
 fn a_count_that_sums_several_passes_causes_no_cut() {
-    let (mut world, mut agent) = (World::new(1, spilling()), Agent::new(Api::Chat, TASK));
+    let mut world = World::new(1, spilling());
+    let mut agent = Agent::new(Api::Chat, TASK);
     world.set_window(40_000, true);
     agent.work(&mut world, "part", 12);
     report(&world, 39_000);
@@ -78,7 +83,8 @@ fn a_count_that_sums_several_passes_causes_no_cut() {
 
 #[test]
 fn a_count_that_stops_growing_gets_a_warning_and_a_view_that_fits() {
-    let (mut world, mut agent) = (World::new(1, spilling()), Agent::new(Api::Chat, TASK));
+    let mut world = World::new(1, spilling());
+    let mut agent = Agent::new(Api::Chat, TASK);
     let last = agent.work(&mut world, "part", 14).pop().unwrap().last().record.clone().unwrap().usage.prompt();
     for label in ["one", "two"] {
         agent.work_alone(label, 1);

@@ -95,8 +95,8 @@ impl Served {
         let mut tap = Tap::new(api, is_stream);
         tap.feed(&self.reply.body());
         let reply = tap.finish();
-        let complaint = reply.error.as_deref().map(Api::error_message).unwrap_or_default();
-        Answer { status: Some(self.reply.status), reply, complaint, ..Answer::default() }
+        let error_text = reply.error.as_deref().map(Api::error_message).unwrap_or_default();
+        Answer { status: Some(self.reply.status), reply, error_text, ..Answer::default() }
     }
 }
 

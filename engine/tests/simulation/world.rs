@@ -97,7 +97,8 @@ impl World {
     }
 
     fn start(&self) -> Replica {
-        let (budget, health) = (self.budget.clone(), Arc::<Health>::default());
+        let budget = self.budget.clone();
+        let health = Arc::<Health>::default();
         let settings = Settings {
             machine: String::new(),
             budget,
@@ -144,12 +145,14 @@ impl World {
 
     pub fn send(&mut self, replica: usize, sent: Request) -> Result<Flight, Halt> {
         let mut exchange = self.open(replica, &sent);
-        let (api, mut tries) = (exchange.request().prompt.api, Vec::new());
+        let api = exchange.request().prompt.api;
+        let mut tries = Vec::new();
         loop {
             match self.replicas[replica].engine.prepare(&mut exchange, self.now())? {
                 Next::Send(outgoing) => {
                     let served = self.upstream.serve(with(&sent, outgoing.body, &outgoing.betas));
-                    let (answer, engine) = (served.answer(api), &self.replicas[replica].engine);
+                    let answer = served.answer(api);
+                    let engine = &self.replicas[replica].engine;
                     tries.push(served);
                     assert!(tries.len() <= MOST_TRIES, "the tries do not end");
                     if !(answer.is_refused() && engine.on_refusal(&mut exchange, &answer, self.now())) {
@@ -167,13 +170,16 @@ impl World {
             }
         }
         let shown = exchange.shown().expect("nothing has panicked");
-        let (conversation, view, extras, cut) =
-            (shown.conversation, shown.view.clone(), shown.extras.clone(), shown.cut);
+        let conversation = shown.conversation;
+        let view = shown.view.clone();
+        let extras = shown.extras.clone();
+        let cut = shown.cut;
         Ok(Flight { replica, exchange, trip: Trip { sent, tries, conversation, view, extras, cut } })
     }
 
     fn open(&self, replica: usize, sent: &Request) -> Exchange {
-        let (engine, endpoint) = (&self.replicas[replica].engine, Endpoint::of(sent.path.split('?').next().unwrap()));
+        let engine = &self.replicas[replica].engine;
+        let endpoint = Endpoint::of(sent.path.split('?').next().unwrap());
         let prompt = engine.read(TENANT, &endpoint.unwrap(), sent.body.clone()).unwrap();
         let envelope = Envelope {
             tenant: TENANT.to_owned(),
@@ -226,7 +232,8 @@ impl World {
     }
 
     fn advance(&mut self, mut running: Running) {
-        let (engine, now) = (&self.replicas[running.replica].engine, self.now());
+        let engine = &self.replicas[running.replica].engine;
+        let now = self.now();
         if let Some(answer) = running.answer.take() {
             engine.on_own_reply(&mut running.job, &answer, now);
         }
@@ -245,7 +252,8 @@ impl World {
     /// The ledger's total is the provider's bill.
     #[track_caller]
     pub fn assert_billed_truly(&self) {
-        let (ledger, bill) = (self.machine.store.totals().unwrap().total_usd, self.upstream.provider.total_usd());
+        let ledger = self.machine.store.totals().unwrap().total_usd;
+        let bill = self.upstream.provider.total_usd();
         assert!((ledger / bill - 1.0).abs() < 1e-6, "the ledger has ${ledger} of ${bill}");
     }
 

@@ -1,6 +1,6 @@
 //! One conversation, call by call.
 
-use longhaul_engine::{Allowance, StepState};
+use longhaul_engine::{BudgetStatus, StepState};
 use longhaul_harnesses::Harness;
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Seconds, Stop, Usage};
@@ -29,7 +29,7 @@ pub struct Story {
     /// The estimate of its whole history at its newest step.
     history_tokens: Option<u64>,
     /// Its own budget.
-    allowances: Vec<Allowance>,
+    allowances: Vec<BudgetStatus>,
     controls: Controls,
     harm: Harm,
     done_again: [[String; 3]; 5],
@@ -66,7 +66,7 @@ impl Story {
         subscriptions: &Subscriptions,
         conversation: Conversation,
         notices: Vec<Warning>,
-        mut allowances: Vec<Allowance>,
+        mut allowances: Vec<BudgetStatus>,
     ) -> Result<Story> {
         let id = conversation.id;
         let harm = harm(tenant, id)?;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use longhaul_engine::{Allowance, unpriced_model};
+use longhaul_engine::{BudgetStatus, unpriced_model};
 use longhaul_providers::{Api, Seconds};
 use longhaul_store::{ConversationId, Notice, Tenant};
 use serde::Serialize;
@@ -24,7 +24,7 @@ pub struct Warning {
 pub fn in_force(
     tenant: &Tenant,
     viewpoint: Viewpoint,
-    allowances: impl Fn(Option<ConversationId>) -> Vec<Allowance>,
+    allowances: impl Fn(Option<ConversationId>) -> Vec<BudgetStatus>,
     conversation: Option<ConversationId>,
     since: Seconds,
     limit: usize,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 
-use longhaul_engine::contain;
+use longhaul_engine::catch_panic;
 use longhaul_store::ConversationId;
 
 use crate::storage::hold::Storage;
@@ -24,7 +24,7 @@ impl Indexer {
             Task::Index(tenant, id) => {
                 // What a failure leaves is indexed at the next cut, or with the next sweep.
                 let index = || storage.tenant(&tenant)?.update_index_of(id);
-                if let Some(Err(error)) = contain("indexing", index) {
+                if let Some(Err(error)) = catch_panic("indexing", index) {
                     tracing::debug!("indexing {id}: {error}");
                 }
             }

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use http::{HeaderMap, header};
-use longhaul_engine::contain;
+use longhaul_engine::catch_panic;
 use longhaul_providers::{Api, Reply, Tap};
 
 /// A [`Tap`] behind whatever decoder the reply needs. A fault in either costs the figures, never the reply.
@@ -45,7 +45,10 @@ impl ReplyReader {
             Some(Decoder::Zstd(decoder)) => decoder,
             None => return,
         };
-        if !matches!(contain("the usage tap", || writer.write_all(bytes).and_then(|()| writer.flush())), Some(Ok(()))) {
+        if !matches!(
+            catch_panic("the usage tap", || writer.write_all(bytes).and_then(|()| writer.flush())),
+            Some(Ok(()))
+        ) {
             self.0 = None;
         }
     }
@@ -60,7 +63,7 @@ impl ReplyReader {
 
     /// All that the reply has said. Nothing more is read after this.
     pub fn finish(&mut self) -> Reply {
-        let reply = self.tap().and_then(|tap| contain("the usage tap", || tap.finish()));
+        let reply = self.tap().and_then(|tap| catch_panic("the usage tap", || tap.finish()));
         self.0 = None;
         reply.unwrap_or_default()
     }

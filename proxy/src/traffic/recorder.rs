@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
-use longhaul_engine::{Backlog, Engine, Health, Part, contain};
+use longhaul_engine::{Backlog, Engine, Health, Part, catch_panic};
 use parking_lot::{Condvar, Mutex};
 
 use crate::storage::hold::Storage;
@@ -104,7 +104,7 @@ impl Writer {
         };
         let run = move || {
             loop {
-                contain("the recorder", &mut round);
+                catch_panic("the recorder", &mut round);
             }
         };
         std::thread::Builder::new().name("recorder".into()).spawn(run).map(drop)

@@ -45,7 +45,7 @@ impl Budget {
         let head = weight(draft.history, 0..draft.history.head) as f64 * draft.scale;
         let newest = numbers.keep_within_request.min(limit * numbers.most_kept_share);
         let room = (limit * numbers.near_share - head - newest).max(limit / 8.0);
-        let user = limit.min(2.0 * USUAL_LIMIT_TOKENS) * draft.situation.policy.compact.user_words_share;
+        let user = limit.min(2.0 * USUAL_LIMIT_TOKENS) * draft.context.policy.compact.user_words_share;
         let user = user.min(room / (1.0 + MEMORY_PER_USER_TOKEN));
         let memory = numbers.memory.min(user * MEMORY_PER_USER_TOKEN);
         let lasting = (limit * numbers.lasting_share).min(room / 2.0);

@@ -55,13 +55,13 @@ pub(super) fn title(draft: &Draft, steps: &Range<usize>, days: &Days) -> String 
 
 /// An output that has a file of its own, in the same folder, is named and not repeated.
 fn write_steps(draft: &mut Draft, steps: Range<usize>, days: &Days, chapter: Option<&Chapter>) {
-    let (situation, history) = (draft.situation, draft.history);
+    let (context, history) = (draft.context, draft.history);
     let mut images = Vec::new();
     let mut output_text = |output: usize| {
         let item = history.output(output);
         let named = draft.view.edit(history, output).filter(|edit| edit.kind != EditKind::Answer);
         let image =
-            matches!(item.part.kind, Kind::Image { .. }).then(|| file_for(situation, history, &draft.view, output));
+            matches!(item.part.kind, Kind::Image { .. }).then(|| file_for(context, history, &draft.view, output));
         let path = named.and_then(|edit| edit.file.clone()).or_else(|| {
             images.push(image.flatten()?);
             images.last().map(|file| file.path.clone())
@@ -76,7 +76,7 @@ fn write_steps(draft: &mut Draft, steps: Range<usize>, days: &Days, chapter: Opt
         let _ = write!(text, "[step {last}: the model's summary]\n{}", without_labels(&chapter.to_string()));
     }
     let prefix = format!("{HISTORY_PREFIX}{:05}-{last:05}-", first + steps.start);
-    draft.files.push(situation.file(&draft.view.folder, &prefix, text.into_bytes(), "txt"));
+    draft.files.push(context.file(&draft.view.folder, &prefix, text.into_bytes(), "txt"));
     draft.files.extend(images);
 }
 

@@ -64,12 +64,12 @@ pub(super) fn extended(
         text.extend(names(draft.history, steps.clone()));
         text.extend((start..steps.end.min(listed)).map(|step| exchange(draft, step, days)));
     }
-    draft.situation.file(&draft.view.folder, &format!("{PREFIX}{:05}-", first + boundary - 1), text.into(), "txt")
+    draft.context.file(&draft.view.folder, &format!("{PREFIX}{:05}-", first + boundary - 1), text.into(), "txt")
 }
 
 /// Those of the checkpoint's index, or else of the past's. What cannot be read now stays a pointer, for the next index.
 fn earlier_entries(draft: &Draft, files: &[PathBuf]) -> String {
-    let store = draft.situation.files;
+    let store = draft.context.files;
     let own = files.iter().rfind(|path| is_index(path)).and_then(|path| entries_in(store, path));
     let past = || draft.view.past.as_ref().map(|past| format!("What went before{POINTER}{}\n", past.index.display()));
     let mut entries = own.or_else(past).unwrap_or_default();

@@ -47,7 +47,7 @@ pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> Lasting {
             continue;
         }
         let bytes = weight_when_kept(history, step, is_whole);
-        if openings.contains(&Some(step)) || draft.situation.orders.pins.range(outputs).next().is_some() {
+        if openings.contains(&Some(step)) || draft.context.orders.pins.range(outputs).next().is_some() {
             lasting.kept.insert(step);
         } else if lasting.filed.is_empty() && lasting.bytes + bytes <= room {
             lasting.kept.insert(step);

@@ -211,7 +211,7 @@ impl Reader<'_> {
         let quote = |rank, about: String, text: String| {
             Line::of_text(Origin::Quote, step, rank, format!("{about}\n<found>\n{}\n</found>", as_data(&text)))
         };
-        if self.draft.situation.harness.relays_user(history, output) {
+        if self.draft.context.harness.relays_user(history, output) {
             let call = history.call_of(output).map(|call| opening(&arguments(&call.text()), 600)).unwrap_or_default();
             let about = format!("The user answered the call of {tool} at step {number}:");
             return vec![quote(

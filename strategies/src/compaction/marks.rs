@@ -17,7 +17,7 @@ use crate::words::{counted, opening};
 const MOST_NAMED_FILES: usize = 6;
 
 pub(super) fn arrange(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, lines: &[Line], days: &Days) -> Dialogue {
-    let (history, folder) = (draft.history, draft.situation.files.root().join(&draft.view.folder));
+    let (history, folder) = (draft.history, draft.context.files.root().join(&draft.view.folder));
     let verb = if draft.view.past.is_some() { "This part began" } else { "It began" };
     let began = days.of(0).map(|day| format!(" {verb} on {day}.")).unwrap_or_default();
     let preamble = format!(

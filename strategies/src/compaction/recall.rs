@@ -16,7 +16,7 @@ use crate::draft::Draft;
 use crate::frames::as_data;
 use crate::steering::{Steering, UserNote};
 use crate::summary::Section;
-use crate::{File, History, Limits, Situation, State, View};
+use crate::{File, History, Limits, PlanContext, State, View};
 
 /// The last request of a history that has ended.
 #[derive(Clone, Copy)]
@@ -37,21 +37,21 @@ enum Ending {
 
 /// For the first request after the harness has compacted its own history. Returns a view with nothing but the past,
 /// for [`View::following`], and the files to write before it is sent.
-pub fn recall(situation: &Situation, earlier: Earlier, history: &History) -> (View, Vec<File>) {
-    let mut draft = Draft::new(situation, earlier.history, earlier.view, earlier.state.clone());
+pub fn recall(context: &PlanContext, earlier: Earlier, history: &History) -> (View, Vec<File>) {
+    let mut draft = Draft::new(context, earlier.history, earlier.view, earlier.state.clone());
     turn_into_past(&mut draft, first_kept_step(earlier.history, history), Ending::Compacted);
     (draft.view.into_owned(), draft.files)
 }
 
 /// The same for a new session with these limits. What was said from step `end` on is only in the files.
 pub fn carry_on(
-    situation: &Situation,
+    context: &PlanContext,
     earlier: Earlier,
     end: usize,
     limits: Option<Limits>,
     steering: &Steering,
 ) -> (View, Vec<File>) {
-    let mut draft = Draft::new(situation, earlier.history, earlier.view, earlier.state.clone());
+    let mut draft = Draft::new(context, earlier.history, earlier.view, earlier.state.clone());
     draft.limits = limits;
     turn_into_past(&mut draft, end, Ending::HandedOver);
     draft.retract(steering);
@@ -60,11 +60,11 @@ pub fn carry_on(
 
 impl View {
     /// This view of `history`, after the past that `earlier` holds.
-    pub fn following(&self, earlier: &View, situation: &Situation, history: &History) -> View {
+    pub fn following(&self, earlier: &View, context: &PlanContext, history: &History) -> View {
         let mut view = View { folder: earlier.folder.clone(), past: earlier.past.clone(), ..self.clone() };
         view.drop_notes_in_past();
-        if situation.model.binds_thinking && history.steps.len() > 1 {
-            let can_drop = Abilities::of(situation, history.prompt).drops_thinking;
+        if context.model.binds_thinking && history.steps.len() > 1 {
+            let can_drop = Abilities::of(context, history.prompt).drops_thinking;
             view.lose_thinking(0..history.steps.len(), history.is_human_turn() || !can_drop);
         }
         view
@@ -116,7 +116,8 @@ fn turn_into_past(draft: &mut Draft, end: usize, ending: Ending) {
     }
     files.extend(named.into_iter().chain(view.edits.values().filter_map(|edit| edit.file.clone())));
     files::add_new(&mut files, &draft.files);
-    let record = if ending == Ending::HandedOver { record::record(draft, end, &BTreeSet::new(), budget) } else { String::new() };
+    let record =
+        if ending == Ending::HandedOver { record::record(draft, end, &BTreeSet::new(), budget) } else { String::new() };
     let contents = Contents {
         first_number: view.first_number(),
         index: &index,
@@ -129,10 +130,10 @@ fn turn_into_past(draft: &mut Draft, end: usize, ending: Ending) {
         record: &record,
     };
     let began = past.map_or(days.of(0), |past| past.began);
-    let (opening, closing) = (ending.opening(began), ending.closing(Day::at(draft.situation.now), &contents.data()));
+    let (opening, closing) = (ending.opening(began), ending.closing(Day::at(draft.context.now), &contents.data()));
     let steps = view.first_number() + before.steps.len();
     let had_reasoning = before.prompt.replies_have_reasoning().or(past.map(|past| past.had_reasoning));
-    let had_reasoning = had_reasoning == Some(true) && draft.situation.route.ends_with(&before.prompt.model);
+    let had_reasoning = had_reasoning == Some(true) && draft.context.route.ends_with(&before.prompt.model);
     let past = Past {
         opening,
         said,

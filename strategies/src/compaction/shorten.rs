@@ -70,7 +70,7 @@ fn is_prose(line: &str) -> bool {
 pub(super) fn file_originals(draft: &mut Draft, lines: &mut [Line]) {
     for line in lines.iter_mut().filter(|line| line.stays) {
         let (Some(whole), Some(shortened)) = (&line.text, &mut line.shortened) else { continue };
-        let file = draft.situation.file(&draft.view.folder, "message-", whole.clone().into_bytes(), "txt");
+        let file = draft.context.file(&draft.view.folder, "message-", whole.clone().into_bytes(), "txt");
         let size = grouped(whole.len() as u64);
         let _ = write!(shortened, "\n[longhaul: shortened. All {size} bytes are in {}]", file.path.display());
         draft.files.push(file);

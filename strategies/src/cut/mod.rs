@@ -18,7 +18,7 @@ use survey::Reach;
 impl Draft<'_> {
     /// Makes the cut that is due, if any, and gives the reason either way.
     pub fn cut_if_due(&mut self) -> Reason {
-        if let Some(overflow) = self.situation.orders.overflow {
+        if let Some(overflow) = self.context.orders.overflow {
             self.believe(overflow);
         }
         let layout = self.layout();
@@ -50,11 +50,11 @@ impl Draft<'_> {
     /// The cache holds nothing that a cut is expected to change.
     fn is_cold(&self, layout: &Layout) -> bool {
         let settled = self.state.settled_pieces(layout).max(layout.pieces_before(self.history.head));
-        cached_pieces(self.situation, self.history, layout, &self.state) <= settled
+        cached_pieces(self.context, self.history, layout, &self.state) <= settled
     }
 
     fn prunes(&self) -> bool {
-        self.situation.policy.prune.enabled && self.abilities.may_prune
+        self.context.policy.prune.enabled && self.abilities.may_prune
     }
 
     /// Whether an output that weighs `weight` in the view can give way to a placeholder.
@@ -72,7 +72,7 @@ impl Draft<'_> {
     /// It stays with its message, unless no compaction bounds those or the provider has refused the view.
     fn may_prune_users_image(&self, output: usize) -> bool {
         let is_earlier = self.history.outputs[output].step < self.history.turn_start();
-        match self.situation.orders.overflow {
+        match self.context.orders.overflow {
             Some(overflow) => is_earlier || overflow.tokens.is_none(),
             None => is_earlier && !self.may_compact(),
         }
@@ -115,7 +115,7 @@ impl Draft<'_> {
         let outputs: Vec<usize> = (0..history.steps[end].outputs.start).filter(is_prunable).collect();
         let mut items = Vec::new();
         for output in outputs {
-            if let Some(file) = placeholder::file_for(self.situation, history, &self.view, output) {
+            if let Some(file) = placeholder::file_for(self.context, history, &self.view, output) {
                 let edit = placeholder::pruned(history.output(output), history.call_of(output), &file.path);
                 self.put(output, edit, Some(file));
                 items.push(history.outputs[output].item);

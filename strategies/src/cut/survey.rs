@@ -48,7 +48,7 @@ pub(crate) struct Survey {
 
 impl Survey {
     pub fn of(draft: &Draft, layout: &Layout) -> Survey {
-        let (situation, history) = (draft.situation, draft.history);
+        let (context, history) = (draft.context, draft.history);
         let first = draft.view.boundary().clamp(1, history.steps.len());
         let budget = Budget::of(draft);
         let lasting = lasting_steps(draft, history.steps.len(), budget.lasting_bytes).kept;
@@ -97,9 +97,9 @@ impl Survey {
             dialogue_room: dialogue_room.max(0.0),
             limits: draft.limits,
             may_compact: draft.may_compact(),
-            may_summarise: draft.may_compact() && situation.may_call,
-            is_ordered: situation.orders.command == Some(Command::Compact),
-            has_cheap_reads: situation.has_cheap_reads(),
+            may_summarise: draft.may_compact() && context.may_call,
+            is_ordered: context.orders.command == Some(Command::Compact),
+            has_cheap_reads: context.has_cheap_reads(),
         }
     }
 

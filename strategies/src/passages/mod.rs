@@ -97,10 +97,10 @@ impl View {
 impl Draft<'_> {
     /// Only at first sight, where it costs no cache and no thinking.
     pub fn add_passages(&mut self, steering: &Steering) {
-        let (situation, step) = (self.situation, self.history.steps.len() - 1);
+        let (context, step) = (self.context, self.history.steps.len() - 1);
         let is_first_sight = step >= self.state.steps && self.view.passages.iter().all(|it| it.step < step);
-        let is_wanted = situation.policy.passages.enabled && self.mode == Mode::Free;
-        if !is_wanted || !is_first_sight || situation.orders.overflow.is_some() || !self.view.has_left_anything() {
+        let is_wanted = context.policy.passages.enabled && self.mode == Mode::Free;
+        if !is_wanted || !is_first_sight || context.orders.overflow.is_some() || !self.view.has_left_anything() {
             return;
         }
         let Some(question) = Question::in_newest_step(self.history) else { return };
@@ -110,7 +110,7 @@ impl Draft<'_> {
     }
 
     fn passages_for(&self, question: &Question, steering: &Steering) -> Option<(Passages, usize)> {
-        let (found, layout) = (&*self.situation.orders.found, self.layout());
+        let (found, layout) = (&*self.context.orders.found, self.layout());
         let lines = Lines::of(self, &layout, found);
         let ranking = Ranking::of(question, &lines, found);
         let mut steps = pointers::matching_steps(self, question, &ranking, found);

@@ -24,7 +24,8 @@ pub(super) fn matching_steps(draft: &Draft, question: &Question, ranking: &Ranki
         return Vec::new();
     }
     let mut scores = FxHashMap::<u64, f64>::default();
-    let counts = |term: usize| question.stance == Stance::AsksBack || question.terms.get(term).is_some_and(|term| is_name(term));
+    let counts =
+        |term: usize| question.stance == Stance::AsksBack || question.terms.get(term).is_some_and(|term| is_name(term));
     for (item, term) in BTreeSet::from_iter(found.outputs.iter().filter(|(_, term)| counts(*term))) {
         *scores.entry(*item).or_default() += ranking.weights.get(*term).unwrap_or(&0.0);
     }

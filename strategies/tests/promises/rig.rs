@@ -10,7 +10,7 @@ use longhaul_providers::{DROP_BLOCK_BETA, Endpoint, NoMemo, Prompt, Seller, Usag
 use longhaul_sim::{Answer, Conversation, Record, Request, Simulator};
 use longhaul_strategies::summary::{Section, Sections, Summary};
 use longhaul_strategies::{
-    Cut, Files, Habits, History, Input, Layout, Orders, Reason, Situation, State, View, Warning, plan, settle, upkeep,
+    Cut, Files, Habits, History, Input, Layout, Orders, PlanContext, Reason, State, View, Warning, plan, settle, upkeep,
 };
 
 /// Lines that differ from those of any other number.
@@ -86,8 +86,8 @@ impl Rig {
             && let Some(due) = upkeep::due(&state).filter(|due| *due < then as f64)
         {
             let (history, (model, route)) = (History::new(&prompt), self.model(&prompt));
-            let situation = Situation { now: due, ..self.situation(&model, &route) };
-            let task = upkeep::before_expiry(&situation, &history, &self.stored.view, &state, None, ends_turn);
+            let context = PlanContext { now: due, ..self.context(&model, &route) };
+            let task = upkeep::before_expiry(&context, &history, &self.stored.view, &state, None, ends_turn);
             if task.is_some() && !self.summaries_fail {
                 self.summary = summary_of(&history);
             }
@@ -101,8 +101,8 @@ impl Rig {
         (model, State::route("", prompt.api, &prompt.model))
     }
 
-    fn situation<'a>(&'a self, model: &'a Model, route: &'a str) -> Situation<'a> {
-        Situation {
+    fn context<'a>(&'a self, model: &'a Model, route: &'a str) -> PlanContext<'a> {
+        PlanContext {
             now: self.provider.now() as f64,
             route,
             model,
@@ -124,9 +124,9 @@ impl Rig {
         let endpoint = Endpoint::of(sent.path.split('?').next().unwrap()).unwrap();
         let prompt = Prompt::read(&endpoint, sent.body.clone(), &NoMemo).unwrap();
         let (history, (model, route)) = (History::new(&prompt), self.model(&prompt));
-        let situation = self.situation(&model, &route);
+        let context = self.context(&model, &route);
         let plan = plan(&Input {
-            situation: &situation,
+            context: &context,
             history: &history,
             view: &self.stored.view,
             state: self.stored.state.as_ref(),
@@ -144,9 +144,9 @@ impl Rig {
         let (read, written) = (seen.usage.cache_read, seen.usage.written());
         let input = seen.usage.prompt() - read - written;
         let usage = Usage { input, cache_read: Some(read), cache_write: written, ..Usage::default() };
-        let state = settle(&situation, &history, &view, &plan, usage, usage.prompt(), 0).state;
-        let may_want = upkeep::may_summarise_now(&situation, &history, &state, ends_turn);
-        if may_want && upkeep::after_reply(&situation, &history, &view, &state, ends_turn).is_some() && !summary_fails {
+        let state = settle(&context, &history, &view, &plan, usage, usage.prompt(), 0).state;
+        let may_want = upkeep::may_summarise_now(&context, &history, &state, ends_turn);
+        if may_want && upkeep::after_reply(&context, &history, &view, &state, ends_turn).is_some() && !summary_fails {
             self.summary = summary_of(&history);
         }
         self.folder.0.extend(plan.files.into_iter().map(|file| (file.path, file.content)));

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use longhaul_config::Config;
-use longhaul_engine::{Bequest, Carried, Project, Stretch, TenantFiles};
+use longhaul_engine::{Carried, CarryOver, Project, Stretch, TenantFiles};
 use longhaul_harnesses::Harness;
 use longhaul_store::{Conversation, NamedFile, Tenant};
-use longhaul_strategies::{File, Limits, Orders, Situation, moved};
+use longhaul_strategies::{File, Limits, Orders, PlanContext, moved};
 
 use super::Subject;
 use super::briefing::{briefing, first_recent_step};
@@ -56,7 +56,7 @@ pub(super) fn write_hand_over(
         "" => Project::of(project.as_deref()).spill_folder(&id.to_string()),
         own => own.to_owned(),
     };
-    let situation = Situation {
+    let context = PlanContext {
         now: call.at,
         route: &rebuilt.route,
         model: &Models::new(Arc::new(config.clone()))?.find(&call.model, call.api, call.at),
@@ -77,8 +77,8 @@ pub(super) fn write_hand_over(
     let mut written = None;
     for limit in LIMITS {
         let limits = Some(Limits { limit, near: limit, full: limit, slack: 0 });
-        let bequest = Bequest { conversation: *id, stretches, shown_from: Some(recent), limits };
-        let carried = bequest.carry(tenant, &situation)?.context("a part of this conversation is not stored")?;
+        let bequest = CarryOver { conversation: *id, stretches, shown_from: Some(recent), limits };
+        let carried = bequest.carry(tenant, &context)?.context("a part of this conversation is not stored")?;
         let text = briefing(&laid, &memory, &carried, recent, &record);
         let text = old_folders.iter().fold(text, |text, old| moved(&text, old, &root.join(new_folder)));
         let fits = text.len() <= MOST_BYTES;

@@ -10,7 +10,7 @@ use longhaul_providers::catalogue::{CacheStyle, Model, Rates};
 use longhaul_store::Call;
 use longhaul_strategies::steering::Steering;
 use longhaul_strategies::words::grouped;
-use longhaul_strategies::{Decision, Input, Layout, Limits, Orders, Situation, State, View, plan};
+use longhaul_strategies::{Decision, Input, Layout, Limits, Orders, PlanContext, State, View, plan};
 
 use super::Subject;
 use crate::cli::output::Amount;
@@ -46,8 +46,8 @@ impl Subject {
 }
 
 impl Preview<'_> {
-    fn situation<'a>(&'a self, orders: &'a Orders) -> Situation<'a> {
-        Situation {
+    fn context<'a>(&'a self, orders: &'a Orders) -> PlanContext<'a> {
+        PlanContext {
             now: self.call.at,
             route: &self.laid.rebuilt.route,
             model: &self.model,
@@ -67,7 +67,7 @@ impl Preview<'_> {
     pub fn plan(&self, orders: &Orders, steering: &Steering) -> Decision {
         let Laid { history, rebuilt, .. } = self.laid;
         plan(&Input {
-            situation: &self.situation(orders),
+            context: &self.context(orders),
             history,
             view: &rebuilt.view,
             state: Some(&self.state),
@@ -86,7 +86,7 @@ impl Preview<'_> {
     }
 
     pub fn limits(&self) -> Option<Limits> {
-        self.situation(&Orders::default()).limits_for(self.laid.history.prompt)
+        self.context(&Orders::default()).limits_for(self.laid.history.prompt)
     }
 
     pub fn tokens_of(&self, view: &View) -> u64 {

@@ -10,7 +10,7 @@ use axum::{Extension, Json, Router};
 use http::request::Parts;
 use http::{StatusCode, header};
 use longhaul_config::Budget;
-use longhaul_engine::{Allowance, Rebuilt};
+use longhaul_engine::{BudgetStatus, Rebuilt};
 use longhaul_providers::Seconds;
 use longhaul_store::reports::{Advice, BreakOrder, Grouping, Period, Pulse};
 use longhaul_store::{Call, CallId, ConversationId, Notice, Spend, StoreError, Tenant};
@@ -105,12 +105,12 @@ impl Reader {
         Breaks::of(tenant, self.app.viewpoint(), options.conversation(tenant)?, self.period(days)?)
     }
 
-    fn allowances(&self, conversation: Option<ConversationId>) -> Vec<Allowance> {
-        self.app.engine.allowances(&self.tenant, conversation, self.app.clock.now())
+    fn budget_statuses(&self, conversation: Option<ConversationId>) -> Vec<BudgetStatus> {
+        self.app.engine.budget_statuses(&self.tenant, conversation, self.app.clock.now())
     }
 
     fn notices(&self, tenant: &Tenant, of: Option<ConversationId>, since: Seconds, limit: u32) -> Result<Vec<Warning>> {
-        notices::in_force(tenant, self.app.viewpoint(), |id| self.allowances(id), of, since, limit as usize)
+        notices::in_force(tenant, self.app.viewpoint(), |id| self.budget_statuses(id), of, since, limit as usize)
     }
 }
 
@@ -205,7 +205,7 @@ struct Budgets {
     conversation_usd: Option<f64>,
     warn_at: f64,
     spent_today_usd: f64,
-    allowances: Vec<Allowance>,
+    allowances: Vec<BudgetStatus>,
 }
 
 async fn budgets(reader: Reader, Query(options): Query<Options>) -> Result<Json<Budgets>> {
@@ -213,7 +213,7 @@ async fn budgets(reader: Reader, Query(options): Query<Options>) -> Result<Json<
     let Budget { daily_usd, conversation_usd, warn_at, .. } = limits;
     reader.json(|tenant| {
         let spent_today_usd = tenant.spent(Spend::Since(midnight(today)))?.dollars();
-        let allowances = reader.allowances(options.conversation(tenant)?);
+        let allowances = reader.budget_statuses(options.conversation(tenant)?);
         Ok(Budgets { daily_usd, conversation_usd, warn_at, spent_today_usd, allowances })
     })
 }
@@ -256,7 +256,7 @@ async fn story(reader: Reader, Path(name): Path<String>) -> Result<Json<Story>> 
     reader.json(|tenant| {
         let conversation = find(tenant, &name)?;
         let notices = reader.notices(tenant, Some(conversation.id), 0.0, 20)?;
-        let allowances = reader.allowances(Some(conversation.id));
+        let allowances = reader.budget_statuses(Some(conversation.id));
         Story::of(tenant, &reader.subscriptions(tenant)?, conversation, notices, allowances)
     })
 }

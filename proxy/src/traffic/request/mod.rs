@@ -13,7 +13,7 @@ use axum::body::Body;
 use http::{HeaderMap, Method, Response, header};
 use http_body::Body as _;
 use hyper::body::Incoming;
-use longhaul_engine::{Envelope, Request, contain};
+use longhaul_engine::{Envelope, Request, catch_panic};
 use longhaul_providers::{Api, Endpoint, LONG_WINDOW_BETA, Operation, Payment, model_named_in};
 
 pub use body::BodyBudget;
@@ -136,7 +136,7 @@ async fn count(
 fn read(app: &App, tenant: &str, line: &Line, endpoint: &Endpoint, upload: &Upload) -> Result<Request, Box<Envelope>> {
     let route = &line.route;
     let envelope = envelope(app, tenant, line, endpoint.api);
-    let read = |body| contain("reading a body", || app.engine.read(tenant, endpoint, body));
+    let read = |body| catch_panic("reading a body", || app.engine.read(tenant, endpoint, body));
     let why = match upload.plain.clone().and_then(read) {
         Some(Ok(mut prompt)) => {
             prompt.has_long_window_header = line.has_beta(LONG_WINDOW_BETA);

@@ -27,7 +27,7 @@ pub trait Files {
 }
 
 #[derive(Clone, Copy)]
-pub struct Situation<'a> {
+pub struct PlanContext<'a> {
     pub now: Seconds,
     /// The upstream and the model, which together have one cache.
     pub route: &'a str,
@@ -52,7 +52,7 @@ pub struct Situation<'a> {
 /// Stands in for the prices of an unpriced model, where only their ratios matter.
 const NOMINAL: Rates = Rates { input: 1.0, read: 0.1, write: 1.25, write_long: 2.0, output: 5.0 };
 
-impl Situation<'_> {
+impl PlanContext<'_> {
     pub fn limits_for(&self, prompt: &Prompt) -> Option<Limits> {
         Limits::of(self.model, self.policy, self.threshold(prompt))
     }

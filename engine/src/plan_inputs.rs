@@ -8,17 +8,17 @@ use longhaul_providers::catalogue::{Model, Prices};
 use longhaul_providers::{Seconds, Seller, hash, mix};
 use longhaul_store::Tenant;
 use longhaul_strategies::summary::Summary;
-use longhaul_strategies::{Command, Files, History, Hold, Mode, Orders, Situation, quota};
+use longhaul_strategies::{Command, Files, History, Hold, Mode, Orders, PlanContext, quota};
 
-use crate::context::Context;
+use crate::context::TenantContext;
 use crate::host::Host;
 use crate::recognise::Position;
 use crate::records::Feature;
 use crate::request::Request;
 
-/// What a [`Situation`] borrows.
+/// What a [`PlanContext`] borrows.
 #[derive(Clone)]
-pub struct Circumstances {
+pub struct PlanInputs {
     pub now: Seconds,
     /// On a subscription its prices are the weights of the quota, which is what the planner is to save.
     pub model: Model,
@@ -34,10 +34,11 @@ pub struct Circumstances {
     left_out: Vec<Feature>,
 }
 
-impl Circumstances {
-    pub fn of(cx: &Context, request: &Request, position: &Position, now: Seconds) -> Circumstances {
-        let (prompt, controls) = (&request.prompt, &position.standing.controls);
-        let learned = cx.records.learned(&request.route, now).unwrap_or_default();
+impl PlanInputs {
+    pub fn of(cx: &TenantContext, request: &Request, position: &Position, now: Seconds) -> PlanInputs {
+        let prompt = &request.prompt;
+        let controls = &position.snapshot.controls;
+        let learned = cx.facts().learned(&request.route, now).unwrap_or_default();
         let mut model = cx.host.model(&prompt.model, prompt.api, now);
         let is_makers = request.envelope.first_party || request.envelope.seller == Seller::ChatGpt;
         model.cache = model.cache.for_request(prompt, is_makers);
@@ -61,26 +62,26 @@ impl Circumstances {
             unseen_calls: position.state.calls.clone(),
             ..Orders::default()
         };
-        let mut circumstances = Circumstances {
+        let mut inputs = PlanInputs {
             now,
             model,
             api_prices,
             policy: request.policy.clone(),
             orders,
-            summary: position.standing.summary.clone(),
+            summary: position.snapshot.summary.clone(),
             files: TenantFiles::of(cx),
             hit_rate: learned.hit_rate(),
             new_folder: String::new(),
             left_out: Vec::new(),
         };
         // A limit that only an overflow can teach is no sign of where an unknown harness compacts by itself.
-        if circumstances.model.window.is_none() && !request.envelope.caller.harness.is_known() {
-            circumstances.policy.tuning.headroom_steps = 0.0;
+        if inputs.model.window.is_none() && !request.envelope.caller.harness.is_known() {
+            inputs.policy.tuning.headroom_steps = 0.0;
         }
-        circumstances.lower_window(learned.window(now));
-        circumstances.lower_window(position.state.sizing.ceiling(now));
-        circumstances.leave_out(learned.suspended(now).chain(controls.withdrawn.then_some(Feature::Edits)));
-        circumstances
+        inputs.lower_window(learned.window(now));
+        inputs.lower_window(position.state.sizing.ceiling(now));
+        inputs.leave_out(learned.suspended(now).chain(controls.withdrawn.then_some(Feature::Edits)));
+        inputs
     }
 
     pub fn billed_model(&self) -> Model {
@@ -104,8 +105,8 @@ impl Circumstances {
         self.left_out.contains(&feature)
     }
 
-    pub fn situation<'a>(&'a self, request: &'a Request, history: &History) -> Situation<'a> {
-        Situation {
+    pub fn context<'a>(&'a self, request: &'a Request, history: &History) -> PlanContext<'a> {
+        PlanContext {
             now: self.now,
             route: &request.route,
             model: &self.model,
@@ -138,8 +139,9 @@ impl TenantFiles {
         TenantFiles { root: root.to_owned(), tenant: Some(tenant), host: None }
     }
 
-    pub(crate) fn of(Context { host, records, .. }: &Context) -> TenantFiles {
-        let (root, tenant) = (host.spill_root().to_owned(), host.tenant(&records.tenant).ok());
+    pub(crate) fn of(TenantContext { host, records, .. }: &TenantContext) -> TenantFiles {
+        let root = host.spill_root().to_owned();
+        let tenant = host.tenant(&records.tenant).ok();
         TenantFiles { root, tenant, host: Some(host.clone()) }
     }
 }
