@@ -111,7 +111,6 @@ pub struct Budget {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
-#[non_exhaustive]
 pub struct Holdout {
     /// Of new conversations: those that are only observed.
     pub share: f64,

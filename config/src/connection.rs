@@ -7,7 +7,6 @@ use serde::Deserialize;
 /// What is left out comes from the run's variables, and then from the proxy's own.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Connection {
     /// May hold a password.
     pub proxy: Option<String>,
@@ -24,7 +23,6 @@ impl Connection {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct AwsSigning {
     pub sign: bool,
     pub region: Option<String>,

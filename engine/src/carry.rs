@@ -33,7 +33,7 @@ pub struct CarryOver<'a> {
 impl CarryOver<'_> {
     /// `None` if its newest request is not stored.
     pub fn carry(&self, tenant: &Tenant, context: &PlanContext) -> Result<Option<Carried>> {
-        let snapshot = tenant.standing(self.conversation)?;
+        let snapshot = tenant.conversation_state(self.conversation)?;
         let summary: Option<Summary> = snapshot.summary.as_deref().map(serde_json::from_str).transpose()?;
         let steering = snapshot.steering.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
         let mut store = Pending { store: context.files, files: Vec::new() };

@@ -1,7 +1,7 @@
 //! A conversation's whole history. Once the harness has compacted, no single request holds it.
 
 use longhaul_providers::{Kind, Prompt, Section};
-use longhaul_store::{Call, CallId, ConversationId, Result, Tenant, Waypoint};
+use longhaul_store::{BranchCall, Call, CallId, ConversationId, Result, Tenant};
 use longhaul_strategies::History;
 
 use crate::rebuild::Rebuilt;
@@ -22,36 +22,36 @@ pub struct Stretch {
 impl Stretch {
     /// Those of the branch that the conversation is on, oldest first. Empty if no request is stored.
     pub fn all_of(tenant: &Tenant, conversation: ConversationId) -> Result<Vec<Stretch>> {
-        let waypoints = tenant.waypoints(conversation)?;
+        let calls = tenant.branch_calls(conversation)?;
         // The newest counts even if it was refused, since it may hold the user's last words.
-        let newest = waypoints.iter().rposition(|waypoint| waypoint.is_step);
-        let counts = |&at: &usize| waypoints[at].is_step && waypoints[at].is_answered || Some(at) == newest;
-        let steps = Vec::from_iter((0..waypoints.len()).filter(counts));
+        let newest = calls.iter().rposition(|entry| entry.is_step);
+        let counts = |&at: &usize| calls[at].is_step && calls[at].is_answered || Some(at) == newest;
+        let steps = Vec::from_iter((0..calls.len()).filter(counts));
         let newest = match newest {
-            Some(at) => tenant.call(waypoints[at].call)?,
+            Some(at) => tenant.call(calls[at].call)?,
             None => tenant.newest_request(conversation)?,
         };
         let Some((newest, prompt)) = newest.map(|call| stored(tenant, call.id)).transpose()?.flatten() else {
             return Ok(Vec::new());
         };
         // Sizes are estimates, so they only tell which requests are worth comparing.
-        let may_part = |last: &Waypoint, next: &Waypoint| {
+        let may_part = |last: &BranchCall, next: &BranchCall| {
             let has_shrunk = next.history_tokens < last.history_tokens * 3 / 4;
             prompt.is_delta || has_shrunk || next.follows_compaction || !next.is_answered
         };
         let mut stretches = Vec::new();
         let mut opening = 0;
         let mut is_in_doubt = false;
-        for &[at, next_at] in steps.array_windows().filter(|[at, next]| may_part(&waypoints[*at], &waypoints[*next])) {
-            let Some((last, before)) = stored(tenant, waypoints[at].call)? else { continue };
-            let Some((first, after)) = stored(tenant, waypoints[next_at].call)? else { continue };
+        for &[at, next_at] in steps.array_windows().filter(|[at, next]| may_part(&calls[*at], &calls[*next])) {
+            let Some((last, before)) = stored(tenant, calls[at].call)? else { continue };
+            let Some((first, after)) = stored(tenant, calls[next_at].call)? else { continue };
             let earlier = History::new(&before);
             let later = History::new(&after);
             let is_retry = last.link.is_some() && last.link == first.link;
             if is_retry || !after.is_delta && goes_on(&earlier, &later) {
                 continue;
             }
-            let closing = closing_among(tenant, &waypoints[at..next_at], &earlier)?.map(|(call, _)| call);
+            let closing = closing_among(tenant, &calls[at..next_at], &earlier)?.map(|(call, _)| call);
             let mut reply = tenant.reply(&last)?;
             reply.take_if(|reply| closing.is_some() || repeats(&after, reply));
             stretches.push(Stretch { last, opening, reply, closing, is_in_doubt });
@@ -92,12 +92,8 @@ fn repeats(prompt: &Prompt, reply: &[u8]) -> bool {
 
 /// The harness's newest request for a summary, if that holds one step more than `last`: the step that no other request
 /// has, with the last reply or results. It comes without its question.
-pub(crate) fn closing_among(
-    tenant: &Tenant,
-    waypoints: &[Waypoint],
-    last: &History,
-) -> Result<Option<(CallId, Prompt)>> {
-    let Some(asking) = waypoints.iter().rfind(|waypoint| !waypoint.is_step) else { return Ok(None) };
+pub(crate) fn closing_among(tenant: &Tenant, calls: &[BranchCall], last: &History) -> Result<Option<(CallId, Prompt)>> {
+    let Some(asking) = calls.iter().rfind(|entry| !entry.is_step) else { return Ok(None) };
     let Some(prompt) = without_question(tenant, asking.call)? else { return Ok(None) };
     let history = History::new(&prompt);
     let step_before = history.steps.iter().nth_back(1);

@@ -14,7 +14,6 @@ pub enum Operation {
 
 /// Who serves a call, where that changes what our own calls may hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Seller {
     /// OpenAI, to a ChatGPT login: it takes no output limit and no cache control, and has no `/compact`.
     ChatGpt,

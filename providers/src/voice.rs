@@ -6,7 +6,6 @@ use crate::phrases::{FRAMES, INTERJECTION, OPENINGS, STEERING, TAGS, TASK_EVENT,
 
 /// It plays no part in a step's keys, so it may get better from release to release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Voice {
     /// A person, for all that the text shows.
     Person,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::ledger::read_link;
 use crate::sql::{Db, Json, Row};
-use crate::{CallId, Controls, ConversationId, Link, Purpose, Result, Standing, Tenant};
+use crate::{CallId, Controls, ConversationId, ConversationState, Link, Purpose, Result, Tenant};
 
 #[derive(Default)]
 pub(crate) struct Branch {
@@ -16,7 +16,7 @@ pub(crate) struct Branch {
 
 /// A step of the agent, or the harness's request for a summary, whose request is stored.
 #[derive(Clone, Copy, Debug)]
-pub struct Waypoint {
+pub struct BranchCall {
     pub call: CallId,
     pub is_step: bool,
     pub is_answered: bool,
@@ -27,12 +27,12 @@ pub struct Waypoint {
 
 impl Tenant {
     /// The calls that lead to a conversation's newest, in order. A fork's begin in its parent.
-    pub fn waypoints(&self, id: ConversationId) -> Result<Vec<Waypoint>> {
+    pub fn branch_calls(&self, id: ConversationId) -> Result<Vec<BranchCall>> {
         let select = "SELECT id, purpose, status, history_tokens, follows_compaction, step, parent_step FROM calls
                       WHERE tenant = ?1 AND conversation = ?2 AND request IS NOT NULL
                       AND purpose IN ('step', 'compaction') ORDER BY at, serial";
         let read = |row: &mut Row| {
-            Ok(Waypoint {
+            Ok(BranchCall {
                 call: row.take()?,
                 is_step: row.take::<Purpose>()? == Purpose::Step,
                 is_answered: row.take::<Option<u16>>()? == Some(200),
@@ -41,18 +41,21 @@ impl Tenant {
                 link: read_link(row)?,
             })
         };
-        let (mut all, mut seen, mut next) = (Vec::<Waypoint>::new(), HashSet::new(), Some(id));
+        let (mut all, mut seen, mut next) = (Vec::<BranchCall>::new(), HashSet::new(), Some(id));
         while let Some(id) = next.filter(|id| seen.insert(*id)) {
-            let Standing { conversation: Some(conversation), controls, .. } = self.standing(id)? else { break };
-            let parting = all.iter().find_map(|waypoint| waypoint.link).and_then(|link| link.parent);
+            let ConversationState { conversation: Some(conversation), controls, .. } = self.conversation_state(id)?
+            else {
+                break;
+            };
+            let parting = all.iter().find_map(|entry| entry.link).and_then(|link| link.parent);
             let mut own = self.read(|db| db.rows(select, params![self.name(), id], read))?;
             if seen.len() > 1 {
-                let is_parting = |waypoint: &Waypoint| waypoint.link.is_some_and(|link| Some(link.step) == parting);
+                let is_parting = |entry: &BranchCall| entry.link.is_some_and(|link| Some(link.step) == parting);
                 own.truncate(own.iter().rposition(is_parting).map_or(0, |last| last + 1));
             }
-            let links = Vec::from_iter(own.iter().filter_map(|waypoint| Some((waypoint.call, waypoint.link?))));
+            let links = Vec::from_iter(own.iter().filter_map(|entry| Some((entry.call, entry.link?))));
             let rewound = Branch::of(&links, parting.unwrap_or(conversation.head), std::iter::empty()).rewound;
-            own.retain(|waypoint| !rewound.contains(&waypoint.call));
+            own.retain(|entry| !rewound.contains(&entry.call));
             all.splice(..0, own);
             let is_fork = conversation.serves().is_none() && conversation.parent != controls.carried_from;
             next = if is_fork { conversation.parent } else { None };

@@ -14,7 +14,7 @@ const BATCH: usize = 500;
 
 /// Where a logged call stands in the ledger.
 #[derive(Clone, Copy, Debug)]
-pub struct Counted {
+pub struct LedgerStatus {
     pub conversation: Option<ConversationId>,
     pub is_forgotten: bool,
     pub is_proxied: bool,
@@ -22,18 +22,18 @@ pub struct Counted {
 
 /// A client's call that went through the proxy, and that no log has been found to have yet.
 #[derive(Clone, Debug)]
-pub struct Proxied {
+pub struct ProxiedCall {
     pub id: CallId,
-    pub counted: Counted,
+    pub counted: LedgerStatus,
     pub session: Option<String>,
     pub during: Range<Seconds>,
     pub usage: Usage,
     pub estimated: bool,
 }
 
-impl Counted {
-    fn new(conversation: Option<ConversationId>, is_proxied: bool, forgotten: &Forgotten) -> Counted {
-        Counted { conversation, is_forgotten: conversation.is_some_and(|id| forgotten.has(id)), is_proxied }
+impl LedgerStatus {
+    fn new(conversation: Option<ConversationId>, is_proxied: bool, forgotten: &Forgotten) -> LedgerStatus {
+        LedgerStatus { conversation, is_forgotten: conversation.is_some_and(|id| forgotten.has(id)), is_proxied }
     }
 }
 
@@ -46,13 +46,13 @@ impl ConversationId {
 
 impl Tenant {
     /// Those of these keys that a call has as its [`crate::Call::logged_as`].
-    pub fn counted_as(&self, keys: &[u64]) -> Result<HashMap<u64, Counted>> {
+    pub fn ledger_statuses(&self, keys: &[u64]) -> Result<HashMap<u64, LedgerStatus>> {
         let select = "SELECT logged_as, id, conversation FROM calls
                       WHERE tenant = ?1 AND logged_as IN (SELECT value FROM list(?2))";
         let forgotten = self.read(|db| self.forgotten_in(db))?;
         let read = |row: &mut Row| {
             let (key, id): (u64, u64) = (row.take()?, row.take()?);
-            Ok((key, Counted::new(row.take()?, id != key, &forgotten)))
+            Ok((key, LedgerStatus::new(row.take()?, id != key, &forgotten)))
         };
         let mut found = HashMap::new();
         for keys in keys.chunks(BATCH) {
@@ -62,7 +62,7 @@ impl Tenant {
     }
 
     /// Those that began in this period, and those of this session.
-    pub fn proxied_calls(&self, period: Range<Seconds>, session: Option<&str>) -> Result<Vec<Proxied>> {
+    pub fn proxied_calls(&self, period: Range<Seconds>, session: Option<&str>) -> Result<Vec<ProxiedCall>> {
         macro_rules! select {
             ($tables:literal, $condition:literal) => {
                 concat!(
@@ -86,8 +86,9 @@ impl Tenant {
         let read = |row: &mut Row| {
             let (id, conversation, session) = (row.take()?, row.take()?, row.take()?);
             let (at, duration_ms, estimated): (Seconds, f64, _) = (row.take()?, row.take()?, row.take()?);
-            let (counted, usage) = (Counted::new(conversation, true, &forgotten), read_usage(row)?.unwrap_or_default());
-            Ok(Proxied { id, counted, session, during: at..at + duration_ms / 1e3, usage, estimated })
+            let (counted, usage) =
+                (LedgerStatus::new(conversation, true, &forgotten), read_usage(row)?.unwrap_or_default());
+            Ok(ProxiedCall { id, counted, session, during: at..at + duration_ms / 1e3, usage, estimated })
         };
         let session = session.map(str::to_owned);
         self.read(|db| db.rows(select, params![self.name(), period.start, period.end, session], read))

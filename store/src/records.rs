@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use longhaul_providers::{Api, Fees, Seconds, Stop, Usage, Usd};
@@ -137,18 +138,6 @@ pub struct Commit {
     pub expected: Option<ViewId>,
     /// The planner knew of no step with this print, so any stored one wins, even one without edits.
     pub is_first: bool,
-}
-
-/// A stored step, with the present state of its conversation.
-#[derive(Clone, Debug)]
-pub struct Found {
-    pub step: Step,
-    pub conversation: Conversation,
-    pub controls: Controls,
-    /// The conversation's newest usable summary, as JSON.
-    pub summary: Option<String>,
-    /// Goes up whenever stored text is purged or deleted, so that caches in any process know to drop theirs.
-    pub generation: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -327,12 +316,15 @@ pub struct Break {
     pub usd: Option<Usd>,
 }
 
-/// A request body as the client sent it, decompressed.
+/// What is archived of a call.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// As the client sent it, decompressed.
     pub body: Bytes,
     /// Each message's place in `body`, in order, and a hash of its bytes that is stable across processes.
     pub messages: Vec<(Range<usize>, u128)>,
+    /// What the assistant said in answer.
+    pub reply: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -388,9 +380,6 @@ pub enum Record {
     Excerpt(Excerpt),
     Notice(Notice),
 }
-
-/// The name that [`Record`] was released under.
-pub use Record as Entry;
 
 impl Record {
     pub(crate) fn conversation(&self) -> Option<ConversationId> {

@@ -2,28 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::conversations::{self, conversation_columns};
+use crate::conversations;
 use crate::files::NewFiles;
 use crate::packing::{pack_state, unpack};
-use crate::sql::{Db, Insert, Intent, Json, Row};
-use crate::{Commit, ConversationId, Found, Result, Revision, Step, Tenant, ViewId};
-
-/// Selects what `found` reads, for the steps `s` and conversations `c` that a condition pairs.
-macro_rules! select_found {
-    ($($condition:expr),+) => {
-        concat!(
-            "SELECT s.print, s.loose, s.anchor, c.id, s.view, s.at, s.state, s.packed_state, ",
-            conversation_columns!(),
-            ", (SELECT controls FROM controls WHERE tenant = ?1 AND conversation = c.id),
-               (SELECT summary FROM summaries WHERE tenant = ?1 AND conversation = c.id AND summary IS NOT NULL
-                ORDER BY number DESC LIMIT 1),
-               (SELECT generation FROM tenants WHERE name = ?1)
-             FROM steps s, conversations c
-             WHERE s.tenant = ?1 AND c.tenant = ?1 AND ",
-            $($condition),+
-        )
-    };
-}
+use crate::sql::{Db, Insert, Intent, Row};
+use crate::{Commit, ConversationId, Result, Revision, Step, Tenant, ViewId};
 
 /// Selects what `step` reads, for the prints that follow.
 macro_rules! select_steps {
@@ -63,16 +46,6 @@ fn step(row: &mut Row) -> Result<Step> {
     })
 }
 
-fn found(row: &mut Row) -> Result<Found> {
-    Ok(Found {
-        step: step(row)?,
-        conversation: conversations::read(row)?,
-        controls: row.take::<Option<_>>()?.map(|Json(controls)| controls).unwrap_or_default(),
-        summary: row.take()?,
-        generation: row.take()?,
-    })
-}
-
 /// For steps that differ in their prints. One that is stored with another view stays as it is.
 pub(crate) fn upsert(tenant: &str, steps: &[&Step]) -> Insert<'static> {
     let into = "steps (tenant, print, loose, anchor, conversation, view, at, state, packed_state)";
@@ -100,24 +73,6 @@ fn put(db: &mut Db, tenant: &str, step: &Step, expected: Option<ViewId>, is_firs
 }
 
 impl Tenant {
-    /// The steps that match any key: all by print, and the newest few for each loose print or anchor.
-    pub fn find(&self, prints: &[u64], loose: &[u64], anchors: &[u64]) -> Result<Vec<Found>> {
-        self.database.read_urgently(|db| {
-            if loose.is_empty() && anchors.is_empty() {
-                let select = select_found!("c.id = s.conversation AND s.print IN (SELECT value FROM list(?2))");
-                return db.rows(select, params![self.name(), prints], found);
-            }
-            let select = select_found!(
-                "c.id = s.conversation AND s.print IN (SELECT value FROM list(?2) UNION ",
-                newest_by!("loose", "?3"),
-                " UNION ",
-                newest_by!("anchor", "?4"),
-                ")"
-            );
-            db.rows(select, params![self.name(), prints, loose, anchors], found)
-        })
-    }
-
     /// The steps with these prints.
     pub fn steps(&self, prints: &[u64]) -> Result<Vec<Step>> {
         let select = concat!(select_steps!(), "(SELECT value FROM list(?2))");
@@ -131,15 +86,10 @@ impl Tenant {
         self.database.read_urgently(|db| db.rows(select, params![self.name(), loose, anchors], step))
     }
 
-    /// The head of the newest conversation with these hints, side conversations apart.
-    pub fn find_session(&self, session: &str, agent: Option<&str>) -> Result<Option<Found>> {
-        self.conversation_of_session(session, agent)?.map_or(Ok(None), |conversation| self.find_head(conversation.id))
-    }
-
-    /// The conversation's newest step, even if another has since taken the same.
-    pub fn find_head(&self, conversation: ConversationId) -> Result<Option<Found>> {
-        let select = select_found!("c.id = ?2 AND s.print = c.head");
-        self.database.read_urgently(|db| db.row(select, params![self.name(), conversation], found))
+    /// The conversation's newest step, even if another conversation has since taken the same step.
+    pub fn newest_step(&self, conversation: ConversationId) -> Result<Option<Step>> {
+        let select = concat!(select_steps!(), "(SELECT head FROM conversations WHERE tenant = ?1 AND id = ?2)");
+        self.database.read_urgently(|db| db.row(select, params![self.name(), conversation], step))
     }
 
     /// The revisions that add up to a view, root first. Empty if any of them has been removed.

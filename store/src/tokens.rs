@@ -13,14 +13,14 @@ pub const TOKEN_PREFIX: &str = "lh_";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Role {
+pub enum TokenRole {
     /// May send model calls.
     Agent,
     /// May also read and control its tenant's conversations.
     Admin,
 }
 
-impl fmt::Display for Role {
+impl fmt::Display for TokenRole {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(f)
     }
@@ -49,7 +49,7 @@ fn hex(bytes: &[u8]) -> String {
 pub struct Token {
     pub hash: TokenHash,
     pub tenant: String,
-    pub role: Role,
+    pub role: TokenRole,
     pub label: String,
     pub created_at: Seconds,
     pub revoked_at: Option<Seconds>,
@@ -70,7 +70,7 @@ fn read(row: &mut Row) -> Result<Token> {
 
 impl Store {
     /// Returns the secret, which cannot be had again. Creates the tenant if it is new.
-    pub fn create_token(&self, tenant: &str, role: Role, label: &str, now: Seconds) -> Result<String> {
+    pub fn create_token(&self, tenant: &str, role: TokenRole, label: &str, now: Seconds) -> Result<String> {
         self.tenant(tenant)?;
         let secret = format!("{TOKEN_PREFIX}{}", hex(&ids::random::<20>()));
         let insert = "INSERT INTO tokens (hash, tenant, role, label, created_at) VALUES (?1, ?2, ?3, ?4, ?5)";

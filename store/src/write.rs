@@ -1,7 +1,6 @@
 //! The writes that stay off the request path, a batch at a time.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -9,11 +8,8 @@ use crate::archive::Additions;
 use crate::ledger::{self, Filing};
 use crate::sql::{Db, Intent, Row};
 use crate::{
-    Call, CallId, Conversation, ConversationId, Forgotten, Notice, Record, Result, Step, Tenant, conversations, steps,
+    Call, Conversation, ConversationId, Forgotten, Notice, Record, Request, Result, Step, Tenant, conversations, steps,
 };
-
-/// What the assistant said in answer to each call.
-pub type Replies = HashMap<CallId, Arc<str>>;
 
 /// The project is part of a key, whose size PostgreSQL limits.
 const LONGEST_PROJECT: usize = 500;
@@ -31,22 +27,17 @@ struct Batch<'a> {
 impl Tenant {
     /// Writes all records or none. What has been forgotten is left out of them.
     pub fn write(&self, records: &[Record]) -> Result<()> {
-        self.write_with_replies(records, &Replies::new())
-    }
-
-    /// The same, and archives the reply of each call whose request it archives.
-    pub fn write_with_replies(&self, records: &[Record], replies: &Replies) -> Result<()> {
         // The transaction checks it. To start again in there costs little only where it keeps no other writer out.
         let forgotten = if self.shared { self.last_forgotten() } else { self.read(|db| self.forgotten_in(db)) }?;
         let kept = forgotten.strain(records);
-        let batch = self.read(|db| Batch::prepare(db, self, &kept, replies, &forgotten))?;
+        let batch = self.read(|db| Batch::prepare(db, self, &kept, &forgotten))?;
         self.transaction(Intent::Background, |db| {
             let newest = self.forgotten_in(db)?;
             if newest.generation == forgotten.generation {
                 return batch.store(db, self, &forgotten);
             }
             // Something has been removed meanwhile. Nothing can be during this transaction.
-            Batch::prepare(db, self, &newest.strain(records), replies, &newest)?.store(db, self, &newest)
+            Batch::prepare(db, self, &newest.strain(records), &newest)?.store(db, self, &newest)
         })?;
         batch.archive.note_stored();
         self.read(|db| self.database.backend.maintain(db))
@@ -54,13 +45,7 @@ impl Tenant {
 }
 
 impl<'a> Batch<'a> {
-    fn prepare(
-        db: &mut Db,
-        tenant: &'a Tenant,
-        records: &'a [Record],
-        replies: &Replies,
-        forgotten: &'a Forgotten,
-    ) -> Result<Batch<'a>> {
+    fn prepare(db: &mut Db, tenant: &'a Tenant, records: &'a [Record], forgotten: &'a Forgotten) -> Result<Batch<'a>> {
         let (steps, conversations, calls, notices) = Default::default();
         let mut batch = Batch { steps, conversations, archive: Additions::new(tenant, forgotten), calls, notices };
         let mut roots = HashMap::new();
@@ -72,7 +57,7 @@ impl<'a> Batch<'a> {
                     let archived = call.conversation.zip(request.as_ref());
                     let root = archived.map(|(holder, request)| batch.archive.add(db, holder, request));
                     batch.calls.push((call, root.transpose()?.or(roots.remove(&call.id))));
-                    if let Some(((holder, _), text)) = archived.zip(replies.get(&call.id)) {
+                    if let Some((holder, Request { reply: Some(text), .. })) = archived {
                         batch.archive.add_reply(holder, call.id, call.api.reply_message(text).as_bytes())?;
                     }
                 }

@@ -281,5 +281,6 @@ fn long_request(steps: usize, model: &str) -> Result<Request> {
     Script::new(1).take(steps).for_each(|step| step.append_to(&mut harness));
     let prompt = Prompt::read(&Endpoint::generate(Api::Anthropic, model), harness.request().body, &NoMemo)?;
     let messages = prompt.entries.iter().filter(|entry| entry.section == Section::History);
-    Ok(Request { messages: messages.map(|entry| (entry.span.clone(), entry.hash)).collect(), body: prompt.body })
+    let messages = messages.map(|entry| (entry.span.clone(), entry.hash)).collect();
+    Ok(Request { body: prompt.body, messages, reply: None })
 }

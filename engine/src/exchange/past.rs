@@ -36,8 +36,8 @@ fn recalled(incoming: Incoming, before: u64, context: &PlanContext) -> Option<(V
     let endpoint = Endpoint::generate(request.prompt.api, &request.prompt.model);
     let mut last_prompt = cx.conversations().last_prompt(&endpoint, state).ok()??;
     let closing = cx.records.ask(|tenant| {
-        let waypoints = tenant.waypoints(last.step.conversation)?;
-        closing_among(tenant, &waypoints, &History::new(&last_prompt))
+        let calls = tenant.branch_calls(last.step.conversation)?;
+        closing_among(tenant, &calls, &History::new(&last_prompt))
     });
     if let Ok(Some((_, prompt))) = closing {
         last_prompt = prompt;

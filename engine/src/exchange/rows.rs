@@ -38,7 +38,13 @@ pub(super) fn record_unarchived(cx: &TenantContext, request: &Request, mut call:
 }
 
 /// Both the archive and a completion hold the body, so they are left out when memory is short.
-pub(super) fn record_last(cx: &TenantContext, request: &Request, mut call: Call, completion: Option<Completion>) {
+pub(super) fn record_last(
+    cx: &TenantContext,
+    request: &Request,
+    mut call: Call,
+    reply: Option<&str>,
+    completion: Option<Completion>,
+) {
     let prompt = &request.prompt;
     if !cx.records.has_room_for_a_body(prompt.body.len()) {
         return record_unarchived(cx, request, call);
@@ -49,6 +55,6 @@ pub(super) fn record_last(cx: &TenantContext, request: &Request, mut call: Call,
     }
     let messages = prompt.entries.iter().filter(|entry| entry.section == Section::History);
     let messages = messages.map(|entry| (entry.span.clone(), entry.hash)).collect();
-    let archived = longhaul_store::Request { body: prompt.body.clone(), messages };
+    let archived = longhaul_store::Request { body: prompt.body.clone(), messages, reply: reply.map(Into::into) };
     ledger::record(cx, &request.envelope, call, Some(archived), completion);
 }

@@ -41,7 +41,7 @@ impl<'a> Settlement<'a> {
         self.note_late_overflow(answer);
         if answer.is_refused() {
             commit::take_back(incoming, &self.sent, &self.positions);
-            rows::record_last(cx, request, rows::row(cx, request, &self.sent, answer), None);
+            rows::record_last(cx, request, rows::row(cx, request, &self.sent, answer), None, None);
             return None;
         }
         let mut answer = answer.clone();
@@ -68,10 +68,9 @@ impl<'a> Settlement<'a> {
         let stop = call.stop;
         let completion = self.completion(&call, &answer, &settled);
         let is_dialogue = position.is_dialogue(history);
-        if is_dialogue && !reply.text.trim().is_empty() && cx.records.has_room_for_a_body(reply.text.len()) {
-            cx.records.add_reply(call.id, &reply.text);
-        }
-        rows::record_last(cx, request, call, completion);
+        let has_room = cx.records.has_room_for_a_body(reply.text.len());
+        let is_reply_archived = is_dialogue && !reply.text.trim().is_empty() && has_room;
+        rows::record_last(cx, request, call, is_reply_archived.then_some(&reply.text), completion);
 
         if is_taken_back {
             commit::take_back(incoming, &self.sent, &self.positions);

@@ -30,7 +30,7 @@ impl Conversations<'_> {
         let mut attempts = journal.summaries.iter().rev().filter(|attempt| attempt.conversation == id);
         let waiting_summary = attempts.find_map(|attempt| attempt.summary.clone());
         drop(journal);
-        let stored = self.0.ask(|tenant| tenant.standing(id))?;
+        let stored = self.0.ask(|tenant| tenant.conversation_state(id))?;
         self.0.note_generation(stored.generation);
         let is_newer =
             |ours: &Conversation| stored.conversation.as_ref().is_none_or(|it| ours.active_at >= it.active_at);

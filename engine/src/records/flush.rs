@@ -62,8 +62,6 @@ fn write_rows(records: &Records, rows: &mut Vec<Record>) -> Result<()> {
             if shortens && let Some(conversation) = call.conversation {
                 records.host.notify(Event::Shortened { tenant: &records.tenant, conversation });
             }
-            let reply_bytes = journal.replies.remove(&call.id).map_or(0, |text| text.len());
-            records.caches.waiting_bytes.fetch_sub(reply_bytes, Ordering::Relaxed);
         }
     }
     if written >= state_records {
@@ -75,8 +73,7 @@ fn write_rows(records: &Records, rows: &mut Vec<Record>) -> Result<()> {
 
 /// After a panic each record is tried alone, and a call without its request, so that a bug costs the least.
 fn write_batch(records: &Records, batch: &[Record]) -> Result<()> {
-    let replies = records.journal.lock().replies.clone();
-    let write = |rows: &[Record]| records.reach(Part::Ledger, |tenant| tenant.write_with_replies(rows, &replies));
+    let write = |rows: &[Record]| records.reach(Part::Ledger, |tenant| tenant.write(rows));
     let alone = |record: &Record| match record {
         Record::Call(call, _) => write(&[Record::Call(call.clone(), None)]),
         other => write(std::slice::from_ref(other)),

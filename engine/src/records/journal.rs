@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use longhaul_providers::{Seconds, Usd};
-use longhaul_store::{
-    Call, CallId, Conversation, ConversationId, NamedFile, Purpose, Record, Replies, SummaryAttempt, Tenant,
-};
+use longhaul_store::{Call, CallId, Conversation, ConversationId, NamedFile, Purpose, Record, SummaryAttempt, Tenant};
 
 use super::step::KnownStep;
 
@@ -27,7 +25,6 @@ pub(super) struct Journal {
     /// Calls and notices that the writer has yet to take.
     pub rows: Vec<(Record, Option<Completion>)>,
     /// Of the calls that are not in the store yet.
-    pub replies: Replies,
     pub charges: HashMap<CallId, Charge>,
 }
 
@@ -48,5 +45,6 @@ impl Charge {
 }
 
 pub(super) fn body_bytes(record: &Record) -> usize {
-    if let Record::Call(_, Some(request)) = record { request.body.len() } else { 0 }
+    let Record::Call(_, Some(request)) = record else { return 0 };
+    request.body.len() + request.reply.as_deref().map_or(0, str::len)
 }

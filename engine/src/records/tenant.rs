@@ -103,12 +103,6 @@ impl Records {
         });
     }
 
-    /// It is archived with its call, which must follow.
-    pub fn add_reply(&self, call: CallId, text: &str) {
-        self.caches.waiting_bytes.fetch_add(text.len(), Ordering::Relaxed);
-        self.journal.lock().replies.insert(call, text.into());
-    }
-
     /// Has the store take over files that no commit has.
     pub fn add_files(&self, holder: ConversationId, files: Vec<NamedFile>) {
         self.defer(|journal| journal.files.push((holder, files)));

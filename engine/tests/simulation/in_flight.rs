@@ -31,8 +31,8 @@ fn a_summary_that_ends_after_the_agent_has_moved_on_counts_against_what_may_be_s
     world.finish_jobs();
     agent.send(&mut world);
 
-    let head = world.machine.store.find_head(id).unwrap().unwrap();
-    let state: StepState = serde_json::from_str(&head.step.state).unwrap();
+    let head = world.machine.store.newest_step(id).unwrap().unwrap();
+    let state: StepState = serde_json::from_str(&head.state).unwrap();
     let charged = serde_json::to_value(state.planner).unwrap()["usd"].as_f64().unwrap();
     assert!(world.summaries[0].usd > 0.0 && (charged - world.upstream.provider.total_usd()).abs() < 1e-9, "{charged}");
 }
@@ -49,7 +49,7 @@ fn a_conversation_that_is_forgotten_in_mid_summary_leaves_only_its_cost() {
 
     let store = &world.machine.store;
     assert!(store.summaries(id).unwrap().is_empty() && store.conversations(10).unwrap().is_empty());
-    assert!(store.find_head(id).unwrap().is_none());
+    assert!(store.newest_step(id).unwrap().is_none());
     assert!(
         (store.spent(Spend::Conversation(id)).unwrap().dollars() - world.upstream.provider.total_usd()).abs() < 1e-9
     );

@@ -28,7 +28,7 @@ fn decision_after_a_pause(world: &mut World, model: &str, is_human_turn: bool) -
     world.wait(7200);
     let id = agent.send(world).conversation;
     let store = &world.machine.store;
-    let state: StepState = serde_json::from_str(&store.find_head(id).unwrap().unwrap().step.state).unwrap();
+    let state: StepState = serde_json::from_str(&store.newest_step(id).unwrap().unwrap().state).unwrap();
     (store.newest_request(id).unwrap().unwrap().decision.unwrap(), state.planner.harm().dropped_reasoning)
 }
 

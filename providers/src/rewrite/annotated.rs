@@ -13,7 +13,6 @@ use crate::message::{self, Kind, Role, Section};
 
 /// A message of our own among the client's.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Note<'a> {
     /// The index of the entry that it goes before.
     pub before: usize,

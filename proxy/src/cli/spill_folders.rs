@@ -62,7 +62,7 @@ fn in_views(tenant: &Tenant, folder: &str) -> anyhow::Result<BTreeSet<String>> {
     }
     let mut names = BTreeSet::new();
     for id in tenant.conversations_in(Some(folder), MOST_OLD_CONVERSATIONS)? {
-        if let Some(view) = tenant.find_head(id)?.and_then(|head| head.step.view)
+        if let Some(view) = tenant.newest_step(id)?.and_then(|head| head.view)
             && let Some(revision) = tenant.revision(view)?
         {
             names.insert(serde_json::from_str::<View>(&revision.edits)?.folder);

@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::{Subcommand, ValueEnum};
 use longhaul_config::Config;
 use longhaul_engine::label;
-use longhaul_store::{Access, Role, Store, StoreError, Token, TokenHash};
+use longhaul_store::{Access, Store, StoreError, Token, TokenHash, TokenRole};
 
 use super::output::{print, table, time};
 use crate::host::clock::Clock;
@@ -58,8 +58,8 @@ impl Command {
 /// Only the token goes to standard output, so that a script can take it.
 fn create(store: &Store, tenant: &str, role: RoleName, note: &str) -> anyhow::Result<()> {
     let role = match role {
-        RoleName::Agent => Role::Agent,
-        RoleName::Admin => Role::Admin,
+        RoleName::Agent => TokenRole::Agent,
+        RoleName::Admin => TokenRole::Admin,
     };
     let secret = store.create_token(tenant, role, &label(note), Clock::System.now())?;
     eprintln!("Made {role} token {} for tenant {tenant}. It is not shown again.", TokenHash::of(&secret).id());

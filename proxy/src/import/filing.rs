@@ -79,11 +79,11 @@ impl<'a> Filing<'a> {
             Some(session) => ConversationId::of_logged(session, agent.as_deref()),
             None => ConversationId(log.calls[0].key),
         };
-        let stored = tenant.standing(own_id)?.conversation;
+        let stored = tenant.conversation_state(own_id)?.conversation;
         let mut parent = None;
         let last_twin = self.twins.iter().flatten().next_back();
         if let Some(id) = last_twin.and_then(|twin| twin.counted.conversation).filter(|id| *id != own_id) {
-            let theirs = tenant.standing(id)?.conversation;
+            let theirs = tenant.conversation_state(id)?.conversation;
             let is_same = |it: &Conversation| it.session.is_none() || it.session == session && it.agent == agent;
             if stored.is_none()
                 && last_twin.is_some_and(|twin| twin.counted.is_proxied)

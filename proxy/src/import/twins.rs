@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use longhaul_harnesses::logs::{Log, PaidCall};
 use longhaul_providers::Seconds;
-use longhaul_store::{Counted, Proxied, Result, Tenant};
+use longhaul_store::{LedgerStatus, ProxiedCall, Result, Tenant};
 
 /// How far a harness's clock may be from the proxy's.
 const CLOCK_SLACK: Seconds = 120.0;
@@ -14,7 +14,7 @@ const SLACK_ACROSS_SESSIONS: Seconds = 2.0;
 const LONGEST_CALL: Seconds = 3600.0;
 
 pub struct Twin {
-    pub counted: Counted,
+    pub counted: LedgerStatus,
     /// It has only now been found to have gone through the proxy.
     pub is_new: bool,
 }
@@ -22,14 +22,14 @@ pub struct Twin {
 /// For each of the log's calls. What it finds among the proxy's own rows is noted there, for the sake of later copies.
 pub fn find(tenant: &Tenant, log: &Log) -> Result<Vec<Option<Twin>>> {
     let keys = log.calls.iter().flat_map(|call| [call.key, call.ledger_key()]);
-    let known = tenant.counted_as(&Vec::from_iter(keys))?;
+    let known = tenant.ledger_statuses(&Vec::from_iter(keys))?;
     let of_call = |call: &PaidCall| known.get(&call.key).or(known.get(&call.ledger_key()));
     let mut twins: Vec<Option<Twin>> =
         log.calls.iter().map(|call| of_call(call).map(|&counted| Twin { counted, is_new: false })).collect();
 
     let times = || log.calls.iter().zip(&twins).filter(|(_, twin)| twin.is_none()).map(|(call, _)| call.at);
     let Some((first, last)) = times().reduce(f64::min).zip(times().reduce(f64::max)) else { return Ok(twins) };
-    let mut by_prompt: HashMap<(u64, u64), Vec<Proxied>> = HashMap::new();
+    let mut by_prompt: HashMap<(u64, u64), Vec<ProxiedCall>> = HashMap::new();
     for row in tenant.proxied_calls(first - LONGEST_CALL..last + CLOCK_SLACK, log.session.as_deref())? {
         by_prompt.entry((row.usage.prompt(), row.usage.read())).or_default().push(row);
     }
@@ -39,7 +39,7 @@ pub fn find(tenant: &Tenant, log: &Log) -> Result<Vec<Option<Twin>>> {
         let Some(rows) = by_prompt.get_mut(&(usage.prompt(), usage.read())) else { continue };
         let fitting = rows.iter().enumerate().filter_map(|(place, row)| Some((place, distance(log, call, row)?)));
         if let Some((place, _)) = fitting.min_by(|(_, a), (_, b)| a.total_cmp(b)) {
-            let Proxied { id, counted, .. } = rows.swap_remove(place);
+            let ProxiedCall { id, counted, .. } = rows.swap_remove(place);
             found.push((id, call.key));
             *twin = Some(Twin { counted, is_new: true });
         }
@@ -49,7 +49,7 @@ pub fn find(tenant: &Tenant, log: &Log) -> Result<Vec<Option<Twin>>> {
 }
 
 /// How far apart in time the two are, if a row with the same prompt can be this call's.
-fn distance(log: &Log, call: &PaidCall, row: &Proxied) -> Option<Seconds> {
+fn distance(log: &Log, call: &PaidCall, row: &ProxiedCall) -> Option<Seconds> {
     let output = call.billed.usage?.output;
     let fits = row.estimated || output == row.usage.output || call.billed.is_partial && output < row.usage.output;
     let slack = match (&log.session, &row.session) {

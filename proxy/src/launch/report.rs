@@ -69,7 +69,7 @@ impl RunReport {
             report.steered.extend(steering.in_force().map(told));
         }
         for conversation in tenant.answered_in_run(run)? {
-            let controls = tenant.standing(conversation.id)?.controls;
+            let controls = tenant.conversation_state(conversation.id)?.controls;
             let is_new = tenant.nth_call(conversation.id, 1)?.is_some_and(|first| first.run.as_deref() == Some(run));
             if let Some(from) = controls.carried_from.filter(|from| conversation.parent == Some(*from))
                 && is_new

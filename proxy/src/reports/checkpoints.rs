@@ -43,7 +43,7 @@ impl Summaries {
                 Some((serde_json::from_str(&attempt.summary?).ok()?, attempt.verdict, attempt.findings))
             }));
             line.push(id);
-            next = tenant.standing(id)?.conversation.and_then(|conversation| conversation.parent);
+            next = tenant.conversation_state(id)?.conversation.and_then(|conversation| conversation.parent);
         }
         Ok(Summaries(usable))
     }

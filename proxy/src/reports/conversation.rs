@@ -71,7 +71,7 @@ impl Story {
         let id = conversation.id;
         let harm = harm(tenant, id)?;
         let relative = |Conversation { id, title, active_at, .. }| Relative { id, title, active_at };
-        let parent = conversation.parent.map(|parent| tenant.standing(parent)).transpose()?;
+        let parent = conversation.parent.map(|parent| tenant.conversation_state(parent)).transpose()?;
         let row = row(tenant, subscriptions, conversation)?;
         let answered = row.row.newest.as_ref().filter(|call| call.failure().is_none());
         allowances.retain(|allowance| allowance.conversation.is_some());
@@ -109,7 +109,7 @@ pub fn row(tenant: &Tenant, subscriptions: &Subscriptions, conversation: Convers
 }
 
 pub fn controls(tenant: &Tenant, id: ConversationId) -> Result<Controls> {
-    Ok(tenant.find_head(id)?.map(|head| head.controls).unwrap_or_default())
+    Ok(tenant.conversation_state(id)?.controls)
 }
 
 /// As of its newest step.
@@ -227,5 +227,5 @@ pub fn limit_at(call: &Call, Viewpoint { config, models, .. }: Viewpoint) -> Opt
 }
 
 pub fn newest_state(tenant: &Tenant, id: ConversationId) -> Result<StepState> {
-    Ok(tenant.find_head(id)?.and_then(|head| serde_json::from_str(&head.step.state).ok()).unwrap_or_default())
+    Ok(tenant.newest_step(id)?.and_then(|head| serde_json::from_str(&head.state).ok()).unwrap_or_default())
 }

@@ -8,7 +8,7 @@ use longhaul_strategies::words::opening;
 const OPENING_BYTES: usize = 100;
 
 pub fn steering(tenant: &Tenant, id: ConversationId) -> Result<Steering, StoreError> {
-    parse(tenant.standing(id)?.steering)
+    parse(tenant.conversation_state(id)?.steering)
 }
 
 pub fn parse(json: Option<String>) -> Result<Steering, StoreError> {

@@ -34,7 +34,6 @@ pub struct Point {
 
 /// A call that was the first to carry a checkpoint.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Compaction {
     pub call: CallId,
     /// `None` if it could not be stored.

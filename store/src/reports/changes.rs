@@ -8,7 +8,6 @@ use crate::{ConversationId, CutKind, Result, Tenant};
 
 /// How many outputs of a conversation were spilled, and how many cuts of each kind it had.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Changes {
     pub conversation: ConversationId,
     pub spilled: u64,

@@ -8,7 +8,6 @@ use crate::{Conversation, ConversationId, Result, Tenant};
 
 /// A conversation's arm follows from this and its id, so replicas and reports agree on it without storing it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Trial {
     pub share: f64,
     pub since: Seconds,
@@ -44,7 +43,6 @@ impl Trial {
 
 /// One conversation's calls during a trial.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Participant {
     pub id: ConversationId,
     pub parent: Option<ConversationId>,

@@ -64,7 +64,6 @@ pub struct Listing {
 
 /// Dollars are those of the priced calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Paid {
     pub calls: u64,
     pub unpriced_calls: i64,

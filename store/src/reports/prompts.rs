@@ -10,7 +10,6 @@ use crate::{ConversationId, Result, Tenant};
 
 /// The prompt tokens of some of the agent's answered steps, added up.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct PromptSizes {
     pub calls: u64,
     pub forwarded: f64,

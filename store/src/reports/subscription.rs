@@ -11,7 +11,6 @@ use crate::sql::Row;
 use crate::{Basis, ConversationId, Result, Tenant};
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct MeteredCall {
     pub usage: Usage,
     pub conversation: Option<ConversationId>,

@@ -44,7 +44,9 @@ impl Tenant {
     pub fn forget(&self, id: ConversationId) -> Result<bool> {
         let mut ids = vec![id];
         // The harness's own log has the same words, and must not bring them back.
-        if let Some(Conversation { session: Some(session), agent, side: false, .. }) = self.standing(id)?.conversation {
+        if let Some(Conversation { session: Some(session), agent, side: false, .. }) =
+            self.conversation_state(id)?.conversation
+        {
             ids.push(ConversationId::of_logged(&session, agent.as_deref()));
             ids.dedup();
         }

@@ -10,7 +10,6 @@ use crate::sql::{Db, Row};
 use crate::{CallId, ConversationId, Result, Tenant};
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Dated {
     /// As in [`super::Match::passage`].
     pub name: String,

@@ -25,7 +25,6 @@ use crate::{ConversationId, Result, Tenant};
 const MATCHES_SHOWN: usize = 3;
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Query {
     /// Any text. Its words match by their English stems, in any order and case, with or without accents.
     pub text: String,
@@ -64,7 +63,6 @@ pub struct Finding {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Match {
     /// Names the passage within its conversation, for [`Tenant::around`].
     pub passage: String,

@@ -16,7 +16,6 @@ const LONGEST_PASSAGE: usize = 200_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Speaker {
     User,
     Assistant,

@@ -6,7 +6,7 @@ use longhaul_providers::{Api, Stop, Usd};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{CutKind, Purpose, Result, Role, Speaker, StoreError, Verdict};
+use crate::{CutKind, Purpose, Result, Speaker, StoreError, TokenRole, Verdict};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value<'a> {
@@ -146,7 +146,7 @@ macro_rules! names {
     };
 }
 
-names!(Api, Stop, Purpose, CutKind, Verdict, Role, Speaker);
+names!(Api, Stop, Purpose, CutKind, Verdict, TokenRole, Speaker);
 
 impl<T: ToValue + ?Sized> ToValue for &T {
     fn to_value(&self) -> Value<'_> {

@@ -7,7 +7,7 @@ use crate::fixtures::*;
 
 fn round_trip(tenant: &Tenant, request: Request) {
     let call = call(1, 100.0);
-    tenant.write(&[Entry::Call(call.clone().into(), Some(request.clone()))]).unwrap();
+    tenant.write(&[Record::Call(call.clone().into(), Some(request.clone()))]).unwrap();
     assert!(tenant.request(call.id).unwrap().unwrap() == request.body);
 }
 
@@ -37,8 +37,8 @@ fn any_request_comes_back_byte_for_byte() {
 fn spans_that_make_no_sense_cost_no_bytes() {
     let fixture = Fixture::new();
     let messages = vec![(2..6, 1), (4..8, 2), (8..99, 3)];
-    round_trip(&fixture.tenant, Request { body: "0123456789".into(), messages });
-    round_trip(&fixture.tenant, Request { body: "".into(), messages: Vec::new() });
+    round_trip(&fixture.tenant, Request { body: "0123456789".into(), messages, reply: None });
+    round_trip(&fixture.tenant, Request { body: "".into(), messages: Vec::new(), reply: None });
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn disk_grows_with_new_content_even_when_the_first_message_keeps_changing() {
         if step % 50 == 0 {
             round_trip(&tenant, request);
         } else {
-            tenant.write(&[Entry::Call(call(1, 100.0).into(), Some(request))]).unwrap();
+            tenant.write(&[Record::Call(call(1, 100.0).into(), Some(request))]).unwrap();
         }
         let file = NamedFile { path: format!("/spill/{step}").into(), content: outputs[step - 1].clone().into() };
         tenant.commit(&Commit { files: vec![file], ..commit(1, step as u64, None, step as u64) }).unwrap();

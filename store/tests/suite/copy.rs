@@ -20,7 +20,9 @@ fn a_store_survives_a_copy_there_and_back() {
 
     let (before, after) = (&first.tenant, &last.tenant);
     let state = |tenant: &Tenant| {
-        let Found { step, conversation, controls, summary, .. } = tenant.find(&[1], &[], &[]).unwrap().remove(0);
+        let step = tenant.steps(&[1]).unwrap().remove(0);
+        let ConversationState { conversation, controls, summary, .. } =
+            tenant.conversation_state(step.conversation).unwrap();
         let ledger = (tenant.call(call).unwrap(), tenant.totals().unwrap(), tenant.conversations(9).unwrap());
         (
             step,
@@ -84,7 +86,7 @@ fn each_setting_is_the_newest_of_both_stores_whichever_way_it_is_copied() {
     let (live, folder) = (Fixture::new(), tempfile::tempdir().unwrap());
     let id = ConversationId(1);
     let state = |tenant: &Tenant| {
-        let Standing { steering, controls, summary, .. } = tenant.standing(id).unwrap();
+        let ConversationState { steering, controls, summary, .. } = tenant.conversation_state(id).unwrap();
         (steering.unwrap(), controls.paused, summary, tenant.daily_budget().unwrap())
     };
     let backup = Store::open(folder.path(), fresh_database().as_deref(), Access::Serve).unwrap();
@@ -133,8 +135,8 @@ fn a_backup_keeps_what_retention_removed_and_restores_it_for_a_new_period() {
     let tenant = &live.tenant;
     assert!(tenant.request(call).unwrap().unwrap() == request("", &["We chose zanzibar.", &long]).body);
     assert_eq!(search(&tenant, "zanzibar")[0].title, "Mend the build");
-    assert_eq!(tenant.standing(id).unwrap().steering.unwrap(), r#"["a note"]"#);
-    assert_eq!(tenant.find_head(id).unwrap().unwrap().step.view, Some(ViewId(1)));
+    assert_eq!(tenant.conversation_state(id).unwrap().steering.unwrap(), r#"["a note"]"#);
+    assert_eq!(tenant.newest_step(id).unwrap().unwrap().view, Some(ViewId(1)));
     assert_eq!(tenant.file(&path).unwrap().unwrap(), "spilled");
     assert_eq!(tenant.totals().unwrap().total_usd, 0.5);
     assert_eq!(expire(tenant, 92.0 * DAY), 1);
@@ -165,7 +167,7 @@ fn a_forgotten_conversation_leaves_the_backup_and_comes_back_from_no_other() {
             (vec![2], None, None)
         );
         assert!(search(&tenant, "private").is_empty() && tenant.summaries(id).unwrap().is_empty());
-        assert_eq!((tenant.standing(id).unwrap().steering, tenant.totals().unwrap().total_usd), (None, 0.75));
+        assert_eq!((tenant.conversation_state(id).unwrap().steering, tenant.totals().unwrap().total_usd), (None, 0.75));
         assert!(tenant.request(public).unwrap().unwrap() == request("", &[&shared]).body);
     }
     for fixture in [&live, &nightly] {

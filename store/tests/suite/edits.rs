@@ -2,8 +2,8 @@ use longhaul_store::*;
 
 use crate::fixtures::*;
 
-fn prints(found: Vec<Found>) -> Vec<u64> {
-    let mut prints: Vec<u64> = found.iter().map(|found| found.step.print).collect();
+fn prints(steps: Vec<Step>) -> Vec<u64> {
+    let mut prints: Vec<u64> = steps.iter().map(|step| step.print).collect();
     prints.sort_unstable();
     prints
 }
@@ -15,9 +15,9 @@ fn a_commit_is_found_whole_by_another_process() {
     fixture.tenant.commit(&first).unwrap();
     fixture.tenant.commit(&second).unwrap();
     let other = fixture.second_process();
-    let found = other.find(&[2, 77], &[], &[]).unwrap();
-    assert_eq!((found.len(), &found[0].step, &found[0].conversation), (1, &second.step, &second.conversation));
-    assert_eq!(other.find_head(ConversationId(u64::MAX)).unwrap().unwrap().step, second.step);
+    assert_eq!(other.steps(&[2, 77]).unwrap(), std::slice::from_ref(&second.step));
+    assert_eq!(other.conversation_state(ConversationId(u64::MAX)).unwrap().conversation, Some(second.conversation));
+    assert_eq!(other.newest_step(ConversationId(u64::MAX)).unwrap().unwrap(), second.step);
     assert_eq!(other.revisions(ViewId(8)).unwrap(), [first.revision.unwrap(), second.revision.unwrap()]);
     assert_eq!(other.revisions(ViewId(9)).unwrap(), []);
 }
@@ -55,28 +55,31 @@ fn a_decision_to_change_nothing_wins_a_race_too() {
 #[test]
 fn a_late_entry_does_not_undo_a_commit() {
     let Fixture { tenant, folder: _folder, .. } = Fixture::new();
-    tenant.write(&[Entry::Conversation(conversation(1)), Entry::Step(step(1, 5))]).unwrap();
+    tenant.write(&[Record::Conversation(conversation(1)), Record::Step(step(1, 5))]).unwrap();
     let mut cut = commit(1, 5, None, 9);
     cut.conversation = Conversation { started_at: 150.0, active_at: 200.0, ..cut.conversation };
     assert_eq!(tenant.commit(&cut).unwrap(), None);
-    tenant.write(&[Entry::Conversation(conversation(1)), Entry::Step(step(1, 5))]).unwrap();
-    let found = tenant.find_head(ConversationId(1)).unwrap().unwrap();
-    assert_eq!((&found.step, found.conversation.started_at, found.conversation.active_at), (&cut.step, 100.0, 200.0));
+    tenant.write(&[Record::Conversation(conversation(1)), Record::Step(step(1, 5))]).unwrap();
+    assert_eq!(tenant.newest_step(ConversationId(1)).unwrap().unwrap(), cut.step);
+    let stored = tenant.conversation_state(ConversationId(1)).unwrap().conversation.unwrap();
+    assert_eq!((stored.started_at, stored.active_at), (100.0, 200.0));
 
     let answered = Step { state: "{\"tokens\":9}".into(), at: 201.0, ..cut.step };
-    tenant.write(&[Entry::Step(answered.clone())]).unwrap();
-    assert_eq!(tenant.find(&[5], &[], &[]).unwrap()[0].step, answered);
+    tenant.write(&[Record::Step(answered.clone())]).unwrap();
+    assert_eq!(tenant.steps(&[5]).unwrap(), [answered]);
 }
 
 #[test]
 fn loose_keys_find_the_newest_few_among_thousands_of_keys() {
     let fixture = Fixture::new();
-    let similar = |print| Entry::Step(Step { loose: 7, anchor: Some(print + 100), at: print as f64, ..step(1, print) });
-    let entries: Vec<_> = (1..=10).map(similar).chain([Entry::Conversation(conversation(1))]).collect();
+    let similar =
+        |print| Record::Step(Step { loose: 7, anchor: Some(print + 100), at: print as f64, ..step(1, print) });
+    let entries: Vec<_> = (1..=10).map(similar).chain([Record::Conversation(conversation(1))]).collect();
     fixture.tenant.write(&entries).unwrap();
-    assert_eq!(prints(fixture.tenant.find(&[], &[7], &[]).unwrap()), [7, 8, 9, 10]);
+    assert_eq!(prints(fixture.tenant.similar_steps(&[7], &[]).unwrap()), [7, 8, 9, 10]);
     let many: Vec<u64> = (1000..50_000).chain([1]).collect();
-    assert_eq!(prints(fixture.tenant.find(&many, &many, &[102, 101]).unwrap()), [1, 2]);
+    assert_eq!(prints(fixture.tenant.steps(&many).unwrap()), [1]);
+    assert_eq!(prints(fixture.tenant.similar_steps(&many, &[102, 101]).unwrap()), [1, 2]);
 }
 
 #[test]
@@ -85,14 +88,14 @@ fn a_session_leads_to_its_newest_main_conversation() {
     for (id, agent, side) in [(1, None, false), (2, None, false), (3, None, true), (4, Some("scout"), false)] {
         let (session, agent) = (Some("s".into()), agent.map(String::from));
         let conversation = Conversation { session, agent, side, active_at: id as f64, ..conversation(id) };
-        fixture.tenant.write(&[Entry::Conversation(conversation), Entry::Step(step(id, id))]).unwrap();
+        fixture.tenant.write(&[Record::Conversation(conversation), Record::Step(step(id, id))]).unwrap();
     }
-    let head = |session, agent| fixture.tenant.find_session(session, agent).unwrap().map(|found| found.step.print);
+    let head = |session, agent| fixture.tenant.conversation_of_session(session, agent).unwrap().map(|found| found.head);
     assert_eq!([head("s", None), head("s", Some("scout")), head("t", None)], [Some(2), Some(4), None]);
 }
 
 #[test]
-fn controls_and_the_newest_usable_summary_come_with_a_step() {
+fn controls_and_the_newest_usable_summary_come_with_a_conversation() {
     let fixture = Fixture::new();
     let (tenant, id) = (&fixture.tenant, ConversationId(1));
     tenant.update_controls(id, |controls| controls.paused = true).unwrap();
@@ -100,7 +103,7 @@ fn controls_and_the_newest_usable_summary_come_with_a_step() {
     let controls = tenant.update_controls(id, |controls| controls.pins.extend([3])).unwrap();
     let attempts = [attempt(1, "old", true), attempt(1, "new", true), attempt(1, "bad", false)];
     attempts.iter().for_each(|attempt| tenant.add_summary(attempt).unwrap());
-    let found = tenant.find_head(id).unwrap().unwrap();
+    let found = tenant.conversation_state(id).unwrap();
     assert!(controls.paused && controls.pins.contains(&3));
     assert_eq!((found.controls, &found.summary), (controls, &attempts[1].summary));
     assert_eq!(tenant.summaries(id).unwrap(), attempts);
@@ -142,7 +145,8 @@ fn tenants_share_nothing() {
     assert_eq!(same.fact("window").unwrap().unwrap(), "2");
     assert_eq!(same.content_name(b"private"), fixture.tenant.content_name(b"private"));
     assert_ne!(other.content_name(b"private"), fixture.tenant.content_name(b"private"));
-    assert!(other.find(&[1], &[!1], &[]).unwrap().is_empty() && other.revisions(ViewId(1)).unwrap().is_empty());
+    assert!(other.steps(&[1]).unwrap().is_empty());
+    assert!(other.similar_steps(&[!1], &[]).unwrap().is_empty() && other.revisions(ViewId(1)).unwrap().is_empty());
     assert_eq!((other.file(&path).unwrap(), other.fact("window").unwrap()), (None, None));
     assert_eq!((other.call(call).unwrap(), other.request(call).unwrap()), (None, None));
     assert_eq!((other.totals().unwrap(), other.conversations(9).unwrap()), (Totals::default(), vec![]));
@@ -152,7 +156,7 @@ fn tenants_share_nothing() {
 fn a_step_alone_is_added_once_and_only_to_a_conversation_that_is_kept() {
     let Fixture { tenant, folder: _folder, .. } = Fixture::new();
     assert!(!tenant.add_step(&step(1, 7)).unwrap());
-    tenant.write(&[Entry::Conversation(conversation(1))]).unwrap();
+    tenant.write(&[Record::Conversation(conversation(1))]).unwrap();
     assert!(tenant.add_step(&step(1, 7)).unwrap());
     assert!(!tenant.add_step(&Step { state: "later".into(), ..step(1, 7) }).unwrap());
     assert_eq!(tenant.steps(&[7]).unwrap(), [step(1, 7)]);
@@ -165,8 +169,8 @@ fn a_step_alone_is_added_once_and_only_to_a_conversation_that_is_kept() {
 fn a_batch_may_hold_a_step_and_a_call_twice() {
     let Fixture { tenant, folder: _folder, .. } = Fixture::new();
     let (call, settled) = (entry(call(1, 100.0)), Step { state: "settled".into(), ..step(1, 7) });
-    let steps = [step(1, 7), step(1, 8), settled.clone()].map(Entry::Step);
-    tenant.write(&[&[Entry::Conversation(conversation(1)), call.clone(), call][..], &steps].concat()).unwrap();
+    let steps = [step(1, 7), step(1, 8), settled.clone()].map(Record::Step);
+    tenant.write(&[&[Record::Conversation(conversation(1)), call.clone(), call][..], &steps].concat()).unwrap();
     assert_eq!(tenant.steps(&[7]).unwrap(), [settled]);
     assert_eq!(tenant.totals().unwrap().total_usd, 0.25);
 }

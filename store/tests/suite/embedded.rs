@@ -51,7 +51,7 @@ fn damage_that_a_query_meets_is_set_aside_at_the_next_start() {
     let mut bytes = fs::read(folder.path().join("longhaul.db")).unwrap();
     bytes[(page as usize - 1) * 4096..][..4096].fill(0xff);
     fs::write(folder.path().join("longhaul.db"), bytes).unwrap();
-    let found = open(folder.path(), Access::Serve).unwrap().tenant("local").unwrap().find(&[1], &[], &[]);
+    let found = open(folder.path(), Access::Serve).unwrap().tenant("local").unwrap().steps(&[1]);
     assert!(matches!(found, Err(StoreError::Corrupt(_))));
     assert!(open(folder.path(), Access::Serve).unwrap().set_aside().is_some());
 }
@@ -63,7 +63,7 @@ fn a_locked_store_refuses_a_commit_and_still_answers_reads() {
     let lock = outsider(fixture.folder.path());
     lock.execute_batch("BEGIN IMMEDIATE").unwrap();
     assert!(matches!(fixture.tenant.commit(&commit(1, 2, Some(1), 2)), Err(StoreError::Busy)));
-    assert_eq!(fixture.tenant.find(&[1, 2], &[], &[]).unwrap().len(), 1);
+    assert_eq!(fixture.tenant.steps(&[1, 2]).unwrap().len(), 1);
     drop(lock);
     assert_eq!(fixture.tenant.commit(&commit(1, 2, Some(1), 2)).unwrap(), None);
 }

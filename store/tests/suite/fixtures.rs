@@ -51,8 +51,8 @@ impl Fixture {
     /// Records a call whose request holds these messages.
     pub fn say(&self, id: u64, at: f64, texts: &[&str]) -> CallId {
         let call = call(id, at);
-        let conversation = Entry::Conversation(Conversation { active_at: at, ..conversation(id) });
-        self.tenant.write(&[conversation, Entry::Call(call.clone().into(), Some(request("", texts)))]).unwrap();
+        let conversation = Record::Conversation(Conversation { active_at: at, ..conversation(id) });
+        self.tenant.write(&[conversation, Record::Call(call.clone().into(), Some(request("", texts)))]).unwrap();
         call.id
     }
 }
@@ -177,8 +177,8 @@ pub fn call(conversation: u64, at: f64) -> Call {
     }
 }
 
-pub fn entry(call: Call) -> Entry {
-    Entry::Call(call.into(), None)
+pub fn entry(call: Call) -> Record {
+    Record::Call(call.into(), None)
 }
 
 pub fn cache_break(diff: &str) -> Break {
@@ -224,7 +224,7 @@ pub fn framed(head: &[u8], items: &[Vec<u8>], separator: &[u8], tail: &[u8]) -> 
         body.extend(item);
     }
     body.extend(tail);
-    Request { body: body.into(), messages }
+    Request { body: body.into(), messages, reply: None }
 }
 
 /// Text that compresses to about half.

@@ -62,7 +62,7 @@ fn offer(fixture: &Fixture) -> (CallId, std::path::PathBuf) {
     edit.revision.as_mut().unwrap().edits = json!([{ "text": format!("head {SECRET}") }]).to_string();
     tenant.commit(&edit).unwrap();
     let notice = Notice { conversation: None, at: 1.0, kind: "runaway_loop".into(), text: SECRET.into() };
-    tenant.write(&[Entry::Call(call.clone().into(), Some(request)), Entry::Notice(notice)]).unwrap();
+    tenant.write(&[Record::Call(call.clone().into(), Some(request)), Record::Notice(notice)]).unwrap();
     tenant.add_summary(&attempt(1, SECRET, true)).unwrap();
     (call.id, path)
 }
@@ -71,8 +71,8 @@ fn offer(fixture: &Fixture) -> (CallId, std::path::PathBuf) {
 fn read_back(tenant: &Tenant, (call, path): &(CallId, std::path::PathBuf)) -> String {
     let id = ConversationId(1);
     let request = String::from_utf8(tenant.request(*call).unwrap().unwrap()).unwrap();
-    let edits = (tenant.find_head(id), tenant.revisions(ViewId(2)), tenant.file(path), tenant.summaries(id));
-    format!("{request} {edits:?} {:?} {:?}", tenant.call(*call), tenant.standing(id))
+    let edits = (tenant.newest_step(id), tenant.revisions(ViewId(2)), tenant.file(path), tenant.summaries(id));
+    format!("{request} {edits:?} {:?} {:?}", tenant.call(*call), tenant.conversation_state(id))
 }
 
 #[track_caller]
@@ -97,10 +97,11 @@ fn a_purged_secret_is_nowhere_and_the_rest_stays() {
     assert_eq!(std::fs::read_to_string(&path).unwrap(), format!("{}KEY=[forgotten]\n", noise(1, 2000)));
     let request: serde_json::Value = serde_json::from_slice(&tenant.request(call).unwrap().unwrap()).unwrap();
     assert_eq!(request["messages"][1]["arguments"], r#"{"key":"[forgotten]"}"#);
-    let head = tenant.find_head(ConversationId(1)).unwrap().unwrap();
+    let head = tenant.newest_step(ConversationId(1)).unwrap().unwrap();
+    let state = tenant.conversation_state(ConversationId(1)).unwrap();
     let revisions = tenant.revisions(ViewId(2)).unwrap();
-    assert_eq!((revisions[1].edits.as_str(), head.generation > 0), (r#"[{"text":"head [forgotten]"}]"#, true));
-    let rest = (head, tenant.file(&path), tenant.call(call), tenant.summaries(ConversationId(1)));
+    assert_eq!((revisions[1].edits.as_str(), state.generation > 0), (r#"[{"text":"head [forgotten]"}]"#, true));
+    let rest = (head, state, tenant.file(&path), tenant.call(call), tenant.summaries(ConversationId(1)));
     assert!(!format!("{request} {rest:?}").contains(CORE));
     assert_eq!((found(tenant, CORE), found(tenant, "key forgotten")), (vec![], vec![1]));
     assert_eq!(fixture.files_holding(CORE), [""; 0]);
@@ -149,7 +150,12 @@ fn a_purged_secret_is_kept_out_of_every_later_write() {
     tenant.set_fact("learned", SECRET).unwrap();
     assert!(tenant.add_step(&Step { state: json!([SECRET]).to_string(), ..step(2, 8) }).unwrap());
 
-    let later = (tenant.find_head(ConversationId(2)), tenant.fact("learned"), tenant.steps(&[8]));
+    let later = (
+        tenant.newest_step(ConversationId(2)),
+        tenant.conversation_state(ConversationId(2)),
+        tenant.fact("learned"),
+        tenant.steps(&[8]),
+    );
     let all = format!("{} {later:?}", read_back(tenant, &leaked)).replace(&format!("Use {CORE}…"), "");
     assert!(!all.contains(CORE), "{all}");
     assert_eq!((found(tenant, CORE), fixture.tidy()), (vec![], 1));

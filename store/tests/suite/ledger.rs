@@ -41,7 +41,7 @@ fn awkward_values_do_not_hold_up_a_batch() {
     let fixture = Fixture::new();
     let conversation = Conversation { title: "a\0b".into(), project: Some(noise(1, 20_000)), ..conversation(1) };
     let call = Call { added_ms: f64::NAN, usd: Some(Usd(i64::MAX)), history_tokens: u64::MAX, ..call(1, 100.0) };
-    fixture.tenant.write(&[Entry::Conversation(conversation), entry(call)]).unwrap();
+    fixture.tenant.write(&[Record::Conversation(conversation), entry(call)]).unwrap();
     assert_eq!(fixture.tenant.totals().unwrap().calls, 1);
 }
 
@@ -49,7 +49,7 @@ fn awkward_values_do_not_hold_up_a_batch() {
 fn totals_count_a_call_once_and_keep_subscriptions_apart() {
     let fixture = Fixture::new();
     let entries = [
-        Entry::Conversation(conversation(1)),
+        Record::Conversation(conversation(1)),
         entry(call(1, 899.0)),
         entry(Call { usd: None, direct_usd: None, model: "small".into(), ..call(1, 1000.0) }),
         entry(Call { purpose: Purpose::Summary, direct_usd: Some(Usd::ZERO), ..call(1, 2000.0) }),
@@ -95,7 +95,7 @@ fn a_conversation_pays_for_its_sub_agents_at_any_depth_but_not_for_its_forks() {
     };
     let family = [conversation(1), child(2, 1, Some("a")), child(3, 2, Some("b")), child(4, 1, None)];
     let calls = (1..=4).map(|id| entry(call(id, 100.0)));
-    fixture.tenant.write(&family.map(Entry::Conversation).into_iter().chain(calls).collect::<Vec<_>>()).unwrap();
+    fixture.tenant.write(&family.map(Record::Conversation).into_iter().chain(calls).collect::<Vec<_>>()).unwrap();
     let spent = |id| fixture.tenant.spent(Spend::Conversation(ConversationId(id))).unwrap().dollars();
     assert_eq!([1, 4].map(spent), [0.75, 0.25]);
 }

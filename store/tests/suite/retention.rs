@@ -10,7 +10,7 @@ fn an_idle_conversation_leaves_only_its_money() {
     let many: Vec<String> = (0..700).map(|seed| noise(seed + 10, 600)).collect();
     let idle = fixture.say(1, 100.0, &many.iter().chain([&own, &shared]).map(String::as_str).collect::<Vec<_>>());
     let live = fixture.say(2, 900.0, &[&shared]);
-    tenant.write(&[Entry::Step(step(2, 2))]).unwrap();
+    tenant.write(&[Record::Step(step(2, 2))]).unwrap();
     tenant.add_summary(&attempt(1, "old", true)).unwrap();
 
     assert_eq!(expire(tenant, 500.0), 2);
@@ -20,8 +20,8 @@ fn an_idle_conversation_leaves_only_its_money() {
     assert_eq!(tenant.request(idle).unwrap(), None);
     assert!(tenant.request(live).unwrap().unwrap() == request("", &[&shared]).body);
     assert!(tenant.revisions(ViewId(1)).unwrap().is_empty() && tenant.summaries(ConversationId(1)).unwrap().is_empty());
-    let [found] = &tenant.find(&[1, 2, 3], &[], &[]).unwrap()[..] else { panic!("one step") };
-    assert!(found.step.print == 2 && found.generation > 0);
+    let [step] = &tenant.steps(&[1, 2, 3]).unwrap()[..] else { panic!("one step") };
+    assert!(step.print == 2 && tenant.conversation_state(step.conversation).unwrap().generation > 0);
     assert_eq!((tenant.conversations(9).unwrap().len(), tenant.totals().unwrap().total_usd), (1, 0.5));
     assert_eq!(expire(tenant, 500.0), 0);
 
@@ -34,7 +34,7 @@ fn a_fork_in_use_keeps_its_parent() {
     let fixture = Fixture::new();
     let segment = fixture.spill(1, "segment", "summarised history");
     let fork = Conversation { parent: Some(ConversationId(1)), active_at: 900.0, ..conversation(2) };
-    fixture.tenant.write(&[Entry::Conversation(fork)]).unwrap();
+    fixture.tenant.write(&[Record::Conversation(fork)]).unwrap();
     assert_eq!(expire(&fixture.tenant, 500.0), 0);
     assert!(segment.exists());
     assert_eq!(expire(&fixture.tenant, 1000.0), 2);
@@ -75,7 +75,7 @@ fn calls_are_archived_whole_while_others_with_the_same_content_are_removed() {
 fn a_conversation_in_use_keeps_all_its_ancestors_even_past_a_forgotten_one() {
     let fixture = Fixture::new();
     let child = |id, parent, active_at| {
-        Entry::Conversation(Conversation { parent: Some(ConversationId(parent)), active_at, ..conversation(id) })
+        Record::Conversation(Conversation { parent: Some(ConversationId(parent)), active_at, ..conversation(id) })
     };
     fixture.say(1, 100.0, &["the root"]);
     let family = [child(2, 1, 100.0), child(3, 2, 100.0), child(4, 3, 100.0), child(5, 4, 900.0), child(6, 1, 100.0)];

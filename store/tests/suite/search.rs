@@ -20,8 +20,8 @@ fn output(text: &str) -> Value {
 fn send(fixture: &Fixture, id: u64, at: f64, messages: &[Value]) {
     let messages: Vec<_> = messages.iter().map(|message| message.to_string().into_bytes()).collect();
     let request = framed(b"{\"messages\":[", &messages, b", ", b"]}");
-    let conversation = Entry::Conversation(Conversation { active_at: at, ..conversation(id) });
-    fixture.tenant.write(&[conversation, Entry::Call(call(id, at).into(), Some(request))]).unwrap();
+    let conversation = Record::Conversation(Conversation { active_at: at, ..conversation(id) });
+    fixture.tenant.write(&[conversation, Record::Call(call(id, at).into(), Some(request))]).unwrap();
 }
 
 fn matches(fixture: &Fixture, text: &str, narrow: impl FnOnce(&mut Query)) -> Vec<Match> {
@@ -98,9 +98,10 @@ fn a_match_opens_in_the_longest_history_that_has_it() {
 #[test]
 fn a_reply_is_found_as_soon_as_it_is_written_and_goes_with_its_conversation() {
     let fixture = Fixture::new();
-    let (call, request) = (call(1, DAY), request("", &["How do we pay back?"]));
-    let records = [Entry::Conversation(conversation(1)), Entry::Call(call.clone().into(), Some(request))];
-    fixture.tenant.write_with_replies(&records, &[(call.id, "By refunds.".into())].into()).unwrap();
+    let call = call(1, DAY);
+    let request = Request { reply: Some("By refunds.".into()), ..request("", &["How do we pay back?"]) };
+    let records = [Record::Conversation(conversation(1)), Record::Call(call.clone().into(), Some(request))];
+    fixture.tenant.write(&records).unwrap();
     let found = matches(&fixture, "refund", |_| {});
     assert_eq!(Vec::from_iter(found.iter().map(|it| (it.speaker, it.at))), [(Speaker::Assistant, DAY)]);
     fixture.tenant.forget(ConversationId(1)).unwrap();
@@ -212,7 +213,7 @@ fn only_what_parted_from_the_newest_steps_chain_is_rewound() {
         let request = framed(b"{\"messages\":[", &messages, b", ", b"]}");
         let conversation = Conversation { head: step, active_at: step as f64, ..conversation(1) };
         let call = Call { link: Some(Link { step, parent }), ..call(1, step as f64) };
-        fixture.tenant.write(&[Entry::Conversation(conversation), Entry::Call(call.into(), Some(request))]).unwrap();
+        fixture.tenant.write(&[Record::Conversation(conversation), Record::Call(call.into(), Some(request))]).unwrap();
     }
     let is_rewound = |word| matches(&fixture, word, |_| {})[0].rewound;
     assert_eq!(["plum", "fruit", "which", "mango", "kiwi"].map(is_rewound), [false, false, false, true, false]);

@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use longhaul_config::Config;
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Api, Usage};
-use longhaul_store::{Call, ConversationId, Entry, Notice};
+use longhaul_store::{Call, ConversationId, Notice, Record};
 use longhaul_strategies::words::{dollars, opening};
 use serde::Serialize;
 
@@ -112,7 +112,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     if args.json { print_json(&score) } else { print(format!("{}\n\nCost: {}", score.in_words(), cost.shown())) }?;
     let (at, kind) = (Clock::System.now(), "quiz".to_owned());
     let notice = Notice { conversation: Some(conversation), at, kind, text: score.in_words() };
-    blocking(|| tenant.write(&[Entry::Notice(notice)])).context("cannot keep the score")?;
+    blocking(|| tenant.write(&[Record::Notice(notice)])).context("cannot keep the score")?;
     Ok(ExitCode::SUCCESS)
 }
 

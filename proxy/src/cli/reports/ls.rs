@@ -54,7 +54,7 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
     let now = viewpoint.now;
     let mut carried = HashSet::new();
     for Listed { row, .. } in rows.iter().filter(|listed| listed.row.parent.is_some()) {
-        if tenant.standing(row.id)?.controls.carried_from == row.parent {
+        if tenant.conversation_state(row.id)?.controls.carried_from == row.parent {
             carried.insert(row.id);
         }
     }

@@ -139,7 +139,7 @@ fn status(tenant: &Tenant, viewpoint: Viewpoint, args: &Args) -> anyhow::Result<
     let conversation = match (&args.id, &args.run, &input) {
         (Some(name), ..) => Some(find(tenant, name)?),
         (_, Some(run), _) => tenant.conversation_of_run(run, args.after)?,
-        (.., Some(input)) => tenant.find_session(&input.session_id, None)?.map(|found| found.conversation),
+        (.., Some(input)) => tenant.conversation_of_session(&input.session_id, None)?,
         _ => tenant.last_conversation()?,
     };
     let Some(conversation) = conversation else { return Ok(None) };

@@ -46,7 +46,7 @@ impl Subject {
     /// One that has edits or an order to compact has left the holdout.
     fn is_held_out(&self) -> anyhow::Result<bool> {
         let is_drawn = self.tenant.trial()?.is_some_and(|trial| trial.holds_out(&self.conversation));
-        let has_edits = self.tenant.find_head(self.conversation.id)?.is_some_and(|head| head.step.view.is_some());
+        let has_edits = self.tenant.newest_step(self.conversation.id)?.is_some_and(|head| head.view.is_some());
         Ok(is_drawn && !has_edits && !self.controls()?.compact && self.steering()?.in_force().next().is_none())
     }
 

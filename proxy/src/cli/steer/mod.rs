@@ -205,7 +205,7 @@ impl Subject {
 
     fn release(&self, wants_file: bool) -> anyhow::Result<()> {
         let harness = Harness::named(&self.conversation.harness);
-        let is_unedited = self.tenant.find_head(self.conversation.id)?.is_some_and(|head| head.step.view.is_none());
+        let is_unedited = self.tenant.newest_step(self.conversation.id)?.is_some_and(|head| head.view.is_none());
         if self.controls()?.released && !wants_file {
             let name = harness.name();
             Ok(print(format!("{} is released: {name} has compacted it, and can go on without longhaul.", self.id()))?)

@@ -73,9 +73,10 @@ fn doomed(config: &Config) -> Vec<PathBuf> {
 fn edited(tenant: &Tenant) -> anyhow::Result<Vec<Conversation>> {
     let mut edited = Vec::new();
     for row in tenant.conversations(usize::MAX)?.iter().filter(|row| !row.side) {
-        let head =
-            tenant.find_head(row.id)?.filter(|head| head.step.view.is_some() && head.conversation.agent.is_none());
-        edited.extend(head.map(|head| head.conversation));
+        if tenant.newest_step(row.id)?.is_some_and(|step| step.view.is_some()) {
+            let conversation = tenant.conversation_state(row.id)?.conversation;
+            edited.extend(conversation.filter(|conversation| conversation.agent.is_none()));
+        }
     }
     Ok(edited)
 }

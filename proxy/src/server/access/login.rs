@@ -10,7 +10,7 @@ use axum::routing::{get, post};
 use axum::{Extension, Form, Router};
 use http::uri::Authority;
 use http::{HeaderMap, StatusCode, header};
-use longhaul_store::{Role, TokenHash};
+use longhaul_store::{TokenHash, TokenRole};
 use moka::sync::Cache;
 use serde::Deserialize;
 
@@ -96,7 +96,8 @@ async fn follow_link(
         return refusal(Denial::BadLink);
     }
     let (tenant, now) = (&app.config.tenant, app.clock.now());
-    let token = blocking(|| app.storage.store()?.create_token(tenant, Role::Admin, "longhaul dashboard", now).ok());
+    let token =
+        blocking(|| app.storage.store()?.create_token(tenant, TokenRole::Admin, "longhaul dashboard", now).ok());
     token.map_or_else(|| refusal(Denial::Unchecked), |token| welcome(&token, &headers))
 }
 

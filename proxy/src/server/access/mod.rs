@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use axum::response::{IntoResponse, Redirect, Response};
 use http::{Request, StatusCode, header};
 use longhaul_config::{Config, TokenRule};
-use longhaul_store::{Role, StoreError, Token, TokenHash};
+use longhaul_store::{StoreError, Token, TokenHash, TokenRole};
 use moka::sync::Cache;
 
 pub use peer::Peer;
@@ -161,9 +161,9 @@ impl Gate {
             earlier => self.check(app, hash, earlier.map(|(token, _)| token))?,
         };
         let rank = match token.role {
-            Role::Agent => Rank::Agent,
-            Role::Admin if token.tenant == app.config.tenant => Rank::Operator,
-            Role::Admin => Rank::Admin,
+            TokenRole::Agent => Rank::Agent,
+            TokenRole::Admin if token.tenant == app.config.tenant => Rank::Operator,
+            TokenRole::Admin => Rank::Admin,
         };
         Ok(Identity { tenant: token.tenant.clone(), rank, has_token: true })
     }

@@ -5,8 +5,7 @@ use crate::sql::{Json, Row};
 use crate::{Controls, Conversation, ConversationId, Result, Tenant};
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Standing {
+pub struct ConversationState {
     /// `None` if it is not stored yet.
     pub conversation: Option<Conversation>,
     /// It was forgotten or has expired.
@@ -18,7 +17,7 @@ pub struct Standing {
     pub summary: Option<String>,
     /// What longhaul's own calls for it have cost.
     pub own_usd: f64,
-    /// See [`crate::Found::generation`].
+    /// Goes up whenever stored text is purged or deleted, so that every process knows to drop its caches.
     pub generation: u64,
 }
 
@@ -31,7 +30,7 @@ pub struct Stamp {
 }
 
 impl Tenant {
-    pub fn standing(&self, id: ConversationId) -> Result<Standing> {
+    pub fn conversation_state(&self, id: ConversationId) -> Result<ConversationState> {
         let select = concat!(
             "SELECT t.generation,
                     (SELECT controls FROM controls WHERE tenant = ?1 AND conversation = ?2),
@@ -52,7 +51,15 @@ impl Tenant {
             let own_usd = row.or_default::<longhaul_providers::Usd>()?.dollars();
             let erased = row.take::<Option<i64>>()?;
             let conversation = erased.map(|_| conversations::read(row)).transpose()?;
-            Ok(Standing { conversation, is_erased: erased > Some(0), controls, steering, summary, own_usd, generation })
+            Ok(ConversationState {
+                conversation,
+                is_erased: erased > Some(0),
+                controls,
+                steering,
+                summary,
+                own_usd,
+                generation,
+            })
         };
         let standing = self.database.read_urgently(|db| db.row(select, params![self.name(), id], read))?;
         standing.ok_or_else(|| crate::StoreError::Corrupt(format!("tenant {} has gone", self.name())))
