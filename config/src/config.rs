@@ -7,15 +7,16 @@ use std::{fmt, fs, io};
 
 use etcetera::BaseStrategy;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
-use crate::connection::Connection;
-use crate::entry::{Section, Setting, Source, assemble};
+use crate::connection::ConnectionSettings;
 use crate::environment::{self, FILE_VARIABLE, Flags};
 use crate::error::ConfigError;
-use crate::file::{self, Contents};
-use crate::model::{ByModel, ModelSettings, covers, specificity};
+use crate::file;
+use crate::layers::Layers;
+use crate::model::{ByModel, ModelSettings};
 use crate::policy::Policy;
+use crate::setting::{FileSection, Setting};
+use crate::source::Source;
 
 /// Upstreams that exist without a section, so that theirs needs no `url`.
 const BUILT_IN_UPSTREAMS: [&str; 3] = ["anthropic", "openai", "gemini"];
@@ -28,7 +29,7 @@ pub struct Config {
     pub spill_dir: Option<PathBuf>,
     /// A genai-prices file, newer than the bundled one.
     pub prices_file: Option<PathBuf>,
-    /// May hold a password: print [`Config::entries`] instead.
+    /// May hold a password: print [`Config::settings`] instead.
     pub store: Option<String>,
     /// One URL for all four APIs, treated as each one's first-party provider.
     pub upstream: Option<String>,
@@ -38,12 +39,12 @@ pub struct Config {
     pub tenant: String,
     pub access: AccessRules,
     #[serde(default)]
-    pub tls: Tls,
-    pub history: History,
-    pub limits: Limits,
+    pub tls: TlsSettings,
+    pub history: HistorySettings,
+    pub limits: LimitSettings,
     pub budget: Budget,
     pub quota: QuotaWeights,
-    pub holdout: Holdout,
+    pub holdout: HoldoutSettings,
     #[serde(skip)]
     pub upstreams: BTreeMap<String, Upstream>,
     /// The file that was read, if any.
@@ -52,10 +53,9 @@ pub struct Config {
     /// Every call is made up, as in `longhaul demo`.
     #[serde(skip)]
     pub is_simulated: bool,
+
     #[serde(skip)]
-    connections: BTreeMap<String, Connection>,
-    #[serde(skip)]
-    entries: Vec<Setting>,
+    settings: Vec<Setting>,
     #[serde(skip)]
     models: ByModel<ModelSettings>,
     #[serde(skip)]
@@ -80,19 +80,19 @@ pub enum TokenRule {
 
 /// PEM files.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Tls {
+pub struct TlsSettings {
     pub certificate: Option<PathBuf>,
     pub key: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
-pub struct History {
+pub struct HistorySettings {
     /// Zero keeps history for good.
     pub retention_days: u32,
 }
 
 #[derive(Clone, Debug, Deserialize)]
-pub struct Limits {
+pub struct LimitSettings {
     pub body_bytes: usize,
     pub buffered_bytes: usize,
     pub silence_seconds: u64,
@@ -111,7 +111,7 @@ pub struct Budget {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
-pub struct Holdout {
+pub struct HoldoutSettings {
     /// Of new conversations: those that are only observed.
     pub share: f64,
 }
@@ -124,12 +124,14 @@ pub struct QuotaWeights {
     pub output: f64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 pub struct Upstream {
     /// Has no trailing slash. `None` only where the section adjusts a built-in upstream.
     pub url: Option<String>,
     pub first_party: Option<bool>,
     pub subscription: Option<bool>,
+    #[serde(flatten)]
+    pub connection: ConnectionSettings,
 }
 
 impl Config {
@@ -140,16 +142,16 @@ impl Config {
         let named = flags.config.clone().or_else(|| variables.get(FILE_VARIABLE).map(PathBuf::from));
         let path = named.clone().unwrap_or_else(Config::default_file);
         let path = std::path::absolute(&path).unwrap_or(path);
-        let (mut contents, file) = match fs::read_to_string(&path) {
+        let (mut layers, file) = match fs::read_to_string(&path) {
             Ok(text) => (file::parse(&path, &text)?, Some(path)),
-            Err(error) if named.is_none() && error.kind() == io::ErrorKind::NotFound => (Contents::default(), None),
+            Err(error) if named.is_none() && error.value_type() == io::ErrorKind::NotFound => (Layers::default(), None),
             Err(error) => return Err(ConfigError::at(path.display().to_string(), format!("cannot be read: {error}"))),
         };
         for (name, text) in &variables {
-            contents.entries.extend(environment::variable(name, text)?);
+            layers.settings.extend(environment::variable(name, text)?);
         }
-        contents.entries.extend(flags.entries()?);
-        Ok(Config { file, ..Config::build(contents)? })
+        layers.settings.extend(flags.settings()?);
+        Ok(Config { file, ..Config::build(layers)? })
     }
 
     /// The settings that `text` alone gives.
@@ -164,11 +166,6 @@ impl Config {
 
     pub fn spill_folder(&self) -> PathBuf {
         self.spill_dir.clone().unwrap_or_else(|| self.data_dir.join("spill"))
-    }
-
-    /// `None` for an upstream that has no section.
-    pub fn connection(&self, upstream: &str) -> Option<&Connection> {
-        self.connections.get(upstream)
     }
 
     pub fn model(&self, name: &str) -> ModelSettings {
@@ -186,23 +183,23 @@ impl Config {
     }
 
     /// Every value in force with its source, the top level first.
-    pub fn entries(&self) -> Vec<&Setting> {
-        let position = |entry: &Setting| entry.section.keys().position(|key| key.name == entry.key.name);
+    pub fn settings(&self) -> Vec<&Setting> {
+        let position = |setting: &Setting| setting.section.keys().position(|key| key.name == setting.key.name);
         let winners: BTreeMap<_, _> =
-            self.entries.iter().map(|entry| ((&entry.section, position(entry)), entry)).collect();
+            self.settings.iter().map(|setting| ((&setting.section, position(setting)), setting)).collect();
         winners.into_values().collect()
     }
 
-    fn build(mut contents: Contents) -> Result<Config, ConfigError> {
-        contents.entries.splice(0..0, Setting::defaults());
-        let mut config: Config = contents.resolve(&[Section::Top])?;
-        config.models = contents.by_model(&[])?;
-        config.policies = contents.by_model(&[Section::Top])?;
-        for (section, source) in &contents.sections {
-            let Section::Upstream(name) = section else { continue };
-            let layers = [Section::Top, section.clone()];
-            let upstream: Upstream = contents.resolve(&layers)?;
-            let connection: Connection = contents.resolve(&layers)?;
+    fn build(mut layers: Layers) -> Result<Config, ConfigError> {
+        layers.settings.splice(0..0, Setting::defaults());
+        let mut config: Config = layers.resolve(&[FileSection::Top])?;
+        config.models = layers.by_model(&[])?;
+        config.policies = layers.by_model(&[FileSection::Top])?;
+        for (section, source) in &layers.sections {
+            let FileSection::Upstream(name) = section else { continue };
+            let sections = [FileSection::Top, section.clone()];
+            let upstream: Upstream = layers.resolve(&sections)?;
+            let connection = &upstream.connection;
             if upstream.url.is_none() && (connection.aws.sign || !BUILT_IN_UPSTREAMS.contains(&name.as_str())) {
                 return Err(ConfigError::new(source, format!("[upstreams.{name}] needs a `url`")));
             }
@@ -210,55 +207,26 @@ impl Config {
                 let problem = format!("[upstreams.{name}] needs a `client_certificate` for its `client_key`");
                 return Err(ConfigError::new(source, problem));
             }
-            config.connections.insert(name.clone(), connection);
+
             config.upstreams.insert(name.clone(), upstream);
-            config.upstream_policies.insert(name.clone(), contents.by_model(&layers)?);
+            config.upstream_policies.insert(name.clone(), layers.by_model(&sections)?);
         }
-        let of_budget = contents.entries.iter().filter(|entry| entry.key.name.starts_with("budget."));
-        config.budget.sources = of_budget.map(|entry| (entry.key.name, entry.source.clone())).collect();
-        config.entries = contents.entries;
+        let of_budget = layers.settings.iter().filter(|setting| setting.key.name.starts_with("budget."));
+        config.budget.sources = of_budget.map(|setting| (setting.key.name, setting.source.clone())).collect();
+        config.settings = layers.settings;
         Ok(config)
-    }
-}
-
-impl Contents {
-    /// An error is blamed on the last of `layers`.
-    fn resolve<T: DeserializeOwned>(&self, layers: &[Section]) -> Result<T, ConfigError> {
-        assemble(&self.entries, layers).map_err(|error| {
-            let source = layers.last().and_then(|section| self.sections.get(section));
-            ConfigError::new(source.unwrap_or(&Source::Default), error.to_string().trim().replace('\n', " "))
-        })
-    }
-
-    /// Resolves `base` once for each model section, with the wider sections that cover it in between.
-    fn by_model<T: DeserializeOwned>(&self, base: &[Section]) -> Result<ByModel<T>, ConfigError> {
-        let mut patterns = Vec::new();
-        for section in self.sections.keys() {
-            if let Section::Model(pattern) = section {
-                patterns.push(pattern);
-            }
-        }
-        patterns.sort_by_key(|pattern| specificity(pattern));
-        let mut sections = Vec::new();
-        for pattern in &patterns {
-            let covering = patterns.iter().filter(|wider| covers(wider, pattern));
-            let layers: Vec<_> =
-                base.iter().cloned().chain(covering.map(|name| Section::Model(name.to_string()))).collect();
-            sections.push((pattern.to_string(), self.resolve(&layers)?));
-        }
-        Ok(ByModel { sections, otherwise: self.resolve(base)? })
     }
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Config::build(Contents::default()).expect("every required key has a default")
+        Config::build(Layers::default()).expect("every required key has a default")
     }
 }
 
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_list().entries(self.entries()).finish()
+        f.debug_list().settings(self.settings()).finish()
     }
 }
 

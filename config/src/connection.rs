@@ -7,7 +7,7 @@ use serde::Deserialize;
 /// What is left out comes from the run's variables, and then from the proxy's own.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-pub struct Connection {
+pub struct ConnectionSettings {
     /// May hold a password.
     pub proxy: Option<String>,
     pub no_proxy: Vec<String>,
@@ -17,7 +17,7 @@ pub struct Connection {
     pub aws: AwsSigning,
 }
 
-impl Connection {
+impl ConnectionSettings {
     pub const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 }
 

@@ -1,4 +1,4 @@
-use crate::entry::Source;
+use crate::source::Source;
 
 /// A setting that cannot be used. The message never holds a credential.
 #[derive(Debug, thiserror::Error)]

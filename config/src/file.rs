@@ -1,57 +1,51 @@
-//! Reads the TOML file into entries that know their line.
+//! Reads the TOML file into settings that know their line.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 use toml::{Spanned, Value};
 
-use crate::entry::{Section, Setting, Source};
 use crate::error::{ConfigError, suggest};
 use crate::keys::{KEYS, Scope};
+use crate::layers::Layers;
+use crate::setting::{FileSection, Setting};
+use crate::source::Source;
 
 /// First path segments that the proxy or a provider's API already uses, besides versions such as `v1beta`.
 const ROUTES: [&str; 6] = ["metrics", "api", "chat", "responses", "models", "messages"];
 
-#[derive(Default)]
-pub(crate) struct Contents {
-    pub entries: Vec<Setting>,
-    /// Each named section, with the line that opens it.
-    pub sections: BTreeMap<Section, Source>,
-}
-
-pub(crate) fn parse(path: &Path, text: &str) -> Result<Contents, ConfigError> {
+pub(crate) fn parse(path: &Path, text: &str) -> Result<Layers, ConfigError> {
     let text = text.trim_start_matches('\u{feff}');
-    let mut reader = Reader { path, text, contents: Contents::default() };
+    let mut reader = FileReader { path, text, layers: Layers::default() };
     // Only the message is kept: the parser's excerpt of the line could hold a password.
     let table = DeTable::parse(text).map_err(|error| {
         let source = reader.source(error.span().map_or(0, |span| span.start));
         ConfigError::new(&source, format!("not valid TOML: {}", error.message()))
     })?;
-    reader.table(&Section::Top, "", table.get_ref())?;
-    Ok(reader.contents)
+    reader.table(&FileSection::Top, "", table.get_ref())?;
+    Ok(reader.layers)
 }
 
-struct Reader<'a> {
+struct FileReader<'a> {
     path: &'a Path,
     text: &'a str,
-    contents: Contents,
+    layers: Layers,
 }
 
-impl Reader<'_> {
+impl FileReader<'_> {
     fn source(&self, offset: usize) -> Source {
         let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
         Source::File { path: self.path.to_owned(), line }
     }
 
-    fn table(&mut self, section: &Section, prefix: &str, table: &DeTable) -> Result<(), ConfigError> {
+    fn table(&mut self, section: &FileSection, prefix: &str, table: &DeTable) -> Result<(), ConfigError> {
         for (name, value) in table {
             let source = self.source(name.span().start);
             let name = format!("{prefix}{}", name.get_ref());
             match (section, name.as_str()) {
-                (Section::Top, "upstreams") => self.sections(value, upstream_section)?,
-                (Section::Top, "models") => self.sections(value, model_section)?,
+                (FileSection::Top, "upstreams") => self.sections(value, upstream_section)?,
+                (FileSection::Top, "models") => self.sections(value, model_section)?,
                 _ => self.setting(section, &name, value, source)?,
             }
         }
@@ -61,13 +55,13 @@ impl Reader<'_> {
     fn sections(
         &mut self,
         value: &Spanned<DeValue>,
-        named: fn(&str) -> Result<Section, String>,
+        named: fn(&str) -> Result<FileSection, String>,
     ) -> Result<(), ConfigError> {
         for (name, body) in self.expect_table(value)? {
             let source = self.source(name.span().start);
             let section = named(name.get_ref()).map_err(|problem| ConfigError::new(&source, problem))?;
             self.table(&section, "", self.expect_table(body)?)?;
-            self.contents.sections.insert(section, source);
+            self.layers.sections.insert(section, source);
         }
         Ok(())
     }
@@ -79,7 +73,7 @@ impl Reader<'_> {
 
     fn setting(
         &mut self,
-        section: &Section,
+        section: &FileSection,
         name: &str,
         value: &Spanned<DeValue>,
         source: Source,
@@ -87,7 +81,7 @@ impl Reader<'_> {
         if let Some(key) = section.keys().find(|key| key.name == name) {
             let value = Value::deserialize(ValueDeserializer::from(value.clone()))
                 .map_err(|error| ConfigError::new(&source, format!("`{name}`: {}", error.message())))?;
-            self.contents.entries.push(Setting::new(section.clone(), key, &value, source)?);
+            self.layers.settings.push(Setting::new(section.clone(), key, &value, source)?);
             return Ok(());
         }
         let prefix = format!("{name}.");
@@ -105,13 +99,13 @@ impl Reader<'_> {
 }
 
 /// What to do about an unknown key: it is misspelt, or it stands under the wrong heading.
-fn advice(section: &Section, name: &str) -> String {
+fn advice(section: &FileSection, name: &str) -> String {
     let last = |name: &str| name.rsplit('.').next().unwrap_or_default().to_owned();
     let tables = section.keys().filter_map(|key| Some(key.name.rsplit_once('.')?.0));
     let known = section.keys().map(|key| key.name).chain(tables).chain(["upstreams", "models"]);
     let misplaced = KEYS.iter().find(|key| last(key.name) == last(name));
     match (section, misplaced.map(|key| (key.scope, key.name.rsplit_once('.')))) {
-        (Section::Model(model), _) if name.starts_with(|c: char| c.is_ascii_digit()) => {
+        (FileSection::Model(model), _) if name.starts_with(|c: char| c.is_ascii_digit()) => {
             format!("; a model's name needs quotes if it has a dot: [models.{:?}]", format!("{model}.{name}"))
         }
         (_, Some((Scope::Upstream, _))) => "; it belongs under [upstreams.NAME]".into(),
@@ -123,7 +117,7 @@ fn advice(section: &Section, name: &str) -> String {
     }
 }
 
-fn upstream_section(name: &str) -> Result<Section, String> {
+fn upstream_section(name: &str) -> Result<FileSection, String> {
     let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
     let is_version = name.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
@@ -132,13 +126,13 @@ fn upstream_section(name: &str) -> Result<Section, String> {
     } else if is_version || ROUTES.contains(&name) {
         Err(format!("{name:?} cannot name an upstream, since /{name}/ is already a route; choose another name"))
     } else {
-        Ok(Section::Upstream(name.to_owned()))
+        Ok(FileSection::Upstream(name.to_owned()))
     }
 }
 
-fn model_section(name: &str) -> Result<Section, String> {
+fn model_section(name: &str) -> Result<FileSection, String> {
     if name.strip_suffix('*').unwrap_or(name).contains('*') {
         return Err(format!("{name:?} cannot name models: `*` may only come last"));
     }
-    Ok(Section::Model(name.to_owned()))
+    Ok(FileSection::Model(name.to_owned()))
 }

@@ -1,6 +1,6 @@
 //! Every setting: its name, where it may appear, what it accepts and its default.
 
-use crate::kind::Kind::{self, *};
+use crate::value_type::ValueType::{self, *};
 use Scope::*;
 
 /// Where a key may appear.
@@ -20,7 +20,7 @@ pub enum Scope {
 pub struct Key {
     pub name: &'static str,
     pub scope: Scope,
-    pub(crate) kind: Kind,
+    pub(crate) value_type: ValueType,
     /// Spelled as it would be in a variable.
     pub default: Option<&'static str>,
 }
@@ -33,19 +33,19 @@ impl Key {
     }
 }
 
-const fn key(name: &'static str, scope: Scope, kind: Kind, default: &'static str) -> Key {
-    Key { name, scope, kind, default: Some(default) }
+const fn key(name: &'static str, scope: Scope, value_type: ValueType, default: &'static str) -> Key {
+    Key { name, scope, value_type, default: Some(default) }
 }
 
-const fn optional(name: &'static str, scope: Scope, kind: Kind) -> Key {
-    Key { name, scope, kind, default: None }
+const fn optional(name: &'static str, scope: Scope, value_type: ValueType) -> Key {
+    Key { name, scope, value_type, default: None }
 }
 
 const TEN_YEARS: i64 = 3650 * 86_400;
-const TOKENS: Kind = Whole(0, 1_000_000_000);
-const BYTES: Kind = Whole(1024, 1 << 40);
-const AMOUNT: Kind = Number(0.0, 1e9);
-const SHARE: Kind = Number(0.0, 1.0);
+const TOKENS: ValueType = Integer(0, 1_000_000_000);
+const BYTES: ValueType = Integer(1024, 1 << 40);
+const AMOUNT: ValueType = Number(0.0, 1e9);
+const SHARE: ValueType = Number(0.0, 1.0);
 
 pub static KEYS: &[Key] = &[
     key("listen", Global, Address, "127.0.0.1:7811"),
@@ -54,17 +54,17 @@ pub static KEYS: &[Key] = &[
     optional("prices_file", Global, File),
     optional("store", Global, DatabaseUrl),
     optional("upstream", Global, BaseUrl),
-    key("observe", Global, Switch, "false"),
+    key("observe", Global, Boolean, "false"),
     optional("machine", Global, Text),
     key("tenant", Global, Word, "local"),
     key("access.tokens", Global, Choice(&["auto", "required", "off"]), "auto"),
     optional("tls.certificate", Global, File),
     optional("tls.key", Global, File),
-    key("history.retention_days", Global, Whole(0, 36_500), "0"),
+    key("history.retention_days", Global, Integer(0, 36_500), "0"),
     key("limits.body_bytes", Global, BYTES, "268435456"),
     key("limits.buffered_bytes", Global, BYTES, "536870912"),
-    key("limits.silence_seconds", Global, Whole(1, TEN_YEARS), "3600"),
-    key("limits.shutdown_seconds", Global, Whole(0, 86_400), "30"),
+    key("limits.silence_seconds", Global, Integer(1, TEN_YEARS), "3600"),
+    key("limits.shutdown_seconds", Global, Integer(0, 86_400), "30"),
     optional("budget.conversation_usd", Global, AMOUNT),
     optional("budget.daily_usd", Global, AMOUNT),
     key("budget.warn_at", Global, SHARE, "0.8"),
@@ -74,41 +74,41 @@ pub static KEYS: &[Key] = &[
     key("quota.output", Global, Number(0.0, 100.0), "5.0"),
     key("holdout.share", Global, Number(0.0, 0.9), "0.0"),
     key("preset", Policy, Choice(&["careful", "balanced", "thrifty"]), "balanced"),
-    key("spill.enabled", Policy, Switch, "true"),
-    optional("spill.above_bytes", Policy, Whole(2048, 1 << 40)),
-    key("prune.enabled", Policy, Switch, "true"),
+    key("spill.enabled", Policy, Boolean, "true"),
+    optional("spill.above_bytes", Policy, Integer(2048, 1 << 40)),
+    key("prune.enabled", Policy, Boolean, "true"),
     optional("prune.floor_tokens", Policy, TOKENS),
     optional("prune.keep_recent_tokens", Policy, TOKENS),
     key("prune.exclude_tools", Policy, Names, ""),
-    key("compact.enabled", Policy, Switch, "true"),
-    optional("compact.limit_tokens", Policy, Whole(1000, 1_000_000_000)),
+    key("compact.enabled", Policy, Boolean, "true"),
+    optional("compact.limit_tokens", Policy, Integer(1000, 1_000_000_000)),
     key("compact.method", Policy, Choice(&["auto", "warm", "flattened", "native"]), "auto"),
     optional("compact.model", Policy, Text),
     key("compact.user_words_share", Policy, SHARE, "0.2"),
-    key("compact.on_subscription", Policy, Switch, "false"),
+    key("compact.on_subscription", Policy, Boolean, "false"),
     key("compact.hand_back_bytes", Policy, BYTES, "25165824"),
-    key("compact.wait_seconds", Policy, Whole(0, 3600), "40"),
-    key("passages.enabled", Policy, Switch, "true"),
-    key("cache.markers", Policy, Switch, "true"),
-    key("cache.keep_warm", Policy, Switch, "false"),
+    key("compact.wait_seconds", Policy, Integer(0, 3600), "40"),
+    key("passages.enabled", Policy, Boolean, "true"),
+    key("cache.markers", Policy, Boolean, "true"),
+    key("cache.keep_warm", Policy, Boolean, "false"),
     key("cache.keep_warm_pause_usd", Policy, AMOUNT, "1.0"),
     key("cache.keep_warm_daily_usd", Policy, AMOUNT, "10.0"),
     optional("url", Upstream, BaseUrl),
-    optional("first_party", Upstream, Switch),
-    optional("subscription", Upstream, Switch),
+    optional("first_party", Upstream, Boolean),
+    optional("subscription", Upstream, Boolean),
     optional("proxy", Upstream, ProxyUrl),
     optional("no_proxy", Upstream, Names),
     optional("ca_file", Upstream, File),
     optional("client_certificate", Upstream, File),
     optional("client_key", Upstream, File),
-    optional("aws.sign", Upstream, Switch),
+    optional("aws.sign", Upstream, Boolean),
     optional("aws.region", Upstream, Word),
     optional("aws.profile", Upstream, Text),
     optional("alias", Model, Text),
-    optional("window", Model, Whole(1000, 1_000_000_000)),
-    optional("cache_seconds", Model, Whole(0, TEN_YEARS)),
+    optional("window", Model, Integer(1000, 1_000_000_000)),
+    optional("cache_seconds", Model, Integer(0, TEN_YEARS)),
     optional("cache_minimum_tokens", Model, TOKENS),
-    optional("binds_thinking", Model, Switch),
+    optional("binds_thinking", Model, Boolean),
     optional("prices.input", Model, AMOUNT),
     optional("prices.output", Model, AMOUNT),
     optional("prices.cache_read", Model, AMOUNT),

@@ -5,24 +5,28 @@
 
 mod config;
 mod connection;
-mod entry;
 mod environment;
 mod error;
 mod file;
 mod keys;
-mod kind;
+mod layers;
 mod model;
 mod policy;
+mod setting;
+mod source;
 mod tuning;
+mod value_type;
 
-pub use config::{AccessRules, Budget, Config, History, Holdout, Limits, QuotaWeights, Tls, TokenRule, Upstream};
-pub use connection::{AwsSigning, Connection};
-/// The name that [`Setting`] was released under.
-pub use entry::Setting as Entry;
-pub use entry::{Setting, Source};
+pub use config::{
+    AccessRules, Budget, Config, HistorySettings, HoldoutSettings, LimitSettings, QuotaWeights, TlsSettings, TokenRule,
+    Upstream,
+};
+pub use connection::{AwsSigning, ConnectionSettings};
 pub use environment::{FILE_VARIABLE, Flags};
 pub use error::ConfigError;
 pub use keys::{KEYS, Key, Scope};
-pub use model::{LongContext, ModelSettings, Prices};
+pub use model::{LongContextSettings, ModelSettings, PriceSettings};
 pub use policy::{CachePolicy, CompactPolicy, PassagesPolicy, Policy, Preset, PrunePolicy, SpillPolicy, SummaryMethod};
+pub use setting::Setting;
+pub use source::Source;
 pub use tuning::Tuning;

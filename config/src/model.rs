@@ -8,7 +8,7 @@ pub struct ModelSettings {
     /// The catalogue's name for this model, such as the model behind an Azure deployment.
     pub alias: Option<String>,
     pub window: Option<u64>,
-    pub prices: Option<Prices>,
+    pub prices: Option<PriceSettings>,
     pub cache_seconds: Option<u64>,
     pub cache_minimum_tokens: Option<u64>,
     pub binds_thinking: Option<bool>,
@@ -16,18 +16,18 @@ pub struct ModelSettings {
 
 /// US dollars per million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-pub struct Prices {
+pub struct PriceSettings {
     pub input: f64,
     pub output: f64,
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
     pub cache_write_long: Option<f64>,
-    pub long_context: Option<LongContext>,
+    pub long_context: Option<LongContextSettings>,
 }
 
 /// Multiplies the prices of a call whose prompt is longer than `above_tokens`.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-pub struct LongContext {
+pub struct LongContextSettings {
     pub above_tokens: u64,
     pub input_factor: f64,
     pub output_factor: f64,

@@ -7,7 +7,7 @@ use serde::de::{IntoDeserializer, value};
 use serde::{Deserialize, Serialize};
 
 use crate::Tuning;
-use crate::entry::{Section, Setting, assemble};
+use crate::setting::{FileSection, Setting, assemble};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Policy {
@@ -22,9 +22,34 @@ pub struct Policy {
     pub tuning: Tuning,
 }
 
+impl Policy {
+    /// The numbers as the preset scales them and the user's settings replace them.
+    pub fn numbers(&self) -> Tuning {
+        let base = self.tuning;
+        let (scale, spill_bytes, spill_read_bytes) = match self.preset {
+            Preset::Careful => (3.0, 65_536.0, 65_536.0),
+            Preset::Balanced => (1.0, base.spill_bytes, base.spill_read_bytes),
+            Preset::Thrifty => (0.6, 16_384.0, 32_768.0),
+        };
+        let kept = self.prune.keep_recent_tokens.map(|tokens| tokens as f64);
+        let spilled = self.spill.above_bytes.map(|bytes| bytes as f64);
+        Tuning {
+            keep_between_requests: kept.unwrap_or(base.keep_between_requests * scale),
+            keep_within_request: kept.unwrap_or(base.keep_within_request * scale),
+            gather_when_cold: base.gather_when_cold * scale,
+            gather_between_requests: base.gather_between_requests * scale,
+            gather_within_request: base.gather_within_request * scale,
+            floor: self.prune.floor_tokens.map_or(base.floor * scale, |tokens| tokens as f64),
+            spill_bytes: spilled.unwrap_or(spill_bytes),
+            spill_read_bytes: spilled.unwrap_or(spill_read_bytes),
+            ..base
+        }
+    }
+}
+
 impl Default for Policy {
     fn default() -> Self {
-        assemble(&Setting::defaults(), &[Section::Top]).expect("every required key has a default")
+        assemble(&Setting::defaults(), &[FileSection::Top]).expect("every required key has a default")
     }
 }
 

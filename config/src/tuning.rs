@@ -1,7 +1,5 @@
 //! The planner's numbers. `bench/src/bin/sweep.rs` shows what each is worth; none depends on a provider or a model.
 
-use crate::{Policy, Preset};
-
 /// Sizes are in tokens, and shares are of the view's limit unless they say otherwise.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tuning {
@@ -93,31 +91,6 @@ impl Default for Tuning {
             most_summary_words: 800.0,
             spill_bytes: 49_152.0,
             spill_read_bytes: 49_152.0,
-        }
-    }
-}
-
-impl Policy {
-    /// The numbers as the preset scales them and the user's settings replace them.
-    pub fn numbers(&self) -> Tuning {
-        let base = self.tuning;
-        let (scale, spill_bytes, spill_read_bytes) = match self.preset {
-            Preset::Careful => (3.0, 65_536.0, 65_536.0),
-            Preset::Balanced => (1.0, base.spill_bytes, base.spill_read_bytes),
-            Preset::Thrifty => (0.6, 16_384.0, 32_768.0),
-        };
-        let kept = self.prune.keep_recent_tokens.map(|tokens| tokens as f64);
-        let spilled = self.spill.above_bytes.map(|bytes| bytes as f64);
-        Tuning {
-            keep_between_requests: kept.unwrap_or(base.keep_between_requests * scale),
-            keep_within_request: kept.unwrap_or(base.keep_within_request * scale),
-            gather_when_cold: base.gather_when_cold * scale,
-            gather_between_requests: base.gather_between_requests * scale,
-            gather_within_request: base.gather_within_request * scale,
-            floor: self.prune.floor_tokens.map_or(base.floor * scale, |tokens| tokens as f64),
-            spill_bytes: spilled.unwrap_or(spill_bytes),
-            spill_read_bytes: spilled.unwrap_or(spill_read_bytes),
-            ..base
         }
     }
 }

@@ -40,7 +40,7 @@ fn flags_beat_variables_which_beat_the_file() {
     assert_eq!(policy.prune.exclude_tools, ["a", "b"]);
     assert_eq!(config.spill_folder(), folder.path().join("out"));
 
-    let source = |name: &str| config.entries().iter().find(|entry| entry.name() == name).unwrap().source.clone();
+    let source = |name: &str| config.settings().iter().find(|setting| setting.name() == name).unwrap().source.clone();
     assert_eq!(source("listen"), Source::Flag("--listen".into()));
     assert_eq!(source("preset"), Source::Variable("LONGHAUL_PRESET".into()));
     assert_eq!(source("spill_dir"), Source::File { path: folder.path().join("config.toml"), line: 3 });

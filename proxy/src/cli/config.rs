@@ -15,7 +15,7 @@ pub fn run(config: Config) -> anyhow::Result<ExitCode> {
         Some(file) => format!("# Settings file: {}", file.display()),
         None => format!("# No settings file. To make one, create {}", Config::default_file().display()),
     })?;
-    let (entries, answers) = (config.entries(), consent::answers(&config)?);
+    let (entries, answers) = (config.settings(), consent::answers(&config)?);
     let answered = format!(
         "your answer to `longhaul run`, for the agents that it starts; in {}",
         consent::file(&config).display()

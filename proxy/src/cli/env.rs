@@ -64,7 +64,7 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     // A password that the shell has already is not printed.
     let mut variables = control::variables(&config);
     let secret =
-        config.entries().into_iter().filter(|entry| entry.shown().contains("***")).filter_map(Setting::as_variable);
+        config.settings().into_iter().filter(|entry| entry.shown().contains("***")).filter_map(Setting::as_variable);
     secret.filter(|(name, _)| environment.get(name).is_some()).for_each(|(name, _)| drop(variables.remove(&name)));
     let longhaul = Invocation::new(&config, &variables)?;
     preparation.longhaul = Some(longhaul.clone());

@@ -128,7 +128,7 @@ pub(super) async fn find_or_start(config: &Config, withheld: &[&str]) -> anyhow:
         return Ok(proxy);
     }
     let mut variables = control::variables(config);
-    if config.entries().into_iter().any(consent::is_for_one_run) {
+    if config.settings().into_iter().any(consent::is_for_one_run) {
         variables.remove("LONGHAUL_CACHE_KEEP_WARM");
     }
     let proxy = daemon::start(config, &variables, withheld).await?;
@@ -139,7 +139,7 @@ pub(super) async fn find_or_start(config: &Config, withheld: &[&str]) -> anyhow:
 /// The proxy is shared, so it keeps the settings that it started with. A flag that it would ignore is an error.
 fn compare_settings(config: &Config, process: &Process) -> anyhow::Result<()> {
     let mut stale = Vec::new();
-    for entry in config.entries() {
+    for entry in config.settings() {
         let name = entry.name();
         let differs = process.settings.get(&name) != Some(&entry.shown()) && name != "listen";
         match &entry.source {

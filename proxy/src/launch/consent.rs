@@ -41,7 +41,7 @@ pub fn is_for_one_run(entry: &Setting) -> bool {
 pub fn obtain(config: &Config, login: Login) -> anyhow::Result<Consent> {
     let policy = config.policy("", "");
     let is_set =
-        |key: &str| config.entries().iter().any(|entry| entry.name() == key && entry.source != Source::Default);
+        |key: &str| config.settings().iter().any(|entry| entry.name() == key && entry.source != Source::Default);
     let (warm_is_set, summaries_are_set) = (is_set("cache.keep_warm"), is_set("compact.on_subscription"));
     let before: Answers = read_json(&file(config))?;
     let mut answers = before.clone();
@@ -68,7 +68,7 @@ pub fn obtain(config: &Config, login: Login) -> anyhow::Result<Consent> {
     if answers != before {
         save(config, &answers)?;
     }
-    let by_flag = config.entries().into_iter().any(is_for_one_run);
+    let by_flag = config.settings().into_iter().any(is_for_one_run);
     Ok(Consent {
         keep_warm: by_flag || !warm_is_set && answers.keep_warm == Some(true),
         subscription_summaries: !summaries_are_set && answers.subscription_summaries == Some(true),

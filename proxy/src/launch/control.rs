@@ -43,7 +43,7 @@ impl Process {
         Process {
             data_dir: config.data_dir.clone(),
             spill_folder: config.spill_folder(),
-            settings: config.entries().into_iter().map(|entry| (entry.name(), entry.shown())).collect(),
+            settings: config.settings().into_iter().map(|entry| (entry.name(), entry.shown())).collect(),
             variables: variables(config),
             agents: runs.live().into_iter().map(|run| run.harness).collect(),
         }
@@ -53,7 +53,7 @@ impl Process {
 /// The variables under which another process, in any folder, has the settings of `config`.
 pub fn variables(config: &Config) -> BTreeMap<String, String> {
     let file = config.file.as_ref().map(|path| (FILE_VARIABLE.to_owned(), path.display().to_string()));
-    config.entries().into_iter().filter_map(Setting::as_variable).chain(file).collect()
+    config.settings().into_iter().filter_map(Setting::as_variable).chain(file).collect()
 }
 
 /// The answer to a wrong secret. Only the folder's owner can read the right one.

@@ -9,7 +9,7 @@ use std::thread;
 
 use anyhow::Context;
 use indicatif::ProgressBar;
-use longhaul_config::{Config, Entry, KEYS, Policy, Scope, Source as Origin};
+use longhaul_config::{Config, KEYS, Policy, Scope, Setting, Source as Origin};
 use longhaul_harnesses::logs::{Log, PaidCall, Skipped, Source, Sources, Transcript, maker};
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Api, Seconds, Usage, Usd};
@@ -185,14 +185,14 @@ impl Batch {
 
     /// The user's own settings that bear on a replay.
     fn settings(&self) -> Vec<String> {
-        let bears = |entry: &&Entry| {
+        let bears = |entry: &&Setting| {
             let name = entry.name();
             let is_elsewhere = name.starts_with("upstreams.")
                 && !MAKERS.iter().any(|maker| name.starts_with(&format!("upstreams.{maker}.")));
             let is_policy = KEYS.iter().any(|key| key.scope == Scope::Policy && name.ends_with(key.name));
             is_policy && !is_elsewhere || name.starts_with("models.") || self.subscription && name.starts_with("quota.")
         };
-        let own = self.config.entries().into_iter().filter(|entry| entry.source != Origin::Default).filter(bears);
+        let own = self.config.settings().into_iter().filter(|entry| entry.source != Origin::Default).filter(bears);
         own.map(|entry| format!("{} = {} ({})", entry.name(), entry.shown(), entry.source)).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use http::{HeaderMap, HeaderName, Method};
-use longhaul_config::{Config, Tls, TokenRule};
+use longhaul_config::{Config, TlsSettings, TokenRule};
 use longhaul_providers::Seconds;
 use longhaul_store::reports::{Grouping, Period};
 use longhaul_store::{Call, Purpose, Tenant};
@@ -49,7 +49,7 @@ impl Rehearsal {
     pub async fn start(mut config: Config, listen: SocketAddr, now: Seconds) -> anyhow::Result<Rehearsal> {
         let folder = tempfile::Builder::new().prefix("longhaul-").tempdir().context("cannot make a scratch folder")?;
         (config.data_dir, config.spill_dir, config.store) = (folder.path().to_owned(), None, None);
-        (config.listen, config.tls) = (listen, Tls::default());
+        (config.listen, config.tls) = (listen, TlsSettings::default());
         // The scratch store has no token, and other accounts must still not read what a quiz sends.
         if config.access.tokens == TokenRule::Required {
             config.access.tokens = TokenRule::Auto;

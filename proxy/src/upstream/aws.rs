@@ -18,7 +18,7 @@ use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
 use http::{HeaderMap, HeaderValue, Method, header};
-use longhaul_config::Connection;
+use longhaul_config::ConnectionSettings;
 use longhaul_harnesses::launch::network::{AWS_KEY_ID, AWS_PROFILE, AWS_SECRET, AWS_SESSION_TOKEN};
 use moka::sync::Cache;
 use reqwest::{Request, Url};
@@ -73,7 +73,7 @@ impl Account {
     }
 
     /// The upstream's settings come first, and for the region its URL next.
-    pub fn at(self, url: &Url, settings: &Connection) -> Account {
+    pub fn at(self, url: &Url, settings: &ConnectionSettings) -> Account {
         let region = settings.aws.region.clone().or(region_of_host(url).map(String::from)).or(self.region.clone());
         match settings.aws.profile.clone() {
             None => Account { region, ..self },

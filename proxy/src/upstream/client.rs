@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use http::{HeaderMap, HeaderName, Method, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
-use longhaul_config::Limits;
+use longhaul_config::LimitSettings;
 use moka::sync::Cache;
 use reqwest::{Body, Request, Response};
 
@@ -38,7 +38,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(limits: &Limits) -> Client {
+    pub fn new(limits: &LimitSettings) -> Client {
         let transport = Transport::new(Duration::from_secs(limits.silence_seconds));
         Client { signer: Signer::new(transport.clone()), transport, answered: Cache::new(1024) }
     }

@@ -42,7 +42,8 @@ impl Egress {
 
     /// With the settings of an upstream in front.
     pub fn to(self, upstream: &str, url: &Url, config: &Config) -> Egress {
-        let Some(settings) = config.connection(upstream) else { return self };
+        let Some(section) = config.upstreams.get(upstream) else { return self };
+        let settings = &section.connection;
         let network = Network::of_settings(upstream, settings).over(self.network);
         Egress { network, aws: self.aws.at(url, settings), ..self }
     }

@@ -70,7 +70,7 @@ fn describe(config: &Config, catalogue: &Catalogue, name: &str, api: Api, at: Se
 }
 
 /// A cache rate that the user leaves out is no discount and no surcharge.
-fn prices(given: longhaul_config::Prices) -> Prices {
+fn prices(given: longhaul_config::PriceSettings) -> Prices {
     let write = given.cache_write.unwrap_or(given.input);
     let rates = Rates {
         input: given.input,

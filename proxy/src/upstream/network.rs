@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 use std::{fmt, fs};
 
-use longhaul_config::Connection;
+use longhaul_config::ConnectionSettings;
 use longhaul_harnesses::launch::network::{
     AUTHORITIES, CLIENT_CERTIFICATE, CLIENT_KEY, HTTP_PROXY, HTTPS_PROXY, NO_PROXY, SYSTEM_AUTHORITIES,
 };
@@ -62,7 +62,7 @@ impl Network {
         }
     }
 
-    pub fn of_settings(upstream: &str, settings: &Connection) -> Network {
+    pub fn of_settings(upstream: &str, settings: &ConnectionSettings) -> Network {
         let given = |key, value: String| Given { name: format!("upstreams.{upstream}.{key}"), value };
         let file = |key, path: Option<&Path>| Some(given(key, path?.display().to_string()));
         let proxy = settings.proxy.clone().map(|url| given("proxy", url));
@@ -286,7 +286,7 @@ fn certificates_in(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
 fn proxy(Given { name, value }: &Given) -> Result<Proxy, String> {
     // reqwest would pass over a scheme that it does not know, and go direct.
     let scheme = value.split_once("://").map_or("http".into(), |(scheme, _)| scheme.to_lowercase());
-    let proxy = Proxy::all(value).ok().filter(|_| Connection::PROXY_SCHEMES.contains(&&*scheme));
+    let proxy = Proxy::all(value).ok().filter(|_| ConnectionSettings::PROXY_SCHEMES.contains(&&*scheme));
     proxy.ok_or_else(|| format!("{name} is not the URL of an HTTP or SOCKS proxy"))
 }
 

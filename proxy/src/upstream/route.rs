@@ -170,7 +170,7 @@ impl Route {
 }
 
 pub fn signs_for(config: &Config, upstream: &str) -> bool {
-    config.connection(upstream).is_some_and(|connection| connection.aws.sign)
+    config.upstreams.get(upstream).is_some_and(|section| section.connection.aws.sign)
 }
 
 /// The API whose error shape a client of this path expects.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use longhaul_config::Tls;
+use longhaul_config::TlsSettings;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -22,7 +22,7 @@ const HANDSHAKE: u8 = 0x16;
 pub struct Acceptor(Option<TlsAcceptor>);
 
 impl Acceptor {
-    pub fn new(settings: &Tls) -> anyhow::Result<Acceptor> {
+    pub fn new(settings: &TlsSettings) -> anyhow::Result<Acceptor> {
         let (chain, key) = match (&settings.certificate, &settings.key) {
             (None, None) => return Ok(Acceptor(None)),
             (Some(chain), Some(key)) => (chain, key),

@@ -9,7 +9,7 @@ use http::{HeaderMap, header};
 use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use longhaul_config::Limits;
+use longhaul_config::LimitSettings;
 use longhaul_engine::Outgoing;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
@@ -76,7 +76,7 @@ impl Upload {
 }
 
 impl BodyBudget {
-    pub fn new(limits: &Limits) -> BodyBudget {
+    pub fn new(limits: &LimitSettings) -> BodyBudget {
         let permits = Arc::new(Semaphore::new(limits.buffered_bytes.div_ceil(PERMIT_BYTES)));
         let planning_permits = permits.available_permits().div_ceil(PLANNED_SHARE);
         BodyBudget {

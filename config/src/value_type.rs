@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use toml::Value;
 use url::Url;
 
-use crate::Connection;
+use crate::connection::ConnectionSettings;
 use crate::error::suggest;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Kind {
-    Switch,
-    Whole(i64, i64),
+pub(crate) enum ValueType {
+    Boolean,
+    Integer(i64, i64),
     Number(f64, f64),
     Choice(&'static [&'static str]),
     Text,
@@ -29,19 +29,19 @@ pub(crate) enum Kind {
     ProxyUrl,
 }
 
-impl Kind {
+impl ValueType {
     /// Reads the text of a variable or flag. What does not parse stays a string, for `check` to refuse.
     pub(crate) fn read(self, text: &str) -> Value {
         let text = text.trim();
         let typed = match self {
-            Kind::Switch => match text.to_ascii_lowercase().as_str() {
+            ValueType::Boolean => match text.to_ascii_lowercase().as_str() {
                 "true" | "1" | "yes" | "on" => Some(Value::Boolean(true)),
                 "false" | "0" | "no" | "off" => Some(Value::Boolean(false)),
                 _ => None,
             },
-            Kind::Whole(..) => text.parse().ok().map(Value::Integer),
-            Kind::Number(..) => text.parse().ok().map(Value::Float),
-            Kind::Names => {
+            ValueType::Integer(..) => text.parse().ok().map(Value::Integer),
+            ValueType::Number(..) => text.parse().ok().map(Value::Float),
+            ValueType::Names => {
                 Some(text.split(',').map(str::trim).filter(|name| !name.is_empty()).collect::<Vec<_>>().into())
             }
             _ => None,
@@ -55,10 +55,10 @@ impl Kind {
         self.normalise(value, base).ok_or_else(|| {
             let expected = self.expected();
             match (self, value.as_str()) {
-                (Kind::BaseUrl | Kind::SecretUrl | Kind::DatabaseUrl | Kind::ProxyUrl, _) => {
+                (ValueType::BaseUrl | ValueType::SecretUrl | ValueType::DatabaseUrl | ValueType::ProxyUrl, _) => {
                     format!("must be {expected}")
                 }
-                (Kind::Choice(names), Some(text)) => {
+                (ValueType::Choice(names), Some(text)) => {
                     format!("must be {expected}, not {value}{}", suggest(text, names.iter().copied()))
                 }
                 (_, Some(text)) if self.normalise(&self.read(text), base).is_some() => {
@@ -71,28 +71,31 @@ impl Kind {
 
     fn normalise(self, value: &Value, base: &Path) -> Option<Value> {
         let accepted = match (self, value) {
-            (Kind::Number(..), Value::Integer(whole)) => return self.normalise(&Value::Float(*whole as f64), base),
-            (Kind::Folder | Kind::File, Value::String(text)) => return Some(absolute(text, base)?.to_str()?.into()),
-            (Kind::BaseUrl, Value::String(text)) => {
+            (ValueType::Number(..), Value::Integer(whole)) => {
+                return self.normalise(&Value::Float(*whole as f64), base);
+            }
+            (ValueType::Folder | ValueType::File, Value::String(text)) => {
+                return Some(absolute(text, base)?.to_str()?.into());
+            }
+            (ValueType::BaseUrl, Value::String(text)) => {
                 return is_base_url(text).then(|| text.trim().trim_end_matches('/').into());
             }
-            (Kind::Switch, Value::Boolean(_)) => true,
-            (Kind::Whole(least, most), Value::Integer(whole)) => (least..=most).contains(whole),
-            (Kind::Number(least, most), Value::Float(number)) => (least..=most).contains(number),
-            (Kind::Choice(names), Value::String(text)) => names.contains(&text.as_str()),
-            (Kind::Text, Value::String(text)) => !text.is_empty(),
-            (Kind::Word, Value::String(text)) => {
+            (ValueType::Boolean, Value::Boolean(_)) => true,
+            (ValueType::Integer(least, most), Value::Integer(whole)) => (least..=most).contains(whole),
+            (ValueType::Number(least, most), Value::Float(number)) => (least..=most).contains(number),
+            (ValueType::Choice(names), Value::String(text)) => names.contains(&text.as_str()),
+            (ValueType::Text, Value::String(text)) => !text.is_empty(),
+            (ValueType::Word, Value::String(text)) => {
                 (1..=64).contains(&text.len()) && text.chars().all(|c| c.is_alphanumeric() || "-_.@".contains(c))
             }
-            (Kind::Names, Value::Array(names)) => names.iter().all(Value::is_str),
-            (Kind::Address, Value::String(text)) => text.parse::<SocketAddr>().is_ok(),
-            (Kind::SecretUrl, Value::String(text)) => web_url(text).is_some(),
-            (Kind::DatabaseUrl, Value::String(text)) => {
+            (ValueType::Names, Value::Array(names)) => names.iter().all(Value::is_str),
+            (ValueType::Address, Value::String(text)) => text.parse::<SocketAddr>().is_ok(),
+            (ValueType::SecretUrl, Value::String(text)) => web_url(text).is_some(),
+            (ValueType::DatabaseUrl, Value::String(text)) => {
                 text.starts_with("postgres://") || text.starts_with("postgresql://")
             }
-            (Kind::ProxyUrl, Value::String(text)) => {
-                Url::parse(text).is_ok_and(|url| url.has_host() && Connection::PROXY_SCHEMES.contains(&url.scheme()))
-            }
+            (ValueType::ProxyUrl, Value::String(text)) => Url::parse(text)
+                .is_ok_and(|url| url.has_host() && ConnectionSettings::PROXY_SCHEMES.contains(&url.scheme())),
             _ => false,
         };
         accepted.then(|| value.clone())
@@ -100,37 +103,37 @@ impl Kind {
 
     fn expected(self) -> String {
         match self {
-            Kind::Switch => "true or false".into(),
-            Kind::Whole(least, most) => format!("a whole number from {least} to {most}"),
-            Kind::Number(least, most) => format!("a number from {least} to {most}"),
-            Kind::Choice(names) => format!("one of {}", names.join(", ")),
-            Kind::Text => "a name in quotes".into(),
-            Kind::Names => r#"a list of names, such as ["read", "task"]"#.into(),
-            Kind::Folder => "a folder's path in quotes".into(),
-            Kind::File => "a file's path in quotes".into(),
-            Kind::Word => "a name of up to 64 letters, digits, `-`, `_`, `.` and `@`".into(),
-            Kind::Address => r#"an IP address and a port, such as "127.0.0.1:7811""#.into(),
-            Kind::BaseUrl => "an http:// or https:// URL with no user, password or query".into(),
-            Kind::SecretUrl => "an http:// or https:// URL".into(),
-            Kind::DatabaseUrl => "a postgres:// URL (leave it out to use the embedded store)".into(),
-            Kind::ProxyUrl => "an http://, https://, socks5:// or socks5h:// URL".into(),
+            ValueType::Boolean => "true or false".into(),
+            ValueType::Integer(least, most) => format!("a whole number from {least} to {most}"),
+            ValueType::Number(least, most) => format!("a number from {least} to {most}"),
+            ValueType::Choice(names) => format!("one of {}", names.join(", ")),
+            ValueType::Text => "a name in quotes".into(),
+            ValueType::Names => r#"a list of names, such as ["read", "task"]"#.into(),
+            ValueType::Folder => "a folder's path in quotes".into(),
+            ValueType::File => "a file's path in quotes".into(),
+            ValueType::Word => "a name of up to 64 letters, digits, `-`, `_`, `.` and `@`".into(),
+            ValueType::Address => r#"an IP address and a port, such as "127.0.0.1:7811""#.into(),
+            ValueType::BaseUrl => "an http:// or https:// URL with no user, password or query".into(),
+            ValueType::SecretUrl => "an http:// or https:// URL".into(),
+            ValueType::DatabaseUrl => "a postgres:// URL (leave it out to use the embedded store)".into(),
+            ValueType::ProxyUrl => "an http://, https://, socks5:// or socks5h:// URL".into(),
         }
     }
 
     /// The value in TOML syntax, with any credential masked.
     pub(crate) fn show(self, value: &Value) -> String {
         let masked = match (self, value.as_str().map(Url::parse)) {
-            (Kind::SecretUrl, Some(Ok(url))) => format!("{}/***", url.origin().ascii_serialization()),
+            (ValueType::SecretUrl, Some(Ok(url))) => format!("{}/***", url.origin().ascii_serialization()),
             // An unescaped `/`, `?` or `#` in a password moves its tail into the later parts.
-            (Kind::DatabaseUrl | Kind::ProxyUrl, Some(Ok(mut url)))
+            (ValueType::DatabaseUrl | ValueType::ProxyUrl, Some(Ok(mut url)))
                 if !url[url::Position::BeforePath..].contains('@') =>
             {
                 let _ = url.set_password(url.password().map(|_| "***"));
                 url.set_query(url.query().map(|_| "***"));
                 url.into()
             }
-            (Kind::DatabaseUrl, _) => "postgres://***".into(),
-            (Kind::ProxyUrl, _) => "***".into(),
+            (ValueType::DatabaseUrl, _) => "postgres://***".into(),
+            (ValueType::ProxyUrl, _) => "***".into(),
             _ => return value.to_string(),
         };
         Value::from(masked).to_string()
@@ -148,9 +151,12 @@ fn is_base_url(text: &str) -> bool {
 }
 
 fn absolute(text: &str, base: &Path) -> Option<PathBuf> {
+    if text.is_empty() {
+        return None;
+    }
     let path = match Path::new(text).strip_prefix("~") {
         Ok(rest) => etcetera::home_dir().ok()?.join(rest),
         Err(_) => base.join(text),
     };
-    std::path::absolute(path).ok().filter(|_| !text.is_empty())
+    std::path::absolute(path).ok()
 }

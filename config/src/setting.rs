@@ -1,46 +1,29 @@
 //! One checked value, and where it came from.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 use crate::error::ConfigError;
 use crate::keys::{KEYS, Key, Scope};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
-    Default,
-    File { path: PathBuf, line: usize },
-    Variable(String),
-    Flag(String),
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Source::Default => f.write_str("default"),
-            Source::File { path, line } => write!(f, "{}, line {line}", path.display()),
-            Source::Variable(name) | Source::Flag(name) => f.write_str(name),
-        }
-    }
-}
+use crate::source::Source;
 
 /// The part of the file that a key is in.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Section {
+pub(crate) enum FileSection {
     Top,
     Upstream(String),
     Model(String),
 }
 
-impl Section {
+impl FileSection {
     pub(crate) fn keys(&self) -> impl Iterator<Item = &'static Key> + use<> {
         let own = match self {
-            Section::Top => Scope::Global,
-            Section::Upstream(_) => Scope::Upstream,
-            Section::Model(_) => Scope::Model,
+            FileSection::Top => Scope::Global,
+            FileSection::Upstream(_) => Scope::Upstream,
+            FileSection::Model(_) => Scope::Model,
         };
         KEYS.iter().filter(move |key| key.scope == own || key.scope == Scope::Policy)
     }
@@ -48,38 +31,48 @@ impl Section {
     /// The full dotted name of a key in this section.
     pub(crate) fn qualify(&self, key: &str) -> String {
         match self {
-            Section::Top => key.to_owned(),
-            Section::Upstream(name) => format!("upstreams.{name}.{key}"),
-            Section::Model(name) => format!("models.{name:?}.{key}"),
+            FileSection::Top => key.to_owned(),
+            FileSection::Upstream(name) => format!("upstreams.{name}.{key}"),
+            FileSection::Model(name) => format!("models.{name:?}.{key}"),
         }
     }
 }
 
 #[derive(Clone)]
 pub struct Setting {
-    pub(crate) section: Section,
+    pub(crate) section: FileSection,
     pub(crate) key: &'static Key,
     value: Value,
     pub source: Source,
 }
 
 impl Setting {
-    pub(crate) fn new(section: Section, key: &'static Key, value: &Value, source: Source) -> Result<Self, ConfigError> {
+    pub(crate) fn new(
+        section: FileSection,
+        key: &'static Key,
+        value: &Value,
+        source: Source,
+    ) -> Result<Self, ConfigError> {
         let base = match &source {
             Source::File { path, .. } => path.parent(),
             _ => None,
         };
-        match key.kind.check(value, base.unwrap_or(Path::new(""))) {
+        match key.value_type.check(value, base.unwrap_or(Path::new(""))) {
             Ok(value) => Ok(Self { section, key, value, source }),
             Err(problem) => Err(ConfigError::new(&source, format!("`{}` {problem}", section.qualify(key.name)))),
         }
     }
 
     pub(crate) fn defaults() -> Vec<Setting> {
-        let entry = |key: &'static Key| {
-            Some(Setting { section: Section::Top, key, value: key.kind.read(key.default?), source: Source::Default })
+        let setting = |key: &'static Key| {
+            Some(Setting {
+                section: FileSection::Top,
+                key,
+                value: key.value_type.read(key.default?),
+                source: Source::Default,
+            })
         };
-        KEYS.iter().filter_map(entry).collect()
+        KEYS.iter().filter_map(setting).collect()
     }
 
     /// The full dotted name.
@@ -94,12 +87,15 @@ impl Setting {
             Value::Array(names) => names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(","),
             other => other.to_string(),
         };
-        self.key.variable().filter(|_| matches!(self.source, Source::Variable(_) | Source::Flag(_))).zip(Some(text))
+        match self.source {
+            Source::Variable(_) | Source::Flag(_) => Some((self.key.variable()?, text)),
+            Source::Default | Source::File { .. } => None,
+        }
     }
 
     /// The value in TOML syntax, with any credential masked.
     pub fn shown(&self) -> String {
-        self.key.kind.show(&self.value)
+        self.key.value_type.show(&self.value)
     }
 }
 
@@ -109,12 +105,15 @@ impl fmt::Debug for Setting {
     }
 }
 
-/// Builds a `T` from the entries of `sections`. A later section, or a later entry within one, wins.
-pub(crate) fn assemble<T: DeserializeOwned>(entries: &[Setting], sections: &[Section]) -> Result<T, toml::de::Error> {
+/// Builds a `T` from the settings of `sections`. A later section, or a later setting within one, wins.
+pub(crate) fn assemble<T: DeserializeOwned>(
+    settings: &[Setting],
+    sections: &[FileSection],
+) -> Result<T, toml::de::Error> {
     let mut table = Table::new();
     for section in sections {
-        for entry in entries.iter().filter(|entry| entry.section == *section) {
-            insert(&mut table, entry.key.name, &entry.value);
+        for setting in settings.iter().filter(|setting| setting.section == *section) {
+            insert(&mut table, setting.key.name, &setting.value);
         }
     }
     table.try_into()
