@@ -144,7 +144,7 @@ impl Config {
         let path = std::path::absolute(&path).unwrap_or(path);
         let (mut layers, file) = match fs::read_to_string(&path) {
             Ok(text) => (file::parse(&path, &text)?, Some(path)),
-            Err(error) if named.is_none() && error.value_type() == io::ErrorKind::NotFound => (Layers::default(), None),
+            Err(error) if named.is_none() && error.kind() == io::ErrorKind::NotFound => (Layers::default(), None),
             Err(error) => return Err(ConfigError::at(path.display().to_string(), format!("cannot be read: {error}"))),
         };
         for (name, text) in &variables {
@@ -226,7 +226,7 @@ impl Default for Config {
 
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_list().settings(self.settings()).finish()
+        f.debug_list().entries(self.settings()).finish()
     }
 }
 

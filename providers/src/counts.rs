@@ -62,8 +62,8 @@ pub(crate) struct Counts {
     thoughts: u64,
 }
 
-/// A reading of the counts, and whether it rests on a judgement of ours.
-pub(crate) struct Reading {
+/// The usage that the counts add up to, and whether we had to guess at their meaning.
+pub(crate) struct CountedUsage {
     pub usage: Usage,
     pub is_estimated: bool,
 }
@@ -101,11 +101,13 @@ impl Counts {
             *count = positive(names).unwrap_or(*count);
         }
         if let Some(prompt) = positive(PROMPT) {
-            (self.prompt, self.includes_cached) = (prompt, true);
+            self.prompt = prompt;
+            self.includes_cached = true;
         } else if let Some(input) = positive(INPUT) {
             let has_late_cache = (was_uncached || self.includes_cached) && input == self.prompt && !self.is_vendors_own;
             let is_apart = self.is_anthropic_cache || api == Api::Anthropic && self.cached() == 0;
-            (self.prompt, self.includes_cached) = (input, has_late_cache || !is_apart);
+            self.prompt = input;
+            self.includes_cached = has_late_cache || !is_apart;
         } else if was_uncached && self.prompt > 0 {
             // A server that did not yet know its cache figures can only have counted the whole prompt.
             self.includes_cached = true;
@@ -131,7 +133,7 @@ impl Counts {
     }
 
     /// `None` where no prompt was counted, as by a server that sends zeros. `expected` is our estimate of the prompt.
-    pub fn read(&self, expected: Option<u64>) -> Option<Reading> {
+    pub fn read(&self, expected: Option<u64>) -> Option<CountedUsage> {
         let by_names = self.whole_prompt();
         let other = if by_names == self.prompt { self.prompt + self.cached() } else { self.prompt.max(self.cached()) };
         // OpenAI's own names leave room for doubt only where they cannot be true.
@@ -156,7 +158,8 @@ impl Counts {
             cache_write_long: long,
             output: self.output() + apart,
         };
-        (prompt > 0).then_some(Reading { usage, is_estimated: is_overruled || apart > 0 && apart != self.reasoning })
+        (prompt > 0)
+            .then_some(CountedUsage { usage, is_estimated: is_overruled || apart > 0 && apart != self.reasoning })
     }
 
     fn cached(&self) -> u64 {
@@ -165,16 +168,20 @@ impl Counts {
 
     /// With the cached tokens counted once, going by the total where that tells, and else by the names.
     fn whole_prompt(&self) -> u64 {
-        let (within, apart) = (self.prompt, self.prompt + self.cached());
+        let within = self.prompt;
+        let apart = self.prompt + self.cached();
         let adds_up = |prompt| [0, self.reasoning].iter().any(|more| prompt + self.output + more == self.total);
         // A first count is often an estimate, so it may fall a little short of the cached part.
         let can_be_within = self.cached() <= within + within / 20;
-        match () {
-            _ if adds_up(within) && can_be_within => within,
-            _ if adds_up(apart) => apart,
-            _ if !self.includes_cached || !can_be_within && (self.is_anthropic_cache || within == 0) => apart,
-            _ if can_be_within => within.max(self.cached()),
-            _ => within,
+        if adds_up(within) && can_be_within {
+            within
+        } else if adds_up(apart) || !self.includes_cached || !can_be_within && (self.is_anthropic_cache || within == 0)
+        {
+            apart
+        } else if can_be_within {
+            within.max(self.cached())
+        } else {
+            within
         }
     }
 }

@@ -28,6 +28,12 @@ pub struct Entry {
     pub message: Arc<Message>,
 }
 
+impl Entry {
+    fn moved_to(&self, start: usize) -> Entry {
+        Entry { span: start..start + self.span.len(), ..self.clone() }
+    }
+}
+
 /// Names a message by its bytes, or the run that last started with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MemoKey {
@@ -105,11 +111,13 @@ impl<'a> Entries<'a> {
     /// Returns where the message ends, or the known run that starts with it.
     fn read_element(&mut self, start: usize) -> Result<usize, Unreadable> {
         let span = start..json::skip_value(self.body, start).ok_or(Unreadable::Malformed)?;
-        let (key, end) = (self.key(Section::History, &span), span.end);
+        let key = self.key(Section::History, &span);
+        let end = span.end;
         if self.found.len().is_multiple_of(RUN_MESSAGES) {
             let is_here = |run: &Arc<Parsed>| self.body.get(start..start + run.length).map(xxh3_128) == Some(run.hash);
             if let Some(run) = self.memo.get(&MemoKey { is_run: true, ..key }).filter(is_here) {
-                return self.add(&run, start).map(|()| start + run.length);
+                self.add(&run, start)?;
+                return Ok(start + run.length);
             }
             self.values_before_run = self.values;
         }
@@ -122,15 +130,21 @@ impl<'a> Entries<'a> {
     }
 
     fn read_message(&mut self, key: MemoKey, span: Span) -> Result<(), Unreadable> {
-        let parsed = self.memo.get(&key).map_or_else(|| self.parse(key, &self.body[span.clone()]), Ok)?;
+        let parsed = match self.memo.get(&key) {
+            Some(parsed) => parsed,
+            None => self.parse(key, &self.body[span.clone()])?,
+        };
         self.add(&parsed, span.start)
     }
 
     fn parse(&self, key: MemoKey, bytes: &[u8]) -> Result<Arc<Parsed>, Unreadable> {
-        let (MemoKey { section, hash, .. }, node) = (key, Node::root(bytes));
+        let MemoKey { section, hash, .. } = key;
+        let node = Node::root(bytes);
         let values = node.count_values();
         self.values_with(values)?;
-        json::is_valid(bytes).then_some(()).ok_or(Unreadable::Malformed)?;
+        if !json::is_valid(bytes) {
+            return Err(Unreadable::Malformed);
+        }
         let mut message = formats::of(self.api).read(section, node);
         message.parts.shrink_to_fit();
         let entries = vec![Entry { section, span: 0..bytes.len(), hash, message: message.into() }];
@@ -162,12 +176,7 @@ impl<'a> Entries<'a> {
     }
 
     fn values_with(&self, more: usize) -> Result<usize, Unreadable> {
-        Some(self.values + more).filter(|&values| values <= MOST_VALUES).ok_or(Unreadable::TooManyValues)
-    }
-}
-
-impl Entry {
-    fn moved_to(&self, start: usize) -> Entry {
-        Entry { span: start..start + self.span.len(), ..self.clone() }
+        let values = self.values + more;
+        if values <= MOST_VALUES { Ok(values) } else { Err(Unreadable::TooManyValues) }
     }
 }

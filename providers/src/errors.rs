@@ -1,7 +1,6 @@
-//! The providers' errors: the ones that we act on, and our own in their shapes.
+//! The providers' errors: which ones we act on, and what they say.
 
 use crate::json::Node;
-use crate::{Api, formats};
 
 /// A refusal that a different view could avoid.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -104,17 +103,18 @@ impl Refusal {
         }
     }
 
-    /// The same, leaving out the telling words that the error only quotes from the `request` that it refuses.
+    /// The same, but ignores a known phrase where the error only quotes it from the refused `request`.
     pub fn of_request(status: u16, body: &str, request: &[u8]) -> Option<Refusal> {
-        let (mut own, lower) = (body.to_owned(), body.to_ascii_lowercase());
-        let telling = OVERFLOW_WORDS.iter().chain(&OVERSIZE_WORDS).chain([&BOUND_WORDS, &BEFORE_REQUESTED]);
-        for (start, words) in telling.flat_map(|words| lower.match_indices(words)) {
+        let mut own = body.to_owned();
+        let lower = body.to_ascii_lowercase();
+        let phrases = OVERFLOW_WORDS.iter().chain(&OVERSIZE_WORDS).chain([&BOUND_WORDS, &BEFORE_REQUESTED]);
+        for (start, words) in phrases.flat_map(|words| lower.match_indices(words)) {
             // What follows the words tells a quote from the same error with other figures.
             let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b" _.,:".contains(byte);
             let following = body[start + words.len()..].bytes().take(QUOTE_BYTES).take_while(is_plain).count();
-            let passage = start..start + words.len() + following;
-            if memchr::memmem::find(request, body[passage.clone()].as_bytes()).is_some() {
-                own.replace_range(passage.clone(), &" ".repeat(passage.len()));
+            let quoted = start..start + words.len() + following;
+            if memchr::memmem::find(request, body[quoted.clone()].as_bytes()).is_some() {
+                own.replace_range(quoted.clone(), &" ".repeat(quoted.len()));
             }
         }
         Refusal::of(status, &own)
@@ -143,35 +143,9 @@ fn number_after(text: &str, opening: &str) -> Option<u64> {
     digits.collect::<String>().parse::<u32>().ok().map(u64::from).filter(|&number| number >= 256)
 }
 
-impl Api {
-    /// An error of ours, in the shape that this API's clients show. `code` is used where the API has such a field.
-    pub fn error_body(self, status: u16, code: &str, message: &str) -> String {
-        (formats::of(self).error_body)(status, code, message).to_string()
-    }
-
-    /// The overflow error that makes this API's clients compact.
-    pub fn overflow_body(self, tokens: u64, window: u64) -> String {
-        self.explained_overflow_body("", tokens, window)
-    }
-
-    /// The same, with `explanation` before the words by which clients know it.
-    pub fn explained_overflow_body(self, explanation: &str, tokens: u64, window: u64) -> String {
-        let message = match self {
-            Api::Anthropic => format!("prompt is too long: {tokens} tokens > {window} maximum"),
-            Api::Chat | Api::Responses => format!(
-                "Your input exceeds the context window of this model. Its maximum context length is {window} tokens."
-            ),
-            Api::Gemini => {
-                format!("The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window}).")
-            }
-        };
-        self.error_body(400, "context_length_exceeded", &format!("{explanation}{message}"))
-    }
-
-    /// The words of an error body or error object, for a log.
-    pub fn error_message(body: &str) -> String {
-        let root = Node::root(body.as_bytes());
-        let message = root.path(&["error", "message"]).or(root.get("message")).unwrap_or(root);
-        message.text_or_raw().chars().take(300).collect()
-    }
+/// The words of an error body or error object, for a log.
+pub fn error_message(body: &str) -> String {
+    let root = Node::root(body.as_bytes());
+    let message = root.path(&["error", "message"]).or(root.get("message")).unwrap_or(root);
+    message.text_or_raw().chars().take(300).collect()
 }

@@ -40,7 +40,8 @@ impl EventStream {
 
 /// An exception becomes an event with an `error` member, as on the other APIs.
 fn event(frame: &Message) -> Option<Vec<u8>> {
-    let (headers, payload) = (parse_response_headers(frame).ok()?, Node::root(frame.payload()));
+    let headers = parse_response_headers(frame).ok()?;
+    let payload = Node::root(frame.payload());
     if headers.message_type.as_str() == "event" {
         return BASE64_STANDARD.decode(&*payload.word("bytes")).ok();
     }

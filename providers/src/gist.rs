@@ -1,10 +1,11 @@
 //! What a tool call does and what its output holds, as far as the conventions of coding agents tell.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use crate::hash;
 use crate::json::Node;
-use crate::message::Kind;
+
 use crate::phrases::INTERJECTION;
 
 /// Shorter lines recur by chance.
@@ -54,25 +55,24 @@ pub struct Gist {
 }
 
 impl Gist {
-    pub(crate) fn of(kind: &Kind, text: &str) -> Gist {
-        match kind {
-            Kind::Call(call) => Gist::of_call(&call.name.to_lowercase(), text),
-            Kind::Output(output) => Gist {
-                lines: line_hashes([text]),
-                failed: output.is_error || exit_code(text).is_some_and(|code| code != 0),
-                exit_code: exit_code(text),
-                has_interjection: text.trim_end().ends_with("</system-reminder>") && text.contains(INTERJECTION),
-                ..Gist::default()
-            },
-            Kind::Context | Kind::System => {
-                let words = text.trim_start().trim_start_matches("<system-reminder>").trim_start();
-                Gist { has_interjection: words.starts_with(INTERJECTION), ..Gist::default() }
-            }
-            _ => Gist::default(),
+    pub(crate) fn of_output(text: &str, is_error: bool) -> Gist {
+        let exit_code = exit_code(text);
+        Gist {
+            lines: line_hashes([text]),
+            failed: is_error || exit_code.is_some_and(|code| code != 0),
+            exit_code,
+            has_interjection: text.trim_end().ends_with("</system-reminder>") && text.contains(INTERJECTION),
+            ..Gist::default()
         }
     }
 
-    fn of_call(name: &str, text: &str) -> Gist {
+    /// For a text that the harness has added.
+    pub(crate) fn of_context(text: &str) -> Gist {
+        let words = text.trim_start().trim_start_matches("<system-reminder>").trim_start();
+        Gist { has_interjection: words.starts_with(INTERJECTION), ..Gist::default() }
+    }
+
+    pub(crate) fn of_call(name: &str, text: &str) -> Gist {
         let arguments = Node::root(text.as_bytes());
         let strings: Vec<Cow<str>> = if arguments.is_object() {
             arguments.strings().filter_map(Node::text).collect()
@@ -80,9 +80,12 @@ impl Gist {
             vec![text.into()]
         };
         let first = |keys: &[&str]| keys.iter().find_map(|key| arguments.get(key));
-        let command = first(&["command", "cmd"])
-            .map(|command| command.strings().filter_map(Node::text).collect::<Vec<_>>().join(" "));
-        let command = command.or_else(|| embedded_command(text).filter(|_| !arguments.is_object()));
+        let command = if arguments.is_object() {
+            first(&["command", "cmd"])
+                .map(|command| command.strings().filter_map(Node::text).collect::<Vec<_>>().join(" "))
+        } else {
+            embedded_command(text)
+        };
         let path = first(&PATH_KEYS).and_then(Node::text).map(Cow::into_owned);
         let lines = || strings.iter().flat_map(|text| text.lines());
         let patched = lines().filter_map(|line| PATCH_HEADINGS.iter().find_map(|heading| line.strip_prefix(heading)));
@@ -94,10 +97,20 @@ impl Gist {
             _ => (action_named(name), path.iter().cloned().collect()),
         };
         let pattern = first(&["pattern", "query", "url", "description"]).and_then(Node::text).map(Cow::into_owned);
-        let subject = command.filter(|_| action != Action::Edit).or(pattern).unwrap_or_else(|| files.join(" "));
+        let subject = match command {
+            Some(command) if action != Action::Edit => command,
+            _ => pattern.unwrap_or_else(|| files.join(" ")),
+        };
         let subject = subject.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(400).collect();
         Gist { action, files, subject, lines: line_hashes(strings.iter().map(|text| &**text)), ..Gist::default() }
     }
+}
+
+/// Whether two calls' paths name one file. One call may give the whole path, and another only its end.
+pub fn is_same_file(one: &str, other: &str) -> bool {
+    let one = Path::new(one.trim_start_matches("./"));
+    let other = Path::new(other.trim_start_matches("./"));
+    one.ends_with(other) || other.ends_with(one)
 }
 
 fn action_named(name: &str) -> Action {
@@ -130,13 +143,17 @@ fn embedded_command(script: &str) -> Option<String> {
 
 /// Judges a shell command by the first program of each pipeline.
 fn read_command(command: &str) -> (Action, Vec<String>) {
-    let (mut action, mut files, mut changed) = (Action::Run, Vec::new(), Vec::new());
+    let mut action = Action::Run;
+    let mut files = Vec::new();
+    let mut changed = Vec::new();
     for pipeline in command.split(['&', ';', '\n']) {
         let stage = pipeline.split('|').next().unwrap_or_default();
         let mut words = stage.split_whitespace().map(|word| word.trim_matches(['\'', '"']));
         let program = words.find(|word| !["bash", "sh", "zsh", "-c", "-lc"].contains(word)).unwrap_or_default();
-        let written = stage.split_once(" > ").or(stage.split_once(" >> ")).filter(|_| WRITERS.contains(&program));
-        if let Some((_, target)) = written {
+        let redirection = stage.split_once(" > ").or(stage.split_once(" >> "));
+        if WRITERS.contains(&program)
+            && let Some((_, target)) = redirection
+        {
             changed.extend(target.split_whitespace().take(1).filter(is_path).map(str::to_owned));
         } else if program == "sed" && stage.contains(" -i") {
             changed.extend(words.next_back().filter(is_path).map(str::to_owned));

@@ -13,6 +13,9 @@ use crate::{Unreadable, hash, mix};
 
 pub type Span = Range<usize>;
 
+/// An object's key, without its quotes, and its value, both as they are written.
+pub(crate) type Member<'a> = (&'a [u8], &'a [u8]);
+
 /// Below this depth, [`Node::canonical_hash`] hashes bytes as they are.
 const CANONICAL_DEPTH: usize = 24;
 /// Far more than any API has settings.
@@ -90,7 +93,10 @@ impl<'a> Node<'a> {
 
     /// A string's text. A lone surrogate becomes replacement characters.
     pub fn text(self) -> Option<Cow<'a, str>> {
-        self.is_string().then(|| serde_json::Deserializer::from_slice(self.raw()).deserialize_bytes(Lossy).ok())?
+        if !self.is_string() {
+            return None;
+        }
+        serde_json::Deserializer::from_slice(self.raw()).deserialize_bytes(Lossy).ok()
     }
 
     /// A string's text, or any other value as it is spelled.
@@ -146,8 +152,11 @@ impl<'a> Node<'a> {
 
     /// About how many values it holds at any depth: one, and one more for each comma between them.
     pub(crate) fn count_values(self) -> usize {
-        let (mut count, mut at) = (1, self.start);
-        while let Some(&byte) = self.source.get(at).filter(|_| at < self.end) {
+        let mut count = 1;
+        let mut at = self.start;
+        while at < self.end
+            && let Some(&byte) = self.source.get(at)
+        {
             count += usize::from(byte == b',');
             at = if byte == b'"' { skip_string(self.source, at).unwrap_or(self.end) } else { at + 1 };
         }
@@ -156,7 +165,7 @@ impl<'a> Node<'a> {
 
     /// This object with members set or, for `None`, removed. All others keep their bytes and order.
     pub fn with(self, changes: &[(&str, Option<&[u8]>)]) -> Vec<u8> {
-        let mut members: Vec<(&[u8], &[u8])> = self.members().map(|(key, value)| (key, value.raw())).collect();
+        let mut members: Vec<Member> = self.members().map(|(key, value)| (key, value.raw())).collect();
         for (name, value) in changes {
             match (members.iter_mut().find(|(key, _)| *key == name.as_bytes()), value) {
                 (Some(member), Some(value)) => member.1 = value,
@@ -169,7 +178,7 @@ impl<'a> Node<'a> {
 }
 
 /// An object made of keys and values that are already spelled as JSON.
-pub(crate) fn object<'a>(members: impl IntoIterator<Item = (&'a [u8], &'a [u8])>) -> Vec<u8> {
+pub(crate) fn object<'a>(members: impl IntoIterator<Item = Member<'a>>) -> Vec<u8> {
     let mut bytes = vec![b'{'];
     for (key, value) in members {
         let opening: &[u8] = if bytes.len() > 1 { b",\"" } else { b"\"" };
@@ -196,8 +205,11 @@ pub(crate) fn outline(
     list_key: &str,
     mut read_list: impl FnMut(usize) -> Result<usize, Unreadable>,
 ) -> Result<Vec<(String, Span)>, Unreadable> {
-    let (source, mut members) = (object.source, Vec::new());
-    object.is_object().then_some(()).ok_or(Unreadable::NotAnObject)?;
+    if !object.is_object() {
+        return Err(Unreadable::NotAnObject);
+    }
+    let source = object.source;
+    let mut members = Vec::new();
     let end = scan_sequence(source, object.start, b'}', |at| {
         let (key, start) = read_key(source, at).ok_or(Unreadable::Malformed)?;
         let is_list = key == list_key.as_bytes() && source.get(start) == Some(&b'[');
@@ -227,7 +239,9 @@ pub(crate) fn scan_sequence(
 }
 
 fn read_key(source: &[u8], at: usize) -> Option<(&[u8], usize)> {
-    (source.get(at) == Some(&b'"')).then_some(())?;
+    if source.get(at) != Some(&b'"') {
+        return None;
+    }
     let end = skip_string(source, at)?;
     let colon = skip_space(source, end);
     (source.get(colon) == Some(&b':')).then(|| (&source[at + 1..end - 1], skip_space(source, colon + 1)))

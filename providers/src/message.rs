@@ -68,8 +68,8 @@ pub enum Kind {
     Context,
     Assistant,
     Thinking,
-    Call(Call),
-    Output(Output),
+    Call(CallInfo),
+    Output(OutputInfo),
     /// `nested` in the output before it.
     Image {
         nested: bool,
@@ -86,13 +86,13 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Call {
+pub struct CallInfo {
     pub id: Option<u64>,
     pub name: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Output {
+pub struct OutputInfo {
     /// The hash of its call's id.
     pub call: Option<u64>,
     pub is_error: bool,
@@ -119,20 +119,20 @@ impl Marker {
 
 /// A value that holds text, and the array element around it.
 #[derive(Clone, Debug)]
-pub(crate) struct Piece {
+pub(crate) struct TextSpan {
     pub element: Span,
     pub value: Span,
 }
 
-impl Piece {
-    pub fn new(element: Node, value: Node) -> Piece {
-        Piece { element: element.span(), value: value.span() }
+impl TextSpan {
+    pub fn new(element: Node, value: Node) -> TextSpan {
+        TextSpan { element: element.span(), value: value.span() }
     }
 }
 
 /// Where a cache marker can go.
 #[derive(Clone, Debug)]
-pub(crate) enum Site {
+pub(crate) enum MarkerSite {
     None,
     /// Into the object that starts here.
     Object(usize),
@@ -152,8 +152,8 @@ pub struct Part {
     pub weight: usize,
     pub markers: Vec<Marker>,
     pub(crate) span: Span,
-    pub(crate) pieces: Vec<Piece>,
-    pub(crate) site: Site,
+    pub(crate) texts: Vec<TextSpan>,
+    pub(crate) marker_site: MarkerSite,
     pub(crate) gist: OnceLock<Box<Gist>>,
     pub(crate) voice: Option<Voice>,
 }
@@ -167,37 +167,47 @@ impl Part {
     /// About how much memory it holds, once it has its gist: a hash for each line, and a call's subject.
     pub(crate) fn bytes(&self) -> usize {
         let subject = if matches!(self.kind, Kind::Call(_)) { 2 * self.weight.min(400) } else { 0 };
-        size_of::<Part>() + size_of::<Gist>() + size_of_val(&*self.pieces) + subject + self.weight / 12
+        size_of::<Part>() + size_of::<Gist>() + size_of_val(&*self.texts) + subject + self.weight / 12
     }
 
     pub fn can_take_marker(&self) -> bool {
-        !matches!(self.site, Site::None)
+        !matches!(self.marker_site, MarkerSite::None)
     }
 
     /// Whether there is text that an edit could replace.
     pub fn has_text(&self) -> bool {
-        !self.pieces.is_empty()
+        !self.texts.is_empty()
     }
 
-    fn new(kind: Kind, block: Node, hash: u64, bytes: usize, pieces: Vec<Piece>) -> Part {
+    fn new(kind: Kind, block: Node, hash: u64, bytes: usize, texts: Vec<TextSpan>) -> Part {
         let markers = Marker::all_on(block).collect();
-        let (weight, span) = (bytes + FRAMING_BYTES, block.span());
-        let (site, gist) = (Site::None, OnceLock::new());
-        Part { kind, hash, core_hash: hash, weight, markers, span, pieces, site, gist, voice: None }
+
+        Part {
+            kind,
+            hash,
+            core_hash: hash,
+            weight: bytes + FRAMING_BYTES,
+            markers,
+            span: block.span(),
+            texts,
+            marker_site: MarkerSite::None,
+            gist: OnceLock::new(),
+            voice: None,
+        }
     }
 
     /// A part whose content is the text of `values`, each with the element around it.
     pub(crate) fn of_texts(kind: Kind, block: Node, values: &[(Node, Node)]) -> Part {
         let text = join(values.iter().map(|(_, value)| *value));
         let is_context = kind == Kind::User && is_harness_text(text.trim());
-        let pieces = values.iter().map(|&(element, value)| Piece::new(element, value)).collect();
+        let texts = values.iter().map(|&(element, value)| TextSpan::new(element, value)).collect();
         let voice = match kind {
             Kind::User => Some(Voice::of(&text)),
             Kind::System => Some(Voice::of_system(&text)),
             _ => None,
         };
         let kind = if is_context { Kind::Context } else { kind };
-        let part = Part::new(kind, block, hash(text.as_bytes()), text.len(), pieces);
+        let part = Part::new(kind, block, hash(text.as_bytes()), text.len(), texts);
         let core_hash = match core(&text) {
             "" => 0,
             core if core.len() == text.len() => part.hash,
@@ -218,7 +228,7 @@ impl Part {
     /// A part that we read no further.
     pub(crate) fn whole(kind: Kind, block: Node) -> Part {
         let ignored = [MARKER_KEYS[0], MARKER_KEYS[1], "thoughtSignature"];
-        Part::new(kind, block, block.canonical_hash(&ignored), block.raw().len(), vec![Piece::new(block, block)])
+        Part::new(kind, block, block.canonical_hash(&ignored), block.raw().len(), vec![TextSpan::new(block, block)])
     }
 
     /// Reasoning is billed by its whole length, of which a client may hold only the encrypted form.
@@ -233,32 +243,32 @@ impl Part {
         let text = arguments.map(Node::text_or_raw).unwrap_or_default();
         let spelled = Node::root(text.as_bytes());
         let print = if spelled.is_object() { spelled.canonical_hash(&[]) } else { hash(text.as_bytes()) };
-        let call = Call { id: id.map(|id| id.canonical_hash(&[])), name: name.to_owned() };
-        let pieces = arguments.map(|value| Piece::new(block, value)).into_iter().collect();
-        Part::new(Kind::Call(call), block, mix(hash(name), print), name.len() + text.len(), pieces)
+        let call = CallInfo { id: id.map(|id| id.canonical_hash(&[])), name: name.to_owned() };
+        let texts = arguments.map(|value| TextSpan::new(block, value)).into_iter().collect();
+        Part::new(Kind::Call(call), block, mix(hash(name), print), name.len() + text.len(), texts)
     }
 
     pub(crate) fn output(block: Node, call: Option<Node>, is_error: bool, values: &[(Node, Node)]) -> Part {
         let is_object = values.iter().any(|(_, value)| value.is_object());
         let call = call.map(|id| id.canonical_hash(&[]));
-        Part::of_texts(Kind::Output(Output { call, is_error, is_object }), block, values)
+        Part::of_texts(Kind::Output(OutputInfo { call, is_error, is_object }), block, values)
     }
 
     /// `data` is base64 or a data URL. An image given by address has none, and is never edited.
     pub(crate) fn image(block: Node, data: Option<Node>, nested: bool) -> Part {
         let data = data.filter(|data| !data.raw().starts_with(b"\"http"));
         let print = data.unwrap_or(block).canonical_hash(&MARKER_KEYS);
-        let pieces = data.map(|value| Piece::new(block, value)).into_iter().collect();
+        let texts = data.map(|value| TextSpan::new(block, value)).into_iter().collect();
         let url = data.filter(|data| data.raw().starts_with(b"\"data:")).and_then(Node::text);
         let core_hash = url.and_then(|url| url.split_once(',').map(|(_, encoded)| hash(encoded))).unwrap_or(print);
-        Part { core_hash, ..Part::new(Kind::Image { nested }, block, print, IMAGE_BYTES, pieces) }
+        Part { core_hash, ..Part::new(Kind::Image { nested }, block, print, IMAGE_BYTES, texts) }
     }
 
     /// A document or a recording, whose encoded size says little about its tokens.
     pub(crate) fn attachment(block: Node) -> Part {
         let mut part = Part::whole(Kind::Unknown, block);
         part.weight = part.weight.min(IMAGE_BYTES + part.weight / 50);
-        part.pieces.clear();
+        part.texts.clear();
         part
     }
 
@@ -270,7 +280,8 @@ impl Part {
             value.raw() == b"null" && MARKER_KEYS.iter().any(|marker| marker.as_bytes() == key)
         };
         if (self.weight > FRAMING_BYTES || !is_text) && !block.members().any(says_null) {
-            self.site = if block.is_string() { Site::Bare(block.span()) } else { Site::Object(block.span().start) };
+            self.marker_site =
+                if block.is_string() { MarkerSite::Bare(block.span()) } else { MarkerSite::Object(block.span().start) };
         }
         self
     }

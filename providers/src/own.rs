@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use crate::catalogue::takes_lite_requests;
+use crate::compose::{self, text_message};
 use crate::json::{self, Node, quote};
 use crate::message::{Role, Section};
+use crate::model_name::takes_lite_requests;
 use crate::{Api, Prompt};
 
 /// The beta that Anthropic's own compaction needs, on the request that makes it and on every one that holds it.
@@ -46,8 +47,12 @@ pub fn with_instruction(forwarded: &Prompt, instruction: &str) -> Option<Vec<u8>
     }
     // On Anthropic only an assistant turn may follow a system message.
     let needs_bridge = forwarded.api == Api::Anthropic && last.message.role == Role::System;
-    let bridge = if needs_bridge { r#",{"role":"assistant","content":"Noted."}"# } else { "" };
-    appended(forwarded, &format!("{bridge},{}", (forwarded.format().user_message)(instruction)))
+    let message = text_message(forwarded.api, Role::User, instruction);
+    if needs_bridge {
+        let bridge = compose::string_message(Api::Anthropic, Role::Assistant, "Noted.");
+        return appended(forwarded, &format!(",{bridge},{message}"));
+    }
+    appended(forwarded, &format!(",{message}"))
 }
 
 /// `None` where the history is one string, and no list.
@@ -60,15 +65,12 @@ fn appended(forwarded: &Prompt, added: &str) -> Option<Vec<u8>> {
 /// A new request with no tools and one message. It keeps what the upstream needs to accept the caller.
 pub fn flattened(forwarded: &Prompt, model: &str, system: &str, text: &str) -> Vec<u8> {
     let format = forwarded.format();
-    let message = (format.user_message)(text);
+    let message = text_message(forwarded.api, Role::User, text);
     let is_lite = LITE_FIELDS.iter().all(|(path, value)| forwarded.says(path, value))
         && (model == forwarded.model || takes_lite_requests(model));
     let (history, system) = match forwarded.api {
-        Api::Chat => (json!([{"role": "system", "content": system}, message]), None),
-        Api::Responses if is_lite => {
-            let content = json!([{"type": "input_text", "text": system}]);
-            (json!([{"type": "message", "role": "developer", "content": content}, message]), None)
-        }
+        Api::Chat => (json!([text_message(Api::Chat, Role::System, system), message]), None),
+        Api::Responses if is_lite => (json!([text_message(Api::Responses, Role::System, system), message]), None),
         Api::Responses => (json!([message]), Some(quote(system))),
         Api::Gemini => (json!([message]), Some(json!({"parts": [{"text": system}]}).to_string())),
         Api::Anthropic => {
@@ -76,7 +78,9 @@ pub fn flattened(forwarded: &Prompt, model: &str, system: &str, text: &str) -> V
             (json!([message]), Some(format!("[{blocks}{}]", json!({"type": "text", "text": system}))))
         }
     };
-    let (history, model) = (history.to_string(), quote(model));
+    let is_same_model = model == forwarded.model;
+    let history = history.to_string();
+    let model = quote(model);
     let limit = forwarded.setting(&["max_tokens"]).and_then(|limit| limit.text_or_raw().parse::<u32>().ok());
     // The caller's output limit may be too low for a summary, or too high for a cheaper model.
     let limit = limit.map(|limit| limit.clamp(4096, 16_000).to_string());
@@ -87,8 +91,10 @@ pub fn flattened(forwarded: &Prompt, model: &str, system: &str, text: &str) -> V
     members.extend(limit.as_ref().map(|limit| ("max_tokens", limit.as_bytes())));
     members.extend(kept.into_iter().filter_map(|key| Some((key, forwarded.setting(&[key])?.raw()))));
     if is_lite {
-        let reasoning = forwarded.setting(&["reasoning"]).filter(|_| model == quote(&forwarded.model));
-        let reasoning = reasoning.map_or(&br#"{"context":"all_turns"}"#[..], Node::raw);
+        let reasoning = match forwarded.setting(&["reasoning"]) {
+            Some(callers) if is_same_model => callers.raw(),
+            _ => br#"{"context":"all_turns"}"#,
+        };
         members.extend([("parallel_tool_calls", &b"false"[..]), ("reasoning", reasoning)]);
     }
     let request = json::object(members.into_iter().map(|(key, value)| (key.as_bytes(), value)));
@@ -109,7 +115,7 @@ fn attribution(prompt: &Prompt) -> impl Iterator<Item = Node<'_>> {
 
 /// The request inside Code Assist's envelope.
 fn wrapped(prompt: &Prompt) -> Option<Node<'_>> {
-    (prompt.api == Api::Gemini).then(|| Node::root(&prompt.body).get("request"))?
+    if prompt.api == Api::Gemini { Node::root(&prompt.body).get("request") } else { None }
 }
 
 /// The same prompt with next to no output, to renew the cache. `None` where the provider would refuse it.
@@ -193,7 +199,10 @@ pub fn native_compaction(forwarded: &Prompt) -> Option<(Vec<u8>, &'static str)> 
 
 /// Asks for OpenAI's own compaction within an ordinary request, which is the only way on a ChatGPT login.
 pub fn compaction_trigger(forwarded: &Prompt) -> Option<Vec<u8>> {
-    appended(forwarded, r#",{"type":"compaction_trigger"}"#).filter(|_| forwarded.api == Api::Responses)
+    if forwarded.api != Api::Responses {
+        return None;
+    }
+    appended(forwarded, r#",{"type":"compaction_trigger"}"#)
 }
 
 /// What to replay of the provider's compaction. OpenAI's holds old messages too, which the checkpoint already has.
@@ -211,6 +220,7 @@ pub fn native_summary(api: Api, compaction: &str) -> Option<String> {
 /// The same request with the text of one item replaced: a harness's flattened history that no longer fits.
 pub fn with_text(prompt: &Prompt, item: usize, text: &str) -> Option<Vec<u8>> {
     let item = prompt.items().nth(item)?;
-    let (value, start) = (&item.part.pieces.first()?.value, prompt.entries[item.entry].span.start);
+    let value = &item.part.texts.first()?.value;
+    let start = prompt.entries[item.entry].span.start;
     Some([&prompt.body[..start + value.start], quote(text).as_bytes(), &prompt.body[start + value.end..]].concat())
 }

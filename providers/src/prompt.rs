@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use bytes::Bytes;
 
-use crate::catalogue::caches_instructions;
-use crate::entries::{Entries, Entry, Memo};
+use crate::entries::{Entries, Entry, Memo, NoMemo};
 use crate::formats::{self, Format};
 use crate::json::{self, Node, Span};
 use crate::message::{self, Kind, Marker, Part, Role, Section};
-use crate::{Api, Endpoint, Gist, Operation, Seconds, Voice, hash, mix};
+use crate::model_name::caches_instructions;
+use crate::{Api, Endpoint, Gist, Operation, Seconds, Unreadable, Voice, hash, mix};
 
 /// Where each signature stands in a file, and the extension that goes with it.
 const IMAGE_SIGNATURES: [(usize, &[u8], &str); 7] = [
@@ -41,19 +41,6 @@ const HOSTED_TOOL_BLOCKS: [&str; 14] = [
 ];
 const DOCUMENT_BLOCKS: [&str; 7] =
     ["document", "search_result", "input_file", "file", "input_audio", "inlineData", "fileData"];
-
-/// Why a body is relayed as it is.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Unreadable {
-    #[error("it is not a JSON object")]
-    NotAnObject,
-    #[error("it has no `{0}`")]
-    Lacks(&'static str),
-    #[error("it holds malformed JSON")]
-    Malformed,
-    #[error("it holds more JSON values than longhaul reads")]
-    TooManyValues,
-}
 
 #[derive(Clone, Debug)]
 pub struct Prompt {
@@ -100,23 +87,49 @@ impl Prompt {
             }
         }
         let model = model.or_else(|| endpoint.model.clone()).ok_or(Unreadable::Lacks("model"))?;
-        let system = entries.found.last_mut().filter(|entry| entry.section == Section::System);
-        if let Some(entry) = system.filter(|_| api == Api::Responses && !caches_instructions(&model)) {
+        if api == Api::Responses
+            && !caches_instructions(&model)
+            && let Some(entry) = entries.found.last_mut()
+            && entry.section == Section::System
+        {
             // It takes room, but a change in it breaks no cache.
             let mut message = format.read(Section::System, Node::root(&body[entry.span.clone()]));
             message.parts.iter_mut().for_each(|part| part.hash = 0);
             entry.message = message.into();
         }
         let entries = entries.found.into_iter().chain(history).collect();
-        let (is_delta, asks_compaction, has_long_window_header) = Default::default();
-        let mut prompt =
-            Prompt { api, body, model, entries, is_delta, asks_compaction, has_long_window_header, members };
+
+        let mut prompt = Prompt {
+            api,
+            body,
+            model,
+            entries,
+            is_delta: false,
+            asks_compaction: false,
+            has_long_window_header: false,
+            members,
+        };
         prompt.is_delta = format.delta_paths.iter().any(|path| prompt.setting(path).is_some())
             || api == Api::Responses && prompt.items().any(|item| item.part.kind == Kind::Reference);
         prompt.asks_compaction = endpoint.operation == Operation::Compact
             || prompt.setting(&["compaction"]).is_some()
             || prompt.items().next_back().is_some_and(|item| item.part.kind == Kind::CompactionTrigger);
         Ok(prompt)
+    }
+
+    /// A prompt that holds one message of a history and nothing else.
+    pub fn of_message(api: Api, message: &[u8]) -> Result<Prompt, Unreadable> {
+        let start = format!("{{\"{}\":[", formats::of(api).history_key);
+        let body = [start.as_bytes(), message, b"]}"].concat();
+        Prompt::read(&Endpoint::generate(api, ""), body.into(), &NoMemo)
+    }
+
+    /// This prompt with one more message. `None` if its history is no list of messages.
+    pub fn followed_by(&self, message: &[u8]) -> Option<Prompt> {
+        let last = self.entries.iter().rfind(|entry| entry.section == Section::History)?;
+        let (start, end) = self.body.split_at(last.span.end);
+        let body = [start, b",", message, end].concat();
+        Prompt::read(&Endpoint::generate(self.api, &self.model), body.into(), &NoMemo).ok()
     }
 
     /// Every part of every entry, in order. Edits and markers refer to positions in this sequence.
@@ -137,12 +150,15 @@ impl Prompt {
         member(&self.body, &self.members, key)?.path(rest)
     }
 
-    /// Where a new member can go, if the request lacks `key` altogether.
-    pub(crate) fn vacancy(&self, key: &str) -> Result<usize, Span> {
-        match self.members.iter().rfind(|(name, _)| name == key) {
-            Some((_, span)) => Err(span.clone()),
-            None => Ok(self.members.last().map_or(0, |(_, span)| span.end)),
-        }
+    /// A top-level value, even if it is null.
+    pub(crate) fn raw_setting(&self, key: &str) -> Option<Node<'_>> {
+        let (_, span) = self.members.iter().rfind(|(name, _)| name == key)?;
+        Some(Node::at(&self.body, span))
+    }
+
+    /// Where a new top-level member can go.
+    pub(crate) fn end_of_settings(&self) -> usize {
+        self.members.last().map_or(0, |(_, span)| span.end)
     }
 
     /// The id of the reply that a delta request continues.
@@ -215,6 +231,14 @@ impl Prompt {
         self.api == Api::Chat && !self.model.starts_with("gpt-")
     }
 
+    /// Whether its replies have a field for their reasoning. `None` if it has no reply yet.
+    pub fn replies_have_reasoning(&self) -> Option<bool> {
+        let mut replies = self.entries.iter().filter(|entry| entry.message.role == Role::Assistant).peekable();
+        replies.peek()?;
+        let has_field = |entry: &Entry| Node::at(&self.body, &entry.span).get("reasoning_content").is_some();
+        Some(self.api == Api::Chat && replies.any(has_field))
+    }
+
     /// The provider checks the user's messages for limits and approvals, so no other words may stand among them.
     pub fn has_safeguards(&self) -> bool {
         self.setting(&["safeguards"]).is_some()
@@ -259,7 +283,7 @@ impl<'a> Item<'a> {
     /// Its text; for a call, the arguments.
     pub fn text(&self) -> Cow<'a, str> {
         let source = self.source;
-        message::join(self.part.pieces.iter().map(move |piece| Node::at(source, &piece.value)))
+        message::join(self.part.texts.iter().map(move |text| Node::at(source, &text.value)))
     }
 
     /// The part as it is spelled.
@@ -269,7 +293,7 @@ impl<'a> Item<'a> {
 
     /// Whether one of the phrases lies in the first `bytes` of its text. Decodes nothing, so they must need no escapes.
     pub fn opens_with_any(&self, bytes: usize, phrases: &[&str]) -> bool {
-        let raw = self.part.pieces.first().map(|piece| Node::at(self.source, &piece.value).raw()).unwrap_or_default();
+        let raw = self.part.texts.first().map(|text| Node::at(self.source, &text.value).raw()).unwrap_or_default();
         phrases.iter().any(|phrase| memchr::memmem::find(&raw[..raw.len().min(bytes)], phrase.as_bytes()).is_some())
     }
 
@@ -322,6 +346,13 @@ impl<'a> Item<'a> {
 
     /// What a call or an output is about. Worked out once for each message.
     pub fn gist(&self) -> &'a Gist {
-        self.part.gist.get_or_init(|| Gist::of(&self.part.kind, &self.text()).into())
+        self.part.gist.get_or_init(|| {
+            Box::new(match &self.part.kind {
+                Kind::Call(call) => Gist::of_call(&call.name.to_lowercase(), &self.text()),
+                Kind::Output(output) => Gist::of_output(&self.text(), output.is_error),
+                Kind::Context | Kind::System => Gist::of_context(&self.text()),
+                _ => Gist::default(),
+            })
+        })
     }
 }

@@ -1,17 +1,14 @@
-//! Reads usage, text and the stop reason from a reply as it passes. Nothing here can fail the reply.
+//! The usage, text and stop reason of a reply, gathered from its events.
 
 use std::collections::BTreeMap;
 
-use memchr::memchr;
-
 use crate::counts::{self, Counts};
-use crate::event_stream::EventStream;
-use crate::formats;
+
 use crate::json::Node;
 use crate::{Api, Fees, Stop, Usage};
 
 /// Past this size an event goes unread, and text is no longer collected.
-const MAX_BYTES: usize = 32 << 20;
+pub(crate) const MAX_BYTES: usize = 32 << 20;
 
 /// What a reply has said so far.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -81,9 +78,9 @@ impl Reply {
     }
 
     fn read_counts(&mut self, expected_tokens: Option<u64>) {
-        let reading = self.counts.read(expected_tokens);
-        self.is_estimated = reading.as_ref().is_some_and(|reading| reading.is_estimated);
-        self.usage = reading.map(|reading| reading.usage);
+        let counted = self.counts.read(expected_tokens);
+        self.is_estimated = counted.as_ref().is_some_and(|counted| counted.is_estimated);
+        self.usage = counted.map(|counted| counted.usage);
         self.context_tokens = self.usage.map(|usage| usage.prompt() - self.counts.tool_prompt());
     }
 
@@ -107,7 +104,8 @@ impl Reply {
     }
 
     pub(crate) fn call(&mut self, arguments: Option<Node>) {
-        (self.called, self.in_call) = (true, true);
+        self.called = true;
+        self.in_call = true;
         self.think(&arguments.map(Node::text_or_raw).unwrap_or_default());
     }
 
@@ -139,147 +137,4 @@ fn collect(whole: &mut String, piece: &str) {
     if whole.len() < MAX_BYTES {
         whole.push_str(piece);
     }
-}
-
-/// Takes a reply's bytes in any chunks: server-sent events, Bedrock's frames, one JSON object, or Gemini's array of them.
-pub struct Tap {
-    api: Api,
-    is_stream: bool,
-    frames: Option<EventStream>,
-    /// The unfinished line of a stream, or the whole of any other body.
-    pending: Vec<u8>,
-    /// The data of the unfinished event.
-    data: Vec<u8>,
-    /// Lines that are no part of any event: Gemini reports a late error so.
-    stray: Vec<u8>,
-    has_begun: bool,
-    has_event: bool,
-    reply: Reply,
-}
-
-impl Tap {
-    pub fn new(api: Api, is_stream: bool) -> Tap {
-        let (frames, pending, data, stray, reply) = Default::default();
-        Tap { api, is_stream, frames, pending, data, stray, has_begun: false, has_event: false, reply }
-    }
-
-    /// For a reply of type `application/vnd.amazon.eventstream`.
-    pub fn of_event_stream(api: Api) -> Tap {
-        Tap { frames: Some(EventStream::default()), ..Tap::new(api, false) }
-    }
-
-    pub fn feed(&mut self, mut bytes: &[u8]) {
-        if let Some(frames) = &mut self.frames {
-            return frames.events(bytes).iter().for_each(|event| self.read_event(Node::root(event)));
-        }
-        while let Some(end) = memchr(b'\n', bytes).filter(|_| self.is_stream) {
-            let mut line = std::mem::take(&mut self.pending);
-            append(&mut line, &bytes[..end]);
-            self.read_line(line.trim_ascii_end());
-            line.clear();
-            self.pending = line;
-            bytes = &bytes[end + 1..];
-        }
-        append(&mut self.pending, bytes);
-    }
-
-    pub fn has_event(&self) -> bool {
-        self.has_event
-    }
-
-    /// An event has come that does more than announce the reply.
-    pub fn has_begun(&self) -> bool {
-        self.has_begun
-    }
-
-    /// An error that a stream has reported.
-    pub fn error(&self) -> Option<&str> {
-        self.reply.error.as_deref()
-    }
-
-    pub fn finish(&mut self) -> Reply {
-        if self.is_stream {
-            self.feed(b"\n");
-            // The last event may lack its blank line, or half of itself.
-            if crate::json::is_valid(&self.data) {
-                self.feed(b"\n");
-            }
-        }
-        let rest = std::mem::take(if self.is_stream { &mut self.stray } else { &mut self.pending });
-        let root = Node::root(&rest);
-        if crate::json::is_valid(&rest) {
-            root.elements().chain(Some(root).filter(|root| root.is_object())).for_each(|event| self.read_event(event));
-        }
-        std::mem::take(&mut self.reply)
-    }
-
-    fn read_line(&mut self, line: &[u8]) {
-        if let Some(data) = line.strip_prefix(b"data:") {
-            append(&mut self.data, data);
-        } else if line.is_empty() {
-            let mut data = std::mem::take(&mut self.data);
-            if data.trim_ascii().ends_with(b"}") {
-                self.read_event(Node::root(&data));
-            }
-            data.clear();
-            self.data = data;
-        } else if !matches!(line.split(|&byte| byte == b':').next(), Some(b"" | b"event" | b"id" | b"retry")) {
-            append(&mut self.stray, line);
-        }
-    }
-
-    fn read_event(&mut self, event: Node) {
-        self.reply.is_prelude = false;
-        (formats::of(self.api).read_reply)(event, &mut self.reply);
-        if let Some(error) = event.get("error") {
-            self.reply.fail(error);
-        }
-        self.has_event = true;
-        self.has_begun |= !self.reply.is_prelude || self.reply.error.is_some();
-    }
-}
-
-fn append(buffer: &mut Vec<u8>, bytes: &[u8]) {
-    if buffer.len() < MAX_BYTES {
-        buffer.extend_from_slice(bytes);
-    }
-}
-
-/// Hides the usage chunk of a Chat stream from a client that did not ask for it.
-#[derive(Default)]
-pub struct UsageChunkFilter {
-    pending: Vec<u8>,
-    /// The line before was the hidden chunk, so its blank line goes too.
-    is_hiding: bool,
-}
-
-impl UsageChunkFilter {
-    /// The bytes to relay. An unfinished line waits for its end.
-    pub fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
-        let mut passed = Vec::with_capacity(bytes.len());
-        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            self.pending.extend_from_slice(piece);
-            if piece.ends_with(b"\n") || self.pending.len() > MAX_BYTES {
-                let ends_hidden = self.is_hiding && self.pending.trim_ascii().is_empty();
-                self.is_hiding = is_usage_chunk(&self.pending);
-                if !self.is_hiding && !ends_hidden {
-                    passed.append(&mut self.pending);
-                }
-                self.pending.clear();
-            }
-        }
-        passed
-    }
-
-    /// What was still held when the stream ended.
-    pub fn rest(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.pending)
-    }
-}
-
-fn is_usage_chunk(line: &[u8]) -> bool {
-    line.strip_prefix(b"data:").map(Node::root).is_some_and(|chunk| {
-        let has_choice = chunk.get("choices").is_some_and(|choices| choices.elements().next().is_some());
-        !has_choice && chunk.get("usage").is_some() && chunk.get("error").is_none()
-    })
 }

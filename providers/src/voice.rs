@@ -52,8 +52,8 @@ const PASSING_WORDS: [&str; 13] = [
     "result of calling the",
     "the file exists but",
 ];
-/// How much of a text tells what it is.
-const TELLING_BYTES: usize = 400;
+/// Only this much of a reminder is searched for those words.
+const REMINDER_START_BYTES: usize = 400;
 
 impl Voice {
     pub fn of(text: &str) -> Voice {
@@ -63,8 +63,8 @@ impl Voice {
         {
             return voice;
         }
-        let tagged = TAGS.iter().filter(|_| text.ends_with('>'));
-        match tagged.chain(&OPENINGS).find(|(opening, _)| text.starts_with(opening)) {
+        let tags: &[_] = if text.ends_with('>') { &TAGS } else { &[] };
+        match tags.iter().chain(&OPENINGS).find(|(opening, _)| text.starts_with(opening)) {
             Some(("<system-reminder>", _)) => Voice::of_reminder(text),
             Some(&(_, voice)) => voice,
             None => Voice::of_first_line(text),
@@ -120,7 +120,7 @@ impl Voice {
 
     /// For the text of a `<system-reminder>`, wherever it stands.
     pub fn of_reminder(text: &str) -> Voice {
-        let start = text[..text.floor_char_boundary(TELLING_BYTES)].to_lowercase();
+        let start = text[..text.floor_char_boundary(REMINDER_START_BYTES)].to_lowercase();
         let says_any = |words: &[&str]| words.iter().any(|word| start.contains(word));
         if start.contains(&INTERJECTION.to_lowercase()) || text.starts_with(STEERING.0) {
             Voice::Person

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use longhaul_providers::{Role, compose};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::archive::Additions;
@@ -58,7 +59,8 @@ impl<'a> Batch<'a> {
                     let root = archived.map(|(holder, request)| batch.archive.add(db, holder, request));
                     batch.calls.push((call, root.transpose()?.or(roots.remove(&call.id))));
                     if let Some((holder, Request { reply: Some(text), .. })) = archived {
-                        batch.archive.add_reply(holder, call.id, call.api.reply_message(text).as_bytes())?;
+                        let message = compose::text_message(call.api, Role::Assistant, text).to_string();
+                        batch.archive.add_reply(holder, call.id, message.as_bytes())?;
                     }
                 }
                 Record::Excerpt(excerpt) => {

@@ -128,7 +128,7 @@ pub(crate) struct Past {
     /// Its replies get the fields that the server requires. False in the first two formats.
     #[serde(default)]
     pub has_fields: bool,
-    /// See [`longhaul_providers::Annotated::had_reasoning`].
+    /// See [`longhaul_providers::Rewrite::had_reasoning`].
     #[serde(default)]
     pub had_reasoning: bool,
     /// The print of the last step before it did.

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use longhaul_providers::{Action, Gist};
+use longhaul_providers::{Action, Gist, is_same_file};
 use serde::{Deserialize, Serialize};
 
 use crate::direct::Refetch;
@@ -289,8 +289,6 @@ impl<'a> Judge<'a> {
 
 const NOTHING: Redone = Redone { outputs: 0, read_backs: 0, reads: 0, calls: 0, edits: 0, failed_edits: 0 };
 
-/// One call may give a whole path, and another only its end.
 fn shares_a_file(call: &Gist, other: &Gist) -> bool {
-    let ends_with = |whole: &str, end: &str| std::path::Path::new(whole).ends_with(end.trim_start_matches("./"));
-    call.files.iter().any(|file| other.files.iter().any(|path| ends_with(file, path) || ends_with(path, file)))
+    call.files.iter().any(|file| other.files.iter().any(|path| is_same_file(file, path)))
 }

@@ -1,6 +1,6 @@
 //! A view laid over a history: what the provider will read, piece by piece.
 
-use longhaul_providers::{Annotated, Api, Extras, Fate, Insertion, Kind, Note, Part, Place, Rewrite, Role, hash, mix};
+use longhaul_providers::{Api, Extras, Fate, Insertion, Kind, Note, Part, Place, Rewrite, Role, hash, mix};
 
 use crate::checkpoint::{Dialogue, Past, Side};
 use crate::{Checkpoint, History, View};
@@ -22,7 +22,7 @@ pub struct Layout<'a> {
     pub pieces: Vec<Piece>,
     /// Each counts with the piece that follows it.
     notes: Vec<Note<'a>>,
-    /// See [`Annotated::is_bare`].
+    /// See [`Rewrite::is_bare`].
     is_bare: bool,
     had_reasoning: bool,
 }
@@ -160,11 +160,15 @@ impl<'a> Layout<'a> {
         }
     }
 
-    pub fn rewrite<'b>(&'b self, extras: &'b Extras) -> Annotated<'b> {
-        let mut annotated = Rewrite { fates: &self.fates, insertion: self.insertion, extras }.with_notes(&self.notes);
-        annotated.is_bare = self.is_bare;
-        annotated.had_reasoning = self.had_reasoning;
-        annotated
+    pub fn rewrite<'b>(&'b self, extras: &'b Extras) -> Rewrite<'b> {
+        Rewrite {
+            fates: &self.fates,
+            extras,
+            insertion: self.insertion,
+            notes: &self.notes,
+            is_bare: self.is_bare,
+            had_reasoning: self.had_reasoning,
+        }
     }
 
     /// Our own messages other than the checkpoint, in order.

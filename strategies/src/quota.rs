@@ -106,11 +106,12 @@ impl std::iter::Sum for Weight {
 mod tests {
     use longhaul_config::Config;
     use longhaul_providers::Api;
+    use longhaul_providers::catalogue::Catalogue;
 
     use super::*;
 
     fn weigh(name: &str, api: Api, usage: Usage) -> (Weight, Model) {
-        let model = Model::find(name, api, 1.8e9);
+        let model = Catalogue::default().find(name, api, 1.8e9);
         (Weight::of(&usage, &model, &Config::default().quota).unwrap(), model)
     }
 

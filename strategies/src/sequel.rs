@@ -51,7 +51,7 @@ impl History<'_> {
         if *last == Kind::CompactionTrigger || *last == Kind::User && !prompt.asks_compaction {
             *fates.last_mut()? = Fate::Remove;
         }
-        let body = Rewrite { fates: &fates, insertion: None, extras: &Extras::default() }.apply(prompt);
+        let body = Rewrite::new(&fates, &Extras::default()).apply(prompt);
         Prompt::read(&Endpoint::generate(prompt.api, &prompt.model), body, &NoMemo).ok()
     }
 

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use fastrand::Rng;
-use longhaul_providers::catalogue::{Model, Prices};
+use longhaul_providers::catalogue::{Catalogue, Model, Prices};
 use longhaul_providers::{Api, Endpoint, NoMemo, Prompt, Seconds, Section, Stop, Usage};
 use longhaul_sim::Script;
 use longhaul_store::{
@@ -125,7 +125,7 @@ impl Team {
 
     fn agent(&mut self, setup: usize, start: Seconds) -> Result<Agent> {
         let (harness, api, model) = SETUPS[setup];
-        let Model { prices, window, .. } = Model::find(model, api, start);
+        let Model { prices, window, .. } = Catalogue::default().find(model, api, start);
         let conversation = Conversation {
             id: ConversationId::random(),
             parent: None,

@@ -10,7 +10,7 @@ use longhaul::replay::{Outcome, Recording, Setup};
 use longhaul_config::{Policy, Tuning};
 use longhaul_harnesses::logs::Sources;
 use longhaul_providers::Api;
-use longhaul_providers::catalogue::Model;
+use longhaul_providers::catalogue::Catalogue;
 
 #[derive(Parser)]
 struct Args {
@@ -78,7 +78,7 @@ fn setup(name: String) -> Setup {
         _ => Api::Chat,
     };
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-    Setup { model: Model::find(&name, api, now), name, api, long_cache: false }
+    Setup { model: Catalogue::default().find(&name, api, now), name, api, long_cache: false }
 }
 
 fn play(halves: &[Vec<Recording>; 2], setup: &Setup, policy: Option<&Policy>) -> anyhow::Result<[Outcome; 2]> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use longhaul_providers::{Memo, MemoKey, Parsed, hash};
-use longhaul_store::{CallId, ConversationId, NamedFile, Record, Result, Secret, Stamp, Tenant, ViewId};
+use longhaul_store::{ConversationId, NamedFile, Record, Result, Secret, Stamp, Tenant, ViewId};
 use longhaul_strategies::View;
 use parking_lot::Mutex;
 

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use longhaul_engine::Host;
-use longhaul_providers::catalogue::Model;
+use longhaul_providers::catalogue::{Catalogue, Model};
 use longhaul_providers::{Api, Seconds};
 use longhaul_store::{Store, StoreError, Tenant};
 use longhaul_strategies::File;
@@ -74,7 +74,7 @@ impl Host for Machine {
     }
 
     fn model(&self, name: &str, api: Api, at: Seconds) -> Model {
-        let model = Model::find(name, api, at);
+        let model = Catalogue::default().find(name, api, at);
         Model { window: self.state.lock().window.or(model.window), ..model }
     }
 }

@@ -95,7 +95,7 @@ impl Served {
         let mut tap = Tap::new(api, is_stream);
         tap.feed(&self.reply.body());
         let reply = tap.finish();
-        let error_text = reply.error.as_deref().map(Api::error_message).unwrap_or_default();
+        let error_text = reply.error.as_deref().map(longhaul_providers::error_message).unwrap_or_default();
         Answer { status: Some(self.reply.status), reply, error_text, ..Answer::default() }
     }
 }

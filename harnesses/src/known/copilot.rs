@@ -71,7 +71,10 @@ mod tests {
     #[test]
     fn a_model_that_it_does_not_know_by_that_name_is_compacted_early() {
         let of = |name| {
-            let model = Model { window: Some(1_000_000), ..Model::find(name, Api::Anthropic, 0.0) };
+            let model = Model {
+                window: Some(1_000_000),
+                ..longhaul_providers::catalogue::Catalogue::default().find(name, Api::Anthropic, 0.0)
+            };
             threshold(&model, name, Api::Anthropic, false)
         };
         assert_eq!(of("claude-sonnet-4.6"), Some(700_000));

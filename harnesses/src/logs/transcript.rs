@@ -1,6 +1,7 @@
 //! A recorded conversation, whichever harness logged it.
 
-use longhaul_providers::{Seconds, Usage};
+pub use longhaul_providers::compose::ToolCall;
+use longhaul_providers::{Api, Role, Seconds, Usage, compose};
 
 use crate::Harness;
 
@@ -44,10 +45,15 @@ pub enum Event {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
-pub struct ToolCall {
-    pub id: String,
-    pub name: String,
-    #[serde(default, alias = "input")]
-    pub arguments: serde_json::Value,
+impl Event {
+    /// Its messages on this API with commas between them, and their number.
+    pub fn to_json(&self, api: Api) -> (String, usize) {
+        let messages = match self {
+            Event::User(text) => vec![compose::string_message(api, Role::User, text)],
+            Event::Assistant { text, thinking, calls, .. } => compose::assistant_turn(api, text, thinking, calls),
+            Event::Output { id, text, is_error } => vec![compose::tool_result(api, id, text, *is_error)],
+        };
+        let messages: Vec<String> = messages.iter().map(ToString::to_string).collect();
+        (messages.join(","), messages.len())
+    }
 }

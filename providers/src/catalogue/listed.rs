@@ -27,11 +27,14 @@ pub(super) fn find(list: &Calculator, model: &str, at: Seconds) -> Option<(Price
             for kind in kinds {
                 usage.insert(kind.clone(), prompt);
             }
-            let request = PriceRequest::new(name, &usage).with_timestamp(time);
-            let request = provider.into_iter().fold(request, PriceRequest::with_provider_id);
-            let in_tier =
-                service_tier.into_iter().fold(request, |it, tier| it.with_price_context("service_tier", tier));
-            list.calculate(&in_tier).ok()
+            let mut request = PriceRequest::new(name, &usage).with_timestamp(time);
+            if let Some(provider) = provider {
+                request = request.with_provider_id(provider);
+            }
+            if let Some(tier) = service_tier {
+                request = request.with_price_context("service_tier", tier);
+            }
+            list.calculate(&request).ok()
         };
     let calculate = |prompt, kinds: &[UsageKey], service_tier: Option<&str>| sample(model, prompt, kinds, service_tier);
     let plain = calculate(SAMPLE_TOKENS, &[], None)?;
@@ -66,8 +69,8 @@ pub(super) fn find(list: &Calculator, model: &str, at: Seconds) -> Option<(Price
             output_factor,
         })
     });
-    let priority_factor = Some(rounded(rate(&[], Some("priority")) / rates.input)).filter(|factor| *factor > 1.0);
-    let priority_factor = priority_factor.unwrap_or(super::overlay::priority_factor(model));
+    let listed_factor = rounded(rate(&[], Some("priority")) / rates.input);
+    let priority_factor = if listed_factor > 1.0 { listed_factor } else { super::overlay::priority_factor(model) };
     let extra = |kind| {
         let with_it = calculate(SAMPLE_TOKENS, &[kind], None);
         with_it.map_or(0.0, |with_it| per_million(with_it.total_price - plain.total_price) / 1e6)

@@ -9,6 +9,8 @@ use genai_prices::Calculator;
 use names::Offer;
 pub use prices::{FeeRates, LongContext, Prices, Rates};
 
+pub use crate::model_name::claude_version;
+use crate::model_name::{plain_id, version};
 use crate::{Api, Prompt, Seconds};
 
 /// How long OpenAI keeps the cache of GPT-5.5 and earlier, unless it is asked to hold that in memory alone.
@@ -59,13 +61,6 @@ impl CacheRules {
     }
 }
 
-impl Model {
-    /// The model as its maker sells it, by the bundled price list. Prices are those in force `at`.
-    pub fn find(name: &str, api: Api, at: Seconds) -> Model {
-        Catalogue::default().makers_own(name, api, at)
-    }
-}
-
 /// The bundled price list, behind a newer one if the user has given one.
 #[derive(Default)]
 pub struct Catalogue {
@@ -85,7 +80,7 @@ impl Catalogue {
     /// Prices are those in force `at`. On Bedrock, Claude costs a fifth more in GovCloud, and elsewhere a tenth more
     /// from 4.5 on, unless routed globally.
     pub fn find(&self, name: &str, api: Api, at: Seconds) -> Model {
-        let model = self.makers_own(name, api, at);
+        let model = self.at_makers_prices(name, api, at);
         let is_regional = name.contains("anthropic.claude") && !name.contains("global.");
         let factor = match is_regional {
             true if name.contains("us-gov") => 1.2,
@@ -105,7 +100,7 @@ impl Catalogue {
         Some((prices, window.or_else(|| overlay::find(id)?.1)))
     }
 
-    fn makers_own(&self, name: &str, api: Api, at: Seconds) -> Model {
+    fn at_makers_prices(&self, name: &str, api: Api, at: Seconds) -> Model {
         let id = plain_id(name);
         let (prices, window) = self.prices_and_window(name, &id, at).unzip();
         let prices = match Offer::of(name) {
@@ -114,7 +109,8 @@ impl Catalogue {
             Offer::SelfHosted => None,
         };
         let id = overlay::alias(&id).unwrap_or(&id);
-        let (is_claude, is_gpt) = (id.starts_with("claude-"), id.starts_with("gpt-"));
+        let is_claude = id.starts_with("claude-");
+        let is_gpt = id.starts_with("gpt-");
         let (major, minor) = version(id);
         let cache = |style, lifetime, long_lifetime, minimum_tokens| CacheRules {
             style,
@@ -149,23 +145,6 @@ impl Catalogue {
     }
 }
 
-/// `(4, 6)` for any name of Claude 4.6. `None` for another maker's model.
-pub fn claude_version(name: &str) -> Option<(u32, u32)> {
-    Some(plain_id(name)).filter(|id| id.starts_with("claude-")).map(|id| version(&id))
-}
-
-/// Whether Codex would ask for this model in its "lite" form of the Responses API.
-pub(crate) fn takes_lite_requests(name: &str) -> bool {
-    let id = plain_id(name);
-    id.starts_with("gpt-") && version(&id) >= (5, 6)
-}
-
-/// From GPT-6.2, a request's `instructions` go after its input.
-pub(crate) fn caches_instructions(name: &str) -> bool {
-    let id = plain_id(name);
-    !id.starts_with("gpt-") || version(&id) < (6, 2)
-}
-
 fn claude_minimum(id: &str, version: (u32, u32)) -> u64 {
     match version {
         (5.., _) => 512,
@@ -174,20 +153,4 @@ fn claude_minimum(id: &str, version: (u32, u32)) -> u64 {
         _ if id.contains("sonnet") => 1024,
         _ => 4096,
     }
-}
-
-/// The name without a router's prefix or a date, and with Claude's version spelled with dashes.
-fn plain_id(name: &str) -> String {
-    let lower = name.to_lowercase();
-    let id = lower.rsplit('/').next().unwrap_or_default().split(['@', '[']).next().unwrap_or_default();
-    let id = id.split_once("anthropic.").map_or(id, |(_, bedrock)| bedrock.split("-v").next().unwrap_or(bedrock));
-    let is_date =
-        |text: &str| text.starts_with("20") && text.len() >= 8 && text.bytes().all(|b| b.is_ascii_digit() || b == b'-');
-    let id = id.match_indices('-').find(|(at, _)| is_date(&id[at + 1..])).map_or(id, |(at, _)| &id[..at]);
-    if id.starts_with("claude-") { id.replace('.', "-") } else { id.to_owned() }
-}
-
-fn version(id: &str) -> (u32, u32) {
-    let mut numbers = id.split(['-', '.']).map(str::parse::<u32>).skip_while(Result::is_err).map_while(Result::ok);
-    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }

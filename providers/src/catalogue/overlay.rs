@@ -1,6 +1,7 @@
 //! What the bundled price list lacks. The list comes first, so that its dated prices apply. As of December 2026.
 
-use super::{FeeRates, LongContext, Prices, Rates, version};
+use super::{FeeRates, LongContext, Prices, Rates};
+use crate::model_name::version;
 
 const FLAT: Option<LongContext> = None;
 const GPT: Option<LongContext> = Some(LongContext { above_tokens: 272_000, input_factor: 2.0, output_factor: 1.5 });

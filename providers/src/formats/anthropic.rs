@@ -8,7 +8,7 @@ use super::Format;
 use crate::counts::Counts;
 use crate::errors::means_full_window;
 use crate::json::Node;
-use crate::message::{Kind, Marker, Message, Part, Role, Site, expires};
+use crate::message::{Kind, Marker, MarkerSite, Message, Part, Role, expires};
 use crate::{Api, Reply, Stop, Usage};
 
 pub(super) static FORMAT: Format = Format {
@@ -23,11 +23,9 @@ pub(super) static FORMAT: Format = Format {
         &["output_config", "effort"],
         &["speed"],
     ],
-    text_type: Some("text"),
     read_system,
     read_message,
     read_reply,
-    user_message: |text| json!({"role": "user", "content": [{"type": "text", "text": text}]}),
     error_body,
 };
 
@@ -35,8 +33,11 @@ fn read_system(system: Node) -> Vec<Part> {
     let mut parts = read_content(Role::System, system);
     // The API removes Claude Code's attribution block before caching, and it differs on every call.
     let first = system.elements().next().map(|block| block.word("text")).unwrap_or_default();
-    if let Some(part) = parts.first_mut().filter(|_| first.starts_with("x-anthropic-billing-header")) {
-        (part.hash, part.weight) = (0, 0);
+    if first.starts_with("x-anthropic-billing-header")
+        && let Some(part) = parts.first_mut()
+    {
+        part.hash = 0;
+        part.weight = 0;
     }
     parts
 }
@@ -46,7 +47,7 @@ fn read_message(message: Node) -> Message {
     let mut parts = message.get("content").map(|content| read_content(role, content)).unwrap_or_default();
     if expires(message) {
         // The API refuses a cache marker there.
-        parts.iter_mut().for_each(|part| part.site = Site::None);
+        parts.iter_mut().for_each(|part| part.marker_site = MarkerSite::None);
     }
     if let Some(settings) = message.get("output_config") {
         parts.push(Part::whole(Kind::State, settings));
@@ -84,7 +85,8 @@ fn read_content(role: Role, content: Node) -> Vec<Part> {
 fn read_result(result: Node) -> Vec<Part> {
     let content = result.get("content");
     let mut texts: Vec<_> = content.filter(|c| c.is_string()).map(|text| (text, text)).into_iter().collect();
-    let (mut others, mut markers) = (Vec::new(), Vec::new());
+    let mut others = Vec::new();
+    let mut markers = Vec::new();
     for block in content.into_iter().flat_map(Node::elements) {
         match (&*block.word("type"), block.get("text")) {
             ("text", Some(text)) => {

@@ -1,7 +1,5 @@
 //! OpenAI Chat Completions, and the servers that copy it.
 
-use serde_json::json;
-
 use super::{Format, openai};
 use crate::errors::means_full_window;
 use crate::json::Node;
@@ -14,18 +12,16 @@ pub(super) static FORMAT: Format = Format {
     wrappers: &[],
     delta_paths: &[],
     cache_settings: openai::CACHE_SETTINGS,
-    text_type: Some("text"),
     read_system: |_| Vec::new(),
     read_message,
     read_reply,
-    // Many compatible servers mishandle part arrays.
-    user_message: |text| json!({"role": "user", "content": text}),
     error_body: openai::error_body,
 };
 
 fn read_message(message: Node) -> Message {
     let name = message.word("role");
-    let (role, content) = (Role::named(&name), message.get("content"));
+    let role = Role::named(&name);
+    let content = message.get("content");
     if name == "tool" || name == "function" {
         return Message { role, parts: openai::read_output(message, message.get("tool_call_id"), content) };
     }

@@ -14,11 +14,9 @@ pub(super) static FORMAT: Format = Format {
     wrappers: &["request", "generateContentRequest"],
     delta_paths: &[&["cachedContent"], &["cached_content"]],
     cache_settings: &[&["toolConfig"]],
-    text_type: None,
     read_system: |system| parts(system).map(|part| read_part(Role::System, part)).collect(),
     read_message,
     read_reply,
-    user_message: |text| json!({"role": "user", "parts": [{"text": text}]}),
     error_body,
 };
 

@@ -12,24 +12,21 @@ use crate::json::Node;
 use crate::message::{Kind, Message, Part, Role, Section};
 use crate::{Api, Reply};
 
-type Path = &'static [&'static str];
+type KeyPath = &'static [&'static str];
 
 /// All that differs between the APIs in reading a request or a reply.
 pub(crate) struct Format {
     pub history_key: &'static str,
-    pub system_keys: Path,
+    pub system_keys: KeyPath,
     /// Keys under which the whole request may be nested.
-    pub wrappers: Path,
+    pub wrappers: KeyPath,
     /// Values whose presence means that the provider holds the earlier history.
-    pub delta_paths: &'static [Path],
-    pub cache_settings: &'static [Path],
-    /// The `type` of a text part in a request, where parts have one.
-    pub text_type: Option<&'static str>,
+    pub delta_paths: &'static [KeyPath],
+    pub cache_settings: &'static [KeyPath],
     pub read_system: fn(Node) -> Vec<Part>,
     pub read_message: fn(Node) -> Message,
     /// Takes in a whole reply, or one event of a stream.
     pub read_reply: fn(Node, &mut Reply),
-    pub user_message: fn(&str) -> Value,
     pub error_body: fn(u16, &str, &str) -> Value,
 }
 
@@ -64,7 +61,8 @@ fn tools(element: Node) -> Vec<Part> {
         let name = [tool.path(&["function", "name"]), tool.get("name"), tool.get("type")].into_iter().flatten().next();
         let mut part = Part::whole(Kind::Tool(name.map(Node::text_or_raw).unwrap_or_default().into_owned()), tool);
         if tool.flag("defer_loading") {
-            (part.hash, part.weight) = (0, 0);
+            part.hash = 0;
+            part.weight = 0;
         }
         part
     };

@@ -1,7 +1,5 @@
 //! OpenAI Responses.
 
-use serde_json::json;
-
 use super::{Format, openai};
 use crate::errors::means_full_window;
 use crate::json::Node;
@@ -14,11 +12,9 @@ pub(super) static FORMAT: Format = Format {
     wrappers: &[],
     delta_paths: &[&["previous_response_id"], &["conversation"]],
     cache_settings: openai::CACHE_SETTINGS,
-    text_type: Some("input_text"),
     read_system: |text| vec![Part::of_text(Kind::System, text, Some(text))],
     read_message,
     read_reply,
-    user_message: |text| json!({"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}),
     error_body: openai::error_body,
 };
 
@@ -128,7 +124,7 @@ fn read_response(response: Node, reply: &mut Reply) {
     if reply.fees.is_empty() {
         output.into_iter().flat_map(Node::elements).for_each(|item| reply.fees.read_item(item));
     }
-    let unread = output.filter(|_| reply.text.is_empty() && !reply.called);
+    let unread = if reply.text.is_empty() && !reply.called { output } else { None };
     for item in unread.into_iter().flat_map(Node::elements) {
         if item.get("call_id").is_some() {
             reply.call(arguments(item));

@@ -1,20 +1,22 @@
 //! Splices edits into a body. Bytes that no edit touches are copied as they are.
 
-mod annotated;
 mod dialogue;
+mod patch;
 
-use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::catalogue::claude_version;
-use crate::json::{Node, Span, quote, skip_space};
-use crate::message::{Kind, Part, Section, Site};
+use crate::compose::{self, TextPart};
+use crate::json::{self, Node, Span, quote};
+use crate::message::{self, Kind, MarkerSite, Part, Role, Section};
+use crate::model_name::claude_version;
 use crate::{Api, Entry, Prompt};
-pub use annotated::{Annotated, Note};
+use dialogue::{Written, kept_fields, required_fields};
+use patch::{Patch, remove_elements, shift, splice, with_member, with_next_comma};
 
 /// The beta that [`Extras::drop_block`] needs.
 pub const DROP_BLOCK_BETA: &str = "thinking-binding-controls-2026-08-01";
@@ -64,15 +66,36 @@ pub struct Extras {
     pub include_usage: bool,
 }
 
+/// A message of our own among the client's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Note<'a> {
+    /// The index of the entry that it goes before.
+    pub before: usize,
+    /// The assistant's only for words that it once said itself.
+    pub role: Role,
+    pub text: &'a str,
+}
+
+impl<'a> Note<'a> {
+    pub fn new(before: usize, role: Role, text: &'a str) -> Note<'a> {
+        Note { before, role, text }
+    }
+}
+
+/// All the changes to one request.
 pub struct Rewrite<'a> {
     /// One for each of the prompt's items.
     pub fates: &'a [Fate<'a>],
-    pub insertion: Option<Insertion<'a>>,
     pub extras: &'a Extras,
+    pub insertion: Option<Insertion<'a>>,
+    /// In the order of the history. If there are any, the messages around them are written anew as a dialogue.
+    pub notes: &'a [Note<'a>],
+    /// A reply keeps no field but `phase`, and joined messages only those of the first. Views that were stored in the
+    /// first two formats were sent so, and must not change.
+    pub is_bare: bool,
+    /// The replies among the notes had a field for their reasoning. That decides until the client has a reply of its own.
+    pub had_reasoning: bool,
 }
-
-/// Bytes to put in place of a span of the body.
-type Patch = (Span, Cow<'static, str>);
 
 /// An entry, with the fates of its parts.
 struct Placed<'a> {
@@ -95,12 +118,104 @@ impl<'a> Placed<'a> {
     }
 }
 
-impl Rewrite<'_> {
+impl<'a> Rewrite<'a> {
+    /// A rewrite that adds no message.
+    pub fn new(fates: &'a [Fate<'a>], extras: &'a Extras) -> Rewrite<'a> {
+        Rewrite { fates, extras, insertion: None, notes: &[], is_bare: false, had_reasoning: false }
+    }
+
     /// The body to forward. With nothing to change it is the client's own, not a copy.
     pub fn apply(&self, prompt: &Prompt) -> Bytes {
-        let mut patches = self.patches(prompt, 0..0);
-        patches.extend(self.insert(prompt));
+        let (rewritten, patch) = match self.dialogue(prompt) {
+            Some((entries, patch)) => (entries, Some(patch)),
+            None => (0..0, self.insert(prompt)),
+        };
+        let mut patches = self.patches(prompt, rewritten);
+        patches.extend(patch);
         if patches.is_empty() { prompt.body.clone() } else { splice(&prompt.body, patches).into() }
+    }
+
+    /// Writes the history anew up to the last note or removed step. Returns which entries that replaces, and how.
+    fn dialogue(&self, prompt: &Prompt) -> Option<(Range<usize>, Patch)> {
+        let last_note = self.notes.iter().map(|note| note.before).max()?;
+        let last_added = last_note.max(self.insertion.map_or(0, |insertion| insertion.before));
+        let placed: Vec<Placed> = self.placed(prompt).collect();
+        let first = placed.partition_point(|placed| placed.entry.section != Section::History);
+        let last = placed.iter().rposition(Placed::loses_more_than_thinking).unwrap_or(0).max(last_added);
+        let entries = placed.get(first..=last)?;
+        let span = entries.first()?.entry.span.start..entries.last()?.entry.span.end;
+        let written = dialogue::join(prompt, self.dialogue_messages(prompt, entries, first), self.is_bare);
+        Some((first..last + 1, (span, json::lossy(&written).into_owned().into())))
+    }
+
+    /// What stays of these entries, with our own messages among them. `first` is the index of the first.
+    fn dialogue_messages(&self, prompt: &Prompt, entries: &[Placed], first: usize) -> Vec<Written> {
+        let mut messages = Vec::new();
+        let mut notes = self.notes.iter().peekable();
+        let mut follows_its_neighbour = None;
+        let reply_fields = LazyCell::new(|| required_fields(prompt, self.had_reasoning));
+        let mut index = first;
+        for turn in entries.chunk_by(|one, next| one.entry.message.role == next.entry.message.role) {
+            let parts = || turn.iter().flat_map(Placed::parts);
+            let keeps_only_words = parts().any(|(_, fate)| fate == Fate::Remove)
+                && parts().all(|(part, fate)| fate == Fate::Remove || part.kind == Kind::Assistant);
+            for placed in turn {
+                while let Some(note) = notes.next_if(|note| note.before <= index) {
+                    let fields = if note.role == Role::Assistant && !self.is_bare { &reply_fields[..] } else { &[] };
+                    messages.push(Written::of_parts(prompt.api, note.role, &[TextPart::new(note.text, None)], fields));
+                }
+                if let Some(insertion) = self.insertion
+                    && insertion.before == index
+                {
+                    self.add_insertion(prompt, insertion, &mut messages);
+                }
+                if !placed.is_gone() {
+                    let is_moved = follows_its_neighbour != Some((index, messages.len()));
+                    let message =
+                        if keeps_only_words { self.words(prompt, placed) } else { self.edited(prompt, placed) };
+                    messages.push(Written { is_moved, ..message });
+                    follows_its_neighbour = Some((index + 1, messages.len()));
+                }
+                index += 1;
+            }
+        }
+        messages
+    }
+
+    fn add_insertion(&self, prompt: &Prompt, insertion: Insertion, messages: &mut Vec<Written>) {
+        // The provider's own summary replaces all that precedes it.
+        let at = messages.iter().take_while(|message| message.role == Role::System).count();
+        let native = compose::native_summary_messages(prompt.api, insertion.native).into_iter();
+        let as_is =
+            |json: String| Written { role: Role::Assistant, json: json.into(), is_plain: false, is_moved: true };
+        messages.splice(at..at, native.map(as_is));
+        let part = TextPart::new(insertion.text, self.added_marker_member(prompt, Place::Insertion));
+        messages.push(Written::of_parts(prompt.api, Role::User, &[part], &[]));
+    }
+
+    /// The assistant's text, without the ids, citations and signatures that refer to what has left.
+    fn words(&self, prompt: &Prompt, placed: &Placed) -> Written {
+        let source = &prompt.body[placed.entry.span.clone()];
+        let kept = placed.parts().enumerate().filter(|(_, (_, fate))| *fate != Fate::Remove);
+        let parts = kept.map(|(offset, (part, _))| TextPart {
+            text: message::join(part.texts.iter().map(|text| Node::at(source, &text.value))),
+            marker: self.added_marker_member(prompt, Place::Item(placed.first_item + offset)),
+            fields: kept_fields(Node::at(source, &part.span), self.is_bare),
+        });
+        let fields = kept_fields(Node::root(source), self.is_bare);
+        Written::of_parts(prompt.api, Role::Assistant, &parts.collect::<Vec<_>>(), &fields)
+    }
+
+    fn edited(&self, prompt: &Prompt, placed: &Placed) -> Written {
+        let source = &prompt.body[placed.entry.span.clone()];
+        let message = &placed.entry.message;
+        let mut patches = Vec::new();
+        self.message(prompt, source, &message.parts, placed.first_item, &mut patches);
+        let is_plain = placed.parts().all(|(part, fate)| {
+            let is_text = matches!(part.kind, Kind::User | Kind::Context | Kind::System | Kind::Assistant);
+            fate == Fate::Remove || is_text || message.role != Role::Assistant && !matches!(part.kind, Kind::Output(_))
+        });
+        Written { role: message.role, json: splice(source, patches), is_plain, is_moved: false }
     }
 
     fn placed<'b>(&'b self, prompt: &'b Prompt) -> impl Iterator<Item = Placed<'b>> {
@@ -110,16 +225,17 @@ impl Rewrite<'_> {
         })
     }
 
-    /// The changes to the settings, and to all entries but those that are `spelled_apart`.
-    fn patches(&self, prompt: &Prompt, spelled_apart: Range<usize>) -> Vec<Patch> {
+    /// The changes to the settings, and to all entries but the `rewritten` ones.
+    fn patches(&self, prompt: &Prompt, rewritten: Range<usize>) -> Vec<Patch> {
         let mut patches = self.settings(prompt);
         let mut removed = Vec::with_capacity(prompt.entries.len());
         for (index, placed) in self.placed(prompt).enumerate() {
-            let (Entry { section, span, message, .. }, is_ours) = (placed.entry, !spelled_apart.contains(&index));
+            let Entry { section, span, message, .. } = placed.entry;
+            let is_patched = !rewritten.contains(&index);
             if *section == Section::History {
-                removed.push((span.clone(), is_ours && placed.is_gone()));
+                removed.push((span.clone(), is_patched && placed.is_gone()));
             }
-            if is_ours && !placed.is_gone() {
+            if is_patched && !placed.is_gone() {
                 let start = patches.len();
                 self.message(prompt, &prompt.body[span.clone()], &message.parts, placed.first_item, &mut patches);
                 patches[start..].iter_mut().for_each(|(patched, _)| *patched = shift(patched, span.start));
@@ -157,7 +273,8 @@ impl Rewrite<'_> {
                 }
                 (Fate::Replace(text), Kind::Image { .. }) => {
                     let marker = part.markers.first().map(|marker| marker.long || lengthen).or(added);
-                    patches.push((part.span.clone(), text_part(prompt, text, marker).into()));
+                    let text = TextPart::new(text, marker.map(|long| marker_member(prompt, long)));
+                    patches.push((part.span.clone(), text.to_json(prompt.api, Role::User).into()));
                     continue;
                 }
                 (Fate::Replace(text), Kind::Output(output)) => replace(source, part, output.is_object, text, patches),
@@ -167,12 +284,12 @@ impl Rewrite<'_> {
             for marker in part.markers.iter().filter(|marker| lengthen && !marker.long) {
                 patches.push(lengthened(Node::at(source, &marker.span)));
             }
-            match (&part.site, added.map(|long| marker_member(prompt, long))) {
-                (Site::Object(start), Some(member)) => {
+            match (&part.marker_site, added.map(|long| marker_member(prompt, long))) {
+                (MarkerSite::Object(start), Some(member)) => {
                     patches.push((start + 1..start + 1, format!("{member},").into()))
                 }
-                (Site::Bare(text), Some(member)) => {
-                    let kind = prompt.format().text_type.unwrap_or_default();
+                (MarkerSite::Bare(text), Some(member)) => {
+                    let kind = compose::text_type(prompt.api, Role::User).unwrap_or_default();
                     patches.push((text.start..text.start, format!(r#"[{{"type":"{kind}","text":"#).into()));
                     patches.push((text.end..text.end, format!(",{member}}}]").into()));
                 }
@@ -185,15 +302,17 @@ impl Rewrite<'_> {
         self.extras.markers.iter().find(|(marked, _)| *marked == place).map(|&(_, long)| long)
     }
 
+    fn added_marker_member(&self, prompt: &Prompt, place: Place) -> Option<&'static str> {
+        self.added_marker(place).map(|long| marker_member(prompt, long))
+    }
+
     fn insert(&self, prompt: &Prompt) -> Option<Patch> {
         let insertion = self.insertion?;
         let at = prompt.entries.get(insertion.before)?.span.start;
-        let message = match self.added_marker(Place::Insertion) {
-            None => (prompt.format().user_message)(insertion.text).to_string(),
-            marker => format!(r#"{{"role":"user","content":[{}]}}"#, text_part(prompt, insertion.text, marker)),
-        };
-        let native: String = native_messages(prompt.api, insertion.native).into_iter().map(|json| json + ",").collect();
-        Some((at..at, format!("{native}{message},").into()))
+        let part = TextPart::new(insertion.text, self.added_marker_member(prompt, Place::Insertion));
+        let mut messages = compose::native_summary_messages(prompt.api, insertion.native);
+        messages.push(compose::lone_checkpoint(prompt.api, &part));
+        Some((at..at, (messages.join(",") + ",").into()))
     }
 
     fn settings(&self, prompt: &Prompt) -> Vec<Patch> {
@@ -204,48 +323,32 @@ impl Rewrite<'_> {
         if self.extras.include_usage {
             patches.push(set(prompt, "stream_options", "include_usage", "true"));
         }
-        patches.extend(prompt.setting(&["cache_control"]).filter(|_| self.extras.lengthen_automatic).map(lengthened));
+        if self.extras.lengthen_automatic {
+            patches.extend(prompt.setting(&["cache_control"]).map(lengthened));
+        }
         patches
-    }
-}
-
-fn native_messages(api: Api, native: Option<&str>) -> Vec<String> {
-    match (native, api) {
-        (None, _) => Vec::new(),
-        (Some(block), Api::Anthropic) => vec![format!(r#"{{"role":"assistant","content":[{block}]}}"#)],
-        (Some(items), _) => Node::root(items.as_bytes()).elements().map(|item| item.text_or_raw().into()).collect(),
     }
 }
 
 /// Sets one member of the top-level object `key`, which may be absent.
 fn set(prompt: &Prompt, key: &str, name: &str, value: &str) -> Patch {
-    match prompt.vacancy(key) {
-        Ok(at) => (at..at, format!(r#","{key}":{{"{name}":{value}}}"#).into()),
-        Err(span) => with_member(Node::at(&prompt.body, &span), name, value),
+    if let Some(object) = prompt.raw_setting(key) {
+        return with_member(object, name, value);
     }
+    let at = prompt.end_of_settings();
+    (at..at, format!(r#","{key}":{{"{name}":{value}}}"#).into())
 }
 
 fn lengthened(marker: Node) -> Patch {
     with_member(marker, "ttl", r#""1h""#)
 }
 
-fn with_member(object: Node, name: &str, value: &str) -> Patch {
-    let changed = object.with(&[(name, Some(value.as_bytes()))]);
-    (object.span(), String::from_utf8_lossy(&changed).into_owned().into())
-}
-
-/// The last piece takes the text, since a marker is most often there. The others go.
+/// The last span takes the text, since a marker is most often there. The others go.
 fn replace(source: &[u8], output: &Part, is_object: bool, text: &str, patches: &mut Vec<Patch>) {
-    let Some((last, earlier)) = output.pieces.split_last() else { return };
-    patches.extend(earlier.iter().map(|piece| (with_next_comma(source, &piece.element), "".into())));
+    let Some((last, earlier)) = output.texts.split_last() else { return };
+    patches.extend(earlier.iter().map(|text| (with_next_comma(source, &text.element), "".into())));
     let value = if is_object { format!(r#"{{"output":{}}}"#, quote(text)) } else { quote(text) };
     patches.push((last.value.clone(), value.into()));
-}
-
-fn text_part(prompt: &Prompt, text: &str, marker: Option<bool>) -> String {
-    let kind = prompt.format().text_type.map(|kind| format!(r#""type":"{kind}","#)).unwrap_or_default();
-    let marker = marker.map(|long| format!(",{}", marker_member(prompt, long))).unwrap_or_default();
-    format!(r#"{{{kind}"text":{}{marker}}}"#, quote(text))
 }
 
 /// Claude's markers have one spelling on every API.
@@ -256,39 +359,4 @@ fn marker_member(prompt: &Prompt, long: bool) -> &'static str {
         (true, false) => r#""cache_control":{"type":"ephemeral"}"#,
         (false, _) => r#""prompt_cache_breakpoint":{"mode":"explicit"}"#,
     }
-}
-
-/// Removes the flagged elements of one array, each with one comma.
-fn remove_elements(source: &[u8], elements: &[(Span, bool)], patches: &mut Vec<Patch>) {
-    let Some(last_kept) = elements.iter().rposition(|(_, is_removed)| !is_removed) else { return };
-    let earlier = elements[..last_kept].iter().filter(|(_, is_removed)| *is_removed);
-    patches.extend(earlier.map(|(span, _)| (with_next_comma(source, span), "".into())));
-    if let [(kept, _), .., (last, _)] = &elements[last_kept..] {
-        patches.push((kept.end..last.end, "".into()));
-    }
-}
-
-fn with_next_comma(source: &[u8], element: &Span) -> Span {
-    element.start..skip_space(source, element.end) + 1
-}
-
-fn shift(span: &Span, by: usize) -> Span {
-    span.start + by..span.end + by
-}
-
-/// A patch inside a span that another one replaced has nothing left to change, and is dropped.
-fn splice(body: &[u8], mut patches: Vec<Patch>) -> Vec<u8> {
-    patches.sort_by_key(|(span, _)| (span.start, span.end));
-    let (added, removed) = patches.iter().fold((0, 0), |sum, (span, text)| (sum.0 + text.len(), sum.1 + span.len()));
-    let mut spliced = Vec::with_capacity((body.len() + added).saturating_sub(removed));
-    let mut copied = 0;
-    for (span, text) in patches {
-        if let Some(unchanged) = body.get(copied..span.start) {
-            spliced.extend_from_slice(unchanged);
-            spliced.extend_from_slice(text.as_bytes());
-            copied = span.end;
-        }
-    }
-    spliced.extend_from_slice(body.get(copied..).unwrap_or_default());
-    spliced
 }

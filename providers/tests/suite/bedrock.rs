@@ -41,7 +41,10 @@ fn frames_in_any_chunks_read_like_the_events_in_them() {
 #[test]
 fn an_exception_is_an_error_and_a_damaged_frame_ends_the_reading() {
     let reply = read(&frame("exception", "validationException", json!({"message": "Input is too long"})), 9);
-    assert_eq!((reply.stop, &*Api::error_message(&reply.error.unwrap())), (Some(Stop::Error), "Input is too long"));
+    assert_eq!(
+        (reply.stop, &*longhaul_providers::error_message(&reply.error.unwrap())),
+        (Some(Stop::Error), "Input is too long")
+    );
     for at in 0..300 {
         let mut frames = framed_sample();
         frames[at] ^= 0x55;

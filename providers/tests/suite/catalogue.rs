@@ -6,7 +6,7 @@ use longhaul_providers::{Api, Usage};
 const NOW: f64 = 1_799_000_000.0;
 
 fn find(name: &str) -> Model {
-    Model::find(name, Api::Anthropic, NOW)
+    Catalogue::default().find(name, Api::Anthropic, NOW)
 }
 
 #[track_caller]
@@ -61,7 +61,7 @@ fn routers_dates_and_dots_name_the_same_model() {
         "claude-haiku-4-5-20251001",
         "claude-haiku-4-5@20251001",
         "Claude-Haiku-4-5[1m]",
-        "us.anthropic.claude-haiku-4-5-20251001-v1:0",
+        "global.anthropic.claude-haiku-4-5-20251001-v1:0",
     ] {
         assert_eq!(find(name), find("claude-haiku-4-5"), "{name}");
     }
@@ -107,7 +107,7 @@ fn cache_rules_follow_the_family_and_version() {
     assert_eq!(rules("claude-sonnet-4-6"), (CacheStyle::Markers, 300.0, 1024));
     assert_eq!(rules("claude-haiku-4-5"), (CacheStyle::Markers, 300.0, 4096));
     assert_eq!(rules("gpt-6-luna"), (CacheStyle::Breakpoints, 1800.0, 1024));
-    assert_eq!(Model::find("gpt-5.5", Api::Responses, NOW).cache.lifetime, 1800.0);
+    assert_eq!(Catalogue::default().find("gpt-5.5", Api::Responses, NOW).cache.lifetime, 1800.0);
     assert_eq!(rules("gemini-2.5-pro"), (CacheStyle::Prefix, 300.0, 2048));
 }
 
@@ -115,14 +115,14 @@ fn cache_rules_follow_the_family_and_version() {
 fn only_the_newest_models_bind_thinking() {
     assert!(["claude-fable-5-1", "claude-sonnet-5-6", "claude-opus-6"].iter().all(|name| find(name).binds_thinking));
     assert!(!["claude-opus-5", "claude-opus-4-8", "gpt-6.2-sol"].iter().any(|name| find(name).binds_thinking));
-    let binds = |name| Model::find(name, Api::Responses, NOW).binds_thinking;
+    let binds = |name| Catalogue::default().find(name, Api::Responses, NOW).binds_thinking;
     assert_eq!(["gpt-5.5", "gpt-6.1-sol", "gpt-6.2-sol", "gpt-6.3-astra"].map(binds), [false, false, true, true]);
 }
 
 #[test]
 fn a_dated_price_applies_from_its_day() {
     const NEW_YEAR: f64 = 1_798_761_600.0;
-    let input = |at| Model::find("gemini-3.8-flash", Api::Gemini, at).prices.unwrap().rates.input;
+    let input = |at| Catalogue::default().find("gemini-3.8-flash", Api::Gemini, at).prices.unwrap().rates.input;
     assert_eq!([input(NEW_YEAR - 1.0), input(NEW_YEAR)], [0.75, 1.5]);
 }
 

@@ -20,7 +20,7 @@ fn dialogue(api: Api, model: &str, messages: Vec<Value>, role: Role) -> Vec<Valu
     let fates: Vec<_> =
         prompt.items().map(|it| if leaves(&it.part.kind) { Fate::Remove } else { Fate::Keep }).collect();
     let notes = [Note::new(prompt.entries.len() - 1, role, "Noted.")];
-    let body = Rewrite { fates: &fates, insertion: None, extras: &Extras::default() }.with_notes(&notes).apply(&prompt);
+    let body = Rewrite { notes: &notes, ..Rewrite::new(&fates, &Extras::default()) }.apply(&prompt);
     parse(str::from_utf8(&body).unwrap())[history_key(api)].as_array().unwrap().clone()
 }
 

@@ -1,6 +1,6 @@
 //! The errors that we act on.
 
-use longhaul_providers::{Api, Overflow, Refusal};
+use longhaul_providers::{Api, Overflow, Refusal, compose};
 use serde_json::json;
 
 /// Each server's words, with the prompt size and the window that they give.
@@ -79,8 +79,11 @@ fn a_binding_error_is_recognised() {
 #[test]
 fn our_own_errors_read_like_the_providers() {
     for api in Api::ALL {
-        let refusal = Refusal::of(400, &api.overflow_body(9000, 8000));
+        let refusal = Refusal::of(400, &compose::overflow_body(api, "", 9000, 8000));
         assert!(matches!(refusal, Some(Refusal::Overflow(Overflow { window: Some(8000), .. }))), "{api:?}");
-        assert_eq!(Api::error_message(&api.error_body(502, "code", "a \"quoted\" cause")), "a \"quoted\" cause");
+        assert_eq!(
+            longhaul_providers::error_message(&compose::error_body(api, 502, "code", "a \"quoted\" cause")),
+            "a \"quoted\" cause"
+        );
     }
 }

@@ -72,7 +72,7 @@ pub fn check_splice(api: Api, body: &[u8], choices: &[u8]) {
     let Ok(prompt) = Prompt::read(&Endpoint::generate(api, "model"), Bytes::copy_from_slice(body), &NoMemo) else {
         return;
     };
-    assert_eq!(Rewrite { fates: &[], insertion: None, extras: &Extras::default() }.apply(&prompt), body);
+    assert_eq!(Rewrite::new(&[], &Extras::default()).apply(&prompt), body);
     let items: Vec<Item> = prompt.items().inspect(|item| drop((item.gist(), item.image()))).collect();
     let choice = |index: usize| choices.get(index % choices.len().max(1)).copied().unwrap_or(0);
     let fate = |(index, item): (usize, &Item)| match item.part.kind {
@@ -93,7 +93,7 @@ pub fn check_splice(api: Api, body: &[u8], choices: &[u8]) {
         drop_block: choice(1) & 16 != 0,
         include_usage: choice(2) & 16 != 0,
     };
-    let spliced = Rewrite { fates: &fates, insertion: None, extras: &extras }.apply(&prompt);
+    let spliced = Rewrite::new(&fates, &extras).apply(&prompt);
     let derived = [
         own::with_instruction(&prompt, REPLACEMENT),
         own::keep_warm(&prompt, choice(0) & 1 == 1),
@@ -129,5 +129,5 @@ pub fn check_tap(api: Api, bytes: &[u8], chunk: usize) {
     let text = String::from_utf8_lossy(bytes);
     assert!(text.contains("usage") || filtered(chunk) == bytes);
     Refusal::of(400, &text);
-    Api::error_message(&text);
+    longhaul_providers::error_message(&text);
 }

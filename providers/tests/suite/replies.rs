@@ -96,7 +96,7 @@ fn an_error_after_status_200_is_read() {
     for (api, stream) in streams {
         let reply = tap(api, true, stream.as_bytes(), 3);
         assert_eq!(reply.stop, Some(Stop::Error), "{stream}");
-        assert_eq!(Api::error_message(&reply.error.unwrap()), "Too busy");
+        assert_eq!(longhaul_providers::error_message(&reply.error.unwrap()), "Too busy");
     }
 }
 

@@ -14,7 +14,7 @@ const IMAGE: usize = 6;
 fn splice(prompt: &Prompt, edits: &[(usize, Fate)], insertion: Option<Insertion>, extras: &Extras) -> String {
     let mut fates = vec![Fate::Keep; prompt.items().count()];
     edits.iter().for_each(|&(item, fate)| fates[item] = fate);
-    String::from_utf8(Rewrite { fates: &fates, insertion, extras }.apply(prompt).into()).unwrap()
+    String::from_utf8(Rewrite { insertion, ..Rewrite::new(&fates, extras) }.apply(prompt).into()).unwrap()
 }
 
 fn edit(api: Api, edits: &[(usize, Fate)]) -> String {

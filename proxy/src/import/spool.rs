@@ -8,8 +8,6 @@ use longhaul_harnesses::logs::{Event, Log, Source};
 use longhaul_providers::Api;
 use tempfile::SpooledTempFile;
 
-use crate::replay::spelling::spell;
-
 /// The messages of a larger log wait in a file that has no name.
 const MOST_IN_MEMORY: usize = 8 << 20;
 
@@ -42,7 +40,7 @@ impl Spooled {
         let mut file = BufWriter::new(SpooledTempFile::new_in(MOST_IN_MEMORY, &folder));
         let (mut api, mut lengths, mut outcome) = (None, Vec::new(), Ok(()));
         let log = source.read_into(&mut |event, log| {
-            let (json, _) = spell(*api.get_or_insert_with(|| api_of(log)), &event);
+            let (json, _) = event.to_json(*api.get_or_insert_with(|| api_of(log)));
             let said = if let Event::Assistant { text, .. } = &event { text.as_str() } else { "" };
             lengths.push((json.len(), said.len()));
             if outcome.is_ok() {

@@ -1,11 +1,11 @@
 //! Follows a log's branches, and writes its histories and calls a batch at a time.
 
 use longhaul_harnesses::logs::Standing;
-use longhaul_providers::Api;
+use longhaul_providers::compose::{history_key, text_message};
+use longhaul_providers::{Api, Role};
 use longhaul_store::{Call, Conversation, ConversationId, Excerpt, Link, LoggedHistory, Record, Result, Tenant};
 
 use super::spool::Message;
-use crate::replay::spelling::history_key;
 
 /// A write of this size keeps a running proxy waiting only briefly.
 const BATCH_BYTES: usize = 1 << 20;
@@ -61,7 +61,8 @@ impl Writer {
         if let Some(reply) = reply {
             self.excerpt.add_request(call.id, &self.line.history);
             if !reply.said.trim().is_empty() {
-                self.excerpt.add_reply(call.id, self.api.reply_message(&reply.said).into());
+                let message = text_message(self.api, Role::Assistant, &reply.said);
+                self.excerpt.add_reply(call.id, message.to_string().into());
             }
         }
         self.calls.push(Record::Call(call.into(), None));

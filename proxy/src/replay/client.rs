@@ -8,8 +8,6 @@ use longhaul_harnesses::logs::{Event, Transcript};
 use longhaul_providers::{Api, Endpoint, Memo, MemoKey, Parsed, Prompt, Unreadable};
 use serde_json::{Value, json};
 
-use super::spelling::spell;
-
 /// What the known harnesses show of one message in a flattened summary request.
 const FLATTENED_MESSAGE_BYTES: usize = 2000;
 
@@ -96,7 +94,7 @@ impl Client {
         if is_assistant && self.messages.last().is_none_or(|last| last.is_assistant) {
             self.add(&Event::User("Go on.".to_owned()), None);
         }
-        let (json, entries) = spell(self.endpoint.api, event);
+        let (json, entries) = event.to_json(self.endpoint.api);
         self.messages.push(Spelled { json, entries, is_assistant, origin });
     }
 

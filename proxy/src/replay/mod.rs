@@ -13,7 +13,7 @@ mod provider;
 mod quotes;
 pub(crate) mod report;
 mod sandbox;
-pub(crate) mod spelling;
+
 mod stride;
 
 pub use outcome::Outcome;

@@ -92,7 +92,7 @@ impl Reading {
             self.answer.quota.extend(self.answer.reply.quota.iter().map(|(name, value)| (name.clone(), label(value))));
         }
         if let Some(error) = &self.answer.reply.error {
-            self.answer.error_text = self.line.without_credentials(&Api::error_message(error));
+            self.answer.error_text = self.line.without_credentials(&longhaul_providers::error_message(error));
         }
         self.answer.timing.duration_ms = milliseconds_since(self.sent);
         &self.answer

@@ -3,7 +3,7 @@
 use axum::body::Body;
 use http::{Response, StatusCode, header};
 use longhaul_engine::{Halt, Overspent};
-use longhaul_providers::Api;
+use longhaul_providers::{Api, compose};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -81,8 +81,8 @@ impl Failure {
     pub fn respond(&self, api: Api) -> Response<Body> {
         let (status, code) = self.status_and_code();
         let body = match self {
-            Failure::HandBack { tokens, window } => api.explained_overflow_body(&self.to_string(), *tokens, *window),
-            _ => api.error_body(status.as_u16(), code, &self.to_string()),
+            Failure::HandBack { tokens, window } => compose::overflow_body(api, &self.to_string(), *tokens, *window),
+            _ => compose::error_body(api, status.as_u16(), code, &self.to_string()),
         };
         let mut response = Response::new(Body::from(body));
         *response.status_mut() = status;

@@ -11,7 +11,7 @@ fn a_store_survives_a_copy_there_and_back() {
     let call = first.say(1, 100.0, &texts);
     first.tenant.add_summary(&attempt(1, "so far", true)).unwrap();
     first.tenant.update_controls(ConversationId(1), |controls| controls.paused = true).unwrap();
-    first.store.create_token("red", Role::Agent, "ci", 1.0).unwrap();
+    first.store.create_token("red", TokenRole::Agent, "ci", 1.0).unwrap();
 
     let copied = first.store.copy_to(&middle.store).unwrap();
     assert_eq!((copied.conversations, copied.calls), (1, 1));
@@ -47,7 +47,7 @@ fn a_second_copy_adds_what_is_new_and_undoes_nothing() {
     let (source, target) = (Fixture::at(None), Fixture::new());
     let forgotten = source.say(1, 100.0, &["private"]);
     source.spill(1, "out", "private");
-    let token = TokenHash::of(&source.store.create_token("local", Role::Agent, "", 1.0).unwrap());
+    let token = TokenHash::of(&source.store.create_token("local", TokenRole::Agent, "", 1.0).unwrap());
     target.say(3, 100.0, &["the target's own"]);
     source.store.copy_to(&target.store).unwrap();
     target.tenant.forget(ConversationId(1)).unwrap();

@@ -41,7 +41,7 @@ fn a_proxied_call_is_offered_by_its_time_or_its_session_until_a_log_has_it() {
     tenant.note_logged(&[(proxied.id, 7)]).unwrap();
     assert_eq!(offered(0.0..200.0, Some("one")), []);
     tenant.forget(ConversationId(1)).unwrap();
-    let counted = tenant.counted_as(&[7, 8, u64::MAX]).unwrap();
+    let counted = tenant.ledger_statuses(&[7, 8, u64::MAX]).unwrap();
     assert_eq!(counted.len(), 2);
     assert!(counted[&7].is_proxied && counted[&7].is_forgotten && !counted[&u64::MAX].is_proxied);
 }

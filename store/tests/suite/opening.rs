@@ -32,9 +32,9 @@ fn an_error_about_the_url_never_holds_its_password() {
 #[test]
 fn a_token_is_known_by_its_hash_until_it_is_revoked() {
     let Fixture { store, folder: _folder, .. } = Fixture::new();
-    let hash = TokenHash::of(&store.create_token("red", Role::Admin, "laptop", 5.0).unwrap());
+    let hash = TokenHash::of(&store.create_token("red", TokenRole::Admin, "laptop", 5.0).unwrap());
     let token = store.token(hash).unwrap().unwrap();
-    assert_eq!((token.tenant.as_str(), token.role, token.revoked_at), ("red", Role::Admin, None));
+    assert_eq!((token.tenant.as_str(), token.role, token.revoked_at), ("red", TokenRole::Admin, None));
     assert_eq!(store.token(TokenHash::of("lh_guess")).unwrap(), None);
     store.revoke_token(hash, 6.0).unwrap();
     assert_eq!(store.tokens().unwrap(), [Token { revoked_at: Some(6.0), ..token }]);

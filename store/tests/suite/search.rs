@@ -10,7 +10,7 @@ fn user(text: &str) -> Value {
 }
 
 fn assistant(text: &str) -> Value {
-    serde_json::from_str(&Api::Anthropic.reply_message(text)).unwrap()
+    longhaul_providers::compose::text_message(Api::Anthropic, longhaul_providers::Role::Assistant, text)
 }
 
 fn output(text: &str) -> Value {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 
 use longhaul_providers::json::Node;
-use longhaul_providers::{Action, Gist};
+use longhaul_providers::{Action, Gist, is_same_file};
 
 use super::Budget;
 use super::lasting::skills_that_left;
@@ -82,12 +82,6 @@ fn under_common_folder(paths: &[&str]) -> String {
     };
     let short = |path: &&str| path.strip_prefix(folder).map_or((*path).to_owned(), |rest| format!("…/{rest}"));
     format!(", where …/ is {folder}: {}", paths.iter().map(short).collect::<Vec<_>>().join(", "))
-}
-
-/// One call may give the whole path, and another only its end.
-pub(super) fn is_same_file(one: &str, other: &str) -> bool {
-    let [one, other] = [one, other].map(|path| std::path::Path::new(path.trim_start_matches("./")));
-    one.ends_with(other) || other.ends_with(one)
 }
 
 /// The newest plan that was given as prose, as on leaving a planning mode.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use longhaul_providers::{Action, Kind};
+use longhaul_providers::{Action, Kind, is_same_file};
 
-use super::record::{is_same_file, succeeded};
+use super::record::succeeded;
 use crate::draft::Draft;
 use crate::{Edit, EditKind, History};
 

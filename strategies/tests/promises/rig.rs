@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use longhaul_config::Policy;
-use longhaul_providers::catalogue::Model;
+use longhaul_providers::catalogue::{Catalogue, Model};
 use longhaul_providers::{DROP_BLOCK_BETA, Endpoint, NoMemo, Prompt, Seller, Usage, hash};
 use longhaul_sim::{Answer, Conversation, Record, Request, Simulator};
 use longhaul_strategies::summary::{Section, Sections, Summary};
@@ -96,7 +96,7 @@ impl Rig {
     }
 
     fn model(&self, prompt: &Prompt) -> (Model, String) {
-        let mut model = Model::find(&prompt.model, prompt.api, self.provider.now() as f64);
+        let mut model = Catalogue::default().find(&prompt.model, prompt.api, self.provider.now() as f64);
         self.change_model.into_iter().for_each(|change| change(&mut model));
         (model, State::route("", prompt.api, &prompt.model))
     }

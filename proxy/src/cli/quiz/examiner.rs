@@ -3,7 +3,7 @@
 
 use anyhow::{Context, ensure};
 use longhaul_config::Config;
-use longhaul_providers::{Api, Stop, Tap};
+use longhaul_providers::{Api, Role, Stop, Tap, compose};
 use longhaul_sim::Request;
 use serde_json::json;
 
@@ -30,7 +30,8 @@ impl Examiner {
     }
 
     fn request(&self, text: &str) -> Request {
-        let (model, messages) = (&self.model, json!([{"role": "user", "content": text}]));
+        let model = &self.model;
+        let messages = [compose::string_message(self.api, Role::User, text)];
         let (path, body) = match self.api {
             Api::Anthropic => (
                 "v1/messages".to_owned(),
@@ -38,10 +39,7 @@ impl Examiner {
             ),
             Api::Chat => ("v1/chat/completions".to_owned(), json!({"model": model, "messages": messages})),
             Api::Responses => ("v1/responses".to_owned(), json!({"model": model, "store": false, "input": messages})),
-            Api::Gemini => (
-                format!("v1beta/models/{model}:generateContent"),
-                json!({"contents": [{"role": "user", "parts": [{"text": text}]}]}),
-            ),
+            Api::Gemini => (format!("v1beta/models/{model}:generateContent"), json!({"contents": messages})),
         };
         let mut request = Request::post(format!("/{}/{path}", self.upstream), body.to_string());
         let version = (self.api == Api::Anthropic).then(|| ("anthropic-version", "2023-06-01".to_owned()));

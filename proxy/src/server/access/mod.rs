@@ -93,7 +93,8 @@ impl Denial {
         let body = match is_own_path(path) {
             true => serde_json::json!({ "error": self.to_string() }).to_string(),
             false => {
-                route::error_shape(path, request.headers()).error_body(status.as_u16(), "access", &self.to_string())
+                let api = route::error_shape(path, request.headers());
+                longhaul_providers::compose::error_body(api, status.as_u16(), "access", &self.to_string())
             }
         };
         (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
