@@ -1,4 +1,4 @@
-//! Measures the summary validator on a folder of labelled summaries. `docs/compaction.md` gives their format.
+//! Measures the summary validator on a folder of labelled summaries. `docs/internals/testing.md` gives their format.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
