@@ -13,6 +13,8 @@ use crate::harness::is_mask;
 use crate::summary::{Native, Sections, Summary};
 
 pub(crate) const HISTORY_PREFIX: &str = "history-";
+/// Heads the chapter at the end of a history file.
+pub(crate) const SUMMARY_SPEAKER: &str = "the model's summary";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {

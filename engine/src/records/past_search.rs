@@ -1,11 +1,13 @@
 //! Searches a conversation's past for the user's new message.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
+use longhaul_providers::hash;
 use longhaul_store::{Conversation, ConversationId, Result, Spoken, Tenant};
 use longhaul_strategies::View;
-use longhaul_strategies::passages::{Earlier, Found, NEAR, Question};
+use longhaul_strategies::passages::{Earlier, FiledChapter, Found, NEAR, Question};
 
 use super::caches::EarlierDialogue;
 use super::tenant::Records;
@@ -31,7 +33,28 @@ fn search_in(
     let leads = tenant.leads(&lineage, &question.terms)?;
     let earlier = view.end_of_past().map(|step| dialogue_until(records, tenant, &lineage, step)).transpose()?.flatten();
     let earlier = earlier.map(|earlier| with_texts_near(tenant, &earlier, &leads.said)).transpose()?;
-    Ok(Found { counts: leads.counts, said: leads.said, outputs: leads.outputs, earlier: earlier.unwrap_or_default() })
+    let mut chapters = Vec::new();
+    for path in FiledChapter::files_to_search(view, question) {
+        chapters.extend(chapter_in(records, tenant, path)?);
+    }
+    Ok(Found {
+        chapters,
+        counts: leads.counts,
+        said: leads.said,
+        outputs: leads.outputs,
+        earlier: earlier.unwrap_or_default(),
+    })
+}
+
+fn chapter_in(records: &Records, tenant: &Tenant, path: &Path) -> Result<Option<Arc<FiledChapter>>> {
+    let key = (records.text_key(), hash(path.as_os_str().as_encoded_bytes()));
+    if let Some(known) = records.caches.chapters.get(&key) {
+        return Ok(known);
+    }
+    let Some(content) = tenant.file(path)? else { return Ok(None) };
+    let chapter = FiledChapter::in_history_file(&content).map(Arc::new);
+    records.caches.chapters.insert(key, chapter.clone());
+    Ok(chapter)
 }
 
 fn dialogue_until(

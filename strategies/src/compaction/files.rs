@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use longhaul_providers::Kind;
 
 use super::index;
-use crate::checkpoint::{Chapter, HISTORY_PREFIX};
+use crate::checkpoint::{Chapter, HISTORY_PREFIX, SUMMARY_SPEAKER};
 use crate::days::Days;
 use crate::draft::Draft;
 use crate::frames::without_labels;
@@ -73,7 +73,7 @@ fn write_steps(draft: &mut Draft, steps: Range<usize>, days: &Days, chapter: Opt
     let mut text = title(draft, &steps, days) + ".\n";
     text.extend(steps.clone().map(|step| transcript(history, step, first + step, true, &mut output_text, |text| text)));
     if let Some(chapter) = chapter {
-        let _ = write!(text, "[step {last}: the model's summary]\n{}", without_labels(&chapter.to_string()));
+        let _ = write!(text, "[step {last}: {SUMMARY_SPEAKER}]\n{}", without_labels(&chapter.to_string()));
     }
     let prefix = format!("{HISTORY_PREFIX}{:05}-{last:05}-", first + steps.start);
     draft.files.push(context.file(&draft.view.folder, &prefix, text.into_bytes(), "txt"));

@@ -1,14 +1,18 @@
-//! All that the user and the assistant have said on this branch, in order, and whether the view still has it.
+//! All that the user and the assistant have said on this branch, in order, and whether the view still has it. The
+//! assistant's summaries that match the question count among it.
 
 use std::borrow::Cow;
 
 use longhaul_providers::{Fate, Kind, Voice, hash};
 use rustc_hash::FxHashSet;
 
+use super::chapters::{FiledChapter, best_matches};
+use super::question::Question;
 use super::{Earlier, Found};
 use crate::compaction::days_of;
 use crate::days::{Day, Days};
 use crate::draft::Draft;
+use crate::frames::as_data;
 use crate::words::{head, whole_sentences};
 use crate::{History, Layout};
 
@@ -23,6 +27,7 @@ const LONGEST_LINE_BYTES: usize = 100_000;
 enum Line<'a> {
     Earlier(&'a Earlier),
     Item(usize),
+    Chapter(&'a FiledChapter),
 }
 
 pub(super) struct Lines<'a> {
@@ -34,6 +39,8 @@ pub(super) struct Lines<'a> {
     all: Vec<Line<'a>>,
     /// The hashes of the texts and quotes that notes of ours hold.
     noted: FxHashSet<u64>,
+    /// The texts in which the view shows what is left of the chapters.
+    summaries: Vec<&'a str>,
 }
 
 /// A paragraph or so of one line.
@@ -59,7 +66,7 @@ impl Quote {
 
 impl<'a> Lines<'a> {
     /// Without the user's new message.
-    pub fn of(draft: &'a Draft, layout: &'a Layout, found: &'a Found) -> Lines<'a> {
+    pub fn of(draft: &'a Draft, layout: &'a Layout, found: &'a Found, question: &Question) -> Lines<'a> {
         let (history, newest) = (draft.history, draft.history.newest().items.start);
         let is_said = |&index: &usize| match history.items[index].part.kind {
             Kind::Assistant => history.items[index].part.weight > 0,
@@ -72,6 +79,17 @@ impl<'a> Lines<'a> {
         let kept = FxHashSet::from_iter(items.iter().take(all.len()).map(|&index| history.items[index].part.hash));
         all.retain(|line| !matches!(line, Line::Earlier(earlier) if kept.contains(&earlier.item)));
         all.extend(items.into_iter().map(Line::Item));
+        let first_number = draft.view.first_number();
+        for chapter in best_matches(question, &found.chapters) {
+            let is_later = |line: &Line| match *line {
+                Line::Earlier(_) => false,
+                Line::Item(index) => first_number + history.step_of(index) > chapter.step,
+                Line::Chapter(other) => other.step > chapter.step,
+            };
+            all.insert(all.partition_point(|line| !is_later(line)), Line::Chapter(chapter));
+        }
+        let checkpoint = draft.view.checkpoint.iter().map(|checkpoint| checkpoint.text.as_str());
+        let summaries = checkpoint.chain(draft.view.past.iter().map(|past| past.closing.as_str())).collect();
 
         let recalled = draft.view.past.iter().flat_map(|past| &past.said).map(|said| hash(said.text.trim()));
         let quoted = draft.view.passages.iter().flat_map(|passages| passages.quotes.iter().copied());
@@ -79,7 +97,8 @@ impl<'a> Lines<'a> {
             history,
             fates: &layout.fates,
             days: days_of(draft),
-            first_number: draft.view.first_number(),
+            first_number,
+            summaries,
             all,
             noted: recalled.chain(quoted).collect(),
         }
@@ -93,13 +112,19 @@ impl<'a> Lines<'a> {
         match self.all[line] {
             Line::Earlier(earlier) => earlier.item,
             Line::Item(index) => self.history.items[index].part.hash,
+            Line::Chapter(chapter) => chapter.step as u64,
         }
+    }
+
+    pub fn is_chapter(&self, line: usize) -> bool {
+        matches!(self.all[line], Line::Chapter(_))
     }
 
     pub fn is_users(&self, line: usize) -> bool {
         match self.all[line] {
             Line::Earlier(earlier) => earlier.by_user,
             Line::Item(index) => self.history.items[index].part.kind == Kind::User,
+            Line::Chapter(_) => false,
         }
     }
 
@@ -108,12 +133,14 @@ impl<'a> Lines<'a> {
         match self.all[line] {
             Line::Earlier(_) => None,
             Line::Item(index) => Some(self.history.step_of(index)),
+            Line::Chapter(chapter) => chapter.step.checked_sub(self.first_number),
         }
     }
 
     pub fn day_of(&self, line: usize) -> Option<Day> {
         match self.all[line] {
             Line::Earlier(earlier) => Some(Day::at(earlier.at)),
+            Line::Chapter(_) => self.days.of(self.step_of(line)?),
             Line::Item(index) => {
                 // The assistant's words in a step answer the request that ended with the step before.
                 let step = self.history.step_of(index);
@@ -127,6 +154,7 @@ impl<'a> Lines<'a> {
         let bytes = match self.all[line] {
             Line::Earlier(earlier) => earlier.text.as_deref().map_or(0, str::len),
             Line::Item(index) => self.history.items[index].part.weight,
+            Line::Chapter(chapter) => chapter.text.len(),
         };
         bytes.min(LONGEST_LINE_BYTES)
     }
@@ -135,6 +163,7 @@ impl<'a> Lines<'a> {
         match self.all[line] {
             Line::Earlier(earlier) => earlier.text.as_deref().unwrap_or_default().into(),
             Line::Item(index) => self.history.items[index].text(),
+            Line::Chapter(chapter) => chapter.text.as_str().into(),
         }
     }
 
@@ -142,6 +171,7 @@ impl<'a> Lines<'a> {
         match self.all[line] {
             Line::Earlier(_) => self.noted.contains(&hash(self.text(line).trim())),
             Line::Item(index) => index >= self.history.base && self.fates[index] == Fate::Keep,
+            Line::Chapter(_) => false,
         }
     }
 
@@ -149,6 +179,7 @@ impl<'a> Lines<'a> {
         let fate = match self.all[line] {
             Line::Item(index) => Some(self.fates[index]),
             Line::Earlier(_) => None,
+            Line::Chapter(chapter) => return self.statements(line, chapter),
         };
         let shortened = if let Some(Fate::Replace(text)) = fate { text } else { "" };
         let (text, is_whole) = (self.text(line), self.is_whole_in_view(line));
@@ -158,6 +189,17 @@ impl<'a> Lines<'a> {
             Quote { line, place, count: paragraphs.len(), text: (*text).to_owned(), is_in_view }
         };
         paragraphs.iter().enumerate().map(quote).collect()
+    }
+
+    /// Those that have faded from the view.
+    fn statements(&self, line: usize, chapter: &FiledChapter) -> Vec<Quote> {
+        let is_shown = |text: &str| self.summaries.iter().any(|summary| summary.contains(&as_data(text)));
+        let faded = Vec::from_iter(chapter.text.lines().filter(|text| !is_shown(text)));
+        let quote = |(place, text): (usize, &&str)| {
+            let is_in_view = self.noted.contains(&hash(text));
+            Quote { line, place, count: faded.len(), text: (*text).to_owned(), is_in_view }
+        };
+        faded.iter().enumerate().map(quote).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 //! The engine asks the store where a [`Question`]'s terms occur, and passes that on as [`Found`]. Only what this
 //! history holds, or what led to it, is ever quoted.
 
+mod chapters;
 mod choice;
 mod lines;
 mod overruling;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use longhaul_providers::Seconds;
 use serde::{Deserialize, Serialize};
 
+pub use chapters::FiledChapter;
 pub use question::Question;
 pub use ranking::NEAR;
 
@@ -42,6 +44,8 @@ pub struct Found {
     pub outputs: Vec<(u64, usize)>,
     /// This branch's dialogue before the harness compacted, in order.
     pub earlier: Vec<Earlier>,
+    /// Those of [`FiledChapter::files_to_search`].
+    pub chapters: Vec<Arc<FiledChapter>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -111,7 +115,7 @@ impl Draft<'_> {
 
     fn passages_for(&self, question: &Question, steering: &Steering) -> Option<(Passages, usize)> {
         let (found, layout) = (&*self.context.orders.found, self.layout());
-        let lines = Lines::of(self, &layout, found);
+        let lines = Lines::of(self, &layout, found, question);
         let ranking = Ranking::of(question, &lines, found);
         let mut steps = pointers::matching_steps(self, question, &ranking, found);
         let mut pool = ranking.worth_quoting(question, &lines);

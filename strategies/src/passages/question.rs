@@ -82,11 +82,7 @@ fn has_question(text: &str) -> bool {
 fn stance(text: &str) -> Stance {
     let words = terms::required(text);
     let has_any = |known: &[&str]| words.iter().any(|word| known.contains(&word.as_str()));
-    let is_past_tense = |word: &String| word.len() > 4 && word.ends_with("ed") && !word.ends_with("eed");
-    let follows_a_person = |words: &[String]| {
-        ["you", "i", "we", "what", "which"].contains(&words[0].as_str()) && words[1..].iter().any(is_past_tense)
-    };
-    let looks_back = has_any(&OF_THE_PAST) || has_any(&REMEMBERING) || words.windows(3).any(follows_a_person);
+    let looks_back = has_any(&OF_THE_PAST) || has_any(&REMEMBERING) || has_past_verb(&words);
     let asks = has_question(text) || words.first().is_some_and(|first| first == "remind");
     let is_about_the_present = has_any(&["this", "these"]) || words.len() <= BRIEF_WORDS && has_any(&["that", "it"]);
     match (asks, looks_back) {
@@ -95,4 +91,21 @@ fn stance(text: &str) -> Stance {
         _ if is_about_the_present => Stance::Tells,
         _ => Stance::Asks,
     }
+}
+
+/// A word in -ed is taken for a verb in the past tense where it follows a subject closely enough.
+fn has_past_verb(words: &[String]) -> bool {
+    let is_past = |pair: &[String]| {
+        let is_participle = ["is", "are", "be", "been", "not", "the", "a"].contains(&pair[0].as_str());
+        !is_participle && pair[1].len() > 4 && pair[1].ends_with("ed") && !pair[1].ends_with("eed")
+    };
+    words.iter().enumerate().any(|(place, word)| {
+        let reach = match word.as_str() {
+            "you" | "i" | "we" | "what" => 2,
+            // As in "which of the files under test needed".
+            "which" => 6,
+            _ => 0,
+        };
+        words[place..].windows(2).take(reach).any(is_past)
+    })
 }

@@ -30,6 +30,8 @@ const LONG_QUOTE_BYTES: f64 = 2000.0;
 const LONG_LINE_BYTES: f64 = 3200.0;
 /// A paragraph that scores this much less than the best is `e` times less likely to be the one.
 const SCORE_SPREAD: f64 = 0.12;
+/// A line of a summary states a fact, where much of the dialogue only leads up to one.
+const STATEMENT_FACTOR: f64 = 4.0;
 /// Likelihoods below this are not passed on.
 const NEGLIGIBLE: f64 = 0.002;
 
@@ -139,7 +141,7 @@ impl Ranking {
         let mut likelihoods = vec![0.0; self.scored.len()];
         for (at, (source, score)) in self.scored.iter().enumerate() {
             let own = ((score / best - 1.0).min(0.0) / SCORE_SPREAD).exp();
-            likelihoods[at] += own;
+            likelihoods[at] += if lines.is_chapter(source.line) { own * STATEMENT_FACTOR } else { own };
             let mut pass_on = |places: &mut dyn Iterator<Item = usize>, from_user: f64, to_next_line: f64| {
                 let (mut share, mut line) = (own, source.line);
                 for place in places {
@@ -199,7 +201,8 @@ fn read(question: &Question, lines: &Lines, found: &Found, phrases: &BTreeMap<us
         (quote, mask)
     };
     let (mut read, mut bytes) = (BTreeMap::new(), 0);
-    for line in newest.chain(matches.iter().copied()).chain(near) {
+    let chapters = (0..lines.count()).filter(|&line| lines.is_chapter(line));
+    for line in newest.chain(chapters).chain(matches.iter().copied()).chain(near) {
         if bytes < MOST_READ_BYTES && !read.contains_key(&line) {
             bytes += lines.bytes(line);
             let quotes = Vec::from_iter(lines.quotes(line).into_iter().map(with_terms));

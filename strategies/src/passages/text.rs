@@ -1,6 +1,7 @@
 //! Passages as the model reads them.
 
 use super::lines::{Lines, Quote};
+use crate::checkpoint::SUMMARY_SPEAKER;
 use crate::frames::as_data;
 
 pub(super) const OPENING: &str = "[longhaul: passages from earlier in this conversation";
@@ -39,5 +40,12 @@ fn heading(line: usize, lines: &Lines) -> String {
     let step =
         lines.step_of(line).map_or("before compaction".to_owned(), |step| (lines.first_number + step).to_string());
     let day = lines.day_of(line).map(|day| format!(", {day}")).unwrap_or_default();
-    format!("[step {step}{day}: {}]\n", if lines.is_users(line) { "user" } else { "assistant" })
+    let speaker = if lines.is_users(line) {
+        "user"
+    } else if lines.is_chapter(line) {
+        SUMMARY_SPEAKER
+    } else {
+        "assistant"
+    };
+    format!("[step {step}{day}: {speaker}]\n")
 }

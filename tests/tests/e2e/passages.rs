@@ -83,6 +83,24 @@ fn a_match_comes_before_the_question_at_no_cost_in_cache_and_stays_until_the_nex
 }
 
 #[test]
+fn a_finding_that_only_a_faded_summary_had_comes_back_as_the_models_summary() {
+    on_each_api(FORGETFUL, |proxy, mut agent| {
+        let first: String = (0..30).map(|number| format!("- The lint of module{number} went well.\n")).collect();
+        let mut findings = vec![format!("{first}- {FACT}\n")];
+        proxy.provider.set_summariser(move |prompt| {
+            let with_finding = format!("{}## Open problems", findings.pop().unwrap_or_default());
+            Answer::text(Answer::summary(prompt).text.replace("## Open problems", &with_finding))
+        });
+        assert!(compact(&mut agent).prompt.contains(FACT));
+        assert!(!compact(&mut agent).prompt.contains(FACT));
+        agent.ask(Answer::text("All are linted."));
+        proxy.settle();
+        let found = passages(&asking(&agent, QUESTION)).unwrap();
+        assert!(found.contains(": the model's summary]\n") && found.contains(FACT), "{found}");
+    });
+}
+
+#[test]
 fn none_is_added_when_they_are_off_or_the_conversation_is_paused_or_observed() {
     let proxy = Proxy::with_config(FORGETFUL);
     let mut agent = proxy.agent(Api::Anthropic);
