@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use longhaul_sim::{Answer, Prompt, Purpose};
-use longhaul_tests::{lasting_port, lines};
+use longhaul_tests::{eventually, lasting_port, lines};
 use serde_json::{Value, json};
 
 use crate::harness::{Harness, for_each_harness};
@@ -53,6 +53,15 @@ fn configure_openclaw(stage: &Stage, mut settings: Value) {
     stage.write(".openclaw/openclaw.json", settings);
 }
 
+/// On a terminal Cline starts its hub, which would outlive the test.
+struct ClinesHub<'a>(&'a Stage);
+
+impl Drop for ClinesHub<'_> {
+    fn drop(&mut self) {
+        self.0.execute(&["cline", "hub", "stop"]);
+    }
+}
+
 fn resume(stage: &Stage, harness: Harness) {
     if harness != CLINE {
         stage.resume(harness, Vec::new());
@@ -62,12 +71,16 @@ fn resume(stage: &Stage, harness: Harness) {
     let id = sessions.next().unwrap().unwrap().file_name().into_string().unwrap();
     let answer = Answer::text("It goes on.");
     model::play(&stage.provider, harness, stage.spill_folder(), vec![Move::Say(answer)]);
+    let _hub = ClinesHub(stage);
     let terminal = Terminal::open(stage, &["cline", "--id", &id]);
     terminal.wait_for(FINISHED);
     terminal.tmux(&["send-keys", "Go on."]);
     terminal.wait_for("Go on.");
-    terminal.tmux(&["send-keys", "Enter"]);
-    terminal.wait_for("It goes on.");
+    // It may drop an Enter that comes right after the text.
+    eventually("Cline has answered", || {
+        terminal.tmux(&["send-keys", "Enter"]);
+        terminal.tmux(&["capture-pane", "-p"]).contains("It goes on.")
+    });
 }
 
 /// The harness's files that name the proxy or the run, besides its records of what was said and done.
@@ -214,6 +227,8 @@ fn openclaws_gateway_is_routed_for_the_clients_that_call_it() {
     let gateway = json!({"mode": "local", "port": lasting_port(), "auth": {"mode": "token", "token": "dummy"}});
     configure_openclaw(&stage, json!({"gateway": gateway, "models": openclaw_provider(&stage, json!({}))}));
     let terminal = Terminal::open(&stage, &["openclaw", "gateway"]);
+    // On a busy machine its whole start outlasts one wait.
+    terminal.wait_for("[gateway] loading");
     terminal.wait_for("[gateway] ready");
     let mut command = OPENCLAW.command("Read the logs.", false);
     command.retain(|word| word != "--local");
