@@ -5,7 +5,10 @@ use std::path::Path;
 use longhaul_providers::Prompt;
 use longhaul_store::{ConversationId, Result, Tenant};
 use longhaul_strategies::summary::Summary;
-use longhaul_strategies::{Earlier, File, Files, History, Limits, PlanContext, State, View, carry_on, recall};
+use longhaul_strategies::{
+    EndedHistory, History, PlanContext, SpillFile, SpillFiles, State, View, ViewLimits, carry_on, move_past_to,
+    prepend_past, recall,
+};
 
 use crate::rebuild::load_view;
 use crate::records::StepState;
@@ -15,7 +18,7 @@ pub struct Carried {
     /// It has nothing but the past.
     pub view: View,
     /// All that it names, in the situation's new folder.
-    pub files: Vec<File>,
+    pub files: Vec<SpillFile>,
     /// The number of the newest request's step 0.
     pub first_number: usize,
 }
@@ -27,7 +30,7 @@ pub struct CarryOver<'a> {
     /// The first step of the newest request that the next session is shown in some other way.
     pub shown_from: Option<usize>,
     /// Those of the next session.
-    pub limits: Option<Limits>,
+    pub limits: Option<ViewLimits>,
 }
 
 impl CarryOver<'_> {
@@ -46,7 +49,7 @@ impl CarryOver<'_> {
                 let (past, files) = recall(&context, ended.with(&History::new(&ended.prompt)), &history);
                 // Its checkpoint has numbered the steps without this past.
                 next.view.checkpoint = None;
-                next.view = next.view.following(&past, &context, &history);
+                next.view = prepend_past(&next.view, &past, &context, &history);
                 store.files.extend(files);
                 store.keep_named(&past);
             }
@@ -61,7 +64,7 @@ impl CarryOver<'_> {
             view.end_past_at(link.step);
         }
         store.files.extend(files);
-        let files = view.move_past_to(context.new_folder, &store);
+        let files = move_past_to(&mut view, context.new_folder, &store);
         Ok(Some(Carried { view, files, first_number: ended.view.first_number() }))
     }
 
@@ -96,15 +99,15 @@ impl LastRequest {
         Ok(Some(LastRequest { prompt, view, state: state.planner }))
     }
 
-    fn with<'a>(&'a self, history: &'a History<'a>) -> Earlier<'a> {
-        Earlier { history, view: &self.view, state: &self.state }
+    fn with<'a>(&'a self, history: &'a History<'a>) -> EndedHistory<'a> {
+        EndedHistory { history, view: &self.view, state: &self.state }
     }
 }
 
 /// The stored files, and those that have yet to be stored.
 struct Pending<'a> {
-    store: &'a dyn Files,
-    files: Vec<File>,
+    store: &'a dyn SpillFiles,
+    files: Vec<SpillFile>,
 }
 
 impl Pending<'_> {
@@ -114,7 +117,7 @@ impl Pending<'_> {
     }
 }
 
-impl Files for Pending<'_> {
+impl SpillFiles for Pending<'_> {
     fn root(&self) -> &Path {
         self.store.root()
     }

@@ -7,7 +7,7 @@ use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Api, Seconds, Usd};
 use longhaul_store::{Call, ConversationId, StoreError, Tenant, Verdict, ViewId};
 use longhaul_strategies::harm::Harm;
-use longhaul_strategies::{File, View};
+use longhaul_strategies::{SpillFile, View};
 use serde::Serialize;
 
 pub trait Host: Send + Sync {
@@ -32,10 +32,10 @@ pub trait Host: Send + Sync {
     /// The absolute path of the spill folder.
     fn spill_root(&self) -> &Path;
 
-    fn write_files(&self, files: &[File]) -> io::Result<()>;
+    fn write_files(&self, files: &[SpillFile]) -> io::Result<()>;
 
     /// Writes again, with what `restore` gives, the files that a view names and the folder has lost.
-    fn mend_files(&self, _id: ViewId, _view: &View, _restore: &dyn Fn(&Path) -> Option<File>) -> io::Result<()> {
+    fn mend_files(&self, _id: ViewId, _view: &View, _restore: &dyn Fn(&Path) -> Option<SpillFile>) -> io::Result<()> {
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use longhaul_providers::catalogue::{Model, Prices};
 use longhaul_providers::{Seconds, Seller, hash, mix};
 use longhaul_store::Tenant;
 use longhaul_strategies::summary::Summary;
-use longhaul_strategies::{Command, Files, History, Hold, Mode, Orders, PlanContext, quota};
+use longhaul_strategies::{History, Hold, Mode, Orders, PlanContext, SpillFiles, UserCommand, quota};
 
 use crate::context::TenantContext;
 use crate::host::Host;
@@ -56,8 +56,8 @@ impl PlanInputs {
             mode,
             command: controls
                 .restore_all
-                .then_some(Command::RestoreAll)
-                .or(controls.compact.then_some(Command::Compact)),
+                .then_some(UserCommand::RestoreAll)
+                .or(controls.compact.then_some(UserCommand::Compact)),
             pins: controls.pins.clone(),
             unseen_calls: position.state.calls.clone(),
             ..Orders::default()
@@ -96,7 +96,7 @@ impl PlanInputs {
     pub fn leave_out(&mut self, features: impl IntoIterator<Item = Feature>) {
         self.left_out.extend(features);
         self.policy.cache.markers &= !self.leaves_out(Feature::Markers);
-        if self.leaves_out(Feature::Edits) && self.orders.command != Some(Command::Compact) {
+        if self.leaves_out(Feature::Edits) && self.orders.command != Some(UserCommand::Compact) {
             self.orders.hold = Some(Hold::EditsRefused);
         }
     }
@@ -146,7 +146,7 @@ impl TenantFiles {
     }
 }
 
-impl Files for TenantFiles {
+impl SpillFiles for TenantFiles {
     fn root(&self) -> &Path {
         &self.root
     }

@@ -2,7 +2,7 @@
 
 use longhaul_providers::{Kind, Prompt, Section};
 use longhaul_store::{BranchCall, Call, CallId, ConversationId, Result, Tenant};
-use longhaul_strategies::History;
+use longhaul_strategies::{History, harness_summary, without_summary_request};
 
 use crate::rebuild::Rebuilt;
 
@@ -78,7 +78,7 @@ fn stored(tenant: &Tenant, id: CallId) -> Result<Option<(Call, Prompt)>> {
 
 /// Whether `later` extends that history or goes back in it, and so takes its place.
 fn goes_on(earlier: &History, later: &History) -> bool {
-    let summary = |history: &History| history.own_summary().map(|summary| summary.id);
+    let summary = |history: &History| harness_summary(history).map(|summary| summary.id);
     let shared = later.steps.len().saturating_sub(2);
     let is_rewind = || earlier.steps[shared].keys.print == later.steps[shared].keys.print;
     summary(earlier) == summary(later) && (later.steps.len() >= earlier.steps.len() || is_rewind())
@@ -102,5 +102,5 @@ pub(crate) fn closing_among(tenant: &Tenant, calls: &[BranchCall], last: &Histor
 }
 
 fn without_question(tenant: &Tenant, asking: CallId) -> Result<Option<Prompt>> {
-    Ok(stored(tenant, asking)?.and_then(|(_, prompt)| History::new(&prompt).without_question()))
+    Ok(stored(tenant, asking)?.and_then(|(_, prompt)| without_summary_request(&History::new(&prompt))))
 }

@@ -1,11 +1,10 @@
 //! Why a call read less from the cache than it could have, and where the two prompts part.
 
-use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Api, Item, Kind, Prompt, Role, Seconds, Usage};
 
-use crate::state::{Sent, Shape, is_uncached};
+use crate::state::{PromptShape, SentPrompt, is_uncached};
 use crate::words::{duration, head};
-use crate::{Cut, Layout, PlanContext, State, upkeep};
+use crate::{Cut, Layout, PlanContext, State, cache, upkeep};
 
 /// Ends the advice on a pause. A report keeps it only where keep-warm would have paid.
 pub const KEEP_WARM_ADVICE: &str = "--keep-warm renews it while a return is likely";
@@ -72,7 +71,6 @@ impl Cause {
 
 /// What lies behind a [`Cause`], where that changes who is named or what is advised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Occasion {
     /// The harness compacted its history because we told it to.
     HandBack,
@@ -101,7 +99,7 @@ impl Occasion {
 /// Whether keep-warm is off, and would have bridged the pause since the call that left `state`.
 pub fn keep_warm_would_have_helped(context: &PlanContext, state: &State) -> bool {
     let stake = state.most_at_stake(context) + state.forgone_keep_warm;
-    let is_bridged = |before: &Sent| upkeep::renewals(context, before, context.now - before.at, stake).1;
+    let is_bridged = |before: &SentPrompt| upkeep::renewals(context, before, context.now - before.at, stake).1;
     !context.policy.cache.keep_warm && state.sent.as_ref().is_some_and(is_bridged)
 }
 
@@ -120,11 +118,11 @@ pub struct Shortfall {
 }
 
 /// The tokens that this call could have read, if enough for the provider to cache.
-fn expected(context: &PlanContext, before: &Sent, sent: &Sent) -> Option<u64> {
+fn expected(context: &PlanContext, before: &SentPrompt, sent: &SentPrompt) -> Option<u64> {
     Some(before.cached_tokens.min(sent.tokens)).filter(|&tokens| tokens >= context.model.cache.minimum_tokens)
 }
 
-pub(crate) fn changed_by_harness(state: &State, shape: &Shape, layout: &Layout) -> Option<Cause> {
+pub(crate) fn changed_by_harness(state: &State, shape: &PromptShape, layout: &Layout) -> Option<Cause> {
     let before = state.sent.as_ref()?;
     let is_rewritten = state.fresh_cut.is_none() && !layout.starts_with(before.pieces, before.chain);
     let changes = [
@@ -141,10 +139,11 @@ pub(crate) fn shortfall(
     context: &PlanContext,
     layout: &Layout,
     state: &State,
-    sent: &Sent,
+    sent: &SentPrompt,
     usage: Usage,
 ) -> Option<Shortfall> {
-    let (before, rules) = (state.sent.as_ref()?, context.model.cache);
+    let before = state.sent.as_ref()?;
+    let rules = context.model.cache;
     let tokens = expected(context, before, sent)?.saturating_sub(usage.cache_read?);
     let has_new_opening = !context.first_party && before.shape.uncached != sent.shape.uncached;
     let change = changed_by_harness(state, &sent.shape, layout);
@@ -157,12 +156,7 @@ pub(crate) fn shortfall(
         None if has_new_opening && usage.read() < tokens => Cause::SystemChanged,
         None => Cause::Provider,
     };
-    // Automatic caches end at fixed intervals, so they fall short by up to one of those for no reason.
-    let rounding = if cause == Cause::Provider && rules.style == CacheStyle::Prefix {
-        rules.minimum_tokens.max(2048) + 128
-    } else {
-        128
-    };
+    let rounding = if cause == Cause::Provider { cache::rounding_tokens(rules) } else { cache::ROUNDING_TOKENS };
     let is_long = usage.cache_write_long > usage.cache_write;
     let usd = context.model.prices.map(|_| {
         let rates = context.rates(sent.tokens as f64);
@@ -176,7 +170,8 @@ pub(crate) fn shortfall(
         };
         tokens as f64 * (paid - rates.read)
     });
-    let (pause, lifetime) = (context.now - before.at, before.lifetime);
+    let pause = context.now - before.at;
+    let lifetime = before.lifetime;
     let also = if cause == Cause::Expired { change } else { None };
     (tokens > rounding).then_some(Shortfall { cause, also, tokens, usd, pause, lifetime, earlier_call: before.call })
 }
@@ -184,11 +179,12 @@ pub(crate) fn shortfall(
 pub(crate) fn hit_rate(
     context: &PlanContext,
     state: &State,
-    sent: &Sent,
+    sent: &SentPrompt,
     usage: Usage,
     shortfall: Option<&Shortfall>,
 ) -> Option<f64> {
-    let expected = expected(context, state.sent.as_ref()?, sent).filter(|_| usage.cache_read.is_some())?;
+    usage.cache_read?;
+    let expected = expected(context, state.sent.as_ref()?, sent)?;
     match shortfall {
         None => Some(1.0),
         Some(lost) => {
@@ -271,7 +267,8 @@ pub fn switch_advice(follows_a_pause: bool) -> &'static str {
 }
 
 fn changed_setting(old: &Prompt, new: &Prompt) -> (String, String) {
-    let (old, new): (Vec<_>, Vec<_>) = (old.cache_settings().collect(), new.cache_settings().collect());
+    let old: Vec<_> = old.cache_settings().collect();
+    let new: Vec<_> = new.cache_settings().collect();
     let changed =
         new.iter().find(|setting| !old.contains(setting)).or(old.iter().find(|setting| !new.contains(setting)));
     let name = changed.map(|(name, _)| name.clone()).unwrap_or_default();
@@ -285,7 +282,8 @@ fn changed_opening(old: &Prompt, new: &Prompt) -> Option<(String, String)> {
     let system = |prompt: &Prompt| -> Vec<u64> {
         prompt.items().take_while(|item| item.role == Role::System).map(|item| item.part.hash).collect()
     };
-    let (before, after) = (old.items().find(is_uncached)?, new.items().find(is_uncached)?);
+    let before = old.items().find(is_uncached)?;
+    let after = new.items().find(is_uncached)?;
     let (at, diff) = first_difference(&before.text(), &after.text());
     let place = if new.api == Api::Anthropic { ATTRIBUTION.to_owned() } else { format!("instructions, line {at}") };
     (system(old) == system(new)).then_some((place, diff))
@@ -293,16 +291,17 @@ fn changed_opening(old: &Prompt, new: &Prompt) -> Option<(String, String)> {
 
 fn changed_item(old: &Prompt, new: &Prompt) -> (String, String) {
     let is_cached = |item: &Item| item.part.weight > 0;
-    let (old_items, new_items): (Vec<_>, Vec<_>) =
-        (old.items().filter(is_cached).collect(), new.items().filter(is_cached).collect());
+    let old_items: Vec<_> = old.items().filter(is_cached).collect();
+    let new_items: Vec<_> = new.items().filter(is_cached).collect();
     let at = old_items.iter().zip(&new_items).take_while(|(old, new)| old.part.hash == new.part.hash).count();
     let follows = |one: &[Item], other: &[Item]| {
         one.get(at + 1).zip(other.get(at)).is_some_and(|(next, item)| next.part.hash == item.part.hash)
     };
     // An item that came or went has no counterpart. Two that swapped places each have one.
-    let (has_gone, has_come) = (follows(&old_items, &new_items), follows(&new_items, &old_items));
-    let before = old_items.get(at).filter(|_| has_gone || !has_come);
-    let after = new_items.get(at).filter(|_| has_come || !has_gone);
+    let has_gone = follows(&old_items, &new_items);
+    let has_come = follows(&new_items, &old_items);
+    let before = if has_come && !has_gone { None } else { old_items.get(at) };
+    let after = if has_gone && !has_come { None } else { new_items.get(at) };
     // Where one list has ended, the other prompt's item is the one that came or went.
     let rank = |item: &&Item| (!matches!(item.part.kind, Kind::Tool(_)), item.role != Role::System);
     let Some(item) = after.into_iter().chain(before).min_by_key(rank) else { return Default::default() };
@@ -341,9 +340,8 @@ fn describe(kind: &Kind) -> &'static str {
 fn first_difference(old: &str, new: &str) -> (usize, String) {
     // A last line break shows only beside a text that has none.
     let keeps_breaks = !old.is_empty() && !new.is_empty() && old.ends_with('\n') != new.ends_with('\n');
-    let [old, new]: [Vec<&str>; 2] = [old, new].map(|text| match keeps_breaks {
-        true => text.split_inclusive('\n').collect(),
-        false => text.split_terminator('\n').collect(),
+    let [old, new]: [Vec<&str>; 2] = [old, new].map(|text| {
+        if keeps_breaks { text.split_inclusive('\n').collect() } else { text.split_terminator('\n').collect() }
     });
     let same = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
     let same_end = old[same..].iter().rev().zip(new[same..].iter().rev()).take_while(|(old, new)| old == new).count();
@@ -383,7 +381,8 @@ fn differs_in_a_time(diff: &str) -> bool {
         let line = diff.lines().find_map(|line| line.strip_prefix(sign)).unwrap_or_default();
         line.split(|c: char| !c.is_alphanumeric() && !":-/.".contains(c)).filter(is_time).collect::<Vec<_>>()
     };
-    let (old, new) = (times('-'), times('+'));
+    let old = times('-');
+    let new = times('+');
     !old.is_empty() && !new.is_empty() && old != new
 }
 

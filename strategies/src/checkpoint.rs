@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use longhaul_providers::{Item, Kind};
 use serde::{Deserialize, Serialize};
 
 use crate::History;
-use crate::days::{Day, Days};
+use crate::days::{StepDates, UtcDay};
 use crate::harness::is_mask;
-use crate::summary::{Native, Sections, Summary};
+use crate::paths::name_of;
+use crate::sections::SummarySections;
 
 pub(crate) const HISTORY_PREFIX: &str = "history-";
 /// Heads the chapter at the end of a history file.
@@ -23,11 +24,11 @@ pub struct Checkpoint {
     /// Steps before the seal's end that stay in the view.
     pub kept_steps: BTreeSet<usize>,
     /// The model's statement of the present, on which the next summary builds. `None` if no valid summary ever came.
-    pub sections: Option<Sections>,
+    pub sections: Option<SummarySections>,
     /// The segments of summarised history, oldest first, and the other files that it names.
     pub files: Vec<PathBuf>,
     /// The provider's own summary, and the text that goes with it in place of `text`.
-    pub(crate) native: Option<(Native, String)>,
+    pub(crate) native: Option<(NativeSummary, String)>,
     /// `None` in the first format, whose text quotes the user and opens the view.
     pub(crate) dialogue: Option<Dialogue>,
     #[serde(default)]
@@ -35,7 +36,42 @@ pub struct Checkpoint {
     /// See [`Checkpoint::summarised`].
     pub(crate) summarised: Option<usize>,
     #[serde(default)]
-    pub(crate) days: Days,
+    pub(crate) days: StepDates,
+}
+
+impl Checkpoint {
+    /// The message, and the provider's own summary if `route` is the one that made it.
+    pub fn text_for(&self, route: &str) -> (&str, Option<&str>) {
+        let native = self.native.as_ref().filter(|(native, _)| native.route == route);
+        native.map_or((&self.text, None), |(native, text)| (text, Some(&native.json)))
+    }
+
+    /// Whether this is the summary that covered its steps. One that came late is not, though it may read the same.
+    pub fn is_made_from(&self, summary: &Summary) -> bool {
+        // The user may have retired some of its lines.
+        let is_from_it = |held: &SummarySections| {
+            held.0
+                .iter()
+                .all(|(section, lines)| lines.iter().all(|line| summary.sections.lines(*section).contains(line)))
+        };
+        summary.seal.steps >= self.seal.steps
+            && self.summarised.is_none_or(|steps| steps == summary.seal.steps)
+            && self.sections.as_ref().is_some_and(is_from_it)
+    }
+
+    pub fn segments(&self) -> impl Iterator<Item = &PathBuf> {
+        history_files(&self.files)
+    }
+
+    /// The newest step that a summary has covered. Those between it and the seal's end left without one.
+    pub(crate) fn summarised(&self) -> usize {
+        self.summarised.unwrap_or(if self.sections.is_some() { self.seal.steps } else { 0 })
+    }
+
+    /// The history file that holds the step with this number.
+    pub(crate) fn history_file_of(&self, number: usize) -> Option<&PathBuf> {
+        self.segments().filter(|path| first_step_in(path).is_some_and(|first| first <= number)).last()
+    }
 }
 
 /// What stays of the steps that have left. It names steps and contents, not items, so it survives a switch of API.
@@ -46,11 +82,11 @@ pub(crate) struct Dialogue {
     /// Those in which the user's side stays, each with the items that are shortened or leave even so, by their hashes.
     pub told: BTreeMap<usize, Vec<(u64, Option<String>)>>,
     /// Each goes before one side of a step. In order.
-    pub notes: Vec<(usize, Side, String)>,
+    pub notes: Vec<(usize, StepSide, String)>,
     /// The step, and the side of it, that the checkpoint's text goes before.
     pub checkpoint_at: usize,
     #[serde(default)]
-    pub checkpoint_side: Side,
+    pub checkpoint_side: StepSide,
     /// The steps from which something that should have lasted has left, for lack of room.
     #[serde(default)]
     pub filed: BTreeSet<usize>,
@@ -65,7 +101,7 @@ pub(crate) struct Dialogue {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Side {
+pub(crate) enum StepSide {
     #[default]
     Assistant,
     User,
@@ -92,7 +128,7 @@ impl Dialogue {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Chapter {
     pub title: String,
-    pub sections: Sections,
+    pub sections: SummarySections,
     /// How many stretches it has been condensed from. Zero while it is whole.
     #[serde(default)]
     pub stretches: u32,
@@ -114,19 +150,19 @@ impl fmt::Display for Chapter {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Past {
     pub opening: String,
-    pub said: Vec<Said>,
+    pub said: Vec<PastMessage>,
     pub closing: String,
     pub chapters: Vec<Chapter>,
     /// The model's newest statement of the present.
     #[serde(default)]
-    pub present: Sections,
+    pub present: SummarySections,
     pub index: PathBuf,
     pub files: Vec<PathBuf>,
     /// How many steps it had.
     #[serde(default)]
     pub steps: usize,
     #[serde(default)]
-    pub began: Option<Day>,
+    pub began: Option<UtcDay>,
     /// Its replies get the fields that the server requires. False in the first two formats.
     #[serde(default)]
     pub has_fields: bool,
@@ -139,14 +175,14 @@ pub(crate) struct Past {
 }
 
 impl Past {
-    pub fn with_said(&self, said: Vec<Said>) -> Past {
+    pub fn with_said(&self, said: Vec<PastMessage>) -> Past {
         Past { said, ..self.clone() }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Said {
-    pub rank: Rank,
+pub(crate) struct PastMessage {
+    pub rank: Priority,
     pub by_assistant: bool,
     pub text: String,
 }
@@ -154,7 +190,7 @@ pub(crate) struct Said {
 /// The order in which what was said gets its room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Rank {
+pub(crate) enum Priority {
     /// The request in progress. It never leaves.
     Current,
     /// The user's earlier messages and answers.
@@ -179,6 +215,32 @@ pub(crate) enum Rank {
     Remark,
     /// The user's note with this id. It stays outside the budget, and is never shortened.
     Note(u32),
+}
+
+/// A valid summary that waits for a good moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub seal: Seal,
+    pub sections: SummarySections,
+    pub native: Option<NativeSummary>,
+}
+
+impl Summary {
+    /// It stands for every step but the newest, to which the user may still add. `None` if there is no other.
+    pub fn of(history: &History, sections: SummarySections, native: Option<NativeSummary>) -> Option<Summary> {
+        (history.steps.len() > 1).then(|| Summary {
+            seal: Seal::of(history, history.steps.len() - 1),
+            sections,
+            native,
+        })
+    }
+}
+
+/// The provider's own summary, which replays only on the route that made it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NativeSummary {
+    pub route: String,
+    pub json: String,
 }
 
 /// Identifies the steps that a summary was written from.
@@ -227,36 +289,11 @@ fn is_image(item: &Item) -> bool {
     matches!(item.part.kind, Kind::Image { .. })
 }
 
-impl Checkpoint {
-    /// The message, and the provider's own summary if `route` is the one that made it.
-    pub fn text_for(&self, route: &str) -> (&str, Option<&str>) {
-        let native = self.native.as_ref().filter(|(native, _)| native.route == route);
-        native.map_or((&self.text, None), |(native, text)| (text, Some(&native.json)))
-    }
-
-    /// Whether this is the summary that covered its steps. One that came late is not, though it may read the same.
-    pub fn is_made_from(&self, summary: &Summary) -> bool {
-        // The user may have retired some of its lines.
-        let is_from_it = |held: &Sections| {
-            held.0
-                .iter()
-                .all(|(section, lines)| lines.iter().all(|line| summary.sections.lines(*section).contains(line)))
-        };
-        summary.seal.steps >= self.seal.steps
-            && self.summarised.is_none_or(|steps| steps == summary.seal.steps)
-            && self.sections.as_ref().is_some_and(is_from_it)
-    }
-
-    pub fn segments(&self) -> impl Iterator<Item = &PathBuf> {
-        history_files(&self.files)
-    }
-
-    /// The newest step that a summary has covered. Those between it and the seal's end left without one.
-    pub(crate) fn summarised(&self) -> usize {
-        self.summarised.unwrap_or(if self.sections.is_some() { self.seal.steps } else { 0 })
-    }
+pub(crate) fn history_files(files: &[PathBuf]) -> impl Iterator<Item = &PathBuf> {
+    files.iter().filter(|path| name_of(path).starts_with(HISTORY_PREFIX))
 }
 
-pub(crate) fn history_files(files: &[PathBuf]) -> impl Iterator<Item = &PathBuf> {
-    files.iter().filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(HISTORY_PREFIX)))
+/// The number of the first step in a history file, which is part of the file's name.
+pub(crate) fn first_step_in(path: &Path) -> Option<usize> {
+    name_of(path).split('-').find_map(|word| word.parse().ok())
 }

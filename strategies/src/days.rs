@@ -9,11 +9,11 @@ const DAY: Seconds = 86_400.0;
 
 /// The first step of each day that we saw, with that day's number since 1970 in UTC. Oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Days(Vec<(usize, i32)>);
+pub(crate) struct StepDates(Vec<(usize, i32)>);
 
-impl Days {
+impl StepDates {
     pub fn note(&mut self, step: usize, now: Seconds) {
-        let Day(today) = Day::at(now);
+        let UtcDay(today) = UtcDay::at(now);
         self.0.retain(|&(first, _)| first <= step);
         if self.0.last().is_none_or(|&(first, day)| day < today && first < step) {
             self.0.push((step, today));
@@ -21,9 +21,9 @@ impl Days {
     }
 
     /// These days, after those of `earlier` that precede them.
-    pub fn after(&self, earlier: &Days) -> Days {
+    pub fn after(&self, earlier: &StepDates) -> StepDates {
         let first = self.0.first().map_or(usize::MAX, |&(step, _)| step);
-        Days(earlier.0.iter().filter(|(step, _)| *step < first).chain(&self.0).copied().collect())
+        StepDates(earlier.0.iter().filter(|(step, _)| *step < first).chain(&self.0).copied().collect())
     }
 
     /// A checkpoint has taken the others over.
@@ -32,8 +32,8 @@ impl Days {
     }
 
     /// `None` for a step before the first that we saw.
-    pub fn of(&self, step: usize) -> Option<Day> {
-        self.0.iter().rfind(|(first, _)| *first <= step).map(|&(_, day)| Day(day))
+    pub fn of(&self, step: usize) -> Option<UtcDay> {
+        self.0.iter().rfind(|(first, _)| *first <= step).map(|&(_, day)| UtcDay(day))
     }
 
     /// ", 2026-03-01 to 2026-03-04", or as much of it as is known.
@@ -46,19 +46,19 @@ impl Days {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
-pub(crate) struct Day(i32);
+pub(crate) struct UtcDay(i32);
 
-impl Day {
-    pub fn at(time: Seconds) -> Day {
-        Day((time / DAY).floor() as i32)
+impl UtcDay {
+    pub fn at(time: Seconds) -> UtcDay {
+        UtcDay((time / DAY).floor() as i32)
     }
 
-    pub fn since(self, earlier: Day) -> i32 {
+    pub fn since(self, earlier: UtcDay) -> i32 {
         self.0.saturating_sub(earlier.0)
     }
 }
 
-impl std::fmt::Display for Day {
+impl std::fmt::Display for UtcDay {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let start = jiff::Timestamp::from_second(i64::from(self.0) * DAY as i64).unwrap_or_default();
         start.strftime("%F").fmt(f)

@@ -6,32 +6,27 @@ use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Kind, Seconds, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::{History, PlanContext, Tail};
+use crate::harness::{FLATTENED_ITEM_BYTES, RETHINKING_TOKENS, SUMMARY_TOKENS};
+use crate::{History, KeptTail, PlanContext, cache};
 
-/// About how long the harnesses' summaries are.
-const SUMMARY_TOKENS: f64 = 2000.0;
-/// What they show of one output or call in a flattened summary request.
-const FLATTENED_ITEM_BYTES: usize = 2000;
 /// A cut hides whether the cache had outlasted its promise, which it may have by this long.
 const CACHE_GRACE: Seconds = 120.0;
-/// The most output that is put down to thinking again, after a cut has taken the reasoning of an open turn.
-const RETHINKING_TOKENS: u64 = 1000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct DirectRun {
     #[serde(flatten)]
-    pub cheaper: Guess,
+    pub cheaper: DirectEstimate,
     /// `None` while it is the same.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub dearer: Option<Guess>,
+    pub dearer: Option<DirectEstimate>,
     /// Whether it has ever differed from the real run.
     pub has_diverged: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Guess {
+pub(crate) struct DirectEstimate {
     /// The size and time of its last prompt.
     pub tokens: u64,
     weight: usize,
@@ -47,7 +42,7 @@ pub(crate) struct Guess {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Side {
+enum Assumption {
     Cheaper,
     Dearer,
 }
@@ -72,8 +67,8 @@ pub(crate) struct RealCall {
     /// The client's own cache lifetime.
     pub is_long: bool,
     /// What the cache held with no help from us. Providers often keep an entry for longer than they promise.
-    pub unaided: Held,
-    pub shared_miss: Option<Miss>,
+    pub unaided: UnaidedCache,
+    pub shared_miss: Option<SharedMiss>,
     /// Our cut took the reasoning of its open turn.
     pub has_lost_reasoning: bool,
 }
@@ -92,7 +87,7 @@ pub(crate) enum Growth {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Held {
+pub(crate) enum UnaidedCache {
     /// The entry of the prompt before.
     Everything,
     Tokens(u64),
@@ -100,7 +95,7 @@ pub(crate) enum Held {
 
 /// What the harness or the provider did to the cache, which would have happened alike.
 #[derive(Clone, Copy)]
-pub(crate) enum Miss {
+pub(crate) enum SharedMiss {
     /// None of the history was read.
     Whole,
     Tokens(u64),
@@ -110,12 +105,12 @@ impl DirectRun {
     /// Nothing differs so far, so it is the real run.
     pub fn follow(&mut self, real: &RealCall, now: Seconds) {
         let RealCall { tokens, weight, usage, .. } = *real;
-        self.cheaper = Guess { tokens, weight, at: now, last_output: usage.output, ..self.cheaper };
+        self.cheaper = DirectEstimate { tokens, weight, at: now, last_output: usage.output, ..self.cheaper };
     }
 
     /// The harness has renewed its cache by itself.
     pub fn renew(&mut self, now: Seconds) {
-        self.with_both(|guess, _| guess.at = now);
+        self.with_both(|estimate, _| estimate.at = now);
     }
 
     /// The oldest step that either guess still has.
@@ -125,16 +120,18 @@ impl DirectRun {
 
     /// Takes these outputs of the newest step out of the run. Call it once for a step, before [`DirectRun::step`].
     pub fn leave_out(&mut self, history: &History, refetches: &[Refetch]) {
-        self.with_both(|guess, side| {
+        self.with_both(|estimate, assumption| {
             // What its own compaction had dropped, it would have fetched again too.
-            let is_ours = |it: &&Refetch| it.is_certain || side == Side::Cheaper && it.source_step >= guess.first_step;
+            let is_ours = |it: &&Refetch| {
+                it.is_certain || assumption == Assumption::Cheaper && it.source_step >= estimate.first_step
+            };
             let ours: Vec<usize> = refetches.iter().filter(is_ours).map(|refetch| refetch.output).collect();
             if !ours.is_empty() && ours.len() == history.newest().outputs.len() {
-                guess.read_back_weight += weight(history, history.newest().items.clone());
-                guess.needless_step = history.steps.len();
+                estimate.read_back_weight += history.weight(history.newest().items.clone());
+                estimate.needless_step = history.steps.len();
             } else {
                 let items = ours.into_iter().flat_map(|it| [Some(history.output(it)), history.call_of(it)]);
-                guess.read_back_weight += items.flatten().map(|item| item.part.weight).sum::<usize>();
+                estimate.read_back_weight += items.flatten().map(|item| item.part.weight).sum::<usize>();
             }
         });
     }
@@ -143,28 +140,29 @@ impl DirectRun {
     pub fn step(&mut self, context: &PlanContext, history: &History, real: &RealCall) -> [Vec<Usage>; 2] {
         // If the larger prompt compacted sooner, it could come out as the cheaper of the two.
         let mut compacts = None;
-        self.with_both(|guess, side| guess.step(context, history, real, side, &mut compacts))
+        self.with_both(|estimate, assumption| estimate.step(context, history, real, assumption, &mut compacts))
     }
 
-    fn with_both<T>(&mut self, mut work: impl FnMut(&mut Guess, Side) -> T) -> [T; 2] {
+    fn with_both<T>(&mut self, mut work: impl FnMut(&mut DirectEstimate, Assumption) -> T) -> [T; 2] {
         let mut dearer = self.dearer.unwrap_or(self.cheaper);
-        let outcomes = [work(&mut self.cheaper, Side::Cheaper), work(&mut dearer, Side::Dearer)];
+        let outcomes = [work(&mut self.cheaper, Assumption::Cheaper), work(&mut dearer, Assumption::Dearer)];
         self.dearer = (dearer != self.cheaper).then_some(dearer);
         outcomes
     }
 }
 
-impl Guess {
+impl DirectEstimate {
     /// The first guess to take a step decides whether both compact at it.
     fn step(
         &mut self,
         context: &PlanContext,
         history: &History,
         real: &RealCall,
-        side: Side,
+        assumption: Assumption,
         compacts: &mut Option<bool>,
     ) -> Vec<Usage> {
-        let rethinking = if real.has_lost_reasoning && side == Side::Cheaper { RETHINKING_TOKENS } else { 0 };
+        let rethinking =
+            if real.has_lost_reasoning && assumption == Assumption::Cheaper { RETHINKING_TOKENS } else { 0 };
         let output = real.usage.output.saturating_sub(rethinking);
         let counted = std::mem::replace(&mut self.last_output, output);
         let pause = context.now - std::mem::replace(&mut self.at, context.now);
@@ -174,26 +172,27 @@ impl Guess {
             compacts.get_or_insert(false);
             return vec![Usage { output: output.saturating_sub(counted), ..Usage::default() }];
         }
-        let rules = context.model.cache;
-        let lifetime = if real.is_long { rules.long_lifetime } else { rules.lifetime };
-        let is_in_doubt = side == Side::Cheaper && matches!(real.growth, Growth::Cut);
+        let lifetime = cache::lifetime(context.model.cache, real.is_long);
+        let is_in_doubt = assumption == Assumption::Cheaper && matches!(real.growth, Growth::Cut);
         let is_warm = pause <= lifetime + if is_in_doubt { CACHE_GRACE } else { 0.0 };
         let mut cached = match real.unaided {
-            Held::Everything if self.tokens == 0 => u64::MAX,
-            Held::Tokens(tokens) if self.tokens == 0 || !is_warm => tokens,
-            _ => real.after_miss(self.tokens, side),
+            UnaidedCache::Everything if self.tokens == 0 => u64::MAX,
+            UnaidedCache::Tokens(tokens) if self.tokens == 0 || !is_warm => tokens,
+            _ => real.after_miss(self.tokens, assumption),
         };
         if self.first_step >= history.steps.len() {
-            (self.first_step, self.read_back_weight, self.weight) = (0, 0, 0);
+            self.first_step = 0;
+            self.read_back_weight = 0;
+            self.weight = 0;
         }
         let mut calls = Vec::new();
-        let mut tokens = self.size(context, history, real, side);
+        let mut tokens = self.size(context, history, real, assumption);
         let judged = if context.harness.counts_new_outputs && self.tokens > 0 { tokens } else { self.tokens };
         let is_due = context.threshold(history.prompt).is_some_and(|threshold| judged > threshold);
         if *compacts.get_or_insert(is_due) {
             let tokens_per_byte = tokens as f64 / self.weight_of(history) as f64;
             calls.push(self.compact(context, history, tokens_per_byte, cached));
-            cached = cached.min((weight(history, 0..history.head) as f64 * tokens_per_byte) as u64);
+            cached = cached.min((history.weight(0..history.head) as f64 * tokens_per_byte) as u64);
             tokens = (self.weight_of(history) as f64 * tokens_per_byte + SUMMARY_TOKENS) as u64;
         }
         (self.tokens, self.weight) = (tokens, self.weight_of(history));
@@ -203,13 +202,13 @@ impl Guess {
 
     fn weight_of(&self, history: &History) -> usize {
         let start = if self.first_step == 0 { history.base } else { history.steps[self.first_step].items.start };
-        let kept = weight(history, start..history.items.len()).saturating_sub(self.read_back_weight);
-        (weight(history, 0..history.head) + kept).max(1)
+        let kept = history.weight(start..history.items.len()).saturating_sub(self.read_back_weight);
+        (history.weight(0..history.head) + kept).max(1)
     }
 
     /// It grows by what the provider counted for each new step. A view is denser or lighter than the history, so to
     /// scale the whole from the view would make the size jump at each cut, and each jump would be billed as new input.
-    fn size(&self, context: &PlanContext, history: &History, real: &RealCall, side: Side) -> u64 {
+    fn size(&self, context: &PlanContext, history: &History, real: &RealCall, assumption: Assumption) -> u64 {
         let weight = self.weight_of(history) as f64;
         let added = weight - self.weight as f64;
         let own_scale = self.tokens as f64 / self.weight as f64;
@@ -220,7 +219,7 @@ impl Guess {
             Growth::Cut if self.weight > 0 => self.tokens as f64 + added * own_scale,
             _ => {
                 let usual = real.tokens_per_byte.min(1.0 / context.model.bytes_per_token);
-                let scale = if side == Side::Cheaper { usual } else { real.tokens_per_byte };
+                let scale = if assumption == Assumption::Cheaper { usual } else { real.tokens_per_byte };
                 real.tokens as f64 + (weight - real.weight as f64) * scale
             }
         };
@@ -229,12 +228,12 @@ impl Guess {
 
     fn compact(&mut self, context: &PlanContext, history: &History, tokens_per_byte: f64, cached: u64) -> Usage {
         let tail_tokens = match context.harness.tail {
-            Tail::Tokens(tokens) => tokens,
-            Tail::Share(share) => share * self.tokens as f64,
+            KeptTail::Tokens(tokens) => tokens,
+            KeptTail::Share(share) => share * self.tokens as f64,
         };
         let mut kept = 0.0;
         let is_tail_full = |step: &usize| {
-            kept += weight(history, history.steps[*step].items.clone()) as f64 * tokens_per_byte;
+            kept += history.weight(history.steps[*step].items.clone()) as f64 * tokens_per_byte;
             kept >= tail_tokens
         };
         let first_step =
@@ -250,7 +249,8 @@ impl Guess {
         } else {
             (flattened as u64, 0)
         };
-        (self.first_step, self.read_back_weight) = (first_step, 0);
+        self.first_step = first_step;
+        self.read_back_weight = 0;
         Usage { input, cache_read: Some(read), output: SUMMARY_TOKENS as u64, ..Usage::default() }
     }
 }
@@ -258,13 +258,13 @@ impl Guess {
 impl RealCall {
     /// How much of its `cached` tokens the direct run would have read. A miss of some tokens costs it as many, or at
     /// most the same share.
-    fn after_miss(&self, cached: u64, side: Side) -> u64 {
+    fn after_miss(&self, cached: u64, assumption: Assumption) -> u64 {
         let read = self.usage.read();
         match self.shared_miss {
             None => cached,
-            Some(Miss::Whole) => cached.min(read),
-            Some(Miss::Tokens(lost)) if side == Side::Cheaper => cached.saturating_sub(lost),
-            Some(Miss::Tokens(lost)) => {
+            Some(SharedMiss::Whole) => cached.min(read),
+            Some(SharedMiss::Tokens(lost)) if assumption == Assumption::Cheaper => cached.saturating_sub(lost),
+            Some(SharedMiss::Tokens(lost)) => {
                 let share_read = read as f64 / (read + lost) as f64;
                 cached.saturating_sub(lost).min((cached as f64 * share_read) as u64)
             }
@@ -279,16 +279,14 @@ impl RealCall {
         }
         let read = if cached.min(tokens) < rules.minimum_tokens { 0 } else { cached.min(tokens) };
         let mut usage = Usage { cache_read: Some(read), ..Usage::default() };
-        *match rules.style {
-            CacheStyle::Prefix => &mut usage.input,
-            _ if tokens < rules.minimum_tokens => &mut usage.input,
-            _ if self.is_long => &mut usage.cache_write_long,
-            _ => &mut usage.cache_write,
-        } = tokens - read;
+        let unread = tokens - read;
+        if rules.style == CacheStyle::Prefix || tokens < rules.minimum_tokens {
+            usage.input = unread;
+        } else if self.is_long {
+            usage.cache_write_long = unread;
+        } else {
+            usage.cache_write = unread;
+        }
         usage
     }
-}
-
-pub(crate) fn weight(history: &History, items: std::ops::Range<usize>) -> usize {
-    history.items[items].iter().map(|item| item.part.weight).sum()
 }

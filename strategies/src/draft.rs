@@ -6,10 +6,10 @@ use std::sync::Arc;
 use longhaul_config::Tuning;
 use longhaul_providers::{Kind, hash};
 
-use crate::abilities::Abilities;
-use crate::direct::weight;
-use crate::summary::Summary;
-use crate::{Cut, Edit, File, History, Layout, Limits, Mode, PlanContext, Reason, State, View, Warning};
+use crate::capabilities::Capabilities;
+use crate::checkpoint::Summary;
+use crate::days::StepDates;
+use crate::{Cut, Edit, History, Layout, Mode, PlanContext, PlanWarning, Reason, SpillFile, State, View, ViewLimits};
 
 pub(crate) struct Draft<'a> {
     pub context: &'a PlanContext<'a>,
@@ -17,18 +17,18 @@ pub(crate) struct Draft<'a> {
     pub view: Cow<'a, View>,
     pub state: State,
     pub mode: Mode,
-    pub abilities: Abilities,
-    pub numbers: Tuning,
-    pub limits: Option<Limits>,
+    pub capabilities: Capabilities,
+    pub tuning: Tuning,
+    pub limits: Option<ViewLimits>,
     /// Tokens per byte of weight.
-    pub scale: f64,
-    pub files: Vec<File>,
+    pub tokens_per_byte: f64,
+    pub files: Vec<SpillFile>,
     pub spilled: u32,
     pub cut: Option<Cut>,
     /// The item before which the next cut is expected to change nothing.
-    pub frontier: Option<usize>,
+    pub stable_before: Option<usize>,
     pub reasons: Vec<Reason>,
-    pub warnings: Vec<Warning>,
+    pub warnings: Vec<PlanWarning>,
 }
 
 impl<'a> Draft<'a> {
@@ -37,27 +37,27 @@ impl<'a> Draft<'a> {
         if view.folder.is_empty() {
             view.to_mut().folder = context.new_folder.to_owned();
         }
-        let scale = state.scale(context);
+        let tokens_per_byte = state.tokens_per_byte(context);
         Draft {
             context,
             history,
             view,
             state,
             mode: context.orders.mode,
-            abilities: Abilities::of(context, history.prompt),
-            numbers: context.policy.numbers(),
-            limits: limits_with_headroom(context, history, scale),
-            scale,
+            capabilities: Capabilities::of(context, history.prompt),
+            tuning: context.policy.numbers(),
+            limits: limits_with_headroom(context, history, tokens_per_byte),
+            tokens_per_byte,
             files: Vec::new(),
             spilled: 0,
             cut: None,
-            frontier: None,
+            stable_before: None,
             reasons: Vec::new(),
             warnings: Vec::new(),
         }
     }
 
-    pub fn put(&mut self, output: usize, edit: Edit, file: Option<File>) {
+    pub fn put(&mut self, output: usize, edit: Edit, file: Option<SpillFile>) {
         self.view.to_mut().edits.insert(self.history.edit_key(output), Arc::new(edit));
         self.files.extend(file);
     }
@@ -67,7 +67,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn tokens(&self) -> f64 {
-        self.layout().weight() as f64 * self.scale
+        self.layout().weight() as f64 * self.tokens_per_byte
     }
 
     /// The user has pinned it, or excluded its tool.
@@ -107,19 +107,19 @@ impl<'a> Draft<'a> {
     pub fn lose_thinking_from(&mut self, item: usize) {
         let history = self.history;
         if let Some(first) = history.items[item..].iter().position(|item| item.part.kind == Kind::Thinking) {
-            let stripped = history.is_human_turn() || !self.abilities.drops_thinking;
+            let stripped = history.is_human_turn() || !self.capabilities.drops_thinking;
             self.view.to_mut().lose_thinking(history.step_of(item + first)..history.steps.len(), stripped);
         }
     }
 
     pub fn may_cut(&self) -> bool {
-        self.abilities.takes_cuts_mid_turn || self.history.is_human_turn()
+        self.capabilities.takes_cuts_mid_turn || self.history.is_human_turn()
     }
 
     /// Whether steps may leave. They do not where the provider has compacted in the middle of the history.
     pub fn may_compact(&self) -> bool {
         let has_compacted = self.history.base >= self.history.steps[0].items.end;
-        self.context.policy.compact.enabled && self.abilities.may_compact && !has_compacted
+        self.context.policy.compact.enabled && self.capabilities.may_compact && !has_compacted
     }
 
     /// The newest summary, if it covers steps of this history that are still in the view.
@@ -128,11 +128,30 @@ impl<'a> Draft<'a> {
         let is_usable = summary.seal.steps > self.view.boundary() && summary.seal.holds(self.history);
         (is_usable && self.context.policy.compact.enabled).then_some(summary)
     }
+
+    /// Returns the first item that they stood before.
+    fn drop_passages(&mut self) -> Option<usize> {
+        let first = self.view.passages.first()?.step;
+        self.view.to_mut().passages.clear();
+        Some(self.history.steps.get(first)?.items.start)
+    }
+
+    /// The day of each step, also of those that the checkpoint has taken over.
+    pub fn days(&self) -> StepDates {
+        match &self.view.checkpoint {
+            Some(checkpoint) => self.state.days.after(&checkpoint.days),
+            None => self.state.days.clone(),
+        }
+    }
 }
 
 /// The limits, with room for a step as large as the largest of the newest.
-pub(crate) fn limits_with_headroom(context: &PlanContext, history: &History, scale: f64) -> Option<Limits> {
+pub(crate) fn limits_with_headroom(
+    context: &PlanContext,
+    history: &History,
+    tokens_per_byte: f64,
+) -> Option<ViewLimits> {
     let newest = history.steps[1..].iter().rev().take(context.policy.tuning.headroom_steps as usize);
-    let largest = newest.map(|step| weight(history, step.items.clone())).max().unwrap_or(0);
-    Some(context.limits_for(history.prompt)?.with_room_for((largest as f64 * scale) as u64))
+    let largest = newest.map(|step| history.weight(step.items.clone())).max().unwrap_or(0);
+    Some(context.limits_for(history.prompt)?.with_room_for((largest as f64 * tokens_per_byte) as u64))
 }

@@ -1,12 +1,22 @@
 //! What the planner is told of a harness, and what it finds of any harness in a history.
 
 use longhaul_providers::catalogue::Model;
-use longhaul_providers::phrases::{COMPACTION_WORDS, DIRECTORY_LABELS, MASKS, QUESTION_TOOLS, TURNED_DOWN};
+use longhaul_providers::phrases::{DIRECTORY_LABELS, MASKS, QUESTION_TOOLS, TURNED_DOWN};
 use longhaul_providers::{Api, Kind};
 
 use crate::History;
 use crate::words::{head, tail};
 
+/// About how long the harnesses' own summaries are.
+pub(crate) const SUMMARY_TOKENS: f64 = 2000.0;
+/// How much of the newest history most harnesses keep word for word when they compact.
+pub const USUAL_TAIL_TOKENS: f64 = 20_000.0;
+/// How much of one output or call the harnesses show when they send their history as plain text to be summarised.
+pub const FLATTENED_ITEM_BYTES: usize = 2000;
+/// What a model spends on thinking again, after a cut has taken the reasoning of an open turn.
+pub const RETHINKING_TOKENS: u64 = 1000;
+
+/// How one harness manages its context.
 #[derive(Debug)]
 pub struct Habits {
     /// The harness's name in the ledger.
@@ -20,7 +30,7 @@ pub struct Habits {
     pub counts_new_outputs: bool,
     /// It asks for its summary with the whole history, which the cache serves.
     pub compacts_warm: bool,
-    pub tail: Tail,
+    pub tail: KeptTail,
     /// An overflow error makes it compact and go on. For the others the turn would fail.
     pub recovers_from_overflow: bool,
     /// The tool with which it puts a question to the user.
@@ -31,7 +41,7 @@ pub struct Habits {
 
 /// What a harness keeps word for word when it compacts.
 #[derive(Clone, Copy, Debug)]
-pub enum Tail {
+pub enum KeptTail {
     Tokens(f64),
     /// Of the prompt.
     Share(f64),
@@ -45,7 +55,7 @@ impl Habits {
         threshold: |model, _, api, _| usual_threshold(model, api),
         counts_new_outputs: false,
         compacts_warm: false,
-        tail: Tail::Tokens(20_000.0),
+        tail: KeptTail::Tokens(USUAL_TAIL_TOKENS),
         recovers_from_overflow: false,
         question_tool: None,
         relays_refusals: false,
@@ -62,7 +72,7 @@ impl Habits {
 
     /// The output holds the user's own words: an answer to a question, or their reason for turning a call down.
     pub(crate) fn relays_user(&self, history: &History, output: usize) -> bool {
-        history.relays_user(output, self.question_tool.as_slice(), self.relays_refusals)
+        holds_user_words(history, output, self.question_tool.as_slice(), self.relays_refusals)
     }
 }
 
@@ -80,8 +90,8 @@ pub fn usual_threshold(model: &Model, api: Api) -> Option<u64> {
         _ => window * 95 / 100,
     };
     // The harnesses stop short of a price tier only where they take it for the window, as on OpenAI's models.
-    let tier =
-        model.prices.and_then(|prices| prices.long_context).filter(|_| matches!(api, Api::Chat | Api::Responses));
+    let is_openai = matches!(api, Api::Chat | Api::Responses);
+    let tier = if is_openai { model.prices.and_then(|prices| prices.long_context) } else { None };
     [model.window.map(share), tier.map(|tier| tier.above_tokens * 9 / 10)].into_iter().flatten().min()
 }
 
@@ -99,43 +109,34 @@ pub(crate) fn is_mask(output: &str) -> bool {
     MASKS.iter().any(|mask| head(output, 200).contains(mask) || tail(output, 200).contains(mask))
 }
 
-impl History<'_> {
-    /// The outputs that hold the user's words, on whichever harness.
-    pub(crate) fn outputs_from_user(&self) -> impl Iterator<Item = usize> {
-        (0..self.outputs.len()).filter(|&output| self.relays_user(output, &QUESTION_TOOLS, true))
-    }
+/// The outputs that hold the user's words, on whichever harness.
+pub(crate) fn outputs_from_user(history: &History) -> impl Iterator<Item = usize> {
+    (0..history.outputs.len()).filter(|&output| holds_user_words(history, output, &QUESTION_TOOLS, true))
+}
 
-    fn relays_user(&self, output: usize, question_tools: &[&str], relays_refusals: bool) -> bool {
-        let Some(tool) = self.tool_of(output) else { return false };
-        let item = self.output(output);
-        if !matches!(&item.part.kind, Kind::Output(output) if output.is_error) {
-            return question_tools.contains(&tool);
-        }
-        // Its own tools word their errors themselves, so only an MCP server could forge this one.
-        if !relays_refusals || tool.starts_with("mcp__") {
-            return false;
-        }
-        let [opening, reason] = TURNED_DOWN;
+fn holds_user_words(history: &History, output: usize, question_tools: &[&str], relays_refusals: bool) -> bool {
+    let Some(tool) = history.tool_of(output) else { return false };
+    let item = history.output(output);
+    if !matches!(&item.part.kind, Kind::Output(output) if output.is_error) {
+        return question_tools.contains(&tool);
+    }
+    // Its own tools word their errors themselves, so only an MCP server could forge this one.
+    if !relays_refusals || tool.starts_with("mcp__") {
+        return false;
+    }
+    let [opening, reason] = TURNED_DOWN;
+    let text = item.text();
+    text.starts_with(opening) && text.contains(reason)
+}
+
+/// The agent's working directory, where the opening of the prompt names it.
+pub fn working_directory(history: &History) -> Option<String> {
+    let notes = history.items[history.steps[0].items.clone()].iter();
+    notes.filter(|item| matches!(item.part.kind, Kind::System | Kind::Context)).find_map(|item| {
         let text = item.text();
-        text.starts_with(opening) && text.contains(reason)
-    }
-
-    /// The harness is asking for its own summary.
-    pub fn is_harness_compaction(&self) -> bool {
-        let last_text = self.items.last().filter(|item| item.part.kind == Kind::User);
-        let system = self.items[..self.head].iter().filter(|item| item.part.kind == Kind::System && !self.has_tools());
-        self.prompt.asks_compaction || system.chain(last_text).any(|item| item.opens_with_any(2000, &COMPACTION_WORDS))
-    }
-
-    /// The agent's working directory, where the opening of the prompt names it.
-    pub fn project(&self) -> Option<String> {
-        let notes = self.items[self.steps[0].items.clone()].iter();
-        notes.filter(|item| matches!(item.part.kind, Kind::System | Kind::Context)).find_map(|item| {
-            let text = item.text();
-            let end_of = |label: &&str| Some(memchr::memmem::find(text.as_bytes(), label.as_bytes())? + label.len());
-            let rest = &text[DIRECTORY_LABELS.iter().find_map(end_of)?..];
-            let path = rest.trim_start().split(['\n', '<']).next()?.trim();
-            path.starts_with('/').then(|| head(path, 300).to_owned())
-        })
-    }
+        let end_of = |label: &&str| Some(memchr::memmem::find(text.as_bytes(), label.as_bytes())? + label.len());
+        let rest = &text[DIRECTORY_LABELS.iter().find_map(end_of)?..];
+        let path = rest.trim_start().split(['\n', '<']).next()?.trim();
+        path.starts_with('/').then(|| head(path, 300).to_owned())
+    })
 }

@@ -2,18 +2,23 @@
 
 use std::ops::Range;
 
-use longhaul_providers::{Item, Kind, Part, Prompt, Role, Voice, hash, mix};
+use longhaul_providers::phrases::CLINE_TURN_ENDS;
+use longhaul_providers::{Action, Gist, Item, Kind, Part, Prompt, Role, Voice, hash, mix};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::words::opening;
+use crate::words::{opening, tail};
+
+/// How Claude Code's tool for skills opens its result.
+const SKILL_ANNOUNCEMENT: &str = "Launching skill:";
+pub(crate) const SKILL_FILE: &str = "SKILL.md";
 
 /// Results sent as text have their edits under keys from here on, so the others keep those that they were stored with.
 const FIRST_TEXT_KEY: usize = 1 << 30;
 
 /// Three hashes of the history up to some point, from the most telling to the least.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Keys {
+pub struct HistoryKeys {
     /// Of all that was said, called and returned. Markers, thinking, system text and reminders play no part.
     pub print: u64,
     /// Of the user's words after the opening and of the calls without their ids, which survive a switch of API.
@@ -22,7 +27,7 @@ pub struct Keys {
     pub anchor: Option<u64>,
     /// Of the outputs alone.
     pub outputs_print: u64,
-    pub(crate) returned: Returned,
+    pub(crate) returned: OutputHashes,
     /// How many steps and outputs lie before this point.
     pub steps: usize,
     pub outputs: usize,
@@ -30,14 +35,14 @@ pub struct Keys {
 
 /// Hashes of what the tools returned, as it reads on any model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Returned {
+pub(crate) struct OutputHashes {
     texts: u64,
     /// Zero for none.
     pub images: u64,
 }
 
-impl Returned {
-    pub fn agrees_with(self, other: Returned) -> bool {
+impl OutputHashes {
+    pub fn agrees_with(self, other: OutputHashes) -> bool {
         self.texts == other.texts && self.may_have_images(other.images)
     }
 
@@ -49,16 +54,16 @@ impl Returned {
 
 /// An assistant turn and all that follows it before the next. Step 0 is the opening, before any assistant turn.
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct HistoryStep {
     pub items: Range<usize>,
     pub outputs: Range<usize>,
     /// The keys at its end.
-    pub keys: Keys,
+    pub keys: HistoryKeys,
 }
 
 /// A tool's output, also one that was sent as the user's text, or an image: what an edit can replace.
 #[derive(Clone, Copy, Debug)]
-pub struct Output {
+pub struct OutputPosition {
     pub item: usize,
     pub step: usize,
     /// The item of its call.
@@ -69,14 +74,14 @@ pub struct History<'a> {
     pub prompt: &'a Prompt,
     pub items: Vec<Item<'a>>,
     /// Never empty.
-    pub steps: Vec<Step>,
-    pub outputs: Vec<Output>,
+    pub steps: Vec<HistoryStep>,
+    pub outputs: Vec<OutputPosition>,
     /// The number of items that are tools and system prompt.
     pub head: usize,
     /// Items between the head and this one lie before the provider's newest compaction, which replaces them.
     pub base: usize,
     /// Every point at which an earlier request may have ended, oldest first. The last is this request's own.
-    pub ends: Vec<Keys>,
+    pub ends: Vec<HistoryKeys>,
     /// The outputs that were sent as text.
     text_results: Vec<usize>,
 }
@@ -97,21 +102,21 @@ impl<'a> History<'a> {
             ends: Vec::with_capacity(usual_steps),
             text_results: Vec::new(),
         };
-        let mut reader = Reader::default();
-        reader.calls.reserve(usual_steps);
+        let mut parser = StepParser::default();
+        parser.calls.reserve(usual_steps);
         for index in 0..history.items.len() {
-            reader.read(&mut history, index);
+            parser.read(&mut history, index);
         }
         let end = history.items.len();
-        reader.close_step(&mut history, end);
+        parser.close_step(&mut history, end);
         history
     }
 
-    pub fn keys(&self) -> Keys {
+    pub fn keys(&self) -> HistoryKeys {
         self.newest().keys
     }
 
-    pub fn newest(&self) -> &Step {
+    pub fn newest(&self) -> &HistoryStep {
         &self.steps[self.steps.len() - 1]
     }
 
@@ -175,7 +180,7 @@ impl<'a> History<'a> {
 
     /// How many of the newest steps in a row made the same calls and got the same results.
     pub fn repeats(&self) -> usize {
-        let acts = |step: &Step| {
+        let acts = |step: &HistoryStep| {
             let items = self.items[step.items.clone()].iter();
             let acts = items.filter(|item| matches!(item.part.kind, Kind::Call(_) | Kind::Output(_)));
             acts.map(|item| item.part.hash).reduce(mix)
@@ -183,11 +188,92 @@ impl<'a> History<'a> {
         let newest = acts(self.newest());
         self.steps.iter().rev().take_while(|step| newest.is_some() && acts(step) == newest).count()
     }
+
+    /// Whose text an item is, by its own words and by what precedes it. `None` if it was sent as neither the user's
+    /// nor the system's.
+    pub fn voice(&self, item: usize) -> Option<Voice> {
+        let own = self.items[item];
+        let before = item.checked_sub(1).map(|before| self.items[before]);
+        let voice = own.voice()?;
+        let heading = before.filter(|before| before.entry == own.entry && before.voice() == Some(Voice::ResultHeading));
+        let opens = |item: Option<Item>, words: &[&str]| item.is_some_and(|item| item.opens_with_any(40, words));
+        Some(match voice {
+            _ if opens(heading, &CLINE_TURN_ENDS) => Voice::Person,
+            _ if heading.is_some() => Voice::Result,
+            Voice::Result if opens(Some(own), &CLINE_TURN_ENDS) => Voice::Person,
+            Voice::MaybeResult if !self.has_tools() && before.is_some_and(ends_in_a_call) => Voice::Result,
+            Voice::Person if before.is_some_and(introduces_a_briefing) && own.role == Role::User => Voice::Briefing,
+            Voice::MaybeResult => Voice::Person,
+            voice => voice,
+        })
+    }
+
+    /// Whether a person wrote in this step, or ran a skill.
+    pub(crate) fn has_request(&self, step: usize) -> bool {
+        self.steps[step].items.clone().any(|item| self.is_request(item))
+    }
+
+    pub(crate) fn is_request(&self, item: usize) -> bool {
+        match self.voice(item) {
+            Some(Voice::Command) => introduces_a_briefing(self.items[item]),
+            voice => voice == Some(Voice::Person),
+        }
+    }
+
+    pub(crate) fn has_call(&self, step: usize) -> bool {
+        self.items[self.steps[step].items.clone()].iter().any(|item| matches!(item.part.kind, Kind::Call(_)))
+    }
+
+    /// The step in which the user made the request that is in progress. What they add in mid-turn belongs to it.
+    pub(crate) fn turn_start(&self) -> usize {
+        let breaks_off =
+            |step: usize| self.steps[step].items.clone().any(|at| self.voice(at) == Some(Voice::Interruption));
+        let starts_turn = |&step: &usize| self.has_request(step) && (!self.has_call(step) || breaks_off(step));
+        (0..self.steps.len()).rfind(starts_turn).unwrap_or(0)
+    }
+
+    /// Whether an output is a skill's body: from a tool for skills, or a read of its file.
+    pub(crate) fn is_skill(&self, output: usize) -> bool {
+        let Some(call) = self.call_of(output).map(|call| call.gist()) else { return false };
+        let is_skill_file = |path: &String| path.rsplit(['/', '\\']).next() == Some(SKILL_FILE);
+        let loads_one =
+            call.action == Action::Skill || call.action == Action::Read && call.files.iter().any(is_skill_file);
+        let is_error = matches!(&self.output(output).part.kind, Kind::Output(result) if result.is_error);
+        // Claude Code's tool only announces the body, which follows as text.
+        loads_one && !is_error && !self.output(output).opens_with_any(24, &[SKILL_ANNOUNCEMENT])
+    }
+
+    /// The call behind an output, unless the output reports a failure.
+    pub(crate) fn successful_call(&self, output: usize) -> Option<&'a Gist> {
+        let call = self.call_of(output)?;
+        if self.output(output).gist().failed { None } else { Some(call.gist()) }
+    }
+
+    /// The total weight of these items.
+    pub(crate) fn weight(&self, items: Range<usize>) -> usize {
+        self.items[items].iter().map(|item| item.part.weight).sum()
+    }
 }
 
+/// Claude Code sends a skill's body right after one of these.
+fn introduces_a_briefing(item: Item) -> bool {
+    item.voice() == Some(Voice::Command) && item.opens_with_any(24, &["command-message"])
+        || matches!(item.part.kind, Kind::Output(_)) && item.opens_with_any(24, &[SKILL_ANNOUNCEMENT])
+}
+
+/// A client without tool calls has the model write them as tags, in a code block or after "Action".
+fn ends_in_a_call(item: Item) -> bool {
+    if item.part.kind != Kind::Assistant {
+        return false;
+    }
+    let text = item.text();
+    text.trim_end().ends_with(['>', '`', '}']) || tail(&text, 2000).contains("Action")
+}
+
+/// Groups items into steps, and computes the keys on the way.
 #[derive(Default)]
-struct Reader {
-    keys: Keys,
+struct StepParser {
+    keys: HistoryKeys,
     step_start: usize,
     step_first_output: usize,
     in_assistant_turn: bool,
@@ -198,7 +284,7 @@ struct Reader {
     unanswered: Vec<usize>,
 }
 
-impl Reader {
+impl StepParser {
     fn read(&mut self, history: &mut History, index: usize) {
         let Item { role, part, .. } = history.items[index];
         if role == Role::Assistant && !self.in_assistant_turn {
@@ -224,7 +310,7 @@ impl Reader {
             Kind::Call(call) => {
                 self.keys.print = mix(mix(self.keys.print, part.hash), call.id.unwrap_or(0));
                 self.keys.loose = mix(self.keys.loose, part.hash);
-                let chain = self.keys.anchor.filter(|_| self.step_has_anchor).unwrap_or(0);
+                let chain = if self.step_has_anchor { self.keys.anchor.unwrap_or(0) } else { 0 };
                 self.keys.anchor = call.id.map(|id| mix(mix(chain, id), part.hash));
                 self.step_has_anchor = true;
                 self.calls.extend(call.id.map(|id| (id, index)));
@@ -236,7 +322,7 @@ impl Reader {
                 self.add_output(history, index, call);
             }
             Kind::Image { nested } => {
-                let call = history.outputs.last().filter(|_| *nested).and_then(|output| output.call);
+                let call = if *nested { history.outputs.last().and_then(|output| output.call) } else { None };
                 self.add_output(history, index, call);
             }
             _ => {}
@@ -251,26 +337,28 @@ impl Reader {
     fn add_output(&mut self, history: &mut History, item: usize, call: Option<usize>) {
         self.keys.print = mix(self.keys.print, history.items[item].part.hash);
         self.note_returned(history.items[item].part);
-        history.outputs.push(Output { item, step: history.steps.len(), call });
+        history.outputs.push(OutputPosition { item, step: history.steps.len(), call });
     }
 
     /// Where a client has no tools, the assistant's text is the call.
     fn add_text_result(&mut self, history: &mut History, item: usize) {
-        let call = (self.step_start..item).rfind(|&at| history.items[at].part.kind == Kind::Assistant);
+        let is_assistants = |at: &usize| history.items[*at].part.kind == Kind::Assistant;
+        let call = if history.has_tools() { None } else { (self.step_start..item).rfind(is_assistants) };
         self.note_returned(history.items[item].part);
         history.text_results.push(history.outputs.len());
-        history.outputs.push(Output { item, step: history.steps.len(), call: call.filter(|_| !history.has_tools()) });
+        history.outputs.push(OutputPosition { item, step: history.steps.len(), call });
     }
 
     fn note_returned(&mut self, part: &Part) {
-        let Returned { texts, images } = &mut self.keys.returned;
+        let OutputHashes { texts, images } = &mut self.keys.returned;
         let chain = if matches!(part.kind, Kind::Image { .. }) { images } else { texts };
         *chain = mix(*chain, part.core_hash);
         self.keys.outputs_print = mix(self.keys.outputs_print, part.hash);
     }
 
     fn note_end(&mut self, history: &mut History) {
-        (self.keys.steps, self.keys.outputs) = (history.steps.len() + 1, history.outputs.len());
+        self.keys.steps = history.steps.len() + 1;
+        self.keys.outputs = history.outputs.len();
         if self.keys.print != history.ends.last().map_or(0, |end| end.print) {
             history.ends.push(self.keys);
         }
@@ -279,8 +367,10 @@ impl Reader {
     fn close_step(&mut self, history: &mut History, end: usize) {
         self.note_end(history);
         let outputs = self.step_first_output..history.outputs.len();
-        history.steps.push(Step { items: self.step_start..end, outputs, keys: self.keys });
-        (self.step_start, self.step_first_output, self.step_has_anchor) = (end, history.outputs.len(), false);
+        history.steps.push(HistoryStep { items: self.step_start..end, outputs, keys: self.keys });
+        self.step_start = end;
+        self.step_first_output = history.outputs.len();
+        self.step_has_anchor = false;
         self.unanswered.clear();
         self.keys.loose = mix(self.keys.loose, 0);
     }

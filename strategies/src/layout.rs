@@ -2,11 +2,11 @@
 
 use longhaul_providers::{Api, Extras, Fate, Insertion, Kind, Note, Part, Place, Rewrite, Role, hash, mix};
 
-use crate::checkpoint::{Dialogue, Past, Side};
+use crate::checkpoint::{Dialogue, Past, StepSide};
 use crate::{Checkpoint, History, View};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Piece {
+pub struct LayoutPiece {
     pub place: Place,
     /// The item that it is, or stands before.
     pub item: usize,
@@ -19,7 +19,7 @@ pub struct Piece {
 pub struct Layout<'a> {
     pub fates: Vec<Fate<'a>>,
     pub insertion: Option<Insertion<'a>>,
-    pub pieces: Vec<Piece>,
+    pub pieces: Vec<LayoutPiece>,
     /// Each counts with the piece that follows it.
     notes: Vec<Note<'a>>,
     /// See [`Rewrite::is_bare`].
@@ -62,9 +62,11 @@ impl<'a> Layout<'a> {
     /// Removes the steps that have left, but for what was said in them. Returns the checkpoint's entry.
     fn keep_dialogue(&mut self, history: &History, checkpoint: &Checkpoint, dialogue: &'a Dialogue) -> usize {
         for step in (0..checkpoint.seal.steps).filter(|step| !checkpoint.kept_steps.contains(step)) {
-            let (has_words, told) = (dialogue.words.contains(&step), dialogue.told.get(&step));
+            let has_words = dialogue.words.contains(&step);
+            let told = dialogue.told.get(&step);
             for index in history.steps[step].items.clone().filter(|&index| index >= history.head) {
-                let (item, fate) = (history.items[index], &mut self.fates[index]);
+                let item = history.items[index];
+                let fate = &mut self.fates[index];
                 let change = told.and_then(|changes| changes.iter().find(|(hash, _)| *hash == item.part.hash));
                 *fate = match (item.role, change) {
                     (Role::Assistant, _) if has_words && item.part.kind == Kind::Assistant && !item.is_blank() => {
@@ -80,8 +82,10 @@ impl<'a> Layout<'a> {
         let entry = |step, side| entry_of(history, step, side);
         self.notes
             .extend(dialogue.notes.iter().map(|(step, side, text)| Note::new(entry(*step, *side), Role::User, text)));
-        if let Some(request) = dialogue.first_request.as_ref().filter(|_| !history.has_request(0)) {
-            let before = entry(1, Side::Assistant);
+        if let Some(request) = &dialogue.first_request
+            && !history.has_request(0)
+        {
+            let before = entry(1, StepSide::Assistant);
             let place = self.notes.partition_point(|earlier| earlier.before < before);
             self.notes.insert(place, Note::new(before, Role::User, request));
         }
@@ -110,30 +114,39 @@ impl<'a> Layout<'a> {
 
     /// Where a note's step has left, it goes before the user's next words that stay, or else before the tail.
     fn add_user_notes(&mut self, history: &History, view: &'a View) {
-        let dialogue = view.checkpoint.as_ref().and_then(|checkpoint| checkpoint.dialogue.as_ref());
+        let dialogue = view.dialogue();
         for note in view.user_notes().iter().filter(|note| note.step < history.steps.len()) {
             let next_told = dialogue.and_then(|dialogue| dialogue.told.range(note.step..).next());
-            let before = match (self.insertion.filter(|_| view.hides(note.step)), next_told) {
+            let before = match (self.insertion, next_told) {
+                _ if !view.hides(note.step) => entry_of(history, note.step, note.side),
                 (None, _) => entry_of(history, note.step, note.side),
-                (_, Some((step, _))) => entry_of(history, *step, Side::User),
-                (Some(checkpoint), None) => checkpoint.before.min(entry_of(history, view.boundary(), Side::Assistant)),
+                (_, Some((step, _))) => entry_of(history, *step, StepSide::User),
+                (Some(checkpoint), None) => {
+                    checkpoint.before.min(entry_of(history, view.boundary(), StepSide::Assistant))
+                }
             };
-            let place = self.notes.partition_point(|earlier| earlier.before <= before);
-            self.notes.insert(place, Note::new(before, Role::User, &note.text));
+            self.insert_note(before, &note.text);
         }
     }
 
     fn add_passages(&mut self, history: &History, view: &'a View) {
         for passages in view.passages.iter().filter(|passages| passages.applies_to(history)) {
-            let before = entry_of(history, passages.step, Side::User);
-            let place = self.notes.partition_point(|earlier| earlier.before <= before);
-            self.notes.insert(place, Note::new(before, Role::User, &passages.text));
+            let before = entry_of(history, passages.step, StepSide::User);
+            self.insert_note(before, &passages.text);
         }
     }
 
+    /// Adds a note before an entry, after the notes that are there already.
+    fn insert_note(&mut self, before: usize, text: &'a str) {
+        let place = self.notes.partition_point(|earlier| earlier.before <= before);
+        self.notes.insert(place, Note::new(before, Role::User, text));
+    }
+
+    /// Fills in the pieces.
     fn measure(&mut self, history: &History, route: &str) {
-        let mut last = Piece { place: Place::Insertion, item: 0, weight_through: 0, chain: hash(route) };
-        let (mut insertion, mut notes) = (self.insertion, self.notes.iter().peekable());
+        let mut last = LayoutPiece { place: Place::Insertion, item: 0, weight_through: 0, chain: hash(route) };
+        let mut insertion = self.insertion;
+        let mut notes = self.notes.iter().peekable();
         for (index, item) in history.items.iter().enumerate() {
             if index == history.head {
                 last.chain = mix(last.chain, history.prompt.cache_settings_hash());
@@ -144,7 +157,7 @@ impl<'a> Layout<'a> {
             }
             let mut add = |place, weight: usize, content: u64| {
                 let chain = mix(last.chain, content);
-                last = Piece { place, item: index, weight_through: last.weight_through + weight, chain };
+                last = LayoutPiece { place, item: index, weight_through: last.weight_through + weight, chain };
                 self.pieces.push(last);
             };
             if let Some(inserted) = insertion.take_if(|insertion| insertion.before <= item.entry) {
@@ -207,14 +220,17 @@ impl<'a> Layout<'a> {
 }
 
 /// The entry with which one side of a step begins.
-fn entry_of(history: &History, step: usize, side: Side) -> usize {
+fn entry_of(history: &History, step: usize, side: StepSide) -> usize {
     let mut items = history.items[history.steps[step].items.start.max(history.head)..].iter();
-    items.find(|item| side == Side::Assistant || item.role != Role::Assistant).map_or(0, |item| item.entry)
+    items.find(|item| side == StepSide::Assistant || item.role != Role::Assistant).map_or(0, |item| item.entry)
 }
 
 fn lose_thinking(history: &History, view: &View, fates: &mut [Fate]) {
     // Thinking of other APIs, or of a model that does not bind it, is never touched.
-    for lost in view.lost_thinking.iter().filter(|_| history.prompt.api == Api::Anthropic) {
+    if history.prompt.api != Api::Anthropic {
+        return;
+    }
+    for lost in &view.lost_thinking {
         let steps = history.steps.iter().take(lost.steps.end).skip(lost.steps.start);
         for item in steps.flat_map(|step| step.items.clone()) {
             if history.items[item].part.kind == Kind::Thinking && fates[item] != Fate::Remove {

@@ -1,11 +1,12 @@
 //! The planner. It does no I/O, knows no wire format, and is told the time.
 //!
-//! For each request, [`plan`] turns an [`Input`] into a [`Decision`], which has the view to send.
+//! For each request, [`plan`] turns an [`PlanRequest`] into a [`Decision`], which has the view to send.
 //! After the reply, [`settle`] gives the next state, and [`upkeep`] says what to do until the next
 //! request. The proxy, `longhaul replay` and the property tests all drive these three.
 
-mod abilities;
 pub mod breaks;
+pub mod cache;
+mod capabilities;
 mod checkpoint;
 mod compaction;
 mod cut;
@@ -16,44 +17,58 @@ mod first_sight;
 mod frames;
 pub mod harm;
 mod harness;
+mod harness_summary;
 mod history;
 mod layout;
 mod limits;
 mod markers;
 mod orders;
 pub mod passages;
+mod paths;
 mod placeholder;
 mod plan;
 mod plan_context;
 pub mod quota;
 mod read_back;
 mod reason;
+mod reminders;
 mod restore;
-mod sequel;
+mod rework;
+mod search_results;
+mod sections;
 mod settle;
-mod speaker;
 mod state;
+mod steer;
 pub mod steering;
+mod strike;
 pub mod summary;
 mod transcript;
 pub mod upkeep;
 mod view;
-mod warmth;
+mod vocabulary;
 pub mod words;
 
 pub use checkpoint::{Checkpoint, Seal};
-pub use compaction::{Earlier, carry_on, moved, recall};
+pub use compaction::{EndedHistory, carry_on, move_past_to, past_as_text, prepend_past, recall, whole_past};
 pub use frames::without_labels;
-pub use harness::{Habits, Tail, threshold_at_most, threshold_on_any_api, usual_threshold};
-pub use history::{History, Keys, Output, Step};
-pub use layout::{Layout, Piece};
-pub use limits::Limits;
-pub use orders::{Command, Hold, Mode, Orders, Overflow};
+pub use harness::{
+    FLATTENED_ITEM_BYTES, Habits, KeptTail, RETHINKING_TOKENS, USUAL_TAIL_TOKENS, threshold_at_most,
+    threshold_on_any_api, usual_threshold, working_directory,
+};
+pub use harness_summary::{
+    HarnessSummary, action_hashes, harness_summary, is_harness_compaction, opening_phrases, steps_copied_to,
+    telling_phrases, without_summary_request,
+};
+pub use history::{History, HistoryKeys, HistoryStep, OutputPosition};
+pub use layout::{Layout, LayoutPiece};
+pub use limits::ViewLimits;
+pub use orders::{Hold, Mode, Orders, ReportedOverflow, UserCommand};
+pub use paths::moved;
 pub use placeholder::files_of;
-pub use plan::{Decision, Input, plan};
-pub use plan_context::{File, Files, PlanContext};
-pub use reason::{Obstacle, Reason, Trigger, Warning};
-pub use sequel::{OwnSummary, telling_phrases};
+pub use plan::{Decision, PlanRequest, plan};
+pub use plan_context::{PlanContext, SpillFile, SpillFiles};
+pub use reason::{CutObstacle, PlanWarning, Reason, Trigger};
+pub use rework::count_harm;
 pub use settle::{Settled, settle};
 pub use state::State;
-pub use view::{Cut, Edit, EditKind, View};
+pub use view::{Cut, Edit, EditKind, SummaryLine, View};

@@ -1,10 +1,11 @@
 //! Cache markers: ours go where they save a rewrite, and the client's are never moved or shortened.
 
 use longhaul_providers::catalogue::CacheStyle;
-use longhaul_providers::{Extras, Fate, Place, Seconds};
+use longhaul_providers::{Extras, Fate, Place};
 
-use crate::abilities::Abilities;
-use crate::warmth::{CacheEntry, cached_pieces};
+use crate::cache::{self, CacheMark, cached_pieces};
+use crate::capabilities::Capabilities;
+use crate::state::CacheEntry;
 use crate::{History, Layout, Mode, PlanContext, State};
 
 /// In one request, the provider's implicit or automatic one included.
@@ -14,15 +15,12 @@ const RENEWALS_PER_PAUSE: f64 = 3.0;
 /// Each token is written when it is new, and again by cuts and long pauses.
 const WRITES_PER_TOKEN: f64 = 2.0;
 
-/// A prefix that this request marks: its length in pieces, and whether the entry is long-lived.
-type Mark = (usize, bool);
-
 pub(crate) struct Markers<'a> {
     context: &'a PlanContext<'a>,
     history: &'a History<'a>,
     layout: &'a Layout<'a>,
     /// The client's, and those that the provider implies.
-    given: Vec<Mark>,
+    given: Vec<CacheMark>,
     /// How many more there may be.
     spare: usize,
     /// The provider caches only what is marked, and we may mark and choose the lifetime.
@@ -40,19 +38,24 @@ impl<'a> Markers<'a> {
         let explicit = shown.flat_map(|(index, item)| {
             item.part.markers.iter().map(move |marker| (layout.pieces_before(index + 1), marker.long))
         });
-        let (head, end) = (layout.pieces_before(history.head), layout.pieces.len());
-        let mut given: Vec<Mark> = explicit.chain(prompt.automatic_marker().map(|marker| (end, marker.long))).collect();
+        let head = layout.pieces_before(history.head);
+        let end = layout.pieces.len();
+        let mut given: Vec<CacheMark> =
+            explicit.chain(prompt.automatic_marker().map(|marker| (end, marker.long))).collect();
         let mut spare = MOST_MARKERS.saturating_sub(given.len());
         let style = context.model.cache.style;
         if style != CacheStyle::Markers && !prompt.marks_explicitly() {
             given.extend([(head, false), (end, false)]);
             spare = spare.saturating_sub(1);
         }
-        given.iter_mut().for_each(|(_, long)| *long |= prompt.asks_long_cache());
-        let abilities = Abilities::of(context, prompt);
-        let may_mark = abilities.takes_markers && context.policy.cache.markers && context.orders.mode != Mode::Observe;
+        for (_, long) in &mut given {
+            *long |= prompt.asks_long_cache();
+        }
+        let capabilities = Capabilities::of(context, prompt);
+        let may_mark =
+            capabilities.takes_markers && context.policy.cache.markers && context.orders.mode != Mode::Observe;
         let spare = if may_mark && !prompt.is_delta { spare } else { 0 };
-        Markers { context, history, layout, given, spare, is_needed: may_mark && abilities.needs_markers }
+        Markers { context, history, layout, given, spare, is_needed: may_mark && capabilities.needs_markers }
     }
 
     /// No marker of the client's has come as far as the newest step, and the conversation is likely to go on.
@@ -70,9 +73,15 @@ impl<'a> Markers<'a> {
         self.given.iter().max().is_some_and(|(_, long)| *long)
     }
 
-    /// Fills in `extras`, and returns the entries that the request will write or renew. `frontier` is the item
+    /// Fills in `extras`, and returns the entries that the request will write or renew. `stable_before` is the item
     /// before which the next cut is expected to change nothing; it is given only with a cut.
-    pub fn place(&self, state: &State, tokens: f64, frontier: Option<usize>, extras: &mut Extras) -> Vec<CacheEntry> {
+    pub fn place(
+        &self,
+        state: &State,
+        tokens: f64,
+        stable_before: Option<usize>,
+        extras: &mut Extras,
+    ) -> Vec<CacheEntry> {
         let head = self.layout.pieces_before(self.history.head);
         let mut ends = Vec::new();
         if self.lags_behind(state, tokens) {
@@ -84,7 +93,7 @@ impl<'a> Markers<'a> {
             }
             ends.extend(wanted.into_iter().filter_map(|end| self.markable_end(end)));
         }
-        let standing = self.standing(state, frontier).into_iter().filter(|&end| end > head);
+        let standing = self.standing(state, stable_before).into_iter().filter(|&end| end > head);
         let standing: Vec<usize> = standing.filter_map(|end| self.markable_end(end)).collect();
         ends.extend(&standing);
         ends.retain(|end| self.given.iter().all(|(given, _)| given != end));
@@ -107,27 +116,27 @@ impl<'a> Markers<'a> {
         // A long lifetime may not follow a short one.
         let clients_long = self.given.iter().filter(|(_, long)| *long).map(|(end, _)| *end);
         let long_through = clients_long.fold(long_through, usize::max);
-        let added: Vec<Mark> = ends.into_iter().map(|end| (end, end <= long_through)).collect();
+        let added: Vec<CacheMark> = ends.into_iter().map(|end| (end, end <= long_through)).collect();
         extras.markers = added.iter().map(|&(end, long)| (self.layout.pieces[end - 1].place, long)).collect();
         let marks = self.given.iter().chain(&added).filter(|(end, _)| *end > 0);
-        let entry = |&(end, _): &Mark| CacheEntry {
+        let entry = |&(end, _): &CacheMark| CacheEntry {
             end,
             chain: self.layout.pieces[end - 1].chain,
-            expires: self.context.now + self.lifetime(end <= long_through),
+            expires: self.context.now + cache::lifetime(self.context.model.cache, end <= long_through),
             standing: standing.contains(&end),
         };
         marks.map(entry).collect()
     }
 
     /// The ends to mark for the sake of cuts, the most needed first.
-    fn standing(&self, state: &State, frontier: Option<usize>) -> Vec<usize> {
+    fn standing(&self, state: &State, stable_before: Option<usize>) -> Vec<usize> {
         let holds = |entry: &&CacheEntry| entry.standing && self.layout.starts_with(entry.end, entry.chain);
         let kept = state.cache.iter().filter(holds).map(|entry| entry.end);
         let mut ends: Vec<usize> = Vec::new();
         if state.fresh_cut.is_some() {
             let hit = cached_pieces(self.context, self.history, self.layout, state);
             // The provider writes no entry inside the prefix that it reads.
-            let next = frontier.map(|item| self.layout.pieces_before(item)).filter(|&end| end > hit);
+            let next = stable_before.map(|item| self.layout.pieces_before(item)).filter(|&end| end > hit);
             ends.push(hit);
             ends.extend(next);
             // A single marker moves on once more lies beyond it than before it.
@@ -150,11 +159,6 @@ impl<'a> Markers<'a> {
         self.layout.pieces[..end].iter().rposition(|piece| can_mark(piece.place)).map(|last| last + 1)
     }
 
-    pub fn lifetime(&self, long: bool) -> Seconds {
-        let rules = self.context.model.cache;
-        if long { rules.long_lifetime } else { rules.lifetime }
-    }
-
     pub fn may_lengthen(&self) -> bool {
         self.is_needed && self.context.model.prices.is_some() && !self.client_is_long()
     }
@@ -166,11 +170,12 @@ impl<'a> Markers<'a> {
         if !self.may_lengthen() {
             return false;
         }
-        let (rates, pace) = (context.rates(tokens), state.pace);
+        let rates = context.rates(tokens);
+        let pace = state.pace;
         let pauses_per_call = (f64::from(pace.short_pauses) + 1.0) / (f64::from(pace.calls) + 50.0);
         let is_kept_warm = context.policy.cache.keep_warm && context.may_call;
         let pause_rate = if is_kept_warm { RENEWALS_PER_PAUSE * rates.read } else { rates.write - rates.read };
-        let whole = self.history.items.iter().map(|item| item.part.weight).sum::<usize>() as f64 * state.scale(context);
+        let whole = self.history.weight(0..self.history.items.len()) as f64 * state.tokens_per_byte(context);
         let written_per_call = WRITES_PER_TOKEN * whole / self.history.steps.len() as f64;
         pauses_per_call * tokens * pause_rate > written_per_call * (rates.write_long - rates.write)
     }

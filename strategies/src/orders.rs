@@ -3,24 +3,24 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::passages::Found;
+use crate::search_results::SearchResults;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Orders {
     pub mode: Mode,
     /// It lowers the mode, unless the view cannot fit otherwise.
     pub hold: Option<Hold>,
-    pub command: Option<Command>,
+    pub command: Option<UserCommand>,
     /// Outputs whose steps are to be whole.
     pub pins: BTreeSet<usize>,
     /// The provider found the view too large.
-    pub overflow: Option<Overflow>,
+    pub overflow: Option<ReportedOverflow>,
     /// The provider refused thinking that no longer matches.
     pub thinking_refused: bool,
     /// For a delta request: the arguments of the calls that it answers, where they name one of our files.
     pub unseen_calls: String,
     /// What the store has found for the user's new message.
-    pub found: Arc<Found>,
+    pub found: Arc<SearchResults>,
 }
 
 /// How far the planner may go. In each, the edits in force are replayed.
@@ -47,13 +47,13 @@ pub enum Hold {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Command {
+pub enum UserCommand {
     Compact,
     RestoreAll,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Overflow {
+pub struct ReportedOverflow {
     /// The provider's count of the view, if it gave one that we believe.
     pub tokens: Option<u64>,
 }

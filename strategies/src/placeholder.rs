@@ -5,9 +5,9 @@ use std::path::Path;
 
 use longhaul_providers::{Action, Item, Kind};
 
-use crate::speaker::{found_in, split_reminders};
+use crate::reminders::{found_in, split_reminders};
 use crate::words::{abridged, grouped, head, opening, tail};
-use crate::{Edit, EditKind, File, History, PlanContext, View};
+use crate::{Edit, EditKind, History, PlanContext, SpillFile, View};
 
 const ERROR_WORDS: [&str; 8] = ["error", "fail", "panic", "exception", "fatal", "traceback", "assert", "denied"];
 const MOST_ERROR_LINES: usize = 30;
@@ -29,27 +29,27 @@ fn content(item: Item) -> Option<(Vec<u8>, &'static str)> {
 }
 
 /// The file for an output: the one that its edit names already, or a new one.
-pub(crate) fn file_for(context: &PlanContext, history: &History, view: &View, output: usize) -> Option<File> {
+pub(crate) fn file_for(context: &PlanContext, history: &History, view: &View, output: usize) -> Option<SpillFile> {
     let (content, extension) = content(history.output(output))?;
     let named =
         view.edit(history, output).filter(|edit| edit.kind != EditKind::Answer).and_then(|edit| edit.file.clone());
     Some(match named {
-        Some(path) => File { path, content },
+        Some(path) => SpillFile { path, content },
         None => context.file(&view.folder, "", content, extension),
     })
 }
 
 /// The files of the edits for which `wanted` holds, made again from the request.
-pub fn files_of(history: &History, view: &View, wanted: impl Fn(&Path) -> bool) -> Vec<File> {
+pub fn files_of(history: &History, view: &View, wanted: impl Fn(&Path) -> bool) -> Vec<SpillFile> {
     let rebuild = |(output, edit): (usize, &Edit)| {
         let path = edit.file.clone().filter(|path| edit.kind != EditKind::Answer && wanted(path))?;
-        Some(File { path, content: content(history.output(output))?.0 })
+        Some(SpillFile { path, content: content(history.output(output))?.0 })
     };
     view.edits_in(history).filter_map(rebuild).collect()
 }
 
 /// The head, the tail and the lines between them that look like errors, in about `budget` bytes.
-pub(crate) fn spilled(item: Item, file: &File, budget: usize) -> Edit {
+pub(crate) fn spilled(item: Item, file: &SpillFile, budget: usize) -> Edit {
     // The file has the text already, and it may be very large.
     let whole = String::from_utf8_lossy(&file.content);
     let path = &*file.path;
@@ -79,7 +79,8 @@ pub(crate) fn spilled(item: Item, file: &File, budget: usize) -> Edit {
         let _ = write!(note, "\nLeft-out lines that look like errors:\n{errors}");
     }
     // The agent has yet to see the reminders, so all stay.
-    let (feedback, reminders) = (lasting(item, middle), abridged(reminders, budget.max(LASTING_BYTES)));
+    let feedback = lasting(item, middle);
+    let reminders = abridged(reminders, budget.max(LASTING_BYTES));
     let text = format!("{first}\n{note}]{feedback}\n{last}{reminders}");
     Edit { kind: EditKind::Spill, hash: item.part.hash, text, file: Some(path.to_owned()) }
 }

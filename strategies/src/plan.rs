@@ -4,15 +4,22 @@ use std::borrow::Cow;
 
 use longhaul_providers::{Extras, Fate, Seconds, Usage};
 
+use crate::cut::cut_if_due;
 use crate::draft::Draft;
+use crate::first_sight::edit_new_outputs;
 use crate::markers::Markers;
-use crate::state::Sent;
+use crate::passages::add_passages;
+use crate::restore::restore;
+use crate::state::{CacheEntry, SentPrompt};
+use crate::steer::steer;
 use crate::steering::Steering;
-use crate::warmth::CacheEntry;
-use crate::{Cut, File, History, Hold, Layout, Mode, Obstacle, PlanContext, Reason, State, Trigger, View, Warning};
+
+use crate::{
+    Cut, CutObstacle, History, Hold, Layout, Mode, PlanContext, PlanWarning, Reason, SpillFile, State, Trigger, View,
+};
 
 #[derive(Clone, Copy)]
-pub struct Input<'a> {
+pub struct PlanRequest<'a> {
     pub context: &'a PlanContext<'a>,
     pub history: &'a History<'a>,
     /// The view and the state of the deepest stored step that this history extends.
@@ -25,7 +32,7 @@ pub struct Input<'a> {
 pub struct Decision {
     /// The new view, if it differs. It must be stored, and `files` written, before it is sent.
     pub view: Option<View>,
-    pub files: Vec<File>,
+    pub files: Vec<SpillFile>,
     pub extras: Extras,
     /// The state to store until the reply settles it.
     pub state: State,
@@ -36,98 +43,100 @@ pub struct Decision {
     pub spilled: u32,
     pub cut: Option<Cut>,
     pub reasons: Vec<Reason>,
-    pub warnings: Vec<Warning>,
+    pub warnings: Vec<PlanWarning>,
     /// Steps of the request in progress left with no summary, since the window could not hold them. One is worth a wait.
     pub awaits_summary: bool,
     pub(crate) marked: Vec<CacheEntry>,
 }
 
-pub fn plan(input: &Input) -> Decision {
-    let Input { context, history, view, state, steering } = *input;
+pub fn plan(input: &PlanRequest) -> Decision {
+    let PlanRequest { context, history, view, state, steering } = *input;
     let mut draft = Draft::new(context, history, view, state.cloned().unwrap_or_default());
     draft.state.days.note(history.steps.len() - 1, context.now);
-    draft.mode = draft.mode_now();
+    draft.mode = mode_now(&draft);
     if !matches!(draft.mode, Mode::Observe | Mode::Replay) {
         draft.allow_for_cuts_elsewhere();
-        draft.edit_new_outputs(state.map_or(0, |state| state.outputs));
+        edit_new_outputs(&mut draft, state.map_or(0, |state| state.outputs));
     }
     if context.orders.thinking_refused {
         draft.lose_thinking_from(0);
     }
     let obeys_user = matches!(draft.mode, Mode::Paused | Mode::Free);
     if obeys_user {
-        draft.restore();
+        restore(&mut draft);
     }
-    let reason = draft.obstacle().map_or_else(|| draft.cut_if_due(), Reason::NoCut);
+    let reason = match obstacle(&draft) {
+        Some(obstacle) => Reason::NoCut(obstacle),
+        None => cut_if_due(&mut draft),
+    };
     draft.reasons.push(reason);
     if obeys_user {
-        draft.steer(steering);
+        steer(&mut draft, steering);
     }
-    draft.add_passages(steering);
-    draft.finish(view)
+    add_passages(&mut draft, steering);
+    finish(draft, view)
 }
 
-impl Draft<'_> {
-    /// A hold gives way where the view could not fit under it.
-    fn mode_now(&self) -> Mode {
-        let orders = self.context.orders;
-        let mode = if self.history.prompt.is_delta { orders.mode.without_cuts() } else { orders.mode };
-        let Some(hold) = orders.hold else { return mode };
-        let most_tokens = match hold {
-            Hold::EditsRefused => self.limits.map(|limits| limits.full),
-            Hold::NoNewEdits => self.context.model.window,
-        };
-        if most_tokens.is_some_and(|most| self.tokens() > most as f64) { mode } else { mode.under(hold) }
-    }
+/// A hold gives way where the view could not fit under it.
+fn mode_now(draft: &Draft) -> Mode {
+    let orders = draft.context.orders;
+    let mode = if draft.history.prompt.is_delta { orders.mode.without_cuts() } else { orders.mode };
+    let Some(hold) = orders.hold else { return mode };
+    let most_tokens = match hold {
+        Hold::EditsRefused => draft.limits.map(|limits| limits.full),
+        Hold::NoNewEdits => draft.context.model.window,
+    };
+    if most_tokens.is_some_and(|most| draft.tokens() > most as f64) { mode } else { mode.under(hold) }
+}
 
-    fn obstacle(&self) -> Option<Obstacle> {
-        match (self.mode, self.context.orders.mode) {
-            (Mode::Free, _) => None,
-            (_, Mode::Observe) => Some(Obstacle::Observing),
-            (_, Mode::Paused) => Some(Obstacle::Paused),
-            (Mode::Paused | Mode::Replay, Mode::Free) => Some(Obstacle::Held),
-            _ => Some(Obstacle::NoStep),
-        }
+fn obstacle(draft: &Draft) -> Option<CutObstacle> {
+    match (draft.mode, draft.context.orders.mode) {
+        (Mode::Free, _) => None,
+        (_, Mode::Observe) => Some(CutObstacle::Observing),
+        (_, Mode::Paused) => Some(CutObstacle::Paused),
+        (Mode::Paused | Mode::Replay, Mode::Free) => Some(CutObstacle::Held),
+        _ => Some(CutObstacle::NoStep),
     }
+}
 
-    /// The length of the prefix that the next cut is expected to leave alone.
-    fn settled_pieces(&self, layout: &Layout) -> usize {
-        self.frontier.map_or_else(|| self.state.settled_pieces(layout), |item| layout.pieces_before(item))
-    }
+/// The length of the prefix that the next cut is expected to leave alone.
+fn settled_pieces(draft: &Draft, layout: &Layout) -> usize {
+    draft.stable_before.map_or_else(|| draft.state.settled_pieces(layout), |item| layout.pieces_before(item))
+}
 
-    fn finish(mut self, before: &View) -> Decision {
-        let (context, history) = (self.context, self.history);
-        let layout = Layout::new(history, &self.view, context.route);
-        let tokens = layout.weight() as f64 * self.scale;
-        let markers = Markers::read(context, history, &layout);
-        // The lifetime changes only when the whole prompt is written anyway.
-        if self.mode.shortens() && self.state.sent.as_ref().is_some_and(|sent| sent.expires < context.now) {
-            let settled = layout.weight_of_first(self.settled_pieces(&layout)) as f64 * self.scale;
-            self.state.long_prefix = markers.may_lengthen();
-            self.state.long_cache = markers.long_lifetime_pays(&self.state, tokens - settled);
-        }
-        let mut extras = Extras {
-            drop_block: layout.fates.contains(&Fate::Void),
-            include_usage: history.prompt.stream_lacks_usage() && self.mode != Mode::Observe,
-            ..Extras::default()
-        };
-        let marked = markers.place(&self.state, tokens, self.frontier, &mut extras);
-        self.state.move_to(history);
-        let was_past_window = || {
-            let tokens = Layout::new(history, before, context.route).weight() as f64 * self.scale;
-            context.orders.overflow.is_some() || context.model.window.is_some_and(|window| tokens > window as f64)
-        };
-        let awaits_summary = context.may_call && self.warnings.contains(&Warning::NoSummary) && was_past_window();
-        let is_changed =
-            matches!(self.view, Cow::Owned(_)) && *self.view != *before && !(self.view.is_empty() && before.is_empty());
-        if self.reasons.iter().filter(|reason| !matches!(reason, Reason::Passages(_))).count() > 1 {
-            self.reasons.retain(|reason| !matches!(reason, Reason::NoCut(_)));
-        }
-        let Draft { view, files, state, mode, spilled, cut, reasons, warnings, .. } = self;
-        let view = is_changed.then(|| view.into_owned());
-        let tokens = tokens as u64;
-        Decision { view, files, extras, state, tokens, mode, spilled, cut, reasons, warnings, awaits_summary, marked }
+fn finish(mut draft: Draft, before: &View) -> Decision {
+    let context = draft.context;
+    let history = draft.history;
+    let layout = Layout::new(history, &draft.view, context.route);
+    let tokens = layout.weight() as f64 * draft.tokens_per_byte;
+    let markers = Markers::read(context, history, &layout);
+    // The lifetime changes only when the whole prompt is written anyway.
+    if draft.mode.shortens() && draft.state.sent.as_ref().is_some_and(|sent| sent.expires < context.now) {
+        let settled = layout.weight_of_first(settled_pieces(&draft, &layout)) as f64 * draft.tokens_per_byte;
+        draft.state.long_prefix = markers.may_lengthen();
+        draft.state.long_cache = markers.long_lifetime_pays(&draft.state, tokens - settled);
     }
+    let mut extras = Extras {
+        drop_block: layout.fates.contains(&Fate::Void),
+        include_usage: history.prompt.stream_lacks_usage() && draft.mode != Mode::Observe,
+        ..Extras::default()
+    };
+    let marked = markers.place(&draft.state, tokens, draft.stable_before, &mut extras);
+    draft.state.move_to(history);
+    let was_past_window = || {
+        let tokens = Layout::new(history, before, context.route).weight() as f64 * draft.tokens_per_byte;
+        context.orders.overflow.is_some() || context.model.window.is_some_and(|window| tokens > window as f64)
+    };
+    let awaits_summary = context.may_call && draft.warnings.contains(&PlanWarning::NoSummary) && was_past_window();
+    let is_changed =
+        matches!(draft.view, Cow::Owned(_)) && *draft.view != *before && !(draft.view.is_empty() && before.is_empty());
+    if draft.reasons.iter().filter(|reason| !matches!(reason, Reason::Passages(_))).count() > 1 {
+        draft.reasons.retain(|reason| !matches!(reason, Reason::NoCut(_)));
+    }
+    let Draft { view, files, state, mode, spilled, cut, reasons, warnings, .. } = draft;
+    let view = is_changed.then(|| view.into_owned());
+    let tokens = tokens as u64;
+    Decision { view, files, extras, state, tokens, mode, spilled, cut, reasons, warnings, awaits_summary, marked }
 }
 
 impl Decision {
@@ -147,7 +156,8 @@ impl Decision {
 
     /// For a call whose usage never came: its size, and a cache hit if the call before it reported one.
     pub fn guess_usage(&self, now: Seconds) -> Usage {
-        let is_readable = |sent: &&Sent| sent.reports_cache && now <= sent.expires && self.state.fresh_cut.is_none();
+        let is_readable =
+            |sent: &&SentPrompt| sent.reports_cache && now <= sent.expires && self.state.fresh_cut.is_none();
         let cache_read = self.state.sent.as_ref().filter(is_readable).map(|sent| sent.cached_tokens.min(self.tokens));
         Usage { input: self.tokens - cache_read.unwrap_or(0), cache_read, ..Usage::default() }
     }

@@ -6,18 +6,18 @@ use longhaul_config::Policy;
 use longhaul_providers::catalogue::{Model, Rates};
 use longhaul_providers::{Prompt, Seconds, Seller};
 
-use crate::summary::Summary;
-use crate::{Habits, Limits, Orders};
+use crate::checkpoint::Summary;
+use crate::{Habits, Orders, ViewLimits};
 
 /// A file to write before the view that names it is sent.
 #[derive(Clone, Debug, PartialEq)]
-pub struct File {
+pub struct SpillFile {
     pub path: PathBuf,
     pub content: Vec<u8>,
 }
 
 /// The spill folder, as the planner sees it.
-pub trait Files {
+pub trait SpillFiles {
     /// An absolute path.
     fn root(&self) -> &Path;
     /// A short name that depends on the content alone.
@@ -44,7 +44,7 @@ pub struct PlanContext<'a> {
     pub orders: &'a Orders,
     /// The conversation's newest summary, which may belong to another branch of it.
     pub summary: Option<&'a Summary>,
-    pub files: &'a dyn Files,
+    pub files: &'a dyn SpillFiles,
     /// The folder name for a view that has none yet.
     pub new_folder: &'a str,
 }
@@ -53,8 +53,8 @@ pub struct PlanContext<'a> {
 const NOMINAL: Rates = Rates { input: 1.0, read: 0.1, write: 1.25, write_long: 2.0, output: 5.0 };
 
 impl PlanContext<'_> {
-    pub fn limits_for(&self, prompt: &Prompt) -> Option<Limits> {
-        Limits::of(self.model, self.policy, self.threshold(prompt))
+    pub fn limits_for(&self, prompt: &Prompt) -> Option<ViewLimits> {
+        ViewLimits::of(self.model, self.policy, self.threshold(prompt))
     }
 
     pub(crate) fn threshold(&self, prompt: &Prompt) -> Option<u64> {
@@ -75,8 +75,8 @@ impl PlanContext<'_> {
         Rates { input, read, write, write_long, output }
     }
 
-    pub(crate) fn file(&self, folder: &str, prefix: &str, content: Vec<u8>, extension: &str) -> File {
+    pub(crate) fn file(&self, folder: &str, prefix: &str, content: Vec<u8>, extension: &str) -> SpillFile {
         let name = format!("{prefix}{}.{extension}", self.files.name(&content));
-        File { path: self.files.root().join(folder).join(name), content }
+        SpillFile { path: self.files.root().join(folder).join(name), content }
     }
 }

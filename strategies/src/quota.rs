@@ -9,8 +9,6 @@ use longhaul_config::QuotaWeights;
 use longhaul_providers::Usage;
 use longhaul_providers::catalogue::{CacheStyle, Model, Prices, Rates};
 
-use crate::{Settled, State};
-
 /// The lowest and the highest weight of a cache read that was fitted on one Claude account, over the pooled fit.
 const READ_SPREAD: [f64; 2] = [0.004 / 0.011, 0.024 / 0.011];
 
@@ -26,47 +24,43 @@ pub fn prices(model: &Model, weights: &QuotaWeights) -> Option<Prices> {
     Some(prices)
 }
 
-impl Settled {
-    /// Counts the call by these `weights` in what the conversation has saved, which bounds what the planner may stake.
-    pub fn restate(&mut self, before: &State, usage: Usage, weights: &Prices) {
-        self.state.usd = before.usd + weights.usd(&usage, None);
-        self.state.direct_usd = before.direct_usd + self.direct.iter().map(|it| weights.usd(it, None)).sum::<f64>();
-    }
-}
-
 /// An amount of quota, by three guesses at what a cache read weighs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Weight {
+pub struct QuotaAmount {
     pub light_reads: f64,
     /// By the settings.
     pub likely: f64,
     pub heavy_reads: f64,
 }
 
-impl Weight {
+impl QuotaAmount {
     /// `None` for an unpriced model.
-    pub fn of(usage: &Usage, model: &Model, weights: &QuotaWeights) -> Option<Weight> {
+    pub fn of(usage: &Usage, model: &Model, weights: &QuotaWeights) -> Option<QuotaAmount> {
         let weigh = |factor: f64| {
             let weights = QuotaWeights { cache_read: weights.cache_read * factor, ..*weights };
             Some(prices(model, &weights)?.usd(usage, None))
         };
-        Some(Weight { light_reads: weigh(READ_SPREAD[0])?, likely: weigh(1.0)?, heavy_reads: weigh(READ_SPREAD[1])? })
+        Some(QuotaAmount {
+            light_reads: weigh(READ_SPREAD[0])?,
+            likely: weigh(1.0)?,
+            heavy_reads: weigh(READ_SPREAD[1])?,
+        })
     }
 
     /// Its share of `whole` by each guess, lowest first. `None` if the whole is nothing.
-    pub fn shares_of(self, whole: Weight) -> Option<[f64; 3]> {
+    pub fn shares_of(self, whole: QuotaAmount) -> Option<[f64; 3]> {
         let mut shares =
             [self.light_reads / whole.light_reads, self.likely / whole.likely, self.heavy_reads / whole.heavy_reads];
         shares.sort_by(f64::total_cmp);
         shares.iter().all(|share| share.is_finite()).then_some(shares)
     }
 
-    pub fn times(self, factor: f64) -> Weight {
-        self.zip(Weight { light_reads: factor, likely: factor, heavy_reads: factor }, f64::mul)
+    pub fn times(self, factor: f64) -> QuotaAmount {
+        self.zip(QuotaAmount { light_reads: factor, likely: factor, heavy_reads: factor }, f64::mul)
     }
 
-    fn zip(self, other: Weight, join: fn(f64, f64) -> f64) -> Weight {
-        Weight {
+    fn zip(self, other: QuotaAmount, join: fn(f64, f64) -> f64) -> QuotaAmount {
+        QuotaAmount {
             light_reads: join(self.light_reads, other.light_reads),
             likely: join(self.likely, other.likely),
             heavy_reads: join(self.heavy_reads, other.heavy_reads),
@@ -74,31 +68,31 @@ impl Weight {
     }
 }
 
-impl Add for Weight {
-    type Output = Weight;
+impl Add for QuotaAmount {
+    type Output = QuotaAmount;
 
-    fn add(self, other: Weight) -> Weight {
+    fn add(self, other: QuotaAmount) -> QuotaAmount {
         self.zip(other, f64::add)
     }
 }
 
-impl Sub for Weight {
-    type Output = Weight;
+impl Sub for QuotaAmount {
+    type Output = QuotaAmount;
 
-    fn sub(self, other: Weight) -> Weight {
+    fn sub(self, other: QuotaAmount) -> QuotaAmount {
         self.zip(other, f64::sub)
     }
 }
 
-impl AddAssign for Weight {
-    fn add_assign(&mut self, other: Weight) {
+impl AddAssign for QuotaAmount {
+    fn add_assign(&mut self, other: QuotaAmount) {
         *self = *self + other;
     }
 }
 
-impl std::iter::Sum for Weight {
-    fn sum<I: Iterator<Item = Weight>>(weights: I) -> Weight {
-        weights.fold(Weight::default(), Weight::add)
+impl std::iter::Sum for QuotaAmount {
+    fn sum<I: Iterator<Item = QuotaAmount>>(weights: I) -> QuotaAmount {
+        weights.fold(QuotaAmount::default(), QuotaAmount::add)
     }
 }
 
@@ -110,9 +104,9 @@ mod tests {
 
     use super::*;
 
-    fn weigh(name: &str, api: Api, usage: Usage) -> (Weight, Model) {
+    fn weigh(name: &str, api: Api, usage: Usage) -> (QuotaAmount, Model) {
         let model = Catalogue::default().find(name, api, 1.8e9);
-        (Weight::of(&usage, &model, &Config::default().quota).unwrap(), model)
+        (QuotaAmount::of(&usage, &model, &Config::default().quota).unwrap(), model)
     }
 
     #[test]
@@ -129,6 +123,6 @@ mod tests {
         let usage = Usage { input: 100, cache_read: Some(9000), output: 50, ..Usage::default() };
         let (weight, model) = weigh("gpt-5.5", Api::Responses, usage);
         let usd = model.prices.unwrap().usd(&usage, None);
-        assert_eq!(weight, Weight { light_reads: usd, likely: usd, heavy_reads: usd });
+        assert_eq!(weight, QuotaAmount { light_reads: usd, likely: usd, heavy_reads: usd });
     }
 }

@@ -54,7 +54,8 @@ fn names_folder(arguments: &str, folder: &str) -> bool {
     let is_in_name = |c: char| c.is_alphanumeric() || "-_.+~@".contains(c);
     let folder = folder.trim_end_matches('/');
     arguments.match_indices(folder).any(|(at, _)| {
-        let (before, after) = (&arguments[..at], &arguments[at + folder.len()..]);
+        let before = &arguments[..at];
+        let after = &arguments[at + folder.len()..];
         let starts = !before.ends_with(is_in_name) || before.ends_with("\\n") || before.ends_with("\\t");
         starts && !after.starts_with(is_in_name)
     })
@@ -64,128 +65,130 @@ fn arguments<'a>(context: &'a PlanContext, history: &History<'a>, output: usize)
     history.call_of(output).map_or(Cow::Borrowed(&*context.orders.unseen_calls), |call| call.text())
 }
 
-impl Draft<'_> {
-    /// Where the agent could not read one of this conversation's files, its result gets the text.
-    pub fn answer_failed_read(&mut self, output: usize) {
-        let item = self.history.output(output);
-        let (failure, arguments) = (item.text(), arguments(self.context, self.history, output));
-        let lower = head(&failure, LONGEST_FAILURE_BYTES).to_lowercase();
-        if failure.len() > LONGEST_FAILURE_BYTES || !FAILURE_WORDS.iter().any(|words| lower.contains(words)) {
-            return;
-        }
-        let answer = match self.file_named_in(&arguments) {
-            Some((path, page)) => self.page_after_failure(&path, page, &failure),
-            None => self.listing(&arguments, &failure),
-        };
-        if let Some(answer) = answer {
-            self.answer(output, &answer);
-        }
+/// Where the agent could not read one of this conversation's files, its result gets the text.
+pub(crate) fn answer_failed_read(draft: &mut Draft, output: usize) {
+    let item = draft.history.output(output);
+    let failure = item.text();
+    let arguments = arguments(draft.context, draft.history, output);
+    let lower = head(&failure, LONGEST_FAILURE_BYTES).to_lowercase();
+    if failure.len() > LONGEST_FAILURE_BYTES || !FAILURE_WORDS.iter().any(|words| lower.contains(words)) {
+        return;
     }
-
-    /// Read tools cut long lines, and some harnesses give each output as one line of JSON. Its file gets the same answer.
-    pub fn answer_shortened_read(&mut self, output: usize) {
-        let Some(call) = self.history.call_of(output) else { return };
-        let shown = self.history.output(output).text();
-        let is_answered = self.view.edit(self.history, output).is_some();
-        if is_answered || call.gist().action != Action::Read || !shown.contains(SHORTENED_WORD) {
-            return;
-        }
-        let Some((path, page)) = self.file_named_in(&call.text()) else { return };
-        let Some(content) = self.content_of(&path) else { return };
-        if content.len() > shown.len() && content.lines().nth(1).is_none() {
-            self.answer(output, &self.page(&path, &content, page, "show all of"));
-        }
+    let answer = match file_named_in(draft, &arguments) {
+        Some((path, page)) => page_after_failure(draft, &path, page, &failure),
+        None => listing(draft, &arguments, &failure),
+    };
+    if let Some(answer) = answer {
+        add_answer(draft, output, &answer);
     }
+}
 
-    fn answer(&mut self, output: usize, answer: &str) {
-        let item = self.history.output(output);
-        let text = format!("{}\n\n{answer}", item.text());
-        self.put(output, Edit { kind: EditKind::Answer, hash: item.part.hash, text, file: None }, None);
+/// Read tools cut long lines, and some harnesses give each output as one line of JSON. Its file gets the same answer.
+pub(crate) fn answer_shortened_read(draft: &mut Draft, output: usize) {
+    let Some(call) = draft.history.call_of(output) else { return };
+    let shown = draft.history.output(output).text();
+    let is_answered = draft.view.edit(draft.history, output).is_some();
+    if is_answered || call.gist().action != Action::Read || !shown.contains(SHORTENED_WORD) {
+        return;
     }
-
-    /// The first of this conversation's files in a call's arguments, and the page that they ask for.
-    fn file_named_in(&self, arguments: &str) -> Option<(PathBuf, usize)> {
-        let named = self.view.files().into_iter().filter_map(|path| {
-            let (at, name) = path.file_name()?.to_str().and_then(|name| Some((arguments.find(name)?, name)))?;
-            Some((at, path.clone(), page_after(&arguments[at + name.len()..])))
-        });
-        named.min().map(|(_, path, page)| (path, page))
+    let Some((path, page)) = file_named_in(draft, &call.text()) else { return };
+    let Some(content) = content_of(draft, &path) else { return };
+    if content.len() > shown.len() && content.lines().nth(1).is_none() {
+        add_answer(draft, output, &render_page(draft, &path, &content, page, "show all of"));
     }
+}
 
-    fn content_of(&self, path: &Path) -> Option<String> {
-        let rebuilt = files_of(self.history, &self.view, |named| named == path).pop().map(|file| file.content);
-        String::from_utf8(rebuilt.or_else(|| self.context.files.read(path))?).ok()
+fn add_answer(draft: &mut Draft, output: usize, answer: &str) {
+    let item = draft.history.output(output);
+    let text = format!("{}\n\n{answer}", item.text());
+    draft.put(output, Edit { kind: EditKind::Answer, hash: item.part.hash, text, file: None }, None);
+}
+
+/// The first of this conversation's files in a call's arguments, and the page that they ask for.
+fn file_named_in(draft: &Draft, arguments: &str) -> Option<(PathBuf, usize)> {
+    let named = draft.view.files().into_iter().filter_map(|path| {
+        let (at, name) = path.file_name()?.to_str().and_then(|name| Some((arguments.find(name)?, name)))?;
+        Some((at, path.clone(), page_after(&arguments[at + name.len()..])))
+    });
+    named.min().map(|(_, path, page)| (path, page))
+}
+
+fn content_of(draft: &Draft, path: &Path) -> Option<String> {
+    let rebuilt = files_of(draft.history, &draft.view, |named| named == path).pop().map(|file| file.content);
+    String::from_utf8(rebuilt.or_else(|| draft.context.files.read(path))?).ok()
+}
+
+fn page_after_failure(draft: &Draft, path: &Path, page: usize, failure: &str) -> Option<String> {
+    let content = content_of(draft, path)?;
+    // A search in the file may well find the words of a failure.
+    let last_line = failure.lines().rfind(|line| !line.trim().is_empty())?;
+    if content.contains(last_line.trim_start_matches(|c: char| c.is_ascii_digit() || ":\t →".contains(c))) {
+        return None;
     }
+    Some(render_page(draft, path, &content, page, "reach"))
+}
 
-    fn page_after_failure(&self, path: &Path, page: usize, failure: &str) -> Option<String> {
-        let content = self.content_of(path)?;
-        // A search in the file may well find the words of a failure.
-        let last_line = failure.lines().rfind(|line| !line.trim().is_empty())?;
-        if content.contains(last_line.trim_start_matches(|c: char| c.is_ascii_digit() || ":\t →".contains(c))) {
-            return None;
-        }
-        Some(self.page(path, &content, page, "reach"))
-    }
+/// `cannot` is what the agent's tools cannot do with the file.
+fn render_page(draft: &Draft, path: &Path, content: &str, page: usize, cannot: &str) -> String {
+    let room = draft.limits.map_or(PAGE_BYTES, |limits| (limits.limit as usize / 2).clamp(1024, PAGE_BYTES));
+    let pages = pages(content, room);
+    let shown = page.clamp(1, pages.len());
+    let count = pages.len();
+    let next = if shown < count {
+        format!("For the next page, read {}{PAGE_SUFFIX}{}", path.display(), shown + 1)
+    } else {
+        "That is the end of the file".to_owned()
+    };
+    format!(
+        "[longhaul: your tools cannot {cannot} that file, so here is its text, page {shown} of {count}]\n{}\n[{next}]",
+        pages[shown - 1]
+    )
+}
 
-    /// `cannot` is what the agent's tools cannot do with the file.
-    fn page(&self, path: &Path, content: &str, page: usize, cannot: &str) -> String {
-        let room = self.limits.map_or(PAGE_BYTES, |limits| (limits.limit as usize / 2).clamp(1024, PAGE_BYTES));
-        let pages = pages(content, room);
-        let (shown, count) = (page.clamp(1, pages.len()), pages.len());
-        let next = match shown < count {
-            true => format!("For the next page, read {}{PAGE_SUFFIX}{}", path.display(), shown + 1),
-            false => "That is the end of the file".to_owned(),
-        };
+/// A search of the whole folder cannot be answered, but its files can be read one by one.
+fn listing(draft: &Draft, arguments: &str, failure: &str) -> Option<String> {
+    let recalled = draft.view.past.iter().flat_map(|past| history_files(&past.files));
+    let segments = recalled.chain(draft.view.checkpoint.iter().flat_map(|checkpoint| checkpoint.segments()));
+    let is_about_folder = arguments.contains(draft.view.folder_name()) && !failure.contains(".txt");
+    let segments: Vec<String> = segments.map(|path| path.display().to_string()).collect();
+    (is_about_folder && !segments.is_empty() && failure.contains(draft.view.folder_name())).then(|| {
         format!(
-            "[longhaul: your tools cannot {cannot} that file, so here is its text, page {shown} of {count}]\n{}\n[{next}]",
-            pages[shown - 1]
+            "[longhaul: your tools cannot reach that folder. Read one of these files, oldest first, and its text will be \
+             given to you:\n{}]",
+            segments.join("\n")
         )
-    }
+    })
+}
 
-    /// A search of the whole folder cannot be answered, but its files can be read one by one.
-    fn listing(&self, arguments: &str, failure: &str) -> Option<String> {
-        let recalled = self.view.past.iter().flat_map(|past| history_files(&past.files));
-        let segments = recalled.chain(self.view.checkpoint.iter().flat_map(|checkpoint| checkpoint.segments()));
-        let is_about_folder = arguments.contains(self.view.folder_name()) && !failure.contains(".txt");
-        let segments: Vec<String> = segments.map(|path| path.display().to_string()).collect();
-        (is_about_folder && !segments.is_empty() && failure.contains(self.view.folder_name())).then(|| {
-            format!(
-                "[longhaul: your tools cannot reach that folder. Read one of these files, oldest first, and its text will be \
-                 given to you:\n{}]",
-                segments.join("\n")
-            )
-        })
+/// Where a tool declines to repeat a read that has left the view, its result names the file that holds it.
+pub(crate) fn answer_unchanged_read(draft: &mut Draft, output: usize) {
+    let history = draft.history;
+    let item = draft.history.output(output);
+    if item.part.weight > 600 || draft.view.is_empty() || !says_unchanged(history, output) {
+        return;
     }
-
-    /// Where a tool declines to repeat a read that has left the view, its result names the file that holds it.
-    pub fn answer_unchanged_read(&mut self, output: usize) {
-        let (history, item) = (self.history, self.history.output(output));
-        if item.part.weight > 600 || self.view.is_empty() || !says_unchanged(history, output) {
-            return;
-        }
-        let Some(asked) = history.call_of(output).map(|call| call.gist()) else { return };
-        let is_same_read = |&earlier: &usize| {
-            let read = history.call_of(earlier).map(|call| call.gist());
-            read.is_some_and(|read| read.action == Action::Read && read.files == asked.files)
-                && !says_unchanged(history, earlier)
-        };
-        let is_same_call = |&earlier: &usize| {
-            history.call_of(earlier).map(|c| c.part.hash) == history.call_of(output).map(|c| c.part.hash)
-        };
-        let reads = || (0..output).rev().filter(is_same_read);
-        let has_left = |&earlier: &usize| {
-            self.view.edit(history, earlier).is_some() || self.view.hides(history.outputs[earlier].step)
-        };
-        let earlier = reads().find(is_same_call).or(reads().next()).filter(has_left);
-        if let Some(file) = earlier.and_then(|earlier| file_for(self.context, history, &self.view, earlier)) {
-            let path: PathBuf = file.path.clone();
-            let text = format!(
-                "{}\n[longhaul: that earlier read has left the prompt. All of it is in {}]",
-                item.text(),
-                path.display()
-            );
-            self.put(output, Edit { kind: EditKind::Answer, hash: item.part.hash, text, file: Some(path) }, Some(file));
-        }
+    let Some(asked) = history.call_of(output).map(|call| call.gist()) else { return };
+    let is_same_read = |&earlier: &usize| {
+        let read = history.call_of(earlier).map(|call| call.gist());
+        read.is_some_and(|read| read.action == Action::Read && read.files == asked.files)
+            && !says_unchanged(history, earlier)
+    };
+    let is_same_call = |&earlier: &usize| {
+        history.call_of(earlier).map(|c| c.part.hash) == history.call_of(output).map(|c| c.part.hash)
+    };
+    let reads = || (0..output).rev().filter(is_same_read);
+    let has_left = |&earlier: &usize| {
+        draft.view.edit(history, earlier).is_some() || draft.view.hides(history.outputs[earlier].step)
+    };
+    let earlier = reads().find(is_same_call).or(reads().next()).filter(has_left);
+    if let Some(file) = earlier.and_then(|earlier| file_for(draft.context, history, &draft.view, earlier)) {
+        let path: PathBuf = file.path.clone();
+        let text = format!(
+            "{}\n[longhaul: that earlier read has left the prompt. All of it is in {}]",
+            item.text(),
+            path.display()
+        );
+        draft.put(output, Edit { kind: EditKind::Answer, hash: item.part.hash, text, file: Some(path) }, Some(file));
     }
 }
 

@@ -14,7 +14,7 @@ pub enum Reason {
         before: u64,
         after: u64,
     },
-    NoCut(Obstacle),
+    NoCut(CutObstacle),
     Restored {
         outputs: u64,
     },
@@ -39,7 +39,7 @@ pub enum Trigger {
 
 /// What stands in the way of a cut.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Obstacle {
+pub enum CutObstacle {
     Observing,
     Paused,
     /// New edits cannot be stored, or the upstream refuses them.
@@ -63,7 +63,7 @@ pub enum Obstacle {
 
 /// Something that the user should know.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Warning {
+pub enum PlanWarning {
     /// Steps of the request in progress have left with no summary.
     NoSummary,
     OriginalsDoNotFit,
@@ -107,36 +107,36 @@ impl fmt::Display for Trigger {
     }
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for CutObstacle {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
-            Obstacle::Observing => f.write_str("longhaul only observes this conversation"),
-            Obstacle::Paused => f.write_str("you have paused new edits"),
-            Obstacle::Held => f.write_str("new edits cannot be stored, or the upstream has refused them"),
-            Obstacle::NoStep => f.write_str("this call is no step, or the provider holds its history"),
-            Obstacle::TurnedOff => f.write_str("pruning and compaction are off, or left to the provider"),
-            Obstacle::BoundThinking => f.write_str("this upstream takes a cut only between requests"),
-            Obstacle::BelowFloor { floor } => write!(f, "the view is under {} tokens", grouped(floor)),
-            Obstacle::TooLittle { gathered, needed } => {
+            CutObstacle::Observing => f.write_str("longhaul only observes this conversation"),
+            CutObstacle::Paused => f.write_str("you have paused new edits"),
+            CutObstacle::Held => f.write_str("new edits cannot be stored, or the upstream has refused them"),
+            CutObstacle::NoStep => f.write_str("this call is no step, or the provider holds its history"),
+            CutObstacle::TurnedOff => f.write_str("pruning and compaction are off, or left to the provider"),
+            CutObstacle::BoundThinking => f.write_str("this upstream takes a cut only between requests"),
+            CutObstacle::BelowFloor { floor } => write!(f, "the view is under {} tokens", grouped(floor)),
+            CutObstacle::TooLittle { gathered, needed } => {
                 write!(f, "{} tokens could leave, and a cut now needs {}", grouped(gathered), grouped(needed))
             }
-            Obstacle::AwaitsSummary => f.write_str("it waits for a summary"),
-            Obstacle::AwaitsMoment => f.write_str("it waits for the next request or a cold cache"),
+            CutObstacle::AwaitsSummary => f.write_str("it waits for a summary"),
+            CutObstacle::AwaitsMoment => f.write_str("it waits for the next request or a cold cache"),
         }
     }
 }
 
-impl fmt::Display for Warning {
+impl fmt::Display for PlanWarning {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
-            Warning::NoSummary => f.write_str(
+            PlanWarning::NoSummary => f.write_str(
                 "No valid summary came in time. The agent goes on with what was said, the list of files and the history \
                  on disk, and has been told so.",
             ),
-            Warning::OriginalsDoNotFit => {
+            PlanWarning::OriginalsDoNotFit => {
                 f.write_str("The originals that you asked for would not fit in the window, so they stay in their files.")
             }
-            Warning::LastingFiled(count) => write!(
+            PlanWarning::LastingFiled(count) => write!(
                 f,
                 "Skills, rules, reports and input that longhaul does not know have outgrown their room, so {} went to \
                  the history files. The agent has been told.",

@@ -3,13 +3,13 @@
 use longhaul_providers::{Api, Item, Kind, Seconds, hash, mix};
 use serde::{Deserialize, Serialize};
 
-use crate::days::Days;
+use crate::days::StepDates;
 use crate::direct::DirectRun;
-use crate::harm::Meter;
+use crate::harm::{Harm, HarmMeter};
 use crate::harness::is_mask;
-use crate::history::Returned;
-use crate::warmth::CacheEntry;
-use crate::{Cut, History, Keys, PlanContext};
+use crate::history::OutputHashes;
+
+use crate::{Cut, History, HistoryKeys, Layout, PlanContext};
 
 /// Of the direct bill so far.
 const STAKED_SHARE: f64 = 0.045;
@@ -21,10 +21,10 @@ pub struct State {
     pub steps: usize,
     pub outputs: usize,
     pub(crate) outputs_print: u64,
-    pub(crate) returned: Returned,
+    pub(crate) returned: OutputHashes,
     pub(crate) last_output: u64,
     /// The newest call that the provider answered.
-    pub sent: Option<Sent>,
+    pub sent: Option<SentPrompt>,
     /// A cut that no answered call has carried yet.
     pub(crate) fresh_cut: Option<Cut>,
     pub(crate) cache: Vec<CacheEntry>,
@@ -44,10 +44,10 @@ pub struct State {
     pub(crate) step_tokens: f64,
     pub(crate) pace: Pace,
     /// Since the last compaction.
-    pub(crate) days: Days,
+    pub(crate) days: StepDates,
     pub(crate) direct: DirectRun,
-    #[serde(skip_serializing_if = "Meter::is_unused")]
-    pub(crate) meter: Meter,
+    #[serde(skip_serializing_if = "HarmMeter::is_unused")]
+    pub(crate) meter: HarmMeter,
     /// The bill so far, our own calls included, and that of the direct run.
     pub(crate) usd: f64,
     pub(crate) direct_usd: f64,
@@ -59,7 +59,7 @@ pub struct State {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Sent {
+pub struct SentPrompt {
     /// Its ledger row.
     pub call: u64,
     pub at: Seconds,
@@ -72,7 +72,7 @@ pub struct Sent {
     pub(crate) tokens_per_byte: f64,
     pub(crate) lifetime: Seconds,
     pub(crate) expires: Seconds,
-    pub(crate) shape: Shape,
+    pub(crate) shape: PromptShape,
     pub(crate) pieces: usize,
     pub(crate) chain: u64,
     /// The harness's whole history: its weight, and our estimate of its tokens.
@@ -80,9 +80,16 @@ pub struct Sent {
     pub(crate) history_tokens: u64,
 }
 
+impl SentPrompt {
+    /// A call of ours has extended its cache entry.
+    pub(crate) fn was_renewed(&self) -> bool {
+        self.expires > self.at + self.lifetime + 1.0
+    }
+}
+
 /// Hashes of all that a cache depends on besides the history.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Shape {
+pub(crate) struct PromptShape {
     pub route: u64,
     pub tools: u64,
     pub system: u64,
@@ -92,10 +99,13 @@ pub(crate) struct Shape {
     pub uncached: u64,
 }
 
-impl Shape {
-    pub fn of(history: &History, route: &str) -> Shape {
-        let mut shape =
-            Shape { route: hash(route), settings: history.prompt.cache_settings_hash(), ..Shape::default() };
+impl PromptShape {
+    pub fn of(history: &History, route: &str) -> PromptShape {
+        let mut shape = PromptShape {
+            route: hash(route),
+            settings: history.prompt.cache_settings_hash(),
+            ..PromptShape::default()
+        };
         for item in history.items[..history.head].iter().filter(|item| item.part.weight > 0) {
             let chain = if matches!(item.part.kind, Kind::Tool(_)) { &mut shape.tools } else { &mut shape.system };
             *chain = mix(*chain, item.part.hash);
@@ -111,6 +121,38 @@ pub(crate) fn is_uncached(item: &Item) -> bool {
     item.part.kind == Kind::System && !item.part.is_cached()
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredCacheEntry", into = "StoredCacheEntry")]
+pub(crate) struct CacheEntry {
+    /// The prefix: its length in pieces, and its hash.
+    pub end: usize,
+    pub chain: u64,
+    pub expires: Seconds,
+    /// We mark it on every request, which keeps it alive for the next cut.
+    pub standing: bool,
+}
+
+impl CacheEntry {
+    pub fn holds(&self, layout: &Layout, now: Seconds) -> bool {
+        self.expires >= now && layout.starts_with(self.end, self.chain)
+    }
+}
+
+/// Without names, since every step stores several.
+type StoredCacheEntry = (usize, u64, Seconds, u8);
+
+impl From<StoredCacheEntry> for CacheEntry {
+    fn from((end, chain, expires, standing): StoredCacheEntry) -> CacheEntry {
+        CacheEntry { end, chain, expires, standing: standing > 0 }
+    }
+}
+
+impl From<CacheEntry> for StoredCacheEntry {
+    fn from(entry: CacheEntry) -> StoredCacheEntry {
+        (entry.end, entry.chain, entry.expires, entry.standing.into())
+    }
+}
+
 /// How the conversation has gone so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -122,11 +164,11 @@ pub(crate) struct Pace {
 
 impl State {
     /// Tokens per byte of weight: as the provider last counted, or the model's usual.
-    pub(crate) fn scale(&self, context: &PlanContext) -> f64 {
+    pub(crate) fn tokens_per_byte(&self, context: &PlanContext) -> f64 {
         let counted = self.sent.as_ref().filter(|sent| sent.shape.route == hash(context.route));
         counted
             .map(|sent| sent.tokens_per_byte)
-            .filter(|scale| *scale > 0.0)
+            .filter(|tokens_per_byte| *tokens_per_byte > 0.0)
             .unwrap_or(1.0 / context.model.bytes_per_token)
     }
 
@@ -143,30 +185,34 @@ impl State {
     pub(crate) fn move_to(&mut self, history: &History) {
         let keys = history.keys();
         self.has_shrunk = false;
-        (self.steps, self.outputs, self.outputs_print) = (keys.steps, keys.outputs, keys.outputs_print);
+        self.steps = keys.steps;
+        self.outputs = keys.outputs;
+        self.outputs_print = keys.outputs_print;
         self.last_output = keys.outputs.checked_sub(1).map_or(0, |last| history.output(last).part.core_hash);
         self.returned = keys.returned;
     }
 
     /// The step has this history's call ids at `end`. Is it the same run, or another one whose ids recur?
-    pub fn shares_newest_output(&self, history: &History, end: Keys) -> bool {
+    pub fn shares_newest_output(&self, history: &History, end: HistoryKeys) -> bool {
         end.outputs.checked_sub(1).map(|last| history.output(last)).is_some_and(|output| {
             [output.part.core_hash, output.part.hash].contains(&self.last_output) || is_mask(&output.text())
         })
     }
 
     /// The step has this history's calls at `end`, under other ids. Is it the same run, moved to another model?
-    pub fn was_on_another_route(&self, route: &str, end: Keys) -> bool {
+    pub fn was_on_another_route(&self, route: &str, end: HistoryKeys) -> bool {
         let has_moved = self.sent.as_ref().is_some_and(|sent| sent.shape.route != hash(route));
         let is_same = self.outputs_print == end.outputs_print || self.returned.agrees_with(end.returned);
         has_moved && end.outputs > 0 && is_same
     }
 
     /// The harness has rewritten the history before `end`, where this step now lies, and may have shortened it.
-    pub fn rebase(&mut self, end: Keys, has_shrunk: bool) {
-        (self.steps, self.outputs, self.has_shrunk) = (end.steps, end.outputs, has_shrunk);
+    pub fn rebase(&mut self, end: HistoryKeys, has_shrunk: bool) {
+        self.steps = end.steps;
+        self.outputs = end.outputs;
+        self.has_shrunk = has_shrunk;
         if has_shrunk {
-            self.days = Days::default();
+            self.days = StepDates::default();
             self.direct = DirectRun { has_diverged: self.direct.has_diverged, ..DirectRun::default() };
         }
     }
@@ -187,5 +233,58 @@ impl State {
     /// The route of a prompt, for [`PlanContext::route`].
     pub fn route(upstream: &str, api: Api, model: &str) -> String {
         format!("{upstream}/{}/{model}", api.name())
+    }
+
+    /// The longest prefix that we keep in the cache for the next cut, in pieces.
+    pub(crate) fn settled_pieces(&self, layout: &Layout) -> usize {
+        let standing = self.cache.iter().filter(|entry| entry.standing && layout.starts_with(entry.end, entry.chain));
+        standing.map(|entry| entry.end).max().unwrap_or(0)
+    }
+
+    /// We have given a part of the last prompt a longer life than the harness asked for.
+    pub(crate) fn has_lengthened(&self) -> bool {
+        self.long_cache || self.long_prefix && self.cache.iter().any(|entry| entry.standing)
+    }
+
+    /// Counts a call of ours against what the conversation has saved.
+    pub fn charge(&mut self, usd: f64) {
+        self.usd += usd;
+    }
+
+    /// A call of ours has read the last prompt, which renews its cache entries.
+    pub fn renew(&mut self, now: Seconds) {
+        if let Some(sent) = &mut self.sent {
+            let marked = self.cache.iter_mut().filter(|entry| entry.expires == sent.expires);
+            for entry in marked {
+                entry.expires = now + sent.lifetime;
+            }
+            sent.expires = now + sent.lifetime;
+        }
+    }
+
+    /// The client has renewed them, as it would have without us. Returns the time since its call before, unless that
+    /// went to another cache.
+    pub fn note_clients_renewal(&mut self, route: &str, now: Seconds) -> Option<Seconds> {
+        let sent = self.sent.as_mut().filter(|sent| sent.shape.route == hash(route))?;
+        let interval = now - std::mem::replace(&mut sent.at, now);
+        self.direct.renew(now);
+        self.renew(now);
+        Some(interval)
+    }
+
+    /// Whether the cache holds the last prompt, so that resending it is cheaper than a shorter request.
+    pub fn is_warm(&self, context: &PlanContext) -> bool {
+        let is_cached = |sent: &SentPrompt| !sent.was_unmarked && context.now <= sent.expires;
+        context.hit_rate > 0.5 && self.sent.as_ref().is_some_and(is_cached)
+    }
+
+    /// Since the conversation's start, or that of the one from which it forked.
+    pub fn harm(&self) -> Harm {
+        self.meter.harm
+    }
+
+    /// Goes on counting from where `earlier` stopped.
+    pub fn continue_harm_of(&mut self, earlier: &State) {
+        self.meter = earlier.meter;
     }
 }

@@ -1,12 +1,12 @@
 //! What to do between two requests: write a summary, renew the cache, or nothing.
 
+use longhaul_providers::Seconds;
 use longhaul_providers::catalogue::CacheStyle;
-use longhaul_providers::{Seconds, hash};
 
 use crate::cut::{Moment, Survey, decide, threshold};
 use crate::draft::{Draft, limits_with_headroom};
-use crate::state::Sent;
-use crate::{Command, History, Mode, PlanContext, State, Trigger, View};
+use crate::state::SentPrompt;
+use crate::{History, Mode, PlanContext, State, Trigger, UserCommand, View};
 
 /// Of the pauses that reach five minutes, the share that reach time `t` falls about as `t` to this power.
 const PAUSE_EXPONENT: f64 = 0.8;
@@ -17,7 +17,7 @@ const LOST_SHARE_OF_MISS: f64 = 0.55;
 const SHORT_PAUSE: Seconds = 300.0;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Task {
+pub enum UpkeepTask {
     Summarise(Trigger),
     KeepWarm,
 }
@@ -27,7 +27,7 @@ pub fn due(state: &State) -> Option<Seconds> {
     state.sent.as_ref().map(|sent| sent.expires - lead(sent))
 }
 
-fn lead(sent: &Sent) -> Seconds {
+fn lead(sent: &SentPrompt) -> Seconds {
     (sent.lifetime * 0.05).min(60.0)
 }
 
@@ -45,12 +45,12 @@ pub fn may_summarise_now(context: &PlanContext, history: &History, state: &State
 
 fn may_want_summary(context: &PlanContext, history: &History, state: &State, moment: Moment) -> bool {
     let tokens = state.sent.as_ref().map_or(0, |sent| sent.tokens);
-    let numbers = context.policy.numbers();
-    let limits = limits_with_headroom(context, history, state.scale(context));
+    let tuning = context.policy.numbers();
+    let limits = limits_with_headroom(context, history, state.tokens_per_byte(context));
     let may_be_due =
-        tokens as f64 >= numbers.floor && state.step_tokens >= threshold(moment, context.has_cheap_reads(), &numbers);
+        tokens as f64 >= tuning.floor && state.step_tokens >= threshold(moment, context.has_cheap_reads(), &tuning);
     let is_pressed =
-        context.orders.command == Some(Command::Compact) || limits.is_some_and(|limits| tokens > limits.near);
+        context.orders.command == Some(UserCommand::Compact) || limits.is_some_and(|limits| tokens > limits.near);
     context.may_call
         && context.policy.compact.enabled
         && context.orders.mode == Mode::Free
@@ -81,7 +81,7 @@ fn summary_for(
     }
     let draft = Draft::new(context, history, view, state.clone());
     let survey = Survey::of(&draft, &draft.layout()).with_next_step();
-    decide(&survey, moment, &draft.numbers).wants_summary
+    decide(&survey, moment, &draft.tuning).wants_summary
 }
 
 /// Just before the cache expires. `spent_usd` is what keep-warm calls have cost in this pause, and `None` rules them out.
@@ -92,48 +92,17 @@ pub fn before_expiry(
     state: &State,
     spent_usd: Option<f64>,
     ends_turn: bool,
-) -> Option<Task> {
+) -> Option<UpkeepTask> {
     let sent = state.sent.as_ref().filter(|sent| context.now <= sent.expires)?;
     let idle = context.now - sent.at;
     let is_affordable = renewal_usd(context, sent) <= state.most_at_stake(context);
     if spent_usd.is_some_and(|spent| {
         context.policy.cache.keep_warm && is_affordable && renewal_pays(context, sent, idle, spent)
     }) {
-        return Some(Task::KeepWarm);
+        return Some(UpkeepTask::KeepWarm);
     }
-    summary_for(context, history, view, state, Moment { is_cold: true, is_human_turn: ends_turn }).map(Task::Summarise)
-}
-
-impl State {
-    /// Counts a call of ours against what the conversation has saved.
-    pub fn charge(&mut self, usd: f64) {
-        self.usd += usd;
-    }
-
-    /// A call of ours has read the last prompt, which renews its cache entries.
-    pub fn renew(&mut self, now: Seconds) {
-        if let Some(sent) = &mut self.sent {
-            let marked = self.cache.iter_mut().filter(|entry| entry.expires == sent.expires);
-            marked.for_each(|entry| entry.expires = now + sent.lifetime);
-            sent.expires = now + sent.lifetime;
-        }
-    }
-
-    /// The client has renewed them, as it would have without us. Returns the time since its call before, unless that
-    /// went to another cache.
-    pub fn note_clients_renewal(&mut self, route: &str, now: Seconds) -> Option<Seconds> {
-        let sent = self.sent.as_mut().filter(|sent| sent.shape.route == hash(route))?;
-        let interval = now - std::mem::replace(&mut sent.at, now);
-        self.direct.renew(now);
-        self.renew(now);
-        Some(interval)
-    }
-
-    /// Whether the cache holds the last prompt, so that resending it is cheaper than a shorter request.
-    pub fn is_warm(&self, context: &PlanContext) -> bool {
-        let is_cached = |sent: &Sent| !sent.was_unmarked && context.now <= sent.expires;
-        context.hit_rate > 0.5 && self.sent.as_ref().is_some_and(is_cached)
-    }
+    summary_for(context, history, view, state, Moment { is_cold: true, is_human_turn: ends_turn })
+        .map(UpkeepTask::Summarise)
 }
 
 /// The share of five-minute pauses that last at least this long.
@@ -141,14 +110,15 @@ fn still_away(idle: Seconds) -> f64 {
     ABANDONED_SHARE + (1.0 - ABANDONED_SHARE) * (SHORT_PAUSE / idle.max(1.0)).powf(PAUSE_EXPONENT)
 }
 
-fn renewal_usd(context: &PlanContext, sent: &Sent) -> f64 {
+fn renewal_usd(context: &PlanContext, sent: &SentPrompt) -> f64 {
     let rates = context.rates(sent.tokens as f64);
     sent.tokens as f64 * (context.hit_rate * rates.read + (1.0 - context.hit_rate) * rates.write)
 }
 
 /// Whether the chance of a return within one more lifetime, times the miss, exceeds the renewal, within the cap.
-fn renewal_pays(context: &PlanContext, sent: &Sent, idle: Seconds, spent_usd: f64) -> bool {
-    let (rules, rates) = (context.model.cache, context.rates(sent.tokens as f64));
+fn renewal_pays(context: &PlanContext, sent: &SentPrompt, idle: Seconds, spent_usd: f64) -> bool {
+    let rules = context.model.cache;
+    let rates = context.rates(sent.tokens as f64);
     let is_long = sent.lifetime > rules.lifetime + 1.0 && rules.style != CacheStyle::Prefix;
     let write = if is_long { rates.write_long } else { rates.write };
     let cost = renewal_usd(context, sent);
@@ -159,11 +129,13 @@ fn renewal_pays(context: &PlanContext, sent: &Sent, idle: Seconds, spent_usd: f6
 }
 
 /// What keep-warm calls would cost in a pause of this length, within `most_usd`, and whether they would bridge it.
-pub(crate) fn renewals(context: &PlanContext, sent: &Sent, pause: Seconds, most_usd: f64) -> (f64, bool) {
+pub(crate) fn renewals(context: &PlanContext, sent: &SentPrompt, pause: Seconds, most_usd: f64) -> (f64, bool) {
     let interval = (sent.lifetime - lead(sent)).max(1.0);
-    let (mut idle, mut spent) = (interval, 0.0);
+    let mut idle = interval;
+    let mut spent = 0.0;
     while idle < pause && spent + renewal_usd(context, sent) <= most_usd && renewal_pays(context, sent, idle, spent) {
-        (idle, spent) = (idle + interval, spent + renewal_usd(context, sent));
+        idle = idle + interval;
+        spent = spent + renewal_usd(context, sent);
     }
     (spent, pause <= idle + lead(sent))
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::Past;
-use crate::passages::Passages;
-use crate::steering::UserNote;
+use crate::checkpoint::{Dialogue, Past, PastMessage, Priority, StepSide};
+use crate::sections::SummarySection;
+use crate::steering::Steering;
 use crate::{Checkpoint, History};
 
 /// A deliberate change to what the provider has already seen.
@@ -50,6 +50,48 @@ pub(crate) struct LostThinking {
     pub stripped: bool,
 }
 
+/// What the model is told of one direction. It keeps its place in the dialogue, so that later words can overrule it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct UserNote {
+    pub id: u32,
+    /// It goes before one side of this step.
+    pub step: usize,
+    pub side: StepSide,
+    pub text: String,
+}
+
+impl UserNote {
+    /// As a part of what was said before the harness compacted.
+    pub fn as_said(&self) -> PastMessage {
+        PastMessage { rank: Priority::Note(self.id), by_assistant: false, text: self.text.clone() }
+    }
+}
+
+/// What stands before one message of the user's until the next cut.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Passages {
+    pub step: usize,
+    /// The content hash of that message. They stand before no other.
+    pub message: u64,
+    pub text: String,
+    /// A hash of each quote, so that none comes twice.
+    pub quotes: Vec<u64>,
+}
+
+impl Passages {
+    pub fn applies_to(&self, history: &History) -> bool {
+        let items = history.steps.get(self.step).map_or(&[][..], |step| &history.items[step.items.clone()]);
+        items.iter().any(|item| item.part.hash == self.message)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SummaryLine<'a> {
+    pub section: SummarySection,
+    pub text: &'a str,
+}
+
+/// Everything that makes the forwarded prompt differ from the client's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct View {
@@ -133,8 +175,7 @@ impl View {
     /// About how much memory it holds, in bytes.
     pub fn bytes(&self) -> usize {
         let edits = self.edits.values().map(|edit| 300 + edit.text.len());
-        let notes =
-            self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.dialogue).flat_map(|dialogue| &dialogue.notes);
+        let notes = self.dialogue().into_iter().flat_map(|dialogue| &dialogue.notes);
         let said = self.past.iter().flat_map(|past| &past.said).map(|said| said.text.len());
         let checkpoint = self.checkpoint.iter().map(|checkpoint| 2 * checkpoint.text.len());
         let said = said.chain(self.passages.iter().map(|passages| passages.text.len()));
@@ -152,10 +193,10 @@ impl View {
         keeps_all.then(|| View {
             folder: self.folder.clone(),
             edits: self.edits.iter().filter(is_new).map(|(output, edit)| (*output, edit.clone())).collect(),
-            checkpoint: self.checkpoint.clone().filter(|_| self.checkpoint != earlier.checkpoint),
+            checkpoint: if_changed(&self.checkpoint, &earlier.checkpoint),
             lost_thinking: self.lost_thinking.clone(),
-            past: self.past.clone().filter(|_| self.past != earlier.past),
-            user_notes: self.user_notes.clone().filter(|_| self.user_notes != earlier.user_notes),
+            past: if_changed(&self.past, &earlier.past),
+            user_notes: if_changed(&self.user_notes, &earlier.user_notes),
             passages: self.passages[earlier.passages.len()..].to_vec(),
         })
     }
@@ -166,7 +207,8 @@ impl View {
         self.past = additions.past.or(self.past.take());
         self.user_notes = additions.user_notes.or(self.user_notes.take());
         self.passages.extend(additions.passages);
-        (self.folder, self.lost_thinking) = (additions.folder, additions.lost_thinking);
+        self.folder = additions.folder;
+        self.lost_thinking = additions.lost_thinking;
     }
 
     /// What still applies after the harness has rewritten its past, and lost this many steps and outputs from its start.
@@ -219,9 +261,106 @@ impl View {
     pub(crate) fn lose_thinking(&mut self, mut steps: Range<usize>, stripped: bool) {
         self.lost_thinking.retain(|earlier| {
             let merges = earlier.stripped == stripped && earlier.steps.end >= steps.start;
-            steps.start = if merges { steps.start.min(earlier.steps.start) } else { steps.start };
+            if merges {
+                steps.start = steps.start.min(earlier.steps.start);
+            }
             !merges
         });
         self.lost_thinking.push(LostThinking { steps, stripped });
     }
+
+    /// What stays of the steps that have left. `None` without a checkpoint, or with one of the first format.
+    pub(crate) fn dialogue(&self) -> Option<&Dialogue> {
+        self.checkpoint.as_ref()?.dialogue.as_ref()
+    }
+
+    /// Whether an output has left the view, wholly or in part.
+    pub(crate) fn has_removed(&self, history: &History, output: usize) -> bool {
+        let is_shortened = self.edit(history, output).is_some_and(|edit| edit.kind != EditKind::Answer);
+        is_shortened || self.hides(history.outputs[output].step)
+    }
+
+    /// Whether a search could find anything that is not in it.
+    pub fn has_left_anything(&self) -> bool {
+        self.checkpoint.is_some() || self.past.is_some() || !self.edits.is_empty()
+    }
+
+    /// The print of the last step before the harness compacted.
+    pub fn end_of_past(&self) -> Option<u64> {
+        self.past.as_ref()?.last_step
+    }
+
+    pub fn end_past_at(&mut self, step: u64) {
+        if let Some(past) = &mut self.past {
+            Arc::make_mut(past).last_step = Some(step);
+        }
+    }
+
+    /// All that models have written in it.
+    pub fn summary_lines(&self) -> impl Iterator<Item = SummaryLine<'_>> {
+        let present = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.sections);
+        let present = self.past.iter().map(|past| &past.present).chain(present);
+        let chapters = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.chapters);
+        let chapters = self.past.iter().flat_map(|past| &past.chapters).chain(chapters);
+        let sections = chapters.map(|chapter| &chapter.sections).chain(present).flat_map(|sections| &sections.0);
+        sections.flat_map(|(section, lines)| lines.iter().map(|text| SummaryLine { section: *section, text }))
+    }
+
+    /// Its notes alone, at the start of a history that has none of their steps.
+    pub fn notes_alone(&self) -> View {
+        let first = |note: &UserNote| UserNote { step: 0, side: StepSide::User, ..note.clone() };
+        View { user_notes: shared(self.without_past().user_notes().iter().map(first)), ..View::default() }
+    }
+
+    /// Without its past, whose notes move to the start of the history.
+    pub fn without_past(&self) -> View {
+        let first = |(id, text): (u32, &str)| UserNote { id, step: 0, side: StepSide::User, text: text.to_owned() };
+        let user_notes = shared(self.notes_in_past().map(first).chain(self.user_notes().iter().cloned()));
+        View { past: None, user_notes, ..self.clone() }
+    }
+
+    /// Without the notes that another conversation was given. `None` if it has none.
+    pub fn with_notes_of(&self, steering: &Steering) -> Option<View> {
+        let is_own = |note: &&UserNote| steering.all().iter().any(|direction| direction.id == note.id);
+        let user_notes = shared(self.user_notes().iter().filter(is_own).cloned());
+        (user_notes != self.user_notes).then(|| View { user_notes, ..self.clone() })
+    }
+
+    /// For a history with the same steps under another first message: without its notes and its past.
+    pub fn for_another_task(&self) -> View {
+        View { past: None, user_notes: None, ..self.clone() }
+    }
+
+    /// For a history that has lost this many steps from its start.
+    fn notes_moved(&self, lost_steps: isize) -> Option<Arc<Vec<UserNote>>> {
+        shared(self.user_notes().iter().map(|note| match note.step.saturating_add_signed(-lost_steps) {
+            step if step > 0 && note.step > 0 => UserNote { step, ..note.clone() },
+            _ if lost_steps == 0 => note.clone(),
+            _ => UserNote { step: 0, side: StepSide::User, ..note.clone() },
+        }))
+    }
+
+    /// The id and text of each that has its place in what was said before the harness compacted.
+    pub(crate) fn notes_in_past(&self) -> impl Iterator<Item = (u32, &str)> {
+        self.past.iter().flat_map(|past| &past.said).filter_map(|said| match said.rank {
+            Priority::Note(id) => Some((id, said.text.as_str())),
+            _ => None,
+        })
+    }
+
+    /// Those need no place in the history as well.
+    pub(crate) fn drop_notes_in_past(&mut self) {
+        let is_needed = |note: &&UserNote| self.notes_in_past().all(|(id, _)| id != note.id);
+        self.user_notes = shared(self.user_notes().iter().filter(is_needed).cloned());
+    }
+}
+
+fn shared(notes: impl Iterator<Item = UserNote>) -> Option<Arc<Vec<UserNote>>> {
+    let notes = Vec::from_iter(notes);
+    (!notes.is_empty()).then(|| Arc::new(notes))
+}
+
+/// `now`, unless it is what `before` holds already.
+fn if_changed<T: PartialEq>(now: &Option<Arc<T>>, before: &Option<Arc<T>>) -> Option<Arc<T>> {
+    if now == before { None } else { now.clone() }
 }

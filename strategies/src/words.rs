@@ -91,6 +91,11 @@ pub fn opening(text: &str, bytes: usize) -> String {
     if text.trim().len() > bytes { line + "…" } else { line }
 }
 
+/// The parts of `text` that stand in quotation marks.
+pub(crate) fn quotations(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['"', '“', '”']).skip(1).step_by(2)
+}
+
 /// `text` as one word of sh.
 pub fn shell_word(text: &str) -> String {
     let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:@".contains(c));

@@ -7,7 +7,9 @@ use anyhow::{Context, ensure};
 use clap::Parser;
 use longhaul_providers::{Api, Endpoint, NoMemo, Prompt, Reply, Stop};
 use longhaul_strategies::History;
-use longhaul_strategies::summary::{Checked, Rejection, Rules, Sections, Source, validate};
+use longhaul_strategies::summary::{
+    CheckedSummary, SummaryBounds, SummaryRejection, SummarySections, SummarySource, validate,
+};
 
 /// Measures the summary validator both ways, and lists its mistakes
 #[derive(Parser)]
@@ -33,7 +35,7 @@ struct Line {
 struct Case {
     lines: Vec<Line>,
     earlier: Vec<Line>,
-    source: Source,
+    source: SummarySource,
     source_bytes: usize,
 }
 
@@ -97,15 +99,15 @@ impl Case {
         let source_bytes = body.len();
         let prompt = Prompt::read(&Endpoint::generate(Api::Chat, "any"), body.into(), &NoMemo)
             .with_context(|| format!("cannot read the request beside {}", path.display()))?;
-        let source = Source::of(&History::new(&prompt));
+        let source = SummarySource::of(&History::new(&prompt));
         Ok(Case { lines: labelled(&text), earlier: labelled(&earlier), source, source_bytes })
     }
 
-    fn validate(&self, is_included: impl Fn(&Line) -> bool) -> Result<Checked, Rejection> {
-        let earlier = Sections::parse(&joined(&self.earlier, Line::is_true));
+    fn validate(&self, is_included: impl Fn(&Line) -> bool) -> Result<CheckedSummary, SummaryRejection> {
+        let earlier = SummarySections::parse(&joined(&self.earlier, Line::is_true));
         let mut reply = Reply::default();
         (reply.text, reply.stop) = (joined(&self.lines, is_included), Some(Stop::EndTurn));
-        validate(&reply, &self.source, &Rules::new(self.source_bytes, None, Some(&earlier)))
+        validate(&reply, &self.source, &SummaryBounds::new(self.source_bytes, None, Some(&earlier)))
     }
 
     /// Each earlier line that this summary keeps or closes, after the line that does so.
@@ -116,10 +118,10 @@ impl Case {
 
     fn try_faithful(&self, tally: &mut Tally) {
         let outcome = self.validate(Line::is_true);
-        let rejection = outcome.as_ref().err().map(Rejection::to_string);
+        let rejection = outcome.as_ref().err().map(SummaryRejection::to_string);
         tally.fault("faithful summaries rejected", rejection.is_some(), &rejection.unwrap_or_default());
         let Ok(checked) = outcome else { return };
-        for (section, lines) in Sections::parse(&joined(&self.lines, Line::is_true)).0 {
+        for (section, lines) in SummarySections::parse(&joined(&self.lines, Line::is_true)).0 {
             // A closed item is meant to leave, and "none" claims nothing.
             for line in lines.iter().filter(|line| !line.starts_with("- Closed") && *line != "- none") {
                 let is_marked = marks(&checked, line);
@@ -155,11 +157,11 @@ impl Case {
     }
 }
 
-fn holds(checked: &Checked, text: &str) -> bool {
+fn holds(checked: &CheckedSummary, text: &str) -> bool {
     checked.sections.0.values().flatten().any(|line| line == text)
 }
 
-fn marks(checked: &Checked, text: &str) -> bool {
+fn marks(checked: &CheckedSummary, text: &str) -> bool {
     let is_marked = |line: &String| line.strip_prefix(text).is_some_and(|rest| rest.starts_with(" (unverified"));
     checked.sections.0.values().flatten().any(is_marked)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use longhaul_store::Purpose;
-use longhaul_strategies::{Cut, Decision, History, Overflow, Reason, View};
+use longhaul_strategies::{Cut, Decision, History, Reason, ReportedOverflow, View};
 
 use super::outcome::Outgoing;
 use crate::context::Incoming;
@@ -34,7 +34,7 @@ pub(crate) struct Attempt {
 pub struct Concessions {
     pub without: Vec<Feature>,
     pub loses_thinking: bool,
-    pub overflowed: Option<Overflow>,
+    pub overflowed: Option<ReportedOverflow>,
     /// Stands in for the window.
     pub ceiling: Option<u64>,
 }

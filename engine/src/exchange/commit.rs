@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use longhaul_store::{NamedFile, Purpose, Revision, ViewId};
-use longhaul_strategies::{File, Files, View, files_of};
+use longhaul_strategies::{SpillFile, SpillFiles, View, files_of};
 
 use super::attempt::Attempt;
 use crate::context::{Incoming, TenantContext};
@@ -72,7 +72,7 @@ pub(super) fn store(
     position: &mut Position,
     purpose: Purpose,
     view: Arc<View>,
-    mut files: Vec<File>,
+    mut files: Vec<SpillFile>,
 ) -> Stored {
     let Incoming { cx, request, history } = incoming;
     if position.has_unstored_view() {
@@ -148,7 +148,7 @@ pub(super) fn take_back(incoming: Incoming, sent: &Attempt, positions: &Position
     store(incoming, &mut start, sent.purpose, view, Vec::new());
 }
 
-fn write_files(cx: &TenantContext, files: &[File]) -> std::io::Result<()> {
+fn write_files(cx: &TenantContext, files: &[SpillFile]) -> std::io::Result<()> {
     cx.health.watch(Part::SpillFolder, cx.host.write_files(files))
 }
 
@@ -164,9 +164,9 @@ fn keep_emergency_view(cx: &TenantContext, attempt: &mut Attempt) {
 }
 
 /// A fork holds its parent's files too, so that they outlive the parent.
-fn inherited_files(cx: &TenantContext, view: &View) -> Vec<File> {
+fn inherited_files(cx: &TenantContext, view: &View) -> Vec<SpillFile> {
     let folder = TenantFiles::of(cx);
-    let read = |path: &std::path::PathBuf| Some(File { content: folder.read(path)?, path: path.clone() });
+    let read = |path: &std::path::PathBuf| Some(SpillFile { content: folder.read(path)?, path: path.clone() });
     view.files().into_iter().filter_map(read).collect()
 }
 
@@ -181,14 +181,14 @@ fn restore_lost_files(incoming: Incoming, Attempt { position, inputs, .. }: &Att
     };
     let restore = |path: &Path| {
         let content = inputs.files.read(path).or_else(|| from_request(path))?;
-        Some(File { content, path: path.to_owned() })
+        Some(SpillFile { content, path: path.to_owned() })
     };
     if let Err(cause) = cx.host.mend_files(id, &position.view, &restore) {
         cx.health.report(Part::SpillFolder, cause);
     }
 }
 
-fn named(files: Vec<File>) -> Vec<NamedFile> {
+fn named(files: Vec<SpillFile>) -> Vec<NamedFile> {
     files.into_iter().map(|file| NamedFile { path: file.path, content: file.content.into() }).collect()
 }
 

@@ -2,7 +2,7 @@
 
 use longhaul_providers::Reply;
 use longhaul_store::{Compaction, Controls, Purpose};
-use longhaul_strategies::{Command, Cut, History, Mode, telling_phrases};
+use longhaul_strategies::{Cut, History, Mode, UserCommand, harness_summary, is_harness_compaction, telling_phrases};
 
 use super::attempt::Attempt;
 use super::outcome::Halt;
@@ -56,7 +56,7 @@ pub(super) fn note_arrival(incoming: Incoming, start: &Position, purpose: Purpos
     update_controls(cx, start, start.has_unstored_controls, |controls| {
         if purpose == Purpose::Step {
             note_step(controls, start, history);
-        } else if !snapshot.conversation.side && history.is_harness_compaction() {
+        } else if !snapshot.conversation.side && is_harness_compaction(history) {
             controls.harness_compacting = true;
             add(controls, Compaction { step: start.extends, is_open: true, ..Compaction::default() });
         }
@@ -81,7 +81,7 @@ fn note_step(controls: &mut Controls, start: &Position, history: &History) {
 
 /// Keeps phrases of the harness's own summary, by which the history that follows it is recognised.
 pub(super) fn note_summary(incoming: Incoming, start: &Position, reply: &Reply) {
-    if incoming.history.is_harness_compaction() {
+    if is_harness_compaction(incoming.history) {
         let phrases = Some(telling_phrases(reply.compaction.as_ref().unwrap_or(&reply.text)));
         let answered = Compaction { step: start.extends, phrases, is_open: true, summary: None };
         update_controls(incoming.cx, start, false, |controls| add(controls, answered.clone()));
@@ -90,7 +90,7 @@ pub(super) fn note_summary(incoming: Incoming, start: &Position, reply: &Reply) 
 
 /// Clears the user's orders that an answered request has carried out.
 pub(super) fn note_carried_out(cx: &TenantContext, start: &Position, Attempt { inputs, plan, .. }: &Attempt) {
-    let is_restored = inputs.orders.command == Some(Command::RestoreAll) && plan.mode != Mode::Replay;
+    let is_restored = inputs.orders.command == Some(UserCommand::RestoreAll) && plan.mode != Mode::Replay;
     update_controls(cx, start, false, |controls| {
         controls.compact &= !plan.obeys_compact();
         controls.restore_all &= !is_restored;
@@ -123,7 +123,7 @@ fn close_compactions(controls: &mut Controls, position: &Position, history: &His
         compaction.is_open &= !position.follows_summary && compaction.step != position.extends;
     }
     if position.follows_summary
-        && let Some(summary) = history.own_summary()
+        && let Some(summary) = harness_summary(history)
     {
         let step = position.state.before_compaction;
         let asked = controls.compactions.iter().rposition(|compaction| compaction.step == step);

@@ -3,6 +3,7 @@
 
 use bytes::Bytes;
 use longhaul_providers::{Endpoint, Item, Kind, Prompt, own};
+use longhaul_strategies::is_harness_compaction;
 use longhaul_strategies::words::{head, tail};
 use memchr::memmem;
 
@@ -39,7 +40,7 @@ pub(super) fn fit_flattened(incoming: Incoming, window: u64) -> Option<Bytes> {
 /// and most of what was said and returned in it must be there.
 fn source_of(Incoming { cx, request, history }: Incoming, text: &str) -> Option<StepMatch> {
     let endpoint = Endpoint::generate(request.prompt.api, &request.prompt.model);
-    let is_announced = history.is_harness_compaction();
+    let is_announced = is_harness_compaction(history);
     let recent = cx.conversations().recent(RECENT_CONVERSATIONS).ok()?.into_iter();
     let candidates = recent.filter(|snapshot| is_announced || snapshot.controls.harness_compacting);
     let scored = candidates.filter_map(|snapshot| {

@@ -3,7 +3,7 @@
 
 use longhaul_providers::Endpoint;
 use longhaul_store::{ConversationId, Tenant};
-use longhaul_strategies::{Earlier, File, History, Mode, PlanContext, View, recall};
+use longhaul_strategies::{EndedHistory, History, Mode, PlanContext, SpillFile, View, prepend_past, recall};
 
 use crate::carry::CarryOver;
 use crate::context::Incoming;
@@ -15,7 +15,7 @@ pub(super) fn with_past(
     incoming: Incoming,
     position: &mut Position,
     context: &PlanContext,
-) -> Option<(View, Vec<File>)> {
+) -> Option<(View, Vec<SpillFile>)> {
     let before = position.state.before_compaction.take();
     if context.orders.mode != Mode::Free || context.orders.hold.is_some() {
         return None;
@@ -25,11 +25,11 @@ pub(super) fn with_past(
         _ if context.policy.compact.enabled => recalled(incoming, before?, context)?,
         _ => return None,
     };
-    Some((position.view.following(&past, context, incoming.history), files))
+    Some((prepend_past(&position.view, &past, context, incoming.history), files))
 }
 
 /// What was said up to the step `before`. `None` if that is not archived.
-fn recalled(incoming: Incoming, before: u64, context: &PlanContext) -> Option<(View, Vec<File>)> {
+fn recalled(incoming: Incoming, before: u64, context: &PlanContext) -> Option<(View, Vec<SpillFile>)> {
     let Incoming { cx, request, history } = incoming;
     let last = cx.steps().deepest(&[before]).ok()??;
     let state = &last.step.state.planner;
@@ -43,7 +43,7 @@ fn recalled(incoming: Incoming, before: u64, context: &PlanContext) -> Option<(V
         last_prompt = prompt;
     }
     let view = cx.records.view(last.step.view).ok()?;
-    let earlier = Earlier { history: &History::new(&last_prompt), view: &view, state };
+    let earlier = EndedHistory { history: &History::new(&last_prompt), view: &view, state };
     let (mut past, files) = recall(context, earlier, history);
     past.end_past_at(before);
     Some((past, files))
@@ -55,7 +55,7 @@ fn carried(
     from: ConversationId,
     position: &mut Position,
     context: &PlanContext,
-) -> Option<(View, Vec<File>)> {
+) -> Option<(View, Vec<SpillFile>)> {
     let Incoming { cx, history, .. } = incoming;
     let limits = context.limits_for(history.prompt);
     let carry = |tenant: &Tenant| {

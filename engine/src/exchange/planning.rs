@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use longhaul_store::Purpose;
-use longhaul_strategies::passages::Question;
-use longhaul_strategies::{Command, Cut, Decision, Hold, Input, Mode, Reason, View, plan};
+use longhaul_strategies::passages::SearchQuery;
+use longhaul_strategies::{Cut, Decision, Hold, Mode, PlanRequest, Reason, UserCommand, View, plan};
 
 use super::attempt::{Attempt, Concessions};
 use super::commit::Positions;
@@ -80,13 +80,13 @@ impl Planning<'_> {
             && purpose == Purpose::Step
             && inputs.policy.passages.enabled
             && base.has_left_anything()
-            && let Some(question) = Question::in_newest_step(history)
+            && let Some(question) = SearchQuery::in_newest_step(history)
         {
             inputs.orders.found = search_past(&cx.records, &position.snapshot.conversation, &base, &question).into();
         }
         let context = &inputs.context(request, history);
         let steering = &position.snapshot.steering;
-        let mut decision = plan(&Input { context, history, view: &base, state, steering });
+        let mut decision = plan(&PlanRequest { context, history, view: &base, state, steering });
 
         decision.extras.include_usage &= !inputs.leaves_out(Feature::IncludeUsage);
         decision.files.extend(recalled_files.into_iter().flatten());
@@ -117,7 +117,7 @@ impl Planning<'_> {
             orders.mode = orders.mode.without_cuts();
         }
         let has_compacted = |sent: &Attempt| sent.plan.obeys_compact() && Arc::ptr_eq(&sent.view, &position.view);
-        if orders.command == Some(Command::Compact) && self.previous.is_some_and(has_compacted) {
+        if orders.command == Some(UserCommand::Compact) && self.previous.is_some_and(has_compacted) {
             orders.command = None;
         }
         inputs

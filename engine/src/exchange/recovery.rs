@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use longhaul_providers::{Api, Fate, Kind, Refusal, hash};
-use longhaul_strategies::{EditKind, History, Layout, Mode, Overflow};
+use longhaul_strategies::{EditKind, History, Layout, Mode, ReportedOverflow};
 
 use super::attempt::{Attempt, Concessions};
 use super::outcome::Outgoing;
@@ -135,11 +135,11 @@ impl Recovery {
             Remedy::LoseThinking { .. } => concessions.loses_thinking = true,
             Remedy::Fit { ceiling, counted } => {
                 concessions.ceiling = Some(ceiling);
-                concessions.overflowed = Some(Overflow { tokens: counted });
+                concessions.overflowed = Some(ReportedOverflow { tokens: counted });
             }
             Remedy::Smaller => {
                 concessions.ceiling = self.least_tokens.map(|tokens| tokens * 9 / 10);
-                concessions.overflowed = Some(Overflow { tokens: None });
+                concessions.overflowed = Some(ReportedOverflow { tokens: None });
             }
             Remedy::Unedited => {
                 concessions.without.push(Feature::Edits);

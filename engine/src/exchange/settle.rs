@@ -6,7 +6,9 @@ use std::sync::Arc;
 use longhaul_providers::{Refusal, Reply, Stop};
 use longhaul_store::{Call, CutKind, Purpose};
 use longhaul_strategies::breaks::{Cause, Occasion, keep_warm_would_have_helped};
-use longhaul_strategies::{Cut, History, PlanContext, Reason, Settled, State, settle};
+use longhaul_strategies::{
+    Cut, History, PlanContext, Reason, Settled, State, count_harm, is_harness_compaction, settle,
+};
 
 use super::attempt::Attempt;
 use super::commit::{self, Positions};
@@ -118,7 +120,7 @@ impl<'a> Settlement<'a> {
     fn row(&self, answer: &Answer, is_taken_back: bool) -> Call {
         let Attempt { plan, position, purpose, .. } = &self.sent;
         let mut call = rows::row(self.cx, self.request, &self.sent, answer);
-        if self.history.is_harness_compaction() {
+        if is_harness_compaction(self.history) {
             call.purpose = Purpose::Compaction;
         }
         call.follows_compaction = *purpose == Purpose::Step && position.state.follows_compaction;
@@ -141,7 +143,7 @@ impl<'a> Settlement<'a> {
     fn count_harm(&mut self) {
         let Attempt { plan, inputs, view, .. } = &mut self.sent;
         let context = inputs.context(self.request, self.history);
-        let added = plan.count_harm(&context, self.history, &self.positions.start.view, view);
+        let added = count_harm(plan, &context, self.history, &self.positions.start.view, view);
         self.cx.host.notify(Event::Metered(added));
     }
 

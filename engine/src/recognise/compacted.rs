@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use longhaul_providers::{Endpoint, Kind, Prompt};
 use longhaul_store::{Compaction, Result};
-use longhaul_strategies::{History, Keys};
+use longhaul_strategies::{History, HistoryKeys, action_hashes, opening_phrases, steps_copied_to, working_directory};
 
 use super::position::Position;
 use super::project::Project;
@@ -49,7 +49,7 @@ pub(super) fn candidates(search: &Search, own: Option<&Snapshot>) -> Result<Vec<
 
 /// The step at which the turns that the harness has kept came to an end. This needs no call ids.
 pub(super) fn end_of_kept_turns(search: &Search, candidates: &[Snapshot]) -> Result<Option<StepMatch>> {
-    let (acts, counts) = search.history.acts();
+    let (acts, counts) = action_hashes(search.history);
     let newest = counts.len() - 1;
     // The user's new message may be like one of old by chance, and so may a few words before a long gap.
     let least_acts = |step: usize| [2, 1].get(newest - step).copied().unwrap_or(4);
@@ -60,7 +60,7 @@ pub(super) fn end_of_kept_turns(search: &Search, candidates: &[Snapshot]) -> Res
     for (snapshot, last) in sources.take_while(|_| !steps.is_empty()) {
         let Some(prompt) = prompt_at(search, last)? else { continue };
         let earlier = History::new(&prompt);
-        let (its_acts, its_counts) = earlier.acts();
+        let (its_acts, its_counts) = action_hashes(&earlier);
         let ending_with = |step: usize| {
             let is_alike = |&its: &usize| its_acts[..its_counts[its]].ends_with(&acts[..counts[step]]);
             let alike = Vec::from_iter((0..its_counts.len()).rev().filter(is_alike).take(2));
@@ -92,7 +92,7 @@ pub(super) fn compaction_among<'s>(
     if candidates.iter().all(|snapshot| snapshot.controls.compactions.is_empty()) {
         return None;
     }
-    let phrases = search.history.opening_phrases();
+    let phrases = opening_phrases(search.history);
     let mut matches = Vec::new();
     for snapshot in candidates {
         for compaction in snapshot.controls.compactions.iter().rev() {
@@ -132,7 +132,7 @@ pub(super) fn flattened_step(search: &Search, snapshot: &Snapshot) -> Result<Opt
     let Some(prompt) = prompt_at(search, snapshot.conversation.head)? else { return Ok(None) };
     let texts = search.history.items.iter().filter(|item| item.part.kind == Kind::User).map(|item| item.text());
     let earlier = History::new(&prompt);
-    let steps = earlier.steps_copied_to(&texts.collect::<String>());
+    let steps = steps_copied_to(&earlier, &texts.collect::<String>());
     let ends = &earlier.ends[..earlier.ends.partition_point(|end| end.steps <= steps)];
     Ok(stored_step(search, &earlier, ends, snapshot)?.map(|known| known.step.print))
 }
@@ -145,8 +145,13 @@ fn prompt_at(search: &Search, print: u64) -> Result<Option<Prompt>> {
 }
 
 /// The deepest among these ends of a history of that conversation.
-fn stored_step(search: &Search, history: &History, ends: &[Keys], snapshot: &Snapshot) -> Result<Option<StepMatch>> {
-    let folders = [None, history.project(), snapshot.conversation.project.clone()];
+fn stored_step(
+    search: &Search,
+    history: &History,
+    ends: &[HistoryKeys],
+    snapshot: &Snapshot,
+) -> Result<Option<StepMatch>> {
+    let folders = [None, working_directory(history), snapshot.conversation.project.clone()];
     let projects = folders.map(|folder| Project::of(folder.as_deref()));
     let prints = ends.iter().flat_map(|end| projects.map(|project| project.print(history, end)));
     search.cx.steps().deepest(&Vec::from_iter(prints))

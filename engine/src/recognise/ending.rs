@@ -3,13 +3,13 @@
 //! keys that come before it.
 
 use longhaul_providers::Kind;
-use longhaul_strategies::{History, Keys};
+use longhaul_strategies::{History, HistoryKeys};
 
 use super::project::Project;
 use crate::records::{Ending, KnownStep};
 
 /// The keys at which a later history may go on, without what follows them in this one.
-fn early_ends<'a>(history: &'a History) -> &'a [Keys] {
+fn early_ends<'a>(history: &'a History) -> &'a [HistoryKeys] {
     let Some(afterword) = history.afterword() else { return &[] };
     let newest = history.newest();
     let ends = &history.ends[history.ends.partition_point(|end| end.steps < history.steps.len())..];
@@ -31,7 +31,7 @@ pub(super) fn with_ending(mut step: KnownStep, history: &History, project: Proje
 }
 
 /// Whether the step's request reached as far as `end`, by its call ids.
-pub(super) fn is_anchored_at(step: &KnownStep, history: &History, end: &Keys) -> bool {
+pub(super) fn is_anchored_at(step: &KnownStep, history: &History, end: &HistoryKeys) -> bool {
     let own = step.state.ending.as_ref().map_or(step.anchor, |ending| ending.anchor);
     let is_answered = end.steps < history.steps.len() && history.steps[end.steps - 1].keys == *end;
     end.anchor.is_some() && (end.anchor == own || is_answered && end.anchor == step.anchor)

@@ -2,14 +2,10 @@
 
 use std::sync::Arc;
 
-use longhaul_strategies::{Keys, View};
+use longhaul_strategies::{HistoryKeys, View, is_harness_compaction};
 
-use super::compacted::candidates;
-use super::compacted::compaction_among;
-use super::compacted::flattened_step;
-use super::compacted::go_on_from_summary;
-use super::lineage::fork;
-use super::lineage::join;
+use super::compacted::{candidates, compaction_among, flattened_step, go_on_from_summary};
+use super::lineage::{fork, join};
 use super::origin::carry_on_if_asked;
 use super::position::{Position, opening};
 use super::search::Search;
@@ -75,7 +71,7 @@ fn take_step(search: &Search, position: &mut Position, StepMatch { step, .. }: &
 }
 
 /// Moves the view and the state to `end`, where their step lies in the rewritten history.
-fn rebase(search: &Search, position: &mut Position, end: Keys, known: &StepMatch, is_other_opening: bool) {
+fn rebase(search: &Search, position: &mut Position, end: HistoryKeys, known: &StepMatch, is_other_opening: bool) {
     let planner = &mut position.state.planner;
     let lost_steps = planner.steps as isize - end.steps as isize;
     let lost_outputs = planner.outputs as isize - end.outputs as isize;
@@ -102,7 +98,7 @@ pub(super) fn start(search: &Search, position: &mut Position) {
     search.name(position);
     let own = search.own_session(position);
     if let Some(own) = own
-        && history.is_harness_compaction()
+        && is_harness_compaction(history)
     {
         position.snapshot = own.clone();
         position.extends = position.ask(|| flattened_step(search, own));
@@ -128,7 +124,7 @@ pub(super) fn start(search: &Search, position: &mut Position) {
         let parent = position.ask(|| search.cx.conversations().of_session(session, None));
         position.snapshot.conversation.parent = parent.map(|snapshot| snapshot.conversation.id);
     }
-    if !position.follows_summary && !history.is_harness_compaction() {
+    if !position.follows_summary && !is_harness_compaction(history) {
         carry_on_if_asked(search, position);
     }
 }

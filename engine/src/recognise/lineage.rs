@@ -3,10 +3,10 @@
 
 use longhaul_providers::Seconds;
 use longhaul_store::Controls;
+use longhaul_strategies::is_harness_compaction;
 
 use super::compacted::go_on_from_summary;
-use super::origin::may_have_other_origin;
-use super::origin::twin_in_run;
+use super::origin::{may_have_other_origin, twin_in_run};
 use super::position::Position;
 use super::search::Search;
 use crate::records::{Snapshot, StepMatch};
@@ -27,7 +27,7 @@ pub(super) fn join(
     let is_other_caller = search.is_other_caller(&found.conversation);
     let has_no_ids = search.request.envelope.caller.session.is_none() && position.is_confirmed;
     // Without ids, only the shape of the tree tells a fork. A request for a summary of the older steps is none.
-    let may_part = has_no_ids && !is_rewritten && !search.history.is_harness_compaction();
+    let may_part = has_no_ids && !is_rewritten && !is_harness_compaction(search.history);
     let is_off_line = may_part && !search.leads_here(&found.conversation) && search.is_next_to(known);
     let own = match (is_other_caller, is_off_line) {
         (true, _) => search.own_session(position).cloned(),

@@ -18,6 +18,7 @@ mod project;
 mod rewritten;
 mod search;
 
+use longhaul_strategies::{harness_summary, working_directory};
 use std::cell::OnceCell;
 
 pub use deltas::reply_print;
@@ -25,23 +26,20 @@ pub use position::{OwnStep, Position};
 pub use project::Project;
 
 use crate::context::Incoming;
-use deltas::continue_delta;
-use deltas::view_after_deltas;
+use deltas::{continue_delta, view_after_deltas};
 use exact::deepest_in_project;
 use holdout::is_held_out;
-use inherit::inherit;
-use inherit::inherit_after_deltas;
-use inherit::start;
+use inherit::{inherit, inherit_after_deltas, start};
 use lineage::is_another_start;
 use passing::before_passing_message;
 use rewritten::rewritten;
 use search::Search;
 
 pub fn recognise(Incoming { cx, request, history }: Incoming) -> Position {
-    let folder = history.project().or_else(|| request.envelope.caller.folder.clone());
+    let folder = working_directory(history).or_else(|| request.envelope.caller.folder.clone());
     let mut position = Position::new(cx, request, history, Project::of(folder.as_deref()));
     let prints = position.project.prints(history);
-    let summary = history.own_summary();
+    let summary = harness_summary(history);
     let mut search = Search { cx, request, history, prints, folder, summary, own_session: OnceCell::new() };
     if request.prompt.is_delta {
         continue_delta(&search, &mut position);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use longhaul_providers::{Item, Kind, Voice, hash, mix, own};
 use longhaul_store::{Conversation, ConversationId, Link, Purpose, Result, ViewId};
-use longhaul_strategies::{History, Keys, State, View};
+use longhaul_strategies::{History, HistoryKeys, State, View, is_harness_compaction};
 
 use super::ending::with_ending;
 use super::project::Project;
@@ -118,7 +118,7 @@ impl Position {
     pub fn purpose(&self, history: &History) -> Purpose {
         let has_lost_tools = !history.has_tools() && self.state.planner.had_tools();
         let is_one_off = self.snapshot.conversation.side && history.steps.len() == 1;
-        let is_side = has_lost_tools || is_one_off || history.is_harness_compaction() || self.is_renewal(history);
+        let is_side = has_lost_tools || is_one_off || is_harness_compaction(history) || self.is_renewal(history);
         if is_side { Purpose::Side } else { Purpose::Step }
     }
 
@@ -149,7 +149,7 @@ impl Position {
 
     /// This request's own step.
     pub fn step(&self, request: &Request, history: &History) -> KnownStep {
-        let Keys { loose, anchor, .. } = history.keys();
+        let HistoryKeys { loose, anchor, .. } = history.keys();
         let step = KnownStep {
             print: self.print,
             loose,

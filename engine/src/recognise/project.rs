@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use longhaul_providers::{hash, mix};
-use longhaul_strategies::{History, Keys};
+use longhaul_strategies::{History, HistoryKeys};
 
 /// A hash of the folder.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,7 +21,7 @@ impl Project {
 
     /// The key of the step at one of a history's ends. A title or routing call may repeat a conversation's first
     /// message, but it has no tools.
-    pub(crate) fn print(self, history: &History, end: &Keys) -> u64 {
+    pub(crate) fn print(self, history: &History, end: &HistoryKeys) -> u64 {
         let print = if end.steps == 1 && !history.has_tools() { mix(end.print, 0) } else { end.print };
         self.0.map_or(print, |project| mix(print, project))
     }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use longhaul_store::Result;
-use longhaul_strategies::Keys;
+use longhaul_strategies::HistoryKeys;
 
-use super::compacted::candidates;
-use super::compacted::end_of_kept_turns;
+use super::compacted::{candidates, end_of_kept_turns};
 use super::ending::is_anchored_at;
 use super::position::Position;
 use super::search::Search;
@@ -65,7 +64,7 @@ fn deepest_alike(search: &Search, from: usize) -> Result<Vec<StepMatch>> {
 }
 
 /// A key only finds a candidate. Its outputs tell whether it is the same run, and then this gives its end.
-fn confirm(search: &Search, ends: &[(usize, Keys)], step: &KnownStep) -> Option<usize> {
+fn confirm(search: &Search, ends: &[(usize, HistoryKeys)], step: &KnownStep) -> Option<usize> {
     let state = &step.state.planner;
     let anchored = ends.iter().rfind(|(_, end)| is_anchored_at(step, search.history, end));
     let loose = || ends.iter().rfind(|(_, end)| end.loose == step.loose);

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use longhaul_providers::Kind;
 use longhaul_store::{Compaction, Conversation, ConversationId};
-use longhaul_strategies::{History, OwnSummary};
+use longhaul_strategies::{HarnessSummary, History};
 
 use super::position::Position;
 use super::project::Project;
@@ -21,7 +21,7 @@ pub(super) struct Search<'a> {
     /// The agent's working directory.
     pub folder: Option<String>,
     /// The harness's own summary, if the history opens with one.
-    pub summary: Option<OwnSummary>,
+    pub summary: Option<HarnessSummary>,
     pub own_session: OnceCell<Option<Snapshot>>,
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use longhaul_providers::{MemoKey, Parsed, Seconds};
 use longhaul_store::{ConversationId, Spoken, Stamp, ViewId};
-use longhaul_strategies::passages::{Earlier, FiledChapter};
+use longhaul_strategies::passages::{EarlierMessage, FiledChapter};
 use longhaul_strategies::{State, View};
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
@@ -60,7 +60,7 @@ pub(super) struct CachedFact {
 /// The dialogue up to a harness's compaction, with the text of the user's messages.
 pub(super) struct EarlierDialogue {
     pub spoken: Vec<Spoken>,
-    pub lines: Vec<Earlier>,
+    pub lines: Vec<EarlierMessage>,
 }
 
 impl EarlierDialogue {

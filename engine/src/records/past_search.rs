@@ -7,7 +7,7 @@ use std::sync::Arc;
 use longhaul_providers::hash;
 use longhaul_store::{Conversation, ConversationId, Result, Spoken, Tenant};
 use longhaul_strategies::View;
-use longhaul_strategies::passages::{Earlier, FiledChapter, Found, NEAR, Question};
+use longhaul_strategies::passages::{EarlierMessage, FiledChapter, NEAR, SearchQuery, SearchResults, files_to_search};
 
 use super::caches::EarlierDialogue;
 use super::tenant::Records;
@@ -16,7 +16,12 @@ use super::tenant::Records;
 const MOST_EARLIER_MATCHES: usize = 12;
 
 /// A search that fails finds nothing, and holds no other use of the store back.
-pub fn search_past(records: &Records, conversation: &Conversation, view: &View, question: &Question) -> Found {
+pub fn search_past(
+    records: &Records,
+    conversation: &Conversation,
+    view: &View,
+    question: &SearchQuery,
+) -> SearchResults {
     let search = || search_in(records, &records.host.tenant(&records.tenant)?, conversation, view, question);
     let found = records.host.waiting(search).inspect_err(|error| tracing::warn!("searching the past: {error}"));
     found.unwrap_or_default()
@@ -27,17 +32,17 @@ fn search_in(
     tenant: &Tenant,
     conversation: &Conversation,
     view: &View,
-    question: &Question,
-) -> Result<Found> {
+    question: &SearchQuery,
+) -> Result<SearchResults> {
     let lineage = tenant.lineage(conversation, view.end_of_past().is_some())?;
     let leads = tenant.leads(&lineage, &question.terms)?;
     let earlier = view.end_of_past().map(|step| dialogue_until(records, tenant, &lineage, step)).transpose()?.flatten();
     let earlier = earlier.map(|earlier| with_texts_near(tenant, &earlier, &leads.said)).transpose()?;
     let mut chapters = Vec::new();
-    for path in FiledChapter::files_to_search(view, question) {
+    for path in files_to_search(view, question) {
         chapters.extend(chapter_in(records, tenant, path)?);
     }
-    Ok(Found {
+    Ok(SearchResults {
         chapters,
         counts: leads.counts,
         said: leads.said,
@@ -68,7 +73,8 @@ fn dialogue_until(
         return Ok(Some(known));
     }
     let Some(spoken) = tenant.dialogue_until(lineage, step)? else { return Ok(None) };
-    let line = |spoken: &Spoken| Earlier { item: spoken.item, by_user: spoken.by_user, at: spoken.at, text: None };
+    let line =
+        |spoken: &Spoken| EarlierMessage { item: spoken.item, by_user: spoken.by_user, at: spoken.at, text: None };
     let mut lines = Vec::from_iter(spoken.iter().map(line));
     read_texts(tenant, &spoken, &mut lines, (0..spoken.len()).filter(|&place| spoken[place].by_user).collect())?;
     let dialogue = Arc::new(EarlierDialogue { spoken, lines });
@@ -76,7 +82,7 @@ fn dialogue_until(
     Ok(Some(dialogue))
 }
 
-fn with_texts_near(tenant: &Tenant, dialogue: &EarlierDialogue, matches: &[u64]) -> Result<Vec<Earlier>> {
+fn with_texts_near(tenant: &Tenant, dialogue: &EarlierDialogue, matches: &[u64]) -> Result<Vec<EarlierMessage>> {
     let mut lines = dialogue.lines.clone();
     let places = matches.iter().filter_map(|item| lines.iter().position(|line| line.item == *item));
     let near = places.take(MOST_EARLIER_MATCHES).flat_map(|place| place.saturating_sub(NEAR)..=place + NEAR);
@@ -85,7 +91,7 @@ fn with_texts_near(tenant: &Tenant, dialogue: &EarlierDialogue, matches: &[u64])
     Ok(lines)
 }
 
-fn read_texts(tenant: &Tenant, spoken: &[Spoken], lines: &mut [Earlier], places: BTreeSet<usize>) -> Result<()> {
+fn read_texts(tenant: &Tenant, spoken: &[Spoken], lines: &mut [EarlierMessage], places: BTreeSet<usize>) -> Result<()> {
     let texts = tenant.texts_of(&Vec::from_iter(places.iter().map(|&place| &spoken[place])))?;
     for (place, text) in places.into_iter().zip(texts) {
         lines[place].text = Some(text.into());

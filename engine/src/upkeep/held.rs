@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use longhaul_providers::{Extras, Prompt, Seconds, Usd};
 use longhaul_store::{Purpose, Spend};
-use longhaul_strategies::upkeep::{self, Task};
+use longhaul_strategies::upkeep::{self, UpkeepTask};
 use longhaul_strategies::words::abridged;
 use longhaul_strategies::{History, State};
 
@@ -67,7 +67,7 @@ impl Held {
     }
 
     /// What is worth doing now. Nothing is, for a conversation that has been forgotten.
-    pub fn decide(&mut self, now: Seconds) -> Option<Task> {
+    pub fn decide(&mut self, now: Seconds) -> Option<UpkeepTask> {
         self.check_budget(now).ok()?;
         // The user may have given orders since, and another replica may have written a summary or taken a step.
         self.position.snapshot = self.cx.conversations().snapshot(self.position.id()).ok()??;
@@ -81,7 +81,7 @@ impl Held {
         let view = &self.position.view;
         if self.is_fresh {
             return upkeep::after_reply(&context, &history, view, self.state(), self.reply.is_some())
-                .map(Task::Summarise);
+                .map(UpkeepTask::Summarise);
         }
         if self.position.snapshot.conversation.head != self.position.print {
             return None;

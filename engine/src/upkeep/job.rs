@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use longhaul_providers::{Extras, Seconds, Stop, Usage};
 use longhaul_store::{Call, CallId, Purpose, Record};
-use longhaul_strategies::upkeep::Task;
+use longhaul_strategies::upkeep::UpkeepTask;
 
 use super::held::Held;
 use super::keep_warm::Renewal;
-use super::own_call::OwnCall;
-use super::own_call::Progress;
+use super::own_call::{OwnCall, Progress};
 use super::round::Round;
 use crate::answer::Answer;
 use crate::context::TenantContext;
@@ -32,10 +31,10 @@ enum Work {
 }
 
 impl Job {
-    pub(crate) fn new(held: Held, task: Task) -> Job {
+    pub(crate) fn new(held: Held, task: UpkeepTask) -> Job {
         let work = match task {
-            Task::KeepWarm => Work::KeepWarm(Renewal::default()),
-            Task::Summarise(trigger) => Work::Summary(Round::new(trigger.to_string(), false).into()),
+            UpkeepTask::KeepWarm => Work::KeepWarm(Renewal::default()),
+            UpkeepTask::Summarise(trigger) => Work::Summary(Round::new(trigger.to_string(), false).into()),
         };
         Job { held, work, in_flight: None }
     }

@@ -5,13 +5,12 @@ use std::time::Duration;
 use longhaul_providers::Seconds;
 use longhaul_store::{Call, SummaryAttempt, Verdict};
 use longhaul_strategies::History;
-use longhaul_strategies::summary::{Checked, Native, Rejection, Summary};
+use longhaul_strategies::summary::{CheckedSummary, NativeSummary, Summary, SummaryRejection};
 
 use super::failures::{Failures, MOST_REJECTED};
 use super::held::Held;
 use super::lease::Lease;
-use super::own_call::OwnCall;
-use super::own_call::Progress;
+use super::own_call::{OwnCall, Progress};
 use super::summary::{SummaryDraft, SummaryInput};
 use crate::answer::Answer;
 use crate::host::Event;
@@ -42,11 +41,11 @@ struct ActiveRound {
 enum Stage {
     Portable(SummaryDraft),
     /// The portable summary is there, with its attempt. If the provider's own fails, that serves alone.
-    Native(Option<OwnCall>, Checked, SummaryAttempt),
+    Native(Option<OwnCall>, CheckedSummary, SummaryAttempt),
 }
 
 enum Failure {
-    Rejected(Rejection),
+    Rejected(SummaryRejection),
     /// The request itself may have been at fault, so another method may work.
     Refused(String),
     /// No reply began, so its cost is only a guess.
@@ -160,7 +159,7 @@ impl ActiveRound {
         }
     }
 
-    fn end_native(&self, held: &Held, native: Result<Native, Failure>, now: Seconds) -> Option<ActiveRound> {
+    fn end_native(&self, held: &Held, native: Result<NativeSummary, Failure>, now: Seconds) -> Option<ActiveRound> {
         let Stage::Native(_, checked, portable) = &self.stage else { return None };
         let verdict = if native.is_ok() { Verdict::Accepted } else { Verdict::Failed };
         let findings = native.as_ref().err().map(Failure::words).into_iter().collect();
@@ -172,8 +171,8 @@ impl ActiveRound {
         &self,
         held: &Held,
         mut attempt: SummaryAttempt,
-        checked: &Checked,
-        native: Option<Native>,
+        checked: &CheckedSummary,
+        native: Option<NativeSummary>,
         now: Seconds,
     ) -> Option<ActiveRound> {
         attempt.verdict = if checked.mends.is_empty() { Verdict::Accepted } else { Verdict::Mended };
@@ -197,7 +196,10 @@ impl ActiveRound {
             _ if self.is_second_try => None,
             // A warm request has the caller's tools and output limit, so it is likely to end the same way again.
             Failure::Rejected(
-                why @ (Rejection::ToolCall | Rejection::CutOff | Rejection::Blank | Rejection::Refusal),
+                why @ (SummaryRejection::ToolCall
+                | SummaryRejection::CutOff
+                | SummaryRejection::Blank
+                | SummaryRejection::Refusal),
             ) => Some((false, Some(why))),
             Failure::Rejected(why) => Some((draft.is_warm, Some(why))),
             Failure::Refused(_) | Failure::Lost(_) if draft.is_warm => Some((false, None)),

@@ -7,9 +7,10 @@ use longhaul_providers::own::{self, COMPACTION_BETA};
 use longhaul_providers::{Api, Prompt, Reply, Seconds, Seller, Stop};
 use longhaul_store::Purpose;
 use longhaul_strategies::summary::{
-    Checked, FLATTENED_SYSTEM, Flattened, Native, Rejection, Rules, Sections, Source, instruction, validate, word_limit,
+    CheckedSummary, FLATTENED_SYSTEM, Flattened, NativeSummary, SummaryBounds, SummaryRejection, SummarySections,
+    SummarySource, instruction, validate, word_limit,
 };
-use longhaul_strategies::{History, Layout, Limits};
+use longhaul_strategies::{History, Layout, ViewLimits};
 
 use super::held::Held;
 use super::own_call::OwnCall;
@@ -24,8 +25,8 @@ const LARGEST_CHUNK_WINDOW: u64 = 200_000;
 /// What a summary is written from, and checked against.
 pub struct SummaryInput {
     forwarded: Prompt,
-    source: Source,
-    limits: Option<Limits>,
+    source: SummarySource,
+    limits: Option<ViewLimits>,
     window: u64,
     pub view_bytes: usize,
     pub bytes_per_token: f64,
@@ -38,11 +39,11 @@ pub struct SummaryInput {
 /// One try at a summary. A warm one is a single call. A flattened one has a call for each chunk of the history, and
 /// each builds on the one before.
 pub struct SummaryDraft {
-    rejected: Option<Rejection>,
+    rejected: Option<SummaryRejection>,
     warm_body: Option<Vec<u8>>,
     pub is_warm: bool,
     chunks: VecDeque<String>,
-    earlier: Option<Sections>,
+    earlier: Option<SummarySections>,
     mends: Vec<String>,
 }
 
@@ -73,10 +74,12 @@ impl SummaryInput {
             SummaryMethod::Auto | SummaryMethod::Native => policy.model.is_none() && held.state().is_warm(&context),
         };
         let limits = context.limits_for(&request.prompt);
-        let rules = Rules::new(view_bytes, limits, None);
+        let rules = SummaryBounds::new(view_bytes, limits, None);
         Some(SummaryInput {
             forwarded: held.forwarded()?,
-            source: Source::of(&history).with_files_of(view).with_reply(held.reply.as_deref().unwrap_or_default()),
+            source: SummarySource::of(&history)
+                .with_files_of(view)
+                .with_reply(held.reply.as_deref().unwrap_or_default()),
             limits,
             window,
             view_bytes,
@@ -88,7 +91,7 @@ impl SummaryInput {
     }
 
     /// `rejected` is what was wrong with the try before.
-    pub fn begin(&self, held: &Held, is_warm: bool, rejected: Option<&Rejection>) -> SummaryDraft {
+    pub fn begin(&self, held: &Held, is_warm: bool, rejected: Option<&SummaryRejection>) -> SummaryDraft {
         let view = &held.position.view;
         let earlier = view.checkpoint.as_ref().and_then(|checkpoint| checkpoint.sections.clone());
         let rejected = rejected.cloned();
@@ -133,8 +136,8 @@ impl SummaryInput {
     }
 
     /// Returns the summary once it is whole.
-    pub fn check(&self, draft: &mut SummaryDraft, reply: &Reply) -> Result<Option<Checked>, Rejection> {
-        let rules = Rules::new(self.view_bytes, self.limits, draft.earlier.as_ref());
+    pub fn check(&self, draft: &mut SummaryDraft, reply: &Reply) -> Result<Option<CheckedSummary>, SummaryRejection> {
+        let rules = SummaryBounds::new(self.view_bytes, self.limits, draft.earlier.as_ref());
         let mut checked = validate(reply, &self.source, &rules)?;
         draft.mends.append(&mut checked.mends);
         draft.earlier = Some(checked.sections.clone());
@@ -156,12 +159,13 @@ impl SummaryInput {
         Some(call)
     }
 
-    pub fn check_native(&self, held: &Held, reply: &Reply) -> Result<Native, Rejection> {
+    pub fn check_native(&self, held: &Held, reply: &Reply) -> Result<NativeSummary, SummaryRejection> {
         if reply.stop != Some(Stop::Compaction) {
-            return Err(Rejection::Blank);
+            return Err(SummaryRejection::Blank);
         }
         let compaction = reply.compaction.as_ref();
-        let json = compaction.and_then(|json| own::native_summary(self.forwarded.api, json)).ok_or(Rejection::Blank)?;
-        Ok(Native { route: held.request.route.clone(), json })
+        let json =
+            compaction.and_then(|json| own::native_summary(self.forwarded.api, json)).ok_or(SummaryRejection::Blank)?;
+        Ok(NativeSummary { route: held.request.route.clone(), json })
     }
 }

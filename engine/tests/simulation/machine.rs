@@ -8,7 +8,7 @@ use longhaul_engine::Host;
 use longhaul_providers::catalogue::{Catalogue, Model};
 use longhaul_providers::{Api, Seconds};
 use longhaul_store::{Store, StoreError, Tenant};
-use longhaul_strategies::File;
+use longhaul_strategies::SpillFile;
 use parking_lot::Mutex;
 
 pub const SPILL_ROOT: &str = "/spill";
@@ -64,7 +64,7 @@ impl Host for Machine {
         Path::new(SPILL_ROOT)
     }
 
-    fn write_files(&self, files: &[File]) -> io::Result<()> {
+    fn write_files(&self, files: &[SpillFile]) -> io::Result<()> {
         let mut state = self.state.lock();
         if state.outage == Some(Outage::Folder) {
             return Err(io::ErrorKind::StorageFull.into());

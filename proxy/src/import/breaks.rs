@@ -6,6 +6,7 @@ use longhaul_providers::catalogue::{CacheRules, CacheStyle};
 use longhaul_providers::{Seconds, Usage};
 use longhaul_store::{Break, Call};
 use longhaul_strategies::breaks::{Cause, switch_advice};
+use longhaul_strategies::cache;
 use longhaul_strategies::words::duration;
 
 const UNKNOWN: &str = "unknown";
@@ -41,12 +42,11 @@ impl<'a> CacheTrail<'a> {
         let expected = prompt.min(if is_marked { earlier_prompt - earlier.input } else { earlier_prompt });
         let tokens = expected.saturating_sub(usage.read());
         // Automatic caches end at fixed intervals, so they fall short by up to one of those for no reason.
-        let rounding = if rules.style == CacheStyle::Prefix { rules.minimum_tokens.max(2048) + 128 } else { 128 };
+        let rounding = cache::rounding_tokens(rules);
         if expected < rules.minimum_tokens || tokens <= rounding || !is_marked && !self.has_hit {
             return;
         }
-        let (pause, lifetime) =
-            (call.at - self.used_at, if self.is_long { rules.long_lifetime } else { rules.lifetime });
+        let (pause, lifetime) = (call.at - self.used_at, cache::lifetime(rules, self.is_long));
         let switch = (call.model != before.model).then(|| format!("model, from {} to {}", before.model, call.model));
         let also = (switch.is_some() && pause > lifetime).then(|| Cause::ModelChanged.name().to_owned());
         let (cause, place, advice) = if let Some(switch) = switch {

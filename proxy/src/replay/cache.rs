@@ -4,13 +4,11 @@ use std::collections::HashMap;
 
 use longhaul_providers::catalogue::{CacheRules, CacheStyle};
 use longhaul_providers::{Seconds, Usage};
-use longhaul_strategies::{Layout, Piece};
+use longhaul_strategies::cache::{self, CacheMark};
+use longhaul_strategies::{Layout, LayoutPiece};
 
 /// How many pieces back from a marker the provider looks for an entry.
 const LOOK_BACK: usize = 20;
-
-/// A prefix that a request marks: its length in pieces, and whether it is to be long-lived.
-pub type Mark = (usize, bool);
 
 pub struct Cache {
     rules: CacheRules,
@@ -27,7 +25,14 @@ impl Cache {
 
     /// The prompt side of a call's usage. `counts` has the tokens of each prefix, and `marks` are in order. An entry
     /// serves if it was alive at `alive_at`.
-    pub fn serve(&mut self, layout: &Layout, counts: &[u64], marks: &[Mark], now: Seconds, alive_at: Seconds) -> Usage {
+    pub fn serve(
+        &mut self,
+        layout: &Layout,
+        counts: &[u64],
+        marks: &[CacheMark],
+        now: Seconds,
+        alive_at: Seconds,
+    ) -> Usage {
         let (pieces, tokens) = (&layout.pieces, |end: usize| counts[end]);
         let mut usage = Usage::default();
         let read = match self.rules.style {
@@ -49,7 +54,7 @@ impl Cache {
                     .unwrap_or(0);
                 let mut written = read;
                 for &(end, is_long) in marks.iter().filter(|(end, _)| *end > read) {
-                    let lifetime = if is_long { self.rules.long_lifetime } else { self.rules.lifetime };
+                    let lifetime = cache::lifetime(self.rules, is_long);
                     self.entries.insert(pieces[end - 1].chain, (now + lifetime, lifetime));
                     *if is_long { &mut usage.cache_write_long } else { &mut usage.cache_write } +=
                         tokens(end) - tokens(written);
@@ -64,8 +69,8 @@ impl Cache {
     }
 
     /// Requests that the engine did not see have brought the cache up to the end of `pieces`, at the time `at`.
-    pub fn hold(&mut self, pieces: &[Piece], is_long: bool, at: Seconds) {
-        let lifetime = if is_long { self.rules.long_lifetime } else { self.rules.lifetime };
+    pub fn hold(&mut self, pieces: &[LayoutPiece], is_long: bool, at: Seconds) {
+        let lifetime = cache::lifetime(self.rules, is_long);
         if self.rules.style == CacheStyle::Prefix {
             self.last = (pieces.iter().map(|piece| piece.chain).collect(), at + lifetime);
         } else if let Some(last) = pieces.last() {

@@ -7,6 +7,7 @@ use std::ops::Range;
 use longhaul_harnesses::logs::{Event, Transcript};
 use longhaul_providers::catalogue::{CacheStyle, Model, Prices};
 use longhaul_providers::{Api, Seconds, Usage};
+use longhaul_strategies::{USUAL_TAIL_TOKENS, cache};
 
 use super::Setup;
 
@@ -17,8 +18,6 @@ const LEAST_COMPACTED_TOKENS: f64 = 10_000.0;
 /// A harness that compacts by itself does so near the largest prompt that it sends, and never below this size.
 const AUTOMATIC_SHARE: f64 = 0.75;
 const LEAST_AUTOMATIC_TOKENS: f64 = 100_000.0;
-/// What the known harnesses keep word for word when they compact.
-pub const HARNESS_TAIL_TOKENS: f64 = 20_000.0;
 /// Only a step with this much output tells how many bytes make a token.
 const TELLING_BYTES: f64 = 4000.0;
 /// Output may be this much denser than usual. What a step adds beyond that is not in the log, and no prune removes it.
@@ -211,7 +210,7 @@ impl<'a> Fitter<'a> {
         let guess =
             |(_, event): &(Seconds, Event)| Size { text: bytes(event) / setup.model.bytes_per_token, reasoning: 0.0 };
         let (sizes, rules) = (events.iter().map(guess).collect::<Vec<_>>(), setup.model.cache);
-        let lifetime = if setup.long_cache { rules.long_lifetime } else { rules.lifetime };
+        let lifetime = cache::lifetime(rules, setup.long_cache);
         Fitter {
             events,
             lifetime,
@@ -290,7 +289,7 @@ impl<'a> Fitter<'a> {
         let room = (after - self.system).max(0.0);
         let replies =
             (self.start..newest.start).rev().filter(|event| matches!(self.events[*event].1, Event::Assistant { .. }));
-        let fits = |event: &usize| self.tokens(*event..newest.end) <= HARNESS_TAIL_TOKENS.min(room / 2.0);
+        let fits = |event: &usize| self.tokens(*event..newest.end) <= USUAL_TAIL_TOKENS.min(room / 2.0);
         let tail = replies.take_while(fits).last().unwrap_or(newest.start);
         let resizing = self.shrink(tail..newest.end, self.tokens(tail..newest.end) - room);
         let summary = Size { text: (room - self.tokens(tail..newest.end)).max(0.0), reasoning: 0.0 };

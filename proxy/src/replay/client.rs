@@ -6,10 +6,8 @@ use std::sync::Arc;
 
 use longhaul_harnesses::logs::{Event, Transcript};
 use longhaul_providers::{Api, Endpoint, Memo, MemoKey, Parsed, Prompt, Unreadable};
+use longhaul_strategies::FLATTENED_ITEM_BYTES;
 use serde_json::{Value, json};
-
-/// What the known harnesses show of one message in a flattened summary request.
-const FLATTENED_MESSAGE_BYTES: usize = 2000;
 
 pub struct Client {
     endpoint: Endpoint,
@@ -115,7 +113,7 @@ impl Client {
     /// Replaces the messages before `tail` with a summary. Returns the size of the request for that summary, in bytes.
     pub fn compact(&mut self, tail: Option<usize>, summary: String, origin: Option<usize>) -> usize {
         let tail = self.messages.split_off(tail.unwrap_or(self.messages.len()));
-        let flattened = self.messages.drain(..).map(|message| message.json.len().min(FLATTENED_MESSAGE_BYTES)).sum();
+        let flattened = self.messages.drain(..).map(|message| message.json.len().min(FLATTENED_ITEM_BYTES)).sum();
         self.add(&Event::User(summary), origin);
         self.messages.extend(tail);
         flattened

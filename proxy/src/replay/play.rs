@@ -10,20 +10,19 @@ use longhaul_harnesses::logs::{Event, ToolCall, Transcript};
 use longhaul_providers::catalogue::{CacheStyle, Model};
 use longhaul_providers::{Api, Endpoint, Extras, Place, Seconds, Seller, Stop, Unreadable, Usage, hash};
 use longhaul_store::Purpose;
-use longhaul_strategies::summary::Section;
+use longhaul_strategies::cache::CacheMark;
+use longhaul_strategies::summary::SummarySection;
 use longhaul_strategies::words::{head, tail};
-use longhaul_strategies::{History, Layout, View, usual_threshold};
+use longhaul_strategies::{History, Layout, RETHINKING_TOKENS, USUAL_TAIL_TOKENS, View, usual_threshold};
 use serde_json::json;
 
-use super::Outcome;
-use super::cache::Mark;
-use super::calibration::{CacheOutcome, Calibration, HARNESS_TAIL_TOKENS, LoggedCall};
+use super::calibration::{CacheOutcome, Calibration, LoggedCall};
 use super::client::Client;
 use super::look_ups::LookUps;
 use super::provider::{Bill, Provider, Sent};
 use super::quotes::{self, Quote};
-use super::sandbox;
 use super::stride::{Look, Upcoming};
+use super::{Outcome, sandbox};
 
 /// Logs lack the system prompt and the tools. This is a usual size for both together.
 const SYSTEM_TOKENS: f64 = 12_500.0;
@@ -32,8 +31,6 @@ const SUMMARY_TOKENS: u64 = 2200;
 const REREAD_BYTES: usize = 12_000;
 /// What the model spends on a step that only reads.
 const READING_TOKENS: u64 = 60;
-/// What the model spends to think again when a cut in the middle of a turn takes its reasoning.
-const RETHINK_TOKENS: u64 = 1000;
 
 /// The model that a transcript is played on.
 #[derive(Clone)]
@@ -134,7 +131,7 @@ impl Recording {
 struct Last {
     view: Arc<View>,
     body: Bytes,
-    marks: Vec<Mark>,
+    marks: Vec<CacheMark>,
     /// How many of the client's messages it had.
     messages: usize,
     /// `None` once the engine must see the next.
@@ -269,7 +266,7 @@ impl Run<'_> {
         };
         let loses_reasoning = shown.cut.is_some() && self.setup.model.binds_thinking && !history.is_human_turn();
         let said = if extra.is_some() { READING_TOKENS } else { self.tokens_in(answer) };
-        usage.output = said + if loses_reasoning { RETHINK_TOKENS } else { 0 };
+        usage.output = said + if loses_reasoning { RETHINKING_TOKENS } else { 0 };
         let apart = self.logged.filter(|call| call.cache == CacheOutcome::Apart && extra.is_none());
         self.provider.pay(apart.map_or(&usage, |call| &call.usage));
         if extra.is_none() {
@@ -299,7 +296,7 @@ impl Run<'_> {
     }
 
     /// The harness marks the system prompt and the end; the planner may add to that.
-    fn marks(&self, history: &History, layout: &Layout, extras: &Extras) -> Vec<Mark> {
+    fn marks(&self, history: &History, layout: &Layout, extras: &Extras) -> Vec<CacheMark> {
         let is_long = |item: usize| {
             self.setup.model.cache.style == CacheStyle::Markers
                 && (self.setup.long_cache || item < extras.lengthen_before)
@@ -307,7 +304,7 @@ impl Run<'_> {
         let end_of = |place| layout.pieces.iter().position(|piece| piece.place == place).map(|at| at + 1);
         let system = end_of(Place::Item(history.head - 1)).map(|end| (end, is_long(history.head - 1)));
         let given = system.into_iter().chain([(layout.pieces.len(), is_long(history.items.len() - 1))]);
-        let mut marks: Vec<Mark> =
+        let mut marks: Vec<CacheMark> =
             given.chain(extras.markers.iter().filter_map(|&(place, long)| Some((end_of(place)?, long)))).collect();
         marks.sort_unstable();
         marks
@@ -335,7 +332,7 @@ impl Run<'_> {
             None if threshold.is_some_and(|threshold| tokens > threshold) => {
                 self.provider.note_compaction(&[]);
                 self.has_lost_place = true;
-                (self.client.tail_of((HARNESS_TAIL_TOKENS * bytes_per_token) as usize), None, SUMMARY_TOKENS as f64)
+                (self.client.tail_of((USUAL_TAIL_TOKENS * bytes_per_token) as usize), None, SUMMARY_TOKENS as f64)
             }
             None => return,
         };
@@ -353,8 +350,8 @@ impl Run<'_> {
         let text = "x".repeat((SUMMARY_TOKENS as f64 * self.setup.model.bytes_per_token) as usize);
         let lines = (0..text.len()).step_by(200).map(|start| format!("- {}\n", head(&text[start..], 197)));
         let progress: String = lines.collect();
-        let body = |section| if section == Section::Progress { progress.as_str() } else { "- none\n" };
-        Section::ALL.map(|section| format!("## {}\n{}", section.heading(), body(section))).concat()
+        let body = |section| if section == SummarySection::Progress { progress.as_str() } else { "- none\n" };
+        SummarySection::ALL.map(|section| format!("## {}\n{}", section.heading(), body(section))).concat()
     }
 
     /// Does what the proxy would do between the last reply and `then`.

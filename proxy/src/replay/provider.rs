@@ -3,18 +3,19 @@
 use longhaul_config::QuotaWeights;
 use longhaul_providers::catalogue::{CacheStyle, Model};
 use longhaul_providers::{Fate, Item, Kind, Place, Prompt, Seconds, Unreadable, Usage};
-use longhaul_strategies::quota::Weight;
+use longhaul_strategies::cache::CacheMark;
+use longhaul_strategies::quota::QuotaAmount;
 use longhaul_strategies::{History, Layout};
 
 use super::Setup;
-use super::cache::{Cache, Mark};
+use super::cache::Cache;
 use super::calibration::{CacheOutcome, Calibration, LoggedCall, Size};
 
 /// What calls came to: in dollars, which on a subscription are API-equivalent, and in quota.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Bill {
     pub usd: f64,
-    pub quota: Weight,
+    pub quota: QuotaAmount,
 }
 
 /// A request as the provider gets it.
@@ -23,7 +24,7 @@ pub struct Sent<'a> {
     pub layout: &'a Layout<'a>,
     /// For each entry of the history, its place in the calibration's sizes.
     pub origins: &'a [Option<usize>],
-    pub marks: &'a [Mark],
+    pub marks: &'a [CacheMark],
     pub now: Seconds,
 }
 
@@ -225,6 +226,6 @@ impl<'a> Provider<'a> {
         let tier = self.step.and_then(|call| call.tariff.service_tier.as_deref());
         self.bill.usd += prices.map_or(0.0, |prices| prices.usd(usage, tier));
         self.bill.quota +=
-            Weight::of(usage, &Model { prices, ..self.setup.model.clone() }, &self.weights).unwrap_or_default();
+            QuotaAmount::of(usage, &Model { prices, ..self.setup.model.clone() }, &self.weights).unwrap_or_default();
     }
 }

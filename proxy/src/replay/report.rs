@@ -3,7 +3,7 @@
 use longhaul_config::Preset;
 use longhaul_harnesses::logs::Skipped;
 use longhaul_providers::Seconds;
-use longhaul_strategies::quota::Weight;
+use longhaul_strategies::quota::QuotaAmount;
 use serde::Serialize;
 
 use super::Outcome;
@@ -15,7 +15,7 @@ pub const PRESETS: [Preset; 3] = [Preset::Careful, Preset::Balanced, Preset::Thr
 #[derive(Clone, Copy, Default)]
 pub struct Run {
     pub outcome: Outcome,
-    pub quota: Weight,
+    pub quota: QuotaAmount,
 }
 
 /// Every run of one conversation.
@@ -195,7 +195,7 @@ impl Figures {
         let usd = played.iter().any(|one| one.is_priced).then_some(sum.usd);
         let direct_usd: f64 = played.iter().map(|one| one.direct.outcome.usd).sum();
         let cost_ratio = usd.filter(|_| direct_usd > 0.0).map(|usd| usd / direct_usd);
-        let direct_quota: Weight = played.iter().map(|one| one.direct.quota).sum();
+        let direct_quota: QuotaAmount = played.iter().map(|one| one.direct.quota).sum();
         let saved = direct_quota - played.iter().map(|one| run(one).quota).sum();
         let quota_saving = saved.shares_of(direct_quota).filter(|_| subscription);
         Figures {

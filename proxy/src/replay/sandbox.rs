@@ -8,7 +8,7 @@ use longhaul_engine::{Engine, Host, Settings};
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Api, Seconds};
 use longhaul_store::{Store, StoreError, Tenant};
-use longhaul_strategies::File;
+use longhaul_strategies::SpillFile;
 
 struct Sandbox {
     tenant: Tenant,
@@ -39,7 +39,7 @@ impl Host for Sandbox {
         Path::new("/home/user/.local/share/longhaul/spill")
     }
 
-    fn write_files(&self, _: &[File]) -> std::io::Result<()> {
+    fn write_files(&self, _: &[SpillFile]) -> std::io::Result<()> {
         Ok(())
     }
 

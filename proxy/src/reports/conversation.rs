@@ -8,16 +8,15 @@ use longhaul_store::reports::Point;
 use longhaul_store::{
     Break, Call, CallId, Controls, Conversation, ConversationId, CutKind, Purpose, SummaryAttempt, Tenant, Verdict,
 };
-use longhaul_strategies::Limits;
-use longhaul_strategies::harm::{Harm, Redone};
+use longhaul_strategies::ViewLimits;
+use longhaul_strategies::harm::{Harm, Rework};
 use longhaul_strategies::words::{grouped, percent};
 use serde::Serialize;
 
-use super::Viewpoint;
 use super::list::Listed;
 use super::notices::Warning;
 use super::quota::Subscriptions;
-use super::{ReportError, Result};
+use super::{ReportError, Result, Viewpoint};
 
 /// The shortest lifetime of any provider's cache.
 const LONG_PAUSE: Seconds = 300.0;
@@ -120,7 +119,7 @@ pub fn harm(tenant: &Tenant, id: ConversationId) -> Result<Harm> {
 /// The harm meter as a table: what is counted, and its figures for removed outputs and for those in view.
 pub fn done_again(harm: &Harm) -> [[String; 3]; 5] {
     let row =
-        |name: &str, figure: fn(&Redone) -> String| [name.to_owned(), figure(&harm.removed), figure(&harm.in_view)];
+        |name: &str, figure: fn(&Rework) -> String| [name.to_owned(), figure(&harm.removed), figure(&harm.in_view)];
     [
         row("Outputs", |it| grouped(it.outputs.into())),
         row("Reads and searches", |it| grouped((it.read_backs + it.reads).into())),
@@ -222,7 +221,7 @@ pub fn limit_at(call: &Call, Viewpoint { config, models, .. }: Viewpoint) -> Opt
     let threshold = |is_long| (Harness::named(&call.harness).habits.threshold)(&model, &call.model, call.api, is_long);
     // The ledger has no headers, so only a prompt past the usual threshold shows that a long window was asked for.
     let is_long = call.usage.map(|usage| usage.prompt()) > threshold(false);
-    let limits = Limits::of(&model, &config.policy(&call.upstream, &call.model), threshold(is_long));
+    let limits = ViewLimits::of(&model, &config.policy(&call.upstream, &call.model), threshold(is_long));
     limits.filter(|_| !config.observe && !call.is_imported()).map(|limits| limits.limit)
 }
 

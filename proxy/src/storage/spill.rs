@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use hashlink::LruCache;
 use longhaul_providers::hash;
 use longhaul_store::ViewId;
-use longhaul_strategies::{File, View};
+use longhaul_strategies::{SpillFile, View};
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
@@ -39,12 +39,12 @@ impl SpillFolder {
     }
 
     /// Each file appears whole or not at all, and only the user can read it. Another replica's paths are skipped.
-    pub fn write(&self, files: &[File]) -> io::Result<()> {
+    pub fn write(&self, files: &[SpillFile]) -> io::Result<()> {
         blocking(|| self.write_each(files))
     }
 
-    fn write_each(&self, files: &[File]) -> io::Result<()> {
-        for File { path, content } in files.iter().filter(|file| file.path.starts_with(&self.root)) {
+    fn write_each(&self, files: &[SpillFile]) -> io::Result<()> {
+        for SpillFile { path, content } in files.iter().filter(|file| file.path.starts_with(&self.root)) {
             if !fs::read(path).is_ok_and(|present| present == *content) {
                 let folder = path.parent().unwrap_or(&self.root);
                 let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", folder.display()));
@@ -61,7 +61,7 @@ impl SpillFolder {
     }
 
     /// Writes again whatever a view names and the folder has lost. While nothing changes, it costs one `stat`.
-    pub fn mend(&self, id: ViewId, view: &View, restore: &dyn Fn(&Path) -> Option<File>) -> io::Result<()> {
+    pub fn mend(&self, id: ViewId, view: &View, restore: &dyn Fn(&Path) -> Option<SpillFile>) -> io::Result<()> {
         let changed_at = fs::metadata(self.root.join(&view.folder)).and_then(|folder| folder.modified()).ok();
         if changed_at.is_some() && changed_at == self.complete.lock().get(&id).copied() {
             return Ok(());

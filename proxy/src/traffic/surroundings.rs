@@ -8,7 +8,7 @@ use longhaul_engine::{Day, Event, Host};
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Api, Seconds};
 use longhaul_store::{StoreError, Tenant, ViewId};
-use longhaul_strategies::{File, View};
+use longhaul_strategies::{SpillFile, View};
 
 use super::background::Background;
 use super::indexer::Indexer;
@@ -54,11 +54,11 @@ impl Host for Surroundings {
         self.spill.root()
     }
 
-    fn write_files(&self, files: &[File]) -> io::Result<()> {
+    fn write_files(&self, files: &[SpillFile]) -> io::Result<()> {
         self.spill.write(files)
     }
 
-    fn mend_files(&self, id: ViewId, view: &View, restore: &dyn Fn(&Path) -> Option<File>) -> io::Result<()> {
+    fn mend_files(&self, id: ViewId, view: &View, restore: &dyn Fn(&Path) -> Option<SpillFile>) -> io::Result<()> {
         self.spill.mend(id, view, restore)
     }
 

@@ -1,9 +1,41 @@
 //! Chapters fade with age: the older ones shrink to a paragraph, and then neighbours share one.
 
-use crate::checkpoint::Chapter;
-use crate::summary::{Section, Sections};
+use std::ops::Range;
+
+use crate::checkpoint::{Chapter, Checkpoint};
+use crate::days::StepDates;
+use crate::draft::Draft;
+use crate::sections::{SummarySection, SummarySections};
 
 const PARAGRAPH_BYTES: usize = 700;
+
+/// A summary adds a chapter, and replaces the statement of the present.
+pub(super) fn chapters_and_present(draft: &Draft, days: &StepDates) -> (Vec<Chapter>, Option<SummarySections>) {
+    let earlier = draft.view.checkpoint.as_deref();
+    let mut chapters = earlier.map(|earlier| earlier.chapters.clone()).unwrap_or_default();
+    let from = earlier.map_or(0, Checkpoint::summarised);
+    let Some(summary) = draft.summary().filter(|summary| summary.seal.steps > from) else {
+        return (chapters, earlier.and_then(|earlier| earlier.sections.clone()));
+    };
+    let (told, present) = summary
+        .sections
+        .clone()
+        .filled()
+        .0
+        .into_iter()
+        .partition(|(section, _)| SummarySection::is_of_chapter(*section));
+    // A checkpoint of the first format has no chapters, and its summary's lines were carried into this one.
+    let steps = if chapters.is_empty() { 0 } else { from }..summary.seal.steps + 1;
+    let title = title(draft, &steps, days);
+    chapters.push(Chapter { title, sections: SummarySections(told), stretches: 0, last_title: None });
+    (chapters, Some(SummarySections(present)))
+}
+
+/// "Steps 12 to 40, 2026-03-01".
+pub(super) fn title(draft: &Draft, steps: &Range<usize>, days: &StepDates) -> String {
+    let first = draft.view.first_number();
+    format!("Steps {} to {}{}", first + steps.start, first + steps.end - 1, days.suffix_for(steps))
+}
 
 pub(super) fn total_bytes(chapters: &[Chapter]) -> usize {
     chapters.iter().map(|chapter| chapter.title.len() + chapter.sections.bytes()).sum()
@@ -34,13 +66,13 @@ fn closest_pair(paragraphs: &[Chapter]) -> Option<usize> {
 
 /// Takes lines from each chapter and section in turn, since a summary puts first what matters most.
 fn paragraph(chapters: &[Chapter]) -> Chapter {
-    let lists = [Section::Decisions, Section::Progress].into_iter().flat_map(|section| {
+    let lists = [SummarySection::Decisions, SummarySection::Progress].into_iter().flat_map(|section| {
         let lines = chapters.iter().map(move |chapter| chapter.sections.lines(section));
         lines.flat_map(move |lines| lines.iter().enumerate().map(move |(rank, line)| (rank, section, line)))
     });
     let mut lines = Vec::from_iter(lists);
     lines.sort_by_key(|(rank, ..)| *rank);
-    let mut sections = Sections::default();
+    let mut sections = SummarySections::default();
     for (_, section, line) in lines {
         if sections.bytes() + line.len() < PARAGRAPH_BYTES && !sections.lines(section).contains(line) {
             sections.0.entry(section).or_default().push(line.clone());
@@ -60,7 +92,7 @@ fn any_number_of_chapters_fit_and_still_reach_back_to_the_first() {
     let mut chapters = Vec::new();
     for number in 0..300 {
         let lines = (0..20).map(|line| format!("- Finding {line} of stretch {number}, with some words on it."));
-        let sections = Sections([(Section::Progress, lines.collect())].into());
+        let sections = SummarySections([(SummarySection::Progress, lines.collect())].into());
         chapters.push(Chapter { title: format!("Stretch {number}"), sections, stretches: 0, last_title: None });
         condense(&mut chapters, 10_000);
         assert!(total_bytes(&chapters) <= 10_000);
@@ -68,5 +100,8 @@ fn any_number_of_chapters_fit_and_still_reach_back_to_the_first() {
     assert_eq!(chapters.iter().map(|chapter| chapter.stretches.max(1)).sum::<u32>(), 300);
     assert!(chapters[0].to_string().starts_with("# Stretch 0, through: Stretch "), "{}", chapters[0]);
     assert!(chapters[0].to_string().contains("Finding 0 of stretch 0,"));
-    assert_eq!(chapters.iter().filter(|chapter| chapter.sections.lines(Section::Progress).len() == 20).count(), 4);
+    assert_eq!(
+        chapters.iter().filter(|chapter| chapter.sections.lines(SummarySection::Progress).len() == 20).count(),
+        4
+    );
 }

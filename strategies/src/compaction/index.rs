@@ -8,14 +8,15 @@ use std::path::{Path, PathBuf};
 
 use longhaul_providers::{Action, Kind};
 
-use super::files::{name_of, title};
-use super::record::succeeded;
-use crate::checkpoint::{Chapter, history_files};
-use crate::days::Days;
+use super::chapters::title;
+use crate::checkpoint::{Chapter, first_step_in, history_files};
+use crate::days::StepDates;
 use crate::draft::Draft;
-use crate::summary::Section;
+use crate::harness_summary::harness_summary;
+use crate::paths::name_of;
+use crate::sections::SummarySection;
 use crate::words::opening;
-use crate::{File, Files, History};
+use crate::{History, SpillFile, SpillFiles};
 
 const PREFIX: &str = "index-";
 const HEADING: &str = "The history files, oldest first, each with its topics and the start of each request and reply. \
@@ -41,15 +42,14 @@ pub(super) fn extended(
     draft: &Draft,
     boundary: usize,
     listed: usize,
-    days: &Days,
+    days: &StepDates,
     chapter: Option<&Chapter>,
     files: &[PathBuf],
-) -> File {
+) -> SpillFile {
     let first = draft.view.first_number();
     let mut text = HEADING.to_owned() + &earlier_entries(draft, files);
-    let step_of = |path: &Path| name_of(path).split('-').find_map(|word| word.parse::<usize>().ok());
     let starts: Vec<(usize, &PathBuf)> =
-        history_files(files).filter_map(|path| Some((step_of(path)?.saturating_sub(first), path))).collect();
+        history_files(files).filter_map(|path| Some((first_step_in(path)?.saturating_sub(first), path))).collect();
     let ends = starts.iter().skip(1).map(|(start, _)| *start).chain([boundary]);
     for (&(start, path), end) in starts.iter().zip(ends) {
         if text.contains(name_of(path)) {
@@ -82,14 +82,14 @@ fn earlier_entries(draft: &Draft, files: &[PathBuf]) -> String {
     entries
 }
 
-fn entries_in(store: &dyn Files, index: &Path) -> Option<String> {
+fn entries_in(store: &dyn SpillFiles, index: &Path) -> Option<String> {
     let text = String::from_utf8(store.read(index)?).ok()?;
     text.split_once('\n').map(|(_, entries)| entries.to_owned())
 }
 
 /// A summary puts first what matters most.
 fn topics(chapter: &Chapter) -> String {
-    let lines = [Section::Decisions, Section::Progress].map(|section| chapter.sections.lines(section));
+    let lines = [SummarySection::Decisions, SummarySection::Progress].map(|section| chapter.sections.lines(section));
     let lines = lines.into_iter().flat_map(|lines| lines.iter().take(MOST_LINES_OF_SECTION));
     let lines = lines.map(|line| line.trim_start_matches(['-', '*', ' '])).filter(|line| *line != "none");
     lines.map(|line| format!("  Topic: {}\n", opening(line, LINE_BYTES))).collect()
@@ -104,7 +104,7 @@ fn names(history: &History, steps: Range<usize>) -> Option<String> {
         }
     };
     for step in steps.map(|step| &history.steps[step]) {
-        let calls = step.outputs.clone().filter_map(|output| succeeded(history, output));
+        let calls = step.outputs.clone().filter_map(|output| history.successful_call(output));
         let changed = calls.filter(|call| call.action == Action::Edit).flat_map(|call| &call.files);
         changed.filter_map(|path| path.rsplit('/').next()).for_each(&mut count);
         let is_said = |&item: &usize| history.items[item].part.kind == Kind::Assistant || history.is_request(item);
@@ -119,20 +119,19 @@ fn names(history: &History, steps: Range<usize>) -> Option<String> {
 }
 
 /// The reply that ended a turn in this step, and the user's next request. A reply says what "go on" led to.
-fn exchange(draft: &Draft, step: usize, days: &Days) -> String {
+fn exchange(draft: &Draft, step: usize, days: &StepDates) -> String {
     let history = draft.history;
     let number = draft.view.first_number() + step;
     let date = days.of(step).map(|day| format!(", {day}")).unwrap_or_default();
     // Codex repeats the user's messages before its summary.
-    let repeated = (step < 2 && draft.view.past.is_some()).then(|| history.own_summary()).flatten();
-    let repeated = repeated.map_or(0, |summary| summary.kept_from);
+    let may_repeat = step < 2 && draft.view.past.is_some();
+    let repeated = if may_repeat { harness_summary(history).map_or(0, |summary| summary.kept_from) } else { 0 };
     let line = |item: usize| {
         let is_reply = history.items[item].part.kind == Kind::Assistant && !history.has_call(step);
-        let speaker = match is_reply {
-            true => ", reply",
-            false if history.is_request(item) => "",
-            false => return None,
-        };
+        if !is_reply && !history.is_request(item) {
+            return None;
+        }
+        let speaker = if is_reply { ", reply" } else { "" };
         let start = opening(&history.items[item].text(), LINE_BYTES);
         (!start.is_empty()).then(|| format!("  step {number}{date}{speaker}: {start}\n"))
     };

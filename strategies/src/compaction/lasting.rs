@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use longhaul_providers::{Action, Item, Kind};
+use longhaul_providers::{Item, Kind};
 
 use crate::History;
 use crate::draft::Draft;
+use crate::history::SKILL_FILE;
 use crate::placeholder::PLACEHOLDER_BYTES;
 use crate::transcript::arguments;
 use crate::words::opening;
 
 /// How Codex opens the item that gives a sub-agent its task. The task itself is encrypted, so no file can hold it.
 const NEW_TASK: &str = "Message Type: NEW_TASK";
-const SKILL_FILE: &str = "SKILL.md";
 
 #[derive(Default)]
-pub(crate) struct Lasting {
+pub(crate) struct KeptSteps {
     pub kept: BTreeSet<usize>,
     /// What they weigh.
     pub bytes: usize,
@@ -26,7 +26,7 @@ pub(crate) struct Lasting {
 /// Of the steps before `end` that are still in the view. The newest get the room first. Pinned steps need none, and
 /// neither do the step that set the present work off and that of a sub-agent's newest task. A skill stays for as long
 /// as anything of the replies of its time does, or weeks of work would gather every skill that was ever loaded.
-pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> Lasting {
+pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> KeptSteps {
     let history = draft.history;
     let earlier = draft.view.checkpoint.iter().flat_map(|checkpoint| checkpoint.kept_steps.iter().copied());
     let shown = earlier.chain(draft.view.boundary().max(1)..end).filter(|&step| step < end);
@@ -34,9 +34,9 @@ pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> Lasting {
     // A sub-agent starts with a copy of its parent's history, so its task follows the call that spawned it.
     let task = history.items.iter().rposition(|item| item.part.kind == Kind::Unknown && item.json().contains(NEW_TASK));
     let openings = [start, task.map(|item| history.step_of(item))];
-    let dialogue = draft.view.checkpoint.as_ref().and_then(|checkpoint| checkpoint.dialogue.as_ref());
+    let dialogue = draft.view.dialogue();
     let oldest_exchange = dialogue.map_or(0, |dialogue| dialogue.oldest_exchange);
-    let mut lasting = Lasting::default();
+    let mut lasting = KeptSteps::default();
     let mut newer_skills = HashSet::new();
     for step in shown.rev() {
         let outputs = history.steps[step].outputs.clone();
@@ -77,7 +77,7 @@ fn is_unknown(history: &History, index: usize) -> bool {
 
 /// Beside a skill, the other outputs are pruned.
 fn weight_when_kept(history: &History, step: usize, is_whole: bool) -> usize {
-    let all: usize = history.items[history.steps[step].items.clone()].iter().map(|item| item.part.weight).sum();
+    let all = history.weight(history.steps[step].items.clone());
     let pruned = history.steps[step].outputs.clone().filter(|&output| !is_whole && !history.is_skill(output));
     all - pruned.map(|output| history.output(output).part.weight.saturating_sub(PLACEHOLDER_BYTES)).sum::<usize>()
 }
@@ -103,17 +103,4 @@ fn skill_name(call: Item) -> String {
         if parts.next() == Some(SKILL_FILE) { parts.next() } else { None }
     });
     opening(&folder.map_or_else(|| arguments(&call.text()), str::to_owned), 60)
-}
-
-impl History<'_> {
-    /// Whether an output is a skill's body: from a tool for skills, or a read of its file.
-    pub(crate) fn is_skill(&self, output: usize) -> bool {
-        let Some(call) = self.call_of(output).map(|call| call.gist()) else { return false };
-        let is_skill_file = |path: &String| path.rsplit(['/', '\\']).next() == Some(SKILL_FILE);
-        let loads_one =
-            call.action == Action::Skill || call.action == Action::Read && call.files.iter().any(is_skill_file);
-        let is_error = matches!(&self.output(output).part.kind, Kind::Output(result) if result.is_error);
-        // Claude Code's tool only announces the body, which follows as text.
-        loads_one && !is_error && !self.output(output).opens_with_any(24, &[crate::speaker::SKILL_ANNOUNCEMENT])
-    }
 }

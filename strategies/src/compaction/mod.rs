@@ -1,13 +1,13 @@
 //! Takes the older tool steps out of a view. What was said stays in place, and a checkpoint stands for the rest.
 
 mod budget;
+mod candidates;
 mod carried;
 mod chapters;
 mod files;
+mod gap_notes;
 mod index;
 mod lasting;
-mod lines;
-mod marks;
 mod recall;
 mod record;
 mod shorten;
@@ -20,21 +20,22 @@ use std::sync::Arc;
 
 use longhaul_providers::Voice;
 
-pub(crate) use budget::Budget;
-pub use carried::moved;
-pub(crate) use files::history_file_of;
-pub(crate) use lasting::{lasting_steps, stays_whole};
-pub use recall::{Earlier, carry_on, recall};
+pub(crate) use budget::RetentionBudget;
 
-use crate::Warning;
-use crate::checkpoint::{Chapter, Checkpoint, Dialogue, Rank, Seal, Side};
-use crate::days::Days;
+pub use carried::{move_past_to, past_as_text, whole_past};
+pub(crate) use lasting::{lasting_steps, stays_whole};
+pub use recall::{EndedHistory, carry_on, prepend_past, recall};
+
+use crate::PlanWarning;
+use crate::checkpoint::{Checkpoint, Dialogue, Priority, Seal, StepSide};
+use crate::days::StepDates;
 use crate::draft::Draft;
-use crate::summary::{Section, Sections};
+
 use crate::words::abridged;
-use lines::Line;
+use candidates::KeepCandidate;
+use chapters::chapters_and_present;
 use steps::bound_steps;
-use text::Contents;
+use text::CheckpointContents;
 
 /// Takes out the steps before `boundary`, but for those that last. Where no summary covers them all, the checkpoint
 /// says so.
@@ -42,7 +43,7 @@ pub(crate) fn compact(draft: &mut Draft, boundary: usize) {
     let history = draft.history;
     let summary = draft.summary();
     let earlier = draft.view.checkpoint.clone();
-    let days = days_of(draft);
+    let days = draft.days();
     let written = draft.files.len();
 
     let (mut chapters, present) = chapters_and_present(draft, &days);
@@ -51,10 +52,10 @@ pub(crate) fn compact(draft: &mut Draft, boundary: usize) {
     let new_chapter = if summarised > earlier_summarised { chapters.last() } else { None };
     let mut files = earlier.as_ref().map(|earlier| earlier.files.clone()).unwrap_or_default();
     let index = files::write_history(draft, boundary, boundary, &days, new_chapter, &mut files);
-    let budget = Budget::of(draft);
+    let budget = RetentionBudget::of(draft);
     chapters::condense(&mut chapters, budget.chapter_bytes);
 
-    let rule_bytes = budget.choose_rules(&mut lines::of_steps(draft, boundary, &BTreeSet::new()));
+    let rule_bytes = budget.choose_rules(&mut candidates::of_steps(draft, boundary, &BTreeSet::new()));
     let lasting = lasting_steps(draft, boundary, budget.lasting_bytes.saturating_sub(rule_bytes));
     let kept_steps = bound_steps(history, boundary, lasting.kept.into_iter());
     let mut dialogue = dialogue(draft, boundary, &kept_steps, budget.beside(lasting.bytes, &chapters), &days);
@@ -68,7 +69,7 @@ pub(crate) fn compact(draft: &mut Draft, boundary: usize) {
     steps::flag_stale_reads(draft, boundary, &kept_steps);
     files::add_new(&mut files, &draft.files[written..]);
 
-    let contents = Contents {
+    let contents = CheckpointContents {
         first_number: draft.view.first_number(),
         index: &index,
         files: &files,
@@ -98,22 +99,22 @@ pub(crate) fn compact(draft: &mut Draft, boundary: usize) {
 
 /// Where a summary that was written after `step` is true: right after that step, or after the reply that ended its
 /// turn, but never at the end of the prompt. `None` if the server takes no message there.
-fn spot_after(draft: &Draft, step: usize) -> Option<(usize, Side)> {
+fn spot_after(draft: &Draft, step: usize) -> Option<(usize, StepSide)> {
     let history = draft.history;
     let next = (step + 1).min(history.steps.len() - 1);
     if !history.has_call(next) {
-        return Some((next, Side::User));
+        return Some((next, StepSide::User));
     }
-    (draft.abilities.takes_text_after_result || !history.has_call(next - 1)).then_some((next, Side::Assistant))
+    (draft.capabilities.takes_text_after_result || !history.has_call(next - 1)).then_some((next, StepSide::Assistant))
 }
 
 /// Adds what earlier compactions have filed, and tells the user of the rest.
 fn warn_of_filed(draft: &mut Draft, dialogue: &mut Dialogue) {
-    let earlier = draft.view.checkpoint.as_ref().and_then(|checkpoint| checkpoint.dialogue.as_ref());
+    let earlier = draft.view.dialogue();
     let earlier = earlier.map(|earlier| earlier.filed.clone()).unwrap_or_default();
     let count = dialogue.filed.difference(&earlier).count();
     if count > 0 {
-        draft.warnings.push(Warning::LastingFiled(count as u64));
+        draft.warnings.push(PlanWarning::LastingFiled(count as u64));
     }
     dialogue.filed.extend(earlier);
 }
@@ -121,13 +122,15 @@ fn warn_of_filed(draft: &mut Draft, dialogue: &mut Dialogue) {
 /// Puts steps that have left back in their places.
 pub(crate) fn bring_back(draft: &mut Draft, steps: Vec<usize>) {
     let Some(mut checkpoint) = draft.view.checkpoint.clone().map(Arc::unwrap_or_clone) else { return };
-    let (boundary, written) = (checkpoint.seal.steps, draft.files.len());
+    let boundary = checkpoint.seal.steps;
+    let written = draft.files.len();
     checkpoint.kept_steps = bound_steps(draft.history, boundary, checkpoint.kept_steps.iter().copied().chain(steps));
     if let Some(earlier) = checkpoint.dialogue.take() {
-        let budget = Budget::of(draft).beside(0, &checkpoint.chapters);
+        let budget = RetentionBudget::of(draft).beside(0, &checkpoint.chapters);
         let mut dialogue = dialogue(draft, boundary, &checkpoint.kept_steps, budget, &checkpoint.days);
-        if (earlier.checkpoint_at, earlier.checkpoint_side) > (boundary, Side::Assistant) {
-            (dialogue.checkpoint_at, dialogue.checkpoint_side) = (earlier.checkpoint_at, earlier.checkpoint_side);
+        if (earlier.checkpoint_at, earlier.checkpoint_side) > (boundary, StepSide::Assistant) {
+            dialogue.checkpoint_at = earlier.checkpoint_at;
+            dialogue.checkpoint_side = earlier.checkpoint_side;
         }
         checkpoint.dialogue = Some(Dialogue { filed: earlier.filed, ..dialogue });
         files::add_new(&mut checkpoint.files, &draft.files[written..]);
@@ -136,54 +139,38 @@ pub(crate) fn bring_back(draft: &mut Draft, steps: Vec<usize>) {
 }
 
 /// Chooses from the whole history each time, so that nothing wears away over many compactions.
-fn dialogue(draft: &mut Draft, boundary: usize, kept: &BTreeSet<usize>, budget: Budget, days: &Days) -> Dialogue {
+fn dialogue(
+    draft: &mut Draft,
+    boundary: usize,
+    kept: &BTreeSet<usize>,
+    budget: RetentionBudget,
+    days: &StepDates,
+) -> Dialogue {
     let past = draft.view.past.clone();
-    let mut lines = lines::of_past(past.as_deref());
-    lines.extend(lines::of_steps(draft, boundary, kept));
-    budget.choose(&mut lines);
-    shorten::file_originals(draft, &mut lines);
+    let mut candidates = candidates::of_past(past.as_deref());
+    candidates.extend(candidates::of_steps(draft, boundary, kept));
+    budget.choose(&mut candidates);
+    candidates::file_originals(draft, &mut candidates);
     if let Some(past) = past {
-        draft.view.to_mut().past = Some(Arc::new(past.with_said(lines::said_in_past(&lines))));
+        draft.view.to_mut().past = Some(Arc::new(past.with_said(candidates::said_in_past(&candidates))));
     }
-    let is_filed =
-        |line: &&Line| !line.stays && matches!(line.rank, Rank::Found | Rank::Rule | Rank::Report | Rank::Finding);
-    let filed = lines.iter().filter(is_filed).map(|line| line.step).collect();
+    let is_filed = |candidate: &&KeepCandidate| {
+        !candidate.stays
+            && matches!(candidate.rank, Priority::Found | Priority::Rule | Priority::Report | Priority::Finding)
+    };
+    let filed = candidates.iter().filter(is_filed).map(|candidate| candidate.step).collect();
     Dialogue {
         first_request: first_request(draft, budget),
         filed,
-        ..marks::arrange(draft, boundary, kept, &lines, days)
+        ..gap_notes::arrange(draft, boundary, kept, &candidates, days)
     }
 }
 
-fn first_request(draft: &Draft, budget: Budget) -> Option<String> {
+fn first_request(draft: &Draft, budget: RetentionBudget) -> Option<String> {
     let history = draft.history;
     let requests = history.steps[0].items.clone().filter(|&item| history.is_request(item));
     let words: Vec<_> = requests.map(|item| Voice::without_preamble(&history.items[item].text()).to_owned()).collect();
-    let stored = || draft.view.checkpoint.as_ref()?.dialogue.as_ref()?.first_request.clone();
+    let stored = || draft.view.dialogue()?.first_request.clone();
     let words = abridged(words.join("\n\n").trim(), budget.dialogue_bytes() / 6).to_string();
     Some(words).filter(|words| !words.is_empty()).or_else(stored)
-}
-
-pub(crate) fn days_of(draft: &Draft) -> Days {
-    match &draft.view.checkpoint {
-        Some(checkpoint) => draft.state.days.after(&checkpoint.days),
-        None => draft.state.days.clone(),
-    }
-}
-
-/// A summary adds a chapter, and replaces the statement of the present.
-fn chapters_and_present(draft: &Draft, days: &Days) -> (Vec<Chapter>, Option<Sections>) {
-    let earlier = draft.view.checkpoint.as_deref();
-    let mut chapters = earlier.map(|earlier| earlier.chapters.clone()).unwrap_or_default();
-    let from = earlier.map_or(0, Checkpoint::summarised);
-    let Some(summary) = draft.summary().filter(|summary| summary.seal.steps > from) else {
-        return (chapters, earlier.and_then(|earlier| earlier.sections.clone()));
-    };
-    let (told, present) =
-        summary.sections.clone().filled().0.into_iter().partition(|(section, _)| Section::is_of_chapter(*section));
-    // A checkpoint of the first format has no chapters, and its summary's lines were carried into this one.
-    let steps = if chapters.is_empty() { 0 } else { from }..summary.seal.steps + 1;
-    let title = files::title(draft, &steps, days);
-    chapters.push(Chapter { title, sections: Sections(told), stretches: 0, last_title: None });
-    (chapters, Some(Sections(present)))
 }

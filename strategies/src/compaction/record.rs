@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 
 use longhaul_providers::json::Node;
-use longhaul_providers::{Action, Gist, is_same_file};
+use longhaul_providers::{Action, is_same_file};
 
-use super::Budget;
+use super::budget::RetentionBudget;
 use super::lasting::skills_that_left;
 use super::tasks::open_tasks;
 use crate::History;
@@ -19,19 +19,17 @@ const MOST_FILES: [(&str, Action, usize); 2] = [("changed", Action::Edit, 40), (
 const MOST_TASKS: usize = 60;
 const MOST_SKILLS: usize = 12;
 
-/// The call of an output that reports no failure.
-pub(super) fn succeeded<'a>(history: &History<'a>, output: usize) -> Option<&'a Gist> {
-    history.call_of(output).filter(|_| !history.output(output).gist().failed).map(|call| call.gist())
-}
-
 /// Of the steps before `boundary`. It says nothing that a later step has overtaken.
-pub(super) fn record(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, budget: Budget) -> String {
-    let (history, room) = (draft.history, budget.record_bytes);
+pub(super) fn record(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, budget: RetentionBudget) -> String {
+    let history = draft.history;
+    let room = budget.record_bytes;
     let left = history.steps.get(boundary).map_or(history.outputs.len(), |step| step.outputs.start);
-    let (mut listed, mut text) = (Vec::<&str>::new(), String::new());
+    let mut listed = Vec::<&str>::new();
+    let mut text = String::new();
     for (label, action, most) in MOST_FILES {
-        let calls = (0..left).rev().filter_map(|output| succeeded(history, output));
-        let (first, most) = (listed.len(), most.min(4 + room / 60));
+        let calls = (0..left).rev().filter_map(|output| history.successful_call(output));
+        let first = listed.len();
+        let most = most.min(4 + room / 60);
         for file in calls.filter(|call| call.action == action).flat_map(|call| &call.files) {
             let is_new = || !file.contains(&draft.view.folder) && !listed.iter().any(|known| is_same_file(known, file));
             if listed.len() < first + most && is_new() {
@@ -61,12 +59,17 @@ pub(super) fn record(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, bud
         let step = draft.view.first_number() + history.outputs[output].step;
         let _ = writeln!(text, "The plan for the current request, from step {step}:\n{}", abridged(&plan, 4 * room));
     }
-    text.extend(failure(history, this_turn).filter(has_left).and_then(|output| {
-        let command = &history.call_of(output)?.gist().subject;
+    if let Some(output) = failure(history, this_turn).filter(has_left)
+        && let Some(call) = history.call_of(output)
+    {
+        let command = &call.gist().subject;
         let step = draft.view.first_number() + history.outputs[output].step;
         let result = abridged(history.output(output).text().trim(), room.max(400) / 3);
-        Some(format!("The last command that failed, at step {step}; it has not been run since: {command}\n{result}\n"))
-    }));
+        let _ = writeln!(
+            text,
+            "The last command that failed, at step {step}; it has not been run since: {command}\n{result}"
+        );
+    }
     text
 }
 
@@ -87,7 +90,7 @@ fn under_common_folder(paths: &[&str]) -> String {
 /// The newest plan that was given as prose, as on leaving a planning mode.
 fn written_plan(history: &History, outputs: std::ops::Range<usize>) -> Option<(usize, String)> {
     let mut plans =
-        outputs.rev().filter(|&output| succeeded(history, output).is_some_and(|call| call.action == Action::Plan));
+        outputs.rev().filter(|&output| history.successful_call(output).is_some_and(|call| call.action == Action::Plan));
     plans.find_map(|output| {
         let arguments = history.call_of(output)?.text();
         Some((output, Node::root(arguments.as_bytes()).get("plan")?.text()?.into_owned()))

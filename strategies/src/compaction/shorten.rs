@@ -1,10 +1,6 @@
 //! Long messages are abridged, and filed whole.
 
-use std::fmt::Write;
-
-use super::lines::Line;
-use crate::draft::Draft;
-use crate::words::{abridged, grouped};
+use crate::words::abridged;
 
 /// A longer run of lines that are not prose is a pasted log, of which this much stays.
 const LOG_BYTES: usize = 2500;
@@ -64,17 +60,6 @@ fn is_prose(line: &str) -> bool {
     let starts_with_a_time =
         line.trim_start_matches(['[', ' ']).bytes().take(4).filter(u8::is_ascii_digit).count() >= 3;
     !starts_with_a_time && line.split_whitespace().filter(is_word).count() * 2 > line.split_whitespace().count()
-}
-
-/// Each shortened line that stays gets a file, and says where it is.
-pub(super) fn file_originals(draft: &mut Draft, lines: &mut [Line]) {
-    for line in lines.iter_mut().filter(|line| line.stays) {
-        let (Some(whole), Some(shortened)) = (&line.text, &mut line.shortened) else { continue };
-        let file = draft.context.file(&draft.view.folder, "message-", whole.clone().into_bytes(), "txt");
-        let size = grouped(whole.len() as u64);
-        let _ = write!(shortened, "\n[longhaul: shortened. All {size} bytes are in {}]", file.path.display());
-        draft.files.push(file);
-    }
 }
 
 #[test]

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use longhaul_providers::{Action, Kind, is_same_file};
 
-use super::record::succeeded;
 use crate::draft::Draft;
 use crate::{Edit, EditKind, History};
 
@@ -41,7 +40,8 @@ pub(super) fn bound_steps(history: &History, boundary: usize, wanted: impl Itera
 /// right after each call that has no result, which parts a reply's later calls from the reasoning that they need.
 fn continues_a_reply(history: &History, step: usize) -> bool {
     let start = history.steps[step].items.start;
-    let (before, first) = (history.items[start - 1], history.items[start]);
+    let before = history.items[start - 1];
+    let first = history.items[start];
     let is_aborted = || matches!(before.part.kind, Kind::Output(_)) && before.text() == "aborted";
     first.is_hosted_result() || matches!(first.part.kind, Kind::Call(_)) && is_aborted()
 }
@@ -51,7 +51,7 @@ pub(super) fn flag_stale_reads(draft: &mut Draft, boundary: usize, kept: &BTreeS
     let history = draft.history;
     let mut changed: Vec<&String> = Vec::new();
     for output in (0..history.steps[boundary].outputs.start).rev() {
-        let (Some(call), item) = (succeeded(history, output), history.output(output)) else { continue };
+        let (Some(call), item) = (history.successful_call(output), history.output(output)) else { continue };
         let stays = kept.contains(&history.outputs[output].step);
         if call.action == Action::Edit && !stays {
             changed.extend(&call.files);

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use longhaul_providers::Action;
 use longhaul_providers::json::Node;
 
-use super::record::succeeded;
 use crate::History;
 use crate::words::opening;
 
@@ -15,7 +14,7 @@ const CLOSED: [&str; 5] = ["completed", "done", "cancelled", "canceled", "delete
 const TASK_BYTES: usize = 400;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Task {
+pub(super) struct TodoItem {
     pub words: String,
     pub status: String,
     /// That of the call which last gave its words.
@@ -23,11 +22,11 @@ pub(super) struct Task {
 }
 
 /// As they stand at the end of the history.
-pub(super) fn open_tasks(history: &History) -> Vec<Task> {
+pub(super) fn open_tasks(history: &History) -> Vec<TodoItem> {
     let mut listed = Vec::new();
     let mut numbered = BTreeMap::new();
     for output in 0..history.outputs.len() {
-        let (Some(gist), Some(tool)) = (succeeded(history, output), history.tool_of(output)) else { continue };
+        let (Some(gist), Some(tool)) = (history.successful_call(output), history.tool_of(output)) else { continue };
         if gist.action != Action::Plan && !tool.starts_with("Task") {
             continue;
         }
@@ -40,29 +39,29 @@ pub(super) fn open_tasks(history: &History) -> Vec<Task> {
             _ => listed = whole_list(arguments, step).unwrap_or(listed),
         }
     }
-    let numbered = numbered.into_iter().map(|(id, task)| Task { words: format!("#{id} {}", task.words), ..task });
+    let numbered = numbered.into_iter().map(|(id, task)| TodoItem { words: format!("#{id} {}", task.words), ..task });
     listed.into_iter().chain(numbered).filter(|task| !CLOSED.contains(&task.status.as_str())).collect()
 }
 
 /// `None` for a call that sets no list, as when it only enters a mode.
-fn whole_list(arguments: Node, step: usize) -> Option<Vec<Task>> {
+fn whole_list(arguments: Node, step: usize) -> Option<Vec<TodoItem>> {
     let (_, list) = arguments.members().find(|(_, value)| value.is_array())?;
     let task = |item: Node| {
         let words = WORD_KEYS.iter().find_map(|key| item.get(key)?.text())?;
-        Some(Task { words: opening(&words, TASK_BYTES), status: opening(&item.get("status")?.text()?, 20), step })
+        Some(TodoItem { words: opening(&words, TASK_BYTES), status: opening(&item.get("status")?.text()?, 20), step })
     };
     list.elements().map(task).collect()
 }
 
 /// Claude Code gives the task's number in the result.
-fn created(arguments: Node, result: &str, step: usize) -> Option<(u64, Task)> {
+fn created(arguments: Node, result: &str, step: usize) -> Option<(u64, TodoItem)> {
     let (_, after) = result.split_once('#')?;
     let id = after.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
     let words = format!("{}: {}", arguments.word("subject"), arguments.word("description"));
-    Some((id, Task { words: opening(&words, TASK_BYTES), status: "pending".to_owned(), step }))
+    Some((id, TodoItem { words: opening(&words, TASK_BYTES), status: "pending".to_owned(), step }))
 }
 
-fn update(tasks: &mut BTreeMap<u64, Task>, arguments: Node) {
+fn update(tasks: &mut BTreeMap<u64, TodoItem>, arguments: Node) {
     let id = arguments.get("taskId").and_then(|id| id.text_or_raw().parse().ok());
     let Some(task) = id.and_then(|id| tasks.get_mut(&id)) else { return };
     if let Some(status) = arguments.get("status").and_then(Node::text) {

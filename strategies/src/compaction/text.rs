@@ -5,23 +5,23 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::files::name_of;
 use crate::checkpoint::{Chapter, history_files};
 use crate::frames::as_data;
-use crate::summary::{Section, Sections};
+use crate::paths::name_of;
+use crate::sections::{SummarySection, SummarySections};
 
 /// The index has the older ones.
 const MOST_NAMED_FILES: usize = 6;
 const MOST_NAMED_STEPS: usize = 12;
 
 #[derive(Clone)]
-pub(super) struct Contents<'a> {
+pub(super) struct CheckpointContents<'a> {
     /// See [`crate::View::first_number`].
     pub first_number: usize,
     pub index: &'a Path,
     pub files: &'a [PathBuf],
     pub chapters: &'a [Chapter],
-    pub present: Option<&'a Sections>,
+    pub present: Option<&'a SummarySections>,
     /// No request or step lies between what the summary has seen and the place of this text.
     pub is_current: bool,
     /// The steps that have left and that no summary covers.
@@ -31,9 +31,9 @@ pub(super) struct Contents<'a> {
     pub record: &'a str,
 }
 
-impl Contents<'_> {
+impl CheckpointContents<'_> {
     pub fn without_summary(&self) -> Self {
-        Contents { chapters: &[], present: None, ..self.clone() }
+        CheckpointContents { chapters: &[], present: None, ..self.clone() }
     }
 
     pub fn text(&self) -> String {
@@ -82,9 +82,11 @@ impl Contents<'_> {
     }
 
     /// Further on, the goal may be reached and the next steps taken, so they are left out.
-    fn present_text(&self, present: &Sections) -> String {
+    fn present_text(&self, present: &SummarySections) -> String {
         let mut shown = present.clone();
-        shown.0.retain(|section, _| self.is_current || !matches!(section, Section::Goal | Section::NextSteps));
+        shown.0.retain(|section, _| {
+            self.is_current || !matches!(section, SummarySection::Goal | SummarySection::NextSteps)
+        });
         match shown.to_string() {
             text if text.is_empty() => text,
             text => format!("# How things stood when that was written. Later messages and steps overrule it\n{text}"),

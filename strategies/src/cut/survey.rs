@@ -2,14 +2,15 @@
 
 use longhaul_providers::{Fate, Kind, Part, Place};
 
-use crate::compaction::{Budget, lasting_steps};
+use super::prune::may_prune;
+use crate::compaction::{RetentionBudget, lasting_steps};
 use crate::draft::Draft;
 use crate::placeholder::PLACEHOLDER_BYTES;
-use crate::{Command, Layout, Limits};
+use crate::{Layout, UserCommand, ViewLimits};
 
 /// How far a cut goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Reach {
+pub(crate) struct CutExtent {
     /// The steps before this one leave.
     pub steps: usize,
     /// Those from there to this one lose their outputs.
@@ -39,7 +40,7 @@ pub(crate) struct Survey {
     pub summarised: usize,
     /// How much more dialogue stays before the oldest has to give way.
     pub dialogue_room: f64,
-    pub limits: Option<Limits>,
+    pub limits: Option<ViewLimits>,
     pub may_compact: bool,
     pub may_summarise: bool,
     pub is_ordered: bool,
@@ -48,12 +49,13 @@ pub(crate) struct Survey {
 
 impl Survey {
     pub fn of(draft: &Draft, layout: &Layout) -> Survey {
-        let (context, history) = (draft.context, draft.history);
+        let context = draft.context;
+        let history = draft.history;
         let first = draft.view.boundary().clamp(1, history.steps.len());
-        let budget = Budget::of(draft);
+        let budget = RetentionBudget::of(draft);
         let lasting = lasting_steps(draft, history.steps.len(), budget.lasting_bytes).kept;
         let mut steps = vec![StepSize::default(); history.steps.len() - first];
-        let mut dialogue_room = budget.dialogue_bytes() as f64 * draft.scale;
+        let mut dialogue_room = budget.dialogue_bytes() as f64 * draft.tokens_per_byte;
         let mut step = 0;
         for piece in layout.pieces.iter().filter(|piece| piece.item >= history.head && piece.place != Place::Insertion)
         {
@@ -62,7 +64,7 @@ impl Survey {
                 Fate::Replace(text) => Part::weight_of(text),
                 _ => part.weight,
             };
-            let tokens = weight as f64 * draft.scale;
+            let tokens = weight as f64 * draft.tokens_per_byte;
             while history.steps[step].items.end <= piece.item {
                 step += 1;
             }
@@ -78,8 +80,8 @@ impl Survey {
                 continue;
             };
             let is_lasting = lasting.contains(&step);
-            let is_prunable = output.is_some_and(|output| draft.may_prune(output, weight, is_lasting));
-            let saved = if is_prunable { (weight - PLACEHOLDER_BYTES) as f64 * draft.scale } else { 0.0 };
+            let is_prunable = output.is_some_and(|output| may_prune(draft, output, weight, is_lasting));
+            let saved = if is_prunable { (weight - PLACEHOLDER_BYTES) as f64 * draft.tokens_per_byte } else { 0.0 };
             size.all += tokens;
             size.prunable += saved;
             match (is_lasting, is_said && !is_prunable) {
@@ -89,7 +91,7 @@ impl Survey {
             }
         }
         Survey {
-            tokens: layout.weight() as f64 * draft.scale,
+            tokens: layout.weight() as f64 * draft.tokens_per_byte,
             first,
             steps,
             finished: history.turn_start() + 1,
@@ -98,7 +100,7 @@ impl Survey {
             limits: draft.limits,
             may_compact: draft.may_compact(),
             may_summarise: draft.may_compact() && context.may_call,
-            is_ordered: context.orders.command == Some(Command::Compact),
+            is_ordered: context.orders.command == Some(UserCommand::Compact),
             has_cheap_reads: context.has_cheap_reads(),
         }
     }
@@ -124,19 +126,19 @@ impl Survey {
     }
 
     /// A cut that takes steps out up to `steps`, where compaction is on, and prunes up to `outputs`.
-    pub fn reach(&self, steps: usize, outputs: usize) -> Reach {
+    pub fn extent(&self, steps: usize, outputs: usize) -> CutExtent {
         let steps = if self.may_compact { steps.max(self.first) } else { self.first };
-        Reach { steps, outputs: outputs.max(steps) }
+        CutExtent { steps, outputs: outputs.max(steps) }
     }
 
     /// The cut up to `tail` in which the request in progress loses only such steps as a summary covers.
-    pub fn permitted(&self, tail: usize) -> Reach {
-        self.reach(tail.min(self.finished.max(self.summarised)), tail)
+    pub fn permitted(&self, tail: usize) -> CutExtent {
+        self.extent(tail.min(self.finished.max(self.summarised)), tail)
     }
 
     /// About how many tokens a cut takes out.
-    pub fn gain(&self, reach: Reach) -> f64 {
-        let (leaving, pruned) = self.steps[..reach.outputs - self.first].split_at(reach.steps - self.first);
+    pub fn gain(&self, extent: CutExtent) -> f64 {
+        let (leaving, pruned) = self.steps[..extent.outputs - self.first].split_at(extent.steps - self.first);
         let said: f64 = leaving.iter().map(|step| step.said).sum();
         let of_steps = leaving.iter().map(|step| step.leaving).chain(pruned.iter().map(|step| step.prunable));
         of_steps.sum::<f64>() + (said - self.dialogue_room).max(0.0)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::lines::{Lines, Quote};
+use super::dialogue::{DialogueQuote, SearchedDialogue};
 use super::overruling::LaterWords;
 use super::text;
 
@@ -11,16 +11,21 @@ const MOST_TRIED: usize = 120;
 const MOST_LATER_WORDS: usize = 12;
 
 /// The first of `wanted` that fit in this many bytes, each with the later words that it needs. In their order.
-pub(super) fn fitting(mut wanted: Vec<Quote>, lines: &Lines, mut room: usize) -> Vec<Quote> {
+pub(super) fn fitting(
+    mut wanted: Vec<DialogueQuote>,
+    dialogue: &SearchedDialogue,
+    mut room: usize,
+) -> Vec<DialogueQuote> {
     wanted.truncate(MOST_TRIED);
-    let later = LaterWords::after(&wanted, lines);
+    let later = LaterWords::after(&wanted, dialogue);
     let mut chosen = BTreeMap::new();
     for quote in wanted {
         let Some(mut group) = later.needed_by(&quote, MOST_LATER_WORDS) else { continue };
         group.push(quote);
         group.retain(|quote| !chosen.contains_key(&quote.spot()));
-        let has_heading = |quote: &Quote| chosen.range((quote.line, 0)..(quote.line + 1, 0)).next().is_some();
-        let bytes = group.iter().map(|quote| text::most_bytes(quote, lines, has_heading(quote))).sum();
+        let has_heading =
+            |quote: &DialogueQuote| chosen.range((quote.message, 0)..(quote.message + 1, 0)).next().is_some();
+        let bytes = group.iter().map(|quote| text::most_bytes(quote, dialogue, has_heading(quote))).sum();
         if let Some(rest) = room.checked_sub(bytes) {
             room = rest;
             chosen.extend(group.into_iter().map(|quote| (quote.spot(), quote)));

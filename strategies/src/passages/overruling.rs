@@ -3,8 +3,8 @@
 use longhaul_providers::{hash, terms};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::lines::{Lines, Quote};
-use super::vocabulary::{is_filler, stem};
+use super::dialogue::{DialogueQuote, SearchedDialogue};
+use crate::vocabulary::{is_filler, stem};
 
 /// Words that turn against something. The `t` is that of "don't".
 #[rustfmt::skip]
@@ -21,8 +21,8 @@ const TELLING: usize = 5;
 /// Of a long paste only this many paragraphs at either end are the user's own words.
 const END_QUOTES: usize = 4;
 
-struct Said {
-    quote: Quote,
+struct UserParagraph {
+    quote: DialogueQuote,
     /// How many of the user's messages come before it.
     turn: usize,
     words: FxHashSet<u64>,
@@ -31,24 +31,35 @@ struct Said {
 }
 
 pub(super) struct LaterWords<'a> {
-    lines: &'a Lines<'a>,
+    dialogue: &'a SearchedDialogue<'a>,
     /// The user's paragraphs, in order.
-    said: Vec<Said>,
+    said: Vec<UserParagraph>,
     /// Which of those have each word.
     holders: FxHashMap<u64, Vec<usize>>,
 }
 
 impl<'a> LaterWords<'a> {
     /// For any of `quotes`.
-    pub fn after(quotes: &[Quote], lines: &'a Lines<'a>) -> LaterWords<'a> {
-        let first = quotes.iter().map(|quote| quote.line).min().unwrap_or(lines.count());
-        let users = Vec::from_iter((first..lines.count()).filter(|&line| lines.is_users(line)));
-        let is_needed = users.iter().any(|&line| !lines.is_whole_in_view(line));
-        let mut later = LaterWords { lines, said: Vec::new(), holders: FxHashMap::default() };
-        for (turn, line) in users.into_iter().enumerate().filter(|_| is_needed) {
-            let is_near_an_end = |quote: &Quote| quote.place < END_QUOTES || quote.place + END_QUOTES >= quote.count;
-            for said in lines.quotes(line).into_iter().filter(is_near_an_end).map(|quote| Said::read(quote, turn)) {
-                said.words.iter().for_each(|word| later.holders.entry(*word).or_default().push(later.said.len()));
+    pub fn after(quotes: &[DialogueQuote], dialogue: &'a SearchedDialogue<'a>) -> LaterWords<'a> {
+        let first = quotes.iter().map(|quote| quote.message).min().unwrap_or(dialogue.count());
+        let users = Vec::from_iter((first..dialogue.count()).filter(|&message| dialogue.is_users(message)));
+        let is_needed = users.iter().any(|&message| !dialogue.is_whole_in_view(message));
+        let mut later = LaterWords { dialogue, said: Vec::new(), holders: FxHashMap::default() };
+        if !is_needed {
+            return later;
+        }
+        for (turn, message) in users.into_iter().enumerate() {
+            let is_near_an_end =
+                |quote: &DialogueQuote| quote.place < END_QUOTES || quote.place + END_QUOTES >= quote.count;
+            for said in dialogue
+                .quotes(message)
+                .into_iter()
+                .filter(is_near_an_end)
+                .map(|quote| UserParagraph::read(quote, turn))
+            {
+                for word in &said.words {
+                    later.holders.entry(*word).or_default().push(later.said.len());
+                }
                 later.said.push(said);
             }
         }
@@ -56,9 +67,9 @@ impl<'a> LaterWords<'a> {
     }
 
     /// All that must come with `quote`. `None` if that is more than `most` paragraphs.
-    pub fn needed_by(&self, quote: &Quote, most: usize) -> Option<Vec<Quote>> {
-        let next = self.said.partition_point(|said| said.quote.line <= quote.line);
-        let is_users = self.lines.is_users(quote.line);
+    pub fn needed_by(&self, quote: &DialogueQuote, most: usize) -> Option<Vec<DialogueQuote>> {
+        let next = self.said.partition_point(|said| said.quote.message <= quote.message);
+        let is_users = self.dialogue.is_users(quote.message);
         let mut needed = self.overruling(quote);
         // The answer to it may be a bare "no", in any language.
         if self.said.get(next).is_some_and(|said| is_users || said.is_lost_answer()) && !needed.contains(&next) {
@@ -78,10 +89,11 @@ impl<'a> LaterWords<'a> {
         Some(needed.into_iter().map(|place| self.said[place].quote.clone()).collect())
     }
 
-    fn overruling(&self, quote: &Quote) -> Vec<usize> {
+    fn overruling(&self, quote: &DialogueQuote) -> Vec<usize> {
         let first = self.said.partition_point(|said| said.quote.spot() <= quote.spot());
         let Some(next_turn) = self.said.get(first).map(|said| said.turn) else { return Vec::new() };
-        let (is_users, words) = (self.lines.is_users(quote.line), Said::read(quote.clone(), 0).words);
+        let is_users = self.dialogue.is_users(quote.message);
+        let words = UserParagraph::read(quote.clone(), 0).words;
         let mut shared = vec![(0, 0); self.said.len()];
         for holders in words.iter().filter_map(|word| self.holders.get(word)) {
             let is_telling = holders.len() <= TELLING.max(self.said.len() / 20);
@@ -90,7 +102,8 @@ impl<'a> LaterWords<'a> {
             }
         }
         let overrules = |&place: &usize| {
-            let (later, (any, telling)) = (&self.said[place], shared[place]);
+            let later = &self.said[place];
+            let (any, telling) = shared[place];
             let is_mostly_the_same = any > 0 && 2 * any >= words.len().min(later.words.len());
             let objects_to_it = later.objects && (is_mostly_the_same || telling > usize::from(!is_users));
             if !is_users {
@@ -103,14 +116,17 @@ impl<'a> LaterWords<'a> {
     }
 }
 
-impl Said {
+impl UserParagraph {
     /// It has left the view, and is no part of a paste. Any log has a "not", and shares words with many a reply.
     fn is_lost_answer(&self) -> bool {
         !self.quote.is_in_view && self.quote.count <= END_QUOTES
     }
 
-    fn read(quote: Quote, turn: usize) -> Said {
-        let (mut words, mut objects, mut retracts, mut takes) = (FxHashSet::default(), false, false, false);
+    fn read(quote: DialogueQuote, turn: usize) -> UserParagraph {
+        let mut words = FxHashSet::default();
+        let mut objects = false;
+        let mut retracts = false;
+        let mut takes = false;
         terms::each_in(&quote.text, |_, term| {
             objects |= OBJECTIONS.contains(&term);
             retracts |= RETRACTIONS.contains(&stem(term)) || takes && term == "back";
@@ -119,6 +135,6 @@ impl Said {
                 words.insert(hash(stem(term)));
             }
         });
-        Said { quote, turn, words, objects, retracts }
+        UserParagraph { quote, turn, words, objects, retracts }
     }
 }

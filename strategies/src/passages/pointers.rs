@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::Found;
-use super::question::{Question, Stance};
+use super::query::{QueryKind, SearchQuery};
 use super::ranking::Ranking;
-use crate::compaction::history_file_of;
+use crate::search_results::SearchResults;
+
 use crate::draft::Draft;
 
 /// An output's rare terms must have this share of the weight of all the question's, and outweigh the view's best match.
@@ -19,13 +19,18 @@ const LEAST_NAME_BYTES: usize = 4;
 const MOST_POINTERS: usize = 5;
 
 /// The steps whose calls or outputs match, best first.
-pub(super) fn matching_steps(draft: &Draft, question: &Question, ranking: &Ranking, found: &Found) -> Vec<usize> {
-    if question.stance == Stance::Tells || found.outputs.is_empty() {
+pub(super) fn matching_steps(
+    draft: &Draft,
+    query: &SearchQuery,
+    ranking: &Ranking,
+    found: &SearchResults,
+) -> Vec<usize> {
+    if query.kind == QueryKind::Tells || found.outputs.is_empty() {
         return Vec::new();
     }
     let mut scores = FxHashMap::<u64, f64>::default();
     let counts =
-        |term: usize| question.stance == Stance::AsksBack || question.terms.get(term).is_some_and(|term| is_name(term));
+        |term: usize| query.kind == QueryKind::AsksBack || query.terms.get(term).is_some_and(|term| is_name(term));
     for (item, term) in BTreeSet::from_iter(found.outputs.iter().filter(|(_, term)| counts(*term))) {
         *scores.entry(*item).or_default() += ranking.weights.get(*term).unwrap_or(&0.0);
     }
@@ -48,14 +53,15 @@ fn is_name(term: &str) -> bool {
 
 /// A line for each of the first few of these steps that has anything in a file, in their order.
 pub(super) fn in_words(draft: &Draft, steps: Vec<usize>) -> Vec<String> {
-    let (history, view) = (draft.history, &*draft.view);
+    let history = draft.history;
+    let view = &*draft.view;
     let mut lines = BTreeMap::new();
     for step in steps {
         let outputs = history.steps[step].outputs.clone();
         let mut files = Vec::from_iter(outputs.filter_map(|output| view.edit(history, output)?.file.as_ref()));
         let number = view.first_number() + step;
         if view.hides(step) {
-            files.extend(view.checkpoint.as_ref().and_then(|checkpoint| history_file_of(checkpoint, number)));
+            files.extend(view.checkpoint.as_ref().and_then(|checkpoint| checkpoint.history_file_of(number)));
         }
         if !files.is_empty() && lines.len() < MOST_POINTERS {
             let files = Vec::from_iter(files.iter().map(|path| path.display().to_string()));

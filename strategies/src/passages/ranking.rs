@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use longhaul_providers::terms;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Found;
-use super::lines::{Lines, Quote};
-use super::question::{Question, Stance};
-use super::vocabulary::{spaced, stem};
+use super::dialogue::{DialogueQuote, SearchedDialogue};
+use super::query::{QueryKind, SearchQuery};
+use crate::search_results::SearchResults;
+use crate::vocabulary::{spaced, stem};
 
 /// How many messages before and after a match are read.
 pub const NEAR: usize = 6;
@@ -27,7 +27,7 @@ const CONTEXT_SHARE: f64 = 0.4;
 const CONTEXT_DECAY: f64 = 0.8;
 /// A term counts half in a paragraph of this size, and half as context in a message of that.
 const LONG_QUOTE_BYTES: f64 = 2000.0;
-const LONG_LINE_BYTES: f64 = 3200.0;
+const LONG_MESSAGE_BYTES: f64 = 3200.0;
 /// A paragraph that scores this much less than the best is `e` times less likely to be the one.
 const SCORE_SPREAD: f64 = 0.12;
 /// A line of a summary states a fact, where much of the dialogue only leads up to one.
@@ -36,7 +36,7 @@ const STATEMENT_FACTOR: f64 = 4.0;
 const NEGLIGIBLE: f64 = 0.002;
 
 /// What a match must reach.
-struct Bar {
+struct MatchThresholds {
     /// In units of the weight of a term that one message holds.
     score: f64,
     /// Of the weight of all the question's terms.
@@ -47,17 +47,17 @@ struct Bar {
     likelihood: f64,
 }
 
-fn bar(stance: Stance) -> Bar {
-    match stance {
-        Stance::AsksBack => Bar { score: 0.75, share: 0.22, rival: 1.1, likelihood: 0.01 },
-        Stance::Asks => Bar { score: 1.3, share: 0.45, rival: 0.85, likelihood: 0.05 },
-        Stance::Tells => Bar { score: 2.5, share: 0.45, rival: 0.85, likelihood: 0.15 },
+fn thresholds(kind: QueryKind) -> MatchThresholds {
+    match kind {
+        QueryKind::AsksBack => MatchThresholds { score: 0.75, share: 0.22, rival: 1.1, likelihood: 0.01 },
+        QueryKind::Asks => MatchThresholds { score: 1.3, share: 0.45, rival: 0.85, likelihood: 0.05 },
+        QueryKind::Tells => MatchThresholds { score: 2.5, share: 0.45, rival: 0.85, likelihood: 0.15 },
     }
 }
 
 /// One message that has been read, with a mask of the question's terms for each of its quotes and for all of it.
-struct Read {
-    quotes: Vec<(Quote, u32)>,
+struct ScannedMessage {
+    quotes: Vec<(DialogueQuote, u32)>,
     terms: u32,
 }
 
@@ -67,31 +67,32 @@ pub(super) struct Ranking {
     /// That of a term which one message holds.
     unit: f64,
     /// In order.
-    scored: Vec<(Quote, f64)>,
+    scored: Vec<(DialogueQuote, f64)>,
 }
 
 impl Ranking {
-    pub fn of(question: &Question, lines: &Lines, found: &Found) -> Ranking {
-        let phrases = phrase_matches(question, lines);
-        let read = read(question, lines, found, &phrases);
-        let weight = |count: usize| (1.0 + lines.count() as f64 / (count + 2) as f64).ln();
+    pub fn of(query: &SearchQuery, dialogue: &SearchedDialogue, found: &SearchResults) -> Ranking {
+        let phrases = phrase_matches(query, dialogue);
+        let read = read(query, dialogue, found, &phrases);
+        let weight = |count: usize| (1.0 + dialogue.count() as f64 / (count + 2) as f64).ln();
         let weight_of_term = |term: usize| {
             let seen = read.values().filter(|read| read.terms >> term & 1 == 1).count();
             weight(seen.max(found.counts.get(term).copied().unwrap_or(0)))
         };
-        let (weights, unit) = (Vec::from_iter((0..question.terms.len()).map(weight_of_term)), weight(1));
+        let weights = Vec::from_iter((0..query.terms.len()).map(weight_of_term));
+        let unit = weight(1);
 
         let mut scored = Vec::new();
-        for (&line, Read { quotes, .. }) in &read {
+        for (&message, ScannedMessage { quotes, .. }) in &read {
             let mut context = vec![0.0; weights.len()];
-            for (&other, near) in read.range(line.saturating_sub(NEAR)..=line + NEAR) {
-                let share = CONTEXT_SHARE * CONTEXT_DECAY.powi(line.abs_diff(other) as i32);
-                let share = share / (1.0 + lines.bytes(other) as f64 / LONG_LINE_BYTES);
+            for (&other, near) in read.range(message.saturating_sub(NEAR)..=message + NEAR) {
+                let share = CONTEXT_SHARE * CONTEXT_DECAY.powi(message.abs_diff(other) as i32);
+                let share = share / (1.0 + dialogue.bytes(other) as f64 / LONG_MESSAGE_BYTES);
                 for (_, best) in context.iter_mut().enumerate().filter(|(term, _)| near.terms >> term & 1 == 1) {
                     *best = share.max(*best);
                 }
             }
-            let for_phrase = phrases.get(&line).map_or(0.0, |share| 2.0 * unit * share.powf(0.25));
+            let for_phrase = phrases.get(&message).map_or(0.0, |share| 2.0 * unit * share.powf(0.25));
             for (quote, terms) in quotes {
                 let own = 1.0 / (1.0 + quote.text.len() as f64 / LONG_QUOTE_BYTES);
                 let of_term = |term: usize| weights[term] * if terms >> term & 1 == 1 { own } else { context[term] };
@@ -107,54 +108,58 @@ impl Ranking {
     }
 
     /// What has left the view and may answer the question, the most for its size first. None unless the match is good.
-    pub fn worth_quoting(&self, question: &Question, lines: &Lines) -> Vec<Quote> {
-        let (mut best, mut rival) = (0.0, 0.0);
+    pub fn worth_quoting(&self, query: &SearchQuery, dialogue: &SearchedDialogue) -> Vec<DialogueQuote> {
+        let mut best = 0.0;
+        let mut rival = 0.0;
         for (at, (_, score)) in self.scored.iter().enumerate() {
-            let side = if self.leads_out_of_view(at, lines) { &mut best } else { &mut rival };
+            let side = if self.leads_out_of_view(at, dialogue) { &mut best } else { &mut rival };
             *side = score.max(*side);
         }
-        let bar = bar(question.stance);
-        let is_strong = best >= bar.score * self.unit && best >= bar.share * self.weights.iter().sum::<f64>();
-        if best == 0.0 || !is_strong || rival > bar.rival * best {
+        let thresholds = thresholds(query.kind);
+        let is_strong =
+            best >= thresholds.score * self.unit && best >= thresholds.share * self.weights.iter().sum::<f64>();
+        if best == 0.0 || !is_strong || rival > thresholds.rival * best {
             return Vec::new();
         }
-        let quotes = self.scored.iter().map(|(quote, _)| quote).zip(self.likelihoods(best, lines));
-        let likely = quotes.filter(|(quote, likelihood)| !quote.is_in_view && *likelihood >= bar.likelihood);
-        let worth = |(quote, likelihood): &(&Quote, f64)| likelihood / (quote.text.len() + 125) as f64;
+        let quotes = self.scored.iter().map(|(quote, _)| quote).zip(self.likelihoods(best, dialogue));
+        let likely = quotes.filter(|(quote, likelihood)| !quote.is_in_view && *likelihood >= thresholds.likelihood);
+        let worth = |(quote, likelihood): &(&DialogueQuote, f64)| likelihood / (quote.text.len() + 125) as f64;
         let mut likely = Vec::from_iter(likely);
         likely.sort_by(|one, other| worth(other).total_cmp(&worth(one)));
         likely.into_iter().map(|(quote, _)| quote.clone()).collect()
     }
 
     /// It has left, or it is the user's and a reply beside it has.
-    fn leads_out_of_view(&self, at: usize, lines: &Lines) -> bool {
+    fn leads_out_of_view(&self, at: usize, dialogue: &SearchedDialogue) -> bool {
         let quote = &self.scored[at].0;
         let start = at - quote.place;
         let beside = [start.checked_sub(1), Some(start + quote.count)].into_iter().flatten();
         let mut beside = beside.filter_map(|at| self.scored.get(at)).map(|(other, _)| other);
         !quote.is_in_view
-            || lines.is_users(quote.line) && beside.any(|it| !it.is_in_view && it.line.abs_diff(quote.line) == 1)
+            || dialogue.is_users(quote.message)
+                && beside.any(|it| !it.is_in_view && it.message.abs_diff(quote.message) == 1)
     }
 
     /// How likely each quote is to hold the answer. That often follows the words that match, or precedes them.
-    fn likelihoods(&self, best: f64, lines: &Lines) -> Vec<f64> {
+    fn likelihoods(&self, best: f64, dialogue: &SearchedDialogue) -> Vec<f64> {
         let mut likelihoods = vec![0.0; self.scored.len()];
         for (at, (source, score)) in self.scored.iter().enumerate() {
             let own = ((score / best - 1.0).min(0.0) / SCORE_SPREAD).exp();
-            likelihoods[at] += if lines.is_chapter(source.line) { own * STATEMENT_FACTOR } else { own };
-            let mut pass_on = |places: &mut dyn Iterator<Item = usize>, from_user: f64, to_next_line: f64| {
-                let (mut share, mut line) = (own, source.line);
+            likelihoods[at] += if dialogue.is_chapter(source.message) { own * STATEMENT_FACTOR } else { own };
+            let mut pass_on = |places: &mut dyn Iterator<Item = usize>, from_user: f64, to_next_message: f64| {
+                let mut share = own;
+                let mut message = source.message;
                 for place in places {
-                    let next = self.scored[place].0.line;
-                    if share < NEGLIGIBLE || next.abs_diff(line) > 1 {
+                    let next = self.scored[place].0.message;
+                    if share < NEGLIGIBLE || next.abs_diff(message) > 1 {
                         break;
                     }
-                    share *= match (lines.is_users(source.line), next == line) {
+                    share *= match (dialogue.is_users(source.message), next == message) {
                         (true, _) => from_user,
                         (_, true) => 0.3,
-                        _ => to_next_line,
+                        _ => to_next_message,
                     };
-                    line = next;
+                    message = next;
                     likelihoods[place] += share;
                 }
             };
@@ -166,47 +171,59 @@ impl Ranking {
 }
 
 /// The user's short messages that hold a phrase which the question quotes, with the share of each that it makes up.
-fn phrase_matches(question: &Question, lines: &Lines) -> BTreeMap<usize, f64> {
-    if question.phrases.is_empty() {
+fn phrase_matches(query: &SearchQuery, dialogue: &SearchedDialogue) -> BTreeMap<usize, f64> {
+    if query.phrases.is_empty() {
         return BTreeMap::new();
     }
     let mut matches = Vec::new();
-    for line in (0..lines.count()).filter(|&line| lines.is_users(line) && lines.bytes(line) <= PHRASE_BYTES) {
-        let words = spaced(&lines.text(line));
-        let longest = question.phrases.iter().filter(|phrase| words.contains(*phrase)).map(String::len).max();
-        matches.extend(longest.map(|length| (line, length as f64 / words.len() as f64)));
+    for message in
+        (0..dialogue.count()).filter(|&message| dialogue.is_users(message) && dialogue.bytes(message) <= PHRASE_BYTES)
+    {
+        let words = spaced(&dialogue.text(message));
+        let longest = query.phrases.iter().filter(|phrase| words.contains(*phrase)).map(String::len).max();
+        matches.extend(longest.map(|length| (message, length as f64 / words.len() as f64)));
     }
     matches.sort_by(|one, other| other.1.total_cmp(&one.1));
     matches.into_iter().take(MOST_PHRASE_MATCHES).collect()
 }
 
 /// Reads the newest messages, those that match, and those near them.
-fn read(question: &Question, lines: &Lines, found: &Found, phrases: &BTreeMap<usize, f64>) -> BTreeMap<usize, Read> {
+fn read(
+    query: &SearchQuery,
+    dialogue: &SearchedDialogue,
+    found: &SearchResults,
+    phrases: &BTreeMap<usize, f64>,
+) -> BTreeMap<usize, ScannedMessage> {
     let mut newest_bytes = 0;
-    let newest = (0..lines.count()).rev().take_while(|&line| {
+    let newest = (0..dialogue.count()).rev().take_while(|&message| {
         let has_room = newest_bytes < NEWEST_BYTES;
-        newest_bytes += lines.bytes(line);
+        newest_bytes += dialogue.bytes(message);
         has_room
     });
     let said = FxHashSet::from_iter(&found.said);
-    let is_match = |line: &usize| said.contains(&lines.content_hash(*line));
-    let places = FxHashMap::from_iter((0..lines.count()).filter(is_match).map(|it| (lines.content_hash(it), it)));
+    let is_match = |message: &usize| said.contains(&dialogue.content_hash(*message));
+    let places = FxHashMap::from_iter((0..dialogue.count()).filter(is_match).map(|it| (dialogue.content_hash(it), it)));
     let matches = Vec::from_iter(phrases.keys().chain(found.said.iter().filter_map(|item| places.get(item))).copied());
-    let near = matches.iter().flat_map(|line| line.saturating_sub(NEAR)..lines.count().min(line + NEAR + 1));
+    let near =
+        matches.iter().flat_map(|message| message.saturating_sub(NEAR)..dialogue.count().min(message + NEAR + 1));
 
-    let bits = FxHashMap::from_iter(question.terms.iter().enumerate().map(|(place, term)| (stem(term), 1 << place)));
-    let with_terms = |quote: Quote| {
+    let bits = FxHashMap::from_iter(query.terms.iter().enumerate().map(|(place, term)| (stem(term), 1 << place)));
+    let with_terms = |quote: DialogueQuote| {
         let mut mask = 0;
         terms::each_in(&quote.text, |_, term| mask |= bits.get(stem(term)).unwrap_or(&0));
         (quote, mask)
     };
-    let (mut read, mut bytes) = (BTreeMap::new(), 0);
-    let chapters = (0..lines.count()).filter(|&line| lines.is_chapter(line));
-    for line in newest.chain(chapters).chain(matches.iter().copied()).chain(near) {
-        if bytes < MOST_READ_BYTES && !read.contains_key(&line) {
-            bytes += lines.bytes(line);
-            let quotes = Vec::from_iter(lines.quotes(line).into_iter().map(with_terms));
-            read.insert(line, Read { terms: quotes.iter().fold(0, |all, (_, terms)| all | terms), quotes });
+    let mut read = BTreeMap::new();
+    let mut bytes = 0;
+    let chapters = (0..dialogue.count()).filter(|&message| dialogue.is_chapter(message));
+    for message in newest.chain(chapters).chain(matches.iter().copied()).chain(near) {
+        if bytes < MOST_READ_BYTES && !read.contains_key(&message) {
+            bytes += dialogue.bytes(message);
+            let quotes = Vec::from_iter(dialogue.quotes(message).into_iter().map(with_terms));
+            read.insert(
+                message,
+                ScannedMessage { terms: quotes.iter().fold(0, |all, (_, terms)| all | terms), quotes },
+            );
         }
     }
     read

@@ -1,6 +1,6 @@
 //! Passages as the model reads them.
 
-use super::lines::{Lines, Quote};
+use super::dialogue::{DialogueQuote, SearchedDialogue};
 use crate::checkpoint::SUMMARY_SPEAKER;
 use crate::frames::as_data;
 
@@ -11,10 +11,10 @@ const ABOUT: &str = ", found by the words of the user's next message. They are p
 const GAP: &str = "[…]\n";
 
 /// `quotes` are in order.
-pub(super) fn framed(quotes: &[Quote], lines: &Lines, pointers: &[String]) -> String {
+pub(super) fn framed(quotes: &[DialogueQuote], dialogue: &SearchedDialogue, pointers: &[String]) -> String {
     let mut text = format!("{OPENING}{ABOUT}<past>\n");
-    for quotes in quotes.chunk_by(|one, next| one.line == next.line) {
-        text += &heading(quotes[0].line, lines);
+    for quotes in quotes.chunk_by(|one, next| one.message == next.message) {
+        text += &heading(quotes[0].message, dialogue);
         let mut next = 0;
         for quote in quotes {
             text.extend([if quote.place == next { "" } else { GAP }, &as_data(&quote.text), "\n"]);
@@ -29,20 +29,21 @@ pub(super) fn framed(quotes: &[Quote], lines: &Lines, pointers: &[String]) -> St
 }
 
 /// The most that one more quote adds.
-pub(super) fn most_bytes(quote: &Quote, lines: &Lines, has_heading: bool) -> usize {
+pub(super) fn most_bytes(quote: &DialogueQuote, dialogue: &SearchedDialogue, has_heading: bool) -> usize {
     let gap = if quote.count > 1 { GAP.len() } else { 0 };
-    let heading = if has_heading { 0 } else { heading(quote.line, lines).len() + gap };
+    let heading = if has_heading { 0 } else { heading(quote.message, dialogue).len() + gap };
     heading + as_data(&quote.text).len() + 1 + gap
 }
 
 /// It opens as a heading in the history files does, which no quote can forge.
-fn heading(line: usize, lines: &Lines) -> String {
-    let step =
-        lines.step_of(line).map_or("before compaction".to_owned(), |step| (lines.first_number + step).to_string());
-    let day = lines.day_of(line).map(|day| format!(", {day}")).unwrap_or_default();
-    let speaker = if lines.is_users(line) {
+fn heading(message: usize, dialogue: &SearchedDialogue) -> String {
+    let step = dialogue
+        .step_of(message)
+        .map_or("before compaction".to_owned(), |step| (dialogue.first_number + step).to_string());
+    let day = dialogue.day_of(message).map(|day| format!(", {day}")).unwrap_or_default();
+    let speaker = if dialogue.is_users(message) {
         "user"
-    } else if lines.is_chapter(line) {
+    } else if dialogue.is_chapter(message) {
         SUMMARY_SPEAKER
     } else {
         "assistant"

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use crate::sections::unlisted;
+
 const COMMON_WORDS: &str = "the and for with that this from must should always any all are was were has have \
     into when then than only also use user users want wants asked said keep make does before after each every none \
     closed can its but you now rather just will there what which they them out need needs";
@@ -29,19 +31,10 @@ impl<'a> Claim<'a> {
     }
 }
 
-/// A line without its bullet, number or emphasis.
-pub(super) fn unlisted(line: &str) -> &str {
-    let line = line.trim_start_matches(['-', '*', '•', ' ']);
-    let rest = line.trim_start_matches(|c: char| c.is_ascii_digit());
-    rest.strip_prefix(". ").or(rest.strip_prefix(") ")).unwrap_or(line).trim_start_matches(['*', ' '])
-}
-
-pub(super) fn is_none(line: &str) -> bool {
-    unlisted(line).trim_end_matches('.').eq_ignore_ascii_case("none")
-}
-
 pub(super) fn claims(line: &str) -> Vec<Claim<'_>> {
-    let (mut rest, mut claims, mut previous) = (unlisted(line), Vec::new(), "");
+    let mut rest = unlisted(line);
+    let mut claims = Vec::new();
+    let mut previous = "";
     while let Some(start) = rest.find(is_token_char) {
         let (gap, from_token) = rest.split_at(start);
         let (spelled, after) = from_token.split_at(token_length(from_token));
@@ -59,7 +52,8 @@ pub(super) fn claims(line: &str) -> Vec<Claim<'_>> {
         } else if !is_pattern && (is_name(token) || is_code && token.len() > 2) {
             claims.push(Claim::Name(token));
         }
-        (previous, rest) = (token, after);
+        previous = token;
+        rest = after;
     }
     claims
 }

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use longhaul_config::Tuning;
 
-use super::{Rejection, Rules, Section, Sections};
-use crate::direct::weight;
+use super::validate::{SummaryBounds, SummaryRejection};
 use crate::frames::{without_labels, without_tags};
+use crate::sections::{SummarySection, SummarySections};
 use crate::transcript::transcript;
 use crate::words::abridged;
 use crate::{History, View};
@@ -21,26 +21,31 @@ const ITEM_BYTES: usize = 1500;
 const WORD_BYTES: usize = 12;
 
 /// How many words the summary of the steps that none has covered may have.
-pub fn word_limit(history: &History, view: &View, bytes_per_token: f64, numbers: &Tuning, rules: &Rules) -> usize {
+pub fn word_limit(
+    history: &History,
+    view: &View,
+    bytes_per_token: f64,
+    tuning: &Tuning,
+    rules: &SummaryBounds,
+) -> usize {
     let first = history.steps.get(view.first_unsummarised()).map_or(0, |step| step.items.start);
-    let tokens = weight(history, first.max(history.head)..history.items.len()) as f64 / bytes_per_token;
-    let words = (tokens / numbers.tokens_per_summary_word).max(numbers.least_summary_words);
-    (words.min(numbers.most_summary_words) as usize).min(rules.most_bytes / WORD_BYTES)
+    let tokens = history.weight(first.max(history.head)..history.items.len()) as f64 / bytes_per_token;
+    let words = (tokens / tuning.tokens_per_summary_word).max(tuning.least_summary_words);
+    (words.min(tuning.most_summary_words) as usize).min(rules.most_bytes / WORD_BYTES)
 }
 
 /// The text that ends every summary request. `rejected` is what was wrong with the try before.
-pub fn instruction(words: usize, has_earlier: bool, rejected: Option<&Rejection>) -> String {
+pub fn instruction(words: usize, has_earlier: bool, rejected: Option<&SummaryRejection>) -> String {
     let retry = rejected.map(|why| format!("Your last answer was refused, because {why}. ")).unwrap_or_default();
-    let earlier = match has_earlier {
-        true => {
-            "Your earlier notes stay, so cover only the work since them, and repeat none of their constraints or open \
+    let earlier = if has_earlier {
+        "Your earlier notes stay, so cover only the work since them, and repeat none of their constraints or open \
              problems. If one of those has ended, copy it into its section after \"Closed:\". If one is partly solved, \
              close it too, and add what remains as a new one. If an earlier finding was wrong or has changed, say so \
              under Progress, after \"No longer true:\".\n\n"
-        }
-        false => "",
+    } else {
+        ""
     };
-    let headings: Vec<String> = Section::ALL.iter().map(|section| format!("## {}", section.heading())).collect();
+    let headings: Vec<String> = SummarySection::ALL.iter().map(|section| format!("## {}", section.heading())).collect();
     format!(
         "This is not the user but longhaul, the proxy that shortens your prompt. Call no tool. The tool calls and \
          results so far, and in time your words between them, will leave the prompt, so write the notes from which you will \
@@ -99,7 +104,7 @@ impl Flattened {
     }
 
     /// The message for one chunk, which builds on the summary of all before it.
-    pub fn message(chunk: &str, earlier: Option<&Sections>, instruction: &str) -> String {
+    pub fn message(chunk: &str, earlier: Option<&SummarySections>, instruction: &str) -> String {
         let earlier = earlier
             .map(|sections| format!("<earlier-summary>\n{}</earlier-summary>\n", without_tags(&sections.to_string())));
         let earlier = earlier.unwrap_or_default();

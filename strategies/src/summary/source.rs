@@ -6,10 +6,11 @@ use longhaul_providers::Voice;
 use memchr::memmem;
 
 use super::claims::{Claim, NEGATION, claims, is_exact, is_file, is_name, stems, stems_in_order};
-use crate::checkpoint::Rank;
-use crate::speaker::found_in;
+use crate::checkpoint::Priority;
+use crate::harness::outputs_from_user;
+use crate::reminders::found_in;
 use crate::transcript::transcript;
-use crate::words::{head, tail};
+use crate::words::{head, quotations, tail};
 use crate::{History, View};
 
 /// How near to a number the word for what it counts must be.
@@ -26,7 +27,7 @@ pub(super) enum Support {
 }
 
 /// All that a summary may draw on.
-pub struct Source {
+pub struct SummarySource {
     /// In lower case.
     text: String,
     /// The stems of each message from the user or the harness, from which alone a rule can come. The system prompt
@@ -34,8 +35,8 @@ pub struct Source {
     instructions: Vec<Vec<String>>,
 }
 
-impl Source {
-    pub fn of(history: &History) -> Source {
+impl SummarySource {
+    pub fn of(history: &History) -> SummarySource {
         let output_text = |output: usize| history.output(output).text().into_owned();
         let head = history.items[..history.head].iter().map(|item| item.text().into_owned() + "\n");
         let steps =
@@ -46,24 +47,24 @@ impl Source {
                 .is_some_and(|voice| !matches!(voice, Voice::Result | Voice::ResultHeading | Voice::Report))
         };
         let told = (history.head..history.items.len()).filter(may_instruct).map(|item| history.items[item]);
-        let told = told.chain(history.outputs_from_user().map(|output| history.output(output)));
+        let told = told.chain(outputs_from_user(history).map(|output| history.output(output)));
         let found = (0..history.outputs.len()).map(|output| history.output(output)).flat_map(|item| {
             found_in(item, &item.text()).into_iter().map(|(_, text)| stems_in_order(text)).collect::<Vec<_>>()
         });
-        Source {
+        SummarySource {
             text: head.chain(steps).map(|text| text.to_lowercase()).collect(),
             instructions: told.map(|item| stems_in_order(&item.text())).chain(found).collect(),
         }
     }
 
     /// The reply that ended the turn, which no request has carried yet.
-    pub fn with_reply(mut self, reply: &str) -> Source {
+    pub fn with_reply(mut self, reply: &str) -> SummarySource {
         self.text.extend(["\n", &reply.to_lowercase()]);
         self
     }
 
     /// The model has seen what the view adds too: its paths, its summaries, and what was said before the harness compacted.
-    pub fn with_files_of(mut self, view: &View) -> Source {
+    pub fn with_files_of(mut self, view: &View) -> SummarySource {
         let paths = view.files().into_iter().map(|path| path.display().to_string());
         let summaries = view.checkpoint.iter().map(|checkpoint| checkpoint.text.clone());
         let past = view
@@ -71,7 +72,7 @@ impl Source {
             .iter()
             .flat_map(|past| past.said.iter().map(|said| said.text.clone()).chain([past.closing.clone()]));
         self.text.extend(paths.chain(summaries).chain(past).map(|text| format!("\n{text}").to_lowercase()));
-        let requests = view.past.iter().flat_map(|past| &past.said).filter(|said| said.rank == Rank::Request);
+        let requests = view.past.iter().flat_map(|past| &past.said).filter(|said| said.rank == Priority::Request);
         for note in view.user_notes() {
             self.text.extend(["\n", &note.text.to_lowercase()]);
             self.instructions.push(stems_in_order(&note.text));
@@ -94,28 +95,27 @@ impl Source {
 
     /// Whether the user or the harness gave this rule. Words in quotes must be theirs; a paraphrase may stray a little.
     pub(super) fn support_for_rule(&self, line: &str) -> Support {
-        let quotes = line.split(['"', '“', '”']).skip(1).step_by(2).flat_map(|quote| quote.split(['…', '[', ']']));
+        let quotes = quotations(line).flat_map(|quote| quote.split(['…', '[', ']']));
         let quotes: Vec<_> =
             quotes.flat_map(|quote| quote.split("...")).map(stems).filter(|quote| quote.len() > 1).collect();
         let words = stems(line);
-        let is_found = match quotes.is_empty() {
-            true => self.was_told(&words, words.len().saturating_sub(1) / 3),
-            false => quotes.iter().all(|quote| self.was_told(quote, quote.len() / 8)),
+        let is_found = if quotes.is_empty() {
+            self.was_told(&words, words.len().saturating_sub(1) / 3)
+        } else {
+            quotes.iter().all(|quote| self.was_told(quote, quote.len() / 8))
         };
         let is_near = || {
             quotes.iter().any(|quote| self.was_told(quote, quote.len() / 4))
                 || self.was_told(&words, words.len().saturating_sub(1) / 2)
         };
-        let is_short_quote = || {
-            line.split(['"', '“', '”'])
-                .skip(1)
-                .step_by(2)
-                .any(|quote| quote.len() > 3 && stems(quote).len() < 2 && self.has(quote))
-        };
-        match is_found {
-            true => Support::Found,
-            false if is_near() || is_short_quote() => Support::Doubtful,
-            false => Support::Lacking,
+        let is_short_quote =
+            || quotations(line).any(|quote| quote.len() > 3 && stems(quote).len() < 2 && self.has(quote));
+        if is_found {
+            Support::Found
+        } else if is_near() || is_short_quote() {
+            Support::Doubtful
+        } else {
+            Support::Lacking
         }
     }
 
@@ -150,7 +150,8 @@ impl Source {
 
     /// The text before and after each place where `token` stands as a whole word.
     fn places(&self, token: &str) -> impl Iterator<Item = (&str, &str)> {
-        let (length, is_word) = (token.len(), |c: char| c.is_ascii_alphanumeric());
+        let length = token.len();
+        let is_word = |c: char| c.is_ascii_alphanumeric();
         let starts = memmem::find_iter(self.text.as_bytes(), &token.to_ascii_lowercase()).into_owned();
         starts
             .map(move |at| (&self.text[..at], &self.text[at + length..]))
@@ -231,7 +232,8 @@ impl Source {
         }
         let words = stems(line);
         !self.places(&plain).chain(self.places(&grouped)).any(|(before, after)| {
-            let (before, after) = (tail(before, NEAR_BYTES), head(after, NEAR_BYTES));
+            let before = tail(before, NEAR_BYTES);
+            let after = head(after, NEAR_BYTES);
             let numbers_a_line = after.starts_with(['\t', '→']);
             !numbers_a_line && words.iter().any(|word| before.contains(word) || after.contains(word))
         })

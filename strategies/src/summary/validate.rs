@@ -5,11 +5,10 @@ use std::collections::HashSet;
 
 use longhaul_providers::{Reply, Stop};
 
-use super::claims::{claims, is_none, proposes, stems, unlisted};
-use super::sections::without_reasoning;
-use super::source::Support;
-use super::{Section, Sections, Source};
-use crate::Limits;
+use super::claims::{claims, proposes, stems};
+use super::source::{SummarySource, Support};
+use crate::ViewLimits;
+use crate::sections::{SummarySection, SummarySections, is_none, unlisted, without_reasoning};
 use crate::words::opening;
 
 /// Opens the mark at the end of a line that is kept in doubt.
@@ -19,7 +18,7 @@ const REFUSAL_OPENINGS: [&str; 6] = ["i can't", "i cannot", "i'm sorry", "i am s
 
 /// Each reads as the end of "it was refused, because".
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Rejection {
+pub enum SummaryRejection {
     #[error("it was cut off before its end")]
     CutOff,
     #[error("it was blank")]
@@ -37,18 +36,22 @@ pub enum Rejection {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Rules<'a> {
+pub struct SummaryBounds<'a> {
     /// The weight of what the summary would replace.
     pub source_bytes: usize,
     /// The bound on one chapter and the statement of the present.
     pub most_bytes: usize,
     /// The summary that this one builds on.
-    pub earlier: Option<&'a Sections>,
+    pub earlier: Option<&'a SummarySections>,
 }
 
-impl<'a> Rules<'a> {
-    pub fn new(source_bytes: usize, limits: Option<Limits>, earlier: Option<&'a Sections>) -> Rules<'a> {
-        Rules {
+impl<'a> SummaryBounds<'a> {
+    pub fn new(
+        source_bytes: usize,
+        limits: Option<ViewLimits>,
+        earlier: Option<&'a SummarySections>,
+    ) -> SummaryBounds<'a> {
+        SummaryBounds {
             source_bytes,
             most_bytes: limits.map_or(usize::MAX, |limits| limits.limit as usize / 4).clamp(1500, 12_000),
             earlier,
@@ -57,14 +60,18 @@ impl<'a> Rules<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Checked {
-    pub sections: Sections,
+pub struct CheckedSummary {
+    pub sections: SummarySections,
     /// What was struck out, marked or carried over. Empty if the summary stands as written.
     pub mends: Vec<String>,
 }
 
-pub fn validate(reply: &Reply, source: &Source, rules: &Rules) -> Result<Checked, Rejection> {
-    let mut checked = Checked { sections: well_formed(reply, rules)?, mends: Vec::new() };
+pub fn validate(
+    reply: &Reply,
+    source: &SummarySource,
+    rules: &SummaryBounds,
+) -> Result<CheckedSummary, SummaryRejection> {
+    let mut checked = CheckedSummary { sections: well_formed(reply, rules)?, mends: Vec::new() };
     checked.strike_inventions(source)?;
     if let Some(earlier) = rules.earlier {
         checked.carry_over(earlier);
@@ -77,38 +84,41 @@ pub fn validate(reply: &Reply, source: &Source, rules: &Rules) -> Result<Checked
     Ok(checked)
 }
 
-fn well_formed(reply: &Reply, rules: &Rules) -> Result<Sections, Rejection> {
+fn well_formed(reply: &Reply, rules: &SummaryBounds) -> Result<SummarySections, SummaryRejection> {
     let text = without_reasoning(&reply.text);
-    let sections = Sections::parse(text);
+    let sections = SummarySections::parse(text);
     let start = opening(text, 40).to_lowercase().replace('’', "'");
-    let missing = Section::ALL.into_iter().find(|section| !sections.0.contains_key(section));
+    let missing = SummarySection::ALL.into_iter().find(|section| !sections.0.contains_key(section));
     match (reply.stop, missing) {
-        (Some(Stop::ToolCall | Stop::LengthInToolCall), _) => Err(Rejection::ToolCall),
-        (Some(Stop::Refusal), _) => Err(Rejection::Refusal),
-        (stop, _) if stop != Some(Stop::EndTurn) => Err(Rejection::CutOff),
-        (_, Some(_)) if REFUSAL_OPENINGS.iter().any(|refusal| start.starts_with(refusal)) => Err(Rejection::Refusal),
-        (_, Some(section)) if !start.is_empty() => Err(Rejection::MissingSection(section.heading())),
-        _ if sections.bytes() == 0 => Err(Rejection::Blank),
-        _ if text.len() >= rules.source_bytes => Err(Rejection::NotSmaller),
+        (Some(Stop::ToolCall | Stop::LengthInToolCall), _) => Err(SummaryRejection::ToolCall),
+        (Some(Stop::Refusal), _) => Err(SummaryRejection::Refusal),
+        (stop, _) if stop != Some(Stop::EndTurn) => Err(SummaryRejection::CutOff),
+        (_, Some(_)) if REFUSAL_OPENINGS.iter().any(|refusal| start.starts_with(refusal)) => {
+            Err(SummaryRejection::Refusal)
+        }
+        (_, Some(section)) if !start.is_empty() => Err(SummaryRejection::MissingSection(section.heading())),
+        _ if sections.bytes() == 0 => Err(SummaryRejection::Blank),
+        _ if text.len() >= rules.source_bytes => Err(SummaryRejection::NotSmaller),
         _ => Ok(sections),
     }
 }
 
-impl Checked {
+impl CheckedSummary {
     /// Strikes what is clearly invented, and marks what is only in doubt.
-    fn strike_inventions(&mut self, source: &Source) -> Result<(), Rejection> {
+    fn strike_inventions(&mut self, source: &SummarySource) -> Result<(), SummaryRejection> {
         let checkable = self.sections.0.values().flatten().filter(|line| !claims(line).is_empty()).count();
         let mut inventions = Vec::new();
         for (&section, lines) in &mut self.sections.0 {
             lines.retain_mut(|line| {
                 line.truncate(line.find(DOUBT).unwrap_or(line.len()));
-                if section == Section::NextSteps && proposes(line) {
+                if section == SummarySection::NextSteps && proposes(line) {
                     return true;
                 }
                 let claim = source.flaw(line).map(|(support, token)| (support, format!("`{token}`")));
-                inventions
-                    .extend(claim.clone().filter(|(support, _)| *support == Support::Lacking).map(|(_, token)| token));
-                let is_rule = section == Section::Constraints && !is_closed(line);
+                if let Some((Support::Lacking, token)) = &claim {
+                    inventions.push(token.clone());
+                }
+                let is_rule = section == SummarySection::Constraints && !is_closed(line);
                 let rule = is_rule.then(|| (source.support_for_rule(line), "that the user gave this rule".to_owned()));
                 let Some((support, what)) =
                     claim.into_iter().chain(rule).min().filter(|(support, _)| *support != Support::Found)
@@ -116,22 +126,25 @@ impl Checked {
                     return true;
                 };
                 // What is yet to be done may name what does not exist yet, and must not be lost.
-                let looks_ahead = matches!(section, Section::Goal | Section::OpenProblems | Section::NextSteps);
+                let looks_ahead =
+                    matches!(section, SummarySection::Goal | SummarySection::OpenProblems | SummarySection::NextSteps);
                 let is_struck = support == Support::Lacking && !looks_ahead;
                 let verb = if is_struck { "struck out" } else { "marked" };
                 let mend = format!("{verb} \"{}\": the history does not show {what}", opening(line, 120));
-                self.mends.extend((!self.mends.contains(&mend)).then_some(mend));
+                if !self.mends.contains(&mend) {
+                    self.mends.push(mend);
+                }
                 *line = format!("{line}{DOUBT}{what})");
                 !is_struck
             });
         }
         let is_mostly_invented = inventions.len() >= 4 && inventions.len() * 2 > checkable;
-        if is_mostly_invented { Err(Rejection::Invented(inventions[..3].join(", "))) } else { Ok(()) }
+        if is_mostly_invented { Err(SummaryRejection::Invented(inventions[..3].join(", "))) } else { Ok(()) }
     }
 
     /// Keeps each earlier constraint and open problem that the new summary neither repeats nor closes.
-    fn carry_over(&mut self, earlier: &Sections) {
-        for section in [Section::Constraints, Section::OpenProblems] {
+    fn carry_over(&mut self, earlier: &SummarySections) {
+        for section in [SummarySection::Constraints, SummarySection::OpenProblems] {
             let lasting = earlier.lines(section).iter().filter(|line| !is_closed(line) && !line.starts_with(LEFT_OUT));
             let lasting: Vec<&String> = lasting.filter(|line| !stems(line).is_empty()).collect();
             let closed = self.sections.0.values().flatten().filter(|line| is_closed(line));
@@ -147,7 +160,7 @@ impl Checked {
     }
 
     /// Where one stretch is summarised in several requests, each adds to the chapter.
-    fn continue_chapter(&mut self, earlier: &Sections) {
+    fn continue_chapter(&mut self, earlier: &SummarySections) {
         for (section, old) in earlier.0.iter().filter(|(section, _)| section.is_of_chapter()) {
             let lines = self.sections.0.entry(*section).or_default();
             lines.retain(|line| !(old.contains(line) || is_none(line) && !old.is_empty()));
@@ -158,12 +171,12 @@ impl Checked {
     /// Drops the oldest lines of the sections that matter least, until the summary is within its bound, and says so in it.
     fn trim(&mut self, most_bytes: usize) {
         for section in [
-            Section::Progress,
-            Section::Decisions,
-            Section::NextSteps,
-            Section::Goal,
-            Section::Constraints,
-            Section::OpenProblems,
+            SummarySection::Progress,
+            SummarySection::Decisions,
+            SummarySection::NextSteps,
+            SummarySection::Goal,
+            SummarySection::Constraints,
+            SummarySection::OpenProblems,
         ] {
             let mut dropped = 0;
             while self.sections.bytes() > most_bytes && self.sections.lines(section).len() > 1 {

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use longhaul_sim::{Answer, Api, Conversation, Request};
-use longhaul_strategies::{Cut, Warning};
+use longhaul_strategies::{Cut, PlanWarning};
 use serde_json::{Value, json};
 
 use crate::rig::{Call, Rig, filler};
@@ -147,7 +147,7 @@ fn past_their_room_the_oldest_are_filed_and_the_model_and_the_user_are_told() {
     let stays: Vec<bool> = skills.iter().map(|skill| view.contains(skill)).collect();
     assert_eq!(stays, [false, false, true, true, true, true]);
     assert!(view.contains("other input from steps 1, 2 are only in the files"), "{view}");
-    assert_eq!(Vec::from_iter(calls.iter().flat_map(|call| call.warnings.clone())), [Warning::LastingFiled(2)]);
+    assert_eq!(Vec::from_iter(calls.iter().flat_map(|call| call.warnings.clone())), [PlanWarning::LastingFiled(2)]);
     assert!(rig.folder.0.values().any(|file| String::from_utf8_lossy(file).contains(&skills[0])));
 }
 
@@ -211,7 +211,7 @@ fn a_sub_agents_task_needs_no_room_and_the_calls_before_it_keep_their_reasoning(
         let call = rig.send(harness.request().edited(fork).unwrap(), false, false);
         assert_eq!(call.seen.refusal, None);
         assert!(call.seen.prompt.contains("SEALED"), "lost at step {number}");
-        has_filed |= call.warnings.iter().any(|warning| matches!(warning, Warning::LastingFiled(_)));
+        has_filed |= call.warnings.iter().any(|warning| matches!(warning, PlanWarning::LastingFiled(_)));
         harness.receive(&call.seen.reply.body()).unwrap();
         harness.results([filler(number, 9000)]);
     }

@@ -8,9 +8,10 @@ use longhaul_config::Policy;
 use longhaul_providers::catalogue::{Catalogue, Model};
 use longhaul_providers::{DROP_BLOCK_BETA, Endpoint, NoMemo, Prompt, Seller, Usage, hash};
 use longhaul_sim::{Answer, Conversation, Record, Request, Simulator};
-use longhaul_strategies::summary::{Section, Sections, Summary};
+use longhaul_strategies::summary::{Summary, SummarySection, SummarySections};
 use longhaul_strategies::{
-    Cut, Files, Habits, History, Input, Layout, Orders, PlanContext, Reason, State, View, Warning, plan, settle, upkeep,
+    Cut, Habits, History, Layout, Orders, PlanContext, PlanRequest, PlanWarning, Reason, SpillFiles, State, View, plan,
+    settle, upkeep,
 };
 
 /// Lines that differ from those of any other number.
@@ -21,7 +22,7 @@ pub fn filler(number: usize, bytes: usize) -> String {
 #[derive(Default)]
 pub struct Folder(pub BTreeMap<PathBuf, Vec<u8>>);
 
-impl Files for Folder {
+impl SpillFiles for Folder {
     fn root(&self) -> &Path {
         Path::new("/spill")
     }
@@ -63,7 +64,7 @@ pub struct Call {
     pub seen: Arc<Record>,
     pub cut: Option<Cut>,
     pub reasons: Vec<Reason>,
-    pub warnings: Vec<Warning>,
+    pub warnings: Vec<PlanWarning>,
 }
 
 impl Rig {
@@ -125,7 +126,7 @@ impl Rig {
         let prompt = Prompt::read(&endpoint, sent.body.clone(), &NoMemo).unwrap();
         let (history, (model, route)) = (History::new(&prompt), self.model(&prompt));
         let context = self.context(&model, &route);
-        let plan = plan(&Input {
+        let plan = plan(&PlanRequest {
             context: &context,
             history: &history,
             view: &self.stored.view,
@@ -164,9 +165,9 @@ impl Rig {
 
 fn summary_of(history: &History) -> Option<Summary> {
     let lines = [
-        (Section::Progress, "- Work went on."),
-        (Section::OpenProblems, "- The tax is untested."),
-        (Section::NextSteps, "- Go on."),
+        (SummarySection::Progress, "- Work went on."),
+        (SummarySection::OpenProblems, "- The tax is untested."),
+        (SummarySection::NextSteps, "- Go on."),
     ];
-    Summary::of(history, Sections(lines.map(|(section, line)| (section, vec![line.to_owned()])).into()), None)
+    Summary::of(history, SummarySections(lines.map(|(section, line)| (section, vec![line.to_owned()])).into()), None)
 }

@@ -8,7 +8,7 @@ pub(super) mod policy;
 pub use launch::settings_with;
 use longhaul_providers::Api;
 use longhaul_providers::catalogue::{Model, claude_version};
-use longhaul_strategies::{Habits, Tail, usual_threshold};
+use longhaul_strategies::{Habits, KeptTail, usual_threshold};
 
 use crate::Harness;
 
@@ -18,7 +18,7 @@ pub static HARNESS: Harness = Harness {
         threshold,
         counts_new_outputs: true,
         compacts_warm: true,
-        tail: Tail::Tokens(0.0),
+        tail: KeptTail::Tokens(0.0),
         recovers_from_overflow: true,
         question_tool: Some("AskUserQuestion"),
         relays_refusals: true,

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::anyhow;
 use longhaul_providers::Api;
 use longhaul_providers::catalogue::Model;
-use longhaul_strategies::{Habits, Tail, usual_threshold};
+use longhaul_strategies::{Habits, KeptTail, usual_threshold};
 use toml::{Table, Value};
 
 use crate::Harness;
@@ -20,7 +20,7 @@ pub static HARNESS: Harness = Harness {
         name: "codex",
         threshold,
         compacts_warm: true,
-        tail: Tail::Tokens(0.0),
+        tail: KeptTail::Tokens(0.0),
         question_tool: Some("request_user_input"),
         ..Habits::UNKNOWN
     },

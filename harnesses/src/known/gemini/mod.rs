@@ -5,13 +5,18 @@
 
 mod logs;
 
-use longhaul_strategies::{Habits, Tail};
+use longhaul_strategies::{Habits, KeptTail};
 
 use crate::launch::{Login, Setup};
 use crate::{Environment, Harness};
 
 pub static HARNESS: Harness = Harness {
-    habits: Habits { name: "gemini-cli", tail: Tail::Share(0.3), question_tool: Some("ask_user"), ..Habits::UNKNOWN },
+    habits: Habits {
+        name: "gemini-cli",
+        tail: KeptTail::Share(0.3),
+        question_tool: Some("ask_user"),
+        ..Habits::UNKNOWN
+    },
     title: "Gemini CLI",
     program: "gemini",
     user_agent: Some("GeminiCLI"),

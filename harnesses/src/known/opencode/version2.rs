@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use longhaul_providers::Api;
 use longhaul_providers::catalogue::Model;
-use longhaul_strategies::{Habits, Tail, threshold_on_any_api};
+use longhaul_strategies::{Habits, KeptTail, threshold_on_any_api};
 use rusqlite::{Connection, OpenFlags};
 
 use super::{add_plugin, data_folder};
@@ -12,8 +12,13 @@ use crate::Environment;
 use crate::launch::{Login, Setup, read_logins};
 
 /// From the source of version 2.2.
-static HABITS: Habits =
-    Habits { threshold, counts_new_outputs: true, compacts_warm: true, tail: Tail::Tokens(15_000.0), ..super::HABITS };
+static HABITS: Habits = Habits {
+    threshold,
+    counts_new_outputs: true,
+    compacts_warm: true,
+    tail: KeptTail::Tokens(15_000.0),
+    ..super::HABITS
+};
 
 /// It keeps 15% of the window free, and at least this much of a window that is twice as large.
 const LEAST_RESERVE: u64 = 16_000;

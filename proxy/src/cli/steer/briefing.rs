@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use longhaul_engine::Carried;
-use longhaul_strategies::without_labels;
 use longhaul_strategies::words::{abridged, opening};
+use longhaul_strategies::{past_as_text, without_labels};
 
 use crate::reports::context::Laid;
 use crate::reports::memory::{Memory, Speaker};
@@ -25,7 +25,7 @@ pub(super) fn first_recent_step(laid: &Laid, memory: &Memory) -> usize {
 
 /// The past as a new conversation would get it, and then the steps from `recent` on.
 pub(super) fn briefing(laid: &Laid, memory: &Memory, carried: &Carried, recent: usize, record: &Path) -> String {
-    let earlier = carried.view.past_as_text();
+    let earlier = past_as_text(&carried.view);
     let steps = shown(laid, memory, carried.first_number).filter(|(step, _)| *step >= recent);
     let reply = memory.reply.as_ref().and_then(|reply| {
         let number = carried.first_number + laid.history.steps.len();

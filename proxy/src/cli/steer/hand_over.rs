@@ -9,7 +9,7 @@ use longhaul_config::Config;
 use longhaul_engine::{Carried, CarryOver, Project, Stretch, TenantFiles};
 use longhaul_harnesses::Harness;
 use longhaul_store::{Conversation, NamedFile, Tenant};
-use longhaul_strategies::{File, Limits, Orders, PlanContext, moved};
+use longhaul_strategies::{Orders, PlanContext, SpillFile, ViewLimits, moved, whole_past};
 
 use super::Subject;
 use super::briefing::{briefing, first_recent_step};
@@ -76,7 +76,7 @@ pub(super) fn write_hand_over(
     let old_folders = BTreeSet::from_iter(rebuilt.view.files().into_iter().filter_map(|path| path.parent()));
     let mut written = None;
     for limit in LIMITS {
-        let limits = Some(Limits { limit, near: limit, full: limit, slack: 0 });
+        let limits = Some(ViewLimits { limit, near: limit, full: limit, slack: 0 });
         let bequest = CarryOver { conversation: *id, stretches, shown_from: Some(recent), limits };
         let carried = bequest.carry(tenant, &context)?.context("a part of this conversation is not stored")?;
         let text = briefing(&laid, &memory, &carried, recent, &record);
@@ -90,12 +90,12 @@ pub(super) fn write_hand_over(
     let (text, Carried { view, mut files, .. }) = written.context("no hand-over was made")?;
     if !stands_alone {
         // They go when the conversation is forgotten.
-        let named = |file: &File| NamedFile { path: file.path.clone(), content: file.content.clone().into() };
+        let named = |file: &SpillFile| NamedFile { path: file.path.clone(), content: file.content.clone().into() };
         tenant.hold_files(*id, &Vec::from_iter(files.iter().map(named)))?;
     }
-    let texts = [(record, view.whole_past(&files)), (note.clone(), text)];
-    files.extend(texts.map(|(path, text)| File { path, content: text.replace('\0', "").into_bytes() }));
-    for File { path, content } in files {
+    let texts = [(record, whole_past(&view, &files)), (note.clone(), text)];
+    files.extend(texts.map(|(path, text)| SpillFile { path, content: text.replace('\0', "").into_bytes() }));
+    for SpillFile { path, content } in files {
         write_private(&path, &content).with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(note)

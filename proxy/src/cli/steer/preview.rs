@@ -10,7 +10,7 @@ use longhaul_providers::catalogue::{CacheStyle, Model, Rates};
 use longhaul_store::Call;
 use longhaul_strategies::steering::Steering;
 use longhaul_strategies::words::grouped;
-use longhaul_strategies::{Decision, Input, Layout, Limits, Orders, PlanContext, State, View, plan};
+use longhaul_strategies::{Decision, Layout, Orders, PlanContext, PlanRequest, State, View, ViewLimits, plan};
 
 use super::Subject;
 use crate::cli::output::Amount;
@@ -66,7 +66,7 @@ impl Preview<'_> {
 
     pub fn plan(&self, orders: &Orders, steering: &Steering) -> Decision {
         let Laid { history, rebuilt, .. } = self.laid;
-        plan(&Input {
+        plan(&PlanRequest {
             context: &self.context(orders),
             history,
             view: &rebuilt.view,
@@ -85,7 +85,7 @@ impl Preview<'_> {
         self.model.binds_thinking && self.call.api == Api::Anthropic && !can_drop
     }
 
-    pub fn limits(&self) -> Option<Limits> {
+    pub fn limits(&self) -> Option<ViewLimits> {
         self.context(&Orders::default()).limits_for(self.laid.history.prompt)
     }
 

@@ -4,7 +4,7 @@ use anyhow::{bail, ensure};
 use longhaul_store::Controls;
 use longhaul_strategies::steering::Steering;
 use longhaul_strategies::words::grouped;
-use longhaul_strategies::{Command, Cut, Mode, Orders, View, Warning};
+use longhaul_strategies::{Cut, Mode, Orders, PlanWarning, UserCommand, View};
 
 use super::Subject;
 use super::preview::Preview;
@@ -46,10 +46,10 @@ impl Subject {
                 Some(item) => format!("item {item} ({})", laid.name(laid.index_of(item)?)),
                 None => "the history".to_owned(),
             };
-            let command = item.is_none().then_some(Command::RestoreAll);
+            let command = item.is_none().then_some(UserCommand::RestoreAll);
             let orders = Orders { mode: Mode::Paused, command, pins: item.into_iter().collect(), ..Orders::default() };
             let planned = preview.plan(&orders, &Steering::default());
-            if let Some(limits) = preview.limits().filter(|_| planned.warnings.contains(&Warning::OriginalsDoNotFit)) {
+            if let Some(limits) = preview.limits().filter(|_| planned.warnings.contains(&PlanWarning::OriginalsDoNotFit)) {
                 bail!(
                     "{name} would not fit: the view may hold {} tokens. `longhaul context {} --item N` prints any original",
                     grouped(limits.full),

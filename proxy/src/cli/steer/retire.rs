@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use longhaul_strategies::steering::DirectionKind;
-use longhaul_strategies::summary::Section;
+use longhaul_strategies::summary::SummarySection;
 use longhaul_strategies::words::opening;
 
 use super::Subject;
@@ -63,7 +63,7 @@ impl Subject {
         let said = speakers.into_iter().map(said_by).find(|said| !said.is_empty()).unwrap_or_default();
         let summarised = preview.laid.rebuilt.view.summary_lines().filter(|line| is_meant(line.text)).map(|line| {
             // A rule was given somewhere, though in other words, so the model must hear of its end.
-            let needs_telling = line.section == Section::Constraints && said.is_empty();
+            let needs_telling = line.section == SummarySection::Constraints && said.is_empty();
             (if needs_telling { DirectionKind::Retired } else { DirectionKind::Struck }, line.text)
         });
         let mut lines: Vec<(DirectionKind, String)> = Vec::new();

@@ -1,7 +1,7 @@
 //! One subscription: where its meters stand, and how far a given amount of work moves them.
 
 use longhaul_providers::Seconds;
-use longhaul_strategies::quota::Weight;
+use longhaul_strategies::quota::QuotaAmount;
 use serde::Serialize;
 
 use super::meter::{Meter, clock_time};
@@ -18,7 +18,7 @@ pub struct Reading {
     pub at: Seconds,
     pub meters: Vec<Meter>,
     pub is_in_overage: bool,
-    pub weight: Weight,
+    pub weight: QuotaAmount,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -41,7 +41,7 @@ pub struct Account {
 #[derive(Clone, Copy, Debug)]
 pub struct WindowSize {
     pub window_seconds: Seconds,
-    work: Weight,
+    work: QuotaAmount,
     moved: f64,
     error: f64,
 }
@@ -107,7 +107,7 @@ impl WindowSize {
             let is_sound = before.runs_on_to(&after) && after.used > before.used - 2.5 * STEP && after.used < 1.0;
             (is_sound && later.at - earlier.at <= LONGEST_GAP).then_some((earlier.weight, after.used - before.used))
         };
-        let steps: Vec<Option<(Weight, f64)>> = readings.array_windows().map(step).collect();
+        let steps: Vec<Option<(QuotaAmount, f64)>> = readings.array_windows().map(step).collect();
         // Rounding counts at the ends of each unbroken stretch, and adds up as independent errors do.
         let stretches = steps.split(Option::is_none).filter(|stretch| !stretch.is_empty()).count();
         let error = STEP * (stretches as f64).sqrt();
@@ -117,7 +117,7 @@ impl WindowSize {
     }
 
     /// The least and the most of a window that `weight` may be.
-    pub fn share(&self, weight: Weight) -> Option<[f64; 2]> {
+    pub fn share(&self, weight: QuotaAmount) -> Option<[f64; 2]> {
         let [least, _, most] = weight.shares_of(self.work)?;
         let (less, more) = (self.moved - self.error, self.moved + self.error);
         Some([(least * less).min(least * more), (most * less).max(most * more)])
@@ -128,8 +128,8 @@ impl WindowSize {
 mod tests {
     use super::*;
 
-    fn weight(units: f64) -> Weight {
-        Weight { light_reads: units, likely: units, heavy_reads: units }
+    fn weight(units: f64) -> QuotaAmount {
+        QuotaAmount { light_reads: units, likely: units, heavy_reads: units }
     }
 
     /// A call of weight 1 at each of these minutes, with the meter's per cents.

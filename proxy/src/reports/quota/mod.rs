@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use longhaul_providers::{Api, Seconds, Usage};
 use longhaul_store::reports::{BreakRow, Listing, MeteredCall, Period};
 use longhaul_store::{Call, CallId, ConversationId, Tenant};
-use longhaul_strategies::quota::Weight;
+use longhaul_strategies::quota::QuotaAmount;
 use longhaul_strategies::words::fixed;
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
@@ -112,20 +112,20 @@ pub struct Subscriptions<'a> {
 
 impl Viewpoint<'_> {
     /// `None` for an unpriced model.
-    pub fn weigh(&self, model: &str, api: Api, usages: &[Usage]) -> Option<Weight> {
+    pub fn weigh(&self, model: &str, api: Api, usages: &[Usage]) -> Option<QuotaAmount> {
         let model = self.models.find(model, api, self.now);
-        usages.iter().map(|usage| Weight::of(usage, &model, &self.config.quota)).sum()
+        usages.iter().map(|usage| QuotaAmount::of(usage, &model, &self.config.quota)).sum()
     }
 
     /// In the service tier of `call`, and nothing for an unpriced model.
-    fn weigh_as(&self, call: &MeteredCall, usages: &[Usage]) -> Weight {
+    fn weigh_as(&self, call: &MeteredCall, usages: &[Usage]) -> QuotaAmount {
         let prices = self.models.find(&call.model, call.api, self.now).prices;
         let factor = prices.map_or(1.0, |prices| prices.tier_factor(call.service_tier.as_deref()));
         self.weigh(&call.model, call.api, usages).unwrap_or_default().times(factor)
     }
 
     /// The difference between writing these tokens and reading them.
-    fn weigh_break(&self, model: &str, api: Api, tokens: u64) -> Option<Weight> {
+    fn weigh_break(&self, model: &str, api: Api, tokens: u64) -> Option<QuotaAmount> {
         let written = self.weigh(model, api, &[Usage { cache_write: tokens, ..Usage::default() }])?;
         Some(written - self.weigh(model, api, &[Usage { cache_read: Some(tokens), ..Usage::default() }])?)
     }
@@ -218,7 +218,7 @@ impl<'a> Subscriptions<'a> {
 
     fn estimate(&self, upstream: &str, login: Option<&str>, calls: &[&MeteredCall]) -> Estimate {
         let (viewpoint, account) = (self.viewpoint, self.account(upstream, login));
-        let sum = |usages: fn(&MeteredCall) -> &[Usage]| -> Weight {
+        let sum = |usages: fn(&MeteredCall) -> &[Usage]| -> QuotaAmount {
             calls.iter().map(|call| viewpoint.weigh_as(call, usages(call))).sum()
         };
         let used = sum(|call| std::slice::from_ref(&call.usage));
@@ -229,7 +229,7 @@ impl<'a> Subscriptions<'a> {
             calls.iter().filter_map(|call| viewpoint.weigh_break(&call.model, call.api, call.break_tokens)).sum();
         // Calls to unpriced models weigh nothing here, which must not read as a zero.
         let portion = |weight| if used.likely > 0.0 { account?.portion(weight) } else { None };
-        let saving = |direct: Weight| (direct - used).shares_of(direct);
+        let saving = |direct: QuotaAmount| (direct - used).shares_of(direct);
         let saving = saving(least).zip(saving(most)).map(|(low, high)| [low[0], low[2].max(high[2])]);
         Estimate {
             upstream: upstream.to_owned(),
@@ -248,7 +248,7 @@ impl<'a> Subscriptions<'a> {
 }
 
 impl Account {
-    fn portion(&self, weight: Weight) -> Option<Portion> {
+    fn portion(&self, weight: QuotaAmount) -> Option<Portion> {
         let size = self.size?;
         size.share(weight).map(|[least, most]| Portion { least, most, window_seconds: size.window_seconds })
     }

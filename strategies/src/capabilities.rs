@@ -6,7 +6,7 @@ use longhaul_providers::{Api, Prompt, Seller};
 use crate::PlanContext;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Abilities {
+pub(crate) struct Capabilities {
     /// It accepts cache markers of ours.
     pub takes_markers: bool,
     /// It caches nothing without a marker, and a marker may ask for the long lifetime.
@@ -23,8 +23,8 @@ pub(crate) struct Abilities {
     pub may_compact: bool,
 }
 
-impl Abilities {
-    pub fn of(context: &PlanContext, prompt: &Prompt) -> Abilities {
+impl Capabilities {
+    pub fn of(context: &PlanContext, prompt: &Prompt) -> Capabilities {
         let style = context.model.cache.style;
         let is_openrouter = context.seller == Seller::OpenRouter;
         let takes_markers = match (style, prompt.api) {
@@ -36,7 +36,7 @@ impl Abilities {
         let drops_thinking = context.first_party && prompt.can_drop_thinking();
         // OpenAI drops invalid reasoning unasked.
         let refuses_invalid_thinking = context.model.binds_thinking && prompt.api == Api::Anthropic;
-        Abilities {
+        Capabilities {
             takes_markers,
             needs_markers: style == CacheStyle::Markers,
             drops_thinking,

@@ -2,9 +2,9 @@
 
 use longhaul_providers::{Voice, terms};
 
-use super::vocabulary::{is_filler, spaced, stem};
 use crate::History;
-use crate::words::{head, tail};
+use crate::vocabulary::{is_filler, spaced, stem};
+use crate::words::{head, quotations, tail};
 
 /// A longer message brings its own material, and only the questions near its ends are searched for.
 const SHORT_BYTES: usize = 700;
@@ -23,7 +23,7 @@ const OF_THE_PAST: [&str; 20] = [
 
 /// The more plainly a message asks about the past, the weaker a match may be.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Stance {
+pub(super) enum QueryKind {
     AsksBack,
     /// It asks, or speaks of the past.
     Asks,
@@ -31,19 +31,19 @@ pub(super) enum Stance {
     Tells,
 }
 
-pub struct Question {
+pub struct SearchQuery {
     /// Distinct, and without fillers.
     pub terms: Vec<String>,
     /// What it has in quotation marks, as [`spaced`] gives it.
     pub(super) phrases: Vec<String>,
-    pub(super) stance: Stance,
+    pub(super) kind: QueryKind,
     /// The content hash of the message.
     pub(super) message: u64,
 }
 
-impl Question {
+impl SearchQuery {
     /// `None` unless a person has just spoken between turns, and said something to search for.
-    pub fn in_newest_step(history: &History) -> Option<Question> {
+    pub fn in_newest_step(history: &History) -> Option<SearchQuery> {
         if !history.is_human_turn() {
             return None;
         }
@@ -57,10 +57,10 @@ impl Question {
                 terms.push(term);
             }
         }
-        let quoted = text.split(['"', '“', '”']).skip(1).step_by(2).map(spaced);
+        let quoted = quotations(&text).map(spaced);
         let phrases = Vec::from_iter(quoted.filter(|phrase| !phrase.trim().is_empty()).take(MOST_PHRASES));
         let is_searchable = !terms.is_empty() || !phrases.is_empty();
-        is_searchable.then(|| Question { terms, phrases, stance: stance(&text), message: item.part.hash })
+        is_searchable.then(|| SearchQuery { terms, phrases, kind: kind(&text), message: item.part.hash })
     }
 }
 
@@ -79,17 +79,17 @@ fn has_question(text: &str) -> bool {
     marks.any(|(at, mark)| mark != "?" || !text[at + 1..].starts_with(|next: char| next.is_ascii_alphanumeric()))
 }
 
-fn stance(text: &str) -> Stance {
+fn kind(text: &str) -> QueryKind {
     let words = terms::required(text);
     let has_any = |known: &[&str]| words.iter().any(|word| known.contains(&word.as_str()));
     let looks_back = has_any(&OF_THE_PAST) || has_any(&REMEMBERING) || has_past_verb(&words);
     let asks = has_question(text) || words.first().is_some_and(|first| first == "remind");
     let is_about_the_present = has_any(&["this", "these"]) || words.len() <= BRIEF_WORDS && has_any(&["that", "it"]);
     match (asks, looks_back) {
-        (true, true) => Stance::AsksBack,
-        (false, false) => Stance::Tells,
-        _ if is_about_the_present => Stance::Tells,
-        _ => Stance::Asks,
+        (true, true) => QueryKind::AsksBack,
+        (false, false) => QueryKind::Tells,
+        _ if is_about_the_present => QueryKind::Tells,
+        _ => QueryKind::Asks,
     }
 }
 

@@ -18,13 +18,13 @@ const FILLERS: &str = "a about after again ago agree agreed agreeing all alright
 
 const ENDINGS: [&str; 9] = ["ations", "ation", "ings", "ing", "ies", "ied", "ed", "es", "s"];
 
-pub(super) fn is_filler(term: &str) -> bool {
+pub(crate) fn is_filler(term: &str) -> bool {
     static SET: LazyLock<FxHashSet<&str>> = LazyLock::new(|| FILLERS.split(' ').collect());
     SET.contains(term)
 }
 
 /// A rough stem. The store has stemmed properly to find a message, and this only weighs its paragraphs.
-pub(super) fn stem(term: &str) -> &str {
+pub(crate) fn stem(term: &str) -> &str {
     let mut stems = ENDINGS.iter().filter_map(|ending| term.strip_suffix(ending));
     let stem = stems.find(|stem| stem.len() >= 3).unwrap_or(term);
     match stem.as_bytes() {
@@ -35,6 +35,6 @@ pub(super) fn stem(term: &str) -> &str {
 }
 
 /// Its words, each between spaces, so that a phrase is found whatever its case and punctuation.
-pub(super) fn spaced(text: &str) -> String {
+pub(crate) fn spaced(text: &str) -> String {
     format!(" {} ", terms::required(text).join(" "))
 }

@@ -1,15 +1,15 @@
+//! The sections of a summary, and how they are read from what a model wrote.
+
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::claims::is_none;
-
 const REASONING_TAGS: [&str; 5] = ["think", "thinking", "thought", "reasoning", "seed:think"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Section {
+pub enum SummarySection {
     Goal,
     Constraints,
     Decisions,
@@ -18,69 +18,73 @@ pub enum Section {
     NextSteps,
 }
 
-impl Section {
-    pub const ALL: [Section; 6] = [
-        Section::Goal,
-        Section::Constraints,
-        Section::Decisions,
-        Section::Progress,
-        Section::OpenProblems,
-        Section::NextSteps,
+impl SummarySection {
+    pub const ALL: [SummarySection; 6] = [
+        SummarySection::Goal,
+        SummarySection::Constraints,
+        SummarySection::Decisions,
+        SummarySection::Progress,
+        SummarySection::OpenProblems,
+        SummarySection::NextSteps,
     ];
 
     pub fn heading(self) -> &'static str {
         match self {
-            Section::Goal => "Goal",
-            Section::Constraints => "Constraints",
-            Section::Decisions => "Decisions",
-            Section::Progress => "Progress",
-            Section::OpenProblems => "Open problems",
-            Section::NextSteps => "Next steps",
+            SummarySection::Goal => "Goal",
+            SummarySection::Constraints => "Constraints",
+            SummarySection::Decisions => "Decisions",
+            SummarySection::Progress => "Progress",
+            SummarySection::OpenProblems => "Open problems",
+            SummarySection::NextSteps => "Next steps",
         }
     }
 
     /// It tells of one stretch of the work, and is kept beside those of the others. The rest state the present.
     pub(crate) fn is_of_chapter(self) -> bool {
-        matches!(self, Section::Decisions | Section::Progress)
+        matches!(self, SummarySection::Decisions | SummarySection::Progress)
     }
 
     /// The section that a line opens, and what follows on that line. Models vary the level, the case, the numbering and
     /// the emphasis of a heading.
-    fn of_line(line: &str) -> Option<(Section, &str)> {
+    fn of_line(line: &str) -> Option<(SummarySection, &str)> {
         let is_decoration = |c: char| "#*. ".contains(c) || c.is_ascii_digit();
         let is_marked = line.starts_with('#') || line.starts_with("**");
         let (name, rest) = line.split_once(':').unwrap_or((line, ""));
         let name = if is_marked { name.trim_matches(is_decoration) } else { name };
-        let section = Section::ALL.into_iter().find(|section| name.eq_ignore_ascii_case(section.heading()))?;
+        let section = SummarySection::ALL.into_iter().find(|section| name.eq_ignore_ascii_case(section.heading()))?;
         Some((section, rest.trim_start_matches(['*', ' '])))
     }
 }
 
 /// A summary's lines, by section.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sections(pub BTreeMap<Section, Vec<String>>);
+pub struct SummarySections(pub BTreeMap<SummarySection, Vec<String>>);
 
-impl Sections {
+impl SummarySections {
     /// Text before the first heading is dropped, and a heading that we did not ask for stays as a line.
-    pub fn parse(text: &str) -> Sections {
-        let (mut sections, mut current) = (Sections::default(), None);
+    pub fn parse(text: &str) -> SummarySections {
+        let mut sections = SummarySections::default();
+        let mut current = None;
         for line in text.lines().map(str::trim_end).filter(|line| !matches!(*line, "```" | "---")) {
-            let heading = Section::of_line(line.trim_start());
+            let heading = SummarySection::of_line(line.trim_start());
             current = heading.map(|(section, _)| section).or(current);
             let line = heading.map_or(line.trim_start_matches('#'), |(_, rest)| rest);
             if let Some(section) = current {
-                sections.0.entry(section).or_default().extend((!line.is_empty()).then(|| line.to_owned()));
+                let lines = sections.0.entry(section).or_default();
+                if !line.is_empty() {
+                    lines.push(line.to_owned());
+                }
             }
         }
         sections
     }
 
-    pub fn lines(&self, section: Section) -> &[String] {
+    pub fn lines(&self, section: SummarySection) -> &[String] {
         self.0.get(&section).map_or(&[], Vec::as_slice)
     }
 
     /// Without the sections that say nothing.
-    pub(crate) fn filled(mut self) -> Sections {
+    pub(crate) fn filled(mut self) -> SummarySections {
         self.0.retain(|_, lines| !lines.iter().all(|line| is_none(line)));
         self
     }
@@ -92,8 +96,8 @@ impl Sections {
 
 /// Some models put their reasoning between tags, of which a chat template may have written the first. A tag in the
 /// middle of a line is only spoken of.
-pub(super) fn without_reasoning(mut text: &str) -> &str {
-    let is_goal = |line: &str| matches!(Section::of_line(line.trim()), Some((Section::Goal, _)));
+pub(crate) fn without_reasoning(mut text: &str) -> &str {
+    let is_goal = |line: &str| matches!(SummarySection::of_line(line.trim()), Some((SummarySection::Goal, _)));
     for tag in REASONING_TAGS {
         let closing = format!("</{tag}>");
         let mut answers = text.rmatch_indices(&closing).map(|(at, _)| &text[at + closing.len()..]);
@@ -109,7 +113,7 @@ pub(super) fn without_reasoning(mut text: &str) -> &str {
     text
 }
 
-impl fmt::Display for Sections {
+impl fmt::Display for SummarySections {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         for (section, lines) in &self.0 {
             writeln!(f, "### {}", section.heading())?;
@@ -117,4 +121,15 @@ impl fmt::Display for Sections {
         }
         Ok(())
     }
+}
+
+/// A line without its bullet, number or emphasis.
+pub(crate) fn unlisted(line: &str) -> &str {
+    let line = line.trim_start_matches(['-', '*', '•', ' ']);
+    let rest = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    rest.strip_prefix(". ").or(rest.strip_prefix(") ")).unwrap_or(line).trim_start_matches(['*', ' '])
+}
+
+pub(crate) fn is_none(line: &str) -> bool {
+    unlisted(line).trim_end_matches('.').eq_ignore_ascii_case("none")
 }

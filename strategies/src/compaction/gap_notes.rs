@@ -5,19 +5,25 @@ use std::fmt::Write;
 
 use longhaul_providers::{Action, Kind, Role};
 
-use super::lines::{Line, Origin};
-use super::record::succeeded;
+use super::candidates::{CandidateSource, KeepCandidate};
 use crate::History;
-use crate::checkpoint::{Dialogue, Rank, Side};
-use crate::days::{Day, Days};
+use crate::checkpoint::{Dialogue, Priority, StepSide};
+use crate::days::{StepDates, UtcDay};
 use crate::draft::Draft;
 use crate::frames::as_data;
 use crate::words::{counted, opening};
 
 const MOST_NAMED_FILES: usize = 6;
 
-pub(super) fn arrange(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, lines: &[Line], days: &Days) -> Dialogue {
-    let (history, folder) = (draft.history, draft.context.files.root().join(&draft.view.folder));
+pub(super) fn arrange(
+    draft: &Draft,
+    boundary: usize,
+    kept: &BTreeSet<usize>,
+    candidates: &[KeepCandidate],
+    days: &StepDates,
+) -> Dialogue {
+    let history = draft.history;
+    let folder = draft.context.files.root().join(&draft.view.folder);
     let verb = if draft.view.past.is_some() { "This part began" } else { "It began" };
     let began = days.of(0).map(|day| format!(" {verb} on {day}.")).unwrap_or_default();
     let preamble = format!(
@@ -25,8 +31,9 @@ pub(super) fn arrange(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, li
          like this one mark where. Those calls were really made: new work needs new calls.{began}]",
         folder.display()
     );
-    let dialogue = Dialogue { notes: vec![(0, Side::User, preamble)], checkpoint_at: boundary, ..Dialogue::default() };
-    let mut walk = Walk {
+    let dialogue =
+        Dialogue { notes: vec![(0, StepSide::User, preamble)], checkpoint_at: boundary, ..Dialogue::default() };
+    let mut walk = GapNoteWriter {
         history,
         first_number: draft.view.first_number(),
         days,
@@ -36,21 +43,23 @@ pub(super) fn arrange(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, li
         has_replied: false,
         is_in_run: false,
         results_from: None,
-        takes_text_after_result: draft.abilities.takes_text_after_result,
+        takes_text_after_result: draft.capabilities.takes_text_after_result,
     };
-    let staying: Vec<&Line> =
-        lines.iter().filter(|line| line.stays && !matches!(line.origin, Origin::Past { .. })).collect();
+    let staying: Vec<&KeepCandidate> = candidates
+        .iter()
+        .filter(|candidate| candidate.stays && !matches!(candidate.origin, CandidateSource::Past { .. }))
+        .collect();
     for step in 0..boundary {
-        let of_step = &staying
-            [staying.partition_point(|line| line.step < step)..staying.partition_point(|line| line.step <= step)];
+        let of_step = &staying[staying.partition_point(|candidate| candidate.step < step)
+            ..staying.partition_point(|candidate| candidate.step <= step)];
         if kept.contains(&step) { walk.keep(step) } else { walk.dissolve(step, of_step) }
     }
     walk.dialogue.checkpoint_at = walk.results_from.unwrap_or(boundary);
-    walk.mark(walk.dialogue.checkpoint_at, Side::Assistant, None);
+    walk.mark(walk.dialogue.checkpoint_at, StepSide::Assistant, None);
     walk.dialogue.notes.sort_by_key(|(step, side, _)| (*step, *side));
     let request_before = |end: usize| (0..end).rfind(|&step| history.has_request(step)).unwrap_or(0);
     let last_turn = request_before(boundary).min(history.turn_start());
-    let oldest_gist = staying.iter().find(|line| line.rank == Rank::Gist).map(|line| line.step);
+    let oldest_gist = staying.iter().find(|candidate| candidate.rank == Priority::Gist).map(|candidate| candidate.step);
     // Once replies fade, most compactions take some of their first lines out.
     let settled = oldest_gist.unwrap_or(last_turn);
     let oldest_exchange = request_before(oldest_gist.unwrap_or(0));
@@ -76,14 +85,14 @@ struct Gap {
     quotes: Vec<String>,
 }
 
-struct Walk<'a> {
+struct GapNoteWriter<'a> {
     history: &'a History<'a>,
     first_number: usize,
-    days: &'a Days,
+    days: &'a StepDates,
     dialogue: Dialogue,
     gap: Gap,
     /// The last that a note has named.
-    day: Option<Day>,
+    day: Option<UtcDay>,
     /// Until something of the assistant's stays, one note covers all the gaps.
     has_replied: bool,
     /// A note has said that the user's messages follow one another without their replies.
@@ -93,28 +102,32 @@ struct Walk<'a> {
     takes_text_after_result: bool,
 }
 
-impl Walk<'_> {
+impl GapNoteWriter<'_> {
     fn keep(&mut self, step: usize) {
         if self.results_from.is_none() {
-            self.mark(step, Side::Assistant, None);
+            self.mark(step, StepSide::Assistant, None);
         }
         let ends_in_results = !self.takes_text_after_result && self.history.has_call(step);
-        (self.has_replied, self.results_from) = (true, self.results_from.or(Some(step)).filter(|_| ends_in_results));
+        self.has_replied = true;
+        self.results_from = if ends_in_results { self.results_from.or(Some(step)) } else { None };
     }
 
-    fn dissolve(&mut self, step: usize, staying: &[&Line]) {
+    fn dissolve(&mut self, step: usize, staying: &[&KeepCandidate]) {
         let history = self.history;
-        let has_words = staying.iter().any(|line| line.origin == Origin::Words && line.rank != Rank::Gist);
+        let has_words = staying
+            .iter()
+            .any(|candidate| candidate.origin == CandidateSource::Words && candidate.rank != Priority::Gist);
         if has_words {
             // Remarks run on to the end of their gap.
             if self.results_from.is_none() && (!self.has_replied && self.gap.has_replies || !history.has_call(step)) {
-                self.mark(step, Side::Assistant, None);
+                self.mark(step, StepSide::Assistant, None);
             }
             self.dialogue.words.insert(step);
-            (self.has_replied, self.results_from) = (true, None);
+            self.has_replied = true;
+            self.results_from = None;
         }
         self.widen_gap(step, has_words, staying);
-        let is_told = |item: usize| staying.iter().find(|line| line.origin == Origin::Item(item));
+        let is_told = |item: usize| staying.iter().find(|candidate| candidate.origin == CandidateSource::Item(item));
         let items = history.steps[step].items.clone().filter(|&item| item >= history.head);
         let items: Vec<usize> = items.filter(|&item| history.items[item].role != Role::Assistant).collect();
         if step > 0 && !items.iter().any(|&item| is_told(item).is_some()) {
@@ -126,11 +139,11 @@ impl Walk<'_> {
         let today = self.days.of(step).filter(|today| Some(*today) != self.day && history.has_request(step));
         let opens_a_run = self.gap.has_replies && !self.is_in_run;
         if self.has_replied || today.is_some() || opens_a_run || !self.gap.quotes.is_empty() {
-            self.mark(step, Side::User, today);
+            self.mark(step, StepSide::User, today);
         }
         let may_stay = |item: &usize| step == 0 && history.voice(*item).is_some() || Dialogue::may_stay(history, *item);
         let change = |item: usize| match is_told(item) {
-            Some(line) => Some((history.items[item].part.hash, Some(line.shortened.clone()?))),
+            Some(candidate) => Some((history.items[item].part.hash, Some(candidate.shortened.clone()?))),
             None => Some((history.items[item].part.hash, None)),
         };
         // Two texts of one step may be the same, and the one that stays decides.
@@ -143,12 +156,16 @@ impl Walk<'_> {
         self.results_from = None;
     }
 
-    fn widen_gap(&mut self, step: usize, has_words: bool, staying: &[&Line]) {
-        let (history, gap) = (self.history, &mut self.gap);
+    fn widen_gap(&mut self, step: usize, has_words: bool, staying: &[&KeepCandidate]) {
+        let history = self.history;
+        let gap = &mut self.gap;
         let outputs = history.steps[step].outputs.clone();
         let results =
             outputs.clone().filter(|&output| !matches!(history.output(output).part.kind, Kind::Image { .. })).count();
-        let gist = staying.iter().find(|line| line.rank == Rank::Gist).and_then(|line| line.text.clone());
+        let gist = staying
+            .iter()
+            .find(|candidate| candidate.rank == Priority::Gist)
+            .and_then(|candidate| candidate.text.clone());
         let loses_reply = step > 0 && results == 0 && !has_words && gist.is_none();
         if results > 0 || loses_reply || gist.is_some() {
             gap.steps.get_or_insert((step, step)).1 = step;
@@ -157,21 +174,22 @@ impl Walk<'_> {
         gap.gists.extend(gist);
         gap.calls += results;
         gap.has_replies |= loses_reply;
-        let edits = outputs.filter_map(|output| succeeded(history, output)).filter(|call| call.action == Action::Edit);
+        let edits =
+            outputs.filter_map(|output| history.successful_call(output)).filter(|call| call.action == Action::Edit);
         for name in edits.flat_map(|call| &call.files).map(|path| short_name(path)) {
             if !gap.changed.contains(&name) {
                 gap.changed.push(name);
             }
         }
-        let quotes = staying.iter().filter(|line| line.origin == Origin::Quote);
-        gap.quotes.extend(quotes.filter_map(|line| line.text.clone()));
+        let quotes = staying.iter().filter(|candidate| candidate.origin == CandidateSource::Quote);
+        gap.quotes.extend(quotes.filter_map(|candidate| candidate.text.clone()));
     }
 
     /// Closes the gap with a note, if there is anything to say.
-    fn mark(&mut self, step: usize, side: Side, today: Option<Day>) {
+    fn mark(&mut self, step: usize, side: StepSide, today: Option<UtcDay>) {
         let gap = std::mem::take(&mut self.gap);
         let mut sentences: Vec<String> = gap.in_words(self.first_number).into_iter().collect();
-        if gap.has_replies && !self.has_replied && side == Side::User {
+        if gap.has_replies && !self.has_replied && side == StepSide::User {
             sentences.push("Your replies to the next messages are also only in the files.".to_owned());
             self.is_in_run = true;
         }

@@ -1,15 +1,10 @@
 //! What the user has asked of a conversation's memory. It outlasts every view, and [`crate::plan`] brings each
 //! view in line with it.
 
-mod apply;
-mod carry;
-mod strike;
+use std::collections::HashSet;
 
 use longhaul_providers::{Seconds, hash};
 use serde::{Deserialize, Serialize};
-
-pub(crate) use apply::UserNote;
-pub use strike::SummaryLine;
 
 use crate::frames::as_data;
 use crate::words::opening;
@@ -18,10 +13,9 @@ use crate::words::opening;
 pub struct Steering(Vec<Direction>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Direction {
     /// The same in a fork, and after a secret has been purged from the text.
-    id: u32,
+    pub(crate) id: u32,
     /// From 1, in the order in which they were given.
     pub number: usize,
     pub kind: DirectionKind,
@@ -32,7 +26,6 @@ pub struct Direction {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum DirectionKind {
     /// It always stays in the view.
     Note,
@@ -55,7 +48,9 @@ impl Steering {
 
     /// It stays on record, since a view gives a note up only on that word.
     pub fn withdraw(&mut self, number: usize, at: Seconds) {
-        self.0.iter_mut().filter(|known| known.number == number).for_each(|known| known.withdrawn_at = Some(at));
+        for known in self.0.iter_mut().filter(|known| known.number == number) {
+            known.withdrawn_at = Some(at);
+        }
     }
 
     pub fn all(&self) -> &[Direction] {
@@ -66,7 +61,7 @@ impl Steering {
         self.0.iter().filter(|direction| direction.withdrawn_at.is_none())
     }
 
-    fn has_withdrawn(&self, id: u32) -> bool {
+    pub(crate) fn has_withdrawn(&self, id: u32) -> bool {
         self.0.iter().any(|direction| direction.id == id && direction.withdrawn_at.is_some())
     }
 
@@ -83,6 +78,22 @@ impl Steering {
         let retired = "The user has retired these statements, so leave them out of your notes:";
         list(DirectionKind::Guidance, guidance) + &list(DirectionKind::Retired, retired)
     }
+
+    /// Whether `text` holds a statement that the user has retired.
+    pub(crate) fn retires(&self, text: &str) -> bool {
+        self.unwanted_statements().iter().any(|statement| letters(text).contains(statement))
+    }
+
+    /// A withdrawn note is among them, since a summary may have quoted it.
+    pub(crate) fn unwanted_statements(&self) -> HashSet<String> {
+        let is_noted = |text: &str| self.in_force().any(|it| it.kind == DirectionKind::Note && it.text == text);
+        let unwanted = self.all().iter().filter(|direction| match direction.kind {
+            DirectionKind::Retired | DirectionKind::Struck => direction.withdrawn_at.is_none(),
+            DirectionKind::Note => !is_noted(&direction.text),
+            DirectionKind::Guidance => false,
+        });
+        unwanted.map(|direction| letters(&direction.text)).filter(|letters| !letters.is_empty()).collect()
+    }
 }
 
 impl Direction {
@@ -95,4 +106,9 @@ impl Direction {
         };
         Some(format!("[longhaul: the user {about}:\n<{tag}>\n{}\n</{tag}>]", as_data(&self.text)))
     }
+}
+
+/// A text without its case, spaces and punctuation, for comparing statements.
+pub(crate) fn letters(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

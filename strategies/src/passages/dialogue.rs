@@ -1,0 +1,228 @@
+//! All that the user and the assistant have said on this branch, in order, and whether the view still has it. The
+//! assistant's summaries that match the question count among it.
+
+use std::borrow::Cow;
+
+use longhaul_providers::{Fate, Kind, Voice, hash};
+use rustc_hash::FxHashSet;
+
+use super::chapters::best_matches;
+use super::query::SearchQuery;
+use crate::search_results::{EarlierMessage, FiledChapter, SearchResults};
+
+use crate::days::{StepDates, UtcDay};
+use crate::draft::Draft;
+use crate::frames::as_data;
+use crate::words::{head, whole_sentences};
+use crate::{History, Layout};
+
+/// A quote is whole lines of text up to this size, or the sentences of a longer line up to twice as much.
+const QUOTE_BYTES: usize = 400;
+/// A shorter start, such as a heading, stays with what follows it.
+const LEAST_QUOTE_BYTES: usize = 80;
+/// No more of one message is read.
+const LONGEST_MESSAGE_BYTES: usize = 100_000;
+
+#[derive(Clone, Copy)]
+enum MessageRef<'a> {
+    Earlier(&'a EarlierMessage),
+    Item(usize),
+    Chapter(&'a FiledChapter),
+}
+
+pub(super) struct SearchedDialogue<'a> {
+    history: &'a History<'a>,
+    fates: &'a [Fate<'a>],
+    days: StepDates,
+    /// See [`crate::View::first_number`].
+    pub first_number: usize,
+    all: Vec<MessageRef<'a>>,
+    /// The hashes of the texts and quotes that notes of ours hold.
+    noted: FxHashSet<u64>,
+    /// The texts in which the view shows what is left of the chapters.
+    summaries: Vec<&'a str>,
+}
+
+/// A paragraph or so of one line.
+#[derive(Clone)]
+pub(super) struct DialogueQuote {
+    pub message: usize,
+    /// Its place among the quotes of the line, and how many those are.
+    pub place: usize,
+    pub count: usize,
+    pub text: String,
+    pub is_in_view: bool,
+}
+
+impl DialogueQuote {
+    pub fn spot(&self) -> (usize, usize) {
+        (self.message, self.place)
+    }
+
+    pub fn hash(&self) -> u64 {
+        hash(&self.text)
+    }
+}
+
+impl<'a> SearchedDialogue<'a> {
+    /// Without the user's new message.
+    pub fn of(
+        draft: &'a Draft,
+        layout: &'a Layout,
+        found: &'a SearchResults,
+        query: &SearchQuery,
+    ) -> SearchedDialogue<'a> {
+        let history = draft.history;
+        let newest = draft.history.newest().items.start;
+        let is_said = |&index: &usize| match history.items[index].part.kind {
+            Kind::Assistant => history.items[index].part.weight > 0,
+            Kind::User => index < newest && history.voice(index) == Some(Voice::Person),
+            _ => false,
+        };
+        let items = Vec::from_iter((history.head..history.items.len()).filter(is_said));
+        let mut all = Vec::from_iter(found.earlier.iter().map(MessageRef::Earlier));
+        // The harness keeps its newest steps when it compacts.
+        let kept = FxHashSet::from_iter(items.iter().take(all.len()).map(|&index| history.items[index].part.hash));
+        all.retain(|message| !matches!(message, MessageRef::Earlier(earlier) if kept.contains(&earlier.item)));
+        all.extend(items.into_iter().map(MessageRef::Item));
+        let first_number = draft.view.first_number();
+        for chapter in best_matches(query, &found.chapters) {
+            let is_later = |message: &MessageRef| match *message {
+                MessageRef::Earlier(_) => false,
+                MessageRef::Item(index) => first_number + history.step_of(index) > chapter.step,
+                MessageRef::Chapter(other) => other.step > chapter.step,
+            };
+            all.insert(all.partition_point(|message| !is_later(message)), MessageRef::Chapter(chapter));
+        }
+        let checkpoint = draft.view.checkpoint.iter().map(|checkpoint| checkpoint.text.as_str());
+        let summaries = checkpoint.chain(draft.view.past.iter().map(|past| past.closing.as_str())).collect();
+
+        let recalled = draft.view.past.iter().flat_map(|past| &past.said).map(|said| hash(said.text.trim()));
+        let quoted = draft.view.passages.iter().flat_map(|passages| passages.quotes.iter().copied());
+        SearchedDialogue {
+            history,
+            fates: &layout.fates,
+            days: draft.days(),
+            first_number,
+            summaries,
+            all,
+            noted: recalled.chain(quoted).collect(),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn content_hash(&self, message: usize) -> u64 {
+        match self.all[message] {
+            MessageRef::Earlier(earlier) => earlier.item,
+            MessageRef::Item(index) => self.history.items[index].part.hash,
+            MessageRef::Chapter(chapter) => chapter.step as u64,
+        }
+    }
+
+    pub fn is_chapter(&self, message: usize) -> bool {
+        matches!(self.all[message], MessageRef::Chapter(_))
+    }
+
+    pub fn is_users(&self, message: usize) -> bool {
+        match self.all[message] {
+            MessageRef::Earlier(earlier) => earlier.by_user,
+            MessageRef::Item(index) => self.history.items[index].part.kind == Kind::User,
+            MessageRef::Chapter(_) => false,
+        }
+    }
+
+    /// `None` before the harness compacted.
+    pub fn step_of(&self, message: usize) -> Option<usize> {
+        match self.all[message] {
+            MessageRef::Earlier(_) => None,
+            MessageRef::Item(index) => Some(self.history.step_of(index)),
+            MessageRef::Chapter(chapter) => chapter.step.checked_sub(self.first_number),
+        }
+    }
+
+    pub fn day_of(&self, message: usize) -> Option<UtcDay> {
+        match self.all[message] {
+            MessageRef::Earlier(earlier) => Some(UtcDay::at(earlier.at)),
+            MessageRef::Chapter(_) => self.days.of(self.step_of(message)?),
+            MessageRef::Item(index) => {
+                // The assistant's words in a step answer the request that ended with the step before.
+                let step = self.history.step_of(index);
+                self.days.of(if self.is_users(message) { step } else { step.saturating_sub(1) })
+            }
+        }
+    }
+
+    /// About the length of its text, which this does not read.
+    pub fn bytes(&self, message: usize) -> usize {
+        let bytes = match self.all[message] {
+            MessageRef::Earlier(earlier) => earlier.text.as_deref().map_or(0, str::len),
+            MessageRef::Item(index) => self.history.items[index].part.weight,
+            MessageRef::Chapter(chapter) => chapter.text.len(),
+        };
+        bytes.min(LONGEST_MESSAGE_BYTES)
+    }
+
+    pub fn text(&self, message: usize) -> Cow<'a, str> {
+        match self.all[message] {
+            MessageRef::Earlier(earlier) => earlier.text.as_deref().unwrap_or_default().into(),
+            MessageRef::Item(index) => self.history.items[index].text(),
+            MessageRef::Chapter(chapter) => chapter.text.as_str().into(),
+        }
+    }
+
+    pub fn is_whole_in_view(&self, message: usize) -> bool {
+        match self.all[message] {
+            MessageRef::Earlier(_) => self.noted.contains(&hash(self.text(message).trim())),
+            MessageRef::Item(index) => index >= self.history.base && self.fates[index] == Fate::Keep,
+            MessageRef::Chapter(_) => false,
+        }
+    }
+
+    pub fn quotes(&self, message: usize) -> Vec<DialogueQuote> {
+        let fate = match self.all[message] {
+            MessageRef::Item(index) => Some(self.fates[index]),
+            MessageRef::Earlier(_) => None,
+            MessageRef::Chapter(chapter) => return self.statements(message, chapter),
+        };
+        let shortened = if let Some(Fate::Replace(text)) = fate { text } else { "" };
+        let text = self.text(message);
+        let is_whole = self.is_whole_in_view(message);
+        let paragraphs = paragraphs(head(text.trim(), LONGEST_MESSAGE_BYTES));
+        let quote = |(place, text): (usize, &&str)| {
+            let is_in_view = is_whole || shortened.contains(text) || self.noted.contains(&hash(text));
+            DialogueQuote { message, place, count: paragraphs.len(), text: (*text).to_owned(), is_in_view }
+        };
+        paragraphs.iter().enumerate().map(quote).collect()
+    }
+
+    /// Those that have faded from the view.
+    fn statements(&self, message: usize, chapter: &FiledChapter) -> Vec<DialogueQuote> {
+        let is_shown = |text: &str| self.summaries.iter().any(|summary| summary.contains(&as_data(text)));
+        let faded = Vec::from_iter(chapter.text.lines().filter(|text| !is_shown(text)));
+        let quote = |(place, text): (usize, &&str)| {
+            let is_in_view = self.noted.contains(&hash(text));
+            DialogueQuote { message, place, count: faded.len(), text: (*text).to_owned(), is_in_view }
+        };
+        faded.iter().enumerate().map(quote).collect()
+    }
+}
+
+fn paragraphs(mut text: &str) -> Vec<&str> {
+    let mut paragraphs = Vec::new();
+    while !text.is_empty() {
+        let line_end = head(text, QUOTE_BYTES).rfind('\n').filter(|&end| end >= LEAST_QUOTE_BYTES);
+        let end = match line_end {
+            Some(end) if text.len() > QUOTE_BYTES => end,
+            _ => whole_sentences(text, 2 * QUOTE_BYTES).len(),
+        };
+        // A stretch of blanks has no sentence, and is passed over.
+        let end = if end == 0 { head(text, QUOTE_BYTES).len() } else { end };
+        paragraphs.push(text[..end].trim_end());
+        text = text[end..].trim_start_matches(['\r', '\n']);
+    }
+    paragraphs.retain(|paragraph| !paragraph.is_empty());
+    paragraphs
+}
