@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use longhaul_providers::Seconds;
 use longhaul_store::Tenant;
 use longhaul_store::reports::Grouping;
-use longhaul_strategies::words::{dollars, opening, saving};
+use longhaul_strategies::words::{dollars, grouped, opening, saving};
 
 use crate::cli::output::{Amount, counted, percent, plain, print, print_json, table, tokens};
 use crate::reports::causes::{BestChange, Share};
@@ -203,7 +203,7 @@ fn advice(BestChange { advice, usd, assuming }: &BestChange) -> String {
 fn doubts(bill: &Bill) -> String {
     let unpriced = (bill.unpriced_calls > 0).then(|| format!("{} unpriced (+)", bill.unpriced_calls));
     let estimated = (bill.estimated_calls > 0).then(|| format!("{} with estimated tokens (~)", bill.estimated_calls));
-    let imported = (bill.imported_calls > 0).then(|| format!("{} imported from logs", bill.imported_calls));
+    let imported = (bill.imported_calls > 0).then(|| format!("{} imported from logs", grouped(bill.imported_calls)));
     [Some(counted(bill.calls, "call")), imported, unpriced, estimated]
         .into_iter()
         .flatten()
