@@ -2,8 +2,8 @@
 
 use longhaul_config::Policy;
 use longhaul_engine::Halt;
-use longhaul_sim::{Answer, Api, Conversation};
-use serde_json::json;
+use longhaul_sim::{Answer, Api, Conversation, Request};
+use serde_json::{Value, json};
 
 use crate::world::{Trip, World};
 
@@ -38,6 +38,33 @@ impl Agent {
 
     pub fn send(&self, world: &mut World) -> Trip {
         self.try_send(world).unwrap()
+    }
+
+    /// Sends the history, adds the model's answer to it, and does the upkeep. The first try must be accepted.
+    #[track_caller]
+    pub fn ask(&mut self, world: &mut World, answer: Answer) -> Trip {
+        self.ask_with(world, self.conversation.request(), answer)
+    }
+
+    /// The same, for a request that the test has changed.
+    #[track_caller]
+    pub fn ask_with(&mut self, world: &mut World, request: Request, answer: Answer) -> Trip {
+        world.wait(5);
+        world.upstream.provider.answer_next(answer);
+        let flight = world.send(0, request).unwrap();
+        let trip = world.land(flight);
+        assert_eq!(trip.statuses(), [200], "{}", trip.tries[0].reply.text());
+        self.conversation.receive(&trip.last().reply.body()).unwrap();
+        world.settle();
+        trip
+    }
+
+    /// The model calls a tool, whose output goes out with the next request.
+    #[track_caller]
+    pub fn call(&mut self, world: &mut World, tool: &str, arguments: Value, output: &str) -> Trip {
+        let trip = self.ask(world, Answer::call(tool, arguments));
+        self.conversation.results([output]);
+        trip
     }
 
     /// The model thinks and runs a command. The output goes out with the next request. Upkeep is not done.
@@ -83,6 +110,11 @@ pub fn lines(label: &str, bytes: usize) -> String {
     (0..bytes.div_ceil(50))
         .map(|number| format!("{label} {number:05} went through its stages and came out fine\n"))
         .collect()
+}
+
+/// At most `bytes` of lines that differ from those of any other number.
+pub fn filler(number: usize, bytes: usize) -> String {
+    (0..bytes / 30).map(|line| format!("part {number:05} has its line {line:05}\n")).collect()
 }
 
 /// Outputs above 8 KB are spilled, and nothing is cut below the window.

@@ -19,15 +19,17 @@ pub struct Machine {
     /// The test's own way in, which never fails.
     pub store: Tenant,
     pub is_shared: bool,
-    pub state: Mutex<State>,
+    pub state: Mutex<MachineState>,
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct MachineState {
     pub outage: Option<Outage>,
     pub files: BTreeMap<PathBuf, Vec<u8>>,
     /// The user's setting, for every model.
     pub window: Option<u64>,
+    /// What else is different about every model.
+    pub change_model: Option<fn(&mut Model)>,
     uses: u32,
 }
 
@@ -74,7 +76,11 @@ impl Host for Machine {
     }
 
     fn model(&self, name: &str, api: Api, at: Seconds) -> Model {
-        let model = Catalogue::default().find(name, api, at);
-        Model { window: self.state.lock().window.or(model.window), ..model }
+        let mut model = Catalogue::default().find(name, api, at);
+        let state = self.state.lock();
+        if let Some(change) = state.change_model {
+            change(&mut model);
+        }
+        Model { window: state.window.or(model.window), ..model }
     }
 }

@@ -34,11 +34,23 @@ pub fn check_lossless(harness: &Conversation, trip: &Trip, machine: &Machine) {
         let Message::Results(outputs) = message else { continue };
         for text in outputs.iter().map(|(_, output)| output.text.as_str()) {
             let is_whole = results.contains(&text) || within_reach.contains(&text.as_bytes());
-            let is_in_history =
-                || within_reach.iter().any(|file| memchr::memmem::find(file, text.as_bytes()).is_some());
+            let is_in_history = || within_reach.iter().any(|file| holds(file, text.as_bytes()));
             assert!(is_whole || names_folder && is_in_history(), "lost: {text:.80}");
         }
     }
+}
+
+/// It looks for the start first, since preparing a search for a long text takes longer than the search.
+fn holds(file: &[u8], text: &[u8]) -> bool {
+    let start = &text[..text.len().min(32)];
+    let mut from = 0;
+    while let Some(offset) = memchr::memmem::find(&file[from..], start) {
+        if file[from + offset..].starts_with(text) {
+            return true;
+        }
+        from += offset + 1;
+    }
+    false
 }
 
 /// Whether `later` starts with all of `earlier`, thinking aside.

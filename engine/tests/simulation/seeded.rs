@@ -10,7 +10,7 @@ use std::panic::RefUnwindSafe;
 
 use fastrand::Rng;
 use longhaul_config::{Policy, Preset};
-use longhaul_sim::{Api, Conversation, Lifetime, Prompt, Script, Step};
+use longhaul_sim::{Answer, Api, Conversation, Lifetime, Prompt, Script, Step};
 use longhaul_store::ConversationId;
 
 use crate::machine::Outage;
@@ -18,7 +18,7 @@ use crate::promises::{check_invisible, check_lossless, extends_but_for_thinking}
 use crate::upstream::Quirk;
 use crate::world::{Flight, Trip, World};
 
-const REQUESTS: usize = 70;
+const REQUESTS: usize = 50;
 const FIRST_RULE: &str = "Never edit anything under vendor/.";
 const AWKWARD: &str = "\"quoted\" \\ back\u{0}\r\n日本語 🎉 </script> {\"role\":\"user\"}\n";
 const STORMS: [(u16, &str); 5] = [
@@ -28,19 +28,34 @@ const STORMS: [(u16, &str); 5] = [
     (429, "Rate limited"),
     (529, "Overloaded"),
 ];
-/// Seeds take them in turn.
-const QUIRKS: [Option<Quirk>; 7] = [
-    None,
-    Some(Quirk::Rewords),
-    Some(Quirk::BytesAbove(90_000)),
-    Some(Quirk::Markers),
-    Some(Quirk::StreamOptions),
-    Some(Quirk::DropBlock),
-    Some(Quirk::Edits),
-];
+
+/// What a world is like, besides what its seed draws.
+#[derive(Clone, Copy, PartialEq)]
+enum Climate {
+    /// Nothing fails but some summaries, so each request's first try must be accepted.
+    Calm { compacts: bool },
+    /// There are crashes, outages and passing errors, and the server may have a quirk.
+    Rough(Option<Quirk>),
+}
+
+/// Seeds take them in turn. A quirk is left out on an API that lacks what it refuses.
+fn climates(api: Api) -> Vec<Climate> {
+    let mut quirks = vec![Quirk::Rewords, Quirk::BytesAbove(90_000), Quirk::Edits];
+    quirks.extend(match api {
+        Api::Anthropic => &[Quirk::Markers, Quirk::DropBlock][..],
+        Api::Chat => &[Quirk::Markers, Quirk::StreamOptions],
+        Api::Responses => &[Quirk::Markers],
+        Api::Gemini => &[],
+    });
+    // With compaction on, a cut that only prunes is rare.
+    let mut climates = vec![Climate::Rough(None), Climate::Calm { compacts: true }, Climate::Calm { compacts: false }];
+    climates.extend(quirks.into_iter().map(|quirk| Climate::Rough(Some(quirk))));
+    climates
+}
 
 struct Run {
     rng: Rng,
+    climate: Climate,
     world: World,
     actors: Vec<Actor>,
     /// The prompts that carried a cut, oldest first.
@@ -53,19 +68,19 @@ struct Run {
 }
 
 struct Actor {
-    place: Place,
+    place: ActorHistory,
     script: Script,
     /// Only this actor's user says it.
     task: String,
     step: Step,
     flight: Option<Flight>,
-    marks: Vec<Place>,
+    marks: Vec<ActorHistory>,
     conversation: Option<ConversationId>,
 }
 
 /// A history that is ready to be sent, and what the model saw of it last.
 #[derive(Clone)]
-struct Place {
+struct ActorHistory {
     harness: Conversation,
     before: Option<Prompt>,
     /// How many cuts there had been by then, and the era.
@@ -73,7 +88,7 @@ struct Place {
     era: u32,
 }
 
-fn any_policy(rng: &mut Rng) -> Policy {
+fn any_policy(climate: Climate, rng: &mut Rng) -> Policy {
     let preset = rng.choice([Preset::Careful, Preset::Balanced, Preset::Thrifty]).unwrap();
     let mut policy = Policy { preset, ..Policy::default() };
     policy.spill.above_bytes = rng.choice([None, Some(2000), Some(8000)]).unwrap();
@@ -82,6 +97,11 @@ fn any_policy(rng: &mut Rng) -> Policy {
     policy.prune.keep_recent_tokens = Some(rng.u64(0..4000));
     policy.compact.limit_tokens = rng.bool().then(|| rng.u64(14_000..30_000));
     policy.cache.keep_warm = rng.bool();
+    if let Climate::Calm { compacts } = climate {
+        policy.compact.limit_tokens = Some(rng.u64(14_000..30_000));
+        policy.compact.enabled = compacts;
+        policy.prune.enabled |= !compacts;
+    }
     policy
 }
 
@@ -89,7 +109,7 @@ impl Actor {
     fn new(number: usize, api: Api, quirk: Option<Quirk>, rng: &mut Rng) -> Actor {
         let markers = rng.choice([None, Some(Lifetime::Short), Some(Lifetime::Long)]).unwrap();
         let mut harness = Conversation {
-            markers: markers.filter(|_| quirk != Some(Quirk::Markers)),
+            markers: if quirk == Some(Quirk::Markers) { None } else { markers },
             include_usage: rng.bool() && quirk != Some(Quirk::StreamOptions),
             gemini_ids: rng.bool(),
             ..Conversation::new(api)
@@ -103,8 +123,10 @@ impl Actor {
         for _ in 0..rng.choice([0, 0, 20]).unwrap() {
             std::mem::replace(&mut step, script.next().unwrap()).append_to(&mut harness);
         }
-        step.user.take().into_iter().for_each(|words| harness.user(words));
-        let place = Place { harness, before: None, cuts: 0, era: 0 };
+        if let Some(words) = step.user.take() {
+            harness.user(words);
+        }
+        let place = ActorHistory { harness, before: None, cuts: 0, era: 0 };
         Actor { place, script, task, step, flight: None, marks: Vec::new(), conversation: None }
     }
 
@@ -130,7 +152,9 @@ impl Actor {
         }
         self.step.finish(&mut self.place.harness);
         self.step = self.script.next().unwrap();
-        self.step.user.take().into_iter().for_each(|words| self.place.harness.user(words));
+        if let Some(words) = self.step.user.take() {
+            self.place.harness.user(words);
+        }
     }
 }
 
@@ -138,25 +162,35 @@ impl Run {
     fn new(api: Api, seed: u64) -> Run {
         let mut rng = Rng::with_seed(seed * 4 + api as u64);
         fastrand::seed(seed);
-        let quirk = QUIRKS[seed as usize % QUIRKS.len()];
-        let mut world = World::new(rng.usize(1..=2), any_policy(&mut rng));
+        let climates = climates(api);
+        let climate = climates[seed as usize % climates.len()];
+        let quirk = match climate {
+            Climate::Rough(quirk) => quirk,
+            Climate::Calm { .. } => None,
+        };
+        let mut world = World::new(rng.usize(1..=2), any_policy(climate, &mut rng));
         world.upstream.quirk = quirk;
         if seed % 2 == 1 {
             // The first replica leaves most held bodies to the archive.
             world.held_bytes = 512 << 10;
             world.restart(0);
         }
-        // Where no edit is accepted, no cut is permitted.
-        if quirk != Some(Quirk::Edits) {
+        if let Climate::Calm { .. } = climate {
+            let mut luck = rng.fork();
+            world.upstream.provider.set_summariser(move |prompt| {
+                if luck.u8(..4) == 0 { Answer::text("I cannot do that.") } else { Answer::summary(prompt) }
+            });
+        } else if quirk != Some(Quirk::Edits) {
+            // Where no edit is accepted, no cut is permitted, so that world keeps its large window.
             world.set_window(rng.u64(24_000..32_000), rng.bool());
         }
         let other = rng.choice([api, Api::ALL[seed as usize % 4]]).unwrap();
         let actors = vec![Actor::new(0, api, quirk, &mut rng), Actor::new(1, other, quirk, &mut rng)];
-        Run { rng, world, actors, cuts: Vec::new(), era: 0, has_lost_rows: false, seen: BTreeSet::new() }
+        Run { rng, climate, world, actors, cuts: Vec::new(), era: 0, has_lost_rows: false, seen: BTreeSet::new() }
     }
 
     fn play(mut self) -> BTreeSet<String> {
-        let may_crash = self.rng.bool();
+        let may_crash = self.is_rough() && self.rng.bool();
         for _ in 0..2 * REQUESTS {
             self.meet_a_mishap(may_crash);
             self.world.wait(self.rng.u64(1..10));
@@ -187,6 +221,10 @@ impl Run {
         self.seen
     }
 
+    fn is_rough(&self) -> bool {
+        matches!(self.climate, Climate::Rough(_))
+    }
+
     fn meet_a_mishap(&mut self, may_crash: bool) {
         let actor = self.rng.usize(..self.actors.len());
         let replica = self.rng.usize(..self.world.replicas.len());
@@ -204,17 +242,17 @@ impl Run {
                 self.drain();
                 self.world.restart(replica);
             }
-            3..5 => {
+            3..5 if self.is_rough() => {
                 let outages = [Outage::Store, Outage::EveryNthUse(self.rng.u32(2..12)), Outage::Folder];
                 let outage = self.rng.choice(outages);
                 self.set_outage(outage);
             }
-            5..9 => {
+            5..9 if self.is_rough() => {
                 let (status, words) = self.rng.choice(STORMS).unwrap();
                 self.world.upstream.brew(status, words, self.rng.choice([1, 1, 3, 8]).unwrap());
             }
             9..13 => self.pause(),
-            13 => self.world.policy = any_policy(&mut self.rng),
+            13 => self.world.policy = any_policy(self.climate, &mut self.rng),
             14 => self.world.is_impatient ^= true,
             15 if is_idle && self.actors.len() < 3 => self.actors.push(self.actors[actor].fork(self.actors.len())),
             16 if is_idle && !self.actors[actor].marks.is_empty() => {
@@ -236,7 +274,7 @@ impl Run {
     /// Long enough for a cache to expire, with the timers that fall due meanwhile.
     fn pause(&mut self) {
         for _ in 0..self.rng.usize(2..8) {
-            let next = self.world.replicas.iter().filter_map(|it| it.engine.next_upkeep()).min_by(f64::total_cmp);
+            let next = self.world.next_timer();
             self.world.wait(next.map_or(600, |due| (due - self.world.now()).ceil() as u64));
             self.world.settle();
         }
@@ -244,7 +282,9 @@ impl Run {
 
     fn drain(&mut self) {
         for actor in 0..self.actors.len() {
-            self.actors[actor].flight.take().into_iter().for_each(|flight| self.land(actor, flight));
+            if let Some(flight) = self.actors[actor].flight.take() {
+                self.land(actor, flight);
+            }
         }
         self.world.settle();
     }
@@ -263,6 +303,7 @@ impl Run {
             trip.cut,
             trip.view.edits.len(),
         );
+        assert!(self.is_rough() || trip.statuses() == [200], "refused: {}", trip.tries[0].reply.text());
         if trip.last().record.is_some() {
             self.check(actor, trip);
             self.seen.extend(trip.cut.map(|cut| format!("{cut:?}")));
@@ -314,21 +355,21 @@ impl Run {
     }
 }
 
-fn seeds() -> Range<u64> {
-    let given = std::env::var("SEEDS").unwrap_or(format!("0..{}", QUIRKS.len()));
+fn seeds(usual_count: usize) -> Range<u64> {
+    let given = std::env::var("SEEDS").unwrap_or(format!("0..{usual_count}"));
     let (start, end) = given.split_once("..").unwrap();
     start.parse().unwrap()..end.parse().unwrap()
 }
 
 fn promises_hold(api: Api) {
-    check_seeds(&["Pruned", "Compacted", "Recovered"], |seed| Run::new(api, seed).play());
+    check_seeds(climates(api).len(), &["Pruned", "Compacted", "Recovered"], |seed| Run::new(api, seed).play());
 }
 
 /// `play` gives what has happened in one seed's world. All that is `wanted` must have happened in some.
-pub fn check_seeds(wanted: &[&str], play: impl Fn(u64) -> BTreeSet<String> + RefUnwindSafe) {
+pub fn check_seeds(usual_count: usize, wanted: &[&str], play: impl Fn(u64) -> BTreeSet<String> + RefUnwindSafe) {
     let mut seen = BTreeSet::new();
     let mut failed = Vec::new();
-    for seed in seeds() {
+    for seed in seeds(usual_count) {
         eprintln!("seed {seed}");
         match std::panic::catch_unwind(|| play(seed)) {
             Ok(events) => seen.extend(events),

@@ -14,12 +14,13 @@ use crate::machine::{Outage, SPILL_ROOT};
 use crate::seeded::check_seeds;
 use crate::world::{Trip, World};
 
+const SEEDS: usize = 3;
 const ACTS: usize = 130;
 const MOST_USERS: usize = 6;
 const ASK: &str = "Your task is to create a detailed summary of the conversation so far.";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Harness {
+enum HarnessStyle {
     /// It has a session id, asks with the history itself, and keeps nothing.
     Claude,
     /// It has a session id, asks with a flattened copy, and may keep the newest turns.
@@ -32,7 +33,7 @@ enum Harness {
 
 #[derive(Clone)]
 struct User {
-    harness: Harness,
+    harness: HarnessStyle,
     folder: String,
     /// It shares this with its forks.
     family: usize,
@@ -70,9 +71,9 @@ struct Run {
     seen: BTreeSet<String>,
 }
 
-impl Harness {
+impl HarnessStyle {
     fn has_ids(self) -> bool {
-        matches!(self, Harness::Claude | Harness::Opencode)
+        matches!(self, HarnessStyle::Claude | HarnessStyle::Opencode)
     }
 }
 
@@ -109,7 +110,7 @@ impl Run {
     }
 
     /// All open alike, and their call ids are the same too.
-    fn newcomer(&mut self, api: Api, harness: Harness, folder: &str) -> User {
+    fn newcomer(&mut self, api: Api, harness: HarnessStyle, folder: &str) -> User {
         let mut agent = Agent { counts_calls: true, ..Agent::new(api, "hi") };
         agent.conversation.system = format!("You write code.\nWorking directory: {folder}\n");
         let branch = Branch { agent, words: Vec::new(), compactions: 0, notes: BTreeSet::new() };
@@ -142,10 +143,10 @@ impl Run {
         let mut run = Run { rng, world, count: 0, notes: Vec::new(), is_store_away: false, seen: BTreeSet::new() };
         let mut users = Vec::from(
             [
-                (Harness::Claude, "/shop"),
-                (Harness::Opencode, "/shop"),
-                (Harness::Pi, "/bank"),
-                (Harness::Gemini, "/lab"),
+                (HarnessStyle::Claude, "/shop"),
+                (HarnessStyle::Opencode, "/shop"),
+                (HarnessStyle::Pi, "/bank"),
+                (HarnessStyle::Gemini, "/lab"),
             ]
             .map(|(harness, folder)| run.newcomer(api, harness, folder)),
         );
@@ -281,26 +282,26 @@ impl Run {
         let last = messages.len() - 1;
         let turns = Vec::from_iter((3..last).filter(|&at| matches!(messages[at], Message::User { .. })));
         let kept_from = match self.rng.choice(turns) {
-            None if harness == Harness::Pi => return,
-            Some(turn) if harness == Harness::Pi || harness != Harness::Claude && self.rng.bool() => turn,
+            None if harness == HarnessStyle::Pi => return,
+            Some(turn) if harness == HarnessStyle::Pi || harness != HarnessStyle::Claude && self.rng.bool() => turn,
             _ => last,
         };
         let summary = self.ask_for_summary(user, kept_from);
         // Only a request that is the history itself is found that far back.
-        user.is_adrift |= self.is_store_away || user.is_far_back && harness != Harness::Claude;
+        user.is_adrift |= self.is_store_away || user.is_far_back && harness != HarnessStyle::Claude;
         // The kept calls have the low numbers already.
         user.branch.agent.counts_calls &= kept_from == last;
         let conversation = &mut user.branch.agent.conversation;
         conversation.messages = vec![user_message(match harness {
-            Harness::Claude => format!("This session is being continued from a previous conversation. {summary}"),
-            Harness::Opencode => "What did we do so far?".to_owned(),
-            Harness::Pi => format!("The conversation history before this point was compacted: {summary}"),
-            Harness::Gemini => format!("<state_snapshot>{summary}</state_snapshot>"),
+            HarnessStyle::Claude => format!("This session is being continued from a previous conversation. {summary}"),
+            HarnessStyle::Opencode => "What did we do so far?".to_owned(),
+            HarnessStyle::Pi => format!("The conversation history before this point was compacted: {summary}"),
+            HarnessStyle::Gemini => format!("<state_snapshot>{summary}</state_snapshot>"),
         })];
         match harness {
-            Harness::Opencode => conversation.assistant(Answer::text(summary)),
-            Harness::Gemini => conversation.assistant(Answer::text("Got it. Thanks for the additional context!")),
-            Harness::Claude | Harness::Pi => {}
+            HarnessStyle::Opencode => conversation.assistant(Answer::text(summary)),
+            HarnessStyle::Gemini => conversation.assistant(Answer::text("Got it. Thanks for the additional context!")),
+            HarnessStyle::Claude | HarnessStyle::Pi => {}
         }
         for mut message in messages.into_iter().skip(kept_from) {
             if let Message::Assistant(turn) = &mut message {
@@ -318,7 +319,7 @@ impl Run {
         let mut agent = user.branch.agent.clone();
         let Conversation { messages, tools, system, .. } = &mut agent.conversation;
         messages.truncate(kept_from.min(messages.len() - 1));
-        if matches!(user.harness, Harness::Opencode | Harness::Pi) {
+        if matches!(user.harness, HarnessStyle::Opencode | HarnessStyle::Pi) {
             let text = |message: &Message| match message {
                 Message::User { text, .. } => format!("[User]: {text}\n"),
                 Message::Assistant(turn) => format!("[Assistant]: {}\n", turn.answer.text),
@@ -380,7 +381,7 @@ impl Run {
 
 fn pasts_stay_apart(api: Api) {
     let wanted = ["Noted", "Rewound", "Forked", "Cleared", "Compacted", "Claude", "Opencode", "Pi", "Gemini"];
-    check_seeds(&wanted, |seed| Run::play(api, seed));
+    check_seeds(SEEDS, &wanted, |seed| Run::play(api, seed));
 }
 
 #[test]

@@ -64,7 +64,7 @@ fn a_stated_window_never_raises_the_users_setting() {
     world.machine.state.lock().window = Some(16_000);
     agent.work(&mut world, "part", 12);
     world.upstream.brew(400, "This model's maximum context length is 24000 tokens.", 1);
-    let sizes = agent.work(&mut world, "more", 20).into_iter().map(|trip| trip.last().record.clone().unwrap().usage);
+    let sizes = agent.work(&mut world, "more", 20).into_iter().map(|trip| trip.usage());
     assert!(sizes.map(|usage| usage.prompt()).max() < Some(16_000));
 }
 
@@ -85,7 +85,7 @@ fn a_count_that_sums_several_passes_causes_no_cut() {
 fn a_count_that_stops_growing_gets_a_warning_and_a_view_that_fits() {
     let mut world = World::new(1, spilling());
     let mut agent = Agent::new(Api::Chat, TASK);
-    let last = agent.work(&mut world, "part", 14).pop().unwrap().last().record.clone().unwrap().usage.prompt();
+    let last = agent.work(&mut world, "part", 14).pop().unwrap().usage().prompt();
     for label in ["one", "two"] {
         agent.work_alone(label, 1);
         report(&world, last / 2 + 2);
@@ -93,5 +93,5 @@ fn a_count_that_stops_growing_gets_a_warning_and_a_view_that_fits() {
     }
     assert_eq!(world.notices(), ["silent_truncation"]);
     agent.work_alone("three", 1);
-    assert!(agent.send(&mut world).last().record.as_ref().unwrap().usage.prompt() < last);
+    assert!(agent.send(&mut world).usage().prompt() < last);
 }

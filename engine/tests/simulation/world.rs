@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use longhaul_config::{Budget, Policy, QuotaWeights};
+use longhaul_config::{Budget, Config, Policy};
 use longhaul_engine::{Answer, Caller, Engine, Envelope, Exchange, Halt, Health, Job, Next, Progress, Settings};
 use longhaul_providers::{Endpoint, Extras, Seconds, Seller};
 use longhaul_sim::{Purpose, Record, Request};
@@ -27,6 +27,7 @@ pub struct World {
     pub jobs: Vec<Running>,
     /// A request that cannot fit gives up on its summary.
     pub is_impatient: bool,
+    pub is_subscription: bool,
     pub summaries: Vec<Arc<Record>>,
 }
 
@@ -71,6 +72,11 @@ impl Trip {
         self.tries.iter().map(|served| served.reply.status).collect()
     }
 
+    #[track_caller]
+    pub fn usage(&self) -> longhaul_sim::Usage {
+        self.last().record.as_ref().expect("a model has answered").usage
+    }
+
     /// What the model read.
     #[track_caller]
     pub fn prompt(&self) -> &longhaul_sim::Prompt {
@@ -90,6 +96,7 @@ impl World {
             replicas: Vec::new(),
             jobs: Vec::new(),
             is_impatient: false,
+            is_subscription: false,
             summaries: Vec::new(),
         };
         world.replicas = (0..replicas).map(|_| world.start()).collect();
@@ -102,7 +109,7 @@ impl World {
         let settings = Settings {
             machine: String::new(),
             budget,
-            quota: QuotaWeights { cache_read: 0.1, cache_write: 1.0, output: 5.0 },
+            quota: Config::default().quota,
             holdout_share: 0.0,
             waiting_bytes: 64 << 20,
             held_bytes: self.held_bytes,
@@ -137,6 +144,20 @@ impl World {
     /// Nothing that falls due is done.
     pub fn wait(&self, seconds: u64) {
         self.upstream.provider.set_now(self.upstream.provider.now() + seconds);
+    }
+
+    /// Time passes, and each timer that falls due meanwhile is served.
+    pub fn pause(&mut self, seconds: u64) {
+        let end = self.now() + seconds as Seconds;
+        while let Some(due) = self.next_timer().filter(|due| *due < end) {
+            self.wait((due - self.now()).ceil() as u64);
+            self.settle();
+        }
+        self.wait((end - self.now()) as u64);
+    }
+
+    pub fn next_timer(&self) -> Option<Seconds> {
+        self.replicas.iter().filter_map(|replica| replica.engine.next_upkeep()).min_by(f64::total_cmp)
     }
 
     pub fn write(&self) {
@@ -187,7 +208,7 @@ impl World {
             api: prompt.api,
             upstream: "maker".to_owned(),
             first_party: true,
-            subscription: false,
+            subscription: self.is_subscription,
             seller: Seller::default(),
             at: self.now(),
         };
@@ -255,6 +276,12 @@ impl World {
         let ledger = self.machine.store.totals().unwrap().total_usd;
         let bill = self.upstream.provider.total_usd();
         assert!((ledger / bill - 1.0).abs() < 1e-6, "the ledger has ${ledger} of ${bill}");
+    }
+
+    /// What the planner has warned the user of.
+    pub fn planner_warnings(&self) -> Vec<String> {
+        let notices = self.machine.store.notices(None, 0.0, 100).unwrap().into_iter();
+        notices.filter(|notice| notice.kind == "planner").map(|notice| notice.text).collect()
     }
 
     pub fn notices(&self) -> Vec<String> {
