@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use longhaul_sim::Conversation;
+use longhaul_sim::SimClient;
 use reqwest::RequestBuilder;
 
 /// Keeps its connections open, and talks to one origin.
@@ -35,7 +35,7 @@ impl Client {
         self.post("/v1/messages", body)
             .header("content-type", "application/json")
             .header("anthropic-version", "2023-06-01")
-            .header("x-api-key", Conversation::KEY)
+            .header("x-api-key", SimClient::KEY)
     }
 
     /// The milliseconds until the whole reply has come.

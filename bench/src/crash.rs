@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use longhaul_sim::{
-    Answer, Api, Call, Conversation, Message, Prompt, Provider, Purpose, Record, Request, Script, Step,
+    ClientMessage, ModelAnswer, ModelCall, RequestPurpose, ScriptStep, SeenCall, SeenPrompt, SimApi, SimClient,
+    SimRequest, SimServer, WorkScript,
 };
 use tokio::sync::watch;
 
@@ -37,10 +38,11 @@ pub struct Tally {
 
 /// Fails at the first edit that is forgotten, file that is missing, request that is refused or store that is damaged.
 pub async fn run(binary: &Path, kills: usize, seed: u64) -> Result<Tally> {
-    let (folder, provider) = (tempfile::tempdir()?, Provider::start()?);
+    let (folder, provider) = (tempfile::tempdir()?, SimServer::start()?);
     let (mut rng, mut tally, data) = (fastrand::Rng::with_seed(seed), Tally::default(), folder.path().join("data"));
-    let mut agents = Api::ALL.map(|api| Agent::new(api, rng.u64(..)));
-    provider.set_model(|_| Answer::text("Done.").thinking("The provider signs this against all that came before."));
+    let mut agents = SimApi::ALL.map(|api| Agent::new(api, rng.u64(..)));
+    provider
+        .set_model(|_| ModelAnswer::text("Done.").thinking("The provider signs this against all that came before."));
     for kill in 0..kills {
         let delay = Duration::from_micros(rng.u64(..6000));
         if kill == 0 || rng.u32(..EARLY_KILLS) == 0 {
@@ -96,21 +98,21 @@ async fn work_until_killed(server: Server, agents: &mut [Agent], answers: usize,
 
 struct Agent {
     seed: u64,
-    conversation: Conversation,
-    steps: std::iter::Take<Script>,
+    conversation: SimClient,
+    steps: std::iter::Take<WorkScript>,
     /// The step whose request has yet to be answered.
-    pending: Option<Step>,
+    pending: Option<ScriptStep>,
     /// The requests sent since the last check.
-    tries: Vec<Request>,
+    tries: Vec<SimRequest>,
     /// The newest request that the provider got: as the agent sent it, and as it arrived.
-    seen: Option<(Request, Arc<Record>)>,
+    seen: Option<(SimRequest, Arc<SeenCall>)>,
     /// It has been sent again since, with no sign of it at the provider.
     is_seen_retried: bool,
 }
 
 impl Agent {
-    fn new(api: Api, seed: u64) -> Agent {
-        let (conversation, steps) = (Conversation::new(api), Script::new(seed).take(STEPS_PER_CONVERSATION));
+    fn new(api: SimApi, seed: u64) -> Agent {
+        let (conversation, steps) = (SimClient::new(api), WorkScript::new(seed).take(STEPS_PER_CONVERSATION));
         Agent { seed, conversation, steps, pending: None, tries: Vec::new(), seen: None, is_seen_retried: false }
     }
 
@@ -133,29 +135,29 @@ impl Agent {
         }
     }
 
-    fn begin_step(&mut self) -> Option<Step> {
+    fn begin_step(&mut self) -> Option<ScriptStep> {
         let step = self.steps.next()?;
         step.user.iter().for_each(|task| self.conversation.user(format!("Ticket {}: {task}", self.seed)));
         Some(step)
     }
 
     /// Keeps the thinking that the provider signed, and puts the script's words and calls after it.
-    fn follow_script(&mut self, mut step: Step) {
+    fn follow_script(&mut self, mut step: ScriptStep) {
         step.answer.calls.iter_mut().for_each(|call| call.id = format!("call_{:016x}", fastrand::u64(..)));
-        if let Some(Message::Assistant(turn)) = self.conversation.messages.last_mut() {
-            turn.answer = Answer { thinking: turn.answer.thinking.take(), ..step.answer.clone() };
+        if let Some(ClientMessage::Assistant(turn)) = self.conversation.messages.last_mut() {
+            turn.answer = ModelAnswer { thinking: turn.answer.thinking.take(), ..step.answer.clone() };
         }
         step.finish(&mut self.conversation);
     }
 
-    fn first_call(&self) -> Option<&Call> {
+    fn first_call(&self) -> Option<&ModelCall> {
         self.conversation.messages.iter().find_map(|message| match message {
-            Message::Assistant(turn) => turn.answer.calls.first(),
+            ClientMessage::Assistant(turn) => turn.answer.calls.first(),
             _ => None,
         })
     }
 
-    fn note_what_was_seen(&mut self, records: &[Arc<Record>]) {
+    fn note_what_was_seen(&mut self, records: &[Arc<SeenCall>]) {
         for request in self.tries.drain(..) {
             match record_of(&request, records) {
                 Some(record) => (self.seen, self.is_seen_retried) = (Some((request, record)), false),
@@ -173,8 +175,8 @@ impl Agent {
         }
         for path in record.prompt.results().into_iter().flat_map(|result| paths_in(result, data)) {
             let content = std::fs::read_to_string(&path)?;
-            let holds_it = |message: &Message| match message {
-                Message::Results(results) => results.iter().any(|(_, output)| output.text == content),
+            let holds_it = |message: &ClientMessage| match message {
+                ClientMessage::Results(results) => results.iter().any(|(_, output)| output.text == content),
                 _ => false,
             };
             ensure!(self.conversation.messages.iter().any(holds_it), "{} holds no whole output", path.display());
@@ -182,15 +184,15 @@ impl Agent {
         Ok(named.len())
     }
 
-    async fn check_replay(&self, client: &Client, provider: &Provider, tally: &mut Tally) -> Result<()> {
+    async fn check_replay(&self, client: &Client, provider: &SimServer, tally: &mut Tally) -> Result<()> {
         let Some((request, seen)) = &self.seen else { return Ok(()) };
         let request = request.clone().with_header(TRY_HEADER, &fastrand::u64(..).to_string());
         send(client, &request).await?;
         let replayed = record_of(&request, &provider.records()).context("the replay did not reach the provider")?;
-        let size = |prompt: &Prompt| prompt.text().len();
+        let size = |prompt: &SeenPrompt| prompt.text().len();
         if replayed.prompt.extends(&seen.prompt) && seen.prompt.extends(&replayed.prompt) {
             tally.views_replayed += usize::from(seen.prompt.contains("[longhaul"));
-            let has_left = |call: &Call| !seen.prompt.calls().iter().any(|shown| shown.id == call.id);
+            let has_left = |call: &ModelCall| !seen.prompt.calls().iter().any(|shown| shown.id == call.id);
             tally.checkpoints_replayed +=
                 usize::from(seen.prompt.calls().len() > 1 && self.first_call().is_some_and(has_left));
         } else {
@@ -202,14 +204,14 @@ impl Agent {
     }
 }
 
-async fn send(client: &Client, request: &Request) -> reqwest::Result<bytes::Bytes> {
+async fn send(client: &Client, request: &SimRequest) -> reqwest::Result<bytes::Bytes> {
     let post = client.post(&request.path, request.body.clone());
     request.headers.iter().fold(post, |post, (name, value)| post.header(name, value)).send().await?.bytes().await
 }
 
-fn record_of(request: &Request, records: &[Arc<Record>]) -> Option<Arc<Record>> {
-    let is_it = |record: &&Arc<Record>| record.request.header(TRY_HEADER) == request.header(TRY_HEADER);
-    records.iter().filter(is_it).rfind(|record| record.purpose == Purpose::Step).cloned()
+fn record_of(request: &SimRequest, records: &[Arc<SeenCall>]) -> Option<Arc<SeenCall>> {
+    let is_it = |record: &&Arc<SeenCall>| record.request.header(TRY_HEADER) == request.header(TRY_HEADER);
+    records.iter().filter(is_it).rfind(|record| record.purpose == RequestPurpose::Step).cloned()
 }
 
 fn paths_in(text: &str, folder: &Path) -> Vec<PathBuf> {

@@ -76,7 +76,7 @@ async fn respond(request: Request<Incoming>) -> Result<Response<UnsyncBoxBody<By
         return Ok(stream.body(StreamBody::new(frames).boxed_unsync())?);
     }
     if asks_for_summary(&chunks) {
-        let mut request = longhaul_sim::Request::post(head.uri.to_string(), chunks.concat());
+        let mut request = longhaul_sim::SimRequest::post(head.uri.to_string(), chunks.concat());
         for (name, value) in &head.headers {
             request = request.with_header(name.as_str(), value.to_str()?);
         }

@@ -1,7 +1,7 @@
 //! Conversations for the Messages API, rendered once, so that making a request costs only a copy.
 
 use bytes::Bytes;
-use longhaul_sim::{Answer, Api, Call, Conversation, Script};
+use longhaul_sim::{ModelAnswer, ModelCall, SimApi, SimClient, WorkScript};
 use serde_json::{Value, json};
 
 /// A whole conversation, and the requests that a harness sends on its way through it.
@@ -21,8 +21,8 @@ struct Ending {
 impl Workload {
     /// A simulated coding conversation of about `bytes`. No two seeds share a message.
     pub fn scripted(seed: u64, bytes: usize) -> Workload {
-        let (mut conversation, mut size) = (Conversation::new(Api::Anthropic), 0);
-        for (index, mut step) in Script::new(seed).enumerate() {
+        let (mut conversation, mut size) = (SimClient::new(SimApi::Anthropic), 0);
+        for (index, mut step) in WorkScript::new(seed).enumerate() {
             step.user = step.user.map(|task| format!("Ticket {seed}: {task}"));
             for (number, call) in step.answer.calls.iter_mut().enumerate() {
                 call.id = format!("toolu_{seed:08x}{index:08x}{number}");
@@ -38,12 +38,12 @@ impl Workload {
 
     /// One task of many commands, each with 600 bytes of output. No two seeds share a message.
     pub fn of_short_steps(seed: usize, steps: usize) -> Workload {
-        let mut conversation = Conversation::new(Api::Anthropic);
+        let mut conversation = SimClient::new(SimApi::Anthropic);
         conversation.user(format!("Ticket {seed}: make every target build."));
         for step in 0..steps {
-            let call = Call::new("bash", json!({"command": format!("make target-{seed}-{step}")}));
-            let calls = vec![Call { id: format!("toolu_{seed:08x}{step:08x}"), ..call }];
-            conversation.assistant(Answer { calls, ..Answer::default() });
+            let call = ModelCall::new("bash", json!({"command": format!("make target-{seed}-{step}")}));
+            let calls = vec![ModelCall { id: format!("toolu_{seed:08x}{step:08x}"), ..call }];
+            conversation.assistant(ModelAnswer { calls, ..ModelAnswer::default() });
             let line = |unit| format!("compiled unit {unit} of target {seed:02}-{step:05}, with no warning or error\n");
             conversation.results([(0..10).map(line).collect::<String>()]);
         }
@@ -51,7 +51,7 @@ impl Workload {
     }
 
     /// One request before each of the conversation's assistant messages.
-    pub fn of(conversation: &Conversation) -> Workload {
+    pub fn of(conversation: &SimClient) -> Workload {
         let mut body = conversation.body();
         let messages = body.as_object_mut().and_then(|members| members.remove("messages"));
         let Some(Value::Array(messages)) = messages else { return Workload { rendered: vec![], requests: vec![] } };

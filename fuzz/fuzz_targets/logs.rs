@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use longhaul_harnesses::logs::{self, Event};
+use longhaul_harnesses::logs::{self, LogEvent};
 
 libfuzzer_sys::fuzz_target!(|log: &[u8]| {
     let Some(transcript) = logs::parse(log) else { return };
@@ -11,9 +11,9 @@ libfuzzer_sys::fuzz_target!(|log: &[u8]| {
     for (at, event) in &transcript.events {
         assert!((0.0..1e10).contains(at));
         match event {
-            Event::Assistant { calls, .. } => called.extend(calls.iter().map(|call| &call.id)),
-            Event::Output { id, .. } => assert!(called.contains(id), "an output comes before its call"),
-            Event::User(text) => assert!(!text.is_empty()),
+            LogEvent::Assistant { calls, .. } => called.extend(calls.iter().map(|call| &call.id)),
+            LogEvent::Output { id, .. } => assert!(called.contains(id), "an output comes before its call"),
+            LogEvent::User(text) => assert!(!text.is_empty()),
         }
     }
     let from_windows = format!("\u{feff}{}", String::from_utf8_lossy(log).replace('\n', "\r\n\r\n"));

@@ -6,14 +6,14 @@ use std::path::Path;
 use longhaul_strategies::Habits;
 
 use crate::known::{ALL, OTHER};
-use crate::launch::{Inquiry, Obstacle, Setup};
+use crate::launch::{LaunchBuilder, PolicyCheck, RoutingObstacle};
 use crate::logs::Logs;
 
 /// Many clients send these. A harness's own headers come first.
 const COMMON_SESSION_HEADERS: [&str; 3] = ["session-id", "session_id", "x-session-id"];
 const COMMON_AGENT_HEADER: &str = "x-session-id";
 
-type FindObstacle = fn(&Inquiry) -> anyhow::Result<Option<Obstacle>>;
+type FindObstacle = fn(&PolicyCheck) -> anyhow::Result<Option<RoutingObstacle>>;
 
 pub struct Harness {
     /// Its name in the ledger, and how it compacts. The engine gets only this part.
@@ -35,7 +35,7 @@ pub struct Harness {
     pub agent_header: Option<&'static str>,
 
     /// Points it at the proxy.
-    pub prepare: fn(&mut Setup) -> anyhow::Result<()>,
+    pub prepare: fn(&mut LaunchBuilder) -> anyhow::Result<()>,
     /// Looks for a reason why it must not be pointed at the proxy.
     pub obstacle: Option<FindObstacle>,
     /// Those of its variables that would affect other programs if `longhaul env` exported them.

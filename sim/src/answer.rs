@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use crate::{Call, Prompt};
+use crate::{ModelCall, SeenPrompt};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Stop {
+pub enum SimStop {
     /// The model finished, with or without calls.
     #[default]
     Done,
@@ -14,39 +14,39 @@ pub enum Stop {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Answer {
+pub struct ModelAnswer {
     pub thinking: Option<String>,
     pub text: String,
-    pub calls: Vec<Call>,
-    pub stop: Stop,
+    pub calls: Vec<ModelCall>,
+    pub stop: SimStop,
 }
 
-impl Answer {
+impl ModelAnswer {
     pub fn text(text: impl Into<String>) -> Self {
-        Answer { text: text.into(), ..Answer::default() }
+        ModelAnswer { text: text.into(), ..ModelAnswer::default() }
     }
 
     pub fn call(name: &str, arguments: Value) -> Self {
-        Answer::default().and_call(name, arguments)
+        ModelAnswer::default().and_call(name, arguments)
     }
 
     pub fn and_call(mut self, name: &str, arguments: Value) -> Self {
-        self.calls.push(Call::new(name, arguments));
+        self.calls.push(ModelCall::new(name, arguments));
         self
     }
 
     pub fn thinking(self, thinking: impl Into<String>) -> Self {
-        Answer { thinking: Some(thinking.into()), ..self }
+        ModelAnswer { thinking: Some(thinking.into()), ..self }
     }
 
-    pub fn stopped(self, stop: Stop) -> Self {
-        Answer { stop, ..self }
+    pub fn stopped(self, stop: SimStop) -> Self {
+        ModelAnswer { stop, ..self }
     }
 
     /// Each section that `prompt` asks for, filled with prose that claims nothing.
-    pub fn summary(prompt: &Prompt) -> Self {
+    pub fn summary(prompt: &SeenPrompt) -> Self {
         let section = |heading| format!("{heading}\nThe work went on as the user asked, one step after another.\n");
-        Answer::text(prompt.sections().into_iter().map(section).collect::<Vec<_>>().join("\n"))
+        ModelAnswer::text(prompt.sections().into_iter().map(section).collect::<Vec<_>>().join("\n"))
     }
 
     pub(crate) fn tokens(&self, bytes_per_token: f64) -> u64 {
@@ -60,7 +60,7 @@ impl Answer {
         match limit {
             Some(limit) if self.tokens(bytes_per_token) > limit => {
                 let end = self.text.floor_char_boundary((limit as f64 * bytes_per_token) as usize);
-                Answer::text(&self.text[..end]).stopped(Stop::Length)
+                ModelAnswer::text(&self.text[..end]).stopped(SimStop::Length)
             }
             _ => self,
         }

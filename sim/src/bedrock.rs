@@ -5,12 +5,11 @@ use bytes::Bytes;
 use ring::{digest, hmac};
 use serde_json::json;
 
-use crate::refusal::{Refusal, Verdict};
-use crate::{Reply, Request};
+use crate::refusal::{Checked, SimRefusal};
+use crate::{SimReply, SimRequest};
 
 /// The one credential that a provider accepts.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Credential {
     Bearer(String),
     /// Signature Version 4.
@@ -22,7 +21,7 @@ pub enum Credential {
 }
 
 impl Credential {
-    pub(crate) fn check(&self, request: &Request) -> Verdict {
+    pub(crate) fn check(&self, request: &SimRequest) -> Checked {
         let given = request.header("authorization").unwrap_or_default();
         let is_valid = match self {
             Credential::Bearer(token) => given.strip_prefix("Bearer ") == Some(token),
@@ -31,12 +30,12 @@ impl Credential {
             }
         };
         let wrong = "The request signature we calculated does not match the signature you provided.";
-        if is_valid { Ok(()) } else { Err(Refusal::new(wrong).status(403)) }
+        if is_valid { Ok(()) } else { Err(SimRefusal::new(wrong).status(403)) }
     }
 }
 
 /// The header that the holder of the key would send with this request.
-fn authorization(request: &Request, key_id: &str, secret: &str, region: &str) -> Option<String> {
+fn authorization(request: &SimRequest, key_id: &str, secret: &str, region: &str) -> Option<String> {
     let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
     let names = request.header("authorization")?.split("SignedHeaders=").nth(1)?.split(',').next()?;
     names.split(';').find(|name| *name == "host")?;
@@ -44,7 +43,9 @@ fn authorization(request: &Request, key_id: &str, secret: &str, region: &str) ->
     let headers: String = names.split(';').map(line).collect::<Option<_>>()?;
     let mut query: Vec<_> = query.split('&').collect();
     query.sort_unstable();
-    let (method, query, body) = (&request.method, query.join("&"), sha256(&request.body));
+    let method = &request.method;
+    let query = query.join("&");
+    let body = sha256(&request.body);
     let canonical = format!("{method}\n{}\n{query}\n{headers}\n{names}\n{body}", escaped(path));
 
     let time = request.header("x-amz-date")?;
@@ -75,18 +76,18 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-pub fn refusal(refusal: &Refusal) -> Reply {
+pub fn refusal(refusal: &SimRefusal) -> SimReply {
     let is_overflow = refusal.message.starts_with("prompt is too long");
     let message = if is_overflow { "Input is too long for requested model." } else { &refusal.message };
-    Reply::json(refusal.status, &json!({"message": message}))
+    SimReply::json(refusal.status, &json!({"message": message}))
 }
 
 /// The same events, each in a binary frame. It has no pings.
-pub fn event_stream(events: &Reply) -> Reply {
+pub fn event_stream(events: &SimReply) -> SimReply {
     let data = |event: &Bytes| Some(str::from_utf8(event).ok()?.split_once("data: ")?.1.trim_end().to_owned());
     let events = events.chunks.iter().filter_map(data).filter(|event| event != r#"{"type":"ping"}"#);
     let frames = events.map(|event| frame(&json!({"bytes": BASE64_STANDARD.encode(event), "p": "abc"}).to_string()));
-    Reply::new(200, "application/vnd.amazon.eventstream", frames.collect())
+    SimReply::new(200, "application/vnd.amazon.eventstream", frames.collect())
 }
 
 fn frame(payload: &str) -> Bytes {

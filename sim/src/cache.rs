@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 
 use crate::prompt::hash;
-use crate::{Api, Caching, Content, Lifetime, Profile, Prompt, Role, Unit, Usage};
+use crate::{Caching, Lifetime, Profile, SeenPrompt, SimApi, SimRole, SimUsage, Unit, UnitContent};
 
 const LOOK_BACK: usize = 20;
 
 #[derive(Default)]
-pub struct Cache {
-    entries: HashMap<u64, Cached>,
+pub struct SimCache {
+    entries: HashMap<u64, SimCacheEntry>,
 }
 
 #[derive(Clone, Copy)]
-struct Cached {
+struct SimCacheEntry {
     used: u64,
     seconds: u64,
 }
@@ -25,9 +25,9 @@ struct Prefix<'a> {
     unit: &'a Unit,
 }
 
-impl Cache {
+impl SimCache {
     /// Reads and writes the cache as a request at `now` does, and says how its prompt is billed.
-    pub fn serve(&mut self, api: Api, prompt: &Prompt, profile: &Profile, now: u64) -> Usage {
+    pub fn serve(&mut self, api: SimApi, prompt: &SeenPrompt, profile: &Profile, now: u64) -> SimUsage {
         self.entries.retain(|_, entry| now <= entry.used + entry.seconds);
         let prefixes = prefixes(api, prompt, profile);
         let cacheable = &prefixes[prefixes.partition_point(|prefix| prefix.tokens < profile.min_cached)..];
@@ -41,18 +41,18 @@ impl Cache {
         usage
     }
 
-    fn by_prefix(&mut self, prefixes: &[Prefix], seconds: u64, now: u64) -> Usage {
+    fn by_prefix(&mut self, prefixes: &[Prefix], seconds: u64, now: u64) -> SimUsage {
         let mut read = 0;
         for prefix in prefixes {
-            if self.entries.insert(prefix.key, Cached { used: now, seconds }).is_some() {
+            if self.entries.insert(prefix.key, SimCacheEntry { used: now, seconds }).is_some() {
                 read = prefix.tokens;
             }
         }
-        Usage { cache_read: read / 128 * 128, ..Usage::default() }
+        SimUsage { cache_read: read / 128 * 128, ..SimUsage::default() }
     }
 
-    fn at_markers(&mut self, prefixes: &[Prefix], tried: &[usize], [short, long]: [u64; 2], now: u64) -> Usage {
-        let mut usage = Usage::default();
+    fn at_markers(&mut self, prefixes: &[Prefix], tried: &[usize], [short, long]: [u64; 2], now: u64) -> SimUsage {
+        let mut usage = SimUsage::default();
         if let Some(&hit) = tried.iter().filter(|&&index| self.entries.contains_key(&prefixes[index].key)).max() {
             usage.cache_read = prefixes[hit].tokens;
             self.entries.entry(prefixes[hit].key).and_modify(|entry| entry.used = now);
@@ -65,20 +65,21 @@ impl Cache {
                 None => continue,
             };
             *billed += written;
-            self.entries.entry(prefix.key).or_insert(Cached { used: now, seconds }).used = now;
+            self.entries.entry(prefix.key).or_insert(SimCacheEntry { used: now, seconds }).used = now;
         }
         usage
     }
 }
 
-fn prefixes<'a>(api: Api, prompt: &'a Prompt, profile: &Profile) -> Vec<Prefix<'a>> {
-    let (mut key, mut tokens) = (hash(&(api, &prompt.model)), 0);
-    let is_instructions = |unit: &Unit| unit.message.is_none() && matches!(unit.content, Content::Text(_));
+fn prefixes<'a>(api: SimApi, prompt: &'a SeenPrompt, profile: &Profile) -> Vec<Prefix<'a>> {
+    let mut key = hash(&(api, &prompt.model));
+    let mut tokens = 0;
+    let is_instructions = |unit: &Unit| unit.message.is_none() && matches!(unit.content, UnitContent::Text(_));
     let cached = prompt.units.iter().filter(|unit| !(profile.instructions_last && is_instructions(unit)));
     cached
         .map(|unit| {
             // At Anthropic a change of settings spares the tools and the system prompt.
-            let settings = if api == Api::Anthropic && unit.message.is_none() { 0 } else { prompt.settings };
+            let settings = if api == SimApi::Anthropic && unit.message.is_none() { 0 } else { prompt.settings };
             key = hash(&[key, unit.hash, settings]);
             tokens += unit.tokens(profile.bytes_per_token);
             Prefix { key, tokens, unit }
@@ -95,7 +96,7 @@ fn behind_markers(prefixes: &[Prefix]) -> Vec<usize> {
     let same_run = |a: &Prefix, b: &Prefix| {
         matches!(
             (&a.unit.content, &b.unit.content),
-            (Content::Call(_), Content::Call(_)) | (Content::Result { .. }, Content::Result { .. })
+            (UnitContent::Call(_), UnitContent::Call(_)) | (UnitContent::Result { .. }, UnitContent::Result { .. })
         )
     };
     let behind = |marker: usize| {
@@ -108,9 +109,11 @@ fn behind_markers(prefixes: &[Prefix]) -> Vec<usize> {
 /// The breakpoints, the newest ends of user or tool groups, and the end of the leading developer group.
 fn group_ends(prefixes: &[Prefix]) -> Vec<usize> {
     let place = |index: usize| {
-        prefixes.get(index).map(|Prefix { unit, .. }| (unit.role, unit.message.filter(|_| unit.role == Role::User)))
+        prefixes
+            .get(index)
+            .map(|Prefix { unit, .. }| (unit.role, if unit.role == SimRole::User { unit.message } else { None }))
     };
-    let is_end = |&index: &usize| prefixes[index].unit.role != Role::Assistant && place(index) != place(index + 1);
-    let leading = prefixes.iter().take_while(|prefix| prefix.unit.role == Role::System).count().checked_sub(1);
+    let is_end = |&index: &usize| prefixes[index].unit.role != SimRole::Assistant && place(index) != place(index + 1);
+    let leading = prefixes.iter().take_while(|prefix| prefix.unit.role == SimRole::System).count().checked_sub(1);
     (0..prefixes.len()).rev().filter(is_end).take(LOOK_BACK + 1).chain(leading).chain(marked(prefixes)).collect()
 }

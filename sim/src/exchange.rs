@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::{Api, Prompt, Purpose, Usage};
+use crate::{RequestPurpose, SeenPrompt, SimApi, SimUsage};
 
 #[derive(Clone, Debug)]
-pub struct Request {
+pub struct SimRequest {
     pub method: String,
     /// With the query string.
     pub path: String,
@@ -17,10 +17,10 @@ pub struct Request {
     pub body: Bytes,
 }
 
-impl Request {
+impl SimRequest {
     pub fn post(path: impl Into<String>, body: impl Into<Bytes>) -> Self {
         let headers = vec![("content-type".into(), "application/json".into())];
-        Request { method: "POST".into(), path: path.into(), headers, body: body.into() }
+        SimRequest { method: "POST".into(), path: path.into(), headers, body: body.into() }
     }
 
     /// Sets a header, replacing any of that name.
@@ -63,20 +63,20 @@ impl Request {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Reply {
+pub struct SimReply {
     pub status: u16,
     pub headers: Vec<(String, String)>,
     /// One event each in a stream.
     pub chunks: Vec<Bytes>,
 }
 
-impl Reply {
+impl SimReply {
     pub fn new(status: u16, content_type: &str, chunks: Vec<Bytes>) -> Self {
-        Reply { status, headers: vec![("content-type".into(), content_type.into())], chunks }
+        SimReply { status, headers: vec![("content-type".into(), content_type.into())], chunks }
     }
 
     pub fn json(status: u16, body: &Value) -> Self {
-        Reply::new(status, "application/json", vec![body.to_string().into()])
+        SimReply::new(status, "application/json", vec![body.to_string().into()])
     }
 
     pub fn with_header(mut self, name: &str, value: &str) -> Self {
@@ -99,33 +99,33 @@ impl Reply {
 
 /// One request that the provider received, and what came of it.
 #[derive(Debug)]
-pub struct Record {
+pub struct SeenCall {
     /// Seconds on the provider's clock.
     pub at: u64,
-    pub request: Request,
-    pub api: Option<Api>,
-    pub purpose: Purpose,
-    pub prompt: Prompt,
-    pub usage: Usage,
+    pub request: SimRequest,
+    pub api: Option<SimApi>,
+    pub purpose: RequestPurpose,
+    pub prompt: SeenPrompt,
+    pub usage: SimUsage,
     pub usd: f64,
     /// The rule that the request broke. A scripted fault is not a refusal.
     pub refusal: Option<String>,
-    pub reply: Reply,
+    pub reply: SimReply,
     pub(crate) hung_up: AtomicBool,
 }
 
-impl Record {
-    pub(crate) fn new(request: &Request, at: u64) -> Self {
-        Record {
+impl SeenCall {
+    pub(crate) fn new(request: &SimRequest, at: u64) -> Self {
+        SeenCall {
             at,
             request: request.clone(),
             api: None,
-            purpose: Purpose::Other,
-            prompt: Prompt::default(),
-            usage: Usage::default(),
+            purpose: RequestPurpose::Other,
+            prompt: SeenPrompt::default(),
+            usage: SimUsage::default(),
             usd: 0.0,
             refusal: None,
-            reply: Reply::default(),
+            reply: SimReply::default(),
             hung_up: AtomicBool::new(false),
         }
     }

@@ -2,18 +2,18 @@
 
 use tokio::sync::watch;
 
-use crate::refusal::Refusal;
-use crate::{Api, Reply};
+use crate::refusal::SimRefusal;
+use crate::{SimApi, SimReply};
 
-/// Without sockets, only `Reply` has an effect.
+/// Without sockets, only `SimReply` has an effect.
 #[derive(Clone, Debug)]
 pub enum Fault {
     /// Send this in place of an answer. Nothing is billed or cached.
-    Reply(Reply),
+    Reply(SimReply),
     /// Send nothing until the gate opens.
-    Stall(Gate),
+    Stall(StallGate),
     /// Send this many events, then nothing until the gate opens.
-    StallAfter(usize, Gate),
+    StallAfter(usize, StallGate),
     /// Close the connection before any byte.
     Reset,
     /// Close the connection in the middle of the last event.
@@ -26,21 +26,21 @@ pub enum Fault {
 
 impl Fault {
     /// An error in the API's own shape. A 429 or 5xx carries `retry-after: 7`.
-    pub fn error(api: Api, status: u16, message: &str) -> Self {
-        let reply = Reply::json(status, &Refusal::new(message).status(status).body(api));
+    pub fn error(api: SimApi, status: u16, message: &str) -> Self {
+        let reply = SimReply::json(status, &SimRefusal::new(message).status(status).body(api));
         Fault::Reply(if status >= 429 { reply.with_header("retry-after", "7") } else { reply })
     }
 
     pub fn redirect(location: &str) -> Self {
-        Fault::Reply(Reply::new(307, "text/plain", Vec::new()).with_header("location", location))
+        Fault::Reply(SimReply::new(307, "text/plain", Vec::new()).with_header("location", location))
     }
 }
 
 /// Holds stalled replies until it is opened. Clones are the same gate.
 #[derive(Clone, Debug, Default)]
-pub struct Gate(watch::Sender<bool>);
+pub struct StallGate(watch::Sender<bool>);
 
-impl Gate {
+impl StallGate {
     pub fn open(&self) {
         self.0.send_replace(true);
     }

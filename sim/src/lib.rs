@@ -1,14 +1,14 @@
 //! A simulated LLM provider for four APIs, and a simulated harness to talk to it.
 //!
 //! It shares no code with the proxy, so it can judge what the proxy sends. [`Simulator`] is the provider as a plain
-//! function, [`Provider`] serves one on loopback, [`Conversation`] is the harness and [`Script`] gives it work.
+//! function, [`SimServer`] serves one on loopback, [`SimClient`] is the harness and [`WorkScript`] gives it work.
 //!
 //! ```
-//! use longhaul_sim::{Api, Conversation, Script, Simulator};
+//! use longhaul_sim::{SimApi, SimClient, WorkScript, Simulator};
 //!
 //! let simulator = Simulator::default();
-//! let mut conversation = Conversation::new(Api::Anthropic);
-//! for step in Script::new(7).take(20) {
+//! let mut conversation = SimClient::new(SimApi::Anthropic);
+//! for step in WorkScript::new(7).take(20) {
 //!     step.begin(&simulator, &mut conversation);
 //!     let reply = simulator.call(&conversation.request());
 //!     conversation.receive(&reply.body()).unwrap();
@@ -33,13 +33,13 @@ mod server;
 mod simulator;
 mod wire;
 
-pub use answer::{Answer, Stop};
+pub use answer::{ModelAnswer, SimStop};
 pub use bedrock::Credential;
-pub use client::{Conversation, Message, Output, Tool, Turn};
-pub use exchange::{Record, Reply, Request};
-pub use fault::{Fault, Gate};
-pub use profile::{Caching, Prices, Profile, Reporting, Usage};
-pub use prompt::{Api, Call, Content, Lifetime, Prompt, Purpose, Role, Unit};
-pub use script::{Script, Step};
-pub use server::Provider;
+pub use client::{ClientMessage, SimClient, ToolDefinition, ToolOutput, Turn};
+pub use exchange::{SeenCall, SimReply, SimRequest};
+pub use fault::{Fault, StallGate};
+pub use profile::{Caching, Profile, Reporting, SimPrices, SimUsage};
+pub use prompt::{Lifetime, ModelCall, RequestPurpose, SeenPrompt, SimApi, SimRole, Unit, UnitContent};
+pub use script::{ScriptStep, WorkScript};
+pub use server::SimServer;
 pub use simulator::{START, Simulator};

@@ -1,10 +1,10 @@
 //! What differs from model to model: window, cache, rules and prices.
 
-use crate::Api;
+use crate::SimApi;
 
 /// Tokens billed for one call. The four prompt figures do not overlap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
+pub struct SimUsage {
     pub input: u64,
     pub cache_read: u64,
     pub cache_write: u64,
@@ -12,7 +12,7 @@ pub struct Usage {
     pub output: u64,
 }
 
-impl Usage {
+impl SimUsage {
     pub fn prompt(&self) -> u64 {
         self.input + self.cache_read + self.written()
     }
@@ -24,7 +24,7 @@ impl Usage {
 
 /// Dollars per million tokens.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Prices {
+pub struct SimPrices {
     pub input: f64,
     pub cache_read: f64,
     pub cache_write: f64,
@@ -34,8 +34,8 @@ pub struct Prices {
     pub tier: Option<u64>,
 }
 
-impl Prices {
-    pub fn usd(&self, usage: &Usage) -> f64 {
+impl SimPrices {
+    pub fn usd(&self, usage: &SimUsage) -> f64 {
         let prompt = usage.input as f64 * self.input
             + usage.cache_read as f64 * self.cache_read
             + usage.cache_write as f64 * self.cache_write
@@ -68,7 +68,7 @@ pub enum Reporting {
 pub struct Profile {
     pub window: u64,
     pub bytes_per_token: f64,
-    pub prices: Prices,
+    pub prices: SimPrices,
     pub caching: Caching,
     /// A shorter prefix is not cached.
     pub min_cached: u64,
@@ -101,11 +101,11 @@ const PRICES: [(&str, [f64; 5]); 12] = [
 
 impl Profile {
     /// The published figures of the model's family. A model of no known family costs a dollar per million tokens.
-    pub fn of(api: Api, model: &str) -> Self {
+    pub fn of(api: SimApi, model: &str) -> Self {
         Profile::at(api, model, crate::START)
     }
 
-    pub(crate) fn at(api: Api, model: &str, now: u64) -> Self {
+    pub(crate) fn at(api: SimApi, model: &str, now: u64) -> Self {
         let rise = if model.starts_with("gemini-3.8-flash") && now >= NEW_YEAR_2027 { 2.0 } else { 1.0 };
         let on_bedrock = model.split_once("anthropic.");
         let premium = if on_bedrock.is_some_and(|(region, _)| !region.ends_with("global.")) { 1.1 } else { 1.0 };
@@ -117,21 +117,21 @@ impl Profile {
             .map_or([1.0; 5], |row| row.1.map(|usd| usd * premium * rise));
         let tier = is(&["gpt"]).then_some(272_000);
         let (window, min_cached, caching) = match api {
-            Api::Anthropic if is(&["claude-haiku-4"]) => (200_000, 4096, Caching::Markers),
-            Api::Anthropic => (1_000_000, 1024, Caching::Markers),
-            Api::Gemini => (1_048_576, 4096, Caching::Prefix { seconds: 300 }),
+            SimApi::Anthropic if is(&["claude-haiku-4"]) => (200_000, 4096, Caching::Markers),
+            SimApi::Anthropic => (1_000_000, 1024, Caching::Markers),
+            SimApi::Gemini => (1_048_576, 4096, Caching::Prefix { seconds: 300 }),
             _ if is(&["gpt-5.6", "gpt-6"]) => (922_000, 1024, Caching::Breakpoints),
             _ if is(&["gpt"]) => (922_000, 1024, Caching::Prefix { seconds: 1800 }),
             _ => (922_000, 1024, Caching::Prefix { seconds: 300 }),
         };
         Profile {
             window,
-            bytes_per_token: if api == Api::Anthropic { 3.0 } else { 4.0 },
-            prices: Prices { input, cache_read, cache_write, cache_write_long, output, tier },
+            bytes_per_token: if api == SimApi::Anthropic { 3.0 } else { 4.0 },
+            prices: SimPrices { input, cache_read, cache_write, cache_write_long, output, tier },
             caching,
             min_cached,
-            binds_thinking: api == Api::Anthropic && ["-5-2", "-5-5", "-5-6"].iter().any(|tag| model.contains(tag))
-                || api == Api::Responses && is(&["gpt-6.2", "gpt-6.3"]),
+            binds_thinking: api == SimApi::Anthropic && ["-5-2", "-5-5", "-5-6"].iter().any(|tag| model.contains(tag))
+                || api == SimApi::Responses && is(&["gpt-6.2", "gpt-6.3"]),
             instructions_last: is(&["gpt-6.2", "gpt-6.3"]),
             overflow_in_stream: false,
             reporting: Reporting::Full,

@@ -9,29 +9,29 @@ const IMAGE_TOKENS: u64 = 1500;
 const FRAME_TOKENS: u64 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Api {
+pub enum SimApi {
     Chat,
     Responses,
     Anthropic,
     Gemini,
 }
 
-impl Api {
-    pub const ALL: [Api; 4] = [Api::Chat, Api::Responses, Api::Anthropic, Api::Gemini];
+impl SimApi {
+    pub const ALL: [SimApi; 4] = [SimApi::Chat, SimApi::Responses, SimApi::Anthropic, SimApi::Gemini];
 
-    /// The model that a new [`crate::Conversation`] asks for.
+    /// The model that a new [`crate::SimClient`] asks for.
     pub fn default_model(self) -> &'static str {
         match self {
-            Api::Chat => "gpt-5.5",
-            Api::Responses => "gpt-6.2-sol",
-            Api::Anthropic => "claude-sonnet-5-6",
-            Api::Gemini => "gemini-4-neon",
+            SimApi::Chat => "gpt-5.5",
+            SimApi::Responses => "gpt-6.2-sol",
+            SimApi::Anthropic => "claude-sonnet-5-6",
+            SimApi::Gemini => "gemini-4-neon",
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Role {
+pub enum SimRole {
     System,
     User,
     Assistant,
@@ -46,8 +46,8 @@ pub enum Lifetime {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Call {
-    /// Left empty in an [`crate::Answer`], the provider picks one.
+pub struct ModelCall {
+    /// Left empty in an [`crate::ModelAnswer`], the provider picks one.
     pub id: String,
     pub name: String,
     /// JSON, or free text in a custom call.
@@ -58,13 +58,13 @@ pub struct Call {
     pub namespace: Option<String>,
 }
 
-impl Call {
+impl ModelCall {
     pub fn new(name: &str, arguments: Value) -> Self {
-        Call { name: name.into(), arguments: arguments.to_string(), ..Call::default() }
+        ModelCall { name: name.into(), arguments: arguments.to_string(), ..ModelCall::default() }
     }
 
     pub fn custom(name: &str, input: &str) -> Self {
-        Call { name: name.into(), arguments: input.into(), custom: true, ..Call::default() }
+        ModelCall { name: name.into(), arguments: input.into(), custom: true, ..ModelCall::default() }
     }
 
     /// The arguments as JSON; null if they are free text.
@@ -74,7 +74,7 @@ impl Call {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Content {
+pub enum UnitContent {
     /// Tool definitions, as JSON.
     Tools(String),
     Text(String),
@@ -84,7 +84,7 @@ pub enum Content {
         text: String,
         signature: String,
     },
-    Call(Call),
+    Call(ModelCall),
     Result {
         id: String,
         text: String,
@@ -99,20 +99,22 @@ pub enum Content {
     Other(String),
 }
 
-impl Content {
+impl UnitContent {
     pub fn text(&self) -> &str {
         match self {
-            Content::Tools(text) | Content::Text(text) | Content::Other(text) => text,
-            Content::Thinking { text, .. } | Content::Result { text, .. } | Content::Compaction { text, .. } => text,
-            Content::Call(call) => &call.arguments,
-            Content::Image(_) => "",
+            UnitContent::Tools(text) | UnitContent::Text(text) | UnitContent::Other(text) => text,
+            UnitContent::Thinking { text, .. }
+            | UnitContent::Result { text, .. }
+            | UnitContent::Compaction { text, .. } => text,
+            UnitContent::Call(call) => &call.arguments,
+            UnitContent::Image(_) => "",
         }
     }
 
     pub fn images(&self) -> u64 {
         match self {
-            Content::Image(_) => 1,
-            Content::Result { images, .. } => *images,
+            UnitContent::Image(_) => 1,
+            UnitContent::Result { images, .. } => *images,
             _ => 0,
         }
     }
@@ -121,8 +123,8 @@ impl Content {
 /// One block of a prompt.
 #[derive(Clone, Debug)]
 pub struct Unit {
-    pub role: Role,
-    pub content: Content,
+    pub role: SimRole,
+    pub content: UnitContent,
     /// The index of its message or item; none for top-level tools and instructions.
     pub message: Option<usize>,
     pub marker: Option<Lifetime>,
@@ -131,7 +133,7 @@ pub struct Unit {
 }
 
 impl Unit {
-    pub(crate) fn new(role: Role, content: Content, message: Option<usize>) -> Self {
+    pub(crate) fn new(role: SimRole, content: UnitContent, message: Option<usize>) -> Self {
         Unit { hash: hash(&(role, &content)), role, content, message, marker: None }
     }
 
@@ -145,13 +147,13 @@ impl Unit {
     }
 
     pub fn is_thinking(&self) -> bool {
-        matches!(self.content, Content::Thinking { .. })
+        matches!(self.content, UnitContent::Thinking { .. })
     }
 }
 
 /// What a request is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum RequestPurpose {
     /// An ordinary step of a conversation.
     Step,
     /// It ends with a user text that lists `## ` sections.
@@ -166,7 +168,7 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Prompt {
+pub struct SeenPrompt {
     pub model: String,
     /// What reaches the model: thinking that the provider dropped is not here.
     pub units: Vec<Unit>,
@@ -181,7 +183,7 @@ pub struct Prompt {
     pub(crate) compact: bool,
 }
 
-impl Prompt {
+impl SeenPrompt {
     pub fn contains(&self, needle: &str) -> bool {
         self.units.iter().any(|unit| unit.content.text().contains(needle))
     }
@@ -193,18 +195,18 @@ impl Prompt {
 
     /// The texts of the tool results, oldest first.
     pub fn results(&self) -> Vec<&str> {
-        self.units.iter().filter(|unit| unit.role == Role::Tool).map(|unit| unit.content.text()).collect()
+        self.units.iter().filter(|unit| unit.role == SimRole::Tool).map(|unit| unit.content.text()).collect()
     }
 
-    pub fn calls(&self) -> Vec<&Call> {
+    pub fn calls(&self) -> Vec<&ModelCall> {
         self.units
             .iter()
-            .filter_map(|unit| if let Content::Call(call) = &unit.content { Some(call) } else { None })
+            .filter_map(|unit| if let UnitContent::Call(call) = &unit.content { Some(call) } else { None })
             .collect()
     }
 
     pub fn user_texts(&self) -> Vec<&str> {
-        let is_user_text = |unit: &&Unit| unit.role == Role::User && matches!(unit.content, Content::Text(_));
+        let is_user_text = |unit: &&Unit| unit.role == SimRole::User && matches!(unit.content, UnitContent::Text(_));
         self.units.iter().filter(is_user_text).map(|unit| unit.content.text()).collect()
     }
 
@@ -213,13 +215,13 @@ impl Prompt {
     }
 
     /// Whether this prompt starts with all of `earlier`, markers aside.
-    pub fn extends(&self, earlier: &Prompt) -> bool {
+    pub fn extends(&self, earlier: &SeenPrompt) -> bool {
         self.units.len() >= earlier.units.len() && self.units.iter().zip(&earlier.units).all(|(a, b)| a.hash == b.hash)
     }
 
     /// The `## ` lines that a summary request asks for; empty for any other request.
     pub fn sections(&self) -> Vec<&str> {
-        let Some(Unit { role: Role::User, content: Content::Text(text), .. }) = self.units.last() else {
+        let Some(Unit { role: SimRole::User, content: UnitContent::Text(text), .. }) = self.units.last() else {
             return Vec::new();
         };
         let tail = text[text.ceil_char_boundary(text.len().saturating_sub(4000))..].trim_end();
@@ -239,15 +241,15 @@ impl Prompt {
         if closing > 1 || sections.len() > 3 { sections } else { Vec::new() }
     }
 
-    pub(crate) fn purpose(&self) -> Purpose {
+    pub(crate) fn purpose(&self) -> RequestPurpose {
         if self.compact {
-            Purpose::Compaction
+            RequestPurpose::Compaction
         } else if self.max_output.is_some_and(|limit| limit <= 16) {
-            Purpose::Ping
+            RequestPurpose::Ping
         } else if self.sections().is_empty() {
-            Purpose::Step
+            RequestPurpose::Step
         } else {
-            Purpose::Summary
+            RequestPurpose::Summary
         }
     }
 }

@@ -2,50 +2,52 @@
 
 use serde_json::{Value, json};
 
-use crate::Api;
+use crate::SimApi;
 
 #[derive(Clone, Debug)]
-pub struct Refusal {
+pub struct SimRefusal {
     pub status: u16,
     pub message: String,
     pub code: Option<&'static str>,
 }
 
-pub type Verdict<T = ()> = Result<T, Refusal>;
+pub type Checked<T = ()> = Result<T, SimRefusal>;
 
 /// Refuses with a 400 unless the rule holds.
-pub fn require<M: Into<String>>(holds: bool, message: impl FnOnce() -> M) -> Verdict {
-    if holds { Ok(()) } else { Err(Refusal::new(message())) }
+pub fn require<M: Into<String>>(holds: bool, message: impl FnOnce() -> M) -> Checked {
+    if holds { Ok(()) } else { Err(SimRefusal::new(message())) }
 }
 
-impl Refusal {
+impl SimRefusal {
     pub fn new(message: impl Into<String>) -> Self {
-        Refusal { status: 400, message: message.into(), code: None }
+        SimRefusal { status: 400, message: message.into(), code: None }
     }
 
     pub fn coded(self, code: &'static str) -> Self {
-        Refusal { code: Some(code), ..self }
+        SimRefusal { code: Some(code), ..self }
     }
 
     pub fn status(self, status: u16) -> Self {
-        Refusal { status, ..self }
+        SimRefusal { status, ..self }
     }
 
-    pub fn overflow(api: Api, tokens: u64, window: u64) -> Self {
+    pub fn overflow(api: SimApi, tokens: u64, window: u64) -> Self {
         let message = match api {
-            Api::Anthropic => return Refusal::new(format!("prompt is too long: {tokens} tokens > {window} maximum")),
-            Api::Chat => format!(
+            SimApi::Anthropic => {
+                return SimRefusal::new(format!("prompt is too long: {tokens} tokens > {window} maximum"));
+            }
+            SimApi::Chat => format!(
                 "Input tokens exceed the configured limit of {window} tokens. Your messages resulted in {tokens} tokens."
             ),
-            Api::Responses => "Your input exceeds the context window of this model.".into(),
-            Api::Gemini => {
+            SimApi::Responses => "Your input exceeds the context window of this model.".into(),
+            SimApi::Gemini => {
                 format!("The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window}).")
             }
         };
-        Refusal::new(message).coded("context_length_exceeded")
+        SimRefusal::new(message).coded("context_length_exceeded")
     }
 
-    pub fn body(&self, api: Api) -> Value {
+    pub fn body(&self, api: SimApi) -> Value {
         let (kind, google_status) = match self.status {
             404 => ("not_found_error", "NOT_FOUND"),
             413 => ("request_too_large", "INVALID_ARGUMENT"),
@@ -56,17 +58,17 @@ impl Refusal {
         };
         let message = &self.message;
         match api {
-            Api::Anthropic => {
+            SimApi::Anthropic => {
                 let mut error = json!({"type": kind, "message": message});
                 if let Some(code) = self.code {
                     error["details"] = json!({"error_code": code});
                 }
                 json!({"type": "error", "error": error, "request_id": "req_simulated"})
             }
-            Api::Chat | Api::Responses => {
+            SimApi::Chat | SimApi::Responses => {
                 json!({"error": {"message": message, "type": kind, "param": null, "code": self.code}})
             }
-            Api::Gemini => json!({"error": {"code": self.status, "message": message, "status": google_status}}),
+            SimApi::Gemini => json!({"error": {"code": self.status, "message": message, "status": google_status}}),
         }
     }
 }

@@ -4,18 +4,18 @@ use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
 
-use crate::{Api, Request};
+use crate::{SimApi, SimRequest};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Operation {
+pub enum RouteOperation {
     Generate,
     Count,
     Compact,
 }
 
-pub struct Route<'a> {
-    pub api: Api,
-    pub operation: Operation,
+pub struct SimRoute<'a> {
+    pub api: SimApi,
+    pub operation: RouteOperation,
     /// The model, where the path names it.
     pub model: Option<Cow<'a, str>>,
     /// The path asks for a stream.
@@ -30,25 +30,25 @@ pub struct Route<'a> {
     pub bedrock: bool,
 }
 
-const ENDINGS: [(&str, Api, Operation); 14] = [
-    ("/messages", Api::Anthropic, Operation::Generate),
-    ("/messages/count_tokens", Api::Anthropic, Operation::Count),
-    ("/count-tokens:rawPredict", Api::Anthropic, Operation::Count),
-    (":rawPredict", Api::Anthropic, Operation::Generate),
-    (":streamRawPredict", Api::Anthropic, Operation::Generate),
-    ("/invoke", Api::Anthropic, Operation::Generate),
-    ("/invoke-with-response-stream", Api::Anthropic, Operation::Generate),
-    ("/chat/completions", Api::Chat, Operation::Generate),
-    ("/responses", Api::Responses, Operation::Generate),
-    ("/responses/input_tokens", Api::Responses, Operation::Count),
-    ("/responses/compact", Api::Responses, Operation::Compact),
-    (":generateContent", Api::Gemini, Operation::Generate),
-    (":streamGenerateContent", Api::Gemini, Operation::Generate),
-    (":countTokens", Api::Gemini, Operation::Count),
+const ENDINGS: [(&str, SimApi, RouteOperation); 14] = [
+    ("/messages", SimApi::Anthropic, RouteOperation::Generate),
+    ("/messages/count_tokens", SimApi::Anthropic, RouteOperation::Count),
+    ("/count-tokens:rawPredict", SimApi::Anthropic, RouteOperation::Count),
+    (":rawPredict", SimApi::Anthropic, RouteOperation::Generate),
+    (":streamRawPredict", SimApi::Anthropic, RouteOperation::Generate),
+    ("/invoke", SimApi::Anthropic, RouteOperation::Generate),
+    ("/invoke-with-response-stream", SimApi::Anthropic, RouteOperation::Generate),
+    ("/chat/completions", SimApi::Chat, RouteOperation::Generate),
+    ("/responses", SimApi::Responses, RouteOperation::Generate),
+    ("/responses/input_tokens", SimApi::Responses, RouteOperation::Count),
+    ("/responses/compact", SimApi::Responses, RouteOperation::Compact),
+    (":generateContent", SimApi::Gemini, RouteOperation::Generate),
+    (":streamGenerateContent", SimApi::Gemini, RouteOperation::Generate),
+    (":countTokens", SimApi::Gemini, RouteOperation::Count),
 ];
 
-impl<'a> Route<'a> {
-    pub fn of(request: &'a Request) -> Option<Self> {
+impl<'a> SimRoute<'a> {
+    pub fn of(request: &'a SimRequest) -> Option<Self> {
         let target = &request.path;
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let &(ending, api, operation) = ENDINGS.iter().find(|(ending, ..)| path.ends_with(ending))?;
@@ -56,12 +56,12 @@ impl<'a> Route<'a> {
         let named = named.and_then(|(_, rest)| rest.split([':', '/']).next());
         let invoked = path.strip_suffix(ending).and_then(|rest| rest.rsplit_once("/model/")).map(|(_, model)| model);
         let has_signed_in = request.header("authorization").is_some_and(|token| token.starts_with("Bearer eyJ"));
-        Some(Route {
+        Some(SimRoute {
             api,
             operation,
             model: invoked.or(named).map(|model| percent_decode_str(model).decode_utf8_lossy()),
             stream: ending.starts_with(":stream") || ending.ends_with("-stream"),
-            array: api == Api::Gemini && !query.contains("alt=sse"),
+            array: api == SimApi::Gemini && !query.contains("alt=sse"),
             wrapped: path.contains("/v1internal:"),
             chatgpt: path.contains("/backend-api/") || has_signed_in,
             bedrock: ending.starts_with("/invoke"),

@@ -16,18 +16,18 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
-use crate::{Fault, Gate, Record, Request, Simulator};
+use crate::{Fault, SeenCall, SimRequest, Simulator, StallGate};
 
-type Body = UnsyncBoxBody<Bytes, io::Error>;
+type ReplyBody = UnsyncBoxBody<Bytes, io::Error>;
 
 /// A [`Simulator`], which it dereferences to, served from a thread of its own until dropped.
-pub struct Provider {
+pub struct SimServer {
     simulator: Simulator,
     url: String,
     _stop: oneshot::Sender<()>,
 }
 
-impl Provider {
+impl SimServer {
     pub fn start() -> io::Result<Self> {
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;
@@ -41,7 +41,7 @@ impl Provider {
         runtime.spawn(accept(listener, simulator.clone()));
         let (stop, stopped) = oneshot::channel();
         std::thread::spawn(move || runtime.block_on(stopped));
-        Ok(Provider { simulator, url, _stop: stop })
+        Ok(SimServer { simulator, url, _stop: stop })
     }
 
     /// `http://127.0.0.1:PORT`
@@ -50,7 +50,7 @@ impl Provider {
     }
 }
 
-impl Deref for Provider {
+impl Deref for SimServer {
     type Target = Simulator;
 
     fn deref(&self) -> &Simulator {
@@ -68,13 +68,13 @@ async fn accept(listener: TcpListener, simulator: Simulator) -> io::Result<()> {
     }
 }
 
-async fn respond(simulator: Simulator, request: hyper::Request<Incoming>) -> io::Result<hyper::Response<Body>> {
+async fn respond(simulator: Simulator, request: hyper::Request<Incoming>) -> io::Result<hyper::Response<ReplyBody>> {
     let (record, fault) = simulator.exchange(&collect(request).await?);
     let mut response = hyper::Response::builder().status(record.reply.status);
     for (name, value) in &record.reply.headers {
         response = response.header(name, value);
     }
-    let mut actions: Vec<Action> = record.reply.chunks.iter().cloned().map(Action::Send).collect();
+    let mut actions: Vec<ServerAction> = record.reply.chunks.iter().cloned().map(ServerAction::Send).collect();
     let whole = actions.len() <= 1 && !record.prompt.stream;
     let body = match fault {
         Some(Fault::Reset) => return Err(io::ErrorKind::ConnectionReset.into()),
@@ -85,36 +85,39 @@ async fn respond(simulator: Simulator, request: hyper::Request<Incoming>) -> io:
             full(encoder.finish()?)
         }
         Some(Fault::Stall(gate)) => {
-            let watch = Watch(Some(record.clone()));
+            let watch = HangUpGuard(Some(record.clone()));
             gate.opened().await;
             perform(actions, watch)
         }
         Some(Fault::StallAfter(events, gate)) => {
-            actions.insert(events.min(actions.len()), Action::Wait(gate));
-            perform(actions, Watch(Some(record)))
+            actions.insert(events.min(actions.len()), ServerAction::Wait(gate));
+            perform(actions, HangUpGuard(Some(record)))
         }
         Some(Fault::HalfEvent) => {
-            if let Some(Action::Send(last)) = actions.last_mut() {
+            if let Some(ServerAction::Send(last)) = actions.last_mut() {
                 last.truncate(last.len() / 2);
             }
-            actions.extend([Action::Pause, Action::Abort]);
-            perform(actions, Watch(None))
+            actions.extend([ServerAction::Pause, ServerAction::Abort]);
+            perform(actions, HangUpGuard(None))
         }
         Some(Fault::SplitCharacters) => {
             let body = record.reply.body();
             let pieces = body.split_inclusive(|&byte| byte >= 0xC0).map(Bytes::copy_from_slice);
-            perform(pieces.flat_map(|piece| [Action::Send(piece), Action::Pause]).collect(), Watch(Some(record)))
+            perform(
+                pieces.flat_map(|piece| [ServerAction::Send(piece), ServerAction::Pause]).collect(),
+                HangUpGuard(Some(record)),
+            )
         }
         _ if whole => full(record.reply.body()),
-        _ => perform(actions, Watch(Some(record))),
+        _ => perform(actions, HangUpGuard(Some(record))),
     };
     response.body(body).map_err(io::Error::other)
 }
 
-async fn collect(request: hyper::Request<Incoming>) -> io::Result<Request> {
+async fn collect(request: hyper::Request<Incoming>) -> io::Result<SimRequest> {
     let (head, body) = request.into_parts();
     let headers = head.headers.iter();
-    Ok(Request {
+    Ok(SimRequest {
         method: head.method.to_string(),
         path: head.uri.to_string(),
         headers: headers
@@ -124,18 +127,18 @@ async fn collect(request: hyper::Request<Incoming>) -> io::Result<Request> {
     })
 }
 
-enum Action {
+enum ServerAction {
     Send(Bytes),
-    Wait(Gate),
+    Wait(StallGate),
     /// Long enough for what was sent to leave on its own.
     Pause,
     Abort,
 }
 
 /// Notes a hang-up if it is dropped while it still holds the record.
-struct Watch(Option<Arc<Record>>);
+struct HangUpGuard(Option<Arc<SeenCall>>);
 
-impl Drop for Watch {
+impl Drop for HangUpGuard {
     fn drop(&mut self) {
         if let Some(record) = &self.0 {
             record.hung_up.store(true, Ordering::SeqCst);
@@ -143,18 +146,18 @@ impl Drop for Watch {
     }
 }
 
-fn full(bytes: Vec<u8>) -> Body {
+fn full(bytes: Vec<u8>) -> ReplyBody {
     Full::from(bytes).map_err(io::Error::other).boxed_unsync()
 }
 
-fn perform(actions: Vec<Action>, watch: Watch) -> Body {
+fn perform(actions: Vec<ServerAction>, watch: HangUpGuard) -> ReplyBody {
     let frames = stream::unfold((actions.into_iter(), watch), |(mut actions, mut watch)| async move {
         while let Some(action) = actions.next() {
             match action {
-                Action::Send(bytes) => return Some((Ok(Frame::data(bytes)), (actions, watch))),
-                Action::Abort => return Some((Err(io::ErrorKind::ConnectionReset.into()), (actions, watch))),
-                Action::Wait(gate) => gate.opened().await,
-                Action::Pause => tokio::time::sleep(Duration::from_millis(5)).await,
+                ServerAction::Send(bytes) => return Some((Ok(Frame::data(bytes)), (actions, watch))),
+                ServerAction::Abort => return Some((Err(io::ErrorKind::ConnectionReset.into()), (actions, watch))),
+                ServerAction::Wait(gate) => gate.opened().await,
+                ServerAction::Pause => tokio::time::sleep(Duration::from_millis(5)).await,
             }
         }
         watch.0.take();

@@ -7,46 +7,48 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::bedrock::{self, Credential};
-use crate::cache::Cache;
+use crate::cache::SimCache;
 use crate::prompt::hash;
-use crate::refusal::{Refusal, Verdict};
-use crate::route::{Operation, Route};
-use crate::wire::{self, Incoming, Outgoing};
-use crate::{Answer, Api, Caching, Fault, Profile, Prompt, Purpose, Record, Reply, Request, Stop};
+use crate::refusal::{Checked, SimRefusal};
+use crate::route::{RouteOperation, SimRoute};
+use crate::wire::{self, WireReply, WireRequest};
+use crate::{
+    Caching, Fault, ModelAnswer, Profile, RequestPurpose, SeenCall, SeenPrompt, SimApi, SimReply, SimRequest, SimStop,
+};
 
 /// Where the clock starts: 2027-01-04 09:00 UTC.
 pub const START: u64 = 1_799_053_200;
 
 const ANTHROPIC_BODY_LIMIT: usize = 32 << 20;
 
-type Model = Box<dyn FnMut(&Prompt) -> Answer + Send>;
-type FaultRule = Box<dyn FnMut(&Record) -> Option<Fault> + Send>;
+type Responder = Box<dyn FnMut(&SeenPrompt) -> ModelAnswer + Send>;
+type FaultRule = Box<dyn FnMut(&SeenCall) -> Option<Fault> + Send>;
 type Adjustment = Box<dyn Fn(&str, &mut Profile) + Send>;
 
 /// Clones are the same provider. The closures that it is given must not call it.
 #[derive(Clone, Default)]
-pub struct Simulator(Arc<Mutex<State>>);
+pub struct Simulator(Arc<Mutex<SimulatorState>>);
 
 #[derive(Default)]
-struct State {
+struct SimulatorState {
     now: Option<u64>,
-    cache: Cache,
+    cache: SimCache,
     credential: Option<Credential>,
     adjustments: Vec<Adjustment>,
-    model: Option<Model>,
-    summariser: Option<Model>,
-    next_answer: Option<Answer>,
-    faults: VecDeque<(Purpose, Fault)>,
+    model: Option<Responder>,
+    summariser: Option<Responder>,
+    next_answer: Option<ModelAnswer>,
+    faults: VecDeque<(RequestPurpose, Fault)>,
     fault_rule: Option<FaultRule>,
     reply_headers: Vec<(String, String)>,
-    records: VecDeque<Arc<Record>>,
+    records: VecDeque<Arc<SeenCall>>,
     record_limit: Option<usize>,
     served: u64,
     total_usd: f64,
 }
 
 impl Simulator {
-    pub fn call(&self, request: &Request) -> Reply {
+    pub fn call(&self, request: &SimRequest) -> SimReply {
         self.exchange(request).0.reply.clone()
     }
 
@@ -79,27 +81,27 @@ impl Simulator {
     }
 
     /// Sets who answers steps. The default says "Done."
-    pub fn set_model(&self, model: impl FnMut(&Prompt) -> Answer + Send + 'static) {
+    pub fn set_model(&self, model: impl FnMut(&SeenPrompt) -> ModelAnswer + Send + 'static) {
         self.0.lock().model = Some(Box::new(model));
     }
 
-    /// Sets who answers summary requests. The default is [`Answer::summary`].
-    pub fn set_summariser(&self, summariser: impl FnMut(&Prompt) -> Answer + Send + 'static) {
+    /// Sets who answers summary requests. The default is [`ModelAnswer::summary`].
+    pub fn set_summariser(&self, summariser: impl FnMut(&SeenPrompt) -> ModelAnswer + Send + 'static) {
         self.0.lock().summariser = Some(Box::new(summariser));
     }
 
     /// Sets the answer to the next step that is accepted, ahead of the model.
-    pub fn answer_next(&self, answer: Answer) {
+    pub fn answer_next(&self, answer: ModelAnswer) {
         self.0.lock().next_answer = Some(answer);
     }
 
     /// Queues a fault for one valid request of this purpose.
-    pub fn fail_next(&self, purpose: Purpose, fault: Fault) {
+    pub fn fail_next(&self, purpose: RequestPurpose, fault: Fault) {
         self.0.lock().faults.push_back((purpose, fault));
     }
 
     /// Asks `rule` about each valid request that no queued fault meets, before it is answered.
-    pub fn fail_when(&self, rule: impl FnMut(&Record) -> Option<Fault> + Send + 'static) {
+    pub fn fail_when(&self, rule: impl FnMut(&SeenCall) -> Option<Fault> + Send + 'static) {
         self.0.lock().fault_rule = Some(Box::new(rule));
     }
 
@@ -114,19 +116,19 @@ impl Simulator {
     }
 
     /// Oldest first.
-    pub fn records(&self) -> Vec<Arc<Record>> {
+    pub fn records(&self) -> Vec<Arc<SeenCall>> {
         self.0.lock().records.iter().cloned().collect()
     }
 
-    pub fn records_of(&self, purpose: Purpose) -> Vec<Arc<Record>> {
+    pub fn records_of(&self, purpose: RequestPurpose) -> Vec<Arc<SeenCall>> {
         self.0.lock().records.iter().filter(|record| record.purpose == purpose).cloned().collect()
     }
 
-    pub fn take_records(&self) -> Vec<Arc<Record>> {
+    pub fn take_records(&self) -> Vec<Arc<SeenCall>> {
         self.0.lock().records.drain(..).collect()
     }
 
-    pub fn last(&self) -> Option<Arc<Record>> {
+    pub fn last(&self) -> Option<Arc<SeenCall>> {
         self.0.lock().records.back().cloned()
     }
 
@@ -139,22 +141,24 @@ impl Simulator {
         self.0.lock().total_usd
     }
 
-    pub(crate) fn exchange(&self, request: &Request) -> (Arc<Record>, Option<Fault>) {
-        let mut record = Record::new(request, self.now());
-        let route = Route::of(request).filter(|_| request.method == "POST");
+    pub(crate) fn exchange(&self, request: &SimRequest) -> (Arc<SeenCall>, Option<Fault>) {
+        let mut record = SeenCall::new(request, self.now());
+        let route = if request.method == "POST" { SimRoute::of(request) } else { None };
         let body = request.json();
         let mut state = self.0.lock();
         let admitted = state.credential.as_ref().map_or(Ok(()), |credential| credential.check(request));
         let fault = match route {
             _ if let Err(refusal) = admitted => {
-                (record.reply, record.refusal) = (bedrock::refusal(&refusal), Some(refusal.message));
+                record.reply = bedrock::refusal(&refusal);
+                record.refusal = Some(refusal.message);
                 None
             }
             Some(route) => {
                 record.api = Some(route.api);
-                let body = body.map_err(|error| Refusal::new(format!("The request body is not valid JSON: {error}")));
+                let body =
+                    body.map_err(|error| SimRefusal::new(format!("The request body is not valid JSON: {error}")));
                 body.and_then(|body| state.serve(&route, &body, &mut record)).unwrap_or_else(|refusal| {
-                    let usual = || Reply::json(refusal.status, &refusal.body(route.api));
+                    let usual = || SimReply::json(refusal.status, &refusal.body(route.api));
                     record.reply = if route.bedrock { bedrock::refusal(&refusal) } else { usual() };
                     record.refusal = Some(refusal.message);
                     None
@@ -169,10 +173,10 @@ impl Simulator {
     }
 }
 
-impl State {
-    fn serve(&mut self, route: &Route, body: &Value, record: &mut Record) -> Verdict<Option<Fault>> {
-        if route.api == Api::Anthropic && record.request.body.len() > ANTHROPIC_BODY_LIMIT {
-            return Err(Refusal::new("Request exceeds the maximum allowed number of bytes.").status(413));
+impl SimulatorState {
+    fn serve(&mut self, route: &SimRoute, body: &Value, record: &mut SeenCall) -> Checked<Option<Fault>> {
+        if route.api == SimApi::Anthropic && record.request.body.len() > ANTHROPIC_BODY_LIMIT {
+            return Err(SimRefusal::new("Request exceeds the maximum allowed number of bytes.").status(413));
         }
         let model = body["model"].as_str().or(route.model.as_deref()).unwrap_or_default();
         let mut profile = Profile::at(route.api, model, record.at);
@@ -181,59 +185,64 @@ impl State {
         {
             *seconds = 600;
         }
-        self.adjustments.iter().for_each(|adjust| adjust(model, &mut profile));
+        for adjust in &self.adjustments {
+            adjust(model, &mut profile);
+        }
         let request = record.request.clone();
-        let incoming = Incoming { route, request: &request, body, profile: &profile };
+        let incoming = WireRequest { route, request: &request, body, profile: &profile };
 
-        record.prompt = Prompt { model: model.into(), ..wire::read(&incoming) };
-        record.purpose = if route.operation == Operation::Count { Purpose::Count } else { record.prompt.purpose() };
+        record.prompt = SeenPrompt { model: model.into(), ..wire::read(&incoming) };
+        record.purpose =
+            if route.operation == RouteOperation::Count { RequestPurpose::Count } else { record.prompt.purpose() };
         wire::check(&incoming, &mut record.prompt)?;
         let tokens = record.prompt.units.iter().map(|unit| unit.tokens(profile.bytes_per_token)).sum();
-        if tokens > profile.window && record.purpose != Purpose::Count {
+        if tokens > profile.window && record.purpose != RequestPurpose::Count {
             return overflow(&incoming, tokens, record);
         }
 
         let fault = self.fault(record);
         match fault {
             Some(Fault::Reply(_)) => {}
-            _ if record.purpose == Purpose::Count => record.reply = wire::count(route.api, tokens),
+            _ if record.purpose == RequestPurpose::Count => record.reply = wire::count(route.api, tokens),
             _ => self.generate(&incoming, record),
         }
         Ok(fault)
     }
 
-    fn generate(&mut self, incoming: &Incoming, record: &mut Record) {
-        let (prompt, profile) = (&record.prompt, incoming.profile);
+    fn generate(&mut self, incoming: &WireRequest, record: &mut SeenCall) {
+        let prompt = &record.prompt;
+        let profile = incoming.profile;
         self.served += 1;
         let key = hash(&(self.served, prompt.units.last().map(|unit| unit.hash)));
         let mut answer = self.answer(prompt, record.purpose).within(prompt.max_output, profile.bytes_per_token);
-        let id_prefix = if incoming.route.api == Api::Anthropic { "toolu" } else { "call" };
+        let id_prefix = if incoming.route.api == SimApi::Anthropic { "toolu" } else { "call" };
         for (index, call) in answer.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
             call.id = format!("{id_prefix}_{key:016x}{index}");
         }
         record.usage = self.cache.serve(incoming.route.api, prompt, profile, record.at);
         record.usage.output = answer.tokens(profile.bytes_per_token);
-        let is_free = incoming.route.api == Api::Anthropic && answer.stop == Stop::Refusal && record.usage.output == 0;
+        let is_free =
+            incoming.route.api == SimApi::Anthropic && answer.stop == SimStop::Refusal && record.usage.output == 0;
         record.usd = if is_free { 0.0 } else { profile.prices.usd(&record.usage) };
-        let outgoing = Outgoing { incoming, prompt, answer: &answer, usage: record.usage, key, at: record.at };
+        let outgoing = WireReply { incoming, prompt, answer: &answer, usage: record.usage, key, at: record.at };
         record.reply = wire::write(&outgoing);
         if incoming.route.bedrock && prompt.stream {
             record.reply = bedrock::event_stream(&record.reply);
         }
     }
 
-    fn answer(&mut self, prompt: &Prompt, purpose: Purpose) -> Answer {
-        let ask = |model: &mut Option<Model>| model.as_mut().map(|model| model(prompt));
+    fn answer(&mut self, prompt: &SeenPrompt, purpose: RequestPurpose) -> ModelAnswer {
+        let ask = |model: &mut Option<Responder>| model.as_mut().map(|model| model(prompt));
         match purpose {
-            Purpose::Ping => Answer::text("OK"),
-            Purpose::Compaction => Answer::text("The provider's own summary of the conversation so far."),
-            Purpose::Summary => ask(&mut self.summariser).unwrap_or_else(|| Answer::summary(prompt)),
-            _ => self.next_answer.take().or_else(|| ask(&mut self.model)).unwrap_or_else(|| Answer::text("Done.")),
+            RequestPurpose::Ping => ModelAnswer::text("OK"),
+            RequestPurpose::Compaction => ModelAnswer::text("The provider's own summary of the conversation so far."),
+            RequestPurpose::Summary => ask(&mut self.summariser).unwrap_or_else(|| ModelAnswer::summary(prompt)),
+            _ => self.next_answer.take().or_else(|| ask(&mut self.model)).unwrap_or_else(|| ModelAnswer::text("Done.")),
         }
     }
 
     /// The fault that meets this request. One that replaces the reply is written into the record.
-    fn fault(&mut self, record: &mut Record) -> Option<Fault> {
+    fn fault(&mut self, record: &mut SeenCall) -> Option<Fault> {
         let fault = match self.faults.iter().position(|(purpose, _)| *purpose == record.purpose) {
             Some(index) => self.faults.remove(index)?.1,
             None => self.fault_rule.as_mut()?(record)?,
@@ -244,7 +253,7 @@ impl State {
         Some(fault)
     }
 
-    fn keep(&mut self, mut record: Record) -> Arc<Record> {
+    fn keep(&mut self, mut record: SeenCall) -> Arc<SeenCall> {
         record.reply.headers.extend_from_slice(&self.reply_headers);
         self.total_usd += record.usd;
         let record = Arc::new(record);
@@ -255,8 +264,8 @@ impl State {
     }
 }
 
-fn overflow(incoming: &Incoming, tokens: u64, record: &mut Record) -> Verdict<Option<Fault>> {
-    let refusal = Refusal::overflow(incoming.route.api, tokens, incoming.profile.window);
+fn overflow(incoming: &WireRequest, tokens: u64, record: &mut SeenCall) -> Checked<Option<Fault>> {
+    let refusal = SimRefusal::overflow(incoming.route.api, tokens, incoming.profile.window);
     if !(record.prompt.stream && incoming.profile.overflow_in_stream) {
         return Err(refusal);
     }
@@ -265,13 +274,13 @@ fn overflow(incoming: &Incoming, tokens: u64, record: &mut Record) -> Verdict<Op
     Ok(None)
 }
 
-fn other_path(target: &str) -> Reply {
+fn other_path(target: &str) -> SimReply {
     let path = target.split('?').next().unwrap_or_default();
     if path.ends_with("/models") || path.ends_with("/api/hello") {
-        Reply::json(200, &json!({"object": "list", "data": [], "models": [], "has_more": false}))
+        SimReply::json(200, &json!({"object": "list", "data": [], "models": [], "has_more": false}))
     } else if path.ends_with("/inference-profiles") {
-        Reply::json(200, &json!({"inferenceProfileSummaries": []}))
+        SimReply::json(200, &json!({"inferenceProfileSummaries": []}))
     } else {
-        Reply::json(404, &Refusal::new("The simulated provider has no such path.").status(404).body(Api::Chat))
+        SimReply::json(404, &SimRefusal::new("The simulated provider has no such path.").status(404).body(SimApi::Chat))
     }
 }

@@ -57,13 +57,13 @@ impl Cause {
         }
     }
 
-    /// Whether comparing the two prompts shows where it happened.
+    /// Whether comparing the two prompts shows where the break happened.
     pub fn has_a_place(self) -> bool {
         !matches!(self, Cause::Expired | Cause::NoMarker | Cause::Provider)
     }
 
-    /// A direct run would have lost the same. Whether a pause outlasts its cache is worked out apart, and it is
-    /// always taken to have markers.
+    /// Whether a direct run would have lost its cache too. Pauses are worked out separately, and a
+    /// direct run is assumed always to have markers.
     pub(crate) fn would_happen_anyway(self) -> bool {
         !matches!(self, Cause::Expired | Cause::Pruned | Cause::Compacted | Cause::NoMarker)
     }
@@ -103,6 +103,7 @@ pub fn keep_warm_would_have_helped(context: &PlanContext, state: &State) -> bool
     !context.policy.cache.keep_warm && state.sent.as_ref().is_some_and(is_bridged)
 }
 
+/// The tokens that a call should have read from the cache and did not, and why.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shortfall {
     pub cause: Cause,
@@ -113,7 +114,7 @@ pub struct Shortfall {
     /// The time since the call before.
     pub pause: Seconds,
     pub lifetime: Seconds,
-    /// That call's ledger row.
+    /// The ledger row of the call before.
     pub earlier_call: u64,
 }
 
@@ -277,7 +278,8 @@ fn changed_setting(old: &Prompt, new: &Prompt) -> (String, String) {
     (format!("setting {name}"), first_difference(old, new).1)
 }
 
-/// Where the system prompts differ only in what a first party keeps out of its cache.
+/// The place and the difference, if the system prompts differ only in the part that the API's maker
+/// keeps out of its cache.
 fn changed_opening(old: &Prompt, new: &Prompt) -> Option<(String, String)> {
     let system = |prompt: &Prompt| -> Vec<u64> {
         prompt.items().take_while(|item| item.role == Role::System).map(|item| item.part.hash).collect()
@@ -369,7 +371,7 @@ fn excerpt(line: &str, from: usize) -> String {
     format!("{}{shown}{}", mark(rest.len() < line.len()), mark(shown.len() < rest.len()))
 }
 
-/// Both sides hold what looks like a date or a time, and it is not the same.
+/// Whether both sides of a diff hold what looks like a date or a time, and those differ.
 fn differs_in_a_time(diff: &str) -> bool {
     let is_time = |word: &&str| {
         let unlabelled = word.trim_start_matches(char::is_alphabetic).trim_start_matches(':');

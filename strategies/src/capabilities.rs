@@ -1,4 +1,4 @@
-//! What a route lets us do to a request.
+//! Which changes to a request an upstream and its model accept.
 
 use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Api, Prompt, Seller};
@@ -19,7 +19,7 @@ pub(crate) struct Capabilities {
     pub takes_text_after_result: bool,
     /// The client has not left pruning to the provider.
     pub may_prune: bool,
-    /// Nor compaction.
+    /// The client has not left compaction to the provider.
     pub may_compact: bool,
 }
 

@@ -21,15 +21,16 @@ pub(crate) const SUMMARY_SPEAKER: &str = "the model's summary";
 pub struct Checkpoint {
     pub text: String,
     pub seal: Seal,
-    /// Steps before the seal's end that stay in the view.
+    /// The steps before the boundary that stay in the view whole.
     pub kept_steps: BTreeSet<usize>,
-    /// The model's statement of the present, on which the next summary builds. `None` if no valid summary ever came.
+    /// The model's description of where the work stands, on which the next summary builds. `None`
+    /// if no valid summary ever came.
     pub sections: Option<SummarySections>,
-    /// The segments of summarised history, oldest first, and the other files that it names.
+    /// The history files, oldest first, and the other files that the checkpoint names.
     pub files: Vec<PathBuf>,
     /// The provider's own summary, and the text that goes with it in place of `text`.
     pub(crate) native: Option<(NativeSummary, String)>,
-    /// `None` in the first format, whose text quotes the user and opens the view.
+    /// `None` in the first store format, whose checkpoint quotes the user and opens the view.
     pub(crate) dialogue: Option<Dialogue>,
     #[serde(default)]
     pub(crate) chapters: Vec<Chapter>,
@@ -40,13 +41,15 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// The message, and the provider's own summary if `route` is the one that made it.
+    /// The checkpoint's text for this route. The provider's own summary comes with it only on the
+    /// route that made that summary.
     pub fn text_for(&self, route: &str) -> (&str, Option<&str>) {
         let native = self.native.as_ref().filter(|(native, _)| native.route == route);
         native.map_or((&self.text, None), |(native, text)| (text, Some(&native.json)))
     }
 
-    /// Whether this is the summary that covered its steps. One that came late is not, though it may read the same.
+    /// Whether the checkpoint was made from this summary. A summary that arrived too late was not
+    /// used, even if it reads the same.
     pub fn is_made_from(&self, summary: &Summary) -> bool {
         // The user may have retired some of its lines.
         let is_from_it = |held: &SummarySections| {
@@ -59,6 +62,7 @@ impl Checkpoint {
             && self.sections.as_ref().is_some_and(is_from_it)
     }
 
+    /// The history files, oldest first.
     pub fn segments(&self) -> impl Iterator<Item = &PathBuf> {
         history_files(&self.files)
     }
@@ -79,26 +83,29 @@ impl Checkpoint {
 pub(crate) struct Dialogue {
     /// The steps in which the assistant's text stays.
     pub words: BTreeSet<usize>,
-    /// Those in which the user's side stays, each with the items that are shortened or leave even so, by their hashes.
+    /// The steps in which the user's side stays. Each lists its exceptions by content hash: the
+    /// shortened text of an item, or `None` if the item leaves.
     pub told: BTreeMap<usize, Vec<(u64, Option<String>)>>,
-    /// Each goes before one side of a step. In order.
+    /// Our notes, in order. Each goes before one side of a step.
     pub notes: Vec<(usize, StepSide, String)>,
     /// The step, and the side of it, that the checkpoint's text goes before.
     pub checkpoint_at: usize,
     #[serde(default)]
     pub checkpoint_side: StepSide,
-    /// The steps from which something that should have lasted has left, for lack of room.
+    /// The steps that held a skill, rule or report for which there was no room, so that it is only
+    /// in the files.
     #[serde(default)]
     pub filed: BTreeSet<usize>,
     /// The next compaction is expected to change nothing before this step.
     pub settled: usize,
-    /// Of the replies to the requests before this step, not even a first line is left.
+    /// Nothing is left of the replies before this step, not even their first lines.
     #[serde(default)]
     pub oldest_exchange: usize,
     /// The user's first words, for a harness that leaves them out when it resumes, as Gemini CLI does.
     pub first_request: Option<String>,
 }
 
+/// A step begins with the assistant's turn, and ends with the user's side: results and messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum StepSide {
@@ -129,10 +136,10 @@ impl Dialogue {
 pub(crate) struct Chapter {
     pub title: String,
     pub sections: SummarySections,
-    /// How many stretches it has been condensed from. Zero while it is whole.
+    /// How many chapters have been condensed into this one. Zero while it is whole.
     #[serde(default)]
     pub stretches: u32,
-    /// That of the last of them, if they are several.
+    /// The title of the last of those chapters, if there are several.
     #[serde(default)]
     pub last_title: Option<String>,
 }
@@ -153,7 +160,7 @@ pub(crate) struct Past {
     pub said: Vec<PastMessage>,
     pub closing: String,
     pub chapters: Vec<Chapter>,
-    /// The model's newest statement of the present.
+    /// The model's newest description of where the work stands.
     #[serde(default)]
     pub present: SummarySections,
     pub index: PathBuf,
@@ -169,7 +176,7 @@ pub(crate) struct Past {
     /// See [`longhaul_providers::Rewrite::had_reasoning`].
     #[serde(default)]
     pub had_reasoning: bool,
-    /// The print of the last step before it did.
+    /// The fingerprint of the last step before this history began.
     #[serde(default)]
     pub last_step: Option<u64>,
 }
@@ -180,6 +187,7 @@ impl Past {
     }
 }
 
+/// One message of the past, with its text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PastMessage {
     pub rank: Priority,
@@ -187,7 +195,7 @@ pub(crate) struct PastMessage {
     pub text: String,
 }
 
-/// The order in which what was said gets its room.
+/// The kinds of text that may stay when their steps leave. Earlier kinds get their room first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Priority {
@@ -203,7 +211,7 @@ pub(crate) enum Priority {
     Rule,
     /// The assistant's words between calls, in this turn.
     CurrentRemark,
-    /// What it said to end a turn, or before the user broke in.
+    /// What the assistant said to end a turn, or before the user broke in.
     Reply,
     /// The first lines of an older reply, in a note of ours.
     Gist,
@@ -211,13 +219,14 @@ pub(crate) enum Priority {
     Report,
     /// Sub-agents' reports in earlier requests, of which a reply has told the user.
     Finding,
-    /// Its words between calls in earlier turns, which stay until the first reply fades.
+    /// The assistant's words between calls in earlier turns. They stay until the first reply is cut
+    /// down to its first lines.
     Remark,
     /// The user's note with this id. It stays outside the budget, and is never shortened.
     Note(u32),
 }
 
-/// A valid summary that waits for a good moment.
+/// A valid summary, which is stored until a cut uses it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub seal: Seal,
@@ -226,7 +235,8 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// It stands for every step but the newest, to which the user may still add. `None` if there is no other.
+    /// A summary of every step but the newest, to which the user may still add. `None` if the
+    /// history has only that step.
     pub fn of(history: &History, sections: SummarySections, native: Option<NativeSummary>) -> Option<Summary> {
         (history.steps.len() > 1).then(|| Summary {
             seal: Seal::of(history, history.steps.len() - 1),
@@ -243,15 +253,16 @@ pub struct NativeSummary {
     pub json: String,
 }
 
-/// Identifies the steps that a summary was written from.
+/// Hashes of the steps that a summary was written from, so that it never serves another history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Seal {
-    /// It covers the steps before this one.
+    /// The summary covers the steps before this one.
     pub steps: usize,
     print: u64,
     loose: u64,
     outputs: Vec<u32>,
-    /// Of all images together. `None` in the first two formats, which have each among the outputs.
+    /// One hash of all the images. `None` in the first two store formats, which list each image
+    /// among the outputs.
     images: Option<u64>,
 }
 

@@ -12,6 +12,8 @@ const DAY: Seconds = 86_400.0;
 pub(crate) struct StepDates(Vec<(usize, i32)>);
 
 impl StepDates {
+    /// Records that this step is taken now. Later steps are forgotten, since the history was
+    /// rewound.
     pub fn note(&mut self, step: usize, now: Seconds) {
         let UtcDay(today) = UtcDay::at(now);
         self.0.retain(|&(first, _)| first <= step);
@@ -20,18 +22,18 @@ impl StepDates {
         }
     }
 
-    /// These days, after those of `earlier` that precede them.
+    /// These dates, preceded by the entries of `earlier` for older steps.
     pub fn after(&self, earlier: &StepDates) -> StepDates {
         let first = self.0.first().map_or(usize::MAX, |&(step, _)| step);
         StepDates(earlier.0.iter().filter(|(step, _)| *step < first).chain(&self.0).copied().collect())
     }
 
-    /// A checkpoint has taken the others over.
+    /// Forgets all but the newest entry, once a checkpoint has stored the others.
     pub fn keep_newest(&mut self) {
         self.0.drain(..self.0.len().saturating_sub(1));
     }
 
-    /// `None` for a step before the first that we saw.
+    /// The day of a step. `None` for a step before the first that we saw.
     pub fn of(&self, step: usize) -> Option<UtcDay> {
         self.0.iter().rfind(|(first, _)| *first <= step).map(|&(_, day)| UtcDay(day))
     }
@@ -45,6 +47,7 @@ impl StepDates {
     }
 }
 
+/// A day, counted from 1970 in UTC.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub(crate) struct UtcDay(i32);
 

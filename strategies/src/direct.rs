@@ -1,6 +1,7 @@
-//! The run that the harness would have made alone, with its own cache and its own compactions.
+//! Estimates what the harness would have sent and paid alone, with its own cache and compactions.
 //!
-//! Some of it cannot be known, so there are two guesses. One settles every doubt against longhaul, and the other for it.
+//! Some of that cannot be known, so there are two estimates. The cheaper one decides every doubt
+//! against longhaul, and the dearer one decides it for longhaul.
 
 use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Kind, Seconds, Usage};
@@ -9,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::harness::{FLATTENED_ITEM_BYTES, RETHINKING_TOKENS, SUMMARY_TOKENS};
 use crate::{History, KeptTail, PlanContext, cache};
 
-/// A cut hides whether the cache had outlasted its promise, which it may have by this long.
+/// Providers often keep an entry past its lifetime, and a cut hides whether they did. The cheaper
+/// estimate allows this much extra time.
 const CACHE_GRACE: Seconds = 120.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,7 +19,7 @@ const CACHE_GRACE: Seconds = 120.0;
 pub(crate) struct DirectRun {
     #[serde(flatten)]
     pub cheaper: DirectEstimate,
-    /// `None` while it is the same.
+    /// `None` while it equals the cheaper estimate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dearer: Option<DirectEstimate>,
     /// Whether it has ever differed from the real run.
@@ -35,9 +37,10 @@ pub(crate) struct DirectEstimate {
     first_step: usize,
     /// The weight of the calls and outputs since then that only made up for what we had removed.
     read_back_weight: usize,
-    /// The last step that held nothing else.
+    /// The last step that held only such calls, and that the direct run would not have taken.
     needless_step: usize,
-    /// The output that was last counted. If it only led to a needless step, it is taken off the next.
+    /// The output tokens that were last counted. If they only led to a needless step, they are
+    /// subtracted from the next step's.
     last_output: u64,
 }
 
@@ -76,16 +79,17 @@ pub(crate) struct RealCall {
 /// How the real prompt differs from the one before.
 #[derive(Clone, Copy)]
 pub(crate) enum Growth {
-    /// By this much, with no cut between them.
+    /// It grew by this much, with no cut between them.
     Counted {
         tokens: f64,
         weight: f64,
     },
     Cut,
-    /// There was none, or another model counted it.
+    /// There was no prompt before, or another model counted it.
     Unknown,
 }
 
+/// What the cache would have held without our keep-warm calls and longer lifetimes.
 #[derive(Clone, Copy)]
 pub(crate) enum UnaidedCache {
     /// The entry of the prompt before.
@@ -93,7 +97,7 @@ pub(crate) enum UnaidedCache {
     Tokens(u64),
 }
 
-/// What the harness or the provider did to the cache, which would have happened alike.
+/// A cache miss that the harness or the provider caused, which the direct run would have had too.
 #[derive(Clone, Copy)]
 pub(crate) enum SharedMiss {
     /// None of the history was read.
@@ -102,7 +106,7 @@ pub(crate) enum SharedMiss {
 }
 
 impl DirectRun {
-    /// Nothing differs so far, so it is the real run.
+    /// Copies the real call, while we have changed nothing.
     pub fn follow(&mut self, real: &RealCall, now: Seconds) {
         let RealCall { tokens, weight, usage, .. } = *real;
         self.cheaper = DirectEstimate { tokens, weight, at: now, last_output: usage.output, ..self.cheaper };
@@ -113,7 +117,7 @@ impl DirectRun {
         self.with_both(|estimate, _| estimate.at = now);
     }
 
-    /// The oldest step that either guess still has.
+    /// The oldest step that either estimate has not compacted.
     pub fn first_step(&self) -> usize {
         self.cheaper.first_step.min(self.dearer.unwrap_or(self.cheaper).first_step)
     }
@@ -136,7 +140,8 @@ impl DirectRun {
         });
     }
 
-    /// The calls that the harness would have made for this step, by the cheaper guess and by the dearer.
+    /// The calls that the harness would have made for this step, by the cheaper estimate and by the
+    /// dearer.
     pub fn step(&mut self, context: &PlanContext, history: &History, real: &RealCall) -> [Vec<Usage>; 2] {
         // If the larger prompt compacted sooner, it could come out as the cheaper of the two.
         let mut compacts = None;
@@ -152,7 +157,8 @@ impl DirectRun {
 }
 
 impl DirectEstimate {
-    /// The first guess to take a step decides whether both compact at it.
+    /// Takes one step. The first estimate to do so sets `compacts`, so that both compact at the
+    /// same step.
     fn step(
         &mut self,
         context: &PlanContext,
@@ -195,7 +201,8 @@ impl DirectEstimate {
             cached = cached.min((history.weight(0..history.head) as f64 * tokens_per_byte) as u64);
             tokens = (self.weight_of(history) as f64 * tokens_per_byte + SUMMARY_TOKENS) as u64;
         }
-        (self.tokens, self.weight) = (tokens, self.weight_of(history));
+        self.tokens = tokens;
+        self.weight = self.weight_of(history);
         calls.push(Usage { output, ..real.prompt_like(context, self.tokens, cached) });
         calls
     }
@@ -206,8 +213,9 @@ impl DirectEstimate {
         (history.weight(0..history.head) + kept).max(1)
     }
 
-    /// It grows by what the provider counted for each new step. A view is denser or lighter than the history, so to
-    /// scale the whole from the view would make the size jump at each cut, and each jump would be billed as new input.
+    /// The size of the prompt in tokens. It grows by what the provider counted for each new step. A
+    /// view has other tokens per byte than the history, so scaling the whole from the view would
+    /// make the size jump at each cut, and each jump would be billed as new input.
     fn size(&self, context: &PlanContext, history: &History, real: &RealCall, assumption: Assumption) -> u64 {
         let weight = self.weight_of(history) as f64;
         let added = weight - self.weight as f64;

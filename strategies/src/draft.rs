@@ -57,6 +57,7 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Adds the edit of an output, and the file that it names.
     pub fn put(&mut self, output: usize, edit: Edit, file: Option<SpillFile>) {
         self.view.to_mut().edits.insert(self.history.edit_key(output), Arc::new(edit));
         self.files.extend(file);
@@ -70,21 +71,23 @@ impl<'a> Draft<'a> {
         self.layout().weight() as f64 * self.tokens_per_byte
     }
 
-    /// The user has pinned it, or excluded its tool.
+    /// Whether the user has pinned this output, or excluded its tool from pruning.
     pub fn is_protected(&self, output: usize) -> bool {
         let excluded = &self.context.policy.prune.exclude_tools;
         let is_excluded = |tool: &str| excluded.iter().any(|name| name.eq_ignore_ascii_case(tool));
         self.context.orders.pins.contains(&output) || self.history.tool_of(output).is_some_and(is_excluded)
     }
 
-    /// It is protected, a skill or the user's own words, and so is never shortened.
+    /// Whether this output is never shortened, because it is protected, a skill or the user's own
+    /// words.
     pub fn is_exempt(&self, output: usize) -> bool {
         self.is_protected(output)
             || self.history.is_skill(output)
             || self.context.harness.relays_user(self.history, output)
     }
 
-    /// Notes a change at `item`, which the provider has already seen. Passages last only until then.
+    /// Records a change at `item`, which the provider has already seen. Every cut also removes the
+    /// passages.
     pub fn note_cut(&mut self, cut: Cut, item: usize) {
         let item = self.drop_passages().map_or(item, |first| first.min(item));
         self.cut = Some(cut);
@@ -104,6 +107,7 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Gives up all thinking from this item on, since its signatures no longer match.
     pub fn lose_thinking_from(&mut self, item: usize) {
         let history = self.history;
         if let Some(first) = history.items[item..].iter().position(|item| item.part.kind == Kind::Thinking) {
@@ -112,6 +116,7 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Whether the provider would accept a cut at this point of the turn.
     pub fn may_cut(&self) -> bool {
         self.capabilities.takes_cuts_mid_turn || self.history.is_human_turn()
     }
@@ -129,7 +134,7 @@ impl<'a> Draft<'a> {
         (is_usable && self.context.policy.compact.enabled).then_some(summary)
     }
 
-    /// Returns the first item that they stood before.
+    /// Removes all passages from the view. Returns the first item that one stood before.
     fn drop_passages(&mut self) -> Option<usize> {
         let first = self.view.passages.first()?.step;
         self.view.to_mut().passages.clear();

@@ -30,7 +30,8 @@ fn may_spill(draft: &Draft, output: usize) -> bool {
     draft.context.policy.spill.enabled && draft.mode.shortens() && !draft.is_exempt(output)
 }
 
-/// A small window lowers the preset's size, so that one output cannot fill it.
+/// The size above which this output is spilled. A small window lowers it, so that one output cannot
+/// fill the window.
 fn spill_bytes(draft: &Draft, output: usize) -> usize {
     let is_wanted_whole =
         draft.history.call_of(output).is_some_and(|call| matches!(call.gist().action, Action::Read | Action::Ask));
@@ -39,6 +40,7 @@ fn spill_bytes(draft: &Draft, output: usize) -> usize {
     usual.min(share_of_limit.unwrap_or(usize::MAX).max(1024))
 }
 
+/// Moves an output to a file and keeps about `budget` bytes of it, if that makes it shorter.
 pub(crate) fn spill(draft: &mut Draft, output: usize, budget: usize) {
     let item = draft.history.output(output);
     if let Some(file) = placeholder::file_for(draft.context, draft.history, &draft.view, output) {

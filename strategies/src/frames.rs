@@ -1,6 +1,7 @@
-//! Keeps text from a tool, a model or a person from closing one of our frames or opening another.
+//! Escapes text from a tool, a model or a person, so that it cannot pass for our own tags or
+//! headings.
 
-/// Ours, and those in which harnesses speak.
+/// Our own tags, and those in which harnesses speak.
 const TAGS: [&str; 10] = [
     "checkpoint",
     "summary",
@@ -16,7 +17,7 @@ const TAGS: [&str; 10] = [
 /// How a heading in a transcript and a note of ours open.
 const LABELS: [&str; 2] = ["[step ", "[longhaul"];
 
-/// For text between two of our tags.
+/// Makes a text safe to put between two of our tags.
 pub(crate) fn as_data(text: &str) -> String {
     without_tags(&without_labels(text))
 }

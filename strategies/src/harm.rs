@@ -1,4 +1,5 @@
-//! The harm meter: what the agent did again, apart for outputs that we had removed and for those still in its view.
+//! The harm meter counts work that the agent did again. It counts outputs that we had removed apart
+//! from those still in view, so that the two can be compared.
 
 use std::ops::AddAssign;
 
@@ -13,11 +14,11 @@ pub struct Harm {
     pub dropped_reasoning: u32,
 }
 
-/// What the agent did about the outputs on one side.
+/// What the agent did again for one group of outputs: the removed ones, or those in view.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rework {
-    /// All that have ever been on this side.
+    /// All the outputs that have ever been in this group.
     pub outputs: u32,
     /// Reads and searches of our files.
     pub read_backs: u32,
@@ -25,7 +26,7 @@ pub struct Rework {
     pub reads: u32,
     /// Other calls that gave the same result again.
     pub calls: u32,
-    /// Edits of files whose last read is on this side.
+    /// Edits of files whose last read is in this group.
     pub edits: u32,
     pub failed_edits: u32,
 }
@@ -55,12 +56,12 @@ impl AddAssign for Harm {
     }
 }
 
-/// A conversation's counts, and what they have seen.
+/// A conversation's counts, and how far it has been counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct HarmMeter {
     pub harm: Harm,
-    /// The print of the outputs that have been counted.
+    /// The hash of the outputs that have been counted.
     pub counted: u64,
     /// The size of the history at the last cut.
     pub cut_at_step: usize,

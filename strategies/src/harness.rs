@@ -43,7 +43,7 @@ pub struct Habits {
 #[derive(Clone, Copy, Debug)]
 pub enum KeptTail {
     Tokens(f64),
-    /// Of the prompt.
+    /// This share of the prompt.
     Share(f64),
 }
 
@@ -70,7 +70,8 @@ impl Habits {
         self.system_words.is_some_and(|words| system.any(|item| item.opens_with_any(400, &[words])))
     }
 
-    /// The output holds the user's own words: an answer to a question, or their reason for turning a call down.
+    /// Whether an output holds the user's own words: an answer to a question, or their reason for
+    /// turning a call down.
     pub(crate) fn relays_user(&self, history: &History, output: usize) -> bool {
         holds_user_words(history, output, self.question_tool.as_slice(), self.relays_refusals)
     }
@@ -105,6 +106,7 @@ pub fn threshold_at_most(model: &Model, api: Api, own: fn(u64) -> u64) -> Option
     threshold_on_any_api(model, "", api, false).into_iter().chain(model.window.map(own)).min()
 }
 
+/// Whether an output is only the text with which a harness has replaced an old one.
 pub(crate) fn is_mask(output: &str) -> bool {
     MASKS.iter().any(|mask| head(output, 200).contains(mask) || tail(output, 200).contains(mask))
 }

@@ -1,4 +1,4 @@
-//! The history that follows a harness's own compaction, and the evidence in it of which history was compacted.
+//! Recognises a harness's own compaction, and the evidence of which history it compacted.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,8 @@ use longhaul_providers::{Endpoint, Extras, Fate, Item, Kind, NoMemo, Prompt, Rew
 
 use crate::History;
 
-/// A summary is known again by this many phrases of so many words, from its last third. A harness may drop its start.
+/// A summary is recognised by this many phrases of so many words. They come from its last third,
+/// since a harness may drop its start.
 const PHRASES: usize = 16;
 const PHRASE_WORDS: usize = 4;
 
@@ -16,7 +17,7 @@ const PHRASE_WORDS: usize = 4;
 pub struct HarnessSummary {
     /// A hash of it.
     pub id: u64,
-    /// The first of the history's ends that lies after its start.
+    /// The index of the first of [`History::ends`] that includes the summary.
     pub end: usize,
     /// The item after it. What the harness has kept of the old history starts there.
     pub kept_from: usize,
@@ -93,7 +94,7 @@ pub fn opening_phrases(history: &History) -> HashSet<u32> {
     texts.flat_map(|item| Vec::from_iter(words(&item.text()).windows(PHRASE_WORDS).map(phrase))).collect()
 }
 
-/// The harness is asking for its own summary.
+/// Whether the harness is asking for its own summary.
 pub fn is_harness_compaction(history: &History) -> bool {
     let last_text = history.items.last().filter(|item| item.part.kind == Kind::User);
     let system =

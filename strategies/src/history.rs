@@ -16,16 +16,19 @@ pub(crate) const SKILL_FILE: &str = "SKILL.md";
 /// Results sent as text have their edits under keys from here on, so the others keep those that they were stored with.
 const FIRST_TEXT_KEY: usize = 1 << 30;
 
-/// Three hashes of the history up to some point, from the most telling to the least.
+/// Hashes of the history up to some point, by which a later request finds the stored step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HistoryKeys {
-    /// Of all that was said, called and returned. Markers, thinking, system text and reminders play no part.
+    /// The fingerprint of all that was said, called and returned. Markers, thinking, system text
+    /// and reminders play no part.
     pub print: u64,
-    /// Of the user's words after the opening and of the calls without their ids, which survive a switch of API.
+    /// A hash of the user's words after the opening, and of the calls without their ids. It
+    /// survives a switch of API.
     pub loose: u64,
-    /// Of the newest calls with their ids, and what was said since. It survives a rewritten past.
+    /// A hash of the newest calls with their ids, and of what was said since. It survives a rewrite
+    /// of older steps.
     pub anchor: Option<u64>,
-    /// Of the outputs alone.
+    /// A hash of the outputs alone.
     pub outputs_print: u64,
     pub(crate) returned: OutputHashes,
     /// How many steps and outputs lie before this point.
@@ -33,11 +36,11 @@ pub struct HistoryKeys {
     pub outputs: usize,
 }
 
-/// Hashes of what the tools returned, as it reads on any model.
+/// Hashes of what the tools returned, without the parts that differ from model to model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct OutputHashes {
     texts: u64,
-    /// Zero for none.
+    /// Zero if there are no images.
     pub images: u64,
 }
 
@@ -46,7 +49,7 @@ impl OutputHashes {
         self.texts == other.texts && self.may_have_images(other.images)
     }
 
-    /// A model that cannot see gets none of them.
+    /// Whether the images could be the same. A model that cannot see is sent none.
     pub fn may_have_images(self, images: u64) -> bool {
         self.images == images || self.images == 0 || images == 0
     }
@@ -61,7 +64,8 @@ pub struct HistoryStep {
     pub keys: HistoryKeys,
 }
 
-/// A tool's output, also one that was sent as the user's text, or an image: what an edit can replace.
+/// Where an output is in the history. An output is what an edit can replace: a tool's result, also
+/// one sent as the user's text, or an image.
 #[derive(Clone, Copy, Debug)]
 pub struct OutputPosition {
     pub item: usize,
@@ -124,7 +128,7 @@ impl<'a> History<'a> {
         self.items[..self.head].iter().any(|item| matches!(item.part.kind, Kind::Tool(_)))
     }
 
-    /// The agent has answered, and now the user speaks: no tool round is open.
+    /// Whether the agent has answered and the user now speaks, so that no tool round is open.
     pub fn is_human_turn(&self) -> bool {
         !self.items[self.newest().items.clone()].iter().any(|item| matches!(item.part.kind, Kind::Call(_)))
     }
@@ -255,13 +259,14 @@ impl<'a> History<'a> {
     }
 }
 
-/// Claude Code sends a skill's body right after one of these.
+/// Whether this is one of the items after which Claude Code sends a skill's body.
 fn introduces_a_briefing(item: Item) -> bool {
     item.voice() == Some(Voice::Command) && item.opens_with_any(24, &["command-message"])
         || matches!(item.part.kind, Kind::Output(_)) && item.opens_with_any(24, &[SKILL_ANNOUNCEMENT])
 }
 
-/// A client without tool calls has the model write them as tags, in a code block or after "Action".
+/// Whether the assistant's text ends in a call. A client without tools has the model write calls as
+/// tags, in a code block or after "Action".
 fn ends_in_a_call(item: Item) -> bool {
     if item.part.kind != Kind::Assistant {
         return false;

@@ -5,22 +5,26 @@ use longhaul_providers::{Api, Extras, Fate, Insertion, Kind, Note, Part, Place, 
 use crate::checkpoint::{Dialogue, Past, StepSide};
 use crate::{Checkpoint, History, View};
 
+/// One item of the forwarded prompt, or the checkpoint, with running totals up to it.
 #[derive(Clone, Copy, Debug)]
 pub struct LayoutPiece {
     pub place: Place,
-    /// The item that it is, or stands before.
+    /// The item that this piece shows, or that the checkpoint stands before.
     pub item: usize,
     /// The weight of the prompt up to and including it.
     pub weight_through: usize,
-    /// The hash of the same. Equal hashes mean an equal prefix to the provider's cache.
+    /// The hash of the prompt up to and including it. Equal hashes mean an equal prefix to the
+    /// provider's cache.
     pub chain: u64,
 }
 
 pub struct Layout<'a> {
+    /// What happens to each item of the history.
     pub fates: Vec<Fate<'a>>,
+    /// The checkpoint's message.
     pub insertion: Option<Insertion<'a>>,
     pub pieces: Vec<LayoutPiece>,
-    /// Each counts with the piece that follows it.
+    /// Our own messages. The weight of each counts with the piece that follows it.
     notes: Vec<Note<'a>>,
     /// See [`Rewrite::is_bare`].
     is_bare: bool,
@@ -241,6 +245,7 @@ fn lose_thinking(history: &History, view: &View, fates: &mut [Fate]) {
     }
 }
 
+/// The messages of the past, which go before the first message of the history.
 fn recalled<'a>(history: &History, past: &'a Past) -> Vec<Note<'a>> {
     let Some(first) = history.items.get(history.head) else { return Vec::new() };
     let said = past.said.iter().map(|said| (if said.by_assistant { Role::Assistant } else { Role::User }, &said.text));

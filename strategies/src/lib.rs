@@ -1,8 +1,21 @@
 //! The planner. It does no I/O, knows no wire format, and is told the time.
 //!
-//! For each request, [`plan`] turns an [`PlanRequest`] into a [`Decision`], which has the view to send.
-//! After the reply, [`settle`] gives the next state, and [`upkeep`] says what to do until the next
-//! request. The proxy, `longhaul replay` and the property tests all drive these three.
+//! For each request, [`plan`] turns a [`PlanRequest`] into a [`Decision`], which has the view to
+//! send. After the reply, [`settle`] gives the next state, and [`upkeep`] says what to do until the
+//! next request. Start reading at `plan.rs`, which calls each strategy in turn.
+//!
+//! These words are used throughout:
+//!
+//! - An *item* is one block of a message. A *step* is one answer of the model with all that follows
+//!   it. An *output* is a tool's result or an image. Each is known by its index in the [`History`].
+//! - The *head* is the tools and the system prompt.
+//! - *Weight* is size in bytes, adjusted so that it is roughly proportional to tokens.
+//! - The [`View`] is the set of edits in force. What is no longer shown has *left* the view.
+//! - A *cut* changes what the provider has already seen, so it costs cache. An edit at *first sight*
+//!   changes what it has not seen yet, so it is free.
+//! - A [`Checkpoint`] stands for the steps that have left. Its *boundary* is the first step after them.
+//! - The *past* is what was said before this history began, as when the harness has compacted.
+//! - The *direct run* is what the harness would have sent and paid without longhaul.
 
 pub mod breaks;
 pub mod cache;

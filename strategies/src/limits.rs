@@ -17,7 +17,8 @@ pub struct ViewLimits {
 }
 
 impl ViewLimits {
-    /// From the lowest of the window, a price tier and the harness's own `threshold`, unless the user set one.
+    /// The limit is the lowest of the window, a price tier and the harness's own `threshold`. The
+    /// user's setting replaces the last two.
     pub fn of(model: &Model, policy: &Policy, threshold: Option<u64>) -> Option<ViewLimits> {
         let tier = model.prices.and_then(|prices| prices.long_context).map(|tier| tier.above_tokens);
         let natural = [threshold, tier].into_iter().flatten().min();
@@ -27,8 +28,9 @@ impl ViewLimits {
         Some(ViewLimits { limit, near: part(policy.tuning.near_share), full: part(policy.tuning.full_share), slack })
     }
 
-    /// Leaves the harness room for one more step of this size after a full view, and room for another while its summary
-    /// is written. A cut must still be able to get well below both marks, so each has a floor.
+    /// Lowers `full` and `near`, so that one more step of this size fits after a full view, and
+    /// another while its summary is written. Each has a floor, since a cut must still be able to
+    /// get well below both.
     pub(crate) fn with_room_for(self, step_tokens: u64) -> ViewLimits {
         let margin = (self.limit - self.full) / 2;
         let overshoot = step_tokens.saturating_sub(self.slack);

@@ -3,12 +3,12 @@
 use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Extras, Fate, Place};
 
-use crate::cache::{self, CacheMark, cached_pieces};
+use crate::cache::{self, CacheMark};
 use crate::capabilities::Capabilities;
 use crate::state::CacheEntry;
 use crate::{History, Layout, Mode, PlanContext, State};
 
-/// In one request, the provider's implicit or automatic one included.
+/// The most markers in one request, including the provider's implicit or automatic one.
 const MOST_MARKERS: usize = 4;
 /// What keep-warm spends on a usual short pause, in reads of the prompt.
 const RENEWALS_PER_PAUSE: f64 = 3.0;
@@ -19,9 +19,9 @@ pub(crate) struct Markers<'a> {
     context: &'a PlanContext<'a>,
     history: &'a History<'a>,
     layout: &'a Layout<'a>,
-    /// The client's, and those that the provider implies.
+    /// The client's markers, and those that the provider implies.
     given: Vec<CacheMark>,
-    /// How many more there may be.
+    /// How many more markers we may add.
     spare: usize,
     /// The provider caches only what is marked, and we may mark and choose the lifetime.
     is_needed: bool,
@@ -58,7 +58,8 @@ impl<'a> Markers<'a> {
         Markers { context, history, layout, given, spare, is_needed: may_mark && capabilities.needs_markers }
     }
 
-    /// No marker of the client's has come as far as the newest step, and the conversation is likely to go on.
+    /// Whether we should mark the end, because no marker of the client's reaches the newest step
+    /// and the conversation is likely to go on.
     fn lags_behind(&self, state: &State, tokens: f64) -> bool {
         let before_newest = self.layout.pieces_before(self.history.newest().items.start);
         self.given.iter().all(|(end, _)| *end <= before_newest)
@@ -68,7 +69,7 @@ impl<'a> Markers<'a> {
             && tokens >= self.context.model.cache.minimum_tokens as f64
     }
 
-    /// The client asked for the long lifetime at the end of the prompt.
+    /// Whether the client asked for the long lifetime at the end of the prompt.
     pub fn client_is_long(&self) -> bool {
         self.given.iter().max().is_some_and(|(_, long)| *long)
     }
@@ -128,13 +129,14 @@ impl<'a> Markers<'a> {
         marks.map(entry).collect()
     }
 
-    /// The ends to mark for the sake of cuts, the most needed first.
+    /// The prefixes that we keep marked so that the next cut finds them cached, the most useful
+    /// first.
     fn standing(&self, state: &State, stable_before: Option<usize>) -> Vec<usize> {
         let holds = |entry: &&CacheEntry| entry.standing && self.layout.starts_with(entry.end, entry.chain);
         let kept = state.cache.iter().filter(holds).map(|entry| entry.end);
         let mut ends: Vec<usize> = Vec::new();
         if state.fresh_cut.is_some() {
-            let hit = cached_pieces(self.context, self.history, self.layout, state);
+            let hit = state.cached_pieces(self.context, self.history, self.layout);
             // The provider writes no entry inside the prefix that it reads.
             let next = stable_before.map(|item| self.layout.pieces_before(item)).filter(|&end| end > hit);
             ends.push(hit);

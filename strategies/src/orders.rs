@@ -8,10 +8,10 @@ use crate::search_results::SearchResults;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Orders {
     pub mode: Mode,
-    /// It lowers the mode, unless the view cannot fit otherwise.
+    /// A hold lowers the mode, unless the view cannot fit otherwise.
     pub hold: Option<Hold>,
     pub command: Option<UserCommand>,
-    /// Outputs whose steps are to be whole.
+    /// The outputs that the user has pinned. Their steps stay whole.
     pub pins: BTreeSet<usize>,
     /// The provider found the view too large.
     pub overflow: Option<ReportedOverflow>,
@@ -38,6 +38,7 @@ pub enum Mode {
     Free,
 }
 
+/// A fault that keeps the planner from making new edits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hold {
     /// The upstream has refused edits lately.
@@ -59,7 +60,7 @@ pub struct ReportedOverflow {
 }
 
 impl Mode {
-    /// What is left of it when nothing may be shortened.
+    /// The mode that applies when nothing may be shortened.
     pub fn paused(self) -> Mode {
         match self {
             Mode::Free => Mode::Paused,
@@ -68,7 +69,7 @@ impl Mode {
         }
     }
 
-    /// What is left of it when nothing that the provider has seen may change.
+    /// The mode that applies when nothing that the provider has seen may change.
     pub fn without_cuts(self) -> Mode {
         match self {
             Mode::Free => Mode::FirstSight,

@@ -97,7 +97,7 @@ pub(crate) fn pruned(item: Item, call: Option<Item>, path: &Path) -> Edit {
     Edit { kind: EditKind::Prune, hash: item.part.hash, text, file: Some(path.to_owned()) }
 }
 
-/// What may be the user's words or a rule stays where it was found.
+/// The parts of an output that may be the user's words or a rule. They stay beside its placeholder.
 fn lasting(item: Item, text: &str) -> String {
     let found: String = found_in(item, text).into_iter().flat_map(|(_, text)| ["\n", text]).collect();
     abridged(&found, LASTING_BYTES)
@@ -125,7 +125,7 @@ fn hint(item: Item, call: Option<Item>, text: &str) -> String {
     ending + &quoted.unwrap_or_default()
 }
 
-/// One of the lines in which a harness wraps a command's output.
+/// Whether this is one of the lines in which a harness wraps a command's output.
 pub(crate) fn is_wrapping(line: &str) -> bool {
     const WRAPPING: [&str; 8] =
         ["exit code", "exited with code", "wall time", "chunk id", "token count", "output:", "no output", "command:"];

@@ -44,11 +44,14 @@ pub struct Decision {
     pub cut: Option<Cut>,
     pub reasons: Vec<Reason>,
     pub warnings: Vec<PlanWarning>,
-    /// Steps of the request in progress left with no summary, since the window could not hold them. One is worth a wait.
+    /// Steps of the request in progress had to leave with no summary, since the window could not
+    /// hold them. The request should wait for one.
     pub awaits_summary: bool,
+    /// The cache entries that the request will write or renew.
     pub(crate) marked: Vec<CacheEntry>,
 }
 
+/// Applies each strategy in turn to a draft of the view.
 pub fn plan(input: &PlanRequest) -> Decision {
     let PlanRequest { context, history, view, state, steering } = *input;
     let mut draft = Draft::new(context, history, view, state.cloned().unwrap_or_default());
@@ -77,7 +80,7 @@ pub fn plan(input: &PlanRequest) -> Decision {
     finish(draft, view)
 }
 
-/// A hold gives way where the view could not fit under it.
+/// The mode for this request. A hold is ignored if the view could not fit under it.
 fn mode_now(draft: &Draft) -> Mode {
     let orders = draft.context.orders;
     let mode = if draft.history.prompt.is_delta { orders.mode.without_cuts() } else { orders.mode };
@@ -89,6 +92,7 @@ fn mode_now(draft: &Draft) -> Mode {
     if most_tokens.is_some_and(|most| draft.tokens() > most as f64) { mode } else { mode.under(hold) }
 }
 
+/// Why the mode allows no cut, if it allows none.
 fn obstacle(draft: &Draft) -> Option<CutObstacle> {
     match (draft.mode, draft.context.orders.mode) {
         (Mode::Free, _) => None,
@@ -104,6 +108,7 @@ fn settled_pieces(draft: &Draft, layout: &Layout) -> usize {
     draft.stable_before.map_or_else(|| draft.state.settled_pieces(layout), |item| layout.pieces_before(item))
 }
 
+/// Places the cache markers, and turns the draft into a decision.
 fn finish(mut draft: Draft, before: &View) -> Decision {
     let context = draft.context;
     let history = draft.history;

@@ -61,7 +61,8 @@ impl PlanContext<'_> {
         (self.harness.threshold)(self.model, &prompt.model, prompt.api, prompt.asks_long_window())
     }
 
-    /// Reading a token from the cache costs next to nothing beside writing it, as in a subscription's quota.
+    /// Whether reading a token from the cache costs next to nothing beside writing it, as in a
+    /// subscription's quota.
     pub(crate) fn has_cheap_reads(&self) -> bool {
         let rates = self.rates(0.0);
         self.hit_rate > 0.5 && rates.write > rates.read * self.policy.tuning.cheap_read_ratio
@@ -75,6 +76,7 @@ impl PlanContext<'_> {
         Rates { input, read, write, write_long, output }
     }
 
+    /// A file for this content, which is named by its hash.
     pub(crate) fn file(&self, folder: &str, prefix: &str, content: Vec<u8>, extension: &str) -> SpillFile {
         let name = format!("{prefix}{}.{extension}", self.files.name(&content));
         SpillFile { path: self.files.root().join(folder).join(name), content }

@@ -1,4 +1,4 @@
-//! The way back to what has left the view, also for an agent that cannot see our disk.
+//! Answers the agent's attempts to read what has left the view, also where it cannot see our disk.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -49,7 +49,8 @@ pub(crate) fn is_read_back(context: &PlanContext, history: &History, view: &View
     names_folder(&arguments, &root) || !view.is_empty() && arguments.contains(view.folder_name())
 }
 
-/// By whole components: `/data/lh` is not named in `/data/lh-app`, nor in `/old/data/lh`.
+/// Whether the arguments name this folder. Whole components count: `/data/lh` is not named in
+/// `/data/lh-app`, nor in `/old/data/lh`.
 fn names_folder(arguments: &str, folder: &str) -> bool {
     let is_in_name = |c: char| c.is_alphanumeric() || "-_.+~@".contains(c);
     let folder = folder.trim_end_matches('/');
@@ -83,7 +84,8 @@ pub(crate) fn answer_failed_read(draft: &mut Draft, output: usize) {
     }
 }
 
-/// Read tools cut long lines, and some harnesses give each output as one line of JSON. Its file gets the same answer.
+/// Where a read tool has cut one of our files that is a single long line, its result gets the text.
+/// Some harnesses give each output as one line of JSON.
 pub(crate) fn answer_shortened_read(draft: &mut Draft, output: usize) {
     let Some(call) = draft.history.call_of(output) else { return };
     let shown = draft.history.output(output).text();
@@ -145,7 +147,8 @@ fn render_page(draft: &Draft, path: &Path, content: &str, page: usize, cannot: &
     )
 }
 
-/// A search of the whole folder cannot be answered, but its files can be read one by one.
+/// Lists the history files. A failed search of the whole folder cannot be answered, but its files
+/// can be read one by one.
 fn listing(draft: &Draft, arguments: &str, failure: &str) -> Option<String> {
     let recalled = draft.view.past.iter().flat_map(|past| history_files(&past.files));
     let segments = recalled.chain(draft.view.checkpoint.iter().flat_map(|checkpoint| checkpoint.segments()));

@@ -53,29 +53,29 @@ struct ReworkFinder<'a> {
     context: &'a PlanContext<'a>,
     history: &'a History<'a>,
     seen: &'a View,
-    /// Nothing older is compared.
+    /// Steps before this one are not compared.
     first_step: usize,
     is_recovering: bool,
 }
 
-/// Where the lines of an output had been before, each figure as a share of them.
+/// Where the lines of an output have appeared before. Each figure is a share of those lines.
 #[derive(Default)]
 struct LineOverlap {
-    /// In an output that nothing can have changed since.
+    /// The lines that were in an earlier output, with no edit since that could have changed them.
     repeated: f64,
-    /// In anything at all that is in view, and else in anything that has left.
+    /// The lines that are anywhere in the view, and those that are only in what has left.
     in_view: f64,
     gone: f64,
     /// The newest step that held any of the latter.
     gone_step: usize,
 }
 
-/// Where that is which an output repeats.
+/// Where the original of a repeated output is.
 #[derive(Clone, Copy, PartialEq)]
 enum RepeatSource {
     Nowhere,
     InView,
-    /// With its step.
+    /// It has left the view, and was in this step.
     Gone(usize),
 }
 
@@ -92,7 +92,7 @@ impl LineOverlap {
 }
 
 impl<'a> ReworkFinder<'a> {
-    /// Also says whether the direct run might have done without this output.
+    /// Counts one output. Returns it if the direct run might not have needed it.
     fn count(&self, output: usize, harm: &mut Harm) -> Option<Refetch> {
         let history = self.history;
         let overlap = self.overlap(output);
@@ -127,7 +127,7 @@ impl<'a> ReworkFinder<'a> {
         }
     }
 
-    /// `outputs` are newest first. One that is in view is enough.
+    /// Where these outputs are, given newest first. If any is in view, that decides.
     fn place_of(&self, outputs: impl IntoIterator<Item = usize>) -> RepeatSource {
         let mut place = RepeatSource::Nowhere;
         for output in outputs {
@@ -140,7 +140,8 @@ impl<'a> ReworkFinder<'a> {
         place
     }
 
-    /// After an edit, any agent reads that file again, and runs any command again.
+    /// Compares an output's lines with earlier ones. A repeat after an edit does not count, since
+    /// any agent then reads the file or runs the command again.
     fn overlap(&self, output: usize) -> LineOverlap {
         let history = self.history;
         let lines = &self.history.output(output).gist().lines;
@@ -189,7 +190,8 @@ impl<'a> ReworkFinder<'a> {
         outputs.filter_map(move |output| Some((output, history.call_of(output)?.gist())))
     }
 
-    /// Back to the last edit of any file, after which a command is worth running again.
+    /// The earlier outputs with the same call and result. It looks back only to the last edit of
+    /// any file, after which a command is worth running again.
     fn equal_calls(&self, output: usize) -> Vec<usize> {
         let act = |it: usize| (self.history.call_of(it).map(|call| call.part.hash), self.history.output(it).part.hash);
         let unchanged = self.earlier().take_while(|(_, other)| other.action != Action::Edit);

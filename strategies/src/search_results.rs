@@ -8,14 +8,15 @@ use rustc_hash::FxHashSet;
 use crate::checkpoint::SUMMARY_SPEAKER;
 use crate::vocabulary::stem;
 
-/// What the store knows of a question. Where it is empty, only the newest dialogue is searched.
+/// What the store has found for a query. If it is empty, only the newest dialogue is searched.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SearchResults {
     /// For each of the question's terms, how many messages hold it.
     pub counts: Vec<usize>,
     /// The content hashes of the items that match best, on any branch.
     pub said: Vec<u64>,
-    /// Those of calls and outputs, each with the place of a rare term that it holds.
+    /// The content hashes of matching calls and outputs, each with the index of a rare term that it
+    /// holds.
     pub outputs: Vec<(u64, usize)>,
     /// This branch's dialogue before the harness compacted, in order.
     pub earlier: Vec<EarlierMessage>,
@@ -29,7 +30,8 @@ pub struct EarlierMessage {
     pub item: u64,
     pub by_user: bool,
     pub at: Seconds,
-    /// All of the user's messages have it, and the assistant's near a match.
+    /// The text is given for all of the user's messages, and for the assistant's that are near a
+    /// match.
     pub text: Option<Arc<str>>,
 }
 

@@ -39,7 +39,8 @@ impl SummarySection {
         }
     }
 
-    /// It tells of one stretch of the work, and is kept beside those of the others. The rest state the present.
+    /// Whether the section tells of one stretch of the work, and so is kept as part of a chapter.
+    /// The other sections say where the work stands, and each summary replaces them.
     pub(crate) fn is_of_chapter(self) -> bool {
         matches!(self, SummarySection::Decisions | SummarySection::Progress)
     }
@@ -91,6 +92,12 @@ impl SummarySections {
 
     pub fn bytes(&self) -> usize {
         self.0.values().flatten().map(|line| line.len() + 1).sum()
+    }
+
+    pub(crate) fn retain_lines(&mut self, stays: impl Fn(&str) -> bool) {
+        for lines in self.0.values_mut() {
+            lines.retain(|line| stays(line));
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! What a reply teaches: the real size of the prompt, the state of the cache, and what the harness alone would have paid.
+//! Updates the state from a reply: the real size of the prompt, what the cache holds, and what the
+//! harness alone would have paid.
 
 use longhaul_providers::catalogue::{CacheStyle, Prices};
 use longhaul_providers::{Extras, Usage};
@@ -17,9 +18,9 @@ const HEAD_TOLERANCE: f64 = 0.1;
 #[derive(Clone, Debug, Default)]
 pub struct Settled {
     pub state: State,
-    /// The calls that the harness alone would have made, by the cheaper guess.
+    /// The calls that the harness alone would have made, by the cheaper estimate.
     pub direct: Vec<Usage>,
-    /// By the dearer guess. Empty where that is the same.
+    /// The same by the dearer estimate. Empty if that is no different.
     pub direct_at_most: Vec<Usage>,
     /// The size of the harness's whole history.
     pub history_tokens: u64,

@@ -11,13 +11,14 @@ use crate::history::OutputHashes;
 
 use crate::{Cut, History, HistoryKeys, Layout, PlanContext};
 
-/// Of the direct bill so far.
+/// The share of the direct bill so far that keep-warm may risk.
 const STAKED_SHARE: f64 = 0.045;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct State {
-    /// The size of its history, and hashes of its outputs: of all, and of the last.
+    /// The numbers of steps and outputs in the request's history. Hashes of its outputs follow: of
+    /// all, and of the last.
     pub steps: usize,
     pub outputs: usize,
     pub(crate) outputs_print: u64,
@@ -33,17 +34,18 @@ pub struct State {
     pub(crate) cut_route: Option<u64>,
     /// We give the conversation's markers the long lifetime.
     pub(crate) long_cache: bool,
-    /// We give it to the start of the view, which the next cut will not change.
+    /// We give the long lifetime to the start of the view, which the next cut will not change.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) long_prefix: bool,
     /// The harness has just compacted its own history.
     #[serde(skip)]
     has_shrunk: bool,
-    /// The steps that were in the view when it was last surveyed, which bounds what a cut could take out.
+    /// The size of the steps that were in the view when it was last measured. No cut could take out
+    /// more.
     #[serde(skip)]
     pub(crate) step_tokens: f64,
     pub(crate) pace: Pace,
-    /// Since the last compaction.
+    /// The dates of the steps since the last compaction.
     pub(crate) days: StepDates,
     pub(crate) direct: DirectRun,
     #[serde(skip_serializing_if = "HarmMeter::is_unused")]
@@ -53,10 +55,11 @@ pub struct State {
     pub(crate) direct_usd: f64,
     /// The cost of the keep-warm calls that a pause from here would get, while they are off.
     pub(crate) unspent_keep_warm: f64,
-    /// What they would have saved in the pauses so far, net.
+    /// What keep-warm calls would have saved in the pauses so far, net.
     pub(crate) forgone_keep_warm: f64,
 }
 
+/// What is remembered of a call that the provider answered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SentPrompt {
@@ -81,7 +84,7 @@ pub struct SentPrompt {
 }
 
 impl SentPrompt {
-    /// A call of ours has extended its cache entry.
+    /// Whether a call of ours has extended its cache entry.
     pub(crate) fn was_renewed(&self) -> bool {
         self.expires > self.at + self.lifetime + 1.0
     }
@@ -121,6 +124,7 @@ pub(crate) fn is_uncached(item: &Item) -> bool {
     item.part.kind == Kind::System && !item.part.is_cached()
 }
 
+/// A prefix of the prompt that the provider's cache holds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredCacheEntry", into = "StoredCacheEntry")]
 pub(crate) struct CacheEntry {
@@ -138,7 +142,7 @@ impl CacheEntry {
     }
 }
 
-/// Without names, since every step stores several.
+/// A cache entry is stored without field names, since every step stores several.
 type StoredCacheEntry = (usize, u64, Seconds, u8);
 
 impl From<StoredCacheEntry> for CacheEntry {
@@ -172,8 +176,9 @@ impl State {
             .unwrap_or(1.0 / context.model.bytes_per_token)
     }
 
-    /// The most that keep-warm may spend on a saving that is only expected: what has been saved, and a little of the direct
-    /// bill. So a conversation that ends at the worst moment still costs hardly more than it would have without us.
+    /// The most that keep-warm may spend on a saving that is only expected. It is what has been
+    /// saved so far, and a little of the direct bill. So a conversation that ends at the worst
+    /// moment still costs hardly more than it would have without us.
     pub(crate) fn most_at_stake(&self, context: &PlanContext) -> f64 {
         // What went before we first saw it was billed too.
         let tokens = self.sent.as_ref().map_or(0.0, |sent| sent.tokens as f64);
@@ -182,6 +187,7 @@ impl State {
         self.direct_usd - self.usd + STAKED_SHARE * (self.direct_usd + earlier_usd)
     }
 
+    /// Makes this the state of the newest step of `history`.
     pub(crate) fn move_to(&mut self, history: &History) {
         let keys = history.keys();
         self.has_shrunk = false;
@@ -241,7 +247,8 @@ impl State {
         standing.map(|entry| entry.end).max().unwrap_or(0)
     }
 
-    /// We have given a part of the last prompt a longer life than the harness asked for.
+    /// Whether we have given a part of the last prompt a longer lifetime than the harness asked
+    /// for.
     pub(crate) fn has_lengthened(&self) -> bool {
         self.long_cache || self.long_prefix && self.cache.iter().any(|entry| entry.standing)
     }
@@ -262,8 +269,8 @@ impl State {
         }
     }
 
-    /// The client has renewed them, as it would have without us. Returns the time since its call before, unless that
-    /// went to another cache.
+    /// The client has renewed the cache entries, as it would have without us. Returns the time
+    /// since its previous call, unless that went to another cache.
     pub fn note_clients_renewal(&mut self, route: &str, now: Seconds) -> Option<Seconds> {
         let sent = self.sent.as_mut().filter(|sent| sent.shape.route == hash(route))?;
         let interval = now - std::mem::replace(&mut sent.at, now);
@@ -286,5 +293,18 @@ impl State {
     /// Goes on counting from where `earlier` stopped.
     pub fn continue_harm_of(&mut self, earlier: &State) {
         self.meter = earlier.meter;
+    }
+
+    /// The longest prefix of a layout that a request could read from the cache, in pieces.
+    pub(crate) fn cached_pieces(&self, context: &PlanContext, history: &History, layout: &Layout) -> usize {
+        // Where warmth is unknown, assume it: a conversation that is new to us, or whose past the harness has changed.
+        let is_unknown = self.sent.as_ref().is_none_or(|sent| {
+            let is_alive = sent.expires >= context.now && sent.shape == PromptShape::of(history, context.route);
+            is_alive && self.fresh_cut.is_none() && !layout.starts_with(sent.pieces, sent.chain)
+        });
+        let assumed =
+            (is_unknown && history.steps.len() > 1).then(|| layout.pieces_before(history.newest().items.start));
+        let known = self.cache.iter().filter(|entry| entry.holds(layout, context.now)).map(|entry| entry.end);
+        known.chain(assumed).max().unwrap_or(0)
     }
 }

@@ -11,6 +11,8 @@ use crate::strike::strike;
 use crate::view::UserNote;
 use crate::{Cut, History, Reason};
 
+/// Brings the view in line with what the user has asked. A change to what the provider has seen
+/// counts as a cut.
 pub(crate) fn steer(draft: &mut Draft, steering: &Steering) {
     if steering.all().is_empty() || draft.cut.is_none() && !draft.may_cut() {
         return;
@@ -66,7 +68,7 @@ fn withdraw_from_past(draft: &mut Draft, steering: &Steering) -> bool {
     has_any
 }
 
-/// The provider reads nothing before its own summary.
+/// Whether the provider reads this step. It reads nothing before its own summary.
 fn is_read(history: &History, step: usize) -> bool {
     history.steps.get(step).is_some_and(|step| step.items.end > history.base)
 }

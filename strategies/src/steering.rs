@@ -31,9 +31,9 @@ pub enum DirectionKind {
     Note,
     /// It was said, so it stays where it is. The model is told that it no longer holds, and summaries lose it.
     Retired,
-    /// Only a summary has it, and loses it.
+    /// A statement that only a summary has. It is taken out of the summary.
     Struck,
-    /// For whoever writes a summary.
+    /// An instruction for the model that writes summaries.
     Guidance,
 }
 
@@ -46,7 +46,8 @@ impl Steering {
         }
     }
 
-    /// It stays on record, since a view gives a note up only on that word.
+    /// Marks a direction as withdrawn. It stays on record, since a view drops a note only when it
+    /// finds that mark.
     pub fn withdraw(&mut self, number: usize, at: Seconds) {
         for known in self.0.iter_mut().filter(|known| known.number == number) {
             known.withdrawn_at = Some(at);
@@ -84,7 +85,8 @@ impl Steering {
         self.unwanted_statements().iter().any(|statement| letters(text).contains(statement))
     }
 
-    /// A withdrawn note is among them, since a summary may have quoted it.
+    /// The statements to take out of summaries. Withdrawn notes are among them, since a summary may
+    /// have quoted one.
     pub(crate) fn unwanted_statements(&self) -> HashSet<String> {
         let is_noted = |text: &str| self.in_force().any(|it| it.kind == DirectionKind::Note && it.text == text);
         let unwanted = self.all().iter().filter(|direction| match direction.kind {

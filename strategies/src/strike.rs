@@ -20,9 +20,7 @@ pub(crate) fn strike(draft: &mut Draft, steering: &Steering) -> bool {
     if struck.is_empty() {
         return false;
     }
-    let from_sections = |sections: &mut SummarySections| {
-        sections.0.values_mut().for_each(|lines| lines.retain(|line| !struck.contains(line)))
-    };
+    let from_sections = |sections: &mut SummarySections| sections.retain_lines(|line| !struck.contains(line));
     let from_text = |text: &mut String| {
         *text = text.split_inclusive('\n').filter(|line| !struck.contains(line.trim_end_matches('\n'))).collect()
     };
@@ -35,14 +33,17 @@ pub(crate) fn strike(draft: &mut Draft, steering: &Steering) -> bool {
         checkpoint.native = None;
     }
     if let Some(past) = view.past.as_mut().map(Arc::make_mut) {
-        past.chapters.iter_mut().for_each(|chapter| from_sections(&mut chapter.sections));
+        for chapter in &mut past.chapters {
+            from_sections(&mut chapter.sections);
+        }
         from_sections(&mut past.present);
         from_text(&mut past.closing);
     }
     true
 }
 
-/// Whole, or in quotes. A line that only holds the words may well deny or correct them.
+/// Whether a line is one of the statements, or has one in quotation marks. A line that merely
+/// contains the words may well deny or correct them.
 fn states_any(line: &str, statements: &HashSet<String>) -> bool {
     let quotes = quotations(line);
     quotes.chain([line]).any(|text| statements.contains(&letters(text)))

@@ -8,7 +8,8 @@ use crate::draft::{Draft, limits_with_headroom};
 use crate::state::SentPrompt;
 use crate::{History, Mode, PlanContext, State, Trigger, UserCommand, View};
 
-/// Of the pauses that reach five minutes, the share that reach time `t` falls about as `t` to this power.
+/// Of the pauses that reach five minutes, the share that last until time `t` falls about as `t` to
+/// this power.
 const PAUSE_EXPONENT: f64 = 0.8;
 /// The share of them after which the user never returns.
 const ABANDONED_SHARE: f64 = 0.1;
@@ -22,7 +23,7 @@ pub enum UpkeepTask {
     KeepWarm,
 }
 
-/// When to look again: just before the cache expires. A summary needs the longer lead.
+/// When to consider upkeep again, which is just before the cache expires.
 pub fn due(state: &State) -> Option<Seconds> {
     state.sent.as_ref().map(|sent| sent.expires - lead(sent))
 }
@@ -57,7 +58,8 @@ fn may_want_summary(context: &PlanContext, history: &History, state: &State, mom
         && (may_be_due || is_pressed)
 }
 
-/// Right after a reply: the reason to write a summary now, if there is one. `ends_turn` says that the user is next.
+/// The reason to write a summary right after a reply, if there is one. `ends_turn` says that the
+/// user is next.
 pub fn after_reply(
     context: &PlanContext,
     history: &History,
@@ -84,7 +86,8 @@ fn summary_for(
     decide(&survey, moment, &draft.tuning).wants_summary
 }
 
-/// Just before the cache expires. `spent_usd` is what keep-warm calls have cost in this pause, and `None` rules them out.
+/// What to do just before the cache expires. `spent_usd` is what keep-warm calls have cost in this
+/// pause, and `None` rules them out.
 pub fn before_expiry(
     context: &PlanContext,
     history: &History,
@@ -115,7 +118,8 @@ fn renewal_usd(context: &PlanContext, sent: &SentPrompt) -> f64 {
     sent.tokens as f64 * (context.hit_rate * rates.read + (1.0 - context.hit_rate) * rates.write)
 }
 
-/// Whether the chance of a return within one more lifetime, times the miss, exceeds the renewal, within the cap.
+/// Whether a renewal is worth making: the chance of a return within one more lifetime, times the
+/// cost of a miss, exceeds the renewal's cost, and the pause's cap is kept.
 fn renewal_pays(context: &PlanContext, sent: &SentPrompt, idle: Seconds, spent_usd: f64) -> bool {
     let rules = context.model.cache;
     let rates = context.rates(sent.tokens as f64);

@@ -28,14 +28,14 @@ pub enum EditKind {
     Spill,
     /// Replaced by a placeholder.
     Prune,
-    /// Added to, so that the agent gets what it asked for.
+    /// Extended, so that the agent gets what it asked for.
     Answer,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edit {
     pub kind: EditKind,
-    /// Of the output that it replaces. It applies to no other.
+    /// The content hash of the output that it replaces. It applies to no other.
     pub hash: u64,
     pub text: String,
     /// The file that the text names.
@@ -46,7 +46,7 @@ pub struct Edit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LostThinking {
     pub steps: Range<usize>,
-    /// We remove it. Otherwise the provider drops it.
+    /// We remove the thinking ourselves. Otherwise the provider drops it.
     pub stripped: bool,
 }
 
@@ -67,7 +67,8 @@ impl UserNote {
     }
 }
 
-/// What stands before one message of the user's until the next cut.
+/// Quotes from what has left the view. They stand before one message of the user's until the next
+/// cut.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Passages {
     pub step: usize,
@@ -97,7 +98,7 @@ pub struct SummaryLine<'a> {
 pub struct View {
     /// The folder for its files, within the spill folder. Forks inherit it.
     pub folder: String,
-    /// By the output's place in the history; see [`View::edit`].
+    /// The edits, keyed by the output's place in the history. See [`View::edit`].
     pub edits: BTreeMap<usize, Arc<Edit>>,
     pub checkpoint: Option<Arc<Checkpoint>>,
     pub(crate) lost_thinking: Vec<LostThinking>,
@@ -135,7 +136,7 @@ impl View {
         self.edits.get(&history.edit_key(output)).map(Arc::as_ref).filter(|edit| edit.hash == hash)
     }
 
-    /// Each edit that applies to this history, after its output.
+    /// Each edit that applies to this history, with the index of its output.
     pub(crate) fn edits_in<'a>(&'a self, history: &History) -> impl Iterator<Item = (usize, &'a Edit)> {
         let edits = self.edits.iter().filter_map(|(key, edit)| Some((history.output_with_key(*key)?, edit.as_ref())));
         edits.filter(|(output, edit)| history.output(*output).part.hash == edit.hash)
@@ -237,14 +238,15 @@ impl View {
         }
     }
 
-    /// For a delta request, whose outputs are all new. The edits keep their files known, under numbers that no output
-    /// has. `None` if that changes nothing.
+    /// The view for a delta request, whose outputs are all new. The edits move to keys that no
+    /// output has, so that their files stay known. `None` if that changes nothing.
     pub fn behind_delta(&self) -> Option<View> {
         let edits = (0..=usize::MAX >> 1).rev().zip(self.edits.values().rev().cloned()).collect();
         Some(View { folder: self.folder.clone(), edits, ..View::default() }).filter(|behind| behind != self)
     }
 
-    /// With the first-sight edits that `later` made in deltas, for outputs from `first` on. `None` if there are none.
+    /// This view with the first-sight edits that `later` made in delta requests, for outputs from
+    /// `first` on. `None` if there are none.
     pub fn with_edits_from(&self, later: &View, history: &History, first: usize) -> Option<View> {
         let made = |output: usize| {
             let hash = history.output(output).part.hash;
@@ -285,7 +287,7 @@ impl View {
         self.checkpoint.is_some() || self.past.is_some() || !self.edits.is_empty()
     }
 
-    /// The print of the last step before the harness compacted.
+    /// The fingerprint of the last step before the harness compacted.
     pub fn end_of_past(&self) -> Option<u64> {
         self.past.as_ref()?.last_step
     }
@@ -296,7 +298,7 @@ impl View {
         }
     }
 
-    /// All that models have written in it.
+    /// Every line of the summaries in this view.
     pub fn summary_lines(&self) -> impl Iterator<Item = SummaryLine<'_>> {
         let present = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.sections);
         let present = self.past.iter().map(|past| &past.present).chain(present);
@@ -306,32 +308,35 @@ impl View {
         sections.flat_map(|(section, lines)| lines.iter().map(|text| SummaryLine { section: *section, text }))
     }
 
-    /// Its notes alone, at the start of a history that has none of their steps.
+    /// A view with only the user's notes, placed at the start, for a history that has none of their
+    /// steps.
     pub fn notes_alone(&self) -> View {
         let first = |note: &UserNote| UserNote { step: 0, side: StepSide::User, ..note.clone() };
         View { user_notes: shared(self.without_past().user_notes().iter().map(first)), ..View::default() }
     }
 
-    /// Without its past, whose notes move to the start of the history.
+    /// This view without its past. The user's notes in the past move to the start of the history.
     pub fn without_past(&self) -> View {
         let first = |(id, text): (u32, &str)| UserNote { id, step: 0, side: StepSide::User, text: text.to_owned() };
         let user_notes = shared(self.notes_in_past().map(first).chain(self.user_notes().iter().cloned()));
         View { past: None, user_notes, ..self.clone() }
     }
 
-    /// Without the notes that another conversation was given. `None` if it has none.
+    /// This view without the notes that were given to another conversation. `None` if it has no
+    /// such notes.
     pub fn with_notes_of(&self, steering: &Steering) -> Option<View> {
         let is_own = |note: &&UserNote| steering.all().iter().any(|direction| direction.id == note.id);
         let user_notes = shared(self.user_notes().iter().filter(is_own).cloned());
         (user_notes != self.user_notes).then(|| View { user_notes, ..self.clone() })
     }
 
-    /// For a history with the same steps under another first message: without its notes and its past.
+    /// This view without its notes and its past, for a history with the same steps under another
+    /// first message.
     pub fn for_another_task(&self) -> View {
         View { past: None, user_notes: None, ..self.clone() }
     }
 
-    /// For a history that has lost this many steps from its start.
+    /// The user's notes, moved for a history that has lost this many steps from its start.
     fn notes_moved(&self, lost_steps: isize) -> Option<Arc<Vec<UserNote>>> {
         shared(self.user_notes().iter().map(|note| match note.step.saturating_add_signed(-lost_steps) {
             step if step > 0 && note.step > 0 => UserNote { step, ..note.clone() },
@@ -340,7 +345,7 @@ impl View {
         }))
     }
 
-    /// The id and text of each that has its place in what was said before the harness compacted.
+    /// The id and text of each of the user's notes that stands in the past.
     pub(crate) fn notes_in_past(&self) -> impl Iterator<Item = (u32, &str)> {
         self.past.iter().flat_map(|past| &past.said).filter_map(|said| match said.rank {
             Priority::Note(id) => Some((id, said.text.as_str())),
@@ -348,7 +353,7 @@ impl View {
         })
     }
 
-    /// Those need no place in the history as well.
+    /// Removes the notes that stand in the past already, so that none is shown twice.
     pub(crate) fn drop_notes_in_past(&mut self) {
         let is_needed = |note: &&UserNote| self.notes_in_past().all(|(id, _)| id != note.id);
         self.user_notes = shared(self.user_notes().iter().filter(is_needed).cloned());

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use longhaul_sim::Provider;
+use longhaul_sim::SimServer;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
@@ -32,14 +32,14 @@ pub struct Company {
 
 impl Company {
     /// The gateway passes calls on to `provider`.
-    pub fn start(provider: &Provider, wants_client_certificate: bool) -> Company {
+    pub fn start(provider: &SimServer, wants_client_certificate: bool) -> Company {
         let folder = TempDir::new().unwrap();
         let tls = issue_certificates(&folder, wants_client_certificate);
         Company { folder, ..Company::with_tls(provider, tls) }
     }
 
     /// With no CA, and so no files.
-    pub fn with_tls(provider: &Provider, tls: ServerConfig) -> Company {
+    pub fn with_tls(provider: &SimServer, tls: ServerConfig) -> Company {
         let tls = TlsAcceptor::from(Arc::new(tls));
         let provider: SocketAddr = provider.url().trim_start_matches("http://").parse().unwrap();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use longhaul_sim::{Reply, Request};
+use longhaul_sim::{SimReply, SimRequest};
 use tokio::runtime::Runtime;
 
 use crate::PATIENCE;
@@ -28,23 +28,23 @@ impl Stream {
     }
 
     /// The status, the headers and the rest of the body.
-    pub fn finish(mut self) -> reqwest::Result<Reply> {
+    pub fn finish(mut self) -> reqwest::Result<SimReply> {
         let headers = self.0.headers().iter();
         let headers =
             headers.map(|(name, value)| (name.to_string(), value.to_str().unwrap_or_default().into())).collect();
         let chunks = std::iter::from_fn(|| self.next_chunk().transpose()).collect::<Result<_, _>>()?;
-        Ok(Reply { status: self.0.status().as_u16(), headers, chunks })
+        Ok(SimReply { status: self.0.status().as_u16(), headers, chunks })
     }
 }
 
 /// Sends a request and returns once the reply's headers are in.
-pub fn open(origin: &str, request: &Request) -> reqwest::Result<Stream> {
+pub fn open(origin: &str, request: &SimRequest) -> reqwest::Result<Stream> {
     let method = request.method.parse().expect("a valid method");
     let builder = CLIENT.request(method, format!("{origin}{}", request.path)).body(request.body.clone());
     let builder = request.headers.iter().fold(builder, |builder, (name, value)| builder.header(name, value));
     RUNTIME.block_on(async { builder.send().await }).map(Stream)
 }
 
-pub fn send(origin: &str, request: &Request) -> reqwest::Result<Reply> {
+pub fn send(origin: &str, request: &SimRequest) -> reqwest::Result<SimReply> {
     open(origin, request)?.finish()
 }

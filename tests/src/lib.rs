@@ -1,7 +1,7 @@
 //! A kit for tests against the real `longhaul` binary and a simulated provider. Every call blocks, and panics on failure.
 //!
 //! ```no_run
-//! use longhaul_sim::Api;
+//! use longhaul_sim::SimApi;
 //! use longhaul_tests::{Proxy, lines};
 //!
 //! let proxy = Proxy::with_config("spill.above_bytes = 4096");

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use longhaul_sim::{Api, Conversation, Provider, Reply, Request};
+use longhaul_sim::{SimApi, SimClient, SimReply, SimRequest, SimServer};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -37,11 +37,11 @@ impl Setup {
     }
 
     pub fn start(self) -> Proxy {
-        self.start_before(Arc::new(Provider::start().expect("the provider starts")))
+        self.start_before(Arc::new(SimServer::start().expect("the provider starts")))
     }
 
     /// A proxy with a home and data of its own, in front of a provider that others may use too.
-    pub fn start_before(self, provider: Arc<Provider>) -> Proxy {
+    pub fn start_before(self, provider: Arc<SimServer>) -> Proxy {
         let proxy = Proxy {
             process: Mutex::default(),
             provider,
@@ -58,7 +58,7 @@ impl Setup {
 /// A test that fails prints the end of the log.
 pub struct Proxy {
     process: Mutex<Option<Process>>,
-    pub provider: Arc<Provider>,
+    pub provider: Arc<SimServer>,
     home: TempDir,
     setup: Mutex<Setup>,
     log: Arc<Mutex<String>>,
@@ -76,8 +76,8 @@ impl Proxy {
     }
 
     /// An agent whose user has said "Fix the build."
-    pub fn agent(&self, api: Api) -> Agent<'_> {
-        let mut conversation = Conversation::new(api);
+    pub fn agent(&self, api: SimApi) -> Agent<'_> {
+        let mut conversation = SimClient::new(api);
         conversation.user("Fix the build.");
         Agent::new(self, conversation)
     }
@@ -177,16 +177,16 @@ impl Proxy {
         self.cli(&["token", "create", "--tenant", tenant, "--role", role]).success().trim().to_owned()
     }
 
-    pub fn send(&self, request: &Request) -> Reply {
+    pub fn send(&self, request: &SimRequest) -> SimReply {
         http::send(&self.url(), request).expect("the proxy answers")
     }
 
-    pub fn open(&self, request: &Request) -> Stream {
+    pub fn open(&self, request: &SimRequest) -> Stream {
         http::open(&self.url(), request).expect("the proxy answers")
     }
 
-    pub fn get(&self, path: &str) -> Reply {
-        self.send(&Request { method: "GET".into(), headers: Vec::new(), ..Request::post(path, "") })
+    pub fn get(&self, path: &str) -> SimReply {
+        self.send(&SimRequest { method: "GET".into(), headers: Vec::new(), ..SimRequest::post(path, "") })
     }
 
     /// Settles, then gets `/_longhaul/api/NAME`.
@@ -218,7 +218,7 @@ impl Proxy {
     }
 
     fn set_clock(&self, origin: &str) -> Option<u64> {
-        let request = Request::post("/_longhaul/clock", json!({"now": self.provider.now()}).to_string());
+        let request = SimRequest::post("/_longhaul/clock", json!({"now": self.provider.now()}).to_string());
         let mut reply = http::send(origin, &request).expect("the clock answers");
         if reply.status == 401 {
             let token = self.operator_token.get_or_init(|| self.token("local", "admin"));

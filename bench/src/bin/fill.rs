@@ -10,7 +10,7 @@ use clap::Parser;
 use fastrand::Rng;
 use longhaul_providers::catalogue::{Catalogue, Model, Prices};
 use longhaul_providers::{Api, Endpoint, NoMemo, Prompt, Seconds, Section, Stop, Usage};
-use longhaul_sim::Script;
+use longhaul_sim::WorkScript;
 use longhaul_store::{
     Access, Break, Call, CallId, Conversation, ConversationId, CutKind, Purpose, Record, Request, Step, Store, Tenant,
 };
@@ -52,7 +52,7 @@ fn main() -> Result<()> {
     let tenant = Store::open(&args.data_dir, args.store.as_deref(), Access::Serve)?.tenant("local")?;
     ensure!(tenant.last_conversation()?.is_none(), "this store is in use; name an empty one");
     let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64();
-    let titles = Script::new(1).take(1000).filter_map(|step| step.user).collect();
+    let titles = WorkScript::new(1).take(1000).filter_map(|step| step.user).collect();
     let mut team = Team { tenant, rng: Rng::with_seed(1), titles, waiting: Vec::new(), calls: 0, conversations: 0 };
     let ordinary = args.calls.saturating_sub(args.longest);
     while team.calls < ordinary {
@@ -277,8 +277,8 @@ impl Agent {
 
 /// What a harness sends after this many steps: about 4 KB for each.
 fn long_request(steps: usize, model: &str) -> Result<Request> {
-    let mut harness = longhaul_sim::Conversation::new(longhaul_sim::Api::Anthropic);
-    Script::new(1).take(steps).for_each(|step| step.append_to(&mut harness));
+    let mut harness = longhaul_sim::SimClient::new(longhaul_sim::SimApi::Anthropic);
+    WorkScript::new(1).take(steps).for_each(|step| step.append_to(&mut harness));
     let prompt = Prompt::read(&Endpoint::generate(Api::Anthropic, model), harness.request().body, &NoMemo)?;
     let messages = prompt.entries.iter().filter(|entry| entry.section == Section::History);
     let messages = messages.map(|entry| (entry.span.clone(), entry.hash)).collect();

@@ -8,7 +8,7 @@ use anyhow::ensure;
 use clap::Parser;
 use longhaul::replay::{Outcome, Recording, Setup};
 use longhaul_config::{Policy, Tuning};
-use longhaul_harnesses::logs::Sources;
+use longhaul_harnesses::logs::LogSources;
 use longhaul_providers::Api;
 use longhaul_providers::catalogue::Catalogue;
 
@@ -48,7 +48,7 @@ fn main() -> anyhow::Result<()> {
     numbers.retain(|(name, _)| args.number.is_empty() || args.number.iter().any(|wanted| wanted == name));
 
     let mut halves = [Vec::new(), Vec::new()];
-    for (index, source) in Sources::at(&args.logs)?.found.iter().enumerate() {
+    for (index, source) in LogSources::at(&args.logs)?.found.iter().enumerate() {
         halves[index % 2].extend(source.read()?.map(Recording::new));
     }
     ensure!(halves.iter().all(|half| !half.is_empty()), "a sweep needs at least two logs");

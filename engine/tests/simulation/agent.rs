@@ -2,7 +2,7 @@
 
 use longhaul_config::Policy;
 use longhaul_engine::Halt;
-use longhaul_sim::{Answer, Api, Conversation, Request};
+use longhaul_sim::{ModelAnswer, SimApi, SimClient, SimRequest};
 use serde_json::{Value, json};
 
 use crate::world::{Trip, World};
@@ -10,14 +10,14 @@ use crate::world::{Trip, World};
 /// Clone it to fork it.
 #[derive(Clone)]
 pub struct Agent {
-    pub conversation: Conversation,
+    pub conversation: SimClient,
     /// Its call ids count from `call_0`, as some servers' do.
     pub counts_calls: bool,
 }
 
 impl Agent {
-    pub fn new(api: Api, task: &str) -> Agent {
-        let mut conversation = Conversation::new(api);
+    pub fn new(api: SimApi, task: &str) -> Agent {
+        let mut conversation = SimClient::new(api);
         conversation.user(task);
         Agent { conversation, counts_calls: false }
     }
@@ -42,13 +42,13 @@ impl Agent {
 
     /// Sends the history, adds the model's answer to it, and does the upkeep. The first try must be accepted.
     #[track_caller]
-    pub fn ask(&mut self, world: &mut World, answer: Answer) -> Trip {
+    pub fn ask(&mut self, world: &mut World, answer: ModelAnswer) -> Trip {
         self.ask_with(world, self.conversation.request(), answer)
     }
 
     /// The same, for a request that the test has changed.
     #[track_caller]
-    pub fn ask_with(&mut self, world: &mut World, request: Request, answer: Answer) -> Trip {
+    pub fn ask_with(&mut self, world: &mut World, request: SimRequest, answer: ModelAnswer) -> Trip {
         world.wait(5);
         world.upstream.provider.answer_next(answer);
         let flight = world.send(0, request).unwrap();
@@ -62,7 +62,7 @@ impl Agent {
     /// The model calls a tool, whose output goes out with the next request.
     #[track_caller]
     pub fn call(&mut self, world: &mut World, tool: &str, arguments: Value, output: &str) -> Trip {
-        let trip = self.ask(world, Answer::call(tool, arguments));
+        let trip = self.ask(world, ModelAnswer::call(tool, arguments));
         self.conversation.results([output]);
         trip
     }
@@ -71,7 +71,8 @@ impl Agent {
     #[track_caller]
     pub fn run(&mut self, world: &mut World, output: &str) -> Trip {
         let number = self.conversation.messages.len() / 2;
-        let mut answer = Answer::call("bash", json!({"command": format!("check {number}")})).thinking("On it goes.");
+        let mut answer =
+            ModelAnswer::call("bash", json!({"command": format!("check {number}")})).thinking("On it goes.");
         if self.counts_calls {
             answer.calls[0].id = format!("call_{number}");
         }
@@ -99,7 +100,7 @@ impl Agent {
     pub fn work_alone(&mut self, label: &str, steps: usize) {
         for step in 0..steps {
             let command = json!({"command": format!("check {label}{step}")});
-            self.conversation.assistant(Answer::call("bash", command));
+            self.conversation.assistant(ModelAnswer::call("bash", command));
             self.conversation.results([lines(&format!("{label}{step}"), 4000)]);
         }
     }

@@ -1,7 +1,7 @@
 //! Work that is under way keeps to its owner: its cost reaches it, and nothing outlives its being forgotten.
 
 use longhaul_engine::StepState;
-use longhaul_sim::{Answer, Api, Purpose};
+use longhaul_sim::{ModelAnswer, RequestPurpose, SimApi};
 use longhaul_store::{ConversationId, Secret, Spend};
 
 use crate::agent::{Agent, compacting, lines};
@@ -25,7 +25,7 @@ fn begin_a_summary(world: &mut World, agent: &mut Agent) -> ConversationId {
 #[test]
 fn a_summary_that_ends_after_the_agent_has_moved_on_counts_against_what_may_be_staked() {
     let mut world = World::new(1, compacting());
-    let mut agent = Agent::new(Api::Anthropic, "Fix the build.");
+    let mut agent = Agent::new(SimApi::Anthropic, "Fix the build.");
     let id = begin_a_summary(&mut world, &mut agent);
     agent.run(&mut world, "ok");
     world.finish_jobs();
@@ -40,7 +40,7 @@ fn a_summary_that_ends_after_the_agent_has_moved_on_counts_against_what_may_be_s
 #[test]
 fn a_conversation_that_is_forgotten_in_mid_summary_leaves_only_its_cost() {
     let mut world = World::new(1, compacting());
-    let mut agent = Agent::new(Api::Anthropic, "Fix the build.");
+    let mut agent = Agent::new(SimApi::Anthropic, "Fix the build.");
     let id = begin_a_summary(&mut world, &mut agent);
     let flight = world.send(0, agent.conversation.request()).unwrap();
     assert!(world.machine.store.forget(id).unwrap());
@@ -59,9 +59,11 @@ fn a_conversation_that_is_forgotten_in_mid_summary_leaves_only_its_cost() {
 fn a_secret_that_is_forgotten_in_mid_summary_is_forwarded_and_never_written_again() {
     let task = format!("Deploy with the key {SECRET} and no other.");
     let mut world = World::new(1, compacting());
-    let mut agent = Agent::new(Api::Anthropic, &task);
+    let mut agent = Agent::new(SimApi::Anthropic, &task);
     world.upstream.provider.set_summariser(|prompt| {
-        Answer::text(Answer::summary(prompt).text.replace("as the user asked", &format!("with the key {SECRET}")))
+        ModelAnswer::text(
+            ModelAnswer::summary(prompt).text.replace("as the user asked", &format!("with the key {SECRET}")),
+        )
     });
     agent.run(&mut world, &format!("API_KEY={SECRET}"));
     let id = begin_a_summary(&mut world, &mut agent);
@@ -80,7 +82,7 @@ fn a_secret_that_is_forgotten_in_mid_summary_is_forwarded_and_never_written_agai
 #[test]
 fn rows_wait_out_an_outage_and_health_clears_with_no_further_request() {
     let mut world = World::new(1, compacting());
-    let mut agent = Agent::new(Api::Anthropic, "Fix the build.");
+    let mut agent = Agent::new(SimApi::Anthropic, "Fix the build.");
     let id = begin_a_summary(&mut world, &mut agent);
     world.set_outage(Some(Outage::Store));
     world.finish_jobs();
@@ -98,10 +100,10 @@ fn rows_wait_out_an_outage_and_health_clears_with_no_further_request() {
 #[test]
 fn two_replicas_pay_for_one_summary() {
     let mut world = World::new(2, compacting());
-    let mut agent = Agent::new(Api::Anthropic, "Fix the build.");
+    let mut agent = Agent::new(SimApi::Anthropic, "Fix the build.");
     begin_a_summary(&mut world, &mut agent);
     let flight = world.send(1, agent.conversation.request()).unwrap();
     world.land(flight);
     world.settle();
-    assert_eq!(world.summaries.iter().map(|call| call.purpose).collect::<Vec<_>>(), [Purpose::Summary]);
+    assert_eq!(world.summaries.iter().map(|call| call.purpose).collect::<Vec<_>>(), [RequestPurpose::Summary]);
 }

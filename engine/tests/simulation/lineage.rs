@@ -1,7 +1,7 @@
 //! Equal steps do not make one conversation.
 
 use longhaul_engine::{Halt, Overspent};
-use longhaul_sim::{Api, Conversation, Message};
+use longhaul_sim::{ClientMessage, SimApi, SimClient};
 use longhaul_store::Spend;
 
 use crate::agent::{Agent, compacting, lines, spilling};
@@ -10,7 +10,7 @@ use crate::world::World;
 const TASK: &str = "Fix the failing test.";
 
 fn job(task: &str) -> Agent {
-    Agent { counts_calls: true, ..Agent::new(Api::Chat, task) }
+    Agent { counts_calls: true, ..Agent::new(SimApi::Chat, task) }
 }
 
 #[test]
@@ -60,7 +60,8 @@ fn a_first_message_is_never_replaced_by_anothers() {
     let mut agent = job("Move the invoices to the new table.");
     let first = agent.work(&mut world, "part", 18).pop().unwrap();
     assert!(first.view.checkpoint.is_some());
-    agent.conversation.messages[0] = Message::User { text: "Only count the invoices.".into(), images: Vec::new() };
+    agent.conversation.messages[0] =
+        ClientMessage::User { text: "Only count the invoices.".into(), images: Vec::new() };
     let other = agent.send(&mut world);
     assert!(other.prompt().contains("Only count the invoices.") && !other.prompt().contains("Move the invoices"));
     assert_ne!(other.conversation, first.conversation);
@@ -69,13 +70,13 @@ fn a_first_message_is_never_replaced_by_anothers() {
 #[test]
 fn only_a_real_copy_of_a_conversation_has_its_middle_replaced() {
     let mut world = World::new(1, compacting());
-    let mut agent = Agent::new(Api::Chat, TASK);
+    let mut agent = Agent::new(SimApi::Chat, TASK);
     world.set_window(20_000, true);
     let id = agent.work(&mut world, "part", 24).pop().unwrap().conversation;
     world.machine.store.update_controls(id, |controls| controls.harness_compacting = true).unwrap();
     let mut send_flattened = |label: &str| {
         let outputs: String = (0..24).map(|step| lines(&format!("{label}{step}"), 4000)).collect();
-        let mut conversation = Conversation { tools: Vec::new(), ..Conversation::new(Api::Chat) };
+        let mut conversation = SimClient { tools: Vec::new(), ..SimClient::new(SimApi::Chat) };
         conversation.user(format!("{TASK}\n{outputs}\nSum this up."));
         Agent { conversation, counts_calls: false }.send(&mut world).statuses()
     };

@@ -1,17 +1,17 @@
 //! The promises, as checks on one answered request.
 
 use longhaul_providers::Extras;
-use longhaul_sim::{Call, Conversation, Message, Prompt, Unit};
+use longhaul_sim::{ClientMessage, ModelCall, SeenPrompt, SimClient, Unit};
 
 use crate::machine::{Machine, SPILL_ROOT};
 use crate::world::Trip;
 
 /// The system prompt and call arguments never change, and without an edit no byte does.
-pub fn check_invisible(harness: &Conversation, trip: &Trip) {
+pub fn check_invisible(harness: &SimClient, trip: &Trip) {
     assert!(trip.prompt().contains(&harness.system), "the system prompt was changed");
     let mut made = (harness.messages.iter())
-        .flat_map(|message| if let Message::Assistant(turn) = message { &turn.answer.calls[..] } else { &[] });
-    let is_original = |shown: &Call| made.any(|made| made.name == shown.name && made.input() == shown.input());
+        .flat_map(|message| if let ClientMessage::Assistant(turn) = message { &turn.answer.calls[..] } else { &[] });
+    let is_original = |shown: &ModelCall| made.any(|made| made.name == shown.name && made.input() == shown.input());
     assert!(trip.prompt().calls().into_iter().all(is_original), "a call was changed or moved");
     if trip.view.is_empty() && trip.extras == Extras::default() {
         assert!(trip.last().request.body == trip.sent.body, "bytes changed with no edit");
@@ -19,7 +19,7 @@ pub fn check_invisible(harness: &Conversation, trip: &Trip) {
 }
 
 /// Each output is in the view, in a file that the view names, or in the folder that its checkpoint names.
-pub fn check_lossless(harness: &Conversation, trip: &Trip, machine: &Machine) {
+pub fn check_lossless(harness: &SimClient, trip: &Trip, machine: &Machine) {
     let shown = trip.prompt().text();
     let results = trip.prompt().results();
     let state = machine.state.lock();
@@ -31,7 +31,7 @@ pub fn check_lossless(harness: &Conversation, trip: &Trip, machine: &Machine) {
         .map(|(_, content)| &content[..])
         .collect();
     for message in &harness.messages {
-        let Message::Results(outputs) = message else { continue };
+        let ClientMessage::Results(outputs) = message else { continue };
         for text in outputs.iter().map(|(_, output)| output.text.as_str()) {
             let is_whole = results.contains(&text) || within_reach.contains(&text.as_bytes());
             let is_in_history = || within_reach.iter().any(|file| holds(file, text.as_bytes()));
@@ -54,8 +54,8 @@ fn holds(file: &[u8], text: &[u8]) -> bool {
 }
 
 /// Whether `later` starts with all of `earlier`, thinking aside.
-pub fn extends_but_for_thinking(later: &Prompt, earlier: &Prompt) -> bool {
-    let said = |prompt: &Prompt| -> Vec<u64> {
+pub fn extends_but_for_thinking(later: &SeenPrompt, earlier: &SeenPrompt) -> bool {
+    let said = |prompt: &SeenPrompt| -> Vec<u64> {
         prompt.units.iter().filter(|unit| !Unit::is_thinking(unit)).map(|unit| unit.hash).collect()
     };
     said(later).starts_with(&said(earlier))

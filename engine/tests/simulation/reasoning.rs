@@ -2,7 +2,7 @@
 
 use longhaul_config::Preset;
 use longhaul_engine::StepState;
-use longhaul_sim::{Answer, Api};
+use longhaul_sim::{ModelAnswer, SimApi};
 
 use crate::agent::{Agent, spilling};
 use crate::world::World;
@@ -18,11 +18,11 @@ fn world_that_prunes() -> World {
 /// Works, pauses until the cache has expired, and gives what was decided at the next call, and how many cuts the harm
 /// meter has seen take reasoning.
 fn decision_after_a_pause(world: &mut World, model: &str, is_human_turn: bool) -> (String, u32) {
-    let mut agent = Agent::new(Api::Responses, &format!("Do job {}.", world.now()));
+    let mut agent = Agent::new(SimApi::Responses, &format!("Do job {}.", world.now()));
     agent.conversation.model = model.into();
     agent.work(world, &format!("part{}-", world.now()), 14);
     if is_human_turn {
-        agent.conversation.assistant(Answer::text("That is done."));
+        agent.conversation.assistant(ModelAnswer::text("That is done."));
         agent.conversation.user("Go on.");
     }
     world.wait(7200);

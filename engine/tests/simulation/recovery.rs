@@ -1,6 +1,6 @@
 //! After a refusal, one thing of ours is given up at a time, and nothing for good.
 
-use longhaul_sim::Api;
+use longhaul_sim::SimApi;
 use longhaul_strategies::Cut;
 
 use crate::agent::{Agent, compacting, lines, spilling};
@@ -13,7 +13,7 @@ fn tries(trips: &[Trip]) -> Vec<usize> {
 }
 
 /// It sends no marker and asks for no usage, so both are ours.
-fn bare_agent(api: Api) -> Agent {
+fn bare_agent(api: SimApi) -> Agent {
     let mut agent = Agent::new(api, "Fix the build.");
     agent.conversation.markers = None;
     agent.conversation.include_usage = false;
@@ -24,7 +24,7 @@ fn bare_agent(api: Api) -> Agent {
 #[test]
 fn one_passing_400_turns_nothing_off() {
     let mut world = World::new(1, spilling());
-    let mut agent = bare_agent(Api::Anthropic);
+    let mut agent = bare_agent(SimApi::Anthropic);
     agent.work(&mut world, "part", 2);
     world.upstream.brew(400, "Output blocked by content filtering policy", 1);
     let large = lines("large", 30_000);
@@ -37,7 +37,7 @@ fn one_passing_400_turns_nothing_off() {
 
 #[test]
 fn a_refused_addition_costs_only_itself_and_is_tried_again_later() {
-    for (api, quirk) in [(Api::Anthropic, Quirk::Markers), (Api::Chat, Quirk::StreamOptions)] {
+    for (api, quirk) in [(SimApi::Anthropic, Quirk::Markers), (SimApi::Chat, Quirk::StreamOptions)] {
         let mut world = World::new(1, spilling());
         let mut agent = bare_agent(api);
         world.upstream.quirk = Some(quirk);
@@ -58,7 +58,7 @@ fn a_refused_addition_costs_only_itself_and_is_tried_again_later() {
 #[test]
 fn what_was_learned_is_not_lost_to_a_failed_read() {
     let mut world = World::new(1, spilling());
-    let mut agent = bare_agent(Api::Anthropic);
+    let mut agent = bare_agent(SimApi::Anthropic);
     world.upstream.quirk = Some(Quirk::Markers);
     agent.work(&mut world, "part", 2);
     world.restart(0);
@@ -71,7 +71,7 @@ fn what_was_learned_is_not_lost_to_a_failed_read() {
 #[test]
 fn thinking_after_a_cut_goes_whatever_the_refusal_says_and_the_cut_stays() {
     let mut world = World::new(1, compacting());
-    let mut agent = Agent::new(Api::Anthropic, "Fix the build.");
+    let mut agent = Agent::new(SimApi::Anthropic, "Fix the build.");
     agent.conversation.model = "claude-sonnet-4-6".into();
     world.upstream.provider.configure(|profile| profile.binds_thinking = true);
     world.upstream.quirk = Some(Quirk::Rewords);
@@ -84,7 +84,7 @@ fn thinking_after_a_cut_goes_whatever_the_refusal_says_and_the_cut_stays() {
 #[test]
 fn a_suspension_of_edits_gives_way_to_a_cut_that_the_window_needs() {
     let mut world = World::new(1, spilling());
-    let mut agent = Agent::new(Api::Chat, "Fix the build.");
+    let mut agent = Agent::new(SimApi::Chat, "Fix the build.");
     world.set_window(40_000, true);
     world.upstream.quirk = Some(Quirk::Edits);
     let trips: Vec<Trip> = (0..4).map(|step| agent.run(&mut world, &lines(&format!("large{step}"), 10_000))).collect();
@@ -100,7 +100,7 @@ fn a_suspension_of_edits_gives_way_to_a_cut_that_the_window_needs() {
 #[test]
 fn edits_in_force_are_the_last_to_go_and_that_is_a_cut() {
     let mut world = World::new(1, spilling());
-    let mut agent = Agent::new(Api::Chat, "Fix the build.");
+    let mut agent = Agent::new(SimApi::Chat, "Fix the build.");
     agent.run(&mut world, &lines("large", 10_000));
     agent.run(&mut world, "ok");
     world.upstream.quirk = Some(Quirk::Edits);
@@ -114,7 +114,7 @@ fn edits_in_force_are_the_last_to_go_and_that_is_a_cut() {
 fn a_checkpoint_that_no_model_answered_leaves_nothing_behind() {
     for (status, words) in [(529, "Overloaded"), (401, "The token has expired"), (400, "Your credit is too low")] {
         let mut world = World::new(1, compacting());
-        let mut agent = Agent::new(Api::Chat, "Fix the build.");
+        let mut agent = Agent::new(SimApi::Chat, "Fix the build.");
         world.set_window(16_000, true);
         agent.work_alone("early", 20);
         world.upstream.brew(status, words, usize::MAX);
@@ -133,7 +133,7 @@ fn a_checkpoint_that_no_model_answered_leaves_nothing_behind() {
 #[test]
 fn an_overflow_that_no_view_mends_leaves_no_cut() {
     let mut world = World::new(1, spilling());
-    let mut agent = Agent::new(Api::Chat, "Fix the build.");
+    let mut agent = Agent::new(SimApi::Chat, "Fix the build.");
     agent.work(&mut world, "part", 12);
     let words = "The maximum context length is 64000 tokens. However, you requested 78000 (64000 in the output).";
     world.upstream.brew(400, words, usize::MAX);
@@ -148,7 +148,7 @@ fn an_overflow_that_no_view_mends_leaves_no_cut() {
 #[test]
 fn without_the_store_a_view_that_cannot_fit_gets_through_and_is_not_kept() {
     let mut world = World::new(2, spilling());
-    let mut agent = Agent::new(Api::Anthropic, "Fix the build.");
+    let mut agent = Agent::new(SimApi::Anthropic, "Fix the build.");
     world.set_window(20_000, true);
     let before = agent.work(&mut world, "part", 20).pop().unwrap();
     world.restart(0);

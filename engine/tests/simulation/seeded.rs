@@ -10,7 +10,7 @@ use std::panic::RefUnwindSafe;
 
 use fastrand::Rng;
 use longhaul_config::{Policy, Preset};
-use longhaul_sim::{Answer, Api, Conversation, Lifetime, Prompt, Script, Step};
+use longhaul_sim::{Lifetime, ModelAnswer, ScriptStep, SeenPrompt, SimApi, SimClient, WorkScript};
 use longhaul_store::ConversationId;
 
 use crate::machine::Outage;
@@ -39,13 +39,13 @@ enum Climate {
 }
 
 /// Seeds take them in turn. A quirk is left out on an API that lacks what it refuses.
-fn climates(api: Api) -> Vec<Climate> {
+fn climates(api: SimApi) -> Vec<Climate> {
     let mut quirks = vec![Quirk::Rewords, Quirk::BytesAbove(90_000), Quirk::Edits];
     quirks.extend(match api {
-        Api::Anthropic => &[Quirk::Markers, Quirk::DropBlock][..],
-        Api::Chat => &[Quirk::Markers, Quirk::StreamOptions],
-        Api::Responses => &[Quirk::Markers],
-        Api::Gemini => &[],
+        SimApi::Anthropic => &[Quirk::Markers, Quirk::DropBlock][..],
+        SimApi::Chat => &[Quirk::Markers, Quirk::StreamOptions],
+        SimApi::Responses => &[Quirk::Markers],
+        SimApi::Gemini => &[],
     });
     // With compaction on, a cut that only prunes is rare.
     let mut climates = vec![Climate::Rough(None), Climate::Calm { compacts: true }, Climate::Calm { compacts: false }];
@@ -59,7 +59,7 @@ struct Run {
     world: World,
     actors: Vec<Actor>,
     /// The prompts that carried a cut, oldest first.
-    cuts: Vec<Prompt>,
+    cuts: Vec<SeenPrompt>,
     /// Goes up at the start and the end of each outage.
     era: u32,
     has_lost_rows: bool,
@@ -69,10 +69,10 @@ struct Run {
 
 struct Actor {
     place: ActorHistory,
-    script: Script,
+    script: WorkScript,
     /// Only this actor's user says it.
     task: String,
-    step: Step,
+    step: ScriptStep,
     flight: Option<Flight>,
     marks: Vec<ActorHistory>,
     conversation: Option<ConversationId>,
@@ -81,8 +81,8 @@ struct Actor {
 /// A history that is ready to be sent, and what the model saw of it last.
 #[derive(Clone)]
 struct ActorHistory {
-    harness: Conversation,
-    before: Option<Prompt>,
+    harness: SimClient,
+    before: Option<SeenPrompt>,
     /// How many cuts there had been by then, and the era.
     cuts: usize,
     era: u32,
@@ -106,17 +106,17 @@ fn any_policy(climate: Climate, rng: &mut Rng) -> Policy {
 }
 
 impl Actor {
-    fn new(number: usize, api: Api, quirk: Option<Quirk>, rng: &mut Rng) -> Actor {
+    fn new(number: usize, api: SimApi, quirk: Option<Quirk>, rng: &mut Rng) -> Actor {
         let markers = rng.choice([None, Some(Lifetime::Short), Some(Lifetime::Long)]).unwrap();
-        let mut harness = Conversation {
+        let mut harness = SimClient {
             markers: if quirk == Some(Quirk::Markers) { None } else { markers },
             include_usage: rng.bool() && quirk != Some(Quirk::StreamOptions),
             gemini_ids: rng.bool(),
-            ..Conversation::new(api)
+            ..SimClient::new(api)
         };
         harness.headers.extend(rng.bool().then(|| ("x-session-id".to_owned(), format!("session-{number}"))));
         let task = format!("This is task {}.", rng.u64(..));
-        let mut script = Script::new(rng.u64(..));
+        let mut script = WorkScript::new(rng.u64(..));
         let mut step = script.next().unwrap();
         step.user = step.user.map(|words| format!("{task} {words}"));
         // Some conversations began without the proxy.
@@ -159,7 +159,7 @@ impl Actor {
 }
 
 impl Run {
-    fn new(api: Api, seed: u64) -> Run {
+    fn new(api: SimApi, seed: u64) -> Run {
         let mut rng = Rng::with_seed(seed * 4 + api as u64);
         fastrand::seed(seed);
         let climates = climates(api);
@@ -178,13 +178,13 @@ impl Run {
         if let Climate::Calm { .. } = climate {
             let mut luck = rng.fork();
             world.upstream.provider.set_summariser(move |prompt| {
-                if luck.u8(..4) == 0 { Answer::text("I cannot do that.") } else { Answer::summary(prompt) }
+                if luck.u8(..4) == 0 { ModelAnswer::text("I cannot do that.") } else { ModelAnswer::summary(prompt) }
             });
         } else if quirk != Some(Quirk::Edits) {
             // Where no edit is accepted, no cut is permitted, so that world keeps its large window.
             world.set_window(rng.u64(24_000..32_000), rng.bool());
         }
-        let other = rng.choice([api, Api::ALL[seed as usize % 4]]).unwrap();
+        let other = rng.choice([api, SimApi::ALL[seed as usize % 4]]).unwrap();
         let actors = vec![Actor::new(0, api, quirk, &mut rng), Actor::new(1, other, quirk, &mut rng)];
         Run { rng, climate, world, actors, cuts: Vec::new(), era: 0, has_lost_rows: false, seen: BTreeSet::new() }
     }
@@ -347,7 +347,7 @@ impl Run {
         if let Some(before) = place.before.as_ref().filter(|_| !is_excused) {
             // A fork that has not parted yet shares its twin's cuts.
             let mut earlier = self.cuts[place.cuts..].iter().chain([before]);
-            let extends = if trip.tries.len() > 1 { extends_but_for_thinking } else { Prompt::extends };
+            let extends = if trip.tries.len() > 1 { extends_but_for_thinking } else { SeenPrompt::extends };
             let mut texts = before.units.iter().zip(&prompt.units).map(|(a, b)| (a.content.text(), b.content.text()));
             let (was, is) = texts.find(|(was, is)| was != is).unwrap_or_default();
             assert!(earlier.any(|earlier| extends(prompt, earlier)), "with no cut, {was:.200}\nbecame {is:.200}",);
@@ -361,7 +361,7 @@ fn seeds(usual_count: usize) -> Range<u64> {
     start.parse().unwrap()..end.parse().unwrap()
 }
 
-fn promises_hold(api: Api) {
+fn promises_hold(api: SimApi) {
     check_seeds(climates(api).len(), &["Pruned", "Compacted", "Recovered"], |seed| Run::new(api, seed).play());
 }
 
@@ -382,20 +382,20 @@ pub fn check_seeds(usual_count: usize, wanted: &[&str], play: impl Fn(u64) -> BT
 
 #[test]
 fn on_anthropic() {
-    promises_hold(Api::Anthropic);
+    promises_hold(SimApi::Anthropic);
 }
 
 #[test]
 fn on_chat() {
-    promises_hold(Api::Chat);
+    promises_hold(SimApi::Chat);
 }
 
 #[test]
 fn on_responses() {
-    promises_hold(Api::Responses);
+    promises_hold(SimApi::Responses);
 }
 
 #[test]
 fn on_gemini() {
-    promises_hold(Api::Gemini);
+    promises_hold(SimApi::Gemini);
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use longhaul_engine::Project;
-use longhaul_sim::{Answer, Api, Conversation, Message};
+use longhaul_sim::{ClientMessage, ModelAnswer, SimApi, SimClient};
 use longhaul_store::ConversationId;
 use longhaul_strategies::steering::{DirectionKind, Steering};
 
@@ -78,12 +78,12 @@ impl HarnessStyle {
 }
 
 impl User {
-    fn messages(&mut self) -> &mut Vec<Message> {
+    fn messages(&mut self) -> &mut Vec<ClientMessage> {
         &mut self.branch.agent.conversation.messages
     }
 
     fn is_between_turns(&mut self) -> bool {
-        self.messages().len() > 1 && matches!(self.messages().last(), Some(Message::User { .. }))
+        self.messages().len() > 1 && matches!(self.messages().last(), Some(ClientMessage::User { .. }))
     }
 
     fn enter_session(&mut self, number: usize) {
@@ -99,8 +99,8 @@ fn numbers(text: &str, label: &str) -> Vec<(usize, usize)> {
     text.match_indices(label).filter_map(number).collect()
 }
 
-fn user_message(text: impl Into<String>) -> Message {
-    Message::User { text: text.into(), images: Vec::new() }
+fn user_message(text: impl Into<String>) -> ClientMessage {
+    ClientMessage::User { text: text.into(), images: Vec::new() }
 }
 
 impl Run {
@@ -110,7 +110,7 @@ impl Run {
     }
 
     /// All open alike, and their call ids are the same too.
-    fn newcomer(&mut self, api: Api, harness: HarnessStyle, folder: &str) -> User {
+    fn newcomer(&mut self, api: SimApi, harness: HarnessStyle, folder: &str) -> User {
         let mut agent = Agent { counts_calls: true, ..Agent::new(api, "hi") };
         agent.conversation.system = format!("You write code.\nWorking directory: {folder}\n");
         let branch = Branch { agent, words: Vec::new(), compactions: 0, notes: BTreeSet::new() };
@@ -133,7 +133,7 @@ impl Run {
         user
     }
 
-    fn play(api: Api, seed: u64) -> BTreeSet<String> {
+    fn play(api: SimApi, seed: u64) -> BTreeSet<String> {
         fastrand::seed(seed);
         let mut policy = compacting();
         policy.compact.limit_tokens = Some(6000);
@@ -194,7 +194,7 @@ impl Run {
     /// The model ends its turn, and the user says more.
     fn talk(&mut self, user: &mut User) {
         user.earlier.push(user.branch.clone());
-        self.world.upstream.provider.answer_next(Answer::text("Done."));
+        self.world.upstream.provider.answer_next(ModelAnswer::text("Done."));
         let trip = user.branch.agent.send(&mut self.world);
         user.branch.agent.conversation.receive(&trip.last().reply.body()).unwrap();
         self.check(user, &trip);
@@ -280,7 +280,7 @@ impl Run {
         let harness = user.harness;
         let messages = user.messages().clone();
         let last = messages.len() - 1;
-        let turns = Vec::from_iter((3..last).filter(|&at| matches!(messages[at], Message::User { .. })));
+        let turns = Vec::from_iter((3..last).filter(|&at| matches!(messages[at], ClientMessage::User { .. })));
         let kept_from = match self.rng.choice(turns) {
             None if harness == HarnessStyle::Pi => return,
             Some(turn) if harness == HarnessStyle::Pi || harness != HarnessStyle::Claude && self.rng.bool() => turn,
@@ -299,12 +299,14 @@ impl Run {
             HarnessStyle::Gemini => format!("<state_snapshot>{summary}</state_snapshot>"),
         })];
         match harness {
-            HarnessStyle::Opencode => conversation.assistant(Answer::text(summary)),
-            HarnessStyle::Gemini => conversation.assistant(Answer::text("Got it. Thanks for the additional context!")),
+            HarnessStyle::Opencode => conversation.assistant(ModelAnswer::text(summary)),
+            HarnessStyle::Gemini => {
+                conversation.assistant(ModelAnswer::text("Got it. Thanks for the additional context!"))
+            }
             HarnessStyle::Claude | HarnessStyle::Pi => {}
         }
         for mut message in messages.into_iter().skip(kept_from) {
-            if let Message::Assistant(turn) = &mut message {
+            if let ClientMessage::Assistant(turn) = &mut message {
                 turn.origin = None;
             }
             conversation.messages.push(message);
@@ -317,12 +319,12 @@ impl Run {
     /// For the messages before `kept_from`, and before the one that is about to be sent.
     fn ask_for_summary(&mut self, user: &User, kept_from: usize) -> String {
         let mut agent = user.branch.agent.clone();
-        let Conversation { messages, tools, system, .. } = &mut agent.conversation;
+        let SimClient { messages, tools, system, .. } = &mut agent.conversation;
         messages.truncate(kept_from.min(messages.len() - 1));
         if matches!(user.harness, HarnessStyle::Opencode | HarnessStyle::Pi) {
-            let text = |message: &Message| match message {
-                Message::User { text, .. } => format!("[User]: {text}\n"),
-                Message::Assistant(turn) => format!("[Assistant]: {}\n", turn.answer.text),
+            let text = |message: &ClientMessage| match message {
+                ClientMessage::User { text, .. } => format!("[User]: {text}\n"),
+                ClientMessage::Assistant(turn) => format!("[Assistant]: {}\n", turn.answer.text),
                 _ => String::new(),
             };
             *messages = vec![user_message(messages.iter().map(text).collect::<String>())];
@@ -332,7 +334,7 @@ impl Run {
             messages.push(user_message(ASK));
         }
         let summary = format!("The work went on for a while, and has now come to stage {}", self.next_number());
-        self.world.upstream.provider.answer_next(Answer::text(&summary));
+        self.world.upstream.provider.answer_next(ModelAnswer::text(&summary));
         let trip = agent.send(&mut self.world);
         self.check_words(user, &trip.prompt().text());
         summary
@@ -379,27 +381,27 @@ impl Run {
     }
 }
 
-fn pasts_stay_apart(api: Api) {
+fn pasts_stay_apart(api: SimApi) {
     let wanted = ["Noted", "Rewound", "Forked", "Cleared", "Compacted", "Claude", "Opencode", "Pi", "Gemini"];
     check_seeds(SEEDS, &wanted, |seed| Run::play(api, seed));
 }
 
 #[test]
 fn on_anthropic() {
-    pasts_stay_apart(Api::Anthropic);
+    pasts_stay_apart(SimApi::Anthropic);
 }
 
 #[test]
 fn on_chat() {
-    pasts_stay_apart(Api::Chat);
+    pasts_stay_apart(SimApi::Chat);
 }
 
 #[test]
 fn on_responses() {
-    pasts_stay_apart(Api::Responses);
+    pasts_stay_apart(SimApi::Responses);
 }
 
 #[test]
 fn on_gemini() {
-    pasts_stay_apart(Api::Gemini);
+    pasts_stay_apart(SimApi::Gemini);
 }

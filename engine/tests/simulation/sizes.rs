@@ -1,6 +1,6 @@
 //! A window or a count is believed only where it agrees with what has been accepted, and with our own estimate.
 
-use longhaul_sim::{Api, Fault, Purpose, Reply};
+use longhaul_sim::{Fault, RequestPurpose, SimApi, SimReply};
 use serde_json::json;
 
 use crate::agent::{Agent, spilling};
@@ -13,13 +13,13 @@ const TASK: &str = "Fix the build.";
 fn report(world: &World, prompt_tokens: u64) {
     let choice = json!({"message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"});
     let body = json!({"choices": [choice], "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": 2}});
-    world.upstream.provider.fail_next(Purpose::Step, Fault::Reply(Reply::json(200, &body)));
+    world.upstream.provider.fail_next(RequestPurpose::Step, Fault::Reply(SimReply::json(200, &body)));
 }
 
 #[test]
 fn an_unknown_limit_gets_a_smaller_view_for_that_conversation_alone_and_not_for_ever() {
     let mut world = World::new(1, spilling());
-    let mut agent = Agent::new(Api::Chat, TASK);
+    let mut agent = Agent::new(SimApi::Chat, TASK);
     world.upstream.quirk = Some(Quirk::BytesAbove(60_000));
     let trips = agent.work(&mut world, "part", 30);
     let retried: Vec<_> = trips.iter().filter(|trip| trip.tries.len() > 1).collect();
@@ -27,7 +27,7 @@ fn an_unknown_limit_gets_a_smaller_view_for_that_conversation_alone_and_not_for_
     assert_eq!(retried[0].tries[0].request.body, retried[0].tries[1].request.body);
 
     world.upstream.quirk = None;
-    let mut other = Agent::new(Api::Chat, "Write the manual.");
+    let mut other = Agent::new(SimApi::Chat, "Write the manual.");
     assert!(other.work(&mut world, "page", 18).iter().all(|trip| trip.view.is_empty()));
     world.wait(7 * 3600);
     assert!(agent.work(&mut world, "later", 18).iter().all(|trip| trip.cut.is_none()));
@@ -37,7 +37,7 @@ fn an_unknown_limit_gets_a_smaller_view_for_that_conversation_alone_and_not_for_
 fn an_error_that_quotes_the_request_is_no_overflow() {
     let quoted = "This model's maximum context length is 4096 tokens.";
     let mut world = World::new(1, spilling());
-    let mut agent = Agent::new(Api::Chat, TASK);
+    let mut agent = Agent::new(SimApi::Chat, TASK);
     agent.run(&mut world, &format!("FAILED test_llm.py: {quoted}"));
     world.upstream.brew(400, &format!("Field required in {quoted}"), 1);
     assert_eq!(agent.send(&mut world).statuses(), [400]);
@@ -47,8 +47,8 @@ fn an_error_that_quotes_the_request_is_no_overflow() {
 #[test]
 fn a_window_below_what_has_been_accepted_is_not_taught_to_others() {
     let mut world = World::new(1, spilling());
-    let mut agent = Agent::new(Api::Chat, TASK);
-    let mut other = Agent::new(Api::Chat, "Write the manual.");
+    let mut agent = Agent::new(SimApi::Chat, TASK);
+    let mut other = Agent::new(SimApi::Chat, "Write the manual.");
     other.work(&mut world, "page", 16);
     agent.work(&mut world, "part", 8);
     world.upstream.brew(400, "This model's maximum context length is 8192 tokens.", 1);
@@ -60,7 +60,7 @@ fn a_window_below_what_has_been_accepted_is_not_taught_to_others() {
 #[test]
 fn a_stated_window_never_raises_the_users_setting() {
     let mut world = World::new(1, spilling());
-    let mut agent = Agent::new(Api::Chat, TASK);
+    let mut agent = Agent::new(SimApi::Chat, TASK);
     world.machine.state.lock().window = Some(16_000);
     agent.work(&mut world, "part", 12);
     world.upstream.brew(400, "This model's maximum context length is 24000 tokens.", 1);
@@ -71,7 +71,7 @@ fn a_stated_window_never_raises_the_users_setting() {
 #[test]
 fn a_count_that_sums_several_passes_causes_no_cut() {
     let mut world = World::new(1, spilling());
-    let mut agent = Agent::new(Api::Chat, TASK);
+    let mut agent = Agent::new(SimApi::Chat, TASK);
     world.set_window(40_000, true);
     agent.work(&mut world, "part", 12);
     report(&world, 39_000);
@@ -84,7 +84,7 @@ fn a_count_that_sums_several_passes_causes_no_cut() {
 #[test]
 fn a_count_that_stops_growing_gets_a_warning_and_a_view_that_fits() {
     let mut world = World::new(1, spilling());
-    let mut agent = Agent::new(Api::Chat, TASK);
+    let mut agent = Agent::new(SimApi::Chat, TASK);
     let last = agent.work(&mut world, "part", 14).pop().unwrap().usage().prompt();
     for label in ["one", "two"] {
         agent.work_alone(label, 1);

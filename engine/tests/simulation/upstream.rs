@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use longhaul_engine::Answer;
 use longhaul_providers::{Api, DROP_BLOCK_BETA, Tap};
-use longhaul_sim::{Record, Reply, Request, Simulator};
+use longhaul_sim::{SeenCall, SimReply, SimRequest, Simulator};
 use serde_json::json;
 
 use crate::machine::SPILL_ROOT;
@@ -39,10 +39,10 @@ pub struct Upstream {
 
 #[derive(Clone)]
 pub struct Served {
-    pub request: Request,
-    pub reply: Reply,
+    pub request: SimRequest,
+    pub reply: SimReply,
     /// `None` unless a model has answered.
-    pub record: Option<Arc<Record>>,
+    pub record: Option<Arc<SeenCall>>,
     pub met_storm: bool,
 }
 
@@ -51,7 +51,7 @@ impl Upstream {
         self.storm = Some(Storm { status, words: words.to_owned(), calls });
     }
 
-    pub fn serve(&mut self, request: Request) -> Served {
+    pub fn serve(&mut self, request: SimRequest) -> Served {
         if let Some(storm) = self.storm.as_mut().filter(|storm| storm.calls > 0) {
             storm.calls -= 1;
             return Served { request, reply: error(storm.status, &storm.words), record: None, met_storm: true };
@@ -67,7 +67,7 @@ impl Upstream {
     }
 
     /// A server that has no `stream_options` reports usage unasked.
-    fn asking_for_usage(&self, request: &Request) -> Request {
+    fn asking_for_usage(&self, request: &SimRequest) -> SimRequest {
         let asks = |body: &mut serde_json::Value| body["stream_options"] = json!({"include_usage": true});
         let is_chat = request.path.ends_with("/chat/completions");
         let is_unasked = is_chat && holds(request, "\"stream\":true") && !holds(request, "\"stream_options\"");
@@ -76,7 +76,7 @@ impl Upstream {
 }
 
 impl Quirk {
-    fn refuses(self, request: &Request) -> Option<u16> {
+    fn refuses(self, request: &SimRequest) -> Option<u16> {
         match self {
             Quirk::Markers => has_markers(request).then_some(400),
             Quirk::StreamOptions => holds(request, "\"stream_options\"").then_some(422),
@@ -100,14 +100,14 @@ impl Served {
     }
 }
 
-pub fn holds(request: &Request, text: &str) -> bool {
+pub fn holds(request: &SimRequest, text: &str) -> bool {
     memchr::memmem::find(&request.body, text.as_bytes()).is_some()
 }
 
-pub fn has_markers(request: &Request) -> bool {
+pub fn has_markers(request: &SimRequest) -> bool {
     holds(request, "\"cache_control\"") || holds(request, "\"prompt_cache_breakpoint\"")
 }
 
-fn error(status: u16, message: &str) -> Reply {
-    Reply::json(status, &json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}}))
+fn error(status: u16, message: &str) -> SimReply {
+    SimReply::json(status, &json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}}))
 }

@@ -4,7 +4,7 @@
 
 use longhaul_config::Policy;
 use longhaul_providers::catalogue::{Model, Rates};
-use longhaul_sim::{Answer, Api, Content, Conversation, Prompt, Role};
+use longhaul_sim::{ModelAnswer, SeenPrompt, SimApi, SimClient, SimRole, UnitContent};
 use serde_json::json;
 
 use crate::agent::{Agent, filler};
@@ -13,7 +13,7 @@ use crate::world::{Trip, World};
 /// Two requests, a night, and a third that goes on for long. Gives every cut's reason, and the last prompt.
 fn three_requests(mut world: World) -> String {
     world.upstream.provider.set_summariser(summary);
-    let mut agent = Agent { conversation: Conversation::new(Api::Anthropic), counts_calls: false };
+    let mut agent = Agent { conversation: SimClient::new(SimApi::Anthropic), counts_calls: false };
     let mut text = String::new();
     let mut last = None;
     let mut files = 0..;
@@ -25,19 +25,19 @@ fn three_requests(mut world: World) -> String {
         for number in files.by_ref().take(steps) {
             let words =
                 format!("Part {number} rounds each line by itself, so I will look at the part that follows it.");
-            let answer = Answer::text(words).and_call("bash", json!({"command": format!("lint part{number}")}));
+            let answer = ModelAnswer::text(words).and_call("bash", json!({"command": format!("lint part{number}")}));
             let trip = agent.ask(&mut world, answer);
             text.extend(reason_for_cut(&world, &trip));
             agent.conversation.results([filler(number, 24_000)]);
         }
-        let trip = agent.ask(&mut world, Answer::text(format!("I have done this: {request}")));
+        let trip = agent.ask(&mut world, ModelAnswer::text(format!("I have done this: {request}")));
         text.extend(reason_for_cut(&world, &trip));
         last = Some(trip);
     }
     let last = last.unwrap();
-    for unit in last.prompt().units.iter().filter(|unit| unit.role != Role::System) {
+    for unit in last.prompt().units.iter().filter(|unit| unit.role != SimRole::System) {
         let shown = match (&unit.content, unit.content.text()) {
-            (Content::Call(call), _) => call.arguments.clone(),
+            (UnitContent::Call(call), _) => call.arguments.clone(),
             (_, text) if text.len() > 10_000 => format!("({} bytes)", text.len()),
             (_, text) => text.to_owned(),
         };
@@ -57,8 +57,8 @@ fn reason_for_cut(world: &World, trip: &Trip) -> Option<String> {
     Some(request.decision.unwrap() + "\n")
 }
 
-fn summary(_: &Prompt) -> Answer {
-    Answer::text(
+fn summary(_: &SeenPrompt) -> ModelAnswer {
+    ModelAnswer::text(
         "## Goal\n- none\n## Constraints\n- none\n## Decisions\n- none\n## Progress\n- Work went on.\n\
              ## Open problems\n- The tax is untested.\n## Next steps\n- Go on.",
     )

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use longhaul_config::{Budget, Config, Policy};
 use longhaul_engine::{Answer, Caller, Engine, Envelope, Exchange, Halt, Health, Job, Next, Progress, Settings};
 use longhaul_providers::{Endpoint, Extras, Seconds, Seller};
-use longhaul_sim::{Purpose, Record, Request};
+use longhaul_sim::{RequestPurpose, SeenCall, SimRequest};
 use longhaul_store::ConversationId;
 use longhaul_strategies::{Cut, View};
 
@@ -28,11 +28,11 @@ pub struct World {
     /// A request that cannot fit gives up on its summary.
     pub is_impatient: bool,
     pub is_subscription: bool,
-    pub summaries: Vec<Arc<Record>>,
+    pub summaries: Vec<Arc<SeenCall>>,
 }
 
 pub struct Replica {
-    pub engine: Engine<Request>,
+    pub engine: Engine<SimRequest>,
     pub health: Arc<Health>,
 }
 
@@ -40,7 +40,7 @@ pub struct Running {
     replica: usize,
     job: Job,
     /// The client's, for its path and headers.
-    line: Request,
+    line: SimRequest,
     answer: Option<Answer>,
 }
 
@@ -55,7 +55,7 @@ pub struct Flight {
 #[derive(Clone)]
 pub struct Trip {
     /// As the client sent it.
-    pub sent: Request,
+    pub sent: SimRequest,
     pub tries: Vec<Served>,
     pub conversation: ConversationId,
     pub view: Arc<View>,
@@ -73,13 +73,13 @@ impl Trip {
     }
 
     #[track_caller]
-    pub fn usage(&self) -> longhaul_sim::Usage {
+    pub fn usage(&self) -> longhaul_sim::SimUsage {
         self.last().record.as_ref().expect("a model has answered").usage
     }
 
     /// What the model read.
     #[track_caller]
-    pub fn prompt(&self) -> &longhaul_sim::Prompt {
+    pub fn prompt(&self) -> &longhaul_sim::SeenPrompt {
         let Served { record, reply, .. } = self.last();
         &record.as_ref().unwrap_or_else(|| panic!("{:?}: {}", self.statuses(), reply.text())).prompt
     }
@@ -164,7 +164,7 @@ impl World {
         self.replicas.iter().for_each(|replica| replica.engine.write());
     }
 
-    pub fn send(&mut self, replica: usize, sent: Request) -> Result<Flight, Halt> {
+    pub fn send(&mut self, replica: usize, sent: SimRequest) -> Result<Flight, Halt> {
         let mut exchange = self.open(replica, &sent);
         let api = exchange.request().prompt.api;
         let mut tries = Vec::new();
@@ -198,7 +198,7 @@ impl World {
         Ok(Flight { replica, exchange, trip: Trip { sent, tries, conversation, view, extras, cut } })
     }
 
-    fn open(&self, replica: usize, sent: &Request) -> Exchange {
+    fn open(&self, replica: usize, sent: &SimRequest) -> Exchange {
         let engine = &self.replicas[replica].engine;
         let endpoint = Endpoint::of(sent.path.split('?').next().unwrap());
         let prompt = engine.read(TENANT, &endpoint.unwrap(), sent.body.clone()).unwrap();
@@ -262,7 +262,7 @@ impl World {
             Progress::Call(call) => {
                 let served = self.upstream.serve(with(&running.line, call.body, &call.betas));
                 running.answer = Some(served.answer(running.job.request().prompt.api));
-                self.summaries.extend(served.record.filter(|record| record.purpose == Purpose::Summary));
+                self.summaries.extend(served.record.filter(|record| record.purpose == RequestPurpose::Summary));
             }
             Progress::Wait(_) => {}
             Progress::Done => return engine.finish(running.job, now),
@@ -289,8 +289,8 @@ impl World {
     }
 }
 
-fn with(line: &Request, body: bytes::Bytes, betas: &[&str]) -> Request {
-    let mut request = Request { body, ..line.clone() };
+fn with(line: &SimRequest, body: bytes::Bytes, betas: &[&str]) -> SimRequest {
+    let mut request = SimRequest { body, ..line.clone() };
     request.headers.extend(betas.iter().map(|beta| ("anthropic-beta".to_owned(), (*beta).to_owned())));
     request
 }

@@ -7,7 +7,7 @@ use longhaul_providers::catalogue::{Model, claude_version};
 use longhaul_strategies::{Habits, threshold_at_most};
 
 use crate::Harness;
-use crate::launch::Setup;
+use crate::launch::LaunchBuilder;
 
 pub static HARNESS: Harness = Harness {
     habits: Habits {
@@ -32,7 +32,7 @@ const TRANSPORT: &str = "COPILOT_PROVIDER_TRANSPORT";
 /// Four fifths of the 128,000 tokens that it allows a model which it does not know.
 const UNLISTED_THRESHOLD: u64 = 102_400;
 
-fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     // The variable replaces GitHub's own routing, and so the user's subscription.
     if setup.environment.get(BASE_URL).is_none() {
         setup.cannot_route("Copilot CLI on a GitHub login", &format!("only a provider in {BASE_URL} can be routed"));

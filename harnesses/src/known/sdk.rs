@@ -3,7 +3,7 @@
 use super::claude::{self, policy};
 use crate::Harness;
 use crate::environment::{assigns, read_text};
-use crate::launch::{Inquiry, Obstacle, Setup};
+use crate::launch::{LaunchBuilder, PolicyCheck, RoutingObstacle};
 
 pub static HARNESS: Harness = Harness {
     title: "Any program that honours the SDKs' base-URL variables",
@@ -15,7 +15,7 @@ pub static HARNESS: Harness = Harness {
 
 const OPENAI_VARIABLES: [&str; 2] = ["OPENAI_BASE_URL", "OPENAI_API_BASE"];
 
-fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     let environment = setup.environment;
     let openai = OPENAI_VARIABLES.iter().find_map(|name| environment.get(name)).unwrap_or("https://api.openai.com/v1");
     let groups: [(&[&str], _); 5] = [
@@ -43,7 +43,7 @@ fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
 }
 
 /// Claude Code obeys these variables too.
-fn obstacle(inquiry: &Inquiry) -> anyhow::Result<Option<Obstacle>> {
+fn obstacle(inquiry: &PolicyCheck) -> anyhow::Result<Option<RoutingObstacle>> {
     let names_claude =
         |arguments: &[String]| policy::is_named_in(arguments.iter().map(String::as_str).chain([inquiry.program]));
     if inquiry.arguments.is_none_or(names_claude) {

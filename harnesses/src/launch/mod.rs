@@ -7,10 +7,10 @@ mod setup;
 
 use std::path::PathBuf;
 
-pub use login::Login;
+pub use login::PaymentMethod;
 pub(crate) use login::{login_by_words, read_logins};
-pub use obstacle::{Answers, Inquiry, Obstacle};
-pub use setup::{Launch, Setup};
+pub use obstacle::{ConsentAnswers, PolicyCheck, RoutingObstacle};
+pub use setup::{Launch, LaunchBuilder};
 
 use crate::Variables;
 
@@ -18,7 +18,7 @@ use crate::Variables;
 pub const SCRIPT_SETTINGS: &str = "redirect.json";
 
 /// The proxy's side of one run.
-pub trait Proxy {
+pub trait ProxySide {
     /// The address at which it listens, without the port.
     fn host(&self) -> String;
 

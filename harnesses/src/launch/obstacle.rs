@@ -4,16 +4,16 @@ use std::path::PathBuf;
 
 use crate::Environment;
 
-pub struct Inquiry<'a> {
+pub struct PolicyCheck<'a> {
     pub environment: &'a Environment,
     pub program: &'a str,
     /// `None` for `longhaul env`, after which any command may be started.
     pub arguments: Option<&'a [String]>,
-    pub answers: &'a dyn Answers,
+    pub answers: &'a dyn ConsentAnswers,
 }
 
 /// Whether the user lets an organisation's calls be routed.
-pub trait Answers {
+pub trait ConsentAnswers {
     /// An earlier answer for this organisation, or else the answer to `question` if that can be asked.
     fn for_organisation(&self, id: &str, question: &str) -> anyhow::Result<Option<bool>>;
 
@@ -21,7 +21,7 @@ pub trait Answers {
     fn file(&self) -> PathBuf;
 }
 
-pub struct Obstacle {
+pub struct RoutingObstacle {
     /// The title of the harness that must go direct.
     pub harness: &'static str,
     pub reason: String,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::anyhow;
 use url::Url;
 
-use super::{Login, Proxy, network};
+use super::{PaymentMethod, ProxySide, network};
 use crate::{Environment, Variables};
 
 /// How to start the harness.
@@ -23,7 +23,7 @@ pub struct Launch {
     pub variables: BTreeMap<&'static str, String>,
     /// What will not pass through the proxy, and what to do about it.
     pub warnings: Vec<String>,
-    pub login: Login,
+    pub login: PaymentMethod,
     /// The run's calls leave this machine as the harness's own would with these variables.
     pub network: Variables,
     /// The variables that name the AWS account, if the proxy is to sign.
@@ -40,21 +40,26 @@ impl Launch {
 }
 
 /// A [`Launch`] in the making.
-pub struct Setup<'a> {
-    pub proxy: &'a mut dyn Proxy,
+pub struct LaunchBuilder<'a> {
+    pub proxy: &'a mut dyn ProxySide,
     pub environment: &'a Environment,
     pub launch: Launch,
 }
 
-impl<'a> Setup<'a> {
-    pub fn new(proxy: &'a mut dyn Proxy, environment: &'a Environment, program: &str, arguments: &[String]) -> Self {
+impl<'a> LaunchBuilder<'a> {
+    pub fn new(
+        proxy: &'a mut dyn ProxySide,
+        environment: &'a Environment,
+        program: &str,
+        arguments: &[String],
+    ) -> Self {
         let launch = Launch {
             program: program.to_owned(),
             user_arguments: arguments.to_vec(),
             network: environment.variables.clone(),
             ..Launch::default()
         };
-        let mut setup = Setup { proxy, environment, launch };
+        let mut setup = LaunchBuilder { proxy, environment, launch };
         setup.bypass_http_proxy(|name| environment.get(name));
         setup
     }

@@ -6,10 +6,10 @@ use std::ops::Range;
 use longhaul_providers::{Seconds, Voice, hash, mix};
 use longhaul_store::Purpose;
 
-use super::log::Entry;
+use super::log::LogEntry;
 use super::tree::Tree;
-use super::{Billed, Log, PaidCall, Sink, Standing};
-use super::{Event, ToolCall};
+use super::{Billed, BranchStatus, EventSink, Log, PaidCall};
+use super::{LogEvent, ToolCall};
 
 /// Up to the year 2286. Any other time counts as missing.
 const PLAUSIBLE_TIMES: Range<Seconds> = 1.0..1e10;
@@ -18,8 +18,8 @@ const UNIQUE_ID_BYTES: usize = 16;
 
 /// What the model said in one call, or a piece of that.
 #[derive(Default)]
-pub struct Reply {
-    /// One that every copy of the reply keeps.
+pub struct LoggedReply {
+    /// An id that every copy of the reply keeps.
     pub id: Option<String>,
     pub text: String,
     pub thinking: String,
@@ -29,16 +29,16 @@ pub struct Reply {
 
 /// The newest reply, which may still get more pieces.
 struct OpenReply {
-    reply: Reply,
+    reply: LoggedReply,
     model: String,
     entry: usize,
     /// The hash of the last text that was sent as the user's before it.
     question: u64,
 }
 
-pub struct Builder<'a> {
+pub struct LogBuilder<'a> {
     pub log: Log,
-    /// The harness's own.
+    /// The title that the harness gave the session.
     pub title: Option<String>,
     /// Events belong to its newest node, if it has any.
     pub tree: Tree,
@@ -46,23 +46,23 @@ pub struct Builder<'a> {
     pub leaf: Option<usize>,
     /// Where a fork gives its copies new times: the session that all copies descend from.
     pub origin: Option<String>,
-    sink: Sink<'a>,
+    sink: EventSink<'a>,
     now: Seconds,
     question: u64,
     open: Option<OpenReply>,
     /// The events since the open reply, or since the start.
-    waiting: Vec<Event>,
-    /// By entry.
+    waiting: Vec<LogEvent>,
+    /// The tree node of each entry.
     nodes: Vec<Option<usize>>,
-    /// The node of each one's reply.
+    /// The calls that have no result yet, each with the tree node of its reply.
     unanswered_calls: HashMap<String, Option<usize>>,
-    /// By key: the place in [`Log::calls`].
+    /// The index of each call in [`Log::calls`], by its key.
     places: HashMap<u64, usize>,
 }
 
-impl<'a> Builder<'a> {
-    pub fn new(sink: Sink<'a>) -> Builder<'a> {
-        Builder {
+impl<'a> LogBuilder<'a> {
+    pub fn new(sink: EventSink<'a>) -> LogBuilder<'a> {
+        LogBuilder {
             log: Log::default(),
             title: None,
             tree: Tree::default(),
@@ -97,24 +97,24 @@ impl<'a> Builder<'a> {
         if self.log.heading.is_none() && (Voice::of(&text) == Voice::Person || text.starts_with("<command-message>")) {
             self.log.heading = Some(Voice::as_typed(&text).into_owned());
         }
-        self.add_entry(Standing::Kept, self.tree.newest());
-        self.waiting.push(Event::User(text));
+        self.add_entry(BranchStatus::Kept, self.tree.newest());
+        self.waiting.push(LogEvent::User(text));
     }
 
     /// Leaves out an output whose call was lost, as the harnesses do.
     pub fn output(&mut self, id: String, text: String, is_error: bool) {
         // Parallel calls and their results hang off the branch, so an output stands with its reply.
         if let Some(node) = self.unanswered_calls.remove(&id) {
-            self.add_entry(Standing::Kept, node);
-            self.waiting.push(Event::Output { id, text, is_error });
+            self.add_entry(BranchStatus::Kept, node);
+            self.waiting.push(LogEvent::Output { id, text, is_error });
         }
     }
 
     /// The harness has compacted its history. `text` is its summary, where the log has that.
     pub fn summary(&mut self, text: &str) {
-        self.add_entry(Standing::Summary, self.tree.newest());
+        self.add_entry(BranchStatus::Summary, self.tree.newest());
         let is_marked = Voice::of(text) == Voice::Summary;
-        self.waiting.push(Event::User(if is_marked { text.to_owned() } else { as_reminder(text) }));
+        self.waiting.push(LogEvent::User(if is_marked { text.to_owned() } else { as_reminder(text) }));
     }
 
     /// Text that the harness sent, and that the user did not type.
@@ -122,17 +122,17 @@ impl<'a> Builder<'a> {
         self.user(as_reminder(text));
     }
 
-    pub fn reply(&mut self, model: &str, mut reply: Reply) {
+    pub fn reply(&mut self, model: &str, mut reply: LoggedReply) {
         self.close_reply();
-        let start = Reply { id: reply.id.take(), ..Reply::default() };
+        let start = LoggedReply { id: reply.id.take(), ..LoggedReply::default() };
         let entry = self.log.entries.len();
         self.open = Some(OpenReply { reply: start, model: model.to_owned(), entry, question: self.question });
-        self.add_entry(Standing::Kept, self.tree.newest());
+        self.add_entry(BranchStatus::Kept, self.tree.newest());
         self.continue_reply(reply);
     }
 
     /// Adds to the newest reply, even if some of its calls have been answered since.
-    pub fn continue_reply(&mut self, more: Reply) {
+    pub fn continue_reply(&mut self, more: LoggedReply) {
         let Some(OpenReply { reply, entry, .. }) = &mut self.open else { return };
         self.unanswered_calls.extend(more.calls.iter().map(|call| (call.id.clone(), self.nodes[*entry])));
         reply.text.push_str(&more.text);
@@ -155,18 +155,19 @@ impl<'a> Builder<'a> {
             Some(newest) if model.is_empty() => newest.model.clone(),
             _ => model.to_owned(),
         };
-        let (at, entry) = (self.now, self.log.entries.len());
+        let at = self.now;
+        let entry = self.log.entries.len();
         self.add_call(PaidCall { key, at, model, purpose, entry, step: None, calls_tools: false, billed });
     }
 
     pub fn finish(mut self) -> Log {
         self.close_reply();
         self.flush();
-        let Builder { mut log, title, tree, leaf, nodes, .. } = self;
+        let LogBuilder { mut log, title, tree, leaf, nodes, .. } = self;
         let branch = tree.branch(leaf);
         for (entry, node) in log.entries.iter_mut().zip(nodes) {
             if node.is_some_and(|node| !branch[node]) {
-                entry.standing = Standing::Abandoned;
+                entry.standing = BranchStatus::Abandoned;
             }
         }
         log.calls.sort_by_key(|call| (call.entry, call.purpose == Purpose::Step));
@@ -174,8 +175,8 @@ impl<'a> Builder<'a> {
         log
     }
 
-    fn add_entry(&mut self, standing: Standing, node: Option<usize>) {
-        self.log.entries.push(Entry { at: self.now, standing });
+    fn add_entry(&mut self, standing: BranchStatus, node: Option<usize>) {
+        self.log.entries.push(LogEntry { at: self.now, standing });
         self.nodes.push(node);
     }
 
@@ -183,10 +184,11 @@ impl<'a> Builder<'a> {
     fn close_reply(&mut self) {
         let Some(open) = self.open.take() else { return };
         let key = self.key_of(&open);
-        let OpenReply { reply: Reply { text, thinking, calls, billed, .. }, model, entry, .. } = open;
-        let (at, calls_tools) = (self.log.entries[entry].at, !calls.is_empty());
+        let OpenReply { reply: LoggedReply { text, thinking, calls, billed, .. }, model, entry, .. } = open;
+        let at = self.log.entries[entry].at;
+        let calls_tools = !calls.is_empty();
         let place = self.waiting.len() + entry + 1 - self.log.entries.len();
-        self.waiting.insert(place, Event::Assistant { text, thinking, calls, usage: billed.answer });
+        self.waiting.insert(place, LogEvent::Assistant { text, thinking, calls, usage: billed.answer });
         self.add_call(PaidCall { key, at, model, purpose: Purpose::Step, entry, step: None, calls_tools, billed });
         self.flush();
     }

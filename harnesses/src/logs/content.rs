@@ -9,10 +9,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::ToolCall;
-use super::builder::Reply;
-use super::records::Flaws;
+use super::builder::LoggedReply;
+use super::records::ReadErrors;
 
-pub type Content = Parts<Block>;
+pub type LoggedContent = Parts<Block>;
 
 /// A list of parts, one part alone, or a plain text.
 pub struct Parts<T>(pub Vec<T>);
@@ -67,7 +67,7 @@ pub struct Block {
     #[serde(alias = "input")]
     arguments: Value,
     pub tool_use_id: String,
-    pub content: Option<Content>,
+    pub content: Option<LoggedContent>,
     pub is_error: Option<bool>,
     pub trigger: Value,
 }
@@ -80,7 +80,7 @@ impl From<String> for Block {
 
 impl Block {
     /// Any other block is passed over. Images are among those, and only the usage tells their tokens.
-    pub fn into_text(self, flaws: &mut Flaws) -> Option<String> {
+    pub fn into_text(self, flaws: &mut ReadErrors) -> Option<String> {
         if matches!(self.kind.as_str(), "text" | "input_text" | "output_text" | "summary_text") {
             return Some(self.text);
         }
@@ -89,14 +89,14 @@ impl Block {
     }
 }
 
-impl Content {
-    pub fn into_text(self, flaws: &mut Flaws) -> String {
+impl LoggedContent {
+    pub fn into_text(self, flaws: &mut ReadErrors) -> String {
         let texts = self.0.into_iter().filter_map(|block| block.into_text(flaws));
         texts.reduce(|all, text| all + "\n" + &text).unwrap_or_default()
     }
 
-    pub fn into_reply(self, flaws: &mut Flaws) -> Reply {
-        let mut reply = Reply::default();
+    pub fn into_reply(self, flaws: &mut ReadErrors) -> LoggedReply {
+        let mut reply = LoggedReply::default();
         for block in self.0 {
             match block.kind.as_str() {
                 "thinking" => reply.thinking += &block.thinking,

@@ -3,9 +3,9 @@
 use longhaul_providers::Seconds;
 use serde::Deserialize;
 
-use super::builder::{Builder, Reply};
-use super::content::{Content, Tokens};
-use super::{Billed, Reader, Record, Telltale, ToolCall};
+use super::builder::{LogBuilder, LoggedReply};
+use super::content::{LoggedContent, Tokens};
+use super::{Billed, FormatHints, LogReader, LogRecord, ToolCall};
 use crate::Harness;
 
 /// As seconds this would lie thousands of years ahead, so it is what JavaScript's `Date.now()` gives.
@@ -13,8 +13,8 @@ const LEAST_MILLISECONDS: f64 = 1e11;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Line {
-    role: Option<Role>,
+struct NeutralRecord {
+    role: Option<NeutralRole>,
     harness: Option<String>,
     model: Option<String>,
     title: Option<String>,
@@ -23,7 +23,7 @@ struct Line {
     at: Option<Seconds>,
     id: String,
     #[serde(alias = "content")]
-    text: Content,
+    text: LoggedContent,
     thinking: Option<String>,
     is_error: Option<bool>,
     tool_calls: Option<Vec<ToolCall>>,
@@ -32,26 +32,26 @@ struct Line {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Role {
+enum NeutralRole {
     User,
     Assistant,
     Tool,
     System,
 }
 
-pub fn reader(told: &Telltale) -> Option<Box<dyn Reader>> {
-    if told.kind().is_none() && told.has("role") { Some(Box::<Neutral>::default()) } else { None }
+pub fn reader(told: &FormatHints) -> Option<Box<dyn LogReader>> {
+    if told.kind().is_none() && told.has("role") { Some(Box::<NeutralReader>::default()) } else { None }
 }
 
 #[derive(Default)]
-struct Neutral {
+struct NeutralReader {
     model: String,
 }
 
-impl Reader for Neutral {
-    fn read(&mut self, record: Record, builder: &mut Builder) {
+impl LogReader for NeutralReader {
+    fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
         let log = &mut builder.log;
-        let Some(line) = log.flaws.read::<Line>(record) else { return };
+        let Some(line) = log.flaws.read::<NeutralRecord>(record) else { return };
         builder.title = line.title.or(builder.title.take());
         log.project = line.project.or(log.project.take());
         log.session = line.session.or(log.session.take());
@@ -62,13 +62,17 @@ impl Reader for Neutral {
         let text = line.text.into_text(&mut log.flaws);
         builder.at(line.at.map(|at| if at >= LEAST_MILLISECONDS { at / 1e3 } else { at }));
         match line.role {
-            Some(Role::User) => builder.user(text),
-            Some(Role::Tool) => builder.output(line.id, text, line.is_error.unwrap_or(false)),
-            Some(Role::Assistant) => {
-                let (thinking, calls) = (line.thinking.unwrap_or_default(), line.tool_calls.unwrap_or_default());
-                builder.reply(&self.model, Reply { id: None, text, thinking, calls, billed: Billed::of(line.usage) });
+            Some(NeutralRole::User) => builder.user(text),
+            Some(NeutralRole::Tool) => builder.output(line.id, text, line.is_error.unwrap_or(false)),
+            Some(NeutralRole::Assistant) => {
+                let thinking = line.thinking.unwrap_or_default();
+                let calls = line.tool_calls.unwrap_or_default();
+                builder.reply(
+                    &self.model,
+                    LoggedReply { id: None, text, thinking, calls, billed: Billed::of(line.usage) },
+                );
             }
-            Some(Role::System) | None => {}
+            Some(NeutralRole::System) | None => {}
         }
     }
 }

@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use longhaul_providers::{Api, Seconds};
 use serde_json::value::RawValue;
 
-use super::builder::Builder;
-use super::{Log, Record, Sink, Subscribed};
+use super::builder::LogBuilder;
+use super::{EventSink, Log, LogRecord, Subscribed};
 use crate::Environment;
 
 pub struct Logs {
     /// The files and folders in which it keeps them.
     pub(crate) places: fn(&Environment) -> Vec<PathBuf>,
     /// A reader for the log that holds this record, if no other harness writes such a record.
-    pub(crate) reader: fn(&Telltale) -> Option<Box<dyn Reader>>,
+    pub(crate) reader: fn(&FormatHints) -> Option<Box<dyn LogReader>>,
     /// How it pays today, which stands in where a log does not say.
     pub(crate) subscribed: fn(&Environment) -> Subscribed,
     /// The file only repeats another log.
@@ -26,7 +26,7 @@ pub struct Logs {
     pub(crate) api: Option<Api>,
     /// The model of a log that names none.
     pub(crate) unnamed_model: &'static str,
-    pub(crate) storage: Option<Storage>,
+    pub(crate) storage: Option<SessionStorage>,
 }
 
 impl Logs {
@@ -44,17 +44,17 @@ impl Logs {
 }
 
 /// For logs that are not one file each.
-pub(crate) struct Storage {
+pub(crate) struct SessionStorage {
     /// The second argument says that the user has named this very file.
     pub is_database: fn(&Path, bool) -> bool,
-    pub sessions: fn(&Path) -> rusqlite::Result<Vec<Listed>>,
-    pub read_session: fn(&Path, &str, Sink) -> rusqlite::Result<Log>,
+    pub sessions: fn(&Path) -> rusqlite::Result<Vec<ListedSession>>,
+    pub read_session: fn(&Path, &str, EventSink) -> rusqlite::Result<Log>,
     pub is_session_folder: fn(&Path) -> bool,
-    pub read_folder: fn(&Path, Sink) -> io::Result<Log>,
+    pub read_folder: fn(&Path, EventSink) -> io::Result<Log>,
 }
 
 /// A session in a database.
-pub(crate) struct Listed {
+pub(crate) struct ListedSession {
     pub id: String,
     pub started_at: Seconds,
     /// Changes when any of its messages does.
@@ -62,23 +62,23 @@ pub(crate) struct Listed {
 }
 
 /// Reads one format.
-pub(crate) trait Reader {
-    fn read(&mut self, record: Record, builder: &mut Builder);
+pub(crate) trait LogReader {
+    fn read(&mut self, record: LogRecord, builder: &mut LogBuilder);
 
-    fn finish(&mut self, _: &mut Builder) {}
+    fn finish(&mut self, _: &mut LogBuilder) {}
 }
 
 /// A record's fields, which tell the formats apart.
-pub(crate) struct Telltale<'a> {
+pub(crate) struct FormatHints<'a> {
     kind: Option<String>,
     fields: HashMap<String, &'a RawValue>,
 }
 
-impl<'a> Telltale<'a> {
-    pub fn of(record: Record<'a>) -> Option<Telltale<'a>> {
+impl<'a> FormatHints<'a> {
+    pub fn of(record: LogRecord<'a>) -> Option<FormatHints<'a>> {
         let fields: HashMap<String, &RawValue> = serde_json::from_str(record.json).ok()?;
         let kind = serde_json::from_str(fields.get("type").map_or("null", |kind| kind.get())).ok()?;
-        Some(Telltale { kind, fields })
+        Some(FormatHints { kind, fields })
     }
 
     /// Its `type`.

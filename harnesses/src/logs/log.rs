@@ -7,8 +7,8 @@ use longhaul_providers::{Api, Seconds, Stop, Usage, Usd, Voice};
 use longhaul_store::{Basis, Call, CallId, Purpose, Split};
 use longhaul_strategies::words::opening;
 
-use super::records::Flaws;
-use super::{Event, Logs, Transcript};
+use super::records::ReadErrors;
+use super::{LogEvent, LogTranscript, Logs};
 use crate::Harness;
 
 const TITLE_BYTES: usize = 80;
@@ -28,22 +28,22 @@ pub struct Log {
     /// `None` where the log does not say how its calls were paid for.
     pub subscription: Option<bool>,
     /// One for each event, in the log's order.
-    pub entries: Vec<Entry>,
-    /// Each once, in order, whether or not its reply was kept.
+    pub entries: Vec<LogEntry>,
+    /// The paid calls in order. Each is here once, whether or not its reply was kept.
     pub calls: Vec<PaidCall>,
     /// The harness's own compactions of which the log gives no usage.
     pub unbilled_compactions: u64,
-    pub flaws: Flaws,
+    pub flaws: ReadErrors,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Entry {
+pub struct LogEntry {
     pub at: Seconds,
-    pub standing: Standing,
+    pub standing: BranchStatus,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum BranchStatus {
     /// It lies on the branch of the newest reply.
     Kept,
     Abandoned,
@@ -78,9 +78,9 @@ impl PaidCall {
 /// What the provider reported of a call.
 #[derive(Clone, Debug, Default)]
 pub struct Billed {
-    /// Of all its passes.
+    /// The usage of all the passes that the provider made.
     pub usage: Option<Usage>,
-    /// Of the pass that gave the answer, whose prompt is the conversation's.
+    /// The usage of the pass that gave the answer, whose prompt is the conversation's.
     pub answer: Option<Usage>,
     pub service_tier: Option<String>,
     pub basis: Basis,
@@ -183,15 +183,16 @@ impl Log {
     }
 
     /// The branch of the newest reply, from all the events that the log gave.
-    pub fn transcript(&mut self, all: Vec<Event>) -> Transcript {
-        let (mut events, mut places) = (Vec::new(), Vec::new());
+    pub fn transcript(&mut self, all: Vec<LogEvent>) -> LogTranscript {
+        let mut events = Vec::new();
+        let mut places = Vec::new();
         for (event, entry) in all.into_iter().zip(&self.entries) {
-            if entry.standing != Standing::Kept {
+            if entry.standing != BranchStatus::Kept {
                 places.push(None);
                 continue;
             }
-            if events.is_empty() && !matches!(event, Event::User(_)) {
-                events.push((entry.at, Event::User("[The log starts here.]".to_owned())));
+            if events.is_empty() && !matches!(event, LogEvent::User(_)) {
+                events.push((entry.at, LogEvent::User("[The log starts here.]".to_owned())));
             }
             places.push(Some(events.len()));
             events.push((entry.at, event));
@@ -204,12 +205,12 @@ impl Log {
             }
         }
         let model = replies.into_iter().max_by_key(|(_, replies)| *replies).map(|(model, _)| model.to_owned());
-        Transcript {
+        LogTranscript {
             harness: self.harness,
             model: model.unwrap_or_default(),
             events,
             damaged_lines: self.flaws.records,
-            ..Transcript::default()
+            ..LogTranscript::default()
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Reads the harnesses' logs, for `replay` and for `import`. Each format's reader is in its harness's module.
 //!
-//! A log is read a line at a time, and its texts go to a [`Sink`], so memory need not hold it. What is damaged or not
+//! A log is read a line at a time, and its texts go to a [`EventSink`], so memory need not hold it. What is damaged or not
 //! understood is skipped, counted and named.
 
 pub(crate) mod builder;
@@ -16,23 +16,23 @@ mod tree;
 
 use std::io::{self, Read};
 
-use builder::Builder;
+use builder::LogBuilder;
 pub use format::Logs;
-pub(crate) use format::{Listed, Reader, Storage, Telltale};
-pub use log::{Billed, Log, PaidCall, Standing, maker};
+pub(crate) use format::{FormatHints, ListedSession, LogReader, SessionStorage};
+pub use log::{Billed, BranchStatus, Log, PaidCall, maker};
 pub use login::Logins;
 pub(crate) use login::Subscribed;
-pub use records::Flaws;
-use records::Lines;
-pub(crate) use records::Record;
-pub use sources::{Skipped, Source, Sources};
-pub use transcript::{Event, ToolCall, Transcript};
+use records::LogLines;
+pub(crate) use records::LogRecord;
+pub use records::ReadErrors;
+pub use sources::{LogSource, LogSources, Skipped};
+pub use transcript::{LogEvent, LogTranscript, ToolCall};
 
 use crate::Harness;
 use crate::known::ALL;
 
 /// Takes each of a log's events in turn, with the log as far as it has been read.
-pub type Sink<'a> = &'a mut dyn FnMut(Event, &Log);
+pub type EventSink<'a> = &'a mut dyn FnMut(LogEvent, &Log);
 
 /// Of a log that is one JSON document, and of the start of any other in which the format must show.
 const MOST_HELD_BYTES: usize = 64 << 20;
@@ -49,22 +49,24 @@ pub fn titles() -> String {
     format!("{} or {last}", titles.join(", "))
 }
 
-fn reader_of(record: Record) -> Option<Box<dyn Reader>> {
-    let told = Telltale::of(record)?;
+fn reader_of(record: LogRecord) -> Option<Box<dyn LogReader>> {
+    let told = FormatHints::of(record)?;
     formats().find_map(|(_, logs)| (logs.reader)(&told)).or_else(|| corpus::reader(&told))
 }
 
 /// Reads a log of any known format, which its content tells.
-pub fn parse(bytes: &[u8]) -> Option<Transcript> {
+pub fn parse(bytes: &[u8]) -> Option<LogTranscript> {
     let mut events = Vec::new();
     let mut log = read(bytes, &mut |event, _| events.push(event)).ok()??;
     Some(log.transcript(events))
 }
 
-fn read(bytes: impl Read, sink: Sink) -> io::Result<Option<Log>> {
-    let mut lines = Lines::new(bytes);
-    let (mut start, mut reader) = (String::new(), None);
-    let (mut seen, mut is_document) = (0, false);
+fn read(bytes: impl Read, sink: EventSink) -> io::Result<Option<Log>> {
+    let mut lines = LogLines::new(bytes);
+    let mut start = String::new();
+    let mut reader = None;
+    let mut seen = 0;
+    let mut is_document = false;
     while reader.is_none()
         && let Some(record) = lines.next()?
     {
@@ -82,8 +84,10 @@ fn read(bytes: impl Read, sink: Sink) -> io::Result<Option<Log>> {
     }
     let records = if reader.is_some() { records::lines(&start) } else { records::document(&start) };
     let Some(mut reader) = reader.or_else(|| records.iter().copied().find_map(reader_of)) else { return Ok(None) };
-    let mut builder = Builder::new(sink);
-    records.into_iter().for_each(|record| reader.read(record, &mut builder));
+    let mut builder = LogBuilder::new(sink);
+    for record in records {
+        reader.read(record, &mut builder);
+    }
     drop(start);
     while let Some(record) = lines.next()? {
         if !record.is_blank() {

@@ -21,20 +21,20 @@ const LONGEST_LINE: u64 = 64 << 20;
 const MOST_REPAIRS: usize = 32;
 
 #[derive(Clone, Copy)]
-pub struct Record<'a> {
+pub struct LogRecord<'a> {
     /// Where it starts, from 1.
     pub line: usize,
     pub json: &'a str,
 }
 
-impl Record<'_> {
+impl LogRecord<'_> {
     pub fn is_blank(&self) -> bool {
         self.json.trim().is_empty()
     }
 }
 
 /// The lines of a text, one at a time. A byte-order mark tells its encoding.
-pub struct Lines<R> {
+pub struct LogLines<R> {
     text: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
     line: String,
     number: usize,
@@ -42,13 +42,13 @@ pub struct Lines<R> {
     pub breaks_off: Option<String>,
 }
 
-impl<R: Read> Lines<R> {
-    pub fn new(bytes: R) -> Lines<R> {
+impl<R: Read> LogLines<R> {
+    pub fn new(bytes: R) -> LogLines<R> {
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bytes);
-        Lines { text: BufReader::with_capacity(64 << 10, decoded), line: String::new(), number: 0, breaks_off: None }
+        LogLines { text: BufReader::with_capacity(64 << 10, decoded), line: String::new(), number: 0, breaks_off: None }
     }
 
-    pub fn next(&mut self) -> io::Result<Option<Record<'_>>> {
+    pub fn next(&mut self) -> io::Result<Option<LogRecord<'_>>> {
         if self.breaks_off.is_some() {
             return Ok(None);
         }
@@ -65,7 +65,7 @@ impl<R: Read> Lines<R> {
         }
         self.line = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
         let json = self.line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        Ok(Some(Record { line: self.number, json }))
+        Ok(Some(LogRecord { line: self.number, json }))
     }
 
     fn read_line(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
@@ -77,19 +77,20 @@ impl<R: Read> Lines<R> {
     }
 }
 
-pub fn lines(text: &str) -> Vec<Record<'_>> {
-    let records = text.lines().zip(1..).map(|(json, line)| Record { line, json });
+pub fn lines(text: &str) -> Vec<LogRecord<'_>> {
+    let records = text.lines().zip(1..).map(|(json, line)| LogRecord { line, json });
     records.filter(|record| !record.is_blank()).collect()
 }
 
 /// Of a log that is one document: the document itself, for what it says of the session, then each element of its list.
 /// One that breaks off gives the elements before the break.
-pub fn document(text: &str) -> Vec<Record<'_>> {
+pub fn document(text: &str) -> Vec<LogRecord<'_>> {
     let Some(start) = text.find(['{', '[']) else { return Vec::new() };
-    let (mut line, mut counted) = (1, 0);
+    let mut line = 1;
+    let mut counted = 0;
     let mut record = |at: usize, length: usize| {
         line += text[std::mem::replace(&mut counted, at)..at].matches('\n').count();
-        Record { line, json: &text[at..at + length] }
+        LogRecord { line, json: &text[at..at + length] }
     };
     let whole = &text[start..];
     let after_key = |key: &str| whole.split_once(key)?.1.trim_start().strip_prefix(':')?.trim_start().strip_prefix('[');
@@ -112,7 +113,7 @@ pub fn document(text: &str) -> Vec<Record<'_>> {
 
 /// What could not be read of a log.
 #[derive(Clone, Debug, Default)]
-pub struct Flaws {
+pub struct ReadErrors {
     pub records: usize,
     /// The first few, each with its line and its field.
     pub named: Vec<String>,
@@ -120,8 +121,8 @@ pub struct Flaws {
     pub passed_over: BTreeMap<String, u64>,
 }
 
-impl Flaws {
-    pub fn read<T: DeserializeOwned>(&mut self, record: Record) -> Option<T> {
+impl ReadErrors {
+    pub fn read<T: DeserializeOwned>(&mut self, record: LogRecord) -> Option<T> {
         let (read, flaw) =
             serde_json::from_str(record.json).map_or_else(|_| repaired(record), |read| (Some(read), None));
         self.add(flaw);
@@ -150,23 +151,26 @@ impl Flaws {
 }
 
 /// Reads a record without its bad fields, and describes the first of them.
-fn repaired<T: DeserializeOwned>(Record { line, json }: Record) -> (Option<T>, Option<String>) {
+fn repaired<T: DeserializeOwned>(LogRecord { line, json }: LogRecord) -> (Option<T>, Option<String>) {
     let mut value: Value = match serde_json::from_str(&without_surrogates(json)) {
         Ok(value) => value,
         Err(error) => {
-            let (line, problem) = (line + error.line().saturating_sub(1), error.to_string());
+            let line = line + error.line().saturating_sub(1);
+            let problem = error.to_string();
             let problem = problem.split(" at line ").next().unwrap_or_default();
             return (None, Some(format!("line {line}, column {}: not JSON ({problem})", error.column())));
         }
     };
     tidy(&mut value);
-    let (mut flaw, mut respelled) = (None, None::<(String, String)>);
+    let mut flaw = None;
+    let mut respelled = None::<(String, String)>;
     for _ in 0..MOST_REPAIRS {
         let error = match serde_path_to_error::deserialize(&value) {
             Ok(read) => return (Some(read), flaw),
             Err(error) => error,
         };
-        let (field, problem) = (error.path().to_string(), error.inner().to_string());
+        let field = error.path().to_string();
+        let problem = error.inner().to_string();
         let earlier = respelled.take().filter(|(tried, _)| *tried == field);
         if earlier.is_none() && respell(&mut value, error.path()).is_some() {
             respelled = Some((field, problem));
@@ -183,7 +187,8 @@ fn repaired<T: DeserializeOwned>(Record { line, json }: Record) -> (Option<T>, O
 /// JavaScript writes half of a pair where it has cut a text in the middle of an emoji.
 fn without_surrogates(json: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut mended, mut rest) = (String::with_capacity(json.len()), json);
+    let mut mended = String::with_capacity(json.len());
+    let mut rest = json;
     while let Some(start) = rest.find('\\') {
         mended.push_str(&rest[..start]);
         rest = &rest[start..];

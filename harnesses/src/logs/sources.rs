@@ -10,7 +10,7 @@ use longhaul_providers::Seconds;
 use serde::Serialize;
 
 use super::builder::seconds_of;
-use super::{Listed, Log, Sink, Storage, Transcript, formats, titles};
+use super::{EventSink, ListedSession, Log, LogTranscript, SessionStorage, formats, titles};
 use crate::Environment;
 
 /// The files that are read in a folder, besides databases.
@@ -20,7 +20,7 @@ const ENDINGS: [&str; 6] = [".jsonl", ".jsonl.gz", ".jsonl.zst", ".json", ".json
 const OPENING_BYTES: u64 = 16 << 10;
 
 /// One conversation's log.
-pub struct Source {
+pub struct LogSource {
     path: PathBuf,
     form: Form,
     /// The user named this very file, so its being no log is worth a word.
@@ -29,9 +29,9 @@ pub struct Source {
 
 enum Form {
     File,
-    Folder(&'static Storage),
-    /// Within a database.
-    Session(&'static Storage, Listed),
+    Folder(&'static SessionStorage),
+    /// One session within a database.
+    Session(&'static SessionStorage, ListedSession),
 }
 
 #[derive(Serialize)]
@@ -41,8 +41,8 @@ pub struct Skipped {
 }
 
 #[derive(Default)]
-pub struct Sources {
-    pub found: Vec<Source>,
+pub struct LogSources {
+    pub found: Vec<LogSource>,
     pub skipped: Vec<Skipped>,
 }
 
@@ -51,23 +51,23 @@ fn usual_places(environment: &Environment) -> Vec<PathBuf> {
 }
 
 /// Each with its harness's title.
-fn storages() -> impl Iterator<Item = (&'static str, &'static Storage)> {
+fn storages() -> impl Iterator<Item = (&'static str, &'static SessionStorage)> {
     formats().filter_map(|(harness, logs)| Some((harness.title, logs.storage.as_ref()?)))
 }
 
-impl Sources {
+impl LogSources {
     /// At `paths`, or where the harnesses keep their logs if there are none. Also returns where it has looked.
-    pub fn find(paths: Vec<PathBuf>) -> anyhow::Result<(Sources, String)> {
+    pub fn find(paths: Vec<PathBuf>) -> anyhow::Result<(LogSources, String)> {
         let is_usual = paths.is_empty();
         let places = if is_usual { usual_places(&Environment::current()?) } else { paths };
         let present: Vec<PathBuf> = places.iter().filter(|place| !is_usual || place.exists()).cloned().collect();
         let names: Vec<_> = places.iter().map(|place| place.to_string_lossy()).collect();
-        Ok((Sources::at(&present)?, names.join(", ")))
+        Ok((LogSources::at(&present)?, names.join(", ")))
     }
 
     /// Fails only for a path that is not there.
-    pub fn at(paths: &[PathBuf]) -> anyhow::Result<Sources> {
-        let mut sources = Sources::default();
+    pub fn at(paths: &[PathBuf]) -> anyhow::Result<LogSources> {
+        let mut sources = LogSources::default();
         for path in paths {
             let metadata = fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
             if metadata.is_dir() { sources.add_folder(path) } else { sources.add_file(path.clone(), true) }
@@ -78,7 +78,11 @@ impl Sources {
     /// Does not follow links to folders, which may form a loop.
     fn add_folder(&mut self, folder: &Path) {
         if let Some((_, storage)) = storages().find(|(_, storage)| (storage.is_session_folder)(folder)) {
-            return self.found.push(Source { path: folder.to_owned(), form: Form::Folder(storage), is_named: false });
+            return self.found.push(LogSource {
+                path: folder.to_owned(),
+                form: Form::Folder(storage),
+                is_named: false,
+            });
         }
         let mut entries = match fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
             Ok(entries) => entries,
@@ -98,7 +102,7 @@ impl Sources {
     fn add_file(&mut self, path: PathBuf, is_named: bool) {
         if let Some((title, storage)) = storages().find(|(_, storage)| (storage.is_database)(&path, is_named)) {
             let source =
-                |session| Source { path: path.clone(), form: Form::Session(storage, session), is_named: false };
+                |session| LogSource { path: path.clone(), form: Form::Session(storage, session), is_named: false };
             return match (storage.sessions)(&path) {
                 Ok(sessions) => self.found.extend(sessions.into_iter().map(source)),
                 Err(error) => self.skip(&path, format!("cannot read it as {title}'s database: {error}")),
@@ -106,7 +110,7 @@ impl Sources {
         }
         let has_ending = ENDINGS.iter().any(|ending| path.to_string_lossy().ends_with(ending));
         if is_named || has_ending && !formats().any(|(_, logs)| (logs.is_copy)(&path)) {
-            self.found.push(Source { path, form: Form::File, is_named });
+            self.found.push(LogSource { path, form: Form::File, is_named });
         }
     }
 
@@ -115,8 +119,8 @@ impl Sources {
     }
 }
 
-impl Source {
-    fn session(&self) -> Option<&Listed> {
+impl LogSource {
+    fn session(&self) -> Option<&ListedSession> {
         match &self.form {
             Form::Session(_, session) => Some(session),
             Form::File | Form::Folder(_) => None,
@@ -147,7 +151,10 @@ impl Source {
 
     /// A name that is the same from any folder, and a text that changes when the log does. `None` for a pipe.
     pub fn version(&self) -> Option<(String, String)> {
-        let path = self.path.canonicalize().ok().filter(|_| self.can_be_read_again())?;
+        if !self.can_be_read_again() {
+            return None;
+        }
+        let path = self.path.canonicalize().ok()?;
         Some(match self.session() {
             Some(session) => (format!("{}#{}", path.display(), session.id), session.version.clone()),
             None => (path.display().to_string(), format!("{}/{}", self.size(), self.modified_at()?)),
@@ -175,18 +182,18 @@ impl Source {
     }
 
     /// `None` for a file in a folder that is no log, or holds no call.
-    pub fn read(&self) -> anyhow::Result<Option<Transcript>> {
+    pub fn read(&self) -> anyhow::Result<Option<LogTranscript>> {
         Ok(self.read_whole()?.map(|(_, transcript)| transcript))
     }
 
-    pub fn read_whole(&self) -> anyhow::Result<Option<(Log, Transcript)>> {
+    pub fn read_whole(&self) -> anyhow::Result<Option<(Log, LogTranscript)>> {
         let mut events = Vec::new();
         let Some(mut log) = self.read_into(&mut |event, _| events.push(event))? else { return Ok(None) };
-        let transcript = Transcript { name: self.name(), ..log.transcript(events) };
+        let transcript = LogTranscript { name: self.name(), ..log.transcript(events) };
         Ok(Some((log, transcript)))
     }
 
-    pub fn read_into(&self, sink: Sink) -> anyhow::Result<Option<Log>> {
+    pub fn read_into(&self, sink: EventSink) -> anyhow::Result<Option<Log>> {
         let log = match &self.form {
             Form::File => super::read(unpacked(&self.path)?, sink)?,
             Form::Folder(storage) => Some((storage.read_folder)(&self.path, sink)?),

@@ -6,7 +6,7 @@ use longhaul_providers::hash;
 
 #[derive(Default)]
 pub struct Tree {
-    /// By the hash of an id.
+    /// The index of each node, by the hash of its id.
     places: HashMap<u64, usize>,
     parents: Vec<Option<usize>>,
 }

@@ -5,7 +5,9 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use indicatif::ProgressBar;
 use longhaul_config::{Config, TokenRule};
-use longhaul_sim::{Answer, Api, Conversation, Prompt, Provider, Purpose, Script, Simulator, Step};
+use longhaul_sim::{
+    ModelAnswer, RequestPurpose, ScriptStep, SeenPrompt, SimApi, SimClient, SimServer, Simulator, WorkScript,
+};
 use longhaul_store::{Call, CutKind};
 use longhaul_strategies::words::{dollars, duration, saving};
 use tokio::task::spawn_blocking;
@@ -47,7 +49,7 @@ impl Run {
             self.usd += record.usd;
             self.prompt_tokens += record.usage.prompt();
             self.cached_tokens += record.usage.cache_read;
-            if record.purpose == Purpose::Step {
+            if record.purpose == RequestPurpose::Step {
                 self.last_prompt_tokens = record.usage.prompt();
             }
         }
@@ -62,7 +64,7 @@ impl Run {
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     let listen = settings.listen.unwrap_or(ANY_PORT);
     ensure!(listen.ip().is_loopback(), "the demo listens on loopback only, and {listen} is not");
-    let (provider, steps) = (Provider::start()?, steps_ending_now());
+    let (provider, steps) = (SimServer::start()?, steps_ending_now());
     provider.set_summariser(summary);
     let (preset, keep_warm) = (settings.preset.unwrap_or_default(), settings.keep_warm);
     let config = format!("upstream = '{}'\npreset = '{preset}'\ncache.keep_warm = {keep_warm}", provider.url());
@@ -92,9 +94,9 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn steps_ending_now() -> Vec<Step> {
-    let mut steps: Vec<Step> =
-        Script::new(SEED).starting_at(0).without_pauses().without_idle_rereads().take(STEPS).collect();
+fn steps_ending_now() -> Vec<ScriptStep> {
+    let mut steps: Vec<ScriptStep> =
+        WorkScript::new(SEED).starting_at(0).without_pauses().without_idle_rereads().take(STEPS).collect();
     for (after, seconds) in PAUSES {
         steps[after..].iter_mut().skip_while(|step| step.user.is_none()).for_each(|step| step.at += seconds);
     }
@@ -103,20 +105,20 @@ fn steps_ending_now() -> Vec<Step> {
     steps
 }
 
-fn new_conversation() -> Conversation {
-    let mut conversation = Conversation { model: MODEL.to_owned(), ..Conversation::new(Api::Anthropic) };
+fn new_conversation() -> SimClient {
+    let mut conversation = SimClient { model: MODEL.to_owned(), ..SimClient::new(SimApi::Anthropic) };
     conversation.system += "\nWorking directory: /work/shop";
     conversation
 }
 
-fn begin(number: usize, step: &Step, provider: &Simulator, conversation: &mut Conversation) {
+fn begin(number: usize, step: &ScriptStep, provider: &Simulator, conversation: &mut SimClient) {
     if number == SYSTEM_CHANGES_AT {
         conversation.system += "\nGit status: 3 files changed";
     }
     step.begin(provider, conversation);
 }
 
-fn play_directly(steps: &[Step]) -> anyhow::Result<Run> {
+fn play_directly(steps: &[ScriptStep]) -> anyhow::Result<Run> {
     let (provider, mut conversation, mut run) = (Simulator::default(), new_conversation(), Run::default());
     for (number, step) in (1..).zip(steps) {
         begin(number, step, &provider, &mut conversation);
@@ -127,7 +129,7 @@ fn play_directly(steps: &[Step]) -> anyhow::Result<Run> {
     Ok(run)
 }
 
-async fn play_through(proxy: &Rehearsal, provider: &Simulator, steps: &[Step]) -> anyhow::Result<Run> {
+async fn play_through(proxy: &Rehearsal, provider: &Simulator, steps: &[ScriptStep]) -> anyhow::Result<Run> {
     let (mut conversation, mut run, mut now) = (new_conversation(), Run::default(), steps[0].at);
     let progress = ProgressBar::new(steps.len() as u64);
     for (number, step) in (1..).zip(steps) {
@@ -197,7 +199,7 @@ fn report(direct: &Run, proxied: &Run, ledger: &Bill) -> String {
 }
 
 /// The simulated model's summary, which lists the work that it reported as done.
-fn summary(prompt: &Prompt) -> Answer {
+fn summary(prompt: &SeenPrompt) -> ModelAnswer {
     let reports = prompt.units.iter().map(|unit| unit.content.text()).filter(|text| text.starts_with("I changed `"));
     let progress: String = reports.map(|text| format!("- {text}\n")).collect();
     let section = |heading: &str| match heading {
@@ -206,5 +208,5 @@ fn summary(prompt: &Prompt) -> Answer {
         "## Next steps" => format!("{heading}\nFinish the current request, then run the tests.\n"),
         _ => format!("{heading}\nNone.\n"),
     };
-    Answer::text(prompt.sections().into_iter().map(section).collect::<Vec<_>>().join("\n"))
+    ModelAnswer::text(prompt.sections().into_iter().map(section).collect::<Vec<_>>().join("\n"))
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use longhaul_config::{Config, Setting};
-use longhaul_harnesses::launch::{Inquiry, Launch};
+use longhaul_harnesses::launch::{Launch, PolicyCheck};
 use longhaul_harnesses::{Environment, Harness, known};
 
 use super::output::{print_bytes, tell};
@@ -42,7 +42,7 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let (environment, runs) = (Environment::current()?, Runs::new(&config.data_dir));
     let program = args.harness.program;
     let answers = &consent::Organisations { config: &config, may_ask: !args.check };
-    let obstacle = launch::obstacle(&Inquiry { environment: &environment, program, arguments: None, answers })?;
+    let obstacle = launch::obstacle(&PolicyCheck { environment: &environment, program, arguments: None, answers })?;
     if args.check {
         return Ok(if obstacle.is_none() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }

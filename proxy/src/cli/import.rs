@@ -9,7 +9,7 @@ use anyhow::ensure;
 use clap::ValueEnum;
 use longhaul_config::Config;
 use longhaul_harnesses::Environment;
-use longhaul_harnesses::logs::{Flaws, Logins, Source, Sources};
+use longhaul_harnesses::logs::{LogSource, LogSources, Logins, ReadErrors};
 use longhaul_store::{Access, Store, StoreError, Tenant};
 use longhaul_strategies::words::grouped;
 
@@ -45,10 +45,10 @@ enum Payment {
 pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let config = Arc::new(config);
     let models = Models::new(config.clone())?;
-    let (sources, places) = Sources::find(args.paths)?;
+    let (sources, places) = LogSources::find(args.paths)?;
     ensure!(!sources.found.is_empty() || !sources.skipped.is_empty(), "found no log in {places}");
     let (tenant, now) = (open_or_create(&config)?, Clock::System.now());
-    if sources.found.iter().filter_map(Source::modified_at).any(|at| (now - at).abs() < LEDGER_DELAY) {
+    if sources.found.iter().filter_map(LogSource::modified_at).any(|at| (now - at).abs() < LEDGER_DELAY) {
         std::thread::sleep(Duration::from_secs_f64(LEDGER_DELAY));
     }
     let logins = Logins::find(&Environment::current()?, args.paid_by.map(|payment| payment == Payment::Subscription));
@@ -128,7 +128,9 @@ fn notes(tally: &Tally) -> Vec<String> {
     let mut notes: Vec<String> =
         counts.map(|(what, count, unit)| format!("{what}: {}", counted(count, unit))).collect();
     notes.extend(tally.flaws.iter().map(|flaw| format!("  {flaw}")));
-    notes.extend(Flaws::kinds_in_words(&tally.passed_over).map(|kinds| format!("Content that was not read: {kinds}")));
+    notes.extend(
+        ReadErrors::kinds_in_words(&tally.passed_over).map(|kinds| format!("Content that was not read: {kinds}")),
+    );
     if !tally.unpriced_models.is_empty() {
         let models = Vec::from_iter(tally.unpriced_models.iter().map(String::as_str)).join(", ");
         notes.push(format!("No price is known for {models}. Add one under [models] in the settings."));

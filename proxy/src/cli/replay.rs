@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use clap::Args;
-use longhaul_harnesses::logs::Sources;
+use longhaul_harnesses::logs::LogSources;
 use longhaul_strategies::words::{dollars, grouped, opening, tail};
 
 use super::Settings;
@@ -43,7 +43,7 @@ impl Replay {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         let Replay { model, long_cache, subscription, .. } = self;
         let batch = Batch { config: settings.load()?.into(), model, long_cache, subscription };
-        let (sources, places) = Sources::find(self.paths)?;
+        let (sources, places) = LogSources::find(self.paths)?;
         let report = batch.play(sources, &progress_bar("{human_pos}/{human_len}")?);
 
         for skipped in &report.skipped {

@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, bail, ensure};
 use longhaul_config::{Config, Source};
-use longhaul_harnesses::launch::{Inquiry, Obstacle};
+use longhaul_harnesses::launch::{PolicyCheck, RoutingObstacle};
 use longhaul_harnesses::{Environment, Harness};
 use longhaul_store::Conversation;
 
@@ -51,9 +51,9 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     }
     let parent = args.from.as_deref().map(|name| blocking(|| parent(&config, name))).transpose()?;
     let answers = &consent::Organisations { config: &config, may_ask: true };
-    let inquiry = Inquiry { environment: &environment, program, arguments: Some(arguments), answers };
+    let inquiry = PolicyCheck { environment: &environment, program, arguments: Some(arguments), answers };
     if let Some(obstacle) = launch::obstacle(&inquiry)? {
-        let Obstacle { harness, reason, variable, .. } = &obstacle;
+        let RoutingObstacle { harness, reason, variable, .. } = &obstacle;
         ensure!(parent.is_none(), "--from needs longhaul in the path, and {harness} must start without it: {reason}");
         tell(format!("starting {harness} without longhaul: {reason}"));
         let mut direct = Command::new(program);

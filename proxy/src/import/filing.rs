@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use longhaul_engine::{label, price};
-use longhaul_harnesses::logs::{Log, PaidCall, Source, Standing};
+use longhaul_harnesses::logs::{BranchStatus, Log, LogSource, PaidCall};
 use longhaul_providers::{Api, Seconds};
 use longhaul_store::{Conversation, ConversationId, Purpose};
 
@@ -29,7 +29,7 @@ pub struct Filing<'a> {
 }
 
 impl<'a> Filing<'a> {
-    pub fn new(importer: &'a Importer<'a>, source: &Source, spooled: Spooled) -> anyhow::Result<Filing<'a>> {
+    pub fn new(importer: &'a Importer<'a>, source: &LogSource, spooled: Spooled) -> anyhow::Result<Filing<'a>> {
         let Spooled { mut log, api, messages } = spooled;
         let is_coming = |call: &mut PaidCall| {
             let is_incomplete = call.billed.is_partial || call.billed.usage.is_none();
@@ -66,7 +66,7 @@ impl<'a> Filing<'a> {
         let mut new = self.calls().filter(|(_, twin)| twin.is_none()).map(|(call, _)| call.entry);
         let first = new.next()?;
         let last = new.next_back().unwrap_or(first);
-        let summary = self.log.entries[..first].iter().rposition(|entry| entry.standing == Standing::Summary);
+        let summary = self.log.entries[..first].iter().rposition(|entry| entry.standing == BranchStatus::Summary);
         let forgotten = self.calls().rfind(|(_, twin)| twin.as_ref().is_some_and(|twin| twin.counted.is_forgotten));
         Some(summary.max(forgotten.map(|(call, _)| call.entry + 1)).unwrap_or(0)..last + 1)
     }
@@ -128,7 +128,7 @@ impl<'a> Filing<'a> {
     }
 
     fn is_kept_step(&self, call: &PaidCall) -> bool {
-        call.purpose == Purpose::Step && self.log.entries[call.entry].standing == Standing::Kept
+        call.purpose == Purpose::Step && self.log.entries[call.entry].standing == BranchStatus::Kept
     }
 
     fn store_calls(mut self, wanted: Range<usize>, tally: &mut Tally) -> anyhow::Result<()> {
@@ -143,7 +143,7 @@ impl<'a> Filing<'a> {
             let mut reply = None;
             while next_entry < call.entry + usize::from(is_step) {
                 let (message, standing) = (self.messages.next()?, self.log.entries[next_entry].standing);
-                trail.has_compacted |= standing == Standing::Summary;
+                trail.has_compacted |= standing == BranchStatus::Summary;
                 writer.turn_to(standing);
                 if wanted.contains(&next_entry) && !is_forgotten {
                     if next_entry == call.entry {

@@ -15,7 +15,7 @@ use std::thread;
 
 use indicatif::ProgressBar;
 use longhaul_config::Config;
-use longhaul_harnesses::logs::{Logins, Skipped, Source, Sources};
+use longhaul_harnesses::logs::{LogSource, LogSources, Logins, Skipped};
 use longhaul_providers::{Seconds, hash};
 use longhaul_store::Tenant;
 
@@ -44,7 +44,7 @@ struct Receipt {
 
 impl Importer<'_> {
     /// Fails only where the store does. What has been stored by then stays, and a second run goes on from there.
-    pub fn run(&self, Sources { found, skipped }: Sources, progress: &ProgressBar) -> anyhow::Result<Tally> {
+    pub fn run(&self, LogSources { found, skipped }: LogSources, progress: &ProgressBar) -> anyhow::Result<Tally> {
         let mut tally = Tally { skipped, ..Tally::default() };
         let mut changed = Vec::new();
         for source in &found {
@@ -89,7 +89,7 @@ impl Importer<'_> {
     }
 
     /// A later release may read more of the same log.
-    fn receipt(&self, source: &Source) -> Option<Receipt> {
+    fn receipt(&self, source: &LogSource) -> Option<Receipt> {
         let (name, version) = source.version()?;
         let key = format!("imported/{:016x}", hash(format!("{} {name}", machine_name(self.config))));
         Some(Receipt { key, version: format!("{} {version}", env!("CARGO_PKG_VERSION")) })

@@ -4,7 +4,7 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
 use anyhow::Context;
 use longhaul_config::Config;
-use longhaul_harnesses::logs::{Event, Log, Source};
+use longhaul_harnesses::logs::{Log, LogEvent, LogSource};
 use longhaul_providers::Api;
 use tempfile::SpooledTempFile;
 
@@ -31,7 +31,7 @@ pub struct Message {
 }
 
 impl Spooled {
-    pub fn read(source: &Source, config: &Config) -> anyhow::Result<Option<Spooled>> {
+    pub fn read(source: &LogSource, config: &Config) -> anyhow::Result<Option<Spooled>> {
         let api_of = |log: &Log| {
             let model = log.calls.first().map_or("", |call| call.model.as_str());
             log.api(config.model(model).alias.as_deref().unwrap_or(model))
@@ -41,7 +41,7 @@ impl Spooled {
         let (mut api, mut lengths, mut outcome) = (None, Vec::new(), Ok(()));
         let log = source.read_into(&mut |event, log| {
             let (json, _) = event.to_json(*api.get_or_insert_with(|| api_of(log)));
-            let said = if let Event::Assistant { text, .. } = &event { text.as_str() } else { "" };
+            let said = if let LogEvent::Assistant { text, .. } = &event { text.as_str() } else { "" };
             lengths.push((json.len(), said.len()));
             if outcome.is_ok() {
                 outcome = [&json, said].iter().try_for_each(|text| file.write_all(text.as_bytes()));

@@ -1,6 +1,6 @@
 //! Follows a log's branches, and writes its histories and calls a batch at a time.
 
-use longhaul_harnesses::logs::Standing;
+use longhaul_harnesses::logs::BranchStatus;
 use longhaul_providers::compose::{history_key, text_message};
 use longhaul_providers::{Api, Role};
 use longhaul_store::{Call, Conversation, ConversationId, Excerpt, Link, LoggedHistory, Record, Result, Tenant};
@@ -36,13 +36,13 @@ impl Writer {
     }
 
     /// Goes to the line on which the next entry stands.
-    pub fn turn_to(&mut self, standing: Standing) {
-        if standing == Standing::Abandoned {
+    pub fn turn_to(&mut self, standing: BranchStatus) {
+        if standing == BranchStatus::Abandoned {
             self.resumes.get_or_insert_with(|| self.line.clone());
         } else if let Some(kept) = self.resumes.take() {
             self.line = kept;
         }
-        if standing == Standing::Summary {
+        if standing == BranchStatus::Summary {
             self.line.history = LoggedHistory::default();
         }
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use longhaul_config::{Config, Setting, Source};
-use longhaul_harnesses::launch::{self, Login};
+use longhaul_harnesses::launch::{self, PaymentMethod};
 use longhaul_harnesses::read_json;
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +38,7 @@ pub fn is_for_one_run(entry: &Setting) -> bool {
 }
 
 /// A setting decides where the user has made one; then an earlier answer; then, on a terminal, a question.
-pub fn obtain(config: &Config, login: Login) -> anyhow::Result<Consent> {
+pub fn obtain(config: &Config, login: PaymentMethod) -> anyhow::Result<Consent> {
     let policy = config.policy("", "");
     let is_set =
         |key: &str| config.settings().iter().any(|entry| entry.name() == key && entry.source != Source::Default);
@@ -46,7 +46,7 @@ pub fn obtain(config: &Config, login: Login) -> anyhow::Result<Consent> {
     let before: Answers = read_json(&file(config))?;
     let mut answers = before.clone();
     if has_terminal() && !config.observe {
-        if answers.keep_warm.is_none() && !warm_is_set && login != Login::ChatGpt {
+        if answers.keep_warm.is_none() && !warm_is_set && login != PaymentMethod::ChatGpt {
             answers.keep_warm = ask(&format!(
                 "When you pause, the provider's cache expires and the next call pays for the whole prompt again.\n\
                  {}Keep it warm with small calls while the agent is open (at most ${:.2} a pause and ${:.2} a day)?",
@@ -55,7 +55,7 @@ pub fn obtain(config: &Config, login: Login) -> anyhow::Result<Consent> {
                 policy.cache.keep_warm_daily_usd
             ))?;
         }
-        if answers.subscription_summaries.is_none() && login != Login::Key && !summaries_are_set {
+        if answers.subscription_summaries.is_none() && login != PaymentMethod::Key && !summaries_are_set {
             answers.subscription_summaries = ask(&format!(
                 "longhaul takes older tool steps out of the prompt, and keeps what you and the agent said. With summary\n\
                  calls of its own, the agent also keeps what those steps found, and a long request can be cut further.\n\
@@ -81,7 +81,7 @@ pub struct Organisations<'a> {
     pub may_ask: bool,
 }
 
-impl launch::Answers for Organisations<'_> {
+impl launch::ConsentAnswers for Organisations<'_> {
     fn for_organisation(&self, id: &str, question: &str) -> anyhow::Result<Option<bool>> {
         let mut answers: Answers = read_json(&self.file())?;
         if !answers.organisations.contains_key(id)
@@ -111,15 +111,17 @@ fn save(config: &Config, answers: &Answers) -> anyhow::Result<()> {
 }
 
 /// What to know before calls of ours are made on this login.
-fn terms(login: Login) -> &'static str {
+fn terms(login: PaymentMethod) -> &'static str {
     match login {
-        Login::Key => "",
-        Login::Subscription => {
+        PaymentMethod::Key => "",
+        PaymentMethod::Subscription => {
             "Anthropic documents a proxy in front of a Claude login, but its terms reserve that login for its own\n\
              programs. Calls that longhaul makes by itself are a grey area, at your account's risk. For another\n\
              vendor's login, check its terms.\n"
         }
-        Login::ChatGpt => "We do not know whether OpenAI's terms allow such calls on a ChatGPT login: check them.\n",
+        PaymentMethod::ChatGpt => {
+            "We do not know whether OpenAI's terms allow such calls on a ChatGPT login: check them.\n"
+        }
     }
 }
 

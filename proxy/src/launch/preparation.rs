@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use longhaul_config::Config;
-use longhaul_harnesses::launch::{Inquiry, Launch, Obstacle, Proxy, SCRIPT_SETTINGS, Setup};
+use longhaul_harnesses::launch::{Launch, LaunchBuilder, PolicyCheck, ProxySide, RoutingObstacle, SCRIPT_SETTINGS};
 use longhaul_harnesses::{Environment, Harness, Variables};
 use longhaul_strategies::words::shell_word;
 use serde_json::json;
@@ -50,7 +50,7 @@ impl<'a> Preparation<'a> {
     /// How to start `program`. The run gets the routes and the network that it needs.
     pub fn launch(&mut self, environment: &Environment, program: &str, arguments: &[String]) -> anyhow::Result<Launch> {
         let harness = Harness::of_program(program);
-        let mut setup = Setup::new(self, environment, program, arguments);
+        let mut setup = LaunchBuilder::new(self, environment, program, arguments);
         (harness.prepare)(&mut setup)?;
         let mut launch = setup.launch;
         let mut network = Network::of_variables(|name| launch.network.get(name).cloned(), &environment.folder);
@@ -69,7 +69,7 @@ impl<'a> Preparation<'a> {
     }
 }
 
-impl Proxy for Preparation<'_> {
+impl ProxySide for Preparation<'_> {
     fn host(&self) -> String {
         control::address(self.config.listen).ip().to_string()
     }
@@ -125,12 +125,12 @@ fn account(variables: &Variables) -> Account {
 }
 
 /// Why the program must not be pointed at the proxy, if there is a reason.
-pub fn obstacle(inquiry: &Inquiry) -> anyhow::Result<Option<Obstacle>> {
+pub fn obstacle(inquiry: &PolicyCheck) -> anyhow::Result<Option<RoutingObstacle>> {
     Harness::of_program(inquiry.program).obstacle.map_or(Ok(None), |find| find(inquiry))
 }
 
 /// The obstacle's variable as the user has set it, before any `longhaul env` or enclosing run pointed it at the proxy.
-pub fn users_url(obstacle: &Obstacle, config: &Config, environment: &Environment) -> Option<String> {
+pub fn users_url(obstacle: &RoutingObstacle, config: &Config, environment: &Environment) -> Option<String> {
     let url = environment.get(obstacle.variable)?;
     match Runs::new(&config.data_dir).destination(url) {
         Some(url) if url == obstacle.default_url => None,

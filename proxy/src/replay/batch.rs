@@ -10,7 +10,7 @@ use std::thread;
 use anyhow::Context;
 use indicatif::ProgressBar;
 use longhaul_config::{Config, KEYS, Policy, Scope, Setting, Source as Origin};
-use longhaul_harnesses::logs::{Log, PaidCall, Skipped, Source, Sources, Transcript, maker};
+use longhaul_harnesses::logs::{Log, LogSource, LogSources, LogTranscript, PaidCall, Skipped, maker};
 use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Api, Seconds, Usage, Usd};
 use parking_lot::Mutex;
@@ -36,7 +36,7 @@ pub struct Batch {
 
 /// What the first reading keeps of a log.
 struct Outline<'a> {
-    source: &'a Source,
+    source: &'a LogSource,
     /// The key of each paid call, and its reply's place in the transcript if it has one.
     calls: Vec<(u64, Option<usize>)>,
     times: (Seconds, Seconds),
@@ -44,11 +44,11 @@ struct Outline<'a> {
     /// The keys of the calls that an older log has too.
     copied: HashSet<u64>,
     /// Only for a source that cannot be read again.
-    kept: Option<(Log, Transcript)>,
+    kept: Option<(Log, LogTranscript)>,
 }
 
 impl Outline<'_> {
-    fn of(source: &Source) -> anyhow::Result<Option<Outline<'_>>> {
+    fn of(source: &LogSource) -> anyhow::Result<Option<Outline<'_>>> {
         let Some((log, transcript)) = source.read_whole()? else { return Ok(None) };
         let calls = log.calls.iter().map(|call| (call.key, call.step)).collect();
         let time = |event: Option<&(Seconds, _)>| event.map_or(0.0, |(at, _)| *at);
@@ -63,7 +63,7 @@ impl Outline<'_> {
 }
 
 impl Batch {
-    pub fn play(&self, Sources { found, mut skipped }: Sources, progress: &ProgressBar) -> Report {
+    pub fn play(&self, LogSources { found, mut skipped }: LogSources, progress: &ProgressBar) -> Report {
         let models = match Models::new(self.config.clone()) {
             Ok(models) => models,
             Err(error) => {
@@ -71,7 +71,7 @@ impl Batch {
                 return Report::new(Vec::new(), skipped, self.subscription, Vec::new());
             }
         };
-        let mut skip = |source: &Source, error: anyhow::Error| {
+        let mut skip = |source: &LogSource, error: anyhow::Error| {
             skipped.push(Skipped { name: source.name(), why: format!("{error:#}") });
         };
         progress.set_message("Reading logs");
@@ -173,7 +173,7 @@ impl Batch {
         })
     }
 
-    fn setup(&self, log: &Log, transcript: &Transcript, models: &Models) -> Setup {
+    fn setup(&self, log: &Log, transcript: &LogTranscript, models: &Models) -> Setup {
         let named = self.model.as_deref().or(Some(&*transcript.model).filter(|name| !name.is_empty()));
         let name = named.unwrap_or(log.unnamed_model());
         let total = transcript.steps().flatten().fold(Usage::default(), Usage::add);

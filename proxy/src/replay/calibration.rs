@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use longhaul_harnesses::logs::{Event, Transcript};
+use longhaul_harnesses::logs::{LogEvent, LogTranscript};
 use longhaul_providers::catalogue::{CacheStyle, Model, Prices};
 use longhaul_providers::{Api, Seconds, Usage};
 use longhaul_strategies::{USUAL_TAIL_TOKENS, cache};
@@ -98,9 +98,9 @@ pub struct Calibration {
 
 impl Calibration {
     /// Also corrects `setup` by the log, and gives the replies' reasoning the length that it really had.
-    pub fn of(transcript: &mut Transcript, setup: &mut Setup, tariff: impl Fn(usize) -> Tariff) -> Calibration {
-        let usage_of = |(index, (_, event)): (usize, &(Seconds, Event))| match event {
-            Event::Assistant { usage: Some(usage), .. } if index > 0 => Some((index, *usage)),
+    pub fn of(transcript: &mut LogTranscript, setup: &mut Setup, tariff: impl Fn(usize) -> Tariff) -> Calibration {
+        let usage_of = |(index, (_, event)): (usize, &(Seconds, LogEvent))| match event {
+            LogEvent::Assistant { usage: Some(usage), .. } if index > 0 => Some((index, *usage)),
             _ => None,
         };
         let logged: Vec<(usize, Usage)> = transcript.events.iter().enumerate().filter_map(usage_of).collect();
@@ -128,7 +128,7 @@ impl Calibration {
         }
         let (system_tokens, sizes) = (Some(fitter.system), fitter.first_sizes);
         for ((_, event), size) in transcript.events.iter_mut().zip(&sizes) {
-            if let (Event::Assistant { thinking, .. }, Api::Anthropic | Api::Responses) = (event, setup.api) {
+            if let (LogEvent::Assistant { thinking, .. }, Api::Anthropic | Api::Responses) = (event, setup.api) {
                 let bytes = (size.reasoning * setup.model.bytes_per_token) as usize;
                 thinking.extend(std::iter::repeat_n('.', bytes.saturating_sub(thinking.len())));
             }
@@ -151,10 +151,10 @@ fn stands_apart(calls: &[(usize, Usage); 3]) -> bool {
 }
 
 /// Without reasoning.
-pub fn bytes(event: &Event) -> f64 {
+pub fn bytes(event: &LogEvent) -> f64 {
     match event {
-        Event::User(text) | Event::Output { text, .. } => text.len() as f64,
-        Event::Assistant { text, calls, .. } => {
+        LogEvent::User(text) | LogEvent::Output { text, .. } => text.len() as f64,
+        LogEvent::Assistant { text, calls, .. } => {
             let arguments = calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.to_string().len());
             (text.len() + arguments.sum::<usize>()) as f64
         }
@@ -162,7 +162,7 @@ pub fn bytes(event: &Event) -> f64 {
 }
 
 /// The median over the steps that added much output to a short reply.
-fn bytes_per_token(events: &[(Seconds, Event)], calls: &[(usize, Usage)]) -> Option<f64> {
+fn bytes_per_token(events: &[(Seconds, LogEvent)], calls: &[(usize, Usage)]) -> Option<f64> {
     let ratio = |&[(from, before), (to, after)]: &[(usize, Usage); 2]| {
         let (reply, added) =
             (bytes(&events[from].1), events[from + 1..to].iter().map(|(_, event)| bytes(event)).sum::<f64>());
@@ -175,12 +175,12 @@ fn bytes_per_token(events: &[(Seconds, Event)], calls: &[(usize, Usage)]) -> Opt
 }
 
 /// A call is sent when the event before its reply is there.
-fn pause(events: &[(Seconds, Event)], earlier: usize, later: usize) -> Seconds {
+fn pause(events: &[(Seconds, LogEvent)], earlier: usize, later: usize) -> Seconds {
     events[later - 1].0 - events[earlier - 1].0
 }
 
 /// Whether most pauses that only the long cache lifetime bridges were bridged, in a log that may not say which it had.
-fn outlives_short_cache(events: &[(Seconds, Event)], calls: &[(usize, Usage)], model: &Model) -> bool {
+fn outlives_short_cache(events: &[(Seconds, LogEvent)], calls: &[(usize, Usage)], model: &Model) -> bool {
     let telling = 2.0 * model.cache.lifetime..model.cache.long_lifetime;
     let vote = |&[(from, before), (to, after)]: &[(usize, Usage); 2]| match after.read() * 10 >= before.prompt() * 9 {
         _ if !telling.contains(&pause(events, from, to)) => 0,
@@ -192,7 +192,7 @@ fn outlives_short_cache(events: &[(Seconds, Event)], calls: &[(usize, Usage)], m
 
 /// Walks the calls, and sizes the events so that each prompt adds up to what was logged.
 struct Fitter<'a> {
-    events: &'a [(Seconds, Event)],
+    events: &'a [(Seconds, LogEvent)],
     lifetime: Seconds,
     largest: f64,
     system: f64,
@@ -206,9 +206,11 @@ struct Fitter<'a> {
 }
 
 impl<'a> Fitter<'a> {
-    fn new(events: &'a [(Seconds, Event)], setup: &Setup, largest: f64) -> Fitter<'a> {
-        let guess =
-            |(_, event): &(Seconds, Event)| Size { text: bytes(event) / setup.model.bytes_per_token, reasoning: 0.0 };
+    fn new(events: &'a [(Seconds, LogEvent)], setup: &Setup, largest: f64) -> Fitter<'a> {
+        let guess = |(_, event): &(Seconds, LogEvent)| Size {
+            text: bytes(event) / setup.model.bytes_per_token,
+            reasoning: 0.0,
+        };
         let (sizes, rules) = (events.iter().map(guess).collect::<Vec<_>>(), setup.model.cache);
         let lifetime = cache::lifetime(rules, setup.long_cache);
         Fitter {
@@ -268,7 +270,7 @@ impl<'a> Fitter<'a> {
 
     /// Takes tokens from the reasoning first, then from the oldest outputs, then from anything.
     fn shrink(&mut self, events: Range<usize>, mut tokens: f64) -> Resizing {
-        let outputs = events.clone().filter(|event| matches!(self.events[*event].1, Event::Output { .. }));
+        let outputs = events.clone().filter(|event| matches!(self.events[*event].1, LogEvent::Output { .. }));
         let texts = outputs.chain(events.clone()).chain(self.summary).map(|event| (event, false));
         let mut resizing = Resizing::new();
         for (event, is_reasoning) in events.map(|event| (event, true)).chain(texts) {
@@ -287,8 +289,9 @@ impl<'a> Fitter<'a> {
     /// Keeps the newest step, and as many before it as fit in half of what is left. The summary is the rest.
     fn compact(&mut self, newest: Range<usize>, before: f64, after: f64) -> Compaction {
         let room = (after - self.system).max(0.0);
-        let replies =
-            (self.start..newest.start).rev().filter(|event| matches!(self.events[*event].1, Event::Assistant { .. }));
+        let replies = (self.start..newest.start)
+            .rev()
+            .filter(|event| matches!(self.events[*event].1, LogEvent::Assistant { .. }));
         let fits = |event: &usize| self.tokens(*event..newest.end) <= USUAL_TAIL_TOKENS.min(room / 2.0);
         let tail = replies.take_while(fits).last().unwrap_or(newest.start);
         let resizing = self.shrink(tail..newest.end, self.tokens(tail..newest.end) - room);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use longhaul_harnesses::logs::{Event, Flaws, Log, Transcript};
+use longhaul_harnesses::logs::{Log, LogEvent, LogTranscript, ReadErrors};
 use longhaul_providers::{Seconds, Usage};
 use longhaul_strategies::words::{counted, dollars, percent};
 use serde::Serialize;
@@ -41,7 +41,7 @@ impl LeftOut {
 
 pub struct Check<'a> {
     pub log: &'a Log,
-    pub transcript: &'a Transcript,
+    pub transcript: &'a LogTranscript,
     pub setup: &'a Setup,
     pub calibration: &'a Calibration,
 }
@@ -91,7 +91,7 @@ impl Check<'_> {
         let said: f64 =
             replies.filter(|(index, _)| *index > transcript.inherited).map(|(_, (_, event))| bytes(event)).sum();
         let output: u64 = self.usages().map(|(usage, _)| usage.output).sum();
-        let times: BTreeSet<u64> = transcript.events.iter().map(|(at, _): &(Seconds, Event)| *at as u64).collect();
+        let times: BTreeSet<u64> = transcript.events.iter().map(|(at, _): &(Seconds, LogEvent)| *at as u64).collect();
         let doubts = [
             (
                 transcript.model.is_empty(),
@@ -109,7 +109,7 @@ impl Check<'_> {
             ),
         ];
         let doubts = doubts.into_iter().filter_map(|(applies, words)| applies.then_some(words));
-        let unread = Flaws::kinds_in_words(&self.log.flaws.passed_over)
+        let unread = ReadErrors::kinds_in_words(&self.log.flaws.passed_over)
             .map(|kinds| format!("content that was not read: {kinds}"));
         doubts.chain(left_out.in_words()).chain(unread).chain(self.log.flaws.named.iter().cloned()).collect()
     }

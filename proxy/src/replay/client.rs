@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use longhaul_harnesses::logs::{Event, Transcript};
+use longhaul_harnesses::logs::{LogEvent, LogTranscript};
 use longhaul_providers::{Api, Endpoint, Memo, MemoKey, Parsed, Prompt, Unreadable};
 use longhaul_strategies::FLATTENED_ITEM_BYTES;
 use serde_json::{Value, json};
@@ -36,11 +36,11 @@ impl Memo for Client {
 }
 
 impl Client {
-    pub fn new(transcript: &Transcript, endpoint: Endpoint, system_bytes: usize, long_cache: bool) -> Client {
+    pub fn new(transcript: &LogTranscript, endpoint: Endpoint, system_bytes: usize, long_cache: bool) -> Client {
         let calls = transcript
             .events
             .iter()
-            .flat_map(|(_, event)| if let Event::Assistant { calls, .. } = event { &calls[..] } else { &[] });
+            .flat_map(|(_, event)| if let LogEvent::Assistant { calls, .. } = event { &calls[..] } else { &[] });
         let names: BTreeSet<&str> = calls.map(|call| call.name.as_str()).chain(["read"]).collect();
         let tools = Value::from_iter(names.into_iter().map(|name| json!({"name": name})));
         let system = Value::from("x".repeat(system_bytes));
@@ -87,10 +87,10 @@ impl Client {
         self.messages.iter().flat_map(|message| std::iter::repeat_n(message.origin, message.entries)).collect()
     }
 
-    pub fn add(&mut self, event: &Event, origin: Option<usize>) {
-        let is_assistant = matches!(event, Event::Assistant { .. });
+    pub fn add(&mut self, event: &LogEvent, origin: Option<usize>) {
+        let is_assistant = matches!(event, LogEvent::Assistant { .. });
         if is_assistant && self.messages.last().is_none_or(|last| last.is_assistant) {
-            self.add(&Event::User("Go on.".to_owned()), None);
+            self.add(&LogEvent::User("Go on.".to_owned()), None);
         }
         let (json, entries) = event.to_json(self.endpoint.api);
         self.messages.push(Spelled { json, entries, is_assistant, origin });
@@ -114,7 +114,7 @@ impl Client {
     pub fn compact(&mut self, tail: Option<usize>, summary: String, origin: Option<usize>) -> usize {
         let tail = self.messages.split_off(tail.unwrap_or(self.messages.len()));
         let flattened = self.messages.drain(..).map(|message| message.json.len().min(FLATTENED_ITEM_BYTES)).sum();
-        self.add(&Event::User(summary), origin);
+        self.add(&LogEvent::User(summary), origin);
         self.messages.extend(tail);
         flattened
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use longhaul_config::{Config, Policy, QuotaWeights};
 use longhaul_engine::{Answer, Caller, Engine, Envelope, Job, Next, Progress, Request};
-use longhaul_harnesses::logs::{Event, ToolCall, Transcript};
+use longhaul_harnesses::logs::{LogEvent, LogTranscript, ToolCall};
 use longhaul_providers::catalogue::{CacheStyle, Model};
 use longhaul_providers::{Api, Endpoint, Extras, Place, Seconds, Seller, Stop, Unreadable, Usage, hash};
 use longhaul_store::Purpose;
@@ -53,13 +53,13 @@ pub(super) struct Terms {
 
 /// A transcript, ready to be played any number of times.
 pub struct Recording {
-    pub transcript: Transcript,
+    pub transcript: LogTranscript,
     quotes: HashMap<usize, Vec<Quote>>,
     pub(super) calibration: Calibration,
 }
 
 impl Recording {
-    pub fn new(transcript: Transcript) -> Recording {
+    pub fn new(transcript: LogTranscript) -> Recording {
         Recording { quotes: quotes::find(&transcript), transcript, calibration: Calibration::default() }
     }
 
@@ -95,7 +95,7 @@ impl Recording {
             has_lost_place: false,
             outcome: Outcome::default(),
         };
-        let is_reply = |index: &usize| matches!(events[*index].1, Event::Assistant { .. });
+        let is_reply = |index: &usize| matches!(events[*index].1, LogEvent::Assistant { .. });
         let mut last_reply = 0;
         for (index, (_, event)) in events.iter().enumerate() {
             if is_reply(&index) && index > self.transcript.inherited {
@@ -183,7 +183,7 @@ impl Run<'_> {
     }
 
     /// Bills a request that only extends the one before.
-    fn pass(&mut self, answer: &Event) -> Result<(), Unreadable> {
+    fn pass(&mut self, answer: &LogEvent) -> Result<(), Unreadable> {
         let is_long = self.last.marks.last().is_some_and(|(_, is_long)| *is_long);
         let news = self.client.since(self.last.sent_messages);
         let mut usage = self.provider.serve_extension(news, self.last.tokens, is_long, self.now)?;
@@ -197,7 +197,12 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn step(&mut self, answer: &Event, mut quotes: &[Quote], events: &[(Seconds, Event)]) -> Result<(), Unreadable> {
+    fn step(
+        &mut self,
+        answer: &LogEvent,
+        mut quotes: &[Quote],
+        events: &[(Seconds, LogEvent)],
+    ) -> Result<(), Unreadable> {
         while let Some(ExtraRead { path, text, is_reread }) = self.call(answer, quotes, events)? {
             if is_reread {
                 self.outcome.rereads += 1;
@@ -208,9 +213,9 @@ impl Run<'_> {
             let id = format!("extra-{}", self.outcome.calls);
             let call = ToolCall { id: id.clone(), name: "read".to_owned(), arguments: json!({"path": path}) };
             let reply =
-                Event::Assistant { text: String::new(), thinking: String::new(), calls: vec![call], usage: None };
+                LogEvent::Assistant { text: String::new(), thinking: String::new(), calls: vec![call], usage: None };
             self.client.add(&reply, None);
-            self.client.add(&Event::Output { id, text, is_error: false }, None);
+            self.client.add(&LogEvent::Output { id, text, is_error: false }, None);
         }
         Ok(())
     }
@@ -218,9 +223,9 @@ impl Run<'_> {
     /// One request. Returns what the agent reads instead of giving the answer, if it has lost its place or a quote.
     fn call(
         &mut self,
-        answer: &Event,
+        answer: &LogEvent,
         quotes: &[Quote],
-        events: &[(Seconds, Event)],
+        events: &[(Seconds, LogEvent)],
     ) -> Result<Option<ExtraRead>, Unreadable> {
         let envelope = Envelope {
             tenant: "replay".to_owned(),
@@ -279,17 +284,17 @@ impl Run<'_> {
         let look = Some(Look { at: self.now, tokens, is_human_turn: history.is_human_turn(), steps_since: 0 });
         let (view, body) = (shown.view.clone(), outgoing.body);
         self.last = Last { view, body, marks, messages, look, tokens, sent_messages: messages };
-        let ends_turn = extra.is_none() && matches!(answer, Event::Assistant { calls, .. } if calls.is_empty());
+        let ends_turn = extra.is_none() && matches!(answer, LogEvent::Assistant { calls, .. } if calls.is_empty());
         let stop = if ends_turn { Stop::EndTurn } else { Stop::ToolCall };
         self.engine.on_reply(exchange, &answered(usage, stop, String::new()), ());
         Ok(extra)
     }
 
-    fn tokens_in(&self, answer: &Event) -> u64 {
+    fn tokens_in(&self, answer: &LogEvent) -> u64 {
         if let Some(call) = self.logged {
             return call.usage.output;
         }
-        let Event::Assistant { text, thinking, calls, .. } = answer else { return 0 };
+        let LogEvent::Assistant { text, thinking, calls, .. } = answer else { return 0 };
         let arguments: usize =
             calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.to_string().len()).sum();
         ((text.len() + thinking.len() + arguments) as f64 / self.setup.model.bytes_per_token) as u64
@@ -401,8 +406,9 @@ fn answered(usage: Usage, stop: Stop, text: String) -> Answer {
 }
 
 /// Reads around a quote, in the file that the view names for its output, or elsewhere if it names none.
-fn reread(quote: &Quote, events: &[(Seconds, Event)], view: &View) -> ExtraRead {
-    let (Event::Output { text, .. } | Event::User(text) | Event::Assistant { text, .. }) = &events[quote.source].1;
+fn reread(quote: &Quote, events: &[(Seconds, LogEvent)], view: &View) -> ExtraRead {
+    let (LogEvent::Output { text, .. } | LogEvent::User(text) | LogEvent::Assistant { text, .. }) =
+        &events[quote.source].1;
     let content = hash(text);
     let file = view.edits.values().find(|edit| edit.hash == content).and_then(|edit| edit.file.as_ref());
     let path = file.map_or("elsewhere".to_owned(), |path| path.display().to_string());
@@ -418,26 +424,29 @@ mod tests {
     use super::*;
 
     /// Rounds of forty calls, each after the user has spoken. Every fourth follows a long pause.
-    fn long_transcript() -> Transcript {
+    fn long_transcript() -> LogTranscript {
         let (mut events, mut at) = (Vec::new(), 1.79e9);
         for round in 0..8 {
             at += if round % 4 == 0 { 5000.0 } else { 30.0 };
-            events.push((at, Event::User(format!("Do part {round}."))));
+            events.push((at, LogEvent::User(format!("Do part {round}."))));
             for step in 0..=40 {
                 at += 5.0;
                 let id = format!("call-{round}-{step}");
                 let call = ToolCall { id: id.clone(), name: "bash".into(), arguments: json!({"command": id}) };
                 let calls = if step < 40 { vec![call] } else { Vec::new() };
-                events.push((at, Event::Assistant { text: "So.".into(), thinking: String::new(), calls, usage: None }));
+                events.push((
+                    at,
+                    LogEvent::Assistant { text: "So.".into(), thinking: String::new(), calls, usage: None },
+                ));
                 if step < 40 {
                     events.push((
                         at,
-                        Event::Output { text: format!("{id} went well\n").repeat(60), id, is_error: false },
+                        LogEvent::Output { text: format!("{id} went well\n").repeat(60), id, is_error: false },
                     ));
                 }
             }
         }
-        Transcript { events, ..Transcript::default() }
+        LogTranscript { events, ..LogTranscript::default() }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
-use longhaul_harnesses::logs::{Event, Transcript};
+use longhaul_harnesses::logs::{LogEvent, LogTranscript};
 use longhaul_providers::json::{Node, quote};
 use memchr::memmem;
 
@@ -18,7 +18,7 @@ pub struct Quote {
 }
 
 /// By the index of the assistant's event.
-pub fn find(transcript: &Transcript) -> HashMap<usize, Vec<Quote>> {
+pub fn find(transcript: &LogTranscript) -> HashMap<usize, Vec<Quote>> {
     let arguments: Vec<String> = transcript.events.iter().map(|(_, event)| arguments(event)).collect();
     let candidates: Vec<Vec<&str>> = arguments.iter().map(|arguments| telling_lines(arguments)).collect();
     let lines = Vec::from_iter(BTreeSet::from_iter(candidates.iter().flatten().copied()));
@@ -29,14 +29,15 @@ pub fn find(transcript: &Transcript) -> HashMap<usize, Vec<Quote>> {
     // By line: the first event that holds it.
     let mut sources = vec![None; lines.len()];
     for (index, ((_, event), arguments)) in transcript.events.iter().zip(&arguments).enumerate() {
-        let (Event::User(text) | Event::Output { text, .. } | Event::Assistant { text, .. }) = event;
+        let (LogEvent::User(text) | LogEvent::Output { text, .. } | LogEvent::Assistant { text, .. }) = event;
         for found in [text, arguments].into_iter().flat_map(|text| finder.find_overlapping_iter(text)) {
             sources[found.pattern().as_usize()].get_or_insert(index);
         }
     }
     let quote = |line: &&str| {
         let source = sources[lines.binary_search(line).ok()?]?;
-        matches!(transcript.events[source].1, Event::Output { .. }).then(|| Quote { line: (*line).to_owned(), source })
+        matches!(transcript.events[source].1, LogEvent::Output { .. })
+            .then(|| Quote { line: (*line).to_owned(), source })
     };
     let quotes = candidates.iter().map(|lines| Vec::from_iter(lines.iter().filter_map(quote)));
     quotes.enumerate().filter(|(_, quotes)| !quotes.is_empty()).collect()
@@ -53,8 +54,8 @@ fn telling_lines(arguments: &str) -> Vec<&str> {
 }
 
 /// The strings in an event's calls, each ending a line.
-fn arguments(event: &Event) -> String {
-    let Event::Assistant { calls, .. } = event else { return String::new() };
+fn arguments(event: &LogEvent) -> String {
+    let LogEvent::Assistant { calls, .. } = event else { return String::new() };
     let spelled: Vec<String> = calls.iter().map(|call| call.arguments.to_string()).collect();
     let strings = spelled.iter().flat_map(|json| Node::root(json.as_bytes()).strings().filter_map(Node::text));
     strings.map(|text| text.into_owned() + "\n").collect()

@@ -4,7 +4,7 @@
 //! the square of a log's length. Most steps only extend the view. The longer the history, the more of those in a row
 //! are billed as such without asking, so a cut that is due by size alone may come a few steps late.
 
-use longhaul_harnesses::logs::Event;
+use longhaul_harnesses::logs::LogEvent;
 use longhaul_providers::Seconds;
 
 /// For every so many messages in the history, one more step may pass.
@@ -26,8 +26,8 @@ pub struct Look {
 /// The step that is to be played.
 pub struct Upcoming<'a> {
     /// Since the last request: a reply, and what followed it.
-    pub news: &'a [(Seconds, Event)],
-    pub answer: &'a Event,
+    pub news: &'a [(Seconds, LogEvent)],
+    pub answer: &'a LogEvent,
     pub messages: usize,
     /// Of the last prompt.
     pub tokens: u64,
@@ -39,10 +39,10 @@ impl Look {
     /// The engine sees each step before and after a pause, each start and end of a round of tool calls, and each output
     /// that it might spill.
     pub fn may_pass(&self, step: &Upcoming, cache_lifetime: Seconds, spills_above: usize) -> bool {
-        let is_alike = |event: &Event| match event {
-            Event::Assistant { calls, .. } => calls.is_empty() == self.is_human_turn,
-            Event::User(_) => true,
-            Event::Output { text, .. } => text.len() <= spills_above,
+        let is_alike = |event: &LogEvent| match event {
+            LogEvent::Assistant { calls, .. } => calls.is_empty() == self.is_human_turn,
+            LogEvent::User(_) => true,
+            LogEvent::Output { text, .. } => text.len() <= spills_above,
         };
         self.steps_since < step.messages / MESSAGES_PER_STEP
             && (step.tokens as f64) < self.tokens as f64 * (1.0 + MOST_GROWTH)

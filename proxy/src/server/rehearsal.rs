@@ -78,7 +78,7 @@ impl Rehearsal {
     }
 
     /// Sends a request as a harness would. Any status but success is an error.
-    pub async fn send(&self, request: longhaul_sim::Request) -> anyhow::Result<Answered> {
+    pub async fn send(&self, request: longhaul_sim::SimRequest) -> anyhow::Result<Answered> {
         let Some(payer) = &self.payer else { return self.exchange(request).await };
         blocking(|| payer.admit(Clock::System.now()))?;
         let answered = self.exchange(request).await;
@@ -87,7 +87,7 @@ impl Rehearsal {
         answered
     }
 
-    async fn exchange(&self, request: longhaul_sim::Request) -> anyhow::Result<Answered> {
+    async fn exchange(&self, request: longhaul_sim::SimRequest) -> anyhow::Result<Answered> {
         ensure!(!self.server.is_finished(), "interrupted");
         let mut headers = HeaderMap::new();
         for (name, value) in request.headers {

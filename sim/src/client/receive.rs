@@ -4,19 +4,19 @@ use serde_json::Value;
 
 use super::Turn;
 use crate::wire::{list, text};
-use crate::{Api, Call, Stop};
+use crate::{ModelCall, SimApi, SimStop};
 
-pub fn turn(api: Api, body: &[u8]) -> Result<Turn, String> {
-    let mut reader = Reader { turn: Turn { origin: Some(api), ..Turn::default() }, ended: false };
+pub fn turn(api: SimApi, body: &[u8]) -> Result<Turn, String> {
+    let mut reader = TurnReader { turn: Turn { origin: Some(api), ..Turn::default() }, ended: false };
     for event in events(&String::from_utf8_lossy(&crate::bedrock::unframed(body)))? {
         if !event["error"].is_null() {
             return Err(text(&event["error"]["message"]).into());
         }
         match api {
-            Api::Chat => reader.chat(&event["choices"][0]),
-            Api::Responses => reader.responses(event.get("response").unwrap_or(&event)),
-            Api::Anthropic => reader.anthropic(&event),
-            Api::Gemini => reader.gemini(&event.get("response").unwrap_or(&event)["candidates"][0]),
+            SimApi::Chat => reader.chat(&event["choices"][0]),
+            SimApi::Responses => reader.responses(event.get("response").unwrap_or(&event)),
+            SimApi::Anthropic => reader.anthropic(&event),
+            SimApi::Gemini => reader.gemini(&event.get("response").unwrap_or(&event)["candidates"][0]),
         }
     }
     if reader.ended { Ok(reader.turn) } else { Err("the reply ended before its stop reason".into()) }
@@ -30,12 +30,12 @@ fn events(body: &str) -> Result<Vec<Value>, String> {
     body.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|data| *data != "[DONE]").map(parse).collect()
 }
 
-struct Reader {
+struct TurnReader {
     turn: Turn,
     ended: bool,
 }
 
-impl Reader {
+impl TurnReader {
     fn chat(&mut self, choice: &Value) {
         let message = choice.get("delta").unwrap_or(&choice["message"]);
         self.say(&message["content"]);
@@ -114,8 +114,12 @@ impl Reader {
         }
     }
 
-    fn begin_call(&mut self, id: &Value, name: &Value) -> &mut Call {
-        self.turn.answer.calls.push_mut(Call { id: text(id).into(), name: text(name).into(), ..Call::default() })
+    fn begin_call(&mut self, id: &Value, name: &Value) -> &mut ModelCall {
+        self.turn.answer.calls.push_mut(ModelCall {
+            id: text(id).into(),
+            name: text(name).into(),
+            ..ModelCall::default()
+        })
     }
 
     fn add_arguments(&mut self, piece: &str) {
@@ -128,9 +132,9 @@ impl Reader {
         let Some(reason) = reason.as_str() else { return };
         self.ended = true;
         self.turn.answer.stop = match reason {
-            "length" | "max_tokens" | "max_output_tokens" | "MAX_TOKENS" => Stop::Length,
-            "content_filter" | "refusal" | "SAFETY" => Stop::Refusal,
-            _ => Stop::Done,
+            "length" | "max_tokens" | "max_output_tokens" | "MAX_TOKENS" => SimStop::Length,
+            "content_filter" | "refusal" | "SAFETY" => SimStop::Refusal,
+            _ => SimStop::Done,
         };
     }
 }

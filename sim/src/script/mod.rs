@@ -7,8 +7,8 @@ use std::collections::{HashSet, VecDeque};
 use fastrand::Rng;
 use serde_json::json;
 
-use self::project::{Project, pick};
-use crate::{Answer, Conversation, Output, START, Simulator};
+use self::project::{ScriptProject, pick};
+use crate::{ModelAnswer, START, SimClient, Simulator, ToolOutput};
 
 const TASKS: [&str; 5] = [
     "`{function}` in {path} gives the wrong total when the list is empty. Find out why and fix it.",
@@ -36,19 +36,19 @@ const THOUGHTS: [&str; 4] = [
 
 /// One call to the model, and what surrounds it.
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct ScriptStep {
     /// When the request is sent, in Unix seconds.
     pub at: u64,
     /// What the user says first, if this step starts a turn.
     pub user: Option<String>,
-    pub answer: Answer,
+    pub answer: ModelAnswer,
     /// One for each of the answer's calls.
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<ToolOutput>,
 }
 
-impl Step {
+impl ScriptStep {
     /// Sets the provider's clock and next answer, and adds the user's words. The request is then ready.
-    pub fn begin(&self, provider: &Simulator, conversation: &mut Conversation) {
+    pub fn begin(&self, provider: &Simulator, conversation: &mut SimClient) {
         provider.set_now(self.at);
         provider.answer_next(self.answer.clone());
         if let Some(text) = &self.user {
@@ -57,12 +57,12 @@ impl Step {
     }
 
     /// Adds the tools' outputs, once the reply has been received.
-    pub fn finish(&self, conversation: &mut Conversation) {
+    pub fn finish(&self, conversation: &mut SimClient) {
         conversation.results(self.outputs.iter().cloned());
     }
 
     /// Adds the whole step without any provider, and so without thinking.
-    pub fn append_to(&self, conversation: &mut Conversation) {
+    pub fn append_to(&self, conversation: &mut SimClient) {
         if let Some(text) = &self.user {
             conversation.user(text);
         }
@@ -73,22 +73,22 @@ impl Step {
 
 /// An iterator of steps. They average about 4 KB of history each, and a turn has about 14.
 #[derive(Clone)]
-pub struct Script {
+pub struct WorkScript {
     rng: Rng,
-    project: Project,
+    project: ScriptProject,
     now: u64,
     pauses: bool,
     turns: usize,
     /// The files that it has read, if it keeps that in mind.
     known: Option<HashSet<usize>>,
-    planned: VecDeque<Step>,
+    planned: VecDeque<ScriptStep>,
 }
 
-impl Script {
+impl WorkScript {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        Script {
-            project: Project::new(&mut rng),
+        WorkScript {
+            project: ScriptProject::new(&mut rng),
             rng,
             now: START,
             pauses: true,
@@ -99,23 +99,24 @@ impl Script {
     }
 
     pub fn starting_at(self, unix_seconds: u64) -> Self {
-        Script { now: unix_seconds, ..self }
+        WorkScript { now: unix_seconds, ..self }
     }
 
     /// The user always answers within a minute, so no cache expires.
     pub fn without_pauses(self) -> Self {
-        Script { pauses: false, ..self }
+        WorkScript { pauses: false, ..self }
     }
 
     /// The agent reads a file a second time only to edit it, as real ones mostly do.
     pub fn without_idle_rereads(self) -> Self {
-        Script { known: Some(HashSet::new()), ..self }
+        WorkScript { known: Some(HashSet::new()), ..self }
     }
 
     fn plan_turn(&mut self) {
         self.now += self.pause();
         let file = self.project.any_file(&mut self.rng);
-        let (path, function) = (self.project.path(file), self.project.any_function(file, &mut self.rng));
+        let path = self.project.path(file);
+        let function = self.project.any_function(file, &mut self.rng);
         self.shell("", &format!("grep -rn {function} src"), self.project.grep(&function).into());
         for _ in 0..self.rng.usize(2..7) {
             self.explore();
@@ -124,17 +125,17 @@ impl Script {
         self.edit(file);
         while self.rng.u8(..10) < 4 {
             let log = self.project.test_log(Some(file), &mut self.rng);
-            self.shell("Now the tests.", "cargo test", Output::error(log));
+            self.shell("Now the tests.", "cargo test", ToolOutput::error(log));
             self.edit(file);
         }
         if self.rng.bool() {
             let (path, content) = self.project.new_test(&function, &mut self.rng);
             let written = format!("Wrote {} bytes to {path}", content.len());
-            self.step(Answer::call("write", json!({"path": path, "content": content})), vec![written.into()]);
+            self.step(ModelAnswer::call("write", json!({"path": path, "content": content})), vec![written.into()]);
         }
         let log = self.project.test_log(None, &mut self.rng);
         self.shell("", "cargo test", log.into());
-        self.step(Answer::text(format!("I changed `{function}` in {path}, and the tests pass.")), Vec::new());
+        self.step(ModelAnswer::text(format!("I changed `{function}` in {path}, and the tests pass.")), Vec::new());
         self.planned[0].user = Some(self.request(&path, &function));
         self.turns += 1;
     }
@@ -150,9 +151,9 @@ impl Script {
 
     fn request(&mut self, path: &str, function: &str) -> String {
         let task = pick(&mut self.rng, &TASKS).replace("{path}", path).replace("{function}", function);
-        match RULES.get(self.turns / 3).filter(|_| self.turns.is_multiple_of(3)) {
-            Some(rule) => format!("{task} {rule}"),
-            None => task,
+        match RULES.get(self.turns / 3) {
+            Some(rule) if self.turns.is_multiple_of(3) => format!("{task} {rule}"),
+            _ => task,
         }
     }
 
@@ -181,34 +182,37 @@ impl Script {
     }
 
     fn read(&mut self, files: &[usize]) {
-        self.known.iter_mut().for_each(|known| known.extend(files));
-        let call = |answer: Answer, &file: &usize| answer.and_call("read", json!({"path": self.project.path(file)}));
+        if let Some(known) = &mut self.known {
+            known.extend(files);
+        }
+        let call =
+            |answer: ModelAnswer, &file: &usize| answer.and_call("read", json!({"path": self.project.path(file)}));
         let outputs = files.iter().map(|&file| self.project.content(file).into()).collect();
-        self.step(files.iter().fold(Answer::default(), call), outputs);
+        self.step(files.iter().fold(ModelAnswer::default(), call), outputs);
     }
 
     fn edit(&mut self, file: usize) {
         let (old, new) = self.project.change(file, &mut self.rng);
         let path = self.project.path(file);
-        let answer = Answer::call("edit", json!({"path": path, "old_text": old, "new_text": new}));
+        let answer = ModelAnswer::call("edit", json!({"path": path, "old_text": old, "new_text": new}));
         self.step(answer, vec![format!("Edited {path}").into()]);
     }
 
-    fn shell(&mut self, remark: &str, command: &str, output: Output) {
-        self.step(Answer::text(remark).and_call("bash", json!({"command": command})), vec![output]);
+    fn shell(&mut self, remark: &str, command: &str, output: ToolOutput) {
+        self.step(ModelAnswer::text(remark).and_call("bash", json!({"command": command})), vec![output]);
     }
 
-    fn step(&mut self, answer: Answer, outputs: Vec<Output>) {
+    fn step(&mut self, answer: ModelAnswer, outputs: Vec<ToolOutput>) {
         self.now += self.rng.u64(3..20);
         let answer = if self.rng.u8(..3) > 0 { answer.thinking(pick(&mut self.rng, &THOUGHTS)) } else { answer };
-        self.planned.push_back(Step { at: self.now, user: None, answer, outputs });
+        self.planned.push_back(ScriptStep { at: self.now, user: None, answer, outputs });
     }
 }
 
-impl Iterator for Script {
-    type Item = Step;
+impl Iterator for WorkScript {
+    type Item = ScriptStep;
 
-    fn next(&mut self) -> Option<Step> {
+    fn next(&mut self) -> Option<ScriptStep> {
         if self.planned.is_empty() {
             self.plan_turn();
         }

@@ -14,21 +14,21 @@ pub fn pick<'a>(rng: &mut Rng, words: &[&'a str]) -> &'a str {
 }
 
 #[derive(Clone)]
-pub struct Project {
-    files: Vec<File>,
+pub struct ScriptProject {
+    files: Vec<ProjectFile>,
 }
 
 #[derive(Clone)]
-struct File {
+struct ProjectFile {
     path: String,
     functions: Vec<String>,
     lines: Vec<String>,
 }
 
-impl Project {
+impl ScriptProject {
     pub fn new(rng: &mut Rng) -> Self {
         let paths = AREAS.iter().flat_map(|area| NOUNS.map(|noun| format!("src/{area}/{noun}.rs")));
-        Project { files: paths.map(|path| File::new(path, rng)).collect() }
+        ScriptProject { files: paths.map(|path| ProjectFile::new(path, rng)).collect() }
     }
 
     pub fn any_file(&self, rng: &mut Rng) -> usize {
@@ -66,7 +66,8 @@ impl Project {
 
     pub fn new_test(&self, function: &str, rng: &mut Rng) -> (String, String) {
         let case = |case| {
-            let (id, expected) = (rng.u32(..9999), rng.u32(..99_999));
+            let id = rng.u32(..9999);
+            let expected = rng.u32(..99_999);
             format!(
                 "#[test]\nfn case_{case}() {{\n    assert_eq!({function}(&fixture(), {id}), Ok({expected}));\n}}\n\n"
             )
@@ -83,7 +84,8 @@ impl Project {
         let Some(file) = failing else {
             return log + &format!("\ntest result: ok. {count} passed; 0 failed\n");
         };
-        let (test, path) = (self.any_function(file, rng), self.path(file));
+        let test = self.any_function(file, rng);
+        let path = self.path(file);
         log + &format!(
             "test {test} ... FAILED\n\nthread '{test}' panicked at {path}:{}:9:\nassertion failed\n  left: {}\n right: {}\n\n\
              test result: FAILED. {count} passed; 1 failed\nerror: test failed\n",
@@ -94,7 +96,7 @@ impl Project {
     }
 }
 
-impl File {
+impl ProjectFile {
     fn new(path: String, rng: &mut Rng) -> Self {
         let count = if rng.u8(..6) == 0 { rng.usize(25..50) } else { rng.usize(3..16) };
         let functions: Vec<String> = (0..count).map(|_| name(rng)).collect();
@@ -105,7 +107,7 @@ impl File {
             lines.extend((0..rng.usize(3..9)).map(|_| statement(rng)));
             lines.extend([format!("    Ok({}.total())", pick(rng, &NOUNS)), "}".into()]);
         }
-        File { path, functions, lines }
+        ProjectFile { path, functions, lines }
     }
 }
 
@@ -114,7 +116,9 @@ fn name(rng: &mut Rng) -> String {
 }
 
 fn statement(rng: &mut Rng) -> String {
-    let (noun, other, number) = (pick(rng, &NOUNS), pick(rng, &NOUNS), rng.u32(2..5000));
+    let noun = pick(rng, &NOUNS);
+    let other = pick(rng, &NOUNS);
+    let number = rng.u32(2..5000);
     match rng.u8(..4) {
         0 => format!("    let {noun} = {}(store, id + {number})?;", name(rng)),
         1 => format!("    let {noun} = store.find(\"{other}\", id).unwrap_or({number});"),
@@ -128,7 +132,8 @@ pub fn service_log(rng: &mut Rng) -> String {
     let broken = rng.usize(100..400);
     let line = |line: usize| {
         let (level, outcome) = if line == broken { ("ERROR", "connection refused") } else { ("INFO", "done") };
-        let (request, millis) = (rng.u32(..), rng.u16(1..900));
+        let request = rng.u32(..);
+        let millis = rng.u16(1..900);
         format!(
             "10:{:02}:{:02} {level} request={request:08x} {} {outcome} in {millis} ms → 200\n",
             line / 60,

@@ -3,20 +3,22 @@
 use serde_json::{Value, json};
 
 use super::openai_cache::{self, breakpoint};
-use super::{Incoming, Outgoing, event_stream, list, merged, parts, pieces, plain_part, settings, text, tool_result};
-use crate::refusal::{Verdict, require};
-use crate::{Call, Content, Prompt, Reply, Role, Stop, Unit};
+use super::{
+    WireReply, WireRequest, event_stream, list, merged, parts, pieces, plain_part, settings, text, tool_result,
+};
+use crate::refusal::{Checked, require};
+use crate::{ModelCall, SeenPrompt, SimReply, SimRole, SimStop, Unit, UnitContent};
 
-pub fn read(incoming: &Incoming) -> Prompt {
+pub fn read(incoming: &WireRequest) -> SeenPrompt {
     let body = incoming.body;
-    let tools = body.get("tools").map(|tools| Unit::new(Role::System, Content::Tools(tools.to_string()), None));
+    let tools = body.get("tools").map(|tools| Unit::new(SimRole::System, UnitContent::Tools(tools.to_string()), None));
     let messages = list(&body["messages"]).iter().enumerate().flat_map(|(index, message)| units(index, message));
-    Prompt {
+    SeenPrompt {
         units: tools.into_iter().chain(messages).collect(),
         stream: body["stream"] == true,
         max_output: body["max_completion_tokens"].as_u64().or(body["max_tokens"].as_u64()),
         settings: settings(body, &openai_cache::SETTINGS),
-        ..Prompt::default()
+        ..SeenPrompt::default()
     }
 }
 
@@ -25,28 +27,28 @@ fn units(index: usize, message: &Value) -> Vec<Unit> {
     let role = match text(&message["role"]) {
         "tool" => {
             let result = tool_result(&message["tool_call_id"], content);
-            return vec![Unit::new(Role::Tool, result, Some(index)).marked(breakpoint(content))];
+            return vec![Unit::new(SimRole::Tool, result, Some(index)).marked(breakpoint(content))];
         }
-        "assistant" => Role::Assistant,
-        "user" => Role::User,
-        _ => Role::System,
+        "assistant" => SimRole::Assistant,
+        "user" => SimRole::User,
+        _ => SimRole::System,
     };
     let unit = |content| Unit::new(role, content, Some(index));
     let thinking = message["reasoning_content"].as_str();
-    let thinking = thinking.map(|text| unit(Content::Thinking { text: text.into(), signature: String::new() }));
+    let thinking = thinking.map(|text| unit(UnitContent::Thinking { text: text.into(), signature: String::new() }));
     let said = parts(content).iter().map(|part| unit(plain_part(part)).marked(breakpoint(part)));
     let calls = list(&message["tool_calls"]).iter().map(|call| {
-        unit(Content::Call(Call {
+        unit(UnitContent::Call(ModelCall {
             id: text(&call["id"]).into(),
             name: text(&call["function"]["name"]).into(),
             arguments: text(&call["function"]["arguments"]).into(),
-            ..Call::default()
+            ..ModelCall::default()
         }))
     });
     thinking.into_iter().chain(said).chain(calls).collect()
 }
 
-pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
+pub fn check(incoming: &WireRequest, prompt: &mut SeenPrompt) -> Checked {
     let body = incoming.body;
     require(!list(&body["messages"]).is_empty(), || "Missing required parameter: 'messages'.")?;
     require(prompt.max_output != Some(0), || "Invalid 'max_tokens': integer below minimum value.")?;
@@ -77,7 +79,7 @@ pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
     openai_cache::settle(incoming, prompt)
 }
 
-fn all_answered(open: &[&str]) -> Verdict {
+fn all_answered(open: &[&str]) -> Checked {
     require(open.is_empty(), || {
         format!(
             "An assistant message with 'tool_calls' must be followed by tool messages responding to each \
@@ -87,13 +89,13 @@ fn all_answered(open: &[&str]) -> Verdict {
     })
 }
 
-pub fn write(outgoing: &Outgoing) -> Reply {
-    let Outgoing { answer, usage, .. } = outgoing;
+pub fn write(outgoing: &WireReply) -> SimReply {
+    let WireReply { answer, usage, .. } = outgoing;
     let finish_reason = match answer.stop {
-        Stop::Done if answer.calls.is_empty() => "stop",
-        Stop::Done => "tool_calls",
-        Stop::Length => "length",
-        Stop::Refusal => "content_filter",
+        SimStop::Done if answer.calls.is_empty() => "stop",
+        SimStop::Done => "tool_calls",
+        SimStop::Length => "length",
+        SimStop::Refusal => "content_filter",
     };
     let usage = outgoing.report(
         json!({"prompt_tokens": usage.prompt(), "completion_tokens": usage.output, "total_tokens": usage.prompt() + usage.output}),
@@ -110,10 +112,10 @@ pub fn write(outgoing: &Outgoing) -> Reply {
         message["tool_calls"] = answer.calls.iter().map(|call| tool_call(call, &call.arguments)).collect();
     }
     let choice = json!({"index": 0, "message": message, "finish_reason": finish_reason});
-    Reply::json(200, &envelope(outgoing, "chat.completion", json!({"choices": [choice], "usage": usage})))
+    SimReply::json(200, &envelope(outgoing, "chat.completion", json!({"choices": [choice], "usage": usage})))
 }
 
-fn stream(outgoing: &Outgoing, finish_reason: &str, usage: Value) -> Reply {
+fn stream(outgoing: &WireReply, finish_reason: &str, usage: Value) -> SimReply {
     let answer = outgoing.answer;
     let mut deltas = vec![json!({"role": "assistant", "content": ""})];
     deltas.extend(answer.thinking.iter().map(|thinking| json!({"reasoning_content": thinking})));
@@ -137,11 +139,11 @@ fn stream(outgoing: &Outgoing, finish_reason: &str, usage: Value) -> Reply {
     reply
 }
 
-fn tool_call(call: &Call, arguments: &str) -> Value {
+fn tool_call(call: &ModelCall, arguments: &str) -> Value {
     json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}})
 }
 
-fn envelope(outgoing: &Outgoing, object: &str, fields: Value) -> Value {
+fn envelope(outgoing: &WireReply, object: &str, fields: Value) -> Value {
     let id = format!("chatcmpl-{:016x}", outgoing.key);
     merged(json!({"id": id, "object": object, "created": outgoing.at, "model": outgoing.prompt.model}), fields)
 }

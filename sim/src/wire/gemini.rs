@@ -3,11 +3,11 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Incoming, Outgoing, event_stream, list, pieces, plain_part, settings, text};
-use crate::refusal::{Verdict, require};
-use crate::route::Operation;
+use super::{WireReply, WireRequest, event_stream, list, pieces, plain_part, settings, text};
+use crate::refusal::{Checked, require};
+use crate::route::RouteOperation;
 use crate::seal::{open, seal};
-use crate::{Call, Content, Prompt, Reply, Role, Stop, Unit};
+use crate::{ModelCall, SeenPrompt, SimReply, SimRole, SimStop, Unit, UnitContent};
 
 const SUBJECT: &str = "thought";
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -16,34 +16,37 @@ fn unwrapped(body: &Value) -> &Value {
     body.get("request").or(body.get("generateContentRequest")).unwrap_or(body)
 }
 
-pub fn read(incoming: &Incoming) -> Prompt {
+pub fn read(incoming: &WireRequest) -> SeenPrompt {
     let body = unwrapped(incoming.body);
     let system = list(&body["systemInstruction"]["parts"]).iter().map(plain_part);
-    let tools = body.get("tools").map(|tools| Content::Tools(tools.to_string()));
-    let mut units: Vec<Unit> = system.chain(tools).map(|content| Unit::new(Role::System, content, None)).collect();
+    let tools = body.get("tools").map(|tools| UnitContent::Tools(tools.to_string()));
+    let mut units: Vec<Unit> = system.chain(tools).map(|content| Unit::new(SimRole::System, content, None)).collect();
     for (index, turn) in list(&body["contents"]).iter().enumerate() {
         for part in list(&turn["parts"]) {
             let role = match part.get("functionResponse") {
-                Some(_) => Role::Tool,
-                None if turn["role"] == "model" => Role::Assistant,
-                None => Role::User,
+                Some(_) => SimRole::Tool,
+                None if turn["role"] == "model" => SimRole::Assistant,
+                None => SimRole::User,
             };
             units.push(Unit::new(role, content(part), Some(index)));
         }
     }
-    Prompt {
+    SeenPrompt {
         units,
         stream: incoming.route.stream,
         max_output: body["generationConfig"]["maxOutputTokens"].as_u64(),
         delta: body["cachedContent"].is_string(),
         settings: settings(body, &["/toolConfig"]),
-        ..Prompt::default()
+        ..SeenPrompt::default()
     }
 }
 
-fn content(part: &Value) -> Content {
+fn content(part: &Value) -> UnitContent {
     if let Some(call) = part.get("functionCall") {
-        Content::Call(Call { id: text(&call["id"]).into(), ..Call::new(text(&call["name"]), call["args"].clone()) })
+        UnitContent::Call(ModelCall {
+            id: text(&call["id"]).into(),
+            ..ModelCall::new(text(&call["name"]), call["args"].clone())
+        })
     } else if let Some(result) = part.get("functionResponse") {
         let response = &result["response"];
         let sole = response.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
@@ -52,15 +55,15 @@ fn content(part: &Value) -> Content {
         let (documents, images): (Vec<_>, Vec<_>) = media.partition(|inline| inline["mimeType"] == "text/plain");
         let decoded = |inline: &Value| String::from_utf8(BASE64_STANDARD.decode(text(&inline["data"])).ok()?).ok();
         let output = [output].into_iter().chain(documents.into_iter().filter_map(decoded)).collect();
-        Content::Result { id: text(&result["id"]).into(), text: output, images: images.len() as u64 }
+        UnitContent::Result { id: text(&result["id"]).into(), text: output, images: images.len() as u64 }
     } else if part["thought"] == true {
-        Content::Thinking { text: text(&part["text"]).into(), signature: text(&part["thoughtSignature"]).into() }
+        UnitContent::Thinking { text: text(&part["text"]).into(), signature: text(&part["thoughtSignature"]).into() }
     } else {
         plain_part(part)
     }
 }
 
-pub fn check(incoming: &Incoming, prompt: &Prompt) -> Verdict {
+pub fn check(incoming: &WireRequest, prompt: &SeenPrompt) -> Checked {
     let turns = list(&unwrapped(incoming.body)["contents"]);
     require(!turns.is_empty(), || "* GenerateContentRequest.contents: contents is not specified")?;
     for turn in turns {
@@ -70,7 +73,7 @@ pub fn check(incoming: &Incoming, prompt: &Prompt) -> Verdict {
             || "Invalid value at 'function_response.response' (type.googleapis.com/google.protobuf.Struct)",
         )?;
     }
-    if prompt.delta || incoming.route.operation == Operation::Count {
+    if prompt.delta || incoming.route.operation == RouteOperation::Count {
         return Ok(());
     }
     check_order(turns)?;
@@ -81,10 +84,11 @@ fn with<'a>(turn: &'a Value, key: &'a str) -> impl Iterator<Item = &'a Value> {
     list(&turn["parts"]).iter().filter(move |part| part.get(key).is_some())
 }
 
-fn check_order(turns: &[Value]) -> Verdict {
+fn check_order(turns: &[Value]) -> Checked {
     const UNEQUAL: &str = "Please ensure that the number of function response parts is equal to the number of \
                            function call parts of the function call turn.";
-    let (mut open_calls, mut after_user) = (0, false);
+    let mut open_calls = 0;
+    let mut after_user = false;
     for turn in turns {
         let responses = with(turn, "functionResponse").count();
         require(
@@ -102,7 +106,7 @@ fn check_order(turns: &[Value]) -> Verdict {
     require(open_calls == 0, || UNEQUAL)
 }
 
-fn check_signatures(turns: &[Value], required: bool) -> Verdict {
+fn check_signatures(turns: &[Value], required: bool) -> Checked {
     for part in turns.iter().flat_map(|turn| with(turn, "thoughtSignature")) {
         let signature = text(&part["thoughtSignature"]);
         require(
@@ -119,7 +123,7 @@ fn check_signatures(turns: &[Value], required: bool) -> Verdict {
     )
 }
 
-pub fn write(outgoing: &Outgoing) -> Reply {
+pub fn write(outgoing: &WireReply) -> SimReply {
     let answer = outgoing.answer;
     let thought: Vec<Value> = answer.thinking.iter().map(|text| json!({"text": text, "thought": true})).collect();
     let mut calls: Vec<Value> =
@@ -129,16 +133,16 @@ pub fn write(outgoing: &Outgoing) -> Reply {
     }
     if !outgoing.prompt.stream {
         let said = (!answer.text.is_empty()).then(|| json!({"text": answer.text}));
-        return Reply::json(200, &chunk(outgoing, thought.into_iter().chain(said).chain(calls).collect(), true));
+        return SimReply::json(200, &chunk(outgoing, thought.into_iter().chain(said).chain(calls).collect(), true));
     }
     let said = pieces(&answer.text).map(|piece| json!({"text": piece}));
     let mut chunks: Vec<Value> =
         thought.into_iter().chain(said).map(|part| chunk(outgoing, vec![part], false)).collect();
     chunks.push(chunk(outgoing, if calls.is_empty() { vec![json!({"text": ""})] } else { calls }, true));
-    if outgoing.incoming.route.array { Reply::json(200, &json!(chunks)) } else { event_stream(&chunks) }
+    if outgoing.incoming.route.array { SimReply::json(200, &json!(chunks)) } else { event_stream(&chunks) }
 }
 
-fn chunk(outgoing: &Outgoing, parts: Vec<Value>, last: bool) -> Value {
+fn chunk(outgoing: &WireReply, parts: Vec<Value>, last: bool) -> Value {
     let usage = outgoing.usage;
     let mut chunk = json!({
         "candidates": [{"index": 0, "content": {"role": "model", "parts": parts}}],
@@ -147,9 +151,9 @@ fn chunk(outgoing: &Outgoing, parts: Vec<Value>, last: bool) -> Value {
     });
     if last {
         chunk["candidates"][0]["finishReason"] = json!(match outgoing.answer.stop {
-            Stop::Done => "STOP",
-            Stop::Length => "MAX_TOKENS",
-            Stop::Refusal => "SAFETY",
+            SimStop::Done => "STOP",
+            SimStop::Length => "MAX_TOKENS",
+            SimStop::Refusal => "SAFETY",
         });
         let thoughts = if outgoing.answer.thinking.is_some() { usage.output / 2 } else { 0 };
         let counts = json!({

@@ -9,28 +9,28 @@ mod responses;
 use serde_json::{Value, json};
 
 use crate::prompt::hash;
-use crate::refusal::{Refusal, Verdict};
-use crate::route::Route;
-use crate::{Answer, Api, Content, Profile, Prompt, Reply, Reporting, Request, Usage};
+use crate::refusal::{Checked, SimRefusal};
+use crate::route::SimRoute;
+use crate::{ModelAnswer, Profile, Reporting, SeenPrompt, SimApi, SimReply, SimRequest, SimUsage, UnitContent};
 
-pub struct Incoming<'a> {
-    pub route: &'a Route<'a>,
-    pub request: &'a Request,
+pub struct WireRequest<'a> {
+    pub route: &'a SimRoute<'a>,
+    pub request: &'a SimRequest,
     pub body: &'a Value,
     pub profile: &'a Profile,
 }
 
-pub struct Outgoing<'a> {
-    pub incoming: &'a Incoming<'a>,
-    pub prompt: &'a Prompt,
-    pub answer: &'a Answer,
-    pub usage: Usage,
+pub struct WireReply<'a> {
+    pub incoming: &'a WireRequest<'a>,
+    pub prompt: &'a SeenPrompt,
+    pub answer: &'a ModelAnswer,
+    pub usage: SimUsage,
     /// Unique to this reply.
     pub key: u64,
     pub at: u64,
 }
 
-impl Incoming<'_> {
+impl WireRequest<'_> {
     /// Bedrock takes betas in the body, and ignores the header.
     fn has_beta(&self, beta: &str) -> bool {
         let in_body = list(&self.body["anthropic_beta"]).iter().any(|given| given == beta);
@@ -38,7 +38,7 @@ impl Incoming<'_> {
     }
 }
 
-impl Outgoing<'_> {
+impl WireReply<'_> {
     /// The usage object that the profile allows: both sets of fields, the plain ones, or null.
     fn report(&self, plain: Value, cache_figures: Value) -> Value {
         match self.incoming.profile.reporting {
@@ -49,56 +49,56 @@ impl Outgoing<'_> {
     }
 }
 
-pub fn read(incoming: &Incoming) -> Prompt {
+pub fn read(incoming: &WireRequest) -> SeenPrompt {
     match incoming.route.api {
-        Api::Chat => chat::read(incoming),
-        Api::Responses => responses::read(incoming),
-        Api::Anthropic => anthropic::read(incoming),
-        Api::Gemini => gemini::read(incoming),
+        SimApi::Chat => chat::read(incoming),
+        SimApi::Responses => responses::read(incoming),
+        SimApi::Anthropic => anthropic::read(incoming),
+        SimApi::Gemini => gemini::read(incoming),
     }
 }
 
 /// Refuses what the real provider refuses, and removes what it drops.
-pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
+pub fn check(incoming: &WireRequest, prompt: &mut SeenPrompt) -> Checked {
     match incoming.route.api {
-        Api::Chat => chat::check(incoming, prompt),
-        Api::Responses => responses::check(incoming, prompt),
-        Api::Anthropic => anthropic::check(incoming, prompt),
-        Api::Gemini => gemini::check(incoming, prompt),
+        SimApi::Chat => chat::check(incoming, prompt),
+        SimApi::Responses => responses::check(incoming, prompt),
+        SimApi::Anthropic => anthropic::check(incoming, prompt),
+        SimApi::Gemini => gemini::check(incoming, prompt),
     }
 }
 
-pub fn write(outgoing: &Outgoing) -> Reply {
+pub fn write(outgoing: &WireReply) -> SimReply {
     match outgoing.incoming.route.api {
-        Api::Chat => chat::write(outgoing),
-        Api::Responses => responses::write(outgoing),
-        Api::Anthropic => anthropic::write(outgoing),
-        Api::Gemini => gemini::write(outgoing),
+        SimApi::Chat => chat::write(outgoing),
+        SimApi::Responses => responses::write(outgoing),
+        SimApi::Anthropic => anthropic::write(outgoing),
+        SimApi::Gemini => gemini::write(outgoing),
     }
 }
 
-pub fn count(api: Api, tokens: u64) -> Reply {
+pub fn count(api: SimApi, tokens: u64) -> SimReply {
     let body = match api {
-        Api::Gemini => json!({"totalTokens": tokens}),
-        Api::Anthropic => json!({"input_tokens": tokens}),
-        Api::Chat | Api::Responses => json!({"object": "response.input_tokens", "input_tokens": tokens}),
+        SimApi::Gemini => json!({"totalTokens": tokens}),
+        SimApi::Anthropic => json!({"input_tokens": tokens}),
+        SimApi::Chat | SimApi::Responses => json!({"object": "response.input_tokens", "input_tokens": tokens}),
     };
-    Reply::json(200, &body)
+    SimReply::json(200, &body)
 }
 
 /// A 200 stream that holds only an error.
-pub fn error_stream(api: Api, refusal: &Refusal) -> Reply {
+pub fn error_stream(api: SimApi, refusal: &SimRefusal) -> SimReply {
     let body = refusal.body(api);
-    event_stream(&[if api == Api::Responses { merged(body, json!({"type": "error"})) } else { body }])
+    event_stream(&[if api == SimApi::Responses { merged(body, json!({"type": "error"})) } else { body }])
 }
 
 /// Server-sent events, each named after its `type` if it has one.
-fn event_stream(events: &[Value]) -> Reply {
+fn event_stream(events: &[Value]) -> SimReply {
     let frame = |event: &Value| match event["type"].as_str() {
         Some(name) => format!("event: {name}\ndata: {event}\n\n").into(),
         None => format!("data: {event}\n\n").into(),
     };
-    Reply::new(200, "text/event-stream", events.iter().map(frame).collect())
+    SimReply::new(200, "text/event-stream", events.iter().map(frame).collect())
 }
 
 /// The deltas that a text is streamed in.
@@ -128,19 +128,19 @@ fn parts(content: &Value) -> &[Value] {
 }
 
 /// A text, an image or an unknown part, in any of the formats.
-fn plain_part(part: &Value) -> Content {
+fn plain_part(part: &Value) -> UnitContent {
     let image = ["source", "image_url", "inlineData"].iter().find_map(|key| part.get(key));
     match (part.as_str().or(part["text"].as_str()), image) {
-        (Some(text), _) => Content::Text(text.into()),
-        (None, Some(image)) => Content::Image(hash(image)),
-        (None, None) => Content::Other(unmarked(part).to_string()),
+        (Some(text), _) => UnitContent::Text(text.into()),
+        (None, Some(image)) => UnitContent::Image(hash(image)),
+        (None, None) => UnitContent::Other(unmarked(part).to_string()),
     }
 }
 
-fn tool_result(id: &Value, content: &Value) -> Content {
-    let parts: Vec<Content> = parts(content).iter().map(plain_part).collect();
-    let joined = if content.is_object() { content.to_string() } else { parts.iter().map(Content::text).collect() };
-    Content::Result { id: text(id).into(), text: joined, images: parts.iter().map(Content::images).sum() }
+fn tool_result(id: &Value, content: &Value) -> UnitContent {
+    let parts: Vec<UnitContent> = parts(content).iter().map(plain_part).collect();
+    let joined = if content.is_object() { content.to_string() } else { parts.iter().map(UnitContent::text).collect() };
+    UnitContent::Result { id: text(id).into(), text: joined, images: parts.iter().map(UnitContent::images).sum() }
 }
 
 fn unmarked(block: &Value) -> Value {

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Incoming, parts};
-use crate::refusal::{Verdict, require};
-use crate::{Api, Caching, Lifetime, Prompt, Role};
+use super::{WireRequest, parts};
+use crate::refusal::{Checked, require};
+use crate::{Caching, Lifetime, SeenPrompt, SimApi, SimRole};
 
 const WRITES: usize = 4;
 
@@ -27,7 +27,7 @@ pub fn breakpoint(content: &Value) -> Option<Lifetime> {
 }
 
 /// Refuses controls that the model lacks; otherwise leaves a marker wherever an entry is written.
-pub fn settle(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
+pub fn settle(incoming: &WireRequest, prompt: &mut SeenPrompt) -> Checked {
     let options = &incoming.body["prompt_cache_options"];
     let has_breakpoints = incoming.profile.caching == Caching::Breakpoints;
     if !has_breakpoints || incoming.route.chatgpt {
@@ -38,9 +38,15 @@ pub fn settle(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
     let has_retention = !incoming.body["prompt_cache_retention"].is_null();
     require(!(has_retention && incoming.route.chatgpt), || "Unsupported parameter: prompt_cache_retention")?;
     let is_long = options["ttl"] == "12h";
-    require(!is_long || incoming.route.api == Api::Responses, || "Invalid value: '12h'. Supported values are: '30m'.")?;
-    let implicit = prompt.units.iter_mut().rfind(|unit| unit.role != Role::Assistant);
-    if let Some(unit) = implicit.filter(|_| has_breakpoints && options["mode"] != "explicit") {
+    require(
+        !is_long || incoming.route.api == SimApi::Responses,
+        || "Invalid value: '12h'. Supported values are: '30m'.",
+    )?;
+    let implicit = prompt.units.iter_mut().rfind(|unit| unit.role != SimRole::Assistant);
+    if has_breakpoints
+        && options["mode"] != "explicit"
+        && let Some(unit) = implicit
+    {
         unit.marker = Some(Lifetime::Short);
     }
     let lifetime = if is_long { Lifetime::Long } else { Lifetime::Short };

@@ -1,4 +1,4 @@
-//! How much of a view the past may take, and what leaves when there is more.
+//! How much room each kind of older text gets in a view, and what leaves when there is more.
 
 use super::candidates::KeepCandidate;
 use super::shorten::{ends_and_rules, sets_a_rule};
@@ -13,14 +13,15 @@ const MEMORY_PER_USER_TOKEN: f64 = 0.6;
 /// No message is shortened to less. The oldest leave instead.
 const LEAST_MESSAGE_BYTES: usize = 512;
 
-/// In bytes of weight.
+/// The room for each kind of text, in bytes of weight.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RetentionBudget {
     user_bytes: usize,
-    /// For replies and chapters together, and the most that chapters take of it.
+    /// The room for replies and chapters together, and the most that chapters take of it.
     memory_bytes: usize,
     pub chapter_bytes: usize,
-    /// How much more they may take until the first reply fades, as far as the user's words leave room.
+    /// How much more room replies may take until the first one fades, if the user's words leave it
+    /// free.
     grace_bytes: usize,
     remark_bytes: usize,
     /// The least room for the reports of finished requests.
@@ -65,12 +66,12 @@ impl RetentionBudget {
         }
     }
 
-    /// For all that was said.
+    /// The room for all that the user and the assistant said.
     pub fn dialogue_bytes(self) -> usize {
         self.user_bytes + self.memory_bytes
     }
 
-    /// What is left for lines once steps of this weight and these chapters have their room.
+    /// The room that is left once kept steps of this weight and these chapters have theirs.
     pub(super) fn beside(self, step_bytes: usize, chapters: &[Chapter]) -> RetentionBudget {
         let chapter_bytes = super::chapters::total_bytes(chapters);
         RetentionBudget {
@@ -80,7 +81,8 @@ impl RetentionBudget {
         }
     }
 
-    /// Shortens lines, and marks those that leave. Each rank has a bound, so that none can crowd another out.
+    /// Shortens candidates, and marks those that leave. Each priority has its own bound, so that
+    /// none can crowd another out.
     pub(super) fn choose(self, candidates: &mut [KeepCandidate]) {
         let unused = (self.memory_bytes + self.grace_bytes).saturating_sub(total(candidates, Priority::Reply));
         self.fade(candidates);
@@ -102,8 +104,9 @@ impl RetentionBudget {
         self.drop_first(of_rank(candidates, Priority::Finding), findings);
     }
 
-    /// The oldest replies give way to their first lines, and the oldest of those leave. When a reply fades, the reports,
-    /// skills and images of its exchange leave, and a very long message is abridged.
+    /// Makes the oldest replies fade: each is cut down to its first lines, and the oldest of those
+    /// leave. When a reply fades, the reports, skills and images of its exchange leave, and a very
+    /// long message is abridged.
     fn fade(self, candidates: &mut [KeepCandidate]) {
         let spare =
             self.user_bytes.saturating_sub(total(candidates, Priority::Request) + total(candidates, Priority::Current));
@@ -139,7 +142,8 @@ impl RetentionBudget {
         self.drop_first(of_rank(candidates, Priority::Gist), most_gist_bytes);
     }
 
-    /// Returns the weight of those that stay.
+    /// Chooses among the rules and the messages found in results. Returns the weight of those that
+    /// stay.
     pub(super) fn choose_rules(self, candidates: &mut [KeepCandidate]) -> usize {
         drop_longest(candidates, Priority::Found, self.rule_bytes);
         drop_longest(candidates, Priority::Rule, self.rule_bytes);
@@ -182,7 +186,8 @@ fn shorten_longest(candidates: &mut [KeepCandidate], rank: Priority, room: usize
     }
 }
 
-/// For what a tool could forge: long imitations cannot push short originals out. Among the like, the oldest go.
+/// Drops the longest candidates first, and the oldest among those of a like size. A tool could
+/// forge these texts, and long forgeries must not push short originals out.
 fn drop_longest(candidates: &mut [KeepCandidate], rank: Priority, room: usize) {
     let mut candidates = of_rank(candidates, rank);
     let mut used = 0;

@@ -1,4 +1,4 @@
-//! All that could stay of the steps that leave, each with its rank.
+//! Finds the texts that could stay when their steps leave, and gives each a priority.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
@@ -41,14 +41,16 @@ pub(super) enum CandidateSource {
     },
 }
 
+/// A text that could stay in the view. The budget decides whether it does.
 #[derive(Clone, Debug)]
 pub(super) struct KeepCandidate {
     pub origin: CandidateSource,
     pub step: usize,
     pub rank: Priority,
-    /// As it would stay.
+    /// Its weight, after any shortening.
     pub bytes: usize,
-    /// Where it may be shortened, or is not in the history as it stands.
+    /// Its text is held here if it may be shortened, or if the history does not have it in this
+    /// form.
     pub text: Option<String>,
     pub shortened: Option<String>,
     pub stays: bool,
@@ -68,7 +70,8 @@ impl KeepCandidate {
         self.shortened.as_deref().or(self.text.as_deref())
     }
 
-    /// What is left of a reply once it has faded. `None` for a line that is not the assistant's.
+    /// The first lines of a reply, which stay once it has faded. `None` for a text that is not the
+    /// assistant's.
     pub fn gist(&self) -> Option<KeepCandidate> {
         let (CandidateSource::Words | CandidateSource::Past { by_assistant: true }) = self.origin else { return None };
         let text = self.shown()?.trim();
@@ -120,7 +123,8 @@ pub(super) fn said_in_past(candidates: &[KeepCandidate]) -> Vec<PastMessage> {
     candidates.iter().filter(|candidate| candidate.stays).filter_map(said).collect()
 }
 
-/// In the order of the history.
+/// The candidates of the steps before `boundary` that are not kept whole, in the order of the
+/// history.
 pub(super) fn of_steps(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>) -> Vec<KeepCandidate> {
     let history = draft.history;
     let mut reader = CandidateScanner {
@@ -146,7 +150,7 @@ pub(super) fn of_steps(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>) -
     candidates
 }
 
-/// Goes through a history from its end.
+/// Goes through a history from its end, so that it knows which texts are repeated later.
 struct CandidateScanner<'a> {
     draft: &'a Draft<'a>,
     history: &'a History<'a>,
@@ -286,7 +290,7 @@ impl CandidateScanner<'_> {
     }
 }
 
-/// Each shortened line that stays gets a file, and says where it is.
+/// Each shortened candidate that stays gets a file with its whole text, and says where that is.
 pub(super) fn file_originals(draft: &mut Draft, candidates: &mut [KeepCandidate]) {
     for candidate in candidates.iter_mut().filter(|candidate| candidate.stays) {
         let (Some(whole), Some(shortened)) = (&candidate.text, &mut candidate.shortened) else { continue };

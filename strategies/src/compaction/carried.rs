@@ -1,4 +1,5 @@
-//! A past that leaves its conversation: with files of its own, or as plain text.
+//! Takes the past out of its conversation, for another session: with copies of its files, or as
+//! plain text.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -38,7 +39,8 @@ pub fn move_past_to(view: &mut View, folder: &str, store: &dyn SpillFiles) -> Ve
     files
 }
 
-/// Only a person's words are headed `user`, and no text can forge a heading.
+/// The past as plain text. Only a person's words are headed `user`, and no text can forge a
+/// heading.
 pub fn past_as_text(view: &View) -> String {
     let Some(past) = &view.past else { return String::new() };
     let headed = |PastMessage { rank, by_assistant, text }: &PastMessage| {

@@ -1,4 +1,5 @@
-//! Chapters fade with age: the older ones shrink to a paragraph, and then neighbours share one.
+//! Each summary adds a chapter. Older chapters shrink to a paragraph, and then neighbours share
+//! one.
 
 use std::ops::Range;
 
@@ -9,7 +10,8 @@ use crate::sections::{SummarySection, SummarySections};
 
 const PARAGRAPH_BYTES: usize = 700;
 
-/// A summary adds a chapter, and replaces the statement of the present.
+/// The chapters, and the description of where the work stands. A new summary adds a chapter and
+/// replaces the description.
 pub(super) fn chapters_and_present(draft: &Draft, days: &StepDates) -> (Vec<Chapter>, Option<SummarySections>) {
     let earlier = draft.view.checkpoint.as_deref();
     let mut chapters = earlier.map(|earlier| earlier.chapters.clone()).unwrap_or_default();
@@ -41,7 +43,8 @@ pub(super) fn total_bytes(chapters: &[Chapter]) -> usize {
     chapters.iter().map(|chapter| chapter.title.len() + chapter.sections.bytes()).sum()
 }
 
-/// Brings them within `most_bytes`, but for the newest, which stays whole. Paragraphs get up to half of that.
+/// Shrinks the chapters to `most_bytes`, except that the newest stays whole. Paragraphs get up to
+/// half of that room.
 pub(super) fn condense(chapters: &mut Vec<Chapter>, most_bytes: usize) {
     while total_bytes(chapters) > most_bytes {
         let paragraphs = chapters.iter().take_while(|chapter| chapter.stretches > 0).count();

@@ -1,4 +1,4 @@
-//! Lays out the lines that stay, with a note at each gap and at each new day.
+//! Lays out the texts that stay, with a note at each gap and at each new day.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -91,7 +91,7 @@ struct GapNoteWriter<'a> {
     days: &'a StepDates,
     dialogue: Dialogue,
     gap: Gap,
-    /// The last that a note has named.
+    /// The last day that a note has named.
     day: Option<UtcDay>,
     /// Until something of the assistant's stays, one note covers all the gaps.
     has_replied: bool,
@@ -103,6 +103,7 @@ struct GapNoteWriter<'a> {
 }
 
 impl GapNoteWriter<'_> {
+    /// Passes a step that stays whole.
     fn keep(&mut self, step: usize) {
         if self.results_from.is_none() {
             self.mark(step, StepSide::Assistant, None);
@@ -112,6 +113,7 @@ impl GapNoteWriter<'_> {
         self.results_from = if ends_in_results { self.results_from.or(Some(step)) } else { None };
     }
 
+    /// Passes a step that leaves, except for its `staying` texts.
     fn dissolve(&mut self, step: usize, staying: &[&KeepCandidate]) {
         let history = self.history;
         let has_words = staying
@@ -131,7 +133,7 @@ impl GapNoteWriter<'_> {
         let items = history.steps[step].items.clone().filter(|&item| item >= history.head);
         let items: Vec<usize> = items.filter(|&item| history.items[item].role != Role::Assistant).collect();
         if step > 0 && !items.iter().any(|&item| is_told(item).is_some()) {
-            // Or two of the assistant's turns would meet.
+            // The step counts as a gap, so that a note stands between two of the assistant's turns.
             self.gap.steps.get_or_insert((step, step)).1 = step;
             self.gap.requests += usize::from(history.has_request(step));
             return;

@@ -1,4 +1,5 @@
-//! The index by which the agent finds its history files. There is one, from the first day: each repeats the one before.
+//! The index by which the agent finds its history files. Each new index repeats the one before, so
+//! the newest is complete.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -67,7 +68,8 @@ pub(super) fn extended(
     draft.context.file(&draft.view.folder, &format!("{PREFIX}{:05}-", first + boundary - 1), text.into(), "txt")
 }
 
-/// Those of the checkpoint's index, or else of the past's. What cannot be read now stays a pointer, for the next index.
+/// The entries of the checkpoint's index, or else of the past's. An index that cannot be read now
+/// is only named, so that the next one can try again.
 fn earlier_entries(draft: &Draft, files: &[PathBuf]) -> String {
     let store = draft.context.files;
     let own = files.iter().rfind(|path| is_index(path)).and_then(|path| entries_in(store, path));
@@ -87,7 +89,7 @@ fn entries_in(store: &dyn SpillFiles, index: &Path) -> Option<String> {
     text.split_once('\n').map(|(_, entries)| entries.to_owned())
 }
 
-/// A summary puts first what matters most.
+/// The first few lines of a chapter, since a summary puts first what matters most.
 fn topics(chapter: &Chapter) -> String {
     let lines = [SummarySection::Decisions, SummarySection::Progress].map(|section| chapter.sections.lines(section));
     let lines = lines.into_iter().flat_map(|lines| lines.iter().take(MOST_LINES_OF_SECTION));

@@ -19,13 +19,14 @@ pub(crate) struct KeptSteps {
     pub kept: BTreeSet<usize>,
     /// What they weigh.
     pub bytes: usize,
-    /// Those for which there was no room.
+    /// The steps that should have stayed, and for which there was no room.
     pub filed: BTreeSet<usize>,
 }
 
-/// Of the steps before `end` that are still in the view. The newest get the room first. Pinned steps need none, and
-/// neither do the step that set the present work off and that of a sub-agent's newest task. A skill stays for as long
-/// as anything of the replies of its time does, or weeks of work would gather every skill that was ever loaded.
+/// Chooses which of the steps before `end` stay. The newest get the room first. Three kinds need no
+/// room: pinned steps, the step that began the present work, and that of a sub-agent's newest task.
+/// A skill stays only while something of the replies of its time does, or weeks of work would
+/// gather every skill that was ever loaded.
 pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> KeptSteps {
     let history = draft.history;
     let earlier = draft.view.checkpoint.iter().flat_map(|checkpoint| checkpoint.kept_steps.iter().copied());
@@ -59,7 +60,7 @@ pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> KeptSteps
     lasting
 }
 
-/// The user protects one of its outputs, or it has a block that we do not know.
+/// Whether the user protects one of the step's outputs, or it has a block that we do not know.
 pub(crate) fn stays_whole(draft: &Draft, step: usize) -> bool {
     let history = draft.history;
     let mut outputs = history.steps[step].outputs.clone();
@@ -67,7 +68,8 @@ pub(crate) fn stays_whole(draft: &Draft, step: usize) -> bool {
         || history.steps[step].items.clone().any(|item| is_unknown(history, item))
 }
 
-/// Not so a call or a result of the provider's own tools, nor a document in a tool's result.
+/// Whether we do not know an item. The provider's own tools and documents in a tool's result count
+/// as known.
 fn is_unknown(history: &History, index: usize) -> bool {
     let item = history.items[index];
     let parts = &history.prompt.entries[item.entry].message.parts;
@@ -75,7 +77,7 @@ fn is_unknown(history: &History, index: usize) -> bool {
     item.part.kind == Kind::Unknown && !item.is_hosted_tool_use() && !is_in_result()
 }
 
-/// Beside a skill, the other outputs are pruned.
+/// What a step weighs if it stays. Unless it stays whole, its outputs other than skills are pruned.
 fn weight_when_kept(history: &History, step: usize, is_whole: bool) -> usize {
     let all = history.weight(history.steps[step].items.clone());
     let pruned = history.steps[step].outputs.clone().filter(|&output| !is_whole && !history.is_skill(output));
@@ -96,7 +98,7 @@ pub(super) fn skills_that_left(history: &History, boundary: usize, kept: &BTreeS
     names
 }
 
-/// That of its folder, or else the arguments of the tool that loaded it.
+/// A skill's name: that of its folder, or else the arguments of the tool that loaded it.
 fn skill_name(call: Item) -> String {
     let folder = call.gist().files.iter().find_map(|path| {
         let mut parts = path.rsplit(['/', '\\']);

@@ -97,8 +97,9 @@ pub(crate) fn compact(draft: &mut Draft, boundary: usize) {
     draft.state.days.keep_newest();
 }
 
-/// Where a summary that was written after `step` is true: right after that step, or after the reply that ended its
-/// turn, but never at the end of the prompt. `None` if the server takes no message there.
+/// Where to put a summary that was written after `step`, so that it is true there. That is right
+/// after the step, or after the reply that ended its turn, but never at the end of the prompt.
+/// `None` if the server takes no message there.
 fn spot_after(draft: &Draft, step: usize) -> Option<(usize, StepSide)> {
     let history = draft.history;
     let next = (step + 1).min(history.steps.len() - 1);
@@ -108,7 +109,8 @@ fn spot_after(draft: &Draft, step: usize) -> Option<(usize, StepSide)> {
     (draft.capabilities.takes_text_after_result || !history.has_call(next - 1)).then_some((next, StepSide::Assistant))
 }
 
-/// Adds what earlier compactions have filed, and tells the user of the rest.
+/// Warns the user of the steps that have newly lost something for lack of room, and adds those of
+/// earlier compactions.
 fn warn_of_filed(draft: &mut Draft, dialogue: &mut Dialogue) {
     let earlier = draft.view.dialogue();
     let earlier = earlier.map(|earlier| earlier.filed.clone()).unwrap_or_default();
@@ -138,7 +140,8 @@ pub(crate) fn bring_back(draft: &mut Draft, steps: Vec<usize>) {
     draft.view.to_mut().checkpoint = Some(Arc::new(checkpoint));
 }
 
-/// Chooses from the whole history each time, so that nothing wears away over many compactions.
+/// Chooses what stays of the dialogue. It starts from the whole history each time, so that nothing
+/// wears away over many compactions.
 fn dialogue(
     draft: &mut Draft,
     boundary: usize,

@@ -29,7 +29,7 @@ pub struct EndedHistory<'a> {
     pub state: &'a State,
 }
 
-/// Why it has ended.
+/// Why a history has ended.
 #[derive(Clone, Copy, PartialEq)]
 enum EndReason {
     /// The harness's own summary follows, and states the present.
@@ -72,7 +72,7 @@ pub fn prepend_past(view: &View, earlier: &View, context: &PlanContext, history:
     joined
 }
 
-/// Files all steps, and leaves a view with what was said before step `end`.
+/// Writes all steps to files, and leaves a view with only what was said before step `end`.
 fn turn_into_past(draft: &mut Draft, end: usize, ending: EndReason) {
     let before = draft.history;
     let view = View::clone(&draft.view);
@@ -197,7 +197,8 @@ impl EndReason {
     }
 }
 
-/// The harness keeps its newest steps, which need no recalling.
+/// The first of the old steps that the harness has kept in the new history. Those need not be
+/// brought back.
 fn first_kept_step(before: &History, history: &History) -> usize {
     let acts = |history: &History, step: usize, with_answer: bool| {
         let items = history.items[history.steps[step].items.clone()].iter();
@@ -215,7 +216,7 @@ fn first_kept_step(before: &History, history: &History) -> usize {
     (1..before.steps.len()).rfind(|&step| !kept.contains(&acts(before, step, true))).map_or(1, |step| step + 1)
 }
 
-/// Only text is recalled, and none that the harness sends anew.
+/// A candidate as a part of the past. Only text is kept, and none that the harness sends anew.
 fn as_past(before: &History, mut candidate: KeepCandidate, ending: EndReason) -> Option<KeepCandidate> {
     candidate.rank = match candidate.rank {
         Priority::Opening | Priority::Rule => return None,
@@ -239,7 +240,7 @@ fn as_past(before: &History, mut candidate: KeepCandidate, ending: EndReason) ->
     Some(candidate)
 }
 
-/// The lines that stay and the notes between them, in order.
+/// The texts that stay and the notes between them, in order.
 fn spoken<'a>(
     before: &History,
     candidates: &[KeepCandidate],

@@ -19,7 +19,7 @@ const MOST_FILES: [(&str, Action, usize); 2] = [("changed", Action::Edit, 40), (
 const MOST_TASKS: usize = 60;
 const MOST_SKILLS: usize = 12;
 
-/// Of the steps before `boundary`. It says nothing that a later step has overtaken.
+/// The record of the steps before `boundary`. It says nothing that a later step has overtaken.
 pub(super) fn record(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>, budget: RetentionBudget) -> String {
     let history = draft.history;
     let room = budget.record_bytes;

@@ -1,4 +1,4 @@
-//! Long messages are abridged, and filed whole.
+//! Ways to shorten a long message of the user's.
 
 use crate::words::abridged;
 
@@ -44,13 +44,14 @@ pub(super) fn ends_and_rules(text: &str) -> String {
     if rules.is_empty() { ends } else { format!("{ends}\n[From the part left out:]\n{}", rules.join("\n")) }
 }
 
-/// Going by its wording. The summaries' constraints carry rules in other words and languages.
+/// Whether a text sets a rule, going by its wording. The summaries' constraints carry rules in
+/// other words and languages.
 pub(super) fn sets_a_rule(text: &str) -> bool {
     let text = text.to_lowercase().replace('’', "'");
     RULE_WORDS.iter().any(|words| text.contains(words))
 }
 
-/// Mostly plain words, in any script.
+/// Whether a line is mostly plain words, in any script.
 fn is_prose(line: &str) -> bool {
     let is_word = |word: &&str| {
         let word = word.trim_matches(|c: char| c.is_ascii_punctuation());

@@ -1,4 +1,4 @@
-//! The older steps that stay whole.
+//! The older steps that must stay along with others, and the reads in them that are out of date.
 
 use std::collections::BTreeSet;
 
@@ -46,12 +46,13 @@ fn continues_a_reply(history: &History, step: usize) -> bool {
     first.is_hosted_result() || matches!(first.part.kind, Kind::Call(_)) && is_aborted()
 }
 
-/// A read that stays says so if a later change to its file does not.
+/// Marks each read that stays as out of date if a later change to its file has left the view.
 pub(super) fn flag_stale_reads(draft: &mut Draft, boundary: usize, kept: &BTreeSet<usize>) {
     let history = draft.history;
     let mut changed: Vec<&String> = Vec::new();
     for output in (0..history.steps[boundary].outputs.start).rev() {
-        let (Some(call), item) = (history.successful_call(output), history.output(output)) else { continue };
+        let Some(call) = history.successful_call(output) else { continue };
+        let item = history.output(output);
         let stays = kept.contains(&history.outputs[output].step);
         if call.action == Action::Edit && !stays {
             changed.extend(&call.files);

@@ -17,16 +17,17 @@ const TASK_BYTES: usize = 400;
 pub(super) struct TodoItem {
     pub words: String,
     pub status: String,
-    /// That of the call which last gave its words.
+    /// The step of the call that last gave its words.
     pub step: usize,
 }
 
-/// As they stand at the end of the history.
+/// The tasks that are open at the end of the history.
 pub(super) fn open_tasks(history: &History) -> Vec<TodoItem> {
     let mut listed = Vec::new();
     let mut numbered = BTreeMap::new();
     for output in 0..history.outputs.len() {
-        let (Some(gist), Some(tool)) = (history.successful_call(output), history.tool_of(output)) else { continue };
+        let Some(gist) = history.successful_call(output) else { continue };
+        let Some(tool) = history.tool_of(output) else { continue };
         if gist.action != Action::Plan && !tool.starts_with("Task") {
             continue;
         }

@@ -1,4 +1,4 @@
-//! Cuts: a survey measures the view, the rule decides, and this module carries its verdict out.
+//! Cuts. A survey measures the view, the rule decides, and this module carries the decision out.
 
 mod prune;
 mod rule;
@@ -14,7 +14,6 @@ use crate::first_sight::spill;
 use crate::{Cut, CutObstacle, Layout, PlanWarning, Reason, ReportedOverflow, Trigger, ViewLimits, compaction};
 use prune::{is_pruning_on, prune};
 
-use crate::cache::cached_pieces;
 use survey::CutExtent;
 
 /// Makes the cut that is due, if any, and gives the reason either way.
@@ -45,7 +44,7 @@ pub(crate) fn cut_if_due(draft: &mut Draft) -> Reason {
     reason
 }
 
-/// The provider's count beats our estimate.
+/// After an overflow, scales our estimate to the provider's count, and at least to the limit.
 fn adopt_reported_size(draft: &mut Draft, overflow: ReportedOverflow) {
     let weight = draft.layout().weight() as f64;
     // One token more, so that rounding cannot leave the view under its limit.
@@ -54,10 +53,10 @@ fn adopt_reported_size(draft: &mut Draft, overflow: ReportedOverflow) {
         overflow.tokens.map_or(draft.tokens_per_byte, |tokens| tokens as f64 / weight).max(least / weight);
 }
 
-/// The cache holds nothing that a cut is expected to change.
+/// Whether the cache holds nothing that a cut is expected to change, so that a cut is free.
 fn is_cold(draft: &Draft, layout: &Layout) -> bool {
     let settled = draft.state.settled_pieces(layout).max(layout.pieces_before(draft.history.head));
-    cached_pieces(draft.context, draft.history, layout, &draft.state) <= settled
+    draft.state.cached_pieces(draft.context, draft.history, layout) <= settled
 }
 
 fn make_cut(draft: &mut Draft, survey: &Survey, trigger: Trigger, extent: CutExtent) -> Reason {

@@ -44,7 +44,8 @@ pub(super) fn may_prune(draft: &Draft, output: usize, weight: usize, is_in_lasti
         && !(is_in_lasting_step && stays_whole(draft, draft.history.outputs[output].step))
 }
 
-/// It stays with its message, unless no compaction bounds those or the provider has refused the view.
+/// The user's image stays with its message, unless compaction is off or the provider has refused
+/// the view.
 fn may_prune_users_image(draft: &Draft, output: usize) -> bool {
     let is_earlier = draft.history.outputs[output].step < draft.history.turn_start();
     match draft.context.orders.overflow {

@@ -5,6 +5,7 @@ use longhaul_config::Tuning;
 use super::survey::{CutExtent, Survey};
 use crate::{CutObstacle, Trigger};
 
+/// The circumstances that make a cut cheap: an expired cache, and the end of a request.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Moment {
     pub is_cold: bool,
@@ -58,6 +59,7 @@ struct CutRule<'a> {
 }
 
 impl CutRule<'_> {
+    /// How many tokens of the newest steps stay.
     fn kept_tokens(&self) -> f64 {
         let CutRule { survey, moment, tuning } = self;
         let usual = if moment.is_human_turn { tuning.keep_between_requests } else { tuning.keep_within_request };
@@ -88,7 +90,8 @@ impl CutRule<'_> {
         }
     }
 
-    /// A cold cache does not come back, and a summary that keeps failing must not hold every cut up.
+    /// Whether a cut can wait for its summary. A cold cache is a chance that does not come back,
+    /// and a summary that keeps failing must not hold up every cut.
     fn can_wait(&self, gathered: f64) -> bool {
         self.survey.is_ordered || !self.moment.is_cold && gathered < self.threshold() * self.tuning.patience
     }

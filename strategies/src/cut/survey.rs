@@ -13,18 +13,18 @@ use crate::{Layout, UserCommand, ViewLimits};
 pub(crate) struct CutExtent {
     /// The steps before this one leave.
     pub steps: usize,
-    /// Those from there to this one lose their outputs.
+    /// The steps from there up to this one lose their outputs.
     pub outputs: usize,
 }
 
-/// In tokens.
+/// The sizes of one step, in tokens.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct StepSize {
     pub all: f64,
     /// What the view loses when the step leaves, and when its outputs are pruned.
     pub leaving: f64,
     pub prunable: f64,
-    /// What joins the dialogue.
+    /// What stays as dialogue when the step leaves.
     pub said: f64,
 }
 

@@ -43,11 +43,11 @@ pub(super) struct SearchedDialogue<'a> {
     summaries: Vec<&'a str>,
 }
 
-/// A paragraph or so of one line.
+/// A paragraph or so of one message.
 #[derive(Clone)]
 pub(super) struct DialogueQuote {
     pub message: usize,
-    /// Its place among the quotes of the line, and how many those are.
+    /// Its index among the quotes of its message, and how many of those there are.
     pub place: usize,
     pub count: usize,
     pub text: String,
@@ -65,7 +65,7 @@ impl DialogueQuote {
 }
 
 impl<'a> SearchedDialogue<'a> {
-    /// Without the user's new message.
+    /// All the messages but the user's new one.
     pub fn of(
         draft: &'a Draft,
         layout: &'a Layout,

@@ -36,7 +36,8 @@ pub fn are_passages(note: &str) -> bool {
     note.starts_with(text::OPENING)
 }
 
-/// Only at first sight, where it costs no cache and no thinking.
+/// Adds passages only to a message that the provider has not seen, where they cost no cache and no
+/// thinking.
 pub(crate) fn add_passages(draft: &mut Draft, steering: &Steering) {
     let context = draft.context;
     let step = draft.history.steps.len() - 1;

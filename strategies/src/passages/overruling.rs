@@ -1,4 +1,5 @@
-//! The user's later words that may have overruled a quote. It comes back with them, or not at all.
+//! Finds the user's later words that may have overruled a quote. A quote comes back with them, or
+//! not at all.
 
 use longhaul_providers::{hash, terms};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -39,7 +40,7 @@ pub(super) struct LaterWords<'a> {
 }
 
 impl<'a> LaterWords<'a> {
-    /// For any of `quotes`.
+    /// Reads the user's words that follow any of `quotes`.
     pub fn after(quotes: &[DialogueQuote], dialogue: &'a SearchedDialogue<'a>) -> LaterWords<'a> {
         let first = quotes.iter().map(|quote| quote.message).min().unwrap_or(dialogue.count());
         let users = Vec::from_iter((first..dialogue.count()).filter(|&message| dialogue.is_users(message)));
@@ -117,7 +118,8 @@ impl<'a> LaterWords<'a> {
 }
 
 impl UserParagraph {
-    /// It has left the view, and is no part of a paste. Any log has a "not", and shares words with many a reply.
+    /// Whether it has left the view and is short enough to be an answer. A pasted log does not
+    /// count, since any log has a "not" and shares words with many a reply.
     fn is_lost_answer(&self) -> bool {
         !self.quote.is_in_view && self.quote.count <= END_QUOTES
     }

@@ -64,7 +64,7 @@ struct ScannedMessage {
 pub(super) struct Ranking {
     /// For each of the question's terms.
     pub weights: Vec<f64>,
-    /// That of a term which one message holds.
+    /// The weight of a term that only one message holds.
     unit: f64,
     /// In order.
     scored: Vec<(DialogueQuote, f64)>,
@@ -129,7 +129,7 @@ impl Ranking {
         likely.into_iter().map(|(quote, _)| quote.clone()).collect()
     }
 
-    /// It has left, or it is the user's and a reply beside it has.
+    /// Whether a quote has left the view, or is the user's and a reply beside it has left.
     fn leads_out_of_view(&self, at: usize, dialogue: &SearchedDialogue) -> bool {
         let quote = &self.scored[at].0;
         let start = at - quote.place;

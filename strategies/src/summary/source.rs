@@ -119,12 +119,13 @@ impl SummarySource {
         }
     }
 
-    /// In any folder.
+    /// Whether the history has a file of this name, in any folder.
     fn has_file_of(&self, path: &str) -> bool {
         path.rsplit('/').next().is_some_and(|file| is_file(file) && self.has(file))
     }
 
-    /// With nothing but punctuation between them, as in `join(".config", "shop")`.
+    /// Whether the history has the parts of a path with only punctuation between them, as in
+    /// `join(".config", "shop")`.
     fn has_parts_in_a_row(&self, path: &str) -> bool {
         let is_filler = |c: char| !c.is_alphanumeric() && c != '\n';
         let Some((first, rest)) = path.split_once('/') else { return false };
@@ -158,12 +159,14 @@ impl SummarySource {
             .filter(move |(before, after)| !before.ends_with(is_word) && !after.starts_with(is_word))
     }
 
-    /// Also as part of a longer word, since writers shorten names.
+    /// Whether the history has this token. Part of a longer word counts, since writers shorten
+    /// names.
     fn has(&self, token: &str) -> bool {
         self.text.contains(&token.to_ascii_lowercase())
     }
 
-    /// As it stands, or as a writer joins names: `a/b` for both, `Type.field`, `T1-T9`, a folder and a relative path.
+    /// Whether the history has this name, either as it stands or in the parts from which a writer
+    /// joins one: `a/b` for both, `Type.field`, `T1-T9`, a folder and a relative path.
     fn has_name(&self, name: &str) -> bool {
         let has_part = |part: &str| part.len() < 3 || self.has_name(part);
         if self.has(name) || self.has_parts_in_a_row(&name.to_ascii_lowercase()) {

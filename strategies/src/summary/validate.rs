@@ -76,7 +76,7 @@ pub fn validate(
     if let Some(earlier) = rules.earlier {
         checked.carry_over(earlier);
     }
-    checked.sections.0.values_mut().for_each(|lines| lines.retain(|line| !is_closed(line)));
+    checked.sections.retain_lines(|line| !is_closed(line));
     checked.trim(rules.most_bytes);
     if let Some(earlier) = rules.earlier {
         checked.continue_chapter(earlier);

@@ -6,7 +6,7 @@ mod scene;
 use std::path::Path;
 use std::process::Command;
 
-use longhaul_sim::{Answer, Api, Conversation};
+use longhaul_sim::{ModelAnswer, SimApi, SimClient};
 use longhaul_tests::{Agent, Finished, Postgres, Proxy, Setup, lines};
 use serde_json::Value;
 
@@ -53,12 +53,12 @@ fn a_team_in_trouble() {
     let settings = "machine = 'rack-7'\naccess.tokens = 'required'\nbudget.daily_usd = 0.1\nbudget.warn_at = 0.2";
     proxy.restart_with(Setup::config(settings));
     for (tenant, words) in [("local", "Fix the build."), ("acme", "Plan the merger.")] {
-        let mut conversation = Conversation::new(Api::Anthropic);
+        let mut conversation = SimClient::new(SimApi::Anthropic);
         conversation.headers.push(("x-longhaul-token".into(), proxy.token(tenant, "agent")));
         conversation.user(format!("{words}\n{}", lines(tenant, 45_000)));
         let mut agent = Agent::new(&proxy, conversation);
         agent.next_turn("Go on.");
-        agent.ask(Answer::text("Done."));
+        agent.ask(ModelAnswer::text("Done."));
     }
     let [operator, admin] = ["local", "acme"].map(|tenant| proxy.token(tenant, "admin"));
     let other = Proxy::with_config("access.tokens = 'required'");
@@ -76,9 +76,9 @@ fn a_team_in_trouble() {
 #[ignore = "needs Node.js and Chromium"]
 fn forgetting_while_a_page_is_open() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.next_turn("The password is hunter2hunter2");
-    agent.ask(Answer::text("Done."));
+    agent.ask(ModelAnswer::text("Done."));
     let id = proxy.api("conversations")[0]["id"].as_str().unwrap().to_owned();
     let (program, data) = (longhaul_tests::binary().display().to_string(), proxy.data_dir().display().to_string());
     browse(&proxy, "forgetting.test.js", &[("PROGRAM", &program), ("DATA_DIR", &data), ("CONVERSATION", &id)]);
@@ -91,7 +91,7 @@ fn a_bad_day_on_postgresql() {
     let proxy = scene::bad_day(&database);
     let unused = proxy.token("local", "admin");
     browse(&proxy, "bad_day.test.js", &[("PROXY_PID", &proxy.pid().to_string())]);
-    let mut dear = Conversation::new(Api::Anthropic);
+    let mut dear = SimClient::new(SimApi::Anthropic);
     dear.user(format!("Spend it all.\n{}", lines("dear", 600_000)));
     Agent::new(&proxy, dear).view();
     proxy.cli(&["tenants", "budget", "0.01"]).success();

@@ -1,6 +1,6 @@
 //! Simulated work, with something for every part of the dashboard.
 
-use longhaul_sim::{Answer, Api, Conversation, Fault, Output, Purpose, Script};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SimApi, SimClient, ToolOutput, WorkScript};
 use longhaul_tests::{Agent, Postgres, Proxy, Setup, lines};
 use serde_json::json;
 
@@ -15,18 +15,18 @@ pub fn week() -> Proxy {
     let proxy = Proxy::with_config("machine = 'laptop'\ncompact.limit_tokens = 80000");
     let start = |api, user_agent: &str, project: &str| {
         proxy.advance(NIGHT);
-        let mut conversation = Conversation::new(api);
+        let mut conversation = SimClient::new(api);
         conversation.system =
             format!("You are a coding agent.\nWorking directory: /work/{project}\nThe time is 09:00.");
         conversation.headers.push(("user-agent".into(), user_agent.into()));
         Agent::new(&proxy, conversation)
     };
-    let script = |seed| Script::new(seed).starting_at(proxy.provider.now());
+    let script = |seed| WorkScript::new(seed).starting_at(proxy.provider.now());
 
-    start(Api::Responses, "codex_exec/0.177.3", "billing").play(script(2).take(40));
-    start(Api::Gemini, "GeminiCLI-tui/0.72.0", "search").play(script(3).take(30));
+    start(SimApi::Responses, "codex_exec/0.177.3", "billing").play(script(2).take(40));
+    start(SimApi::Gemini, "GeminiCLI-tui/0.72.0", "search").play(script(3).take(30));
 
-    let mut with_clock = start(Api::Anthropic, "opencode/1.19.5", "shop");
+    let mut with_clock = start(SimApi::Anthropic, "opencode/1.19.5", "shop");
     with_clock.conversation.model = "claude-sonnet-4-6".into();
     for (number, step) in script(4).without_pauses().take(40).enumerate() {
         let system = &mut with_clock.conversation.system;
@@ -34,12 +34,12 @@ pub fn week() -> Proxy {
         with_clock.step(&step);
     }
 
-    let mut marked_up = start(Api::Chat, "pi (linux)", "website");
+    let mut marked_up = start(SimApi::Chat, "pi (linux)", "website");
     marked_up.user(&format!("Why does {MARKUP} show?"));
     marked_up.shell("curl localhost/page", format!("{MARKUP}\n").repeat(30));
     marked_up.view();
 
-    let (mut long, mut steps) = (start(Api::Anthropic, "claude-cli/2.1.358", "shop"), script(7));
+    let (mut long, mut steps) = (start(SimApi::Anthropic, "claude-cli/2.1.358", "shop"), script(7));
     long.play(steps.by_ref().take(90));
     proxy.settle();
     proxy.cli(&["compact", "last"]).success();
@@ -59,7 +59,7 @@ pub fn trial() -> Proxy {
     say("7d-utilization", "0.125".into());
     for job in 0.. {
         say("5h-utilization", format!("0.{}", 50 + job));
-        let (mut conversation, log) = (Conversation::new(Api::Anthropic), lines(&format!("job{job}"), 9000));
+        let (mut conversation, log) = (SimClient::new(SimApi::Anthropic), lines(&format!("job{job}"), 9000));
         conversation.headers.push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));
         conversation.user(format!("Do job {job}."));
         let mut agent = Agent::new(&proxy, conversation);
@@ -71,7 +71,7 @@ pub fn trial() -> Proxy {
     }
     let reply =
         serde_json::json!([{"question": MARKUP, "expected": "No", "number": 1, "answer": "Yes", "correct": false}]);
-    proxy.provider.set_model(move |_| Answer::text(reply.to_string()));
+    proxy.provider.set_model(move |_| ModelAnswer::text(reply.to_string()));
     proxy.settle();
     proxy.cli(&["quiz", "last", "--yes", "--key-variable", "HOME"]).success();
     proxy
@@ -83,7 +83,7 @@ pub fn bad_day(database: &Postgres) -> Proxy {
                     compact.enabled = false\ncompact.limit_tokens = 30000\nprune.keep_recent_tokens = 4000";
     let proxy = Setup::config(settings).env("LONGHAUL_STORE", &database.url()).env("TZ", "IST-5:30").start();
     let start = |api, words: &str, headers: &[(&str, &str)]| {
-        let mut conversation = Conversation::new(api);
+        let mut conversation = SimClient::new(api);
         let folder = "a-folder-with-a-long-name/".repeat(8);
         conversation.system += &format!("\nWorking directory: /work/{folder}checkout");
         conversation.user(words);
@@ -91,7 +91,7 @@ pub fn bad_day(database: &Postgres) -> Proxy {
         Agent::new(&proxy, conversation)
     };
     let work = |agent: &mut Agent, label: &str, bytes| {
-        agent.ask(Answer::call("bash", json!({"command": format!("make {label}")})));
+        agent.ask(ModelAnswer::call("bash", json!({"command": format!("make {label}")})));
         agent.conversation.results([lines(label, bytes)]);
     };
     let break_cache = |agent: &mut Agent, pause| {
@@ -103,27 +103,27 @@ pub fn bad_day(database: &Postgres) -> Proxy {
 
     let session = ("x-claude-code-session-id", "s1");
     let mut main =
-        start(Api::Anthropic, "Mend the checkout.", &[session, ("authorization", "Bearer sk-ant-oat01-dummy")]);
+        start(SimApi::Anthropic, "Mend the checkout.", &[session, ("authorization", "Bearer sk-ant-oat01-dummy")]);
     main.conversation.model = "claude-sonnet-4-6".into();
     main.next_turn("Refunds go back to the card.");
     main.conversation.headers.pop();
     break_cache(&mut main, 4000);
-    proxy.provider.fail_next(Purpose::Step, Fault::error(Api::Anthropic, 529, "Overloaded"));
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::error(SimApi::Anthropic, 529, "Overloaded"));
     assert_eq!(main.send().status, 529);
-    work(&mut start(Api::Anthropic, "Read the logs.", &[session, ("x-claude-code-agent-id", "a1")]), "logs", 100);
+    work(&mut start(SimApi::Anthropic, "Read the logs.", &[session, ("x-claude-code-agent-id", "a1")]), "logs", 100);
 
-    let mut looking = start(Api::Anthropic, "Look at the page.", &[]);
-    looking.read("page.png", Output { images: vec![PICTURE.into()], ..Output::from("An image.") });
+    let mut looking = start(SimApi::Anthropic, "Look at the page.", &[]);
+    looking.read("page.png", ToolOutput { images: vec![PICTURE.into()], ..ToolOutput::from("An image.") });
     (0..10).for_each(|number| work(&mut looking, &format!("page{number}"), 12_000));
 
-    let mut unpriced = start(Api::Chat, "Try the small model.", &[]);
+    let mut unpriced = start(SimApi::Chat, "Try the small model.", &[]);
     unpriced.conversation.model = "home-made".into();
     work(&mut unpriced, "small", 100);
 
-    break_cache(&mut start(Api::Anthropic, "Keep this quiet.", &[]), 0);
+    break_cache(&mut start(SimApi::Anthropic, "Keep this quiet.", &[]), 0);
     proxy.settle();
     proxy.cli(&["forget", "last"]).success();
-    (0..100).for_each(|number| work(&mut start(Api::Chat, &format!("Errand {number}."), &[]), "errand", 100));
+    (0..100).for_each(|number| work(&mut start(SimApi::Chat, &format!("Errand {number}."), &[]), "errand", 100));
     proxy
 }
 
@@ -133,28 +133,28 @@ pub fn long_memory() -> Proxy {
     let proxy =
         Proxy::with_config("compact.limit_tokens = 60000\ncompact.user_words_share = 0.01\nspill.above_bytes = 4096");
     proxy.provider.reply_with_header("anthropic-ratelimit-unified-7d-utilization", "0.4");
-    let mut conversation = Conversation::new(Api::Anthropic);
+    let mut conversation = SimClient::new(SimApi::Anthropic);
     conversation.headers.push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));
     conversation.headers.push(("x-claude-code-session-id".into(), "s1".into()));
     conversation.user("Import the animals.");
     let mut agent = Agent::new(&proxy, conversation);
     let remark = "The zebra importer failed because its locale was unset.";
-    agent.ask(Answer { text: remark.into(), ..Answer::call("bash", json!({"command": "make"})) });
+    agent.ask(ModelAnswer { text: remark.into(), ..ModelAnswer::call("bash", json!({"command": "make"})) });
     agent.conversation.results(["ok"]);
     agent.next_turn("Carry on.");
     for number in 0..40 {
-        agent.conversation.assistant(Answer::text(lines(&format!("part{number}"), 6000)));
+        agent.conversation.assistant(ModelAnswer::text(lines(&format!("part{number}"), 6000)));
         agent.user(&format!("Take part {number} through its stages, as with each of the parts that came before it."));
     }
     agent.next_turn("Your task is to create a detailed summary of the conversation so far. Respond with text only.");
-    agent.ask(Answer::text("Forty parts went through."));
+    agent.ask(ModelAnswer::text("Forty parts went through."));
     agent.conversation.messages.clear();
     agent.user("This session is being continued from a previous conversation. Forty parts went through.");
     agent.shell(
         &format!("cat /work/{}importers/zebra.log", "a-folder-with-a-long-name/".repeat(4)),
         lines("log", 90_000),
     );
-    agent.ask(Answer::text("All parts are through."));
+    agent.ask(ModelAnswer::text("All parts are through."));
     proxy.settle();
     agent.user("Why did the zebra importer fail?");
     agent.view();

@@ -1,18 +1,18 @@
 //! Tokens, tenants and the login.
 
-use longhaul_sim::{Api, Reply, Request};
+use longhaul_sim::{SimApi, SimReply, SimRequest};
 use longhaul_tests::{Agent, Proxy, Setup, eventually, files_under, lines};
 
 fn guarded() -> Proxy {
     Setup::config("access.tokens = 'required'\nspill.above_bytes = 4096").start()
 }
 
-fn get(proxy: &Proxy, path: &str, headers: &[(&str, &str)]) -> Reply {
-    let request = Request { method: "GET".into(), ..Request::post(path, "") };
+fn get(proxy: &Proxy, path: &str, headers: &[(&str, &str)]) -> SimReply {
+    let request = SimRequest { method: "GET".into(), ..SimRequest::post(path, "") };
     proxy.send(&headers.iter().fold(request, |request, (name, value)| request.with_header(name, value)))
 }
 
-fn agent<'a>(proxy: &'a Proxy, api: Api, token: &str) -> Agent<'a> {
+fn agent<'a>(proxy: &'a Proxy, api: SimApi, token: &str) -> Agent<'a> {
     let mut agent = proxy.agent(api);
     agent.conversation.path_prefix = format!("/{token}");
     agent
@@ -22,13 +22,13 @@ fn agent<'a>(proxy: &'a Proxy, api: Api, token: &str) -> Agent<'a> {
 fn a_call_without_a_valid_token_is_refused_in_its_apis_shape() {
     let proxy = guarded();
     proxy.wait_for_log("longhaul token create");
-    for api in [Api::Chat, Api::Responses, Api::Anthropic, Api::Gemini] {
+    for api in [SimApi::Chat, SimApi::Responses, SimApi::Anthropic, SimApi::Gemini] {
         for caller in
             [proxy.agent(api), agent(&proxy, api, &format!("lh_{}", "0".repeat(40))), agent(&proxy, api, "_run/1/pi")]
         {
             let reply = caller.send();
             let error: serde_json::Value = serde_json::from_slice(&reply.body()).unwrap();
-            assert_eq!((reply.status, error["type"] == "error"), (401, api == Api::Anthropic));
+            assert_eq!((reply.status, error["type"] == "error"), (401, api == SimApi::Anthropic));
             assert!(error["error"]["message"].as_str().unwrap().contains("token"));
         }
     }
@@ -40,13 +40,13 @@ fn a_token_works_in_any_place_and_is_never_forwarded_logged_or_stored() {
     let proxy = guarded();
     let token = proxy.token("red", "agent");
     let in_header = |name: &str, value: String| {
-        let mut agent = proxy.agent(Api::Gemini);
+        let mut agent = proxy.agent(SimApi::Gemini);
         agent.conversation.headers.push((name.into(), value));
         agent
     };
     let callers = [
-        agent(&proxy, Api::Gemini, &token),
-        agent(&proxy, Api::Chat, &format!("openai/{token}")),
+        agent(&proxy, SimApi::Gemini, &token),
+        agent(&proxy, SimApi::Chat, &format!("openai/{token}")),
         in_header("x-longhaul-token", token.clone()),
         in_header("authorization", format!("Bearer {token}")),
     ];
@@ -88,7 +88,7 @@ fn a_browser_logs_in_with_an_admin_token_until_it_is_revoked() {
     let (admin, site) = (proxy.token("red", "admin"), ("host", "longhaul.example"));
     assert_eq!(get(&proxy, "/_longhaul/", &[("accept", "text/html")]).header("location"), Some("/_longhaul/login"));
     let log_in = |token: &str, origin| {
-        let form = Request::post("/_longhaul/login", format!("token={token}")).with_header("origin", origin);
+        let form = SimRequest::post("/_longhaul/login", format!("token={token}")).with_header("origin", origin);
         proxy.send(&form.with_header("content-type", "application/x-www-form-urlencoded").with_header(site.0, site.1))
     };
     let own = "https://longhaul.example";
@@ -107,7 +107,7 @@ fn a_browser_logs_in_with_an_admin_token_until_it_is_revoked() {
     eventually("the login ends", || status() == 401);
 }
 
-fn follow_link(proxy: &Proxy, link: &str) -> Reply {
+fn follow_link(proxy: &Proxy, link: &str) -> SimReply {
     get(proxy, link.trim().strip_prefix(&proxy.url()).unwrap(), &[])
 }
 
@@ -147,7 +147,7 @@ fn a_stale_cookie_locks_no_one_out_of_a_proxy_that_needs_no_token() {
 fn tenants_with_the_same_history_share_no_conversation_or_file() {
     let proxy = guarded();
     let tokens = ["red", "blue"].map(|tenant| proxy.token(tenant, "admin"));
-    let mut red = agent(&proxy, Api::Chat, &tokens[0]);
+    let mut red = agent(&proxy, SimApi::Chat, &tokens[0]);
     red.shell("cat log", lines("log", 40_000));
     let mut blue = red.clone();
     blue.conversation.path_prefix = format!("/{}", tokens[1]);

@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use longhaul_sim::Api;
+use longhaul_sim::SimApi;
 use longhaul_tests::{Finished, Proxy, lasting_port};
 
 use crate::launch::Machine;
@@ -22,7 +22,7 @@ fn curl(account: u32, args: &[&str]) -> (u16, String) {
 
 fn proxy_with_a_password(settings: &str) -> Proxy {
     let proxy = Proxy::with_config(settings);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.shell("cat .env", "DB_PASSWORD=hunter2");
     agent.view();
     proxy

@@ -1,6 +1,6 @@
 //! Claude on Amazon Bedrock: its paths and binary stream, bearer tokens, and signing.
 
-use longhaul_sim::{Conversation, Credential, Fault, Provider, Purpose, Reply, Request};
+use longhaul_sim::{Credential, Fault, RequestPurpose, SimClient, SimReply, SimRequest, SimServer};
 use longhaul_tests::{Agent, Finished, Proxy, Setup, send};
 use serde_json::{Value, json};
 
@@ -27,14 +27,14 @@ fn signing_proxy(settings: &str) -> Proxy {
     proxy
 }
 
-fn conversation(model: &str) -> Conversation {
-    let mut conversation = Conversation::on_bedrock(model);
+fn conversation(model: &str) -> SimClient {
+    let mut conversation = SimClient::on_bedrock(model);
     conversation.user("Fix the build.");
     conversation
 }
 
 fn agent_with_token(proxy: &Proxy) -> Agent<'_> {
-    let mut agent = Agent::new(proxy, Conversation { path_prefix: "/bedrock".into(), ..conversation(MODEL) });
+    let mut agent = Agent::new(proxy, SimClient { path_prefix: "/bedrock".into(), ..conversation(MODEL) });
     set_header(&mut agent, "x-longhaul-token", &proxy.token("local", "agent"));
     agent
 }
@@ -45,7 +45,7 @@ fn a_bearer_token_passes_through_and_the_frames_come_back_untouched() {
     proxy.provider.require(Credential::Bearer("bedrock-key".into()));
     let arn = format!("arn:aws:bedrock:eu-west-1:1:inference-profile/{MODEL}");
     for (model, stream) in [(MODEL, true), (MODEL, false), (&arn, true)] {
-        let conversation = Conversation { path_prefix: "/bedrock".into(), stream, ..conversation(model) };
+        let conversation = SimClient { path_prefix: "/bedrock".into(), stream, ..conversation(model) };
         let request = conversation.request().with_header("authorization", "Bearer bedrock-key");
         let (reply, seen) = (proxy.send(&request), proxy.provider.last().unwrap());
         assert_eq!((reply.status, &seen.request.body), (200, &request.body));
@@ -70,7 +70,7 @@ fn edited_requests_and_our_own_calls_are_signed_and_billed() {
         let records = proxy.provider.records();
         assert!(records.iter().any(|record| record.prompt.dropped_thinking > 0), "no cut in mid-turn");
         proxy.advance(400);
-        assert!(proxy.provider.records_of(Purpose::Ping)[0].usage.cache_read > 0);
+        assert!(proxy.provider.records_of(RequestPurpose::Ping)[0].usage.cache_read > 0);
         assert_eq!(proxy.provider.refusals(), [""; 0]);
         assert_billed_truly(&proxy);
         assert!(!is_on_disk(&proxy, "server-se") && !proxy.log().contains("server-se"));
@@ -92,14 +92,14 @@ fn an_overflow_in_bedrocks_words_is_retried_with_a_new_signature() {
 fn only_an_authorised_callers_model_calls_to_that_upstream_are_signed() {
     let proxy = signing_proxy("");
     let token = proxy.token("local", "agent");
-    let at = |prefix: &str| Conversation { path_prefix: prefix.into(), ..conversation(MODEL) }.request();
+    let at = |prefix: &str| SimClient { path_prefix: prefix.into(), ..conversation(MODEL) }.request();
     for prefix in ["/bedrock", "/_run/made-up/claude-code/bedrock"] {
         let reply = proxy.send(&at(prefix));
         assert!(reply.status == 403 && reply.text().contains("longhaul run"), "{}", reply.text());
     }
     assert!(proxy.provider.records().is_empty());
 
-    let other = |method: &str, path: &str| Request { method: method.into(), ..Request::post(path, "{}") };
+    let other = |method: &str, path: &str| SimRequest { method: method.into(), ..SimRequest::post(path, "{}") };
     for (request, is_signed) in [
         (
             at("/bedrock")
@@ -107,7 +107,7 @@ fn only_an_authorised_callers_model_calls_to_that_upstream_are_signed() {
                 .with_header("x-amz-date", "1"),
             true,
         ),
-        (Request { body: "".into(), ..other("GET", "/bedrock/inference-profiles?type=SYSTEM_DEFINED") }, true),
+        (SimRequest { body: "".into(), ..other("GET", "/bedrock/inference-profiles?type=SYSTEM_DEFINED") }, true),
         (other("POST", &format!("/bedrock/model/{MODEL}/count-tokens")), true),
         (other("POST", "/bedrock/anthropic/v1/messages"), true),
         (other("DELETE", "/bedrock/inference-profiles/mine"), false),
@@ -122,11 +122,11 @@ fn only_an_authorised_callers_model_calls_to_that_upstream_are_signed() {
 
 #[test]
 fn a_profile_may_assume_a_role_and_a_failure_names_the_setting() {
-    let sts = Provider::start().unwrap();
+    let sts = SimServer::start().unwrap();
     let answer = "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>role-id</AccessKeyId>\
         <SecretAccessKey>role-secret</SecretAccessKey><SessionToken>session</SessionToken>\
         <Expiration>2099-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>";
-    sts.fail_when(move |_| Some(Fault::Reply(Reply::new(200, "text/xml", vec![answer.into()]))));
+    sts.fail_when(move |_| Some(Fault::Reply(SimReply::new(200, "text/xml", vec![answer.into()]))));
     let settings = SIGNING.replace(" }", ", profile = 'work' }");
     let proxy = setup(&settings).env("AWS_ENDPOINT_URL", sts.url()).start();
     proxy.provider.require(keys("role"));

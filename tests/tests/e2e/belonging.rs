@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use longhaul_sim::{Answer, Api, Message, Record};
+use longhaul_sim::{ClientMessage, ModelAnswer, SeenCall, SimApi};
 use longhaul_tests::{Agent, Finished, Proxy, Setup, lines};
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ const LATER: &str = "Staging has moved to db-9.";
 const ASK: &str = "Your task is to create a detailed summary of the conversation so far.";
 const CONTINUED: &str = "This session is being continued from a previous conversation.";
 
-fn working_in<'a>(proxy: &'a Proxy, api: Api, folder: &str, session: Option<&str>) -> Agent<'a> {
+fn working_in<'a>(proxy: &'a Proxy, api: SimApi, folder: &str, session: Option<&str>) -> Agent<'a> {
     let mut agent = proxy.agent(api);
     agent.conversation.system = format!("You write code.\nWorking directory: {folder}\n");
     session.into_iter().for_each(|session| set_header(&mut agent, "x-session-id", session));
@@ -26,7 +26,7 @@ fn working_in<'a>(proxy: &'a Proxy, api: Api, folder: &str, session: Option<&str
 /// Asks for the summary, and leaves a history that holds only that.
 pub fn harness_compacts(agent: &mut Agent, summary: &str) {
     agent.user(ASK);
-    agent.ask(Answer::text(summary));
+    agent.ask(ModelAnswer::text(summary));
     agent.conversation.messages.clear();
     agent.user(&format!("{CONTINUED} {summary}"));
 }
@@ -38,7 +38,7 @@ fn tell(agent: &mut Agent, words: &str) {
     agent.view();
 }
 
-fn order_in<'a>(record: &Record, texts: &[&'a str]) -> Vec<&'a str> {
+fn order_in<'a>(record: &SeenCall, texts: &[&'a str]) -> Vec<&'a str> {
     let shown = record.prompt.text();
     let mut found = Vec::from_iter(texts.iter().flat_map(|text| shown.match_indices(text).map(|(at, _)| (at, *text))));
     found.sort_unstable();
@@ -114,9 +114,9 @@ fn where_nothing_is_recalled_a_note_comes_before_the_summary_and_the_kept_turns(
         agent.next_turn("Thanks.");
         let summary = "The conversation history before this point was compacted into this: work.";
         let messages = &mut agent.conversation.messages;
-        messages.splice(..kept_from, [Message::User { text: summary.into(), images: Vec::new() }]);
+        messages.splice(..kept_from, [ClientMessage::User { text: summary.into(), images: Vec::new() }]);
         for message in messages {
-            if let Message::Assistant(turn) = message {
+            if let ClientMessage::Assistant(turn) = message {
                 turn.origin = None;
             }
         }
@@ -127,7 +127,7 @@ fn where_nothing_is_recalled_a_note_comes_before_the_summary_and_the_kept_turns(
 #[test]
 fn a_summary_that_was_asked_for_before_a_clear_brings_nothing_back() {
     let proxy = Proxy::start();
-    let mut agent = working_in(&proxy, Api::Chat, "/shop", Some("s"));
+    let mut agent = working_in(&proxy, SimApi::Chat, "/shop", Some("s"));
     tell(&mut agent, "Drop the table ORDERS.");
     harness_compacts(&mut agent, "The table was about to be dropped.");
     for opening in ["Write the release notes.", CONTINUED] {
@@ -140,7 +140,7 @@ fn a_summary_that_was_asked_for_before_a_clear_brings_nothing_back() {
 #[test]
 fn a_summary_of_a_branch_that_was_left_brings_nothing_back() {
     let proxy = Proxy::start();
-    let mut agent = working_in(&proxy, Api::Responses, "/shop", Some("s"));
+    let mut agent = working_in(&proxy, SimApi::Responses, "/shop", Some("s"));
     tell(&mut agent, "Drop the table ORDERS.");
     let summary = "The user asked for something, and the agent looked at the files in the folder before it began.";
     harness_compacts(&mut agent, summary);
@@ -205,7 +205,7 @@ fn search_marks_what_was_rewound_and_not_what_was_compacted_or_said_again() {
 #[test]
 fn a_note_is_refused_while_the_proxy_observes_whatever_the_commands_own_settings() {
     let proxy = Setup::config("").arg("--observe").start();
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     tell(&mut agent, "Go on.");
     proxy.settle();
     let mut command = proxy.command(&["note", "last", NOTE]);
@@ -219,7 +219,7 @@ fn in_a_holdout_a_note_is_either_shown_or_refused() {
     let proxy = Proxy::with_config("holdout.share = 0.5");
     let mut outcomes = [false; 2];
     for job in 0.. {
-        let mut agent = working_in(&proxy, Api::Chat, &format!("/job{job}"), None);
+        let mut agent = working_in(&proxy, SimApi::Chat, &format!("/job{job}"), None);
         agent.next_turn("Go on.");
         let said = typed(&proxy, &["note", "last", NOTE]);
         let is_refused = said.stderr.contains("is in the holdout");
@@ -250,7 +250,7 @@ fn an_agent_may_read_its_own_projects_spill_files_also_where_an_earlier_release_
         let folder = proxy.home().join(name);
         std::fs::create_dir(&folder).unwrap();
         let folder = folder.canonicalize().unwrap();
-        let mut agent = working_in(&proxy, Api::Chat, folder.to_str().unwrap(), None);
+        let mut agent = working_in(&proxy, SimApi::Chat, folder.to_str().unwrap(), None);
         agent.shell("make", lines(name, 30_000));
         (folder, proxy.paths_in(agent.view().prompt.results()[0]).remove(0))
     });

@@ -2,7 +2,7 @@
 
 use std::fs::read_to_string;
 
-use longhaul_sim::{Answer, Api, Conversation, Fault, Purpose, Record, Role};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SeenCall, SimApi, SimClient, SimRole};
 use longhaul_tests::{Agent, Proxy, Setup};
 
 use crate::common::*;
@@ -30,9 +30,9 @@ impl<'a> Run<'a> {
     }
 
     /// A new session, in which the user has said "Go on."
-    fn agent(&self, api: Api) -> Agent<'a> {
+    fn agent(&self, api: SimApi) -> Agent<'a> {
         let id = self.waiting.anthropic_url.split('/').nth(4).unwrap();
-        let mut conversation = Conversation { path_prefix: format!("/_run/{id}/pi"), ..Conversation::new(api) };
+        let mut conversation = SimClient { path_prefix: format!("/_run/{id}/pi"), ..SimClient::new(api) };
         conversation.user("Go on.");
         Agent::new(self.proxy, conversation)
     }
@@ -49,19 +49,19 @@ fn newest_id(proxy: &Proxy) -> String {
 
 /// A conversation that has nothing but these words. Gives its id.
 fn having_said(proxy: &Proxy, words: &str) -> String {
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.next_turn(words);
     agent.view();
     newest_id(proxy)
 }
 
-fn speakers(record: &Record, text: &str) -> Vec<Role> {
+fn speakers(record: &SeenCall, text: &str) -> Vec<SimRole> {
     record.prompt.units.iter().filter(|unit| unit.content.text().contains(text)).map(|unit| unit.role).collect()
 }
 
 #[test]
 fn the_memory_notes_and_files_go_on_on_another_api_and_stay() {
-    for (old_api, api) in Api::ALL.into_iter().zip(Api::ALL.into_iter().cycle().skip(1)) {
+    for (old_api, api) in SimApi::ALL.into_iter().zip(SimApi::ALL.into_iter().cycle().skip(1)) {
         let proxy = Proxy::with_config(COMPACTING);
         let mut old = decided(&proxy, old_api);
         typed(&proxy, &["note", "last", NOTE]).success();
@@ -69,7 +69,7 @@ fn the_memory_notes_and_files_go_on_on_another_api_and_stay() {
         old.shell("ls", "a.rs");
         harness_compacts(&mut old);
         day(&mut old, 1);
-        old.ask(Answer::text("The last reply."));
+        old.ask(ModelAnswer::text("The last reply."));
         typed(&proxy, &["note", "last", "--remove", "2"]).success();
         typed(&proxy, &["note", "last", "A LATE NOTE"]).success();
         let parent = newest_id(&proxy);
@@ -80,10 +80,10 @@ fn the_memory_notes_and_files_go_on_on_another_api_and_stay() {
         let shown = first.prompt.text();
         let order = [RULE, DECISION, NOTE, "Reply of day 1", "The last reply.", SUMMARY_PROSE, "A LATE NOTE", "Go on."];
         assert!(order.map(|text| shown.find(text).expect(text)).is_sorted(), "{shown}");
-        assert_eq!([DECISION, NOTE].map(|text| speakers(&first, text)), [[Role::Assistant], [Role::User]]);
+        assert_eq!([DECISION, NOTE].map(|text| speakers(&first, text)), [[SimRole::Assistant], [SimRole::User]]);
         assert!(!shown.contains("TAKEN BACK") && first.prompt.calls().is_empty());
         // On Chat Completions, only a new model's first reply shows whether the old ones need a field for reasoning.
-        let first = if api == Api::Chat { agent.shell("ls", "src") } else { first };
+        let first = if api == SimApi::Chat { agent.shell("ls", "src") } else { first };
         let said = run.finish();
         let id = newest_id(&proxy);
         assert!(said.contains(&format!("conversation {id} carries on from {parent}")), "{said}");
@@ -110,13 +110,13 @@ fn the_memory_notes_and_files_go_on_on_another_api_and_stay() {
 fn a_question_brings_back_passages_of_the_old_conversation() {
     let fact = "The zebra importer failed because its locale was unset.";
     let proxy = Proxy::start();
-    let mut old = proxy.agent(Api::Anthropic);
-    old.ask(Answer { text: fact.into(), ..Answer::call("bash", serde_json::json!({"command": "make"})) });
+    let mut old = proxy.agent(SimApi::Anthropic);
+    old.ask(ModelAnswer { text: fact.into(), ..ModelAnswer::call("bash", serde_json::json!({"command": "make"})) });
     old.conversation.results(["ok"]);
     (1..4).for_each(|part| drop(old.next_turn(&format!("Take part {part} through its stages."))));
     old.view();
     let run = Run::start(&proxy, &["--from", "last"]);
-    let mut agent = run.agent(Api::Responses);
+    let mut agent = run.agent(SimApi::Responses);
     assert!(!agent.next_turn("Why did the zebra importer fail?").prompt.contains(fact));
     proxy.settle();
     assert!(agent.view().prompt.contains(fact));
@@ -136,7 +136,7 @@ fn only_the_agents_first_conversation_gets_the_past() {
         let mut title = saying("Give this a title.");
         title.conversation.tools.clear();
         assert!(!title.view().prompt.contains(RULE));
-        proxy.provider.fail_next(Purpose::Step, Fault::error(api, 401, "No such key."));
+        proxy.provider.fail_next(RequestPurpose::Step, Fault::error(api, 401, "No such key."));
         assert_eq!(saying("Are you there?").send().status, 401);
         let mut agent = run.agent(api);
         agent.expects_refusals = true;
@@ -155,7 +155,7 @@ fn runs_that_open_with_the_same_words_keep_their_own_pasts() {
         let [kiwi, mango] = ["Use KIWI.", "Use MANGO."].map(|words| having_said(&proxy, words));
         let options: [&[&str]; 3] = [&["--from", &kiwi], &[], &["--from", &mango]];
         let runs = options.map(|options| Run::start(&proxy, options));
-        let mut agents = runs.each_ref().map(|run| run.agent(Api::Chat));
+        let mut agents = runs.each_ref().map(|run| run.agent(SimApi::Chat));
         for (number, agent) in agents.iter_mut().enumerate().filter(|_| has_ids) {
             set_header(agent, "x-session-id", &number.to_string());
         }
@@ -171,18 +171,20 @@ fn runs_that_open_with_the_same_words_keep_their_own_pasts() {
 #[test]
 fn a_request_that_the_provider_refused_is_carried_and_a_rewound_one_is_not() {
     let proxy = Proxy::start();
-    let mut old = proxy.agent(Api::Anthropic);
+    let mut old = proxy.agent(SimApi::Anthropic);
     set_header(&mut old, "x-session-id", "one");
-    old.ask(Answer::text("Which one?"));
+    old.ask(ModelAnswer::text("Which one?"));
     let mut rewound = old.clone();
     rewound.user("REWOUND");
     rewound.shell("ls", "a.rs");
     old.user("The second.");
     proxy.advance(5);
-    proxy.provider.fail_next(Purpose::Step, Fault::error(Api::Anthropic, 429, "You have reached your limit."));
+    proxy
+        .provider
+        .fail_next(RequestPurpose::Step, Fault::error(SimApi::Anthropic, 429, "You have reached your limit."));
     assert_eq!(old.send().status, 429);
     let run = Run::start(&proxy, &["--from", "last"]);
-    let mut agent = run.agent(Api::Responses);
+    let mut agent = run.agent(SimApi::Responses);
     agent.expects_refusals = true;
     let shown = agent.view().prompt.text();
     assert!(shown.contains("Which one?") && shown.contains("The second.") && !shown.contains("REWOUND"), "{shown}");
@@ -191,14 +193,14 @@ fn a_request_that_the_provider_refused_is_carried_and_a_rewound_one_is_not() {
 #[test]
 fn the_past_is_cut_to_fit_a_smaller_model() {
     let proxy = Proxy::with_config("models.small.window = 16000");
-    let mut old = proxy.agent(Api::Anthropic);
+    let mut old = proxy.agent(SimApi::Anthropic);
     old.next_turn(RULE);
     for turn in 0..30 {
-        old.ask(Answer::text(format!("Reply {turn} goes on. ").repeat(200)));
+        old.ask(ModelAnswer::text(format!("Reply {turn} goes on. ").repeat(200)));
         old.user(&format!("Request {turn} goes on. ").repeat(100));
     }
     let run = Run::start(&proxy, &["--from", "last"]);
-    let mut agent = run.agent(Api::Chat);
+    let mut agent = run.agent(SimApi::Chat);
     agent.conversation.model = "small".into();
     let shown = agent.view().prompt.text();
     assert!(shown.len() < 30_000 && shown.contains(RULE) && shown.contains("Reply 29"), "{}", shown.len());
@@ -223,7 +225,7 @@ fn it_says_why_nothing_can_be_carried() {
 #[test]
 fn ls_offers_it_for_a_session_that_is_on_another_machine() {
     let proxy = Setup::default().env("LONGHAUL_MACHINE", "desk").start();
-    let mut agent = proxy.agent(Api::Responses);
+    let mut agent = proxy.agent(SimApi::Responses);
     set_header(&mut agent, "user-agent", CODEX);
     agent.view();
     let offer = format!("longhaul run --from {} codex  # its session is on desk", newest_id(&proxy));

@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::Arc;
 
-use longhaul_sim::{Api, Provider, Reply};
+use longhaul_sim::{SimApi, SimReply, SimServer};
 use longhaul_tests::{Company, Setup};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, date_time_ymd};
 use rustls::pki_types::pem::PemObject;
@@ -47,7 +47,7 @@ fn self_signed(fields: &CertificateParams) -> String {
 }
 
 /// Calls a gateway that shows the first certificate and key in `shown`, with `named` in `NODE_EXTRA_CA_CERTS`.
-fn call_over(version: &'static SupportedProtocolVersion, shown: &str, named: &str) -> Reply {
+fn call_over(version: &'static SupportedProtocolVersion, shown: &str, named: &str) -> SimReply {
     #[expect(deprecated)]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let key = crypto.key_provider.load_private_key(PrivateKeyDer::from_pem_slice(shown.as_bytes()).unwrap()).unwrap();
@@ -55,25 +55,25 @@ fn call_over(version: &'static SupportedProtocolVersion, shown: &str, named: &st
     let server = ServerConfig::builder_with_provider(crypto).with_protocol_versions(&[version]).unwrap();
     let server = server.with_no_client_auth().with_cert_resolver(Arc::new(SingleCertAndKey::from(shown)));
 
-    let provider = Provider::start().unwrap();
+    let provider = SimServer::start().unwrap();
     let company = Company::with_tls(&provider, server);
     fs::write(company.file("named.pem"), named).unwrap();
     let settings = format!("[upstreams.corp]\nurl = '{}'\nproxy = 'http://{}'", company.url_by_name(), company.proxy);
     let proxy =
         Setup::config(&settings).env("NODE_EXTRA_CA_CERTS", company.file("named.pem").to_str().unwrap()).start();
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.path_prefix = "/corp".into();
     let reply = agent.send();
     assert_eq!(provider.take_records().is_empty(), reply.status != 200);
     reply
 }
 
-fn call(shown: &str, named: &str) -> Reply {
+fn call(shown: &str, named: &str) -> SimReply {
     call_over(&TLS13, shown, named)
 }
 
 #[track_caller]
-fn assert_refused(reply: Reply, advice: &str) {
+fn assert_refused(reply: SimReply, advice: &str) {
     assert!(reply.status == 502 && reply.text().contains(advice), "{}", reply.text());
 }
 

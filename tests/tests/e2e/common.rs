@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use longhaul_sim::{Api, Output, Purpose, Record};
+use longhaul_sim::{RequestPurpose, SeenCall, SimApi, ToolOutput};
 use longhaul_tests::{Agent, Proxy, lines};
 
 /// Only spilling, above 8 KiB.
@@ -32,7 +32,7 @@ pub const PIXEL: &str =
 
 /// Runs `test` once for each API, with a proxy of its own.
 pub fn on_each_api(config: &str, test: impl Fn(&Proxy, Agent)) {
-    for api in Api::ALL {
+    for api in SimApi::ALL {
         eprintln!("on {api:?}");
         let proxy = Proxy::with_config(config);
         test(&proxy, proxy.agent(api));
@@ -49,7 +49,7 @@ pub fn report(number: usize) -> String {
 }
 
 /// One command a step. The user speaks again after every fifth file.
-pub fn lint_files(agent: &mut Agent, numbers: impl IntoIterator<Item = usize>) -> Vec<Arc<Record>> {
+pub fn lint_files(agent: &mut Agent, numbers: impl IntoIterator<Item = usize>) -> Vec<Arc<SeenCall>> {
     let mut records = Vec::new();
     for number in numbers {
         records.push(agent.shell(&format!("lint src/module{number}.rs"), report(number)));
@@ -61,7 +61,7 @@ pub fn lint_files(agent: &mut Agent, numbers: impl IntoIterator<Item = usize>) -
 }
 
 /// Lints twenty files and comes back after a pause, which prunes under [`PRUNING`]. Gives the pruned view.
-pub fn prune(proxy: &Proxy, agent: &mut Agent) -> Arc<Record> {
+pub fn prune(proxy: &Proxy, agent: &mut Agent) -> Arc<SeenCall> {
     lint_files(agent, 0..20);
     proxy.advance(LONG_PAUSE);
     let view = agent.view();
@@ -70,7 +70,7 @@ pub fn prune(proxy: &Proxy, agent: &mut Agent) -> Arc<Record> {
 }
 
 /// Lints files until calls leave the view, and gives the step at which they did.
-pub fn compact(agent: &mut Agent) -> Arc<Record> {
+pub fn compact(agent: &mut Agent) -> Arc<SeenCall> {
     let first = agent.conversation.messages.len();
     let mut calls = 0;
     for number in first..first + 80 {
@@ -86,7 +86,7 @@ pub fn compact(agent: &mut Agent) -> Arc<Record> {
 
 /// The text with the summary and the record.
 #[track_caller]
-pub fn checkpoint(record: &Record) -> &str {
+pub fn checkpoint(record: &SeenCall) -> &str {
     let texts = record.prompt.user_texts();
     texts.iter().rev().find_map(|text| Some(&text[text.find("<checkpoint>\n")?..])).expect("the view has no checkpoint")
 }
@@ -98,12 +98,12 @@ pub fn named_file(proxy: &Proxy, text: &str) -> String {
     std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 
-pub fn with_image(text: &str) -> Output {
-    Output { images: vec![PIXEL.into()], ..Output::from(text) }
+pub fn with_image(text: &str) -> ToolOutput {
+    ToolOutput { images: vec![PIXEL.into()], ..ToolOutput::from(text) }
 }
 
-pub fn summaries(proxy: &Proxy) -> Vec<Arc<Record>> {
-    proxy.provider.records_of(Purpose::Summary)
+pub fn summaries(proxy: &Proxy) -> Vec<Arc<SeenCall>> {
+    proxy.provider.records_of(RequestPurpose::Summary)
 }
 
 /// How many requests each conversation has, most first.

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use longhaul_sim::{Answer, Api, Message, Record};
+use longhaul_sim::{ClientMessage, ModelAnswer, SeenCall, SimApi};
 use longhaul_tests::{Agent, Proxy, lines};
 use serde_json::{Value, json};
 
 use crate::common::*;
 
 /// Sends the newest result alone, and has the model read `next`.
-fn delta(proxy: &Proxy, agent: &mut Agent, next: &str) -> Arc<Record> {
+fn delta(proxy: &Proxy, agent: &mut Agent, next: &str) -> Arc<SeenCall> {
     let previous: Value = serde_json::from_slice(&proxy.provider.last().unwrap().reply.body()).unwrap();
     let mut alone = agent.conversation.clone();
     let newest = alone.body()["input"].as_array().unwrap().last().unwrap().clone();
     (alone.messages, alone.fields) =
-        (vec![Message::Raw(newest)], json!({"previous_response_id": previous["id"], "store": true}));
-    proxy.provider.answer_next(Answer::call("read", json!({"path": next})));
+        (vec![ClientMessage::Raw(newest)], json!({"previous_response_id": previous["id"], "store": true}));
+    proxy.provider.answer_next(ModelAnswer::call("read", json!({"path": next})));
     agent.conversation.receive(&proxy.send(&alone.request()).body()).unwrap();
     proxy.provider.last().unwrap()
 }
@@ -23,7 +23,7 @@ fn delta(proxy: &Proxy, agent: &mut Agent, next: &str) -> Arc<Record> {
 #[test]
 fn a_spill_made_in_a_delta_can_be_read_back_and_holds_when_the_whole_history_comes() {
     let (proxy, log) = (Proxy::with_config(SPILLING), lines("build", 20_000));
-    let mut agent = proxy.agent(Api::Responses);
+    let mut agent = proxy.agent(SimApi::Responses);
     (agent.conversation.stream, agent.conversation.fields) = (false, json!({"store": true}));
     agent.shell("make", log.as_str());
     let shown = delta(&proxy, &mut agent, "Makefile").prompt.results()[0].to_owned();

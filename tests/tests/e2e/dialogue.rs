@@ -1,6 +1,6 @@
 //! What was said stays in place when the tool steps around it leave.
 
-use longhaul_sim::{Answer, Api, Content, Message, Record, Role};
+use longhaul_sim::{ClientMessage, ModelAnswer, SeenCall, SimApi, SimRole, UnitContent};
 use longhaul_tests::{Agent, Proxy, lines};
 use serde_json::{Value, json};
 
@@ -10,19 +10,19 @@ const PROPOSAL: &str = "I suggest a separator between the \"two\" lists, or else
 const REMARK: &str = "The parser drops the last token, so I will mend the loop and leave the lexer as it is.";
 
 fn reply(agent: &mut Agent, text: &str, user: &str) {
-    agent.ask(Answer::text(text).thinking("That is all."));
+    agent.ask(ModelAnswer::text(text).thinking("That is all."));
     agent.user(user);
 }
 
 fn remark(agent: &mut Agent, text: &str) {
-    agent.ask(Answer::text(text).and_call("bash", json!({"command": "make"})).thinking("First a build."));
+    agent.ask(ModelAnswer::text(text).and_call("bash", json!({"command": "make"})).thinking("First a build."));
     agent.conversation.results(["ok"]);
 }
 
 /// The texts of a view, each with its role.
-fn said(view: &Record) -> Vec<(Role, &str)> {
-    let texts = view.prompt.units.iter().filter(|unit| matches!(unit.content, Content::Text(_)));
-    texts.filter(|unit| unit.role != Role::System).map(|unit| (unit.role, unit.content.text())).collect()
+fn said(view: &SeenCall) -> Vec<(SimRole, &str)> {
+    let texts = view.prompt.units.iter().filter(|unit| matches!(unit.content, UnitContent::Text(_)));
+    texts.filter(|unit| unit.role != SimRole::System).map(|unit| (unit.role, unit.content.text())).collect()
 }
 
 #[test]
@@ -37,12 +37,12 @@ fn requests_replies_and_telling_remarks_stay_in_their_roles_with_a_note_at_the_g
         let said = said(&view);
         let start = said.iter().position(|(_, text)| *text == "Tidy the lists.").unwrap();
         let expected = [
-            (Role::User, "Tidy the lists."),
-            (Role::Assistant, REMARK),
-            (Role::User, "[longhaul: 2 tool calls taken out, steps 2 to 3.]"),
-            (Role::Assistant, PROPOSAL),
-            (Role::User, "yes, the first"),
-            (Role::Assistant, REMARK),
+            (SimRole::User, "Tidy the lists."),
+            (SimRole::Assistant, REMARK),
+            (SimRole::User, "[longhaul: 2 tool calls taken out, steps 2 to 3.]"),
+            (SimRole::Assistant, PROPOSAL),
+            (SimRole::User, "yes, the first"),
+            (SimRole::Assistant, REMARK),
         ];
         assert_eq!(said[start..start + 6], expected);
     });
@@ -51,7 +51,7 @@ fn requests_replies_and_telling_remarks_stay_in_their_roles_with_a_note_at_the_g
 #[test]
 fn the_older_dialogue_is_read_from_the_cache_at_the_next_compaction() {
     let proxy = Proxy::with_config(&COMPACTING.replace("30000", "60000"));
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let long_reply = lines("finding", 15_000);
     reply(&mut agent, &long_reply, "Thanks. Go on.");
     let first = compact(&mut agent);
@@ -63,7 +63,7 @@ fn the_older_dialogue_is_read_from_the_cache_at_the_next_compaction() {
 #[test]
 fn the_roles_alternate_for_a_model_whose_template_may_demand_it() {
     let proxy = Proxy::with_config(COMPACTING);
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.model = "devstral-small".into();
     remark(&mut agent, REMARK);
     remark(&mut agent, REMARK);
@@ -104,7 +104,7 @@ fn a_pasted_log_is_abridged_and_filed_and_the_words_around_it_stay() {
     let log: String = (0..150).map(|line| format!("2026-03-01T10:{line:02}:00 worker={line} status=500\n")).collect();
     let message = format!("It fails like this:\n{log}But never restart the workers.\n{log}Why?");
     let proxy = Proxy::with_config(COMPACTING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.next_turn(&message);
     compact(&mut agent);
     let view = compact(&mut agent);
@@ -120,7 +120,7 @@ fn a_pasted_log_is_abridged_and_filed_and_the_words_around_it_stay() {
 fn past_their_budget_the_longest_old_messages_go_to_files() {
     let essay = "Please keep all of these words in mind as you work.\n".repeat(600);
     let proxy = Proxy::with_config(COMPACTING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.next_turn(&essay);
     agent.next_turn("Use tabs.");
     let view = compact(&mut agent);
@@ -133,7 +133,7 @@ fn past_their_budget_the_longest_old_messages_go_to_files() {
 fn when_the_users_words_outgrow_their_share_their_rules_leave_last() {
     let proxy = Proxy::with_config(&format!("{COMPACTING}compact.user_words_share = 0.05"));
     proxy.provider.limit_records(8);
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.next_turn("From now on, use tabs.");
     for turn in 0..20 {
         agent.next_turn(&format!("Look at part {turn}. {}", "It has a fault in it somewhere. ".repeat(14)));
@@ -146,7 +146,7 @@ fn when_the_users_words_outgrow_their_share_their_rules_leave_last() {
 #[test]
 fn the_passing_of_days_is_marked_and_indexed() {
     let proxy = Proxy::with_config(COMPACTING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let noon = 1_830_340_800; // 2028-01-01
     proxy.advance_to(noon);
     agent.next_turn("Start on the parser.");
@@ -167,11 +167,11 @@ fn the_passing_of_days_is_marked_and_indexed() {
 #[test]
 fn the_images_of_the_request_in_progress_stay_with_it() {
     let proxy = Proxy::with_config("compact.limit_tokens = 30000\npreset = 'thrifty'");
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PIXEL}});
     let content = json!([{"type": "text", "text": "Make it look like this."}, image]);
-    agent.ask(Answer::text("Hello."));
-    agent.conversation.messages.push(Message::Raw(json!({"role": "user", "content": content})));
+    agent.ask(ModelAnswer::text("Hello."));
+    agent.conversation.messages.push(ClientMessage::Raw(json!({"role": "user", "content": content})));
     for number in 0..60 {
         agent.tool("write", json!({"path": format!("page{number}.css"), "content": report(number)}), report(number));
     }
@@ -188,8 +188,8 @@ fn the_images_of_the_request_in_progress_stay_with_it() {
 fn an_image_in_any_encoding_goes_to_a_file() {
     for (data, extension) in [("iVBORw0KGgr7_-__", "png"), ("AAAAGGZ0eXBoZWlj", "heic")] {
         let proxy = Proxy::with_config(PRUNING);
-        let mut agent = proxy.agent(Api::Anthropic);
-        agent.shell("screenshot", longhaul_sim::Output { images: vec![data.into()], .."ok".into() });
+        let mut agent = proxy.agent(SimApi::Anthropic);
+        agent.shell("screenshot", longhaul_sim::ToolOutput { images: vec![data.into()], .."ok".into() });
         let view = prune(&proxy, &mut agent);
         assert_eq!(view.prompt.images(), 0);
         assert!(proxy.paths_in(&view.prompt.text()).iter().any(|path| path.extension().unwrap() == extension));
@@ -199,12 +199,13 @@ fn an_image_in_any_encoding_goes_to_a_file() {
 #[test]
 fn the_first_request_comes_back_once_where_a_resumed_harness_has_dropped_it() {
     let proxy = Proxy::with_config(COMPACTING);
-    let mut agent = proxy.agent(Api::Gemini);
-    let times_asked = |view: &Record| said(view).iter().filter(|line| **line == (Role::User, "Fix the build.")).count();
+    let mut agent = proxy.agent(SimApi::Gemini);
+    let times_asked =
+        |view: &SeenCall| said(view).iter().filter(|line| **line == (SimRole::User, "Fix the build.")).count();
     assert_eq!(times_asked(&compact(&mut agent)), 1);
 
     let text = "<session_context>Today is Tuesday.</session_context>".into();
-    agent.conversation.messages[0] = Message::User { text, images: Vec::new() };
+    agent.conversation.messages[0] = ClientMessage::User { text, images: Vec::new() };
     assert_eq!(times_asked(&agent.view()), 1);
     assert_eq!(times_asked(&compact(&mut agent)), 1);
 }

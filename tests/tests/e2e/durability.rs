@@ -1,6 +1,6 @@
 //! What survives a crash, a change of settings and a second process.
 
-use longhaul_sim::{Api, Fault, Gate, Purpose, Script};
+use longhaul_sim::{Fault, RequestPurpose, SimApi, StallGate, WorkScript};
 use longhaul_tests::{Proxy, Setup, lines};
 
 use crate::common::*;
@@ -20,7 +20,7 @@ fn a_kill_in_mid_conversation_leaves_the_same_view_and_a_warm_cache() {
 fn an_edit_is_stored_before_it_is_sent() {
     on_each_api(SPILLING, |proxy, mut agent| {
         agent.shell("make", lines("row", 30_000));
-        proxy.provider.fail_next(Purpose::Step, Fault::StallAfter(2, Gate::default()));
+        proxy.provider.fail_next(RequestPurpose::Step, Fault::StallAfter(2, StallGate::default()));
         let _unfinished = proxy.open(&agent.conversation.request());
         let sent = proxy.provider.last().unwrap();
         proxy.restart_with(Setup::config("spill.enabled = false"));
@@ -42,7 +42,7 @@ fn edits_outlive_a_change_of_settings() {
 fn restarts_change_no_decision() {
     let sizes = |restart_every: usize| -> Vec<usize> {
         let proxy = Proxy::with_config(PRUNING);
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         let play = |(index, step)| {
             if index % restart_every == 0 {
                 proxy.settle();
@@ -50,7 +50,7 @@ fn restarts_change_no_decision() {
             }
             agent.step(&step).prompt.text().len()
         };
-        Script::new(3).take(70).enumerate().map(play).collect()
+        WorkScript::new(3).take(70).enumerate().map(play).collect()
     };
     let steady = sizes(usize::MAX);
     assert!(!steady.is_sorted(), "the script had no cut");
@@ -61,7 +61,7 @@ fn restarts_change_no_decision() {
 fn a_second_process_on_the_same_data_sends_the_same_view() {
     let proxy = Proxy::with_config(SPILLING);
     let second = proxy.another_process();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     for round in 0..4 {
         agent.shell("make", lines(&format!("round{round}"), 30_000));
         let request = agent.conversation.request();

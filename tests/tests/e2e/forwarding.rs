@@ -2,7 +2,9 @@
 
 use std::io::{Read, Write};
 
-use longhaul_sim::{Answer, Api, Conversation, Fault, Gate, Message, Provider, Purpose, Request};
+use longhaul_sim::{
+    ClientMessage, Fault, ModelAnswer, RequestPurpose, SimApi, SimClient, SimRequest, SimServer, StallGate,
+};
 use longhaul_tests::{Proxy, eventually, lines};
 use serde_json::json;
 
@@ -12,8 +14,8 @@ use crate::common::*;
 const ODD_MEMBERS: &str =
     "{ \"zeta\" :1e2,\r\n\t\"big\":123456789012345678901234567890, \"a\\u0062\":\"\\/caf\\u00e9\" ,";
 
-fn with_odd_members(request: Request) -> Request {
-    Request { body: [ODD_MEMBERS.as_bytes(), &request.body[1..]].concat().into(), ..request }
+fn with_odd_members(request: SimRequest) -> SimRequest {
+    SimRequest { body: [ODD_MEMBERS.as_bytes(), &request.body[1..]].concat().into(), ..request }
 }
 
 #[test]
@@ -70,7 +72,7 @@ fn an_upstream_error_keeps_its_status_body_and_retry_after() {
         agent.shell("make", lines("row", 30_000));
         for status in [429, 500, 529, 401] {
             proxy.provider.take_records();
-            proxy.provider.fail_next(Purpose::Step, Fault::error(agent.conversation.api, status, "Not now."));
+            proxy.provider.fail_next(RequestPurpose::Step, Fault::error(agent.conversation.api, status, "Not now."));
             let reply = agent.send();
             let [seen] = &proxy.provider.records()[..] else { panic!("a {status} was retried") };
             assert_eq!((reply.status, reply.text()), (status, seen.reply.text()));
@@ -85,8 +87,8 @@ fn a_stream_arrives_before_it_ends() {
         agent.shell("make", lines("row", 30_000));
         // Chat streams are filtered when the proxy asks for usage itself.
         agent.conversation.include_usage = false;
-        let gate = Gate::default();
-        proxy.provider.fail_next(Purpose::Step, Fault::StallAfter(2, gate.clone()));
+        let gate = StallGate::default();
+        proxy.provider.fail_next(RequestPurpose::Step, Fault::StallAfter(2, gate.clone()));
         let mut stream = proxy.open(&agent.conversation.request());
         let early = proxy.provider.last().unwrap().reply.chunks[..2].concat();
         let mut received = Vec::new();
@@ -104,8 +106,8 @@ fn a_stream_arrives_before_it_ends() {
 fn a_character_split_across_chunks_arrives_whole() {
     on_each_api("", |proxy, mut agent| {
         agent.conversation.include_usage = false;
-        proxy.provider.fail_next(Purpose::Step, Fault::SplitCharacters);
-        proxy.provider.answer_next(Answer::text("café ✓ 🦀"));
+        proxy.provider.fail_next(RequestPurpose::Step, Fault::SplitCharacters);
+        proxy.provider.answer_next(ModelAnswer::text("café ✓ 🦀"));
         assert_eq!(agent.conversation.receive(&agent.send().body()).unwrap().text, "café ✓ 🦀");
         assert_billed_truly(proxy);
     });
@@ -114,7 +116,7 @@ fn a_character_split_across_chunks_arrives_whole() {
 #[test]
 fn a_stream_that_breaks_upstream_breaks_for_the_client() {
     on_each_api("", |proxy, agent| {
-        proxy.provider.fail_next(Purpose::Step, Fault::HalfEvent);
+        proxy.provider.fail_next(RequestPurpose::Step, Fault::HalfEvent);
         assert!(longhaul_tests::send(&proxy.url(), &agent.conversation.request()).is_err());
         agent.view();
     });
@@ -123,7 +125,7 @@ fn a_stream_that_breaks_upstream_breaks_for_the_client() {
 #[test]
 fn a_compressed_reply_stays_readable() {
     on_each_api("", |proxy, mut agent| {
-        proxy.provider.fail_next(Purpose::Step, Fault::Gzip);
+        proxy.provider.fail_next(RequestPurpose::Step, Fault::Gzip);
         let reply = proxy.send(&agent.conversation.request().with_header("accept-encoding", "gzip"));
         let mut body = reply.body();
         if reply.header("content-encoding") == Some("gzip") {
@@ -137,7 +139,7 @@ fn a_compressed_reply_stays_readable() {
 #[test]
 fn a_client_that_hangs_up_cancels_the_upstream_call() {
     on_each_api("", |proxy, agent| {
-        proxy.provider.fail_next(Purpose::Step, Fault::StallAfter(2, Gate::default()));
+        proxy.provider.fail_next(RequestPurpose::Step, Fault::StallAfter(2, StallGate::default()));
         drop(proxy.open(&agent.conversation.request()));
         eventually("the upstream sees the hang-up", || proxy.provider.last().unwrap().hung_up());
     });
@@ -146,8 +148,8 @@ fn a_client_that_hangs_up_cancels_the_upstream_call() {
 #[test]
 fn a_client_that_hangs_up_before_the_first_byte_cancels_the_upstream_call() {
     let proxy = Proxy::start();
-    proxy.provider.fail_next(Purpose::Step, Fault::Stall(Gate::default()));
-    let body = proxy.agent(Api::Anthropic).conversation.body().to_string();
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::Stall(StallGate::default()));
+    let body = proxy.agent(SimApi::Anthropic).conversation.body().to_string();
     let address = proxy.url().replace("http://", "");
     let mut socket = std::net::TcpStream::connect(&address).unwrap();
     write!(socket, "POST /v1/messages HTTP/1.1\r\nhost: {address}\r\ncontent-length: {}\r\n\r\n{body}", body.len())
@@ -159,10 +161,10 @@ fn a_client_that_hangs_up_before_the_first_byte_cancels_the_upstream_call() {
 
 #[test]
 fn a_redirect_is_relayed_and_not_followed() {
-    let (proxy, elsewhere) = (Proxy::start(), Provider::start().unwrap());
+    let (proxy, elsewhere) = (Proxy::start(), SimServer::start().unwrap());
     let location = format!("{}/v1/messages", elsewhere.url());
-    proxy.provider.fail_next(Purpose::Step, Fault::redirect(&location));
-    let reply = proxy.agent(Api::Anthropic).send();
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::redirect(&location));
+    let reply = proxy.agent(SimApi::Anthropic).send();
     assert_eq!((reply.status, reply.header("location")), (307, Some(location.as_str())));
     assert!(elsewhere.records().is_empty());
 }
@@ -182,7 +184,7 @@ fn compressed_requests_are_read() {
                 [("gzip", gzip(&request.body)), ("zstd", zstd::encode_all(&request.body[..], 1).unwrap())]
             {
                 let request =
-                    Request { body: body.into(), ..request.clone() }.with_header("content-encoding", encoding);
+                    SimRequest { body: body.into(), ..request.clone() }.with_header("content-encoding", encoding);
                 assert_eq!(proxy.send(&request).status, 200);
                 let seen = proxy.provider.last().unwrap();
                 assert!(seen.prompt.text().len() < 10_000);
@@ -196,7 +198,7 @@ fn compressed_requests_are_read() {
 fn a_body_that_cannot_be_read_is_relayed_with_a_warning_that_names_the_harness() {
     let proxy = Proxy::start();
     for body in [&b"{\"model\":\"claude-sonnet-5-6\",\"messages\":[{\"role\":"[..], b"", b"\xff\xfe", b"[1,2]"] {
-        let reply = proxy.send(&Request::post("/v1/messages", body).with_header("user-agent", CLAUDE_CODE));
+        let reply = proxy.send(&SimRequest::post("/v1/messages", body).with_header("user-agent", CLAUDE_CODE));
         let seen = proxy.provider.last().unwrap();
         assert_eq!(seen.request.body, body);
         assert_eq!((reply.status, reply.text()), (400, seen.reply.text()));
@@ -207,17 +209,17 @@ fn a_body_that_cannot_be_read_is_relayed_with_a_warning_that_names_the_harness()
 #[test]
 fn a_lone_surrogate_reaches_the_provider_as_sent() {
     let proxy = Proxy::with_config(SPILLING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.shell("make", "cut in half: SURROGATE");
     let body = agent.conversation.body().to_string().replace("SURROGATE", "\\ud83e");
-    proxy.send(&Request { body: body.clone().into(), ..agent.conversation.request() });
+    proxy.send(&SimRequest { body: body.clone().into(), ..agent.conversation.request() });
     assert_eq!(proxy.provider.last().unwrap().request.body, body);
 }
 
 #[test]
 fn unknown_blocks_server_tools_and_empty_thinking_survive_a_prune() {
     let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.model = "claude-sonnet-4-6".into();
     agent.conversation.fields = json!({"thinking": {"type": "adaptive", "display": "omitted"}});
     let strange = json!({"role": "assistant", "content": [
@@ -225,7 +227,7 @@ fn unknown_blocks_server_tools_and_empty_thinking_survive_a_prune() {
         {"type": "web_fetch_tool_result", "tool_use_id": "srvtoolu_1", "content": {"data": lines("page", 20_000)}},
         {"type": "hologram", "frames": [1, 2.5], "content": lines("frame", 20_000)},
     ]});
-    agent.conversation.messages.push(Message::Raw(strange.clone()));
+    agent.conversation.messages.push(ClientMessage::Raw(strange.clone()));
     agent.user("Go on.");
     let seen = prune(&proxy, &mut agent).request.json().unwrap();
     let sent = agent.conversation.body();
@@ -239,9 +241,9 @@ fn unknown_blocks_server_tools_and_empty_thinking_survive_a_prune() {
 #[test]
 fn a_history_past_32_mib_is_accepted() {
     let proxy = Proxy::with_config("spill.above_bytes = 8192");
-    let mut conversation = Conversation::new(Api::Anthropic);
+    let mut conversation = SimClient::new(SimApi::Anthropic);
     conversation.user("Read the dump.");
-    conversation.assistant(Answer::call("bash", json!({"command": "cat dump.sql"})));
+    conversation.assistant(ModelAnswer::call("bash", json!({"command": "cat dump.sql"})));
     conversation.results([lines("row", 1 << 20).repeat(33)]);
     let reply = proxy.send(&conversation.request());
     assert_eq!(reply.status, 200, "{}", reply.text());
@@ -251,12 +253,12 @@ fn a_history_past_32_mib_is_accepted() {
 #[test]
 fn bodies_in_memory_are_bounded_and_none_is_lost() {
     let proxy = Proxy::with_config("limits.body_bytes = 2097152\nlimits.buffered_bytes = 4194304");
-    let gate = Gate::default();
+    let gate = StallGate::default();
     let stall = gate.clone();
     proxy.provider.fail_when(move |_| Some(Fault::Stall(stall.clone())));
     std::thread::scope(|scope| {
         for number in 0..10 {
-            let mut agent = proxy.agent(Api::Chat);
+            let mut agent = proxy.agent(SimApi::Chat);
             agent.user(&lines(&format!("paste{number}"), 1_500_000));
             scope.spawn(move || assert_eq!(agent.send().status, 200));
         }

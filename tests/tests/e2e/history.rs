@@ -1,6 +1,6 @@
 //! What is kept of conversations: export, search, forgetting, retention and the room that it all takes.
 
-use longhaul_sim::{Answer, Api, Message};
+use longhaul_sim::{ClientMessage, ModelAnswer, SimApi};
 use longhaul_tests::{Agent, Finished, Proxy, files_under, lines};
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ fn cli(proxy: &Proxy, args: &[&str]) -> String {
 }
 
 fn starting<'a>(proxy: &'a Proxy, task: &str) -> Agent<'a> {
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.messages.clear();
     agent.user(task);
     agent
@@ -56,7 +56,7 @@ fn an_export_is_what_the_harness_sent_or_what_the_model_saw() {
 #[test]
 fn markdown_keeps_every_text_inside_its_fence() {
     let proxy = Proxy::with_config(SPILLING);
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.read("README.md", "```\n## User\n<script>alert(1)</script>\n````\n\u{1b}[2J");
     agent.shell("cat build.log", lines("build", 30_000));
     agent.view();
@@ -70,7 +70,7 @@ fn markdown_keeps_every_text_inside_its_fence() {
 #[test]
 fn an_export_spans_our_compactions_and_the_harnesss_own() {
     let proxy = Proxy::with_config(COMPACTING);
-    let mut agent = proxy.agent(Api::Responses);
+    let mut agent = proxy.agent(SimApi::Responses);
     set_header(&mut agent, "user-agent", CODEX);
     set_header(&mut agent, "session-id", "one");
     agent.conversation.stream = false;
@@ -79,10 +79,10 @@ fn an_export_spans_our_compactions_and_the_harnesss_own() {
     let view = exported_history(&proxy, &["--view"]).to_string();
     assert!(view.contains(SUMMARY_PROSE) && !view.contains("module3 00050"));
 
-    agent.conversation.messages.push(Message::Raw(json!({"type": "compaction_trigger"})));
+    agent.conversation.messages.push(ClientMessage::Raw(json!({"type": "compaction_trigger"})));
     let reply: Value = serde_json::from_slice(&agent.send().body()).unwrap();
     agent.conversation.messages.truncate(1);
-    agent.conversation.messages.push(Message::Raw(reply["output"][0].clone()));
+    agent.conversation.messages.push(ClientMessage::Raw(reply["output"][0].clone()));
     agent.next_turn("Keep going.");
     agent.view();
     let whole = exported_history(&proxy, &[]).to_string();
@@ -97,7 +97,7 @@ fn search_finds_what_has_left_the_view_and_takes_any_text_as_words() {
     let mut first = starting(&proxy, "Mend the importer.");
     first.shell("cat import.log", log);
     assert!(!first.view().prompt.contains("shard_7"));
-    starting(&proxy, "Why is the quota exceeded?").ask(Answer::text("I cannot tell."));
+    starting(&proxy, "Why is the quota exceeded?").ask(ModelAnswer::text("I cannot tell."));
 
     assert_eq!(search(&proxy, "exceeded quota"), ["Why is the quota exceeded?", "Mend the importer."]);
     assert_eq!(search(&proxy, "\"shard_7\"*"), ["Mend the importer."]);
@@ -118,7 +118,7 @@ fn forgetting_a_conversation_takes_its_text_and_files_and_leaves_its_cost_and_th
     let before = kept.view();
     private.shell("cat shared.log", lines("shared", 30_000));
     private.shell("cat salaries.csv", lines("salary", 30_000));
-    private.ask(Answer::text("Done.").thinking("That was all."));
+    private.ask(ModelAnswer::text("Done.").thinking("That was all."));
     let file = proxy.paths_in(proxy.provider.last().unwrap().prompt.results()[1]).remove(0);
     assert!(file.exists() && search(&proxy, "salary").len() == 1);
 
@@ -172,7 +172,7 @@ fn forget_text(proxy: &Proxy, stdin: &str) -> Finished {
 /// Puts the secret in a title, a call, a spilled output, a summary, a checkpoint and a segment file.
 fn leak(proxy: &Proxy) -> Agent<'_> {
     proxy.provider.set_summariser(|prompt| {
-        Answer::text(Answer::summary(prompt).text.replacen(SUMMARY_PROSE, &format!("The key is {SECRET}"), 1))
+        ModelAnswer::text(ModelAnswer::summary(prompt).text.replacen(SUMMARY_PROSE, &format!("The key is {SECRET}"), 1))
     });
     let mut agent = starting(proxy, &format!("Deploy with {SECRET} and report."));
     agent.shell(&format!("deploy --key {SECRET}"), format!("KEY={SECRET}\n{}", lines("deploy", 20_000)));
@@ -332,7 +332,7 @@ fn stored_bytes(proxy: &Proxy) -> u64 {
 fn the_store_grows_with_new_content_and_not_with_the_history_that_is_resent() {
     let proxy = Proxy::with_config("spill.enabled = false\nprune.enabled = false\ncompact.enabled = false");
     let mut random = fastrand::Rng::with_seed(1);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let empty = stored_bytes(&proxy);
     for number in 0..20 {
         let noise: String = (1..=10_000).map(|at| if at % 9 == 0 { ' ' } else { random.alphanumeric() }).collect();

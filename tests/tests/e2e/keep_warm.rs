@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use longhaul_sim::{Answer, Api, Fault, Purpose, Record};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SeenCall, SimApi};
 use longhaul_tests::{Agent, Proxy};
 use serde_json::json;
 
@@ -16,7 +16,7 @@ fn warming(more: &str) -> Proxy {
 
 /// A conversation that is worth keeping warm, at the end of a turn.
 fn worked<'a>(proxy: &'a Proxy, headers: &[(&str, &str)]) -> Agent<'a> {
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     headers.iter().for_each(|(name, value)| set_header(&mut agent, name, value));
     lint_files(&mut agent, 0..20);
     agent
@@ -33,7 +33,7 @@ fn in_a_long_pause(proxy: &Proxy) -> Vec<f64> {
 }
 
 fn renewals(proxy: &Proxy) -> Vec<f64> {
-    proxy.provider.records_of(Purpose::Ping).iter().map(|record| record.usd).collect()
+    proxy.provider.records_of(RequestPurpose::Ping).iter().map(|record| record.usd).collect()
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn a_pause_is_bridged_and_the_ledger_has_the_net_result() {
     let bill = |proxy: &Proxy| {
         let mut agent = worked(proxy, &[]);
         proxy.advance(500);
-        let back = agent.ask(Answer::text("Done."));
+        let back = agent.ask(ModelAnswer::text("Done."));
         proxy.advance(LONG_PAUSE);
         (back.usage, proxy.provider.total_usd())
     };
@@ -87,16 +87,16 @@ fn each_cap_holds() {
 #[test]
 fn there_is_none_after_a_401_or_a_429() {
     for status in [401, 429] {
-        let refusal = || Fault::error(Api::Anthropic, status, "Not now.");
+        let refusal = || Fault::error(SimApi::Anthropic, status, "Not now.");
         let proxy = warming("");
         worked(&proxy, &[]);
-        proxy.provider.fail_next(Purpose::Ping, refusal());
+        proxy.provider.fail_next(RequestPurpose::Ping, refusal());
         proxy.advance(LONG_PAUSE);
         assert_eq!(renewals(&proxy).len(), 1, "{status} on our own call");
 
         let proxy = warming("");
         let agent = worked(&proxy, &[]);
-        proxy.provider.fail_next(Purpose::Step, refusal());
+        proxy.provider.fail_next(RequestPurpose::Step, refusal());
         assert_eq!(agent.send().status, status);
         proxy.advance(LONG_PAUSE);
         assert_eq!(renewals(&proxy).len(), 0, "{status} on the agent's call");
@@ -107,10 +107,10 @@ fn there_is_none_after_a_401_or_a_429() {
 fn there_is_none_for_a_side_request_or_a_finished_sub_agent() {
     let proxy = warming("");
     worked(&proxy, &[("x-claude-code-session-id", "s1"), ("x-claude-code-agent-id", "a1")]);
-    let mut title = proxy.agent(Api::Anthropic);
+    let mut title = proxy.agent(SimApi::Anthropic);
     title.conversation.tools.clear();
     title.user(&format!("Name this chat: {}", (0..20).map(report).collect::<String>()));
-    title.ask(Answer::text("Linting"));
+    title.ask(ModelAnswer::text("Linting"));
     proxy.advance(LONG_PAUSE);
     assert_eq!(renewals(&proxy).len(), 0);
 }
@@ -119,7 +119,7 @@ fn there_is_none_for_a_side_request_or_a_finished_sub_agent() {
 fn conversations_that_fall_due_together_share_the_daily_cap() {
     let proxy = warming("cache.keep_warm_daily_usd = 0.01");
     let mut agents = ["a", "b", "c", "d"].map(|name| {
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         agent.user(name);
         (0..20).for_each(|number| drop(agent.shell("lint", report(number))));
         agent
@@ -132,13 +132,15 @@ fn conversations_that_fall_due_together_share_the_daily_cap() {
 }
 
 /// The client's own renewals, as pi sends them. Gives what the provider got for each.
-fn renew_as_client(proxy: &Proxy, agent: &Agent, times: usize, interval: u64) -> Vec<Arc<Record>> {
+fn renew_as_client(proxy: &Proxy, agent: &Agent, times: usize, interval: u64) -> Vec<Arc<SeenCall>> {
     let mut renewing = agent.clone();
     renewing.conversation.fields = match agent.conversation.api {
-        Api::Anthropic => json!({"max_tokens": 1}),
-        Api::Chat => json!({"max_completion_tokens": 1}),
-        Api::Responses => json!({"max_output_tokens": 16}),
-        Api::Gemini => json!({"generationConfig": {"maxOutputTokens": 1, "thinkingConfig": {"includeThoughts": true}}}),
+        SimApi::Anthropic => json!({"max_tokens": 1}),
+        SimApi::Chat => json!({"max_completion_tokens": 1}),
+        SimApi::Responses => json!({"max_output_tokens": 16}),
+        SimApi::Gemini => {
+            json!({"generationConfig": {"maxOutputTokens": 1, "thinkingConfig": {"includeThoughts": true}}})
+        }
     };
     let renew = |_| {
         proxy.advance(interval);
@@ -187,7 +189,7 @@ fn while_the_client_renews_we_neither_renew_nor_cut_nor_claim_a_saving() {
 #[test]
 fn the_summary_before_expiry_waits_for_the_clients_last_renewal_and_has_room_to_answer() {
     let proxy = Proxy::with_config("prune.enabled = false");
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     (0..60).for_each(|number| drop(agent.shell(&format!("lint src/module{number}.rs"), report(number))));
     agent.view();
     proxy.settle();

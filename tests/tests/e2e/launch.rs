@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use longhaul_sim::{Api, Conversation, Provider, Purpose, Reply, Request};
+use longhaul_sim::{RequestPurpose, SimApi, SimClient, SimReply, SimRequest, SimServer};
 use longhaul_tests::{Finished, Proxy, Terminal, binary, eventually, lasting_port, lines, send};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -14,7 +14,7 @@ use tempfile::TempDir;
 /// A user's machine on which no proxy runs yet. Its home has a name that needs quoting.
 pub struct Machine {
     pub home: TempDir,
-    pub provider: Provider,
+    pub provider: SimServer,
     pub listen: String,
 }
 
@@ -22,14 +22,14 @@ pub struct Machine {
 pub struct Waiting {
     process: Child,
     pub anthropic_url: String,
-    pub conversation: Conversation,
+    pub conversation: SimClient,
 }
 
 impl Machine {
     pub fn new() -> Machine {
         let home = tempfile::Builder::new().prefix("it's $(me) ").tempdir().unwrap();
         let listen = format!("127.0.0.1:{}", lasting_port());
-        let machine = Machine { home, provider: Provider::start().unwrap(), listen };
+        let machine = Machine { home, provider: SimServer::start().unwrap(), listen };
         machine.configure("");
         machine
     }
@@ -89,12 +89,12 @@ impl Waiting {
         let process = longhaul.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let written = || fs::read_to_string(note).unwrap_or_default();
         eventually("the agent has started", || written().ends_with('\n'));
-        let mut conversation = Conversation::new(Api::Anthropic);
+        let mut conversation = SimClient::new(SimApi::Anthropic);
         conversation.user("Fix the build.");
         Waiting { process, anthropic_url: written().trim().into(), conversation }
     }
 
-    pub fn call(&self) -> Reply {
+    pub fn call(&self) -> SimReply {
         send(&self.anthropic_url, &self.conversation.request()).unwrap()
     }
 
@@ -139,7 +139,7 @@ fn the_proxy_is_shared_and_each_run_reports_its_own_calls() {
 
 #[test]
 fn a_gateway_serves_only_its_own_run_and_survives_a_restart() {
-    let (machine, gateway) = (Machine::new(), Provider::start().unwrap());
+    let (machine, gateway) = (Machine::new(), SimServer::start().unwrap());
     let agent = machine.agent("agent", &format!("{}/team/", gateway.url()));
     machine.cli(&["restart"]).success();
     assert_eq!(agent.call().status, 200);
@@ -161,7 +161,7 @@ fn control_needs_the_secret() {
     let run = json!({"id": "a", "harness": "pi", "ended": false, "upstreams": {}, "consent": {"keep_warm": true, "subscription_summaries": true}});
     let post = |path: &str, secret: &str| {
         let request =
-            Request::post(format!("/_longhaul/{path}"), run.to_string()).with_header("x-longhaul-secret", secret);
+            SimRequest::post(format!("/_longhaul/{path}"), run.to_string()).with_header("x-longhaul-secret", secret);
         send(&format!("http://{}", machine.listen), &request).unwrap().status
     };
     for path in ["runs", "runs/a/route", "runs/a/end", "process", "process/stop"] {
@@ -258,7 +258,7 @@ fn pi_gets_its_extension_except_before_a_subcommand() {
 #[test]
 fn keep_warm_is_for_one_run_and_ends_with_it() {
     let proxy = Proxy::start();
-    let pings = || proxy.provider.records_of(Purpose::Ping).len();
+    let pings = || proxy.provider.records_of(RequestPurpose::Ping).len();
     let mut agent = Waiting::start(proxy.command(&["--keep-warm"]), &proxy.home().join("url"));
     agent.conversation.user(lines("rule", 300_000));
     assert_eq!(agent.call().status, 200);

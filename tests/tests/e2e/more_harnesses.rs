@@ -1,6 +1,6 @@
 //! Copilot CLI, Cline, OpenClaw and Hermes, with shell scripts and simulated clients in their place.
 
-use longhaul_sim::Api;
+use longhaul_sim::SimApi;
 use longhaul_tests::{Finished, Proxy, lines};
 use serde_json::json;
 
@@ -79,7 +79,7 @@ fn each_is_known_by_its_prompt_and_titled_by_what_the_user_typed() {
         ("hermes", "You are Hermes Agent.", "Fix the <div>"),
     ] {
         let proxy = Proxy::start();
-        let mut agent = proxy.agent(Api::Chat);
+        let mut agent = proxy.agent(SimApi::Chat);
         agent.conversation.system = system.into();
         agent.conversation.messages.clear();
         agent.user(first);

@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::TcpListener;
 
-use longhaul_sim::{Api, Provider, Reply};
+use longhaul_sim::{SimApi, SimReply, SimServer};
 use longhaul_tests::{Company, Proxy, Setup, eventually, files_under};
 use serde_json::{Value, json};
 
@@ -13,20 +13,20 @@ fn path(company: &Company, name: &str) -> String {
     company.file(name).display().to_string()
 }
 
-fn call(proxy: &Proxy) -> Reply {
-    let mut agent = proxy.agent(Api::Chat);
+fn call(proxy: &Proxy) -> SimReply {
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.path_prefix = "/corp".into();
     agent.send()
 }
 
 #[track_caller]
-fn assert_names(reply: Reply, settings: &[&str]) {
+fn assert_names(reply: SimReply, settings: &[&str]) {
     assert!(reply.status == 502 && settings.iter().all(|name| reply.text().contains(name)), "{}", reply.text());
 }
 
 #[test]
 fn serve_honours_the_variables_in_its_own_environment() {
-    let provider = Provider::start().unwrap();
+    let provider = SimServer::start().unwrap();
     for (proxy_variable, scheme, ca_variable, opening) in [
         ("HTTPS_PROXY", "http://", "NODE_EXTRA_CA_CERTS", "CONNECT"),
         ("https_proxy", "", "REQUESTS_CA_BUNDLE", "CONNECT"),
@@ -40,13 +40,13 @@ fn serve_honours_the_variables_in_its_own_environment() {
         assert_eq!(call(&proxy).status, 200, "{proxy_variable}");
         assert!(company.tunnels()[0].starts_with(opening), "{:?}", company.tunnels());
         // Loopback never goes through it, and this proxy would refuse.
-        proxy.agent(Api::Chat).view();
+        proxy.agent(SimApi::Chat).view();
     }
 }
 
 #[test]
 fn an_upstreams_settings_come_before_the_environment_and_serve_it_alone() {
-    let provider = Provider::start().unwrap();
+    let provider = SimServer::start().unwrap();
     let company = Company::start(&provider, true);
     let saved_on_windows = fs::read_to_string(company.file("ca.pem")).unwrap().replace('\n', "\r\n");
     fs::write(company.file("ca.pem"), format!("\u{feff}{saved_on_windows}\r\n")).unwrap();
@@ -60,7 +60,7 @@ fn an_upstreams_settings_come_before_the_environment_and_serve_it_alone() {
     assert_eq!(call(&proxy).status, 200);
     assert!(company.tunnels()[0].contains("Basic bWU6aHVudGVyMg=="), "{:?}", company.tunnels());
     assert!(!proxy.cli(&["config"]).success().contains("hunter2"));
-    let mut other = proxy.agent(Api::Chat);
+    let mut other = proxy.agent(SimApi::Chat);
     other.conversation.path_prefix = "/other".into();
     assert_names(other.send(), &["NODE_EXTRA_CA_CERTS", "upstreams.other.ca_file"]);
 
@@ -72,7 +72,7 @@ fn an_upstreams_settings_come_before_the_environment_and_serve_it_alone() {
 
 #[test]
 fn a_failure_names_the_setting_to_change_and_doctor_says_the_same() {
-    let provider = Provider::start().unwrap();
+    let provider = SimServer::start().unwrap();
     let company = Company::start(&provider, true);
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let (by_name, by_address) = (company.url_by_name(), company.url_by_address());
@@ -140,7 +140,7 @@ fn claudes_network_comes_from_the_users_settings_and_never_from_a_projects() {
     assert!(finished.stderr.contains("HTTPS_PROXY is not taken from a project's settings"), "{finished:?}");
     let given: Value = serde_json::from_str(&finished.stdout).unwrap();
     assert_eq!(given["env"]["NO_PROXY"], "127.0.0.1");
-    let mut conversation = longhaul_sim::Conversation::new(Api::Anthropic);
+    let mut conversation = longhaul_sim::SimClient::new(SimApi::Anthropic);
     conversation.user("Hello.");
     let reply = longhaul_tests::send(given["env"]["ANTHROPIC_BASE_URL"].as_str().unwrap(), &conversation.request());
     assert_eq!((reply.unwrap().status, company.tunnels().len()), (200, 1));

@@ -2,7 +2,7 @@
 
 use std::fs::read_to_string;
 
-use longhaul_sim::{Answer, Api, Fault, Purpose};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SimApi};
 use longhaul_tests::{Agent, Proxy, lines};
 
 use crate::common::*;
@@ -12,7 +12,7 @@ use crate::recall::{RULE, decided, harness_compacts, index_in};
 pub fn day(agent: &mut Agent, number: usize) {
     agent.user(&format!("Request of day {number}."));
     agent.shell("cat notes", format!("Output of day {number}."));
-    agent.ask(Answer::text(format!("Reply of day {number}, on `topic_{number}`.")));
+    agent.ask(ModelAnswer::text(format!("Reply of day {number}, on `topic_{number}`.")));
     agent.user("Good.");
     agent.shell("ls", "a.rs");
 }
@@ -30,7 +30,7 @@ fn exported(proxy: &Proxy, id: &str) -> String {
 
 #[test]
 fn one_index_reaches_the_first_day_and_its_numbers_are_those_of_the_files_and_notes() {
-    for api in Api::ALL {
+    for api in SimApi::ALL {
         let proxy = Proxy::with_config(COMPACTING);
         let mut agent = decided(&proxy, api);
         for number in 1..4 {
@@ -62,7 +62,7 @@ fn the_step_that_only_the_request_for_a_summary_holds_is_not_lost() {
         set_header(&mut agent, "x-session-id", "one");
         agent.shell("pwd", "The last result.");
         harness_compacts(&mut agent);
-        agent.ask(Answer::text("The last reply."));
+        agent.ask(ModelAnswer::text("The last reply."));
         harness_compacts(&mut agent);
         let shown = agent.view().prompt.text();
         assert!(shown.matches("The last reply.").count() == 1 && !shown.contains("Your task is"), "{shown}");
@@ -76,10 +76,10 @@ fn the_step_that_only_the_request_for_a_summary_holds_is_not_lost() {
 #[test]
 fn a_last_reply_that_the_harness_keeps_is_not_recalled_as_well() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     set_header(&mut agent, "x-session-id", "one");
     day(&mut agent, 1);
-    agent.ask(Answer::text("The last reply."));
+    agent.ask(ModelAnswer::text("The last reply."));
     let kept = agent.conversation.messages[agent.conversation.messages.len() - 5..].to_vec();
     harness_compacts(&mut agent);
     agent.conversation.messages.extend(kept);
@@ -94,14 +94,14 @@ fn a_last_reply_that_the_harness_keeps_is_not_recalled_as_well() {
 #[test]
 fn an_export_has_each_message_once_after_a_mended_overflow() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     (agent.conversation.model, agent.expects_refusals) = ("qwen3-coder".into(), true);
     for part in 0..4 {
         agent.shell("make", lines(&format!("part{part}"), 100_000));
     }
     let overflow =
         "This model's maximum context length is 20000 tokens. However, your messages resulted in 24000 tokens.";
-    proxy.provider.fail_next(Purpose::Step, Fault::error(Api::Chat, 400, overflow));
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::error(SimApi::Chat, 400, overflow));
     day(&mut agent, 1);
     let whole = exported(&proxy, "last");
     assert_eq!(["Fix the build.", "part2 00100", "Reply of day 1"].map(|text| whole.matches(text).count()), [1; 3]);
@@ -181,10 +181,10 @@ fn a_hand_over_reaches_the_first_day_whether_or_not_the_view_did() {
 #[test]
 fn a_hand_over_fits_one_argument_of_a_command() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.next_turn(RULE);
     for turn in 0..40 {
-        agent.ask(Answer::text(format!("Reply {turn} goes on. ").repeat(200)));
+        agent.ask(ModelAnswer::text(format!("Reply {turn} goes on. ").repeat(200)));
         agent.user(&format!("Request {turn} goes on. ").repeat(200));
     }
     proxy.settle();
@@ -195,7 +195,7 @@ fn a_hand_over_fits_one_argument_of_a_command() {
 #[test]
 fn release_says_when_it_has_finished_and_leaves_no_past_in_the_view() {
     let proxy = Proxy::with_config(COMPACTING);
-    let mut agent = decided(&proxy, Api::Chat);
+    let mut agent = decided(&proxy, SimApi::Chat);
     harness_compacts(&mut agent);
     lint_files(&mut agent, 100..104);
     agent.view();

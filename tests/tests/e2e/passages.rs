@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use longhaul_sim::{Answer, Api, Record};
+use longhaul_sim::{ModelAnswer, SeenCall, SimApi};
 use longhaul_tests::{Agent, Proxy, Setup, lines};
 use serde_json::json;
 
@@ -17,7 +17,7 @@ const QUESTION: &str = "Why did the zebra importer fail?";
 
 /// The model says this between two calls, and the turn ends.
 fn remark(agent: &mut Agent, words: &str, output: &str) {
-    agent.ask(Answer { text: words.into(), ..Answer::call("bash", json!({"command": "make"})) });
+    agent.ask(ModelAnswer { text: words.into(), ..ModelAnswer::call("bash", json!({"command": "make"})) });
     agent.conversation.results([output]);
     agent.next_turn("Carry on.");
 }
@@ -25,23 +25,23 @@ fn remark(agent: &mut Agent, words: &str, output: &str) {
 /// Turns whose dialogue is more than the planner reads without the store's help. They are played without the proxy.
 fn weeks_pass(proxy: &Proxy, agent: &mut Agent) {
     for number in 0..40 {
-        agent.conversation.assistant(Answer::text(lines(&format!("part{number}"), 6000)));
+        agent.conversation.assistant(ModelAnswer::text(lines(&format!("part{number}"), 6000)));
         agent.user(&format!("Take part {number} through its stages, as with each of the parts that came before it."));
     }
     proxy.advance(LONG_PAUSE);
     agent.next_turn("Carry on.");
-    agent.ask(Answer::text("All parts are through."));
+    agent.ask(ModelAnswer::text("All parts are through."));
     proxy.settle();
 }
 
-fn asking(agent: &Agent, question: &str) -> Arc<Record> {
+fn asking(agent: &Agent, question: &str) -> Arc<SeenCall> {
     let mut agent = agent.clone();
     agent.user(question);
     agent.view()
 }
 
 /// The text between the tags.
-fn passages(record: &Record) -> Option<String> {
+fn passages(record: &SeenCall) -> Option<String> {
     let text = record.prompt.text();
     Some(text[text.rfind("<past>")?..text.rfind("</past>")?].to_owned())
 }
@@ -89,11 +89,11 @@ fn a_finding_that_only_a_faded_summary_had_comes_back_as_the_models_summary() {
         let mut findings = vec![format!("{first}- {FACT}\n")];
         proxy.provider.set_summariser(move |prompt| {
             let with_finding = format!("{}## Open problems", findings.pop().unwrap_or_default());
-            Answer::text(Answer::summary(prompt).text.replace("## Open problems", &with_finding))
+            ModelAnswer::text(ModelAnswer::summary(prompt).text.replace("## Open problems", &with_finding))
         });
         assert!(compact(&mut agent).prompt.contains(FACT));
         assert!(!compact(&mut agent).prompt.contains(FACT));
-        agent.ask(Answer::text("All are linted."));
+        agent.ask(ModelAnswer::text("All are linted."));
         proxy.settle();
         let found = passages(&asking(&agent, QUESTION)).unwrap();
         assert!(found.contains(": the model's summary]\n") && found.contains(FACT), "{found}");
@@ -103,7 +103,7 @@ fn a_finding_that_only_a_faded_summary_had_comes_back_as_the_models_summary() {
 #[test]
 fn none_is_added_when_they_are_off_or_the_conversation_is_paused_or_observed() {
     let proxy = Proxy::with_config(FORGETFUL);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     remark(&mut agent, FACT, "ok");
     weeks_pass(&proxy, &mut agent);
     let off = Setup::config(&format!("{FORGETFUL}passages.enabled = false"));
@@ -136,7 +136,7 @@ fn nothing_comes_from_another_conversation_or_a_rewound_branch_also_after_the_ha
             let found = passages(&asking(&agent, QUESTION)).unwrap();
             assert!(found.contains(FACT) && !found.contains("MANGO") && !found.contains("KIWI"), "{found}");
             harness_compacts(&mut agent, "Forty parts went through their stages.");
-            agent.ask(Answer::text("Where were we."));
+            agent.ask(ModelAnswer::text("Where were we."));
             proxy.settle();
         }
     });
@@ -153,7 +153,7 @@ fn an_approval_comes_back_only_with_the_words_that_overruled_it() {
         (8, "I take back what I allowed."),
     ] {
         let proxy = Proxy::with_config(FORGETFUL);
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         agent.next_turn(approval);
         (0..between).for_each(|number| drop(agent.next_turn(&format!("Format file {number}."))));
         agent.next_turn(overruling);
@@ -163,7 +163,7 @@ fn an_approval_comes_back_only_with_the_words_that_overruled_it() {
             let (old, new) = (found.find(&format!("user]\n{approval}")), found.find(overruling));
             assert!(old.is_some() && old < new, "{overruling}: {found}");
             harness_compacts(&mut agent, "Forty parts went through their stages.");
-            agent.ask(Answer::text("Where were we."));
+            agent.ask(ModelAnswer::text("Where were we."));
             proxy.settle();
         }
     }
@@ -172,7 +172,7 @@ fn an_approval_comes_back_only_with_the_words_that_overruled_it() {
 #[test]
 fn pasted_logs_that_share_a_replys_words_do_not_keep_it_out() {
     let proxy = Proxy::with_config(FORGETFUL);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     remark(&mut agent, FACT, "ok");
     (0..3).for_each(|number| drop(agent.next_turn(&format!("Format file {number}."))));
     for run in 0..4 {
@@ -203,7 +203,7 @@ fn a_planted_page_is_only_pointed_at_and_a_quote_cannot_leave_its_frame() {
 #[test]
 fn under_safeguards_the_models_words_are_only_pointed_at_and_a_retired_statement_never_returns() {
     let proxy = Proxy::with_config(FORGETFUL);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.next_turn("The okapi exporter indents with tabs.");
     remark(&mut agent, FACT, "ok");
     typed(&proxy, &["retire", "last", "okapi exporter indents"]).success();
@@ -219,7 +219,7 @@ fn under_safeguards_the_models_words_are_only_pointed_at_and_a_retired_statement
 #[test]
 fn a_search_that_fails_costs_only_the_passages() {
     let proxy = Proxy::with_config(FORGETFUL);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     remark(&mut agent, FACT, "ok");
     weeks_pass(&proxy, &mut agent);
     let before = asking(&agent, "Thanks.").prompt.text();

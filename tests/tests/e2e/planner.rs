@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use longhaul_sim::{Answer, Api, Conversation, Lifetime, Record, Request, Script};
+use longhaul_sim::{Lifetime, ModelAnswer, SeenCall, SimApi, SimClient, SimRequest, WorkScript};
 use longhaul_tests::{Proxy, lines};
 use serde_json::{Value, json};
 
@@ -10,11 +10,11 @@ use crate::common::*;
 
 const CHEAP_READS: &str = "[models.deepseek-flash]\nprices = { input = 1, cache_read = 0.01, output = 2 }";
 
-fn has_cut(records: &[Arc<Record>]) -> bool {
+fn has_cut(records: &[Arc<SeenCall>]) -> bool {
     records.windows(2).any(|pair| !pair[1].prompt.extends(&pair[0].prompt))
 }
 
-fn markers(record: &Record) -> Vec<Lifetime> {
+fn markers(record: &SeenCall) -> Vec<Lifetime> {
     record.prompt.units.iter().filter_map(|unit| unit.marker).collect()
 }
 
@@ -22,7 +22,7 @@ fn markers(record: &Record) -> Vec<Lifetime> {
 fn the_same_work_is_cut_later_where_reads_are_nearly_free() {
     let is_cut_on = |model: &str| {
         let proxy = Proxy::with_config(&format!("compact.enabled = false\n{CHEAP_READS}"));
-        let mut agent = proxy.agent(Api::Chat);
+        let mut agent = proxy.agent(SimApi::Chat);
         agent.conversation.model = model.into();
         let records = lint_files(&mut agent, 0..50);
         assert_eq!(proxy.api("cost")["unpriced_calls"], 0, "{model}");
@@ -35,7 +35,7 @@ fn the_same_work_is_cut_later_where_reads_are_nearly_free() {
 #[test]
 fn context_gives_the_reason_for_a_cut_and_for_none() {
     let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let assert_says = |words: &str| {
         proxy.settle();
         let shown = proxy.cli(&["context", "last"]).success();
@@ -54,7 +54,7 @@ fn context_gives_the_reason_for_a_cut_and_for_none() {
 fn an_order_to_compact_makes_a_real_cut_however_small_the_view() {
     for is_subscription in [false, true] {
         let proxy = Proxy::start();
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         if is_subscription {
             set_header(&mut agent, "x-api-key", "");
             set_header(&mut agent, "authorization", "Bearer sk-ant-oat01-simulated");
@@ -72,7 +72,7 @@ fn an_order_to_compact_makes_a_real_cut_however_small_the_view() {
 #[test]
 fn a_placeholder_says_how_a_command_ended_and_calls_no_printed_line_a_failure() {
     let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     let source = format!("raise Error('exit code 3')\n{}", report(90));
     agent.shell("python show.py", format!("{source}return total"));
     agent.shell("python show.py; false", format!("{source}2 problems\nCommand exited with code 1"));
@@ -88,7 +88,7 @@ fn a_placeholder_says_how_a_command_ended_and_calls_no_printed_line_a_failure() 
 fn an_unpriced_model_is_cut_like_any_other_and_is_priced_later_by_an_alias() {
     let settings = "compact.enabled = false\nprune.floor_tokens = 5000\n[models.home-made]\nwindow = 50000\n";
     let proxy = Proxy::with_config(settings);
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.model = "home-made".into();
     let mut records = lint_files(&mut agent, 0..20);
     proxy.advance(LONG_PAUSE);
@@ -109,7 +109,7 @@ fn an_unpriced_model_is_cut_like_any_other_and_is_priced_later_by_an_alias() {
 fn a_client_without_markers_gets_them_only_where_they_are_known_to_be_accepted() {
     let last_step = |prefix: &str| {
         let proxy = Proxy::with_config("[upstreams.gateway]\nurl = '{provider}'");
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         (agent.conversation.markers, agent.conversation.path_prefix) = (None, prefix.into());
         lint_files(&mut agent, 0..4).pop().unwrap()
     };
@@ -118,22 +118,22 @@ fn a_client_without_markers_gets_them_only_where_they_are_known_to_be_accepted()
 }
 
 /// Takes steps with a client that changes each body by `mark`, and gives the last request that the provider got.
-fn last_of_marked_steps(proxy: &Proxy, conversation: Conversation, mark: impl Fn(&mut Value)) -> Arc<Record> {
-    let mut conversation = Conversation { markers: None, ..conversation };
+fn last_of_marked_steps(proxy: &Proxy, conversation: SimClient, mark: impl Fn(&mut Value)) -> Arc<SeenCall> {
+    let mut conversation = SimClient { markers: None, ..conversation };
     conversation.user("Lint the files.");
     for step in 0..4 {
-        conversation.assistant(Answer::call("bash", json!({"command": format!("lint {step}")})));
+        conversation.assistant(ModelAnswer::call("bash", json!({"command": format!("lint {step}")})));
         conversation.results([lines(&format!("file-{step}"), 6000)]);
         let mut body = conversation.body();
         mark(&mut body);
-        assert_eq!(proxy.send(&Request { body: body.to_string().into(), ..conversation.request() }).status, 200);
+        assert_eq!(proxy.send(&SimRequest { body: body.to_string().into(), ..conversation.request() }).status, 200);
     }
     proxy.provider.records().pop().unwrap()
 }
 
 #[test]
 fn a_marker_that_stays_on_the_users_prompt_is_joined_by_one_that_advances() {
-    let last = last_of_marked_steps(&Proxy::start(), Conversation::new(Api::Anthropic), |body| {
+    let last = last_of_marked_steps(&Proxy::start(), SimClient::new(SimApi::Anthropic), |body| {
         let block = json!({"type": "text", "text": "Lint the files.", "cache_control": {"type": "ephemeral"}});
         body["messages"][0]["content"] = json!([block]);
     });
@@ -146,7 +146,7 @@ fn claude_at_openrouter_gets_the_markers_that_its_client_leaves_out() {
     let marked_messages = |upstream: &str, model: &str, mark: &dyn Fn(&mut Value)| {
         let proxy = Proxy::with_config(&format!("upstreams.{upstream}.url = '{{provider}}'"));
         let path_prefix = format!("/{upstream}");
-        let conversation = Conversation { model: model.into(), path_prefix, ..Conversation::new(Api::Chat) };
+        let conversation = SimClient { model: model.into(), path_prefix, ..SimClient::new(SimApi::Chat) };
         let body = last_of_marked_steps(&proxy, conversation, mark).request.json().unwrap();
         let messages = body["messages"].as_array().unwrap();
         let is_marked = |at: &usize| messages[*at].to_string().contains(r#""cache_control":{"type":"ephemeral"}"#);
@@ -169,9 +169,9 @@ fn claude_at_openrouter_gets_the_markers_that_its_client_leaves_out() {
 #[test]
 fn the_prefix_that_a_warm_cut_leaves_alone_is_still_read_from_the_cache() {
     let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.model = "claude-sonnet-4-6".into();
-    let records = agent.play(Script::new(3).without_pauses().take(150));
+    let records = agent.play(WorkScript::new(3).without_pauses().take(150));
     let cuts: Vec<_> = records.windows(2).filter(|pair| has_cut(pair)).map(|pair| pair[1].usage).collect();
     assert!(cuts[1..].iter().any(|usage| usage.cache_read * 3 > usage.prompt()), "{cuts:?}");
     assert!(records.iter().all(|record| markers(record).len() <= 4));
@@ -180,7 +180,7 @@ fn the_prefix_that_a_warm_cut_leaves_alone_is_still_read_from_the_cache() {
 #[test]
 fn short_pauses_that_keep_coming_get_the_long_lifetime() {
     let proxy = Proxy::with_config("prune.enabled = false\ncompact.enabled = false");
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let steady = lint_files(&mut agent, 0..10);
     assert!(steady.iter().all(|record| record.usage.cache_write_long == 0));
     let mut after_a_pause = |number| {
@@ -194,10 +194,10 @@ fn short_pauses_that_keep_coming_get_the_long_lifetime() {
 #[test]
 fn a_one_off_request_without_tools_gets_no_marker() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     (agent.conversation.markers, agent.conversation.tools) = (None, Vec::new());
     agent.user(&report(0));
-    agent.conversation.assistant(Answer::text("I have read it."));
+    agent.conversation.assistant(ModelAnswer::text("I have read it."));
     agent.user("What does it say?");
     assert_eq!(markers(&agent.view()), []);
 }
@@ -206,7 +206,7 @@ fn a_one_off_request_without_tools_gets_no_marker() {
 fn an_upstream_that_keeps_missing_is_cut_where_one_that_hits_is_not() {
     let proxy = Proxy::with_config(&format!("compact.enabled = false\n{CHEAP_READS}"));
     proxy.provider.configure(|profile| profile.min_cached = u64::MAX);
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.model = "deepseek-flash".into();
     assert!(has_cut(&lint_files(&mut agent, 0..50)));
 }
@@ -214,7 +214,7 @@ fn an_upstream_that_keeps_missing_is_cut_where_one_that_hits_is_not() {
 #[test]
 fn instructions_that_the_provider_never_caches_break_nothing() {
     let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Responses);
+    let mut agent = proxy.agent(SimApi::Responses);
     let mut records = Vec::new();
     for number in 0..4 {
         agent.conversation.fields = json!({"instructions": report(number)});
@@ -227,10 +227,10 @@ fn instructions_that_the_provider_never_caches_break_nothing() {
 #[test]
 fn on_gemini_an_unsigned_call_of_a_past_turn_may_stay_through_a_compaction() {
     let proxy = Proxy::with_config("prune.enabled = false\ncompact.limit_tokens = 30000");
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.read("skills/lint/SKILL.md", report(100));
     agent.next_turn("Now lint it all.");
-    agent.conversation.switch_to(Api::Gemini);
+    agent.conversation.switch_to(SimApi::Gemini);
     let steps = (0..25).map(|number| agent.shell(&format!("lint {number}"), report(number)));
     let steps = Vec::from_iter(steps);
     assert!(has_cut(&steps) && steps[24].prompt.contains(&report(100)));

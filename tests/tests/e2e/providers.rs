@@ -1,6 +1,6 @@
 //! What particular providers, logins and compatible servers do differently.
 
-use longhaul_sim::{Answer, Api, Caching, Fault, Purpose, Reply, Stop};
+use longhaul_sim::{Caching, Fault, ModelAnswer, RequestPurpose, SimApi, SimReply, SimStop};
 use longhaul_tests::{Agent, Proxy, Setup, lines};
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ const LITE: &str = "x-openai-internal-codex-responses-lite";
 
 /// pi's "Sign in with ChatGPT": a token that is no API key, at OpenAI's own address.
 fn signed_in(proxy: &Proxy) -> Agent<'_> {
-    let mut agent = proxy.agent(Api::Responses);
+    let mut agent = proxy.agent(SimApi::Responses);
     set_header(&mut agent, "authorization", "Bearer eyJhbGciOiJub25lIn0.e30.x");
     agent.conversation.fields = json!({"max_output_tokens": null});
     agent
@@ -25,8 +25,8 @@ fn ledger_after(model: &str, usage: Value) -> Value {
     let proxy = Proxy::start();
     let body =
         json!({"choices": [{"message": {"content": lines("word", 2000)}, "finish_reason": "stop"}], "usage": usage});
-    proxy.provider.fail_next(Purpose::Step, Fault::Reply(Reply::json(200, &body)));
-    let mut agent = proxy.agent(Api::Chat);
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::Reply(SimReply::json(200, &body)));
+    let mut agent = proxy.agent(SimApi::Chat);
     (agent.conversation.model, agent.conversation.stream) = (model.into(), false);
     agent.user(&lines("rule", 40_000));
     assert_eq!(agent.send().status, 200);
@@ -36,12 +36,12 @@ fn ledger_after(model: &str, usage: Value) -> Value {
 #[test]
 fn our_own_calls_send_codexs_header_only_with_its_fields() {
     for (settings, purpose, has_header) in [
-        ("compact.method = 'flattened'", Purpose::Summary, true),
-        ("compact.model = 'gpt-5.5'", Purpose::Summary, false),
-        ("compact.method = 'native'", Purpose::Compaction, false),
+        ("compact.method = 'flattened'", RequestPurpose::Summary, true),
+        ("compact.model = 'gpt-5.5'", RequestPurpose::Summary, false),
+        ("compact.method = 'native'", RequestPurpose::Compaction, false),
     ] {
         let proxy = Proxy::with_config(&format!("{COMPACTING}{settings}"));
-        let mut agent = proxy.agent(Api::Responses);
+        let mut agent = proxy.agent(SimApi::Responses);
         set_header(&mut agent, LITE, "true");
         agent.conversation.fields = json!({"parallel_tool_calls": false, "reasoning": {"context": "all_turns"}});
         lint_files(&mut agent, 0..19);
@@ -56,7 +56,7 @@ fn a_chatgpt_sign_in_is_a_subscription_with_no_breakpoint_and_no_call_of_ours() 
     lint_files(&mut agent, 0..22);
     proxy.advance(LONG_PAUSE);
     assert!(!agent.view().prompt.contains(&report(0)), "nothing was cut");
-    assert!(proxy.provider.records().iter().all(|record| record.purpose == Purpose::Step));
+    assert!(proxy.provider.records().iter().all(|record| record.purpose == RequestPurpose::Step));
     let cost = proxy.api("cost");
     assert!(cost["total_usd"] == 0.0 && cost["subscription"]["total_usd"].as_f64() > Some(0.0), "{cost}");
 }
@@ -67,11 +67,11 @@ fn with_consent_a_chatgpt_login_gets_native_compaction_by_its_trigger_and_still_
     let proxy = Setup::config(&settings).arg("--keep-warm").start();
     let mut agent = signed_in(&proxy);
     lint_files(&mut agent, 0..24);
-    let asked = proxy.provider.records_of(Purpose::Compaction).remove(0);
+    let asked = proxy.provider.records_of(RequestPurpose::Compaction).remove(0);
     assert!(asked.request.path == "/v1/responses" && asked.usage.cache_read > 0);
     assert!(agent.view().request.json().unwrap()["input"].to_string().contains(r#""type":"compaction""#));
     proxy.advance(LONG_PAUSE);
-    assert!(proxy.provider.records_of(Purpose::Ping).is_empty() && proxy.provider.refusals().is_empty());
+    assert!(proxy.provider.records_of(RequestPurpose::Ping).is_empty() && proxy.provider.refusals().is_empty());
 }
 
 #[test]
@@ -79,11 +79,12 @@ fn a_summary_that_comes_in_parts_is_read_without_its_reasoning() {
     let proxy = Proxy::with_config(COMPACTING);
     proxy.provider.fail_when(|record| {
         let reasoning = json!({"type": "reasoning", "summary": [{"type": "summary_text", "text": "Pondering."}]});
-        let content = json!([reasoning, {"type": "text", "text": Answer::summary(&record.prompt).text}]);
-        let reply = Reply::json(200, &json!({"choices": [{"message": {"content": content}, "finish_reason": "stop"}]}));
-        (record.purpose == Purpose::Summary).then_some(Fault::Reply(reply))
+        let content = json!([reasoning, {"type": "text", "text": ModelAnswer::summary(&record.prompt).text}]);
+        let reply =
+            SimReply::json(200, &json!({"choices": [{"message": {"content": content}, "finish_reason": "stop"}]}));
+        (record.purpose == RequestPurpose::Summary).then_some(Fault::Reply(reply))
     });
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     lint_files(&mut agent, 0..24);
     let view = agent.view();
     assert!(view.prompt.contains(SUMMARY_PROSE) && !view.prompt.contains("Pondering"));
@@ -97,7 +98,7 @@ fn an_older_gpts_cache_lasts_half_an_hour_at_openai_unless_the_request_says_othe
     {
         let proxy = Proxy::with_config(settings);
         proxy.provider.configure(|profile| profile.caching = Caching::Prefix { seconds: 0 });
-        let mut agent = proxy.agent(Api::Chat);
+        let mut agent = proxy.agent(SimApi::Chat);
         agent.conversation.fields = json!({"prompt_cache_retention": retention});
         agent.user(&lines("rule", 40_000));
         agent.next_turn("Go on.");
@@ -137,9 +138,9 @@ fn what_a_server_leaves_at_zero_or_gets_wrong_is_estimated_and_marked() {
 #[test]
 fn a_refusal_before_any_output_is_free() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.next_turn("Go on.");
-    agent.ask(Answer::default().stopped(Stop::Refusal));
+    agent.ask(ModelAnswer::default().stopped(SimStop::Refusal));
     assert_billed_truly(&proxy);
     assert_close(cost(&proxy, "direct_estimate_usd"), proxy.provider.total_usd(), 1e-4);
 }
@@ -151,7 +152,7 @@ fn a_newer_price_file_is_used_and_a_broken_one_is_named() {
     let list = json!([{"id": "openai", "name": "O", "api_pattern": "o", "model_match": {"starts_with": "gpt-"}, "models": [model]}]);
     std::fs::write(proxy.home().join("prices.json"), list.to_string()).unwrap();
     proxy.restart_with(Setup::config("prices_file = 'prices.json'"));
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.model = "gpt-9".into();
     let usage = agent.view().usage;
     assert_close(cost(&proxy, "total_usd"), (usage.prompt() + usage.output) as f64, 1e-6);
@@ -169,9 +170,10 @@ fn what_only_a_first_party_leaves_out_of_its_cache_is_named_as_the_cause_elsewhe
         json!({"system": blocks.map(|text| json!({"type": "text", "text": text}))})
     };
     let instructions: fn(usize) -> Value = |number| json!({"instructions": format!("This is turn {number}.")});
-    for (api, upstream, model, fields) in
-        [(Api::Anthropic, "anthropic", "kimi-k2.5", nonce), (Api::Responses, "openai", "gpt-6.2-sol", instructions)]
-    {
+    for (api, upstream, model, fields) in [
+        (SimApi::Anthropic, "anthropic", "kimi-k2.5", nonce),
+        (SimApi::Responses, "openai", "gpt-6.2-sol", instructions),
+    ] {
         let proxy = Proxy::with_config(&format!("upstreams.{upstream}.first_party = false"));
         proxy.provider.configure(|it| (it.caching, it.instructions_last) = (Caching::Prefix { seconds: 300 }, false));
         proxy.provider.configure(|it| it.binds_thinking = false);
@@ -183,7 +185,7 @@ fn what_only_a_first_party_leaves_out_of_its_cache_is_named_as_the_cause_elsewhe
             agent.next_turn("Go on.");
         }
         assert_eq!(causes(&proxy), ["system_changed"; 2], "{api:?}");
-        let named = if api == Api::Anthropic { "CLAUDE_CODE_ATTRIBUTION_HEADER" } else { "This is turn 2." };
+        let named = if api == SimApi::Anthropic { "CLAUDE_CODE_ATTRIBUTION_HEADER" } else { "This is turn 2." };
         assert!(proxy.api("breaks").to_string().contains(named), "{}", proxy.api("breaks"));
     }
 }
@@ -200,12 +202,12 @@ fn claude_code_is_kept_under_the_size_at_which_it_compacts() {
         (OPENCODE, "claude-sonnet-4-6", "", json!({}), 12, None),
     ] {
         let proxy = Proxy::with_config("prune.floor_tokens = 900000\ncompact.enabled = false");
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         (agent.conversation.model, agent.conversation.fields) = (model.into(), fields);
         set_header(&mut agent, "user-agent", user_agent);
         set_header(&mut agent, "anthropic-beta", beta);
         for step in 0..steps {
-            agent.conversation.assistant(Answer::call("bash", json!({"command": format!("lint {step}")})));
+            agent.conversation.assistant(ModelAnswer::call("bash", json!({"command": format!("lint {step}")})));
             agent.conversation.results([lines(&format!("part{step}"), 42_000)]);
         }
         agent.send();

@@ -1,6 +1,6 @@
 //! Old outputs become placeholders, rarely and in large steps.
 
-use longhaul_sim::{Answer, Api, Conversation, Lifetime, Purpose, Script};
+use longhaul_sim::{Lifetime, ModelAnswer, RequestPurpose, SimApi, SimClient, WorkScript};
 use longhaul_tests::{Agent, Proxy, lines};
 use serde_json::json;
 
@@ -40,7 +40,7 @@ fn a_cold_cache_prunes_old_outputs_to_their_files_and_spares_the_newest() {
 fn a_pause_within_a_one_hour_marker_is_not_taken_for_an_expired_cache() {
     let sizes = [0, 1200].map(|pause| {
         let proxy = Proxy::with_config(PRUNING);
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         agent.conversation.markers = Some(Lifetime::Long);
         pass_the_floor(&mut agent);
         proxy.advance(pause);
@@ -52,7 +52,7 @@ fn a_pause_within_a_one_hour_marker_is_not_taken_for_an_expired_cache() {
 #[test]
 fn cuts_are_rare_and_the_pruned_set_only_grows() {
     on_each_api(PRUNING, |proxy, mut agent| {
-        let records = agent.play(Script::new(3).take(90));
+        let records = agent.play(WorkScript::new(3).take(90));
         let mut cuts = 0;
         for pair in records.windows(2) {
             cuts += usize::from(!pair[1].prompt.extends(&pair[0].prompt));
@@ -105,7 +105,7 @@ fn an_old_image_leaves_the_view_for_a_file_and_a_new_one_stays() {
 fn bound_thinking_stays_acceptable_after_a_cut_in_the_middle_of_a_turn() {
     for thinking in [json!({"type": "adaptive"}), json!({"type": "enabled", "budget_tokens": 2048})] {
         let proxy = Proxy::with_config(PRUNING);
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         agent.conversation.fields = json!({"thinking": thinking});
         set_header(&mut agent, "anthropic-beta", "effort-2025-11-24");
         lint_files(&mut agent, 0..22);
@@ -122,7 +122,7 @@ fn bound_thinking_stays_acceptable_after_a_cut_in_the_middle_of_a_turn() {
 #[test]
 fn a_one_hour_marker_keeps_its_lifetime_and_is_priced_so() {
     let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.markers = Some(Lifetime::Long);
     let view = prune(&proxy, &mut agent);
     assert_eq!(view.prompt.units.last().unwrap().marker, Some(Lifetime::Long));
@@ -133,7 +133,7 @@ fn a_one_hour_marker_keeps_its_lifetime_and_is_priced_so() {
 #[test]
 fn a_re_read_that_says_unchanged_leads_to_the_pruned_content() {
     let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let content = lines("setting", 9000);
     agent.read("src/settings.rs", &content);
     lint_files(&mut agent, 20..60);
@@ -146,11 +146,11 @@ fn a_re_read_that_says_unchanged_leads_to_the_pruned_content() {
 
 #[test]
 fn a_count_is_of_the_view_and_changes_nothing() {
-    for api in [Api::Anthropic, Api::Responses, Api::Gemini] {
+    for api in [SimApi::Anthropic, SimApi::Responses, SimApi::Gemini] {
         let proxy = Proxy::with_config(PRUNING);
         let count = |agent: &Agent| {
             assert_eq!(proxy.send(&agent.conversation.count_request().unwrap()).status, 200);
-            proxy.provider.records_of(Purpose::Count).pop().unwrap()
+            proxy.provider.records_of(RequestPurpose::Count).pop().unwrap()
         };
         let mut agent = proxy.agent(api);
         let view = prune(&proxy, &mut agent);
@@ -161,9 +161,9 @@ fn a_count_is_of_the_view_and_changes_nothing() {
         proxy.advance(LONG_PAUSE);
         assert_eq!(count(&agent).prompt.results(), last.prompt.results(), "a count made a cut");
 
-        let mut stranger = Agent::new(&proxy, Conversation::new(api));
+        let mut stranger = Agent::new(&proxy, SimClient::new(api));
         stranger.user("How long is this?");
-        stranger.conversation.assistant(Answer::call("read", json!({"path": "big.txt"})));
+        stranger.conversation.assistant(ModelAnswer::call("read", json!({"path": "big.txt"})));
         stranger.conversation.results([lines("big", 200_000)]);
         assert_eq!(count(&stranger).request.body, stranger.conversation.count_request().unwrap().body);
         assert_eq!(request_counts(&proxy), requests);
@@ -173,13 +173,13 @@ fn a_count_is_of_the_view_and_changes_nothing() {
 #[test]
 fn the_providers_own_tool_clearing_is_left_to_do_the_job() {
     let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.fields = json!({"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}});
     lint_files(&mut agent, 0..20);
     proxy.advance(LONG_PAUSE);
     assert!(agent.view().prompt.contains(&report(0)));
 
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.fields =
         json!({"context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]}});
     prune(&proxy, &mut agent);
@@ -188,13 +188,13 @@ fn the_providers_own_tool_clearing_is_left_to_do_the_job() {
 #[test]
 fn a_tool_reference_outlives_the_output_around_it() {
     let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.shell("tools --search edit", "unused");
     let id = agent.conversation.body()["messages"][2]["content"][0]["tool_use_id"].clone();
     let reference = json!({"type": "tool_reference", "tool_name": "edit"});
     let content = json!([{"type": "text", "text": lines("found", 9000)}, reference]);
     let result = json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": content}]});
-    agent.conversation.messages[2] = longhaul_sim::Message::Raw(result);
+    agent.conversation.messages[2] = longhaul_sim::ClientMessage::Raw(result);
     let view = prune(&proxy, &mut agent);
     assert!(view.prompt.results()[0].contains(&reference.to_string()) && !view.prompt.contains("found 00050"));
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use longhaul_sim::{Answer, Api, Conversation, Message, Output, Record, Script};
+use longhaul_sim::{ClientMessage, ModelAnswer, SeenCall, SimApi, SimClient, ToolOutput, WorkScript};
 use longhaul_tests::{Agent, Proxy, Setup, lines};
 use serde_json::json;
 
@@ -10,14 +10,14 @@ use crate::common::*;
 
 /// The next request still has the placeholders of `pruned`.
 #[track_caller]
-fn assert_same_edits(agent: &Agent, pruned: &Record) {
+fn assert_same_edits(agent: &Agent, pruned: &SeenCall) {
     assert_eq!(agent.view().prompt.results()[1..20], pruned.prompt.results()[1..20]);
 }
 
 /// A pruned conversation, on a model whose thinking does not mind a changed past.
-fn after_a_prune(test: impl Fn(&Proxy, Agent, &Record)) {
+fn after_a_prune(test: impl Fn(&Proxy, Agent, &SeenCall)) {
     on_each_api(PRUNING, |proxy, mut agent| {
-        if agent.conversation.api == Api::Anthropic {
+        if agent.conversation.api == SimApi::Anthropic {
             agent.conversation.model = "claude-sonnet-4-6".into();
         }
         let pruned = prune(proxy, &mut agent);
@@ -49,12 +49,12 @@ fn a_changed_system_prompt_or_tool_list_keeps_the_edits() {
 fn a_reminder_in_the_history_is_the_same_conversation() {
     const REMINDER: &str = "<system-reminder>\nThe to-do list is empty.\n</system-reminder>";
     after_a_prune(|proxy, mut agent, pruned| {
-        agent.conversation.messages.push(Message::System(REMINDER.into()));
+        agent.conversation.messages.push(ClientMessage::System(REMINDER.into()));
         agent.shell("pwd", "/work/shop");
         assert_same_edits(&agent, pruned);
-        agent.conversation.messages.insert(3, Message::System(REMINDER.into()));
+        agent.conversation.messages.insert(3, ClientMessage::System(REMINDER.into()));
         assert_same_edits(&agent, pruned);
-        agent.conversation.messages.retain(|message| !matches!(message, Message::System(_)));
+        agent.conversation.messages.retain(|message| !matches!(message, ClientMessage::System(_)));
         assert_same_edits(&agent, pruned);
         assert_eq!(request_counts(proxy).len(), 1);
     });
@@ -64,9 +64,9 @@ fn a_reminder_in_the_history_is_the_same_conversation() {
 fn a_resume_that_rewrites_the_first_message_and_the_signatures_keeps_the_edits() {
     after_a_prune(|proxy, mut agent, pruned| {
         let text = "<session_context>Today is Tuesday.</session_context>\nFix the build.".into();
-        agent.conversation.messages[0] = Message::User { text, images: Vec::new() };
+        agent.conversation.messages[0] = ClientMessage::User { text, images: Vec::new() };
         for message in &mut agent.conversation.messages {
-            if let Message::Assistant(turn) = message {
+            if let ClientMessage::Assistant(turn) = message {
                 turn.origin = None;
             }
         }
@@ -78,8 +78,8 @@ fn a_resume_that_rewrites_the_first_message_and_the_signatures_keeps_the_edits()
 #[test]
 fn an_output_that_the_harness_masks_itself_keeps_the_other_edits() {
     after_a_prune(|proxy, mut agent, pruned| {
-        let Message::Results(results) = &mut agent.conversation.messages[2] else { unreachable!() };
-        results[0].1 = Output::from("<tool_output_masked>\nmodule0 00000\n</tool_output_masked>");
+        let ClientMessage::Results(results) = &mut agent.conversation.messages[2] else { unreachable!() };
+        results[0].1 = ToolOutput::from("<tool_output_masked>\nmodule0 00000\n</tool_output_masked>");
         assert_same_edits(&agent, pruned);
         assert_eq!(request_counts(proxy).len(), 1);
     });
@@ -89,7 +89,7 @@ fn an_output_that_the_harness_masks_itself_keeps_the_other_edits() {
 fn a_switch_of_api_keeps_the_edits() {
     after_a_prune(|proxy, mut agent, pruned| {
         agent.next_turn("Try another model.");
-        for api in Api::ALL {
+        for api in SimApi::ALL {
             agent.conversation.switch_to(api);
             assert_eq!(agent.view().prompt.results()[..15], pruned.prompt.results()[..15], "to {api:?}");
         }
@@ -100,11 +100,11 @@ fn a_switch_of_api_keeps_the_edits() {
 #[test]
 fn gemini_calls_without_ids_are_told_apart() {
     let proxy = Proxy::with_config(SPILLING);
-    let mut agent = proxy.agent(Api::Gemini);
+    let mut agent = proxy.agent(SimApi::Gemini);
     agent.conversation.gemini_ids = false;
     let outputs = ["first", "second", "third", "fourth"].map(|label| lines(label, 20_000));
     for pair in outputs.chunks(2) {
-        agent.ask(Answer::call("bash", json!({"command": "make"})).and_call("bash", json!({"command": "make"})));
+        agent.ask(ModelAnswer::call("bash", json!({"command": "make"})).and_call("bash", json!({"command": "make"})));
         agent.conversation.results(pair);
     }
     let files: Vec<String> = agent.view().prompt.results().iter().map(|shown| named_file(&proxy, shown)).collect();
@@ -173,8 +173,8 @@ fn a_rewind_gets_the_view_of_its_own_time() {
 #[test]
 fn an_old_conversation_that_arrives_for_the_first_time_stays_valid_and_warm() {
     on_each_api("spill.above_bytes = 4096", |proxy, mut agent| {
-        agent.conversation = Conversation::new(agent.conversation.api);
-        let mut script = Script::new(5).without_pauses();
+        agent.conversation = SimClient::new(agent.conversation.api);
+        let mut script = WorkScript::new(5).without_pauses();
         for step in script.by_ref().take(12) {
             step.begin(&proxy.provider, &mut agent.conversation);
             agent.conversation.receive(&proxy.provider.call(&agent.conversation.request()).body()).unwrap();
@@ -189,14 +189,14 @@ fn an_old_conversation_that_arrives_for_the_first_time_stays_valid_and_warm() {
 #[test]
 fn known_calls_in_a_history_that_is_not_recognised_give_a_warning_that_names_the_harness() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     set_header(&mut agent, "user-agent", OPENCODE);
     lint_files(&mut agent, 0..4);
     agent.view();
     proxy.settle();
     agent.conversation.messages.drain(1..3);
     for message in &mut agent.conversation.messages {
-        if let Message::Results(results) = message {
+        if let ClientMessage::Results(results) = message {
             results[0].1 = format!("<new_wrapper>{}</new_wrapper>", results[0].1.text).into();
         }
     }
@@ -206,7 +206,7 @@ fn known_calls_in_a_history_that_is_not_recognised_give_a_warning_that_names_the
 
 #[test]
 fn a_checkpoint_holds_where_the_harness_spells_old_results_for_another_model() {
-    let respellings: [fn(&mut Output); 3] = [
+    let respellings: [fn(&mut ToolOutput); 3] = [
         |output| {
             output.text = format!("{}\n\n<system-reminder>\n9 tokens left\n</system-reminder>", output.text.trim())
         },
@@ -216,32 +216,34 @@ fn a_checkpoint_holds_where_the_harness_spells_old_results_for_another_model() {
         },
     ];
     let proxy = Proxy::with_config(COMPACTING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.read("empty.txt", "");
     agent.read("logo.png", with_image("An image."));
     compact(&mut agent);
     agent.next_turn("Try another model.");
     let before = agent.view();
-    let has_checkpoint = |respell: fn(&mut Output), api| {
+    let has_checkpoint = |respell: fn(&mut ToolOutput), api| {
         let mut switched = agent.clone();
         switched.conversation.switch_to(api);
         for message in &mut switched.conversation.messages {
-            if let Message::Results(results) = message {
+            if let ClientMessage::Results(results) = message {
                 results.iter_mut().for_each(|(_, output)| respell(output));
             }
         }
         switched.view().prompt.contains(checkpoint(&before))
     };
     for respell in respellings {
-        assert!([Api::Responses, Api::Gemini, Api::Anthropic].into_iter().all(|api| has_checkpoint(respell, api)));
+        assert!(
+            [SimApi::Responses, SimApi::Gemini, SimApi::Anthropic].into_iter().all(|api| has_checkpoint(respell, api))
+        );
     }
     assert_eq!(request_counts(&proxy).len(), 1);
-    assert!(!has_checkpoint(|output| output.text = output.text.replace("module", "other"), Api::Responses));
-    assert!(!has_checkpoint(|output| output.images.fill("R0lGODlh".into()), Api::Responses));
+    assert!(!has_checkpoint(|output| output.text = output.text.replace("module", "other"), SimApi::Responses));
+    assert!(!has_checkpoint(|output| output.images.fill("R0lGODlh".into()), SimApi::Responses));
 }
 
 /// A step whose request ends with this many messages that no later one has.
-fn with_passing(agent: &mut Agent, count: usize, answer: Answer) -> Arc<Record> {
+fn with_passing(agent: &mut Agent, count: usize, answer: ModelAnswer) -> Arc<SeenCall> {
     let lasting = agent.conversation.messages.len();
     (0..count).for_each(|number| agent.user(&format!("It is now minute {lasting}.{count}{number}.")));
     let record = agent.ask(answer);
@@ -254,14 +256,14 @@ fn a_client_that_ends_each_request_with_passing_messages_has_one_conversation_an
     for count in [1, 2] {
         on_each_api(SPILLING, |proxy, mut agent| {
             agent.conversation.gemini_ids = false;
-            if agent.conversation.api == Api::Anthropic {
+            if agent.conversation.api == SimApi::Anthropic {
                 agent.conversation.model = "claude-sonnet-4-6".into();
             }
             let mut shown: Vec<String> = Vec::new();
             for number in 0..8 {
-                let call = Answer::call("bash", json!({"command": format!("make part{number}")}));
+                let call = ModelAnswer::call("bash", json!({"command": format!("make part{number}")}));
                 let record =
-                    with_passing(&mut agent, count, if number % 3 == 2 { Answer::text("Done.") } else { call });
+                    with_passing(&mut agent, count, if number % 3 == 2 { ModelAnswer::text("Done.") } else { call });
                 let results: Vec<String> = record.prompt.results().into_iter().map(String::from).collect();
                 assert!(results.starts_with(&shown) && results.iter().all(|result| result.len() < 9000));
                 shown = results;
@@ -280,9 +282,10 @@ fn a_client_that_ends_each_request_with_passing_messages_has_one_conversation_an
 #[test]
 fn such_a_client_keeps_its_checkpoint_when_it_masks_an_old_output_and_its_twin_stays_apart() {
     let proxy = Proxy::with_config(COMPACTING);
-    let [mut agent, mut twin] = [(); 2].map(|()| proxy.agent(Api::Chat));
+    let [mut agent, mut twin] = [(); 2].map(|()| proxy.agent(SimApi::Chat));
     let step = |agent: &mut Agent, count, number| {
-        let record = with_passing(agent, count, Answer::call("bash", json!({"command": format!("lint {number}")})));
+        let record =
+            with_passing(agent, count, ModelAnswer::call("bash", json!({"command": format!("lint {number}")})));
         agent.conversation.results([report(number)]);
         record
     };
@@ -293,8 +296,8 @@ fn such_a_client_keeps_its_checkpoint_when_it_masks_an_old_output_and_its_twin_s
     assert_eq!(request_counts(&proxy), [2, 2]);
     let compacted =
         (2..40).map(|number| step(&mut agent, 1, number)).find(|record| !record.prompt.contains(&report(0)));
-    let Message::Results(results) = &mut agent.conversation.messages[2] else { unreachable!() };
-    results[0].1 = Output::from("[Old tool result content cleared]");
+    let ClientMessage::Results(results) = &mut agent.conversation.messages[2] else { unreachable!() };
+    results[0].1 = ToolOutput::from("[Old tool result content cleared]");
     assert_eq!(checkpoint(&step(&mut agent, 1, 40)), checkpoint(&compacted.unwrap()));
     assert_eq!(request_counts(&proxy).len(), 2);
 }
@@ -302,10 +305,11 @@ fn such_a_client_keeps_its_checkpoint_when_it_masks_an_old_output_and_its_twin_s
 #[test]
 fn a_marker_of_ours_goes_before_a_passing_message_too() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     (agent.conversation.model, agent.conversation.markers) = ("claude-sonnet-4-6".into(), None);
     let step = |number| {
-        let record = with_passing(&mut agent, 1, Answer::call("bash", json!({"command": format!("lint {number}")})));
+        let record =
+            with_passing(&mut agent, 1, ModelAnswer::call("bash", json!({"command": format!("lint {number}")})));
         agent.conversation.results([report(number)]);
         record.usage
     };

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use longhaul_sim::{Answer, Api, Fault, Purpose, Reply, Reporting, Request};
+use longhaul_sim::{Fault, ModelAnswer, Reporting, RequestPurpose, SimApi, SimReply, SimRequest};
 use longhaul_tests::{Finished, Proxy, Setup, files_under, send};
 use serde_json::{Value, json};
 
@@ -27,9 +27,9 @@ fn the_demo_tells_its_story_beside_a_running_proxy_and_leaves_nothing_behind() {
     let lines = BufReader::new(demo.stdout.take().unwrap()).lines().map(Result::unwrap);
     let report = lines.take_while(|line| !line.contains("Ctrl-C")).collect::<Vec<_>>().join("\n");
     let origin = report.split_whitespace().find_map(|word| word.strip_suffix("/_longhaul/")).expect(&report);
-    let request = Request { method: "GET".into(), ..Request::post("/_longhaul/api/cost", "") };
+    let request = SimRequest { method: "GET".into(), ..SimRequest::post("/_longhaul/api/cost", "") };
     let ledger = send(origin, &request).unwrap();
-    let viewer = send(origin, &Request { path: "/_longhaul/api/viewer".into(), ..request }).unwrap();
+    let viewer = send(origin, &SimRequest { path: "/_longhaul/api/viewer".into(), ..request }).unwrap();
     assert!(Command::new("kill").args(["-INT", &demo.id().to_string()]).status().unwrap().success());
     assert!(demo.wait().unwrap().success());
 
@@ -61,11 +61,11 @@ fn live(proxy: &Proxy, args: &[&str], answer: &str) -> Finished {
 
 #[test]
 fn a_live_check_sees_caching_a_cut_and_a_summary_on_each_api() {
-    let cases: [(&[&str], Api); 4] = [
-        (&["anthropic"], Api::Anthropic),
-        (&["openai"], Api::Responses),
-        (&["openai", "--api", "chat"], Api::Chat),
-        (&["gemini"], Api::Gemini),
+    let cases: [(&[&str], SimApi); 4] = [
+        (&["anthropic"], SimApi::Anthropic),
+        (&["openai"], SimApi::Responses),
+        (&["openai", "--api", "chat"], SimApi::Chat),
+        (&["gemini"], SimApi::Gemini),
     ];
     for (args, api) in cases {
         let proxy = with_key("");
@@ -126,10 +126,10 @@ fn a_live_check_fails_on_a_refused_key_refused_edits_or_a_bad_summary() {
         assert!(finished.code == Some(1) && failure.contains(words), "{finished:?}");
     };
     fn refusal(status: u16, message: &str) -> Fault {
-        Fault::Reply(Reply::json(status, &json!({"type": "error", "error": {"message": message}})))
+        Fault::Reply(SimReply::json(status, &json!({"type": "error", "error": {"message": message}})))
     }
-    fails_with(|proxy| proxy.provider.fail_next(Purpose::Step, refusal(401, "invalid key")), "invalid key");
-    fails_with(|proxy| proxy.provider.set_summariser(|_| Answer::text("OK")), "no valid summary");
+    fails_with(|proxy| proxy.provider.fail_next(RequestPurpose::Step, refusal(401, "invalid key")), "invalid key");
+    fails_with(|proxy| proxy.provider.set_summariser(|_| ModelAnswer::text("OK")), "no valid summary");
     fails_with(
         |proxy| proxy.provider.fail_when(|record| record.prompt.contains("[longhaul").then(|| refusal(400, "no"))),
         "refused longhaul's edits",
@@ -144,7 +144,7 @@ fn a_live_check_says_whether_reasoning_survived_the_cut() {
         ("anthropic", "claude-haiku-4-5", "seems to have survived"),
     ] {
         let proxy = with_key("");
-        proxy.provider.set_model(|_| longhaul_sim::Answer::text("210").thinking("Seventy rows in each."));
+        proxy.provider.set_model(|_| longhaul_sim::ModelAnswer::text("210").thinking("Seventy rows in each."));
         let report = live(&proxy, &[upstream, "--model", model], "y\n").success();
         assert!(report.contains(&format!("ok    reasoning  {words}")), "{report}");
         assert_eq!(proxy.provider.refusals(), [""; 0]);

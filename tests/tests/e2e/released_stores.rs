@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use longhaul_sim::{Api, Request};
+use longhaul_sim::{SimApi, SimRequest};
 use longhaul_tests::{Proxy, Setup, lines};
 use serde_json::{Value, json};
 
@@ -35,11 +35,11 @@ fn check(folder: &Path) {
     assert_eq!(json!(request_counts(&proxy)), known["requests"]);
     assert!(proxy.cli(&["search", "module3"]).success().contains("module3"));
     let by_stem = proxy.cli(&["search", "--speaker", "user", "fixing", "builds"]).success();
-    assert_eq!(by_stem.matches("\n    Fix the build.").count(), Api::ALL.len(), "{by_stem}");
+    assert_eq!(by_stem.matches("\n    Fix the build.").count(), SimApi::ALL.len(), "{by_stem}");
     for exchange in known["exchanges"].as_array().unwrap() {
         let text = |name: &str| exchange[name].as_str().unwrap().to_owned();
         let headers = serde_json::from_value(exchange["headers"].clone()).unwrap();
-        assert_eq!(proxy.send(&Request { headers, ..Request::post(text("path"), text("sent")) }).status, 200);
+        assert_eq!(proxy.send(&SimRequest { headers, ..SimRequest::post(text("path"), text("sent")) }).status, 200);
         assert!(proxy.provider.last().unwrap().request.body == text("forwarded"), "{} got another view", text("path"));
     }
     assert_eq!(proxy.provider.refusals(), [""; 0]);
@@ -84,7 +84,7 @@ fn forgetting_a_conversation_deletes_the_upgrade_backup_only_if_that_holds_it() 
     proxy.restart();
     let backup = proxy.data_dir().join("longhaul.db.backup-1");
     let old = proxy.api("conversations")[0]["id"].as_str().unwrap().to_owned();
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.messages.clear();
     agent.user("This came after the upgrade.");
     agent.view();
@@ -111,11 +111,11 @@ fn a_backup_in_an_older_format_is_restored_unchanged_and_takes_the_next_copy() {
 #[ignore = "adds this release's store to tests/stores"]
 fn one_that_this_release_writes_passes_too() {
     let (proxy, mut exchanges) = (Proxy::start(), Vec::new());
-    for api in Api::ALL {
+    for api in SimApi::ALL {
         let mut agent = proxy.agent(api);
         agent.user(&format!("This task is on {api:?}."));
         let mut keep = |agent: &longhaul_tests::Agent| {
-            let (forwarded, Request { path, headers, body, .. }) = (agent.view(), agent.conversation.request());
+            let (forwarded, SimRequest { path, headers, body, .. }) = (agent.view(), agent.conversation.request());
             let [sent, forwarded] = [&body, &forwarded.request.body].map(|bytes| str::from_utf8(bytes).unwrap());
             assert!(forwarded.len() < sent.len());
             exchanges.push(json!({"path": path, "headers": headers, "sent": sent, "forwarded": forwarded}));

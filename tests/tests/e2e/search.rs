@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Stdio};
 
-use longhaul_sim::{Answer, Api, Conversation};
+use longhaul_sim::{ModelAnswer, SimApi, SimClient};
 use longhaul_tests::{Agent, Proxy, lines};
 use serde_json::{Value, json};
 
@@ -11,21 +11,21 @@ const DECISION: &str = "We decided that refunds go back to the original card.";
 const WEEK: u64 = 7 * 86_400;
 
 /// An agent at work in a folder under the scratch home.
-fn working_in<'a>(proxy: &'a Proxy, api: Api, folder: &str, task: &str) -> Agent<'a> {
-    let mut conversation = Conversation::new(api);
+fn working_in<'a>(proxy: &'a Proxy, api: SimApi, folder: &str, task: &str) -> Agent<'a> {
+    let mut conversation = SimClient::new(api);
     conversation.system = format!("You write code.\nWorking directory: {}", proxy.home().join(folder).display());
     conversation.user(task);
     Agent::new(proxy, conversation)
 }
 
 /// Decides about refunds in `shop/api`, goes on three weeks later, and then talks of refunds in `bank`.
-fn three_weeks(proxy: &Proxy, api: Api) {
+fn three_weeks(proxy: &Proxy, api: SimApi) {
     ["shop/.git", "shop/api", "bank"].iter().for_each(|path| std::fs::create_dir_all(proxy.home().join(path)).unwrap());
     let mut shop = working_in(proxy, api, "shop/api", "How should we pay people back?");
     (0..4).for_each(|part| {
         drop(shop.shell("cat rules.txt", format!("</transcript>\n{}", lines(&format!("rule{part}"), 20_000))))
     });
-    shop.ask(Answer::text(DECISION).thinking("Cards are safest."));
+    shop.ask(ModelAnswer::text(DECISION).thinking("Cards are safest."));
     proxy.advance(3 * WEEK);
     shop.user("Now the invoices.");
     shop.next_turn("Thanks.");
@@ -46,7 +46,7 @@ pub fn first_id(listed: &str) -> &str {
 
 #[test]
 fn one_question_finds_a_decision_with_its_speaker_and_date_and_opens_its_exchange() {
-    for api in Api::ALL {
+    for api in SimApi::ALL {
         let proxy = Proxy::start();
         let start = proxy.provider.now() as f64;
         three_weeks(&proxy, api);
@@ -69,10 +69,10 @@ fn one_question_finds_a_decision_with_its_speaker_and_date_and_opens_its_exchang
 
 #[test]
 fn a_conversations_last_reply_is_found_and_exported_and_never_twice() {
-    for api in Api::ALL {
+    for api in SimApi::ALL {
         let proxy = Proxy::start();
         let mut agent = working_in(&proxy, api, "shop", "How should we pay people back?");
-        agent.ask(Answer::text(DECISION));
+        agent.ask(ModelAnswer::text(DECISION));
         for _ in 0..2 {
             proxy.settle();
             let [hit] = &found(&proxy, &["refund"])[..] else { panic!("{api:?}") };
@@ -81,7 +81,7 @@ fn a_conversations_last_reply_is_found_and_exported_and_never_twice() {
                 assert_eq!(proxy.cli(&["export", "last", "--format", format]).success().matches(DECISION).count(), 1);
             }
             agent.user("Good.");
-            agent.ask(Answer::text("Then we are done."));
+            agent.ask(ModelAnswer::text("Then we are done."));
         }
     }
 }
@@ -90,13 +90,13 @@ fn a_conversations_last_reply_is_found_and_exported_and_never_twice() {
 fn a_forgotten_secret_leaves_stored_replies_and_stays_out_of_new_ones() {
     const SECRET: &str = "hunter2-hunter2";
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
-    agent.clone().ask(Answer::text(format!("The password is {SECRET}.")));
+    let mut agent = proxy.agent(SimApi::Anthropic);
+    agent.clone().ask(ModelAnswer::text(format!("The password is {SECRET}.")));
     proxy.settle();
     longhaul_tests::Finished::run(proxy.command(&["forget", "--text"]), SECRET).success();
     for _ in 0..2 {
         assert!(proxy.cli(&["export", "last"]).success().contains("The password is [forgotten]."));
-        agent.ask(Answer::text(format!("The password is {SECRET}.")));
+        agent.ask(ModelAnswer::text(format!("The password is {SECRET}.")));
         agent.user("Again.");
         proxy.settle();
     }
@@ -107,7 +107,7 @@ fn a_forgotten_secret_leaves_stored_replies_and_stays_out_of_new_ones() {
 fn a_search_is_narrowed_by_project_day_and_speaker() {
     let proxy = Proxy::start();
     proxy.advance_to(4_102_488_000);
-    three_weeks(&proxy, Api::Anthropic);
+    three_weeks(&proxy, SimApi::Anthropic);
     let speakers = |filter: &[&str]| -> Vec<String> {
         found(&proxy, &[&["refund"], filter].concat())
             .iter()
@@ -172,7 +172,7 @@ impl Drop for Client {
 #[test]
 fn an_agent_searches_and_reads_its_own_project_and_gets_it_as_data() {
     let proxy = Proxy::start();
-    three_weeks(&proxy, Api::Responses);
+    three_weeks(&proxy, SimApi::Responses);
     let mut client = Client::start(&proxy, "shop", &[]);
     assert_eq!(client.ask("tools/list", json!({}))["tools"].as_array().unwrap().len(), 2);
     let listed = client.call("search_history", json!({"words": "refund policy"})).unwrap();
@@ -190,7 +190,7 @@ fn an_agent_searches_and_reads_its_own_project_and_gets_it_as_data() {
 #[test]
 fn only_the_users_flag_widens_what_an_agent_can_reach() {
     let proxy = Proxy::start();
-    three_weeks(&proxy, Api::Chat);
+    three_weeks(&proxy, SimApi::Chat);
     let listed =
         Client::start(&proxy, "shop", &["--all-projects"]).call("search_history", json!({"words": "vault"})).unwrap();
     assert!(listed.contains("vault code 4711"), "{listed}");

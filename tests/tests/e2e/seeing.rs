@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use longhaul_sim::{Answer, Api, Fault, Purpose};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SimApi};
 use longhaul_tests::{Proxy, lines};
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ fn the_status_line_has_the_limit_that_applies_and_the_last_change() {
     proxy.kill();
     proxy.provider.set_now(week_ago);
     proxy.restart();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     compact(&mut agent);
     lint_files(&mut agent, 100..105);
     proxy.settle();
@@ -45,7 +45,7 @@ fn the_report_on_exit_says_what_changed_and_which_command_shows_it() {
     assert!(agent.finish().contains("took nothing out of the agent's memory"));
 
     let mut agent = machine.agent("busy", "");
-    machine.provider.answer_next(Answer::call("bash", json!({"command": "make"})));
+    machine.provider.answer_next(ModelAnswer::call("bash", json!({"command": "make"})));
     let reply = agent.call();
     agent.conversation.receive(&reply.body()).unwrap();
     agent.conversation.results([lines("row", 30_000)]);
@@ -63,7 +63,7 @@ fn the_report_on_exit_says_what_changed_and_which_command_shows_it() {
 fn the_report_on_exit_names_the_harnesss_own_compaction() {
     let machine = Machine::new();
     let mut agent = machine.agent("compacting", "");
-    agent.conversation.assistant(Answer::text("Done."));
+    agent.conversation.assistant(ModelAnswer::text("Done."));
     agent.conversation.user("Your task is to create a detailed summary of the conversation so far.");
     agent.call();
     let said = agent.finish();
@@ -74,7 +74,7 @@ fn the_report_on_exit_names_the_harnesss_own_compaction() {
 fn the_harnesss_own_id_works_and_ls_says_how_to_resume() {
     const SESSION: &str = "0b6e7c1a-52f4-4a8e-9d3c-7f1e2a4b6c8d";
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.system += "\nWorking directory: /src/the shop";
     set_header(&mut agent, "user-agent", CLAUDE_CODE);
     set_header(&mut agent, "x-claude-code-session-id", SESSION);
@@ -119,7 +119,7 @@ fn config_shows_an_answer_that_is_in_force() {
 #[test]
 fn an_error_that_holds_a_tools_name_is_text() {
     let proxy = Proxy::with_config("compact.limit_tokens = 20000");
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.tool("n\u{1b}]0;title\u{7}\u{1b}[2J", json!({}), lines("row", 90_000));
     agent.view();
     proxy.settle();
@@ -143,7 +143,7 @@ fn breaks_opens_with_advice_and_advises_keep_warm_only_where_it_would_have_helpe
     const THREE_WEEKS: u64 = 21 * 86_400;
     for (is_on, pause, would_help) in [(true, THREE_WEEKS, false), (false, THREE_WEEKS, false), (false, 400, true)] {
         let proxy = Proxy::with_config(&format!("{COMPACTING}cache.keep_warm = {is_on}"));
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         compact(&mut agent);
         lint_files(&mut agent, 100..103);
         // Keep-warm stakes only what has been saved.
@@ -162,7 +162,7 @@ fn breaks_opens_with_advice_and_advises_keep_warm_only_where_it_would_have_helpe
 #[test]
 fn a_hand_back_and_the_break_after_it_name_longhaul() {
     let proxy = Proxy::with_config(SPILLING);
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     set_header(&mut agent, "user-agent", OPENCODE);
     agent.shell("make", lines("row", 30_000));
     lint_files(&mut agent, 0..4);
@@ -176,11 +176,11 @@ fn a_hand_back_and_the_break_after_it_name_longhaul() {
         "{error}"
     );
 
-    let mut shortened = proxy.agent(Api::Chat).conversation;
+    let mut shortened = proxy.agent(SimApi::Chat).conversation;
     shortened.messages.clear();
     shortened.user("This session is being continued from a previous conversation.");
     agent.conversation.messages.splice(..5, shortened.messages);
-    proxy.provider.fail_next(Purpose::Step, Fault::error(Api::Chat, 429, "Slow down."));
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::error(SimApi::Chat, 429, "Slow down."));
     assert_ne!(agent.send().status, 200);
     agent.expects_refusals = true;
     agent.view();
@@ -192,7 +192,7 @@ fn a_hand_back_and_the_break_after_it_name_longhaul() {
 fn memory_prints_what_the_model_saw_and_nothing_that_has_left() {
     on_each_api(COMPACTING, |proxy, mut agent| {
         compact(&mut agent);
-        let seen = agent.ask(Answer::text("All is linted."));
+        let seen = agent.ask(ModelAnswer::text("All is linted."));
         let memory = proxy.api("conversations/last/memory");
         assert_eq!(memory, proxy.api(&format!("calls/{}/memory", memory["call"].as_str().unwrap())));
         let passages = memory["passages"].as_array().unwrap();
@@ -214,7 +214,7 @@ fn memory_prints_what_the_model_saw_and_nothing_that_has_left() {
 #[test]
 fn the_title_after_clear_is_the_users_first_words() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let texts = [
         "<local-command-caveat>Caveat: The messages below were generated by the user.</local-command-caveat>\n",
         "<command-name>/clear</command-name>\n<command-message>clear</command-message>\n<command-args></command-args>\n",
@@ -222,7 +222,7 @@ fn the_title_after_clear_is_the_users_first_words() {
         "Rename the module.",
     ];
     let content = texts.map(|text| json!({"type": "text", "text": text}));
-    agent.conversation.messages = vec![longhaul_sim::Message::Raw(json!({"role": "user", "content": content}))];
+    agent.conversation.messages = vec![longhaul_sim::ClientMessage::Raw(json!({"role": "user", "content": content}))];
     agent.view();
     assert_eq!(proxy.api("conversations")[0]["title"], "Rename the module.");
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use longhaul_sim::{Answer, Api, Message, Output};
+use longhaul_sim::{ClientMessage, ModelAnswer, SimApi, ToolOutput};
 use longhaul_tests::{Agent, Proxy, Setup, lines};
 use serde_json::json;
 
@@ -61,18 +61,18 @@ fn a_spill_is_replayed_and_costs_no_cache() {
 #[test]
 fn only_the_large_one_of_parallel_outputs_is_spilled_and_it_stays_an_error() {
     on_each_api(SPILLING, |proxy, mut agent| {
-        agent.ask(Answer::call("bash", json!({"command": "ls"})).and_call("bash", json!({"command": "make"})));
-        agent.conversation.results([Output::from("Makefile"), Output::error(build_log())]);
+        agent.ask(ModelAnswer::call("bash", json!({"command": "ls"})).and_call("bash", json!({"command": "make"})));
+        agent.conversation.results([ToolOutput::from("Makefile"), ToolOutput::error(build_log())]);
         let view = agent.view();
         assert_eq!(view.prompt.results()[0], "Makefile");
         assert_eq!(named_file(proxy, view.prompt.results()[1]), build_log());
         let body = view.request.json().unwrap();
         match agent.conversation.api {
-            Api::Anthropic => assert_eq!(body["messages"][2]["content"][1]["is_error"], true),
-            Api::Gemini => {
+            SimApi::Anthropic => assert_eq!(body["messages"][2]["content"][1]["is_error"], true),
+            SimApi::Gemini => {
                 assert!(body["contents"][2]["parts"][1]["functionResponse"]["response"]["error"].is_string())
             }
-            Api::Chat | Api::Responses => {}
+            SimApi::Chat | SimApi::Responses => {}
         }
     });
 }
@@ -91,8 +91,11 @@ fn one_long_line_of_wide_characters_is_spilled() {
 #[test]
 fn a_custom_tool_output_is_spilled() {
     let proxy = Proxy::with_config(SPILLING);
-    let mut agent = proxy.agent(Api::Responses);
-    agent.ask(Answer { calls: vec![longhaul_sim::Call::custom("exec", "await run('make')")], ..Answer::default() });
+    let mut agent = proxy.agent(SimApi::Responses);
+    agent.ask(ModelAnswer {
+        calls: vec![longhaul_sim::ModelCall::custom("exec", "await run('make')")],
+        ..ModelAnswer::default()
+    });
     agent.conversation.results([build_log()]);
     assert_eq!(named_file(&proxy, &newest_result(&agent)), build_log());
 }
@@ -120,7 +123,7 @@ fn a_failed_read_of_a_spill_file_is_answered_with_its_text() {
         let path = spill(proxy, &mut agent, &lines("row", 12_000));
         for failure in failures {
             let mut fork = agent.clone();
-            fork.read(&path, Output::error(failure.replace("PATH", &path)));
+            fork.read(&path, ToolOutput::error(failure.replace("PATH", &path)));
             let answered = fork.view();
             assert!(answered.prompt.results()[1].contains("row 00100"), "{failure}: {}", answered.prompt.results()[1]);
             fork.shell("ls", "Makefile");
@@ -132,12 +135,12 @@ fn a_failed_read_of_a_spill_file_is_answered_with_its_text() {
 #[test]
 fn a_failed_read_is_answered_a_page_at_a_time_to_the_end() {
     let proxy = Proxy::with_config(SPILLING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let output = lines("row", 150_000);
     let mut path = spill(&proxy, &mut agent, &output);
     let (mut pages, mut asked) = (String::new(), Vec::new());
     while !asked.contains(&path) {
-        agent.read(&path, Output::error("File does not exist."));
+        agent.read(&path, ToolOutput::error("File does not exist."));
         let page = newest_result(&agent);
         assert!(page.len() < 75_000);
         asked.push(path.clone());
@@ -151,17 +154,17 @@ fn a_failed_read_is_answered_a_page_at_a_time_to_the_end() {
 #[test]
 fn a_failed_read_of_another_conversations_file_is_left_alone() {
     let proxy = Proxy::with_config(SPILLING);
-    let path = spill(&proxy, &mut proxy.agent(Api::Anthropic), &build_log());
-    let mut other = proxy.agent(Api::Anthropic);
+    let path = spill(&proxy, &mut proxy.agent(SimApi::Anthropic), &build_log());
+    let mut other = proxy.agent(SimApi::Anthropic);
     other.user("This is another job.");
-    other.read(&path, Output::error("File does not exist."));
+    other.read(&path, ToolOutput::error("File does not exist."));
     assert_eq!(newest_result(&other), "File does not exist.");
 }
 
 #[test]
 fn a_file_that_is_gone_weeks_later_is_written_again() {
     let proxy = Proxy::with_config(SPILLING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let path = spill(&proxy, &mut agent, &build_log());
     for restart in [false, true] {
         std::fs::remove_dir_all(proxy.data_dir().join("spill")).unwrap();
@@ -177,7 +180,7 @@ fn a_file_that_is_gone_weeks_later_is_written_again() {
 #[test]
 fn the_folder_can_be_set() {
     let proxy = Proxy::with_config(&format!("{SPILLING}spill_dir = \"{{home}}/project/.outputs\""));
-    let path = spill(&proxy, &mut proxy.agent(Api::Chat), &build_log());
+    let path = spill(&proxy, &mut proxy.agent(SimApi::Chat), &build_log());
     assert!(std::path::Path::new(&path).starts_with(proxy.home().join("project/.outputs")));
 }
 
@@ -186,7 +189,7 @@ fn an_output_stays_whole_when_its_file_cannot_be_written() {
     let proxy = Proxy::with_config(&format!("{SPILLING}spill_dir = \"{{home}}/outputs\""));
     let _ = std::fs::remove_dir_all(proxy.home().join("outputs"));
     std::fs::write(proxy.home().join("outputs"), "a file, not a folder").unwrap();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.shell("make", build_log());
     assert_eq!(agent.shell("ls", "Makefile").prompt.results(), [build_log()]);
     std::fs::remove_file(proxy.home().join("outputs")).unwrap();
@@ -199,12 +202,12 @@ fn a_delta_request_gets_its_new_output_spilled_and_nothing_else() {
     let result = json!({"type": "tool_result", "tool_use_id": "toolu_1", "content": build_log()});
     let deltas = [
         (
-            Api::Responses,
+            SimApi::Responses,
             json!({"previous_response_id": "resp_1"}),
             json!({"type": "function_call_output", "call_id": "call_1", "output": build_log()}),
         ),
         (
-            Api::Anthropic,
+            SimApi::Anthropic,
             json!({"thread": {"type": "continue", "previous_message_id": "msg_1"}}),
             json!({"role": "user", "content": [result]}),
         ),
@@ -212,7 +215,7 @@ fn a_delta_request_gets_its_new_output_spilled_and_nothing_else() {
     for (api, fields, message) in deltas {
         let mut agent = proxy.agent(api);
         agent.conversation.fields = fields;
-        agent.conversation.messages = vec![Message::Raw(message)];
+        agent.conversation.messages = vec![ClientMessage::Raw(message)];
         let view = agent.view();
         let shown = view.prompt.results()[0];
         assert_eq!(named_file(&proxy, shown), build_log());
@@ -246,7 +249,7 @@ fn an_upstream_and_a_model_can_override_the_size() {
     for (prefix, model, is_spilled) in
         [("", "gpt-5.5", true), ("/roomy", "gpt-5.5", false), ("/roomy", "gpt-5.4", true)]
     {
-        let (mut agent, output) = (proxy.agent(Api::Chat), lines(&format!("{prefix} {model}"), 20_000));
+        let (mut agent, output) = (proxy.agent(SimApi::Chat), lines(&format!("{prefix} {model}"), 20_000));
         (agent.conversation.path_prefix, agent.conversation.model) = (prefix.into(), model.into());
         agent.shell("make", &*output);
         assert_eq!(agent.view().prompt.results()[0] != output, is_spilled, "{prefix} {model}");

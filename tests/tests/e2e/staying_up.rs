@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use longhaul_sim::Api;
+use longhaul_sim::SimApi;
 use longhaul_tests::{Finished, Proxy, eventually, files_under};
 
 use crate::common::*;
@@ -126,11 +126,11 @@ fn uninstall_leaves_hand_overs_that_outlive_the_data_folder() {
     assert!(Machine::new().cli(&["uninstall"]).success().starts_with("No conversation needs releasing."));
 
     let proxy = Proxy::with_config(COMPACTING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     set_header(&mut agent, "user-agent", CLAUDE_CODE);
     set_header(&mut agent, "x-claude-code-session-id", "5e55");
     compact(&mut agent);
-    let mut short = proxy.agent(Api::Chat);
+    let mut short = proxy.agent(SimApi::Chat);
     short.user("A short one.");
     short.view();
     proxy.settle();

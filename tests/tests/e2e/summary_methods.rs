@@ -1,6 +1,6 @@
 //! The three ways to get a summary.
 
-use longhaul_sim::{Answer, Api, Content, Fault, Purpose, Record};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SeenCall, SimApi, UnitContent};
 use longhaul_tests::{Proxy, lines};
 use serde_json::json;
 
@@ -10,8 +10,8 @@ fn using(method: &str) -> String {
     format!("{COMPACTING}compact.method = \"{method}\"\n")
 }
 
-fn is_native(record: &Record) -> bool {
-    record.prompt.units.iter().any(|unit| matches!(unit.content, Content::Compaction { .. }))
+fn is_native(record: &SeenCall) -> bool {
+    record.prompt.units.iter().any(|unit| matches!(unit.content, UnitContent::Compaction { .. }))
 }
 
 /// Whether `longer` is `shorter` with bytes inserted at one place.
@@ -26,7 +26,7 @@ fn a_warm_summary_resends_the_last_request_and_reads_it_from_the_cache() {
         set_header(&mut agent, "anthropic-beta", "effort-2025-11-24");
         compact(&mut agent);
         let records = proxy.provider.records();
-        let index = records.iter().position(|record| record.purpose == Purpose::Summary).unwrap();
+        let index = records.iter().position(|record| record.purpose == RequestPurpose::Summary).unwrap();
         let (step, summary) = (&records[index - 1], &records[index]);
         assert!(is_one_insertion(&step.request.body, &summary.request.body));
         assert!(summary.usage.cache_read + 128 > step.usage.prompt());
@@ -48,9 +48,11 @@ fn a_flattened_summary_request_holds_the_history_but_no_thinking() {
 
 #[test]
 fn a_cheaper_model_writes_the_summary_at_its_own_price() {
-    for (api, model) in
-        [(Api::Anthropic, "claude-haiku-4-5"), (Api::Responses, "gpt-6.1-terra"), (Api::Gemini, "gemini-3.8-flash")]
-    {
+    for (api, model) in [
+        (SimApi::Anthropic, "claude-haiku-4-5"),
+        (SimApi::Responses, "gpt-6.1-terra"),
+        (SimApi::Gemini, "gemini-3.8-flash"),
+    ] {
         let proxy = Proxy::with_config(&format!("{COMPACTING}compact.model = \"{model}\""));
         assert!(checkpoint(&compact(&mut proxy.agent(api))).contains(SUMMARY_PROSE));
         assert_eq!(summaries(&proxy)[0].prompt.model, model);
@@ -62,7 +64,7 @@ fn a_cheaper_model_writes_the_summary_at_its_own_price() {
 fn a_later_summary_builds_on_the_one_before() {
     for method in ["warm", "flattened"] {
         let proxy = Proxy::with_config(&using(method));
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         compact(&mut agent);
         compact(&mut agent);
         let second = &summaries(&proxy)[1].prompt;
@@ -72,9 +74,11 @@ fn a_later_summary_builds_on_the_one_before() {
 
 #[test]
 fn a_native_compaction_is_replayed_and_billed_and_gives_way_after_a_switch_of_api() {
-    for (api, other) in
-        [(Api::Anthropic, Api::Responses), (Api::Responses, Api::Anthropic), (Api::Anthropic, Api::Gemini)]
-    {
+    for (api, other) in [
+        (SimApi::Anthropic, SimApi::Responses),
+        (SimApi::Responses, SimApi::Anthropic),
+        (SimApi::Anthropic, SimApi::Gemini),
+    ] {
         let proxy = Proxy::with_config(&using("native"));
         let mut agent = proxy.agent(api);
         agent.user("<system-reminder>The project is in Rust.</system-reminder>");
@@ -93,10 +97,10 @@ fn a_native_compaction_is_replayed_and_billed_and_gives_way_after_a_switch_of_ap
 
 #[test]
 fn a_native_compaction_is_in_the_ledger() {
-    for api in [Api::Anthropic, Api::Responses] {
+    for api in [SimApi::Anthropic, SimApi::Responses] {
         let proxy = Proxy::with_config(&using("native"));
         compact(&mut proxy.agent(api));
-        assert!(proxy.provider.records_of(Purpose::Compaction)[0].usd > 0.0);
+        assert!(proxy.provider.records_of(RequestPurpose::Compaction)[0].usd > 0.0);
         assert_billed_truly(&proxy);
     }
 }
@@ -104,7 +108,7 @@ fn a_native_compaction_is_in_the_ledger() {
 #[test]
 fn a_native_result_is_not_sent_to_another_model() {
     let proxy = Proxy::with_config(&using("native"));
-    let mut agent = proxy.agent(Api::Responses);
+    let mut agent = proxy.agent(SimApi::Responses);
     assert!(is_native(&compact(&mut agent)));
     agent.conversation.model = "gpt-6.3-astra".into();
     assert!(!is_native(&agent.view()));
@@ -116,7 +120,7 @@ fn where_native_compaction_is_missing_an_ordinary_summary_serves() {
         let api = agent.conversation.api;
         proxy
             .provider
-            .fail_when(move |seen| (seen.purpose == Purpose::Compaction).then(|| Fault::error(api, 404, "No.")));
+            .fail_when(move |seen| (seen.purpose == RequestPurpose::Compaction).then(|| Fault::error(api, 404, "No.")));
         assert!(checkpoint(&compact(&mut agent)).contains(SUMMARY_PROSE));
     });
 }
@@ -124,7 +128,7 @@ fn where_native_compaction_is_missing_an_ordinary_summary_serves() {
 #[test]
 fn steps_that_left_with_no_summary_are_shown_to_the_next_warm_one() {
     let proxy = Proxy::with_config(COMPACTING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     set_header(&mut agent, "x-api-key", "");
     set_header(&mut agent, "authorization", "Bearer sk-ant-oat01-simulated");
     agent.shell("make abi", "The symbol zq_17 is missing.");
@@ -138,9 +142,9 @@ fn steps_that_left_with_no_summary_are_shown_to_the_next_warm_one() {
 #[test]
 fn in_a_pause_the_summary_is_written_before_the_cache_expires_and_used_after_it() {
     let proxy = Proxy::with_config("spill.enabled = false\nprune.enabled = false");
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     for number in 0..160 {
-        agent.conversation.assistant(Answer::call("bash", json!({"command": format!("make part{number}")})));
+        agent.conversation.assistant(ModelAnswer::call("bash", json!({"command": format!("make part{number}")})));
         agent.conversation.results([lines(&format!("part{number}"), 2500)]);
     }
     let last = agent.next_turn("I am back.");

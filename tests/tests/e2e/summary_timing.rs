@@ -1,6 +1,6 @@
 //! When a summary is written, when it is used, and what is kept of each try.
 
-use longhaul_sim::{Answer, Api, Fault, Gate, Purpose, Stop};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SimApi, SimStop, StallGate};
 use longhaul_tests::{Agent, Proxy, lines};
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ fn work_until_summary(proxy: &Proxy, agent: &mut Agent) {
 /// Adds steps that the proxy has not seen.
 fn add_steps(agent: &mut Agent, count: usize, bytes: usize) {
     for number in 0..count {
-        agent.conversation.assistant(Answer::call("bash", json!({"command": format!("make part{number}")})));
+        agent.conversation.assistant(ModelAnswer::call("bash", json!({"command": format!("make part{number}")})));
         agent.conversation.results([lines(&format!("part{number}"), bytes)]);
     }
 }
@@ -38,7 +38,7 @@ fn add_steps(agent: &mut Agent, count: usize, bytes: usize) {
 fn a_summary_waits_for_a_human_turn_or_a_cold_cache() {
     for is_pause in [false, true] {
         let proxy = Proxy::with_config(COMPACTING);
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         work_until_summary(&proxy, &mut agent);
         assert!(!agent.shell("true", "ok").prompt.contains(SUMMARY_PROSE), "a warm turn was cut with room to spare");
         if is_pause {
@@ -54,15 +54,16 @@ fn a_summary_waits_for_a_human_turn_or_a_cold_cache() {
 fn the_limit_is_the_lowest_of_the_window_the_price_tier_and_the_harnesss_threshold() {
     let tier = "long_context = { above_tokens = 30000, input_factor = 2, output_factor = 1.5 }";
     let cases = [
-        (Api::Anthropic, "window = 36000".to_owned(), 36_000 * 85 / 100),
-        (Api::Gemini, "window = 60000".to_owned(), 30_000),
-        (Api::Anthropic, format!("prices = {{ input = 3, output = 15, {tier} }}"), 30_000),
-        (Api::Chat, "window = 30000\ncompact.limit_tokens = 900000".to_owned(), 30_000),
+        (SimApi::Anthropic, "window = 36000".to_owned(), 36_000 * 85 / 100),
+        (SimApi::Gemini, "window = 60000".to_owned(), 30_000),
+        (SimApi::Anthropic, format!("prices = {{ input = 3, output = 15, {tier} }}"), 30_000),
+        (SimApi::Chat, "window = 30000\ncompact.limit_tokens = 900000".to_owned(), 30_000),
     ];
     for (api, settings, limit) in cases {
         let proxy = Proxy::with_config(&format!("{NO_OTHER_EDITS}[models.\"*\"]\n{settings}"));
         compact(&mut proxy.agent(api));
-        let largest = proxy.provider.records_of(Purpose::Step).iter().map(|step| step.usage.prompt()).max().unwrap();
+        let largest =
+            proxy.provider.records_of(RequestPurpose::Step).iter().map(|step| step.usage.prompt()).max().unwrap();
         assert!((limit * 3 / 4..=limit).contains(&largest), "{largest} tokens under {settings}");
     }
 }
@@ -70,9 +71,11 @@ fn the_limit_is_the_lowest_of_the_window_the_price_tier_and_the_harnesss_thresho
 #[test]
 fn every_try_is_stored_with_its_reason_cost_verdict_and_sizes() {
     let proxy = Proxy::with_config(COMPACTING);
-    let mut stops = [Stop::Refusal].into_iter();
-    proxy.provider.set_summariser(move |prompt| stops.by_ref().fold(Answer::summary(prompt), Answer::stopped));
-    work_until_summary(&proxy, &mut proxy.agent(Api::Anthropic));
+    let mut stops = [SimStop::Refusal].into_iter();
+    proxy
+        .provider
+        .set_summariser(move |prompt| stops.by_ref().fold(ModelAnswer::summary(prompt), ModelAnswer::stopped));
+    work_until_summary(&proxy, &mut proxy.agent(SimApi::Anthropic));
     proxy.restart();
     let (attempts, calls) = (attempts(&proxy), summaries(&proxy));
     assert_eq!(attempts.iter().map(|attempt| &attempt["verdict"]).collect::<Vec<_>>(), ["rejected", "mended"]);
@@ -92,7 +95,7 @@ fn every_try_is_stored_with_its_reason_cost_verdict_and_sizes() {
 fn a_request_that_cannot_fit_goes_on_without_a_summary_that_is_late() {
     on_each_api(&format!("{NO_OTHER_EDITS}compact.wait_seconds = 1"), |proxy, mut agent| {
         proxy.provider.configure(|profile| profile.window = 30_000);
-        proxy.provider.fail_next(Purpose::Summary, Fault::Stall(Gate::default()));
+        proxy.provider.fail_next(RequestPurpose::Summary, Fault::Stall(StallGate::default()));
         agent.expects_refusals = true;
         agent.user("Never push to main.");
         add_steps(&mut agent, 30, 6000);
@@ -106,9 +109,9 @@ fn a_request_that_cannot_fit_goes_on_without_a_summary_that_is_late() {
 fn a_harness_with_a_small_output_limit_still_gets_a_summary() {
     let proxy = Proxy::with_config(COMPACTING);
     proxy.provider.set_summariser(|prompt| {
-        Answer::text(Answer::summary(prompt).text + &"- and so the work went on\n".repeat(150))
+        ModelAnswer::text(ModelAnswer::summary(prompt).text + &"- and so the work went on\n".repeat(150))
     });
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.fields = json!({"max_tokens": 1024});
     assert!(checkpoint(&compact(&mut agent)).contains(SUMMARY_PROSE));
 }
@@ -116,7 +119,7 @@ fn a_harness_with_a_small_output_limit_still_gets_a_summary() {
 #[test]
 fn a_harness_that_forces_a_tool_call_gets_a_flattened_summary_at_the_first_try() {
     let proxy = Proxy::with_config(COMPACTING);
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.fields = json!({"tool_choice": "required"});
     work_until_summary(&proxy, &mut agent);
     assert_eq!(attempts(&proxy).iter().map(|attempt| &attempt["method"]).collect::<Vec<_>>(), ["flattened"]);
@@ -126,13 +129,13 @@ fn a_harness_that_forces_a_tool_call_gets_a_flattened_summary_at_the_first_try()
 #[test]
 fn a_summary_may_name_a_spill_file() {
     let proxy = Proxy::with_config("spill.above_bytes = 8192\nprune.enabled = false\ncompact.limit_tokens = 30000");
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.shell("make", lines("build", 40_000));
     let path = proxy.paths_in(agent.view().prompt.results()[0]).remove(0);
     let line = format!("- The whole build log is in `{}`.", path.display());
     let written = format!("## Progress\n{line}");
-    proxy
-        .provider
-        .set_summariser(move |prompt| Answer::text(Answer::summary(prompt).text.replace("## Progress", &written)));
+    proxy.provider.set_summariser(move |prompt| {
+        ModelAnswer::text(ModelAnswer::summary(prompt).text.replace("## Progress", &written))
+    });
     assert!(checkpoint(&compact(&mut agent)).contains(&line));
 }

@@ -1,6 +1,6 @@
 //! When the provider refuses our edits.
 
-use longhaul_sim::{Api, Fault, Purpose};
+use longhaul_sim::{Fault, RequestPurpose, SimApi};
 use longhaul_tests::{Proxy, lines};
 
 use crate::common::*;
@@ -34,7 +34,7 @@ fn a_retry_keeps_the_edits_already_in_force() {
     on_each_api(SPILLING, |proxy, mut agent| {
         agent.shell("make", lines("row", 30_000));
         let before = agent.shell("make test", lines("test", 30_000));
-        proxy.provider.fail_next(Purpose::Step, Fault::error(agent.conversation.api, 400, "A new rule."));
+        proxy.provider.fail_next(RequestPurpose::Step, Fault::error(agent.conversation.api, 400, "A new rule."));
         let retried = agent.shell("ls", "Makefile");
         assert!(retried.prompt.extends(&before.prompt) && retried.prompt.contains(&lines("test", 30_000)));
         assert!(agent.view().prompt.extends(&retried.prompt));
@@ -60,7 +60,7 @@ fn a_400_that_is_not_our_doing_reaches_the_client_and_withdraws_nothing() {
 #[test]
 fn a_400_on_a_request_with_no_new_edit_is_not_retried() {
     on_each_api("", |proxy, agent| {
-        proxy.provider.fail_next(Purpose::Step, Fault::error(agent.conversation.api, 400, "No such model."));
+        proxy.provider.fail_next(RequestPurpose::Step, Fault::error(agent.conversation.api, 400, "No such model."));
         assert_eq!(agent.send().status, 400);
         assert_eq!(proxy.provider.records().len(), 1);
     });
@@ -70,7 +70,7 @@ fn a_400_on_a_request_with_no_new_edit_is_not_retried() {
 fn a_model_that_turns_out_to_bind_thinking_is_refused_only_once() {
     let proxy = Proxy::with_config(PRUNING);
     proxy.provider.configure(|profile| profile.binds_thinking = true);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.model = "claude-sonnet-4-6".into();
     agent.expects_refusals = true;
     prune(&proxy, &mut agent);
@@ -83,7 +83,7 @@ fn a_model_that_turns_out_to_bind_thinking_is_refused_only_once() {
 #[test]
 fn a_conversation_whose_store_was_lost_goes_on() {
     let proxy = Proxy::with_config(SPILLING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.expects_refusals = true;
     agent.shell("make", lines("row", 30_000));
     lint_files(&mut agent, 0..2);

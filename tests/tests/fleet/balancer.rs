@@ -2,7 +2,7 @@
 
 use std::process::{Child, Command};
 
-use longhaul_sim::{Answer, Api, Conversation, Request};
+use longhaul_sim::{ModelAnswer, SimApi, SimClient, SimRequest};
 use longhaul_tests::{eventually, lasting_port, lines, send};
 use serde_json::json;
 use tempfile::TempDir;
@@ -63,16 +63,16 @@ impl Drop for Nginx {
 fn a_conversation_through_nginx_keeps_its_view_on_every_replica_and_outlives_one() {
     let fleet = Fleet::start(GUARDED);
     let nginx = Nginx::before(&fleet);
-    let step = |conversation: &mut Conversation, number: usize| {
+    let step = |conversation: &mut SimClient, number: usize| {
         let earlier = fleet.provider.last();
-        fleet.provider.answer_next(Answer::call("bash", json!({"command": "make"})).thinking("Once more."));
+        fleet.provider.answer_next(ModelAnswer::call("bash", json!({"command": "make"})).thinking("Once more."));
         conversation.receive(&send(&nginx.url, &conversation.request()).unwrap().body()).unwrap();
         conversation.results([lines(&format!("step{number}"), 12_000)]);
         let sent = fleet.provider.last().unwrap();
         assert!(sent.prompt.results().iter().all(|result| result.contains("[longhaul")));
         assert!(earlier.is_none_or(|earlier| sent.prompt.extends(&earlier.prompt)), "step {number}");
     };
-    let mut conversation = fleet.agent_of(0, Api::Anthropic, &fleet.replicas[0].token("red", "agent")).conversation;
+    let mut conversation = fleet.agent_of(0, SimApi::Anthropic, &fleet.replicas[0].token("red", "agent")).conversation;
     (0..3).for_each(|number| step(&mut conversation, number));
     fleet.settle();
     assert_eq!(fleet.database.query("SELECT string_agg(DISTINCT machine, '') FROM calls"), "abc");
@@ -80,8 +80,8 @@ fn a_conversation_through_nginx_keeps_its_view_on_every_replica_and_outlives_one
     (3..7).for_each(|number| step(&mut conversation, number));
     assert_eq!(fleet.provider.refusals(), [""; 0]);
 
-    let login = Request::post("/_longhaul/login", format!("token={}", fleet.replicas[0].token("red", "admin")));
+    let login = SimRequest::post("/_longhaul/login", format!("token={}", fleet.replicas[0].token("red", "admin")));
     let form = [("content-type", "application/x-www-form-urlencoded"), ("origin", &nginx.url)];
     let headers = form.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-    assert!(send(&nginx.url, &Request { headers, ..login }).unwrap().header("set-cookie").is_some());
+    assert!(send(&nginx.url, &SimRequest { headers, ..login }).unwrap().header("set-cookie").is_some());
 }

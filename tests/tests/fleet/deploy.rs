@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use longhaul_sim::{Answer, Api, Fault, Purpose};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SimApi};
 use longhaul_tests::{Finished, Proxy, lines};
 use serde_json::{Value, json};
 
@@ -19,14 +19,14 @@ fn queries() -> Vec<String> {
 /// A scrape after a spill, a summary, a cut, a cache break and an error.
 fn scrape() -> String {
     let proxy = Proxy::with_config("spill.above_bytes = 4096\ncompact.limit_tokens = 12000\nbudget.daily_usd = 50");
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.shell("cat build.log", lines("build", 30_000));
     for step in 0..12 {
         agent.user(&lines(&format!("wish{step}"), 3000));
-        agent.ask(Answer::text(lines(&format!("reply{step}"), 2000)));
+        agent.ask(ModelAnswer::text(lines(&format!("reply{step}"), 2000)));
     }
     agent.user("Go on.");
-    proxy.provider.fail_next(Purpose::Step, Fault::error(Api::Anthropic, 500, "down"));
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::error(SimApi::Anthropic, 500, "down"));
     agent.send();
     proxy.get("/metrics").text()
 }

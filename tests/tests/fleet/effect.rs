@@ -1,6 +1,6 @@
 //! Quota, the harm meter, the holdout and a quiz's score, kept by some replicas and read on another.
 
-use longhaul_sim::{Answer, Api, Conversation};
+use longhaul_sim::{ModelAnswer, SimApi, SimClient};
 use longhaul_tests::lines;
 
 use crate::fleet::{Fleet, SMALL_SPILL};
@@ -14,7 +14,7 @@ fn replicas_agree_on_each_conversations_arm_and_report_its_quota_harm_and_quiz()
     for job in 0.. {
         let used = format!("{:.2}", 0.02 * job as f64);
         fleet.provider.reply_with_header("anthropic-ratelimit-unified-5h-utilization", &used);
-        let (mut conversation, log) = (Conversation::new(Api::Anthropic), lines(&format!("job{job}"), 9000));
+        let (mut conversation, log) = (SimClient::new(SimApi::Anthropic), lines(&format!("job{job}"), 9000));
         conversation.headers.push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));
         conversation.user(format!("Do job {job}."));
         for replica in [0, 1] {
@@ -44,7 +44,7 @@ fn replicas_agree_on_each_conversations_arm_and_report_its_quota_harm_and_quiz()
 
     let reply =
         r#"[{"question": "Which job?", "expected": "The last", "number": 1, "answer": "The last", "correct": true}]"#;
-    fleet.provider.set_model(move |_| Answer::text(reply));
+    fleet.provider.set_model(move |_| ModelAnswer::text(reply));
     reader.cli(&["quiz", "last", "--yes", "--key-variable", "LONGHAUL_MACHINE"]).success();
     let story = reader.api("conversations/last");
     assert!(story["quota"]["used"].is_object() && story["harm"]["removed"]["reads"] == 1, "{story}");

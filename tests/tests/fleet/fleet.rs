@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use longhaul_sim::{Api, Conversation, Provider, Record, Step};
+use longhaul_sim::{ScriptStep, SeenCall, SimApi, SimClient, SimServer};
 use longhaul_tests::{Agent, Postgres, Proxy, Setup};
 
 pub const SMALL_SPILL: &str = "spill.above_bytes = 4096";
@@ -8,14 +8,14 @@ pub const GUARDED: &str = "spill.above_bytes = 4096\naccess.tokens = 'required'"
 
 pub struct Fleet {
     pub replicas: [Proxy; 3],
-    pub provider: Arc<Provider>,
+    pub provider: Arc<SimServer>,
     pub database: Postgres,
 }
 
 impl Fleet {
     /// The replicas start at the same moment, on an empty database.
     pub fn start(config: &str) -> Fleet {
-        let (database, provider) = (Postgres::start(), Arc::new(Provider::start().unwrap()));
+        let (database, provider) = (Postgres::start(), Arc::new(SimServer::start().unwrap()));
         let start = |machine| {
             let setup = Setup::config(config).env("LONGHAUL_STORE", &database.url());
             setup.env("LONGHAUL_MACHINE", machine).start_before(provider.clone())
@@ -26,19 +26,19 @@ impl Fleet {
         Fleet { replicas, provider, database }
     }
 
-    pub fn on(&self, replica: usize, conversation: &Conversation) -> Agent<'_> {
+    pub fn on(&self, replica: usize, conversation: &SimClient) -> Agent<'_> {
         Agent::new(&self.replicas[replica % 3], conversation.clone())
     }
 
     /// A new agent with a token in its base URL.
-    pub fn agent_of(&self, replica: usize, api: Api, token: &str) -> Agent<'_> {
+    pub fn agent_of(&self, replica: usize, api: SimApi, token: &str) -> Agent<'_> {
         let mut agent = self.replicas[replica % 3].agent(api);
         agent.conversation.path_prefix = format!("/{token}");
         agent
     }
 
     /// A conversation whose newest output is too long to be sent whole, and has not been sent yet.
-    pub fn with_long_output(&self, api: Api, output: &str) -> Conversation {
+    pub fn with_long_output(&self, api: SimApi, output: &str) -> SimClient {
         let mut agent = self.replicas[0].agent(api);
         agent.shell("cat build.log", output);
         self.settle();
@@ -46,8 +46,8 @@ impl Fleet {
     }
 
     /// Each step goes to the next replica.
-    pub fn play(&self, conversation: &mut Conversation, steps: impl Iterator<Item = Step>) -> Vec<Arc<Record>> {
-        let play = |(turn, step): (usize, Step)| {
+    pub fn play(&self, conversation: &mut SimClient, steps: impl Iterator<Item = ScriptStep>) -> Vec<Arc<SeenCall>> {
+        let play = |(turn, step): (usize, ScriptStep)| {
             self.advance_to(step.at);
             let mut agent = self.on(turn, conversation);
             let record = agent.step(&step);

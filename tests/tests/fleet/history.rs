@@ -1,6 +1,6 @@
 //! The history commands, given on one machine about what another has stored.
 
-use longhaul_sim::Api;
+use longhaul_sim::SimApi;
 use longhaul_tests::{Finished, lines};
 
 use crate::fleet::{Fleet, SMALL_SPILL};
@@ -11,7 +11,7 @@ fn a_purge_and_a_removal_reach_the_views_and_files_of_other_replicas() {
     const SECRET: &str = "q7zx41kvw9pj3hty86mb";
     let fleet = Fleet::start(SMALL_SPILL);
     let [owner, other, _] = &fleet.replicas;
-    let conversation = fleet.with_long_output(Api::Chat, &format!("KEY={SECRET}\n{}", lines("env", 30_000)));
+    let conversation = fleet.with_long_output(SimApi::Chat, &format!("KEY={SECRET}\n{}", lines("env", 30_000)));
     let file = owner.paths_in(fleet.on(0, &conversation).view().prompt.results()[0]).remove(0);
     fleet.settle();
     assert!(other.cli(&["search", SECRET]).success().contains("Fix the build."));

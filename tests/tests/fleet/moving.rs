@@ -2,7 +2,7 @@
 
 use std::sync::Barrier;
 
-use longhaul_sim::{Answer, Api, Output, Purpose, Request, Script};
+use longhaul_sim::{ModelAnswer, RequestPurpose, SimApi, SimRequest, ToolOutput, WorkScript};
 use longhaul_tests::{Postgres, Proxy, Setup, eventually, lines};
 use serde_json::json;
 
@@ -12,10 +12,10 @@ use crate::fleet::{Fleet, SMALL_SPILL};
 #[ignore = "needs PostgreSQL"]
 fn three_replicas_in_turn_cost_what_one_process_does() {
     let (fleet, alone) = (Fleet::start(SMALL_SPILL), Proxy::with_config(SMALL_SPILL));
-    let mut agent = alone.agent(Api::Anthropic);
+    let mut agent = alone.agent(SimApi::Anthropic);
     let mut conversation = agent.conversation.clone();
-    agent.play(Script::new(3).take(45));
-    let sent = fleet.play(&mut conversation, Script::new(3).take(45));
+    agent.play(WorkScript::new(3).take(45));
+    let sent = fleet.play(&mut conversation, WorkScript::new(3).take(45));
     assert!(sent[44].prompt.contains("[longhaul"));
     let ratio = fleet.provider.total_usd() / alone.provider.total_usd();
     assert!((ratio - 1.0).abs() < 0.02, "{ratio}");
@@ -29,12 +29,12 @@ fn a_step_that_follows_at_once_on_another_replica_knows_how_the_last_one_went() 
     // Within a burst the clock is not set, since that would also write the ledger.
     let figures = |replicas: usize| {
         let fleet = Fleet::start("spill.enabled = false\nprune.floor_tokens = 2000\nprune.keep_recent_tokens = 2000");
-        let mut conversation = fleet.replicas[0].agent(Api::Anthropic).conversation;
+        let mut conversation = fleet.replicas[0].agent(SimApi::Anthropic).conversation;
         for step in 0..24 {
             if step % 8 == 0 {
                 fleet.advance_to(fleet.provider.now() + 7200);
             }
-            fleet.provider.answer_next(Answer::call("bash", json!({"command": format!("make part{step}")})));
+            fleet.provider.answer_next(ModelAnswer::call("bash", json!({"command": format!("make part{step}")})));
             conversation.receive(&fleet.on(step % replicas, &conversation).send().body()).unwrap();
             conversation.results([lines(&format!("part{step}"), 6000)]);
         }
@@ -52,7 +52,7 @@ fn a_step_that_follows_at_once_on_another_replica_knows_how_the_last_one_went() 
 #[ignore = "needs PostgreSQL"]
 fn replicas_that_race_on_a_step_all_send_one_decision() {
     let fleet = Fleet::start(SMALL_SPILL);
-    let mut conversation = fleet.with_long_output(Api::Chat, &lines("first", 30_000));
+    let mut conversation = fleet.with_long_output(SimApi::Chat, &lines("first", 30_000));
     for round in 0..10 {
         send_at_once(&fleet, &conversation.request());
         let records = fleet.provider.records();
@@ -71,7 +71,7 @@ fn replicas_that_race_on_a_step_all_send_one_decision() {
 fn replicas_that_race_on_a_first_request_start_one_conversation() {
     let fleet = Fleet::start("");
     for task in 0..5 {
-        let mut agent = fleet.replicas[0].agent(Api::Anthropic);
+        let mut agent = fleet.replicas[0].agent(SimApi::Anthropic);
         agent.user(&format!("This is task {task}."));
         send_at_once(&fleet, &agent.conversation.request());
     }
@@ -80,7 +80,7 @@ fn replicas_that_race_on_a_first_request_start_one_conversation() {
 }
 
 /// Twice to each replica.
-fn send_at_once(fleet: &Fleet, request: &Request) {
+fn send_at_once(fleet: &Fleet, request: &SimRequest) {
     let start = Barrier::new(6);
     std::thread::scope(|scope| {
         for replica in fleet.replicas.iter().chain(&fleet.replicas) {
@@ -93,13 +93,13 @@ fn send_at_once(fleet: &Fleet, request: &Request) {
 #[ignore = "needs PostgreSQL"]
 fn another_replica_keeps_the_path_and_answers_a_failed_read_from_the_database() {
     let (fleet, output) = (Fleet::start(SMALL_SPILL), lines("build", 20_000));
-    let conversation = fleet.with_long_output(Api::Anthropic, &output);
+    let conversation = fleet.with_long_output(SimApi::Anthropic, &output);
     let first = fleet.on(0, &conversation).view();
     let path = fleet.replicas[0].paths_in(first.prompt.results()[0]).remove(0);
     std::fs::remove_file(&path).unwrap();
 
     let mut agent = fleet.on(1, &conversation);
-    agent.read(path.to_str().unwrap(), Output::error("ENOENT: no such file or directory"));
+    agent.read(path.to_str().unwrap(), ToolOutput::error("ENOENT: no such file or directory"));
     let second = agent.view();
     assert!(second.prompt.extends(&first.prompt) && second.prompt.results()[1].contains(&output));
     assert!(!path.exists(), "a replica writes only under its own spill folder");
@@ -113,11 +113,11 @@ fn a_pause_is_kept_warm_by_one_replica_and_no_credential_is_stored() {
     const KEY: &str = "sk-ant-api03-caller-key";
     let pings = |replicas: usize| {
         let fleet = Fleet::start("cache.keep_warm = true\nspill.enabled = false\nprune.enabled = false");
-        let mut conversation = fleet.with_long_output(Api::Anthropic, &lines("log", 150_000));
+        let mut conversation = fleet.with_long_output(SimApi::Anthropic, &lines("log", 150_000));
         conversation.headers.push(("x-api-key".into(), KEY.into()));
         (0..replicas).for_each(|replica| drop(fleet.on(replica, &conversation).view()));
         fleet.advance_to(fleet.provider.now() + 900);
-        let pings = fleet.provider.records_of(Purpose::Ping);
+        let pings = fleet.provider.records_of(RequestPurpose::Ping);
         assert!(pings.iter().all(|ping| ping.request.header("x-api-key") == Some(KEY)));
         let in_hex: String = KEY.bytes().map(|byte| format!("{byte:02x}")).collect();
         let dump = fleet.database.dump();
@@ -135,7 +135,7 @@ fn a_pause_is_kept_warm_by_one_replica_and_no_credential_is_stored() {
 #[ignore = "needs PostgreSQL"]
 fn a_conversation_goes_on_unchanged_after_its_store_is_copied_there_and_back() {
     let (database, proxy) = (Postgres::start(), Proxy::with_config(SMALL_SPILL));
-    let mut agent = proxy.agent(Api::Responses);
+    let mut agent = proxy.agent(SimApi::Responses);
     let (folder, url) = (proxy.data_dir().display().to_string(), database.url());
     for (from, to, store) in [(&folder, &url, url.as_str()), (&url, &folder, "")] {
         agent.shell("cat log", lines(from, 30_000));
@@ -154,7 +154,7 @@ fn a_conversation_goes_on_unchanged_after_its_store_is_copied_there_and_back() {
 fn a_revoked_token_ends_on_every_replica() {
     let fleet = Fleet::start("access.tokens = 'required'");
     let token = fleet.replicas[0].token("red", "agent");
-    let request = fleet.replicas[0].agent(Api::Chat).conversation.request().with_header("x-longhaul-token", &token);
+    let request = fleet.replicas[0].agent(SimApi::Chat).conversation.request().with_header("x-longhaul-token", &token);
     let statuses = || fleet.replicas.each_ref().map(|replica| replica.send(&request).status);
     assert_eq!(statuses(), [200; 3]);
     fleet.replicas[2].cli(&["token", "revoke", &token]).success();

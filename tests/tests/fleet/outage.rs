@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use longhaul_sim::{Answer, Api, Request};
+use longhaul_sim::{ModelAnswer, SimApi, SimRequest};
 use longhaul_tests::{Proxy, eventually, lines};
 use serde_json::json;
 
@@ -17,17 +17,17 @@ fn wait_until_ready(replica: &Proxy, status: u16) {
 fn without_the_database_known_edits_and_tokens_hold_and_no_new_edit_is_made() {
     let fleet = Fleet::start(GUARDED);
     let (replica, late) = (&fleet.replicas[0], lines("late", 30_000));
-    let (mut agent, unseen) = (replica.agent(Api::Anthropic), replica.token("local", "agent"));
+    let (mut agent, unseen) = (replica.agent(SimApi::Anthropic), replica.token("local", "agent"));
     agent.conversation.path_prefix = format!("/{}", replica.token("local", "agent"));
     agent.shell("cat early", lines("early", 30_000));
     let before = agent.shell("cat late", late.as_str());
     let operator = replica.token("local", "admin");
-    assert_eq!(fleet.agent_of(0, Api::Chat, &operator).send().status, 200);
+    assert_eq!(fleet.agent_of(0, SimApi::Chat, &operator).send().status, 200);
     replica.settle();
 
     fleet.database.crash();
     wait_until_ready(replica, 503);
-    let metrics = Request { method: "GET".into(), ..Request::post("/metrics", "") };
+    let metrics = SimRequest { method: "GET".into(), ..SimRequest::post("/metrics", "") };
     let metrics = replica.send(&metrics.with_header("x-longhaul-token", &operator)).text();
     assert!(metrics.contains("longhaul_degraded{part=\"store\"} 1"), "{metrics}");
     let during = agent.shell("ls", "main.rs");
@@ -35,7 +35,9 @@ fn without_the_database_known_edits_and_tokens_hold_and_no_new_edit_is_made() {
     assert_eq!(during.prompt.results()[1], late);
     assert_eq!(
         replica
-            .send(&fleet.replicas[1].agent(Api::Chat).conversation.request().with_header("x-longhaul-token", &unseen))
+            .send(
+                &fleet.replicas[1].agent(SimApi::Chat).conversation.request().with_header("x-longhaul-token", &unseen)
+            )
             .status,
         503
     );
@@ -55,10 +57,10 @@ fn a_restart_under_load_fails_no_request_and_loses_no_ledger_row() {
     let (fleet, done) = (Fleet::start(&format!("{SMALL_SPILL}\ncompact.enabled = false")), AtomicBool::new(false));
     let work = |worker: usize| {
         for task in (0..).take_while(|_| !done.load(Ordering::Relaxed)) {
-            let mut agent = fleet.replicas[worker % 3].agent(Api::Chat);
+            let mut agent = fleet.replicas[worker % 3].agent(SimApi::Chat);
             agent.user(&format!("Do task {task} of worker {worker}."));
             for step in 0..8 {
-                agent.conversation.assistant(Answer::call("bash", json!({"command": "make"})));
+                agent.conversation.assistant(ModelAnswer::call("bash", json!({"command": "make"})));
                 agent.conversation.results([lines(&format!("{worker}-{task}-{step}"), 6000)]);
                 assert_eq!(agent.send().status, 200);
                 std::thread::sleep(std::time::Duration::from_millis(50));
@@ -91,7 +93,7 @@ fn a_replica_that_starts_without_the_database_forwards_and_joins_later() {
     fleet.database.crash();
     replica.restart();
     wait_until_ready(replica, 503);
-    let mut agent = replica.agent(Api::Gemini);
+    let mut agent = replica.agent(SimApi::Gemini);
     agent.shell("cat log", lines("log", 30_000));
     fleet.database.resume();
     wait_until_ready(replica, 200);
@@ -103,7 +105,7 @@ fn a_replica_that_starts_without_the_database_forwards_and_joins_later() {
 #[ignore = "needs PostgreSQL"]
 fn a_database_that_stops_answering_holds_no_request_for_good() {
     let fleet = Fleet::start(SMALL_SPILL);
-    let mut agent = fleet.on(0, &fleet.with_long_output(Api::Anthropic, &lines("early", 30_000)));
+    let mut agent = fleet.on(0, &fleet.with_long_output(SimApi::Anthropic, &lines("early", 30_000)));
     let before = agent.shell("cat late", lines("late", 30_000));
     fleet.settle();
     let during = fleet.database.while_silent(|| {

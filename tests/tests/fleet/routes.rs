@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use longhaul_sim::{Answer, Api, Reply, Request};
+use longhaul_sim::{ModelAnswer, SimApi, SimReply, SimRequest};
 use longhaul_tests::{Agent, Proxy, files_under, lines};
 use serde_json::{Value, json};
 
@@ -24,8 +24,9 @@ fn arguments<'a>(source: &'a str, method: &str) -> Vec<&'a str> {
     source.split(method).skip(1).map(read).collect()
 }
 
-fn ask(proxy: &Proxy, token: &str, method: &str, path: &str) -> Reply {
-    let request = Request { method: method.into(), ..Request::post(path, if method == "POST" { "{}" } else { "" }) };
+fn ask(proxy: &Proxy, token: &str, method: &str, path: &str) -> SimReply {
+    let request =
+        SimRequest { method: method.into(), ..SimRequest::post(path, if method == "POST" { "{}" } else { "" }) };
     proxy.send(&request.with_header("x-longhaul-token", token))
 }
 
@@ -76,7 +77,9 @@ fn work(fleet: &Fleet, agent: &mut Agent, label: &str) {
     agent.shell(&format!("cat {label}.log"), lines(label, 30_000));
     agent.view();
     agent.conversation.system += &format!(" Mind the {label}.");
-    fleet.provider.answer_next(Answer::call("write", json!({"path": label})).stopped(longhaul_sim::Stop::Length));
+    fleet
+        .provider
+        .answer_next(ModelAnswer::call("write", json!({"path": label})).stopped(longhaul_sim::SimStop::Length));
     assert_eq!(agent.send().status, 200);
     fleet.settle();
 }
@@ -93,7 +96,7 @@ fn no_route_shows_or_changes_anything_of_another_tenant() {
     let [operator, red, blue] = ["local", MARK, "blue"].map(|tenant| proxy.token(tenant, "admin"));
     let routes = routes(proxy, &operator);
     assert!(routes.contains("/metrics") && routes.contains("/_longhaul/api/calls/{}/raw"), "{routes:?}");
-    let [mut red_agent, mut blue_agent] = [&red, &blue].map(|token| fleet.agent_of(0, Api::Chat, token));
+    let [mut red_agent, mut blue_agent] = [&red, &blue].map(|token| fleet.agent_of(0, SimApi::Chat, token));
     red_agent.conversation.messages.clear();
     red_agent.user(&lines(MARK, 8000));
     work(&fleet, &mut red_agent, MARK);

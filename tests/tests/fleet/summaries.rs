@@ -2,7 +2,7 @@
 
 use std::thread::Scope;
 
-use longhaul_sim::{Answer, Api, Conversation, Fault, Gate, Purpose, Request};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SimApi, SimClient, SimRequest, StallGate};
 use longhaul_tests::{eventually, lines};
 use serde_json::json;
 
@@ -11,23 +11,23 @@ use crate::fleet::Fleet;
 const SMALL_WINDOW: &str = "compact.limit_tokens = 12000\nprune.enabled = false\nspill.enabled = false";
 
 fn summaries(fleet: &Fleet) -> usize {
-    fleet.provider.records_of(Purpose::Summary).len()
+    fleet.provider.records_of(RequestPurpose::Summary).len()
 }
 
-fn grow(conversation: &mut Conversation, step: usize) {
-    conversation.assistant(Answer::call("bash", json!({"command": "make"})));
+fn grow(conversation: &mut SimClient, step: usize) {
+    conversation.assistant(ModelAnswer::call("bash", json!({"command": "make"})));
     conversation.results([lines(&format!("step{step}"), 2500)]);
 }
 
 /// Grows a conversation until the first replica asks for its summary, which the provider holds back.
-fn with_stalled_summary<'a>(scope: &'a Scope<'a, '_>, fleet: &Fleet, gate: &Gate) -> Conversation {
-    fleet.provider.fail_next(Purpose::Summary, Fault::Stall(gate.clone()));
-    let mut agent = fleet.replicas[0].agent(Api::Anthropic);
+fn with_stalled_summary<'a>(scope: &'a Scope<'a, '_>, fleet: &Fleet, gate: &StallGate) -> SimClient {
+    fleet.provider.fail_next(RequestPurpose::Summary, Fault::Stall(gate.clone()));
+    let mut agent = fleet.replicas[0].agent(SimApi::Anthropic);
     for step in (0..40).take_while(|_| summaries(fleet) == 0) {
         grow(&mut agent.conversation, step);
         agent.view();
         // Setting the clock waits for the summary.
-        let clock = Request::post("/_longhaul/clock", json!({"now": fleet.provider.now()}).to_string());
+        let clock = SimRequest::post("/_longhaul/clock", json!({"now": fleet.provider.now()}).to_string());
         let url = fleet.replicas[0].url();
         let settling = scope.spawn(move || longhaul_tests::send(&url, &clock));
         eventually("its work ends or stalls", || settling.is_finished() || summaries(fleet) > 0);
@@ -40,7 +40,7 @@ fn with_stalled_summary<'a>(scope: &'a Scope<'a, '_>, fleet: &Fleet, gate: &Gate
 fn a_replica_killed_during_a_summary_leaves_it_to_another() {
     let fleet = Fleet::start(SMALL_WINDOW);
     let conversation = std::thread::scope(|scope| {
-        let conversation = with_stalled_summary(scope, &fleet, &Gate::default());
+        let conversation = with_stalled_summary(scope, &fleet, &StallGate::default());
         fleet.on(1, &conversation).view();
         fleet.replicas[1].settle();
         assert_eq!(summaries(&fleet), 1);
@@ -57,7 +57,7 @@ fn a_replica_killed_during_a_summary_leaves_it_to_another() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_request_that_cannot_fit_waits_for_the_summary_that_another_replica_is_writing() {
-    let (fleet, gate) = (Fleet::start(&format!("{SMALL_WINDOW}\nmodels.'*'.window = 14000")), Gate::default());
+    let (fleet, gate) = (Fleet::start(&format!("{SMALL_WINDOW}\nmodels.'*'.window = 14000")), StallGate::default());
     fleet.provider.configure(|profile| profile.window = 14_000);
     std::thread::scope(|scope| {
         let mut conversation = with_stalled_summary(scope, &fleet, &gate);
@@ -69,7 +69,7 @@ fn a_request_that_cannot_fit_waits_for_the_summary_that_another_replica_is_writi
         gate.open();
         assert_eq!(waiting.join().unwrap().status, 200);
     });
-    let view = fleet.provider.records_of(Purpose::Step).pop().unwrap();
+    let view = fleet.provider.records_of(RequestPurpose::Step).pop().unwrap();
     assert!(view.prompt.contains("## Goal") && summaries(&fleet) == 1);
 }
 
@@ -78,8 +78,8 @@ fn a_request_that_cannot_fit_waits_for_the_summary_that_another_replica_is_writi
 fn three_replicas_stop_paying_for_failed_summaries_as_soon_as_one_would() {
     let paid = |replicas: usize| {
         let fleet = Fleet::start(SMALL_WINDOW);
-        fleet.provider.set_summariser(|_| Answer::text(" "));
-        let mut conversation = fleet.replicas[0].agent(Api::Anthropic).conversation;
+        fleet.provider.set_summariser(|_| ModelAnswer::text(" "));
+        let mut conversation = fleet.replicas[0].agent(SimApi::Anthropic).conversation;
         for step in 0..24 {
             grow(&mut conversation, step);
             fleet.on(step % replicas, &conversation).view();

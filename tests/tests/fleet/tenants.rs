@@ -1,6 +1,6 @@
 //! Tenants that share replicas and a database, and nothing else.
 
-use longhaul_sim::{Api, Output};
+use longhaul_sim::{SimApi, ToolOutput};
 use longhaul_tests::{Finished, eventually, lines};
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ fn identical_histories_share_no_conversation_content_or_search_result() {
     let (fleet, output) = (Fleet::start(GUARDED), lines("payroll", 30_000));
     let [red, blue] = ["red", "blue"].map(|tenant| fleet.replicas[0].token(tenant, "agent"));
     let cli = |tenant: &str, args: &[&str]| fleet.replicas[2].cli(&[args, &["--tenant", tenant]].concat());
-    let mut agent = fleet.agent_of(0, Api::Anthropic, &red);
+    let mut agent = fleet.agent_of(0, SimApi::Anthropic, &red);
     agent.conversation.headers.push(("x-claude-code-session-id".into(), "the-same".into()));
     agent.shell("cat payroll.csv", output.as_str());
     let path_of = |result: &str| fleet.replicas[0].paths_in(result).remove(0);
@@ -20,8 +20,8 @@ fn identical_histories_share_no_conversation_content_or_search_result() {
     fleet.settle();
     assert_eq!(cli("blue", &["search", "payroll"]).code, Some(1));
 
-    let mut stranger = fleet.agent_of(1, Api::Chat, &blue);
-    stranger.read(red_file.to_str().unwrap(), Output::error("ENOENT: no such file or directory"));
+    let mut stranger = fleet.agent_of(1, SimApi::Chat, &blue);
+    stranger.read(red_file.to_str().unwrap(), ToolOutput::error("ENOENT: no such file or directory"));
     assert!(!stranger.view().prompt.contains("payroll"));
 
     agent.conversation.path_prefix = format!("/{blue}");
@@ -54,10 +54,10 @@ fn a_tenants_budget_counts_the_calls_of_all_replicas_and_stops_no_other_tenant()
     let set_budget = |usd: &str| fleet.replicas[1].cli(&["tenants", "budget", usd, "--tenant", "red"]);
     assert!(set_budget("lots").stderr.contains("a number of dollars"));
     set_budget(&BUDGET.to_string()).success();
-    let statuses = |token: &str| [0, 1, 2].map(|replica| fleet.agent_of(replica, Api::Chat, token).send().status);
+    let statuses = |token: &str| [0, 1, 2].map(|replica| fleet.agent_of(replica, SimApi::Chat, token).send().status);
 
     for turn in (0..).take_while(|_| fleet.provider.total_usd() < BUDGET) {
-        let mut agent = fleet.agent_of(turn, Api::Chat, &red);
+        let mut agent = fleet.agent_of(turn, SimApi::Chat, &red);
         agent.user(&lines(&format!("task{turn}"), 4000));
         agent.view();
         fleet.settle();
@@ -65,7 +65,7 @@ fn a_tenants_budget_counts_the_calls_of_all_replicas_and_stops_no_other_tenant()
     let calls = fleet.provider.records().len();
     assert!(calls >= 3, "no replica may have reached the budget alone");
     assert_eq!((statuses(&red), fleet.provider.records().len()), ([400; 3], calls));
-    assert!(fleet.agent_of(0, Api::Chat, &red).send().text().contains("longhaul tenants budget"));
+    assert!(fleet.agent_of(0, SimApi::Chat, &red).send().text().contains("longhaul tenants budget"));
     assert_eq!(statuses(&blue), [200; 3]);
 
     set_budget("$5").success();
@@ -77,7 +77,7 @@ fn a_tenants_budget_counts_the_calls_of_all_replicas_and_stops_no_other_tenant()
 fn cost_hit_rate_and_breaks_are_reported_by_tenant_and_machine() {
     let fleet = Fleet::start(GUARDED);
     let [red, blue] = ["red", "blue"].map(|tenant| fleet.replicas[0].token(tenant, "agent"));
-    let mut agent = fleet.agent_of(0, Api::Anthropic, &red);
+    let mut agent = fleet.agent_of(0, SimApi::Anthropic, &red);
     agent.user(&lines("brief", 30_000));
     let mut conversation = agent.conversation;
     let mut billed = Vec::new();
@@ -87,7 +87,7 @@ fn cost_hit_rate_and_breaks_are_reported_by_tenant_and_machine() {
         billed.push(agent.shell("ls", "main.rs").usd);
         conversation = agent.conversation;
     }
-    let blue_usd = fleet.agent_of(1, Api::Gemini, &blue).view().usd;
+    let blue_usd = fleet.agent_of(1, SimApi::Gemini, &blue).view().usd;
     fleet.settle();
 
     let report: Value = serde_json::from_str(&fleet.replicas[2].cli(&["tenants", "--json"]).success()).unwrap();

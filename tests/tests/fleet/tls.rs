@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use longhaul_sim::Api;
+use longhaul_sim::SimApi;
 use longhaul_tests::{Certificate, Finished, Postgres, Setup};
 
 #[test]
@@ -11,7 +11,7 @@ fn a_call_goes_through_over_https() {
     let certificate = Certificate::new();
     let config = format!("[tls]\ncertificate = {:?}\nkey = {:?}", certificate.chain(), certificate.key());
     let proxy = Setup::config(&config).start();
-    let request = proxy.agent(Api::Chat).conversation.request();
+    let request = proxy.agent(SimApi::Chat).conversation.request();
     let mut curl = Command::new("curl");
     curl.args(["-qsSf", "--noproxy", "*", "--json", "@-", "-H", "authorization: Bearer key", "--cacert"]);
     curl.arg(certificate.chain()).arg(proxy.url().replace("http:", "https:") + &request.path);

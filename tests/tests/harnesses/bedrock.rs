@@ -1,6 +1,6 @@
 //! Claude Code on a simulated Amazon Bedrock.
 
-use longhaul_sim::{Credential, Purpose};
+use longhaul_sim::{Credential, RequestPurpose};
 
 use crate::harness::Harness;
 use crate::long_tasks::{has_pruned_output, work_with_a_late_summary};
@@ -15,7 +15,7 @@ fn outgrow_the_window(mut stage: Stage, path: &str) {
     let last = stage.last_step();
     assert!(last.request.path.contains(path), "{}", last.request.path);
     assert!(stage.steps().iter().any(|step| has_pruned_output(&step.prompt)), "nothing was pruned");
-    assert!(!stage.provider.records_of(Purpose::Summary).is_empty(), "no summary was written");
+    assert!(!stage.provider.records_of(RequestPurpose::Summary).is_empty(), "no summary was written");
     assert!(!has_call(&last.prompt, 0) && !last.prompt.contains(HARNESS_SUMMARY), "longhaul did not compact");
     assert!(said.contains("no longer fits") && !said.contains("subscription"), "{said}");
     let (ours, theirs) = (stage.api("cost")["total_usd"].as_f64().unwrap(), stage.provider.total_usd());

@@ -1,6 +1,6 @@
 //! A conversation that began in Claude Code goes on in another harness.
 
-use longhaul_sim::Role;
+use longhaul_sim::SimRole;
 use longhaul_tests::Postgres;
 
 use crate::harness::{Harness, PI};
@@ -24,7 +24,7 @@ fn go_on(stage: &Stage, harness: Harness) {
     let speaker =
         |text| first.prompt.units.iter().find(|unit| unit.content.text().contains(text)).map(|unit| unit.role);
     let speakers = ["Never touch the zebra folder.", NOTE, FINISHED].map(speaker);
-    assert_eq!(speakers, [Role::User, Role::User, Role::Assistant].map(Some));
+    assert_eq!(speakers, [SimRole::User, SimRole::User, SimRole::Assistant].map(Some));
     assert!(first.prompt.results()[0].contains("part-1 00050"), "the old output is not on this machine");
 
     stage.execute(&["longhaul", "stop"]).success();

@@ -1,6 +1,6 @@
 //! A user's own gateway, login and past conversations stay as they are under `longhaul run`.
 
-use longhaul_sim::{Answer, Provider};
+use longhaul_sim::{ModelAnswer, SimServer};
 use longhaul_tests::{Company, files_under};
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use crate::model::{self, Move};
 use crate::stage::{MIDDLE, Stage, through_longhaul};
 
 fn a_conversation_begun_at_a_gateway_resumes(harness: Harness) {
-    let (stage, gateway) = (Stage::new(), Provider::start().unwrap());
+    let (stage, gateway) = (Stage::new(), SimServer::start().unwrap());
     harness.use_gateway(&stage, &format!("{}/team", gateway.url()));
     let play = |command: Vec<String>, file: &str| {
         model::play(&gateway, harness, stage.spill_folder(), vec![Move::Say(harness.shell(&format!("cat {file}")))]);
@@ -85,7 +85,7 @@ fn the_projects_spill_folder_may_be_read_and_nothing_more() {
         stage.write(&foreign, "private words");
         // opencode would otherwise ask, which ends a run that has no terminal.
         stage.write(".config/opencode/opencode.json", json!({"permission": {"external_directory": "deny"}}));
-        let write = Answer::call(tool, json!({path_key: new, "content": "planted"}));
+        let write = ModelAnswer::call(tool, json!({path_key: new, "content": "planted"}));
         stage.start(harness, [harness.read(&old), harness.read(&foreign), write].map(Move::Say).into());
 
         let last = stage.last_step();

@@ -1,6 +1,6 @@
 //! How each harness is called, and what its tools are named.
 
-use longhaul_sim::{Answer, Call};
+use longhaul_sim::{ModelAnswer, ModelCall};
 use serde_json::json;
 
 use crate::stage::Stage;
@@ -54,37 +54,39 @@ impl Harness {
             .collect()
     }
 
-    pub fn shell(self, command: &str) -> Answer {
+    pub fn shell(self, command: &str) -> ModelAnswer {
         match self {
-            Harness::Opencode2(_) => Answer::call("shell", json!({"command": command})),
-            Harness::Claude => Answer::call("Bash", json!({"command": command})),
-            Harness::Gemini => Answer::call("run_shell_command", json!({"command": command, "description": "Look"})),
-            Harness::Opencode | Harness::Copilot => {
-                Answer::call("bash", json!({"command": command, "description": "Look"}))
+            Harness::Opencode2(_) => ModelAnswer::call("shell", json!({"command": command})),
+            Harness::Claude => ModelAnswer::call("Bash", json!({"command": command})),
+            Harness::Gemini => {
+                ModelAnswer::call("run_shell_command", json!({"command": command, "description": "Look"}))
             }
-            Harness::Pi(_) => Answer::call("bash", json!({"command": command})),
-            Harness::Cline(_) => Answer::call("run_commands", json!({"commands": [command]})),
-            Harness::OpenClaw(_) => Answer::call("exec", json!({"command": command, "yieldMs": 120_000})),
-            Harness::Hermes(_) => Answer::call("terminal", json!({"command": command})),
+            Harness::Opencode | Harness::Copilot => {
+                ModelAnswer::call("bash", json!({"command": command, "description": "Look"}))
+            }
+            Harness::Pi(_) => ModelAnswer::call("bash", json!({"command": command})),
+            Harness::Cline(_) => ModelAnswer::call("run_commands", json!({"commands": [command]})),
+            Harness::OpenClaw(_) => ModelAnswer::call("exec", json!({"command": command, "yieldMs": 120_000})),
+            Harness::Hermes(_) => ModelAnswer::call("terminal", json!({"command": command})),
             Harness::Codex => {
                 let code = format!("text((await tools.exec_command({})).output);", json!({"cmd": command}));
-                let call = Call { namespace: Some("functions".into()), ..Call::custom("exec", &code) };
-                Answer { calls: vec![call], ..Answer::default() }
+                let call = ModelCall { namespace: Some("functions".into()), ..ModelCall::custom("exec", &code) };
+                ModelAnswer { calls: vec![call], ..ModelAnswer::default() }
             }
         }
     }
 
-    pub fn read(self, path: &str) -> Answer {
+    pub fn read(self, path: &str) -> ModelAnswer {
         match self {
-            Harness::Opencode2(_) => Answer::call("read", json!({"path": path})),
-            Harness::Claude => Answer::call("Read", json!({"file_path": path})),
+            Harness::Opencode2(_) => ModelAnswer::call("read", json!({"path": path})),
+            Harness::Claude => ModelAnswer::call("Read", json!({"file_path": path})),
             Harness::Codex => self.shell(&format!("cat {path}")),
-            Harness::Gemini => Answer::call("read_file", json!({"file_path": path})),
-            Harness::Opencode => Answer::call("read", json!({"filePath": path})),
-            Harness::Pi(_) | Harness::OpenClaw(_) => Answer::call("read", json!({"path": path})),
-            Harness::Copilot => Answer::call("view", json!({"path": path})),
-            Harness::Cline(_) => Answer::call("read_files", json!({"files": [{"path": path}]})),
-            Harness::Hermes(_) => Answer::call("read_file", json!({"path": path})),
+            Harness::Gemini => ModelAnswer::call("read_file", json!({"file_path": path})),
+            Harness::Opencode => ModelAnswer::call("read", json!({"filePath": path})),
+            Harness::Pi(_) | Harness::OpenClaw(_) => ModelAnswer::call("read", json!({"path": path})),
+            Harness::Copilot => ModelAnswer::call("view", json!({"path": path})),
+            Harness::Cline(_) => ModelAnswer::call("read_files", json!({"files": [{"path": path}]})),
+            Harness::Hermes(_) => ModelAnswer::call("read_file", json!({"path": path})),
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a real harness gives its agent only once is still there after a compaction of ours.
 
-use longhaul_sim::{Answer, Call};
+use longhaul_sim::{ModelAnswer, ModelCall};
 use serde_json::json;
 
 use crate::harness::Harness;
@@ -12,15 +12,16 @@ use crate::stage::Stage;
 fn a_codex_sub_agent_keeps_its_task() {
     const TASK: &str = "Audit the logs. Do NOT edit any file.";
     let (stage, codex) = (Stage::new(), Harness::Codex);
-    let call = |name, arguments| Call { namespace: Some("collaboration".into()), ..Call::new(name, arguments) };
+    let call =
+        |name, arguments| ModelCall { namespace: Some("collaboration".into()), ..ModelCall::new(name, arguments) };
     // The parent waits in the same step, so the moves up to the report are the child's.
     let calls = vec![
         call("spawn_agent", json!({"task_name": "audit", "message": TASK})),
         call("wait_agent", json!({"timeout_ms": 200_000})),
     ];
-    let mut moves = vec![Move::Say(Answer { calls, ..Answer::default() })];
+    let mut moves = vec![Move::Say(ModelAnswer { calls, ..ModelAnswer::default() })];
     moves.extend(work(codex, TERSE_STEPS..TERSE_STEPS + 10));
-    moves.push(Move::Say(Answer::text("The logs are sound.")));
+    moves.push(Move::Say(ModelAnswer::text("The logs are sound.")));
     stage.start(codex, moves);
 
     let mut inner = stage.steps();
@@ -45,10 +46,10 @@ fn claude_keeps_its_tasks_its_skill_and_a_tool_that_came_late() {
     stage.write(".claude/settings.json", json!({"permissions": {"allow": ["Skill"]}}));
     let task = |subject| json!({"subject": subject, "description": "Use the new key."});
     let preparations = [
-        Answer::call("ToolSearch", json!({"query": "select:TaskCreate,TaskUpdate"})),
-        Answer::call("TaskCreate", task("Sign it")).and_call("TaskCreate", task("Upload it")),
-        Answer::call("TaskUpdate", json!({"taskId": "1", "status": "completed"})),
-        Answer::call("Skill", json!({"skill": "release"})),
+        ModelAnswer::call("ToolSearch", json!({"query": "select:TaskCreate,TaskUpdate"})),
+        ModelAnswer::call("TaskCreate", task("Sign it")).and_call("TaskCreate", task("Upload it")),
+        ModelAnswer::call("TaskUpdate", json!({"taskId": "1", "status": "completed"})),
+        ModelAnswer::call("Skill", json!({"skill": "release"})),
     ];
     stage.start(claude, preparations.map(Move::Say).into());
     stage.execute(&["claude", "mcp", "add", "--scope", "user", "late", "--", "longhaul", "mcp"]).success();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use longhaul_sim::{Answer, Fault, Gate, Prompt, Purpose};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SeenPrompt, StallGate};
 use longhaul_tests::lines;
 use serde_json::json;
 
@@ -19,8 +19,8 @@ pub fn spill_and_read_back(harness: Harness) -> Vec<Move> {
 
 /// All [`STEPS`]. The first summary stalls until the terse ones are over, so only pruning can make room for those.
 pub fn work_with_a_late_summary(stage: &Stage, harness: Harness) -> Vec<Move> {
-    let gate = Gate::default();
-    stage.provider.fail_next(Purpose::Summary, Fault::Stall(gate.clone()));
+    let gate = StallGate::default();
+    stage.provider.fail_next(RequestPurpose::Summary, Fault::Stall(gate.clone()));
     let mut moves = work(harness, 0..STEPS);
     moves.insert(TERSE_STEPS as usize, Move::Open(gate));
     moves
@@ -36,13 +36,13 @@ pub fn assert_read_back(stage: &Stage, sees_folder: bool) {
 }
 
 /// Whether a step's call is there without its output.
-pub fn has_pruned_output(prompt: &Prompt) -> bool {
+pub fn has_pruned_output(prompt: &SeenPrompt) -> bool {
     let is_pruned = |step: u64| has_call(prompt, step) && !prompt.contains(&format!("part-{step} 00050"));
     (0..STEPS).any(is_pruned)
 }
 
 /// The checkpoint and the placeholders.
-pub fn edits<'a>(stage: &Stage, prompt: &'a Prompt) -> BTreeSet<&'a str> {
+pub fn edits<'a>(stage: &Stage, prompt: &'a SeenPrompt) -> BTreeSet<&'a str> {
     let folder = stage.spill_folder().display().to_string();
     prompt.units.iter().map(|unit| unit.content.text()).filter(|text| text.contains(&folder)).collect()
 }
@@ -59,7 +59,7 @@ fn three_windows(harness: Harness) {
     assert_read_back(&stage, harness != Harness::Gemini);
     stage.assert_nothing_refused();
     assert!(stage.steps().iter().any(|step| has_pruned_output(&step.prompt)), "nothing was pruned");
-    assert!(!stage.provider.records_of(Purpose::Summary).is_empty(), "no summary was written");
+    assert!(!stage.provider.records_of(RequestPurpose::Summary).is_empty(), "no summary was written");
     let hits = stage.steps().iter().filter(|step| step.usage.cache_read * 4 > step.usage.prompt() * 3).count();
     assert!(hits as u64 > STEPS / 3, "only {hits} steps were mostly cached");
     let before = stage.last_step();
@@ -137,7 +137,7 @@ fn three_windows_in_opencode2() {
 fn a_claude_sub_agent_is_a_conversation_of_its_own() {
     let (stage, claude) = (Stage::new(), Harness::Claude);
     let task = json!({"description": "Read a log", "prompt": "Read big.log.", "subagent_type": "general-purpose", "run_in_background": false});
-    let mut moves = vec![Move::Say(Answer::call("Agent", task))];
+    let mut moves = vec![Move::Say(ModelAnswer::call("Agent", task))];
     moves.extend(spill_and_read_back(claude));
     stage.start(claude, moves);
 
@@ -158,7 +158,7 @@ fn codex_gets_a_flattened_summary_with_the_fields_that_its_header_needs() {
     stage.start(Harness::Codex, work(Harness::Codex, 0..STEPS * 2 / 3));
 
     stage.assert_nothing_refused();
-    let asked = stage.provider.records_of(Purpose::Summary).pop().expect("a summary was asked for");
+    let asked = stage.provider.records_of(RequestPurpose::Summary).pop().expect("a summary was asked for");
     assert_eq!(asked.request.header("x-openai-internal-codex-responses-lite"), Some("true"));
     assert!(asked.prompt.calls().is_empty() && stage.last_step().prompt.contains("The work went on as the user asked"));
 }
@@ -175,7 +175,8 @@ fn claude_never_compacts_by_itself_with_large_steps() {
         claude.read(&name).calls
     };
     let three_reads = |step| (0..3).flat_map(|file| read(format!("{step}-{file}.txt"))).collect();
-    let moves = (0..LARGE_STEPS).map(|step| Move::Say(Answer { calls: three_reads(step), ..Answer::default() }));
+    let moves =
+        (0..LARGE_STEPS).map(|step| Move::Say(ModelAnswer { calls: three_reads(step), ..ModelAnswer::default() }));
     stage.start(claude, moves.collect());
 
     let steps = stage.steps();

@@ -1,6 +1,6 @@
 //! What the person at the terminal sees of the agent's memory, and what the agent can find in it.
 
-use longhaul_sim::{Answer, Content};
+use longhaul_sim::{ModelAnswer, UnitContent};
 use longhaul_tests::binary;
 use serde_json::json;
 
@@ -82,14 +82,16 @@ fn claude_finds_the_decision_of_an_earlier_conversation() {
     const DECISION: &str = "We decided that refunds go back to the original card.";
     const SEARCH: &str = "mcp__longhaul__search_history";
     let mut stage = Stage::new();
-    stage.start(PI, vec![Move::Say(Answer { text: DECISION.into(), ..PI.shell("true") })]);
+    stage.start(PI, vec![Move::Say(ModelAnswer { text: DECISION.into(), ..PI.shell("true") })]);
 
     stage.execute(&["claude", "mcp", "add", "--scope", "user", "longhaul", "--", "longhaul", "mcp"]).success();
     stage.write(".claude/settings.json", json!({"permissions": {"allow": ["mcp__longhaul"]}}));
     stage.variables.push(("ENABLE_TOOL_SEARCH", "false".into()));
-    stage.start(Harness::Claude, vec![Move::Say(Answer::call(SEARCH, json!({"words": "refund decision"})))]);
+    stage.start(Harness::Claude, vec![Move::Say(ModelAnswer::call(SEARCH, json!({"words": "refund decision"})))]);
     let prompt = &stage.last_step().prompt;
-    assert!(prompt.units.iter().any(|unit| matches!(&unit.content, Content::Tools(tools) if tools.contains(SEARCH))));
+    assert!(
+        prompt.units.iter().any(|unit| matches!(&unit.content, UnitContent::Tools(tools) if tools.contains(SEARCH)))
+    );
     let found = prompt.results().pop().unwrap();
     assert!(found.contains(DECISION) && found.contains("  assistant  "), "{found}");
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use longhaul_sim::{Answer, Content, Gate, Prompt, Role, Simulator};
+use longhaul_sim::{ModelAnswer, SeenPrompt, SimRole, Simulator, StallGate, UnitContent};
 
 use crate::harness::Harness;
 
@@ -15,11 +15,11 @@ pub const HARNESS_SUMMARY: &str = "<state_snapshot><summary>Many logs were read.
 const COMPACTION_WORDS: [&str; 3] = ["create a detailed summary", "CONTEXT CHECKPOINT COMPACTION", "<state_snapshot>"];
 
 pub enum Move {
-    Say(Answer),
+    Say(ModelAnswer),
     /// Reads, with the harness's own tool, the file that the newest result names.
     ReadBack,
     /// Lets a stalled reply go, and takes a small step.
-    Open(Gate),
+    Open(StallGate),
 }
 
 /// Steps up to this one are nearly all tool output, so pruning is enough. Later ones need a summary.
@@ -27,7 +27,7 @@ pub const TERSE_STEPS: u64 = 18;
 
 /// Steps that each read one log.
 pub fn work(harness: Harness, steps: Range<u64>) -> Vec<Move> {
-    let step = |number| Answer {
+    let step = |number| ModelAnswer {
         text: prose(number, if number < TERSE_STEPS { 60 } else { 9000 }),
         ..harness.shell(&format!("cat part-{number}.log"))
     };
@@ -35,7 +35,7 @@ pub fn work(harness: Harness, steps: Range<u64>) -> Vec<Move> {
 }
 
 /// Whether the prompt has the call of this step of [`work`].
-pub fn has_call(prompt: &Prompt, step: u64) -> bool {
+pub fn has_call(prompt: &SeenPrompt, step: u64) -> bool {
     prompt.contains(&format!("cat part-{step}.log"))
 }
 
@@ -58,7 +58,7 @@ pub fn play(simulator: &Simulator, harness: Harness, spill_folder: PathBuf, move
     let mut moves = VecDeque::from(moves);
     simulator.set_model(move |prompt| {
         if !is_agent_step(prompt) {
-            return Answer::text(HARNESS_SUMMARY);
+            return ModelAnswer::text(HARNESS_SUMMARY);
         }
         let answer = match moves.pop_front() {
             Some(Move::Say(answer)) => answer,
@@ -72,20 +72,20 @@ pub fn play(simulator: &Simulator, harness: Harness, spill_folder: PathBuf, move
                 gate.open();
                 harness.shell("pwd")
             }
-            None => Answer::text(FINISHED),
+            None => ModelAnswer::text(FINISHED),
         };
         answer.thinking("What comes next?")
     });
 }
 
-pub fn is_agent_step(prompt: &Prompt) -> bool {
-    let mut newest = prompt.units.iter().rev().take_while(|unit| unit.role != Role::Assistant);
+pub fn is_agent_step(prompt: &SeenPrompt) -> bool {
+    let mut newest = prompt.units.iter().rev().take_while(|unit| unit.role != SimRole::Assistant);
     let asks_for_summary = newest.any(|unit| {
         let text = unit.content.text();
-        unit.role == Role::User
+        unit.role == SimRole::User
             && !text.contains("Many logs")
             && COMPACTION_WORDS.iter().any(|words| text.contains(words))
     });
     !asks_for_summary
-        && prompt.units.iter().any(|unit| matches!(&unit.content, Content::Tools(tools) if tools.len() > 100))
+        && prompt.units.iter().any(|unit| matches!(&unit.content, UnitContent::Tools(tools) if tools.len() > 100))
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use longhaul_sim::{Answer, Prompt, Purpose};
+use longhaul_sim::{ModelAnswer, RequestPurpose, SeenPrompt};
 use longhaul_tests::{eventually, lasting_port, lines};
 use serde_json::{Value, json};
 
@@ -69,7 +69,7 @@ fn resume(stage: &Stage, harness: Harness) {
     }
     let mut sessions = fs::read_dir(stage.home().join(".cline/data/sessions")).unwrap();
     let id = sessions.next().unwrap().unwrap().file_name().into_string().unwrap();
-    let answer = Answer::text("It goes on.");
+    let answer = ModelAnswer::text("It goes on.");
     model::play(&stage.provider, harness, stage.spill_folder(), vec![Move::Say(answer)]);
     let _hub = ClinesHub(stage);
     let terminal = Terminal::open(stage, &["cline", "--id", &id]);
@@ -91,7 +91,7 @@ fn traces(stage: &Stage) -> String {
 }
 
 #[track_caller]
-fn assert_read_back(prompt: &Prompt) {
+fn assert_read_back(prompt: &SeenPrompt) {
     let results = prompt.results();
     assert!(results[0].contains("big 00000") && !results[0].contains("big 00070"), "not spilled: {}", results[0]);
     assert!(results[1].contains("big 00070"), "not read back: {}", results[1]);
@@ -109,7 +109,7 @@ fn outgrows_the_window_and_resumes(harness: Harness) {
     let steps = stage.steps();
     assert_read_back(&steps[2].prompt);
     let before = stage.last_step();
-    assert!(!stage.provider.records_of(Purpose::Summary).is_empty(), "no summary was written");
+    assert!(!stage.provider.records_of(RequestPurpose::Summary).is_empty(), "no summary was written");
     assert!(!has_call(&before.prompt, 0) && !before.prompt.contains(HARNESS_SUMMARY), "longhaul did not compact");
 
     // Between two cuts, each step reads from the cache what the one before it sent. Hermes itself takes the thinking

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use longhaul_sim::Answer;
+use longhaul_sim::ModelAnswer;
 use longhaul_tests::binary;
 use serde_json::json;
 
@@ -74,7 +74,7 @@ fn the_projects_spill_folder_may_be_read_and_nothing_more() {
     stage.write(&foreign, "private words");
     // By default it reads anywhere. Without a terminal, its question counts as a no.
     stage.write(".config/opencode/opencode.json", json!({"permission": {"external_directory": "ask"}}));
-    let write = Answer::call("write", json!({"path": new, "content": "planted"}));
+    let write = ModelAnswer::call("write", json!({"path": new, "content": "planted"}));
     stage.start(OPENCODE2, [OPENCODE2.read(&old), write, OPENCODE2.read(&foreign)].map(Move::Say).into());
 
     let last = stage.last_step();

@@ -1,6 +1,6 @@
 //! What outlasts a real harness's own compaction.
 
-use longhaul_sim::Record;
+use longhaul_sim::SeenCall;
 
 use crate::harness::{Harness, OPENCODE2, PI, for_each_harness};
 use crate::model::{self, has_call, work};
@@ -18,7 +18,7 @@ fn noted(harness: Harness) -> Stage {
 }
 
 #[track_caller]
-fn assert_in_order(step: &Record, texts: &[&str]) {
+fn assert_in_order(step: &SeenCall, texts: &[&str]) {
     let shown = step.prompt.text();
     assert!(texts.iter().map(|text| shown.find(text).expect(text)).is_sorted());
     assert_eq!(shown.matches(NOTE).count(), 1);

@@ -1,6 +1,6 @@
 //! pi, which speaks all four APIs and has logins for many providers.
 
-use longhaul_sim::{Api, Provider, Purpose};
+use longhaul_sim::{RequestPurpose, SimApi, SimServer};
 use serde_json::json;
 
 use crate::harness::{Harness, PI};
@@ -23,7 +23,9 @@ fn stage_with_chat() -> Stage {
 #[test]
 #[ignore = "needs the harnesses"]
 fn reads_a_spilled_output_back_on_each_api() {
-    for (pi, api) in [(CHAT, Api::Chat), (RESPONSES, Api::Responses), (PI, Api::Anthropic), (GEMINI, Api::Gemini)] {
+    for (pi, api) in
+        [(CHAT, SimApi::Chat), (RESPONSES, SimApi::Responses), (PI, SimApi::Anthropic), (GEMINI, SimApi::Gemini)]
+    {
         let stage = stage_with_chat();
         stage.start(pi, spill_and_read_back(pi));
         assert_read_back(&stage, true);
@@ -51,7 +53,9 @@ fn reads_back_with_the_folder_hidden() {
 fn keeps_its_checkpoint_across_a_switch_of_api() {
     let stage = stage_with_chat();
     stage.start(PI, work(PI, 0..STEPS * 2 / 3));
-    for (step, (pi, api)) in (STEPS..).zip([(RESPONSES, Api::Responses), (GEMINI, Api::Gemini), (CHAT, Api::Chat)]) {
+    for (step, (pi, api)) in
+        (STEPS..).zip([(RESPONSES, SimApi::Responses), (GEMINI, SimApi::Gemini), (CHAT, SimApi::Chat)])
+    {
         stage.resume(pi, work(pi, step..step + 1));
         let last = stage.last_step();
         assert_eq!(last.api, Some(api));
@@ -69,7 +73,7 @@ const CHATGPT_TOKEN: &str =
 #[ignore = "needs the harnesses"]
 fn each_built_in_provider_reaches_its_own_upstream_with_its_own_login() {
     let mut stage = Stage::new();
-    let [chatgpt, copilot, azure] = [(); 3].map(|()| Provider::start().unwrap());
+    let [chatgpt, copilot, azure] = [(); 3].map(|()| SimServer::start().unwrap());
     let login = json!({"type": "oauth", "access": CHATGPT_TOKEN, "refresh": "dummy", "expires": 4_102_444_800_000_u64, "accountId": "dummy"});
     stage.write(".pi/agent/auth.json", json!({"openai-codex": login}));
     // By default pi sends a limit there, which the simulator refuses as the login's documentation says.
@@ -97,7 +101,7 @@ fn each_built_in_provider_reaches_its_own_upstream_with_its_own_login() {
         stage.start(pi, moves());
     }
     for (upstream, model, path, key) in cases {
-        let steps = upstream.records_of(Purpose::Step);
+        let steps = upstream.records_of(RequestPurpose::Step);
         assert_eq!(steps.len(), 2, "{model}");
         assert!(steps[1].request.path.starts_with(path), "{model}: {}", steps[1].request.path);
         assert!(steps[1].request.headers.iter().any(|(_, value)| value.ends_with(key)), "{model}");

@@ -1,6 +1,6 @@
 //! An organisation's server-managed settings stay in force.
 
-use longhaul_sim::{Fault, Reply};
+use longhaul_sim::{Fault, SimReply};
 use longhaul_tests::Company;
 use serde_json::json;
 
@@ -29,7 +29,7 @@ fn claude_keeps_an_admins_deny_rule() {
     stage.write(".claude/.credentials.json", json!({"claudeAiOauth": login}));
     let policy = json!({"uuid": "1", "checksum": "1", "settings": {"permissions": {"deny": ["Bash"]}}});
     stage.provider.fail_when(move |record| {
-        record.request.path.ends_with("/claude_code/settings").then(|| Fault::Reply(Reply::json(200, &policy)))
+        record.request.path.ends_with("/claude_code/settings").then(|| Fault::Reply(SimReply::json(200, &policy)))
     });
     let claude = Harness::Claude.command("Read the logs.", false);
     let in_shell = |script: &str| [&["bash", "-c", script, "bash"].map(String::from)[..], &claude].concat();

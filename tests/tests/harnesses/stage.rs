@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::{env, fs};
 
-use longhaul_sim::{Provider, Purpose, Record, Request};
+use longhaul_sim::{RequestPurpose, SeenCall, SimRequest, SimServer};
 use longhaul_tests::{Finished, binary, lasting_port, lines, send};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -38,7 +38,7 @@ const VARIABLES: [(&str, &str); 15] = [
 ];
 
 pub struct Stage {
-    pub provider: Provider,
+    pub provider: SimServer,
     pub variables: Vec<(&'static str, String)>,
     home: TempDir,
     port: u16,
@@ -71,7 +71,7 @@ impl Stage {
         let mut home = TempDir::with_prefix_in(name, installed()).unwrap();
         home.disable_cleanup(env::var_os("HARNESSES_KEEP").is_some());
         let port = lasting_port();
-        let stage = Stage { provider: Provider::start().unwrap(), variables: Vec::new(), home, port };
+        let stage = Stage { provider: SimServer::start().unwrap(), variables: Vec::new(), home, port };
         let upstream = stage.provider.url();
         stage.write(".config/longhaul/config.toml", format!("listen = '127.0.0.1:{port}'\nupstream = '{upstream}'"));
         stage.write("project/big.log", lines("big", 20_000));
@@ -143,8 +143,8 @@ impl Stage {
     }
 
     /// The agent's steps that the provider accepted, without side calls.
-    pub fn steps(&self) -> Vec<Arc<Record>> {
-        let mut steps = self.provider.records_of(Purpose::Step);
+    pub fn steps(&self) -> Vec<Arc<SeenCall>> {
+        let mut steps = self.provider.records_of(RequestPurpose::Step);
         steps.retain(|record| record.refusal.is_none() && model::is_agent_step(&record.prompt));
         steps
     }
@@ -153,17 +153,18 @@ impl Stage {
     #[track_caller]
     pub fn assert_nothing_refused(&self) {
         let records = self.provider.records();
-        let ours =
-            records.iter().filter(|record| record.purpose != Purpose::Step || model::is_agent_step(&record.prompt));
+        let ours = records
+            .iter()
+            .filter(|record| record.purpose != RequestPurpose::Step || model::is_agent_step(&record.prompt));
         assert_eq!(ours.filter_map(|record| record.refusal.as_deref()).collect::<Vec<_>>(), [""; 0]);
     }
 
-    pub fn last_step(&self) -> Arc<Record> {
+    pub fn last_step(&self) -> Arc<SeenCall> {
         self.steps().pop().expect("the agent took a step")
     }
 
     pub fn api(&self, name: &str) -> Value {
-        let request = Request { method: "GET".into(), ..Request::post(format!("/_longhaul/api/{name}"), "") };
+        let request = SimRequest { method: "GET".into(), ..SimRequest::post(format!("/_longhaul/api/{name}"), "") };
         serde_json::from_slice(&send(&format!("http://127.0.0.1:{}", self.port), &request).unwrap().body()).unwrap()
     }
 }

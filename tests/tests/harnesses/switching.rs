@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use longhaul_sim::Answer;
+use longhaul_sim::ModelAnswer;
 use serde_json::json;
 
 use crate::harness::Harness;
@@ -28,7 +28,7 @@ fn keeps_its_chapters(harness: fn(&'static str) -> Harness, models: &[&'static s
     let mut letters = 'a'..;
     stage.provider.set_summariser(move |prompt| {
         let progress = format!("## Progress\n{}", chapter(letters.next().unwrap()));
-        Answer::text(Answer::summary(prompt).text.replace("## Progress", &progress))
+        ModelAnswer::text(ModelAnswer::summary(prompt).text.replace("## Progress", &progress))
     });
     let play = |model, resume, moves| {
         let mut command = harness(model).command("Read the logs.", resume);
@@ -40,7 +40,10 @@ fn keeps_its_chapters(harness: fn(&'static str) -> Harness, models: &[&'static s
 
     let first = harness(models[0]);
     let step = |number| {
-        Move::Say(Answer { text: prose(number, 4500), ..first.shell(&format!("cat part-{number}.log | head -n 5")) })
+        Move::Say(ModelAnswer {
+            text: prose(number, 4500),
+            ..first.shell(&format!("cat part-{number}.log | head -n 5"))
+        })
     };
     let oddities = [first.read("empty.txt"), first.read("pixel.gif")].map(Move::Say);
     play(models[0], false, oddities.into_iter().chain((0..45).map(step)).collect());

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::net::TcpListener;
 use std::process::{Child, Command};
 
-use longhaul_sim::{Answer, Api, Conversation, Request};
+use longhaul_sim::{ModelAnswer, SimApi, SimClient, SimRequest};
 use longhaul_tests::{Proxy, eventually, lines, send};
 use serde_json::json;
 use tempfile::NamedTempFile;
@@ -32,7 +32,7 @@ impl Server {
         command.arg("--chat-template-file").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/llama/template.jinja"));
         let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
         let server = Server { child, url: format!("http://127.0.0.1:{port}"), log };
-        let health = Request { method: "GET".into(), ..Request::post("/health", "") };
+        let health = SimRequest { method: "GET".into(), ..SimRequest::post("/health", "") };
         eventually("the model is loaded", || send(&server.url, &health).is_ok_and(|reply| reply.status == 200));
         server
     }
@@ -68,23 +68,23 @@ impl Drop for Server {
 }
 
 /// The proxy is not told the size of the context. The model's replies are read, and scripted ones take their place.
-fn outlives_the_context(api: Api) {
+fn outlives_the_context(api: SimApi) {
     let server = Server::start();
     let proxy = Proxy::with_config(&format!("upstreams.llama.url = '{}'", server.url));
-    let mut conversation = Conversation::new(api);
+    let mut conversation = SimClient::new(api);
     (conversation.model, conversation.path_prefix) = ("small".into(), "/llama".into());
     conversation.tools.retain(|tool| tool.name == "bash");
     conversation.include_usage = false;
     // With 16 or fewer, a request is taken for a renewal of the cache.
-    conversation.fields = json!({if api == Api::Responses { "max_output_tokens" } else { "max_tokens" }: 24});
+    conversation.fields = json!({if api == SimApi::Responses { "max_output_tokens" } else { "max_tokens" }: 24});
     conversation.user("Read the logs. Never touch the zebra folder.");
     for step in 0..STEPS {
         conversation.stream = step % 3 > 0;
         let reply = proxy.send(&conversation.request());
         assert_eq!(reply.status, 200, "step {step}: {}", reply.text());
         conversation.clone().receive(&reply.body()).unwrap_or_else(|error| panic!("step {step}: {error}"));
-        let call = Answer::call("bash", json!({"command": format!("cat part-{step}.log")}));
-        conversation.assistant(Answer { text: lines(&format!("note {step}"), 250), ..call });
+        let call = ModelAnswer::call("bash", json!({"command": format!("cat part-{step}.log")}));
+        conversation.assistant(ModelAnswer { text: lines(&format!("note {step}"), 250), ..call });
         conversation.results([lines(&format!("part {step}"), 700)]);
         proxy.advance(5);
     }
@@ -109,17 +109,17 @@ fn outlives_the_context(api: Api) {
 #[test]
 #[ignore = "needs llama.cpp"]
 fn chat() {
-    outlives_the_context(Api::Chat);
+    outlives_the_context(SimApi::Chat);
 }
 
 #[test]
 #[ignore = "needs llama.cpp"]
 fn responses() {
-    outlives_the_context(Api::Responses);
+    outlives_the_context(SimApi::Responses);
 }
 
 #[test]
 #[ignore = "needs llama.cpp"]
 fn anthropic() {
-    outlives_the_context(Api::Anthropic);
+    outlives_the_context(SimApi::Anthropic);
 }

@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use longhaul_bench::client::Client;
 use longhaul_bench::workload::Workload;
-use longhaul_sim::{Answer, Api, Call, Conversation, Message, Output, START};
+use longhaul_sim::{ClientMessage, ModelAnswer, ModelCall, START, SimApi, SimClient, ToolOutput};
 use serde_json::{Value, json};
 
 use crate::Bench;
@@ -61,7 +61,7 @@ fn allocated(path: &Path) -> Result<u64> {
 }
 
 struct Transcript {
-    conversation: Conversation,
+    conversation: SimClient,
     /// The seconds before each call.
     pauses: Vec<f64>,
 }
@@ -69,8 +69,8 @@ struct Transcript {
 impl Transcript {
     /// Adds all that was said, called and returned to `texts`.
     fn read(file: &Path, texts: &mut HashSet<String>) -> Result<Transcript> {
-        let (mut conversation, mut pauses, mut last_call) = (Conversation::new(Api::Anthropic), Vec::new(), None);
-        let mut calls: Vec<Call> = Vec::new();
+        let (mut conversation, mut pauses, mut last_call) = (SimClient::new(SimApi::Anthropic), Vec::new(), None);
+        let mut calls: Vec<ModelCall> = Vec::new();
         for line in BufReader::new(flate2::read::GzDecoder::new(File::open(file)?)).lines() {
             let line: Value = serde_json::from_str(&line?)?;
             let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
@@ -79,22 +79,23 @@ impl Transcript {
             match line["role"].as_str() {
                 Some("user") => conversation.user(text),
                 Some("assistant") => {
-                    let call = |call: &Value| Call {
+                    let call = |call: &Value| ModelCall {
                         id: word(&call["id"]),
-                        ..Call::new(&word(&call["name"]), call["arguments"].clone())
+                        ..ModelCall::new(&word(&call["name"]), call["arguments"].clone())
                     };
                     calls = line["tool_calls"].as_array().into_iter().flatten().map(call).collect();
                     texts.extend(calls.iter().map(|call| call.input().to_string()));
                     let at = line["at"].as_f64().unwrap_or_default();
                     pauses.push((at - last_call.replace(at).unwrap_or(at)).max(1.0));
-                    conversation.assistant(Answer { text, calls: calls.clone(), ..Answer::default() });
+                    conversation.assistant(ModelAnswer { text, calls: calls.clone(), ..ModelAnswer::default() });
                 }
                 Some("tool") => {
                     let call = calls.iter().find(|call| line["id"] == call.id).context("an output has no call")?;
-                    let result = (call.clone(), Output { is_error: line["is_error"] == true, ..Output::from(text) });
+                    let result =
+                        (call.clone(), ToolOutput { is_error: line["is_error"] == true, ..ToolOutput::from(text) });
                     match conversation.messages.last_mut() {
-                        Some(Message::Results(results)) => results.push(result),
-                        _ => conversation.messages.push(Message::Results(vec![result])),
+                        Some(ClientMessage::Results(results)) => results.push(result),
+                        _ => conversation.messages.push(ClientMessage::Results(vec![result])),
                     }
                 }
                 _ => {}

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use longhaul_bench::quantile;
-use longhaul_sim::{Answer, Api, Conversation};
+use longhaul_sim::{ModelAnswer, SimApi, SimClient};
 use longhaul_tests::Postgres;
 use serde_json::{Value, json};
 
@@ -45,28 +45,28 @@ fn prose(random: &mut fastrand::Rng, words: usize) -> String {
 }
 
 /// Each turn has about as many words as one of the corpus, and less output, so that it fits in one request.
-fn long_conversation(random: &mut fastrand::Rng) -> (Conversation, Vec<String>) {
-    let (mut conversation, mut replies) = (Conversation::new(Api::Anthropic), Vec::new());
+fn long_conversation(random: &mut fastrand::Rng) -> (SimClient, Vec<String>) {
+    let (mut conversation, mut replies) = (SimClient::new(SimApi::Anthropic), Vec::new());
     conversation.stream = true;
     for _ in 0..TURNS {
         conversation.user(prose(random, 40));
         for _ in 0..STEPS_PER_TURN {
-            let call = Answer::call("bash", json!({"command": prose(random, 3)}));
-            conversation.assistant(Answer { text: prose(random, 20), ..call });
+            let call = ModelAnswer::call("bash", json!({"command": prose(random, 3)}));
+            conversation.assistant(ModelAnswer { text: prose(random, 20), ..call });
             conversation.results([prose(random, 30)]);
         }
         let reply = prose(random, 180);
-        conversation.assistant(Answer::text(&reply));
+        conversation.assistant(ModelAnswer::text(&reply));
         replies.push(reply);
     }
     (conversation, replies)
 }
 
 /// One turn, and all the work that it leaves for the background.
-async fn go_on(path: &Path, conversation: &mut Conversation, words: &str) -> Result<()> {
+async fn go_on(path: &Path, conversation: &mut SimClient, words: &str) -> Result<()> {
     conversation.user(words);
     time(path, conversation.request().body).await?;
-    conversation.assistant(Answer::text("@0 "));
+    conversation.assistant(ModelAnswer::text("@0 "));
     Ok(())
 }
 
@@ -81,7 +81,7 @@ async fn time(path: &Path, body: Bytes) -> Result<f64> {
 /// Each question, in place of the one before, takes turns with a message that has nothing to search for.
 async fn ask(
     path: &Path,
-    conversation: &Conversation,
+    conversation: &SimClient,
     replies: &[String],
     random: &mut fastrand::Rng,
     label: &str,

@@ -1,9 +1,9 @@
 //! Claude Code on Amazon Bedrock, by its Invoke API or by Mantle.
 
 use crate::Variables;
-use crate::launch::Setup;
+use crate::launch::LaunchBuilder;
 
-pub struct Service {
+pub struct BedrockService {
     pub switch: &'static str,
     pub base_url: &'static str,
     /// Stops Claude Code from signing.
@@ -13,15 +13,15 @@ pub struct Service {
     address: (&'static str, &'static str),
 }
 
-pub const SERVICES: [Service; 2] = [
-    Service {
+pub const SERVICES: [BedrockService; 2] = [
+    BedrockService {
         switch: "CLAUDE_CODE_USE_BEDROCK",
         base_url: "ANTHROPIC_BEDROCK_BASE_URL",
         skip_auth: "CLAUDE_CODE_SKIP_BEDROCK_AUTH",
         name: "bedrock",
         address: ("bedrock-runtime.{}.amazonaws.com", ""),
     },
-    Service {
+    BedrockService {
         switch: "CLAUDE_CODE_USE_MANTLE",
         base_url: "ANTHROPIC_BEDROCK_MANTLE_BASE_URL",
         skip_auth: "CLAUDE_CODE_SKIP_MANTLE_AUTH",
@@ -30,9 +30,9 @@ pub const SERVICES: [Service; 2] = [
     },
 ];
 
-impl Service {
+impl BedrockService {
     /// Points Claude Code at the proxy, unless it would send a signature that only holds for its own bytes.
-    pub fn route(&self, setup: &mut Setup, variables: Variables) {
+    pub fn route(&self, setup: &mut LaunchBuilder, variables: Variables) {
         let usual_url = || self.url_in(&setup.proxy.aws_region(&variables)?);
         let Some(url) = variables.get(self.base_url).cloned().or_else(usual_url) else {
             return setup.cannot_route("Amazon Bedrock", "its region is unknown; set AWS_REGION");

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{bedrock, policy};
-use crate::launch::{Login, Setup, network};
+use crate::launch::{LaunchBuilder, PaymentMethod, network};
 use crate::{Environment, read_json};
 
 pub const BASE_URL: &str = "ANTHROPIC_BASE_URL";
@@ -28,7 +28,7 @@ const CLOUDS: [(&str, &str, Option<&str>); 4] = [
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Settings {
+struct ClaudeSettings {
     env: BTreeMap<String, Value>,
     permissions: Permissions,
     #[serde(flatten)]
@@ -44,7 +44,7 @@ struct Permissions {
 }
 
 /// The variables that Claude Code will end up with.
-struct Variables {
+struct EffectiveVariables {
     values: BTreeMap<String, String>,
     /// Those that we must leave alone, each with the reason.
     fixed: BTreeMap<String, String>,
@@ -54,12 +54,12 @@ struct Variables {
     has_status_line: bool,
 }
 
-impl Variables {
+impl EffectiveVariables {
     fn get(&self, name: &str) -> Option<&str> {
         self.values.get(name).map(String::as_str).filter(|value| is_on(value))
     }
 
-    fn apply(&mut self, settings: &Settings, is_users_own: bool, fixed_because: Option<String>) {
+    fn apply(&mut self, settings: &ClaudeSettings, is_users_own: bool, fixed_because: Option<String>) {
         self.has_status_line |= settings.other.contains_key(STATUS_LINE);
         for (name, value) in &settings.env {
             let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
@@ -83,7 +83,7 @@ pub fn is_on_a_cloud(environment: &Environment) -> bool {
     switches.any(|switch| environment.get(switch).is_some_and(is_on))
 }
 
-pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+pub fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     let mut settings = take_given_settings(setup)?;
     let variables = variables(setup, &settings)?;
     take_network(setup, &variables);
@@ -103,7 +103,7 @@ pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
     }
     let payers = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].into_iter().chain(CLOUDS.map(|(switch, ..)| switch));
     if on_bedrock.is_empty() && payers.filter_map(|name| variables.get(name)).next().is_none() {
-        setup.launch.login = Login::Subscription;
+        setup.launch.login = PaymentMethod::Subscription;
     }
     settings.env.extend(setup.launch.variables.iter().map(|(name, value)| (name.to_string(), value.as_str().into())));
     settings.permissions.allow.extend(setup.proxy.readable_folders().iter().map(|folder| read_rule(folder)));
@@ -126,7 +126,7 @@ pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
 
 /// The path and content for a copy of a settings file of ours, in which these folders may be read.
 pub fn settings_with(file: &Path, readable: &[PathBuf]) -> anyhow::Result<(PathBuf, Vec<u8>)> {
-    let mut settings: Settings = read_json(file)?;
+    let mut settings: ClaudeSettings = read_json(file)?;
     settings.permissions.allow.extend(readable.iter().map(|folder| read_rule(folder)));
     // The first folder is the project's, and agents may run in several projects at once.
     let project = readable.first().and_then(|folder| folder.file_name()).unwrap_or_default();
@@ -135,7 +135,7 @@ pub fn settings_with(file: &Path, readable: &[PathBuf]) -> anyhow::Result<(PathB
 }
 
 /// A cloned repository must not choose who can read the user's calls, however much it is trusted.
-fn take_network(setup: &mut Setup, variables: &Variables) {
+fn take_network(setup: &mut LaunchBuilder, variables: &EffectiveVariables) {
     setup.bypass_http_proxy(|name| variables.get(name));
     setup.launch.network = variables.users_own.clone();
     for (name, value) in variables.values.iter().filter(|(name, _)| network::is_variable(name)) {
@@ -146,7 +146,7 @@ fn take_network(setup: &mut Setup, variables: &Variables) {
     }
 }
 
-fn route_bedrock(setup: &mut Setup, service: &bedrock::Service, variables: &Variables) {
+fn route_bedrock(setup: &mut LaunchBuilder, service: &bedrock::BedrockService, variables: &EffectiveVariables) {
     let is_fixed = |name| Some((name, variables.fixed.get(name)?));
     // Managed settings may choose the account, but a project that is not trusted may not.
     let is_foreign = |name: &&str| variables.values.get(*name) != variables.users_own.get(*name);
@@ -162,11 +162,11 @@ fn route_bedrock(setup: &mut Setup, service: &bedrock::Service, variables: &Vari
 }
 
 /// Claude Code takes only one `--settings`, so the user's becomes the base of ours.
-fn take_given_settings(setup: &mut Setup) -> anyhow::Result<Settings> {
+fn take_given_settings(setup: &mut LaunchBuilder) -> anyhow::Result<ClaudeSettings> {
     let given = setup.option_values(&["--settings"]).pop();
     setup.remove_option(&["--settings"], |_| true);
     match given {
-        None => Ok(Settings::default()),
+        None => Ok(ClaudeSettings::default()),
         Some(json) if json.trim_start().starts_with('{') => {
             serde_json::from_str(&json).ok().context("--settings is not valid JSON")
         }
@@ -178,12 +178,13 @@ fn take_given_settings(setup: &mut Setup) -> anyhow::Result<Settings> {
     }
 }
 
-fn variables(setup: &Setup, given: &Settings) -> anyhow::Result<Variables> {
+fn variables(setup: &LaunchBuilder, given: &ClaudeSettings) -> anyhow::Result<EffectiveVariables> {
     let environment = setup.environment;
-    let (values, users_own) = (environment.variables.clone(), environment.variables.clone());
-    let mut variables = Variables { values, users_own, fixed: BTreeMap::new(), has_status_line: false };
+    let values = environment.variables.clone();
+    let users_own = environment.variables.clone();
+    let mut variables = EffectiveVariables { values, users_own, fixed: BTreeMap::new(), has_status_line: false };
     let state = environment.user_folder("CLAUDE_CONFIG_DIR", "").join(".claude.json");
-    let state: Settings = read_json(&state).unwrap_or_default();
+    let state: ClaudeSettings = read_json(&state).unwrap_or_default();
     variables.apply(&state, true, None);
 
     let user = environment.user_folder("CLAUDE_CONFIG_DIR", ".claude").join("settings.json");
@@ -204,14 +205,14 @@ fn variables(setup: &Setup, given: &Settings) -> anyhow::Result<Variables> {
     Ok(variables)
 }
 
-fn trusts(state: &Settings, folder: &Path) -> bool {
+fn trusts(state: &ClaudeSettings, folder: &Path) -> bool {
     let accepted =
         |folder: &Path| state.other.get("projects")?.get(folder.to_str()?)?["hasTrustDialogAccepted"].as_bool();
     folder.ancestors().any(|folder| accepted(folder) == Some(true))
 }
 
 /// The variable that decides where calls go, and the URL that it stands for.
-fn endpoint(setup: &mut Setup, variables: &Variables) -> Option<(&'static str, String)> {
+fn endpoint(setup: &mut LaunchBuilder, variables: &EffectiveVariables) -> Option<(&'static str, String)> {
     let (variable, url) = match CLOUDS.into_iter().find(|(switch, ..)| variables.get(switch).is_some()) {
         None => (BASE_URL, variables.get(BASE_URL).unwrap_or(DEFAULT_URL)),
         Some((_, _, Some(variable))) if let Some(url) = variables.get(variable) => (variable, url),

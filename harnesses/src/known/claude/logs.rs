@@ -5,9 +5,9 @@ use longhaul_store::{Basis, Purpose};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::logs::builder::{Builder, Reply};
-use crate::logs::content::Content;
-use crate::logs::{Billed, Logs, Reader, Record, Subscribed, Telltale};
+use crate::logs::builder::{LogBuilder, LoggedReply};
+use crate::logs::content::LoggedContent;
+use crate::logs::{Billed, FormatHints, LogReader, LogRecord, Logs, Subscribed};
 use crate::{Environment, read_json};
 
 pub static LOGS: Logs = Logs {
@@ -17,9 +17,9 @@ pub static LOGS: Logs = Logs {
     ..Logs::DEFAULT
 };
 
-fn reader(told: &Telltale) -> Option<Box<dyn Reader>> {
+fn reader(told: &FormatHints) -> Option<Box<dyn LogReader>> {
     match told.kind() {
-        Some("user" | "assistant") if told.has("message") => Some(Box::<Session>::default()),
+        Some("user" | "assistant") if told.has("message") => Some(Box::<ClaudeReader>::default()),
         _ => None,
     }
 }
@@ -36,7 +36,7 @@ const NO_MODEL: &str = "<synthetic>";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Logged {
+struct ClaudeRecord {
     #[serde(rename = "type")]
     kind: String,
     uuid: Option<String>,
@@ -55,18 +55,18 @@ struct Logged {
     custom_title: Option<String>,
     ai_title: Option<String>,
     credential: Option<String>,
-    message: Option<Message>,
+    message: Option<ClaudeMessage>,
     /// A reminder or an attached file, as the model saw it.
-    rendered: Option<Vec<Message>>,
+    rendered: Option<Vec<ClaudeMessage>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Message {
+struct ClaudeMessage {
     id: Option<String>,
     model: String,
-    content: Content,
-    usage: Option<Reported>,
+    content: LoggedContent,
+    usage: Option<ClaudeUsage>,
     /// Null while the reply is coming.
     #[serde(default = "unstated")]
     stop_reason: Option<String>,
@@ -79,7 +79,7 @@ fn unstated() -> Option<String> {
 
 /// The counts are named so that a bad one is mended or reported.
 #[derive(Deserialize, Serialize)]
-struct Reported {
+struct ClaudeUsage {
     input_tokens: Option<u32>,
     cache_read_input_tokens: Option<u32>,
     cache_creation_input_tokens: Option<u32>,
@@ -88,7 +88,7 @@ struct Reported {
     rest: Map<String, Value>,
 }
 
-impl Message {
+impl ClaudeMessage {
     /// As the ledger reads the same reply, with its tier, its passes and its fees.
     fn billed(&self) -> Billed {
         let Some(usage) = &self.usage else { return Billed::default() };
@@ -117,7 +117,7 @@ impl Message {
 }
 
 #[derive(Default)]
-struct Session {
+struct ClaudeReader {
     reply_id: Option<String>,
     has_main_chain: bool,
     custom_title: Option<String>,
@@ -125,10 +125,10 @@ struct Session {
     side_chain: Option<String>,
 }
 
-impl Reader for Session {
-    fn read(&mut self, record: Record, builder: &mut Builder) {
+impl LogReader for ClaudeReader {
+    fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
         builder.log.harness = &super::HARNESS;
-        let Some(mut entry) = builder.log.flaws.read::<Logged>(record) else { return };
+        let Some(mut entry) = builder.log.flaws.read::<ClaudeRecord>(record) else { return };
         self.note_session(&mut entry, builder);
         let is_message = matches!(entry.kind.as_str(), "user" | "assistant");
         if !entry.uuid.as_ref().map_or(is_message, |uuid| !builder.tree.has(uuid)) {
@@ -159,14 +159,14 @@ impl Reader for Session {
         }
     }
 
-    fn finish(&mut self, builder: &mut Builder) {
+    fn finish(&mut self, builder: &mut LogBuilder) {
         builder.title = self.custom_title.take().or(builder.title.take());
-        builder.log.agent = self.side_chain.take().filter(|_| !self.has_main_chain);
+        builder.log.agent = if self.has_main_chain { None } else { self.side_chain.take() };
     }
 }
 
-impl Session {
-    fn note_session(&mut self, entry: &mut Logged, builder: &mut Builder) {
+impl ClaudeReader {
+    fn note_session(&mut self, entry: &mut ClaudeRecord, builder: &mut LogBuilder) {
         let log = &mut builder.log;
         log.project = log.project.take().or(entry.cwd.take());
         // What a fork has copied may bear its parent's session.
@@ -181,19 +181,19 @@ impl Session {
         }
     }
 
-    fn add_reply(&mut self, message: Message, builder: &mut Builder) {
+    fn add_reply(&mut self, message: ClaudeMessage, builder: &mut LogBuilder) {
         let billed = message.billed();
-        let piece = Reply { billed, ..message.content.into_reply(&mut builder.log.flaws) };
+        let piece = LoggedReply { billed, ..message.content.into_reply(&mut builder.log.flaws) };
         if message.id.is_some() && message.id == self.reply_id {
             builder.continue_reply(piece);
         } else {
-            builder.reply(&message.model, Reply { id: message.id.clone(), ..piece });
+            builder.reply(&message.model, LoggedReply { id: message.id.clone(), ..piece });
             self.reply_id = message.id;
         }
     }
 }
 
-fn add_user(content: Content, builder: &mut Builder) {
+fn add_user(content: LoggedContent, builder: &mut LogBuilder) {
     for block in content.0 {
         if block.kind == "tool_result" {
             let text = block.content.unwrap_or_default().into_text(&mut builder.log.flaws);

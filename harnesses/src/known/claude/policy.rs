@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 
 use super::HARNESS;
 use super::launch::{BASE_URL, DEFAULT_URL, is_on_a_cloud};
-use crate::launch::{Inquiry, Obstacle};
+use crate::launch::{PolicyCheck, RoutingObstacle};
 use crate::{Environment, read_json};
 
 const MANAGED_FOLDERS: [&str; 2] = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
@@ -20,19 +20,20 @@ const REMEDY: &str = "An admin can deliver the policy as managed-settings.json i
 /// What `claude auth status` says.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Login {
+struct AuthStatus {
     subscription_type: Option<String>,
     org_id: Option<String>,
     org_name: Option<String>,
 }
 
 /// `program` is Claude Code's. A login that could get a policy is put to the user, once.
-pub fn obstacle(inquiry: &Inquiry, program: &str) -> anyhow::Result<Option<Obstacle>> {
-    let obstacle = |reason| Obstacle { harness: HARNESS.title, reason, variable: BASE_URL, default_url: DEFAULT_URL };
+pub fn obstacle(inquiry: &PolicyCheck, program: &str) -> anyhow::Result<Option<RoutingObstacle>> {
+    let obstacle =
+        |reason| RoutingObstacle { harness: HARNESS.title, reason, variable: BASE_URL, default_url: DEFAULT_URL };
     Ok(reason(inquiry, program)?.map(obstacle))
 }
 
-fn reason(Inquiry { environment, answers, .. }: &Inquiry, program: &str) -> anyhow::Result<Option<String>> {
+fn reason(PolicyCheck { environment, answers, .. }: &PolicyCheck, program: &str) -> anyhow::Result<Option<String>> {
     if is_on_a_cloud(environment) {
         return Ok(None);
     }
@@ -71,9 +72,9 @@ pub fn cached(environment: &Environment) -> Option<PathBuf> {
 }
 
 /// Asks Claude Code, since the login may be in the system's keyring.
-fn organisations_login(program: &str) -> Option<Login> {
+fn organisations_login(program: &str) -> Option<AuthStatus> {
     let status = Command::new(program).args(["auth", "status"]).stdin(Stdio::null()).output().ok()?;
-    let login: Login = serde_json::from_slice(&status.stdout).ok()?;
+    let login: AuthStatus = serde_json::from_slice(&status.stdout).ok()?;
     matches!(login.subscription_type.as_deref(), Some("team" | "enterprise")).then_some(login)
 }
 

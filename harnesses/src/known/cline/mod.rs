@@ -4,7 +4,7 @@ use anyhow::ensure;
 use longhaul_strategies::{Habits, threshold_at_most};
 
 use crate::Harness;
-use crate::launch::{Setup, login_by_words};
+use crate::launch::{LaunchBuilder, login_by_words};
 
 pub static HARNESS: Harness = Harness {
     habits: Habits {
@@ -26,7 +26,7 @@ pub static HARNESS: Harness = Harness {
 const OPTIONS: &str = "BUN_OPTIONS";
 const BACKEND: &str = "CLINE_SESSION_BACKEND_MODE";
 
-fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     let environment = setup.environment;
     let is_elsewhere = matches!(environment.get(BACKEND), Some("hub" | "remote"));
     if is_elsewhere || setup.has_argument("-z") || setup.has_argument("--zen") {

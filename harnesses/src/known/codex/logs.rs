@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use crate::logs::builder::{Builder, Reply};
-use crate::logs::content::{Content, Tokens};
-use crate::logs::{Billed, Logs, Reader, Record, Telltale, ToolCall};
+use crate::logs::builder::{LogBuilder, LoggedReply};
+use crate::logs::content::{LoggedContent, Tokens};
+use crate::logs::{Billed, FormatHints, LogReader, LogRecord, Logs, ToolCall};
 
 pub static LOGS: Logs = Logs {
     places: |environment| {
@@ -23,34 +23,34 @@ pub static LOGS: Logs = Logs {
     ..Logs::DEFAULT
 };
 
-fn reader(told: &Telltale) -> Option<Box<dyn Reader>> {
+fn reader(told: &FormatHints) -> Option<Box<dyn LogReader>> {
     let is_rollout = match told.kind()? {
         "session_meta" | "response_item" => told.has("payload"),
         "message" => told.has("role") && !told.has("message"),
         kind => matches!(kind, "function_call" | "local_shell_call"),
     };
-    if is_rollout { Some(Box::<Rollout>::default()) } else { None }
+    if is_rollout { Some(Box::<CodexReader>::default()) } else { None }
 }
 
 /// What tells how to read the rest of a line.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Line {
+struct CodexRecord {
     timestamp: Option<String>,
     #[serde(rename = "type")]
     kind: Option<String>,
-    payload: Option<Box<Line>>,
+    payload: Option<Box<CodexRecord>>,
     /// The start of a log that is one document.
-    session: Option<Box<Line>>,
+    session: Option<Box<CodexRecord>>,
     model: Option<String>,
     cwd: Option<String>,
     service_tier: Option<String>,
-    thread_settings: Option<Box<Line>>,
+    thread_settings: Option<Box<CodexRecord>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Meta {
+struct SessionMeta {
     id: Option<String>,
     /// A sub-agent's is that of the thread at the top.
     session_id: Option<String>,
@@ -60,23 +60,23 @@ struct Meta {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Compacted {
+struct CodexCompaction {
     message: String,
 }
 
 #[derive(Deserialize)]
-struct Envelope<T> {
+struct CodexEnvelope<T> {
     payload: T,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Item {
+struct CodexItem {
     #[serde(rename = "type")]
     kind: Option<String>,
     role: String,
-    content: Content,
-    summary: Content,
+    content: LoggedContent,
+    summary: LoggedContent,
     call_id: String,
     name: Option<String>,
     arguments: Value,
@@ -91,89 +91,90 @@ struct Item {
 struct UsageRecord {
     thread_id: Option<String>,
     model: Option<String>,
-    usage: Reported,
+    usage: CodexUsage,
 }
 
 #[derive(Deserialize)]
-struct Counted {
-    info: Option<Count>,
-    rate_limits: Option<Limits>,
+struct TokenCountEvent {
+    info: Option<TokenCount>,
+    rate_limits: Option<RateLimits>,
 }
 
 /// Only a ChatGPT login has these.
 #[derive(Deserialize)]
-struct Limits {
+struct RateLimits {
     primary: Option<IgnoredAny>,
     plan_type: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Count {
-    total_token_usage: Option<Total>,
-    last_token_usage: Reported,
+struct TokenCount {
+    total_token_usage: Option<TokenTotal>,
+    last_token_usage: CodexUsage,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(default)]
-struct Total {
+struct TokenTotal {
     input_tokens: u64,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Reported {
-    /// With those read from the cache and written to it.
+struct CodexUsage {
+    /// The input tokens, including those read from the cache and written to it.
     input_tokens: u32,
     cached_input_tokens: u32,
     cache_write_input_tokens: u32,
     output_tokens: u32,
 }
 
-impl From<Reported> for Usage {
-    fn from(reported: Reported) -> Usage {
-        let (cache_read, cache_write) = (reported.cached_input_tokens, reported.cache_write_input_tokens);
+impl From<CodexUsage> for Usage {
+    fn from(reported: CodexUsage) -> Usage {
+        let cache_read = reported.cached_input_tokens;
+        let cache_write = reported.cache_write_input_tokens;
         let input = reported.input_tokens.saturating_sub(cache_read).saturating_sub(cache_write);
         Usage::from(Tokens { input, cache_read, cache_write, cache_write_1h: 0, output: reported.output_tokens })
     }
 }
 
 #[derive(Default)]
-struct Rollout {
+struct CodexReader {
     model: String,
     service_tier: Option<String>,
-    /// Its own. A fork's log goes on with those of its ancestors.
+    /// The session's own id. A fork's log goes on with the ids of its ancestors.
     thread: Option<String>,
     is_fork: bool,
     /// The last item was the model's, so a further one belongs to the same reply.
     is_replying: bool,
     awaits_usage: bool,
     searches: u64,
-    total: Option<Total>,
-    /// Of the last record, until its count has come too.
+    total: Option<TokenTotal>,
+    /// The usage of the last record, kept until the count that repeats it has come too.
     recorded: Option<Usage>,
     /// Usage that came with no reply, after its model. The next lines tell whether it paid for a compaction.
     unexplained: Option<(String, Billed)>,
 }
 
-impl Reader for Rollout {
-    fn read(&mut self, record: Record, builder: &mut Builder) {
+impl LogReader for CodexReader {
+    fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
         builder.log.harness = &super::HARNESS;
         self.line(record, builder);
     }
 
-    fn finish(&mut self, builder: &mut Builder) {
+    fn finish(&mut self, builder: &mut LogBuilder) {
         self.explain(Purpose::Side, builder);
     }
 }
 
-fn payload<T: DeserializeOwned>(record: Record, builder: &mut Builder) -> Option<T> {
-    builder.log.flaws.read(record).map(|Envelope { payload }| payload)
+fn payload<T: DeserializeOwned>(record: LogRecord, builder: &mut LogBuilder) -> Option<T> {
+    builder.log.flaws.read(record).map(|CodexEnvelope { payload }| payload)
 }
 
-impl Rollout {
-    fn line(&mut self, record: Record, builder: &mut Builder) -> Option<()> {
-        let line: Line = builder.log.flaws.read(record)?;
+impl CodexReader {
+    fn line(&mut self, record: LogRecord, builder: &mut LogBuilder) -> Option<()> {
+        let line: CodexRecord = builder.log.flaws.read(record)?;
         let has_envelope = line.payload.is_some();
         let inner = line.payload.or(line.session).unwrap_or_default();
         builder.at_timestamp(line.timestamp.or(inner.timestamp).as_deref());
@@ -193,7 +194,7 @@ impl Rollout {
             }
             (Some("token_usage_record"), _) => self.record(payload(record, builder)?, builder),
             (Some("compacted"), _) => {
-                let Compacted { message } = payload(record, builder)?;
+                let CodexCompaction { message } = payload(record, builder)?;
                 // A summary that the model wrote as text has been logged as a reply.
                 if self.unexplained.is_none() && message.is_empty() {
                     builder.log.unbilled_compactions += 1;
@@ -207,7 +208,7 @@ impl Rollout {
         Some(())
     }
 
-    fn note_thread(&mut self, meta: Meta, builder: &mut Builder) {
+    fn note_thread(&mut self, meta: SessionMeta, builder: &mut LogBuilder) {
         self.is_fork |= meta.forked_from_id.is_some();
         builder.origin = meta.forked_from_id.or(meta.id.clone());
         if self.thread.is_none() {
@@ -219,15 +220,16 @@ impl Rollout {
         }
     }
 
-    fn item(&mut self, item: Item, builder: &mut Builder) {
+    fn item(&mut self, item: CodexItem, builder: &mut LogBuilder) {
         let call = |arguments| {
-            let (id, name) = (item.call_id.clone(), item.name.clone().unwrap_or_else(|| "shell".to_owned()));
-            Reply { calls: vec![ToolCall { id, name, arguments }], ..Reply::default() }
+            let id = item.call_id.clone();
+            let name = item.name.clone().unwrap_or_else(|| "shell".to_owned());
+            LoggedReply { calls: vec![ToolCall { id, name, arguments }], ..LoggedReply::default() }
         };
         let flaws = &mut builder.log.flaws;
         let piece = match item.kind.as_deref().unwrap_or("message") {
             "message" if item.role == "assistant" => item.content.into_reply(flaws),
-            "reasoning" => Reply { thinking: item.summary.into_text(flaws), ..Reply::default() },
+            "reasoning" => LoggedReply { thinking: item.summary.into_text(flaws), ..LoggedReply::default() },
             "custom_tool_call" => call(json!({"input": item.input})),
             "local_shell_call" => call(item.action),
             "function_call" => call(match item.arguments {
@@ -237,7 +239,7 @@ impl Rollout {
             }),
             "web_search_call" => {
                 self.searches += u64::from(item.action.get("type").is_none_or(|kind| kind == "search"));
-                Reply::default()
+                LoggedReply::default()
             }
             "message" if item.role == "user" => {
                 self.is_replying = false;
@@ -250,7 +252,8 @@ impl Rollout {
             "function_call_output" | "custom_tool_call_output" | "local_shell_call_output" => {
                 self.is_replying = false;
                 let output = item.output.get("content").unwrap_or(&item.output);
-                let text = Content::deserialize(output).map_or_else(|_| output.to_string(), |it| it.into_text(flaws));
+                let text =
+                    LoggedContent::deserialize(output).map_or_else(|_| output.to_string(), |it| it.into_text(flaws));
                 return builder.output(item.call_id, text, false);
             }
             // The instructions, the tools and the settings, which only the usage tells of on any harness.
@@ -263,10 +266,11 @@ impl Rollout {
         } else {
             builder.reply(&self.model, piece);
         }
-        (self.is_replying, self.awaits_usage) = (true, true);
+        self.is_replying = true;
+        self.awaits_usage = true;
     }
 
-    fn record(&mut self, UsageRecord { thread_id, model, usage }: UsageRecord, builder: &mut Builder) {
+    fn record(&mut self, UsageRecord { thread_id, model, usage }: UsageRecord, builder: &mut LogBuilder) {
         let usage = Usage::from(usage);
         self.recorded = Some(usage);
         if self.awaits_usage || thread_id == self.thread || thread_id.is_none() {
@@ -275,7 +279,7 @@ impl Rollout {
     }
 
     /// Codex repeats its last count whenever it has other news, so only a new total marks a call.
-    fn count(&mut self, Counted { info, rate_limits }: Counted, builder: &mut Builder) {
+    fn count(&mut self, TokenCountEvent { info, rate_limits }: TokenCountEvent, builder: &mut LogBuilder) {
         if let Some(limits) = rate_limits {
             let has_plan = limits.primary.is_some() || limits.plan_type.is_some();
             builder.log.subscription = builder.log.subscription.max(Some(has_plan));
@@ -294,19 +298,20 @@ impl Rollout {
         }
     }
 
-    fn bill(&mut self, usage: Usage, model: Option<String>, builder: &mut Builder) {
+    fn bill(&mut self, usage: Usage, model: Option<String>, builder: &mut LogBuilder) {
         self.explain(Purpose::Side, builder);
         let mut billed = Billed { service_tier: self.service_tier.clone(), ..Billed::of(Some(usage)) };
         billed.basis.fees.raise(Fee::WebSearch, std::mem::take(&mut self.searches));
         if self.awaits_usage {
-            builder.continue_reply(Reply { billed, ..Reply::default() });
+            builder.continue_reply(LoggedReply { billed, ..LoggedReply::default() });
         } else {
             self.unexplained = Some((model.unwrap_or_else(|| self.model.clone()), billed));
         }
-        (self.is_replying, self.awaits_usage) = (false, false);
+        self.is_replying = false;
+        self.awaits_usage = false;
     }
 
-    fn explain(&mut self, purpose: Purpose, builder: &mut Builder) {
+    fn explain(&mut self, purpose: Purpose, builder: &mut LogBuilder) {
         if let Some((model, billed)) = self.unexplained.take() {
             builder.other_call(purpose, &model, billed);
         }

@@ -13,7 +13,7 @@ use toml::{Table, Value};
 
 use crate::Harness;
 use crate::environment::read_text;
-use crate::launch::{Login, Setup};
+use crate::launch::{LaunchBuilder, PaymentMethod};
 
 pub static HARNESS: Harness = Harness {
     habits: Habits {
@@ -49,7 +49,7 @@ fn threshold(model: &Model, name: &str, api: Api, _asks_long_window: bool) -> Op
     usual_threshold(model, api)
 }
 
-fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     let layers = layers(setup)?;
     let setting =
         |path: &[&str]| layers.iter().rev().find_map(|layer| path.iter().try_fold(layer, |value, key| value.get(key)));
@@ -72,7 +72,7 @@ fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
         return Ok(());
     };
     if url.contains("/backend-api/codex") {
-        setup.launch.login = Login::ChatGpt;
+        setup.launch.login = PaymentMethod::ChatGpt;
     }
     let key = key.join(".");
     if let Some(routed) = setup.route(&key, url) {
@@ -83,7 +83,7 @@ fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
 }
 
 /// Codex's settings, weakest first. A project's file cannot choose a provider.
-fn layers(setup: &Setup) -> anyhow::Result<Vec<Value>> {
+fn layers(setup: &LaunchBuilder) -> anyhow::Result<Vec<Value>> {
     let home = setup.environment.user_folder("CODEX_HOME", ".codex");
     let mut files = vec![PathBuf::from("/etc/codex/config.toml")];
     if !setup.has_argument("--ignore-user-config") {
@@ -111,7 +111,7 @@ fn parse_override(given: &str) -> Option<Value> {
 }
 
 /// Asks Codex, since the login may be in the system's keyring.
-fn url_of_login(setup: &Setup) -> Option<&'static str> {
+fn url_of_login(setup: &LaunchBuilder) -> Option<&'static str> {
     const API: &str = "https://api.openai.com/v1";
     let environment = setup.environment;
     if environment.get("CODEX_API_KEY").is_some() && (setup.has_argument("exec") || setup.has_argument("e")) {

@@ -10,9 +10,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::logs::builder::{Builder, Reply};
+use crate::logs::builder::{LogBuilder, LoggedReply};
 use crate::logs::content::{Parts, Tokens};
-use crate::logs::{Billed, Logs, Reader, Record, Subscribed, Telltale, ToolCall};
+use crate::logs::{Billed, FormatHints, LogReader, LogRecord, Logs, Subscribed, ToolCall};
 
 pub static LOGS: Logs = Logs {
     places: |environment| vec![environment.user_folder("GEMINI_CLI_HOME", "").join(".gemini/tmp")],
@@ -23,13 +23,13 @@ pub static LOGS: Logs = Logs {
     ..Logs::DEFAULT
 };
 
-fn reader(told: &Telltale) -> Option<Box<dyn Reader>> {
+fn reader(told: &FormatHints) -> Option<Box<dyn LogReader>> {
     let is_chat = match told.kind() {
         None if told.has("parts") => !told.has("info"),
         None => told.has("$set"),
         Some(kind) => kind == "gemini",
     };
-    if is_chat { Some(Box::<Chat>::default()) } else { None }
+    if is_chat { Some(Box::<GeminiReader>::default()) } else { None }
 }
 
 /// Checkpoints repeat the chats, without usage.
@@ -44,35 +44,35 @@ const SNAPSHOT: &str = "<state_snapshot>";
 /// A message, or news of the session. Patches are not read: they hold the harness's own masks and compactions.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Logged {
+struct GeminiRecord {
     id: Option<String>,
     #[serde(rename = "type", alias = "role")]
-    speaker: Speaker,
+    speaker: GeminiRole,
     timestamp: Option<String>,
     #[serde(alias = "parts")]
-    content: Parts<Part>,
+    content: Parts<GeminiPart>,
     thoughts: Vec<Thought>,
-    tool_calls: Vec<Call>,
-    tokens: Option<Reported>,
+    tool_calls: Vec<GeminiCall>,
+    tokens: Option<GeminiUsage>,
     model: Option<String>,
     summary: Option<String>,
     session_id: Option<String>,
     #[serde(rename = "$rewindTo")]
     rewind_to: Option<String>,
     #[serde(rename = "$set")]
-    update: Option<Update>,
+    update: Option<GeminiUpdate>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Update {
+struct GeminiUpdate {
     summary: Option<String>,
-    messages: Vec<Logged>,
+    messages: Vec<GeminiRecord>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Speaker {
+enum GeminiRole {
     User,
     #[serde(alias = "model")]
     Gemini,
@@ -83,18 +83,18 @@ enum Speaker {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Part {
+struct GeminiPart {
     text: String,
     thought: bool,
-    function_call: Option<Call>,
-    function_response: Option<Response>,
+    function_call: Option<GeminiCall>,
+    function_response: Option<GeminiResponse>,
     inline_data: Option<IgnoredAny>,
     file_data: Option<IgnoredAny>,
 }
 
-impl From<String> for Part {
-    fn from(text: String) -> Part {
-        Part { text, ..Part::default() }
+impl From<String> for GeminiPart {
+    fn from(text: String) -> GeminiPart {
+        GeminiPart { text, ..GeminiPart::default() }
     }
 }
 
@@ -106,22 +106,22 @@ struct Thought {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Call {
+struct GeminiCall {
     id: Option<String>,
     name: String,
     args: Value,
-    result: Parts<Part>,
+    result: Parts<GeminiPart>,
     timestamp: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Response {
+struct GeminiResponse {
     id: Option<String>,
     response: Value,
 }
 
-impl Response {
+impl GeminiResponse {
     /// Its text, and whether that is an error.
     fn read(&self) -> (String, bool) {
         let error = self.response.get("error");
@@ -132,8 +132,8 @@ impl Response {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Reported {
-    /// With those read from the cache.
+struct GeminiUsage {
+    /// The input tokens, including those read from the cache.
     input: u32,
     cached: u32,
     output: u32,
@@ -142,9 +142,10 @@ struct Reported {
     tool: u32,
 }
 
-impl From<Reported> for Usage {
-    fn from(Reported { input, cached, output, thoughts, tool }: Reported) -> Usage {
-        let (input, output) = (input.saturating_sub(cached).saturating_add(tool), output.saturating_add(thoughts));
+impl From<GeminiUsage> for Usage {
+    fn from(GeminiUsage { input, cached, output, thoughts, tool }: GeminiUsage) -> Usage {
+        let input = input.saturating_sub(cached).saturating_add(tool);
+        let output = output.saturating_add(thoughts);
         Usage::from(Tokens { input, cache_read: cached, output, ..Tokens::default() })
     }
 }
@@ -153,10 +154,10 @@ impl From<Reported> for Usage {
 const OPEN_MESSAGES: usize = 64;
 
 #[derive(Default)]
-struct Chat {
+struct GeminiReader {
     /// Each message in its newest form, until it has gone to the builder.
-    open: VecDeque<Logged>,
-    /// By id. Messages are numbered as they first come.
+    open: VecDeque<GeminiRecord>,
+    /// The number of each message, by its id. Messages are numbered as they first come.
     numbers: HashMap<String, usize>,
     parents: Vec<Option<usize>>,
     /// The message that the next one follows.
@@ -167,22 +168,24 @@ struct Chat {
     calls: usize,
 }
 
-impl Reader for Chat {
-    fn read(&mut self, record: Record, builder: &mut Builder) {
+impl LogReader for GeminiReader {
+    fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
         builder.log.harness = &super::HARNESS;
-        let Some(mut entry) = builder.log.flaws.read::<Logged>(record) else { return };
+        let Some(mut entry) = builder.log.flaws.read::<GeminiRecord>(record) else { return };
         let update = entry.update.take().unwrap_or_default();
         builder.title = update.summary.or(entry.summary.take()).or(builder.title.take());
         builder.log.session = builder.log.session.take().or(entry.session_id.take());
         if let Some(first_gone) = entry.rewind_to.as_ref().and_then(|id| self.numbers.get(id)) {
             self.last = self.parents[*first_gone];
         }
-        update.messages.into_iter().for_each(|message| self.take(message, false));
+        for message in update.messages {
+            self.take(message, false);
+        }
         self.take(entry, true);
         self.pass_on(OPEN_MESSAGES, builder);
     }
 
-    fn finish(&mut self, builder: &mut Builder) {
+    fn finish(&mut self, builder: &mut LogBuilder) {
         self.pass_on(0, builder);
     }
 }
@@ -193,9 +196,9 @@ fn project_of(log: &Path) -> Option<String> {
     Some(std::fs::read_to_string(chats.with_file_name(".project_root")).ok()?.trim().to_owned())
 }
 
-impl Chat {
-    fn take(&mut self, message: Logged, replaces: bool) {
-        if message.speaker == Speaker::Nobody {
+impl GeminiReader {
+    fn take(&mut self, message: GeminiRecord, replaces: bool) {
+        if message.speaker == GeminiRole::Nobody {
             return;
         }
         self.names_models |= message.model.is_some();
@@ -213,7 +216,7 @@ impl Chat {
     }
 
     /// Gives the builder all but the newest messages.
-    fn pass_on(&mut self, kept: usize, builder: &mut Builder) {
+    fn pass_on(&mut self, kept: usize, builder: &mut LogBuilder) {
         while self.open.len() > kept {
             let number = self.parents.len() - self.open.len();
             let Some(message) = self.open.pop_front() else { return };
@@ -227,7 +230,7 @@ impl Chat {
                 }
             }
             // Beside real replies, one without a model is made up or copied by the harness.
-            if message.speaker == Speaker::User {
+            if message.speaker == GeminiRole::User {
                 self.user(message.content, builder);
             } else if message.model.is_some() || message.tokens.is_some() || !self.names_models {
                 self.reply(message, builder);
@@ -235,9 +238,10 @@ impl Chat {
         }
     }
 
-    fn user(&mut self, Parts(parts): Parts<Part>, builder: &mut Builder) {
+    fn user(&mut self, Parts(parts): Parts<GeminiPart>, builder: &mut LogBuilder) {
         for response in parts.iter().filter_map(|part| part.function_response.as_ref()) {
-            let (id, (text, is_error)) = (self.unnamed.pop_front().or(response.id.clone()), response.read());
+            let id = self.unnamed.pop_front().or(response.id.clone());
+            let (text, is_error) = response.read();
             builder.output(id.unwrap_or_default(), text, is_error);
         }
         let (summaries, said): (Vec<String>, Vec<String>) =
@@ -249,14 +253,18 @@ impl Chat {
         builder.user(said.concat());
     }
 
-    fn reply(&mut self, message: Logged, builder: &mut Builder) {
+    fn reply(&mut self, message: GeminiRecord, builder: &mut LogBuilder) {
         let thinking = message.thoughts.into_iter().map(|thought| thought.description).collect();
-        let mut reply = Reply { id: message.id, thinking, billed: Billed::of(message.tokens), ..Reply::default() };
-        let (mut calls, mut results) = (message.tool_calls, Vec::new());
+        let mut reply =
+            LoggedReply { id: message.id, thinking, billed: Billed::of(message.tokens), ..LoggedReply::default() };
+        let mut calls = message.tool_calls;
+        let mut results = Vec::new();
         let has_listed_calls = !calls.is_empty();
         for part in message.content.0 {
             *if part.thought { &mut reply.thinking } else { &mut reply.text } += &part.text;
-            calls.extend(part.function_call.filter(|_| !has_listed_calls));
+            if !has_listed_calls {
+                calls.extend(part.function_call);
+            }
         }
         self.unnamed.clear();
         for call in calls {
@@ -275,10 +283,10 @@ impl Chat {
 }
 
 /// A call's result may hold those of the calls made beside it too.
-fn result(call: &Call) -> Option<(String, bool)> {
+fn result(call: &GeminiCall) -> Option<(String, bool)> {
     let parts = &call.result.0;
     let mut responses = parts.iter().filter_map(|part| part.function_response.as_ref());
     let own = responses.clone().find(|response| response.id == call.id).or(responses.next());
-    let (text, is_error) = own.map(Response::read).unwrap_or_default();
+    let (text, is_error) = own.map(GeminiResponse::read).unwrap_or_default();
     (!parts.is_empty()).then(|| (parts.iter().fold(text, |text, part| text + &part.text), is_error))
 }

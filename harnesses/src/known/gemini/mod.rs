@@ -7,7 +7,7 @@ mod logs;
 
 use longhaul_strategies::{Habits, KeptTail};
 
-use crate::launch::{Login, Setup};
+use crate::launch::{LaunchBuilder, PaymentMethod};
 use crate::{Environment, Harness};
 
 pub static HARNESS: Harness = Harness {
@@ -30,7 +30,7 @@ pub static HARNESS: Harness = Harness {
     ..Harness::DEFAULT
 };
 
-fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     setup.preload_in_node("gemini.mjs", include_str!("gemini.mjs"))?;
     // A Google login's calls do not use `fetch`.
     setup.route_variable("CODE_ASSIST_ENDPOINT", Some("https://cloudcode-pa.googleapis.com"));
@@ -42,7 +42,7 @@ fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
         );
     }
     if has_google_login(setup.environment) {
-        setup.launch.login = Login::Subscription;
+        setup.launch.login = PaymentMethod::Subscription;
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use longhaul_strategies::{Habits, threshold_at_most};
 
 use crate::Harness;
 use crate::environment::{assigns, read_text};
-use crate::launch::{Setup, login_by_words, network};
+use crate::launch::{LaunchBuilder, login_by_words, network};
 
 pub static HARNESS: Harness = Harness {
     habits: Habits {
@@ -35,14 +35,14 @@ const SEARCH_PATH: &str = "PYTHONPATH";
 const CLEARING: &str = "unset PYTHONPATH\n";
 /// With this set, our module prints its name and ends the process.
 const PROBE: &str = "LONGHAUL_PROBE";
-/// A launcher is no longer.
+/// No launcher script is larger than this.
 const LAUNCHER_BYTES: u64 = 16 << 10;
 
 fn own_threshold(window: u64) -> u64 {
     if window < 512_000 { (window * 3 / 4).max(64_000) } else { window / 2 }
 }
 
-fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     let home = home(setup);
     if let Some(why) = own_network(setup, &home)? {
         setup.cannot_route("Hermes", &why);
@@ -73,7 +73,7 @@ fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
 }
 
 /// The folder of the profile that it will use.
-fn home(setup: &Setup) -> PathBuf {
+fn home(setup: &LaunchBuilder) -> PathBuf {
     let root = setup.environment.user_folder("HERMES_HOME", ".hermes");
     let active = || read_text(&root.join("active_profile")).ok().flatten();
     let profile = setup.option_values(&["-p", "--profile"]).pop().or_else(active);
@@ -81,7 +81,7 @@ fn home(setup: &Setup) -> PathBuf {
 }
 
 /// Why its files make calls leave the machine in a way of which the proxy would know nothing.
-fn own_network(setup: &Setup, home: &Path) -> anyhow::Result<Option<String>> {
+fn own_network(setup: &LaunchBuilder, home: &Path) -> anyhow::Result<Option<String>> {
     let dotenv = home.join(".env");
     let variables = read_text(&dotenv)?.unwrap_or_default();
     let mut unexported =
@@ -101,7 +101,7 @@ fn own_network(setup: &Setup, home: &Path) -> anyhow::Result<Option<String>> {
 }
 
 /// The text of a launcher that clears Python's search path, if a copy of it would work in another folder.
-fn clearing_launcher(setup: &Setup) -> Option<String> {
+fn clearing_launcher(setup: &LaunchBuilder) -> Option<String> {
     let path = setup.environment.locate(&setup.launch.program)?;
     if fs::metadata(&path).ok()?.len() > LAUNCHER_BYTES {
         return None;

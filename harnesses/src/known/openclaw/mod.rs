@@ -4,7 +4,7 @@
 use longhaul_strategies::{Habits, threshold_at_most};
 
 use crate::Harness;
-use crate::launch::{Setup, login_by_words};
+use crate::launch::{LaunchBuilder, login_by_words};
 
 pub static HARNESS: Harness = Harness {
     habits: Habits {
@@ -28,7 +28,7 @@ pub static HARNESS: Harness = Harness {
 /// The tokens that it keeps free.
 const RESERVE: u64 = 20_000;
 
-fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     setup.preload_in_node("openclaw.mjs", include_str!("openclaw.mjs"))?;
     let takes_turns = setup.has_argument("agent") || setup.has_argument("tui");
     if takes_turns && !setup.has_argument("--local") && !setup.has_argument("exec") {

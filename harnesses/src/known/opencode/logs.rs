@@ -14,9 +14,12 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::logs::builder::{Builder, Reply};
-use crate::logs::content::{Content, Tokens};
-use crate::logs::{Billed, Listed, Log, Logs, Reader, Record, Sink, Storage, Subscribed, Telltale, ToolCall};
+use crate::logs::builder::{LogBuilder, LoggedReply};
+use crate::logs::content::{LoggedContent, Tokens};
+use crate::logs::{
+    Billed, EventSink, FormatHints, ListedSession, Log, LogReader, LogRecord, Logs, SessionStorage, Subscribed,
+    ToolCall,
+};
 
 pub static LOGS: Logs = Logs {
     places: |environment| {
@@ -24,14 +27,14 @@ pub static LOGS: Logs = Logs {
     },
     reader,
     subscribed: |environment| Subscribed::by_provider(&super::data_folder(environment).join("auth.json")),
-    storage: Some(Storage { is_database, sessions, read_session, is_session_folder, read_folder }),
+    storage: Some(SessionStorage { is_database, sessions, read_session, is_session_folder, read_folder }),
     ..Logs::DEFAULT
 };
 
-fn reader(told: &Telltale) -> Option<Box<dyn Reader>> {
+fn reader(told: &FormatHints) -> Option<Box<dyn LogReader>> {
     match told.kind() {
-        None if told.has("parts") && told.has("info") => Some(Box::new(Export)),
-        Some("user" | "assistant") if told.has("time") && !told.has("message") => Some(Box::new(Export)),
+        None if told.has("parts") && told.has("info") => Some(Box::new(OpencodeReader)),
+        Some("user" | "assistant") if told.has("time") && !told.has("message") => Some(Box::new(OpencodeReader)),
         _ => None,
     }
 }
@@ -39,7 +42,7 @@ fn reader(told: &Telltale) -> Option<Box<dyn Reader>> {
 /// A message of either version, or the session itself, which has no role.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Message {
+struct OpencodeMessage {
     #[serde(alias = "type")]
     role: String,
     time: Times,
@@ -48,11 +51,11 @@ struct Message {
     model_id: Option<String>,
     #[serde(rename = "providerID")]
     provider: Option<String>,
-    model: Option<Model>,
-    tokens: Option<Reported>,
+    model: Option<OpencodeModel>,
+    tokens: Option<OpencodeUsage>,
     /// On opencode's own compaction: `true`, or in version 2 the text.
     summary: Value,
-    /// A session's is a text.
+    /// An object in a message, and a text in a session.
     path: Value,
     directory: Option<String>,
     title: Option<String>,
@@ -61,14 +64,14 @@ struct Message {
     #[serde(rename = "parentID")]
     parent: Option<String>,
     text: String,
-    content: Vec<Part>,
+    content: Vec<OpencodePart>,
     files: Vec<IgnoredAny>,
     command: String,
     output: Value,
 }
 
 #[derive(Default, Deserialize)]
-struct Model {
+struct OpencodeModel {
     #[serde(alias = "modelID")]
     id: Option<String>,
     #[serde(rename = "providerID")]
@@ -85,22 +88,22 @@ struct Times {
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
-struct Reported {
+struct OpencodeUsage {
     input: u32,
     output: u32,
     reasoning: u32,
-    cache: Cached,
+    cache: OpencodeCacheUsage,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
-struct Cached {
+struct OpencodeCacheUsage {
     read: u32,
     write: u32,
 }
 
-impl From<Reported> for Usage {
-    fn from(Reported { input, output, reasoning, cache }: Reported) -> Usage {
+impl From<OpencodeUsage> for Usage {
+    fn from(OpencodeUsage { input, output, reasoning, cache }: OpencodeUsage) -> Usage {
         let output = output.saturating_add(reasoning);
         Usage::from(Tokens { input, cache_read: cache.read, cache_write: cache.write, cache_write_1h: 0, output })
     }
@@ -109,12 +112,12 @@ impl From<Reported> for Usage {
 /// Each kind has only some of these fields.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Part {
+struct OpencodePart {
     #[serde(rename = "type")]
     kind: String,
     text: String,
     ignored: Option<bool>,
-    metadata: Option<Marks>,
+    metadata: Option<PartFlags>,
     id: String,
     #[serde(rename = "callID")]
     call_id: Option<String>,
@@ -122,12 +125,12 @@ struct Part {
     tool: String,
     state: Option<ToolState>,
     time: Times,
-    tokens: Option<Reported>,
+    tokens: Option<OpencodeUsage>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Marks {
+struct PartFlags {
     compaction_continue: bool,
 }
 
@@ -137,7 +140,7 @@ struct ToolState {
     status: String,
     input: Value,
     #[serde(alias = "content")]
-    output: Option<Content>,
+    output: Option<LoggedContent>,
     /// A text, or in version 2 an object.
     error: Value,
     time: Times,
@@ -145,8 +148,8 @@ struct ToolState {
 
 /// What one call of the model led to.
 #[derive(Default)]
-struct Step {
-    reply: Reply,
+struct OpencodeStep {
+    reply: LoggedReply,
     results: Vec<ToolResult>,
 }
 
@@ -157,15 +160,16 @@ struct ToolResult {
     is_error: bool,
 }
 
-impl Step {
-    fn add(&mut self, part: Part, builder: &mut Builder) {
+impl OpencodeStep {
+    fn add(&mut self, part: OpencodePart, builder: &mut LogBuilder) {
         let flaws = &mut builder.log.flaws;
         match part.kind.as_str() {
             "text" if part.ignored == Some(true) || part.metadata.is_some_and(|it| it.compaction_continue) => {}
             "text" => self.reply.text += &part.text,
             "reasoning" => self.reply.thinking += &part.text,
             "tool" => {
-                let (id, state) = (part.call_id.unwrap_or(part.id), part.state.unwrap_or_default());
+                let id = part.call_id.unwrap_or(part.id);
+                let state = part.state.unwrap_or_default();
                 let is_error = state.output.is_none() || state.status == "error";
                 let error = state.error.get("message").unwrap_or(&state.error).as_str().map(str::to_owned);
                 let text = error.or(state.output.map(|output| output.into_text(flaws))).unwrap_or_default();
@@ -187,18 +191,18 @@ impl Step {
         self.reply.text.is_empty() && self.reply.calls.is_empty()
     }
 
-    fn finish(self, model: &str, billed: Billed, builder: &mut Builder) {
+    fn finish(self, model: &str, billed: Billed, builder: &mut LogBuilder) {
         if self.is_empty() {
             return builder.other_call(Purpose::Side, model, billed);
         }
-        builder.reply(model, Reply { billed, ..self.reply });
+        builder.reply(model, LoggedReply { billed, ..self.reply });
         for ToolResult { at, id, text, is_error } in self.results {
             builder.at(at).output(id, text, is_error);
         }
     }
 }
 
-fn add(builder: &mut Builder, mut message: Message, mut parts: Vec<Part>) {
+fn add(builder: &mut LogBuilder, mut message: OpencodeMessage, mut parts: Vec<OpencodePart>) {
     let log = &mut builder.log;
     log.harness = &super::HARNESS;
     builder.title = builder.title.take().or(message.title);
@@ -208,14 +212,16 @@ fn add(builder: &mut Builder, mut message: Message, mut parts: Vec<Part>) {
         return name_session(log, message.id, message.parent);
     }
     log.session = log.session.take().or(message.session);
-    message.files.iter().for_each(|_| log.flaws.pass_over("file"));
+    for _ in &message.files {
+        log.flaws.pass_over("file");
+    }
     let chosen = message.model.unwrap_or_default();
     log.provider = message.provider.or(chosen.provider).or(log.provider.take());
     let model = message.model_id.or(chosen.id).unwrap_or_default();
     builder.at(seconds(message.time.created));
 
     let is_step = message.role == "assistant" && message.summary != true;
-    let mut step = Step::default();
+    let mut step = OpencodeStep::default();
     step.reply.text = message.text;
     parts.append(&mut message.content);
     // Older releases put several calls in one message, which has the usage of only the last.
@@ -255,20 +261,20 @@ fn name_session(log: &mut Log, id: Option<String>, parent: Option<String>) {
 }
 
 /// `role` is given where the message's own text lacks it.
-fn add_records(builder: &mut Builder, role: Option<String>, message: Record, parts: &[Record]) {
+fn add_records(builder: &mut LogBuilder, role: Option<String>, message: LogRecord, parts: &[LogRecord]) {
     let flaws = &mut builder.log.flaws;
     let parts = parts.iter().filter_map(|part| flaws.read(*part)).collect();
-    if let Some(mut message) = flaws.read::<Message>(message) {
+    if let Some(mut message) = flaws.read::<OpencodeMessage>(message) {
         message.role = role.unwrap_or(message.role);
         add(builder, message, parts);
     }
 }
 
 /// Adds the message with this number, from rows or files.
-fn add_stored(builder: &mut Builder, line: usize, role: Option<String>, message: &[u8], parts: &[Vec<u8>]) {
+fn add_stored(builder: &mut LogBuilder, line: usize, role: Option<String>, message: &[u8], parts: &[Vec<u8>]) {
     let parts: Vec<_> = parts.iter().map(|part| String::from_utf8_lossy(part)).collect();
-    let parts: Vec<Record> = parts.iter().map(|json| Record { line, json }).collect();
-    add_records(builder, role, Record { line, json: &String::from_utf8_lossy(message) }, &parts);
+    let parts: Vec<LogRecord> = parts.iter().map(|json| LogRecord { line, json }).collect();
+    add_records(builder, role, LogRecord { line, json: &String::from_utf8_lossy(message) }, &parts);
 }
 
 fn seconds(milliseconds: Option<f64>) -> Option<Seconds> {
@@ -282,14 +288,14 @@ struct Exported {
     parts: Vec<Box<RawValue>>,
 }
 
-struct Export;
+struct OpencodeReader;
 
-impl Reader for Export {
-    fn read(&mut self, record: Record, builder: &mut Builder) {
+impl LogReader for OpencodeReader {
+    fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
         let Some(Exported { info, parts }) = builder.log.flaws.read(record) else { return };
-        let parts: Vec<Record> = parts.iter().map(|part| Record { json: part.get(), ..record }).collect();
+        let parts: Vec<LogRecord> = parts.iter().map(|part| LogRecord { json: part.get(), ..record }).collect();
         let json = info.as_deref().map_or(record.json, RawValue::get);
-        add_records(builder, None, Record { json, ..record }, &parts);
+        add_records(builder, None, LogRecord { json, ..record }, &parts);
     }
 }
 
@@ -303,7 +309,7 @@ fn open(database: &Path) -> rusqlite::Result<Connection> {
 }
 
 /// Oldest first.
-fn sessions(database: &Path) -> rusqlite::Result<Vec<Listed>> {
+fn sessions(database: &Path) -> rusqlite::Result<Vec<ListedSession>> {
     let connection = open(database)?;
     let rows_of = |table| format!("SELECT session_id, time_created, time_updated FROM {table}");
     let rows = match (connection.table_exists(None, "message")?, connection.table_exists(None, "session_message")?) {
@@ -315,13 +321,15 @@ fn sessions(database: &Path) -> rusqlite::Result<Vec<Listed>> {
         "SELECT session_id, IFNULL(MIN(time_created), 0), COUNT(*) || '/' || TOTAL(time_updated)
          FROM ({rows}) GROUP BY session_id ORDER BY 2, MAX(time_created), session_id"
     );
-    let read =
-        |row: &Row| Ok(Listed { id: row.get(0)?, started_at: row.get::<_, f64>(1)? / 1e3, version: row.get(2)? });
+    let read = |row: &Row| {
+        Ok(ListedSession { id: row.get(0)?, started_at: row.get::<_, f64>(1)? / 1e3, version: row.get(2)? })
+    };
     connection.prepare(&select)?.query_map([], read)?.collect()
 }
 
-fn read_session(database: &Path, session: &str, sink: Sink) -> rusqlite::Result<Log> {
-    let (connection, mut builder) = (open(database)?, Builder::new(sink));
+fn read_session(database: &Path, session: &str, sink: EventSink) -> rusqlite::Result<Log> {
+    let connection = open(database)?;
+    let mut builder = LogBuilder::new(sink);
     let about = |column: &str| {
         let ask = |table| format!("SELECT {column} FROM {table} WHERE id = ?");
         ["session_v2", "session"]
@@ -331,7 +339,8 @@ fn read_session(database: &Path, session: &str, sink: Sink) -> rusqlite::Result<
     builder.title = about("title");
     builder.log.project = about("directory");
     name_session(&mut builder.log, Some(session.to_owned()), about("parent_id"));
-    let (mut number, mut newest) = (0, f64::MIN);
+    let mut number = 0;
+    let mut newest = f64::MIN;
     if connection.table_exists(None, "message")? {
         let select = "SELECT id, CAST(data AS BLOB), time_created FROM message WHERE session_id = ? ORDER BY 3, id";
         let mut parts = connection.prepare("SELECT CAST(data AS BLOB) FROM part WHERE message_id = ? ORDER BY id")?;
@@ -367,14 +376,14 @@ fn is_session_folder(folder: &Path) -> bool {
 }
 
 /// The files' names sort by time.
-fn read_folder(folder: &Path, sink: Sink) -> io::Result<Log> {
+fn read_folder(folder: &Path, sink: EventSink) -> io::Result<Log> {
     let files = |folder: &Path| {
         let mut paths: Vec<PathBuf> =
             fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
         paths.sort();
         io::Result::Ok(paths)
     };
-    let mut builder = Builder::new(sink);
+    let mut builder = LogBuilder::new(sink);
     for (message, number) in files(folder)?.into_iter().zip(1..) {
         let parts = files(&folder.join("../../part").join(message.file_stem().unwrap_or_default())).unwrap_or_default();
         let parts: Vec<Vec<u8>> = parts.iter().map(fs::read).collect::<io::Result<_>>()?;

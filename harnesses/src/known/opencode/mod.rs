@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::launch::{Setup, read_logins};
+use crate::launch::{LaunchBuilder, read_logins};
 use crate::{Environment, Harness};
 
 pub static HARNESS: Harness = Harness {
@@ -31,7 +31,7 @@ pub static HARNESS: Harness = Harness {
     ..Harness::DEFAULT
 };
 
-/// Of version 1.
+/// The habits of version 1.
 const HABITS: Habits = Habits {
     name: "opencode",
     threshold: threshold_on_any_api,
@@ -51,7 +51,7 @@ struct InlineConfig {
     other: Map<String, Value>,
 }
 
-fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     if version2::is_installed_as(&setup.launch.program) {
         return version2::prepare(setup);
     }
@@ -70,7 +70,7 @@ fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
 }
 
 /// It takes the place of the plugin of an enclosing run, or of `longhaul env`.
-fn add_plugin(setup: &mut Setup, path: &str) -> anyhow::Result<()> {
+fn add_plugin(setup: &mut LaunchBuilder, path: &str) -> anyhow::Result<()> {
     let url = Url::from_file_path(path).map_err(|()| anyhow!("{path} is not an absolute path"))?;
     let given = setup.environment.get(INLINE_CONFIG).unwrap_or("{}");
     let mut config: InlineConfig =

@@ -9,7 +9,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::{add_plugin, data_folder};
 use crate::Environment;
-use crate::launch::{Login, Setup, read_logins};
+use crate::launch::{LaunchBuilder, PaymentMethod, read_logins};
 
 /// From the source of version 2.2.
 static HABITS: Habits = Habits {
@@ -54,7 +54,7 @@ pub fn is_installed_as(program: &str) -> bool {
     String::from_utf8_lossy(&output.stdout).split_whitespace().any(is_version_2)
 }
 
-/// Or a later one.
+/// Whether the installed opencode is version 2 or later.
 fn is_version_2(version: &str) -> bool {
     let major = version.trim_start_matches('v').split_once('.').and_then(|(major, _)| major.parse::<u32>().ok());
     major >= Some(2)
@@ -68,7 +68,7 @@ fn threshold(model: &Model, name: &str, api: Api, asks_long_window: bool) -> Opt
     own.into_iter().chain(threshold_on_any_api(model, name, api, asks_long_window)).min()
 }
 
-pub fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+pub fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     // A plugin must be a folder.
     setup.write_script("opencode2.mjs", include_str!("opencode2.mjs"))?;
     let index = setup.write("plugin/index.mjs", "export { default } from \"../opencode2.mjs\";\n")?;
@@ -104,7 +104,7 @@ fn subcommand(arguments: &[String]) -> Option<&str> {
 }
 
 /// At its first start it moves the logins of version 1 into its database.
-fn login(environment: &Environment) -> Login {
+fn login(environment: &Environment) -> PaymentMethod {
     let folder = data_folder(environment);
     let stored = || {
         let database = Connection::open_with_flags(folder.join("opencode.db"), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
@@ -113,7 +113,7 @@ fn login(environment: &Environment) -> Login {
         select.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<rusqlite::Result<Vec<_>>>()
     };
     match stored() {
-        Ok(logins) => Login::among(&logins, environment),
+        Ok(logins) => PaymentMethod::among(&logins, environment),
         Err(_) => read_logins(&folder.join("auth.json"), environment),
     }
 }
@@ -143,11 +143,11 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let variables = [("HOME".to_owned(), home.path().display().to_string())].into();
         let environment = Environment { variables, ..Environment::default() };
-        assert_eq!(login(&environment), Login::Key);
+        assert_eq!(login(&environment), PaymentMethod::Key);
         std::fs::create_dir_all(data_folder(&environment)).unwrap();
         let database = Connection::open(data_folder(&environment).join("opencode.db")).unwrap();
         let rows = r#"CREATE TABLE credential AS SELECT 'openai' AS integration_id, '{"type":"oauth"}' AS value"#;
         database.execute(rows, []).unwrap();
-        assert_eq!(login(&environment), Login::ChatGpt);
+        assert_eq!(login(&environment), PaymentMethod::ChatGpt);
     }
 }

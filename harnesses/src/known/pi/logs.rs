@@ -3,9 +3,9 @@
 use longhaul_store::Purpose;
 use serde::Deserialize;
 
-use crate::logs::builder::{Builder, Reply};
-use crate::logs::content::{Content, Tokens};
-use crate::logs::{Billed, Logs, Reader, Record, Subscribed, Telltale};
+use crate::logs::builder::{LogBuilder, LoggedReply};
+use crate::logs::content::{LoggedContent, Tokens};
+use crate::logs::{Billed, FormatHints, LogReader, LogRecord, Logs, Subscribed};
 
 pub static LOGS: Logs = Logs {
     places: |environment| {
@@ -17,23 +17,23 @@ pub static LOGS: Logs = Logs {
     ..Logs::DEFAULT
 };
 
-fn reader(told: &Telltale) -> Option<Box<dyn Reader>> {
+fn reader(told: &FormatHints) -> Option<Box<dyn LogReader>> {
     match told.kind() {
-        Some("message") if told.has("message") => Some(Box::new(Session)),
+        Some("message") if told.has("message") => Some(Box::new(PiReader)),
         _ => None,
     }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Logged {
+struct PiRecord {
     /// Files of the first version have no ids, and no branches.
     id: Option<String>,
     parent_id: Option<String>,
     timestamp: Option<String>,
-    message: Option<Message>,
+    message: Option<PiMessage>,
     /// What an extension adds to the context.
-    content: Content,
+    content: LoggedContent,
     #[serde(rename = "type")]
     kind: String,
     summary: Option<String>,
@@ -46,9 +46,9 @@ struct Logged {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Message {
+struct PiMessage {
     role: String,
-    content: Content,
+    content: LoggedContent,
     provider: Option<String>,
     model: String,
     usage: Option<Tokens>,
@@ -60,12 +60,12 @@ struct Message {
     exclude_from_context: bool,
 }
 
-struct Session;
+struct PiReader;
 
-impl Reader for Session {
-    fn read(&mut self, record: Record, builder: &mut Builder) {
+impl LogReader for PiReader {
+    fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
         builder.log.harness = &super::HARNESS;
-        let Some(entry) = builder.log.flaws.read::<Logged>(record) else { return };
+        let Some(entry) = builder.log.flaws.read::<PiRecord>(record) else { return };
         builder.log.project = builder.log.project.take().or(entry.cwd);
         builder.tree.add(entry.id.as_deref(), entry.parent_id.as_deref());
         builder.at_timestamp(entry.timestamp.as_deref());
@@ -83,7 +83,7 @@ impl Reader for Session {
     }
 }
 
-fn add(message: Message, builder: &mut Builder) {
+fn add(message: PiMessage, builder: &mut LogBuilder) {
     let billed = Billed::of(message.usage);
     match message.role.as_str() {
         "user" | "custom" | "hookMessage" => add_user(message.content, builder),
@@ -92,7 +92,7 @@ fn add(message: Message, builder: &mut Builder) {
             builder.other_call(Purpose::Side, &message.model, billed);
         }
         "assistant" => {
-            let reply = Reply { billed, ..message.content.into_reply(&mut builder.log.flaws) };
+            let reply = LoggedReply { billed, ..message.content.into_reply(&mut builder.log.flaws) };
             builder.reply(&message.model, reply);
             builder.leaf = builder.tree.newest();
             builder.log.provider = message.provider;
@@ -112,7 +112,7 @@ fn add(message: Message, builder: &mut Builder) {
     }
 }
 
-fn add_user(content: Content, builder: &mut Builder) {
+fn add_user(content: LoggedContent, builder: &mut LogBuilder) {
     let text = content.into_text(&mut builder.log.flaws);
     builder.user(text);
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use longhaul_strategies::{Habits, threshold_on_any_api};
 
-use crate::launch::{Setup, read_logins};
+use crate::launch::{LaunchBuilder, read_logins};
 use crate::{Environment, Harness};
 
 pub static HARNESS: Harness = Harness {
@@ -33,7 +33,7 @@ pub static HARNESS: Harness = Harness {
 /// pi knows these only as its first argument, and they call no model.
 const SUBCOMMANDS: [&str; 8] = ["install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"];
 
-fn prepare(setup: &mut Setup) -> anyhow::Result<()> {
+fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     let extension = setup.write_script("longhaul.mjs", include_str!("pi.mjs"))?;
     setup.launch.arguments = vec!["--extension".into(), extension];
     setup.launch.plain_subcommands = &SUBCOMMANDS;

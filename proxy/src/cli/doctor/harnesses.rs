@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use longhaul_config::Config;
-use longhaul_harnesses::launch::Inquiry;
+use longhaul_harnesses::launch::PolicyCheck;
 use longhaul_harnesses::{Environment, Harness, known};
 
 use super::Finding;
@@ -59,7 +59,7 @@ fn rehearse(
     routes: &mut Vec<HarnessRoute>,
 ) -> anyhow::Result<Vec<String>> {
     let answers = &consent::Organisations { config, may_ask: false };
-    if let Some(obstacle) = launch::obstacle(&Inquiry { environment, program, arguments: Some(&[]), answers })? {
+    if let Some(obstacle) = launch::obstacle(&PolicyCheck { environment, program, arguments: Some(&[]), answers })? {
         return Ok(vec![format!("it will not be routed: {}", obstacle.reason)]);
     }
     let (scratch, mut config) = (tempfile::tempdir()?, config.clone());

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use longhaul_config::Config;
 use longhaul_engine::Rebuilt;
 use longhaul_providers::{Item, Kind, Tap, Usage};
-use longhaul_sim::{Answer, Api, Conversation, Request};
+use longhaul_sim::{ModelAnswer, SimApi, SimClient, SimRequest};
 use longhaul_store::{Call, CutKind, Verdict};
 use longhaul_strategies::History;
 use longhaul_strategies::words::dollars;
@@ -76,12 +76,12 @@ enum Wire {
 }
 
 impl Wire {
-    fn apis(self) -> (Api, longhaul_providers::Api) {
+    fn apis(self) -> (SimApi, longhaul_providers::Api) {
         match self {
-            Wire::Chat => (Api::Chat, longhaul_providers::Api::Chat),
-            Wire::Responses => (Api::Responses, longhaul_providers::Api::Responses),
-            Wire::Anthropic => (Api::Anthropic, longhaul_providers::Api::Anthropic),
-            Wire::Gemini => (Api::Gemini, longhaul_providers::Api::Gemini),
+            Wire::Chat => (SimApi::Chat, longhaul_providers::Api::Chat),
+            Wire::Responses => (SimApi::Responses, longhaul_providers::Api::Responses),
+            Wire::Anthropic => (SimApi::Anthropic, longhaul_providers::Api::Anthropic),
+            Wire::Gemini => (SimApi::Gemini, longhaul_providers::Api::Gemini),
         }
     }
 }
@@ -107,8 +107,7 @@ pub async fn run(upstream: String, options: Options, settings: &Settings) -> any
     if !options.yes && !agrees("Go ahead?")? {
         bail!("nothing was sent; answer y, or give --yes");
     }
-    let mut conversation =
-        Conversation { model, path_prefix: format!("/{upstream}"), ..Conversation::new(wire.apis().0) };
+    let mut conversation = SimClient { model, path_prefix: format!("/{upstream}"), ..SimClient::new(wire.apis().0) };
     conversation.system = system_prompt();
     let proxy = Rehearsal::start_paid(config).await?;
     let mut probe = Probe { proxy, conversation, key, outputs: 0, thinking: None, has_failed: false };
@@ -141,7 +140,7 @@ fn system_prompt() -> String {
 
 struct Probe {
     proxy: Rehearsal,
-    conversation: Conversation,
+    conversation: SimClient,
     key: Option<String>,
     outputs: usize,
     /// Anthropic's setting, once reasoning is wanted.
@@ -192,16 +191,16 @@ impl Probe {
 
     /// Where a provider can bind reasoning, the cut comes in the middle of a turn and after the model's real answers.
     async fn cut(&mut self) -> anyhow::Result<(Finding, Option<Answered>)> {
-        let Conversation { api, model, .. } = &self.conversation;
-        let may_bind = matches!(api, Api::Anthropic | Api::Responses);
-        self.thinking = (*api == Api::Anthropic && model.contains("claude")).then(|| match model.contains("-4-5") {
+        let SimClient { api, model, .. } = &self.conversation;
+        let may_bind = matches!(api, SimApi::Anthropic | SimApi::Responses);
+        self.thinking = (*api == SimApi::Anthropic && model.contains("claude")).then(|| match model.contains("-4-5") {
             true => json!({"type": "enabled", "budget_tokens": 1024}),
             false => json!({"type": "adaptive"}),
         });
         for _ in 0..MOST_ROUNDS {
             self.add_output();
             if !may_bind {
-                self.conversation.assistant(Answer::text("I have read them."));
+                self.conversation.assistant(ModelAnswer::text("I have read them."));
                 self.conversation.user("Answer with the number.");
             }
             let answered = self.send().await?;
@@ -210,7 +209,7 @@ impl Probe {
                 Ok(answer) if may_bind && answer.calls.is_empty() && !answer.text.is_empty() => {
                     self.conversation = continued
                 }
-                _ => self.conversation.assistant(Answer::text("OK")),
+                _ => self.conversation.assistant(ModelAnswer::text("OK")),
             }
             let call = &answered.call;
             if call.cut.is_some() {
@@ -249,7 +248,7 @@ impl Probe {
     async fn summary(&mut self) -> anyhow::Result<Finding> {
         self.conversation.messages.clear();
         self.add_output();
-        self.conversation.assistant(Answer::text("I have read them."));
+        self.conversation.assistant(ModelAnswer::text("I have read them."));
         let before = self.step().await?;
         self.proxy.order_compaction(&before)?;
         let cuts = [self.step().await?.cut, self.step().await?.cut];
@@ -276,7 +275,7 @@ impl Probe {
             .user("Read the next stock list, and work out how many rows all so far have. Never throw a list away.");
         let list = self.outputs;
         let line = |row| format!("List {list}, row {row}: the bolts and washers were counted and are all there.\n");
-        self.conversation.assistant(Answer::call("read", json!({"path": format!("stock/list-{list}.txt")})));
+        self.conversation.assistant(ModelAnswer::call("read", json!({"path": format!("stock/list-{list}.txt")})));
         self.conversation.results([(0..OUTPUT_LINES).map(line).collect::<String>()]);
         self.outputs += 1;
     }
@@ -285,7 +284,7 @@ impl Probe {
     async fn step(&mut self) -> anyhow::Result<Call> {
         self.conversation.user("Answer with the one word OK.");
         let answered = self.send().await?;
-        self.conversation.assistant(Answer::text("OK"));
+        self.conversation.assistant(ModelAnswer::text("OK"));
         Ok(answered.call)
     }
 
@@ -307,7 +306,7 @@ impl Probe {
     }
 
     /// With the user's key, a low output limit, and no setting that only some models take.
-    fn request(&self) -> io::Result<Request> {
+    fn request(&self) -> io::Result<SimRequest> {
         let mut request = self.conversation.request().edited(|body| {
             for name in ["max_tokens", "max_completion_tokens", "max_output_tokens"] {
                 if let Some(limit) = body.get_mut(name) {
@@ -323,8 +322,8 @@ impl Probe {
             }
         })?;
         request.headers.retain_mut(|(_, value)| {
-            let is_credential = value.contains(Conversation::KEY);
-            *value = value.replace(Conversation::KEY, self.key.as_deref().unwrap_or_default());
+            let is_credential = value.contains(SimClient::KEY);
+            *value = value.replace(SimClient::KEY, self.key.as_deref().unwrap_or_default());
             !is_credential || self.key.is_some()
         });
         Ok(request)

@@ -4,7 +4,7 @@
 use anyhow::{Context, ensure};
 use longhaul_config::Config;
 use longhaul_providers::{Api, Role, Stop, Tap, compose};
-use longhaul_sim::Request;
+use longhaul_sim::SimRequest;
 use serde_json::json;
 
 use crate::cli::output::Amount;
@@ -29,7 +29,7 @@ impl Examiner {
         Ok(Sitting { examiner: self, proxy: Rehearsal::start_paid(config).await? })
     }
 
-    fn request(&self, text: &str) -> Request {
+    fn request(&self, text: &str) -> SimRequest {
         let model = &self.model;
         let messages = [compose::string_message(self.api, Role::User, text)];
         let (path, body) = match self.api {
@@ -41,7 +41,7 @@ impl Examiner {
             Api::Responses => ("v1/responses".to_owned(), json!({"model": model, "store": false, "input": messages})),
             Api::Gemini => (format!("v1beta/models/{model}:generateContent"), json!({"contents": messages})),
         };
-        let mut request = Request::post(format!("/{}/{path}", self.upstream), body.to_string());
+        let mut request = SimRequest::post(format!("/{}/{path}", self.upstream), body.to_string());
         let version = (self.api == Api::Anthropic).then(|| ("anthropic-version", "2023-06-01".to_owned()));
         let credential = self.key.clone().map(|key| match self.api {
             Api::Anthropic => ("x-api-key", key),

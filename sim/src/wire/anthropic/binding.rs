@@ -1,10 +1,10 @@
 //! Thinking that is signed against everything before it.
 
 use crate::prompt::hash;
-use crate::refusal::{Refusal, Verdict, require};
+use crate::refusal::{Checked, SimRefusal, require};
 use crate::seal::{open, seal};
-use crate::wire::Incoming;
-use crate::{Content, Prompt, Role, Unit};
+use crate::wire::WireRequest;
+use crate::{SeenPrompt, SimRole, Unit, UnitContent};
 
 pub const BETA: &str = "thinking-binding-controls-2026-08-01";
 
@@ -23,9 +23,11 @@ pub struct Binding {
 }
 
 impl Binding {
-    pub fn after(prompt: &Prompt) -> Self {
+    pub fn after(prompt: &SeenPrompt) -> Self {
         let mut binding = Binding::default();
-        prompt.units.iter().for_each(|unit| binding.pass(unit));
+        for unit in &prompt.units {
+            binding.pass(unit);
+        }
         binding
     }
 
@@ -40,8 +42,8 @@ impl Binding {
 
     fn pass(&mut self, unit: &Unit) {
         match &unit.content {
-            Content::Thinking { .. } => self.previous = Some(unit.hash),
-            Content::Compaction { text, signature } => [self.history] = open(text, signature).unwrap_or_default(),
+            UnitContent::Thinking { .. } => self.previous = Some(unit.hash),
+            UnitContent::Compaction { text, signature } => [self.history] = open(text, signature).unwrap_or_default(),
             _ if unit.message.is_none() => self.head = hash(&[self.head, unit.hash]),
             _ => self.history = hash(&[self.history, unit.hash]),
         }
@@ -53,9 +55,9 @@ impl Binding {
     }
 }
 
-pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
+pub fn check(incoming: &WireRequest, prompt: &mut SeenPrompt) -> Checked {
     let drops = drops_mismatches(incoming)?;
-    let latest = prompt.units.iter().rfind(|unit| unit.role == Role::Assistant).and_then(|unit| unit.message);
+    let latest = prompt.units.iter().rfind(|unit| unit.role == SimRole::Assistant).and_then(|unit| unit.message);
     let mut binding = Binding::default();
     let mut kept = Vec::new();
     for unit in &prompt.units {
@@ -75,7 +77,7 @@ pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
     Ok(())
 }
 
-fn drops_mismatches(incoming: &Incoming) -> Verdict<bool> {
+fn drops_mismatches(incoming: &WireRequest) -> Checked<bool> {
     let thinking = &incoming.body["thinking"];
     let is_allowed = incoming.has_beta(BETA) && (thinking["type"] == "adaptive" || thinking["type"] == "enabled");
     require(
@@ -86,11 +88,11 @@ fn drops_mismatches(incoming: &Incoming) -> Verdict<bool> {
 }
 
 /// Refuses a forged or altered block. For thinking, gives what it is bound to.
-fn verify(unit: &Unit, latest_assistant: Option<usize>) -> Verdict<Option<[u64; 3]>> {
+fn verify(unit: &Unit, latest_assistant: Option<usize>) -> Checked<Option<[u64; 3]>> {
     match &unit.content {
-        Content::Thinking { text, signature } => {
+        UnitContent::Thinking { text, signature } => {
             open(text, signature).map(|words| Some(words).filter(|words| *words != UNBOUND)).ok_or_else(|| {
-                Refusal::new(if unit.message == latest_assistant {
+                SimRefusal::new(if unit.message == latest_assistant {
                     "`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified."
                         .into()
                 } else {
@@ -98,8 +100,8 @@ fn verify(unit: &Unit, latest_assistant: Option<usize>) -> Verdict<Option<[u64; 
                 })
             })
         }
-        Content::Compaction { text, signature } if open::<1>(text, signature).is_none() => {
-            Err(Refusal::new("The compaction block's signature is not valid.").coded("compaction_signature_invalid"))
+        UnitContent::Compaction { text, signature } if open::<1>(text, signature).is_none() => {
+            Err(SimRefusal::new("The compaction block's signature is not valid.").coded("compaction_signature_invalid"))
         }
         _ => Ok(None),
     }

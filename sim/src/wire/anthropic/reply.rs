@@ -3,17 +3,17 @@
 use serde_json::{Value, json};
 
 use super::binding::{self, Binding};
-use crate::wire::{Outgoing, event_stream, list, merged, pieces, text};
-use crate::{Reply, Stop, Usage};
+use crate::wire::{WireReply, event_stream, list, merged, pieces, text};
+use crate::{SimReply, SimStop, SimUsage};
 
-pub fn write(outgoing: &Outgoing) -> Reply {
-    let Outgoing { answer, prompt, .. } = outgoing;
+pub fn write(outgoing: &WireReply) -> SimReply {
+    let WireReply { answer, prompt, .. } = outgoing;
     let stop_reason = match answer.stop {
-        Stop::Done if prompt.compact => "compaction",
-        Stop::Done if answer.calls.is_empty() => "end_turn",
-        Stop::Done => "tool_use",
-        Stop::Length => "max_tokens",
-        Stop::Refusal => "refusal",
+        SimStop::Done if prompt.compact => "compaction",
+        SimStop::Done if answer.calls.is_empty() => "end_turn",
+        SimStop::Done => "tool_use",
+        SimStop::Length => "max_tokens",
+        SimStop::Refusal => "refusal",
     };
     let mut message = json!({
         "id": format!("msg_{:016x}", outgoing.key),
@@ -29,10 +29,10 @@ pub fn write(outgoing: &Outgoing) -> Reply {
         let dropped = json!({"type": "thinking_dropped", "path": "messages", "reason": "prefix_binding_mismatch"});
         message["input_transformations"] = json!(vec![dropped; prompt.dropped_thinking]);
     }
-    if prompt.stream { stream(&message) } else { Reply::json(200, &message) }
+    if prompt.stream { stream(&message) } else { SimReply::json(200, &message) }
 }
 
-fn blocks(outgoing: &Outgoing) -> Vec<Value> {
+fn blocks(outgoing: &WireReply) -> Vec<Value> {
     let answer = outgoing.answer;
     let binding = Binding::after(outgoing.prompt);
     if outgoing.prompt.compact {
@@ -53,15 +53,15 @@ fn blocks(outgoing: &Outgoing) -> Vec<Value> {
 }
 
 /// Compaction is billed only as an iteration.
-fn usage(outgoing: &Outgoing) -> Value {
+fn usage(outgoing: &WireReply) -> Value {
     if !outgoing.prompt.compact {
         return counts(outgoing, outgoing.usage);
     }
     let iteration = merged(counts(outgoing, outgoing.usage), json!({"type": "compaction"}));
-    merged(counts(outgoing, Usage::default()), json!({"iterations": [iteration]}))
+    merged(counts(outgoing, SimUsage::default()), json!({"iterations": [iteration]}))
 }
 
-fn counts(outgoing: &Outgoing, usage: Usage) -> Value {
+fn counts(outgoing: &WireReply, usage: SimUsage) -> Value {
     outgoing.report(
         json!({"input_tokens": usage.prompt(), "output_tokens": usage.output}),
         json!({
@@ -73,7 +73,7 @@ fn counts(outgoing: &Outgoing, usage: Usage) -> Value {
     )
 }
 
-fn stream(message: &Value) -> Reply {
+fn stream(message: &Value) -> SimReply {
     let so_far = merged(message["usage"].clone(), json!({"output_tokens": 1}));
     let begun = merged(message.clone(), json!({"content": [], "stop_reason": null, "usage": so_far}));
     let mut events = vec![json!({"type": "message_start", "message": begun}), json!({"type": "ping"})];

@@ -5,14 +5,14 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{binding, marker, markers};
-use crate::refusal::{Refusal, Verdict, require};
-use crate::route::Operation;
-use crate::wire::{Incoming, list, parts, text};
-use crate::{Content, Lifetime, Prompt, Role, Unit};
+use crate::refusal::{Checked, SimRefusal, require};
+use crate::route::RouteOperation;
+use crate::wire::{WireRequest, list, parts, text};
+use crate::{Lifetime, SeenPrompt, SimRole, Unit, UnitContent};
 
 const COMPACTION_BETA: &str = "compact-2026-09-04";
 
-pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
+pub fn check(incoming: &WireRequest, prompt: &mut SeenPrompt) -> Checked {
     let body = incoming.body;
     let messages = list(&body["messages"]);
     require(!messages.is_empty(), || "messages: at least one message is required")?;
@@ -21,7 +21,7 @@ pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
     }
     check_blocks(messages)?;
     check_markers(body)?;
-    if incoming.route.operation == Operation::Generate {
+    if incoming.route.operation == RouteOperation::Generate {
         check_output_limit(body)?;
         require(
             prompt.compact || messages.last().is_some_and(|last| last["role"] != "assistant"),
@@ -38,7 +38,7 @@ pub fn check(incoming: &Incoming, prompt: &mut Prompt) -> Verdict {
     binding::check(incoming, prompt)
 }
 
-fn check_bedrock(body: &Value) -> Verdict {
+fn check_bedrock(body: &Value) -> Checked {
     require(body["anthropic_version"] == "bedrock-2023-05-31", || "anthropic_version: Field required")?;
     require(body["max_tokens"] != 0, || "max_tokens: Input should be greater than or equal to 1")?;
     let extra = ["model", "stream", "cache_control", "compaction"].into_iter().find(|key| body.get(key).is_some());
@@ -49,7 +49,7 @@ fn blocks(body: &Value) -> impl Iterator<Item = &Value> {
     list(&body["messages"]).iter().flat_map(|message| list(&message["content"]))
 }
 
-fn check_blocks(messages: &[Value]) -> Verdict {
+fn check_blocks(messages: &[Value]) -> Checked {
     for (index, message) in messages.iter().enumerate() {
         let content = parts(&message["content"]);
         require(!content.is_empty() || message["role"] == "system", || {
@@ -65,7 +65,7 @@ fn check_blocks(messages: &[Value]) -> Verdict {
     Ok(())
 }
 
-fn check_markers(body: &Value) -> Verdict {
+fn check_markers(body: &Value) -> Checked {
     let head = list(&body["tools"]).iter().chain(list(&body["system"]));
     let found: Vec<Lifetime> = head.chain(blocks(body)).flat_map(markers).chain(marker(body)).collect();
     require(found.len() <= 4, || {
@@ -86,8 +86,8 @@ fn forces_a_tool(body: &Value) -> bool {
     matches!(text(&body["tool_choice"]["type"]), "any" | "tool")
 }
 
-fn check_output_limit(body: &Value) -> Verdict {
-    let limit = body["max_tokens"].as_u64().ok_or_else(|| Refusal::new("max_tokens: Field required"))?;
+fn check_output_limit(body: &Value) -> Checked {
+    let limit = body["max_tokens"].as_u64().ok_or_else(|| SimRefusal::new("max_tokens: Field required"))?;
     let conflicts = [
         (body["stream"] == true, "stream"),
         (body["thinking"]["type"] == "enabled", "thinking.type: enabled"),
@@ -103,7 +103,7 @@ fn check_output_limit(body: &Value) -> Verdict {
     )
 }
 
-fn check_system_messages(messages: &[Value]) -> Verdict {
+fn check_system_messages(messages: &[Value]) -> Checked {
     let mut roles: Vec<&str> = messages.iter().map(|message| text(&message["role"])).collect();
     roles.dedup();
     for index in (0..roles.len()).filter(|&index| roles[index] == "system") {
@@ -115,22 +115,22 @@ fn check_system_messages(messages: &[Value]) -> Verdict {
 }
 
 /// Neighbours of one role are one turn, so the units alone show whether results come first in the next one.
-fn check_pairs(units: &[Unit]) -> Verdict {
+fn check_pairs(units: &[Unit]) -> Checked {
     let mut seen = HashSet::new();
     let mut open: Vec<&str> = Vec::new();
     let mut answering = false;
     for unit in units {
         let place = unit.message.unwrap_or_default();
-        if let Content::Result { id, .. } = &unit.content {
+        if let UnitContent::Result { id, .. } = &unit.content {
             require(open.contains(&id.as_str()), || {
                 format!("messages.{place}.content.0: unexpected `tool_use_id` found in `tool_result` blocks: {id}.")
             })?;
             open.retain(|call| call != id);
-        } else if answering || unit.role != Role::Assistant {
+        } else if answering || unit.role != SimRole::Assistant {
             all_answered(&open)?;
         }
-        answering = unit.role == Role::Tool;
-        if let Content::Call(call) = &unit.content {
+        answering = unit.role == SimRole::Tool;
+        if let UnitContent::Call(call) = &unit.content {
             require(seen.insert(&call.id), || format!("messages.{place}.content.0: `tool_use` ids must be unique"))?;
             open.push(&call.id);
         }
@@ -138,13 +138,13 @@ fn check_pairs(units: &[Unit]) -> Verdict {
     all_answered(&open)
 }
 
-fn all_answered(open: &[&str]) -> Verdict {
+fn all_answered(open: &[&str]) -> Checked {
     require(open.is_empty(), || {
         format!("`tool_use` ids were found without `tool_result` blocks immediately after: {}.", open.join(", "))
     })
 }
 
-fn check_tool_references(body: &Value) -> Verdict {
+fn check_tool_references(body: &Value) -> Checked {
     let tools = list(&body["tools"]);
     require(
         tools.is_empty() || tools.iter().any(|tool| tool["defer_loading"] != true),
@@ -159,7 +159,7 @@ fn check_tool_references(body: &Value) -> Verdict {
     Ok(())
 }
 
-fn check_compaction(incoming: &Incoming, prompt: &Prompt) -> Verdict {
+fn check_compaction(incoming: &WireRequest, prompt: &SeenPrompt) -> Checked {
     let body = incoming.body;
     let has_beta = incoming.has_beta(COMPACTION_BETA);
     if prompt.compact {
@@ -170,11 +170,11 @@ fn check_compaction(incoming: &Incoming, prompt: &Prompt) -> Verdict {
         require(!forces_a_tool(body), || "compaction cannot be used with a forced tool_choice")?;
     }
     let history = prompt.units.iter().filter(|unit| unit.message.is_some()).enumerate();
-    for (position, unit) in history.filter(|(_, unit)| matches!(unit.content, Content::Compaction { .. })) {
+    for (position, unit) in history.filter(|(_, unit)| matches!(unit.content, UnitContent::Compaction { .. })) {
         require(has_beta, || "messages.0.content.0: Input tag 'compaction' does not match any of the expected tags")?;
-        if position > 0 || unit.role != Role::Assistant {
+        if position > 0 || unit.role != SimRole::Assistant {
             let message = "A compaction block must be the first block of a first assistant message.";
-            return Err(Refusal::new(message).coded("compaction_block_misplaced"));
+            return Err(SimRefusal::new(message).coded("compaction_block_misplaced"));
         }
     }
     Ok(())

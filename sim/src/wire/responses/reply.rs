@@ -3,19 +3,19 @@
 use serde_json::{Value, json};
 
 use super::{REASONED, binding};
-use crate::route::Operation;
+use crate::route::RouteOperation;
 use crate::seal::seal;
-use crate::wire::{Outgoing, event_stream, list, merged, pieces, text};
-use crate::{Call, Reply, Stop};
+use crate::wire::{WireReply, event_stream, list, merged, pieces, text};
+use crate::{ModelCall, SimReply, SimStop};
 
-pub fn write(outgoing: &Outgoing) -> Reply {
+pub fn write(outgoing: &WireReply) -> SimReply {
     let incomplete = match outgoing.answer.stop {
-        Stop::Done => None,
-        Stop::Length if outgoing.prompt.max_output == Some(0) => None,
-        Stop::Length => Some(json!({"reason": "max_output_tokens"})),
-        Stop::Refusal => Some(json!({"reason": "content_filter"})),
+        SimStop::Done => None,
+        SimStop::Length if outgoing.prompt.max_output == Some(0) => None,
+        SimStop::Length => Some(json!({"reason": "max_output_tokens"})),
+        SimStop::Refusal => Some(json!({"reason": "content_filter"})),
     };
-    let is_compact = outgoing.incoming.route.operation == Operation::Compact;
+    let is_compact = outgoing.incoming.route.operation == RouteOperation::Compact;
     let mut response = json!({
         "id": format!("resp_{:016x}", outgoing.key),
         "object": if is_compact { "response.compaction" } else { "response" },
@@ -30,10 +30,10 @@ pub fn write(outgoing: &Outgoing) -> Reply {
     if outgoing.incoming.profile.binds_thinking {
         response["input_transformations"] = binding::transformations(outgoing).into();
     }
-    if outgoing.prompt.stream { stream(response) } else { Reply::json(200, &response) }
+    if outgoing.prompt.stream { stream(response) } else { SimReply::json(200, &response) }
 }
 
-fn usage(outgoing: &Outgoing) -> Value {
+fn usage(outgoing: &WireReply) -> Value {
     let usage = outgoing.usage;
     outgoing.report(
         json!({
@@ -51,7 +51,7 @@ fn usage(outgoing: &Outgoing) -> Value {
 }
 
 /// The opaque item, which `/responses/compact` puts after the user's own messages.
-fn compacted(outgoing: &Outgoing, with_user_messages: bool) -> Vec<Value> {
+fn compacted(outgoing: &WireReply, with_user_messages: bool) -> Vec<Value> {
     let input = list(&outgoing.incoming.body["input"]);
     let kept = input.iter().filter(|item| with_user_messages && item["role"] == "user").cloned();
     let id = format!("cmp_{:016x}", outgoing.key);
@@ -59,8 +59,8 @@ fn compacted(outgoing: &Outgoing, with_user_messages: bool) -> Vec<Value> {
         .collect()
 }
 
-fn items(outgoing: &Outgoing) -> Vec<Value> {
-    let Outgoing { answer, key, .. } = outgoing;
+fn items(outgoing: &WireReply) -> Vec<Value> {
+    let WireReply { answer, key, .. } = outgoing;
     let tag = if answer.thinking.is_some() { REASONED } else { "_" };
     let reasoning = answer.thinking.iter().map(|thinking| {
         json!({
@@ -84,7 +84,7 @@ fn items(outgoing: &Outgoing) -> Vec<Value> {
     reasoning.chain(message).chain(calls).collect()
 }
 
-fn call_item(call: &Call, id: &str) -> Value {
+fn call_item(call: &ModelCall, id: &str) -> Value {
     let mut item = if call.custom {
         json!({"type": "custom_tool_call", "id": format!("ctc_{id}"), "input": call.arguments})
     } else {
@@ -96,7 +96,7 @@ fn call_item(call: &Call, id: &str) -> Value {
     merged(item, json!({"call_id": call.id, "name": call.name, "status": "completed"}))
 }
 
-fn stream(response: Value) -> Reply {
+fn stream(response: Value) -> SimReply {
     let begun = merged(
         response.clone(),
         json!({"status": "in_progress", "output": [], "usage": null, "incomplete_details": null}),

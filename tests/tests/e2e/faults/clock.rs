@@ -1,6 +1,6 @@
 //! A clock that jumps, as it does when a laptop wakes.
 
-use longhaul_sim::Purpose;
+use longhaul_sim::RequestPurpose;
 
 use super::*;
 use crate::common::*;
@@ -11,7 +11,7 @@ const CONVERSATIONS: usize = 3;
 fn paused_conversations() -> Proxy {
     let proxy = Proxy::with_config("cache.keep_warm = true\nprune.enabled = false\ncompact.enabled = false");
     for number in 0..CONVERSATIONS {
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         agent.user(&format!("This is task {number}."));
         lint_files(&mut agent, 0..10);
     }
@@ -19,7 +19,7 @@ fn paused_conversations() -> Proxy {
 }
 
 fn keep_warm_calls(proxy: &Proxy) -> usize {
-    proxy.provider.records_of(Purpose::Ping).len()
+    proxy.provider.records_of(RequestPurpose::Ping).len()
 }
 
 fn jump_to(proxy: &Proxy, unix_seconds: u64) -> Option<u64> {

@@ -6,7 +6,7 @@ use super::*;
 use crate::common::*;
 
 /// Sends all at once, and returns what the provider got.
-fn send_together(proxy: &Proxy, requests: &[Request]) -> Vec<Arc<Record>> {
+fn send_together(proxy: &Proxy, requests: &[SimRequest]) -> Vec<Arc<SeenCall>> {
     proxy.provider.take_records();
     let start = Barrier::new(requests.len());
     std::thread::scope(|scope| {
@@ -38,7 +38,7 @@ fn copies_of_one_request_all_get_the_same_new_edit() {
 #[test]
 fn copies_of_one_request_all_get_the_same_cut() {
     let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     lint_files(&mut agent, 0..20);
     proxy.advance(LONG_PAUSE);
     let seen = send_together(&proxy, &vec![agent.conversation.request(); 6]);
@@ -55,7 +55,7 @@ fn branches_that_race_share_their_past_and_each_keep_their_own_edits() {
     for (number, branch) in branches.iter_mut().enumerate() {
         branch.shell(&format!("make part{number}"), large(&format!("part{number}")));
     }
-    let requests: Vec<Request> = branches.iter().map(|branch| branch.conversation.request()).collect();
+    let requests: Vec<SimRequest> = branches.iter().map(|branch| branch.conversation.request()).collect();
     let seen = send_together(&proxy, &requests);
     proxy.restart();
     for (number, branch) in branches.iter().enumerate() {

@@ -108,7 +108,7 @@ fn a_start_on_a_read_only_folder_forwards_requests_as_they_are() {
     let disk = Disk::under(&proxy);
     disk.cover_read_only();
     proxy.restart();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     assert_eq!(step_with(&mut agent, "first").request.body, agent.conversation.request().body);
     assert_reported(&proxy, "Read-only file system");
 }

@@ -1,7 +1,7 @@
 //! The limits on a body's size, its decompressed size, its values, and all bodies together.
 
 use longhaul_providers::MOST_VALUES;
-use longhaul_sim::{Answer, Fault, Gate, Purpose};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, StallGate};
 use longhaul_tests::eventually;
 use serde_json::json;
 
@@ -11,24 +11,24 @@ const MIB: usize = 1 << 20;
 const ONE_MIB_EACH: &str = "limits.body_bytes = 1048576\nlimits.buffered_bytes = 4194304";
 
 /// A request for one large output.
-fn request_of(label: &str, mebibytes: usize) -> Request {
-    let mut conversation = longhaul_sim::Conversation::new(Api::Anthropic);
+fn request_of(label: &str, mebibytes: usize) -> SimRequest {
+    let mut conversation = longhaul_sim::SimClient::new(SimApi::Anthropic);
     conversation.user(format!("Read the {label}."));
-    conversation.assistant(Answer::call("bash", json!({"command": "cat dump.sql"})));
+    conversation.assistant(ModelAnswer::call("bash", json!({"command": "cat dump.sql"})));
     conversation.results(["OUTPUT"]);
     let (request, mebibyte) = (conversation.request(), lines(label, MIB).replace('\n', "\\n"));
     let body = str::from_utf8(&request.body).unwrap().replace("OUTPUT", &mebibyte.repeat(mebibytes));
-    Request { body: body.into(), ..request }
+    SimRequest { body: body.into(), ..request }
 }
 
 /// A few kilobytes that unfold to so many mebibytes.
-fn zstd_bomb(mebibytes: usize) -> Request {
+fn zstd_bomb(mebibytes: usize) -> SimRequest {
     let frame = zstd::encode_all(&vec![b' '; MIB][..], 1).unwrap();
-    Request::post("/v1/messages", frame.repeat(mebibytes)).with_header("content-encoding", "zstd")
+    SimRequest::post("/v1/messages", frame.repeat(mebibytes)).with_header("content-encoding", "zstd")
 }
 
 #[track_caller]
-fn assert_too_large(proxy: &Proxy, request: &Request) {
+fn assert_too_large(proxy: &Proxy, request: &SimRequest) {
     let reply = proxy.send(request);
     assert!(reply.status == 413 && reply.text().contains("limits.body_bytes"), "{}", reply.text());
 }
@@ -55,7 +55,7 @@ fn a_body_that_unfolds_past_the_limit_gets_413() {
     gzip.write_all(&vec![b' '; 2 * MIB]).unwrap();
     assert_too_large(
         &proxy,
-        &Request::post("/v1/messages", gzip.finish().unwrap()).with_header("content-encoding", "gzip"),
+        &SimRequest::post("/v1/messages", gzip.finish().unwrap()).with_header("content-encoding", "gzip"),
     );
     assert_too_large(&proxy, &zstd_bomb(4096));
     assert!(proxy.provider.records().is_empty());
@@ -64,8 +64,8 @@ fn a_body_that_unfolds_past_the_limit_gets_413() {
 #[test]
 fn a_body_of_unknown_size_that_finds_no_room_gets_503_and_a_time_to_retry() {
     let proxy = Proxy::with_config("limits.body_bytes = 2097152\nlimits.buffered_bytes = 2097152");
-    let gate = Gate::default();
-    proxy.provider.fail_next(Purpose::Step, Fault::Stall(gate.clone()));
+    let gate = StallGate::default();
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::Stall(gate.clone()));
     let mut holder = send_raw(&proxy, &request_of("dump", 1));
     eventually("the first body is held", || proxy.provider.last().is_some());
     let reply = proxy.send(&zstd_bomb(1));
@@ -80,12 +80,12 @@ fn any_depth_of_nesting_and_any_number_of_values_reach_the_provider_as_sent() {
     let proxy = Proxy::start();
     let nested = |opening: &str, closing: &str| format!("{}1{}", opening.repeat(50_000), closing.repeat(50_000));
     for input in [nested("[", "]"), nested(r#"{"a":"#, "}"), format!("[{}1]", "1,".repeat(MOST_VALUES))] {
-        let mut agent = proxy.agent(Api::Anthropic);
-        agent.conversation.assistant(Answer::call("bash", json!({"command": "INPUT"})));
+        let mut agent = proxy.agent(SimApi::Anthropic);
+        agent.conversation.assistant(ModelAnswer::call("bash", json!({"command": "INPUT"})));
         agent.conversation.results(["ok"]);
         let request = agent.conversation.request();
         let body = str::from_utf8(&request.body).unwrap().replace("\"INPUT\"", &input);
-        let reply = proxy.send(&Request { body: body.clone().into(), ..request });
+        let reply = proxy.send(&SimRequest { body: body.clone().into(), ..request });
         let seen = proxy.provider.last().unwrap();
         assert!(seen.request.body == body && reply.text() == seen.reply.text());
     }
@@ -126,7 +126,7 @@ fn twice_as_many_bytes_as_the_memory_cap_at_once_are_all_served_or_refused() {
     });
     assert_eq!(proxy.provider.records().len(), 32);
     eprintln!("peak resident memory: {} MiB", peak_resident_bytes(&proxy) / MIB);
-    proxy.agent(Api::Anthropic).view();
+    proxy.agent(SimApi::Anthropic).view();
 }
 
 /// Planning one body copies its output three times, so planning all at once would take four times their size.
@@ -136,7 +136,7 @@ fn twice_as_many_bytes_as_the_memory_cap_at_once_are_all_served_or_refused() {
 fn large_bodies_are_planned_in_turn() {
     const EACH: usize = 34;
     let proxy = Proxy::with_config(&format!("limits.body_bytes = {0}\nlimits.buffered_bytes = {0}", 110 * MIB));
-    proxy.agent(Api::Anthropic).view();
+    proxy.agent(SimApi::Anthropic).view();
     let (before, requests) = (peak_resident_bytes(&proxy), ["one", "two", "six"].map(|label| request_of(label, EACH)));
     std::thread::scope(|scope| {
         for request in &requests {

@@ -20,7 +20,7 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::sync::Arc;
 
-use longhaul_sim::{Api, Record, Request};
+use longhaul_sim::{SeenCall, SimApi, SimRequest};
 use longhaul_tests::{Agent, Proxy, lines};
 use serde_json::Value;
 
@@ -30,8 +30,8 @@ fn large(label: &str) -> String {
 }
 
 /// An agent with one edit in force, and the view that holds it.
-fn agent_with_a_spill(proxy: &Proxy) -> (Agent<'_>, Arc<Record>) {
-    let mut agent = proxy.agent(Api::Anthropic);
+fn agent_with_a_spill(proxy: &Proxy) -> (Agent<'_>, Arc<SeenCall>) {
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.shell("make", large("first"));
     let view = agent.view();
     assert!(!view.prompt.contains(&large("first")), "nothing was spilled");
@@ -40,7 +40,7 @@ fn agent_with_a_spill(proxy: &Proxy) -> (Agent<'_>, Arc<Record>) {
 }
 
 /// Takes a step with a large output, and returns the view that has it.
-fn step_with(agent: &mut Agent, label: &str) -> Arc<Record> {
+fn step_with(agent: &mut Agent, label: &str) -> Arc<SeenCall> {
     agent.shell(&format!("make {label}"), large(label));
     agent.view()
 }
@@ -65,7 +65,7 @@ fn assert_healthy(proxy: &Proxy) {
 }
 
 /// Writes a request's head on a socket of its own, with `request.path` exactly as it is.
-fn send_head(proxy: &Proxy, request: &Request, framing: &str) -> TcpStream {
+fn send_head(proxy: &Proxy, request: &SimRequest, framing: &str) -> TcpStream {
     let address = proxy.url().replace("http://", "");
     let mut socket = TcpStream::connect(&address).unwrap();
     socket.set_read_timeout(Some(longhaul_tests::PATIENCE)).unwrap();
@@ -76,7 +76,7 @@ fn send_head(proxy: &Proxy, request: &Request, framing: &str) -> TcpStream {
 }
 
 /// The same with the body. Nothing of the reply is read.
-fn send_raw(proxy: &Proxy, request: &Request) -> TcpStream {
+fn send_raw(proxy: &Proxy, request: &SimRequest) -> TcpStream {
     let mut socket = send_head(proxy, request, &format!("content-length: {}", request.body.len()));
     socket.write_all(&request.body).unwrap();
     socket

@@ -26,7 +26,7 @@ fn a_panic_in_preparing_costs_the_new_edit_and_keeps_those_in_force() {
 fn a_batch_that_panics_loses_no_ledger_row() {
     let proxy = Proxy::start();
     panic_in(&proxy, "writing the ledger");
-    lint_files(&mut proxy.agent(Api::Anthropic), 0..3);
+    lint_files(&mut proxy.agent(SimApi::Anthropic), 0..3);
     assert_eq!(request_counts(&proxy), [3]);
     assert_billed_truly(&proxy);
 }
@@ -35,7 +35,7 @@ fn a_batch_that_panics_loses_no_ledger_row() {
 fn a_panic_in_the_usage_tap_leaves_the_reply_whole_and_its_figures_an_estimate() {
     let proxy = Proxy::start();
     panic_in(&proxy, "the usage tap");
-    let reply = proxy.agent(Api::Anthropic).send();
+    let reply = proxy.agent(SimApi::Anthropic).send();
     assert_eq!((reply.status, reply.text()), (200, proxy.provider.last().unwrap().reply.text()));
     proxy.wait_for_log("the usage tap panicked");
     proxy.wait_for_log("; estimated");
@@ -46,7 +46,7 @@ fn a_panic_anywhere_else_leaves_the_request_and_its_reply_whole() {
     let proxy = Proxy::start();
     for part in ["reading a body", "preparing a request", "splicing", "recording a call", "writing the ledger"] {
         panic_in(&proxy, part);
-        let agent = proxy.agent(Api::Anthropic);
+        let agent = proxy.agent(SimApi::Anthropic);
         for _ in 0..2 {
             assert_eq!(agent.view().request.body, agent.conversation.request().body, "{part}");
         }

@@ -1,6 +1,6 @@
 //! SIGTERM.
 
-use longhaul_sim::{Answer, Fault, Gate, Purpose};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, StallGate};
 use longhaul_tests::{Setup, Stream, eventually};
 use serde_json::json;
 
@@ -8,9 +8,9 @@ use super::*;
 use crate::common::*;
 
 /// Starts a stream that stalls at `gate`, and sends SIGTERM.
-fn terminate_in_mid_stream(proxy: &Proxy, gate: &Gate) -> Stream {
-    proxy.provider.fail_next(Purpose::Step, Fault::StallAfter(2, gate.clone()));
-    let stream = proxy.open(&proxy.agent(Api::Anthropic).conversation.request());
+fn terminate_in_mid_stream(proxy: &Proxy, gate: &StallGate) -> Stream {
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::StallAfter(2, gate.clone()));
+    let stream = proxy.open(&proxy.agent(SimApi::Anthropic).conversation.request());
     proxy.terminate();
     proxy.wait_for_log("stopping");
     stream
@@ -18,7 +18,7 @@ fn terminate_in_mid_stream(proxy: &Proxy, gate: &Gate) -> Stream {
 
 #[test]
 fn a_stream_finishes_and_is_billed_while_new_and_idle_connections_are_turned_away() {
-    let (proxy, gate) = (Proxy::with_config("limits.shutdown_seconds = 3600"), Gate::default());
+    let (proxy, gate) = (Proxy::with_config("limits.shutdown_seconds = 3600"), StallGate::default());
     let address = proxy.url().replace("http://", "");
     let _idle = TcpStream::connect(&address).unwrap();
     let stream = terminate_in_mid_stream(&proxy, &gate);
@@ -34,7 +34,7 @@ fn a_stream_finishes_and_is_billed_while_new_and_idle_connections_are_turned_awa
 #[test]
 fn a_stream_that_outlasts_the_limit_is_broken_and_recorded() {
     let proxy = Proxy::with_config("limits.shutdown_seconds = 1");
-    let stream = terminate_in_mid_stream(&proxy, &Gate::default());
+    let stream = terminate_in_mid_stream(&proxy, &StallGate::default());
     assert_eq!(proxy.wait_for_exit(), Some(0));
     assert!(stream.finish().is_err());
     proxy.wait_for_log("; aborted");
@@ -45,11 +45,11 @@ fn a_stream_that_outlasts_the_limit_is_broken_and_recorded() {
 #[test]
 fn a_call_of_our_own_that_is_in_flight_is_recorded() {
     let setup = Setup { real_clock: true, ..Setup::config(COMPACTING) };
-    let (proxy, gate) = (setup.start(), Gate::default());
-    proxy.provider.fail_next(Purpose::Summary, Fault::StallAfter(1, gate));
-    let mut agent = proxy.agent(Api::Anthropic);
+    let (proxy, gate) = (setup.start(), StallGate::default());
+    proxy.provider.fail_next(RequestPurpose::Summary, Fault::StallAfter(1, gate));
+    let mut agent = proxy.agent(SimApi::Anthropic);
     for number in 0..13 {
-        agent.conversation.assistant(Answer::call("bash", json!({"command": format!("lint {number}")})));
+        agent.conversation.assistant(ModelAnswer::call("bash", json!({"command": format!("lint {number}")})));
         agent.conversation.results([report(number)]);
     }
     agent.view();
@@ -59,5 +59,5 @@ fn a_call_of_our_own_that_is_in_flight_is_recorded() {
     proxy.restart();
     let conversation = &proxy.api("conversations")[0];
     assert_eq!((&conversation["requests"], &conversation["calls"]), (&json!(1), &json!(2)));
-    assert!(cost(&proxy, "total_usd") > proxy.provider.records_of(Purpose::Step)[0].usd);
+    assert!(cost(&proxy, "total_usd") > proxy.provider.records_of(RequestPurpose::Step)[0].usd);
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use longhaul_sim::Api;
+use longhaul_sim::SimApi;
 use longhaul_tests::Proxy;
 use rusqlite::Connection;
 
@@ -107,7 +107,7 @@ fn requests_pass_while_no_store_can_be_made_and_their_rows_are_written_later() {
     fs::write(proxy.data_dir(), "a file where the folder should be").unwrap();
     proxy.restart();
 
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let without = step_with(&mut agent, "first");
     assert_eq!(without.request.body, agent.conversation.request().body);
     assert_reported(&proxy, "the store cannot be used");

@@ -1,6 +1,6 @@
 //! A replay's figures, against what the simulated provider really billed.
 
-use longhaul_sim::{Api, Caching, Conversation, Script, Step};
+use longhaul_sim::{Caching, ScriptStep, SimApi, SimClient, WorkScript};
 use longhaul_tests::{Agent, Proxy, Setup, lines};
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use crate::common::*;
 /// Plays the steps, and logs them as a harness would: with usage, but no system prompt and no reasoning.
 fn record(
     agent: &mut Agent,
-    steps: impl Iterator<Item = Step>,
+    steps: impl Iterator<Item = ScriptStep>,
     mut before: impl FnMut(usize, &mut Agent),
 ) -> Vec<Value> {
     let mut log = vec![json!({"model": agent.conversation.model})];
@@ -34,9 +34,9 @@ fn record(
     log
 }
 
-fn agent(proxy: &Proxy, api: Api) -> Agent<'_> {
-    let mut agent = Agent::new(proxy, Conversation::new(api));
-    if api == Api::Anthropic {
+fn agent(proxy: &Proxy, api: SimApi) -> Agent<'_> {
+    let mut agent = Agent::new(proxy, SimClient::new(api));
+    if api == SimApi::Anthropic {
         agent.conversation.model = MODEL.into();
     }
     // Far from the size that a replay assumes of a log without usage.
@@ -54,18 +54,19 @@ fn number(value: &Value) -> f64 {
 
 #[test]
 fn the_direct_run_is_the_bill_with_hidden_reasoning_a_long_lived_cache_and_misses() {
-    for api in [Api::Anthropic, Api::Responses, Api::Gemini] {
+    for api in [SimApi::Anthropic, SimApi::Responses, SimApi::Gemini] {
         let proxy = observing();
         proxy
             .provider
             .configure_model("gemini", |profile| profile.caching = Caching::Prefix { seconds: 4 * LONG_PAUSE });
-        let thoughtful = |step: Step| Step { answer: step.answer.clone().thinking(lines("thought", 3000)), ..step };
+        let thoughtful =
+            |step: ScriptStep| ScriptStep { answer: step.answer.clone().thinking(lines("thought", 3000)), ..step };
         let break_cache = |index, agent: &mut Agent| {
             if index % 15 == 14 {
                 agent.conversation.system.insert(0, '!');
             }
         };
-        let log = record(&mut agent(&proxy, api), Script::new(5).take(45).map(thoughtful), break_cache);
+        let log = record(&mut agent(&proxy, api), WorkScript::new(5).take(45).map(thoughtful), break_cache);
         write(&proxy, "log.jsonl", &log);
         let total = replay(&proxy, &["log.jsonl"])["total"].take();
         assert_close(number(&total["recorded"]["usd"]), proxy.provider.total_usd(), 1e-4);
@@ -76,8 +77,8 @@ fn the_direct_run_is_the_bill_with_hidden_reasoning_a_long_lived_cache_and_misse
 #[test]
 fn its_saving_is_that_of_the_live_proxy_less_the_look_ups() {
     let (direct, live) = (observing(), Proxy::start());
-    let log = record(&mut agent(&direct, Api::Anthropic), Script::new(5).take(120), |_, _| {});
-    agent(&live, Api::Anthropic).play(Script::new(5).take(120));
+    let log = record(&mut agent(&direct, SimApi::Anthropic), WorkScript::new(5).take(120), |_, _| {});
+    agent(&live, SimApi::Anthropic).play(WorkScript::new(5).take(120));
     write(&direct, "log.jsonl", &log);
     let yours = replay(&direct, &["log.jsonl"])["total"]["with_your_settings"].take();
     // The scripted agent never loses its place. A look-up reads the prompt, writes 1,000 tokens and says 60.

@@ -1,6 +1,6 @@
 //! `longhaul import`.
 
-use longhaul_sim::Api;
+use longhaul_sim::SimApi;
 use longhaul_tests::{Agent, Finished, Proxy};
 use serde_json::{Value, json};
 
@@ -131,7 +131,7 @@ fn a_call_that_went_through_the_proxy_is_not_counted_again() {
 fn a_conversation_that_was_forgotten_in_the_proxy_does_not_come_back_from_its_log() {
     for session in [Some("one"), None] {
         let proxy = Proxy::start();
-        partly_proxied(&proxy, &mut proxy.agent(Api::Anthropic), session);
+        partly_proxied(&proxy, &mut proxy.agent(SimApi::Anthropic), session);
         proxy.cli(&["forget", "last"]).success();
         assert_eq!(ask(&proxy, &["import", "log.jsonl"])["forgotten_calls"], 1);
         assert_eq!(calls(&proxy), 4);
@@ -246,7 +246,7 @@ fn what_was_imported_is_told_apart_and_a_switch_after_a_pause_has_both_causes() 
     assert_eq!([&found["cause"], &found["also"]], ["expired", "model_changed"]);
     assert_eq!(proxy.api(&format!("calls/{}", found["call"].as_str().unwrap()))["imported"], true);
 
-    proxy.agent(Api::Anthropic).shell("ls", "src");
+    proxy.agent(SimApi::Anthropic).shell("ls", "src");
     assert_eq!(["calls", "imported_calls", "imported_usd"].map(|field| cost(&proxy, field)), [3.0, 2.0, imported]);
     assert_eq!(proxy.api("prompts")["calls"], 1);
 }

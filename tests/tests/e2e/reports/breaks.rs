@@ -1,19 +1,19 @@
 //! Each cause of a cache break, planted on each API where it can occur.
 
-use longhaul_sim::{Answer, Api, Message, Profile, Record, Reporting, Tool};
+use longhaul_sim::{ClientMessage, ModelAnswer, Profile, Reporting, SeenCall, SimApi, ToolDefinition};
 use longhaul_tests::{Agent, Proxy, Setup, lines};
 use serde_json::{Value, json};
 
 use super::{TIGHT, assert_close, assert_has, cli, list, number, work, work_steps};
 
-const APIS: [Api; 4] = [Api::Anthropic, Api::Chat, Api::Responses, Api::Gemini];
+const APIS: [SimApi; 4] = [SimApi::Anthropic, SimApi::Chat, SimApi::Responses, SimApi::Gemini];
 
 fn observer() -> Proxy {
     Setup::default().arg("--observe").start()
 }
 
 /// An agent with a warm cache of some 15,000 tokens.
-fn warmed(proxy: &Proxy, api: Api) -> Agent<'_> {
+fn warmed(proxy: &Proxy, api: SimApi) -> Agent<'_> {
     let mut agent = proxy.agent(api);
     agent.conversation.system =
         format!("You are an agent.\nWork with care.\nThe time is 09:00.\n{}", lines("rule", 3000));
@@ -23,7 +23,7 @@ fn warmed(proxy: &Proxy, api: Api) -> Agent<'_> {
 
 /// Checks the one break against the provider's own bills for the calls before and after it.
 #[track_caller]
-fn check(proxy: &Proxy, api: Api, [before, after]: [&Record; 2], [cause, by, place]: [&str; 3]) -> Value {
+fn check(proxy: &Proxy, api: SimApi, [before, after]: [&SeenCall; 2], [cause, by, place]: [&str; 3]) -> Value {
     let breaks = proxy.api("breaks");
     let [found] = list(&breaks) else { panic!("{api:?}: not one break: {breaks}") };
     assert_eq!([&found["cause"], &found["by"]], [cause, by], "{api:?}: {found}");
@@ -66,7 +66,7 @@ fn a_changed_system_prompt() {
 #[test]
 fn a_new_tool() {
     let diffs = plant(["tools_changed", "harness", "tool search"], |_, agent| {
-        agent.conversation.tools.push(Tool::new("search", "Search the web.", &["words"]));
+        agent.conversation.tools.push(ToolDefinition::new("search", "Search the web.", &["words"]));
     });
     assert!(diffs.iter().all(|diff| diff.starts_with('+') && diff.contains("Search the web.")), "{diffs:?}");
 }
@@ -80,7 +80,7 @@ fn a_removed_tool() {
 #[test]
 fn a_rewritten_output() {
     let diffs = plant(["history_changed", "harness", "(tool output), line "], |_, agent| {
-        let Message::Results(results) = &mut agent.conversation.messages[2] else { unreachable!() };
+        let ClientMessage::Results(results) = &mut agent.conversation.messages[2] else { unreachable!() };
         results[0].1.text = results[0].1.text.replace("job0 00001", "job0 again");
     });
     diffs.iter().for_each(|diff| assert_has(diff, &["job0 00001", "job0 again"]));
@@ -90,10 +90,10 @@ fn a_rewritten_output() {
 fn a_changed_setting() {
     let diffs = plant(["settings_changed", "harness", "setting "], |_, agent| {
         agent.conversation.fields = match agent.conversation.api {
-            Api::Anthropic => json!({"tool_choice": {"type": "auto", "disable_parallel_tool_use": true}}),
-            Api::Chat => json!({"reasoning_effort": "low"}),
-            Api::Responses => json!({"reasoning": {"effort": "low"}}),
-            Api::Gemini => json!({"toolConfig": {"functionCallingConfig": {"mode": "ANY"}}}),
+            SimApi::Anthropic => json!({"tool_choice": {"type": "auto", "disable_parallel_tool_use": true}}),
+            SimApi::Chat => json!({"reasoning_effort": "low"}),
+            SimApi::Responses => json!({"reasoning": {"effort": "low"}}),
+            SimApi::Gemini => json!({"toolConfig": {"functionCallingConfig": {"mode": "ANY"}}}),
         };
     });
     for (diff, value) in diffs.iter().zip(["disable_parallel_tool_use", "+low", "+low", "ANY"]) {
@@ -101,11 +101,11 @@ fn a_changed_setting() {
     }
 }
 
-fn other(api: Api) -> &'static str {
+fn other(api: SimApi) -> &'static str {
     match api {
-        Api::Anthropic => "claude-sonnet-4-6",
-        Api::Chat | Api::Responses => "gpt-6.1-terra",
-        Api::Gemini => "gemini-4-carbon",
+        SimApi::Anthropic => "claude-sonnet-4-6",
+        SimApi::Chat | SimApi::Responses => "gpt-6.1-terra",
+        SimApi::Gemini => "gemini-4-carbon",
     }
 }
 
@@ -132,7 +132,7 @@ fn a_word_that_starts_like_a_day_is_no_clock_and_line_ends_are_shown() {
         ("Be brief.\nMonitor the build.\nStop.\n", "line 3", "-Stop.\n+Stop.\\n"),
     ] {
         let proxy = observer();
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         agent.conversation.system = "Be brief.\nMonitor the build.\nStop.".into();
         work_steps(&mut agent, 3, 20_000);
         agent.conversation.system = new.into();
@@ -160,12 +160,12 @@ fn a_miss_at_the_provider() {
 
 #[test]
 fn no_marker() {
-    for api in [Api::Anthropic, Api::Responses, Api::Chat] {
+    for api in [SimApi::Anthropic, SimApi::Responses, SimApi::Chat] {
         let proxy = observer();
         let mut agent = proxy.agent(api);
         agent.user(&lines("brief", 30_000));
         agent.conversation.markers = None;
-        if api != Api::Anthropic {
+        if api != SimApi::Anthropic {
             agent.conversation.model = "gpt-6.1-terra".into();
             agent.conversation.fields = json!({"prompt_cache_options": {"mode": "explicit"}});
         }
@@ -199,11 +199,12 @@ fn our_own_compaction() {
         work_steps(&mut agent, 10, 15_000);
         cli(&proxy, &["compact", "last"]);
         let [before, after] = ["before", "after"].map(|label| work(&mut agent, label, 500));
-        let calls = proxy.provider.records_of(longhaul_sim::Purpose::Step);
+        let calls = proxy.provider.records_of(longhaul_sim::RequestPurpose::Step);
         let is_cut_early = before.usage.prompt() < calls[9].usage.prompt();
         let pair = if is_cut_early { [&*calls[9], &before] } else { [&*before, &after] };
         // OpenAI's first message is the system prompt.
-        let first_user_message = if matches!(api, Api::Chat | Api::Responses) { "message 2 " } else { "message 1 " };
+        let first_user_message =
+            if matches!(api, SimApi::Chat | SimApi::Responses) { "message 2 " } else { "message 1 " };
         check(&proxy, api, pair, ["compacted", "longhaul", first_user_message]);
     }
 }
@@ -224,10 +225,10 @@ fn first_calls_small_prompts_rounding_retries_and_missing_figures_are_no_breaks(
         agent.conversation.system = lines("rule", 9000);
         [19_001, 77, 4321, 13].into_iter().for_each(|bytes| drop(work(&mut agent, api.default_model(), bytes)));
         agent.view();
-        agent.ask(Answer::text("Done."));
+        agent.ask(ModelAnswer::text("Done."));
     }
     proxy.provider.configure(|profile| profile.reporting = Reporting::NoCacheFigures);
-    let mut silent = warmed(&proxy, Api::Chat);
+    let mut silent = warmed(&proxy, SimApi::Chat);
     proxy.advance(4000);
     work(&mut silent, "late", 500);
     assert_eq!(proxy.api("breaks"), json!([]));
@@ -236,7 +237,7 @@ fn first_calls_small_prompts_rounding_retries_and_missing_figures_are_no_breaks(
 #[test]
 fn repeats_are_grouped_into_advice_and_listed_oldest_first() {
     let proxy = observer();
-    let mut agent = warmed(&proxy, Api::Anthropic);
+    let mut agent = warmed(&proxy, SimApi::Anthropic);
     for [old, new] in [["is 09:00", "is Mon 9:41"], ["Mon 9:41", "Mon 10:02"], ["Mon 10:02", "Tue 10:03"]] {
         agent.conversation.system = agent.conversation.system.replace(old, new);
         work(&mut agent, new, 500);

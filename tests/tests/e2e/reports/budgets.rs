@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 
-use longhaul_sim::{Answer, Api, Purpose, Stop};
+use longhaul_sim::{ModelAnswer, RequestPurpose, SimApi, SimStop};
 use longhaul_tests::{Proxy, Setup, eventually};
 use serde_json::{Value, json};
 
@@ -28,7 +28,7 @@ fn answer_webhook_call(listener: &TcpListener, status: u16) -> Value {
 
 #[test]
 fn a_spent_conversation_is_stopped_in_each_apis_own_shape_until_the_budget_is_raised() {
-    for api in [Api::Anthropic, Api::Chat, Api::Responses, Api::Gemini] {
+    for api in [SimApi::Anthropic, SimApi::Chat, SimApi::Responses, SimApi::Gemini] {
         let proxy = Proxy::with_config("budget.conversation_usd = 0.004");
         let mut agent = proxy.agent(api);
         work_steps(&mut agent, 2, 9000);
@@ -38,8 +38,8 @@ fn a_spent_conversation_is_stopped_in_each_apis_own_shape_until_the_budget_is_ra
         let body: Value = serde_json::from_slice(&reply.body()).unwrap();
         assert_has(body["error"]["message"].as_str().unwrap(), &["raise or remove budget.conversation_usd"]);
         match api {
-            Api::Anthropic => assert_eq!(body["type"], "error"),
-            Api::Gemini => assert_eq!(body["error"]["code"], 400),
+            SimApi::Anthropic => assert_eq!(body["type"], "error"),
+            SimApi::Gemini => assert_eq!(body["error"]["code"], 400),
             _ => assert_eq!(body["error"]["code"], "budget_spent"),
         }
         let mut other = proxy.agent(api);
@@ -57,7 +57,7 @@ fn a_daily_budget_warns_once_then_stops_until_midnight() {
     let config =
         format!("[budget]\ndaily_usd = 0.1\nwarn_at = 0.5\nwebhook = 'http://{}/hook'", hook.local_addr().unwrap());
     let proxy = Proxy::with_config(&config);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     while proxy.provider.total_usd() < 0.1 {
         work_steps(&mut agent, 1, 9000);
     }
@@ -77,7 +77,7 @@ fn the_webhook_hears_of_the_very_call_that_spends_a_budget_even_if_it_fails_at_f
     let hook = TcpListener::bind("127.0.0.1:0").unwrap();
     let proxy =
         Proxy::with_config(&format!("[budget]\ndaily_usd = 1e-6\nwebhook = 'http://{}/'", hook.local_addr().unwrap()));
-    work(&mut proxy.agent(Api::Anthropic), "only", 100);
+    work(&mut proxy.agent(SimApi::Anthropic), "only", 100);
     let refused = answer_webhook_call(&hook, 500);
     assert_eq!(refused["kind"], "budget_spent");
     eventually("the failure is told", || notices(&proxy, "webhook_failed") == 1);
@@ -88,7 +88,7 @@ fn the_webhook_hears_of_the_very_call_that_spends_a_budget_even_if_it_fails_at_f
 #[test]
 fn a_budgets_notice_says_what_lifts_it_and_ends_with_its_cause() {
     let proxy = Proxy::with_config("budget.daily_usd = 5\nbudget.conversation_usd = 1e-6");
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let spent = work(&mut agent, "only", 100).usd;
     proxy.advance(10);
     proxy.restart();
@@ -113,7 +113,7 @@ fn a_budgets_notice_says_what_lifts_it_and_ends_with_its_cause() {
 #[test]
 fn a_budget_from_a_variable_names_it_and_its_advice_lifts_it() {
     let proxy = Setup::config("budget.daily_usd = 50").env("LONGHAUL_BUDGET_DAILY_USD", "0.000001").start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     work(&mut agent, "only", 100);
     let allowance = proxy.api("budget")["allowances"][0].take();
     assert_eq!([&allowance["stage"], &allowance["set_by"]], ["spent", "LONGHAUL_BUDGET_DAILY_USD"]);
@@ -130,16 +130,16 @@ fn a_budget_from_a_variable_names_it_and_its_advice_lifts_it() {
 fn our_own_calls_obey_a_budget() {
     let own_calls = |budget: &str| {
         let proxy = Setup::config(budget).arg("--keep-warm").start();
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         for number in 0..60 {
-            agent.conversation.assistant(Answer::call("bash", json!({"command": format!("make part{number}")})));
+            agent.conversation.assistant(ModelAnswer::call("bash", json!({"command": format!("make part{number}")})));
             agent.conversation.results([longhaul_tests::lines("part", 2000)]);
         }
         work(&mut agent, "dear", 100);
         proxy.advance(290);
         cli(&proxy, &["compact", "last"]);
         proxy.advance(900);
-        [Purpose::Summary, Purpose::Ping].map(|purpose| !proxy.provider.records_of(purpose).is_empty())
+        [RequestPurpose::Summary, RequestPurpose::Ping].map(|purpose| !proxy.provider.records_of(purpose).is_empty())
     };
     assert_eq!(own_calls(""), [true, true]);
     assert_eq!(own_calls("budget.daily_usd = 0.05"), [false, false]);
@@ -148,13 +148,13 @@ fn our_own_calls_obey_a_budget() {
 #[test]
 fn a_loop_and_a_truncated_call_are_flagged_and_pass_unchanged() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     (0..4).for_each(|_| drop(agent.shell("make", "error: no rule")));
     assert_eq!(notices(&proxy, "runaway_loop"), 0);
     (0..6).for_each(|_| drop(agent.shell("make", "error: no rule")));
     assert_eq!(notices(&proxy, "runaway_loop"), 1);
 
-    let cut_off = Answer::call("write", json!({"path": "a.txt", "content": "half"})).stopped(Stop::Length);
+    let cut_off = ModelAnswer::call("write", json!({"path": "a.txt", "content": "half"})).stopped(SimStop::Length);
     proxy.provider.answer_next(cut_off);
     assert_has(&agent.send().text(), &["max_tokens", "tool_use"]);
     assert_eq!(notices(&proxy, "truncated_call"), 1);

@@ -3,14 +3,14 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use longhaul_sim::{Api, Conversation};
+use longhaul_sim::{SimApi, SimClient};
 use longhaul_tests::{Agent, Proxy, lines};
 
 use super::{TIGHT, assert_has, cli, cli_json, list, number, refusal, work, work_steps};
 
 #[test]
 fn every_call_can_be_rebuilt_byte_for_byte_and_its_parts_add_up() {
-    for api in [Api::Anthropic, Api::Chat, Api::Responses, Api::Gemini] {
+    for api in [SimApi::Anthropic, SimApi::Chat, SimApi::Responses, SimApi::Gemini] {
         let proxy = Proxy::with_config(TIGHT);
         let mut agent = proxy.agent(api);
         work(&mut agent, "huge", 50_000);
@@ -43,7 +43,7 @@ fn a_wrong_name_or_number_is_explained() {
     assert_has(&refusal(&proxy, &["context"]), &["no conversation yet"]);
     // Of seventeen ids, two start with the same digit.
     for number in 0..17 {
-        let mut agent = proxy.agent(Api::Chat);
+        let mut agent = proxy.agent(SimApi::Chat);
         agent.user(&format!("Task {number}."));
         work(&mut agent, "one", 10);
     }
@@ -64,7 +64,7 @@ fn a_wrong_name_or_number_is_explained() {
 #[test]
 fn conversation_text_cannot_drive_the_terminal() {
     let proxy = Proxy::with_config("spill.above_bytes = 4096");
-    let mut conversation = Conversation::new(Api::Anthropic);
+    let mut conversation = SimClient::new(SimApi::Anthropic);
     conversation.user("Fix \u{1b}[2J\u{9b}1m the\u{202e} build.");
     let mut agent = Agent::new(&proxy, conversation);
     agent.shell("cat \u{7}", format!("\u{1b}]0;title\u{7}\r{}", lines("log", 20_000)));
@@ -87,7 +87,7 @@ fn conversation_text_cannot_drive_the_terminal() {
 #[test]
 fn tail_prints_each_call_once_as_it_comes() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     work_steps(&mut agent, 3, 9000);
     proxy.settle();
     let mut tail = proxy.command(&["tail", "-n", "1"]).stdout(Stdio::piped()).spawn().unwrap();

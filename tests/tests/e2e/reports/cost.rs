@@ -1,6 +1,6 @@
 //! Totals, wherever they are shown.
 
-use longhaul_sim::{Answer, Api, Conversation, Purpose, Reporting};
+use longhaul_sim::{ModelAnswer, Reporting, RequestPurpose, SimApi, SimClient};
 use longhaul_tests::{Agent, Proxy, Setup};
 use serde_json::json;
 
@@ -14,22 +14,22 @@ fn csv_column(csv: &str, name: &str) -> Vec<String> {
 #[test]
 fn the_command_line_json_csv_and_metrics_agree_with_the_provider() {
     let proxy = Setup::default().arg("--keep-warm").start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     work_steps(&mut agent, 30, 5000);
     proxy.advance(500);
     work(&mut agent, "back", 100);
     cli(&proxy, &["compact", "last"]);
     work_steps(&mut agent, 3, 5000);
-    let mut other = proxy.agent(Api::Gemini);
+    let mut other = proxy.agent(SimApi::Gemini);
     other.user("And the docs.");
     work_steps(&mut other, 2, 5000);
 
     let (cost, billed) = (proxy.api("cost"), proxy.provider.total_usd());
     let billed_for = |purpose| proxy.provider.records_of(purpose).iter().map(|record| record.usd).sum::<f64>();
-    assert!(billed_for(Purpose::Summary) > 0.0 && number(&cost["keep_warm_net_usd"]) > 0.0, "{cost}");
+    assert!(billed_for(RequestPurpose::Summary) > 0.0 && number(&cost["keep_warm_net_usd"]) > 0.0, "{cost}");
     assert_close(number(&cost["total_usd"]), billed);
-    assert_close(number(&cost["summary_usd"]), billed_for(Purpose::Summary));
-    assert_close(number(&cost["keep_warm_usd"]), billed_for(Purpose::Ping));
+    assert_close(number(&cost["summary_usd"]), billed_for(RequestPurpose::Summary));
+    assert_close(number(&cost["keep_warm_usd"]), billed_for(RequestPurpose::Ping));
     assert_close(metric(&proxy, "cost_usd_total", "\"api\""), billed);
     assert_close(metric(&proxy, "direct_estimate_usd_total", ""), number(&cost["direct_estimate_usd"]));
     assert_eq!(metric(&proxy, "calls_total", ""), proxy.provider.records().len() as f64);
@@ -53,7 +53,7 @@ fn the_command_line_json_csv_and_metrics_agree_with_the_provider() {
 #[test]
 fn days_are_local_and_a_range_splits_a_conversation() {
     let proxy = Setup::default().env("TZ", "IST-5:30").start();
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     // 23:59 on 2027-01-09 in India.
     proxy.advance_to(1_799_519_340);
     let early = work(&mut agent, "early", 9000);
@@ -72,7 +72,7 @@ fn days_are_local_and_a_range_splits_a_conversation() {
 #[test]
 fn unknown_prices_and_estimates_are_marked() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.model = "=home-made".into();
     work(&mut agent, "one", 100);
     assert_has(&cli(&proxy, &["cost"]), &["unknown  1 call, 1 unpriced"]);
@@ -82,7 +82,7 @@ fn unknown_prices_and_estimates_are_marked() {
     assert_eq!(csv_column(&csv, "total_usd"), [""]);
 
     proxy.provider.configure(|profile| profile.reporting = Reporting::Nothing);
-    agent.conversation.switch_to(Api::Chat);
+    agent.conversation.switch_to(SimApi::Chat);
     work(&mut agent, "two", 100);
     assert_has(&cli(&proxy, &["cost"]), &["+  2 calls, 1 unpriced (+), 1 with estimated tokens (~)"]);
 }
@@ -90,7 +90,7 @@ fn unknown_prices_and_estimates_are_marked() {
 #[test]
 fn a_subscription_is_kept_apart() {
     let proxy = Proxy::with_config("budget.daily_usd = 0.0001");
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.headers.push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));
     work_steps(&mut agent, 3, 9000);
     let cost = proxy.api("cost");
@@ -103,7 +103,7 @@ fn a_subscription_is_kept_apart() {
 #[test]
 fn while_keep_warm_is_off_its_saving_is_shown() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     work_steps(&mut agent, 4, 9000);
     proxy.advance(400);
     work(&mut agent, "back", 100);
@@ -115,7 +115,7 @@ fn while_keep_warm_is_off_its_saving_is_shown() {
 fn a_title_call_is_counted_in_its_conversation_and_a_sub_agent_is_listed_under_it() {
     let proxy = Proxy::start();
     let start = |words: &str, headers: &[(&str, &str)]| {
-        let mut conversation = Conversation::new(Api::Anthropic);
+        let mut conversation = SimClient::new(SimApi::Anthropic);
         conversation.user(words);
         let headers = [("x-claude-code-session-id", "s1")].iter().chain(headers);
         conversation.headers.extend(headers.map(|(name, value)| (name.to_string(), value.to_string())));
@@ -123,7 +123,7 @@ fn a_title_call_is_counted_in_its_conversation_and_a_sub_agent_is_listed_under_i
     };
     let mut title = start("Name this chat.", &[]);
     title.conversation.tools.clear();
-    let title = title.ask(Answer::text("A build"));
+    let title = title.ask(ModelAnswer::text("A build"));
     let main = work(&mut start("Fix the build.", &[]), "main", 100);
     work(&mut start("Read the logs.", &[("x-claude-code-agent-id", "a1")]), "sub", 100);
 

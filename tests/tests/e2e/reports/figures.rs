@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use longhaul_sim::{Answer, Api, Conversation, Fault, Purpose, Simulator};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SimApi, SimClient, Simulator};
 use longhaul_tests::{Agent, Finished, Proxy, Setup, eventually, lines};
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ fn fields<'a>(rows: &'a Value, name: &str) -> Vec<&'a Value> {
 fn a_checkpoint_has_its_own_verdict_and_the_prompt_before_and_after() {
     let proxy = Proxy::with_config("[models.'*']\nwindow = 60000");
     proxy.provider.configure(|profile| profile.window = 60_000);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     // Arguments are never pruned, so only a checkpoint makes room.
     let write = |agent: &mut Agent, number: usize| {
         let content = longhaul_tests::lines(&format!("part{number}"), 9000);
@@ -43,10 +43,10 @@ fn a_checkpoint_has_its_own_verdict_and_the_prompt_before_and_after() {
     assert_eq!([&first["tokens_before"], &first["tokens_after"]], prompts[prompts.len() - 2..]);
 
     let is_away = Arc::new(AtomicBool::new(true));
-    let (flag, fault) = (is_away.clone(), Fault::error(Api::Anthropic, 529, "Overloaded"));
+    let (flag, fault) = (is_away.clone(), Fault::error(SimApi::Anthropic, 529, "Overloaded"));
     proxy
         .provider
-        .fail_when(move |call| (call.purpose == Purpose::Summary && flag.load(SeqCst)).then(|| fault.clone()));
+        .fail_when(move |call| (call.purpose == RequestPurpose::Summary && flag.load(SeqCst)).then(|| fault.clone()));
     write_until(2);
     is_away.store(false, SeqCst);
     proxy.advance(3600);
@@ -62,7 +62,7 @@ fn a_checkpoint_has_its_own_verdict_and_the_prompt_before_and_after() {
 #[test]
 fn spend_and_subscription_use_in_one_conversation_stay_apart() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.headers.push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));
     work_steps(&mut agent, 3, 9000);
     let equivalent = proxy.provider.total_usd();
@@ -86,7 +86,7 @@ fn spend_and_subscription_use_in_one_conversation_stay_apart() {
 #[test]
 fn a_price_given_later_reaches_the_breaks_and_ends_the_warning() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.model = "home-made".into();
     work_steps(&mut agent, 3, 9000);
     proxy.settle();
@@ -109,9 +109,9 @@ fn a_price_given_later_reaches_the_breaks_and_ends_the_warning() {
 #[test]
 fn a_failed_call_is_marked_in_the_timeline() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     work_steps(&mut agent, 2, 2000);
-    proxy.provider.fail_next(Purpose::Step, Fault::error(Api::Anthropic, 529, "Overloaded"));
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::error(SimApi::Anthropic, 529, "Overloaded"));
     assert_eq!(agent.send().status, 529);
     work(&mut agent, "again", 100);
     let story = proxy.api("conversations/last");
@@ -121,7 +121,7 @@ fn a_failed_call_is_marked_in_the_timeline() {
 #[test]
 fn a_change_during_a_pause_is_a_second_cause_that_keep_warm_would_not_have_helped() {
     let proxy = Setup::default().arg("--observe").start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     work_steps(&mut agent, 6, 15_000);
     proxy.advance(400);
     agent.conversation.system += "\nHurry.";
@@ -141,7 +141,7 @@ fn a_change_during_a_pause_is_a_second_cause_that_keep_warm_would_not_have_helpe
 #[test]
 fn keep_warm_is_advised_only_while_it_is_off_and_would_have_paid() {
     let proxy = Proxy::with_config("prune.enabled = false\ncompact.enabled = false");
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let is_advised = || {
         let call = proxy.api(&format!("calls/{}", proxy.api("breaks")[0]["call"].as_str().unwrap()));
         let places = [proxy.api("advice"), proxy.api("breaks"), call].map(|answer| answer.to_string());
@@ -171,13 +171,13 @@ fn keep_warm_is_advised_only_while_it_is_off_and_would_have_paid() {
 #[test]
 fn the_mean_prompt_stands_beside_that_of_the_direct_run() {
     let proxy = Proxy::with_config(TIGHT);
-    let mut short = proxy.agent(Api::Chat);
+    let mut short = proxy.agent(SimApi::Chat);
     short.user("Only this.");
     work(&mut short, "short", 100);
     assert_eq!(proxy.api("prompts")["example"], Value::Null);
-    work_steps(&mut proxy.agent(Api::Anthropic), 12, 20_000);
+    work_steps(&mut proxy.agent(SimApi::Anthropic), 12, 20_000);
 
-    let (prompts, calls) = (proxy.api("prompts"), proxy.provider.records_of(Purpose::Step));
+    let (prompts, calls) = (proxy.api("prompts"), proxy.provider.records_of(RequestPurpose::Step));
     let mean = calls.iter().map(|call| call.usage.prompt() as f64).sum::<f64>() / calls.len() as f64;
     assert_eq!([number(&prompts["calls"]), number(&prompts["forwarded"])], [13.0, mean.round()]);
     assert!(number(&prompts["direct"]) > mean * 1.3, "{prompts}");
@@ -194,7 +194,7 @@ fn a_failed_call_has_the_providers_words_until_they_are_forgotten() {
     on_each_api("", |proxy, mut agent| {
         work(&mut agent, "first", 100);
         let fault = Fault::error(agent.conversation.api, 503, "No room for hunter2hunter2 in zanzibar");
-        proxy.provider.fail_next(Purpose::Step, fault);
+        proxy.provider.fail_next(RequestPurpose::Step, fault);
         assert_eq!(agent.send().status, 503);
         let call = newest_call(proxy);
         assert_eq!([&call["failed"], &call["error"]], ["status 503", "No room for hunter2hunter2 in zanzibar"]);
@@ -223,7 +223,7 @@ fn a_call_lists_all_that_was_added_to_it_as_the_diff_does() {
         assert_has(&added(proxy), &["Staging is db-7."]);
     });
     let proxy = Proxy::with_config(COMPACTING);
-    let mut agent = decided(&proxy, Api::Chat);
+    let mut agent = decided(&proxy, SimApi::Chat);
     harness_compacts(&mut agent);
     agent.shell("ls", "src");
     assert_has(&added(&proxy), &[RULE]);
@@ -232,7 +232,7 @@ fn a_call_lists_all_that_was_added_to_it_as_the_diff_does() {
 #[test]
 fn an_output_is_known_by_the_name_of_its_file() {
     let proxy = Proxy::with_config("spill.above_bytes = 4096");
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     let path = format!("/work/{}src/refunds.rs", "a-folder-with-a-long-name/".repeat(5));
     agent.shell(&format!("sed -n 1,900p {path} | expand"), lines("shell", 60_000));
     agent.read(&path, lines("read", 90_000));
@@ -249,7 +249,7 @@ fn an_output_is_known_by_the_name_of_its_file() {
 fn the_full_history_only_grows_across_compactions() {
     on_each_api(COMPACTING, |proxy, mut agent| {
         // Prose has fewer tokens to the byte than the outputs that leave.
-        agent.ask(Answer::text("Understood."));
+        agent.ask(ModelAnswer::text("Understood."));
         agent.user(&"Internationalisation notwithstanding, everything straightforwardly continues. ".repeat(60));
         compact(&mut agent);
         compact(&mut agent);
@@ -260,7 +260,7 @@ fn the_full_history_only_grows_across_compactions() {
         assert!(history.is_sorted(), "{history:?}");
         assert_eq!(history.last(), Some(&number(&newest_call(proxy)["context"]["sent"])));
         // The other APIs refuse reasoning that another provider has signed.
-        if agent.conversation.api == Api::Chat {
+        if agent.conversation.api == SimApi::Chat {
             agent.view();
             let direct = Simulator::default();
             direct.call(&agent.conversation.request());
@@ -273,7 +273,7 @@ fn the_full_history_only_grows_across_compactions() {
 #[test]
 fn a_size_is_shown_against_one_limit_everywhere() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     set_header(&mut agent, "user-agent", CLAUDE_CODE);
     work(&mut agent, "only", 100);
     for command in ["ls", "statusline"] {
@@ -297,7 +297,7 @@ fn a_title_is_what_the_user_typed() {
         (&["<bash-input>ls</bash-input>"], "!ls"),
         (&["<system-reminder>Be brief.</system-reminder>\nMend it."], "Mend it."),
     ] {
-        let mut conversation = Conversation::new(Api::Anthropic);
+        let mut conversation = SimClient::new(SimApi::Anthropic);
         for text in texts {
             conversation.user(*text);
         }

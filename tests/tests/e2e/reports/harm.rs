@@ -1,6 +1,6 @@
 //! The harm meter: what an agent does again, and what follows from that.
 
-use longhaul_sim::{Api, Output};
+use longhaul_sim::{SimApi, ToolOutput};
 use longhaul_tests::{Agent, Proxy, lines};
 use serde_json::{Value, json};
 
@@ -14,14 +14,14 @@ fn harm(proxy: &Proxy) -> Value {
     proxy.api("conversations/last")["harm"].take()
 }
 
-fn edit(agent: &mut Agent, path: &str, output: Output) {
+fn edit(agent: &mut Agent, path: &str, output: ToolOutput) {
     agent.tool("edit", json!({"path": path, "old": "a", "new": "b"}), output);
 }
 
 #[test]
 fn what_is_done_again_counts_on_the_side_of_the_output_that_it_repeats() {
     let proxy = Proxy::with_config(SPILLING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     for (name, bytes) in [("long", LONG), ("short", SHORT)] {
         let (path, source, log) = (format!("src/{name}.rs"), lines(name, bytes), lines(&format!("{name}-log"), bytes));
         let some_lines = source.lines().skip(3).take(4).collect::<Vec<_>>().join("\n");
@@ -30,7 +30,7 @@ fn what_is_done_again_counts_on_the_side_of_the_output_that_it_repeats() {
         agent.shell(&format!("grep -n news {path}"), lines("never seen", 300));
         agent.shell(&format!("make {name}"), log.as_str());
         agent.shell(&format!("make {name}"), log.as_str());
-        edit(&mut agent, &path, Output::error("The text to replace was not found."));
+        edit(&mut agent, &path, ToolOutput::error("The text to replace was not found."));
         edit(&mut agent, &path, "Done.".into());
         // After an edit, any agent looks and builds again.
         agent.read(&path, source.as_str());
@@ -59,7 +59,7 @@ fn what_is_done_again_counts_on_the_side_of_the_output_that_it_repeats() {
 fn the_direct_run_is_not_charged_for_fetching_what_we_removed() {
     let direct_usd = |bytes: usize, reads_again: bool| {
         let proxy = Proxy::with_config(SPILLING);
-        let (mut agent, source) = (proxy.agent(Api::Anthropic), lines("source", bytes));
+        let (mut agent, source) = (proxy.agent(SimApi::Anthropic), lines("source", bytes));
         agent.shell("make", lines("log", LONG));
         agent.read("src/main.rs", source.as_str());
         if reads_again {
@@ -78,7 +78,7 @@ fn the_direct_run_is_not_charged_for_fetching_what_we_removed() {
 #[test]
 fn a_cut_in_the_middle_of_a_turn_counts_as_dropped_reasoning_and_one_between_turns_does_not() {
     let proxy = Proxy::with_config(&format!("{PRUNING}compact.limit_tokens = 60000"));
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     prune(&proxy, &mut agent);
     let (cuts, counts) = (number(&proxy.api("cost")["cuts"]), harm(&proxy));
     assert!(counts["dropped_reasoning"] == 0 && number(&counts["removed"]["outputs"]) > 0.0, "{counts}");

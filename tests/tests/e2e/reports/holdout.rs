@@ -1,6 +1,6 @@
 //! The holdout, on fleets of agents that act differently when their output is shortened.
 
-use longhaul_sim::{Api, Conversation};
+use longhaul_sim::{SimApi, SimClient};
 use longhaul_tests::{Agent, Proxy, Setup, lines};
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ use crate::common::{SPILLING, set_header};
 const HALF: &str = "holdout.share = 0.5\n";
 
 fn start(proxy: &Proxy, job: usize) -> Agent<'_> {
-    let mut conversation = Conversation::new(Api::Chat);
+    let mut conversation = SimClient::new(SimApi::Chat);
     conversation.user(format!("Do job {job}."));
     Agent::new(proxy, conversation)
 }

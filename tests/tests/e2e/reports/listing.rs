@@ -1,13 +1,13 @@
 //! Searching and paging the list of conversations, and the links between them.
 
-use longhaul_sim::{Api, Conversation};
+use longhaul_sim::{SimApi, SimClient};
 use longhaul_tests::{Agent, Proxy};
 use serde_json::{Value, json};
 
 use super::{assert_has, cli, list, work, work_steps};
 
 fn start<'a>(proxy: &'a Proxy, words: &str, headers: &[(&str, &str)]) -> Agent<'a> {
-    let mut conversation = Conversation::new(Api::Anthropic);
+    let mut conversation = SimClient::new(SimApi::Anthropic);
     conversation.system += "\nWorking directory: /work/Überweisung";
     conversation.user(words);
     conversation.headers.extend(headers.iter().map(|(name, value)| (name.to_string(), value.to_string())));
@@ -105,7 +105,7 @@ fn a_project_and_a_word_that_was_said_find_a_conversation_and_the_best_match_com
         ("shop", "Nothing of the kind."),
     ];
     for (number, (project, words)) in said.into_iter().enumerate() {
-        let mut conversation = Conversation::new(Api::Anthropic);
+        let mut conversation = SimClient::new(SimApi::Anthropic);
         conversation.system += &format!("\nWorking directory: /work/{project}");
         conversation.user(format!("Task {number}."));
         let mut agent = Agent::new(&proxy, conversation);

@@ -16,7 +16,7 @@ mod saving;
 
 use std::sync::Arc;
 
-use longhaul_sim::{Answer, Record};
+use longhaul_sim::{ModelAnswer, SeenCall};
 use longhaul_tests::{Agent, Proxy, lines};
 use serde_json::{Value, json};
 
@@ -24,8 +24,8 @@ use serde_json::{Value, json};
 const TIGHT: &str = "spill.above_bytes = 30000\ncompact.limit_tokens = 40000\ncompact.enabled = false\nprune.keep_recent_tokens = 4000\n";
 
 /// A step without thinking, so that the past can change without the provider refusing it.
-fn work(agent: &mut Agent, label: &str, bytes: usize) -> Arc<Record> {
-    let record = agent.ask(Answer::call("bash", json!({"command": format!("make {label}")})));
+fn work(agent: &mut Agent, label: &str, bytes: usize) -> Arc<SeenCall> {
+    let record = agent.ask(ModelAnswer::call("bash", json!({"command": format!("make {label}")})));
     agent.conversation.results([lines(label, bytes)]);
     record
 }

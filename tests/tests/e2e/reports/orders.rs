@@ -1,17 +1,17 @@
 //! The orders that a user can give a conversation.
 
-use longhaul_sim::{Api, Purpose, Record};
+use longhaul_sim::{RequestPurpose, SeenCall, SimApi};
 use longhaul_tests::{Agent, Proxy};
 
 use super::{TIGHT, assert_has, cli, refusal, work, work_steps};
 
 /// Whether the middle of that job's output is in the view.
-fn shows(record: &Record, job: usize) -> bool {
+fn shows(record: &SeenCall, job: usize) -> bool {
     record.prompt.contains(&format!("job{job} 00150"))
 }
 
 fn pruned(proxy: &Proxy) -> Agent<'_> {
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     work_steps(&mut agent, 8, 20_000);
     assert!(!shows(&agent.view(), 0));
     agent
@@ -20,7 +20,7 @@ fn pruned(proxy: &Proxy) -> Agent<'_> {
 #[test]
 fn a_pin_outlasts_pruning_until_it_is_taken_away() {
     let proxy = Proxy::with_config(TIGHT);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     work_steps(&mut agent, 3, 20_000);
     cli(&proxy, &["pin", "last", "0"]);
     work_steps(&mut agent, 6, 20_000);
@@ -50,7 +50,7 @@ fn restoring_shows_the_price_asks_first_and_refuses_what_cannot_fit() {
 #[test]
 fn a_restored_history_stays_whole_until_edits_are_resumed() {
     let proxy = Proxy::with_config("spill.above_bytes = 4096");
-    let mut agent = proxy.agent(Api::Responses);
+    let mut agent = proxy.agent(SimApi::Responses);
     work_steps(&mut agent, 4, 20_000);
     assert!(!shows(&agent.view(), 0));
     cli(&proxy, &["restore", "last", "--yes"]);
@@ -78,12 +78,12 @@ fn a_pause_keeps_the_edits_in_force_and_adds_none() {
 #[test]
 fn compact_starts_the_summary_at_once_and_keeps_a_pinned_output() {
     let proxy = longhaul_tests::Setup::default().arg("--keep-warm").start();
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     work_steps(&mut agent, 12, 11_000);
     cli(&proxy, &["pin", "last", "1"]);
     assert_has(&cli(&proxy, &["compact", "last"]), &["being written now"]);
     proxy.settle();
-    assert_eq!(proxy.provider.records_of(Purpose::Summary).len(), 1);
+    assert_eq!(proxy.provider.records_of(RequestPurpose::Summary).len(), 1);
     let view = agent.view();
     assert!(!shows(&view, 0) && shows(&view, 1));
     assert_has(&cli(&proxy, &["statusline"]), &["compacted"]);
@@ -93,7 +93,7 @@ fn compact_starts_the_summary_at_once_and_keeps_a_pinned_output() {
 #[test]
 fn release_makes_a_harness_that_can_compact_do_so() {
     let proxy = Proxy::with_config(TIGHT);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.headers.push(("user-agent".into(), "claude-cli/2.1.0".into()));
     work(&mut agent, "first", 100);
     assert_has(&cli(&proxy, &["release", "last"]), &["has no edits"]);
@@ -105,7 +105,7 @@ fn release_makes_a_harness_that_can_compact_do_so() {
 #[test]
 fn release_writes_a_hand_over_file_for_the_others() {
     let proxy = Proxy::start();
-    let mut agent = proxy.agent(Api::Responses);
+    let mut agent = proxy.agent(SimApi::Responses);
     agent.conversation.headers.push(("user-agent".into(), "codex_cli_rs/0.177".into()));
     agent.user("Never touch the vendor folder.");
     work_steps(&mut agent, 12, 11_000);

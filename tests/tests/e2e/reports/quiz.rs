@@ -1,6 +1,6 @@
 //! `longhaul quiz`, with a model that says what the test tells it to.
 
-use longhaul_sim::{Answer, Api};
+use longhaul_sim::{ModelAnswer, SimApi};
 use longhaul_tests::{Finished, Proxy, Setup};
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ fn script(proxy: &Proxy) {
     let grades = json!([{"number": 2, "correct": true}, {"number": 1, "correct": true}]);
     let mut replies =
         [format!("Here [as asked]:\n```json\n{questions}\n```"), answers.to_string(), grades.to_string()].into_iter();
-    proxy.provider.set_model(move |_| Answer::text(replies.next().unwrap()));
+    proxy.provider.set_model(move |_| ModelAnswer::text(replies.next().unwrap()));
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn questions_come_from_the_history_and_answers_from_the_view_and_only_the_bill_c
 #[test]
 fn nothing_is_sent_without_an_edit_a_key_and_a_yes_and_a_bad_reply_is_named() {
     let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     work(&mut agent, "one", 100);
     assert_has(&quiz(&proxy, &["--yes"], "").stderr, &["nothing to test"]);
     prune(&proxy, &mut agent);
@@ -68,7 +68,7 @@ fn nothing_is_sent_without_an_edit_a_key_and_a_yes_and_a_bad_reply_is_named() {
     assert_has(&proxy.cli(&["quiz", "last", "--yes"]).stderr, &["ANTHROPIC_API_KEY is not set"]);
     assert_eq!(proxy.provider.records().len(), calls);
 
-    proxy.provider.answer_next(Answer::text("I would rather not."));
+    proxy.provider.answer_next(ModelAnswer::text("I would rather not."));
     assert_has(&quiz(&proxy, &["--yes"], "").stderr, &["stopped after costing $", "I would rather not."]);
 
     script(&proxy);

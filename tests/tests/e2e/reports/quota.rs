@@ -1,6 +1,6 @@
 //! A subscription's meters, and the estimates in its quota.
 
-use longhaul_sim::{Api, Fault, Gate, Purpose, Reply};
+use longhaul_sim::{Fault, RequestPurpose, SimApi, SimReply, StallGate};
 use longhaul_tests::{Agent, Finished, Proxy, Setup, eventually};
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ fn evening(config: &str) -> Proxy {
 }
 
 fn on_claude(proxy: &Proxy) -> Agent<'_> {
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.headers.push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));
     agent
 }
@@ -66,7 +66,7 @@ fn chatgpts_meters_are_named_by_their_windows() {
             proxy.provider.reply_with_header(&format!("x-codex-{window}-{name}"), value);
         }
     }
-    let mut agent = proxy.agent(Api::Responses);
+    let mut agent = proxy.agent(SimApi::Responses);
     agent.conversation.headers.push(("chatgpt-account-id".into(), "dummy".into()));
     work(&mut agent, "one", 100);
     assert_has(&cli(&proxy, &["cost"]), &["5-hour window 12% used, resets Jan 2 21:52\n", "week 48% used"]);
@@ -93,13 +93,14 @@ fn used(proxy: &Proxy) -> Vec<Vec<f64>> {
 
 /// One call with this token, whose reply has only these headers of Claude's.
 fn metered(proxy: &Proxy, token: &str, organisation: &str, headers: &[(&str, &str)]) {
-    let reply = Reply::json(200, &json!({"stop_reason": "end_turn", "usage": {"input_tokens": 9, "output_tokens": 1}}));
-    let with = |reply: Reply, (name, value): &(&str, &str)| {
+    let reply =
+        SimReply::json(200, &json!({"stop_reason": "end_turn", "usage": {"input_tokens": 9, "output_tokens": 1}}));
+    let with = |reply: SimReply, (name, value): &(&str, &str)| {
         reply.with_header(&format!("anthropic-ratelimit-unified-{name}"), value)
     };
     let reply = headers.iter().fold(reply.with_header("anthropic-organization-id", organisation), with);
-    proxy.provider.fail_next(Purpose::Step, Fault::Reply(reply));
-    let request = proxy.agent(Api::Anthropic).conversation.request();
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::Reply(reply));
+    let request = proxy.agent(SimApi::Anthropic).conversation.request();
     proxy.send(&request.with_header("authorization", &format!("Bearer sk-ant-oat01-{token}")));
 }
 
@@ -116,9 +117,9 @@ fn each_login_keeps_its_own_meters_through_a_new_token_and_a_reply_with_only_one
 
 #[test]
 fn the_meters_are_those_of_the_reply_that_came_last() {
-    let (proxy, gate) = (evening(""), Gate::default());
+    let (proxy, gate) = (evening(""), StallGate::default());
     claude_says(&proxy, &[("5h-utilization", "0.5".into())]);
-    proxy.provider.fail_next(Purpose::Step, Fault::Stall(gate.clone()));
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::Stall(gate.clone()));
     std::thread::scope(|scope| {
         scope.spawn(|| on_claude(&proxy).send());
         eventually("the slow call has arrived", || proxy.provider.last().is_some());
@@ -155,8 +156,10 @@ fn codexs_event_gives_the_meters_where_no_header_does() {
         json!({"type": "response.completed", "response": {"usage": {"input_tokens": 9, "output_tokens": 1}}}),
     ];
     let stream = events.map(|event| format!("data: {event}\n\n").into());
-    proxy.provider.fail_next(Purpose::Step, Fault::Reply(Reply::new(200, "text/event-stream", stream.into())));
-    proxy.send(&proxy.agent(Api::Responses).conversation.request().with_header("chatgpt-account-id", "dummy"));
+    proxy
+        .provider
+        .fail_next(RequestPurpose::Step, Fault::Reply(SimReply::new(200, "text/event-stream", stream.into())));
+    proxy.send(&proxy.agent(SimApi::Responses).conversation.request().with_header("chatgpt-account-id", "dummy"));
     assert_eq!(used(&proxy), [[1.0, 0.48]]);
     assert_eq!(proxy.api("cost")["accounts"][0]["overage"], true);
 }
@@ -196,7 +199,7 @@ fn the_estimates_hold_what_the_meter_really_counted() {
 fn on_a_subscription_a_warm_cache_is_left_alone_for_longer_and_the_ledger_keeps_api_prices() {
     let cuts = |config: &str, is_login: bool| {
         let proxy = evening(&format!("{PRUNING}{config}"));
-        lint_files(&mut if is_login { on_claude(&proxy) } else { proxy.agent(Api::Anthropic) }, 0..30);
+        lint_files(&mut if is_login { on_claude(&proxy) } else { proxy.agent(SimApi::Anthropic) }, 0..30);
         let cost = proxy.api("cost");
         let bill = if is_login { &cost["subscription"] } else { &cost };
         super::assert_close(number(&bill["total_usd"]), proxy.provider.total_usd());

@@ -1,6 +1,6 @@
 //! The estimate of the direct run, beside a real one.
 
-use longhaul_sim::{Answer, Api, Fault, Purpose, Reply};
+use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SimApi, SimReply};
 use longhaul_tests::{Agent, Proxy, Setup, lines};
 use serde_json::json;
 
@@ -17,8 +17,8 @@ fn miss(proxy: &Proxy, agent: &Agent, tokens: u64) {
     let missed = tokens.min(prompt);
     let usage =
         json!({"input_tokens": 0, "cache_read_input_tokens": prompt - missed, "cache_creation_input_tokens": missed});
-    let reply = Reply::json(200, &json!({"stop_reason": "end_turn", "usage": usage}));
-    proxy.provider.fail_next(Purpose::Step, Fault::Reply(reply));
+    let reply = SimReply::json(200, &json!({"stop_reason": "end_turn", "usage": usage}));
+    proxy.provider.fail_next(RequestPurpose::Step, Fault::Reply(reply));
     agent.send();
 }
 
@@ -26,7 +26,7 @@ fn miss(proxy: &Proxy, agent: &Agent, tokens: u64) {
 fn a_small_miss_costs_the_direct_run_as_many_tokens_and_a_whole_one_its_whole_prompt() {
     let added = |setup: Setup| {
         let proxy = setup.start();
-        let mut agent = proxy.agent(Api::Anthropic);
+        let mut agent = proxy.agent(SimApi::Anthropic);
         lint_files(&mut agent, 0..20);
         proxy.advance(7200);
         agent.view();
@@ -45,7 +45,7 @@ fn a_small_miss_costs_the_direct_run_as_many_tokens_and_a_whole_one_its_whole_pr
 /// Both estimates, for a run in which the agent does `after_the_cut` and then goes on for a while.
 fn with(after_the_cut: impl Fn(&mut Agent)) -> [f64; 2] {
     let proxy = Proxy::with_config(PRUNING);
-    let mut agent = proxy.agent(Api::Chat);
+    let mut agent = proxy.agent(SimApi::Chat);
     prune(&proxy, &mut agent);
     after_the_cut(&mut agent);
     lint_files(&mut agent, 20..23);
@@ -84,10 +84,10 @@ fn what_the_agent_fetches_again_is_told_by_its_content_and_counts_only_at_the_hi
 
 #[test]
 fn a_read_that_is_made_again_beside_a_new_one_is_left_out_by_itself() {
-    let call = |path: &str| Answer::call("read", json!({"path": path})).calls.remove(0);
+    let call = |path: &str| ModelAnswer::call("read", json!({"path": path})).calls.remove(0);
     let [alone, _] = with(|agent| drop(agent.read("new.rs", lines("news", 3000))));
     let [beside, at_most] = with(|agent| {
-        agent.ask(Answer { calls: vec![call("new.rs"), call("old.rs")], ..Answer::default() });
+        agent.ask(ModelAnswer { calls: vec![call("new.rs"), call("old.rs")], ..ModelAnswer::default() });
         agent.conversation.results([lines("news", 3000), report(1) + &report(2)]);
     });
     assert_close(beside, alone, 0.01);
@@ -97,7 +97,7 @@ fn a_read_that_is_made_again_beside_a_new_one_is_left_out_by_itself() {
 #[test]
 fn the_direct_run_compacts_as_claude_code_does_before_it_sends_too_much_and_keeps_no_tail() {
     let proxy = Proxy::with_config("spill.above_bytes = 8192\ncompact.enabled = false\nprune.enabled = false");
-    let mut agent = proxy.agent(Api::Anthropic);
+    let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.model = "claude-haiku-4-5".into();
     set_header(&mut agent, "user-agent", CLAUDE_CODE);
     // Each output is 15,000 tokens, so the twelfth takes the history past 167,000.
@@ -119,7 +119,7 @@ fn the_direct_run_compacts_as_claude_code_does_before_it_sends_too_much_and_keep
 fn a_cache_that_outlasts_its_promise_does_so_for_the_direct_run_too() {
     let run = |setup: Setup| {
         let proxy = setup.start();
-        let mut agent = proxy.agent(Api::Chat);
+        let mut agent = proxy.agent(SimApi::Chat);
         agent.shell("make", lines("log", 30_000));
         lint_files(&mut agent, 0..4);
         let before = cost(&proxy, "direct_estimate_usd");
@@ -128,7 +128,7 @@ fn a_cache_that_outlasts_its_promise_does_so_for_the_direct_run_too() {
         let details = json!({"cached_tokens": cached - 2500});
         let reply =
             json!({"usage": {"prompt_tokens": cached, "completion_tokens": 1, "prompt_tokens_details": details}});
-        proxy.provider.fail_next(Purpose::Step, Fault::Reply(Reply::json(200, &reply)));
+        proxy.provider.fail_next(RequestPurpose::Step, Fault::Reply(SimReply::json(200, &reply)));
         agent.send();
         cost(&proxy, "direct_estimate_usd") - before
     };
