@@ -29,7 +29,7 @@ impl Tenant {
     /// The calls that lead to a conversation's newest, in order. A fork's begin in its parent.
     pub fn branch_calls(&self, id: ConversationId) -> Result<Vec<BranchCall>> {
         let select = "SELECT id, purpose, status, history_tokens, follows_compaction, step, parent_step FROM calls
-                      WHERE tenant = ?1 AND conversation = ?2 AND request IS NOT NULL
+                      WHERE tenant = $1 AND conversation = $2 AND request IS NOT NULL
                       AND purpose IN ('step', 'compaction') ORDER BY at, serial";
         let read = |row: &mut Row| {
             Ok(BranchCall {
@@ -41,20 +41,24 @@ impl Tenant {
                 link: read_link(row)?,
             })
         };
-        let (mut all, mut seen, mut next) = (Vec::<BranchCall>::new(), HashSet::new(), Some(id));
-        while let Some(id) = next.filter(|id| seen.insert(*id)) {
+        let mut all = Vec::<BranchCall>::new();
+        let mut seen = HashSet::new();
+        let mut next = Some(id);
+        while let Some(id) = next
+            && seen.insert(id)
+        {
             let ConversationState { conversation: Some(conversation), controls, .. } = self.conversation_state(id)?
             else {
                 break;
             };
-            let parting = all.iter().find_map(|entry| entry.link).and_then(|link| link.parent);
+            let fork_point = all.iter().find_map(|entry| entry.link).and_then(|link| link.parent);
             let mut own = self.read(|db| db.rows(select, params![self.name(), id], read))?;
             if seen.len() > 1 {
-                let is_parting = |entry: &BranchCall| entry.link.is_some_and(|link| Some(link.step) == parting);
-                own.truncate(own.iter().rposition(is_parting).map_or(0, |last| last + 1));
+                let is_fork_point = |entry: &BranchCall| entry.link.is_some_and(|link| Some(link.step) == fork_point);
+                own.truncate(own.iter().rposition(is_fork_point).map_or(0, |last| last + 1));
             }
             let links = Vec::from_iter(own.iter().filter_map(|entry| Some((entry.call, entry.link?))));
-            let rewound = Branch::of(&links, parting.unwrap_or(conversation.head), std::iter::empty()).rewound;
+            let rewound = Branch::of(&links, fork_point.unwrap_or(conversation.head), std::iter::empty()).rewound;
             own.retain(|entry| !rewound.contains(&entry.call));
             all.splice(..0, own);
             let is_fork = conversation.serves().is_none() && conversation.parent != controls.carried_from;
@@ -64,14 +68,14 @@ impl Tenant {
     }
 
     pub(crate) fn branch(&self, db: &mut Db, conversation: ConversationId) -> Result<Branch> {
-        let select = "SELECT head, (SELECT controls FROM controls WHERE tenant = ?1 AND conversation = ?2)
-                      FROM conversations WHERE tenant = ?1 AND id = ?2";
+        let select = "SELECT head, (SELECT controls FROM controls WHERE tenant = $1 AND conversation = $2)
+                      FROM conversations WHERE tenant = $1 AND id = $2";
         let read = |row: &mut Row| Ok((row.take::<u64>()?, row.take::<Option<Json<Controls>>>()?));
         let Some((head, controls)) = db.row(select, params![self.name(), conversation], read)? else {
             return Ok(Branch::default());
         };
         let select = "SELECT id, step, parent_step FROM calls
-                      WHERE tenant = ?1 AND conversation = ?2 AND step IS NOT NULL ORDER BY at, serial";
+                      WHERE tenant = $1 AND conversation = $2 AND step IS NOT NULL ORDER BY at, serial";
         let read = |row: &mut Row| Ok(Some(row.take::<CallId>()?).zip(read_link(row)?));
         let calls = Vec::from_iter(db.rows(select, params![self.name(), conversation], read)?.into_iter().flatten());
         let compactions = controls.map(|Json(controls)| controls.compactions).unwrap_or_default();
@@ -85,13 +89,15 @@ impl Branch {
         let newest: HashMap<_, _> = calls.iter().map(|(call, link)| (link.step, (*call, link.parent))).collect();
         // The newest step's call may still be under way, and then the call before it tells the branch.
         let head = if newest.contains_key(&head) { Some(head) } else { calls.last().map(|(_, link)| link.step) };
-        let (mut steps, mut next) = (HashSet::new(), head);
+        let mut steps = HashSet::new();
+        let mut next = head;
         while let Some(step) = next
             && steps.insert(step)
         {
             next = newest.get(&step).and_then(|(_, parent)| *parent);
         }
-        let (mut parted, mut rewound) = (HashSet::new(), HashSet::new());
+        let mut parted = HashSet::new();
+        let mut rewound = HashSet::new();
         for (call, link) in calls.iter().filter(|(_, link)| !steps.contains(&link.step)) {
             if link.parent.is_some_and(|parent| steps.contains(&parent) || parted.contains(&parent)) {
                 parted.insert(link.step);

@@ -6,10 +6,9 @@ use std::path::Path;
 use bytes::Bytes;
 
 use crate::packing::{pack, unpack};
+use crate::piece::skeleton::ContentName;
 use crate::sql::{Db, Insert};
 use crate::{ConversationId, Result, Tenant};
-
-pub(crate) type ContentName = [u8; 16];
 
 /// Contents that are ready to be stored. They are sorted, so that concurrent writers lock them in one order.
 #[derive(Default)]
@@ -28,7 +27,7 @@ impl NewContents {
         self.packed.insert(name, pack(bytes));
     }
 
-    pub fn inserts(&self, tenant: &str) -> [Insert<'static>; 2] {
+    pub fn inserts(&self, tenant: &str) -> [Insert; 2] {
         let mut contents = Insert::missing("contents (tenant, name, data)");
         self.packed.iter().for_each(|(name, data)| contents.add(params![tenant, name[..], data]));
         let mut holds = Insert::missing("holds (tenant, content, conversation)");
@@ -46,10 +45,9 @@ impl Tenant {
     /// What a committed file holds, wherever it was written.
     pub fn file(&self, path: &Path) -> Result<Option<Bytes>> {
         let select = "SELECT c.data FROM files f JOIN contents c ON c.tenant = f.tenant AND c.name = f.content
-                      WHERE f.tenant = ?1 AND f.path = ?2";
-        let packed = self
-            .database
-            .read_urgently(|db| db.value::<Vec<u8>>(select, params![self.name(), *path.to_string_lossy()]))?;
+                      WHERE f.tenant = $1 AND f.path = $2";
+        let packed =
+            self.read_urgently(|db| db.value::<Vec<u8>>(select, params![self.name(), *path.to_string_lossy()]))?;
         packed.map(|packed| unpack(&packed).map(Bytes::from)).transpose()
     }
 
@@ -59,7 +57,7 @@ impl Tenant {
     }
 
     pub(crate) fn content(&self, db: &mut Db, name: &ContentName) -> Result<Option<Vec<u8>>> {
-        let select = "SELECT data FROM contents WHERE tenant = ?1 AND name = ?2";
+        let select = "SELECT data FROM contents WHERE tenant = $1 AND name = $2";
         db.value::<Vec<u8>>(select, params![self.name(), name[..]])?.map(|packed| unpack(&packed)).transpose()
     }
 }

@@ -1,8 +1,8 @@
-//! A conversation as it stands now, apart from its steps.
+//! The present state of a conversation, apart from its steps.
 
-use crate::conversations::{self, conversation_columns};
-use crate::sql::{Json, Row};
-use crate::{Controls, Conversation, ConversationId, Result, Tenant};
+use crate::conversations::{self, CONVERSATION_COLUMNS};
+use crate::sql::Row;
+use crate::{Controls, Conversation, ConversationId, Result, Stamp, Tenant};
 
 #[derive(Clone, Debug)]
 pub struct ConversationState {
@@ -21,31 +21,22 @@ pub struct ConversationState {
     pub generation: u64,
 }
 
-/// Differs from an earlier one if another process has written since, or if this one has changed controls, added a
-/// summary or an own call, or removed anything.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
-    pub(crate) outside: u64,
-    pub(crate) inside: u64,
-}
-
 impl Tenant {
     pub fn conversation_state(&self, id: ConversationId) -> Result<ConversationState> {
-        let select = concat!(
+        let select = format!(
             "SELECT t.generation,
-                    (SELECT controls FROM controls WHERE tenant = ?1 AND conversation = ?2),
-                    (SELECT steering FROM controls WHERE tenant = ?1 AND conversation = ?2),
-                    (SELECT summary FROM summaries WHERE tenant = ?1 AND conversation = ?2 AND summary IS NOT NULL
+                    (SELECT controls FROM controls WHERE tenant = $1 AND conversation = $2),
+                    (SELECT steering FROM controls WHERE tenant = $1 AND conversation = $2),
+                    (SELECT summary FROM summaries WHERE tenant = $1 AND conversation = $2 AND summary IS NOT NULL
                      ORDER BY number DESC LIMIT 1),
                     (SELECT SUM(usd) FROM conversation_sums
-                     WHERE tenant = ?1 AND conversation = ?2 AND purpose IN ('summary', 'keep_warm')),
-                    c.erased, ",
-            conversation_columns!(),
-            " FROM tenants t LEFT JOIN conversations c ON c.tenant = ?1 AND c.id = ?2 WHERE t.name = ?1"
+                     WHERE tenant = $1 AND conversation = $2 AND purpose IN ('summary', 'keep_warm')),
+                    c.erased, {CONVERSATION_COLUMNS}
+             FROM tenants t LEFT JOIN conversations c ON c.tenant = $1 AND c.id = $2 WHERE t.name = $1"
         );
         let read = |row: &mut Row| {
             let generation = row.take()?;
-            let controls = row.take::<Option<_>>()?.map(|Json(controls)| controls).unwrap_or_default();
+            let controls = row.json_or_default()?;
             let steering = row.take()?;
             let summary = row.take()?;
             let own_usd = row.or_default::<longhaul_providers::Usd>()?.dollars();
@@ -61,33 +52,30 @@ impl Tenant {
                 generation,
             })
         };
-        let standing = self.database.read_urgently(|db| db.row(select, params![self.name(), id], read))?;
-        standing.ok_or_else(|| crate::StoreError::Corrupt(format!("tenant {} has gone", self.name())))
+        let state = self.read_urgently(|db| db.row(&select, params![self.name(), id], read))?;
+        state.ok_or_else(|| crate::StoreError::Corrupt(format!("tenant {} has gone", self.name())))
     }
 
     /// The newest conversation with these hints, side conversations and imported ones apart.
     pub fn conversation_of_session(&self, session: &str, agent: Option<&str>) -> Result<Option<Conversation>> {
-        let select = concat!(
-            "SELECT ",
-            conversation_columns!(),
-            " FROM conversations c
-             WHERE tenant = ?1 AND session = ?2 AND agent IS NOT DISTINCT FROM ?3 AND side + erased = 0 AND id <> ?4
+        let select = format!(
+            "SELECT {CONVERSATION_COLUMNS} FROM conversations c
+             WHERE tenant = $1 AND session = $2 AND agent IS NOT DISTINCT FROM $3 AND side + erased = 0 AND id <> $4
              ORDER BY active_at DESC LIMIT 1"
         );
         let imported = ConversationId::of_logged(session, agent);
-        self.database
-            .read_urgently(|db| db.row(select, params![self.name(), session, agent, imported], conversations::read))
+        self.read_urgently(|db| db.row(&select, params![self.name(), session, agent, imported], conversations::read))
     }
 
     /// Those that were active last in this folder, or in no known one. Side conversations are left out.
     pub fn conversations_in(&self, project: Option<&str>, limit: usize) -> Result<Vec<ConversationId>> {
-        let select = "SELECT id FROM conversations WHERE tenant = ?1 AND erased = 0 AND side = 0
-                      AND project IS NOT DISTINCT FROM ?2 ORDER BY active_at DESC LIMIT ?3";
-        self.database.read_urgently(|db| db.column(select, params![self.name(), project, limit]))
+        let select = "SELECT id FROM conversations WHERE tenant = $1 AND erased = 0 AND side = 0
+                      AND project IS NOT DISTINCT FROM $2 ORDER BY active_at DESC LIMIT $3";
+        self.read_urgently(|db| db.column(select, params![self.name(), project, limit]))
     }
 
     /// Tells whether what was read earlier still holds, without a query. `None` where that cannot be told.
     pub fn stamp(&self) -> Option<Stamp> {
-        (!self.shared).then(|| self.database.stamp())?
+        if self.shared { None } else { self.database.stamp() }
     }
 }

@@ -1,7 +1,7 @@
 //! Small things that replicas tell each other, such as what they have learned.
 
-use crate::ledger::next_serial;
-use crate::sql::Intent;
+use crate::ids::next_serial;
+use crate::sql::{Intent, next_version};
 use crate::{Result, Tenant};
 
 const DAILY_BUDGET: &str = "budget/daily_usd";
@@ -17,20 +17,20 @@ impl Tenant {
     }
 
     pub fn fact(&self, key: &str) -> Result<Option<String>> {
-        self.database.read_urgently(|db| {
-            db.value("SELECT value FROM facts WHERE tenant = ?1 AND key = ?2", params![self.name(), key])
+        self.read_urgently(|db| {
+            db.value("SELECT value FROM facts WHERE tenant = $1 AND key = $2", params![self.name(), key])
         })
     }
 
     pub fn set_fact(&self, key: &str, value: &str) -> Result<()> {
-        let upsert = concat!(
-            "INSERT INTO facts (tenant, key, value, version) VALUES (?1, ?2, ?3, ?4)
-             ON CONFLICT (tenant, key) DO UPDATE SET value = ?3, version = ",
-            next_version!("facts.version", "?4")
+        let upsert = format!(
+            "INSERT INTO facts (tenant, key, value, version) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (tenant, key) DO UPDATE SET value = $3, version = {}",
+            next_version("facts.version", "$4")
         );
         self.transaction(Intent::Background, |db| {
             let value = self.forgotten_in(db)?.clean_text(value);
-            db.execute(upsert, params![self.name(), key, value, next_serial()]).map(drop)
+            db.execute(&upsert, params![self.name(), key, value, next_serial()]).map(drop)
         })
     }
 }

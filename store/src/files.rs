@@ -5,7 +5,8 @@ use std::fs;
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
-use crate::contents::{ContentName, NewContents};
+use crate::contents::NewContents;
+use crate::piece::skeleton::ContentName;
 use crate::scan::Table;
 use crate::sql::sqlite::create_folder;
 use crate::sql::{Db, Insert, Intent, Row};
@@ -70,7 +71,7 @@ impl Tenant {
     }
 
     pub(crate) fn note_file_change(&self, db: &mut Db, generation: u64, path: &str) -> Result<()> {
-        let insert = "INSERT INTO file_changes (tenant, generation, path, at) VALUES (?1, ?2, ?3, ?4)
+        let insert = "INSERT INTO file_changes (tenant, generation, path, at) VALUES ($1, $2, $3, $4)
                       ON CONFLICT DO NOTHING";
         let now = jiff::Timestamp::now().as_second() as f64;
         db.execute(insert, params![self.name(), generation, path, now]).map(drop)
@@ -82,16 +83,21 @@ impl Tenant {
         let progress = format!("{TIDIED}{place} in {}", spill_folder.display());
         let done: u64 = self.fact(&progress)?.and_then(|done| done.parse().ok()).unwrap_or(0);
         let select =
-            "SELECT generation, path FROM file_changes WHERE tenant = ?1 AND generation > ?2 ORDER BY generation";
+            "SELECT generation, path FROM file_changes WHERE tenant = $1 AND generation > $2 ORDER BY generation";
         let read = |row: &mut Row| Ok((row.take::<u64>()?, row.take::<String>()?));
         let changes = self.read(|db| db.rows(select, params![self.name(), done], read))?;
         let mut tidied = 0;
         for path in changes.iter().map(|(_, path)| Path::new(path)) {
             let is_ours = is_inside(path, spill_folder);
             if (is_ours || !self.shared) && path.is_file() {
-                tidied += u64::from(follow(path, self.file(path)?.as_deref()).map_err(StoreError::file(path))?);
-                // A conversation's own folder goes with its last file.
-                path.parent().filter(|folder| is_ours && *folder != spill_folder).map(fs::remove_dir);
+                tidied += u64::from(match_stored(path, self.file(path)?.as_deref()).map_err(StoreError::file(path))?);
+                // A conversation's own folder goes with its last file. Until then this fails.
+                if is_ours
+                    && let Some(folder) = path.parent()
+                    && folder != spill_folder
+                {
+                    let _ = fs::remove_dir(folder);
+                }
             }
         }
         if let Some((generation, _)) = changes.last() {
@@ -136,8 +142,8 @@ fn write(path: &Path, content: &[u8]) -> std::io::Result<()> {
     Ok(draft.persist(path).map(drop)?)
 }
 
-/// Returns whether the file had to change.
-fn follow(path: &Path, stored: Option<&[u8]>) -> std::io::Result<bool> {
+/// Makes the file hold what is stored, or removes it. Returns whether it had to change.
+fn match_stored(path: &Path, stored: Option<&[u8]>) -> std::io::Result<bool> {
     match stored {
         None => fs::remove_file(path)?,
         Some(content) if fs::read(path)? == content => return Ok(false),

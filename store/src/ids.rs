@@ -2,20 +2,17 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use xxhash_rust::xxh3::xxh3_64;
 
+use crate::random::random_bytes;
 use crate::sql::{FromValue, ToValue, Value};
 
 #[derive(Debug, thiserror::Error)]
 #[error("an id is 16 hex digits")]
 pub struct BadId;
-
-pub(crate) fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the operating system supplies random bytes");
-    bytes
-}
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
@@ -25,7 +22,7 @@ macro_rules! id {
 
         impl $name {
             pub fn random() -> Self {
-                Self(u64::from_le_bytes(random()))
+                Self(u64::from_le_bytes(random_bytes()))
             }
         }
 
@@ -39,8 +36,10 @@ macro_rules! id {
             type Err = BadId;
 
             fn from_str(text: &str) -> Result<Self, BadId> {
-                let whole = text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-                u64::from_str_radix(text, 16).ok().filter(|_| whole).map(Self).ok_or(BadId)
+                if text.len() != 16 || !text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+                    return Err(BadId);
+                }
+                u64::from_str_radix(text, 16).map(Self).map_err(|_| BadId)
             }
         }
 
@@ -78,4 +77,18 @@ id! {
 id! {
     /// Lets a ledger row that is written twice count once.
     CallId
+}
+
+impl ConversationId {
+    /// That of a session's log. It is the same in every import, so that what was forgotten stays so.
+    pub fn of_logged(session: &str, agent: Option<&str>) -> ConversationId {
+        ConversationId(xxh3_64(format!("{session}\n{}", agent.unwrap_or_default()).as_bytes()))
+    }
+}
+
+/// The time in microseconds, never the same twice.
+pub(crate) fn next_serial() -> i64 {
+    static LAST: AtomicI64 = AtomicI64::new(0);
+    LAST.fetch_max(jiff::Timestamp::now().as_microsecond(), Ordering::Relaxed);
+    LAST.fetch_add(1, Ordering::Relaxed)
 }

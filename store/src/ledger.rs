@@ -1,7 +1,6 @@
 //! One row for every call.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicI64, Ordering};
 
 use longhaul_providers::{Seconds, Usage};
 
@@ -10,18 +9,14 @@ use crate::sql::{Db, Insert, Intent, Json, Row};
 use crate::{Basis, Break, Call, CallId, Link, Result, Split, Tenant};
 
 /// What [`read`] reads, from `calls`.
-macro_rules! call_columns {
-    () => {
-        "id, logged_as, conversation, at, purpose, api, upstream, model, service_tier, harness, machine, run, subscription,
-         quota, status, stop, input, cache_read, cache_write, cache_write_long, output, estimated, usd, direct,
-         direct_usd, keep_warm_saved_usd, keep_warm_forgone_usd, history_tokens, window_tokens, first_byte_ms,
-         duration_ms, added_ms, view, extras, spilled, cut, decision,
-         break_cause, break_also, break_by, break_place, break_diff, break_advice, break_tokens, break_usd,
-         login, answered_at, basis, carried_tokens, follows_compaction, has_unpriced_fee, doubt_usd,
-         output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd, step, parent_step, error"
-    };
-}
-pub(crate) use call_columns;
+pub(crate) const CALL_COLUMNS: &str =
+    "id, logged_as, conversation, at, purpose, api, upstream, model, service_tier, harness, machine, run, subscription,
+     quota, status, stop, input, cache_read, cache_write, cache_write_long, output, estimated, usd, direct,
+     direct_usd, keep_warm_saved_usd, keep_warm_forgone_usd, history_tokens, window_tokens, first_byte_ms,
+     duration_ms, added_ms, view, extras, spilled, cut, decision,
+     break_cause, break_also, break_by, break_place, break_diff, break_advice, break_tokens, break_usd,
+     login, answered_at, basis, carried_tokens, follows_compaction, has_unpriced_fee, doubt_usd,
+     output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd, step, parent_step, error";
 
 pub(crate) fn read(row: &mut Row) -> Result<Call> {
     Ok(Call {
@@ -81,14 +76,18 @@ pub(crate) fn read(row: &mut Row) -> Result<Call> {
 
 /// Reads `step` and `parent_step`.
 pub(crate) fn read_link(row: &mut Row) -> Result<Option<Link>> {
-    let (step, parent): (Option<u64>, _) = (row.take()?, row.take()?);
+    let step: Option<u64> = row.take()?;
+    let parent = row.take()?;
     Ok(step.map(|step| Link { step, parent }))
 }
 
 /// Reads the five columns from `input` to `output`.
 pub(crate) fn read_usage(row: &mut Row) -> Result<Option<Usage>> {
-    let (input, cache_read): (Option<u64>, _) = (row.take()?, row.take()?);
-    let (cache_write, cache_write_long, output) = (row.or_default()?, row.or_default()?, row.or_default()?);
+    let input: Option<u64> = row.take()?;
+    let cache_read = row.take()?;
+    let cache_write = row.or_default()?;
+    let cache_write_long = row.or_default()?;
+    let output = row.or_default()?;
     Ok(input.map(|input| Usage { input, cache_read, cache_write, cache_write_long, output }))
 }
 
@@ -96,41 +95,41 @@ pub(crate) fn read_usage(row: &mut Row) -> Result<Option<Usage>> {
 pub(crate) fn read_break(row: &mut Row) -> Result<Option<Break>> {
     let cause: Option<String> = row.take()?;
     let also = row.take()?;
-    let (by, place, diff, advice) = (row.or_default()?, row.or_default()?, row.or_default()?, row.or_default()?);
-    let (tokens, usd) = (row.or_default()?, row.take()?);
+    let by = row.or_default()?;
+    let place = row.or_default()?;
+    let diff = row.or_default()?;
+    let advice = row.or_default()?;
+    let tokens = row.or_default()?;
+    let usd = row.take()?;
     Ok(cause.map(|cause| Break { cause, also, by, place, diff, advice, tokens, usd }))
 }
 
 /// The columns of a call's row that the store fills in.
-pub(crate) struct Filing<'a> {
+pub(crate) struct StoreColumns<'a> {
     pub project: &'a str,
     pub request: Option<u64>,
     pub serial: i64,
 }
 
-/// The time in microseconds, never the same twice.
-pub(crate) fn next_serial() -> i64 {
-    static LAST: AtomicI64 = AtomicI64::new(0);
-    LAST.fetch_max(jiff::Timestamp::now().as_microsecond(), Ordering::Relaxed);
-    LAST.fetch_add(1, Ordering::Relaxed)
-}
-
 /// Adds the calls that are not stored yet, with their sums, after `inserts`. Returns how many those calls were.
-pub(crate) fn add(db: &mut Db, tenant: &str, mut inserts: Vec<Insert>, calls: &[(&Call, Filing)]) -> Result<u64> {
-    let into = concat!("calls (tenant, ", call_columns!(), ", project, request, serial)");
-    let mut insert = Insert::new(into, "ON CONFLICT DO NOTHING RETURNING id");
-    calls.iter().for_each(|(call, filing)| add_row(&mut insert, tenant, call, filing));
+pub(crate) fn add(db: &mut Db, tenant: &str, mut inserts: Vec<Insert>, calls: &[(&Call, StoreColumns)]) -> Result<u64> {
+    let into = format!("calls (tenant, {CALL_COLUMNS}, project, request, serial)");
+    let mut insert = Insert::new(&into, "ON CONFLICT DO NOTHING RETURNING id");
+    calls.iter().for_each(|(call, columns)| add_row(&mut insert, tenant, call, columns));
     inserts.push(insert);
     let mut new: HashSet<CallId> = db.insert(&inserts)?.iter_mut().map(Row::take).collect::<Result<_>>()?;
-    let (added, mut rollup) = (new.len() as u64, Rollup::default());
-    for (call, filing) in calls.iter().filter(|(call, _)| new.remove(&call.id)) {
-        rollup.count(call, filing.project);
+    let added = new.len() as u64;
+    let mut rollup = Rollup::default();
+    for (call, columns) in calls.iter().filter(|(call, _)| new.remove(&call.id)) {
+        rollup.count(call, columns.project);
     }
-    rollup.store(db, tenant).map(|()| added)
+    rollup.store(db, tenant)?;
+    Ok(added)
 }
 
-fn add_row(insert: &mut Insert, tenant: &str, call: &Call, filing: &Filing) {
-    let (usage, broke) = (call.usage.as_ref(), call.cache_break.as_ref());
+fn add_row(insert: &mut Insert, tenant: &str, call: &Call, columns: &StoreColumns) {
+    let usage = call.usage.as_ref();
+    let broke = call.cache_break.as_ref();
     let split = call.split;
     #[rustfmt::skip]
     insert.add(params![
@@ -148,35 +147,34 @@ fn add_row(insert: &mut Insert, tenant: &str, call: &Call, filing: &Filing) {
         call.carried_tokens, call.follows_compaction, call.has_unpriced_fee, call.doubt_usd,
         split.output, split.carried, split.pause, split.other_break, split.compaction, split.fees,
         call.link.map(|link| link.step), call.link.and_then(|link| link.parent), call.error,
-        filing.project, filing.request, filing.serial,
+        columns.project, columns.request, columns.serial,
     ]);
 }
 
 impl Tenant {
     pub fn call(&self, id: CallId) -> Result<Option<Call>> {
-        let select = concat!("SELECT ", call_columns!(), " FROM calls WHERE tenant = ?1 AND id = ?2");
-        self.read(|db| db.row(select, params![self.name(), id], read))
+        let select = format!("SELECT {CALL_COLUMNS} FROM calls WHERE tenant = $1 AND id = $2");
+        self.read(|db| db.row(&select, params![self.name(), id], read))
     }
 
     /// The models of calls whose tokens are known, but not their price.
     pub fn unpriced_models(&self) -> Result<Vec<String>> {
-        let select = "SELECT DISTINCT model FROM calls WHERE tenant = ?1 AND usd IS NULL AND input IS NOT NULL
+        let select = "SELECT DISTINCT model FROM calls WHERE tenant = $1 AND usd IS NULL AND input IS NOT NULL
                       ORDER BY model";
         self.read(|db| db.column(select, params![self.name()]))
     }
 
     /// Has `price` work out the dollars of each call from `since` on again. Returns for how many they changed.
     pub fn reprice(&self, since: Seconds, price: impl Fn(&mut Call)) -> Result<u64> {
-        let select = concat!(
-            "SELECT ",
-            call_columns!(),
-            ", project, serial FROM calls WHERE tenant = ?1 AND (at, serial) > (?2, ?3) ORDER BY at, serial LIMIT 500"
+        let select = format!(
+            "SELECT {CALL_COLUMNS}, project, serial FROM calls WHERE tenant = $1 AND (at, serial) > ($2, $3)
+             ORDER BY at, serial LIMIT 500"
         );
         let read = |row: &mut Row| Ok((read(row)?, row.take::<String>()?, row.take::<i64>()?));
         let mut after = (since, i64::MIN);
         let mut changed = 0;
         loop {
-            let page = self.read(|db| db.rows(select, params![self.name(), after.0, after.1], read))?;
+            let page = self.read(|db| db.rows(&select, params![self.name(), after.0, after.1], read))?;
             let Some((last, _, serial)) = page.last() else { return Ok(changed) };
             after = (last.at, *serial);
             let reprice = |(before, project, _): (Call, String, i64)| {
@@ -194,17 +192,19 @@ impl Tenant {
     /// A row that another replica has changed meanwhile is left to it, so that the sums get each change once.
     fn set_prices(&self, db: &mut Db, changes: &[Repriced]) -> Result<u64> {
         let columns = "usd, has_unpriced_fee, direct_usd, doubt_usd, break_usd, keep_warm_saved_usd,
-                       keep_warm_forgone_usd, output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd";
+                       keep_warm_forgone_usd, output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd,
+                       fee_usd";
         let update = format!(
-            "UPDATE calls SET ({columns}) = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
-             WHERE tenant = ?1 AND id = ?2 AND usd IS NOT DISTINCT FROM ?16 AND direct_usd IS NOT DISTINCT FROM ?17
-             AND output_usd = ?18 AND carried_usd = ?19"
+            "UPDATE calls SET ({columns}) = ($3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+             WHERE tenant = $1 AND id = $2 AND usd IS NOT DISTINCT FROM $16 AND direct_usd IS NOT DISTINCT FROM $17
+             AND output_usd = $18 AND carried_usd = $19"
         );
         let mut rollup = Rollup::default();
         let mut changed = 0;
         for Repriced { before, after, project } in changes {
             let break_usd = after.cache_break.as_ref().and_then(|found| found.usd);
-            let (tenant, split) = (self.name(), after.split);
+            let tenant = self.name();
+            let split = after.split;
             #[rustfmt::skip]
             let values = params![
                 tenant, after.id, after.usd, after.has_unpriced_fee, after.direct_usd, after.doubt_usd, break_usd,

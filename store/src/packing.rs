@@ -14,8 +14,8 @@ const MOST_SPARE: usize = 2;
 /// The words of a usual step's state, which are most of its size. It is part of the format, so it never changes.
 const STATE_DICTIONARY: &[u8] = include_bytes!("state.dictionary");
 
-static TEXT: Packer = Packer::new(1, b"");
-static STATE: Packer = Packer::new(2, STATE_DICTIONARY);
+static TEXT: Codec = Codec::new(1, b"");
+static STATE: Codec = Codec::new(2, STATE_DICTIONARY);
 
 pub(crate) fn pack(bytes: &[u8]) -> Vec<u8> {
     TEXT.pack(bytes)
@@ -28,27 +28,30 @@ pub(crate) fn pack_state(json: &[u8]) -> Vec<u8> {
 pub(crate) fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
     let bytes = packed.split_first().and_then(|(&tag, bytes)| match tag {
         PLAIN => Some(bytes.to_vec()),
-        _ => [&TEXT, &STATE].into_iter().find(|packer| packer.tag == tag)?.decompress(bytes).ok(),
+        _ => [&TEXT, &STATE].into_iter().find(|codec| codec.tag == tag)?.decompress(bytes).ok(),
     });
     bytes.ok_or_else(|| StoreError::Corrupt("a stored text cannot be decompressed".into()))
 }
 
-struct Packer {
+struct Codec {
     tag: u8,
     dictionary: &'static [u8],
     spare: Mutex<Vec<Compressor<'static>>>,
 }
 
-impl Packer {
-    const fn new(tag: u8, dictionary: &'static [u8]) -> Packer {
-        Packer { tag, dictionary, spare: Mutex::new(Vec::new()) }
+impl Codec {
+    const fn new(tag: u8, dictionary: &'static [u8]) -> Codec {
+        Codec { tag, dictionary, spare: Mutex::new(Vec::new()) }
     }
 
     fn pack(&self, bytes: &[u8]) -> Vec<u8> {
-        match (bytes.len() >= WORTH_COMPRESSING).then(|| self.compress(bytes)) {
-            Some(Ok(compressed)) if compressed.len() < bytes.len() => [&[self.tag], &compressed[..]].concat(),
-            _ => [&[PLAIN], bytes].concat(),
+        if bytes.len() >= WORTH_COMPRESSING
+            && let Ok(compressed) = self.compress(bytes)
+            && compressed.len() < bytes.len()
+        {
+            return [&[self.tag], &compressed[..]].concat();
         }
+        [&[PLAIN], bytes].concat()
     }
 
     fn compress(&self, bytes: &[u8]) -> io::Result<Vec<u8>> {
@@ -64,7 +67,8 @@ impl Packer {
 
     fn decompress(&self, compressed: &[u8]) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        zstd::Decoder::with_dictionary(compressed, self.dictionary)?.read_to_end(&mut bytes).map(|_| bytes)
+        zstd::Decoder::with_dictionary(compressed, self.dictionary)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 }
 

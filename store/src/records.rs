@@ -337,6 +337,8 @@ pub enum Verdict {
     Failed,
 }
 
+stored_by_name!(Purpose, CutKind, Verdict);
+
 /// One try at a summary.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SummaryAttempt {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, Sub};
-use std::sync::LazyLock;
 
 use longhaul_providers::{Seconds, Usd};
 use serde::Serialize;
@@ -103,7 +102,8 @@ const MOST_USD: Usd = Usd(10_i64.pow(14));
 impl Sums {
     pub fn of(call: &Call) -> Sums {
         let usage = call.usage.unwrap_or_default();
-        let (input, cache_read) = (usage.input.min(MOST_TOKENS), usage.read().min(MOST_TOKENS));
+        let input = usage.input.min(MOST_TOKENS);
+        let cache_read = usage.read().min(MOST_TOKENS);
         let cache_write = usage.cache_write.saturating_add(usage.cache_write_long).min(MOST_TOKENS);
         let usd = bounded(call.usd.unwrap_or_default());
         Sums {
@@ -114,7 +114,7 @@ impl Sums {
             cache_read,
             cache_write,
             output: usage.output.min(MOST_TOKENS),
-            cache_reported: usage.cache_read.map_or(0, |_| input + cache_read + cache_write),
+            cache_reported: if usage.cache_read.is_some() { input + cache_read + cache_write } else { 0 },
             spilled: call.spilled.into(),
             cuts: call.cut.is_some().into(),
             breaks: call.cache_break.is_some().into(),
@@ -194,14 +194,11 @@ impl Rollup {
     }
 
     pub fn store(&self, db: &mut Db, tenant: &str) -> Result<()> {
-        static CLAUSES: LazyLock<[(String, String); 3]> = LazyLock::new(|| {
-            [
-                clauses("slot_sums", "tenant, slot, model, harness, project, machine, purpose, subscription"),
-                clauses("conversation_sums", "tenant, conversation, purpose, subscription"),
-                clauses("tenant_sums", "tenant, slot, lane, purpose, subscription"),
-            ]
-        });
-        let mut upserts = CLAUSES.each_ref().map(|(into, ending)| Insert::new(into, ending));
+        let mut upserts = [
+            add_to_sums("slot_sums", "tenant, slot, model, harness, project, machine, purpose, subscription"),
+            add_to_sums("conversation_sums", "tenant, conversation, purpose, subscription"),
+            add_to_sums("tenant_sums", "tenant, slot, lane, purpose, subscription"),
+        ];
         let [by_slot, by_conversation, by_tenant] = &mut upserts;
         let add = |upsert: &mut Insert, key: &[Value], sums: &Sums| {
             upsert.add(&key.iter().cloned().chain(sums.values()).collect::<Vec<_>>());
@@ -219,11 +216,14 @@ impl Rollup {
     }
 }
 
-/// The two parts of an [`Insert`] that adds to the sums under `key`.
-fn clauses(table: &str, key: &str) -> (String, String) {
+/// An insert that adds to the sums under `key`.
+fn add_to_sums(table: &str, key: &str) -> Insert {
     let add = |column| format!("{column} = {table}.{column} + excluded.{column}");
     let additions = Sums::COLUMNS.iter().map(add).collect::<Vec<_>>().join(", ");
-    (format!("{table} ({key}, {})", sum_columns!()), format!("ON CONFLICT ({key}) DO UPDATE SET {additions}"))
+    Insert::new(
+        &format!("{table} ({key}, {})", sum_columns!()),
+        &format!("ON CONFLICT ({key}) DO UPDATE SET {additions}"),
+    )
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -263,38 +263,42 @@ impl Tenant {
     /// Leaves out these calls, whether or not they are stored yet. Each must be one that `spend` counts.
     pub fn spent_without(&self, spend: Spend, calls: &[CallId]) -> Result<Usd> {
         let calls: Vec<u64> = calls.iter().map(|call| call.0).collect();
-        let left_out =
-            "(SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2)))";
+        let left_out = format!(
+            "(SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = $1 AND id {})",
+            self.dialect().in_list("$2")
+        );
         let ask = |sum: &str, values: &[Value]| {
             let select = format!("SELECT {sum} - {left_out}");
-            self.database.read_urgently(|db| db.value(&select, values)).map(Option::unwrap_or_default)
+            self.read_urgently(|db| db.value(&select, values)).map(Option::unwrap_or_default)
         };
         let (since, filter) = match spend {
             Spend::Since(since) => (since, "subscription = 0"),
             Spend::KeepWarmSince(since) => (since, "purpose = 'keep_warm'"),
             Spend::Conversation(id) => {
                 let sum = "(WITH RECURSIVE family (id) AS (
-                                SELECT CAST(?3 AS BIGINT) UNION SELECT c.id FROM conversations c JOIN family f
-                                ON c.tenant = ?1 AND c.parent = f.id AND (c.agent IS NOT NULL OR c.side = 1))
+                                SELECT CAST($3 AS BIGINT) UNION SELECT c.id FROM conversations c JOIN family f
+                                ON c.tenant = $1 AND c.parent = f.id AND (c.agent IS NOT NULL OR c.side = 1))
                             SELECT COALESCE(SUM(usd), 0) FROM conversation_sums
-                            WHERE tenant = ?1 AND conversation IN (SELECT id FROM family) AND subscription = 0)";
+                            WHERE tenant = $1 AND conversation IN (SELECT id FROM family) AND subscription = 0)";
                 return ask(sum, params![self.name(), calls[..], id]);
             }
         };
         let slot = (since / SLOT).ceil();
         let sum = format!(
-            "(SELECT COALESCE(SUM(usd), 0) FROM tenant_sums WHERE tenant = ?1 AND slot >= ?3 AND {filter})
-             + (SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = ?1 AND at >= ?4 AND at < ?5 AND {filter})"
+            "(SELECT COALESCE(SUM(usd), 0) FROM tenant_sums WHERE tenant = $1 AND slot >= $3 AND {filter})
+             + (SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = $1 AND at >= $4 AND at < $5 AND {filter})"
         );
         ask(&sum, params![self.name(), calls[..], slot as i64, since, slot * SLOT])
     }
 
     pub fn totals(&self) -> Result<Totals> {
         let select = "SELECT SUM(calls), SUM(unpriced_calls), SUM(usd), SUM(direct_usd) FROM tenant_sums
-                      WHERE tenant = ?1 AND subscription = ?2";
+                      WHERE tenant = $1 AND subscription = $2";
         let read = |row: &mut Row| {
-            let (calls, unpriced_calls) = (row.or_default()?, row.or_default()?);
-            let (total, direct): (Usd, Usd) = (row.or_default()?, row.or_default()?);
+            let calls = row.or_default()?;
+            let unpriced_calls = row.or_default()?;
+            let total: Usd = row.or_default()?;
+            let direct: Usd = row.or_default()?;
             Ok(Money { calls, unpriced_calls, total_usd: total.dollars(), direct_estimate_usd: direct.dollars() })
         };
         self.read(|db| {

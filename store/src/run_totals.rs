@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use longhaul_providers::Seconds;
 
-use crate::ledger::{self, call_columns};
+use crate::ledger::{self, CALL_COLUMNS};
 use crate::{ConversationId, Purpose, Result, Sums, Tenant};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,13 +23,13 @@ const HAND_BACK_LEAD: Seconds = 60.0;
 
 impl Tenant {
     pub fn run_totals(&self, run: &str) -> Result<RunTotals> {
-        let select =
-            concat!("SELECT ", call_columns!(), " FROM calls WHERE tenant = ?1 AND run = ?2 ORDER BY at, serial");
-        let (mut totals, mut is_outgrown) = (RunTotals::default(), BTreeMap::new());
-        let calls = self.read(|db| db.rows(select, params![self.name(), run], ledger::read))?;
+        let select = format!("SELECT {CALL_COLUMNS} FROM calls WHERE tenant = $1 AND run = $2 ORDER BY at, serial");
+        let mut totals = RunTotals::default();
+        let mut is_outgrown = BTreeMap::new();
+        let calls = self.read(|db| db.rows(&select, params![self.name(), run], ledger::read))?;
         let since = calls.first().map_or(0.0, |first| first.at - HAND_BACK_LEAD);
-        let hand_backs = "SELECT COUNT(*) FROM notices WHERE tenant = ?1 AND kind = 'handed_back' AND at >= ?3
-                          AND conversation IN (SELECT id FROM conversations WHERE tenant = ?1 AND run = ?2)";
+        let hand_backs = "SELECT COUNT(*) FROM notices WHERE tenant = $1 AND kind = 'handed_back' AND at >= $3
+                          AND conversation IN (SELECT id FROM conversations WHERE tenant = $1 AND run = $2)";
         totals.hand_backs = self.read(|db| db.value(hand_backs, params![self.name(), run, since]))?.unwrap_or(0);
         // One compaction shows as one or more calls for its summary, or as the step after it, or as both.
         let mut is_compacting = false;

@@ -25,9 +25,9 @@ impl Table {
     pub const SUMMARIES: Table = Table { name: "summaries", key: &["conversation", "number"] };
     pub const TOKENS: Table = Table { name: "tokens", key: &["hash"] };
 
-    /// Compares the key with the parameters from `?2` on.
+    /// Compares the key with the parameters from `$2` on.
     pub fn key_is(&self, operator: &str) -> String {
-        let places: Vec<String> = (2..self.key.len() + 2).map(|number| format!("?{number}")).collect();
+        let places: Vec<String> = (2..self.key.len() + 2).map(|number| format!("${number}")).collect();
         format!("({}) {operator} ({})", self.key.join(", "), places.join(", "))
     }
 }
@@ -63,17 +63,19 @@ impl Tenant {
         let key = table.key.join(", ");
         let select = |after: &str| {
             format!(
-                "SELECT tenant, {key}, {columns} FROM {} WHERE tenant = ?1 {after} ORDER BY {key} LIMIT 200",
+                "SELECT tenant, {key}, {columns} FROM {} WHERE tenant = $1 {after} ORDER BY {key} LIMIT 200",
                 table.name
             )
         };
-        let (mut sql, mut last) = (select(""), vec![Value::Text(self.name().to_owned().into())]);
+        let mut sql = select("");
+        let mut last = vec![Value::Text(self.name().to_owned().into())];
         loop {
             let rows = self.read(|db| db.query(&sql, &last))?;
             let split = |mut row: Row| (row.values().take(table.key.len() + 1).collect(), row);
             let page: Vec<Keyed> = rows.into_iter().map(split).collect();
             let Some((newest, _)) = page.last() else { return Ok(()) };
-            (sql, last) = (select(&format!("AND {}", table.key_is(">"))), newest.clone());
+            sql = select(&format!("AND {}", table.key_is(">")));
+            last = newest.clone();
             each(page)?;
         }
     }

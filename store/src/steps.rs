@@ -8,28 +8,9 @@ use crate::packing::{pack_state, unpack};
 use crate::sql::{Db, Insert, Intent, Row};
 use crate::{Commit, ConversationId, Result, Revision, Step, Tenant, ViewId};
 
-/// Selects what `step` reads, for the prints that follow.
-macro_rules! select_steps {
-    () => {
-        "SELECT print, loose, anchor, conversation, view, at, state, packed_state FROM steps
-         WHERE tenant = ?1 AND print IN "
-    };
-}
-
-/// Selects the prints of the newest steps for each value of a key that is not unique.
-macro_rules! newest_by {
-    ($key:literal, $list:literal) => {
-        concat!(
-            "SELECT print FROM (SELECT print, ROW_NUMBER() OVER (PARTITION BY ",
-            $key,
-            " ORDER BY at DESC) AS place FROM steps WHERE tenant = ?1 AND ",
-            $key,
-            " IN (SELECT value FROM list(",
-            $list,
-            "))) AS ranked WHERE place <= 4"
-        )
-    };
-}
+/// Selects what [`step`] reads. A test of the print must follow.
+const SELECT_STEPS: &str = "SELECT print, loose, anchor, conversation, view, at, state, packed_state FROM steps
+                            WHERE tenant = $1 AND print";
 
 fn step(row: &mut Row) -> Result<Step> {
     Ok(Step {
@@ -47,7 +28,7 @@ fn step(row: &mut Row) -> Result<Step> {
 }
 
 /// For steps that differ in their prints. One that is stored with another view stays as it is.
-pub(crate) fn upsert(tenant: &str, steps: &[&Step]) -> Insert<'static> {
+pub(crate) fn upsert(tenant: &str, steps: &[&Step]) -> Insert {
     let into = "steps (tenant, print, loose, anchor, conversation, view, at, state, packed_state)";
     let ending = "ON CONFLICT (tenant, print) DO UPDATE SET conversation = excluded.conversation, at = excluded.at,
                       state = excluded.state, packed_state = excluded.packed_state
@@ -63,9 +44,9 @@ pub(crate) fn upsert(tenant: &str, steps: &[&Step]) -> Insert<'static> {
 /// Returns whether it did.
 fn put(db: &mut Db, tenant: &str, step: &Step, expected: Option<ViewId>, is_first: bool) -> Result<bool> {
     let upsert = "INSERT INTO steps (tenant, print, loose, anchor, conversation, view, at, state, packed_state)
-                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, '', ?8) ON CONFLICT (tenant, print)
-                  DO UPDATE SET conversation = ?5, view = ?6, at = ?7, state = '', packed_state = ?8
-                  WHERE steps.view IS NOT DISTINCT FROM ?9 AND ?10 = 0";
+                  VALUES ($1, $2, $3, $4, $5, $6, $7, '', $8) ON CONFLICT (tenant, print)
+                  DO UPDATE SET conversation = $5, view = $6, at = $7, state = '', packed_state = $8
+                  WHERE steps.view IS NOT DISTINCT FROM $9 AND $10 = 0";
     let Step { print, loose, anchor, conversation, view, at, state } = step;
     let state = pack_state(state.as_bytes());
     let values = params![tenant, print, loose, anchor, conversation, view, at, state, expected, is_first];
@@ -75,37 +56,43 @@ fn put(db: &mut Db, tenant: &str, step: &Step, expected: Option<ViewId>, is_firs
 impl Tenant {
     /// The steps with these prints.
     pub fn steps(&self, prints: &[u64]) -> Result<Vec<Step>> {
-        let select = concat!(select_steps!(), "(SELECT value FROM list(?2))");
-        self.database.read_urgently(|db| db.rows(select, params![self.name(), prints], step))
+        let select = format!("{SELECT_STEPS} {}", self.dialect().in_list("$2"));
+        self.read_urgently(|db| db.rows(&select, params![self.name(), prints], step))
     }
 
     /// The newest few steps for each loose print or anchor.
     pub fn similar_steps(&self, loose: &[u64], anchors: &[u64]) -> Result<Vec<Step>> {
-        let select =
-            concat!(select_steps!(), "(", newest_by!("loose", "?2"), " UNION ", newest_by!("anchor", "?3"), ")");
-        self.database.read_urgently(|db| db.rows(select, params![self.name(), loose, anchors], step))
+        let newest_by = |key: &str, list: &str| {
+            format!(
+                "SELECT print FROM (SELECT print, ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY at DESC) AS place
+                                    FROM steps WHERE tenant = $1 AND {key} {}) AS ranked WHERE place <= 4",
+                self.dialect().in_list(list)
+            )
+        };
+        let select = format!("{SELECT_STEPS} IN ({} UNION {})", newest_by("loose", "$2"), newest_by("anchor", "$3"));
+        self.read_urgently(|db| db.rows(&select, params![self.name(), loose, anchors], step))
     }
 
     /// The conversation's newest step, even if another conversation has since taken the same step.
     pub fn newest_step(&self, conversation: ConversationId) -> Result<Option<Step>> {
-        let select = concat!(select_steps!(), "(SELECT head FROM conversations WHERE tenant = ?1 AND id = ?2)");
-        self.database.read_urgently(|db| db.row(select, params![self.name(), conversation], step))
+        let select = format!("{SELECT_STEPS} IN (SELECT head FROM conversations WHERE tenant = $1 AND id = $2)");
+        self.read_urgently(|db| db.row(&select, params![self.name(), conversation], step))
     }
 
     /// The revisions that add up to a view, root first. Empty if any of them has been removed.
     pub fn revisions(&self, view: ViewId) -> Result<Vec<Revision>> {
         let select = "WITH RECURSIVE chain (id) AS (
-                          SELECT CAST(?2 AS BIGINT)
-                          UNION SELECT (SELECT parent FROM revisions r WHERE r.tenant = ?1 AND r.id = chain.id) FROM chain
+                          SELECT CAST($2 AS BIGINT)
+                          UNION SELECT (SELECT parent FROM revisions r WHERE r.tenant = $1 AND r.id = chain.id) FROM chain
                       )
                       SELECT id, parent, conversation, edits FROM revisions
-                      WHERE tenant = ?1 AND id IN (SELECT id FROM chain)";
+                      WHERE tenant = $1 AND id IN (SELECT id FROM chain)";
         let read = |row: &mut Row| {
             let id = row.take()?;
             Ok((id, Revision { id, parent: row.take()?, conversation: row.take()?, edits: row.take()? }))
         };
         let mut by_id: HashMap<_, _> =
-            self.database.read_urgently(|db| db.rows(select, params![self.name(), view], read))?.into_iter().collect();
+            self.read_urgently(|db| db.rows(select, params![self.name(), view], read))?.into_iter().collect();
         let mut chain = Vec::new();
         let mut next = Some(view);
         while let Some(id) = next {
@@ -119,7 +106,7 @@ impl Tenant {
 
     /// One revision, without its ancestors.
     pub fn revision(&self, id: ViewId) -> Result<Option<Revision>> {
-        let select = "SELECT parent, conversation, edits FROM revisions WHERE tenant = ?1 AND id = ?2";
+        let select = "SELECT parent, conversation, edits FROM revisions WHERE tenant = $1 AND id = $2";
         let read =
             |row: &mut Row| Ok(Revision { id, parent: row.take()?, conversation: row.take()?, edits: row.take()? });
         self.read(|db| db.row(select, params![self.name(), id], read))
@@ -130,15 +117,16 @@ impl Tenant {
     pub fn add_step(&self, Step { print, loose, anchor, conversation, view, at, state }: &Step) -> Result<bool> {
         let insert = format!(
             "INSERT INTO steps (tenant, print, loose, anchor, conversation, view, at, state, packed_state)
-             SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, '', ?8 FROM conversations
-             WHERE tenant = ?1 AND id = ?5 AND erased = 0 AND {}
+             SELECT $1, $2, $3, $4, $5, $6, $7, '', $8 FROM conversations
+             WHERE tenant = $1 AND id = $5 AND erased = 0 AND {}
              ON CONFLICT DO NOTHING",
             self.database.backend.may_write()
         );
         let tenant = self.name();
         let state = pack_state(&self.last_forgotten()?.clean(state.as_bytes()));
-        Ok(self.database.write_alone(&insert, params![tenant, print, loose, anchor, conversation, view, at, state])?
-            > 0)
+        let added =
+            self.database.write_alone(&insert, params![tenant, print, loose, anchor, conversation, view, at, state])?;
+        Ok(added > 0)
     }
 
     /// Stores all of a commit, or returns the stored step that wins over it and stores nothing. A commit for a
@@ -153,16 +141,17 @@ impl Tenant {
             }
             let cleaned = Step { state: forgotten.clean_text(&commit.step.state), ..commit.step };
             if !put(db, tenant, &cleaned, commit.expected, commit.is_first)? {
-                return db.row(concat!(select_steps!(), "(?2)"), params![tenant, commit.step.print], step);
+                return db.row(&format!("{SELECT_STEPS} = $2"), params![tenant, commit.step.print], step);
             }
             db.insert(&[conversations::upsert(tenant, [&commit.conversation], &forgotten)])?;
             if let Some(Revision { id, parent, conversation, edits }) = &commit.revision {
                 let insert = "INSERT INTO revisions (tenant, id, parent, conversation, edits)
-                              VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
+                              VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
                 let edits = forgotten.clean_text(edits);
                 db.execute(insert, params![tenant, id, parent, conversation, edits])?;
             }
-            files.store(db, &forgotten).map(|()| None)
+            files.store(db, &forgotten)?;
+            Ok(None)
         })
     }
 }

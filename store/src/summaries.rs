@@ -7,22 +7,25 @@ impl Tenant {
     pub fn add_summary(&self, attempt: &SummaryAttempt) -> Result<()> {
         let insert = "INSERT INTO summaries (tenant, conversation, number, at, reason, method, verdict, findings, usd,
                                              tokens_before, tokens_after, text, summary)
-                      VALUES (?1, ?2,
-                              (SELECT COALESCE(MAX(number), 0) + 1 FROM summaries WHERE tenant = ?1 AND conversation = ?2),
-                              ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)";
+                      VALUES ($1, $2,
+                              (SELECT COALESCE(MAX(number), 0) + 1 FROM summaries
+                               WHERE tenant = $1 AND conversation = $2),
+                              $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
         self.transaction(Intent::Background, |db| {
             let forgotten = self.forgotten_in(db)?;
             if forgotten.has(attempt.conversation) {
                 return Ok(());
             }
             let findings: Vec<String> = attempt.findings.iter().map(|finding| forgotten.clean_text(finding)).collect();
-            let (findings, text) = (Json(&findings), forgotten.clean_text(&attempt.text));
+            let findings = Json(&findings);
+            let text = forgotten.clean_text(&attempt.text);
             let summary = attempt.summary.as_ref().map(|json| forgotten.clean_text(json));
-            let SummaryAttempt { conversation, at, reason, method, verdict, usd, tokens_before, tokens_after, .. } = attempt;
+
             let tenant = self.name();
             #[rustfmt::skip]
             let values = params![
-                tenant, conversation, at, reason, method, verdict, findings, usd, tokens_before, tokens_after, text, summary,
+                tenant, attempt.conversation, attempt.at, attempt.reason, attempt.method, attempt.verdict, findings,
+                attempt.usd, attempt.tokens_before, attempt.tokens_after, text, summary,
             ];
             self.database.outdate_stamps();
             db.execute(insert, values).map(drop)
@@ -32,7 +35,7 @@ impl Tenant {
     /// Oldest first.
     pub fn summaries(&self, conversation: ConversationId) -> Result<Vec<SummaryAttempt>> {
         let select = "SELECT at, reason, method, verdict, findings, usd, tokens_before, tokens_after, text, summary
-                      FROM summaries WHERE tenant = ?1 AND conversation = ?2 ORDER BY number";
+                      FROM summaries WHERE tenant = $1 AND conversation = $2 ORDER BY number";
         let read = |row: &mut Row| {
             Ok(SummaryAttempt {
                 conversation,

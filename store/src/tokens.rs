@@ -5,8 +5,9 @@ use std::fmt;
 use longhaul_providers::Seconds;
 use serde::{Deserialize, Serialize};
 
+use crate::random::random_bytes;
 use crate::sql::{Intent, Row};
-use crate::{Result, Store, ids};
+use crate::{Result, Store};
 
 /// What every token starts with, so that it can be told from a path and found by secret scanners.
 pub const TOKEN_PREFIX: &str = "lh_";
@@ -19,6 +20,8 @@ pub enum TokenRole {
     /// May also read and control its tenant's conversations.
     Admin,
 }
+
+stored_by_name!(TokenRole);
 
 impl fmt::Display for TokenRole {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -72,8 +75,8 @@ impl Store {
     /// Returns the secret, which cannot be had again. Creates the tenant if it is new.
     pub fn create_token(&self, tenant: &str, role: TokenRole, label: &str, now: Seconds) -> Result<String> {
         self.tenant(tenant)?;
-        let secret = format!("{TOKEN_PREFIX}{}", hex(&ids::random::<20>()));
-        let insert = "INSERT INTO tokens (hash, tenant, role, label, created_at) VALUES (?1, ?2, ?3, ?4, ?5)";
+        let secret = format!("{TOKEN_PREFIX}{}", hex(&random_bytes::<20>()));
+        let insert = "INSERT INTO tokens (hash, tenant, role, label, created_at) VALUES ($1, $2, $3, $4, $5)";
         let TokenHash(hash) = TokenHash::of(&secret);
         self.database
             .transaction(Intent::Background, |db| db.execute(insert, params![hash[..], tenant, role, label, now]))?;
@@ -81,7 +84,7 @@ impl Store {
     }
 
     pub fn token(&self, TokenHash(hash): TokenHash) -> Result<Option<Token>> {
-        self.database.read_urgently(|db| db.row(&format!("{SELECT} WHERE hash = ?1"), params![hash[..]], read))
+        self.database.read_urgently(|db| db.row(&format!("{SELECT} WHERE hash = $1"), params![hash[..]], read))
     }
 
     /// Oldest first, revoked ones included.
@@ -90,7 +93,7 @@ impl Store {
     }
 
     pub fn revoke_token(&self, TokenHash(hash): TokenHash, now: Seconds) -> Result<()> {
-        let update = "UPDATE tokens SET revoked_at = ?2 WHERE hash = ?1 AND revoked_at IS NULL";
+        let update = "UPDATE tokens SET revoked_at = $2 WHERE hash = $1 AND revoked_at IS NULL";
         self.database.transaction(Intent::Background, |db| db.execute(update, params![hash[..], now])).map(drop)
     }
 }

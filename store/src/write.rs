@@ -6,10 +6,11 @@ use longhaul_providers::{Role, compose};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::archive::Additions;
-use crate::ledger::{self, Filing};
-use crate::sql::{Db, Intent, Row};
+use crate::ids::next_serial;
+use crate::ledger::{self, StoreColumns};
+use crate::sql::{Db, Dialect, Intent, Row};
 use crate::{
-    Call, Conversation, ConversationId, Forgotten, Notice, Record, Request, Result, Step, Tenant, conversations, steps,
+    Call, Conversation, ConversationId, Forgotten, Notice, Record, Result, Step, Tenant, conversations, steps,
 };
 
 /// The project is part of a key, whose size PostgreSQL limits.
@@ -28,9 +29,9 @@ struct Batch<'a> {
 impl Tenant {
     /// Writes all records or none. What has been forgotten is left out of them.
     pub fn write(&self, records: &[Record]) -> Result<()> {
-        // The transaction checks it. To start again in there costs little only where it keeps no other writer out.
+        // The transaction checks that this is current. On SQLite, preparing again in there would block all other writers.
         let forgotten = if self.shared { self.last_forgotten() } else { self.read(|db| self.forgotten_in(db)) }?;
-        let kept = forgotten.strain(records);
+        let kept = forgotten.filter_records(records);
         let batch = self.read(|db| Batch::prepare(db, self, &kept, &forgotten))?;
         self.transaction(Intent::Background, |db| {
             let newest = self.forgotten_in(db)?;
@@ -38,7 +39,7 @@ impl Tenant {
                 return batch.store(db, self, &forgotten);
             }
             // Something has been removed meanwhile. Nothing can be during this transaction.
-            Batch::prepare(db, self, &newest.strain(records), &newest)?.store(db, self, &newest)
+            Batch::prepare(db, self, &newest.filter_records(records), &newest)?.store(db, self, &newest)
         })?;
         batch.archive.note_stored();
         self.read(|db| self.database.backend.maintain(db))
@@ -47,21 +48,31 @@ impl Tenant {
 
 impl<'a> Batch<'a> {
     fn prepare(db: &mut Db, tenant: &'a Tenant, records: &'a [Record], forgotten: &'a Forgotten) -> Result<Batch<'a>> {
-        let (steps, conversations, calls, notices) = Default::default();
-        let mut batch = Batch { steps, conversations, archive: Additions::new(tenant, forgotten), calls, notices };
+        let archive = Additions::new(tenant, forgotten);
+        let mut batch = Batch {
+            steps: Vec::new(),
+            conversations: BTreeMap::new(),
+            archive,
+            calls: Vec::new(),
+            notices: Vec::new(),
+        };
         let mut roots = HashMap::new();
         for record in records {
             match record {
                 Record::Conversation(conversation) => batch.add_conversation(conversation),
                 Record::Step(step) => batch.steps.push(step),
                 Record::Call(call, request) => {
-                    let archived = call.conversation.zip(request.as_ref());
-                    let root = archived.map(|(holder, request)| batch.archive.add(db, holder, request));
-                    batch.calls.push((call, root.transpose()?.or(roots.remove(&call.id))));
-                    if let Some((holder, Request { reply: Some(text), .. })) = archived {
-                        let message = compose::text_message(call.api, Role::Assistant, text).to_string();
-                        batch.archive.add_reply(holder, call.id, message.as_bytes())?;
+                    let mut root = roots.remove(&call.id);
+                    if let Some(conversation) = call.conversation
+                        && let Some(request) = request
+                    {
+                        root = Some(batch.archive.add(db, conversation, request)?);
+                        if let Some(text) = &request.reply {
+                            let message = compose::text_message(call.api, Role::Assistant, text).to_string();
+                            batch.archive.add_reply(conversation, call.id, message.as_bytes())?;
+                        }
                     }
+                    batch.calls.push((call, root));
                 }
                 Record::Excerpt(excerpt) => {
                     batch.archive.add_excerpt(excerpt)?;
@@ -86,6 +97,7 @@ impl<'a> Batch<'a> {
         if self.calls.iter().any(|(call, _)| call.purpose.is_own()) {
             tenant.database.outdate_stamps();
         }
+        let dialect = tenant.dialect();
         let tenant = tenant.name();
         // No statement may hold a step twice.
         let mut steps: Vec<_> = self
@@ -94,31 +106,43 @@ impl<'a> Batch<'a> {
             .map(|steps| steps::upsert(tenant, steps))
             .collect();
         let last_steps = steps.pop().unwrap_or_else(|| steps::upsert(tenant, &[]));
-        steps.into_iter().try_for_each(|steps| db.insert(&[steps]).map(drop))?;
+        for upsert in steps {
+            db.insert(&[upsert])?;
+        }
         let mut changed =
             db.insert(&[last_steps, conversations::upsert(tenant, self.conversations.values(), forgotten)])?;
         let mut projects: HashMap<_, _> = changed.iter_mut().map(project).collect::<Result<_>>()?;
-        self.reopen_others(db, tenant, &mut projects)?;
+        self.reopen_others(db, dialect, tenant, &mut projects)?;
         let file = |&(call, request): &(&'a Call, Option<u64>)| {
             let project = call.conversation.and_then(|id| projects.get(&id)).map_or("", String::as_str);
             let project = &project[..project.floor_char_boundary(LONGEST_PROJECT)];
-            (call, Filing { project, request, serial: ledger::next_serial() })
+            (call, StoreColumns { project, request, serial: next_serial() })
         };
         ledger::add(db, tenant, self.archive.inserts().into(), &self.calls.iter().map(file).collect::<Vec<_>>())?;
         self.notices.iter().try_for_each(|notice| add_notice(db, tenant, notice))
     }
 
-    /// Marks all conversations that get new pieces, which also locks them for the sake of whoever updates the search
-    /// index, and finds the project of each call's conversation. Those in `projects` are done.
-    fn reopen_others(&self, db: &mut Db, tenant: &str, projects: &mut HashMap<ConversationId, String>) -> Result<()> {
-        let update = "UPDATE conversations SET erased = 0, searchable = 0, kept_from = NULL
-                      WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2)) RETURNING id, project";
-        let select = "SELECT id, project FROM conversations WHERE tenant = ?1 AND id IN (SELECT value FROM list(?2))";
+    /// Marks the conversations that get new pieces as not yet indexed, which also locks them against an update of the
+    /// search index. Adds the project of each call's conversation to `projects`, and skips those that are in it already.
+    fn reopen_others(
+        &self,
+        db: &mut Db,
+        dialect: Dialect,
+        tenant: &str,
+        projects: &mut HashMap<ConversationId, String>,
+    ) -> Result<()> {
+        let update = format!(
+            "UPDATE conversations SET erased = 0, searchable = 0, kept_from = NULL
+             WHERE tenant = $1 AND id {} RETURNING id, project",
+            dialect.in_list("$2")
+        );
+        let select =
+            format!("SELECT id, project FROM conversations WHERE tenant = $1 AND id {}", dialect.in_list("$2"));
         let of_calls = self.calls.iter().filter_map(|(call, _)| call.conversation).collect();
-        for (sql, ids) in [(update, self.archive.holders()), (select, of_calls)] {
+        for (sql, ids) in [(update, self.archive.conversations()), (select, of_calls)] {
             let others: Vec<u64> = ids.iter().filter(|id| !projects.contains_key(id)).map(|id| id.0).collect();
             if !others.is_empty() {
-                projects.extend(db.rows(sql, params![tenant, others], project)?);
+                projects.extend(db.rows(&sql, params![tenant, others], project)?);
             }
         }
         Ok(())
@@ -131,7 +155,7 @@ fn project(row: &mut Row) -> Result<(ConversationId, String)> {
 
 fn add_notice(db: &mut Db, tenant: &str, Notice { conversation, at, kind, text }: &Notice) -> Result<()> {
     let id = xxh3_64(&serde_json::to_vec(&(conversation, at, kind, text))?);
-    let insert = "INSERT INTO notices (tenant, id, conversation, at, kind, text) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+    let insert = "INSERT INTO notices (tenant, id, conversation, at, kind, text) VALUES ($1, $2, $3, $4, $5, $6)
                   ON CONFLICT DO NOTHING";
     db.execute(insert, params![tenant, id, conversation, at, kind, text]).map(drop)
 }

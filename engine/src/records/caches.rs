@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use longhaul_providers::{MemoKey, Parsed, Seconds};
-use longhaul_store::{ConversationId, Spoken, Stamp, ViewId};
+use longhaul_store::{ConversationId, DialoguePassage, Stamp, ViewId};
 use longhaul_strategies::passages::{EarlierMessage, FiledChapter};
 use longhaul_strategies::{State, View};
 use moka::policy::EvictionPolicy;
@@ -59,7 +59,7 @@ pub(super) struct CachedFact {
 
 /// The dialogue up to a harness's compaction, with the text of the user's messages.
 pub(super) struct EarlierDialogue {
-    pub spoken: Vec<Spoken>,
+    pub spoken: Vec<DialoguePassage>,
     pub lines: Vec<EarlierMessage>,
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use longhaul_providers::hash;
-use longhaul_store::{Conversation, ConversationId, Result, Spoken, Tenant};
+use longhaul_store::{Conversation, ConversationId, DialoguePassage, Result, Tenant};
 use longhaul_strategies::View;
 use longhaul_strategies::passages::{EarlierMessage, FiledChapter, NEAR, SearchQuery, SearchResults, files_to_search};
 
@@ -35,7 +35,7 @@ fn search_in(
     question: &SearchQuery,
 ) -> Result<SearchResults> {
     let lineage = tenant.lineage(conversation, view.end_of_past().is_some())?;
-    let leads = tenant.leads(&lineage, &question.terms)?;
+    let leads = tenant.term_matches(&lineage, &question.terms)?;
     let earlier = view.end_of_past().map(|step| dialogue_until(records, tenant, &lineage, step)).transpose()?.flatten();
     let earlier = earlier.map(|earlier| with_texts_near(tenant, &earlier, &leads.said)).transpose()?;
     let mut chapters = Vec::new();
@@ -73,8 +73,12 @@ fn dialogue_until(
         return Ok(Some(known));
     }
     let Some(spoken) = tenant.dialogue_until(lineage, step)? else { return Ok(None) };
-    let line =
-        |spoken: &Spoken| EarlierMessage { item: spoken.item, by_user: spoken.by_user, at: spoken.at, text: None };
+    let line = |spoken: &DialoguePassage| EarlierMessage {
+        item: spoken.item,
+        by_user: spoken.by_user,
+        at: spoken.at,
+        text: None,
+    };
     let mut lines = Vec::from_iter(spoken.iter().map(line));
     read_texts(tenant, &spoken, &mut lines, (0..spoken.len()).filter(|&place| spoken[place].by_user).collect())?;
     let dialogue = Arc::new(EarlierDialogue { spoken, lines });
@@ -91,7 +95,12 @@ fn with_texts_near(tenant: &Tenant, dialogue: &EarlierDialogue, matches: &[u64])
     Ok(lines)
 }
 
-fn read_texts(tenant: &Tenant, spoken: &[Spoken], lines: &mut [EarlierMessage], places: BTreeSet<usize>) -> Result<()> {
+fn read_texts(
+    tenant: &Tenant,
+    spoken: &[DialoguePassage],
+    lines: &mut [EarlierMessage],
+    places: BTreeSet<usize>,
+) -> Result<()> {
     let texts = tenant.texts_of(&Vec::from_iter(places.iter().map(|&place| &spoken[place])))?;
     for (place, text) in places.into_iter().zip(texts) {
         lines[place].text = Some(text.into());

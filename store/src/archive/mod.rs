@@ -4,19 +4,14 @@
 //! pieces.
 
 mod additions;
-mod excerpt;
-mod recent;
-pub(crate) mod skeleton;
 mod tree;
 
 use std::collections::HashMap;
 
 pub(crate) use additions::Additions;
-pub use excerpt::{Excerpt, LoggedHistory};
-pub(crate) use recent::RecentlyArchived;
-use skeleton::Skeleton;
-pub(crate) use tree::{Kind, list_members};
 
+use crate::piece::skeleton::Skeleton;
+use crate::piece::{PieceKind, list_members};
 use crate::sql::Db;
 use crate::{Call, CallId, ConversationId, Result, Tenant};
 
@@ -28,7 +23,7 @@ impl Tenant {
     pub fn request(&self, call: CallId) -> Result<Option<Vec<u8>>> {
         self.read(|db| {
             let select =
-                "SELECT conversation, request FROM calls WHERE tenant = ?1 AND id = ?2 AND request IS NOT NULL";
+                "SELECT conversation, request FROM calls WHERE tenant = $1 AND id = $2 AND request IS NOT NULL";
             match db.row(select, params![self.name(), call], |row| Ok((row.take()?, row.take()?)))? {
                 Some((conversation, root)) => self.assemble(db, conversation, root),
                 None => Ok(None),
@@ -38,21 +33,22 @@ impl Tenant {
 
     /// What the assistant said in answer to this call, as a message of its API. `None` if that is not stored.
     pub fn reply(&self, call: &Call) -> Result<Option<Vec<u8>>> {
-        call.conversation.map_or(Ok(None), |holder| self.read(|db| self.assemble(db, holder, call.id.0)))
+        let Some(conversation) = call.conversation else { return Ok(None) };
+        self.read(|db| self.assemble(db, conversation, call.id.0))
     }
 
     /// The bytes under a piece.
     pub(crate) fn assemble(&self, db: &mut Db, conversation: ConversationId, root: u64) -> Result<Option<Vec<u8>>> {
         let pieces = self.pieces_under(db, conversation, vec![root])?;
-        self.join(db, &pieces, root)
+        self.concatenate(db, &pieces, root)
     }
 
-    pub(crate) fn join(&self, db: &mut Db, pieces: &Pieces, root: u64) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn concatenate(&self, db: &mut Db, pieces: &Pieces, root: u64) -> Result<Option<Vec<u8>>> {
         let mut body = Vec::new();
         let mut stack = vec![root];
         while let Some(id) = stack.pop() {
             match pieces.get(&id) {
-                Some((true, members)) => stack.extend(tree::list_members(members).collect::<Vec<_>>().iter().rev()),
+                Some((true, members)) => stack.extend(list_members(members).rev()),
                 Some((false, packed)) => match Skeleton::unpack(packed)?.fill(|name| self.content(db, name))? {
                     Some(bytes) => body.extend(bytes),
                     None => return Ok(None),
@@ -63,17 +59,22 @@ impl Tenant {
         Ok(Some(body))
     }
 
-    pub(crate) fn pieces_under(&self, db: &mut Db, holder: ConversationId, roots: Vec<u64>) -> Result<Pieces> {
-        let select = "SELECT id, kind, data FROM pieces
-                      WHERE tenant = ?1 AND conversation = ?2 AND id IN (SELECT value FROM list(?3))";
+    pub(crate) fn pieces_under(&self, db: &mut Db, conversation: ConversationId, roots: Vec<u64>) -> Result<Pieces> {
+        let select = format!(
+            "SELECT id, kind, data FROM pieces
+             WHERE tenant = $1 AND conversation = $2 AND id {}",
+            self.dialect().in_list("$3")
+        );
         let mut pieces = HashMap::new();
         let mut level = roots;
         while !level.is_empty() {
-            for mut row in db.query(select, params![self.name(), holder, std::mem::take(&mut level)])? {
-                let (id, kind, data): (u64, i64, Vec<u8>) = (row.take()?, row.take()?, row.take()?);
-                let is_list = kind == Kind::List as i64;
+            for mut row in db.query(&select, params![self.name(), conversation, std::mem::take(&mut level)])? {
+                let id: u64 = row.take()?;
+                let kind: i64 = row.take()?;
+                let data: Vec<u8> = row.take()?;
+                let is_list = kind == PieceKind::List as i64;
                 if is_list {
-                    level.extend(tree::list_members(&data).filter(|member| !pieces.contains_key(member)));
+                    level.extend(list_members(&data).filter(|member| !pieces.contains_key(member)));
                 }
                 pieces.insert(id, (is_list, data));
             }

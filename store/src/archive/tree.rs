@@ -9,23 +9,15 @@ use std::ops::Range;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::Request;
+use crate::piece::PieceKind;
 
 /// The mean length of a list.
 const FANOUT: u64 = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    List = 0,
-    Frame = 1,
-    Message = 2,
-    /// What the assistant answered, as a message. It is in no tree, and has the id of its call.
-    Reply = 3,
-}
-
 #[derive(Clone, Debug)]
 pub(super) struct Piece {
     pub id: u64,
-    pub kind: Kind,
+    pub kind: PieceKind,
     /// A leaf's bytes in the body, or a list's members among the pieces.
     pub span: Range<usize>,
 }
@@ -40,7 +32,7 @@ pub(super) fn pieces(request: &Request) -> Vec<Piece> {
             let ends_list = index > start && pieces[index].id.is_multiple_of(FANOUT);
             if ends_list || index + 1 == level.end {
                 let id = xxh3_64_with_seed(&list_bytes(&pieces[start..=index]), 1);
-                pieces.push(Piece { id, kind: Kind::List, span: start..index + 1 });
+                pieces.push(Piece { id, kind: PieceKind::List, span: start..index + 1 });
                 start = index + 1;
             }
         }
@@ -51,10 +43,6 @@ pub(super) fn pieces(request: &Request) -> Vec<Piece> {
 
 pub(super) fn list_bytes(members: &[Piece]) -> Vec<u8> {
     members.iter().map(|piece| piece.id.to_le_bytes()).collect::<Vec<_>>().into_flattened()
-}
-
-pub(crate) fn list_members(bytes: &[u8]) -> impl DoubleEndedIterator<Item = u64> {
-    bytes.as_chunks().0.iter().map(|id| u64::from_le_bytes(*id))
 }
 
 fn leaves(request: &Request) -> Vec<Piece> {
@@ -71,7 +59,7 @@ fn leaves(request: &Request) -> Vec<Piece> {
         }
         // A message takes the separator before it along.
         let id = xxh3_64_with_seed(&body[done..span.start], *hash as u64 ^ (hash >> 64) as u64);
-        leaves.push(Piece { id, kind: Kind::Message, span: done..span.end });
+        leaves.push(Piece { id, kind: PieceKind::Message, span: done..span.end });
         done = span.end;
     }
     add_frame(&mut leaves, body, done..body.len());
@@ -83,7 +71,7 @@ fn add_frame(leaves: &mut Vec<Piece>, body: &[u8], frame: Range<usize>) {
     let ends = memchr::memmem::find_iter(&body[frame.clone()], b"},{\"").map(|found| frame.start + found + 3);
     let mut start = frame.start;
     for end in ends.chain([frame.end]) {
-        leaves.push(Piece { id: xxh3_64(&body[start..end]), kind: Kind::Frame, span: start..end });
+        leaves.push(Piece { id: xxh3_64(&body[start..end]), kind: PieceKind::Frame, span: start..end });
         start = end;
     }
 }

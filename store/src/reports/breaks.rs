@@ -44,8 +44,8 @@ pub struct Advice {
     pub usd: Option<Usd>,
 }
 
-const WHICH: &str = "FROM calls WHERE tenant = ?1 AND break_cause IS NOT NULL AND at >= ?2 AND at < ?3
-                     AND (CAST(?4 AS BIGINT) IS NULL OR conversation = ?4)";
+const WHICH: &str = "FROM calls WHERE tenant = $1 AND break_cause IS NOT NULL AND at >= $2 AND at < $3
+                     AND (CAST($4 AS BIGINT) IS NULL OR conversation = $4)";
 
 impl Tenant {
     pub fn breaks(
@@ -59,7 +59,7 @@ impl Tenant {
         let select = format!(
             "SELECT id, conversation, at, model, subscription, keep_warm_forgone_usd,
                     break_cause, break_also, break_by, break_place, break_diff, break_advice, break_tokens, break_usd
-             {WHICH} ORDER BY {first} at DESC, serial DESC LIMIT ?5"
+             {WHICH} ORDER BY {first} at DESC, serial DESC LIMIT $5"
         );
         let read = |row: &mut Row| {
             Ok(BreakRow {
@@ -72,7 +72,8 @@ impl Tenant {
                 found: read_break(row)?.ok_or_else(|| StoreError::Corrupt("a break has no cause".into()))?,
             })
         };
-        let (tenant, limit) = (self.name(), limit.min(i32::MAX as usize));
+        let tenant = self.name();
+        let limit = limit.min(i32::MAX as usize);
         let mut rows =
             self.read(|db| db.rows(&select, params![tenant, period.from, period.to, conversation, limit], read))?;
         if order == BreakOrder::Time {

@@ -68,8 +68,8 @@ impl Tenant {
                              SUM(CASE WHEN k.purpose = 'step' AND k.status = 200 THEN 1 ELSE 0 END),
                              COUNT(*) - COUNT(k.usd), SUM(k.subscription), SUM(k.usd)
                       FROM conversations c JOIN calls k ON k.tenant = c.tenant AND k.conversation = c.id
-                      WHERE c.tenant = ?1 AND c.erased = 0 AND c.active_at >= ?2 AND c.started_at >= ?2 AND c.side = 0
-                      AND k.at < ?3 GROUP BY c.id, c.parent";
+                      WHERE c.tenant = $1 AND c.erased = 0 AND c.active_at >= $2 AND c.started_at >= $2 AND c.side = 0
+                      AND k.at < $3 GROUP BY c.id, c.parent";
         let read = |row: &mut Row| {
             Ok(Participant {
                 id: row.take()?,

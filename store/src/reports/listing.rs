@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use longhaul_providers::{Seconds, Usd};
 use serde::Serialize;
 
-use super::owner;
-use crate::conversations::{conversation_columns, read};
-use crate::ledger::{self, call_columns};
+use super::OWNER;
+use crate::conversations::{CONVERSATION_COLUMNS, read};
+use crate::ledger::{self, CALL_COLUMNS};
 use crate::rollups::sum_columns;
 use crate::sql::Db;
 use crate::{Call, Conversation, ConversationId, Purpose, Result, Sums, Tenant};
@@ -121,17 +121,16 @@ impl Tenant {
 
     /// Newest first.
     pub fn listings(&self, Selection { limit, with_side, among }: &Selection) -> Result<Vec<Listing>> {
-        let select = concat!(
-            "SELECT ",
-            conversation_columns!(),
-            " FROM conversations c WHERE tenant = ?1 AND erased = 0 AND side <= ?2
-              AND (CAST(?3 AS BIGINT) = 0 OR id IN (SELECT value FROM list(?4)))
-              ORDER BY active_at DESC, id LIMIT ?5"
+        let select = format!(
+            "SELECT {CONVERSATION_COLUMNS} FROM conversations c WHERE tenant = $1 AND erased = 0 AND side <= $2
+             AND (CAST($3 AS BIGINT) = 0 OR id {})
+             ORDER BY active_at DESC, id LIMIT $5",
+            self.dialect().in_list("$4")
         );
         let ids: Vec<u64> = among.iter().flatten().map(|id| id.0).collect();
         let limit = (*limit).min(i32::MAX as usize);
         self.read(|db| {
-            let found = db.rows(select, params![self.name(), with_side, among.is_some(), ids, limit], read)?;
+            let found = db.rows(&select, params![self.name(), with_side, among.is_some(), ids, limit], read)?;
             self.add_up(db, found, !with_side)
         })
     }
@@ -147,21 +146,24 @@ impl Tenant {
         let mut by_id: ById = listings.iter_mut().map(|listing| (Some(listing.id), listing)).collect();
         self.add_own_calls(db, &ids, &mut by_id)?;
         self.add_newest_step(db, &ids, &mut by_id)?;
-        if let Some(since) = since.filter(|_| adds_side) {
+        if adds_side && let Some(since) = since {
             self.add_side_calls(db, since, &mut by_id)?;
         }
         Ok(listings)
     }
 
     fn add_own_calls(&self, db: &mut Db, ids: &[u64], by_id: &mut ById) -> Result<()> {
-        let select = concat!(
-            "SELECT conversation, purpose, subscription, ",
+        let select = format!(
+            "SELECT conversation, purpose, subscription, {} FROM conversation_sums WHERE tenant = $1
+             AND conversation {}",
             sum_columns!(),
-            " FROM conversation_sums WHERE tenant = ?1 AND conversation IN (SELECT value FROM list(?2))"
+            self.dialect().in_list("$2")
         );
-        for mut found in db.query(select, params![self.name(), ids[..]])? {
+        for mut found in db.query(&select, params![self.name(), ids[..]])? {
             let Some(listing) = by_id.get_mut(&found.take()?) else { continue };
-            let (purpose, subscription, sums) = (found.take::<Purpose>()?, found.take()?, Sums::read(&mut found)?);
+            let purpose = found.take::<Purpose>()?;
+            let subscription = found.take()?;
+            let sums = Sums::read(&mut found)?;
             listing.requests += if purpose.is_own() { 0 } else { sums.calls };
             listing.add(subscription, sums);
         }
@@ -169,18 +171,17 @@ impl Tenant {
     }
 
     fn add_newest_step(&self, db: &mut Db, ids: &[u64], by_id: &mut ById) -> Result<()> {
-        let newest = concat!(
-            "SELECT ",
-            call_columns!(),
-            " FROM calls WHERE tenant = ?1 AND id IN (
-                          SELECT COALESCE(
-                              (SELECT id FROM calls WHERE tenant = ?1 AND conversation = wanted.value
-                               AND purpose = 'step' AND status = 200 ORDER BY at DESC, serial DESC LIMIT 1),
-                              (SELECT id FROM calls WHERE tenant = ?1 AND conversation = wanted.value
-                               ORDER BY at DESC, serial DESC LIMIT 1))
-                          FROM list(?2) AS wanted)"
+        let newest = format!(
+            "SELECT {CALL_COLUMNS} FROM calls WHERE tenant = $1 AND id IN (
+             SELECT COALESCE(
+                 (SELECT id FROM calls WHERE tenant = $1 AND conversation = wanted.value
+                  AND purpose = 'step' AND status = 200 ORDER BY at DESC, serial DESC LIMIT 1),
+                 (SELECT id FROM calls WHERE tenant = $1 AND conversation = wanted.value
+                  ORDER BY at DESC, serial DESC LIMIT 1))
+             FROM {} AS wanted)",
+            self.dialect().list_table("$2")
         );
-        for call in db.rows(newest, params![self.name(), ids[..]], ledger::read)? {
+        for call in db.rows(&newest, params![self.name(), ids[..]], ledger::read)? {
             let Some(listing) = by_id.get_mut(&call.conversation) else { continue };
             listing.model = Some(call.model.clone());
             listing.prompt_tokens = call.usage.map(|usage| usage.prompt());
@@ -191,15 +192,13 @@ impl Tenant {
     }
 
     fn add_side_calls(&self, db: &mut Db, since: f64, by_id: &mut ById) -> Result<()> {
-        let select = concat!(
-            "SELECT ",
-            owner!(),
-            ", subscription, ",
-            sum_columns!(),
-            " FROM conversations c JOIN conversation_sums s ON s.tenant = c.tenant AND s.conversation = c.id
-              WHERE c.tenant = ?1 AND c.erased = 0 AND c.active_at >= ?2 AND c.side = 1"
+        let select = format!(
+            "SELECT {OWNER}, subscription, {}
+             FROM conversations c JOIN conversation_sums s ON s.tenant = c.tenant AND s.conversation = c.id
+             WHERE c.tenant = $1 AND c.erased = 0 AND c.active_at >= $2 AND c.side = 1",
+            sum_columns!()
         );
-        for mut side in db.query(select, params![self.name(), since])? {
+        for mut side in db.query(&select, params![self.name(), since])? {
             if let Some(listing) = by_id.get_mut(&side.take()?) {
                 listing.add(side.take()?, Sums::read(&mut side)?);
             }

@@ -13,7 +13,7 @@ mod sums;
 use longhaul_providers::Seconds;
 
 pub use breaks::{Advice, BreakOrder, BreakRow};
-pub use calls::{Compaction, Point, Pulse};
+pub use calls::{CheckpointCall, Point, Pulse};
 pub use changes::Changes;
 pub use holdout::{Participant, Trial};
 pub use listing::{Listing, Paid, Selection};
@@ -35,12 +35,7 @@ impl Period {
 
 /// The conversation that `conversations c` is reported under. For a title or routing call that is the one it served,
 /// which may have started after it, or null where nothing tells.
-macro_rules! owner {
-    () => {
-        "CASE WHEN c.side = 0 THEN c.id ELSE COALESCE(c.parent, (
+const OWNER: &str = "CASE WHEN c.side = 0 THEN c.id ELSE COALESCE(c.parent, (
              SELECT main.id FROM conversations main
              WHERE main.tenant = c.tenant AND main.session = c.session AND main.side = 0 AND main.agent IS NULL
-             ORDER BY main.started_at LIMIT 1)) END"
-    };
-}
-use owner;
+             ORDER BY main.started_at LIMIT 1)) END";

@@ -65,7 +65,7 @@ fn select(headers: &str, which: &str) -> String {
         "SELECT input, cache_read, cache_write, cache_write_long, output,
                 conversation, COALESCE(answered_at, at), api, upstream, model, direct, break_tokens, {headers},
                 login, service_tier, basis, serial
-         FROM calls WHERE tenant = ?1 AND {which} ORDER BY at DESC, serial DESC LIMIT ?2"
+         FROM calls WHERE tenant = $1 AND {which} ORDER BY at DESC, serial DESC LIMIT $2"
     )
 }
 
@@ -94,19 +94,19 @@ impl Tenant {
 
     /// The newest calls on a subscription in a period, newest first.
     pub fn subscription_calls(&self, period: Period, limit: u32) -> Result<Vec<MeteredCall>> {
-        let select = select(NO_HEADERS, "subscription = 1 AND at >= ?3 AND at < ?4");
+        let select = select(NO_HEADERS, "subscription = 1 AND at >= $3 AND at < $4");
         self.read(|db| db.rows(&select, params![self.name(), limit, period.from, period.to], MeteredCall::read))
     }
 
     /// The newest calls on a subscription that one `longhaul run` carried, newest first.
     pub fn subscription_calls_in_run(&self, run: &str, limit: u32) -> Result<Vec<MeteredCall>> {
-        let select = select(NO_HEADERS, "subscription = 1 AND run = ?3");
+        let select = select(NO_HEADERS, "subscription = 1 AND run = $3");
         self.read(|db| db.rows(&select, params![self.name(), limit, run], MeteredCall::read))
     }
 
     /// All calls on a subscription in these conversations, newest first.
     pub fn subscription_calls_of(&self, conversations: &[ConversationId]) -> Result<Vec<MeteredCall>> {
-        let select = select(NO_HEADERS, "subscription = 1 AND conversation IN (SELECT value FROM list(?3))");
+        let select = select(NO_HEADERS, &format!("subscription = 1 AND conversation {}", self.dialect().in_list("$3")));
         let ids: Vec<u64> = conversations.iter().map(|id| id.0).collect();
         self.read(|db| db.rows(&select, params![self.name(), i32::MAX as u32, ids], MeteredCall::read))
     }

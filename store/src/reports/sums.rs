@@ -7,8 +7,8 @@ use jiff::civil::date;
 use jiff::tz::{Offset, TimeZone};
 use serde::{Deserialize, Serialize};
 
-use super::{Period, owner};
-use crate::ledger::{self, call_columns};
+use super::{OWNER, Period};
+use crate::ledger::{self, CALL_COLUMNS};
 use crate::rollups::{SLOT, sum_columns};
 use crate::sql::{Db, Row};
 use crate::{ConversationId, Purpose, Result, Sums, Tenant};
@@ -63,8 +63,8 @@ impl Tenant {
     /// All of one conversation's calls, or else the period's, in groups that have no key.
     pub fn sums_of(&self, conversation: Option<ConversationId>, period: Period) -> Result<Vec<Group>> {
         let select = concat!("SELECT purpose, subscription, ", sum_columns!(SUM));
-        let of_one = format!("{select} FROM conversation_sums WHERE tenant = ?1 AND conversation = ?2 GROUP BY 1, 2");
-        let of_all = format!("{select} FROM tenant_sums WHERE tenant = ?1 AND slot >= ?2 AND slot < ?3 GROUP BY 1, 2");
+        let of_one = format!("{select} FROM conversation_sums WHERE tenant = $1 AND conversation = $2 GROUP BY 1, 2");
+        let of_all = format!("{select} FROM tenant_sums WHERE tenant = $1 AND slot >= $2 AND slot < $3 GROUP BY 1, 2");
         let [from, to] = [period.from, period.to].map(|at| (at / SLOT).ceil() as i64);
         let read = |row: &mut Row| Group::read(String::new(), row);
         self.read(|db| match conversation {
@@ -74,9 +74,10 @@ impl Tenant {
     }
 
     /// One query for each stretch in which the zone keeps its offset.
-    fn by_day(&self, db: &mut Db, [from, to]: [i64; 2], zone: &TimeZone) -> Result<Vec<Group>> {
-        let next = "SELECT MIN(slot) FROM slot_sums WHERE tenant = ?1 AND slot >= ?2 AND slot < ?3";
-        let (mut groups, mut from) = (Vec::new(), from);
+    fn by_day(&self, db: &mut Db, [mut from, to]: [i64; 2], zone: &TimeZone) -> Result<Vec<Group>> {
+        let next = "SELECT MIN(slot) FROM slot_sums WHERE tenant = $1 AND slot >= $2 AND slot < $3";
+        let mut groups = Vec::new();
+
         while let Some(first) = db.value::<i64>(next, params![self.name(), from, to])? {
             let start = Timestamp::from_second(first * SLOT as i64).unwrap_or_default();
             let change = zone.following(start).next().map(|change| change.timestamp().as_second() / SLOT as i64);
@@ -91,38 +92,46 @@ impl Tenant {
     /// A conversation's running sums serve where all its calls lie in the period. For the few that cross one of its
     /// ends, and for calls without a conversation, the calls are added up.
     fn by_conversation(&self, db: &mut Db, Period { from, to }: Period) -> Result<Vec<Group>> {
-        let touched = concat!(
-            "SELECT c.id, ",
-            owner!(),
-            ", (SELECT 1 FROM calls WHERE tenant = ?1 AND conversation = c.id AND at < ?2 LIMIT 1),
-               (SELECT 1 FROM calls WHERE tenant = ?1 AND conversation = c.id AND at >= ?3 LIMIT 1)
-             FROM conversations c WHERE c.tenant = ?1
-             AND EXISTS (SELECT 1 FROM calls WHERE tenant = ?1 AND conversation = c.id AND at >= ?2 AND at < ?3)"
+        let touched = format!(
+            "SELECT c.id, {OWNER},
+               (SELECT 1 FROM calls WHERE tenant = $1 AND conversation = c.id AND at < $2 LIMIT 1),
+               (SELECT 1 FROM calls WHERE tenant = $1 AND conversation = c.id AND at >= $3 LIMIT 1)
+             FROM conversations c WHERE c.tenant = $1
+             AND EXISTS (SELECT 1 FROM calls WHERE tenant = $1 AND conversation = c.id AND at >= $2 AND at < $3)"
         );
-        let (mut owners, mut inside, mut crossing) = (HashMap::new(), Vec::new(), Vec::new());
-        for mut row in db.query(touched, params![self.name(), from, to])? {
-            let (id, owner): (ConversationId, Option<ConversationId>) = (row.take()?, row.take()?);
+        let mut owners = HashMap::new();
+        let mut inside = Vec::new();
+        let mut crossing = Vec::new();
+        for mut row in db.query(&touched, params![self.name(), from, to])? {
+            let id: ConversationId = row.take()?;
+            let owner: Option<ConversationId> = row.take()?;
             owners.insert(Some(id), owner.map(|id| id.to_string()).unwrap_or_default());
             let crosses = row.or_default::<bool>()? | row.or_default::<bool>()?;
-            if crosses { &mut crossing } else { &mut inside }.push(id.0);
+            if crosses {
+                crossing.push(id.0);
+            } else {
+                inside.push(id.0);
+            }
         }
         let key = |id| owners.get(&id).cloned().unwrap_or_default();
-        let whole = concat!(
-            "SELECT conversation, purpose, subscription, ",
+        let whole = format!(
+            "SELECT conversation, purpose, subscription, {} FROM conversation_sums WHERE tenant = $1
+             AND conversation {}",
             sum_columns!(),
-            " FROM conversation_sums WHERE tenant = ?1 AND conversation IN (SELECT value FROM list(?2))"
+            self.dialect().in_list("$2")
         );
-        let mut groups = db.rows(whole, params![self.name(), inside], |row| Group::read(key(row.take()?), row))?;
+        let mut groups = db.rows(&whole, params![self.name(), inside], |row| Group::read(key(row.take()?), row))?;
         let read = |row: &mut Row| {
             let call = ledger::read(row)?;
-            let (purpose, subscription) = (call.purpose, call.subscription);
+            let purpose = call.purpose;
+            let subscription = call.subscription;
             Ok(Group { key: key(call.conversation), purpose, subscription, sums: Sums::of(&call) })
         };
-        let calls = concat!("SELECT ", call_columns!(), " FROM calls WHERE tenant = ?1 AND at >= ?2 AND at < ?3");
+        let calls = format!("SELECT {CALL_COLUMNS} FROM calls WHERE tenant = $1 AND at >= $2 AND at < $3");
         groups.extend(db.rows(&format!("{calls} AND conversation IS NULL"), params![self.name(), from, to], read)?);
         for id in crossing {
             groups.extend(db.rows(
-                &format!("{calls} AND conversation = ?4"),
+                &format!("{calls} AND conversation = $4"),
                 params![self.name(), from, to, id],
                 read,
             )?);
@@ -135,7 +144,7 @@ fn select_sums(key: &str) -> String {
     let sums = sum_columns!(SUM);
     format!(
         "SELECT {key}, purpose, subscription, {sums} FROM slot_sums
-         WHERE tenant = ?1 AND slot >= ?2 AND slot < ?3 GROUP BY 1, 2, 3"
+         WHERE tenant = $1 AND slot >= $2 AND slot < $3 GROUP BY 1, 2, 3"
     )
 }
 

@@ -7,19 +7,19 @@ use super::Sweep;
 use crate::sql::{Intent, Json};
 use crate::{Result, Tenant};
 
-/// The key of the fact that holds the [`Readings`].
-pub(crate) const READINGS: &str = "retention/clock";
+/// The key of the fact that holds the [`SweepTimes`].
+pub(crate) const SWEEP_TIMES: &str = "retention/clock";
 const SWEEP_INTERVAL: Seconds = 3600.0;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Readings {
+pub(super) struct SweepTimes {
     /// The times of the sweeps, in order, from the newest that is proven.
     times: Vec<Seconds>,
     /// It stays when the clock goes back.
     pub latest_proven: Seconds,
 }
 
-impl Readings {
+impl SweepTimes {
     pub fn proven(&self, sweep: Sweep) -> Option<Seconds> {
         self.times.iter().copied().rfind(|time| *time <= sweep.now - sweep.proof)
     }
@@ -36,19 +36,19 @@ impl Readings {
 
 impl Tenant {
     /// `None` if no sweep is due, or another process has just begun it.
-    pub(super) fn note_reading(&self, sweep: Sweep) -> Result<Option<Readings>> {
-        let stored = self.fact(READINGS)?.unwrap_or_default();
-        let first = Readings { times: Vec::new(), latest_proven: sweep.earlier };
-        let mut readings = serde_json::from_str(&stored).unwrap_or(first);
-        if readings.times.last().is_some_and(|last| (sweep.now - last).abs() < SWEEP_INTERVAL) {
+    pub(super) fn record_sweep(&self, sweep: Sweep) -> Result<Option<SweepTimes>> {
+        let stored = self.fact(SWEEP_TIMES)?.unwrap_or_default();
+        let first = SweepTimes { times: Vec::new(), latest_proven: sweep.earlier };
+        let mut sweeps = serde_json::from_str(&stored).unwrap_or(first);
+        if sweeps.times.last().is_some_and(|last| (sweep.now - last).abs() < SWEEP_INTERVAL) {
             return Ok(None);
         }
-        readings.add(sweep);
-        let swap = "INSERT INTO facts (tenant, key, value) VALUES (?1, ?2, ?3)
-                    ON CONFLICT (tenant, key) DO UPDATE SET value = ?3 WHERE facts.value = ?4";
+        sweeps.add(sweep);
+        let swap = "INSERT INTO facts (tenant, key, value) VALUES ($1, $2, $3)
+                    ON CONFLICT (tenant, key) DO UPDATE SET value = $3 WHERE facts.value = $4";
         let changed = self.transaction(Intent::Background, |db| {
-            db.execute(swap, params![self.name(), *READINGS, Json(&readings), stored])
+            db.execute(swap, params![self.name(), *SWEEP_TIMES, Json(&sweeps), stored])
         })?;
-        Ok((changed > 0).then_some(readings))
+        Ok((changed > 0).then_some(sweeps))
     }
 }

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use longhaul_providers::{Api, Seconds};
 
 use super::{Passage, Speaker, words};
-use crate::archive::{Kind, list_members};
+use crate::piece::{PieceKind, list_members};
 use crate::sql::{Db, Intent, Row};
 use crate::{CallId, ConversationId, Purpose, Result, Tenant};
 
@@ -16,15 +16,12 @@ use crate::{CallId, ConversationId, Purpose, Result, Tenant};
 const BATCH: usize = 50;
 
 /// The condition under which the request or the reply of `calls c` is not yet in the index.
-macro_rules! is_unindexed {
-    () => {
-        "EXISTS (SELECT 1 FROM pieces p WHERE p.tenant = ?1 AND p.conversation = ?2 AND p.id IN (c.request, c.id)
-                 AND p.searchable = 0)"
-    };
-}
+const IS_UNINDEXED: &str =
+    "EXISTS (SELECT 1 FROM pieces p WHERE p.tenant = $1 AND p.conversation = $2 AND p.id IN (c.request, c.id)
+                 AND p.searchable = 0)";
 
 #[derive(Clone, Copy)]
-struct Source {
+struct UnindexedCall {
     call: CallId,
     api: Api,
     request: u64,
@@ -36,8 +33,8 @@ struct Source {
 }
 
 /// A message that the index lacks.
-struct Unindexed {
-    source: Source,
+struct UnindexedMessage {
+    source: UnindexedCall,
     piece: u64,
     is_reply: bool,
     is_harnesses: bool,
@@ -51,7 +48,7 @@ impl Tenant {
 
     /// The same, and tells before each conversation how many are done, and of how many.
     pub fn update_index_with(&self, progress: impl Fn(usize, usize)) -> Result<()> {
-        let select = "SELECT id FROM conversations WHERE tenant = ?1 AND erased = 0 AND searchable = 0
+        let select = "SELECT id FROM conversations WHERE tenant = $1 AND erased = 0 AND searchable = 0
                       ORDER BY started_at";
         let ids = self.read(|db| db.column(select, params![self.name()]))?;
         for (done, &id) in ids.iter().enumerate() {
@@ -68,62 +65,76 @@ impl Tenant {
     }
 
     /// False if something was removed meanwhile, since the words that were read may have been purged.
-    fn index_conversation(&self, holder: ConversationId) -> Result<bool> {
-        let (generation, sources) = self.read(|db| Ok((self.generation(db)?, self.unindexed_calls(db, holder)?)))?;
+    fn index_conversation(&self, conversation: ConversationId) -> Result<bool> {
+        let (generation, sources) =
+            self.read(|db| Ok((self.generation(db)?, self.unindexed_calls(db, conversation)?)))?;
         let write = |work: &dyn Fn(&mut Db) -> Result<()>| {
             self.transaction(Intent::Background, |db| {
                 if self.generation(db)? == generation { work(db).map(|()| true) } else { Ok(false) }
             })
         };
         for sources in sources.chunks(BATCH) {
-            let (mut visited, mut messages) = (HashSet::new(), Vec::new());
+            let mut visited = HashSet::new();
+            let mut messages = Vec::new();
             for source in sources {
-                messages.extend(self.read(|db| self.unindexed_messages(db, holder, *source, &mut visited))?);
+                messages.extend(self.read(|db| self.unindexed_messages(db, conversation, *source, &mut visited))?);
             }
             for messages in messages.chunks(BATCH) {
                 let mut passages = Vec::new();
                 for message in messages {
-                    let found = self.read(|db| self.passages_of(db, holder, message.piece, message.source.api))?;
+                    let found =
+                        self.read(|db| self.passages_of(db, conversation, message.piece, message.source.api))?;
                     for mut passage in found {
                         if passage.speaker == Speaker::User && message.is_harnesses {
                             passage.speaker = Speaker::Harness;
                         }
-                        passages.push((message, words::indexed(holder, passage.speaker, &passage.text), passage));
+                        passages.push((message, words::indexed(conversation, passage.speaker, &passage.text), passage));
                     }
                 }
                 let add = |db: &mut Db| {
                     passages
                         .iter()
-                        .try_for_each(|(message, words, passage)| self.add(db, holder, message, passage, words))
+                        .try_for_each(|(message, words, passage)| self.add(db, conversation, message, passage, words))
                 };
                 if !write(&add)? {
                     return Ok(false);
                 }
             }
-            let mark = "UPDATE pieces SET searchable = 1
-                        WHERE tenant = ?1 AND conversation = ?2 AND id IN (SELECT value FROM list(?3))";
+            let mark = format!(
+                "UPDATE pieces SET searchable = 1 WHERE tenant = $1 AND conversation = $2 AND id {}",
+                self.dialect().in_list("$3")
+            );
             let visited = Vec::from_iter(visited);
-            if !write(&|db| db.execute(mark, params![self.name(), holder, visited]).map(drop))? {
+            if !write(&|db| db.execute(&mark, params![self.name(), conversation, visited]).map(drop))? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn unindexed_calls(&self, db: &mut Db, holder: ConversationId) -> Result<Vec<Source>> {
-        let select = concat!(
-            "SELECT id, api, request, at, purpose, CAST(CASE WHEN ",
-            is_unindexed!(),
-            " THEN 1 ELSE 0 END AS BIGINT)
-             FROM calls c WHERE tenant = ?1 AND conversation = ?2 AND request IS NOT NULL ORDER BY at, serial"
+    fn unindexed_calls(&self, db: &mut Db, conversation: ConversationId) -> Result<Vec<UnindexedCall>> {
+        let select = format!(
+            "SELECT id, api, request, at, purpose, CAST(CASE WHEN {IS_UNINDEXED} THEN 1 ELSE 0 END AS BIGINT)
+             FROM calls c WHERE tenant = $1 AND conversation = $2 AND request IS NOT NULL ORDER BY at, serial"
         );
-        let (mut sources, mut before) = (Vec::new(), None);
-        for mut row in db.query(select, params![self.name(), holder])? {
-            let (call, api, request, at) = (row.take()?, row.take()?, row.take()?, row.take()?);
+        let mut sources = Vec::new();
+        let mut before = None;
+        for mut row in db.query(&select, params![self.name(), conversation])? {
+            let call = row.take()?;
+            let api = row.take()?;
+            let request = row.take()?;
+            let at = row.take()?;
             let is_step = row.take::<Purpose>()? == Purpose::Step;
             let (answered_at, has_had_step) = before.unwrap_or((at, false));
             if row.take()? {
-                sources.push(Source { call, api, request, at, answered_at, is_harnesses: !is_step && has_had_step });
+                sources.push(UnindexedCall {
+                    call,
+                    api,
+                    request,
+                    at,
+                    answered_at,
+                    is_harnesses: !is_step && has_had_step,
+                });
             }
             if is_step || !has_had_step {
                 before = Some((at, is_step));
@@ -136,23 +147,31 @@ impl Tenant {
     fn unindexed_messages(
         &self,
         db: &mut Db,
-        holder: ConversationId,
-        source: Source,
+        conversation: ConversationId,
+        source: UnindexedCall,
         visited: &mut HashSet<u64>,
-    ) -> Result<Vec<Unindexed>> {
+    ) -> Result<Vec<UnindexedMessage>> {
         let select = "SELECT kind, CASE WHEN kind = 0 THEN data END FROM pieces
-                      WHERE tenant = ?1 AND conversation = ?2 AND id = ?3 AND searchable = 0";
+                      WHERE tenant = $1 AND conversation = $2 AND id = $3 AND searchable = 0";
         let read = |row: &mut Row| Ok((row.take::<i64>()?, row.or_default::<Vec<u8>>()?));
-        let (mut waiting, mut messages) = (vec![source.call.0, source.request], Vec::new());
+        let mut waiting = vec![source.call.0, source.request];
+        let mut messages = Vec::new();
         while let Some(piece) = waiting.pop() {
             if visited.contains(&piece) {
                 continue;
             }
-            let Some((kind, members)) = db.row(select, params![self.name(), holder, piece], read)? else { continue };
+            let Some((kind, members)) = db.row(select, params![self.name(), conversation, piece], read)? else {
+                continue;
+            };
             visited.insert(piece);
             waiting.extend(list_members(&members).rev());
-            if kind >= Kind::Message as i64 {
-                messages.push(Unindexed { source, piece, is_reply: kind == Kind::Reply as i64, is_harnesses: false });
+            if kind >= PieceKind::Message as i64 {
+                messages.push(UnindexedMessage {
+                    source,
+                    piece,
+                    is_reply: kind == PieceKind::Reply as i64,
+                    is_harnesses: false,
+                });
             }
         }
         if let Some(last) = messages.iter_mut().rfind(|message| !message.is_reply) {
@@ -165,19 +184,19 @@ impl Tenant {
     fn add(
         &self,
         db: &mut Db,
-        holder: ConversationId,
-        message: &Unindexed,
+        conversation: ConversationId,
+        message: &UnindexedMessage,
         passage: &Passage,
         words: &str,
     ) -> Result<()> {
         let insert = "INSERT INTO passages (tenant, conversation, hash, piece, call, api, speaker, item, sent_by, at)
-                      VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?9, ?10, COALESCE(
-                          (SELECT p.at FROM conversations c CROSS JOIN passages p WHERE c.tenant = ?1 AND c.id = ?2
-                           AND p.tenant = ?1 AND p.conversation = c.parent AND p.hash = ?3 AND p.at < ?8), ?8))
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $9, $10, COALESCE(
+                          (SELECT p.at FROM conversations c CROSS JOIN passages p WHERE c.tenant = $1 AND c.id = $2
+                           AND p.tenant = $1 AND p.conversation = c.parent AND p.hash = $3 AND p.at < $8), $8))
                       ON CONFLICT DO NOTHING RETURNING id";
-        let mark_sent = "UPDATE passages SET item = ?4, sent_by = ?5
-                         WHERE tenant = ?1 AND conversation = ?2 AND hash = ?3 AND sent_by IS NULL";
-        let Unindexed { source, piece, is_reply, .. } = message;
+        let mark_sent = "UPDATE passages SET item = $4, sent_by = $5
+                         WHERE tenant = $1 AND conversation = $2 AND hash = $3 AND sent_by IS NULL";
+        let UnindexedMessage { source, piece, is_reply, .. } = message;
         let Passage { speaker, hash, item, .. } = passage;
         let at = match speaker {
             Speaker::Assistant | Speaker::Thinking if !is_reply => source.answered_at,
@@ -185,11 +204,11 @@ impl Tenant {
         };
         let sent_by = (!is_reply).then_some(source.call);
         let tenant = self.name();
-        let values = params![tenant, holder, hash, piece, source.call, source.api, speaker, at, item, sent_by];
+        let values = params![tenant, conversation, hash, piece, source.call, source.api, speaker, at, item, sent_by];
         if let Some(id) = db.value::<i64>(insert, values)? {
-            db.execute(self.database.backend.full_text().insert, params![id, words])?;
+            db.execute(self.dialect().insert_words(), params![id, words])?;
         } else if *speaker == Speaker::Assistant && !is_reply {
-            db.execute(mark_sent, params![tenant, holder, hash, item, sent_by])?;
+            db.execute(mark_sent, params![tenant, conversation, hash, item, sent_by])?;
         }
         Ok(())
     }
@@ -197,22 +216,25 @@ impl Tenant {
     pub(super) fn passages_of(
         &self,
         db: &mut Db,
-        holder: ConversationId,
+        conversation: ConversationId,
         piece: u64,
         api: Api,
     ) -> Result<Vec<Passage>> {
-        Ok(self.assemble(db, holder, piece)?.map(|message| Passage::in_message(api, &message)).unwrap_or_default())
+        Ok(self
+            .assemble(db, conversation, piece)?
+            .map(|message| Passage::in_message(api, &message))
+            .unwrap_or_default())
     }
 }
 
-/// The idle update waits for whoever is adding pieces, so that the second statement sees them.
-fn mark_if_indexed(db: &mut Db, tenant: &str, holder: ConversationId) -> Result<()> {
-    let lock = "UPDATE conversations SET searchable = searchable WHERE tenant = ?1 AND id = ?2";
-    let mark = concat!(
-        "UPDATE conversations SET searchable = 1 WHERE tenant = ?1 AND id = ?2 AND NOT EXISTS
-         (SELECT 1 FROM calls c WHERE c.tenant = ?1 AND c.conversation = ?2 AND c.request IS NOT NULL AND ",
-        is_unindexed!(),
-        ")"
+/// The first update changes nothing, but waits for whoever is adding pieces, so that the second statement sees them.
+fn mark_if_indexed(db: &mut Db, tenant: &str, conversation: ConversationId) -> Result<()> {
+    let lock = "UPDATE conversations SET searchable = searchable WHERE tenant = $1 AND id = $2";
+    let mark = format!(
+        "UPDATE conversations SET searchable = 1 WHERE tenant = $1 AND id = $2 AND NOT EXISTS
+         (SELECT 1 FROM calls c WHERE c.tenant = $1 AND c.conversation = $2 AND c.request IS NOT NULL
+          AND {IS_UNINDEXED})"
     );
-    [lock, mark].into_iter().try_for_each(|update| db.execute(update, params![tenant, holder]).map(drop))
+    db.execute(lock, params![tenant, conversation])?;
+    db.execute(&mark, params![tenant, conversation]).map(drop)
 }

@@ -3,8 +3,8 @@
 mod around;
 mod earlier;
 mod index;
-mod leads;
 mod passage;
+mod term_matches;
 mod words;
 
 use std::collections::HashSet;
@@ -12,11 +12,11 @@ use std::collections::HashSet;
 use longhaul_providers::{Api, Seconds};
 use serde::Serialize;
 
-pub use around::Dated;
-pub use earlier::Spoken;
-pub use leads::Leads;
+pub use around::DatedPassage;
+pub use earlier::DialoguePassage;
 use passage::Passage;
 pub use passage::Speaker;
+pub use term_matches::TermMatches;
 
 use crate::reports::Period;
 use crate::sql::{Db, Row};
@@ -43,7 +43,8 @@ pub struct Query {
 
 impl Query {
     pub fn new(text: &str, limit: usize) -> Query {
-        let (text, speakers) = (text.to_owned(), Vec::new());
+        let text = text.to_owned();
+        let speakers = Vec::new();
         Query { text, any_word: false, speakers, period: Period::ALL, conversations: None, newest_first: false, limit }
     }
 }
@@ -130,7 +131,7 @@ impl Tenant {
 
     /// The first few of each conversation, in order. A title call only repeats the conversation that it served.
     fn candidates(&self, db: &mut Db, query: &Query, wanted: &[String]) -> Result<Vec<Candidate>> {
-        let full_text = self.database.backend.full_text();
+        let dialect = self.dialect();
         let order = if query.newest_first { "at DESC, tier, score DESC" } else { "tier, score DESC, at DESC" };
         let select = format!(
             "WITH scored AS MATERIALIZED ({}),
@@ -138,40 +139,49 @@ impl Tenant {
                  SELECT p.*, c.title, c.active_at, c.project, scored.score,
                         CASE WHEN p.speaker IN ('user', 'assistant') THEN 0 ELSE 1 END AS tier
                  FROM scored CROSS JOIN passages p CROSS JOIN conversations c
-                 WHERE p.id = scored.id AND p.tenant = ?1 AND c.tenant = ?1 AND c.id = p.conversation AND c.erased = 0
-                 AND p.at >= ?3 AND p.at < ?4 AND (?5 = '' OR ?5 LIKE '%' || p.speaker || '%')
-                 AND (CAST(?6 AS BIGINT) = 0 OR c.id IN (SELECT value FROM list(?7)))
+                 WHERE p.id = scored.id AND p.tenant = $1 AND c.tenant = $1 AND c.id = p.conversation AND c.erased = 0
+                 AND p.at >= $3 AND p.at < $4 AND ($5 = '' OR $5 LIKE '%' || p.speaker || '%')
+                 AND (CAST($6 AS BIGINT) = 0 OR c.id {})
                  AND (c.side = 0 OR c.parent IS NULL AND NOT EXISTS
-                     (SELECT 1 FROM conversations WHERE tenant = ?1 AND session = c.session AND side = 0))),
+                     (SELECT 1 FROM conversations WHERE tenant = $1 AND session = c.session AND side = 0))),
              placed AS (
                  SELECT *, COUNT(*) OVER (PARTITION BY conversation) AS messages,
                         ROW_NUMBER() OVER (PARTITION BY conversation ORDER BY {order}, id DESC) AS place
                  FROM found)
              SELECT conversation, title, active_at, messages, project, hash, piece, api, speaker, at
              FROM placed WHERE place <= {MATCHES_SHOWN} ORDER BY {order}, id DESC",
-            full_text.scores
+            dialect.select_scores(),
+            dialect.in_list("$7")
         );
-        let terms = wanted.join(if query.any_word { full_text.or } else { full_text.and });
+        let terms = wanted.join(if query.any_word { dialect.or() } else { dialect.and() });
         let speakers = query.speakers.iter().map(|speaker| speaker.name()).collect::<Vec<_>>().join(" ");
-        let (Period { from, to }, is_limited) = (query.period, query.conversations.is_some());
+        let Period { from, to } = query.period;
+        let is_limited = query.conversations.is_some();
         let ids: Vec<u64> = query.conversations.iter().flatten().map(|id| id.0).collect();
         db.rows(&select, params![self.name(), terms, from, to, speakers, is_limited, ids], Candidate::read)
     }
 
     /// Each kept conversation whose folder is known, with that folder.
     pub fn projects(&self) -> Result<Vec<(ConversationId, String)>> {
-        let select = "SELECT id, project FROM conversations WHERE tenant = ?1 AND erased = 0 AND project IS NOT NULL";
+        let select = "SELECT id, project FROM conversations WHERE tenant = $1 AND erased = 0 AND project IS NOT NULL";
         self.read(|db| db.rows(select, params![self.name()], |row| Ok((row.take()?, row.take()?))))
     }
 }
 
 impl Candidate {
     fn read(row: &mut Row) -> Result<Candidate> {
-        let (conversation, title, active_at, messages) = (row.take()?, row.take()?, row.take()?, row.take()?);
+        let conversation = row.take()?;
+        let title = row.take()?;
+        let active_at = row.take()?;
+        let messages = row.take()?;
         let project = row.take()?;
         let finding =
             Finding { conversation, title, active_at, messages, project, excerpts: Vec::new(), matches: Vec::new() };
-        let (hash, piece, api, speaker, at) = (row.take()?, row.take()?, row.take()?, row.take()?, row.take()?);
+        let hash = row.take()?;
+        let piece = row.take()?;
+        let api = row.take()?;
+        let speaker = row.take()?;
+        let at = row.take()?;
         Ok(Candidate { finding, hash, piece, api, speaker, at })
     }
 }

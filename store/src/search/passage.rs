@@ -6,7 +6,7 @@ use longhaul_providers::{Api, Item, Kind, Prompt, Voice};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::archive::skeleton::string_values;
+use crate::piece::skeleton::string_values;
 
 /// Keys whose values are the wire format's own, not what anyone said.
 const UNSAID: [&str; 9] =
@@ -26,6 +26,8 @@ pub enum Speaker {
     /// Reminders, rules and summaries that the harness sends under the user's or the system's role.
     Harness,
 }
+
+stored_by_name!(Speaker);
 
 impl Speaker {
     pub const ALL: [Speaker; 5] =

@@ -23,17 +23,18 @@ const FILLERS: [&str; 37] = [
 ];
 
 /// A term that marks the dialogue of one conversation, or its calls and outputs. No text gives a term with `ß`.
-pub(super) fn scope(holder: ConversationId, speaker: Speaker) -> Option<String> {
+pub(super) fn scope(conversation: ConversationId, speaker: Speaker) -> Option<String> {
     match speaker {
-        Speaker::User | Speaker::Assistant => Some(format!("ßsaid{}", holder.0)),
-        Speaker::Tool => Some(format!("ßtool{}", holder.0)),
+        Speaker::User | Speaker::Assistant => Some(format!("ßsaid{}", conversation.0)),
+        Speaker::Tool => Some(format!("ßtool{}", conversation.0)),
         Speaker::Thinking | Speaker::Harness => None,
     }
 }
 
 /// What the index gets of a passage: its scope and its terms, with spaces between.
-pub(super) fn indexed(holder: ConversationId, speaker: Speaker, text: &str) -> String {
-    let (mut words, mut repeats) = (scope(holder, speaker).unwrap_or_default(), FxHashMap::default());
+pub(super) fn indexed(conversation: ConversationId, speaker: Speaker, text: &str) -> String {
+    let mut words = scope(conversation, speaker).unwrap_or_default();
+    let mut repeats = FxHashMap::default();
     terms::each_in(text, |_, term| {
         let seen = repeats.entry(hash(term)).or_insert(0);
         *seen += 1;
@@ -55,8 +56,8 @@ pub(super) fn wanted(query: &str) -> Vec<String> {
     words
 }
 
-/// Where each of the wanted words stands, with its number, in order. The stems are the database's secret, so the
-/// words that start most like it stand for it.
+/// Where each of the wanted words stands, with its number, in order. The database does not tell its stems, so the
+/// words that share the longest prefix with a wanted word count as matches.
 fn matches(text: &str, wanted: &[String]) -> Vec<(usize, usize)> {
     let mut words = Vec::new();
     terms::each_in(text, |at, term| words.push((at, term.to_owned())));

@@ -1,6 +1,5 @@
 //! The embedded backend: one SQLite file in WAL mode.
 
-use std::borrow::Cow;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -9,8 +8,10 @@ use std::time::Duration;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
 
-use super::{Backend, Connection, Database, Db, Erased, FullText, Insert, Intent, READ_PATIENCE, Row, ToValue, Value};
-use crate::{Access, Leftover, Result, StoreError, ids, migrations};
+use super::backend::{Backend, Connection, Migration, READ_WAIT};
+use super::{Access, Database, Db, Dialect, Erased, Insert, Intent, Leftover, Row, ToValue, Value, migrations};
+use crate::random::random_bytes;
+use crate::{Result, StoreError};
 
 const FILE_NAME: &str = "longhaul.db";
 /// Marks a file in which a query met damage, so that the server checks all of it.
@@ -26,7 +27,7 @@ pub(crate) fn open(folder: &Path, access: Access) -> Result<(Database, Option<Pa
         if !file.path.exists() {
             return Err(StoreError::Missing(format!("in {}", folder.display())));
         }
-        let database = Database::new(file)?;
+        let database = Database::new(file);
         migrations::require_current(&database)?;
         return Ok((database, None));
     }
@@ -47,21 +48,21 @@ pub(crate) fn open(folder: &Path, access: Access) -> Result<(Database, Option<Pa
 /// Opens an upgraded copy, made in `scratch`, of the store in `folder`, which stays as it is.
 pub(crate) fn open_copy(folder: &Path, scratch: &Path) -> Result<Database> {
     let copy = Sqlite { path: scratch.join(FILE_NAME) };
-    Database::new(Sqlite { path: folder.join(FILE_NAME) })?.read(|db| copy_into(db, &copy.path))?;
-    let database = Database::new(copy)?;
+    Database::new(Sqlite { path: folder.join(FILE_NAME) }).read(|db| copy_into(db, &copy.path))?;
+    let database = Database::new(copy);
     migrations::apply(&database)?;
     Ok(database)
 }
 
 fn copy_into(db: &mut Db, path: &Path) -> Result<()> {
     create_file(path)?.set_len(0).map_err(StoreError::file(path))?;
-    db.execute("VACUUM INTO ?1", params![*path.to_string_lossy()]).map(drop)
+    db.execute("VACUUM INTO $1", params![*path.to_string_lossy()]).map(drop)
 }
 
 /// A database that lives in this process's memory, for as long as a connection to it does.
 pub(crate) fn in_memory() -> Result<Database> {
-    let name = u128::from_le_bytes(ids::random());
-    let database = Database::new(Sqlite { path: format!("file:/{name:x}?vfs=memdb").into() })?;
+    let name = u128::from_le_bytes(random_bytes());
+    let database = Database::new(Sqlite { path: format!("file:/{name:x}?vfs=memdb").into() });
     // A replay makes one for each run, and the migrations take far longer than the schema that they arrive at.
     static SCHEMA: OnceLock<String> = OnceLock::new();
     if let Some(schema) = SCHEMA.get() {
@@ -109,7 +110,8 @@ impl Sqlite {
 
     /// The files whose names are the database's, then `kind`, then anything.
     fn neighbours(&self, kind: &str) -> Result<Vec<PathBuf>> {
-        let (folder, start) = (self.path.with_file_name("."), format!("{FILE_NAME}{kind}"));
+        let folder = self.path.with_file_name(".");
+        let start = format!("{FILE_NAME}{kind}");
         // A store in memory has no folder.
         if !folder.exists() {
             return Ok(Vec::new());
@@ -124,7 +126,7 @@ impl Sqlite {
         if !self.path.exists() {
             create_file(&self.path)?;
         }
-        let database = Database::new(self.clone())?;
+        let database = Database::new(self.clone());
         let version = migrations::version(&database)?;
         database.read(|db| self.verify_if_suspect(db))?;
         if version < migrations::LATEST {
@@ -169,7 +171,7 @@ impl Sqlite {
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => StoreError::Busy,
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-                // The damage is the news, whether or not the marker can be written.
+                // The damage must be reported even if the marker cannot be written.
                 let _ = create_file(&self.beside(SUSPECT));
                 StoreError::Corrupt(format!(
                     "{error}; `longhaul serve` checks {} and sets it aside",
@@ -187,7 +189,7 @@ impl Backend for Sqlite {
             let flags =
                 OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
             let connection = rusqlite::Connection::open_with_flags(&self.path, flags)?;
-            connection.busy_timeout(READ_PATIENCE)?;
+            connection.busy_timeout(READ_WAIT)?;
             connection.set_prepared_statement_cache_capacity(64);
             // `maintain` checkpoints; the automatic one is only a backstop, since it holds up the commit that runs it.
             connection.execute_batch(&format!(
@@ -197,10 +199,10 @@ impl Backend for Sqlite {
             Ok(connection)
         };
         let connection = open().map_err(|error| self.explain(error))?;
-        Ok(Box::new(Handle { connection, file: self.clone(), id: u64::from_le_bytes(ids::random()) }))
+        Ok(Box::new(SqliteConnection { connection, file: self.clone(), id: u64::from_le_bytes(random_bytes()) }))
     }
 
-    fn writers(&self) -> u32 {
+    fn writers(&self) -> usize {
         1
     }
 
@@ -216,14 +218,8 @@ impl Backend for Sqlite {
         if grown { db.script("PRAGMA wal_checkpoint(PASSIVE)") } else { Ok(()) }
     }
 
-    fn full_text(&self) -> FullText {
-        FullText {
-            insert: "INSERT INTO passage_words (rowid, words) VALUES (?1, ?2)",
-            scores: "SELECT rowid AS id, -bm25(passage_words) AS score FROM passage_words WHERE passage_words MATCH ?2",
-            holders: "SELECT rowid FROM passage_words WHERE passage_words MATCH ?1 LIMIT ?2",
-            and: " AND ",
-            or: " OR ",
-        }
+    fn dialect(&self) -> Dialect {
+        Dialect::Sqlite
     }
 
     fn scrub(&self, db: &mut Db, erased: Erased) -> Result<()> {
@@ -258,42 +254,46 @@ impl Backend for Sqlite {
 /// True also where the backup cannot be read.
 fn may_hold(backup: &Path, erased: Erased) -> bool {
     let Erased::Conversations(ids) = erased else { return true };
-    let ids: Vec<u64> = ids.iter().map(|id| id.0).collect();
+
     let select = "SELECT EXISTS (SELECT 1 FROM conversations
                                  WHERE erased < 2 AND id IN (SELECT value FROM json_each(?1)))";
     let opened = rusqlite::Connection::open_with_flags(backup, OpenFlags::SQLITE_OPEN_READ_ONLY);
     opened.and_then(|backup| backup.query_row(select, [ids.to_value()], |row| row.get(0))).unwrap_or(true)
 }
 
-struct Handle {
+struct SqliteConnection {
     connection: rusqlite::Connection,
     file: Sqlite,
-    /// Keeps the versions that two connections count from being taken for each other.
+    /// Each connection counts its own `data_version`, so this random number is mixed in to tell them apart.
     id: u64,
 }
 
-impl Handle {
+impl SqliteConnection {
     fn run<T>(&self, sql: &str, work: impl FnOnce(&mut rusqlite::Statement) -> rusqlite::Result<T>) -> Result<T> {
-        let sql = if sql.contains(" list(") { Cow::Owned(sql.replace(" list(", " json_each(")) } else { sql.into() };
-        let statement = self.connection.prepare_cached(&sql);
+        let statement = self.connection.prepare_cached(sql);
         statement.and_then(|mut statement| work(&mut statement)).map_err(|error| self.file.explain(error))
     }
 }
 
-impl Connection for Handle {
+impl Connection for SqliteConnection {
     fn execute(&mut self, sql: &str, params: &[Value]) -> Result<u64> {
-        self.run(sql, |statement| statement.execute(params_from_iter(params))).map(|changed| changed as u64)
+        self.run(sql, |statement| statement.execute(params_from_iter(in_sqlites_order(statement, params))))
+            .map(|changed| changed as u64)
     }
 
     fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Row>> {
-        self.run(sql, |statement| answer(statement, params))
+        self.run(sql, |statement| query(statement, in_sqlites_order(statement, params)))
     }
 
     fn insert(&mut self, inserts: &[Insert]) -> Result<Vec<Row>> {
         let mut returned = Vec::new();
         for insert in inserts.iter().filter(|insert| !insert.rows.is_empty()) {
             self.run(&insert.for_one_row(), |statement| {
-                insert.rows.iter().try_for_each(|row| answer(statement, row).map(|rows| returned.extend(rows)))
+                for row in &insert.rows {
+                    // Its placeholders are in order already.
+                    returned.extend(query(statement, row)?);
+                }
+                Ok(())
             })?;
         }
         Ok(returned)
@@ -303,8 +303,8 @@ impl Connection for Handle {
         self.connection.execute_batch(sql).map_err(|error| self.file.explain(error))
     }
 
-    fn begin(&mut self, _: Intent, patience: Duration) -> Result<()> {
-        self.connection.busy_timeout(patience).map_err(|error| self.file.explain(error))?;
+    fn begin(&mut self, _: Intent, lock_wait: Duration) -> Result<()> {
+        self.connection.busy_timeout(lock_wait).map_err(|error| self.file.explain(error))?;
         self.execute("BEGIN IMMEDIATE", &[]).map(drop)
     }
 
@@ -312,7 +312,7 @@ impl Connection for Handle {
         Ok(Db::value(self, "PRAGMA user_version", &[])?.unwrap_or(0))
     }
 
-    fn migrate(&mut self, version: usize, migration: &migrations::Migration) -> Result<()> {
+    fn migrate(&mut self, version: usize, migration: &Migration) -> Result<()> {
         self.script(&format!("{}{}; PRAGMA user_version = {version}", migration.shared, migration.sqlite))
     }
 
@@ -325,7 +325,19 @@ impl Connection for Handle {
     }
 }
 
-fn answer(statement: &mut rusqlite::Statement, params: &[Value]) -> rusqlite::Result<Vec<Row>> {
+/// To SQLite `$2` is only a name, and names are numbered in the order in which they first appear.
+fn in_sqlites_order<'a>(statement: &rusqlite::Statement, params: &'a [Value<'a>]) -> Vec<&'a Value<'a>> {
+    let value_at = |index| {
+        let number: usize = statement.parameter_name(index)?.strip_prefix('$')?.parse().ok()?;
+        params.get(number.checked_sub(1)?)
+    };
+    (1..=statement.parameter_count()).filter_map(value_at).collect()
+}
+
+fn query<'a>(
+    statement: &mut rusqlite::Statement,
+    params: impl IntoIterator<Item = &'a Value<'a>>,
+) -> rusqlite::Result<Vec<Row>> {
     let columns = 0..statement.column_count();
     let read = |row: &rusqlite::Row| columns.clone().map(|column| row.get_ref(column).map(owned)).collect();
     statement.query_map(params_from_iter(params), read)?.map(|values| values.map(Row::new)).collect()

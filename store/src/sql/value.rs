@@ -6,7 +6,7 @@ use longhaul_providers::{Api, Stop, Usd};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{CutKind, Purpose, Result, Speaker, StoreError, TokenRole, Verdict};
+use crate::{Result, StoreError};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value<'a> {
@@ -135,18 +135,7 @@ macro_rules! integers {
 
 integers!(i32, i64, u16, u32, u64, usize);
 
-/// Enums that are stored by their serde names.
-macro_rules! names {
-    ($($type:ty),*) => {
-        to_value! { $($type: |variant| match serde_json::to_value(variant) {
-            Ok(serde_json::Value::String(name)) => Value::Text(name.into()),
-            _ => Value::Null,
-        };)* }
-        from_value! { $($type: Value::Text(name) => serde_json::from_value(name.into()).ok()?;)* }
-    };
-}
-
-names!(Api, Stop, Purpose, CutKind, Verdict, TokenRole, Speaker);
+stored_by_name!(Api, Stop);
 
 impl<T: ToValue + ?Sized> ToValue for &T {
     fn to_value(&self) -> Value<'_> {

@@ -174,3 +174,14 @@ fn a_batch_may_hold_a_step_and_a_call_twice() {
     assert_eq!(tenant.steps(&[7]).unwrap(), [settled]);
     assert_eq!(tenant.totals().unwrap().total_usd, 0.25);
 }
+
+#[test]
+fn a_panic_in_a_transaction_gives_its_connection_and_its_locks_back() {
+    let fixture = Fixture::new();
+    let id = ConversationId(1);
+    for _ in 0..10 {
+        let change = || fixture.tenant.update_controls(id, |_| std::panic::resume_unwind(Box::new(())));
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(change)).is_err());
+    }
+    assert!(fixture.tenant.update_controls(id, |controls| controls.paused = true).unwrap().paused);
+}

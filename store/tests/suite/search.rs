@@ -137,7 +137,7 @@ fn leads_come_from_one_conversation_and_keep_its_dialogue_and_outputs_apart() {
     send(&fixture, 2, DAY, &[user("Another refund to a card, for E4711.")]);
     fixture.tenant.update_index().unwrap();
     let terms = ["cards", "refunded", "e4711"].map(String::from);
-    let leads = fixture.tenant.leads(&[ConversationId(1)], &terms).unwrap();
+    let leads = fixture.tenant.term_matches(&[ConversationId(1)], &terms).unwrap();
     assert_eq!((leads.counts, leads.said), (vec![2, 1, 0], said.map(longhaul_providers::hash).to_vec()));
     assert_eq!(Vec::from_iter(leads.outputs.iter().map(|(_, term)| *term)), [1, 2]);
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Context;
-use longhaul_store::{Conversation, ConversationId, Dated, Speaker, Tenant};
+use longhaul_store::{Conversation, ConversationId, DatedPassage, Speaker, Tenant};
 use longhaul_strategies::words::abridged;
 
 use super::{heading, mark, minute, reference};
@@ -42,7 +42,7 @@ pub fn split(id: &str) -> anyhow::Result<(&str, &str)> {
 
 pub struct Exchange {
     conversation: Conversation,
-    history: Vec<Dated>,
+    history: Vec<DatedPassage>,
     wanted: usize,
 }
 
@@ -82,7 +82,7 @@ impl Exchange {
 }
 
 /// The text is indented, so that none of its lines can pass for a heading.
-fn block(conversation: ConversationId, message: &Dated, bytes: usize, is_wanted: bool) -> String {
+fn block(conversation: ConversationId, message: &DatedPassage, bytes: usize, is_wanted: bool) -> String {
     let lines: String = abridged(&message.text, bytes).lines().map(|line| format!("\n    {line}")).collect();
     let (at, id) = (message.at.map(minute).unwrap_or_default(), reference(conversation, &message.name));
     let wanted = if is_wanted { "  (the match)" } else { "" };

@@ -10,6 +10,7 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::errors::describe;
 use crate::{Result, StoreError};
 
 /// Shown without the password.
@@ -26,7 +27,9 @@ impl Address {
     /// TLS is the default beyond this machine, and the server's certificate is always checked.
     pub fn parse(url: &str) -> Result<Address> {
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut mode, mut root, mut others) = (None, None, Vec::new());
+        let mut mode = None;
+        let mut root = None;
+        let mut others = Vec::new();
         for option in query.split('&').filter(|option| !option.is_empty()) {
             match option.split_once('=') {
                 Some(("sslmode", value)) => mode = Some(value),
@@ -37,7 +40,7 @@ impl Address {
             }
         }
         let mut config: Config =
-            format!("{base}?{}", others.join("&")).parse().map_err(|error| invalid(super::describe(&error)))?;
+            format!("{base}?{}", others.join("&")).parse().map_err(|error| invalid(describe(&error)))?;
         config.ssl_mode(match mode {
             None if root.is_none() && config.get_hosts().iter().all(is_local) => SslMode::Disable,
             Some("disable") => SslMode::Disable,

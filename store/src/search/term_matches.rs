@@ -10,13 +10,13 @@ use crate::{Conversation, ConversationId, Result, Tenant};
 const COMMON: usize = 400;
 /// Only a term that no more than this many hold, in the dialogue and in tools' output, points at an output.
 const RARE: usize = 8;
-const MOST_LEADS: usize = 40;
+const MOST_PASSAGES: usize = 40;
 const MOST_ANCESTORS: usize = 8;
 
 /// A passage is named by the content hash of its first item. It may be on any branch, so whoever quotes it must find it
 /// on their own.
 #[derive(Clone, Debug, Default)]
-pub struct Leads {
+pub struct TermMatches {
     /// For each term, how many passages of the dialogue hold it, up to a bound.
     pub counts: Vec<usize>,
     /// The passages of the dialogue that hold the most and the rarest terms, best first.
@@ -29,15 +29,19 @@ impl Tenant {
     /// The conversation, and those that it was forked from, nearest first. Without `is_whole` it ends at the first that
     /// has been indexed, since a fork's requests repeat its parent's.
     pub fn lineage(&self, conversation: &Conversation, is_whole: bool) -> Result<Vec<ConversationId>> {
-        let select = "SELECT parent, (SELECT id FROM passages WHERE tenant = ?1 AND conversation = ?2 LIMIT 1)
-                      FROM conversations WHERE tenant = ?1 AND id = ?2";
+        let select = "SELECT parent, (SELECT id FROM passages WHERE tenant = $1 AND conversation = $2 LIMIT 1)
+                      FROM conversations WHERE tenant = $1 AND id = $2";
         let read = |row: &mut Row| Ok((row.take::<Option<ConversationId>>()?, row.take::<Option<i64>>()?));
-        self.database.read_urgently(|db| {
-            let (mut lineage, mut next) = (Vec::new(), Some(conversation.id));
-            while let Some(id) = next.filter(|_| lineage.len() <= MOST_ANCESTORS) {
+        self.read_urgently(|db| {
+            let mut lineage = Vec::new();
+            let mut next = Some(conversation.id);
+            while let Some(id) = next
+                && lineage.len() <= MOST_ANCESTORS
+            {
                 lineage.push(id);
-                let unstored = (conversation.parent.filter(|_| id == conversation.id), None);
-                let (parent, passage) = db.row(select, params![self.name(), id], read)?.unwrap_or(unstored);
+                // The conversation itself may not be stored yet.
+                let known_parent = if id == conversation.id { conversation.parent } else { None };
+                let (parent, passage) = db.row(select, params![self.name(), id], read)?.unwrap_or((known_parent, None));
                 next = if is_whole || passage.is_none() { parent } else { None };
             }
             Ok(lineage)
@@ -45,31 +49,36 @@ impl Tenant {
     }
 
     /// Searches the index as it stands. `terms` are from [`longhaul_providers::terms`].
-    pub fn leads(&self, lineage: &[ConversationId], terms: &[String]) -> Result<Leads> {
-        self.database.read_urgently(|db| {
-            let (mut counts, mut scores, mut outputs) = (Vec::new(), HashMap::<u64, f64>::new(), Vec::new());
+    pub fn term_matches(&self, lineage: &[ConversationId], terms: &[String]) -> Result<TermMatches> {
+        self.read_urgently(|db| {
+            let mut counts = Vec::new();
+            let mut scores = HashMap::<u64, f64>::new();
+            let mut outputs = Vec::new();
             for (place, term) in terms.iter().enumerate() {
-                let said = self.holders(db, lineage, Speaker::User, term, COMMON)?;
+                let said = self.passages_with(db, lineage, Speaker::User, term, COMMON)?;
                 let count = said.as_ref().map_or(2 * COMMON, Vec::len);
                 for id in said.into_iter().flatten() {
                     *scores.entry(id).or_default() += (4.0 * COMMON as f64 / (count + 2) as f64).ln();
                 }
                 if count <= RARE {
-                    let holders = self.holders(db, lineage, Speaker::Tool, term, RARE)?;
-                    outputs.extend(holders.into_iter().flatten().map(|id| (id, place)));
+                    let found = self.passages_with(db, lineage, Speaker::Tool, term, RARE)?;
+                    outputs.extend(found.into_iter().flatten().map(|id| (id, place)));
                 }
                 counts.push(count);
             }
             let mut best = Vec::from_iter(scores);
             best.sort_unstable_by(|one, other| other.1.total_cmp(&one.1).then(other.0.cmp(&one.0)));
-            let best = Vec::from_iter(best.into_iter().take(MOST_LEADS).map(|(id, _)| id));
+            let best = Vec::from_iter(best.into_iter().take(MOST_PASSAGES).map(|(id, _)| id));
 
-            let select = "SELECT p.id, p.item FROM list(?2) AS wanted CROSS JOIN passages p
-                          WHERE p.id = wanted.value AND p.tenant = ?1";
+            let select = format!(
+                "SELECT p.id, p.item FROM {} AS wanted CROSS JOIN passages p
+             WHERE p.id = wanted.value AND p.tenant = $1",
+                self.dialect().list_table("$2")
+            );
             let ids = Vec::from_iter(outputs.iter().map(|(id, _)| id).chain(&best).copied());
             let read = |row: &mut Row| Ok((row.take()?, row.take()?));
-            let items = HashMap::<u64, u64>::from_iter(db.rows(select, params![self.name(), ids], read)?);
-            Ok(Leads {
+            let items = HashMap::<u64, u64>::from_iter(db.rows(&select, params![self.name(), ids], read)?);
+            Ok(TermMatches {
                 counts,
                 said: best.iter().filter_map(|id| items.get(id).copied()).collect(),
                 outputs: outputs.iter().filter_map(|(id, place)| Some((*items.get(id)?, *place))).collect(),
@@ -78,7 +87,7 @@ impl Tenant {
     }
 
     /// The ids of the passages that hold a term, among those like this speaker's. `None` if there are more than `most`.
-    fn holders(
+    fn passages_with(
         &self,
         db: &mut Db,
         lineage: &[ConversationId],
@@ -86,10 +95,10 @@ impl Tenant {
         term: &str,
         most: usize,
     ) -> Result<Option<Vec<u64>>> {
-        let full_text = self.database.backend.full_text();
+        let dialect = self.dialect();
         let scopes = Vec::from_iter(lineage.iter().filter_map(|id| words::scope(*id, speaker)));
-        let query = format!("{term}{}({})", full_text.and, scopes.join(full_text.or));
-        let ids = db.column(full_text.holders, params![query, most as u64 + 1])?;
+        let query = format!("{term}{}({})", dialect.and(), scopes.join(dialect.or()));
+        let ids = db.column(dialect.select_matches(), params![query, most as u64 + 1])?;
         Ok((ids.len() <= most).then_some(ids))
     }
 }

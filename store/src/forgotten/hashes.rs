@@ -7,13 +7,13 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use blake3::Hash;
 
-pub(super) type Key = [u8; 32];
+pub(crate) type HashKey = [u8; 32];
 
 /// To hash this much wherever its start stands could be slow, so its end is compared first.
 const LONG_FORM: usize = 256;
 
-pub(super) struct Hashes {
-    key: Key,
+pub(crate) struct Hashes {
+    key: HashKey,
     /// By [`sample`]: whether any form starts so.
     is_start: Vec<bool>,
     /// The length of each form with this start, and the sample of a long one's end.
@@ -22,7 +22,7 @@ pub(super) struct Hashes {
 }
 
 impl Hashes {
-    pub fn new(key: Key) -> Hashes {
+    pub fn new(key: HashKey) -> Hashes {
         Hashes { key, is_start: vec![false; 1 << 16], shapes: HashMap::new(), hashes: HashSet::new() }
     }
 
@@ -66,25 +66,25 @@ impl Hashes {
 }
 
 /// Sixteen keyed bits of eight bytes: enough to pass over most places, too few to guess them by.
-fn sample(key: &Key, bytes: &[u8; 8]) -> u16 {
+fn sample(key: &HashKey, bytes: &[u8; 8]) -> u16 {
     let factor = u64::from_le_bytes(key.as_chunks().0[0]) | 1;
     (u64::from_le_bytes(*bytes).wrapping_mul(factor) >> 48) as u16
 }
 
 /// What is stored of a form.
-pub(super) fn describe(key: &Key, form: &[u8]) -> Option<String> {
+pub(crate) fn describe(key: &HashKey, form: &[u8]) -> Option<String> {
     let short = format!("{}/{}/{}", sample(key, form.first_chunk()?), form.len(), blake3::keyed_hash(key, form));
     Some(if form.len() < LONG_FORM { short } else { format!("{short}/{}", sample(key, form.last_chunk()?)) })
 }
 
 /// A stored form without its key, and that key.
-pub(super) fn split_key<'a>(form: &'a str, own_key: &Key) -> (&'a str, Key) {
+pub(crate) fn split_key<'a>(form: &'a str, own_key: &HashKey) -> (&'a str, HashKey) {
     let foreign = form.split_once('@').and_then(|(form, key)| Some((form, key.parse::<Hash>().ok()?.into())));
     foreign.unwrap_or((form, *own_key))
 }
 
 /// A form that one tenant has stored, as another must store it.
-pub(super) fn moved(form: &str, from: &Key, to: &Key) -> String {
+pub(crate) fn moved(form: &str, from: &HashKey, to: &HashKey) -> String {
     let (form, key) = split_key(form, from);
     if key == *to { form.to_owned() } else { format!("{form}@{}", Hash::from_bytes(key)) }
 }

@@ -4,16 +4,17 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::files::{COPIED_IN, TIDIED};
-use crate::purge::{FORGOTTEN, clean_row};
-use crate::retention::READINGS;
+use crate::forgotten::FORGOTTEN;
+use crate::purge::clean_row;
+use crate::retention::SWEEP_TIMES;
 use crate::scan::{Fields, Table};
 use crate::sql::{FromValue, Value};
 use crate::{ConversationId, Forgotten, Result, Secret, StoreError, Tenant};
 
-/// How the keys start of the facts that are about one store alone, or that are copied beforehand.
-const OTHER_FACTS: [&str; 4] = [READINGS, TIDIED, COPIED_IN, FORGOTTEN];
+/// The key prefixes of the facts that are not copied here: they are about one store alone, or were copied beforehand.
+const OTHER_FACTS: [&str; 4] = [SWEEP_TIMES, TIDIED, COPIED_IN, FORGOTTEN];
 
-pub(super) struct Sieve {
+pub(super) struct CopyFilter {
     forgotten: Arc<Forgotten>,
     /// Those that are forgotten, or half removed from the source.
     conversations: HashSet<ConversationId>,
@@ -23,19 +24,20 @@ pub(super) struct Sieve {
     secrets: Option<Secret>,
 }
 
-impl Sieve {
-    pub fn between(from: &Tenant, to: &Tenant) -> Result<Sieve> {
-        let half_removed = "SELECT id FROM conversations WHERE tenant = ?1 AND erased = 1";
-        let held_alone = "SELECT content FROM holds h
-                          WHERE tenant = ?1 AND conversation IN (SELECT value FROM list(?2)) AND NOT EXISTS (
-                              SELECT 1 FROM holds WHERE tenant = ?1 AND content = h.content
-                              AND conversation NOT IN (SELECT value FROM list(?2)))";
+impl CopyFilter {
+    pub fn between(from: &Tenant, to: &Tenant) -> Result<CopyFilter> {
+        let half_removed = "SELECT id FROM conversations WHERE tenant = $1 AND erased = 1";
+        let is_left_out = format!("conversation {}", from.dialect().in_list("$2"));
+        let held_alone = format!(
+            "SELECT content FROM holds h WHERE tenant = $1 AND {is_left_out}
+             AND NOT EXISTS (SELECT 1 FROM holds WHERE tenant = $1 AND content = h.content AND NOT ({is_left_out}))"
+        );
         let forgotten = to.forgotten()?;
         let mut conversations = forgotten.conversations.clone();
         conversations.extend(from.read(|db| db.column::<ConversationId>(half_removed, params![from.name()]))?);
         let ids: Vec<u64> = conversations.iter().map(|id| id.0).collect();
-        let contents = from.read(|db| db.column(held_alone, params![from.name(), ids]))?.into_iter().collect();
-        Ok(Sieve { secrets: from.stored_secrets(&forgotten)?, forgotten, conversations, contents })
+        let contents = from.read(|db| db.column(&held_alone, params![from.name(), ids]))?.into_iter().collect();
+        Ok(CopyFilter { secrets: from.stored_secrets(&forgotten)?, forgotten, conversations, contents })
     }
 
     /// Fails if the target has forgotten more since this was made.
@@ -44,15 +46,15 @@ impl Sieve {
     }
 
     /// What may be written of a row.
-    pub fn pass(&self, table: Table, mut row: Fields) -> Result<Option<Vec<Value<'static>>>> {
-        if self.bars(table, &row) {
+    pub fn apply(&self, table: Table, mut row: Fields) -> Result<Option<Vec<Value<'static>>>> {
+        if self.excludes(table, &row) {
             if table.name != Table::CALLS.name {
                 return Ok(None);
             }
             // Tokens and dollars stay in the ledger.
-            ["request", "view", "extras", "break_diff", "error"]
-                .into_iter()
-                .for_each(|column| row.set(column, Value::Null));
+            for column in ["request", "view", "extras", "break_diff", "error"] {
+                row.set(column, Value::Null);
+            }
         }
         if let Some(secrets) = &self.secrets {
             clean_row(table, &mut row, secrets)?;
@@ -60,7 +62,7 @@ impl Sieve {
         Ok(Some(row.values))
     }
 
-    fn bars(&self, table: Table, row: &Fields) -> bool {
+    fn excludes(&self, table: Table, row: &Fields) -> bool {
         let is_conversation = |column| {
             let id = row.get(column).cloned().and_then(ConversationId::from_value);
             id.is_some_and(|id| self.conversations.contains(&id))

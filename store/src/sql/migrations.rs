@@ -1,31 +1,24 @@
 //! The schema's versions. A released migration never changes.
 
-use crate::sql::{Database, Intent};
+use super::backend::{Intent, Migration};
+use super::database::Database;
 use crate::{Result, StoreError};
-
-/// SQL for both backends, followed by each one's own.
-pub(crate) struct Migration {
-    pub shared: &'static str,
-    pub sqlite: &'static str,
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
-    pub postgres: &'static str,
-}
 
 const MIGRATIONS: [Migration; 3] = [
     Migration {
-        shared: include_str!("../migrations/001.sql"),
-        sqlite: include_str!("../migrations/001.sqlite.sql"),
-        postgres: include_str!("../migrations/001.postgres.sql"),
+        shared: include_str!("../../migrations/001.sql"),
+        sqlite: include_str!("../../migrations/001.sqlite.sql"),
+        postgres: include_str!("../../migrations/001.postgres.sql"),
     },
     Migration {
-        shared: include_str!("../migrations/002.sql"),
-        sqlite: include_str!("../migrations/002.sqlite.sql"),
-        postgres: include_str!("../migrations/002.postgres.sql"),
+        shared: include_str!("../../migrations/002.sql"),
+        sqlite: include_str!("../../migrations/002.sqlite.sql"),
+        postgres: include_str!("../../migrations/002.postgres.sql"),
     },
     Migration {
-        shared: include_str!("../migrations/003.sql"),
-        sqlite: include_str!("../migrations/003.sqlite.sql"),
-        postgres: include_str!("../migrations/003.postgres.sql"),
+        shared: include_str!("../../migrations/003.sql"),
+        sqlite: include_str!("../../migrations/003.sqlite.sql"),
+        postgres: include_str!("../../migrations/003.postgres.sql"),
     },
 ];
 
@@ -51,6 +44,9 @@ pub(crate) fn require_current(database: &Database) -> Result<()> {
 pub(crate) fn apply(database: &Database) -> Result<()> {
     database.transaction(Intent::Exclusive, |db| {
         let applied = db.version()?;
-        (1..).zip(&MIGRATIONS).skip(applied).try_for_each(|(version, next)| db.migrate(version, next))
+        for (index, migration) in MIGRATIONS.iter().enumerate().skip(applied) {
+            db.migrate(index + 1, migration)?;
+        }
+        Ok(())
     })
 }

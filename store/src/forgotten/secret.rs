@@ -5,14 +5,14 @@ use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
-use crate::archive::skeleton::string_values;
+use crate::piece::skeleton::string_values;
 use crate::{Result, StoreError};
 
 const REPLACEMENT: &[u8] = b"[forgotten]";
 /// Anything shorter would match by chance.
 const SHORTEST: usize = 8;
 /// Lines of a value that are this long are removed wherever they stand, since tools number, indent and cut lines.
-const TELLING_LINE: usize = 16;
+const DISTINCTIVE_LINE: usize = 16;
 /// What titles, diffs and shortened outputs put after the start of a text that they cut, and before its end.
 const AFTER_CUT: [&str; 3] = ["…", "...", "\n["];
 const BEFORE_CUT: [&str; 3] = ["…", "...", "]\n"];
@@ -22,17 +22,17 @@ const DEEP_INSIDE: usize = 256;
 
 pub struct Secret {
     /// Sorted. None is shorter than [`SHORTEST`].
-    pub(super) forms: Vec<Vec<u8>>,
+    pub(crate) forms: Vec<Vec<u8>>,
     /// The same from their last byte to their first, sorted.
     reversed: Vec<Vec<u8>>,
     /// Finds each form, and the first and the last bytes of each, in one pass.
     finder: AhoCorasick,
     /// What each of the finder's patterns is.
-    parts: Vec<Part>,
+    kinds: Vec<PatternKind>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Part {
+enum PatternKind {
     Whole,
     Start,
     End,
@@ -53,7 +53,7 @@ impl Secret {
         if value.len() < SHORTEST {
             return Err(invalid(format!("at least {SHORTEST} bytes long")));
         }
-        let lines = value.lines().map(str::trim).filter(|line| line.len() >= TELLING_LINE);
+        let lines = value.lines().map(str::trim).filter(|line| line.len() >= DISTINCTIVE_LINE);
         let mut forms: BTreeSet<String> =
             lines.chain([value, &value.replace("\r\n", "\n")]).map(String::from).collect();
         // JSON that a tool printed, in call arguments, in a request.
@@ -65,7 +65,7 @@ impl Secret {
     }
 
     /// From forms as some JSON spells them. `None` if there are none.
-    pub(super) fn spelled(mut found: BTreeSet<Vec<u8>>) -> Option<Secret> {
+    pub(crate) fn of_json_forms(mut found: BTreeSet<Vec<u8>>) -> Option<Secret> {
         let decode = |form: &Vec<u8>| serde_json::from_slice::<String>(&[b"\"", &form[..], b"\""].concat()).ok();
         let decoded: Vec<Vec<u8>> = found.iter().filter_map(decode).map(String::into_bytes).collect();
         found.extend(decoded);
@@ -81,27 +81,29 @@ impl Secret {
         reversed.sort_unstable();
         let mut patterns = BTreeSet::new();
         for form in &forms {
-            patterns.insert((Part::Whole, &form[..]));
-            patterns.insert((Part::Start, &form[..SHORTEST]));
-            patterns.insert((Part::End, &form[form.len() - SHORTEST..]));
+            patterns.insert((PatternKind::Whole, &form[..]));
+            patterns.insert((PatternKind::Start, &form[..SHORTEST]));
+            patterns.insert((PatternKind::End, &form[form.len() - SHORTEST..]));
         }
-        let (parts, patterns): (Vec<Part>, Vec<&[u8]>) = patterns.into_iter().unzip();
+        let (kinds, patterns): (Vec<PatternKind>, Vec<&[u8]>) = patterns.into_iter().unzip();
         // A full table of states would take hundreds of times the room of the forms.
         let finder = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(patterns).ok()?;
-        Some(Secret { forms, reversed, finder, parts })
+        Some(Secret { forms, reversed, finder, kinds })
     }
 
     /// Where the value stands in `bytes`, whole or next to a cut, by start. Spans may overlap.
     pub fn spans_in(&self, bytes: &[u8]) -> Vec<Range<usize>> {
-        let (mut spans, mut starts, mut ends) = (Vec::<Range<usize>>::new(), Vec::new(), Vec::new());
+        let mut spans = Vec::<Range<usize>>::new();
+        let mut starts = Vec::new();
+        let mut ends = Vec::new();
         for found in self.finder.find_overlapping_iter(bytes) {
-            match (self.parts[found.pattern()], spans.last_mut()) {
-                (Part::Whole, Some(last)) if found.start() < last.end => {
+            match (self.kinds[found.pattern()], spans.last_mut()) {
+                (PatternKind::Whole, Some(last)) if found.start() < last.end => {
                     *last = last.start.min(found.start())..found.end()
                 }
-                (Part::Whole, _) => spans.push(found.range()),
-                (Part::Start, _) => starts.push(found.start()),
-                (Part::End, _) => ends.push(found.end()),
+                (PatternKind::Whole, _) => spans.push(found.range()),
+                (PatternKind::Start, _) => starts.push(found.start()),
+                (PatternKind::End, _) => ends.push(found.end()),
             }
         }
         spans.extend(self.cut_starts(bytes, &starts));
@@ -111,12 +113,13 @@ impl Secret {
     }
 
     fn cut_starts(&self, bytes: &[u8], starts: &[usize]) -> Vec<Range<usize>> {
-        let (mut spans, mut end) = (Vec::new(), 0);
+        let mut spans = Vec::new();
+        let mut end = 0;
         for &start in starts {
             if start + DEEP_INSIDE < end {
                 continue;
             }
-            end = start + longest_agreement(&self.forms, bytes[start..].iter());
+            end = start + longest_common_prefix(&self.forms, bytes[start..].iter());
             if end == bytes.len() || AFTER_CUT.iter().any(|mark| bytes[end..].starts_with(mark.as_bytes())) {
                 spans.push(start..end);
             }
@@ -125,12 +128,13 @@ impl Secret {
     }
 
     fn cut_ends(&self, bytes: &[u8], ends: &[usize]) -> Vec<Range<usize>> {
-        let (mut spans, mut start) = (Vec::new(), bytes.len());
+        let mut spans = Vec::new();
+        let mut start = bytes.len();
         for &end in ends.iter().rev() {
             if start + DEEP_INSIDE < end {
                 continue;
             }
-            start = end - longest_agreement(&self.reversed, bytes[..end].iter().rev());
+            start = end - longest_common_prefix(&self.reversed, bytes[..end].iter().rev());
             if BEFORE_CUT.iter().any(|mark| bytes[..start].ends_with(mark.as_bytes())) {
                 spans.push(start..end);
             }
@@ -152,11 +156,18 @@ impl Secret {
         };
         splice(json, string_values(json).filter_map(clean))
     }
+
+    /// The same for bytes that may be JSON. It looks in the decoded strings first, and then in the bytes.
+    pub(crate) fn remove_from_any(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let decoded = self.remove_from_json(bytes);
+        self.remove_from(decoded.as_deref().unwrap_or(bytes)).or(decoded)
+    }
 }
 
 /// Applies replacements that are sorted by their start, merging those that overlap. `None` if there are none.
 fn splice(bytes: &[u8], replacements: impl Iterator<Item = (Range<usize>, Vec<u8>)>) -> Option<Vec<u8>> {
-    let (mut spliced, mut done) = (Vec::new(), 0);
+    let mut spliced = Vec::new();
+    let mut done = 0;
     for (span, replacement) in replacements {
         if span.start >= done {
             spliced.extend(&bytes[done..span.start]);
@@ -167,8 +178,8 @@ fn splice(bytes: &[u8], replacements: impl Iterator<Item = (Range<usize>, Vec<u8
     (done > 0).then(|| [&spliced, &bytes[done..]].concat())
 }
 
-/// The most bytes that any of `sorted` starts with as `text` does. That one is next to the text's place among them.
-fn longest_agreement<'a>(sorted: &'a [Vec<u8>], text: impl Iterator<Item = &'a u8> + Clone) -> usize {
+/// The longest prefix that `text` shares with any of `sorted`. The best one is next to where `text` would be sorted in.
+fn longest_common_prefix<'a>(sorted: &'a [Vec<u8>], text: impl Iterator<Item = &'a u8> + Clone) -> usize {
     let place = sorted.partition_point(|form| form.iter().lt(text.clone()));
     let neighbours = sorted[place.saturating_sub(1)..].iter().take(2);
     neighbours.map(|form| form.iter().zip(text.clone()).take_while(|(a, b)| a == b).count()).max().unwrap_or(0)

@@ -1,14 +1,16 @@
-//! A piece of JSON with its long strings lifted out. Any bytes come back exactly, JSON or not.
+//! A piece of JSON with its long strings taken out. Any bytes come back exactly, JSON or not.
 
 use std::ops::Range;
 
-use crate::contents::ContentName;
 use crate::packing::{pack, unpack};
 use crate::{Result, StoreError};
 
+/// The keyed hash under which a long text is stored.
+pub(crate) type ContentName = [u8; 16];
+
 const LONG_STRING: usize = 512;
 
-pub(crate) enum Part {
+pub(crate) enum Segment {
     Literal(Vec<u8>),
     /// A string whose content is its decoded text, and so is shared with the file that holds the same.
     Text(ContentName),
@@ -16,7 +18,7 @@ pub(crate) enum Part {
     Raw(ContentName),
 }
 
-pub(crate) struct Skeleton(pub Vec<Part>);
+pub(crate) struct Skeleton(pub Vec<Segment>);
 
 /// The JSON strings in `bytes`, with their quotes.
 fn strings(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
@@ -38,32 +40,34 @@ pub(crate) fn string_values(json: &[u8]) -> impl Iterator<Item = (&[u8], Range<u
 }
 
 impl Skeleton {
-    /// `keep` stores a content and returns its name.
-    pub fn lift(bytes: &[u8], mut keep: impl FnMut(&[u8]) -> Result<ContentName>) -> Result<Skeleton> {
-        let mut parts = Vec::new();
+    /// `store` stores a content and returns its name.
+    pub fn extract(bytes: &[u8], mut store: impl FnMut(&[u8]) -> Result<ContentName>) -> Result<Skeleton> {
+        let mut segments = Vec::new();
         let mut done = 0;
         for span in strings(bytes).filter(|span| span.len() >= LONG_STRING) {
-            parts.push(Part::Literal(bytes[done..span.start].to_vec()));
+            segments.push(Segment::Literal(bytes[done..span.start].to_vec()));
             done = span.end;
             let string = &bytes[span];
-            parts.push(match serde_json::from_slice::<String>(string) {
-                Ok(text) if serde_json::to_vec(&text)? == string => Part::Text(keep(text.as_bytes())?),
-                _ => Part::Raw(keep(string)?),
+            segments.push(match serde_json::from_slice::<String>(string) {
+                Ok(text) if serde_json::to_vec(&text)? == string => Segment::Text(store(text.as_bytes())?),
+                _ => Segment::Raw(store(string)?),
             });
         }
-        parts.push(Part::Literal(bytes[done..].to_vec()));
-        Ok(Skeleton(parts))
+        segments.push(Segment::Literal(bytes[done..].to_vec()));
+        Ok(Skeleton(segments))
     }
 
     /// The original bytes, or `None` if a content has gone.
     pub fn fill(&self, mut content: impl FnMut(&ContentName) -> Result<Option<Vec<u8>>>) -> Result<Option<Vec<u8>>> {
         let mut bytes = Vec::new();
-        for part in &self.0 {
-            match part {
-                Part::Literal(literal) => bytes.extend(literal),
-                Part::Text(name) | Part::Raw(name) => match (part, content(name)?) {
+        for segment in &self.0 {
+            match segment {
+                Segment::Literal(literal) => bytes.extend(literal),
+                Segment::Text(name) | Segment::Raw(name) => match (segment, content(name)?) {
                     (_, None) => return Ok(None),
-                    (Part::Text(_), Some(text)) => serde_json::to_writer(&mut bytes, &String::from_utf8_lossy(&text))?,
+                    (Segment::Text(_), Some(text)) => {
+                        serde_json::to_writer(&mut bytes, &String::from_utf8_lossy(&text))?
+                    }
                     (_, Some(raw)) => bytes.extend(raw),
                 },
             }
@@ -73,11 +77,11 @@ impl Skeleton {
 
     pub fn pack(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
-        for part in &self.0 {
-            let (tag, payload) = match part {
-                Part::Literal(literal) => (b'L', &literal[..]),
-                Part::Text(name) => (b'T', &name[..]),
-                Part::Raw(name) => (b'R', &name[..]),
+        for segment in &self.0 {
+            let (tag, payload) = match segment {
+                Segment::Literal(literal) => (b'L', &literal[..]),
+                Segment::Text(name) => (b'T', &name[..]),
+                Segment::Raw(name) => (b'R', &name[..]),
             };
             bytes.push(tag);
             bytes.extend((payload.len() as u32).to_le_bytes());
@@ -91,18 +95,18 @@ impl Skeleton {
     }
 }
 
-fn parse(mut bytes: &[u8]) -> Option<Vec<Part>> {
-    let mut parts = Vec::new();
+fn parse(mut bytes: &[u8]) -> Option<Vec<Segment>> {
+    let mut segments = Vec::new();
     while let [tag, rest @ ..] = bytes {
         let (length, rest) = rest.split_first_chunk()?;
         let (payload, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-        parts.push(match tag {
-            b'L' => Part::Literal(payload.to_vec()),
-            b'T' => Part::Text(payload.try_into().ok()?),
-            b'R' => Part::Raw(payload.try_into().ok()?),
+        segments.push(match tag {
+            b'L' => Segment::Literal(payload.to_vec()),
+            b'T' => Segment::Text(payload.try_into().ok()?),
+            b'R' => Segment::Raw(payload.try_into().ok()?),
             _ => return None,
         });
         bytes = rest;
     }
-    Some(parts)
+    Some(segments)
 }

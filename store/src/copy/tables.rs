@@ -1,9 +1,9 @@
 //! The tables that a copy carries, and when the source's value is the newer.
 
 use crate::scan::Table;
-use crate::sql::places;
+use crate::sql::placeholders;
 
-pub(super) struct Part {
+pub(super) struct TableCopy {
     pub table: Table,
     /// Those after the key.
     others: &'static str,
@@ -12,19 +12,19 @@ pub(super) struct Part {
 }
 
 /// What a row refers to comes before it.
-pub(super) const PARTS: [Part; 11] = [
-    Part {
+pub(super) const TABLES: [TableCopy; 11] = [
+    TableCopy {
         table: Table::TOKENS,
         others: "role, label, created_at, revoked_at",
         updates: &[("revoked_at", "tokens.revoked_at IS NULL AND excluded.revoked_at > 0")],
     },
-    Part { table: Table::CONTENTS, others: "data", updates: &[] },
-    Part { table: Table::HOLDS, others: "", updates: &[] },
-    Part { table: Table::FILES, others: "content", updates: &[] },
-    Part { table: Table::PIECES, others: "kind, data", updates: &[] },
-    Part { table: Table::REVISIONS, others: "parent, conversation, edits", updates: &[] },
+    TableCopy { table: Table::CONTENTS, others: "data", updates: &[] },
+    TableCopy { table: Table::HOLDS, others: "", updates: &[] },
+    TableCopy { table: Table::FILES, others: "content", updates: &[] },
+    TableCopy { table: Table::PIECES, others: "kind, data", updates: &[] },
+    TableCopy { table: Table::REVISIONS, others: "parent, conversation, edits", updates: &[] },
     // `kept_from` is not read, so it becomes null, and retention counts afresh.
-    Part {
+    TableCopy {
         table: Table::CONVERSATIONS,
         others: "parent, title, harness, project, session, agent, run, side, head, started_at, active_at, erased",
         updates: &[(
@@ -32,7 +32,7 @@ pub(super) const PARTS: [Part; 11] = [
             "excluded.erased = 0 AND (conversations.erased > 0 OR conversations.active_at < excluded.active_at)",
         )],
     },
-    Part {
+    TableCopy {
         table: Table::CONTROLS,
         others: "controls, controls_version, steering, steering_version",
         updates: &[
@@ -40,13 +40,13 @@ pub(super) const PARTS: [Part; 11] = [
             ("steering, steering_version", "controls.steering_version < excluded.steering_version"),
         ],
     },
-    Part {
+    TableCopy {
         table: Table::STEPS,
         others: "loose, anchor, conversation, view, at, state, packed_state",
         updates: &[("loose, anchor, conversation, view, at, state, packed_state", "steps.at < excluded.at")],
     },
     // A summary that was discarded stays so.
-    Part {
+    TableCopy {
         table: Table::SUMMARIES,
         others: "at, reason, method, verdict, findings, usd, tokens_before, tokens_after, text, summary",
         updates: &[(
@@ -54,29 +54,30 @@ pub(super) const PARTS: [Part; 11] = [
             "summaries.summary IS NOT NULL AND excluded.summary IS NULL AND summaries.at = excluded.at",
         )],
     },
-    Part { table: Table::NOTICES, others: "conversation, at, kind, text", updates: &[] },
+    TableCopy { table: Table::NOTICES, others: "conversation, at, kind, text", updates: &[] },
 ];
 
 /// Between a store and its backup.
-pub(super) const FACTS: Part = Part {
+pub(super) const FACTS: TableCopy = TableCopy {
     table: Table::FACTS,
     others: "value, version",
     updates: &[("value, version", "facts.version < excluded.version")],
 };
 
 /// A store that is merged into another must not change that one's budget.
-pub(super) const FACTS_OF_ANOTHER: Part = Part { updates: &[], ..FACTS };
+pub(super) const MERGED_FACTS: TableCopy = TableCopy { updates: &[], ..FACTS };
 
-impl Part {
+impl TableCopy {
     pub fn columns(&self) -> Vec<&'static str> {
         ["tenant"].into_iter().chain(self.table.key.iter().copied()).chain(self.others.split_terminator(", ")).collect()
     }
 
-    /// Takes the values of [`Part::columns`].
+    /// Takes the values of [`TableCopy::columns`].
     pub fn insert(&self) -> String {
         let columns = self.columns();
-        let (names, places) = (columns.join(", "), places(columns.len()));
-        format!("INSERT INTO {} ({names}) VALUES ({places}) ON CONFLICT {}", self.table.name, self.on_conflict())
+        let names = columns.join(", ");
+        let placeholders = placeholders(columns.len());
+        format!("INSERT INTO {} ({names}) VALUES ({placeholders}) ON CONFLICT {}", self.table.name, self.on_conflict())
     }
 
     fn on_conflict(&self) -> String {

@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::Kind;
+use super::PieceKind;
 use crate::{CallId, ConversationId};
 
 const LIST_LENGTH: usize = 8;
@@ -20,7 +20,7 @@ pub struct LoggedHistory {
 pub struct Excerpt {
     pub(crate) conversation: ConversationId,
     opening: Vec<u8>,
-    pub(crate) pieces: Vec<(u64, Kind, Vec<u8>)>,
+    pub(crate) pieces: Vec<(u64, PieceKind, Vec<u8>)>,
     /// For calls that are written with it.
     pub(crate) requests: Vec<(CallId, u64)>,
     bytes: usize,
@@ -38,7 +38,7 @@ impl Excerpt {
         if !history.levels.is_empty() {
             message.insert(0, b',');
         }
-        let mut piece = self.add(xxh3_64(&message), Kind::Message, message);
+        let mut piece = self.add(xxh3_64(&message), PieceKind::Message, message);
         for level in &mut history.levels {
             level.push(piece);
             if level.len() < LIST_LENGTH {
@@ -53,7 +53,7 @@ impl Excerpt {
         let frame = [self.opening.clone(), ENDING.to_vec()];
         let [opening, ending] = frame.each_ref().map(|part| xxh3_64(part));
         if self.requests.is_empty() {
-            frame.into_iter().for_each(|part| _ = self.add(xxh3_64(&part), Kind::Frame, part));
+            frame.into_iter().for_each(|part| _ = self.add(xxh3_64(&part), PieceKind::Frame, part));
         }
         let messages = history.levels.iter().rev().flatten().copied();
         let root = self.add_list([opening].into_iter().chain(messages).chain([ending]));
@@ -62,7 +62,7 @@ impl Excerpt {
 
     /// `message` is the reply to `call`, as a client would send it back.
     pub fn add_reply(&mut self, call: CallId, message: Vec<u8>) {
-        self.add(call.0, Kind::Reply, message);
+        self.add(call.0, PieceKind::Reply, message);
     }
 
     pub fn bytes(&self) -> usize {
@@ -78,10 +78,10 @@ impl Excerpt {
 
     fn add_list(&mut self, members: impl Iterator<Item = u64>) -> u64 {
         let list: Vec<u8> = members.flat_map(u64::to_le_bytes).collect();
-        self.add(xxh3_64_with_seed(&list, 1), Kind::List, list)
+        self.add(xxh3_64_with_seed(&list, 1), PieceKind::List, list)
     }
 
-    fn add(&mut self, id: u64, kind: Kind, data: Vec<u8>) -> u64 {
+    fn add(&mut self, id: u64, kind: PieceKind, data: Vec<u8>) -> u64 {
         self.bytes += data.len();
         self.pieces.push((id, kind, data));
         id
