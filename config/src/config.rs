@@ -168,6 +168,17 @@ impl Config {
         self.spill_dir.clone().unwrap_or_else(|| self.data_dir.join("spill"))
     }
 
+    /// Gives the text of `prices_file`, if one is set, to `parse`.
+    pub fn read_prices_file<T, E: fmt::Display>(
+        &self,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<Option<T>, ConfigError> {
+        let Some(path) = &self.prices_file else { return Ok(None) };
+        let error = |message: String| ConfigError::at(format!("`prices_file` names {}", path.display()), message);
+        let list = std::fs::read_to_string(path).map_err(|cause| error(cause.to_string()))?;
+        parse(&list).map(Some).map_err(|cause| error(cause.to_string()))
+    }
+
     pub fn model(&self, name: &str) -> ModelSettings {
         self.models.get(name).clone()
     }

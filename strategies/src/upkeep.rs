@@ -138,8 +138,8 @@ pub(crate) fn renewals(context: &PlanContext, sent: &SentPrompt, pause: Seconds,
     let mut idle = interval;
     let mut spent = 0.0;
     while idle < pause && spent + renewal_usd(context, sent) <= most_usd && renewal_pays(context, sent, idle, spent) {
-        idle = idle + interval;
-        spent = spent + renewal_usd(context, sent);
+        idle += interval;
+        spent += renewal_usd(context, sent);
     }
     (spent, pause <= idle + lead(sent))
 }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::Parser;
-use longhaul::replay::{Outcome, Recording, Setup};
 use longhaul_config::{Policy, Tuning};
 use longhaul_harnesses::logs::LogSources;
+use longhaul_logs::replay::{Outcome, Recording, Setup};
 use longhaul_providers::Api;
 use longhaul_providers::catalogue::Catalogue;
 

@@ -15,8 +15,8 @@ use tokio::task::spawn_blocking;
 use super::Settings;
 use super::output::{counted, percent, print, table, tokens};
 use crate::host::clock::Clock;
-use crate::reports::cost::Bill;
 use crate::server::rehearsal::{ANY_PORT, Rehearsal};
+use longhaul_reports::cost::Bill;
 
 const MODEL: &str = "claude-sonnet-4-6";
 const SEED: u64 = 7;

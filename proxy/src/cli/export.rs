@@ -12,8 +12,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::output::{print, time};
-use crate::reports::context::rebuild;
-use crate::reports::find;
+use longhaul_reports::context::rebuild;
+use longhaul_reports::find;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +36,7 @@ enum Format {
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct ExportedMessage<'a> {
     api: Api,
     section: &'static str,
     message: &'a RawValue,
@@ -121,7 +121,7 @@ fn line(prompt: &Prompt, entry: usize, messages: &'static str) -> serde_json::Re
         Section::System => "system",
         Section::History => messages,
     };
-    serde_json::to_string(&Line { api: prompt.api, section, message: serde_json::from_str(&spelled)? })
+    serde_json::to_string(&ExportedMessage { api: prompt.api, section, message: serde_json::from_str(&spelled)? })
 }
 
 /// Every text is fenced, so that no viewer takes it for markup.

@@ -14,7 +14,7 @@ use longhaul_store::{Leftover, Secret, Tenant};
 use super::output::{counted, print, short};
 use crate::host::machine_name;
 use crate::launch::daemon::log_file;
-use crate::reports::find;
+use longhaul_reports::find;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]

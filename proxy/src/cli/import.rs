@@ -15,8 +15,9 @@ use longhaul_strategies::words::grouped;
 
 use super::output::{Amount, counted, print, print_json, progress_bar, table, tell, tokens};
 use crate::host::clock::Clock;
-use crate::import::{Importer, Sum, Tally};
-use crate::upstream::models::Models;
+use crate::host::machine_name;
+use longhaul_engine::Models;
+use longhaul_logs::import::{Importer, Sum, Tally};
 
 /// A running proxy has written a call's row this long after the harness has logged it.
 const LEDGER_DELAY: f64 = 0.5;
@@ -53,7 +54,9 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     }
     let logins = Logins::find(&Environment::current()?, args.paid_by.map(|payment| payment == Payment::Subscription));
     let progress = progress_bar("{bytes}/{total_bytes}")?.with_message("Importing logs");
-    let tally = Importer { config: &config, models: &models, tenant: &tenant, logins, now }.run(sources, &progress);
+    let tally =
+        Importer { config: &config, models: &models, tenant: &tenant, machine: &machine_name(&config), logins, now }
+            .run(sources, &progress);
     progress.finish_and_clear();
     let tally = tally?;
     tally.skipped.iter().for_each(|skipped| tell(format!("skipped {}: {}", skipped.name, skipped.why)));

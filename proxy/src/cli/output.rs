@@ -11,8 +11,8 @@ pub use longhaul_strategies::words::counted;
 use longhaul_strategies::words::{self, dollars, fixed};
 use serde::Serialize;
 
-use crate::reports::dates::local;
-pub use crate::reports::short;
+use longhaul_reports::dates::local;
+pub use longhaul_reports::short;
 
 /// Spells out control and direction characters as JSON would, all but line breaks and tabs.
 pub fn plain(text: &str) -> String {

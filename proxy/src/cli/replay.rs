@@ -11,9 +11,10 @@ use longhaul_strategies::words::{dollars, grouped, opening, tail};
 
 use super::Settings;
 use super::output::{counted, plain, print, print_json, progress_bar, table, tokens};
-use crate::replay::batch::Batch;
-use crate::replay::report::{About, Closeness, Conversation, Figures, Report};
-use crate::reports::dates::local;
+use crate::host::clock::Clock;
+use longhaul_logs::replay::batch::Batch;
+use longhaul_logs::replay::report::{About, Closeness, Conversation, Figures, Report};
+use longhaul_reports::dates::local;
 
 const LISTED_CONVERSATIONS: usize = 10;
 const TITLE_BYTES: usize = 34;
@@ -42,7 +43,8 @@ pub struct Replay {
 impl Replay {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         let Replay { model, long_cache, subscription, .. } = self;
-        let batch = Batch { config: settings.load()?.into(), model, long_cache, subscription };
+        let batch =
+            Batch { config: settings.load()?.into(), model, long_cache, subscription, now: Clock::System.now() };
         let (sources, places) = LogSources::find(self.paths)?;
         let report = batch.play(sources, &progress_bar("{human_pos}/{human_len}")?);
 

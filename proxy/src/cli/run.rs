@@ -18,10 +18,10 @@ use crate::launch::bypass::Lookout;
 use crate::launch::control::{self, Control, Process, VERSION};
 use crate::launch::watch::Watch;
 use crate::launch::{self, Preparation, child, consent, daemon};
-use crate::reports::context::call_at;
-use crate::reports::find;
 use crate::upstream::egress::Egress;
 use crate::upstream::runs::{Run, Runs, random_hex};
+use longhaul_reports::context::call_at;
+use longhaul_reports::find;
 
 /// As in a shell.
 const NOT_FOUND: u8 = 127;

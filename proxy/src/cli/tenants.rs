@@ -10,9 +10,9 @@ use longhaul_strategies::words::dollars;
 
 use super::output::{Amount, percent, print, print_json, table};
 use crate::host::clock::Clock;
-use crate::reports::cost::Bill;
-use crate::reports::dates::Days;
-use crate::reports::tenants::{TenantCost, by_tenant};
+use longhaul_reports::cost::Bill;
+use longhaul_reports::dates::Days;
+use longhaul_reports::tenants::{TenantCost, by_tenant};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]

@@ -7,9 +7,9 @@ use longhaul_store::{ConversationId, RunTotals, Sums, Tenant};
 use longhaul_strategies::words::{counted, dollars, percent};
 use serde::{Deserialize, Serialize};
 
-use crate::reports::conversation::newest_state;
-use crate::reports::quota::Subscriptions;
-use crate::reports::{Result, Viewpoint, short, steering};
+use longhaul_reports::conversation::newest_state;
+use longhaul_reports::quota::Subscriptions;
+use longhaul_reports::{ReportInputs, Result, short, steering};
 
 /// A run with sub-agents may have changed dozens.
 const CONVERSATIONS_TOLD: usize = 3;
@@ -54,13 +54,13 @@ struct Bill {
 }
 
 impl RunReport {
-    pub fn of(tenant: &Tenant, viewpoint: Viewpoint, run: &str) -> Result<RunReport> {
+    pub fn of(tenant: &Tenant, inputs: ReportInputs, run: &str) -> Result<RunReport> {
         let (mut report, subscriptions) =
-            (RunReport::from(tenant.run_totals(run)?), Subscriptions::of(tenant, viewpoint)?);
+            (RunReport::from(tenant.run_totals(run)?), Subscriptions::of(tenant, inputs)?);
         for estimate in subscriptions.in_run(run)? {
             report.quota.push(format!("estimated quota: {}", estimate.in_words()));
             let account = subscriptions.account(&estimate.upstream, estimate.login.as_deref());
-            report.quota.extend(account.into_iter().flat_map(|account| account.lines(viewpoint.now)));
+            report.quota.extend(account.into_iter().flat_map(|account| account.lines(inputs.now)));
         }
         report.changes = tenant.changes_in_run(run)?;
         for (id, json) in tenant.steering_in_run(run)? {

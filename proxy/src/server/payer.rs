@@ -6,7 +6,7 @@ use longhaul_providers::{Seconds, Usd};
 use longhaul_store::{Access, Call, Purpose, Record, Spend, Split, Store, StoreError, Tenant};
 use longhaul_strategies::words::dollars;
 
-use crate::reports::dates::{local, midnight};
+use longhaul_reports::dates::{local, midnight};
 
 pub struct Payer {
     tenant: Tenant,

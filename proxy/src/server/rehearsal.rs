@@ -15,7 +15,6 @@ use tokio::task::JoinHandle;
 
 use crate::host::blocking;
 use crate::host::clock::Clock;
-use crate::reports::cost::{Bill, Cost};
 use crate::server::listener;
 use crate::server::payer::Payer;
 use crate::traffic::app::App;
@@ -23,6 +22,7 @@ use crate::traffic::background;
 use crate::upstream::egress::Egress;
 use crate::upstream::route::Destination;
 use crate::upstream::transport;
+use longhaul_reports::cost::{Bill, Cost};
 
 /// Any free port. On the usual one, an agent could take this for the user's proxy.
 pub const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);

@@ -1,4 +1,4 @@
 //! What is kept on disk: the store and the spill folder.
 
-pub mod hold;
+pub mod handle;
 pub mod spill;

@@ -7,27 +7,27 @@ use longhaul_engine::{Engine, Health, Settings};
 use tokio::sync::Notify;
 
 use super::background::Background;
+use super::forwarder::Forwarder;
 use super::indexer::Indexer;
-use super::line::Line;
 use super::metrics::Metrics;
+use super::proxy_host::ProxyHost;
 use super::recorder::Recorder;
 use super::request::{BodyBudget, Settling};
-use super::surroundings::Surroundings;
 use crate::host::clock::Clock;
 use crate::host::machine_name;
-use crate::storage::hold::Storage;
+use crate::storage::handle::StoreHandle;
 use crate::storage::spill::SpillFolder;
 use crate::upstream::client::Client;
-use crate::upstream::models::Models;
 use crate::upstream::runs::Runs;
+use longhaul_engine::Models;
 
 pub struct App {
     pub config: Arc<Config>,
     pub machine: String,
     pub clock: Clock,
-    pub engine: Arc<Engine<Arc<Line>>>,
+    pub engine: Arc<Engine<Arc<Forwarder>>>,
     pub health: Arc<Health>,
-    pub storage: Arc<Storage>,
+    pub storage: Arc<StoreHandle>,
     pub recorder: Recorder,
     pub indexer: Indexer,
     pub metrics: Arc<Metrics>,
@@ -45,8 +45,8 @@ impl App {
     pub fn open(config: Config, clock: Clock) -> anyhow::Result<Arc<App>> {
         let (config, health) = (Arc::new(config), Arc::<Health>::default());
         let (recorder, writer) = Recorder::new(health.clone());
-        let storage = Arc::new(Storage::open(config.clone(), health.clone())?);
-        let surroundings = Surroundings {
+        let storage = Arc::new(StoreHandle::open(config.clone(), health.clone())?);
+        let host = ProxyHost {
             indexer: Indexer::start(storage.clone())?,
             storage,
             spill: Arc::new(SpillFolder::new(config.spill_folder())),
@@ -66,8 +66,8 @@ impl App {
             waiting_bytes: buffered_bytes / 4,
             held_bytes: buffered_bytes / 8,
         };
-        let engine = Arc::new(Engine::new(settings, Arc::new(surroundings.clone()), health.clone()));
-        let Surroundings { storage, spill, models, runs, metrics, recorder, indexer, background } = surroundings;
+        let engine = Arc::new(Engine::new(settings, Arc::new(host.clone()), health.clone()));
+        let ProxyHost { storage, spill, models, runs, metrics, recorder, indexer, background } = host;
         writer.start(engine.clone(), storage.clone(), spill)?;
         let (client, bodies, stop) = (Client::new(&config.limits), BodyBudget::new(&config.limits), Notify::new());
         #[rustfmt::skip]

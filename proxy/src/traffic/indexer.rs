@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Sender};
 use longhaul_engine::catch_panic;
 use longhaul_store::ConversationId;
 
-use crate::storage::hold::Storage;
+use crate::storage::handle::StoreHandle;
 
 #[derive(Clone)]
 pub struct Indexer(Sender<Task>);
@@ -18,7 +18,7 @@ enum Task {
 }
 
 impl Indexer {
-    pub fn start(storage: Arc<Storage>) -> std::io::Result<Indexer> {
+    pub fn start(storage: Arc<StoreHandle>) -> std::io::Result<Indexer> {
         let (sender, tasks) = mpsc::channel();
         let work = move |task| match task {
             Task::Index(tenant, id) => {

@@ -10,10 +10,10 @@ use prometheus::{
     exponential_buckets,
 };
 
-use crate::reports::dates::{local, midnight};
-use crate::reports::quota::Subscriptions;
-use crate::reports::{Viewpoint, word};
 use crate::traffic::app::App;
+use longhaul_reports::dates::{local, midnight};
+use longhaul_reports::quota::Subscriptions;
+use longhaul_reports::{ReportInputs, word};
 
 /// Counts from the start of this process.
 pub struct Metrics {
@@ -122,8 +122,8 @@ impl Metrics {
 }
 
 impl App {
-    pub fn viewpoint(&self) -> Viewpoint<'_> {
-        Viewpoint { config: &self.config, models: &self.models, now: self.clock.now() }
+    pub fn report_inputs(&self) -> ReportInputs<'_> {
+        ReportInputs { config: &self.config, models: &self.models, now: self.clock.now() }
     }
 }
 
@@ -163,7 +163,7 @@ pub fn render(app: &App) -> Result<String> {
     let resets = meter("reset_timestamp_seconds", "When that meter resets.")?;
     let limit = meter("limit_timestamp_seconds", "When it will be full at the present pace, if before it resets.")?;
     for tenant in names.iter().filter_map(|name| app.storage.tenant(name).ok()) {
-        let accounts = Subscriptions::of(&tenant, app.viewpoint()).map(|found| found.accounts).unwrap_or_default();
+        let accounts = Subscriptions::of(&tenant, app.report_inputs()).map(|found| found.accounts).unwrap_or_default();
         for (account, meter) in accounts.iter().flat_map(|account| account.current().map(move |meter| (account, meter)))
         {
             let login = account.login.as_deref().unwrap_or_default();

@@ -2,11 +2,11 @@
 
 pub mod app;
 pub mod background;
+mod call_tracker;
+mod forwarder;
 mod indexer;
-mod line;
 pub mod metrics;
-mod reader;
-mod reading;
+mod proxy_host;
 mod recorder;
+mod reply_reader;
 pub mod request;
-mod surroundings;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use longhaul_engine::{Backlog, Engine, Health, Part, catch_panic};
 use parking_lot::{Condvar, Mutex};
 
-use crate::storage::hold::Storage;
+use crate::storage::handle::StoreHandle;
 use crate::storage::spill::SpillFolder;
 
 /// How long a row waits for others to share its transaction. It is also what `kill -9` can lose of the ledger.
@@ -83,7 +83,7 @@ impl Writer {
     pub fn start<C: Clone + Send + 'static>(
         self,
         engine: Arc<Engine<C>>,
-        storage: Arc<Storage>,
+        storage: Arc<StoreHandle>,
         spill: Arc<SpillFolder>,
     ) -> std::io::Result<()> {
         let health = self.0.health.clone();

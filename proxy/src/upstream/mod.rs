@@ -4,7 +4,6 @@ pub mod aws;
 pub mod client;
 pub mod egress;
 pub mod failure;
-pub mod models;
 pub mod network;
 pub mod route;
 pub mod runs;

@@ -36,7 +36,7 @@ fn a_store_survives_a_copy_there_and_back() {
     };
     assert_eq!(state(after), state(before));
     assert!(after.request(call).unwrap().unwrap() == request("", &texts).body);
-    assert_eq!(search(&after, "needle").len(), 1);
+    assert_eq!(search(after, "needle").len(), 1);
     assert_eq!(last.store.tokens().unwrap(), first.store.tokens().unwrap());
     let name = |store: &Store| store.tenant("red").unwrap().content_name(b"x");
     assert_eq!(name(&last.store), name(&first.store));
@@ -134,7 +134,7 @@ fn a_backup_keeps_what_retention_removed_and_restores_it_for_a_new_period() {
     assert_eq!(expire(&live.tenant, 10.0 * DAY), 0);
     let tenant = &live.tenant;
     assert!(tenant.request(call).unwrap().unwrap() == request("", &["We chose zanzibar.", &long]).body);
-    assert_eq!(search(&tenant, "zanzibar")[0].title, "Mend the build");
+    assert_eq!(search(tenant, "zanzibar")[0].title, "Mend the build");
     assert_eq!(tenant.conversation_state(id).unwrap().steering.unwrap(), r#"["a note"]"#);
     assert_eq!(tenant.newest_step(id).unwrap().unwrap().view, Some(ViewId(1)));
     assert_eq!(tenant.file(&path).unwrap().unwrap(), "spilled");
@@ -166,7 +166,7 @@ fn a_forgotten_conversation_leaves_the_backup_and_comes_back_from_no_other() {
             (kept(tenant), tenant.request(private).unwrap(), tenant.file(&path).unwrap()),
             (vec![2], None, None)
         );
-        assert!(search(&tenant, "private").is_empty() && tenant.summaries(id).unwrap().is_empty());
+        assert!(search(tenant, "private").is_empty() && tenant.summaries(id).unwrap().is_empty());
         assert_eq!((tenant.conversation_state(id).unwrap().steering, tenant.totals().unwrap().total_usd), (None, 0.75));
         assert!(tenant.request(public).unwrap().unwrap() == request("", &[&shared]).body);
     }

@@ -19,7 +19,7 @@ fn search_finds_messages_with_all_the_words() {
     for absent in ["why connection", "user", "\"", "refused NOT \"x OR (y* ; --", ""] {
         assert_eq!(found(tenant, absent), [0; 0], "{absent}");
     }
-    let hit = &search(&tenant, "connection refused")[1];
+    let hit = &search(tenant, "connection refused")[1];
     assert!(
         hit.messages == 1 && hit.excerpts[0].contains("error: Connection REFUSED by") && hit.excerpts[0].len() < 160
     );

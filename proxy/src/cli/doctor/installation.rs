@@ -14,8 +14,8 @@ use super::Finding;
 use crate::cli::output::counted;
 use crate::host::clock::Clock;
 use crate::launch::control::{Control, VERSION};
-use crate::upstream::models::Models;
 use crate::upstream::runs::Runs;
+use longhaul_engine::Models;
 
 pub fn settings(config: &Config) -> Finding {
     Finding::ok(

@@ -19,8 +19,8 @@ use crate::cli::Settings;
 use crate::cli::output::{Amount, agrees, counted, print, tokens};
 use crate::host::clock::Clock;
 use crate::server::rehearsal::{Answered, Rehearsal};
-use crate::upstream::models::{Models, usd};
 use crate::upstream::route::base_url;
+use longhaul_engine::{Models, usd};
 
 /// A limit so low that a few outputs force a cut.
 const POLICY: [(&str, &str); 7] = [

@@ -18,11 +18,11 @@ use super::output::{agrees, counted, percent, plain, print, print_json, short, t
 use super::reports::open;
 use crate::host::blocking;
 use crate::host::clock::Clock;
-use crate::reports::context::{call_at, rebuild};
-use crate::reports::find;
-use crate::upstream::models::{Models, usd};
 use crate::upstream::route::base_url;
 use examiner::{Examiner, Sitting};
+use longhaul_engine::{Models, usd};
+use longhaul_reports::context::{call_at, rebuild};
+use longhaul_reports::find;
 use paper::Question;
 
 /// A prompt that is sent once is not worth writing to the cache.

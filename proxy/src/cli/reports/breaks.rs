@@ -7,10 +7,10 @@ use longhaul_strategies::words::grouped;
 use serde::Serialize;
 
 use crate::cli::output::{Amount, counted, print, print_json, short, time};
-use crate::reports::breaks::{Breaks, Explained};
-use crate::reports::dates::{Day, Days};
-use crate::reports::quota::WithQuota;
-use crate::reports::{Viewpoint, find};
+use longhaul_reports::breaks::{Breaks, ListedBreak};
+use longhaul_reports::dates::{Day, Days};
+use longhaul_reports::quota::WithQuota;
+use longhaul_reports::{ReportInputs, find};
 
 const WEEK: Day = Day::Back(6);
 
@@ -30,18 +30,18 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Findings {
-    breaks: Vec<Explained>,
+    breaks: Vec<ListedBreak>,
     advice: Vec<Advice>,
 }
 
-pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<()> {
+pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant, inputs: ReportInputs) -> anyhow::Result<()> {
     let conversation = id.map(|name| find(tenant, &name)).transpose()?.map(|found| found.id);
     if conversation.is_none() && days.until.is_none() {
         days.since.get_or_insert(WEEK);
     }
-    let now = viewpoint.now;
+    let now = inputs.now;
     let (period, when) = (days.period(now)?, days.in_words(now));
-    let found = Breaks::of(tenant, viewpoint, conversation, period)?;
+    let found = Breaks::of(tenant, inputs, conversation, period)?;
     let (breaks, advice) = (found.rows(BreakOrder::Time, limit)?, found.advice()?);
     if json {
         return Ok(print_json(&Findings { breaks, advice })?);
@@ -62,7 +62,7 @@ pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant, viewpoint:
     Ok(())
 }
 
-fn describe(Explained { listed: WithQuota { row, quota }, .. }: &Explained, number: u64) -> String {
+fn describe(ListedBreak { listed: WithQuota { row, quota }, .. }: &ListedBreak, number: u64) -> String {
     let also = row.found.also.as_ref().map(|cause| format!(" and {cause} (by harness)")).unwrap_or_default();
     let found = &row.found;
     // Our own edits differ by design, and `longhaul context` shows them better.

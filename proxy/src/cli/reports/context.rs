@@ -7,8 +7,8 @@ use longhaul_store::{Call, Tenant};
 use longhaul_strategies::words::{abridged, grouped};
 
 use crate::cli::output::{Amount, counted, percent, print, print_bytes, print_json, short, table, time};
-use crate::reports::context::{Change, Context, Inspection, Laid, ListedItem, call_at, rebuild};
-use crate::reports::{Viewpoint, find, word};
+use longhaul_reports::context::{CallView, Change, ContextBreakdown, Inspection, ListedItem, call_at, rebuild};
+use longhaul_reports::{ReportInputs, find, word};
 
 /// How much of an original a diff shows.
 const ORIGINAL_BYTES: usize = 400;
@@ -36,26 +36,26 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<()> {
+pub fn run(args: Args, tenant: &Tenant, inputs: ReportInputs) -> anyhow::Result<()> {
     let conversation = find(tenant, &args.id)?;
     let call = call_at(tenant, conversation.id, args.at)?;
     let rebuilt = rebuild(tenant, &call)?;
-    let laid = Laid::out(&call, &rebuilt);
+    let call_view = CallView::new(&call, &rebuilt);
     if args.raw {
-        return print_exactly(&laid.body());
+        return print_exactly(&call_view.body());
     }
     if let Some(item) = args.item {
-        let texts = laid.texts(laid.index_of(item)?).context("the item has no text")?;
+        let texts = call_view.texts(call_view.index_of(item)?).context("the item has no text")?;
         return print_exactly(texts.sent.as_bytes());
     }
-    let inspection = Inspection::of(tenant, viewpoint, &call, Some(&rebuilt))?;
+    let inspection = Inspection::of(tenant, inputs, &call, Some(&rebuilt))?;
     let Some(context) = inspection.context.as_ref().filter(|_| !args.json) else {
         return Ok(print_json(&inspection)?);
     };
     print(format!("{}  {}", short(conversation.id), conversation.title))?;
     print(heading(&call, inspection.number, context))?;
     let harm = super::harm::describe(&inspection.harm).map(|table| format!("\n\n{table}")).unwrap_or_default();
-    Ok(print(if args.diff { diff(&laid, context) } else { tables(context) + &harm })?)
+    Ok(print(if args.diff { diff(&call_view, context) } else { tables(context) + &harm })?)
 }
 
 /// A pipe or a file gets the very bytes.
@@ -63,7 +63,7 @@ fn print_exactly(bytes: &[u8]) -> anyhow::Result<()> {
     Ok(if stdout().is_terminal() { print(String::from_utf8_lossy(bytes)) } else { print_bytes(bytes) }?)
 }
 
-fn heading(call: &Call, number: u64, context: &Context) -> String {
+fn heading(call: &Call, number: u64, context: &ContextBreakdown) -> String {
     let usd = Amount { is_estimate: call.estimated, ..Amount::of(call.usd, call.subscription) };
     let window = call.window.map_or("an unknown window".to_owned(), |window| {
         format!("{} of a window of {}", percent(Some(context.forwarded as f64 / window as f64)), grouped(window))
@@ -81,7 +81,7 @@ fn heading(call: &Call, number: u64, context: &Context) -> String {
     lines.into_iter().flatten().map(|line| line + "\n").collect()
 }
 
-fn tables(context: &Context) -> String {
+fn tables(context: &ContextBreakdown) -> String {
     let shares = context.shares.iter().map(|share| {
         let part = percent(Some(share.forwarded as f64 / context.forwarded.max(1) as f64));
         [share.name.clone(), share.items.to_string(), grouped(share.sent), grouped(share.forwarded), part]
@@ -105,7 +105,7 @@ fn tables(context: &Context) -> String {
     )
 }
 
-fn diff(laid: &Laid, context: &Context) -> String {
+fn diff(call_view: &CallView, context: &ContextBreakdown) -> String {
     let signed = |sign: char, text: &str| text.lines().map(|line| format!("{sign}{line}\n")).collect::<String>();
     let checkpoint = context.checkpoint.iter().map(|checkpoint| {
         let about = format!("a checkpoint stands for the tool calls of the first {} steps", checkpoint.steps);
@@ -118,7 +118,7 @@ fn diff(laid: &Laid, context: &Context) -> String {
         context.edits.iter().partition(|edit| edit.change == Some(Change::Dropped));
     let edits =
         outputs.into_iter().filter_map(|ListedItem { index, item, name, about, sent, forwarded, change, .. }| {
-            let texts = laid.texts(*index)?;
+            let texts = call_view.texts(*index)?;
             Some(format!(
                 "@@ {}{name} {about}: {}, ~{} to ~{} tokens\n{}{}",
                 item.map(|item| format!("item {item}, ")).unwrap_or_default(),

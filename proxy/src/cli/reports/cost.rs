@@ -7,11 +7,11 @@ use longhaul_store::reports::Grouping;
 use longhaul_strategies::words::{dollars, grouped, opening, saving};
 
 use crate::cli::output::{Amount, counted, percent, plain, print, print_json, table, tokens};
-use crate::reports::causes::{BestChange, Share};
-use crate::reports::cost::{Bill, Cost, Row, Statement};
-use crate::reports::dates::Days;
-use crate::reports::quota::{Estimate, percent_range};
-use crate::reports::{Viewpoint, word};
+use longhaul_reports::causes::{BestChange, Share};
+use longhaul_reports::cost::{Bill, Cost, CostReport, Row};
+use longhaul_reports::dates::Days;
+use longhaul_reports::quota::{Estimate, percent_range};
+use longhaul_reports::{ReportInputs, word};
 
 /// A table shows no more rows than this. CSV and JSON have all.
 const MOST_ROWS: usize = 40;
@@ -41,7 +41,7 @@ enum By {
     Conversation,
 }
 
-pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<()> {
+pub fn run(args: Args, tenant: &Tenant, inputs: ReportInputs) -> anyhow::Result<()> {
     let by = match args.by {
         By::Day => Grouping::Day,
         By::Model => Grouping::Model,
@@ -50,8 +50,8 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
         By::Machine => Grouping::Machine,
         By::Conversation => Grouping::Conversation,
     };
-    let now = viewpoint.now;
-    let statement = Statement::of(tenant, viewpoint, by, args.days.period(now)?)?;
+    let now = inputs.now;
+    let statement = CostReport::of(tenant, inputs, by, args.days.period(now)?)?;
     match args {
         Args { json: true, .. } => print_json(&statement)?,
         Args { csv: true, .. } => print(csv(&statement.cost))?,
@@ -60,8 +60,8 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
     Ok(())
 }
 
-fn report(statement: &Statement, when: &str, now: Seconds) -> String {
-    let Statement { cost, best_change, subscription_best_change, accounts, quota_estimates, holdout, .. } = statement;
+fn report(statement: &CostReport, when: &str, now: Seconds) -> String {
+    let CostReport { cost, best_change, subscription_best_change, accounts, quota_estimates, holdout, .. } = statement;
     let dollars = |title: &str, bill: &Bill, change: &Option<BestChange>, subscription: bool| {
         let rows: Vec<&Row> = cost.rows.iter().filter(|row| row.subscription == subscription).collect();
         let parts = [format!("{title} {when}"), rows_table(cost.by, &rows), totals(bill)];

@@ -3,7 +3,7 @@
 use longhaul_strategies::harm::Harm;
 
 use crate::cli::output::{counted, table};
-use crate::reports::conversation::done_again;
+use longhaul_reports::conversation::done_again;
 
 /// `None` while nothing has been removed.
 pub fn describe(harm: &Harm) -> Option<String> {

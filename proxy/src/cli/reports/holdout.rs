@@ -3,8 +3,8 @@
 use longhaul_strategies::words::{dollars, grouped};
 
 use crate::cli::output::{percent, table};
-use crate::reports::dates::local;
-use crate::reports::holdout::{Arm, Comparison, Holdout};
+use longhaul_reports::dates::local;
+use longhaul_reports::holdout::{Arm, Comparison, Holdout};
 
 pub fn describe(Holdout { trial, comparisons }: &Holdout) -> String {
     let until = trial.until.map(|until| format!(" until {}", local(until).date())).unwrap_or_default();

@@ -7,9 +7,9 @@ use longhaul_providers::Stop;
 use longhaul_store::{Call, Purpose, Tenant};
 
 use crate::cli::output::{Amount, percent, print, short, tokens};
-use crate::reports::conversation::CallFacts;
-use crate::reports::dates::local;
-use crate::reports::{find, word};
+use longhaul_reports::conversation::CallFacts;
+use longhaul_reports::dates::local;
+use longhaul_reports::{find, word};
 
 const POLL: Duration = Duration::from_millis(300);
 /// Another process may write its rows this many microseconds late.

@@ -8,10 +8,10 @@ use longhaul_strategies::words::{duration, opening};
 
 use crate::cli::output::{Amount, percent, print, print_json, short, size, table};
 use crate::host::machine_name;
-use crate::reports::list::{Listed, families};
-use crate::reports::quota::Subscriptions;
-use crate::reports::resume::{carry_on_command, resume_command};
-use crate::reports::{Viewpoint, find};
+use longhaul_reports::list::{ListedConversation, families};
+use longhaul_reports::quota::Subscriptions;
+use longhaul_reports::resume::{carry_on_command, resume_command};
+use longhaul_reports::{ReportInputs, find};
 
 const TITLE_BYTES: usize = 40;
 const PROJECT_BYTES: usize = 20;
@@ -33,12 +33,12 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<()> {
+pub fn run(args: Args, tenant: &Tenant, inputs: ReportInputs) -> anyhow::Result<()> {
     let rows = match &args.id {
         Some(name) => Vec::from_iter(tenant.listing(find(tenant, name)?)?),
         None => tenant.listings(&Selection::newest(args.limit, args.all))?,
     };
-    let rows = Listed::all(&Subscriptions::of(tenant, viewpoint)?, rows)?;
+    let rows = ListedConversation::all(&Subscriptions::of(tenant, inputs)?, rows)?;
     if args.json {
         return Ok(print_json(&rows)?);
     }
@@ -51,14 +51,14 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
         };
         return Ok(print(format!("No conversation yet. {next}."))?);
     }
-    let now = viewpoint.now;
+    let now = inputs.now;
     let mut carried = HashSet::new();
-    for Listed { row, .. } in rows.iter().filter(|listed| listed.row.parent.is_some()) {
+    for ListedConversation { row, .. } in rows.iter().filter(|listed| listed.row.parent.is_some()) {
         if tenant.conversation_state(row.id)?.controls.carried_from == row.parent {
             carried.insert(row.id);
         }
     }
-    let line = |(Listed { row, quota, limit, .. }, depth): (&Listed, usize)| {
+    let line = |(ListedConversation { row, quota, limit, .. }, depth): (&ListedConversation, usize)| {
         let used = quota.as_ref().and_then(|quota| quota.used);
         let branch = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
         let kind = match row.parent {
@@ -87,7 +87,7 @@ pub fn run(args: Args, tenant: &Tenant, viewpoint: Viewpoint) -> anyhow::Result<
     let mut ways = Vec::new();
     for row in main.filter(|row| row.session.is_none() || sessions.insert(&row.session)) {
         if ways.len() < RESUMABLE {
-            ways.extend(way_back(tenant, &machine_name(viewpoint.config), row)?);
+            ways.extend(way_back(tenant, &machine_name(inputs.config), row)?);
         }
     }
     if !ways.is_empty() {
@@ -111,7 +111,7 @@ fn last_part(folder: &str) -> String {
 }
 
 /// Each row with its depth, children right after their parent.
-fn as_tree(rows: &[Listed]) -> Vec<(&Listed, usize)> {
+fn as_tree(rows: &[ListedConversation]) -> Vec<(&ListedConversation, usize)> {
     let by_id: HashMap<_, _> = rows.iter().map(|listed| (listed.row.id, listed)).collect();
     let members: Vec<_> = rows.iter().map(|listed| (listed.row.id, listed.row.parent)).collect();
     families(&members).into_iter().flatten().map(|(id, depth)| (by_id[&id], depth)).collect()

@@ -5,10 +5,10 @@ use longhaul_strategies::steering::Direction;
 use longhaul_strategies::words::{grouped, opening};
 
 use crate::cli::output::{print, print_json, short, table, time};
-use crate::reports::context::call_at;
-use crate::reports::memory::{Memory, Passage, Speaker};
-use crate::reports::steering::noun;
-use crate::reports::{find, word};
+use longhaul_reports::context::call_at;
+use longhaul_reports::memory::{Memory, MemoryText, Speaker};
+use longhaul_reports::steering::noun;
+use longhaul_reports::{find, word};
 
 /// How much is shown of what is only listed.
 const OPENING_BYTES: usize = 80;
@@ -44,7 +44,7 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
         grouped(memory.tokens),
         if args.full { "" } else { "\nTool steps and the harness's texts get a line each; --full prints everything." },
     ))?;
-    let is_shown = |passage: &&Passage| args.full || passage.step.is_some() && passage.speaker != Speaker::Thinking;
+    let is_shown = |passage: &&MemoryText| args.full || passage.step.is_some() && passage.speaker != Speaker::Thinking;
     let mut is_in_a_list = false;
     for passage in memory.passages.iter().filter(is_shown) {
         let is_listed =
@@ -66,7 +66,7 @@ pub fn listed(directions: &[Direction]) -> String {
     table([">NUMBER", "KIND", "GIVEN", "TEXT"], directions.iter().map(row))
 }
 
-fn heading(passage: &Passage) -> String {
+fn heading(passage: &MemoryText) -> String {
     let parts = [
         passage.step.filter(|_| passage.index.is_some()).map(|step| format!("step {step}")),
         Some(opening(&passage.name, OPENING_BYTES)),

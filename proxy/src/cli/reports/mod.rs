@@ -19,8 +19,8 @@ use longhaul_store::{Access, Store, Tenant};
 
 use super::Settings;
 use crate::host::clock::Clock;
-use crate::reports::Viewpoint;
-use crate::upstream::models::Models;
+use longhaul_engine::Models;
+use longhaul_reports::ReportInputs;
 
 #[derive(Subcommand)]
 pub enum Report {
@@ -43,11 +43,11 @@ pub enum Report {
 impl Report {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         match self {
-            Report::Ls(args) => read(settings, |tenant, viewpoint| ls::run(args, tenant, viewpoint)),
-            Report::Context(args) => read(settings, |tenant, viewpoint| context::run(args, tenant, viewpoint)),
+            Report::Ls(args) => read(settings, |tenant, inputs| ls::run(args, tenant, inputs)),
+            Report::Context(args) => read(settings, |tenant, inputs| context::run(args, tenant, inputs)),
             Report::Memory(args) => read(settings, |tenant, _| memory::run(args, tenant)),
-            Report::Breaks(args) => read(settings, |tenant, viewpoint| breaks::run(args, tenant, viewpoint)),
-            Report::Cost(args) => read(settings, |tenant, viewpoint| cost::run(args, tenant, viewpoint)),
+            Report::Breaks(args) => read(settings, |tenant, inputs| breaks::run(args, tenant, inputs)),
+            Report::Cost(args) => read(settings, |tenant, inputs| cost::run(args, tenant, inputs)),
             Report::Tail(args) => read(settings, |tenant, _| live::tail(args, tenant)),
             Report::Statusline(args) => status::run(args, settings),
         }?;
@@ -55,10 +55,13 @@ impl Report {
     }
 }
 
-pub fn read<T>(settings: &Settings, report: impl FnOnce(&Tenant, Viewpoint) -> anyhow::Result<T>) -> anyhow::Result<T> {
+pub fn read<T>(
+    settings: &Settings,
+    report: impl FnOnce(&Tenant, ReportInputs) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
     let config = Arc::new(settings.load()?);
     let models = Models::new(config.clone())?;
-    report(&open(&config)?, Viewpoint { config: &config, models: &models, now: Clock::System.now() })
+    report(&open(&config)?, ReportInputs { config: &config, models: &models, now: Clock::System.now() })
 }
 
 /// The tenant that commands are about.

@@ -12,11 +12,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::cli::Settings;
 use crate::cli::output::{Amount, counted, percent, print, print_json, size};
-use crate::reports::conversation::{controls, row};
-use crate::reports::list::Listed;
-use crate::reports::quota::{Meter, Subscriptions, percent_range};
-use crate::reports::steering::{last_deed, steering};
-use crate::reports::{Viewpoint, find, word};
+use longhaul_reports::conversation::{controls, row};
+use longhaul_reports::list::ListedConversation;
+use longhaul_reports::quota::{Meter, Subscriptions, percent_range};
+use longhaul_reports::steering::{last_deed, steering};
+use longhaul_reports::{ReportInputs, find, word};
 
 /// A change is "just" made for this long.
 const JUST_SECONDS: Seconds = 60.0;
@@ -45,7 +45,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Status {
     #[serde(flatten)]
-    listed: Listed,
+    listed: ListedConversation,
     paused: bool,
     /// `longhaul release` has finished.
     released: bool,
@@ -124,7 +124,7 @@ impl Input {
 
 /// It always succeeds, since a status bar would hide the reason.
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {
-    match super::read(settings, |tenant, viewpoint| status(tenant, viewpoint, &args)) {
+    match super::read(settings, |tenant, inputs| status(tenant, inputs, &args)) {
         Ok(status) if args.json => print_json(&status)?,
         Ok(Some(status)) => print(status.line())?,
         Ok(None) => print("longhaul: no call yet")?,
@@ -134,7 +134,7 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn status(tenant: &Tenant, viewpoint: Viewpoint, args: &Args) -> anyhow::Result<Option<Status>> {
+fn status(tenant: &Tenant, inputs: ReportInputs, args: &Args) -> anyhow::Result<Option<Status>> {
     let input = (args.id.is_none() && args.run.is_none()).then(Input::read).flatten();
     let conversation = match (&args.id, &args.run, &input) {
         (Some(name), ..) => Some(find(tenant, name)?),
@@ -143,7 +143,7 @@ fn status(tenant: &Tenant, viewpoint: Viewpoint, args: &Args) -> anyhow::Result<
         _ => tenant.last_conversation()?,
     };
     let Some(conversation) = conversation else { return Ok(None) };
-    let (id, now, subscriptions) = (conversation.id, viewpoint.now, Subscriptions::of(tenant, viewpoint)?);
+    let (id, now, subscriptions) = (conversation.id, inputs.now, Subscriptions::of(tenant, inputs)?);
     let fresh_cut = tenant.newest_calls(Some(id), FRESH_CALLS)?.iter().rev().find_map(|(call, _)| call.cut);
     let listed = row(tenant, &subscriptions, conversation)?;
     let account =
@@ -160,7 +160,7 @@ fn status(tenant: &Tenant, viewpoint: Viewpoint, args: &Args) -> anyhow::Result<
 
 impl Status {
     fn line(&self) -> String {
-        let Listed { row, quota, limit, .. } = &self.listed;
+        let ListedConversation { row, quota, limit, .. } = &self.listed;
         let saved = match quota {
             Some(quota) => quota
                 .saving

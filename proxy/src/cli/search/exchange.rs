@@ -8,7 +8,7 @@ use longhaul_strategies::words::abridged;
 
 use super::{heading, mark, minute, reference};
 use crate::cli::output::{counted, print};
-use crate::reports::find;
+use longhaul_reports::find;
 
 /// How many messages on either side of the wanted one are shown, besides the user's and the assistant's.
 const NEIGHBOURS: usize = 2;

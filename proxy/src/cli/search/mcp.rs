@@ -17,7 +17,7 @@ use super::{closest, list};
 use crate::cli::output::plain;
 use crate::cli::reports::open;
 use crate::host::clock::Clock;
-use crate::reports::dates::{Day, Days};
+use longhaul_reports::dates::{Day, Days};
 
 const SEARCH: &str = "search_history";
 const READ: &str = "read_history";

@@ -14,8 +14,8 @@ use longhaul_strategies::words::opening;
 
 use super::output::{counted, print, print_json, say, short};
 use crate::host::clock::Clock;
-use crate::reports::dates::{Days, local};
-use crate::reports::find;
+use longhaul_reports::dates::{Days, local};
+use longhaul_reports::find;
 
 const TITLE_BYTES: usize = 60;
 /// How many conversations are shown that have only some of the words.

@@ -6,29 +6,35 @@ use longhaul_engine::Carried;
 use longhaul_strategies::words::{abridged, opening};
 use longhaul_strategies::{past_as_text, without_labels};
 
-use crate::reports::context::Laid;
-use crate::reports::memory::{Memory, Speaker};
+use longhaul_reports::context::CallView;
+use longhaul_reports::memory::{Memory, Speaker};
 
 const RECENT_BYTES: usize = 36_000;
 const WORDS_BYTES: usize = 30_000;
 const ITEM_BYTES: usize = 3000;
 
 /// The first of the newest steps, which are shown with their calls and results.
-pub(super) fn first_recent_step(laid: &Laid, memory: &Memory) -> usize {
+pub(super) fn first_recent_step(call_view: &CallView, memory: &Memory) -> usize {
     let mut bytes = 0;
-    let too_early = shown(laid, memory, 0).rfind(|(_, text)| {
+    let too_early = shown(call_view, memory, 0).rfind(|(_, text)| {
         bytes += text.len();
         bytes > RECENT_BYTES
     });
-    too_early.map_or(0, |(step, _)| step + 1).max(laid.rebuilt.view.boundary()).max(1)
+    too_early.map_or(0, |(step, _)| step + 1).max(call_view.rebuilt.view.boundary()).max(1)
 }
 
 /// The past as a new conversation would get it, and then the steps from `recent` on.
-pub(super) fn briefing(laid: &Laid, memory: &Memory, carried: &Carried, recent: usize, record: &Path) -> String {
+pub(super) fn briefing(
+    call_view: &CallView,
+    memory: &Memory,
+    carried: &Carried,
+    recent: usize,
+    record: &Path,
+) -> String {
     let earlier = past_as_text(&carried.view);
-    let steps = shown(laid, memory, carried.first_number).filter(|(step, _)| *step >= recent);
+    let steps = shown(call_view, memory, carried.first_number).filter(|(step, _)| *step >= recent);
     let reply = memory.reply.as_ref().and_then(|reply| {
-        let number = carried.first_number + laid.history.steps.len();
+        let number = carried.first_number + call_view.history.steps.len();
         headed(number, Speaker::Assistant, "assistant", &abridged(reply, 2 * ITEM_BYTES))
     });
     let notes = memory.steering.iter().filter_map(|note| note.for_model()).filter(|note| !earlier.contains(note));
@@ -52,9 +58,13 @@ pub(super) fn briefing(laid: &Laid, memory: &Memory, carried: &Carried, recent: 
 }
 
 /// Each item that the model last saw, after its step.
-fn shown(laid: &Laid, memory: &Memory, first_number: usize) -> impl DoubleEndedIterator<Item = (usize, String)> {
+fn shown(
+    call_view: &CallView,
+    memory: &Memory,
+    first_number: usize,
+) -> impl DoubleEndedIterator<Item = (usize, String)> {
     memory.passages.iter().filter_map(move |passage| {
-        let step = laid.history.step_of(passage.index?);
+        let step = call_view.history.step_of(passage.index?);
         let text = abridged(&passage.text, if passage.speaker == Speaker::User { WORDS_BYTES } else { ITEM_BYTES });
         Some((step, headed(first_number + step, passage.speaker, &passage.name, &text)?))
     })

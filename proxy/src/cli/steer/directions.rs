@@ -16,7 +16,7 @@ use super::preview::Preview;
 use crate::cli::output::print;
 use crate::cli::reports::memory::listed;
 use crate::host::clock::Clock;
-use crate::reports::steering::{announcement, parse, steering};
+use longhaul_reports::steering::{announcement, parse, steering};
 
 /// Of all that is in force. It is never cut, so it must leave room in the smallest view.
 const MOST_BYTES: usize = 8000;
@@ -62,7 +62,8 @@ impl Subject {
     /// A summary that waits to be swapped in was written without it, and so is discarded.
     pub(super) fn guide(&self, text: &str) -> anyhow::Result<()> {
         self.steer(|steering, now| steering.add(DirectionKind::Guidance, text, now))?;
-        let (id, boundary) = (self.conversation.id, self.preview(|preview| Ok(preview.laid.rebuilt.view.boundary()))?);
+        let (id, boundary) =
+            (self.conversation.id, self.preview(|preview| Ok(preview.call_view.rebuilt.view.boundary()))?);
         let is_spent = |json: &str| serde_json::from_str(json).is_ok_and(|it: Summary| it.seal.steps <= boundary);
         let tries = self.tenant.summaries(id)?;
         let last_spent = tries.iter().rposition(|attempt| attempt.summary.as_deref().is_some_and(is_spent));
@@ -131,7 +132,7 @@ impl Preview<'_> {
         changed: &[&Direction],
     ) -> anyhow::Result<Option<String>> {
         ensure!(
-            !self.laid.history.prompt.is_delta,
+            !self.call_view.history.prompt.is_delta,
             "this harness leaves its history with the provider, so longhaul cannot steer it"
         );
         if changed.iter().all(|direction| direction.kind == DirectionKind::Guidance) {
@@ -140,7 +141,7 @@ impl Preview<'_> {
         let added = changed.iter().filter(|direction| direction.withdrawn_at.is_none());
         let weight: usize =
             added.filter_map(|direction| direction.for_model()).map(|text| Part::weight_of(&text)).sum();
-        let tokens = self.laid.tokens(weight);
+        let tokens = self.call_view.tokens(weight);
         let carried = (tokens > 0).then(|| {
             format!(" It adds about {} tokens, or {} in 100 calls.", grouped(tokens), self.usd_to_carry(tokens, 100))
         });

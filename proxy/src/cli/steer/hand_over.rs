@@ -14,10 +14,10 @@ use longhaul_strategies::{Orders, PlanContext, SpillFile, ViewLimits, moved, who
 use super::Subject;
 use super::briefing::{briefing, first_recent_step};
 use crate::cli::output::print;
-use crate::reports::context::{Laid, rebuild};
-use crate::reports::memory::Memory;
-use crate::upstream::models::Models;
 use crate::upstream::runs::write_private;
+use longhaul_engine::Models;
+use longhaul_reports::context::{CallView, rebuild};
+use longhaul_reports::memory::Memory;
 
 /// Under the 128 KiB that one argument of a command may have.
 const MOST_BYTES: usize = 120_000;
@@ -49,8 +49,8 @@ pub(super) fn write_hand_over(
     let stretches = &Stretch::all_of(tenant, *id)?;
     let call = &stretches.last().context("no request of this conversation is stored yet")?.last;
     let rebuilt = rebuild(tenant, call)?;
-    let laid = Laid::out(call, &rebuilt);
-    let memory = Memory::of(tenant, call, &laid)?;
+    let call_view = CallView::new(call, &rebuilt);
+    let memory = Memory::of(tenant, call, &call_view)?;
     let root = if stands_alone { folder.join("files") } else { config.spill_folder() };
     let new_folder = &match rebuilt.view.folder.as_str() {
         "" => Project::of(project.as_deref()).spill_folder(&id.to_string()),
@@ -72,14 +72,14 @@ pub(super) fn write_hand_over(
         new_folder,
     };
     let [note, record] = ["md", "history.txt"].map(|ending| folder.join(format!("{id}.{ending}")));
-    let recent = first_recent_step(&laid, &memory);
+    let recent = first_recent_step(&call_view, &memory);
     let old_folders = BTreeSet::from_iter(rebuilt.view.files().into_iter().filter_map(|path| path.parent()));
     let mut written = None;
     for limit in LIMITS {
         let limits = Some(ViewLimits { limit, near: limit, full: limit, slack: 0 });
         let bequest = CarryOver { conversation: *id, stretches, shown_from: Some(recent), limits };
         let carried = bequest.carry(tenant, &context)?.context("a part of this conversation is not stored")?;
-        let text = briefing(&laid, &memory, &carried, recent, &record);
+        let text = briefing(&call_view, &memory, &carried, recent, &record);
         let text = old_folders.iter().fold(text, |text, old| moved(&text, old, &root.join(new_folder)));
         let fits = text.len() <= MOST_BYTES;
         written = Some((text, carried));

@@ -22,8 +22,8 @@ use super::output::{print, short};
 use super::reports::open;
 use super::{Settings, block_on};
 use crate::launch::control::Control;
-use crate::reports::conversation::{controls, newest_state};
-use crate::reports::find;
+use longhaul_reports::conversation::{controls, newest_state};
+use longhaul_reports::find;
 
 /// Under the data folder.
 pub(super) const HAND_OVER_FOLDER: &str = "hand-over";
@@ -175,7 +175,7 @@ impl Subject {
         let (controls, id) = (self.controls()?, self.id());
         ensure!(!controls.paused && !controls.withdrawn, "{id} gets no new edits; `longhaul resume {id}` ends that");
         self.require_edits("writes no summary")?;
-        let call = crate::reports::context::call_at(&self.tenant, self.conversation.id, None)?;
+        let call = longhaul_reports::context::call_at(&self.tenant, self.conversation.id, None)?;
         let policy = self.config.policy(&call.upstream, &call.model).compact;
         ensure!(policy.enabled, "compact.enabled is off for {}", call.model);
         let may_summarise = !call.subscription || policy.on_subscription;

@@ -14,15 +14,15 @@ use longhaul_strategies::{Decision, Layout, Orders, PlanContext, PlanRequest, St
 
 use super::Subject;
 use crate::cli::output::Amount;
-use crate::reports::context::{Laid, call_at, rebuild};
-use crate::upstream::models::Models;
+use longhaul_engine::Models;
+use longhaul_reports::context::{CallView, call_at, rebuild};
 
 /// About the longest that a summary is asked to be.
 const SUMMARY_TOKENS: u64 = 2000;
 
 pub(super) struct Preview<'a> {
     pub call: &'a Call,
-    pub laid: &'a Laid<'a>,
+    pub call_view: &'a CallView<'a>,
     model: Model,
     policy: Policy,
     state: State,
@@ -36,7 +36,7 @@ impl Subject {
         let model = Models::new(Arc::new(self.config.clone()))?.find(&call.model, call.api, call.at);
         look(&Preview {
             call: &call,
-            laid: &Laid::out(&call, &rebuilt),
+            call_view: &CallView::new(&call, &rebuilt),
             model: Model { window: call.window, ..model },
             policy: self.config.policy(&call.upstream, &call.model),
             state: self.newest_state()?.planner,
@@ -49,7 +49,7 @@ impl Preview<'_> {
     fn context<'a>(&'a self, orders: &'a Orders) -> PlanContext<'a> {
         PlanContext {
             now: self.call.at,
-            route: &self.laid.rebuilt.route,
+            route: &self.call_view.rebuilt.route,
             model: &self.model,
             policy: &self.policy,
             harness: &Harness::named(&self.call.harness).habits,
@@ -65,7 +65,7 @@ impl Preview<'_> {
     }
 
     pub fn plan(&self, orders: &Orders, steering: &Steering) -> Decision {
-        let Laid { history, rebuilt, .. } = self.laid;
+        let CallView { history, rebuilt, .. } = self.call_view;
         plan(&PlanRequest {
             context: &self.context(orders),
             history,
@@ -76,42 +76,43 @@ impl Preview<'_> {
     }
 
     pub fn view_after(&self, orders: &Orders, steering: &Steering) -> View {
-        self.plan(orders, steering).view.unwrap_or_else(|| self.laid.rebuilt.view.clone())
+        self.plan(orders, steering).view.unwrap_or_else(|| self.call_view.rebuilt.view.clone())
     }
 
     /// In mid-turn, Claude's bound thinking allows a change only where Anthropic itself can drop that thinking.
     pub fn may_await_turns_end(&self) -> bool {
-        let can_drop = self.call.upstream == "anthropic" && self.laid.history.prompt.can_drop_thinking();
+        let can_drop = self.call.upstream == "anthropic" && self.call_view.history.prompt.can_drop_thinking();
         self.model.binds_thinking && self.call.api == Api::Anthropic && !can_drop
     }
 
     pub fn limits(&self) -> Option<ViewLimits> {
-        self.context(&Orders::default()).limits_for(self.laid.history.prompt)
+        self.context(&Orders::default()).limits_for(self.call_view.history.prompt)
     }
 
     pub fn tokens_of(&self, view: &View) -> u64 {
-        self.laid.tokens(Layout::new(&self.laid.history, view, &self.laid.rebuilt.route).weight())
+        self.call_view.tokens(Layout::new(&self.call_view.history, view, &self.call_view.rebuilt.route).weight())
     }
 
     /// What a change to `view` costs at most, beyond reading it from the cache.
     pub fn rewrite_usd(&self, view: &View) -> String {
-        let (old, new) = (&self.laid.layout, Layout::new(&self.laid.history, view, &self.laid.rebuilt.route));
+        let (old, new) =
+            (&self.call_view.layout, Layout::new(&self.call_view.history, view, &self.call_view.rebuilt.route));
         let shared = old.pieces.iter().zip(&new.pieces).take_while(|(old, new)| old.chain == new.chain).last();
         // Other caches can be read only where an entry ends, which may be much earlier.
         let cached = shared
             .filter(|_| self.model.cache.style == CacheStyle::Prefix)
             .map_or(0, |(piece, _)| piece.weight_through);
-        let tokens = self.laid.tokens(new.weight().saturating_sub(cached));
+        let tokens = self.call_view.tokens(new.weight().saturating_sub(cached));
         self.usd(self.tokens_of(view), |rates| tokens as f64 * (rates.write - rates.read))
     }
 
     /// What this many more tokens cost over this many later calls.
     pub fn usd_to_carry(&self, tokens: u64, calls: u64) -> String {
-        self.usd(self.tokens_of(&self.laid.rebuilt.view) + tokens, |rates| (tokens * calls) as f64 * rates.read)
+        self.usd(self.tokens_of(&self.call_view.rebuilt.view) + tokens, |rates| (tokens * calls) as f64 * rates.read)
     }
 
     pub fn price_of_compacting(&self) -> String {
-        let tokens = self.tokens_of(&self.laid.rebuilt.view);
+        let tokens = self.tokens_of(&self.call_view.rebuilt.view);
         let summary = |rate: fn(Rates) -> f64| {
             self.usd(tokens, |rates| tokens as f64 * rate(rates) + SUMMARY_TOKENS as f64 * rates.output)
         };

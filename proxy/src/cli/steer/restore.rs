@@ -41,9 +41,9 @@ impl Subject {
     /// words unless it is whole already. Fails if it would not fit.
     fn quote(&self, item: Option<usize>) -> anyhow::Result<(String, Option<String>)> {
         self.preview(|preview| {
-            let laid = preview.laid;
+            let call_view = preview.call_view;
             let name = match item {
-                Some(item) => format!("item {item} ({})", laid.name(laid.index_of(item)?)),
+                Some(item) => format!("item {item} ({})", call_view.name(call_view.index_of(item)?)),
                 None => "the history".to_owned(),
             };
             let command = item.is_none().then_some(UserCommand::RestoreAll);
@@ -63,7 +63,7 @@ impl Subject {
 }
 
 fn price(preview: &Preview, restored: &View) -> String {
-    let (before, after) = (preview.tokens_of(&preview.laid.rebuilt.view), preview.tokens_of(restored));
+    let (before, after) = (preview.tokens_of(&preview.call_view.rebuilt.view), preview.tokens_of(restored));
     format!(
         "It fits: the view grows from about {} to {} tokens.\nRewriting the cache costs up to {} once, and each later \
          call {} more.",

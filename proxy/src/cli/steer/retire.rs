@@ -8,7 +8,7 @@ use longhaul_strategies::words::opening;
 use super::Subject;
 use super::directions::require_a_person;
 use super::preview::Preview;
-use crate::reports::memory::{Memory, Speaker};
+use longhaul_reports::memory::{Memory, Speaker};
 
 /// A rule may be in a message, a chapter and the constraints. More matches than that are hardly one statement.
 const MOST_MATCHES: usize = 4;
@@ -48,7 +48,7 @@ impl Subject {
         preview: &Preview,
         is_meant: impl Fn(&str) -> bool,
     ) -> anyhow::Result<Vec<(DirectionKind, String)>> {
-        let memory = Memory::of(&self.tenant, preview.call, preview.laid)?;
+        let memory = Memory::of(&self.tenant, preview.call, preview.call_view)?;
         let said_by = |speaker| -> Vec<&str> {
             let passages = memory.passages.iter().filter(|passage| passage.speaker == speaker);
             let reply = memory.reply.iter().filter(|_| speaker == Speaker::Assistant);
@@ -61,11 +61,12 @@ impl Subject {
         };
         let speakers = [Speaker::User, Speaker::Harness, Speaker::Assistant];
         let said = speakers.into_iter().map(said_by).find(|said| !said.is_empty()).unwrap_or_default();
-        let summarised = preview.laid.rebuilt.view.summary_lines().filter(|line| is_meant(line.text)).map(|line| {
-            // A rule was given somewhere, though in other words, so the model must hear of its end.
-            let needs_telling = line.section == SummarySection::Constraints && said.is_empty();
-            (if needs_telling { DirectionKind::Retired } else { DirectionKind::Struck }, line.text)
-        });
+        let summarised =
+            preview.call_view.rebuilt.view.summary_lines().filter(|line| is_meant(line.text)).map(|line| {
+                // A rule was given somewhere, though in other words, so the model must hear of its end.
+                let needs_telling = line.section == SummarySection::Constraints && said.is_empty();
+                (if needs_telling { DirectionKind::Retired } else { DirectionKind::Struck }, line.text)
+            });
         let mut lines: Vec<(DirectionKind, String)> = Vec::new();
         for (kind, text) in said.iter().map(|text| (DirectionKind::Retired, *text)).chain(summarised) {
             match lines.iter_mut().find(|(_, known)| known == text) {

@@ -17,8 +17,8 @@ use crate::cli::output::{counted, print, short};
 use crate::cli::reports::open;
 use crate::host::own_program::{self, Package};
 use crate::launch::service::Service;
-use crate::reports::resume::resume_command;
 use crate::upstream::runs::{Runs, write_private};
+use longhaul_reports::resume::resume_command;
 
 #[derive(clap::Args)]
 pub struct Args {

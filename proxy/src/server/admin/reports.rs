@@ -17,23 +17,23 @@ use longhaul_store::{Call, CallId, ConversationId, Notice, Spend, StoreError, Te
 use serde::{Deserialize, Serialize};
 
 use crate::host::blocking;
-use crate::reports::breaks::{Breaks, Explained};
-use crate::reports::checkpoints::{Compacted, compactions};
-use crate::reports::context::{Inspection, Laid, Texts, call_at, rebuild};
-use crate::reports::conversation::Story;
-use crate::reports::cost::Statement;
-use crate::reports::dates::{Days, local, midnight, zone_name};
-use crate::reports::list::{Listed, Wanted};
-use crate::reports::memory::Memory;
-use crate::reports::notices::Warning;
-use crate::reports::prompts::Prompts;
-use crate::reports::quota::Subscriptions;
-use crate::reports::tenants::{TenantCost, by_tenant};
-use crate::reports::{ReportError, Result, find, notices};
 use crate::server::access::{Identity, Rank};
-use crate::storage::hold::STORE_REPLACED;
+use crate::storage::handle::STORE_REPLACED;
 use crate::traffic::app::App;
 use crate::traffic::metrics;
+use longhaul_reports::breaks::{Breaks, ListedBreak};
+use longhaul_reports::checkpoints::{ListedCompaction, compactions};
+use longhaul_reports::context::{CallView, Inspection, Texts, call_at, rebuild};
+use longhaul_reports::conversation::ConversationDetails;
+use longhaul_reports::cost::CostReport;
+use longhaul_reports::dates::{Days, local, midnight, zone_name};
+use longhaul_reports::list::{ListQuery, ListedConversation};
+use longhaul_reports::memory::Memory;
+use longhaul_reports::notices::Warning;
+use longhaul_reports::prompts::Prompts;
+use longhaul_reports::quota::Subscriptions;
+use longhaul_reports::tenants::{TenantCost, by_tenant};
+use longhaul_reports::{ReportError, Result, find, notices};
 
 pub fn routes() -> Router<Arc<App>> {
     let api = Router::new()
@@ -82,19 +82,20 @@ impl FromRequestParts<Arc<App>> for Reader {
 
 impl Reader {
     /// Answers from the store, with every call so far in it.
-    pub fn ask<T>(&self, question: impl FnOnce(&Tenant) -> Result<T>) -> Result<T> {
+    pub fn ask<T>(&self, question: impl FnOnce(&Tenant) -> Result<T>) -> ApiResult<T> {
         blocking(|| {
             self.app.recorder.flush();
             question(&self.app.storage.tenant(&self.tenant)?)
         })
+        .map_err(ApiError)
     }
 
-    pub fn json<T>(&self, question: impl FnOnce(&Tenant) -> Result<T>) -> Result<Json<T>> {
+    pub fn json<T>(&self, question: impl FnOnce(&Tenant) -> Result<T>) -> ApiResult<Json<T>> {
         self.ask(question).map(Json)
     }
 
     fn subscriptions<'a>(&'a self, tenant: &'a Tenant) -> Result<Subscriptions<'a>> {
-        Subscriptions::of(tenant, self.app.viewpoint())
+        Subscriptions::of(tenant, self.app.report_inputs())
     }
 
     fn period(&self, days: Days) -> Result<Period> {
@@ -102,7 +103,7 @@ impl Reader {
     }
 
     fn breaks<'a>(&'a self, tenant: &'a Tenant, days: Days, options: &Options) -> Result<Breaks<'a>> {
-        Breaks::of(tenant, self.app.viewpoint(), options.conversation(tenant)?, self.period(days)?)
+        Breaks::of(tenant, self.app.report_inputs(), options.conversation(tenant)?, self.period(days)?)
     }
 
     fn budget_statuses(&self, conversation: Option<ConversationId>) -> Vec<BudgetStatus> {
@@ -110,18 +111,29 @@ impl Reader {
     }
 
     fn notices(&self, tenant: &Tenant, of: Option<ConversationId>, since: Seconds, limit: u32) -> Result<Vec<Warning>> {
-        notices::in_force(tenant, self.app.viewpoint(), |id| self.budget_statuses(id), of, since, limit as usize)
+        notices::in_force(tenant, self.app.report_inputs(), |id| self.budget_statuses(id), of, since, limit as usize)
     }
 }
 
-impl IntoResponse for ReportError {
+/// A report's error as an HTTP answer.
+pub struct ApiError(ReportError);
+
+pub type ApiResult<T> = std::result::Result<T, ApiError>;
+
+impl From<ReportError> for ApiError {
+    fn from(error: ReportError) -> ApiError {
+        ApiError(error)
+    }
+}
+
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let status = match self {
+        let status = match self.0 {
             ReportError::NotFound(_) => StatusCode::NOT_FOUND,
             ReportError::Invalid(_) => StatusCode::BAD_REQUEST,
             ReportError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
-        (status, Json(serde_json::json!({"error": self.to_string()}))).into_response()
+        (status, Json(serde_json::json!({"error": self.0.to_string()}))).into_response()
     }
 }
 
@@ -178,7 +190,7 @@ struct News {
     announcements: Vec<Notice>,
 }
 
-async fn pulse(reader: Reader) -> Result<Json<News>> {
+async fn pulse(reader: Reader) -> ApiResult<Json<News>> {
     reader.json(|tenant| Ok(News { pulse: tenant.pulse()?, announcements: tenant.announcements(STORE_REPLACED)? }))
 }
 
@@ -187,15 +199,15 @@ struct Dismissed {
     text: String,
 }
 
-async fn dismiss(reader: Reader, Query(Dismissed { text }): Query<Dismissed>) -> Result<Json<()>> {
+async fn dismiss(reader: Reader, Query(Dismissed { text }): Query<Dismissed>) -> ApiResult<Json<()>> {
     reader.json(|tenant| Ok(tenant.withdraw_notice(&text)?))
 }
 
-async fn cost(reader: Reader, Query(days): Query<Days>, Query(options): Query<Options>) -> Result<Json<Statement>> {
-    reader.json(|tenant| Statement::of(tenant, reader.app.viewpoint(), options.by, reader.period(days)?))
+async fn cost(reader: Reader, Query(days): Query<Days>, Query(options): Query<Options>) -> ApiResult<Json<CostReport>> {
+    reader.json(|tenant| CostReport::of(tenant, reader.app.report_inputs(), options.by, reader.period(days)?))
 }
 
-async fn prompts(reader: Reader, Query(days): Query<Days>) -> Result<Json<Prompts>> {
+async fn prompts(reader: Reader, Query(days): Query<Days>) -> ApiResult<Json<Prompts>> {
     reader.json(|tenant| Prompts::of(tenant, reader.period(days)?))
 }
 
@@ -208,7 +220,7 @@ struct Budgets {
     allowances: Vec<BudgetStatus>,
 }
 
-async fn budgets(reader: Reader, Query(options): Query<Options>) -> Result<Json<Budgets>> {
+async fn budgets(reader: Reader, Query(options): Query<Options>) -> ApiResult<Json<Budgets>> {
     let (limits, today) = (blocking(|| reader.app.engine.budget(&reader.tenant)), local(reader.app.clock.now()).date());
     let Budget { daily_usd, conversation_usd, warn_at, .. } = limits;
     reader.json(|tenant| {
@@ -219,7 +231,7 @@ async fn budgets(reader: Reader, Query(options): Query<Options>) -> Result<Json<
 }
 
 /// The gate lets only the operator ask for this.
-async fn tenants(reader: Reader, Query(days): Query<Days>) -> Result<Json<Vec<TenantCost>>> {
+async fn tenants(reader: Reader, Query(days): Query<Days>) -> ApiResult<Json<Vec<TenantCost>>> {
     let app = &reader.app;
     reader.json(|_| {
         by_tenant(&app.storage.store().ok_or(StoreError::Busy)?, days, app.clock.now(), app.config.budget.daily_usd)
@@ -230,12 +242,16 @@ async fn breaks(
     reader: Reader,
     Query(days): Query<Days>,
     Query(options): Query<Options>,
-) -> Result<Json<Vec<Explained>>> {
+) -> ApiResult<Json<Vec<ListedBreak>>> {
     let limit = options.limit.unwrap_or(10_000) as usize;
     reader.json(|tenant| reader.breaks(tenant, days, &options)?.rows(options.order, limit))
 }
 
-async fn advice(reader: Reader, Query(days): Query<Days>, Query(options): Query<Options>) -> Result<Json<Vec<Advice>>> {
+async fn advice(
+    reader: Reader,
+    Query(days): Query<Days>,
+    Query(options): Query<Options>,
+) -> ApiResult<Json<Vec<Advice>>> {
     reader.json(|tenant| reader.breaks(tenant, days, &options)?.advice())
 }
 
@@ -243,25 +259,25 @@ async fn notices(
     reader: Reader,
     Query(days): Query<Days>,
     Query(options): Query<Options>,
-) -> Result<Json<Vec<Warning>>> {
+) -> ApiResult<Json<Vec<Warning>>> {
     let (since, limit) = (reader.period(days)?.from, options.limit.unwrap_or(100));
     reader.json(|tenant| reader.notices(tenant, options.conversation(tenant)?, since, limit))
 }
 
-async fn conversations(reader: Reader, Query(wanted): Query<Wanted>) -> Result<Json<Vec<Listed>>> {
+async fn conversations(reader: Reader, Query(wanted): Query<ListQuery>) -> ApiResult<Json<Vec<ListedConversation>>> {
     reader.json(|tenant| wanted.page(tenant, &reader.subscriptions(tenant)?))
 }
 
-async fn story(reader: Reader, Path(name): Path<String>) -> Result<Json<Story>> {
+async fn story(reader: Reader, Path(name): Path<String>) -> ApiResult<Json<ConversationDetails>> {
     reader.json(|tenant| {
         let conversation = find(tenant, &name)?;
         let notices = reader.notices(tenant, Some(conversation.id), 0.0, 20)?;
         let allowances = reader.budget_statuses(Some(conversation.id));
-        Story::of(tenant, &reader.subscriptions(tenant)?, conversation, notices, allowances)
+        ConversationDetails::of(tenant, &reader.subscriptions(tenant)?, conversation, notices, allowances)
     })
 }
 
-async fn checkpoints(reader: Reader, Path(name): Path<String>) -> Result<Json<Vec<Compacted>>> {
+async fn checkpoints(reader: Reader, Path(name): Path<String>) -> ApiResult<Json<Vec<ListedCompaction>>> {
     reader.json(|tenant| compactions(tenant, find(tenant, &name)?.id))
 }
 
@@ -269,40 +285,41 @@ fn call(tenant: &Tenant, id: CallId) -> Result<Call> {
     tenant.call(id)?.ok_or_else(|| ReportError::NotFound(format!("there is no call {id}")))
 }
 
-async fn inspection(reader: Reader, Path(id): Path<CallId>) -> Result<Json<Inspection>> {
+async fn inspection(reader: Reader, Path(id): Path<CallId>) -> ApiResult<Json<Inspection>> {
     reader.json(|tenant| {
         let call = call(tenant, id)?;
-        Inspection::of(tenant, reader.app.viewpoint(), &call, Rebuilt::of(tenant, &call)?.as_ref())
+        Inspection::of(tenant, reader.app.report_inputs(), &call, Rebuilt::of(tenant, &call)?.as_ref())
     })
 }
 
-async fn memory(reader: Reader, Path(id): Path<CallId>) -> Result<Json<Memory>> {
+async fn memory(reader: Reader, Path(id): Path<CallId>) -> ApiResult<Json<Memory>> {
     reader.json(|tenant| Memory::at(tenant, &call(tenant, id)?))
 }
 
-async fn newest_memory(reader: Reader, Path(name): Path<String>) -> Result<Json<Memory>> {
+async fn newest_memory(reader: Reader, Path(name): Path<String>) -> ApiResult<Json<Memory>> {
     reader.json(|tenant| Memory::at(tenant, &call_at(tenant, find(tenant, &name)?.id, None)?))
 }
 
-fn with_layout<T>(reader: &Reader, id: CallId, read: impl FnOnce(&Laid) -> T) -> Result<T> {
+fn with_layout<T>(reader: &Reader, id: CallId, read: impl FnOnce(&CallView) -> T) -> ApiResult<T> {
     reader.ask(|tenant| {
         let call = call(tenant, id)?;
-        Ok(read(&Laid::out(&call, &rebuild(tenant, &call)?)))
+        Ok(read(&CallView::new(&call, &rebuild(tenant, &call)?)))
     })
 }
 
-async fn raw(reader: Reader, Path(id): Path<CallId>) -> Result<Response> {
+async fn raw(reader: Reader, Path(id): Path<CallId>) -> ApiResult<Response> {
     let headers = [(header::CONTENT_TYPE, "application/json"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    with_layout(&reader, id, |laid| (headers, laid.body()).into_response())
+    with_layout(&reader, id, |call_view| (headers, call_view.body()).into_response())
 }
 
-async fn texts(reader: Reader, Path((id, index)): Path<(CallId, usize)>) -> Result<Json<Texts>> {
-    let texts = with_layout(&reader, id, |laid| laid.texts(index))?;
-    texts.map(Json).ok_or_else(|| ReportError::NotFound(format!("the request has no part {index}")))
+async fn texts(reader: Reader, Path((id, index)): Path<(CallId, usize)>) -> ApiResult<Json<Texts>> {
+    let texts = with_layout(&reader, id, |call_view| call_view.texts(index))?;
+    let texts = texts.ok_or_else(|| ReportError::NotFound(format!("the request has no part {index}")))?;
+    Ok(Json(texts))
 }
 
-async fn image(reader: Reader, Path((id, index)): Path<(CallId, usize)>) -> Result<Response> {
-    let image = with_layout(&reader, id, |laid| laid.history.items.get(index)?.image())?;
+async fn image(reader: Reader, Path((id, index)): Path<(CallId, usize)>) -> ApiResult<Response> {
+    let image = with_layout(&reader, id, |call_view| call_view.history.items.get(index)?.image())?;
     let (bytes, kind) = image.ok_or_else(|| ReportError::NotFound(format!("part {index} holds no image")))?;
     let headers = [
         (header::CONTENT_TYPE, format!("image/{}", kind.replace("jpg", "jpeg"))),

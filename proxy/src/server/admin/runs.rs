@@ -72,7 +72,7 @@ async fn end(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<RunR
         app.runs.update(&id, |run| run.ended = true).map_err(failure)?;
         app.recorder.flush();
         let tenant = app.storage.tenant(&app.config.tenant).map_err(Into::into);
-        let report = tenant.and_then(|tenant| RunReport::of(&tenant, app.viewpoint(), &id));
+        let report = tenant.and_then(|tenant| RunReport::of(&tenant, app.report_inputs(), &id));
         report.map(Json).map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
     })
 }

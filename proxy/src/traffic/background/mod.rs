@@ -100,5 +100,7 @@ pub async fn finish_due(app: &Arc<App>) -> Option<Seconds> {
 /// Decides for one request after another, on one thread. Under load, a conversation may go on before its turn comes,
 /// and then costs nothing.
 fn start_due(app: &Arc<App>) -> Vec<JoinHandle<()>> {
-    std::iter::from_fn(|| app.engine.poll_upkeep(app.clock.now())).map(|(job, line)| start(app, job, line)).collect()
+    std::iter::from_fn(|| app.engine.poll_upkeep(app.clock.now()))
+        .map(|(job, forwarder)| start(app, job, forwarder))
+        .collect()
 }

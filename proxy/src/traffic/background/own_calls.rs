@@ -10,22 +10,22 @@ use tokio::task::JoinHandle;
 
 use crate::host::blocking;
 use crate::traffic::app::App;
-use crate::traffic::line::{Dispatch, Line, Origin};
-use crate::traffic::reading::Reading;
+use crate::traffic::call_tracker::CallTracker;
+use crate::traffic::forwarder::{BodyOrigin, Forwarder, UpstreamCall};
 
 /// A call that takes longer is given up.
 const LONGEST: Duration = Duration::from_secs(600);
 const PROLONG_INTERVAL: Duration = Duration::from_secs(15);
 
 /// The job goes on whether or not anyone waits for it.
-pub fn start(app: &Arc<App>, mut job: Job, line: Arc<Line>) -> JoinHandle<()> {
+pub fn start(app: &Arc<App>, mut job: Job, forwarder: Arc<Forwarder>) -> JoinHandle<()> {
     let app = app.clone();
     tokio::spawn(async move {
         loop {
             match blocking(|| app.engine.advance(&mut job, app.clock.now())) {
                 Progress::Call(call) => {
-                    let reading = Reading::new(line.clone(), job.request().prompt.api, Instant::now());
-                    InFlight { app: &app, job: &mut job, reading }.make(&line, call).await;
+                    let tracker = CallTracker::new(forwarder.clone(), job.request().prompt.api, Instant::now());
+                    InFlight { app: &app, job: &mut job, tracker }.make(&forwarder, call).await;
                 }
                 Progress::Wait(time) => tokio::time::sleep(time).await,
                 Progress::Done => return blocking(|| app.engine.finish(job, app.clock.now())),
@@ -38,20 +38,20 @@ pub fn start(app: &Arc<App>, mut job: Job, line: Arc<Line>) -> JoinHandle<()> {
 struct InFlight<'a> {
     app: &'a App,
     job: &'a mut Job,
-    reading: Reading,
+    tracker: CallTracker,
 }
 
 impl InFlight<'_> {
-    async fn make(mut self, line: &Line, call: OwnCall) {
-        let (app, job, reading) = (self.app, &*self.job, &mut self.reading);
-        let url = url_for(&call, line.route.to.url.clone(), &job.request().prompt.model);
-        let dispatch = Dispatch { url, body: call.body, origin: Origin::Ours, betas: &call.betas };
+    async fn make(mut self, forwarder: &Forwarder, call: OwnCall) {
+        let (app, job, tracker) = (self.app, &*self.job, &mut self.tracker);
+        let url = url_for(&call, forwarder.route.to.url.clone(), &job.request().prompt.model);
+        let dispatch = UpstreamCall { url, body: call.body, origin: BodyOrigin::Ours, betas: &call.betas };
         let read = async {
-            let on_resend = || blocking(|| app.engine.on_own_resend(job, &reading.lost()));
-            let sent = line.send(&app.client, dispatch, on_resend).await;
-            let mut response = reading.begun(sent, app.clock.now()).ok()?;
+            let on_resend = || blocking(|| app.engine.on_own_resend(job, &tracker.lost()));
+            let sent = forwarder.send(&app.client, dispatch, on_resend).await;
+            let mut response = tracker.begun(sent, app.clock.now()).ok()?;
             while let Some(chunk) = response.chunk().await.ok()? {
-                reading.received(&chunk);
+                tracker.received(&chunk);
             }
             Some(())
         };
@@ -70,7 +70,7 @@ impl InFlight<'_> {
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        blocking(|| self.app.engine.on_own_reply(self.job, self.reading.finish(), self.app.clock.now()));
+        blocking(|| self.app.engine.on_own_reply(self.job, self.tracker.finish(), self.app.clock.now()));
     }
 }
 

@@ -15,7 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use super::buffers::Buffers;
 use crate::host::blocking;
-use crate::traffic::line::{Dispatch, Line, Origin};
+use crate::traffic::forwarder::{BodyOrigin, Forwarder, UpstreamCall};
 use crate::upstream::failure::Failure;
 
 /// The unit in which memory is handed out.
@@ -67,11 +67,14 @@ impl Upload {
     }
 
     /// The client's own body goes as it came, compressed or not.
-    pub fn dispatch<'a>(&self, line: &Line, Outgoing { body, betas }: &'a Outgoing) -> Dispatch<'a> {
+    pub fn dispatch<'a>(&self, forwarder: &Forwarder, Outgoing { body, betas }: &'a Outgoing) -> UpstreamCall<'a> {
         let is_as_received = self.plain.iter().chain([&self.raw]).any(|original| std::ptr::eq(&**original, &**body));
-        let (body, origin) =
-            if is_as_received { (self.raw.clone(), Origin::AsReceived) } else { (body.clone(), Origin::Edited) };
-        Dispatch { url: line.route.to.url.clone(), body, origin, betas }
+        let (body, origin) = if is_as_received {
+            (self.raw.clone(), BodyOrigin::AsReceived)
+        } else {
+            (body.clone(), BodyOrigin::Edited)
+        };
+        UpstreamCall { url: forwarder.route.to.url.clone(), body, origin, betas }
     }
 }
 

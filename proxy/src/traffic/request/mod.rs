@@ -2,7 +2,7 @@
 
 mod body;
 mod buffers;
-mod passage;
+mod proxied;
 mod relay;
 mod settling;
 
@@ -20,13 +20,13 @@ pub use body::BodyBudget;
 pub use settling::Settling;
 
 use super::app::App;
-use super::line::Line;
+use super::forwarder::Forwarder;
 use crate::host::working_on;
 use crate::upstream::client::end_to_end;
 use crate::upstream::failure::Failure;
 use crate::upstream::route::{self, Route};
 use body::Upload;
-use passage::{Passage, Subject};
+use proxied::{ProxiedRequest, Subject};
 
 const UNKNOWN_MODEL: &str = "unknown";
 /// On a path that we do not know, a larger body is taken for a file.
@@ -59,25 +59,25 @@ async fn forward(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) 
     let Some(endpoint) = route.endpoint.clone() else {
         return forward_without_prompt(app, tenant, route, headers, upload).await;
     };
-    let line = Arc::new(Line::new(route, headers, upload.readable()));
+    let forwarder = Arc::new(Forwarder::new(route, headers, upload.readable()));
     if endpoint.operation == Operation::CountTokens {
-        return count(&app, tenant, &line, &endpoint, &upload).await;
+        return count(&app, tenant, &forwarder, &endpoint, &upload).await;
     }
     let room = app.bodies.room_to_plan(&upload).await;
-    let (mut passage, next) = working_on(upload.size(), || {
+    let (mut proxied, next) = working_on(upload.size(), || {
         let _room = room;
-        let subject = match read(&app, tenant, &line, &endpoint, &upload) {
+        let subject = match read(&app, tenant, &forwarder, &endpoint, &upload) {
             Ok(request) => Subject::Read(app.engine.open(request).into()),
             Err(envelope) => {
-                Subject::Unread(envelope, model_of_unread(&line.route, &upload).unwrap_or(UNKNOWN_MODEL.into()))
+                Subject::Unread(envelope, model_of_unread(&forwarder.route, &upload).unwrap_or(UNKNOWN_MODEL.into()))
             }
         };
-        let mut passage = Passage::new(app.clone(), line, subject, upload, arrived);
-        let next = passage.prepare(); // recognise, plan, splice, commit
-        (passage, next)
+        let mut proxied = ProxiedRequest::new(app.clone(), forwarder, subject, upload, arrived);
+        let next = proxied.prepare(); // recognise, plan, splice, commit
+        (proxied, next)
     });
-    let reply = passage.send(next?).await?;
-    Ok(relay::tapped(reply, passage)) // settles and records the call when the reply ends
+    let reply = proxied.send(next?).await?;
+    Ok(relay::tapped(reply, proxied)) // settles and records the call when the reply ends
 }
 
 /// Anything else is relayed as it comes, and never held in memory.
@@ -108,38 +108,45 @@ async fn forward_without_prompt(
     }
     // The reader of Chat replies knows the usage of OpenAI's other endpoints, and of those that copy them.
     let api = if path.contains("/models/") && path.contains(':') { Api::Gemini } else { Api::Chat };
-    let line = Arc::new(Line::new(route, headers, b""));
-    let subject = Subject::Unread(envelope(&app, tenant, &line, api).into(), model.unwrap_or(UNKNOWN_MODEL.into()));
-    let mut passage = Passage::new(app, line, subject, upload, Instant::now());
-    let next = passage.prepare()?;
-    let reply = passage.send(next).await?;
-    Ok(relay::tapped(reply, passage))
+    let forwarder = Arc::new(Forwarder::new(route, headers, b""));
+    let subject =
+        Subject::Unread(envelope(&app, tenant, &forwarder, api).into(), model.unwrap_or(UNKNOWN_MODEL.into()));
+    let mut proxied = ProxiedRequest::new(app, forwarder, subject, upload, Instant::now());
+    let next = proxied.prepare()?;
+    let reply = proxied.send(next).await?;
+    Ok(relay::tapped(reply, proxied))
 }
 
 async fn count(
     app: &App,
     tenant: &str,
-    line: &Line,
+    forwarder: &Forwarder,
     endpoint: &Endpoint,
     upload: &Upload,
 ) -> Result<Response<Body>, Failure> {
     let room = app.bodies.room_to_plan(upload).await;
     let counted = working_on(upload.size(), || {
-        read(app, tenant, line, endpoint, upload).map(|request| app.engine.view_to_count(&request))
+        read(app, tenant, forwarder, endpoint, upload).map(|request| app.engine.view_to_count(&request))
     });
     drop(room);
     let outgoing = counted.unwrap_or_else(|_| upload.untouched());
-    Ok(relay::untouched(line.send(&app.client, upload.dispatch(line, &outgoing), || ()).await?))
+    Ok(relay::untouched(forwarder.send(&app.client, upload.dispatch(forwarder, &outgoing), || ()).await?))
 }
 
 /// Gives back the envelope alone, with a warning, if the body cannot be read.
-fn read(app: &App, tenant: &str, line: &Line, endpoint: &Endpoint, upload: &Upload) -> Result<Request, Box<Envelope>> {
-    let route = &line.route;
-    let envelope = envelope(app, tenant, line, endpoint.api);
+fn read(
+    app: &App,
+    tenant: &str,
+    forwarder: &Forwarder,
+    endpoint: &Endpoint,
+    upload: &Upload,
+) -> Result<Request, Box<Envelope>> {
+    let route = &forwarder.route;
+    let envelope = envelope(app, tenant, forwarder, endpoint.api);
     let read = |body| catch_panic("reading a body", || app.engine.read(tenant, endpoint, body));
     let why = match upload.plain.clone().and_then(read) {
         Some(Ok(mut prompt)) => {
-            prompt.has_long_window_header = line.has_beta(LONG_WINDOW_BETA);
+            prompt.has_long_window_header = forwarder.has_beta(LONG_WINDOW_BETA);
             let mut policy = app.config.policy(&route.to.upstream, &prompt.model);
             route.run.iter().for_each(|run| run.consent.widen(&mut policy));
             return Ok(Request::new(envelope, prompt, policy, app.config.observe));
@@ -152,11 +159,11 @@ fn read(app: &App, tenant: &str, line: &Line, endpoint: &Endpoint, upload: &Uplo
     Err(envelope.into())
 }
 
-fn envelope(app: &App, tenant: &str, line: &Line, api: Api) -> Envelope {
-    let route = &line.route;
+fn envelope(app: &App, tenant: &str, forwarder: &Forwarder, api: Api) -> Envelope {
+    let route = &forwarder.route;
     Envelope {
         tenant: tenant.to_owned(),
-        caller: line.caller(),
+        caller: forwarder.caller(),
         api,
         upstream: route.to.upstream.clone(),
         first_party: route.first_party,

@@ -14,9 +14,9 @@ use http_body_util::BodyExt;
 use longhaul_providers::{Tap, UsageChunkFilter};
 use tokio::time::{Instant, timeout_at};
 
-use super::passage::Passage;
-use crate::traffic::reader::is_stream;
-use crate::traffic::reading::Reading;
+use super::proxied::ProxiedRequest;
+use crate::traffic::call_tracker::CallTracker;
+use crate::traffic::reply_reader::is_stream;
 use crate::upstream::client::end_to_end;
 
 /// The longest that a reply's start is held back to see whether it is an error that a retry could mend.
@@ -44,7 +44,7 @@ impl Incoming {
     /// Returns what was read, if it is an error.
     pub async fn peek(
         response: reqwest::Response,
-        reading: &mut Reading,
+        tracker: &mut CallTracker,
         may_overflow: bool,
     ) -> (Incoming, Option<Vec<u8>>) {
         let mut reply = Incoming::from(response);
@@ -55,19 +55,19 @@ impl Incoming {
         // Gemini may stream as one array.
         let may_fail = |body: &[u8]| is_error || is_event_stream || may_overflow && !body.starts_with(b"[");
         let (mut body, mut has_ended) = (Vec::new(), false);
-        while !has_ended && may_fail(&body) && body.len() < PEEK_BYTES && !reading.tap().is_none_or(is_telling) {
+        while !has_ended && may_fail(&body) && body.len() < PEEK_BYTES && !tracker.tap().is_none_or(is_telling) {
             let Ok(frame) = timeout_at(deadline, reply.rest.frame()).await else { break };
             let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()).cloned();
             has_ended = data.is_none() || reply.rest.is_end_stream();
             reply.read.push_back(frame);
             if let Some(data) = data {
-                reading.received(&data);
+                tracker.received(&data);
                 body.extend_from_slice(&data);
             }
         }
         let holds_error = match has_ended {
-            true => reading.finish().reply.error.is_some(),
-            false => reading.tap().is_some_and(|tap| tap.error().is_some()),
+            true => tracker.finish().reply.error.is_some(),
+            false => tracker.tap().is_some_and(|tap| tap.error().is_some()),
         };
         (reply, (is_error || holds_error).then_some(body))
     }
@@ -84,13 +84,13 @@ fn respond(head: Parts, body: Body) -> Response<Body> {
     response
 }
 
-pub(super) fn tapped(Incoming { mut head, read, rest }: Incoming, passage: Passage) -> Response<Body> {
+pub(super) fn tapped(Incoming { mut head, read, rest }: Incoming, proxied: ProxiedRequest) -> Response<Body> {
     let is_plain_stream = is_stream(&head.headers) && !head.headers.contains_key(header::CONTENT_ENCODING);
-    let filter = (passage.hides_usage() && is_plain_stream && head.status.is_success()).then(UsageChunkFilter::default);
+    let filter = (proxied.hides_usage() && is_plain_stream && head.status.is_success()).then(UsageChunkFilter::default);
     if filter.is_some() {
         head.headers.remove(header::CONTENT_LENGTH);
     }
-    respond(head, Body::new(Tapped { read, rest, filter, passage: Some(passage), has_paused: false }))
+    respond(head, Body::new(Tapped { read, rest, filter, proxied: Some(proxied), has_paused: false }))
 }
 
 /// Dropping it records the call, as aborted if the reply had not ended.
@@ -98,13 +98,13 @@ struct Tapped {
     read: VecDeque<Option<reqwest::Result<Frame<Bytes>>>>,
     rest: reqwest::Body,
     filter: Option<UsageChunkFilter>,
-    passage: Option<Passage>,
+    proxied: Option<ProxiedRequest>,
     has_paused: bool,
 }
 
 impl Tapped {
-    fn reading(&mut self) -> Option<&mut Reading> {
-        self.passage.as_mut()?.reading.as_mut()
+    fn tracker(&mut self) -> Option<&mut CallTracker> {
+        self.proxied.as_mut()?.tracker.as_mut()
     }
 }
 
@@ -119,7 +119,7 @@ impl http_body::Body for Tapped {
             None => {
                 let frame = ready!(Pin::new(&mut this.rest).poll_frame(context));
                 let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
-                this.reading().zip(data).into_iter().for_each(|(reading, data)| reading.received(data));
+                this.tracker().zip(data).into_iter().for_each(|(tracker, data)| tracker.received(data));
                 frame
             }
         };
@@ -130,7 +130,7 @@ impl http_body::Body for Tapped {
             return Poll::Pending;
         }
         if frame.is_none() || this.read.is_empty() && this.rest.is_end_stream() {
-            this.passage.take().into_iter().for_each(Passage::end);
+            this.proxied.take().into_iter().for_each(ProxiedRequest::end);
         }
         Poll::Ready(match (frame, &mut this.filter) {
             (Some(Ok(frame)), Some(filter)) => Some(Ok(frame.map_data(|data| filter.pass(&data).into()))),

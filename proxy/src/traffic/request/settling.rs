@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::passage::Passage;
+use super::proxied::ProxiedRequest;
 
 /// Settling takes a moment, unless it has to wait for a store that is away.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -15,11 +15,11 @@ pub struct Settling(watch::Sender<bool>);
 
 impl Settling {
     /// Any other is settled at once.
-    pub(super) fn after_delivery(&self, passage: Passage) {
-        if passage.settles_quickly() && self.0.send_if_modified(|is_open| !std::mem::replace(is_open, true)) {
+    pub(super) fn after_delivery(&self, proxied: ProxiedRequest) {
+        if proxied.settles_quickly() && self.0.send_if_modified(|is_open| !std::mem::replace(is_open, true)) {
             let is_open = self.0.clone();
             tokio::spawn(async move {
-                drop(passage);
+                drop(proxied);
                 is_open.send_replace(false);
             });
         }
