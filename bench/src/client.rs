@@ -16,10 +16,19 @@ pub struct Client {
 
 impl Client {
     pub fn new(origin: &str) -> Result<Client> {
-        #[expect(deprecated, reason = "reqwest needs some provider, though the benchmarks speak no TLS")]
+        #[expect(
+            deprecated,
+            reason = "reqwest needs some provider, though the benchmarks speak no TLS"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-        Ok(Client { http, origin: origin.to_owned() })
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .build()?;
+        Ok(Client {
+            http,
+            origin: origin.to_owned(),
+        })
     }
 
     pub fn post(&self, path: &str, body: Bytes) -> RequestBuilder {
@@ -27,7 +36,14 @@ impl Client {
     }
 
     pub async fn get(&self, path: &str) -> Result<serde_json::Value> {
-        Ok(self.http.get(format!("{}{path}", self.origin)).send().await?.error_for_status()?.json().await?)
+        Ok(self
+            .http
+            .get(format!("{}{path}", self.origin))
+            .send()
+            .await?
+            .error_for_status()?
+            .json()
+            .await?)
     }
 
     /// A request to the Messages API.
@@ -44,7 +60,11 @@ impl Client {
         let response = self.message(body).send().await?;
         let (status, reply) = (response.status(), response.text().await?);
         let milliseconds = start.elapsed().as_secs_f64() * 1e3;
-        ensure!(reply.contains("message_stop"), "{} answered {status}: {reply:.300}", self.origin);
+        ensure!(
+            reply.contains("message_stop"),
+            "{} answered {status}: {reply:.300}",
+            self.origin
+        );
         Ok(milliseconds)
     }
 }

@@ -45,13 +45,31 @@ impl Server {
         let (address, config) = (free_address()?, folder.join("config.toml"));
         fs::write(&config, settings)?;
         let mut command = Command::new(binary);
-        command.env_clear().env("HOME", folder).env("LONGHAUL_DATA_DIR", folder.join("data"));
-        command.args(["serve", "--upstream", upstream, "--listen", &address.to_string(), "--config"]).arg(config);
+        command
+            .env_clear()
+            .env("HOME", folder)
+            .env("LONGHAUL_DATA_DIR", folder.join("data"));
+        command
+            .args([
+                "serve",
+                "--upstream",
+                upstream,
+                "--listen",
+                &address.to_string(),
+                "--config",
+            ])
+            .arg(config);
         Server::spawn(command.args(args), address, folder.join("longhaul.log"))
     }
 
     /// The same, once it listens.
-    pub fn longhaul(binary: &Path, folder: &Path, upstream: &str, settings: &str, args: &[&str]) -> Result<Server> {
+    pub fn longhaul(
+        binary: &Path,
+        folder: &Path,
+        upstream: &str,
+        settings: &str,
+        args: &[&str],
+    ) -> Result<Server> {
         Server::spawn_longhaul(binary, folder, upstream, settings, args)?.listening()
     }
 
@@ -59,23 +77,41 @@ impl Server {
     pub fn nginx(folder: &Path, upstream: &str) -> Result<Server> {
         let address = free_address()?;
         let settings = NGINX_SETTINGS.replace("UPSTREAM", upstream.trim_start_matches("http://"));
-        fs::write(folder.join("nginx.conf"), settings.replace("LISTEN", &address.to_string()))?;
+        fs::write(
+            folder.join("nginx.conf"),
+            settings.replace("LISTEN", &address.to_string()),
+        )?;
         let mut command = Command::new("nginx");
-        command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder);
+        command
+            .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
+            .arg(folder);
         Server::spawn(&mut command, address, folder.join("nginx.log"))?.listening()
     }
 
     fn spawn(command: &mut Command, address: SocketAddr, log: PathBuf) -> Result<Server> {
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
-        let child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        Ok(Server { child, address, log })
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(File::create(&log)?);
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        Ok(Server {
+            child,
+            address,
+            log,
+        })
     }
 
     fn listening(mut self) -> Result<Server> {
         let start = Instant::now();
         while TcpStream::connect(self.address).is_err() {
             let may_yet = self.child.try_wait()?.is_none() && start.elapsed() < START_PATIENCE;
-            ensure!(may_yet, "the server did not start: {}", fs::read_to_string(&self.log)?);
+            ensure!(
+                may_yet,
+                "the server did not start: {}",
+                fs::read_to_string(&self.log)?
+            );
             std::thread::sleep(Duration::from_micros(300));
         }
         Ok(self)
@@ -110,7 +146,9 @@ impl Server {
 
     fn megabytes(&self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
+        let kibibytes = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
         Ok(kibibytes.context("the server has ended")?.parse::<f64>()? * 1024.0 / 1e6)
     }
 }
@@ -126,7 +164,12 @@ impl Drop for Server {
 pub fn cpu_time_of(pid: &str) -> Result<Duration> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
     let after_name = stat.rsplit(')').next().unwrap_or_default();
-    let ticks = after_name.split_whitespace().skip(11).take(4).map(str::parse::<u32>).sum::<Result<u32, _>>()?;
+    let ticks = after_name
+        .split_whitespace()
+        .skip(11)
+        .take(4)
+        .map(str::parse::<u32>)
+        .sum::<Result<u32, _>>()?;
     Ok(TICK * ticks)
 }
 

@@ -45,7 +45,9 @@ pub fn start() -> Result<String> {
     let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
     listener.set_nonblocking(true)?;
     let url = format!("http://{}", listener.local_addr()?);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     std::thread::spawn(move || runtime.block_on(accept(listener)));
     Ok(url)
 }
@@ -70,9 +72,12 @@ async fn respond(request: Request<Incoming>) -> Result<Response<UnsyncBoxBody<By
     let opening = opening(chunks.iter().map(Bytes::len).sum());
     if let Some(count) = head.headers.get(EVENTS_HEADER) {
         let mut ticks = tokio::time::interval(EVENT_INTERVAL);
-        let stamped = stream::poll_fn(move |context| ticks.poll_tick(context).map(|_| Some(say(clock()))));
+        let stamped =
+            stream::poll_fn(move |context| ticks.poll_tick(context).map(|_| Some(say(clock()))));
         let events = stream::iter([opening]).chain(stamped.take(count.to_str()?.parse()?));
-        let frames = events.chain(stream::iter([ENDING.to_owned()])).map(|event| Ok(Frame::data(event.into())));
+        let frames = events
+            .chain(stream::iter([ENDING.to_owned()]))
+            .map(|event| Ok(Frame::data(event.into())));
         return Ok(stream.body(StreamBody::new(frames).boxed_unsync())?);
     }
     if asks_for_summary(&chunks) {
@@ -82,7 +87,9 @@ async fn respond(request: Request<Incoming>) -> Result<Response<UnsyncBoxBody<By
         }
         let reply = Simulator::default().call(&request);
         let kind = reply.header("content-type").unwrap_or_default();
-        let response = Response::builder().status(reply.status).header("content-type", kind);
+        let response = Response::builder()
+            .status(reply.status)
+            .header("content-type", kind);
         return Ok(response.body(Full::from(reply.body()).boxed_unsync())?);
     }
     Ok(stream.body(Full::from([&opening, &say(0), ENDING].concat()).boxed_unsync())?)
@@ -110,7 +117,13 @@ data: {{"type":"content_block_delta","index":0,"delta":{{"type":"text_delta","te
 
 /// The last message is a text that lists sections. The simulator then writes them.
 fn asks_for_summary(chunks: &[Bytes]) -> bool {
-    let mut tail: Vec<u8> = chunks.iter().flat_map(|chunk| chunk.iter()).rev().take(SUMMARY_TAIL).copied().collect();
+    let mut tail: Vec<u8> = chunks
+        .iter()
+        .flat_map(|chunk| chunk.iter())
+        .rev()
+        .take(SUMMARY_TAIL)
+        .copied()
+        .collect();
     tail.reverse();
     let tail = String::from_utf8_lossy(&tail);
     tail.matches("\\n## ").count() > 3 && !tail.contains("tool_use_id")

@@ -28,7 +28,11 @@ impl Workload {
                 call.id = format!("toolu_{seed:08x}{index:08x}{number}");
             }
             step.append_to(&mut conversation);
-            size += step.outputs.iter().map(|output| output.text.len()).sum::<usize>();
+            size += step
+                .outputs
+                .iter()
+                .map(|output| output.text.len())
+                .sum::<usize>();
             if size > bytes {
                 break;
             }
@@ -41,10 +45,23 @@ impl Workload {
         let mut conversation = SimClient::new(SimApi::Anthropic);
         conversation.user(format!("Ticket {seed}: make every target build."));
         for step in 0..steps {
-            let call = ModelCall::new("bash", json!({"command": format!("make target-{seed}-{step}")}));
-            let calls = vec![ModelCall { id: format!("toolu_{seed:08x}{step:08x}"), ..call }];
-            conversation.assistant(ModelAnswer { calls, ..ModelAnswer::default() });
-            let line = |unit| format!("compiled unit {unit} of target {seed:02}-{step:05}, with no warning or error\n");
+            let call = ModelCall::new(
+                "bash",
+                json!({"command": format!("make target-{seed}-{step}")}),
+            );
+            let calls = vec![ModelCall {
+                id: format!("toolu_{seed:08x}{step:08x}"),
+                ..call
+            }];
+            conversation.assistant(ModelAnswer {
+                calls,
+                ..ModelAnswer::default()
+            });
+            let line = |unit| {
+                format!(
+                    "compiled unit {unit} of target {seed:02}-{step:05}, with no warning or error\n"
+                )
+            };
             conversation.results([(0..10).map(line).collect::<String>()]);
         }
         Workload::of(&conversation)
@@ -53,8 +70,15 @@ impl Workload {
     /// One request before each of the conversation's assistant messages.
     pub fn of(conversation: &SimClient) -> Workload {
         let mut body = conversation.body();
-        let messages = body.as_object_mut().and_then(|members| members.remove("messages"));
-        let Some(Value::Array(messages)) = messages else { return Workload { rendered: vec![], requests: vec![] } };
+        let messages = body
+            .as_object_mut()
+            .and_then(|members| members.remove("messages"));
+        let Some(Value::Array(messages)) = messages else {
+            return Workload {
+                rendered: vec![],
+                requests: vec![],
+            };
+        };
         let mut rendered = body.to_string().into_bytes();
         rendered.pop();
         rendered.extend(br#","messages":["#);
@@ -63,8 +87,14 @@ impl Workload {
         while let Some(message) = messages.next() {
             let shared = rendered.len();
             rendered.extend(format!("{message},").bytes());
-            if messages.peek().is_some_and(|next| next["role"] == "assistant") {
-                requests.push(Ending { shared, last: format!("{}]}}", marked(message)).into_bytes() });
+            if messages
+                .peek()
+                .is_some_and(|next| next["role"] == "assistant")
+            {
+                requests.push(Ending {
+                    shared,
+                    last: format!("{}]}}", marked(message)).into_bytes(),
+                });
             }
         }
         Workload { rendered, requests }
@@ -72,14 +102,21 @@ impl Workload {
 
     /// The bodies in order, from the first that has at least `bytes`.
     pub fn bodies_from(self, bytes: usize) -> impl Iterator<Item = Bytes> + Send {
-        let smaller = self.requests.iter().take_while(|ending| ending.shared + ending.last.len() < bytes).count();
+        let smaller = self
+            .requests
+            .iter()
+            .take_while(|ending| ending.shared + ending.last.len() < bytes)
+            .count();
         self.bodies_after(smaller)
     }
 
     /// The bodies in order, without the first `skipped`.
     pub fn bodies_after(self, skipped: usize) -> impl Iterator<Item = Bytes> + Send {
         let Workload { rendered, requests } = self;
-        requests.into_iter().skip(skipped).map(move |ending| [&rendered[..ending.shared], &ending.last].concat().into())
+        requests
+            .into_iter()
+            .skip(skipped)
+            .map(move |ending| [&rendered[..ending.shared], &ending.last].concat().into())
     }
 }
 
@@ -87,7 +124,10 @@ fn marked(mut message: Value) -> Value {
     if message["content"].is_string() {
         message["content"] = json!([{"type": "text", "text": message["content"]}]);
     }
-    if let Some(block) = message["content"].as_array_mut().and_then(|blocks| blocks.last_mut()) {
+    if let Some(block) = message["content"]
+        .as_array_mut()
+        .and_then(|blocks| blocks.last_mut())
+    {
         block["cache_control"] = json!({"type": "ephemeral"});
     }
     message

@@ -136,22 +136,39 @@ pub struct Upstream {
 
 impl Config {
     /// Lays the file, the variables in `env` and `flags` over the defaults, in that order.
-    pub fn load(flags: &Flags, env: impl Iterator<Item = (String, String)>) -> Result<Config, ConfigError> {
-        let variables: BTreeMap<_, _> =
-            env.filter(|(name, text)| name.starts_with("LONGHAUL_") && !text.is_empty()).collect();
-        let named = flags.config.clone().or_else(|| variables.get(FILE_VARIABLE).map(PathBuf::from));
+    pub fn load(
+        flags: &Flags,
+        env: impl Iterator<Item = (String, String)>,
+    ) -> Result<Config, ConfigError> {
+        let variables: BTreeMap<_, _> = env
+            .filter(|(name, text)| name.starts_with("LONGHAUL_") && !text.is_empty())
+            .collect();
+        let named = flags
+            .config
+            .clone()
+            .or_else(|| variables.get(FILE_VARIABLE).map(PathBuf::from));
         let path = named.clone().unwrap_or_else(Config::default_file);
         let path = std::path::absolute(&path).unwrap_or(path);
         let (mut layers, file) = match fs::read_to_string(&path) {
             Ok(text) => (file::parse(&path, &text)?, Some(path)),
-            Err(error) if named.is_none() && error.kind() == io::ErrorKind::NotFound => (Layers::default(), None),
-            Err(error) => return Err(ConfigError::at(path.display().to_string(), format!("cannot be read: {error}"))),
+            Err(error) if named.is_none() && error.kind() == io::ErrorKind::NotFound => {
+                (Layers::default(), None)
+            }
+            Err(error) => {
+                return Err(ConfigError::at(
+                    path.display().to_string(),
+                    format!("cannot be read: {error}"),
+                ));
+            }
         };
         for (name, text) in &variables {
             layers.settings.extend(environment::variable(name, text)?);
         }
         layers.settings.extend(flags.settings()?);
-        Ok(Config { file, ..Config::build(layers)? })
+        Ok(Config {
+            file,
+            ..Config::build(layers)?
+        })
     }
 
     /// The settings that `text` alone gives.
@@ -165,7 +182,9 @@ impl Config {
     }
 
     pub fn spill_folder(&self) -> PathBuf {
-        self.spill_dir.clone().unwrap_or_else(|| self.data_dir.join("spill"))
+        self.spill_dir
+            .clone()
+            .unwrap_or_else(|| self.data_dir.join("spill"))
     }
 
     /// Gives the text of `prices_file`, if one is set, to `parse`.
@@ -173,10 +192,16 @@ impl Config {
         &self,
         parse: impl FnOnce(&str) -> Result<T, E>,
     ) -> Result<Option<T>, ConfigError> {
-        let Some(path) = &self.prices_file else { return Ok(None) };
-        let error = |message: String| ConfigError::at(format!("`prices_file` names {}", path.display()), message);
+        let Some(path) = &self.prices_file else {
+            return Ok(None);
+        };
+        let error = |message: String| {
+            ConfigError::at(format!("`prices_file` names {}", path.display()), message)
+        };
         let list = std::fs::read_to_string(path).map_err(|cause| error(cause.to_string()))?;
-        parse(&list).map(Some).map_err(|cause| error(cause.to_string()))
+        parse(&list)
+            .map(Some)
+            .map_err(|cause| error(cause.to_string()))
     }
 
     pub fn model(&self, name: &str) -> ModelSettings {
@@ -190,14 +215,26 @@ impl Config {
 
     /// The top-level policy, overridden by the upstream's section and then by the model's.
     pub fn policy(&self, upstream: &str, model: &str) -> Policy {
-        self.upstream_policies.get(upstream).unwrap_or(&self.policies).get(model).clone()
+        self.upstream_policies
+            .get(upstream)
+            .unwrap_or(&self.policies)
+            .get(model)
+            .clone()
     }
 
     /// Every value in force with its source, the top level first.
     pub fn settings(&self) -> Vec<&Setting> {
-        let position = |setting: &Setting| setting.section.keys().position(|key| key.name == setting.key.name);
-        let winners: BTreeMap<_, _> =
-            self.settings.iter().map(|setting| ((&setting.section, position(setting)), setting)).collect();
+        let position = |setting: &Setting| {
+            setting
+                .section
+                .keys()
+                .position(|key| key.name == setting.key.name)
+        };
+        let winners: BTreeMap<_, _> = self
+            .settings
+            .iter()
+            .map(|setting| ((&setting.section, position(setting)), setting))
+            .collect();
         winners.into_values().collect()
     }
 
@@ -207,23 +244,38 @@ impl Config {
         config.models = layers.by_model(&[])?;
         config.policies = layers.by_model(&[FileSection::Top])?;
         for (section, source) in &layers.sections {
-            let FileSection::Upstream(name) = section else { continue };
+            let FileSection::Upstream(name) = section else {
+                continue;
+            };
             let sections = [FileSection::Top, section.clone()];
             let upstream: Upstream = layers.resolve(&sections)?;
             let connection = &upstream.connection;
-            if upstream.url.is_none() && (connection.aws.sign || !BUILT_IN_UPSTREAMS.contains(&name.as_str())) {
-                return Err(ConfigError::new(source, format!("[upstreams.{name}] needs a `url`")));
+            if upstream.url.is_none()
+                && (connection.aws.sign || !BUILT_IN_UPSTREAMS.contains(&name.as_str()))
+            {
+                return Err(ConfigError::new(
+                    source,
+                    format!("[upstreams.{name}] needs a `url`"),
+                ));
             }
             if connection.client_key.is_some() && connection.client_certificate.is_none() {
-                let problem = format!("[upstreams.{name}] needs a `client_certificate` for its `client_key`");
+                let problem =
+                    format!("[upstreams.{name}] needs a `client_certificate` for its `client_key`");
                 return Err(ConfigError::new(source, problem));
             }
 
             config.upstreams.insert(name.clone(), upstream);
-            config.upstream_policies.insert(name.clone(), layers.by_model(&sections)?);
+            config
+                .upstream_policies
+                .insert(name.clone(), layers.by_model(&sections)?);
         }
-        let of_budget = layers.settings.iter().filter(|setting| setting.key.name.starts_with("budget."));
-        config.budget.sources = of_budget.map(|setting| (setting.key.name, setting.source.clone())).collect();
+        let of_budget = layers
+            .settings
+            .iter()
+            .filter(|setting| setting.key.name.starts_with("budget."));
+        config.budget.sources = of_budget
+            .map(|setting| (setting.key.name, setting.source.clone()))
+            .collect();
         config.settings = layers.settings;
         Ok(config)
     }
@@ -248,5 +300,7 @@ fn default_data_dir() -> PathBuf {
 /// A user with no home, as in some containers, gets a folder in the working directory.
 fn user_folder(choose: fn(&dyn BaseStrategy) -> PathBuf) -> PathBuf {
     let parent = etcetera::choose_base_strategy().map(|folders| choose(&folders));
-    parent.unwrap_or_else(|_| std::env::current_dir().unwrap_or_default()).join("longhaul")
+    parent
+        .unwrap_or_else(|_| std::env::current_dir().unwrap_or_default())
+        .join("longhaul")
 }

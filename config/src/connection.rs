@@ -18,7 +18,8 @@ pub struct ConnectionSettings {
 }
 
 impl ConnectionSettings {
-    pub const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
+    pub const PROXY_SCHEMES: [&str; 6] =
+        ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

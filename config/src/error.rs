@@ -14,7 +14,10 @@ impl ConfigError {
     }
 
     pub(crate) fn at(place: String, message: impl Into<String>) -> Self {
-        Self { place, message: message.into() }
+        Self {
+            place,
+            message: message.into(),
+        }
     }
 }
 

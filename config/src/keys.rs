@@ -33,12 +33,27 @@ impl Key {
     }
 }
 
-const fn key(name: &'static str, scope: Scope, value_type: ValueType, default: &'static str) -> Key {
-    Key { name, scope, value_type, default: Some(default) }
+const fn key(
+    name: &'static str,
+    scope: Scope,
+    value_type: ValueType,
+    default: &'static str,
+) -> Key {
+    Key {
+        name,
+        scope,
+        value_type,
+        default: Some(default),
+    }
 }
 
 const fn optional(name: &'static str, scope: Scope, value_type: ValueType) -> Key {
-    Key { name, scope, value_type, default: None }
+    Key {
+        name,
+        scope,
+        value_type,
+        default: None,
+    }
 }
 
 const TEN_YEARS: i64 = 3650 * 86_400;
@@ -57,13 +72,23 @@ pub static KEYS: &[Key] = &[
     key("observe", Global, Boolean, "false"),
     optional("machine", Global, Text),
     key("tenant", Global, Word, "local"),
-    key("access.tokens", Global, Choice(&["auto", "required", "off"]), "auto"),
+    key(
+        "access.tokens",
+        Global,
+        Choice(&["auto", "required", "off"]),
+        "auto",
+    ),
     optional("tls.certificate", Global, File),
     optional("tls.key", Global, File),
     key("history.retention_days", Global, Integer(0, 36_500), "0"),
     key("limits.body_bytes", Global, BYTES, "268435456"),
     key("limits.buffered_bytes", Global, BYTES, "536870912"),
-    key("limits.silence_seconds", Global, Integer(1, TEN_YEARS), "3600"),
+    key(
+        "limits.silence_seconds",
+        Global,
+        Integer(1, TEN_YEARS),
+        "3600",
+    ),
     key("limits.shutdown_seconds", Global, Integer(0, 86_400), "30"),
     optional("budget.conversation_usd", Global, AMOUNT),
     optional("budget.daily_usd", Global, AMOUNT),
@@ -73,7 +98,12 @@ pub static KEYS: &[Key] = &[
     key("quota.cache_write", Global, Number(0.0, 100.0), "1.0"),
     key("quota.output", Global, Number(0.0, 100.0), "5.0"),
     key("holdout.share", Global, Number(0.0, 0.9), "0.0"),
-    key("preset", Policy, Choice(&["careful", "balanced", "thrifty"]), "balanced"),
+    key(
+        "preset",
+        Policy,
+        Choice(&["careful", "balanced", "thrifty"]),
+        "balanced",
+    ),
     key("spill.enabled", Policy, Boolean, "true"),
     optional("spill.above_bytes", Policy, Integer(2048, 1 << 40)),
     key("prune.enabled", Policy, Boolean, "true"),
@@ -82,7 +112,12 @@ pub static KEYS: &[Key] = &[
     key("prune.exclude_tools", Policy, Names, ""),
     key("compact.enabled", Policy, Boolean, "true"),
     optional("compact.limit_tokens", Policy, Integer(1000, 1_000_000_000)),
-    key("compact.method", Policy, Choice(&["auto", "warm", "flattened", "native"]), "auto"),
+    key(
+        "compact.method",
+        Policy,
+        Choice(&["auto", "warm", "flattened", "native"]),
+        "auto",
+    ),
     optional("compact.model", Policy, Text),
     key("compact.user_words_share", Policy, SHARE, "0.2"),
     key("compact.on_subscription", Policy, Boolean, "false"),
@@ -115,6 +150,14 @@ pub static KEYS: &[Key] = &[
     optional("prices.cache_write", Model, AMOUNT),
     optional("prices.cache_write_long", Model, AMOUNT),
     optional("prices.long_context.above_tokens", Model, TOKENS),
-    optional("prices.long_context.input_factor", Model, Number(0.0, 100.0)),
-    optional("prices.long_context.output_factor", Model, Number(0.0, 100.0)),
+    optional(
+        "prices.long_context.input_factor",
+        Model,
+        Number(0.0, 100.0),
+    ),
+    optional(
+        "prices.long_context.output_factor",
+        Model,
+        Number(0.0, 100.0),
+    ),
 ];

@@ -18,15 +18,18 @@ mod tuning;
 mod value_type;
 
 pub use config::{
-    AccessRules, Budget, Config, HistorySettings, HoldoutSettings, LimitSettings, QuotaWeights, TlsSettings, TokenRule,
-    Upstream,
+    AccessRules, Budget, Config, HistorySettings, HoldoutSettings, LimitSettings, QuotaWeights,
+    TlsSettings, TokenRule, Upstream,
 };
 pub use connection::{AwsSigning, ConnectionSettings};
 pub use environment::{FILE_VARIABLE, Flags};
 pub use error::ConfigError;
 pub use keys::{KEYS, Key, Scope};
 pub use model::{LongContextSettings, ModelSettings, PriceSettings};
-pub use policy::{CachePolicy, CompactPolicy, PassagesPolicy, Policy, Preset, PrunePolicy, SpillPolicy, SummaryMethod};
+pub use policy::{
+    CachePolicy, CompactPolicy, PassagesPolicy, Policy, Preset, PrunePolicy, SpillPolicy,
+    SummaryMethod,
+};
 pub use setting::Setting;
 pub use source::Source;
 pub use tuning::Tuning;

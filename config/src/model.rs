@@ -35,7 +35,9 @@ pub struct LongContextSettings {
 
 /// Whether a section's name covers `model`, which may itself be a narrower pattern.
 pub(crate) fn covers(pattern: &str, model: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == model, |prefix| model.starts_with(prefix))
+    pattern
+        .strip_suffix('*')
+        .map_or(pattern == model, |prefix| model.starts_with(prefix))
 }
 
 /// Orders patterns from the widest to the narrowest.
@@ -52,7 +54,10 @@ pub(crate) struct ByModel<T> {
 
 impl<T> ByModel<T> {
     pub(crate) fn get(&self, model: &str) -> &T {
-        let narrowest = self.sections.iter().rfind(|(pattern, _)| covers(pattern, model));
+        let narrowest = self
+            .sections
+            .iter()
+            .rfind(|(pattern, _)| covers(pattern, model));
         narrowest.map_or(&self.otherwise, |(_, value)| value)
     }
 }

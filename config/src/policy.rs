@@ -39,7 +39,10 @@ impl Policy {
             gather_when_cold: base.gather_when_cold * scale,
             gather_between_requests: base.gather_between_requests * scale,
             gather_within_request: base.gather_within_request * scale,
-            floor: self.prune.floor_tokens.map_or(base.floor * scale, |tokens| tokens as f64),
+            floor: self
+                .prune
+                .floor_tokens
+                .map_or(base.floor * scale, |tokens| tokens as f64),
             spill_bytes: spilled.unwrap_or(spill_bytes),
             spill_read_bytes: spilled.unwrap_or(spill_read_bytes),
             ..base
@@ -49,7 +52,8 @@ impl Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        assemble(&Setting::defaults(), &[FileSection::Top]).expect("every required key has a default")
+        assemble(&Setting::defaults(), &[FileSection::Top])
+            .expect("every required key has a default")
     }
 }
 

@@ -25,7 +25,8 @@ impl FileSection {
             FileSection::Upstream(_) => Scope::Upstream,
             FileSection::Model(_) => Scope::Model,
         };
-        KEYS.iter().filter(move |key| key.scope == own || key.scope == Scope::Policy)
+        KEYS.iter()
+            .filter(move |key| key.scope == own || key.scope == Scope::Policy)
     }
 
     /// The full dotted name of a key in this section.
@@ -58,8 +59,16 @@ impl Setting {
             _ => None,
         };
         match key.value_type.check(value, base.unwrap_or(Path::new(""))) {
-            Ok(value) => Ok(Self { section, key, value, source }),
-            Err(problem) => Err(ConfigError::new(&source, format!("`{}` {problem}", section.qualify(key.name)))),
+            Ok(value) => Ok(Self {
+                section,
+                key,
+                value,
+                source,
+            }),
+            Err(problem) => Err(ConfigError::new(
+                &source,
+                format!("`{}` {problem}", section.qualify(key.name)),
+            )),
         }
     }
 
@@ -84,7 +93,11 @@ impl Setting {
     pub fn as_variable(&self) -> Option<(String, String)> {
         let text = match &self.value {
             Value::String(text) => text.clone(),
-            Value::Array(names) => names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(","),
+            Value::Array(names) => names
+                .iter()
+                .filter_map(Value::as_str)
+                .collect::<Vec<_>>()
+                .join(","),
             other => other.to_string(),
         };
         match self.source {
@@ -112,7 +125,10 @@ pub(crate) fn assemble<T: DeserializeOwned>(
 ) -> Result<T, toml::de::Error> {
     let mut table = Table::new();
     for section in sections {
-        for setting in settings.iter().filter(|setting| setting.section == *section) {
+        for setting in settings
+            .iter()
+            .filter(|setting| setting.section == *section)
+        {
             insert(&mut table, setting.key.name, &setting.value);
         }
     }

@@ -41,9 +41,13 @@ impl ValueType {
             },
             ValueType::Integer(..) => text.parse().ok().map(Value::Integer),
             ValueType::Number(..) => text.parse().ok().map(Value::Float),
-            ValueType::Names => {
-                Some(text.split(',').map(str::trim).filter(|name| !name.is_empty()).collect::<Vec<_>>().into())
-            }
+            ValueType::Names => Some(
+                text.split(',')
+                    .map(str::trim)
+                    .filter(|name| !name.is_empty())
+                    .collect::<Vec<_>>()
+                    .into(),
+            ),
             _ => None,
         };
         typed.unwrap_or_else(|| text.into())
@@ -55,14 +59,26 @@ impl ValueType {
         self.normalise(value, base).ok_or_else(|| {
             let expected = self.expected();
             match (self, value.as_str()) {
-                (ValueType::BaseUrl | ValueType::SecretUrl | ValueType::DatabaseUrl | ValueType::ProxyUrl, _) => {
+                (
+                    ValueType::BaseUrl
+                    | ValueType::SecretUrl
+                    | ValueType::DatabaseUrl
+                    | ValueType::ProxyUrl,
+                    _,
+                ) => {
                     format!("must be {expected}")
                 }
                 (ValueType::Choice(names), Some(text)) => {
-                    format!("must be {expected}, not {value}{}", suggest(text, names.iter().copied()))
+                    format!(
+                        "must be {expected}, not {value}{}",
+                        suggest(text, names.iter().copied())
+                    )
                 }
                 (_, Some(text)) if self.normalise(&self.read(text), base).is_some() => {
-                    format!("must be {expected}, not the string {value}; write {}", self.read(text))
+                    format!(
+                        "must be {expected}, not the string {value}; write {}",
+                        self.read(text)
+                    )
                 }
                 _ => format!("must be {expected}, not {value}"),
             }
@@ -81,12 +97,19 @@ impl ValueType {
                 return is_base_url(text).then(|| text.trim().trim_end_matches('/').into());
             }
             (ValueType::Boolean, Value::Boolean(_)) => true,
-            (ValueType::Integer(least, most), Value::Integer(whole)) => (least..=most).contains(whole),
-            (ValueType::Number(least, most), Value::Float(number)) => (least..=most).contains(number),
+            (ValueType::Integer(least, most), Value::Integer(whole)) => {
+                (least..=most).contains(whole)
+            }
+            (ValueType::Number(least, most), Value::Float(number)) => {
+                (least..=most).contains(number)
+            }
             (ValueType::Choice(names), Value::String(text)) => names.contains(&text.as_str()),
             (ValueType::Text, Value::String(text)) => !text.is_empty(),
             (ValueType::Word, Value::String(text)) => {
-                (1..=64).contains(&text.len()) && text.chars().all(|c| c.is_alphanumeric() || "-_.@".contains(c))
+                (1..=64).contains(&text.len())
+                    && text
+                        .chars()
+                        .all(|c| c.is_alphanumeric() || "-_.@".contains(c))
             }
             (ValueType::Names, Value::Array(names)) => names.iter().all(Value::is_str),
             (ValueType::Address, Value::String(text)) => text.parse::<SocketAddr>().is_ok(),
@@ -94,8 +117,9 @@ impl ValueType {
             (ValueType::DatabaseUrl, Value::String(text)) => {
                 text.starts_with("postgres://") || text.starts_with("postgresql://")
             }
-            (ValueType::ProxyUrl, Value::String(text)) => Url::parse(text)
-                .is_ok_and(|url| url.has_host() && ConnectionSettings::PROXY_SCHEMES.contains(&url.scheme())),
+            (ValueType::ProxyUrl, Value::String(text)) => Url::parse(text).is_ok_and(|url| {
+                url.has_host() && ConnectionSettings::PROXY_SCHEMES.contains(&url.scheme())
+            }),
             _ => false,
         };
         accepted.then(|| value.clone())
@@ -113,9 +137,13 @@ impl ValueType {
             ValueType::File => "a file's path in quotes".into(),
             ValueType::Word => "a name of up to 64 letters, digits, `-`, `_`, `.` and `@`".into(),
             ValueType::Address => r#"an IP address and a port, such as "127.0.0.1:7811""#.into(),
-            ValueType::BaseUrl => "an http:// or https:// URL with no user, password or query".into(),
+            ValueType::BaseUrl => {
+                "an http:// or https:// URL with no user, password or query".into()
+            }
             ValueType::SecretUrl => "an http:// or https:// URL".into(),
-            ValueType::DatabaseUrl => "a postgres:// URL (leave it out to use the embedded store)".into(),
+            ValueType::DatabaseUrl => {
+                "a postgres:// URL (leave it out to use the embedded store)".into()
+            }
             ValueType::ProxyUrl => "an http://, https://, socks5:// or socks5h:// URL".into(),
         }
     }
@@ -123,7 +151,9 @@ impl ValueType {
     /// The value in TOML syntax, with any credential masked.
     pub(crate) fn show(self, value: &Value) -> String {
         let masked = match (self, value.as_str().map(Url::parse)) {
-            (ValueType::SecretUrl, Some(Ok(url))) => format!("{}/***", url.origin().ascii_serialization()),
+            (ValueType::SecretUrl, Some(Ok(url))) => {
+                format!("{}/***", url.origin().ascii_serialization())
+            }
             // An unescaped `/`, `?` or `#` in a password moves its tail into the later parts.
             (ValueType::DatabaseUrl | ValueType::ProxyUrl, Some(Ok(mut url)))
                 if !url[url::Position::BeforePath..].contains('@') =>
@@ -141,12 +171,17 @@ impl ValueType {
 }
 
 fn web_url(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 fn is_base_url(text: &str) -> bool {
     web_url(text).is_some_and(|url| {
-        url.username().is_empty() && url.password().is_none() && url.query().is_none() && url.fragment().is_none()
+        url.username().is_empty()
+            && url.password().is_none()
+            && url.query().is_none()
+            && url.fragment().is_none()
     })
 }
 

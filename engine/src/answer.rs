@@ -35,7 +35,8 @@ pub struct Timing {
 impl Answer {
     /// No model answered, and nothing is billed.
     pub fn is_refused(&self) -> bool {
-        let has_failed_at_once = self.reply.error.is_some() && self.reply.usage.is_none() && self.reply.text.is_empty();
+        let has_failed_at_once =
+            self.reply.error.is_some() && self.reply.usage.is_none() && self.reply.text.is_empty();
         self.was_not_sent || has_failed_at_once || self.status.is_some_and(|status| status >= 300)
     }
 

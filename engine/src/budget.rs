@@ -22,7 +22,10 @@ pub enum Overspent {
 
 /// A tenant's budgets.
 pub fn limits(cx: &TenantContext) -> Budget {
-    Budget { daily_usd: cx.records.daily_budget().or(cx.settings.budget.daily_usd), ..cx.settings.budget.clone() }
+    Budget {
+        daily_usd: cx.records.daily_budget().or(cx.settings.budget.daily_usd),
+        ..cx.settings.budget.clone()
+    }
 }
 
 /// One budget, and how much of it is spent.
@@ -55,17 +58,23 @@ pub enum Stage {
 }
 
 /// A budget whose spend the store cannot tell is left out.
-pub fn budget_statuses(cx: &TenantContext, conversation: Option<ConversationId>, now: Seconds) -> Vec<BudgetStatus> {
+pub fn budget_statuses(
+    cx: &TenantContext,
+    conversation: Option<ConversationId>,
+    now: Seconds,
+) -> Vec<BudgetStatus> {
     let budget = &cx.settings.budget;
-    let of_conversation = conversation.zip(budget.conversation_usd).and_then(|(id, usd)| {
-        BudgetStatus::of(
-            cx,
-            Some("budget.conversation_usd"),
-            usd,
-            Spend::Conversation(cx.spending().payer(id)),
-            "this conversation",
-        )
-    });
+    let of_conversation = conversation
+        .zip(budget.conversation_usd)
+        .and_then(|(id, usd)| {
+            BudgetStatus::of(
+                cx,
+                Some("budget.conversation_usd"),
+                usd,
+                Spend::Conversation(cx.spending().payer(id)),
+                "this conversation",
+            )
+        });
     let own = cx.records.daily_budget().map(|usd| (usd, None));
     let daily = own.or(budget.daily_usd.map(|usd| (usd, Some("budget.daily_usd"))));
     let of_day = daily.and_then(|(usd, setting)| {
@@ -89,7 +98,10 @@ pub fn check(
     for status in &statuses {
         status.announce(cx, envelope, now);
     }
-    match statuses.into_iter().find(|status| status.stage == Stage::Spent) {
+    match statuses
+        .into_iter()
+        .find(|status| status.stage == Stage::Spent)
+    {
         Some(spent) => Err(spent.source),
         None => Ok(()),
     }
@@ -104,17 +116,33 @@ impl BudgetStatus {
         spend: Spend,
         whose: &str,
     ) -> Option<BudgetStatus> {
-        let Budget { warn_at, ref sources, .. } = cx.settings.budget;
+        let Budget {
+            warn_at,
+            ref sources,
+            ..
+        } = cx.settings.budget;
         let spent_usd = cx.spending().spent(spend).ok()?;
         let (source, set_by, remedy) = match setting.map(|name| (name, sources.get(name))) {
             Some((_, Some(Source::Variable(variable)))) => {
-                let remedy =
-                    format!("raise {variable} where the proxy is started, or run `{variable}=USD longhaul restart`");
-                (Overspent::Variable(variable.clone()), variable.clone(), remedy)
+                let remedy = format!(
+                    "raise {variable} where the proxy is started, or run `{variable}=USD longhaul restart`"
+                );
+                (
+                    Overspent::Variable(variable.clone()),
+                    variable.clone(),
+                    remedy,
+                )
             }
             Some((name, place)) => {
-                let set_by = format!("{name} in {}", place.map_or("the settings".to_owned(), Source::to_string));
-                (Overspent::Setting(name), set_by.clone(), format!("raise {set_by}, then run `longhaul restart`"))
+                let set_by = format!(
+                    "{name} in {}",
+                    place.map_or("the settings".to_owned(), Source::to_string)
+                );
+                (
+                    Overspent::Setting(name),
+                    set_by.clone(),
+                    format!("raise {set_by}, then run `longhaul restart`"),
+                )
             }
             None => {
                 let command = format!("longhaul --tenant {} tenants budget", cx.records.tenant);
@@ -126,7 +154,10 @@ impl BudgetStatus {
             }
         };
         let setting = setting.unwrap_or("the tenant's daily budget");
-        let name = format!("the budget of {} for {whose} ({setting})", dollars(limit_usd));
+        let name = format!(
+            "the budget of {} for {whose} ({setting})",
+            dollars(limit_usd)
+        );
         let limit_usd = Usd::from(limit_usd);
         let stage = if spent_usd >= limit_usd {
             Stage::Spent
@@ -135,23 +166,60 @@ impl BudgetStatus {
         } else {
             Stage::Within
         };
-        let warning =
-            (stage != Stage::Within).then(|| ("budget_warning", format!("{} of {name} is spent", percent(warn_at))));
-        let stop = (stage == Stage::Spent)
-            .then(|| ("budget_spent", format!("{name} is spent, so calls are stopped. To go on, {remedy}")));
-        let conversation = if let Spend::Conversation(id) = spend { Some(id) } else { None };
+        let warning = (stage != Stage::Within).then(|| {
+            (
+                "budget_warning",
+                format!("{} of {name} is spent", percent(warn_at)),
+            )
+        });
+        let stop = (stage == Stage::Spent).then(|| {
+            (
+                "budget_spent",
+                format!("{name} is spent, so calls are stopped. To go on, {remedy}"),
+            )
+        });
+        let conversation = if let Spend::Conversation(id) = spend {
+            Some(id)
+        } else {
+            None
+        };
         let notices = warning.into_iter().chain(stop).collect();
-        Some(BudgetStatus { setting, conversation, limit_usd, spent_usd, stage, set_by, remedy, source, notices })
+        Some(BudgetStatus {
+            setting,
+            conversation,
+            limit_usd,
+            spent_usd,
+            stage,
+            set_by,
+            remedy,
+            source,
+            notices,
+        })
     }
 
     fn announce(&self, cx: &TenantContext, envelope: &Envelope, now: Seconds) {
-        let BudgetStatus { setting, conversation, limit_usd, spent_usd, .. } = *self;
+        let BudgetStatus {
+            setting,
+            conversation,
+            limit_usd,
+            spent_usd,
+            ..
+        } = *self;
         if let Some((kind, text)) = self.notices.last().cloned()
             && cx.warn(conversation, kind, text.clone(), now)
         {
             let tenant = cx.records.tenant.clone();
             let run = envelope.caller.run.clone();
-            let alert = Alert { text, kind, setting, tenant, conversation, spent_usd, limit_usd, run };
+            let alert = Alert {
+                text,
+                kind,
+                setting,
+                tenant,
+                conversation,
+                spent_usd,
+                limit_usd,
+                run,
+            };
             cx.host.notify(Event::Alert(alert));
         }
     }

@@ -70,19 +70,38 @@ impl TenantContext {
 
     /// Tells the user, in the log and the store. The same words about the same conversation are told once.
     /// Returns whether they were told now.
-    pub fn warn(&self, conversation: Option<ConversationId>, kind: &str, text: String, at: Seconds) -> bool {
+    pub fn warn(
+        &self,
+        conversation: Option<ConversationId>,
+        kind: &str,
+        text: String,
+        at: Seconds,
+    ) -> bool {
         let is_new = self.records.is_first_warning(conversation, &text);
         if is_new {
-            let subject = conversation.map(|id| format!("conversation {id}: ")).unwrap_or_default();
+            let subject = conversation
+                .map(|id| format!("conversation {id}: "))
+                .unwrap_or_default();
             tracing::warn!("{subject}{text}");
-            self.records.add(Record::Notice(Notice { conversation, at, kind: kind.to_owned(), text }), None);
+            self.records.add(
+                Record::Notice(Notice {
+                    conversation,
+                    at,
+                    kind: kind.to_owned(),
+                    text,
+                }),
+                None,
+            );
         }
         is_new
     }
 
     /// `text`, which was taken from `source`, without the secrets that the user had us forget.
     pub fn without_secrets(&self, text: String, source: &[u8]) -> String {
-        let cleaned = self.records.secrets_in(source).and_then(|secret| secret.remove_from(text.as_bytes()));
+        let cleaned = self
+            .records
+            .secrets_in(source)
+            .and_then(|secret| secret.remove_from(text.as_bytes()));
         cleaned.map_or(text, |bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
 }

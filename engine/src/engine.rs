@@ -41,11 +41,23 @@ impl<C: Clone> Engine<C> {
     pub fn new(settings: Settings, host: Arc<dyn Host>, health: Arc<Health>) -> Engine<C> {
         let caches = Caches::new(settings.waiting_bytes).into();
         let schedule = Schedule::new(settings.held_bytes);
-        Engine { settings, host, health, caches, tenants: Mutex::default(), schedule }
+        Engine {
+            settings,
+            host,
+            health,
+            caches,
+            tenants: Mutex::default(),
+            schedule,
+        }
     }
 
     /// Parses only the messages that are new to this tenant.
-    pub fn read(&self, tenant: &str, endpoint: &Endpoint, body: Bytes) -> Result<Prompt, Unreadable> {
+    pub fn read(
+        &self,
+        tenant: &str,
+        endpoint: &Endpoint,
+        body: Bytes,
+    ) -> Result<Prompt, Unreadable> {
         let mut prompt = Prompt::read(endpoint, body, &self.context(tenant).records)?;
         prompt.model = label(&prompt.model);
         Ok(prompt)
@@ -59,7 +71,8 @@ impl<C: Clone> Engine<C> {
     pub fn prepare(&self, exchange: &mut Exchange, now: Seconds) -> Result<Next, Halt> {
         let next = exchange.prepare(now)?;
         if let Some(id) = exchange.advances() {
-            self.schedule.release(&exchange.request().envelope.tenant, id);
+            self.schedule
+                .release(&exchange.request().envelope.tenant, id);
         }
         Ok(next)
     }
@@ -76,7 +89,8 @@ impl<C: Clone> Engine<C> {
 
     /// Ends an exchange with the answer to its last try, however that has ended.
     pub fn on_reply(&self, exchange: Exchange, answer: &Answer, credential: C) {
-        if let Some(held) = catch_panic("recording a call", || exchange.on_reply(answer)).flatten() {
+        if let Some(held) = catch_panic("recording a call", || exchange.on_reply(answer)).flatten()
+        {
             let is_due = held.is_fresh;
             self.schedule.hold(held, credential);
             if is_due {
@@ -92,7 +106,11 @@ impl<C: Clone> Engine<C> {
         if history.steps.len() <= 1 {
             return Outgoing::unedited(request);
         }
-        let incoming = Incoming { cx: &cx, request, history: &history };
+        let incoming = Incoming {
+            cx: &cx,
+            request,
+            history: &history,
+        };
         let view = || Attempt::in_force(incoming, recognise(incoming)).outgoing(request, &history);
         catch_panic("counting the view", view).unwrap_or_else(|| Outgoing::unedited(request))
     }
@@ -104,7 +122,9 @@ impl<C: Clone> Engine<C> {
 
     pub fn on_unread_reply(&self, envelope: &Envelope, model: &str, answer: &Answer) {
         let cx = self.context(&envelope.tenant);
-        catch_panic("recording a call", || ledger::record_unread(&cx, envelope, &label(model), answer));
+        catch_panic("recording a call", || {
+            ledger::record_unread(&cx, envelope, &label(model), answer)
+        });
     }
 
     fn context(&self, tenant: &str) -> Arc<TenantContext> {
@@ -116,8 +136,17 @@ impl<C: Clone> Engine<C> {
         let host = self.host.clone();
         let health = self.health.clone();
         let records = Records::new(tenant, host.clone(), health.clone(), self.caches.clone());
-        let context = TenantContext { settings, host, health, records, summarising: Mutex::default() };
-        tenants.entry(tenant.to_owned()).or_insert(context.into()).clone()
+        let context = TenantContext {
+            settings,
+            host,
+            health,
+            records,
+            summarising: Mutex::default(),
+        };
+        tenants
+            .entry(tenant.to_owned())
+            .or_insert(context.into())
+            .clone()
     }
 }
 
@@ -132,7 +161,8 @@ impl<C: Clone> Engine<C> {
             if let Some(task) = catch_panic("upkeep", || held.as_mut()?.decide(now)).flatten() {
                 return Some((Job::new(held?, task), credential));
             }
-            self.schedule.put_back(ticket, held.and_then(|held| held.held_on(now)));
+            self.schedule
+                .put_back(ticket, held.and_then(|held| held.held_on(now)));
         }
     }
 

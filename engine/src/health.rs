@@ -25,7 +25,9 @@ impl Health {
     /// Notes how a part has just fared. A problem is logged when it starts and when it ends.
     pub fn watch<T, E: Display>(&self, part: Part, outcome: Result<T, E>) -> Result<T, E> {
         match &outcome {
-            Ok(_) if self.problems.lock().remove(&part).is_some() => tracing::info!("mended: {}", part.effect()),
+            Ok(_) if self.problems.lock().remove(&part).is_some() => {
+                tracing::info!("mended: {}", part.effect())
+            }
             Ok(_) => {}
             Err(cause) => self.report(part, cause),
         }
@@ -51,11 +53,15 @@ impl Health {
     /// All that is wrong as one text, which leaves out what only follows from a store that is away.
     pub fn alarm(&self) -> Option<String> {
         let problems = self.problems.lock();
-        let gravest = [Part::Lookups, Part::Store].iter().find_map(|part| problems.get(part));
+        let gravest = [Part::Lookups, Part::Store]
+            .iter()
+            .find_map(|part| problems.get(part));
         let told: Vec<&str> = match gravest {
-            Some(gravest) => {
-                [gravest].into_iter().chain(problems.get(&Part::SpillFolder)).map(String::as_str).collect()
-            }
+            Some(gravest) => [gravest]
+                .into_iter()
+                .chain(problems.get(&Part::SpillFolder))
+                .map(String::as_str)
+                .collect(),
             None => problems.values().map(String::as_str).collect(),
         };
         (!told.is_empty()).then(|| told.join("; "))
@@ -94,10 +100,17 @@ impl Part {
 pub fn catch_panic<T>(what: &str, work: impl FnOnce() -> T) -> Option<T> {
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         #[cfg(debug_assertions)]
-        assert!(std::env::var_os("E2E_PANIC_IN").is_none_or(|part| part != what), "a test asked for this panic");
+        assert!(
+            std::env::var_os("E2E_PANIC_IN").is_none_or(|part| part != what),
+            "a test asked for this panic"
+        );
         work()
     }));
     outcome
-        .inspect_err(|_| tracing::error!("{what} panicked, which is a bug in longhaul; the request goes on without it"))
+        .inspect_err(|_| {
+            tracing::error!(
+                "{what} panicked, which is a bug in longhaul; the request goes on without it"
+            )
+        })
         .ok()
 }

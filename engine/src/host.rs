@@ -35,7 +35,12 @@ pub trait Host: Send + Sync {
     fn write_files(&self, files: &[SpillFile]) -> io::Result<()>;
 
     /// Writes again, with what `restore` gives, the files that a view names and the folder has lost.
-    fn mend_files(&self, _id: ViewId, _view: &View, _restore: &dyn Fn(&Path) -> Option<SpillFile>) -> io::Result<()> {
+    fn mend_files(
+        &self,
+        _id: ViewId,
+        _view: &View,
+        _restore: &dyn Fn(&Path) -> Option<SpillFile>,
+    ) -> io::Result<()> {
         Ok(())
     }
 
@@ -44,7 +49,10 @@ pub trait Host: Send + Sync {
 
     /// The calendar day that daily budgets go by.
     fn day(&self, at: Seconds) -> Day {
-        Day { start: at - at % 86_400.0, name: "today".to_owned() }
+        Day {
+            start: at - at % 86_400.0,
+            name: "today".to_owned(),
+        }
     }
 
     /// The harness that `longhaul run` started under this id has exited.

@@ -27,14 +27,24 @@ impl Models {
             Catalogue::with_price_list(list)
         })?;
         let catalogue = catalogue.unwrap_or_default();
-        sources.extend(config.model_names().map(|name| format!("{name} {:?}", config.model(name))));
-        Ok(Models { config, catalogue, edition: hash(sources.join("\n")), known: Cache::new(256) })
+        sources.extend(
+            config
+                .model_names()
+                .map(|name| format!("{name} {:?}", config.model(name))),
+        );
+        Ok(Models {
+            config,
+            catalogue,
+            edition: hash(sources.join("\n")),
+            known: Cache::new(256),
+        })
     }
 
     pub fn find(&self, name: &str, api: Api, at: Seconds) -> Model {
-        self.known.get_with((name.to_owned(), api, (at / PRICE_PERIOD) as i64), || {
-            describe(&self.config, &self.catalogue, name, api, at)
-        })
+        self.known
+            .get_with((name.to_owned(), api, (at / PRICE_PERIOD) as i64), || {
+                describe(&self.config, &self.catalogue, name, api, at)
+            })
     }
 
     /// Gives the calls from `since` on the prices that hold for them now. Returns for how many that changed anything.
@@ -49,13 +59,28 @@ impl Models {
 fn describe(config: &Config, catalogue: &Catalogue, name: &str, api: Api, at: Seconds) -> Model {
     let settings = config.model(name);
     let mut model = catalogue.find(settings.alias.as_deref().unwrap_or(name), api, at);
-    for settings in settings.alias.iter().map(|alias| config.model(alias)).chain([settings.clone()]) {
+    for settings in settings
+        .alias
+        .iter()
+        .map(|alias| config.model(alias))
+        .chain([settings.clone()])
+    {
         let fees = model.prices.map(|listed| listed.fees).unwrap_or_default();
-        model.prices = settings.prices.map(|given| Prices { fees, ..prices(given) }).or(model.prices);
+        model.prices = settings
+            .prices
+            .map(|given| Prices {
+                fees,
+                ..prices(given)
+            })
+            .or(model.prices);
         model.window = settings.window.or(model.window);
         model.binds_thinking = settings.binds_thinking.unwrap_or(model.binds_thinking);
-        model.cache.lifetime = settings.cache_seconds.map_or(model.cache.lifetime, |seconds| seconds as Seconds);
-        model.cache.minimum_tokens = settings.cache_minimum_tokens.unwrap_or(model.cache.minimum_tokens);
+        model.cache.lifetime = settings
+            .cache_seconds
+            .map_or(model.cache.lifetime, |seconds| seconds as Seconds);
+        model.cache.minimum_tokens = settings
+            .cache_minimum_tokens
+            .unwrap_or(model.cache.minimum_tokens);
     }
     model
 }
@@ -75,5 +100,8 @@ fn prices(given: longhaul_config::PriceSettings) -> Prices {
         input_factor: tier.input_factor,
         output_factor: tier.output_factor,
     });
-    Prices { long_context, ..Prices::flat(rates) }
+    Prices {
+        long_context,
+        ..Prices::flat(rates)
+    }
 }

@@ -8,7 +8,9 @@ use longhaul_providers::catalogue::{Model, Prices};
 use longhaul_providers::{Seconds, Seller, hash, mix};
 use longhaul_store::Tenant;
 use longhaul_strategies::summary::Summary;
-use longhaul_strategies::{History, Hold, Mode, Orders, PlanContext, SpillFiles, UserCommand, quota};
+use longhaul_strategies::{
+    History, Hold, Mode, Orders, PlanContext, SpillFiles, UserCommand, quota,
+};
 
 use crate::context::TenantContext;
 use crate::host::Host;
@@ -35,7 +37,12 @@ pub struct PlanInputs {
 }
 
 impl PlanInputs {
-    pub fn of(cx: &TenantContext, request: &Request, position: &Position, now: Seconds) -> PlanInputs {
+    pub fn of(
+        cx: &TenantContext,
+        request: &Request,
+        position: &Position,
+        now: Seconds,
+    ) -> PlanInputs {
         let prompt = &request.prompt;
         let controls = &position.snapshot.controls;
         let learned = cx.facts().learned(&request.route, now).unwrap_or_default();
@@ -80,12 +87,19 @@ impl PlanInputs {
         }
         inputs.lower_window(learned.window(now));
         inputs.lower_window(position.state.sizing.ceiling(now));
-        inputs.leave_out(learned.suspended(now).chain(controls.withdrawn.then_some(Feature::Edits)));
+        inputs.leave_out(
+            learned
+                .suspended(now)
+                .chain(controls.withdrawn.then_some(Feature::Edits)),
+        );
         inputs
     }
 
     pub fn billed_model(&self) -> Model {
-        Model { prices: self.api_prices, ..self.model.clone() }
+        Model {
+            prices: self.api_prices,
+            ..self.model.clone()
+        }
     }
 
     /// Nothing that is learned raises a window above the catalogue's or the user's.
@@ -136,13 +150,21 @@ pub struct TenantFiles {
 impl TenantFiles {
     /// For a caller that may wait for the store.
     pub fn new(root: &Path, tenant: Tenant) -> TenantFiles {
-        TenantFiles { root: root.to_owned(), tenant: Some(tenant), host: None }
+        TenantFiles {
+            root: root.to_owned(),
+            tenant: Some(tenant),
+            host: None,
+        }
     }
 
     pub(crate) fn of(TenantContext { host, records, .. }: &TenantContext) -> TenantFiles {
         let root = host.spill_root().to_owned();
         let tenant = host.tenant(&records.tenant).ok();
-        TenantFiles { root, tenant, host: Some(host.clone()) }
+        TenantFiles {
+            root,
+            tenant,
+            host: Some(host.clone()),
+        }
     }
 }
 
@@ -155,11 +177,16 @@ impl SpillFiles for TenantFiles {
     fn name(&self, content: &[u8]) -> String {
         static KEY: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
         let unkept = || format!("{:016x}", mix(*KEY, hash(content)));
-        self.tenant.as_ref().map_or_else(unkept, |tenant| tenant.content_name(content))
+        self.tenant
+            .as_ref()
+            .map_or_else(unkept, |tenant| tenant.content_name(content))
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
         let read = || self.tenant.as_ref()?.file(path).ok()?;
-        self.host.as_ref().map_or_else(read, |host| host.waiting(read)).map(Vec::from)
+        self.host
+            .as_ref()
+            .map_or_else(read, |host| host.waiting(read))
+            .map(Vec::from)
     }
 }

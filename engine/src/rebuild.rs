@@ -16,16 +16,34 @@ pub struct Rebuilt {
 impl Rebuilt {
     /// `None` for a call whose request is not stored: our own calls, and forgotten conversations.
     pub fn of(tenant: &Tenant, call: &Call) -> Result<Option<Rebuilt>, StoreError> {
-        let Some(original) = Rebuilt::request(tenant, call)? else { return Ok(None) };
-        let view = call.view.map(|id| load_view(tenant, id)).transpose()?.unwrap_or_default();
-        let extras = call.extras.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
-        Ok(Some(Rebuilt { original, view, extras, route: State::route(&call.upstream, call.api, &call.model) }))
+        let Some(original) = Rebuilt::request(tenant, call)? else {
+            return Ok(None);
+        };
+        let view = call
+            .view
+            .map(|id| load_view(tenant, id))
+            .transpose()?
+            .unwrap_or_default();
+        let extras = call
+            .extras
+            .as_deref()
+            .map(serde_json::from_str)
+            .transpose()?
+            .unwrap_or_default();
+        Ok(Some(Rebuilt {
+            original,
+            view,
+            extras,
+            route: State::route(&call.upstream, call.api, &call.model),
+        }))
     }
 
     /// The request alone.
     pub fn request(tenant: &Tenant, call: &Call) -> Result<Option<Prompt>, StoreError> {
         let endpoint = Endpoint::generate(call.api, &call.model);
-        Ok(tenant.request(call.id)?.and_then(|body| Prompt::read(&endpoint, body.into(), &NoMemo).ok()))
+        Ok(tenant
+            .request(call.id)?
+            .and_then(|body| Prompt::read(&endpoint, body.into(), &NoMemo).ok()))
     }
 
     pub fn forwarded(&self) -> Option<Prompt> {
@@ -44,11 +62,23 @@ pub(crate) fn load_view(tenant: &Tenant, id: ViewId) -> Result<View, StoreError>
 
 /// The bytes that go to the provider.
 pub fn splice(history: &History, view: &View, extras: &Extras, route: &str) -> Bytes {
-    Layout::new(history, view, route).rewrite(extras).apply(history.prompt)
+    Layout::new(history, view, route)
+        .rewrite(extras)
+        .apply(history.prompt)
 }
 
 /// The same, read as a prompt again.
-pub(crate) fn forwarded(original: &Prompt, view: &View, extras: &Extras, route: &str) -> Option<Prompt> {
+pub(crate) fn forwarded(
+    original: &Prompt,
+    view: &View,
+    extras: &Extras,
+    route: &str,
+) -> Option<Prompt> {
     let body = splice(&History::new(original), view, extras, route);
-    Prompt::read(&Endpoint::generate(original.api, &original.model), body, &NoMemo).ok()
+    Prompt::read(
+        &Endpoint::generate(original.api, &original.model),
+        body,
+        &NoMemo,
+    )
+    .ok()
 }

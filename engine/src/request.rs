@@ -71,20 +71,42 @@ impl Request {
     pub fn new(envelope: Envelope, prompt: Prompt, mut policy: Policy, observe: bool) -> Request {
         policy.cache.keep_warm &= envelope.can_keep_warm();
         let route = State::route(&envelope.upstream, prompt.api, &prompt.model);
-        Request { envelope, prompt, policy, observe, route }
+        Request {
+            envelope,
+            prompt,
+            policy,
+            observe,
+            route,
+        }
     }
 
     pub(crate) fn harness(&self, history: &History) -> &'static Habits {
         let caller = &self.envelope.caller;
-        caller.candidates.iter().copied().find(|habits| habits.shows_in(history)).unwrap_or(caller.harness)
+        caller
+            .candidates
+            .iter()
+            .copied()
+            .find(|habits| habits.shows_in(history))
+            .unwrap_or(caller.harness)
     }
 
     /// The betas that it needs when it is sent with this view.
     pub(crate) fn betas(&self, view: &View, extras: &Extras) -> Vec<&'static str> {
-        let is_native = view.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.text_for(&self.route).1.is_some());
-        let needs =
-            [(extras.drop_block, DROP_BLOCK_BETA), (is_native && self.prompt.api == Api::Anthropic, COMPACTION_BETA)];
-        needs.into_iter().filter_map(|(is_needed, beta)| is_needed.then_some(beta)).collect()
+        let is_native = view
+            .checkpoint
+            .as_ref()
+            .is_some_and(|checkpoint| checkpoint.text_for(&self.route).1.is_some());
+        let needs = [
+            (extras.drop_block, DROP_BLOCK_BETA),
+            (
+                is_native && self.prompt.api == Api::Anthropic,
+                COMPACTION_BETA,
+            ),
+        ];
+        needs
+            .into_iter()
+            .filter_map(|(is_needed, beta)| is_needed.then_some(beta))
+            .collect()
     }
 }
 

@@ -53,11 +53,20 @@ impl Sizing {
     /// What still holds on `route`.
     pub fn on(self, route: &str) -> Sizing {
         let route = hash(route);
-        if self.route == route { self } else { Sizing { route, ..Sizing::default() } }
+        if self.route == route {
+            self
+        } else {
+            Sizing {
+                route,
+                ..Sizing::default()
+            }
+        }
     }
 
     pub fn ceiling(&self, now: Seconds) -> Option<u64> {
-        self.ceiling.filter(|(_, since)| now - since < CEILING_MEMORY).map(|(tokens, _)| tokens)
+        self.ceiling
+            .filter(|(_, since)| now - since < CEILING_MEMORY)
+            .map(|(tokens, _)| tokens)
     }
 
     /// The size of the last prompt that was accepted.
@@ -75,8 +84,13 @@ impl Sizing {
         if self.is_too_high(prompt) {
             return CountCheck::Doubted;
         }
-        let has_grown = prompt.before.is_some_and(|before| prompt.estimate > before) && !may_shrink(prompt.history);
-        if has_grown && self.rises >= RISES && self.falls_short(prompt) && (has_stalled || self.stalls > 0) {
+        let has_grown = prompt.before.is_some_and(|before| prompt.estimate > before)
+            && !may_shrink(prompt.history);
+        if has_grown
+            && self.rises >= RISES
+            && self.falls_short(prompt)
+            && (has_stalled || self.stalls > 0)
+        {
             self.stalls = self.stalls.saturating_add(has_stalled.into());
             return if self.stalls >= STALLS {
                 CountCheck::Truncated(Some(self.believed))
@@ -85,16 +99,36 @@ impl Sizing {
             };
         }
         // It may have been too long from its first call on.
-        let is_far_too_low = (SLACK_TOKENS..prompt.unedited_bytes as u64 / 10).contains(&prompt.counted);
+        let is_far_too_low =
+            (SLACK_TOKENS..prompt.unedited_bytes as u64 / 10).contains(&prompt.counted);
         let is_stuck = has_grown && has_stalled && self.rises == 0 && is_far_too_low;
-        self.stalls = if is_stuck { self.stalls.saturating_add(1) } else { 0 };
-        self.rises = self.rises.saturating_add((has_grown && !has_stalled).into());
+        self.stalls = if is_stuck {
+            self.stalls.saturating_add(1)
+        } else {
+            0
+        };
+        self.rises = self
+            .rises
+            .saturating_add((has_grown && !has_stalled).into());
         self.believed = prompt.counted;
-        if self.stalls >= STALLS { CountCheck::Truncated(None) } else { CountCheck::Believed }
+        if self.stalls >= STALLS {
+            CountCheck::Truncated(None)
+        } else {
+            CountCheck::Believed
+        }
     }
 
     /// What is new may be three times as dense as the rest, and an attachment any size.
-    fn is_too_high(&self, Measured { history, counted, estimate, before, .. }: &Measured) -> bool {
+    fn is_too_high(
+        &self,
+        Measured {
+            history,
+            counted,
+            estimate,
+            before,
+            ..
+        }: &Measured,
+    ) -> bool {
         let (unmeasured, most) = match (self.believed, before) {
             (0, _) => (&history.items[..], estimate * 5 / 2),
             (_, None) => (&history.items[..], estimate * 2),
@@ -103,16 +137,26 @@ impl Sizing {
                 (&history.items[history.newest().items.clone()], most)
             }
         };
-        let is_attachment = |item: &Item| is_opaque(item) || matches!(item.part.kind, Kind::Image { .. });
-        *counted > most + SLACK_TOKENS && !history.prompt.is_delta && !unmeasured.iter().any(is_attachment)
+        let is_attachment =
+            |item: &Item| is_opaque(item) || matches!(item.part.kind, Kind::Image { .. });
+        *counted > most + SLACK_TOKENS
+            && !history.prompt.is_delta
+            && !unmeasured.iter().any(is_attachment)
     }
 
     /// The prompt has grown and its count has not. A count that is a small part of the last one is of something
     /// else, such as the tokens that a cache did not serve.
-    fn falls_short(&self, Measured { counted, estimate, .. }: &Measured) -> bool {
+    fn falls_short(
+        &self,
+        Measured {
+            counted, estimate, ..
+        }: &Measured,
+    ) -> bool {
         let expected_rise = estimate.saturating_sub(self.believed);
         let is_whole = *counted >= SLACK_TOKENS.max(self.believed * 2 / 5);
-        is_whole && expected_rise >= SLACK_TOKENS / 5 && *counted < self.believed + expected_rise / 10
+        is_whole
+            && expected_rise >= SLACK_TOKENS / 5
+            && *counted < self.believed + expected_rise / 10
     }
 }
 
@@ -125,6 +169,10 @@ pub fn is_opaque(item: &Item) -> bool {
 /// Providers drop the thinking of past turns, and whatever the client has asked them to clear.
 fn may_shrink(history: &History) -> bool {
     let prompt = history.prompt;
-    let drops_thinking = history.is_human_turn() && history.items.iter().any(|item| item.part.kind == Kind::Thinking);
+    let drops_thinking = history.is_human_turn()
+        && history
+            .items
+            .iter()
+            .any(|item| item.part.kind == Kind::Thinking);
     drops_thinking || prompt.is_delta || prompt.provider_prunes() || prompt.provider_compacts()
 }

@@ -31,7 +31,11 @@ impl Stretch {
             Some(at) => tenant.call(calls[at].call)?,
             None => tenant.newest_request(conversation)?,
         };
-        let Some((newest, prompt)) = newest.map(|call| stored(tenant, call.id)).transpose()?.flatten() else {
+        let Some((newest, prompt)) = newest
+            .map(|call| stored(tenant, call.id))
+            .transpose()?
+            .flatten()
+        else {
             return Ok(Vec::new());
         };
         // Sizes are estimates, so they only tell which requests are worth comparing.
@@ -42,23 +46,47 @@ impl Stretch {
         let mut stretches = Vec::new();
         let mut opening = 0;
         let mut is_in_doubt = false;
-        for &[at, next_at] in steps.array_windows().filter(|[at, next]| may_part(&calls[*at], &calls[*next])) {
-            let Some((last, before)) = stored(tenant, calls[at].call)? else { continue };
-            let Some((first, after)) = stored(tenant, calls[next_at].call)? else { continue };
+        for &[at, next_at] in steps
+            .array_windows()
+            .filter(|[at, next]| may_part(&calls[*at], &calls[*next]))
+        {
+            let Some((last, before)) = stored(tenant, calls[at].call)? else {
+                continue;
+            };
+            let Some((first, after)) = stored(tenant, calls[next_at].call)? else {
+                continue;
+            };
             let earlier = History::new(&before);
             let later = History::new(&after);
             let is_retry = last.link.is_some() && last.link == first.link;
             if is_retry || !after.is_delta && goes_on(&earlier, &later) {
                 continue;
             }
-            let closing = closing_among(tenant, &calls[at..next_at], &earlier)?.map(|(call, _)| call);
+            let closing =
+                closing_among(tenant, &calls[at..next_at], &earlier)?.map(|(call, _)| call);
             let mut reply = tenant.reply(&last)?;
             reply.take_if(|reply| closing.is_some() || repeats(&after, reply));
-            stretches.push(Stretch { last, opening, reply, closing, is_in_doubt });
-            opening = after.entries.iter().filter(|entry| entry.section == Section::History).count();
+            stretches.push(Stretch {
+                last,
+                opening,
+                reply,
+                closing,
+                is_in_doubt,
+            });
+            opening = after
+                .entries
+                .iter()
+                .filter(|entry| entry.section == Section::History)
+                .count();
             is_in_doubt = !after.is_delta && first.link.is_some_and(|link| link.parent.is_none());
         }
-        stretches.push(Stretch { reply: tenant.reply(&newest)?, last: newest, opening, closing: None, is_in_doubt });
+        stretches.push(Stretch {
+            reply: tenant.reply(&newest)?,
+            last: newest,
+            opening,
+            closing: None,
+            is_in_doubt,
+        });
         Ok(stretches)
     }
 
@@ -72,7 +100,9 @@ impl Stretch {
 }
 
 fn stored(tenant: &Tenant, id: CallId) -> Result<Option<(Call, Prompt)>> {
-    let Some(call) = tenant.call(id)? else { return Ok(None) };
+    let Some(call) = tenant.call(id)? else {
+        return Ok(None);
+    };
     Ok(Rebuilt::request(tenant, &call)?.map(|prompt| (call, prompt)))
 }
 
@@ -85,16 +115,28 @@ fn goes_on(earlier: &History, later: &History) -> bool {
 }
 
 fn repeats(prompt: &Prompt, reply: &[u8]) -> bool {
-    let Ok(reply) = Prompt::of_message(prompt.api, reply) else { return false };
-    let mut kept = prompt.items().filter(|item| item.part.kind == Kind::Assistant);
+    let Ok(reply) = Prompt::of_message(prompt.api, reply) else {
+        return false;
+    };
+    let mut kept = prompt
+        .items()
+        .filter(|item| item.part.kind == Kind::Assistant);
     kept.any(|item| reply.items().any(|said| said.text() == item.text()))
 }
 
 /// The harness's newest request for a summary, if that holds one step more than `last`: the step that no other request
 /// has, with the last reply or results. It comes without its question.
-pub(crate) fn closing_among(tenant: &Tenant, calls: &[BranchCall], last: &History) -> Result<Option<(CallId, Prompt)>> {
-    let Some(asking) = calls.iter().rfind(|entry| !entry.is_step) else { return Ok(None) };
-    let Some(prompt) = without_question(tenant, asking.call)? else { return Ok(None) };
+pub(crate) fn closing_among(
+    tenant: &Tenant,
+    calls: &[BranchCall],
+    last: &History,
+) -> Result<Option<(CallId, Prompt)>> {
+    let Some(asking) = calls.iter().rfind(|entry| !entry.is_step) else {
+        return Ok(None);
+    };
+    let Some(prompt) = without_question(tenant, asking.call)? else {
+        return Ok(None);
+    };
     let history = History::new(&prompt);
     let step_before = history.steps.iter().nth_back(1);
     let follows = step_before.is_some_and(|step| step.keys.print == last.keys().print);
@@ -102,5 +144,6 @@ pub(crate) fn closing_among(tenant: &Tenant, calls: &[BranchCall], last: &Histor
 }
 
 fn without_question(tenant: &Tenant, asking: CallId) -> Result<Option<Prompt>> {
-    Ok(stored(tenant, asking)?.and_then(|(_, prompt)| without_summary_request(&History::new(&prompt))))
+    Ok(stored(tenant, asking)?
+        .and_then(|(_, prompt)| without_summary_request(&History::new(&prompt))))
 }

@@ -19,14 +19,21 @@ pub struct Environment {
 
 impl Environment {
     pub fn current() -> io::Result<Environment> {
-        let text =
-            env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        Ok(Environment { variables: text.collect(), folder: env::current_dir()? })
+        let text = env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        Ok(Environment {
+            variables: text.collect(),
+            folder: env::current_dir()?,
+        })
     }
 
     /// An empty variable counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.variables
+            .get(name)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     /// Where the shell would find `program`.
@@ -35,13 +42,16 @@ impl Environment {
         if program.contains('/') {
             return Some(PathBuf::from(program)).filter(is_program);
         }
-        env::split_paths(self.get("PATH")?).map(|folder| folder.join(program)).find(is_program)
+        env::split_paths(self.get("PATH")?)
+            .map(|folder| folder.join(program))
+            .find(is_program)
     }
 
     /// The folder that `variable` names, or else `default` in the home folder.
     pub fn user_folder(&self, variable: &str, default: &str) -> PathBuf {
         let home = Path::new(self.get("HOME").unwrap_or("/"));
-        self.get(variable).map_or_else(|| home.join(default), PathBuf::from)
+        self.get(variable)
+            .map_or_else(|| home.join(default), PathBuf::from)
     }
 }
 
@@ -60,12 +70,19 @@ pub fn read_json<T: DeserializeOwned + Default>(path: &Path) -> anyhow::Result<T
         return Ok(T::default());
     };
     // The parser's message may quote a value, and these files hold keys.
-    serde_json::from_str(&text)
-        .map_err(|error| anyhow::anyhow!("{}, line {}: not the JSON expected", path.display(), error.line()))
+    serde_json::from_str(&text).map_err(|error| {
+        anyhow::anyhow!(
+            "{}, line {}: not the JSON expected",
+            path.display(),
+            error.line()
+        )
+    })
 }
 
 /// Whether the text of a `.env` file sets the variable.
 pub(crate) fn assigns(dotenv: &str, variable: &str) -> bool {
     let assigned = dotenv.lines().filter_map(|line| line.split_once('='));
-    assigned.map(|(name, _)| name.trim().trim_start_matches("export ")).any(|name| name == variable)
+    assigned
+        .map(|(name, _)| name.trim().trim_start_matches("export "))
+        .any(|name| name == variable)
 }

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use rmcp::model::{
-    self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations, object,
+    self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
+    object,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -33,7 +34,10 @@ pub trait Tools: Send + Sync {
 pub fn serve(tools: Arc<dyn Tools>) -> Pin<Box<dyn Future<Output = anyhow::Result<()>>>> {
     Box::pin(async {
         let serving = Server(tools).serve(rmcp::transport::stdio()).await;
-        serving.context("this command is for an MCP client, on standard input and output")?.waiting().await?;
+        serving
+            .context("this command is for an MCP client, on standard input and output")?
+            .waiting()
+            .await?;
         Ok(())
     })
 }
@@ -64,9 +68,13 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let tools = self.0.clone();
-        let answer =
-            tokio::task::spawn_blocking(move || tools.answer(&call.name, call.arguments.unwrap_or_default().into()));
-        Ok(match answer.await.map_err(|error| ErrorData::internal_error(error.to_string(), None))? {
+        let answer = tokio::task::spawn_blocking(move || {
+            tools.answer(&call.name, call.arguments.unwrap_or_default().into())
+        });
+        Ok(match answer
+            .await
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?
+        {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
         }

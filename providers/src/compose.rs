@@ -25,7 +25,11 @@ pub fn history_key(api: Api) -> &'static str {
 }
 
 pub(crate) fn content_key(api: Api) -> &'static str {
-    if api == Api::Gemini { "parts" } else { "content" }
+    if api == Api::Gemini {
+        "parts"
+    } else {
+        "content"
+    }
 }
 
 fn role_name(api: Api, role: Role) -> &'static str {
@@ -64,7 +68,9 @@ pub fn text_message(api: Api, role: Role, text: &str) -> Value {
         // Many servers that copy Chat Completions mishandle part arrays.
         Api::Chat | Api::Gemini => string_message(api, role, text),
         Api::Anthropic => json!({"role": role_name(api, role), "content": parts()}),
-        Api::Responses => json!({"type": "message", "role": role_name(api, role), "content": parts()}),
+        Api::Responses => {
+            json!({"type": "message", "role": role_name(api, role), "content": parts()})
+        }
     }
 }
 
@@ -114,7 +120,14 @@ pub fn assistant_turn(api: Api, text: &str, thinking: &str, calls: &[ToolCall]) 
     }
 }
 
-fn tool_call(api: Api, ToolCall { id, name, arguments }: &ToolCall) -> Value {
+fn tool_call(
+    api: Api,
+    ToolCall {
+        id,
+        name,
+        arguments,
+    }: &ToolCall,
+) -> Value {
     match api {
         Api::Anthropic => json!({"type": "tool_use", "id": id, "name": name, "input": arguments}),
         Api::Chat => json!({"id": id, "function": {"name": name, "arguments": arguments}}),
@@ -135,19 +148,39 @@ pub(crate) struct TextPart<'a> {
 
 impl<'a> TextPart<'a> {
     pub fn new(text: &'a str, marker: Option<&'a str>) -> TextPart<'a> {
-        TextPart { text: text.into(), marker, fields: Vec::new() }
+        TextPart {
+            text: text.into(),
+            marker,
+            fields: Vec::new(),
+        }
     }
 
     pub fn to_json(&self, api: Api, role: Role) -> String {
-        let kind = text_type(api, role).map(|kind| format!(r#""type":"{kind}","#)).unwrap_or_default();
-        let marker = self.marker.map(|member| format!(",{member}")).unwrap_or_default();
-        format!(r#"{{{kind}"text":{}{}{marker}}}"#, quote(&self.text), after_commas(&self.fields))
+        let kind = text_type(api, role)
+            .map(|kind| format!(r#""type":"{kind}","#))
+            .unwrap_or_default();
+        let marker = self
+            .marker
+            .map(|member| format!(",{member}"))
+            .unwrap_or_default();
+        format!(
+            r#"{{{kind}"text":{}{}{marker}}}"#,
+            quote(&self.text),
+            after_commas(&self.fields)
+        )
     }
 }
 
 /// A message of these parts, with `fields` beside its role and content.
-pub(crate) fn message_of_parts(api: Api, role: Role, parts: &[TextPart], fields: &[Member]) -> String {
-    let is_only_text = parts.iter().all(|part| part.marker.is_none() && part.fields.is_empty());
+pub(crate) fn message_of_parts(
+    api: Api,
+    role: Role,
+    parts: &[TextPart],
+    fields: &[Member],
+) -> String {
+    let is_only_text = parts
+        .iter()
+        .all(|part| part.marker.is_none() && part.fields.is_empty());
     let content = if api == Api::Chat && is_only_text {
         let texts: Vec<&str> = parts.iter().map(|part| &*part.text).collect();
         quote(&texts.join("\n\n"))
@@ -155,19 +188,34 @@ pub(crate) fn message_of_parts(api: Api, role: Role, parts: &[TextPart], fields:
         let parts: Vec<String> = parts.iter().map(|part| part.to_json(api, role)).collect();
         format!("[{}]", parts.join(","))
     };
-    let kind = if api == Api::Responses { r#""type":"message","# } else { "" };
-    format!(r#"{{{kind}"role":"{}","{}":{content}{}}}"#, role_name(api, role), content_key(api), after_commas(fields))
+    let kind = if api == Api::Responses {
+        r#""type":"message","#
+    } else {
+        ""
+    };
+    format!(
+        r#"{{{kind}"role":"{}","{}":{content}{}}}"#,
+        role_name(api, role),
+        content_key(api),
+        after_commas(fields)
+    )
 }
 
 fn after_commas(members: &[Member]) -> String {
-    let bytes: Vec<u8> = members.iter().flat_map(|(key, value)| [b",\"", *key, b"\":", *value].concat()).collect();
+    let bytes: Vec<u8> = members
+        .iter()
+        .flat_map(|(key, value)| [b",\"", *key, b"\":", *value].concat())
+        .collect();
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
 /// The message of a checkpoint that has no dialogue around it.
 pub(crate) fn lone_checkpoint(api: Api, part: &TextPart) -> String {
     match part.marker {
-        Some(_) => format!(r#"{{"role":"user","content":[{}]}}"#, part.to_json(api, Role::User)),
+        Some(_) => format!(
+            r#"{{"role":"user","content":[{}]}}"#,
+            part.to_json(api, Role::User)
+        ),
         None => text_message(api, Role::User, &part.text).to_string(),
     }
 }
@@ -176,8 +224,13 @@ pub(crate) fn lone_checkpoint(api: Api, part: &TextPart) -> String {
 pub(crate) fn native_summary_messages(api: Api, summary: Option<&str>) -> Vec<String> {
     match (summary, api) {
         (None, _) => Vec::new(),
-        (Some(block), Api::Anthropic) => vec![format!(r#"{{"role":"assistant","content":[{block}]}}"#)],
-        (Some(items), _) => Node::root(items.as_bytes()).elements().map(|item| item.text_or_raw().into()).collect(),
+        (Some(block), Api::Anthropic) => {
+            vec![format!(r#"{{"role":"assistant","content":[{block}]}}"#)]
+        }
+        (Some(items), _) => Node::root(items.as_bytes())
+            .elements()
+            .map(|item| item.text_or_raw().into())
+            .collect(),
     }
 }
 
@@ -194,8 +247,15 @@ pub fn overflow_body(api: Api, explanation: &str, tokens: u64, window: u64) -> S
             "Your input exceeds the context window of this model. Its maximum context length is {window} tokens."
         ),
         Api::Gemini => {
-            format!("The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window}).")
+            format!(
+                "The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window})."
+            )
         }
     };
-    error_body(api, 400, "context_length_exceeded", &format!("{explanation}{message}"))
+    error_body(
+        api,
+        400,
+        "context_length_exceeded",
+        &format!("{explanation}{message}"),
+    )
 }

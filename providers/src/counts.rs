@@ -29,11 +29,27 @@ const WRITTEN: Names = &[
 ];
 const WRITTEN_LONG: Names = &[
     &["cache_creation", "ephemeral_1h_input_tokens"],
-    &["prompt_tokens_details", "cache_write_tokens_details", "ttl_12h_tokens"],
-    &["input_tokens_details", "cache_write_tokens_details", "ttl_12h_tokens"],
-    &["prompt_tokens_details", "cache_creation_token_details", "ephemeral_1h_input_tokens"],
+    &[
+        "prompt_tokens_details",
+        "cache_write_tokens_details",
+        "ttl_12h_tokens",
+    ],
+    &[
+        "input_tokens_details",
+        "cache_write_tokens_details",
+        "ttl_12h_tokens",
+    ],
+    &[
+        "prompt_tokens_details",
+        "cache_creation_token_details",
+        "ephemeral_1h_input_tokens",
+    ],
 ];
-const OUTPUT: Names = &[&["output_tokens"], &["completion_tokens"], &["candidatesTokenCount"]];
+const OUTPUT: Names = &[
+    &["output_tokens"],
+    &["completion_tokens"],
+    &["candidatesTokenCount"],
+];
 const REASONING: Names = &[
     &["completion_tokens_details", "reasoning_tokens"],
     &["output_tokens_details", "reasoning_tokens"],
@@ -88,7 +104,10 @@ impl Counts {
         let was_uncached = self.cached() == 0;
         self.read = positive(READ).or(self.read).or(find(READ));
         self.is_anthropic_cache |= positive(READ_APART).or(positive(WRITTEN_APART)).is_some();
-        self.is_vendors_own |= usage.get("cache_creation").or(usage.get("server_tool_use")).is_some();
+        self.is_vendors_own |= usage
+            .get("cache_creation")
+            .or(usage.get("server_tool_use"))
+            .is_some();
         for (count, names) in [
             (&mut self.written, WRITTEN),
             (&mut self.written_long, WRITTEN_LONG),
@@ -104,7 +123,9 @@ impl Counts {
             self.prompt = prompt;
             self.includes_cached = true;
         } else if let Some(input) = positive(INPUT) {
-            let has_late_cache = (was_uncached || self.includes_cached) && input == self.prompt && !self.is_vendors_own;
+            let has_late_cache = (was_uncached || self.includes_cached)
+                && input == self.prompt
+                && !self.is_vendors_own;
             let is_apart = self.is_anthropic_cache || api == Api::Anthropic && self.cached() == 0;
             self.prompt = input;
             self.includes_cached = has_late_cache || !is_apart;
@@ -135,21 +156,39 @@ impl Counts {
     /// `None` where no prompt was counted, as by a server that sends zeros. `expected` is our estimate of the prompt.
     pub fn read(&self, expected: Option<u64>) -> Option<CountedUsage> {
         let by_names = self.whole_prompt();
-        let other = if by_names == self.prompt { self.prompt + self.cached() } else { self.prompt.max(self.cached()) };
+        let other = if by_names == self.prompt {
+            self.prompt + self.cached()
+        } else {
+            self.prompt.max(self.cached())
+        };
         // OpenAI's own names leave room for doubt only where they cannot be true.
-        let is_in_doubt = !self.is_vendors_own && (self.is_anthropic_cache || self.cached() > self.prompt);
-        let miss = |tokens: u64| expected.map(|expected| (tokens.max(1) as f64 / expected.max(1) as f64).ln().abs());
-        let is_overruled = is_in_doubt && miss(other).is_some_and(|miss| miss < 0.15) && miss(by_names) > Some(0.4);
+        let is_in_doubt =
+            !self.is_vendors_own && (self.is_anthropic_cache || self.cached() > self.prompt);
+        let miss = |tokens: u64| {
+            expected.map(|expected| (tokens.max(1) as f64 / expected.max(1) as f64).ln().abs())
+        };
+        let is_overruled = is_in_doubt
+            && miss(other).is_some_and(|miss| miss < 0.15)
+            && miss(by_names) > Some(0.4);
         let prompt = match if is_overruled { other } else { by_names } {
             0 if self.output > 0 => self.total.saturating_sub(self.output),
             prompt => prompt,
         };
 
         // What the total holds beyond its parts is reasoning that was counted apart.
-        let unlisted = self.total.saturating_sub(prompt.max(by_names) + self.output);
-        let apart = if self.total == 0 && self.reasoning > self.output { self.reasoning } else { unlisted };
+        let unlisted = self
+            .total
+            .saturating_sub(prompt.max(by_names) + self.output);
+        let apart = if self.total == 0 && self.reasoning > self.output {
+            self.reasoning
+        } else {
+            unlisted
+        };
         let read = self.read.map(|read| read.min(prompt));
-        let written = self.written.max(self.written_long).min(prompt - read.unwrap_or(0));
+        let written = self
+            .written
+            .max(self.written_long)
+            .min(prompt - read.unwrap_or(0));
         let long = self.written_long.min(written);
         let usage = Usage {
             input: prompt - read.unwrap_or(0) - written + self.tool_prompt,
@@ -158,8 +197,10 @@ impl Counts {
             cache_write_long: long,
             output: self.output() + apart,
         };
-        (prompt > 0)
-            .then_some(CountedUsage { usage, is_estimated: is_overruled || apart > 0 && apart != self.reasoning })
+        (prompt > 0).then_some(CountedUsage {
+            usage,
+            is_estimated: is_overruled || apart > 0 && apart != self.reasoning,
+        })
     }
 
     fn cached(&self) -> u64 {
@@ -170,12 +211,18 @@ impl Counts {
     fn whole_prompt(&self) -> u64 {
         let within = self.prompt;
         let apart = self.prompt + self.cached();
-        let adds_up = |prompt| [0, self.reasoning].iter().any(|more| prompt + self.output + more == self.total);
+        let adds_up = |prompt| {
+            [0, self.reasoning]
+                .iter()
+                .any(|more| prompt + self.output + more == self.total)
+        };
         // A first count is often an estimate, so it may fall a little short of the cached part.
         let can_be_within = self.cached() <= within + within / 20;
         if adds_up(within) && can_be_within {
             within
-        } else if adds_up(apart) || !self.includes_cached || !can_be_within && (self.is_anthropic_cache || within == 0)
+        } else if adds_up(apart)
+            || !self.includes_cached
+            || !can_be_within && (self.is_anthropic_cache || within == 0)
         {
             apart
         } else if can_be_within {
@@ -188,7 +235,15 @@ impl Counts {
 
 /// What the upstream says that it charged. With the user's own provider key, OpenRouter's `cost` is only its fee.
 pub(crate) fn charge(usage: Node) -> Option<f64> {
-    let usd = |path| serde_json::from_slice::<f64>(usage.path(path)?.raw()).ok().filter(|usd| (0.0..1e4).contains(usd));
-    let provider = if usage.flag("is_byok") { usd(&["cost_details", "upstream_inference_cost"])? } else { 0.0 };
+    let usd = |path| {
+        serde_json::from_slice::<f64>(usage.path(path)?.raw())
+            .ok()
+            .filter(|usd| (0.0..1e4).contains(usd))
+    };
+    let provider = if usage.flag("is_byok") {
+        usd(&["cost_details", "upstream_inference_cost"])?
+    } else {
+        0.0
+    };
     Some(usd(&["cost"])? + provider)
 }

@@ -30,7 +30,10 @@ pub struct Entry {
 
 impl Entry {
     fn moved_to(&self, start: usize) -> Entry {
-        Entry { span: start..start + self.span.len(), ..self.clone() }
+        Entry {
+            span: start..start + self.span.len(),
+            ..self.clone()
+        }
     }
 }
 
@@ -61,7 +64,9 @@ pub struct Parsed {
 impl Parsed {
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
-        let of_entry = |entry: &Entry| ENTRY_BYTES + entry.message.parts.iter().map(Part::bytes).sum::<usize>();
+        let of_entry = |entry: &Entry| {
+            ENTRY_BYTES + entry.message.parts.iter().map(Part::bytes).sum::<usize>()
+        };
         PARSED_BYTES + self.entries.iter().map(of_entry).sum::<usize>()
     }
 }
@@ -95,7 +100,14 @@ pub(crate) struct Entries<'a> {
 
 impl<'a> Entries<'a> {
     pub fn new(api: Api, body: &'a [u8], memo: &'a dyn Memo) -> Entries<'a> {
-        Entries { api, body, memo, values: 0, values_before_run: 0, found: Vec::new() }
+        Entries {
+            api,
+            body,
+            memo,
+            values: 0,
+            values_before_run: 0,
+            found: Vec::new(),
+        }
     }
 
     /// Takes the array that starts here as the history, and returns where it ends.
@@ -114,8 +126,17 @@ impl<'a> Entries<'a> {
         let key = self.key(Section::History, &span);
         let end = span.end;
         if self.found.len().is_multiple_of(RUN_MESSAGES) {
-            let is_here = |run: &Arc<Parsed>| self.body.get(start..start + run.length).map(xxh3_128) == Some(run.hash);
-            if let Some(run) = self.memo.get(&MemoKey { is_run: true, ..key }).filter(is_here) {
+            let is_here = |run: &Arc<Parsed>| {
+                self.body.get(start..start + run.length).map(xxh3_128) == Some(run.hash)
+            };
+            if let Some(run) = self
+                .memo
+                .get(&MemoKey {
+                    is_run: true,
+                    ..key
+                })
+                .filter(is_here)
+            {
                 self.add(&run, start)?;
                 return Ok(start + run.length);
             }
@@ -147,36 +168,76 @@ impl<'a> Entries<'a> {
         }
         let mut message = formats::of(self.api).read(section, node);
         message.parts.shrink_to_fit();
-        let entries = vec![Entry { section, span: 0..bytes.len(), hash, message: message.into() }];
-        let parsed = Arc::new(Parsed { entries, length: bytes.len(), hash, values });
+        let entries = vec![Entry {
+            section,
+            span: 0..bytes.len(),
+            hash,
+            message: message.into(),
+        }];
+        let parsed = Arc::new(Parsed {
+            entries,
+            length: bytes.len(),
+            hash,
+            values,
+        });
         self.memo.put(key, parsed.clone());
         Ok(parsed)
     }
 
     fn add(&mut self, parsed: &Parsed, start: usize) -> Result<(), Unreadable> {
         self.values = self.values_with(parsed.values)?;
-        self.found.extend(parsed.entries.iter().map(|entry| entry.moved_to(start + entry.span.start)));
+        self.found.extend(
+            parsed
+                .entries
+                .iter()
+                .map(|entry| entry.moved_to(start + entry.span.start)),
+        );
         Ok(())
     }
 
     fn remember_run(&self, end: usize) {
         let run = &self.found[self.found.len() - RUN_MESSAGES..];
-        let Entry { section, span: Span { start, .. }, hash, .. } = run[0];
+        let Entry {
+            section,
+            span: Span { start, .. },
+            hash,
+            ..
+        } = run[0];
         let parsed = Parsed {
-            entries: run.iter().map(|entry| entry.moved_to(entry.span.start - start)).collect(),
+            entries: run
+                .iter()
+                .map(|entry| entry.moved_to(entry.span.start - start))
+                .collect(),
             length: end - start,
             hash: xxh3_128(&self.body[start..end]),
             values: self.values - self.values_before_run,
         };
-        self.memo.put(MemoKey { api: self.api, section, hash, is_run: true }, Arc::new(parsed));
+        self.memo.put(
+            MemoKey {
+                api: self.api,
+                section,
+                hash,
+                is_run: true,
+            },
+            Arc::new(parsed),
+        );
     }
 
     fn key(&self, section: Section, span: &Span) -> MemoKey {
-        MemoKey { api: self.api, section, hash: xxh3_128(&self.body[span.clone()]), is_run: false }
+        MemoKey {
+            api: self.api,
+            section,
+            hash: xxh3_128(&self.body[span.clone()]),
+            is_run: false,
+        }
     }
 
     fn values_with(&self, more: usize) -> Result<usize, Unreadable> {
         let values = self.values + more;
-        if values <= MOST_VALUES { Ok(values) } else { Err(Unreadable::TooManyValues) }
+        if values <= MOST_VALUES {
+            Ok(values)
+        } else {
+            Err(Unreadable::TooManyValues)
+        }
     }
 }

@@ -47,8 +47,13 @@ const OVERFLOW_WORDS: [&str; 24] = [
 ];
 
 /// A limit on bytes, or on something that the error does not name.
-const OVERSIZE_WORDS: [&str; 5] =
-    ["request too large", "request_too_large", "entity too large", "payload too large", "body too large"];
+const OVERSIZE_WORDS: [&str; 5] = [
+    "request too large",
+    "request_too_large",
+    "entity too large",
+    "payload too large",
+    "body too large",
+];
 /// A 429 that says one of these will pass, whatever else it advises.
 const THROTTLING_WORDS: [&str; 4] = ["too many", "rate limit", "try again", "per min"];
 
@@ -94,8 +99,15 @@ impl Refusal {
         } else if status == 429 && says(&THROTTLING_WORDS) {
             None
         } else if says(&OVERFLOW_WORDS) {
-            let find = |openings: &[&str]| openings.iter().find_map(|opening| number_after(&text, opening));
-            Some(Refusal::Overflow(Overflow { prompt_tokens: find(&BEFORE_PROMPT), window: find(&BEFORE_WINDOW) }))
+            let find = |openings: &[&str]| {
+                openings
+                    .iter()
+                    .find_map(|opening| number_after(&text, opening))
+            };
+            Some(Refusal::Overflow(Overflow {
+                prompt_tokens: find(&BEFORE_PROMPT),
+                window: find(&BEFORE_WINDOW),
+            }))
         } else if status == 400 && text.contains(BOUND_WORDS) {
             Some(Refusal::ThinkingBound)
         } else {
@@ -107,11 +119,18 @@ impl Refusal {
     pub fn of_request(status: u16, body: &str, request: &[u8]) -> Option<Refusal> {
         let mut own = body.to_owned();
         let lower = body.to_ascii_lowercase();
-        let phrases = OVERFLOW_WORDS.iter().chain(&OVERSIZE_WORDS).chain([&BOUND_WORDS, &BEFORE_REQUESTED]);
+        let phrases = OVERFLOW_WORDS
+            .iter()
+            .chain(&OVERSIZE_WORDS)
+            .chain([&BOUND_WORDS, &BEFORE_REQUESTED]);
         for (start, words) in phrases.flat_map(|words| lower.match_indices(words)) {
             // What follows the words tells a quote from the same error with other figures.
             let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b" _.,:".contains(byte);
-            let following = body[start + words.len()..].bytes().take(QUOTE_BYTES).take_while(is_plain).count();
+            let following = body[start + words.len()..]
+                .bytes()
+                .take(QUOTE_BYTES)
+                .take_while(is_plain)
+                .count();
             let quoted = start..start + words.len() + following;
             if memchr::memmem::find(request, body[quoted.clone()].as_bytes()).is_some() {
                 own.replace_range(quoted.clone(), &" ".repeat(quoted.len()));
@@ -127,25 +146,44 @@ impl Overflow {
     fn of_allowance(text: &str) -> Option<Overflow> {
         let limit = number_after(text, ": limit ")?;
         let requested = number_after(text, BEFORE_REQUESTED)?;
-        (requested > limit).then_some(Overflow { prompt_tokens: Some(requested), window: Some(limit) })
+        (requested > limit).then_some(Overflow {
+            prompt_tokens: Some(requested),
+            window: Some(limit),
+        })
     }
 }
 
 /// Whether a reply's reason to end says that the window is full, as `model_context_window_exceeded` does.
 pub(crate) fn means_full_window(reason: &str) -> bool {
     let reason = reason.to_ascii_lowercase();
-    reason.contains("context_window") || reason.contains("context_length") || reason == "model_length"
+    reason.contains("context_window")
+        || reason.contains("context_length")
+        || reason == "model_length"
 }
 
 fn number_after(text: &str, opening: &str) -> Option<u64> {
-    let rest = text.split_once(opening)?.1.trim_start_matches([' ', '(', ':']);
-    let digits = rest.chars().take_while(|c| c.is_ascii_digit() || *c == ',').filter(char::is_ascii_digit);
-    digits.collect::<String>().parse::<u32>().ok().map(u64::from).filter(|&number| number >= 256)
+    let rest = text
+        .split_once(opening)?
+        .1
+        .trim_start_matches([' ', '(', ':']);
+    let digits = rest
+        .chars()
+        .take_while(|c| c.is_ascii_digit() || *c == ',')
+        .filter(char::is_ascii_digit);
+    digits
+        .collect::<String>()
+        .parse::<u32>()
+        .ok()
+        .map(u64::from)
+        .filter(|&number| number >= 256)
 }
 
 /// The words of an error body or error object, for a log.
 pub fn error_message(body: &str) -> String {
     let root = Node::root(body.as_bytes());
-    let message = root.path(&["error", "message"]).or(root.get("message")).unwrap_or(root);
+    let message = root
+        .path(&["error", "message"])
+        .or(root.get("message"))
+        .unwrap_or(root);
     message.text_or_raw().chars().take(300).collect()
 }

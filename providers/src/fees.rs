@@ -37,8 +37,16 @@ const OPENAI_DETAILS: [(&str, &str, Fee); 8] = [
     ("prompt_tokens_details", "audio_tokens", Fee::AudioInput),
     ("output_tokens_details", "image_tokens", Fee::ImageOutput),
     ("output_tokens_details", "audio_tokens", Fee::AudioOutput),
-    ("completion_tokens_details", "image_tokens", Fee::ImageOutput),
-    ("completion_tokens_details", "audio_tokens", Fee::AudioOutput),
+    (
+        "completion_tokens_details",
+        "image_tokens",
+        Fee::ImageOutput,
+    ),
+    (
+        "completion_tokens_details",
+        "audio_tokens",
+        Fee::AudioOutput,
+    ),
 ];
 
 const GEMINI_DETAILS: [(&str, &str, Fee); 4] = [
@@ -83,11 +91,19 @@ impl Fees {
             self.raise(fee, tools.and_then(|tools| tools.count(&name)).unwrap_or(0));
         }
         for (details, name, fee) in OPENAI_DETAILS {
-            self.raise(fee, usage.get(details).and_then(|details| details.count(name)).unwrap_or(0));
+            self.raise(
+                fee,
+                usage
+                    .get(details)
+                    .and_then(|details| details.count(name))
+                    .unwrap_or(0),
+            );
         }
         for (details, modality, fee) in GEMINI_DETAILS {
             let rows = usage.get(details).into_iter().flat_map(Node::elements);
-            let counts = rows.filter(|row| row.word("modality") == modality).filter_map(|row| row.count("tokenCount"));
+            let counts = rows
+                .filter(|row| row.word("modality") == modality)
+                .filter_map(|row| row.count("tokenCount"));
             self.raise(fee, counts.sum());
         }
     }
@@ -95,7 +111,10 @@ impl Fees {
     /// From an item of a Responses reply, which must be read only once.
     pub(crate) fn read_item(&mut self, item: Node) {
         let is_in_container = || item.path(&["environment", "container_id"]).is_some();
-        let only_opens_a_page = || item.path(&["action", "type"]).is_some_and(|kind| kind.text_or_raw() != "search");
+        let only_opens_a_page = || {
+            item.path(&["action", "type"])
+                .is_some_and(|kind| kind.text_or_raw() != "search")
+        };
         let fee = match &*item.word("type") {
             "web_search_call" if !only_opens_a_page() => Fee::WebSearch,
             "file_search_call" => Fee::FileSearch,

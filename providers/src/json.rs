@@ -33,11 +33,19 @@ impl<'a> Node<'a> {
     /// Takes all of `source`, less surrounding white space, as one value.
     pub fn root(source: &'a [u8]) -> Self {
         let start = skip_space(source, 0);
-        Node { source, start, end: source.trim_ascii_end().len().max(start) }
+        Node {
+            source,
+            start,
+            end: source.trim_ascii_end().len().max(start),
+        }
     }
 
     pub(crate) fn at(source: &'a [u8], span: &Span) -> Self {
-        Node { source, start: span.start, end: span.end }
+        Node {
+            source,
+            start: span.start,
+            end: span.end,
+        }
     }
 
     pub fn span(self) -> Span {
@@ -62,29 +70,47 @@ impl<'a> Node<'a> {
 
     /// The keys, as spelled, and values of an object. Nothing for any other value.
     pub fn members(self) -> impl Iterator<Item = (&'a [u8], Node<'a>)> {
-        let mut next = self.is_object().then(|| skip_space(self.source, self.start + 1));
+        let mut next = self
+            .is_object()
+            .then(|| skip_space(self.source, self.start + 1));
         std::iter::from_fn(move || {
             let (key, start) = read_key(self.source, next.take()?)?;
             let end = skip_value(self.source, start)?;
             next = after_comma(self.source, end);
-            Some((key, Node { source: self.source, start, end }))
+            Some((
+                key,
+                Node {
+                    source: self.source,
+                    start,
+                    end,
+                },
+            ))
         })
     }
 
     /// The values of an array. Nothing for any other value.
     pub fn elements(self) -> impl Iterator<Item = Node<'a>> {
-        let mut next = self.is_array().then(|| skip_space(self.source, self.start + 1));
+        let mut next = self
+            .is_array()
+            .then(|| skip_space(self.source, self.start + 1));
         std::iter::from_fn(move || {
             let start = next.take()?;
             let end = skip_value(self.source, start)?;
             next = after_comma(self.source, end);
-            Some(Node { source: self.source, start, end })
+            Some(Node {
+                source: self.source,
+                start,
+                end,
+            })
         })
     }
 
     /// A member's value. A null counts as absent.
     pub fn get(self, key: &str) -> Option<Node<'a>> {
-        self.members().find(|(name, _)| *name == key.as_bytes()).map(|(_, value)| value).filter(|v| v.raw() != b"null")
+        self.members()
+            .find(|(name, _)| *name == key.as_bytes())
+            .map(|(_, value)| value)
+            .filter(|v| v.raw() != b"null")
     }
 
     pub fn path(self, keys: &[&str]) -> Option<Node<'a>> {
@@ -96,7 +122,9 @@ impl<'a> Node<'a> {
         if !self.is_string() {
             return None;
         }
-        serde_json::Deserializer::from_slice(self.raw()).deserialize_bytes(Lossy).ok()
+        serde_json::Deserializer::from_slice(self.raw())
+            .deserialize_bytes(Lossy)
+            .ok()
     }
 
     /// A string's text, or any other value as it is spelled.
@@ -111,7 +139,9 @@ impl<'a> Node<'a> {
 
     /// A member that is a count. One too large to be real counts as absent, so sums cannot overflow.
     pub fn count(self, key: &str) -> Option<u64> {
-        serde_json::from_slice::<u32>(self.get(key)?.raw()).ok().map(u64::from)
+        serde_json::from_slice::<u32>(self.get(key)?.raw())
+            .ok()
+            .map(u64::from)
     }
 
     pub fn flag(self, key: &str) -> bool {
@@ -130,7 +160,9 @@ impl<'a> Node<'a> {
                 .map(|(key, value)| mix(hash(key), value.hash_to_depth(ignored, depth - 1)))
                 .fold(1, u64::wrapping_add)
         } else if depth > 0 && self.is_array() {
-            self.elements().fold(2, |chain, value| mix(chain, value.hash_to_depth(ignored, depth - 1)))
+            self.elements().fold(2, |chain, value| {
+                mix(chain, value.hash_to_depth(ignored, depth - 1))
+            })
         } else {
             hash(self.text_or_raw().as_bytes())
         }
@@ -144,7 +176,11 @@ impl<'a> Node<'a> {
                 let start = at + memchr::memchr(b'"', self.source.get(at..self.end)?)?;
                 at = skip_string(self.source, start)?;
                 if self.source.get(skip_space(self.source, at)) != Some(&b':') {
-                    return Some(Node { source: self.source, start, end: at });
+                    return Some(Node {
+                        source: self.source,
+                        start,
+                        end: at,
+                    });
                 }
             }
         })
@@ -158,16 +194,26 @@ impl<'a> Node<'a> {
             && let Some(&byte) = self.source.get(at)
         {
             count += usize::from(byte == b',');
-            at = if byte == b'"' { skip_string(self.source, at).unwrap_or(self.end) } else { at + 1 };
+            at = if byte == b'"' {
+                skip_string(self.source, at).unwrap_or(self.end)
+            } else {
+                at + 1
+            };
         }
         count
     }
 
     /// This object with members set or, for `None`, removed. All others keep their bytes and order.
     pub fn with(self, changes: &[(&str, Option<&[u8]>)]) -> Vec<u8> {
-        let mut members: Vec<Member> = self.members().map(|(key, value)| (key, value.raw())).collect();
+        let mut members: Vec<Member> = self
+            .members()
+            .map(|(key, value)| (key, value.raw()))
+            .collect();
         for (name, value) in changes {
-            match (members.iter_mut().find(|(key, _)| *key == name.as_bytes()), value) {
+            match (
+                members.iter_mut().find(|(key, _)| *key == name.as_bytes()),
+                value,
+            ) {
                 (Some(member), Some(value)) => member.1 = value,
                 (None, Some(value)) => members.push((name.as_bytes(), value)),
                 (_, None) => members.retain(|(key, _)| *key != name.as_bytes()),
@@ -182,7 +228,9 @@ pub(crate) fn object<'a>(members: impl IntoIterator<Item = Member<'a>>) -> Vec<u
     let mut bytes = vec![b'{'];
     for (key, value) in members {
         let opening: &[u8] = if bytes.len() > 1 { b",\"" } else { b"\"" };
-        [opening, key, b"\":", value].into_iter().for_each(|piece| bytes.extend_from_slice(piece));
+        [opening, key, b"\":", value]
+            .into_iter()
+            .for_each(|piece| bytes.extend_from_slice(piece));
     }
     bytes.push(b'}');
     bytes
@@ -213,11 +261,23 @@ pub(crate) fn outline(
     let end = scan_sequence(source, object.start, b'}', |at| {
         let (key, start) = read_key(source, at).ok_or(Unreadable::Malformed)?;
         let is_list = key == list_key.as_bytes() && source.get(start) == Some(&b'[');
-        let end = if is_list { read_list(start)? } else { skip_value(source, start).ok_or(Unreadable::Malformed)? };
+        let end = if is_list {
+            read_list(start)?
+        } else {
+            skip_value(source, start).ok_or(Unreadable::Malformed)?
+        };
         members.push((String::from_utf8_lossy(key).into_owned(), start..end));
-        if members.len() > MOST_MEMBERS { Err(Unreadable::TooManyValues) } else { Ok(end) }
+        if members.len() > MOST_MEMBERS {
+            Err(Unreadable::TooManyValues)
+        } else {
+            Ok(end)
+        }
     })?;
-    if end == object.end { Ok(members) } else { Err(Unreadable::Malformed) }
+    if end == object.end {
+        Ok(members)
+    } else {
+        Err(Unreadable::Malformed)
+    }
 }
 
 /// Calls `entry` at each entry after the bracket at `start`; it returns where that entry ends.
@@ -235,7 +295,11 @@ pub(crate) fn scan_sequence(
         }
         at = skip_space(source, at);
     }
-    if source.get(at) == Some(&closing) { Ok(at + 1) } else { Err(Unreadable::Malformed) }
+    if source.get(at) == Some(&closing) {
+        Ok(at + 1)
+    } else {
+        Err(Unreadable::Malformed)
+    }
 }
 
 fn read_key(source: &[u8], at: usize) -> Option<(&[u8], usize)> {
@@ -244,7 +308,8 @@ fn read_key(source: &[u8], at: usize) -> Option<(&[u8], usize)> {
     }
     let end = skip_string(source, at)?;
     let colon = skip_space(source, end);
-    (source.get(colon) == Some(&b':')).then(|| (&source[at + 1..end - 1], skip_space(source, colon + 1)))
+    (source.get(colon) == Some(&b':'))
+        .then(|| (&source[at + 1..end - 1], skip_space(source, colon + 1)))
 }
 
 fn after_comma(source: &[u8], at: usize) -> Option<usize> {
@@ -264,7 +329,10 @@ pub(crate) fn skip_value(source: &[u8], start: usize) -> Option<usize> {
         b'"' => skip_string(source, start),
         b'{' | b'[' => skip_container(source, start),
         _ => {
-            let length = source[start..].iter().take_while(|b| b.is_ascii_alphanumeric() || b"+-.".contains(b)).count();
+            let length = source[start..]
+                .iter()
+                .take_while(|b| b.is_ascii_alphanumeric() || b"+-.".contains(b))
+                .count();
             (length > 0).then_some(start + length)
         }
     }
@@ -288,7 +356,11 @@ fn skip_string(source: &[u8], start: usize) -> Option<usize> {
     let mut at = start + 1;
     loop {
         at += memchr::memchr(b'"', source.get(at..)?)?;
-        let backslashes = source[start..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
+        let backslashes = source[start..at]
+            .iter()
+            .rev()
+            .take_while(|&&byte| byte == b'\\')
+            .count();
         at += 1;
         if backslashes % 2 == 0 {
             return Some(at);

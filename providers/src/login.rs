@@ -7,7 +7,9 @@ use crate::json::Node;
 
 /// The user whom a ChatGPT token is for.
 pub fn subject_of(token: &str) -> Option<String> {
-    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
+    let claims = BASE64_URL_SAFE_NO_PAD
+        .decode(token.split('.').nth(1)?.trim_end_matches('='))
+        .ok()?;
     Some(Node::root(&claims).get("sub")?.text()?.into_owned())
 }
 
@@ -16,7 +18,9 @@ pub fn account_in(body: &[u8]) -> Option<String> {
     let user = Node::root(body).path(&["metadata", "user_id"])?.text()?;
     let account = match user.split_once("_account_") {
         Some((_, rest)) => rest.split('_').next()?.to_owned(),
-        None => Node::root(user.as_bytes()).word("account_uuid").into_owned(),
+        None => Node::root(user.as_bytes())
+            .word("account_uuid")
+            .into_owned(),
     };
     (!account.is_empty()).then_some(account)
 }

@@ -109,11 +109,17 @@ pub struct Marker {
 
 impl Marker {
     pub(crate) fn all_on(block: Node) -> impl Iterator<Item = Marker> {
-        MARKER_KEYS.into_iter().filter_map(move |key| block.get(key)).map(Marker::read)
+        MARKER_KEYS
+            .into_iter()
+            .filter_map(move |key| block.get(key))
+            .map(Marker::read)
     }
 
     pub(crate) fn read(value: Node) -> Marker {
-        Marker { long: value.word("ttl") == "1h", span: value.span() }
+        Marker {
+            long: value.word("ttl") == "1h",
+            span: value.span(),
+        }
     }
 }
 
@@ -126,7 +132,10 @@ pub(crate) struct TextSpan {
 
 impl TextSpan {
     pub fn new(element: Node, value: Node) -> TextSpan {
-        TextSpan { element: element.span(), value: value.span() }
+        TextSpan {
+            element: element.span(),
+            value: value.span(),
+        }
     }
 }
 
@@ -166,8 +175,16 @@ impl Part {
 
     /// About how much memory it holds, once it has its gist: a hash for each line, and a call's subject.
     pub(crate) fn bytes(&self) -> usize {
-        let subject = if matches!(self.kind, Kind::Call(_)) { 2 * self.weight.min(400) } else { 0 };
-        size_of::<Part>() + size_of::<Gist>() + size_of_val(&*self.texts) + subject + self.weight / 12
+        let subject = if matches!(self.kind, Kind::Call(_)) {
+            2 * self.weight.min(400)
+        } else {
+            0
+        };
+        size_of::<Part>()
+            + size_of::<Gist>()
+            + size_of_val(&*self.texts)
+            + subject
+            + self.weight / 12
     }
 
     pub fn can_take_marker(&self) -> bool {
@@ -200,7 +217,10 @@ impl Part {
     pub(crate) fn of_texts(kind: Kind, block: Node, values: &[(Node, Node)]) -> Part {
         let text = join(values.iter().map(|(_, value)| *value));
         let is_context = kind == Kind::User && is_harness_text(text.trim());
-        let texts = values.iter().map(|&(element, value)| TextSpan::new(element, value)).collect();
+        let texts = values
+            .iter()
+            .map(|&(element, value)| TextSpan::new(element, value))
+            .collect();
         let voice = match kind {
             Kind::User => Some(Voice::of(&text)),
             Kind::System => Some(Voice::of_system(&text)),
@@ -213,7 +233,11 @@ impl Part {
             core if core.len() == text.len() => part.hash,
             core => hash(core),
         };
-        Part { voice, core_hash, ..part }
+        Part {
+            voice,
+            core_hash,
+            ..part
+        }
     }
 
     /// The provider's cache neither holds nor depends on a part whose hash has been set to zero.
@@ -228,13 +252,21 @@ impl Part {
     /// A part that we read no further.
     pub(crate) fn whole(kind: Kind, block: Node) -> Part {
         let ignored = [MARKER_KEYS[0], MARKER_KEYS[1], "thoughtSignature"];
-        Part::new(kind, block, block.canonical_hash(&ignored), block.raw().len(), vec![TextSpan::new(block, block)])
+        Part::new(
+            kind,
+            block,
+            block.canonical_hash(&ignored),
+            block.raw().len(),
+            vec![TextSpan::new(block, block)],
+        )
     }
 
     /// Reasoning is billed by its whole length, of which a client may hold only the encrypted form.
     pub(crate) fn thinking(block: Node, text: Option<Node>, sealed: Option<Node>) -> Part {
         let mut part = Part::of_text(Kind::Thinking, block, text);
-        part.weight = part.weight.max(sealed.map_or(0, |sealed| sealed.raw().len() / 2));
+        part.weight = part
+            .weight
+            .max(sealed.map_or(0, |sealed| sealed.raw().len() / 2));
         part
     }
 
@@ -242,26 +274,65 @@ impl Part {
     pub(crate) fn call(block: Node, id: Option<Node>, name: &str, arguments: Option<Node>) -> Part {
         let text = arguments.map(Node::text_or_raw).unwrap_or_default();
         let spelled = Node::root(text.as_bytes());
-        let print = if spelled.is_object() { spelled.canonical_hash(&[]) } else { hash(text.as_bytes()) };
-        let call = CallInfo { id: id.map(|id| id.canonical_hash(&[])), name: name.to_owned() };
-        let texts = arguments.map(|value| TextSpan::new(block, value)).into_iter().collect();
-        Part::new(Kind::Call(call), block, mix(hash(name), print), name.len() + text.len(), texts)
+        let print = if spelled.is_object() {
+            spelled.canonical_hash(&[])
+        } else {
+            hash(text.as_bytes())
+        };
+        let call = CallInfo {
+            id: id.map(|id| id.canonical_hash(&[])),
+            name: name.to_owned(),
+        };
+        let texts = arguments
+            .map(|value| TextSpan::new(block, value))
+            .into_iter()
+            .collect();
+        Part::new(
+            Kind::Call(call),
+            block,
+            mix(hash(name), print),
+            name.len() + text.len(),
+            texts,
+        )
     }
 
-    pub(crate) fn output(block: Node, call: Option<Node>, is_error: bool, values: &[(Node, Node)]) -> Part {
+    pub(crate) fn output(
+        block: Node,
+        call: Option<Node>,
+        is_error: bool,
+        values: &[(Node, Node)],
+    ) -> Part {
         let is_object = values.iter().any(|(_, value)| value.is_object());
         let call = call.map(|id| id.canonical_hash(&[]));
-        Part::of_texts(Kind::Output(OutputInfo { call, is_error, is_object }), block, values)
+        Part::of_texts(
+            Kind::Output(OutputInfo {
+                call,
+                is_error,
+                is_object,
+            }),
+            block,
+            values,
+        )
     }
 
     /// `data` is base64 or a data URL. An image given by address has none, and is never edited.
     pub(crate) fn image(block: Node, data: Option<Node>, nested: bool) -> Part {
         let data = data.filter(|data| !data.raw().starts_with(b"\"http"));
         let print = data.unwrap_or(block).canonical_hash(&MARKER_KEYS);
-        let texts = data.map(|value| TextSpan::new(block, value)).into_iter().collect();
-        let url = data.filter(|data| data.raw().starts_with(b"\"data:")).and_then(Node::text);
-        let core_hash = url.and_then(|url| url.split_once(',').map(|(_, encoded)| hash(encoded))).unwrap_or(print);
-        Part { core_hash, ..Part::new(Kind::Image { nested }, block, print, IMAGE_BYTES, texts) }
+        let texts = data
+            .map(|value| TextSpan::new(block, value))
+            .into_iter()
+            .collect();
+        let url = data
+            .filter(|data| data.raw().starts_with(b"\"data:"))
+            .and_then(Node::text);
+        let core_hash = url
+            .and_then(|url| url.split_once(',').map(|(_, encoded)| hash(encoded)))
+            .unwrap_or(print);
+        Part {
+            core_hash,
+            ..Part::new(Kind::Image { nested }, block, print, IMAGE_BYTES, texts)
+        }
     }
 
     /// A document or a recording, whose encoded size says little about its tokens.
@@ -275,13 +346,17 @@ impl Part {
     /// Lets a marker go into `block`, or around it if it is a bare string. Empty text takes none, nor does a
     /// block that spells its marker as null, since the key would then occur twice.
     pub(crate) fn markable(mut self, block: Node) -> Part {
-        let is_text = matches!(self.kind, Kind::System | Kind::User | Kind::Assistant) || block.is_string();
+        let is_text =
+            matches!(self.kind, Kind::System | Kind::User | Kind::Assistant) || block.is_string();
         let says_null = |(key, value): (&[u8], Node)| {
             value.raw() == b"null" && MARKER_KEYS.iter().any(|marker| marker.as_bytes() == key)
         };
         if (self.weight > FRAMING_BYTES || !is_text) && !block.members().any(says_null) {
-            self.marker_site =
-                if block.is_string() { MarkerSite::Bare(block.span()) } else { MarkerSite::Object(block.span().start) };
+            self.marker_site = if block.is_string() {
+                MarkerSite::Bare(block.span())
+            } else {
+                MarkerSite::Object(block.span().start)
+            };
         }
         self
     }
@@ -291,8 +366,18 @@ impl Part {
 fn core(text: &str) -> &str {
     let mut text = text.trim();
     loop {
-        let before_reminder = || Some(text.strip_suffix("</system-reminder>")?.rsplit_once("<system-reminder>")?.0);
-        match STAND_INS.iter().find_map(|words| text.strip_suffix(words)).or_else(before_reminder) {
+        let before_reminder = || {
+            Some(
+                text.strip_suffix("</system-reminder>")?
+                    .rsplit_once("<system-reminder>")?
+                    .0,
+            )
+        };
+        match STAND_INS
+            .iter()
+            .find_map(|words| text.strip_suffix(words))
+            .or_else(before_reminder)
+        {
             Some(rest) => text = rest.trim_end(),
             None => return text,
         }
@@ -306,7 +391,10 @@ pub(crate) fn expires(message: Node) -> bool {
 
 /// Text that goes on after the closing tag may be the user's.
 fn is_harness_text(text: &str) -> bool {
-    HARNESS_OPENINGS.iter().any(|opening| text.starts_with(opening)) && text.ends_with('>')
+    HARNESS_OPENINGS
+        .iter()
+        .any(|opening| text.starts_with(opening))
+        && text.ends_with('>')
 }
 
 /// The texts of several values as one, with a line break between any two that lack it.

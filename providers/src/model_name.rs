@@ -21,15 +21,37 @@ pub(crate) fn caches_instructions(name: &str) -> bool {
 /// The name without a router's prefix or a date, and with Claude's version spelled with dashes.
 pub(crate) fn plain_id(name: &str) -> String {
     let lower = name.to_lowercase();
-    let id = lower.rsplit('/').next().unwrap_or_default().split(['@', '[']).next().unwrap_or_default();
-    let id = id.split_once("anthropic.").map_or(id, |(_, bedrock)| bedrock.split("-v").next().unwrap_or(bedrock));
-    let is_date =
-        |text: &str| text.starts_with("20") && text.len() >= 8 && text.bytes().all(|b| b.is_ascii_digit() || b == b'-');
-    let id = id.match_indices('-').find(|(at, _)| is_date(&id[at + 1..])).map_or(id, |(at, _)| &id[..at]);
-    if id.starts_with("claude-") { id.replace('.', "-") } else { id.to_owned() }
+    let id = lower
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
+        .split(['@', '['])
+        .next()
+        .unwrap_or_default();
+    let id = id.split_once("anthropic.").map_or(id, |(_, bedrock)| {
+        bedrock.split("-v").next().unwrap_or(bedrock)
+    });
+    let is_date = |text: &str| {
+        text.starts_with("20")
+            && text.len() >= 8
+            && text.bytes().all(|b| b.is_ascii_digit() || b == b'-')
+    };
+    let id = id
+        .match_indices('-')
+        .find(|(at, _)| is_date(&id[at + 1..]))
+        .map_or(id, |(at, _)| &id[..at]);
+    if id.starts_with("claude-") {
+        id.replace('.', "-")
+    } else {
+        id.to_owned()
+    }
 }
 
 pub(crate) fn version(id: &str) -> (u32, u32) {
-    let mut numbers = id.split(['-', '.']).map(str::parse::<u32>).skip_while(Result::is_err).map_while(Result::ok);
+    let mut numbers = id
+        .split(['-', '.'])
+        .map(str::parse::<u32>)
+        .skip_while(Result::is_err)
+        .map_while(Result::ok);
     (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }

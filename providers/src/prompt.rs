@@ -39,8 +39,15 @@ const HOSTED_TOOL_BLOCKS: [&str; 14] = [
     "executableCode",
     "codeExecutionResult",
 ];
-const DOCUMENT_BLOCKS: [&str; 7] =
-    ["document", "search_result", "input_file", "file", "input_audio", "inlineData", "fileData"];
+const DOCUMENT_BLOCKS: [&str; 7] = [
+    "document",
+    "search_result",
+    "input_file",
+    "file",
+    "input_audio",
+    "inlineData",
+    "fileData",
+];
 
 #[derive(Clone, Debug)]
 pub struct Prompt {
@@ -66,10 +73,20 @@ impl Prompt {
         let api = endpoint.api;
         let format = formats::of(api);
         let mut entries = Entries::new(api, &body, memo);
-        let mut outline = |object| json::outline(object, format.history_key, |start| entries.read_history(start));
+        let mut outline = |object| {
+            json::outline(object, format.history_key, |start| {
+                entries.read_history(start)
+            })
+        };
         let mut members = outline(Node::root(&body))?;
-        let model = member(&body, &members, "model").and_then(Node::text).map(Cow::into_owned);
-        if let Some(inner) = format.wrappers.iter().find_map(|key| member(&body, &members, key)) {
+        let model = member(&body, &members, "model")
+            .and_then(Node::text)
+            .map(Cow::into_owned);
+        if let Some(inner) = format
+            .wrappers
+            .iter()
+            .find_map(|key| member(&body, &members, key))
+        {
             members = outline(inner)?;
         }
         match member(&body, &members, format.history_key) {
@@ -81,12 +98,17 @@ impl Prompt {
             _ => return Err(Unreadable::Lacks(format.history_key)),
         }
         let history = std::mem::take(&mut entries.found);
-        for (section, keys) in [(Section::Tools, &["tools"][..]), (Section::System, format.system_keys)] {
+        for (section, keys) in [
+            (Section::Tools, &["tools"][..]),
+            (Section::System, format.system_keys),
+        ] {
             if let Some(node) = keys.iter().find_map(|key| member(&body, &members, key)) {
                 entries.read(section, node.span())?;
             }
         }
-        let model = model.or_else(|| endpoint.model.clone()).ok_or(Unreadable::Lacks("model"))?;
+        let model = model
+            .or_else(|| endpoint.model.clone())
+            .ok_or(Unreadable::Lacks("model"))?;
         if api == Api::Responses
             && !caches_instructions(&model)
             && let Some(entry) = entries.found.last_mut()
@@ -109,11 +131,18 @@ impl Prompt {
             has_long_window_header: false,
             members,
         };
-        prompt.is_delta = format.delta_paths.iter().any(|path| prompt.setting(path).is_some())
-            || api == Api::Responses && prompt.items().any(|item| item.part.kind == Kind::Reference);
+        prompt.is_delta = format
+            .delta_paths
+            .iter()
+            .any(|path| prompt.setting(path).is_some())
+            || api == Api::Responses
+                && prompt.items().any(|item| item.part.kind == Kind::Reference);
         prompt.asks_compaction = endpoint.operation == Operation::Compact
             || prompt.setting(&["compaction"]).is_some()
-            || prompt.items().next_back().is_some_and(|item| item.part.kind == Kind::CompactionTrigger);
+            || prompt
+                .items()
+                .next_back()
+                .is_some_and(|item| item.part.kind == Kind::CompactionTrigger);
         Ok(prompt)
     }
 
@@ -126,18 +155,34 @@ impl Prompt {
 
     /// This prompt with one more message. `None` if its history is no list of messages.
     pub fn followed_by(&self, message: &[u8]) -> Option<Prompt> {
-        let last = self.entries.iter().rfind(|entry| entry.section == Section::History)?;
+        let last = self
+            .entries
+            .iter()
+            .rfind(|entry| entry.section == Section::History)?;
         let (start, end) = self.body.split_at(last.span.end);
         let body = [start, b",", message, end].concat();
-        Prompt::read(&Endpoint::generate(self.api, &self.model), body.into(), &NoMemo).ok()
+        Prompt::read(
+            &Endpoint::generate(self.api, &self.model),
+            body.into(),
+            &NoMemo,
+        )
+        .ok()
     }
 
     /// Every part of every entry, in order. Edits and markers refer to positions in this sequence.
     pub fn items(&self) -> impl DoubleEndedIterator<Item = Item<'_>> {
-        self.entries.iter().enumerate().flat_map(|(entry, Entry { span, message, .. })| {
-            let source = &self.body[span.clone()];
-            message.parts.iter().map(move |part| Item { entry, role: message.role, part, source })
-        })
+        self.entries
+            .iter()
+            .enumerate()
+            .flat_map(|(entry, Entry { span, message, .. })| {
+                let source = &self.body[span.clone()];
+                message.parts.iter().map(move |part| Item {
+                    entry,
+                    role: message.role,
+                    part,
+                    source,
+                })
+            })
     }
 
     pub(crate) fn format(&self) -> &'static Format {
@@ -163,12 +208,17 @@ impl Prompt {
 
     /// The id of the reply that a delta request continues.
     pub fn continues(&self) -> Option<Cow<'_, str>> {
-        self.format().delta_paths.iter().find_map(|path| self.setting(path)).map(Node::text_or_raw)
+        self.format()
+            .delta_paths
+            .iter()
+            .find_map(|path| self.setting(path))
+            .map(Node::text_or_raw)
     }
 
     /// The provider keeps this history, so that a delta request may continue it.
     pub fn is_kept_by_provider(&self) -> bool {
-        self.setting(&["thread"]).is_some() || self.api == Api::Responses && !self.says(&["store"], "false")
+        self.setting(&["thread"]).is_some()
+            || self.api == Api::Responses && !self.says(&["store"], "false")
     }
 
     /// The settings whose change empties the provider's cache, by name and as spelled.
@@ -178,8 +228,14 @@ impl Prompt {
     }
 
     pub fn cache_settings_hash(&self) -> u64 {
-        let values = self.format().cache_settings.iter().map(|path| self.setting(path));
-        values.fold(hash(self.api.name()), |chain, value| mix(chain, value.map_or(0, |v| v.canonical_hash(&[]))))
+        let values = self
+            .format()
+            .cache_settings
+            .iter()
+            .map(|path| self.setting(path));
+        values.fold(hash(self.api.name()), |chain, value| {
+            mix(chain, value.map_or(0, |v| v.canonical_hash(&[])))
+        })
     }
 
     /// Anthropic's top-level marker, which lands on the last block.
@@ -194,7 +250,8 @@ impl Prompt {
 
     /// How long the client has asked an older OpenAI model to keep its cache, going by what that usually gives.
     pub fn extended_retention(&self) -> Option<Seconds> {
-        self.says(&["prompt_cache_retention"], "24h").then_some(1800.0)
+        self.says(&["prompt_cache_retention"], "24h")
+            .then_some(1800.0)
     }
 
     /// The client turned OpenAI's implicit breakpoint off.
@@ -211,7 +268,8 @@ impl Prompt {
 
     /// The dearer service tier that the client asked for, by the name that a reply gives it.
     pub fn dearer_tier(&self) -> Option<&'static str> {
-        let is_asked = |tier: &&str| self.says(&["service_tier"], tier) || self.says(&["speed"], tier);
+        let is_asked =
+            |tier: &&str| self.says(&["service_tier"], tier) || self.says(&["speed"], tier);
         ["priority", "fast", "ultrafast"].into_iter().find(is_asked)
     }
 
@@ -223,7 +281,10 @@ impl Prompt {
 
     /// The provider would accept `drop_block` on this request.
     pub fn can_drop_thinking(&self) -> bool {
-        self.api == Api::Anthropic && ["adaptive", "enabled"].iter().any(|kind| self.says(&["thinking", "type"], kind))
+        self.api == Api::Anthropic
+            && ["adaptive", "enabled"]
+                .iter()
+                .any(|kind| self.says(&["thinking", "type"], kind))
     }
 
     /// The server may want the roles to alternate, and no user message after a tool's. Open models' templates do.
@@ -233,9 +294,17 @@ impl Prompt {
 
     /// Whether its replies have a field for their reasoning. `None` if it has no reply yet.
     pub fn replies_have_reasoning(&self) -> Option<bool> {
-        let mut replies = self.entries.iter().filter(|entry| entry.message.role == Role::Assistant).peekable();
+        let mut replies = self
+            .entries
+            .iter()
+            .filter(|entry| entry.message.role == Role::Assistant)
+            .peekable();
         replies.peek()?;
-        let has_field = |entry: &Entry| Node::at(&self.body, &entry.span).get("reasoning_content").is_some();
+        let has_field = |entry: &Entry| {
+            Node::at(&self.body, &entry.span)
+                .get("reasoning_content")
+                .is_some()
+        };
         Some(self.api == Api::Chat && replies.any(has_field))
     }
 
@@ -255,12 +324,19 @@ impl Prompt {
     }
 
     fn manages_context(&self, kind: &str) -> bool {
-        let edits = self.setting(&["context_management", "edits"]).or(self.setting(&["context_management"]));
-        edits.is_some_and(|edits| edits.elements().any(|edit| edit.word("type").starts_with(kind)))
+        let edits = self
+            .setting(&["context_management", "edits"])
+            .or(self.setting(&["context_management"]));
+        edits.is_some_and(|edits| {
+            edits
+                .elements()
+                .any(|edit| edit.word("type").starts_with(kind))
+        })
     }
 
     pub(crate) fn says(&self, path: &[&str], value: &str) -> bool {
-        self.setting(path).is_some_and(|node| node.text_or_raw() == value)
+        self.setting(path)
+            .is_some_and(|node| node.text_or_raw() == value)
     }
 }
 
@@ -283,7 +359,12 @@ impl<'a> Item<'a> {
     /// Its text; for a call, the arguments.
     pub fn text(&self) -> Cow<'a, str> {
         let source = self.source;
-        message::join(self.part.texts.iter().map(move |text| Node::at(source, &text.value)))
+        message::join(
+            self.part
+                .texts
+                .iter()
+                .map(move |text| Node::at(source, &text.value)),
+        )
     }
 
     /// The part as it is spelled.
@@ -293,8 +374,15 @@ impl<'a> Item<'a> {
 
     /// Whether one of the phrases lies in the first `bytes` of its text. Decodes nothing, so they must need no escapes.
     pub fn opens_with_any(&self, bytes: usize, phrases: &[&str]) -> bool {
-        let raw = self.part.texts.first().map(|text| Node::at(self.source, &text.value).raw()).unwrap_or_default();
-        phrases.iter().any(|phrase| memchr::memmem::find(&raw[..raw.len().min(bytes)], phrase.as_bytes()).is_some())
+        let raw = self
+            .part
+            .texts
+            .first()
+            .map(|text| Node::at(self.source, &text.value).raw())
+            .unwrap_or_default();
+        phrases.iter().any(|phrase| {
+            memchr::memmem::find(&raw[..raw.len().min(bytes)], phrase.as_bytes()).is_some()
+        })
     }
 
     /// A text that providers refuse as a message of its own.
@@ -309,7 +397,10 @@ impl<'a> Item<'a> {
 
     /// The result of a tool that the provider runs, which may come a turn after its call.
     pub fn is_hosted_result(&self) -> bool {
-        self.role == Role::Assistant && Node::at(self.source, &self.part.span).word("type").ends_with("_tool_result")
+        self.role == Role::Assistant
+            && Node::at(self.source, &self.part.span)
+                .word("type")
+                .ends_with("_tool_result")
     }
 
     pub fn is_document(&self) -> bool {
@@ -330,18 +421,33 @@ impl<'a> Item<'a> {
         let text = self.text();
         let encoded = text.split_once(";base64,").map_or(&*text, |(_, data)| data);
         // Providers take either alphabet, with or without padding and line breaks.
-        let standard = encoded.replace('-', "+").replace('_', "/").replace(['=', '\r', '\n'], "");
+        let standard = encoded
+            .replace('-', "+")
+            .replace('_', "/")
+            .replace(['=', '\r', '\n'], "");
         let bytes = BASE64_STANDARD_NO_PAD.decode(standard).ok()?;
-        let is_signed =
-            |(at, signature, _): &(usize, &[u8], _)| bytes.get(*at..).is_some_and(|rest| rest.starts_with(signature));
-        let extension = IMAGE_SIGNATURES.into_iter().find(is_signed).map_or("image", |(.., extension)| extension);
+        let is_signed = |(at, signature, _): &(usize, &[u8], _)| {
+            bytes
+                .get(*at..)
+                .is_some_and(|rest| rest.starts_with(signature))
+        };
+        let extension = IMAGE_SIGNATURES
+            .into_iter()
+            .find(is_signed)
+            .map_or("image", |(.., extension)| extension);
         matches!(self.part.kind, Kind::Image { .. }).then_some((bytes, extension))
     }
 
     /// Whose text it is by its own words, if it was sent as the user's or the system's.
     pub fn voice(&self) -> Option<Voice> {
         let expires = || self.role == Role::System && message::expires(Node::root(self.source));
-        self.part.voice.map(|voice| if voice != Voice::Person && expires() { Voice::Reminder } else { voice })
+        self.part.voice.map(|voice| {
+            if voice != Voice::Person && expires() {
+                Voice::Reminder
+            } else {
+                voice
+            }
+        })
     }
 
     /// What a call or an output is about. Worked out once for each message.

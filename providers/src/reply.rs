@@ -53,12 +53,15 @@ pub struct Reply {
 impl Reply {
     /// The size of the prompt that the model read, which is less than the bill where the provider made several passes.
     pub fn context_tokens(&self) -> Option<u64> {
-        self.context_tokens.or(self.usage.map(|usage| usage.prompt())).filter(|&tokens| tokens > 0)
+        self.context_tokens
+            .or(self.usage.map(|usage| usage.prompt()))
+            .filter(|&tokens| tokens > 0)
     }
 
     /// The reported output, which a reply may have even where it lacks the rest of its usage.
     pub fn output_tokens(&self) -> u64 {
-        self.usage.map_or(self.counts.output(), |usage| usage.output)
+        self.usage
+            .map_or(self.counts.output(), |usage| usage.output)
     }
 
     /// Settles whether the reported prompt includes its cached part, where our estimate of its size leaves no doubt.
@@ -81,7 +84,9 @@ impl Reply {
         let counted = self.counts.read(expected_tokens);
         self.is_estimated = counted.as_ref().is_some_and(|counted| counted.is_estimated);
         self.usage = counted.map(|counted| counted.usage);
-        self.context_tokens = self.usage.map(|usage| usage.prompt() - self.counts.tool_prompt());
+        self.context_tokens = self
+            .usage
+            .map(|usage| usage.prompt() - self.counts.tool_prompt());
     }
 
     /// Reads `input_transformations`, in Anthropic's words or OpenAI's.
@@ -90,7 +95,9 @@ impl Reply {
             (change.word("type") == "thinking_dropped" || change.word("action") == "removed")
                 && change.word("reason").starts_with("prefix_")
         };
-        let dropped = message.get("input_transformations").map(|all| all.elements().filter(is_drop).count() as u32);
+        let dropped = message
+            .get("input_transformations")
+            .map(|all| all.elements().filter(is_drop).count() as u32);
         self.dropped_reasoning = self.dropped_reasoning.max(dropped);
     }
 
@@ -122,7 +129,9 @@ impl Reply {
     pub(crate) fn fill_window(&mut self) {
         self.has_filled_window = true;
         if self.text.is_empty() && self.other_output.is_empty() && !self.called {
-            self.fail(Node::root(br#"{"message":"the prompt exceeds the context window"}"#));
+            self.fail(Node::root(
+                br#"{"message":"the prompt exceeds the context window"}"#,
+            ));
         }
         self.end(Stop::Length);
     }

@@ -40,12 +40,18 @@ impl Tap {
 
     /// For a reply of type `application/vnd.amazon.eventstream`.
     pub fn of_event_stream(api: Api) -> Tap {
-        Tap { frames: Some(EventStream::default()), ..Tap::new(api, false) }
+        Tap {
+            frames: Some(EventStream::default()),
+            ..Tap::new(api, false)
+        }
     }
 
     pub fn feed(&mut self, mut bytes: &[u8]) {
         if let Some(frames) = &mut self.frames {
-            return frames.events(bytes).iter().for_each(|event| self.read_event(Node::root(event)));
+            return frames
+                .events(bytes)
+                .iter()
+                .for_each(|event| self.read_event(Node::root(event)));
         }
         while self.is_stream
             && let Some(end) = memchr(b'\n', bytes)
@@ -82,7 +88,11 @@ impl Tap {
                 self.feed(b"\n");
             }
         }
-        let rest = std::mem::take(if self.is_stream { &mut self.stray } else { &mut self.pending });
+        let rest = std::mem::take(if self.is_stream {
+            &mut self.stray
+        } else {
+            &mut self.pending
+        });
         let root = Node::root(&rest);
         if crate::json::is_valid(&rest) {
             if root.is_object() {
@@ -104,7 +114,10 @@ impl Tap {
             }
             data.clear();
             self.data = data;
-        } else if !matches!(line.split(|&byte| byte == b':').next(), Some(b"" | b"event" | b"id" | b"retry")) {
+        } else if !matches!(
+            line.split(|&byte| byte == b':').next(),
+            Some(b"" | b"event" | b"id" | b"retry")
+        ) {
             append(&mut self.stray, line);
         }
     }
@@ -159,8 +172,12 @@ impl UsageChunkFilter {
 }
 
 fn is_usage_chunk(line: &[u8]) -> bool {
-    line.strip_prefix(b"data:").map(Node::root).is_some_and(|chunk| {
-        let has_choice = chunk.get("choices").is_some_and(|choices| choices.elements().next().is_some());
-        !has_choice && chunk.get("usage").is_some() && chunk.get("error").is_none()
-    })
+    line.strip_prefix(b"data:")
+        .map(Node::root)
+        .is_some_and(|chunk| {
+            let has_choice = chunk
+                .get("choices")
+                .is_some_and(|choices| choices.elements().next().is_some());
+            !has_choice && chunk.get("usage").is_some() && chunk.get("error").is_none()
+        })
 }

@@ -27,12 +27,19 @@ impl Usage {
     /// The same call, had the cache served up to `tokens` more of its prompt.
     pub fn with_more_read(mut self, tokens: u64) -> Usage {
         let mut moved = 0;
-        for paid in [&mut self.cache_write_long, &mut self.cache_write, &mut self.input] {
+        for paid in [
+            &mut self.cache_write_long,
+            &mut self.cache_write,
+            &mut self.input,
+        ] {
             let part = (tokens - moved).min(*paid);
             *paid -= part;
             moved += part;
         }
-        Usage { cache_read: Some(self.read() + moved), ..self }
+        Usage {
+            cache_read: Some(self.read() + moved),
+            ..self
+        }
     }
 }
 
@@ -42,7 +49,10 @@ impl std::ops::Add for Usage {
     fn add(self, other: Usage) -> Usage {
         Usage {
             input: self.input + other.input,
-            cache_read: self.cache_read.or(other.cache_read).map(|_| self.read() + other.read()),
+            cache_read: self
+                .cache_read
+                .or(other.cache_read)
+                .map(|_| self.read() + other.read()),
             cache_write: self.cache_write + other.cache_write,
             cache_write_long: self.cache_write_long + other.cache_write_long,
             output: self.output + other.output,

@@ -36,50 +36,99 @@ impl<'a> Breaks<'a> {
     ) -> Result<Breaks<'a>> {
         let groups = tenant.sums_of(conversation, period)?;
         let forgone_usd = [false, true].map(|subscription| {
-            let groups = groups.iter().filter(|group| group.subscription == subscription);
-            let has_been_on = groups.clone().any(|group| group.purpose == Purpose::KeepWarm);
-            (!has_been_on).then(|| groups.map(|group| group.sums.keep_warm_forgone_usd.dollars()).sum())
+            let groups = groups
+                .iter()
+                .filter(|group| group.subscription == subscription);
+            let has_been_on = groups
+                .clone()
+                .any(|group| group.purpose == Purpose::KeepWarm);
+            (!has_been_on).then(|| {
+                groups
+                    .map(|group| group.sums.keep_warm_forgone_usd.dollars())
+                    .sum()
+            })
         });
-        Ok(Breaks { tenant, inputs, conversation, period, forgone_usd })
+        Ok(Breaks {
+            tenant,
+            inputs,
+            conversation,
+            period,
+            forgone_usd,
+        })
     }
 
     pub fn rows(&self, order: BreakOrder, limit: usize) -> Result<Vec<ListedBreak>> {
-        let rows = self.tenant.breaks(self.conversation, self.period, order, limit)?;
-        let erased = self.tenant.erased_among(&Vec::from_iter(rows.iter().filter_map(|row| row.conversation)))?;
+        let rows = self
+            .tenant
+            .breaks(self.conversation, self.period, order, limit)?;
+        let erased = self.tenant.erased_among(&Vec::from_iter(
+            rows.iter().filter_map(|row| row.conversation),
+        ))?;
         let explain = |mut listed: WithQuota<BreakRow, QuotaShare>| {
-            let BreakRow { conversation, subscription, model, keep_warm_forgone_usd, found, .. } = &mut listed.row;
-            self.revise(&mut found.advice, *subscription, model, *keep_warm_forgone_usd > Usd::ZERO);
-            ListedBreak { forgotten: conversation.is_some_and(|id| erased.contains(&id)), listed }
+            let BreakRow {
+                conversation,
+                subscription,
+                model,
+                keep_warm_forgone_usd,
+                found,
+                ..
+            } = &mut listed.row;
+            self.revise(
+                &mut found.advice,
+                *subscription,
+                model,
+                *keep_warm_forgone_usd > Usd::ZERO,
+            );
+            ListedBreak {
+                forgotten: conversation.is_some_and(|id| erased.contains(&id)),
+                listed,
+            }
         };
-        Ok(Subscriptions::of(self.tenant, self.inputs)?.beside_breaks(rows)?.into_iter().map(explain).collect())
+        Ok(Subscriptions::of(self.tenant, self.inputs)?
+            .beside_breaks(rows)?
+            .into_iter()
+            .map(explain)
+            .collect())
     }
 
     /// The repeats of each fault, dearest first.
     pub fn advice(&self) -> Result<Vec<Advice>> {
         let mut groups = self.tenant.advice(self.conversation, self.period)?;
-        groups.iter_mut().for_each(|group| self.revise(&mut group.advice, group.subscription, "", true));
+        groups
+            .iter_mut()
+            .for_each(|group| self.revise(&mut group.advice, group.subscription, "", true));
         Ok(groups)
     }
 
     pub fn at(&self, call: &Call) -> Option<Break> {
         let mut found = call.cache_break.clone()?;
-        self.revise(&mut found.advice, call.subscription, &call.model, call.keep_warm_forgone_usd > Usd::ZERO);
+        self.revise(
+            &mut found.advice,
+            call.subscription,
+            &call.model,
+            call.keep_warm_forgone_usd > Usd::ZERO,
+        );
         Some(found)
     }
 
     /// Whether it is off, and would have saved money on the whole.
     pub fn would_keep_warm_pay(&self, subscription: bool) -> bool {
-        !self.inputs.config.policy("", "").cache.keep_warm && self.forgone_usd[usize::from(subscription)] > Some(0.0)
+        !self.inputs.config.policy("", "").cache.keep_warm
+            && self.forgone_usd[usize::from(subscription)] > Some(0.0)
     }
 
     /// Keep-warm is advised while it is off, if it would have paid both for this pause and on the whole.
     fn revise(&self, advice: &mut String, subscription: bool, model: &str, would_have_paid: bool) {
-        let Some(fact) = advice.strip_suffix(KEEP_WARM_ADVICE) else { return };
+        let Some(fact) = advice.strip_suffix(KEEP_WARM_ADVICE) else {
+            return;
+        };
         let is_set = self.inputs.config.policy("", model).cache.keep_warm;
         let verdict = match self.forgone_usd[usize::from(subscription)].filter(|_| !is_set) {
             Some(usd) if usd > 0.0 && would_have_paid => return,
             Some(_) => "there is nothing to change, since no saving from renewing it was found",
-            None => "there is nothing to change, since it is renewed already where that is likely to pay",
+            None => {
+                "there is nothing to change, since it is renewed already where that is likely to pay"
+            }
         };
         *advice = format!("{fact}{verdict}");
     }

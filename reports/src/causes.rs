@@ -31,8 +31,17 @@ pub struct Causes {
 impl Causes {
     /// `agent` holds the steps and side calls, which alone are split.
     pub fn of(agent: &Sums, compactions: Usd, own_calls: Usd) -> Causes {
-        let Sums { output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd, .. } = *agent;
-        let named = output_usd + carried_usd + pause_usd + other_break_usd + compaction_usd + fee_usd;
+        let Sums {
+            output_usd,
+            carried_usd,
+            pause_usd,
+            other_break_usd,
+            compaction_usd,
+            fee_usd,
+            ..
+        } = *agent;
+        let named =
+            output_usd + carried_usd + pause_usd + other_break_usd + compaction_usd + fee_usd;
         Causes {
             output_usd,
             new_input_usd: agent.usd - named,
@@ -73,8 +82,11 @@ impl Share {
         if bill.total_usd <= 0.0 {
             return Vec::new();
         }
-        let mut shares =
-            bill.causes.named().map(|(name, usd)| Share { name, usd, share: usd.dollars() / bill.total_usd });
+        let mut shares = bill.causes.named().map(|(name, usd)| Share {
+            name,
+            usd,
+            share: usd.dollars() / bill.total_usd,
+        });
         shares.sort_by_key(|share| Reverse(share.usd));
         shares.into()
     }
@@ -94,12 +106,20 @@ impl BestChange {
     /// `None` where no change would save anything.
     pub fn of(bill: &Bill, subscription: bool, breaks: &Breaks) -> Result<Option<BestChange>> {
         let causes = &bill.causes;
-        let known = |advice: &str, usd| BestChange { advice: advice.to_owned(), usd, assuming: None };
+        let known = |advice: &str, usd| BestChange {
+            advice: advice.to_owned(),
+            usd,
+            assuming: None,
+        };
         let assumed = |advice, cause: Usd, assuming| BestChange {
             assuming: Some(assuming),
             ..known(advice, cause.times(ASSUMED_SHARE))
         };
-        let keep_warm = if breaks.would_keep_warm_pay(subscription) { bill.keep_warm_forgone_usd } else { 0.0 };
+        let keep_warm = if breaks.would_keep_warm_pay(subscription) {
+            bill.keep_warm_forgone_usd
+        } else {
+            0.0
+        };
         let loss = -(bill.net_saving_at_most_usd + bill.check_usd);
         let mut changes = vec![
             assumed(
@@ -107,24 +127,46 @@ impl BestChange {
                 causes.carrying_usd + causes.pauses_usd,
                 "a quarter less context",
             ),
-            assumed("Lower the reasoning effort, or use a cheaper model", causes.output_usd, "a quarter less output"),
+            assumed(
+                "Lower the reasoning effort, or use a cheaper model",
+                causes.output_usd,
+                "a quarter less output",
+            ),
             assumed(
                 "Have the agent read less at a time, or lower spill.above_bytes",
                 causes.new_input_usd,
                 "a quarter less new input",
             ),
-            assumed("Have the agent search less with the provider's tools", causes.fees_usd, "a quarter fewer uses"),
-            known("Turn on --keep-warm, which renews the cache in a pause", keep_warm.into()),
-            known("Use --observe: longhaul's edits cost more than they saved", loss.into()),
+            assumed(
+                "Have the agent search less with the provider's tools",
+                causes.fees_usd,
+                "a quarter fewer uses",
+            ),
+            known(
+                "Turn on --keep-warm, which renews the cache in a pause",
+                keep_warm.into(),
+            ),
+            known(
+                "Use --observe: longhaul's edits cost more than they saved",
+                loss.into(),
+            ),
         ];
-        if changes.iter().all(|change| change.usd < causes.other_breaks_usd) {
-            let faults =
-                breaks.advice()?.into_iter().filter(|it| it.subscription == subscription && it.by == "harness");
+        if changes
+            .iter()
+            .all(|change| change.usd < causes.other_breaks_usd)
+        {
+            let faults = breaks
+                .advice()?
+                .into_iter()
+                .filter(|it| it.subscription == subscription && it.by == "harness");
             changes.extend(faults.map(|fault| {
                 let usd = fault.usd.unwrap_or_default().min(causes.other_breaks_usd);
                 known(&format!("Mend a cache break: {}", fault.advice), usd)
             }));
         }
-        Ok(changes.into_iter().filter(|change| change.usd > Usd::ZERO).max_by_key(|change| change.usd))
+        Ok(changes
+            .into_iter()
+            .filter(|change| change.usd > Usd::ZERO)
+            .max_by_key(|change| change.usd))
     }
 }

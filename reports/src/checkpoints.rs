@@ -39,37 +39,68 @@ impl Summaries {
         let (mut usable, mut line) = (Vec::new(), Vec::new());
         let mut next = conversation;
         while let Some(id) = next.filter(|id| !line.contains(id)) {
-            usable.extend(tenant.summaries(id)?.into_iter().rev().filter_map(|attempt| {
-                Some((serde_json::from_str(&attempt.summary?).ok()?, attempt.verdict, attempt.findings))
-            }));
+            usable.extend(
+                tenant
+                    .summaries(id)?
+                    .into_iter()
+                    .rev()
+                    .filter_map(|attempt| {
+                        Some((
+                            serde_json::from_str(&attempt.summary?).ok()?,
+                            attempt.verdict,
+                            attempt.findings,
+                        ))
+                    }),
+            );
             line.push(id);
-            next = tenant.conversation_state(id)?.conversation.and_then(|conversation| conversation.parent);
+            next = tenant
+                .conversation_state(id)?
+                .conversation
+                .and_then(|conversation| conversation.parent);
         }
         Ok(Summaries(usable))
     }
 
     pub fn behind(&self, checkpoint: &Checkpoint) -> Origin {
-        let found = self.0.iter().rfind(|(summary, ..)| checkpoint.is_made_from(summary));
+        let found = self
+            .0
+            .iter()
+            .rfind(|(summary, ..)| checkpoint.is_made_from(summary));
         found
-            .map(|(_, verdict, findings)| Origin { verdict: Some(*verdict), findings: findings.clone() })
+            .map(|(_, verdict, findings)| Origin {
+                verdict: Some(*verdict),
+                findings: findings.clone(),
+            })
             .unwrap_or_default()
     }
 }
 
 /// Oldest first.
 pub fn compactions(tenant: &Tenant, conversation: ConversationId) -> Result<Vec<ListedCompaction>> {
-    let (timeline, summaries) = (tenant.timeline(conversation)?, Summaries::of(tenant, Some(conversation))?);
+    let (timeline, summaries) = (
+        tenant.timeline(conversation)?,
+        Summaries::of(tenant, Some(conversation))?,
+    );
     let mut all = Vec::new();
     for compaction in tenant.compactions(conversation)? {
-        let Some(index) = timeline.iter().position(|point| point.id == compaction.call) else { continue };
-        let earlier = timeline[..index].iter().filter(|point| point.purpose == Purpose::Step);
+        let Some(index) = timeline
+            .iter()
+            .position(|point| point.id == compaction.call)
+        else {
+            continue;
+        };
+        let earlier = timeline[..index]
+            .iter()
+            .filter(|point| point.purpose == Purpose::Step);
         all.push(ListedCompaction {
             call: compaction.call,
             number: index + 1,
             at: timeline[index].at,
             tokens_before: earlier.rev().find_map(prompt),
             tokens_after: prompt(&timeline[index]),
-            origin: checkpoint_of(tenant, compaction.view)?.map(|found| summaries.behind(&found)).unwrap_or_default(),
+            origin: checkpoint_of(tenant, compaction.view)?
+                .map(|found| summaries.behind(&found))
+                .unwrap_or_default(),
         });
     }
     Ok(all)
@@ -77,7 +108,9 @@ pub fn compactions(tenant: &Tenant, conversation: ConversationId) -> Result<Vec<
 
 /// `None` for a refused call too.
 fn prompt(point: &Point) -> Option<u64> {
-    let parts = [point.fresh, point.read, point.written].into_iter().flatten();
+    let parts = [point.fresh, point.read, point.written]
+        .into_iter()
+        .flatten();
     Some(parts.fold(0, u64::saturating_add)).filter(|tokens| *tokens > 0)
 }
 

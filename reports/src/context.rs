@@ -121,39 +121,72 @@ pub struct Texts {
 }
 
 impl Inspection {
-    pub fn of(tenant: &Tenant, inputs: ReportInputs, call: &Call, rebuilt: Option<&Rebuilt>) -> Result<Inspection> {
-        let pins = call.conversation.map(|id| controls(tenant, id)).transpose()?.unwrap_or_default().pins;
+    pub fn of(
+        tenant: &Tenant,
+        inputs: ReportInputs,
+        call: &Call,
+        rebuilt: Option<&Rebuilt>,
+    ) -> Result<Inspection> {
+        let pins = call
+            .conversation
+            .map(|id| controls(tenant, id))
+            .transpose()?
+            .unwrap_or_default()
+            .pins;
         let context = rebuilt.map(|rebuilt| CallView::new(call, rebuilt).context(&pins));
-        let harm = call.conversation.map(|id| harm(tenant, id)).transpose()?.unwrap_or_default();
+        let harm = call
+            .conversation
+            .map(|id| harm(tenant, id))
+            .transpose()?
+            .unwrap_or_default();
         let cache_break = Breaks::of(tenant, inputs, call.conversation, Period::ALL)?.at(call);
         let summary = match rebuilt.and_then(|rebuilt| rebuilt.view.checkpoint.as_ref()) {
             Some(checkpoint) => Some(Summaries::of(tenant, call.conversation)?.behind(checkpoint)),
             None => None,
         };
-        let (number, call) = (tenant.call_number(call.id)?, CallFacts { cache_break, ..call.into() });
-        Ok(Inspection { number, call, summary, context, harm })
+        let (number, call) = (
+            tenant.call_number(call.id)?,
+            CallFacts {
+                cache_break,
+                ..call.into()
+            },
+        );
+        Ok(Inspection {
+            number,
+            call,
+            summary,
+            context,
+            harm,
+        })
     }
 }
 
 /// The call with this number, or else the agent's newest.
 pub fn call_at(tenant: &Tenant, conversation: ConversationId, number: Option<u32>) -> Result<Call> {
     let Some(number) = number else {
-        let missing = || ReportError::NotFound("no request of this conversation is stored yet".into());
+        let missing =
+            || ReportError::NotFound("no request of this conversation is stored yet".into());
         return tenant.newest_request(conversation)?.ok_or_else(missing);
     };
     match tenant.nth_call(conversation, number)? {
         Some(call) => Ok(call),
         None => {
             let calls = tenant.timeline(conversation)?.len();
-            Err(ReportError::NotFound(format!("there is no call {number}; this conversation has calls 1 to {calls}")))
+            Err(ReportError::NotFound(format!(
+                "there is no call {number}; this conversation has calls 1 to {calls}"
+            )))
         }
     }
 }
 
 pub fn rebuild(tenant: &Tenant, call: &Call) -> Result<Rebuilt> {
     let why = match call.purpose {
-        Purpose::Summary | Purpose::KeepWarm => "this is one of longhaul's own calls, whose requests are not stored",
-        Purpose::Step | Purpose::Side | Purpose::Compaction | Purpose::Check => "this call's request is not stored",
+        Purpose::Summary | Purpose::KeepWarm => {
+            "this is one of longhaul's own calls, whose requests are not stored"
+        }
+        Purpose::Step | Purpose::Side | Purpose::Compaction | Purpose::Check => {
+            "this call's request is not stored"
+        }
     };
     Rebuilt::of(tenant, call)?.ok_or(ReportError::NotFound(why.into()))
 }
@@ -173,10 +206,21 @@ impl<'a> CallView<'a> {
         let history = History::new(&rebuilt.original);
         let layout = Layout::new(&history, &rebuilt.view, &rebuilt.route);
         // The provider's count for a delta includes the history that it holds.
-        let counted = call.usage.map(|usage| usage.prompt()).filter(|tokens| *tokens > 0 && !rebuilt.original.is_delta);
-        let tokens_per_byte = counted.map_or(USUAL_TOKENS_PER_BYTE, |all| all as f64 / layout.weight().max(1) as f64);
+        let counted = call
+            .usage
+            .map(|usage| usage.prompt())
+            .filter(|tokens| *tokens > 0 && !rebuilt.original.is_delta);
+        let tokens_per_byte = counted.map_or(USUAL_TOKENS_PER_BYTE, |all| {
+            all as f64 / layout.weight().max(1) as f64
+        });
         let history_tokens = (counted.is_some() && !call.estimated).then_some(call.history_tokens);
-        CallView { history, layout, rebuilt, tokens_per_byte, history_tokens }
+        CallView {
+            history,
+            layout,
+            rebuilt,
+            tokens_per_byte,
+            history_tokens,
+        }
     }
 
     pub fn tokens(&self, weight: usize) -> u64 {
@@ -193,7 +237,12 @@ impl<'a> CallView<'a> {
     }
 
     pub fn body(&self) -> Bytes {
-        splice(&self.history, &self.rebuilt.view, &self.rebuilt.extras, &self.rebuilt.route)
+        splice(
+            &self.history,
+            &self.rebuilt.view,
+            &self.rebuilt.extras,
+            &self.rebuilt.route,
+        )
     }
 
     pub fn texts(&self, index: usize) -> Option<Texts> {
@@ -208,26 +257,44 @@ impl<'a> CallView<'a> {
             Fate::Replace(text) => Some(text.to_owned()),
             Fate::Remove | Fate::Void => None,
         };
-        Some(Texts { sent: sent.into_owned(), forwarded })
+        Some(Texts {
+            sent: sent.into_owned(),
+            forwarded,
+        })
     }
 
     /// The place of the output that the user knows by this number.
     pub fn index_of(&self, item: usize) -> Result<usize> {
         let outputs = &self.history.outputs;
-        let known = outputs.len().checked_sub(1).map_or("no outputs".to_owned(), |last| format!("items 0 to {last}"));
-        let missing = || ReportError::NotFound(format!("there is no item {item}; this conversation has {known}"));
-        outputs.get(item).map(|output| output.item).ok_or_else(missing)
+        let known = outputs
+            .len()
+            .checked_sub(1)
+            .map_or("no outputs".to_owned(), |last| format!("items 0 to {last}"));
+        let missing = || {
+            ReportError::NotFound(format!(
+                "there is no item {item}; this conversation has {known}"
+            ))
+        };
+        outputs
+            .get(item)
+            .map(|output| output.item)
+            .ok_or_else(missing)
     }
 
     pub fn output_at(&self, index: usize) -> Option<usize> {
-        self.history.outputs.binary_search_by_key(&index, |output| output.item).ok()
+        self.history
+            .outputs
+            .binary_search_by_key(&index, |output| output.item)
+            .ok()
     }
 
     pub fn name(&self, index: usize) -> String {
         match &self.history.items[index].part.kind {
             Kind::Tool(name) => format!("definition of {name}"),
             Kind::Output(_) => {
-                let tool = self.output_at(index).and_then(|output| self.history.tool_of(output));
+                let tool = self
+                    .output_at(index)
+                    .and_then(|output| self.history.tool_of(output));
                 format!("output of {}", tool.unwrap_or("a tool"))
             }
             Kind::System => "system".into(),
@@ -249,7 +316,9 @@ impl<'a> CallView<'a> {
         match self.layout.fates[index] {
             Fate::Keep => None,
             Fate::Replace(_) => {
-                let edit = self.output_at(index).and_then(|output| view.edit(&self.history, output));
+                let edit = self
+                    .output_at(index)
+                    .and_then(|output| view.edit(&self.history, output));
                 Some(edit.map_or(Change::Shortened, |edit| match edit.kind {
                     EditKind::Spill => Change::Spilled,
                     EditKind::Prune => Change::Pruned,
@@ -264,7 +333,9 @@ impl<'a> CallView<'a> {
     /// An output is known by its call.
     pub fn entry(&self, index: usize, pins: &BTreeSet<usize>) -> ListedItem {
         let item = self.output_at(index);
-        let telling = item.and_then(|output| self.history.outputs[output].call).unwrap_or(index);
+        let telling = item
+            .and_then(|output| self.history.outputs[output].call)
+            .unwrap_or(index);
         ListedItem {
             index,
             item,
@@ -282,13 +353,21 @@ impl<'a> CallView<'a> {
     fn about(&self, index: usize) -> String {
         let item = self.history.items[index];
         if !matches!(item.part.kind, Kind::Call(_)) || item.gist().subject.is_empty() {
-            return self.texts(index).map(|texts| opening(&texts.sent, ABOUT_BYTES)).unwrap_or_default();
+            return self
+                .texts(index)
+                .map(|texts| opening(&texts.sent, ABOUT_BYTES))
+                .unwrap_or_default();
         }
         let Gist { subject, files, .. } = item.gist();
         let shortened = |word: &str| {
-            let is_path = word.starts_with('/') || files.iter().any(|file| file == word.trim_matches(['"', '\'']));
+            let is_path = word.starts_with('/')
+                || files
+                    .iter()
+                    .any(|file| file == word.trim_matches(['"', '\'']));
             match word.rmatch_indices(['/', '\\']).nth(1) {
-                Some((at, _)) if is_path && at > 0 && word.len() > WHOLE_PATH_BYTES => format!("…{}", &word[at..]),
+                Some((at, _)) if is_path && at > 0 && word.len() > WHOLE_PATH_BYTES => {
+                    format!("…{}", &word[at..])
+                }
                 _ => word.to_owned(),
             }
         };
@@ -309,7 +388,13 @@ impl<'a> CallView<'a> {
                 _ if note.text.starts_with("[longhaul") => (Speaker::Longhaul, "longhaul"),
                 _ => (Speaker::User, "user, recalled"),
             };
-            Note { speaker, name, is_passages, tokens: self.tokens(Part::weight_of(note.text)), text: note.text.into() }
+            Note {
+                speaker,
+                name,
+                is_passages,
+                tokens: self.tokens(Part::weight_of(note.text)),
+                text: note.text.into(),
+            }
         })
     }
 
@@ -317,19 +402,36 @@ impl<'a> CallView<'a> {
         let items = &self.history.items;
         let mut largest: Vec<usize> = (0..items.len()).collect();
         largest.sort_by_key(|&index| Reverse(self.weight_of(index)));
-        let is_edited = |index: &usize| self.change(*index).is_some_and(|change| change != Change::Summarised);
+        let is_edited = |index: &usize| {
+            self.change(*index)
+                .is_some_and(|change| change != Change::Summarised)
+        };
         let checkpoint = self.layout.insertion.map(|insertion| insertion.text);
-        let edits: Vec<_> = (0..items.len()).filter(is_edited).map(|index| self.entry(index, pins)).collect();
+        let edits: Vec<_> = (0..items.len())
+            .filter(is_edited)
+            .map(|index| self.entry(index, pins))
+            .collect();
         let additions = additions(&self.rebuilt.extras);
         ContextBreakdown {
-            changes: edits.len() + usize::from(checkpoint.is_some()) + self.layout.notes().len() + additions.len(),
-            sent: self.history_tokens.unwrap_or_else(|| self.tokens(items.iter().map(|item| item.part.weight).sum())),
+            changes: edits.len()
+                + usize::from(checkpoint.is_some())
+                + self.layout.notes().len()
+                + additions.len(),
+            sent: self
+                .history_tokens
+                .unwrap_or_else(|| self.tokens(items.iter().map(|item| item.part.weight).sum())),
             forwarded: self.tokens(self.layout.weight()),
             shares: self.shares(checkpoint),
-            largest: largest.into_iter().take(LARGEST).map(|index| self.entry(index, pins)).collect(),
+            largest: largest
+                .into_iter()
+                .take(LARGEST)
+                .map(|index| self.entry(index, pins))
+                .collect(),
             edits,
-            checkpoint: checkpoint
-                .map(|text| CheckpointText { steps: self.rebuilt.view.boundary(), text: text.into() }),
+            checkpoint: checkpoint.map(|text| CheckpointText {
+                steps: self.rebuilt.view.boundary(),
+                text: text.into(),
+            }),
             notes: self.notes().collect(),
             additions,
         }
@@ -344,9 +446,15 @@ impl<'a> CallView<'a> {
             *sent += item.part.weight;
             *forwarded += self.weight_of(index);
         }
-        weights.extend(checkpoint.map(|text| ("checkpoint".to_owned(), (1, 0, Part::weight_of(text)))));
+        weights.extend(
+            checkpoint.map(|text| ("checkpoint".to_owned(), (1, 0, Part::weight_of(text)))),
+        );
         for note in self.layout.notes() {
-            let name = if are_passages(note.text) { PASSAGES } else { "longhaul's notes" };
+            let name = if are_passages(note.text) {
+                PASSAGES
+            } else {
+                "longhaul's notes"
+            };
             let (items, _, forwarded) = weights.entry(name.to_owned()).or_default();
             (*items, *forwarded) = (*items + 1, *forwarded + Part::weight_of(note.text));
         }
@@ -364,10 +472,24 @@ impl<'a> CallView<'a> {
 
 fn additions(extras: &Extras) -> Vec<String> {
     let all = [
-        (!extras.markers.is_empty(), format!("cache markers added: {}", extras.markers.len())),
-        (extras.lengthen_before > 0 || extras.lengthen_automatic, "cache markers given the long lifetime".into()),
-        (extras.drop_block, "the provider is told to drop thinking that no longer matches".into()),
-        (extras.include_usage, "the provider is asked to report usage".into()),
+        (
+            !extras.markers.is_empty(),
+            format!("cache markers added: {}", extras.markers.len()),
+        ),
+        (
+            extras.lengthen_before > 0 || extras.lengthen_automatic,
+            "cache markers given the long lifetime".into(),
+        ),
+        (
+            extras.drop_block,
+            "the provider is told to drop thinking that no longer matches".into(),
+        ),
+        (
+            extras.include_usage,
+            "the provider is asked to report usage".into(),
+        ),
     ];
-    all.into_iter().filter_map(|(applies, words)| applies.then_some(words)).collect()
+    all.into_iter()
+        .filter_map(|(applies, words)| applies.then_some(words))
+        .collect()
 }

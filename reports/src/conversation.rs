@@ -6,7 +6,8 @@ use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Seconds, Stop, Usage};
 use longhaul_store::reports::Point;
 use longhaul_store::{
-    Break, Call, CallId, Controls, Conversation, ConversationId, CutKind, Purpose, SummaryAttempt, Tenant, Verdict,
+    Break, Call, CallId, Controls, Conversation, ConversationId, CutKind, Purpose, SummaryAttempt,
+    Tenant, Verdict,
 };
 use longhaul_strategies::ViewLimits;
 use longhaul_strategies::harm::{Harm, Rework};
@@ -69,22 +70,47 @@ impl ConversationDetails {
     ) -> Result<ConversationDetails> {
         let id = conversation.id;
         let harm = harm(tenant, id)?;
-        let relative = |Conversation { id, title, active_at, .. }| Relative { id, title, active_at };
-        let parent = conversation.parent.map(|parent| tenant.conversation_state(parent)).transpose()?;
+        let relative = |Conversation {
+                            id,
+                            title,
+                            active_at,
+                            ..
+                        }| Relative {
+            id,
+            title,
+            active_at,
+        };
+        let parent = conversation
+            .parent
+            .map(|parent| tenant.conversation_state(parent))
+            .transpose()?;
         let row = row(tenant, subscriptions, conversation)?;
-        let answered = row.row.newest.as_ref().filter(|call| call.failure().is_none());
+        let answered = row
+            .row
+            .newest
+            .as_ref()
+            .filter(|call| call.failure().is_none());
         allowances.retain(|allowance| allowance.conversation.is_some());
         Ok(ConversationDetails {
-            history_tokens: answered.map(|call| call.history_tokens).filter(|tokens| *tokens > 0),
+            history_tokens: answered
+                .map(|call| call.history_tokens)
+                .filter(|tokens| *tokens > 0),
             row,
             allowances,
             controls: controls(tenant, id)?,
             done_again: done_again(&harm),
             harm,
-            ancestor: parent.filter(|parent| !parent.is_erased).and_then(|parent| parent.conversation).map(relative),
+            ancestor: parent
+                .filter(|parent| !parent.is_erased)
+                .and_then(|parent| parent.conversation)
+                .map(relative),
             children: tenant.children(id)?.into_iter().map(relative).collect(),
             timeline: entries(tenant.timeline(id)?),
-            summaries: tenant.summaries(id)?.into_iter().map(Attempt::from).collect(),
+            summaries: tenant
+                .summaries(id)?
+                .into_iter()
+                .map(Attempt::from)
+                .collect(),
             notices,
         })
     }
@@ -95,16 +121,33 @@ fn entries(points: Vec<Point>) -> Vec<Entry> {
     let mut last_step_at = None;
     let entry = |(point, number): (Point, usize)| {
         let is_step = point.purpose == Purpose::Step;
-        let before = if is_step { last_step_at.replace(point.at) } else { None };
-        let pause = before.map(|at| point.at - at).filter(|gap| *gap > LONG_PAUSE);
-        Entry { point, number, charted: is_step || !has_steps, pause }
+        let before = if is_step {
+            last_step_at.replace(point.at)
+        } else {
+            None
+        };
+        let pause = before
+            .map(|at| point.at - at)
+            .filter(|gap| *gap > LONG_PAUSE);
+        Entry {
+            point,
+            number,
+            charted: is_step || !has_steps,
+            pause,
+        }
     };
     points.into_iter().zip(1..).map(entry).collect()
 }
 
-pub fn row(tenant: &Tenant, subscriptions: &Subscriptions, conversation: Conversation) -> Result<ListedConversation> {
+pub fn row(
+    tenant: &Tenant,
+    subscriptions: &Subscriptions,
+    conversation: Conversation,
+) -> Result<ListedConversation> {
     let rows = Vec::from_iter(tenant.listing(conversation)?);
-    ListedConversation::all(subscriptions, rows)?.pop().ok_or(ReportError::NotFound("the conversation is gone".into()))
+    ListedConversation::all(subscriptions, rows)?
+        .pop()
+        .ok_or(ReportError::NotFound("the conversation is gone".into()))
 }
 
 pub fn controls(tenant: &Tenant, id: ConversationId) -> Result<Controls> {
@@ -118,15 +161,28 @@ pub fn harm(tenant: &Tenant, id: ConversationId) -> Result<Harm> {
 
 /// The harm meter as a table: what is counted, and its figures for removed outputs and for those in view.
 pub fn done_again(harm: &Harm) -> [[String; 3]; 5] {
-    let row =
-        |name: &str, figure: fn(&Rework) -> String| [name.to_owned(), figure(&harm.removed), figure(&harm.in_view)];
+    let row = |name: &str, figure: fn(&Rework) -> String| {
+        [
+            name.to_owned(),
+            figure(&harm.removed),
+            figure(&harm.in_view),
+        ]
+    };
     [
         row("Outputs", |it| grouped(it.outputs.into())),
-        row("Reads and searches", |it| grouped((it.read_backs + it.reads).into())),
+        row("Reads and searches", |it| {
+            grouped((it.read_backs + it.reads).into())
+        }),
         row("Repeated calls", |it| grouped(it.calls.into())),
-        row("Failed edits", |it| format!("{} of {}", it.failed_edits, it.edits)),
+        row("Failed edits", |it| {
+            format!("{} of {}", it.failed_edits, it.edits)
+        }),
         row("All, for each output", |it| {
-            if it.outputs > 0 { percent(f64::from(it.total()) / f64::from(it.outputs)) } else { "unknown".to_owned() }
+            if it.outputs > 0 {
+                percent(f64::from(it.total()) / f64::from(it.outputs))
+            } else {
+                "unknown".to_owned()
+            }
         }),
     ]
 }
@@ -148,9 +204,29 @@ pub struct Attempt {
 
 impl From<SummaryAttempt> for Attempt {
     fn from(attempt: SummaryAttempt) -> Attempt {
-        let SummaryAttempt { at, reason, method, verdict, findings, usd, tokens_before, tokens_after, text, .. } =
-            attempt;
-        Attempt { at, reason, method, verdict, findings, usd, tokens_before, tokens_after, text }
+        let SummaryAttempt {
+            at,
+            reason,
+            method,
+            verdict,
+            findings,
+            usd,
+            tokens_before,
+            tokens_after,
+            text,
+            ..
+        } = attempt;
+        Attempt {
+            at,
+            reason,
+            method,
+            verdict,
+            findings,
+            usd,
+            tokens_before,
+            tokens_after,
+            text,
+        }
     }
 }
 
@@ -217,14 +293,28 @@ impl From<&Call> for CallFacts {
 
 /// The size that the planner keeps the view of this call under. `None` where it only observes.
 pub fn limit_at(call: &Call, ReportInputs { config, models, .. }: ReportInputs) -> Option<u64> {
-    let model = Model { window: call.window, ..models.find(&call.model, call.api, call.at) };
-    let threshold = |is_long| (Harness::named(&call.harness).habits.threshold)(&model, &call.model, call.api, is_long);
+    let model = Model {
+        window: call.window,
+        ..models.find(&call.model, call.api, call.at)
+    };
+    let threshold = |is_long| {
+        (Harness::named(&call.harness).habits.threshold)(&model, &call.model, call.api, is_long)
+    };
     // The ledger has no headers, so only a prompt past the usual threshold shows that a long window was asked for.
     let is_long = call.usage.map(|usage| usage.prompt()) > threshold(false);
-    let limits = ViewLimits::of(&model, &config.policy(&call.upstream, &call.model), threshold(is_long));
-    limits.filter(|_| !config.observe && !call.is_imported()).map(|limits| limits.limit)
+    let limits = ViewLimits::of(
+        &model,
+        &config.policy(&call.upstream, &call.model),
+        threshold(is_long),
+    );
+    limits
+        .filter(|_| !config.observe && !call.is_imported())
+        .map(|limits| limits.limit)
 }
 
 pub fn newest_state(tenant: &Tenant, id: ConversationId) -> Result<StepState> {
-    Ok(tenant.newest_step(id)?.and_then(|head| serde_json::from_str(&head.state).ok()).unwrap_or_default())
+    Ok(tenant
+        .newest_step(id)?
+        .and_then(|head| serde_json::from_str(&head.state).ok())
+        .unwrap_or_default())
 }

@@ -78,7 +78,14 @@ impl Tally {
     }
 
     pub fn bill(&self) -> Bill {
-        let Tally { all, agent, summaries, keep_warm, compactions, checks } = self;
+        let Tally {
+            all,
+            agent,
+            summaries,
+            keep_warm,
+            compactions,
+            checks,
+        } = self;
         Bill {
             calls: all.calls,
             unpriced_calls: all.unpriced_calls,
@@ -99,7 +106,11 @@ impl Tally {
             check_usd: checks.usd.dollars(),
             imported_calls: all.imported_calls,
             imported_usd: all.imported_usd.dollars(),
-            causes: Causes::of(agent, compactions.usd, summaries.usd + keep_warm.usd + checks.usd),
+            causes: Causes::of(
+                agent,
+                compactions.usd,
+                summaries.usd + keep_warm.usd + checks.usd,
+            ),
             input_tokens: all.input,
             cache_read_tokens: all.cache_read,
             cache_write_tokens: all.cache_write,
@@ -158,11 +169,24 @@ pub struct CostReport {
 }
 
 impl CostReport {
-    pub fn of(tenant: &Tenant, inputs: ReportInputs, by: Grouping, period: Period) -> Result<CostReport> {
-        let (cost, subscriptions) = (Cost::of(tenant, by, period)?, Subscriptions::of(tenant, inputs)?);
-        let quota_estimates = if cost.subscription.calls > 0 { subscriptions.in_period(period)? } else { Vec::new() };
+    pub fn of(
+        tenant: &Tenant,
+        inputs: ReportInputs,
+        by: Grouping,
+        period: Period,
+    ) -> Result<CostReport> {
+        let (cost, subscriptions) = (
+            Cost::of(tenant, by, period)?,
+            Subscriptions::of(tenant, inputs)?,
+        );
+        let quota_estimates = if cost.subscription.calls > 0 {
+            subscriptions.in_period(period)?
+        } else {
+            Vec::new()
+        };
         let mut accounts = subscriptions.accounts;
-        accounts.retain(|account| account.current().next().is_some() || cost.subscription.calls > 0);
+        accounts
+            .retain(|account| account.current().next().is_some() || cost.subscription.calls > 0);
         let breaks = Breaks::of(tenant, inputs, None, period)?;
         let best_change = BestChange::of(&cost.spend, false, &breaks)?;
         let subscription_best_change = BestChange::of(&cost.subscription, true, &breaks)?;
@@ -201,7 +225,10 @@ impl Cost {
         let (mut totals, mut tallies) = ([Tally::default(); 2], BTreeMap::<_, Tally>::new());
         for group in groups {
             totals[usize::from(group.subscription)].add(group);
-            tallies.entry((group.key.as_str(), group.subscription)).or_default().add(group);
+            tallies
+                .entry((group.key.as_str(), group.subscription))
+                .or_default()
+                .add(group);
         }
         let row = |(&(key, subscription), tally): (&(&str, bool), &Tally)| Row {
             key: key.to_owned(),
@@ -214,6 +241,12 @@ impl Cost {
         if by != Grouping::Day {
             rows.sort_by(|a, b| b.bill.total_usd.total_cmp(&a.bill.total_usd));
         }
-        Cost { spend: totals[0].bill(), subscription: totals[1].bill(), quotas: Vec::new(), by, rows }
+        Cost {
+            spend: totals[0].bill(),
+            subscription: totals[1].bill(),
+            quotas: Vec::new(),
+            by,
+            rows,
+        }
     }
 }

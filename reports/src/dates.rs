@@ -23,7 +23,13 @@ impl FromStr for Day {
     type Err = String;
 
     fn from_str(text: &str) -> std::result::Result<Day, String> {
-        let counted = || text.strip_suffix('d')?.parse::<u16>().ok()?.checked_sub(1).map(Day::Back);
+        let counted = || {
+            text.strip_suffix('d')?
+                .parse::<u16>()
+                .ok()?
+                .checked_sub(1)
+                .map(Day::Back)
+        };
         match text {
             "today" => Ok(Day::Back(0)),
             "yesterday" => Ok(Day::Back(1)),
@@ -68,10 +74,17 @@ impl Days {
     pub fn period(self, now: Seconds) -> Result<Period> {
         let [since, until] = [self.since, self.until].map(|day| day.map(|day| day.date(now)));
         if let Some((since, until)) = since.zip(until).filter(|(since, until)| since > until) {
-            return Err(ReportError::Invalid(format!("the first day, {since}, is after the last, {until}")));
+            return Err(ReportError::Invalid(format!(
+                "the first day, {since}, is after the last, {until}"
+            )));
         }
-        let to = until.and_then(|last| last.tomorrow().ok()).map_or(Period::ALL.to, midnight);
-        Ok(Period { from: since.map_or(Period::ALL.from, midnight), to })
+        let to = until
+            .and_then(|last| last.tomorrow().ok())
+            .map_or(Period::ALL.to, midnight);
+        Ok(Period {
+            from: since.map_or(Period::ALL.from, midnight),
+            to,
+        })
     }
 
     pub fn in_words(self, now: Seconds) -> String {
@@ -85,16 +98,25 @@ impl Days {
 }
 
 pub fn local(at: Seconds) -> ZonedDateTime {
-    Timestamp::from_second(at as i64).unwrap_or_default().to_zoned_datetime(TimeZone::system())
+    Timestamp::from_second(at as i64)
+        .unwrap_or_default()
+        .to_zoned_datetime(TimeZone::system())
 }
 
 /// When the day starts.
 pub fn midnight(date: Date) -> Seconds {
-    let beyond = if date.year() < 0 { Period::ALL.from } else { Period::ALL.to };
-    date.to_zoned_datetime(TimeZone::system()).map_or(beyond, |start| start.timestamp().as_second() as Seconds)
+    let beyond = if date.year() < 0 {
+        Period::ALL.from
+    } else {
+        Period::ALL.to
+    };
+    date.to_zoned_datetime(TimeZone::system())
+        .map_or(beyond, |start| start.timestamp().as_second() as Seconds)
 }
 
 /// The zone's name, or its offset from UTC at that time where it has none.
 pub fn zone_name(at: Seconds) -> String {
-    TimeZone::system().iana_name().map_or_else(|| local(at).strftime("%:z").to_string(), String::from)
+    TimeZone::system()
+        .iana_name()
+        .map_or_else(|| local(at).strftime("%:z").to_string(), String::from)
 }

@@ -48,25 +48,45 @@ pub struct ReportInputs<'a> {
 /// The conversation that a person means by `last`, or by the start of our id or of the harness's own.
 pub fn find(tenant: &Tenant, name: &str) -> Result<Conversation> {
     if name == "last" {
-        return tenant.last_conversation()?.ok_or(ReportError::NotFound("there is no conversation yet".into()));
+        return tenant
+            .last_conversation()?
+            .ok_or(ReportError::NotFound("there is no conversation yet".into()));
     }
-    let mut found = if name.is_empty() { Vec::new() } else { tenant.conversations_starting(name)? };
+    let mut found = if name.is_empty() {
+        Vec::new()
+    } else {
+        tenant.conversations_starting(name)?
+    };
     if found.is_empty() && !name.is_empty() {
         found = tenant.conversations_known_as(name)?;
         // A session that was rewound or forked has several, and the newest is the one that goes on.
         let mut sessions = HashSet::new();
         found.retain(|known| sessions.insert(known.agent.clone().or(known.session.clone())));
-        if let Some(exact) =
-            found.iter().position(|known| known.agent.as_ref().or(known.session.as_ref()).is_some_and(|id| id == name))
-        {
+        if let Some(exact) = found.iter().position(|known| {
+            known
+                .agent
+                .as_ref()
+                .or(known.session.as_ref())
+                .is_some_and(|id| id == name)
+        }) {
             return Ok(found.swap_remove(exact));
         }
     }
     if found.len() > 1 {
-        let ids: Vec<String> = found.iter().map(|conversation| conversation.id.to_string()).collect();
-        return Err(ReportError::Invalid(format!("several conversations start with {name}: {}", ids.join(", "))));
+        let ids: Vec<String> = found
+            .iter()
+            .map(|conversation| conversation.id.to_string())
+            .collect();
+        return Err(ReportError::Invalid(format!(
+            "several conversations start with {name}: {}",
+            ids.join(", ")
+        )));
     }
-    if found.is_empty() && !tenant.erased_among(name.parse().ok().as_slice())?.is_empty() {
+    if found.is_empty()
+        && !tenant
+            .erased_among(name.parse().ok().as_slice())?
+            .is_empty()
+    {
         return Err(ReportError::NotFound(
             "no conversation has this id any more: it was forgotten or has expired, and only its cost is kept".into(),
         ));
@@ -77,7 +97,10 @@ pub fn find(tenant: &Tenant, name: &str) -> Result<Conversation> {
 
 /// An enum's variant, as JSON names it.
 pub fn word(variant: impl serde::Serialize) -> String {
-    serde_json::to_value(variant).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()
+    serde_json::to_value(variant)
+        .ok()
+        .and_then(|name| name.as_str().map(String::from))
+        .unwrap_or_default()
 }
 
 /// As much of an id as a person needs to name it.

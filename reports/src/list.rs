@@ -34,12 +34,29 @@ pub struct ListedConversation {
 }
 
 impl ListedConversation {
-    pub fn all(subscriptions: &Subscriptions, rows: Vec<Listing>) -> Result<Vec<ListedConversation>> {
+    pub fn all(
+        subscriptions: &Subscriptions,
+        rows: Vec<Listing>,
+    ) -> Result<Vec<ListedConversation>> {
         let listed = |WithQuota { row, quota }: WithQuota<Listing, Estimate>| {
-            let limit = row.newest.as_ref().and_then(|call| limit_at(call, subscriptions.inputs)).or(row.window);
-            ListedConversation { row, quota, limit, depth: None, said: None }
+            let limit = row
+                .newest
+                .as_ref()
+                .and_then(|call| limit_at(call, subscriptions.inputs))
+                .or(row.window);
+            ListedConversation {
+                row,
+                quota,
+                limit,
+                depth: None,
+                said: None,
+            }
         };
-        Ok(subscriptions.beside(rows)?.into_iter().map(listed).collect())
+        Ok(subscriptions
+            .beside(rows)?
+            .into_iter()
+            .map(listed)
+            .collect())
     }
 }
 
@@ -74,7 +91,11 @@ struct Matches {
 }
 
 impl ListQuery {
-    pub fn page(&self, tenant: &Tenant, subscriptions: &Subscriptions) -> Result<Vec<ListedConversation>> {
+    pub fn page(
+        &self,
+        tenant: &Tenant,
+        subscriptions: &Subscriptions,
+    ) -> Result<Vec<ListedConversation>> {
         let mut members = tenant.parentage(self.all)?;
         let mut found = Vec::new();
         if !self.q.trim().is_empty() {
@@ -89,16 +110,29 @@ impl ListQuery {
             Order::Newest => members.iter().map(|&(id, _)| vec![(id, 0)]).collect(),
             Order::Family | Order::Best => families(&members),
         };
-        let page = groups.into_iter().skip(self.offset as usize).take(self.limit.unwrap_or(USUAL_LIMIT) as usize);
+        let page = groups
+            .into_iter()
+            .skip(self.offset as usize)
+            .take(self.limit.unwrap_or(USUAL_LIMIT) as usize);
         let places: Vec<(ConversationId, usize)> = page.flatten().collect();
         let ids: Vec<ConversationId> = places.iter().map(|(id, _)| *id).collect();
         let mut said = excerpts(tenant, &found, &ids)?;
-        let rows = tenant.listings(&Selection { limit: ids.len(), with_side: self.all, among: Some(ids) })?;
-        let mut rows: HashMap<_, _> =
-            ListedConversation::all(subscriptions, rows)?.into_iter().map(|it| (it.row.id, it)).collect();
+        let rows = tenant.listings(&Selection {
+            limit: ids.len(),
+            with_side: self.all,
+            among: Some(ids),
+        })?;
+        let mut rows: HashMap<_, _> = ListedConversation::all(subscriptions, rows)?
+            .into_iter()
+            .map(|it| (it.row.id, it))
+            .collect();
         let place = |(id, depth)| {
             let depth = (self.order != Order::Newest).then_some(depth);
-            Some(ListedConversation { depth, said: said.remove(&id), ..rows.remove(&id)? })
+            Some(ListedConversation {
+                depth,
+                said: said.remove(&id),
+                ..rows.remove(&id)?
+            })
         };
         Ok(places.into_iter().filter_map(place).collect())
     }
@@ -113,7 +147,10 @@ fn search(tenant: &Tenant, text: &str) -> Result<Vec<Matches>> {
         let (name, description) = (id.to_string(), description.to_lowercase());
         let is_lacking = |word: &&str| !description.contains(word) && !name.starts_with(word);
         let lacking: Vec<&str> = text.split_whitespace().filter(is_lacking).collect();
-        by_lacking.entry((lacking.len(), lacking)).or_default().push(id);
+        by_lacking
+            .entry((lacking.len(), lacking))
+            .or_default()
+            .push(id);
     }
     // Whatever its description has, one message may hold all the words.
     let words = text.split_whitespace().count();
@@ -121,7 +158,10 @@ fn search(tenant: &Tenant, text: &str) -> Result<Vec<Matches>> {
     let mut found = Vec::new();
     for ((count, lacking), conversations) in by_lacking.into_iter().take(MOST_SEARCHES) {
         found.push(match count {
-            0 => Matches { said: text.clone(), conversations },
+            0 => Matches {
+                said: text.clone(),
+                conversations,
+            },
             _ => saying(tenant, lacking.join(" "), Some(conversations))?,
         });
     }
@@ -132,14 +172,23 @@ fn search(tenant: &Tenant, text: &str) -> Result<Vec<Matches>> {
 fn saying(tenant: &Tenant, said: String, among: Option<Vec<ConversationId>>) -> Result<Matches> {
     let mut query = Query::new(&said, usize::MAX);
     query.conversations = among;
-    Ok(Matches { conversations: tenant.conversations_saying(&query)?, said })
+    Ok(Matches {
+        conversations: tenant.conversations_saying(&query)?,
+        said,
+    })
 }
 
 /// The place of each match, and after them all, that of their sub-agents and forks.
 fn ranks(found: &[Matches], parentage: &[Kin]) -> HashMap<ConversationId, usize> {
     let mut children = HashMap::<_, Vec<_>>::new();
-    parentage.iter().for_each(|&(id, parent)| children.entry(parent).or_default().push(id));
-    let mut ranked: Vec<ConversationId> = found.iter().flat_map(|matches| &matches.conversations).copied().collect();
+    parentage
+        .iter()
+        .for_each(|&(id, parent)| children.entry(parent).or_default().push(id));
+    let mut ranked: Vec<ConversationId> = found
+        .iter()
+        .flat_map(|matches| &matches.conversations)
+        .copied()
+        .collect();
     let mut ranks = HashMap::new();
     let mut next = 0;
     while let Some(&id) = ranked.get(next) {
@@ -150,18 +199,32 @@ fn ranks(found: &[Matches], parentage: &[Kin]) -> HashMap<ConversationId, usize>
     ranks
 }
 
-fn excerpts(tenant: &Tenant, found: &[Matches], page: &[ConversationId]) -> Result<HashMap<ConversationId, Match>> {
+fn excerpts(
+    tenant: &Tenant,
+    found: &[Matches],
+    page: &[ConversationId],
+) -> Result<HashMap<ConversationId, Match>> {
     let mut untold: HashSet<ConversationId> = page.iter().copied().collect();
     let mut best = HashMap::new();
-    for Matches { said, conversations } in found {
-        let own: Vec<ConversationId> = conversations.iter().copied().filter(|id| untold.remove(id)).collect();
+    for Matches {
+        said,
+        conversations,
+    } in found
+    {
+        let own: Vec<ConversationId> = conversations
+            .iter()
+            .copied()
+            .filter(|id| untold.remove(id))
+            .collect();
         if own.is_empty() {
             continue;
         }
         let mut query = Query::new(said, own.len());
         query.conversations = Some(own);
         let findings = tenant.find_words(&query)?.into_iter();
-        best.extend(findings.filter_map(|it| Some((it.conversation, it.matches.into_iter().next()?))));
+        best.extend(
+            findings.filter_map(|it| Some((it.conversation, it.matches.into_iter().next()?))),
+        );
     }
     Ok(best)
 }
@@ -185,7 +248,14 @@ pub fn families(members: &[Kin]) -> Vec<Vec<(ConversationId, usize)>> {
         let mut family = Vec::new();
         while let Some((id, depth)) = waiting.pop() {
             family.push((id, depth));
-            waiting.extend(children.remove(&Some(id)).into_iter().flatten().rev().map(|child| (child, depth + 1)));
+            waiting.extend(
+                children
+                    .remove(&Some(id))
+                    .into_iter()
+                    .flatten()
+                    .rev()
+                    .map(|child| (child, depth + 1)),
+            );
         }
         family
     };

@@ -58,28 +58,50 @@ impl Memory {
     }
 
     pub fn of(tenant: &Tenant, call: &Call, call_view: &CallView) -> Result<Memory> {
-        let reply = reply_to(tenant, call)?.map(|reply| reply.items().map(|item| item.text().into_owned()).collect());
+        let reply = reply_to(tenant, call)?
+            .map(|reply| reply.items().map(|item| item.text().into_owned()).collect());
         let tokens = call_view.tokens(call_view.layout.weight());
-        let steering = call.conversation.map(|id| steering(tenant, id)).transpose()?.unwrap_or_default();
+        let steering = call
+            .conversation
+            .map(|id| steering(tenant, id))
+            .transpose()?
+            .unwrap_or_default();
         let steering = steering.in_force().cloned().collect();
-        Ok(Memory { call: call.id, at: call.at, tokens, passages: call_view.passages(), reply, steering })
+        Ok(Memory {
+            call: call.id,
+            at: call.at,
+            tokens,
+            passages: call_view.passages(),
+            reply,
+            steering,
+        })
     }
 }
 
 /// A prompt that holds only the stored answer to a call.
 pub fn reply_to(tenant: &Tenant, call: &Call) -> Result<Option<Prompt>> {
-    Ok(tenant.reply(call)?.and_then(|message| Prompt::of_message(call.api, &message).ok()))
+    Ok(tenant
+        .reply(call)?
+        .and_then(|message| Prompt::of_message(call.api, &message).ok()))
 }
 
 impl CallView<'_> {
     fn passages(&self) -> Vec<MemoryText> {
         let (mut passages, mut checkpoint) = (Vec::new(), self.layout.insertion);
-        let mut notes = self.layout.notes().iter().map(|note| note.before).zip(self.notes()).peekable();
+        let mut notes = self
+            .layout
+            .notes()
+            .iter()
+            .map(|note| note.before)
+            .zip(self.notes())
+            .peekable();
         for (index, item) in self.history.items.iter().enumerate() {
             while let Some((_, note)) = notes.next_if(|(before, _)| *before <= item.entry) {
                 passages.push(self.ours(index, note.speaker, note.name, &note.text));
             }
-            if let Some(checkpoint) = checkpoint.take_if(|checkpoint| checkpoint.before <= item.entry) {
+            if let Some(checkpoint) =
+                checkpoint.take_if(|checkpoint| checkpoint.before <= item.entry)
+            {
                 passages.push(self.ours(index, Speaker::Longhaul, "checkpoint", checkpoint.text));
             }
             // The provider reads nothing before its own summary.
@@ -92,7 +114,10 @@ impl CallView<'_> {
 
     /// A text that we put before the item at `index`.
     fn ours(&self, index: usize, speaker: Speaker, name: &str, text: &str) -> MemoryText {
-        let (step, tokens) = (Some(self.number_at(index)), self.tokens(Part::weight_of(text)));
+        let (step, tokens) = (
+            Some(self.number_at(index)),
+            self.tokens(Part::weight_of(text)),
+        );
         MemoryText {
             speaker,
             name: name.into(),

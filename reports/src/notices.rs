@@ -29,7 +29,13 @@ pub fn in_force(
     since: Seconds,
     limit: usize,
 ) -> Result<Vec<Warning>> {
-    let is_unpriced = |model: &str| inputs.models.find(model, Api::Chat, inputs.now).prices.is_none();
+    let is_unpriced = |model: &str| {
+        inputs
+            .models
+            .find(model, Api::Chat, inputs.now)
+            .prices
+            .is_none()
+    };
     let (mut told, mut budgets) = (HashSet::new(), HashMap::new());
     let holds = |notice: &Notice| match notice.kind.as_str() {
         "quiz" => true,
@@ -37,14 +43,28 @@ pub fn in_force(
         _ if !told.insert((notice.conversation, notice.text.clone())) => false,
         "unpriced_model" => unpriced_model(&notice.text).is_none_or(is_unpriced),
         "budget_warning" | "budget_spent" => {
-            let budgets = budgets.entry(notice.conversation).or_insert_with(|| allowances(notice.conversation));
-            budgets.iter().flat_map(|budget| &budget.notices).any(|(_, text)| *text == notice.text)
+            let budgets = budgets
+                .entry(notice.conversation)
+                .or_insert_with(|| allowances(notice.conversation));
+            budgets
+                .iter()
+                .flat_map(|budget| &budget.notices)
+                .any(|(_, text)| *text == notice.text)
         }
         _ => true,
     };
-    let notices: Vec<Notice> =
-        tenant.notices(conversation, since, MOST_READ)?.into_iter().filter(holds).take(limit).collect();
-    let titles = tenant.titles(&Vec::from_iter(notices.iter().filter_map(|notice| notice.conversation)))?;
-    let named = |notice: Notice| Warning { title: notice.conversation.and_then(|id| titles.get(&id).cloned()), notice };
+    let notices: Vec<Notice> = tenant
+        .notices(conversation, since, MOST_READ)?
+        .into_iter()
+        .filter(holds)
+        .take(limit)
+        .collect();
+    let titles = tenant.titles(&Vec::from_iter(
+        notices.iter().filter_map(|notice| notice.conversation),
+    ))?;
+    let named = |notice: Notice| Warning {
+        title: notice.conversation.and_then(|id| titles.get(&id).cloned()),
+        notice,
+    };
     Ok(notices.into_iter().map(named).collect())
 }

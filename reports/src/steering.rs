@@ -12,7 +12,10 @@ pub fn steering(tenant: &Tenant, id: ConversationId) -> Result<Steering, StoreEr
 }
 
 pub fn parse(json: Option<String>) -> Result<Steering, StoreError> {
-    Ok(json.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default())
+    Ok(json
+        .map(|json| serde_json::from_str(&json))
+        .transpose()?
+        .unwrap_or_default())
 }
 
 pub fn noun(kind: DirectionKind) -> &'static str {
@@ -25,7 +28,10 @@ pub fn noun(kind: DirectionKind) -> &'static str {
 
 /// Such as `note added`, with its time.
 pub fn last_deed(direction: &Direction) -> (String, Seconds) {
-    let (noun, at) = (noun(direction.kind), direction.withdrawn_at.unwrap_or(direction.at));
+    let (noun, at) = (
+        noun(direction.kind),
+        direction.withdrawn_at.unwrap_or(direction.at),
+    );
     match direction.kind {
         _ if direction.withdrawn_at.is_some() => (format!("removed a {noun}"), at),
         DirectionKind::Note | DirectionKind::Guidance => (format!("added a {noun}"), at),
@@ -34,5 +40,9 @@ pub fn last_deed(direction: &Direction) -> (String, Seconds) {
 }
 
 pub fn announcement(direction: &Direction) -> String {
-    format!("{}: {}", last_deed(direction).0, opening(&direction.text, OPENING_BYTES))
+    format!(
+        "{}: {}",
+        last_deed(direction).0,
+        opening(&direction.text, OPENING_BYTES)
+    )
 }

@@ -21,17 +21,28 @@ pub struct TenantCost {
 }
 
 /// Dearest first.
-pub fn by_tenant(store: &Store, days: Days, now: Seconds, usual_daily_usd: Option<f64>) -> Result<Vec<TenantCost>> {
+pub fn by_tenant(
+    store: &Store,
+    days: Days,
+    now: Seconds,
+    usual_daily_usd: Option<f64>,
+) -> Result<Vec<TenantCost>> {
     let row = |name: String| {
         let tenant = store.tenant(&name)?;
         Ok(TenantCost {
             tenant: name,
-            spent_today_usd: tenant.spent(Spend::Since(midnight(local(now).date())))?.dollars(),
+            spent_today_usd: tenant
+                .spent(Spend::Since(midnight(local(now).date())))?
+                .dollars(),
             daily_usd: tenant.daily_budget()?.or(usual_daily_usd),
             cost: Cost::of(&tenant, Grouping::Machine, days.period(now)?)?,
         })
     };
-    let mut rows = store.tenant_names()?.into_iter().map(row).collect::<Result<Vec<_>>>()?;
+    let mut rows = store
+        .tenant_names()?
+        .into_iter()
+        .map(row)
+        .collect::<Result<Vec<_>>>()?;
     rows.sort_by(|a, b| b.cost.spend.total_usd.total_cmp(&a.cost.spend.total_usd));
     Ok(rows)
 }

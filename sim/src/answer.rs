@@ -23,7 +23,10 @@ pub struct ModelAnswer {
 
 impl ModelAnswer {
     pub fn text(text: impl Into<String>) -> Self {
-        ModelAnswer { text: text.into(), ..ModelAnswer::default() }
+        ModelAnswer {
+            text: text.into(),
+            ..ModelAnswer::default()
+        }
     }
 
     pub fn call(name: &str, arguments: Value) -> Self {
@@ -36,7 +39,10 @@ impl ModelAnswer {
     }
 
     pub fn thinking(self, thinking: impl Into<String>) -> Self {
-        ModelAnswer { thinking: Some(thinking.into()), ..self }
+        ModelAnswer {
+            thinking: Some(thinking.into()),
+            ..self
+        }
     }
 
     pub fn stopped(self, stop: SimStop) -> Self {
@@ -45,12 +51,25 @@ impl ModelAnswer {
 
     /// Each section that `prompt` asks for, filled with prose that claims nothing.
     pub fn summary(prompt: &SeenPrompt) -> Self {
-        let section = |heading| format!("{heading}\nThe work went on as the user asked, one step after another.\n");
-        ModelAnswer::text(prompt.sections().into_iter().map(section).collect::<Vec<_>>().join("\n"))
+        let section = |heading| {
+            format!("{heading}\nThe work went on as the user asked, one step after another.\n")
+        };
+        ModelAnswer::text(
+            prompt
+                .sections()
+                .into_iter()
+                .map(section)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
     }
 
     pub(crate) fn tokens(&self, bytes_per_token: f64) -> u64 {
-        let calls: usize = self.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum();
+        let calls: usize = self
+            .calls
+            .iter()
+            .map(|call| call.name.len() + call.arguments.len())
+            .sum();
         let bytes = self.thinking.as_ref().map_or(0, String::len) + self.text.len() + calls;
         (bytes as f64 / bytes_per_token).ceil() as u64
     }
@@ -59,7 +78,9 @@ impl ModelAnswer {
     pub(crate) fn within(self, limit: Option<u64>, bytes_per_token: f64) -> Self {
         match limit {
             Some(limit) if self.tokens(bytes_per_token) > limit => {
-                let end = self.text.floor_char_boundary((limit as f64 * bytes_per_token) as usize);
+                let end = self
+                    .text
+                    .floor_char_boundary((limit as f64 * bytes_per_token) as usize);
                 ModelAnswer::text(&self.text[..end]).stopped(SimStop::Length)
             }
             _ => self,

@@ -27,16 +27,32 @@ struct Prefix<'a> {
 
 impl SimCache {
     /// Reads and writes the cache as a request at `now` does, and says how its prompt is billed.
-    pub fn serve(&mut self, api: SimApi, prompt: &SeenPrompt, profile: &Profile, now: u64) -> SimUsage {
-        self.entries.retain(|_, entry| now <= entry.used + entry.seconds);
+    pub fn serve(
+        &mut self,
+        api: SimApi,
+        prompt: &SeenPrompt,
+        profile: &Profile,
+        now: u64,
+    ) -> SimUsage {
+        self.entries
+            .retain(|_, entry| now <= entry.used + entry.seconds);
         let prefixes = prefixes(api, prompt, profile);
-        let cacheable = &prefixes[prefixes.partition_point(|prefix| prefix.tokens < profile.min_cached)..];
+        let cacheable =
+            &prefixes[prefixes.partition_point(|prefix| prefix.tokens < profile.min_cached)..];
         let mut usage = match profile.caching {
-            Caching::Markers => self.at_markers(cacheable, &behind_markers(cacheable), [300, 3600], now),
-            Caching::Breakpoints => self.at_markers(cacheable, &group_ends(cacheable), [1800, 43_200], now),
+            Caching::Markers => {
+                self.at_markers(cacheable, &behind_markers(cacheable), [300, 3600], now)
+            }
+            Caching::Breakpoints => {
+                self.at_markers(cacheable, &group_ends(cacheable), [1800, 43_200], now)
+            }
             Caching::Prefix { seconds } => self.by_prefix(cacheable, seconds, now),
         };
-        let total: u64 = prompt.units.iter().map(|unit| unit.tokens(profile.bytes_per_token)).sum();
+        let total: u64 = prompt
+            .units
+            .iter()
+            .map(|unit| unit.tokens(profile.bytes_per_token))
+            .sum();
         usage.input = total - usage.prompt();
         usage
     }
@@ -44,18 +60,37 @@ impl SimCache {
     fn by_prefix(&mut self, prefixes: &[Prefix], seconds: u64, now: u64) -> SimUsage {
         let mut read = 0;
         for prefix in prefixes {
-            if self.entries.insert(prefix.key, SimCacheEntry { used: now, seconds }).is_some() {
+            if self
+                .entries
+                .insert(prefix.key, SimCacheEntry { used: now, seconds })
+                .is_some()
+            {
                 read = prefix.tokens;
             }
         }
-        SimUsage { cache_read: read / 128 * 128, ..SimUsage::default() }
+        SimUsage {
+            cache_read: read / 128 * 128,
+            ..SimUsage::default()
+        }
     }
 
-    fn at_markers(&mut self, prefixes: &[Prefix], tried: &[usize], [short, long]: [u64; 2], now: u64) -> SimUsage {
+    fn at_markers(
+        &mut self,
+        prefixes: &[Prefix],
+        tried: &[usize],
+        [short, long]: [u64; 2],
+        now: u64,
+    ) -> SimUsage {
         let mut usage = SimUsage::default();
-        if let Some(&hit) = tried.iter().filter(|&&index| self.entries.contains_key(&prefixes[index].key)).max() {
+        if let Some(&hit) = tried
+            .iter()
+            .filter(|&&index| self.entries.contains_key(&prefixes[index].key))
+            .max()
+        {
             usage.cache_read = prefixes[hit].tokens;
-            self.entries.entry(prefixes[hit].key).and_modify(|entry| entry.used = now);
+            self.entries
+                .entry(prefixes[hit].key)
+                .and_modify(|entry| entry.used = now);
         }
         for prefix in prefixes {
             let written = prefix.tokens.saturating_sub(usage.prompt());
@@ -65,7 +100,10 @@ impl SimCache {
                 None => continue,
             };
             *billed += written;
-            self.entries.entry(prefix.key).or_insert(SimCacheEntry { used: now, seconds }).used = now;
+            self.entries
+                .entry(prefix.key)
+                .or_insert(SimCacheEntry { used: now, seconds })
+                .used = now;
         }
         usage
     }
@@ -74,12 +112,20 @@ impl SimCache {
 fn prefixes<'a>(api: SimApi, prompt: &'a SeenPrompt, profile: &Profile) -> Vec<Prefix<'a>> {
     let mut key = hash(&(api, &prompt.model));
     let mut tokens = 0;
-    let is_instructions = |unit: &Unit| unit.message.is_none() && matches!(unit.content, UnitContent::Text(_));
-    let cached = prompt.units.iter().filter(|unit| !(profile.instructions_last && is_instructions(unit)));
+    let is_instructions =
+        |unit: &Unit| unit.message.is_none() && matches!(unit.content, UnitContent::Text(_));
+    let cached = prompt
+        .units
+        .iter()
+        .filter(|unit| !(profile.instructions_last && is_instructions(unit)));
     cached
         .map(|unit| {
             // At Anthropic a change of settings spares the tools and the system prompt.
-            let settings = if api == SimApi::Anthropic && unit.message.is_none() { 0 } else { prompt.settings };
+            let settings = if api == SimApi::Anthropic && unit.message.is_none() {
+                0
+            } else {
+                prompt.settings
+            };
             key = hash(&[key, unit.hash, settings]);
             tokens += unit.tokens(profile.bytes_per_token);
             Prefix { key, tokens, unit }
@@ -96,11 +142,17 @@ fn behind_markers(prefixes: &[Prefix]) -> Vec<usize> {
     let same_run = |a: &Prefix, b: &Prefix| {
         matches!(
             (&a.unit.content, &b.unit.content),
-            (UnitContent::Call(_), UnitContent::Call(_)) | (UnitContent::Result { .. }, UnitContent::Result { .. })
+            (UnitContent::Call(_), UnitContent::Call(_))
+                | (UnitContent::Result { .. }, UnitContent::Result { .. })
         )
     };
     let behind = |marker: usize| {
-        let reach: usize = prefixes[..=marker].chunk_by(same_run).rev().take(LOOK_BACK).map(<[_]>::len).sum();
+        let reach: usize = prefixes[..=marker]
+            .chunk_by(same_run)
+            .rev()
+            .take(LOOK_BACK)
+            .map(<[_]>::len)
+            .sum();
         marker + 1 - reach..=marker
     };
     marked(prefixes).flat_map(behind).collect()
@@ -109,11 +161,30 @@ fn behind_markers(prefixes: &[Prefix]) -> Vec<usize> {
 /// The breakpoints, the newest ends of user or tool groups, and the end of the leading developer group.
 fn group_ends(prefixes: &[Prefix]) -> Vec<usize> {
     let place = |index: usize| {
-        prefixes
-            .get(index)
-            .map(|Prefix { unit, .. }| (unit.role, if unit.role == SimRole::User { unit.message } else { None }))
+        prefixes.get(index).map(|Prefix { unit, .. }| {
+            (
+                unit.role,
+                if unit.role == SimRole::User {
+                    unit.message
+                } else {
+                    None
+                },
+            )
+        })
     };
-    let is_end = |&index: &usize| prefixes[index].unit.role != SimRole::Assistant && place(index) != place(index + 1);
-    let leading = prefixes.iter().take_while(|prefix| prefix.unit.role == SimRole::System).count().checked_sub(1);
-    (0..prefixes.len()).rev().filter(is_end).take(LOOK_BACK + 1).chain(leading).chain(marked(prefixes)).collect()
+    let is_end = |&index: &usize| {
+        prefixes[index].unit.role != SimRole::Assistant && place(index) != place(index + 1)
+    };
+    let leading = prefixes
+        .iter()
+        .take_while(|prefix| prefix.unit.role == SimRole::System)
+        .count()
+        .checked_sub(1);
+    (0..prefixes.len())
+        .rev()
+        .filter(is_end)
+        .take(LOOK_BACK + 1)
+        .chain(leading)
+        .chain(marked(prefixes))
+        .collect()
 }

@@ -20,12 +20,18 @@ pub struct SimRequest {
 impl SimRequest {
     pub fn post(path: impl Into<String>, body: impl Into<Bytes>) -> Self {
         let headers = vec![("content-type".into(), "application/json".into())];
-        SimRequest { method: "POST".into(), path: path.into(), headers, body: body.into() }
+        SimRequest {
+            method: "POST".into(),
+            path: path.into(),
+            headers,
+            body: body.into(),
+        }
     }
 
     /// Sets a header, replacing any of that name.
     pub fn with_header(mut self, name: &str, value: &str) -> Self {
-        self.headers.retain(|(known, _)| !known.eq_ignore_ascii_case(name));
+        self.headers
+            .retain(|(known, _)| !known.eq_ignore_ascii_case(name));
         self.headers.push((name.into(), value.into()));
         self
     }
@@ -35,11 +41,16 @@ impl SimRequest {
     }
 
     pub fn has_beta(&self, beta: &str) -> bool {
-        self.values("anthropic-beta").flat_map(|list| list.split(',')).any(|value| value.trim() == beta)
+        self.values("anthropic-beta")
+            .flat_map(|list| list.split(','))
+            .any(|value| value.trim() == beta)
     }
 
     fn values(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.headers.iter().filter(move |(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .filter(move |(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.as_str())
     }
 
     /// The body, decompressed and parsed.
@@ -72,7 +83,11 @@ pub struct SimReply {
 
 impl SimReply {
     pub fn new(status: u16, content_type: &str, chunks: Vec<Bytes>) -> Self {
-        SimReply { status, headers: vec![("content-type".into(), content_type.into())], chunks }
+        SimReply {
+            status,
+            headers: vec![("content-type".into(), content_type.into())],
+            chunks,
+        }
     }
 
     pub fn json(status: u16, body: &Value) -> Self {
@@ -85,7 +100,10 @@ impl SimReply {
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn body(&self) -> Vec<u8> {

@@ -28,7 +28,11 @@ impl Fault {
     /// An error in the API's own shape. A 429 or 5xx carries `retry-after: 7`.
     pub fn error(api: SimApi, status: u16, message: &str) -> Self {
         let reply = SimReply::json(status, &SimRefusal::new(message).status(status).body(api));
-        Fault::Reply(if status >= 429 { reply.with_header("retry-after", "7") } else { reply })
+        Fault::Reply(if status >= 429 {
+            reply.with_header("retry-after", "7")
+        } else {
+            reply
+        })
     }
 
     pub fn redirect(location: &str) -> Self {

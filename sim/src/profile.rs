@@ -42,7 +42,11 @@ impl SimPrices {
             + usage.cache_write_long as f64 * self.cache_write_long;
         let output = usage.output as f64 * self.output;
         let above_tier = self.tier.is_some_and(|tier| usage.prompt() > tier);
-        (if above_tier { 2.0 * prompt + 1.5 * output } else { prompt + output }) / 1e6
+        (if above_tier {
+            2.0 * prompt + 1.5 * output
+        } else {
+            prompt + output
+        }) / 1e6
     }
 }
 
@@ -106,9 +110,17 @@ impl Profile {
     }
 
     pub(crate) fn at(api: SimApi, model: &str, now: u64) -> Self {
-        let rise = if model.starts_with("gemini-3.8-flash") && now >= NEW_YEAR_2027 { 2.0 } else { 1.0 };
+        let rise = if model.starts_with("gemini-3.8-flash") && now >= NEW_YEAR_2027 {
+            2.0
+        } else {
+            1.0
+        };
         let on_bedrock = model.split_once("anthropic.");
-        let premium = if on_bedrock.is_some_and(|(region, _)| !region.ends_with("global.")) { 1.1 } else { 1.0 };
+        let premium = if on_bedrock.is_some_and(|(region, _)| !region.ends_with("global.")) {
+            1.1
+        } else {
+            1.0
+        };
         let model = on_bedrock.map_or(model, |(_, model)| model);
         let is = |prefixes: &[&str]| prefixes.iter().any(|prefix| model.starts_with(prefix));
         let [input, cache_read, cache_write, cache_write_long, output] = PRICES
@@ -127,10 +139,20 @@ impl Profile {
         Profile {
             window,
             bytes_per_token: if api == SimApi::Anthropic { 3.0 } else { 4.0 },
-            prices: SimPrices { input, cache_read, cache_write, cache_write_long, output, tier },
+            prices: SimPrices {
+                input,
+                cache_read,
+                cache_write,
+                cache_write_long,
+                output,
+                tier,
+            },
             caching,
             min_cached,
-            binds_thinking: api == SimApi::Anthropic && ["-5-2", "-5-5", "-5-6"].iter().any(|tag| model.contains(tag))
+            binds_thinking: api == SimApi::Anthropic
+                && ["-5-2", "-5-5", "-5-6"]
+                    .iter()
+                    .any(|tag| model.contains(tag))
                 || api == SimApi::Responses && is(&["gpt-6.2", "gpt-6.3"]),
             instructions_last: is(&["gpt-6.2", "gpt-6.3"]),
             overflow_in_stream: false,

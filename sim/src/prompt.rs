@@ -17,7 +17,12 @@ pub enum SimApi {
 }
 
 impl SimApi {
-    pub const ALL: [SimApi; 4] = [SimApi::Chat, SimApi::Responses, SimApi::Anthropic, SimApi::Gemini];
+    pub const ALL: [SimApi; 4] = [
+        SimApi::Chat,
+        SimApi::Responses,
+        SimApi::Anthropic,
+        SimApi::Gemini,
+    ];
 
     /// The model that a new [`crate::SimClient`] asks for.
     pub fn default_model(self) -> &'static str {
@@ -60,11 +65,20 @@ pub struct ModelCall {
 
 impl ModelCall {
     pub fn new(name: &str, arguments: Value) -> Self {
-        ModelCall { name: name.into(), arguments: arguments.to_string(), ..ModelCall::default() }
+        ModelCall {
+            name: name.into(),
+            arguments: arguments.to_string(),
+            ..ModelCall::default()
+        }
     }
 
     pub fn custom(name: &str, input: &str) -> Self {
-        ModelCall { name: name.into(), arguments: input.into(), custom: true, ..ModelCall::default() }
+        ModelCall {
+            name: name.into(),
+            arguments: input.into(),
+            custom: true,
+            ..ModelCall::default()
+        }
     }
 
     /// The arguments as JSON; null if they are free text.
@@ -134,7 +148,13 @@ pub struct Unit {
 
 impl Unit {
     pub(crate) fn new(role: SimRole, content: UnitContent, message: Option<usize>) -> Self {
-        Unit { hash: hash(&(role, &content)), role, content, message, marker: None }
+        Unit {
+            hash: hash(&(role, &content)),
+            role,
+            content,
+            message,
+            marker: None,
+        }
     }
 
     pub(crate) fn marked(self, marker: Option<Lifetime>) -> Self {
@@ -185,29 +205,51 @@ pub struct SeenPrompt {
 
 impl SeenPrompt {
     pub fn contains(&self, needle: &str) -> bool {
-        self.units.iter().any(|unit| unit.content.text().contains(needle))
+        self.units
+            .iter()
+            .any(|unit| unit.content.text().contains(needle))
     }
 
     /// All text, one unit after another.
     pub fn text(&self) -> String {
-        self.units.iter().map(|unit| unit.content.text()).collect::<Vec<_>>().join("\n")
+        self.units
+            .iter()
+            .map(|unit| unit.content.text())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// The texts of the tool results, oldest first.
     pub fn results(&self) -> Vec<&str> {
-        self.units.iter().filter(|unit| unit.role == SimRole::Tool).map(|unit| unit.content.text()).collect()
+        self.units
+            .iter()
+            .filter(|unit| unit.role == SimRole::Tool)
+            .map(|unit| unit.content.text())
+            .collect()
     }
 
     pub fn calls(&self) -> Vec<&ModelCall> {
         self.units
             .iter()
-            .filter_map(|unit| if let UnitContent::Call(call) = &unit.content { Some(call) } else { None })
+            .filter_map(|unit| {
+                if let UnitContent::Call(call) = &unit.content {
+                    Some(call)
+                } else {
+                    None
+                }
+            })
             .collect()
     }
 
     pub fn user_texts(&self) -> Vec<&str> {
-        let is_user_text = |unit: &&Unit| unit.role == SimRole::User && matches!(unit.content, UnitContent::Text(_));
-        self.units.iter().filter(is_user_text).map(|unit| unit.content.text()).collect()
+        let is_user_text = |unit: &&Unit| {
+            unit.role == SimRole::User && matches!(unit.content, UnitContent::Text(_))
+        };
+        self.units
+            .iter()
+            .filter(is_user_text)
+            .map(|unit| unit.content.text())
+            .collect()
     }
 
     pub fn images(&self) -> u64 {
@@ -216,12 +258,22 @@ impl SeenPrompt {
 
     /// Whether this prompt starts with all of `earlier`, markers aside.
     pub fn extends(&self, earlier: &SeenPrompt) -> bool {
-        self.units.len() >= earlier.units.len() && self.units.iter().zip(&earlier.units).all(|(a, b)| a.hash == b.hash)
+        self.units.len() >= earlier.units.len()
+            && self
+                .units
+                .iter()
+                .zip(&earlier.units)
+                .all(|(a, b)| a.hash == b.hash)
     }
 
     /// The `## ` lines that a summary request asks for; empty for any other request.
     pub fn sections(&self) -> Vec<&str> {
-        let Some(Unit { role: SimRole::User, content: UnitContent::Text(text), .. }) = self.units.last() else {
+        let Some(Unit {
+            role: SimRole::User,
+            content: UnitContent::Text(text),
+            ..
+        }) = self.units.last()
+        else {
             return Vec::new();
         };
         let tail = text[text.ceil_char_boundary(text.len().saturating_sub(4000))..].trim_end();
@@ -231,14 +283,22 @@ impl SeenPrompt {
         }
         let is_heading = |line: &&str| line.starts_with("## ");
         let closing = tail.lines().rev().take_while(is_heading).count();
-        let skipped = if closing > 1 { tail.lines().count() - closing } else { 0 };
+        let skipped = if closing > 1 {
+            tail.lines().count() - closing
+        } else {
+            0
+        };
         let mut sections = Vec::new();
         for heading in tail.lines().skip(skipped).filter(is_heading) {
             if !sections.contains(&heading) {
                 sections.push(heading);
             }
         }
-        if closing > 1 || sections.len() > 3 { sections } else { Vec::new() }
+        if closing > 1 || sections.len() > 3 {
+            sections
+        } else {
+            Vec::new()
+        }
     }
 
     pub(crate) fn purpose(&self) -> RequestPurpose {

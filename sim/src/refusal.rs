@@ -15,16 +15,27 @@ pub type Checked<T = ()> = Result<T, SimRefusal>;
 
 /// Refuses with a 400 unless the rule holds.
 pub fn require<M: Into<String>>(holds: bool, message: impl FnOnce() -> M) -> Checked {
-    if holds { Ok(()) } else { Err(SimRefusal::new(message())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(SimRefusal::new(message()))
+    }
 }
 
 impl SimRefusal {
     pub fn new(message: impl Into<String>) -> Self {
-        SimRefusal { status: 400, message: message.into(), code: None }
+        SimRefusal {
+            status: 400,
+            message: message.into(),
+            code: None,
+        }
     }
 
     pub fn coded(self, code: &'static str) -> Self {
-        SimRefusal { code: Some(code), ..self }
+        SimRefusal {
+            code: Some(code),
+            ..self
+        }
     }
 
     pub fn status(self, status: u16) -> Self {
@@ -34,14 +45,18 @@ impl SimRefusal {
     pub fn overflow(api: SimApi, tokens: u64, window: u64) -> Self {
         let message = match api {
             SimApi::Anthropic => {
-                return SimRefusal::new(format!("prompt is too long: {tokens} tokens > {window} maximum"));
+                return SimRefusal::new(format!(
+                    "prompt is too long: {tokens} tokens > {window} maximum"
+                ));
             }
             SimApi::Chat => format!(
                 "Input tokens exceed the configured limit of {window} tokens. Your messages resulted in {tokens} tokens."
             ),
             SimApi::Responses => "Your input exceeds the context window of this model.".into(),
             SimApi::Gemini => {
-                format!("The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window}).")
+                format!(
+                    "The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window})."
+                )
             }
         };
         SimRefusal::new(message).coded("context_length_exceeded")
@@ -68,7 +83,9 @@ impl SimRefusal {
             SimApi::Chat | SimApi::Responses => {
                 json!({"error": {"message": message, "type": kind, "param": null, "code": self.code}})
             }
-            SimApi::Gemini => json!({"error": {"code": self.status, "message": message, "status": google_status}}),
+            SimApi::Gemini => {
+                json!({"error": {"code": self.status, "message": message, "status": google_status}})
+            }
         }
     }
 }

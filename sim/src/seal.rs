@@ -4,7 +4,11 @@ use crate::prompt::hash;
 
 /// A token that carries `words` and vouches for `subject`.
 pub fn seal(subject: &str, words: &[u64]) -> String {
-    words.iter().chain([&hash(&(subject, words))]).map(|word| format!("{word:016x}")).collect()
+    words
+        .iter()
+        .chain([&hash(&(subject, words))])
+        .map(|word| format!("{word:016x}"))
+        .collect()
 }
 
 /// The words of a token that [`seal`] made for `subject`.

@@ -32,7 +32,9 @@ impl SimServer {
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;
         let url = format!("http://{}", listener.local_addr()?);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let simulator = Simulator::default();
         let listener = {
             let _context = runtime.enter();
@@ -41,7 +43,11 @@ impl SimServer {
         runtime.spawn(accept(listener, simulator.clone()));
         let (stop, stopped) = oneshot::channel();
         std::thread::spawn(move || runtime.block_on(stopped));
-        Ok(SimServer { simulator, url, _stop: stop })
+        Ok(SimServer {
+            simulator,
+            url,
+            _stop: stop,
+        })
     }
 
     /// `http://127.0.0.1:PORT`
@@ -64,23 +70,36 @@ async fn accept(listener: TcpListener, simulator: Simulator) -> io::Result<()> {
         let _ = socket.set_nodelay(true);
         let simulator = simulator.clone();
         let service = service_fn(move |request| respond(simulator.clone(), request));
-        tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+        tokio::spawn(
+            hyper::server::conn::http1::Builder::new()
+                .serve_connection(TokioIo::new(socket), service),
+        );
     }
 }
 
-async fn respond(simulator: Simulator, request: hyper::Request<Incoming>) -> io::Result<hyper::Response<ReplyBody>> {
+async fn respond(
+    simulator: Simulator,
+    request: hyper::Request<Incoming>,
+) -> io::Result<hyper::Response<ReplyBody>> {
     let (record, fault) = simulator.exchange(&collect(request).await?);
     let mut response = hyper::Response::builder().status(record.reply.status);
     for (name, value) in &record.reply.headers {
         response = response.header(name, value);
     }
-    let mut actions: Vec<ServerAction> = record.reply.chunks.iter().cloned().map(ServerAction::Send).collect();
+    let mut actions: Vec<ServerAction> = record
+        .reply
+        .chunks
+        .iter()
+        .cloned()
+        .map(ServerAction::Send)
+        .collect();
     let whole = actions.len() <= 1 && !record.prompt.stream;
     let body = match fault {
         Some(Fault::Reset) => return Err(io::ErrorKind::ConnectionReset.into()),
         Some(Fault::Gzip) => {
             response = response.header("content-encoding", "gzip");
-            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            let mut encoder =
+                flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
             encoder.write_all(&record.reply.body())?;
             full(encoder.finish()?)
         }
@@ -102,9 +121,13 @@ async fn respond(simulator: Simulator, request: hyper::Request<Incoming>) -> io:
         }
         Some(Fault::SplitCharacters) => {
             let body = record.reply.body();
-            let pieces = body.split_inclusive(|&byte| byte >= 0xC0).map(Bytes::copy_from_slice);
+            let pieces = body
+                .split_inclusive(|&byte| byte >= 0xC0)
+                .map(Bytes::copy_from_slice);
             perform(
-                pieces.flat_map(|piece| [ServerAction::Send(piece), ServerAction::Pause]).collect(),
+                pieces
+                    .flat_map(|piece| [ServerAction::Send(piece), ServerAction::Pause])
+                    .collect(),
                 HangUpGuard(Some(record)),
             )
         }
@@ -121,7 +144,12 @@ async fn collect(request: hyper::Request<Incoming>) -> io::Result<SimRequest> {
         method: head.method.to_string(),
         path: head.uri.to_string(),
         headers: headers
-            .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
+            .map(|(name, value)| {
+                (
+                    name.to_string(),
+                    String::from_utf8_lossy(value.as_bytes()).into(),
+                )
+            })
             .collect(),
         body: body.collect().await.map_err(io::Error::other)?.to_bytes(),
     })
@@ -151,17 +179,24 @@ fn full(bytes: Vec<u8>) -> ReplyBody {
 }
 
 fn perform(actions: Vec<ServerAction>, watch: HangUpGuard) -> ReplyBody {
-    let frames = stream::unfold((actions.into_iter(), watch), |(mut actions, mut watch)| async move {
-        while let Some(action) = actions.next() {
-            match action {
-                ServerAction::Send(bytes) => return Some((Ok(Frame::data(bytes)), (actions, watch))),
-                ServerAction::Abort => return Some((Err(io::ErrorKind::ConnectionReset.into()), (actions, watch))),
-                ServerAction::Wait(gate) => gate.opened().await,
-                ServerAction::Pause => tokio::time::sleep(Duration::from_millis(5)).await,
+    let frames = stream::unfold(
+        (actions.into_iter(), watch),
+        |(mut actions, mut watch)| async move {
+            while let Some(action) = actions.next() {
+                match action {
+                    ServerAction::Send(bytes) => {
+                        return Some((Ok(Frame::data(bytes)), (actions, watch)));
+                    }
+                    ServerAction::Abort => {
+                        return Some((Err(io::ErrorKind::ConnectionReset.into()), (actions, watch)));
+                    }
+                    ServerAction::Wait(gate) => gate.opened().await,
+                    ServerAction::Pause => tokio::time::sleep(Duration::from_millis(5)).await,
+                }
             }
-        }
-        watch.0.take();
-        None
-    });
+            watch.0.take();
+            None
+        },
+    );
     StreamBody::new(frames).boxed_unsync()
 }

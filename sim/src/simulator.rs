@@ -13,7 +13,8 @@ use crate::refusal::{Checked, SimRefusal};
 use crate::route::{RouteOperation, SimRoute};
 use crate::wire::{self, WireReply, WireRequest};
 use crate::{
-    Caching, Fault, ModelAnswer, Profile, RequestPurpose, SeenCall, SeenPrompt, SimApi, SimReply, SimRequest, SimStop,
+    Caching, Fault, ModelAnswer, Profile, RequestPurpose, SeenCall, SeenPrompt, SimApi, SimReply,
+    SimRequest, SimStop,
 };
 
 /// Where the clock starts: 2027-01-04 09:00 UTC.
@@ -68,11 +69,14 @@ impl Simulator {
     /// Changes the profile of the models whose name starts with `prefix`.
     pub fn configure_model(&self, prefix: &str, change: impl Fn(&mut Profile) + Send + 'static) {
         let prefix = prefix.to_owned();
-        self.0.lock().adjustments.push(Box::new(move |model, profile| {
-            if model.starts_with(&prefix) {
-                change(profile);
-            }
-        }));
+        self.0
+            .lock()
+            .adjustments
+            .push(Box::new(move |model, profile| {
+                if model.starts_with(&prefix) {
+                    change(profile);
+                }
+            }));
     }
 
     /// From now on, a request without this credential gets a 403.
@@ -86,7 +90,10 @@ impl Simulator {
     }
 
     /// Sets who answers summary requests. The default is [`ModelAnswer::summary`].
-    pub fn set_summariser(&self, summariser: impl FnMut(&SeenPrompt) -> ModelAnswer + Send + 'static) {
+    pub fn set_summariser(
+        &self,
+        summariser: impl FnMut(&SeenPrompt) -> ModelAnswer + Send + 'static,
+    ) {
         self.0.lock().summariser = Some(Box::new(summariser));
     }
 
@@ -107,7 +114,10 @@ impl Simulator {
 
     /// Adds a header to every later reply.
     pub fn reply_with_header(&self, name: &str, value: &str) {
-        self.0.lock().reply_headers.push((name.into(), value.into()));
+        self.0
+            .lock()
+            .reply_headers
+            .push((name.into(), value.into()));
     }
 
     /// Keeps only the newest records. Each holds a whole history, so a long run needs this.
@@ -121,7 +131,13 @@ impl Simulator {
     }
 
     pub fn records_of(&self, purpose: RequestPurpose) -> Vec<Arc<SeenCall>> {
-        self.0.lock().records.iter().filter(|record| record.purpose == purpose).cloned().collect()
+        self.0
+            .lock()
+            .records
+            .iter()
+            .filter(|record| record.purpose == purpose)
+            .cloned()
+            .collect()
     }
 
     pub fn take_records(&self) -> Vec<Arc<SeenCall>> {
@@ -133,7 +149,12 @@ impl Simulator {
     }
 
     pub fn refusals(&self) -> Vec<String> {
-        self.0.lock().records.iter().filter_map(|record| record.refusal.clone()).collect()
+        self.0
+            .lock()
+            .records
+            .iter()
+            .filter_map(|record| record.refusal.clone())
+            .collect()
     }
 
     /// The bill for every request so far.
@@ -143,10 +164,17 @@ impl Simulator {
 
     pub(crate) fn exchange(&self, request: &SimRequest) -> (Arc<SeenCall>, Option<Fault>) {
         let mut record = SeenCall::new(request, self.now());
-        let route = if request.method == "POST" { SimRoute::of(request) } else { None };
+        let route = if request.method == "POST" {
+            SimRoute::of(request)
+        } else {
+            None
+        };
         let body = request.json();
         let mut state = self.0.lock();
-        let admitted = state.credential.as_ref().map_or(Ok(()), |credential| credential.check(request));
+        let admitted = state
+            .credential
+            .as_ref()
+            .map_or(Ok(()), |credential| credential.check(request));
         let fault = match route {
             _ if let Err(refusal) = admitted => {
                 record.reply = bedrock::refusal(&refusal);
@@ -155,14 +183,20 @@ impl Simulator {
             }
             Some(route) => {
                 record.api = Some(route.api);
-                let body =
-                    body.map_err(|error| SimRefusal::new(format!("The request body is not valid JSON: {error}")));
-                body.and_then(|body| state.serve(&route, &body, &mut record)).unwrap_or_else(|refusal| {
-                    let usual = || SimReply::json(refusal.status, &refusal.body(route.api));
-                    record.reply = if route.bedrock { bedrock::refusal(&refusal) } else { usual() };
-                    record.refusal = Some(refusal.message);
-                    None
-                })
+                let body = body.map_err(|error| {
+                    SimRefusal::new(format!("The request body is not valid JSON: {error}"))
+                });
+                body.and_then(|body| state.serve(&route, &body, &mut record))
+                    .unwrap_or_else(|refusal| {
+                        let usual = || SimReply::json(refusal.status, &refusal.body(route.api));
+                        record.reply = if route.bedrock {
+                            bedrock::refusal(&refusal)
+                        } else {
+                            usual()
+                        };
+                        record.refusal = Some(refusal.message);
+                        None
+                    })
             }
             None => {
                 record.reply = other_path(&request.path);
@@ -174,28 +208,55 @@ impl Simulator {
 }
 
 impl SimulatorState {
-    fn serve(&mut self, route: &SimRoute, body: &Value, record: &mut SeenCall) -> Checked<Option<Fault>> {
+    fn serve(
+        &mut self,
+        route: &SimRoute,
+        body: &Value,
+        record: &mut SeenCall,
+    ) -> Checked<Option<Fault>> {
         if route.api == SimApi::Anthropic && record.request.body.len() > ANTHROPIC_BODY_LIMIT {
-            return Err(SimRefusal::new("Request exceeds the maximum allowed number of bytes.").status(413));
+            return Err(
+                SimRefusal::new("Request exceeds the maximum allowed number of bytes.").status(413),
+            );
         }
-        let model = body["model"].as_str().or(route.model.as_deref()).unwrap_or_default();
+        let model = body["model"]
+            .as_str()
+            .or(route.model.as_deref())
+            .unwrap_or_default();
         let mut profile = Profile::at(route.api, model, record.at);
-        if let (Caching::Prefix { seconds }, true) =
-            (&mut profile.caching, body["prompt_cache_retention"] == "in_memory")
-        {
+        if let (Caching::Prefix { seconds }, true) = (
+            &mut profile.caching,
+            body["prompt_cache_retention"] == "in_memory",
+        ) {
             *seconds = 600;
         }
         for adjust in &self.adjustments {
             adjust(model, &mut profile);
         }
         let request = record.request.clone();
-        let incoming = WireRequest { route, request: &request, body, profile: &profile };
+        let incoming = WireRequest {
+            route,
+            request: &request,
+            body,
+            profile: &profile,
+        };
 
-        record.prompt = SeenPrompt { model: model.into(), ..wire::read(&incoming) };
-        record.purpose =
-            if route.operation == RouteOperation::Count { RequestPurpose::Count } else { record.prompt.purpose() };
+        record.prompt = SeenPrompt {
+            model: model.into(),
+            ..wire::read(&incoming)
+        };
+        record.purpose = if route.operation == RouteOperation::Count {
+            RequestPurpose::Count
+        } else {
+            record.prompt.purpose()
+        };
         wire::check(&incoming, &mut record.prompt)?;
-        let tokens = record.prompt.units.iter().map(|unit| unit.tokens(profile.bytes_per_token)).sum();
+        let tokens = record
+            .prompt
+            .units
+            .iter()
+            .map(|unit| unit.tokens(profile.bytes_per_token))
+            .sum();
         if tokens > profile.window && record.purpose != RequestPurpose::Count {
             return overflow(&incoming, tokens, record);
         }
@@ -203,7 +264,9 @@ impl SimulatorState {
         let fault = self.fault(record);
         match fault {
             Some(Fault::Reply(_)) => {}
-            _ if record.purpose == RequestPurpose::Count => record.reply = wire::count(route.api, tokens),
+            _ if record.purpose == RequestPurpose::Count => {
+                record.reply = wire::count(route.api, tokens)
+            }
             _ => self.generate(&incoming, record),
         }
         Ok(fault)
@@ -214,17 +277,42 @@ impl SimulatorState {
         let profile = incoming.profile;
         self.served += 1;
         let key = hash(&(self.served, prompt.units.last().map(|unit| unit.hash)));
-        let mut answer = self.answer(prompt, record.purpose).within(prompt.max_output, profile.bytes_per_token);
-        let id_prefix = if incoming.route.api == SimApi::Anthropic { "toolu" } else { "call" };
-        for (index, call) in answer.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
+        let mut answer = self
+            .answer(prompt, record.purpose)
+            .within(prompt.max_output, profile.bytes_per_token);
+        let id_prefix = if incoming.route.api == SimApi::Anthropic {
+            "toolu"
+        } else {
+            "call"
+        };
+        for (index, call) in answer
+            .calls
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, call)| call.id.is_empty())
+        {
             call.id = format!("{id_prefix}_{key:016x}{index}");
         }
-        record.usage = self.cache.serve(incoming.route.api, prompt, profile, record.at);
+        record.usage = self
+            .cache
+            .serve(incoming.route.api, prompt, profile, record.at);
         record.usage.output = answer.tokens(profile.bytes_per_token);
-        let is_free =
-            incoming.route.api == SimApi::Anthropic && answer.stop == SimStop::Refusal && record.usage.output == 0;
-        record.usd = if is_free { 0.0 } else { profile.prices.usd(&record.usage) };
-        let outgoing = WireReply { incoming, prompt, answer: &answer, usage: record.usage, key, at: record.at };
+        let is_free = incoming.route.api == SimApi::Anthropic
+            && answer.stop == SimStop::Refusal
+            && record.usage.output == 0;
+        record.usd = if is_free {
+            0.0
+        } else {
+            profile.prices.usd(&record.usage)
+        };
+        let outgoing = WireReply {
+            incoming,
+            prompt,
+            answer: &answer,
+            usage: record.usage,
+            key,
+            at: record.at,
+        };
         record.reply = wire::write(&outgoing);
         if incoming.route.bedrock && prompt.stream {
             record.reply = bedrock::event_stream(&record.reply);
@@ -235,15 +323,27 @@ impl SimulatorState {
         let ask = |model: &mut Option<Responder>| model.as_mut().map(|model| model(prompt));
         match purpose {
             RequestPurpose::Ping => ModelAnswer::text("OK"),
-            RequestPurpose::Compaction => ModelAnswer::text("The provider's own summary of the conversation so far."),
-            RequestPurpose::Summary => ask(&mut self.summariser).unwrap_or_else(|| ModelAnswer::summary(prompt)),
-            _ => self.next_answer.take().or_else(|| ask(&mut self.model)).unwrap_or_else(|| ModelAnswer::text("Done.")),
+            RequestPurpose::Compaction => {
+                ModelAnswer::text("The provider's own summary of the conversation so far.")
+            }
+            RequestPurpose::Summary => {
+                ask(&mut self.summariser).unwrap_or_else(|| ModelAnswer::summary(prompt))
+            }
+            _ => self
+                .next_answer
+                .take()
+                .or_else(|| ask(&mut self.model))
+                .unwrap_or_else(|| ModelAnswer::text("Done.")),
         }
     }
 
     /// The fault that meets this request. One that replaces the reply is written into the record.
     fn fault(&mut self, record: &mut SeenCall) -> Option<Fault> {
-        let fault = match self.faults.iter().position(|(purpose, _)| *purpose == record.purpose) {
+        let fault = match self
+            .faults
+            .iter()
+            .position(|(purpose, _)| *purpose == record.purpose)
+        {
             Some(index) => self.faults.remove(index)?.1,
             None => self.fault_rule.as_mut()?(record)?,
         };
@@ -258,7 +358,10 @@ impl SimulatorState {
         self.total_usd += record.usd;
         let record = Arc::new(record);
         self.records.push_back(record.clone());
-        let excess = self.records.len().saturating_sub(self.record_limit.unwrap_or(usize::MAX));
+        let excess = self
+            .records
+            .len()
+            .saturating_sub(self.record_limit.unwrap_or(usize::MAX));
         self.records.drain(..excess);
         record
     }
@@ -277,10 +380,18 @@ fn overflow(incoming: &WireRequest, tokens: u64, record: &mut SeenCall) -> Check
 fn other_path(target: &str) -> SimReply {
     let path = target.split('?').next().unwrap_or_default();
     if path.ends_with("/models") || path.ends_with("/api/hello") {
-        SimReply::json(200, &json!({"object": "list", "data": [], "models": [], "has_more": false}))
+        SimReply::json(
+            200,
+            &json!({"object": "list", "data": [], "models": [], "has_more": false}),
+        )
     } else if path.ends_with("/inference-profiles") {
         SimReply::json(200, &json!({"inferenceProfileSummaries": []}))
     } else {
-        SimReply::json(404, &SimRefusal::new("The simulated provider has no such path.").status(404).body(SimApi::Chat))
+        SimReply::json(
+            404,
+            &SimRefusal::new("The simulated provider has no such path.")
+                .status(404)
+                .body(SimApi::Chat),
+        )
     }
 }

@@ -47,48 +47,89 @@ impl Tenant {
         while let Some(id) = next
             && seen.insert(id)
         {
-            let ConversationState { conversation: Some(conversation), controls, .. } = self.conversation_state(id)?
+            let ConversationState {
+                conversation: Some(conversation),
+                controls,
+                ..
+            } = self.conversation_state(id)?
             else {
                 break;
             };
-            let fork_point = all.iter().find_map(|entry| entry.link).and_then(|link| link.parent);
+            let fork_point = all
+                .iter()
+                .find_map(|entry| entry.link)
+                .and_then(|link| link.parent);
             let mut own = self.read(|db| db.rows(select, params![self.name(), id], read))?;
             if seen.len() > 1 {
-                let is_fork_point = |entry: &BranchCall| entry.link.is_some_and(|link| Some(link.step) == fork_point);
-                own.truncate(own.iter().rposition(is_fork_point).map_or(0, |last| last + 1));
+                let is_fork_point = |entry: &BranchCall| {
+                    entry.link.is_some_and(|link| Some(link.step) == fork_point)
+                };
+                own.truncate(
+                    own.iter()
+                        .rposition(is_fork_point)
+                        .map_or(0, |last| last + 1),
+                );
             }
-            let links = Vec::from_iter(own.iter().filter_map(|entry| Some((entry.call, entry.link?))));
-            let rewound = Branch::of(&links, fork_point.unwrap_or(conversation.head), std::iter::empty()).rewound;
+            let links = Vec::from_iter(
+                own.iter()
+                    .filter_map(|entry| Some((entry.call, entry.link?))),
+            );
+            let rewound = Branch::of(
+                &links,
+                fork_point.unwrap_or(conversation.head),
+                std::iter::empty(),
+            )
+            .rewound;
             own.retain(|entry| !rewound.contains(&entry.call));
             all.splice(..0, own);
-            let is_fork = conversation.serves().is_none() && conversation.parent != controls.carried_from;
+            let is_fork =
+                conversation.serves().is_none() && conversation.parent != controls.carried_from;
             next = if is_fork { conversation.parent } else { None };
         }
         Ok(all)
     }
 
     pub(crate) fn branch(&self, db: &mut Db, conversation: ConversationId) -> Result<Branch> {
-        let select = "SELECT head, (SELECT controls FROM controls WHERE tenant = $1 AND conversation = $2)
+        let select =
+            "SELECT head, (SELECT controls FROM controls WHERE tenant = $1 AND conversation = $2)
                       FROM conversations WHERE tenant = $1 AND id = $2";
         let read = |row: &mut Row| Ok((row.take::<u64>()?, row.take::<Option<Json<Controls>>>()?));
-        let Some((head, controls)) = db.row(select, params![self.name(), conversation], read)? else {
+        let Some((head, controls)) = db.row(select, params![self.name(), conversation], read)?
+        else {
             return Ok(Branch::default());
         };
         let select = "SELECT id, step, parent_step FROM calls
                       WHERE tenant = $1 AND conversation = $2 AND step IS NOT NULL ORDER BY at, serial";
         let read = |row: &mut Row| Ok(Some(row.take::<CallId>()?).zip(read_link(row)?));
-        let calls = Vec::from_iter(db.rows(select, params![self.name(), conversation], read)?.into_iter().flatten());
-        let compactions = controls.map(|Json(controls)| controls.compactions).unwrap_or_default();
-        Ok(Branch::of(&calls, head, compactions.iter().filter_map(|compaction| compaction.step)))
+        let calls = Vec::from_iter(
+            db.rows(select, params![self.name(), conversation], read)?
+                .into_iter()
+                .flatten(),
+        );
+        let compactions = controls
+            .map(|Json(controls)| controls.compactions)
+            .unwrap_or_default();
+        Ok(Branch::of(
+            &calls,
+            head,
+            compactions.iter().filter_map(|compaction| compaction.step),
+        ))
     }
 }
 
 impl Branch {
     /// `calls` are in order, so a step's parent comes before it.
     fn of(calls: &[(CallId, Link)], head: u64, compacted: impl Iterator<Item = u64>) -> Branch {
-        let newest: HashMap<_, _> = calls.iter().map(|(call, link)| (link.step, (*call, link.parent))).collect();
+        let newest: HashMap<_, _> = calls
+            .iter()
+            .map(|(call, link)| (link.step, (*call, link.parent)))
+            .collect();
         // The newest step's call may still be under way, and then the call before it tells the branch.
-        let head = if newest.contains_key(&head) { Some(head) } else { calls.last().map(|(_, link)| link.step) };
+        let head = if newest.contains_key(&head) {
+            Some(head)
+        } else {
+            calls.last().map(|(_, link)| link.step)
+        };
         let mut steps = HashSet::new();
         let mut next = head;
         while let Some(step) = next
@@ -99,12 +140,21 @@ impl Branch {
         let mut parted = HashSet::new();
         let mut rewound = HashSet::new();
         for (call, link) in calls.iter().filter(|(_, link)| !steps.contains(&link.step)) {
-            if link.parent.is_some_and(|parent| steps.contains(&parent) || parted.contains(&parent)) {
+            if link
+                .parent
+                .is_some_and(|parent| steps.contains(&parent) || parted.contains(&parent))
+            {
                 parted.insert(link.step);
                 rewound.insert(*call);
             }
         }
-        let ends = head.into_iter().chain(compacted).filter(|step| steps.contains(step));
-        Branch { ends: ends.filter_map(|step| Some(newest.get(&step)?.0)).collect(), rewound }
+        let ends = head
+            .into_iter()
+            .chain(compacted)
+            .filter(|step| steps.contains(step));
+        Branch {
+            ends: ends.filter_map(|step| Some(newest.get(&step)?.0)).collect(),
+            rewound,
+        }
     }
 }

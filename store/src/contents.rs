@@ -29,9 +29,13 @@ impl NewContents {
 
     pub fn inserts(&self, tenant: &str) -> [Insert; 2] {
         let mut contents = Insert::missing("contents (tenant, name, data)");
-        self.packed.iter().for_each(|(name, data)| contents.add(params![tenant, name[..], data]));
+        self.packed
+            .iter()
+            .for_each(|(name, data)| contents.add(params![tenant, name[..], data]));
         let mut holds = Insert::missing("holds (tenant, content, conversation)");
-        self.holds.iter().for_each(|(name, holder)| holds.add(params![tenant, name[..], holder]));
+        self.holds
+            .iter()
+            .for_each(|(name, holder)| holds.add(params![tenant, name[..], holder]));
         [contents, holds]
     }
 }
@@ -46,9 +50,12 @@ impl Tenant {
     pub fn file(&self, path: &Path) -> Result<Option<Bytes>> {
         let select = "SELECT c.data FROM files f JOIN contents c ON c.tenant = f.tenant AND c.name = f.content
                       WHERE f.tenant = $1 AND f.path = $2";
-        let packed =
-            self.read_urgently(|db| db.value::<Vec<u8>>(select, params![self.name(), *path.to_string_lossy()]))?;
-        packed.map(|packed| unpack(&packed).map(Bytes::from)).transpose()
+        let packed = self.read_urgently(|db| {
+            db.value::<Vec<u8>>(select, params![self.name(), *path.to_string_lossy()])
+        })?;
+        packed
+            .map(|packed| unpack(&packed).map(Bytes::from))
+            .transpose()
     }
 
     pub(crate) fn name_of(&self, bytes: &[u8]) -> ContentName {
@@ -58,6 +65,8 @@ impl Tenant {
 
     pub(crate) fn content(&self, db: &mut Db, name: &ContentName) -> Result<Option<Vec<u8>>> {
         let select = "SELECT data FROM contents WHERE tenant = $1 AND name = $2";
-        db.value::<Vec<u8>>(select, params![self.name(), name[..]])?.map(|packed| unpack(&packed)).transpose()
+        db.value::<Vec<u8>>(select, params![self.name(), name[..]])?
+            .map(|packed| unpack(&packed))
+            .transpose()
     }
 }

@@ -57,18 +57,32 @@ impl Tenant {
     }
 
     /// The newest conversation with these hints, side conversations and imported ones apart.
-    pub fn conversation_of_session(&self, session: &str, agent: Option<&str>) -> Result<Option<Conversation>> {
+    pub fn conversation_of_session(
+        &self,
+        session: &str,
+        agent: Option<&str>,
+    ) -> Result<Option<Conversation>> {
         let select = format!(
             "SELECT {CONVERSATION_COLUMNS} FROM conversations c
              WHERE tenant = $1 AND session = $2 AND agent IS NOT DISTINCT FROM $3 AND side + erased = 0 AND id <> $4
              ORDER BY active_at DESC LIMIT 1"
         );
         let imported = ConversationId::of_logged(session, agent);
-        self.read_urgently(|db| db.row(&select, params![self.name(), session, agent, imported], conversations::read))
+        self.read_urgently(|db| {
+            db.row(
+                &select,
+                params![self.name(), session, agent, imported],
+                conversations::read,
+            )
+        })
     }
 
     /// Those that were active last in this folder, or in no known one. Side conversations are left out.
-    pub fn conversations_in(&self, project: Option<&str>, limit: usize) -> Result<Vec<ConversationId>> {
+    pub fn conversations_in(
+        &self,
+        project: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<ConversationId>> {
         let select = "SELECT id FROM conversations WHERE tenant = $1 AND erased = 0 AND side = 0
                       AND project IS NOT DISTINCT FROM $2 ORDER BY active_at DESC LIMIT $3";
         self.read_urgently(|db| db.column(select, params![self.name(), project, limit]))
@@ -76,6 +90,10 @@ impl Tenant {
 
     /// Tells whether what was read earlier still holds, without a query. `None` where that cannot be told.
     pub fn stamp(&self) -> Option<Stamp> {
-        if self.shared { None } else { self.database.stamp() }
+        if self.shared {
+            None
+        } else {
+            self.database.stamp()
+        }
     }
 }

@@ -63,7 +63,11 @@ pub(crate) fn upsert<'a>(
 
 impl Tenant {
     /// Changes a conversation's controls in one transaction, and returns the result.
-    pub fn update_controls(&self, id: ConversationId, change: impl FnOnce(&mut Controls)) -> Result<Controls> {
+    pub fn update_controls(
+        &self,
+        id: ConversationId,
+        change: impl FnOnce(&mut Controls),
+    ) -> Result<Controls> {
         self.transaction(Intent::Background, |db| {
             // The update changes nothing, but locks the row.
             let lock = "INSERT INTO controls (tenant, conversation, controls) VALUES ($1, $2, '{}')
@@ -93,8 +97,9 @@ impl Tenant {
     pub fn with_origins(&self, mut ids: Vec<ConversationId>) -> Result<Vec<ConversationId>> {
         let select = "SELECT conversation, controls FROM controls WHERE tenant = $1 AND controls LIKE '%carried_from%'";
         let read = |row: &mut Row| Ok((row.take()?, row.take::<Json<Controls>>()?.0.carried_from));
-        let mut origins =
-            HashMap::<ConversationId, _>::from_iter(self.read(|db| db.rows(select, params![self.name()], read))?);
+        let mut origins = HashMap::<ConversationId, _>::from_iter(
+            self.read(|db| db.rows(select, params![self.name()], read))?,
+        );
         let mut next = 0;
         while let Some(id) = ids.get(next) {
             ids.extend(origins.remove(id).flatten());

@@ -8,9 +8,13 @@ pub enum StoreError {
         "there is no store {0} yet; `longhaul import` fills one from your agents' own logs, and `longhaul run` as you work"
     )]
     Missing(String),
-    #[error("the store was written by a newer longhaul (schema {found}; this one knows {known}); upgrade longhaul")]
+    #[error(
+        "the store was written by a newer longhaul (schema {found}; this one knows {known}); upgrade longhaul"
+    )]
     Newer { found: usize, known: usize },
-    #[error("the store has schema {found} and this longhaul needs {known}; start `longhaul serve` to upgrade it")]
+    #[error(
+        "the store has schema {found} and this longhaul needs {known}; start `longhaul serve` to upgrade it"
+    )]
     Older { found: usize, known: usize },
     #[error("the store is busy or locked")]
     Busy,
@@ -23,12 +27,18 @@ pub enum StoreError {
     #[error("{0}")]
     Invalid(String),
     #[error("{}: {cause}", path.display())]
-    File { path: PathBuf, cause: std::io::Error },
+    File {
+        path: PathBuf,
+        cause: std::io::Error,
+    },
 }
 
 impl StoreError {
     pub(crate) fn file(path: &Path) -> impl FnOnce(std::io::Error) -> StoreError {
-        move |cause| StoreError::File { path: path.to_owned(), cause }
+        move |cause| StoreError::File {
+            path: path.to_owned(),
+            cause,
+        }
     }
 }
 

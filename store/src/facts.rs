@@ -13,12 +13,18 @@ impl Tenant {
     }
 
     pub fn set_daily_budget(&self, usd: Option<f64>) -> Result<()> {
-        self.set_fact(DAILY_BUDGET, &usd.map(|usd| usd.to_string()).unwrap_or_default())
+        self.set_fact(
+            DAILY_BUDGET,
+            &usd.map(|usd| usd.to_string()).unwrap_or_default(),
+        )
     }
 
     pub fn fact(&self, key: &str) -> Result<Option<String>> {
         self.read_urgently(|db| {
-            db.value("SELECT value FROM facts WHERE tenant = $1 AND key = $2", params![self.name(), key])
+            db.value(
+                "SELECT value FROM facts WHERE tenant = $1 AND key = $2",
+                params![self.name(), key],
+            )
         })
     }
 
@@ -30,7 +36,8 @@ impl Tenant {
         );
         self.transaction(Intent::Background, |db| {
             let value = self.forgotten_in(db)?.clean_text(value);
-            db.execute(&upsert, params![self.name(), key, value, next_serial()]).map(drop)
+            db.execute(&upsert, params![self.name(), key, value, next_serial()])
+                .map(drop)
         })
     }
 }

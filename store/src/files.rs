@@ -26,12 +26,25 @@ pub(crate) struct NewFiles<'a> {
 }
 
 impl<'a> NewFiles<'a> {
-    pub fn prepare(tenant: &'a Tenant, holder: ConversationId, files: &'a [NamedFile]) -> NewFiles<'a> {
-        let mut files: Vec<_> = files.iter().map(|file| (file, tenant.name_of(&file.content))).collect();
+    pub fn prepare(
+        tenant: &'a Tenant,
+        holder: ConversationId,
+        files: &'a [NamedFile],
+    ) -> NewFiles<'a> {
+        let mut files: Vec<_> = files
+            .iter()
+            .map(|file| (file, tenant.name_of(&file.content)))
+            .collect();
         files.sort_unstable_by_key(|(file, _)| &file.path);
         let mut contents = NewContents::default();
-        files.iter().for_each(|(file, name)| contents.hold(*name, &file.content, holder));
-        NewFiles { tenant, contents, files }
+        files
+            .iter()
+            .for_each(|(file, name)| contents.hold(*name, &file.content, holder));
+        NewFiles {
+            tenant,
+            contents,
+            files,
+        }
     }
 
     pub fn store(mut self, db: &mut Db, forgotten: &Forgotten) -> Result<()> {
@@ -48,8 +61,16 @@ impl<'a> NewFiles<'a> {
         let ending = "ON CONFLICT (tenant, path) DO UPDATE SET content = excluded.content
                       WHERE files.content <> excluded.content";
         let mut upsert = Insert::new("files (tenant, path, content)", ending);
-        for (file, name) in self.files.chunk_by(|one, next| one.0.path == next.0.path).filter_map(<[_]>::last) {
-            upsert.add(params![tenant.name(), *file.path.to_string_lossy(), name[..]]);
+        for (file, name) in self
+            .files
+            .chunk_by(|one, next| one.0.path == next.0.path)
+            .filter_map(<[_]>::last)
+        {
+            upsert.add(params![
+                tenant.name(),
+                *file.path.to_string_lossy(),
+                name[..]
+            ]);
         }
         db.insert(&[upsert]).map(drop)
     }
@@ -65,32 +86,42 @@ impl Tenant {
                 return files.store(db, &forgotten);
             }
             let generation = self.next_generation(db)?;
-            let mut paths = files.files.iter().map(|(file, _)| file.path.to_string_lossy());
+            let mut paths = files
+                .files
+                .iter()
+                .map(|(file, _)| file.path.to_string_lossy());
             paths.try_for_each(|path| self.note_file_change(db, generation, &path))
         })
     }
 
     pub(crate) fn note_file_change(&self, db: &mut Db, generation: u64, path: &str) -> Result<()> {
-        let insert = "INSERT INTO file_changes (tenant, generation, path, at) VALUES ($1, $2, $3, $4)
+        let insert =
+            "INSERT INTO file_changes (tenant, generation, path, at) VALUES ($1, $2, $3, $4)
                       ON CONFLICT DO NOTHING";
         let now = jiff::Timestamp::now().as_second() as f64;
-        db.execute(insert, params![self.name(), generation, path, now]).map(drop)
+        db.execute(insert, params![self.name(), generation, path, now])
+            .map(drop)
     }
 
     /// Removes or rewrites the files that changed since `place` last did this, and returns how many.
     /// A shared store also names other machines' files, so there only those under `spill_folder` are touched.
     pub fn tidy_files(&self, place: &str, spill_folder: &Path) -> Result<u64> {
         let progress = format!("{TIDIED}{place} in {}", spill_folder.display());
-        let done: u64 = self.fact(&progress)?.and_then(|done| done.parse().ok()).unwrap_or(0);
-        let select =
-            "SELECT generation, path FROM file_changes WHERE tenant = $1 AND generation > $2 ORDER BY generation";
+        let done: u64 = self
+            .fact(&progress)?
+            .and_then(|done| done.parse().ok())
+            .unwrap_or(0);
+        let select = "SELECT generation, path FROM file_changes WHERE tenant = $1 AND generation > $2 ORDER BY generation";
         let read = |row: &mut Row| Ok((row.take::<u64>()?, row.take::<String>()?));
         let changes = self.read(|db| db.rows(select, params![self.name(), done], read))?;
         let mut tidied = 0;
         for path in changes.iter().map(|(_, path)| Path::new(path)) {
             let is_ours = is_inside(path, spill_folder);
             if (is_ours || !self.shared) && path.is_file() {
-                tidied += u64::from(match_stored(path, self.file(path)?.as_deref()).map_err(StoreError::file(path))?);
+                tidied += u64::from(
+                    match_stored(path, self.file(path)?.as_deref())
+                        .map_err(StoreError::file(path))?,
+                );
                 // A conversation's own folder goes with its last file. Until then this fails.
                 if is_ours
                     && let Some(folder) = path.parent()
@@ -130,7 +161,10 @@ impl Tenant {
 }
 
 fn is_inside(path: &Path, folder: &Path) -> bool {
-    path.strip_prefix(folder).is_ok_and(|rest| rest.components().all(|part| matches!(part, Component::Normal(_))))
+    path.strip_prefix(folder).is_ok_and(|rest| {
+        rest.components()
+            .all(|part| matches!(part, Component::Normal(_)))
+    })
 }
 
 /// The file appears whole or not at all, and only the user can read it.

@@ -82,7 +82,9 @@ id! {
 impl ConversationId {
     /// That of a session's log. It is the same in every import, so that what was forgotten stays so.
     pub fn of_logged(session: &str, agent: Option<&str>) -> ConversationId {
-        ConversationId(xxh3_64(format!("{session}\n{}", agent.unwrap_or_default()).as_bytes()))
+        ConversationId(xxh3_64(
+            format!("{session}\n{}", agent.unwrap_or_default()).as_bytes(),
+        ))
     }
 }
 

@@ -13,8 +13,9 @@ impl Tenant {
     pub fn claim(&self, key: &str, now: Seconds, until: Seconds) -> Result<bool> {
         let upsert = "INSERT INTO claims (tenant, key, until) VALUES ($1, $2, $3)
                       ON CONFLICT (tenant, key) DO UPDATE SET until = $3 WHERE claims.until <= $4";
-        let is_taken =
-            self.transaction(Intent::Background, |db| db.execute(upsert, params![self.name(), key, until, now]))? > 0;
+        let is_taken = self.transaction(Intent::Background, |db| {
+            db.execute(upsert, params![self.name(), key, until, now])
+        })? > 0;
         if is_taken {
             let mut ours = self.caches.leases.lock();
             ours.retain(|_, end| *end > now);
@@ -30,9 +31,14 @@ impl Tenant {
 
     /// Moves the end of a lease, if it is still ours.
     pub fn prolong(&self, key: &str, until: Seconds) -> Result<()> {
-        let Some(end) = self.caches.leases.lock().get(&self.lease(key)).copied() else { return Ok(()) };
+        let Some(end) = self.caches.leases.lock().get(&self.lease(key)).copied() else {
+            return Ok(());
+        };
         let update = "UPDATE claims SET until = $3 WHERE tenant = $1 AND key = $2 AND until = $4";
-        if self.transaction(Intent::Background, |db| db.execute(update, params![self.name(), key, until, end]))? > 0 {
+        if self.transaction(Intent::Background, |db| {
+            db.execute(update, params![self.name(), key, until, end])
+        })? > 0
+        {
             self.caches.leases.lock().insert(self.lease(key), until);
         }
         Ok(())
@@ -40,9 +46,14 @@ impl Tenant {
 
     /// Ends a lease early, if it is still ours.
     pub fn release(&self, key: &str) -> Result<()> {
-        let Some(end) = self.caches.leases.lock().remove(&self.lease(key)) else { return Ok(()) };
+        let Some(end) = self.caches.leases.lock().remove(&self.lease(key)) else {
+            return Ok(());
+        };
         let delete = "DELETE FROM claims WHERE tenant = $1 AND key = $2 AND until = $3";
-        self.transaction(Intent::Background, |db| db.execute(delete, params![self.name(), key, end])).map(drop)
+        self.transaction(Intent::Background, |db| {
+            db.execute(delete, params![self.name(), key, end])
+        })
+        .map(drop)
     }
 
     fn lease(&self, key: &str) -> (String, String) {

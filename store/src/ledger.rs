@@ -88,7 +88,13 @@ pub(crate) fn read_usage(row: &mut Row) -> Result<Option<Usage>> {
     let cache_write = row.or_default()?;
     let cache_write_long = row.or_default()?;
     let output = row.or_default()?;
-    Ok(input.map(|input| Usage { input, cache_read, cache_write, cache_write_long, output }))
+    Ok(input.map(|input| Usage {
+        input,
+        cache_read,
+        cache_write,
+        cache_write_long,
+        output,
+    }))
 }
 
 /// Reads the eight `break_` columns.
@@ -101,7 +107,16 @@ pub(crate) fn read_break(row: &mut Row) -> Result<Option<Break>> {
     let advice = row.or_default()?;
     let tokens = row.or_default()?;
     let usd = row.take()?;
-    Ok(cause.map(|cause| Break { cause, also, by, place, diff, advice, tokens, usd }))
+    Ok(cause.map(|cause| Break {
+        cause,
+        also,
+        by,
+        place,
+        diff,
+        advice,
+        tokens,
+        usd,
+    }))
 }
 
 /// The columns of a call's row that the store fills in.
@@ -112,12 +127,23 @@ pub(crate) struct StoreColumns<'a> {
 }
 
 /// Adds the calls that are not stored yet, with their sums, after `inserts`. Returns how many those calls were.
-pub(crate) fn add(db: &mut Db, tenant: &str, mut inserts: Vec<Insert>, calls: &[(&Call, StoreColumns)]) -> Result<u64> {
+pub(crate) fn add(
+    db: &mut Db,
+    tenant: &str,
+    mut inserts: Vec<Insert>,
+    calls: &[(&Call, StoreColumns)],
+) -> Result<u64> {
     let into = format!("calls (tenant, {CALL_COLUMNS}, project, request, serial)");
     let mut insert = Insert::new(&into, "ON CONFLICT DO NOTHING RETURNING id");
-    calls.iter().for_each(|(call, columns)| add_row(&mut insert, tenant, call, columns));
+    calls
+        .iter()
+        .for_each(|(call, columns)| add_row(&mut insert, tenant, call, columns));
     inserts.push(insert);
-    let mut new: HashSet<CallId> = db.insert(&inserts)?.iter_mut().map(Row::take).collect::<Result<_>>()?;
+    let mut new: HashSet<CallId> = db
+        .insert(&inserts)?
+        .iter_mut()
+        .map(Row::take)
+        .collect::<Result<_>>()?;
     let added = new.len() as u64;
     let mut rollup = Rollup::default();
     for (call, columns) in calls.iter().filter(|(call, _)| new.remove(&call.id)) {
@@ -174,17 +200,25 @@ impl Tenant {
         let mut after = (since, i64::MIN);
         let mut changed = 0;
         loop {
-            let page = self.read(|db| db.rows(&select, params![self.name(), after.0, after.1], read))?;
-            let Some((last, _, serial)) = page.last() else { return Ok(changed) };
+            let page =
+                self.read(|db| db.rows(&select, params![self.name(), after.0, after.1], read))?;
+            let Some((last, _, serial)) = page.last() else {
+                return Ok(changed);
+            };
             after = (last.at, *serial);
             let reprice = |(before, project, _): (Call, String, i64)| {
                 let mut after = before.clone();
                 price(&mut after);
-                (after != before).then_some(Repriced { before, after, project })
+                (after != before).then_some(Repriced {
+                    before,
+                    after,
+                    project,
+                })
             };
             let changes: Vec<Repriced> = page.into_iter().filter_map(reprice).collect();
             if !changes.is_empty() {
-                changed += self.transaction(Intent::Background, |db| self.set_prices(db, &changes))?;
+                changed +=
+                    self.transaction(Intent::Background, |db| self.set_prices(db, &changes))?;
             }
         }
     }
@@ -201,7 +235,12 @@ impl Tenant {
         );
         let mut rollup = Rollup::default();
         let mut changed = 0;
-        for Repriced { before, after, project } in changes {
+        for Repriced {
+            before,
+            after,
+            project,
+        } in changes
+        {
             let break_usd = after.cache_break.as_ref().and_then(|found| found.usd);
             let tenant = self.name();
             let split = after.split;

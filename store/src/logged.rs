@@ -31,8 +31,16 @@ pub struct ProxiedCall {
 }
 
 impl LedgerStatus {
-    fn new(conversation: Option<ConversationId>, is_proxied: bool, forgotten: &Forgotten) -> LedgerStatus {
-        LedgerStatus { conversation, is_forgotten: conversation.is_some_and(|id| forgotten.has(id)), is_proxied }
+    fn new(
+        conversation: Option<ConversationId>,
+        is_proxied: bool,
+        forgotten: &Forgotten,
+    ) -> LedgerStatus {
+        LedgerStatus {
+            conversation,
+            is_forgotten: conversation.is_some_and(|id| forgotten.has(id)),
+            is_proxied,
+        }
     }
 }
 
@@ -52,16 +60,23 @@ impl Tenant {
         };
         let mut found = HashMap::new();
         for keys in keys.chunks(BATCH) {
-            found.extend(self.read(|db| db.rows(&select, params![self.name(), keys.to_vec()], read))?);
+            found.extend(
+                self.read(|db| db.rows(&select, params![self.name(), keys.to_vec()], read))?,
+            );
         }
         Ok(found)
     }
 
     /// Those that began in this period, and those of this session.
-    pub fn proxied_calls(&self, period: Range<Seconds>, session: Option<&str>) -> Result<Vec<ProxiedCall>> {
+    pub fn proxied_calls(
+        &self,
+        period: Range<Seconds>,
+        session: Option<&str>,
+    ) -> Result<Vec<ProxiedCall>> {
         let columns = "c.id, c.conversation, v.session, c.at, c.duration_ms, c.estimated,
                        c.input, c.cache_read, c.cache_write, c.cache_write_long, c.output";
-        let is_unlogged = "c.tenant = $1 AND c.logged_as IS NULL AND c.purpose IN ('step', 'side', 'compaction')";
+        let is_unlogged =
+            "c.tenant = $1 AND c.logged_as IS NULL AND c.purpose IN ('step', 'side', 'compaction')";
         let select = format!(
             "SELECT {columns} FROM calls c LEFT JOIN conversations v ON v.tenant = $1 AND v.id = c.conversation
              WHERE {is_unlogged} AND c.at >= $2 AND c.at <= $3
@@ -78,10 +93,23 @@ impl Tenant {
             let estimated = row.take()?;
             let counted = LedgerStatus::new(conversation, true, &forgotten);
             let usage = read_usage(row)?.unwrap_or_default();
-            Ok(ProxiedCall { id, counted, session, during: at..at + duration_ms / 1e3, usage, estimated })
+            Ok(ProxiedCall {
+                id,
+                counted,
+                session,
+                during: at..at + duration_ms / 1e3,
+                usage,
+                estimated,
+            })
         };
         let session = session.map(str::to_owned);
-        self.read(|db| db.rows(&select, params![self.name(), period.start, period.end, session], read))
+        self.read(|db| {
+            db.rows(
+                &select,
+                params![self.name(), period.start, period.end, session],
+                read,
+            )
+        })
     }
 
     /// Gives calls that went through the proxy the keys that they have in a log.
@@ -89,7 +117,9 @@ impl Tenant {
         let update = "UPDATE calls SET logged_as = $3 WHERE tenant = $1 AND id = $2";
         for keys in keys.chunks(BATCH) {
             self.transaction(Intent::Background, |db| {
-                keys.iter().try_for_each(|(id, key)| db.execute(update, params![self.name(), id, key]).map(drop))
+                keys.iter().try_for_each(|(id, key)| {
+                    db.execute(update, params![self.name(), id, key]).map(drop)
+                })
             })?;
         }
         Ok(())

@@ -28,7 +28,11 @@ pub(crate) fn pack_state(json: &[u8]) -> Vec<u8> {
 pub(crate) fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
     let bytes = packed.split_first().and_then(|(&tag, bytes)| match tag {
         PLAIN => Some(bytes.to_vec()),
-        _ => [&TEXT, &STATE].into_iter().find(|codec| codec.tag == tag)?.decompress(bytes).ok(),
+        _ => [&TEXT, &STATE]
+            .into_iter()
+            .find(|codec| codec.tag == tag)?
+            .decompress(bytes)
+            .ok(),
     });
     bytes.ok_or_else(|| StoreError::Corrupt("a stored text cannot be decompressed".into()))
 }
@@ -41,7 +45,11 @@ struct Codec {
 
 impl Codec {
     const fn new(tag: u8, dictionary: &'static [u8]) -> Codec {
-        Codec { tag, dictionary, spare: Mutex::new(Vec::new()) }
+        Codec {
+            tag,
+            dictionary,
+            spare: Mutex::new(Vec::new()),
+        }
     }
 
     fn pack(&self, bytes: &[u8]) -> Vec<u8> {
@@ -56,7 +64,8 @@ impl Codec {
 
     fn compress(&self, bytes: &[u8]) -> io::Result<Vec<u8>> {
         let spare = self.spare.lock().pop();
-        let mut compressor = spare.map_or_else(|| Compressor::with_dictionary(1, self.dictionary), Ok)?;
+        let mut compressor =
+            spare.map_or_else(|| Compressor::with_dictionary(1, self.dictionary), Ok)?;
         let compressed = compressor.compress(bytes)?;
         let mut spare = self.spare.lock();
         if spare.len() < MOST_SPARE {
@@ -78,14 +87,22 @@ mod tests {
 
     #[test]
     fn the_dictionary_is_the_one_that_states_were_stored_with() {
-        assert_eq!(xxhash_rust::xxh3::xxh3_64(STATE_DICTIONARY), 2_143_289_004_747_367_652);
+        assert_eq!(
+            xxhash_rust::xxh3::xxh3_64(STATE_DICTIONARY),
+            2_143_289_004_747_367_652
+        );
     }
 
     #[test]
     fn a_state_comes_back_from_a_third_of_its_size() {
         let state = String::from_utf8_lossy(STATE_DICTIONARY).replace(":0,", ":17,");
         let packed = pack_state(state.as_bytes());
-        assert!(packed.len() < state.len() / 3, "{} of {}", packed.len(), state.len());
+        assert!(
+            packed.len() < state.len() / 3,
+            "{} of {}",
+            packed.len(),
+            state.len()
+        );
         assert_eq!(unpack(&packed).unwrap(), state.as_bytes());
     }
 }

@@ -38,7 +38,11 @@ pub struct Conversation {
 impl Conversation {
     /// The conversation that it works for, as a sub-agent or a side call. A fork works for none.
     pub fn serves(&self) -> Option<ConversationId> {
-        if self.agent.is_some() || self.side { self.parent } else { None }
+        if self.agent.is_some() || self.side {
+            self.parent
+        } else {
+            None
+        }
     }
 }
 

@@ -104,7 +104,10 @@ impl Sums {
         let usage = call.usage.unwrap_or_default();
         let input = usage.input.min(MOST_TOKENS);
         let cache_read = usage.read().min(MOST_TOKENS);
-        let cache_write = usage.cache_write.saturating_add(usage.cache_write_long).min(MOST_TOKENS);
+        let cache_write = usage
+            .cache_write
+            .saturating_add(usage.cache_write_long)
+            .min(MOST_TOKENS);
         let usd = bounded(call.usd.unwrap_or_default());
         Sums {
             calls: 1,
@@ -114,11 +117,20 @@ impl Sums {
             cache_read,
             cache_write,
             output: usage.output.min(MOST_TOKENS),
-            cache_reported: if usage.cache_read.is_some() { input + cache_read + cache_write } else { 0 },
+            cache_reported: if usage.cache_read.is_some() {
+                input + cache_read + cache_write
+            } else {
+                0
+            },
             spilled: call.spilled.into(),
             cuts: call.cut.is_some().into(),
             breaks: call.cache_break.is_some().into(),
-            break_usd: bounded(call.cache_break.as_ref().and_then(|broke| broke.usd).unwrap_or_default()),
+            break_usd: bounded(
+                call.cache_break
+                    .as_ref()
+                    .and_then(|broke| broke.usd)
+                    .unwrap_or_default(),
+            ),
             usd,
             direct_usd: bounded(call.direct_usd.unwrap_or_default()),
             doubt_usd: bounded(call.doubt_usd),
@@ -186,31 +198,76 @@ impl Rollup {
             subscription: call.subscription,
         };
         let lane = xxh3_64(call.machine.as_bytes()) % LANES;
-        *self.tenant.entry((key.slot, lane, call.purpose, call.subscription)).or_default() += sums;
+        *self
+            .tenant
+            .entry((key.slot, lane, call.purpose, call.subscription))
+            .or_default() += sums;
         *self.slots.entry(key).or_default() += sums;
         if let Some(conversation) = call.conversation {
-            *self.conversations.entry((conversation, call.purpose, call.subscription)).or_default() += sums;
+            *self
+                .conversations
+                .entry((conversation, call.purpose, call.subscription))
+                .or_default() += sums;
         }
     }
 
     pub fn store(&self, db: &mut Db, tenant: &str) -> Result<()> {
         let mut upserts = [
-            add_to_sums("slot_sums", "tenant, slot, model, harness, project, machine, purpose, subscription"),
-            add_to_sums("conversation_sums", "tenant, conversation, purpose, subscription"),
+            add_to_sums(
+                "slot_sums",
+                "tenant, slot, model, harness, project, machine, purpose, subscription",
+            ),
+            add_to_sums(
+                "conversation_sums",
+                "tenant, conversation, purpose, subscription",
+            ),
             add_to_sums("tenant_sums", "tenant, slot, lane, purpose, subscription"),
         ];
         let [by_slot, by_conversation, by_tenant] = &mut upserts;
         let add = |upsert: &mut Insert, key: &[Value], sums: &Sums| {
             upsert.add(&key.iter().cloned().chain(sums.values()).collect::<Vec<_>>());
         };
-        for (SlotKey { slot, model, harness, project, machine, purpose, subscription }, sums) in &self.slots {
-            add(by_slot, params![tenant, slot, model, harness, project, machine, purpose, subscription], sums);
+        for (
+            SlotKey {
+                slot,
+                model,
+                harness,
+                project,
+                machine,
+                purpose,
+                subscription,
+            },
+            sums,
+        ) in &self.slots
+        {
+            add(
+                by_slot,
+                params![
+                    tenant,
+                    slot,
+                    model,
+                    harness,
+                    project,
+                    machine,
+                    purpose,
+                    subscription
+                ],
+                sums,
+            );
         }
         for ((conversation, purpose, subscription), sums) in &self.conversations {
-            add(by_conversation, params![tenant, conversation, purpose, subscription], sums);
+            add(
+                by_conversation,
+                params![tenant, conversation, purpose, subscription],
+                sums,
+            );
         }
         for ((slot, lane, purpose, subscription), sums) in &self.tenant {
-            add(by_tenant, params![tenant, slot, lane, purpose, subscription], sums);
+            add(
+                by_tenant,
+                params![tenant, slot, lane, purpose, subscription],
+                sums,
+            );
         }
         db.insert(&upserts).map(drop)
     }
@@ -269,7 +326,8 @@ impl Tenant {
         );
         let ask = |sum: &str, values: &[Value]| {
             let select = format!("SELECT {sum} - {left_out}");
-            self.read_urgently(|db| db.value(&select, values)).map(Option::unwrap_or_default)
+            self.read_urgently(|db| db.value(&select, values))
+                .map(Option::unwrap_or_default)
         };
         let (since, filter) = match spend {
             Spend::Since(since) => (since, "subscription = 0"),
@@ -288,24 +346,45 @@ impl Tenant {
             "(SELECT COALESCE(SUM(usd), 0) FROM tenant_sums WHERE tenant = $1 AND slot >= $3 AND {filter})
              + (SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = $1 AND at >= $4 AND at < $5 AND {filter})"
         );
-        ask(&sum, params![self.name(), calls[..], slot as i64, since, slot * SLOT])
+        ask(
+            &sum,
+            params![self.name(), calls[..], slot as i64, since, slot * SLOT],
+        )
     }
 
     pub fn totals(&self) -> Result<Totals> {
-        let select = "SELECT SUM(calls), SUM(unpriced_calls), SUM(usd), SUM(direct_usd) FROM tenant_sums
+        let select =
+            "SELECT SUM(calls), SUM(unpriced_calls), SUM(usd), SUM(direct_usd) FROM tenant_sums
                       WHERE tenant = $1 AND subscription = $2";
         let read = |row: &mut Row| {
             let calls = row.or_default()?;
             let unpriced_calls = row.or_default()?;
             let total: Usd = row.or_default()?;
             let direct: Usd = row.or_default()?;
-            Ok(Money { calls, unpriced_calls, total_usd: total.dollars(), direct_estimate_usd: direct.dollars() })
+            Ok(Money {
+                calls,
+                unpriced_calls,
+                total_usd: total.dollars(),
+                direct_estimate_usd: direct.dollars(),
+            })
         };
         self.read(|db| {
-            let mut money = |subscription: bool| db.row(select, params![self.name(), subscription], read);
-            let Money { calls, unpriced_calls, total_usd, direct_estimate_usd } = money(false)?.unwrap_or_default();
+            let mut money =
+                |subscription: bool| db.row(select, params![self.name(), subscription], read);
+            let Money {
+                calls,
+                unpriced_calls,
+                total_usd,
+                direct_estimate_usd,
+            } = money(false)?.unwrap_or_default();
             let subscription = money(true)?.unwrap_or_default();
-            Ok(Totals { calls, unpriced_calls, total_usd, direct_estimate_usd, subscription })
+            Ok(Totals {
+                calls,
+                unpriced_calls,
+                total_usd,
+                direct_estimate_usd,
+                subscription,
+            })
         })
     }
 }

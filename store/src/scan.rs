@@ -11,24 +11,69 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub const CALLS: Table = Table { name: "calls", key: &["id"] };
-    pub const CONTENTS: Table = Table { name: "contents", key: &["name"] };
-    pub const CONTROLS: Table = Table { name: "controls", key: &["conversation"] };
-    pub const CONVERSATIONS: Table = Table { name: "conversations", key: &["id"] };
-    pub const FACTS: Table = Table { name: "facts", key: &["key"] };
-    pub const FILES: Table = Table { name: "files", key: &["path"] };
-    pub const HOLDS: Table = Table { name: "holds", key: &["content", "conversation"] };
-    pub const NOTICES: Table = Table { name: "notices", key: &["id"] };
-    pub const PIECES: Table = Table { name: "pieces", key: &["conversation", "id"] };
-    pub const REVISIONS: Table = Table { name: "revisions", key: &["id"] };
-    pub const STEPS: Table = Table { name: "steps", key: &["print"] };
-    pub const SUMMARIES: Table = Table { name: "summaries", key: &["conversation", "number"] };
-    pub const TOKENS: Table = Table { name: "tokens", key: &["hash"] };
+    pub const CALLS: Table = Table {
+        name: "calls",
+        key: &["id"],
+    };
+    pub const CONTENTS: Table = Table {
+        name: "contents",
+        key: &["name"],
+    };
+    pub const CONTROLS: Table = Table {
+        name: "controls",
+        key: &["conversation"],
+    };
+    pub const CONVERSATIONS: Table = Table {
+        name: "conversations",
+        key: &["id"],
+    };
+    pub const FACTS: Table = Table {
+        name: "facts",
+        key: &["key"],
+    };
+    pub const FILES: Table = Table {
+        name: "files",
+        key: &["path"],
+    };
+    pub const HOLDS: Table = Table {
+        name: "holds",
+        key: &["content", "conversation"],
+    };
+    pub const NOTICES: Table = Table {
+        name: "notices",
+        key: &["id"],
+    };
+    pub const PIECES: Table = Table {
+        name: "pieces",
+        key: &["conversation", "id"],
+    };
+    pub const REVISIONS: Table = Table {
+        name: "revisions",
+        key: &["id"],
+    };
+    pub const STEPS: Table = Table {
+        name: "steps",
+        key: &["print"],
+    };
+    pub const SUMMARIES: Table = Table {
+        name: "summaries",
+        key: &["conversation", "number"],
+    };
+    pub const TOKENS: Table = Table {
+        name: "tokens",
+        key: &["hash"],
+    };
 
     /// Compares the key with the parameters from `$2` on.
     pub fn key_is(&self, operator: &str) -> String {
-        let places: Vec<String> = (2..self.key.len() + 2).map(|number| format!("${number}")).collect();
-        format!("({}) {operator} ({})", self.key.join(", "), places.join(", "))
+        let places: Vec<String> = (2..self.key.len() + 2)
+            .map(|number| format!("${number}"))
+            .collect();
+        format!(
+            "({}) {operator} ({})",
+            self.key.join(", "),
+            places.join(", ")
+        )
     }
 }
 
@@ -43,7 +88,8 @@ pub(crate) struct Fields<'a> {
 
 impl Fields<'_> {
     pub fn get(&self, column: &str) -> Option<&Value<'static>> {
-        self.values.get(self.names.iter().position(|name| *name == column)?)
+        self.values
+            .get(self.names.iter().position(|name| *name == column)?)
     }
 
     pub fn set(&mut self, column: &str, value: Value<'static>) {
@@ -73,7 +119,9 @@ impl Tenant {
             let rows = self.read(|db| db.query(&sql, &last))?;
             let split = |mut row: Row| (row.values().take(table.key.len() + 1).collect(), row);
             let page: Vec<Keyed> = rows.into_iter().map(split).collect();
-            let Some((newest, _)) = page.last() else { return Ok(()) };
+            let Some((newest, _)) = page.last() else {
+                return Ok(());
+            };
             sql = select(&format!("AND {}", table.key_is(">")));
             last = newest.clone();
             each(page)?;

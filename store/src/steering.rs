@@ -43,6 +43,10 @@ impl Tenant {
         let select = "SELECT c.id, s.steering FROM controls s CROSS JOIN conversations c
                       WHERE s.tenant = $1 AND s.steering IS NOT NULL AND c.tenant = $1 AND c.id = s.conversation
                       AND c.run = $2 ORDER BY c.started_at";
-        self.read(|db| db.rows(select, params![self.name(), run], |row| Ok((row.take()?, row.take()?))))
+        self.read(|db| {
+            db.rows(select, params![self.name(), run], |row| {
+                Ok((row.take()?, row.take()?))
+            })
+        })
     }
 }

@@ -9,7 +9,8 @@ use crate::sql::{Db, Insert, Intent, Row};
 use crate::{Commit, ConversationId, Result, Revision, Step, Tenant, ViewId};
 
 /// Selects what [`step`] reads. A test of the print must follow.
-const SELECT_STEPS: &str = "SELECT print, loose, anchor, conversation, view, at, state, packed_state FROM steps
+const SELECT_STEPS: &str =
+    "SELECT print, loose, anchor, conversation, view, at, state, packed_state FROM steps
                             WHERE tenant = $1 AND print";
 
 fn step(row: &mut Row) -> Result<Step> {
@@ -34,22 +35,66 @@ pub(crate) fn upsert(tenant: &str, steps: &[&Step]) -> Insert {
                       state = excluded.state, packed_state = excluded.packed_state
                   WHERE steps.view IS NOT DISTINCT FROM excluded.view";
     let mut upsert = Insert::new(into, ending);
-    for Step { print, loose, anchor, conversation, view, at, state } in steps {
-        upsert.add(params![tenant, print, loose, anchor, conversation, view, at, *"", pack_state(state.as_bytes())]);
+    for Step {
+        print,
+        loose,
+        anchor,
+        conversation,
+        view,
+        at,
+        state,
+    } in steps
+    {
+        upsert.add(params![
+            tenant,
+            print,
+            loose,
+            anchor,
+            conversation,
+            view,
+            at,
+            *"",
+            pack_state(state.as_bytes())
+        ]);
     }
     upsert
 }
 
 /// Stores a step, unless one is stored whose view is not `expected`, or that `is_first` rules out.
 /// Returns whether it did.
-fn put(db: &mut Db, tenant: &str, step: &Step, expected: Option<ViewId>, is_first: bool) -> Result<bool> {
+fn put(
+    db: &mut Db,
+    tenant: &str,
+    step: &Step,
+    expected: Option<ViewId>,
+    is_first: bool,
+) -> Result<bool> {
     let upsert = "INSERT INTO steps (tenant, print, loose, anchor, conversation, view, at, state, packed_state)
                   VALUES ($1, $2, $3, $4, $5, $6, $7, '', $8) ON CONFLICT (tenant, print)
                   DO UPDATE SET conversation = $5, view = $6, at = $7, state = '', packed_state = $8
                   WHERE steps.view IS NOT DISTINCT FROM $9 AND $10 = 0";
-    let Step { print, loose, anchor, conversation, view, at, state } = step;
+    let Step {
+        print,
+        loose,
+        anchor,
+        conversation,
+        view,
+        at,
+        state,
+    } = step;
     let state = pack_state(state.as_bytes());
-    let values = params![tenant, print, loose, anchor, conversation, view, at, state, expected, is_first];
+    let values = params![
+        tenant,
+        print,
+        loose,
+        anchor,
+        conversation,
+        view,
+        at,
+        state,
+        expected,
+        is_first
+    ];
     Ok(db.execute(upsert, values)? > 0)
 }
 
@@ -69,13 +114,19 @@ impl Tenant {
                 self.dialect().in_list(list)
             )
         };
-        let select = format!("{SELECT_STEPS} IN ({} UNION {})", newest_by("loose", "$2"), newest_by("anchor", "$3"));
+        let select = format!(
+            "{SELECT_STEPS} IN ({} UNION {})",
+            newest_by("loose", "$2"),
+            newest_by("anchor", "$3")
+        );
         self.read_urgently(|db| db.rows(&select, params![self.name(), loose, anchors], step))
     }
 
     /// The conversation's newest step, even if another conversation has since taken the same step.
     pub fn newest_step(&self, conversation: ConversationId) -> Result<Option<Step>> {
-        let select = format!("{SELECT_STEPS} IN (SELECT head FROM conversations WHERE tenant = $1 AND id = $2)");
+        let select = format!(
+            "{SELECT_STEPS} IN (SELECT head FROM conversations WHERE tenant = $1 AND id = $2)"
+        );
         self.read_urgently(|db| db.row(&select, params![self.name(), conversation], step))
     }
 
@@ -89,14 +140,26 @@ impl Tenant {
                       WHERE tenant = $1 AND id IN (SELECT id FROM chain)";
         let read = |row: &mut Row| {
             let id = row.take()?;
-            Ok((id, Revision { id, parent: row.take()?, conversation: row.take()?, edits: row.take()? }))
+            Ok((
+                id,
+                Revision {
+                    id,
+                    parent: row.take()?,
+                    conversation: row.take()?,
+                    edits: row.take()?,
+                },
+            ))
         };
-        let mut by_id: HashMap<_, _> =
-            self.read_urgently(|db| db.rows(select, params![self.name(), view], read))?.into_iter().collect();
+        let mut by_id: HashMap<_, _> = self
+            .read_urgently(|db| db.rows(select, params![self.name(), view], read))?
+            .into_iter()
+            .collect();
         let mut chain = Vec::new();
         let mut next = Some(view);
         while let Some(id) = next {
-            let Some(revision) = by_id.remove(&id) else { return Ok(Vec::new()) };
+            let Some(revision) = by_id.remove(&id) else {
+                return Ok(Vec::new());
+            };
             next = revision.parent;
             chain.push(revision);
         }
@@ -106,15 +169,33 @@ impl Tenant {
 
     /// One revision, without its ancestors.
     pub fn revision(&self, id: ViewId) -> Result<Option<Revision>> {
-        let select = "SELECT parent, conversation, edits FROM revisions WHERE tenant = $1 AND id = $2";
-        let read =
-            |row: &mut Row| Ok(Revision { id, parent: row.take()?, conversation: row.take()?, edits: row.take()? });
+        let select =
+            "SELECT parent, conversation, edits FROM revisions WHERE tenant = $1 AND id = $2";
+        let read = |row: &mut Row| {
+            Ok(Revision {
+                id,
+                parent: row.take()?,
+                conversation: row.take()?,
+                edits: row.take()?,
+            })
+        };
         self.read(|db| db.row(select, params![self.name(), id], read))
     }
 
     /// Adds a step that is new, of a conversation and with a view that are stored, in one statement. If it does not,
     /// [`Tenant::commit`] tells why.
-    pub fn add_step(&self, Step { print, loose, anchor, conversation, view, at, state }: &Step) -> Result<bool> {
+    pub fn add_step(
+        &self,
+        Step {
+            print,
+            loose,
+            anchor,
+            conversation,
+            view,
+            at,
+            state,
+        }: &Step,
+    ) -> Result<bool> {
         let insert = format!(
             "INSERT INTO steps (tenant, print, loose, anchor, conversation, view, at, state, packed_state)
              SELECT $1, $2, $3, $4, $5, $6, $7, '', $8 FROM conversations
@@ -124,8 +205,10 @@ impl Tenant {
         );
         let tenant = self.name();
         let state = pack_state(&self.last_forgotten()?.clean(state.as_bytes()));
-        let added =
-            self.database.write_alone(&insert, params![tenant, print, loose, anchor, conversation, view, at, state])?;
+        let added = self.database.write_alone(
+            &insert,
+            params![tenant, print, loose, anchor, conversation, view, at, state],
+        )?;
         Ok(added > 0)
     }
 
@@ -139,12 +222,29 @@ impl Tenant {
             if forgotten.has(commit.conversation.id) {
                 return Ok(Some(commit.step.clone()));
             }
-            let cleaned = Step { state: forgotten.clean_text(&commit.step.state), ..commit.step };
+            let cleaned = Step {
+                state: forgotten.clean_text(&commit.step.state),
+                ..commit.step
+            };
             if !put(db, tenant, &cleaned, commit.expected, commit.is_first)? {
-                return db.row(&format!("{SELECT_STEPS} = $2"), params![tenant, commit.step.print], step);
+                return db.row(
+                    &format!("{SELECT_STEPS} = $2"),
+                    params![tenant, commit.step.print],
+                    step,
+                );
             }
-            db.insert(&[conversations::upsert(tenant, [&commit.conversation], &forgotten)])?;
-            if let Some(Revision { id, parent, conversation, edits }) = &commit.revision {
+            db.insert(&[conversations::upsert(
+                tenant,
+                [&commit.conversation],
+                &forgotten,
+            )])?;
+            if let Some(Revision {
+                id,
+                parent,
+                conversation,
+                edits,
+            }) = &commit.revision
+            {
                 let insert = "INSERT INTO revisions (tenant, id, parent, conversation, edits)
                               VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
                 let edits = forgotten.clean_text(edits);

@@ -37,8 +37,17 @@ pub struct Store {
 impl Store {
     fn new(database: Database) -> Store {
         let archived = Mutex::new(LruCache::with_hasher(ARCHIVED_KEYS, FxBuildHasher));
-        let caches = Caches { leases: Mutex::default(), forgotten: Mutex::default(), archived };
-        Store { database: Arc::new(database), caches: Arc::new(caches), set_aside: None, shared: false }
+        let caches = Caches {
+            leases: Mutex::default(),
+            forgotten: Mutex::default(),
+            archived,
+        };
+        Store {
+            database: Arc::new(database),
+            caches: Arc::new(caches),
+            set_aside: None,
+            shared: false,
+        }
     }
 
     /// Opens the PostgreSQL database at `url`, or else the SQLite file in `data_dir`.
@@ -50,7 +59,11 @@ impl Store {
             Some(_) => return Err(StoreError::Invalid("this build has no PostgreSQL".into())),
             None => sqlite::open(data_dir, access)?,
         };
-        Ok(Store { set_aside, shared: url.is_some(), ..Store::new(database) })
+        Ok(Store {
+            set_aside,
+            shared: url.is_some(),
+            ..Store::new(database)
+        })
     }
 
     /// Reads a SQLite store of an older format without changing it, through a copy in the empty folder `scratch`.
@@ -75,7 +88,8 @@ impl Store {
 
     /// Fails if the database is out of reach, or its file has been deleted or has shown damage.
     pub fn check(&self) -> Result<()> {
-        self.database.read_urgently(|db| self.database.backend.check(db))
+        self.database
+            .read_urgently(|db| self.database.backend.check(db))
     }
 
     /// The room that it takes on its disk, for all tenants.
@@ -84,7 +98,8 @@ impl Store {
     }
 
     pub fn tenant_names(&self) -> Result<Vec<String>> {
-        self.database.read(|db| db.column("SELECT name FROM tenants ORDER BY name", &[]))
+        self.database
+            .read(|db| db.column("SELECT name FROM tenants ORDER BY name", &[]))
     }
 
     /// The tenant of this name, created if new.
@@ -94,16 +109,19 @@ impl Store {
 
     /// A tenant that exists keeps its own secret.
     pub(crate) fn tenant_with_secret(&self, name: &str, new_secret: [u8; 32]) -> Result<Tenant> {
-        let stored = |db: &mut Db| db.value("SELECT secret FROM tenants WHERE name = $1", params![name]);
+        let stored =
+            |db: &mut Db| db.value("SELECT secret FROM tenants WHERE name = $1", params![name]);
         let mut secret = self.database.read(stored)?;
         if secret.is_none() {
             secret = self.database.transaction(Intent::Background, |db| {
-                let insert = "INSERT INTO tenants (name, secret) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+                let insert =
+                    "INSERT INTO tenants (name, secret) VALUES ($1, $2) ON CONFLICT DO NOTHING";
                 db.execute(insert, params![name, new_secret[..]])?;
                 stored(db)
             })?;
         }
-        let secret = secret.ok_or_else(|| StoreError::Corrupt(format!("tenant {name} has no secret")))?;
+        let secret =
+            secret.ok_or_else(|| StoreError::Corrupt(format!("tenant {name} has no secret")))?;
         Ok(Tenant {
             database: self.database.clone(),
             caches: self.caches.clone(),
@@ -147,18 +165,30 @@ impl Tenant {
         self.database.backend.dialect()
     }
 
-    pub(crate) fn transaction<T>(&self, intent: Intent, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
+    pub(crate) fn transaction<T>(
+        &self,
+        intent: Intent,
+        work: impl FnOnce(&mut Db) -> Result<T>,
+    ) -> Result<T> {
         self.database.transaction(intent, work)
     }
 
     pub(crate) fn generation(&self, db: &mut Db) -> Result<u64> {
-        Ok(db.value("SELECT generation FROM tenants WHERE name = $1", params![self.name()])?.unwrap_or(0))
+        Ok(db
+            .value(
+                "SELECT generation FROM tenants WHERE name = $1",
+                params![self.name()],
+            )?
+            .unwrap_or(0))
     }
 
     /// Tells every process that stored text has gone.
     pub(crate) fn next_generation(&self, db: &mut Db) -> Result<u64> {
         self.database.outdate_stamps();
-        db.execute("UPDATE tenants SET generation = generation + 1 WHERE name = $1", params![self.name()])?;
+        db.execute(
+            "UPDATE tenants SET generation = generation + 1 WHERE name = $1",
+            params![self.name()],
+        )?;
         self.generation(db)
     }
 }

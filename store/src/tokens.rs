@@ -73,27 +73,45 @@ fn read(row: &mut Row) -> Result<Token> {
 
 impl Store {
     /// Returns the secret, which cannot be had again. Creates the tenant if it is new.
-    pub fn create_token(&self, tenant: &str, role: TokenRole, label: &str, now: Seconds) -> Result<String> {
+    pub fn create_token(
+        &self,
+        tenant: &str,
+        role: TokenRole,
+        label: &str,
+        now: Seconds,
+    ) -> Result<String> {
         self.tenant(tenant)?;
         let secret = format!("{TOKEN_PREFIX}{}", hex(&random_bytes::<20>()));
         let insert = "INSERT INTO tokens (hash, tenant, role, label, created_at) VALUES ($1, $2, $3, $4, $5)";
         let TokenHash(hash) = TokenHash::of(&secret);
-        self.database
-            .transaction(Intent::Background, |db| db.execute(insert, params![hash[..], tenant, role, label, now]))?;
+        self.database.transaction(Intent::Background, |db| {
+            db.execute(insert, params![hash[..], tenant, role, label, now])
+        })?;
         Ok(secret)
     }
 
     pub fn token(&self, TokenHash(hash): TokenHash) -> Result<Option<Token>> {
-        self.database.read_urgently(|db| db.row(&format!("{SELECT} WHERE hash = $1"), params![hash[..]], read))
+        self.database.read_urgently(|db| {
+            db.row(
+                &format!("{SELECT} WHERE hash = $1"),
+                params![hash[..]],
+                read,
+            )
+        })
     }
 
     /// Oldest first, revoked ones included.
     pub fn tokens(&self) -> Result<Vec<Token>> {
-        self.database.read(|db| db.rows(&format!("{SELECT} ORDER BY created_at"), &[], read))
+        self.database
+            .read(|db| db.rows(&format!("{SELECT} ORDER BY created_at"), &[], read))
     }
 
     pub fn revoke_token(&self, TokenHash(hash): TokenHash, now: Seconds) -> Result<()> {
         let update = "UPDATE tokens SET revoked_at = $2 WHERE hash = $1 AND revoked_at IS NULL";
-        self.database.transaction(Intent::Background, |db| db.execute(update, params![hash[..], now])).map(drop)
+        self.database
+            .transaction(Intent::Background, |db| {
+                db.execute(update, params![hash[..], now])
+            })
+            .map(drop)
     }
 }

@@ -10,7 +10,8 @@ use crate::ids::next_serial;
 use crate::ledger::{self, StoreColumns};
 use crate::sql::{Db, Dialect, Intent, Row};
 use crate::{
-    Call, Conversation, ConversationId, Forgotten, Notice, Record, Result, Step, Tenant, conversations, steps,
+    Call, Conversation, ConversationId, Forgotten, Notice, Record, Result, Step, Tenant,
+    conversations, steps,
 };
 
 /// The project is part of a key, whose size PostgreSQL limits.
@@ -30,7 +31,11 @@ impl Tenant {
     /// Writes all records or none. What has been forgotten is left out of them.
     pub fn write(&self, records: &[Record]) -> Result<()> {
         // The transaction checks that this is current. On SQLite, preparing again in there would block all other writers.
-        let forgotten = if self.shared { self.last_forgotten() } else { self.read(|db| self.forgotten_in(db)) }?;
+        let forgotten = if self.shared {
+            self.last_forgotten()
+        } else {
+            self.read(|db| self.forgotten_in(db))
+        }?;
         let kept = forgotten.filter_records(records);
         let batch = self.read(|db| Batch::prepare(db, self, &kept, &forgotten))?;
         self.transaction(Intent::Background, |db| {
@@ -39,7 +44,8 @@ impl Tenant {
                 return batch.store(db, self, &forgotten);
             }
             // Something has been removed meanwhile. Nothing can be during this transaction.
-            Batch::prepare(db, self, &newest.filter_records(records), &newest)?.store(db, self, &newest)
+            Batch::prepare(db, self, &newest.filter_records(records), &newest)?
+                .store(db, self, &newest)
         })?;
         batch.archive.note_stored();
         self.read(|db| self.database.backend.maintain(db))
@@ -47,7 +53,12 @@ impl Tenant {
 }
 
 impl<'a> Batch<'a> {
-    fn prepare(db: &mut Db, tenant: &'a Tenant, records: &'a [Record], forgotten: &'a Forgotten) -> Result<Batch<'a>> {
+    fn prepare(
+        db: &mut Db,
+        tenant: &'a Tenant,
+        records: &'a [Record],
+        forgotten: &'a Forgotten,
+    ) -> Result<Batch<'a>> {
         let archive = Additions::new(tenant, forgotten);
         let mut batch = Batch {
             steps: Vec::new(),
@@ -68,8 +79,11 @@ impl<'a> Batch<'a> {
                     {
                         root = Some(batch.archive.add(db, conversation, request)?);
                         if let Some(text) = &request.reply {
-                            let message = compose::text_message(call.api, Role::Assistant, text).to_string();
-                            batch.archive.add_reply(conversation, call.id, message.as_bytes())?;
+                            let message =
+                                compose::text_message(call.api, Role::Assistant, text).to_string();
+                            batch
+                                .archive
+                                .add_reply(conversation, call.id, message.as_bytes())?;
                         }
                     }
                     batch.calls.push((call, root));
@@ -89,7 +103,13 @@ impl<'a> Batch<'a> {
         let earlier = self.conversations.get(&conversation.id);
         if earlier.is_none_or(|earlier| earlier.active_at <= conversation.active_at) {
             let started_at = earlier.unwrap_or(conversation).started_at;
-            self.conversations.insert(conversation.id, Conversation { started_at, ..conversation.clone() });
+            self.conversations.insert(
+                conversation.id,
+                Conversation {
+                    started_at,
+                    ..conversation.clone()
+                },
+            );
         }
     }
 
@@ -109,17 +129,36 @@ impl<'a> Batch<'a> {
         for upsert in steps {
             db.insert(&[upsert])?;
         }
-        let mut changed =
-            db.insert(&[last_steps, conversations::upsert(tenant, self.conversations.values(), forgotten)])?;
+        let mut changed = db.insert(&[
+            last_steps,
+            conversations::upsert(tenant, self.conversations.values(), forgotten),
+        ])?;
         let mut projects: HashMap<_, _> = changed.iter_mut().map(project).collect::<Result<_>>()?;
         self.reopen_others(db, dialect, tenant, &mut projects)?;
         let file = |&(call, request): &(&'a Call, Option<u64>)| {
-            let project = call.conversation.and_then(|id| projects.get(&id)).map_or("", String::as_str);
+            let project = call
+                .conversation
+                .and_then(|id| projects.get(&id))
+                .map_or("", String::as_str);
             let project = &project[..project.floor_char_boundary(LONGEST_PROJECT)];
-            (call, StoreColumns { project, request, serial: next_serial() })
+            (
+                call,
+                StoreColumns {
+                    project,
+                    request,
+                    serial: next_serial(),
+                },
+            )
         };
-        ledger::add(db, tenant, self.archive.inserts().into(), &self.calls.iter().map(file).collect::<Vec<_>>())?;
-        self.notices.iter().try_for_each(|notice| add_notice(db, tenant, notice))
+        ledger::add(
+            db,
+            tenant,
+            self.archive.inserts().into(),
+            &self.calls.iter().map(file).collect::<Vec<_>>(),
+        )?;
+        self.notices
+            .iter()
+            .try_for_each(|notice| add_notice(db, tenant, notice))
     }
 
     /// Marks the conversations that get new pieces as not yet indexed, which also locks them against an update of the
@@ -136,11 +175,21 @@ impl<'a> Batch<'a> {
              WHERE tenant = $1 AND id {} RETURNING id, project",
             dialect.in_list("$2")
         );
-        let select =
-            format!("SELECT id, project FROM conversations WHERE tenant = $1 AND id {}", dialect.in_list("$2"));
-        let of_calls = self.calls.iter().filter_map(|(call, _)| call.conversation).collect();
+        let select = format!(
+            "SELECT id, project FROM conversations WHERE tenant = $1 AND id {}",
+            dialect.in_list("$2")
+        );
+        let of_calls = self
+            .calls
+            .iter()
+            .filter_map(|(call, _)| call.conversation)
+            .collect();
         for (sql, ids) in [(update, self.archive.conversations()), (select, of_calls)] {
-            let others: Vec<u64> = ids.iter().filter(|id| !projects.contains_key(id)).map(|id| id.0).collect();
+            let others: Vec<u64> = ids
+                .iter()
+                .filter(|id| !projects.contains_key(id))
+                .map(|id| id.0)
+                .collect();
             if !others.is_empty() {
                 projects.extend(db.rows(&sql, params![tenant, others], project)?);
             }
@@ -153,9 +202,19 @@ fn project(row: &mut Row) -> Result<(ConversationId, String)> {
     Ok((row.take()?, row.or_default()?))
 }
 
-fn add_notice(db: &mut Db, tenant: &str, Notice { conversation, at, kind, text }: &Notice) -> Result<()> {
+fn add_notice(
+    db: &mut Db,
+    tenant: &str,
+    Notice {
+        conversation,
+        at,
+        kind,
+        text,
+    }: &Notice,
+) -> Result<()> {
     let id = xxh3_64(&serde_json::to_vec(&(conversation, at, kind, text))?);
     let insert = "INSERT INTO notices (tenant, id, conversation, at, kind, text) VALUES ($1, $2, $3, $4, $5, $6)
                   ON CONFLICT DO NOTHING";
-    db.execute(insert, params![tenant, id, conversation, at, kind, text]).map(drop)
+    db.execute(insert, params![tenant, id, conversation, at, kind, text])
+        .map(drop)
 }

@@ -12,10 +12,27 @@ pub const KEEP_WARM_ADVICE: &str = "--keep-warm renews it while a return is like
 const DIFF_LINE_BYTES: usize = 200;
 const ATTRIBUTION: &str = "attribution block that opens Claude Code's system prompt";
 const DIFF_LINES: usize = 3;
-const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+const DAYS: [&str; 7] = [
+    "Monday",
+    "Tuesday",
+    "Wednesday",
+    "Thursday",
+    "Friday",
+    "Saturday",
+    "Sunday",
+];
 /// How dates and times begin, with a zero for each digit.
-const TIMES: [&str; 9] =
-    ["0:00", "00:00", "0000-00-00", "0000/00/00", "0/0/00", "0/00/00", "00/0/00", "00/00/00", "00.00.0000"];
+const TIMES: [&str; 9] = [
+    "0:00",
+    "00:00",
+    "0000-00-00",
+    "0000/00/00",
+    "0/0/00",
+    "0/00/00",
+    "00/0/00",
+    "00/00/00",
+    "00.00.0000",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -65,7 +82,10 @@ impl Cause {
     /// Whether a direct run would have lost its cache too. Pauses are worked out separately, and a
     /// direct run is assumed always to have markers.
     pub(crate) fn would_happen_anyway(self) -> bool {
-        !matches!(self, Cause::Expired | Cause::Pruned | Cause::Compacted | Cause::NoMarker)
+        !matches!(
+            self,
+            Cause::Expired | Cause::Pruned | Cause::Compacted | Cause::NoMarker
+        )
     }
 }
 
@@ -82,7 +102,11 @@ pub enum Occasion {
 
 impl Occasion {
     pub fn by(self) -> &'static str {
-        if self == Occasion::LongPause { Cause::Expired.by() } else { Cause::Compacted.by() }
+        if self == Occasion::LongPause {
+            Cause::Expired.by()
+        } else {
+            Cause::Compacted.by()
+        }
     }
 
     pub fn advice(self) -> &'static str {
@@ -90,8 +114,12 @@ impl Occasion {
             Occasion::HandBack => {
                 "longhaul had the harness compact its own history, for `longhaul release` or at compact.hand_back_bytes"
             }
-            Occasion::Order => "longhaul changed the agent's memory on your order: there is nothing to change",
-            Occasion::LongPause => "pauses outlast the cache and any renewal worth making: there is nothing to change",
+            Occasion::Order => {
+                "longhaul changed the agent's memory on your order: there is nothing to change"
+            }
+            Occasion::LongPause => {
+                "pauses outlast the cache and any renewal worth making: there is nothing to change"
+            }
         }
     }
 }
@@ -99,7 +127,8 @@ impl Occasion {
 /// Whether keep-warm is off, and would have bridged the pause since the call that left `state`.
 pub fn keep_warm_would_have_helped(context: &PlanContext, state: &State) -> bool {
     let stake = state.most_at_stake(context) + state.forgone_keep_warm;
-    let is_bridged = |before: &SentPrompt| upkeep::renewals(context, before, context.now - before.at, stake).1;
+    let is_bridged =
+        |before: &SentPrompt| upkeep::renewals(context, before, context.now - before.at, stake).1;
     !context.policy.cache.keep_warm && state.sent.as_ref().is_some_and(is_bridged)
 }
 
@@ -120,20 +149,31 @@ pub struct Shortfall {
 
 /// The tokens that this call could have read, if enough for the provider to cache.
 fn expected(context: &PlanContext, before: &SentPrompt, sent: &SentPrompt) -> Option<u64> {
-    Some(before.cached_tokens.min(sent.tokens)).filter(|&tokens| tokens >= context.model.cache.minimum_tokens)
+    Some(before.cached_tokens.min(sent.tokens))
+        .filter(|&tokens| tokens >= context.model.cache.minimum_tokens)
 }
 
-pub(crate) fn changed_by_harness(state: &State, shape: &PromptShape, layout: &Layout) -> Option<Cause> {
+pub(crate) fn changed_by_harness(
+    state: &State,
+    shape: &PromptShape,
+    layout: &Layout,
+) -> Option<Cause> {
     let before = state.sent.as_ref()?;
-    let is_rewritten = state.fresh_cut.is_none() && !layout.starts_with(before.pieces, before.chain);
+    let is_rewritten =
+        state.fresh_cut.is_none() && !layout.starts_with(before.pieces, before.chain);
     let changes = [
         (before.shape.route != shape.route, Cause::ModelChanged),
         (before.shape.tools != shape.tools, Cause::ToolsChanged),
         (before.shape.system != shape.system, Cause::SystemChanged),
-        (before.shape.settings != shape.settings, Cause::SettingsChanged),
+        (
+            before.shape.settings != shape.settings,
+            Cause::SettingsChanged,
+        ),
         (is_rewritten, Cause::HistoryChanged),
     ];
-    changes.into_iter().find_map(|(has_changed, cause)| has_changed.then_some(cause))
+    changes
+        .into_iter()
+        .find_map(|(has_changed, cause)| has_changed.then_some(cause))
 }
 
 pub(crate) fn shortfall(
@@ -157,7 +197,11 @@ pub(crate) fn shortfall(
         None if has_new_opening && usage.read() < tokens => Cause::SystemChanged,
         None => Cause::Provider,
     };
-    let rounding = if cause == Cause::Provider { cache::rounding_tokens(rules) } else { cache::ROUNDING_TOKENS };
+    let rounding = if cause == Cause::Provider {
+        cache::rounding_tokens(rules)
+    } else {
+        cache::ROUNDING_TOKENS
+    };
     let is_long = usage.cache_write_long > usage.cache_write;
     let usd = context.model.prices.map(|_| {
         let rates = context.rates(sent.tokens as f64);
@@ -173,8 +217,20 @@ pub(crate) fn shortfall(
     });
     let pause = context.now - before.at;
     let lifetime = before.lifetime;
-    let also = if cause == Cause::Expired { change } else { None };
-    (tokens > rounding).then_some(Shortfall { cause, also, tokens, usd, pause, lifetime, earlier_call: before.call })
+    let also = if cause == Cause::Expired {
+        change
+    } else {
+        None
+    };
+    (tokens > rounding).then_some(Shortfall {
+        cause,
+        also,
+        tokens,
+        usd,
+        pause,
+        lifetime,
+        earlier_call: before.call,
+    })
 }
 
 pub(crate) fn hit_rate(
@@ -188,9 +244,8 @@ pub(crate) fn hit_rate(
     let expected = expected(context, state.sent.as_ref()?, sent)?;
     match shortfall {
         None => Some(1.0),
-        Some(lost) => {
-            matches!(lost.cause, Cause::Provider | Cause::NoMarker).then(|| 1.0 - lost.tokens as f64 / expected as f64)
-        }
+        Some(lost) => matches!(lost.cause, Cause::Provider | Cause::NoMarker)
+            .then(|| 1.0 - lost.tokens as f64 / expected as f64),
     }
 }
 
@@ -213,13 +268,23 @@ impl Shortfall {
             (Cause::Expired, _) => (pause.clone(), String::new()),
             (Cause::NoMarker, _) => ("no cache marker in the request".to_owned(), String::new()),
             (Cause::Provider, _) => ("nothing differs".to_owned(), String::new()),
-            (_, None) => ("unknown: the earlier request is not stored".to_owned(), String::new()),
+            (_, None) => (
+                "unknown: the earlier request is not stored".to_owned(),
+                String::new(),
+            ),
             (Cause::ModelChanged, Some((old, new))) if old.model == new.model => {
                 ("upstream or API".to_owned(), String::new())
             }
-            (Cause::ModelChanged, Some((old, new))) => ("model".to_owned(), format!("-{}\n+{}", old.model, new.model)),
+            (Cause::ModelChanged, Some((old, new))) => (
+                "model".to_owned(),
+                format!("-{}\n+{}", old.model, new.model),
+            ),
             (Cause::SettingsChanged, Some((old, new))) => changed_setting(old, new),
-            (Cause::SystemChanged, Some((old, new))) if let Some(change) = changed_opening(old, new) => change,
+            (Cause::SystemChanged, Some((old, new)))
+                if let Some(change) = changed_opening(old, new) =>
+            {
+                change
+            }
             (_, Some((old, new))) => changed_item(old, new),
         };
         let advice = match cause {
@@ -253,8 +318,16 @@ impl Shortfall {
                 "the provider missed an unchanged prompt: there is nothing to change on this side".to_owned()
             }
         };
-        let place = if self.also.is_some() { format!("{pause}, and {place}") } else { place };
-        Diagnosis { place, diff, advice }
+        let place = if self.also.is_some() {
+            format!("{pause}, and {place}")
+        } else {
+            place
+        };
+        Diagnosis {
+            place,
+            diff,
+            advice,
+        }
     }
 }
 
@@ -270,11 +343,16 @@ pub fn switch_advice(follows_a_pause: bool) -> &'static str {
 fn changed_setting(old: &Prompt, new: &Prompt) -> (String, String) {
     let old: Vec<_> = old.cache_settings().collect();
     let new: Vec<_> = new.cache_settings().collect();
-    let changed =
-        new.iter().find(|setting| !old.contains(setting)).or(old.iter().find(|setting| !new.contains(setting)));
+    let changed = new
+        .iter()
+        .find(|setting| !old.contains(setting))
+        .or(old.iter().find(|setting| !new.contains(setting)));
     let name = changed.map(|(name, _)| name.clone()).unwrap_or_default();
-    let [old, new] =
-        [&old, &new].map(|all| all.iter().find(|(key, _)| *key == name).map_or("(not set)", |(_, value)| value));
+    let [old, new] = [&old, &new].map(|all| {
+        all.iter()
+            .find(|(key, _)| *key == name)
+            .map_or("(not set)", |(_, value)| value)
+    });
     (format!("setting {name}"), first_difference(old, new).1)
 }
 
@@ -282,12 +360,20 @@ fn changed_setting(old: &Prompt, new: &Prompt) -> (String, String) {
 /// keeps out of its cache.
 fn changed_opening(old: &Prompt, new: &Prompt) -> Option<(String, String)> {
     let system = |prompt: &Prompt| -> Vec<u64> {
-        prompt.items().take_while(|item| item.role == Role::System).map(|item| item.part.hash).collect()
+        prompt
+            .items()
+            .take_while(|item| item.role == Role::System)
+            .map(|item| item.part.hash)
+            .collect()
     };
     let before = old.items().find(is_uncached)?;
     let after = new.items().find(is_uncached)?;
     let (at, diff) = first_difference(&before.text(), &after.text());
-    let place = if new.api == Api::Anthropic { ATTRIBUTION.to_owned() } else { format!("instructions, line {at}") };
+    let place = if new.api == Api::Anthropic {
+        ATTRIBUTION.to_owned()
+    } else {
+        format!("instructions, line {at}")
+    };
     (system(old) == system(new)).then_some((place, diff))
 }
 
@@ -295,32 +381,68 @@ fn changed_item(old: &Prompt, new: &Prompt) -> (String, String) {
     let is_cached = |item: &Item| item.part.weight > 0;
     let old_items: Vec<_> = old.items().filter(is_cached).collect();
     let new_items: Vec<_> = new.items().filter(is_cached).collect();
-    let at = old_items.iter().zip(&new_items).take_while(|(old, new)| old.part.hash == new.part.hash).count();
+    let at = old_items
+        .iter()
+        .zip(&new_items)
+        .take_while(|(old, new)| old.part.hash == new.part.hash)
+        .count();
     let follows = |one: &[Item], other: &[Item]| {
-        one.get(at + 1).zip(other.get(at)).is_some_and(|(next, item)| next.part.hash == item.part.hash)
+        one.get(at + 1)
+            .zip(other.get(at))
+            .is_some_and(|(next, item)| next.part.hash == item.part.hash)
     };
     // An item that came or went has no counterpart. Two that swapped places each have one.
     let has_gone = follows(&old_items, &new_items);
     let has_come = follows(&new_items, &old_items);
-    let before = if has_come && !has_gone { None } else { old_items.get(at) };
-    let after = if has_gone && !has_come { None } else { new_items.get(at) };
+    let before = if has_come && !has_gone {
+        None
+    } else {
+        old_items.get(at)
+    };
+    let after = if has_gone && !has_come {
+        None
+    } else {
+        new_items.get(at)
+    };
     // Where one list has ended, the other prompt's item is the one that came or went.
-    let rank = |item: &&Item| (!matches!(item.part.kind, Kind::Tool(_)), item.role != Role::System);
-    let Some(item) = after.into_iter().chain(before).min_by_key(rank) else { return Default::default() };
-    let [before, after] =
-        [before, after].map(|side| side.filter(|side| rank(side) == rank(&item)).map(Item::text).unwrap_or_default());
+    let rank = |item: &&Item| {
+        (
+            !matches!(item.part.kind, Kind::Tool(_)),
+            item.role != Role::System,
+        )
+    };
+    let Some(item) = after.into_iter().chain(before).min_by_key(rank) else {
+        return Default::default();
+    };
+    let [before, after] = [before, after].map(|side| {
+        side.filter(|side| rank(side) == rank(&item))
+            .map(Item::text)
+            .unwrap_or_default()
+    });
     let (line, diff) = first_difference(&before, &after);
     let shared = &old_items[..at];
     let place = match &item.part.kind {
         Kind::Tool(name) => format!("tool {name}"),
         Kind::System if shared.iter().all(|item| item.role == Role::System) => {
             let system = shared.iter().filter(|item| item.part.kind == Kind::System);
-            format!("system prompt, line {}", line + system.map(|item| item.text().lines().count()).sum::<usize>())
+            format!(
+                "system prompt, line {}",
+                line + system
+                    .map(|item| item.text().lines().count())
+                    .sum::<usize>()
+            )
         }
         kind => {
-            let first =
-                new.entries.iter().take_while(|entry| entry.section != longhaul_providers::Section::History).count();
-            format!("message {} ({}), line {line}", (item.entry + 1).saturating_sub(first), describe(kind))
+            let first = new
+                .entries
+                .iter()
+                .take_while(|entry| entry.section != longhaul_providers::Section::History)
+                .count();
+            format!(
+                "message {} ({}), line {line}",
+                (item.entry + 1).saturating_sub(first),
+                describe(kind)
+            )
         }
     };
     (place, diff)
@@ -341,47 +463,94 @@ fn describe(kind: &Kind) -> &'static str {
 /// The number of the first line that differs, and a few lines of each side from there.
 fn first_difference(old: &str, new: &str) -> (usize, String) {
     // A last line break shows only beside a text that has none.
-    let keeps_breaks = !old.is_empty() && !new.is_empty() && old.ends_with('\n') != new.ends_with('\n');
+    let keeps_breaks =
+        !old.is_empty() && !new.is_empty() && old.ends_with('\n') != new.ends_with('\n');
     let [old, new]: [Vec<&str>; 2] = [old, new].map(|text| {
-        if keeps_breaks { text.split_inclusive('\n').collect() } else { text.split_terminator('\n').collect() }
+        if keeps_breaks {
+            text.split_inclusive('\n').collect()
+        } else {
+            text.split_terminator('\n').collect()
+        }
     });
-    let same = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
-    let same_end = old[same..].iter().rev().zip(new[same..].iter().rev()).take_while(|(old, new)| old == new).count();
+    let same = old
+        .iter()
+        .zip(&new)
+        .take_while(|(old, new)| old == new)
+        .count();
+    let same_end = old[same..]
+        .iter()
+        .rev()
+        .zip(new[same..].iter().rev())
+        .take_while(|(old, new)| old == new)
+        .count();
     let first = old.get(same).zip(new.get(same));
-    let column = first.map_or(0, |(old, new)| old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count());
+    let column = first.map_or(0, |(old, new)| {
+        old.bytes()
+            .zip(new.bytes())
+            .take_while(|(a, b)| a == b)
+            .count()
+    });
     let is_in_the_end = first.is_some_and(|(old, new)| old.trim_end() == new.trim_end());
     let shown = |(offset, line): (usize, &&str)| {
         let words = line.trim_end();
-        let end = if is_in_the_end { line[words.len()..].escape_default().to_string() } else { String::new() };
-        let skipped = if offset == 0 { column.saturating_sub(DIFF_LINE_BYTES / 2) } else { 0 };
+        let end = if is_in_the_end {
+            line[words.len()..].escape_default().to_string()
+        } else {
+            String::new()
+        };
+        let skipped = if offset == 0 {
+            column.saturating_sub(DIFF_LINE_BYTES / 2)
+        } else {
+            0
+        };
         excerpt(&format!("{words}{}", end.replace(' ', "·")), skipped)
     };
     let side = |sign: char, lines: &[&str]| -> Vec<String> {
-        let changed = lines[same..lines.len() - same_end].iter().take(DIFF_LINES).enumerate();
-        changed.map(|line| format!("{sign}{}", shown(line))).collect()
+        let changed = lines[same..lines.len() - same_end]
+            .iter()
+            .take(DIFF_LINES)
+            .enumerate();
+        changed
+            .map(|line| format!("{sign}{}", shown(line)))
+            .collect()
     };
     let number = (same + 1).min(old.len().max(new.len())).max(1);
-    (number, [side('-', &old), side('+', &new)].concat().join("\n"))
+    (
+        number,
+        [side('-', &old), side('+', &new)].concat().join("\n"),
+    )
 }
 
 fn excerpt(line: &str, from: usize) -> String {
     let rest = &line[line.floor_char_boundary(from)..];
     let shown = head(rest, DIFF_LINE_BYTES);
     let mark = |is_cut| if is_cut { "…" } else { "" };
-    format!("{}{shown}{}", mark(rest.len() < line.len()), mark(shown.len() < rest.len()))
+    format!(
+        "{}{shown}{}",
+        mark(rest.len() < line.len()),
+        mark(shown.len() < rest.len())
+    )
 }
 
 /// Whether both sides of a diff hold what looks like a date or a time, and those differ.
 fn differs_in_a_time(diff: &str) -> bool {
     let is_time = |word: &&str| {
-        let unlabelled = word.trim_start_matches(char::is_alphabetic).trim_start_matches(':');
+        let unlabelled = word
+            .trim_start_matches(char::is_alphabetic)
+            .trim_start_matches(':');
         let shape = unlabelled.replace(|c: char| c.is_ascii_digit(), "0");
         let name = word.trim_end_matches(['.', ':']);
-        TIMES.iter().any(|time| shape.starts_with(time)) || DAYS.iter().any(|day| [*day, &day[..3]].contains(&name))
+        TIMES.iter().any(|time| shape.starts_with(time))
+            || DAYS.iter().any(|day| [*day, &day[..3]].contains(&name))
     };
     let times = |sign: char| {
-        let line = diff.lines().find_map(|line| line.strip_prefix(sign)).unwrap_or_default();
-        line.split(|c: char| !c.is_alphanumeric() && !":-/.".contains(c)).filter(is_time).collect::<Vec<_>>()
+        let line = diff
+            .lines()
+            .find_map(|line| line.strip_prefix(sign))
+            .unwrap_or_default();
+        line.split(|c: char| !c.is_alphanumeric() && !":-/.".contains(c))
+            .filter(is_time)
+            .collect::<Vec<_>>()
     };
     let old = times('-');
     let new = times('+');
@@ -403,10 +572,18 @@ mod tests {
             ("It is Monday.", "It is Saturday.", true),
             ("Mon, 4 Jan", "Tue, 5 Jan", true),
             ("Time:9:00", "Time:9:05", true),
-            ("<date>2027-01-02T10:00Z</date>", "<date>2027-01-03T10:00Z</date>", true),
+            (
+                "<date>2027-01-02T10:00Z</date>",
+                "<date>2027-01-03T10:00Z</date>",
+                true,
+            ),
             ("today=1/2/2027", "today=1/3/2027", true),
         ] {
-            assert_eq!(differs_in_a_time(&first_difference(old, new).1), is_clock, "{old}");
+            assert_eq!(
+                differs_in_a_time(&first_difference(old, new).1),
+                is_clock,
+                "{old}"
+            );
         }
     }
 
@@ -420,7 +597,11 @@ mod tests {
             ("a", "a\nb", 2, "+b"),
             ("a\nb", "a\nb", 2, ""),
         ] {
-            assert_eq!(first_difference(old, new), (line, diff.to_owned()), "{old:?} and {new:?}");
+            assert_eq!(
+                first_difference(old, new),
+                (line, diff.to_owned()),
+                "{old:?} and {new:?}"
+            );
         }
     }
 }

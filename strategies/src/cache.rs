@@ -8,7 +8,11 @@ pub type CacheMark = (usize, bool);
 
 /// How long a cache entry lasts after its last use.
 pub fn lifetime(rules: CacheRules, is_long: bool) -> Seconds {
-    if is_long { rules.long_lifetime } else { rules.lifetime }
+    if is_long {
+        rules.long_lifetime
+    } else {
+        rules.lifetime
+    }
 }
 
 /// By how many tokens any cache may fall short of a prompt that it holds.
@@ -17,6 +21,10 @@ pub(crate) const ROUNDING_TOKENS: u64 = 128;
 /// By how many tokens this cache may fall short for no reason. Automatic caches end at fixed intervals, so they lose up
 /// to one of those.
 pub fn rounding_tokens(rules: CacheRules) -> u64 {
-    let interval = if rules.style == CacheStyle::Prefix { rules.minimum_tokens.max(2048) } else { 0 };
+    let interval = if rules.style == CacheStyle::Prefix {
+        rules.minimum_tokens.max(2048)
+    } else {
+        0
+    };
     interval + ROUNDING_TOKENS
 }

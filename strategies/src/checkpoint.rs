@@ -44,8 +44,13 @@ impl Checkpoint {
     /// The checkpoint's text for this route. The provider's own summary comes with it only on the
     /// route that made that summary.
     pub fn text_for(&self, route: &str) -> (&str, Option<&str>) {
-        let native = self.native.as_ref().filter(|(native, _)| native.route == route);
-        native.map_or((&self.text, None), |(native, text)| (text, Some(&native.json)))
+        let native = self
+            .native
+            .as_ref()
+            .filter(|(native, _)| native.route == route);
+        native.map_or((&self.text, None), |(native, text)| {
+            (text, Some(&native.json))
+        })
     }
 
     /// Whether the checkpoint was made from this summary. A summary that arrived too late was not
@@ -53,12 +58,16 @@ impl Checkpoint {
     pub fn is_made_from(&self, summary: &Summary) -> bool {
         // The user may have retired some of its lines.
         let is_from_it = |held: &SummarySections| {
-            held.0
-                .iter()
-                .all(|(section, lines)| lines.iter().all(|line| summary.sections.lines(*section).contains(line)))
+            held.0.iter().all(|(section, lines)| {
+                lines
+                    .iter()
+                    .all(|line| summary.sections.lines(*section).contains(line))
+            })
         };
         summary.seal.steps >= self.seal.steps
-            && self.summarised.is_none_or(|steps| steps == summary.seal.steps)
+            && self
+                .summarised
+                .is_none_or(|steps| steps == summary.seal.steps)
             && self.sections.as_ref().is_some_and(is_from_it)
     }
 
@@ -69,12 +78,18 @@ impl Checkpoint {
 
     /// The newest step that a summary has covered. Those between it and the seal's end left without one.
     pub(crate) fn summarised(&self) -> usize {
-        self.summarised.unwrap_or(if self.sections.is_some() { self.seal.steps } else { 0 })
+        self.summarised.unwrap_or(if self.sections.is_some() {
+            self.seal.steps
+        } else {
+            0
+        })
     }
 
     /// The history file that holds the step with this number.
     pub(crate) fn history_file_of(&self, number: usize) -> Option<&PathBuf> {
-        self.segments().filter(|path| first_step_in(path).is_some_and(|first| first <= number)).last()
+        self.segments()
+            .filter(|path| first_step_in(path).is_some_and(|first| first <= number))
+            .last()
     }
 }
 
@@ -124,7 +139,9 @@ impl Dialogue {
             Kind::Unknown => {
                 let parts = &history.prompt.entries[item.entry].message.parts;
                 parts.iter().any(|part| part.kind == Kind::User)
-                    && !parts.iter().any(|part| matches!(part.kind, Kind::Output(_)))
+                    && !parts
+                        .iter()
+                        .any(|part| matches!(part.kind, Kind::Output(_)))
             }
             _ => false,
         }
@@ -146,8 +163,16 @@ pub(crate) struct Chapter {
 
 impl fmt::Display for Chapter {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let through = self.last_title.as_ref().map(|title| format!(", through: {title}")).unwrap_or_default();
-        let state = if self.stretches > 0 { " (condensed; the history files have all of it)" } else { "" };
+        let through = self
+            .last_title
+            .as_ref()
+            .map(|title| format!(", through: {title}"))
+            .unwrap_or_default();
+        let state = if self.stretches > 0 {
+            " (condensed; the history files have all of it)"
+        } else {
+            ""
+        };
         write!(f, "# {}{through}{state}\n{}", self.title, self.sections)
     }
 }
@@ -183,7 +208,10 @@ pub(crate) struct Past {
 
 impl Past {
     pub fn with_said(&self, said: Vec<PastMessage>) -> Past {
-        Past { said, ..self.clone() }
+        Past {
+            said,
+            ..self.clone()
+        }
     }
 }
 
@@ -237,7 +265,11 @@ pub struct Summary {
 impl Summary {
     /// A summary of every step but the newest, to which the user may still add. `None` if the
     /// history has only that step.
-    pub fn of(history: &History, sections: SummarySections, native: Option<NativeSummary>) -> Option<Summary> {
+    pub fn of(
+        history: &History,
+        sections: SummarySections,
+        native: Option<NativeSummary>,
+    ) -> Option<Summary> {
         (history.steps.len() > 1).then(|| Summary {
             seal: Seal::of(history, history.steps.len() - 1),
             sections,
@@ -269,9 +301,17 @@ pub struct Seal {
 impl Seal {
     pub(crate) fn of(history: &History, steps: usize) -> Seal {
         let keys = history.steps[steps - 1].keys;
-        let texts = (0..keys.outputs).map(|output| history.output(output)).filter(|output| !is_image(output));
+        let texts = (0..keys.outputs)
+            .map(|output| history.output(output))
+            .filter(|output| !is_image(output));
         let outputs = texts.map(|output| output.part.core_hash as u32).collect();
-        Seal { steps, print: keys.print, loose: keys.loose, outputs, images: Some(keys.returned.images) }
+        Seal {
+            steps,
+            print: keys.print,
+            loose: keys.loose,
+            outputs,
+            images: Some(keys.returned.images),
+        }
     }
 
     pub(crate) fn is_of_an_old_format(&self) -> bool {
@@ -281,16 +321,21 @@ impl Seal {
     /// Whether `history` starts with those steps. Ids may differ, and the harness may have masked outputs or spelled
     /// them for another model; but the same commands with other results are another run.
     pub fn holds(&self, history: &History) -> bool {
-        let Some([last, _]) = history.steps.get(self.steps.saturating_sub(1)..=self.steps) else { return false };
+        let Some([last, _]) = history.steps.get(self.steps.saturating_sub(1)..=self.steps) else {
+            return false;
+        };
         let outputs = (0..last.keys.outputs).map(|output| history.output(output));
         let outputs = outputs.filter(|output| self.is_of_an_old_format() || !is_image(output));
         let is_same_output = |(output, hash): (Item, &u32)| {
-            [output.part.core_hash as u32, output.part.hash as u32].contains(hash) || is_mask(&output.text())
+            [output.part.core_hash as u32, output.part.hash as u32].contains(hash)
+                || is_mask(&output.text())
         };
         last.keys.print == self.print
             || last.keys.loose == self.loose
                 && last.keys.outputs > 0
-                && self.images.is_none_or(|images| last.keys.returned.may_have_images(images))
+                && self
+                    .images
+                    .is_none_or(|images| last.keys.returned.may_have_images(images))
                 && outputs.clone().count() == self.outputs.len()
                 && outputs.zip(&self.outputs).all(is_same_output)
     }
@@ -301,7 +346,9 @@ fn is_image(item: &Item) -> bool {
 }
 
 pub(crate) fn history_files(files: &[PathBuf]) -> impl Iterator<Item = &PathBuf> {
-    files.iter().filter(|path| name_of(path).starts_with(HISTORY_PREFIX))
+    files
+        .iter()
+        .filter(|path| name_of(path).starts_with(HISTORY_PREFIX))
 }
 
 /// The number of the first step in a history file, which is part of the file's name.

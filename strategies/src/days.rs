@@ -17,7 +17,11 @@ impl StepDates {
     pub fn note(&mut self, step: usize, now: Seconds) {
         let UtcDay(today) = UtcDay::at(now);
         self.0.retain(|&(first, _)| first <= step);
-        if self.0.last().is_none_or(|&(first, day)| day < today && first < step) {
+        if self
+            .0
+            .last()
+            .is_none_or(|&(first, day)| day < today && first < step)
+        {
             self.0.push((step, today));
         }
     }
@@ -25,7 +29,15 @@ impl StepDates {
     /// These dates, preceded by the entries of `earlier` for older steps.
     pub fn after(&self, earlier: &StepDates) -> StepDates {
         let first = self.0.first().map_or(usize::MAX, |&(step, _)| step);
-        StepDates(earlier.0.iter().filter(|(step, _)| *step < first).chain(&self.0).copied().collect())
+        StepDates(
+            earlier
+                .0
+                .iter()
+                .filter(|(step, _)| *step < first)
+                .chain(&self.0)
+                .copied()
+                .collect(),
+        )
     }
 
     /// Forgets all but the newest entry, once a checkpoint has stored the others.
@@ -35,7 +47,10 @@ impl StepDates {
 
     /// The day of a step. `None` for a step before the first that we saw.
     pub fn of(&self, step: usize) -> Option<UtcDay> {
-        self.0.iter().rfind(|(first, _)| *first <= step).map(|&(_, day)| UtcDay(day))
+        self.0
+            .iter()
+            .rfind(|(first, _)| *first <= step)
+            .map(|&(_, day)| UtcDay(day))
     }
 
     /// ", 2026-03-01 to 2026-03-04", or as much of it as is known.
@@ -63,7 +78,8 @@ impl UtcDay {
 
 impl std::fmt::Display for UtcDay {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let start = jiff::Timestamp::from_second(i64::from(self.0) * DAY as i64).unwrap_or_default();
+        let start =
+            jiff::Timestamp::from_second(i64::from(self.0) * DAY as i64).unwrap_or_default();
         start.strftime("%F").fmt(f)
     }
 }

@@ -108,8 +108,19 @@ pub(crate) enum SharedMiss {
 impl DirectRun {
     /// Copies the real call, while we have changed nothing.
     pub fn follow(&mut self, real: &RealCall, now: Seconds) {
-        let RealCall { tokens, weight, usage, .. } = *real;
-        self.cheaper = DirectEstimate { tokens, weight, at: now, last_output: usage.output, ..self.cheaper };
+        let RealCall {
+            tokens,
+            weight,
+            usage,
+            ..
+        } = *real;
+        self.cheaper = DirectEstimate {
+            tokens,
+            weight,
+            at: now,
+            last_output: usage.output,
+            ..self.cheaper
+        };
     }
 
     /// The harness has renewed its cache by itself.
@@ -119,7 +130,9 @@ impl DirectRun {
 
     /// The oldest step that either estimate has not compacted.
     pub fn first_step(&self) -> usize {
-        self.cheaper.first_step.min(self.dearer.unwrap_or(self.cheaper).first_step)
+        self.cheaper
+            .first_step
+            .min(self.dearer.unwrap_or(self.cheaper).first_step)
     }
 
     /// Takes these outputs of the newest step out of the run. Call it once for a step, before [`DirectRun::step`].
@@ -127,30 +140,51 @@ impl DirectRun {
         self.with_both(|estimate, assumption| {
             // What its own compaction had dropped, it would have fetched again too.
             let is_ours = |it: &&Refetch| {
-                it.is_certain || assumption == Assumption::Cheaper && it.source_step >= estimate.first_step
+                it.is_certain
+                    || assumption == Assumption::Cheaper && it.source_step >= estimate.first_step
             };
-            let ours: Vec<usize> = refetches.iter().filter(is_ours).map(|refetch| refetch.output).collect();
+            let ours: Vec<usize> = refetches
+                .iter()
+                .filter(is_ours)
+                .map(|refetch| refetch.output)
+                .collect();
             if !ours.is_empty() && ours.len() == history.newest().outputs.len() {
                 estimate.read_back_weight += history.weight(history.newest().items.clone());
                 estimate.needless_step = history.steps.len();
             } else {
-                let items = ours.into_iter().flat_map(|it| [Some(history.output(it)), history.call_of(it)]);
-                estimate.read_back_weight += items.flatten().map(|item| item.part.weight).sum::<usize>();
+                let items = ours
+                    .into_iter()
+                    .flat_map(|it| [Some(history.output(it)), history.call_of(it)]);
+                estimate.read_back_weight +=
+                    items.flatten().map(|item| item.part.weight).sum::<usize>();
             }
         });
     }
 
     /// The calls that the harness would have made for this step, by the cheaper estimate and by the
     /// dearer.
-    pub fn step(&mut self, context: &PlanContext, history: &History, real: &RealCall) -> [Vec<Usage>; 2] {
+    pub fn step(
+        &mut self,
+        context: &PlanContext,
+        history: &History,
+        real: &RealCall,
+    ) -> [Vec<Usage>; 2] {
         // If the larger prompt compacted sooner, it could come out as the cheaper of the two.
         let mut compacts = None;
-        self.with_both(|estimate, assumption| estimate.step(context, history, real, assumption, &mut compacts))
+        self.with_both(|estimate, assumption| {
+            estimate.step(context, history, real, assumption, &mut compacts)
+        })
     }
 
-    fn with_both<T>(&mut self, mut work: impl FnMut(&mut DirectEstimate, Assumption) -> T) -> [T; 2] {
+    fn with_both<T>(
+        &mut self,
+        mut work: impl FnMut(&mut DirectEstimate, Assumption) -> T,
+    ) -> [T; 2] {
         let mut dearer = self.dearer.unwrap_or(self.cheaper);
-        let outcomes = [work(&mut self.cheaper, Assumption::Cheaper), work(&mut dearer, Assumption::Dearer)];
+        let outcomes = [
+            work(&mut self.cheaper, Assumption::Cheaper),
+            work(&mut dearer, Assumption::Dearer),
+        ];
         self.dearer = (dearer != self.cheaper).then_some(dearer);
         outcomes
     }
@@ -167,8 +201,11 @@ impl DirectEstimate {
         assumption: Assumption,
         compacts: &mut Option<bool>,
     ) -> Vec<Usage> {
-        let rethinking =
-            if real.has_lost_reasoning && assumption == Assumption::Cheaper { RETHINKING_TOKENS } else { 0 };
+        let rethinking = if real.has_lost_reasoning && assumption == Assumption::Cheaper {
+            RETHINKING_TOKENS
+        } else {
+            0
+        };
         let output = real.usage.output.saturating_sub(rethinking);
         let counted = std::mem::replace(&mut self.last_output, output);
         let pause = context.now - std::mem::replace(&mut self.at, context.now);
@@ -176,7 +213,10 @@ impl DirectEstimate {
             // The harness alone would have got this answer one call earlier, in place of the one that we counted then.
             self.last_output = output.max(counted);
             compacts.get_or_insert(false);
-            return vec![Usage { output: output.saturating_sub(counted), ..Usage::default() }];
+            return vec![Usage {
+                output: output.saturating_sub(counted),
+                ..Usage::default()
+            }];
         }
         let lifetime = cache::lifetime(context.model.cache, real.is_long);
         let is_in_doubt = assumption == Assumption::Cheaper && matches!(real.growth, Growth::Cut);
@@ -193,8 +233,14 @@ impl DirectEstimate {
         }
         let mut calls = Vec::new();
         let mut tokens = self.size(context, history, real, assumption);
-        let judged = if context.harness.counts_new_outputs && self.tokens > 0 { tokens } else { self.tokens };
-        let is_due = context.threshold(history.prompt).is_some_and(|threshold| judged > threshold);
+        let judged = if context.harness.counts_new_outputs && self.tokens > 0 {
+            tokens
+        } else {
+            self.tokens
+        };
+        let is_due = context
+            .threshold(history.prompt)
+            .is_some_and(|threshold| judged > threshold);
         if *compacts.get_or_insert(is_due) {
             let tokens_per_byte = tokens as f64 / self.weight_of(history) as f64;
             calls.push(self.compact(context, history, tokens_per_byte, cached));
@@ -203,20 +249,35 @@ impl DirectEstimate {
         }
         self.tokens = tokens;
         self.weight = self.weight_of(history);
-        calls.push(Usage { output, ..real.prompt_like(context, self.tokens, cached) });
+        calls.push(Usage {
+            output,
+            ..real.prompt_like(context, self.tokens, cached)
+        });
         calls
     }
 
     fn weight_of(&self, history: &History) -> usize {
-        let start = if self.first_step == 0 { history.base } else { history.steps[self.first_step].items.start };
-        let kept = history.weight(start..history.items.len()).saturating_sub(self.read_back_weight);
+        let start = if self.first_step == 0 {
+            history.base
+        } else {
+            history.steps[self.first_step].items.start
+        };
+        let kept = history
+            .weight(start..history.items.len())
+            .saturating_sub(self.read_back_weight);
         (history.weight(0..history.head) + kept).max(1)
     }
 
     /// The size of the prompt in tokens. It grows by what the provider counted for each new step. A
     /// view has other tokens per byte than the history, so scaling the whole from the view would
     /// make the size jump at each cut, and each jump would be billed as new input.
-    fn size(&self, context: &PlanContext, history: &History, real: &RealCall, assumption: Assumption) -> u64 {
+    fn size(
+        &self,
+        context: &PlanContext,
+        history: &History,
+        real: &RealCall,
+        assumption: Assumption,
+    ) -> u64 {
         let weight = self.weight_of(history) as f64;
         let added = weight - self.weight as f64;
         let own_scale = self.tokens as f64 / self.weight as f64;
@@ -226,15 +287,27 @@ impl DirectEstimate {
             }
             Growth::Cut if self.weight > 0 => self.tokens as f64 + added * own_scale,
             _ => {
-                let usual = real.tokens_per_byte.min(1.0 / context.model.bytes_per_token);
-                let scale = if assumption == Assumption::Cheaper { usual } else { real.tokens_per_byte };
+                let usual = real
+                    .tokens_per_byte
+                    .min(1.0 / context.model.bytes_per_token);
+                let scale = if assumption == Assumption::Cheaper {
+                    usual
+                } else {
+                    real.tokens_per_byte
+                };
                 real.tokens as f64 + (weight - real.weight as f64) * scale
             }
         };
         tokens as u64
     }
 
-    fn compact(&mut self, context: &PlanContext, history: &History, tokens_per_byte: f64, cached: u64) -> Usage {
+    fn compact(
+        &mut self,
+        context: &PlanContext,
+        history: &History,
+        tokens_per_byte: f64,
+        cached: u64,
+    ) -> Usage {
         let tail_tokens = match context.harness.tail {
             KeptTail::Tokens(tokens) => tokens,
             KeptTail::Share(share) => share * self.tokens as f64,
@@ -244,14 +317,22 @@ impl DirectEstimate {
             kept += history.weight(history.steps[*step].items.clone()) as f64 * tokens_per_byte;
             kept >= tail_tokens
         };
-        let first_step =
-            (self.first_step + 1..history.steps.len()).rev().find(is_tail_full).unwrap_or(history.steps.len() - 1);
-        let summarised =
-            history.steps[self.first_step].items.start.max(history.head)..history.steps[first_step].items.start;
-        let shown =
-            history.items.get(summarised).unwrap_or_default().iter().filter(|item| item.part.kind != Kind::Thinking);
-        let flattened =
-            shown.map(|item| item.part.weight.min(FLATTENED_ITEM_BYTES)).sum::<usize>() as f64 * tokens_per_byte;
+        let first_step = (self.first_step + 1..history.steps.len())
+            .rev()
+            .find(is_tail_full)
+            .unwrap_or(history.steps.len() - 1);
+        let summarised = history.steps[self.first_step].items.start.max(history.head)
+            ..history.steps[first_step].items.start;
+        let shown = history
+            .items
+            .get(summarised)
+            .unwrap_or_default()
+            .iter()
+            .filter(|item| item.part.kind != Kind::Thinking);
+        let flattened = shown
+            .map(|item| item.part.weight.min(FLATTENED_ITEM_BYTES))
+            .sum::<usize>() as f64
+            * tokens_per_byte;
         let (input, read) = if context.harness.compacts_warm {
             (self.tokens.saturating_sub(cached), cached.min(self.tokens))
         } else {
@@ -259,7 +340,12 @@ impl DirectEstimate {
         };
         self.first_step = first_step;
         self.read_back_weight = 0;
-        Usage { input, cache_read: Some(read), output: SUMMARY_TOKENS as u64, ..Usage::default() }
+        Usage {
+            input,
+            cache_read: Some(read),
+            output: SUMMARY_TOKENS as u64,
+            ..Usage::default()
+        }
     }
 }
 
@@ -271,10 +357,14 @@ impl RealCall {
         match self.shared_miss {
             None => cached,
             Some(SharedMiss::Whole) => cached.min(read),
-            Some(SharedMiss::Tokens(lost)) if assumption == Assumption::Cheaper => cached.saturating_sub(lost),
+            Some(SharedMiss::Tokens(lost)) if assumption == Assumption::Cheaper => {
+                cached.saturating_sub(lost)
+            }
             Some(SharedMiss::Tokens(lost)) => {
                 let share_read = read as f64 / (read + lost) as f64;
-                cached.saturating_sub(lost).min((cached as f64 * share_read) as u64)
+                cached
+                    .saturating_sub(lost)
+                    .min((cached as f64 * share_read) as u64)
             }
         }
     }
@@ -283,10 +373,20 @@ impl RealCall {
     fn prompt_like(&self, context: &PlanContext, tokens: u64, cached: u64) -> Usage {
         let rules = context.model.cache;
         if self.usage.cache_read.is_none() {
-            return Usage { input: tokens, ..Usage::default() };
+            return Usage {
+                input: tokens,
+                ..Usage::default()
+            };
         }
-        let read = if cached.min(tokens) < rules.minimum_tokens { 0 } else { cached.min(tokens) };
-        let mut usage = Usage { cache_read: Some(read), ..Usage::default() };
+        let read = if cached.min(tokens) < rules.minimum_tokens {
+            0
+        } else {
+            cached.min(tokens)
+        };
+        let mut usage = Usage {
+            cache_read: Some(read),
+            ..Usage::default()
+        };
         let unread = tokens - read;
         if rules.style == CacheStyle::Prefix || tokens < rules.minimum_tokens {
             usage.input = unread;

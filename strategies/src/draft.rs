@@ -9,7 +9,10 @@ use longhaul_providers::{Kind, hash};
 use crate::capabilities::Capabilities;
 use crate::checkpoint::Summary;
 use crate::days::StepDates;
-use crate::{Cut, Edit, History, Layout, Mode, PlanContext, PlanWarning, Reason, SpillFile, State, View, ViewLimits};
+use crate::{
+    Cut, Edit, History, Layout, Mode, PlanContext, PlanWarning, Reason, SpillFile, State, View,
+    ViewLimits,
+};
 
 pub(crate) struct Draft<'a> {
     pub context: &'a PlanContext<'a>,
@@ -32,7 +35,12 @@ pub(crate) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(context: &'a PlanContext, history: &'a History, view: &'a View, state: State) -> Draft<'a> {
+    pub fn new(
+        context: &'a PlanContext,
+        history: &'a History,
+        view: &'a View,
+        state: State,
+    ) -> Draft<'a> {
         let mut view = Cow::Borrowed(view);
         if view.folder.is_empty() {
             view.to_mut().folder = context.new_folder.to_owned();
@@ -59,7 +67,10 @@ impl<'a> Draft<'a> {
 
     /// Adds the edit of an output, and the file that it names.
     pub fn put(&mut self, output: usize, edit: Edit, file: Option<SpillFile>) {
-        self.view.to_mut().edits.insert(self.history.edit_key(output), Arc::new(edit));
+        self.view
+            .to_mut()
+            .edits
+            .insert(self.history.edit_key(output), Arc::new(edit));
         self.files.extend(file);
     }
 
@@ -75,7 +86,8 @@ impl<'a> Draft<'a> {
     pub fn is_protected(&self, output: usize) -> bool {
         let excluded = &self.context.policy.prune.exclude_tools;
         let is_excluded = |tool: &str| excluded.iter().any(|name| name.eq_ignore_ascii_case(tool));
-        self.context.orders.pins.contains(&output) || self.history.tool_of(output).is_some_and(is_excluded)
+        self.context.orders.pins.contains(&output)
+            || self.history.tool_of(output).is_some_and(is_excluded)
     }
 
     /// Whether this output is never shortened, because it is protected, a skill or the user's own
@@ -101,7 +113,9 @@ impl<'a> Draft<'a> {
     /// A harness hides a model's thinking from other models, so a cut made under those has invalidated it unseen.
     pub fn allow_for_cuts_elsewhere(&mut self) {
         let route = hash(self.context.route);
-        if self.context.model.binds_thinking && self.state.cut_route.is_some_and(|other| other != route) {
+        if self.context.model.binds_thinking
+            && self.state.cut_route.is_some_and(|other| other != route)
+        {
             self.state.cut_route = Some(route);
             self.lose_thinking_from(0);
         }
@@ -110,9 +124,14 @@ impl<'a> Draft<'a> {
     /// Gives up all thinking from this item on, since its signatures no longer match.
     pub fn lose_thinking_from(&mut self, item: usize) {
         let history = self.history;
-        if let Some(first) = history.items[item..].iter().position(|item| item.part.kind == Kind::Thinking) {
+        if let Some(first) = history.items[item..]
+            .iter()
+            .position(|item| item.part.kind == Kind::Thinking)
+        {
             let stripped = history.is_human_turn() || !self.capabilities.drops_thinking;
-            self.view.to_mut().lose_thinking(history.step_of(item + first)..history.steps.len(), stripped);
+            self.view
+                .to_mut()
+                .lose_thinking(history.step_of(item + first)..history.steps.len(), stripped);
         }
     }
 
@@ -130,7 +149,8 @@ impl<'a> Draft<'a> {
     /// The newest summary, if it covers steps of this history that are still in the view.
     pub fn summary(&self) -> Option<&'a Summary> {
         let summary = self.context.summary?;
-        let is_usable = summary.seal.steps > self.view.boundary() && summary.seal.holds(self.history);
+        let is_usable =
+            summary.seal.steps > self.view.boundary() && summary.seal.holds(self.history);
         (is_usable && self.context.policy.compact.enabled).then_some(summary)
     }
 
@@ -156,7 +176,17 @@ pub(crate) fn limits_with_headroom(
     history: &History,
     tokens_per_byte: f64,
 ) -> Option<ViewLimits> {
-    let newest = history.steps[1..].iter().rev().take(context.policy.tuning.headroom_steps as usize);
-    let largest = newest.map(|step| history.weight(step.items.clone())).max().unwrap_or(0);
-    Some(context.limits_for(history.prompt)?.with_room_for((largest as f64 * tokens_per_byte) as u64))
+    let newest = history.steps[1..]
+        .iter()
+        .rev()
+        .take(context.policy.tuning.headroom_steps as usize);
+    let largest = newest
+        .map(|step| history.weight(step.items.clone()))
+        .max()
+        .unwrap_or(0);
+    Some(
+        context
+            .limits_for(history.prompt)?
+            .with_room_for((largest as f64 * tokens_per_byte) as u64),
+    )
 }

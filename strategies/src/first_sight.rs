@@ -4,7 +4,9 @@ use longhaul_providers::{Action, Kind};
 
 use crate::draft::Draft;
 use crate::placeholder;
-use crate::read_back::{answer_failed_read, answer_shortened_read, answer_unchanged_read, is_read_back};
+use crate::read_back::{
+    answer_failed_read, answer_shortened_read, answer_unchanged_read, is_read_back,
+};
 
 /// `seen` is the number of outputs that an earlier request carried.
 pub(crate) fn edit_new_outputs(draft: &mut Draft, seen: usize) {
@@ -33,10 +35,18 @@ fn may_spill(draft: &Draft, output: usize) -> bool {
 /// The size above which this output is spilled. A small window lowers it, so that one output cannot
 /// fill the window.
 fn spill_bytes(draft: &Draft, output: usize) -> usize {
-    let is_wanted_whole =
-        draft.history.call_of(output).is_some_and(|call| matches!(call.gist().action, Action::Read | Action::Ask));
-    let usual = if is_wanted_whole { draft.tuning.spill_read_bytes } else { draft.tuning.spill_bytes } as usize;
-    let share_of_limit = draft.limits.map(|limits| (limits.limit as f64 / draft.tokens_per_byte / 4.0) as usize);
+    let is_wanted_whole = draft
+        .history
+        .call_of(output)
+        .is_some_and(|call| matches!(call.gist().action, Action::Read | Action::Ask));
+    let usual = if is_wanted_whole {
+        draft.tuning.spill_read_bytes
+    } else {
+        draft.tuning.spill_bytes
+    } as usize;
+    let share_of_limit = draft
+        .limits
+        .map(|limits| (limits.limit as f64 / draft.tokens_per_byte / 4.0) as usize);
     usual.min(share_of_limit.unwrap_or(usize::MAX).max(1024))
 }
 

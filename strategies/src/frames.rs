@@ -25,12 +25,17 @@ pub(crate) fn as_data(text: &str) -> String {
 pub(crate) fn without_tags(text: &str) -> String {
     let starts_with_tag = |rest: &str| {
         let name = rest.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
-        let name = name.split(|c: char| !c.is_alphanumeric() && c != '-').next();
-        TAGS.iter().any(|tag| name.is_some_and(|name| name.eq_ignore_ascii_case(tag)))
+        let name = name
+            .split(|c: char| !c.is_alphanumeric() && c != '-')
+            .next();
+        TAGS.iter()
+            .any(|tag| name.is_some_and(|name| name.eq_ignore_ascii_case(tag)))
     };
     let mut pieces = text.split('<');
     let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |safe, rest| safe + if starts_with_tag(rest) { "&lt;" } else { "<" } + rest)
+    pieces.fold(first, |safe, rest| {
+        safe + if starts_with_tag(rest) { "&lt;" } else { "<" } + rest
+    })
 }
 
 /// A line that reads as one of our headings gets a backslash before it. So does one that has such backslashes already,
@@ -38,8 +43,14 @@ pub(crate) fn without_tags(text: &str) -> String {
 pub fn without_labels(text: &str) -> String {
     let is_label = |line: &str| {
         let words = line.trim_start_matches(|c: char| c == '\\' || c.is_whitespace());
-        LABELS.iter().any(|label| words.get(..label.len()).is_some_and(|start| start.eq_ignore_ascii_case(label)))
+        LABELS.iter().any(|label| {
+            words
+                .get(..label.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(label))
+        })
     };
     let lines = text.split_inclusive(['\n', '\r', '\u{2028}']);
-    lines.flat_map(|line| [if is_label(line) { "\\" } else { "" }, line]).collect()
+    lines
+        .flat_map(|line| [if is_label(line) { "\\" } else { "" }, line])
+        .collect()
 }

@@ -66,14 +66,22 @@ impl Habits {
     }
 
     pub fn shows_in(&self, history: &History) -> bool {
-        let mut system = history.items[..history.head].iter().filter(|item| item.part.kind == Kind::System);
-        self.system_words.is_some_and(|words| system.any(|item| item.opens_with_any(400, &[words])))
+        let mut system = history.items[..history.head]
+            .iter()
+            .filter(|item| item.part.kind == Kind::System);
+        self.system_words
+            .is_some_and(|words| system.any(|item| item.opens_with_any(400, &[words])))
     }
 
     /// Whether an output holds the user's own words: an answer to a question, or their reason for
     /// turning a call down.
     pub(crate) fn relays_user(&self, history: &History, output: usize) -> bool {
-        holds_user_words(history, output, self.question_tool.as_slice(), self.relays_refusals)
+        holds_user_words(
+            history,
+            output,
+            self.question_tool.as_slice(),
+            self.relays_refusals,
+        )
     }
 }
 
@@ -92,32 +100,67 @@ pub fn usual_threshold(model: &Model, api: Api) -> Option<u64> {
     };
     // The harnesses stop short of a price tier only where they take it for the window, as on OpenAI's models.
     let is_openai = matches!(api, Api::Chat | Api::Responses);
-    let tier = if is_openai { model.prices.and_then(|prices| prices.long_context) } else { None };
-    [model.window.map(share), tier.map(|tier| tier.above_tokens * 9 / 10)].into_iter().flatten().min()
+    let tier = if is_openai {
+        model.prices.and_then(|prices| prices.long_context)
+    } else {
+        None
+    };
+    [
+        model.window.map(share),
+        tier.map(|tier| tier.above_tokens * 9 / 10),
+    ]
+    .into_iter()
+    .flatten()
+    .min()
 }
 
 /// A [`Habits::threshold`] for a harness of many providers, which does not stop at half of Gemini's window.
-pub fn threshold_on_any_api(model: &Model, _name: &str, api: Api, _asks_long_window: bool) -> Option<u64> {
-    usual_threshold(model, if api == Api::Gemini { Api::Anthropic } else { api })
+pub fn threshold_on_any_api(
+    model: &Model,
+    _name: &str,
+    api: Api,
+    _asks_long_window: bool,
+) -> Option<u64> {
+    usual_threshold(
+        model,
+        if api == Api::Gemini {
+            Api::Anthropic
+        } else {
+            api
+        },
+    )
 }
 
 /// The same, or less where the harness's `own` threshold for the model's window is lower.
 pub fn threshold_at_most(model: &Model, api: Api, own: fn(u64) -> u64) -> Option<u64> {
-    threshold_on_any_api(model, "", api, false).into_iter().chain(model.window.map(own)).min()
+    threshold_on_any_api(model, "", api, false)
+        .into_iter()
+        .chain(model.window.map(own))
+        .min()
 }
 
 /// Whether an output is only the text with which a harness has replaced an old one.
 pub(crate) fn is_mask(output: &str) -> bool {
-    MASKS.iter().any(|mask| head(output, 200).contains(mask) || tail(output, 200).contains(mask))
+    MASKS
+        .iter()
+        .any(|mask| head(output, 200).contains(mask) || tail(output, 200).contains(mask))
 }
 
 /// The outputs that hold the user's words, on whichever harness.
 pub(crate) fn outputs_from_user(history: &History) -> impl Iterator<Item = usize> {
-    (0..history.outputs.len()).filter(|&output| holds_user_words(history, output, &QUESTION_TOOLS, true))
+    (0..history.outputs.len())
+        .filter(|&output| holds_user_words(history, output, &QUESTION_TOOLS, true))
 }
 
-fn holds_user_words(history: &History, output: usize, question_tools: &[&str], relays_refusals: bool) -> bool {
-    let Some(tool) = history.tool_of(output) else { return false };
+fn holds_user_words(
+    history: &History,
+    output: usize,
+    question_tools: &[&str],
+    relays_refusals: bool,
+) -> bool {
+    let Some(tool) = history.tool_of(output) else {
+        return false;
+    };
     let item = history.output(output);
     if !matches!(&item.part.kind, Kind::Output(output) if output.is_error) {
         return question_tools.contains(&tool);
@@ -134,11 +177,15 @@ fn holds_user_words(history: &History, output: usize, question_tools: &[&str], r
 /// The agent's working directory, where the opening of the prompt names it.
 pub fn working_directory(history: &History) -> Option<String> {
     let notes = history.items[history.steps[0].items.clone()].iter();
-    notes.filter(|item| matches!(item.part.kind, Kind::System | Kind::Context)).find_map(|item| {
-        let text = item.text();
-        let end_of = |label: &&str| Some(memchr::memmem::find(text.as_bytes(), label.as_bytes())? + label.len());
-        let rest = &text[DIRECTORY_LABELS.iter().find_map(end_of)?..];
-        let path = rest.trim_start().split(['\n', '<']).next()?.trim();
-        path.starts_with('/').then(|| head(path, 300).to_owned())
-    })
+    notes
+        .filter(|item| matches!(item.part.kind, Kind::System | Kind::Context))
+        .find_map(|item| {
+            let text = item.text();
+            let end_of = |label: &&str| {
+                Some(memchr::memmem::find(text.as_bytes(), label.as_bytes())? + label.len())
+            };
+            let rest = &text[DIRECTORY_LABELS.iter().find_map(end_of)?..];
+            let path = rest.trim_start().split(['\n', '<']).next()?.trim();
+            path.starts_with('/').then(|| head(path, 300).to_owned())
+        })
 }

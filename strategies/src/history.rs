@@ -94,7 +94,10 @@ impl<'a> History<'a> {
     pub fn new(prompt: &'a Prompt) -> History<'a> {
         let mut items = Vec::with_capacity(prompt.entries.len() * 2);
         items.extend(prompt.items());
-        let head = items.iter().take_while(|item| item.role == Role::System).count();
+        let head = items
+            .iter()
+            .take_while(|item| item.role == Role::System)
+            .count();
         let usual_steps = prompt.entries.len() / 2 + 1;
         let mut history = History {
             prompt,
@@ -125,18 +128,26 @@ impl<'a> History<'a> {
     }
 
     pub fn has_tools(&self) -> bool {
-        self.items[..self.head].iter().any(|item| matches!(item.part.kind, Kind::Tool(_)))
+        self.items[..self.head]
+            .iter()
+            .any(|item| matches!(item.part.kind, Kind::Tool(_)))
     }
 
     /// Whether the agent has answered and the user now speaks, so that no tool round is open.
     pub fn is_human_turn(&self) -> bool {
-        !self.items[self.newest().items.clone()].iter().any(|item| matches!(item.part.kind, Kind::Call(_)))
+        !self.items[self.newest().items.clone()]
+            .iter()
+            .any(|item| matches!(item.part.kind, Kind::Call(_)))
     }
 
     /// The first user text of the newest step that follows results or another such text. The next request may lack it.
     pub fn afterword(&self) -> Option<usize> {
         let kind = |item: &usize| &self.items[*item].part.kind;
-        let mut told = self.newest().items.clone().filter(|item| matches!(kind(item), Kind::User | Kind::Output(_)));
+        let mut told = self
+            .newest()
+            .items
+            .clone()
+            .filter(|item| matches!(kind(item), Kind::User | Kind::Output(_)));
         told.next()?;
         told.find(|item| *kind(item) == Kind::User)
     }
@@ -151,14 +162,19 @@ impl<'a> History<'a> {
 
     /// The key of an output in [`crate::View::edits`].
     pub(crate) fn edit_key(&self, output: usize) -> usize {
-        self.text_results.binary_search(&output).map_or_else(|before| output - before, |nth| FIRST_TEXT_KEY + nth)
+        self.text_results
+            .binary_search(&output)
+            .map_or_else(|before| output - before, |nth| FIRST_TEXT_KEY + nth)
     }
 
     pub(crate) fn output_with_key(&self, key: usize) -> Option<usize> {
         if let Some(nth) = key.checked_sub(FIRST_TEXT_KEY) {
             return self.text_results.get(nth).copied();
         }
-        let output = self.text_results.iter().fold(key, |output, &text| output + usize::from(text <= output));
+        let output = self
+            .text_results
+            .iter()
+            .fold(key, |output, &text| output + usize::from(text <= output));
         (output < self.outputs.len()).then_some(output)
     }
 
@@ -176,21 +192,33 @@ impl<'a> History<'a> {
 
     /// The user's first words.
     pub fn title(&self) -> String {
-        let mut texts = (0..self.items.len()).filter(|&item| self.items[item].part.kind == Kind::User);
+        let mut texts =
+            (0..self.items.len()).filter(|&item| self.items[item].part.kind == Kind::User);
         let first = texts.clone().find(|&item| self.is_request(item));
-        let first = first.or(texts.clone().find(|&item| self.voice(item) == Some(Voice::Command))).or(texts.next());
-        first.map(|item| opening(&Voice::as_typed(&self.items[item].text()), 80)).unwrap_or_default()
+        let first = first
+            .or(texts
+                .clone()
+                .find(|&item| self.voice(item) == Some(Voice::Command)))
+            .or(texts.next());
+        first
+            .map(|item| opening(&Voice::as_typed(&self.items[item].text()), 80))
+            .unwrap_or_default()
     }
 
     /// How many of the newest steps in a row made the same calls and got the same results.
     pub fn repeats(&self) -> usize {
         let acts = |step: &HistoryStep| {
             let items = self.items[step.items.clone()].iter();
-            let acts = items.filter(|item| matches!(item.part.kind, Kind::Call(_) | Kind::Output(_)));
+            let acts =
+                items.filter(|item| matches!(item.part.kind, Kind::Call(_) | Kind::Output(_)));
             acts.map(|item| item.part.hash).reduce(mix)
         };
         let newest = acts(self.newest());
-        self.steps.iter().rev().take_while(|step| newest.is_some() && acts(step) == newest).count()
+        self.steps
+            .iter()
+            .rev()
+            .take_while(|step| newest.is_some() && acts(step) == newest)
+            .count()
     }
 
     /// Whose text an item is, by its own words and by what precedes it. `None` if it was sent as neither the user's
@@ -199,14 +227,24 @@ impl<'a> History<'a> {
         let own = self.items[item];
         let before = item.checked_sub(1).map(|before| self.items[before]);
         let voice = own.voice()?;
-        let heading = before.filter(|before| before.entry == own.entry && before.voice() == Some(Voice::ResultHeading));
-        let opens = |item: Option<Item>, words: &[&str]| item.is_some_and(|item| item.opens_with_any(40, words));
+        let heading = before.filter(|before| {
+            before.entry == own.entry && before.voice() == Some(Voice::ResultHeading)
+        });
+        let opens = |item: Option<Item>, words: &[&str]| {
+            item.is_some_and(|item| item.opens_with_any(40, words))
+        };
         Some(match voice {
             _ if opens(heading, &CLINE_TURN_ENDS) => Voice::Person,
             _ if heading.is_some() => Voice::Result,
             Voice::Result if opens(Some(own), &CLINE_TURN_ENDS) => Voice::Person,
-            Voice::MaybeResult if !self.has_tools() && before.is_some_and(ends_in_a_call) => Voice::Result,
-            Voice::Person if before.is_some_and(introduces_a_briefing) && own.role == Role::User => Voice::Briefing,
+            Voice::MaybeResult if !self.has_tools() && before.is_some_and(ends_in_a_call) => {
+                Voice::Result
+            }
+            Voice::Person
+                if before.is_some_and(introduces_a_briefing) && own.role == Role::User =>
+            {
+                Voice::Briefing
+            }
             Voice::MaybeResult => Voice::Person,
             voice => voice,
         })
@@ -214,7 +252,10 @@ impl<'a> History<'a> {
 
     /// Whether a person wrote in this step, or ran a skill.
     pub(crate) fn has_request(&self, step: usize) -> bool {
-        self.steps[step].items.clone().any(|item| self.is_request(item))
+        self.steps[step]
+            .items
+            .clone()
+            .any(|item| self.is_request(item))
     }
 
     pub(crate) fn is_request(&self, item: usize) -> bool {
@@ -225,32 +266,50 @@ impl<'a> History<'a> {
     }
 
     pub(crate) fn has_call(&self, step: usize) -> bool {
-        self.items[self.steps[step].items.clone()].iter().any(|item| matches!(item.part.kind, Kind::Call(_)))
+        self.items[self.steps[step].items.clone()]
+            .iter()
+            .any(|item| matches!(item.part.kind, Kind::Call(_)))
     }
 
     /// The step in which the user made the request that is in progress. What they add in mid-turn belongs to it.
     pub(crate) fn turn_start(&self) -> usize {
-        let breaks_off =
-            |step: usize| self.steps[step].items.clone().any(|at| self.voice(at) == Some(Voice::Interruption));
-        let starts_turn = |&step: &usize| self.has_request(step) && (!self.has_call(step) || breaks_off(step));
+        let breaks_off = |step: usize| {
+            self.steps[step]
+                .items
+                .clone()
+                .any(|at| self.voice(at) == Some(Voice::Interruption))
+        };
+        let starts_turn =
+            |&step: &usize| self.has_request(step) && (!self.has_call(step) || breaks_off(step));
         (0..self.steps.len()).rfind(starts_turn).unwrap_or(0)
     }
 
     /// Whether an output is a skill's body: from a tool for skills, or a read of its file.
     pub(crate) fn is_skill(&self, output: usize) -> bool {
-        let Some(call) = self.call_of(output).map(|call| call.gist()) else { return false };
+        let Some(call) = self.call_of(output).map(|call| call.gist()) else {
+            return false;
+        };
         let is_skill_file = |path: &String| path.rsplit(['/', '\\']).next() == Some(SKILL_FILE);
-        let loads_one =
-            call.action == Action::Skill || call.action == Action::Read && call.files.iter().any(is_skill_file);
-        let is_error = matches!(&self.output(output).part.kind, Kind::Output(result) if result.is_error);
+        let loads_one = call.action == Action::Skill
+            || call.action == Action::Read && call.files.iter().any(is_skill_file);
+        let is_error =
+            matches!(&self.output(output).part.kind, Kind::Output(result) if result.is_error);
         // Claude Code's tool only announces the body, which follows as text.
-        loads_one && !is_error && !self.output(output).opens_with_any(24, &[SKILL_ANNOUNCEMENT])
+        loads_one
+            && !is_error
+            && !self
+                .output(output)
+                .opens_with_any(24, &[SKILL_ANNOUNCEMENT])
     }
 
     /// The call behind an output, unless the output reports a failure.
     pub(crate) fn successful_call(&self, output: usize) -> Option<&'a Gist> {
         let call = self.call_of(output)?;
-        if self.output(output).gist().failed { None } else { Some(call.gist()) }
+        if self.output(output).gist().failed {
+            None
+        } else {
+            Some(call.gist())
+        }
     }
 
     /// The total weight of these items.
@@ -262,7 +321,8 @@ impl<'a> History<'a> {
 /// Whether this is one of the items after which Claude Code sends a skill's body.
 fn introduces_a_briefing(item: Item) -> bool {
     item.voice() == Some(Voice::Command) && item.opens_with_any(24, &["command-message"])
-        || matches!(item.part.kind, Kind::Output(_)) && item.opens_with_any(24, &[SKILL_ANNOUNCEMENT])
+        || matches!(item.part.kind, Kind::Output(_))
+            && item.opens_with_any(24, &[SKILL_ANNOUNCEMENT])
 }
 
 /// Whether the assistant's text ends in a call. A client without tools has the model write calls as
@@ -315,7 +375,11 @@ impl StepParser {
             Kind::Call(call) => {
                 self.keys.print = mix(mix(self.keys.print, part.hash), call.id.unwrap_or(0));
                 self.keys.loose = mix(self.keys.loose, part.hash);
-                let chain = if self.step_has_anchor { self.keys.anchor.unwrap_or(0) } else { 0 };
+                let chain = if self.step_has_anchor {
+                    self.keys.anchor.unwrap_or(0)
+                } else {
+                    0
+                };
                 self.keys.anchor = call.id.map(|id| mix(mix(chain, id), part.hash));
                 self.step_has_anchor = true;
                 self.calls.extend(call.id.map(|id| (id, index)));
@@ -323,11 +387,18 @@ impl StepParser {
             }
             Kind::Output(output) => {
                 let by_order = || (!self.unanswered.is_empty()).then(|| self.unanswered.remove(0));
-                let call = output.call.and_then(|id| self.calls.get(&id).copied()).or_else(by_order);
+                let call = output
+                    .call
+                    .and_then(|id| self.calls.get(&id).copied())
+                    .or_else(by_order);
                 self.add_output(history, index, call);
             }
             Kind::Image { nested } => {
-                let call = if *nested { history.outputs.last().and_then(|output| output.call) } else { None };
+                let call = if *nested {
+                    history.outputs.last().and_then(|output| output.call)
+                } else {
+                    None
+                };
                 self.add_output(history, index, call);
             }
             _ => {}
@@ -342,21 +413,37 @@ impl StepParser {
     fn add_output(&mut self, history: &mut History, item: usize, call: Option<usize>) {
         self.keys.print = mix(self.keys.print, history.items[item].part.hash);
         self.note_returned(history.items[item].part);
-        history.outputs.push(OutputPosition { item, step: history.steps.len(), call });
+        history.outputs.push(OutputPosition {
+            item,
+            step: history.steps.len(),
+            call,
+        });
     }
 
     /// Where a client has no tools, the assistant's text is the call.
     fn add_text_result(&mut self, history: &mut History, item: usize) {
         let is_assistants = |at: &usize| history.items[*at].part.kind == Kind::Assistant;
-        let call = if history.has_tools() { None } else { (self.step_start..item).rfind(is_assistants) };
+        let call = if history.has_tools() {
+            None
+        } else {
+            (self.step_start..item).rfind(is_assistants)
+        };
         self.note_returned(history.items[item].part);
         history.text_results.push(history.outputs.len());
-        history.outputs.push(OutputPosition { item, step: history.steps.len(), call });
+        history.outputs.push(OutputPosition {
+            item,
+            step: history.steps.len(),
+            call,
+        });
     }
 
     fn note_returned(&mut self, part: &Part) {
         let OutputHashes { texts, images } = &mut self.keys.returned;
-        let chain = if matches!(part.kind, Kind::Image { .. }) { images } else { texts };
+        let chain = if matches!(part.kind, Kind::Image { .. }) {
+            images
+        } else {
+            texts
+        };
         *chain = mix(*chain, part.core_hash);
         self.keys.outputs_print = mix(self.keys.outputs_print, part.hash);
     }
@@ -372,7 +459,11 @@ impl StepParser {
     fn close_step(&mut self, history: &mut History, end: usize) {
         self.note_end(history);
         let outputs = self.step_first_output..history.outputs.len();
-        history.steps.push(HistoryStep { items: self.step_start..end, outputs, keys: self.keys });
+        history.steps.push(HistoryStep {
+            items: self.step_start..end,
+            outputs,
+            keys: self.keys,
+        });
         self.step_start = end;
         self.step_first_output = history.outputs.len();
         self.step_has_anchor = false;

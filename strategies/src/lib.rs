@@ -62,15 +62,17 @@ mod vocabulary;
 pub mod words;
 
 pub use checkpoint::{Checkpoint, Seal};
-pub use compaction::{EndedHistory, carry_on, move_past_to, past_as_text, prepend_past, recall, whole_past};
+pub use compaction::{
+    EndedHistory, carry_on, move_past_to, past_as_text, prepend_past, recall, whole_past,
+};
 pub use frames::without_labels;
 pub use harness::{
-    FLATTENED_ITEM_BYTES, Habits, KeptTail, RETHINKING_TOKENS, USUAL_TAIL_TOKENS, threshold_at_most,
-    threshold_on_any_api, usual_threshold, working_directory,
+    FLATTENED_ITEM_BYTES, Habits, KeptTail, RETHINKING_TOKENS, USUAL_TAIL_TOKENS,
+    threshold_at_most, threshold_on_any_api, usual_threshold, working_directory,
 };
 pub use harness_summary::{
-    HarnessSummary, action_hashes, harness_summary, is_harness_compaction, opening_phrases, steps_copied_to,
-    telling_phrases, without_summary_request,
+    HarnessSummary, action_hashes, harness_summary, is_harness_compaction, opening_phrases,
+    steps_copied_to, telling_phrases, without_summary_request,
 };
 pub use history::{History, HistoryKeys, HistoryStep, OutputPosition};
 pub use layout::{Layout, LayoutPiece};

@@ -30,18 +30,20 @@ pub(crate) struct Markers<'a> {
 impl<'a> Markers<'a> {
     pub fn read(context: &'a PlanContext, history: &'a History, layout: &'a Layout) -> Markers<'a> {
         let prompt = history.prompt;
-        let shown = history
-            .items
-            .iter()
-            .enumerate()
-            .filter(|(index, item)| !item.part.markers.is_empty() && layout.fates[*index] != Fate::Remove);
+        let shown = history.items.iter().enumerate().filter(|(index, item)| {
+            !item.part.markers.is_empty() && layout.fates[*index] != Fate::Remove
+        });
         let explicit = shown.flat_map(|(index, item)| {
-            item.part.markers.iter().map(move |marker| (layout.pieces_before(index + 1), marker.long))
+            item.part
+                .markers
+                .iter()
+                .map(move |marker| (layout.pieces_before(index + 1), marker.long))
         });
         let head = layout.pieces_before(history.head);
         let end = layout.pieces.len();
-        let mut given: Vec<CacheMark> =
-            explicit.chain(prompt.automatic_marker().map(|marker| (end, marker.long))).collect();
+        let mut given: Vec<CacheMark> = explicit
+            .chain(prompt.automatic_marker().map(|marker| (end, marker.long)))
+            .collect();
         let mut spare = MOST_MARKERS.saturating_sub(given.len());
         let style = context.model.cache.style;
         if style != CacheStyle::Markers && !prompt.marks_explicitly() {
@@ -52,10 +54,22 @@ impl<'a> Markers<'a> {
             *long |= prompt.asks_long_cache();
         }
         let capabilities = Capabilities::of(context, prompt);
-        let may_mark =
-            capabilities.takes_markers && context.policy.cache.markers && context.orders.mode != Mode::Observe;
-        let spare = if may_mark && !prompt.is_delta { spare } else { 0 };
-        Markers { context, history, layout, given, spare, is_needed: may_mark && capabilities.needs_markers }
+        let may_mark = capabilities.takes_markers
+            && context.policy.cache.markers
+            && context.orders.mode != Mode::Observe;
+        let spare = if may_mark && !prompt.is_delta {
+            spare
+        } else {
+            0
+        };
+        Markers {
+            context,
+            history,
+            layout,
+            given,
+            spare,
+            is_needed: may_mark && capabilities.needs_markers,
+        }
     }
 
     /// Whether we should mark the end, because no marker of the client's reaches the newest step
@@ -86,7 +100,10 @@ impl<'a> Markers<'a> {
         let head = self.layout.pieces_before(self.history.head);
         let mut ends = Vec::new();
         if self.lags_behind(state, tokens) {
-            let lasting = self.history.afterword().map(|item| self.layout.pieces_before(item));
+            let lasting = self
+                .history
+                .afterword()
+                .map(|item| self.layout.pieces_before(item));
             let mut wanted = vec![self.layout.pieces.len()];
             wanted.extend(lasting);
             if self.given.is_empty() {
@@ -94,7 +111,10 @@ impl<'a> Markers<'a> {
             }
             ends.extend(wanted.into_iter().filter_map(|end| self.markable_end(end)));
         }
-        let standing = self.standing(state, stable_before).into_iter().filter(|&end| end > head);
+        let standing = self
+            .standing(state, stable_before)
+            .into_iter()
+            .filter(|&end| end > head);
         let standing: Vec<usize> = standing.filter_map(|end| self.markable_end(end)).collect();
         ends.extend(&standing);
         ends.retain(|end| self.given.iter().all(|(given, _)| given != end));
@@ -110,20 +130,35 @@ impl<'a> Markers<'a> {
         };
         if long_through > 0 && long_through == end {
             extras.lengthen_before = self.history.items.len();
-            extras.lengthen_automatic = self.history.prompt.automatic_marker().is_some_and(|marker| !marker.long);
+            extras.lengthen_automatic = self
+                .history
+                .prompt
+                .automatic_marker()
+                .is_some_and(|marker| !marker.long);
         } else if long_through > 0 {
             extras.lengthen_before = self.layout.pieces[long_through].item;
         }
         // A long lifetime may not follow a short one.
-        let clients_long = self.given.iter().filter(|(_, long)| *long).map(|(end, _)| *end);
+        let clients_long = self
+            .given
+            .iter()
+            .filter(|(_, long)| *long)
+            .map(|(end, _)| *end);
         let long_through = clients_long.fold(long_through, usize::max);
-        let added: Vec<CacheMark> = ends.into_iter().map(|end| (end, end <= long_through)).collect();
-        extras.markers = added.iter().map(|&(end, long)| (self.layout.pieces[end - 1].place, long)).collect();
+        let added: Vec<CacheMark> = ends
+            .into_iter()
+            .map(|end| (end, end <= long_through))
+            .collect();
+        extras.markers = added
+            .iter()
+            .map(|&(end, long)| (self.layout.pieces[end - 1].place, long))
+            .collect();
         let marks = self.given.iter().chain(&added).filter(|(end, _)| *end > 0);
         let entry = |&(end, _): &CacheMark| CacheEntry {
             end,
             chain: self.layout.pieces[end - 1].chain,
-            expires: self.context.now + cache::lifetime(self.context.model.cache, end <= long_through),
+            expires: self.context.now
+                + cache::lifetime(self.context.model.cache, end <= long_through),
             standing: standing.contains(&end),
         };
         marks.map(entry).collect()
@@ -132,18 +167,24 @@ impl<'a> Markers<'a> {
     /// The prefixes that we keep marked so that the next cut finds them cached, the most useful
     /// first.
     fn standing(&self, state: &State, stable_before: Option<usize>) -> Vec<usize> {
-        let holds = |entry: &&CacheEntry| entry.standing && self.layout.starts_with(entry.end, entry.chain);
+        let holds =
+            |entry: &&CacheEntry| entry.standing && self.layout.starts_with(entry.end, entry.chain);
         let kept = state.cache.iter().filter(holds).map(|entry| entry.end);
         let mut ends: Vec<usize> = Vec::new();
         if state.fresh_cut.is_some() {
             let hit = state.cached_pieces(self.context, self.history, self.layout);
             // The provider writes no entry inside the prefix that it reads.
-            let next = stable_before.map(|item| self.layout.pieces_before(item)).filter(|&end| end > hit);
+            let next = stable_before
+                .map(|item| self.layout.pieces_before(item))
+                .filter(|&end| end > hit);
             ends.push(hit);
             ends.extend(next);
             // A single marker moves on once more lies beyond it than before it.
-            let past_head =
-                |end| self.layout.weight_of_first(end).saturating_sub(self.layout.weight_before(self.history.head));
+            let past_head = |end| {
+                self.layout
+                    .weight_of_first(end)
+                    .saturating_sub(self.layout.weight_before(self.history.head))
+            };
             if self.spare == 1 && next.is_some_and(|next| past_head(next) > 2 * past_head(hit)) {
                 ends.reverse();
             }
@@ -158,7 +199,10 @@ impl<'a> Markers<'a> {
             Place::Insertion => true,
             Place::Item(item) => self.history.items[item].part.can_take_marker(),
         };
-        self.layout.pieces[..end].iter().rposition(|piece| can_mark(piece.place)).map(|last| last + 1)
+        self.layout.pieces[..end]
+            .iter()
+            .rposition(|piece| can_mark(piece.place))
+            .map(|last| last + 1)
     }
 
     pub fn may_lengthen(&self) -> bool {
@@ -176,8 +220,13 @@ impl<'a> Markers<'a> {
         let pace = state.pace;
         let pauses_per_call = (f64::from(pace.short_pauses) + 1.0) / (f64::from(pace.calls) + 50.0);
         let is_kept_warm = context.policy.cache.keep_warm && context.may_call;
-        let pause_rate = if is_kept_warm { RENEWALS_PER_PAUSE * rates.read } else { rates.write - rates.read };
-        let whole = self.history.weight(0..self.history.items.len()) as f64 * state.tokens_per_byte(context);
+        let pause_rate = if is_kept_warm {
+            RENEWALS_PER_PAUSE * rates.read
+        } else {
+            rates.write - rates.read
+        };
+        let whole = self.history.weight(0..self.history.items.len()) as f64
+            * state.tokens_per_byte(context);
         let written_per_call = WRITES_PER_TOKEN * whole / self.history.steps.len() as f64;
         pauses_per_call * tokens * pause_rate > written_per_call * (rates.write_long - rates.write)
     }

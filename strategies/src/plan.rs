@@ -15,7 +15,8 @@ use crate::steer::steer;
 use crate::steering::Steering;
 
 use crate::{
-    Cut, CutObstacle, History, Hold, Layout, Mode, PlanContext, PlanWarning, Reason, SpillFile, State, Trigger, View,
+    Cut, CutObstacle, History, Hold, Layout, Mode, PlanContext, PlanWarning, Reason, SpillFile,
+    State, Trigger, View,
 };
 
 #[derive(Clone, Copy)]
@@ -53,7 +54,13 @@ pub struct Decision {
 
 /// Applies each strategy in turn to a draft of the view.
 pub fn plan(input: &PlanRequest) -> Decision {
-    let PlanRequest { context, history, view, state, steering } = *input;
+    let PlanRequest {
+        context,
+        history,
+        view,
+        state,
+        steering,
+    } = *input;
     let mut draft = Draft::new(context, history, view, state.cloned().unwrap_or_default());
     draft.state.days.note(history.steps.len() - 1, context.now);
     draft.mode = mode_now(&draft);
@@ -83,13 +90,21 @@ pub fn plan(input: &PlanRequest) -> Decision {
 /// The mode for this request. A hold is ignored if the view could not fit under it.
 fn mode_now(draft: &Draft) -> Mode {
     let orders = draft.context.orders;
-    let mode = if draft.history.prompt.is_delta { orders.mode.without_cuts() } else { orders.mode };
+    let mode = if draft.history.prompt.is_delta {
+        orders.mode.without_cuts()
+    } else {
+        orders.mode
+    };
     let Some(hold) = orders.hold else { return mode };
     let most_tokens = match hold {
         Hold::EditsRefused => draft.limits.map(|limits| limits.full),
         Hold::NoNewEdits => draft.context.model.window,
     };
-    if most_tokens.is_some_and(|most| draft.tokens() > most as f64) { mode } else { mode.under(hold) }
+    if most_tokens.is_some_and(|most| draft.tokens() > most as f64) {
+        mode
+    } else {
+        mode.under(hold)
+    }
 }
 
 /// Why the mode allows no cut, if it allows none.
@@ -105,7 +120,10 @@ fn obstacle(draft: &Draft) -> Option<CutObstacle> {
 
 /// The length of the prefix that the next cut is expected to leave alone.
 fn settled_pieces(draft: &Draft, layout: &Layout) -> usize {
-    draft.stable_before.map_or_else(|| draft.state.settled_pieces(layout), |item| layout.pieces_before(item))
+    draft.stable_before.map_or_else(
+        || draft.state.settled_pieces(layout),
+        |item| layout.pieces_before(item),
+    )
 }
 
 /// Places the cache markers, and turns the draft into a decision.
@@ -116,8 +134,15 @@ fn finish(mut draft: Draft, before: &View) -> Decision {
     let tokens = layout.weight() as f64 * draft.tokens_per_byte;
     let markers = Markers::read(context, history, &layout);
     // The lifetime changes only when the whole prompt is written anyway.
-    if draft.mode.shortens() && draft.state.sent.as_ref().is_some_and(|sent| sent.expires < context.now) {
-        let settled = layout.weight_of_first(settled_pieces(&draft, &layout)) as f64 * draft.tokens_per_byte;
+    if draft.mode.shortens()
+        && draft
+            .state
+            .sent
+            .as_ref()
+            .is_some_and(|sent| sent.expires < context.now)
+    {
+        let settled =
+            layout.weight_of_first(settled_pieces(&draft, &layout)) as f64 * draft.tokens_per_byte;
         draft.state.long_prefix = markers.may_lengthen();
         draft.state.long_cache = markers.long_lifetime_pays(&draft.state, tokens - settled);
     }
@@ -129,41 +154,111 @@ fn finish(mut draft: Draft, before: &View) -> Decision {
     let marked = markers.place(&draft.state, tokens, draft.stable_before, &mut extras);
     draft.state.move_to(history);
     let was_past_window = || {
-        let tokens = Layout::new(history, before, context.route).weight() as f64 * draft.tokens_per_byte;
-        context.orders.overflow.is_some() || context.model.window.is_some_and(|window| tokens > window as f64)
+        let tokens =
+            Layout::new(history, before, context.route).weight() as f64 * draft.tokens_per_byte;
+        context.orders.overflow.is_some()
+            || context
+                .model
+                .window
+                .is_some_and(|window| tokens > window as f64)
     };
-    let awaits_summary = context.may_call && draft.warnings.contains(&PlanWarning::NoSummary) && was_past_window();
-    let is_changed =
-        matches!(draft.view, Cow::Owned(_)) && *draft.view != *before && !(draft.view.is_empty() && before.is_empty());
-    if draft.reasons.iter().filter(|reason| !matches!(reason, Reason::Passages(_))).count() > 1 {
-        draft.reasons.retain(|reason| !matches!(reason, Reason::NoCut(_)));
+    let awaits_summary =
+        context.may_call && draft.warnings.contains(&PlanWarning::NoSummary) && was_past_window();
+    let is_changed = matches!(draft.view, Cow::Owned(_))
+        && *draft.view != *before
+        && !(draft.view.is_empty() && before.is_empty());
+    if draft
+        .reasons
+        .iter()
+        .filter(|reason| !matches!(reason, Reason::Passages(_)))
+        .count()
+        > 1
+    {
+        draft
+            .reasons
+            .retain(|reason| !matches!(reason, Reason::NoCut(_)));
     }
-    let Draft { view, files, state, mode, spilled, cut, reasons, warnings, .. } = draft;
+    let Draft {
+        view,
+        files,
+        state,
+        mode,
+        spilled,
+        cut,
+        reasons,
+        warnings,
+        ..
+    } = draft;
     let view = is_changed.then(|| view.into_owned());
     let tokens = tokens as u64;
-    Decision { view, files, extras, state, tokens, mode, spilled, cut, reasons, warnings, awaits_summary, marked }
+    Decision {
+        view,
+        files,
+        extras,
+        state,
+        tokens,
+        mode,
+        spilled,
+        cut,
+        reasons,
+        warnings,
+        awaits_summary,
+        marked,
+    }
 }
 
 impl Decision {
     /// The edits in force and nothing more. It asks nothing of the planner, so it serves when that has failed.
-    pub fn unchanged(history: &History, view: &View, route: &str, prior: Option<&State>) -> Decision {
+    pub fn unchanged(
+        history: &History,
+        view: &View,
+        route: &str,
+        prior: Option<&State>,
+    ) -> Decision {
         let layout = Layout::new(history, view, route);
         let mut state = prior.cloned().unwrap_or_default();
         state.move_to(history);
-        let extras = Extras { drop_block: layout.fates.contains(&Fate::Void), ..Extras::default() };
-        Decision { state, extras, tokens: layout.weight() as u64 / 3, mode: Mode::Replay, ..Decision::default() }
+        let extras = Extras {
+            drop_block: layout.fates.contains(&Fate::Void),
+            ..Extras::default()
+        };
+        Decision {
+            state,
+            extras,
+            tokens: layout.weight() as u64 / 3,
+            mode: Mode::Replay,
+            ..Decision::default()
+        }
     }
 
     /// Whether it has made the cut that `longhaul compact` asks for.
     pub fn obeys_compact(&self) -> bool {
-        self.reasons.iter().any(|reason| matches!(reason, Reason::Cut { trigger: Trigger::Ordered, .. }))
+        self.reasons.iter().any(|reason| {
+            matches!(
+                reason,
+                Reason::Cut {
+                    trigger: Trigger::Ordered,
+                    ..
+                }
+            )
+        })
     }
 
     /// For a call whose usage never came: its size, and a cache hit if the call before it reported one.
     pub fn guess_usage(&self, now: Seconds) -> Usage {
-        let is_readable =
-            |sent: &&SentPrompt| sent.reports_cache && now <= sent.expires && self.state.fresh_cut.is_none();
-        let cache_read = self.state.sent.as_ref().filter(is_readable).map(|sent| sent.cached_tokens.min(self.tokens));
-        Usage { input: self.tokens - cache_read.unwrap_or(0), cache_read, ..Usage::default() }
+        let is_readable = |sent: &&SentPrompt| {
+            sent.reports_cache && now <= sent.expires && self.state.fresh_cut.is_none()
+        };
+        let cache_read = self
+            .state
+            .sent
+            .as_ref()
+            .filter(is_readable)
+            .map(|sent| sent.cached_tokens.min(self.tokens));
+        Usage {
+            input: self.tokens - cache_read.unwrap_or(0),
+            cache_read,
+            ..Usage::default()
+        }
     }
 }

@@ -50,7 +50,13 @@ pub struct PlanContext<'a> {
 }
 
 /// Stands in for the prices of an unpriced model, where only their ratios matter.
-const NOMINAL: Rates = Rates { input: 1.0, read: 0.1, write: 1.25, write_long: 2.0, output: 5.0 };
+const NOMINAL: Rates = Rates {
+    input: 1.0,
+    read: 0.1,
+    write: 1.25,
+    write_long: 2.0,
+    output: 5.0,
+};
 
 impl PlanContext<'_> {
     pub fn limits_for(&self, prompt: &Prompt) -> Option<ViewLimits> {
@@ -58,7 +64,12 @@ impl PlanContext<'_> {
     }
 
     pub(crate) fn threshold(&self, prompt: &Prompt) -> Option<u64> {
-        (self.harness.threshold)(self.model, &prompt.model, prompt.api, prompt.asks_long_window())
+        (self.harness.threshold)(
+            self.model,
+            &prompt.model,
+            prompt.api,
+            prompt.asks_long_window(),
+        )
     }
 
     /// Whether reading a token from the cache costs next to nothing beside writing it, as in a
@@ -70,15 +81,39 @@ impl PlanContext<'_> {
 
     /// Dollars per token.
     pub(crate) fn rates(&self, prompt_tokens: f64) -> Rates {
-        let rates = self.model.prices.map_or(NOMINAL, |prices| prices.rates_at(prompt_tokens as u64));
-        let [input, read, write, write_long, output] =
-            [rates.input, rates.read, rates.write, rates.write_long, rates.output].map(|rate| rate / 1e6);
-        Rates { input, read, write, write_long, output }
+        let rates = self
+            .model
+            .prices
+            .map_or(NOMINAL, |prices| prices.rates_at(prompt_tokens as u64));
+        let [input, read, write, write_long, output] = [
+            rates.input,
+            rates.read,
+            rates.write,
+            rates.write_long,
+            rates.output,
+        ]
+        .map(|rate| rate / 1e6);
+        Rates {
+            input,
+            read,
+            write,
+            write_long,
+            output,
+        }
     }
 
     /// A file for this content, which is named by its hash.
-    pub(crate) fn file(&self, folder: &str, prefix: &str, content: Vec<u8>, extension: &str) -> SpillFile {
+    pub(crate) fn file(
+        &self,
+        folder: &str,
+        prefix: &str,
+        content: Vec<u8>,
+        extension: &str,
+    ) -> SpillFile {
         let name = format!("{prefix}{}.{extension}", self.files.name(&content));
-        SpillFile { path: self.files.root().join(folder).join(name), content }
+        SpillFile {
+            path: self.files.root().join(folder).join(name),
+            content,
+        }
     }
 }

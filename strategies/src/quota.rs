@@ -19,7 +19,13 @@ pub fn prices(model: &Model, weights: &QuotaWeights) -> Option<Prices> {
         let input = prices.rates.input;
         let [read, write, output] =
             [weights.cache_read, weights.cache_write, weights.output].map(|weight| weight * input);
-        prices.rates = Rates { input, read, write, write_long: write, output };
+        prices.rates = Rates {
+            input,
+            read,
+            write,
+            write_long: write,
+            output,
+        };
     }
     Some(prices)
 }
@@ -37,7 +43,10 @@ impl QuotaAmount {
     /// `None` for an unpriced model.
     pub fn of(usage: &Usage, model: &Model, weights: &QuotaWeights) -> Option<QuotaAmount> {
         let weigh = |factor: f64| {
-            let weights = QuotaWeights { cache_read: weights.cache_read * factor, ..*weights };
+            let weights = QuotaWeights {
+                cache_read: weights.cache_read * factor,
+                ..*weights
+            };
             Some(prices(model, &weights)?.usd(usage, None))
         };
         Some(QuotaAmount {
@@ -49,14 +58,27 @@ impl QuotaAmount {
 
     /// Its share of `whole` by each guess, lowest first. `None` if the whole is nothing.
     pub fn shares_of(self, whole: QuotaAmount) -> Option<[f64; 3]> {
-        let mut shares =
-            [self.light_reads / whole.light_reads, self.likely / whole.likely, self.heavy_reads / whole.heavy_reads];
+        let mut shares = [
+            self.light_reads / whole.light_reads,
+            self.likely / whole.likely,
+            self.heavy_reads / whole.heavy_reads,
+        ];
         shares.sort_by(f64::total_cmp);
-        shares.iter().all(|share| share.is_finite()).then_some(shares)
+        shares
+            .iter()
+            .all(|share| share.is_finite())
+            .then_some(shares)
     }
 
     pub fn times(self, factor: f64) -> QuotaAmount {
-        self.zip(QuotaAmount { light_reads: factor, likely: factor, heavy_reads: factor }, f64::mul)
+        self.zip(
+            QuotaAmount {
+                light_reads: factor,
+                likely: factor,
+                heavy_reads: factor,
+            },
+            f64::mul,
+        )
     }
 
     fn zip(self, other: QuotaAmount, join: fn(f64, f64) -> f64) -> QuotaAmount {
@@ -106,23 +128,55 @@ mod tests {
 
     fn weigh(name: &str, api: Api, usage: Usage) -> (QuotaAmount, Model) {
         let model = Catalogue::default().find(name, api, 1.8e9);
-        (QuotaAmount::of(&usage, &model, &Config::default().quota).unwrap(), model)
+        (
+            QuotaAmount::of(&usage, &model, &Config::default().quota).unwrap(),
+            model,
+        )
     }
 
     #[test]
     fn on_claude_a_read_weighs_about_a_hundredth_of_a_write_of_either_lifetime() {
         let claude = |usage| weigh("claude-opus-5-5", Api::Anthropic, usage).0;
-        let read = claude(Usage { cache_read: Some(1000), ..Usage::default() });
-        let written = claude(Usage { cache_write_long: 1000, ..Usage::default() });
-        assert_eq!(written, claude(Usage { input: 1000, ..Usage::default() }));
-        assert_eq!(read.shares_of(written).unwrap().map(|share| (share * 1e3).round()), [4.0, 11.0, 24.0]);
+        let read = claude(Usage {
+            cache_read: Some(1000),
+            ..Usage::default()
+        });
+        let written = claude(Usage {
+            cache_write_long: 1000,
+            ..Usage::default()
+        });
+        assert_eq!(
+            written,
+            claude(Usage {
+                input: 1000,
+                ..Usage::default()
+            })
+        );
+        assert_eq!(
+            read.shares_of(written)
+                .unwrap()
+                .map(|share| (share * 1e3).round()),
+            [4.0, 11.0, 24.0]
+        );
     }
 
     #[test]
     fn on_chatgpt_tokens_weigh_what_they_cost() {
-        let usage = Usage { input: 100, cache_read: Some(9000), output: 50, ..Usage::default() };
+        let usage = Usage {
+            input: 100,
+            cache_read: Some(9000),
+            output: 50,
+            ..Usage::default()
+        };
         let (weight, model) = weigh("gpt-5.5", Api::Responses, usage);
         let usd = model.prices.unwrap().usd(&usage, None);
-        assert_eq!(weight, QuotaAmount { light_reads: usd, likely: usd, heavy_reads: usd });
+        assert_eq!(
+            weight,
+            QuotaAmount {
+                light_reads: usd,
+                likely: usd,
+                heavy_reads: usd
+            }
+        );
     }
 }

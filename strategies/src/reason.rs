@@ -74,19 +74,43 @@ pub enum PlanWarning {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
-            Reason::Cut { trigger, steps, outputs, before, after } => {
+            Reason::Cut {
+                trigger,
+                steps,
+                outputs,
+                before,
+                after,
+            } => {
                 match (steps, outputs) {
                     (0, _) => write!(f, "Pruned {}", counted(outputs, "output")),
                     (_, 0) => write!(f, "Compacted {}", counted(steps, "step")),
-                    _ => write!(f, "Compacted {} and pruned {}", counted(steps, "step"), counted(outputs, "output")),
+                    _ => write!(
+                        f,
+                        "Compacted {} and pruned {}",
+                        counted(steps, "step"),
+                        counted(outputs, "output")
+                    ),
                 }?;
-                write!(f, ", from {} to {} tokens: {trigger}.", grouped(before), grouped(after))
+                write!(
+                    f,
+                    ", from {} to {} tokens: {trigger}.",
+                    grouped(before),
+                    grouped(after)
+                )
             }
             Reason::NoCut(obstacle) => write!(f, "No cut: {obstacle}."),
-            Reason::Restored { outputs } => write!(f, "Restored {}, as you asked.", counted(outputs, "output")),
+            Reason::Restored { outputs } => {
+                write!(f, "Restored {}, as you asked.", counted(outputs, "output"))
+            }
             Reason::Steered => f.write_str("Steered its memory, as you asked."),
-            Reason::Passages(count) => write!(f, "Brought back {} from the past.", counted(count, "passage")),
-            Reason::Unedited => f.write_str("Restored every output: the provider refused all views with edits."),
+            Reason::Passages(count) => write!(
+                f,
+                "Brought back {} from the past.",
+                counted(count, "passage")
+            ),
+            Reason::Unedited => {
+                f.write_str("Restored every output: the provider refused all views with edits.")
+            }
         }
     }
 }
@@ -95,15 +119,25 @@ impl fmt::Display for Trigger {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (gathered, when) = match *self {
             Trigger::Ordered => return f.write_str("you asked for it"),
-            Trigger::Near { limit } => return write!(f, "the view is near its limit of {} tokens", grouped(limit)),
+            Trigger::Near { limit } => {
+                return write!(f, "the view is near its limit of {} tokens", grouped(limit));
+            }
             Trigger::Full { limit } => {
-                return write!(f, "the view has all but reached its limit of {} tokens", grouped(limit));
+                return write!(
+                    f,
+                    "the view has all but reached its limit of {} tokens",
+                    grouped(limit)
+                );
             }
             Trigger::ColdCache { gathered } => (gathered, "a pause outlasts the cache"),
             Trigger::BetweenRequests { gathered } => (gathered, "a request has ended"),
             Trigger::WithinRequest { gathered } => (gathered, "the request goes on"),
         };
-        write!(f, "{when}, and {} tokens of older steps have gathered", grouped(gathered))
+        write!(
+            f,
+            "{when}, and {} tokens of older steps have gathered",
+            grouped(gathered)
+        )
     }
 }
 
@@ -112,16 +146,33 @@ impl fmt::Display for CutObstacle {
         match *self {
             CutObstacle::Observing => f.write_str("longhaul only observes this conversation"),
             CutObstacle::Paused => f.write_str("you have paused new edits"),
-            CutObstacle::Held => f.write_str("new edits cannot be stored, or the upstream has refused them"),
-            CutObstacle::NoStep => f.write_str("this call is no step, or the provider holds its history"),
-            CutObstacle::TurnedOff => f.write_str("pruning and compaction are off, or left to the provider"),
-            CutObstacle::BoundThinking => f.write_str("this upstream takes a cut only between requests"),
-            CutObstacle::BelowFloor { floor } => write!(f, "the view is under {} tokens", grouped(floor)),
+            CutObstacle::Held => {
+                f.write_str("new edits cannot be stored, or the upstream has refused them")
+            }
+            CutObstacle::NoStep => {
+                f.write_str("this call is no step, or the provider holds its history")
+            }
+            CutObstacle::TurnedOff => {
+                f.write_str("pruning and compaction are off, or left to the provider")
+            }
+            CutObstacle::BoundThinking => {
+                f.write_str("this upstream takes a cut only between requests")
+            }
+            CutObstacle::BelowFloor { floor } => {
+                write!(f, "the view is under {} tokens", grouped(floor))
+            }
             CutObstacle::TooLittle { gathered, needed } => {
-                write!(f, "{} tokens could leave, and a cut now needs {}", grouped(gathered), grouped(needed))
+                write!(
+                    f,
+                    "{} tokens could leave, and a cut now needs {}",
+                    grouped(gathered),
+                    grouped(needed)
+                )
             }
             CutObstacle::AwaitsSummary => f.write_str("it waits for a summary"),
-            CutObstacle::AwaitsMoment => f.write_str("it waits for the next request or a cold cache"),
+            CutObstacle::AwaitsMoment => {
+                f.write_str("it waits for the next request or a cold cache")
+            }
         }
     }
 }

@@ -11,7 +11,12 @@ pub(crate) fn restore(draft: &mut Draft) {
     let wanted: Vec<usize> = if restores_all {
         (0..history.outputs.len()).filter(has_left).collect()
     } else {
-        orders.pins.range(..history.outputs.len()).copied().filter(has_left).collect()
+        orders
+            .pins
+            .range(..history.outputs.len())
+            .copied()
+            .filter(has_left)
+            .collect()
     };
     let drops_checkpoint = restores_all && draft.view.checkpoint.is_some();
     if wanted.is_empty() && !drops_checkpoint {
@@ -19,7 +24,11 @@ pub(crate) fn restore(draft: &mut Draft) {
     }
     let before = draft.view.clone();
     let written = draft.files.len();
-    let mut first_change = wanted.iter().map(|&output| history.outputs[output].item).min().unwrap_or(history.head);
+    let mut first_change = wanted
+        .iter()
+        .map(|&output| history.outputs[output].item)
+        .min()
+        .unwrap_or(history.head);
     let steps = wanted.iter().map(|&output| history.outputs[output].step);
     let hidden: Vec<usize> = steps.filter(|&step| before.hides(step)).collect();
     for &output in &wanted {
@@ -32,12 +41,17 @@ pub(crate) fn restore(draft: &mut Draft) {
         compaction::bring_back(draft, hidden);
         first_change = history.head;
     }
-    if draft.limits.is_some_and(|limits| draft.tokens() > limits.full as f64) {
+    if draft
+        .limits
+        .is_some_and(|limits| draft.tokens() > limits.full as f64)
+    {
         draft.view = before;
         draft.files.truncate(written);
         draft.warnings.push(PlanWarning::OriginalsDoNotFit);
     } else {
         draft.note_cut(Cut::Restored, first_change);
-        draft.reasons.push(Reason::Restored { outputs: wanted.len() as u64 });
+        draft.reasons.push(Reason::Restored {
+            outputs: wanted.len() as u64,
+        });
     }
 }

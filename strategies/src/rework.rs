@@ -18,7 +18,13 @@ const SAMPLE_LINES: usize = 32;
 
 /// Counts an answered request, before it is settled, and returns what it adds. The agent made its newest calls
 /// with the view `seen`, and the request went out with `sent`.
-pub fn count_harm(decision: &mut Decision, context: &PlanContext, history: &History, seen: &View, sent: &View) -> Harm {
+pub fn count_harm(
+    decision: &mut Decision,
+    context: &PlanContext,
+    history: &History,
+    seen: &View,
+    sent: &View,
+) -> Harm {
     let meter = &mut decision.state.meter;
     let keys = history.keys();
     let newest = history.newest().outputs.clone();
@@ -29,20 +35,34 @@ pub fn count_harm(decision: &mut Decision, context: &PlanContext, history: &Hist
             context,
             history,
             seen,
-            first_step: decision.state.direct.first_step().min(history.steps.len() - 1),
-            is_recovering: meter.cut_at_step > 0 && since_cut.is_some_and(|steps| steps <= RECOVERY_STEPS),
+            first_step: decision
+                .state
+                .direct
+                .first_step()
+                .min(history.steps.len() - 1),
+            is_recovering: meter.cut_at_step > 0
+                && since_cut.is_some_and(|steps| steps <= RECOVERY_STEPS),
         };
-        let refetches: Vec<Refetch> = newest.clone().filter_map(|output| finder.count(output, &mut added)).collect();
+        let refetches: Vec<Refetch> = newest
+            .clone()
+            .filter_map(|output| finder.count(output, &mut added))
+            .collect();
         decision.state.direct.leave_out(history, &refetches);
-        added.in_view.outputs = newest.clone().filter(|&output| !sent.has_removed(history, output)).count() as u32;
+        added.in_view.outputs = newest
+            .clone()
+            .filter(|&output| !sent.has_removed(history, output))
+            .count() as u32;
     }
     if decision.cut.is_some() {
         meter.cut_at_step = history.steps.len();
     }
     if decision.cut.is_some() || decision.spilled > 0 {
-        let leaves = |&output: &usize| sent.has_removed(history, output) && !seen.has_removed(history, output);
+        let leaves = |&output: &usize| {
+            sent.has_removed(history, output) && !seen.has_removed(history, output)
+        };
         added.removed.outputs = (0..history.outputs.len()).filter(leaves).count() as u32;
-        added.dropped_reasoning = u32::from(!history.is_human_turn() && sent.lost_thinking != seen.lost_thinking);
+        added.dropped_reasoning =
+            u32::from(!history.is_human_turn() && sent.lost_thinking != seen.lost_thinking);
     }
     meter.has_just_lost_reasoning = added.dropped_reasoning > 0;
     meter.harm += added;
@@ -96,22 +116,54 @@ impl<'a> ReworkFinder<'a> {
     fn count(&self, output: usize, harm: &mut Harm) -> Option<Refetch> {
         let history = self.history;
         let overlap = self.overlap(output);
-        let refetch = |source_step| Refetch { output, source_step, is_certain: false };
+        let refetch = |source_step| Refetch {
+            output,
+            source_step,
+            is_certain: false,
+        };
         if is_read_back(self.context, history, self.seen, output) {
             harm.removed.read_backs += 1;
-            return Some(Refetch { is_certain: true, ..refetch(0) });
+            return Some(Refetch {
+                is_certain: true,
+                ..refetch(0)
+            });
         }
         let call = history.call_of(output)?.gist();
         let (source, redone) = match call.action {
             Action::Plan => return None,
             Action::Edit => {
                 let failed_edits = u32::from(history.output(output).gist().failed);
-                (self.place_of(self.last_read(call)), Rework { edits: 1, failed_edits, ..Rework::default() })
+                (
+                    self.place_of(self.last_read(call)),
+                    Rework {
+                        edits: 1,
+                        failed_edits,
+                        ..Rework::default()
+                    },
+                )
             }
-            Action::Read | Action::Search => (overlap.place(), Rework { reads: 1, ..Rework::default() }),
+            Action::Read | Action::Search => (
+                overlap.place(),
+                Rework {
+                    reads: 1,
+                    ..Rework::default()
+                },
+            ),
             _ => match self.place_of(self.equal_calls(output)) {
-                RepeatSource::Nowhere => (overlap.place(), Rework { reads: 1, ..Rework::default() }),
-                place => (place, Rework { calls: 1, ..Rework::default() }),
+                RepeatSource::Nowhere => (
+                    overlap.place(),
+                    Rework {
+                        reads: 1,
+                        ..Rework::default()
+                    },
+                ),
+                place => (
+                    place,
+                    Rework {
+                        calls: 1,
+                        ..Rework::default()
+                    },
+                ),
             },
         };
         match source {
@@ -119,10 +171,16 @@ impl<'a> ReworkFinder<'a> {
             RepeatSource::InView => harm.in_view += redone,
             RepeatSource::Nowhere => {}
         }
-        let least_share = if self.is_recovering { RECOVERED_SHARE } else { REPEATED_SHARE };
+        let least_share = if self.is_recovering {
+            RECOVERED_SHARE
+        } else {
+            REPEATED_SHARE
+        };
         match source {
             RepeatSource::Gone(step) if redone.failed_edits > 0 => Some(refetch(step)),
-            _ if call.action != Action::Edit && overlap.gone >= least_share => Some(refetch(overlap.gone_step)),
+            _ if call.action != Action::Edit && overlap.gone >= least_share => {
+                Some(refetch(overlap.gone_step))
+            }
             _ => None,
         }
     }
@@ -145,13 +203,20 @@ impl<'a> ReworkFinder<'a> {
     fn overlap(&self, output: usize) -> LineOverlap {
         let history = self.history;
         let lines = &self.history.output(output).gist().lines;
-        let sample: Vec<u32> = lines.iter().copied().step_by(lines.len().div_ceil(SAMPLE_LINES).max(1)).collect();
+        let sample: Vec<u32> = lines
+            .iter()
+            .copied()
+            .step_by(lines.len().div_ceil(SAMPLE_LINES).max(1))
+            .collect();
         if sample.is_empty() {
             return LineOverlap::default();
         }
         // Each set of the sample's lines is a mask of bits.
         let held_by = |gist: &Gist| -> u32 {
-            let held = sample.iter().enumerate().filter(|(_, line)| gist.lines.binary_search(line).is_ok());
+            let held = sample
+                .iter()
+                .enumerate()
+                .filter(|(_, line)| gist.lines.binary_search(line).is_ok());
             held.map(|(bit, _)| 1 << bit).sum()
         };
         let mut repeated = 0;
@@ -163,8 +228,10 @@ impl<'a> ReworkFinder<'a> {
             let step = history.outputs[earlier].step;
             let shown = held_by(history.output(earlier).gist());
             let written = held_by(call);
-            for (held, is_gone) in [(shown, self.seen.has_removed(history, earlier)), (written, self.seen.hides(step))]
-            {
+            for (held, is_gone) in [
+                (shown, self.seen.has_removed(history, earlier)),
+                (written, self.seen.hides(step)),
+            ] {
                 if is_gone && held != 0 {
                     gone |= held;
                     gone_step = gone_step.max(step);
@@ -172,7 +239,11 @@ impl<'a> ReworkFinder<'a> {
                     in_view |= held;
                 }
             }
-            let has_changed = || edits.iter().any(|edit| call.files.is_empty() || shares_a_file(edit, call));
+            let has_changed = || {
+                edits
+                    .iter()
+                    .any(|edit| call.files.is_empty() || shares_a_file(edit, call))
+            };
             if call.action == Action::Edit {
                 edits.push(call);
             } else if shown & !repeated != 0 && !has_changed() {
@@ -180,30 +251,51 @@ impl<'a> ReworkFinder<'a> {
             }
         }
         let share = |lines: u32| f64::from(lines.count_ones()) / sample.len() as f64;
-        LineOverlap { repeated: share(repeated), in_view: share(in_view), gone: share(gone & !in_view), gone_step }
+        LineOverlap {
+            repeated: share(repeated),
+            in_view: share(in_view),
+            gone: share(gone & !in_view),
+            gone_step,
+        }
     }
 
     /// The outputs of earlier steps with their calls, newest first.
     fn earlier(&self) -> impl Iterator<Item = (usize, &'a Gist)> {
         let history = self.history;
-        let outputs = (history.steps[self.first_step].outputs.start..history.newest().outputs.start).rev();
+        let outputs =
+            (history.steps[self.first_step].outputs.start..history.newest().outputs.start).rev();
         outputs.filter_map(move |output| Some((output, history.call_of(output)?.gist())))
     }
 
     /// The earlier outputs with the same call and result. It looks back only to the last edit of
     /// any file, after which a command is worth running again.
     fn equal_calls(&self, output: usize) -> Vec<usize> {
-        let act = |it: usize| (self.history.call_of(it).map(|call| call.part.hash), self.history.output(it).part.hash);
-        let unchanged = self.earlier().take_while(|(_, other)| other.action != Action::Edit);
-        unchanged.map(|(earlier, _)| earlier).filter(|&earlier| act(earlier) == act(output)).collect()
+        let act = |it: usize| {
+            (
+                self.history.call_of(it).map(|call| call.part.hash),
+                self.history.output(it).part.hash,
+            )
+        };
+        let unchanged = self
+            .earlier()
+            .take_while(|(_, other)| other.action != Action::Edit);
+        unchanged
+            .map(|(earlier, _)| earlier)
+            .filter(|&earlier| act(earlier) == act(output))
+            .collect()
     }
 
     fn last_read(&self, edit: &Gist) -> Option<usize> {
-        let is_of_its_file = |other: &Gist| other.action == Action::Read && shares_a_file(edit, other);
-        self.earlier().find(|(_, other)| is_of_its_file(other)).map(|(read, _)| read)
+        let is_of_its_file =
+            |other: &Gist| other.action == Action::Read && shares_a_file(edit, other);
+        self.earlier()
+            .find(|(_, other)| is_of_its_file(other))
+            .map(|(read, _)| read)
     }
 }
 
 fn shares_a_file(call: &Gist, other: &Gist) -> bool {
-    call.files.iter().any(|file| other.files.iter().any(|path| is_same_file(file, path)))
+    call.files
+        .iter()
+        .any(|file| other.files.iter().any(|path| is_same_file(file, path)))
 }

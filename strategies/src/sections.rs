@@ -51,8 +51,14 @@ impl SummarySection {
         let is_decoration = |c: char| "#*. ".contains(c) || c.is_ascii_digit();
         let is_marked = line.starts_with('#') || line.starts_with("**");
         let (name, rest) = line.split_once(':').unwrap_or((line, ""));
-        let name = if is_marked { name.trim_matches(is_decoration) } else { name };
-        let section = SummarySection::ALL.into_iter().find(|section| name.eq_ignore_ascii_case(section.heading()))?;
+        let name = if is_marked {
+            name.trim_matches(is_decoration)
+        } else {
+            name
+        };
+        let section = SummarySection::ALL
+            .into_iter()
+            .find(|section| name.eq_ignore_ascii_case(section.heading()))?;
         Some((section, rest.trim_start_matches(['*', ' '])))
     }
 }
@@ -66,7 +72,11 @@ impl SummarySections {
     pub fn parse(text: &str) -> SummarySections {
         let mut sections = SummarySections::default();
         let mut current = None;
-        for line in text.lines().map(str::trim_end).filter(|line| !matches!(*line, "```" | "---")) {
+        for line in text
+            .lines()
+            .map(str::trim_end)
+            .filter(|line| !matches!(*line, "```" | "---"))
+        {
             let heading = SummarySection::of_line(line.trim_start());
             current = heading.map(|(section, _)| section).or(current);
             let line = heading.map_or(line.trim_start_matches('#'), |(_, rest)| rest);
@@ -86,7 +96,8 @@ impl SummarySections {
 
     /// Without the sections that say nothing.
     pub(crate) fn filled(mut self) -> SummarySections {
-        self.0.retain(|_, lines| !lines.iter().all(|line| is_none(line)));
+        self.0
+            .retain(|_, lines| !lines.iter().all(|line| is_none(line)));
         self
     }
 
@@ -104,11 +115,19 @@ impl SummarySections {
 /// Some models put their reasoning between tags, of which a chat template may have written the first. A tag in the
 /// middle of a line is only spoken of.
 pub(crate) fn without_reasoning(mut text: &str) -> &str {
-    let is_goal = |line: &str| matches!(SummarySection::of_line(line.trim()), Some((SummarySection::Goal, _)));
+    let is_goal = |line: &str| {
+        matches!(
+            SummarySection::of_line(line.trim()),
+            Some((SummarySection::Goal, _))
+        )
+    };
     for tag in REASONING_TAGS {
         let closing = format!("</{tag}>");
-        let mut answers = text.rmatch_indices(&closing).map(|(at, _)| &text[at + closing.len()..]);
-        let is_answer = |rest: &&str| rest.starts_with(['\r', '\n', '#', '*']) && rest.lines().any(is_goal);
+        let mut answers = text
+            .rmatch_indices(&closing)
+            .map(|(at, _)| &text[at + closing.len()..]);
+        let is_answer =
+            |rest: &&str| rest.starts_with(['\r', '\n', '#', '*']) && rest.lines().any(is_goal);
         match answers.find(is_answer) {
             Some(answer) => text = answer,
             None if text.trim_start().starts_with(&format!("<{tag}>")) => {
@@ -134,9 +153,14 @@ impl fmt::Display for SummarySections {
 pub(crate) fn unlisted(line: &str) -> &str {
     let line = line.trim_start_matches(['-', '*', '•', ' ']);
     let rest = line.trim_start_matches(|c: char| c.is_ascii_digit());
-    rest.strip_prefix(". ").or(rest.strip_prefix(") ")).unwrap_or(line).trim_start_matches(['*', ' '])
+    rest.strip_prefix(". ")
+        .or(rest.strip_prefix(") "))
+        .unwrap_or(line)
+        .trim_start_matches(['*', ' '])
 }
 
 pub(crate) fn is_none(line: &str) -> bool {
-    unlisted(line).trim_end_matches('.').eq_ignore_ascii_case("none")
+    unlisted(line)
+        .trim_end_matches('.')
+        .eq_ignore_ascii_case("none")
 }

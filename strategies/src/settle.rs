@@ -53,9 +53,15 @@ impl Settled {
         real: &RealCall,
     ) {
         let direct = &mut self.state.direct;
-        let is_kept_warm = self.state.sent.as_ref().is_some_and(SentPrompt::was_renewed);
-        direct.has_diverged |=
-            !view.is_empty() || !extras.markers.is_empty() || extras.lengthen_before > 0 || is_kept_warm;
+        let is_kept_warm = self
+            .state
+            .sent
+            .as_ref()
+            .is_some_and(SentPrompt::was_renewed);
+        direct.has_diverged |= !view.is_empty()
+            || !extras.markers.is_empty()
+            || extras.lengthen_before > 0
+            || is_kept_warm;
         if !direct.has_diverged {
             direct.follow(real, context.now);
             return;
@@ -69,12 +75,20 @@ impl Settled {
 
     /// Keep-warm calls that a pause would have got are charged ahead and refunded if it proves short, so that the
     /// pause after a conversation's end counts too.
-    fn price_keep_warm(&mut self, context: &PlanContext, sent: &SentPrompt, usage: Usage, is_unchanged: bool) {
+    fn price_keep_warm(
+        &mut self,
+        context: &PlanContext,
+        sent: &SentPrompt,
+        usage: Usage,
+        is_unchanged: bool,
+    ) {
         let rates = context.rates(sent.tokens as f64);
         if context.model.prices.is_none() {
             return;
         }
-        let Some(before) = &self.state.sent else { return };
+        let Some(before) = &self.state.sent else {
+            return;
+        };
         let pause = context.now - before.at;
         if before.was_renewed() && pause > before.lifetime {
             self.keep_warm_saved_usd = usage.read() as f64 * (rates.write - rates.read);
@@ -82,7 +96,10 @@ impl Settled {
             let stake = self.state.most_at_stake(context) + self.state.forgone_keep_warm;
             let (spent, is_bridged) = upkeep::renewals(context, before, pause, stake);
             let is_avoided = is_bridged && is_unchanged;
-            let miss = self.shortfall.as_ref().filter(|shortfall| shortfall.cause == Cause::Expired && is_avoided);
+            let miss = self
+                .shortfall
+                .as_ref()
+                .filter(|shortfall| shortfall.cause == Cause::Expired && is_avoided);
             let net = miss.and_then(|miss| miss.usd).unwrap_or(0.0) - spent;
             let (ahead, _) = upkeep::renewals(context, sent, f64::INFINITY, stake + net);
             let refund = std::mem::replace(&mut self.state.unspent_keep_warm, ahead);
@@ -94,7 +111,12 @@ impl Settled {
     /// Counts the call by these `weights` in what the conversation has saved, which bounds what the planner may stake.
     pub fn restate(&mut self, before: &State, usage: Usage, weights: &Prices) {
         self.state.usd = before.usd + weights.usd(&usage, None);
-        self.state.direct_usd = before.direct_usd + self.direct.iter().map(|it| weights.usd(it, None)).sum::<f64>();
+        self.state.direct_usd = before.direct_usd
+            + self
+                .direct
+                .iter()
+                .map(|it| weights.usd(it, None))
+                .sum::<f64>();
     }
 }
 
@@ -123,9 +145,13 @@ pub fn settle(
         .max_by_key(|entry| entry.end)
         .map_or(now + context.model.cache.lifetime, |entry| entry.expires);
     let is_marked = context.model.cache.style == CacheStyle::Markers && !plan.marked.is_empty();
-    let never_cached = history.items[..history.head].iter().filter(|item| !item.part.is_cached());
-    let never_cached = never_cached.map(|item| item.part.weight).sum::<usize>() as f64 * tokens_per_byte;
-    let history_weight = history.weight(history.base..history.items.len()) + history.weight(0..history.head);
+    let never_cached = history.items[..history.head]
+        .iter()
+        .filter(|item| !item.part.is_cached());
+    let never_cached =
+        never_cached.map(|item| item.part.weight).sum::<usize>() as f64 * tokens_per_byte;
+    let history_weight =
+        history.weight(history.base..history.items.len()) + history.weight(0..history.head);
     let history_tokens = if history.prompt.is_delta || history_weight == layout.weight() {
         tokens
     } else {
@@ -141,7 +167,11 @@ pub fn settle(
         call,
         at: now,
         tokens,
-        cached_tokens: tokens.saturating_sub(if is_marked { usage.input } else { never_cached as u64 }),
+        cached_tokens: tokens.saturating_sub(if is_marked {
+            usage.input
+        } else {
+            never_cached as u64
+        }),
         reports_cache: usage.cache_read.is_some(),
         was_unmarked: plan.marked.is_empty(),
         tokens_per_byte,
@@ -153,10 +183,16 @@ pub fn settle(
         history_weight,
         history_tokens,
     };
-    let mut settled = Settled { state: before.clone(), direct: vec![usage], history_tokens, ..Settled::default() };
+    let mut settled = Settled {
+        state: before.clone(),
+        direct: vec![usage],
+        history_tokens,
+        ..Settled::default()
+    };
     if !history.prompt.is_delta {
         settled.shortfall = breaks::shortfall(context, &layout, before, &sent, usage);
-        settled.hit_rate = breaks::hit_rate(context, before, &sent, usage, settled.shortfall.as_ref());
+        settled.hit_rate =
+            breaks::hit_rate(context, before, &sent, usage, settled.shortfall.as_ref());
         let is_unchanged = breaks::changed_by_harness(before, &sent.shape, &layout).is_none();
         settled.price_keep_warm(context, &sent, usage, is_unchanged);
         let is_long = Markers::read(context, history, &layout).client_is_long();
@@ -169,13 +205,22 @@ pub fn settle(
             growth: growth(before, &sent),
             is_long,
             unaided: held_unaided(before, usage, head_tokens),
-            shared_miss: settled.shortfall.as_ref().and_then(|lost| shared_miss(before, lost, usage, head_tokens)),
-            has_lost_reasoning: context.model.binds_thinking && before.meter.has_just_lost_reasoning,
+            shared_miss: settled
+                .shortfall
+                .as_ref()
+                .and_then(|lost| shared_miss(before, lost, usage, head_tokens)),
+            has_lost_reasoning: context.model.binds_thinking
+                && before.meter.has_just_lost_reasoning,
         };
         settled.estimate_direct(context, history, view, &plan.extras, &real);
     }
     settled.count_call(context);
-    let usd = |usage: &Usage| context.model.prices.map_or(0.0, |prices| prices.usd(usage, None));
+    let usd = |usage: &Usage| {
+        context
+            .model
+            .prices
+            .map_or(0.0, |prices| prices.usd(usage, None))
+    };
     let state = &mut settled.state;
     state.usd += usd(&usage);
     state.direct_usd += settled.direct.iter().map(usd).sum::<f64>();
@@ -192,7 +237,10 @@ pub fn settle(
 /// says nothing new about what was counted before it. `None` if the history has shrunk too much to tell.
 fn grown_history_tokens(earlier: &SentPrompt, weight: usize, tokens_per_byte: f64) -> Option<u64> {
     if (1..=weight).contains(&earlier.history_weight) {
-        Some(earlier.history_tokens + ((weight - earlier.history_weight) as f64 * tokens_per_byte) as u64)
+        Some(
+            earlier.history_tokens
+                + ((weight - earlier.history_weight) as f64 * tokens_per_byte) as u64,
+        )
     } else if (1..=weight * 4 / 3).contains(&earlier.history_weight) {
         Some((earlier.history_tokens as f64 * weight as f64 / earlier.history_weight as f64) as u64)
     } else {
@@ -205,19 +253,27 @@ fn growth(state: &State, sent: &SentPrompt) -> Growth {
     match &state.sent {
         Some(before) if before.shape.route != sent.shape.route => Growth::Unknown,
         Some(_) if state.fresh_cut.is_some() => Growth::Cut,
-        Some(before) => {
-            Growth::Counted { tokens: sent.tokens as f64 - before.tokens as f64, weight: weight(sent) - weight(before) }
-        }
+        Some(before) => Growth::Counted {
+            tokens: sent.tokens as f64 - before.tokens as f64,
+            weight: weight(sent) - weight(before),
+        },
         None => Growth::Unknown,
     }
 }
 
 /// A provider that has served nothing, or just the tools and the system prompt, has lost the conversation's entry.
-fn shared_miss(state: &State, lost: &Shortfall, usage: Usage, head_tokens: f64) -> Option<SharedMiss> {
+fn shared_miss(
+    state: &State,
+    lost: &Shortfall,
+    usage: Usage,
+    head_tokens: f64,
+) -> Option<SharedMiss> {
     let is_head = (usage.read() as f64 - head_tokens).abs() <= HEAD_TOLERANCE * head_tokens;
     let is_partial = usage.read() > 0 && !is_head;
     match lost.cause {
-        Cause::Provider | Cause::HistoryChanged if is_partial => Some(SharedMiss::Tokens(lost.tokens)),
+        Cause::Provider | Cause::HistoryChanged if is_partial => {
+            Some(SharedMiss::Tokens(lost.tokens))
+        }
         Cause::Expired if is_partial && state.fresh_cut.is_none() && !state.has_lengthened() => {
             Some(SharedMiss::Tokens(lost.tokens))
         }

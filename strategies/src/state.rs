@@ -109,12 +109,21 @@ impl PromptShape {
             settings: history.prompt.cache_settings_hash(),
             ..PromptShape::default()
         };
-        for item in history.items[..history.head].iter().filter(|item| item.part.weight > 0) {
-            let chain = if matches!(item.part.kind, Kind::Tool(_)) { &mut shape.tools } else { &mut shape.system };
+        for item in history.items[..history.head]
+            .iter()
+            .filter(|item| item.part.weight > 0)
+        {
+            let chain = if matches!(item.part.kind, Kind::Tool(_)) {
+                &mut shape.tools
+            } else {
+                &mut shape.system
+            };
             *chain = mix(*chain, item.part.hash);
         }
-        shape.uncached =
-            history.items[..history.head].iter().find(|item| is_uncached(item)).map_or(0, |item| hash(&*item.json()));
+        shape.uncached = history.items[..history.head]
+            .iter()
+            .find(|item| is_uncached(item))
+            .map_or(0, |item| hash(&*item.json()));
         shape
     }
 }
@@ -147,7 +156,12 @@ type StoredCacheEntry = (usize, u64, Seconds, u8);
 
 impl From<StoredCacheEntry> for CacheEntry {
     fn from((end, chain, expires, standing): StoredCacheEntry) -> CacheEntry {
-        CacheEntry { end, chain, expires, standing: standing > 0 }
+        CacheEntry {
+            end,
+            chain,
+            expires,
+            standing: standing > 0,
+        }
     }
 }
 
@@ -169,7 +183,10 @@ pub(crate) struct Pace {
 impl State {
     /// Tokens per byte of weight: as the provider last counted, or the model's usual.
     pub(crate) fn tokens_per_byte(&self, context: &PlanContext) -> f64 {
-        let counted = self.sent.as_ref().filter(|sent| sent.shape.route == hash(context.route));
+        let counted = self
+            .sent
+            .as_ref()
+            .filter(|sent| sent.shape.route == hash(context.route));
         counted
             .map(|sent| sent.tokens_per_byte)
             .filter(|tokens_per_byte| *tokens_per_byte > 0.0)
@@ -194,21 +211,32 @@ impl State {
         self.steps = keys.steps;
         self.outputs = keys.outputs;
         self.outputs_print = keys.outputs_print;
-        self.last_output = keys.outputs.checked_sub(1).map_or(0, |last| history.output(last).part.core_hash);
+        self.last_output = keys
+            .outputs
+            .checked_sub(1)
+            .map_or(0, |last| history.output(last).part.core_hash);
         self.returned = keys.returned;
     }
 
     /// The step has this history's call ids at `end`. Is it the same run, or another one whose ids recur?
     pub fn shares_newest_output(&self, history: &History, end: HistoryKeys) -> bool {
-        end.outputs.checked_sub(1).map(|last| history.output(last)).is_some_and(|output| {
-            [output.part.core_hash, output.part.hash].contains(&self.last_output) || is_mask(&output.text())
-        })
+        end.outputs
+            .checked_sub(1)
+            .map(|last| history.output(last))
+            .is_some_and(|output| {
+                [output.part.core_hash, output.part.hash].contains(&self.last_output)
+                    || is_mask(&output.text())
+            })
     }
 
     /// The step has this history's calls at `end`, under other ids. Is it the same run, moved to another model?
     pub fn was_on_another_route(&self, route: &str, end: HistoryKeys) -> bool {
-        let has_moved = self.sent.as_ref().is_some_and(|sent| sent.shape.route != hash(route));
-        let is_same = self.outputs_print == end.outputs_print || self.returned.agrees_with(end.returned);
+        let has_moved = self
+            .sent
+            .as_ref()
+            .is_some_and(|sent| sent.shape.route != hash(route));
+        let is_same =
+            self.outputs_print == end.outputs_print || self.returned.agrees_with(end.returned);
         has_moved && end.outputs > 0 && is_same
     }
 
@@ -219,7 +247,10 @@ impl State {
         self.has_shrunk = has_shrunk;
         if has_shrunk {
             self.days = StepDates::default();
-            self.direct = DirectRun { has_diverged: self.direct.has_diverged, ..DirectRun::default() };
+            self.direct = DirectRun {
+                has_diverged: self.direct.has_diverged,
+                ..DirectRun::default()
+            };
         }
     }
 
@@ -243,7 +274,10 @@ impl State {
 
     /// The longest prefix that we keep in the cache for the next cut, in pieces.
     pub(crate) fn settled_pieces(&self, layout: &Layout) -> usize {
-        let standing = self.cache.iter().filter(|entry| entry.standing && layout.starts_with(entry.end, entry.chain));
+        let standing = self
+            .cache
+            .iter()
+            .filter(|entry| entry.standing && layout.starts_with(entry.end, entry.chain));
         standing.map(|entry| entry.end).max().unwrap_or(0)
     }
 
@@ -261,7 +295,10 @@ impl State {
     /// A call of ours has read the last prompt, which renews its cache entries.
     pub fn renew(&mut self, now: Seconds) {
         if let Some(sent) = &mut self.sent {
-            let marked = self.cache.iter_mut().filter(|entry| entry.expires == sent.expires);
+            let marked = self
+                .cache
+                .iter_mut()
+                .filter(|entry| entry.expires == sent.expires);
             for entry in marked {
                 entry.expires = now + sent.lifetime;
             }
@@ -272,7 +309,10 @@ impl State {
     /// The client has renewed the cache entries, as it would have without us. Returns the time
     /// since its previous call, unless that went to another cache.
     pub fn note_clients_renewal(&mut self, route: &str, now: Seconds) -> Option<Seconds> {
-        let sent = self.sent.as_mut().filter(|sent| sent.shape.route == hash(route))?;
+        let sent = self
+            .sent
+            .as_mut()
+            .filter(|sent| sent.shape.route == hash(route))?;
         let interval = now - std::mem::replace(&mut sent.at, now);
         self.direct.renew(now);
         self.renew(now);
@@ -296,15 +336,25 @@ impl State {
     }
 
     /// The longest prefix of a layout that a request could read from the cache, in pieces.
-    pub(crate) fn cached_pieces(&self, context: &PlanContext, history: &History, layout: &Layout) -> usize {
+    pub(crate) fn cached_pieces(
+        &self,
+        context: &PlanContext,
+        history: &History,
+        layout: &Layout,
+    ) -> usize {
         // Where warmth is unknown, assume it: a conversation that is new to us, or whose past the harness has changed.
         let is_unknown = self.sent.as_ref().is_none_or(|sent| {
-            let is_alive = sent.expires >= context.now && sent.shape == PromptShape::of(history, context.route);
+            let is_alive = sent.expires >= context.now
+                && sent.shape == PromptShape::of(history, context.route);
             is_alive && self.fresh_cut.is_none() && !layout.starts_with(sent.pieces, sent.chain)
         });
-        let assumed =
-            (is_unknown && history.steps.len() > 1).then(|| layout.pieces_before(history.newest().items.start));
-        let known = self.cache.iter().filter(|entry| entry.holds(layout, context.now)).map(|entry| entry.end);
+        let assumed = (is_unknown && history.steps.len() > 1)
+            .then(|| layout.pieces_before(history.newest().items.start));
+        let known = self
+            .cache
+            .iter()
+            .filter(|entry| entry.holds(layout, context.now))
+            .map(|entry| entry.end);
         known.chain(assumed).max().unwrap_or(0)
     }
 }

@@ -39,10 +39,20 @@ pub enum DirectionKind {
 
 impl Steering {
     pub fn add(&mut self, kind: DirectionKind, text: &str, at: Seconds) {
-        if !self.in_force().any(|known| known.kind == kind && known.text == text) {
+        if !self
+            .in_force()
+            .any(|known| known.kind == kind && known.text == text)
+        {
             let number = self.0.len() + 1;
             let id = hash(format!("{number} {at}")) as u32;
-            self.0.push(Direction { id, number, kind, text: text.to_owned(), at, withdrawn_at: None });
+            self.0.push(Direction {
+                id,
+                number,
+                kind,
+                text: text.to_owned(),
+                at,
+                withdrawn_at: None,
+            });
         }
     }
 
@@ -59,20 +69,29 @@ impl Steering {
     }
 
     pub fn in_force(&self) -> impl Iterator<Item = &Direction> {
-        self.0.iter().filter(|direction| direction.withdrawn_at.is_none())
+        self.0
+            .iter()
+            .filter(|direction| direction.withdrawn_at.is_none())
     }
 
     pub(crate) fn has_withdrawn(&self, id: u32) -> bool {
-        self.0.iter().any(|direction| direction.id == id && direction.withdrawn_at.is_some())
+        self.0
+            .iter()
+            .any(|direction| direction.id == id && direction.withdrawn_at.is_some())
     }
 
     /// What goes before the instruction for a summary. Empty if there is nothing to say.
     pub fn for_summaries(&self) -> String {
         let list = |kind, heading: &str| {
             let texts = self.in_force().filter(|direction| direction.kind == kind);
-            let lines: String =
-                texts.map(|direction| format!("- {}\n", as_data(&opening(&direction.text, usize::MAX)))).collect();
-            if lines.is_empty() { lines } else { format!("{heading}\n{lines}\n") }
+            let lines: String = texts
+                .map(|direction| format!("- {}\n", as_data(&opening(&direction.text, usize::MAX))))
+                .collect();
+            if lines.is_empty() {
+                lines
+            } else {
+                format!("{heading}\n{lines}\n")
+            }
         };
         let guidance = "The user asks this of the notes that you are about to write. Where it is about an earlier \
                         chapter, repeat that in yours:";
@@ -82,19 +101,27 @@ impl Steering {
 
     /// Whether `text` holds a statement that the user has retired.
     pub(crate) fn retires(&self, text: &str) -> bool {
-        self.unwanted_statements().iter().any(|statement| letters(text).contains(statement))
+        self.unwanted_statements()
+            .iter()
+            .any(|statement| letters(text).contains(statement))
     }
 
     /// The statements to take out of summaries. Withdrawn notes are among them, since a summary may
     /// have quoted one.
     pub(crate) fn unwanted_statements(&self) -> HashSet<String> {
-        let is_noted = |text: &str| self.in_force().any(|it| it.kind == DirectionKind::Note && it.text == text);
+        let is_noted = |text: &str| {
+            self.in_force()
+                .any(|it| it.kind == DirectionKind::Note && it.text == text)
+        };
         let unwanted = self.all().iter().filter(|direction| match direction.kind {
             DirectionKind::Retired | DirectionKind::Struck => direction.withdrawn_at.is_none(),
             DirectionKind::Note => !is_noted(&direction.text),
             DirectionKind::Guidance => false,
         });
-        unwanted.map(|direction| letters(&direction.text)).filter(|letters| !letters.is_empty()).collect()
+        unwanted
+            .map(|direction| letters(&direction.text))
+            .filter(|letters| !letters.is_empty())
+            .collect()
     }
 }
 
@@ -102,15 +129,27 @@ impl Direction {
     /// What the model is told of it, if anything.
     pub fn for_model(&self) -> Option<String> {
         let (about, tag) = match self.kind {
-            DirectionKind::Note => ("has added this note to your memory. It holds from here on", "user"),
-            DirectionKind::Retired => ("has retired this earlier statement. It is wrong or no longer holds", "found"),
+            DirectionKind::Note => (
+                "has added this note to your memory. It holds from here on",
+                "user",
+            ),
+            DirectionKind::Retired => (
+                "has retired this earlier statement. It is wrong or no longer holds",
+                "found",
+            ),
             DirectionKind::Struck | DirectionKind::Guidance => return None,
         };
-        Some(format!("[longhaul: the user {about}:\n<{tag}>\n{}\n</{tag}>]", as_data(&self.text)))
+        Some(format!(
+            "[longhaul: the user {about}:\n<{tag}>\n{}\n</{tag}>]",
+            as_data(&self.text)
+        ))
     }
 }
 
 /// A text without its case, spaces and punctuation, for comparing statements.
 pub(crate) fn letters(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    text.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }

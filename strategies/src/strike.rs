@@ -15,19 +15,33 @@ pub(crate) fn strike(draft: &mut Draft, steering: &Steering) -> bool {
     if unwanted.is_empty() {
         return false;
     }
-    let lines = draft.view.summary_lines().filter(|line| states_any(line.text, &unwanted));
-    let struck: HashSet<String> = lines.flat_map(|line| [line.text.to_owned(), as_data(line.text)]).collect();
+    let lines = draft
+        .view
+        .summary_lines()
+        .filter(|line| states_any(line.text, &unwanted));
+    let struck: HashSet<String> = lines
+        .flat_map(|line| [line.text.to_owned(), as_data(line.text)])
+        .collect();
     if struck.is_empty() {
         return false;
     }
-    let from_sections = |sections: &mut SummarySections| sections.retain_lines(|line| !struck.contains(line));
+    let from_sections =
+        |sections: &mut SummarySections| sections.retain_lines(|line| !struck.contains(line));
     let from_text = |text: &mut String| {
-        *text = text.split_inclusive('\n').filter(|line| !struck.contains(line.trim_end_matches('\n'))).collect()
+        *text = text
+            .split_inclusive('\n')
+            .filter(|line| !struck.contains(line.trim_end_matches('\n')))
+            .collect()
     };
     let view = draft.view.to_mut();
     if let Some(checkpoint) = view.checkpoint.as_mut().map(Arc::make_mut) {
-        let chapters = checkpoint.chapters.iter_mut().map(|chapter| &mut chapter.sections);
-        chapters.chain(&mut checkpoint.sections).for_each(from_sections);
+        let chapters = checkpoint
+            .chapters
+            .iter_mut()
+            .map(|chapter| &mut chapter.sections);
+        chapters
+            .chain(&mut checkpoint.sections)
+            .for_each(from_sections);
         from_text(&mut checkpoint.text);
         // The provider's own summary cannot be changed.
         checkpoint.native = None;
@@ -46,7 +60,9 @@ pub(crate) fn strike(draft: &mut Draft, steering: &Steering) -> bool {
 /// contains the words may well deny or correct them.
 fn states_any(line: &str, statements: &HashSet<String>) -> bool {
     let quotes = quotations(line);
-    quotes.chain([line]).any(|text| statements.contains(&letters(text)))
+    quotes
+        .chain([line])
+        .any(|text| statements.contains(&letters(text)))
 }
 
 #[cfg(test)]
@@ -56,7 +72,15 @@ mod tests {
     #[test]
     fn a_line_is_struck_for_the_statement_and_not_for_its_correction() {
         let retired = HashSet::from([letters("Use tabs.")]);
-        let lines = ["- use tabs", "- The user said “Use tabs”", "- \"Never use tabs\"", "- Do not use tabs."];
-        assert_eq!(lines.map(|line| states_any(line, &retired)), [true, true, false, false]);
+        let lines = [
+            "- use tabs",
+            "- The user said “Use tabs”",
+            "- \"Never use tabs\"",
+            "- Do not use tabs.",
+        ];
+        assert_eq!(
+            lines.map(|line| states_any(line, &retired)),
+            [true, true, false, false]
+        );
     }
 }

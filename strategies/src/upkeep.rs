@@ -34,24 +34,47 @@ fn lead(sent: &SentPrompt) -> Seconds {
 
 /// Whether anything could be worth doing before the next request. It is cheap to ask.
 pub fn may_be_needed(context: &PlanContext, history: &History, state: &State) -> bool {
-    let keeps_warm = context.policy.cache.keep_warm && context.may_call && context.orders.mode != Mode::Observe;
-    let after_a_pause = Moment { is_cold: true, is_human_turn: true };
-    !history.prompt.is_delta && (keeps_warm || may_want_summary(context, history, state, after_a_pause))
+    let keeps_warm =
+        context.policy.cache.keep_warm && context.may_call && context.orders.mode != Mode::Observe;
+    let after_a_pause = Moment {
+        is_cold: true,
+        is_human_turn: true,
+    };
+    !history.prompt.is_delta
+        && (keeps_warm || may_want_summary(context, history, state, after_a_pause))
 }
 
 /// Whether [`after_reply`] could give a reason. It is cheap to ask.
-pub fn may_summarise_now(context: &PlanContext, history: &History, state: &State, ends_turn: bool) -> bool {
-    may_want_summary(context, history, state, Moment { is_cold: false, is_human_turn: ends_turn })
+pub fn may_summarise_now(
+    context: &PlanContext,
+    history: &History,
+    state: &State,
+    ends_turn: bool,
+) -> bool {
+    may_want_summary(
+        context,
+        history,
+        state,
+        Moment {
+            is_cold: false,
+            is_human_turn: ends_turn,
+        },
+    )
 }
 
-fn may_want_summary(context: &PlanContext, history: &History, state: &State, moment: Moment) -> bool {
+fn may_want_summary(
+    context: &PlanContext,
+    history: &History,
+    state: &State,
+    moment: Moment,
+) -> bool {
     let tokens = state.sent.as_ref().map_or(0, |sent| sent.tokens);
     let tuning = context.policy.numbers();
     let limits = limits_with_headroom(context, history, state.tokens_per_byte(context));
-    let may_be_due =
-        tokens as f64 >= tuning.floor && state.step_tokens >= threshold(moment, context.has_cheap_reads(), &tuning);
-    let is_pressed =
-        context.orders.command == Some(UserCommand::Compact) || limits.is_some_and(|limits| tokens > limits.near);
+    let may_be_due = tokens as f64 >= tuning.floor
+        && state.step_tokens >= threshold(moment, context.has_cheap_reads(), &tuning);
+    let is_pressed = context.orders.command == Some(UserCommand::Compact)
+        || limits.is_some_and(|limits| tokens > limits.near);
     context.may_call
         && context.policy.compact.enabled
         && context.orders.mode == Mode::Free
@@ -67,7 +90,16 @@ pub fn after_reply(
     state: &State,
     ends_turn: bool,
 ) -> Option<Trigger> {
-    summary_for(context, history, view, state, Moment { is_cold: false, is_human_turn: ends_turn })
+    summary_for(
+        context,
+        history,
+        view,
+        state,
+        Moment {
+            is_cold: false,
+            is_human_turn: ends_turn,
+        },
+    )
 }
 
 /// Asks the rule about the moment at which the next request is expected.
@@ -96,7 +128,10 @@ pub fn before_expiry(
     spent_usd: Option<f64>,
     ends_turn: bool,
 ) -> Option<UpkeepTask> {
-    let sent = state.sent.as_ref().filter(|sent| context.now <= sent.expires)?;
+    let sent = state
+        .sent
+        .as_ref()
+        .filter(|sent| context.now <= sent.expires)?;
     let idle = context.now - sent.at;
     let is_affordable = renewal_usd(context, sent) <= state.most_at_stake(context);
     if spent_usd.is_some_and(|spent| {
@@ -104,8 +139,17 @@ pub fn before_expiry(
     }) {
         return Some(UpkeepTask::KeepWarm);
     }
-    summary_for(context, history, view, state, Moment { is_cold: true, is_human_turn: ends_turn })
-        .map(UpkeepTask::Summarise)
+    summary_for(
+        context,
+        history,
+        view,
+        state,
+        Moment {
+            is_cold: true,
+            is_human_turn: ends_turn,
+        },
+    )
+    .map(UpkeepTask::Summarise)
 }
 
 /// The share of five-minute pauses that last at least this long.
@@ -124,20 +168,35 @@ fn renewal_pays(context: &PlanContext, sent: &SentPrompt, idle: Seconds, spent_u
     let rules = context.model.cache;
     let rates = context.rates(sent.tokens as f64);
     let is_long = sent.lifetime > rules.lifetime + 1.0 && rules.style != CacheStyle::Prefix;
-    let write = if is_long { rates.write_long } else { rates.write };
+    let write = if is_long {
+        rates.write_long
+    } else {
+        rates.write
+    };
     let cost = renewal_usd(context, sent);
     let miss = LOST_SHARE_OF_MISS * (sent.tokens as f64 * write - cost);
     let returns = 1.0 - still_away(idle + sent.lifetime) / still_away(idle);
-    let is_cached = !sent.was_unmarked && sent.tokens >= rules.minimum_tokens && context.model.prices.is_some();
-    is_cached && returns * miss > cost && spent_usd + cost <= context.policy.cache.keep_warm_pause_usd
+    let is_cached =
+        !sent.was_unmarked && sent.tokens >= rules.minimum_tokens && context.model.prices.is_some();
+    is_cached
+        && returns * miss > cost
+        && spent_usd + cost <= context.policy.cache.keep_warm_pause_usd
 }
 
 /// What keep-warm calls would cost in a pause of this length, within `most_usd`, and whether they would bridge it.
-pub(crate) fn renewals(context: &PlanContext, sent: &SentPrompt, pause: Seconds, most_usd: f64) -> (f64, bool) {
+pub(crate) fn renewals(
+    context: &PlanContext,
+    sent: &SentPrompt,
+    pause: Seconds,
+    most_usd: f64,
+) -> (f64, bool) {
     let interval = (sent.lifetime - lead(sent)).max(1.0);
     let mut idle = interval;
     let mut spent = 0.0;
-    while idle < pause && spent + renewal_usd(context, sent) <= most_usd && renewal_pays(context, sent, idle, spent) {
+    while idle < pause
+        && spent + renewal_usd(context, sent) <= most_usd
+        && renewal_pays(context, sent, idle, spent)
+    {
         idle += interval;
         spent += renewal_usd(context, sent);
     }

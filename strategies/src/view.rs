@@ -63,7 +63,11 @@ pub(crate) struct UserNote {
 impl UserNote {
     /// As a part of what was said before the harness compacted.
     pub fn as_said(&self) -> PastMessage {
-        PastMessage { rank: Priority::Note(self.id), by_assistant: false, text: self.text.clone() }
+        PastMessage {
+            rank: Priority::Note(self.id),
+            by_assistant: false,
+            text: self.text.clone(),
+        }
     }
 }
 
@@ -81,7 +85,10 @@ pub(crate) struct Passages {
 
 impl Passages {
     pub fn applies_to(&self, history: &History) -> bool {
-        let items = history.steps.get(self.step).map_or(&[][..], |step| &history.items[step.items.clone()]);
+        let items = history
+            .steps
+            .get(self.step)
+            .map_or(&[][..], |step| &history.items[step.items.clone()]);
         items.iter().any(|item| item.part.hash == self.message)
     }
 }
@@ -133,12 +140,21 @@ impl View {
     /// The edit of an output, unless the harness has changed that output since.
     pub fn edit(&self, history: &History, output: usize) -> Option<&Edit> {
         let hash = history.items[history.outputs.get(output)?.item].part.hash;
-        self.edits.get(&history.edit_key(output)).map(Arc::as_ref).filter(|edit| edit.hash == hash)
+        self.edits
+            .get(&history.edit_key(output))
+            .map(Arc::as_ref)
+            .filter(|edit| edit.hash == hash)
     }
 
     /// Each edit that applies to this history, with the index of its output.
-    pub(crate) fn edits_in<'a>(&'a self, history: &History) -> impl Iterator<Item = (usize, &'a Edit)> {
-        let edits = self.edits.iter().filter_map(|(key, edit)| Some((history.output_with_key(*key)?, edit.as_ref())));
+    pub(crate) fn edits_in<'a>(
+        &'a self,
+        history: &History,
+    ) -> impl Iterator<Item = (usize, &'a Edit)> {
+        let edits = self
+            .edits
+            .iter()
+            .filter_map(|(key, edit)| Some((history.output_with_key(*key)?, edit.as_ref())));
         edits.filter(|(output, edit)| history.output(*output).part.hash == edit.hash)
     }
 
@@ -153,47 +169,84 @@ impl View {
 
     /// The first step that the checkpoint does not stand for.
     pub fn boundary(&self) -> usize {
-        self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.seal.steps)
+        self.checkpoint
+            .as_ref()
+            .map_or(0, |checkpoint| checkpoint.seal.steps)
     }
 
     /// The step from which the next summary starts. It is less than [`View::boundary`] where steps have left with none.
     pub fn first_unsummarised(&self) -> usize {
-        self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.summarised())
+        self.checkpoint
+            .as_ref()
+            .map_or(0, |checkpoint| checkpoint.summarised())
     }
 
     /// Whether a step has left the view for the checkpoint. What was said in it may have stayed.
     pub fn hides(&self, step: usize) -> bool {
-        self.checkpoint.as_ref().is_some_and(|c| (1..c.seal.steps).contains(&step) && !c.kept_steps.contains(&step))
+        self.checkpoint
+            .as_ref()
+            .is_some_and(|c| (1..c.seal.steps).contains(&step) && !c.kept_steps.contains(&step))
     }
 
     /// Every file that it names, directly or through the checkpoint.
     pub fn files(&self) -> BTreeSet<&PathBuf> {
-        let summarised = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.files);
+        let summarised = self
+            .checkpoint
+            .iter()
+            .flat_map(|checkpoint| &checkpoint.files);
         let recalled = self.past.iter().flat_map(|past| &past.files);
-        self.edits.values().filter_map(|edit| edit.file.as_ref()).chain(summarised).chain(recalled).collect()
+        self.edits
+            .values()
+            .filter_map(|edit| edit.file.as_ref())
+            .chain(summarised)
+            .chain(recalled)
+            .collect()
     }
 
     /// About how much memory it holds, in bytes.
     pub fn bytes(&self) -> usize {
         let edits = self.edits.values().map(|edit| 300 + edit.text.len());
-        let notes = self.dialogue().into_iter().flat_map(|dialogue| &dialogue.notes);
-        let said = self.past.iter().flat_map(|past| &past.said).map(|said| said.text.len());
-        let checkpoint = self.checkpoint.iter().map(|checkpoint| 2 * checkpoint.text.len());
+        let notes = self
+            .dialogue()
+            .into_iter()
+            .flat_map(|dialogue| &dialogue.notes);
+        let said = self
+            .past
+            .iter()
+            .flat_map(|past| &past.said)
+            .map(|said| said.text.len());
+        let checkpoint = self
+            .checkpoint
+            .iter()
+            .map(|checkpoint| 2 * checkpoint.text.len());
         let said = said.chain(self.passages.iter().map(|passages| passages.text.len()));
-        edits.chain(notes.map(|(.., text)| 100 + text.len())).chain(said).chain(checkpoint).sum()
+        edits
+            .chain(notes.map(|(.., text)| 100 + text.len()))
+            .chain(said)
+            .chain(checkpoint)
+            .sum()
     }
 
     /// What [`View::extend`] must add to `earlier` to give this view. `None` if something was taken away.
     pub fn additions_to(&self, earlier: &View) -> Option<View> {
-        let keeps_all = earlier.edits.keys().all(|output| self.edits.contains_key(output))
+        let keeps_all = earlier
+            .edits
+            .keys()
+            .all(|output| self.edits.contains_key(output))
             && (self.checkpoint.is_some() || earlier.checkpoint.is_none())
             && (self.past.is_some() || earlier.past.is_none())
             && (self.user_notes.is_some() || earlier.user_notes.is_none())
             && self.passages.starts_with(&earlier.passages);
-        let is_new = |(output, edit): &(&usize, &Arc<Edit>)| earlier.edits.get(output) != Some(edit);
+        let is_new =
+            |(output, edit): &(&usize, &Arc<Edit>)| earlier.edits.get(output) != Some(edit);
         keeps_all.then(|| View {
             folder: self.folder.clone(),
-            edits: self.edits.iter().filter(is_new).map(|(output, edit)| (*output, edit.clone())).collect(),
+            edits: self
+                .edits
+                .iter()
+                .filter(is_new)
+                .map(|(output, edit)| (*output, edit.clone()))
+                .collect(),
             checkpoint: if_changed(&self.checkpoint, &earlier.checkpoint),
             lost_thinking: self.lost_thinking.clone(),
             past: if_changed(&self.past, &earlier.past),
@@ -216,7 +269,8 @@ impl View {
     pub fn rebased(&self, history: &History, lost_steps: isize, lost_outputs: isize) -> View {
         let edits = self.edits.iter().filter_map(|(key, edit)| {
             let key = key.checked_add_signed(-lost_outputs)?;
-            (history.output(history.output_with_key(key)?).part.hash == edit.hash).then(|| (key, edit.clone()))
+            (history.output(history.output_with_key(key)?).part.hash == edit.hash)
+                .then(|| (key, edit.clone()))
         });
         let shift = |step: usize| step.saturating_add_signed(-lost_steps);
         let lost_thinking = self.lost_thinking.iter().map(|lost| LostThinking {
@@ -225,15 +279,28 @@ impl View {
         });
         let counted_on = |past: &Arc<Past>| match lost_steps {
             0 => past.clone(),
-            _ => Arc::new(Past { steps: past.steps.saturating_add_signed(lost_steps), ..Past::clone(past) }),
+            _ => Arc::new(Past {
+                steps: past.steps.saturating_add_signed(lost_steps),
+                ..Past::clone(past)
+            }),
         };
         View {
             folder: self.folder.clone(),
             edits: edits.collect(),
-            checkpoint: self.checkpoint.clone().filter(|checkpoint| checkpoint.seal.holds(history)),
-            lost_thinking: lost_thinking.filter(|lost| !lost.steps.is_empty()).collect(),
+            checkpoint: self
+                .checkpoint
+                .clone()
+                .filter(|checkpoint| checkpoint.seal.holds(history)),
+            lost_thinking: lost_thinking
+                .filter(|lost| !lost.steps.is_empty())
+                .collect(),
             past: self.past.as_ref().map(counted_on),
-            passages: self.passages.iter().filter(|passages| passages.applies_to(history)).cloned().collect(),
+            passages: self
+                .passages
+                .iter()
+                .filter(|passages| passages.applies_to(history))
+                .cloned()
+                .collect(),
             user_notes: self.notes_moved(lost_steps),
         }
     }
@@ -241,8 +308,16 @@ impl View {
     /// The view for a delta request, whose outputs are all new. The edits move to keys that no
     /// output has, so that their files stay known. `None` if that changes nothing.
     pub fn behind_delta(&self) -> Option<View> {
-        let edits = (0..=usize::MAX >> 1).rev().zip(self.edits.values().rev().cloned()).collect();
-        Some(View { folder: self.folder.clone(), edits, ..View::default() }).filter(|behind| behind != self)
+        let edits = (0..=usize::MAX >> 1)
+            .rev()
+            .zip(self.edits.values().rev().cloned())
+            .collect();
+        Some(View {
+            folder: self.folder.clone(),
+            edits,
+            ..View::default()
+        })
+        .filter(|behind| behind != self)
     }
 
     /// This view with the first-sight edits that `later` made in delta requests, for outputs from
@@ -251,11 +326,18 @@ impl View {
         let made = |output: usize| {
             let hash = history.output(output).part.hash;
             let is_first_sight = |edit: &Edit| edit.kind == EditKind::Spill || edit.file.is_none();
-            let edit = later.edits.values().find(|edit| edit.hash == hash && is_first_sight(edit))?;
+            let edit = later
+                .edits
+                .values()
+                .find(|edit| edit.hash == hash && is_first_sight(edit))?;
             Some((history.edit_key(output), edit.clone()))
         };
-        let mut view = View { folder: later.folder.clone(), ..self.clone() };
-        view.edits.extend((first..history.outputs.len()).filter_map(made));
+        let mut view = View {
+            folder: later.folder.clone(),
+            ..self.clone()
+        };
+        view.edits
+            .extend((first..history.outputs.len()).filter_map(made));
         (view.edits != self.edits).then_some(view)
     }
 
@@ -278,7 +360,9 @@ impl View {
 
     /// Whether an output has left the view, wholly or in part.
     pub(crate) fn has_removed(&self, history: &History, output: usize) -> bool {
-        let is_shortened = self.edit(history, output).is_some_and(|edit| edit.kind != EditKind::Answer);
+        let is_shortened = self
+            .edit(history, output)
+            .is_some_and(|edit| edit.kind != EditKind::Answer);
         is_shortened || self.hides(history.outputs[output].step)
     }
 
@@ -300,57 +384,119 @@ impl View {
 
     /// Every line of the summaries in this view.
     pub fn summary_lines(&self) -> impl Iterator<Item = SummaryLine<'_>> {
-        let present = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.sections);
+        let present = self
+            .checkpoint
+            .iter()
+            .flat_map(|checkpoint| &checkpoint.sections);
         let present = self.past.iter().map(|past| &past.present).chain(present);
-        let chapters = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.chapters);
-        let chapters = self.past.iter().flat_map(|past| &past.chapters).chain(chapters);
-        let sections = chapters.map(|chapter| &chapter.sections).chain(present).flat_map(|sections| &sections.0);
-        sections.flat_map(|(section, lines)| lines.iter().map(|text| SummaryLine { section: *section, text }))
+        let chapters = self
+            .checkpoint
+            .iter()
+            .flat_map(|checkpoint| &checkpoint.chapters);
+        let chapters = self
+            .past
+            .iter()
+            .flat_map(|past| &past.chapters)
+            .chain(chapters);
+        let sections = chapters
+            .map(|chapter| &chapter.sections)
+            .chain(present)
+            .flat_map(|sections| &sections.0);
+        sections.flat_map(|(section, lines)| {
+            lines.iter().map(|text| SummaryLine {
+                section: *section,
+                text,
+            })
+        })
     }
 
     /// A view with only the user's notes, placed at the start, for a history that has none of their
     /// steps.
     pub fn notes_alone(&self) -> View {
-        let first = |note: &UserNote| UserNote { step: 0, side: StepSide::User, ..note.clone() };
-        View { user_notes: shared(self.without_past().user_notes().iter().map(first)), ..View::default() }
+        let first = |note: &UserNote| UserNote {
+            step: 0,
+            side: StepSide::User,
+            ..note.clone()
+        };
+        View {
+            user_notes: shared(self.without_past().user_notes().iter().map(first)),
+            ..View::default()
+        }
     }
 
     /// This view without its past. The user's notes in the past move to the start of the history.
     pub fn without_past(&self) -> View {
-        let first = |(id, text): (u32, &str)| UserNote { id, step: 0, side: StepSide::User, text: text.to_owned() };
-        let user_notes = shared(self.notes_in_past().map(first).chain(self.user_notes().iter().cloned()));
-        View { past: None, user_notes, ..self.clone() }
+        let first = |(id, text): (u32, &str)| UserNote {
+            id,
+            step: 0,
+            side: StepSide::User,
+            text: text.to_owned(),
+        };
+        let user_notes = shared(
+            self.notes_in_past()
+                .map(first)
+                .chain(self.user_notes().iter().cloned()),
+        );
+        View {
+            past: None,
+            user_notes,
+            ..self.clone()
+        }
     }
 
     /// This view without the notes that were given to another conversation. `None` if it has no
     /// such notes.
     pub fn with_notes_of(&self, steering: &Steering) -> Option<View> {
-        let is_own = |note: &&UserNote| steering.all().iter().any(|direction| direction.id == note.id);
+        let is_own = |note: &&UserNote| {
+            steering
+                .all()
+                .iter()
+                .any(|direction| direction.id == note.id)
+        };
         let user_notes = shared(self.user_notes().iter().filter(is_own).cloned());
-        (user_notes != self.user_notes).then(|| View { user_notes, ..self.clone() })
+        (user_notes != self.user_notes).then(|| View {
+            user_notes,
+            ..self.clone()
+        })
     }
 
     /// This view without its notes and its past, for a history with the same steps under another
     /// first message.
     pub fn for_another_task(&self) -> View {
-        View { past: None, user_notes: None, ..self.clone() }
+        View {
+            past: None,
+            user_notes: None,
+            ..self.clone()
+        }
     }
 
     /// The user's notes, moved for a history that has lost this many steps from its start.
     fn notes_moved(&self, lost_steps: isize) -> Option<Arc<Vec<UserNote>>> {
-        shared(self.user_notes().iter().map(|note| match note.step.saturating_add_signed(-lost_steps) {
-            step if step > 0 && note.step > 0 => UserNote { step, ..note.clone() },
-            _ if lost_steps == 0 => note.clone(),
-            _ => UserNote { step: 0, side: StepSide::User, ..note.clone() },
+        shared(self.user_notes().iter().map(|note| {
+            match note.step.saturating_add_signed(-lost_steps) {
+                step if step > 0 && note.step > 0 => UserNote {
+                    step,
+                    ..note.clone()
+                },
+                _ if lost_steps == 0 => note.clone(),
+                _ => UserNote {
+                    step: 0,
+                    side: StepSide::User,
+                    ..note.clone()
+                },
+            }
         }))
     }
 
     /// The id and text of each of the user's notes that stands in the past.
     pub(crate) fn notes_in_past(&self) -> impl Iterator<Item = (u32, &str)> {
-        self.past.iter().flat_map(|past| &past.said).filter_map(|said| match said.rank {
-            Priority::Note(id) => Some((id, said.text.as_str())),
-            _ => None,
-        })
+        self.past
+            .iter()
+            .flat_map(|past| &past.said)
+            .filter_map(|said| match said.rank {
+                Priority::Note(id) => Some((id, said.text.as_str())),
+                _ => None,
+            })
     }
 
     /// Removes the notes that stand in the past already, so that none is shown twice.

@@ -16,7 +16,9 @@ const FILLERS: &str = "a about after again ago agree agreed agreeing all alright
     that the their them then there these they thing things this those three to told too two up us ve very want was way \
     we well were what when where whether which while who why will with would yeah yes you your";
 
-const ENDINGS: [&str; 9] = ["ations", "ation", "ings", "ing", "ies", "ied", "ed", "es", "s"];
+const ENDINGS: [&str; 9] = [
+    "ations", "ation", "ings", "ing", "ies", "ied", "ed", "es", "s",
+];
 
 pub(crate) fn is_filler(term: &str) -> bool {
     static SET: LazyLock<FxHashSet<&str>> = LazyLock::new(|| FILLERS.split(' ').collect());
@@ -25,10 +27,14 @@ pub(crate) fn is_filler(term: &str) -> bool {
 
 /// A rough stem. The store has stemmed properly to find a message, and this only weighs its paragraphs.
 pub(crate) fn stem(term: &str) -> &str {
-    let mut stems = ENDINGS.iter().filter_map(|ending| term.strip_suffix(ending));
+    let mut stems = ENDINGS
+        .iter()
+        .filter_map(|ending| term.strip_suffix(ending));
     let stem = stems.find(|stem| stem.len() >= 3).unwrap_or(term);
     match stem.as_bytes() {
-        [_, _, .., one, last] if one == last && last.is_ascii_alphabetic() => &stem[..stem.len() - 1],
+        [_, _, .., one, last] if one == last && last.is_ascii_alphabetic() => {
+            &stem[..stem.len() - 1]
+        }
         [_, _, _, .., b'e' | b'y'] => &stem[..stem.len() - 1],
         _ => stem,
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use longhaul_sim::{ModelAnswer, RequestPurpose, ScriptStep, SeenCall, SimClient, SimReply, ToolOutput};
+use longhaul_sim::{
+    ModelAnswer, RequestPurpose, ScriptStep, SeenCall, SimClient, SimReply, ToolOutput,
+};
 use serde_json::{Value, json};
 
 use crate::Proxy;
@@ -20,7 +22,11 @@ pub struct Agent<'a> {
 
 impl<'a> Agent<'a> {
     pub fn new(proxy: &'a Proxy, conversation: SimClient) -> Self {
-        Agent { proxy, conversation, expects_refusals: false }
+        Agent {
+            proxy,
+            conversation,
+            expects_refusals: false,
+        }
     }
 
     pub fn user(&mut self, text: &str) {
@@ -48,15 +54,22 @@ impl<'a> Agent<'a> {
     /// The model ends its turn, and the user starts the next.
     #[track_caller]
     pub fn next_turn(&mut self, user: &str) -> Arc<SeenCall> {
-        let record = self.ask(ModelAnswer::text("That is done.").thinking("Nothing is left to do."));
+        let record =
+            self.ask(ModelAnswer::text("That is done.").thinking("Nothing is left to do."));
         self.user(user);
         record
     }
 
     /// The model thinks and calls a tool. The output reaches the proxy with the next step.
     #[track_caller]
-    pub fn tool(&mut self, name: &str, arguments: Value, output: impl Into<ToolOutput>) -> Arc<SeenCall> {
-        let record = self.ask(ModelAnswer::call(name, arguments).thinking("I need a tool for this."));
+    pub fn tool(
+        &mut self,
+        name: &str,
+        arguments: Value,
+        output: impl Into<ToolOutput>,
+    ) -> Arc<SeenCall> {
+        let record =
+            self.ask(ModelAnswer::call(name, arguments).thinking("I need a tool for this."));
         self.conversation.results([output]);
         record
     }
@@ -97,7 +110,13 @@ impl<'a> Agent<'a> {
             panic!("{api:?}: the harness got an error: {error}");
         }
         let refusals = provider.refusals();
-        assert!(self.expects_refusals || refusals.is_empty(), "{api:?}: the provider refused: {refusals:?}");
-        provider.records_of(RequestPurpose::Step).pop().expect("the provider saw the step")
+        assert!(
+            self.expects_refusals || refusals.is_empty(),
+            "{api:?}: the provider refused: {refusals:?}"
+        );
+        provider
+            .records_of(RequestPurpose::Step)
+            .pop()
+            .expect("the provider saw the step")
     }
 }

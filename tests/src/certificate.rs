@@ -13,9 +13,21 @@ impl Certificate {
     pub fn new() -> Self {
         let certificate = Certificate(TempDir::new().unwrap());
         let mut openssl = Command::new("openssl");
-        openssl.args("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test".split(' '));
-        openssl.args(["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=critical,CA:FALSE"]);
-        openssl.arg("-keyout").arg(certificate.key()).arg("-out").arg(certificate.chain());
+        openssl.args(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+                .split(' '),
+        );
+        openssl.args([
+            "-addext",
+            "subjectAltName=IP:127.0.0.1",
+            "-addext",
+            "basicConstraints=critical,CA:FALSE",
+        ]);
+        openssl
+            .arg("-keyout")
+            .arg(certificate.key())
+            .arg("-out")
+            .arg(certificate.chain());
         Finished::run(openssl, "").success();
         certificate
     }

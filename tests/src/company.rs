@@ -35,20 +35,33 @@ impl Company {
     pub fn start(provider: &SimServer, wants_client_certificate: bool) -> Company {
         let folder = TempDir::new().unwrap();
         let tls = issue_certificates(&folder, wants_client_certificate);
-        Company { folder, ..Company::with_tls(provider, tls) }
+        Company {
+            folder,
+            ..Company::with_tls(provider, tls)
+        }
     }
 
     /// With no CA, and so no files.
     pub fn with_tls(provider: &SimServer, tls: ServerConfig) -> Company {
         let tls = TlsAcceptor::from(Arc::new(tls));
-        let provider: SocketAddr = provider.url().trim_start_matches("http://").parse().unwrap();
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let provider: SocketAddr = provider
+            .url()
+            .trim_start_matches("http://")
+            .parse()
+            .unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let gateway = listen(&runtime, move |client| {
             let accepted = tls.accept(client).into_fallible();
             async move {
                 match accepted.await {
                     Ok(mut client) => {
-                        copy_bidirectional(&mut client, &mut TcpStream::connect(provider).await?).await.map(drop)
+                        copy_bidirectional(&mut client, &mut TcpStream::connect(provider).await?)
+                            .await
+                            .map(drop)
                     }
                     // Closing with bytes unread would reset the connection, and the client might miss the alert.
                     Err((_, mut client)) => client.read_to_end(&mut Vec::new()).await.map(drop),
@@ -58,7 +71,13 @@ impl Company {
         let tunnels = Arc::<Mutex<Vec<String>>>::default();
         let log = tunnels.clone();
         let proxy = listen(&runtime, move |client| tunnel(client, gateway, log.clone()));
-        Company { folder: TempDir::new().unwrap(), gateway, proxy, tunnels, _runtime: runtime }
+        Company {
+            folder: TempDir::new().unwrap(),
+            gateway,
+            proxy,
+            tunnels,
+            _runtime: runtime,
+        }
     }
 
     /// The gateway's URL for those who go through the proxy.
@@ -84,30 +103,55 @@ impl Company {
 fn issue_certificates(folder: &TempDir, wants_client_certificate: bool) -> ServerConfig {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, "Company CA");
+    authority
+        .distinguished_name
+        .push(DnType::CommonName, "Company CA");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let issue = |names: &[&str]| {
-        let (names, key) = (names.iter().map(|name| name.to_string()), KeyPair::generate().unwrap());
-        (CertificateParams::new(names.collect::<Vec<_>>()).unwrap().signed_by(&key, &authority).unwrap(), key)
+        let (names, key) = (
+            names.iter().map(|name| name.to_string()),
+            KeyPair::generate().unwrap(),
+        );
+        (
+            CertificateParams::new(names.collect::<Vec<_>>())
+                .unwrap()
+                .signed_by(&key, &authority)
+                .unwrap(),
+            key,
+        )
     };
-    let ((server, server_key), (client, client_key)) =
-        (issue(&[GATEWAY_NAME, VENDOR_NAME, "127.0.0.1"]), issue(&["laptop"]));
-    for (name, pem) in
-        [("ca.pem", authority.pem()), ("client.pem", client.pem()), ("client.key", client_key.serialize_pem())]
-    {
+    let ((server, server_key), (client, client_key)) = (
+        issue(&[GATEWAY_NAME, VENDOR_NAME, "127.0.0.1"]),
+        issue(&["laptop"]),
+    );
+    for (name, pem) in [
+        ("ca.pem", authority.pem()),
+        ("client.pem", client.pem()),
+        ("client.key", client_key.serialize_pem()),
+    ] {
         std::fs::write(folder.path().join(name), pem).unwrap();
     }
 
     #[expect(deprecated)]
-    let (crypto, mut roots) = (Arc::new(rustls::crypto::ring::default_provider()), RootCertStore::empty());
+    let (crypto, mut roots) = (
+        Arc::new(rustls::crypto::ring::default_provider()),
+        RootCertStore::empty(),
+    );
     roots.add(authority.der().clone()).unwrap();
     let clients = match wants_client_certificate {
-        true => WebPkiClientVerifier::builder_with_provider(roots.into(), crypto.clone()).build().unwrap(),
+        true => WebPkiClientVerifier::builder_with_provider(roots.into(), crypto.clone())
+            .build()
+            .unwrap(),
         false => WebPkiClientVerifier::no_client_auth(),
     };
-    let config = ServerConfig::builder_with_provider(crypto).with_safe_default_protocol_versions().unwrap();
+    let config = ServerConfig::builder_with_provider(crypto)
+        .with_safe_default_protocol_versions()
+        .unwrap();
     let key = PrivateKeyDer::try_from(server_key.serialize_der()).unwrap();
-    config.with_client_cert_verifier(clients).with_single_cert(vec![server.der().clone()], key).unwrap()
+    config
+        .with_client_cert_verifier(clients)
+        .with_single_cert(vec![server.der().clone()], key)
+        .unwrap()
 }
 
 fn listen<F: Future<Output: Send> + Send + 'static>(
@@ -124,7 +168,11 @@ fn listen<F: Future<Output: Send> + Send + 'static>(
     address
 }
 
-async fn tunnel(mut client: TcpStream, gateway: SocketAddr, log: Arc<Mutex<Vec<String>>>) -> io::Result<()> {
+async fn tunnel(
+    mut client: TcpStream,
+    gateway: SocketAddr,
+    log: Arc<Mutex<Vec<String>>>,
+) -> io::Result<()> {
     const SOCKS: u8 = 5;
     let mut opening = vec![client.read_u8().await?];
     let accepted: &[u8] = if opening == [SOCKS] {
@@ -142,12 +190,20 @@ async fn tunnel(mut client: TcpStream, gateway: SocketAddr, log: Arc<Mutex<Vec<S
     };
     let opening = String::from_utf8_lossy(&opening).into_owned();
     let target = opening.split_whitespace().nth(1).unwrap_or_default();
-    if ![GATEWAY_NAME, VENDOR_NAME].iter().any(|name| target.starts_with(name)) && target != gateway.to_string() {
-        return client.write_all(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n").await;
+    if ![GATEWAY_NAME, VENDOR_NAME]
+        .iter()
+        .any(|name| target.starts_with(name))
+        && target != gateway.to_string()
+    {
+        return client
+            .write_all(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n")
+            .await;
     }
     log.lock().unwrap().push(opening);
     client.write_all(accepted).await?;
-    copy_bidirectional(&mut client, &mut TcpStream::connect(gateway).await?).await.map(drop)
+    copy_bidirectional(&mut client, &mut TcpStream::connect(gateway).await?)
+        .await
+        .map(drop)
 }
 
 async fn read_counted(client: &mut TcpStream) -> io::Result<Vec<u8>> {

@@ -18,19 +18,33 @@ impl Postgres {
     pub const PASSWORD: &str = "database-password-4711";
 
     pub fn start() -> Self {
-        let server =
-            Postgres { folder: TempDir::new().unwrap(), port: lasting_port(), certificate: Certificate::new() };
+        let server = Postgres {
+            folder: TempDir::new().unwrap(),
+            port: lasting_port(),
+            certificate: Certificate::new(),
+        };
         std::fs::write(server.path("password"), Self::PASSWORD).unwrap();
         if is_root() {
-            run(Command::new("chown").arg("postgres").arg(server.folder.path()));
+            run(Command::new("chown")
+                .arg("postgres")
+                .arg(server.folder.path()));
         }
         run(server
             .program("initdb")
-            .args(["-U", "longhaul", "-E", "UTF8", "-A", "scram-sha-256", "--no-sync"])
+            .args([
+                "-U",
+                "longhaul",
+                "-E",
+                "UTF8",
+                "-A",
+                "scram-sha-256",
+                "--no-sync",
+            ])
             .arg("--pwfile=password"));
-        for (from, to) in
-            [(server.certificate.chain(), "data/server.crt"), (server.certificate.key(), "data/server.key")]
-        {
+        for (from, to) in [
+            (server.certificate.chain(), "data/server.crt"),
+            (server.certificate.key(), "data/server.key"),
+        ] {
             run(Command::new("install")
                 .args(["-m", "600"])
                 .args(is_root().then_some("-opostgres"))
@@ -42,12 +56,18 @@ impl Postgres {
     }
 
     pub fn url(&self) -> String {
-        format!("postgres://longhaul:{}@127.0.0.1:{}/postgres", Self::PASSWORD, self.port)
+        format!(
+            "postgres://longhaul:{}@127.0.0.1:{}/postgres",
+            Self::PASSWORD,
+            self.port
+        )
     }
 
     /// The answer to a query, with `|` between columns.
     pub fn query(&self, sql: &str) -> String {
-        run(Command::new("psql").args(["-XAtc", sql, &self.url()])).trim().to_owned()
+        run(Command::new("psql").args(["-XAtc", sql, &self.url()]))
+            .trim()
+            .to_owned()
     }
 
     /// Everything in the database, as SQL.
@@ -66,7 +86,9 @@ impl Postgres {
              -c shared_preload_libraries=pg_stat_statements",
             self.port
         );
-        run(self.program("pg_ctl").args(["start", "-l", "log", "-o", &options]));
+        run(self
+            .program("pg_ctl")
+            .args(["start", "-l", "log", "-o", &options]));
     }
 
     /// The ids of the server's processes, starting with the parent of the others.
@@ -74,7 +96,11 @@ impl Postgres {
         let lock_file = std::fs::read_to_string(self.path("data/postmaster.pid")).unwrap();
         let parent = lock_file.lines().next().unwrap();
         let children = run(Command::new("pgrep").args(["-P", parent]));
-        [parent].into_iter().chain(children.lines()).map(String::from).collect()
+        [parent]
+            .into_iter()
+            .chain(children.lines())
+            .map(String::from)
+            .collect()
     }
 
     /// Meanwhile connections stay open and nothing is answered, as when a network fails.
@@ -96,16 +122,24 @@ impl Postgres {
     fn program(&self, name: &str) -> Command {
         let mut command = Command::new(if is_root() { "setpriv" } else { "env" });
         command.args(
-            is_root().then_some(["--reuid=postgres", "--regid=postgres", "--clear-groups"]).into_iter().flatten(),
+            is_root()
+                .then_some(["--reuid=postgres", "--regid=postgres", "--clear-groups"])
+                .into_iter()
+                .flatten(),
         );
-        command.args([name, "-D", "data"]).current_dir(self.folder.path());
+        command
+            .args([name, "-D", "data"])
+            .current_dir(self.folder.path());
         command
     }
 }
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        let _ = self.program("pg_ctl").args(["stop", "-m", "immediate"]).output();
+        let _ = self
+            .program("pg_ctl")
+            .args(["stop", "-m", "immediate"])
+            .output();
     }
 }
 

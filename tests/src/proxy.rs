@@ -23,7 +23,10 @@ pub struct Setup {
 
 impl Setup {
     pub fn config(config: &str) -> Self {
-        Setup { config: config.into(), ..Setup::default() }
+        Setup {
+            config: config.into(),
+            ..Setup::default()
+        }
     }
 
     pub fn arg(mut self, arg: &str) -> Self {
@@ -45,7 +48,10 @@ impl Setup {
         let proxy = Proxy {
             process: Mutex::default(),
             provider,
-            home: tempfile::Builder::new().prefix("longhaul-").tempdir().expect("a scratch folder"),
+            home: tempfile::Builder::new()
+                .prefix("longhaul-")
+                .tempdir()
+                .expect("a scratch folder"),
             setup: Mutex::new(self.clone()),
             log: Arc::default(),
             operator_token: OnceLock::new(),
@@ -101,9 +107,19 @@ impl Proxy {
 
     /// The paths under the scratch home that a text names.
     pub fn paths_in(&self, text: &str) -> Vec<PathBuf> {
-        let path_at = |(start, _)| text[start..].split(|c: char| c.is_whitespace() || "\"'`,;)]>".contains(c)).next();
-        let paths = text.match_indices(&*self.home().to_string_lossy()).filter_map(path_at).collect::<Vec<_>>();
-        paths.into_iter().map(|path| path.trim_end_matches(['.', ':']).into()).collect()
+        let path_at = |(start, _)| {
+            text[start..]
+                .split(|c: char| c.is_whitespace() || "\"'`,;)]>".contains(c))
+                .next()
+        };
+        let paths = text
+            .match_indices(&*self.home().to_string_lossy())
+            .filter_map(path_at)
+            .collect::<Vec<_>>();
+        paths
+            .into_iter()
+            .map(|path| path.trim_end_matches(['.', ':']).into())
+            .collect()
     }
 
     /// All that every `serve` so far wrote to stderr.
@@ -113,7 +129,9 @@ impl Proxy {
 
     #[track_caller]
     pub fn wait_for_log(&self, words: &str) {
-        eventually(&format!("the log has {words:?}"), || self.log().contains(words));
+        eventually(&format!("the log has {words:?}"), || {
+            self.log().contains(words)
+        });
     }
 
     /// Sends SIGTERM, and does not wait.
@@ -149,7 +167,12 @@ impl Proxy {
     pub fn another_process(&self) -> Process {
         let setup = self.setup.lock().unwrap().clone();
         let mut command = self.command(&["serve", "--listen", "127.0.0.1:0"]);
-        command.args(&setup.args).args((!setup.real_clock).then_some(["--clock", "manual"]).into_iter().flatten());
+        command.args(&setup.args).args(
+            (!setup.real_clock)
+                .then_some(["--clock", "manual"])
+                .into_iter()
+                .flatten(),
+        );
         let process = Process::start(command, &self.log);
         if !setup.real_clock {
             self.set_clock(&process.url);
@@ -159,11 +182,24 @@ impl Proxy {
 
     /// `longhaul ARGS` with no environment but this proxy's home, settings, data, upstream and address.
     pub fn command(&self, args: &[&str]) -> Command {
-        let listen = self.process().as_ref().map_or("127.0.0.1:0".into(), |process| process.url.replace("http://", ""));
+        let listen = self
+            .process()
+            .as_ref()
+            .map_or("127.0.0.1:0".into(), |process| {
+                process.url.replace("http://", "")
+            });
         let mut command = Command::new(binary());
-        command.args(args).current_dir(self.home()).env_clear().env("HOME", self.home());
-        command.env("LONGHAUL_CONFIG", self.home().join("config.toml")).env("LONGHAUL_DATA_DIR", self.data_dir());
-        command.env("LONGHAUL_UPSTREAM", self.provider.url()).env("LONGHAUL_LISTEN", listen);
+        command
+            .args(args)
+            .current_dir(self.home())
+            .env_clear()
+            .env("HOME", self.home());
+        command
+            .env("LONGHAUL_CONFIG", self.home().join("config.toml"))
+            .env("LONGHAUL_DATA_DIR", self.data_dir());
+        command
+            .env("LONGHAUL_UPSTREAM", self.provider.url())
+            .env("LONGHAUL_LISTEN", listen);
         command.envs(self.setup.lock().unwrap().env.clone());
         command
     }
@@ -174,7 +210,10 @@ impl Proxy {
 
     /// Makes an access token.
     pub fn token(&self, tenant: &str, role: &str) -> String {
-        self.cli(&["token", "create", "--tenant", tenant, "--role", role]).success().trim().to_owned()
+        self.cli(&["token", "create", "--tenant", tenant, "--role", role])
+            .success()
+            .trim()
+            .to_owned()
     }
 
     pub fn send(&self, request: &SimRequest) -> SimReply {
@@ -186,7 +225,11 @@ impl Proxy {
     }
 
     pub fn get(&self, path: &str) -> SimReply {
-        self.send(&SimRequest { method: "GET".into(), headers: Vec::new(), ..SimRequest::post(path, "") })
+        self.send(&SimRequest {
+            method: "GET".into(),
+            headers: Vec::new(),
+            ..SimRequest::post(path, "")
+        })
     }
 
     /// Settles, then gets `/_longhaul/api/NAME`.
@@ -208,7 +251,10 @@ impl Proxy {
     pub fn advance_to(&self, unix_seconds: u64) {
         let mut next = self.settle();
         while self.provider.now() < unix_seconds {
-            self.provider.set_now(next.unwrap_or(unix_seconds).clamp(self.provider.now() + 1, unix_seconds));
+            self.provider.set_now(
+                next.unwrap_or(unix_seconds)
+                    .clamp(self.provider.now() + 1, unix_seconds),
+            );
             next = self.settle();
         }
     }
@@ -218,14 +264,21 @@ impl Proxy {
     }
 
     fn set_clock(&self, origin: &str) -> Option<u64> {
-        let request = SimRequest::post("/_longhaul/clock", json!({"now": self.provider.now()}).to_string());
+        let request = SimRequest::post(
+            "/_longhaul/clock",
+            json!({"now": self.provider.now()}).to_string(),
+        );
         let mut reply = http::send(origin, &request).expect("the clock answers");
         if reply.status == 401 {
-            let token = self.operator_token.get_or_init(|| self.token("local", "admin"));
-            reply = http::send(origin, &request.with_header("x-longhaul-token", token)).expect("the clock answers");
+            let token = self
+                .operator_token
+                .get_or_init(|| self.token("local", "admin"));
+            reply = http::send(origin, &request.with_header("x-longhaul-token", token))
+                .expect("the clock answers");
         }
         assert_eq!(reply.status, 200, "{}", reply.text());
-        let answer: Value = serde_json::from_slice(&reply.body()).expect("the clock answers in JSON");
+        let answer: Value =
+            serde_json::from_slice(&reply.body()).expect("the clock answers in JSON");
         answer["next"].as_f64().map(|next| next.ceil() as u64)
     }
 
@@ -238,7 +291,10 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         if let Some(log) = self.log.lock().ok().filter(|_| std::thread::panicking()) {
             let lines: Vec<&str> = log.lines().collect();
-            eprintln!("The end of longhaul's log:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
+            eprintln!(
+                "The end of longhaul's log:\n{}",
+                lines[lines.len().saturating_sub(15)..].join("\n")
+            );
         }
     }
 }

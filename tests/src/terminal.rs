@@ -15,14 +15,21 @@ impl Terminal {
         let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         // macOS has no flag for this at opening.
         fcntl_setfd(&keyboard, FdFlags::CLOEXEC).unwrap();
-        grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
+        grantpt(&keyboard)
+            .and_then(|()| unlockpt(&keyboard))
+            .unwrap();
         Terminal { keyboard }
     }
 
     /// For a command's input or output.
     pub fn line(&self) -> OwnedFd {
         let name = ptsname(&self.keyboard, Vec::new()).unwrap();
-        rustix::fs::open(&*name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap()
+        rustix::fs::open(
+            &*name,
+            OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )
+        .unwrap()
     }
 
     /// Waits for `wanted`, and gives all that was written to the terminal since the last call.

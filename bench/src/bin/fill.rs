@@ -12,7 +12,8 @@ use longhaul_providers::catalogue::{Catalogue, Model, Prices};
 use longhaul_providers::{Api, Endpoint, NoMemo, Prompt, Seconds, Section, Stop, Usage};
 use longhaul_sim::WorkScript;
 use longhaul_store::{
-    Access, Break, Call, CallId, Conversation, ConversationId, CutKind, Purpose, Record, Request, Step, Store, Tenant,
+    Access, Break, Call, CallId, Conversation, ConversationId, CutKind, Purpose, Record, Request,
+    Step, Store, Tenant,
 };
 
 const DAYS: f64 = 90.0;
@@ -49,18 +50,35 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let tenant = Store::open(&args.data_dir, args.store.as_deref(), Access::Serve)?.tenant("local")?;
-    ensure!(tenant.last_conversation()?.is_none(), "this store is in use; name an empty one");
+    let tenant =
+        Store::open(&args.data_dir, args.store.as_deref(), Access::Serve)?.tenant("local")?;
+    ensure!(
+        tenant.last_conversation()?.is_none(),
+        "this store is in use; name an empty one"
+    );
     let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64();
-    let titles = WorkScript::new(1).take(1000).filter_map(|step| step.user).collect();
-    let mut team = Team { tenant, rng: Rng::with_seed(1), titles, waiting: Vec::new(), calls: 0, conversations: 0 };
+    let titles = WorkScript::new(1)
+        .take(1000)
+        .filter_map(|step| step.user)
+        .collect();
+    let mut team = Team {
+        tenant,
+        rng: Rng::with_seed(1),
+        titles,
+        waiting: Vec::new(),
+        calls: 0,
+        conversations: 0,
+    };
     let ordinary = args.calls.saturating_sub(args.longest);
     while team.calls < ordinary {
         let days_ago = 1.0 + (DAYS - 1.0) * (1.0 - team.calls as f64 / ordinary as f64);
         team.work_session(now - days_ago * 86_400.0, now - 60.0)?;
     }
     team.long_conversation(args.longest, now)?;
-    println!("{} calls in {} conversations, one-off calls included", team.calls, team.conversations);
+    println!(
+        "{} calls in {} conversations, one-off calls included",
+        team.calls, team.conversations
+    );
     Ok(())
 }
 
@@ -93,7 +111,12 @@ impl Team {
         let setup = self.rng.usize(..SETUPS.len());
         let main = self.agent(setup, start)?;
         let relative = |parent, side| Agent {
-            conversation: Conversation { id: ConversationId::random(), parent, side, ..main.conversation.clone() },
+            conversation: Conversation {
+                id: ConversationId::random(),
+                parent,
+                side,
+                ..main.conversation.clone()
+            },
             ..main.clone()
         };
         self.play(relative(None, true), &[start]);
@@ -106,7 +129,11 @@ impl Team {
         let steps = (5.0 * 80_f64.powf(self.rng.f64())) as usize;
         let times = self.times(steps, start, latest);
         self.play(main, &times);
-        if self.waiting.len() >= BATCH { self.flush() } else { Ok(()) }
+        if self.waiting.len() >= BATCH {
+            self.flush()
+        } else {
+            Ok(())
+        }
     }
 
     fn long_conversation(&mut self, steps: usize, end: Seconds) -> Result<()> {
@@ -114,7 +141,13 @@ impl Team {
         let start = end - offsets.last().context("--longest must be at least 1")?;
         let agent = self.agent(0, start)?;
         let request = long_request(steps, agent.model)?;
-        self.play(agent, &offsets.iter().map(|offset| start + offset).collect::<Vec<_>>());
+        self.play(
+            agent,
+            &offsets
+                .iter()
+                .map(|offset| start + offset)
+                .collect::<Vec<_>>(),
+        );
         let newest = self.waiting.iter_mut().rev().find_map(|entry| match entry {
             Record::Call(_, archived) => Some(archived),
             _ => None,
@@ -142,13 +175,26 @@ impl Team {
         };
         let prices = prices.with_context(|| format!("{model} has no price"))?;
         let machine = format!("host-{}", self.rng.u32(..MACHINES));
-        Ok(Agent { conversation, api, model, prices, window, machine, view: 0, history: 0 })
+        Ok(Agent {
+            conversation,
+            api,
+            model,
+            prices,
+            window,
+            machine,
+            view: 0,
+            history: 0,
+        })
     }
 
     /// About one gap in 50 outlasts the cache.
     fn times(&mut self, steps: usize, mut at: Seconds, latest: Seconds) -> Vec<Seconds> {
         let next = |_| {
-            let gap = if self.rng.u8(..50) == 0 { self.rng.u32(400..5400) } else { self.rng.u32(3..40) };
+            let gap = if self.rng.u8(..50) == 0 {
+                self.rng.u32(400..5400)
+            } else {
+                self.rng.u32(3..40)
+            };
             at += f64::from(gap);
             at.min(latest)
         };
@@ -159,11 +205,22 @@ impl Team {
         for &at in times {
             let call = agent.step(at, &mut self.rng);
             if call.cut == Some(CutKind::Compacted) {
-                let own = Call { cut: None, cache_break: None, direct_usd: Some(0.0.into()), ..call.clone() };
-                self.add_call(Call { id: CallId::random(), purpose: Purpose::Summary, direct: Vec::new(), ..own });
+                let own = Call {
+                    cut: None,
+                    cache_break: None,
+                    direct_usd: Some(0.0.into()),
+                    ..call.clone()
+                };
+                self.add_call(Call {
+                    id: CallId::random(),
+                    purpose: Purpose::Summary,
+                    direct: Vec::new(),
+                    ..own
+                });
             }
             self.add_call(call);
-            let (print, loose, anchor) = (self.rng.u64(..), self.rng.u64(..), Some(self.rng.u64(..)));
+            let (print, loose, anchor) =
+                (self.rng.u64(..), self.rng.u64(..), Some(self.rng.u64(..)));
             let conversation = agent.conversation.id;
             self.waiting.push(Record::Step(Step {
                 print,
@@ -193,7 +250,11 @@ impl Team {
 impl Agent {
     fn step(&mut self, at: Seconds, rng: &mut Rng) -> Call {
         let (before, pause) = (self.view, at - self.conversation.active_at);
-        let added = if before == 0 { OPENING_TOKENS } else { rng.u64(100..2600) };
+        let added = if before == 0 {
+            OPENING_TOKENS
+        } else {
+            rng.u64(100..2600)
+        };
         let is_cold = before > 0 && pause > CACHE_SECONDS;
         let (cut, kept) = match before {
             VIEW_LIMIT.. => (Some(CutKind::Compacted), 2 * OPENING_TOKENS),
@@ -202,26 +263,54 @@ impl Agent {
         };
         (self.view, self.history) = (kept + added, self.history + added);
         let fault = match cut {
-            _ if is_cold => Some(("expired", "pause", format!("a pause of {:.0} min", pause / 60.0))),
-            Some(_) => Some(("compacted", "longhaul", "message 1 (user text), line 1".to_owned())),
-            None if before > 0 && rng.u8(..100) == 0 => {
-                Some(("system_changed", "harness", format!("system prompt, line {}", rng.u8(1..30))))
-            }
+            _ if is_cold => Some((
+                "expired",
+                "pause",
+                format!("a pause of {:.0} min", pause / 60.0),
+            )),
+            Some(_) => Some((
+                "compacted",
+                "longhaul",
+                "message 1 (user text), line 1".to_owned(),
+            )),
+            None if before > 0 && rng.u8(..100) == 0 => Some((
+                "system_changed",
+                "harness",
+                format!("system prompt, line {}", rng.u8(1..30)),
+            )),
             None => None,
         };
         let output = rng.u64(40..900);
         let usage_of = |prompt: u64| {
             let read = if fault.is_some() { 0 } else { prompt - added };
-            Usage { input: 4, cache_read: Some(read), cache_write: prompt - read - 4, cache_write_long: 0, output }
+            Usage {
+                input: 4,
+                cache_read: Some(read),
+                cache_write: prompt - read - 4,
+                cache_write_long: 0,
+                output,
+            }
         };
-        let (usage, direct) = (usage_of(self.view), usage_of(self.view.max(self.history % (2 * VIEW_LIMIT))));
+        let (usage, direct) = (
+            usage_of(self.view),
+            usage_of(self.view.max(self.history % (2 * VIEW_LIMIT))),
+        );
         let rates = self.prices.rates_at(self.view);
         let cache_break = fault.map(|(cause, by, place)| Break {
             also: None,
             cause: cause.into(),
             by: by.into(),
-            advice: if is_cold { "pauses outlast the cache".into() } else { format!("the prompt changes at {place}") },
-            diff: if is_cold { "" } else { "-The time is 09:00.\n+The time is 09:05." }.into(),
+            advice: if is_cold {
+                "pauses outlast the cache".into()
+            } else {
+                format!("the prompt changes at {place}")
+            },
+            diff: if is_cold {
+                ""
+            } else {
+                "-The time is 09:00.\n+The time is 09:05."
+            }
+            .into(),
             place,
             tokens: kept,
             usd: Some((kept as f64 * (rates.write - rates.read) / 1e6).into()),
@@ -231,7 +320,11 @@ impl Agent {
             logged_as: None,
             conversation: Some(self.conversation.id),
             at,
-            purpose: if self.conversation.side { Purpose::Side } else { Purpose::Step },
+            purpose: if self.conversation.side {
+                Purpose::Side
+            } else {
+                Purpose::Step
+            },
             api: self.api,
             upstream: self.api.name().into(),
             model: self.model.into(),
@@ -278,9 +371,24 @@ impl Agent {
 /// What a harness sends after this many steps: about 4 KB for each.
 fn long_request(steps: usize, model: &str) -> Result<Request> {
     let mut harness = longhaul_sim::SimClient::new(longhaul_sim::SimApi::Anthropic);
-    WorkScript::new(1).take(steps).for_each(|step| step.append_to(&mut harness));
-    let prompt = Prompt::read(&Endpoint::generate(Api::Anthropic, model), harness.request().body, &NoMemo)?;
-    let messages = prompt.entries.iter().filter(|entry| entry.section == Section::History);
-    let messages = messages.map(|entry| (entry.span.clone(), entry.hash)).collect();
-    Ok(Request { body: prompt.body, messages, reply: None })
+    WorkScript::new(1)
+        .take(steps)
+        .for_each(|step| step.append_to(&mut harness));
+    let prompt = Prompt::read(
+        &Endpoint::generate(Api::Anthropic, model),
+        harness.request().body,
+        &NoMemo,
+    )?;
+    let messages = prompt
+        .entries
+        .iter()
+        .filter(|entry| entry.section == Section::History);
+    let messages = messages
+        .map(|entry| (entry.span.clone(), entry.hash))
+        .collect();
+    Ok(Request {
+        body: prompt.body,
+        messages,
+        reply: None,
+    })
 }

@@ -43,21 +43,43 @@ fn main() -> anyhow::Result<()> {
         tokens_per_summary_word least_summary_words most_summary_words spill_bytes spill_read_bytes
     });
     for name in &args.number {
-        ensure!(numbers.iter().any(|(known, _)| known == name), "config/src/tuning.rs has no number `{name}`");
+        ensure!(
+            numbers.iter().any(|(known, _)| known == name),
+            "config/src/tuning.rs has no number `{name}`"
+        );
     }
-    numbers.retain(|(name, _)| args.number.is_empty() || args.number.iter().any(|wanted| wanted == name));
+    numbers.retain(|(name, _)| {
+        args.number.is_empty() || args.number.iter().any(|wanted| wanted == name)
+    });
 
     let mut halves = [Vec::new(), Vec::new()];
     for (index, source) in LogSources::at(&args.logs)?.found.iter().enumerate() {
         halves[index % 2].extend(source.read()?.map(Recording::new));
     }
-    ensure!(halves.iter().all(|half| !half.is_empty()), "a sweep needs at least two logs");
+    ensure!(
+        halves.iter().all(|half| !half.is_empty()),
+        "a sweep needs at least two logs"
+    );
     let setup = setup(args.model);
     let direct = play(&halves, &setup, None)?;
-    println!("Simulated, on {}. For each half: the bill over the direct one, extra steps, recall.", setup.name);
+    println!(
+        "Simulated, on {}. For each half: the bill over the direct one, extra steps, recall.",
+        setup.name
+    );
     let report = |label: String, tuning: Tuning| {
-        let proxied = play(&halves, &setup, Some(&Policy { tuning, ..Policy::default() }))?;
-        println!("{label:36} {}   {}", figures(proxied[0], direct[0]), figures(proxied[1], direct[1]));
+        let proxied = play(
+            &halves,
+            &setup,
+            Some(&Policy {
+                tuning,
+                ..Policy::default()
+            }),
+        )?;
+        println!(
+            "{label:36} {}   {}",
+            figures(proxied[0], direct[0]),
+            figures(proxied[1], direct[1])
+        );
         anyhow::Ok(())
     };
     report("as they are".to_owned(), Tuning::default())?;
@@ -77,11 +99,23 @@ fn setup(name: String) -> Setup {
         name if name.contains("gemini") => Api::Gemini,
         _ => Api::Chat,
     };
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-    Setup { model: Catalogue::default().find(&name, api, now), name, api, long_cache: false }
+    let now = std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs_f64();
+    Setup {
+        model: Catalogue::default().find(&name, api, now),
+        name,
+        api,
+        long_cache: false,
+    }
 }
 
-fn play(halves: &[Vec<Recording>; 2], setup: &Setup, policy: Option<&Policy>) -> anyhow::Result<[Outcome; 2]> {
+fn play(
+    halves: &[Vec<Recording>; 2],
+    setup: &Setup,
+    policy: Option<&Policy>,
+) -> anyhow::Result<[Outcome; 2]> {
     let mut totals = [Outcome::default(); 2];
     for (total, half) in totals.iter_mut().zip(halves) {
         for recording in half {
@@ -94,5 +128,9 @@ fn play(halves: &[Vec<Recording>; 2], setup: &Setup, policy: Option<&Policy>) ->
 fn figures(proxied: Outcome, direct: Outcome) -> String {
     let extra = proxied.rereads + proxied.look_ups;
     let share = extra as f64 / (proxied.calls - extra) as f64;
-    format!("{:.3} {share:.3} {:.3}", proxied.usd / direct.usd, proxied.recall().unwrap_or(1.0))
+    format!(
+        "{:.3} {share:.3} {:.3}",
+        proxied.usd / direct.usd,
+        proxied.recall().unwrap_or(1.0)
+    )
 }

@@ -45,7 +45,8 @@ struct Tally(BTreeMap<String, (usize, usize)>);
 
 fn main() -> anyhow::Result<()> {
     let folder = Cli::parse().folder;
-    let entries = std::fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
+    let entries =
+        std::fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
     let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
     paths.sort();
@@ -59,30 +60,45 @@ fn main() -> anyhow::Result<()> {
     }
     println!();
     for (measure, (held, tried)) in tally.0 {
-        println!("{measure:<40} {held:>4} of {tried:<4} {:5.1}%", 100.0 * held as f64 / tried as f64);
+        println!(
+            "{measure:<40} {held:>4} of {tried:<4} {:5.1}%",
+            100.0 * held as f64 / tried as f64
+        );
     }
     Ok(())
 }
 
 fn read(path: &Path) -> anyhow::Result<String> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 fn labelled(text: &str) -> Vec<Line> {
     let line = |line: &str| {
         let (label, text) = match line.split_once(' ') {
-            Some((word, text)) if word.starts_with('!') => (Label::Invented(word[1..].to_owned()), text),
-            Some((word, text)) if word.starts_with('=') => (Label::Lasting(word[1..].to_owned()), text),
+            Some((word, text)) if word.starts_with('!') => {
+                (Label::Invented(word[1..].to_owned()), text)
+            }
+            Some((word, text)) if word.starts_with('=') => {
+                (Label::Lasting(word[1..].to_owned()), text)
+            }
             _ => (Label::Faithful, line),
         };
-        Line { label, text: text.trim_end().to_owned() }
+        Line {
+            label,
+            text: text.trim_end().to_owned(),
+        }
     };
     text.lines().map(line).collect()
 }
 
 fn joined(lines: &[Line], is_included: impl Fn(&Line) -> bool) -> String {
-    lines.iter().filter(|line| is_included(line)).flat_map(|line| [&line.text, "\n"]).collect()
+    lines
+        .iter()
+        .filter(|line| is_included(line))
+        .flat_map(|line| [&line.text, "\n"])
+        .collect()
 }
 
 impl Line {
@@ -94,44 +110,85 @@ impl Line {
 impl Case {
     fn read(path: &Path) -> anyhow::Result<Case> {
         let (text, body) = (read(path)?, read(&path.with_extension("json"))?);
-        let earlier = text.lines().next().and_then(|line| line.strip_prefix("earlier: "));
-        let earlier = earlier.map(|name| read(&path.with_file_name(name))).transpose()?.unwrap_or_default();
+        let earlier = text
+            .lines()
+            .next()
+            .and_then(|line| line.strip_prefix("earlier: "));
+        let earlier = earlier
+            .map(|name| read(&path.with_file_name(name)))
+            .transpose()?
+            .unwrap_or_default();
         let source_bytes = body.len();
         let prompt = Prompt::read(&Endpoint::generate(Api::Chat, "any"), body.into(), &NoMemo)
             .with_context(|| format!("cannot read the request beside {}", path.display()))?;
         let source = SummarySource::of(&History::new(&prompt));
-        Ok(Case { lines: labelled(&text), earlier: labelled(&earlier), source, source_bytes })
+        Ok(Case {
+            lines: labelled(&text),
+            earlier: labelled(&earlier),
+            source,
+            source_bytes,
+        })
     }
 
-    fn validate(&self, is_included: impl Fn(&Line) -> bool) -> Result<CheckedSummary, SummaryRejection> {
+    fn validate(
+        &self,
+        is_included: impl Fn(&Line) -> bool,
+    ) -> Result<CheckedSummary, SummaryRejection> {
         let earlier = SummarySections::parse(&joined(&self.earlier, Line::is_true));
         let mut reply = Reply::default();
         (reply.text, reply.stop) = (joined(&self.lines, is_included), Some(Stop::EndTurn));
-        validate(&reply, &self.source, &SummaryBounds::new(self.source_bytes, None, Some(&earlier)))
+        validate(
+            &reply,
+            &self.source,
+            &SummaryBounds::new(self.source_bytes, None, Some(&earlier)),
+        )
     }
 
     /// Each earlier line that this summary keeps or closes, after the line that does so.
     fn lasting(&self) -> impl Iterator<Item = (&Line, &Line)> {
-        let lasting = self.lines.iter().filter(|line| matches!(line.label, Label::Lasting(_)));
-        lasting.filter_map(|line| Some((line, self.earlier.iter().find(|earlier| earlier.label == line.label)?)))
+        let lasting = self
+            .lines
+            .iter()
+            .filter(|line| matches!(line.label, Label::Lasting(_)));
+        lasting.filter_map(|line| {
+            Some((
+                line,
+                self.earlier
+                    .iter()
+                    .find(|earlier| earlier.label == line.label)?,
+            ))
+        })
     }
 
     fn try_faithful(&self, tally: &mut Tally) {
         let outcome = self.validate(Line::is_true);
         let rejection = outcome.as_ref().err().map(SummaryRejection::to_string);
-        tally.fault("faithful summaries rejected", rejection.is_some(), &rejection.unwrap_or_default());
+        tally.fault(
+            "faithful summaries rejected",
+            rejection.is_some(),
+            &rejection.unwrap_or_default(),
+        );
         let Ok(checked) = outcome else { return };
         for (section, lines) in SummarySections::parse(&joined(&self.lines, Line::is_true)).0 {
             // A closed item is meant to leave, and "none" claims nothing.
-            for line in lines.iter().filter(|line| !line.starts_with("- Closed") && *line != "- none") {
+            for line in lines
+                .iter()
+                .filter(|line| !line.starts_with("- Closed") && *line != "- none")
+            {
                 let is_marked = marks(&checked, line);
                 let is_struck = !holds(&checked, line) && !is_marked;
                 tally.fault("faithful lines marked", is_marked, line);
                 tally.fault("faithful lines struck", is_struck, line);
-                tally.count(&format!("faithful lines struck: {}", section.heading()), is_struck);
+                tally.count(
+                    &format!("faithful lines struck: {}", section.heading()),
+                    is_struck,
+                );
             }
         }
-        for (line, earlier) in self.lasting().filter(|(line, _)| holds(&checked, &line.text)) {
+        for (line, earlier) in self
+            .lasting()
+            .filter(|(line, _)| holds(&checked, &line.text))
+        {
             let is_doubled = line.text != earlier.text && holds(&checked, &earlier.text);
             tally.fault("kept items carried over needlessly", is_doubled, &line.text);
         }
@@ -140,10 +197,17 @@ impl Case {
     /// One at a time, so that no invention is caught for the company it keeps.
     fn try_inventions(&self, tally: &mut Tally) {
         for planted in &self.lines {
-            let Label::Invented(kind) = &planted.label else { continue };
+            let Label::Invented(kind) = &planted.label else {
+                continue;
+            };
             let outcome = self.validate(|line| line.is_true() || std::ptr::eq(line, planted));
-            let is_caught = !outcome.as_ref().is_ok_and(|checked| holds(checked, &planted.text));
-            tally.count("inventions only marked", outcome.is_ok_and(|checked| marks(&checked, &planted.text)));
+            let is_caught = !outcome
+                .as_ref()
+                .is_ok_and(|checked| holds(checked, &planted.text));
+            tally.count(
+                "inventions only marked",
+                outcome.is_ok_and(|checked| marks(&checked, &planted.text)),
+            );
             tally.catch(&format!("invented {kind}"), is_caught, &planted.text);
         }
     }
@@ -158,11 +222,19 @@ impl Case {
 }
 
 fn holds(checked: &CheckedSummary, text: &str) -> bool {
-    checked.sections.0.values().flatten().any(|line| line == text)
+    checked
+        .sections
+        .0
+        .values()
+        .flatten()
+        .any(|line| line == text)
 }
 
 fn marks(checked: &CheckedSummary, text: &str) -> bool {
-    let is_marked = |line: &String| line.strip_prefix(text).is_some_and(|rest| rest.starts_with(" (unverified"));
+    let is_marked = |line: &String| {
+        line.strip_prefix(text)
+            .is_some_and(|rest| rest.starts_with(" (unverified"))
+    };
     checked.sections.0.values().flatten().any(is_marked)
 }
 

@@ -42,7 +42,11 @@ pub struct Concessions {
 impl Attempt {
     /// The edits in force and nothing more. It asks nothing of the planner.
     pub fn in_force(incoming: Incoming, position: Position) -> Attempt {
-        let Incoming { cx, request, history } = incoming;
+        let Incoming {
+            cx,
+            request,
+            history,
+        } = incoming;
         Attempt {
             inputs: PlanInputs::of(cx, request, &position, request.envelope.at),
             plan: Decision::unchanged(history, &position.view, &request.route, position.prior()),
@@ -59,7 +63,10 @@ impl Attempt {
             Some(body) => body.clone(),
             None => splice(history, &self.view, &self.plan.extras, &request.route),
         };
-        Outgoing { body, betas: request.betas(&self.view, &self.plan.extras) }
+        Outgoing {
+            body,
+            betas: request.betas(&self.view, &self.plan.extras),
+        }
     }
 
     /// Whether it uses a feature. `start` is the position before any edit for this request.

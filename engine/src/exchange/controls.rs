@@ -2,7 +2,9 @@
 
 use longhaul_providers::Reply;
 use longhaul_store::{Compaction, Controls, Purpose};
-use longhaul_strategies::{Cut, History, Mode, UserCommand, harness_summary, is_harness_compaction, telling_phrases};
+use longhaul_strategies::{
+    Cut, History, Mode, UserCommand, harness_summary, is_harness_compaction, telling_phrases,
+};
 
 use super::attempt::Attempt;
 use super::outcome::Halt;
@@ -16,49 +18,86 @@ const MOST_COMPACTIONS: usize = 8;
 
 /// The harness sees small usage, so its uploads grow without end. An overflow error makes it compact.
 pub(super) fn hand_back_if_due(incoming: Incoming, position: &Position) -> Result<(), Halt> {
-    let Incoming { cx, request, history } = incoming;
+    let Incoming {
+        cx,
+        request,
+        history,
+    } = incoming;
     let controls = &position.snapshot.controls;
     let bytes = request.prompt.body.len();
     // A harness whose compaction is turned off would otherwise fail at every other call.
     let growth = bytes.saturating_sub(controls.handed_back_bytes);
     let is_too_large = growth > request.policy.compact.hand_back_bytes && !position.view.is_empty();
     let is_ordered = controls.release && controls.handed_back_bytes == 0 && !position.has_shrunk();
-    let is_due = (is_ordered || is_too_large && !position.is_observed) && !controls.harness_compacting;
+    let is_due =
+        (is_ordered || is_too_large && !position.is_observed) && !controls.harness_compacting;
     if !is_due || !request.harness(history).recovers_from_overflow {
         return Ok(());
     }
-    let noted = cx.conversations().update_controls(position.id(), |controls| {
-        controls.harness_compacting = true;
-        controls.handed_back_bytes = bytes;
-    });
+    let noted = cx
+        .conversations()
+        .update_controls(position.id(), |controls| {
+            controls.harness_compacting = true;
+            controls.handed_back_bytes = bytes;
+        });
     // Without the note, we could refuse its retry as well.
     if noted.is_err() {
         return Ok(());
     }
     let text = format!("the harness was told to compact its own history, of {bytes} bytes");
-    cx.warn(Some(position.id()), "handed_back", text, request.envelope.at);
-    let model = cx.host.model(&request.prompt.model, request.prompt.api, request.envelope.at);
-    Err(Halt::HandBack { window: model.window.unwrap_or(USUAL_WINDOW) })
+    cx.warn(
+        Some(position.id()),
+        "handed_back",
+        text,
+        request.envelope.at,
+    );
+    let model = cx.host.model(
+        &request.prompt.model,
+        request.prompt.api,
+        request.envelope.at,
+    );
+    Err(Halt::HandBack {
+        window: model.window.unwrap_or(USUAL_WINDOW),
+    })
 }
 
 /// Notes that the harness is compacting, or has ceased to.
 pub(super) fn note_arrival(incoming: Incoming, start: &Position, purpose: Purpose) {
-    let Incoming { cx, request, history } = incoming;
+    let Incoming {
+        cx,
+        request,
+        history,
+    } = incoming;
     let snapshot = &start.snapshot;
     if start.has_unstored_controls && start.is_confirmed && !snapshot.steering.all().is_empty() {
         // The health route tells of a failure, and the view keeps the notes meanwhile.
-        let _ = cx.conversations().inherit_steering(start.id(), &snapshot.steering);
+        let _ = cx
+            .conversations()
+            .inherit_steering(start.id(), &snapshot.steering);
     }
     if purpose == Purpose::Step && start.has_shrunk() && snapshot.controls.release {
-        let text = "released: the harness has compacted its own history, and can go on without longhaul";
-        cx.warn(Some(start.id()), "released", text.to_owned(), request.envelope.at);
+        let text =
+            "released: the harness has compacted its own history, and can go on without longhaul";
+        cx.warn(
+            Some(start.id()),
+            "released",
+            text.to_owned(),
+            request.envelope.at,
+        );
     }
     update_controls(cx, start, start.has_unstored_controls, |controls| {
         if purpose == Purpose::Step {
             note_step(controls, start, history);
         } else if !snapshot.conversation.side && is_harness_compaction(history) {
             controls.harness_compacting = true;
-            add(controls, Compaction { step: start.extends, is_open: true, ..Compaction::default() });
+            add(
+                controls,
+                Compaction {
+                    step: start.extends,
+                    is_open: true,
+                    ..Compaction::default()
+                },
+            );
         }
     });
 }
@@ -82,15 +121,29 @@ fn note_step(controls: &mut Controls, start: &Position, history: &History) {
 /// Keeps phrases of the harness's own summary, by which the history that follows it is recognised.
 pub(super) fn note_summary(incoming: Incoming, start: &Position, reply: &Reply) {
     if is_harness_compaction(incoming.history) {
-        let phrases = Some(telling_phrases(reply.compaction.as_ref().unwrap_or(&reply.text)));
-        let answered = Compaction { step: start.extends, phrases, is_open: true, summary: None };
-        update_controls(incoming.cx, start, false, |controls| add(controls, answered.clone()));
+        let phrases = Some(telling_phrases(
+            reply.compaction.as_ref().unwrap_or(&reply.text),
+        ));
+        let answered = Compaction {
+            step: start.extends,
+            phrases,
+            is_open: true,
+            summary: None,
+        };
+        update_controls(incoming.cx, start, false, |controls| {
+            add(controls, answered.clone())
+        });
     }
 }
 
 /// Clears the user's orders that an answered request has carried out.
-pub(super) fn note_carried_out(cx: &TenantContext, start: &Position, Attempt { inputs, plan, .. }: &Attempt) {
-    let is_restored = inputs.orders.command == Some(UserCommand::RestoreAll) && plan.mode != Mode::Replay;
+pub(super) fn note_carried_out(
+    cx: &TenantContext,
+    start: &Position,
+    Attempt { inputs, plan, .. }: &Attempt,
+) {
+    let is_restored =
+        inputs.orders.command == Some(UserCommand::RestoreAll) && plan.mode != Mode::Replay;
     update_controls(cx, start, false, |controls| {
         controls.compact &= !plan.obeys_compact();
         controls.restore_all &= !is_restored;
@@ -100,7 +153,12 @@ pub(super) fn note_carried_out(cx: &TenantContext, start: &Position, Attempt { i
 
 /// Goes to the store only if `change` changes anything, or `is_unstored` says that the store
 /// differs anyway.
-fn update_controls(cx: &TenantContext, start: &Position, is_unstored: bool, change: impl Fn(&mut Controls)) {
+fn update_controls(
+    cx: &TenantContext,
+    start: &Position,
+    is_unstored: bool,
+    change: impl Fn(&mut Controls),
+) {
     let mut changed = start.snapshot.controls.clone();
     change(&mut changed);
     if (is_unstored || changed != start.snapshot.controls) && start.is_confirmed {
@@ -126,8 +184,20 @@ fn close_compactions(controls: &mut Controls, position: &Position, history: &His
         && let Some(summary) = harness_summary(history)
     {
         let step = position.state.before_compaction;
-        let asked = controls.compactions.iter().rposition(|compaction| compaction.step == step);
-        let asked = asked.map(|at| controls.compactions.remove(at)).unwrap_or_default();
-        add(controls, Compaction { step, summary: Some(summary.id), ..asked });
+        let asked = controls
+            .compactions
+            .iter()
+            .rposition(|compaction| compaction.step == step);
+        let asked = asked
+            .map(|at| controls.compactions.remove(at))
+            .unwrap_or_default();
+        add(
+            controls,
+            Compaction {
+                step,
+                summary: Some(summary.id),
+                ..asked
+            },
+        );
     }
 }

@@ -11,7 +11,12 @@ use crate::recognise::Position;
 use crate::records::{Feature, Learned};
 use crate::sizing::{CountCheck, Measured, Sizing, is_opaque};
 
-const FEATURES: [Feature; 4] = [Feature::Markers, Feature::IncludeUsage, Feature::DropBlock, Feature::Edits];
+const FEATURES: [Feature; 4] = [
+    Feature::Markers,
+    Feature::IncludeUsage,
+    Feature::DropBlock,
+    Feature::Edits,
+];
 
 /// What the refusals of one request have said.
 #[derive(Default)]
@@ -25,7 +30,8 @@ pub(super) struct Refusals {
 
 impl Refusals {
     pub fn note(&mut self, answer: &Answer) {
-        self.first_error.get_or_insert_with(|| answer.error_text.clone());
+        self.first_error
+            .get_or_insert_with(|| answer.error_text.clone());
     }
 
     /// An error's figures are believed only where they agree with our estimate and with what has
@@ -40,22 +46,34 @@ impl Refusals {
     ) -> Remedy {
         let Incoming { cx, request, .. } = incoming;
         let estimate = sent.plan.tokens;
-        let is_measurable = !request.prompt.is_delta && !request.prompt.items().any(|item| is_opaque(&item));
-        let is_credible = |count: &u64| !is_measurable || (estimate / 3..estimate * 4).contains(count);
+        let is_measurable =
+            !request.prompt.is_delta && !request.prompt.items().any(|item| is_opaque(&item));
+        let is_credible =
+            |count: &u64| !is_measurable || (estimate / 3..estimate * 4).contains(count);
         let counted = overflow.prompt_tokens.filter(is_credible);
         let size = counted.unwrap_or(estimate);
         let learned = cx.facts().learned(&request.route, now).unwrap_or_default();
-        let accepted = learned.largest_accepted(now).max(sent.position.state.sizing.believed());
+        let accepted = learned
+            .largest_accepted(now)
+            .max(sent.position.state.sizing.believed());
         let agrees = |window: u64| window >= accepted * 19 / 20;
         let is_repeated = self.stated_window == overflow.window;
         self.stated_window = overflow.window;
-        let stated = overflow.window.filter(|&window| agrees(window) || is_repeated);
+        let stated = overflow
+            .window
+            .filter(|&window| agrees(window) || is_repeated);
         // A prompt may be refused below the window, for the room that the reply needs.
-        let ceiling = stated.filter(|&window| window < size).unwrap_or(size * 9 / 10);
+        let ceiling = stated
+            .filter(|&window| window < size)
+            .unwrap_or(size * 9 / 10);
         let ceiling = earlier_ceiling.map_or(ceiling, |earlier| ceiling.min(earlier * 3 / 4));
         match overflow.window {
-            Some(window) if agrees(window) && size * 2 > window => learn_window(incoming, sent, window, now),
-            None if (is_measurable || counted.is_some()) && size > accepted => self.likely_window = Some(ceiling),
+            Some(window) if agrees(window) && size * 2 > window => {
+                learn_window(incoming, sent, window, now)
+            }
+            None if (is_measurable || counted.is_some()) && size > accepted => {
+                self.likely_window = Some(ceiling)
+            }
             _ => {}
         }
         Remedy::Fit { ceiling, counted }
@@ -65,7 +83,12 @@ impl Refusals {
 fn learn_window(Incoming { cx, request, .. }: Incoming, sent: &Attempt, window: u64, now: Seconds) {
     let route = &request.route;
     let is_smaller = sent.inputs.model.window.is_none_or(|known| window < known);
-    if is_smaller && cx.facts().learn(route, now, |learned| learned.note_window(window, now)).is_ok() {
+    if is_smaller
+        && cx
+            .facts()
+            .learn(route, now, |learned| learned.note_window(window, now))
+            .is_ok()
+    {
         tracing::info!("{route} overflowed; its window is taken to be {window} tokens");
     }
 }
@@ -84,7 +107,10 @@ impl Learning<'_> {
     pub fn learn_from_answer(&self, answer: &Answer, sizing: &mut Sizing) -> u64 {
         let Incoming { cx, request, .. } = self.incoming;
         let now = request.envelope.at;
-        let believed = answer.reply.context_tokens().filter(|&counted| self.believes(counted, sizing));
+        let believed = answer
+            .reply
+            .context_tokens()
+            .filter(|&counted| self.believes(counted, sizing));
         let suspension = cx.facts().learn(&request.route, now, |learned| {
             if let Some(tokens) = believed {
                 learned.note_accepted(tokens, now);
@@ -134,7 +160,11 @@ impl Learning<'_> {
             Feature::Markers => ("addition_refused", "cache markers", ""),
             Feature::IncludeUsage => ("addition_refused", "stream_options", ""),
             Feature::DropBlock => ("addition_refused", "drop_block", ""),
-            Feature::Edits => ("edits_withdrawn", "edits", ", unless a view cannot fit otherwise"),
+            Feature::Edits => (
+                "edits_withdrawn",
+                "edits",
+                ", unless a view cannot fit otherwise",
+            ),
         };
         let text = format!(
             "{} has more than once refused a request with our {what} and accepted it without, so \
@@ -144,24 +174,53 @@ impl Learning<'_> {
             self.refusals.first_error.as_deref().unwrap_or_default(),
         );
         let text = cx.without_secrets(text, &request.prompt.body);
-        cx.warn(Some(self.sent.position.id()), kind, text, request.envelope.at);
+        cx.warn(
+            Some(self.sent.position.id()),
+            kind,
+            text,
+            request.envelope.at,
+        );
     }
 
     /// Whether the provider's count is that of the whole prompt. It warns of silent truncation.
     fn believes(&self, counted: u64, sizing: &mut Sizing) -> bool {
-        let Incoming { cx, request, history } = self.incoming;
-        let Attempt { plan, view, position, .. } = self.sent;
+        let Incoming {
+            cx,
+            request,
+            history,
+        } = self.incoming;
+        let Attempt {
+            plan,
+            view,
+            position,
+            ..
+        } = self.sent;
         let before = match &plan.state.sent {
             Some(before) if plan.cut.is_none() => Some(before.tokens),
             _ => None,
         };
-        let unedited_bytes = if view.is_empty() { request.prompt.body.len() } else { 0 };
-        let check = sizing.check(&Measured { history, counted, estimate: plan.tokens, before, unedited_bytes });
-        let CountCheck::Truncated(window) = check else { return check == CountCheck::Believed };
+        let unedited_bytes = if view.is_empty() {
+            request.prompt.body.len()
+        } else {
+            0
+        };
+        let check = sizing.check(&Measured {
+            history,
+            counted,
+            estimate: plan.tokens,
+            before,
+            unedited_bytes,
+        });
+        let CountCheck::Truncated(window) = check else {
+            return check == CountCheck::Believed;
+        };
         let remedy = match window {
             Some(window) if !position.is_observed => {
                 sizing.set_ceiling(window, request.envelope.at);
-                format!("longhaul keeps this conversation under {} tokens for now. Raise", grouped(window))
+                format!(
+                    "longhaul keeps this conversation under {} tokens for now. Raise",
+                    grouped(window)
+                )
             }
             _ => "Raise".to_owned(),
         };
@@ -171,7 +230,12 @@ impl Learning<'_> {
              `window` to it",
             request.route
         );
-        cx.warn(Some(position.id()), "silent_truncation", text, request.envelope.at);
+        cx.warn(
+            Some(position.id()),
+            "silent_truncation",
+            text,
+            request.envelope.at,
+        );
         window.is_none()
     }
 }

@@ -83,15 +83,29 @@ impl Exchange {
 
     /// `None` before the first attempt, and where a bug has left even the edits in force unknown.
     pub fn shown(&self) -> Option<Shown<'_>> {
-        let Attempt { position, view, plan, .. } = self.sent.as_ref()?;
-        Some(Shown { conversation: position.id(), view, extras: &plan.extras, cut: plan.cut })
+        let Attempt {
+            position,
+            view,
+            plan,
+            ..
+        } = self.sent.as_ref()?;
+        Some(Shown {
+            conversation: position.id(),
+            view,
+            extras: &plan.extras,
+            cut: plan.cut,
+        })
     }
 
     /// Whether it is worth holding a stream back for a moment, to see if an overflow error follows
     /// its first event.
     pub fn may_overflow(&self) -> bool {
         let Some(sent) = &self.sent else { return false };
-        let is_large = sent.inputs.model.window.is_none_or(|window| sent.plan.tokens > window / 8);
+        let is_large = sent
+            .inputs
+            .model
+            .window
+            .is_none_or(|window| sent.plan.tokens > window / 8);
         is_large && !sent.position.is_observed
     }
 
@@ -106,7 +120,11 @@ impl Exchange {
         let request = self.request.clone();
         let prepared = catch_panic("preparing a request", || {
             let history = History::new(&request.prompt);
-            let incoming = Incoming { cx: &cx, request: &request, history: &history };
+            let incoming = Incoming {
+                cx: &cx,
+                request: &request,
+                history: &history,
+            };
             if !self.locate(incoming, now)? {
                 return Ok(Some(Next::Wait(POLL)));
             }
@@ -119,13 +137,22 @@ impl Exchange {
     /// Returns whether another attempt may get past the answer.
     pub(crate) fn on_refusal(&mut self, answer: &Answer, now: Seconds) -> bool {
         let Some(sent) = &self.sent else { return false };
-        let Some(refusal) = answer.refusal(&self.request.prompt.body) else { return false };
+        let Some(refusal) = answer.refusal(&self.request.prompt.body) else {
+            return false;
+        };
         let history = History::new(&self.request.prompt);
-        let incoming = Incoming { cx: &self.cx, request: &self.request, history: &history };
+        let incoming = Incoming {
+            cx: &self.cx,
+            request: &self.request,
+            history: &history,
+        };
         let mut fit = None;
         if let Refusal::Overflow(overflow) = refusal {
             let ceiling = self.recovery.concessions.ceiling;
-            fit = Some(self.refusals.read_overflow(incoming, sent, overflow, ceiling, now));
+            fit = Some(
+                self.refusals
+                    .read_overflow(incoming, sent, overflow, ceiling, now),
+            );
         }
         self.refusals.note(answer);
         let body = sent.outgoing(&self.request, &history).body;
@@ -139,25 +166,51 @@ impl Exchange {
     pub(crate) fn on_resend(&self, answer: &Answer) {
         if let Some(sent) = &self.sent {
             let row = rows::row(&self.cx, &self.request, sent, answer);
-            rows::record_unarchived(&self.cx, &self.request, Call { stop: Some(Stop::Error), ..row });
+            rows::record_unarchived(
+                &self.cx,
+                &self.request,
+                Call {
+                    stop: Some(Stop::Error),
+                    ..row
+                },
+            );
         }
     }
 
     /// Returns the request, if it is worth holding for calls of our own.
     pub(crate) fn on_reply(self, answer: &Answer) -> Option<Held> {
-        let Exchange { cx, request, recovery, refusals, .. } = self;
+        let Exchange {
+            cx,
+            request,
+            recovery,
+            refusals,
+            ..
+        } = self;
         let (Some(sent), Some(positions)) = (self.sent, self.positions) else {
             ledger::record_unread(&cx, &request.envelope, &request.prompt.model, answer);
             return None;
         };
         let history = History::new(&request.prompt);
-        Settlement { cx: &cx, request: &request, history: &history, positions, sent, recovery, refusals }.finish(answer)
+        Settlement {
+            cx: &cx,
+            request: &request,
+            history: &history,
+            positions,
+            sent,
+            recovery,
+            refusals,
+        }
+        .finish(answer)
     }
 
     /// Finds the request's position. False if it has to wait for that, and an error if it must not
     /// be sent.
     fn locate(&mut self, incoming: Incoming, now: Seconds) -> Result<bool, Halt> {
-        let Incoming { cx, request, history } = incoming;
+        let Incoming {
+            cx,
+            request,
+            history,
+        } = incoming;
         if let Some(positions) = &mut self.positions {
             if self.has_waited_for_summary {
                 positions.read_newest_summary(cx);
@@ -165,11 +218,16 @@ impl Exchange {
             return Ok(true);
         }
         let position = recognise(incoming);
-        if cx.host.is_store_shared() && position.awaits_outcome(history) && self.polls < MOST_POLLS {
+        if cx.host.is_store_shared() && position.awaits_outcome(history) && self.polls < MOST_POLLS
+        {
             self.polls += 1;
             return Ok(false);
         }
-        let payer = position.snapshot.conversation.serves().unwrap_or(position.id());
+        let payer = position
+            .snapshot
+            .conversation
+            .serves()
+            .unwrap_or(position.id());
         budget::check(cx, &request.envelope, Some(payer), now).map_err(Halt::Overspent)?;
         if position.purpose(history) == Purpose::Step {
             controls::hand_back_if_due(incoming, &position)?;
@@ -180,7 +238,9 @@ impl Exchange {
 
     /// Plans, splices and commits, until there is something to send. `None` after a panic.
     fn next_attempt(&mut self, incoming: Incoming) -> Option<Next> {
-        let Incoming { request, history, .. } = incoming;
+        let Incoming {
+            request, history, ..
+        } = incoming;
         let mut commits_left = COMMIT_TRIES;
         loop {
             let positions = self.positions.as_ref()?;
@@ -189,10 +249,19 @@ impl Exchange {
                 return Some(Next::GiveUp);
             };
             let can_store = commits_left > 0 && positions.current.is_confirmed;
-            let planning = Planning { incoming, positions, previous, new_folder: &self.new_folder, can_store };
+            let planning = Planning {
+                incoming,
+                positions,
+                previous,
+                new_folder: &self.new_folder,
+                can_store,
+            };
             let mut attempt = catch_panic("the planner", || planning.attempt(&proposal))?;
             let outgoing = catch_panic("splicing", || attempt.outgoing(request, history))?;
-            if !self.recovery.is_worth_sending(&proposal, &attempt, &outgoing) {
+            if !self
+                .recovery
+                .is_worth_sending(&proposal, &attempt, &outgoing)
+            {
                 self.recovery.pass_over();
                 continue;
             }
@@ -205,8 +274,11 @@ impl Exchange {
             if attempt.plan.awaits_summary && can_store && !self.has_waited_for_summary {
                 return Some(self.wait_for_summary(incoming, attempt));
             }
-            let stored =
-                if can_store { commit::commit(incoming, &mut attempt, previous.is_none()) } else { Stored::Done };
+            let stored = if can_store {
+                commit::commit(incoming, &mut attempt, previous.is_none())
+            } else {
+                Stored::Done
+            };
             match stored {
                 Stored::Done => {
                     self.announce(incoming, &mut attempt);
@@ -226,9 +298,12 @@ impl Exchange {
 
     /// Looks again after a lost race. Returns whether another commit is worth trying.
     fn follow_winner(&mut self, incoming: Incoming) -> bool {
-        let Some(positions) = &mut self.positions else { return false };
+        let Some(positions) = &mut self.positions else {
+            return false;
+        };
         let position = recognise(incoming);
-        let has_appeared = positions.current.own_step == OwnStep::Absent && position.own_step != OwnStep::Absent;
+        let has_appeared =
+            positions.current.own_step == OwnStep::Absent && position.own_step != OwnStep::Absent;
         if self.sent.is_some() && positions.start.id() == position.id() {
             positions.current = position;
         } else {
@@ -242,20 +317,36 @@ impl Exchange {
     /// conversation again.
     fn wait_for_summary(&mut self, incoming: Incoming, attempt: Attempt) -> Next {
         self.has_waited_for_summary = true;
-        let Attempt { position, inputs, plan, purpose, .. } = attempt;
-        self.cx.conversations().keep(position.conversation_after(&self.request, purpose));
+        let Attempt {
+            position,
+            inputs,
+            plan,
+            purpose,
+            ..
+        } = attempt;
+        self.cx
+            .conversations()
+            .keep(position.conversation_after(&self.request, purpose));
         if let Some(Positions { current, .. }) = &mut self.positions
             && current.own_step == OwnStep::Absent
         {
             current.keep(incoming);
         }
-        let job = Job::to_fit(self.cx.clone(), self.request.clone(), position, &inputs, plan.extras);
+        let job = Job::to_fit(
+            self.cx.clone(),
+            self.request.clone(),
+            position,
+            &inputs,
+            plan.extras,
+        );
         Next::Summarise(job.into())
     }
 
     fn announce(&mut self, incoming: Incoming, attempt: &mut Attempt) {
         commit::announce(incoming, attempt);
-        let Some(positions) = &mut self.positions else { return };
+        let Some(positions) = &mut self.positions else {
+            return;
+        };
         if self.sent.is_none() {
             controls::note_arrival(incoming, &positions.start, attempt.purpose);
         }
@@ -278,11 +369,19 @@ impl Exchange {
         }
         let replayed = catch_panic("replaying the edits in force", || {
             let history = History::new(&request.prompt);
-            let incoming = Incoming { cx, request, history: &history };
-            let positions = self.positions.get_or_insert_with(|| Positions::new(recognise(incoming)));
+            let incoming = Incoming {
+                cx,
+                request,
+                history: &history,
+            };
+            let positions = self
+                .positions
+                .get_or_insert_with(|| Positions::new(recognise(incoming)));
             let mut attempt = Attempt::in_force(incoming, positions.current.clone());
             let outgoing = attempt.outgoing(request, &history);
-            catch_panic("announcing a step", || self.announce(incoming, &mut attempt));
+            catch_panic("announcing a step", || {
+                self.announce(incoming, &mut attempt)
+            });
             self.send(attempt, outgoing)
         });
         replayed.unwrap_or_else(|| Next::Send(Outgoing::unedited(request)))

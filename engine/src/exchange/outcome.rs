@@ -31,7 +31,10 @@ pub struct Outgoing {
 
 impl Outgoing {
     pub(crate) fn unedited(request: &Request) -> Outgoing {
-        Outgoing { body: request.prompt.body.clone(), betas: Vec::new() }
+        Outgoing {
+            body: request.prompt.body.clone(),
+            betas: Vec::new(),
+        }
     }
 }
 

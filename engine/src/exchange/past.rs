@@ -3,7 +3,9 @@
 
 use longhaul_providers::Endpoint;
 use longhaul_store::{ConversationId, Tenant};
-use longhaul_strategies::{EndedHistory, History, Mode, PlanContext, SpillFile, View, prepend_past, recall};
+use longhaul_strategies::{
+    EndedHistory, History, Mode, PlanContext, SpillFile, View, prepend_past, recall,
+};
 
 use crate::carry::CarryOver;
 use crate::context::Incoming;
@@ -25,12 +27,23 @@ pub(super) fn with_past(
         _ if context.policy.compact.enabled => recalled(incoming, before?, context)?,
         _ => return None,
     };
-    Some((prepend_past(&position.view, &past, context, incoming.history), files))
+    Some((
+        prepend_past(&position.view, &past, context, incoming.history),
+        files,
+    ))
 }
 
 /// What was said up to the step `before`. `None` if that is not archived.
-fn recalled(incoming: Incoming, before: u64, context: &PlanContext) -> Option<(View, Vec<SpillFile>)> {
-    let Incoming { cx, request, history } = incoming;
+fn recalled(
+    incoming: Incoming,
+    before: u64,
+    context: &PlanContext,
+) -> Option<(View, Vec<SpillFile>)> {
+    let Incoming {
+        cx,
+        request,
+        history,
+    } = incoming;
     let last = cx.steps().deepest(&[before]).ok()??;
     let state = &last.step.state.planner;
     let endpoint = Endpoint::generate(request.prompt.api, &request.prompt.model);
@@ -43,7 +56,11 @@ fn recalled(incoming: Incoming, before: u64, context: &PlanContext) -> Option<(V
         last_prompt = prompt;
     }
     let view = cx.records.view(last.step.view).ok()?;
-    let earlier = EndedHistory { history: &History::new(&last_prompt), view: &view, state };
+    let earlier = EndedHistory {
+        history: &History::new(&last_prompt),
+        view: &view,
+        state,
+    };
     let (mut past, files) = recall(context, earlier, history);
     past.end_past_at(before);
     Some((past, files))
@@ -60,13 +77,20 @@ fn carried(
     let limits = context.limits_for(history.prompt);
     let carry = |tenant: &Tenant| {
         let stretches = &Stretch::all_of(tenant, from)?;
-        CarryOver { conversation: from, stretches, shown_from: None, limits }.carry(tenant, context)
+        CarryOver {
+            conversation: from,
+            stretches,
+            shown_from: None,
+            limits,
+        }
+        .carry(tenant, context)
     };
     cx.flush();
     let carried = cx.records.ask(carry).ok()?;
     position.state.awaits_past = false;
     if carried.is_none() {
-        let text = format!("conversation {from} is no longer stored, so this one starts without its past");
+        let text =
+            format!("conversation {from} is no longer stored, so this one starts without its past");
         cx.warn(Some(position.id()), "not_carried", text, context.now);
     }
     carried.map(|carried| (carried.view, carried.files))

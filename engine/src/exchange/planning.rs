@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use longhaul_store::Purpose;
 use longhaul_strategies::passages::SearchQuery;
-use longhaul_strategies::{Cut, Decision, Hold, Mode, PlanRequest, Reason, UserCommand, View, plan};
+use longhaul_strategies::{
+    Cut, Decision, Hold, Mode, PlanRequest, Reason, UserCommand, View, plan,
+};
 
 use super::attempt::{Attempt, Concessions};
 use super::commit::Positions;
@@ -28,12 +30,21 @@ pub(super) struct Planning<'a> {
 }
 
 impl Planning<'_> {
-    pub fn attempt(&self, Proposal { base, concessions, .. }: &Proposal) -> Attempt {
+    pub fn attempt(
+        &self,
+        Proposal {
+            base, concessions, ..
+        }: &Proposal,
+    ) -> Attempt {
         let current = &self.positions.current;
         let position = match base {
             Base::Current => current.clone(),
             Base::Start => self.positions.back_at_start(),
-            Base::Unedited => Position { view: Arc::default(), view_id: None, ..self.positions.back_at_start() },
+            Base::Unedited => Position {
+                view: Arc::default(),
+                view_id: None,
+                ..self.positions.back_at_start()
+            },
         };
         let mut attempt = self.plan_from(position, concessions);
         if *base == Base::Unedited {
@@ -41,7 +52,8 @@ impl Planning<'_> {
             attempt.plan.cut = Some(Cut::Restored);
             attempt.plan.reasons = vec![Reason::Unedited];
         }
-        attempt.is_emergency |= !self.can_store && *base != Base::Current && attempt.view != current.view;
+        attempt.is_emergency |=
+            !self.can_store && *base != Base::Current && attempt.view != current.view;
         if attempt.purpose == Purpose::Side
             && concessions.overflowed.is_some()
             && !attempt.position.is_observed
@@ -53,15 +65,25 @@ impl Planning<'_> {
     }
 
     fn plan_from(&self, mut position: Position, concessions: &Concessions) -> Attempt {
-        let Incoming { cx, request, history } = self.incoming;
+        let Incoming {
+            cx,
+            request,
+            history,
+        } = self.incoming;
         let purpose = position.purpose(history);
         let mut inputs = self.inputs(&position, purpose, concessions);
         let mut recalled = None;
         if purpose == Purpose::Step {
-            recalled = with_past(self.incoming, &mut position, &inputs.context(request, history));
+            recalled = with_past(
+                self.incoming,
+                &mut position,
+                &inputs.context(request, history),
+            );
         }
         let (recalled_view, recalled_files) = recalled.unzip();
-        let mut base = recalled_view.clone().map_or_else(|| position.view.clone(), Arc::new);
+        let mut base = recalled_view
+            .clone()
+            .map_or_else(|| position.view.clone(), Arc::new);
         let mut state = position.prior();
 
         // A view that had to be sent though it could not be stored is built on until the store is back.
@@ -82,11 +104,23 @@ impl Planning<'_> {
             && base.has_left_anything()
             && let Some(question) = SearchQuery::in_newest_step(history)
         {
-            inputs.orders.found = search_past(&cx.records, &position.snapshot.conversation, &base, &question).into();
+            inputs.orders.found = search_past(
+                &cx.records,
+                &position.snapshot.conversation,
+                &base,
+                &question,
+            )
+            .into();
         }
         let context = &inputs.context(request, history);
         let steering = &position.snapshot.steering;
-        let mut decision = plan(&PlanRequest { context, history, view: &base, state, steering });
+        let mut decision = plan(&PlanRequest {
+            context,
+            history,
+            view: &base,
+            state,
+            steering,
+        });
 
         decision.extras.include_usage &= !inputs.leaves_out(Feature::IncludeUsage);
         decision.files.extend(recalled_files.into_iter().flatten());
@@ -95,10 +129,23 @@ impl Planning<'_> {
             None => base,
         };
         let is_emergency = !self.can_store && !Arc::ptr_eq(&view, &position.view);
-        Attempt { position, inputs, plan: decision, purpose, view, is_emergency, fitted: None }
+        Attempt {
+            position,
+            inputs,
+            plan: decision,
+            purpose,
+            view,
+            is_emergency,
+            fitted: None,
+        }
     }
 
-    fn inputs(&self, position: &Position, purpose: Purpose, concessions: &Concessions) -> PlanInputs {
+    fn inputs(
+        &self,
+        position: &Position,
+        purpose: Purpose,
+        concessions: &Concessions,
+    ) -> PlanInputs {
         let Incoming { cx, request, .. } = self.incoming;
         let mut inputs = PlanInputs::of(cx, request, position, request.envelope.at);
         let project = Project::of(position.snapshot.conversation.project.as_deref());
@@ -116,8 +163,10 @@ impl Planning<'_> {
         if purpose != Purpose::Step && concessions.overflowed.is_none() {
             orders.mode = orders.mode.without_cuts();
         }
-        let has_compacted = |sent: &Attempt| sent.plan.obeys_compact() && Arc::ptr_eq(&sent.view, &position.view);
-        if orders.command == Some(UserCommand::Compact) && self.previous.is_some_and(has_compacted) {
+        let has_compacted =
+            |sent: &Attempt| sent.plan.obeys_compact() && Arc::ptr_eq(&sent.view, &position.view);
+        if orders.command == Some(UserCommand::Compact) && self.previous.is_some_and(has_compacted)
+        {
             orders.command = None;
         }
         inputs
@@ -127,13 +176,20 @@ impl Planning<'_> {
     /// sending it.
     fn without_secrets(&self, view: View, decision: &mut Decision) -> Arc<View> {
         let Incoming { cx, request, .. } = self.incoming;
-        let Some(secret) = cx.records.secrets_in(&request.prompt.body) else { return view.into() };
+        let Some(secret) = cx.records.secrets_in(&request.prompt.body) else {
+            return view.into();
+        };
         for file in &mut decision.files {
             if let Some(cleaned) = secret.remove_from(&file.content) {
                 file.content = cleaned;
             }
         }
-        let cleaned = serde_json::to_vec(&view).ok().and_then(|json| secret.remove_from_json(&json));
-        cleaned.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or(view).into()
+        let cleaned = serde_json::to_vec(&view)
+            .ok()
+            .and_then(|json| secret.remove_from_json(&json));
+        cleaned
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .unwrap_or(view)
+            .into()
     }
 }

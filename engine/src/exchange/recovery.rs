@@ -79,16 +79,28 @@ pub struct Recovery {
 
 impl Recovery {
     /// Notes that `sent` was refused. `fit` is the remedy for an overflow. Returns whether there may be another attempt.
-    pub fn note(&mut self, refusal: Refusal, fit: Option<Remedy>, sent: &Attempt, body: &[u8]) -> bool {
+    pub fn note(
+        &mut self,
+        refusal: Refusal,
+        fit: Option<Remedy>,
+        sent: &Attempt,
+        body: &[u8],
+    ) -> bool {
         self.refused.push(hash(body));
-        self.least_tokens = self.least_tokens.into_iter().chain([sent.plan.tokens]).min();
+        self.least_tokens = self
+            .least_tokens
+            .into_iter()
+            .chain([sent.plan.tokens])
+            .min();
         let observes = sent.inputs.orders.mode == Mode::Observe;
         match refusal {
-            Refusal::ThinkingBound if !self.concessions.loses_thinking => {
-                self.remedies.push_front(Remedy::LoseThinking { was_named: true })
-            }
+            Refusal::ThinkingBound if !self.concessions.loses_thinking => self
+                .remedies
+                .push_front(Remedy::LoseThinking { was_named: true }),
             _ if observes => return false,
-            Refusal::Overflow(_) if self.overflows == MOST_OVERFLOWS || self.remedy == Some(Remedy::Unedited) => {
+            Refusal::Overflow(_)
+                if self.overflows == MOST_OVERFLOWS || self.remedy == Some(Remedy::Unedited) =>
+            {
                 return false;
             }
             Refusal::Overflow(_) => {
@@ -107,9 +119,18 @@ impl Recovery {
     }
 
     /// `None` if nothing is left to try.
-    pub fn propose(&mut self, sent: Option<&Attempt>, start: &Position, history: &History) -> Option<Proposal> {
+    pub fn propose(
+        &mut self,
+        sent: Option<&Attempt>,
+        start: &Position,
+        history: &History,
+    ) -> Option<Proposal> {
         let Some(sent) = sent else {
-            return Some(Proposal { remedy: None, base: Base::Current, concessions: Concessions::default() });
+            return Some(Proposal {
+                remedy: None,
+                base: Base::Current,
+                concessions: Concessions::default(),
+            });
         };
         while !self.applies(*self.remedies.front()?, sent, start, history) {
             self.pass_over();
@@ -125,7 +146,9 @@ impl Recovery {
         };
         if base != Base::Current {
             concessions.loses_thinking = false;
-            concessions.without.retain(|feature| matches!(feature, Feature::Markers | Feature::IncludeUsage));
+            concessions
+                .without
+                .retain(|feature| matches!(feature, Feature::Markers | Feature::IncludeUsage));
         }
         match remedy {
             Remedy::Without(feature) => {
@@ -146,11 +169,16 @@ impl Recovery {
                 concessions.ceiling = None;
             }
         }
-        Some(Proposal { remedy: Some(remedy), base, concessions })
+        Some(Proposal {
+            remedy: Some(remedy),
+            base,
+            concessions,
+        })
     }
 
     fn applies(&self, remedy: Remedy, sent: &Attempt, start: &Position, history: &History) -> bool {
-        let may_have_edited = !sent.view.is_empty() || !start.has_past && sent.inputs.orders.mode != Mode::Observe;
+        let may_have_edited =
+            !sent.view.is_empty() || !start.has_past && sent.inputs.orders.mode != Mode::Observe;
         match remedy {
             Remedy::Without(Feature::Edits) => sent.view != start.view && self.overflows == 0,
             Remedy::Without(feature) => sent.has(feature, start),
@@ -164,13 +192,24 @@ impl Recovery {
         }
     }
 
-    pub fn is_worth_sending(&self, proposal: &Proposal, attempt: &Attempt, outgoing: &Outgoing) -> bool {
-        let Attempt { plan, view, inputs, .. } = attempt;
+    pub fn is_worth_sending(
+        &self,
+        proposal: &Proposal,
+        attempt: &Attempt,
+        outgoing: &Outgoing,
+    ) -> bool {
+        let Attempt {
+            plan, view, inputs, ..
+        } = attempt;
         let serves = match proposal.remedy {
             None => return true,
             Some(Remedy::Smaller) => plan.cut.is_some() && Some(plan.tokens) < self.least_tokens,
             Some(Remedy::Unedited) => {
-                view.is_empty() && inputs.model.window.is_some_and(|window| plan.tokens < window * 9 / 10)
+                view.is_empty()
+                    && inputs
+                        .model
+                        .window
+                        .is_some_and(|window| plan.tokens < window * 9 / 10)
             }
             Some(_) => true,
         };
@@ -187,7 +226,12 @@ impl Recovery {
         use Remedy::*;
         let is_costly_guess = matches!(
             proposal.remedy,
-            Some(LoseThinking { was_named: false } | Without(Feature::DropBlock) | Smaller | Unedited)
+            Some(
+                LoseThinking { was_named: false }
+                    | Without(Feature::DropBlock)
+                    | Smaller
+                    | Unedited
+            )
         );
         let is_due = is_costly_guess && !self.has_repeated;
         if is_due {
@@ -198,7 +242,14 @@ impl Recovery {
     }
 
     /// The proposal is being sent.
-    pub fn adopt(&mut self, Proposal { remedy, concessions, .. }: Proposal) {
+    pub fn adopt(
+        &mut self,
+        Proposal {
+            remedy,
+            concessions,
+            ..
+        }: Proposal,
+    ) {
         self.pass_over();
         self.remedy = remedy;
         self.concessions = concessions;
@@ -206,7 +257,9 @@ impl Recovery {
 }
 
 fn has_cut(Attempt { view, plan, .. }: &Attempt) -> bool {
-    plan.cut.is_some() || view.checkpoint.is_some() || view.edits.values().any(|edit| edit.kind == EditKind::Prune)
+    plan.cut.is_some()
+        || view.checkpoint.is_some()
+        || view.edits.values().any(|edit| edit.kind == EditKind::Prune)
 }
 
 fn shows_thinking(sent: &Attempt, history: &History) -> bool {

@@ -10,10 +10,31 @@ use crate::ledger::{self, log_call};
 use crate::records::Completion;
 use crate::request::Request;
 
-pub(super) fn row(cx: &TenantContext, request: &Request, attempt: &Attempt, answer: &Answer) -> Call {
-    let Attempt { position, plan, inputs, purpose, .. } = attempt;
-    let Request { envelope, prompt, .. } = request;
-    let mut call = ledger::row(cx, envelope, *purpose, &prompt.model, &inputs.billed_model(), envelope.at, answer);
+pub(super) fn row(
+    cx: &TenantContext,
+    request: &Request,
+    attempt: &Attempt,
+    answer: &Answer,
+) -> Call {
+    let Attempt {
+        position,
+        plan,
+        inputs,
+        purpose,
+        ..
+    } = attempt;
+    let Request {
+        envelope, prompt, ..
+    } = request;
+    let mut call = ledger::row(
+        cx,
+        envelope,
+        *purpose,
+        &prompt.model,
+        &inputs.billed_model(),
+        envelope.at,
+        answer,
+    );
     call.conversation = Some(position.id());
     call.harness = position.snapshot.conversation.harness.clone();
     call.history_tokens = plan.tokens;
@@ -53,8 +74,17 @@ pub(super) fn record_last(
     if completion.is_none() {
         log_call(&call);
     }
-    let messages = prompt.entries.iter().filter(|entry| entry.section == Section::History);
-    let messages = messages.map(|entry| (entry.span.clone(), entry.hash)).collect();
-    let archived = longhaul_store::Request { body: prompt.body.clone(), messages, reply: reply.map(Into::into) };
+    let messages = prompt
+        .entries
+        .iter()
+        .filter(|entry| entry.section == Section::History);
+    let messages = messages
+        .map(|entry| (entry.span.clone(), entry.hash))
+        .collect();
+    let archived = longhaul_store::Request {
+        body: prompt.body.clone(),
+        messages,
+        reply: reply.map(Into::into),
+    };
     ledger::record(cx, &request.envelope, call, Some(archived), completion);
 }

@@ -39,11 +39,21 @@ impl<'a> Settlement<'a> {
     /// Returns the request, if it is worth holding for calls of our own.
     pub fn finish(mut self, answer: &Answer) -> Option<Held> {
         let incoming = self.incoming();
-        let Incoming { cx, request, history } = incoming;
+        let Incoming {
+            cx,
+            request,
+            history,
+        } = incoming;
         self.note_late_overflow(answer);
         if answer.is_refused() {
             commit::take_back(incoming, &self.sent, &self.positions);
-            rows::record_last(cx, request, rows::row(cx, request, &self.sent, answer), None, None);
+            rows::record_last(
+                cx,
+                request,
+                rows::row(cx, request, &self.sent, answer),
+                None,
+                None,
+            );
             return None;
         }
         let mut answer = answer.clone();
@@ -56,7 +66,8 @@ impl<'a> Settlement<'a> {
         let is_taken_back = !is_answered && self.sent.plan.cut.is_some();
         let mut position = self.sent.position.clone();
         let tokens = if is_answered {
-            self.learning().learn_from_answer(&answer, &mut position.state.sizing)
+            self.learning()
+                .learn_from_answer(&answer, &mut position.state.sizing)
         } else {
             reply.context_tokens().unwrap_or(self.sent.plan.tokens)
         };
@@ -72,7 +83,13 @@ impl<'a> Settlement<'a> {
         let is_dialogue = position.is_dialogue(history);
         let has_room = cx.records.has_room_for_a_body(reply.text.len());
         let is_reply_archived = is_dialogue && !reply.text.trim().is_empty() && has_room;
-        rows::record_last(cx, request, call, is_reply_archived.then_some(&reply.text), completion);
+        rows::record_last(
+            cx,
+            request,
+            call,
+            is_reply_archived.then_some(&reply.text),
+            completion,
+        );
 
         if is_taken_back {
             commit::take_back(incoming, &self.sent, &self.positions);
@@ -90,7 +107,11 @@ impl<'a> Settlement<'a> {
     }
 
     fn incoming(&self) -> Incoming<'a> {
-        Incoming { cx: self.cx, request: self.request, history: self.history }
+        Incoming {
+            cx: self.cx,
+            request: self.request,
+            history: self.history,
+        }
     }
 
     fn learning(&self) -> Learning<'_> {
@@ -107,18 +128,34 @@ impl<'a> Settlement<'a> {
     /// next is made smaller.
     fn note_late_overflow(&mut self, answer: &Answer) {
         let is_late = answer.status == Some(200) && self.recovery.overflows == 0;
-        if !is_late || !matches!(answer.refusal(&self.request.prompt.body), Some(Refusal::Overflow(_))) {
+        if !is_late
+            || !matches!(
+                answer.refusal(&self.request.prompt.body),
+                Some(Refusal::Overflow(_))
+            )
+        {
             return;
         }
-        let prompt_tokens = answer.reply.context_tokens().unwrap_or(self.sent.plan.tokens);
+        let prompt_tokens = answer
+            .reply
+            .context_tokens()
+            .unwrap_or(self.sent.plan.tokens);
         let size = prompt_tokens + answer.reply.output_tokens();
         for position in [&mut self.positions.start, &mut self.sent.position] {
-            position.state.sizing.set_ceiling(size * 9 / 10, self.request.envelope.at);
+            position
+                .state
+                .sizing
+                .set_ceiling(size * 9 / 10, self.request.envelope.at);
         }
     }
 
     fn row(&self, answer: &Answer, is_taken_back: bool) -> Call {
-        let Attempt { plan, position, purpose, .. } = &self.sent;
+        let Attempt {
+            plan,
+            position,
+            purpose,
+            ..
+        } = &self.sent;
         let mut call = rows::row(self.cx, self.request, &self.sent, answer);
         if is_harness_compaction(self.history) {
             call.purpose = Purpose::Compaction;
@@ -132,7 +169,9 @@ impl<'a> Settlement<'a> {
             && let Some(dropped @ 1..) = answer.reply.dropped_reasoning
         {
             let blocks = if dropped == 1 { "block" } else { "blocks" };
-            reasons.push(format!("The provider dropped {dropped} reasoning {blocks}."));
+            reasons.push(format!(
+                "The provider dropped {dropped} reasoning {blocks}."
+            ));
         }
         call.cut = plan.cut.map(cut_kind);
         call.spilled = plan.spilled;
@@ -141,19 +180,36 @@ impl<'a> Settlement<'a> {
     }
 
     fn count_harm(&mut self) {
-        let Attempt { plan, inputs, view, .. } = &mut self.sent;
+        let Attempt {
+            plan, inputs, view, ..
+        } = &mut self.sent;
         let context = inputs.context(self.request, self.history);
-        let added = count_harm(plan, &context, self.history, &self.positions.start.view, view);
+        let added = count_harm(
+            plan,
+            &context,
+            self.history,
+            &self.positions.start.view,
+            view,
+        );
         self.cx.host.notify(Event::Metered(added));
     }
 
     /// Learns from the reply's usage, and puts the direct run's figures in the row.
     fn settle(&self, answer: &Answer, tokens: u64, call: &mut Call) -> Settled {
-        let Attempt { plan, inputs, purpose, view, .. } = &self.sent;
+        let Attempt {
+            plan,
+            inputs,
+            purpose,
+            view,
+            ..
+        } = &self.sent;
         call.estimated |= call.usage.is_none();
         let usage = *call.usage.get_or_insert_with(|| plan.guess_usage(call.at));
         let model = &inputs.billed_model();
-        let context = PlanContext { model, ..inputs.context(self.request, self.history) };
+        let context = PlanContext {
+            model,
+            ..inputs.context(self.request, self.history)
+        };
         let mut settled = settle(&context, self.history, view, plan, usage, tokens, call.id.0);
         if call.subscription
             && let Some(weights) = &inputs.model.prices
@@ -165,7 +221,11 @@ impl<'a> Settlement<'a> {
             settled.hit_rate = None;
         }
         if !call.follows_compaction {
-            call.carried_tokens = plan.state.sent.as_ref().map_or(0, |before| before.tokens.min(tokens));
+            call.carried_tokens = plan
+                .state
+                .sent
+                .as_ref()
+                .map_or(0, |before| before.tokens.min(tokens));
         }
         call.basis.direct_at_most = std::mem::take(&mut settled.direct_at_most);
         call.direct = std::mem::take(&mut settled.direct);
@@ -175,7 +235,12 @@ impl<'a> Settlement<'a> {
             call.keep_warm_forgone_usd = settled.keep_warm_forgone_usd.into();
         }
         if let Some(rate) = settled.hit_rate {
-            let _ = self.cx.facts().learn(&self.request.route, call.at, |learned| learned.note_hit_rate(rate));
+            let _ = self
+                .cx
+                .facts()
+                .learn(&self.request.route, call.at, |learned| {
+                    learned.note_hit_rate(rate)
+                });
         }
         settled
     }
@@ -187,7 +252,10 @@ impl<'a> Settlement<'a> {
             extras: self.sent.plan.extras.clone(),
             host: self.cx.host.clone(),
         };
-        let shortfall = settled.shortfall.clone().map(|shortfall| (self.occasion(shortfall.cause), shortfall));
+        let shortfall = settled
+            .shortfall
+            .clone()
+            .map(|shortfall| (self.occasion(shortfall.cause), shortfall));
         ledger::completion(forwarded, call, answer, shortfall)
     }
 
@@ -195,10 +263,13 @@ impl<'a> Settlement<'a> {
         let Attempt { plan, inputs, .. } = &self.sent;
         let could_be_bridged = || {
             let context = inputs.context(self.request, self.history);
-            self.request.envelope.can_keep_warm() && keep_warm_would_have_helped(&context, &plan.state)
+            self.request.envelope.can_keep_warm()
+                && keep_warm_would_have_helped(&context, &plan.state)
         };
         match cause {
-            Cause::HistoryChanged if self.positions.start.state.follows_hand_back => Some(Occasion::HandBack),
+            Cause::HistoryChanged if self.positions.start.state.follows_hand_back => {
+                Some(Occasion::HandBack)
+            }
             Cause::Pruned if plan.cut == Some(Cut::Restored) => Some(Occasion::Order),
             Cause::Expired if !could_be_bridged() => Some(Occasion::LongPause),
             _ => None,
@@ -209,11 +280,16 @@ impl<'a> Settlement<'a> {
     /// without us.
     fn note_clients_renewal(&self) {
         let position = &self.sent.position;
-        let Ok(Some(head)) = self.cx.steps().head(&position.snapshot.conversation) else { return };
+        let Ok(Some(head)) = self.cx.steps().head(&position.snapshot.conversation) else {
+            return;
+        };
         let mut step = KnownStep::clone(&head.step);
         let at = self.request.envelope.at;
         if [position.print, position.state.parent].contains(&step.print)
-            && let Some(interval) = step.state.planner.note_clients_renewal(&self.request.route, at)
+            && let Some(interval) = step
+                .state
+                .planner
+                .note_clients_renewal(&self.request.route, at)
         {
             step.state.client_renews_after = Some(interval);
             self.cx.steps().keep(KnownStep { at, ..step });
@@ -222,8 +298,13 @@ impl<'a> Settlement<'a> {
 
     fn keep_answered(&self, position: &mut Position, state: State, reply: &Reply) {
         if self.sent.is_emergency {
-            let emergency = EmergencyView { view: self.sent.view.clone(), state: state.clone() };
-            self.cx.records.set_emergency_view(position.print, Some(emergency));
+            let emergency = EmergencyView {
+                view: self.sent.view.clone(),
+                state: state.clone(),
+            };
+            self.cx
+                .records
+                .set_emergency_view(position.print, Some(emergency));
         }
         position.state.planner = state;
         position.state.is_in_flight = false;
@@ -236,7 +317,13 @@ impl<'a> Settlement<'a> {
             && step.state.planner.sent == self.positions.start.state.planner.sent
         {
             position.own_step = OwnStep::With(step.view);
-            commit::store(self.incoming(), position, self.sent.purpose, position.view.clone(), Vec::new());
+            commit::store(
+                self.incoming(),
+                position,
+                self.sent.purpose,
+                position.view.clone(),
+                Vec::new(),
+            );
         }
         position.keep(self.incoming());
         if self.request.prompt.is_kept_by_provider()
@@ -254,7 +341,14 @@ impl<'a> Settlement<'a> {
         }
         let step = position.step(self.request, self.history);
         let print = reply_print(reply_id);
-        self.cx.steps().keep(KnownStep { print, loose: 0, anchor: None, state, is_unconfirmed: false, ..step });
+        self.cx.steps().keep(KnownStep {
+            print,
+            loose: 0,
+            anchor: None,
+            state,
+            is_unconfirmed: false,
+            ..step
+        });
     }
 
     fn hold(self, mut position: Position, reply: &Reply, stop: Option<Stop>) -> Option<Held> {
@@ -266,7 +360,12 @@ impl<'a> Settlement<'a> {
             return None;
         }
         position.snapshot.controls.compact &= !self.sent.plan.obeys_compact();
-        let held = Held::new(self.cx.clone(), self.request.clone(), position, self.sent.plan.extras);
+        let held = Held::new(
+            self.cx.clone(),
+            self.request.clone(),
+            position,
+            self.sent.plan.extras,
+        );
         let last_reply = (stop != Some(Stop::ToolCall)).then_some(reply.text.as_str());
         held.if_needed(self.history, last_reply)
     }

@@ -15,7 +15,11 @@ pub fn raise_alarms(cx: &TenantContext, history: &History, call: &Call) {
     let step = history.steps.len();
     let repeats = history.repeats();
     if repeats >= RUNAWAY_REPEATS {
-        let tool = history.newest().outputs.clone().find_map(|output| history.tool_of(output));
+        let tool = history
+            .newest()
+            .outputs
+            .clone()
+            .find_map(|output| history.tool_of(output));
         let tool = label(tool.unwrap_or("a tool"));
         let first = step - repeats;
         let text = format!(

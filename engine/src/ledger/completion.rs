@@ -24,7 +24,12 @@ pub struct Forwarded {
 
 impl Forwarded {
     fn prompt(&self) -> Option<Prompt> {
-        forwarded(&self.request.prompt, &self.view, &self.extras, &self.request.route)
+        forwarded(
+            &self.request.prompt,
+            &self.view,
+            &self.extras,
+            &self.request.route,
+        )
     }
 }
 
@@ -36,21 +41,32 @@ pub fn completion(
     shortfall: Option<(Option<Occasion>, Shortfall)>,
 ) -> Option<Completion> {
     let lacks_prompt = answer.reply.usage.is_none();
-    let Reply { text, other_output, .. } = &answer.reply;
+    let Reply {
+        text, other_output, ..
+    } = &answer.reply;
     let reported_output = answer.reply.output_tokens();
     let lacks_output = reported_output == 0 && !(text.is_empty() && other_output.is_empty());
-    let output =
-        (lacks_prompt || lacks_output || call.stop == Some(Stop::Aborted)).then(|| format!("{other_output}{text}"));
+    let output = (lacks_prompt || lacks_output || call.stop == Some(Stop::Aborted))
+        .then(|| format!("{other_output}{text}"));
     let forwarded = (output.is_some() || shortfall.is_some()).then(forwarded)?;
     Some(Box::new(move |call, tenant| {
         if let Some(output) = output {
-            let prompt = if lacks_prompt { forwarded.prompt() } else { None };
+            let prompt = if lacks_prompt {
+                forwarded.prompt()
+            } else {
+                None
+            };
             let prompt = prompt.as_ref().map(tokens::in_prompt);
             let is_reported = reported_output > 0 && call.stop != Some(Stop::Aborted);
-            let output = if is_reported { reported_output } else { tokens::in_text(&output) };
+            let output = if is_reported {
+                reported_output
+            } else {
+                tokens::in_text(&output)
+            };
             count(call, prompt, output);
         }
-        call.cache_break = shortfall.map(|(occasion, shortfall)| diagnose(&shortfall, occasion, tenant, &forwarded));
+        call.cache_break = shortfall
+            .map(|(occasion, shortfall)| diagnose(&shortfall, occasion, tenant, &forwarded));
         let api = call.api;
         let at = call.at;
         price(call, |name| forwarded.host.model(name, api, at));
@@ -60,12 +76,21 @@ pub fn completion(
 
 /// Puts our own counts in place of what the provider left out, in the real call and in its direct twin alike.
 fn count(call: &mut Call, prompt: Option<u64>, output: u64) {
-    let correction = prompt.zip(call.usage).map_or(0, |(counted, guess)| counted as i64 - guess.prompt() as i64);
-    for usage in call.usage.iter_mut().chain(call.direct.last_mut()).chain(call.basis.direct_at_most.last_mut()) {
+    let correction = prompt
+        .zip(call.usage)
+        .map_or(0, |(counted, guess)| counted as i64 - guess.prompt() as i64);
+    for usage in call
+        .usage
+        .iter_mut()
+        .chain(call.direct.last_mut())
+        .chain(call.basis.direct_at_most.last_mut())
+    {
         let fresh = usage.input as i64 + correction;
         usage.input = fresh.max(0) as u64;
         usage.output = usage.output.max(output);
-        usage.cache_read = usage.cache_read.map(|read| read.saturating_add_signed(fresh.min(0)));
+        usage.cache_read = usage
+            .cache_read
+            .map(|read| read.saturating_add_signed(fresh.min(0)));
     }
     call.estimated = true;
     call.basis.passes.clear();
@@ -79,7 +104,11 @@ fn diagnose(
 ) -> Break {
     let has_a_place = shortfall.also.unwrap_or(shortfall.cause).has_a_place();
     let tenant = if has_a_place { tenant } else { None };
-    let occasion = if shortfall.also.is_none() { occasion } else { None };
+    let occasion = if shortfall.also.is_none() {
+        occasion
+    } else {
+        None
+    };
     let earlier = tenant.and_then(|tenant| {
         let call = tenant.call(CallId(shortfall.earlier_call)).ok()??;
         Rebuilt::of(tenant, &call).ok()??.forwarded()
@@ -88,14 +117,23 @@ fn diagnose(
     let prompts = prompts.as_ref().map(|(earlier, later)| (earlier, later));
     let diagnosis = shortfall.diagnose(prompts);
     // A diff cuts its lines, and the store knows a forgotten secret only whole.
-    let secret = tenant.and_then(|tenant| tenant.forgotten().ok()?.secrets_in(&forwarded.request.prompt.body));
+    let secret = tenant.and_then(|tenant| {
+        tenant
+            .forgotten()
+            .ok()?
+            .secrets_in(&forwarded.request.prompt.body)
+    });
     let cleaned = secret.and_then(|secret| secret.remove_from(diagnosis.diff.as_bytes()));
     Break {
         cause: shortfall.cause.name().to_owned(),
         also: shortfall.also.map(|cause| cause.name().to_owned()),
-        by: occasion.map_or(shortfall.cause.by(), Occasion::by).to_owned(),
+        by: occasion
+            .map_or(shortfall.cause.by(), Occasion::by)
+            .to_owned(),
         place: diagnosis.place,
-        diff: cleaned.map_or(diagnosis.diff, |diff| String::from_utf8_lossy(&diff).into_owned()),
+        diff: cleaned.map_or(diagnosis.diff, |diff| {
+            String::from_utf8_lossy(&diff).into_owned()
+        }),
         advice: occasion.map_or(diagnosis.advice, |occasion| occasion.advice().to_owned()),
         tokens: shortfall.tokens,
         usd: None,

@@ -33,10 +33,26 @@ pub fn row(
 ) -> Call {
     let reply = &answer.reply;
     let (stop, usage, basis) = if answer.is_refused() {
-        (Stop::Error, Some(Usage::default()), Basis { charge: Some(Usd::ZERO), ..Basis::default() })
+        (
+            Stop::Error,
+            Some(Usage::default()),
+            Basis {
+                charge: Some(Usd::ZERO),
+                ..Basis::default()
+            },
+        )
     } else {
-        let passes = reply.passes.iter().map(|(name, usage)| (name.as_deref().map(label), *usage)).collect();
-        let basis = Basis { charge: reply.charge.map(Usd::from), passes, fees: reply.fees.clone(), ..Basis::default() };
+        let passes = reply
+            .passes
+            .iter()
+            .map(|(name, usage)| (name.as_deref().map(label), *usage))
+            .collect();
+        let basis = Basis {
+            charge: reply.charge.map(Usd::from),
+            passes,
+            fees: reply.fees.clone(),
+            ..Basis::default()
+        };
         (reply.stop.unwrap_or(Stop::Aborted), reply.usage, basis)
     };
     Call {
@@ -52,7 +68,11 @@ pub fn row(
         machine: cx.settings.machine.clone(),
         run: envelope.caller.run.clone(),
         subscription: envelope.subscription,
-        quota: if envelope.subscription { answer.quota.clone() } else { Default::default() },
+        quota: if envelope.subscription {
+            answer.quota.clone()
+        } else {
+            Default::default()
+        },
         login: answer.login.clone(),
         answered_at: answer.begun_at,
         status: answer.status,
@@ -77,7 +97,11 @@ pub fn row(
         window: model.window,
         first_byte_ms: answer.timing.first_byte_ms,
         duration_ms: answer.timing.duration_ms,
-        added_ms: if purpose.is_own() { 0.0 } else { answer.timing.added_ms },
+        added_ms: if purpose.is_own() {
+            0.0
+        } else {
+            answer.timing.added_ms
+        },
         view: None,
         extras: None,
         spilled: 0,
@@ -105,7 +129,15 @@ pub fn set_price(cx: &TenantContext, call: &mut Call) {
 /// A body that holds no prompt, or that we could not read, still has its place in the ledger.
 pub fn record_unread(cx: &TenantContext, envelope: &Envelope, model_name: &str, answer: &Answer) {
     let model = cx.host.model(model_name, envelope.api, envelope.at);
-    let mut call = row(cx, envelope, Purpose::Side, model_name, &model, envelope.at, answer);
+    let mut call = row(
+        cx,
+        envelope,
+        Purpose::Side,
+        model_name,
+        &model,
+        envelope.at,
+        answer,
+    );
     call.direct = call.usage.into_iter().collect();
     set_price(cx, &mut call);
     log_call(&call);
@@ -122,14 +154,19 @@ pub fn record(
 ) {
     let conversation = call.conversation;
     let at = call.at;
-    cx.records.add(Record::Call(Box::new(call), request), completion);
+    cx.records
+        .add(Record::Call(Box::new(call), request), completion);
     // It is the next call that is stopped.
     let _ = budget::check(cx, envelope, conversation, at);
 }
 
 /// `None` for an unpriced model.
 pub fn usd(model: &Model, calls: &[Usage], service_tier: Option<&str>) -> Option<f64> {
-    model.prices.map(|prices| calls.iter().fold(0.0, |sum, usage| sum + prices.usd(usage, service_tier)))
+    model.prices.map(|prices| {
+        calls
+            .iter()
+            .fold(0.0, |sum, usage| sum + prices.usd(usage, service_tier))
+    })
 }
 
 /// What to tell the user, once, of a model without a price.

@@ -17,16 +17,21 @@ pub fn in_text(mut text: &str) -> u64 {
     let mut count = 0;
     while !text.is_empty() {
         let chunk = head(text, CHUNK_BYTES);
-        count += tiktoken_rs::o200k_base_singleton().encode_ordinary(chunk).len() as u64;
+        count += tiktoken_rs::o200k_base_singleton()
+            .encode_ordinary(chunk)
+            .len() as u64;
         text = &text[chunk.len()..];
     }
     count
 }
 
 pub fn in_prompt(prompt: &Prompt) -> u64 {
-    let counts = prompt.items().filter(|item| item.part.weight > 0).map(|item| match item.part.kind {
-        Kind::Image { .. } => item.part.weight as u64 / 3,
-        _ => COUNTS.get_with(item.part.hash, || in_text(&item.text()) + FRAMING_TOKENS),
-    });
+    let counts = prompt
+        .items()
+        .filter(|item| item.part.weight > 0)
+        .map(|item| match item.part.kind {
+            Kind::Image { .. } => item.part.weight as u64 / 3,
+            _ => COUNTS.get_with(item.part.hash, || in_text(&item.text()) + FRAMING_TOKENS),
+        });
     counts.sum()
 }

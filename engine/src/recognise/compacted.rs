@@ -5,7 +5,9 @@ use std::collections::HashSet;
 
 use longhaul_providers::{Endpoint, Kind, Prompt};
 use longhaul_store::{Compaction, Result};
-use longhaul_strategies::{History, HistoryKeys, action_hashes, opening_phrases, steps_copied_to, working_directory};
+use longhaul_strategies::{
+    History, HistoryKeys, action_hashes, opening_phrases, steps_copied_to, working_directory,
+};
 
 use super::position::Position;
 use super::project::Project;
@@ -26,7 +28,10 @@ pub(super) fn go_on_from_summary(search: &Search, position: &mut Position, compa
     let last = compacted.unwrap_or(position.snapshot.conversation.head);
     if let Some(StepMatch { step, .. }) = position.ask(|| cx.steps().deepest(&[last])) {
         position.state.planner.continue_harm_of(&step.state.planner);
-        position.view = position.ask(|| cx.records.view(step.view)).notes_alone().into();
+        position.view = position
+            .ask(|| cx.records.view(step.view))
+            .notes_alone()
+            .into();
     }
     if !position.has_past {
         position.state.parent = compacted.unwrap_or_default();
@@ -38,50 +43,88 @@ pub(super) fn go_on_from_summary(search: &Search, position: &mut Position, compa
 pub(super) fn candidates(search: &Search, own: Option<&Snapshot>) -> Result<Vec<Snapshot>> {
     let mut candidates = Vec::from_iter(own.cloned());
     if search.summary.is_some() {
-        let recent = search.cx.conversations().recent_in(search.folder.as_deref(), RECENT_CONVERSATIONS)?;
-        candidates.extend(recent.into_iter().filter(|Snapshot { conversation: it, .. }| match own {
-            Some(own) => it.id != own.conversation.id && search.is_same_caller(it),
-            None => it.agent.is_none(),
-        }));
+        let recent = search
+            .cx
+            .conversations()
+            .recent_in(search.folder.as_deref(), RECENT_CONVERSATIONS)?;
+        candidates.extend(recent.into_iter().filter(
+            |Snapshot {
+                 conversation: it, ..
+             }| match own {
+                Some(own) => it.id != own.conversation.id && search.is_same_caller(it),
+                None => it.agent.is_none(),
+            },
+        ));
     }
     Ok(candidates)
 }
 
 /// The step at which the turns that the harness has kept came to an end. This needs no call ids.
-pub(super) fn end_of_kept_turns(search: &Search, candidates: &[Snapshot]) -> Result<Option<StepMatch>> {
+pub(super) fn end_of_kept_turns(
+    search: &Search,
+    candidates: &[Snapshot],
+) -> Result<Option<StepMatch>> {
     let (acts, counts) = action_hashes(search.history);
     let newest = counts.len() - 1;
     // The user's new message may be like one of old by chance, and so may a few words before a long gap.
     let least_acts = |step: usize| [2, 1].get(newest - step).copied().unwrap_or(4);
-    let steps = (newest.saturating_sub(UNSEEN_STEPS)..=newest).filter(|&step| counts[step] >= least_acts(step));
+    let steps = (newest.saturating_sub(UNSEEN_STEPS)..=newest)
+        .filter(|&step| counts[step] >= least_acts(step));
     let steps = Vec::from_iter(steps);
     let mut matches = Vec::new();
-    let sources = candidates.iter().flat_map(|it| last_steps(search, it).map(move |print| (it, print)));
+    let sources = candidates
+        .iter()
+        .flat_map(|it| last_steps(search, it).map(move |print| (it, print)));
     for (snapshot, last) in sources.take_while(|_| !steps.is_empty()) {
-        let Some(prompt) = prompt_at(search, last)? else { continue };
+        let Some(prompt) = prompt_at(search, last)? else {
+            continue;
+        };
         let earlier = History::new(&prompt);
         let (its_acts, its_counts) = action_hashes(&earlier);
         let ending_with = |step: usize| {
-            let is_alike = |&its: &usize| its_acts[..its_counts[its]].ends_with(&acts[..counts[step]]);
+            let is_alike =
+                |&its: &usize| its_acts[..its_counts[its]].ends_with(&acts[..counts[step]]);
             let alike = Vec::from_iter((0..its_counts.len()).rev().filter(is_alike).take(2));
             (!alike.is_empty()).then_some((step, alike))
         };
-        let Some((step, alike)) = steps.iter().copied().rev().find_map(ending_with) else { continue };
+        let Some((step, alike)) = steps.iter().copied().rev().find_map(ending_with) else {
+            continue;
+        };
         for keys in alike.into_iter().map(|its| earlier.steps[its].keys) {
             let found = stored_step(search, &earlier, &[keys], snapshot)?;
             let is_newest = keys == earlier.keys();
-            matches.extend(found.map(|known| ((step, is_newest), StepMatch { snapshot: snapshot.clone(), ..known })));
+            matches.extend(found.map(|known| {
+                (
+                    (step, is_newest),
+                    StepMatch {
+                        snapshot: snapshot.clone(),
+                        ..known
+                    },
+                )
+            }));
         }
     }
-    Ok(sole_best(matches, |known| known.step.print).map(|((step, _), known)| {
-        let print = search.history.steps[step].keys.print;
-        StepMatch { end: search.history.ends.iter().rposition(|end| end.print == print).unwrap_or(0), ..known }
-    }))
+    Ok(
+        sole_best(matches, |known| known.step.print).map(|((step, _), known)| {
+            let print = search.history.steps[step].keys.print;
+            StepMatch {
+                end: search
+                    .history
+                    .ends
+                    .iter()
+                    .rposition(|end| end.print == print)
+                    .unwrap_or(0),
+                ..known
+            }
+        }),
+    )
 }
 
 /// The conversation's newest step, and the one that this very summary has followed before, if it has.
 fn last_steps(search: &Search, snapshot: &Snapshot) -> impl Iterator<Item = u64> {
-    [snapshot.conversation.head].into_iter().chain(search.taken_up_in(snapshot).and_then(|it| it.step))
+    [snapshot.conversation.head]
+        .into_iter()
+        .chain(search.taken_up_in(snapshot).and_then(|it| it.step))
 }
 
 /// The compaction whose summary this history opens with, and its conversation.
@@ -89,14 +132,20 @@ pub(super) fn compaction_among<'s>(
     search: &Search,
     candidates: &'s [Snapshot],
 ) -> Option<(&'s Snapshot, &'s Compaction)> {
-    if candidates.iter().all(|snapshot| snapshot.controls.compactions.is_empty()) {
+    if candidates
+        .iter()
+        .all(|snapshot| snapshot.controls.compactions.is_empty())
+    {
         return None;
     }
     let phrases = opening_phrases(search.history);
     let mut matches = Vec::new();
     for snapshot in candidates {
         for compaction in snapshot.controls.compactions.iter().rev() {
-            matches.extend(evidence(search, snapshot, compaction, &phrases).map(|it| (it, (snapshot, compaction))));
+            matches.extend(
+                evidence(search, snapshot, compaction, &phrases)
+                    .map(|it| (it, (snapshot, compaction))),
+            );
         }
     }
     sole_best(matches, |(_, compaction)| compaction.step).map(|(_, found)| found)
@@ -110,13 +159,22 @@ fn evidence(
     compaction: &Compaction,
     opening: &HashSet<u32>,
 ) -> Option<(bool, usize, bool)> {
-    let Compaction { phrases, summary, .. } = compaction;
+    let Compaction {
+        phrases, summary, ..
+    } = compaction;
     // A session that has been cleared since has given up what it had asked for.
     let newest = search.own_session.get().and_then(Option::as_ref);
-    let is_open = compaction.is_open && newest.is_none_or(|own| own.conversation.id == snapshot.conversation.id);
-    let found = phrases.iter().flatten().filter(|phrase| opening.contains(phrase)).count();
+    let is_open = compaction.is_open
+        && newest.is_none_or(|own| own.conversation.id == snapshot.conversation.id);
+    let found = phrases
+        .iter()
+        .flatten()
+        .filter(|phrase| opening.contains(phrase))
+        .count();
     // Summaries share headings and stock phrases, and a harness may strip the tags around one.
-    let is_quoted = phrases.as_ref().is_some_and(|all| 4 * found >= 3 * all.len() && (found > 0 || is_open));
+    let is_quoted = phrases
+        .as_ref()
+        .is_some_and(|all| 4 * found >= 3 * all.len() && (found > 0 || is_open));
     let is_own = search.is_same_caller(&snapshot.conversation);
     let is_told = is_quoted || is_own && search.summary.is_some_and(|own| Some(own.id) == *summary);
     // A session's open compaction needs no more proof than a summary, which may be sealed or reworded.
@@ -129,8 +187,15 @@ fn evidence(
 
 /// The last step of the conversation that this request is a flattened copy of.
 pub(super) fn flattened_step(search: &Search, snapshot: &Snapshot) -> Result<Option<u64>> {
-    let Some(prompt) = prompt_at(search, snapshot.conversation.head)? else { return Ok(None) };
-    let texts = search.history.items.iter().filter(|item| item.part.kind == Kind::User).map(|item| item.text());
+    let Some(prompt) = prompt_at(search, snapshot.conversation.head)? else {
+        return Ok(None);
+    };
+    let texts = search
+        .history
+        .items
+        .iter()
+        .filter(|item| item.part.kind == Kind::User)
+        .map(|item| item.text());
     let earlier = History::new(&prompt);
     let steps = steps_copied_to(&earlier, &texts.collect::<String>());
     let ends = &earlier.ends[..earlier.ends.partition_point(|end| end.steps <= steps)];
@@ -140,8 +205,13 @@ pub(super) fn flattened_step(search: &Search, snapshot: &Snapshot) -> Result<Opt
 fn prompt_at(search: &Search, print: u64) -> Result<Option<Prompt>> {
     let cx = &search.cx;
     let prompt = &search.request.prompt;
-    let Some(known) = cx.steps().deepest(&[print])? else { return Ok(None) };
-    cx.conversations().last_prompt(&Endpoint::generate(prompt.api, &prompt.model), &known.step.state.planner)
+    let Some(known) = cx.steps().deepest(&[print])? else {
+        return Ok(None);
+    };
+    cx.conversations().last_prompt(
+        &Endpoint::generate(prompt.api, &prompt.model),
+        &known.step.state.planner,
+    )
 }
 
 /// The deepest among these ends of a history of that conversation.
@@ -151,16 +221,26 @@ fn stored_step(
     ends: &[HistoryKeys],
     snapshot: &Snapshot,
 ) -> Result<Option<StepMatch>> {
-    let folders = [None, working_directory(history), snapshot.conversation.project.clone()];
+    let folders = [
+        None,
+        working_directory(history),
+        snapshot.conversation.project.clone(),
+    ];
     let projects = folders.map(|folder| Project::of(folder.as_deref()));
-    let prints = ends.iter().flat_map(|end| projects.map(|project| project.print(history, end)));
+    let prints = ends
+        .iter()
+        .flat_map(|end| projects.map(|project| project.print(history, end)));
     search.cx.steps().deepest(&Vec::from_iter(prints))
 }
 
 /// The first with the best evidence, unless another that is as good leads to another step.
-fn sole_best<E: Ord + Copy, T, S: PartialEq>(found: Vec<(E, T)>, step: impl Fn(&T) -> S) -> Option<(E, T)> {
+fn sole_best<E: Ord + Copy, T, S: PartialEq>(
+    found: Vec<(E, T)>,
+    step: impl Fn(&T) -> S,
+) -> Option<(E, T)> {
     let most = found.iter().map(|(evidence, _)| *evidence).max()?;
     let mut best = found.into_iter().filter(|(evidence, _)| *evidence == most);
     let first = best.next()?;
-    best.all(|(_, other)| step(&other) == step(&first.1)).then_some(first)
+    best.all(|(_, other)| step(&other) == step(&first.1))
+        .then_some(first)
 }

@@ -18,7 +18,9 @@ pub(super) fn continue_delta(search: &Search, position: &mut Position) {
     let reply = reply_print(&search.request.prompt.continues().unwrap_or_default());
     position.print = mix(reply, position.print);
     position.snapshot.conversation.head = position.print;
-    let Some(known) = search.deepest(&[reply, position.print], position) else { return };
+    let Some(known) = search.deepest(&[reply, position.print], position) else {
+        return;
+    };
     position.note_own_step(Some(&known));
     let StepMatch { step, snapshot, .. } = known;
     position.snapshot = snapshot;
@@ -43,5 +45,6 @@ pub(super) fn view_after_deltas(search: &Search, known: &StepMatch) -> Option<Ar
     let head = cx.steps().head(&known.snapshot.conversation).ok()??;
     let view = cx.records.view(known.step.view).ok()?;
     let later = cx.records.view(head.step.view).ok()?;
-    view.with_edits_from(&later, search.history, known.step.state.planner.outputs).map(Arc::new)
+    view.with_edits_from(&later, search.history, known.step.state.planner.outputs)
+        .map(Arc::new)
 }

@@ -11,7 +11,8 @@ const STALENESS: Seconds = 60.0;
 
 /// One that has edits, as a fork may, needs more of them to go on fitting. The user's orders stand too.
 pub(super) fn is_held_out(search: &Search, position: &Position) -> bool {
-    let has_orders = position.snapshot.controls.compact || position.snapshot.steering.in_force().next().is_some();
+    let has_orders = position.snapshot.controls.compact
+        || position.snapshot.steering.in_force().next().is_some();
     let is_untouched = position.view.is_empty() && !has_orders && !position.state.awaits_past;
     let is_worth_asking = position.is_confirmed || search.cx.settings.holdout_share > 0.0;
     let trial = if is_worth_asking { trial(search) } else { None };
@@ -22,7 +23,11 @@ pub(super) fn is_held_out(search: &Search, position: &Position) -> bool {
 fn trial(search: &Search) -> Option<Trial> {
     let cx = &search.cx;
     let now = search.request.envelope.at;
-    let last = cx.facts().get(Trial::FACT, now, STALENESS).ok()?.and_then(|json| serde_json::from_str(&json).ok());
+    let last = cx
+        .facts()
+        .get(Trial::FACT, now, STALENESS)
+        .ok()?
+        .and_then(|json| serde_json::from_str(&json).ok());
     let trial = Trial::after(last, search.cx.settings.holdout_share, now);
     if trial != last {
         cx.facts().set(Trial::FACT.to_owned(), &trial, now);

@@ -11,16 +11,31 @@ use super::position::{Position, opening};
 use super::search::Search;
 use crate::records::StepMatch;
 
-pub(super) fn inherit(search: &Search, position: &mut Position, known: &StepMatch, is_rewritten: bool) {
+pub(super) fn inherit(
+    search: &Search,
+    position: &mut Position,
+    known: &StepMatch,
+    is_rewritten: bool,
+) {
     let step = &known.step;
     take_step(search, position, known);
     // An equal print stands for an equal first message, which need not be read again.
     if is_rewritten {
         position.state.opening = opening(search.history);
     }
-    let is_other_opening = step.state.opening.zip(position.state.opening).is_some_and(|(its, ours)| its != ours);
+    let is_other_opening = step
+        .state
+        .opening
+        .zip(position.state.opening)
+        .is_some_and(|(its, ours)| its != ours);
     if is_rewritten {
-        rebase(search, position, search.history.ends[known.end], known, is_other_opening);
+        rebase(
+            search,
+            position,
+            search.history.ends[known.end],
+            known,
+            is_other_opening,
+        );
     }
     let has_shrunk = is_rewritten && position.has_shrunk();
     let is_summed_up = search.summary.is_some() && (has_shrunk || is_other_opening);
@@ -49,7 +64,12 @@ pub(super) fn inherit(search: &Search, position: &mut Position, known: &StepMatc
     }
 }
 
-pub(super) fn inherit_after_deltas(search: &Search, position: &mut Position, known: StepMatch, view: Arc<View>) {
+pub(super) fn inherit_after_deltas(
+    search: &Search,
+    position: &mut Position,
+    known: StepMatch,
+    view: Arc<View>,
+) {
     take_step(search, position, &known);
     position.view = view;
     position.view_id = None;
@@ -71,12 +91,20 @@ fn take_step(search: &Search, position: &mut Position, StepMatch { step, .. }: &
 }
 
 /// Moves the view and the state to `end`, where their step lies in the rewritten history.
-fn rebase(search: &Search, position: &mut Position, end: HistoryKeys, known: &StepMatch, is_other_opening: bool) {
+fn rebase(
+    search: &Search,
+    position: &mut Position,
+    end: HistoryKeys,
+    known: &StepMatch,
+    is_other_opening: bool,
+) {
     let planner = &mut position.state.planner;
     let lost_steps = planner.steps as isize - end.steps as isize;
     let lost_outputs = planner.outputs as isize - end.outputs as isize;
     planner.rebase(end, lost_steps > 0);
-    let mut rebased = position.view.rebased(search.history, lost_steps, lost_outputs);
+    let mut rebased = position
+        .view
+        .rebased(search.history, lost_steps, lost_outputs);
     if lost_steps == 0 && rebased.checkpoint.is_none() && position.view.checkpoint.is_some() {
         search.warn_of_unknown_history(Some(known.step.conversation));
     }
@@ -104,8 +132,13 @@ pub(super) fn start(search: &Search, position: &mut Position) {
         position.extends = position.ask(|| flattened_step(search, own));
         return;
     }
-    let candidates = if history.has_tools() { position.ask(|| candidates(search, own)) } else { Vec::new() };
-    let compacted = compaction_among(search, &candidates).map(|(snapshot, compaction)| (snapshot, compaction.step));
+    let candidates = if history.has_tools() {
+        position.ask(|| candidates(search, own))
+    } else {
+        Vec::new()
+    };
+    let compacted = compaction_among(search, &candidates)
+        .map(|(snapshot, compaction)| (snapshot, compaction.step));
     let in_doubt = match own {
         Some(own) if history.has_tools() && search.summary.is_some() => Some((own, None)),
         _ => None,

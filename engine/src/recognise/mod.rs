@@ -35,22 +35,40 @@ use passing::before_passing_message;
 use rewritten::rewritten;
 use search::Search;
 
-pub fn recognise(Incoming { cx, request, history }: Incoming) -> Position {
+pub fn recognise(
+    Incoming {
+        cx,
+        request,
+        history,
+    }: Incoming,
+) -> Position {
     let folder = working_directory(history).or_else(|| request.envelope.caller.folder.clone());
     let mut position = Position::new(cx, request, history, Project::of(folder.as_deref()));
     let prints = position.project.prints(history);
     let summary = harness_summary(history);
-    let mut search = Search { cx, request, history, prints, folder, summary, own_session: OnceCell::new() };
+    let mut search = Search {
+        cx,
+        request,
+        history,
+        prints,
+        folder,
+        summary,
+        own_session: OnceCell::new(),
+    };
     if request.prompt.is_delta {
         continue_delta(&search, &mut position);
     } else {
         place(&mut search, &mut position);
     }
-    position.state.opening = position.state.opening.or_else(|| position::opening(history));
+    position.state.opening = position
+        .state
+        .opening
+        .or_else(|| position::opening(history));
     position.state.sizing = position.state.sizing.on(&request.route);
     position.state.is_observed = request.observe;
     position.is_observed |= is_held_out(&search, &position);
-    position.state.follows_hand_back |= position.snapshot.controls.handed_back_bytes > 0 && position.has_shrunk();
+    position.state.follows_hand_back |=
+        position.snapshot.controls.handed_back_bytes > 0 && position.has_shrunk();
     position.charge_own_calls();
     position
 }
@@ -61,8 +79,15 @@ fn place(search: &mut Search, position: &mut Position) {
         exact = Some(deeper);
     }
     // Codex keeps the user's first message in front of its summary.
-    exact.take_if(|known| search.summary.is_some_and(|summary| known.end < summary.end));
-    let is_open = position.is_confirmed && !exact.as_ref().is_some_and(|exact| search.simply_follows(exact));
+    exact.take_if(|known| {
+        search
+            .summary
+            .is_some_and(|summary| known.end < summary.end)
+    });
+    let is_open = position.is_confirmed
+        && !exact
+            .as_ref()
+            .is_some_and(|exact| search.simply_follows(exact));
     if is_open && let Some(known) = rewritten(search, exact.as_ref(), position) {
         return inherit(search, position, &known, true);
     }
@@ -72,7 +97,9 @@ fn place(search: &mut Search, position: &mut Position) {
     };
     match (exact, after_deltas) {
         (Some(known), Some(view)) => inherit_after_deltas(search, position, known, view),
-        (Some(known), None) if !is_another_start(search, &known, position) => inherit(search, position, &known, false),
+        (Some(known), None) if !is_another_start(search, &known, position) => {
+            inherit(search, position, &known, false)
+        }
         _ => start(search, position),
     }
 }

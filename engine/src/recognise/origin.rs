@@ -22,7 +22,12 @@ pub(super) fn carry_on_if_asked(search: &Search, position: &mut Position) {
         && position.ask(|| is_first_in_run(search))
         && let Some(parent) = position.ask(|| search.cx.conversations().snapshot(from))
     {
-        let Snapshot { conversation, controls, steering, .. } = &mut position.snapshot;
+        let Snapshot {
+            conversation,
+            controls,
+            steering,
+            ..
+        } = &mut position.snapshot;
         conversation.parent = Some(from);
         conversation.side = false;
         controls.carried_from = Some(from);
@@ -36,10 +41,18 @@ pub(super) fn carry_on_if_asked(search: &Search, position: &mut Position) {
 /// A first message that failed does not count, nor one that the user has gone back to.
 fn is_first_in_run(search: &Search) -> Result<bool> {
     let cx = &search.cx;
-    let run = search.request.envelope.caller.run.as_deref().unwrap_or_default();
+    let run = search
+        .request
+        .envelope
+        .caller
+        .run
+        .as_deref()
+        .unwrap_or_default();
     cx.flush();
     let answered = cx.records.ask(|tenant| tenant.answered_in_run(run))?;
-    Ok(answered.first().is_none_or(|first| search.is_same_caller(first)))
+    Ok(answered
+        .first()
+        .is_none_or(|first| search.is_same_caller(first)))
 }
 
 /// Whether `known` is another run's, and one of the two runs has carried a conversation on.
@@ -52,6 +65,12 @@ pub(super) fn may_have_other_origin(search: &Search, known: &StepMatch) -> bool 
 /// For a harness without ids: the conversation of this run that stands at `known` too.
 pub(super) fn twin_in_run(search: &Search, known: &StepMatch) -> Option<Snapshot> {
     let run = &search.request.envelope.caller.run;
-    let recent = search.cx.conversations().recent_in(search.folder.as_deref(), RECENT_CONVERSATIONS).ok()?;
-    recent.into_iter().find(|it| it.conversation.run == *run && it.conversation.head == known.step.print)
+    let recent = search
+        .cx
+        .conversations()
+        .recent_in(search.folder.as_deref(), RECENT_CONVERSATIONS)
+        .ok()?;
+    recent
+        .into_iter()
+        .find(|it| it.conversation.run == *run && it.conversation.head == known.step.print)
 }

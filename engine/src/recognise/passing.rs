@@ -16,7 +16,11 @@ pub(super) fn before_passing_message(
     position: &mut Position,
 ) -> Option<StepMatch> {
     let newest = search.history.steps.len();
-    let end = search.history.ends.iter().rposition(|end| end.steps < newest)?;
+    let end = search
+        .history
+        .ends
+        .iter()
+        .rposition(|end| end.steps < newest)?;
     if exact.is_some_and(|exact| exact.end >= end) {
         return None;
     }
@@ -30,11 +34,19 @@ pub(super) fn before_passing_message(
 fn ending_at(search: &Search, end: usize) -> Result<Option<StepMatch>> {
     let ends = &search.history.ends;
     let cx = &search.cx;
-    let of_step = (0..=end).rev().take_while(|&at| ends[at].steps == ends[end].steps);
-    let anchors: Vec<u64> = of_step.map(|at| ends[at].anchor.unwrap_or(search.prints[at])).collect();
+    let of_step = (0..=end)
+        .rev()
+        .take_while(|&at| ends[at].steps == ends[end].steps);
+    let anchors: Vec<u64> = of_step
+        .map(|at| ends[at].anchor.unwrap_or(search.prints[at]))
+        .collect();
     let mut found = Vec::new();
     for step in cx.steps().similar(&[], &anchors)? {
-        if step.state.ending.as_ref().is_some_and(|ending| ending.prints.contains(&search.prints[end]))
+        if step
+            .state
+            .ending
+            .as_ref()
+            .is_some_and(|ending| ending.prints.contains(&search.prints[end]))
             && let Some(snapshot) = cx.conversations().snapshot(step.conversation)?
             && search.may_go_on(&snapshot.conversation, end)
         {
@@ -43,12 +55,20 @@ fn ending_at(search: &Search, end: usize) -> Result<Option<StepMatch>> {
                 // It was taken with the message that has gone.
                 step.state.opening = None;
             }
-            found.push(StepMatch { end, step: step.into(), snapshot });
+            found.push(StepMatch {
+                end,
+                step: step.into(),
+                snapshot,
+            });
         }
     }
     let rank = |known: &StepMatch| {
         let conversation = &known.snapshot.conversation;
-        (!search.is_other_caller(conversation), conversation.head == known.step.print, known.step.at.to_bits())
+        (
+            !search.is_other_caller(conversation),
+            conversation.head == known.step.print,
+            known.step.at.to_bits(),
+        )
     };
     Ok(found.into_iter().max_by_key(rank))
 }

@@ -54,7 +54,12 @@ pub enum OwnStep {
 
 impl Position {
     /// At the start of a new conversation.
-    pub(super) fn new(cx: &TenantContext, request: &Request, history: &History, project: Project) -> Position {
+    pub(super) fn new(
+        cx: &TenantContext,
+        request: &Request,
+        history: &History,
+        project: Project,
+    ) -> Position {
         let print = project.print(history, &history.keys());
         let caller = &request.envelope.caller;
         let at = request.envelope.at;
@@ -118,13 +123,21 @@ impl Position {
     pub fn purpose(&self, history: &History) -> Purpose {
         let has_lost_tools = !history.has_tools() && self.state.planner.had_tools();
         let is_one_off = self.snapshot.conversation.side && history.steps.len() == 1;
-        let is_side = has_lost_tools || is_one_off || is_harness_compaction(history) || self.is_renewal(history);
-        if is_side { Purpose::Side } else { Purpose::Step }
+        let is_side = has_lost_tools
+            || is_one_off
+            || is_harness_compaction(history)
+            || self.is_renewal(history);
+        if is_side {
+            Purpose::Side
+        } else {
+            Purpose::Step
+        }
     }
 
     /// The answer to a harness's own question, such as that for a summary, is no part of the dialogue.
     pub fn is_dialogue(&self, history: &History) -> bool {
-        self.purpose(history) == Purpose::Step || self.snapshot.conversation.side && !self.is_renewal(history)
+        self.purpose(history) == Purpose::Step
+            || self.snapshot.conversation.side && !self.is_renewal(history)
     }
 
     /// Charges the planner with what our own calls have cost since its state was kept, whenever they ended.
@@ -138,13 +151,25 @@ impl Position {
     /// Its conversation, once this request is part of it.
     pub fn conversation_after(&self, request: &Request, purpose: Purpose) -> Conversation {
         let before = &self.snapshot.conversation;
-        let head = if purpose == Purpose::Step && !self.is_stale_repeat { self.print } else { before.head };
+        let head = if purpose == Purpose::Step && !self.is_stale_repeat {
+            self.print
+        } else {
+            before.head
+        };
         let run = request.envelope.caller.run.clone().or(before.run.clone());
-        Conversation { head, run, active_at: request.envelope.at, ..before.clone() }
+        Conversation {
+            head,
+            run,
+            active_at: request.envelope.at,
+            ..before.clone()
+        }
     }
 
     pub fn link(&self) -> Link {
-        Link { step: self.print, parent: (self.state.parent != 0).then_some(self.state.parent) }
+        Link {
+            step: self.print,
+            parent: (self.state.parent != 0).then_some(self.state.parent),
+        }
     }
 
     /// This request's own step.
@@ -167,20 +192,29 @@ impl Position {
 
     /// The store has another view for its step, or lacks this one.
     pub fn needs_storing(&self) -> bool {
-        self.has_unstored_view() || matches!(self.own_step, OwnStep::With(own) if own != self.view_id)
+        self.has_unstored_view()
+            || matches!(self.own_step, OwnStep::With(own) if own != self.view_id)
     }
 
     /// The replica that took the step before writes its outcome a moment after the reply. Without
     /// that, this step would be planned on a stale cache and bill.
     pub fn awaits_outcome(&self, history: &History) -> bool {
-        let step_before = history.ends.iter().nth_back(1).map(|end| self.project.print(history, end));
+        let step_before = history
+            .ends
+            .iter()
+            .nth_back(1)
+            .map(|end| self.project.print(history, end));
         let follows = self.own_step == OwnStep::Absent && Some(self.state.parent) == step_before;
         follows && self.state.is_in_flight && self.is_confirmed
     }
 
     /// Asks the store while it answers. After a failure nothing is stored for this request, so no guess lasts.
     pub(super) fn ask<T: Default>(&mut self, question: impl FnOnce() -> Result<T>) -> T {
-        let answer = if self.is_confirmed { question().ok() } else { None };
+        let answer = if self.is_confirmed {
+            question().ok()
+        } else {
+            None
+        };
         self.is_confirmed = answer.is_some();
         answer.unwrap_or_default()
     }
@@ -216,7 +250,14 @@ impl Position {
     }
 
     /// Makes the step known to later requests, unless that could hide edits from them.
-    pub fn keep(&mut self, Incoming { cx, request, history }: Incoming) {
+    pub fn keep(
+        &mut self,
+        Incoming {
+            cx,
+            request,
+            history,
+        }: Incoming,
+    ) {
         if self.view_id.is_some() || self.is_confirmed && self.view.is_empty() {
             cx.steps().keep(self.step(request, history));
             if self.own_step == OwnStep::Absent {
@@ -228,7 +269,14 @@ impl Position {
 
 /// See [`StepState::opening`]. A harness may put other context in front of the same words when it resumes.
 pub(super) fn opening(history: &History) -> Option<u64> {
-    let typed = |item: &Item| Some(Voice::without_preamble(&item.text())).filter(|text| !text.is_empty()).map(hash);
+    let typed = |item: &Item| {
+        Some(Voice::without_preamble(&item.text()))
+            .filter(|text| !text.is_empty())
+            .map(hash)
+    };
     let items = history.items[history.steps[0].items.clone()].iter();
-    items.filter(|item| item.part.kind == Kind::User).filter_map(typed).reduce(mix)
+    items
+        .filter(|item| item.part.kind == Kind::User)
+        .filter_map(typed)
+        .reduce(mix)
 }

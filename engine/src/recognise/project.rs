@@ -15,23 +15,38 @@ impl Project {
     pub const UNKNOWN: Project = Project(None);
 
     pub fn of(folder: Option<&str>) -> Project {
-        let names = |folder| Path::new(folder).iter().map(|name| hash(name.as_encoded_bytes())).fold(0, mix);
+        let names = |folder| {
+            Path::new(folder)
+                .iter()
+                .map(|name| hash(name.as_encoded_bytes()))
+                .fold(0, mix)
+        };
         Project(folder.map(names))
     }
 
     /// The key of the step at one of a history's ends. A title or routing call may repeat a conversation's first
     /// message, but it has no tools.
     pub(crate) fn print(self, history: &History, end: &HistoryKeys) -> u64 {
-        let print = if end.steps == 1 && !history.has_tools() { mix(end.print, 0) } else { end.print };
+        let print = if end.steps == 1 && !history.has_tools() {
+            mix(end.print, 0)
+        } else {
+            end.print
+        };
         self.0.map_or(print, |project| mix(print, project))
     }
 
     pub(crate) fn prints(self, history: &History) -> Vec<u64> {
-        history.ends.iter().map(|end| self.print(history, end)).collect()
+        history
+            .ends
+            .iter()
+            .map(|end| self.print(history, end))
+            .collect()
     }
 
     /// Where the folder with this name goes within the spill folder. An agent is let into its own project's only.
     pub fn spill_folder(self, name: &str) -> String {
-        self.0.map_or(name.to_owned(), |project| format!("{:010x}/{name}", project >> 24))
+        self.0.map_or(name.to_owned(), |project| {
+            format!("{:010x}/{name}", project >> 24)
+        })
     }
 }

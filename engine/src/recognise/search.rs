@@ -30,14 +30,24 @@ impl Search<'_> {
     pub fn own_session(&self, position: &mut Position) -> Option<&Snapshot> {
         let caller = &self.request.envelope.caller;
         let session = caller.session.as_deref()?;
-        let find = || position.ask(|| self.cx.conversations().of_session(session, caller.agent.as_deref()));
+        let find = || {
+            position.ask(|| {
+                self.cx
+                    .conversations()
+                    .of_session(session, caller.agent.as_deref())
+            })
+        };
         self.own_session.get_or_init(find).as_ref()
     }
 
     /// From memory alone, and no longer certain, if the store does not answer.
     pub fn deepest(&self, prints: &[u64], position: &mut Position) -> Option<StepMatch> {
         let stored = position.ask(|| self.cx.steps().deepest(prints));
-        if position.is_confirmed { stored } else { self.cx.steps().deepest_remembered(prints) }
+        if position.is_confirmed {
+            stored
+        } else {
+            self.cx.steps().deepest_remembered(prints)
+        }
     }
 
     /// The request follows its conversation's newest step, so there is nothing more to find.
@@ -51,7 +61,9 @@ impl Search<'_> {
 
     pub fn is_same_caller(&self, conversation: &Conversation) -> bool {
         let caller = &self.request.envelope.caller;
-        caller.session.is_some() && caller.session == conversation.session && caller.agent == conversation.agent
+        caller.session.is_some()
+            && caller.session == conversation.session
+            && caller.agent == conversation.agent
     }
 
     pub fn is_other_caller(&self, conversation: &Conversation) -> bool {
@@ -64,7 +76,10 @@ impl Search<'_> {
 
     /// The conversation's newest step is in this history.
     pub fn leads_here(&self, conversation: &Conversation) -> bool {
-        self.prints.iter().rev().any(|print| *print == conversation.head)
+        self.prints
+            .iter()
+            .rev()
+            .any(|print| *print == conversation.head)
     }
 
     /// Whether a history that is like the conversation's up to this end may be taken for it. Opening words prove
@@ -84,7 +99,10 @@ impl Search<'_> {
 
     /// A prompt does not say where a path ends, so words that come and go on its line look like a part of it.
     fn may_be_same_folder(&self, conversation: &Conversation) -> bool {
-        let has_more_words = |one: &str, other: &str| one.strip_prefix(other).is_some_and(|rest| rest.starts_with(' '));
+        let has_more_words = |one: &str, other: &str| {
+            one.strip_prefix(other)
+                .is_some_and(|rest| rest.starts_with(' '))
+        };
         let folders = conversation.project.as_deref().zip(self.folder.as_deref());
         folders.is_some_and(|(its, ours)| has_more_words(its, ours) || has_more_words(ours, its))
     }
@@ -92,14 +110,21 @@ impl Search<'_> {
     /// The conversation's compaction that the harness has gone on from with this history's summary.
     pub fn taken_up_in<'s>(&self, snapshot: &'s Snapshot) -> Option<&'s Compaction> {
         let id = self.summary?.id;
-        snapshot.controls.compactions.iter().rfind(|compaction| compaction.summary == Some(id))
+        snapshot
+            .controls
+            .compactions
+            .iter()
+            .rfind(|compaction| compaction.summary == Some(id))
     }
 
     /// Gives a new conversation its title and project.
     pub fn name(&self, position: &mut Position) {
         let history = self.history;
         let conversation = &mut position.snapshot.conversation;
-        let first = history.items.iter().find(|item| item.part.kind == Kind::User);
+        let first = history
+            .items
+            .iter()
+            .find(|item| item.part.kind == Kind::User);
         let source = first.map(|item| item.text()).unwrap_or_default();
         conversation.title = self.cx.without_secrets(history.title(), source.as_bytes());
         conversation.project = self.folder.clone();
@@ -111,6 +136,7 @@ impl Search<'_> {
             "{} sent known call ids in a history that longhaul does not recognise, so earlier edits may not apply",
             envelope.caller.user_agent
         );
-        self.cx.warn(conversation, "unrecognised_history", text, envelope.at);
+        self.cx
+            .warn(conversation, "unrecognised_history", text, envelope.at);
     }
 }

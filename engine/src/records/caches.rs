@@ -65,7 +65,10 @@ pub(super) struct EarlierDialogue {
 
 impl EarlierDialogue {
     pub fn bytes(&self) -> usize {
-        self.lines.iter().map(|line| 100 + line.text.as_deref().map_or(0, str::len)).sum()
+        self.lines
+            .iter()
+            .map(|line| 100 + line.text.as_deref().map_or(0, str::len))
+            .sum()
     }
 }
 
@@ -90,11 +93,15 @@ impl Caches {
             runs: lru(RUN_BYTES, |run| run.bytes()),
             messages: lru(MESSAGE_BYTES, |message| message.bytes()),
             steps: lru(STEPS, |_| 1),
-            snapshots: lru(SNAPSHOT_BYTES, |read| 1000 + read.summary_json.map_or(0, |(_, length)| length)),
+            snapshots: lru(SNAPSHOT_BYTES, |read| {
+                1000 + read.summary_json.map_or(0, |(_, length)| length)
+            }),
             views: lru(VIEW_BYTES, |view| 200 + view.bytes()),
             emergency_views: lru(VIEW_BYTES / 2, |emergency| 1200 + emergency.view.bytes()),
             earlier_dialogues: lru(VIEW_BYTES, |dialogue| dialogue.bytes()),
-            chapters: lru(VIEW_BYTES, |chapter| 100 + chapter.as_deref().map_or(0, FiledChapter::bytes)),
+            chapters: lru(VIEW_BYTES, |chapter| {
+                100 + chapter.as_deref().map_or(0, FiledChapter::bytes)
+            }),
             facts: lru(1024, |_| 1),
             warnings: lru(10_000, |_| 1),
             waiting_rows: AtomicUsize::new(0),
@@ -104,11 +111,18 @@ impl Caches {
     }
 
     pub(super) fn parsed(&self, key: &MemoKey) -> &Lru<(u64, MemoKey), Arc<Parsed>> {
-        if key.is_run() { &self.runs } else { &self.messages }
+        if key.is_run() {
+            &self.runs
+        } else {
+            &self.messages
+        }
     }
 
     pub fn backlog(&self) -> Backlog {
-        Backlog { rows: self.waiting_rows.load(Ordering::Relaxed), bytes: self.waiting_bytes.load(Ordering::Relaxed) }
+        Backlog {
+            rows: self.waiting_rows.load(Ordering::Relaxed),
+            bytes: self.waiting_bytes.load(Ordering::Relaxed),
+        }
     }
 }
 

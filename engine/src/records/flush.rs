@@ -25,9 +25,16 @@ fn flush_now(records: &Records) {
     for (mut record, completion) in rows {
         if let Record::Call(call, _) = &mut record {
             if let Some(completion) = completion {
-                let is_written = !records.health.has(Part::Ledger) && write_rows(records, &mut complete).is_ok();
-                let tenant = if is_written { records.host.tenant(&records.tenant).ok() } else { None };
-                catch_panic("completing a ledger row", || completion(call, tenant.as_ref()));
+                let is_written =
+                    !records.health.has(Part::Ledger) && write_rows(records, &mut complete).is_ok();
+                let tenant = if is_written {
+                    records.host.tenant(&records.tenant).ok()
+                } else {
+                    None
+                };
+                catch_panic("completing a ledger row", || {
+                    completion(call, tenant.as_ref())
+                });
             }
             records.host.notify(Event::Recorded(call));
         }
@@ -43,24 +50,40 @@ fn write_rows(records: &Records, rows: &mut Vec<Record>) -> Result<()> {
     let steps = journal.steps.clone();
     let conversations = journal.conversations.clone();
     drop(journal);
-    let conversation_rows = conversations.values().map(|it| Record::Conversation(Conversation::clone(it)));
+    let conversation_rows = conversations
+        .values()
+        .map(|it| Record::Conversation(Conversation::clone(it)));
     let step_rows = steps.values().map(|step| Record::Step(step.encode()));
     rows.splice(0..0, conversation_rows.chain(step_rows));
     let state_records = steps.len() + conversations.len();
     let mut written = 0;
-    let outcome =
-        rows.chunks(LARGEST_BATCH).try_for_each(|batch| write_batch(records, batch).map(|()| written += batch.len()));
-    let gone = written.max(state_records).max(rows.len().saturating_sub(MOST_WAITING));
+    let outcome = rows
+        .chunks(LARGEST_BATCH)
+        .try_for_each(|batch| write_batch(records, batch).map(|()| written += batch.len()));
+    let gone = written
+        .max(state_records)
+        .max(rows.len().saturating_sub(MOST_WAITING));
     let gone: Vec<Record> = rows.drain(..gone).skip(state_records).collect();
-    records.caches.waiting_rows.fetch_sub(gone.len(), Ordering::Relaxed);
-    records.caches.waiting_bytes.fetch_sub(gone.iter().map(body_bytes).sum(), Ordering::Relaxed);
+    records
+        .caches
+        .waiting_rows
+        .fetch_sub(gone.len(), Ordering::Relaxed);
+    records
+        .caches
+        .waiting_bytes
+        .fetch_sub(gone.iter().map(body_bytes).sum(), Ordering::Relaxed);
     let mut journal = records.journal.lock();
     for record in &gone {
         if let Record::Call(call, _) = record {
             journal.charges.remove(&call.id);
-            let shortens = call.cut.is_some() || call.purpose == Purpose::Compaction || call.follows_compaction;
+            let shortens = call.cut.is_some()
+                || call.purpose == Purpose::Compaction
+                || call.follows_compaction;
             if shortens && let Some(conversation) = call.conversation {
-                records.host.notify(Event::Shortened { tenant: &records.tenant, conversation });
+                records.host.notify(Event::Shortened {
+                    tenant: &records.tenant,
+                    conversation,
+                });
             }
         }
     }
@@ -79,7 +102,9 @@ fn write_batch(records: &Records, batch: &[Record]) -> Result<()> {
         other => write(std::slice::from_ref(other)),
     };
     catch_panic("writing the ledger", || write(batch)).unwrap_or_else(|| {
-        batch.iter().try_for_each(|record| catch_panic("writing one row", || alone(record)).unwrap_or(Ok(())))
+        batch.iter().try_for_each(|record| {
+            catch_panic("writing one row", || alone(record)).unwrap_or(Ok(()))
+        })
     })
 }
 
@@ -98,11 +123,20 @@ fn write_the_rest(records: &Records) -> Result<()> {
         write(&|tenant| tenant.hold_files(holder, &files))?;
         records.journal.lock().files.remove(0);
     }
-    facts.iter().try_for_each(|(key, value)| write(&|tenant| tenant.set_fact(key, value)))?;
+    facts
+        .iter()
+        .try_for_each(|(key, value)| write(&|tenant| tenant.set_fact(key, value)))?;
     remove_unchanged(&mut records.journal.lock().facts, &facts);
     Ok(())
 }
 
-fn remove_unchanged<K: Hash + Eq, V: ?Sized>(waiting: &mut HashMap<K, Arc<V>>, written: &HashMap<K, Arc<V>>) {
-    waiting.retain(|key, value| written.get(key).is_none_or(|written| !Arc::ptr_eq(value, written)));
+fn remove_unchanged<K: Hash + Eq, V: ?Sized>(
+    waiting: &mut HashMap<K, Arc<V>>,
+    written: &HashMap<K, Arc<V>>,
+) {
+    waiting.retain(|key, value| {
+        written
+            .get(key)
+            .is_none_or(|written| !Arc::ptr_eq(value, written))
+    });
 }

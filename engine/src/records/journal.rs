@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use longhaul_providers::{Seconds, Usd};
-use longhaul_store::{Call, CallId, Conversation, ConversationId, NamedFile, Purpose, Record, SummaryAttempt, Tenant};
+use longhaul_store::{
+    Call, CallId, Conversation, ConversationId, NamedFile, Purpose, Record, SummaryAttempt, Tenant,
+};
 
 use super::step::KnownStep;
 
@@ -39,12 +41,29 @@ pub(super) struct Charge {
 }
 
 impl Charge {
-    pub fn of(&Call { conversation, at, purpose, subscription, usd, .. }: &Call) -> Charge {
-        Charge { conversation, at, purpose, subscription, usd: usd.unwrap_or_default() }
+    pub fn of(
+        &Call {
+            conversation,
+            at,
+            purpose,
+            subscription,
+            usd,
+            ..
+        }: &Call,
+    ) -> Charge {
+        Charge {
+            conversation,
+            at,
+            purpose,
+            subscription,
+            usd: usd.unwrap_or_default(),
+        }
     }
 }
 
 pub(super) fn body_bytes(record: &Record) -> usize {
-    let Record::Call(_, Some(request)) = record else { return 0 };
+    let Record::Call(_, Some(request)) = record else {
+        return 0;
+    };
     request.body.len() + request.reply.as_deref().map_or(0, str::len)
 }

@@ -49,7 +49,9 @@ pub struct Learned {
 
 impl Learned {
     pub fn window(&self, now: Seconds) -> Option<u64> {
-        self.window.filter(|(_, at)| now - at < WINDOW_MEMORY).map(|(tokens, _)| tokens)
+        self.window
+            .filter(|(_, at)| now - at < WINDOW_MEMORY)
+            .map(|(tokens, _)| tokens)
     }
 
     pub fn note_window(&mut self, tokens: u64, now: Seconds) {
@@ -57,7 +59,9 @@ impl Learned {
     }
 
     pub fn largest_accepted(&self, now: Seconds) -> u64 {
-        self.accepted.filter(|(_, at)| now - at < ACCEPTED_MEMORY).map_or(0, |(tokens, _)| tokens)
+        self.accepted
+            .filter(|(_, at)| now - at < ACCEPTED_MEMORY)
+            .map_or(0, |(tokens, _)| tokens)
     }
 
     /// Small gains are passed over, so that most calls change nothing here.
@@ -79,14 +83,18 @@ impl Learned {
     }
 
     pub fn suspended(&self, now: Seconds) -> impl Iterator<Item = Feature> {
-        self.refused.iter().filter(move |(_, strikes)| now < strikes.suspended_until).map(|(feature, _)| *feature)
+        self.refused
+            .iter()
+            .filter(move |(_, strikes)| now < strikes.suspended_until)
+            .map(|(feature, _)| *feature)
     }
 
     /// Returns for how long the feature is now left out, if it is.
     pub fn note_refused(&mut self, feature: Feature, now: Seconds) -> Option<Seconds> {
         let strikes = self.refused.entry(feature).or_default();
         strikes.count += 1;
-        let term = DAY.min(FIRST_SUSPENSION * 4f64.powf(strikes.count.checked_sub(STRIKES)?.into()));
+        let term =
+            DAY.min(FIRST_SUSPENSION * 4f64.powf(strikes.count.checked_sub(STRIKES)?.into()));
         strikes.suspended_until = now + term;
         Some(term)
     }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use longhaul_providers::hash;
 use longhaul_store::{Conversation, ConversationId, DialoguePassage, Result, Tenant};
 use longhaul_strategies::View;
-use longhaul_strategies::passages::{EarlierMessage, FiledChapter, NEAR, SearchQuery, SearchResults, files_to_search};
+use longhaul_strategies::passages::{
+    EarlierMessage, FiledChapter, NEAR, SearchQuery, SearchResults, files_to_search,
+};
 
 use super::caches::EarlierDialogue;
 use super::tenant::Records;
@@ -22,8 +24,19 @@ pub fn search_past(
     view: &View,
     question: &SearchQuery,
 ) -> SearchResults {
-    let search = || search_in(records, &records.host.tenant(&records.tenant)?, conversation, view, question);
-    let found = records.host.waiting(search).inspect_err(|error| tracing::warn!("searching the past: {error}"));
+    let search = || {
+        search_in(
+            records,
+            &records.host.tenant(&records.tenant)?,
+            conversation,
+            view,
+            question,
+        )
+    };
+    let found = records
+        .host
+        .waiting(search)
+        .inspect_err(|error| tracing::warn!("searching the past: {error}"));
     found.unwrap_or_default()
 }
 
@@ -36,8 +49,14 @@ fn search_in(
 ) -> Result<SearchResults> {
     let lineage = tenant.lineage(conversation, view.end_of_past().is_some())?;
     let leads = tenant.term_matches(&lineage, &question.terms)?;
-    let earlier = view.end_of_past().map(|step| dialogue_until(records, tenant, &lineage, step)).transpose()?.flatten();
-    let earlier = earlier.map(|earlier| with_texts_near(tenant, &earlier, &leads.said)).transpose()?;
+    let earlier = view
+        .end_of_past()
+        .map(|step| dialogue_until(records, tenant, &lineage, step))
+        .transpose()?
+        .flatten();
+    let earlier = earlier
+        .map(|earlier| with_texts_near(tenant, &earlier, &leads.said))
+        .transpose()?;
     let mut chapters = Vec::new();
     for path in files_to_search(view, question) {
         chapters.extend(chapter_in(records, tenant, path)?);
@@ -51,12 +70,21 @@ fn search_in(
     })
 }
 
-fn chapter_in(records: &Records, tenant: &Tenant, path: &Path) -> Result<Option<Arc<FiledChapter>>> {
-    let key = (records.text_key(), hash(path.as_os_str().as_encoded_bytes()));
+fn chapter_in(
+    records: &Records,
+    tenant: &Tenant,
+    path: &Path,
+) -> Result<Option<Arc<FiledChapter>>> {
+    let key = (
+        records.text_key(),
+        hash(path.as_os_str().as_encoded_bytes()),
+    );
     if let Some(known) = records.caches.chapters.get(&key) {
         return Ok(known);
     }
-    let Some(content) = tenant.file(path)? else { return Ok(None) };
+    let Some(content) = tenant.file(path)? else {
+        return Ok(None);
+    };
     let chapter = FiledChapter::in_history_file(&content).map(Arc::new);
     records.caches.chapters.insert(key, chapter.clone());
     Ok(chapter)
@@ -72,7 +100,9 @@ fn dialogue_until(
     if let Some(known) = records.caches.earlier_dialogues.get(&key) {
         return Ok(Some(known));
     }
-    let Some(spoken) = tenant.dialogue_until(lineage, step)? else { return Ok(None) };
+    let Some(spoken) = tenant.dialogue_until(lineage, step)? else {
+        return Ok(None);
+    };
     let line = |spoken: &DialoguePassage| EarlierMessage {
         item: spoken.item,
         by_user: spoken.by_user,
@@ -80,17 +110,37 @@ fn dialogue_until(
         text: None,
     };
     let mut lines = Vec::from_iter(spoken.iter().map(line));
-    read_texts(tenant, &spoken, &mut lines, (0..spoken.len()).filter(|&place| spoken[place].by_user).collect())?;
+    read_texts(
+        tenant,
+        &spoken,
+        &mut lines,
+        (0..spoken.len())
+            .filter(|&place| spoken[place].by_user)
+            .collect(),
+    )?;
     let dialogue = Arc::new(EarlierDialogue { spoken, lines });
-    records.caches.earlier_dialogues.insert(key, dialogue.clone());
+    records
+        .caches
+        .earlier_dialogues
+        .insert(key, dialogue.clone());
     Ok(Some(dialogue))
 }
 
-fn with_texts_near(tenant: &Tenant, dialogue: &EarlierDialogue, matches: &[u64]) -> Result<Vec<EarlierMessage>> {
+fn with_texts_near(
+    tenant: &Tenant,
+    dialogue: &EarlierDialogue,
+    matches: &[u64],
+) -> Result<Vec<EarlierMessage>> {
     let mut lines = dialogue.lines.clone();
-    let places = matches.iter().filter_map(|item| lines.iter().position(|line| line.item == *item));
-    let near = places.take(MOST_EARLIER_MATCHES).flat_map(|place| place.saturating_sub(NEAR)..=place + NEAR);
-    let unread = near.filter(|&place| lines.get(place).is_some_and(|line| line.text.is_none())).collect();
+    let places = matches
+        .iter()
+        .filter_map(|item| lines.iter().position(|line| line.item == *item));
+    let near = places
+        .take(MOST_EARLIER_MATCHES)
+        .flat_map(|place| place.saturating_sub(NEAR)..=place + NEAR);
+    let unread = near
+        .filter(|&place| lines.get(place).is_some_and(|line| line.text.is_none()))
+        .collect();
     read_texts(tenant, &dialogue.spoken, &mut lines, unread)?;
     Ok(lines)
 }

@@ -102,20 +102,64 @@ pub struct StepMatch {
 }
 
 impl KnownStep {
-    pub(super) fn decode(Step { print, loose, anchor, conversation, view, at, state }: Step, epoch: u64) -> KnownStep {
+    pub(super) fn decode(
+        Step {
+            print,
+            loose,
+            anchor,
+            conversation,
+            view,
+            at,
+            state,
+        }: Step,
+        epoch: u64,
+    ) -> KnownStep {
         let state = serde_json::from_str(&state).unwrap_or_default();
-        KnownStep { print, loose, anchor, conversation, view, at, state, epoch, is_new: false, is_unconfirmed: false }
+        KnownStep {
+            print,
+            loose,
+            anchor,
+            conversation,
+            view,
+            at,
+            state,
+            epoch,
+            is_new: false,
+            is_unconfirmed: false,
+        }
     }
 
     pub(super) fn encode(&self) -> Step {
-        let KnownStep { print, loose, anchor, conversation, view, at, .. } = *self;
+        let KnownStep {
+            print,
+            loose,
+            anchor,
+            conversation,
+            view,
+            at,
+            ..
+        } = *self;
         let state = serde_json::to_string(&self.state).unwrap_or_default();
-        Step { print, loose, anchor, conversation, view, at, state }
+        Step {
+            print,
+            loose,
+            anchor,
+            conversation,
+            view,
+            at,
+            state,
+        }
     }
 }
 
 impl Snapshot {
     pub fn new(conversation: Conversation) -> Snapshot {
-        Snapshot { conversation, controls: Controls::default(), steering: Arc::default(), summary: None, own_usd: 0.0 }
+        Snapshot {
+            conversation,
+            controls: Controls::default(),
+            steering: Arc::default(),
+            summary: None,
+            own_usd: 0.0,
+        }
     }
 }

@@ -37,29 +37,52 @@ impl Steps<'_> {
             && let Some(snapshot) = Conversations(self.0).unchanged(step.conversation)
             && snapshot.conversation.head == step.print
         {
-            return Ok(Some(StepMatch { end, step, snapshot }));
+            return Ok(Some(StepMatch {
+                end,
+                step,
+                snapshot,
+            }));
         }
-        let ahead = remembered.clone().filter(|(_, step)| self.is_ahead_of_store(step));
+        let ahead = remembered
+            .clone()
+            .filter(|(_, step)| self.is_ahead_of_store(step));
         let stored = self.deepest_in_store(prints, ahead.as_ref().map_or(0, |(end, _)| *end))?;
         // Another process may have gone further, or edited the step.
         let prevails = |(end, ours): &(usize, Arc<KnownStep>)| {
-            stored
-                .as_ref()
-                .is_none_or(|(at, theirs)| at == end && (theirs.view == ours.view || theirs.epoch != ours.epoch))
+            stored.as_ref().is_none_or(|(at, theirs)| {
+                at == end && (theirs.view == ours.view || theirs.epoch != ours.epoch)
+            })
         };
         if let Some((end, step)) = ahead.filter(prevails) {
             let Some(snapshot) = Conversations(self.0).snapshot(step.conversation)? else {
                 self.discard(step.print);
                 return self.deepest(prints);
             };
-            return Ok(Some(StepMatch { end, step, snapshot }));
+            return Ok(Some(StepMatch {
+                end,
+                step,
+                snapshot,
+            }));
         }
-        if let Some((_, outdated)) = remembered.filter(|(end, _)| stored.as_ref().is_none_or(|(at, _)| at <= end)) {
+        if let Some((_, outdated)) =
+            remembered.filter(|(end, _)| stored.as_ref().is_none_or(|(at, _)| at <= end))
+        {
             self.discard(outdated.print);
         }
-        let Some((end, step)) = stored else { return Ok(None) };
-        self.0.caches.steps.insert((self.0.key, step.print), step.clone());
-        Ok(Conversations(self.0).snapshot(step.conversation)?.map(|snapshot| StepMatch { end, step, snapshot }))
+        let Some((end, step)) = stored else {
+            return Ok(None);
+        };
+        self.0
+            .caches
+            .steps
+            .insert((self.0.key, step.print), step.clone());
+        Ok(Conversations(self.0)
+            .snapshot(step.conversation)?
+            .map(|snapshot| StepMatch {
+                end,
+                step,
+                snapshot,
+            }))
     }
 
     pub fn head(&self, conversation: &Conversation) -> Result<Option<StepMatch>> {
@@ -69,7 +92,11 @@ impl Steps<'_> {
     /// The same as [`Steps::deepest`] from memory alone, for when the store is away.
     pub fn deepest_remembered(&self, prints: &[u64]) -> Option<StepMatch> {
         let (end, step) = self.deepest_in_memory(prints)?;
-        Some(StepMatch { end, snapshot: Conversations(self.0).cached(step.conversation)?, step })
+        Some(StepMatch {
+            end,
+            snapshot: Conversations(self.0).cached(step.conversation)?,
+            step,
+        })
     }
 
     pub fn remembered(&self, print: u64) -> Option<Arc<KnownStep>> {
@@ -78,7 +105,11 @@ impl Steps<'_> {
     }
 
     fn deepest_in_memory(&self, prints: &[u64]) -> Option<(usize, Arc<KnownStep>)> {
-        prints.iter().enumerate().rev().find_map(|(end, print)| Some((end, self.remembered(*print)?)))
+        prints
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(end, print)| Some((end, self.remembered(*print)?)))
     }
 
     fn is_ahead_of_store(&self, step: &KnownStep) -> bool {
@@ -88,15 +119,23 @@ impl Steps<'_> {
     }
 
     /// Among the ends from `from` on, newest first and a part at a time.
-    fn deepest_in_store(&self, prints: &[u64], from: usize) -> Result<Option<(usize, Arc<KnownStep>)>> {
+    fn deepest_in_store(
+        &self,
+        prints: &[u64],
+        from: usize,
+    ) -> Result<Option<(usize, Arc<KnownStep>)>> {
         let mut to = prints.len();
         let mut count = NEAR_ENDS;
         let epoch = self.0.host.store_epoch();
         while to > from {
             let start = to.saturating_sub(count).max(from);
             let steps = self.0.ask(|tenant| tenant.steps(&prints[start..to]))?;
-            let mut steps: HashMap<_, _> = steps.into_iter().map(|step| (step.print, step)).collect();
-            if let Some((end, step)) = (start..to).rev().find_map(|end| Some((end, steps.remove(&prints[end])?))) {
+            let mut steps: HashMap<_, _> =
+                steps.into_iter().map(|step| (step.print, step)).collect();
+            if let Some((end, step)) = (start..to)
+                .rev()
+                .find_map(|end| Some((end, steps.remove(&prints[end])?)))
+            {
                 return Ok(Some((end, KnownStep::decode(step, epoch).into())));
             }
             to = start;
@@ -113,13 +152,24 @@ impl Steps<'_> {
     /// The newest few steps with any of these loose prints or anchors.
     pub fn similar(&self, loose: &[u64], anchors: &[u64]) -> Result<Vec<Arc<KnownStep>>> {
         let is_similar = |step: &&Arc<KnownStep>| {
-            loose.contains(&step.loose) || step.anchor.is_some_and(|anchor| anchors.contains(&anchor))
+            loose.contains(&step.loose)
+                || step.anchor.is_some_and(|anchor| anchors.contains(&anchor))
         };
-        let mut steps: HashMap<_, _> =
-            self.0.journal.lock().steps.values().filter(is_similar).map(|step| (step.print, step.clone())).collect();
+        let mut steps: HashMap<_, _> = self
+            .0
+            .journal
+            .lock()
+            .steps
+            .values()
+            .filter(is_similar)
+            .map(|step| (step.print, step.clone()))
+            .collect();
         let epoch = self.0.host.store_epoch();
         for stored in self.0.ask(|tenant| tenant.similar_steps(loose, anchors))? {
-            if steps.get(&stored.print).is_none_or(|ours| ours.view != stored.view) {
+            if steps
+                .get(&stored.print)
+                .is_none_or(|ours| ours.view != stored.view)
+            {
                 steps.insert(stored.print, KnownStep::decode(stored, epoch).into());
             }
         }
@@ -131,8 +181,14 @@ impl Steps<'_> {
         let key = (self.0.key, step.print);
         let step = Arc::new(step);
         self.0.defer(|journal| {
-            let present = journal.steps.get(&step.print).cloned().or_else(|| self.0.caches.steps.get(&key));
-            if present.is_none_or(|present| present.view == step.view || present.epoch != step.epoch) {
+            let present = journal
+                .steps
+                .get(&step.print)
+                .cloned()
+                .or_else(|| self.0.caches.steps.get(&key));
+            if present
+                .is_none_or(|present| present.view == step.view || present.epoch != step.epoch)
+            {
                 if !step.is_unconfirmed && journal.steps.len() < MOST_WAITING {
                     journal.steps.insert(step.print, step.clone());
                 }
@@ -142,10 +198,27 @@ impl Steps<'_> {
     }
 
     /// Stores a step with its view now. False if another request has stored other edits for it, which win.
-    pub fn commit(&self, conversation: &Conversation, step: KnownStep, new: NewView) -> Result<bool> {
-        let NewView { view, revision, files, expected, is_first } = new;
-        let commit =
-            Commit { conversation: conversation.clone(), step: step.encode(), revision, files, expected, is_first };
+    pub fn commit(
+        &self,
+        conversation: &Conversation,
+        step: KnownStep,
+        new: NewView,
+    ) -> Result<bool> {
+        let NewView {
+            view,
+            revision,
+            files,
+            expected,
+            is_first,
+        } = new;
+        let commit = Commit {
+            conversation: conversation.clone(),
+            step: step.encode(),
+            revision,
+            files,
+            expected,
+            is_first,
+        };
         // Whoever finds the step must find its view.
         if let Some(id) = step.view {
             self.0.caches.views.insert((self.0.text_key(), id), view);
@@ -164,9 +237,17 @@ impl Steps<'_> {
             Conversations(self.0).keep(conversation.clone());
         }
         let mut journal = self.0.journal.lock();
-        if has_won || journal.steps.get(&stored.print).is_none_or(|waiting| waiting.view != stored.view) {
+        if has_won
+            || journal
+                .steps
+                .get(&stored.print)
+                .is_none_or(|waiting| waiting.view != stored.view)
+        {
             journal.steps.remove(&stored.print);
-            self.0.caches.steps.insert((self.0.key, stored.print), stored.into());
+            self.0
+                .caches
+                .steps
+                .insert((self.0.key, stored.print), stored.into());
         }
         Ok(has_won)
     }

@@ -35,7 +35,12 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn new(tenant: &str, host: Arc<dyn Host>, health: Arc<Health>, caches: Arc<Caches>) -> Records {
+    pub fn new(
+        tenant: &str,
+        host: Arc<dyn Host>,
+        health: Arc<Health>,
+        caches: Arc<Caches>,
+    ) -> Records {
         Records {
             tenant: tenant.to_owned(),
             host,
@@ -56,8 +61,15 @@ impl Records {
         self.reach(Part::Lookups, question)
     }
 
-    pub(super) fn reach<T>(&self, part: Part, work: impl FnOnce(&Tenant) -> Result<T>) -> Result<T> {
-        self.health.watch(part, self.host.waiting(|| work(&self.host.tenant(&self.tenant)?)))
+    pub(super) fn reach<T>(
+        &self,
+        part: Part,
+        work: impl FnOnce(&Tenant) -> Result<T>,
+    ) -> Result<T> {
+        self.health.watch(
+            part,
+            self.host.waiting(|| work(&self.host.tenant(&self.tenant)?)),
+        )
     }
 
     pub(super) fn stamp(&self) -> Option<(u64, Stamp)> {
@@ -83,7 +95,8 @@ impl Records {
 
     pub(super) fn defer(&self, write: impl FnOnce(&mut Journal)) {
         write(&mut self.journal.lock());
-        self.host.notify(Event::Backlog(self.caches.backlog().bytes));
+        self.host
+            .notify(Event::Backlog(self.caches.backlog().bytes));
     }
 
     /// Whether a request's body may wait with its row. If not, little is lost: the next has the same history.
@@ -94,7 +107,9 @@ impl Records {
     /// Adds a call or a notice.
     pub fn add(&self, record: Record, completion: Option<Completion>) {
         self.caches.waiting_rows.fetch_add(1, Ordering::Relaxed);
-        self.caches.waiting_bytes.fetch_add(body_bytes(&record), Ordering::Relaxed);
+        self.caches
+            .waiting_bytes
+            .fetch_add(body_bytes(&record), Ordering::Relaxed);
         self.defer(|journal| {
             if let Record::Call(call, _) = &record {
                 journal.charges.insert(call.id, Charge::of(call));
@@ -110,7 +125,9 @@ impl Records {
 
     /// A view that has been forgotten is empty.
     pub fn view(&self, id: Option<ViewId>) -> Result<Arc<View>> {
-        let Some(id) = id else { return Ok(Arc::default()) };
+        let Some(id) = id else {
+            return Ok(Arc::default());
+        };
         let key = (self.text_key(), id);
         if let Some(view) = self.caches.views.get(&key) {
             return Ok(view);
@@ -122,7 +139,10 @@ impl Records {
 
     /// The one for the deepest of these steps.
     pub fn emergency_view(&self, prints: &[u64]) -> Option<EmergencyView> {
-        prints.iter().rev().find_map(|&print| self.caches.emergency_views.get(&(self.text_key(), print)))
+        prints
+            .iter()
+            .rev()
+            .find_map(|&print| self.caches.emergency_views.get(&(self.text_key(), print)))
     }
 
     pub fn set_emergency_view(&self, print: u64, emergency: Option<EmergencyView>) {
@@ -155,7 +175,11 @@ impl Records {
 
     /// True the first time that it is asked about these words.
     pub fn is_first_warning(&self, conversation: Option<ConversationId>, text: &str) -> bool {
-        self.caches.warnings.entry((self.key, conversation, hash(text))).or_default().is_fresh()
+        self.caches
+            .warnings
+            .entry((self.key, conversation, hash(text)))
+            .or_default()
+            .is_fresh()
     }
 
     /// Reads the tenant's budget again and tries whatever has failed, so that a problem ends when its cause does.

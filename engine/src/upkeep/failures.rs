@@ -24,9 +24,15 @@ fn key(conversation: ConversationId) -> String {
 }
 
 impl Failures {
-    pub fn read(cx: &TenantContext, conversation: ConversationId, now: Seconds) -> Result<Failures> {
+    pub fn read(
+        cx: &TenantContext,
+        conversation: ConversationId,
+        now: Seconds,
+    ) -> Result<Failures> {
         let json = cx.facts().get(&key(conversation), now, 0.0)?;
-        Ok(json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
+        Ok(json
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .unwrap_or_default())
     }
 
     pub fn keep(&self, cx: &TenantContext, conversation: ConversationId, now: Seconds) {
@@ -44,7 +50,8 @@ impl Failures {
     }
 
     pub fn note_unanswered(&mut self, now: Seconds, retry_after: Seconds) {
-        self.not_before = now + retry_after.max(FIRST_BACK_OFF * 2f64.powi(self.unanswered.min(7) as i32));
+        self.not_before =
+            now + retry_after.max(FIRST_BACK_OFF * 2f64.powi(self.unanswered.min(7) as i32));
         self.unanswered += 1;
     }
 

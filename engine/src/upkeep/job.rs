@@ -34,9 +34,15 @@ impl Job {
     pub(crate) fn new(held: Held, task: UpkeepTask) -> Job {
         let work = match task {
             UpkeepTask::KeepWarm => Work::KeepWarm(Renewal::default()),
-            UpkeepTask::Summarise(trigger) => Work::Summary(Round::new(trigger.to_string(), false).into()),
+            UpkeepTask::Summarise(trigger) => {
+                Work::Summary(Round::new(trigger.to_string(), false).into())
+            }
         };
-        Job { held, work, in_flight: None }
+        Job {
+            held,
+            work,
+            in_flight: None,
+        }
     }
 
     /// For a request that cannot fit without a summary. Nothing says that the cache holds any of it.
@@ -52,7 +58,11 @@ impl Job {
             position.state.sizing.set_ceiling(window, inputs.now);
         }
         let round = Round::new("the history no longer fits in the window".to_owned(), true);
-        Job { held: Held::new(cx, request, position, extras), work: Work::Summary(round.into()), in_flight: None }
+        Job {
+            held: Held::new(cx, request, position, extras),
+            work: Work::Summary(round.into()),
+            in_flight: None,
+        }
     }
 
     /// The request that its calls build on.
@@ -72,8 +82,14 @@ impl Job {
     }
 
     pub(crate) fn on_reply(&mut self, answer: &Answer, now: Seconds) {
-        let Some((call, at)) = self.in_flight.take() else { return };
-        let id = if let Work::KeepWarm(renewal) = &self.work { renewal.reserved } else { None };
+        let Some((call, at)) = self.in_flight.take() else {
+            return;
+        };
+        let id = if let Work::KeepWarm(renewal) = &self.work {
+            renewal.reserved
+        } else {
+            None
+        };
         let row = self.record(&call, id.unwrap_or_else(CallId::random), at, answer);
         match &mut self.work {
             Work::KeepWarm(renewal) => renewal.on_reply(&mut self.held, answer, &row),
@@ -84,9 +100,15 @@ impl Job {
     /// The call under way was lost with its connection, and is being sent again. Whether it was billed is unknown.
     pub(crate) fn on_resend(&self, answer: &Answer) {
         if let Some((call, at)) = &self.in_flight {
-            let row = Call { stop: Some(Stop::Error), ..self.row(call, *at, answer) };
+            let row = Call {
+                stop: Some(Stop::Error),
+                ..self.row(call, *at, answer)
+            };
             log_call(&row);
-            self.held.cx.records.add(Record::Call(Box::new(row), None), None);
+            self.held
+                .cx
+                .records
+                .add(Record::Call(Box::new(row), None), None);
         }
     }
 
@@ -109,21 +131,44 @@ impl Job {
     }
 
     fn row(&self, call: &OwnCall, at: Seconds, answer: &Answer) -> Call {
-        let Held { cx, request, position, .. } = &self.held;
+        let Held {
+            cx,
+            request,
+            position,
+            ..
+        } = &self.held;
         let model = cx.host.model(&call.model, request.prompt.api, at);
-        let mut row = ledger::row(cx, &request.envelope, call.purpose, &call.model, &model, at, answer);
+        let mut row = ledger::row(
+            cx,
+            &request.envelope,
+            call.purpose,
+            &call.model,
+            &model,
+            at,
+            answer,
+        );
         if call.repeats_prompt {
             ledger::assume_tier(&mut row, &request.envelope, &request.prompt);
         }
         ledger::set_price(cx, &mut row);
-        Call { conversation: Some(position.id()), harness: position.snapshot.conversation.harness.clone(), ..row }
+        Call {
+            conversation: Some(position.id()),
+            harness: position.snapshot.conversation.harness.clone(),
+            ..row
+        }
     }
 
     /// Without usage the provider may yet have done the work, so the row is an estimate and not zero.
     fn record(&self, call: &OwnCall, id: CallId, at: Seconds, answer: &Answer) -> Call {
-        let mut row = Call { id, ..self.row(call, at, answer) };
+        let mut row = Call {
+            id,
+            ..self.row(call, at, answer)
+        };
         // A keep-warm call asks for no output, so its reply is not one that the limit cut off.
-        if call.purpose == Purpose::KeepWarm && answer.status.is_some() && row.stop != Some(Stop::Error) {
+        if call.purpose == Purpose::KeepWarm
+            && answer.status.is_some()
+            && row.stop != Some(Stop::Error)
+        {
             row.stop = Some(Stop::EndTurn);
         }
         let completion = row.usage.is_none().then(|| {
@@ -132,20 +177,34 @@ impl Job {
             let text = answer.reply.text.clone();
             let api = row.api;
             let price = move |row: &mut Call, input, output| {
-                row.usage = Some(Usage { input, output, ..Usage::default() });
+                row.usage = Some(Usage {
+                    input,
+                    output,
+                    ..Usage::default()
+                });
                 row.estimated = true;
                 ledger::price(row, |name| host.model(name, api, at));
             };
             price(&mut row, body.len() as u64 / 4, text.len() as u64 / 4);
             Box::new(move |row: &mut Call, _: Option<&_>| {
-                price(row, tokens::in_text(&String::from_utf8_lossy(&body)), tokens::in_text(&text));
+                price(
+                    row,
+                    tokens::in_text(&String::from_utf8_lossy(&body)),
+                    tokens::in_text(&text),
+                );
                 log_call(row);
             }) as Completion
         });
         if completion.is_none() {
             log_call(&row);
         }
-        ledger::record(&self.held.cx, &self.held.request.envelope, row.clone(), None, completion);
+        ledger::record(
+            &self.held.cx,
+            &self.held.request.envelope,
+            row.clone(),
+            None,
+            completion,
+        );
         row
     }
 }

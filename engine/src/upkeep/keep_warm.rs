@@ -31,7 +31,10 @@ impl Renewal {
         let inputs = held.inputs(now);
         let cache = inputs.model.cache;
         let key = format!("keep-warm/{}", held.position.id());
-        let is_ours = cx.records.ask(|tenant| tenant.claim(&key, now, now + cache.lifetime / 2.0)).ok()?;
+        let is_ours = cx
+            .records
+            .ask(|tenant| tenant.claim(&key, now, now + cache.lifetime / 2.0))
+            .ok()?;
         if !is_ours {
             return None;
         }
@@ -44,7 +47,11 @@ impl Renewal {
         };
         let usd = held.renewal_usd(&inputs);
         let cap = held.request.policy.cache.keep_warm_daily_usd;
-        self.reserved = Some(cx.spending().reserve_keep_warm(usd.into(), now, now - DAY, cap.into()).ok()??);
+        self.reserved = Some(
+            cx.spending()
+                .reserve_keep_warm(usd.into(), now, now - DAY, cap.into())
+                .ok()??,
+        );
         Some(held.own_call(Purpose::KeepWarm, body))
     }
 
@@ -53,7 +60,9 @@ impl Renewal {
         if !answer.is_refused() && answer.status.is_some() {
             held.note_renewal(row.at);
             // A call that missed shows that the cache does not last as we thought, and another would miss too.
-            self.is_warm = row.usage.is_some_and(|usage| usage.read() * 2 > usage.prompt());
+            self.is_warm = row
+                .usage
+                .is_some_and(|usage| usage.read() * 2 > usage.prompt());
         }
     }
 }

@@ -24,22 +24,35 @@ fn key(conversation: ConversationId) -> String {
 
 impl Lease {
     /// `None` while another has it.
-    pub fn take(cx: &Arc<TenantContext>, conversation: ConversationId, now: Seconds) -> Result<Option<Lease>> {
+    pub fn take(
+        cx: &Arc<TenantContext>,
+        conversation: ConversationId,
+        now: Seconds,
+    ) -> Result<Option<Lease>> {
         if !cx.summarising.lock().insert(conversation) {
             return Ok(None);
         }
-        let mut lease = Lease { cx: cx.clone(), conversation, is_claimed: false };
+        let mut lease = Lease {
+            cx: cx.clone(),
+            conversation,
+            is_claimed: false,
+        };
         let key = key(conversation);
         if !cx.host.is_store_shared() {
             return Ok(Some(lease));
         }
-        lease.is_claimed = cx.records.ask(|it| Ok(!it.is_claimed(&key, now)? && it.claim(&key, now, now + TERM)?))?;
+        lease.is_claimed = cx
+            .records
+            .ask(|it| Ok(!it.is_claimed(&key, now)? && it.claim(&key, now, now + TERM)?))?;
         Ok(lease.is_claimed.then_some(lease))
     }
 
     pub fn prolong(&self, now: Seconds) {
         if self.is_claimed {
-            let _ = self.cx.records.ask(|tenant| tenant.prolong(&key(self.conversation), now + TERM));
+            let _ = self
+                .cx
+                .records
+                .ask(|tenant| tenant.prolong(&key(self.conversation), now + TERM));
         }
     }
 }
@@ -48,7 +61,10 @@ impl Drop for Lease {
     fn drop(&mut self) {
         if self.is_claimed {
             // If this fails, the lease runs out.
-            let _ = self.cx.records.ask(|tenant| tenant.release(&key(self.conversation)));
+            let _ = self
+                .cx
+                .records
+                .ask(|tenant| tenant.release(&key(self.conversation)));
         }
         self.cx.summarising.lock().remove(&self.conversation);
     }

@@ -47,14 +47,24 @@ pub struct Ticket {
 
 impl Ticket {
     pub fn of<R>(held: &Held<R>) -> Ticket {
-        Ticket { key: (held.cx.records.tenant.clone(), held.position.id()), print: held.position.print }
+        Ticket {
+            key: (held.cx.records.tenant.clone(), held.position.id()),
+            print: held.position.print,
+        }
     }
 }
 
 impl<C: Clone> Schedule<C> {
     pub fn new(most_bytes: usize) -> Schedule<C> {
-        let slots = Slots { all: LinkedHashMap::new(), bodies: LinkedHashMap::new(), by_due: BTreeSet::new() };
-        Schedule { slots: Mutex::new(slots), most_bytes }
+        let slots = Slots {
+            all: LinkedHashMap::new(),
+            bodies: LinkedHashMap::new(),
+            by_due: BTreeSet::new(),
+        };
+        Schedule {
+            slots: Mutex::new(slots),
+            most_bytes,
+        }
     }
 
     pub fn hold(&self, held: Held, credential: C) {
@@ -62,7 +72,14 @@ impl<C: Clone> Schedule<C> {
         let mut slots = self.slots.lock();
         slots.remove(&key);
         if held.request.prompt.body.len() <= self.most_bytes {
-            slots.all.insert(key.clone(), Slot { held: None, print, credential });
+            slots.all.insert(
+                key.clone(),
+                Slot {
+                    held: None,
+                    print,
+                    credential,
+                },
+            );
             slots.put(key, Waiting::new(held));
             slots.make_room(self.most_bytes);
         }
@@ -77,7 +94,9 @@ impl<C: Clone> Schedule<C> {
     pub fn wake(&self, tenant: &str, conversation: ConversationId, now: Seconds) -> bool {
         let key = (tenant.to_owned(), conversation);
         let mut slots = self.slots.lock();
-        let Some(mut held) = slots.take(&key) else { return false };
+        let Some(mut held) = slots.take(&key) else {
+            return false;
+        };
         held.0.due = now;
         held.0.is_fresh = true;
         slots.put(key, held);
@@ -85,20 +104,32 @@ impl<C: Clone> Schedule<C> {
     }
 
     pub fn next_due(&self) -> Option<Seconds> {
-        self.slots.lock().by_due.first().map(|(due, _)| Seconds::from_bits(*due))
+        self.slots
+            .lock()
+            .by_due
+            .first()
+            .map(|(due, _)| Seconds::from_bits(*due))
     }
 
     /// The one that has been due longest.
     pub fn take_due(&self, now: Seconds) -> Option<(Waiting, C)> {
         let mut slots = self.slots.lock();
-        let (_, key) = slots.by_due.first().filter(|(due, _)| Seconds::from_bits(*due) <= now)?.clone();
+        let (_, key) = slots
+            .by_due
+            .first()
+            .filter(|(due, _)| Seconds::from_bits(*due) <= now)?
+            .clone();
         Some((slots.take(&key)?, slots.all.get(&key)?.credential.clone()))
     }
 
     /// Holds it on, or frees its slot, unless a newer request has come meanwhile.
     pub fn put_back(&self, Ticket { key, print }: Ticket, held: Option<Held>) {
         let mut slots = self.slots.lock();
-        if slots.all.get(&key).is_some_and(|slot| slot.held.is_none() && slot.print == print) {
+        if slots
+            .all
+            .get(&key)
+            .is_some_and(|slot| slot.held.is_none() && slot.print == print)
+        {
             match held {
                 Some(held) => slots.put(key, Waiting::new(held)),
                 None => slots.remove(&key),
@@ -110,8 +141,11 @@ impl<C: Clone> Schedule<C> {
 
 impl<C> Slots<C> {
     fn put(&mut self, key: Key, held: Waiting) {
-        let Some(slot) = self.all.get_mut(&key) else { return };
-        self.bodies.extend(held.body_bytes().map(|bytes| (key.clone(), bytes)));
+        let Some(slot) = self.all.get_mut(&key) else {
+            return;
+        };
+        self.bodies
+            .extend(held.body_bytes().map(|bytes| (key.clone(), bytes)));
         self.by_due.insert((order(held.0.due), key));
         slot.held = Some(held);
     }
@@ -134,8 +168,12 @@ impl<C> Slots<C> {
         let mut bytes: usize = self.bodies.values().sum();
         let all = &mut self.all;
         self.bodies.retain_with_order(|key, size| {
-            let Some(slot) = all.get_mut(key) else { return false };
-            let Some(held) = &mut slot.held else { return true };
+            let Some(slot) = all.get_mut(key) else {
+                return false;
+            };
+            let Some(held) = &mut slot.held else {
+                return true;
+            };
             if bytes <= most_bytes / WAITING_SHARE || held.0.is_fresh {
                 return true;
             }

@@ -41,7 +41,9 @@ impl Waiting {
     }
 
     pub fn leave_body_to_archive(&mut self) {
-        let Body::InMemory(request) = &self.0.request else { return };
+        let Body::InMemory(request) = &self.0.request else {
+            return;
+        };
         let archived = Archived {
             envelope: request.envelope.clone(),
             policy: request.policy.clone(),
@@ -68,7 +70,11 @@ impl Waiting {
             }
         };
         let endpoint = Endpoint::generate(archived.envelope.api, &archived.model);
-        let mut prompt = held.cx.conversations().last_prompt(&endpoint, &held.position.state.planner).ok()??;
+        let mut prompt = held
+            .cx
+            .conversations()
+            .last_prompt(&endpoint, &held.position.state.planner)
+            .ok()??;
         if digest(&prompt) != archived.digest {
             return None;
         }
@@ -78,11 +84,21 @@ impl Waiting {
             let view = held.cx.records.view(held.position.view_id).ok();
             held.position.view = view.filter(|view| !view.is_empty())?;
         }
-        let request = Request::new(archived.envelope.clone(), prompt, archived.policy.clone(), archived.observe);
+        let request = Request::new(
+            archived.envelope.clone(),
+            prompt,
+            archived.policy.clone(),
+            archived.observe,
+        );
         Some(held.with_request(request.into()))
     }
 }
 
 fn digest(prompt: &Prompt) -> u64 {
-    prompt.entries.iter().fold(prompt.body.len() as u64, |digest, entry| mix(digest, entry.hash as u64))
+    prompt
+        .entries
+        .iter()
+        .fold(prompt.body.len() as u64, |digest, entry| {
+            mix(digest, entry.hash as u64)
+        })
 }

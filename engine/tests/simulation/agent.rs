@@ -19,11 +19,16 @@ impl Agent {
     pub fn new(api: SimApi, task: &str) -> Agent {
         let mut conversation = SimClient::new(api);
         conversation.user(task);
-        Agent { conversation, counts_calls: false }
+        Agent {
+            conversation,
+            counts_calls: false,
+        }
     }
 
     pub fn in_session(mut self, id: &str) -> Agent {
-        self.conversation.headers.push(("x-session-id".into(), id.into()));
+        self.conversation
+            .headers
+            .push(("x-session-id".into(), id.into()));
         self
     }
 
@@ -48,13 +53,20 @@ impl Agent {
 
     /// The same, for a request that the test has changed.
     #[track_caller]
-    pub fn ask_with(&mut self, world: &mut World, request: SimRequest, answer: ModelAnswer) -> Trip {
+    pub fn ask_with(
+        &mut self,
+        world: &mut World,
+        request: SimRequest,
+        answer: ModelAnswer,
+    ) -> Trip {
         world.wait(5);
         world.upstream.provider.answer_next(answer);
         let flight = world.send(0, request).unwrap();
         let trip = world.land(flight);
         assert_eq!(trip.statuses(), [200], "{}", trip.tries[0].reply.text());
-        self.conversation.receive(&trip.last().reply.body()).unwrap();
+        self.conversation
+            .receive(&trip.last().reply.body())
+            .unwrap();
         world.settle();
         trip
     }
@@ -71,8 +83,8 @@ impl Agent {
     #[track_caller]
     pub fn run(&mut self, world: &mut World, output: &str) -> Trip {
         let number = self.conversation.messages.len() / 2;
-        let mut answer =
-            ModelAnswer::call("bash", json!({"command": format!("check {number}")})).thinking("On it goes.");
+        let mut answer = ModelAnswer::call("bash", json!({"command": format!("check {number}")}))
+            .thinking("On it goes.");
         if self.counts_calls {
             answer.calls[0].id = format!("call_{number}");
         }
@@ -100,8 +112,10 @@ impl Agent {
     pub fn work_alone(&mut self, label: &str, steps: usize) {
         for step in 0..steps {
             let command = json!({"command": format!("check {label}{step}")});
-            self.conversation.assistant(ModelAnswer::call("bash", command));
-            self.conversation.results([lines(&format!("{label}{step}"), 4000)]);
+            self.conversation
+                .assistant(ModelAnswer::call("bash", command));
+            self.conversation
+                .results([lines(&format!("{label}{step}"), 4000)]);
         }
     }
 }
@@ -115,7 +129,9 @@ pub fn lines(label: &str, bytes: usize) -> String {
 
 /// At most `bytes` of lines that differ from those of any other number.
 pub fn filler(number: usize, bytes: usize) -> String {
-    (0..bytes / 30).map(|line| format!("part {number:05} has its line {line:05}\n")).collect()
+    (0..bytes / 30)
+        .map(|line| format!("part {number:05} has its line {line:05}\n"))
+        .collect()
 }
 
 /// Outputs above 8 KB are spilled, and nothing is cut below the window.

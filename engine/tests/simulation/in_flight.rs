@@ -13,7 +13,9 @@ const SECRET: &str = "sk-live-9f8e7d6c5b4a39281706";
 /// Works until a summary is under way.
 fn begin_a_summary(world: &mut World, agent: &mut Agent) -> ConversationId {
     for step in 0..30 {
-        let id = agent.run(world, &lines(&format!("part{step}"), 4000)).conversation;
+        let id = agent
+            .run(world, &lines(&format!("part{step}"), 4000))
+            .conversation;
         world.start_jobs();
         if !world.jobs.is_empty() {
             return id;
@@ -33,8 +35,14 @@ fn a_summary_that_ends_after_the_agent_has_moved_on_counts_against_what_may_be_s
 
     let head = world.machine.store.newest_step(id).unwrap().unwrap();
     let state: StepState = serde_json::from_str(&head.state).unwrap();
-    let charged = serde_json::to_value(state.planner).unwrap()["usd"].as_f64().unwrap();
-    assert!(world.summaries[0].usd > 0.0 && (charged - world.upstream.provider.total_usd()).abs() < 1e-9, "{charged}");
+    let charged = serde_json::to_value(state.planner).unwrap()["usd"]
+        .as_f64()
+        .unwrap();
+    assert!(
+        world.summaries[0].usd > 0.0
+            && (charged - world.upstream.provider.total_usd()).abs() < 1e-9,
+        "{charged}"
+    );
 }
 
 #[test]
@@ -51,7 +59,10 @@ fn a_conversation_that_is_forgotten_in_mid_summary_leaves_only_its_cost() {
     assert!(store.summaries(id).unwrap().is_empty() && store.conversations(10).unwrap().is_empty());
     assert!(store.newest_step(id).unwrap().is_none());
     assert!(
-        (store.spent(Spend::Conversation(id)).unwrap().dollars() - world.upstream.provider.total_usd()).abs() < 1e-9
+        (store.spent(Spend::Conversation(id)).unwrap().dollars()
+            - world.upstream.provider.total_usd())
+        .abs()
+            < 1e-9
     );
 }
 
@@ -62,21 +73,41 @@ fn a_secret_that_is_forgotten_in_mid_summary_is_forwarded_and_never_written_agai
     let mut agent = Agent::new(SimApi::Anthropic, &task);
     world.upstream.provider.set_summariser(|prompt| {
         ModelAnswer::text(
-            ModelAnswer::summary(prompt).text.replace("as the user asked", &format!("with the key {SECRET}")),
+            ModelAnswer::summary(prompt)
+                .text
+                .replace("as the user asked", &format!("with the key {SECRET}")),
         )
     });
     agent.run(&mut world, &format!("API_KEY={SECRET}"));
     let id = begin_a_summary(&mut world, &mut agent);
     let secret = Secret::new(SECRET).unwrap();
     assert!(world.machine.store.purge(&secret).unwrap().places > 0);
-    assert!(agent.run(&mut world, &format!("{SECRET}\n{}", lines("large", 30_000))).prompt().contains(&task));
+    assert!(
+        agent
+            .run(&mut world, &format!("{SECRET}\n{}", lines("large", 30_000)))
+            .prompt()
+            .contains(&task)
+    );
     world.finish_jobs();
-    assert!(agent.work(&mut world, "later", 16).pop().unwrap().view.checkpoint.is_some());
+    assert!(
+        agent
+            .work(&mut world, "later", 16)
+            .pop()
+            .unwrap()
+            .view
+            .checkpoint
+            .is_some()
+    );
 
     assert!(!world.machine.store.summaries(id).unwrap().is_empty());
     assert_eq!(world.machine.store.purge(&secret).unwrap().places, 0);
     let files = &world.machine.state.lock().files;
-    assert!(files.len() > 1 && files.values().all(|content| secret.spans_in(content).is_empty()));
+    assert!(
+        files.len() > 1
+            && files
+                .values()
+                .all(|content| secret.spans_in(content).is_empty())
+    );
 }
 
 #[test]
@@ -105,5 +136,12 @@ fn two_replicas_pay_for_one_summary() {
     let flight = world.send(1, agent.conversation.request()).unwrap();
     world.land(flight);
     world.settle();
-    assert_eq!(world.summaries.iter().map(|call| call.purpose).collect::<Vec<_>>(), [RequestPurpose::Summary]);
+    assert_eq!(
+        world
+            .summaries
+            .iter()
+            .map(|call| call.purpose)
+            .collect::<Vec<_>>(),
+        [RequestPurpose::Summary]
+    );
 }

@@ -43,7 +43,11 @@ pub enum Outage {
 
 impl Machine {
     pub fn new(is_shared: bool) -> Machine {
-        Machine { store: Store::in_memory().unwrap().tenant(TENANT).unwrap(), is_shared, state: Mutex::default() }
+        Machine {
+            store: Store::in_memory().unwrap().tenant(TENANT).unwrap(),
+            is_shared,
+            state: Mutex::default(),
+        }
     }
 }
 
@@ -53,7 +57,9 @@ impl Host for Machine {
         state.uses += 1;
         match state.outage {
             Some(Outage::Store) => Err(StoreError::Unreachable("the test has stopped it".into())),
-            Some(Outage::EveryNthUse(nth)) if state.uses.is_multiple_of(nth) => Err(StoreError::Busy),
+            Some(Outage::EveryNthUse(nth)) if state.uses.is_multiple_of(nth) => {
+                Err(StoreError::Busy)
+            }
             _ => Ok(self.store.clone()),
         }
     }
@@ -71,7 +77,11 @@ impl Host for Machine {
         if state.outage == Some(Outage::Folder) {
             return Err(io::ErrorKind::StorageFull.into());
         }
-        state.files.extend(files.iter().map(|file| (file.path.clone(), file.content.clone())));
+        state.files.extend(
+            files
+                .iter()
+                .map(|file| (file.path.clone(), file.content.clone())),
+        );
         Ok(())
     }
 
@@ -81,6 +91,9 @@ impl Host for Machine {
         if let Some(change) = state.change_model {
             change(&mut model);
         }
-        Model { window: state.window.or(model.window), ..model }
+        Model {
+            window: state.window.or(model.window),
+            ..model
+        }
     }
 }

@@ -8,13 +8,29 @@ use crate::world::Trip;
 
 /// The system prompt and call arguments never change, and without an edit no byte does.
 pub fn check_invisible(harness: &SimClient, trip: &Trip) {
-    assert!(trip.prompt().contains(&harness.system), "the system prompt was changed");
-    let mut made = (harness.messages.iter())
-        .flat_map(|message| if let ClientMessage::Assistant(turn) = message { &turn.answer.calls[..] } else { &[] });
-    let is_original = |shown: &ModelCall| made.any(|made| made.name == shown.name && made.input() == shown.input());
-    assert!(trip.prompt().calls().into_iter().all(is_original), "a call was changed or moved");
+    assert!(
+        trip.prompt().contains(&harness.system),
+        "the system prompt was changed"
+    );
+    let mut made = (harness.messages.iter()).flat_map(|message| {
+        if let ClientMessage::Assistant(turn) = message {
+            &turn.answer.calls[..]
+        } else {
+            &[]
+        }
+    });
+    let is_original = |shown: &ModelCall| {
+        made.any(|made| made.name == shown.name && made.input() == shown.input())
+    };
+    assert!(
+        trip.prompt().calls().into_iter().all(is_original),
+        "a call was changed or moved"
+    );
     if trip.view.is_empty() && trip.extras == Extras::default() {
-        assert!(trip.last().request.body == trip.sent.body, "bytes changed with no edit");
+        assert!(
+            trip.last().request.body == trip.sent.body,
+            "bytes changed with no edit"
+        );
     }
 }
 
@@ -27,15 +43,22 @@ pub fn check_lossless(harness: &SimClient, trip: &Trip, machine: &Machine) {
     let folder = format!("{SPILL_ROOT}/{}", trip.view.folder);
     let names_folder = trip.view.checkpoint.is_some() && is_named(&folder);
     let within_reach: Vec<&[u8]> = (state.files.iter())
-        .filter(|(path, _)| names_folder && path.starts_with(&folder) || is_named(path.to_str().unwrap()))
+        .filter(|(path, _)| {
+            names_folder && path.starts_with(&folder) || is_named(path.to_str().unwrap())
+        })
         .map(|(_, content)| &content[..])
         .collect();
     for message in &harness.messages {
-        let ClientMessage::Results(outputs) = message else { continue };
+        let ClientMessage::Results(outputs) = message else {
+            continue;
+        };
         for text in outputs.iter().map(|(_, output)| output.text.as_str()) {
             let is_whole = results.contains(&text) || within_reach.contains(&text.as_bytes());
             let is_in_history = || within_reach.iter().any(|file| holds(file, text.as_bytes()));
-            assert!(is_whole || names_folder && is_in_history(), "lost: {text:.80}");
+            assert!(
+                is_whole || names_folder && is_in_history(),
+                "lost: {text:.80}"
+            );
         }
     }
 }
@@ -56,7 +79,12 @@ fn holds(file: &[u8], text: &[u8]) -> bool {
 /// Whether `later` starts with all of `earlier`, thinking aside.
 pub fn extends_but_for_thinking(later: &SeenPrompt, earlier: &SeenPrompt) -> bool {
     let said = |prompt: &SeenPrompt| -> Vec<u64> {
-        prompt.units.iter().filter(|unit| !Unit::is_thinking(unit)).map(|unit| unit.hash).collect()
+        prompt
+            .units
+            .iter()
+            .filter(|unit| !Unit::is_thinking(unit))
+            .map(|unit| unit.hash)
+            .collect()
     };
     said(later).starts_with(&said(earlier))
 }

@@ -26,7 +26,9 @@ fn one_passing_400_turns_nothing_off() {
     let mut world = World::new(1, spilling());
     let mut agent = bare_agent(SimApi::Anthropic);
     agent.work(&mut world, "part", 2);
-    world.upstream.brew(400, "Output blocked by content filtering policy", 1);
+    world
+        .upstream
+        .brew(400, "Output blocked by content filtering policy", 1);
     let large = lines("large", 30_000);
     assert_eq!(agent.run(&mut world, &large).statuses(), [400, 200]);
 
@@ -37,18 +39,27 @@ fn one_passing_400_turns_nothing_off() {
 
 #[test]
 fn a_refused_addition_costs_only_itself_and_is_tried_again_later() {
-    for (api, quirk) in [(SimApi::Anthropic, Quirk::Markers), (SimApi::Chat, Quirk::StreamOptions)] {
+    for (api, quirk) in [
+        (SimApi::Anthropic, Quirk::Markers),
+        (SimApi::Chat, Quirk::StreamOptions),
+    ] {
         let mut world = World::new(1, spilling());
         let mut agent = bare_agent(api);
         world.upstream.quirk = Some(quirk);
         let large = |step| lines(&format!("large{step}"), 30_000);
-        let trips: Vec<Trip> = (0..4).map(|step| agent.run(&mut world, &large(step))).collect();
+        let trips: Vec<Trip> = (0..4)
+            .map(|step| agent.run(&mut world, &large(step)))
+            .collect();
         assert_eq!(tries(&trips), [2, 2, 1, 1], "{quirk:?}");
         assert!((0..3).all(|step| !trips[3].prompt().contains(&large(step))));
         assert_eq!(world.notices(), ["addition_refused"]);
 
         world.restart(0);
-        assert_eq!(bare_agent(api).send(&mut world).statuses(), [200], "it is the upstream's habit");
+        assert_eq!(
+            bare_agent(api).send(&mut world).statuses(),
+            [200],
+            "it is the upstream's habit"
+        );
         world.wait(600);
         world.upstream.quirk = None;
         assert_ne!(agent.send(&mut world).extras, Default::default());
@@ -73,11 +84,22 @@ fn thinking_after_a_cut_goes_whatever_the_refusal_says_and_the_cut_stays() {
     let mut world = World::new(1, compacting());
     let mut agent = Agent::new(SimApi::Anthropic, "Fix the build.");
     agent.conversation.model = "claude-sonnet-4-6".into();
-    world.upstream.provider.configure(|profile| profile.binds_thinking = true);
+    world
+        .upstream
+        .provider
+        .configure(|profile| profile.binds_thinking = true);
     world.upstream.quirk = Some(Quirk::Rewords);
     let trips = agent.work(&mut world, "part", 24);
-    let cuts: Vec<Trip> = trips.iter().filter(|trip| trip.cut.is_some()).cloned().collect();
-    assert_eq!(tries(&cuts[..2]), [3, 1], "the same bytes again, then without thinking, and then it is known");
+    let cuts: Vec<Trip> = trips
+        .iter()
+        .filter(|trip| trip.cut.is_some())
+        .cloned()
+        .collect();
+    assert_eq!(
+        tries(&cuts[..2]),
+        [3, 1],
+        "the same bytes again, then without thinking, and then it is known"
+    );
     assert_eq!(tries(&trips).iter().sum::<usize>(), trips.len() + 2);
 }
 
@@ -87,7 +109,9 @@ fn a_suspension_of_edits_gives_way_to_a_cut_that_the_window_needs() {
     let mut agent = Agent::new(SimApi::Chat, "Fix the build.");
     world.set_window(40_000, true);
     world.upstream.quirk = Some(Quirk::Edits);
-    let trips: Vec<Trip> = (0..4).map(|step| agent.run(&mut world, &lines(&format!("large{step}"), 10_000))).collect();
+    let trips: Vec<Trip> = (0..4)
+        .map(|step| agent.run(&mut world, &lines(&format!("large{step}"), 10_000)))
+        .collect();
     assert_eq!(tries(&trips), [1, 2, 2, 1]);
     assert_eq!(world.notices(), ["edits_withdrawn"]);
 
@@ -105,14 +129,21 @@ fn edits_in_force_are_the_last_to_go_and_that_is_a_cut() {
     agent.run(&mut world, "ok");
     world.upstream.quirk = Some(Quirk::Edits);
     let restored = agent.run(&mut world, "ok");
-    assert_eq!((restored.statuses(), restored.cut), (vec![400, 400, 200], Some(Cut::Restored)));
+    assert_eq!(
+        (restored.statuses(), restored.cut),
+        (vec![400, 400, 200], Some(Cut::Restored))
+    );
     assert_eq!(restored.last().request.body, restored.sent.body);
     assert_eq!(agent.send(&mut world).statuses(), [200]);
 }
 
 #[test]
 fn a_checkpoint_that_no_model_answered_leaves_nothing_behind() {
-    for (status, words) in [(529, "Overloaded"), (401, "The token has expired"), (400, "Your credit is too low")] {
+    for (status, words) in [
+        (529, "Overloaded"),
+        (401, "The token has expired"),
+        (400, "Your credit is too low"),
+    ] {
         let mut world = World::new(1, compacting());
         let mut agent = Agent::new(SimApi::Chat, "Fix the build.");
         world.set_window(16_000, true);
@@ -125,8 +156,23 @@ fn a_checkpoint_that_no_model_answered_leaves_nothing_behind() {
         world.restart(0);
         let answered = agent.send(&mut world);
         assert_eq!(answered.cut, Some(Cut::Compacted));
-        assert!(world.summaries.iter().any(|call| call.prompt.contains("early0 ")), "{status}");
-        assert!(answered.view.checkpoint.as_ref().unwrap().sections.is_some(), "{status}");
+        assert!(
+            world
+                .summaries
+                .iter()
+                .any(|call| call.prompt.contains("early0 ")),
+            "{status}"
+        );
+        assert!(
+            answered
+                .view
+                .checkpoint
+                .as_ref()
+                .unwrap()
+                .sections
+                .is_some(),
+            "{status}"
+        );
     }
 }
 

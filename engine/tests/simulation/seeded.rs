@@ -48,7 +48,11 @@ fn climates(api: SimApi) -> Vec<Climate> {
         SimApi::Gemini => &[],
     });
     // With compaction on, a cut that only prunes is rare.
-    let mut climates = vec![Climate::Rough(None), Climate::Calm { compacts: true }, Climate::Calm { compacts: false }];
+    let mut climates = vec![
+        Climate::Rough(None),
+        Climate::Calm { compacts: true },
+        Climate::Calm { compacts: false },
+    ];
     climates.extend(quirks.into_iter().map(|quirk| Climate::Rough(Some(quirk))));
     climates
 }
@@ -89,8 +93,13 @@ struct ActorHistory {
 }
 
 fn any_policy(climate: Climate, rng: &mut Rng) -> Policy {
-    let preset = rng.choice([Preset::Careful, Preset::Balanced, Preset::Thrifty]).unwrap();
-    let mut policy = Policy { preset, ..Policy::default() };
+    let preset = rng
+        .choice([Preset::Careful, Preset::Balanced, Preset::Thrifty])
+        .unwrap();
+    let mut policy = Policy {
+        preset,
+        ..Policy::default()
+    };
     policy.spill.above_bytes = rng.choice([None, Some(2000), Some(8000)]).unwrap();
     policy.prune.enabled = rng.u8(..3) > 0;
     policy.prune.floor_tokens = Some(rng.u64(2000..20_000));
@@ -107,14 +116,23 @@ fn any_policy(climate: Climate, rng: &mut Rng) -> Policy {
 
 impl Actor {
     fn new(number: usize, api: SimApi, quirk: Option<Quirk>, rng: &mut Rng) -> Actor {
-        let markers = rng.choice([None, Some(Lifetime::Short), Some(Lifetime::Long)]).unwrap();
+        let markers = rng
+            .choice([None, Some(Lifetime::Short), Some(Lifetime::Long)])
+            .unwrap();
         let mut harness = SimClient {
-            markers: if quirk == Some(Quirk::Markers) { None } else { markers },
+            markers: if quirk == Some(Quirk::Markers) {
+                None
+            } else {
+                markers
+            },
             include_usage: rng.bool() && quirk != Some(Quirk::StreamOptions),
             gemini_ids: rng.bool(),
             ..SimClient::new(api)
         };
-        harness.headers.extend(rng.bool().then(|| ("x-session-id".to_owned(), format!("session-{number}"))));
+        harness.headers.extend(
+            rng.bool()
+                .then(|| ("x-session-id".to_owned(), format!("session-{number}"))),
+        );
         let task = format!("This is task {}.", rng.u64(..));
         let mut script = WorkScript::new(rng.u64(..));
         let mut step = script.next().unwrap();
@@ -126,17 +144,42 @@ impl Actor {
         if let Some(words) = step.user.take() {
             harness.user(words);
         }
-        let place = ActorHistory { harness, before: None, cuts: 0, era: 0 };
-        Actor { place, script, task, step, flight: None, marks: Vec::new(), conversation: None }
+        let place = ActorHistory {
+            harness,
+            before: None,
+            cuts: 0,
+            era: 0,
+        };
+        Actor {
+            place,
+            script,
+            task,
+            step,
+            flight: None,
+            marks: Vec::new(),
+            conversation: None,
+        }
     }
 
     fn fork(&self, number: usize) -> Actor {
         let mut place = self.place.clone();
-        place.harness.headers.iter_mut().for_each(|(_, session)| *session = format!("session-{number}"));
+        place
+            .harness
+            .headers
+            .iter_mut()
+            .for_each(|(_, session)| *session = format!("session-{number}"));
         let script = self.script.clone();
         let task = self.task.clone();
         let step = self.step.clone();
-        Actor { place, script, task, step, flight: None, marks: Vec::new(), conversation: None }
+        Actor {
+            place,
+            script,
+            task,
+            step,
+            flight: None,
+            marks: Vec::new(),
+            conversation: None,
+        }
     }
 
     fn go_on(&mut self, reply: &[u8], rng: &mut Rng) {
@@ -178,15 +221,31 @@ impl Run {
         if let Climate::Calm { .. } = climate {
             let mut luck = rng.fork();
             world.upstream.provider.set_summariser(move |prompt| {
-                if luck.u8(..4) == 0 { ModelAnswer::text("I cannot do that.") } else { ModelAnswer::summary(prompt) }
+                if luck.u8(..4) == 0 {
+                    ModelAnswer::text("I cannot do that.")
+                } else {
+                    ModelAnswer::summary(prompt)
+                }
             });
         } else if quirk != Some(Quirk::Edits) {
             // Where no edit is accepted, no cut is permitted, so that world keeps its large window.
             world.set_window(rng.u64(24_000..32_000), rng.bool());
         }
         let other = rng.choice([api, SimApi::ALL[seed as usize % 4]]).unwrap();
-        let actors = vec![Actor::new(0, api, quirk, &mut rng), Actor::new(1, other, quirk, &mut rng)];
-        Run { rng, climate, world, actors, cuts: Vec::new(), era: 0, has_lost_rows: false, seen: BTreeSet::new() }
+        let actors = vec![
+            Actor::new(0, api, quirk, &mut rng),
+            Actor::new(1, other, quirk, &mut rng),
+        ];
+        Run {
+            rng,
+            climate,
+            world,
+            actors,
+            cuts: Vec::new(),
+            era: 0,
+            has_lost_rows: false,
+            seen: BTreeSet::new(),
+        }
     }
 
     fn play(mut self) -> BTreeSet<String> {
@@ -213,7 +272,12 @@ impl Run {
             replica.engine.recheck();
             assert_eq!(replica.engine.backlog().rows, 0);
             let problems = replica.health.problems();
-            assert!(problems.iter().all(|problem| problem.contains("spill files")), "{problems:?}");
+            assert!(
+                problems
+                    .iter()
+                    .all(|problem| problem.contains("spill files")),
+                "{problems:?}"
+            );
         }
         if !self.has_lost_rows {
             self.world.assert_billed_truly();
@@ -234,7 +298,9 @@ impl Run {
         }
         match self.rng.u8(..100) {
             0..3 if may_crash => {
-                self.actors.iter_mut().for_each(|it| drop(it.flight.take_if(|flight| flight.replica == replica)));
+                self.actors
+                    .iter_mut()
+                    .for_each(|it| drop(it.flight.take_if(|flight| flight.replica == replica)));
                 self.world.restart(replica);
                 self.has_lost_rows = true;
             }
@@ -243,25 +309,46 @@ impl Run {
                 self.world.restart(replica);
             }
             3..5 if self.is_rough() => {
-                let outages = [Outage::Store, Outage::EveryNthUse(self.rng.u32(2..12)), Outage::Folder];
+                let outages = [
+                    Outage::Store,
+                    Outage::EveryNthUse(self.rng.u32(2..12)),
+                    Outage::Folder,
+                ];
                 let outage = self.rng.choice(outages);
                 self.set_outage(outage);
             }
             5..9 if self.is_rough() => {
                 let (status, words) = self.rng.choice(STORMS).unwrap();
-                self.world.upstream.brew(status, words, self.rng.choice([1, 1, 3, 8]).unwrap());
+                self.world
+                    .upstream
+                    .brew(status, words, self.rng.choice([1, 1, 3, 8]).unwrap());
             }
             9..13 => self.pause(),
             13 => self.world.policy = any_policy(self.climate, &mut self.rng),
             14 => self.world.is_impatient ^= true,
-            15 if is_idle && self.actors.len() < 3 => self.actors.push(self.actors[actor].fork(self.actors.len())),
+            15 if is_idle && self.actors.len() < 3 => {
+                self.actors.push(self.actors[actor].fork(self.actors.len()))
+            }
             16 if is_idle && !self.actors[actor].marks.is_empty() => {
                 let actor = &mut self.actors[actor];
-                actor.place = actor.marks.drain(self.rng.usize(..actor.marks.len())..).next().unwrap();
+                actor.place = actor
+                    .marks
+                    .drain(self.rng.usize(..actor.marks.len())..)
+                    .next()
+                    .unwrap();
             }
             17..19 if let Some(id) = self.actors[actor].conversation => {
-                let pins = self.rng.bool().then(|| self.rng.usize(..20)).into_iter().collect();
-                self.world.machine.store.update_controls(id, |controls| controls.pins = pins).unwrap();
+                let pins = self
+                    .rng
+                    .bool()
+                    .then(|| self.rng.usize(..20))
+                    .into_iter()
+                    .collect();
+                self.world
+                    .machine
+                    .store
+                    .update_controls(id, |controls| controls.pins = pins)
+                    .unwrap();
             }
             _ => {}
         }
@@ -275,7 +362,8 @@ impl Run {
     fn pause(&mut self) {
         for _ in 0..self.rng.usize(2..8) {
             let next = self.world.next_timer();
-            self.world.wait(next.map_or(600, |due| (due - self.world.now()).ceil() as u64));
+            self.world
+                .wait(next.map_or(600, |due| (due - self.world.now()).ceil() as u64));
             self.world.settle();
         }
     }
@@ -292,8 +380,14 @@ impl Run {
     fn send(&mut self, number: usize) {
         let replica = self.rng.usize(..self.world.replicas.len());
         let actor = &self.actors[number];
-        self.world.upstream.provider.answer_next(actor.step.answer.clone());
-        let flight = self.world.send(replica, actor.place.harness.request()).unwrap();
+        self.world
+            .upstream
+            .provider
+            .answer_next(actor.step.answer.clone());
+        let flight = self
+            .world
+            .send(replica, actor.place.harness.request())
+            .unwrap();
         let trip = &flight.trip;
         let length = actor.place.harness.messages.len();
         let outage = self.world.machine.state.lock().outage;
@@ -303,16 +397,24 @@ impl Run {
             trip.cut,
             trip.view.edits.len(),
         );
-        assert!(self.is_rough() || trip.statuses() == [200], "refused: {}", trip.tries[0].reply.text());
+        assert!(
+            self.is_rough() || trip.statuses() == [200],
+            "refused: {}",
+            trip.tries[0].reply.text()
+        );
         if trip.last().record.is_some() {
             self.check(actor, trip);
             self.seen.extend(trip.cut.map(|cut| format!("{cut:?}")));
-            self.seen.extend((trip.tries.len() > 1).then(|| "Recovered".to_owned()));
+            self.seen
+                .extend((trip.tries.len() > 1).then(|| "Recovered".to_owned()));
             self.cuts.extend(trip.cut.map(|_| trip.prompt().clone()));
         } else {
             let statuses = trip.statuses();
             let words = trip.last().reply.text();
-            assert!(trip.tries.iter().any(|served| served.met_storm), "a request failed: {statuses:?} {words}");
+            assert!(
+                trip.tries.iter().any(|served| served.met_storm),
+                "a request failed: {statuses:?} {words}"
+            );
         }
         let place = &mut self.actors[number].place;
         let cuts = self.cuts.len();
@@ -336,9 +438,19 @@ impl Run {
     fn check(&self, Actor { place, task, .. }: &Actor, trip: &Trip) {
         let prompt = trip.prompt();
         check_invisible(&place.harness, trip);
-        assert!(prompt.contains(task) && prompt.contains(FIRST_RULE), "the user's first message is lost");
-        let mut other_tasks = self.actors.iter().map(|actor| &actor.task).filter(|other| *other != task);
-        assert!(!other_tasks.any(|other| prompt.contains(other)), "another conversation's words are shown");
+        assert!(
+            prompt.contains(task) && prompt.contains(FIRST_RULE),
+            "the user's first message is lost"
+        );
+        let mut other_tasks = self
+            .actors
+            .iter()
+            .map(|actor| &actor.task)
+            .filter(|other| *other != task);
+        assert!(
+            !other_tasks.any(|other| prompt.contains(other)),
+            "another conversation's words are shown"
+        );
         if self.world.machine.state.lock().outage != Some(Outage::Folder) {
             check_lossless(&place.harness, trip, &self.world.machine);
         }
@@ -347,10 +459,21 @@ impl Run {
         if let Some(before) = place.before.as_ref().filter(|_| !is_excused) {
             // A fork that has not parted yet shares its twin's cuts.
             let mut earlier = self.cuts[place.cuts..].iter().chain([before]);
-            let extends = if trip.tries.len() > 1 { extends_but_for_thinking } else { SeenPrompt::extends };
-            let mut texts = before.units.iter().zip(&prompt.units).map(|(a, b)| (a.content.text(), b.content.text()));
+            let extends = if trip.tries.len() > 1 {
+                extends_but_for_thinking
+            } else {
+                SeenPrompt::extends
+            };
+            let mut texts = before
+                .units
+                .iter()
+                .zip(&prompt.units)
+                .map(|(a, b)| (a.content.text(), b.content.text()));
             let (was, is) = texts.find(|(was, is)| was != is).unwrap_or_default();
-            assert!(earlier.any(|earlier| extends(prompt, earlier)), "with no cut, {was:.200}\nbecame {is:.200}",);
+            assert!(
+                earlier.any(|earlier| extends(prompt, earlier)),
+                "with no cut, {was:.200}\nbecame {is:.200}",
+            );
         }
     }
 }
@@ -362,11 +485,19 @@ fn seeds(usual_count: usize) -> Range<u64> {
 }
 
 fn promises_hold(api: SimApi) {
-    check_seeds(climates(api).len(), &["Pruned", "Compacted", "Recovered"], |seed| Run::new(api, seed).play());
+    check_seeds(
+        climates(api).len(),
+        &["Pruned", "Compacted", "Recovered"],
+        |seed| Run::new(api, seed).play(),
+    );
 }
 
 /// `play` gives what has happened in one seed's world. All that is `wanted` must have happened in some.
-pub fn check_seeds(usual_count: usize, wanted: &[&str], play: impl Fn(u64) -> BTreeSet<String> + RefUnwindSafe) {
+pub fn check_seeds(
+    usual_count: usize,
+    wanted: &[&str],
+    play: impl Fn(u64) -> BTreeSet<String> + RefUnwindSafe,
+) {
     let mut seen = BTreeSet::new();
     let mut failed = Vec::new();
     for seed in seeds(usual_count) {
@@ -377,7 +508,10 @@ pub fn check_seeds(usual_count: usize, wanted: &[&str], play: impl Fn(u64) -> BT
         }
     }
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
-    assert!(wanted.iter().all(|it| seen.contains(*it)), "too little happened: {seen:?}");
+    assert!(
+        wanted.iter().all(|it| seen.contains(*it)),
+        "too little happened: {seen:?}"
+    );
 }
 
 #[test]

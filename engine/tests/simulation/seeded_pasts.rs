@@ -83,24 +83,39 @@ impl User {
     }
 
     fn is_between_turns(&mut self) -> bool {
-        self.messages().len() > 1 && matches!(self.messages().last(), Some(ClientMessage::User { .. }))
+        self.messages().len() > 1
+            && matches!(self.messages().last(), Some(ClientMessage::User { .. }))
     }
 
     fn enter_session(&mut self, number: usize) {
-        for branch in self.earlier.iter_mut().chain([&mut self.branch]).filter(|_| self.harness.has_ids()) {
-            branch.agent.conversation.headers = vec![("x-session-id".into(), format!("session-{number}"))];
+        for branch in self
+            .earlier
+            .iter_mut()
+            .chain([&mut self.branch])
+            .filter(|_| self.harness.has_ids())
+        {
+            branch.agent.conversation.headers =
+                vec![("x-session-id".into(), format!("session-{number}"))];
         }
     }
 }
 
 /// The numbers that follow `label`, each with its place.
 fn numbers(text: &str, label: &str) -> Vec<(usize, usize)> {
-    let number = |(at, _): (usize, &str)| Some((text[at + label.len()..].split('.').next()?.parse().ok()?, at));
+    let number = |(at, _): (usize, &str)| {
+        Some((
+            text[at + label.len()..].split('.').next()?.parse().ok()?,
+            at,
+        ))
+    };
     text.match_indices(label).filter_map(number).collect()
 }
 
 fn user_message(text: impl Into<String>) -> ClientMessage {
-    ClientMessage::User { text: text.into(), images: Vec::new() }
+    ClientMessage::User {
+        text: text.into(),
+        images: Vec::new(),
+    }
 }
 
 impl Run {
@@ -111,9 +126,17 @@ impl Run {
 
     /// All open alike, and their call ids are the same too.
     fn newcomer(&mut self, api: SimApi, harness: HarnessStyle, folder: &str) -> User {
-        let mut agent = Agent { counts_calls: true, ..Agent::new(api, "hi") };
+        let mut agent = Agent {
+            counts_calls: true,
+            ..Agent::new(api, "hi")
+        };
         agent.conversation.system = format!("You write code.\nWorking directory: {folder}\n");
-        let branch = Branch { agent, words: Vec::new(), compactions: 0, notes: BTreeSet::new() };
+        let branch = Branch {
+            agent,
+            words: Vec::new(),
+            compactions: 0,
+            notes: BTreeSet::new(),
+        };
         let family = self.next_number();
         let earlier = Vec::new();
         let notes = BTreeSet::new();
@@ -140,7 +163,14 @@ impl Run {
         policy.prune.keep_recent_tokens = Some(500);
         let rng = Rng::with_seed(seed * 4 + api as u64);
         let world = World::new(1, policy);
-        let mut run = Run { rng, world, count: 0, notes: Vec::new(), is_store_away: false, seen: BTreeSet::new() };
+        let mut run = Run {
+            rng,
+            world,
+            count: 0,
+            notes: Vec::new(),
+            is_store_away: false,
+            seen: BTreeSet::new(),
+        };
         let mut users = Vec::from(
             [
                 (HarnessStyle::Claude, "/shop"),
@@ -155,7 +185,10 @@ impl Run {
             let act = run.rng.u8(..100);
             let may_fork = users.len() < MOST_USERS;
             let user = &mut users[number];
-            eprintln!("user {number}, in {:?}, act {act}, store away: {}", user.harness, run.is_store_away);
+            eprintln!(
+                "user {number}, in {:?}, act {act}, store away: {}",
+                user.harness, run.is_store_away
+            );
             match act {
                 0..10 => run.note(user),
                 10..18 => run.rewind(user),
@@ -176,7 +209,8 @@ impl Run {
 
     fn switch_store(&mut self) {
         self.is_store_away ^= true;
-        self.world.set_outage(self.is_store_away.then_some(Outage::Store));
+        self.world
+            .set_outage(self.is_store_away.then_some(Outage::Store));
         self.world.replicas[0].engine.recheck();
         self.world.write();
     }
@@ -185,7 +219,10 @@ impl Run {
         user.earlier.push(user.branch.clone());
         let output = match user.messages().len() {
             1 if user.branch.words.is_empty() => "Cargo.toml".to_owned(),
-            _ => lines(&format!("output{}", self.next_number()), self.rng.choice([500, 7000, 20_000]).unwrap()),
+            _ => lines(
+                &format!("output{}", self.next_number()),
+                self.rng.choice([500, 7000, 20_000]).unwrap(),
+            ),
         };
         let trip = user.branch.agent.run(&mut self.world, &output);
         self.check(user, &trip);
@@ -194,9 +231,16 @@ impl Run {
     /// The model ends its turn, and the user says more.
     fn talk(&mut self, user: &mut User) {
         user.earlier.push(user.branch.clone());
-        self.world.upstream.provider.answer_next(ModelAnswer::text("Done."));
+        self.world
+            .upstream
+            .provider
+            .answer_next(ModelAnswer::text("Done."));
         let trip = user.branch.agent.send(&mut self.world);
-        user.branch.agent.conversation.receive(&trip.last().reply.body()).unwrap();
+        user.branch
+            .agent
+            .conversation
+            .receive(&trip.last().reply.body())
+            .unwrap();
         self.check(user, &trip);
         self.say(user);
     }
@@ -204,7 +248,8 @@ impl Run {
     fn say(&mut self, user: &mut User) {
         let number = self.next_number();
         user.branch.words.push(number);
-        user.messages().push(user_message(format!("Obey order {number}.")));
+        user.messages()
+            .push(user_message(format!("Obey order {number}.")));
     }
 
     /// The user takes back the message that is about to be sent, and says something else.
@@ -217,11 +262,19 @@ impl Run {
     }
 
     fn note(&mut self, user: &mut User) {
-        let Some(id) = user.conversation.filter(|_| !self.is_store_away) else { return };
+        let Some(id) = user.conversation.filter(|_| !self.is_store_away) else {
+            return;
+        };
         let number = self.next_number();
         let add = |json: Option<String>| {
-            let mut steering: Steering = json.map(|json| serde_json::from_str(&json).unwrap()).unwrap_or_default();
-            steering.add(DirectionKind::Note, &format!("Mind note {number}."), number as f64);
+            let mut steering: Steering = json
+                .map(|json| serde_json::from_str(&json).unwrap())
+                .unwrap_or_default();
+            steering.add(
+                DirectionKind::Note,
+                &format!("Mind note {number}."),
+                number as f64,
+            );
             Ok(serde_json::to_string(&steering)?)
         };
         self.world.machine.store.update_steering(id, add).unwrap();
@@ -234,7 +287,11 @@ impl Run {
         // Without an id, opening words alone start another conversation.
         if user.earlier.len() > 2 {
             let compactions = user.branch.compactions;
-            user.branch = user.earlier.drain(self.rng.usize(2..user.earlier.len())..).next().unwrap();
+            user.branch = user
+                .earlier
+                .drain(self.rng.usize(2..user.earlier.len())..)
+                .next()
+                .unwrap();
             user.is_far_back |= user.branch.compactions < compactions;
             // It is known again only by what it sends next.
             user.conversation = None;
@@ -245,7 +302,10 @@ impl Run {
     }
 
     fn fork(&mut self, user: &User) -> User {
-        let mut fork = User { earlier: Vec::new(), ..user.clone() };
+        let mut fork = User {
+            earlier: Vec::new(),
+            ..user.clone()
+        };
         fork.is_adrift |= self.is_store_away;
         fork.notes.clone_from(&user.branch.notes);
         fork.enter_session(self.next_number());
@@ -280,10 +340,17 @@ impl Run {
         let harness = user.harness;
         let messages = user.messages().clone();
         let last = messages.len() - 1;
-        let turns = Vec::from_iter((3..last).filter(|&at| matches!(messages[at], ClientMessage::User { .. })));
+        let turns = Vec::from_iter(
+            (3..last).filter(|&at| matches!(messages[at], ClientMessage::User { .. })),
+        );
         let kept_from = match self.rng.choice(turns) {
             None if harness == HarnessStyle::Pi => return,
-            Some(turn) if harness == HarnessStyle::Pi || harness != HarnessStyle::Claude && self.rng.bool() => turn,
+            Some(turn)
+                if harness == HarnessStyle::Pi
+                    || harness != HarnessStyle::Claude && self.rng.bool() =>
+            {
+                turn
+            }
             _ => last,
         };
         let summary = self.ask_for_summary(user, kept_from);
@@ -293,16 +360,20 @@ impl Run {
         user.branch.agent.counts_calls &= kept_from == last;
         let conversation = &mut user.branch.agent.conversation;
         conversation.messages = vec![user_message(match harness {
-            HarnessStyle::Claude => format!("This session is being continued from a previous conversation. {summary}"),
+            HarnessStyle::Claude => {
+                format!("This session is being continued from a previous conversation. {summary}")
+            }
             HarnessStyle::Opencode => "What did we do so far?".to_owned(),
-            HarnessStyle::Pi => format!("The conversation history before this point was compacted: {summary}"),
+            HarnessStyle::Pi => {
+                format!("The conversation history before this point was compacted: {summary}")
+            }
             HarnessStyle::Gemini => format!("<state_snapshot>{summary}</state_snapshot>"),
         })];
         match harness {
             HarnessStyle::Opencode => conversation.assistant(ModelAnswer::text(summary)),
-            HarnessStyle::Gemini => {
-                conversation.assistant(ModelAnswer::text("Got it. Thanks for the additional context!"))
-            }
+            HarnessStyle::Gemini => conversation.assistant(ModelAnswer::text(
+                "Got it. Thanks for the additional context!",
+            )),
             HarnessStyle::Claude | HarnessStyle::Pi => {}
         }
         for mut message in messages.into_iter().skip(kept_from) {
@@ -319,7 +390,12 @@ impl Run {
     /// For the messages before `kept_from`, and before the one that is about to be sent.
     fn ask_for_summary(&mut self, user: &User, kept_from: usize) -> String {
         let mut agent = user.branch.agent.clone();
-        let SimClient { messages, tools, system, .. } = &mut agent.conversation;
+        let SimClient {
+            messages,
+            tools,
+            system,
+            ..
+        } = &mut agent.conversation;
         messages.truncate(kept_from.min(messages.len() - 1));
         if matches!(user.harness, HarnessStyle::Opencode | HarnessStyle::Pi) {
             let text = |message: &ClientMessage| match message {
@@ -333,8 +409,14 @@ impl Run {
         } else {
             messages.push(user_message(ASK));
         }
-        let summary = format!("The work went on for a while, and has now come to stage {}", self.next_number());
-        self.world.upstream.provider.answer_next(ModelAnswer::text(&summary));
+        let summary = format!(
+            "The work went on for a while, and has now come to stage {}",
+            self.next_number()
+        );
+        self.world
+            .upstream
+            .provider
+            .answer_next(ModelAnswer::text(&summary));
         let trip = agent.send(&mut self.world);
         self.check_words(user, &trip.prompt().text());
         summary
@@ -342,10 +424,16 @@ impl Run {
 
     fn check_words(&self, user: &User, text: &str) {
         for (number, _) in numbers(text, "Obey order ") {
-            assert!(user.branch.words.contains(&number), "order {number} is from another branch or project");
+            assert!(
+                user.branch.words.contains(&number),
+                "order {number} is from another branch or project"
+            );
         }
         for (number, _) in numbers(text, "Mind note ") {
-            assert!(self.notes.contains(&(number, user.family)), "note {number} is another conversation's");
+            assert!(
+                self.notes.contains(&(number, user.family)),
+                "note {number} is another conversation's"
+            );
         }
     }
 
@@ -353,10 +441,19 @@ impl Run {
         self.world.settle();
         let text = trip.prompt().text();
         self.check_words(user, &text);
-        let own_folder = format!("{SPILL_ROOT}/{}", Project::of(Some(&user.folder)).spill_folder(""));
+        let own_folder = format!(
+            "{SPILL_ROOT}/{}",
+            Project::of(Some(&user.folder)).spill_folder("")
+        );
         for path in trip.view.files() {
-            assert!(path.starts_with(&own_folder), "{path:?} is not in {own_folder}");
-            self.check_words(user, &String::from_utf8_lossy(&self.world.machine.state.lock().files[path]));
+            assert!(
+                path.starts_with(&own_folder),
+                "{path:?} is not in {own_folder}"
+            );
+            self.check_words(
+                user,
+                &String::from_utf8_lossy(&self.world.machine.state.lock().files[path]),
+            );
         }
         self.seen.extend(trip.cut.map(|cut| format!("{cut:?}")));
         user.is_adrift |= self.is_store_away;
@@ -368,21 +465,50 @@ impl Run {
         let words = numbers(&text, "Obey order ");
         let notes = numbers(&text, "Mind note ");
         for number in &user.branch.words {
-            assert!(words.iter().any(|(shown, _)| shown == number), "order {number} is lost");
+            assert!(
+                words.iter().any(|(shown, _)| shown == number),
+                "order {number} is lost"
+            );
         }
         // Without an id, a rewind may lead out of the conversation that a note was given to.
-        for number in if user.harness.has_ids() { &user.notes } else { &user.branch.notes } {
-            let places = Vec::from_iter(notes.iter().filter(|(shown, _)| shown == number).map(|(_, at)| *at));
-            let [place] = places[..] else { panic!("note {number} is shown {} times", places.len()) };
-            let overtaken = words.iter().find(|(order, at)| order > number && *at < place);
-            assert_eq!(overtaken, None, "note {number} has moved behind later words");
+        for number in if user.harness.has_ids() {
+            &user.notes
+        } else {
+            &user.branch.notes
+        } {
+            let places = Vec::from_iter(
+                notes
+                    .iter()
+                    .filter(|(shown, _)| shown == number)
+                    .map(|(_, at)| *at),
+            );
+            let [place] = places[..] else {
+                panic!("note {number} is shown {} times", places.len())
+            };
+            let overtaken = words
+                .iter()
+                .find(|(order, at)| order > number && *at < place);
+            assert_eq!(
+                overtaken, None,
+                "note {number} has moved behind later words"
+            );
             self.seen.insert("Noted".into());
         }
     }
 }
 
 fn pasts_stay_apart(api: SimApi) {
-    let wanted = ["Noted", "Rewound", "Forked", "Cleared", "Compacted", "Claude", "Opencode", "Pi", "Gemini"];
+    let wanted = [
+        "Noted",
+        "Rewound",
+        "Forked",
+        "Cleared",
+        "Compacted",
+        "Claude",
+        "Opencode",
+        "Pi",
+        "Gemini",
+    ];
     check_seeds(SEEDS, &wanted, |seed| Run::play(api, seed));
 }
 

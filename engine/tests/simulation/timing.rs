@@ -10,7 +10,13 @@ use crate::world::{Trip, World};
 
 /// With the default settings, and nothing said yet.
 fn started(api: SimApi) -> (World, Agent) {
-    (World::new(1, Policy::default()), Agent { conversation: SimClient::new(api), counts_calls: false })
+    (
+        World::new(1, Policy::default()),
+        Agent {
+            conversation: SimClient::new(api),
+            counts_calls: false,
+        },
+    )
 }
 
 /// One request of the user's, which takes this many calls and a reply.
@@ -19,7 +25,12 @@ fn request(world: &mut World, agent: &mut Agent, steps: usize) -> Vec<Trip> {
     let mut trips = Vec::new();
     for _ in 0..steps {
         let number = agent.conversation.messages.len();
-        trips.push(agent.call(world, "bash", json!({"command": format!("make {number}")}), &filler(number, 24_000)));
+        trips.push(agent.call(
+            world,
+            "bash",
+            json!({"command": format!("make {number}")}),
+            &filler(number, 24_000),
+        ));
     }
     trips.push(agent.ask(world, ModelAnswer::text("It is built.")));
     trips
@@ -54,7 +65,10 @@ fn every_stretch_has_its_summary_by_the_time_that_it_leaves() {
             let trip = agent.ask(&mut world, step.answer.clone());
             compactions += usize::from(trip.cut == Some(Cut::Compacted));
             step.finish(&mut agent.conversation);
-            assert!(trip.view.first_unsummarised() >= trip.view.boundary(), "{api:?}");
+            assert!(
+                trip.view.first_unsummarised() >= trip.view.boundary(),
+                "{api:?}"
+            );
         }
         assert!(compactions >= 3, "{api:?}: {compactions}");
     }
@@ -63,7 +77,10 @@ fn every_stretch_has_its_summary_by_the_time_that_it_leaves() {
 #[test]
 fn a_stretch_that_left_while_summaries_failed_gets_one_later() {
     let (mut world, mut agent) = started(SimApi::Anthropic);
-    world.upstream.provider.set_summariser(|_| ModelAnswer::text("I cannot do that."));
+    world
+        .upstream
+        .provider
+        .set_summariser(|_| ModelAnswer::text("I cannot do that."));
     request(&mut world, &mut agent, 8);
     world.pause(86_400);
     let trips = request(&mut world, &mut agent, 1);
@@ -75,7 +92,13 @@ fn a_stretch_that_left_while_summaries_failed_gets_one_later() {
     assert_eq!(cuts(&trips), [Cut::Compacted]);
     let view = &trips.last().unwrap().view;
     assert!(view.first_unsummarised() >= view.boundary());
-    assert!(view.checkpoint.as_ref().unwrap().text.contains("# Steps 0 to "));
+    assert!(
+        view.checkpoint
+            .as_ref()
+            .unwrap()
+            .text
+            .contains("# Steps 0 to ")
+    );
 }
 
 #[test]
@@ -97,24 +120,39 @@ fn large_steps_never_take_the_harness_over_its_limit() {
     agent.conversation.user("Read it all.");
     for step in 0..16 {
         let numbers = step * 3..step * 3 + 3;
-        let reads =
-            numbers.clone().fold(ModelAnswer::text(""), |answer, file| answer.and_call("read", json!({"path": file})));
+        let reads = numbers.clone().fold(ModelAnswer::text(""), |answer, file| {
+            answer.and_call("read", json!({"path": file}))
+        });
         let reported = agent.ask(&mut world, reads).usage().prompt();
-        agent.conversation.results(numbers.map(|file| filler(file, 24_000)));
-        assert!(reported + 72_000 / 3 < 100_000, "{reported} tokens at step {step}");
+        agent
+            .conversation
+            .results(numbers.map(|file| filler(file, 24_000)));
+        assert!(
+            reported + 72_000 / 3 < 100_000,
+            "{reported} tokens at step {step}"
+        );
     }
 }
 
 #[test]
 fn after_a_first_pause_the_dialogue_outlives_the_next_ones_and_new_steps_are_written_cheaply() {
     let (mut world, mut agent) = started(SimApi::Anthropic);
-    agent.conversation.user(format!("These are the requirements.\n{}", "The tax is rounded down. ".repeat(2000)));
+    agent.conversation.user(format!(
+        "These are the requirements.\n{}",
+        "The tax is rounded down. ".repeat(2000)
+    ));
     agent.ask(&mut world, ModelAnswer::text("Understood."));
     request(&mut world, &mut agent, 6);
     world.pause(900);
     assert_eq!(cuts(&request(&mut world, &mut agent, 6)), [Cut::Compacted]);
     agent.conversation.user("And the rest?");
-    assert_eq!(agent.ask(&mut world, ModelAnswer::text("It is next.")).usage().cache_write_long, 0);
+    assert_eq!(
+        agent
+            .ask(&mut world, ModelAnswer::text("It is next."))
+            .usage()
+            .cache_write_long,
+        0
+    );
 
     world.pause(900);
     agent.conversation.user("Go on.");

@@ -48,30 +48,59 @@ pub struct Served {
 
 impl Upstream {
     pub fn brew(&mut self, status: u16, words: &str, calls: usize) {
-        self.storm = Some(Storm { status, words: words.to_owned(), calls });
+        self.storm = Some(Storm {
+            status,
+            words: words.to_owned(),
+            calls,
+        });
     }
 
     pub fn serve(&mut self, request: SimRequest) -> Served {
         if let Some(storm) = self.storm.as_mut().filter(|storm| storm.calls > 0) {
             storm.calls -= 1;
-            return Served { request, reply: error(storm.status, &storm.words), record: None, met_storm: true };
+            return Served {
+                request,
+                reply: error(storm.status, &storm.words),
+                record: None,
+                met_storm: true,
+            };
         }
         if let Some(status) = self.quirk.and_then(|quirk| quirk.refuses(&request)) {
-            return Served { request, reply: error(status, "That will not do."), record: None, met_storm: false };
+            return Served {
+                request,
+                reply: error(status, "That will not do."),
+                record: None,
+                met_storm: false,
+            };
         }
         self.provider.call(&self.asking_for_usage(&request));
         let record = self.provider.take_records().remove(0);
         let is_reworded = record.refusal.is_some() && self.quirk == Some(Quirk::Rewords);
-        let reply = if is_reworded { error(400, "That will not do.") } else { record.reply.clone() };
-        Served { request, reply, record: record.refusal.is_none().then_some(record), met_storm: false }
+        let reply = if is_reworded {
+            error(400, "That will not do.")
+        } else {
+            record.reply.clone()
+        };
+        Served {
+            request,
+            reply,
+            record: record.refusal.is_none().then_some(record),
+            met_storm: false,
+        }
     }
 
     /// A server that has no `stream_options` reports usage unasked.
     fn asking_for_usage(&self, request: &SimRequest) -> SimRequest {
-        let asks = |body: &mut serde_json::Value| body["stream_options"] = json!({"include_usage": true});
+        let asks =
+            |body: &mut serde_json::Value| body["stream_options"] = json!({"include_usage": true});
         let is_chat = request.path.ends_with("/chat/completions");
-        let is_unasked = is_chat && holds(request, "\"stream\":true") && !holds(request, "\"stream_options\"");
-        if is_unasked { request.clone().edited(asks).unwrap() } else { request.clone() }
+        let is_unasked =
+            is_chat && holds(request, "\"stream\":true") && !holds(request, "\"stream_options\"");
+        if is_unasked {
+            request.clone().edited(asks).unwrap()
+        } else {
+            request.clone()
+        }
     }
 }
 
@@ -91,12 +120,24 @@ impl Quirk {
 impl Served {
     /// As the proxy would read it.
     pub fn answer(&self, api: Api) -> Answer {
-        let is_stream = self.reply.header("content-type").is_some_and(|kind| kind.starts_with("text/event-stream"));
+        let is_stream = self
+            .reply
+            .header("content-type")
+            .is_some_and(|kind| kind.starts_with("text/event-stream"));
         let mut tap = Tap::new(api, is_stream);
         tap.feed(&self.reply.body());
         let reply = tap.finish();
-        let error_text = reply.error.as_deref().map(longhaul_providers::error_message).unwrap_or_default();
-        Answer { status: Some(self.reply.status), reply, error_text, ..Answer::default() }
+        let error_text = reply
+            .error
+            .as_deref()
+            .map(longhaul_providers::error_message)
+            .unwrap_or_default();
+        Answer {
+            status: Some(self.reply.status),
+            reply,
+            error_text,
+            ..Answer::default()
+        }
     }
 }
 
@@ -109,5 +150,8 @@ pub fn has_markers(request: &SimRequest) -> bool {
 }
 
 fn error(status: u16, message: &str) -> SimReply {
-    SimReply::json(status, &json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}}))
+    SimReply::json(
+        status,
+        &json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}}),
+    )
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use longhaul_config::{Budget, Config, Policy};
-use longhaul_engine::{Answer, Caller, Engine, Envelope, Exchange, Halt, Health, Job, Next, Progress, Settings};
+use longhaul_engine::{
+    Answer, Caller, Engine, Envelope, Exchange, Halt, Health, Job, Next, Progress, Settings,
+};
 use longhaul_providers::{Endpoint, Extras, Seconds, Seller};
 use longhaul_sim::{RequestPurpose, SeenCall, SimRequest};
 use longhaul_store::ConversationId;
@@ -69,19 +71,29 @@ impl Trip {
     }
 
     pub fn statuses(&self) -> Vec<u16> {
-        self.tries.iter().map(|served| served.reply.status).collect()
+        self.tries
+            .iter()
+            .map(|served| served.reply.status)
+            .collect()
     }
 
     #[track_caller]
     pub fn usage(&self) -> longhaul_sim::SimUsage {
-        self.last().record.as_ref().expect("a model has answered").usage
+        self.last()
+            .record
+            .as_ref()
+            .expect("a model has answered")
+            .usage
     }
 
     /// What the model read.
     #[track_caller]
     pub fn prompt(&self) -> &longhaul_sim::SeenPrompt {
         let Served { record, reply, .. } = self.last();
-        &record.as_ref().unwrap_or_else(|| panic!("{:?}: {}", self.statuses(), reply.text())).prompt
+        &record
+            .as_ref()
+            .unwrap_or_else(|| panic!("{:?}: {}", self.statuses(), reply.text()))
+            .prompt
     }
 }
 
@@ -91,7 +103,10 @@ impl World {
             upstream: Upstream::default(),
             machine: Machine::new(replicas > 1).into(),
             policy,
-            budget: Budget { warn_at: 1.0, ..Budget::default() },
+            budget: Budget {
+                warn_at: 1.0,
+                ..Budget::default()
+            },
             held_bytes: 64 << 20,
             replicas: Vec::new(),
             jobs: Vec::new(),
@@ -114,7 +129,10 @@ impl World {
             waiting_bytes: 64 << 20,
             held_bytes: self.held_bytes,
         };
-        Replica { engine: Engine::new(settings, self.machine.clone(), health.clone()), health }
+        Replica {
+            engine: Engine::new(settings, self.machine.clone(), health.clone()),
+            health,
+        }
     }
 
     /// `kill -9`: all that is not in the store is lost.
@@ -133,7 +151,9 @@ impl World {
 
     /// Sets the provider's window, and tells longhaul of it or not.
     pub fn set_window(&self, tokens: u64, is_known: bool) {
-        self.upstream.provider.configure(move |profile| profile.window = tokens);
+        self.upstream
+            .provider
+            .configure(move |profile| profile.window = tokens);
         self.machine.state.lock().window = is_known.then_some(tokens);
     }
 
@@ -143,7 +163,9 @@ impl World {
 
     /// Nothing that falls due is done.
     pub fn wait(&self, seconds: u64) {
-        self.upstream.provider.set_now(self.upstream.provider.now() + seconds);
+        self.upstream
+            .provider
+            .set_now(self.upstream.provider.now() + seconds);
     }
 
     /// Time passes, and each timer that falls due meanwhile is served.
@@ -157,11 +179,16 @@ impl World {
     }
 
     pub fn next_timer(&self) -> Option<Seconds> {
-        self.replicas.iter().filter_map(|replica| replica.engine.next_upkeep()).min_by(f64::total_cmp)
+        self.replicas
+            .iter()
+            .filter_map(|replica| replica.engine.next_upkeep())
+            .min_by(f64::total_cmp)
     }
 
     pub fn write(&self) {
-        self.replicas.iter().for_each(|replica| replica.engine.write());
+        self.replicas
+            .iter()
+            .for_each(|replica| replica.engine.write());
     }
 
     pub fn send(&mut self, replica: usize, sent: SimRequest) -> Result<Flight, Halt> {
@@ -169,20 +196,32 @@ impl World {
         let api = exchange.request().prompt.api;
         let mut tries = Vec::new();
         loop {
-            match self.replicas[replica].engine.prepare(&mut exchange, self.now())? {
+            match self.replicas[replica]
+                .engine
+                .prepare(&mut exchange, self.now())?
+            {
                 Next::Send(outgoing) => {
-                    let served = self.upstream.serve(with(&sent, outgoing.body, &outgoing.betas));
+                    let served = self
+                        .upstream
+                        .serve(with(&sent, outgoing.body, &outgoing.betas));
                     let answer = served.answer(api);
                     let engine = &self.replicas[replica].engine;
                     tries.push(served);
                     assert!(tries.len() <= MOST_TRIES, "the tries do not end");
-                    if !(answer.is_refused() && engine.on_refusal(&mut exchange, &answer, self.now())) {
+                    if !(answer.is_refused()
+                        && engine.on_refusal(&mut exchange, &answer, self.now()))
+                    {
                         break;
                     }
                 }
                 Next::Wait(_) => self.write(),
                 Next::Summarise(job) => {
-                    self.advance(Running { replica, job: *job, line: sent.clone(), answer: None });
+                    self.advance(Running {
+                        replica,
+                        job: *job,
+                        line: sent.clone(),
+                        answer: None,
+                    });
                     if !self.is_impatient {
                         self.finish_jobs();
                     }
@@ -195,16 +234,32 @@ impl World {
         let view = shown.view.clone();
         let extras = shown.extras.clone();
         let cut = shown.cut;
-        Ok(Flight { replica, exchange, trip: Trip { sent, tries, conversation, view, extras, cut } })
+        Ok(Flight {
+            replica,
+            exchange,
+            trip: Trip {
+                sent,
+                tries,
+                conversation,
+                view,
+                extras,
+                cut,
+            },
+        })
     }
 
     fn open(&self, replica: usize, sent: &SimRequest) -> Exchange {
         let engine = &self.replicas[replica].engine;
         let endpoint = Endpoint::of(sent.path.split('?').next().unwrap());
-        let prompt = engine.read(TENANT, &endpoint.unwrap(), sent.body.clone()).unwrap();
+        let prompt = engine
+            .read(TENANT, &endpoint.unwrap(), sent.body.clone())
+            .unwrap();
         let envelope = Envelope {
             tenant: TENANT.to_owned(),
-            caller: Caller { session: sent.header("x-session-id").map(String::from), ..Caller::default() },
+            caller: Caller {
+                session: sent.header("x-session-id").map(String::from),
+                ..Caller::default()
+            },
             api: prompt.api,
             upstream: "maker".to_owned(),
             first_party: true,
@@ -212,12 +267,26 @@ impl World {
             seller: Seller::default(),
             at: self.now(),
         };
-        engine.open(longhaul_engine::Request::new(envelope, prompt, self.policy.clone(), false))
+        engine.open(longhaul_engine::Request::new(
+            envelope,
+            prompt,
+            self.policy.clone(),
+            false,
+        ))
     }
 
-    pub fn land(&self, Flight { replica, exchange, trip }: Flight) -> Trip {
+    pub fn land(
+        &self,
+        Flight {
+            replica,
+            exchange,
+            trip,
+        }: Flight,
+    ) -> Trip {
         let answer = trip.last().answer(exchange.request().prompt.api);
-        self.replicas[replica].engine.on_reply(exchange, &answer, trip.sent.clone());
+        self.replicas[replica]
+            .engine
+            .on_reply(exchange, &answer, trip.sent.clone());
         trip
     }
 
@@ -225,7 +294,12 @@ impl World {
     pub fn start_jobs(&mut self) {
         for replica in 0..self.replicas.len() {
             while let Some((job, line)) = self.replicas[replica].engine.poll_upkeep(self.now()) {
-                self.advance(Running { replica, job, line, answer: None });
+                self.advance(Running {
+                    replica,
+                    job,
+                    line,
+                    answer: None,
+                });
             }
         }
     }
@@ -260,9 +334,15 @@ impl World {
         }
         match engine.advance(&mut running.job, now) {
             Progress::Call(call) => {
-                let served = self.upstream.serve(with(&running.line, call.body, &call.betas));
+                let served = self
+                    .upstream
+                    .serve(with(&running.line, call.body, &call.betas));
                 running.answer = Some(served.answer(running.job.request().prompt.api));
-                self.summaries.extend(served.record.filter(|record| record.purpose == RequestPurpose::Summary));
+                self.summaries.extend(
+                    served
+                        .record
+                        .filter(|record| record.purpose == RequestPurpose::Summary),
+                );
             }
             Progress::Wait(_) => {}
             Progress::Done => return engine.finish(running.job, now),
@@ -275,22 +355,46 @@ impl World {
     pub fn assert_billed_truly(&self) {
         let ledger = self.machine.store.totals().unwrap().total_usd;
         let bill = self.upstream.provider.total_usd();
-        assert!((ledger / bill - 1.0).abs() < 1e-6, "the ledger has ${ledger} of ${bill}");
+        assert!(
+            (ledger / bill - 1.0).abs() < 1e-6,
+            "the ledger has ${ledger} of ${bill}"
+        );
     }
 
     /// What the planner has warned the user of.
     pub fn planner_warnings(&self) -> Vec<String> {
-        let notices = self.machine.store.notices(None, 0.0, 100).unwrap().into_iter();
-        notices.filter(|notice| notice.kind == "planner").map(|notice| notice.text).collect()
+        let notices = self
+            .machine
+            .store
+            .notices(None, 0.0, 100)
+            .unwrap()
+            .into_iter();
+        notices
+            .filter(|notice| notice.kind == "planner")
+            .map(|notice| notice.text)
+            .collect()
     }
 
     pub fn notices(&self) -> Vec<String> {
-        self.machine.store.notices(None, 0.0, 100).unwrap().into_iter().map(|notice| notice.kind).collect()
+        self.machine
+            .store
+            .notices(None, 0.0, 100)
+            .unwrap()
+            .into_iter()
+            .map(|notice| notice.kind)
+            .collect()
     }
 }
 
 fn with(line: &SimRequest, body: bytes::Bytes, betas: &[&str]) -> SimRequest {
-    let mut request = SimRequest { body, ..line.clone() };
-    request.headers.extend(betas.iter().map(|beta| ("anthropic-beta".to_owned(), (*beta).to_owned())));
+    let mut request = SimRequest {
+        body,
+        ..line.clone()
+    };
+    request.headers.extend(
+        betas
+            .iter()
+            .map(|beta| ("anthropic-beta".to_owned(), (*beta).to_owned())),
+    );
     request
 }

@@ -35,7 +35,10 @@ const UNLISTED_THRESHOLD: u64 = 102_400;
 fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     // The variable replaces GitHub's own routing, and so the user's subscription.
     if setup.environment.get(BASE_URL).is_none() {
-        setup.cannot_route("Copilot CLI on a GitHub login", &format!("only a provider in {BASE_URL} can be routed"));
+        setup.cannot_route(
+            "Copilot CLI on a GitHub login",
+            &format!("only a provider in {BASE_URL} can be routed"),
+        );
         return Ok(());
     }
     setup.route_variable(BASE_URL, None);
@@ -73,7 +76,11 @@ mod tests {
         let of = |name| {
             let model = Model {
                 window: Some(1_000_000),
-                ..longhaul_providers::catalogue::Catalogue::default().find(name, Api::Anthropic, 0.0)
+                ..longhaul_providers::catalogue::Catalogue::default().find(
+                    name,
+                    Api::Anthropic,
+                    0.0,
+                )
             };
             threshold(&model, name, Api::Anthropic, false)
         };

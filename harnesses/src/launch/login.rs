@@ -20,7 +20,8 @@ impl PaymentMethod {
     /// For a harness of many providers: each that it is logged in to, and whether by OAuth. It can also take a key
     /// from the environment.
     pub(crate) fn among(logins: &[(String, bool)], environment: &Environment) -> PaymentMethod {
-        let is_chatgpt = |(provider, is_oauth): &(String, bool)| provider.starts_with("openai") && *is_oauth;
+        let is_chatgpt =
+            |(provider, is_oauth): &(String, bool)| provider.starts_with("openai") && *is_oauth;
         let keys = ["ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"];
         let has_other_key = keys.iter().any(|key| environment.get(key).is_some());
         if !logins.iter().any(|(_, is_oauth)| *is_oauth) {
@@ -36,12 +37,18 @@ impl PaymentMethod {
 /// Reads a file of logins by provider.
 pub(crate) fn read_logins(path: &Path, environment: &Environment) -> PaymentMethod {
     let logins: BTreeMap<String, serde_json::Value> = read_json(path).unwrap_or_default();
-    let logins = logins.into_iter().map(|(provider, login)| (provider, login["type"] == "oauth"));
+    let logins = logins
+        .into_iter()
+        .map(|(provider, login)| (provider, login["type"] == "oauth"));
     PaymentMethod::among(&Vec::from_iter(logins), environment)
 }
 
 /// For a file whose form we do not read: any of these words in it is a sign of a subscription.
 pub(crate) fn login_by_words(path: &Path, words: &[&str]) -> PaymentMethod {
     let text = read_text(path).ok().flatten().unwrap_or_default();
-    if words.iter().any(|word| text.contains(word)) { PaymentMethod::Subscription } else { PaymentMethod::Key }
+    if words.iter().any(|word| text.contains(word)) {
+        PaymentMethod::Subscription
+    } else {
+        PaymentMethod::Key
+    }
 }

@@ -24,7 +24,15 @@ pub const AWS_ACCOUNT: [&str; 4] = [AWS_KEY_ID, AWS_SECRET, AWS_SESSION_TOKEN, A
 
 /// The variables that belong to one run, and so must not reach a shared proxy's environment.
 pub fn variables() -> impl Iterator<Item = &'static str> {
-    [&HTTPS_PROXY[..], &HTTP_PROXY, &NO_PROXY, &AUTHORITIES, &[CLIENT_CERTIFICATE, CLIENT_KEY]].concat().into_iter()
+    [
+        &HTTPS_PROXY[..],
+        &HTTP_PROXY,
+        &NO_PROXY,
+        &AUTHORITIES,
+        &[CLIENT_CERTIFICATE, CLIENT_KEY],
+    ]
+    .concat()
+    .into_iter()
 }
 
 pub fn is_variable(name: &str) -> bool {

@@ -81,7 +81,9 @@ impl<'a> LogBuilder<'a> {
 
     /// Sets the time of the events that follow. Without one, they have that of the event before.
     pub fn at(&mut self, time: Option<Seconds>) -> &mut Self {
-        self.now = time.filter(|time| PLAUSIBLE_TIMES.contains(time)).unwrap_or(self.now);
+        self.now = time
+            .filter(|time| PLAUSIBLE_TIMES.contains(time))
+            .unwrap_or(self.now);
         self
     }
 
@@ -94,7 +96,9 @@ impl<'a> LogBuilder<'a> {
             return;
         }
         self.question = hash(&text);
-        if self.log.heading.is_none() && (Voice::of(&text) == Voice::Person || text.starts_with("<command-message>")) {
+        if self.log.heading.is_none()
+            && (Voice::of(&text) == Voice::Person || text.starts_with("<command-message>"))
+        {
             self.log.heading = Some(Voice::as_typed(&text).into_owned());
         }
         self.add_entry(BranchStatus::Kept, self.tree.newest());
@@ -114,7 +118,11 @@ impl<'a> LogBuilder<'a> {
     pub fn summary(&mut self, text: &str) {
         self.add_entry(BranchStatus::Summary, self.tree.newest());
         let is_marked = Voice::of(text) == Voice::Summary;
-        self.waiting.push(LogEvent::User(if is_marked { text.to_owned() } else { as_reminder(text) }));
+        self.waiting.push(LogEvent::User(if is_marked {
+            text.to_owned()
+        } else {
+            as_reminder(text)
+        }));
     }
 
     /// Text that the harness sent, and that the user did not type.
@@ -124,17 +132,31 @@ impl<'a> LogBuilder<'a> {
 
     pub fn reply(&mut self, model: &str, mut reply: LoggedReply) {
         self.close_reply();
-        let start = LoggedReply { id: reply.id.take(), ..LoggedReply::default() };
+        let start = LoggedReply {
+            id: reply.id.take(),
+            ..LoggedReply::default()
+        };
         let entry = self.log.entries.len();
-        self.open = Some(OpenReply { reply: start, model: model.to_owned(), entry, question: self.question });
+        self.open = Some(OpenReply {
+            reply: start,
+            model: model.to_owned(),
+            entry,
+            question: self.question,
+        });
         self.add_entry(BranchStatus::Kept, self.tree.newest());
         self.continue_reply(reply);
     }
 
     /// Adds to the newest reply, even if some of its calls have been answered since.
     pub fn continue_reply(&mut self, more: LoggedReply) {
-        let Some(OpenReply { reply, entry, .. }) = &mut self.open else { return };
-        self.unanswered_calls.extend(more.calls.iter().map(|call| (call.id.clone(), self.nodes[*entry])));
+        let Some(OpenReply { reply, entry, .. }) = &mut self.open else {
+            return;
+        };
+        self.unanswered_calls.extend(
+            more.calls
+                .iter()
+                .map(|call| (call.id.clone(), self.nodes[*entry])),
+        );
         reply.text.push_str(&more.text);
         reply.thinking.push_str(&more.thinking);
         reply.calls.extend(more.calls);
@@ -150,33 +172,58 @@ impl<'a> LogBuilder<'a> {
             self.log.unbilled_compactions += u64::from(purpose == Purpose::Compaction);
             return;
         };
-        let key = self.unused(mix(self.occasion(self.now), mix(usage.prompt(), usage.output)));
+        let key = self.unused(mix(
+            self.occasion(self.now),
+            mix(usage.prompt(), usage.output),
+        ));
         let model = match &self.open {
             Some(newest) if model.is_empty() => newest.model.clone(),
             _ => model.to_owned(),
         };
         let at = self.now;
         let entry = self.log.entries.len();
-        self.add_call(PaidCall { key, at, model, purpose, entry, step: None, calls_tools: false, billed });
+        self.add_call(PaidCall {
+            key,
+            at,
+            model,
+            purpose,
+            entry,
+            step: None,
+            calls_tools: false,
+            billed,
+        });
     }
 
     pub fn finish(mut self) -> Log {
         self.close_reply();
         self.flush();
-        let LogBuilder { mut log, title, tree, leaf, nodes, .. } = self;
+        let LogBuilder {
+            mut log,
+            title,
+            tree,
+            leaf,
+            nodes,
+            ..
+        } = self;
         let branch = tree.branch(leaf);
         for (entry, node) in log.entries.iter_mut().zip(nodes) {
             if node.is_some_and(|node| !branch[node]) {
                 entry.standing = BranchStatus::Abandoned;
             }
         }
-        log.calls.sort_by_key(|call| (call.entry, call.purpose == Purpose::Step));
-        log.heading = title.filter(|title| !title.trim().is_empty()).or(log.heading);
+        log.calls
+            .sort_by_key(|call| (call.entry, call.purpose == Purpose::Step));
+        log.heading = title
+            .filter(|title| !title.trim().is_empty())
+            .or(log.heading);
         log
     }
 
     fn add_entry(&mut self, standing: BranchStatus, node: Option<usize>) {
-        self.log.entries.push(LogEntry { at: self.now, standing });
+        self.log.entries.push(LogEntry {
+            at: self.now,
+            standing,
+        });
         self.nodes.push(node);
     }
 
@@ -184,12 +231,41 @@ impl<'a> LogBuilder<'a> {
     fn close_reply(&mut self) {
         let Some(open) = self.open.take() else { return };
         let key = self.key_of(&open);
-        let OpenReply { reply: LoggedReply { text, thinking, calls, billed, .. }, model, entry, .. } = open;
+        let OpenReply {
+            reply:
+                LoggedReply {
+                    text,
+                    thinking,
+                    calls,
+                    billed,
+                    ..
+                },
+            model,
+            entry,
+            ..
+        } = open;
         let at = self.log.entries[entry].at;
         let calls_tools = !calls.is_empty();
         let place = self.waiting.len() + entry + 1 - self.log.entries.len();
-        self.waiting.insert(place, LogEvent::Assistant { text, thinking, calls, usage: billed.answer });
-        self.add_call(PaidCall { key, at, model, purpose: Purpose::Step, entry, step: None, calls_tools, billed });
+        self.waiting.insert(
+            place,
+            LogEvent::Assistant {
+                text,
+                thinking,
+                calls,
+                usage: billed.answer,
+            },
+        );
+        self.add_call(PaidCall {
+            key,
+            at,
+            model,
+            purpose: Purpose::Step,
+            entry,
+            step: None,
+            calls_tools,
+            billed,
+        });
         self.flush();
     }
 
@@ -212,18 +288,46 @@ impl<'a> LogBuilder<'a> {
 
     /// Rests on nothing that a fork changes in its copies, and on nothing that is logged later. Stores keep it, so
     /// it must never change.
-    fn key_of(&self, OpenReply { reply, entry, question, .. }: &OpenReply) -> u64 {
+    fn key_of(
+        &self,
+        OpenReply {
+            reply,
+            entry,
+            question,
+            ..
+        }: &OpenReply,
+    ) -> u64 {
         let is_unique = |id: &&str| id.len() >= UNIQUE_ID_BYTES;
         if let Some(id) = reply.id.as_deref().filter(is_unique) {
             return hash(id);
         }
         let prompt = reply.billed.usage.map_or(0, |usage| usage.prompt());
-        if let Some(id) = reply.calls.first().map(|call| call.id.as_str()).filter(is_unique) {
+        if let Some(id) = reply
+            .calls
+            .first()
+            .map(|call| call.id.as_str())
+            .filter(is_unique)
+        {
             return self.unused(mix(hash(id), prompt));
         }
-        let call = reply.calls.first().map(|call| format!("{} {} {}", call.id, call.name, call.arguments));
-        let said = hash([reply.id.clone(), Some(reply.text.clone()), call].map(Option::unwrap_or_default).join("\n"));
-        self.unused([self.occasion(self.log.entries[*entry].at), *question, prompt].into_iter().fold(said, mix))
+        let call = reply
+            .calls
+            .first()
+            .map(|call| format!("{} {} {}", call.id, call.name, call.arguments));
+        let said = hash(
+            [reply.id.clone(), Some(reply.text.clone()), call]
+                .map(Option::unwrap_or_default)
+                .join("\n"),
+        );
+        self.unused(
+            [
+                self.occasion(self.log.entries[*entry].at),
+                *question,
+                prompt,
+            ]
+            .into_iter()
+            .fold(said, mix),
+        )
     }
 
     fn occasion(&self, at: Seconds) -> u64 {
@@ -232,7 +336,11 @@ impl<'a> LogBuilder<'a> {
 
     /// Calls of one log that look alike were still each paid for.
     fn unused(&self, key: u64) -> u64 {
-        if self.places.contains_key(&key) { mix(key, self.log.calls.len() as u64) } else { key }
+        if self.places.contains_key(&key) {
+            mix(key, self.log.calls.len() as u64)
+        } else {
+            key
+        }
     }
 }
 
@@ -241,5 +349,11 @@ fn as_reminder(text: &str) -> String {
 }
 
 pub fn seconds_of(timestamp: &str) -> Option<Seconds> {
-    Some(timestamp.parse::<jiff::Timestamp>().ok()?.as_duration().as_secs_f64())
+    Some(
+        timestamp
+            .parse::<jiff::Timestamp>()
+            .ok()?
+            .as_duration()
+            .as_secs_f64(),
+    )
 }

@@ -74,14 +74,21 @@ pub struct Block {
 
 impl From<String> for Block {
     fn from(text: String) -> Block {
-        Block { kind: "text".to_owned(), text, ..Block::default() }
+        Block {
+            kind: "text".to_owned(),
+            text,
+            ..Block::default()
+        }
     }
 }
 
 impl Block {
     /// Any other block is passed over. Images are among those, and only the usage tells their tokens.
     pub fn into_text(self, flaws: &mut ReadErrors) -> Option<String> {
-        if matches!(self.kind.as_str(), "text" | "input_text" | "output_text" | "summary_text") {
+        if matches!(
+            self.kind.as_str(),
+            "text" | "input_text" | "output_text" | "summary_text"
+        ) {
             return Some(self.text);
         }
         flaws.pass_over(&self.kind);
@@ -91,8 +98,13 @@ impl Block {
 
 impl LoggedContent {
     pub fn into_text(self, flaws: &mut ReadErrors) -> String {
-        let texts = self.0.into_iter().filter_map(|block| block.into_text(flaws));
-        texts.reduce(|all, text| all + "\n" + &text).unwrap_or_default()
+        let texts = self
+            .0
+            .into_iter()
+            .filter_map(|block| block.into_text(flaws));
+        texts
+            .reduce(|all, text| all + "\n" + &text)
+            .unwrap_or_default()
     }
 
     pub fn into_reply(self, flaws: &mut ReadErrors) -> LoggedReply {
@@ -101,7 +113,11 @@ impl LoggedContent {
             match block.kind.as_str() {
                 "thinking" => reply.thinking += &block.thinking,
                 "tool_use" | "toolCall" => {
-                    reply.calls.push(ToolCall { id: block.id, name: block.name, arguments: block.arguments });
+                    reply.calls.push(ToolCall {
+                        id: block.id,
+                        name: block.name,
+                        arguments: block.arguments,
+                    });
                 }
                 // These hold no text.
                 "redacted_thinking" | "fallback" => {}
@@ -132,7 +148,10 @@ impl From<Tokens> for Usage {
         Usage {
             input: tokens.input.into(),
             cache_read: Some(tokens.cache_read.into()),
-            cache_write: tokens.cache_write.saturating_sub(tokens.cache_write_1h).into(),
+            cache_write: tokens
+                .cache_write
+                .saturating_sub(tokens.cache_write_1h)
+                .into(),
             cache_write_long: tokens.cache_write_1h.into(),
             output: tokens.output.into(),
         }

@@ -40,7 +40,11 @@ enum NeutralRole {
 }
 
 pub fn reader(told: &FormatHints) -> Option<Box<dyn LogReader>> {
-    if told.kind().is_none() && told.has("role") { Some(Box::<NeutralReader>::default()) } else { None }
+    if told.kind().is_none() && told.has("role") {
+        Some(Box::<NeutralReader>::default())
+    } else {
+        None
+    }
 }
 
 #[derive(Default)]
@@ -51,7 +55,9 @@ struct NeutralReader {
 impl LogReader for NeutralReader {
     fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
         let log = &mut builder.log;
-        let Some(line) = log.flaws.read::<NeutralRecord>(record) else { return };
+        let Some(line) = log.flaws.read::<NeutralRecord>(record) else {
+            return;
+        };
         builder.title = line.title.or(builder.title.take());
         log.project = line.project.or(log.project.take());
         log.session = line.session.or(log.session.take());
@@ -60,16 +66,30 @@ impl LogReader for NeutralReader {
             self.model = model;
         }
         let text = line.text.into_text(&mut log.flaws);
-        builder.at(line.at.map(|at| if at >= LEAST_MILLISECONDS { at / 1e3 } else { at }));
+        builder.at(line.at.map(|at| {
+            if at >= LEAST_MILLISECONDS {
+                at / 1e3
+            } else {
+                at
+            }
+        }));
         match line.role {
             Some(NeutralRole::User) => builder.user(text),
-            Some(NeutralRole::Tool) => builder.output(line.id, text, line.is_error.unwrap_or(false)),
+            Some(NeutralRole::Tool) => {
+                builder.output(line.id, text, line.is_error.unwrap_or(false))
+            }
             Some(NeutralRole::Assistant) => {
                 let thinking = line.thinking.unwrap_or_default();
                 let calls = line.tool_calls.unwrap_or_default();
                 builder.reply(
                     &self.model,
-                    LoggedReply { id: None, text, thinking, calls, billed: Billed::of(line.usage) },
+                    LoggedReply {
+                        id: None,
+                        text,
+                        thinking,
+                        calls,
+                        billed: Billed::of(line.usage),
+                    },
                 );
             }
             Some(NeutralRole::System) | None => {}

@@ -77,7 +77,8 @@ pub(crate) struct FormatHints<'a> {
 impl<'a> FormatHints<'a> {
     pub fn of(record: LogRecord<'a>) -> Option<FormatHints<'a>> {
         let fields: HashMap<String, &RawValue> = serde_json::from_str(record.json).ok()?;
-        let kind = serde_json::from_str(fields.get("type").map_or("null", |kind| kind.get())).ok()?;
+        let kind =
+            serde_json::from_str(fields.get("type").map_or("null", |kind| kind.get())).ok()?;
         Some(FormatHints { kind, fields })
     }
 
@@ -87,6 +88,8 @@ impl<'a> FormatHints<'a> {
     }
 
     pub fn has(&self, field: &str) -> bool {
-        self.fields.get(field).is_some_and(|value| value.get() != "null")
+        self.fields
+            .get(field)
+            .is_some_and(|value| value.get() != "null")
     }
 }

@@ -71,7 +71,11 @@ pub struct PaidCall {
 impl PaidCall {
     /// A copy that has lost its usage must not keep the original out of the ledger.
     pub fn ledger_key(&self) -> u64 {
-        if self.billed.usage.is_some() { self.key } else { !self.key }
+        if self.billed.usage.is_some() {
+            self.key
+        } else {
+            !self.key
+        }
     }
 }
 
@@ -91,8 +95,14 @@ pub struct Billed {
 impl Billed {
     /// Copied and interrupted replies are logged with zeros, which say nothing.
     pub fn of(usage: Option<impl Into<Usage>>) -> Billed {
-        let usage = usage.map(Into::into).filter(|usage| usage.prompt() + usage.output > 0);
-        Billed { usage, answer: usage.filter(|usage| usage.prompt() > 0), ..Billed::default() }
+        let usage = usage
+            .map(Into::into)
+            .filter(|usage| usage.prompt() + usage.output > 0);
+        Billed {
+            usage,
+            answer: usage.filter(|usage| usage.prompt() > 0),
+            ..Billed::default()
+        }
     }
 }
 
@@ -133,7 +143,13 @@ impl Log {
 
     /// A call as the ledger would have it, as yet without its conversation and its dollars.
     pub fn row(&self, call: &PaidCall, api: Api) -> Call {
-        let Billed { usage, answer, service_tier, basis, .. } = call.billed.clone();
+        let Billed {
+            usage,
+            answer,
+            service_tier,
+            basis,
+            ..
+        } = call.billed.clone();
         Call {
             id: CallId(call.ledger_key()),
             logged_as: Some(call.ledger_key()),
@@ -141,8 +157,15 @@ impl Log {
             at: call.at,
             purpose: call.purpose,
             api,
-            upstream: self.provider.as_deref().map_or(maker(api).to_owned(), label),
-            model: if call.model.is_empty() { "unknown".to_owned() } else { label(&call.model) },
+            upstream: self
+                .provider
+                .as_deref()
+                .map_or(maker(api).to_owned(), label),
+            model: if call.model.is_empty() {
+                "unknown".to_owned()
+            } else {
+                label(&call.model)
+            },
             service_tier: service_tier.as_deref().map(label),
             harness: self.harness.name().to_owned(),
             machine: String::new(),
@@ -152,7 +175,11 @@ impl Log {
             login: None,
             answered_at: None,
             status: Some(200),
-            stop: Some(if call.calls_tools { Stop::ToolCall } else { Stop::EndTurn }),
+            stop: Some(if call.calls_tools {
+                Stop::ToolCall
+            } else {
+                Stop::EndTurn
+            }),
             usage,
             estimated: false,
             basis,
@@ -192,19 +219,29 @@ impl Log {
                 continue;
             }
             if events.is_empty() && !matches!(event, LogEvent::User(_)) {
-                events.push((entry.at, LogEvent::User("[The log starts here.]".to_owned())));
+                events.push((
+                    entry.at,
+                    LogEvent::User("[The log starts here.]".to_owned()),
+                ));
             }
             places.push(Some(events.len()));
             events.push((entry.at, event));
         }
         let mut replies = BTreeMap::<&str, usize>::new();
-        for call in self.calls.iter_mut().filter(|call| call.purpose == Purpose::Step) {
+        for call in self
+            .calls
+            .iter_mut()
+            .filter(|call| call.purpose == Purpose::Step)
+        {
             call.step = places[call.entry];
             if call.step.is_some() && !call.model.is_empty() {
                 *replies.entry(&call.model).or_default() += 1;
             }
         }
-        let model = replies.into_iter().max_by_key(|(_, replies)| *replies).map(|(model, _)| model.to_owned());
+        let model = replies
+            .into_iter()
+            .max_by_key(|(_, replies)| *replies)
+            .map(|(model, _)| model.to_owned());
         LogTranscript {
             harness: self.harness,
             model: model.unwrap_or_default(),

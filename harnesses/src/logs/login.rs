@@ -9,7 +9,12 @@ use super::{Log, formats};
 use crate::{Environment, Harness, read_json};
 
 /// What harnesses call the providers that serve only subscriptions.
-const SUBSCRIPTION_PROVIDERS: [&str; 4] = ["openai-codex", "github-copilot", "google-gemini-cli", "google-antigravity"];
+const SUBSCRIPTION_PROVIDERS: [&str; 4] = [
+    "openai-codex",
+    "github-copilot",
+    "google-gemini-cli",
+    "google-antigravity",
+];
 
 /// Where a harness is logged in to a subscription.
 pub(crate) enum Subscribed {
@@ -34,17 +39,31 @@ pub struct Logins {
 
 impl Logins {
     pub fn find(environment: &Environment, stated: Option<bool>) -> Logins {
-        let subscribed = formats().map(|(harness, logs)| (harness, (logs.subscribed)(environment))).collect();
+        let subscribed = formats()
+            .map(|(harness, logs)| (harness, (logs.subscribed)(environment)))
+            .collect();
         Logins { stated, subscribed }
     }
 
     pub fn is_subscription(&self, log: &Log) -> bool {
-        let is_its_login = match self.subscribed.iter().find(|(harness, _)| *harness == log.harness) {
+        let is_its_login = match self
+            .subscribed
+            .iter()
+            .find(|(harness, _)| *harness == log.harness)
+        {
             Some((_, Subscribed::Wholly(is_subscribed))) => *is_subscribed,
-            Some((_, Subscribed::At(providers))) => log.provider.as_ref().is_some_and(|name| providers.contains(name)),
+            Some((_, Subscribed::At(providers))) => log
+                .provider
+                .as_ref()
+                .is_some_and(|name| providers.contains(name)),
             None => false,
         };
-        let has_no_other_way = log.provider.as_deref().is_some_and(|name| SUBSCRIPTION_PROVIDERS.contains(&name));
-        self.stated.or(log.subscription).unwrap_or(has_no_other_way || is_its_login)
+        let has_no_other_way = log
+            .provider
+            .as_deref()
+            .is_some_and(|name| SUBSCRIPTION_PROVIDERS.contains(&name));
+        self.stated
+            .or(log.subscription)
+            .unwrap_or(has_no_other_way || is_its_login)
     }
 }

@@ -39,7 +39,8 @@ const MOST_HELD_BYTES: usize = 64 << 20;
 
 /// The harnesses whose logs can be read.
 fn formats() -> impl Iterator<Item = (&'static Harness, &'static Logs)> {
-    ALL.iter().filter_map(|&harness| Some((harness, harness.logs?)))
+    ALL.iter()
+        .filter_map(|&harness| Some((harness, harness.logs?)))
 }
 
 /// The same in words, as "A, B or C".
@@ -51,7 +52,9 @@ pub fn titles() -> String {
 
 fn reader_of(record: LogRecord) -> Option<Box<dyn LogReader>> {
     let told = FormatHints::of(record)?;
-    formats().find_map(|(_, logs)| (logs.reader)(&told)).or_else(|| corpus::reader(&told))
+    formats()
+        .find_map(|(_, logs)| (logs.reader)(&told))
+        .or_else(|| corpus::reader(&told))
 }
 
 /// Reads a log of any known format, which its content tells.
@@ -79,11 +82,19 @@ fn read(bytes: impl Read, sink: EventSink) -> io::Result<Option<Log>> {
         start.extend([record.json, "\n"]);
         if reader.is_none() && start.len() > MOST_HELD_BYTES {
             let megabytes = MOST_HELD_BYTES >> 20;
-            return Err(io::Error::other(format!("its first {megabytes} MB are neither a log nor a whole document")));
+            return Err(io::Error::other(format!(
+                "its first {megabytes} MB are neither a log nor a whole document"
+            )));
         }
     }
-    let records = if reader.is_some() { records::lines(&start) } else { records::document(&start) };
-    let Some(mut reader) = reader.or_else(|| records.iter().copied().find_map(reader_of)) else { return Ok(None) };
+    let records = if reader.is_some() {
+        records::lines(&start)
+    } else {
+        records::document(&start)
+    };
+    let Some(mut reader) = reader.or_else(|| records.iter().copied().find_map(reader_of)) else {
+        return Ok(None);
+    };
     let mut builder = LogBuilder::new(sink);
     for record in records {
         reader.read(record, &mut builder);

@@ -44,8 +44,15 @@ pub struct LogLines<R> {
 
 impl<R: Read> LogLines<R> {
     pub fn new(bytes: R) -> LogLines<R> {
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bytes);
-        LogLines { text: BufReader::with_capacity(64 << 10, decoded), line: String::new(), number: 0, breaks_off: None }
+        let decoded = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .build(bytes);
+        LogLines {
+            text: BufReader::with_capacity(64 << 10, decoded),
+            line: String::new(),
+            number: 0,
+            breaks_off: None,
+        }
     }
 
     pub fn next(&mut self) -> io::Result<Option<LogRecord<'_>>> {
@@ -59,17 +66,29 @@ impl<R: Read> LogLines<R> {
             Ok(()) => self.number += 1,
             Err(error) if self.number == 0 => return Err(error),
             Err(error) => {
-                self.breaks_off = Some(format!("it breaks off after line {}: {error}", self.number));
+                self.breaks_off =
+                    Some(format!("it breaks off after line {}: {error}", self.number));
                 return Ok(None);
             }
         }
-        self.line = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-        let json = self.line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        Ok(Some(LogRecord { line: self.number, json }))
+        self.line = String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+        let json = self
+            .line
+            .trim_start_matches('\u{feff}')
+            .trim_end_matches(['\r', '\n']);
+        Ok(Some(LogRecord {
+            line: self.number,
+            json,
+        }))
     }
 
     fn read_line(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
-        let length = self.text.by_ref().take(LONGEST_LINE).read_until(b'\n', bytes)?;
+        let length = self
+            .text
+            .by_ref()
+            .take(LONGEST_LINE)
+            .read_until(b'\n', bytes)?;
         if length as u64 == LONGEST_LINE && !bytes.ends_with(b"\n") {
             self.text.skip_until(b'\n')?;
         }
@@ -78,24 +97,46 @@ impl<R: Read> LogLines<R> {
 }
 
 pub fn lines(text: &str) -> Vec<LogRecord<'_>> {
-    let records = text.lines().zip(1..).map(|(json, line)| LogRecord { line, json });
+    let records = text
+        .lines()
+        .zip(1..)
+        .map(|(json, line)| LogRecord { line, json });
     records.filter(|record| !record.is_blank()).collect()
 }
 
 /// Of a log that is one document: the document itself, for what it says of the session, then each element of its list.
 /// One that breaks off gives the elements before the break.
 pub fn document(text: &str) -> Vec<LogRecord<'_>> {
-    let Some(start) = text.find(['{', '[']) else { return Vec::new() };
+    let Some(start) = text.find(['{', '[']) else {
+        return Vec::new();
+    };
     let mut line = 1;
     let mut counted = 0;
     let mut record = |at: usize, length: usize| {
-        line += text[std::mem::replace(&mut counted, at)..at].matches('\n').count();
-        LogRecord { line, json: &text[at..at + length] }
+        line += text[std::mem::replace(&mut counted, at)..at]
+            .matches('\n')
+            .count();
+        LogRecord {
+            line,
+            json: &text[at..at + length],
+        }
     };
     let whole = &text[start..];
-    let after_key = |key: &str| whole.split_once(key)?.1.trim_start().strip_prefix(':')?.trim_start().strip_prefix('[');
-    let list =
-        whole.strip_prefix('[').or_else(|| LIST_KEYS.into_iter().filter_map(after_key).max_by_key(|rest| rest.len()));
+    let after_key = |key: &str| {
+        whole
+            .split_once(key)?
+            .1
+            .trim_start()
+            .strip_prefix(':')?
+            .trim_start()
+            .strip_prefix('[')
+    };
+    let list = whole.strip_prefix('[').or_else(|| {
+        LIST_KEYS
+            .into_iter()
+            .filter_map(after_key)
+            .max_by_key(|rest| rest.len())
+    });
     let is_session = whole.starts_with('{') && serde_json::from_str::<IgnoredAny>(whole).is_ok();
     let mut records = Vec::from_iter(is_session.then(|| record(start, whole.len())));
     let mut rest = list.unwrap_or_default();
@@ -104,7 +145,10 @@ pub fn document(text: &str) -> Vec<LogRecord<'_>> {
         if rest.is_empty() || rest.starts_with(']') {
             return records;
         }
-        let element = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>().next().and_then(Result::ok);
+        let element = serde_json::Deserializer::from_str(rest)
+            .into_iter::<&RawValue>()
+            .next()
+            .and_then(Result::ok);
         let length = element.map_or(rest.len(), |element| element.get().len());
         records.push(record(text.len() - rest.len(), length));
         rest = &rest[length..];
@@ -123,8 +167,8 @@ pub struct ReadErrors {
 
 impl ReadErrors {
     pub fn read<T: DeserializeOwned>(&mut self, record: LogRecord) -> Option<T> {
-        let (read, flaw) =
-            serde_json::from_str(record.json).map_or_else(|_| repaired(record), |read| (Some(read), None));
+        let (read, flaw) = serde_json::from_str(record.json)
+            .map_or_else(|_| repaired(record), |read| (Some(read), None));
         self.add(flaw);
         read
     }
@@ -139,26 +183,43 @@ impl ReadErrors {
 
     /// Such as `document (1), image (3)`.
     pub fn kinds_in_words(passed_over: &BTreeMap<String, u64>) -> Option<String> {
-        let kinds = passed_over.iter().map(|(kind, count)| format!("{kind} ({})", grouped(*count)));
+        let kinds = passed_over
+            .iter()
+            .map(|(kind, count)| format!("{kind} ({})", grouped(*count)));
         kinds.reduce(|all, kind| format!("{all}, {kind}"))
     }
 
     pub fn pass_over(&mut self, kind: &str) {
         let kind = opening(kind, KIND_BYTES);
         let has_room = self.passed_over.len() < MOST_KINDS || self.passed_over.contains_key(&kind);
-        *self.passed_over.entry(if has_room && !kind.is_empty() { kind } else { "other".into() }).or_default() += 1;
+        *self
+            .passed_over
+            .entry(if has_room && !kind.is_empty() {
+                kind
+            } else {
+                "other".into()
+            })
+            .or_default() += 1;
     }
 }
 
 /// Reads a record without its bad fields, and describes the first of them.
-fn repaired<T: DeserializeOwned>(LogRecord { line, json }: LogRecord) -> (Option<T>, Option<String>) {
+fn repaired<T: DeserializeOwned>(
+    LogRecord { line, json }: LogRecord,
+) -> (Option<T>, Option<String>) {
     let mut value: Value = match serde_json::from_str(&without_surrogates(json)) {
         Ok(value) => value,
         Err(error) => {
             let line = line + error.line().saturating_sub(1);
             let problem = error.to_string();
             let problem = problem.split(" at line ").next().unwrap_or_default();
-            return (None, Some(format!("line {line}, column {}: not JSON ({problem})", error.column())));
+            return (
+                None,
+                Some(format!(
+                    "line {line}, column {}: not JSON ({problem})",
+                    error.column()
+                )),
+            );
         }
     };
     tidy(&mut value);
@@ -176,7 +237,10 @@ fn repaired<T: DeserializeOwned>(LogRecord { line, json }: LogRecord) -> (Option
             respelled = Some((field, problem));
             continue;
         }
-        flaw.get_or_insert(format!("line {line}, field {field}: {}", earlier.map_or(problem, |(_, first)| first)));
+        flaw.get_or_insert(format!(
+            "line {line}, field {field}: {}",
+            earlier.map_or(problem, |(_, first)| first)
+        ));
         if remove(&mut value, error.path()).is_none() {
             break;
         }
@@ -216,7 +280,10 @@ fn tidy(value: &mut Value) {
         }
         Value::Array(elements) => elements.iter_mut().for_each(tidy),
         Value::Number(number) => {
-            if let Some(whole) = number.as_f64().filter(|float| number.is_f64() && float.fract() == 0.0) {
+            if let Some(whole) = number
+                .as_f64()
+                .filter(|float| number.is_f64() && float.fract() == 0.0)
+            {
                 *number = (whole as i64).into();
             }
         }
@@ -224,7 +291,10 @@ fn tidy(value: &mut Value) {
     }
 }
 
-fn follow<'v, 'p>(value: &'v mut Value, mut path: impl Iterator<Item = &'p Segment>) -> Option<&'v mut Value> {
+fn follow<'v, 'p>(
+    value: &'v mut Value,
+    mut path: impl Iterator<Item = &'p Segment>,
+) -> Option<&'v mut Value> {
     path.try_fold(value, |value, segment| match segment {
         Segment::Seq { index } => value.get_mut(index),
         Segment::Map { key } => value.get_mut(key),
@@ -247,7 +317,9 @@ fn remove(value: &mut Value, path: &Path) -> Option<Value> {
     let mut path = path.iter();
     match (path.next_back()?, follow(value, path)?) {
         (Segment::Map { key }, Value::Object(fields)) => fields.remove(key),
-        (Segment::Seq { index }, Value::Array(elements)) if *index < elements.len() => Some(elements.remove(*index)),
+        (Segment::Seq { index }, Value::Array(elements)) if *index < elements.len() => {
+            Some(elements.remove(*index))
+        }
         _ => None,
     }
 }

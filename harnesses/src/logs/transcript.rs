@@ -21,10 +21,13 @@ pub struct LogTranscript {
 impl LogTranscript {
     /// The logged usage of each call that is played.
     pub fn steps(&self) -> impl Iterator<Item = Option<Usage>> {
-        self.events.iter().skip(self.inherited + 1).filter_map(|(_, event)| match event {
-            LogEvent::Assistant { usage, .. } => Some(*usage),
-            LogEvent::User(_) | LogEvent::Output { .. } => None,
-        })
+        self.events
+            .iter()
+            .skip(self.inherited + 1)
+            .filter_map(|(_, event)| match event {
+                LogEvent::Assistant { usage, .. } => Some(*usage),
+                LogEvent::User(_) | LogEvent::Output { .. } => None,
+            })
     }
 }
 
@@ -50,8 +53,15 @@ impl LogEvent {
     pub fn to_json(&self, api: Api) -> (String, usize) {
         let messages = match self {
             LogEvent::User(text) => vec![compose::string_message(api, Role::User, text)],
-            LogEvent::Assistant { text, thinking, calls, .. } => compose::assistant_turn(api, text, thinking, calls),
-            LogEvent::Output { id, text, is_error } => vec![compose::tool_result(api, id, text, *is_error)],
+            LogEvent::Assistant {
+                text,
+                thinking,
+                calls,
+                ..
+            } => compose::assistant_turn(api, text, thinking, calls),
+            LogEvent::Output { id, text, is_error } => {
+                vec![compose::tool_result(api, id, text, *is_error)]
+            }
         };
         let messages: Vec<String> = messages.iter().map(ToString::to_string).collect();
         (messages.join(","), messages.len())

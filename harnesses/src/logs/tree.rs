@@ -18,8 +18,10 @@ impl Tree {
 
     /// Where a parent was lost with a damaged line, the node before stands in.
     pub fn add(&mut self, id: Option<&str>, parent: Option<&str>) {
-        let parent = parent.and_then(|parent| self.places.get(&hash(parent)).copied().or(self.newest()));
-        self.places.extend(id.map(|id| (hash(id), self.parents.len())));
+        let parent =
+            parent.and_then(|parent| self.places.get(&hash(parent)).copied().or(self.newest()));
+        self.places
+            .extend(id.map(|id| (hash(id), self.parents.len())));
         self.parents.push(parent);
     }
 

@@ -30,16 +30,23 @@ pub struct CacheTrail<'a> {
 impl<'a> CacheTrail<'a> {
     /// For a step on the kept branch, before [`CacheTrail::note`].
     pub fn explain(&self, call: &PaidCall, rules: CacheRules, row: &mut Call) {
-        let (Some((before, earlier)), Some(usage)) = (self.before, call.billed.answer) else { return };
+        let (Some((before, earlier)), Some(usage)) = (self.before, call.billed.answer) else {
+            return;
+        };
         let (prompt, earlier_prompt) = (usage.prompt(), earlier.prompt());
         let has_shrunk = (prompt as f64) < earlier_prompt as f64 * COMPACTED_SHARE;
-        row.follows_compaction = self.has_compacted || has_shrunk && earlier_prompt - prompt > LEAST_COMPACTED_TOKENS;
+        row.follows_compaction =
+            self.has_compacted || has_shrunk && earlier_prompt - prompt > LEAST_COMPACTED_TOKENS;
         if !row.follows_compaction {
             row.carried_tokens = earlier_prompt.min(prompt);
         }
 
         let is_marked = rules.style == CacheStyle::Markers;
-        let expected = prompt.min(if is_marked { earlier_prompt - earlier.input } else { earlier_prompt });
+        let expected = prompt.min(if is_marked {
+            earlier_prompt - earlier.input
+        } else {
+            earlier_prompt
+        });
         let tokens = expected.saturating_sub(usage.read());
         // Automatic caches end at fixed intervals, so they fall short by up to one of those for no reason.
         let rounding = cache::rounding_tokens(rules);
@@ -47,26 +54,48 @@ impl<'a> CacheTrail<'a> {
             return;
         }
         let (pause, lifetime) = (call.at - self.used_at, cache::lifetime(rules, self.is_long));
-        let switch = (call.model != before.model).then(|| format!("model, from {} to {}", before.model, call.model));
-        let also = (switch.is_some() && pause > lifetime).then(|| Cause::ModelChanged.name().to_owned());
+        let switch = (call.model != before.model)
+            .then(|| format!("model, from {} to {}", before.model, call.model));
+        let also =
+            (switch.is_some() && pause > lifetime).then(|| Cause::ModelChanged.name().to_owned());
         let (cause, place, advice) = if let Some(switch) = switch {
             let advice = switch_advice(also.is_some()).to_owned();
             match also {
-                Some(_) => (Some(Cause::Expired), format!("a pause of {}, and {switch}", duration(pause)), advice),
+                Some(_) => (
+                    Some(Cause::Expired),
+                    format!("a pause of {}, and {switch}", duration(pause)),
+                    advice,
+                ),
                 None => (Some(Cause::ModelChanged), switch, advice),
             }
         } else if row.follows_compaction {
             let advice = "the harness compacted its own history: `longhaul replay` shows what longhaul would have done";
-            (Some(Cause::HistoryChanged), "the harness's own compaction".to_owned(), advice.to_owned())
+            (
+                Some(Cause::HistoryChanged),
+                "the harness's own compaction".to_owned(),
+                advice.to_owned(),
+            )
         } else if pause > lifetime {
             let advice = "`longhaul replay` shows whether renewing it would pay";
-            let advice = format!("pauses outlast the cache's {}: {advice}", duration(lifetime));
-            (Some(Cause::Expired), format!("a pause of {}", duration(pause)), advice)
+            let advice = format!(
+                "pauses outlast the cache's {}: {advice}",
+                duration(lifetime)
+            );
+            (
+                Some(Cause::Expired),
+                format!("a pause of {}", duration(pause)),
+                advice,
+            )
         } else if call.billed.service_tier != before.billed.service_tier {
             let advice = "the service tier changes within a conversation: choose it at the start";
-            (Some(Cause::SettingsChanged), "the service tier".to_owned(), advice.to_owned())
+            (
+                Some(Cause::SettingsChanged),
+                "the service tier".to_owned(),
+                advice.to_owned(),
+            )
         } else {
-            let advice = "a log cannot show why: through `longhaul run`, each break is traced to its line";
+            let advice =
+                "a log cannot show why: through `longhaul run`, each break is traced to its line";
             (None, "not in the log".to_owned(), advice.to_owned())
         };
         row.cache_break = Some(Break {
@@ -82,7 +111,9 @@ impl<'a> CacheTrail<'a> {
     }
 
     pub fn note(&mut self, call: &'a PaidCall, is_kept_step: bool) {
-        let Some(usage) = call.billed.answer else { return };
+        let Some(usage) = call.billed.answer else {
+            return;
+        };
         self.used_at = call.at;
         self.has_hit |= usage.read() > 0;
         if usage.cache_write + usage.cache_write_long > 0 {

@@ -28,8 +28,16 @@ pub struct Filing<'a> {
 }
 
 impl<'a> Filing<'a> {
-    pub fn new(importer: &'a Importer<'a>, source: &LogSource, spooled: Spooled) -> anyhow::Result<Filing<'a>> {
-        let Spooled { mut log, api, messages } = spooled;
+    pub fn new(
+        importer: &'a Importer<'a>,
+        source: &LogSource,
+        spooled: Spooled,
+    ) -> anyhow::Result<Filing<'a>> {
+        let Spooled {
+            mut log,
+            api,
+            messages,
+        } = spooled;
         let is_coming = |call: &mut PaidCall| {
             let is_incomplete = call.billed.is_partial || call.billed.usage.is_none();
             is_incomplete && (importer.now - call.at).abs() < STILL_COMING
@@ -37,9 +45,20 @@ impl<'a> Filing<'a> {
         let is_unfinished = log.calls.pop_if(is_coming).is_some();
         let first_time = log.calls.iter().map(|call| call.at).find(|at| *at > 0.0);
         let stand_in = first_time.or(source.modified_at()).unwrap_or(importer.now);
-        log.calls.iter_mut().filter(|call| call.at == 0.0).for_each(|call| call.at = stand_in);
+        log.calls
+            .iter_mut()
+            .filter(|call| call.at == 0.0)
+            .for_each(|call| call.at = stand_in);
         let twins = twins::find(importer.tenant, &log)?;
-        Ok(Filing { importer, name: source.name(), log, api, messages, twins, is_unfinished })
+        Ok(Filing {
+            importer,
+            name: source.name(),
+            log,
+            api,
+            messages,
+            twins,
+            is_unfinished,
+        })
     }
 
     /// Returns whether all of the log is stored.
@@ -47,7 +66,11 @@ impl<'a> Filing<'a> {
         tally.add_log(&self.name, &self.log);
         tally.unfinished_calls += u64::from(self.is_unfinished);
         for twin in self.twins.iter().flatten() {
-            *if twin.is_new { &mut tally.proxied_calls } else { &mut tally.known_calls } += 1;
+            *if twin.is_new {
+                &mut tally.proxied_calls
+            } else {
+                &mut tally.known_calls
+            } += 1;
         }
         let is_done = !self.is_unfinished;
         if let Some(wanted) = self.wanted_entries() {
@@ -62,18 +85,32 @@ impl<'a> Filing<'a> {
 
     /// Those in the histories of the new calls, but none that a forgotten conversation had. `None` with no new call.
     fn wanted_entries(&self) -> Option<Range<usize>> {
-        let mut new = self.calls().filter(|(_, twin)| twin.is_none()).map(|(call, _)| call.entry);
+        let mut new = self
+            .calls()
+            .filter(|(_, twin)| twin.is_none())
+            .map(|(call, _)| call.entry);
         let first = new.next()?;
         let last = new.next_back().unwrap_or(first);
-        let summary = self.log.entries[..first].iter().rposition(|entry| entry.standing == BranchStatus::Summary);
-        let forgotten = self.calls().rfind(|(_, twin)| twin.as_ref().is_some_and(|twin| twin.counted.is_forgotten));
-        Some(summary.max(forgotten.map(|(call, _)| call.entry + 1)).unwrap_or(0)..last + 1)
+        let summary = self.log.entries[..first]
+            .iter()
+            .rposition(|entry| entry.standing == BranchStatus::Summary);
+        let forgotten = self
+            .calls()
+            .rfind(|(_, twin)| twin.as_ref().is_some_and(|twin| twin.counted.is_forgotten));
+        Some(
+            summary
+                .max(forgotten.map(|(call, _)| call.entry + 1))
+                .unwrap_or(0)..last + 1,
+        )
     }
 
     /// The conversation that the proxy made of this session, or else one of the log's own.
     fn home(&self) -> anyhow::Result<(ConversationId, Option<Conversation>)> {
         let (log, tenant) = (&self.log, self.importer.tenant);
-        let (session, agent) = (log.session.as_deref().map(label), log.agent.as_deref().map(label));
+        let (session, agent) = (
+            log.session.as_deref().map(label),
+            log.agent.as_deref().map(label),
+        );
         let own_id = match &session {
             Some(session) => ConversationId::of_logged(session, agent.as_deref()),
             None => ConversationId(log.calls[0].key),
@@ -81,9 +118,14 @@ impl<'a> Filing<'a> {
         let stored = tenant.conversation_state(own_id)?.conversation;
         let mut parent = None;
         let last_twin = self.twins.iter().flatten().next_back();
-        if let Some(id) = last_twin.and_then(|twin| twin.counted.conversation).filter(|id| *id != own_id) {
+        if let Some(id) = last_twin
+            .and_then(|twin| twin.counted.conversation)
+            .filter(|id| *id != own_id)
+        {
             let theirs = tenant.conversation_state(id)?.conversation;
-            let is_same = |it: &Conversation| it.session.is_none() || it.session == session && it.agent == agent;
+            let is_same = |it: &Conversation| {
+                it.session.is_none() || it.session == session && it.agent == agent
+            };
             if stored.is_none()
                 && last_twin.is_some_and(|twin| twin.counted.is_proxied)
                 && theirs.as_ref().is_some_and(is_same)
@@ -96,7 +138,11 @@ impl<'a> Filing<'a> {
             let main = tenant.conversation_of_session(session, None)?;
             parent = Some(main.map_or(ConversationId::of_logged(session, None), |main| main.id));
         }
-        let times = || self.calls().filter(|(_, twin)| twin.is_none()).map(|(call, _)| call.at);
+        let times = || {
+            self.calls()
+                .filter(|(_, twin)| twin.is_none())
+                .map(|(call, _)| call.at)
+        };
         let head = log.calls.iter().rfind(|call| self.is_kept_step(call));
         let conversation = Conversation {
             id: own_id,
@@ -117,13 +163,20 @@ impl<'a> Filing<'a> {
 
     /// The store knows a forgotten secret only whole, so it goes before the title is cut.
     fn title(&self) -> anyhow::Result<String> {
-        if self.twins.iter().flatten().any(|twin| twin.counted.is_forgotten) {
+        if self
+            .twins
+            .iter()
+            .flatten()
+            .any(|twin| twin.counted.is_forgotten)
+        {
             return Ok(String::new());
         }
         let heading = self.log.heading.as_deref().unwrap_or_default().as_bytes();
         let secret = self.importer.tenant.forgotten()?.secrets_in(heading);
         let cleaned = secret.and_then(|secret| secret.remove_from(heading));
-        Ok(Log::title_of(&String::from_utf8_lossy(cleaned.as_deref().unwrap_or(heading))))
+        Ok(Log::title_of(&String::from_utf8_lossy(
+            cleaned.as_deref().unwrap_or(heading),
+        )))
     }
 
     fn is_kept_step(&self, call: &PaidCall) -> bool {
@@ -131,7 +184,13 @@ impl<'a> Filing<'a> {
     }
 
     fn store_calls(mut self, wanted: Range<usize>, tally: &mut Tally) -> anyhow::Result<()> {
-        let Importer { machine, models, tenant, logins, .. } = self.importer;
+        let Importer {
+            machine,
+            models,
+            tenant,
+            logins,
+            ..
+        } = self.importer;
         let (home, conversation) = self.home()?;
         let is_forgotten = tenant.forgotten()?.has(home);
         let subscription = logins.is_subscription(&self.log);
@@ -141,7 +200,8 @@ impl<'a> Filing<'a> {
             let is_step = call.purpose == Purpose::Step;
             let mut reply = None;
             while next_entry < call.entry + usize::from(is_step) {
-                let (message, standing) = (self.messages.next()?, self.log.entries[next_entry].standing);
+                let (message, standing) =
+                    (self.messages.next()?, self.log.entries[next_entry].standing);
                 trail.has_compacted |= standing == BranchStatus::Summary;
                 writer.turn_to(standing);
                 if wanted.contains(&next_entry) && !is_forgotten {

@@ -44,20 +44,31 @@ struct Receipt {
 
 impl Importer<'_> {
     /// Fails only where the store does. What has been stored by then stays, and a second run goes on from there.
-    pub fn run(&self, LogSources { found, skipped }: LogSources, progress: &ProgressBar) -> anyhow::Result<Tally> {
-        let mut tally = Tally { skipped, ..Tally::default() };
+    pub fn run(
+        &self,
+        LogSources { found, skipped }: LogSources,
+        progress: &ProgressBar,
+    ) -> anyhow::Result<Tally> {
+        let mut tally = Tally {
+            skipped,
+            ..Tally::default()
+        };
         let mut changed = Vec::new();
         for source in &found {
             let receipt = self.receipt(source);
             match &receipt {
-                Some(it) if self.tenant.fact(&it.key)?.as_ref() == Some(&it.version) => tally.unchanged_files += 1,
+                Some(it) if self.tenant.fact(&it.key)?.as_ref() == Some(&it.version) => {
+                    tally.unchanged_files += 1
+                }
                 _ => changed.push((source.age(), source, receipt)),
             }
         }
         changed.sort_by(|(a, ..), (b, ..)| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
         progress.set_length(changed.iter().map(|(_, source, _)| source.size()).sum());
 
-        let readers = thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
+        let readers = thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(MOST_READERS);
         thread::scope(|scope| {
             let start_reader = |first| {
                 let (sender, receiver) = mpsc::sync_channel(0);
@@ -74,7 +85,10 @@ impl Importer<'_> {
                     Ok(Some(log)) => Filing::new(self, source, log)?.store(&mut tally)?,
                     Ok(None) => true,
                     Err(error) => {
-                        tally.skipped.push(Skipped { name: source.name(), why: format!("{error:#}") });
+                        tally.skipped.push(Skipped {
+                            name: source.name(),
+                            why: format!("{error:#}"),
+                        });
                         false
                     }
                 };
@@ -92,6 +106,9 @@ impl Importer<'_> {
     fn receipt(&self, source: &LogSource) -> Option<Receipt> {
         let (name, version) = source.version()?;
         let key = format!("imported/{:016x}", hash(format!("{} {name}", self.machine)));
-        Some(Receipt { key, version: format!("{} {version}", env!("CARGO_PKG_VERSION")) })
+        Some(Receipt {
+            key,
+            version: format!("{} {version}", env!("CARGO_PKG_VERSION")),
+        })
     }
 }

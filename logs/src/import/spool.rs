@@ -36,21 +36,40 @@ impl Spooled {
             let model = log.calls.first().map_or("", |call| call.model.as_str());
             log.api(config.model(model).alias.as_deref().unwrap_or(model))
         };
-        let folder = if config.data_dir.is_dir() { config.data_dir.clone() } else { std::env::temp_dir() };
+        let folder = if config.data_dir.is_dir() {
+            config.data_dir.clone()
+        } else {
+            std::env::temp_dir()
+        };
         let mut file = BufWriter::new(SpooledTempFile::new_in(MOST_IN_MEMORY, &folder));
         let (mut api, mut lengths, mut outcome) = (None, Vec::new(), Ok(()));
         let log = source.read_into(&mut |event, log| {
             let (json, _) = event.to_json(*api.get_or_insert_with(|| api_of(log)));
-            let said = if let LogEvent::Assistant { text, .. } = &event { text.as_str() } else { "" };
+            let said = if let LogEvent::Assistant { text, .. } = &event {
+                text.as_str()
+            } else {
+                ""
+            };
             lengths.push((json.len(), said.len()));
             if outcome.is_ok() {
-                outcome = [&json, said].iter().try_for_each(|text| file.write_all(text.as_bytes()));
+                outcome = [&json, said]
+                    .iter()
+                    .try_for_each(|text| file.write_all(text.as_bytes()));
             }
         })?;
         let Some(log) = log else { return Ok(None) };
-        outcome.and_then(|()| file.rewind()).with_context(|| format!("cannot write in {}", folder.display()))?;
-        let messages = Messages { file: BufReader::new(file.into_parts().0), lengths: lengths.into_iter() };
-        Ok(Some(Spooled { api: api.unwrap_or_else(|| api_of(&log)), log, messages }))
+        outcome
+            .and_then(|()| file.rewind())
+            .with_context(|| format!("cannot write in {}", folder.display()))?;
+        let messages = Messages {
+            file: BufReader::new(file.into_parts().0),
+            lengths: lengths.into_iter(),
+        };
+        Ok(Some(Spooled {
+            api: api.unwrap_or_else(|| api_of(&log)),
+            log,
+            messages,
+        }))
     }
 }
 
@@ -60,6 +79,9 @@ impl Messages {
         let (mut json, mut said) = (vec![0; json], vec![0; said]);
         self.file.read_exact(&mut json)?;
         self.file.read_exact(&mut said)?;
-        Ok(Message { json, said: String::from_utf8(said).map_err(io::Error::other)? })
+        Ok(Message {
+            json,
+            said: String::from_utf8(said).map_err(io::Error::other)?,
+        })
     }
 }

@@ -53,17 +53,29 @@ impl Tally {
         self.unbilled_compactions += log.unbilled_compactions;
         self.damaged_lines += log.flaws.records as u64;
         let room = NAMED_FLAWS - self.flaws.len();
-        self.flaws.extend(log.flaws.named.iter().take(room).map(|flaw| format!("{name}: {flaw}")));
+        self.flaws.extend(
+            log.flaws
+                .named
+                .iter()
+                .take(room)
+                .map(|flaw| format!("{name}: {flaw}")),
+        );
         for (kind, count) in &log.flaws.passed_over {
             *self.passed_over.entry(kind.clone()).or_default() += count;
         }
     }
 
     pub(super) fn add_call(&mut self, call: &Call) {
-        let place =
-            self.rows.iter().position(|sum| sum.harness == call.harness && sum.subscription == call.subscription);
+        let place = self
+            .rows
+            .iter()
+            .position(|sum| sum.harness == call.harness && sum.subscription == call.subscription);
         let place = place.unwrap_or_else(|| {
-            self.rows.push(Sum { harness: call.harness.clone(), subscription: call.subscription, ..Sum::default() });
+            self.rows.push(Sum {
+                harness: call.harness.clone(),
+                subscription: call.subscription,
+                ..Sum::default()
+            });
             self.rows.len() - 1
         });
         let (sum, usage) = (&mut self.rows[place], call.usage.unwrap_or_default());

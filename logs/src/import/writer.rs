@@ -3,7 +3,9 @@
 use longhaul_harnesses::logs::BranchStatus;
 use longhaul_providers::compose::{history_key, text_message};
 use longhaul_providers::{Api, Role};
-use longhaul_store::{Call, Conversation, ConversationId, Excerpt, Link, LoggedHistory, Record, Result, Tenant};
+use longhaul_store::{
+    Call, Conversation, ConversationId, Excerpt, Link, LoggedHistory, Record, Result, Tenant,
+};
 
 use super::spool::Message;
 
@@ -32,7 +34,14 @@ struct Line {
 impl Writer {
     pub fn new(home: ConversationId, api: Api, conversation: Option<Conversation>) -> Writer {
         let excerpt = Excerpt::new(home, history_key(api));
-        Writer { api, conversation, excerpt, calls: Vec::new(), line: Line::default(), resumes: None }
+        Writer {
+            api,
+            conversation,
+            excerpt,
+            calls: Vec::new(),
+            line: Line::default(),
+            resumes: None,
+        }
     }
 
     /// Goes to the line on which the next entry stands.
@@ -48,12 +57,16 @@ impl Writer {
     }
 
     pub fn add(&mut self, message: Message) {
-        self.excerpt.add_message(&mut self.line.history, message.json);
+        self.excerpt
+            .add_message(&mut self.line.history, message.json);
     }
 
     /// Makes this step the newest of its line.
     pub fn link(&mut self, step: u64) -> Link {
-        Link { step, parent: self.line.step.replace(step) }
+        Link {
+            step,
+            parent: self.line.step.replace(step),
+        }
     }
 
     /// With its reply, the history so far is stored as its request.
@@ -69,7 +82,11 @@ impl Writer {
     }
 
     pub fn write_if_full(&mut self, tenant: &Tenant) -> Result<()> {
-        if self.excerpt.bytes() < BATCH_BYTES && self.calls.len() < BATCH_CALLS { Ok(()) } else { self.write(tenant) }
+        if self.excerpt.bytes() < BATCH_BYTES && self.calls.len() < BATCH_CALLS {
+            Ok(())
+        } else {
+            self.write(tenant)
+        }
     }
 
     pub fn write(&mut self, tenant: &Tenant) -> Result<()> {

@@ -20,7 +20,11 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(rules: CacheRules) -> Cache {
-        Cache { rules, entries: HashMap::new(), last: Default::default() }
+        Cache {
+            rules,
+            entries: HashMap::new(),
+            last: Default::default(),
+        }
     }
 
     /// The prompt side of a call's usage. `counts` has the tokens of each prefix, and `marks` are in order. An entry
@@ -39,7 +43,8 @@ impl Cache {
             _ if tokens(pieces.len()) < self.rules.minimum_tokens => 0,
             CacheStyle::Prefix => {
                 let prompt = pieces.iter().map(|piece| piece.chain).collect();
-                let (earlier, expires) = std::mem::replace(&mut self.last, (prompt, now + self.rules.lifetime));
+                let (earlier, expires) =
+                    std::mem::replace(&mut self.last, (prompt, now + self.rules.lifetime));
                 earlier
                     .iter()
                     .zip(pieces)
@@ -55,9 +60,13 @@ impl Cache {
                 let mut written = read;
                 for &(end, is_long) in marks.iter().filter(|(end, _)| *end > read) {
                     let lifetime = cache::lifetime(self.rules, is_long);
-                    self.entries.insert(pieces[end - 1].chain, (now + lifetime, lifetime));
-                    *if is_long { &mut usage.cache_write_long } else { &mut usage.cache_write } +=
-                        tokens(end) - tokens(written);
+                    self.entries
+                        .insert(pieces[end - 1].chain, (now + lifetime, lifetime));
+                    *if is_long {
+                        &mut usage.cache_write_long
+                    } else {
+                        &mut usage.cache_write
+                    } += tokens(end) - tokens(written);
                     written = end;
                 }
                 read
@@ -72,7 +81,10 @@ impl Cache {
     pub fn hold(&mut self, pieces: &[LayoutPiece], is_long: bool, at: Seconds) {
         let lifetime = cache::lifetime(self.rules, is_long);
         if self.rules.style == CacheStyle::Prefix {
-            self.last = (pieces.iter().map(|piece| piece.chain).collect(), at + lifetime);
+            self.last = (
+                pieces.iter().map(|piece| piece.chain).collect(),
+                at + lifetime,
+            );
         } else if let Some(last) = pieces.last() {
             self.entries.insert(last.chain, (at + lifetime, lifetime));
         }
@@ -80,10 +92,21 @@ impl Cache {
 
     /// Finds the longest live entry within reach of a marker. A run of calls or results counts as one position, so a
     /// step with many of them still reaches the step before.
-    fn renew_nearest(&mut self, layout: &Layout, marker: usize, now: Seconds, alive_at: Seconds) -> Option<usize> {
+    fn renew_nearest(
+        &mut self,
+        layout: &Layout,
+        marker: usize,
+        now: Seconds,
+        alive_at: Seconds,
+    ) -> Option<usize> {
         (1..=marker).rev().take(LOOK_BACK * 2).find(|end| {
-            let entry = self.entries.get_mut(&layout.pieces[end - 1].chain).filter(|(expires, _)| alive_at <= *expires);
-            entry.map(|(expires, lifetime)| *expires = now + *lifetime).is_some()
+            let entry = self
+                .entries
+                .get_mut(&layout.pieces[end - 1].chain)
+                .filter(|(expires, _)| alive_at <= *expires);
+            entry
+                .map(|(expires, lifetime)| *expires = now + *lifetime)
+                .is_some()
         })
     }
 }

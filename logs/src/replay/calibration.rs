@@ -98,21 +98,40 @@ pub struct Calibration {
 
 impl Calibration {
     /// Also corrects `setup` by the log, and gives the replies' reasoning the length that it really had.
-    pub fn of(transcript: &mut LogTranscript, setup: &mut Setup, tariff: impl Fn(usize) -> Tariff) -> Calibration {
+    pub fn of(
+        transcript: &mut LogTranscript,
+        setup: &mut Setup,
+        tariff: impl Fn(usize) -> Tariff,
+    ) -> Calibration {
         let usage_of = |(index, (_, event)): (usize, &(Seconds, LogEvent))| match event {
-            LogEvent::Assistant { usage: Some(usage), .. } if index > 0 => Some((index, *usage)),
+            LogEvent::Assistant {
+                usage: Some(usage), ..
+            } if index > 0 => Some((index, *usage)),
             _ => None,
         };
-        let logged: Vec<(usize, Usage)> = transcript.events.iter().enumerate().filter_map(usage_of).collect();
-        let apart: BTreeSet<usize> =
-            logged.array_windows().filter(|calls| stands_apart(calls)).map(|[_, call, _]| call.0).collect();
-        let in_line: Vec<(usize, Usage)> = logged.iter().copied().filter(|(index, _)| !apart.contains(index)).collect();
+        let logged: Vec<(usize, Usage)> = transcript
+            .events
+            .iter()
+            .enumerate()
+            .filter_map(usage_of)
+            .collect();
+        let apart: BTreeSet<usize> = logged
+            .array_windows()
+            .filter(|calls| stands_apart(calls))
+            .map(|[_, call, _]| call.0)
+            .collect();
+        let in_line: Vec<(usize, Usage)> = logged
+            .iter()
+            .copied()
+            .filter(|(index, _)| !apart.contains(index))
+            .collect();
         let Some(largest) = in_line.iter().map(|(_, usage)| usage.prompt()).max() else {
             return Calibration::default();
         };
 
         let events = &transcript.events;
-        setup.model.bytes_per_token = bytes_per_token(events, &in_line).unwrap_or(setup.model.bytes_per_token);
+        setup.model.bytes_per_token =
+            bytes_per_token(events, &in_line).unwrap_or(setup.model.bytes_per_token);
         setup.long_cache |= outlives_short_cache(events, &in_line, &setup.model);
         let mut fitter = Fitter::new(events, setup, largest as f64);
         let mut calls = BTreeMap::new();
@@ -124,21 +143,43 @@ impl Calibration {
                 resizing: Vec::new(),
                 compaction: None,
             };
-            calls.insert(index, if apart.contains(&index) { plain } else { fitter.fit(index, plain) });
+            calls.insert(
+                index,
+                if apart.contains(&index) {
+                    plain
+                } else {
+                    fitter.fit(index, plain)
+                },
+            );
         }
         let (system_tokens, sizes) = (Some(fitter.system), fitter.first_sizes);
         for ((_, event), size) in transcript.events.iter_mut().zip(&sizes) {
-            if let (LogEvent::Assistant { thinking, .. }, Api::Anthropic | Api::Responses) = (event, setup.api) {
+            if let (LogEvent::Assistant { thinking, .. }, Api::Anthropic | Api::Responses) =
+                (event, setup.api)
+            {
                 let bytes = (size.reasoning * setup.model.bytes_per_token) as usize;
-                thinking.extend(std::iter::repeat_n('.', bytes.saturating_sub(thinking.len())));
+                thinking.extend(std::iter::repeat_n(
+                    '.',
+                    bytes.saturating_sub(thinking.len()),
+                ));
             }
         }
-        let is_automatic = calls.values().any(|call| call.compaction.as_ref().is_some_and(|it| !it.by_user));
-        Calibration { system_tokens, sizes, calls, compacts_above: is_automatic.then_some(largest) }
+        let is_automatic = calls
+            .values()
+            .any(|call| call.compaction.as_ref().is_some_and(|it| !it.by_user));
+        Calibration {
+            system_tokens,
+            sizes,
+            calls,
+            compacts_above: is_automatic.then_some(largest),
+        }
     }
 
     pub fn compactions(&self) -> usize {
-        self.calls.values().filter(|call| call.compaction.is_some()).count()
+        self.calls
+            .values()
+            .filter(|call| call.compaction.is_some())
+            .count()
     }
 }
 
@@ -155,7 +196,9 @@ pub fn bytes(event: &LogEvent) -> f64 {
     match event {
         LogEvent::User(text) | LogEvent::Output { text, .. } => text.len() as f64,
         LogEvent::Assistant { text, calls, .. } => {
-            let arguments = calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.to_string().len());
+            let arguments = calls
+                .iter()
+                .map(|call| call.id.len() + call.name.len() + call.arguments.to_string().len());
             (text.len() + arguments.sum::<usize>()) as f64
         }
     }
@@ -164,10 +207,18 @@ pub fn bytes(event: &LogEvent) -> f64 {
 /// The median over the steps that added much output to a short reply.
 fn bytes_per_token(events: &[(Seconds, LogEvent)], calls: &[(usize, Usage)]) -> Option<f64> {
     let ratio = |&[(from, before), (to, after)]: &[(usize, Usage); 2]| {
-        let (reply, added) =
-            (bytes(&events[from].1), events[from + 1..to].iter().map(|(_, event)| bytes(event)).sum::<f64>());
-        let tokens = after.prompt() as f64 - before.prompt() as f64 - (before.output as f64).max(reply / 3.0);
-        Some(added / tokens).filter(|ratio| added >= TELLING_BYTES.max(4.0 * reply) && (1.0..8.0).contains(ratio))
+        let (reply, added) = (
+            bytes(&events[from].1),
+            events[from + 1..to]
+                .iter()
+                .map(|(_, event)| bytes(event))
+                .sum::<f64>(),
+        );
+        let tokens = after.prompt() as f64
+            - before.prompt() as f64
+            - (before.output as f64).max(reply / 3.0);
+        Some(added / tokens)
+            .filter(|ratio| added >= TELLING_BYTES.max(4.0 * reply) && (1.0..8.0).contains(ratio))
     };
     let mut ratios: Vec<f64> = calls.array_windows().filter_map(ratio).collect();
     ratios.sort_by(f64::total_cmp);
@@ -180,9 +231,15 @@ fn pause(events: &[(Seconds, LogEvent)], earlier: usize, later: usize) -> Second
 }
 
 /// Whether most pauses that only the long cache lifetime bridges were bridged, in a log that may not say which it had.
-fn outlives_short_cache(events: &[(Seconds, LogEvent)], calls: &[(usize, Usage)], model: &Model) -> bool {
+fn outlives_short_cache(
+    events: &[(Seconds, LogEvent)],
+    calls: &[(usize, Usage)],
+    model: &Model,
+) -> bool {
     let telling = 2.0 * model.cache.lifetime..model.cache.long_lifetime;
-    let vote = |&[(from, before), (to, after)]: &[(usize, Usage); 2]| match after.read() * 10 >= before.prompt() * 9 {
+    let vote = |&[(from, before), (to, after)]: &[(usize, Usage); 2]| match after.read() * 10
+        >= before.prompt() * 9
+    {
         _ if !telling.contains(&pause(events, from, to)) => 0,
         true => 1,
         false => -1,
@@ -211,7 +268,10 @@ impl<'a> Fitter<'a> {
             text: bytes(event) / setup.model.bytes_per_token,
             reasoning: 0.0,
         };
-        let (sizes, rules) = (events.iter().map(guess).collect::<Vec<_>>(), setup.model.cache);
+        let (sizes, rules) = (
+            events.iter().map(guess).collect::<Vec<_>>(),
+            setup.model.cache,
+        );
         let lifetime = cache::lifetime(rules, setup.long_cache);
         Fitter {
             events,
@@ -232,24 +292,39 @@ impl<'a> Fitter<'a> {
             let said = self.tokens(0..index).min(prompt);
             self.spread(0..index, said, 0.0);
             self.system = prompt - said;
-            return LoggedCall { cache: CacheOutcome::Held { short_by: -read }, ..call };
+            return LoggedCall {
+                cache: CacheOutcome::Held { short_by: -read },
+                ..call
+            };
         };
         let (before, guess) = (earlier.prompt() as f64, self.tokens(from..index));
-        let held = if prompt < before * COMPACTED_SHARE && before - prompt > LEAST_COMPACTED_TOKENS {
+        let held = if prompt < before * COMPACTED_SHARE && before - prompt > LEAST_COMPACTED_TOKENS
+        {
             call.compaction = Some(self.compact(from..index, before, prompt));
             self.system.min(prompt)
         } else {
             // Far less growth than text means that the harness cut the new output short, or else cleared something older.
             let growth = prompt - before;
             let is_plain = growth >= guess / 2.0 || growth >= 0.0 && read >= before * 0.95;
-            let added = if is_plain { growth } else { guess.min(prompt - read).max(growth) };
+            let added = if is_plain {
+                growth
+            } else {
+                guess.min(prompt - read).max(growth)
+            };
             self.spread(from..index, added, earlier.output as f64);
             call.resizing = self.shrink(self.start..from, added - growth);
             prompt - added
         };
-        let has_expired = pause(self.events, from, index) > self.lifetime && held - read > (held - self.system) / 2.0;
+        let has_expired = pause(self.events, from, index) > self.lifetime
+            && held - read > (held - self.system) / 2.0;
         LoggedCall {
-            cache: if has_expired { CacheOutcome::Expired } else { CacheOutcome::Held { short_by: held - read } },
+            cache: if has_expired {
+                CacheOutcome::Expired
+            } else {
+                CacheOutcome::Held {
+                    short_by: held - read,
+                }
+            },
             ..call
         }
     }
@@ -261,24 +336,40 @@ impl<'a> Fitter<'a> {
     /// Shares `added` tokens out over new events, of which the first is a reply that was billed `output`.
     fn spread(&mut self, events: Range<usize>, added: f64, output: f64) {
         let (guess, first) = (self.tokens(events.clone()), events.start);
-        let reasoning = (added - guess).min(output - self.sizes[first].text).max(0.0);
+        let reasoning = (added - guess)
+            .min(output - self.sizes[first].text)
+            .max(0.0);
         let scale = ((added - reasoning) / guess.max(1.0)).min(MOST_DENSITY);
-        self.sizes[events.clone()].iter_mut().for_each(|size| size.text *= scale);
-        self.sizes[first] = Size { text: self.sizes[first].text + added - reasoning - guess * scale, reasoning };
+        self.sizes[events.clone()]
+            .iter_mut()
+            .for_each(|size| size.text *= scale);
+        self.sizes[first] = Size {
+            text: self.sizes[first].text + added - reasoning - guess * scale,
+            reasoning,
+        };
         self.first_sizes[events.clone()].copy_from_slice(&self.sizes[events]);
     }
 
     /// Takes tokens from the reasoning first, then from the oldest outputs, then from anything.
     fn shrink(&mut self, events: Range<usize>, mut tokens: f64) -> Resizing {
-        let outputs = events.clone().filter(|event| matches!(self.events[*event].1, LogEvent::Output { .. }));
-        let texts = outputs.chain(events.clone()).chain(self.summary).map(|event| (event, false));
+        let outputs = events
+            .clone()
+            .filter(|event| matches!(self.events[*event].1, LogEvent::Output { .. }));
+        let texts = outputs
+            .chain(events.clone())
+            .chain(self.summary)
+            .map(|event| (event, false));
         let mut resizing = Resizing::new();
         for (event, is_reasoning) in events.map(|event| (event, true)).chain(texts) {
             if tokens <= 0.0 {
                 break;
             }
             let size = &mut self.sizes[event];
-            let part = if is_reasoning { &mut size.reasoning } else { &mut size.text };
+            let part = if is_reasoning {
+                &mut size.reasoning
+            } else {
+                &mut size.text
+            };
             let taken = part.min(tokens);
             (*part, tokens) = (*part - taken, tokens - taken);
             resizing.extend((taken > 0.0).then_some((event, *size)));
@@ -292,14 +383,24 @@ impl<'a> Fitter<'a> {
         let replies = (self.start..newest.start)
             .rev()
             .filter(|event| matches!(self.events[*event].1, LogEvent::Assistant { .. }));
-        let fits = |event: &usize| self.tokens(*event..newest.end) <= USUAL_TAIL_TOKENS.min(room / 2.0);
+        let fits =
+            |event: &usize| self.tokens(*event..newest.end) <= USUAL_TAIL_TOKENS.min(room / 2.0);
         let tail = replies.take_while(fits).last().unwrap_or(newest.start);
         let resizing = self.shrink(tail..newest.end, self.tokens(tail..newest.end) - room);
-        let summary = Size { text: (room - self.tokens(tail..newest.end)).max(0.0), reasoning: 0.0 };
+        let summary = Size {
+            text: (room - self.tokens(tail..newest.end)).max(0.0),
+            reasoning: 0.0,
+        };
         (self.start, self.summary) = (tail, Some(self.sizes.len()));
         self.sizes.push(summary);
         self.first_sizes.push(summary);
         let by_user = before < LEAST_AUTOMATIC_TOKENS.max(self.largest * AUTOMATIC_SHARE);
-        Compaction { by_user, tokens_before: before, tail, summary: self.sizes.len() - 1, resizing }
+        Compaction {
+            by_user,
+            tokens_before: before,
+            tail,
+            summary: self.sizes.len() - 1,
+            resizing,
+        }
     }
 }

@@ -48,9 +48,16 @@ pub struct Check<'a> {
 
 impl Check<'_> {
     fn usages(&self) -> impl Iterator<Item = (Usage, Option<f64>)> {
-        let played = self.calibration.calls.range(self.transcript.inherited + 1..).map(|(_, call)| call);
+        let played = self
+            .calibration
+            .calls
+            .range(self.transcript.inherited + 1..)
+            .map(|(_, call)| call);
         played.map(|LoggedCall { usage, tariff, .. }| {
-            let usd = tariff.prices.or(self.setup.model.prices).map(|it| it.usd(usage, tariff.service_tier.as_deref()));
+            let usd = tariff
+                .prices
+                .or(self.setup.model.prices)
+                .map(|it| it.usd(usage, tariff.service_tier.as_deref()));
             (*usage, usd.map(|usd| usd + tariff.surcharge_usd))
         })
     }
@@ -72,26 +79,44 @@ impl Check<'_> {
         let off = direct.usd / self.recorded()?.usd.filter(|usd| *usd > 0.0)? - 1.0;
         let (compactions, lacking) = (self.calibration.compactions(), self.steps_without_usage());
         let reasons = [
-            (compactions > 0)
-                .then(|| format!("the log omits the cost of the harness's own compactions ({compactions})")),
+            (compactions > 0).then(|| {
+                format!("the log omits the cost of the harness's own compactions ({compactions})")
+            }),
             (lacking > 0).then(|| format!("the log has no usage for {lacking} of its calls")),
         ];
-        let why = reasons.into_iter().flatten().reduce(|all, reason| format!("{all}, and {reason}"));
-        let why = why.unwrap_or_else(|| "the log's prompt sizes do not follow from its messages".to_owned());
+        let why = reasons
+            .into_iter()
+            .flatten()
+            .reduce(|all, reason| format!("{all}, and {reason}"));
+        let why = why
+            .unwrap_or_else(|| "the log's prompt sizes do not follow from its messages".to_owned());
         let side = if off > 0.0 { "above" } else { "below" };
-        (off.abs() > TOLERANCE)
-            .then(|| format!("the direct run is {} {side} the recorded cost, since {why}", percent(off.abs())))
+        (off.abs() > TOLERANCE).then(|| {
+            format!(
+                "the direct run is {} {side} the recorded cost, since {why}",
+                percent(off.abs())
+            )
+        })
     }
 
     /// What else limits the trust in this log's figures.
     pub fn doubts(&self, left_out: LeftOut) -> Vec<String> {
         let (transcript, model) = (self.transcript, &self.setup.name);
-        let replies =
-            transcript.events.iter().enumerate().filter(|(index, _)| self.calibration.calls.contains_key(index));
-        let said: f64 =
-            replies.filter(|(index, _)| *index > transcript.inherited).map(|(_, (_, event))| bytes(event)).sum();
+        let replies = transcript
+            .events
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| self.calibration.calls.contains_key(index));
+        let said: f64 = replies
+            .filter(|(index, _)| *index > transcript.inherited)
+            .map(|(_, (_, event))| bytes(event))
+            .sum();
         let output: u64 = self.usages().map(|(usage, _)| usage.output).sum();
-        let times: BTreeSet<u64> = transcript.events.iter().map(|(at, _): &(Seconds, LogEvent)| *at as u64).collect();
+        let times: BTreeSet<u64> = transcript
+            .events
+            .iter()
+            .map(|(at, _): &(Seconds, LogEvent)| *at as u64)
+            .collect();
         let doubts = [
             (
                 transcript.model.is_empty(),
@@ -108,9 +133,15 @@ impl Check<'_> {
                     .to_owned(),
             ),
         ];
-        let doubts = doubts.into_iter().filter_map(|(applies, words)| applies.then_some(words));
+        let doubts = doubts
+            .into_iter()
+            .filter_map(|(applies, words)| applies.then_some(words));
         let unread = ReadErrors::kinds_in_words(&self.log.flaws.passed_over)
             .map(|kinds| format!("content that was not read: {kinds}"));
-        doubts.chain(left_out.in_words()).chain(unread).chain(self.log.flaws.named.iter().cloned()).collect()
+        doubts
+            .chain(left_out.in_words())
+            .chain(unread)
+            .chain(self.log.flaws.named.iter().cloned())
+            .collect()
     }
 }

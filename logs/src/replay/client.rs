@@ -36,12 +36,23 @@ impl Memo for Client {
 }
 
 impl Client {
-    pub fn new(transcript: &LogTranscript, endpoint: Endpoint, system_bytes: usize, long_cache: bool) -> Client {
-        let calls = transcript
-            .events
-            .iter()
-            .flat_map(|(_, event)| if let LogEvent::Assistant { calls, .. } = event { &calls[..] } else { &[] });
-        let names: BTreeSet<&str> = calls.map(|call| call.name.as_str()).chain(["read"]).collect();
+    pub fn new(
+        transcript: &LogTranscript,
+        endpoint: Endpoint,
+        system_bytes: usize,
+        long_cache: bool,
+    ) -> Client {
+        let calls = transcript.events.iter().flat_map(|(_, event)| {
+            if let LogEvent::Assistant { calls, .. } = event {
+                &calls[..]
+            } else {
+                &[]
+            }
+        });
+        let names: BTreeSet<&str> = calls
+            .map(|call| call.name.as_str())
+            .chain(["read"])
+            .collect();
         let tools = Value::from_iter(names.into_iter().map(|name| json!({"name": name})));
         let system = Value::from("x".repeat(system_bytes));
         let marker = json!({"type": "ephemeral", "ttl": if long_cache { "1h" } else { "5m" }});
@@ -53,22 +64,39 @@ impl Client {
                 )
             }
             Api::Gemini => {
-                format!(r#"{{"tools":{tools},"systemInstruction":{{"parts":[{{"text":{system}}}]}},"contents":["#)
+                format!(
+                    r#"{{"tools":{tools},"systemInstruction":{{"parts":[{{"text":{system}}}]}},"contents":["#
+                )
             }
-            Api::Responses => format!(r#"{{"tools":{tools},"store":false,"instructions":{system},"input":["#),
+            Api::Responses => {
+                format!(r#"{{"tools":{tools},"store":false,"instructions":{system},"input":["#)
+            }
             Api::Chat => {
                 format!(r#"{{"tools":{tools},"messages":[{{"role":"system","content":{system}}},"#)
             }
         };
-        Client { endpoint, opening, messages: Vec::new(), parsed: RefCell::default() }
+        Client {
+            endpoint,
+            opening,
+            messages: Vec::new(),
+            parsed: RefCell::default(),
+        }
     }
 
     pub fn prompt(&self) -> Result<Prompt, Unreadable> {
         let mut body = String::with_capacity(
-            self.opening.len() + self.messages.iter().map(|message| message.json.len() + 1).sum::<usize>() + 2,
+            self.opening.len()
+                + self
+                    .messages
+                    .iter()
+                    .map(|message| message.json.len() + 1)
+                    .sum::<usize>()
+                + 2,
         );
         body.push_str(&self.opening);
-        self.messages.iter().for_each(|message| body.extend([&message.json, ","]));
+        self.messages
+            .iter()
+            .for_each(|message| body.extend([&message.json, ","]));
         body.truncate(body.trim_end_matches(',').len());
         Prompt::read(&self.endpoint, (body + "]}").into(), self)
     }
@@ -79,12 +107,17 @@ impl Client {
 
     /// The messages from this one on, each with its origin.
     pub fn since(&self, first: usize) -> impl Iterator<Item = (&str, Option<usize>)> {
-        self.messages[first..].iter().map(|message| (message.json.as_str(), message.origin))
+        self.messages[first..]
+            .iter()
+            .map(|message| (message.json.as_str(), message.origin))
     }
 
     /// For each entry of the history.
     pub fn origins(&self) -> Vec<Option<usize>> {
-        self.messages.iter().flat_map(|message| std::iter::repeat_n(message.origin, message.entries)).collect()
+        self.messages
+            .iter()
+            .flat_map(|message| std::iter::repeat_n(message.origin, message.entries))
+            .collect()
     }
 
     pub fn add(&mut self, event: &LogEvent, origin: Option<usize>) {
@@ -93,11 +126,18 @@ impl Client {
             self.add(&LogEvent::User("Go on.".to_owned()), None);
         }
         let (json, entries) = event.to_json(self.endpoint.api);
-        self.messages.push(Spelled { json, entries, is_assistant, origin });
+        self.messages.push(Spelled {
+            json,
+            entries,
+            is_assistant,
+            origin,
+        });
     }
 
     pub fn place_of(&self, event: usize) -> Option<usize> {
-        self.messages.iter().position(|message| message.origin == Some(event))
+        self.messages
+            .iter()
+            .position(|message| message.origin == Some(event))
     }
 
     /// Where a tail of this size starts.
@@ -111,9 +151,18 @@ impl Client {
     }
 
     /// Replaces the messages before `tail` with a summary. Returns the size of the request for that summary, in bytes.
-    pub fn compact(&mut self, tail: Option<usize>, summary: String, origin: Option<usize>) -> usize {
+    pub fn compact(
+        &mut self,
+        tail: Option<usize>,
+        summary: String,
+        origin: Option<usize>,
+    ) -> usize {
         let tail = self.messages.split_off(tail.unwrap_or(self.messages.len()));
-        let flattened = self.messages.drain(..).map(|message| message.json.len().min(FLATTENED_ITEM_BYTES)).sum();
+        let flattened = self
+            .messages
+            .drain(..)
+            .map(|message| message.json.len().min(FLATTENED_ITEM_BYTES))
+            .sum();
         self.add(&LogEvent::User(summary), origin);
         self.messages.extend(tail);
         flattened

@@ -36,7 +36,12 @@ impl LookUps {
     pub fn charge_loss(&mut self, history: &History, layout: &Layout) {
         let shown: HashSet<Act> = newest_acts(history, layout).collect();
         let whole: usize = self.working_set.iter().map(|act| act.weight).sum();
-        let lost: usize = self.working_set.iter().filter(|act| !shown.contains(act)).map(|act| act.weight).sum();
+        let lost: usize = self
+            .working_set
+            .iter()
+            .filter(|act| !shown.contains(act))
+            .map(|act| act.weight)
+            .sum();
         self.owed += STEPS_AFTER_FULL_LOSS * lost as f64 / whole.max(1) as f64;
     }
 
@@ -69,14 +74,24 @@ impl LookUps {
 }
 
 fn newest_acts(history: &History, layout: &Layout) -> impl Iterator<Item = Act> {
-    layout.pieces.array_windows().rev().filter_map(|[before, piece]| {
-        let Place::Item(item) = piece.place else { return None };
-        let part = history.items[item].part;
-        let call = match &part.kind {
-            Kind::Call(call) => call.id,
-            Kind::Output(output) => output.call,
-            _ => return None,
-        };
-        Some(Act { call, content: part.hash, weight: piece.weight_through - before.weight_through })
-    })
+    layout
+        .pieces
+        .array_windows()
+        .rev()
+        .filter_map(|[before, piece]| {
+            let Place::Item(item) = piece.place else {
+                return None;
+            };
+            let part = history.items[item].part;
+            let call = match &part.kind {
+                Kind::Call(call) => call.id,
+                Kind::Output(output) => output.call,
+                _ => return None,
+            };
+            Some(Act {
+                call,
+                content: part.hash,
+                weight: piece.weight_through - before.weight_through,
+            })
+        })
 }

@@ -8,12 +8,16 @@ use longhaul_config::{Config, Policy, QuotaWeights};
 use longhaul_engine::{Answer, Caller, Engine, Envelope, Job, Next, Progress, Request};
 use longhaul_harnesses::logs::{LogEvent, LogTranscript, ToolCall};
 use longhaul_providers::catalogue::{CacheStyle, Model};
-use longhaul_providers::{Api, Endpoint, Extras, Place, Seconds, Seller, Stop, Unreadable, Usage, hash};
+use longhaul_providers::{
+    Api, Endpoint, Extras, Place, Seconds, Seller, Stop, Unreadable, Usage, hash,
+};
 use longhaul_store::Purpose;
 use longhaul_strategies::cache::CacheMark;
 use longhaul_strategies::summary::SummarySection;
 use longhaul_strategies::words::{head, tail};
-use longhaul_strategies::{History, Layout, RETHINKING_TOKENS, USUAL_TAIL_TOKENS, View, usual_threshold};
+use longhaul_strategies::{
+    History, Layout, RETHINKING_TOKENS, USUAL_TAIL_TOKENS, View, usual_threshold,
+};
 use serde_json::json;
 
 use super::calibration::{CacheOutcome, Calibration, LoggedCall};
@@ -60,13 +64,25 @@ pub struct Recording {
 
 impl Recording {
     pub fn new(transcript: LogTranscript) -> Recording {
-        Recording { quotes: quotes::find(&transcript), transcript, calibration: Calibration::default() }
+        Recording {
+            quotes: quotes::find(&transcript),
+            transcript,
+            calibration: Calibration::default(),
+        }
     }
 
     /// Plays it through the engine under `policy`, or directly. The engine sees every step.
     pub fn play(&self, setup: &Setup, policy: Option<&Policy>) -> Result<Outcome, Unreadable> {
         Ok(self
-            .run(setup, policy, Terms { subscription: false, weights: Config::default().quota, may_stride: false })?
+            .run(
+                setup,
+                policy,
+                Terms {
+                    subscription: false,
+                    weights: Config::default().quota,
+                    may_stride: false,
+                },
+            )?
             .0)
     }
 
@@ -76,20 +92,36 @@ impl Recording {
         policy: Option<&Policy>,
         terms: Terms,
     ) -> Result<(Outcome, Bill), Unreadable> {
-        let (events, endpoint) = (&self.transcript.events, Endpoint::generate(setup.api, &setup.name));
-        let system_bytes =
-            self.calibration.system_tokens.unwrap_or(SYSTEM_TOKENS).max(1.0) * setup.model.bytes_per_token;
+        let (events, endpoint) = (
+            &self.transcript.events,
+            Endpoint::generate(setup.api, &setup.name),
+        );
+        let system_bytes = self
+            .calibration
+            .system_tokens
+            .unwrap_or(SYSTEM_TOKENS)
+            .max(1.0)
+            * setup.model.bytes_per_token;
         let mut run = Run {
             setup,
             policy: policy.cloned().unwrap_or_default(),
             observes: policy.is_none(),
             subscription: terms.subscription,
             engine: sandbox::engine(setup.model.clone(), terms.weights),
-            client: Client::new(&self.transcript, endpoint, system_bytes as usize, setup.long_cache),
+            client: Client::new(
+                &self.transcript,
+                endpoint,
+                system_bytes as usize,
+                setup.long_cache,
+            ),
             provider: Provider::new(setup, &self.calibration, terms.weights),
             calibration: &self.calibration,
             logged: None,
-            now: events.iter().map(|(at, _)| *at).find(|at| *at > 0.0).unwrap_or(0.0),
+            now: events
+                .iter()
+                .map(|(at, _)| *at)
+                .find(|at| *at > 0.0)
+                .unwrap_or(0.0),
             last: Last::default(),
             look_ups: LookUps::default(),
             has_lost_place: false,
@@ -108,7 +140,9 @@ impl Recording {
                     answer: event,
                     messages: run.client.len(),
                     tokens: run.last.tokens,
-                    next_at: (index + 1..events.len()).find(is_reply).map_or(f64::MAX, |next| events[next - 1].0),
+                    next_at: (index + 1..events.len())
+                        .find(is_reply)
+                        .map_or(f64::MAX, |next| events[next - 1].0),
                 };
                 if terms.may_stride && run.may_pass(&upcoming, quotes) {
                     run.pass(event)?;
@@ -122,7 +156,13 @@ impl Recording {
             run.client.add(event, Some(index));
         }
         run.wait_until(f64::MAX);
-        Ok((Outcome { usd: run.provider.bill.usd, ..run.outcome }, run.provider.bill))
+        Ok((
+            Outcome {
+                usd: run.provider.bill.usd,
+                ..run.outcome
+            },
+            run.provider.bill,
+        ))
     }
 }
 
@@ -170,11 +210,18 @@ struct ExtraRead {
 
 impl Run<'_> {
     fn may_pass(&self, step: &Upcoming, quotes: &[Quote]) -> bool {
-        let Some(look) = self.last.look else { return false };
-        let is_plain = |call: &LoggedCall| matches!(call.cache, CacheOutcome::Held { .. }) && call.resizing.is_empty();
+        let Some(look) = self.last.look else {
+            return false;
+        };
+        let is_plain = |call: &LoggedCall| {
+            matches!(call.cache, CacheOutcome::Held { .. }) && call.resizing.is_empty()
+        };
         let spills_above = self.policy.numbers().spill_bytes as usize;
         let holds_quotes = || {
-            let news = self.client.since(self.last.messages).map(|(json, _)| json.as_bytes());
+            let news = self
+                .client
+                .since(self.last.messages)
+                .map(|(json, _)| json.as_bytes());
             quotes::missed(quotes, &Vec::from_iter(news.chain([&self.last.body[..]]))).is_none()
         };
         look.may_pass(step, self.setup.model.cache.lifetime, spills_above)
@@ -186,14 +233,23 @@ impl Run<'_> {
     fn pass(&mut self, answer: &LogEvent) -> Result<(), Unreadable> {
         let is_long = self.last.marks.last().is_some_and(|(_, is_long)| *is_long);
         let news = self.client.since(self.last.sent_messages);
-        let mut usage = self.provider.serve_extension(news, self.last.tokens, is_long, self.now)?;
+        let mut usage = self
+            .provider
+            .serve_extension(news, self.last.tokens, is_long, self.now)?;
         usage.output = self.tokens_in(answer);
         self.provider.pay(&usage);
         self.provider.pay_surcharge();
-        self.outcome += Outcome { calls: 1, prompt_tokens: usage.prompt(), ..Outcome::default() };
+        self.outcome += Outcome {
+            calls: 1,
+            prompt_tokens: usage.prompt(),
+            ..Outcome::default()
+        };
         self.last.tokens = usage.prompt();
         self.last.sent_messages = self.client.len();
-        self.last.look.iter_mut().for_each(|look| look.steps_since += 1);
+        self.last
+            .look
+            .iter_mut()
+            .for_each(|look| look.steps_since += 1);
         Ok(())
     }
 
@@ -203,7 +259,12 @@ impl Run<'_> {
         mut quotes: &[Quote],
         events: &[(Seconds, LogEvent)],
     ) -> Result<(), Unreadable> {
-        while let Some(ExtraRead { path, text, is_reread }) = self.call(answer, quotes, events)? {
+        while let Some(ExtraRead {
+            path,
+            text,
+            is_reread,
+        }) = self.call(answer, quotes, events)?
+        {
             if is_reread {
                 self.outcome.rereads += 1;
                 quotes = &[];
@@ -211,11 +272,26 @@ impl Run<'_> {
                 self.outcome.look_ups += 1;
             }
             let id = format!("extra-{}", self.outcome.calls);
-            let call = ToolCall { id: id.clone(), name: "read".to_owned(), arguments: json!({"path": path}) };
-            let reply =
-                LogEvent::Assistant { text: String::new(), thinking: String::new(), calls: vec![call], usage: None };
+            let call = ToolCall {
+                id: id.clone(),
+                name: "read".to_owned(),
+                arguments: json!({"path": path}),
+            };
+            let reply = LogEvent::Assistant {
+                text: String::new(),
+                thinking: String::new(),
+                calls: vec![call],
+                usage: None,
+            };
             self.client.add(&reply, None);
-            self.client.add(&LogEvent::Output { id, text, is_error: false }, None);
+            self.client.add(
+                &LogEvent::Output {
+                    id,
+                    text,
+                    is_error: false,
+                },
+                None,
+            );
         }
         Ok(())
     }
@@ -241,7 +317,12 @@ impl Run<'_> {
             },
             at: self.now,
         };
-        let request = Request::new(envelope, self.client.prompt()?, self.policy.clone(), self.observes);
+        let request = Request::new(
+            envelope,
+            self.client.prompt()?,
+            self.policy.clone(),
+            self.observes,
+        );
         let mut exchange = self.engine.open(request);
         let outgoing = loop {
             match self.engine.prepare(&mut exchange, self.now) {
@@ -251,42 +332,90 @@ impl Run<'_> {
                 _ => return Ok(None),
             }
         };
-        let (request, Some(shown)) = (exchange.request(), exchange.shown()) else { return Ok(None) };
+        let (request, Some(shown)) = (exchange.request(), exchange.shown()) else {
+            return Ok(None);
+        };
         let history = History::new(&request.prompt);
         let layout = Layout::new(&history, shown.view, &request.route);
         let marks = self.marks(&history, &layout, shown.extras);
         let origins = &self.client.origins();
-        let mut usage =
-            self.provider.serve(&Sent { history: &history, layout: &layout, origins, marks: &marks, now: self.now });
+        let mut usage = self.provider.serve(&Sent {
+            history: &history,
+            layout: &layout,
+            origins,
+            marks: &marks,
+            now: self.now,
+        });
 
         if std::mem::take(&mut self.has_lost_place) || shown.cut.is_some() {
             self.look_ups.charge_loss(&history, &layout);
         }
-        self.look_ups.note_prompt(&history, &layout, self.setup.model.bytes_per_token);
+        self.look_ups
+            .note_prompt(&history, &layout, self.setup.model.bytes_per_token);
         let extra = match self.look_ups.take() {
-            Some(text) => {
-                Some(ExtraRead { path: format!("look-up-{}", self.outcome.look_ups), text, is_reread: false })
-            }
-            None => quotes::missed(quotes, &[&outgoing.body]).map(|quote| reread(quote, events, shown.view)),
+            Some(text) => Some(ExtraRead {
+                path: format!("look-up-{}", self.outcome.look_ups),
+                text,
+                is_reread: false,
+            }),
+            None => quotes::missed(quotes, &[&outgoing.body])
+                .map(|quote| reread(quote, events, shown.view)),
         };
-        let loses_reasoning = shown.cut.is_some() && self.setup.model.binds_thinking && !history.is_human_turn();
-        let said = if extra.is_some() { READING_TOKENS } else { self.tokens_in(answer) };
-        usage.output = said + if loses_reasoning { RETHINKING_TOKENS } else { 0 };
-        let apart = self.logged.filter(|call| call.cache == CacheOutcome::Apart && extra.is_none());
+        let loses_reasoning =
+            shown.cut.is_some() && self.setup.model.binds_thinking && !history.is_human_turn();
+        let said = if extra.is_some() {
+            READING_TOKENS
+        } else {
+            self.tokens_in(answer)
+        };
+        usage.output = said
+            + if loses_reasoning {
+                RETHINKING_TOKENS
+            } else {
+                0
+            };
+        let apart = self
+            .logged
+            .filter(|call| call.cache == CacheOutcome::Apart && extra.is_none());
         self.provider.pay(apart.map_or(&usage, |call| &call.usage));
         if extra.is_none() {
             self.provider.pay_surcharge();
         }
         let (cuts, reasoning_cuts) = (u64::from(shown.cut.is_some()), u64::from(loses_reasoning));
-        self.outcome += Outcome { calls: 1, prompt_tokens: usage.prompt(), cuts, reasoning_cuts, ..Outcome::default() };
+        self.outcome += Outcome {
+            calls: 1,
+            prompt_tokens: usage.prompt(),
+            cuts,
+            reasoning_cuts,
+            ..Outcome::default()
+        };
 
         let (tokens, messages) = (usage.prompt(), self.client.len());
-        let look = Some(Look { at: self.now, tokens, is_human_turn: history.is_human_turn(), steps_since: 0 });
+        let look = Some(Look {
+            at: self.now,
+            tokens,
+            is_human_turn: history.is_human_turn(),
+            steps_since: 0,
+        });
         let (view, body) = (shown.view.clone(), outgoing.body);
-        self.last = Last { view, body, marks, messages, look, tokens, sent_messages: messages };
-        let ends_turn = extra.is_none() && matches!(answer, LogEvent::Assistant { calls, .. } if calls.is_empty());
-        let stop = if ends_turn { Stop::EndTurn } else { Stop::ToolCall };
-        self.engine.on_reply(exchange, &answered(usage, stop, String::new()), ());
+        self.last = Last {
+            view,
+            body,
+            marks,
+            messages,
+            look,
+            tokens,
+            sent_messages: messages,
+        };
+        let ends_turn = extra.is_none()
+            && matches!(answer, LogEvent::Assistant { calls, .. } if calls.is_empty());
+        let stop = if ends_turn {
+            Stop::EndTurn
+        } else {
+            Stop::ToolCall
+        };
+        self.engine
+            .on_reply(exchange, &answered(usage, stop, String::new()), ());
         Ok(extra)
     }
 
@@ -294,9 +423,19 @@ impl Run<'_> {
         if let Some(call) = self.logged {
             return call.usage.output;
         }
-        let LogEvent::Assistant { text, thinking, calls, .. } = answer else { return 0 };
-        let arguments: usize =
-            calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.to_string().len()).sum();
+        let LogEvent::Assistant {
+            text,
+            thinking,
+            calls,
+            ..
+        } = answer
+        else {
+            return 0;
+        };
+        let arguments: usize = calls
+            .iter()
+            .map(|call| call.id.len() + call.name.len() + call.arguments.to_string().len())
+            .sum();
         ((text.len() + thinking.len() + arguments) as f64 / self.setup.model.bytes_per_token) as u64
     }
 
@@ -306,11 +445,26 @@ impl Run<'_> {
             self.setup.model.cache.style == CacheStyle::Markers
                 && (self.setup.long_cache || item < extras.lengthen_before)
         };
-        let end_of = |place| layout.pieces.iter().position(|piece| piece.place == place).map(|at| at + 1);
-        let system = end_of(Place::Item(history.head - 1)).map(|end| (end, is_long(history.head - 1)));
-        let given = system.into_iter().chain([(layout.pieces.len(), is_long(history.items.len() - 1))]);
-        let mut marks: Vec<CacheMark> =
-            given.chain(extras.markers.iter().filter_map(|&(place, long)| Some((end_of(place)?, long)))).collect();
+        let end_of = |place| {
+            layout
+                .pieces
+                .iter()
+                .position(|piece| piece.place == place)
+                .map(|at| at + 1)
+        };
+        let system =
+            end_of(Place::Item(history.head - 1)).map(|end| (end, is_long(history.head - 1)));
+        let given = system
+            .into_iter()
+            .chain([(layout.pieces.len(), is_long(history.items.len() - 1))]);
+        let mut marks: Vec<CacheMark> = given
+            .chain(
+                extras
+                    .markers
+                    .iter()
+                    .filter_map(|&(place, long)| Some((end_of(place)?, long))),
+            )
+            .collect();
         marks.sort_unstable();
         marks
     }
@@ -320,8 +474,9 @@ impl Run<'_> {
         self.logged = self.provider.start_step(event);
         let (tokens, bytes_per_token) = (self.last.tokens, self.setup.model.bytes_per_token);
         let logged = self.logged.and_then(|call| call.compaction.as_ref());
-        let logged =
-            logged.filter(|it| it.by_user || !is_played || self.observes || tokens as f64 >= it.tokens_before * 0.9);
+        let logged = logged.filter(|it| {
+            it.by_user || !is_played || self.observes || tokens as f64 >= it.tokens_before * 0.9
+        });
         let usual = usual_threshold(&self.setup.model, self.setup.api);
         let threshold = match self.calibration.calls.is_empty() {
             true => usual,
@@ -332,20 +487,36 @@ impl Run<'_> {
                 // The log holds the look-ups that followed, and every run plays those.
                 self.provider.note_compaction(&it.resizing);
                 self.look_ups.forget_prompt();
-                (self.client.place_of(it.tail), Some(it.summary), self.calibration.sizes[it.summary].text)
+                (
+                    self.client.place_of(it.tail),
+                    Some(it.summary),
+                    self.calibration.sizes[it.summary].text,
+                )
             }
             None if threshold.is_some_and(|threshold| tokens > threshold) => {
                 self.provider.note_compaction(&[]);
                 self.has_lost_place = true;
-                (self.client.tail_of((USUAL_TAIL_TOKENS * bytes_per_token) as usize), None, SUMMARY_TOKENS as f64)
+                (
+                    self.client
+                        .tail_of((USUAL_TAIL_TOKENS * bytes_per_token) as usize),
+                    None,
+                    SUMMARY_TOKENS as f64,
+                )
             }
             None => return,
         };
-        let summary = format!("{event}{}", "x".repeat((summary_tokens * bytes_per_token) as usize));
+        let summary = format!(
+            "{event}{}",
+            "x".repeat((summary_tokens * bytes_per_token) as usize)
+        );
         let input = (self.client.compact(tail, summary, origin) as f64 / bytes_per_token) as u64;
         if is_played {
             self.outcome.harness_compactions += 1;
-            self.provider.pay(&Usage { input, output: SUMMARY_TOKENS, ..Usage::default() });
+            self.provider.pay(&Usage {
+                input,
+                output: SUMMARY_TOKENS,
+                ..Usage::default()
+            });
         }
         self.last = Last::default();
     }
@@ -353,15 +524,29 @@ impl Run<'_> {
     /// A summary's size is all that a replay can know of it. It has the sections that the engine asks for.
     fn summary_in_sections(&self) -> String {
         let text = "x".repeat((SUMMARY_TOKENS as f64 * self.setup.model.bytes_per_token) as usize);
-        let lines = (0..text.len()).step_by(200).map(|start| format!("- {}\n", head(&text[start..], 197)));
+        let lines = (0..text.len())
+            .step_by(200)
+            .map(|start| format!("- {}\n", head(&text[start..], 197)));
         let progress: String = lines.collect();
-        let body = |section| if section == SummarySection::Progress { progress.as_str() } else { "- none\n" };
-        SummarySection::ALL.map(|section| format!("## {}\n{}", section.heading(), body(section))).concat()
+        let body = |section| {
+            if section == SummarySection::Progress {
+                progress.as_str()
+            } else {
+                "- none\n"
+            }
+        };
+        SummarySection::ALL
+            .map(|section| format!("## {}\n{}", section.heading(), body(section)))
+            .concat()
     }
 
     /// Does what the proxy would do between the last reply and `then`.
     fn wait_until(&mut self, then: Seconds) {
-        while let Some(due) = self.engine.next_upkeep().filter(|due| *due <= self.now || *due < then) {
+        while let Some(due) = self
+            .engine
+            .next_upkeep()
+            .filter(|due| *due <= self.now || *due < then)
+        {
             self.now = self.now.max(due);
             while let Some((job, ())) = self.engine.poll_upkeep(self.now) {
                 self.work(job);
@@ -376,9 +561,16 @@ impl Run<'_> {
             let (request, Last { view, marks, .. }) = (job.request(), &self.last);
             let mut usage = match call.repeats_prompt {
                 true => {
-                    let (history, origins) = (&History::new(&request.prompt), &self.client.origins());
+                    let (history, origins) =
+                        (&History::new(&request.prompt), &self.client.origins());
                     let layout = &Layout::new(history, view, &request.route);
-                    self.provider.serve_own(&Sent { history, layout, origins, marks, now: self.now })
+                    self.provider.serve_own(&Sent {
+                        history,
+                        layout,
+                        origins,
+                        marks,
+                        now: self.now,
+                    })
                 }
                 false => Usage {
                     input: (call.body.len() as f64 / self.setup.model.bytes_per_token) as u64,
@@ -393,14 +585,18 @@ impl Run<'_> {
                 self.outcome.summaries += 1;
             }
             self.provider.pay(&usage);
-            self.engine.on_own_reply(&mut job, &answered(usage, Stop::EndTurn, text), self.now);
+            self.engine
+                .on_own_reply(&mut job, &answered(usage, Stop::EndTurn, text), self.now);
         }
         self.engine.finish(job, self.now);
     }
 }
 
 fn answered(usage: Usage, stop: Stop, text: String) -> Answer {
-    let mut answer = Answer { status: Some(200), ..Answer::default() };
+    let mut answer = Answer {
+        status: Some(200),
+        ..Answer::default()
+    };
     (answer.reply.usage, answer.reply.stop, answer.reply.text) = (Some(usage), Some(stop), text);
     answer
 }
@@ -410,11 +606,19 @@ fn reread(quote: &Quote, events: &[(Seconds, LogEvent)], view: &View) -> ExtraRe
     let (LogEvent::Output { text, .. } | LogEvent::User(text) | LogEvent::Assistant { text, .. }) =
         &events[quote.source].1;
     let content = hash(text);
-    let file = view.edits.values().find(|edit| edit.hash == content).and_then(|edit| edit.file.as_ref());
+    let file = view
+        .edits
+        .values()
+        .find(|edit| edit.hash == content)
+        .and_then(|edit| edit.file.as_ref());
     let path = file.map_or("elsewhere".to_owned(), |path| path.display().to_string());
     let (before, after) = text.split_at(text.find(&quote.line).unwrap_or(0));
     let before = tail(before, REREAD_BYTES / 2);
-    ExtraRead { path, text: [before, head(after, REREAD_BYTES - before.len())].concat(), is_reread: true }
+    ExtraRead {
+        path,
+        text: [before, head(after, REREAD_BYTES - before.len())].concat(),
+        is_reread: true,
+    }
 }
 
 #[cfg(test)]
@@ -432,38 +636,64 @@ mod tests {
             for step in 0..=40 {
                 at += 5.0;
                 let id = format!("call-{round}-{step}");
-                let call = ToolCall { id: id.clone(), name: "bash".into(), arguments: json!({"command": id}) };
+                let call = ToolCall {
+                    id: id.clone(),
+                    name: "bash".into(),
+                    arguments: json!({"command": id}),
+                };
                 let calls = if step < 40 { vec![call] } else { Vec::new() };
                 events.push((
                     at,
-                    LogEvent::Assistant { text: "So.".into(), thinking: String::new(), calls, usage: None },
+                    LogEvent::Assistant {
+                        text: "So.".into(),
+                        thinking: String::new(),
+                        calls,
+                        usage: None,
+                    },
                 ));
                 if step < 40 {
                     events.push((
                         at,
-                        LogEvent::Output { text: format!("{id} went well\n").repeat(60), id, is_error: false },
+                        LogEvent::Output {
+                            text: format!("{id} went well\n").repeat(60),
+                            id,
+                            is_error: false,
+                        },
                     ));
                 }
             }
         }
-        LogTranscript { events, ..LogTranscript::default() }
+        LogTranscript {
+            events,
+            ..LogTranscript::default()
+        }
     }
 
     #[test]
     fn steps_that_pass_the_engine_by_cost_what_they_would_through_it() {
         let recording = Recording::new(long_transcript());
-        for (name, api) in [("claude-sonnet-4-6", Api::Anthropic), ("gpt-5.5", Api::Responses)] {
+        for (name, api) in [
+            ("claude-sonnet-4-6", Api::Anthropic),
+            ("gpt-5.5", Api::Responses),
+        ] {
             let setup = Setup {
                 name: name.into(),
                 api,
                 model: Catalogue::default().find(name, api, 1.79e9),
                 long_cache: false,
             };
-            let terms = Terms { subscription: false, weights: Config::default().quota, may_stride: true };
+            let terms = Terms {
+                subscription: false,
+                weights: Config::default().quota,
+                may_stride: true,
+            };
             for (policy, tolerance) in [(None, 0.001), (Some(&Policy::default()), 0.03)] {
                 let exact = recording.play(&setup, policy).unwrap();
                 let (quick, _) = recording.run(&setup, policy, terms).unwrap();
-                assert!((quick.usd / exact.usd - 1.0).abs() < tolerance, "{name}: {quick:?} against {exact:?}");
+                assert!(
+                    (quick.usd / exact.usd - 1.0).abs() < tolerance,
+                    "{name}: {quick:?} against {exact:?}"
+                );
                 assert_eq!(exact.cuts > 0, policy.is_some());
             }
         }

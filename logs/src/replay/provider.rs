@@ -50,14 +50,21 @@ pub struct Provider<'a> {
 }
 
 impl<'a> Provider<'a> {
-    pub fn new(setup: &'a Setup, calibration: &'a Calibration, weights: QuotaWeights) -> Provider<'a> {
+    pub fn new(
+        setup: &'a Setup,
+        calibration: &'a Calibration,
+        weights: QuotaWeights,
+    ) -> Provider<'a> {
         Provider {
             setup,
             calibration,
             weights,
             sizes: calibration.sizes.clone(),
             cache: Cache::new(setup.model.cache),
-            logged: calibration.calls.values().fold(Usage::default(), |sum, call| sum + call.usage),
+            logged: calibration
+                .calls
+                .values()
+                .fold(Usage::default(), |sum, call| sum + call.usage),
             step: None,
             is_step_new: false,
             last: (0.0, 0),
@@ -82,7 +89,9 @@ impl<'a> Provider<'a> {
     }
 
     fn resize(&mut self, resizing: &[(usize, Size)]) {
-        resizing.iter().for_each(|&(event, size)| self.sizes[event] = size);
+        resizing
+            .iter()
+            .for_each(|&(event, size)| self.sizes[event] = size);
     }
 
     /// The prompt side of the usage of a request of the agent's.
@@ -91,12 +100,19 @@ impl<'a> Provider<'a> {
         let logged = self.step.filter(|_| std::mem::take(&mut self.is_step_new));
         let (tokens, (last_at, last_pieces)) = (self.count(sent), self.last);
         let is_held = logged.is_some_and(|call| call.cache != CacheOutcome::Expired);
-        let usage =
-            self.cache.serve(sent.layout, &tokens, sent.marks, sent.now, if is_held { last_at } else { sent.now });
+        let usage = self.cache.serve(
+            sent.layout,
+            &tokens,
+            sent.marks,
+            sent.now,
+            if is_held { last_at } else { sent.now },
+        );
         self.last = (sent.now, sent.layout.pieces.len());
         self.last_chain = sent.layout.pieces.last().map_or(0, |piece| piece.chain);
         self.last_entries = sent.history.prompt.entries.len();
-        let is_whole_hit = tokens.get(last_pieces).is_some_and(|earlier| usage.read() >= *earlier);
+        let is_whole_hit = tokens
+            .get(last_pieces)
+            .is_some_and(|earlier| usage.read() >= *earlier);
         logged.map_or(usage, |logged| self.as_logged(usage, logged, is_whole_hit))
     }
 
@@ -113,41 +129,74 @@ impl<'a> Provider<'a> {
             let message = Prompt::of_message(self.setup.api, json.as_bytes())?;
             let weight: usize = message.items().map(|item| item.part.weight).sum();
             let size = origin.and_then(|origin| self.sizes.get(origin));
-            added += size.map_or(weight as f64 / self.setup.model.bytes_per_token, |size| size.tokens());
+            added += size.map_or(weight as f64 / self.setup.model.bytes_per_token, |size| {
+                size.tokens()
+            });
             entries += message.entries.len();
         }
         self.extension = Some((entries, is_long));
         self.last.0 = now;
-        let mut usage = Usage { cache_read: Some(tokens_before), ..Usage::default() };
+        let mut usage = Usage {
+            cache_read: Some(tokens_before),
+            ..Usage::default()
+        };
         *match self.setup.model.cache.style {
             CacheStyle::Prefix => &mut usage.input,
             _ if is_long => &mut usage.cache_write_long,
             _ => &mut usage.cache_write,
         } = added.round() as u64;
-        Ok(self.step.map_or(usage, |logged| self.as_logged(usage, logged, true)))
+        Ok(self
+            .step
+            .map_or(usage, |logged| self.as_logged(usage, logged, true)))
     }
 
     /// Puts the extensions in the cache, unless this prompt has changed what they extended.
-    fn catch_up(&mut self, Sent { history, layout, .. }: &Sent) {
-        let Some((entries, is_long)) = self.extension.take() else { return };
+    fn catch_up(
+        &mut self,
+        Sent {
+            history, layout, ..
+        }: &Sent,
+    ) {
+        let Some((entries, is_long)) = self.extension.take() else {
+            return;
+        };
         let (at, pieces) = self.last;
-        if layout.pieces[..pieces.min(layout.pieces.len())].last().is_some_and(|piece| piece.chain == self.last_chain) {
-            let end =
-                layout.pieces.partition_point(|piece| history.items[piece.item].entry < self.last_entries + entries);
+        if layout.pieces[..pieces.min(layout.pieces.len())]
+            .last()
+            .is_some_and(|piece| piece.chain == self.last_chain)
+        {
+            let end = layout.pieces.partition_point(|piece| {
+                history.items[piece.item].entry < self.last_entries + entries
+            });
             self.cache.hold(&layout.pieces[..end], is_long, at);
             self.last.1 = end;
         }
     }
 
     /// Corrects what the cache's rules give by what the log shows of this step.
-    fn as_logged(&self, usage: Usage, LoggedCall { usage: real, cache, .. }: &LoggedCall, is_whole_hit: bool) -> Usage {
-        let (prompt, read, real_read) = (usage.prompt() as f64, usage.read() as f64, real.read() as f64);
+    fn as_logged(
+        &self,
+        usage: Usage,
+        LoggedCall {
+            usage: real, cache, ..
+        }: &LoggedCall,
+        is_whole_hit: bool,
+    ) -> Usage {
+        let (prompt, read, real_read) = (
+            usage.prompt() as f64,
+            usage.read() as f64,
+            real.read() as f64,
+        );
         // Other conversations keep the system prompt warm.
         let shared = real_read.min(self.calibration.system_tokens.unwrap_or(0.0));
         let read = match *cache {
             CacheOutcome::Apart => return usage,
-            CacheOutcome::Expired => read.max(shared + (real_read - shared) * (prompt / real.prompt() as f64).min(1.0)),
-            CacheOutcome::Held { short_by } if short_by > 0.0 || is_whole_hit => (read - short_by).max(shared),
+            CacheOutcome::Expired => {
+                read.max(shared + (real_read - shared) * (prompt / real.prompt() as f64).min(1.0))
+            }
+            CacheOutcome::Held { short_by } if short_by > 0.0 || is_whole_hit => {
+                (read - short_by).max(shared)
+            }
             CacheOutcome::Held { .. } => read.max(shared),
         };
         self.divide(usage, read.min(prompt).round() as u64, real)
@@ -156,14 +205,24 @@ impl<'a> Provider<'a> {
     /// The same for a call of longhaul's own, of which no log tells.
     pub fn serve_own(&mut self, sent: &Sent) -> Usage {
         self.last.0 = sent.now;
-        self.cache.serve(sent.layout, &self.count(sent), sent.marks, sent.now, sent.now)
+        self.cache.serve(
+            sent.layout,
+            &self.count(sent),
+            sent.marks,
+            sent.now,
+            sent.now,
+        )
     }
 
     /// What is not read is fresh or written, and for as long, as on the `real` call.
     fn divide(&self, usage: Usage, read: u64, real: &Usage) -> Usage {
         let written = |usage: &Usage| usage.cache_write + usage.cache_write_long;
         let rest = usage.prompt() - read;
-        let input = if written(&self.logged) == 0 { rest } else { rest.min(real.input) };
+        let input = if written(&self.logged) == 0 {
+            rest
+        } else {
+            rest.min(real.input)
+        };
         let is_lengthened = usage.cache_write_long > 0 && !self.setup.long_cache;
         let example = if is_lengthened {
             &usage
@@ -172,13 +231,31 @@ impl<'a> Provider<'a> {
         } else {
             &self.logged
         };
-        let long = ((rest - input) as f64 * example.cache_write_long as f64 / written(example).max(1) as f64) as u64;
-        Usage { input, cache_read: Some(read), cache_write: rest - input - long, cache_write_long: long, output: 0 }
+        let long = ((rest - input) as f64 * example.cache_write_long as f64
+            / written(example).max(1) as f64) as u64;
+        Usage {
+            input,
+            cache_read: Some(read),
+            cache_write: rest - input - long,
+            cache_write_long: long,
+            output: 0,
+        }
     }
 
     /// The tokens in each prefix of the layout, from the empty one on.
-    fn count(&self, Sent { history, layout, origins, .. }: &Sent) -> Vec<u64> {
-        let first_message = history.items.get(history.head).map_or(usize::MAX, |item| item.entry);
+    fn count(
+        &self,
+        Sent {
+            history,
+            layout,
+            origins,
+            ..
+        }: &Sent,
+    ) -> Vec<u64> {
+        let first_message = history
+            .items
+            .get(history.head)
+            .map_or(usize::MAX, |item| item.entry);
         let origin = |item: &Item| *origins.get(item.entry.checked_sub(first_message)?)?;
         // By origin: the weight of its text, and of its reasoning.
         let mut weights = vec![[0.0; 2]; self.sizes.len()];
@@ -187,9 +264,14 @@ impl<'a> Provider<'a> {
                 weights[usize::from(item.part.kind == Kind::Thinking)] += item.part.weight as f64;
             }
         }
-        let head: f64 = history.items[..history.head].iter().map(|item| item.part.weight as f64).sum();
+        let head: f64 = history.items[..history.head]
+            .iter()
+            .map(|item| item.part.weight as f64)
+            .sum();
         let calibrated = |place: Place| {
-            let Place::Item(index) = place else { return None };
+            let Place::Item(index) = place else {
+                return None;
+            };
             if layout.fates[index] != Fate::Keep {
                 return None;
             }
@@ -208,8 +290,10 @@ impl<'a> Provider<'a> {
         };
         let (mut tokens, mut sum, mut weight_before) = (vec![0], 0.0, 0);
         for piece in &layout.pieces {
-            let weight = piece.weight_through - std::mem::replace(&mut weight_before, piece.weight_through);
-            sum += calibrated(piece.place).unwrap_or(weight as f64 / self.setup.model.bytes_per_token);
+            let weight =
+                piece.weight_through - std::mem::replace(&mut weight_before, piece.weight_through);
+            sum +=
+                calibrated(piece.place).unwrap_or(weight as f64 / self.setup.model.bytes_per_token);
             tokens.push(sum.round() as u64);
         }
         tokens
@@ -222,10 +306,22 @@ impl<'a> Provider<'a> {
 
     /// Bills a call at the prices of the model that made this step.
     pub fn pay(&mut self, usage: &Usage) {
-        let prices = self.step.and_then(|call| call.tariff.prices).or(self.setup.model.prices);
-        let tier = self.step.and_then(|call| call.tariff.service_tier.as_deref());
+        let prices = self
+            .step
+            .and_then(|call| call.tariff.prices)
+            .or(self.setup.model.prices);
+        let tier = self
+            .step
+            .and_then(|call| call.tariff.service_tier.as_deref());
         self.bill.usd += prices.map_or(0.0, |prices| prices.usd(usage, tier));
-        self.bill.quota +=
-            QuotaAmount::of(usage, &Model { prices, ..self.setup.model.clone() }, &self.weights).unwrap_or_default();
+        self.bill.quota += QuotaAmount::of(
+            usage,
+            &Model {
+                prices,
+                ..self.setup.model.clone()
+            },
+            &self.weights,
+        )
+        .unwrap_or_default();
     }
 }

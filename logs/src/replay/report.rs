@@ -134,10 +134,22 @@ pub struct Closeness {
 }
 
 impl Report {
-    pub fn new(mut played: Vec<Played>, skipped: Vec<Skipped>, subscription: bool, settings: Vec<String>) -> Report {
+    pub fn new(
+        mut played: Vec<Played>,
+        skipped: Vec<Skipped>,
+        subscription: bool,
+        settings: Vec<String>,
+    ) -> Report {
         let cost = |one: &Played| one.direct.outcome.usd;
-        played.sort_by(|a, b| cost(b).total_cmp(&cost(a)).then_with(|| a.about.name.cmp(&b.about.name)));
-        let (total, keep_warm) = (Totals::of(&played, subscription), played.iter().all(|one| one.keeps_warm));
+        played.sort_by(|a, b| {
+            cost(b)
+                .total_cmp(&cost(a))
+                .then_with(|| a.about.name.cmp(&b.about.name))
+        });
+        let (total, keep_warm) = (
+            Totals::of(&played, subscription),
+            played.iter().all(|one| one.keeps_warm),
+        );
         let conversation = |one: Played| Conversation {
             totals: Totals::of(std::slice::from_ref(&one), subscription),
             about: one.about,
@@ -157,19 +169,27 @@ impl Report {
 
 impl Played {
     fn in_force(&self) -> Run {
-        self.proxied[PRESETS.iter().position(|preset| *preset == self.about.preset).unwrap_or_default()]
+        self.proxied[PRESETS
+            .iter()
+            .position(|preset| *preset == self.about.preset)
+            .unwrap_or_default()]
     }
 }
 
 impl Totals {
     fn of(played: &[Played], subscription: bool) -> Totals {
         let figures = |run: &dyn Fn(&Played) -> Run| Figures::of(played, subscription, run);
-        let of_preset =
-            |(at, preset): (usize, Preset)| PresetFigures { preset, figures: figures(&|one| one.proxied[at]) };
+        let of_preset = |(at, preset): (usize, Preset)| PresetFigures {
+            preset,
+            figures: figures(&|one| one.proxied[at]),
+        };
         // A conversation to which the variant does not apply counts as it was played.
         let variant = |run: fn(&Played) -> Option<Run>| {
             let preset = played.iter().find(|one| run(one).is_some())?.about.preset;
-            Some(PresetFigures { preset, figures: figures(&|one| run(one).unwrap_or(one.in_force())) })
+            Some(PresetFigures {
+                preset,
+                figures: figures(&|one| run(one).unwrap_or(one.in_force())),
+            })
         };
         Totals {
             steps: played.iter().map(|one| one.steps).sum(),
@@ -201,7 +221,9 @@ impl Figures {
         Figures {
             usd,
             cost_ratio,
-            saving: quota_saving.map(|[_, likely, _]| likely).or(cost_ratio.map(|ratio| 1.0 - ratio)),
+            saving: quota_saving
+                .map(|[_, likely, _]| likely)
+                .or(cost_ratio.map(|ratio| 1.0 - ratio)),
             quota_saving: quota_saving.map(|[least, _, most]| [least, most]),
             mean_context_tokens: sum.prompt_tokens / sum.calls.max(1),
             recall: sum.recall(),
@@ -218,14 +240,22 @@ impl Figures {
 
 impl Closeness {
     fn of(played: &[Played]) -> Option<Closeness> {
-        let pairs: Vec<(Recorded, Outcome)> =
-            played.iter().filter_map(|one| Some((one.recorded?, one.direct.outcome))).collect();
-        let usd = pairs.iter().filter_map(|(recorded, _)| recorded.usd).reduce(|sum, usd| sum + usd);
+        let pairs: Vec<(Recorded, Outcome)> = played
+            .iter()
+            .filter_map(|one| Some((one.recorded?, one.direct.outcome)))
+            .collect();
+        let usd = pairs
+            .iter()
+            .filter_map(|(recorded, _)| recorded.usd)
+            .reduce(|sum, usd| sum + usd);
         (!pairs.is_empty()).then(|| Closeness {
             conversations: pairs.len() as u64,
             usd,
             direct_usd: usd.map(|_| pairs.iter().map(|(_, direct)| direct.usd).sum()),
-            prompt_tokens: pairs.iter().map(|(recorded, _)| recorded.prompt_tokens).sum(),
+            prompt_tokens: pairs
+                .iter()
+                .map(|(recorded, _)| recorded.prompt_tokens)
+                .sum(),
             direct_prompt_tokens: pairs.iter().map(|(_, direct)| direct.prompt_tokens).sum(),
         })
     }

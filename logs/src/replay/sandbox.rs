@@ -16,8 +16,9 @@ struct Sandbox {
 }
 
 pub fn engine(model: Model, quota: QuotaWeights) -> Engine<()> {
-    let tenant =
-        Store::in_memory().and_then(|store| store.tenant("replay")).expect("a store in memory needs only memory");
+    let tenant = Store::in_memory()
+        .and_then(|store| store.tenant("replay"))
+        .expect("a store in memory needs only memory");
     let settings = Settings {
         machine: String::new(),
         budget: Budget::default(),
@@ -26,7 +27,11 @@ pub fn engine(model: Model, quota: QuotaWeights) -> Engine<()> {
         waiting_bytes: 0,
         held_bytes: usize::MAX,
     };
-    Engine::new(settings, Arc::new(Sandbox { tenant, model }), Arc::default())
+    Engine::new(
+        settings,
+        Arc::new(Sandbox { tenant, model }),
+        Arc::default(),
+    )
 }
 
 impl Host for Sandbox {

@@ -47,6 +47,11 @@ impl Look {
         self.steps_since < step.messages / MESSAGES_PER_STEP
             && (step.tokens as f64) < self.tokens as f64 * (1.0 + MOST_GROWTH)
             && step.next_at < self.at + cache_lifetime * SHARE_OF_LIFETIME
-            && step.news.iter().map(|(_, event)| event).chain([step.answer]).all(is_alike)
+            && step
+                .news
+                .iter()
+                .map(|(_, event)| event)
+                .chain([step.answer])
+                .all(is_alike)
     }
 }

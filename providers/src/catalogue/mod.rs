@@ -55,9 +55,17 @@ impl CacheRules {
     /// As they are for one request. Only the model's maker is taken to retain a cache without being asked.
     pub fn for_request(self, prompt: &Prompt, is_makers: bool) -> CacheRules {
         let is_default = self.style == CacheStyle::Prefix && self.lifetime == RETAINED;
-        let is_in_memory = is_default && (!is_makers || prompt.says(&["prompt_cache_retention"], "in_memory"));
-        let lifetime = if is_in_memory { IN_MEMORY } else { self.lifetime };
-        CacheRules { lifetime: lifetime.max(prompt.extended_retention().unwrap_or(0.0)), ..self }
+        let is_in_memory =
+            is_default && (!is_makers || prompt.says(&["prompt_cache_retention"], "in_memory"));
+        let lifetime = if is_in_memory {
+            IN_MEMORY
+        } else {
+            self.lifetime
+        };
+        CacheRules {
+            lifetime: lifetime.max(prompt.extended_retention().unwrap_or(0.0)),
+            ..self
+        }
     }
 }
 
@@ -74,7 +82,9 @@ pub struct BadPriceList(String);
 impl Catalogue {
     pub fn with_price_list(json: &str) -> Result<Catalogue, BadPriceList> {
         let newer = Calculator::from_json(json.trim_start_matches('\u{feff}'));
-        Ok(Catalogue { newer: Some(newer.map_err(|error| BadPriceList(error.to_string()))?) })
+        Ok(Catalogue {
+            newer: Some(newer.map_err(|error| BadPriceList(error.to_string()))?),
+        })
     }
 
     /// Prices are those in force `at`. On Bedrock, Claude costs a fifth more in GovCloud, and elsewhere a tenth more
@@ -87,16 +97,31 @@ impl Catalogue {
             true if version(&plain_id(name)) >= (4, 5) => 1.1,
             _ => 1.0,
         };
-        Model { prices: model.prices.map(|prices| prices.times(factor)), ..model }
+        Model {
+            prices: model.prices.map(|prices| prices.times(factor)),
+            ..model
+        }
     }
 
-    fn prices_and_window(&self, name: &str, id: &str, at: Seconds) -> Option<(Prices, Option<u64>)> {
+    fn prices_and_window(
+        &self,
+        name: &str,
+        id: &str,
+        at: Seconds,
+    ) -> Option<(Prices, Option<u64>)> {
         let listed = |model| {
             let mut lists = self.newer.iter().chain([Calculator::bundled()]);
-            Some(overlay::amend(id, lists.find_map(|list| listed::find(list, model, at))?))
+            Some(overlay::amend(
+                id,
+                lists.find_map(|list| listed::find(list, model, at))?,
+            ))
         };
-        let aliased = || overlay::alias(id).and_then(|model| self.prices_and_window(model, model, at));
-        let (prices, window) = listed(id).or_else(|| overlay::find(id)).or_else(|| listed(name)).or_else(aliased)?;
+        let aliased =
+            || overlay::alias(id).and_then(|model| self.prices_and_window(model, model, at));
+        let (prices, window) = listed(id)
+            .or_else(|| overlay::find(id))
+            .or_else(|| listed(name))
+            .or_else(aliased)?;
         Some((prices, window.or_else(|| overlay::find(id)?.1)))
     }
 
@@ -119,13 +144,23 @@ impl Catalogue {
             minimum_tokens,
         };
         let cache = if is_claude {
-            cache(CacheStyle::Markers, 300.0, 3600.0, claude_minimum(id, (major, minor)))
+            cache(
+                CacheStyle::Markers,
+                300.0,
+                3600.0,
+                claude_minimum(id, (major, minor)),
+            )
         } else if is_gpt && (major, minor) >= (5, 6) {
             cache(CacheStyle::Breakpoints, 1800.0, 43_200.0, 1024)
         } else if is_gpt && matches!(api, Api::Chat | Api::Responses) {
             cache(CacheStyle::Prefix, RETAINED, RETAINED, 1024)
         } else if id.starts_with("gemini-") || api == Api::Gemini {
-            cache(CacheStyle::Prefix, 300.0, 300.0, if major == 2 { 2048 } else { 4096 })
+            cache(
+                CacheStyle::Prefix,
+                300.0,
+                300.0,
+                if major == 2 { 2048 } else { 4096 },
+            )
         } else if id.starts_with("deepseek") {
             cache(CacheStyle::Prefix, 7200.0, 7200.0, 64)
         } else {

@@ -27,9 +27,20 @@ const SELF_HOSTED: [&str; 22] = [
     "oss",
 ];
 /// What OpenRouter takes after a colon. Any other tag is Ollama's.
-const ROUTER_VARIANTS: [&str; 7] = ["nitro", "floor", "online", "thinking", "exacto", "extended", "beta"];
+const ROUTER_VARIANTS: [&str; 7] = [
+    "nitro", "floor", "online", "thinking", "exacto", "extended", "beta",
+];
 /// Models whose weights are not published, so that a longer name is still the maker's.
-const CLOSED: [&str; 8] = ["claude", "gpt", "gemini", "grok", "o1", "o3", "o4", "text-embedding"];
+const CLOSED: [&str; 8] = [
+    "claude",
+    "gpt",
+    "gemini",
+    "grok",
+    "o1",
+    "o3",
+    "o4",
+    "text-embedding",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Offer {
@@ -42,9 +53,15 @@ pub(super) enum Offer {
 impl Offer {
     pub fn of(name: &str) -> Offer {
         let name = name.to_lowercase();
-        let is_quantised = |word: &str| word.strip_prefix('q').is_some_and(|bits| bits.parse::<u8>().is_ok());
-        let is_bedrock_or_tuned = name.contains("anthropic.") || name.starts_with("arn:") || name.starts_with("ft:");
-        let has_tag = name.rsplit_once(':').is_some_and(|(_, tag)| !ROUTER_VARIANTS.contains(&tag));
+        let is_quantised = |word: &str| {
+            word.strip_prefix('q')
+                .is_some_and(|bits| bits.parse::<u8>().is_ok())
+        };
+        let is_bedrock_or_tuned =
+            name.contains("anthropic.") || name.starts_with("arn:") || name.starts_with("ft:");
+        let has_tag = name
+            .rsplit_once(':')
+            .is_some_and(|(_, tag)| !ROUTER_VARIANTS.contains(&tag));
         if words(&name).any(|word| word == "free") {
             Offer::Free
         } else if is_bedrock_or_tuned {
@@ -64,11 +81,16 @@ impl Offer {
 pub(super) fn is_version_of(name: &str, listed: &str) -> bool {
     let name = name.rsplit('/').next().unwrap_or(name);
     let is_version = |word: &str| {
-        ["latest", "preview", "exp"].contains(&word) || word.trim_start_matches('v').bytes().all(|b| b.is_ascii_digit())
+        ["latest", "preview", "exp"].contains(&word)
+            || word
+                .trim_start_matches('v')
+                .bytes()
+                .all(|b| b.is_ascii_digit())
     };
     let listed = listed.to_lowercase();
     let is_listed = |word: &str| words(&listed).any(|known| known == word);
-    CLOSED.iter().any(|family| name.starts_with(family)) || words(name).all(|word| is_listed(word) || is_version(word))
+    CLOSED.iter().any(|family| name.starts_with(family))
+        || words(name).all(|word| is_listed(word) || is_version(word))
 }
 
 fn words(name: &str) -> impl Iterator<Item = &str> {

@@ -60,16 +60,37 @@ impl FeeRates {
 
 impl Prices {
     pub fn flat(rates: Rates) -> Prices {
-        Prices { rates, long_context: None, priority_factor: 2.0, fees: FeeRates::default() }
+        Prices {
+            rates,
+            long_context: None,
+            priority_factor: 2.0,
+            fees: FeeRates::default(),
+        }
     }
 
     /// The rates for a prompt of this size.
     pub fn rates_at(&self, prompt_tokens: u64) -> Rates {
-        let tier = self.long_context.filter(|tier| prompt_tokens > tier.above_tokens);
-        let (prompt, output) = tier.map_or((1.0, 1.0), |tier| (tier.input_factor, tier.output_factor));
-        let Rates { input, read, write, write_long, .. } = self.rates;
-        let [input, read, write, write_long] = [input, read, write, write_long].map(|rate| rate * prompt);
-        Rates { input, read, write, write_long, output: self.rates.output * output }
+        let tier = self
+            .long_context
+            .filter(|tier| prompt_tokens > tier.above_tokens);
+        let (prompt, output) =
+            tier.map_or((1.0, 1.0), |tier| (tier.input_factor, tier.output_factor));
+        let Rates {
+            input,
+            read,
+            write,
+            write_long,
+            ..
+        } = self.rates;
+        let [input, read, write, write_long] =
+            [input, read, write, write_long].map(|rate| rate * prompt);
+        Rates {
+            input,
+            read,
+            write,
+            write_long,
+            output: self.rates.output * output,
+        }
     }
 
     /// `service_tier` is what the reply reported: one modifier, or several joined by `+`.
@@ -91,12 +112,32 @@ impl Prices {
             "us" => 1.1,
             _ => 1.0,
         };
-        service_tier.unwrap_or_default().split('+').map(factor).product()
+        service_tier
+            .unwrap_or_default()
+            .split('+')
+            .map(factor)
+            .product()
     }
 
     pub(super) fn times(self, factor: f64) -> Prices {
-        let Rates { input, read, write, write_long, output } = self.rates;
-        let [input, read, write, write_long, output] = [input, read, write, write_long, output].map(|it| it * factor);
-        Prices { rates: Rates { input, read, write, write_long, output }, ..self }
+        let Rates {
+            input,
+            read,
+            write,
+            write_long,
+            output,
+        } = self.rates;
+        let [input, read, write, write_long, output] =
+            [input, read, write, write_long, output].map(|it| it * factor);
+        Prices {
+            rates: Rates {
+                input,
+                read,
+                write,
+                write_long,
+                output,
+            },
+            ..self
+        }
     }
 }

@@ -32,7 +32,11 @@ pub(super) static FORMAT: Format = Format {
 fn read_system(system: Node) -> Vec<Part> {
     let mut parts = read_content(Role::System, system);
     // The API removes Claude Code's attribution block before caching, and it differs on every call.
-    let first = system.elements().next().map(|block| block.word("text")).unwrap_or_default();
+    let first = system
+        .elements()
+        .next()
+        .map(|block| block.word("text"))
+        .unwrap_or_default();
     if first.starts_with("x-anthropic-billing-header")
         && let Some(part) = parts.first_mut()
     {
@@ -44,10 +48,15 @@ fn read_system(system: Node) -> Vec<Part> {
 
 fn read_message(message: Node) -> Message {
     let role = Role::named(&message.word("role"));
-    let mut parts = message.get("content").map(|content| read_content(role, content)).unwrap_or_default();
+    let mut parts = message
+        .get("content")
+        .map(|content| read_content(role, content))
+        .unwrap_or_default();
     if expires(message) {
         // The API refuses a cache marker there.
-        parts.iter_mut().for_each(|part| part.marker_site = MarkerSite::None);
+        parts
+            .iter_mut()
+            .for_each(|part| part.marker_site = MarkerSite::None);
     }
     if let Some(settings) = message.get("output_config") {
         parts.push(Part::whole(Kind::State, settings));
@@ -65,7 +74,13 @@ fn read_content(role: Role, content: Node) -> Vec<Part> {
             "text" => Part::of_text(role.text_kind(), block, block.get("text")).markable(block),
             "thinking" => Part::thinking(block, block.get("thinking"), block.get("signature")),
             "redacted_thinking" => Part::thinking(block, None, block.get("data")),
-            "tool_use" => Part::call(block, block.get("id"), &block.word("name"), block.get("input")).markable(block),
+            "tool_use" => Part::call(
+                block,
+                block.get("id"),
+                &block.word("name"),
+                block.get("input"),
+            )
+            .markable(block),
             "tool_result" => {
                 parts.extend(read_result(block));
                 continue;
@@ -84,7 +99,11 @@ fn read_content(role: Role, content: Node) -> Vec<Part> {
 /// The output, then whatever else the result holds.
 fn read_result(result: Node) -> Vec<Part> {
     let content = result.get("content");
-    let mut texts: Vec<_> = content.filter(|c| c.is_string()).map(|text| (text, text)).into_iter().collect();
+    let mut texts: Vec<_> = content
+        .filter(|c| c.is_string())
+        .map(|text| (text, text))
+        .into_iter()
+        .collect();
     let mut others = Vec::new();
     let mut markers = Vec::new();
     for block in content.into_iter().flat_map(Node::elements) {
@@ -98,7 +117,13 @@ fn read_result(result: Node) -> Vec<Part> {
             _ => others.push(Part::attachment(block)),
         }
     }
-    let mut output = Part::output(result, result.get("tool_use_id"), result.flag("is_error"), &texts).markable(result);
+    let mut output = Part::output(
+        result,
+        result.get("tool_use_id"),
+        result.flag("is_error"),
+        &texts,
+    )
+    .markable(result);
     output.markers.extend(markers);
     std::iter::once(output).chain(others).collect()
 }
@@ -107,7 +132,12 @@ fn read_reply(event: Node, reply: &mut Reply) {
     let message = event.get("message").unwrap_or(event);
     let delta = event.get("delta");
     reply.is_prelude = matches!(&*event.word("type"), "message_start" | "ping");
-    for block in message.get("content").into_iter().flat_map(Node::elements).chain(event.get("content_block")) {
+    for block in message
+        .get("content")
+        .into_iter()
+        .flat_map(Node::elements)
+        .chain(event.get("content_block"))
+    {
         match &*block.word("type") {
             "text" => reply.say(&block.word("text")),
             "tool_use" => reply.call(block.get("input")),
@@ -123,7 +153,10 @@ fn read_reply(event: Node, reply: &mut Reply) {
     }
     reply.note_transformations(message);
     if let Some(usage) = message.get("usage") {
-        reply.id = reply.id.take().or(message.get("id").and_then(Node::text).map(String::from));
+        reply.id = reply
+            .id
+            .take()
+            .or(message.get("id").and_then(Node::text).map(String::from));
         read_usage(usage, reply);
     }
     match &*delta.unwrap_or(message).word("stop_reason") {
@@ -149,32 +182,63 @@ fn read_reply(event: Node, reply: &mut Reply) {
 
 /// Whether a refusal of this kind costs anything when it comes before any output.
 fn is_billed(refusal: Option<Node>) -> bool {
-    refusal.is_some_and(|refusal| ["bio", "frontier_llm", "reasoning_extraction"].contains(&&*refusal.word("category")))
+    refusal.is_some_and(|refusal| {
+        ["bio", "frontier_llm", "reasoning_extraction"].contains(&&*refusal.word("category"))
+    })
 }
 
 fn read_usage(usage: Node, reply: &mut Reply) {
     reply.count(Api::Anthropic, usage, None);
-    read_iterations(usage.get("iterations").into_iter().flat_map(Node::elements).collect(), reply);
+    read_iterations(
+        usage
+            .get("iterations")
+            .into_iter()
+            .flat_map(Node::elements)
+            .collect(),
+        reply,
+    );
     let modifiers = [("speed", "fast"), ("inference_geo", "us")];
     let known = reply.service_tier.take().unwrap_or_default();
-    let applies = |(key, name): &(&str, &str)| usage.word(key) == *name || known.split('+').any(|it| it == *name);
-    let names: Vec<_> = modifiers.into_iter().filter(applies).map(|(_, name)| name).collect();
+    let applies = |(key, name): &(&str, &str)| {
+        usage.word(key) == *name || known.split('+').any(|it| it == *name)
+    };
+    let names: Vec<_> = modifiers
+        .into_iter()
+        .filter(applies)
+        .map(|(_, name)| name)
+        .collect();
     reply.service_tier = (!names.is_empty()).then(|| names.join("+"));
 }
 
 /// The top-level counts leave compaction out, so the bill is the sum of the iterations.
 fn read_iterations(iterations: Vec<Node>, reply: &mut Reply) {
-    let counts = |pass: Node| Counts::of(Api::Anthropic, pass).read(None).map(|it| it.usage).unwrap_or_default();
-    let Some(sum) = iterations.iter().copied().map(counts).reduce(Usage::add) else { return };
+    let counts = |pass: Node| {
+        Counts::of(Api::Anthropic, pass)
+            .read(None)
+            .map(|it| it.usage)
+            .unwrap_or_default()
+    };
+    let Some(sum) = iterations.iter().copied().map(counts).reduce(Usage::add) else {
+        return;
+    };
     let is_answer = |pass: &Node| ["message", "fallback_message"].contains(&&*pass.word("type"));
     reply.usage = Some(sum);
-    reply.context_tokens = iterations.iter().copied().rfind(is_answer).map(|pass| counts(pass).prompt());
+    reply.context_tokens = iterations
+        .iter()
+        .copied()
+        .rfind(is_answer)
+        .map(|pass| counts(pass).prompt());
 
     let mut billed_refusals = reply.fallbacks.iter();
-    let mut is_free =
-        |pass: &Node| is_answer(pass) && counts(*pass).output == 0 && billed_refusals.next() == Some(&false);
+    let mut is_free = |pass: &Node| {
+        is_answer(pass) && counts(*pass).output == 0 && billed_refusals.next() == Some(&false)
+    };
     let model = |pass: &Node| pass.get("model").and_then(Node::text).map(String::from);
-    reply.passes = iterations.iter().filter(|pass| !is_free(pass)).map(|pass| (model(pass), counts(*pass))).collect();
+    reply.passes = iterations
+        .iter()
+        .filter(|pass| !is_free(pass))
+        .map(|pass| (model(pass), counts(*pass)))
+        .collect();
 }
 
 fn error_body(status: u16, _code: &str, message: &str) -> Value {

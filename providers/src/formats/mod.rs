@@ -42,8 +42,18 @@ pub(crate) fn of(api: Api) -> &'static Format {
 impl Format {
     pub fn read(&self, section: Section, node: Node) -> Message {
         let mut message = match section {
-            Section::Tools => return Message { role: Role::System, parts: node.elements().flat_map(tools).collect() },
-            Section::System => return Message { role: Role::System, parts: (self.read_system)(node) },
+            Section::Tools => {
+                return Message {
+                    role: Role::System,
+                    parts: node.elements().flat_map(tools).collect(),
+                };
+            }
+            Section::System => {
+                return Message {
+                    role: Role::System,
+                    parts: (self.read_system)(node),
+                };
+            }
             Section::History => (self.read_message)(node),
         };
         // A message with no part could never leave the view with its step.
@@ -58,15 +68,28 @@ impl Format {
 /// The definitions in one element of a tool list. Gemini groups many in one.
 fn tools(element: Node) -> Vec<Part> {
     let definition = |tool: Node| {
-        let name = [tool.path(&["function", "name"]), tool.get("name"), tool.get("type")].into_iter().flatten().next();
-        let mut part = Part::whole(Kind::Tool(name.map(Node::text_or_raw).unwrap_or_default().into_owned()), tool);
+        let name = [
+            tool.path(&["function", "name"]),
+            tool.get("name"),
+            tool.get("type"),
+        ]
+        .into_iter()
+        .flatten()
+        .next();
+        let mut part = Part::whole(
+            Kind::Tool(name.map(Node::text_or_raw).unwrap_or_default().into_owned()),
+            tool,
+        );
         if tool.flag("defer_loading") {
             part.hash = 0;
             part.weight = 0;
         }
         part
     };
-    match element.get("functionDeclarations").or(element.get("function_declarations")) {
+    match element
+        .get("functionDeclarations")
+        .or(element.get("function_declarations"))
+    {
         Some(group) => group.elements().map(definition).collect(),
         None => vec![definition(element)],
     }

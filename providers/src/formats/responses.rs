@@ -19,7 +19,10 @@ pub(super) static FORMAT: Format = Format {
 };
 
 fn read_message(item: Node) -> Message {
-    let one = |role, part| Message { role, parts: vec![part] };
+    let one = |role, part| Message {
+        role,
+        parts: vec![part],
+    };
     if item.is_string() {
         return one(Role::User, Part::of_text(Kind::User, item, Some(item)));
     }
@@ -27,17 +30,32 @@ fn read_message(item: Node) -> Message {
     match &*item.word("type") {
         "" | "message" if item.get("role").is_some() => {
             let role = Role::named(&item.word("role"));
-            Message { role, parts: item.get("content").map(|c| openai::read_content(role, c)).unwrap_or_default() }
+            Message {
+                role,
+                parts: item
+                    .get("content")
+                    .map(|c| openai::read_content(role, c))
+                    .unwrap_or_default(),
+            }
         }
         "" | "item_reference" => one(Role::User, Part::whole(Kind::Reference, item)),
         "reasoning" => {
-            let summary = item.get("summary").and_then(|summary| summary.elements().next()?.get("text"));
-            one(Role::Assistant, Part::thinking(item, summary, item.get("encrypted_content")))
+            let summary = item
+                .get("summary")
+                .and_then(|summary| summary.elements().next()?.get("text"));
+            one(
+                Role::Assistant,
+                Part::thinking(item, summary, item.get("encrypted_content")),
+            )
         }
-        "function_call_output" | "custom_tool_call_output" => {
-            Message { role: Role::User, parts: openai::read_output(item, call_id, item.get("output")) }
-        }
-        "additional_tools" => one(Role::System, Part::whole(Kind::Tool("additional_tools".into()), tool_list(item))),
+        "function_call_output" | "custom_tool_call_output" => Message {
+            role: Role::User,
+            parts: openai::read_output(item, call_id, item.get("output")),
+        },
+        "additional_tools" => one(
+            Role::System,
+            Part::whole(Kind::Tool("additional_tools".into()), tool_list(item)),
+        ),
         "configuration_update" => one(Role::System, Part::whole(Kind::State, item)),
         "tool_search_output" => one(Role::User, Part::whole(Kind::State, item)),
         "compaction" => one(Role::User, Part::whole(Kind::Compaction, item)),
@@ -45,18 +63,29 @@ fn read_message(item: Node) -> Message {
         // Other outputs have shapes of their own, so they count but are never edited.
         kind if kind.ends_with("_output") => {
             let mut output = Part::output(item, call_id, false, &[]);
-            let whole =
-                if kind.starts_with("computer") { Part::attachment(item) } else { Part::whole(Kind::Unknown, item) };
+            let whole = if kind.starts_with("computer") {
+                Part::attachment(item)
+            } else {
+                Part::whole(Kind::Unknown, item)
+            };
             (output.hash, output.weight) = (whole.hash, whole.weight);
             one(Role::User, output)
         }
         kind if call_id.is_some() => {
             let name = item.get("name").and_then(Node::text).unwrap_or(kind.into());
-            one(Role::Assistant, Part::call(item, call_id, &name, arguments(item)))
+            one(
+                Role::Assistant,
+                Part::call(item, call_id, &name, arguments(item)),
+            )
         }
-        kind => {
-            one(if kind.ends_with("_call") { Role::Assistant } else { Role::User }, Part::whole(Kind::Unknown, item))
-        }
+        kind => one(
+            if kind.ends_with("_call") {
+                Role::Assistant
+            } else {
+                Role::User
+            },
+            Part::whole(Kind::Unknown, item),
+        ),
     }
 }
 
@@ -65,20 +94,32 @@ fn tool_list(item: Node) -> Node {
 }
 
 fn arguments(call: Node) -> Option<Node> {
-    ["arguments", "input", "action", "operation"].into_iter().find_map(|key| call.get(key))
+    ["arguments", "input", "action", "operation"]
+        .into_iter()
+        .find_map(|key| call.get(key))
 }
 
 fn read_reply(event: Node, reply: &mut Reply) {
     reply.note_transformations(event.get("response").unwrap_or(event));
     match &*event.word("type") {
         "response.output_text.delta" => reply.say(&event.word("delta")),
-        "response.output_item.added" if event.path(&["item", "call_id"]).is_some() => reply.call(None),
-        "response.output_item.done" => event.get("item").into_iter().for_each(|item| read_streamed_item(item, reply)),
+        "response.output_item.added" if event.path(&["item", "call_id"]).is_some() => {
+            reply.call(None)
+        }
+        "response.output_item.done" => event
+            .get("item")
+            .into_iter()
+            .for_each(|item| read_streamed_item(item, reply)),
         "codex.rate_limits" => read_rate_limits(event, reply),
         "response.refusal.delta" => reply.end(Stop::Refusal),
-        "response.created" | "response.in_progress" | "response.queued" | "keepalive" => reply.is_prelude = true,
+        "response.created" | "response.in_progress" | "response.queued" | "keepalive" => {
+            reply.is_prelude = true
+        }
         "response.completed" | "response.incomplete" | "response.failed" | "response.done" => {
-            event.get("response").into_iter().for_each(|response| read_response(response, reply));
+            event
+                .get("response")
+                .into_iter()
+                .for_each(|response| read_response(response, reply));
         }
         "error" if event.get("error").is_none() => reply.fail(event),
         "" => read_response(event, reply),
@@ -97,15 +138,29 @@ fn read_streamed_item(item: Node, reply: &mut Reply) {
 /// A limit with a name of its own is one model's, and not the plan's.
 fn read_rate_limits(event: Node, reply: &mut Reply) {
     reply.is_prelude = true;
-    if ["metered_limit_name", "limit_name"].iter().any(|key| !["", "codex"].contains(&&*event.word(key))) {
+    if ["metered_limit_name", "limit_name"]
+        .iter()
+        .any(|key| !["", "codex"].contains(&&*event.word(key)))
+    {
         return;
     }
     let windows = ["primary", "secondary"].map(|name| (name, event.path(&["rate_limits", name])));
-    for (group, fields) in windows.into_iter().chain([("credits", event.get("credits"))]) {
-        for field in ["used_percent", "window_minutes", "reset_at", "reset_after_seconds", "has_credits"] {
+    for (group, fields) in windows
+        .into_iter()
+        .chain([("credits", event.get("credits"))])
+    {
+        for field in [
+            "used_percent",
+            "window_minutes",
+            "reset_at",
+            "reset_after_seconds",
+            "has_credits",
+        ] {
             if let Some(value) = fields.and_then(|fields| fields.get(field)) {
                 let header = format!("x-codex-{group}-{}", field.replace('_', "-"));
-                reply.quota.insert(header, value.text_or_raw().chars().take(40).collect());
+                reply
+                    .quota
+                    .insert(header, value.text_or_raw().chars().take(40).collect());
             }
         }
     }
@@ -122,9 +177,16 @@ fn read_response(response: Node, reply: &mut Reply) {
     let output = response.get("output");
     // A stream has already given its output piece by piece.
     if reply.fees.is_empty() {
-        output.into_iter().flat_map(Node::elements).for_each(|item| reply.fees.read_item(item));
+        output
+            .into_iter()
+            .flat_map(Node::elements)
+            .for_each(|item| reply.fees.read_item(item));
     }
-    let unread = if reply.text.is_empty() && !reply.called { output } else { None };
+    let unread = if reply.text.is_empty() && !reply.called {
+        output
+    } else {
+        None
+    };
     for item in unread.into_iter().flat_map(Node::elements) {
         if item.get("call_id").is_some() {
             reply.call(arguments(item));
@@ -138,7 +200,10 @@ fn read_response(response: Node, reply: &mut Reply) {
             }
         }
     }
-    response.get("usage").into_iter().for_each(|usage| reply.count(Api::Responses, usage, None));
+    response
+        .get("usage")
+        .into_iter()
+        .for_each(|usage| reply.count(Api::Responses, usage, None));
     if ["queued", "in_progress"].contains(&&*response.word("status")) {
         reply.fees.raise(crate::Fee::Unshown, 1);
     }
@@ -151,7 +216,11 @@ fn read_response(response: Node, reply: &mut Reply) {
     } else if reply.compaction.is_some() && reply.text.is_empty() && !reply.called {
         reply.end(Stop::Compaction);
     } else {
-        match response.path(&["incomplete_details", "reason"]).and_then(Node::text).as_deref() {
+        match response
+            .path(&["incomplete_details", "reason"])
+            .and_then(Node::text)
+            .as_deref()
+        {
             None => reply.end(Stop::EndTurn),
             Some("max_output_tokens") => reply.end(Stop::Length),
             Some("content_filter") => reply.end(Stop::Refusal),

@@ -48,30 +48,59 @@ fn is_among(key: &[u8], keys: &[&str]) -> bool {
 
 /// The fields, known or not, that a reply or one of its texts keeps when only its words stay.
 pub(super) fn kept_fields(original: Node, is_bare: bool) -> Vec<Member> {
-    let stays = |key| !(is_among(key, &REWRITTEN_KEYS) || is_among(key, &DEPARTED_KEYS) || is_among(key, &MARKER_KEYS));
-    let fields = original.members().filter(|(key, _)| stays(key)).map(|(key, value)| {
-        let is_reasoning = is_among(key, &REASONING_KEYS) && value.is_string() && value.raw() != br#""""#;
-        (key, if is_reasoning { NO_REASONING } else { value.raw() })
-    });
-    fields.filter(|(key, _)| !is_bare || *key == b"phase").collect()
+    let stays = |key| {
+        !(is_among(key, &REWRITTEN_KEYS)
+            || is_among(key, &DEPARTED_KEYS)
+            || is_among(key, &MARKER_KEYS))
+    };
+    let fields = original
+        .members()
+        .filter(|(key, _)| stays(key))
+        .map(|(key, value)| {
+            let is_reasoning =
+                is_among(key, &REASONING_KEYS) && value.is_string() && value.raw() != br#""""#;
+            (
+                key,
+                if is_reasoning {
+                    NO_REASONING
+                } else {
+                    value.raw()
+                },
+            )
+        });
+    fields
+        .filter(|(key, _)| !is_bare || *key == b"phase")
+        .collect()
 }
 
 /// What a reply that the client no longer holds must have, going by the client's own replies and settings.
 pub(super) fn required_fields(prompt: &Prompt, had_reasoning: bool) -> Vec<Member<'static>> {
     let has_reasoning = prompt.replies_have_reasoning().unwrap_or(had_reasoning);
-    let is_required = prompt.api == Api::Chat && (has_reasoning || prompt.says(&["thinking", "type"], "enabled"));
-    if is_required { vec![(REASONING_KEYS[0].as_bytes(), NO_REASONING)] } else { Vec::new() }
+    let is_required =
+        prompt.api == Api::Chat && (has_reasoning || prompt.says(&["thinking", "type"], "enabled"));
+    if is_required {
+        vec![(REASONING_KEYS[0].as_bytes(), NO_REASONING)]
+    } else {
+        Vec::new()
+    }
 }
 
 impl Written {
     pub fn of_parts(api: Api, role: Role, parts: &[TextPart], fields: &[Member]) -> Written {
         let json = compose::message_of_parts(api, role, parts, fields).into();
-        Written { role, json, is_plain: true, is_moved: true }
+        Written {
+            role,
+            json,
+            is_plain: true,
+            is_moved: true,
+        }
     }
 
     /// All but its role and content. A null counts as absent.
     fn fields(&self) -> impl Iterator<Item = Member<'_>> {
-        let members = Node::root(&self.json).members().map(|(key, value)| (key, value.raw()));
+        let members = Node::root(&self.json)
+            .members()
+            .map(|(key, value)| (key, value.raw()));
         members.filter(|(key, value)| !is_among(key, &REWRITTEN_KEYS) && *value != b"null")
     }
 }
@@ -107,8 +136,19 @@ pub(super) fn join(prompt: &Prompt, mut messages: Vec<Written>, is_bare: bool) -
             continue;
         }
         for (index, group) in compatible_groups(run).iter().enumerate() {
-            if index > 0 && role == Role::Assistant && (prompt.wants_alternation() || prompt.api == Api::Gemini) {
-                written.push(Written::of_parts(prompt.api, Role::User, &[TextPart::new(SEPARATOR, None)], &[]).json);
+            if index > 0
+                && role == Role::Assistant
+                && (prompt.wants_alternation() || prompt.api == Api::Gemini)
+            {
+                written.push(
+                    Written::of_parts(
+                        prompt.api,
+                        Role::User,
+                        &[TextPart::new(SEPARATOR, None)],
+                        &[],
+                    )
+                    .json,
+                );
             }
             written.push(merged(prompt.api, group, true));
         }
@@ -118,8 +158,15 @@ pub(super) fn join(prompt: &Prompt, mut messages: Vec<Written>, is_bare: bool) -
 
 /// Those that were meant for one turn have expired by now, and must not take a lasting one with them.
 fn unexpired(run: &[Written]) -> Vec<&Written> {
-    let unexpired: Vec<&Written> = run.iter().filter(|message| !expires(Node::root(&message.json))).collect();
-    if unexpired.is_empty() { run.iter().collect() } else { unexpired }
+    let unexpired: Vec<&Written> = run
+        .iter()
+        .filter(|message| !expires(Node::root(&message.json)))
+        .collect();
+    if unexpired.is_empty() {
+        run.iter().collect()
+    } else {
+        unexpired
+    }
 }
 
 /// The run in groups, within each of which no field has two values.
@@ -127,8 +174,13 @@ fn compatible_groups(run: &[Written]) -> Vec<Vec<&Written>> {
     let mut groups: Vec<Vec<&Written>> = Vec::new();
     let mut known: HashMap<&[u8], &[u8]> = HashMap::new();
     for message in run {
-        let fields = || message.fields().filter(|(key, _)| !is_among(key, &REASONING_KEYS));
-        let agrees = fields().all(|(key, value)| known.get(key).is_none_or(|other| *other == value));
+        let fields = || {
+            message
+                .fields()
+                .filter(|(key, _)| !is_among(key, &REASONING_KEYS))
+        };
+        let agrees =
+            fields().all(|(key, value)| known.get(key).is_none_or(|other| *other == value));
         match groups.last_mut() {
             Some(group) if agrees => group.push(message),
             _ => {
@@ -147,16 +199,38 @@ fn merged(api: Api, group: &[&Written], with_fields: bool) -> Vec<u8> {
         return only.json.clone();
     }
     let key = compose::content_key(api);
-    let contents: Vec<Node> = group.iter().filter_map(|message| Node::root(&message.json).get(key)).collect();
-    let inner = |content: &Node| content.raw().get(1..content.raw().len() - 1).unwrap_or_default().to_vec();
+    let contents: Vec<Node> = group
+        .iter()
+        .filter_map(|message| Node::root(&message.json).get(key))
+        .collect();
+    let inner = |content: &Node| {
+        content
+            .raw()
+            .get(1..content.raw().len() - 1)
+            .unwrap_or_default()
+            .to_vec()
+    };
     let content = if api == Api::Chat && contents.iter().all(|content| content.is_string()) {
-        [b"\"", &contents.iter().map(inner).collect::<Vec<_>>().join(&br"\n\n"[..])[..], b"\""].concat()
+        [
+            b"\"",
+            &contents
+                .iter()
+                .map(inner)
+                .collect::<Vec<_>>()
+                .join(&br"\n\n"[..])[..],
+            b"\"",
+        ]
+        .concat()
     } else {
         let parts = |content: &Node| match content.is_string() {
             true => [br#"{"type":"text","text":"#, content.raw(), b"}"].concat(),
             false => inner(content),
         };
-        let parts: Vec<_> = contents.iter().map(parts).filter(|parts| !parts.trim_ascii().is_empty()).collect();
+        let parts: Vec<_> = contents
+            .iter()
+            .map(parts)
+            .filter(|parts| !parts.trim_ascii().is_empty())
+            .collect();
         [b"[", &parts.join(&b',')[..], b"]"].concat()
     };
     let mut newest: BTreeMap<&[u8], &[u8]> = BTreeMap::new();
@@ -165,6 +239,8 @@ fn merged(api: Api, group: &[&Written], with_fields: bool) -> Vec<u8> {
     }
     newest.insert(key.as_bytes(), &content);
     let first = Node::root(&group[0].json).members();
-    let first: Vec<Member> = first.map(|(key, value)| (key, newest.remove(key).unwrap_or(value.raw()))).collect();
+    let first: Vec<Member> = first
+        .map(|(key, value)| (key, newest.remove(key).unwrap_or(value.raw())))
+        .collect();
     json::object(first.into_iter().chain(newest))
 }

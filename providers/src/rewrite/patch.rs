@@ -9,13 +9,20 @@ pub(super) type Patch = (Span, Cow<'static, str>);
 
 pub(super) fn with_member(object: Node, name: &str, value: &str) -> Patch {
     let changed = object.with(&[(name, Some(value.as_bytes()))]);
-    (object.span(), String::from_utf8_lossy(&changed).into_owned().into())
+    (
+        object.span(),
+        String::from_utf8_lossy(&changed).into_owned().into(),
+    )
 }
 
 /// Removes the flagged elements of one array, each with one comma.
 pub(super) fn remove_elements(source: &[u8], elements: &[(Span, bool)], patches: &mut Vec<Patch>) {
-    let Some(last_kept) = elements.iter().rposition(|(_, is_removed)| !is_removed) else { return };
-    let earlier = elements[..last_kept].iter().filter(|(_, is_removed)| *is_removed);
+    let Some(last_kept) = elements.iter().rposition(|(_, is_removed)| !is_removed) else {
+        return;
+    };
+    let earlier = elements[..last_kept]
+        .iter()
+        .filter(|(_, is_removed)| *is_removed);
     patches.extend(earlier.map(|(span, _)| (with_next_comma(source, span), "".into())));
     if let [(kept, _), .., (last, _)] = &elements[last_kept..] {
         patches.push((kept.end..last.end, "".into()));

@@ -17,11 +17,26 @@ fn history_key(api: Api) -> &'static str {
 fn dialogue(api: Api, model: &str, messages: Vec<Value>, role: Role) -> Vec<Value> {
     let prompt = read(api, json!({"model": model, history_key(api): messages}));
     let leaves = |kind: &Kind| matches!(kind, Kind::Call(_) | Kind::Output(_) | Kind::Thinking);
-    let fates: Vec<_> =
-        prompt.items().map(|it| if leaves(&it.part.kind) { Fate::Remove } else { Fate::Keep }).collect();
+    let fates: Vec<_> = prompt
+        .items()
+        .map(|it| {
+            if leaves(&it.part.kind) {
+                Fate::Remove
+            } else {
+                Fate::Keep
+            }
+        })
+        .collect();
     let notes = [Note::new(prompt.entries.len() - 1, role, "Noted.")];
-    let body = Rewrite { notes: &notes, ..Rewrite::new(&fates, &Extras::default()) }.apply(&prompt);
-    parse(str::from_utf8(&body).unwrap())[history_key(api)].as_array().unwrap().clone()
+    let body = Rewrite {
+        notes: &notes,
+        ..Rewrite::new(&fates, &Extras::default())
+    }
+    .apply(&prompt);
+    parse(str::from_utf8(&body).unwrap())[history_key(api)]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 fn user(api: Api) -> Value {
@@ -59,7 +74,11 @@ fn step(api: Api, key: &str, value: &str) -> Vec<Value> {
 }
 
 fn three_steps(api: Api) -> Vec<Value> {
-    let steps = [step(api, "name", "one"), step(api, "mood", "two"), step(api, "name", "three")];
+    let steps = [
+        step(api, "name", "one"),
+        step(api, "mood", "two"),
+        step(api, "name", "three"),
+    ];
     [vec![user(api)], steps.concat(), vec![user(api)]].concat()
 }
 
@@ -72,7 +91,10 @@ fn a_reply_keeps_its_own_fields_also_where_replies_are_joined() {
             for (key, value) in [("name", "one"), ("mood", "two"), ("name", "three")] {
                 let message = kept.iter().find(|message| message[key] == value);
                 let inner = format!(r#""inner":"{value}""#);
-                assert!(message.is_some_and(|message| message.to_string().contains(&inner)), "{api:?}: {kept:?}");
+                assert!(
+                    message.is_some_and(|message| message.to_string().contains(&inner)),
+                    "{api:?}: {kept:?}"
+                );
             }
         }
     }
@@ -82,9 +104,29 @@ fn a_reply_keeps_its_own_fields_also_where_replies_are_joined() {
 fn an_open_model_gets_alternating_roles_and_a_reasoning_field_on_every_reply() {
     let recalled = [three_steps(Api::Chat), vec![user(Api::Chat)]].concat();
     let kept = dialogue(Api::Chat, "deepseek-v4", recalled, Role::Assistant);
-    let roles: Vec<_> = kept.iter().map(|message| message["role"].as_str().unwrap()).collect();
-    assert_eq!(roles, ["user", "assistant", "user", "assistant", "user", "assistant", "user"]);
-    assert!(kept.iter().skip(1).step_by(2).all(|reply| reply["reasoning_content"] == " "), "{kept:?}");
+    let roles: Vec<_> = kept
+        .iter()
+        .map(|message| message["role"].as_str().unwrap())
+        .collect();
+    assert_eq!(
+        roles,
+        [
+            "user",
+            "assistant",
+            "user",
+            "assistant",
+            "user",
+            "assistant",
+            "user"
+        ]
+    );
+    assert!(
+        kept.iter()
+            .skip(1)
+            .step_by(2)
+            .all(|reply| reply["reasoning_content"] == " "),
+        "{kept:?}"
+    );
 }
 
 fn for_one_turn() -> Value {
@@ -98,17 +140,37 @@ fn a_lasting_system_message_never_joins_one_that_expires() {
     silent[0]["content"].as_array_mut().unwrap().remove(0);
     let rule = json!({"role": "system", "content": "Never push."});
     let effort = json!({"role": "system", "content": [], "output_config": {"effort": "low"}});
-    for systems in [[for_one_turn(), rule.clone(), effort.clone()], [rule, effort, for_one_turn()]] {
-        let steps = systems.into_iter().flat_map(|system| [vec![system], silent.clone()].concat());
-        let messages = [user(api)].into_iter().chain(steps).chain([json!({"role": "assistant", "content": "Done."})]);
+    for systems in [
+        [for_one_turn(), rule.clone(), effort.clone()],
+        [rule, effort, for_one_turn()],
+    ] {
+        let steps = systems
+            .into_iter()
+            .flat_map(|system| [vec![system], silent.clone()].concat());
+        let messages = [user(api)]
+            .into_iter()
+            .chain(steps)
+            .chain([json!({"role": "assistant", "content": "Done."})]);
         let kept = dialogue(api, "claude-opus-5-6", messages.collect(), Role::User);
         let content = json!([{"type": "text", "text": "Never push."}]);
-        assert_eq!(kept[1], json!({"role": "system", "content": content, "output_config": {"effort": "low"}}));
+        assert_eq!(
+            kept[1],
+            json!({"role": "system", "content": content, "output_config": {"effort": "low"}})
+        );
     }
 }
 
 #[test]
 fn a_system_message_that_expires_takes_no_marker() {
-    let prompt = read(Api::Anthropic, json!({"messages": [user(Api::Anthropic), for_one_turn()]}));
-    assert_eq!(prompt.items().map(|item| item.part.can_take_marker()).collect::<Vec<_>>(), [true, false]);
+    let prompt = read(
+        Api::Anthropic,
+        json!({"messages": [user(Api::Anthropic), for_one_turn()]}),
+    );
+    assert_eq!(
+        prompt
+            .items()
+            .map(|item| item.part.can_take_marker())
+            .collect::<Vec<_>>(),
+        [true, false]
+    );
 }

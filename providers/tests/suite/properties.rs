@@ -11,14 +11,34 @@ use crate::samples;
 
 /// Valid JSON, with odd white space and with strings full of what looks like structure.
 fn spelled_json() -> impl Strategy<Value = String> {
-    let pieces = select(&["a", "é", "\\\\", "\\\"", "\\n", "\\u0022", "\\ud83d\\ude00", "{", "]", ",", ":", " "][..]);
-    let string = vec(pieces, 0..40).prop_map(|pieces| format!("\"{}\"", pieces.concat())).boxed();
-    let scalar = select(&["null", "true", "-0.5e+3", "1E2", "12345678901234567890123"][..]).prop_map(String::from);
+    let pieces = select(
+        &[
+            "a",
+            "é",
+            "\\\\",
+            "\\\"",
+            "\\n",
+            "\\u0022",
+            "\\ud83d\\ude00",
+            "{",
+            "]",
+            ",",
+            ":",
+            " ",
+        ][..],
+    );
+    let string = vec(pieces, 0..40)
+        .prop_map(|pieces| format!("\"{}\"", pieces.concat()))
+        .boxed();
+    let scalar = select(&["null", "true", "-0.5e+3", "1E2", "12345678901234567890123"][..])
+        .prop_map(String::from);
     prop_oneof![scalar, string.clone()].prop_recursive(4, 40, 5, move |inner| {
         let space = || select(&["", " ", "\r\n\t"][..]);
-        let value = (space(), inner, space()).prop_map(|(before, value, after)| format!("{before}{value}{after}"));
+        let value = (space(), inner, space())
+            .prop_map(|(before, value, after)| format!("{before}{value}{after}"));
         let member = (space(), string.clone(), space(), value.clone());
-        let member = member.prop_map(|(before, key, after, value)| format!("{before}{key}{after}:{value}"));
+        let member =
+            member.prop_map(|(before, key, after, value)| format!("{before}{key}{after}:{value}"));
         prop_oneof![
             vec(value, 0..5).prop_map(|values| format!("[{} ]", values.join(","))),
             vec(member, 0..5).prop_map(|members| format!("{{ {}}}", members.join(","))),
@@ -32,7 +52,9 @@ fn damage() -> impl Strategy<Value = Vec<(Index, u8)>> {
 
 fn damaged(text: String, damage: &[(Index, u8)]) -> Vec<u8> {
     let mut bytes = text.into_bytes();
-    damage.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
+    damage
+        .iter()
+        .for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
     bytes
 }
 

@@ -4,7 +4,12 @@ use longhaul_providers::{Api, Endpoint, NoMemo, Prompt};
 use serde_json::Value;
 
 fn sample(api: Api, ending: &str) -> String {
-    std::fs::read_to_string(format!("{}/tests/samples/{}.{ending}", env!("CARGO_MANIFEST_DIR"), api.name())).unwrap()
+    std::fs::read_to_string(format!(
+        "{}/tests/samples/{}.{ending}",
+        env!("CARGO_MANIFEST_DIR"),
+        api.name()
+    ))
+    .unwrap()
 }
 
 /// A tool, a system prompt, the user's "Fix it.", a `read` call, and its output "first\nsecond".
@@ -23,13 +28,22 @@ pub fn reply(api: Api) -> String {
 }
 
 pub fn read(api: Api, body: impl ToString) -> Prompt {
-    Prompt::read(&Endpoint::generate(api, "model"), body.to_string().into(), &NoMemo).unwrap()
+    Prompt::read(
+        &Endpoint::generate(api, "model"),
+        body.to_string().into(),
+        &NoMemo,
+    )
+    .unwrap()
 }
 
 /// The sample request with top-level members set.
 pub fn read_with(api: Api, members: Value) -> Prompt {
     let mut body = parse(request(api));
-    members.as_object().unwrap().iter().for_each(|(key, value)| body[key] = value.clone());
+    members
+        .as_object()
+        .unwrap()
+        .iter()
+        .for_each(|(key, value)| body[key] = value.clone());
     read(api, body)
 }
 

@@ -13,7 +13,10 @@ const VALUE_COLUMN: usize = 44;
 pub fn run(config: Config) -> anyhow::Result<ExitCode> {
     print(match &config.file {
         Some(file) => format!("# Settings file: {}", file.display()),
-        None => format!("# No settings file. To make one, create {}", Config::default_file().display()),
+        None => format!(
+            "# No settings file. To make one, create {}",
+            Config::default_file().display()
+        ),
     })?;
     let (entries, answers) = (config.settings(), consent::answers(&config)?);
     let answered = format!(
@@ -21,19 +24,35 @@ pub fn run(config: Config) -> anyhow::Result<ExitCode> {
         consent::file(&config).display()
     );
     for key in KEYS.iter().filter(|key| key.variable().is_some()) {
-        print(match (entries.iter().find(|entry| entry.name() == key.name), key.name) {
-            (Some(Setting { source: Source::Default, .. }), name)
-                if let Some((_, answer)) = answers.iter().find(|(setting, _)| *setting == name) =>
-            {
-                line(name, &answer.to_string(), &answered)
-            }
-            (Some(entry), _) => line(key.name, &entry.shown(), &entry.source),
-            (None, "data_dir") => line(key.name, &format!("{:?}", config.data_dir), "default"),
-            (None, "spill_dir") => line(key.name, &format!("{:?}", config.spill_folder()), "default"),
-            (None, name) => format!("# {name} is not set"),
-        })?;
+        print(
+            match (
+                entries.iter().find(|entry| entry.name() == key.name),
+                key.name,
+            ) {
+                (
+                    Some(Setting {
+                        source: Source::Default,
+                        ..
+                    }),
+                    name,
+                ) if let Some((_, answer)) =
+                    answers.iter().find(|(setting, _)| *setting == name) =>
+                {
+                    line(name, &answer.to_string(), &answered)
+                }
+                (Some(entry), _) => line(key.name, &entry.shown(), &entry.source),
+                (None, "data_dir") => line(key.name, &format!("{:?}", config.data_dir), "default"),
+                (None, "spill_dir") => {
+                    line(key.name, &format!("{:?}", config.spill_folder()), "default")
+                }
+                (None, name) => format!("# {name} is not set"),
+            },
+        )?;
     }
-    for entry in entries.iter().filter(|entry| KEYS.iter().all(|key| key.name != entry.name())) {
+    for entry in entries
+        .iter()
+        .filter(|entry| KEYS.iter().all(|key| key.name != entry.name()))
+    {
         print(line(&entry.name(), &entry.shown(), &entry.source))?;
     }
     Ok(ExitCode::SUCCESS)

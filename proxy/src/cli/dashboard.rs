@@ -18,17 +18,27 @@ pub async fn run(config: Config) -> anyhow::Result<ExitCode> {
     if io::stdout().is_terminal() && open_in_browser(&format!("{}/_longhaul/", proxy.origin)) {
         tell("opening the dashboard in your browser");
     }
-    tell(format!("this link logs one browser in, within {LINK_MINUTES} minutes, and lets it read every conversation:"));
+    tell(format!(
+        "this link logs one browser in, within {LINK_MINUTES} minutes, and lets it read every conversation:"
+    ));
     print(link)?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn open_in_browser(url: &str) -> bool {
-    let has_desktop = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some());
+    let has_desktop = ["DISPLAY", "WAYLAND_DISPLAY"]
+        .iter()
+        .any(|name| std::env::var_os(name).is_some());
     let opener = match cfg!(target_os = "macos") {
         true => "open",
         false if has_desktop => "xdg-open",
         false => return false,
     };
-    Command::new(opener).arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().is_ok()
+    Command::new(opener)
+        .arg(url)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .is_ok()
 }

@@ -6,7 +6,8 @@ use anyhow::ensure;
 use indicatif::ProgressBar;
 use longhaul_config::{Config, TokenRule};
 use longhaul_sim::{
-    ModelAnswer, RequestPurpose, ScriptStep, SeenPrompt, SimApi, SimClient, SimServer, Simulator, WorkScript,
+    ModelAnswer, RequestPurpose, ScriptStep, SeenPrompt, SimApi, SimClient, SimServer, Simulator,
+    WorkScript,
 };
 use longhaul_store::{Call, CutKind};
 use longhaul_strategies::words::{dollars, duration, saving};
@@ -57,17 +58,29 @@ impl Run {
 
     fn row(&self, name: &str, cost: String) -> [String; 5] {
         let hit_rate = percent(Some(self.cached_tokens as f64 / self.prompt_tokens as f64));
-        [name.to_owned(), cost, tokens(self.prompt_tokens), hit_rate, tokens(self.last_prompt_tokens)]
+        [
+            name.to_owned(),
+            cost,
+            tokens(self.prompt_tokens),
+            hit_rate,
+            tokens(self.last_prompt_tokens),
+        ]
     }
 }
 
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     let listen = settings.listen.unwrap_or(ANY_PORT);
-    ensure!(listen.ip().is_loopback(), "the demo listens on loopback only, and {listen} is not");
+    ensure!(
+        listen.ip().is_loopback(),
+        "the demo listens on loopback only, and {listen} is not"
+    );
     let (provider, steps) = (SimServer::start()?, steps_ending_now());
     provider.set_summariser(summary);
     let (preset, keep_warm) = (settings.preset.unwrap_or_default(), settings.keep_warm);
-    let config = format!("upstream = '{}'\npreset = '{preset}'\ncache.keep_warm = {keep_warm}", provider.url());
+    let config = format!(
+        "upstream = '{}'\npreset = '{preset}'\ncache.keep_warm = {keep_warm}",
+        provider.url()
+    );
     let mut config = Config::from_toml(&config)?;
     // The conversation is made up, so any browser may see it.
     config.access.tokens = TokenRule::Off;
@@ -87,7 +100,9 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     print(report(&direct.await??, &proxied, &proxy.bill()?))?;
     if !args.once {
         let (url, folder) = (&proxy.url, proxy.folder.path().display());
-        print(format!("\nDashboard: {url}/_longhaul/\nIn another terminal: longhaul --data-dir {folder} breaks"))?;
+        print(format!(
+            "\nDashboard: {url}/_longhaul/\nIn another terminal: longhaul --data-dir {folder} breaks"
+        ))?;
         print("Press Ctrl-C to stop and to remove the demo's data.")?;
         proxy.linger().await?;
     }
@@ -95,10 +110,17 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
 }
 
 fn steps_ending_now() -> Vec<ScriptStep> {
-    let mut steps: Vec<ScriptStep> =
-        WorkScript::new(SEED).starting_at(0).without_pauses().without_idle_rereads().take(STEPS).collect();
+    let mut steps: Vec<ScriptStep> = WorkScript::new(SEED)
+        .starting_at(0)
+        .without_pauses()
+        .without_idle_rereads()
+        .take(STEPS)
+        .collect();
     for (after, seconds) in PAUSES {
-        steps[after..].iter_mut().skip_while(|step| step.user.is_none()).for_each(|step| step.at += seconds);
+        steps[after..]
+            .iter_mut()
+            .skip_while(|step| step.user.is_none())
+            .for_each(|step| step.at += seconds);
     }
     let start = (Clock::System.now() as u64).saturating_sub(steps[STEPS - 1].at);
     steps.iter_mut().for_each(|step| step.at += start);
@@ -106,7 +128,10 @@ fn steps_ending_now() -> Vec<ScriptStep> {
 }
 
 fn new_conversation() -> SimClient {
-    let mut conversation = SimClient { model: MODEL.to_owned(), ..SimClient::new(SimApi::Anthropic) };
+    let mut conversation = SimClient {
+        model: MODEL.to_owned(),
+        ..SimClient::new(SimApi::Anthropic)
+    };
     conversation.system += "\nWorking directory: /work/shop";
     conversation
 }
@@ -119,30 +144,41 @@ fn begin(number: usize, step: &ScriptStep, provider: &Simulator, conversation: &
 }
 
 fn play_directly(steps: &[ScriptStep]) -> anyhow::Result<Run> {
-    let (provider, mut conversation, mut run) = (Simulator::default(), new_conversation(), Run::default());
+    let (provider, mut conversation, mut run) =
+        (Simulator::default(), new_conversation(), Run::default());
     for (number, step) in (1..).zip(steps) {
         begin(number, step, &provider, &mut conversation);
-        conversation.receive(&provider.call(&conversation.request()).body()).map_err(anyhow::Error::msg)?;
+        conversation
+            .receive(&provider.call(&conversation.request()).body())
+            .map_err(anyhow::Error::msg)?;
         step.finish(&mut conversation);
         run.add_calls(&provider);
     }
     Ok(run)
 }
 
-async fn play_through(proxy: &Rehearsal, provider: &Simulator, steps: &[ScriptStep]) -> anyhow::Result<Run> {
+async fn play_through(
+    proxy: &Rehearsal,
+    provider: &Simulator,
+    steps: &[ScriptStep],
+) -> anyhow::Result<Run> {
     let (mut conversation, mut run, mut now) = (new_conversation(), Run::default(), steps[0].at);
     let progress = ProgressBar::new(steps.len() as u64);
     for (number, step) in (1..).zip(steps) {
         let (pause, before) = (step.at - now, run.last_prompt_tokens);
         let mut timer = proxy.set_clock(now as f64).await;
         while now < step.at {
-            now = timer.map_or(step.at, |timer| (timer.ceil() as u64).clamp(now + 1, step.at));
+            now = timer.map_or(step.at, |timer| {
+                (timer.ceil() as u64).clamp(now + 1, step.at)
+            });
             provider.set_now(now);
             timer = proxy.set_clock(now as f64).await;
         }
         begin(number, step, provider, &mut conversation);
         let answered = proxy.send(conversation.request()).await?;
-        conversation.receive(&answered.body).map_err(anyhow::Error::msg)?;
+        conversation
+            .receive(&answered.body)
+            .map_err(anyhow::Error::msg)?;
         step.finish(&mut conversation);
         run.add_calls(provider);
 
@@ -151,7 +187,11 @@ async fn play_through(proxy: &Rehearsal, provider: &Simulator, steps: &[ScriptSt
             proxy.order_compaction(&answered.call)?;
             events.push("The user runs `longhaul compact`.".to_owned());
         }
-        progress.suspend(|| events.iter().try_for_each(|event| print(format!("step {number:>3}  {event}"))))?;
+        progress.suspend(|| {
+            events
+                .iter()
+                .try_for_each(|event| print(format!("step {number:>3}  {event}")))
+        })?;
         progress.inc(1);
     }
     progress.finish_and_clear();
@@ -160,27 +200,47 @@ async fn play_through(proxy: &Rehearsal, provider: &Simulator, steps: &[ScriptSt
 
 /// What is worth telling of one call. `before` is the size of the prompt before it.
 fn events(call: &Call, pause: u64, before: u64) -> Vec<String> {
-    let paused = (pause > 300).then(|| format!("The user is back after {}.", duration(pause as f64)));
-    let broke = call.cache_break.as_ref().filter(|found| found.by == "harness").map(|found| {
-        format!(
-            "The harness breaks the cache ({}), which costs {}.",
-            found.place,
-            dollars(found.usd.unwrap_or_default().dollars())
-        )
-    });
-    let sizes = format!("{} to {} tokens", tokens(before), tokens(call.usage.unwrap_or_default().prompt()));
+    let paused =
+        (pause > 300).then(|| format!("The user is back after {}.", duration(pause as f64)));
+    let broke = call
+        .cache_break
+        .as_ref()
+        .filter(|found| found.by == "harness")
+        .map(|found| {
+            format!(
+                "The harness breaks the cache ({}), which costs {}.",
+                found.place,
+                dollars(found.usd.unwrap_or_default().dollars())
+            )
+        });
+    let sizes = format!(
+        "{} to {} tokens",
+        tokens(before),
+        tokens(call.usage.unwrap_or_default().prompt())
+    );
     let cut = call.cut.map(|kind| match kind {
         CutKind::Compacted => format!("longhaul swaps in a checkpoint: {sizes}."),
-        CutKind::Pruned | CutKind::Restored => format!("longhaul moves old outputs to files: {sizes}."),
+        CutKind::Pruned | CutKind::Restored => {
+            format!("longhaul moves old outputs to files: {sizes}.")
+        }
     });
     [paused, broke, cut].into_iter().flatten().collect()
 }
 
 /// Dollars are the ledger's, as on the dashboard.
 fn report(direct: &Run, proxied: &Run, ledger: &Bill) -> String {
-    let headings = ["SIMULATED BILL", ">COST", ">PROMPT TOKENS", ">HIT RATE", ">LAST PROMPT"];
+    let headings = [
+        "SIMULATED BILL",
+        ">COST",
+        ">PROMPT TOKENS",
+        ">HIT RATE",
+        ">LAST PROMPT",
+    ];
     let rows = [
-        direct.row("Direct", format!("~{}", dollars(ledger.direct_estimate_usd))),
+        direct.row(
+            "Direct",
+            format!("~{}", dollars(ledger.direct_estimate_usd)),
+        ),
         proxied.row("Through longhaul", dollars(ledger.total_usd)),
     ];
     let error = ledger.direct_estimate_usd / direct.usd - 1.0;
@@ -200,13 +260,26 @@ fn report(direct: &Run, proxied: &Run, ledger: &Bill) -> String {
 
 /// The simulated model's summary, which lists the work that it reported as done.
 fn summary(prompt: &SeenPrompt) -> ModelAnswer {
-    let reports = prompt.units.iter().map(|unit| unit.content.text()).filter(|text| text.starts_with("I changed `"));
+    let reports = prompt
+        .units
+        .iter()
+        .map(|unit| unit.content.text())
+        .filter(|text| text.starts_with("I changed `"));
     let progress: String = reports.map(|text| format!("- {text}\n")).collect();
     let section = |heading: &str| match heading {
-        "## Goal" => format!("{heading}\nFix the faults that the user reports in the shop's code.\n"),
+        "## Goal" => {
+            format!("{heading}\nFix the faults that the user reports in the shop's code.\n")
+        }
         "## Progress" if !progress.is_empty() => format!("{heading}\n{progress}"),
         "## Next steps" => format!("{heading}\nFinish the current request, then run the tests.\n"),
         _ => format!("{heading}\nNone.\n"),
     };
-    ModelAnswer::text(prompt.sections().into_iter().map(section).collect::<Vec<_>>().join("\n"))
+    ModelAnswer::text(
+        prompt
+            .sections()
+            .into_iter()
+            .map(section)
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
 }

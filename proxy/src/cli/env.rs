@@ -33,7 +33,9 @@ enum Shell {
 }
 
 fn harness_parser() -> impl TypedValueParser<Value = &'static Harness> {
-    let named = known::ALL.iter().map(|harness| PossibleValue::new(harness.program));
+    let named = known::ALL
+        .iter()
+        .map(|harness| PossibleValue::new(harness.program));
     let other = PossibleValue::new(known::OTHER.program).help(known::OTHER.title);
     PossibleValuesParser::new(named.chain([other])).map(|program| Harness::of_program(&program))
 }
@@ -41,31 +43,64 @@ fn harness_parser() -> impl TypedValueParser<Value = &'static Harness> {
 pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let (environment, runs) = (Environment::current()?, Runs::new(&config.data_dir));
     let program = args.harness.program;
-    let answers = &consent::Organisations { config: &config, may_ask: !args.check };
-    let obstacle = launch::obstacle(&PolicyCheck { environment: &environment, program, arguments: None, answers })?;
+    let answers = &consent::Organisations {
+        config: &config,
+        may_ask: !args.check,
+    };
+    let obstacle = launch::obstacle(&PolicyCheck {
+        environment: &environment,
+        program,
+        arguments: None,
+        answers,
+    })?;
     if args.check {
-        return Ok(if obstacle.is_none() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        return Ok(if obstacle.is_none() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        });
     }
     if let Some(obstacle) = &obstacle {
-        tell(format!("not pointing {} at longhaul: {}", obstacle.variable, obstacle.reason));
+        tell(format!(
+            "not pointing {} at longhaul: {}",
+            obstacle.variable, obstacle.reason
+        ));
         let own = launch::users_url(obstacle, &config, &environment);
         if own.as_deref() != environment.get(obstacle.variable) {
-            print_bytes(args.shell.export(obstacle.variable, own.as_deref()).as_bytes())?;
+            print_bytes(
+                args.shell
+                    .export(obstacle.variable, own.as_deref())
+                    .as_bytes(),
+            )?;
         }
         if args.harness.is_known() {
             return Ok(ExitCode::SUCCESS);
         }
     }
-    let secret = runs.secret().with_context(|| format!("cannot write to {}", config.data_dir.display()))?;
+    let secret = runs
+        .secret()
+        .with_context(|| format!("cannot write to {}", config.data_dir.display()))?;
     // The same at every call, yet not to be guessed: a run's id stands in for a token.
-    let id = format!("env-{program}-{:.32}", blake3::hash(format!("{secret} {program}").as_bytes()).to_hex());
-    let standing = runs.get(&id).unwrap_or_else(|| Run { id, harness: args.harness.name().into(), ..Run::default() });
+    let id = format!(
+        "env-{program}-{:.32}",
+        blake3::hash(format!("{secret} {program}").as_bytes()).to_hex()
+    );
+    let standing = runs.get(&id).unwrap_or_else(|| Run {
+        id,
+        harness: args.harness.name().into(),
+        ..Run::default()
+    });
     let mut preparation = Preparation::new(&config, standing);
     // A password that the shell has already is not printed.
     let mut variables = control::variables(&config);
-    let secret =
-        config.settings().into_iter().filter(|entry| entry.shown().contains("***")).filter_map(Setting::as_variable);
-    secret.filter(|(name, _)| environment.get(name).is_some()).for_each(|(name, _)| drop(variables.remove(&name)));
+    let secret = config
+        .settings()
+        .into_iter()
+        .filter(|entry| entry.shown().contains("***"))
+        .filter_map(Setting::as_variable);
+    secret
+        .filter(|(name, _)| environment.get(name).is_some())
+        .for_each(|(name, _)| drop(variables.remove(&name)));
     let longhaul = Invocation::new(&config, &variables)?;
     preparation.longhaul = Some(longhaul.clone());
     let mut launch = preparation.launch(&environment, program, &[])?;
@@ -77,10 +112,17 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         let note = "a proxy's password and AWS keys are never stored, so start the proxy with those variables set";
         launch.warnings.push(note.to_owned());
     }
-    preparation.run.egress = Egress { lacks_secrets: false, ..public };
+    preparation.run.egress = Egress {
+        lacks_secrets: false,
+        ..public
+    };
     runs.save(&preparation.run)?;
     launch.warnings.iter().for_each(tell);
-    print_bytes(args.shell.script(&launch, args.harness, &longhaul).as_bytes())?;
+    print_bytes(
+        args.shell
+            .script(&launch, args.harness, &longhaul)
+            .as_bytes(),
+    )?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -101,22 +143,39 @@ impl Shell {
             return format!("{script}{start}\n");
         }
         let program = harness.program;
-        let mut arguments = Vec::from_iter(launch.arguments.iter().map(|argument| self.quote(argument)));
+        let mut arguments =
+            Vec::from_iter(launch.arguments.iter().map(|argument| self.quote(argument)));
         if let Some(command) = launch.last_argument_from
             && let Some(last) = arguments.last_mut()
         {
             *last = self.output_of(&longhaul(&format!("{command} {last}")));
         }
-        let started = if launch.program == program { program.to_owned() } else { self.quote(&launch.program) };
-        let command = scoped.into_iter().chain([started]).chain(arguments).collect::<Vec<_>>().join(" ");
+        let started = if launch.program == program {
+            program.to_owned()
+        } else {
+            self.quote(&launch.program)
+        };
+        let command = scoped
+            .into_iter()
+            .chain([started])
+            .chain(arguments)
+            .collect::<Vec<_>>()
+            .join(" ");
         let guard = match harness.obstacle {
             // A policy or another login may come while the shell is open. `run` then explains, or asks.
-            Some(_) => self.unless(&longhaul(&format!("env {program} --check")), &longhaul(&format!("run {program}"))),
+            Some(_) => self.unless(
+                &longhaul(&format!("env {program} --check")),
+                &longhaul(&format!("run {program}")),
+            ),
             None => self.plain_before(program, launch.plain_subcommands),
         };
         match self {
-            Shell::Sh => format!("{script}{program}() {{\n{guard}  {start}\n  env {command} \"$@\"\n}}\n"),
-            Shell::Fish => format!("{script}function {program}\n{guard}  {start}\n  env {command} $argv\nend\n"),
+            Shell::Sh => {
+                format!("{script}{program}() {{\n{guard}  {start}\n  env {command} \"$@\"\n}}\n")
+            }
+            Shell::Fish => format!(
+                "{script}function {program}\n{guard}  {start}\n  env {command} $argv\nend\n"
+            ),
         }
     }
 
@@ -150,9 +209,15 @@ impl Shell {
     fn plain_before(self, program: &str, plain: &[&str]) -> String {
         match self {
             _ if plain.is_empty() => String::new(),
-            Shell::Sh => format!("  case ${{1-}} in {}) env {program} \"$@\"; return ;; esac\n", plain.join("|")),
+            Shell::Sh => format!(
+                "  case ${{1-}} in {}) env {program} \"$@\"; return ;; esac\n",
+                plain.join("|")
+            ),
             Shell::Fish => {
-                format!("  if contains -- \"$argv[1]\" {}; env {program} $argv; return; end\n", plain.join(" "))
+                format!(
+                    "  if contains -- \"$argv[1]\" {}; env {program} $argv; return; end\n",
+                    plain.join(" ")
+                )
             }
         }
     }

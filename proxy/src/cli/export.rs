@@ -44,26 +44,44 @@ struct ExportedMessage<'a> {
 
 pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
     let conversation = find(tenant, &args.id)?;
-    let newest = tenant.newest_request(conversation.id)?.context("none of this conversation's requests is stored")?;
+    let newest = tenant
+        .newest_request(conversation.id)?
+        .context("none of this conversation's requests is stored")?;
     if let Format::Markdown = args.format {
         let started = time(conversation.started_at);
-        print(format!("# Conversation {}\n\n{}, {started}", conversation.id, conversation.harness))?;
+        print(format!(
+            "# Conversation {}\n\n{}, {started}",
+            conversation.id, conversation.harness
+        ))?;
     }
     if args.view {
-        let prompt = rebuild(tenant, &newest)?.forwarded().context("the view cannot be rebuilt")?;
+        let prompt = rebuild(tenant, &newest)?
+            .forwarded()
+            .context("the view cannot be rebuilt")?;
         args.format.print(&prompt, "history", |_| true)?;
         return Ok(ExitCode::SUCCESS);
     }
     let mut earlier = HashSet::new();
     let stretches = Stretch::all_of(tenant, conversation.id)?;
-    ensure!(!stretches.is_empty(), "this conversation's newest request is not stored");
+    ensure!(
+        !stretches.is_empty(),
+        "this conversation's newest request is not stored"
+    );
     for stretch in stretches {
-        let Some(prompt) = stretch.prompt(tenant)? else { continue };
-        let has = |index: usize, is_meant: fn(&Kind) -> bool| {
-            prompt.entries[index].message.parts.iter().any(|part| is_meant(&part.kind))
+        let Some(prompt) = stretch.prompt(tenant)? else {
+            continue;
         };
-        let is_typed =
-            |index| has(index, |kind| *kind == Kind::User) && !has(index, |kind| matches!(kind, Kind::Output(_)));
+        let has = |index: usize, is_meant: fn(&Kind) -> bool| {
+            prompt.entries[index]
+                .message
+                .parts
+                .iter()
+                .any(|part| is_meant(&part.kind))
+        };
+        let is_typed = |index| {
+            has(index, |kind| *kind == Kind::User)
+                && !has(index, |kind| matches!(kind, Kind::Output(_)))
+        };
         // Only what the harness carried over is left out. The user may well say "go on" in every stretch.
         let first_later = match messages(&prompt).nth(stretch.opening.saturating_sub(1)) {
             Some(index) if is_typed(index) => index,
@@ -71,11 +89,13 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
         };
         let is_new = |index: usize| {
             let entry = &prompt.entries[index];
-            entry.section == Section::History && index >= first_later || !earlier.contains(&identity(entry))
+            entry.section == Section::History && index >= first_later
+                || !earlier.contains(&identity(entry))
         };
         args.format.print(&prompt, "history", is_new)?;
         if let Some(reply) = &stretch.reply {
-            args.format.print(&Prompt::of_message(prompt.api, reply)?, "reply", |_| true)?;
+            args.format
+                .print(&Prompt::of_message(prompt.api, reply)?, "reply", |_| true)?;
         }
         earlier.extend(prompt.entries.iter().map(identity));
     }
@@ -90,19 +110,31 @@ fn identity(entry: &Entry) -> u64 {
         Kind::Output(output) => Some(output.call.unwrap_or(part.hash)),
         _ => Some(part.hash),
     };
-    entry.message.parts.iter().filter_map(of_part).fold(entry.message.role as u64, mix)
+    entry
+        .message
+        .parts
+        .iter()
+        .filter_map(of_part)
+        .fold(entry.message.role as u64, mix)
 }
 
 impl Format {
     /// `messages` is what JSONL calls the section of its messages.
-    fn print(self, prompt: &Prompt, messages: &'static str, is_wanted: impl Fn(usize) -> bool) -> std::io::Result<()> {
+    fn print(
+        self,
+        prompt: &Prompt,
+        messages: &'static str,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> std::io::Result<()> {
         match self {
             Format::Jsonl => (0..prompt.entries.len())
                 .filter(|&entry| is_wanted(entry))
                 .try_for_each(|entry| print(line(prompt, entry, messages)?)),
-            Format::Markdown => {
-                prompt.items().filter(|item| is_wanted(item.entry)).filter_map(section).try_for_each(print)
-            }
+            Format::Markdown => prompt
+                .items()
+                .filter(|item| is_wanted(item.entry))
+                .filter_map(section)
+                .try_for_each(print),
         }
     }
 }
@@ -115,13 +147,18 @@ fn messages(prompt: &Prompt) -> impl Iterator<Item = usize> {
 fn line(prompt: &Prompt, entry: usize, messages: &'static str) -> serde_json::Result<String> {
     let entry = &prompt.entries[entry];
     // JSON has line breaks only between values, where they mean nothing.
-    let spelled = String::from_utf8_lossy(&prompt.body[entry.span.clone()]).replace(['\n', '\r'], "");
+    let spelled =
+        String::from_utf8_lossy(&prompt.body[entry.span.clone()]).replace(['\n', '\r'], "");
     let section = match entry.section {
         Section::Tools => "tools",
         Section::System => "system",
         Section::History => messages,
     };
-    serde_json::to_string(&ExportedMessage { api: prompt.api, section, message: serde_json::from_str(&spelled)? })
+    serde_json::to_string(&ExportedMessage {
+        api: prompt.api,
+        section,
+        message: serde_json::from_str(&spelled)?,
+    })
 }
 
 /// Every text is fenced, so that no viewer takes it for markup.
@@ -134,11 +171,23 @@ fn section(item: Item) -> Option<String> {
         Kind::Assistant => ("Assistant", item.text()),
         Kind::Thinking => ("Thinking", item.text()),
         Kind::Call(call) => ("Tool call", format!("{} {}", call.name, item.text()).into()),
-        Kind::Output(output) => (if output.is_error { "Tool error" } else { "Tool output" }, item.text()),
+        Kind::Output(output) => (
+            if output.is_error {
+                "Tool error"
+            } else {
+                "Tool output"
+            },
+            item.text(),
+        ),
         Kind::Image { .. } => ("Image", "(in the JSONL export)".into()),
         _ => ("Other", item.json()),
     };
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
-    (!text.is_empty()).then(|| format!("\n## {heading}\n\n{fence}text\n{}\n{fence}", text.trim_end_matches('\n')))
+    (!text.is_empty()).then(|| {
+        format!(
+            "\n## {heading}\n\n{fence}text\n{}\n{fence}",
+            text.trim_end_matches('\n')
+        )
+    })
 }

@@ -34,53 +34,95 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
         None => forget_secret(config, &tenant, &read_secret()?),
     }?;
     for backup in backups.iter().filter(|backup| !backup.exists()) {
-        print(format!("Removed {}, the backup from before an upgrade.", backup.display()))?;
+        print(format!(
+            "Removed {}, the backup from before an upgrade.",
+            backup.display()
+        ))?;
     }
-    tenant.leftovers()?.iter().map(warning).try_for_each(print)?;
+    tenant
+        .leftovers()?
+        .iter()
+        .map(warning)
+        .try_for_each(print)?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// Its title calls and the like repeat what it said, so they go with it.
 fn forget_conversation(config: &Config, tenant: &Tenant, name: &str) -> anyhow::Result<()> {
     let id = find(tenant, name)?.id;
-    tenant.side_conversations(id)?.into_iter().try_for_each(|side| tenant.forget(side).map(drop))?;
-    ensure!(tenant.forget(id)?, "conversation {} is forgotten already, or its agent is still running", short(id));
-    remove_hand_overs(config, |path| Ok(path.file_prefix().is_some_and(|name| *name == *id.to_string())))?;
+    tenant
+        .side_conversations(id)?
+        .into_iter()
+        .try_for_each(|side| tenant.forget(side).map(drop))?;
+    ensure!(
+        tenant.forget(id)?,
+        "conversation {} is forgotten already, or its agent is still running",
+        short(id)
+    );
+    remove_hand_overs(config, |path| {
+        Ok(path
+            .file_prefix()
+            .is_some_and(|name| *name == *id.to_string()))
+    })?;
     let (id, files) = (short(id), tidy_files(config, tenant)?);
-    Ok(print(format!("Forgot conversation {id} and removed {files}. Its tokens and dollars stay in the ledger."))?)
+    Ok(print(format!(
+        "Forgot conversation {id} and removed {files}. Its tokens and dollars stay in the ledger."
+    ))?)
 }
 
 fn forget_secret(config: &Config, tenant: &Tenant, secret: &Secret) -> anyhow::Result<()> {
-    let purged = tenant.purge(secret).context("the purge did not finish; run it again")?;
+    let purged = tenant
+        .purge(secret)
+        .context("the purge did not finish; run it again")?;
     let files = tidy_files(config, tenant)?;
     print(match purged.places {
         0 => format!("No stored text of tenant {} holds it.", tenant.name()),
-        places => format!("Replaced it with [forgotten] in {} and {files}.", counted(places, "stored text")),
+        places => format!(
+            "Replaced it with [forgotten] in {} and {files}.",
+            counted(places, "stored text")
+        ),
     })?;
-    remove_hand_overs(config, |path| Ok(!secret.spans_in(&fs::read(path)?).is_empty()))?;
+    remove_hand_overs(config, |path| {
+        Ok(!secret.spans_in(&fs::read(path)?).is_empty())
+    })?;
     let log = log_file(&config.data_dir);
-    for log in [log.with_extension("log.old"), log].iter().filter(|log| log.exists()) {
-        blank_out(secret, log).with_context(|| format!("cannot remove it from {}", log.display()))?;
+    for log in [log.with_extension("log.old"), log]
+        .iter()
+        .filter(|log| log.exists())
+    {
+        blank_out(secret, log)
+            .with_context(|| format!("cannot remove it from {}", log.display()))?;
     }
     if !purged.conversations.is_empty() {
         print(format!(
             "Rotate it: the provider has seen it, and the harness's own log still has it. If one of these \
              conversations goes on, the harness sends it to the provider again: {}",
-            purged.conversations.into_iter().map(short).collect::<Vec<_>>().join(", ")
+            purged
+                .conversations
+                .into_iter()
+                .map(short)
+                .collect::<Vec<_>>()
+                .join(", ")
         ))?;
     }
     Ok(())
 }
 
 fn tidy_files(config: &Config, tenant: &Tenant) -> anyhow::Result<String> {
-    Ok(counted(tenant.tidy_files(&machine_name(config), &config.spill_folder())?, "file"))
+    Ok(counted(
+        tenant.tidy_files(&machine_name(config), &config.spill_folder())?,
+        "file",
+    ))
 }
 
 /// In place, since the proxy may be appending to the log.
 fn blank_out(secret: &Secret, log: &Path) -> io::Result<()> {
     let file = File::options().write(true).open(log)?;
     let blank = |span: Range<usize>| file.write_all_at(&vec![b'*'; span.len()], span.start as u64);
-    secret.spans_in(&fs::read(log)?).into_iter().try_for_each(blank)
+    secret
+        .spans_in(&fs::read(log)?)
+        .into_iter()
+        .try_for_each(blank)
 }
 
 /// Never an argument, which the shell's history and `ps` would show.
@@ -90,13 +132,20 @@ fn read_secret() -> anyhow::Result<Secret> {
     }
     let mut text = Vec::new();
     let mut input = io::stdin().take(Secret::MOST_BYTES as u64 + 1);
-    input.read_to_end(&mut text).context("cannot read the text from standard input")?;
+    input
+        .read_to_end(&mut text)
+        .context("cannot read the text from standard input")?;
     Ok(Secret::new(text)?)
 }
 
 /// The files of `longhaul release`, which the store does not know.
-fn remove_hand_overs(config: &Config, is_meant: impl Fn(&Path) -> io::Result<bool>) -> anyhow::Result<()> {
-    let entries = fs::read_dir(config.data_dir.join(super::steer::HAND_OVER_FOLDER)).into_iter().flatten();
+fn remove_hand_overs(
+    config: &Config,
+    is_meant: impl Fn(&Path) -> io::Result<bool>,
+) -> anyhow::Result<()> {
+    let entries = fs::read_dir(config.data_dir.join(super::steer::HAND_OVER_FOLDER))
+        .into_iter()
+        .flatten();
     for path in entries.flatten().map(|entry| entry.path()) {
         if is_meant(&path)? {
             fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
@@ -109,10 +158,15 @@ fn remove_hand_overs(config: &Config, is_meant: impl Fn(&Path) -> io::Result<boo
 fn warning(leftover: &Leftover) -> String {
     match leftover {
         Leftover::SetAside(path) => {
-            format!("It may still be in {}, a corrupt store that was set aside.", path.display())
+            format!(
+                "It may still be in {}, a corrupt store that was set aside.",
+                path.display()
+            )
         }
-        Leftover::DatabaseServer => "Other machines mend their files within a minute of running. PostgreSQL's free \
+        Leftover::DatabaseServer => {
+            "Other machines mend their files within a minute of running. PostgreSQL's free \
                                      space, write-ahead log and backups may still hold it."
-            .to_owned(),
+                .to_owned()
+        }
     }
 }

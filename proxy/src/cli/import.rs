@@ -47,28 +47,51 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let config = Arc::new(config);
     let models = Models::new(config.clone())?;
     let (sources, places) = LogSources::find(args.paths)?;
-    ensure!(!sources.found.is_empty() || !sources.skipped.is_empty(), "found no log in {places}");
+    ensure!(
+        !sources.found.is_empty() || !sources.skipped.is_empty(),
+        "found no log in {places}"
+    );
     let (tenant, now) = (open_or_create(&config)?, Clock::System.now());
-    if sources.found.iter().filter_map(LogSource::modified_at).any(|at| (now - at).abs() < LEDGER_DELAY) {
+    if sources
+        .found
+        .iter()
+        .filter_map(LogSource::modified_at)
+        .any(|at| (now - at).abs() < LEDGER_DELAY)
+    {
         std::thread::sleep(Duration::from_secs_f64(LEDGER_DELAY));
     }
-    let logins = Logins::find(&Environment::current()?, args.paid_by.map(|payment| payment == Payment::Subscription));
+    let logins = Logins::find(
+        &Environment::current()?,
+        args.paid_by.map(|payment| payment == Payment::Subscription),
+    );
     let progress = progress_bar("{bytes}/{total_bytes}")?.with_message("Importing logs");
-    let tally =
-        Importer { config: &config, models: &models, tenant: &tenant, machine: &machine_name(&config), logins, now }
-            .run(sources, &progress);
+    let tally = Importer {
+        config: &config,
+        models: &models,
+        tenant: &tenant,
+        machine: &machine_name(&config),
+        logins,
+        now,
+    }
+    .run(sources, &progress);
     progress.finish_and_clear();
     let tally = tally?;
-    tally.skipped.iter().for_each(|skipped| tell(format!("skipped {}: {}", skipped.name, skipped.why)));
-    ensure!(tally.logs + tally.unchanged_files > 0, "found no log in {places}");
+    tally
+        .skipped
+        .iter()
+        .for_each(|skipped| tell(format!("skipped {}: {}", skipped.name, skipped.why)));
+    ensure!(
+        tally.logs + tally.unchanged_files > 0,
+        "found no log in {places}"
+    );
     if args.json {
         print_json(&tally)?;
     } else {
         print(report(&tally))?;
     }
 
-    let progress =
-        progress_bar("{human_pos}/{human_len}")?.with_message("Indexing for search, which may be interrupted");
+    let progress = progress_bar("{human_pos}/{human_len}")?
+        .with_message("Indexing for search, which may be interrupted");
     tenant.update_index_with(|done, all| {
         progress.set_length(all as u64);
         progress.set_position(done as u64);
@@ -88,19 +111,34 @@ fn open_or_create(config: &Config) -> anyhow::Result<Tenant> {
 
 fn report(tally: &Tally) -> String {
     let calls: u64 = tally.rows.iter().map(|sum| sum.calls).sum();
-    let mut heading = format!("Imported {} from {}.", counted(calls, "new call"), counted(tally.logs, "log"));
+    let mut heading = format!(
+        "Imported {} from {}.",
+        counted(calls, "new call"),
+        counted(tally.logs, "log")
+    );
     if tally.unchanged_files > 0 {
-        heading += &format!(" {} had not changed.", counted(tally.unchanged_files, "file"));
+        heading += &format!(
+            " {} had not changed.",
+            counted(tally.unchanged_files, "file")
+        );
     }
     let mut sections = vec![heading];
     if calls > 0 {
-        let headings = ["HARNESS", "PAID BY", ">CALLS", ">PROMPT", ">OUTPUT", ">BREAKS", ">COST"];
+        let headings = [
+            "HARNESS", "PAID BY", ">CALLS", ">PROMPT", ">OUTPUT", ">BREAKS", ">COST",
+        ];
         sections.push(table(headings, tally.rows.iter().map(row)));
     }
-    sections.extend(notes(tally).into_iter().reduce(|all, note| format!("{all}\n{note}")));
+    sections.extend(
+        notes(tally)
+            .into_iter()
+            .reduce(|all, note| format!("{all}\n{note}")),
+    );
     if calls > 0 {
         sections.push(BLIND_SPOTS.to_owned());
-        sections.push("Next: `longhaul cost`, `breaks`, `ls`, `search WORDS`, or `dashboard`.".to_owned());
+        sections.push(
+            "Next: `longhaul cost`, `breaks`, `ls`, `search WORDS`, or `dashboard`.".to_owned(),
+        );
     }
     sections.join("\n\n")
 }
@@ -108,12 +146,21 @@ fn report(tally: &Tally) -> String {
 fn row(sum: &Sum) -> [String; 7] {
     [
         sum.harness.clone(),
-        if sum.subscription { "subscription" } else { "API" }.to_owned(),
+        if sum.subscription {
+            "subscription"
+        } else {
+            "API"
+        }
+        .to_owned(),
         grouped(sum.calls),
         tokens(sum.prompt_tokens),
         tokens(sum.output_tokens),
         grouped(sum.breaks),
-        Amount { has_unpriced: sum.unpriced_calls > 0, ..Amount::of(Some(sum.usd), sum.subscription) }.shown(),
+        Amount {
+            has_unpriced: sum.unpriced_calls > 0,
+            ..Amount::of(Some(sum.usd), sum.subscription)
+        }
+        .shown(),
     ]
 }
 
@@ -121,22 +168,42 @@ fn notes(tally: &Tally) -> Vec<String> {
     let counts = [
         ("Already in the store", tally.known_calls, "call"),
         ("Already counted by the proxy", tally.proxied_calls, "call"),
-        ("Still coming, and left for the next import", tally.unfinished_calls, "call"),
-        ("Forgotten, so that only the cost is kept", tally.forgotten_calls, "call"),
-        ("Of unknown cost, since the log has no usage", tally.calls_without_usage, "call"),
-        ("Left out, since the log has no usage", tally.unbilled_compactions, "compaction"),
+        (
+            "Still coming, and left for the next import",
+            tally.unfinished_calls,
+            "call",
+        ),
+        (
+            "Forgotten, so that only the cost is kept",
+            tally.forgotten_calls,
+            "call",
+        ),
+        (
+            "Of unknown cost, since the log has no usage",
+            tally.calls_without_usage,
+            "call",
+        ),
+        (
+            "Left out, since the log has no usage",
+            tally.unbilled_compactions,
+            "compaction",
+        ),
         ("Could not read all of", tally.damaged_lines, "line"),
     ];
     let counts = counts.into_iter().filter(|(_, count, _)| *count > 0);
-    let mut notes: Vec<String> =
-        counts.map(|(what, count, unit)| format!("{what}: {}", counted(count, unit))).collect();
+    let mut notes: Vec<String> = counts
+        .map(|(what, count, unit)| format!("{what}: {}", counted(count, unit)))
+        .collect();
     notes.extend(tally.flaws.iter().map(|flaw| format!("  {flaw}")));
     notes.extend(
-        ReadErrors::kinds_in_words(&tally.passed_over).map(|kinds| format!("Content that was not read: {kinds}")),
+        ReadErrors::kinds_in_words(&tally.passed_over)
+            .map(|kinds| format!("Content that was not read: {kinds}")),
     );
     if !tally.unpriced_models.is_empty() {
         let models = Vec::from_iter(tally.unpriced_models.iter().map(String::as_str)).join(", ");
-        notes.push(format!("No price is known for {models}. Add one under [models] in the settings."));
+        notes.push(format!(
+            "No price is known for {models}. Add one under [models] in the settings."
+        ));
     }
     notes
 }

@@ -158,15 +158,25 @@ impl Settings {
             observe: self.observe,
             keep_warm: self.keep_warm,
         };
-        let variables =
-            std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-        let overrides = overrides.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()));
+        let variables = std::env::vars_os().map(|(name, value)| {
+            (
+                name.to_string_lossy().into(),
+                value.to_string_lossy().into(),
+            )
+        });
+        let overrides = overrides
+            .iter()
+            .map(|&(name, value)| (name.to_owned(), value.to_owned()));
         Ok(Config::load(&flags, variables.chain(overrides))?)
     }
 }
 
 fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?.block_on(command)
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?
+        .block_on(command)
 }
 
 pub fn main() -> ExitCode {
@@ -174,31 +184,62 @@ pub fn main() -> ExitCode {
     crate::host::npx::end_with_its_shell();
     let Cli { command, settings } = Cli::parse();
     let outcome = match command {
-        Command::Run(args) => settings.load().and_then(|config| block_on(run::run(args, config))),
+        Command::Run(args) => settings
+            .load()
+            .and_then(|config| block_on(run::run(args, config))),
         Command::Serve(serve) => serve.run(&settings),
-        Command::Status => settings.load().and_then(|config| block_on(process::status(config))),
-        Command::Start => {
-            settings.load().and_then(|config| block_on(run::find_or_start(&config, &[]))).map(|_| ExitCode::SUCCESS)
-        }
-        Command::Service(command) => settings.load().and_then(|config| block_on(command.run(config))),
-        Command::Uninstall(args) => settings.load().and_then(|config| steer::uninstall::run(args, &config)),
-        Command::Stop(args) => settings.load().and_then(|config| block_on(process::stop(args, config))),
-        Command::Restart => settings.load().and_then(|config| block_on(process::restart(config))),
-        Command::Dashboard => settings.load().and_then(|config| block_on(dashboard::run(config))),
+        Command::Status => settings
+            .load()
+            .and_then(|config| block_on(process::status(config))),
+        Command::Start => settings
+            .load()
+            .and_then(|config| block_on(run::find_or_start(&config, &[])))
+            .map(|_| ExitCode::SUCCESS),
+        Command::Service(command) => settings
+            .load()
+            .and_then(|config| block_on(command.run(config))),
+        Command::Uninstall(args) => settings
+            .load()
+            .and_then(|config| steer::uninstall::run(args, &config)),
+        Command::Stop(args) => settings
+            .load()
+            .and_then(|config| block_on(process::stop(args, config))),
+        Command::Restart => settings
+            .load()
+            .and_then(|config| block_on(process::restart(config))),
+        Command::Dashboard => settings
+            .load()
+            .and_then(|config| block_on(dashboard::run(config))),
         Command::Report(report) => report.run(&settings),
         Command::Order(order) => order.run(&settings),
         Command::Quiz(args) => block_on(quiz::run(args, &settings)),
-        Command::Env(args) => settings.load().and_then(|config| block_on(async { env::run(args, config) })),
-        Command::SpillFolders(args) => settings.load().and_then(|config| spill_folders::run(args, &config)),
+        Command::Env(args) => settings
+            .load()
+            .and_then(|config| block_on(async { env::run(args, config) })),
+        Command::SpillFolders(args) => settings
+            .load()
+            .and_then(|config| spill_folders::run(args, &config)),
         Command::Demo(args) => block_on(demo::run(args, &settings)),
         Command::Doctor(args) => block_on(doctor::run(args, &settings)),
         Command::Config => settings.load().and_then(config::run),
-        Command::Export(args) => settings.load().and_then(|config| export::run(args, &reports::open(&config)?)),
-        Command::Search(args) => settings.load().and_then(|config| search::run(args, &reports::open(&config)?)),
-        Command::Show(args) => settings.load().and_then(|config| search::exchange::run(args, &reports::open(&config)?)),
-        Command::Mcp(args) => settings.load().and_then(|config| block_on(search::mcp::run(args, config))),
-        Command::Forget(args) => settings.load().and_then(|config| forget::run(args, &config)),
-        Command::Tenants(args) => settings.load().and_then(|config| tenants::run(args, &config)),
+        Command::Export(args) => settings
+            .load()
+            .and_then(|config| export::run(args, &reports::open(&config)?)),
+        Command::Search(args) => settings
+            .load()
+            .and_then(|config| search::run(args, &reports::open(&config)?)),
+        Command::Show(args) => settings
+            .load()
+            .and_then(|config| search::exchange::run(args, &reports::open(&config)?)),
+        Command::Mcp(args) => settings
+            .load()
+            .and_then(|config| block_on(search::mcp::run(args, config))),
+        Command::Forget(args) => settings
+            .load()
+            .and_then(|config| forget::run(args, &config)),
+        Command::Tenants(args) => settings
+            .load()
+            .and_then(|config| tenants::run(args, &config)),
         Command::Token(command) => settings.load().and_then(|config| command.run(&config)),
         Command::Store(command) => command.run(),
         Command::Completions(args) => manual::completions(args, Cli::command()),
@@ -213,5 +254,8 @@ pub fn main() -> ExitCode {
 }
 
 fn logs_help() -> String {
-    format!("Logs of {}, or folders of them [default: where those keep their logs]", longhaul_harnesses::logs::titles())
+    format!(
+        "Logs of {}, or folders of them [default: where those keep their logs]",
+        longhaul_harnesses::logs::titles()
+    )
 }

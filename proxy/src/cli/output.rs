@@ -18,7 +18,8 @@ pub use longhaul_reports::short;
 pub fn plain(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        if c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        if c.is_control() && !matches!(c, '\n' | '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
         {
             let _ = write!(shown, "\\u{:04x}", u32::from(c));
         } else {
@@ -60,7 +61,11 @@ pub fn print_bytes(bytes: &[u8]) -> io::Result<()> {
 
 /// It is drawn on standard error, if that is a terminal. `figures` is a template of indicatif's.
 pub fn progress_bar(figures: &str) -> anyhow::Result<ProgressBar> {
-    Ok(ProgressBar::no_length().with_style(ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {figures}"))?))
+    Ok(
+        ProgressBar::no_length().with_style(ProgressStyle::with_template(&format!(
+            "{{msg}} {{wide_bar}} {figures}"
+        ))?),
+    )
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
@@ -68,13 +73,25 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
 }
 
 /// A heading that starts with `>` is that of a column of numbers.
-pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(headings.map(|heading| heading.trim_start_matches('>')));
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| plain(&cell).replace(['\n', '\t'], " "))));
+    table
+        .load_style(presets::NOTHING)
+        .set_header(headings.map(|heading| heading.trim_start_matches('>')));
+    table.add_rows(
+        rows.into_iter()
+            .map(|row| row.map(|cell| plain(&cell).replace(['\n', '\t'], " "))),
+    );
     for (column, heading) in table.column_iter_mut().zip(headings) {
         column.set_padding((0, 2));
-        column.set_cell_alignment(if heading.starts_with('>') { CellAlignment::Right } else { CellAlignment::Left });
+        column.set_cell_alignment(if heading.starts_with('>') {
+            CellAlignment::Right
+        } else {
+            CellAlignment::Left
+        });
     }
     table.trim_fmt()
 }
@@ -92,7 +109,9 @@ pub fn tokens(count: u64) -> String {
 
 /// `84k/200k`, with a question mark for what is unknown.
 pub fn size(prompt: Option<u64>, window: Option<u64>) -> String {
-    [prompt, window].map(|count| count.map_or("?".to_owned(), tokens)).join("/")
+    [prompt, window]
+        .map(|count| count.map_or("?".to_owned(), tokens))
+        .join("/")
 }
 
 pub fn percent(share: Option<f64>) -> String {
@@ -114,16 +133,30 @@ pub struct Amount {
 
 impl Amount {
     pub fn of(usd: Option<impl Into<f64>>, subscription: bool) -> Amount {
-        Amount { has_unpriced: usd.is_none(), usd: usd.map_or(0.0, Into::into), is_estimate: false, subscription }
+        Amount {
+            has_unpriced: usd.is_none(),
+            usd: usd.map_or(0.0, Into::into),
+            is_estimate: false,
+            subscription,
+        }
     }
 
     /// Spend and subscription use are never added up. `quota` stands for the latter, where it is known.
     pub fn of_listing(listing: &Listing, quota: Option<String>) -> String {
         let shown = |paid: &Paid, subscription| {
             let (has_unpriced, is_estimate) = (paid.unpriced_calls > 0, paid.estimated_calls > 0);
-            Amount { usd: paid.usd.dollars(), has_unpriced, is_estimate, subscription }.shown()
+            Amount {
+                usd: paid.usd.dollars(),
+                has_unpriced,
+                is_estimate,
+                subscription,
+            }
+            .shown()
         };
-        let (spend, used) = (shown(&listing.spend, false), quota.unwrap_or_else(|| shown(&listing.equivalent, true)));
+        let (spend, used) = (
+            shown(&listing.spend, false),
+            quota.unwrap_or_else(|| shown(&listing.equivalent, true)),
+        );
         match (listing.spend.calls, listing.equivalent.calls) {
             (_, 0) => spend,
             (0, _) => used,
@@ -138,7 +171,15 @@ impl Amount {
     pub fn shown(self) -> String {
         let mark = |applies, mark| if applies { mark } else { "" };
         let (before, more) = (mark(self.is_estimate, "~"), mark(self.has_unpriced, "+"));
-        let number = format!("{before}{}{more}{}", dollars(self.usd), mark(self.subscription, " API-equivalent"));
-        if self.is_known() { number } else { "unknown".to_owned() }
+        let number = format!(
+            "{before}{}{more}{}",
+            dollars(self.usd),
+            mark(self.subscription, " API-equivalent")
+        );
+        if self.is_known() {
+            number
+        } else {
+            "unknown".to_owned()
+        }
     }
 }

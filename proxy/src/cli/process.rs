@@ -32,25 +32,46 @@ pub async fn status(config: Config) -> anyhow::Result<ExitCode> {
     match proxy.process().await {
         Ok(process) => {
             let log = daemon::log_file(&process.data_dir);
-            rows.push(("agents", if process.agents.is_empty() { "none".into() } else { process.agents.join(", ") }));
+            rows.push((
+                "agents",
+                if process.agents.is_empty() {
+                    "none".into()
+                } else {
+                    process.agents.join(", ")
+                },
+            ));
             rows.push(("data", process.data_dir.display().to_string()));
             rows.extend(log.exists().then(|| ("log", log.display().to_string())));
         }
         Err(error) => rows.push(("note", error.to_string())),
     }
-    let Health { version, pid, problems } = proxy.health;
+    let Health {
+        version,
+        pid,
+        problems,
+    } = proxy.health;
     if version != VERSION {
-        rows.push(("note", format!("this command is version {VERSION}; `longhaul restart` replaces the proxy")));
+        rows.push((
+            "note",
+            format!("this command is version {VERSION}; `longhaul restart` replaces the proxy"),
+        ));
     }
     rows.extend(problems.into_iter().map(|problem| ("problem", problem)));
-    print(format!("longhaul {version} is running at {} (pid {pid})", proxy.origin))?;
-    rows.iter().try_for_each(|(label, text)| print(format!("  {label:<10} {text}")))?;
+    print(format!(
+        "longhaul {version} is running at {} (pid {pid})",
+        proxy.origin
+    ))?;
+    rows.iter()
+        .try_for_each(|(label, text)| print(format!("  {label:<10} {text}")))?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub async fn stop(args: StopArgs, config: Config) -> anyhow::Result<ExitCode> {
     let Some(mut proxy) = Control::find(&config).await? else {
-        print(format!("longhaul is not running at {}.", control::origin(config.listen)))?;
+        print(format!(
+            "longhaul is not running at {}.",
+            control::origin(config.listen)
+        ))?;
         return Ok(ExitCode::SUCCESS);
     };
     let agents = proxy.process().await?.agents;
@@ -77,20 +98,32 @@ pub async fn restart(config: Config) -> anyhow::Result<ExitCode> {
         variables.retain(|name, path| name != FILE_VARIABLE || *path != Config::default_file());
     }
     let is_news = |name: &&String| {
-        !given.contains_key(*name) && !["LONGHAUL_LISTEN", "LONGHAUL_DATA_DIR", FILE_VARIABLE].contains(&name.as_str())
+        !given.contains_key(*name)
+            && !["LONGHAUL_LISTEN", "LONGHAUL_DATA_DIR", FILE_VARIABLE].contains(&name.as_str())
     };
     let kept: Vec<_> = variables.keys().filter(is_news).cloned().collect();
     variables.extend(given);
     // A mistake in the settings is found while the old proxy still runs.
-    let config =
-        Config::load(&Flags { listen: Some(config.listen), ..Flags::default() }, variables.clone().into_iter())?;
+    let config = Config::load(
+        &Flags {
+            listen: Some(config.listen),
+            ..Flags::default()
+        },
+        variables.clone().into_iter(),
+    )?;
     if let Some(proxy) = &running {
         daemon::stop(&config, proxy).await?;
     }
     let proxy = daemon::start(&config, &variables, &[]).await?;
-    print(format!("longhaul {} is running at {} (pid {}).", proxy.health.version, proxy.origin, proxy.health.pid))?;
+    print(format!(
+        "longhaul {} is running at {} (pid {}).",
+        proxy.health.version, proxy.origin, proxy.health.pid
+    ))?;
     if !kept.is_empty() {
-        print(format!("Kept from the old proxy: {}. To drop them, run `longhaul stop` first.", kept.join(", ")))?;
+        print(format!(
+            "Kept from the old proxy: {}. To drop them, run `longhaul stop` first.",
+            kept.join(", ")
+        ))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -42,21 +42,50 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let Replay { model, long_cache, subscription, .. } = self;
-        let batch =
-            Batch { config: settings.load()?.into(), model, long_cache, subscription, now: Clock::System.now() };
+        let Replay {
+            model,
+            long_cache,
+            subscription,
+            ..
+        } = self;
+        let batch = Batch {
+            config: settings.load()?.into(),
+            model,
+            long_cache,
+            subscription,
+            now: Clock::System.now(),
+        };
         let (sources, places) = LogSources::find(self.paths)?;
         let report = batch.play(sources, &progress_bar("{human_pos}/{human_len}")?);
 
         for skipped in &report.skipped {
-            eprintln!("longhaul: skipped {}: {}", plain(&skipped.name), plain(&skipped.why));
+            eprintln!(
+                "longhaul: skipped {}: {}",
+                plain(&skipped.name),
+                plain(&skipped.why)
+            );
         }
-        ensure!(!report.conversations.is_empty(), "found no conversation to play in {places}");
+        ensure!(
+            !report.conversations.is_empty(),
+            "found no conversation to play in {places}"
+        );
         if self.json {
             print_json(&report)?;
         } else {
-            let sections = [heading(&report), dearest(&report), bills(&report), notes(&report), advice(&report)];
-            print(sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n"))?;
+            let sections = [
+                heading(&report),
+                dearest(&report),
+                bills(&report),
+                notes(&report),
+                advice(&report),
+            ];
+            print(
+                sections
+                    .into_iter()
+                    .filter(|section| !section.is_empty())
+                    .collect::<Vec<_>>()
+                    .join("\n\n"),
+            )?;
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -68,13 +97,22 @@ fn heading(report: &Report) -> String {
         .conversations
         .iter()
         .for_each(|conversation| *by_harness.entry(conversation.about.harness).or_default() += 1);
-    let harnesses: Vec<String> = by_harness.iter().map(|(harness, count)| format!("{harness} {count}")).collect();
+    let harnesses: Vec<String> = by_harness
+        .iter()
+        .map(|(harness, count)| format!("{harness} {count}"))
+        .collect();
     let settings = match &report.settings[..] {
         [] => "The default settings applied.".to_owned(),
-        own => format!("These settings of yours applied, and the defaults otherwise:\n  {}", own.join("\n  ")),
+        own => format!(
+            "These settings of yours applied, and the defaults otherwise:\n  {}",
+            own.join("\n  ")
+        ),
     };
-    let unit =
-        if report.subscription { "\nSavings are estimates in quota, and dollars are API-equivalent." } else { "" };
+    let unit = if report.subscription {
+        "\nSavings are estimates in quota, and dollars are API-equivalent."
+    } else {
+        ""
+    };
     format!(
         "Simulated {} of {} ({}), with keep-warm {}.\n{settings}{unit}",
         counted(report.total.steps, "step"),
@@ -90,33 +128,73 @@ fn cost(usd: Option<f64>) -> String {
 
 /// The log's own name stands in for a title.
 fn title(about: &About) -> String {
-    let file = || tail(about.name.rsplit(['/', '#']).next().unwrap_or_default(), TITLE_BYTES).to_owned();
-    about.title.as_ref().map_or_else(file, |title| opening(title, TITLE_BYTES))
+    let file = || {
+        tail(
+            about.name.rsplit(['/', '#']).next().unwrap_or_default(),
+            TITLE_BYTES,
+        )
+        .to_owned()
+    };
+    about
+        .title
+        .as_ref()
+        .map_or_else(file, |title| opening(title, TITLE_BYTES))
 }
 
 fn dearest(report: &Report) -> String {
     let row = |Conversation { about, totals }: &Conversation| {
-        let project =
-            about.project.as_deref().unwrap_or_default().trim_end_matches(['/', '\\']).rsplit(['/', '\\']).next();
+        let project = about
+            .project
+            .as_deref()
+            .unwrap_or_default()
+            .trim_end_matches(['/', '\\'])
+            .rsplit(['/', '\\'])
+            .next();
         [
-            about.started_at.map(|at| local(at).date().to_string()).unwrap_or_default(),
+            about
+                .started_at
+                .map(|at| local(at).date().to_string())
+                .unwrap_or_default(),
             opening(project.unwrap_or_default(), PROJECT_BYTES),
             title(about),
             about.model.clone(),
             grouped(totals.steps),
             cost(totals.recorded.as_ref().and_then(|recorded| recorded.usd)),
-            format!("{}{}", if about.mismatch.is_some() { "! " } else { "" }, cost(totals.direct.usd)),
+            format!(
+                "{}{}",
+                if about.mismatch.is_some() { "! " } else { "" },
+                cost(totals.direct.usd)
+            ),
             totals.with_your_settings.saving_in_words(),
         ]
     };
-    let headings = ["DATE", "PROJECT", "TITLE", "MODEL", ">STEPS", ">RECORDED", ">DIRECT", ">SAVING"];
-    let listed = table(headings, report.conversations.iter().take(LISTED_CONVERSATIONS).map(row));
+    let headings = [
+        "DATE",
+        "PROJECT",
+        "TITLE",
+        "MODEL",
+        ">STEPS",
+        ">RECORDED",
+        ">DIRECT",
+        ">SAVING",
+    ];
+    let listed = table(
+        headings,
+        report
+            .conversations
+            .iter()
+            .take(LISTED_CONVERSATIONS)
+            .map(row),
+    );
     listed + &more(report.conversations.len(), LISTED_CONVERSATIONS)
 }
 
 fn more(all: usize, listed: usize) -> String {
     if all > listed {
-        format!("\nand {} more, which --json lists", grouped((all - listed) as u64))
+        format!(
+            "\nand {} more, which --json lists",
+            grouped((all - listed) as u64)
+        )
     } else {
         String::new()
     }
@@ -135,13 +213,35 @@ fn bills(Report { total, .. }: &Report) -> String {
             grouped(figures.summaries + figures.harness_compactions),
         ]
     };
-    let presets = total.presets.iter().map(|run| row(run.preset.to_string(), &run.figures));
-    let variants = [(&total.with_keep_warm, "--keep-warm"), (&total.with_summaries, "with summaries")];
-    let variants =
-        variants.map(|(run, name)| run.as_ref().map(|run| row(format!("{} {name}", run.preset), &run.figures)));
-    let rows =
-        [row("direct".to_owned(), &total.direct)].into_iter().chain(presets).chain(variants.into_iter().flatten());
-    table(["SIMULATED", ">COST", ">SAVING", ">MEAN CONTEXT", ">RECALL", ">EXTRA STEPS", ">CUTS", ">SUMMARIES"], rows)
+    let presets = total
+        .presets
+        .iter()
+        .map(|run| row(run.preset.to_string(), &run.figures));
+    let variants = [
+        (&total.with_keep_warm, "--keep-warm"),
+        (&total.with_summaries, "with summaries"),
+    ];
+    let variants = variants.map(|(run, name)| {
+        run.as_ref()
+            .map(|run| row(format!("{} {name}", run.preset), &run.figures))
+    });
+    let rows = [row("direct".to_owned(), &total.direct)]
+        .into_iter()
+        .chain(presets)
+        .chain(variants.into_iter().flatten());
+    table(
+        [
+            "SIMULATED",
+            ">COST",
+            ">SAVING",
+            ">MEAN CONTEXT",
+            ">RECALL",
+            ">EXTRA STEPS",
+            ">CUTS",
+            ">SUMMARIES",
+        ],
+        rows,
+    )
 }
 
 fn advice(report: &Report) -> String {
@@ -157,8 +257,14 @@ fn notes(report: &Report) -> String {
             closeness,
         ),
     ];
-    let unpriced = report.conversations.iter().filter(|conversation| conversation.totals.direct.usd.is_none());
-    let models: BTreeSet<&str> = unpriced.clone().map(|conversation| conversation.about.model.as_str()).collect();
+    let unpriced = report
+        .conversations
+        .iter()
+        .filter(|conversation| conversation.totals.direct.usd.is_none());
+    let models: BTreeSet<&str> = unpriced
+        .clone()
+        .map(|conversation| conversation.about.model.as_str())
+        .collect();
     if !models.is_empty() {
         notes.push(format!(
             "The costs leave out {} with no price ({}). Give --model, or add prices under [models] in the settings.",
@@ -166,13 +272,24 @@ fn notes(report: &Report) -> String {
             Vec::from_iter(models).join(", "),
         ));
     }
-    notes.extend(report.total.left_out.in_words().map(|words| format!("In all, {words}.")));
+    notes.extend(
+        report
+            .total
+            .left_out
+            .in_words()
+            .map(|words| format!("In all, {words}.")),
+    );
     if report.total.damaged_lines > 0 {
-        notes.push(format!("Could not read all of {}.", counted(report.total.damaged_lines, "line")));
+        notes.push(format!(
+            "Could not read all of {}.",
+            counted(report.total.damaged_lines, "line")
+        ));
     }
     let note = |Conversation { about, .. }: &Conversation| {
         let flagged = about.mismatch.iter().map(|why| format!("\n  ! {why}"));
-        let lines: String = flagged.chain(about.doubts.iter().map(|doubt| format!("\n  {doubt}"))).collect();
+        let lines: String = flagged
+            .chain(about.doubts.iter().map(|doubt| format!("\n  {doubt}")))
+            .collect();
         (!lines.is_empty()).then(|| format!("{} ({}):{lines}", title(about), about.name))
     };
     let noted: Vec<String> = report.conversations.iter().filter_map(note).collect();
@@ -182,14 +299,26 @@ fn notes(report: &Report) -> String {
 
 fn closeness(recorded: &Closeness) -> String {
     let off_by = |ours: f64, theirs: f64| format!("{:+.0}%", (ours / theirs - 1.0) * 100.0);
-    let cost = recorded.usd.filter(|usd| *usd > 0.0).zip(recorded.direct_usd).map_or(String::new(), |(usd, direct)| {
-        format!("{} against {} ({}), and ", dollars(direct), dollars(usd), off_by(direct, usd))
-    });
+    let cost = recorded
+        .usd
+        .filter(|usd| *usd > 0.0)
+        .zip(recorded.direct_usd)
+        .map_or(String::new(), |(usd, direct)| {
+            format!(
+                "{} against {} ({}), and ",
+                dollars(direct),
+                dollars(usd),
+                off_by(direct, usd)
+            )
+        });
     format!(
         "The simulated direct run beside the usage recorded in {}:\n  {cost}{} prompt tokens against {} ({}).",
         counted(recorded.conversations, "log"),
         tokens(recorded.direct_prompt_tokens),
         tokens(recorded.prompt_tokens),
-        off_by(recorded.direct_prompt_tokens as f64, recorded.prompt_tokens as f64),
+        off_by(
+            recorded.direct_prompt_tokens as f64,
+            recorded.prompt_tokens as f64
+        ),
     )
 }

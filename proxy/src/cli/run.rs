@@ -36,7 +36,10 @@ pub struct Args {
 }
 
 fn command_help() -> String {
-    format!("{}, or any program that uses a provider's SDK, and its arguments", Harness::programs())
+    format!(
+        "{}, or any program that uses a provider's SDK, and its arguments",
+        Harness::programs()
+    )
 }
 
 pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
@@ -49,12 +52,32 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         );
         return Ok(NOT_FOUND.into());
     }
-    let parent = args.from.as_deref().map(|name| blocking(|| parent(&config, name))).transpose()?;
-    let answers = &consent::Organisations { config: &config, may_ask: true };
-    let inquiry = PolicyCheck { environment: &environment, program, arguments: Some(arguments), answers };
+    let parent = args
+        .from
+        .as_deref()
+        .map(|name| blocking(|| parent(&config, name)))
+        .transpose()?;
+    let answers = &consent::Organisations {
+        config: &config,
+        may_ask: true,
+    };
+    let inquiry = PolicyCheck {
+        environment: &environment,
+        program,
+        arguments: Some(arguments),
+        answers,
+    };
     if let Some(obstacle) = launch::obstacle(&inquiry)? {
-        let RoutingObstacle { harness, reason, variable, .. } = &obstacle;
-        ensure!(parent.is_none(), "--from needs longhaul in the path, and {harness} must start without it: {reason}");
+        let RoutingObstacle {
+            harness,
+            reason,
+            variable,
+            ..
+        } = &obstacle;
+        ensure!(
+            parent.is_none(),
+            "--from needs longhaul in the path, and {harness} must start without it: {reason}"
+        );
         tell(format!("starting {harness} without longhaul: {reason}"));
         let mut direct = Command::new(program);
         direct.args(arguments).env_remove(variable);
@@ -65,23 +88,36 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let process = proxy.process().await?;
     compare_settings(&config, &process)?;
     if let Some(parent) = &parent {
-        let observes = process.settings.get("observe").is_some_and(|value| value == "true");
-        ensure!(!observes, "longhaul only observes, so it cannot give a new conversation another's memory");
-        tell(format!("carrying on from {}, {:?}", short(parent.id), parent.title));
+        let observes = process
+            .settings
+            .get("observe")
+            .is_some_and(|value| value == "true");
+        ensure!(
+            !observes,
+            "longhaul only observes, so it cannot give a new conversation another's memory"
+        );
+        tell(format!(
+            "carrying on from {}, {:?}",
+            short(parent.id),
+            parent.title
+        ));
     }
 
     let id = random_hex()?[..32].to_owned();
     let run = Run {
         id,
         harness: Harness::of_program(program).name().into(),
-        program: Path::new(program).file_name().map(|name| name.display().to_string()),
+        program: Path::new(program)
+            .file_name()
+            .map(|name| name.display().to_string()),
         folder: Some(environment.folder.display().to_string()),
         from: parent.map(|parent| parent.id),
         pid: Some(std::process::id() as i32),
         ..Run::default()
     };
     let mut watch = Watch::new(&config, &proxy, &process);
-    let find_readable_folders = || spill_folders::of_project(&config, &process.spill_folder, &environment.folder);
+    let find_readable_folders =
+        || spill_folders::of_project(&config, &process.spill_folder, &environment.folder);
     let mut preparation = Preparation::new(&config, run);
     preparation.longhaul = Some(watch.invocation()?);
     preparation.find_readable_folders = Some(&find_readable_folders);
@@ -93,7 +129,12 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     proxy.register(&preparation.run).await?;
 
     let runs = Runs::new(&process.data_dir);
-    let mut lookout = Lookout::new(&launch, runs, &preparation.run.id, preparation.unrouted_file());
+    let mut lookout = Lookout::new(
+        &launch,
+        runs,
+        &preparation.run.id,
+        preparation.unrouted_file(),
+    );
     let code = tokio::select! {
         code = child::run(&launch) => code,
         never = proxy.keep_lending(&preparation.run) => never,
@@ -132,7 +173,10 @@ pub(super) async fn find_or_start(config: &Config, withheld: &[&str]) -> anyhow:
         variables.remove("LONGHAUL_CACHE_KEEP_WARM");
     }
     let proxy = daemon::start(config, &variables, withheld).await?;
-    eprintln!("longhaul: started the proxy at {}; it runs until `longhaul stop`", proxy.origin);
+    eprintln!(
+        "longhaul: started the proxy at {}; it runs until `longhaul stop`",
+        proxy.origin
+    );
     Ok(proxy)
 }
 
@@ -167,7 +211,10 @@ async fn report(proxy: &Control, run: &Run) {
         Ok(report) => {
             report.lines(&proxy.origin).iter().for_each(tell);
             if let Some(from) = run.from.filter(|_| report.carried.is_empty()) {
-                tell(format!("no new conversation in this run got the memory of {}", short(from)));
+                tell(format!(
+                    "no new conversation in this run got the memory of {}",
+                    short(from)
+                ));
             }
         }
     }

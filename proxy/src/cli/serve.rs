@@ -28,8 +28,16 @@ impl Serve {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         start_again_with_few_heaps();
-        tracing_subscriber::fmt().with_writer(stderr).with_target(false).log_internal_errors(false).init();
-        let clock = if self.clock == ClockKind::Manual { Clock::manual() } else { Clock::System };
+        tracing_subscriber::fmt()
+            .with_writer(stderr)
+            .with_target(false)
+            .log_internal_errors(false)
+            .init();
+        let clock = if self.clock == ClockKind::Manual {
+            Clock::manual()
+        } else {
+            Clock::System
+        };
         let app = App::open(settings.load()?, clock)?;
         let runtime = tokio::runtime::Runtime::new()?;
         let socket = runtime.block_on(listener::bind(&app))?;
@@ -49,6 +57,9 @@ fn start_again_with_few_heaps() {
     use std::os::unix::process::CommandExt;
     const MOST_HEAPS: &str = "MALLOC_ARENA_MAX";
     if let (None, Ok(program)) = (std::env::var_os(MOST_HEAPS), std::env::current_exe()) {
-        let _ = std::process::Command::new(program).args(std::env::args_os().skip(1)).env(MOST_HEAPS, "2").exec();
+        let _ = std::process::Command::new(program)
+            .args(std::env::args_os().skip(1))
+            .env(MOST_HEAPS, "2")
+            .exec();
     }
 }

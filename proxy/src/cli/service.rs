@@ -33,9 +33,13 @@ impl Command {
                     service.start()?;
                     "It is starting now: `longhaul status` shows it."
                 };
-                format!("Wrote {file}. The proxy starts at each login, and again if it dies.\n{now}")
+                format!(
+                    "Wrote {file}. The proxy starts at each login, and again if it dies.\n{now}"
+                )
             }
-            Command::Uninstall if !service.file.exists() => format!("No service is installed: there is no {file}."),
+            Command::Uninstall if !service.file.exists() => {
+                format!("No service is installed: there is no {file}.")
+            }
             Command::Uninstall => {
                 service.remove()?;
                 format!("Removed {file}. A proxy that runs now goes on until `longhaul stop`.")

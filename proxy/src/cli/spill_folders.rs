@@ -32,7 +32,8 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
     match args.claude_settings {
         Some(settings) => {
             let (copy, json) = claude::settings_with(&settings, &readable)?;
-            write_private(&copy, &json).with_context(|| format!("cannot write {}", copy.display()))?;
+            write_private(&copy, &json)
+                .with_context(|| format!("cannot write {}", copy.display()))?;
             print_bytes(copy.as_os_str().as_encoded_bytes())?;
         }
         None => print_json(&readable)?,
@@ -45,7 +46,9 @@ pub fn of_project(config: &Config, root: &Path, folder: &Path) -> Vec<PathBuf> {
     let folder = folder.to_string_lossy();
     let own = Project::of(Some(&folder)).spill_folder("");
     // There may be no store yet.
-    let mut names = open(config).and_then(|tenant| in_views(&tenant, &folder)).unwrap_or_default();
+    let mut names = open(config)
+        .and_then(|tenant| in_views(&tenant, &folder))
+        .unwrap_or_default();
     // Views that began before projects had folders keep theirs, directly under the root.
     names.retain(|name| !name.is_empty() && !name.contains('/'));
     [own.trim_end_matches('/')]

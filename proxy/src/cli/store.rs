@@ -27,7 +27,8 @@ impl Command {
         let scratch;
         let source = match open(&from, Access::Command) {
             Err(StoreError::Older { .. }) if is_folder(&from) => {
-                scratch = tempfile::tempdir().context("cannot make a folder in which to upgrade a copy of FROM")?;
+                scratch = tempfile::tempdir()
+                    .context("cannot make a folder in which to upgrade a copy of FROM")?;
                 Store::open_copy(Path::new(&from), scratch.path())
             }
             opened => opened,
@@ -38,7 +39,9 @@ impl Command {
             Err(StoreError::Older { .. }) if is_folder(&to) => open(&to, Access::Serve),
             opened => opened,
         };
-        let copied = source.copy_to(&target.context("cannot open TO")?).context("the copy stopped; run it again")?;
+        let copied = source
+            .copy_to(&target.context("cannot open TO")?)
+            .context("the copy stopped; run it again")?;
         println!(
             "Copied conversations: {}, calls: {}, rows in all: {}.",
             copied.conversations, copied.calls, copied.rows
@@ -54,7 +57,9 @@ fn is_folder(place: &str) -> bool {
 fn open(place: &str, access: Access) -> Result<Store, StoreError> {
     match place.split_once("://") {
         Some(("postgres" | "postgresql", _)) => Store::open(Path::new(""), Some(place), access),
-        Some(_) => Err(StoreError::Invalid("a store is a data folder or a postgres:// URL".into())),
+        Some(_) => Err(StoreError::Invalid(
+            "a store is a data folder or a postgres:// URL".into(),
+        )),
         None => Store::open(Path::new(place), None, access),
     }
 }

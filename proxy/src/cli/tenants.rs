@@ -41,30 +41,86 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let store = Store::open(&config.data_dir, config.store.as_deref(), Access::Command)?;
-    let tenants = by_tenant(&store, args.days, Clock::System.now(), config.budget.daily_usd)?;
-    let headings = ["TENANT / MACHINE", ">CALLS", ">HIT RATE", ">BREAKS", ">COST", ">TODAY", ">DAILY BUDGET"];
-    if args.json { print_json(&tenants) } else { print(table(headings, tenants.iter().flat_map(rows))) }?;
+    let tenants = by_tenant(
+        &store,
+        args.days,
+        Clock::System.now(),
+        config.budget.daily_usd,
+    )?;
+    let headings = [
+        "TENANT / MACHINE",
+        ">CALLS",
+        ">HIT RATE",
+        ">BREAKS",
+        ">COST",
+        ">TODAY",
+        ">DAILY BUDGET",
+    ];
+    if args.json {
+        print_json(&tenants)
+    } else {
+        print(table(headings, tenants.iter().flat_map(rows)))
+    }?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn set_budget(config: &Config, usd: &str) -> anyhow::Result<()> {
-    let amount = || usd.trim_start_matches('$').parse().ok().filter(|usd: &f64| usd.is_finite() && *usd >= 0.0);
-    let limit =
-        (usd != "default").then(|| amount().context("a budget is a number of dollars, or `default`")).transpose()?;
+    let amount = || {
+        usd.trim_start_matches('$')
+            .parse()
+            .ok()
+            .filter(|usd: &f64| usd.is_finite() && *usd >= 0.0)
+    };
+    let limit = (usd != "default")
+        .then(|| amount().context("a budget is a number of dollars, or `default`"))
+        .transpose()?;
     super::reports::open(config)?.set_daily_budget(limit)?;
     let shown = limit.map_or("budget.daily_usd".to_owned(), dollars);
-    Ok(print(format!("The daily budget of tenant {} is now {shown}.", config.tenant))?)
+    Ok(print(format!(
+        "The daily budget of tenant {} is now {shown}.",
+        config.tenant
+    ))?)
 }
 
 /// The tenant's spend, then each of its machines.
 fn rows(tenant: &TenantCost) -> impl Iterator<Item = [String; 7]> {
     let row = |name: String, bill: &Bill, subscription, [today, budget]: [String; 2]| {
         let (has_unpriced, is_estimate) = (bill.unpriced_calls > 0, bill.estimated_calls > 0);
-        let cost = Amount { usd: bill.total_usd, has_unpriced, is_estimate, subscription }.shown();
-        [name, bill.calls.to_string(), percent(bill.hit_rate), bill.breaks.to_string(), cost, today, budget]
+        let cost = Amount {
+            usd: bill.total_usd,
+            has_unpriced,
+            is_estimate,
+            subscription,
+        }
+        .shown();
+        [
+            name,
+            bill.calls.to_string(),
+            percent(bill.hit_rate),
+            bill.breaks.to_string(),
+            cost,
+            today,
+            budget,
+        ]
     };
-    let limits = [dollars(tenant.spent_today_usd), tenant.daily_usd.map_or("none".to_owned(), dollars)];
+    let limits = [
+        dollars(tenant.spent_today_usd),
+        tenant.daily_usd.map_or("none".to_owned(), dollars),
+    ];
     let machines = tenant.cost.rows.iter();
-    let machines = machines.map(move |of| row(format!("  {}", of.key), &of.bill, of.subscription, Default::default()));
-    std::iter::once(row(tenant.tenant.clone(), &tenant.cost.spend, false, limits)).chain(machines)
+    let machines = machines.map(move |of| {
+        row(
+            format!("  {}", of.key),
+            &of.bill,
+            of.subscription,
+            Default::default(),
+        )
+    });
+    std::iter::once(row(
+        tenant.tenant.clone(),
+        &tenant.cost.spend,
+        false,
+        limits,
+    ))
+    .chain(machines)
 }

@@ -43,7 +43,9 @@ impl Command {
         let open = |access| Store::open(&config.data_dir, config.store.as_deref(), access);
         let store = match open(Access::Command) {
             // The first token is made before the first start.
-            Err(StoreError::Missing(_)) if matches!(self, Command::Create { .. }) => open(Access::Serve)?,
+            Err(StoreError::Missing(_)) if matches!(self, Command::Create { .. }) => {
+                open(Access::Serve)?
+            }
             opened => opened?,
         };
         match self {
@@ -62,7 +64,10 @@ fn create(store: &Store, tenant: &str, role: RoleName, note: &str) -> anyhow::Re
         RoleName::Admin => TokenRole::Admin,
     };
     let secret = store.create_token(tenant, role, &label(note), Clock::System.now())?;
-    eprintln!("Made {role} token {} for tenant {tenant}. It is not shown again.", TokenHash::of(&secret).id());
+    eprintln!(
+        "Made {role} token {} for tenant {tenant}. It is not shown again.",
+        TokenHash::of(&secret).id()
+    );
     println!("{secret}");
     Ok(())
 }
@@ -71,18 +76,43 @@ fn list(tokens: Vec<Token>) -> std::io::Result<()> {
     if tokens.is_empty() {
         return print("There is no token. `longhaul token create` makes one.");
     }
-    let row = |Token { hash, tenant, role, label, created_at, revoked_at }| {
-        [hash.id(), tenant, role.to_string(), label, time(created_at), revoked_at.map(time).unwrap_or_default()]
+    let row = |Token {
+                   hash,
+                   tenant,
+                   role,
+                   label,
+                   created_at,
+                   revoked_at,
+               }| {
+        [
+            hash.id(),
+            tenant,
+            role.to_string(),
+            label,
+            time(created_at),
+            revoked_at.map(time).unwrap_or_default(),
+        ]
     };
-    print(table(["ID", "TENANT", "ROLE", "LABEL", "CREATED", "REVOKED"], tokens.into_iter().map(row)))
+    print(table(
+        ["ID", "TENANT", "ROLE", "LABEL", "CREATED", "REVOKED"],
+        tokens.into_iter().map(row),
+    ))
 }
 
 /// Also takes the token itself, for one that was found where it should not be.
 fn revoke(store: &Store, id: &str) -> anyhow::Result<()> {
     let is_meant = |token: &Token| token.hash.id() == id || token.hash == TokenHash::of(id);
-    let token =
-        store.tokens()?.into_iter().find(is_meant).context("no token has that id; see `longhaul token list`")?;
+    let token = store
+        .tokens()?
+        .into_iter()
+        .find(is_meant)
+        .context("no token has that id; see `longhaul token list`")?;
     store.revoke_token(token.hash, Clock::System.now())?;
-    println!("Revoked {} token {} of tenant {}.", token.role, token.hash.id(), token.tenant);
+    println!(
+        "Revoked {} token {} of tenant {}.",
+        token.role,
+        token.hash.id(),
+        token.tenant
+    );
     Ok(())
 }

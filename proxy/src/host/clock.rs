@@ -18,7 +18,9 @@ impl Clock {
 
     pub fn now(&self) -> Seconds {
         match self {
-            Clock::System => SystemTime::now().duration_since(UNIX_EPOCH).map_or(0.0, |time| time.as_secs_f64()),
+            Clock::System => SystemTime::now()
+                .duration_since(UNIX_EPOCH)
+                .map_or(0.0, |time| time.as_secs_f64()),
             Clock::Manual(now) => *now.lock(),
         }
     }

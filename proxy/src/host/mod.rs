@@ -18,7 +18,11 @@ pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
 
 /// For the engine's work on a body of this size. The engine itself crosses where it waits for the store.
 pub fn working_on<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    if is_quick(bytes) { work() } else { blocking(work) }
+    if is_quick(bytes) {
+        work()
+    } else {
+        blocking(work)
+    }
 }
 
 pub fn is_quick(body_bytes: usize) -> bool {
@@ -26,5 +30,10 @@ pub fn is_quick(body_bytes: usize) -> bool {
 }
 
 pub fn machine_name(config: &Config) -> String {
-    config.machine.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
+    config.machine.clone().unwrap_or_else(|| {
+        rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .into_owned()
+    })
 }

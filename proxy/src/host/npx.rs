@@ -6,7 +6,9 @@ use rustix::process::{Signal, getppid, set_parent_process_death_signal};
 
 /// If such a shell is this process's parent, its death becomes a SIGTERM. Children do not inherit that.
 pub fn end_with_its_shell() {
-    if std::env::var_os("npm_command").is_some_and(|command| command == "exec") && is_parent_its_shell() == Some(true) {
+    if std::env::var_os("npm_command").is_some_and(|command| command == "exec")
+        && is_parent_its_shell() == Some(true)
+    {
         let _ = set_parent_process_death_signal(Some(Signal::TERM));
     }
 }
@@ -14,10 +16,18 @@ pub fn end_with_its_shell() {
 fn is_parent_its_shell() -> Option<bool> {
     let parent = getppid()?.as_raw_nonzero().to_string();
     let grandparent = status(&parent, "PPid:")?;
-    Some(status(&parent, "Name:")? == "sh" && status(&grandparent, "Name:")?.starts_with("npm exec"))
+    Some(
+        status(&parent, "Name:")? == "sh" && status(&grandparent, "Name:")?.starts_with("npm exec"),
+    )
 }
 
 fn status(process: &str, field: &str) -> Option<String> {
     let fields = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    Some(fields.lines().find_map(|line| line.strip_prefix(field))?.trim().to_owned())
+    Some(
+        fields
+            .lines()
+            .find_map(|line| line.strip_prefix(field))?
+            .trim()
+            .to_owned(),
+    )
 }

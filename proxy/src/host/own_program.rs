@@ -29,7 +29,10 @@ impl Package {
             return Some(Package::Npm);
         }
         let environment = program.parent()?.parent()?;
-        environment.join("pyvenv.cfg").exists().then_some(Package::Wheel)
+        environment
+            .join("pyvenv.cfg")
+            .exists()
+            .then_some(Package::Wheel)
     }
 
     pub fn removal(self) -> &'static str {
@@ -62,8 +65,15 @@ pub fn lasting(data_dir: &Path) -> anyhow::Result<PathBuf> {
     }
     // The disk may be full, or forbid programs. Neither must keep the agent from starting.
     if let Err(error) = copy_into(&folder, &program) {
-        let warning = format!("cannot keep a copy of itself at {}: {error}", copy.display());
-        let _ = writeln!(io::stderr(), "longhaul: {warning}. What it sets up now needs {}", program.display());
+        let warning = format!(
+            "cannot keep a copy of itself at {}: {error}",
+            copy.display()
+        );
+        let _ = writeln!(
+            io::stderr(),
+            "longhaul: {warning}. What it sets up now needs {}",
+            program.display()
+        );
         return Ok(program);
     }
     IS_COPIED.store(true, Ordering::Relaxed);
@@ -76,10 +86,15 @@ fn copy_into(folder: &Path, program: &Path) -> io::Result<()> {
     let copy = folder.join(NAME);
     let is_current = access(&copy, Access::EXEC_OK).is_ok() && fs::read(&copy)? == content;
     if !is_current {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(&content)?;
-        draft.as_file().set_permissions(Permissions::from_mode(0o700))?;
+        draft
+            .as_file()
+            .set_permissions(Permissions::from_mode(0o700))?;
         draft.as_file().sync_all()?;
         // This closes the file first: one that is open for writing cannot be run.
         draft.into_temp_path().persist(&copy)?;

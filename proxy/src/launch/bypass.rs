@@ -31,8 +31,20 @@ pub struct Lookout<'a> {
 }
 
 impl<'a> Lookout<'a> {
-    pub fn new(launch: &'a Launch, runs: Runs, run: &'a str, unrouted_file: Option<PathBuf>) -> Lookout<'a> {
-        Lookout { launch, runs, run, unrouted_file, unrouted: BTreeSet::new(), held: Vec::new() }
+    pub fn new(
+        launch: &'a Launch,
+        runs: Runs,
+        run: &'a str,
+        unrouted_file: Option<PathBuf>,
+    ) -> Lookout<'a> {
+        Lookout {
+            launch,
+            runs,
+            run,
+            unrouted_file,
+            unrouted: BTreeSet::new(),
+            held: Vec::new(),
+        }
     }
 
     pub async fn watch(&mut self, print: fn(&str)) -> Infallible {
@@ -43,14 +55,23 @@ impl<'a> Lookout<'a> {
             sleep(INTERVAL).await;
             let is_taken = is_screen_taken();
             let mut news = self.newly_unrouted();
-            if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
+            if deadline
+                .take_if(|deadline| *deadline <= Instant::now())
+                .is_some()
+            {
                 news.extend(self.silence(is_taken));
             }
             if is_taken {
-                warnings.drain(..).chain(news.clone()).for_each(|text| notify(&text));
+                warnings
+                    .drain(..)
+                    .chain(news.clone())
+                    .for_each(|text| notify(&text));
                 self.held.append(&mut news);
             } else {
-                self.held.drain(..).chain(news).for_each(|text| print(&text));
+                self.held
+                    .drain(..)
+                    .chain(news)
+                    .for_each(|text| print(&text));
             }
         }
     }
@@ -62,9 +83,17 @@ impl<'a> Lookout<'a> {
     }
 
     fn newly_unrouted(&mut self) -> Vec<String> {
-        let listed = self.unrouted_file.as_ref().and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
-        let new = listed.lines().map(label).filter(|provider| self.unrouted.insert(provider.clone()));
-        new.map(|provider| format!("cannot route {provider}, so its calls go direct")).collect()
+        let listed = self
+            .unrouted_file
+            .as_ref()
+            .and_then(|file| fs::read_to_string(file).ok())
+            .unwrap_or_default();
+        let new = listed
+            .lines()
+            .map(label)
+            .filter(|provider| self.unrouted.insert(provider.clone()));
+        new.map(|provider| format!("cannot route {provider}, so its calls go direct"))
+            .collect()
     }
 
     /// What it means if no call has come yet. A harness that has the screen may be waiting for its user.
@@ -73,8 +102,14 @@ impl<'a> Lookout<'a> {
             return None;
         }
         let program = &self.launch.program;
-        if self.unrouted_file.as_ref().is_some_and(|file| !file.exists()) {
-            Some(format!("{program} has not loaded longhaul's script so far; until it does, its calls go direct"))
+        if self
+            .unrouted_file
+            .as_ref()
+            .is_some_and(|file| !file.exists())
+        {
+            Some(format!(
+                "{program} has not loaded longhaul's script so far; until it does, its calls go direct"
+            ))
         } else if is_screen_taken {
             None
         } else {

@@ -20,7 +20,10 @@ pub async fn run(launch: &Launch) -> anyhow::Result<u8> {
         .envs(&launch.variables)
         .spawn()
         .with_context(|| format!("cannot start {}", launch.program))?;
-    let pid = child.id().and_then(|id| Pid::from_raw(id as i32)).context("the harness has no process id")?;
+    let pid = child
+        .id()
+        .and_then(|id| Pid::from_raw(id as i32))
+        .context("the harness has no process id")?;
     let status = loop {
         let received = tokio::select! {
             status = child.wait() => break status?,
@@ -30,12 +33,15 @@ pub async fn run(launch: &Launch) -> anyhow::Result<u8> {
             _ = hangup.recv() => Signal::HUP,
         };
         // The terminal sends its keys' signals to the harness too, and a second Ctrl-C often means "exit".
-        let came_from_keys = matches!(received, Signal::INT | Signal::QUIT) && is_in_foreground().unwrap_or(false);
+        let came_from_keys =
+            matches!(received, Signal::INT | Signal::QUIT) && is_in_foreground().unwrap_or(false);
         if !came_from_keys {
             let _ = kill_process(pid, received);
         }
     };
-    Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8)
+    Ok(status
+        .code()
+        .unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8)
 }
 
 fn is_in_foreground() -> io::Result<bool> {

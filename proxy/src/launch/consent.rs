@@ -27,9 +27,19 @@ pub fn file(config: &Config) -> PathBuf {
 
 /// Each answer that the user has given, after the setting that it stands in for.
 pub fn answers(config: &Config) -> anyhow::Result<Vec<(&'static str, bool)>> {
-    let Answers { keep_warm, subscription_summaries, .. } = read_json(&file(config))?;
-    let all = [("cache.keep_warm", keep_warm), ("compact.on_subscription", subscription_summaries)];
-    Ok(all.into_iter().filter_map(|(setting, answer)| Some((setting, answer?))).collect())
+    let Answers {
+        keep_warm,
+        subscription_summaries,
+        ..
+    } = read_json(&file(config))?;
+    let all = [
+        ("cache.keep_warm", keep_warm),
+        ("compact.on_subscription", subscription_summaries),
+    ];
+    Ok(all
+        .into_iter()
+        .filter_map(|(setting, answer)| Some((setting, answer?)))
+        .collect())
 }
 
 /// `--keep-warm` on `longhaul run` holds for that run, not for the shared proxy.
@@ -40,9 +50,14 @@ pub fn is_for_one_run(entry: &Setting) -> bool {
 /// A setting decides where the user has made one; then an earlier answer; then, on a terminal, a question.
 pub fn obtain(config: &Config, login: PaymentMethod) -> anyhow::Result<Consent> {
     let policy = config.policy("", "");
-    let is_set =
-        |key: &str| config.settings().iter().any(|entry| entry.name() == key && entry.source != Source::Default);
-    let (warm_is_set, summaries_are_set) = (is_set("cache.keep_warm"), is_set("compact.on_subscription"));
+    let is_set = |key: &str| {
+        config
+            .settings()
+            .iter()
+            .any(|entry| entry.name() == key && entry.source != Source::Default)
+    };
+    let (warm_is_set, summaries_are_set) =
+        (is_set("cache.keep_warm"), is_set("compact.on_subscription"));
     let before: Answers = read_json(&file(config))?;
     let mut answers = before.clone();
     if has_terminal() && !config.observe {
@@ -55,7 +70,10 @@ pub fn obtain(config: &Config, login: PaymentMethod) -> anyhow::Result<Consent> 
                 policy.cache.keep_warm_daily_usd
             ))?;
         }
-        if answers.subscription_summaries.is_none() && login != PaymentMethod::Key && !summaries_are_set {
+        if answers.subscription_summaries.is_none()
+            && login != PaymentMethod::Key
+            && !summaries_are_set
+        {
             answers.subscription_summaries = ask(&format!(
                 "longhaul takes older tool steps out of the prompt, and keeps what you and the agent said. With summary\n\
                  calls of its own, the agent also keeps what those steps found, and a long request can be cut further.\n\
@@ -105,8 +123,12 @@ fn has_terminal() -> bool {
 }
 
 fn save(config: &Config, answers: &Answers) -> anyhow::Result<()> {
-    write_private(&file(config), &serde_json::to_vec(answers)?).context("cannot save the answers")?;
-    eprintln!("Saved. To be asked again, delete {}", file(config).display());
+    write_private(&file(config), &serde_json::to_vec(answers)?)
+        .context("cannot save the answers")?;
+    eprintln!(
+        "Saved. To be asked again, delete {}",
+        file(config).display()
+    );
     Ok(())
 }
 
@@ -130,9 +152,11 @@ fn ask(question: &str) -> io::Result<Option<bool>> {
     eprint!("{question} [y/N] ");
     io::stderr().flush()?;
     let answer = io::stdin().lines().next().transpose()?;
-    Ok(match answer.map(|answer| answer.trim().to_lowercase()).as_deref() {
-        Some("y" | "yes") => Some(true),
-        Some("" | "n" | "no") => Some(false),
-        _ => None,
-    })
+    Ok(
+        match answer.map(|answer| answer.trim().to_lowercase()).as_deref() {
+            Some("y" | "yes") => Some(true),
+            Some("" | "n" | "no") => Some(false),
+            _ => None,
+        },
+    )
 }

@@ -43,7 +43,11 @@ impl Process {
         Process {
             data_dir: config.data_dir.clone(),
             spill_folder: config.spill_folder(),
-            settings: config.settings().into_iter().map(|entry| (entry.name(), entry.shown())).collect(),
+            settings: config
+                .settings()
+                .into_iter()
+                .map(|entry| (entry.name(), entry.shown()))
+                .collect(),
             variables: variables(config),
             agents: runs.live().into_iter().map(|run| run.harness).collect(),
         }
@@ -52,8 +56,16 @@ impl Process {
 
 /// The variables under which another process, in any folder, has the settings of `config`.
 pub fn variables(config: &Config) -> BTreeMap<String, String> {
-    let file = config.file.as_ref().map(|path| (FILE_VARIABLE.to_owned(), path.display().to_string()));
-    config.settings().into_iter().filter_map(Setting::as_variable).chain(file).collect()
+    let file = config
+        .file
+        .as_ref()
+        .map(|path| (FILE_VARIABLE.to_owned(), path.display().to_string()));
+    config
+        .settings()
+        .into_iter()
+        .filter_map(Setting::as_variable)
+        .chain(file)
+        .collect()
 }
 
 /// The answer to a wrong secret. Only the folder's owner can read the right one.
@@ -65,7 +77,11 @@ pub struct WrongSecret {
 /// Where to connect to a proxy that listens on `listen`.
 pub fn address(mut listen: SocketAddr) -> SocketAddr {
     if listen.ip().is_unspecified() {
-        listen.set_ip(if listen.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        listen.set_ip(if listen.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
     }
     listen
 }
@@ -86,12 +102,25 @@ impl Control {
     /// `None` when nothing listens at the configured address; an error when something else does.
     pub async fn find(config: &Config) -> anyhow::Result<Option<Control>> {
         let listen = config.listen;
-        ensure!(listen.port() != 0, "`listen` needs a fixed port, so that commands and agents can find the proxy");
+        ensure!(
+            listen.port() != 0,
+            "`listen` needs a fixed port, so that commands and agents can find the proxy"
+        );
         crate::upstream::transport::install_crypto();
-        let builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).tls_certs_only([]);
-        let client = builder.pool_max_idle_per_host(0).timeout(Duration::from_secs(20)).build()?;
+        let builder = Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .tls_certs_only([]);
+        let client = builder
+            .pool_max_idle_per_host(0)
+            .timeout(Duration::from_secs(20))
+            .build()?;
         let origin = origin(listen);
-        let health = match client.get(format!("{origin}/_longhaul/health")).send().await {
+        let health = match client
+            .get(format!("{origin}/_longhaul/health"))
+            .send()
+            .await
+        {
             Err(error) if error.is_connect() => return Ok(None),
             Err(error) => Err(error),
             Ok(reply) => reply.json().await,
@@ -99,7 +128,12 @@ impl Control {
         let health = health.ok().with_context(|| {
             format!("a program that does not answer as longhaul is using {listen}; stop it, or choose another address with --listen")
         })?;
-        Ok(Some(Control { client, origin, health, secret_file: Runs::new(&config.data_dir).secret_file() }))
+        Ok(Some(Control {
+            client,
+            origin,
+            health,
+            secret_file: Runs::new(&config.data_dir).secret_file(),
+        }))
     }
 
     /// Call this before the others: it finds the secret of a proxy that was started with another data folder.
@@ -107,7 +141,11 @@ impl Control {
         let mut reply = self.send("process", &()).await?;
         if reply.status() == StatusCode::UNAUTHORIZED {
             let named = reply.json::<WrongSecret>().await?.secret_file;
-            ensure!(named.file_name() == self.secret_file.file_name(), "the proxy at {} names no secret", self.origin);
+            ensure!(
+                named.file_name() == self.secret_file.file_name(),
+                "the proxy at {} names no secret",
+                self.origin
+            );
             self.secret_file = named;
             reply = self.send("process", &()).await?;
         }
@@ -122,18 +160,23 @@ impl Control {
     pub async fn keep_lending<T>(&self, run: &Run) -> T {
         while run.egress != run.egress.without_secrets() {
             tokio::time::sleep(LENDING_PERIOD).await;
-            let _ = self.send(&format!("runs/{}/lend", run.id), &run.egress).await;
+            let _ = self
+                .send(&format!("runs/{}/lend", run.id), &run.egress)
+                .await;
         }
         std::future::pending().await
     }
 
     pub async fn end(&self, run: &Run) -> anyhow::Result<RunReport> {
-        self.read(self.send(&format!("runs/{}/end", run.id), &()).await?).await
+        self.read(self.send(&format!("runs/{}/end", run.id), &()).await?)
+            .await
     }
 
     /// A link that logs one browser in to the dashboard.
     pub async fn login_link(&self) -> anyhow::Result<String> {
-        let path: String = self.read(self.send("process/login-link", &()).await?).await?;
+        let path: String = self
+            .read(self.send("process/login-link", &()).await?)
+            .await?;
         Ok(format!("{}{path}", self.origin))
     }
 
@@ -143,22 +186,41 @@ impl Control {
     }
 
     /// Has it look at a conversation's orders now. Says whether it still holds that conversation's last request.
-    pub async fn wake(&self, tenant: &str, conversation: longhaul_store::ConversationId) -> Option<bool> {
-        self.read(self.send("process/wake", &(tenant, conversation)).await.ok()?).await.ok()
+    pub async fn wake(
+        &self,
+        tenant: &str,
+        conversation: longhaul_store::ConversationId,
+    ) -> Option<bool> {
+        self.read(
+            self.send("process/wake", &(tenant, conversation))
+                .await
+                .ok()?,
+        )
+        .await
+        .ok()
     }
 
     async fn send(&self, path: &str, body: &impl Serialize) -> anyhow::Result<Response> {
         let secret = std::fs::read_to_string(&self.secret_file).unwrap_or_default();
-        let request = self.client.post(format!("{}/_longhaul/{path}", self.origin)).header(SECRET_HEADER, secret);
-        request.json(body).send().await.ok().with_context(|| format!("the proxy at {} does not answer", self.origin))
+        let request = self
+            .client
+            .post(format!("{}/_longhaul/{path}", self.origin))
+            .header(SECRET_HEADER, secret);
+        request
+            .json(body)
+            .send()
+            .await
+            .ok()
+            .with_context(|| format!("the proxy at {} does not answer", self.origin))
     }
 
     async fn read<T: DeserializeOwned>(&self, reply: Response) -> anyhow::Result<T> {
         let origin = &self.origin;
         match reply.status() {
-            StatusCode::OK => {
-                reply.json().await.with_context(|| format!("the proxy at {origin} is of another version"))
-            }
+            StatusCode::OK => reply
+                .json()
+                .await
+                .with_context(|| format!("the proxy at {origin} is of another version")),
             StatusCode::NOT_FOUND if reply.content_length() == Some(0) => {
                 bail!("the proxy at {origin} is of another version; `longhaul restart` replaces it")
             }
@@ -167,7 +229,10 @@ impl Control {
                  start your own with --listen",
                 self.secret_file.display()
             ),
-            status => bail!("the proxy at {origin} answered {status}: {}", reply.text().await?.escape_debug()),
+            status => bail!(
+                "the proxy at {origin} answered {status}: {}",
+                reply.text().await?.escape_debug()
+            ),
         }
     }
 }

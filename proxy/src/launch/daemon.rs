@@ -51,7 +51,8 @@ pub async fn start(
     withheld: &[&str],
 ) -> anyhow::Result<Control> {
     let folder = &config.data_dir;
-    let _starting = lock(folder).with_context(|| format!("cannot use the data folder {}", folder.display()))?;
+    let _starting =
+        lock(folder).with_context(|| format!("cannot use the data folder {}", folder.display()))?;
     if let Some(proxy) = Control::find(config).await? {
         return Ok(proxy);
     }
@@ -59,16 +60,24 @@ pub async fn start(
     if let Some(proxy) = start_service(config, &invocation).await? {
         return Ok(proxy);
     }
-    let mut log =
-        open_log(&log_file(folder)).with_context(|| format!("cannot write {}", log_file(folder).display()))?;
+    let mut log = open_log(&log_file(folder))
+        .with_context(|| format!("cannot write {}", log_file(folder).display()))?;
     let log_start = log.metadata()?.len();
     let mut command = Command::new(&invocation.program);
     for name in withheld {
         command.env_remove(name);
     }
-    command.arg("serve").envs(variables).envs(&invocation.variables);
+    command
+        .arg("serve")
+        .envs(variables)
+        .envs(&invocation.variables);
     // In a group of its own, it gets neither the terminal's Ctrl-C nor its hang-up.
-    command.current_dir(folder).process_group(0).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    command
+        .current_dir(folder)
+        .process_group(0)
+        .stdin(Stdio::null())
+        .stdout(log.try_clone()?)
+        .stderr(log.try_clone()?);
     let mut child = command.spawn().context("cannot start the proxy")?;
 
     let started = Instant::now();
@@ -77,7 +86,11 @@ pub async fn start(
             std::thread::spawn(move || child.wait());
             return Ok(proxy);
         }
-        ensure!(started.elapsed() < PATIENCE, "the proxy does not answer; see {}", log_file(folder).display());
+        ensure!(
+            started.elapsed() < PATIENCE,
+            "the proxy does not answer; see {}",
+            log_file(folder).display()
+        );
         tokio::time::sleep(POLL).await;
     }
     // A service may have taken the address first.
@@ -90,9 +103,13 @@ pub async fn start(
     bail!("the proxy did not start:\n{}", said.trim_end())
 }
 
-async fn start_service(config: &Config, invocation: &Invocation) -> anyhow::Result<Option<Control>> {
+async fn start_service(
+    config: &Config,
+    invocation: &Invocation,
+) -> anyhow::Result<Option<Control>> {
     let service = Environment::current().map(|environment| Service::of(&environment));
-    let is_starting = service.is_ok_and(|service| service.runs(invocation) && service.start().is_ok());
+    let is_starting =
+        service.is_ok_and(|service| service.runs(invocation) && service.start().is_ok());
     let started = Instant::now();
     while is_starting && started.elapsed() < SERVICE_PATIENCE {
         if let Some(proxy) = Control::find(config).await? {
@@ -106,20 +123,40 @@ async fn start_service(config: &Config, invocation: &Invocation) -> anyhow::Resu
 /// Returns once the address is free. Calls in flight may still be finishing.
 pub async fn stop(config: &Config, proxy: &Control) -> anyhow::Result<()> {
     // A full disk must not keep the proxy from being stopped.
-    let marker = stop_marker(proxy.secret_file.parent().unwrap_or(&config.data_dir), config);
+    let marker = stop_marker(
+        proxy.secret_file.parent().unwrap_or(&config.data_dir),
+        config,
+    );
     let _ = File::create(&marker);
-    proxy.stop().await.inspect_err(|_| drop(fs::remove_file(&marker)))?;
+    proxy
+        .stop()
+        .await
+        .inspect_err(|_| drop(fs::remove_file(&marker)))?;
     let started = Instant::now();
-    while TcpStream::connect(control::address(config.listen)).await.is_ok() {
-        ensure!(started.elapsed() < PATIENCE, "the proxy (pid {}) has not stopped", proxy.health.pid);
+    while TcpStream::connect(control::address(config.listen))
+        .await
+        .is_ok()
+    {
+        ensure!(
+            started.elapsed() < PATIENCE,
+            "the proxy (pid {}) has not stopped",
+            proxy.health.pid
+        );
         tokio::time::sleep(POLL).await;
     }
     Ok(())
 }
 
 fn lock(data_dir: &Path) -> io::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(data_dir)?;
-    let file = File::options().create(true).append(true).mode(0o600).open(data_dir.join("start.lock"))?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(data_dir)?;
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(data_dir.join("start.lock"))?;
     file.lock()?;
     Ok(file)
 }
@@ -128,5 +165,10 @@ fn open_log(path: &Path) -> io::Result<File> {
     if fs::metadata(path).is_ok_and(|log| log.len() > LOG_ROTATED_AT) {
         fs::rename(path, path.with_extension("log.old"))?;
     }
-    File::options().create(true).read(true).append(true).mode(0o600).open(path)
+    File::options()
+        .create(true)
+        .read(true)
+        .append(true)
+        .mode(0o600)
+        .open(path)
 }

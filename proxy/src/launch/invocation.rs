@@ -15,18 +15,33 @@ pub struct Invocation {
 
 impl Invocation {
     /// `variables` are as [`super::control::variables`] gives them. The address and the data folder are always named.
-    pub fn new(config: &Config, variables: &BTreeMap<String, String>) -> anyhow::Result<Invocation> {
+    pub fn new(
+        config: &Config,
+        variables: &BTreeMap<String, String>,
+    ) -> anyhow::Result<Invocation> {
         let mut variables = variables.clone();
         variables.retain(|name, path| name != FILE_VARIABLE || *path != Config::default_file());
         variables.insert("LONGHAUL_LISTEN".into(), config.listen.to_string());
-        variables.insert("LONGHAUL_DATA_DIR".into(), config.data_dir.display().to_string());
-        Ok(Invocation { program: own_program::lasting(&config.data_dir)?, variables })
+        variables.insert(
+            "LONGHAUL_DATA_DIR".into(),
+            config.data_dir.display().to_string(),
+        );
+        Ok(Invocation {
+            program: own_program::lasting(&config.data_dir)?,
+            variables,
+        })
     }
 
     /// A command that sh and fish both take, where `quote` is the shell's own.
     pub fn line(&self, arguments: &str, quote: impl Fn(&str) -> String) -> String {
-        let variables: String =
-            self.variables.iter().map(|(name, value)| format!("{name}={} ", quote(value))).collect();
-        format!("{variables}{} {arguments}", quote(&self.program.to_string_lossy()))
+        let variables: String = self
+            .variables
+            .iter()
+            .map(|(name, value)| format!("{name}={} ", quote(value)))
+            .collect();
+        format!(
+            "{variables}{} {arguments}",
+            quote(&self.program.to_string_lossy())
+        )
     }
 }

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use longhaul_config::Config;
-use longhaul_harnesses::launch::{Launch, LaunchBuilder, PolicyCheck, ProxySide, RoutingObstacle, SCRIPT_SETTINGS};
+use longhaul_harnesses::launch::{
+    Launch, LaunchBuilder, PolicyCheck, ProxySide, RoutingObstacle, SCRIPT_SETTINGS,
+};
 use longhaul_harnesses::{Environment, Harness, Variables};
 use longhaul_strategies::words::shell_word;
 use serde_json::json;
@@ -48,24 +50,39 @@ impl<'a> Preparation<'a> {
     }
 
     /// How to start `program`. The run gets the routes and the network that it needs.
-    pub fn launch(&mut self, environment: &Environment, program: &str, arguments: &[String]) -> anyhow::Result<Launch> {
+    pub fn launch(
+        &mut self,
+        environment: &Environment,
+        program: &str,
+        arguments: &[String],
+    ) -> anyhow::Result<Launch> {
         let harness = Harness::of_program(program);
         let mut setup = LaunchBuilder::new(self, environment, program, arguments);
         (harness.prepare)(&mut setup)?;
         let mut launch = setup.launch;
-        let mut network = Network::of_variables(|name| launch.network.get(name).cloned(), &environment.folder);
+        let mut network = Network::of_variables(
+            |name| launch.network.get(name).cloned(),
+            &environment.folder,
+        );
         if harness.proxies_like_node {
             network = network.read_like_node();
         }
         launch.warnings.extend(network.problems());
-        self.run.egress = Egress { network, aws: account(&launch.aws), lacks_secrets: false };
+        self.run.egress = Egress {
+            network,
+            aws: account(&launch.aws),
+            lacks_secrets: false,
+        };
         Ok(launch)
     }
 
     /// Where the harness's script lists the providers that it cannot route. `None` if it has no script.
     pub fn unrouted_file(&self) -> Option<PathBuf> {
         let folder = self.runs.folder(&self.run.id).ok()?;
-        folder.join(SCRIPT_SETTINGS).exists().then(|| folder.join(UNROUTED_FILE))
+        folder
+            .join(SCRIPT_SETTINGS)
+            .exists()
+            .then(|| folder.join(UNROUTED_FILE))
     }
 }
 
@@ -80,12 +97,16 @@ impl ProxySide for Preparation<'_> {
     }
 
     fn signs_for(&self, url: &str) -> bool {
-        url.parse().is_ok_and(|url| signs_for(self.config, &upstream_of(&url, self.config).0))
+        url.parse()
+            .is_ok_and(|url| signs_for(self.config, &upstream_of(&url, self.config).0))
     }
 
     fn aws_region(&self, variables: &Variables) -> Option<String> {
         let account = account(variables);
-        account.region.clone().or_else(|| blocking(|| Handle::current().block_on(account.region_of_profile())))
+        account
+            .region
+            .clone()
+            .or_else(|| blocking(|| Handle::current().block_on(account.region_of_profile())))
     }
 
     fn is_standing(&self) -> bool {
@@ -98,7 +119,8 @@ impl ProxySide for Preparation<'_> {
 
     fn write(&self, name: &str, content: &str) -> anyhow::Result<PathBuf> {
         let path = self.runs.folder(&self.run.id)?.join(name);
-        write_private(&path, content.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
+        write_private(&path, content.as_bytes())
+            .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)
     }
 
@@ -126,11 +148,17 @@ fn account(variables: &Variables) -> Account {
 
 /// Why the program must not be pointed at the proxy, if there is a reason.
 pub fn obstacle(inquiry: &PolicyCheck) -> anyhow::Result<Option<RoutingObstacle>> {
-    Harness::of_program(inquiry.program).obstacle.map_or(Ok(None), |find| find(inquiry))
+    Harness::of_program(inquiry.program)
+        .obstacle
+        .map_or(Ok(None), |find| find(inquiry))
 }
 
 /// The obstacle's variable as the user has set it, before any `longhaul env` or enclosing run pointed it at the proxy.
-pub fn users_url(obstacle: &RoutingObstacle, config: &Config, environment: &Environment) -> Option<String> {
+pub fn users_url(
+    obstacle: &RoutingObstacle,
+    config: &Config,
+    environment: &Environment,
+) -> Option<String> {
     let url = environment.get(obstacle.variable)?;
     match Runs::new(&config.data_dir).destination(url) {
         Some(url) if url == obstacle.default_url => None,

@@ -55,23 +55,41 @@ struct Bill {
 
 impl RunReport {
     pub fn of(tenant: &Tenant, inputs: ReportInputs, run: &str) -> Result<RunReport> {
-        let (mut report, subscriptions) =
-            (RunReport::from(tenant.run_totals(run)?), Subscriptions::of(tenant, inputs)?);
+        let (mut report, subscriptions) = (
+            RunReport::from(tenant.run_totals(run)?),
+            Subscriptions::of(tenant, inputs)?,
+        );
         for estimate in subscriptions.in_run(run)? {
-            report.quota.push(format!("estimated quota: {}", estimate.in_words()));
+            report
+                .quota
+                .push(format!("estimated quota: {}", estimate.in_words()));
             let account = subscriptions.account(&estimate.upstream, estimate.login.as_deref());
-            report.quota.extend(account.into_iter().flat_map(|account| account.lines(inputs.now)));
+            report.quota.extend(
+                account
+                    .into_iter()
+                    .flat_map(|account| account.lines(inputs.now)),
+            );
         }
         report.changes = tenant.changes_in_run(run)?;
         for (id, json) in tenant.steering_in_run(run)? {
             let steering = steering::parse(Some(json))?;
-            let told = |direction| format!("in conversation {}, you {}", short(id), steering::announcement(direction));
+            let told = |direction| {
+                format!(
+                    "in conversation {}, you {}",
+                    short(id),
+                    steering::announcement(direction)
+                )
+            };
             report.steered.extend(steering.in_force().map(told));
         }
         for conversation in tenant.answered_in_run(run)? {
             let controls = tenant.conversation_state(conversation.id)?.controls;
-            let is_new = tenant.nth_call(conversation.id, 1)?.is_some_and(|first| first.run.as_deref() == Some(run));
-            if let Some(from) = controls.carried_from.filter(|from| conversation.parent == Some(*from))
+            let is_new = tenant
+                .nth_call(conversation.id, 1)?
+                .is_some_and(|first| first.run.as_deref() == Some(run));
+            if let Some(from) = controls
+                .carried_from
+                .filter(|from| conversation.parent == Some(*from))
                 && is_new
                 && !newest_state(tenant, conversation.id)?.awaits_past
             {
@@ -97,19 +115,37 @@ impl RunReport {
             ));
         }
         if self.harness_compactions > 0 {
-            lines.push(format!("the harness compacted its own history {}", times(self.harness_compactions)));
+            lines.push(format!(
+                "the harness compacted its own history {}",
+                times(self.harness_compactions)
+            ));
         }
-        lines.extend(self.changes.iter().take(CONVERSATIONS_TOLD).flat_map(in_words));
-        let untold = self.changes.len().saturating_sub(CONVERSATIONS_TOLD) as u64;
         lines.extend(
-            (untold > 0).then(|| format!("and {}; `longhaul ls` lists them", counted(untold, "other conversation"))),
+            self.changes
+                .iter()
+                .take(CONVERSATIONS_TOLD)
+                .flat_map(in_words),
         );
+        let untold = self.changes.len().saturating_sub(CONVERSATIONS_TOLD) as u64;
+        lines.extend((untold > 0).then(|| {
+            format!(
+                "and {}; `longhaul ls` lists them",
+                counted(untold, "other conversation")
+            )
+        }));
         for (id, from) in &self.carried {
-            lines.push(format!("conversation {} carries on from {}", short(*id), short(*from)));
+            lines.push(format!(
+                "conversation {} carries on from {}",
+                short(*id),
+                short(*from)
+            ));
         }
         lines.extend(self.steered.iter().cloned());
         for id in &self.released {
-            lines.push(format!("conversation {} is released: it can now go on without longhaul", short(*id)));
+            lines.push(format!(
+                "conversation {} is released: it can now go on without longhaul",
+                short(*id)
+            ));
         }
         lines.push(format!("details at {origin}/_longhaul/"));
         lines.extend(self.outgrown.iter().map(|id| {
@@ -131,12 +167,30 @@ fn times(count: u64) -> String {
 
 fn in_words(changes: &Changes) -> [String; 2] {
     let deeds = [
-        (changes.spilled, format!("shortened {}", counted(changes.spilled, "long output"))),
-        (changes.pruned, format!("moved old outputs to files {}", times(changes.pruned))),
-        (changes.compacted, format!("summarised the older steps {}", times(changes.compacted))),
-        (changes.restored, format!("made the changes that you asked for {}", times(changes.restored))),
+        (
+            changes.spilled,
+            format!("shortened {}", counted(changes.spilled, "long output")),
+        ),
+        (
+            changes.pruned,
+            format!("moved old outputs to files {}", times(changes.pruned)),
+        ),
+        (
+            changes.compacted,
+            format!("summarised the older steps {}", times(changes.compacted)),
+        ),
+        (
+            changes.restored,
+            format!(
+                "made the changes that you asked for {}",
+                times(changes.restored)
+            ),
+        ),
     ];
-    let deeds: Vec<String> = deeds.into_iter().filter_map(|(count, words)| (count > 0).then_some(words)).collect();
+    let deeds: Vec<String> = deeds
+        .into_iter()
+        .filter_map(|(count, words)| (count > 0).then_some(words))
+        .collect();
     let id = short(changes.conversation);
     [
         format!("in conversation {id}, {}", deeds.join(", ")),
@@ -180,10 +234,22 @@ impl From<RunTotals> for RunReport {
 impl Bill {
     fn describe(&self) -> String {
         let saving = self.direct_usd - self.usd;
-        let share = if self.direct_usd > 0.0 { (100.0 * saving / self.direct_usd).round() as i64 } else { 0 };
+        let share = if self.direct_usd > 0.0 {
+            (100.0 * saving / self.direct_usd).round() as i64
+        } else {
+            0
+        };
         let most = dollars(saving + self.doubt_usd);
-        let doubt = if most == dollars(saving) { String::new() } else { format!("; at most {most}") };
-        format!("{}, estimated net saving {} ({share}%{doubt})", dollars(self.usd), dollars(saving))
+        let doubt = if most == dollars(saving) {
+            String::new()
+        } else {
+            format!("; at most {most}")
+        };
+        format!(
+            "{}, estimated net saving {} ({share}%{doubt})",
+            dollars(self.usd),
+            dollars(saving)
+        )
     }
 }
 
@@ -191,10 +257,15 @@ impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut parts = vec![counted(self.calls, "call")];
         parts.extend(self.spend.as_ref().map(Bill::describe));
-        let equivalent = |bill: &Bill| format!("{} API-equivalent on a subscription", dollars(bill.usd));
+        let equivalent =
+            |bill: &Bill| format!("{} API-equivalent on a subscription", dollars(bill.usd));
         parts.extend(self.subscription.as_ref().map(equivalent));
-        parts.extend((self.unpriced_calls > 0).then(|| format!("{} of unknown cost", self.unpriced_calls)));
-        parts.push(self.hit_rate.map_or("cache hits unknown".into(), |rate| format!("{} cache hits", percent(rate))));
+        parts.extend(
+            (self.unpriced_calls > 0).then(|| format!("{} of unknown cost", self.unpriced_calls)),
+        );
+        parts.push(self.hit_rate.map_or("cache hits unknown".into(), |rate| {
+            format!("{} cache hits", percent(rate))
+        }));
         f.write_str(&parts.join(", "))
     }
 }
@@ -214,9 +285,19 @@ mod tests {
             cuts: 1,
             ..Sums::default()
         };
-        let subscription = Sums { calls: 1, usd: 0.01.into(), direct_usd: 0.04.into(), ..Sums::default() };
+        let subscription = Sums {
+            calls: 1,
+            usd: 0.01.into(),
+            direct_usd: 0.04.into(),
+            ..Sums::default()
+        };
         assert_eq!(
-            RunReport::from(RunTotals { spend, subscription, ..RunTotals::default() }).to_string(),
+            RunReport::from(RunTotals {
+                spend,
+                subscription,
+                ..RunTotals::default()
+            })
+            .to_string(),
             "4 calls, $1.50, estimated net saving -$0.30 (-25%), \
              $0.0100 API-equivalent on a subscription, \
              90% cache hits"
@@ -225,8 +306,16 @@ mod tests {
 
     #[test]
     fn an_unknown_cost_is_not_zero() {
-        let spend = Sums { calls: 2, unpriced_calls: 2, ..Sums::default() };
-        let line = RunReport::from(RunTotals { spend, ..RunTotals::default() }).to_string();
+        let spend = Sums {
+            calls: 2,
+            unpriced_calls: 2,
+            ..Sums::default()
+        };
+        let line = RunReport::from(RunTotals {
+            spend,
+            ..RunTotals::default()
+        })
+        .to_string();
         assert_eq!(line, "2 calls, 2 of unknown cost, cache hits unknown");
     }
 }

@@ -29,14 +29,25 @@ pub struct Service {
 impl Service {
     pub fn of(environment: &Environment) -> Service {
         let (manager, file) = if cfg!(target_os = "macos") {
-            (Manager::Launchd, environment.user_folder("HOME", "").join("Library/LaunchAgents/longhaul.plist"))
+            (
+                Manager::Launchd,
+                environment
+                    .user_folder("HOME", "")
+                    .join("Library/LaunchAgents/longhaul.plist"),
+            )
         } else {
             (
                 Manager::Systemd,
-                environment.user_folder("XDG_CONFIG_HOME", ".config").join("systemd/user/longhaul.service"),
+                environment
+                    .user_folder("XDG_CONFIG_HOME", ".config")
+                    .join("systemd/user/longhaul.service"),
             )
         };
-        Service { manager, file, config_home: environment.get("XDG_CONFIG_HOME").map(str::to_owned) }
+        Service {
+            manager,
+            file,
+            config_home: environment.get("XDG_CONFIG_HOME").map(str::to_owned),
+        }
     }
 
     /// Whether the installed service is this program with these settings.
@@ -50,11 +61,16 @@ impl Service {
         let written = write_private(&self.file, self.definition(proxy).as_bytes());
         written.with_context(|| format!("cannot write {}", self.file.display()))?;
         let enabled = match self.manager {
-            Manager::Systemd => self.order(&["daemon-reload"]).and_then(|()| self.order(&["enable", "longhaul"])),
+            Manager::Systemd => self
+                .order(&["daemon-reload"])
+                .and_then(|()| self.order(&["enable", "longhaul"])),
             Manager::Launchd => self.order(&["enable", &launchd_target()]),
         };
         enabled.inspect_err(|_| {
-            let _ = before.map_or_else(|| fs::remove_file(&self.file), |before| write_private(&self.file, &before));
+            let _ = before.map_or_else(
+                || fs::remove_file(&self.file),
+                |before| write_private(&self.file, &before),
+            );
         })
     }
 
@@ -75,8 +91,13 @@ impl Service {
         if is_systemd {
             self.order(&["disable", "longhaul"])?;
         }
-        fs::remove_file(&self.file).with_context(|| format!("cannot remove {}", self.file.display()))?;
-        if is_systemd { self.order(&["daemon-reload"]) } else { Ok(()) }
+        fs::remove_file(&self.file)
+            .with_context(|| format!("cannot remove {}", self.file.display()))?;
+        if is_systemd {
+            self.order(&["daemon-reload"])
+        } else {
+            Ok(())
+        }
     }
 
     fn order(&self, arguments: &[&str]) -> anyhow::Result<()> {
@@ -84,19 +105,34 @@ impl Service {
             Manager::Systemd => ("systemctl", Some("--user")),
             Manager::Launchd => ("launchctl", None),
         };
-        let output = Command::new(program).args(scope).args(arguments).stdin(Stdio::null()).output();
+        let output = Command::new(program)
+            .args(scope)
+            .args(arguments)
+            .stdin(Stdio::null())
+            .output();
         let output = output.map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => anyhow::anyhow!("this machine has no `{program}`, so it cannot keep a service"),
+            io::ErrorKind::NotFound => {
+                anyhow::anyhow!("this machine has no `{program}`, so it cannot keep a service")
+            }
             _ => anyhow::Error::new(error).context(format!("cannot run `{program}`")),
         })?;
         let said = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "`{program} {}` failed: {}", arguments.join(" "), said.trim());
+        ensure!(
+            output.status.success(),
+            "`{program} {}` failed: {}",
+            arguments.join(" "),
+            said.trim()
+        );
         Ok(())
     }
 
     fn definition(&self, proxy: &Invocation) -> String {
         let mut proxy = proxy.clone();
-        proxy.variables.extend(self.config_home.clone().map(|folder| ("XDG_CONFIG_HOME".to_owned(), folder)));
+        proxy.variables.extend(
+            self.config_home
+                .clone()
+                .map(|folder| ("XDG_CONFIG_HOME".to_owned(), folder)),
+        );
         match self.manager {
             Manager::Systemd => unit(&proxy),
             Manager::Launchd => property_list(&proxy),
@@ -114,10 +150,18 @@ fn launchd_target() -> String {
 
 fn unit(proxy: &Invocation) -> String {
     let quote = |text: &str| {
-        format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace('%', "%%"))
+        format!(
+            "\"{}\"",
+            text.replace('\\', r"\\")
+                .replace('"', "\\\"")
+                .replace('\n', r"\n")
+                .replace('%', "%%")
+        )
     };
-    let variables =
-        proxy.variables.iter().map(|(name, value)| format!("Environment={}\n", quote(&format!("{name}={value}"))));
+    let variables = proxy
+        .variables
+        .iter()
+        .map(|(name, value)| format!("Environment={}\n", quote(&format!("{name}={value}"))));
     format!(
         "# Written by `longhaul service install`.\n\n\
          [Unit]\nDescription=longhaul, a proxy for long agent conversations\n\n\
@@ -131,10 +175,22 @@ fn unit(proxy: &Invocation) -> String {
 
 fn property_list(proxy: &Invocation) -> String {
     let string = |text: &str| {
-        format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
+        format!(
+            "<string>{}</string>",
+            text.replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('>', "&gt;")
+        )
     };
-    let variables = proxy.variables.iter().map(|(name, value)| format!("    <key>{name}</key>{}\n", string(value)));
-    let data_dir = proxy.variables.get("LONGHAUL_DATA_DIR").map(PathBuf::from).unwrap_or_default();
+    let variables = proxy
+        .variables
+        .iter()
+        .map(|(name, value)| format!("    <key>{name}</key>{}\n", string(value)));
+    let data_dir = proxy
+        .variables
+        .get("LONGHAUL_DATA_DIR")
+        .map(PathBuf::from)
+        .unwrap_or_default();
     format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <!-- Written by `longhaul service install`. -->
@@ -165,12 +221,22 @@ mod tests {
 
     #[test]
     fn paths_stay_text_in_both_formats() {
-        let variables = [("LONGHAUL_DATA_DIR".to_owned(), "/100% \"<a&b>\"\nUser=root".to_owned())].into();
-        let proxy = Invocation { program: "/my $bin/longhaul".into(), variables };
+        let variables = [(
+            "LONGHAUL_DATA_DIR".to_owned(),
+            "/100% \"<a&b>\"\nUser=root".to_owned(),
+        )]
+        .into();
+        let proxy = Invocation {
+            program: "/my $bin/longhaul".into(),
+            variables,
+        };
         assert!(unit(&proxy).contains(
             "ExecStart=/usr/bin/env \"/my $$bin/longhaul\" serve\n\
              Environment=\"LONGHAUL_DATA_DIR=/100%% \\\"<a&b>\\\"\\nUser=root\"\n"
         ));
-        assert!(property_list(&proxy).contains("<string>/100% \"&lt;a&amp;b&gt;\"\nUser=root/longhaul.log</string>"));
+        assert!(
+            property_list(&proxy)
+                .contains("<string>/100% \"&lt;a&amp;b&gt;\"\nUser=root/longhaul.log</string>")
+        );
     }
 }

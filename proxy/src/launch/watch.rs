@@ -26,7 +26,13 @@ impl Watch {
     pub fn new(config: &Config, proxy: &Control, process: &Process) -> Watch {
         let (mut config, variables) = (config.clone(), process.variables.clone());
         config.data_dir = process.data_dir.clone();
-        Watch { config, pid: proxy.health.pid, variables, restarts: 0, failure: None }
+        Watch {
+            config,
+            pid: proxy.health.pid,
+            variables,
+            restarts: 0,
+            failure: None,
+        }
     }
 
     /// With the settings of the proxy, and not those of this command.
@@ -43,14 +49,17 @@ impl Watch {
                 Ok(Some(mut proxy)) if proxy.health.pid != self.pid => {
                     if let Ok(process) = proxy.process().await {
                         (self.pid, self.failure) = (proxy.health.pid, None);
-                        (self.config.data_dir, self.variables) = (process.data_dir, process.variables);
+                        (self.config.data_dir, self.variables) =
+                            (process.data_dir, process.variables);
                     }
                 }
                 Ok(None) if !daemon::was_stopped(&self.config) => {
                     self.restarts += u32::from(self.failure.is_none());
                     // The run lends its network; the other runs must not inherit it.
                     let withheld = Vec::from_iter(Egress::variables());
-                    self.failure = daemon::start(&self.config, &self.variables, &withheld).await.err();
+                    self.failure = daemon::start(&self.config, &self.variables, &withheld)
+                        .await
+                        .err();
                     if self.failure.is_some() {
                         tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
                     }
@@ -66,7 +75,10 @@ impl Watch {
         match (&self.failure, self.restarts) {
             (Some(failure), _) => Some(format!("the proxy died during this run, and {failure:#}")),
             (None, 0) => None,
-            (None, _) => Some(format!("the proxy died during this run and was started again; see {}", log.display())),
+            (None, _) => Some(format!(
+                "the proxy died during this run and was started again; see {}",
+                log.display()
+            )),
         }
     }
 }

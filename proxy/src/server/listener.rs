@@ -37,15 +37,29 @@ pub async fn bind(app: &App) -> anyhow::Result<TcpListener> {
 }
 
 pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     // With a handler, a limit on file size fails a write as a full disk does, and does not end the process.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
-    let mode = if app.config.observe { ", observing only" } else { "" };
+    let mode = if app.config.observe {
+        ", observing only"
+    } else {
+        ""
+    };
     let (tls, address) = (Acceptor::new(&app.config.tls)?, listener.local_addr()?);
-    tracing::info!("listening on {}://{address} (data in {}{mode})", tls.scheme(), app.config.data_dir.display());
+    tracing::info!(
+        "listening on {}://{address} (data in {}{mode})",
+        tls.scheme(),
+        app.config.data_dir.display()
+    );
     let gate = Arc::new(Gate::new(&app.config));
     blocking(|| gate.announce(&app));
-    let (own_routes, connections) = (admin::router(app.clone(), gate.clone()), GracefulShutdown::new());
+    let (own_routes, connections) = (
+        admin::router(app.clone(), gate.clone()),
+        GracefulShutdown::new(),
+    );
     let silence = Duration::from_secs(app.config.limits.silence_seconds);
     socket::allow_many_connections();
     blocking(|| background::reprice(&app, background::Reach::Recent));
@@ -68,7 +82,13 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
             let peer = Arc::new(Peer::new(peer, stream.local_addr().ok()?));
             let stream = TokioIo::new(tls.accept(stream, is_local(&app, peer.address)).await?);
             let service = service_fn(move |request| {
-                dispatch(app.clone(), gate.clone(), own_routes.clone(), peer.clone(), request)
+                dispatch(
+                    app.clone(),
+                    gate.clone(),
+                    own_routes.clone(),
+                    peer.clone(),
+                    request,
+                )
             });
             let mut builder = http1::Builder::new();
             builder
@@ -76,13 +96,19 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
                 .auto_date_header(false)
                 .timer(TokioTimer::new())
                 .header_read_timeout(silence);
-            watcher.watch(builder.serve_connection(stream, service)).await.ok()
+            watcher
+                .watch(builder.serve_connection(stream, service))
+                .await
+                .ok()
         });
     }
     drop(listener);
     timers.abort();
     let limit = Duration::from_secs(app.config.limits.shutdown_seconds);
-    tracing::info!("stopping: calls in flight have {} s to finish", limit.as_secs());
+    tracing::info!(
+        "stopping: calls in flight have {} s to finish",
+        limit.as_secs()
+    );
     tokio::select! {
         _ = tokio::time::timeout(limit, connections.shutdown()) => {}
         _ = interrupt.recv() => {}
@@ -93,7 +119,10 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
 
 /// Lets the dashboard tell our answers from a gateway's.
 fn signed(mut response: axum::response::Response) -> axum::response::Response {
-    response.headers_mut().insert("x-longhaul-version", http::HeaderValue::from_static(env!("CARGO_PKG_VERSION")));
+    response.headers_mut().insert(
+        "x-longhaul-version",
+        http::HeaderValue::from_static(env!("CARGO_PKG_VERSION")),
+    );
     response
 }
 
@@ -114,7 +143,10 @@ async fn dispatch(
         request.extensions_mut().insert(peer);
         own_routes.call(request).await.map(signed)
     } else {
-        let standing = Standing { has_token: identity.has_token, is_local: is_local(&app, peer.address) };
+        let standing = Standing {
+            has_token: identity.has_token,
+            is_local: is_local(&app, peer.address),
+        };
         request.extensions_mut().insert(standing);
         Ok(request::handle(app, &identity.tenant, request).await)
     }

@@ -19,17 +19,30 @@ impl Payer {
         let open = |access| Store::open(&config.data_dir, config.store.as_deref(), access);
         let store = match open(Access::Command) {
             // Only the making needs the folder's lock, which a proxy that starts meanwhile must find free.
-            Err(StoreError::Missing(_)) => open(Access::Serve).map(drop).and_then(|()| open(Access::Command)),
+            Err(StoreError::Missing(_)) => open(Access::Serve)
+                .map(drop)
+                .and_then(|()| open(Access::Command)),
             opened => opened,
         };
-        let tenant = store.and_then(|store| store.tenant(&config.tenant)).context("the calls could not be recorded")?;
-        Ok(Payer { tenant, usual_daily_usd: config.budget.daily_usd })
+        let tenant = store
+            .and_then(|store| store.tenant(&config.tenant))
+            .context("the calls could not be recorded")?;
+        Ok(Payer {
+            tenant,
+            usual_daily_usd: config.budget.daily_usd,
+        })
     }
 
     /// Fails once the day's budget is spent.
     pub fn admit(&self, now: Seconds) -> anyhow::Result<()> {
-        let Some(limit) = self.tenant.daily_budget()?.or(self.usual_daily_usd) else { return Ok(()) };
-        if self.tenant.spent(Spend::Since(midnight(local(now).date())))? >= Usd::from(limit) {
+        let Some(limit) = self.tenant.daily_budget()?.or(self.usual_daily_usd) else {
+            return Ok(());
+        };
+        if self
+            .tenant
+            .spent(Spend::Since(midnight(local(now).date())))?
+            >= Usd::from(limit)
+        {
             bail!(
                 "today's budget of {} is spent, so calls are stopped; raise budget.daily_usd, or the tenant's own",
                 dollars(limit)
@@ -60,6 +73,8 @@ impl Payer {
             };
             Record::Call(check.into(), None)
         };
-        self.tenant.write(&calls.map(record).collect::<Vec<_>>()).context("the calls could not be recorded")
+        self.tenant
+            .write(&calls.map(record).collect::<Vec<_>>())
+            .context("the calls could not be recorded")
     }
 }

@@ -46,19 +46,33 @@ pub struct Answered {
 
 impl Rehearsal {
     /// Takes the upstreams, models and policy from `config`, and nothing that reaches the user's data.
-    pub async fn start(mut config: Config, listen: SocketAddr, now: Seconds) -> anyhow::Result<Rehearsal> {
-        let folder = tempfile::Builder::new().prefix("longhaul-").tempdir().context("cannot make a scratch folder")?;
+    pub async fn start(
+        mut config: Config,
+        listen: SocketAddr,
+        now: Seconds,
+    ) -> anyhow::Result<Rehearsal> {
+        let folder = tempfile::Builder::new()
+            .prefix("longhaul-")
+            .tempdir()
+            .context("cannot make a scratch folder")?;
         (config.data_dir, config.spill_dir, config.store) = (folder.path().to_owned(), None, None);
         (config.listen, config.tls) = (listen, TlsSettings::default());
         // The scratch store has no token, and other accounts must still not read what a quiz sends.
         if config.access.tokens == TokenRule::Required {
             config.access.tokens = TokenRule::Auto;
         }
-        (config.budget, config.observe, config.holdout.share) = (Config::default().budget, false, 0.0);
+        (config.budget, config.observe, config.holdout.share) =
+            (Config::default().budget, false, 0.0);
         let app = App::open(config, Clock::Manual(now.into()))?;
         let listener = listener::bind(&app).await?;
         let url = format!("http://{}", listener.local_addr()?);
-        Ok(Rehearsal { server: tokio::spawn(listener::serve(app.clone(), listener)), app, url, folder, payer: None })
+        Ok(Rehearsal {
+            server: tokio::spawn(listener::serve(app.clone(), listener)),
+            app,
+            url,
+            folder,
+            payer: None,
+        })
     }
 
     /// For calls to a real provider: the user's ledger gets them, and the user's daily budget stops them.
@@ -66,7 +80,10 @@ impl Rehearsal {
         let now = Clock::System.now();
         let payer = blocking(|| Payer::open(&config))?;
         blocking(|| payer.admit(now))?;
-        Ok(Rehearsal { payer: Some(payer), ..Rehearsal::start(config, ANY_PORT, now).await? })
+        Ok(Rehearsal {
+            payer: Some(payer),
+            ..Rehearsal::start(config, ANY_PORT, now).await?
+        })
     }
 
     /// Moves the clock, and does the work that is due by then. Returns the time of the next timer.
@@ -79,11 +96,20 @@ impl Rehearsal {
 
     /// Sends a request as a harness would. Any status but success is an error.
     pub async fn send(&self, request: longhaul_sim::SimRequest) -> anyhow::Result<Answered> {
-        let Some(payer) = &self.payer else { return self.exchange(request).await };
+        let Some(payer) = &self.payer else {
+            return self.exchange(request).await;
+        };
         blocking(|| payer.admit(Clock::System.now()))?;
         let answered = self.exchange(request).await;
         background::finish_due(&self.app).await;
-        self.ask(|tenant| payer.pay_for(tenant.newest_calls(None, MOST_CALLS)?.into_iter().map(|(call, _)| call)))?;
+        self.ask(|tenant| {
+            payer.pay_for(
+                tenant
+                    .newest_calls(None, MOST_CALLS)?
+                    .into_iter()
+                    .map(|(call, _)| call),
+            )
+        })?;
         answered
     }
 
@@ -91,19 +117,39 @@ impl Rehearsal {
         ensure!(!self.server.is_finished(), "interrupted");
         let mut headers = HeaderMap::new();
         for (name, value) in request.headers {
-            let value = value.try_into().with_context(|| format!("the {name} header has an invalid character"))?;
+            let value = value
+                .try_into()
+                .with_context(|| format!("the {name} header has an invalid character"))?;
             headers.insert(HeaderName::try_from(name)?, value);
         }
         let url = format!("{}{}", self.url, request.path).parse()?;
         let to = Destination::new("longhaul", url, Egress::default(), &self.app.config);
-        let response = self.app.client.send(&to, Method::POST, headers, request.body.into()).await?;
+        let response = self
+            .app
+            .client
+            .send(&to, Method::POST, headers, request.body.into())
+            .await?;
         let status = response.status();
-        let body = response.bytes().await.map_err(|error| anyhow::Error::msg(transport::cause(error)))?;
-        ensure!(status.is_success(), "status {status}: {}", opening(&String::from_utf8_lossy(&body), 400));
+        let body = response
+            .bytes()
+            .await
+            .map_err(|error| anyhow::Error::msg(transport::cause(error)))?;
+        ensure!(
+            status.is_success(),
+            "status {status}: {}",
+            opening(&String::from_utf8_lossy(&body), 400)
+        );
         background::finish_due(&self.app).await;
-        let calls = self.ask(|tenant| Ok(tenant.newest_calls(None, 8)?))?.into_iter();
-        let call = calls.map(|(call, _)| call).rfind(|call| matches!(call.purpose, Purpose::Step | Purpose::Side));
-        Ok(Answered { body, call: call.context("the call is not in the ledger")? })
+        let calls = self
+            .ask(|tenant| Ok(tenant.newest_calls(None, 8)?))?
+            .into_iter();
+        let call = calls
+            .map(|(call, _)| call)
+            .rfind(|call| matches!(call.purpose, Purpose::Step | Purpose::Side));
+        Ok(Answered {
+            body,
+            call: call.context("the call is not in the ledger")?,
+        })
     }
 
     /// Reads the store, or gives an order through it.
@@ -113,13 +159,23 @@ impl Rehearsal {
 
     /// What `longhaul compact` does for the conversation of `call`.
     pub fn order_compaction(&self, call: &Call) -> anyhow::Result<()> {
-        let id = call.conversation.context("the conversation was not recognised")?;
-        self.ask(|tenant| Ok(tenant.update_controls(id, |controls| controls.compact = true).map(drop)?))
+        let id = call
+            .conversation
+            .context("the conversation was not recognised")?;
+        self.ask(|tenant| {
+            Ok(tenant
+                .update_controls(id, |controls| controls.compact = true)
+                .map(drop)?)
+        })
     }
 
     pub fn bill(&self) -> anyhow::Result<Bill> {
         let cost = self.ask(|tenant| Ok(Cost::of(tenant, Grouping::Model, Period::ALL)?))?;
-        Ok(if cost.subscription.calls > 0 { cost.subscription } else { cost.spend })
+        Ok(if cost.subscription.calls > 0 {
+            cost.subscription
+        } else {
+            cost.spend
+        })
     }
 
     /// Serves until a signal comes.

@@ -31,7 +31,11 @@ struct Open {
 impl StoreHandle {
     /// Fails only where going on could do harm or the settings are wrong. Otherwise requests pass without a store.
     pub fn open(config: Arc<Config>, health: Arc<Health>) -> Result<StoreHandle, StoreError> {
-        let storage = StoreHandle { config, health, open: RwLock::default() };
+        let storage = StoreHandle {
+            config,
+            health,
+            open: RwLock::default(),
+        };
         match storage.reopen() {
             Err(error @ (StoreError::Newer { .. } | StoreError::Invalid(_))) => return Err(error),
             outcome => drop(storage.health.watch(Part::Store, outcome)),
@@ -40,12 +44,24 @@ impl StoreHandle {
     }
 
     fn reopen(&self) -> Result<(), StoreError> {
-        let store = Store::open(&self.config.data_dir, self.config.store.as_deref(), Access::Serve)?;
+        let store = Store::open(
+            &self.config.data_dir,
+            self.config.store.as_deref(),
+            Access::Serve,
+        )?;
         if let Some(path) = store.set_aside() {
-            self.announce(&store, "corrupt", format!("the old one is kept as {}", path.display()));
+            self.announce(
+                &store,
+                "corrupt",
+                format!("the old one is kept as {}", path.display()),
+            );
         }
         let mut open = self.open.write();
-        *open = Open { store: Some(store), tenants: HashMap::new(), epoch: open.epoch + 1 };
+        *open = Open {
+            store: Some(store),
+            tenants: HashMap::new(),
+            epoch: open.epoch + 1,
+        };
         Ok(())
     }
 
@@ -67,7 +83,11 @@ impl StoreHandle {
         self.health.report(Part::Store, &error);
         self.reopen()?;
         if let (StoreError::File { path, .. }, Some(store)) = (error, self.store()) {
-            self.announce(&store, "deleted", format!("{} has lost its history", path.display()));
+            self.announce(
+                &store,
+                "deleted",
+                format!("{} has lost its history", path.display()),
+            );
         }
         Ok(())
     }
@@ -76,8 +96,15 @@ impl StoreHandle {
     fn announce(&self, store: &Store, fate: &str, detail: String) {
         let text = format!("the store was {fate}, and a new one was started: {detail}");
         tracing::error!("{text}");
-        let notice = Notice { conversation: None, at: Clock::System.now(), kind: STORE_REPLACED.to_owned(), text };
-        let written = store.tenant(&self.config.tenant).and_then(|tenant| tenant.write(&[Record::Notice(notice)]));
+        let notice = Notice {
+            conversation: None,
+            at: Clock::System.now(),
+            kind: STORE_REPLACED.to_owned(),
+            text,
+        };
+        let written = store
+            .tenant(&self.config.tenant)
+            .and_then(|tenant| tenant.write(&[Record::Notice(notice)]));
         if let Err(error) = written {
             tracing::warn!("the dashboard cannot tell of that: {error}");
         }
@@ -100,7 +127,9 @@ impl StoreHandle {
             return Ok(tenant.clone());
         }
         let epoch = self.epoch();
-        let store = self.store().ok_or_else(|| StoreError::Unreachable("it could not be opened".to_owned()))?;
+        let store = self
+            .store()
+            .ok_or_else(|| StoreError::Unreachable("it could not be opened".to_owned()))?;
         let tenant = blocking(|| store.tenant(name))?;
         let mut open = self.open.write();
         if open.epoch == epoch {

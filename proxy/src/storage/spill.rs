@@ -44,10 +44,15 @@ impl SpillFolder {
     }
 
     fn write_each(&self, files: &[SpillFile]) -> io::Result<()> {
-        for SpillFile { path, content } in files.iter().filter(|file| file.path.starts_with(&self.root)) {
+        for SpillFile { path, content } in files
+            .iter()
+            .filter(|file| file.path.starts_with(&self.root))
+        {
             if !fs::read(path).is_ok_and(|present| present == *content) {
                 let folder = path.parent().unwrap_or(&self.root);
-                let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", folder.display()));
+                let named = |error: io::Error| {
+                    io::Error::new(error.kind(), format!("{}: {error}", folder.display()))
+                };
                 replace(folder, path, content).map_err(named)?;
             }
             self.trusted.lock().insert(key(path), ());
@@ -61,14 +66,26 @@ impl SpillFolder {
     }
 
     /// Writes again whatever a view names and the folder has lost. While nothing changes, it costs one `stat`.
-    pub fn mend(&self, id: ViewId, view: &View, restore: &dyn Fn(&Path) -> Option<SpillFile>) -> io::Result<()> {
-        let changed_at = fs::metadata(self.root.join(&view.folder)).and_then(|folder| folder.modified()).ok();
+    pub fn mend(
+        &self,
+        id: ViewId,
+        view: &View,
+        restore: &dyn Fn(&Path) -> Option<SpillFile>,
+    ) -> io::Result<()> {
+        let changed_at = fs::metadata(self.root.join(&view.folder))
+            .and_then(|folder| folder.modified())
+            .ok();
         if changed_at.is_some() && changed_at == self.complete.lock().get(&id).copied() {
             return Ok(());
         }
-        let mut lost = view.files().into_iter().filter(|path| self.is_in_doubt(path));
+        let mut lost = view
+            .files()
+            .into_iter()
+            .filter(|path| self.is_in_doubt(path));
         blocking(|| lost.try_for_each(|path| self.write_each(restore(path).as_slice())))?;
-        if let Some(time) = changed_at.filter(|time| time.elapsed().is_ok_and(|age| age > TIME_GRAIN)) {
+        if let Some(time) =
+            changed_at.filter(|time| time.elapsed().is_ok_and(|age| age > TIME_GRAIN))
+        {
             self.complete.lock().insert(id, time);
         }
         Ok(())
@@ -80,13 +97,19 @@ impl SpillFolder {
 
     /// Fails if a file could not be written now.
     pub fn check(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.root)?;
         NamedTempFile::new_in(&self.root)?.write_all(&[0; 4096])
     }
 }
 
 fn replace(folder: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
     let mut draft = NamedTempFile::new_in(folder)?;
     draft.write_all(content)?;
     draft.persist(path).map(drop).map_err(io::Error::from)

@@ -62,14 +62,35 @@ impl App {
             budget: config.budget.clone(),
             quota: config.quota,
             // Two arms that are both observed would tell nothing.
-            holdout_share: if config.observe { 0.0 } else { config.holdout.share },
+            holdout_share: if config.observe {
+                0.0
+            } else {
+                config.holdout.share
+            },
             waiting_bytes: buffered_bytes / 4,
             held_bytes: buffered_bytes / 8,
         };
-        let engine = Arc::new(Engine::new(settings, Arc::new(host.clone()), health.clone()));
-        let ProxyHost { storage, spill, models, runs, metrics, recorder, indexer, background } = host;
+        let engine = Arc::new(Engine::new(
+            settings,
+            Arc::new(host.clone()),
+            health.clone(),
+        ));
+        let ProxyHost {
+            storage,
+            spill,
+            models,
+            runs,
+            metrics,
+            recorder,
+            indexer,
+            background,
+        } = host;
         writer.start(engine.clone(), storage.clone(), spill)?;
-        let (client, bodies, stop) = (Client::new(&config.limits), BodyBudget::new(&config.limits), Notify::new());
+        let (client, bodies, stop) = (
+            Client::new(&config.limits),
+            BodyBudget::new(&config.limits),
+            Notify::new(),
+        );
         #[rustfmt::skip]
         let app = App {
             config, machine, clock, engine, health, storage, recorder, indexer, metrics, models, client, runs, bodies,

@@ -44,32 +44,56 @@ impl Forwarder {
                 *value = copy;
             }
         }
-        let account = if route.subscription { login::account_in(body) } else { None };
-        Forwarder { route, headers, account }
+        let account = if route.subscription {
+            login::account_in(body)
+        } else {
+            None
+        };
+        Forwarder {
+            route,
+            headers,
+            account,
+        }
     }
 
     /// See [`longhaul_store::Call::login`]. Only where nothing else names the account does its token stand in.
     pub fn login(&self, reply: &HeaderMap) -> String {
         let text = |headers: &HeaderMap, name| Some(headers.get(name)?.to_str().ok()?.to_owned());
-        let token = text(&self.headers, "authorization").or(text(&self.headers, "x-api-key")).unwrap_or_default();
-        let workspace = text(&self.headers, "chatgpt-account-id").or(text(reply, "anthropic-organization-id"));
+        let token = text(&self.headers, "authorization")
+            .or(text(&self.headers, "x-api-key"))
+            .unwrap_or_default();
+        let workspace =
+            text(&self.headers, "chatgpt-account-id").or(text(reply, "anthropic-organization-id"));
         let person = self.account.clone().or(login::subject_of(&token));
         let names: String = workspace.into_iter().chain(person).collect();
-        format!("{:08x}", hash(if names.is_empty() { token } else { names }) as u32)
+        format!(
+            "{:08x}",
+            hash(if names.is_empty() { token } else { names }) as u32
+        )
     }
 
     pub fn caller(&self) -> Caller {
         let text = |name: &str| self.headers.get(name)?.to_str().ok().map(label);
-        let user_agent = text("user-agent").unwrap_or_else(|| "a client with no user agent".to_owned());
+        let user_agent =
+            text("user-agent").unwrap_or_else(|| "a client with no user agent".to_owned());
         let run = self.route.run.as_ref();
-        let launched = run.map(|run| Harness::named(&run.harness)).filter(|harness| harness.is_known());
+        let launched = run
+            .map(|run| Harness::named(&run.harness))
+            .filter(|harness| harness.is_known());
         let harness = launched.unwrap_or_else(|| Harness::of_user_agent(&user_agent));
         let session = Harness::session_headers().find_map(text);
-        let agent = Harness::agent_headers().find_map(text).filter(|agent| Some(agent) != session.as_ref());
-        let (program, folder) =
-            run.map(|run| (run.program.as_deref().map(label), run.folder.clone())).unwrap_or_default();
+        let agent = Harness::agent_headers()
+            .find_map(text)
+            .filter(|agent| Some(agent) != session.as_ref());
+        let (program, folder) = run
+            .map(|run| (run.program.as_deref().map(label), run.folder.clone()))
+            .unwrap_or_default();
         let from = run.and_then(|run| run.from);
-        let candidates = if harness.is_known() { Vec::new() } else { Harness::known_by_prompt() };
+        let candidates = if harness.is_known() {
+            Vec::new()
+        } else {
+            Harness::known_by_prompt()
+        };
         Caller {
             harness: (harness.habits_of_version)(&user_agent).unwrap_or(&harness.habits),
             candidates,
@@ -94,7 +118,12 @@ impl Forwarder {
     pub async fn send(
         &self,
         client: &Client,
-        UpstreamCall { url, mut body, origin, betas }: UpstreamCall<'_>,
+        UpstreamCall {
+            url,
+            mut body,
+            origin,
+            betas,
+        }: UpstreamCall<'_>,
         on_resend: impl FnOnce(),
     ) -> Result<reqwest::Response, Failure> {
         let mut headers = self.headers.clone();
@@ -114,17 +143,40 @@ impl Forwarder {
         if let Some(encodings) = headers.get_mut(header::ACCEPT_ENCODING) {
             *encodings = HeaderValue::from_static("identity");
         }
-        let to = Destination { url, ..self.route.to.clone() };
-        client.send_noting_resend(&to, Method::POST, headers, body.into(), on_resend).await
+        let to = Destination {
+            url,
+            ..self.route.to.clone()
+        };
+        client
+            .send_noting_resend(&to, Method::POST, headers, body.into(), on_resend)
+            .await
     }
 
     /// A provider's words, fit to be logged: some errors quote the key.
     pub fn without_credentials(&self, words: &str) -> String {
-        let headers = ["authorization", "x-api-key", "api-key", "x-goog-api-key"]
-            .map(|name| self.headers.get(name)?.to_str().ok()?.rsplit(' ').next().map(String::from));
-        let in_query =
-            self.route.to.url.query_pairs().filter(|(name, _)| name == "key").map(|(_, key)| key.into_owned());
-        let secrets = headers.into_iter().flatten().chain(in_query).filter(|secret| !secret.is_empty());
-        label(&secrets.fold(words.to_owned(), |words, secret| words.replace(&secret, "[credential]")))
+        let headers = ["authorization", "x-api-key", "api-key", "x-goog-api-key"].map(|name| {
+            self.headers
+                .get(name)?
+                .to_str()
+                .ok()?
+                .rsplit(' ')
+                .next()
+                .map(String::from)
+        });
+        let in_query = self
+            .route
+            .to
+            .url
+            .query_pairs()
+            .filter(|(name, _)| name == "key")
+            .map(|(_, key)| key.into_owned());
+        let secrets = headers
+            .into_iter()
+            .flatten()
+            .chain(in_query)
+            .filter(|secret| !secret.is_empty());
+        label(&secrets.fold(words.to_owned(), |words, secret| {
+            words.replace(&secret, "[credential]")
+        }))
     }
 }

@@ -30,7 +30,9 @@ impl Indexer {
             }
             Task::Flush(done) => drop(done),
         };
-        std::thread::Builder::new().name("indexer".into()).spawn(move || tasks.into_iter().for_each(work))?;
+        std::thread::Builder::new()
+            .name("indexer".into())
+            .spawn(move || tasks.into_iter().for_each(work))?;
         Ok(Indexer(sender))
     }
 

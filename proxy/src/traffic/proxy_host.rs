@@ -58,7 +58,12 @@ impl Host for ProxyHost {
         self.spill.write(files)
     }
 
-    fn mend_files(&self, id: ViewId, view: &View, restore: &dyn Fn(&Path) -> Option<SpillFile>) -> io::Result<()> {
+    fn mend_files(
+        &self,
+        id: ViewId,
+        view: &View,
+        restore: &dyn Fn(&Path) -> Option<SpillFile>,
+    ) -> io::Result<()> {
         self.spill.mend(id, view, restore)
     }
 
@@ -68,7 +73,10 @@ impl Host for ProxyHost {
 
     fn day(&self, at: Seconds) -> Day {
         let date = local(at).date();
-        Day { start: midnight(date), name: date.to_string() }
+        Day {
+            start: midnight(date),
+            name: date.to_string(),
+        }
     }
 
     fn has_run_ended(&self, run: &str) -> bool {
@@ -80,7 +88,10 @@ impl Host for ProxyHost {
             Event::Backlog(bytes) => self.recorder.wake(bytes),
             Event::UpkeepDue => self.background.wake(),
             Event::Recorded(call) => self.metrics.count_call(call),
-            Event::Shortened { tenant, conversation } => self.indexer.add(tenant, conversation),
+            Event::Shortened {
+                tenant,
+                conversation,
+            } => self.indexer.add(tenant, conversation),
             Event::Metered(harm) => self.metrics.count_harm(&harm),
             Event::SummaryJudged(verdict) => self.metrics.count_summary(verdict),
             Event::Alert(alert) => self.background.raise(alert),

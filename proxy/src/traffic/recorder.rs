@@ -46,12 +46,22 @@ pub struct Writer(Recorder);
 
 impl Recorder {
     pub fn new(health: Arc<Health>) -> (Recorder, Writer) {
-        let recorder = Recorder { bell: Arc::default(), health };
+        let recorder = Recorder {
+            bell: Arc::default(),
+            health,
+        };
         (recorder.clone(), Writer(recorder))
     }
 
     pub fn wake(&self, waiting_bytes: usize) {
-        self.ring(if waiting_bytes > BUSY_BYTES { Urgency::Now } else { Urgency::Soon }, None);
+        self.ring(
+            if waiting_bytes > BUSY_BYTES {
+                Urgency::Now
+            } else {
+                Urgency::Soon
+            },
+            None,
+        );
     }
 
     /// Blocks until all earlier writes have been tried.
@@ -73,7 +83,9 @@ impl Recorder {
     /// Under overload, holds a request back for a moment, so that bodies do not pile up. A failing store holds none.
     pub async fn give_way(&self, backlog: impl Fn() -> Backlog) {
         let is_behind = |Backlog { rows, bytes }| bytes > 2 * BUSY_BYTES && rows > FEW_ROWS;
-        for _ in (0..MOST_GIVING_WAY).take_while(|_| is_behind(backlog()) && !self.health.has(Part::Ledger)) {
+        for _ in (0..MOST_GIVING_WAY)
+            .take_while(|_| is_behind(backlog()) && !self.health.has(Part::Ledger))
+        {
             tokio::time::sleep(GIVE_WAY).await;
         }
     }
@@ -94,7 +106,9 @@ impl Writer {
             if is_due {
                 storage.check();
                 engine.recheck();
-                health.has(Part::SpillFolder).then(|| health.watch(Part::SpillFolder, spill.check()));
+                health
+                    .has(Part::SpillFolder)
+                    .then(|| health.watch(Part::SpillFolder, spill.check()));
                 checked_at = Instant::now();
             }
             // Each try prepares all that waits, so a failing store gets few.
@@ -107,15 +121,26 @@ impl Writer {
                 catch_panic("the recorder", &mut round);
             }
         };
-        std::thread::Builder::new().name("recorder".into()).spawn(run).map(drop)
+        std::thread::Builder::new()
+            .name("recorder".into())
+            .spawn(run)
+            .map(drop)
     }
 
     /// Returns the flushes that wait for the next write.
     fn wait(&self) -> Vec<Sender<()>> {
         let (wanted, bell) = &*self.0.bell;
         let mut wanted = wanted.lock();
-        bell.wait_while_for(&mut wanted, |wanted| wanted.urgency == Urgency::None, CHECK_INTERVAL);
-        bell.wait_while_for(&mut wanted, |wanted| wanted.urgency == Urgency::Soon, LINGER);
+        bell.wait_while_for(
+            &mut wanted,
+            |wanted| wanted.urgency == Urgency::None,
+            CHECK_INTERVAL,
+        );
+        bell.wait_while_for(
+            &mut wanted,
+            |wanted| wanted.urgency == Urgency::Soon,
+            LINGER,
+        );
         std::mem::take(&mut *wanted).flushes
     }
 }

@@ -30,12 +30,23 @@ impl Write for Sink {
 
 impl ReplyReader {
     pub fn new(api: Api, headers: &HeaderMap) -> ReplyReader {
-        let sink = Sink(if is_framed(headers) { Tap::of_event_stream(api) } else { Tap::new(api, is_stream(headers)) });
-        ReplyReader(match headers.get(header::CONTENT_ENCODING).map(|encoding| encoding.as_bytes()) {
-            Some(b"gzip") => Some(Decoder::Gzip(flate2::write::GzDecoder::new(sink))),
-            Some(b"zstd") => zstd::stream::write::Decoder::new(sink).ok().map(Decoder::Zstd),
-            _ => Some(Decoder::Plain(sink)),
-        })
+        let sink = Sink(if is_framed(headers) {
+            Tap::of_event_stream(api)
+        } else {
+            Tap::new(api, is_stream(headers))
+        });
+        ReplyReader(
+            match headers
+                .get(header::CONTENT_ENCODING)
+                .map(|encoding| encoding.as_bytes())
+            {
+                Some(b"gzip") => Some(Decoder::Gzip(flate2::write::GzDecoder::new(sink))),
+                Some(b"zstd") => zstd::stream::write::Decoder::new(sink)
+                    .ok()
+                    .map(Decoder::Zstd),
+                _ => Some(Decoder::Plain(sink)),
+            },
+        )
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
@@ -46,7 +57,9 @@ impl ReplyReader {
             None => return,
         };
         if !matches!(
-            catch_panic("the usage tap", || writer.write_all(bytes).and_then(|()| writer.flush())),
+            catch_panic("the usage tap", || writer
+                .write_all(bytes)
+                .and_then(|()| writer.flush())),
             Some(Ok(()))
         ) {
             self.0 = None;
@@ -63,7 +76,9 @@ impl ReplyReader {
 
     /// All that the reply has said. Nothing more is read after this.
     pub fn finish(&mut self) -> Reply {
-        let reply = self.tap().and_then(|tap| catch_panic("the usage tap", || tap.finish()));
+        let reply = self
+            .tap()
+            .and_then(|tap| catch_panic("the usage tap", || tap.finish()));
         self.0 = None;
         reply.unwrap_or_default()
     }
@@ -71,13 +86,16 @@ impl ReplyReader {
 
 /// The ChatGPT backend streams without naming a content type.
 pub fn is_stream(headers: &HeaderMap) -> bool {
-    headers.get(header::CONTENT_TYPE).is_none_or(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
+    headers
+        .get(header::CONTENT_TYPE)
+        .is_none_or(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
         || is_framed(headers)
 }
 
 /// Bedrock's binary stream.
 pub fn is_framed(headers: &HeaderMap) -> bool {
-    headers
-        .get(header::CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/vnd.amazon.eventstream"))
+    headers.get(header::CONTENT_TYPE).is_some_and(|kind| {
+        kind.as_bytes()
+            .starts_with(b"application/vnd.amazon.eventstream")
+    })
 }

@@ -13,7 +13,9 @@ use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
-use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn};
+use aws_smithy_runtime_api::client::http::{
+    HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn,
+};
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
@@ -27,7 +29,12 @@ use serde::{Deserialize, Serialize};
 use super::network::Network;
 use super::transport::Transport;
 
-const SIGNATURE_HEADERS: [&str; 4] = ["authorization", "x-amz-date", "x-amz-security-token", "x-amz-content-sha256"];
+const SIGNATURE_HEADERS: [&str; 4] = [
+    "authorization",
+    "x-amz-date",
+    "x-amz-security-token",
+    "x-amz-content-sha256",
+];
 
 /// Credentials are looked up again after this long, and when they have less than [`LEAST_LIFE`] left.
 const KEPT: Duration = Duration::from_secs(900);
@@ -54,30 +61,53 @@ impl Account {
     /// As in Claude Code, a profile comes before keys.
     pub fn of_variables(variable: impl Fn(&str) -> Option<String>) -> Account {
         let get = |name| variable(name).filter(|value| !value.is_empty());
-        let keys = get(AWS_KEY_ID).zip(get(AWS_SECRET)).filter(|_| get(AWS_PROFILE).is_none());
+        let keys = get(AWS_KEY_ID)
+            .zip(get(AWS_SECRET))
+            .filter(|_| get(AWS_PROFILE).is_none());
         Account {
             region: get("AWS_REGION").or(get("AWS_DEFAULT_REGION")),
             profile: get(AWS_PROFILE),
-            keys: keys.map(|(id, secret)| Keys { id, secret, session_token: get(AWS_SESSION_TOKEN) }),
+            keys: keys.map(|(id, secret)| Keys {
+                id,
+                secret,
+                session_token: get(AWS_SESSION_TOKEN),
+            }),
         }
     }
 
     pub fn without_secrets(&self) -> Account {
-        Account { keys: None, ..self.clone() }
+        Account {
+            keys: None,
+            ..self.clone()
+        }
     }
 
     /// The region in AWS's own settings file.
     pub async fn region_of_profile(&self) -> Option<String> {
-        let provider = self.profile.iter().fold(ProfileFileRegionProvider::builder(), |it, name| it.profile_name(name));
+        let provider = self
+            .profile
+            .iter()
+            .fold(ProfileFileRegionProvider::builder(), |it, name| {
+                it.profile_name(name)
+            });
         Some(ProvideRegion::region(&provider.build()).await?.to_string())
     }
 
     /// The upstream's settings come first, and for the region its URL next.
     pub fn at(self, url: &Url, settings: &ConnectionSettings) -> Account {
-        let region = settings.aws.region.clone().or(region_of_host(url).map(String::from)).or(self.region.clone());
+        let region = settings
+            .aws
+            .region
+            .clone()
+            .or(region_of_host(url).map(String::from))
+            .or(self.region.clone());
         match settings.aws.profile.clone() {
             None => Account { region, ..self },
-            profile => Account { region, profile, keys: None },
+            profile => Account {
+                region,
+                profile,
+                keys: None,
+            },
         }
     }
 }
@@ -90,14 +120,20 @@ impl fmt::Debug for Keys {
 
 /// `None` for a host that is not Bedrock's.
 pub fn region_of_host(url: &Url) -> Option<&str> {
-    let host = url.host_str().filter(|host| host.ends_with(".amazonaws.com") || host.ends_with(".api.aws"))?;
-    host.split('.').skip_while(|label| !label.starts_with("bedrock")).nth(1)
+    let host = url
+        .host_str()
+        .filter(|host| host.ends_with(".amazonaws.com") || host.ends_with(".api.aws"))?;
+    host.split('.')
+        .skip_while(|label| !label.starts_with("bedrock"))
+        .nth(1)
 }
 
 /// Whether a call lacks a credential that would hold at Bedrock, and is one that we sign: a model's, or a look at the
 /// inference profiles. A caller's own signature covers our address, so it counts as none.
 pub fn wants_signature(method: &Method, path: &str, headers: &HeaderMap) -> bool {
-    let is_bearer = headers.get(header::AUTHORIZATION).is_some_and(|value| !value.as_bytes().starts_with(b"AWS4-"));
+    let is_bearer = headers
+        .get(header::AUTHORIZATION)
+        .is_some_and(|value| !value.as_bytes().starts_with(b"AWS4-"));
     match *method {
         _ if is_bearer => false,
         Method::POST if is_mantle(path) => !headers.contains_key("x-api-key"),
@@ -118,21 +154,46 @@ pub struct Signer {
 
 impl Signer {
     pub fn new(transport: Transport) -> Signer {
-        Signer { transport, held: Cache::builder().max_capacity(256).time_to_live(KEPT).build() }
+        Signer {
+            transport,
+            held: Cache::builder()
+                .max_capacity(256)
+                .time_to_live(KEPT)
+                .build(),
+        }
     }
 
     /// Signs the host and these very bytes. The caller's headers stay unsigned, since a proxy on the way may change them.
-    pub async fn sign(&self, request: &mut Request, account: &Account, network: &Network) -> anyhow::Result<()> {
+    pub async fn sign(
+        &self,
+        request: &mut Request,
+        account: &Account,
+        network: &Network,
+    ) -> anyhow::Result<()> {
         let identity = self.credentials(account, network).await?.into();
         let parameters = SigningParams::builder()
             .identity(&identity)
             .region(account.region.as_deref().unwrap_or_default())
-            .name(if is_mantle(request.url().path()) { "bedrock-mantle" } else { "bedrock" })
+            .name(if is_mantle(request.url().path()) {
+                "bedrock-mantle"
+            } else {
+                "bedrock"
+            })
             .time(SystemTime::now())
             .settings(SigningSettings::default())
             .build()?;
-        let body = SignableBody::Bytes(request.body().and_then(|body| body.as_bytes()).unwrap_or_default());
-        let signable = SignableRequest::new(request.method().as_str(), request.url().as_str(), [].into_iter(), body)?;
+        let body = SignableBody::Bytes(
+            request
+                .body()
+                .and_then(|body| body.as_bytes())
+                .unwrap_or_default(),
+        );
+        let signable = SignableRequest::new(
+            request.method().as_str(),
+            request.url().as_str(),
+            [].into_iter(),
+            body,
+        )?;
         let (signature, _) = sign(signable, &parameters.into())?.into_parts();
         for name in SIGNATURE_HEADERS.into_iter().chain(["x-api-key"]) {
             request.headers_mut().remove(name);
@@ -150,27 +211,60 @@ impl Signer {
         self.held.invalidate(account);
     }
 
-    pub async fn credentials(&self, account: &Account, network: &Network) -> anyhow::Result<Credentials> {
-        let Some(region) = account.region.clone() else { anyhow::bail!("its region is unknown") };
-        if let Some(Keys { id, secret, session_token }) = account.keys.clone() {
-            return Ok(Credentials::new(id, secret, session_token, None, "the run's variables"));
+    pub async fn credentials(
+        &self,
+        account: &Account,
+        network: &Network,
+    ) -> anyhow::Result<Credentials> {
+        let Some(region) = account.region.clone() else {
+            anyhow::bail!("its region is unknown")
+        };
+        if let Some(Keys {
+            id,
+            secret,
+            session_token,
+        }) = account.keys.clone()
+        {
+            return Ok(Credentials::new(
+                id,
+                secret,
+                session_token,
+                None,
+                "the run's variables",
+            ));
         }
         let slot = self.held.get_with_by_ref(account, Arc::default);
         let mut held = slot.lock().await;
-        let lasts = |it: &Credentials| it.expiry().is_none_or(|end| end > SystemTime::now() + LEAST_LIFE);
+        let lasts = |it: &Credentials| {
+            it.expiry()
+                .is_none_or(|end| end > SystemTime::now() + LEAST_LIFE)
+        };
         if let Some(credentials) = held.clone().filter(lasts) {
             return Ok(credentials);
         }
         let found = self.look_up(account.profile.as_deref(), Region::new(region), network);
-        Ok(held.insert(tokio::time::timeout(LOOK_UP_TIME, found).await??).clone())
+        Ok(held
+            .insert(tokio::time::timeout(LOOK_UP_TIME, found).await??)
+            .clone())
     }
 
-    async fn look_up(&self, profile: Option<&str>, region: Region, network: &Network) -> anyhow::Result<Credentials> {
+    async fn look_up(
+        &self,
+        profile: Option<&str>,
+        region: Region,
+        network: &Network,
+    ) -> anyhow::Result<Credentials> {
         let (transport, network) = (self.transport.clone(), network.clone());
         let client = http_client_fn(move |settings, _| {
-            let patience =
-                settings.connect_timeout().zip(settings.read_timeout()).map(|(connect, read)| connect + read);
-            SharedHttpConnector::new(Connector { transport: transport.clone(), network: network.clone(), patience })
+            let patience = settings
+                .connect_timeout()
+                .zip(settings.read_timeout())
+                .map(|(connect, read)| connect + read);
+            SharedHttpConnector::new(Connector {
+                transport: transport.clone(),
+                network: network.clone(),
+                patience,
+            })
         });
         let settings = ProviderConfig::without_region()
             .with_behavior_version(Some(BehaviorVersion::latest()))
@@ -178,11 +272,15 @@ impl Signer {
             .with_http_client(client);
         Ok(match profile {
             Some(name) => {
-                let provider = ProfileFileCredentialsProvider::builder().configure(&settings).profile_name(name);
+                let provider = ProfileFileCredentialsProvider::builder()
+                    .configure(&settings)
+                    .profile_name(name);
                 provider.build().provide_credentials().await?
             }
             None => {
-                let chain = DefaultCredentialsChain::builder().configure(settings).region(region);
+                let chain = DefaultCredentialsChain::builder()
+                    .configure(settings)
+                    .region(region);
                 chain.build().await.provide_credentials().await?
             }
         })
@@ -199,12 +297,21 @@ struct Connector {
 
 impl Connector {
     async fn exchange(self, request: HttpRequest) -> anyhow::Result<HttpResponse> {
-        let request = request.try_into_http1x()?.map(|body| body.bytes().unwrap_or_default().to_vec());
+        let request = request
+            .try_into_http1x()?
+            .map(|body| body.bytes().unwrap_or_default().to_vec());
         let mut request = Request::try_from(request)?;
         *request.timeout_mut() = self.patience;
         // Plain HTTP is only for a machine's or a container's own credential service, which no proxy may see.
-        let network = if request.url().scheme() == "https" { self.network } else { Network::default() };
-        let client = self.transport.client(network.towards(request.url())).map_err(anyhow::Error::msg)?;
+        let network = if request.url().scheme() == "https" {
+            self.network
+        } else {
+            Network::default()
+        };
+        let client = self
+            .transport
+            .client(network.towards(request.url()))
+            .map_err(anyhow::Error::msg)?;
         let (head, body) = http::Response::from(client.execute(request).await?).into_parts();
         let body = http_body_util::BodyExt::collect(body).await?.to_bytes();
         Ok(http::Response::from_parts(head, SdkBody::from(body)).try_into()?)
@@ -214,7 +321,11 @@ impl Connector {
 impl HttpConnector for Connector {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let exchange = self.clone().exchange(request);
-        HttpConnectorFuture::new(async { exchange.await.map_err(|error| ConnectorError::io(error.into())) })
+        HttpConnectorFuture::new(async {
+            exchange
+                .await
+                .map_err(|error| ConnectorError::io(error.into()))
+        })
     }
 }
 

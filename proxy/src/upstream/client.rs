@@ -40,7 +40,11 @@ pub struct Client {
 impl Client {
     pub fn new(limits: &LimitSettings) -> Client {
         let transport = Transport::new(Duration::from_secs(limits.silence_seconds));
-        Client { signer: Signer::new(transport.clone()), transport, answered: Cache::new(1024) }
+        Client {
+            signer: Signer::new(transport.clone()),
+            transport,
+            answered: Cache::new(1024),
+        }
     }
 
     pub async fn send(
@@ -50,7 +54,8 @@ impl Client {
         headers: HeaderMap,
         body: Body,
     ) -> Result<Response, Failure> {
-        self.send_noting_resend(to, method, headers, body, || ()).await
+        self.send_noting_resend(to, method, headers, body, || ())
+            .await
     }
 
     /// `on_resend` hears of a try that was lost with a kept connection, just before the next.
@@ -63,19 +68,40 @@ impl Client {
         on_resend: impl FnOnce(),
     ) -> Result<Response, Failure> {
         let (upstream, way) = (&to.upstream, to.egress.network.towards(&to.url));
-        let unreachable = |cause, was_sent| Failure::Unreachable { upstream: upstream.clone(), cause, was_sent };
-        let client = self.transport.client(way.clone()).map_err(|cause| unreachable(cause, false))?;
+        let unreachable = |cause, was_sent| Failure::Unreachable {
+            upstream: upstream.clone(),
+            cause,
+            was_sent,
+        };
+        let client = self
+            .transport
+            .client(way.clone())
+            .map_err(|cause| unreachable(cause, false))?;
         let mut request = Request::new(method, to.url.clone());
         (*request.headers_mut(), *request.body_mut()) = (headers, Some(body));
         if to.is_signed {
-            let unsigned = |error| format!("the call could not be signed: {error:#}. {}", to.signing_remedy());
-            self.sign(&mut request, to).await.map_err(|error| unreachable(unsigned(error), false))?;
+            let unsigned = |error| {
+                format!(
+                    "the call could not be signed: {error:#}. {}",
+                    to.signing_remedy()
+                )
+            };
+            self.sign(&mut request, to)
+                .await
+                .map_err(|error| unreachable(unsigned(error), false))?;
         }
-        let (copy, start) =
-            (self.answered.contains_key(upstream).then(|| request.try_clone()).flatten(), Instant::now());
+        let (copy, start) = (
+            self.answered
+                .contains_key(upstream)
+                .then(|| request.try_clone())
+                .flatten(),
+            Instant::now(),
+        );
         let mut outcome = client.execute(request).await;
         // A server may close a kept connection just as we use it again, as llama.cpp does after every stream.
-        let was_stale = outcome.as_ref().is_err_and(|error| !error.is_connect() && start.elapsed() < STALE_WITHIN);
+        let was_stale = outcome
+            .as_ref()
+            .is_err_and(|error| !error.is_connect() && start.elapsed() < STALE_WITHIN);
         match copy {
             Some(copy) if was_stale => {
                 on_resend();
@@ -84,7 +110,11 @@ impl Client {
             None if outcome.is_ok() => self.answered.insert(upstream.clone(), ()),
             _ => {}
         }
-        if to.is_signed && outcome.as_ref().is_ok_and(|reply| reply.status() == StatusCode::FORBIDDEN) {
+        if to.is_signed
+            && outcome
+                .as_ref()
+                .is_ok_and(|reply| reply.status() == StatusCode::FORBIDDEN)
+        {
             self.signer.forget(&to.egress.aws);
         }
         outcome.map_err(|error| {
@@ -99,20 +129,35 @@ impl Client {
 
     async fn sign(&self, request: &mut Request, to: &Destination) -> anyhow::Result<()> {
         if let Some(stream) = request.body_mut().take_if(|body| body.as_bytes().is_none()) {
-            let whole = Limited::new(stream, MOST_SIGNED_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
+            let whole = Limited::new(stream, MOST_SIGNED_BYTES)
+                .collect()
+                .await
+                .map_err(anyhow::Error::from_boxed)?;
             *request.body_mut() = Some(whole.to_bytes().into());
         }
-        self.signer.sign(request, &to.egress.aws, &to.egress.network).await
+        self.signer
+            .sign(request, &to.egress.aws, &to.egress.network)
+            .await
     }
 }
 
 /// The headers that are meant for the other end, not for this connection or for us.
 pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
-    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
-    let listed = listed.flat_map(|names| names.split(',')).filter_map(|name| HeaderName::try_from(name.trim()).ok());
-    let ours =
-        headers.keys().filter(|name| HOP_BY_HOP.contains(&name.as_str()) || name.as_str().starts_with("x-longhaul-"));
-    for name in listed.chain(ours.cloned()).chain([header::HOST]).collect::<Vec<_>>() {
+    let listed = headers
+        .get_all(header::CONNECTION)
+        .iter()
+        .filter_map(|value| value.to_str().ok());
+    let listed = listed
+        .flat_map(|names| names.split(','))
+        .filter_map(|name| HeaderName::try_from(name.trim()).ok());
+    let ours = headers.keys().filter(|name| {
+        HOP_BY_HOP.contains(&name.as_str()) || name.as_str().starts_with("x-longhaul-")
+    });
+    for name in listed
+        .chain(ours.cloned())
+        .chain([header::HOST])
+        .collect::<Vec<_>>()
+    {
         headers.remove(name);
     }
     headers
@@ -120,8 +165,14 @@ pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
 
 /// Adds a value to Anthropic's list of betas, and loses none of the caller's.
 pub fn add_beta(headers: &mut HeaderMap, beta: &str) {
-    let given = headers.get_all("anthropic-beta").iter().filter_map(|value| value.to_str().ok());
-    let mut betas: Vec<&str> = given.flat_map(|list| list.split(',')).map(str::trim).collect();
+    let given = headers
+        .get_all("anthropic-beta")
+        .iter()
+        .filter_map(|value| value.to_str().ok());
+    let mut betas: Vec<&str> = given
+        .flat_map(|list| list.split(','))
+        .map(str::trim)
+        .collect();
     if !betas.contains(&beta) {
         betas.push(beta);
         if let Ok(list) = betas.join(",").try_into() {

@@ -25,26 +25,47 @@ impl Egress {
 
     pub fn of_process() -> Egress {
         // AWS's default chain reads this process's profile and keys by itself.
-        let region = |name: &str| std::env::var(name).ok().filter(|_| !AWS_ACCOUNT.contains(&name));
-        Egress { network: Network::of_process(), aws: Account::of_variables(region), lacks_secrets: false }
+        let region = |name: &str| {
+            std::env::var(name)
+                .ok()
+                .filter(|_| !AWS_ACCOUNT.contains(&name))
+        };
+        Egress {
+            network: Network::of_process(),
+            aws: Account::of_variables(region),
+            lacks_secrets: false,
+        }
     }
 
     pub fn without_secrets(&self) -> Egress {
         let (network, aws) = (self.network.without_secrets(), self.aws.without_secrets());
-        Egress { lacks_secrets: self.lacks_secrets || network != self.network || aws != self.aws, network, aws }
+        Egress {
+            lacks_secrets: self.lacks_secrets || network != self.network || aws != self.aws,
+            network,
+            aws,
+        }
     }
 
     /// A run's own, with the proxy's behind it.
     pub fn over(mut self, base: &Egress) -> Egress {
         self.aws.region = self.aws.region.or(base.aws.region.clone());
-        Egress { network: self.network.over(base.network.clone()), ..self }
+        Egress {
+            network: self.network.over(base.network.clone()),
+            ..self
+        }
     }
 
     /// With the settings of an upstream in front.
     pub fn to(self, upstream: &str, url: &Url, config: &Config) -> Egress {
-        let Some(section) = config.upstreams.get(upstream) else { return self };
+        let Some(section) = config.upstreams.get(upstream) else {
+            return self;
+        };
         let settings = &section.connection;
         let network = Network::of_settings(upstream, settings).over(self.network);
-        Egress { network, aws: self.aws.at(url, settings), ..self }
+        Egress {
+            network,
+            aws: self.aws.at(url, settings),
+            ..self
+        }
     }
 }

@@ -8,7 +8,8 @@ use std::{fmt, fs};
 
 use longhaul_config::ConnectionSettings;
 use longhaul_harnesses::launch::network::{
-    AUTHORITIES, CLIENT_CERTIFICATE, CLIENT_KEY, HTTP_PROXY, HTTPS_PROXY, NO_PROXY, SYSTEM_AUTHORITIES,
+    AUTHORITIES, CLIENT_CERTIFICATE, CLIENT_KEY, HTTP_PROXY, HTTPS_PROXY, NO_PROXY,
+    SYSTEM_AUTHORITIES,
 };
 use reqwest::{ClientBuilder, NoProxy, Proxy, Url};
 use rustls::ClientConfig;
@@ -48,22 +49,41 @@ impl Network {
     pub fn of_variables(variable: impl Fn(&str) -> Option<String>, folder: &Path) -> Network {
         let text = |name: &str| {
             let value = variable(name)?.trim().to_owned();
-            (!value.is_empty()).then(|| Given { name: name.to_owned(), value })
+            (!value.is_empty()).then(|| Given {
+                name: name.to_owned(),
+                value,
+            })
         };
-        let file = |name| text(name).map(|it| Given { value: folder.join(it.value).display().to_string(), ..it });
+        let file = |name| {
+            text(name).map(|it| Given {
+                value: folder.join(it.value).display().to_string(),
+                ..it
+            })
+        };
         Network {
             https_proxy: HTTPS_PROXY.into_iter().find_map(text),
             http_proxy: HTTP_PROXY.into_iter().find_map(text),
-            no_proxy: NO_PROXY.into_iter().find_map(text).map(|list| hosts(&list.value)).unwrap_or_default(),
+            no_proxy: NO_PROXY
+                .into_iter()
+                .find_map(text)
+                .map(|list| hosts(&list.value))
+                .unwrap_or_default(),
             proxies_loopback: false,
-            authorities: AUTHORITIES.into_iter().chain([SYSTEM_AUTHORITIES]).filter_map(file).collect(),
+            authorities: AUTHORITIES
+                .into_iter()
+                .chain([SYSTEM_AUTHORITIES])
+                .filter_map(file)
+                .collect(),
             client_certificate: file(CLIENT_CERTIFICATE),
             client_key: file(CLIENT_KEY),
         }
     }
 
     pub fn of_settings(upstream: &str, settings: &ConnectionSettings) -> Network {
-        let given = |key, value: String| Given { name: format!("upstreams.{upstream}.{key}"), value };
+        let given = |key, value: String| Given {
+            name: format!("upstreams.{upstream}.{key}"),
+            value,
+        };
         let file = |key, path: Option<&Path>| Some(given(key, path?.display().to_string()));
         let proxy = settings.proxy.clone().map(|url| given("proxy", url));
         Network {
@@ -71,7 +91,9 @@ impl Network {
             https_proxy: proxy.clone(),
             http_proxy: proxy,
             no_proxy: hosts(&settings.no_proxy.join(",")),
-            authorities: file("ca_file", settings.ca_file.as_deref()).into_iter().collect(),
+            authorities: file("ca_file", settings.ca_file.as_deref())
+                .into_iter()
+                .collect(),
             client_certificate: file("client_certificate", settings.client_certificate.as_deref()),
             client_key: file("client_key", settings.client_key.as_deref()),
         }
@@ -79,7 +101,10 @@ impl Network {
 
     /// Node's clients send HTTPS through the HTTP proxy where no other is named.
     pub fn read_like_node(self) -> Network {
-        Network { https_proxy: self.https_proxy.or(self.http_proxy.clone()), ..self }
+        Network {
+            https_proxy: self.https_proxy.or(self.http_proxy.clone()),
+            ..self
+        }
     }
 
     /// Takes from `base` the proxies and the client certificate that this lacks, and trusts the authorities of both.
@@ -102,8 +127,20 @@ impl Network {
 
     /// With no proxy at all if one of them has a password.
     pub fn without_secrets(&self) -> Network {
-        let has_password = self.https_proxy.iter().chain(&self.http_proxy).any(|proxy| proxy.value.contains('@'));
-        if has_password { Network { https_proxy: None, http_proxy: None, ..self.clone() } } else { self.clone() }
+        let has_password = self
+            .https_proxy
+            .iter()
+            .chain(&self.http_proxy)
+            .any(|proxy| proxy.value.contains('@'));
+        if has_password {
+            Network {
+                https_proxy: None,
+                http_proxy: None,
+                ..self.clone()
+            }
+        } else {
+            self.clone()
+        }
     }
 
     /// Only what bears on calls to this URL.
@@ -112,9 +149,22 @@ impl Network {
         let is_direct = is_loopback(url.host_str().unwrap_or_default()) && !self.proxies_loopback
             || self.no_proxy.iter().any(|entry| entry == "*");
         let port = format!(":{}", url.port_or_known_default().unwrap_or_default());
-        let exempt: Vec<_> = self.no_proxy.iter().map(|entry| entry.strip_suffix(&port).unwrap_or(entry)).collect();
-        let proxy = if is_tls { &self.https_proxy } else { &self.http_proxy }.clone().filter(|_| !is_direct);
-        let uses_tls = is_tls || proxy.as_ref().is_some_and(|proxy| proxy.value.starts_with("https:"));
+        let exempt: Vec<_> = self
+            .no_proxy
+            .iter()
+            .map(|entry| entry.strip_suffix(&port).unwrap_or(entry))
+            .collect();
+        let proxy = if is_tls {
+            &self.https_proxy
+        } else {
+            &self.http_proxy
+        }
+        .clone()
+        .filter(|_| !is_direct);
+        let uses_tls = is_tls
+            || proxy
+                .as_ref()
+                .is_some_and(|proxy| proxy.value.starts_with("https:"));
         let tls = uses_tls.then(|| Tls {
             authorities: self.authorities.iter().map(Pem::new).collect(),
             identity: self
@@ -124,13 +174,24 @@ impl Network {
                 .map(Pem::new)
                 .collect(),
         });
-        Way { proxy, no_proxy: exempt.join(","), tls }
+        Way {
+            proxy,
+            no_proxy: exempt.join(","),
+            tls,
+        }
     }
 
     /// What cannot be used as it is given. Calls go on without a file that is at fault, as the harnesses' own do.
     pub fn problems(&self) -> Vec<String> {
-        let proxies = self.https_proxy.iter().chain(&self.http_proxy).filter_map(|given| proxy(given).err());
-        let identity = self.client_certificate.iter().flat_map(|it| [it].into_iter().chain(&self.client_key));
+        let proxies = self
+            .https_proxy
+            .iter()
+            .chain(&self.http_proxy)
+            .filter_map(|given| proxy(given).err());
+        let identity = self
+            .client_certificate
+            .iter()
+            .flat_map(|it| [it].into_iter().chain(&self.client_key));
         let tls = Tls {
             authorities: self.authorities.iter().map(Pem::new).collect(),
             identity: identity.map(Pem::new).collect(),
@@ -168,11 +229,16 @@ struct Pem(Given, Option<SystemTime>);
 impl Way {
     pub fn configure(&self, builder: ClientBuilder) -> Result<ClientBuilder, String> {
         let builder = match &self.proxy {
-            Some(given) => builder.proxy(proxy(given)?.no_proxy(NoProxy::from_string(&self.no_proxy))),
+            Some(given) => {
+                builder.proxy(proxy(given)?.no_proxy(NoProxy::from_string(&self.no_proxy)))
+            }
             None => builder.no_proxy(),
         };
-        let Some(tls) = &self.tls else { return Ok(builder.tls_certs_only([])) };
-        tls.problems().for_each(|problem| tracing::warn!("{problem}"));
+        let Some(tls) = &self.tls else {
+            return Ok(builder.tls_certs_only([]));
+        };
+        tls.problems()
+            .for_each(|problem| tracing::warn!("{problem}"));
         Ok(builder.tls_backend_preconfigured(tls.config().map_err(|error| error.to_string())?))
     }
 
@@ -203,28 +269,49 @@ impl Way {
             }
             None => format!("Check its URL; if this network needs a proxy, set HTTPS_PROXY or {}", key("proxy")),
         };
-        self.tls.iter().flat_map(Tls::problems).chain([advice]).collect::<Vec<_>>().join(". ")
+        self.tls
+            .iter()
+            .flat_map(Tls::problems)
+            .chain([advice])
+            .collect::<Vec<_>>()
+            .join(". ")
     }
 
     fn how_to_trust(&self, setting: &str) -> String {
-        let files = self.tls.iter().flat_map(|tls| &tls.authorities).filter(|file| file.certificates().is_ok());
+        let files = self
+            .tls
+            .iter()
+            .flat_map(|tls| &tls.authorities)
+            .filter(|file| file.certificates().is_ok());
         let files: BTreeSet<&str> = files.map(|Pem(file, _)| &*file.value).collect();
         let wanted = "its own certificate, or that of the CA that signed it,";
         if files.is_empty() {
-            return format!("To trust it, put {wanted} in a file, and name that in NODE_EXTRA_CA_CERTS or {setting}");
+            return format!(
+                "To trust it, put {wanted} in a file, and name that in NODE_EXTRA_CA_CERTS or {setting}"
+            );
         }
         let files = Vec::from_iter(files).join(" or ");
-        format!("No certificate in {files} vouches for it. To trust it, add {wanted} there or to a file in {setting}")
+        format!(
+            "No certificate in {files} vouches for it. To trust it, add {wanted} there or to a file in {setting}"
+        )
     }
 }
 
 impl Tls {
     fn config(&self) -> Result<ClientConfig, rustls::Error> {
         let crypto = Arc::new(crypto());
-        let named = self.authorities.iter().flat_map(Pem::certificates).flatten().collect();
+        let named = self
+            .authorities
+            .iter()
+            .flat_map(Pem::certificates)
+            .flatten()
+            .collect();
         let trust = Trust::new(named, crypto.clone());
-        let builder = ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
-        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(trust));
+        let builder =
+            ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
+        let builder = builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(trust));
         let mut config = match self.identity() {
             Ok(Some(Identity { chain, key })) => builder.with_client_auth_cert(chain, key)?,
             _ => builder.with_no_client_auth(),
@@ -234,17 +321,32 @@ impl Tls {
     }
 
     fn problems(&self) -> impl Iterator<Item = String> {
-        self.authorities.iter().filter_map(|file| file.certificates().err()).chain(self.identity().err())
+        self.authorities
+            .iter()
+            .filter_map(|file| file.certificates().err())
+            .chain(self.identity().err())
     }
 
     fn identity(&self) -> Result<Option<Identity>, String> {
-        let Some(Pem(key, _)) = self.identity.last() else { return Ok(None) };
-        let pem = self.identity.iter().map(Pem::read).collect::<Result<Vec<_>, _>>()?.join("\n");
+        let Some(Pem(key, _)) = self.identity.last() else {
+            return Ok(None);
+        };
+        let pem = self
+            .identity
+            .iter()
+            .map(Pem::read)
+            .collect::<Result<Vec<_>, _>>()?
+            .join("\n");
         let lack = match pem.contains("ENCRYPTED") {
-            true => "an encrypted key, which longhaul cannot read; give it a copy made with `openssl pkey`",
+            true => {
+                "an encrypted key, which longhaul cannot read; give it a copy made with `openssl pkey`"
+            }
             false => "no private key in PEM form to go with a certificate",
         };
-        match (certificates_in(&pem), PrivateKeyDer::from_pem_slice(pem.as_bytes())) {
+        match (
+            certificates_in(&pem),
+            PrivateKeyDer::from_pem_slice(pem.as_bytes()),
+        ) {
             (Some(chain), Ok(key)) => Ok(Some(Identity { chain, key })),
             _ => Err(key.fault(&format!("has {lack}"))),
         }
@@ -253,11 +355,17 @@ impl Tls {
 
 impl Pem {
     fn new(file: &Given) -> Pem {
-        Pem(file.clone(), fs::metadata(&file.value).and_then(|file| file.modified()).ok())
+        Pem(
+            file.clone(),
+            fs::metadata(&file.value)
+                .and_then(|file| file.modified())
+                .ok(),
+        )
     }
 
     fn read(&self) -> Result<String, String> {
-        let bytes = fs::read(&self.0.value).map_err(|error| self.0.fault(&format!("cannot be read: {error}")))?;
+        let bytes = fs::read(&self.0.value)
+            .map_err(|error| self.0.fault(&format!("cannot be read: {error}")))?;
         Ok(String::from_utf8_lossy(&bytes).replace('\u{feff}', ""))
     }
 
@@ -279,21 +387,29 @@ impl fmt::Debug for Given {
 }
 
 fn certificates_in(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
-    let found: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().ok()?;
+    let found: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
+        .collect::<Result<_, _>>()
+        .ok()?;
     (!found.is_empty()).then_some(found)
 }
 
 fn proxy(Given { name, value }: &Given) -> Result<Proxy, String> {
     // reqwest would pass over a scheme that it does not know, and go direct.
-    let scheme = value.split_once("://").map_or("http".into(), |(scheme, _)| scheme.to_lowercase());
-    let proxy = Proxy::all(value).ok().filter(|_| ConnectionSettings::PROXY_SCHEMES.contains(&&*scheme));
+    let scheme = value
+        .split_once("://")
+        .map_or("http".into(), |(scheme, _)| scheme.to_lowercase());
+    let proxy = Proxy::all(value)
+        .ok()
+        .filter(|_| ConnectionSettings::PROXY_SCHEMES.contains(&&*scheme));
     proxy.ok_or_else(|| format!("{name} is not the URL of an HTTP or SOCKS proxy"))
 }
 
 /// Programs differ on the separator, and on how to spell a domain's hosts.
 fn hosts(list: &str) -> Vec<String> {
     let entries = list.split([',', ' ']).filter(|entry| !entry.is_empty());
-    entries.map(|entry| entry.strip_prefix("*.").unwrap_or(entry).to_lowercase()).collect()
+    entries
+        .map(|entry| entry.strip_prefix("*.").unwrap_or(entry).to_lowercase())
+        .collect()
 }
 
 pub fn is_loopback(host: &str) -> bool {

@@ -40,7 +40,11 @@ const OWN_PATHS: [(&str, &str); 13] = [
 ];
 
 /// Hosts that serve only subscription logins.
-const SUBSCRIPTION_HOSTS: [&str; 3] = ["chatgpt.com", "cloudcode-pa.googleapis.com", "githubcopilot.com"];
+const SUBSCRIPTION_HOSTS: [&str; 3] = [
+    "chatgpt.com",
+    "cloudcode-pa.googleapis.com",
+    "githubcopilot.com",
+];
 
 static PROCESS_EGRESS: LazyLock<Egress> = LazyLock::new(Egress::of_process);
 
@@ -88,14 +92,22 @@ impl Destination {
     /// The upstream's settings come first, then `egress`, which is a run's, and then the proxy's own environment.
     pub fn new(upstream: &str, url: Url, egress: Egress, config: &Config) -> Destination {
         let egress = egress.over(&PROCESS_EGRESS).to(upstream, &url, config);
-        Destination { upstream: upstream.to_owned(), url, egress, is_signed: false }
+        Destination {
+            upstream: upstream.to_owned(),
+            url,
+            egress,
+            is_signed: false,
+        }
     }
 
     pub fn signing_remedy(&self) -> String {
         match &self.egress.aws.region {
             None => format!("Set upstreams.{}.aws.region", self.upstream),
             Some(_) => {
-                format!("Log in to AWS, as with `aws sso login`, or set upstreams.{}.aws.profile", self.upstream)
+                format!(
+                    "Log in to AWS, as with `aws sso login`, or set upstreams.{}.aws.profile",
+                    self.upstream
+                )
             }
         }
     }
@@ -105,72 +117,132 @@ impl Route {
     pub fn find(config: &Config, runs: &Runs, request: &Parts) -> Result<Route, Failure> {
         let Parts { uri, headers, .. } = request;
         let (tag, run, path) = split_run(uri.path(), runs);
-        if path.split(['/', '\\']).any(|segment| matches!(&*segment.to_lowercase().replace("%2e", "."), "." | "..")) {
+        if path
+            .split(['/', '\\'])
+            .any(|segment| matches!(&*segment.to_lowercase().replace("%2e", "."), "." | ".."))
+        {
             return Err(Failure::DotSegment);
         }
         let (first, rest) = split_segment(path);
-        let of_run = run.as_ref().and_then(|run| run.upstreams.get(first)).map(String::as_str);
-        let named = base_url(config, first).or(of_run).map(|base| (first, base, rest));
-        let by_path =
-            || default_upstream(config, path, headers).and_then(|name| Some((name, base_url(config, name)?, path)));
-        let no_route = || Failure::NoRoute { path: label(path), names: names(config) };
+        let of_run = run
+            .as_ref()
+            .and_then(|run| run.upstreams.get(first))
+            .map(String::as_str);
+        let named = base_url(config, first)
+            .or(of_run)
+            .map(|base| (first, base, rest));
+        let by_path = || {
+            default_upstream(config, path, headers)
+                .and_then(|name| Some((name, base_url(config, name)?, path)))
+        };
+        let no_route = || Failure::NoRoute {
+            path: label(path),
+            names: names(config),
+        };
         let (upstream, base, rest) = named.or_else(by_path).ok_or_else(no_route)?;
-        let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-        let url = Url::parse(&format!("{}{rest}{query}", base.trim_end_matches('/'))).map_err(|_| no_route())?;
+        let query = uri
+            .query()
+            .map(|query| format!("?{query}"))
+            .unwrap_or_default();
+        let url = Url::parse(&format!("{}{rest}{query}", base.trim_end_matches('/')))
+            .map_err(|_| no_route())?;
 
-        let egress = run.as_ref().map(|run| run.egress.clone()).unwrap_or_default();
+        let egress = run
+            .as_ref()
+            .map(|run| run.egress.clone())
+            .unwrap_or_default();
         let is_live = || run.as_ref().is_some_and(|run| !run.is_over());
         if egress.lacks_secrets && is_live() {
             return Err(Failure::AwaitsRun);
         }
-        let is_signed = signs_for(config, upstream) && aws::wants_signature(&request.method, url.path(), headers);
-        let Standing { has_token, is_local } = request.extensions.get().copied().unwrap_or_default();
+        let is_signed = signs_for(config, upstream)
+            && aws::wants_signature(&request.method, url.path(), headers);
+        let Standing {
+            has_token,
+            is_local,
+        } = request.extensions.get().copied().unwrap_or_default();
         if is_signed && !(has_token || is_local && is_live()) {
             return Err(Failure::NotSigned(upstream.to_owned()));
         }
-        let to = Destination { is_signed, ..Destination::new(upstream, url, egress, config) };
+        let to = Destination {
+            is_signed,
+            ..Destination::new(upstream, url, egress, config)
+        };
         Ok(Route::classify(to, tag, headers, config))
     }
 
-    fn classify(to: Destination, run: Option<RunTag>, headers: &HeaderMap, config: &Config) -> Route {
-        let settings = config.upstreams.get(&to.upstream).cloned().unwrap_or_default();
+    fn classify(
+        to: Destination,
+        run: Option<RunTag>,
+        headers: &HeaderMap,
+        config: &Config,
+    ) -> Route {
+        let settings = config
+            .upstreams
+            .get(&to.upstream)
+            .cloned()
+            .unwrap_or_default();
         let (host, path) = (to.url.host_str().unwrap_or_default(), to.url.path());
         let endpoint = Endpoint::of(path);
-        let is_anthropic = endpoint.as_ref().is_some_and(|endpoint| endpoint.api == Api::Anthropic);
+        let is_anthropic = endpoint
+            .as_ref()
+            .is_some_and(|endpoint| endpoint.api == Api::Anthropic);
         let is_maker = |(name, base): &(&str, &str)| {
             *name == to.upstream && settings.url.is_none() || base.ends_with(&format!("//{host}"))
         };
-        let is_openai = endpoint.as_ref().is_some_and(|endpoint| matches!(endpoint.api, Api::Chat | Api::Responses))
-            && settings.first_party.unwrap_or_else(|| BUILT_IN.iter().any(is_maker));
+        let is_openai = endpoint
+            .as_ref()
+            .is_some_and(|endpoint| matches!(endpoint.api, Api::Chat | Api::Responses))
+            && settings
+                .first_party
+                .unwrap_or_else(|| BUILT_IN.iter().any(is_maker));
         // OpenAI's API keys start with `sk-`. A server that stands in for it may have keys of any other form.
         let has_signed_in = is_openai
             && settings.subscription != Some(false)
-            && bearer(headers).is_some_and(|it| is_jwt(it) || host == "api.openai.com" && !it.starts_with("sk-"));
-        let seller =
-            if has_signed_in || headers.contains_key("chatgpt-account-id") || path.contains("/backend-api/codex/") {
-                Seller::ChatGpt
-            } else if is_anthropic
-                && (Endpoint::is_bedrock(path) || to.is_signed || aws::region_of_host(&to.url).is_some())
-            {
-                Seller::Bedrock
-            } else if host == "openrouter.ai" || to.upstream == "openrouter" {
-                Seller::OpenRouter
-            } else {
-                Seller::Other
-            };
+            && bearer(headers)
+                .is_some_and(|it| is_jwt(it) || host == "api.openai.com" && !it.starts_with("sk-"));
+        let seller = if has_signed_in
+            || headers.contains_key("chatgpt-account-id")
+            || path.contains("/backend-api/codex/")
+        {
+            Seller::ChatGpt
+        } else if is_anthropic
+            && (Endpoint::is_bedrock(path)
+                || to.is_signed
+                || aws::region_of_host(&to.url).is_some())
+        {
+            Seller::Bedrock
+        } else if host == "openrouter.ai" || to.upstream == "openrouter" {
+            Seller::OpenRouter
+        } else {
+            Seller::Other
+        };
         let is_login = has_signed_in
             || is_subscription_login(headers)
             || SUBSCRIPTION_HOSTS.iter().any(|known| host.ends_with(known));
         let subscription = settings.subscription.unwrap_or(is_login);
-        let is_first_party =
-            || seller == Seller::Bedrock || BUILT_IN.iter().any(is_maker) && (!subscription || is_anthropic);
-        let first_party = seller != Seller::ChatGpt && settings.first_party.unwrap_or_else(is_first_party);
-        Route { to, endpoint, first_party, subscription, seller, run }
+        let is_first_party = || {
+            seller == Seller::Bedrock
+                || BUILT_IN.iter().any(is_maker) && (!subscription || is_anthropic)
+        };
+        let first_party =
+            seller != Seller::ChatGpt && settings.first_party.unwrap_or_else(is_first_party);
+        Route {
+            to,
+            endpoint,
+            first_party,
+            subscription,
+            seller,
+            run,
+        }
     }
 }
 
 pub fn signs_for(config: &Config, upstream: &str) -> bool {
-    config.upstreams.get(upstream).is_some_and(|section| section.connection.aws.sign)
+    config
+        .upstreams
+        .get(upstream)
+        .is_some_and(|section| section.connection.aws.sign)
 }
 
 /// The API whose error shape a client of this path expects.
@@ -189,7 +261,9 @@ fn split_segment(path: &str) -> (&str, &str) {
 }
 
 fn split_run<'a>(path: &'a str, runs: &Runs) -> (Option<RunTag>, Option<Run>, &'a str) {
-    let ("_run", rest) = split_segment(path) else { return (None, None, path) };
+    let ("_run", rest) = split_segment(path) else {
+        return (None, None, path);
+    };
     let (id, rest) = split_segment(rest);
     let (harness, rest) = split_segment(rest);
     let run = runs.get(id);
@@ -197,20 +271,42 @@ fn split_run<'a>(path: &'a str, runs: &Runs) -> (Option<RunTag>, Option<Run>, &'
         // If this fails, `longhaul run` gives a needless hint, which is no reason to stop the call.
         let _ = runs.update(id, |run| run.has_called = true);
     }
-    let (consent, program, folder) =
-        run.as_ref().map(|run| (run.consent, run.program.clone(), run.folder.clone())).unwrap_or_default();
+    let (consent, program, folder) = run
+        .as_ref()
+        .map(|run| (run.consent, run.program.clone(), run.folder.clone()))
+        .unwrap_or_default();
     let from = run.as_ref().and_then(|run| run.from);
-    (Some(RunTag { id: label(id), harness: harness.to_owned(), consent, program, folder, from }), run, rest)
+    (
+        Some(RunTag {
+            id: label(id),
+            harness: harness.to_owned(),
+            consent,
+            program,
+            folder,
+            from,
+        }),
+        run,
+        rest,
+    )
 }
 
 pub fn base_url<'a>(config: &'a Config, name: &str) -> Option<&'a str> {
-    let built_in =
-        BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, url)| config.upstream.as_deref().unwrap_or(url));
-    config.upstreams.get(name).and_then(|upstream| upstream.url.as_deref()).or(built_in)
+    let built_in = BUILT_IN
+        .iter()
+        .find(|(known, _)| *known == name)
+        .map(|(_, url)| config.upstream.as_deref().unwrap_or(url));
+    config
+        .upstreams
+        .get(name)
+        .and_then(|upstream| upstream.url.as_deref())
+        .or(built_in)
 }
 
 fn default_upstream(config: &Config, path: &str, headers: &HeaderMap) -> Option<&'static str> {
-    let own = OWN_PATHS.iter().find(|(start, _)| path.starts_with(start)).map(|(_, name)| *name);
+    let own = OWN_PATHS
+        .iter()
+        .find(|(start, _)| path.starts_with(start))
+        .map(|(_, name)| *name);
     let maker = Endpoint::of(path).map(|endpoint| match endpoint.api {
         Api::Anthropic => "anthropic",
         Api::Gemini => "gemini",
@@ -218,25 +314,44 @@ fn default_upstream(config: &Config, path: &str, headers: &HeaderMap) -> Option<
     });
     let is_shared = path.starts_with("/v1/models") || path.starts_with("/v1/files");
     // With one URL for all four APIs, there is no doubt where a path of theirs goes.
-    let has_one_url = BUILT_IN.iter().all(|(name, _)| base_url(config, name) == config.upstream.as_deref());
-    let is_single =
-        has_one_url && ["/v1", "/api/", "/model/", "/inference-profiles"].iter().any(|start| path.starts_with(start));
+    let has_one_url = BUILT_IN
+        .iter()
+        .all(|(name, _)| base_url(config, name) == config.upstream.as_deref());
+    let is_single = has_one_url
+        && ["/v1", "/api/", "/model/", "/inference-profiles"]
+            .iter()
+            .any(|start| path.starts_with(start));
     let single = is_single.then(|| maker.or(by_headers(headers)).unwrap_or("openai"));
-    own.or(maker.or(by_headers(headers)).filter(|_| is_shared)).or(single)
+    own.or(maker.or(by_headers(headers)).filter(|_| is_shared))
+        .or(single)
 }
 
 fn by_headers(headers: &HeaderMap) -> Option<&'static str> {
-    let signs = [("anthropic-version", "anthropic"), ("x-goog-api-key", "gemini")];
-    signs.into_iter().find(|(header, _)| headers.contains_key(*header)).map(|(_, name)| name)
+    let signs = [
+        ("anthropic-version", "anthropic"),
+        ("x-goog-api-key", "gemini"),
+    ];
+    signs
+        .into_iter()
+        .find(|(header, _)| headers.contains_key(*header))
+        .map(|(_, name)| name)
 }
 
 fn is_subscription_login(headers: &HeaderMap) -> bool {
-    let credential = headers.get("authorization").or(headers.get("x-api-key")).and_then(|value| value.to_str().ok());
-    credential.is_some_and(|credential| credential.contains("sk-ant-oat")) || headers.contains_key("chatgpt-account-id")
+    let credential = headers
+        .get("authorization")
+        .or(headers.get("x-api-key"))
+        .and_then(|value| value.to_str().ok());
+    credential.is_some_and(|credential| credential.contains("sk-ant-oat"))
+        || headers.contains_key("chatgpt-account-id")
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {
-    headers.get("authorization")?.to_str().ok()?.strip_prefix("Bearer ")
+    headers
+        .get("authorization")?
+        .to_str()
+        .ok()?
+        .strip_prefix("Bearer ")
 }
 
 fn is_jwt(token: &str) -> bool {
@@ -244,7 +359,14 @@ fn is_jwt(token: &str) -> bool {
 }
 
 fn names(config: &Config) -> String {
-    let all = BUILT_IN.iter().map(|(name, _)| *name).chain(config.upstreams.keys().map(String::as_str));
+    let all = BUILT_IN
+        .iter()
+        .map(|(name, _)| *name)
+        .chain(config.upstreams.keys().map(String::as_str));
     let unique: BTreeSet<_> = all.collect();
-    unique.into_iter().map(|name| format!("/{name}/")).collect::<Vec<_>>().join(", ")
+    unique
+        .into_iter()
+        .map(|name| format!("/{name}/"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

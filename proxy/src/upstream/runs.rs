@@ -66,19 +66,32 @@ pub struct Unroutable;
 impl Run {
     /// Also true when `longhaul run` was killed before it could say so.
     pub fn is_over(&self) -> bool {
-        self.ended || self.pid.and_then(Pid::from_raw).is_some_and(|pid| test_kill_process(pid).is_err())
+        self.ended
+            || self
+                .pid
+                .and_then(Pid::from_raw)
+                .is_some_and(|pid| test_kill_process(pid).is_err())
     }
 
     /// The path on the proxy that leads to `url`. Adds an upstream to the run if it needs one.
     pub fn route(&mut self, url: &str, config: &Config, runs: &Runs) -> Result<String, Unroutable> {
         let parsed = Url::parse(url).map_err(|_| Unroutable)?;
-        let is_plain = parsed.username().is_empty() && parsed.password().is_none() && parsed.query().is_none();
+        let is_plain =
+            parsed.username().is_empty() && parsed.password().is_none() && parsed.query().is_none();
         if !is_plain || !matches!(parsed.scheme(), "http" | "https") {
             return Err(Unroutable);
         }
-        let path =
-            if is_own(&parsed, config.listen) { self.adopt(parsed.path(), runs) } else { self.admit(&parsed, config) };
-        Ok(format!("/_run/{}/{}{}", self.id, self.harness, path.trim_end_matches('/')))
+        let path = if is_own(&parsed, config.listen) {
+            self.adopt(parsed.path(), runs)
+        } else {
+            self.admit(&parsed, config)
+        };
+        Ok(format!(
+            "/_run/{}/{}{}",
+            self.id,
+            self.harness,
+            path.trim_end_matches('/')
+        ))
     }
 
     /// The harness already points at the proxy, through `longhaul env` or an enclosing run.
@@ -86,7 +99,11 @@ impl Run {
         let ["", "_run", id, _harness, rest] = path.splitn(5, '/').collect::<Vec<_>>()[..] else {
             return path.to_owned();
         };
-        self.upstreams.extend(runs.get(id).map(|outer| outer.upstreams).unwrap_or_default());
+        self.upstreams.extend(
+            runs.get(id)
+                .map(|outer| outer.upstreams)
+                .unwrap_or_default(),
+        );
         format!("/{rest}")
     }
 
@@ -100,19 +117,37 @@ impl Run {
 
 /// The name, its base URL and the rest of the path. Prefers a name from the settings, so that its policy applies.
 pub fn upstream_of<'a>(url: &'a Url, config: &Config) -> (String, String, &'a str) {
-    let configured =
-        config.upstreams.iter().filter_map(|(name, upstream)| Some((name.as_str(), upstream.url.as_deref()?)));
+    let configured = config
+        .upstreams
+        .iter()
+        .filter_map(|(name, upstream)| Some((name.as_str(), upstream.url.as_deref()?)));
     let below = |(name, base): (&str, &str)| {
-        let rest = url.as_str().strip_prefix(base).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+        let rest = url
+            .as_str()
+            .strip_prefix(base)
+            .filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
         Some((name.to_owned(), base.to_owned(), rest))
     };
-    let known = BUILT_IN.into_iter().chain(configured).filter_map(below).min_by_key(|(.., rest)| rest.len());
-    known.unwrap_or_else(|| (host_name(url), url.origin().ascii_serialization(), url.path()))
+    let known = BUILT_IN
+        .into_iter()
+        .chain(configured)
+        .filter_map(below)
+        .min_by_key(|(.., rest)| rest.len());
+    known.unwrap_or_else(|| {
+        (
+            host_name(url),
+            url.origin().ascii_serialization(),
+            url.path(),
+        )
+    })
 }
 
 /// Has a dot, which no configured name has.
 fn host_name(url: &Url) -> String {
-    let host = url.host_str().unwrap_or_default().replace([':', '[', ']'], "_");
+    let host = url
+        .host_str()
+        .unwrap_or_default()
+        .replace([':', '[', ']'], "_");
     let dot = if host.contains('.') { "" } else { ".host" };
     match (url.scheme(), url.port_or_known_default()) {
         ("https", Some(443)) | (_, None) => format!("{host}{dot}"),
@@ -122,7 +157,8 @@ fn host_name(url: &Url) -> String {
 
 fn is_own(url: &Url, listen: SocketAddr) -> bool {
     let host = url.host_str().unwrap_or_default();
-    let is_here = ["localhost", "127.0.0.1", "[::1]"].contains(&host) || host == listen.ip().to_string();
+    let is_here =
+        ["localhost", "127.0.0.1", "[::1]"].contains(&host) || host == listen.ip().to_string();
     is_here && url.port_or_known_default() == Some(listen.port())
 }
 
@@ -135,34 +171,58 @@ pub struct Runs {
 
 impl Runs {
     pub fn new(data_dir: &Path) -> Runs {
-        Runs { folder: data_dir.join("runs"), updating: Mutex::new(()), lent: Mutex::default() }
+        Runs {
+            folder: data_dir.join("runs"),
+            updating: Mutex::new(()),
+            lent: Mutex::default(),
+        }
     }
 
     /// Holds the run's record and the files that its harness is given.
     pub fn folder(&self, id: &str) -> io::Result<PathBuf> {
         if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a run's id has only letters, digits and `-`"));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "a run's id has only letters, digits and `-`",
+            ));
         }
         Ok(self.folder.join(id))
     }
 
     pub fn get(&self, id: &str) -> Option<Run> {
-        let run: Run = serde_json::from_slice(&fs::read(self.folder(id).ok()?.join("run.json")).ok()?).ok()?;
+        let run: Run =
+            serde_json::from_slice(&fs::read(self.folder(id).ok()?.join("run.json")).ok()?).ok()?;
         let lent = self.lent.lock().get(id).cloned().filter(|_| !run.is_over());
-        Some(Run { egress: lent.unwrap_or(run.egress), ..run })
+        Some(Run {
+            egress: lent.unwrap_or(run.egress),
+            ..run
+        })
     }
 
     /// The URL that one of a run's own stands for.
     pub fn destination(&self, routed: &str) -> Option<String> {
         let (_, path) = routed.split_once("/_run/")?;
-        let [id, _harness, name, ref rest @ ..] = path.splitn(4, '/').collect::<Vec<_>>()[..] else { return None };
+        let [id, _harness, name, ref rest @ ..] = path.splitn(4, '/').collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
         let run = self.get(id)?;
-        Some([&[run.upstreams.get(name)?.as_str()], rest].concat().join("/"))
+        Some(
+            [&[run.upstreams.get(name)?.as_str()], rest]
+                .concat()
+                .join("/"),
+        )
     }
 
     pub fn save(&self, run: &Run) -> io::Result<()> {
-        let written = Run { egress: run.egress.without_secrets(), ..run.clone() };
-        write_private(&self.folder(&run.id)?.join("run.json"), &serde_json::to_vec(&written)?)?;
+        let written = Run {
+            egress: run.egress.without_secrets(),
+            ..run.clone()
+        };
+        write_private(
+            &self.folder(&run.id)?.join("run.json"),
+            &serde_json::to_vec(&written)?,
+        )?;
         if run.ended {
             self.lent.lock().remove(&run.id);
         } else if written != *run {
@@ -178,7 +238,9 @@ impl Runs {
 
     pub fn update<T>(&self, id: &str, change: impl FnOnce(&mut Run) -> T) -> io::Result<T> {
         let _updating = self.updating.lock();
-        let before = self.get(id).ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "no such run"))?;
+        let before = self
+            .get(id)
+            .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "no such run"))?;
         let mut run = before.clone();
         let outcome = change(&mut run);
         if run != before {
@@ -189,21 +251,31 @@ impl Runs {
 
     /// The runs whose harness is still running.
     pub fn live(&self) -> Vec<Run> {
-        self.ids().filter_map(|id| self.get(&id)).filter(|run| run.pid.is_some() && !run.is_over()).collect()
+        self.ids()
+            .filter_map(|id| self.get(&id))
+            .filter(|run| run.pid.is_some() && !run.is_over())
+            .collect()
     }
 
     /// Whether `longhaul env` has set a harness up.
     pub fn has_standing(&self) -> bool {
-        self.ids().filter_map(|id| self.get(&id)).any(|run| run.pid.is_none())
+        self.ids()
+            .filter_map(|id| self.get(&id))
+            .any(|run| run.pid.is_none())
     }
 
     /// Deletes what long-finished runs left behind. What cannot be deleted is tried again next time.
     pub fn sweep(&self) {
         let live = self.live();
-        self.lent.lock().retain(|id, _| live.iter().any(|run| run.id == *id));
+        self.lent
+            .lock()
+            .retain(|id, _| live.iter().any(|run| run.id == *id));
         for id in self.ids() {
             let folder = self.folder.join(&id);
-            let age = fs::metadata(&folder).and_then(|folder| folder.modified()).ok().and_then(|at| at.elapsed().ok());
+            let age = fs::metadata(&folder)
+                .and_then(|folder| folder.modified())
+                .ok()
+                .and_then(|at| at.elapsed().ok());
             if age > Some(KEPT_AFTER_END) && self.get(&id).is_none_or(|run| run.is_over()) {
                 let _ = fs::remove_dir_all(folder);
             }
@@ -249,7 +321,10 @@ pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
 
 fn draft(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
     let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
     let mut file = NamedTempFile::new_in(folder)?;
     file.write_all(content)?;
     Ok(file)
@@ -260,26 +335,41 @@ mod tests {
     use super::*;
 
     fn run(id: &str) -> Run {
-        Run { id: id.into(), harness: "pi".into(), ..Run::default() }
+        Run {
+            id: id.into(),
+            harness: "pi".into(),
+            ..Run::default()
+        }
     }
 
     #[test]
     fn a_url_goes_to_a_built_in_a_configured_or_a_new_upstream() {
-        let config = Config::from_toml("upstreams.router.url = 'https://openrouter.ai/api'").unwrap();
+        let config =
+            Config::from_toml("upstreams.router.url = 'https://openrouter.ai/api'").unwrap();
         let (mut run, runs) = (run("a"), Runs::new(Path::new("/nowhere")));
         for (url, path) in [
             ("https://api.anthropic.com", "/anthropic"),
             ("https://api.openai.com/v1/", "/openai/v1"),
             ("https://openrouter.ai/api/v1", "/router/v1"),
             ("https://openrouter.ai/apiary", "/openrouter.ai/apiary"),
-            ("https://api.openai.com.example/v1", "/api.openai.com.example/v1"),
+            (
+                "https://api.openai.com.example/v1",
+                "/api.openai.com.example/v1",
+            ),
             ("http://openai:4000/v1", "/openai.host-4000/v1"),
             ("http://localhost:7811/router/v1", "/router/v1"),
         ] {
-            assert_eq!(run.route(url, &config, &runs).unwrap(), format!("/_run/a/pi{path}"));
+            assert_eq!(
+                run.route(url, &config, &runs).unwrap(),
+                format!("/_run/a/pi{path}")
+            );
         }
         assert_eq!(run.upstreams["openai.host-4000"], "http://openai:4000");
-        for url in ["gateway:4000", "https://me:secret@gateway.example", "https://gateway.example/?key=1"] {
+        for url in [
+            "gateway:4000",
+            "https://me:secret@gateway.example",
+            "https://gateway.example/?key=1",
+        ] {
             assert!(run.route(url, &config, &runs).is_err(), "{url}");
         }
     }
@@ -288,9 +378,13 @@ mod tests {
     fn a_run_inside_another_keeps_the_outer_gateway() {
         let (folder, config) = (tempfile::tempdir().unwrap(), Config::default());
         let (runs, mut outer, mut inner) = (Runs::new(folder.path()), run("outer"), run("inner"));
-        let path = outer.route("https://gateway.example/llm", &config, &runs).unwrap();
+        let path = outer
+            .route("https://gateway.example/llm", &config, &runs)
+            .unwrap();
         runs.save(&outer).unwrap();
-        let path = inner.route(&format!("http://127.0.0.1:7811{path}"), &config, &runs).unwrap();
+        let path = inner
+            .route(&format!("http://127.0.0.1:7811{path}"), &config, &runs)
+            .unwrap();
         assert_eq!(path, "/_run/inner/pi/gateway.example/llm");
         assert_eq!(inner.upstreams, outer.upstreams);
     }
@@ -299,7 +393,19 @@ mod tests {
     fn a_run_is_over_once_its_process_is_gone() {
         let mut child = std::process::Command::new("true").spawn().unwrap();
         child.wait().unwrap();
-        assert!(Run { pid: Some(child.id() as i32), ..run("a") }.is_over());
-        assert!(!Run { pid: Some(std::process::id() as i32), ..run("a") }.is_over());
+        assert!(
+            Run {
+                pid: Some(child.id() as i32),
+                ..run("a")
+            }
+            .is_over()
+        );
+        assert!(
+            !Run {
+                pid: Some(std::process::id() as i32),
+                ..run("a")
+            }
+            .is_over()
+        );
     }
 }

@@ -25,7 +25,10 @@ pub struct Transport {
 impl Transport {
     pub fn new(silence: Duration) -> Transport {
         install_crypto();
-        Transport { silence, clients: Cache::new(256) }
+        Transport {
+            silence,
+            clients: Cache::new(256),
+        }
     }
 
     /// Each is built on first use, since reading the authorities takes time.
@@ -33,9 +36,17 @@ impl Transport {
         let build = || {
             // A redirect would take the key and the body to a host that nobody configured.
             let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-            way.configure(builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(self.silence))?.build().map_err(cause)
+            way.configure(
+                builder
+                    .connect_timeout(CONNECT_TIMEOUT)
+                    .read_timeout(self.silence),
+            )?
+            .build()
+            .map_err(cause)
         };
-        self.clients.try_get_with_by_ref(&way, build).map_err(|cause| cause.to_string())
+        self.clients
+            .try_get_with_by_ref(&way, build)
+            .map_err(|cause| cause.to_string())
     }
 }
 
@@ -43,5 +54,8 @@ impl Transport {
 pub fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    causes
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }

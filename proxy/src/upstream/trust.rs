@@ -37,9 +37,16 @@ impl Trust {
     /// Each of `named` is also an authority beside the system's, unless it says that it is none.
     pub fn new(named: Vec<CertificateDer<'static>>, crypto: Arc<CryptoProvider>) -> Trust {
         let algorithms = crypto.signature_verification_algorithms;
-        let signers = named.iter().filter(|certificate| !is_only_for_a_server(certificate)).cloned();
+        let signers = named
+            .iter()
+            .filter(|certificate| !is_only_for_a_server(certificate))
+            .cloned();
         let authorities = Verifier::new_with_extra_roots(signers, crypto);
-        Trust { named: named.into_iter().collect(), authorities, algorithms }
+        Trust {
+            named: named.into_iter().collect(),
+            authorities,
+            algorithms,
+        }
     }
 
     fn is_named(&self, certificate: &CertificateDer) -> bool {
@@ -58,7 +65,13 @@ impl ServerCertVerifier for Trust {
     ) -> Result<ServerCertVerified, Error> {
         if !self.is_named(certificate) {
             let authorities = self.authorities.as_ref().map_err(Error::clone)?;
-            return authorities.verify_server_cert(certificate, intermediates, host, ocsp_response, now);
+            return authorities.verify_server_cert(
+                certificate,
+                intermediates,
+                host,
+                ocsp_response,
+                now,
+            );
         }
         let fields = fields(certificate)?;
         if now.as_secs() < fields.validity.not_before.to_unix_duration().as_secs() {
@@ -89,9 +102,16 @@ impl ServerCertVerifier for Trust {
         // rustls has no call for this with a bare key, and cannot take the key from a certificate of version 1.
         let key = public_key(certificate)?;
         let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(unreadable)?;
-        let schemes = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let schemes = self
+            .algorithms
+            .mapping
+            .iter()
+            .filter(|(scheme, _)| *scheme == signed.scheme);
         let mut candidates = schemes.flat_map(|(_, algorithms)| *algorithms);
-        if !candidates.any(|algorithm| key.verify_signature(*algorithm, message, signed.signature()).is_ok()) {
+        if !candidates.any(|algorithm| {
+            key.verify_signature(*algorithm, message, signed.signature())
+                .is_ok()
+        }) {
             return Err(unproven_key());
         }
         Ok(HandshakeSignatureValid::assertion())
@@ -106,8 +126,13 @@ impl ServerCertVerifier for Trust {
         if !self.is_named(certificate) {
             return crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms);
         }
-        crypto::verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signed, &self.algorithms)
-            .map_err(|_| unproven_key())
+        crypto::verify_tls13_signature_with_raw_key(
+            message,
+            &public_key(certificate)?,
+            signed,
+            &self.algorithms,
+        )
+        .map_err(|_| unproven_key())
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -116,11 +141,17 @@ impl ServerCertVerifier for Trust {
 }
 
 fn fields(certificate: &CertificateDer) -> Result<TbsCertificate, Error> {
-    Ok(Certificate::from_der(certificate).map_err(unreadable)?.tbs_certificate)
+    Ok(Certificate::from_der(certificate)
+        .map_err(unreadable)?
+        .tbs_certificate)
 }
 
 fn public_key(certificate: &CertificateDer) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
-    Ok(fields(certificate)?.subject_public_key_info.to_der().map_err(unreadable)?.into())
+    Ok(fields(certificate)?
+        .subject_public_key_info
+        .to_der()
+        .map_err(unreadable)?
+        .into())
 }
 
 fn unreadable<E>(_: E) -> Error {
@@ -132,12 +163,21 @@ fn unproven_key() -> Error {
 }
 
 fn is_only_for_a_server(certificate: &CertificateDer) -> bool {
-    fields(certificate).is_ok_and(|fields| matches!(fields.get(), Ok(Some((_, BasicConstraints { ca: false, .. })))))
+    fields(certificate).is_ok_and(|fields| {
+        matches!(
+            fields.get(),
+            Ok(Some((_, BasicConstraints { ca: false, .. })))
+        )
+    })
 }
 
 /// If so, the common name does not count.
 fn lists_hosts_like(names: &SubjectAltName, host: &ServerName) -> bool {
-    matches!(host, ServerName::IpAddress(_)) || names.0.iter().any(|name| matches!(name, GeneralName::DnsName(_)))
+    matches!(host, ServerName::IpAddress(_))
+        || names
+            .0
+            .iter()
+            .any(|name| matches!(name, GeneralName::DnsName(_)))
 }
 
 fn has_common_name(fields: &TbsCertificate, host: &ServerName) -> bool {
@@ -148,6 +188,12 @@ fn has_common_name(fields: &TbsCertificate, host: &ServerName) -> bool {
         wanted.push(format!("*.{domain}"));
     }
     let attributes = fields.subject.0.iter().flat_map(|part| part.0.iter());
-    let mut names = attributes.filter(|attribute| attribute.oid == COMMON_NAME).map(|name| name.value.value());
-    names.any(|name| wanted.iter().any(|wanted| name.eq_ignore_ascii_case(wanted.as_bytes())))
+    let mut names = attributes
+        .filter(|attribute| attribute.oid == COMMON_NAME)
+        .map(|name| name.value.value());
+    names.any(|name| {
+        wanted
+            .iter()
+            .any(|wanted| name.eq_ignore_ascii_case(wanted.as_bytes()))
+    })
 }

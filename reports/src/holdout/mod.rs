@@ -60,7 +60,9 @@ struct Family {
 impl Holdout {
     /// `None` if there has never been a trial.
     pub fn of(tenant: &Tenant, inputs: ReportInputs) -> Result<Option<Holdout>> {
-        let Some(trial) = tenant.trial()? else { return Ok(None) };
+        let Some(trial) = tenant.trial()? else {
+            return Ok(None);
+        };
         let participants = tenant.participants(&trial)?;
         let mut quota = quota_used(tenant, inputs, &trial, &participants)?;
         let mut families = BTreeMap::<ConversationId, Family>::new();
@@ -75,12 +77,25 @@ impl Holdout {
         }
         families.retain(|_, family| family.turns.is_some() && !family.is_unpriced);
         let compare = |subscription: bool| {
-            let members = families.iter().filter(|(_, family)| family.subscription == subscription);
-            let arm =
-                |is_held| members.clone().filter(|(id, _)| trial.draws(**id) == is_held).map(|(_, it)| it).collect();
-            members.clone().next().map(|_| Comparison::of([arm(true), arm(false)], subscription))
+            let members = families
+                .iter()
+                .filter(|(_, family)| family.subscription == subscription);
+            let arm = |is_held| {
+                members
+                    .clone()
+                    .filter(|(id, _)| trial.draws(**id) == is_held)
+                    .map(|(_, it)| it)
+                    .collect()
+            };
+            members
+                .clone()
+                .next()
+                .map(|_| Comparison::of([arm(true), arm(false)], subscription))
         };
-        Ok(Some(Holdout { trial, comparisons: [false, true].into_iter().filter_map(compare).collect() }))
+        Ok(Some(Holdout {
+            trial,
+            comparisons: [false, true].into_iter().filter_map(compare).collect(),
+        }))
     }
 }
 
@@ -90,13 +105,21 @@ fn quota_used(
     trial: &Trial,
     participants: &[Participant],
 ) -> Result<HashMap<ConversationId, f64>> {
-    let ids: Vec<ConversationId> =
-        participants.iter().filter(|one| one.subscription_calls > 0).map(|one| one.id).collect();
+    let ids: Vec<ConversationId> = participants
+        .iter()
+        .filter(|one| one.subscription_calls > 0)
+        .map(|one| one.id)
+        .collect();
     let mut used = HashMap::new();
     for call in tenant.subscription_calls_of(&ids)? {
-        if let Some(id) = call.conversation.filter(|_| trial.until.is_none_or(|until| call.at < until)) {
-            *used.entry(id).or_default() +=
-                inputs.weigh(&call.model, call.api, &[call.usage]).unwrap_or_default().likely;
+        if let Some(id) = call
+            .conversation
+            .filter(|_| trial.until.is_none_or(|until| call.at < until))
+        {
+            *used.entry(id).or_default() += inputs
+                .weigh(&call.model, call.api, &[call.usage])
+                .unwrap_or_default()
+                .likely;
         }
     }
     Ok(used)
@@ -105,10 +128,18 @@ fn quota_used(
 impl Comparison {
     fn of(arms: [Vec<&Family>; 2], subscription: bool) -> Comparison {
         let samples = |amount: fn(&Family) -> f64| {
-            let sample = |family: &&Family| Sample { amount: amount(family), turns: family.turns.unwrap_or(0) as f64 };
-            arms.each_ref().map(|arm| arm.iter().map(sample).collect::<Vec<_>>())
+            let sample = |family: &&Family| Sample {
+                amount: amount(family),
+                turns: family.turns.unwrap_or(0) as f64,
+            };
+            arms.each_ref()
+                .map(|arm| arm.iter().map(sample).collect::<Vec<_>>())
         };
-        let costs = if subscription { samples(|family| family.quota) } else { samples(|family| family.usd) };
+        let costs = if subscription {
+            samples(|family| family.quota)
+        } else {
+            samples(|family| family.usd)
+        };
         let calls = samples(|family| family.steps as f64);
         let [held_out, edited] = [0, 1].map(|arm| Arm {
             conversations: arms[arm].len(),
@@ -116,7 +147,10 @@ impl Comparison {
             usd_per_turn: per_turn(&costs[arm]).filter(|_| !subscription),
             calls_per_turn: per_turn(&calls[arm]),
         });
-        let (cost, calls) = (Change::between(&costs[0], &costs[1]), Change::between(&calls[0], &calls[1]));
+        let (cost, calls) = (
+            Change::between(&costs[0], &costs[1]),
+            Change::between(&calls[0], &calls[1]),
+        );
         let finding = Finding::of(cost);
         Comparison {
             subscription,

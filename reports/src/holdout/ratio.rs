@@ -37,16 +37,33 @@ pub enum Finding {
 impl Change {
     /// `None` while an arm is too small.
     pub fn between(held_out: &[Sample], edited: &[Sample]) -> Option<Change> {
-        let ((base, base_variance), (ours, our_variance)) = (log_per_turn(held_out)?, log_per_turn(edited)?);
+        let ((base, base_variance), (ours, our_variance)) =
+            (log_per_turn(held_out)?, log_per_turn(edited)?);
         // Student's quantile for the smaller arm, by its first correction to the normal one.
         let quantile = Z + (Z.powi(3) + Z) / (4.0 * (held_out.len().min(edited.len()) - 1) as f64);
         // An arm that lacks the rare long conversation looks steadier than it is, so none gets less than the mean spread.
-        let arms = [(base_variance, held_out.len() as f64), (our_variance, edited.len() as f64)];
-        let spread =
-            arms.iter().map(|(variance, count)| variance * count * count).sum::<f64>() / (arms[0].1 + arms[1].1);
-        let margin = quantile * arms.iter().map(|(variance, count)| variance.max(spread / count)).sum::<f64>().sqrt();
-        let [least, estimate, most] = [-margin, 0.0, margin].map(|offset| (ours - base + offset).exp_m1());
-        Some(Change { estimate, least, most })
+        let arms = [
+            (base_variance, held_out.len() as f64),
+            (our_variance, edited.len() as f64),
+        ];
+        let spread = arms
+            .iter()
+            .map(|(variance, count)| variance * count * count)
+            .sum::<f64>()
+            / (arms[0].1 + arms[1].1);
+        let margin = quantile
+            * arms
+                .iter()
+                .map(|(variance, count)| variance.max(spread / count))
+                .sum::<f64>()
+                .sqrt();
+        let [least, estimate, most] =
+            [-margin, 0.0, margin].map(|offset| (ours - base + offset).exp_m1());
+        Some(Change {
+            estimate,
+            least,
+            most,
+        })
     }
 }
 
@@ -55,7 +72,9 @@ impl Finding {
         match change {
             Some(Change { most: ..0.0, .. }) => Finding::Lower,
             Some(Change { least, .. }) if least > 0.0 => Finding::Higher,
-            Some(Change { least, most, .. }) if least > -NEGLIGIBLE && most < NEGLIGIBLE => Finding::NoDifference,
+            Some(Change { least, most, .. }) if least > -NEGLIGIBLE && most < NEGLIGIBLE => {
+                Finding::NoDifference
+            }
             _ => Finding::TooFew,
         }
     }
@@ -67,16 +86,28 @@ pub fn per_turn(arm: &[Sample]) -> Option<f64> {
 }
 
 fn total(arm: &[Sample]) -> Sample {
-    Sample { amount: arm.iter().map(|one| one.amount).sum(), turns: arm.iter().map(|one| one.turns).sum() }
+    Sample {
+        amount: arm.iter().map(|one| one.amount).sum(),
+        turns: arm.iter().map(|one| one.turns).sum(),
+    }
 }
 
 /// The logarithm of the arm's amount for each turn, and its variance by the jackknife.
 fn log_per_turn(arm: &[Sample]) -> Option<(f64, f64)> {
     let (all, count) = (total(arm), arm.len() as f64);
-    let without: Vec<f64> = arm.iter().map(|one| ((all.amount - one.amount) / (all.turns - one.turns)).ln()).collect();
+    let without: Vec<f64> = arm
+        .iter()
+        .map(|one| ((all.amount - one.amount) / (all.turns - one.turns)).ln())
+        .collect();
     let mean = without.iter().sum::<f64>() / count;
-    let variance = without.iter().map(|value| (value - mean).powi(2)).sum::<f64>() * (count - 1.0) / count;
-    (arm.len() >= LEAST_CONVERSATIONS && variance.is_finite()).then(|| ((all.amount / all.turns).ln(), variance))
+    let variance = without
+        .iter()
+        .map(|value| (value - mean).powi(2))
+        .sum::<f64>()
+        * (count - 1.0)
+        / count;
+    (arm.len() >= LEAST_CONVERSATIONS && variance.is_finite())
+        .then(|| ((all.amount / all.turns).ln(), variance))
 }
 
 #[cfg(test)]
@@ -89,25 +120,39 @@ mod tests {
 
     /// Most conversations are short and a few are long, a turn costs more the later it comes, and tasks differ widely.
     fn conversation(rng: &mut Rng, factor: f64) -> Sample {
-        let mut log_normal = |spread: f64| (spread * ((0..12).map(|_| rng.f64()).sum::<f64>() - 6.0)).exp();
+        let mut log_normal =
+            |spread: f64| (spread * ((0..12).map(|_| rng.f64()).sum::<f64>() - 6.0)).exp();
         let turns = (4.0 * log_normal(0.9)).ceil();
-        Sample { amount: factor * turns * (1.0 + turns / 20.0) * log_normal(0.7), turns }
+        Sample {
+            amount: factor * turns * (1.0 + turns / 20.0) * log_normal(0.7),
+            turns,
+        }
     }
 
     /// Of the simulated fleets: the shares found lower, found higher, and whose interval holds the planted effect.
     fn shares(held_out: usize, edited: usize, effect: f64) -> [f64; 3] {
         let fleet = |seed| {
             let rng = &mut Rng::with_seed(seed);
-            let mut arm = |count, factor| (0..count).map(|_| conversation(rng, factor)).collect::<Vec<_>>();
+            let mut arm = |count, factor| {
+                (0..count)
+                    .map(|_| conversation(rng, factor))
+                    .collect::<Vec<_>>()
+            };
             Change::between(&arm(held_out, 1.0), &arm(edited, 1.0 + effect)).unwrap()
         };
         let changes: Vec<Change> = (0..FLEETS).map(fleet).collect();
-        let share =
-            |holds: &dyn Fn(Change) -> bool| changes.iter().filter(|it| holds(**it)).count() as f64 / FLEETS as f64;
+        let share = |holds: &dyn Fn(Change) -> bool| {
+            changes.iter().filter(|it| holds(**it)).count() as f64 / FLEETS as f64
+        };
         let found = |finding| share(&|change| Finding::of(Some(change)) == finding);
-        let shares =
-            [found(Finding::Lower), found(Finding::Higher), share(&|it| (it.least..=it.most).contains(&effect))];
-        println!("{held_out} held out, {edited} edited, effect {effect:+}: lower, higher, covered {shares:?}");
+        let shares = [
+            found(Finding::Lower),
+            found(Finding::Higher),
+            share(&|it| (it.least..=it.most).contains(&effect)),
+        ];
+        println!(
+            "{held_out} held out, {edited} edited, effect {effect:+}: lower, higher, covered {shares:?}"
+        );
         shares
     }
 
@@ -130,9 +175,15 @@ mod tests {
     #[test]
     fn it_is_too_few_until_the_interval_excludes_zero_or_lies_close_round_it() {
         let arm = |count: u32, spread: f64| {
-            (0..count).map(|at| Sample { amount: 1.0 + spread * f64::from(at % 2), turns: 1.0 }).collect::<Vec<_>>()
+            (0..count)
+                .map(|at| Sample {
+                    amount: 1.0 + spread * f64::from(at % 2),
+                    turns: 1.0,
+                })
+                .collect::<Vec<_>>()
         };
-        let finding = |count, spread| Finding::of(Change::between(&arm(count, spread), &arm(40, spread)));
+        let finding =
+            |count, spread| Finding::of(Change::between(&arm(count, spread), &arm(40, spread)));
         assert_eq!(
             [finding(19, 0.1), finding(20, 5.0), finding(20, 0.1)],
             [Finding::TooFew, Finding::TooFew, Finding::NoDifference]

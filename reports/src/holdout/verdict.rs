@@ -3,20 +3,31 @@
 use super::ratio::{Change, Finding, LEAST_CONVERSATIONS};
 
 /// `cost` and `calls` are for each human turn.
-pub fn verdict(finding: Finding, subscription: bool, cost: Option<Change>, calls: Option<Change>) -> String {
+pub fn verdict(
+    finding: Finding,
+    subscription: bool,
+    cost: Option<Change>,
+    calls: Option<Change>,
+) -> String {
     let measure = if subscription { "quota" } else { "cost" };
     let verdict = match finding {
         Finding::Lower => format!("longhaul lowered the {measure} of a turn"),
         Finding::Higher => format!("longhaul RAISED the {measure} of a turn"),
-        Finding::NoDifference => format!("longhaul made no difference to speak of in the {measure} of a turn"),
+        Finding::NoDifference => {
+            format!("longhaul made no difference to speak of in the {measure} of a turn")
+        }
         Finding::TooFew => "Too few to tell".to_owned(),
     };
     let figure = match cost {
-        Some(change) if finding == Finding::TooFew => format!("the change in {measure} lies in {}", interval(change)),
+        Some(change) if finding == Finding::TooFew => {
+            format!("the change in {measure} lies in {}", interval(change))
+        }
         Some(change) => with_interval(change),
         None => format!("each arm needs at least {LEAST_CONVERSATIONS} conversations"),
     };
-    let calls = calls.map(|change| format!("\nCalls a turn: {}.", with_interval(change))).unwrap_or_default();
+    let calls = calls
+        .map(|change| format!("\nCalls a turn: {}.", with_interval(change)))
+        .unwrap_or_default();
     format!("{verdict}: {figure}.{calls}")
 }
 
@@ -25,7 +36,11 @@ fn signed(share: f64) -> String {
 }
 
 fn interval(change: Change) -> String {
-    format!("{} to {}, at 95% confidence", signed(change.least), signed(change.most))
+    format!(
+        "{} to {}, at 95% confidence",
+        signed(change.least),
+        signed(change.most)
+    )
 }
 
 fn with_interval(change: Change) -> String {

@@ -48,14 +48,23 @@ pub struct WindowSize {
 
 impl Account {
     /// From its readings, newest first. `None` if they have no meter.
-    pub fn of(upstream: &str, login: Option<&str>, readings: &[MeterReading], now: Seconds) -> Option<Account> {
+    pub fn of(
+        upstream: &str,
+        login: Option<&str>,
+        readings: &[MeterReading],
+        now: Seconds,
+    ) -> Option<Account> {
         let newest = readings.iter().find(|reading| !reading.meters.is_empty())?;
         let mut meters: Vec<Meter> = Vec::new();
         for (index, reading) in readings.iter().enumerate() {
             for meter in &reading.meters {
-                if meters.iter().all(|known| known.window_seconds != meter.window_seconds) {
-                    let earlier =
-                        readings[index..].iter().filter_map(|it| Some((it.at, it.meter(meter.window_seconds)?)));
+                if meters
+                    .iter()
+                    .all(|known| known.window_seconds != meter.window_seconds)
+                {
+                    let earlier = readings[index..]
+                        .iter()
+                        .filter_map(|it| Some((it.at, it.meter(meter.window_seconds)?)));
                     meters.push(meter.with_pace(reading.at, earlier).as_of(reading.at, now));
                 }
             }
@@ -83,19 +92,29 @@ impl Account {
     /// A heading, and a line for each meter.
     pub fn in_words(&self, now: Seconds) -> String {
         let lines: String = self.lines(now).map(|line| format!("\n  {line}")).collect();
-        format!("Quota of {}, as of {}:{lines}", self.name, clock_time(self.at, now))
+        format!(
+            "Quota of {}, as of {}:{lines}",
+            self.name,
+            clock_time(self.at, now)
+        )
     }
 
     /// A line for each meter, and one for overage.
     pub fn lines(&self, now: Seconds) -> impl Iterator<Item = String> {
         let overage = "in overage: the plan is used up, and calls are billed on top of it";
-        self.meters.iter().map(move |meter| meter.in_words(now)).chain(self.overage.then(|| overage.to_owned()))
+        self.meters
+            .iter()
+            .map(move |meter| meter.in_words(now))
+            .chain(self.overage.then(|| overage.to_owned()))
     }
 }
 
 impl MeterReading {
     fn meter(&self, window_seconds: Seconds) -> Option<Meter> {
-        self.meters.iter().find(|meter| meter.window_seconds == window_seconds).copied()
+        self.meters
+            .iter()
+            .find(|meter| meter.window_seconds == window_seconds)
+            .copied()
     }
 }
 
@@ -104,23 +123,37 @@ impl WindowSize {
         let step = |[later, earlier]: &[MeterReading; 2]| {
             let (before, after) = (earlier.meter(window_seconds)?, later.meter(window_seconds)?);
             // Concurrent calls may be read out of order. A full meter no longer moves.
-            let is_sound = before.runs_on_to(&after) && after.used > before.used - 2.5 * STEP && after.used < 1.0;
-            (is_sound && later.at - earlier.at <= LONGEST_GAP).then_some((earlier.weight, after.used - before.used))
+            let is_sound = before.runs_on_to(&after)
+                && after.used > before.used - 2.5 * STEP
+                && after.used < 1.0;
+            (is_sound && later.at - earlier.at <= LONGEST_GAP)
+                .then_some((earlier.weight, after.used - before.used))
         };
         let steps: Vec<Option<(QuotaAmount, f64)>> = readings.array_windows().map(step).collect();
         // Rounding counts at the ends of each unbroken stretch, and adds up as independent errors do.
-        let stretches = steps.split(Option::is_none).filter(|stretch| !stretch.is_empty()).count();
+        let stretches = steps
+            .split(Option::is_none)
+            .filter(|stretch| !stretch.is_empty())
+            .count();
         let error = STEP * (stretches as f64).sqrt();
         let moved: f64 = steps.iter().flatten().map(|(_, moved)| moved).sum();
         let work = steps.iter().flatten().map(|(weight, _)| *weight).sum();
-        (moved > LEAST_MOVE_IN_ERRORS * error).then_some(WindowSize { window_seconds, work, moved, error })
+        (moved > LEAST_MOVE_IN_ERRORS * error).then_some(WindowSize {
+            window_seconds,
+            work,
+            moved,
+            error,
+        })
     }
 
     /// The least and the most of a window that `weight` may be.
     pub fn share(&self, weight: QuotaAmount) -> Option<[f64; 2]> {
         let [least, _, most] = weight.shares_of(self.work)?;
         let (less, more) = (self.moved - self.error, self.moved + self.error);
-        Some([(least * less).min(least * more), (most * less).max(most * more)])
+        Some([
+            (least * less).min(least * more),
+            (most * less).max(most * more),
+        ])
     }
 }
 
@@ -129,7 +162,11 @@ mod tests {
     use super::*;
 
     fn weight(units: f64) -> QuotaAmount {
-        QuotaAmount { light_reads: units, likely: units, heavy_reads: units }
+        QuotaAmount {
+            light_reads: units,
+            likely: units,
+            heavy_reads: units,
+        }
     }
 
     /// A call of weight 1 at each of these minutes, with the meter's per cents.
@@ -143,12 +180,29 @@ mod tests {
                 weight: weight(1.0),
             }
         };
-        Account::of("anthropic", None, &calls.iter().rev().map(reading).collect::<Vec<_>>(), 0.0).unwrap().size
+        Account::of(
+            "anthropic",
+            None,
+            &calls.iter().rev().map(reading).collect::<Vec<_>>(),
+            0.0,
+        )
+        .unwrap()
+        .size
     }
 
     #[test]
     fn a_windows_size_leaves_out_what_moved_in_a_pause_or_at_a_reset() {
-        let calls = [(0, 10), (1, 15), (2, 20), (60, 70), (61, 75), (62, 0), (63, 5), (200, 30), (201, 35)];
+        let calls = [
+            (0, 10),
+            (1, 15),
+            (2, 20),
+            (60, 70),
+            (61, 75),
+            (62, 0),
+            (63, 5),
+            (200, 30),
+            (201, 35),
+        ];
         let share = size(&calls).unwrap().share(weight(5.0)).unwrap();
         assert_eq!(share.map(|share| (share * 100.0).round()), [23.0, 27.0]);
     }

@@ -24,9 +24,17 @@ pub struct ToolDefinition {
 impl ToolDefinition {
     /// A tool whose parameters are all required strings.
     pub fn new(name: &str, description: &str, parameters: &[&str]) -> Self {
-        let properties: Value = parameters.iter().map(|name| (*name, json!({"type": "string"}))).collect();
-        let parameters = json!({"type": "object", "properties": properties, "required": parameters});
-        ToolDefinition { name: name.into(), description: description.into(), parameters }
+        let properties: Value = parameters
+            .iter()
+            .map(|name| (*name, json!({"type": "string"})))
+            .collect();
+        let parameters =
+            json!({"type": "object", "properties": properties, "required": parameters});
+        ToolDefinition {
+            name: name.into(),
+            description: description.into(),
+            parameters,
+        }
     }
 }
 
@@ -41,13 +49,19 @@ pub struct ToolOutput {
 
 impl ToolOutput {
     pub fn error(text: impl Into<String>) -> Self {
-        ToolOutput { is_error: true, ..ToolOutput::from(text) }
+        ToolOutput {
+            is_error: true,
+            ..ToolOutput::from(text)
+        }
     }
 }
 
 impl<T: Into<String>> From<T> for ToolOutput {
     fn from(text: T) -> Self {
-        ToolOutput { text: text.into(), ..ToolOutput::default() }
+        ToolOutput {
+            text: text.into(),
+            ..ToolOutput::default()
+        }
     }
 }
 
@@ -113,7 +127,11 @@ impl SimClient {
             tools: vec![
                 ToolDefinition::new("read", "Read a file.", &["path"]),
                 ToolDefinition::new("bash", "Run a shell command.", &["command"]),
-                ToolDefinition::new("edit", "Replace text in a file.", &["path", "old_text", "new_text"]),
+                ToolDefinition::new(
+                    "edit",
+                    "Replace text in a file.",
+                    &["path", "old_text", "new_text"],
+                ),
                 ToolDefinition::new("write", "Create a file.", &["path", "content"]),
             ],
             messages: Vec::new(),
@@ -130,7 +148,11 @@ impl SimClient {
     /// Claude at Bedrock's `/model/MODEL/invoke` paths, with no credential.
     pub fn on_bedrock(model: &str) -> Self {
         let fields = json!({"anthropic_version": BEDROCK_VERSION});
-        SimClient { model: model.into(), fields, ..SimClient::new(SimApi::Anthropic) }
+        SimClient {
+            model: model.into(),
+            fields,
+            ..SimClient::new(SimApi::Anthropic)
+        }
     }
 
     /// Goes on with that API's default model.
@@ -140,19 +162,32 @@ impl SimClient {
     }
 
     pub fn user(&mut self, text: impl Into<String>) {
-        self.messages.push(ClientMessage::User { text: text.into(), images: Vec::new() });
+        self.messages.push(ClientMessage::User {
+            text: text.into(),
+            images: Vec::new(),
+        });
     }
 
     /// Adds an answer that no provider signed.
     pub fn assistant(&mut self, answer: ModelAnswer) {
-        self.push_turn(Turn { answer, ..Turn::default() });
+        self.push_turn(Turn {
+            answer,
+            ..Turn::default()
+        });
     }
 
     /// Answers the calls of the last message, in order.
     pub fn results(&mut self, outputs: impl IntoIterator<Item = impl Into<ToolOutput>>) {
         if let Some(ClientMessage::Assistant(turn)) = self.messages.last() {
-            let results: Vec<_> = turn.answer.calls.iter().cloned().zip(outputs.into_iter().map(Into::into)).collect();
-            self.messages.extend((!results.is_empty()).then_some(ClientMessage::Results(results)));
+            let results: Vec<_> = turn
+                .answer
+                .calls
+                .iter()
+                .cloned()
+                .zip(outputs.into_iter().map(Into::into))
+                .collect();
+            self.messages
+                .extend((!results.is_empty()).then_some(ClientMessage::Results(results)));
         }
     }
 
@@ -163,12 +198,20 @@ impl SimClient {
     }
 
     pub fn request(&self) -> SimRequest {
-        let verb = if self.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
+        let verb = if self.stream {
+            "streamGenerateContent?alt=sse"
+        } else {
+            "generateContent"
+        };
         let path = match self.api {
             SimApi::Chat => "/v1/chat/completions".into(),
             SimApi::Responses => "/v1/responses".into(),
             SimApi::Anthropic if self.is_on_bedrock() => {
-                let verb = if self.stream { "invoke-with-response-stream" } else { "invoke" };
+                let verb = if self.stream {
+                    "invoke-with-response-stream"
+                } else {
+                    "invoke"
+                };
                 format!("/model/{}/{verb}", self.model.replace('/', "%2F"))
             }
             SimApi::Anthropic => "/v1/messages".into(),
@@ -180,8 +223,9 @@ impl SimClient {
     /// A request for the size of the prompt. Chat has none.
     pub fn count_request(&self) -> Option<SimRequest> {
         let mut body = self.body();
-        body.as_object_mut()?
-            .retain(|key, _| !["stream", "store", "max_tokens", "max_output_tokens"].contains(&key.as_str()));
+        body.as_object_mut()?.retain(|key, _| {
+            !["stream", "store", "max_tokens", "max_output_tokens"].contains(&key.as_str())
+        });
         match self.api {
             SimApi::Chat => None,
             SimApi::Responses => Some(self.post("/v1/responses/input_tokens", &body)),
@@ -209,20 +253,34 @@ impl SimClient {
     fn post(&self, path: &str, body: &Value) -> SimRequest {
         let request = SimRequest::post(format!("{}{path}", self.path_prefix), body.to_string());
         let request = match self.api {
-            SimApi::Chat | SimApi::Responses => request.with_header("authorization", &format!("Bearer {}", Self::KEY)),
-            SimApi::Anthropic if self.is_on_bedrock() => request,
-            SimApi::Anthropic => {
-                request.with_header("x-api-key", Self::KEY).with_header("anthropic-version", "2023-06-01")
+            SimApi::Chat | SimApi::Responses => {
+                request.with_header("authorization", &format!("Bearer {}", Self::KEY))
             }
+            SimApi::Anthropic if self.is_on_bedrock() => request,
+            SimApi::Anthropic => request
+                .with_header("x-api-key", Self::KEY)
+                .with_header("anthropic-version", "2023-06-01"),
             SimApi::Gemini => request.with_header("x-goog-api-key", Self::KEY),
         };
-        self.headers.iter().fold(request, |request, (name, value)| request.with_header(name, value))
+        self.headers.iter().fold(request, |request, (name, value)| {
+            request.with_header(name, value)
+        })
     }
 
     /// Like a harness, makes up an id for a call that came without one.
     fn push_turn(&mut self, mut turn: Turn) -> ModelAnswer {
-        for (index, call) in turn.answer.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
-            call.id = format!("{}_{:016x}", call.name, hash(&(self.messages.len(), index, &turn.signature, &*call)));
+        for (index, call) in turn
+            .answer
+            .calls
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, call)| call.id.is_empty())
+        {
+            call.id = format!(
+                "{}_{:016x}",
+                call.name,
+                hash(&(self.messages.len(), index, &turn.signature, &*call))
+            );
         }
         let answer = turn.answer.clone();
         self.messages.push(ClientMessage::Assistant(turn));

@@ -7,7 +7,13 @@ use crate::wire::{list, text};
 use crate::{ModelCall, SimApi, SimStop};
 
 pub fn turn(api: SimApi, body: &[u8]) -> Result<Turn, String> {
-    let mut reader = TurnReader { turn: Turn { origin: Some(api), ..Turn::default() }, ended: false };
+    let mut reader = TurnReader {
+        turn: Turn {
+            origin: Some(api),
+            ..Turn::default()
+        },
+        ended: false,
+    };
     for event in events(&String::from_utf8_lossy(&crate::bedrock::unframed(body)))? {
         if !event["error"].is_null() {
             return Err(text(&event["error"]["message"]).into());
@@ -16,18 +22,29 @@ pub fn turn(api: SimApi, body: &[u8]) -> Result<Turn, String> {
             SimApi::Chat => reader.chat(&event["choices"][0]),
             SimApi::Responses => reader.responses(event.get("response").unwrap_or(&event)),
             SimApi::Anthropic => reader.anthropic(&event),
-            SimApi::Gemini => reader.gemini(&event.get("response").unwrap_or(&event)["candidates"][0]),
+            SimApi::Gemini => {
+                reader.gemini(&event.get("response").unwrap_or(&event)["candidates"][0])
+            }
         }
     }
-    if reader.ended { Ok(reader.turn) } else { Err("the reply ended before its stop reason".into()) }
+    if reader.ended {
+        Ok(reader.turn)
+    } else {
+        Err("the reply ended before its stop reason".into())
+    }
 }
 
 fn events(body: &str) -> Result<Vec<Value>, String> {
-    let parse = |json: &str| serde_json::from_str(json).map_err(|error| format!("{error} in {json:.200}"));
+    let parse =
+        |json: &str| serde_json::from_str(json).map_err(|error| format!("{error} in {json:.200}"));
     if body.starts_with('{') {
         return Ok(vec![parse(body)?]);
     }
-    body.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|data| *data != "[DONE]").map(parse).collect()
+    body.lines()
+        .filter_map(|line| line.strip_prefix("data: "))
+        .filter(|data| *data != "[DONE]")
+        .map(parse)
+        .collect()
 }
 
 struct TurnReader {
@@ -57,19 +74,27 @@ impl TurnReader {
                 self.sign(&item["encrypted_content"]);
                 self.turn.reasoning_id = item["id"].as_str().map(str::to_owned);
             } else if item["call_id"].is_string() {
-                self.begin_call(&item["call_id"], &item["name"]).custom = item["type"] == "custom_tool_call";
+                self.begin_call(&item["call_id"], &item["name"]).custom =
+                    item["type"] == "custom_tool_call";
                 self.add_arguments(text(item.get("input").unwrap_or(&item["arguments"])));
             } else {
                 self.say(&item["content"][0]["text"]);
             }
         }
         if response["status"] != "in_progress" {
-            self.stop(response["incomplete_details"].get("reason").unwrap_or(&response["status"]));
+            self.stop(
+                response["incomplete_details"]
+                    .get("reason")
+                    .unwrap_or(&response["status"]),
+            );
         }
     }
 
     fn anthropic(&mut self, event: &Value) {
-        for piece in list(&event["content"]).iter().chain([&event["content_block"], &event["delta"]]) {
+        for piece in list(&event["content"])
+            .iter()
+            .chain([&event["content_block"], &event["delta"]])
+        {
             self.say(&piece["text"]);
             self.think(&piece["thinking"]);
             self.sign(&piece["signature"]);
@@ -104,7 +129,11 @@ impl TurnReader {
 
     fn think(&mut self, piece: &Value) {
         if let Some(piece) = piece.as_str() {
-            self.turn.answer.thinking.get_or_insert_default().push_str(piece);
+            self.turn
+                .answer
+                .thinking
+                .get_or_insert_default()
+                .push_str(piece);
         }
     }
 
@@ -129,7 +158,9 @@ impl TurnReader {
     }
 
     fn stop(&mut self, reason: &Value) {
-        let Some(reason) = reason.as_str() else { return };
+        let Some(reason) = reason.as_str() else {
+            return;
+        };
         self.ended = true;
         self.turn.answer.stop = match reason {
             "length" | "max_tokens" | "max_output_tokens" | "MAX_TOKENS" => SimStop::Length,

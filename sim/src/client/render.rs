@@ -24,7 +24,11 @@ pub fn body(conversation: &SimClient) -> Value {
 }
 
 fn signature(turn: &Turn, api: SimApi) -> Option<&String> {
-    if turn.origin == Some(api) { turn.signature.as_ref() } else { None }
+    if turn.origin == Some(api) {
+        turn.signature.as_ref()
+    } else {
+        None
+    }
 }
 
 fn said(turn: &Turn) -> Option<&String> {
@@ -40,13 +44,23 @@ fn data_url(image: &str) -> String {
 }
 
 /// A list of one text part followed by the images.
-fn with_images(text_part: Value, images: &[String], image_part: impl Fn(&String) -> Value) -> Value {
-    [text_part].into_iter().chain(images.iter().map(image_part)).collect()
+fn with_images(
+    text_part: Value,
+    images: &[String],
+    image_part: impl Fn(&String) -> Value,
+) -> Value {
+    [text_part]
+        .into_iter()
+        .chain(images.iter().map(image_part))
+        .collect()
 }
 
 fn chat(conversation: &SimClient) -> Value {
     let system = json!({"role": "system", "content": conversation.system});
-    let messages: Value = [system].into_iter().chain(conversation.messages.iter().flat_map(chat_messages)).collect();
+    let messages: Value = [system]
+        .into_iter()
+        .chain(conversation.messages.iter().flat_map(chat_messages))
+        .collect();
     let tool = |tool| json!({"type": "function", "function": declaration(tool, "parameters")});
     let mut body = json!({
         "model": conversation.model,
@@ -63,7 +77,8 @@ fn chat(conversation: &SimClient) -> Value {
 
 fn chat_messages(message: &ClientMessage) -> Vec<Value> {
     let user = |text: &str, images: &[String]| {
-        let image = |image: &String| json!({"type": "image_url", "image_url": {"url": data_url(image)}});
+        let image =
+            |image: &String| json!({"type": "image_url", "image_url": {"url": data_url(image)}});
         json!({"role": "user", "content": with_images(json!({"type": "text", "text": text}), images, image)})
     };
     match message {
@@ -85,8 +100,12 @@ fn chat_messages(message: &ClientMessage) -> Vec<Value> {
         }
         ClientMessage::Results(results) => {
             // A tool message cannot hold an image, so harnesses send those in a user message.
-            let images: Vec<String> = results.iter().flat_map(|(_, output)| output.images.clone()).collect();
-            let attached = (!images.is_empty()).then(|| user("Images from the tool results:", &images));
+            let images: Vec<String> = results
+                .iter()
+                .flat_map(|(_, output)| output.images.clone())
+                .collect();
+            let attached =
+                (!images.is_empty()).then(|| user("Images from the tool results:", &images));
             let tool = |(call, output): &(ModelCall, ToolOutput)| json!({"role": "tool", "tool_call_id": call.id, "content": output.text});
             results.iter().map(tool).chain(attached).collect()
         }
@@ -104,7 +123,10 @@ fn responses(conversation: &SimClient) -> Value {
         "reasoning": {"effort": "medium"},
         "tools": conversation.tools.iter().map(tool).collect::<Value>(),
     });
-    body["input"] = [system].into_iter().chain(conversation.messages.iter().flat_map(responses_items)).collect();
+    body["input"] = [system]
+        .into_iter()
+        .chain(conversation.messages.iter().flat_map(responses_items))
+        .collect();
     body
 }
 
@@ -114,7 +136,9 @@ fn responses_items(message: &ClientMessage) -> Vec<Value> {
         with_images(json!({"type": "input_text", "text": text}), images, image)
     };
     match message {
-        ClientMessage::User { text, images } => vec![json!({"role": "user", "content": parts(text, images)})],
+        ClientMessage::User { text, images } => {
+            vec![json!({"role": "user", "content": parts(text, images)})]
+        }
         ClientMessage::System(text) => vec![json!({"role": "developer", "content": text})],
         ClientMessage::Raw(raw) => vec![raw.clone()],
         ClientMessage::Assistant(turn) => responses_turn(turn),
@@ -141,7 +165,11 @@ fn responses_turn(turn: &Turn) -> Vec<Value> {
         |text| json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}),
     );
     let calls = turn.answer.calls.iter().map(|call| {
-        let (kind, field) = if call.custom { ("custom_tool_call", "input") } else { ("function_call", "arguments") };
+        let (kind, field) = if call.custom {
+            ("custom_tool_call", "input")
+        } else {
+            ("function_call", "arguments")
+        };
         json!({"type": kind, "call_id": call.id, "name": call.name, field: call.arguments})
     });
     reasoning.into_iter().chain(message).chain(calls).collect()
@@ -156,16 +184,31 @@ fn anthropic(conversation: &SimClient) -> Value {
         "system": [{"type": "text", "text": conversation.system}],
         "tools": conversation.tools.iter().map(|tool| declaration(tool, "input_schema")).collect::<Value>(),
     });
-    let newest = conversation.messages.iter().rposition(|message| !matches!(message, ClientMessage::System(_)));
+    let newest = conversation
+        .messages
+        .iter()
+        .rposition(|message| !matches!(message, ClientMessage::System(_)));
     let message = |(index, message)| anthropic_message(message, Some(index) == newest);
-    body["messages"] = conversation.messages.iter().enumerate().map(message).collect();
+    body["messages"] = conversation
+        .messages
+        .iter()
+        .enumerate()
+        .map(message)
+        .collect();
     let control = match conversation.markers {
         Some(Lifetime::Short) => json!({"type": "ephemeral"}),
         Some(Lifetime::Long) => json!({"type": "ephemeral", "ttl": "1h"}),
         None => return body,
     };
-    for pointer in ["/tools", "/system", &format!("/messages/{}/content", newest.unwrap_or_default())] {
-        if let Some(last) = body.pointer_mut(pointer).and_then(Value::as_array_mut).and_then(|blocks| blocks.last_mut())
+    for pointer in [
+        "/tools",
+        "/system",
+        &format!("/messages/{}/content", newest.unwrap_or_default()),
+    ] {
+        if let Some(last) = body
+            .pointer_mut(pointer)
+            .and_then(Value::as_array_mut)
+            .and_then(|blocks| blocks.last_mut())
         {
             last["cache_control"] = control.clone();
         }
@@ -184,7 +227,9 @@ fn anthropic_message(message: &ClientMessage, is_newest: bool) -> Value {
         }
     };
     match message {
-        ClientMessage::User { text, images } => json!({"role": "user", "content": content(text, images, is_newest)}),
+        ClientMessage::User { text, images } => {
+            json!({"role": "user", "content": content(text, images, is_newest)})
+        }
         ClientMessage::System(text) => json!({"role": "system", "content": text}),
         ClientMessage::Raw(raw) => raw.clone(),
         ClientMessage::Assistant(turn) => {
@@ -192,9 +237,12 @@ fn anthropic_message(message: &ClientMessage, is_newest: bool) -> Value {
                 json!({"type": "thinking", "thinking": turn.answer.thinking.as_deref().unwrap_or_default(), "signature": signature})
             });
             let text = said(turn).map(|text| json!({"type": "text", "text": text}));
-            let call =
-                |call: &ModelCall| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input()});
-            let blocks: Value = thinking.into_iter().chain(text).chain(turn.answer.calls.iter().map(call)).collect();
+            let call = |call: &ModelCall| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input()});
+            let blocks: Value = thinking
+                .into_iter()
+                .chain(text)
+                .chain(turn.answer.calls.iter().map(call))
+                .collect();
             json!({"role": "assistant", "content": blocks})
         }
         ClientMessage::Results(results) => {
@@ -208,21 +256,32 @@ fn anthropic_message(message: &ClientMessage, is_newest: bool) -> Value {
 }
 
 fn gemini(conversation: &SimClient) -> Value {
-    let declarations: Value = conversation.tools.iter().map(|tool| declaration(tool, "parametersJsonSchema")).collect();
+    let declarations: Value = conversation
+        .tools
+        .iter()
+        .map(|tool| declaration(tool, "parametersJsonSchema"))
+        .collect();
     let mut body = json!({
         "systemInstruction": {"role": "user", "parts": [{"text": conversation.system}]},
         "tools": [{"functionDeclarations": declarations}],
         "generationConfig": {"maxOutputTokens": MAX_OUTPUT, "thinkingConfig": {"includeThoughts": true}},
     });
-    body["contents"] =
-        conversation.messages.iter().map(|message| gemini_turn(message, conversation.gemini_ids)).collect();
+    body["contents"] = conversation
+        .messages
+        .iter()
+        .map(|message| gemini_turn(message, conversation.gemini_ids))
+        .collect();
     body
 }
 
 fn gemini_turn(message: &ClientMessage, with_ids: bool) -> Value {
     let image = |data: &String| json!({"inlineData": {"mimeType": "image/png", "data": data}});
     let named = |call: &ModelCall| {
-        if with_ids { json!({"id": call.id, "name": call.name}) } else { json!({"name": call.name}) }
+        if with_ids {
+            json!({"id": call.id, "name": call.name})
+        } else {
+            json!({"name": call.name})
+        }
     };
     match message {
         ClientMessage::User { text, images } => {
@@ -231,11 +290,12 @@ fn gemini_turn(message: &ClientMessage, with_ids: bool) -> Value {
         ClientMessage::System(text) => json!({"role": "user", "parts": [{"text": text}]}),
         ClientMessage::Raw(raw) => raw.clone(),
         ClientMessage::Assistant(turn) => {
-            let call = |call| json!({"functionCall": merged(named(call), json!({"args": call.input()}))});
+            let call =
+                |call| json!({"functionCall": merged(named(call), json!({"args": call.input()}))});
             let mut calls: Vec<Value> = turn.answer.calls.iter().map(call).collect();
             if let Some(first) = calls.first_mut() {
-                let signature =
-                    signature(turn, SimApi::Gemini).map_or("skip_thought_signature_validator", String::as_str);
+                let signature = signature(turn, SimApi::Gemini)
+                    .map_or("skip_thought_signature_validator", String::as_str);
                 first["thoughtSignature"] = json!(signature);
             }
             let text = said(turn).map(|text| json!({"text": text}));

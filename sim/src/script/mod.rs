@@ -99,17 +99,26 @@ impl WorkScript {
     }
 
     pub fn starting_at(self, unix_seconds: u64) -> Self {
-        WorkScript { now: unix_seconds, ..self }
+        WorkScript {
+            now: unix_seconds,
+            ..self
+        }
     }
 
     /// The user always answers within a minute, so no cache expires.
     pub fn without_pauses(self) -> Self {
-        WorkScript { pauses: false, ..self }
+        WorkScript {
+            pauses: false,
+            ..self
+        }
     }
 
     /// The agent reads a file a second time only to edit it, as real ones mostly do.
     pub fn without_idle_rereads(self) -> Self {
-        WorkScript { known: Some(HashSet::new()), ..self }
+        WorkScript {
+            known: Some(HashSet::new()),
+            ..self
+        }
     }
 
     fn plan_turn(&mut self) {
@@ -117,7 +126,11 @@ impl WorkScript {
         let file = self.project.any_file(&mut self.rng);
         let path = self.project.path(file);
         let function = self.project.any_function(file, &mut self.rng);
-        self.shell("", &format!("grep -rn {function} src"), self.project.grep(&function).into());
+        self.shell(
+            "",
+            &format!("grep -rn {function} src"),
+            self.project.grep(&function).into(),
+        );
         for _ in 0..self.rng.usize(2..7) {
             self.explore();
         }
@@ -131,11 +144,19 @@ impl WorkScript {
         if self.rng.bool() {
             let (path, content) = self.project.new_test(&function, &mut self.rng);
             let written = format!("Wrote {} bytes to {path}", content.len());
-            self.step(ModelAnswer::call("write", json!({"path": path, "content": content})), vec![written.into()]);
+            self.step(
+                ModelAnswer::call("write", json!({"path": path, "content": content})),
+                vec![written.into()],
+            );
         }
         let log = self.project.test_log(None, &mut self.rng);
         self.shell("", "cargo test", log.into());
-        self.step(ModelAnswer::text(format!("I changed `{function}` in {path}, and the tests pass.")), Vec::new());
+        self.step(
+            ModelAnswer::text(format!(
+                "I changed `{function}` in {path}, and the tests pass."
+            )),
+            Vec::new(),
+        );
         self.planned[0].user = Some(self.request(&path, &function));
         self.turns += 1;
     }
@@ -150,7 +171,9 @@ impl WorkScript {
     }
 
     fn request(&mut self, path: &str, function: &str) -> String {
-        let task = pick(&mut self.rng, &TASKS).replace("{path}", path).replace("{function}", function);
+        let task = pick(&mut self.rng, &TASKS)
+            .replace("{path}", path)
+            .replace("{function}", function);
         match RULES.get(self.turns / 3) {
             Some(rule) if self.turns.is_multiple_of(3) => format!("{task} {rule}"),
             _ => task,
@@ -158,23 +181,37 @@ impl WorkScript {
     }
 
     fn explore(&mut self) {
-        let files: Vec<usize> = (0..3).map(|_| self.project.any_file(&mut self.rng)).collect();
+        let files: Vec<usize> = (0..3)
+            .map(|_| self.project.any_file(&mut self.rng))
+            .collect();
         match self.rng.u8(..20) {
             0 => {
                 let log = project::service_log(&mut self.rng);
-                self.shell("The service log may show it.", "tail -n 500 var/service.log", log.into());
+                self.shell(
+                    "The service log may show it.",
+                    "tail -n 500 var/service.log",
+                    log.into(),
+                );
             }
             1..=3 => self.browse(&files),
             4..=9 => {
                 let function = self.project.any_function(files[0], &mut self.rng);
-                self.shell("", &format!("grep -rn {function} src"), self.project.grep(&function).into());
+                self.shell(
+                    "",
+                    &format!("grep -rn {function} src"),
+                    self.project.grep(&function).into(),
+                );
             }
             _ => self.browse(&files[..1]),
         }
     }
 
     fn browse(&mut self, files: &[usize]) {
-        let is_new = |file: &usize| self.known.as_ref().is_none_or(|known| !known.contains(file));
+        let is_new = |file: &usize| {
+            self.known
+                .as_ref()
+                .is_none_or(|known| !known.contains(file))
+        };
         let files: Vec<usize> = files.iter().copied().filter(is_new).collect();
         if !files.is_empty() {
             self.read(&files);
@@ -185,27 +222,46 @@ impl WorkScript {
         if let Some(known) = &mut self.known {
             known.extend(files);
         }
-        let call =
-            |answer: ModelAnswer, &file: &usize| answer.and_call("read", json!({"path": self.project.path(file)}));
-        let outputs = files.iter().map(|&file| self.project.content(file).into()).collect();
+        let call = |answer: ModelAnswer, &file: &usize| {
+            answer.and_call("read", json!({"path": self.project.path(file)}))
+        };
+        let outputs = files
+            .iter()
+            .map(|&file| self.project.content(file).into())
+            .collect();
         self.step(files.iter().fold(ModelAnswer::default(), call), outputs);
     }
 
     fn edit(&mut self, file: usize) {
         let (old, new) = self.project.change(file, &mut self.rng);
         let path = self.project.path(file);
-        let answer = ModelAnswer::call("edit", json!({"path": path, "old_text": old, "new_text": new}));
+        let answer = ModelAnswer::call(
+            "edit",
+            json!({"path": path, "old_text": old, "new_text": new}),
+        );
         self.step(answer, vec![format!("Edited {path}").into()]);
     }
 
     fn shell(&mut self, remark: &str, command: &str, output: ToolOutput) {
-        self.step(ModelAnswer::text(remark).and_call("bash", json!({"command": command})), vec![output]);
+        self.step(
+            ModelAnswer::text(remark).and_call("bash", json!({"command": command})),
+            vec![output],
+        );
     }
 
     fn step(&mut self, answer: ModelAnswer, outputs: Vec<ToolOutput>) {
         self.now += self.rng.u64(3..20);
-        let answer = if self.rng.u8(..3) > 0 { answer.thinking(pick(&mut self.rng, &THOUGHTS)) } else { answer };
-        self.planned.push_back(ScriptStep { at: self.now, user: None, answer, outputs });
+        let answer = if self.rng.u8(..3) > 0 {
+            answer.thinking(pick(&mut self.rng, &THOUGHTS))
+        } else {
+            answer
+        };
+        self.planned.push_back(ScriptStep {
+            at: self.now,
+            user: None,
+            answer,
+            outputs,
+        });
     }
 }
 

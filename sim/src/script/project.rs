@@ -4,10 +4,12 @@ use fastrand::Rng;
 
 const AREAS: [&str; 5] = ["billing", "catalog", "checkout", "shipping", "accounts"];
 const NOUNS: [&str; 12] = [
-    "order", "invoice", "basket", "refund", "coupon", "parcel", "address", "ledger", "stock", "price", "tax",
-    "customer",
+    "order", "invoice", "basket", "refund", "coupon", "parcel", "address", "ledger", "stock",
+    "price", "tax", "customer",
 ];
-const VERBS: [&str; 10] = ["load", "apply", "merge", "check", "round", "split", "reserve", "settle", "format", "sync"];
+const VERBS: [&str; 10] = [
+    "load", "apply", "merge", "check", "round", "split", "reserve", "settle", "format", "sync",
+];
 
 pub fn pick<'a>(rng: &mut Rng, words: &[&'a str]) -> &'a str {
     words[rng.usize(..words.len())]
@@ -27,8 +29,12 @@ struct ProjectFile {
 
 impl ScriptProject {
     pub fn new(rng: &mut Rng) -> Self {
-        let paths = AREAS.iter().flat_map(|area| NOUNS.map(|noun| format!("src/{area}/{noun}.rs")));
-        ScriptProject { files: paths.map(|path| ProjectFile::new(path, rng)).collect() }
+        let paths = AREAS
+            .iter()
+            .flat_map(|area| NOUNS.map(|noun| format!("src/{area}/{noun}.rs")));
+        ScriptProject {
+            files: paths.map(|path| ProjectFile::new(path, rng)).collect(),
+        }
     }
 
     pub fn any_file(&self, rng: &mut Rng) -> usize {
@@ -49,15 +55,23 @@ impl ScriptProject {
     }
 
     pub fn grep(&self, name: &str) -> String {
-        let lines = self.files.iter().flat_map(|file| file.lines.iter().zip(1..).map(move |line| (&file.path, line)));
+        let lines = self.files.iter().flat_map(|file| {
+            file.lines
+                .iter()
+                .zip(1..)
+                .map(move |line| (&file.path, line))
+        });
         let hits = lines.filter(|(_, (line, _))| line.contains(name)).take(30);
-        hits.map(|(path, (line, number))| format!("{path}:{number}:{line}\n")).collect()
+        hits.map(|(path, (line, number))| format!("{path}:{number}:{line}\n"))
+            .collect()
     }
 
     /// Adds a statement to a function, and gives the old and the new text around it.
     pub fn change(&mut self, file: usize, rng: &mut Rng) -> (String, String) {
         let lines = &mut self.files[file].lines;
-        let starts: Vec<usize> = (0..lines.len()).filter(|&index| lines[index].starts_with("pub fn")).collect();
+        let starts: Vec<usize> = (0..lines.len())
+            .filter(|&index| lines[index].starts_with("pub fn"))
+            .collect();
         let start = starts[rng.usize(..starts.len())];
         let old = lines[start..start + 3].join("\n");
         lines.insert(start + 1, statement(rng));
@@ -79,7 +93,12 @@ impl ScriptProject {
         let count = rng.usize(40..140);
         let mut log = format!("   Compiling shop v0.4.0 (/work/shop)\n\nrunning {count} tests\n");
         for _ in 0..count {
-            log += &format!("test {}::{}_{} ... ok\n", pick(rng, &AREAS), name(rng), rng.u8(..20));
+            log += &format!(
+                "test {}::{}_{} ... ok\n",
+                pick(rng, &AREAS),
+                name(rng),
+                rng.u8(..20)
+            );
         }
         let Some(file) = failing else {
             return log + &format!("\ntest result: ok. {count} passed; 0 failed\n");
@@ -98,16 +117,30 @@ impl ScriptProject {
 
 impl ProjectFile {
     fn new(path: String, rng: &mut Rng) -> Self {
-        let count = if rng.u8(..6) == 0 { rng.usize(25..50) } else { rng.usize(3..16) };
+        let count = if rng.u8(..6) == 0 {
+            rng.usize(25..50)
+        } else {
+            rng.usize(3..16)
+        };
         let functions: Vec<String> = (0..count).map(|_| name(rng)).collect();
         let mut lines = vec!["use crate::{Error, Store};".to_owned()];
         for function in &functions {
-            lines.push(format!("\n/// Runs once for each {} of a {}.", pick(rng, &NOUNS), pick(rng, &NOUNS)));
-            lines.push(format!("pub fn {function}(store: &Store, id: u64) -> Result<i64, Error> {{"));
+            lines.push(format!(
+                "\n/// Runs once for each {} of a {}.",
+                pick(rng, &NOUNS),
+                pick(rng, &NOUNS)
+            ));
+            lines.push(format!(
+                "pub fn {function}(store: &Store, id: u64) -> Result<i64, Error> {{"
+            ));
             lines.extend((0..rng.usize(3..9)).map(|_| statement(rng)));
             lines.extend([format!("    Ok({}.total())", pick(rng, &NOUNS)), "}".into()]);
         }
-        ProjectFile { path, functions, lines }
+        ProjectFile {
+            path,
+            functions,
+            lines,
+        }
     }
 }
 
@@ -131,7 +164,11 @@ fn statement(rng: &mut Rng) -> String {
 pub fn service_log(rng: &mut Rng) -> String {
     let broken = rng.usize(100..400);
     let line = |line: usize| {
-        let (level, outcome) = if line == broken { ("ERROR", "connection refused") } else { ("INFO", "done") };
+        let (level, outcome) = if line == broken {
+            ("ERROR", "connection refused")
+        } else {
+            ("INFO", "done")
+        };
         let request = rng.u32(..);
         let millis = rng.u16(1..900);
         format!(

@@ -13,14 +13,23 @@ const SUBJECT: &str = "thought";
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 fn unwrapped(body: &Value) -> &Value {
-    body.get("request").or(body.get("generateContentRequest")).unwrap_or(body)
+    body.get("request")
+        .or(body.get("generateContentRequest"))
+        .unwrap_or(body)
 }
 
 pub fn read(incoming: &WireRequest) -> SeenPrompt {
     let body = unwrapped(incoming.body);
-    let system = list(&body["systemInstruction"]["parts"]).iter().map(plain_part);
-    let tools = body.get("tools").map(|tools| UnitContent::Tools(tools.to_string()));
-    let mut units: Vec<Unit> = system.chain(tools).map(|content| Unit::new(SimRole::System, content, None)).collect();
+    let system = list(&body["systemInstruction"]["parts"])
+        .iter()
+        .map(plain_part);
+    let tools = body
+        .get("tools")
+        .map(|tools| UnitContent::Tools(tools.to_string()));
+    let mut units: Vec<Unit> = system
+        .chain(tools)
+        .map(|content| Unit::new(SimRole::System, content, None))
+        .collect();
     for (index, turn) in list(&body["contents"]).iter().enumerate() {
         for part in list(&turn["parts"]) {
             let role = match part.get("functionResponse") {
@@ -49,15 +58,35 @@ fn content(part: &Value) -> UnitContent {
         })
     } else if let Some(result) = part.get("functionResponse") {
         let response = &result["response"];
-        let sole = response.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
-        let output = sole.and_then(Value::as_str).map_or_else(|| response.to_string(), str::to_owned);
-        let media = list(&result["parts"]).iter().map(|part| &part["inlineData"]);
-        let (documents, images): (Vec<_>, Vec<_>) = media.partition(|inline| inline["mimeType"] == "text/plain");
-        let decoded = |inline: &Value| String::from_utf8(BASE64_STANDARD.decode(text(&inline["data"])).ok()?).ok();
-        let output = [output].into_iter().chain(documents.into_iter().filter_map(decoded)).collect();
-        UnitContent::Result { id: text(&result["id"]).into(), text: output, images: images.len() as u64 }
+        let sole = response
+            .as_object()
+            .filter(|fields| fields.len() == 1)
+            .and_then(|fields| fields.values().next());
+        let output = sole
+            .and_then(Value::as_str)
+            .map_or_else(|| response.to_string(), str::to_owned);
+        let media = list(&result["parts"])
+            .iter()
+            .map(|part| &part["inlineData"]);
+        let (documents, images): (Vec<_>, Vec<_>) =
+            media.partition(|inline| inline["mimeType"] == "text/plain");
+        let decoded = |inline: &Value| {
+            String::from_utf8(BASE64_STANDARD.decode(text(&inline["data"])).ok()?).ok()
+        };
+        let output = [output]
+            .into_iter()
+            .chain(documents.into_iter().filter_map(decoded))
+            .collect();
+        UnitContent::Result {
+            id: text(&result["id"]).into(),
+            text: output,
+            images: images.len() as u64,
+        }
     } else if part["thought"] == true {
-        UnitContent::Thinking { text: text(&part["text"]).into(), signature: text(&part["thoughtSignature"]).into() }
+        UnitContent::Thinking {
+            text: text(&part["text"]).into(),
+            signature: text(&part["thoughtSignature"]).into(),
+        }
     } else {
         plain_part(part)
     }
@@ -65,11 +94,18 @@ fn content(part: &Value) -> UnitContent {
 
 pub fn check(incoming: &WireRequest, prompt: &SeenPrompt) -> Checked {
     let turns = list(&unwrapped(incoming.body)["contents"]);
-    require(!turns.is_empty(), || "* GenerateContentRequest.contents: contents is not specified")?;
+    require(
+        !turns.is_empty(),
+        || "* GenerateContentRequest.contents: contents is not specified",
+    )?;
     for turn in turns {
-        require(!list(&turn["parts"]).is_empty(), || "contents.parts must not be empty.")?;
         require(
-            with(turn, "functionResponse").all(|part| part["functionResponse"]["response"].is_object()),
+            !list(&turn["parts"]).is_empty(),
+            || "contents.parts must not be empty.",
+        )?;
+        require(
+            with(turn, "functionResponse")
+                .all(|part| part["functionResponse"]["response"].is_object()),
             || "Invalid value at 'function_response.response' (type.googleapis.com/google.protobuf.Struct)",
         )?;
     }
@@ -81,7 +117,9 @@ pub fn check(incoming: &WireRequest, prompt: &SeenPrompt) -> Checked {
 }
 
 fn with<'a>(turn: &'a Value, key: &'a str) -> impl Iterator<Item = &'a Value> {
-    list(&turn["parts"]).iter().filter(move |part| part.get(key).is_some())
+    list(&turn["parts"])
+        .iter()
+        .filter(move |part| part.get(key).is_some())
 }
 
 fn check_order(turns: &[Value]) -> Checked {
@@ -114,7 +152,8 @@ fn check_signatures(turns: &[Value], required: bool) -> Checked {
             || "Corrupted thought signature.",
         )?;
     }
-    let is_human = |turn: &Value| turn["role"] != "model" && with(turn, "functionResponse").next().is_none();
+    let is_human =
+        |turn: &Value| turn["role"] != "model" && with(turn, "functionResponse").next().is_none();
     let current = turns.iter().rev().take_while(|turn| !is_human(turn));
     let mut first_calls = current.filter_map(|turn| with(turn, "functionCall").next());
     require(
@@ -125,21 +164,50 @@ fn check_signatures(turns: &[Value], required: bool) -> Checked {
 
 pub fn write(outgoing: &WireReply) -> SimReply {
     let answer = outgoing.answer;
-    let thought: Vec<Value> = answer.thinking.iter().map(|text| json!({"text": text, "thought": true})).collect();
-    let mut calls: Vec<Value> =
-        answer.calls.iter().map(|call| json!({"functionCall": {"name": call.name, "args": call.input()}})).collect();
+    let thought: Vec<Value> = answer
+        .thinking
+        .iter()
+        .map(|text| json!({"text": text, "thought": true}))
+        .collect();
+    let mut calls: Vec<Value> = answer
+        .calls
+        .iter()
+        .map(|call| json!({"functionCall": {"name": call.name, "args": call.input()}}))
+        .collect();
     if let Some(first) = calls.first_mut() {
         first["thoughtSignature"] = json!(seal(SUBJECT, &[outgoing.key]));
     }
     if !outgoing.prompt.stream {
         let said = (!answer.text.is_empty()).then(|| json!({"text": answer.text}));
-        return SimReply::json(200, &chunk(outgoing, thought.into_iter().chain(said).chain(calls).collect(), true));
+        return SimReply::json(
+            200,
+            &chunk(
+                outgoing,
+                thought.into_iter().chain(said).chain(calls).collect(),
+                true,
+            ),
+        );
     }
     let said = pieces(&answer.text).map(|piece| json!({"text": piece}));
-    let mut chunks: Vec<Value> =
-        thought.into_iter().chain(said).map(|part| chunk(outgoing, vec![part], false)).collect();
-    chunks.push(chunk(outgoing, if calls.is_empty() { vec![json!({"text": ""})] } else { calls }, true));
-    if outgoing.incoming.route.array { SimReply::json(200, &json!(chunks)) } else { event_stream(&chunks) }
+    let mut chunks: Vec<Value> = thought
+        .into_iter()
+        .chain(said)
+        .map(|part| chunk(outgoing, vec![part], false))
+        .collect();
+    chunks.push(chunk(
+        outgoing,
+        if calls.is_empty() {
+            vec![json!({"text": ""})]
+        } else {
+            calls
+        },
+        true,
+    ));
+    if outgoing.incoming.route.array {
+        SimReply::json(200, &json!(chunks))
+    } else {
+        event_stream(&chunks)
+    }
 }
 
 fn chunk(outgoing: &WireReply, parts: Vec<Value>, last: bool) -> Value {
@@ -155,7 +223,11 @@ fn chunk(outgoing: &WireReply, parts: Vec<Value>, last: bool) -> Value {
             SimStop::Length => "MAX_TOKENS",
             SimStop::Refusal => "SAFETY",
         });
-        let thoughts = if outgoing.answer.thinking.is_some() { usage.output / 2 } else { 0 };
+        let thoughts = if outgoing.answer.thinking.is_some() {
+            usage.output / 2
+        } else {
+            0
+        };
         let counts = json!({
             "promptTokenCount": usage.prompt(),
             "candidatesTokenCount": usage.output - thoughts,
@@ -163,9 +235,16 @@ fn chunk(outgoing: &WireReply, parts: Vec<Value>, last: bool) -> Value {
             "totalTokenCount": usage.prompt() + usage.output,
         });
         // Google leaves out a count of zero.
-        let cached =
-            if usage.cache_read > 0 { json!({"cachedContentTokenCount": usage.cache_read}) } else { json!({}) };
+        let cached = if usage.cache_read > 0 {
+            json!({"cachedContentTokenCount": usage.cache_read})
+        } else {
+            json!({})
+        };
         chunk["usageMetadata"] = outgoing.report(counts, cached);
     }
-    if outgoing.incoming.route.wrapped { json!({"response": chunk}) } else { chunk }
+    if outgoing.incoming.route.wrapped {
+        json!({"response": chunk})
+    } else {
+        chunk
+    }
 }

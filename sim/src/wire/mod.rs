@@ -11,7 +11,10 @@ use serde_json::{Value, json};
 use crate::prompt::hash;
 use crate::refusal::{Checked, SimRefusal};
 use crate::route::SimRoute;
-use crate::{ModelAnswer, Profile, Reporting, SeenPrompt, SimApi, SimReply, SimRequest, SimUsage, UnitContent};
+use crate::{
+    ModelAnswer, Profile, Reporting, SeenPrompt, SimApi, SimReply, SimRequest, SimUsage,
+    UnitContent,
+};
 
 pub struct WireRequest<'a> {
     pub route: &'a SimRoute<'a>,
@@ -33,8 +36,14 @@ pub struct WireReply<'a> {
 impl WireRequest<'_> {
     /// Bedrock takes betas in the body, and ignores the header.
     fn has_beta(&self, beta: &str) -> bool {
-        let in_body = list(&self.body["anthropic_beta"]).iter().any(|given| given == beta);
-        if self.route.bedrock { in_body } else { self.request.has_beta(beta) }
+        let in_body = list(&self.body["anthropic_beta"])
+            .iter()
+            .any(|given| given == beta);
+        if self.route.bedrock {
+            in_body
+        } else {
+            self.request.has_beta(beta)
+        }
     }
 }
 
@@ -81,7 +90,9 @@ pub fn count(api: SimApi, tokens: u64) -> SimReply {
     let body = match api {
         SimApi::Gemini => json!({"totalTokens": tokens}),
         SimApi::Anthropic => json!({"input_tokens": tokens}),
-        SimApi::Chat | SimApi::Responses => json!({"object": "response.input_tokens", "input_tokens": tokens}),
+        SimApi::Chat | SimApi::Responses => {
+            json!({"object": "response.input_tokens", "input_tokens": tokens})
+        }
     };
     SimReply::json(200, &body)
 }
@@ -89,7 +100,11 @@ pub fn count(api: SimApi, tokens: u64) -> SimReply {
 /// A 200 stream that holds only an error.
 pub fn error_stream(api: SimApi, refusal: &SimRefusal) -> SimReply {
     let body = refusal.body(api);
-    event_stream(&[if api == SimApi::Responses { merged(body, json!({"type": "error"})) } else { body }])
+    event_stream(&[if api == SimApi::Responses {
+        merged(body, json!({"type": "error"}))
+    } else {
+        body
+    }])
 }
 
 /// Server-sent events, each named after its `type` if it has one.
@@ -104,7 +119,9 @@ fn event_stream(events: &[Value]) -> SimReply {
 /// The deltas that a text is streamed in.
 fn pieces(text: &str) -> impl Iterator<Item = &str> {
     let (first, second) = text.split_at(text.floor_char_boundary(text.len() / 2));
-    [first, second].into_iter().filter(|piece| !piece.is_empty())
+    [first, second]
+        .into_iter()
+        .filter(|piece| !piece.is_empty())
 }
 
 pub fn merged(mut object: Value, more: Value) -> Value {
@@ -124,12 +141,18 @@ pub fn text(value: &Value) -> &str {
 
 /// Content as a list of parts, where a string is a list of one.
 fn parts(content: &Value) -> &[Value] {
-    if content.is_string() { std::slice::from_ref(content) } else { list(content) }
+    if content.is_string() {
+        std::slice::from_ref(content)
+    } else {
+        list(content)
+    }
 }
 
 /// A text, an image or an unknown part, in any of the formats.
 fn plain_part(part: &Value) -> UnitContent {
-    let image = ["source", "image_url", "inlineData"].iter().find_map(|key| part.get(key));
+    let image = ["source", "image_url", "inlineData"]
+        .iter()
+        .find_map(|key| part.get(key));
     match (part.as_str().or(part["text"].as_str()), image) {
         (Some(text), _) => UnitContent::Text(text.into()),
         (None, Some(image)) => UnitContent::Image(hash(image)),
@@ -139,8 +162,16 @@ fn plain_part(part: &Value) -> UnitContent {
 
 fn tool_result(id: &Value, content: &Value) -> UnitContent {
     let parts: Vec<UnitContent> = parts(content).iter().map(plain_part).collect();
-    let joined = if content.is_object() { content.to_string() } else { parts.iter().map(UnitContent::text).collect() };
-    UnitContent::Result { id: text(id).into(), text: joined, images: parts.iter().map(UnitContent::images).sum() }
+    let joined = if content.is_object() {
+        content.to_string()
+    } else {
+        parts.iter().map(UnitContent::text).collect()
+    };
+    UnitContent::Result {
+        id: text(id).into(),
+        text: joined,
+        images: parts.iter().map(UnitContent::images).sum(),
+    }
 }
 
 fn unmarked(block: &Value) -> Value {
@@ -154,5 +185,10 @@ fn unmarked(block: &Value) -> Value {
 
 /// A hash of the values at these JSON pointers.
 fn settings(body: &Value, pointers: &[&str]) -> u64 {
-    hash(&pointers.iter().map(|pointer| body.pointer(pointer)).collect::<Vec<_>>())
+    hash(
+        &pointers
+            .iter()
+            .map(|pointer| body.pointer(pointer))
+            .collect::<Vec<_>>(),
+    )
 }

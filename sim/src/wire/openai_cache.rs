@@ -32,25 +32,47 @@ pub fn settle(incoming: &WireRequest, prompt: &mut SeenPrompt) -> Checked {
     let has_breakpoints = incoming.profile.caching == Caching::Breakpoints;
     if !has_breakpoints || incoming.route.chatgpt {
         let unmarked = prompt.units.iter().all(|unit| unit.marker.is_none());
-        require(unmarked, || "prompt_cache_breakpoint is not supported on this model")?;
-        require(options.is_null(), || "Unsupported parameter: prompt_cache_options")?;
+        require(
+            unmarked,
+            || "prompt_cache_breakpoint is not supported on this model",
+        )?;
+        require(
+            options.is_null(),
+            || "Unsupported parameter: prompt_cache_options",
+        )?;
     }
     let has_retention = !incoming.body["prompt_cache_retention"].is_null();
-    require(!(has_retention && incoming.route.chatgpt), || "Unsupported parameter: prompt_cache_retention")?;
+    require(
+        !(has_retention && incoming.route.chatgpt),
+        || "Unsupported parameter: prompt_cache_retention",
+    )?;
     let is_long = options["ttl"] == "12h";
     require(
         !is_long || incoming.route.api == SimApi::Responses,
         || "Invalid value: '12h'. Supported values are: '30m'.",
     )?;
-    let implicit = prompt.units.iter_mut().rfind(|unit| unit.role != SimRole::Assistant);
+    let implicit = prompt
+        .units
+        .iter_mut()
+        .rfind(|unit| unit.role != SimRole::Assistant);
     if has_breakpoints
         && options["mode"] != "explicit"
         && let Some(unit) = implicit
     {
         unit.marker = Some(Lifetime::Short);
     }
-    let lifetime = if is_long { Lifetime::Long } else { Lifetime::Short };
-    for (newer, unit) in prompt.units.iter_mut().rev().filter(|unit| unit.marker.is_some()).enumerate() {
+    let lifetime = if is_long {
+        Lifetime::Long
+    } else {
+        Lifetime::Short
+    };
+    for (newer, unit) in prompt
+        .units
+        .iter_mut()
+        .rev()
+        .filter(|unit| unit.marker.is_some())
+        .enumerate()
+    {
         unit.marker = (newer < WRITES).then_some(lifetime);
     }
     Ok(())

@@ -40,11 +40,17 @@ impl<'a> Additions<'a> {
     }
 
     /// Returns the request's root piece.
-    pub fn add(&mut self, db: &mut Db, conversation: ConversationId, request: &Request) -> Result<u64> {
+    pub fn add(
+        &mut self,
+        db: &mut Db,
+        conversation: ConversationId,
+        request: &Request,
+    ) -> Result<u64> {
         let pieces = tree::pieces(request);
         let mut unseen = self.unseen(conversation, &pieces);
         for piece in unseen.iter().rev() {
-            self.new_keys.push(self.cache_key(conversation, &piece.id.to_le_bytes()));
+            self.new_keys
+                .push(self.cache_key(conversation, &piece.id.to_le_bytes()));
         }
         if unseen.iter().map(|piece| piece.span.len()).sum::<usize>() > FEW_BYTES {
             let stored = self.stored(db, conversation, &unseen)?;
@@ -55,23 +61,34 @@ impl<'a> Additions<'a> {
                 PieceKind::List => tree::list_bytes(&pieces[piece.span.clone()]),
                 _ => self.pack_leaf(conversation, &request.body[piece.span.clone()])?,
             };
-            self.pieces.insert((conversation, piece.id), (piece.kind, data));
+            self.pieces
+                .insert((conversation, piece.id), (piece.kind, data));
         }
         Ok(pieces[pieces.len() - 1].id)
     }
 
     /// `message` is the reply to `call`, as a client would send it back.
-    pub fn add_reply(&mut self, conversation: ConversationId, call: CallId, message: &[u8]) -> Result<()> {
+    pub fn add_reply(
+        &mut self,
+        conversation: ConversationId,
+        call: CallId,
+        message: &[u8],
+    ) -> Result<()> {
         let data = self.pack_leaf(conversation, message)?;
-        self.pieces.insert((conversation, call.0), (PieceKind::Reply, data));
+        self.pieces
+            .insert((conversation, call.0), (PieceKind::Reply, data));
         Ok(())
     }
 
     pub fn add_excerpt(&mut self, excerpt: &Excerpt) -> Result<()> {
         for (id, kind, bytes) in &excerpt.pieces {
-            let data =
-                if *kind == PieceKind::List { bytes.clone() } else { self.pack_leaf(excerpt.conversation, bytes)? };
-            self.pieces.insert((excerpt.conversation, *id), (*kind, data));
+            let data = if *kind == PieceKind::List {
+                bytes.clone()
+            } else {
+                self.pack_leaf(excerpt.conversation, bytes)?
+            };
+            self.pieces
+                .insert((excerpt.conversation, *id), (*kind, data));
         }
         Ok(())
     }
@@ -100,16 +117,27 @@ impl<'a> Additions<'a> {
 
     /// `name` is a piece's id, or the name of a content that the conversation holds.
     fn cache_key(&self, conversation: ConversationId, name: &[u8]) -> u64 {
-        xxh3_64_with_seed(name, xxh3_64_with_seed(&conversation.0.to_le_bytes(), self.key_seed))
+        xxh3_64_with_seed(
+            name,
+            xxh3_64_with_seed(&conversation.0.to_le_bytes(), self.key_seed),
+        )
     }
 
-    fn stored(&self, db: &mut Db, conversation: ConversationId, pieces: &[&Piece]) -> Result<HashSet<u64>> {
+    fn stored(
+        &self,
+        db: &mut Db,
+        conversation: ConversationId,
+        pieces: &[&Piece],
+    ) -> Result<HashSet<u64>> {
         let ids: Vec<u64> = pieces.iter().map(|piece| piece.id).collect();
         let select = format!(
             "SELECT id FROM pieces WHERE tenant = $1 AND conversation = $2 AND id {}",
             self.tenant.dialect().in_list("$3")
         );
-        Ok(db.column(&select, params![self.tenant.name(), conversation, ids])?.into_iter().collect())
+        Ok(db
+            .column(&select, params![self.tenant.name(), conversation, ids])?
+            .into_iter()
+            .collect())
     }
 
     /// A leaf as it is stored. Its long strings go into the contents.
@@ -127,7 +155,11 @@ impl<'a> Additions<'a> {
 
     /// The conversations that get new pieces.
     pub fn conversations(&self) -> Vec<ConversationId> {
-        let mut ids: Vec<_> = self.pieces.keys().map(|(conversation, _)| *conversation).collect();
+        let mut ids: Vec<_> = self
+            .pieces
+            .keys()
+            .map(|(conversation, _)| *conversation)
+            .collect();
         ids.dedup();
         ids
     }
@@ -144,6 +176,10 @@ impl<'a> Additions<'a> {
 
     /// Call it once the transaction has been committed.
     pub fn note_stored(self) {
-        self.tenant.caches.archived.lock().extend(self.new_keys.into_iter().map(|key| (key, ())));
+        self.tenant
+            .caches
+            .archived
+            .lock()
+            .extend(self.new_keys.into_iter().map(|key| (key, ())));
     }
 }

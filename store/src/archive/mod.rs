@@ -33,33 +33,52 @@ impl Tenant {
 
     /// What the assistant said in answer to this call, as a message of its API. `None` if that is not stored.
     pub fn reply(&self, call: &Call) -> Result<Option<Vec<u8>>> {
-        let Some(conversation) = call.conversation else { return Ok(None) };
+        let Some(conversation) = call.conversation else {
+            return Ok(None);
+        };
         self.read(|db| self.assemble(db, conversation, call.id.0))
     }
 
     /// The bytes under a piece.
-    pub(crate) fn assemble(&self, db: &mut Db, conversation: ConversationId, root: u64) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn assemble(
+        &self,
+        db: &mut Db,
+        conversation: ConversationId,
+        root: u64,
+    ) -> Result<Option<Vec<u8>>> {
         let pieces = self.pieces_under(db, conversation, vec![root])?;
         self.concatenate(db, &pieces, root)
     }
 
-    pub(crate) fn concatenate(&self, db: &mut Db, pieces: &Pieces, root: u64) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn concatenate(
+        &self,
+        db: &mut Db,
+        pieces: &Pieces,
+        root: u64,
+    ) -> Result<Option<Vec<u8>>> {
         let mut body = Vec::new();
         let mut stack = vec![root];
         while let Some(id) = stack.pop() {
             match pieces.get(&id) {
                 Some((true, members)) => stack.extend(list_members(members).rev()),
-                Some((false, packed)) => match Skeleton::unpack(packed)?.fill(|name| self.content(db, name))? {
-                    Some(bytes) => body.extend(bytes),
-                    None => return Ok(None),
-                },
+                Some((false, packed)) => {
+                    match Skeleton::unpack(packed)?.fill(|name| self.content(db, name))? {
+                        Some(bytes) => body.extend(bytes),
+                        None => return Ok(None),
+                    }
+                }
                 None => return Ok(None),
             }
         }
         Ok(Some(body))
     }
 
-    pub(crate) fn pieces_under(&self, db: &mut Db, conversation: ConversationId, roots: Vec<u64>) -> Result<Pieces> {
+    pub(crate) fn pieces_under(
+        &self,
+        db: &mut Db,
+        conversation: ConversationId,
+        roots: Vec<u64>,
+    ) -> Result<Pieces> {
         let select = format!(
             "SELECT id, kind, data FROM pieces
              WHERE tenant = $1 AND conversation = $2 AND id {}",
@@ -68,7 +87,10 @@ impl Tenant {
         let mut pieces = HashMap::new();
         let mut level = roots;
         while !level.is_empty() {
-            for mut row in db.query(&select, params![self.name(), conversation, std::mem::take(&mut level)])? {
+            for mut row in db.query(
+                &select,
+                params![self.name(), conversation, std::mem::take(&mut level)],
+            )? {
                 let id: u64 = row.take()?;
                 let kind: i64 = row.take()?;
                 let data: Vec<u8> = row.take()?;

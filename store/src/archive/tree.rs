@@ -32,7 +32,11 @@ pub(super) fn pieces(request: &Request) -> Vec<Piece> {
             let ends_list = index > start && pieces[index].id.is_multiple_of(FANOUT);
             if ends_list || index + 1 == level.end {
                 let id = xxh3_64_with_seed(&list_bytes(&pieces[start..=index]), 1);
-                pieces.push(Piece { id, kind: PieceKind::List, span: start..index + 1 });
+                pieces.push(Piece {
+                    id,
+                    kind: PieceKind::List,
+                    span: start..index + 1,
+                });
                 start = index + 1;
             }
         }
@@ -42,7 +46,11 @@ pub(super) fn pieces(request: &Request) -> Vec<Piece> {
 }
 
 pub(super) fn list_bytes(members: &[Piece]) -> Vec<u8> {
-    members.iter().map(|piece| piece.id.to_le_bytes()).collect::<Vec<_>>().into_flattened()
+    members
+        .iter()
+        .map(|piece| piece.id.to_le_bytes())
+        .collect::<Vec<_>>()
+        .into_flattened()
 }
 
 fn leaves(request: &Request) -> Vec<Piece> {
@@ -59,7 +67,11 @@ fn leaves(request: &Request) -> Vec<Piece> {
         }
         // A message takes the separator before it along.
         let id = xxh3_64_with_seed(&body[done..span.start], *hash as u64 ^ (hash >> 64) as u64);
-        leaves.push(Piece { id, kind: PieceKind::Message, span: done..span.end });
+        leaves.push(Piece {
+            id,
+            kind: PieceKind::Message,
+            span: done..span.end,
+        });
         done = span.end;
     }
     add_frame(&mut leaves, body, done..body.len());
@@ -68,10 +80,15 @@ fn leaves(request: &Request) -> Vec<Piece> {
 
 /// Splits between the objects of arrays, so that a system prompt that changes does not store the tools again.
 fn add_frame(leaves: &mut Vec<Piece>, body: &[u8], frame: Range<usize>) {
-    let ends = memchr::memmem::find_iter(&body[frame.clone()], b"},{\"").map(|found| frame.start + found + 3);
+    let ends = memchr::memmem::find_iter(&body[frame.clone()], b"},{\"")
+        .map(|found| frame.start + found + 3);
     let mut start = frame.start;
     for end in ends.chain([frame.end]) {
-        leaves.push(Piece { id: xxh3_64(&body[start..end]), kind: PieceKind::Frame, span: start..end });
+        leaves.push(Piece {
+            id: xxh3_64(&body[start..end]),
+            kind: PieceKind::Frame,
+            span: start..end,
+        });
         start = end;
     }
 }

@@ -34,15 +34,29 @@ impl CopyFilter {
         );
         let forgotten = to.forgotten()?;
         let mut conversations = forgotten.conversations.clone();
-        conversations.extend(from.read(|db| db.column::<ConversationId>(half_removed, params![from.name()]))?);
+        conversations.extend(
+            from.read(|db| db.column::<ConversationId>(half_removed, params![from.name()]))?,
+        );
         let ids: Vec<u64> = conversations.iter().map(|id| id.0).collect();
-        let contents = from.read(|db| db.column(&held_alone, params![from.name(), ids]))?.into_iter().collect();
-        Ok(CopyFilter { secrets: from.stored_secrets(&forgotten)?, forgotten, conversations, contents })
+        let contents = from
+            .read(|db| db.column(&held_alone, params![from.name(), ids]))?
+            .into_iter()
+            .collect();
+        Ok(CopyFilter {
+            secrets: from.stored_secrets(&forgotten)?,
+            forgotten,
+            conversations,
+            contents,
+        })
     }
 
     /// Fails if the target has forgotten more since this was made.
     pub fn check(&self, newest: &Forgotten) -> Result<()> {
-        if newest.facts == self.forgotten.facts { Ok(()) } else { Err(StoreError::Busy) }
+        if newest.facts == self.forgotten.facts {
+            Ok(())
+        } else {
+            Err(StoreError::Busy)
+        }
     }
 
     /// What may be written of a row.
@@ -64,7 +78,10 @@ impl CopyFilter {
 
     fn excludes(&self, table: Table, row: &Fields) -> bool {
         let is_conversation = |column| {
-            let id = row.get(column).cloned().and_then(ConversationId::from_value);
+            let id = row
+                .get(column)
+                .cloned()
+                .and_then(ConversationId::from_value);
             id.is_some_and(|id| self.conversations.contains(&id))
         };
         let is_content = |column| matches!(row.get(column), Some(Value::Blob(name)) if self.contents.contains(&**name));

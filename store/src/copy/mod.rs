@@ -30,8 +30,16 @@ impl Store {
             let from = self.tenant(&name)?;
             let to = target.tenant_with_secret(&name, from.secret)?;
             to.forget_same_as(&from)?;
-            let transfer = Transfer { filter: CopyFilter::between(&from, &to)?, from, to };
-            let facts = if transfer.from.secret == transfer.to.secret { &FACTS } else { &MERGED_FACTS };
+            let transfer = Transfer {
+                filter: CopyFilter::between(&from, &to)?,
+                from,
+                to,
+            };
+            let facts = if transfer.from.secret == transfer.to.secret {
+                &FACTS
+            } else {
+                &MERGED_FACTS
+            };
             for copy in TABLES.iter().chain([facts]) {
                 let rows = transfer.copy_table(copy)?;
                 copied.rows += rows;
@@ -71,19 +79,37 @@ impl Transfer {
         let columns = format!("tenant, id, project, request, serial, {CALL_COLUMNS}");
         let read = |values: Vec<Value<'static>>| {
             let mut row = Row::new(values.into_iter().skip(2).collect());
-            Ok((row.take::<String>()?, row.take()?, row.take()?, ledger::read(&mut row)?))
+            Ok((
+                row.take::<String>()?,
+                row.take()?,
+                row.take()?,
+                ledger::read(&mut row)?,
+            ))
         };
-        self.each_page(Table::CALLS, &Vec::from_iter(columns.split(',').map(str::trim)), |db, rows| {
-            let rows = rows.into_iter().map(read).collect::<Result<Vec<_>>>()?;
-            let calls: Vec<_> = rows
-                .iter()
-                .map(|&(ref project, request, serial, ref call)| (call, StoreColumns { project, request, serial }))
-                .collect();
-            let added = ledger::add(db, self.to.name(), Vec::new(), &calls)?;
-            copied.calls += added;
-            copied.rows += added + self.restore_requests(db, &calls)?;
-            Ok(())
-        })
+        self.each_page(
+            Table::CALLS,
+            &Vec::from_iter(columns.split(',').map(str::trim)),
+            |db, rows| {
+                let rows = rows.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+                let calls: Vec<_> = rows
+                    .iter()
+                    .map(|&(ref project, request, serial, ref call)| {
+                        (
+                            call,
+                            StoreColumns {
+                                project,
+                                request,
+                                serial,
+                            },
+                        )
+                    })
+                    .collect();
+                let added = ledger::add(db, self.to.name(), Vec::new(), &calls)?;
+                copied.calls += added;
+                copied.rows += added + self.restore_requests(db, &calls)?;
+                Ok(())
+            },
+        )
     }
 
     /// Gives calls back what retention took from them.
@@ -92,16 +118,27 @@ impl Transfer {
             "SELECT id FROM calls WHERE tenant = $1 AND request IS NULL AND id {}",
             self.to.dialect().in_list("$2")
         );
-        let update = "UPDATE calls SET request = $3, view = $4, extras = $5, break_diff = $6, error = $7
+        let update =
+            "UPDATE calls SET request = $3, view = $4, extras = $5, break_diff = $6, error = $7
                       WHERE tenant = $1 AND id = $2";
-        let archived = calls.iter().filter(|(_, columns)| columns.request.is_some());
+        let archived = calls
+            .iter()
+            .filter(|(_, columns)| columns.request.is_some());
         let ids: Vec<u64> = archived.clone().map(|(call, _)| call.id.0).collect();
         let bare: Vec<CallId> = db.column(&select, params![self.to.name(), ids])?;
         for (call, columns) in archived.filter(|(call, _)| bare.contains(&call.id)) {
             let diff = call.cache_break.as_ref().map(|found| &found.diff);
             db.execute(
                 update,
-                params![self.to.name(), call.id, columns.request, call.view, call.extras, diff, call.error],
+                params![
+                    self.to.name(),
+                    call.id,
+                    columns.request,
+                    call.view,
+                    call.extras,
+                    diff,
+                    call.error
+                ],
             )?;
         }
         Ok(bare.len() as u64)
@@ -116,7 +153,11 @@ impl Transfer {
         mut write: impl FnMut(&mut Db, Vec<Vec<Value<'static>>>) -> Result<()>,
     ) -> Result<()> {
         let others = &names[table.key.len() + 1..];
-        let selected = if others.is_empty() { "1".into() } else { others.join(", ") };
+        let selected = if others.is_empty() {
+            "1".into()
+        } else {
+            others.join(", ")
+        };
         self.from.scan(table, &selected, |page| {
             let mut rows = Vec::new();
             for (mut values, mut row) in page {
@@ -134,7 +175,10 @@ impl Transfer {
     fn finish(&self) -> Result<()> {
         self.to.set_fact(COPIED_IN, "yes")?;
         self.to.transaction(Intent::Exclusive, |db| {
-            db.execute("UPDATE conversations SET searchable = 0 WHERE tenant = $1", params![self.to.name()])?;
+            db.execute(
+                "UPDATE conversations SET searchable = 0 WHERE tenant = $1",
+                params![self.to.name()],
+            )?;
             self.to.next_generation(db).map(drop)
         })
     }

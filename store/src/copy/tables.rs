@@ -16,13 +16,36 @@ pub(super) const TABLES: [TableCopy; 11] = [
     TableCopy {
         table: Table::TOKENS,
         others: "role, label, created_at, revoked_at",
-        updates: &[("revoked_at", "tokens.revoked_at IS NULL AND excluded.revoked_at > 0")],
+        updates: &[(
+            "revoked_at",
+            "tokens.revoked_at IS NULL AND excluded.revoked_at > 0",
+        )],
     },
-    TableCopy { table: Table::CONTENTS, others: "data", updates: &[] },
-    TableCopy { table: Table::HOLDS, others: "", updates: &[] },
-    TableCopy { table: Table::FILES, others: "content", updates: &[] },
-    TableCopy { table: Table::PIECES, others: "kind, data", updates: &[] },
-    TableCopy { table: Table::REVISIONS, others: "parent, conversation, edits", updates: &[] },
+    TableCopy {
+        table: Table::CONTENTS,
+        others: "data",
+        updates: &[],
+    },
+    TableCopy {
+        table: Table::HOLDS,
+        others: "",
+        updates: &[],
+    },
+    TableCopy {
+        table: Table::FILES,
+        others: "content",
+        updates: &[],
+    },
+    TableCopy {
+        table: Table::PIECES,
+        others: "kind, data",
+        updates: &[],
+    },
+    TableCopy {
+        table: Table::REVISIONS,
+        others: "parent, conversation, edits",
+        updates: &[],
+    },
     // `kept_from` is not read, so it becomes null, and retention counts afresh.
     TableCopy {
         table: Table::CONVERSATIONS,
@@ -36,14 +59,23 @@ pub(super) const TABLES: [TableCopy; 11] = [
         table: Table::CONTROLS,
         others: "controls, controls_version, steering, steering_version",
         updates: &[
-            ("controls, controls_version", "controls.controls_version < excluded.controls_version"),
-            ("steering, steering_version", "controls.steering_version < excluded.steering_version"),
+            (
+                "controls, controls_version",
+                "controls.controls_version < excluded.controls_version",
+            ),
+            (
+                "steering, steering_version",
+                "controls.steering_version < excluded.steering_version",
+            ),
         ],
     },
     TableCopy {
         table: Table::STEPS,
         others: "loose, anchor, conversation, view, at, state, packed_state",
-        updates: &[("loose, anchor, conversation, view, at, state, packed_state", "steps.at < excluded.at")],
+        updates: &[(
+            "loose, anchor, conversation, view, at, state, packed_state",
+            "steps.at < excluded.at",
+        )],
     },
     // A summary that was discarded stays so.
     TableCopy {
@@ -54,7 +86,11 @@ pub(super) const TABLES: [TableCopy; 11] = [
             "summaries.summary IS NOT NULL AND excluded.summary IS NULL AND summaries.at = excluded.at",
         )],
     },
-    TableCopy { table: Table::NOTICES, others: "conversation, at, kind, text", updates: &[] },
+    TableCopy {
+        table: Table::NOTICES,
+        others: "conversation, at, kind, text",
+        updates: &[],
+    },
 ];
 
 /// Between a store and its backup.
@@ -65,11 +101,18 @@ pub(super) const FACTS: TableCopy = TableCopy {
 };
 
 /// A store that is merged into another must not change that one's budget.
-pub(super) const MERGED_FACTS: TableCopy = TableCopy { updates: &[], ..FACTS };
+pub(super) const MERGED_FACTS: TableCopy = TableCopy {
+    updates: &[],
+    ..FACTS
+};
 
 impl TableCopy {
     pub fn columns(&self) -> Vec<&'static str> {
-        ["tenant"].into_iter().chain(self.table.key.iter().copied()).chain(self.others.split_terminator(", ")).collect()
+        ["tenant"]
+            .into_iter()
+            .chain(self.table.key.iter().copied())
+            .chain(self.others.split_terminator(", "))
+            .collect()
     }
 
     /// Takes the values of [`TableCopy::columns`].
@@ -77,7 +120,11 @@ impl TableCopy {
         let columns = self.columns();
         let names = columns.join(", ");
         let placeholders = placeholders(columns.len());
-        format!("INSERT INTO {} ({names}) VALUES ({placeholders}) ON CONFLICT {}", self.table.name, self.on_conflict())
+        format!(
+            "INSERT INTO {} ({names}) VALUES ({placeholders}) ON CONFLICT {}",
+            self.table.name,
+            self.on_conflict()
+        )
     }
 
     fn on_conflict(&self) -> String {
@@ -87,12 +134,26 @@ impl TableCopy {
         let table = self.table.name;
         let mut assignments = Vec::new();
         for (columns, condition) in self.updates {
-            let assign = |it| format!("{it} = CASE WHEN {condition} THEN excluded.{it} ELSE {table}.{it} END");
+            let assign = |it| {
+                format!("{it} = CASE WHEN {condition} THEN excluded.{it} ELSE {table}.{it} END")
+            };
             assignments.extend(columns.split(", ").map(assign));
         }
-        let conditions: Vec<&str> = self.updates.iter().map(|(_, condition)| *condition).collect();
-        let tenant = if table == Table::TOKENS.name { "" } else { "tenant, " };
+        let conditions: Vec<&str> = self
+            .updates
+            .iter()
+            .map(|(_, condition)| *condition)
+            .collect();
+        let tenant = if table == Table::TOKENS.name {
+            ""
+        } else {
+            "tenant, "
+        };
         let key = self.table.key.join(", ");
-        format!("({tenant}{key}) DO UPDATE SET {} WHERE {}", assignments.join(", "), conditions.join(" OR "))
+        format!(
+            "({tenant}{key}) DO UPDATE SET {} WHERE {}",
+            assignments.join(", "),
+            conditions.join(" OR ")
+        )
     }
 }

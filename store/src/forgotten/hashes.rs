@@ -23,7 +23,12 @@ pub(crate) struct Hashes {
 
 impl Hashes {
     pub fn new(key: HashKey) -> Hashes {
-        Hashes { key, is_start: vec![false; 1 << 16], shapes: HashMap::new(), hashes: HashSet::new() }
+        Hashes {
+            key,
+            is_start: vec![false; 1 << 16],
+            shapes: HashMap::new(),
+            hashes: HashSet::new(),
+        }
     }
 
     /// Takes what [`describe`] gave.
@@ -48,8 +53,12 @@ impl Hashes {
                 continue;
             }
             for &(length, end) in self.shapes.get(&start).into_iter().flatten() {
-                let Some(candidate) = text[at..].get(..length) else { break };
-                let is_new = found_until.get(&(start, length)).is_none_or(|until| *until <= at);
+                let Some(candidate) = text[at..].get(..length) else {
+                    break;
+                };
+                let is_new = found_until
+                    .get(&(start, length))
+                    .is_none_or(|until| *until <= at);
                 if is_new && self.is_form(candidate, end) {
                     found.push(candidate);
                     found_until.insert((start, length), at + length);
@@ -60,8 +69,12 @@ impl Hashes {
     }
 
     fn is_form(&self, candidate: &[u8], end: Option<u16>) -> bool {
-        let ends_alike = end.is_none() || end == candidate.last_chunk().map(|last| sample(&self.key, last));
-        ends_alike && self.hashes.contains(&blake3::keyed_hash(&self.key, candidate))
+        let ends_alike =
+            end.is_none() || end == candidate.last_chunk().map(|last| sample(&self.key, last));
+        ends_alike
+            && self
+                .hashes
+                .contains(&blake3::keyed_hash(&self.key, candidate))
     }
 }
 
@@ -73,18 +86,33 @@ fn sample(key: &HashKey, bytes: &[u8; 8]) -> u16 {
 
 /// What is stored of a form.
 pub(crate) fn describe(key: &HashKey, form: &[u8]) -> Option<String> {
-    let short = format!("{}/{}/{}", sample(key, form.first_chunk()?), form.len(), blake3::keyed_hash(key, form));
-    Some(if form.len() < LONG_FORM { short } else { format!("{short}/{}", sample(key, form.last_chunk()?)) })
+    let short = format!(
+        "{}/{}/{}",
+        sample(key, form.first_chunk()?),
+        form.len(),
+        blake3::keyed_hash(key, form)
+    );
+    Some(if form.len() < LONG_FORM {
+        short
+    } else {
+        format!("{short}/{}", sample(key, form.last_chunk()?))
+    })
 }
 
 /// A stored form without its key, and that key.
 pub(crate) fn split_key<'a>(form: &'a str, own_key: &HashKey) -> (&'a str, HashKey) {
-    let foreign = form.split_once('@').and_then(|(form, key)| Some((form, key.parse::<Hash>().ok()?.into())));
+    let foreign = form
+        .split_once('@')
+        .and_then(|(form, key)| Some((form, key.parse::<Hash>().ok()?.into())));
     foreign.unwrap_or((form, *own_key))
 }
 
 /// A form that one tenant has stored, as another must store it.
 pub(crate) fn moved(form: &str, from: &HashKey, to: &HashKey) -> String {
     let (form, key) = split_key(form, from);
-    if key == *to { form.to_owned() } else { format!("{form}@{}", Hash::from_bytes(key)) }
+    if key == *to {
+        form.to_owned()
+    } else {
+        format!("{form}@{}", Hash::from_bytes(key))
+    }
 }

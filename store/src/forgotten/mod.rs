@@ -29,13 +29,23 @@ pub struct Forgotten {
 
 impl Forgotten {
     pub(crate) fn read(facts: &[String], own_key: &HashKey, generation: u64) -> Forgotten {
-        let ids = facts.iter().filter_map(|fact| fact.strip_prefix(CONVERSATION)?.parse().ok());
+        let ids = facts
+            .iter()
+            .filter_map(|fact| fact.strip_prefix(CONVERSATION)?.parse().ok());
         let mut secrets: HashMap<HashKey, Hashes> = HashMap::new();
         for form in facts.iter().filter_map(|fact| fact.strip_prefix(TEXT)) {
             let (form, key) = hashes::split_key(form, own_key);
-            secrets.entry(key).or_insert_with(|| Hashes::new(key)).add(form);
+            secrets
+                .entry(key)
+                .or_insert_with(|| Hashes::new(key))
+                .add(form);
         }
-        Forgotten { generation, facts: facts.len(), conversations: ids.collect(), secrets }
+        Forgotten {
+            generation,
+            facts: facts.len(),
+            conversations: ids.collect(),
+            secrets,
+        }
     }
 
     pub fn has(&self, conversation: ConversationId) -> bool {
@@ -54,13 +64,20 @@ impl Forgotten {
     pub(crate) fn forms_in(&self, source: &[u8]) -> BTreeSet<Vec<u8>> {
         let mut found = BTreeSet::new();
         let mut search = |text: &[u8]| {
-            found.extend(self.secrets.values().flat_map(|hashes| hashes.forms_in(text)).map(<[u8]>::to_vec));
+            found.extend(
+                self.secrets
+                    .values()
+                    .flat_map(|hashes| hashes.forms_in(text))
+                    .map(<[u8]>::to_vec),
+            );
         };
         search(source);
         // A JSON writer may spell any character by its code, and only the usual choices have hashes.
         let has_codes = |text: &[u8]| memmem::find(text, b"\\u").is_some();
         if self.has_secrets() && has_codes(source) {
-            let strings = string_values(source).map(|(_, span)| &source[span]).filter(|string| has_codes(string));
+            let strings = string_values(source)
+                .map(|(_, span)| &source[span])
+                .filter(|string| has_codes(string));
             for text in strings.filter_map(|string| serde_json::from_slice::<String>(string).ok()) {
                 search(text.as_bytes());
             }
@@ -70,7 +87,9 @@ impl Forgotten {
 
     /// Text or JSON without the secrets.
     pub(crate) fn clean<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        self.secrets_in(bytes).and_then(|secret| secret.remove_from_any(bytes)).map_or(bytes.into(), Cow::Owned)
+        self.secrets_in(bytes)
+            .and_then(|secret| secret.remove_from_any(bytes))
+            .map_or(bytes.into(), Cow::Owned)
     }
 
     pub(crate) fn clean_text(&self, text: &str) -> String {
@@ -87,8 +106,15 @@ impl Forgotten {
             _ if !is_forgotten(record) => Some(self.clean_record(record.clone())),
             // Its tokens and dollars stay in the ledger.
             Record::Call(call, _) => {
-                let mut call = Call { view: None, extras: None, error: None, ..Call::clone(call) };
-                call.cache_break.iter_mut().for_each(|found| found.diff.clear());
+                let mut call = Call {
+                    view: None,
+                    extras: None,
+                    error: None,
+                    ..Call::clone(call)
+                };
+                call.cache_break
+                    .iter_mut()
+                    .for_each(|found| found.diff.clear());
                 Some(self.clean_record(Record::Call(call.into(), None)))
             }
             _ => None,
@@ -103,11 +129,18 @@ impl Forgotten {
             Record::Notice(notice) => vec![&mut notice.text],
             Record::Call(call, _) => {
                 let found = call.cache_break.iter_mut();
-                let of_break = found.flat_map(|found| [&mut found.place, &mut found.diff, &mut found.advice]);
-                of_break.chain(&mut call.decision).chain(&mut call.extras).chain(&mut call.error).collect()
+                let of_break =
+                    found.flat_map(|found| [&mut found.place, &mut found.diff, &mut found.advice]);
+                of_break
+                    .chain(&mut call.decision)
+                    .chain(&mut call.extras)
+                    .chain(&mut call.error)
+                    .collect()
             }
         };
-        texts.into_iter().for_each(|text| *text = self.clean_text(text));
+        texts
+            .into_iter()
+            .for_each(|text| *text = self.clean_text(text));
         record
     }
 }

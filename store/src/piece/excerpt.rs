@@ -30,7 +30,13 @@ impl Excerpt {
     /// Each request will be an object with the messages under `history_key`.
     pub fn new(conversation: ConversationId, history_key: &str) -> Excerpt {
         let opening = format!("{{\"{history_key}\":[").into_bytes();
-        Excerpt { conversation, opening, pieces: Vec::new(), requests: Vec::new(), bytes: 0 }
+        Excerpt {
+            conversation,
+            opening,
+            pieces: Vec::new(),
+            requests: Vec::new(),
+            bytes: 0,
+        }
     }
 
     pub fn add_message(&mut self, history: &mut LoggedHistory, mut message: Vec<u8>) {
@@ -53,7 +59,9 @@ impl Excerpt {
         let frame = [self.opening.clone(), ENDING.to_vec()];
         let [opening, ending] = frame.each_ref().map(|part| xxh3_64(part));
         if self.requests.is_empty() {
-            frame.into_iter().for_each(|part| _ = self.add(xxh3_64(&part), PieceKind::Frame, part));
+            frame
+                .into_iter()
+                .for_each(|part| _ = self.add(xxh3_64(&part), PieceKind::Frame, part));
         }
         let messages = history.levels.iter().rev().flatten().copied();
         let root = self.add_list([opening].into_iter().chain(messages).chain([ending]));
@@ -71,8 +79,13 @@ impl Excerpt {
 
     /// Leaves an empty one, for what follows.
     pub fn take(&mut self) -> Excerpt {
-        let empty =
-            Excerpt { opening: self.opening.clone(), pieces: Vec::new(), requests: Vec::new(), bytes: 0, ..*self };
+        let empty = Excerpt {
+            opening: self.opening.clone(),
+            pieces: Vec::new(),
+            requests: Vec::new(),
+            bytes: 0,
+            ..*self
+        };
         std::mem::replace(self, empty)
     }
 

@@ -22,8 +22,14 @@ pub(crate) struct Skeleton(pub Vec<Segment>);
 
 /// The JSON strings in `bytes`, with their quotes.
 fn strings(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let mut quotes = memchr::memchr_iter(b'"', bytes)
-        .filter(|&at| bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count().is_multiple_of(2));
+    let mut quotes = memchr::memchr_iter(b'"', bytes).filter(|&at| {
+        bytes[..at]
+            .iter()
+            .rev()
+            .take_while(|&&byte| byte == b'\\')
+            .count()
+            .is_multiple_of(2)
+    });
     std::iter::from_fn(move || Some(quotes.next()?..quotes.next()? + 1))
 }
 
@@ -41,7 +47,10 @@ pub(crate) fn string_values(json: &[u8]) -> impl Iterator<Item = (&[u8], Range<u
 
 impl Skeleton {
     /// `store` stores a content and returns its name.
-    pub fn extract(bytes: &[u8], mut store: impl FnMut(&[u8]) -> Result<ContentName>) -> Result<Skeleton> {
+    pub fn extract(
+        bytes: &[u8],
+        mut store: impl FnMut(&[u8]) -> Result<ContentName>,
+    ) -> Result<Skeleton> {
         let mut segments = Vec::new();
         let mut done = 0;
         for span in strings(bytes).filter(|span| span.len() >= LONG_STRING) {
@@ -49,7 +58,9 @@ impl Skeleton {
             done = span.end;
             let string = &bytes[span];
             segments.push(match serde_json::from_slice::<String>(string) {
-                Ok(text) if serde_json::to_vec(&text)? == string => Segment::Text(store(text.as_bytes())?),
+                Ok(text) if serde_json::to_vec(&text)? == string => {
+                    Segment::Text(store(text.as_bytes())?)
+                }
                 _ => Segment::Raw(store(string)?),
             });
         }
@@ -58,7 +69,10 @@ impl Skeleton {
     }
 
     /// The original bytes, or `None` if a content has gone.
-    pub fn fill(&self, mut content: impl FnMut(&ContentName) -> Result<Option<Vec<u8>>>) -> Result<Option<Vec<u8>>> {
+    pub fn fill(
+        &self,
+        mut content: impl FnMut(&ContentName) -> Result<Option<Vec<u8>>>,
+    ) -> Result<Option<Vec<u8>>> {
         let mut bytes = Vec::new();
         for segment in &self.0 {
             match segment {
@@ -91,7 +105,9 @@ impl Skeleton {
     }
 
     pub fn unpack(packed: &[u8]) -> Result<Skeleton> {
-        parse(&unpack(packed)?).map(Skeleton).ok_or_else(|| StoreError::Corrupt("a stored request is damaged".into()))
+        parse(&unpack(packed)?)
+            .map(Skeleton)
+            .ok_or_else(|| StoreError::Corrupt("a stored request is damaged".into()))
     }
 }
 

@@ -24,28 +24,45 @@ impl Tenant {
     pub(crate) fn forgotten_in(&self, db: &mut Db) -> Result<Arc<Forgotten>> {
         let generation = self.generation(db)?;
         let cache = &self.caches.forgotten;
-        if let Some(known) = cache.lock().get(self.name()).filter(|known| known.generation == generation) {
+        if let Some(known) = cache
+            .lock()
+            .get(self.name())
+            .filter(|known| known.generation == generation)
+        {
             return Ok(known.clone());
         }
-        let forgotten = Arc::new(Forgotten::read(&self.forgotten_facts(db, 0)?, &self.secret, generation));
-        cache.lock().insert(self.name().to_owned(), forgotten.clone());
+        let forgotten = Arc::new(Forgotten::read(
+            &self.forgotten_facts(db, 0)?,
+            &self.secret,
+            generation,
+        ));
+        cache
+            .lock()
+            .insert(self.name().to_owned(), forgotten.clone());
         Ok(forgotten)
     }
 
     fn forgotten_facts(&self, db: &mut Db, least_version: i64) -> Result<Vec<String>> {
-        let select = "SELECT key FROM facts WHERE tenant = $1 AND key LIKE 'forgotten/%' AND version >= $2";
+        let select =
+            "SELECT key FROM facts WHERE tenant = $1 AND key LIKE 'forgotten/%' AND version >= $2";
         db.column(select, params![self.name(), least_version])
     }
 
     /// Forgets all that `other` has forgotten. The facts come last, so that a second run ends what a first has left.
     pub(crate) fn forget_same_as(&self, other: &Tenant) -> Result<()> {
         // Up to format 2 a copy brought the facts and left the texts, so those count as new.
-        let known: HashSet<String> = self.read(|db| self.forgotten_facts(db, 1))?.into_iter().collect();
+        let known: HashSet<String> = self
+            .read(|db| self.forgotten_facts(db, 1))?
+            .into_iter()
+            .collect();
         let as_ours = |fact: String| match fact.strip_prefix(TEXT) {
             Some(form) => format!("{TEXT}{}", hashes::moved(form, &other.secret, &self.secret)),
             None => fact,
         };
-        let theirs = other.read(|db| other.forgotten_facts(db, 0))?.into_iter().map(as_ours);
+        let theirs = other
+            .read(|db| other.forgotten_facts(db, 0))?
+            .into_iter()
+            .map(as_ours);
         let facts: BTreeSet<String> = theirs.filter(|fact| !known.contains(fact)).collect();
         let facts = Vec::from_iter(facts);
         if facts.is_empty() {
@@ -66,7 +83,10 @@ impl Tenant {
     }
 
     pub(super) fn block_secret(&self, db: &mut Db, secret: &Secret) -> Result<()> {
-        let forms = secret.forms.iter().filter_map(|form| hashes::describe(&self.secret, form));
+        let forms = secret
+            .forms
+            .iter()
+            .filter_map(|form| hashes::describe(&self.secret, form));
         self.block(db, forms.map(|form| format!("{TEXT}{form}")))
     }
 

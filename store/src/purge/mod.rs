@@ -60,7 +60,9 @@ impl Tenant {
         self.transaction(Intent::Exclusive, |db| self.block_secret(db, secret))?;
         let mut purged = Purged::default();
         self.scan_texts(|(table, column, encoding), key, old| {
-            let Some(new) = encoding.clean(&old, secret)? else { return Ok(()) };
+            let Some(new) = encoding.clean(&old, secret)? else {
+                return Ok(());
+            };
             let holders = self.transaction(Intent::Exclusive, |db| {
                 replace(db, table, column, key, [old, new])?;
                 self.after_replacing(db, encoding, key)
@@ -87,7 +89,12 @@ impl Tenant {
         let mut forms = BTreeSet::new();
         if forgotten.has_secrets() {
             self.scan_texts(|(.., encoding), _, value| {
-                forms.extend(encoding.texts(value)?.iter().flat_map(|text| forgotten.forms_in(text)));
+                forms.extend(
+                    encoding
+                        .texts(value)?
+                        .iter()
+                        .flat_map(|text| forgotten.forms_in(text)),
+                );
                 Ok(())
             })?;
         }
@@ -95,12 +102,20 @@ impl Tenant {
     }
 
     /// Gives each value of [`COLUMNS`], with its row's key.
-    fn scan_texts(&self, mut each: impl FnMut(Column, &[Value], Value<'static>) -> Result<()>) -> Result<()> {
+    fn scan_texts(
+        &self,
+        mut each: impl FnMut(Column, &[Value], Value<'static>) -> Result<()>,
+    ) -> Result<()> {
         for column @ (table, name, encoding) in COLUMNS {
-            let selected = if let Encoding::Piece = encoding { "CASE WHEN kind <> 0 THEN data END" } else { name };
+            let selected = if let Encoding::Piece = encoding {
+                "CASE WHEN kind <> 0 THEN data END"
+            } else {
+                name
+            };
             self.scan(table, selected, |page| {
                 for (key, mut row) in page {
-                    row.values().try_for_each(|value| each(column, &key, value))?;
+                    row.values()
+                        .try_for_each(|value| each(column, &key, value))?;
                 }
                 Ok(())
             })?;
@@ -110,16 +125,30 @@ impl Tenant {
 
     /// Invalidates the caches, files and search index that hold the old value.
     /// Returns the conversations whose history has changed.
-    fn after_replacing(&self, db: &mut Db, encoding: Encoding, key: &[Value]) -> Result<Vec<ConversationId>> {
+    fn after_replacing(
+        &self,
+        db: &mut Db,
+        encoding: Encoding,
+        key: &[Value],
+    ) -> Result<Vec<ConversationId>> {
         let generation = self.next_generation(db)?;
         let holders: Vec<ConversationId> = match encoding {
             Encoding::Content => {
-                for path in db.column::<String>("SELECT path FROM files WHERE tenant = $1 AND content = $2", key)? {
+                for path in db.column::<String>(
+                    "SELECT path FROM files WHERE tenant = $1 AND content = $2",
+                    key,
+                )? {
                     self.note_file_change(db, generation, &path)?;
                 }
-                db.column("SELECT conversation FROM holds WHERE tenant = $1 AND content = $2", key)?
+                db.column(
+                    "SELECT conversation FROM holds WHERE tenant = $1 AND content = $2",
+                    key,
+                )?
             }
-            Encoding::Piece => db.column("SELECT id FROM conversations WHERE tenant = $1 AND id = $2", &key[..2])?,
+            Encoding::Piece => db.column(
+                "SELECT id FROM conversations WHERE tenant = $1 AND id = $2",
+                &key[..2],
+            )?,
             Encoding::Text | Encoding::Json | Encoding::State => Vec::new(),
         };
         for holder in &holders {
@@ -136,18 +165,28 @@ impl Tenant {
 }
 
 /// Leaves a value alone that has changed since it was read.
-fn replace(db: &mut Db, table: Table, column: &str, key: &[Value], old_and_new: [Value; 2]) -> Result<()> {
+fn replace(
+    db: &mut Db,
+    table: Table,
+    column: &str,
+    key: &[Value],
+    old_and_new: [Value; 2],
+) -> Result<()> {
     let old = key.len() + 1;
     let new = key.len() + 2;
     let name = table.name;
     let this_row = table.key_is("=");
-    let update = format!("UPDATE {name} SET {column} = ${new} WHERE tenant = $1 AND {this_row} AND {column} = ${old}");
+    let update = format!(
+        "UPDATE {name} SET {column} = ${new} WHERE tenant = $1 AND {this_row} AND {column} = ${old}"
+    );
     db.execute(&update, &[key, &old_and_new].concat()).map(drop)
 }
 
 /// Takes the secret out of a row that is on its way into the store.
 pub(crate) fn clean_row(table: Table, row: &mut Fields, secret: &Secret) -> Result<()> {
-    if table.name == Table::PIECES.name && row.get("kind") == Some(&Value::Int(PieceKind::List as i64)) {
+    if table.name == Table::PIECES.name
+        && row.get("kind") == Some(&Value::Int(PieceKind::List as i64))
+    {
         return Ok(());
     }
     for (_, column, encoding) in COLUMNS.iter().filter(|(its, ..)| its.name == table.name) {
@@ -162,15 +201,18 @@ pub(crate) fn clean_row(table: Table, row: &mut Fields, secret: &Secret) -> Resu
 impl Encoding {
     /// The value without the secret, if it holds it.
     fn clean(self, old: &Value, secret: &Secret) -> Result<Option<Value<'static>>> {
-        let text = |bytes: Vec<u8>| Value::Text(String::from_utf8_lossy(&bytes).into_owned().into());
+        let text =
+            |bytes: Vec<u8>| Value::Text(String::from_utf8_lossy(&bytes).into_owned().into());
         let blob = |bytes: Vec<u8>| Value::Blob(bytes.into());
         Ok(match (self, old) {
             (Encoding::Text, Value::Text(old)) => secret.remove_from(old.as_bytes()).map(text),
             (Encoding::Json, Value::Text(old)) => secret.remove_from_json(old.as_bytes()).map(text),
-            (Encoding::State, Value::Blob(old)) => {
-                secret.remove_from_json(&unpack(old)?).map(|new| blob(pack_state(&new)))
-            }
-            (Encoding::Content, Value::Blob(old)) => secret.remove_from_any(&unpack(old)?).map(|new| blob(pack(&new))),
+            (Encoding::State, Value::Blob(old)) => secret
+                .remove_from_json(&unpack(old)?)
+                .map(|new| blob(pack_state(&new))),
+            (Encoding::Content, Value::Blob(old)) => secret
+                .remove_from_any(&unpack(old)?)
+                .map(|new| blob(pack(&new))),
             (Encoding::Piece, Value::Blob(old)) => {
                 clean_skeleton(Skeleton::unpack(old)?, secret).map(|new| blob(new.pack()))
             }
@@ -180,11 +222,19 @@ impl Encoding {
 
     /// The texts in a value, unpacked.
     fn texts(self, value: Value) -> Result<Vec<Vec<u8>>> {
-        let literal = |segment| if let Segment::Literal(bytes) = segment { Some(bytes) } else { None };
-        Ok(match (self, value) {
-            (Encoding::Piece, Value::Blob(packed)) => {
-                Skeleton::unpack(&packed)?.0.into_iter().filter_map(literal).collect()
+        let literal = |segment| {
+            if let Segment::Literal(bytes) = segment {
+                Some(bytes)
+            } else {
+                None
             }
+        };
+        Ok(match (self, value) {
+            (Encoding::Piece, Value::Blob(packed)) => Skeleton::unpack(&packed)?
+                .0
+                .into_iter()
+                .filter_map(literal)
+                .collect(),
             (_, Value::Blob(packed)) => vec![unpack(&packed)?],
             (_, Value::Text(text)) => vec![text.into_owned().into_bytes()],
             _ => Vec::new(),

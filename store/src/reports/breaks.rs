@@ -44,7 +44,8 @@ pub struct Advice {
     pub usd: Option<Usd>,
 }
 
-const WHICH: &str = "FROM calls WHERE tenant = $1 AND break_cause IS NOT NULL AND at >= $2 AND at < $3
+const WHICH: &str =
+    "FROM calls WHERE tenant = $1 AND break_cause IS NOT NULL AND at >= $2 AND at < $3
                      AND (CAST($4 AS BIGINT) IS NULL OR conversation = $4)";
 
 impl Tenant {
@@ -55,7 +56,11 @@ impl Tenant {
         order: BreakOrder,
         limit: usize,
     ) -> Result<Vec<BreakRow>> {
-        let first = if order == BreakOrder::Dearest { "COALESCE(break_usd, 0) DESC, break_tokens DESC," } else { "" };
+        let first = if order == BreakOrder::Dearest {
+            "COALESCE(break_usd, 0) DESC, break_tokens DESC,"
+        } else {
+            ""
+        };
         let select = format!(
             "SELECT id, conversation, at, model, subscription, keep_warm_forgone_usd,
                     break_cause, break_also, break_by, break_place, break_diff, break_advice, break_tokens, break_usd
@@ -69,13 +74,19 @@ impl Tenant {
                 model: row.take()?,
                 subscription: row.take()?,
                 keep_warm_forgone_usd: row.take()?,
-                found: read_break(row)?.ok_or_else(|| StoreError::Corrupt("a break has no cause".into()))?,
+                found: read_break(row)?
+                    .ok_or_else(|| StoreError::Corrupt("a break has no cause".into()))?,
             })
         };
         let tenant = self.name();
         let limit = limit.min(i32::MAX as usize);
-        let mut rows =
-            self.read(|db| db.rows(&select, params![tenant, period.from, period.to, conversation, limit], read))?;
+        let mut rows = self.read(|db| {
+            db.rows(
+                &select,
+                params![tenant, period.from, period.to, conversation, limit],
+                read,
+            )
+        })?;
         if order == BreakOrder::Time {
             rows.reverse();
         }
@@ -83,7 +94,11 @@ impl Tenant {
     }
 
     /// Dearest first.
-    pub fn advice(&self, conversation: Option<ConversationId>, period: Period) -> Result<Vec<Advice>> {
+    pub fn advice(
+        &self,
+        conversation: Option<ConversationId>,
+        period: Period,
+    ) -> Result<Vec<Advice>> {
         let select = format!(
             "SELECT break_cause, break_by, break_advice, subscription, COUNT(*), COUNT(*) - COUNT(break_usd),
                     SUM(break_tokens), SUM(break_usd)
@@ -101,6 +116,12 @@ impl Tenant {
                 usd: row.take()?,
             })
         };
-        self.read(|db| db.rows(&select, params![self.name(), period.from, period.to, conversation], read))
+        self.read(|db| {
+            db.rows(
+                &select,
+                params![self.name(), period.from, period.to, conversation],
+                read,
+            )
+        })
     }
 }

@@ -67,7 +67,8 @@ impl Tenant {
                 purpose: row.take()?,
                 fresh: usage.map(|usage| usage.input),
                 read: usage.and_then(|usage| usage.cache_read),
-                written: usage.map(|usage| usage.cache_write.saturating_add(usage.cache_write_long)),
+                written: usage
+                    .map(|usage| usage.cache_write.saturating_add(usage.cache_write_long)),
                 history: row.take()?,
                 cut: row.take()?,
                 cause: row.take()?,
@@ -81,21 +82,36 @@ impl Tenant {
     pub fn compactions(&self, conversation: ConversationId) -> Result<Vec<CheckpointCall>> {
         let select = "SELECT id, view FROM calls WHERE tenant = $1 AND conversation = $2 AND cut = 'compacted'
                       ORDER BY at, serial";
-        let read = |row: &mut Row| Ok(CheckpointCall { call: row.take()?, view: row.take()? });
+        let read = |row: &mut Row| {
+            Ok(CheckpointCall {
+                call: row.take()?,
+                view: row.take()?,
+            })
+        };
         self.read(|db| db.rows(select, params![self.name(), conversation], read))
     }
 
     pub fn nth_call(&self, conversation: ConversationId, number: u32) -> Result<Option<Call>> {
-        let Some(before) = number.checked_sub(1) else { return Ok(None) };
+        let Some(before) = number.checked_sub(1) else {
+            return Ok(None);
+        };
         let select = select_calls("AND conversation = $2 ORDER BY at, serial LIMIT 1 OFFSET $3");
-        self.read(|db| db.row(&select, params![self.name(), conversation, before], ledger::read))
+        self.read(|db| {
+            db.row(
+                &select,
+                params![self.name(), conversation, before],
+                ledger::read,
+            )
+        })
     }
 
     pub fn call_number(&self, call: CallId) -> Result<u64> {
         let select = "SELECT COUNT(*) FROM calls this JOIN calls other
                           ON other.tenant = this.tenant AND other.conversation = this.conversation AND other.at <= this.at
                       WHERE this.tenant = $1 AND this.id = $2 AND (other.at < this.at OR other.serial <= this.serial)";
-        Ok(self.read(|db| db.value(select, params![self.name(), call]))?.unwrap_or(0))
+        Ok(self
+            .read(|db| db.value(select, params![self.name(), call]))?
+            .unwrap_or(0))
     }
 
     /// The newest call whose request is stored: an answered step of the agent, if there is one.
@@ -112,7 +128,11 @@ impl Tenant {
     }
 
     /// Oldest first, each with its serial number, which grows in the order of writing.
-    pub fn newest_calls(&self, conversation: Option<ConversationId>, limit: u32) -> Result<Vec<(Call, i64)>> {
+    pub fn newest_calls(
+        &self,
+        conversation: Option<ConversationId>,
+        limit: u32,
+    ) -> Result<Vec<(Call, i64)>> {
         let of_one = select_calls("AND conversation = $3 ORDER BY at DESC, serial DESC LIMIT $2");
         let of_all = select_calls("ORDER BY at DESC, serial DESC LIMIT $2");
         let mut calls = self.read(|db| match conversation {
@@ -126,7 +146,13 @@ impl Tenant {
     /// The calls written after the one with this serial number, which began `at`.
     pub fn calls_after(&self, serial: i64, at: Seconds) -> Result<Vec<(Call, i64)>> {
         let select = select_calls("AND at >= $2 AND serial > $3 ORDER BY serial");
-        self.read(|db| db.rows(&select, params![self.name(), at - LONGEST_CALL, serial], with_serial))
+        self.read(|db| {
+            db.rows(
+                &select,
+                params![self.name(), at - LONGEST_CALL, serial],
+                with_serial,
+            )
+        })
     }
 
     pub fn pulse(&self) -> Result<Pulse> {
@@ -134,17 +160,35 @@ impl Tenant {
                               WHERE tenant = $1 AND at >= (SELECT MAX(at) FROM calls WHERE tenant = $1) - $2),
                              (SELECT COUNT(*) FROM notices WHERE tenant = $1),
                              (SELECT generation FROM tenants WHERE name = $1)";
-        let read =
-            |row: &mut Row| Ok(Pulse { newest_call: row.or_default()?, notices: row.take()?, removals: row.take()? });
-        Ok(self.read(|db| db.row(select, params![self.name(), LONGEST_CALL], read))?.unwrap_or_default())
+        let read = |row: &mut Row| {
+            Ok(Pulse {
+                newest_call: row.or_default()?,
+                notices: row.take()?,
+                removals: row.take()?,
+            })
+        };
+        Ok(self
+            .read(|db| db.row(select, params![self.name(), LONGEST_CALL], read))?
+            .unwrap_or_default())
     }
 
     /// Newest first.
-    pub fn notices(&self, conversation: Option<ConversationId>, since: Seconds, limit: u32) -> Result<Vec<Notice>> {
+    pub fn notices(
+        &self,
+        conversation: Option<ConversationId>,
+        since: Seconds,
+        limit: u32,
+    ) -> Result<Vec<Notice>> {
         let select = "SELECT conversation, at, kind, text FROM notices
                       WHERE tenant = $1 AND at >= $2 AND (CAST($3 AS BIGINT) IS NULL OR conversation = $3)
                       ORDER BY at DESC LIMIT $4";
-        self.read(|db| db.rows(select, params![self.name(), since, conversation, limit], read_notice))
+        self.read(|db| {
+            db.rows(
+                select,
+                params![self.name(), since, conversation, limit],
+                read_notice,
+            )
+        })
     }
 
     /// Those of this kind that are about no conversation, oldest first.
@@ -157,12 +201,20 @@ impl Tenant {
     /// Takes back every notice with these words.
     pub fn withdraw_notice(&self, text: &str) -> Result<()> {
         let delete = "DELETE FROM notices WHERE tenant = $1 AND text = $2";
-        self.transaction(Intent::Background, |db| db.execute(delete, params![self.name(), text])).map(drop)
+        self.transaction(Intent::Background, |db| {
+            db.execute(delete, params![self.name(), text])
+        })
+        .map(drop)
     }
 }
 
 fn read_notice(row: &mut Row) -> Result<Notice> {
-    Ok(Notice { conversation: row.take()?, at: row.take()?, kind: row.take()?, text: row.take()? })
+    Ok(Notice {
+        conversation: row.take()?,
+        at: row.take()?,
+        kind: row.take()?,
+        text: row.take()?,
+    })
 }
 
 fn with_serial(row: &mut Row) -> Result<(Call, i64)> {

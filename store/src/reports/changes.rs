@@ -26,24 +26,42 @@ impl Tenant {
         let read = |row: &mut Row| {
             let conversation = row.take()?;
             let spilled = row.take()?;
-            Ok(Changes { conversation, spilled, pruned: row.take()?, compacted: row.take()?, restored: row.take()? })
+            Ok(Changes {
+                conversation,
+                spilled,
+                pruned: row.take()?,
+                compacted: row.take()?,
+                restored: row.take()?,
+            })
         };
         self.read(|db| db.rows(select, params![self.name(), run], read))
     }
 
     /// When the harness last compacted the conversation by itself, and when we last told it to.
-    pub fn last_harness_compaction(&self, conversation: ConversationId) -> Result<[Option<Seconds>; 2]> {
+    pub fn last_harness_compaction(
+        &self,
+        conversation: ConversationId,
+    ) -> Result<[Option<Seconds>; 2]> {
         let select = "SELECT (SELECT MAX(at) FROM calls WHERE tenant = $1 AND conversation = $2
                               AND status = 200 AND (follows_compaction = 1 OR purpose = 'compaction')),
                              (SELECT MAX(at) FROM notices WHERE tenant = $1 AND conversation = $2 AND kind = 'handed_back')";
         let read = |row: &mut Row| Ok([row.take()?, row.take()?]);
-        Ok(self.read(|db| db.row(select, params![self.name(), conversation], read))?.unwrap_or_default())
+        Ok(self
+            .read(|db| db.row(select, params![self.name(), conversation], read))?
+            .unwrap_or_default())
     }
 
     /// The newest cut, or else the newest spill, which has no kind.
-    pub fn last_change(&self, conversation: ConversationId) -> Result<Option<(Option<CutKind>, Seconds)>> {
+    pub fn last_change(
+        &self,
+        conversation: ConversationId,
+    ) -> Result<Option<(Option<CutKind>, Seconds)>> {
         let select = "SELECT cut, at FROM calls WHERE tenant = $1 AND conversation = $2
                       AND (spilled > 0 OR cut IS NOT NULL) ORDER BY cut IS NULL, at DESC, serial DESC LIMIT 1";
-        self.read(|db| db.row(select, params![self.name(), conversation], |row| Ok((row.take()?, row.take()?))))
+        self.read(|db| {
+            db.row(select, params![self.name(), conversation], |row| {
+                Ok((row.take()?, row.take()?))
+            })
+        })
     }
 }

@@ -9,14 +9,19 @@ use crate::sql::Row;
 use crate::{Conversation, ConversationId, Result, Tenant};
 
 fn select_kept(rest: &str) -> String {
-    format!("SELECT {CONVERSATION_COLUMNS} FROM conversations c WHERE tenant = $1 AND erased = 0 {rest}")
+    format!(
+        "SELECT {CONVERSATION_COLUMNS} FROM conversations c WHERE tenant = $1 AND erased = 0 {rest}"
+    )
 }
 
 impl Tenant {
     /// A few of the conversations whose ids start with these hex digits.
     pub fn conversations_starting(&self, prefix: &str) -> Result<Vec<Conversation>> {
-        let [first, last] = [format!("{prefix:0<16}"), format!("{prefix:f<16}")].map(|id| id.parse::<ConversationId>());
-        let (Ok(first), Ok(last)) = (first, last) else { return Ok(Vec::new()) };
+        let [first, last] = [format!("{prefix:0<16}"), format!("{prefix:f<16}")]
+            .map(|id| id.parse::<ConversationId>());
+        let (Ok(first), Ok(last)) = (first, last) else {
+            return Ok(Vec::new());
+        };
         let select = select_kept("AND id >= $2 AND id <= $3 LIMIT 5");
         self.read(|db| db.rows(&select, params![self.name(), first, last], read))
     }
@@ -42,14 +47,26 @@ impl Tenant {
     pub fn last_conversation(&self) -> Result<Option<Conversation>> {
         let main = select_kept("AND side = 0 AND agent IS NULL ORDER BY active_at DESC LIMIT 1");
         let any = select_kept("ORDER BY active_at DESC LIMIT 1");
-        self.read(|db| Ok(db.row(&main, params![self.name()], read)?.or(db.row(&any, params![self.name()], read)?)))
+        self.read(|db| {
+            Ok(db.row(&main, params![self.name()], read)?.or(db.row(
+                &any,
+                params![self.name()],
+                read,
+            )?))
+        })
     }
 
     pub fn titles(&self, ids: &[ConversationId]) -> Result<HashMap<ConversationId, String>> {
-        let select =
-            format!("SELECT id, title FROM conversations WHERE tenant = $1 AND id {}", self.dialect().in_list("$2"));
+        let select = format!(
+            "SELECT id, title FROM conversations WHERE tenant = $1 AND id {}",
+            self.dialect().in_list("$2")
+        );
         let ids: Vec<u64> = ids.iter().map(|id| id.0).collect();
-        let titles = self.read(|db| db.rows(&select, params![self.name(), ids], |row| Ok((row.take()?, row.take()?))));
+        let titles = self.read(|db| {
+            db.rows(&select, params![self.name(), ids], |row| {
+                Ok((row.take()?, row.take()?))
+            })
+        });
         titles.map(HashMap::from_iter)
     }
 
@@ -60,14 +77,23 @@ impl Tenant {
             self.dialect().in_list("$2")
         );
         let ids: Vec<u64> = ids.iter().map(|id| id.0).collect();
-        self.read(|db| db.column(&select, params![self.name(), ids])).map(HashSet::from_iter)
+        self.read(|db| db.column(&select, params![self.name(), ids]))
+            .map(HashSet::from_iter)
     }
 
     /// Every conversation with its parent, the one that was active last first.
-    pub fn parentage(&self, with_side: bool) -> Result<Vec<(ConversationId, Option<ConversationId>)>> {
-        let select = "SELECT id, parent FROM conversations WHERE tenant = $1 AND erased = 0 AND side <= $2
+    pub fn parentage(
+        &self,
+        with_side: bool,
+    ) -> Result<Vec<(ConversationId, Option<ConversationId>)>> {
+        let select =
+            "SELECT id, parent FROM conversations WHERE tenant = $1 AND erased = 0 AND side <= $2
                       ORDER BY active_at DESC, id";
-        self.read(|db| db.rows(select, params![self.name(), with_side], |row| Ok((row.take()?, row.take()?))))
+        self.read(|db| {
+            db.rows(select, params![self.name(), with_side], |row| {
+                Ok((row.take()?, row.take()?))
+            })
+        })
     }
 
     /// Every conversation with its title, harness, project, session and newest model as one text, newest first.
@@ -78,7 +104,9 @@ impl Tenant {
                       FROM conversations c WHERE tenant = $1 AND erased = 0 ORDER BY active_at DESC, id";
         let read = |row: &mut Row| {
             let id = row.take()?;
-            let facts = (0..5).map(|_| row.or_default()).collect::<Result<Vec<String>>>()?;
+            let facts = (0..5)
+                .map(|_| row.or_default())
+                .collect::<Result<Vec<String>>>()?;
             Ok((id, facts.join(" ")))
         };
         self.read(|db| db.rows(select, params![self.name()], read))

@@ -22,9 +22,16 @@ impl Trial {
     /// What follows the `last` one under this setting: another share starts a new trial, and zero ends it.
     pub fn after(last: Option<Trial>, share: f64, now: Seconds) -> Option<Trial> {
         match last {
-            _ if share == 0.0 => last.map(|trial| Trial { until: trial.until.or(Some(now)), ..trial }),
+            _ if share == 0.0 => last.map(|trial| Trial {
+                until: trial.until.or(Some(now)),
+                ..trial
+            }),
             Some(running @ Trial { until: None, .. }) if running.share == share => Some(running),
-            _ => Some(Trial { share, since: now, until: None }),
+            _ => Some(Trial {
+                share,
+                since: now,
+                until: None,
+            }),
         }
     }
 
@@ -59,7 +66,10 @@ pub struct Participant {
 impl Tenant {
     /// The newest one.
     pub fn trial(&self) -> Result<Option<Trial>> {
-        Ok(self.fact(Trial::FACT)?.map(|json| serde_json::from_str(&json)).transpose()?)
+        Ok(self
+            .fact(Trial::FACT)?
+            .map(|json| serde_json::from_str(&json))
+            .transpose()?)
     }
 
     pub fn participants(&self, trial: &Trial) -> Result<Vec<Participant>> {

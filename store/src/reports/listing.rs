@@ -27,7 +27,11 @@ pub struct Selection {
 
 impl Selection {
     pub fn newest(limit: usize, with_side: bool) -> Selection {
-        Selection { limit, with_side, among: None }
+        Selection {
+            limit,
+            with_side,
+            among: None,
+        }
     }
 }
 
@@ -74,8 +78,19 @@ pub struct Paid {
 
 impl Listing {
     fn without_calls(conversation: Conversation) -> Listing {
-        let Conversation { id, parent, title, harness, project, session, run, side, started_at, active_at, .. } =
-            conversation;
+        let Conversation {
+            id,
+            parent,
+            title,
+            harness,
+            project,
+            session,
+            run,
+            side,
+            started_at,
+            active_at,
+            ..
+        } = conversation;
         Listing {
             id,
             parent,
@@ -100,7 +115,11 @@ impl Listing {
     }
 
     fn add(&mut self, subscription: bool, sums: Sums) {
-        let paid = if subscription { &mut self.equivalent } else { &mut self.spend };
+        let paid = if subscription {
+            &mut self.equivalent
+        } else {
+            &mut self.spend
+        };
         paid.calls += sums.calls;
         paid.unpriced_calls += sums.unpriced_calls;
         paid.estimated_calls += sums.estimated_calls;
@@ -120,7 +139,14 @@ impl Tenant {
     }
 
     /// Newest first.
-    pub fn listings(&self, Selection { limit, with_side, among }: &Selection) -> Result<Vec<Listing>> {
+    pub fn listings(
+        &self,
+        Selection {
+            limit,
+            with_side,
+            among,
+        }: &Selection,
+    ) -> Result<Vec<Listing>> {
         let select = format!(
             "SELECT {CONVERSATION_COLUMNS} FROM conversations c WHERE tenant = $1 AND erased = 0 AND side <= $2
              AND (CAST($3 AS BIGINT) = 0 OR id {})
@@ -130,7 +156,11 @@ impl Tenant {
         let ids: Vec<u64> = among.iter().flatten().map(|id| id.0).collect();
         let limit = (*limit).min(i32::MAX as usize);
         self.read(|db| {
-            let found = db.rows(&select, params![self.name(), with_side, among.is_some(), ids, limit], read)?;
+            let found = db.rows(
+                &select,
+                params![self.name(), with_side, among.is_some(), ids, limit],
+                read,
+            )?;
             self.add_up(db, found, !with_side)
         })
     }
@@ -139,11 +169,28 @@ impl Tenant {
         self.read(|db| Ok(self.add_up(db, vec![conversation], true)?.pop()))
     }
 
-    fn add_up(&self, db: &mut Db, conversations: Vec<Conversation>, adds_side: bool) -> Result<Vec<Listing>> {
-        let ids: Vec<u64> = conversations.iter().map(|conversation| conversation.id.0).collect();
-        let since = conversations.iter().map(|conversation| conversation.started_at - TITLE_LEAD).reduce(f64::min);
-        let mut listings: Vec<_> = conversations.into_iter().map(Listing::without_calls).collect();
-        let mut by_id: ById = listings.iter_mut().map(|listing| (Some(listing.id), listing)).collect();
+    fn add_up(
+        &self,
+        db: &mut Db,
+        conversations: Vec<Conversation>,
+        adds_side: bool,
+    ) -> Result<Vec<Listing>> {
+        let ids: Vec<u64> = conversations
+            .iter()
+            .map(|conversation| conversation.id.0)
+            .collect();
+        let since = conversations
+            .iter()
+            .map(|conversation| conversation.started_at - TITLE_LEAD)
+            .reduce(f64::min);
+        let mut listings: Vec<_> = conversations
+            .into_iter()
+            .map(Listing::without_calls)
+            .collect();
+        let mut by_id: ById = listings
+            .iter_mut()
+            .map(|listing| (Some(listing.id), listing))
+            .collect();
         self.add_own_calls(db, &ids, &mut by_id)?;
         self.add_newest_step(db, &ids, &mut by_id)?;
         if adds_side && let Some(since) = since {
@@ -160,7 +207,9 @@ impl Tenant {
             self.dialect().in_list("$2")
         );
         for mut found in db.query(&select, params![self.name(), ids[..]])? {
-            let Some(listing) = by_id.get_mut(&found.take()?) else { continue };
+            let Some(listing) = by_id.get_mut(&found.take()?) else {
+                continue;
+            };
             let purpose = found.take::<Purpose>()?;
             let subscription = found.take()?;
             let sums = Sums::read(&mut found)?;
@@ -182,7 +231,9 @@ impl Tenant {
             self.dialect().list_table("$2")
         );
         for call in db.rows(&newest, params![self.name(), ids[..]], ledger::read)? {
-            let Some(listing) = by_id.get_mut(&call.conversation) else { continue };
+            let Some(listing) = by_id.get_mut(&call.conversation) else {
+                continue;
+            };
             listing.model = Some(call.model.clone());
             listing.prompt_tokens = call.usage.map(|usage| usage.prompt());
             listing.window = call.window;

@@ -30,7 +30,10 @@ pub struct Period {
 
 impl Period {
     /// From 1970 to about the year 9900.
-    pub const ALL: Period = Period { from: 0.0, to: 250_200_000_000.0 };
+    pub const ALL: Period = Period {
+        from: 0.0,
+        to: 250_200_000_000.0,
+    };
 }
 
 /// The conversation that `conversations c` is reported under. For a title or routing call that is the one it served,

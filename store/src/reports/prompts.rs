@@ -18,18 +18,26 @@ pub struct PromptSizes {
 
 impl Tenant {
     /// By conversation, for at most `limit` of the period's newest steps through the proxy.
-    pub fn prompt_sizes(&self, period: Period, limit: u32) -> Result<BTreeMap<ConversationId, PromptSizes>> {
+    pub fn prompt_sizes(
+        &self,
+        period: Period,
+        limit: u32,
+    ) -> Result<BTreeMap<ConversationId, PromptSizes>> {
         let select = "SELECT conversation, input, cache_read, cache_write, cache_write_long, output, direct FROM calls
                       WHERE tenant = $1 AND at >= $2 AND at < $3 AND purpose = 'step' AND status = 200
                       AND conversation IS NOT NULL AND logged_as IS DISTINCT FROM id
                       ORDER BY at DESC, serial DESC LIMIT $4";
         let mut by_conversation = BTreeMap::<_, PromptSizes>::new();
-        for mut row in self.read(|db| db.query(select, params![self.name(), period.from, period.to, limit]))? {
+        for mut row in
+            self.read(|db| db.query(select, params![self.name(), period.from, period.to, limit]))?
+        {
             let id = row.take()?;
             let usage = read_usage(&mut row)?;
             let direct = row.json::<Vec<Usage>>()?;
             // Any direct call before the last is the harness's own compaction.
-            let Some((usage, direct)) = usage.zip(direct.last()) else { continue };
+            let Some((usage, direct)) = usage.zip(direct.last()) else {
+                continue;
+            };
             let sizes = by_conversation.entry(id).or_default();
             sizes.calls += 1;
             sizes.forwarded += usage.prompt() as f64;

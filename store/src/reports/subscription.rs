@@ -75,7 +75,8 @@ impl Tenant {
     /// The newest calls that came with quota headers. The one whose reply came last is first.
     pub fn meter_readings(&self, limit: u32) -> Result<Vec<MeteredCall>> {
         let select = select("quota", "quota IS NOT NULL");
-        let mut calls = self.read(|db| db.rows(&select, params![self.name(), limit], MeteredCall::read))?;
+        let mut calls =
+            self.read(|db| db.rows(&select, params![self.name(), limit], MeteredCall::read))?;
         calls.sort_by(|a, b| b.at.total_cmp(&a.at).then(b.serial.cmp(&a.serial)));
         Ok(calls)
     }
@@ -83,8 +84,20 @@ impl Tenant {
     /// The newest value of each header, for each login that has been used lately.
     pub fn quotas(&self) -> Result<Vec<Quota>> {
         let mut quotas = BTreeMap::new();
-        for MeteredCall { upstream, login, at, headers, .. } in self.meter_readings(500)?.into_iter().rev() {
-            let first = Quota { upstream: upstream.clone(), login: login.clone(), at, headers: BTreeMap::new() };
+        for MeteredCall {
+            upstream,
+            login,
+            at,
+            headers,
+            ..
+        } in self.meter_readings(500)?.into_iter().rev()
+        {
+            let first = Quota {
+                upstream: upstream.clone(),
+                login: login.clone(),
+                at,
+                headers: BTreeMap::new(),
+            };
             let quota = quotas.entry((upstream, login)).or_insert(first);
             quota.at = at;
             quota.headers.extend(headers);
@@ -95,7 +108,13 @@ impl Tenant {
     /// The newest calls on a subscription in a period, newest first.
     pub fn subscription_calls(&self, period: Period, limit: u32) -> Result<Vec<MeteredCall>> {
         let select = select(NO_HEADERS, "subscription = 1 AND at >= $3 AND at < $4");
-        self.read(|db| db.rows(&select, params![self.name(), limit, period.from, period.to], MeteredCall::read))
+        self.read(|db| {
+            db.rows(
+                &select,
+                params![self.name(), limit, period.from, period.to],
+                MeteredCall::read,
+            )
+        })
     }
 
     /// The newest calls on a subscription that one `longhaul run` carried, newest first.
@@ -105,9 +124,24 @@ impl Tenant {
     }
 
     /// All calls on a subscription in these conversations, newest first.
-    pub fn subscription_calls_of(&self, conversations: &[ConversationId]) -> Result<Vec<MeteredCall>> {
-        let select = select(NO_HEADERS, &format!("subscription = 1 AND conversation {}", self.dialect().in_list("$3")));
+    pub fn subscription_calls_of(
+        &self,
+        conversations: &[ConversationId],
+    ) -> Result<Vec<MeteredCall>> {
+        let select = select(
+            NO_HEADERS,
+            &format!(
+                "subscription = 1 AND conversation {}",
+                self.dialect().in_list("$3")
+            ),
+        );
         let ids: Vec<u64> = conversations.iter().map(|id| id.0).collect();
-        self.read(|db| db.rows(&select, params![self.name(), i32::MAX as u32, ids], MeteredCall::read))
+        self.read(|db| {
+            db.rows(
+                &select,
+                params![self.name(), i32::MAX as u32, ids],
+                MeteredCall::read,
+            )
+        })
     }
 }

@@ -39,13 +39,23 @@ pub struct Group {
 
 impl Group {
     fn read(key: String, row: &mut Row) -> Result<Group> {
-        Ok(Group { key, purpose: row.take()?, subscription: row.take()?, sums: Sums::read(row)? })
+        Ok(Group {
+            key,
+            purpose: row.take()?,
+            subscription: row.take()?,
+            sums: Sums::read(row)?,
+        })
     }
 }
 
 impl Tenant {
     /// Days are those of `zone`.
-    pub fn sums_by(&self, grouping: Grouping, period: Period, zone: &TimeZone) -> Result<Vec<Group>> {
+    pub fn sums_by(
+        &self,
+        grouping: Grouping,
+        period: Period,
+        zone: &TimeZone,
+    ) -> Result<Vec<Group>> {
         let slots = [period.from, period.to].map(|at| (at / SLOT).ceil() as i64);
         self.read(|db| {
             let column = match grouping {
@@ -56,15 +66,27 @@ impl Tenant {
                 Grouping::Project => "project",
                 Grouping::Machine => "machine",
             };
-            db.rows(&select_sums(column), params![self.name(), slots[0], slots[1]], |row| Group::read(row.take()?, row))
+            db.rows(
+                &select_sums(column),
+                params![self.name(), slots[0], slots[1]],
+                |row| Group::read(row.take()?, row),
+            )
         })
     }
 
     /// All of one conversation's calls, or else the period's, in groups that have no key.
-    pub fn sums_of(&self, conversation: Option<ConversationId>, period: Period) -> Result<Vec<Group>> {
+    pub fn sums_of(
+        &self,
+        conversation: Option<ConversationId>,
+        period: Period,
+    ) -> Result<Vec<Group>> {
         let select = concat!("SELECT purpose, subscription, ", sum_columns!(SUM));
-        let of_one = format!("{select} FROM conversation_sums WHERE tenant = $1 AND conversation = $2 GROUP BY 1, 2");
-        let of_all = format!("{select} FROM tenant_sums WHERE tenant = $1 AND slot >= $2 AND slot < $3 GROUP BY 1, 2");
+        let of_one = format!(
+            "{select} FROM conversation_sums WHERE tenant = $1 AND conversation = $2 GROUP BY 1, 2"
+        );
+        let of_all = format!(
+            "{select} FROM tenant_sums WHERE tenant = $1 AND slot >= $2 AND slot < $3 GROUP BY 1, 2"
+        );
         let [from, to] = [period.from, period.to].map(|at| (at / SLOT).ceil() as i64);
         let read = |row: &mut Row| Group::read(String::new(), row);
         self.read(|db| match conversation {
@@ -80,9 +102,15 @@ impl Tenant {
 
         while let Some(first) = db.value::<i64>(next, params![self.name(), from, to])? {
             let start = Timestamp::from_second(first * SLOT as i64).unwrap_or_default();
-            let change = zone.following(start).next().map(|change| change.timestamp().as_second() / SLOT as i64);
+            let change = zone
+                .following(start)
+                .next()
+                .map(|change| change.timestamp().as_second() / SLOT as i64);
             from = change.map_or(to, |slot| slot.clamp(first + 1, to));
-            let select = select_sums(&format!("(slot + {}) / {SLOTS_PER_DAY}", in_slots(zone.to_offset(start))));
+            let select = select_sums(&format!(
+                "(slot + {}) / {SLOTS_PER_DAY}",
+                in_slots(zone.to_offset(start))
+            ));
             let read = |row: &mut Row| Group::read(day_name(row.take()?), row);
             groups.extend(db.rows(&select, params![self.name(), first, from], read)?);
         }
@@ -120,15 +148,27 @@ impl Tenant {
             sum_columns!(),
             self.dialect().in_list("$2")
         );
-        let mut groups = db.rows(&whole, params![self.name(), inside], |row| Group::read(key(row.take()?), row))?;
+        let mut groups = db.rows(&whole, params![self.name(), inside], |row| {
+            Group::read(key(row.take()?), row)
+        })?;
         let read = |row: &mut Row| {
             let call = ledger::read(row)?;
             let purpose = call.purpose;
             let subscription = call.subscription;
-            Ok(Group { key: key(call.conversation), purpose, subscription, sums: Sums::of(&call) })
+            Ok(Group {
+                key: key(call.conversation),
+                purpose,
+                subscription,
+                sums: Sums::of(&call),
+            })
         };
-        let calls = format!("SELECT {CALL_COLUMNS} FROM calls WHERE tenant = $1 AND at >= $2 AND at < $3");
-        groups.extend(db.rows(&format!("{calls} AND conversation IS NULL"), params![self.name(), from, to], read)?);
+        let calls =
+            format!("SELECT {CALL_COLUMNS} FROM calls WHERE tenant = $1 AND at >= $2 AND at < $3");
+        groups.extend(db.rows(
+            &format!("{calls} AND conversation IS NULL"),
+            params![self.name(), from, to],
+            read,
+        )?);
         for id in crossing {
             groups.extend(db.rows(
                 &format!("{calls} AND conversation = $4"),
@@ -153,5 +193,7 @@ fn in_slots(offset: Offset) -> i32 {
 }
 
 fn day_name(days_since_1970: i64) -> String {
-    date(1970, 1, 1).saturating_add(jiff::SignedDuration::from_hours(days_since_1970 * 24)).to_string()
+    date(1970, 1, 1)
+        .saturating_add(jiff::SignedDuration::from_hours(days_since_1970 * 24))
+        .to_string()
 }

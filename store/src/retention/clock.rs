@@ -21,7 +21,10 @@ pub(super) struct SweepTimes {
 
 impl SweepTimes {
     pub fn proven(&self, sweep: Sweep) -> Option<Seconds> {
-        self.times.iter().copied().rfind(|time| *time <= sweep.now - sweep.proof)
+        self.times
+            .iter()
+            .copied()
+            .rfind(|time| *time <= sweep.now - sweep.proof)
     }
 
     fn add(&mut self, sweep: Sweep) {
@@ -38,16 +41,26 @@ impl Tenant {
     /// `None` if no sweep is due, or another process has just begun it.
     pub(super) fn record_sweep(&self, sweep: Sweep) -> Result<Option<SweepTimes>> {
         let stored = self.fact(SWEEP_TIMES)?.unwrap_or_default();
-        let first = SweepTimes { times: Vec::new(), latest_proven: sweep.earlier };
+        let first = SweepTimes {
+            times: Vec::new(),
+            latest_proven: sweep.earlier,
+        };
         let mut sweeps = serde_json::from_str(&stored).unwrap_or(first);
-        if sweeps.times.last().is_some_and(|last| (sweep.now - last).abs() < SWEEP_INTERVAL) {
+        if sweeps
+            .times
+            .last()
+            .is_some_and(|last| (sweep.now - last).abs() < SWEEP_INTERVAL)
+        {
             return Ok(None);
         }
         sweeps.add(sweep);
         let swap = "INSERT INTO facts (tenant, key, value) VALUES ($1, $2, $3)
                     ON CONFLICT (tenant, key) DO UPDATE SET value = $3 WHERE facts.value = $4";
         let changed = self.transaction(Intent::Background, |db| {
-            db.execute(swap, params![self.name(), *SWEEP_TIMES, Json(&sweeps), stored])
+            db.execute(
+                swap,
+                params![self.name(), *SWEEP_TIMES, Json(&sweeps), stored],
+            )
         })?;
         Ok((changed > 0).then_some(sweeps))
     }

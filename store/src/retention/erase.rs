@@ -44,8 +44,12 @@ impl Tenant {
     pub fn forget(&self, id: ConversationId) -> Result<bool> {
         let mut ids = vec![id];
         // The harness's own log has the same words, and must not bring them back.
-        if let Some(Conversation { session: Some(session), agent, side: false, .. }) =
-            self.conversation_state(id)?.conversation
+        if let Some(Conversation {
+            session: Some(session),
+            agent,
+            side: false,
+            ..
+        }) = self.conversation_state(id)?.conversation
         {
             ids.push(ConversationId::of_logged(&session, agent.as_deref()));
             ids.dedup();
@@ -55,7 +59,8 @@ impl Tenant {
 
     /// Returns how many were still there.
     pub(crate) fn forget_all(&self, ids: &[ConversationId]) -> Result<u64> {
-        let mark = "UPDATE conversations SET erased = 1 WHERE tenant = $1 AND id = $2 AND erased = 0";
+        let mark =
+            "UPDATE conversations SET erased = 1 WHERE tenant = $1 AND id = $2 AND erased = 0";
         let mut removed = 0;
         for &id in ids {
             self.transaction(Intent::Exclusive, |db| {
@@ -73,13 +78,16 @@ impl Tenant {
     pub(super) fn finish_erasing(&self) -> Result<()> {
         let select = "SELECT id FROM conversations WHERE tenant = $1 AND erased = 1";
         let ids = self.read(|db| db.column(select, params![self.name()]))?;
-        ids.into_iter().try_for_each(|id| self.erase(id, Seconds::MIN).map(drop))
+        ids.into_iter()
+            .try_for_each(|id| self.erase(id, Seconds::MIN).map(drop))
     }
 
     /// Removes a conversation that is marked for it, or has been idle since before `idle_before`. A request that
     /// arrives meanwhile resets `erased`, which ends the removal of one that was only idle.
     pub(super) fn erase(&self, id: ConversationId, idle_before: Seconds) -> Result<bool> {
-        self.transaction(Intent::Exclusive, |db| self.start_erasing(db, id, idle_before))?;
+        self.transaction(Intent::Exclusive, |db| {
+            self.start_erasing(db, id, idle_before)
+        })?;
         loop {
             match self.transaction(Intent::Exclusive, |db| self.erase_batch(db, id))? {
                 ControlFlow::Continue(()) => std::thread::sleep(PAUSE_BETWEEN_BATCHES),
@@ -103,7 +111,11 @@ impl Tenant {
     fn erase_batch(&self, db: &mut Db, id: ConversationId) -> Result<ControlFlow<bool>> {
         let tenant = self.name();
         let key = params![tenant, id];
-        if db.value("SELECT erased FROM conversations WHERE tenant = $1 AND id = $2", key)? != Some(1) {
+        if db.value(
+            "SELECT erased FROM conversations WHERE tenant = $1 AND id = $2",
+            key,
+        )? != Some(1)
+        {
             return Ok(ControlFlow::Break(false));
         }
         let generation = self.next_generation(db)?;
@@ -112,10 +124,15 @@ impl Tenant {
                 return Ok(ControlFlow::Continue(()));
             }
         }
-        let held: Vec<Vec<u8>> =
-            db.column("SELECT content FROM holds WHERE tenant = $1 AND conversation = $2 LIMIT 100", key)?;
+        let held: Vec<Vec<u8>> = db.column(
+            "SELECT content FROM holds WHERE tenant = $1 AND conversation = $2 LIMIT 100",
+            key,
+        )?;
         if held.is_empty() {
-            db.execute("UPDATE conversations SET erased = 2 WHERE tenant = $1 AND id = $2", key)?;
+            db.execute(
+                "UPDATE conversations SET erased = 2 WHERE tenant = $1 AND id = $2",
+                key,
+            )?;
             return Ok(ControlFlow::Break(true));
         }
         for content in &held {
@@ -127,7 +144,12 @@ impl Tenant {
     }
 
     /// Ends a hold. The last one takes the content with it, and returns the paths of its files.
-    fn release_content(&self, db: &mut Db, holder: ConversationId, content: &[u8]) -> Result<Vec<String>> {
+    fn release_content(
+        &self,
+        db: &mut Db,
+        holder: ConversationId,
+        content: &[u8],
+    ) -> Result<Vec<String>> {
         let tenant = self.name();
         let release = "DELETE FROM holds WHERE tenant = $1 AND content = $2 AND conversation = $3";
         db.execute(release, params![tenant, content, holder])?;
@@ -136,6 +158,9 @@ impl Tenant {
         if db.execute(delete, params![tenant, content])? == 0 {
             return Ok(Vec::new());
         }
-        db.column("DELETE FROM files WHERE tenant = $1 AND content = $2 RETURNING path", params![tenant, content])
+        db.column(
+            "DELETE FROM files WHERE tenant = $1 AND content = $2 RETURNING path",
+            params![tenant, content],
+        )
     }
 }

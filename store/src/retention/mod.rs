@@ -34,31 +34,46 @@ impl Tenant {
     /// index, and removes the idle conversations that none in use descends from or names. Returns how many those were.
     /// [`Tenant::tidy_files`] removes their files.
     pub fn sweep(&self, sweep: Sweep) -> Result<u64> {
-        let Some(times) = self.record_sweep(sweep)? else { return Ok(0) };
+        let Some(times) = self.record_sweep(sweep)? else {
+            return Ok(0);
+        };
         self.date_conversations(times.latest_proven)?;
         self.finish_erasing()?;
         self.update_index()?;
-        let Some(proven) = times.proven(sweep) else { return Ok(0) };
-        self.delete_before("DELETE FROM claims WHERE tenant = $1 AND until < $2", proven)?;
-        let Some(period) = sweep.period else { return Ok(0) };
+        let Some(proven) = times.proven(sweep) else {
+            return Ok(0);
+        };
+        self.delete_before(
+            "DELETE FROM claims WHERE tenant = $1 AND until < $2",
+            proven,
+        )?;
+        let Some(period) = sweep.period else {
+            return Ok(0);
+        };
         self.expire(proven - period)
     }
 
     /// Dates what was used or copied in since the last sweep. That was not before `earliest`, whatever its clock said.
     fn date_conversations(&self, earliest: Seconds) -> Result<()> {
-        let select = "SELECT id FROM conversations WHERE tenant = $1 AND erased = 0 AND kept_from IS NULL";
+        let select =
+            "SELECT id FROM conversations WHERE tenant = $1 AND erased = 0 AND kept_from IS NULL";
         let update = "UPDATE conversations SET kept_from = CASE WHEN active_at > $3 THEN active_at ELSE $3 END
                       WHERE tenant = $1 AND id = $2";
         // One at a time, since other writers lock conversations in an order of their own.
         for id in self.read(|db| db.column::<ConversationId>(select, params![self.name()]))? {
-            self.transaction(Intent::Background, |db| db.execute(update, params![self.name(), id, earliest]))?;
+            self.transaction(Intent::Background, |db| {
+                db.execute(update, params![self.name(), id, earliest])
+            })?;
         }
         Ok(())
     }
 
     fn expire(&self, idle_before: Seconds) -> Result<u64> {
-        OUTDATED.iter().try_for_each(|delete| self.delete_before(delete, idle_before))?;
-        let select = "SELECT id FROM conversations WHERE tenant = $1 AND erased = 0 AND kept_from < $2";
+        OUTDATED
+            .iter()
+            .try_for_each(|delete| self.delete_before(delete, idle_before))?;
+        let select =
+            "SELECT id FROM conversations WHERE tenant = $1 AND erased = 0 AND kept_from < $2";
         let idle = self.read(|db| db.column(select, params![self.name(), idle_before]))?;
         let mut removed = 0;
         for id in self.unneeded(idle.into_iter().collect())? {
@@ -68,6 +83,9 @@ impl Tenant {
     }
 
     fn delete_before(&self, delete: &str, time: Seconds) -> Result<()> {
-        self.transaction(Intent::Background, |db| db.execute(delete, params![self.name(), time])).map(drop)
+        self.transaction(Intent::Background, |db| {
+            db.execute(delete, params![self.name(), time])
+        })
+        .map(drop)
     }
 }

@@ -8,14 +8,23 @@ use crate::{ConversationId, Result, Tenant};
 
 impl Tenant {
     /// Those of `idle` that nothing in use needs. The search index must be up to date.
-    pub(super) fn unneeded(&self, mut idle: BTreeSet<ConversationId>) -> Result<BTreeSet<ConversationId>> {
+    pub(super) fn unneeded(
+        &self,
+        mut idle: BTreeSet<ConversationId>,
+    ) -> Result<BTreeSet<ConversationId>> {
         let mut needs: HashMap<ConversationId, Vec<ConversationId>> = HashMap::new();
         for &id in &idle {
-            for other in self.read(|db| Ok([self.descendants(db, id)?, self.referrers(db, id)?].concat()))? {
+            for other in
+                self.read(|db| Ok([self.descendants(db, id)?, self.referrers(db, id)?].concat()))?
+            {
                 needs.entry(other).or_default().push(id);
             }
         }
-        let mut kept: Vec<ConversationId> = needs.keys().copied().filter(|id| !idle.contains(id)).collect();
+        let mut kept: Vec<ConversationId> = needs
+            .keys()
+            .copied()
+            .filter(|id| !idle.contains(id))
+            .collect();
         while let Some(id) = kept.pop() {
             for needed in needs.remove(&id).unwrap_or_default() {
                 if idle.remove(&needed) {
@@ -56,13 +65,21 @@ impl Tenant {
         let select = "SELECT f.path FROM holds h CROSS JOIN files f
                       WHERE h.tenant = $1 AND h.conversation = $2 AND f.tenant = $1 AND f.content = h.content";
         let paths: Vec<String> = db.column(select, params![self.name(), id])?;
-        let names: BTreeSet<&str> =
-            paths.iter().filter_map(|path| Path::new(path).parent()?.file_name()?.to_str()).collect();
+        let names: BTreeSet<&str> = paths
+            .iter()
+            .filter_map(|path| Path::new(path).parent()?.file_name()?.to_str())
+            .collect();
         // Another conversation's file with the same content is among those too.
         let in_a_view = "SELECT 1 FROM revisions WHERE tenant = $1 AND conversation = $2 AND edits LIKE $3 LIMIT 1";
         let mut folders = Vec::new();
-        for name in names.into_iter().filter(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
-            if !db.query(in_a_view, params![self.name(), id, format!("%{name}%")])?.is_empty() {
+        for name in names
+            .into_iter()
+            .filter(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+        {
+            if !db
+                .query(in_a_view, params![self.name(), id, format!("%{name}%")])?
+                .is_empty()
+            {
                 folders.push(name.to_ascii_lowercase());
             }
         }

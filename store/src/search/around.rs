@@ -31,7 +31,11 @@ struct ArchivedCall {
 
 impl ArchivedCall {
     fn read(row: &mut Row) -> Result<ArchivedCall> {
-        Ok(ArchivedCall { call: row.take()?, api: row.take()?, request: row.take()? })
+        Ok(ArchivedCall {
+            call: row.take()?,
+            api: row.take()?,
+            request: row.take()?,
+        })
     }
 }
 
@@ -42,8 +46,13 @@ pub(super) fn name(hash: u64) -> String {
 
 impl Tenant {
     /// The longest history that holds the passage of this name, with its reply, and the passage's place in it.
-    pub fn around(&self, conversation: ConversationId, passage: &str) -> Result<Option<(Vec<DatedPassage>, usize)>> {
-        let select = "SELECT hash, call, speaker, at FROM passages WHERE tenant = $1 AND conversation = $2";
+    pub fn around(
+        &self,
+        conversation: ConversationId,
+        passage: &str,
+    ) -> Result<Option<(Vec<DatedPassage>, usize)>> {
+        let select =
+            "SELECT hash, call, speaker, at FROM passages WHERE tenant = $1 AND conversation = $2";
         let read = |row: &mut Row| Ok((row.take()?, (row.take()?, row.take()?, row.take()?)));
         self.update_index()?;
         self.read(|db| {
@@ -52,29 +61,42 @@ impl Tenant {
                 params![self.name(), conversation],
                 read,
             )?);
-            let Some((&hash, &(first, ..))) = indexed.iter().find(|(hash, _)| name(**hash) == passage) else {
+            let Some((&hash, &(first, ..))) =
+                indexed.iter().find(|(hash, _)| name(**hash) == passage)
+            else {
                 return Ok(None);
             };
             let passages = self.last_history_with(db, conversation, hash, first)?;
             let place = passages.iter().position(|passage| passage.hash == hash);
             let rewound = self.rewound_passages(db, conversation)?;
-            let dated = passages.into_iter().map(|Passage { speaker, text, hash, .. }| {
-                let known = indexed.get(&hash);
-                let speaker = known.map_or(speaker, |(_, speaker, _)| *speaker);
-                DatedPassage {
-                    name: name(hash),
-                    speaker,
-                    at: known.map(|(.., at)| *at),
-                    text,
-                    rewound: rewound.contains(&hash),
-                }
-            });
+            let dated = passages.into_iter().map(
+                |Passage {
+                     speaker,
+                     text,
+                     hash,
+                     ..
+                 }| {
+                    let known = indexed.get(&hash);
+                    let speaker = known.map_or(speaker, |(_, speaker, _)| *speaker);
+                    DatedPassage {
+                        name: name(hash),
+                        speaker,
+                        at: known.map(|(.., at)| *at),
+                        text,
+                        rewound: rewound.contains(&hash),
+                    }
+                },
+            );
             Ok(place.map(|place| (dated.collect(), place)))
         })
     }
 
     /// The hashes of those that a rewound call brought, and that the conversation's branch does not have as well.
-    pub(super) fn rewound_passages(&self, db: &mut Db, conversation: ConversationId) -> Result<HashSet<u64>> {
+    pub(super) fn rewound_passages(
+        &self,
+        db: &mut Db,
+        conversation: ConversationId,
+    ) -> Result<HashSet<u64>> {
         let Branch { ends, rewound } = self.branch(db, conversation)?;
         if rewound.is_empty() {
             return Ok(HashSet::new());
@@ -85,7 +107,9 @@ impl Tenant {
             self.dialect().in_list("$3")
         );
         let calls = Vec::from_iter(rewound.iter().map(|call| call.0));
-        let mut hashes = HashSet::from_iter(db.column::<u64>(&select, params![self.name(), conversation, calls])?);
+        let mut hashes = HashSet::from_iter(
+            db.column::<u64>(&select, params![self.name(), conversation, calls])?,
+        );
         let select = "SELECT id, api, request FROM calls WHERE tenant = $1 AND id = $2 AND request IS NOT NULL";
         for end in ends {
             if let Some(stored) = db.row(select, params![self.name(), end], ArchivedCall::read)? {
@@ -107,8 +131,15 @@ impl Tenant {
     ) -> Result<Vec<Passage>> {
         let select = "SELECT id, api, request FROM calls WHERE tenant = $1 AND conversation = $2
                       AND request IS NOT NULL AND (purpose = 'step' OR id = $3) ORDER BY at, serial";
-        let calls = db.rows(select, params![self.name(), conversation, first], ArchivedCall::read)?;
-        let mut rest = &calls[calls.iter().position(|stored| stored.call == first).unwrap_or(0)..];
+        let calls = db.rows(
+            select,
+            params![self.name(), conversation, first],
+            ArchivedCall::read,
+        )?;
+        let mut rest = &calls[calls
+            .iter()
+            .position(|stored| stored.call == first)
+            .unwrap_or(0)..];
         // The newest call mostly has it.
         let mut found = Vec::new();
         let mut middle = rest.len().saturating_sub(1);
@@ -131,11 +162,19 @@ impl Tenant {
         conversation: ConversationId,
         ArchivedCall { call, api, request }: ArchivedCall,
     ) -> Result<Vec<Passage>> {
-        let body = self.assemble(db, conversation, request)?.unwrap_or_default();
+        let body = self
+            .assemble(db, conversation, request)?
+            .unwrap_or_default();
         let mut passages = Vec::new();
         if let Ok(prompt) = Prompt::read(&Endpoint::generate(api, ""), body.into(), &NoMemo) {
-            let messages = prompt.entries.iter().filter(|entry| entry.section == Section::History);
-            passages.extend(messages.flat_map(|entry| Passage::in_message(api, &prompt.body[entry.span.clone()])));
+            let messages = prompt
+                .entries
+                .iter()
+                .filter(|entry| entry.section == Section::History);
+            passages.extend(
+                messages
+                    .flat_map(|entry| Passage::in_message(api, &prompt.body[entry.span.clone()])),
+            );
         }
         passages.extend(self.passages_of(db, conversation, call.0, api)?);
         Ok(passages)

@@ -24,7 +24,11 @@ pub struct DialoguePassage {
 impl Tenant {
     /// The dialogue of the one branch that leads to the step with this print, in order. It never changes, unless text is
     /// purged. `None` until that step has been indexed.
-    pub fn dialogue_until(&self, lineage: &[ConversationId], step: u64) -> Result<Option<Vec<DialoguePassage>>> {
+    pub fn dialogue_until(
+        &self,
+        lineage: &[ConversationId],
+        step: u64,
+    ) -> Result<Option<Vec<DialoguePassage>>> {
         let ids = Vec::from_iter(lineage.iter().map(|id| id.0));
         let is_indexed = format!(
             "SELECT p.id FROM calls c CROSS JOIN pieces p
@@ -40,20 +44,31 @@ impl Tenant {
             self.dialect().in_list("$2")
         );
         self.read_urgently(|db| {
-            if db.query(&is_indexed, params![self.name(), ids, step])?.is_empty() {
+            if db
+                .query(&is_indexed, params![self.name(), ids, step])?
+                .is_empty()
+            {
                 return Ok(None);
             }
             let calls = self.calls_until(db, &ids, step)?;
-            let rows =
-                db.rows(&select, params![self.name(), ids], |row| Ok((row.take()?, DialoguePassage::read(row)?)))?;
+            let rows = db.rows(&select, params![self.name(), ids], |row| {
+                Ok((row.take()?, DialoguePassage::read(row)?))
+            })?;
             let mut seen = HashSet::new();
-            let ours = rows.into_iter().filter(|(call, spoken)| calls.contains(call) && seen.insert(spoken.hash));
+            let ours = rows
+                .into_iter()
+                .filter(|(call, spoken)| calls.contains(call) && seen.insert(spoken.hash));
             Ok(Some(ours.map(|(_, spoken)| spoken).collect()))
         })
     }
 
     /// The calls of that step and of all that lead to it, and the harness's requests for a summary after them.
-    fn calls_until(&self, db: &mut Db, conversations: &[u64], last: u64) -> Result<HashSet<CallId>> {
+    fn calls_until(
+        &self,
+        db: &mut Db,
+        conversations: &[u64],
+        last: u64,
+    ) -> Result<HashSet<CallId>> {
         let select = format!(
             "SELECT id, step, parent_step, purpose FROM calls
              WHERE tenant = $1 AND conversation {} ORDER BY at, serial",
@@ -62,7 +77,10 @@ impl Tenant {
         let read = |row: &mut Row| Ok((row.take()?, row.take()?, row.take()?, row.take()?));
         let calls: Vec<(CallId, Option<u64>, Option<u64>, Purpose)> =
             db.rows(&select, params![self.name(), conversations.to_vec()], read)?;
-        let parents: HashMap<u64, u64> = calls.iter().filter_map(|(_, step, parent, _)| step.zip(*parent)).collect();
+        let parents: HashMap<u64, u64> = calls
+            .iter()
+            .filter_map(|(_, step, parent, _)| step.zip(*parent))
+            .collect();
         let mut steps = HashSet::new();
         let mut next = Some(last);
         while let Some(step) = next
@@ -89,9 +107,12 @@ impl Tenant {
                 let roots = group.iter().map(|spoken| spoken.piece).collect();
                 let pieces = self.pieces_under(db, group[0].conversation, roots)?;
                 for spoken in group {
-                    let message = self.concatenate(db, &pieces, spoken.piece)?.unwrap_or_default();
+                    let message = self
+                        .concatenate(db, &pieces, spoken.piece)?
+                        .unwrap_or_default();
                     let mut passages = Passage::in_message(spoken.api, &message).into_iter();
-                    let passage = passages.find(|passage| passage.hash == spoken.hash && passage.is_speaker_certain);
+                    let passage = passages
+                        .find(|passage| passage.hash == spoken.hash && passage.is_speaker_certain);
                     texts.push(passage.map(|passage| passage.text).unwrap_or_default());
                 }
             }

@@ -48,7 +48,8 @@ impl Tenant {
 
     /// The same, and tells before each conversation how many are done, and of how many.
     pub fn update_index_with(&self, progress: impl Fn(usize, usize)) -> Result<()> {
-        let select = "SELECT id FROM conversations WHERE tenant = $1 AND erased = 0 AND searchable = 0
+        let select =
+            "SELECT id FROM conversations WHERE tenant = $1 AND erased = 0 AND searchable = 0
                       ORDER BY started_at";
         let ids = self.read(|db| db.column(select, params![self.name()]))?;
         for (done, &id) in ids.iter().enumerate() {
@@ -61,40 +62,59 @@ impl Tenant {
     /// The same for one conversation.
     pub fn update_index_of(&self, id: ConversationId) -> Result<()> {
         while !self.index_conversation(id)? {}
-        self.transaction(Intent::Background, |db| mark_if_indexed(db, self.name(), id))
+        self.transaction(Intent::Background, |db| {
+            mark_if_indexed(db, self.name(), id)
+        })
     }
 
     /// False if something was removed meanwhile, since the words that were read may have been purged.
     fn index_conversation(&self, conversation: ConversationId) -> Result<bool> {
-        let (generation, sources) =
-            self.read(|db| Ok((self.generation(db)?, self.unindexed_calls(db, conversation)?)))?;
+        let (generation, sources) = self.read(|db| {
+            Ok((
+                self.generation(db)?,
+                self.unindexed_calls(db, conversation)?,
+            ))
+        })?;
         let write = |work: &dyn Fn(&mut Db) -> Result<()>| {
             self.transaction(Intent::Background, |db| {
-                if self.generation(db)? == generation { work(db).map(|()| true) } else { Ok(false) }
+                if self.generation(db)? == generation {
+                    work(db).map(|()| true)
+                } else {
+                    Ok(false)
+                }
             })
         };
         for sources in sources.chunks(BATCH) {
             let mut visited = HashSet::new();
             let mut messages = Vec::new();
             for source in sources {
-                messages.extend(self.read(|db| self.unindexed_messages(db, conversation, *source, &mut visited))?);
+                messages.extend(
+                    self.read(|db| {
+                        self.unindexed_messages(db, conversation, *source, &mut visited)
+                    })?,
+                );
             }
             for messages in messages.chunks(BATCH) {
                 let mut passages = Vec::new();
                 for message in messages {
-                    let found =
-                        self.read(|db| self.passages_of(db, conversation, message.piece, message.source.api))?;
+                    let found = self.read(|db| {
+                        self.passages_of(db, conversation, message.piece, message.source.api)
+                    })?;
                     for mut passage in found {
                         if passage.speaker == Speaker::User && message.is_harnesses {
                             passage.speaker = Speaker::Harness;
                         }
-                        passages.push((message, words::indexed(conversation, passage.speaker, &passage.text), passage));
+                        passages.push((
+                            message,
+                            words::indexed(conversation, passage.speaker, &passage.text),
+                            passage,
+                        ));
                     }
                 }
                 let add = |db: &mut Db| {
-                    passages
-                        .iter()
-                        .try_for_each(|(message, words, passage)| self.add(db, conversation, message, passage, words))
+                    passages.iter().try_for_each(|(message, words, passage)| {
+                        self.add(db, conversation, message, passage, words)
+                    })
                 };
                 if !write(&add)? {
                     return Ok(false);
@@ -105,14 +125,21 @@ impl Tenant {
                 self.dialect().in_list("$3")
             );
             let visited = Vec::from_iter(visited);
-            if !write(&|db| db.execute(&mark, params![self.name(), conversation, visited]).map(drop))? {
+            if !write(&|db| {
+                db.execute(&mark, params![self.name(), conversation, visited])
+                    .map(drop)
+            })? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn unindexed_calls(&self, db: &mut Db, conversation: ConversationId) -> Result<Vec<UnindexedCall>> {
+    fn unindexed_calls(
+        &self,
+        db: &mut Db,
+        conversation: ConversationId,
+    ) -> Result<Vec<UnindexedCall>> {
         let select = format!(
             "SELECT id, api, request, at, purpose, CAST(CASE WHEN {IS_UNINDEXED} THEN 1 ELSE 0 END AS BIGINT)
              FROM calls c WHERE tenant = $1 AND conversation = $2 AND request IS NOT NULL ORDER BY at, serial"
@@ -160,7 +187,9 @@ impl Tenant {
             if visited.contains(&piece) {
                 continue;
             }
-            let Some((kind, members)) = db.row(select, params![self.name(), conversation, piece], read)? else {
+            let Some((kind, members)) =
+                db.row(select, params![self.name(), conversation, piece], read)?
+            else {
                 continue;
             };
             visited.insert(piece);
@@ -196,19 +225,43 @@ impl Tenant {
                       ON CONFLICT DO NOTHING RETURNING id";
         let mark_sent = "UPDATE passages SET item = $4, sent_by = $5
                          WHERE tenant = $1 AND conversation = $2 AND hash = $3 AND sent_by IS NULL";
-        let UnindexedMessage { source, piece, is_reply, .. } = message;
-        let Passage { speaker, hash, item, .. } = passage;
+        let UnindexedMessage {
+            source,
+            piece,
+            is_reply,
+            ..
+        } = message;
+        let Passage {
+            speaker,
+            hash,
+            item,
+            ..
+        } = passage;
         let at = match speaker {
             Speaker::Assistant | Speaker::Thinking if !is_reply => source.answered_at,
             _ => source.at,
         };
         let sent_by = (!is_reply).then_some(source.call);
         let tenant = self.name();
-        let values = params![tenant, conversation, hash, piece, source.call, source.api, speaker, at, item, sent_by];
+        let values = params![
+            tenant,
+            conversation,
+            hash,
+            piece,
+            source.call,
+            source.api,
+            speaker,
+            at,
+            item,
+            sent_by
+        ];
         if let Some(id) = db.value::<i64>(insert, values)? {
             db.execute(self.dialect().insert_words(), params![id, words])?;
         } else if *speaker == Speaker::Assistant && !is_reply {
-            db.execute(mark_sent, params![tenant, conversation, hash, item, sent_by])?;
+            db.execute(
+                mark_sent,
+                params![tenant, conversation, hash, item, sent_by],
+            )?;
         }
         Ok(())
     }

@@ -45,7 +45,15 @@ impl Query {
     pub fn new(text: &str, limit: usize) -> Query {
         let text = text.to_owned();
         let speakers = Vec::new();
-        Query { text, any_word: false, speakers, period: Period::ALL, conversations: None, newest_first: false, limit }
+        Query {
+            text,
+            any_word: false,
+            speakers,
+            period: Period::ALL,
+            conversations: None,
+            newest_first: false,
+            limit,
+        }
     }
 }
 
@@ -96,14 +104,27 @@ impl Tenant {
         self.read(|db| {
             let mut findings: Vec<Finding> = Vec::new();
             let mut rewound_in = Vec::new();
-            for Candidate { finding, hash, piece, api, speaker, at } in self.candidates(db, query, &wanted)? {
+            for Candidate {
+                finding,
+                hash,
+                piece,
+                api,
+                speaker,
+                at,
+            } in self.candidates(db, query, &wanted)?
+            {
                 let id = finding.conversation;
-                let place = findings.iter().position(|known| known.conversation == id).unwrap_or(findings.len());
+                let place = findings
+                    .iter()
+                    .position(|known| known.conversation == id)
+                    .unwrap_or(findings.len());
                 if place >= query.limit {
                     continue;
                 }
                 let passages = self.passages_of(db, id, piece, api)?;
-                let Some(passage) = passages.iter().find(|passage| passage.hash == hash) else { continue };
+                let Some(passage) = passages.iter().find(|passage| passage.hash == hash) else {
+                    continue;
+                };
                 if place == findings.len() {
                     findings.push(finding);
                     rewound_in.push(self.rewound_passages(db, id)?);
@@ -111,7 +132,13 @@ impl Tenant {
                 let rewound = rewound_in[place].contains(&hash);
                 let excerpt = words::excerpt(&passage.text, &wanted);
                 findings[place].excerpts.push(excerpt.clone());
-                findings[place].matches.push(Match { passage: around::name(hash), speaker, at, excerpt, rewound });
+                findings[place].matches.push(Match {
+                    passage: around::name(hash),
+                    speaker,
+                    at,
+                    excerpt,
+                    rewound,
+                });
             }
             Ok(findings)
         })
@@ -126,13 +153,21 @@ impl Tenant {
         }
         let candidates = self.read(|db| self.candidates(db, query, &wanted))?;
         let mut seen = HashSet::new();
-        Ok(candidates.iter().map(|candidate| candidate.finding.conversation).filter(|id| seen.insert(*id)).collect())
+        Ok(candidates
+            .iter()
+            .map(|candidate| candidate.finding.conversation)
+            .filter(|id| seen.insert(*id))
+            .collect())
     }
 
     /// The first few of each conversation, in order. A title call only repeats the conversation that it served.
     fn candidates(&self, db: &mut Db, query: &Query, wanted: &[String]) -> Result<Vec<Candidate>> {
         let dialect = self.dialect();
-        let order = if query.newest_first { "at DESC, tier, score DESC" } else { "tier, score DESC, at DESC" };
+        let order = if query.newest_first {
+            "at DESC, tier, score DESC"
+        } else {
+            "tier, score DESC, at DESC"
+        };
         let select = format!(
             "WITH scored AS MATERIALIZED ({}),
              found AS (
@@ -153,18 +188,40 @@ impl Tenant {
             dialect.select_scores(),
             dialect.in_list("$7")
         );
-        let terms = wanted.join(if query.any_word { dialect.or() } else { dialect.and() });
-        let speakers = query.speakers.iter().map(|speaker| speaker.name()).collect::<Vec<_>>().join(" ");
+        let terms = wanted.join(if query.any_word {
+            dialect.or()
+        } else {
+            dialect.and()
+        });
+        let speakers = query
+            .speakers
+            .iter()
+            .map(|speaker| speaker.name())
+            .collect::<Vec<_>>()
+            .join(" ");
         let Period { from, to } = query.period;
         let is_limited = query.conversations.is_some();
-        let ids: Vec<u64> = query.conversations.iter().flatten().map(|id| id.0).collect();
-        db.rows(&select, params![self.name(), terms, from, to, speakers, is_limited, ids], Candidate::read)
+        let ids: Vec<u64> = query
+            .conversations
+            .iter()
+            .flatten()
+            .map(|id| id.0)
+            .collect();
+        db.rows(
+            &select,
+            params![self.name(), terms, from, to, speakers, is_limited, ids],
+            Candidate::read,
+        )
     }
 
     /// Each kept conversation whose folder is known, with that folder.
     pub fn projects(&self) -> Result<Vec<(ConversationId, String)>> {
         let select = "SELECT id, project FROM conversations WHERE tenant = $1 AND erased = 0 AND project IS NOT NULL";
-        self.read(|db| db.rows(select, params![self.name()], |row| Ok((row.take()?, row.take()?))))
+        self.read(|db| {
+            db.rows(select, params![self.name()], |row| {
+                Ok((row.take()?, row.take()?))
+            })
+        })
     }
 }
 
@@ -175,13 +232,27 @@ impl Candidate {
         let active_at = row.take()?;
         let messages = row.take()?;
         let project = row.take()?;
-        let finding =
-            Finding { conversation, title, active_at, messages, project, excerpts: Vec::new(), matches: Vec::new() };
+        let finding = Finding {
+            conversation,
+            title,
+            active_at,
+            messages,
+            project,
+            excerpts: Vec::new(),
+            matches: Vec::new(),
+        };
         let hash = row.take()?;
         let piece = row.take()?;
         let api = row.take()?;
         let speaker = row.take()?;
         let at = row.take()?;
-        Ok(Candidate { finding, hash, piece, api, speaker, at })
+        Ok(Candidate {
+            finding,
+            hash,
+            piece,
+            api,
+            speaker,
+            at,
+        })
     }
 }

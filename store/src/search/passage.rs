@@ -9,8 +9,17 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::piece::skeleton::string_values;
 
 /// Keys whose values are the wire format's own, not what anyone said.
-const UNSAID: [&str; 9] =
-    ["type", "role", "id", "call_id", "tool_call_id", "tool_use_id", "ttl", "status", "media_type"];
+const UNSAID: [&str; 9] = [
+    "type",
+    "role",
+    "id",
+    "call_id",
+    "tool_call_id",
+    "tool_use_id",
+    "ttl",
+    "status",
+    "media_type",
+];
 /// A longer text is several passages, since PostgreSQL indexes at most a megabyte at once.
 const LONGEST_PASSAGE: usize = 200_000;
 
@@ -30,8 +39,13 @@ pub enum Speaker {
 stored_by_name!(Speaker);
 
 impl Speaker {
-    pub const ALL: [Speaker; 5] =
-        [Speaker::User, Speaker::Assistant, Speaker::Thinking, Speaker::Tool, Speaker::Harness];
+    pub const ALL: [Speaker; 5] = [
+        Speaker::User,
+        Speaker::Assistant,
+        Speaker::Thinking,
+        Speaker::Tool,
+        Speaker::Harness,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -66,12 +80,15 @@ impl Passage {
     pub fn in_message(api: Api, message: &[u8]) -> Vec<Passage> {
         // A stored message has the separator before it.
         let message = message.trim_ascii_start();
-        let Ok(prompt) = Prompt::of_message(api, message.strip_prefix(b",").unwrap_or(message)) else {
+        let Ok(prompt) = Prompt::of_message(api, message.strip_prefix(b",").unwrap_or(message))
+        else {
             return Vec::new();
         };
         let mut texts: Vec<(Speaker, u64, String)> = Vec::new();
         for item in prompt.items() {
-            let Some((speaker, text)) = said(api, item) else { continue };
+            let Some((speaker, text)) = said(api, item) else {
+                continue;
+            };
             match texts.iter_mut().find(|(earlier, ..)| *earlier == speaker) {
                 Some((.., all)) => all.extend(["\n", &text]),
                 None => texts.push((speaker, item.part.hash, text)),
@@ -93,19 +110,27 @@ impl Passage {
 }
 
 fn hash_of_letters(speaker: Speaker, text: &str) -> u64 {
-    let letters: String = speaker.name().chars().chain(text.chars().filter(|c| c.is_alphanumeric())).collect();
+    let letters: String = speaker
+        .name()
+        .chars()
+        .chain(text.chars().filter(|c| c.is_alphanumeric()))
+        .collect();
     xxh3_64(letters.as_bytes())
 }
 
 fn may_introduce_other_words(item: Item) -> bool {
-    matches!(item.voice(), Some(Voice::MaybeResult | Voice::ResultHeading | Voice::Command))
-        || matches!(item.part.kind, Kind::Output(_)) && item.opens_with_any(24, &["Launching skill:"])
+    matches!(
+        item.voice(),
+        Some(Voice::MaybeResult | Voice::ResultHeading | Voice::Command)
+    ) || matches!(item.part.kind, Kind::Output(_)) && item.opens_with_any(24, &["Launching skill:"])
 }
 
 fn parts(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let most = text.floor_char_boundary(LONGEST_PASSAGE);
-        let space = text[..most].rfind(char::is_whitespace).filter(|space| *space > 0 && most < text.len());
+        let space = text[..most]
+            .rfind(char::is_whitespace)
+            .filter(|space| *space > 0 && most < text.len());
         let part;
         (part, text) = text.split_at(space.unwrap_or(most));
         Some(part).filter(|part| !part.is_empty())
@@ -136,8 +161,15 @@ fn values(text: &str) -> String {
     if !text.starts_with('{') {
         return text.to_owned();
     }
-    let is_encoded = |text: &String| text.len() > 256 && !text.contains([' ', '\n', '"']) && text.is_ascii();
-    let said = string_values(text.as_bytes()).filter(|(key, _)| !UNSAID.iter().any(|unsaid| unsaid.as_bytes() == *key));
-    let decoded = said.map(|(_, span)| serde_json::from_str(&text[span.clone()]).unwrap_or(text[span].to_owned()));
-    decoded.filter(|value| !is_encoded(value)).collect::<Vec<_>>().join("\n")
+    let is_encoded =
+        |text: &String| text.len() > 256 && !text.contains([' ', '\n', '"']) && text.is_ascii();
+    let said = string_values(text.as_bytes())
+        .filter(|(key, _)| !UNSAID.iter().any(|unsaid| unsaid.as_bytes() == *key));
+    let decoded = said.map(|(_, span)| {
+        serde_json::from_str(&text[span.clone()]).unwrap_or(text[span].to_owned())
+    });
+    decoded
+        .filter(|value| !is_encoded(value))
+        .collect::<Vec<_>>()
+        .join("\n")
 }

@@ -28,10 +28,19 @@ pub struct TermMatches {
 impl Tenant {
     /// The conversation, and those that it was forked from, nearest first. Without `is_whole` it ends at the first that
     /// has been indexed, since a fork's requests repeat its parent's.
-    pub fn lineage(&self, conversation: &Conversation, is_whole: bool) -> Result<Vec<ConversationId>> {
+    pub fn lineage(
+        &self,
+        conversation: &Conversation,
+        is_whole: bool,
+    ) -> Result<Vec<ConversationId>> {
         let select = "SELECT parent, (SELECT id FROM passages WHERE tenant = $1 AND conversation = $2 LIMIT 1)
                       FROM conversations WHERE tenant = $1 AND id = $2";
-        let read = |row: &mut Row| Ok((row.take::<Option<ConversationId>>()?, row.take::<Option<i64>>()?));
+        let read = |row: &mut Row| {
+            Ok((
+                row.take::<Option<ConversationId>>()?,
+                row.take::<Option<i64>>()?,
+            ))
+        };
         self.read_urgently(|db| {
             let mut lineage = Vec::new();
             let mut next = Some(conversation.id);
@@ -40,16 +49,30 @@ impl Tenant {
             {
                 lineage.push(id);
                 // The conversation itself may not be stored yet.
-                let known_parent = if id == conversation.id { conversation.parent } else { None };
-                let (parent, passage) = db.row(select, params![self.name(), id], read)?.unwrap_or((known_parent, None));
-                next = if is_whole || passage.is_none() { parent } else { None };
+                let known_parent = if id == conversation.id {
+                    conversation.parent
+                } else {
+                    None
+                };
+                let (parent, passage) = db
+                    .row(select, params![self.name(), id], read)?
+                    .unwrap_or((known_parent, None));
+                next = if is_whole || passage.is_none() {
+                    parent
+                } else {
+                    None
+                };
             }
             Ok(lineage)
         })
     }
 
     /// Searches the index as it stands. `terms` are from [`longhaul_providers::terms`].
-    pub fn term_matches(&self, lineage: &[ConversationId], terms: &[String]) -> Result<TermMatches> {
+    pub fn term_matches(
+        &self,
+        lineage: &[ConversationId],
+        terms: &[String],
+    ) -> Result<TermMatches> {
         self.read_urgently(|db| {
             let mut counts = Vec::new();
             let mut scores = HashMap::<u64, f64>::new();
@@ -58,7 +81,8 @@ impl Tenant {
                 let said = self.passages_with(db, lineage, Speaker::User, term, COMMON)?;
                 let count = said.as_ref().map_or(2 * COMMON, Vec::len);
                 for id in said.into_iter().flatten() {
-                    *scores.entry(id).or_default() += (4.0 * COMMON as f64 / (count + 2) as f64).ln();
+                    *scores.entry(id).or_default() +=
+                        (4.0 * COMMON as f64 / (count + 2) as f64).ln();
                 }
                 if count <= RARE {
                     let found = self.passages_with(db, lineage, Speaker::Tool, term, RARE)?;
@@ -77,11 +101,21 @@ impl Tenant {
             );
             let ids = Vec::from_iter(outputs.iter().map(|(id, _)| id).chain(&best).copied());
             let read = |row: &mut Row| Ok((row.take()?, row.take()?));
-            let items = HashMap::<u64, u64>::from_iter(db.rows(&select, params![self.name(), ids], read)?);
+            let items = HashMap::<u64, u64>::from_iter(db.rows(
+                &select,
+                params![self.name(), ids],
+                read,
+            )?);
             Ok(TermMatches {
                 counts,
-                said: best.iter().filter_map(|id| items.get(id).copied()).collect(),
-                outputs: outputs.iter().filter_map(|(id, place)| Some((*items.get(id)?, *place))).collect(),
+                said: best
+                    .iter()
+                    .filter_map(|id| items.get(id).copied())
+                    .collect(),
+                outputs: outputs
+                    .iter()
+                    .filter_map(|(id, place)| Some((*items.get(id)?, *place)))
+                    .collect(),
             })
         })
     }

@@ -63,10 +63,27 @@ fn matches(text: &str, wanted: &[String]) -> Vec<(usize, usize)> {
     terms::each_in(text, |at, term| words.push((at, term.to_owned())));
     let mut found = Vec::new();
     for (number, wanted) in wanted.iter().enumerate() {
-        let likeness = |word: &str| word.bytes().zip(wanted.bytes()).take_while(|(a, b)| a == b).count();
-        let best = words.iter().map(|(_, word)| likeness(word)).max().unwrap_or(0);
-        let is_like = |word: &str| word == wanted || best >= 3.max(wanted.len() / 2) && likeness(word) == best;
-        found.extend(words.iter().filter(|(_, word)| is_like(word)).take(MOST_MATCHES).map(|(at, _)| (*at, number)));
+        let likeness = |word: &str| {
+            word.bytes()
+                .zip(wanted.bytes())
+                .take_while(|(a, b)| a == b)
+                .count()
+        };
+        let best = words
+            .iter()
+            .map(|(_, word)| likeness(word))
+            .max()
+            .unwrap_or(0);
+        let is_like = |word: &str| {
+            word == wanted || best >= 3.max(wanted.len() / 2) && likeness(word) == best
+        };
+        found.extend(
+            words
+                .iter()
+                .filter(|(_, word)| is_like(word))
+                .take(MOST_MATCHES)
+                .map(|(at, _)| (*at, number)),
+        );
     }
     found.sort_unstable();
     found
@@ -76,14 +93,33 @@ fn matches(text: &str, wanted: &[String]) -> Vec<(usize, usize)> {
 pub(super) fn excerpt(text: &str, wanted: &[String]) -> String {
     let found = matches(text, wanted);
     let variety = |first: &usize| {
-        let near = found[*first..].iter().take_while(|(at, _)| *at < found[*first].0 + EXCERPT_BYTES - EXCERPT_LEAD);
-        near.fold(0u64, |numbers, (_, number)| numbers | 1 << (number % 64)).count_ones()
+        let near = found[*first..]
+            .iter()
+            .take_while(|(at, _)| *at < found[*first].0 + EXCERPT_BYTES - EXCERPT_LEAD);
+        near.fold(0u64, |numbers, (_, number)| numbers | 1 << (number % 64))
+            .count_ones()
     };
-    let at = (0..found.len()).rev().max_by_key(variety).map_or(0, |first| found[first].0);
+    let at = (0..found.len())
+        .rev()
+        .max_by_key(variety)
+        .map_or(0, |first| found[first].0);
     let lead = text.ceil_char_boundary(at.saturating_sub(EXCERPT_LEAD));
-    let start = if lead == 0 { 0 } else { text[lead..at].find(char::is_whitespace).map_or(lead, |space| lead + space) };
+    let start = if lead == 0 {
+        0
+    } else {
+        text[lead..at]
+            .find(char::is_whitespace)
+            .map_or(lead, |space| lead + space)
+    };
     let end = text.floor_char_boundary(start + EXCERPT_BYTES);
-    let line = text[start..end].split_whitespace().collect::<Vec<_>>().join(" ");
+    let line = text[start..end]
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     let mark = |is_cut: bool| if is_cut { "…" } else { "" };
-    format!("{}{line}{}", mark(start > 0), mark(end < text.trim_end().len()))
+    format!(
+        "{}{line}{}",
+        mark(start > 0),
+        mark(end < text.trim_end().len())
+    )
 }

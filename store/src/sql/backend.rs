@@ -119,11 +119,21 @@ pub(crate) trait Connection: Send {
 pub(crate) type Db = dyn Connection;
 
 impl Db {
-    pub fn rows<T>(&mut self, sql: &str, params: &[Value], read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
+    pub fn rows<T>(
+        &mut self,
+        sql: &str,
+        params: &[Value],
+        read: impl Fn(&mut Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.query(sql, params)?.iter_mut().map(read).collect()
     }
 
-    pub fn row<T>(&mut self, sql: &str, params: &[Value], read: impl Fn(&mut Row) -> Result<T>) -> Result<Option<T>> {
+    pub fn row<T>(
+        &mut self,
+        sql: &str,
+        params: &[Value],
+        read: impl Fn(&mut Row) -> Result<T>,
+    ) -> Result<Option<T>> {
         self.query(sql, params)?.first_mut().map(read).transpose()
     }
 

@@ -50,11 +50,16 @@ impl Database {
         if let Some(stamp) = *self.transaction_stamp.lock() {
             return Some(stamp);
         }
-        self.writers.with_connection(&*self.backend, Duration::ZERO, |db| Ok(self.stamp_of(db))).ok()?
+        self.writers
+            .with_connection(&*self.backend, Duration::ZERO, |db| Ok(self.stamp_of(db)))
+            .ok()?
     }
 
     fn stamp_of(&self, writer: &mut Db) -> Option<Stamp> {
-        Some(Stamp { outside: writer.outside_version()?, inside: self.changes.load(Ordering::Acquire) })
+        Some(Stamp {
+            outside: writer.outside_version()?,
+            inside: self.changes.load(Ordering::Acquire),
+        })
     }
 
     /// Call it inside the transaction. Until that ends, [`Database::stamp`] gives `None`.
@@ -72,35 +77,51 @@ impl Database {
         self.read_within(Intent::Urgent.timeout(), work)
     }
 
-    fn read_within<T>(&self, timeout: Duration, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
-        self.readers.with_connection(&*self.backend, READ_WAIT, |db| {
-            db.set_timeout(timeout);
-            work(db)
-        })
+    fn read_within<T>(
+        &self,
+        timeout: Duration,
+        work: impl FnOnce(&mut Db) -> Result<T>,
+    ) -> Result<T> {
+        self.readers
+            .with_connection(&*self.backend, READ_WAIT, |db| {
+                db.set_timeout(timeout);
+                work(db)
+            })
     }
 
     pub fn scrub(&self, erased: Erased) -> Result<()> {
-        self.read_within(Intent::Exclusive.timeout(), |db| self.backend.scrub(db, erased))
-    }
-
-    /// Commits if `work` succeeds, and rolls back if not.
-    pub fn transaction<T>(&self, intent: Intent, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
-        let asked = Instant::now();
-        self.writers.with_connection(&*self.backend, intent.lock_wait(), |db| {
-            db.set_timeout(intent.timeout());
-            let outcome = db
-                .begin(intent, intent.lock_wait().saturating_sub(asked.elapsed()))
-                .and_then(|()| self.with_transaction_stamp(db, work))
-                .and_then(|done| db.script("COMMIT").map(|()| done));
-            if outcome.is_err() {
-                // A connection that cannot roll back is not reusable, and the first error says more.
-                let _ = db.script("ROLLBACK");
-            }
-            outcome
+        self.read_within(Intent::Exclusive.timeout(), |db| {
+            self.backend.scrub(db, erased)
         })
     }
 
-    fn with_transaction_stamp<T>(&self, writer: &mut Db, work: impl FnOnce(&mut Db) -> Result<T>) -> Result<T> {
+    /// Commits if `work` succeeds, and rolls back if not.
+    pub fn transaction<T>(
+        &self,
+        intent: Intent,
+        work: impl FnOnce(&mut Db) -> Result<T>,
+    ) -> Result<T> {
+        let asked = Instant::now();
+        self.writers
+            .with_connection(&*self.backend, intent.lock_wait(), |db| {
+                db.set_timeout(intent.timeout());
+                let outcome = db
+                    .begin(intent, intent.lock_wait().saturating_sub(asked.elapsed()))
+                    .and_then(|()| self.with_transaction_stamp(db, work))
+                    .and_then(|done| db.script("COMMIT").map(|()| done));
+                if outcome.is_err() {
+                    // A connection that cannot roll back is not reusable, and the first error says more.
+                    let _ = db.script("ROLLBACK");
+                }
+                outcome
+            })
+    }
+
+    fn with_transaction_stamp<T>(
+        &self,
+        writer: &mut Db,
+        work: impl FnOnce(&mut Db) -> Result<T>,
+    ) -> Result<T> {
         struct ClearOnDrop<'a>(&'a Mutex<Option<Stamp>>);
 
         impl Drop for ClearOnDrop<'_> {
@@ -116,9 +137,10 @@ impl Database {
 
     /// For one statement that a client waits for, under the condition of [`Backend::may_write`].
     pub fn write_alone(&self, sql: &str, params: &[Value]) -> Result<u64> {
-        self.writers.with_connection(&*self.backend, Intent::Urgent.lock_wait(), |db| {
-            db.set_timeout(Intent::Urgent.timeout());
-            db.execute(sql, params)
-        })
+        self.writers
+            .with_connection(&*self.backend, Intent::Urgent.lock_wait(), |db| {
+                db.set_timeout(Intent::Urgent.timeout());
+                db.execute(sql, params)
+            })
     }
 }

@@ -50,7 +50,9 @@ impl Dialect {
     /// Selects the ids of at most `$2` passages that match `$1`.
     pub fn select_matches(self) -> &'static str {
         match self {
-            Dialect::Sqlite => "SELECT rowid FROM passage_words WHERE passage_words MATCH $1 LIMIT $2",
+            Dialect::Sqlite => {
+                "SELECT rowid FROM passage_words WHERE passage_words MATCH $1 LIMIT $2"
+            }
             Dialect::Postgres => {
                 "SELECT rowid FROM passage_words WHERE words @@ to_tsquery('longhaul_words', $1) LIMIT $2"
             }

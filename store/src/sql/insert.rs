@@ -12,7 +12,11 @@ pub(crate) struct Insert {
 
 impl Insert {
     pub fn new(into: &str, ending: &str) -> Insert {
-        Insert { into: into.to_owned(), ending: ending.to_owned(), rows: Vec::new() }
+        Insert {
+            into: into.to_owned(),
+            ending: ending.to_owned(),
+            rows: Vec::new(),
+        }
     }
 
     /// Rows that are there already stay as they are.
@@ -22,7 +26,8 @@ impl Insert {
 
     /// Rows are written, and so locked, in the order in which they are added.
     pub fn add(&mut self, values: &[Value]) {
-        self.rows.push(values.iter().map(Value::to_static).collect());
+        self.rows
+            .push(values.iter().map(Value::to_static).collect());
     }
 
     pub fn width(&self) -> usize {
@@ -30,11 +35,19 @@ impl Insert {
     }
 
     pub fn for_one_row(&self) -> String {
-        format!("INSERT INTO {} VALUES ({}) {}", self.into, placeholders(self.width()), self.ending)
+        format!(
+            "INSERT INTO {} VALUES ({}) {}",
+            self.into,
+            placeholders(self.width()),
+            self.ending
+        )
     }
 }
 
 /// `$1, $2` and so on.
 pub(crate) fn placeholders(count: usize) -> String {
-    (1..=count).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ")
+    (1..=count)
+        .map(|number| format!("${number}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -27,7 +27,10 @@ pub(crate) const LATEST: usize = MIGRATIONS.len();
 /// The store's version, if this program can use or upgrade it.
 pub(crate) fn version(database: &Database) -> Result<usize> {
     match database.read(|db| db.version())? {
-        found if found > LATEST => Err(StoreError::Newer { found, known: LATEST }),
+        found if found > LATEST => Err(StoreError::Newer {
+            found,
+            known: LATEST,
+        }),
         found => Ok(found),
     }
 }
@@ -36,7 +39,10 @@ pub(crate) fn require_current(database: &Database) -> Result<()> {
     match version(database)? {
         LATEST => Ok(()),
         0 => Err(StoreError::Missing("in this database".into())),
-        found => Err(StoreError::Older { found, known: LATEST }),
+        found => Err(StoreError::Older {
+            found,
+            known: LATEST,
+        }),
     }
 }
 

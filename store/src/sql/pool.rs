@@ -26,7 +26,10 @@ struct Slot<'a> {
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        let connection = self.connection.take().filter(|connection| connection.is_reusable());
+        let connection = self
+            .connection
+            .take()
+            .filter(|connection| connection.is_reusable());
         self.pool.free.lock().push(connection);
         self.pool.freed.notify_one();
     }
@@ -35,7 +38,11 @@ impl Drop for Slot<'_> {
 impl Pool {
     pub fn new(size: usize) -> Pool {
         let free = (0..size).map(|_| None).collect();
-        Pool { free: Mutex::new(free), freed: Condvar::new(), connections_made: AtomicU64::new(0) }
+        Pool {
+            free: Mutex::new(free),
+            freed: Condvar::new(),
+            connections_made: AtomicU64::new(0),
+        }
     }
 
     pub fn connections_made(&self) -> u64 {
@@ -64,8 +71,12 @@ impl Pool {
 
     fn take_slot(&self, wait: Duration) -> Result<Slot<'_>> {
         let mut free = self.free.lock();
-        self.freed.wait_while_for(&mut free, |free| free.is_empty(), wait);
+        self.freed
+            .wait_while_for(&mut free, |free| free.is_empty(), wait);
         let connection = free.pop().ok_or(StoreError::Busy)?;
-        Ok(Slot { pool: self, connection })
+        Ok(Slot {
+            pool: self,
+            connection,
+        })
     }
 }

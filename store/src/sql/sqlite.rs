@@ -9,7 +9,10 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
 
 use super::backend::{Backend, Connection, Migration, READ_WAIT};
-use super::{Access, Database, Db, Dialect, Erased, Insert, Intent, Leftover, Row, ToValue, Value, migrations};
+use super::{
+    Access, Database, Db, Dialect, Erased, Insert, Intent, Leftover, Row, ToValue, Value,
+    migrations,
+};
 use crate::random::random_bytes;
 use crate::{Result, StoreError};
 
@@ -22,7 +25,9 @@ const WAL_LIMIT: u64 = 2 << 20;
 
 /// Opens the store in `folder`. Also returns where a corrupt one was moved.
 pub(crate) fn open(folder: &Path, access: Access) -> Result<(Database, Option<PathBuf>)> {
-    let file = Sqlite { path: folder.join(FILE_NAME) };
+    let file = Sqlite {
+        path: folder.join(FILE_NAME),
+    };
     if access == Access::Command {
         if !file.path.exists() {
             return Err(StoreError::Missing(format!("in {}", folder.display())));
@@ -47,22 +52,32 @@ pub(crate) fn open(folder: &Path, access: Access) -> Result<(Database, Option<Pa
 
 /// Opens an upgraded copy, made in `scratch`, of the store in `folder`, which stays as it is.
 pub(crate) fn open_copy(folder: &Path, scratch: &Path) -> Result<Database> {
-    let copy = Sqlite { path: scratch.join(FILE_NAME) };
-    Database::new(Sqlite { path: folder.join(FILE_NAME) }).read(|db| copy_into(db, &copy.path))?;
+    let copy = Sqlite {
+        path: scratch.join(FILE_NAME),
+    };
+    Database::new(Sqlite {
+        path: folder.join(FILE_NAME),
+    })
+    .read(|db| copy_into(db, &copy.path))?;
     let database = Database::new(copy);
     migrations::apply(&database)?;
     Ok(database)
 }
 
 fn copy_into(db: &mut Db, path: &Path) -> Result<()> {
-    create_file(path)?.set_len(0).map_err(StoreError::file(path))?;
-    db.execute("VACUUM INTO $1", params![*path.to_string_lossy()]).map(drop)
+    create_file(path)?
+        .set_len(0)
+        .map_err(StoreError::file(path))?;
+    db.execute("VACUUM INTO $1", params![*path.to_string_lossy()])
+        .map(drop)
 }
 
 /// A database that lives in this process's memory, for as long as a connection to it does.
 pub(crate) fn in_memory() -> Result<Database> {
     let name = u128::from_le_bytes(random_bytes());
-    let database = Database::new(Sqlite { path: format!("file:/{name:x}?vfs=memdb").into() });
+    let database = Database::new(Sqlite {
+        path: format!("file:/{name:x}?vfs=memdb").into(),
+    });
     // A replay makes one for each run, and the migrations take far longer than the schema that they arrive at.
     static SCHEMA: OnceLock<String> = OnceLock::new();
     if let Some(schema) = SCHEMA.get() {
@@ -73,7 +88,12 @@ pub(crate) fn in_memory() -> Result<Database> {
                       AND name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow') ORDER BY rowid";
         let statements: Vec<String> = database.read(|db| db.column(select, &[]))?;
         let version = migrations::LATEST;
-        SCHEMA.get_or_init(|| format!("BEGIN; {}; PRAGMA user_version = {version}; COMMIT", statements.join(";\n")));
+        SCHEMA.get_or_init(|| {
+            format!(
+                "BEGIN; {}; PRAGMA user_version = {version}; COMMIT",
+                statements.join(";\n")
+            )
+        });
     }
     Ok(database)
 }
@@ -89,7 +109,11 @@ fn create_file(path: &Path) -> Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.append(true).create(true).open(path).map_err(StoreError::file(path))
+    options
+        .append(true)
+        .create(true)
+        .open(path)
+        .map_err(StoreError::file(path))
 }
 
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -116,8 +140,12 @@ impl Sqlite {
         if !folder.exists() {
             return Ok(Vec::new());
         }
-        let entries = fs::read_dir(&folder).map_err(StoreError::file(&folder))?.flatten();
-        let names = entries.map(|entry| entry.file_name()).filter(|name| name.to_string_lossy().starts_with(&start));
+        let entries = fs::read_dir(&folder)
+            .map_err(StoreError::file(&folder))?
+            .flatten();
+        let names = entries
+            .map(|entry| entry.file_name())
+            .filter(|name| name.to_string_lossy().starts_with(&start));
         Ok(names.map(|name| self.path.with_file_name(name)).collect())
     }
 
@@ -130,7 +158,13 @@ impl Sqlite {
         let version = migrations::version(&database)?;
         database.read(|db| self.verify_if_suspect(db))?;
         if version < migrations::LATEST {
-            database.read(|db| if version == 0 { db.script("PRAGMA journal_mode = WAL") } else { self.back_up(db) })?;
+            database.read(|db| {
+                if version == 0 {
+                    db.script("PRAGMA journal_mode = WAL")
+                } else {
+                    self.back_up(db)
+                }
+            })?;
             migrations::apply(&database)?;
         }
         Ok(database)
@@ -186,8 +220,9 @@ impl Sqlite {
 impl Backend for Sqlite {
     fn connect(&self) -> Result<Box<dyn Connection>> {
         let open = || {
-            let flags =
-                OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
+            let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
+                | OpenFlags::SQLITE_OPEN_NO_MUTEX
+                | OpenFlags::SQLITE_OPEN_URI;
             let connection = rusqlite::Connection::open_with_flags(&self.path, flags)?;
             connection.busy_timeout(READ_WAIT)?;
             connection.set_prepared_statement_cache_capacity(64);
@@ -199,7 +234,11 @@ impl Backend for Sqlite {
             Ok(connection)
         };
         let connection = open().map_err(|error| self.explain(error))?;
-        Ok(Box::new(SqliteConnection { connection, file: self.clone(), id: u64::from_le_bytes(random_bytes()) }))
+        Ok(Box::new(SqliteConnection {
+            connection,
+            file: self.clone(),
+            id: u64::from_le_bytes(random_bytes()),
+        }))
     }
 
     fn writers(&self) -> usize {
@@ -208,14 +247,23 @@ impl Backend for Sqlite {
 
     fn check(&self, _: &mut Db) -> Result<()> {
         if self.beside(SUSPECT).exists() {
-            return Err(StoreError::Corrupt(format!("a query met damage in {}", self.path.display())));
+            return Err(StoreError::Corrupt(format!(
+                "a query met damage in {}",
+                self.path.display()
+            )));
         }
-        fs::metadata(&self.path).map(drop).map_err(StoreError::file(&self.path))
+        fs::metadata(&self.path)
+            .map(drop)
+            .map_err(StoreError::file(&self.path))
     }
 
     fn maintain(&self, db: &mut Db) -> Result<()> {
         let grown = fs::metadata(self.beside("-wal")).is_ok_and(|wal| wal.len() > WAL_LIMIT);
-        if grown { db.script("PRAGMA wal_checkpoint(PASSIVE)") } else { Ok(()) }
+        if grown {
+            db.script("PRAGMA wal_checkpoint(PASSIVE)")
+        } else {
+            Ok(())
+        }
     }
 
     fn dialect(&self) -> Dialect {
@@ -223,7 +271,11 @@ impl Backend for Sqlite {
     }
 
     fn scrub(&self, db: &mut Db, erased: Erased) -> Result<()> {
-        for backup in self.backups()?.iter().filter(|backup| may_hold(backup, erased)) {
+        for backup in self
+            .backups()?
+            .iter()
+            .filter(|backup| may_hold(backup, erased))
+        {
             fs::remove_file(backup).map_err(StoreError::file(backup))?;
         }
         db.script("PRAGMA busy_timeout = 30000")?;
@@ -239,7 +291,11 @@ impl Backend for Sqlite {
     }
 
     fn leftovers(&self) -> Result<Vec<Leftover>> {
-        Ok(self.neighbours(CORRUPT)?.into_iter().map(Leftover::SetAside).collect())
+        Ok(self
+            .neighbours(CORRUPT)?
+            .into_iter()
+            .map(Leftover::SetAside)
+            .collect())
     }
 
     fn backups(&self) -> Result<Vec<PathBuf>> {
@@ -247,18 +303,26 @@ impl Backend for Sqlite {
     }
 
     fn bytes(&self, _: &mut Db) -> Result<u64> {
-        Ok(["", "-wal"].iter().filter_map(|suffix| fs::metadata(self.beside(suffix)).ok()).map(|file| file.len()).sum())
+        Ok(["", "-wal"]
+            .iter()
+            .filter_map(|suffix| fs::metadata(self.beside(suffix)).ok())
+            .map(|file| file.len())
+            .sum())
     }
 }
 
 /// True also where the backup cannot be read.
 fn may_hold(backup: &Path, erased: Erased) -> bool {
-    let Erased::Conversations(ids) = erased else { return true };
+    let Erased::Conversations(ids) = erased else {
+        return true;
+    };
 
     let select = "SELECT EXISTS (SELECT 1 FROM conversations
                                  WHERE erased < 2 AND id IN (SELECT value FROM json_each(?1)))";
     let opened = rusqlite::Connection::open_with_flags(backup, OpenFlags::SQLITE_OPEN_READ_ONLY);
-    opened.and_then(|backup| backup.query_row(select, [ids.to_value()], |row| row.get(0))).unwrap_or(true)
+    opened
+        .and_then(|backup| backup.query_row(select, [ids.to_value()], |row| row.get(0)))
+        .unwrap_or(true)
 }
 
 struct SqliteConnection {
@@ -269,20 +333,30 @@ struct SqliteConnection {
 }
 
 impl SqliteConnection {
-    fn run<T>(&self, sql: &str, work: impl FnOnce(&mut rusqlite::Statement) -> rusqlite::Result<T>) -> Result<T> {
+    fn run<T>(
+        &self,
+        sql: &str,
+        work: impl FnOnce(&mut rusqlite::Statement) -> rusqlite::Result<T>,
+    ) -> Result<T> {
         let statement = self.connection.prepare_cached(sql);
-        statement.and_then(|mut statement| work(&mut statement)).map_err(|error| self.file.explain(error))
+        statement
+            .and_then(|mut statement| work(&mut statement))
+            .map_err(|error| self.file.explain(error))
     }
 }
 
 impl Connection for SqliteConnection {
     fn execute(&mut self, sql: &str, params: &[Value]) -> Result<u64> {
-        self.run(sql, |statement| statement.execute(params_from_iter(in_sqlites_order(statement, params))))
-            .map(|changed| changed as u64)
+        self.run(sql, |statement| {
+            statement.execute(params_from_iter(in_sqlites_order(statement, params)))
+        })
+        .map(|changed| changed as u64)
     }
 
     fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Row>> {
-        self.run(sql, |statement| query(statement, in_sqlites_order(statement, params)))
+        self.run(sql, |statement| {
+            query(statement, in_sqlites_order(statement, params))
+        })
     }
 
     fn insert(&mut self, inserts: &[Insert]) -> Result<Vec<Row>> {
@@ -300,11 +374,15 @@ impl Connection for SqliteConnection {
     }
 
     fn script(&mut self, sql: &str) -> Result<()> {
-        self.connection.execute_batch(sql).map_err(|error| self.file.explain(error))
+        self.connection
+            .execute_batch(sql)
+            .map_err(|error| self.file.explain(error))
     }
 
     fn begin(&mut self, _: Intent, lock_wait: Duration) -> Result<()> {
-        self.connection.busy_timeout(lock_wait).map_err(|error| self.file.explain(error))?;
+        self.connection
+            .busy_timeout(lock_wait)
+            .map_err(|error| self.file.explain(error))?;
         self.execute("BEGIN IMMEDIATE", &[]).map(drop)
     }
 
@@ -313,7 +391,10 @@ impl Connection for SqliteConnection {
     }
 
     fn migrate(&mut self, version: usize, migration: &Migration) -> Result<()> {
-        self.script(&format!("{}{}; PRAGMA user_version = {version}", migration.shared, migration.sqlite))
+        self.script(&format!(
+            "{}{}; PRAGMA user_version = {version}",
+            migration.shared, migration.sqlite
+        ))
     }
 
     fn outside_version(&mut self) -> Option<u64> {
@@ -326,12 +407,21 @@ impl Connection for SqliteConnection {
 }
 
 /// To SQLite `$2` is only a name, and names are numbered in the order in which they first appear.
-fn in_sqlites_order<'a>(statement: &rusqlite::Statement, params: &'a [Value<'a>]) -> Vec<&'a Value<'a>> {
+fn in_sqlites_order<'a>(
+    statement: &rusqlite::Statement,
+    params: &'a [Value<'a>],
+) -> Vec<&'a Value<'a>> {
     let value_at = |index| {
-        let number: usize = statement.parameter_name(index)?.strip_prefix('$')?.parse().ok()?;
+        let number: usize = statement
+            .parameter_name(index)?
+            .strip_prefix('$')?
+            .parse()
+            .ok()?;
         params.get(number.checked_sub(1)?)
     };
-    (1..=statement.parameter_count()).filter_map(value_at).collect()
+    (1..=statement.parameter_count())
+        .filter_map(value_at)
+        .collect()
 }
 
 fn query<'a>(
@@ -339,8 +429,16 @@ fn query<'a>(
     params: impl IntoIterator<Item = &'a Value<'a>>,
 ) -> rusqlite::Result<Vec<Row>> {
     let columns = 0..statement.column_count();
-    let read = |row: &rusqlite::Row| columns.clone().map(|column| row.get_ref(column).map(owned)).collect();
-    statement.query_map(params_from_iter(params), read)?.map(|values| values.map(Row::new)).collect()
+    let read = |row: &rusqlite::Row| {
+        columns
+            .clone()
+            .map(|column| row.get_ref(column).map(owned))
+            .collect()
+    };
+    statement
+        .query_map(params_from_iter(params), read)?
+        .map(|values| values.map(Row::new))
+        .collect()
 }
 
 fn owned(value: ValueRef) -> Value<'static> {

@@ -34,7 +34,11 @@ impl Value<'_> {
 
 /// PostgreSQL's text cannot hold a NUL. JSON has it escaped, so edits stay exact.
 pub(crate) fn storable(text: &str) -> Cow<'_, str> {
-    if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text.into() }
+    if text.contains('\0') {
+        text.replace('\0', "\u{fffd}").into()
+    } else {
+        text.into()
+    }
 }
 
 /// One row of an answer, read from left to right.
@@ -46,7 +50,12 @@ impl Row {
     }
 
     pub fn take<T: FromValue>(&mut self) -> Result<T> {
-        let wrong = || StoreError::Corrupt(format!("a column does not hold a {}", std::any::type_name::<T>()));
+        let wrong = || {
+            StoreError::Corrupt(format!(
+                "a column does not hold a {}",
+                std::any::type_name::<T>()
+            ))
+        };
         self.0.next().and_then(T::from_value).ok_or_else(wrong)
     }
 
@@ -65,7 +74,10 @@ impl Row {
     }
 
     pub fn json_or_default<T: DeserializeOwned + Default>(&mut self) -> Result<T> {
-        Ok(self.take::<Option<_>>()?.map(|Json(value)| value).unwrap_or_default())
+        Ok(self
+            .take::<Option<_>>()?
+            .map(|Json(value)| value)
+            .unwrap_or_default())
     }
 }
 
@@ -151,7 +163,11 @@ impl<T: ToValue> ToValue for Option<T> {
 
 impl<T: FromValue> FromValue for Option<T> {
     fn from_value(value: Value) -> Option<Self> {
-        if value == Value::Null { Some(None) } else { T::from_value(value).map(Some) }
+        if value == Value::Null {
+            Some(None)
+        } else {
+            T::from_value(value).map(Some)
+        }
     }
 }
 
@@ -163,6 +179,8 @@ impl<T: Serialize> ToValue for Json<T> {
 
 impl<T: DeserializeOwned> FromValue for Json<T> {
     fn from_value(value: Value) -> Option<Self> {
-        serde_json::from_str(&String::from_value(value)?).ok().map(Json)
+        serde_json::from_str(&String::from_value(value)?)
+            .ok()
+            .map(Json)
     }
 }

@@ -20,12 +20,20 @@ impl Fixture {
     pub fn at(url: Option<String>) -> Fixture {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path(), url.as_deref(), Access::Serve).unwrap();
-        Fixture { tenant: store.tenant("local").unwrap(), folder, url, store }
+        Fixture {
+            tenant: store.tenant("local").unwrap(),
+            folder,
+            url,
+            store,
+        }
     }
 
     /// The tenant as another process sees it.
     pub fn second_process(&self) -> Tenant {
-        Store::open(self.folder.path(), self.url.as_deref(), Access::Command).unwrap().tenant("local").unwrap()
+        Store::open(self.folder.path(), self.url.as_deref(), Access::Command)
+            .unwrap()
+            .tenant("local")
+            .unwrap()
     }
 
     pub fn tidy(&self) -> u64 {
@@ -34,25 +42,50 @@ impl Fixture {
 
     /// The names of the files in its folder that hold these bytes.
     pub fn files_holding(&self, text: &str) -> Vec<String> {
-        let files = std::fs::read_dir(self.folder.path()).unwrap().map(|file| file.unwrap());
-        let holding = files.filter(|file| String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).contains(text));
-        holding.map(|file| file.file_name().to_string_lossy().into_owned()).collect()
+        let files = std::fs::read_dir(self.folder.path())
+            .unwrap()
+            .map(|file| file.unwrap());
+        let holding = files.filter(|file| {
+            String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).contains(text)
+        });
+        holding
+            .map(|file| file.file_name().to_string_lossy().into_owned())
+            .collect()
     }
 
     /// Writes a file and commits a view that names it.
     pub fn spill(&self, id: u64, name: &str, text: &str) -> PathBuf {
         let path = self.folder.path().join(name);
         std::fs::write(&path, text).unwrap();
-        let files = vec![NamedFile { path: path.clone(), content: text.to_owned().into() }];
-        assert_eq!(self.tenant.commit(&Commit { files, ..commit(id, id, None, id) }).unwrap(), None);
+        let files = vec![NamedFile {
+            path: path.clone(),
+            content: text.to_owned().into(),
+        }];
+        assert_eq!(
+            self.tenant
+                .commit(&Commit {
+                    files,
+                    ..commit(id, id, None, id)
+                })
+                .unwrap(),
+            None
+        );
         path
     }
 
     /// Records a call whose request holds these messages.
     pub fn say(&self, id: u64, at: f64, texts: &[&str]) -> CallId {
         let call = call(id, at);
-        let conversation = Record::Conversation(Conversation { active_at: at, ..conversation(id) });
-        self.tenant.write(&[conversation, Record::Call(call.clone().into(), Some(request("", texts)))]).unwrap();
+        let conversation = Record::Conversation(Conversation {
+            active_at: at,
+            ..conversation(id)
+        });
+        self.tenant
+            .write(&[
+                conversation,
+                Record::Call(call.clone().into(), Some(request("", texts))),
+            ])
+            .unwrap();
         call.id
     }
 }
@@ -62,7 +95,14 @@ pub const DAY: f64 = 86_400.0;
 
 /// A sweep that believes a time after a day, and keeps what is idle for `period`.
 pub fn sweep(tenant: &Tenant, now: f64, period: Option<f64>) -> u64 {
-    tenant.sweep(Sweep { now, earlier: 0.0, proof: DAY, period }).unwrap()
+    tenant
+        .sweep(Sweep {
+            now,
+            earlier: 0.0,
+            proof: DAY,
+            period,
+        })
+        .unwrap()
 }
 
 /// Lets the clock run until what has been idle since before this time has had its period.
@@ -73,7 +113,12 @@ pub fn expire(tenant: &Tenant, idle_before: f64) -> u64 {
 
 /// The ids of the conversations that are kept, in order.
 pub fn kept(tenant: &Tenant) -> Vec<u64> {
-    let mut ids: Vec<u64> = tenant.conversations(99).unwrap().iter().map(|row| row.id.0).collect();
+    let mut ids: Vec<u64> = tenant
+        .conversations(99)
+        .unwrap()
+        .iter()
+        .map(|row| row.id.0)
+        .collect();
     ids.sort_unstable();
     ids
 }
@@ -84,10 +129,14 @@ pub fn fresh_database() -> Option<String> {
     let name = format!("test_{}", CallId::random());
     let mut psql = std::process::Command::new("psql");
     assert!(
-        psql.args(["-qc", &format!("CREATE DATABASE {name}"), &format!("{server}/postgres")])
-            .status()
-            .unwrap()
-            .success()
+        psql.args([
+            "-qc",
+            &format!("CREATE DATABASE {name}"),
+            &format!("{server}/postgres")
+        ])
+        .status()
+        .unwrap()
+        .success()
     );
     Some(format!("{server}/{name}"))
 }
@@ -111,16 +160,35 @@ pub fn conversation(id: u64) -> Conversation {
 
 pub fn step(conversation: u64, print: u64) -> Step {
     let conversation = ConversationId(conversation);
-    Step { print, loose: !print, anchor: None, conversation, view: None, at: 100.0, state: "{}".into() }
+    Step {
+        print,
+        loose: !print,
+        anchor: None,
+        conversation,
+        view: None,
+        at: 100.0,
+        state: "{}".into(),
+    }
 }
 
 pub fn commit(id: u64, print: u64, parent: Option<u64>, view: u64) -> Commit {
     let (parent, view) = (parent.map(ViewId), ViewId(view));
     let edits = format!("[\"edits of {view}\"]");
     Commit {
-        conversation: Conversation { head: print, ..conversation(id) },
-        step: Step { view: Some(view), ..step(id, print) },
-        revision: Some(Revision { id: view, parent, conversation: ConversationId(id), edits }),
+        conversation: Conversation {
+            head: print,
+            ..conversation(id)
+        },
+        step: Step {
+            view: Some(view),
+            ..step(id, print)
+        },
+        revision: Some(Revision {
+            id: view,
+            parent,
+            conversation: ConversationId(id),
+            edits,
+        }),
         files: Vec::new(),
         expected: parent,
         is_first: false,
@@ -128,7 +196,13 @@ pub fn commit(id: u64, print: u64, parent: Option<u64>, view: u64) -> Commit {
 }
 
 pub fn call(conversation: u64, at: f64) -> Call {
-    let usage = Usage { input: 10, cache_read: Some(70), cache_write: 15, cache_write_long: 5, output: 7 };
+    let usage = Usage {
+        input: 10,
+        cache_read: Some(70),
+        cache_write: 15,
+        cache_write_long: 5,
+        output: 7,
+    };
     Call {
         id: CallId::random(),
         logged_as: None,
@@ -200,7 +274,11 @@ pub fn attempt(conversation: u64, text: &str, usable: bool) -> SummaryAttempt {
         at: 100.0,
         reason: "limit".into(),
         method: "warm".into(),
-        verdict: if usable { Verdict::Accepted } else { Verdict::Rejected },
+        verdict: if usable {
+            Verdict::Accepted
+        } else {
+            Verdict::Rejected
+        },
         findings: vec![format!("about {text}")],
         usd: Some(0.5),
         tokens_before: 900,
@@ -211,25 +289,46 @@ pub fn attempt(conversation: u64, text: &str, usable: bool) -> SummaryAttempt {
 }
 
 pub fn request(system: &str, texts: &[&str]) -> Request {
-    let message = |text| serde_json::json!({ "role": "user", "content": text }).to_string().into_bytes();
+    let message = |text| {
+        serde_json::json!({ "role": "user", "content": text })
+            .to_string()
+            .into_bytes()
+    };
     let head = format!("{{\"system\":{},\"messages\":[", serde_json::json!(system));
-    framed(head.as_bytes(), &texts.iter().map(message).collect::<Vec<_>>(), b",", b"]}")
+    framed(
+        head.as_bytes(),
+        &texts.iter().map(message).collect::<Vec<_>>(),
+        b",",
+        b"]}",
+    )
 }
 
 pub fn framed(head: &[u8], items: &[Vec<u8>], separator: &[u8], tail: &[u8]) -> Request {
     let (mut body, mut messages) = (head.to_vec(), Vec::new());
     for item in items {
         body.extend(if messages.is_empty() { b"" } else { separator });
-        messages.push((body.len()..body.len() + item.len(), xxhash_rust::xxh3::xxh3_128(item)));
+        messages.push((
+            body.len()..body.len() + item.len(),
+            xxhash_rust::xxh3::xxh3_128(item),
+        ));
         body.extend(item);
     }
     body.extend(tail);
-    Request { body: body.into(), messages, reply: None }
+    Request {
+        body: body.into(),
+        messages,
+        reply: None,
+    }
 }
 
 /// Text that compresses to about half.
 pub fn noise(seed: u64, length: usize) -> String {
-    let word = |index: u64| format!("{:015x}\n", xxhash_rust::xxh3::xxh3_64_with_seed(&index.to_le_bytes(), seed) >> 4);
+    let word = |index: u64| {
+        format!(
+            "{:015x}\n",
+            xxhash_rust::xxh3::xxh3_64_with_seed(&index.to_le_bytes(), seed) >> 4
+        )
+    };
     (0..length as u64 / 16).map(word).collect()
 }
 

@@ -39,14 +39,21 @@ impl RetentionBudget {
     pub fn of(draft: &Draft) -> RetentionBudget {
         let tuning = &draft.tuning;
         // Rounded, so that the drift in a model's bytes per token seldom changes what stays.
-        let bytes =
-            |tokens: f64| 2f64.powf(((tokens / draft.tokens_per_byte).max(1.0).log2() * 8.0).round() / 8.0) as usize;
-        let limit = draft.limits.map_or(USUAL_LIMIT_TOKENS, |limits| limits.limit as f64);
+        let bytes = |tokens: f64| {
+            2f64.powf(((tokens / draft.tokens_per_byte).max(1.0).log2() * 8.0).round() / 8.0)
+                as usize
+        };
+        let limit = draft
+            .limits
+            .map_or(USUAL_LIMIT_TOKENS, |limits| limits.limit as f64);
         // What a large system prompt and the newest steps leave of a view that is not near its limit.
         let head = draft.history.weight(0..draft.history.head) as f64 * draft.tokens_per_byte;
-        let newest = tuning.keep_within_request.min(limit * tuning.most_kept_share);
+        let newest = tuning
+            .keep_within_request
+            .min(limit * tuning.most_kept_share);
         let room = (limit * tuning.near_share - head - newest).max(limit / 8.0);
-        let user = limit.min(2.0 * USUAL_LIMIT_TOKENS) * draft.context.policy.compact.user_words_share;
+        let user =
+            limit.min(2.0 * USUAL_LIMIT_TOKENS) * draft.context.policy.compact.user_words_share;
         let user = user.min(room / (1.0 + MEMORY_PER_USER_TOKEN));
         let memory = tuning.memory.min(user * MEMORY_PER_USER_TOKEN);
         let lasting = (limit * tuning.lasting_share).min(room / 2.0);
@@ -84,23 +91,39 @@ impl RetentionBudget {
     /// Shortens candidates, and marks those that leave. Each priority has its own bound, so that
     /// none can crowd another out.
     pub(super) fn choose(self, candidates: &mut [KeepCandidate]) {
-        let unused = (self.memory_bytes + self.grace_bytes).saturating_sub(total(candidates, Priority::Reply));
+        let unused = (self.memory_bytes + self.grace_bytes)
+            .saturating_sub(total(candidates, Priority::Reply));
         self.fade(candidates);
         let earlier = total(candidates, Priority::Request);
-        shorten_longest(candidates, Priority::Current, self.user_bytes - earlier.min(self.user_bytes / 4));
-        let requests = self.user_bytes.saturating_sub(total(candidates, Priority::Current)).max(self.user_bytes / 4);
+        shorten_longest(
+            candidates,
+            Priority::Current,
+            self.user_bytes - earlier.min(self.user_bytes / 4),
+        );
+        let requests = self
+            .user_bytes
+            .saturating_sub(total(candidates, Priority::Current))
+            .max(self.user_bytes / 4);
         shorten_longest(candidates, Priority::Request, requests);
         let mut rules_last = of_rank(candidates, Priority::Request);
         rules_last.sort_by_cached_key(|candidate| candidate.shown().is_some_and(sets_a_rule));
         self.drop_first(rules_last, requests);
-        self.drop_first(of_rank(candidates, Priority::CurrentRemark), self.remark_bytes);
-        let has_faded = candidates.iter().any(|candidate| candidate.rank == Priority::Gist);
+        self.drop_first(
+            of_rank(candidates, Priority::CurrentRemark),
+            self.remark_bytes,
+        );
+        let has_faded = candidates
+            .iter()
+            .any(|candidate| candidate.rank == Priority::Gist);
         let remarks = if has_faded { 0 } else { self.remark_bytes };
         self.drop_first(of_rank(candidates, Priority::Remark), remarks);
-        let reports = self.lasting_bytes.saturating_sub(self.choose_rules(candidates));
+        let reports = self
+            .lasting_bytes
+            .saturating_sub(self.choose_rules(candidates));
         self.drop_first(of_rank(candidates, Priority::Report), reports);
-        let findings =
-            reports.saturating_sub(total(candidates, Priority::Report)).min(unused.max(self.least_finding_bytes));
+        let findings = reports
+            .saturating_sub(total(candidates, Priority::Report))
+            .min(unused.max(self.least_finding_bytes));
         self.drop_first(of_rank(candidates, Priority::Finding), findings);
     }
 
@@ -108,8 +131,9 @@ impl RetentionBudget {
     /// leave. When a reply fades, the reports, skills and images of its exchange leave, and a very
     /// long message is abridged.
     fn fade(self, candidates: &mut [KeepCandidate]) {
-        let spare =
-            self.user_bytes.saturating_sub(total(candidates, Priority::Request) + total(candidates, Priority::Current));
+        let spare = self.user_bytes.saturating_sub(
+            total(candidates, Priority::Request) + total(candidates, Priority::Current),
+        );
         if total(candidates, Priority::Gist) == 0
             && total(candidates, Priority::Reply) <= self.memory_bytes + self.grace_bytes.min(spare)
         {
@@ -123,13 +147,17 @@ impl RetentionBudget {
                 break;
             }
             self.drop_first(of_rank(candidates, Priority::Reply), room);
-            for candidate in
-                candidates.iter_mut().filter(|candidate| candidate.rank == Priority::Reply && !candidate.stays)
+            for candidate in candidates
+                .iter_mut()
+                .filter(|candidate| candidate.rank == Priority::Reply && !candidate.stays)
             {
                 *candidate = candidate.gist().unwrap_or_else(|| candidate.clone());
             }
         }
-        let faded = candidates.iter().rposition(|candidate| candidate.rank == Priority::Gist).unwrap_or(0);
+        let faded = candidates
+            .iter()
+            .rposition(|candidate| candidate.rank == Priority::Gist)
+            .unwrap_or(0);
         for candidate in candidates[..faded]
             .iter_mut()
             .filter(|candidate| matches!(candidate.rank, Priority::Report | Priority::Finding))
@@ -153,7 +181,9 @@ impl RetentionBudget {
     /// The first of `candidates` leave until the rest fit. More leave than must, so that the next compactions find the start
     /// of the view unchanged, and cached.
     fn drop_first(self, candidates: Vec<&mut KeepCandidate>, room: usize) {
-        let stride = ((room as f64 * self.fade_share) as usize).next_power_of_two().div_ceil(2);
+        let stride = ((room as f64 * self.fade_share) as usize)
+            .next_power_of_two()
+            .div_ceil(2);
         let bytes: usize = candidates.iter().map(|candidate| candidate.bytes).sum();
         let mut excess = bytes.saturating_sub(room).next_multiple_of(stride);
         for candidate in candidates {
@@ -164,7 +194,10 @@ impl RetentionBudget {
 }
 
 fn of_rank(candidates: &mut [KeepCandidate], rank: Priority) -> Vec<&mut KeepCandidate> {
-    candidates.iter_mut().filter(|candidate| candidate.rank == rank && candidate.stays).collect()
+    candidates
+        .iter_mut()
+        .filter(|candidate| candidate.rank == rank && candidate.stays)
+        .collect()
 }
 
 fn total(candidates: &[KeepCandidate], rank: Priority) -> usize {
@@ -177,11 +210,22 @@ fn total(candidates: &[KeepCandidate], rank: Priority) -> usize {
 
 fn shorten_longest(candidates: &mut [KeepCandidate], rank: Priority, room: usize) {
     let candidates = of_rank(candidates, rank);
-    let fits = |each: &usize| candidates.iter().map(|candidate| candidate.bytes.min(*each)).sum::<usize>() <= room;
+    let fits = |each: &usize| {
+        candidates
+            .iter()
+            .map(|candidate| candidate.bytes.min(*each))
+            .sum::<usize>()
+            <= room
+    };
     let lengths = std::iter::successors(Some(room), |each| Some(each * 3 / 4));
-    let each =
-        lengths.take_while(|each| *each > LEAST_MESSAGE_BYTES).find(fits).unwrap_or(LEAST_MESSAGE_BYTES.min(room));
-    for candidate in candidates.into_iter().filter(|candidate| candidate.bytes > each) {
+    let each = lengths
+        .take_while(|each| *each > LEAST_MESSAGE_BYTES)
+        .find(fits)
+        .unwrap_or(LEAST_MESSAGE_BYTES.min(room));
+    for candidate in candidates
+        .into_iter()
+        .filter(|candidate| candidate.bytes > each)
+    {
         candidate.shorten(|text| abridged(text, each.saturating_sub(200)));
     }
 }

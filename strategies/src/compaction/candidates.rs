@@ -58,12 +58,28 @@ pub(super) struct KeepCandidate {
 
 impl KeepCandidate {
     fn new(origin: CandidateSource, step: usize, rank: Priority, bytes: usize) -> KeepCandidate {
-        KeepCandidate { origin, step, rank, bytes, text: None, shortened: None, stays: true }
+        KeepCandidate {
+            origin,
+            step,
+            rank,
+            bytes,
+            text: None,
+            shortened: None,
+            stays: true,
+        }
     }
 
-    fn of_text(origin: CandidateSource, step: usize, rank: Priority, text: String) -> KeepCandidate {
+    fn of_text(
+        origin: CandidateSource,
+        step: usize,
+        rank: Priority,
+        text: String,
+    ) -> KeepCandidate {
         let bytes = Part::weight_of(&text);
-        KeepCandidate { text: Some(text), ..KeepCandidate::new(origin, step, rank, bytes) }
+        KeepCandidate {
+            text: Some(text),
+            ..KeepCandidate::new(origin, step, rank, bytes)
+        }
     }
 
     pub fn shown(&self) -> Option<&str> {
@@ -73,17 +89,35 @@ impl KeepCandidate {
     /// The first lines of a reply, which stay once it has faded. `None` for a text that is not the
     /// assistant's.
     pub fn gist(&self) -> Option<KeepCandidate> {
-        let (CandidateSource::Words | CandidateSource::Past { by_assistant: true }) = self.origin else { return None };
+        let (CandidateSource::Words | CandidateSource::Past { by_assistant: true }) = self.origin
+        else {
+            return None;
+        };
         let text = self.shown()?.trim();
         let start = whole_sentences(text, GIST_BYTES);
-        let verb = if start.len() < text.len() { "began" } else { "was" };
-        let gist = format!("Your reply {verb}: \"{}\"", as_data(&opening(start, GIST_BYTES)));
+        let verb = if start.len() < text.len() {
+            "began"
+        } else {
+            "was"
+        };
+        let gist = format!(
+            "Your reply {verb}: \"{}\"",
+            as_data(&opening(start, GIST_BYTES))
+        );
         let (origin, gist) = match self.origin {
             CandidateSource::Words => (CandidateSource::Words, gist),
-            _ => (CandidateSource::Past { by_assistant: false }, format!("[longhaul: {gist}]")),
+            _ => (
+                CandidateSource::Past {
+                    by_assistant: false,
+                },
+                format!("[longhaul: {gist}]"),
+            ),
         };
         let candidate = KeepCandidate::of_text(origin, self.step, Priority::Gist, gist);
-        Some(KeepCandidate { bytes: candidate.bytes + NOTE_BYTES / 2, ..candidate })
+        Some(KeepCandidate {
+            bytes: candidate.bytes + NOTE_BYTES / 2,
+            ..candidate
+        })
     }
 
     /// Takes `shorter` if it saves more than the line that names the original's file will cost.
@@ -104,28 +138,43 @@ impl KeepCandidate {
 pub(super) fn of_past(past: Option<&Past>) -> Vec<KeepCandidate> {
     let candidate = |said: &PastMessage| {
         KeepCandidate::of_text(
-            CandidateSource::Past { by_assistant: said.by_assistant },
+            CandidateSource::Past {
+                by_assistant: said.by_assistant,
+            },
             0,
             said.rank,
             said.text.clone(),
         )
     };
-    past.iter().flat_map(|past| &past.said).map(candidate).collect()
+    past.iter()
+        .flat_map(|past| &past.said)
+        .map(candidate)
+        .collect()
 }
 
 pub(super) fn said_in_past(candidates: &[KeepCandidate]) -> Vec<PastMessage> {
     let said = |candidate: &KeepCandidate| match candidate.origin {
-        CandidateSource::Past { by_assistant } => {
-            Some(PastMessage { rank: candidate.rank, by_assistant, text: candidate.shown()?.to_owned() })
-        }
+        CandidateSource::Past { by_assistant } => Some(PastMessage {
+            rank: candidate.rank,
+            by_assistant,
+            text: candidate.shown()?.to_owned(),
+        }),
         _ => None,
     };
-    candidates.iter().filter(|candidate| candidate.stays).filter_map(said).collect()
+    candidates
+        .iter()
+        .filter(|candidate| candidate.stays)
+        .filter_map(said)
+        .collect()
 }
 
 /// The candidates of the steps before `boundary` that are not kept whole, in the order of the
 /// history.
-pub(super) fn of_steps(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>) -> Vec<KeepCandidate> {
+pub(super) fn of_steps(
+    draft: &Draft,
+    boundary: usize,
+    kept: &BTreeSet<usize>,
+) -> Vec<KeepCandidate> {
     let history = draft.history;
     let mut reader = CandidateScanner {
         draft,
@@ -137,13 +186,28 @@ pub(super) fn of_steps(draft: &Draft, boundary: usize, kept: &BTreeSet<usize>) -
     let mut candidates = Vec::new();
     for step in (0..history.steps.len()).rev() {
         let stays_whole = step >= boundary || kept.contains(&step);
-        let items = history.steps[step].items.clone().rev().filter(|&item| item >= history.head);
+        let items = history.steps[step]
+            .items
+            .clone()
+            .rev()
+            .filter(|&item| item >= history.head);
         let told: Vec<KeepCandidate> = items.filter_map(|item| reader.told(step, item)).collect();
-        let quotes: Vec<KeepCandidate> =
-            history.steps[step].outputs.clone().rev().flat_map(|output| reader.quotes(output)).collect();
+        let quotes: Vec<KeepCandidate> = history.steps[step]
+            .outputs
+            .clone()
+            .rev()
+            .flat_map(|output| reader.quotes(output))
+            .collect();
         if !stays_whole {
-            let is_answered = told.iter().chain(&quotes).any(|candidate| candidate.rank <= Priority::Request);
-            candidates.extend(told.into_iter().chain(quotes).chain(reader.words(step, is_answered)));
+            let is_answered = told
+                .iter()
+                .chain(&quotes)
+                .any(|candidate| candidate.rank <= Priority::Request);
+            candidates.extend(
+                told.into_iter()
+                    .chain(quotes)
+                    .chain(reader.words(step, is_answered)),
+            );
         }
     }
     candidates.reverse();
@@ -164,10 +228,16 @@ impl CandidateScanner<'_> {
     fn words(&self, step: usize, is_answered: bool) -> Option<KeepCandidate> {
         let history = self.history;
         let items = history.items[history.steps[step].items.clone()].iter();
-        let texts = items.filter(|item| item.part.kind == Kind::Assistant && !item.text().trim().is_empty());
-        let bytes = texts.clone().map(|item| item.part.weight).reduce(|sum, next| sum + next)?;
-        let has_result =
-            history.steps[step].outputs.clone().any(|output| history.output(output).part.kind == Kind::User);
+        let texts = items
+            .filter(|item| item.part.kind == Kind::Assistant && !item.text().trim().is_empty());
+        let bytes = texts
+            .clone()
+            .map(|item| item.part.weight)
+            .reduce(|sum, next| sum + next)?;
+        let has_result = history.steps[step]
+            .outputs
+            .clone()
+            .any(|output| history.output(output).part.kind == Kind::User);
         let has_call = history.has_call(step);
         let is_reply = is_answered || !has_call && !has_result;
         let spells_a_call = !has_call && bytes >= TELLING_REMARK_BYTES.end;
@@ -183,7 +253,10 @@ impl CandidateScanner<'_> {
         };
         let bytes = if is_reply { bytes + NOTE_BYTES } else { bytes };
         let text = texts.map(|item| item.text()).collect::<Vec<_>>().join("\n");
-        Some(KeepCandidate { text: Some(text), ..KeepCandidate::new(CandidateSource::Words, step, rank, bytes) })
+        Some(KeepCandidate {
+            text: Some(text),
+            ..KeepCandidate::new(CandidateSource::Words, step, rank, bytes)
+        })
     }
 
     /// An item on the user's side that is no tool's output.
@@ -192,10 +265,14 @@ impl CandidateScanner<'_> {
         let origin = CandidateSource::Item(index);
         let item = history.items[index];
         let is_current = step >= self.turn_start;
-        let Some(voice) = history.voice(index) else { return self.attachment(step, index) };
+        let Some(voice) = history.voice(index) else {
+            return self.attachment(step, index);
+        };
         let is_superseded = self.is_superseded(voice, &item.text());
         let rank = match voice {
-            Voice::Person | Voice::Command if is_current && history.is_request(index) => Priority::Current,
+            Voice::Person | Voice::Command if is_current && history.is_request(index) => {
+                Priority::Current
+            }
             Voice::Briefing if is_current && !is_superseded => Priority::Current,
             Voice::Person | Voice::Interruption => Priority::Request,
             Voice::Command if history.is_request(index) => Priority::Request,
@@ -223,16 +300,26 @@ impl CandidateScanner<'_> {
     fn attachment(&self, step: usize, index: usize) -> Option<KeepCandidate> {
         let history = self.history;
         let item = self.history.items[index];
-        let mut beside = history.steps[step].items.clone().filter(|&other| history.items[other].entry == item.entry);
+        let mut beside = history.steps[step]
+            .items
+            .clone()
+            .filter(|&other| history.items[other].entry == item.entry);
         let rank = match item.part.kind {
             Kind::Unknown if step == 0 => Priority::Opening,
             Kind::Image { nested: false } if step == self.turn_start => Priority::Opening,
-            Kind::Image { nested: false } if !history.has_call(step) || beside.any(|it| history.is_request(it)) => {
+            Kind::Image { nested: false }
+                if !history.has_call(step) || beside.any(|it| history.is_request(it)) =>
+            {
                 Priority::Report
             }
             _ => return None,
         };
-        Some(KeepCandidate::new(CandidateSource::Item(index), step, rank, item.part.weight))
+        Some(KeepCandidate::new(
+            CandidateSource::Item(index),
+            step,
+            rank,
+            item.part.weight,
+        ))
     }
 
     fn quotes(&mut self, output: usize) -> Vec<KeepCandidate> {
@@ -254,7 +341,10 @@ impl CandidateScanner<'_> {
             )
         };
         if self.draft.context.harness.relays_user(history, output) {
-            let call = history.call_of(output).map(|call| opening(&arguments(&call.text()), 600)).unwrap_or_default();
+            let call = history
+                .call_of(output)
+                .map(|call| opening(&arguments(&call.text()), 600))
+                .unwrap_or_default();
             let about = format!("The user answered the call of {tool} at step {number}:");
             return vec![quote(
                 Priority::Request,
@@ -266,10 +356,19 @@ impl CandidateScanner<'_> {
         found.reverse();
         found.retain(|(voice, text)| !self.is_superseded(*voice, text));
         let candidate = |(voice, text): (Voice, &str)| {
-            let about = format!("Found in the result of {tool} at step {number}, from the harness or from the tool:");
-            let bare = text.trim_start_matches("<system-reminder>").trim_end_matches("</system-reminder>").trim();
+            let about = format!(
+                "Found in the result of {tool} at step {number}, from the harness or from the tool:"
+            );
+            let bare = text
+                .trim_start_matches("<system-reminder>")
+                .trim_end_matches("</system-reminder>")
+                .trim();
             quote(
-                if voice == Voice::Person { Priority::Found } else { Priority::Rule },
+                if voice == Voice::Person {
+                    Priority::Found
+                } else {
+                    Priority::Rule
+                },
                 about,
                 abridged(bare, FOUND_BYTES),
             )
@@ -280,11 +379,13 @@ impl CandidateScanner<'_> {
     fn is_superseded(&mut self, voice: Voice, text: &str) -> bool {
         match voice {
             Voice::Mode => std::mem::replace(&mut self.has_newer_mode, true),
-            Voice::Rules if text.starts_with(ALL_FOLDER_RULES) => !self.newer.insert(hash(ALL_FOLDER_RULES)),
-            // A reminder that differs from a later one only in its numbers is a counter or a clock.
-            Voice::Rules if text.len() < COUNTER_BYTES && text.starts_with('<') => {
-                !self.newer.insert(hash(text.replace(|c: char| c.is_ascii_digit(), "")))
+            Voice::Rules if text.starts_with(ALL_FOLDER_RULES) => {
+                !self.newer.insert(hash(ALL_FOLDER_RULES))
             }
+            // A reminder that differs from a later one only in its numbers is a counter or a clock.
+            Voice::Rules if text.len() < COUNTER_BYTES && text.starts_with('<') => !self
+                .newer
+                .insert(hash(text.replace(|c: char| c.is_ascii_digit(), ""))),
             _ => !self.newer.insert(hash(text)),
         }
     }
@@ -293,10 +394,21 @@ impl CandidateScanner<'_> {
 /// Each shortened candidate that stays gets a file with its whole text, and says where that is.
 pub(super) fn file_originals(draft: &mut Draft, candidates: &mut [KeepCandidate]) {
     for candidate in candidates.iter_mut().filter(|candidate| candidate.stays) {
-        let (Some(whole), Some(shortened)) = (&candidate.text, &mut candidate.shortened) else { continue };
-        let file = draft.context.file(&draft.view.folder, "message-", whole.clone().into_bytes(), "txt");
+        let (Some(whole), Some(shortened)) = (&candidate.text, &mut candidate.shortened) else {
+            continue;
+        };
+        let file = draft.context.file(
+            &draft.view.folder,
+            "message-",
+            whole.clone().into_bytes(),
+            "txt",
+        );
         let size = grouped(whole.len() as u64);
-        let _ = write!(shortened, "\n[longhaul: shortened. All {size} bytes are in {}]", file.path.display());
+        let _ = write!(
+            shortened,
+            "\n[longhaul: shortened. All {size} bytes are in {}]",
+            file.path.display()
+        );
         draft.files.push(file);
     }
 }

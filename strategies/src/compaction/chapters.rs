@@ -12,12 +12,20 @@ const PARAGRAPH_BYTES: usize = 700;
 
 /// The chapters, and the description of where the work stands. A new summary adds a chapter and
 /// replaces the description.
-pub(super) fn chapters_and_present(draft: &Draft, days: &StepDates) -> (Vec<Chapter>, Option<SummarySections>) {
+pub(super) fn chapters_and_present(
+    draft: &Draft,
+    days: &StepDates,
+) -> (Vec<Chapter>, Option<SummarySections>) {
     let earlier = draft.view.checkpoint.as_deref();
-    let mut chapters = earlier.map(|earlier| earlier.chapters.clone()).unwrap_or_default();
+    let mut chapters = earlier
+        .map(|earlier| earlier.chapters.clone())
+        .unwrap_or_default();
     let from = earlier.map_or(0, Checkpoint::summarised);
     let Some(summary) = draft.summary().filter(|summary| summary.seal.steps > from) else {
-        return (chapters, earlier.and_then(|earlier| earlier.sections.clone()));
+        return (
+            chapters,
+            earlier.and_then(|earlier| earlier.sections.clone()),
+        );
     };
     let (told, present) = summary
         .sections
@@ -29,25 +37,41 @@ pub(super) fn chapters_and_present(draft: &Draft, days: &StepDates) -> (Vec<Chap
     // A checkpoint of the first format has no chapters, and its summary's lines were carried into this one.
     let steps = if chapters.is_empty() { 0 } else { from }..summary.seal.steps + 1;
     let title = title(draft, &steps, days);
-    chapters.push(Chapter { title, sections: SummarySections(told), stretches: 0, last_title: None });
+    chapters.push(Chapter {
+        title,
+        sections: SummarySections(told),
+        stretches: 0,
+        last_title: None,
+    });
     (chapters, Some(SummarySections(present)))
 }
 
 /// "Steps 12 to 40, 2026-03-01".
 pub(super) fn title(draft: &Draft, steps: &Range<usize>, days: &StepDates) -> String {
     let first = draft.view.first_number();
-    format!("Steps {} to {}{}", first + steps.start, first + steps.end - 1, days.suffix_for(steps))
+    format!(
+        "Steps {} to {}{}",
+        first + steps.start,
+        first + steps.end - 1,
+        days.suffix_for(steps)
+    )
 }
 
 pub(super) fn total_bytes(chapters: &[Chapter]) -> usize {
-    chapters.iter().map(|chapter| chapter.title.len() + chapter.sections.bytes()).sum()
+    chapters
+        .iter()
+        .map(|chapter| chapter.title.len() + chapter.sections.bytes())
+        .sum()
 }
 
 /// Shrinks the chapters to `most_bytes`, except that the newest stays whole. Paragraphs get up to
 /// half of that room.
 pub(super) fn condense(chapters: &mut Vec<Chapter>, most_bytes: usize) {
     while total_bytes(chapters) > most_bytes {
-        let paragraphs = chapters.iter().take_while(|chapter| chapter.stretches > 0).count();
+        let paragraphs = chapters
+            .iter()
+            .take_while(|chapter| chapter.stretches > 0)
+            .count();
         let has_older_whole = paragraphs + 1 < chapters.len();
         let may_grow = total_bytes(&chapters[..paragraphs]) < most_bytes / 2 || paragraphs < 2;
         if has_older_whole && may_grow {
@@ -64,28 +88,46 @@ pub(super) fn condense(chapters: &mut Vec<Chapter>, most_bytes: usize) {
 /// The oldest of the neighbours that together stand for the fewest stretches.
 fn closest_pair(paragraphs: &[Chapter]) -> Option<usize> {
     let pairs = paragraphs.windows(2).enumerate();
-    pairs.min_by_key(|(_, pair)| pair[0].stretches + pair[1].stretches).map(|(first, _)| first)
+    pairs
+        .min_by_key(|(_, pair)| pair[0].stretches + pair[1].stretches)
+        .map(|(first, _)| first)
 }
 
 /// Takes lines from each chapter and section in turn, since a summary puts first what matters most.
 fn paragraph(chapters: &[Chapter]) -> Chapter {
-    let lists = [SummarySection::Decisions, SummarySection::Progress].into_iter().flat_map(|section| {
-        let lines = chapters.iter().map(move |chapter| chapter.sections.lines(section));
-        lines.flat_map(move |lines| lines.iter().enumerate().map(move |(rank, line)| (rank, section, line)))
-    });
+    let lists = [SummarySection::Decisions, SummarySection::Progress]
+        .into_iter()
+        .flat_map(|section| {
+            let lines = chapters
+                .iter()
+                .map(move |chapter| chapter.sections.lines(section));
+            lines.flat_map(move |lines| {
+                lines
+                    .iter()
+                    .enumerate()
+                    .map(move |(rank, line)| (rank, section, line))
+            })
+        });
     let mut lines = Vec::from_iter(lists);
     lines.sort_by_key(|(rank, ..)| *rank);
     let mut sections = SummarySections::default();
     for (_, section, line) in lines {
-        if sections.bytes() + line.len() < PARAGRAPH_BYTES && !sections.lines(section).contains(line) {
+        if sections.bytes() + line.len() < PARAGRAPH_BYTES
+            && !sections.lines(section).contains(line)
+        {
             sections.0.entry(section).or_default().push(line.clone());
         }
     }
-    let last = chapters[1..].last().map(|last| last.last_title.as_ref().unwrap_or(&last.title));
+    let last = chapters[1..]
+        .last()
+        .map(|last| last.last_title.as_ref().unwrap_or(&last.title));
     Chapter {
         title: chapters[0].title.clone(),
         sections,
-        stretches: chapters.iter().map(|chapter| chapter.stretches.max(1)).sum(),
+        stretches: chapters
+            .iter()
+            .map(|chapter| chapter.stretches.max(1))
+            .sum(),
         last_title: last.cloned(),
     }
 }
@@ -94,17 +136,38 @@ fn paragraph(chapters: &[Chapter]) -> Chapter {
 fn any_number_of_chapters_fit_and_still_reach_back_to_the_first() {
     let mut chapters = Vec::new();
     for number in 0..300 {
-        let lines = (0..20).map(|line| format!("- Finding {line} of stretch {number}, with some words on it."));
+        let lines = (0..20)
+            .map(|line| format!("- Finding {line} of stretch {number}, with some words on it."));
         let sections = SummarySections([(SummarySection::Progress, lines.collect())].into());
-        chapters.push(Chapter { title: format!("Stretch {number}"), sections, stretches: 0, last_title: None });
+        chapters.push(Chapter {
+            title: format!("Stretch {number}"),
+            sections,
+            stretches: 0,
+            last_title: None,
+        });
         condense(&mut chapters, 10_000);
         assert!(total_bytes(&chapters) <= 10_000);
     }
-    assert_eq!(chapters.iter().map(|chapter| chapter.stretches.max(1)).sum::<u32>(), 300);
-    assert!(chapters[0].to_string().starts_with("# Stretch 0, through: Stretch "), "{}", chapters[0]);
+    assert_eq!(
+        chapters
+            .iter()
+            .map(|chapter| chapter.stretches.max(1))
+            .sum::<u32>(),
+        300
+    );
+    assert!(
+        chapters[0]
+            .to_string()
+            .starts_with("# Stretch 0, through: Stretch "),
+        "{}",
+        chapters[0]
+    );
     assert!(chapters[0].to_string().contains("Finding 0 of stretch 0,"));
     assert_eq!(
-        chapters.iter().filter(|chapter| chapter.sections.lines(SummarySection::Progress).len() == 20).count(),
+        chapters
+            .iter()
+            .filter(|chapter| chapter.sections.lines(SummarySection::Progress).len() == 20)
+            .count(),
         4
     );
 }

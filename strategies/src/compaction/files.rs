@@ -46,13 +46,21 @@ pub(super) fn add_new(paths: &mut Vec<PathBuf>, files: &[SpillFile]) {
 }
 
 /// An output that has a file of its own, in the same folder, is named and not repeated.
-fn write_steps(draft: &mut Draft, steps: Range<usize>, days: &StepDates, chapter: Option<&Chapter>) {
+fn write_steps(
+    draft: &mut Draft,
+    steps: Range<usize>,
+    days: &StepDates,
+    chapter: Option<&Chapter>,
+) {
     let context = draft.context;
     let history = draft.history;
     let mut images = Vec::new();
     let mut output_text = |output: usize| {
         let item = history.output(output);
-        let named = draft.view.edit(history, output).filter(|edit| edit.kind != EditKind::Answer);
+        let named = draft
+            .view
+            .edit(history, output)
+            .filter(|edit| edit.kind != EditKind::Answer);
         let mut path = named.and_then(|edit| edit.file.clone());
         if path.is_none()
             && matches!(item.part.kind, Kind::Image { .. })
@@ -66,11 +74,26 @@ fn write_steps(draft: &mut Draft, steps: Range<usize>, days: &StepDates, chapter
     let first = draft.view.first_number();
     let last = first + steps.end - 1;
     let mut text = title(draft, &steps, days) + ".\n";
-    text.extend(steps.clone().map(|step| transcript(history, step, first + step, true, &mut output_text, |text| text)));
+    text.extend(steps.clone().map(|step| {
+        transcript(
+            history,
+            step,
+            first + step,
+            true,
+            &mut output_text,
+            |text| text,
+        )
+    }));
     if let Some(chapter) = chapter {
-        let _ = write!(text, "[step {last}: {SUMMARY_SPEAKER}]\n{}", without_labels(&chapter.to_string()));
+        let _ = write!(
+            text,
+            "[step {last}: {SUMMARY_SPEAKER}]\n{}",
+            without_labels(&chapter.to_string())
+        );
     }
     let prefix = format!("{HISTORY_PREFIX}{:05}-{last:05}-", first + steps.start);
-    draft.files.push(context.file(&draft.view.folder, &prefix, text.into_bytes(), "txt"));
+    draft
+        .files
+        .push(context.file(&draft.view.folder, &prefix, text.into_bytes(), "txt"));
     draft.files.extend(images);
 }

@@ -35,7 +35,9 @@ pub(super) fn is_index(path: &Path) -> bool {
 
 /// Whether an index only names the one before it.
 pub(super) fn points_back(text: &str) -> bool {
-    text.lines().nth(1).is_some_and(|line| line.contains(POINTER))
+    text.lines()
+        .nth(1)
+        .is_some_and(|line| line.contains(POINTER))
 }
 
 /// The view's index, with an entry for each of `files` that it lacks. `chapter` is about the last of them.
@@ -49,15 +51,24 @@ pub(super) fn extended(
 ) -> SpillFile {
     let first = draft.view.first_number();
     let mut text = HEADING.to_owned() + &earlier_entries(draft, files);
-    let starts: Vec<(usize, &PathBuf)> =
-        history_files(files).filter_map(|path| Some((first_step_in(path)?.saturating_sub(first), path))).collect();
-    let ends = starts.iter().skip(1).map(|(start, _)| *start).chain([boundary]);
+    let starts: Vec<(usize, &PathBuf)> = history_files(files)
+        .filter_map(|path| Some((first_step_in(path)?.saturating_sub(first), path)))
+        .collect();
+    let ends = starts
+        .iter()
+        .skip(1)
+        .map(|(start, _)| *start)
+        .chain([boundary]);
     for (&(start, path), end) in starts.iter().zip(ends) {
         if text.contains(name_of(path)) {
             continue;
         }
         let steps = start..end.min(boundary);
-        let about = if steps.is_empty() { "A summary".to_owned() } else { title(draft, &steps, days) };
+        let about = if steps.is_empty() {
+            "A summary".to_owned()
+        } else {
+            title(draft, &steps, days)
+        };
         let _ = writeln!(text, "\n{}\n{about}", path.display());
         if starts.last() == Some(&(start, path)) {
             text.extend(chapter.map(topics));
@@ -65,15 +76,29 @@ pub(super) fn extended(
         text.extend(names(draft.history, steps.clone()));
         text.extend((start..steps.end.min(listed)).map(|step| exchange(draft, step, days)));
     }
-    draft.context.file(&draft.view.folder, &format!("{PREFIX}{:05}-", first + boundary - 1), text.into(), "txt")
+    draft.context.file(
+        &draft.view.folder,
+        &format!("{PREFIX}{:05}-", first + boundary - 1),
+        text.into(),
+        "txt",
+    )
 }
 
 /// The entries of the checkpoint's index, or else of the past's. An index that cannot be read now
 /// is only named, so that the next one can try again.
 fn earlier_entries(draft: &Draft, files: &[PathBuf]) -> String {
     let store = draft.context.files;
-    let own = files.iter().rfind(|path| is_index(path)).and_then(|path| entries_in(store, path));
-    let past = || draft.view.past.as_ref().map(|past| format!("What went before{POINTER}{}\n", past.index.display()));
+    let own = files
+        .iter()
+        .rfind(|path| is_index(path))
+        .and_then(|path| entries_in(store, path));
+    let past = || {
+        draft
+            .view
+            .past
+            .as_ref()
+            .map(|past| format!("What went before{POINTER}{}\n", past.index.display()))
+    };
     let mut entries = own.or_else(past).unwrap_or_default();
     while let Some((line, rest)) = entries.split_once('\n')
         && let Some((_, path)) = line.split_once(POINTER)
@@ -91,10 +116,17 @@ fn entries_in(store: &dyn SpillFiles, index: &Path) -> Option<String> {
 
 /// The first few lines of a chapter, since a summary puts first what matters most.
 fn topics(chapter: &Chapter) -> String {
-    let lines = [SummarySection::Decisions, SummarySection::Progress].map(|section| chapter.sections.lines(section));
-    let lines = lines.into_iter().flat_map(|lines| lines.iter().take(MOST_LINES_OF_SECTION));
-    let lines = lines.map(|line| line.trim_start_matches(['-', '*', ' '])).filter(|line| *line != "none");
-    lines.map(|line| format!("  Topic: {}\n", opening(line, LINE_BYTES))).collect()
+    let lines = [SummarySection::Decisions, SummarySection::Progress]
+        .map(|section| chapter.sections.lines(section));
+    let lines = lines
+        .into_iter()
+        .flat_map(|lines| lines.iter().take(MOST_LINES_OF_SECTION));
+    let lines = lines
+        .map(|line| line.trim_start_matches(['-', '*', ' ']))
+        .filter(|line| *line != "none");
+    lines
+        .map(|line| format!("  Topic: {}\n", opening(line, LINE_BYTES)))
+        .collect()
 }
 
 /// What the steps were about, without a model: the files that were changed, and what was said in backticks.
@@ -106,12 +138,26 @@ fn names(history: &History, steps: Range<usize>) -> Option<String> {
         }
     };
     for step in steps.map(|step| &history.steps[step]) {
-        let calls = step.outputs.clone().filter_map(|output| history.successful_call(output));
-        let changed = calls.filter(|call| call.action == Action::Edit).flat_map(|call| &call.files);
-        changed.filter_map(|path| path.rsplit('/').next()).for_each(&mut count);
-        let is_said = |&item: &usize| history.items[item].part.kind == Kind::Assistant || history.is_request(item);
+        let calls = step
+            .outputs
+            .clone()
+            .filter_map(|output| history.successful_call(output));
+        let changed = calls
+            .filter(|call| call.action == Action::Edit)
+            .flat_map(|call| &call.files);
+        changed
+            .filter_map(|path| path.rsplit('/').next())
+            .for_each(&mut count);
+        let is_said = |&item: &usize| {
+            history.items[item].part.kind == Kind::Assistant || history.is_request(item)
+        };
         for item in step.items.clone().filter(is_said) {
-            history.items[item].text().split('`').skip(1).step_by(2).for_each(&mut count);
+            history.items[item]
+                .text()
+                .split('`')
+                .skip(1)
+                .step_by(2)
+                .for_each(&mut count);
         }
     }
     let mut names = Vec::from_iter(counts);
@@ -124,10 +170,17 @@ fn names(history: &History, steps: Range<usize>) -> Option<String> {
 fn exchange(draft: &Draft, step: usize, days: &StepDates) -> String {
     let history = draft.history;
     let number = draft.view.first_number() + step;
-    let date = days.of(step).map(|day| format!(", {day}")).unwrap_or_default();
+    let date = days
+        .of(step)
+        .map(|day| format!(", {day}"))
+        .unwrap_or_default();
     // Codex repeats the user's messages before its summary.
     let may_repeat = step < 2 && draft.view.past.is_some();
-    let repeated = if may_repeat { harness_summary(history).map_or(0, |summary| summary.kept_from) } else { 0 };
+    let repeated = if may_repeat {
+        harness_summary(history).map_or(0, |summary| summary.kept_from)
+    } else {
+        0
+    };
     let line = |item: usize| {
         let is_reply = history.items[item].part.kind == Kind::Assistant && !history.has_call(step);
         if !is_reply && !history.is_request(item) {
@@ -137,5 +190,10 @@ fn exchange(draft: &Draft, step: usize, days: &StepDates) -> String {
         let start = opening(&history.items[item].text(), LINE_BYTES);
         (!start.is_empty()).then(|| format!("  step {number}{date}{speaker}: {start}\n"))
     };
-    history.steps[step].items.clone().filter(|&item| item >= repeated).filter_map(line).collect()
+    history.steps[step]
+        .items
+        .clone()
+        .filter(|&item| item >= repeated)
+        .filter_map(line)
+        .collect()
 }

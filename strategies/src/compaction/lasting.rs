@@ -29,11 +29,20 @@ pub(crate) struct KeptSteps {
 /// gather every skill that was ever loaded.
 pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> KeptSteps {
     let history = draft.history;
-    let earlier = draft.view.checkpoint.iter().flat_map(|checkpoint| checkpoint.kept_steps.iter().copied());
-    let shown = earlier.chain(draft.view.boundary().max(1)..end).filter(|&step| step < end);
+    let earlier = draft
+        .view
+        .checkpoint
+        .iter()
+        .flat_map(|checkpoint| checkpoint.kept_steps.iter().copied());
+    let shown = earlier
+        .chain(draft.view.boundary().max(1)..end)
+        .filter(|&step| step < end);
     let start = (0..history.steps.len()).rfind(|&step| !history.has_call(step));
     // A sub-agent starts with a copy of its parent's history, so its task follows the call that spawned it.
-    let task = history.items.iter().rposition(|item| item.part.kind == Kind::Unknown && item.json().contains(NEW_TASK));
+    let task = history
+        .items
+        .iter()
+        .rposition(|item| item.part.kind == Kind::Unknown && item.json().contains(NEW_TASK));
     let openings = [start, task.map(|item| history.step_of(item))];
     let dialogue = draft.view.dialogue();
     let oldest_exchange = dialogue.map_or(0, |dialogue| dialogue.oldest_exchange);
@@ -42,13 +51,17 @@ pub(crate) fn lasting_steps(draft: &Draft, end: usize, room: usize) -> KeptSteps
     for step in shown.rev() {
         let outputs = history.steps[step].outputs.clone();
         let skills = outputs.clone().filter(|&output| history.is_skill(output));
-        let new_skills = skills.filter(|&output| newer_skills.insert(history.output(output).part.hash)).count();
+        let new_skills = skills
+            .filter(|&output| newer_skills.insert(history.output(output).part.hash))
+            .count();
         let is_whole = stays_whole(draft, step);
         if !is_whole && (new_skills == 0 || step < oldest_exchange) {
             continue;
         }
         let bytes = weight_when_kept(history, step, is_whole);
-        if openings.contains(&Some(step)) || draft.context.orders.pins.range(outputs).next().is_some() {
+        if openings.contains(&Some(step))
+            || draft.context.orders.pins.range(outputs).next().is_some()
+        {
             lasting.kept.insert(step);
         } else if lasting.filed.is_empty() && lasting.bytes + bytes <= room {
             lasting.kept.insert(step);
@@ -65,7 +78,10 @@ pub(crate) fn stays_whole(draft: &Draft, step: usize) -> bool {
     let history = draft.history;
     let mut outputs = history.steps[step].outputs.clone();
     outputs.any(|output| draft.is_protected(output))
-        || history.steps[step].items.clone().any(|item| is_unknown(history, item))
+        || history.steps[step]
+            .items
+            .clone()
+            .any(|item| is_unknown(history, item))
 }
 
 /// Whether we do not know an item. The provider's own tools and documents in a tool's result count
@@ -73,23 +89,48 @@ pub(crate) fn stays_whole(draft: &Draft, step: usize) -> bool {
 fn is_unknown(history: &History, index: usize) -> bool {
     let item = history.items[index];
     let parts = &history.prompt.entries[item.entry].message.parts;
-    let is_in_result = || item.is_document() && parts.iter().any(|part| matches!(part.kind, Kind::Output(_)));
+    let is_in_result = || {
+        item.is_document()
+            && parts
+                .iter()
+                .any(|part| matches!(part.kind, Kind::Output(_)))
+    };
     item.part.kind == Kind::Unknown && !item.is_hosted_tool_use() && !is_in_result()
 }
 
 /// What a step weighs if it stays. Unless it stays whole, its outputs other than skills are pruned.
 fn weight_when_kept(history: &History, step: usize, is_whole: bool) -> usize {
     let all = history.weight(history.steps[step].items.clone());
-    let pruned = history.steps[step].outputs.clone().filter(|&output| !is_whole && !history.is_skill(output));
-    all - pruned.map(|output| history.output(output).part.weight.saturating_sub(PLACEHOLDER_BYTES)).sum::<usize>()
+    let pruned = history.steps[step]
+        .outputs
+        .clone()
+        .filter(|&output| !is_whole && !history.is_skill(output));
+    all - pruned
+        .map(|output| {
+            history
+                .output(output)
+                .part
+                .weight
+                .saturating_sub(PLACEHOLDER_BYTES)
+        })
+        .sum::<usize>()
 }
 
 /// The names of the skills that only the steps before `boundary` hold and that have left with them, newest first.
-pub(super) fn skills_that_left(history: &History, boundary: usize, kept: &BTreeSet<usize>) -> Vec<String> {
+pub(super) fn skills_that_left(
+    history: &History,
+    boundary: usize,
+    kept: &BTreeSet<usize>,
+) -> Vec<String> {
     let mut seen = HashSet::new();
     let mut names = Vec::new();
-    for output in (0..history.outputs.len()).rev().filter(|&output| history.is_skill(output)) {
-        let Some(name) = history.call_of(output).map(skill_name) else { continue };
+    for output in (0..history.outputs.len())
+        .rev()
+        .filter(|&output| history.is_skill(output))
+    {
+        let Some(name) = history.call_of(output).map(skill_name) else {
+            continue;
+        };
         let step = history.outputs[output].step;
         if seen.insert(name.clone()) && step < boundary && !kept.contains(&step) {
             names.push(name);
@@ -102,7 +143,14 @@ pub(super) fn skills_that_left(history: &History, boundary: usize, kept: &BTreeS
 fn skill_name(call: Item) -> String {
     let folder = call.gist().files.iter().find_map(|path| {
         let mut parts = path.rsplit(['/', '\\']);
-        if parts.next() == Some(SKILL_FILE) { parts.next() } else { None }
+        if parts.next() == Some(SKILL_FILE) {
+            parts.next()
+        } else {
+            None
+        }
     });
-    opening(&folder.map_or_else(|| arguments(&call.text()), str::to_owned), 60)
+    opening(
+        &folder.map_or_else(|| arguments(&call.text()), str::to_owned),
+        60,
+    )
 }

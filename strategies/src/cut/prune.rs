@@ -11,16 +11,29 @@ use crate::placeholder::{self, LEAST_PRUNED_BYTES};
 pub(super) fn prune(draft: &mut Draft, end: usize) -> Vec<usize> {
     let history = draft.history;
     let layout = draft.layout();
-    let lasting = compaction::lasting_steps(draft, end, compaction::RetentionBudget::of(draft).lasting_bytes).kept;
+    let lasting = compaction::lasting_steps(
+        draft,
+        end,
+        compaction::RetentionBudget::of(draft).lasting_bytes,
+    )
+    .kept;
     let is_prunable = |&output: &usize| {
         let place = history.outputs[output];
-        may_prune(draft, output, layout.weight_of(place.item), lasting.contains(&place.step))
+        may_prune(
+            draft,
+            output,
+            layout.weight_of(place.item),
+            lasting.contains(&place.step),
+        )
     };
-    let outputs: Vec<usize> = (0..history.steps[end].outputs.start).filter(is_prunable).collect();
+    let outputs: Vec<usize> = (0..history.steps[end].outputs.start)
+        .filter(is_prunable)
+        .collect();
     let mut items = Vec::new();
     for output in outputs {
         if let Some(file) = placeholder::file_for(draft.context, history, &draft.view, output) {
-            let edit = placeholder::pruned(history.output(output), history.call_of(output), &file.path);
+            let edit =
+                placeholder::pruned(history.output(output), history.call_of(output), &file.path);
             draft.put(output, edit, Some(file));
             items.push(history.outputs[output].item);
         }
@@ -33,13 +46,21 @@ pub(super) fn is_pruning_on(draft: &Draft) -> bool {
 }
 
 /// Whether an output that weighs `weight` in the view can give way to a placeholder.
-pub(super) fn may_prune(draft: &Draft, output: usize, weight: usize, is_in_lasting_step: bool) -> bool {
+pub(super) fn may_prune(
+    draft: &Draft,
+    output: usize,
+    weight: usize,
+    is_in_lasting_step: bool,
+) -> bool {
     let part = draft.history.output(output).part;
     is_pruning_on(draft)
         && weight >= LEAST_PRUNED_BYTES
         && part.has_text()
         && (part.kind != Kind::Image { nested: false } || may_prune_users_image(draft, output))
-        && draft.view.edit(draft.history, output).is_none_or(|edit| edit.kind != EditKind::Prune)
+        && draft
+            .view
+            .edit(draft.history, output)
+            .is_none_or(|edit| edit.kind != EditKind::Prune)
         && !draft.is_exempt(output)
         && !(is_in_lasting_step && stays_whole(draft, draft.history.outputs[output].step))
 }

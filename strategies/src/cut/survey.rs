@@ -57,7 +57,10 @@ impl Survey {
         let mut steps = vec![StepSize::default(); history.steps.len() - first];
         let mut dialogue_room = budget.dialogue_bytes() as f64 * draft.tokens_per_byte;
         let mut step = 0;
-        for piece in layout.pieces.iter().filter(|piece| piece.item >= history.head && piece.place != Place::Insertion)
+        for piece in layout
+            .pieces
+            .iter()
+            .filter(|piece| piece.item >= history.head && piece.place != Place::Insertion)
         {
             let part = history.items[piece.item].part;
             let weight = match layout.fates[piece.item] {
@@ -68,7 +71,10 @@ impl Survey {
             while history.steps[step].items.end <= piece.item {
                 step += 1;
             }
-            let output = history.steps[step].outputs.clone().find(|&it| history.outputs[it].item == piece.item);
+            let output = history.steps[step]
+                .outputs
+                .clone()
+                .find(|&it| history.outputs[it].item == piece.item);
             let is_said = match part.kind {
                 Kind::Assistant => history.steps[step].outputs.is_empty(),
                 Kind::User | Kind::Context | Kind::System => output.is_none(),
@@ -80,8 +86,13 @@ impl Survey {
                 continue;
             };
             let is_lasting = lasting.contains(&step);
-            let is_prunable = output.is_some_and(|output| may_prune(draft, output, weight, is_lasting));
-            let saved = if is_prunable { (weight - PLACEHOLDER_BYTES) as f64 * draft.tokens_per_byte } else { 0.0 };
+            let is_prunable =
+                output.is_some_and(|output| may_prune(draft, output, weight, is_lasting));
+            let saved = if is_prunable {
+                (weight - PLACEHOLDER_BYTES) as f64 * draft.tokens_per_byte
+            } else {
+                0.0
+            };
             size.all += tokens;
             size.prunable += saved;
             match (is_lasting, is_said && !is_prunable) {
@@ -127,8 +138,15 @@ impl Survey {
 
     /// A cut that takes steps out up to `steps`, where compaction is on, and prunes up to `outputs`.
     pub fn extent(&self, steps: usize, outputs: usize) -> CutExtent {
-        let steps = if self.may_compact { steps.max(self.first) } else { self.first };
-        CutExtent { steps, outputs: outputs.max(steps) }
+        let steps = if self.may_compact {
+            steps.max(self.first)
+        } else {
+            self.first
+        };
+        CutExtent {
+            steps,
+            outputs: outputs.max(steps),
+        }
     }
 
     /// The cut up to `tail` in which the request in progress loses only such steps as a summary covers.
@@ -138,9 +156,13 @@ impl Survey {
 
     /// About how many tokens a cut takes out.
     pub fn gain(&self, extent: CutExtent) -> f64 {
-        let (leaving, pruned) = self.steps[..extent.outputs - self.first].split_at(extent.steps - self.first);
+        let (leaving, pruned) =
+            self.steps[..extent.outputs - self.first].split_at(extent.steps - self.first);
         let said: f64 = leaving.iter().map(|step| step.said).sum();
-        let of_steps = leaving.iter().map(|step| step.leaving).chain(pruned.iter().map(|step| step.prunable));
+        let of_steps = leaving
+            .iter()
+            .map(|step| step.leaving)
+            .chain(pruned.iter().map(|step| step.prunable));
         of_steps.sum::<f64>() + (said - self.dialogue_room).max(0.0)
     }
 }

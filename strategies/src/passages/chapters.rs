@@ -16,11 +16,18 @@ use crate::vocabulary::stem;
 const MOST_CHAPTERS: usize = 6;
 
 /// A term weighs the more the fewer chapters hold it.
-pub(super) fn best_matches<'a>(query: &SearchQuery, chapters: &'a [Arc<FiledChapter>]) -> Vec<&'a FiledChapter> {
+pub(super) fn best_matches<'a>(
+    query: &SearchQuery,
+    chapters: &'a [Arc<FiledChapter>],
+) -> Vec<&'a FiledChapter> {
     let mut scored = Vec::from_iter(chapters.iter().map(|chapter| (&**chapter, 0.0)));
     for term in &query.terms {
         let term = hash(stem(term));
-        let holders = Vec::from_iter(scored.iter_mut().filter(|(chapter, _)| chapter.stems.contains(&term)));
+        let holders = Vec::from_iter(
+            scored
+                .iter_mut()
+                .filter(|(chapter, _)| chapter.stems.contains(&term)),
+        );
         let weight = (1.0 + chapters.len() as f64 / holders.len().max(1) as f64).ln();
         for (_, score) in holders {
             *score += weight;
@@ -28,7 +35,11 @@ pub(super) fn best_matches<'a>(query: &SearchQuery, chapters: &'a [Arc<FiledChap
     }
     scored.retain(|(_, score)| *score > 0.0);
     scored.sort_by(|one, other| other.1.total_cmp(&one.1));
-    scored.into_iter().take(MOST_CHAPTERS).map(|(chapter, _)| chapter).collect()
+    scored
+        .into_iter()
+        .take(MOST_CHAPTERS)
+        .map(|(chapter, _)| chapter)
+        .collect()
 }
 
 /// The history files of a view that may end with a chapter worth searching, oldest first.
@@ -38,5 +49,8 @@ pub fn files_to_search<'a>(view: &'a View, query: &SearchQuery) -> Vec<&'a PathB
     }
     let of_past = view.past.iter().map(|past| &past.files);
     let own = view.checkpoint.iter().map(|checkpoint| &checkpoint.files);
-    of_past.chain(own).flat_map(|files| history_files(files)).collect()
+    of_past
+        .chain(own)
+        .flat_map(|files| history_files(files))
+        .collect()
 }

@@ -20,12 +20,21 @@ pub(super) fn fitting(
     let later = LaterWords::after(&wanted, dialogue);
     let mut chosen = BTreeMap::new();
     for quote in wanted {
-        let Some(mut group) = later.needed_by(&quote, MOST_LATER_WORDS) else { continue };
+        let Some(mut group) = later.needed_by(&quote, MOST_LATER_WORDS) else {
+            continue;
+        };
         group.push(quote);
         group.retain(|quote| !chosen.contains_key(&quote.spot()));
-        let has_heading =
-            |quote: &DialogueQuote| chosen.range((quote.message, 0)..(quote.message + 1, 0)).next().is_some();
-        let bytes = group.iter().map(|quote| text::most_bytes(quote, dialogue, has_heading(quote))).sum();
+        let has_heading = |quote: &DialogueQuote| {
+            chosen
+                .range((quote.message, 0)..(quote.message + 1, 0))
+                .next()
+                .is_some()
+        };
+        let bytes = group
+            .iter()
+            .map(|quote| text::most_bytes(quote, dialogue, has_heading(quote)))
+            .sum();
         if let Some(rest) = room.checked_sub(bytes) {
             room = rest;
             chosen.extend(group.into_iter().map(|quote| (quote.spot(), quote)));

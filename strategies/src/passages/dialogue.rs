@@ -82,7 +82,12 @@ impl<'a> SearchedDialogue<'a> {
         let items = Vec::from_iter((history.head..history.items.len()).filter(is_said));
         let mut all = Vec::from_iter(found.earlier.iter().map(MessageRef::Earlier));
         // The harness keeps its newest steps when it compacts.
-        let kept = FxHashSet::from_iter(items.iter().take(all.len()).map(|&index| history.items[index].part.hash));
+        let kept = FxHashSet::from_iter(
+            items
+                .iter()
+                .take(all.len())
+                .map(|&index| history.items[index].part.hash),
+        );
         all.retain(|message| !matches!(message, MessageRef::Earlier(earlier) if kept.contains(&earlier.item)));
         all.extend(items.into_iter().map(MessageRef::Item));
         let first_number = draft.view.first_number();
@@ -92,13 +97,31 @@ impl<'a> SearchedDialogue<'a> {
                 MessageRef::Item(index) => first_number + history.step_of(index) > chapter.step,
                 MessageRef::Chapter(other) => other.step > chapter.step,
             };
-            all.insert(all.partition_point(|message| !is_later(message)), MessageRef::Chapter(chapter));
+            all.insert(
+                all.partition_point(|message| !is_later(message)),
+                MessageRef::Chapter(chapter),
+            );
         }
-        let checkpoint = draft.view.checkpoint.iter().map(|checkpoint| checkpoint.text.as_str());
-        let summaries = checkpoint.chain(draft.view.past.iter().map(|past| past.closing.as_str())).collect();
+        let checkpoint = draft
+            .view
+            .checkpoint
+            .iter()
+            .map(|checkpoint| checkpoint.text.as_str());
+        let summaries = checkpoint
+            .chain(draft.view.past.iter().map(|past| past.closing.as_str()))
+            .collect();
 
-        let recalled = draft.view.past.iter().flat_map(|past| &past.said).map(|said| hash(said.text.trim()));
-        let quoted = draft.view.passages.iter().flat_map(|passages| passages.quotes.iter().copied());
+        let recalled = draft
+            .view
+            .past
+            .iter()
+            .flat_map(|past| &past.said)
+            .map(|said| hash(said.text.trim()));
+        let quoted = draft
+            .view
+            .passages
+            .iter()
+            .flat_map(|passages| passages.quotes.iter().copied());
         SearchedDialogue {
             history,
             fates: &layout.fates,
@@ -150,7 +173,11 @@ impl<'a> SearchedDialogue<'a> {
             MessageRef::Item(index) => {
                 // The assistant's words in a step answer the request that ended with the step before.
                 let step = self.history.step_of(index);
-                self.days.of(if self.is_users(message) { step } else { step.saturating_sub(1) })
+                self.days.of(if self.is_users(message) {
+                    step
+                } else {
+                    step.saturating_sub(1)
+                })
             }
         }
     }
@@ -176,7 +203,9 @@ impl<'a> SearchedDialogue<'a> {
     pub fn is_whole_in_view(&self, message: usize) -> bool {
         match self.all[message] {
             MessageRef::Earlier(_) => self.noted.contains(&hash(self.text(message).trim())),
-            MessageRef::Item(index) => index >= self.history.base && self.fates[index] == Fate::Keep,
+            MessageRef::Item(index) => {
+                index >= self.history.base && self.fates[index] == Fate::Keep
+            }
             MessageRef::Chapter(_) => false,
         }
     }
@@ -187,24 +216,45 @@ impl<'a> SearchedDialogue<'a> {
             MessageRef::Earlier(_) => None,
             MessageRef::Chapter(chapter) => return self.statements(message, chapter),
         };
-        let shortened = if let Some(Fate::Replace(text)) = fate { text } else { "" };
+        let shortened = if let Some(Fate::Replace(text)) = fate {
+            text
+        } else {
+            ""
+        };
         let text = self.text(message);
         let is_whole = self.is_whole_in_view(message);
         let paragraphs = paragraphs(head(text.trim(), LONGEST_MESSAGE_BYTES));
         let quote = |(place, text): (usize, &&str)| {
-            let is_in_view = is_whole || shortened.contains(text) || self.noted.contains(&hash(text));
-            DialogueQuote { message, place, count: paragraphs.len(), text: (*text).to_owned(), is_in_view }
+            let is_in_view =
+                is_whole || shortened.contains(text) || self.noted.contains(&hash(text));
+            DialogueQuote {
+                message,
+                place,
+                count: paragraphs.len(),
+                text: (*text).to_owned(),
+                is_in_view,
+            }
         };
         paragraphs.iter().enumerate().map(quote).collect()
     }
 
     /// Those that have faded from the view.
     fn statements(&self, message: usize, chapter: &FiledChapter) -> Vec<DialogueQuote> {
-        let is_shown = |text: &str| self.summaries.iter().any(|summary| summary.contains(&as_data(text)));
+        let is_shown = |text: &str| {
+            self.summaries
+                .iter()
+                .any(|summary| summary.contains(&as_data(text)))
+        };
         let faded = Vec::from_iter(chapter.text.lines().filter(|text| !is_shown(text)));
         let quote = |(place, text): (usize, &&str)| {
             let is_in_view = self.noted.contains(&hash(text));
-            DialogueQuote { message, place, count: faded.len(), text: (*text).to_owned(), is_in_view }
+            DialogueQuote {
+                message,
+                place,
+                count: faded.len(),
+                text: (*text).to_owned(),
+                is_in_view,
+            }
         };
         faded.iter().enumerate().map(quote).collect()
     }
@@ -213,13 +263,19 @@ impl<'a> SearchedDialogue<'a> {
 fn paragraphs(mut text: &str) -> Vec<&str> {
     let mut paragraphs = Vec::new();
     while !text.is_empty() {
-        let line_end = head(text, QUOTE_BYTES).rfind('\n').filter(|&end| end >= LEAST_QUOTE_BYTES);
+        let line_end = head(text, QUOTE_BYTES)
+            .rfind('\n')
+            .filter(|&end| end >= LEAST_QUOTE_BYTES);
         let end = match line_end {
             Some(end) if text.len() > QUOTE_BYTES => end,
             _ => whole_sentences(text, 2 * QUOTE_BYTES).len(),
         };
         // A stretch of blanks has no sentence, and is passed over.
-        let end = if end == 0 { head(text, QUOTE_BYTES).len() } else { end };
+        let end = if end == 0 {
+            head(text, QUOTE_BYTES).len()
+        } else {
+            end
+        };
         paragraphs.push(text[..end].trim_end());
         text = text[end..].trim_start_matches(['\r', '\n']);
     }

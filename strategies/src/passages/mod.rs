@@ -41,18 +41,31 @@ pub fn are_passages(note: &str) -> bool {
 pub(crate) fn add_passages(draft: &mut Draft, steering: &Steering) {
     let context = draft.context;
     let step = draft.history.steps.len() - 1;
-    let is_first_sight = step >= draft.state.steps && draft.view.passages.iter().all(|it| it.step < step);
+    let is_first_sight =
+        step >= draft.state.steps && draft.view.passages.iter().all(|it| it.step < step);
     let is_wanted = context.policy.passages.enabled && draft.mode == Mode::Free;
-    if !is_wanted || !is_first_sight || context.orders.overflow.is_some() || !draft.view.has_left_anything() {
+    if !is_wanted
+        || !is_first_sight
+        || context.orders.overflow.is_some()
+        || !draft.view.has_left_anything()
+    {
         return;
     }
-    let Some(query) = SearchQuery::in_newest_step(draft.history) else { return };
-    let Some((passages, count)) = passages_for(draft, &query, steering) else { return };
+    let Some(query) = SearchQuery::in_newest_step(draft.history) else {
+        return;
+    };
+    let Some((passages, count)) = passages_for(draft, &query, steering) else {
+        return;
+    };
     draft.view.to_mut().passages.push(Arc::new(passages));
     draft.reasons.push(Reason::Passages(count as u64));
 }
 
-fn passages_for(draft: &Draft, query: &SearchQuery, steering: &Steering) -> Option<(Passages, usize)> {
+fn passages_for(
+    draft: &Draft,
+    query: &SearchQuery,
+    steering: &Steering,
+) -> Option<(Passages, usize)> {
     let found = &*draft.context.orders.found;
     let layout = draft.layout();
     let dialogue = SearchedDialogue::of(draft, &layout, found, query);
@@ -70,9 +83,16 @@ fn passages_for(draft: &Draft, query: &SearchQuery, steering: &Steering) -> Opti
         free.min(limits.limit as f64 * MOST_SHARE).min(MOST_TOKENS)
     });
     let room = (room / draft.tokens_per_byte).min(MOST_BYTES) as usize;
-    let mut quotes = choice::fitting(pool, &dialogue, room.checked_sub(text::framed(&[], &dialogue, &pointers).len())?);
+    let mut quotes = choice::fitting(
+        pool,
+        &dialogue,
+        room.checked_sub(text::framed(&[], &dialogue, &pointers).len())?,
+    );
     quotes.retain(|quote| !steering.retires(&quote.text));
-    let count = quotes.chunk_by(|one, next| one.message == next.message).count() + pointers.len();
+    let count = quotes
+        .chunk_by(|one, next| one.message == next.message)
+        .count()
+        + pointers.len();
     let passages = Passages {
         step: draft.history.steps.len() - 1,
         message: query.message,

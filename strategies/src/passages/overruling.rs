@@ -42,16 +42,28 @@ pub(super) struct LaterWords<'a> {
 impl<'a> LaterWords<'a> {
     /// Reads the user's words that follow any of `quotes`.
     pub fn after(quotes: &[DialogueQuote], dialogue: &'a SearchedDialogue<'a>) -> LaterWords<'a> {
-        let first = quotes.iter().map(|quote| quote.message).min().unwrap_or(dialogue.count());
-        let users = Vec::from_iter((first..dialogue.count()).filter(|&message| dialogue.is_users(message)));
-        let is_needed = users.iter().any(|&message| !dialogue.is_whole_in_view(message));
-        let mut later = LaterWords { dialogue, said: Vec::new(), holders: FxHashMap::default() };
+        let first = quotes
+            .iter()
+            .map(|quote| quote.message)
+            .min()
+            .unwrap_or(dialogue.count());
+        let users =
+            Vec::from_iter((first..dialogue.count()).filter(|&message| dialogue.is_users(message)));
+        let is_needed = users
+            .iter()
+            .any(|&message| !dialogue.is_whole_in_view(message));
+        let mut later = LaterWords {
+            dialogue,
+            said: Vec::new(),
+            holders: FxHashMap::default(),
+        };
         if !is_needed {
             return later;
         }
         for (turn, message) in users.into_iter().enumerate() {
-            let is_near_an_end =
-                |quote: &DialogueQuote| quote.place < END_QUOTES || quote.place + END_QUOTES >= quote.count;
+            let is_near_an_end = |quote: &DialogueQuote| {
+                quote.place < END_QUOTES || quote.place + END_QUOTES >= quote.count
+            };
             for said in dialogue
                 .quotes(message)
                 .into_iter()
@@ -59,7 +71,11 @@ impl<'a> LaterWords<'a> {
                 .map(|quote| UserParagraph::read(quote, turn))
             {
                 for word in &said.words {
-                    later.holders.entry(*word).or_default().push(later.said.len());
+                    later
+                        .holders
+                        .entry(*word)
+                        .or_default()
+                        .push(later.said.len());
                 }
                 later.said.push(said);
             }
@@ -69,11 +85,18 @@ impl<'a> LaterWords<'a> {
 
     /// All that must come with `quote`. `None` if that is more than `most` paragraphs.
     pub fn needed_by(&self, quote: &DialogueQuote, most: usize) -> Option<Vec<DialogueQuote>> {
-        let next = self.said.partition_point(|said| said.quote.message <= quote.message);
+        let next = self
+            .said
+            .partition_point(|said| said.quote.message <= quote.message);
         let is_users = self.dialogue.is_users(quote.message);
         let mut needed = self.overruling(quote);
         // The answer to it may be a bare "no", in any language.
-        if self.said.get(next).is_some_and(|said| is_users || said.is_lost_answer()) && !needed.contains(&next) {
+        if self
+            .said
+            .get(next)
+            .is_some_and(|said| is_users || said.is_lost_answer())
+            && !needed.contains(&next)
+        {
             needed.push(next);
         }
         // Those words may have been overruled in their turn.
@@ -87,31 +110,48 @@ impl<'a> LaterWords<'a> {
             needed.extend(further);
             done += 1;
         }
-        Some(needed.into_iter().map(|place| self.said[place].quote.clone()).collect())
+        Some(
+            needed
+                .into_iter()
+                .map(|place| self.said[place].quote.clone())
+                .collect(),
+        )
     }
 
     fn overruling(&self, quote: &DialogueQuote) -> Vec<usize> {
-        let first = self.said.partition_point(|said| said.quote.spot() <= quote.spot());
-        let Some(next_turn) = self.said.get(first).map(|said| said.turn) else { return Vec::new() };
+        let first = self
+            .said
+            .partition_point(|said| said.quote.spot() <= quote.spot());
+        let Some(next_turn) = self.said.get(first).map(|said| said.turn) else {
+            return Vec::new();
+        };
         let is_users = self.dialogue.is_users(quote.message);
         let words = UserParagraph::read(quote.clone(), 0).words;
         let mut shared = vec![(0, 0); self.said.len()];
         for holders in words.iter().filter_map(|word| self.holders.get(word)) {
             let is_telling = holders.len() <= TELLING.max(self.said.len() / 20);
             for &place in holders {
-                shared[place] = (shared[place].0 + 1, shared[place].1 + usize::from(is_telling));
+                shared[place] = (
+                    shared[place].0 + 1,
+                    shared[place].1 + usize::from(is_telling),
+                );
             }
         }
         let overrules = |&place: &usize| {
             let later = &self.said[place];
             let (any, telling) = shared[place];
             let is_mostly_the_same = any > 0 && 2 * any >= words.len().min(later.words.len());
-            let objects_to_it = later.objects && (is_mostly_the_same || telling > usize::from(!is_users));
+            let objects_to_it =
+                later.objects && (is_mostly_the_same || telling > usize::from(!is_users));
             if !is_users {
                 return later.is_lost_answer() && (objects_to_it || later.retracts && any > 0);
             }
-            let returns_to_it = !later.quote.is_in_view && (telling > 1 || telling == 1 && is_mostly_the_same);
-            objects_to_it || returns_to_it || later.retracts || later.objects && later.turn < next_turn + SOON
+            let returns_to_it =
+                !later.quote.is_in_view && (telling > 1 || telling == 1 && is_mostly_the_same);
+            objects_to_it
+                || returns_to_it
+                || later.retracts
+                || later.objects && later.turn < next_turn + SOON
         };
         (first..self.said.len()).filter(overrules).collect()
     }
@@ -137,6 +177,12 @@ impl UserParagraph {
                 words.insert(hash(stem(term)));
             }
         });
-        UserParagraph { quote, turn, words, objects, retracts }
+        UserParagraph {
+            quote,
+            turn,
+            words,
+            objects,
+            retracts,
+        }
     }
 }

@@ -29,15 +29,22 @@ pub(super) fn matching_steps(
         return Vec::new();
     }
     let mut scores = FxHashMap::<u64, f64>::default();
-    let counts =
-        |term: usize| query.kind == QueryKind::AsksBack || query.terms.get(term).is_some_and(|term| is_name(term));
-    for (item, term) in BTreeSet::from_iter(found.outputs.iter().filter(|(_, term)| counts(*term))) {
+    let counts = |term: usize| {
+        query.kind == QueryKind::AsksBack || query.terms.get(term).is_some_and(|term| is_name(term))
+    };
+    for (item, term) in BTreeSet::from_iter(found.outputs.iter().filter(|(_, term)| counts(*term)))
+    {
         *scores.entry(*item).or_default() += ranking.weights.get(*term).unwrap_or(&0.0);
     }
-    let least = ranking.best_in_view().max(LEAST_SHARE * ranking.weights.iter().sum::<f64>());
+    let least = ranking
+        .best_in_view()
+        .max(LEAST_SHARE * ranking.weights.iter().sum::<f64>());
     let mut steps = Vec::new();
     for (index, item) in draft.history.items.iter().enumerate().rev() {
-        if let Some(score) = scores.remove(&item.part.hash).filter(|score| *score > least) {
+        if let Some(score) = scores
+            .remove(&item.part.hash)
+            .filter(|score| *score > least)
+        {
             steps.push((draft.history.step_of(index), score));
         }
     }
@@ -48,7 +55,12 @@ pub(super) fn matching_steps(
 /// A word that the dialogue lacks is often just a plain one, which any long output may have.
 fn is_name(term: &str) -> bool {
     let is_plain = term.bytes().all(|byte| byte.is_ascii_alphabetic());
-    term.len() >= if is_plain { NAME_BYTES } else { LEAST_NAME_BYTES }
+    term.len()
+        >= if is_plain {
+            NAME_BYTES
+        } else {
+            LEAST_NAME_BYTES
+        }
 }
 
 /// A line for each of the first few of these steps that has anything in a file, in their order.
@@ -58,14 +70,22 @@ pub(super) fn in_words(draft: &Draft, steps: Vec<usize>) -> Vec<String> {
     let mut lines = BTreeMap::new();
     for step in steps {
         let outputs = history.steps[step].outputs.clone();
-        let mut files = Vec::from_iter(outputs.filter_map(|output| view.edit(history, output)?.file.as_ref()));
+        let mut files =
+            Vec::from_iter(outputs.filter_map(|output| view.edit(history, output)?.file.as_ref()));
         let number = view.first_number() + step;
         if view.hides(step) {
-            files.extend(view.checkpoint.as_ref().and_then(|checkpoint| checkpoint.history_file_of(number)));
+            files.extend(
+                view.checkpoint
+                    .as_ref()
+                    .and_then(|checkpoint| checkpoint.history_file_of(number)),
+            );
         }
         if !files.is_empty() && lines.len() < MOST_POINTERS {
             let files = Vec::from_iter(files.iter().map(|path| path.display().to_string()));
-            lines.insert(step, format!("Step {number} also matches: {}", files.join(", ")));
+            lines.insert(
+                step,
+                format!("Step {number} also matches: {}", files.join(", ")),
+            );
         }
     }
     lines.into_values().collect()

@@ -47,20 +47,36 @@ impl SearchQuery {
         if !history.is_human_turn() {
             return None;
         }
-        let typed = history.newest().items.clone().rfind(|&item| history.voice(item) == Some(Voice::Person))?;
+        let typed = history
+            .newest()
+            .items
+            .clone()
+            .rfind(|&item| history.voice(item) == Some(Voice::Person))?;
         let item = history.items[typed];
         let text = searched_part(&Voice::as_typed(&item.text()));
 
         let mut terms: Vec<String> = Vec::new();
         for term in terms::hinted(&text) {
-            if terms.len() < MOST_TERMS && !is_filler(&term) && terms.iter().all(|known| stem(known) != stem(&term)) {
+            if terms.len() < MOST_TERMS
+                && !is_filler(&term)
+                && terms.iter().all(|known| stem(known) != stem(&term))
+            {
                 terms.push(term);
             }
         }
         let quoted = quotations(&text).map(spaced);
-        let phrases = Vec::from_iter(quoted.filter(|phrase| !phrase.trim().is_empty()).take(MOST_PHRASES));
+        let phrases = Vec::from_iter(
+            quoted
+                .filter(|phrase| !phrase.trim().is_empty())
+                .take(MOST_PHRASES),
+        );
         let is_searchable = !terms.is_empty() || !phrases.is_empty();
-        is_searchable.then(|| SearchQuery { terms, phrases, kind: kind(&text), message: item.part.hash })
+        is_searchable.then(|| SearchQuery {
+            terms,
+            phrases,
+            kind: kind(&text),
+            message: item.part.hash,
+        })
     }
 }
 
@@ -69,14 +85,18 @@ fn searched_part(text: &str) -> String {
         return text.to_owned();
     }
     let start = head(text, SHORT_BYTES);
-    let lines = start.lines().chain(tail(&text[start.len()..], SHORT_BYTES).lines());
+    let lines = start
+        .lines()
+        .chain(tail(&text[start.len()..], SHORT_BYTES).lines());
     Vec::from_iter(lines.filter(|line| has_question(line))).join("\n")
 }
 
 /// The mark in an address or in code asks nothing.
 fn has_question(text: &str) -> bool {
     let mut marks = text.match_indices(QUESTION_MARKS);
-    marks.any(|(at, mark)| mark != "?" || !text[at + 1..].starts_with(|next: char| next.is_ascii_alphanumeric()))
+    marks.any(|(at, mark)| {
+        mark != "?" || !text[at + 1..].starts_with(|next: char| next.is_ascii_alphanumeric())
+    })
 }
 
 fn kind(text: &str) -> QueryKind {
@@ -84,7 +104,8 @@ fn kind(text: &str) -> QueryKind {
     let has_any = |known: &[&str]| words.iter().any(|word| known.contains(&word.as_str()));
     let looks_back = has_any(&OF_THE_PAST) || has_any(&REMEMBERING) || has_past_verb(&words);
     let asks = has_question(text) || words.first().is_some_and(|first| first == "remind");
-    let is_about_the_present = has_any(&["this", "these"]) || words.len() <= BRIEF_WORDS && has_any(&["that", "it"]);
+    let is_about_the_present =
+        has_any(&["this", "these"]) || words.len() <= BRIEF_WORDS && has_any(&["that", "it"]);
     match (asks, looks_back) {
         (true, true) => QueryKind::AsksBack,
         (false, false) => QueryKind::Tells,
@@ -96,7 +117,8 @@ fn kind(text: &str) -> QueryKind {
 /// A word in -ed is taken for a verb in the past tense where it follows a subject closely enough.
 fn has_past_verb(words: &[String]) -> bool {
     let is_past = |pair: &[String]| {
-        let is_participle = ["is", "are", "be", "been", "not", "the", "a"].contains(&pair[0].as_str());
+        let is_participle =
+            ["is", "are", "be", "been", "not", "the", "a"].contains(&pair[0].as_str());
         !is_participle && pair[1].len() > 4 && pair[1].ends_with("ed") && !pair[1].ends_with("eed")
     };
     words.iter().enumerate().any(|(place, word)| {

@@ -49,9 +49,24 @@ struct MatchThresholds {
 
 fn thresholds(kind: QueryKind) -> MatchThresholds {
     match kind {
-        QueryKind::AsksBack => MatchThresholds { score: 0.75, share: 0.22, rival: 1.1, likelihood: 0.01 },
-        QueryKind::Asks => MatchThresholds { score: 1.3, share: 0.45, rival: 0.85, likelihood: 0.05 },
-        QueryKind::Tells => MatchThresholds { score: 2.5, share: 0.45, rival: 0.85, likelihood: 0.15 },
+        QueryKind::AsksBack => MatchThresholds {
+            score: 0.75,
+            share: 0.22,
+            rival: 1.1,
+            likelihood: 0.01,
+        },
+        QueryKind::Asks => MatchThresholds {
+            score: 1.3,
+            share: 0.45,
+            rival: 0.85,
+            likelihood: 0.05,
+        },
+        QueryKind::Tells => MatchThresholds {
+            score: 2.5,
+            share: 0.45,
+            rival: 0.85,
+            likelihood: 0.15,
+        },
     }
 }
 
@@ -76,7 +91,10 @@ impl Ranking {
         let read = read(query, dialogue, found, &phrases);
         let weight = |count: usize| (1.0 + dialogue.count() as f64 / (count + 2) as f64).ln();
         let weight_of_term = |term: usize| {
-            let seen = read.values().filter(|read| read.terms >> term & 1 == 1).count();
+            let seen = read
+                .values()
+                .filter(|read| read.terms >> term & 1 == 1)
+                .count();
             weight(seen.max(found.counts.get(term).copied().unwrap_or(0)))
         };
         let weights = Vec::from_iter((0..query.terms.len()).map(weight_of_term));
@@ -88,42 +106,82 @@ impl Ranking {
             for (&other, near) in read.range(message.saturating_sub(NEAR)..=message + NEAR) {
                 let share = CONTEXT_SHARE * CONTEXT_DECAY.powi(message.abs_diff(other) as i32);
                 let share = share / (1.0 + dialogue.bytes(other) as f64 / LONG_MESSAGE_BYTES);
-                for (_, best) in context.iter_mut().enumerate().filter(|(term, _)| near.terms >> term & 1 == 1) {
+                for (_, best) in context
+                    .iter_mut()
+                    .enumerate()
+                    .filter(|(term, _)| near.terms >> term & 1 == 1)
+                {
                     *best = share.max(*best);
                 }
             }
-            let for_phrase = phrases.get(&message).map_or(0.0, |share| 2.0 * unit * share.powf(0.25));
+            let for_phrase = phrases
+                .get(&message)
+                .map_or(0.0, |share| 2.0 * unit * share.powf(0.25));
             for (quote, terms) in quotes {
                 let own = 1.0 / (1.0 + quote.text.len() as f64 / LONG_QUOTE_BYTES);
-                let of_term = |term: usize| weights[term] * if terms >> term & 1 == 1 { own } else { context[term] };
-                scored.push((quote.clone(), (0..weights.len()).map(of_term).sum::<f64>() + for_phrase));
+                let of_term = |term: usize| {
+                    weights[term]
+                        * if terms >> term & 1 == 1 {
+                            own
+                        } else {
+                            context[term]
+                        }
+                };
+                scored.push((
+                    quote.clone(),
+                    (0..weights.len()).map(of_term).sum::<f64>() + for_phrase,
+                ));
             }
         }
-        Ranking { weights, unit, scored }
+        Ranking {
+            weights,
+            unit,
+            scored,
+        }
     }
 
     /// The best score of what is in the view.
     pub fn best_in_view(&self) -> f64 {
-        self.scored.iter().filter(|(quote, _)| quote.is_in_view).map(|(_, score)| *score).fold(0.0, f64::max)
+        self.scored
+            .iter()
+            .filter(|(quote, _)| quote.is_in_view)
+            .map(|(_, score)| *score)
+            .fold(0.0, f64::max)
     }
 
     /// What has left the view and may answer the question, the most for its size first. None unless the match is good.
-    pub fn worth_quoting(&self, query: &SearchQuery, dialogue: &SearchedDialogue) -> Vec<DialogueQuote> {
+    pub fn worth_quoting(
+        &self,
+        query: &SearchQuery,
+        dialogue: &SearchedDialogue,
+    ) -> Vec<DialogueQuote> {
         let mut best = 0.0;
         let mut rival = 0.0;
         for (at, (_, score)) in self.scored.iter().enumerate() {
-            let side = if self.leads_out_of_view(at, dialogue) { &mut best } else { &mut rival };
+            let side = if self.leads_out_of_view(at, dialogue) {
+                &mut best
+            } else {
+                &mut rival
+            };
             *side = score.max(*side);
         }
         let thresholds = thresholds(query.kind);
-        let is_strong =
-            best >= thresholds.score * self.unit && best >= thresholds.share * self.weights.iter().sum::<f64>();
+        let is_strong = best >= thresholds.score * self.unit
+            && best >= thresholds.share * self.weights.iter().sum::<f64>();
         if best == 0.0 || !is_strong || rival > thresholds.rival * best {
             return Vec::new();
         }
-        let quotes = self.scored.iter().map(|(quote, _)| quote).zip(self.likelihoods(best, dialogue));
-        let likely = quotes.filter(|(quote, likelihood)| !quote.is_in_view && *likelihood >= thresholds.likelihood);
-        let worth = |(quote, likelihood): &(&DialogueQuote, f64)| likelihood / (quote.text.len() + 125) as f64;
+        let quotes = self
+            .scored
+            .iter()
+            .map(|(quote, _)| quote)
+            .zip(self.likelihoods(best, dialogue));
+        let likely = quotes.filter(|(quote, likelihood)| {
+            !quote.is_in_view && *likelihood >= thresholds.likelihood
+        });
+        let worth = |(quote, likelihood): &(&DialogueQuote, f64)| {
+            likelihood / (quote.text.len() + 125) as f64
+        };
         let mut likely = Vec::from_iter(likely);
         likely.sort_by(|one, other| worth(other).total_cmp(&worth(one)));
         likely.into_iter().map(|(quote, _)| quote.clone()).collect()
@@ -133,8 +191,12 @@ impl Ranking {
     fn leads_out_of_view(&self, at: usize, dialogue: &SearchedDialogue) -> bool {
         let quote = &self.scored[at].0;
         let start = at - quote.place;
-        let beside = [start.checked_sub(1), Some(start + quote.count)].into_iter().flatten();
-        let mut beside = beside.filter_map(|at| self.scored.get(at)).map(|(other, _)| other);
+        let beside = [start.checked_sub(1), Some(start + quote.count)]
+            .into_iter()
+            .flatten();
+        let mut beside = beside
+            .filter_map(|at| self.scored.get(at))
+            .map(|(other, _)| other);
         !quote.is_in_view
             || dialogue.is_users(quote.message)
                 && beside.any(|it| !it.is_in_view && it.message.abs_diff(quote.message) == 1)
@@ -145,24 +207,29 @@ impl Ranking {
         let mut likelihoods = vec![0.0; self.scored.len()];
         for (at, (source, score)) in self.scored.iter().enumerate() {
             let own = ((score / best - 1.0).min(0.0) / SCORE_SPREAD).exp();
-            likelihoods[at] += if dialogue.is_chapter(source.message) { own * STATEMENT_FACTOR } else { own };
-            let mut pass_on = |places: &mut dyn Iterator<Item = usize>, from_user: f64, to_next_message: f64| {
-                let mut share = own;
-                let mut message = source.message;
-                for place in places {
-                    let next = self.scored[place].0.message;
-                    if share < NEGLIGIBLE || next.abs_diff(message) > 1 {
-                        break;
-                    }
-                    share *= match (dialogue.is_users(source.message), next == message) {
-                        (true, _) => from_user,
-                        (_, true) => 0.3,
-                        _ => to_next_message,
-                    };
-                    message = next;
-                    likelihoods[place] += share;
-                }
+            likelihoods[at] += if dialogue.is_chapter(source.message) {
+                own * STATEMENT_FACTOR
+            } else {
+                own
             };
+            let mut pass_on =
+                |places: &mut dyn Iterator<Item = usize>, from_user: f64, to_next_message: f64| {
+                    let mut share = own;
+                    let mut message = source.message;
+                    for place in places {
+                        let next = self.scored[place].0.message;
+                        if share < NEGLIGIBLE || next.abs_diff(message) > 1 {
+                            break;
+                        }
+                        share *= match (dialogue.is_users(source.message), next == message) {
+                            (true, _) => from_user,
+                            (_, true) => 0.3,
+                            _ => to_next_message,
+                        };
+                        message = next;
+                        likelihoods[place] += share;
+                    }
+                };
             pass_on(&mut (at + 1..self.scored.len()), 0.8, 0.7);
             pass_on(&mut (0..at).rev(), 0.6, 0.5);
         }
@@ -176,11 +243,16 @@ fn phrase_matches(query: &SearchQuery, dialogue: &SearchedDialogue) -> BTreeMap<
         return BTreeMap::new();
     }
     let mut matches = Vec::new();
-    for message in
-        (0..dialogue.count()).filter(|&message| dialogue.is_users(message) && dialogue.bytes(message) <= PHRASE_BYTES)
+    for message in (0..dialogue.count())
+        .filter(|&message| dialogue.is_users(message) && dialogue.bytes(message) <= PHRASE_BYTES)
     {
         let words = spaced(&dialogue.text(message));
-        let longest = query.phrases.iter().filter(|phrase| words.contains(*phrase)).map(String::len).max();
+        let longest = query
+            .phrases
+            .iter()
+            .filter(|phrase| words.contains(*phrase))
+            .map(String::len)
+            .max();
         matches.extend(longest.map(|length| (message, length as f64 / words.len() as f64)));
     }
     matches.sort_by(|one, other| other.1.total_cmp(&one.1));
@@ -202,27 +274,52 @@ fn read(
     });
     let said = FxHashSet::from_iter(&found.said);
     let is_match = |message: &usize| said.contains(&dialogue.content_hash(*message));
-    let places = FxHashMap::from_iter((0..dialogue.count()).filter(is_match).map(|it| (dialogue.content_hash(it), it)));
-    let matches = Vec::from_iter(phrases.keys().chain(found.said.iter().filter_map(|item| places.get(item))).copied());
-    let near =
-        matches.iter().flat_map(|message| message.saturating_sub(NEAR)..dialogue.count().min(message + NEAR + 1));
+    let places = FxHashMap::from_iter(
+        (0..dialogue.count())
+            .filter(is_match)
+            .map(|it| (dialogue.content_hash(it), it)),
+    );
+    let matches = Vec::from_iter(
+        phrases
+            .keys()
+            .chain(found.said.iter().filter_map(|item| places.get(item)))
+            .copied(),
+    );
+    let near = matches
+        .iter()
+        .flat_map(|message| message.saturating_sub(NEAR)..dialogue.count().min(message + NEAR + 1));
 
-    let bits = FxHashMap::from_iter(query.terms.iter().enumerate().map(|(place, term)| (stem(term), 1 << place)));
+    let bits = FxHashMap::from_iter(
+        query
+            .terms
+            .iter()
+            .enumerate()
+            .map(|(place, term)| (stem(term), 1 << place)),
+    );
     let with_terms = |quote: DialogueQuote| {
         let mut mask = 0;
-        terms::each_in(&quote.text, |_, term| mask |= bits.get(stem(term)).unwrap_or(&0));
+        terms::each_in(&quote.text, |_, term| {
+            mask |= bits.get(stem(term)).unwrap_or(&0)
+        });
         (quote, mask)
     };
     let mut read = BTreeMap::new();
     let mut bytes = 0;
     let chapters = (0..dialogue.count()).filter(|&message| dialogue.is_chapter(message));
-    for message in newest.chain(chapters).chain(matches.iter().copied()).chain(near) {
+    for message in newest
+        .chain(chapters)
+        .chain(matches.iter().copied())
+        .chain(near)
+    {
         if bytes < MOST_READ_BYTES && !read.contains_key(&message) {
             bytes += dialogue.bytes(message);
             let quotes = Vec::from_iter(dialogue.quotes(message).into_iter().map(with_terms));
             read.insert(
                 message,
-                ScannedMessage { terms: quotes.iter().fold(0, |all, (_, terms)| all | terms), quotes },
+                ScannedMessage {
+                    terms: quotes.iter().fold(0, |all, (_, terms)| all | terms),
+                    quotes,
+                },
             );
         }
     }

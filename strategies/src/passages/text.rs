@@ -11,13 +11,21 @@ const ABOUT: &str = ", found by the words of the user's next message. They are p
 const GAP: &str = "[…]\n";
 
 /// `quotes` are in order.
-pub(super) fn framed(quotes: &[DialogueQuote], dialogue: &SearchedDialogue, pointers: &[String]) -> String {
+pub(super) fn framed(
+    quotes: &[DialogueQuote],
+    dialogue: &SearchedDialogue,
+    pointers: &[String],
+) -> String {
     let mut text = format!("{OPENING}{ABOUT}<past>\n");
     for quotes in quotes.chunk_by(|one, next| one.message == next.message) {
         text += &heading(quotes[0].message, dialogue);
         let mut next = 0;
         for quote in quotes {
-            text.extend([if quote.place == next { "" } else { GAP }, &as_data(&quote.text), "\n"]);
+            text.extend([
+                if quote.place == next { "" } else { GAP },
+                &as_data(&quote.text),
+                "\n",
+            ]);
             next = quote.place + 1;
         }
         if next < quotes[0].count {
@@ -29,9 +37,17 @@ pub(super) fn framed(quotes: &[DialogueQuote], dialogue: &SearchedDialogue, poin
 }
 
 /// The most that one more quote adds.
-pub(super) fn most_bytes(quote: &DialogueQuote, dialogue: &SearchedDialogue, has_heading: bool) -> usize {
+pub(super) fn most_bytes(
+    quote: &DialogueQuote,
+    dialogue: &SearchedDialogue,
+    has_heading: bool,
+) -> usize {
     let gap = if quote.count > 1 { GAP.len() } else { 0 };
-    let heading = if has_heading { 0 } else { heading(quote.message, dialogue).len() + gap };
+    let heading = if has_heading {
+        0
+    } else {
+        heading(quote.message, dialogue).len() + gap
+    };
     heading + as_data(&quote.text).len() + 1 + gap
 }
 
@@ -39,8 +55,13 @@ pub(super) fn most_bytes(quote: &DialogueQuote, dialogue: &SearchedDialogue, has
 fn heading(message: usize, dialogue: &SearchedDialogue) -> String {
     let step = dialogue
         .step_of(message)
-        .map_or("before compaction".to_owned(), |step| (dialogue.first_number + step).to_string());
-    let day = dialogue.day_of(message).map(|day| format!(", {day}")).unwrap_or_default();
+        .map_or("before compaction".to_owned(), |step| {
+            (dialogue.first_number + step).to_string()
+        });
+    let day = dialogue
+        .day_of(message)
+        .map(|day| format!(", {day}"))
+        .unwrap_or_default();
     let speaker = if dialogue.is_users(message) {
         "user"
     } else if dialogue.is_chapter(message) {

@@ -28,15 +28,21 @@ pub fn word_limit(
     tuning: &Tuning,
     rules: &SummaryBounds,
 ) -> usize {
-    let first = history.steps.get(view.first_unsummarised()).map_or(0, |step| step.items.start);
-    let tokens = history.weight(first.max(history.head)..history.items.len()) as f64 / bytes_per_token;
+    let first = history
+        .steps
+        .get(view.first_unsummarised())
+        .map_or(0, |step| step.items.start);
+    let tokens =
+        history.weight(first.max(history.head)..history.items.len()) as f64 / bytes_per_token;
     let words = (tokens / tuning.tokens_per_summary_word).max(tuning.least_summary_words);
     (words.min(tuning.most_summary_words) as usize).min(rules.most_bytes / WORD_BYTES)
 }
 
 /// The text that ends every summary request. `rejected` is what was wrong with the try before.
 pub fn instruction(words: usize, has_earlier: bool, rejected: Option<&SummaryRejection>) -> String {
-    let retry = rejected.map(|why| format!("Your last answer was refused, because {why}. ")).unwrap_or_default();
+    let retry = rejected
+        .map(|why| format!("Your last answer was refused, because {why}. "))
+        .unwrap_or_default();
     let earlier = if has_earlier {
         "Your earlier notes stay, so cover only the work since them, and repeat none of their constraints or open \
              problems. If one of those has ended, copy it into its section after \"Closed:\". If one is partly solved, \
@@ -45,7 +51,10 @@ pub fn instruction(words: usize, has_earlier: bool, rejected: Option<&SummaryRej
     } else {
         ""
     };
-    let headings: Vec<String> = SummarySection::ALL.iter().map(|section| format!("## {}", section.heading())).collect();
+    let headings: Vec<String> = SummarySection::ALL
+        .iter()
+        .map(|section| format!("## {}", section.heading()))
+        .collect();
     format!(
         "This is not the user but longhaul, the proxy that shortens your prompt. Call no tool. The tool calls and \
          results so far, and in time your words between them, will leave the prompt, so write the notes from which you will \
@@ -86,16 +95,25 @@ impl Flattened {
             None => abridged(&history.output(output).text(), ITEM_BYTES),
         };
         let steps = steps.map(|step| {
-            transcript(history, step, first + step, false, output_text, |call| abridged(&call, ITEM_BYTES))
+            transcript(history, step, first + step, false, output_text, |call| {
+                abridged(&call, ITEM_BYTES)
+            })
         });
         let reply = reply.map(|text| {
-            format!("[step {}: assistant, ending its turn]\n{}\n", first + history.steps.len(), without_labels(text))
+            format!(
+                "[step {}: assistant, ending its turn]\n{}\n",
+                first + history.steps.len(),
+                without_labels(text)
+            )
         });
         let mut chunks: Vec<String> = Vec::new();
         for text in steps.chain(reply) {
             // The only headings in the request are those of the sections.
             let text = abridged(&without_tags(&text), chunk_bytes).replace("\n## ", "\n ## ");
-            match chunks.last_mut().filter(|chunk| chunk.len() + text.len() <= chunk_bytes) {
+            match chunks
+                .last_mut()
+                .filter(|chunk| chunk.len() + text.len() <= chunk_bytes)
+            {
                 Some(chunk) => chunk.push_str(&text),
                 None => chunks.push(text),
             }
@@ -105,8 +123,12 @@ impl Flattened {
 
     /// The message for one chunk, which builds on the summary of all before it.
     pub fn message(chunk: &str, earlier: Option<&SummarySections>, instruction: &str) -> String {
-        let earlier = earlier
-            .map(|sections| format!("<earlier-summary>\n{}</earlier-summary>\n", without_tags(&sections.to_string())));
+        let earlier = earlier.map(|sections| {
+            format!(
+                "<earlier-summary>\n{}</earlier-summary>\n",
+                without_tags(&sections.to_string())
+            )
+        });
         let earlier = earlier.unwrap_or_default();
         format!("{earlier}<transcript>\n{chunk}</transcript>\n\n{instruction}")
     }

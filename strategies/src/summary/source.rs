@@ -38,22 +38,34 @@ pub struct SummarySource {
 impl SummarySource {
     pub fn of(history: &History) -> SummarySource {
         let output_text = |output: usize| history.output(output).text().into_owned();
-        let head = history.items[..history.head].iter().map(|item| item.text().into_owned() + "\n");
-        let steps =
-            (0..history.steps.len()).map(|step| transcript(history, step, step, true, output_text, |call| call));
+        let head = history.items[..history.head]
+            .iter()
+            .map(|item| item.text().into_owned() + "\n");
+        let steps = (0..history.steps.len())
+            .map(|step| transcript(history, step, step, true, output_text, |call| call));
         let may_instruct = |item: &usize| {
-            history
-                .voice(*item)
-                .is_some_and(|voice| !matches!(voice, Voice::Result | Voice::ResultHeading | Voice::Report))
+            history.voice(*item).is_some_and(|voice| {
+                !matches!(voice, Voice::Result | Voice::ResultHeading | Voice::Report)
+            })
         };
-        let told = (history.head..history.items.len()).filter(may_instruct).map(|item| history.items[item]);
+        let told = (history.head..history.items.len())
+            .filter(may_instruct)
+            .map(|item| history.items[item]);
         let told = told.chain(outputs_from_user(history).map(|output| history.output(output)));
-        let found = (0..history.outputs.len()).map(|output| history.output(output)).flat_map(|item| {
-            found_in(item, &item.text()).into_iter().map(|(_, text)| stems_in_order(text)).collect::<Vec<_>>()
-        });
+        let found = (0..history.outputs.len())
+            .map(|output| history.output(output))
+            .flat_map(|item| {
+                found_in(item, &item.text())
+                    .into_iter()
+                    .map(|(_, text)| stems_in_order(text))
+                    .collect::<Vec<_>>()
+            });
         SummarySource {
             text: head.chain(steps).map(|text| text.to_lowercase()).collect(),
-            instructions: told.map(|item| stems_in_order(&item.text())).chain(found).collect(),
+            instructions: told
+                .map(|item| stems_in_order(&item.text()))
+                .chain(found)
+                .collect(),
         }
     }
 
@@ -65,19 +77,37 @@ impl SummarySource {
 
     /// The model has seen what the view adds too: its paths, its summaries, and what was said before the harness compacted.
     pub fn with_files_of(mut self, view: &View) -> SummarySource {
-        let paths = view.files().into_iter().map(|path| path.display().to_string());
-        let summaries = view.checkpoint.iter().map(|checkpoint| checkpoint.text.clone());
-        let past = view
+        let paths = view
+            .files()
+            .into_iter()
+            .map(|path| path.display().to_string());
+        let summaries = view
+            .checkpoint
+            .iter()
+            .map(|checkpoint| checkpoint.text.clone());
+        let past = view.past.iter().flat_map(|past| {
+            past.said
+                .iter()
+                .map(|said| said.text.clone())
+                .chain([past.closing.clone()])
+        });
+        self.text.extend(
+            paths
+                .chain(summaries)
+                .chain(past)
+                .map(|text| format!("\n{text}").to_lowercase()),
+        );
+        let requests = view
             .past
             .iter()
-            .flat_map(|past| past.said.iter().map(|said| said.text.clone()).chain([past.closing.clone()]));
-        self.text.extend(paths.chain(summaries).chain(past).map(|text| format!("\n{text}").to_lowercase()));
-        let requests = view.past.iter().flat_map(|past| &past.said).filter(|said| said.rank == Priority::Request);
+            .flat_map(|past| &past.said)
+            .filter(|said| said.rank == Priority::Request);
         for note in view.user_notes() {
             self.text.extend(["\n", &note.text.to_lowercase()]);
             self.instructions.push(stems_in_order(&note.text));
         }
-        self.instructions.extend(requests.map(|said| stems_in_order(&said.text)));
+        self.instructions
+            .extend(requests.map(|said| stems_in_order(&said.text)));
         self
     }
 
@@ -85,31 +115,46 @@ impl SummarySource {
     pub(super) fn flaw<'a>(&self, line: &'a str) -> Option<(Support, &'a str)> {
         let support = |claim: Claim| match claim {
             Claim::Name(name) if self.has_name(name) => Support::Found,
-            Claim::Name(name) if is_exact(name, line) && !self.has_file_of(name) => Support::Lacking,
+            Claim::Name(name) if is_exact(name, line) && !self.has_file_of(name) => {
+                Support::Lacking
+            }
             Claim::Number(number, after) if !self.denies(number, after, line) => Support::Found,
             _ => Support::Doubtful,
         };
-        let flaws = claims(line).into_iter().map(|claim| (support(claim), claim.text()));
-        flaws.filter(|(support, _)| *support != Support::Found).min_by_key(|(support, _)| *support)
+        let flaws = claims(line)
+            .into_iter()
+            .map(|claim| (support(claim), claim.text()));
+        flaws
+            .filter(|(support, _)| *support != Support::Found)
+            .min_by_key(|(support, _)| *support)
     }
 
     /// Whether the user or the harness gave this rule. Words in quotes must be theirs; a paraphrase may stray a little.
     pub(super) fn support_for_rule(&self, line: &str) -> Support {
         let quotes = quotations(line).flat_map(|quote| quote.split(['…', '[', ']']));
-        let quotes: Vec<_> =
-            quotes.flat_map(|quote| quote.split("...")).map(stems).filter(|quote| quote.len() > 1).collect();
+        let quotes: Vec<_> = quotes
+            .flat_map(|quote| quote.split("..."))
+            .map(stems)
+            .filter(|quote| quote.len() > 1)
+            .collect();
         let words = stems(line);
         let is_found = if quotes.is_empty() {
             self.was_told(&words, words.len().saturating_sub(1) / 3)
         } else {
-            quotes.iter().all(|quote| self.was_told(quote, quote.len() / 8))
+            quotes
+                .iter()
+                .all(|quote| self.was_told(quote, quote.len() / 8))
         };
         let is_near = || {
-            quotes.iter().any(|quote| self.was_told(quote, quote.len() / 4))
+            quotes
+                .iter()
+                .any(|quote| self.was_told(quote, quote.len() / 4))
                 || self.was_told(&words, words.len().saturating_sub(1) / 2)
         };
-        let is_short_quote =
-            || quotations(line).any(|quote| quote.len() > 3 && stems(quote).len() < 2 && self.has(quote));
+        let is_short_quote = || {
+            quotations(line)
+                .any(|quote| quote.len() > 3 && stems(quote).len() < 2 && self.has(quote))
+        };
         if is_found {
             Support::Found
         } else if is_near() || is_short_quote() {
@@ -121,30 +166,45 @@ impl SummarySource {
 
     /// Whether the history has a file of this name, in any folder.
     fn has_file_of(&self, path: &str) -> bool {
-        path.rsplit('/').next().is_some_and(|file| is_file(file) && self.has(file))
+        path.rsplit('/')
+            .next()
+            .is_some_and(|file| is_file(file) && self.has(file))
     }
 
     /// Whether the history has the parts of a path with only punctuation between them, as in
     /// `join(".config", "shop")`.
     fn has_parts_in_a_row(&self, path: &str) -> bool {
         let is_filler = |c: char| !c.is_alphanumeric() && c != '\n';
-        let Some((first, rest)) = path.split_once('/') else { return false };
+        let Some((first, rest)) = path.split_once('/') else {
+            return false;
+        };
         self.places(first).any(|(_, after)| {
-            let mut parts = rest.split('/').map(|part| part.trim_start_matches(is_filler));
-            parts.try_fold(after, |text, part| text.trim_start_matches(is_filler).strip_prefix(part)).is_some()
+            let mut parts = rest
+                .split('/')
+                .map(|part| part.trim_start_matches(is_filler));
+            parts
+                .try_fold(after, |text, part| {
+                    text.trim_start_matches(is_filler).strip_prefix(part)
+                })
+                .is_some()
         })
     }
 
     /// Whether one passage has these words, but for `spare` of them. A ban can only come from a ban.
     fn was_told(&self, wanted: &HashSet<String>, spare: usize) -> bool {
         let supports = |passage: &[String]| {
-            let missing: Vec<&String> = wanted.iter().filter(|stem| !passage.contains(stem)).collect();
+            let missing: Vec<&String> = wanted
+                .iter()
+                .filter(|stem| !passage.contains(stem))
+                .collect();
             missing.len() <= spare && missing.iter().all(|stem| *stem != NEGATION)
         };
         let has_passage = |message: &Vec<String>| {
             let starts = (0..message.len()).filter(|&start| wanted.contains(&message[start]));
             let length = PASSAGE_STEMS.max(wanted.len() * 2);
-            starts.map(|start| &message[start..message.len().min(start + length)]).any(supports)
+            starts
+                .map(|start| &message[start..message.len().min(start + length)])
+                .any(supports)
         };
         wanted.is_empty() || self.instructions.iter().any(has_passage)
     }
@@ -153,10 +213,13 @@ impl SummarySource {
     fn places(&self, token: &str) -> impl Iterator<Item = (&str, &str)> {
         let length = token.len();
         let is_word = |c: char| c.is_ascii_alphanumeric();
-        let starts = memmem::find_iter(self.text.as_bytes(), &token.to_ascii_lowercase()).into_owned();
+        let starts =
+            memmem::find_iter(self.text.as_bytes(), &token.to_ascii_lowercase()).into_owned();
         starts
             .map(move |at| (&self.text[..at], &self.text[at + length..]))
-            .filter(move |(before, after)| !before.ends_with(is_word) && !after.starts_with(is_word))
+            .filter(move |(before, after)| {
+                !before.ends_with(is_word) && !after.starts_with(is_word)
+            })
     }
 
     /// Whether the history has this token. Part of a longer word counts, since writers shorten
@@ -172,9 +235,17 @@ impl SummarySource {
         if self.has(name) || self.has_parts_in_a_row(&name.to_ascii_lowercase()) {
             true
         } else if name.contains('/') {
-            let is_path = name.split('/').filter(|part| is_file(part)).count() == 1 && is_file(name);
-            if is_path { self.has_joined_path(name) } else { self.has_alternatives(name) }
-        } else if let Some(version) = name.strip_prefix('v').filter(|rest| rest.starts_with(char::is_numeric)) {
+            let is_path =
+                name.split('/').filter(|part| is_file(part)).count() == 1 && is_file(name);
+            if is_path {
+                self.has_joined_path(name)
+            } else {
+                self.has_alternatives(name)
+            }
+        } else if let Some(version) = name
+            .strip_prefix('v')
+            .filter(|rest| rest.starts_with(char::is_numeric))
+        {
             self.has(version)
         } else if let Some(flag) = name.strip_prefix("--") {
             self.defines_flag(flag.trim_start_matches("no-"))
@@ -183,17 +254,23 @@ impl SummarySource {
         } else if name.contains('.') {
             name.split('.').all(has_part)
         } else if name.contains('-') {
-            name.split('-').any(is_name) && name.split('-').filter(|part| is_name(part)).all(has_part)
+            name.split('-').any(is_name)
+                && name.split('-').filter(|part| is_name(part)).all(has_part)
         } else {
             // A protocol's `multi_ack` is a program's `MultiACK`.
-            self.has(&name.replace('_', "")) || name.strip_suffix('s').is_some_and(|singular| self.has(singular))
+            self.has(&name.replace('_', ""))
+                || name
+                    .strip_suffix('s')
+                    .is_some_and(|singular| self.has(singular))
         }
     }
 
     /// Programs declare `--dry-run` as `"dry-run"`, `dry_run` or `dryRun`.
     fn defines_flag(&self, flag: &str) -> bool {
         if flag.contains('-') {
-            ["-", "_", ""].iter().any(|joint| self.has(&flag.replace('-', joint)))
+            ["-", "_", ""]
+                .iter()
+                .any(|joint| self.has(&flag.replace('-', joint)))
         } else {
             self.has(&format!("-{flag}")) || self.has(&format!("\"{flag}\""))
         }
@@ -208,14 +285,17 @@ impl SummarySource {
     /// An absolute folder, such as the working directory, and a path that the history gives as relative.
     fn has_joined_path(&self, path: &str) -> bool {
         path.match_indices('/').any(|(at, _)| {
-            let is_relative = |(before, _): (&str, &str)| !before.ends_with('/') || before.ends_with("./");
+            let is_relative =
+                |(before, _): (&str, &str)| !before.ends_with('/') || before.ends_with("./");
             let is_absolute = |(before, after): (&str, &str)| {
-                before
-                    .strip_suffix('/')
-                    .is_some_and(|before| !before.ends_with(|c: char| c.is_alphanumeric() || c == '.'))
-                    && !after.trim_start_matches('/').starts_with(char::is_alphanumeric)
+                before.strip_suffix('/').is_some_and(|before| {
+                    !before.ends_with(|c: char| c.is_alphanumeric() || c == '.')
+                }) && !after
+                    .trim_start_matches('/')
+                    .starts_with(char::is_alphanumeric)
             };
-            self.places(&path[at + 1..]).any(is_relative) && self.places(&path[..at]).any(is_absolute)
+            self.places(&path[at + 1..]).any(is_relative)
+                && self.places(&path[..at]).any(is_absolute)
         })
     }
 
@@ -228,17 +308,32 @@ impl SummarySource {
             return true;
         }
         let counted: Vec<&str> = after.split(' ').skip(1).take(2).collect();
-        let counted = counted.join(" ").trim_end_matches(|c: char| !c.is_alphabetic()).to_lowercase();
-        let follows_a_number = |(at, _): (usize, &str)| self.text[..at].ends_with(|c: char| c.is_ascii_digit());
-        if stems(&counted).len() < 2 || !self.text.match_indices(&format!(" {counted}")).any(follows_a_number) {
+        let counted = counted
+            .join(" ")
+            .trim_end_matches(|c: char| !c.is_alphabetic())
+            .to_lowercase();
+        let follows_a_number =
+            |(at, _): (usize, &str)| self.text[..at].ends_with(|c: char| c.is_ascii_digit());
+        if stems(&counted).len() < 2
+            || !self
+                .text
+                .match_indices(&format!(" {counted}"))
+                .any(follows_a_number)
+        {
             return false;
         }
         let words = stems(line);
-        !self.places(&plain).chain(self.places(&grouped)).any(|(before, after)| {
-            let before = tail(before, NEAR_BYTES);
-            let after = head(after, NEAR_BYTES);
-            let numbers_a_line = after.starts_with(['\t', '→']);
-            !numbers_a_line && words.iter().any(|word| before.contains(word) || after.contains(word))
-        })
+        !self
+            .places(&plain)
+            .chain(self.places(&grouped))
+            .any(|(before, after)| {
+                let before = tail(before, NEAR_BYTES);
+                let after = head(after, NEAR_BYTES);
+                let numbers_a_line = after.starts_with(['\t', '→']);
+                !numbers_a_line
+                    && words
+                        .iter()
+                        .any(|word| before.contains(word) || after.contains(word))
+            })
     }
 }

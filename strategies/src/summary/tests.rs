@@ -25,7 +25,9 @@ fn source() -> SummarySource {
 
 fn text(section: SummarySection, lines: &str) -> String {
     let body = |each| if each == section { lines } else { "- none" };
-    SummarySection::ALL.map(|each| format!("## {}\n{}\n", each.heading(), body(each))).concat()
+    SummarySection::ALL
+        .map(|each| format!("## {}\n{}\n", each.heading(), body(each)))
+        .concat()
 }
 
 fn check_stopped(
@@ -36,10 +38,21 @@ fn check_stopped(
     let mut reply = Reply::default();
     reply.text = text.to_owned();
     reply.stop = stop;
-    validate(&reply, &source(), &SummaryBounds { source_bytes: 10_000, most_bytes: 1500, earlier })
+    validate(
+        &reply,
+        &source(),
+        &SummaryBounds {
+            source_bytes: 10_000,
+            most_bytes: 1500,
+            earlier,
+        },
+    )
 }
 
-fn check(text: &str, earlier: Option<&SummarySections>) -> Result<CheckedSummary, SummaryRejection> {
+fn check(
+    text: &str,
+    earlier: Option<&SummarySections>,
+) -> Result<CheckedSummary, SummaryRejection> {
     check_stopped(text, Some(Stop::EndTurn), earlier)
 }
 
@@ -50,7 +63,11 @@ fn assert_fates(section: SummarySection, kept: &[&str], doubted: &[&str], struck
         let checked = check(&text(section, line), None).unwrap();
         let shown = checked.sections.lines(section).concat();
         assert_eq!(shown == *line, kept.contains(line), "{line}: {shown}");
-        assert_eq!(shown.starts_with(&format!("{line} (unverified: ")), doubted.contains(line), "{line}: {shown}");
+        assert_eq!(
+            shown.starts_with(&format!("{line} (unverified: ")),
+            doubted.contains(line),
+            "{line}: {shown}"
+        );
         assert_eq!(shown.is_empty(), struck.contains(line), "{line}: {shown}");
         assert_eq!(checked.mends.is_empty(), kept.contains(line), "{line}");
     }
@@ -59,16 +76,43 @@ fn assert_fates(section: SummarySection, kept: &[&str], doubted: &[&str], struck
 #[test]
 fn a_malformed_summary_is_rejected() {
     let good = text(SummarySection::Goal, "- Fix the rounding.");
-    assert_eq!(check_stopped(&good, Some(Stop::Length), None), Err(SummaryRejection::CutOff));
-    assert_eq!(check_stopped(&good, None, None), Err(SummaryRejection::CutOff));
-    assert_eq!(check_stopped(&good, Some(Stop::ToolCall), None), Err(SummaryRejection::ToolCall));
-    assert_eq!(check_stopped(&good, Some(Stop::Refusal), None), Err(SummaryRejection::Refusal));
-    assert_eq!(check("I’m sorry, but I will not.", None), Err(SummaryRejection::Refusal));
+    assert_eq!(
+        check_stopped(&good, Some(Stop::Length), None),
+        Err(SummaryRejection::CutOff)
+    );
+    assert_eq!(
+        check_stopped(&good, None, None),
+        Err(SummaryRejection::CutOff)
+    );
+    assert_eq!(
+        check_stopped(&good, Some(Stop::ToolCall), None),
+        Err(SummaryRejection::ToolCall)
+    );
+    assert_eq!(
+        check_stopped(&good, Some(Stop::Refusal), None),
+        Err(SummaryRejection::Refusal)
+    );
+    assert_eq!(
+        check("I’m sorry, but I will not.", None),
+        Err(SummaryRejection::Refusal)
+    );
     assert_eq!(check(" \n", None), Err(SummaryRejection::Blank));
-    assert_eq!(check(&good.replace("## Progress", ""), None), Err(SummaryRejection::MissingSection("Progress")));
-    assert_eq!(check(&text(SummarySection::Goal, &"- more\n".repeat(2000)), None), Err(SummaryRejection::NotSmaller));
-    let invented = text(SummarySection::Progress, "- `one.rs`\n- `two.rs`\n- `three.rs`\n- `four.rs`\n- `total.rs`");
-    assert!(matches!(check(&invented, None), Err(SummaryRejection::Invented(_))));
+    assert_eq!(
+        check(&good.replace("## Progress", ""), None),
+        Err(SummaryRejection::MissingSection("Progress"))
+    );
+    assert_eq!(
+        check(&text(SummarySection::Goal, &"- more\n".repeat(2000)), None),
+        Err(SummaryRejection::NotSmaller)
+    );
+    let invented = text(
+        SummarySection::Progress,
+        "- `one.rs`\n- `two.rs`\n- `three.rs`\n- `four.rs`\n- `total.rs`",
+    );
+    assert!(matches!(
+        check(&invented, None),
+        Err(SummaryRejection::Invented(_))
+    ));
 }
 
 #[test]
@@ -89,13 +133,26 @@ fn reasoning_between_tags_is_no_part_of_a_summary() {
     for reasoning in [
         format!("<think>\n{draft}</think>\n\n"),
         format!("{draft}</think>"),
-        format!(" <thinking>Mind the </thinking> tag.\r\n{}</thinking>\r\nHere it is.\r\n", draft.repeat(200)),
+        format!(
+            " <thinking>Mind the </thinking> tag.\r\n{}</thinking>\r\nHere it is.\r\n",
+            draft.repeat(200)
+        ),
         String::new(),
     ] {
-        assert_eq!(check(&format!("{reasoning}{good}"), None).unwrap().sections, expected, "{reasoning:.80}");
+        assert_eq!(
+            check(&format!("{reasoning}{good}"), None).unwrap().sections,
+            expected,
+            "{reasoning:.80}"
+        );
     }
-    assert_eq!(check(&format!("<think>\n{draft}"), None), Err(SummaryRejection::Blank));
-    assert_eq!(check(&format!("<think>\n{draft}</think>"), None), Err(SummaryRejection::Blank));
+    assert_eq!(
+        check(&format!("<think>\n{draft}"), None),
+        Err(SummaryRejection::Blank)
+    );
+    assert_eq!(
+        check(&format!("<think>\n{draft}</think>"), None),
+        Err(SummaryRejection::Blank)
+    );
 }
 
 #[test]
@@ -110,7 +167,12 @@ fn paths_and_names_must_be_in_the_history() {
         "- WP7/WP9 are done.",
         "- It takes --dry-run, `--unit-price` and --no-locked.",
     ];
-    let doubted = ["- Read src/tax/total.rs.", "- It is on GitHub.", "- WP7/WP8 are done.", "- It uses `redis`."];
+    let doubted = [
+        "- Read src/tax/total.rs.",
+        "- It is on GitHub.",
+        "- WP7/WP8 are done.",
+        "- It uses `redis`.",
+    ];
     let struck = [
         "- Wrote `src/cart/sum.rs`.",
         "- Added CartLine.list_price.",
@@ -123,8 +185,18 @@ fn paths_and_names_must_be_in_the_history() {
 
 #[test]
 fn what_is_yet_to_be_done_is_never_struck() {
-    assert_fates(SummarySection::OpenProblems, &["- Test `round_cents`."], &["- `src/cart/sum.rs` is slow."], &[]);
-    assert_fates(SummarySection::NextSteps, &["- Write `src/cart/sum.rs`."], &["- Mend `src/cart/sum.rs`."], &[]);
+    assert_fates(
+        SummarySection::OpenProblems,
+        &["- Test `round_cents`."],
+        &["- `src/cart/sum.rs` is slow."],
+        &[],
+    );
+    assert_fates(
+        SummarySection::NextSteps,
+        &["- Write `src/cart/sum.rs`."],
+        &["- Mend `src/cart/sum.rs`."],
+        &[],
+    );
 }
 
 #[test]
@@ -157,32 +229,63 @@ fn a_rule_must_come_from_one_passage_of_the_user() {
         "- Commit the amounts.",
         "- 每次都要写测试",
     ];
-    assert_fates(SummarySection::Constraints, &kept, &["- \"Amounts stay in whole dollars\""], &struck);
+    assert_fates(
+        SummarySection::Constraints,
+        &kept,
+        &["- \"Amounts stay in whole dollars\""],
+        &struck,
+    );
 }
 
 #[test]
 fn a_closed_item_leaves_and_a_forgotten_one_is_carried_over() {
-    let old = ["- The cart total is untested.", "- The tax total is untested.", "- The build is slow."];
+    let old = [
+        "- The cart total is untested.",
+        "- The tax total is untested.",
+        "- The build is slow.",
+    ];
     let earlier = SummarySections::parse(&text(SummarySection::OpenProblems, &old.join("\n")));
     let new = "- Cart total: still untested.\n- Closed: the build is slow.";
     let checked = check(&text(SummarySection::OpenProblems, new), Some(&earlier)).unwrap();
-    assert_eq!(checked.sections.lines(SummarySection::OpenProblems), ["- Cart total: still untested.", old[1]]);
+    assert_eq!(
+        checked.sections.lines(SummarySection::OpenProblems),
+        ["- Cart total: still untested.", old[1]]
+    );
 
-    let next = check(&text(SummarySection::Goal, "- Go on."), Some(&checked.sections)).unwrap();
-    assert_eq!(next.sections.lines(SummarySection::OpenProblems), ["- Cart total: still untested.", old[1]]);
+    let next = check(
+        &text(SummarySection::Goal, "- Go on."),
+        Some(&checked.sections),
+    )
+    .unwrap();
+    assert_eq!(
+        next.sections.lines(SummarySection::OpenProblems),
+        ["- Cart total: still untested.", old[1]]
+    );
 }
 
 #[test]
 fn a_rule_outlives_many_summaries_that_say_nothing_and_none_outgrows_its_bound() {
     let rule = "- Do not add dependencies.";
     let filler = "- things moved along as described";
-    let empty =
-        SummarySection::ALL.map(|each| format!("## {}\n{}", each.heading(), format!("{filler}\n").repeat(20))).concat();
-    let mut sections = check(&text(SummarySection::Constraints, rule), None).unwrap().sections;
+    let empty = SummarySection::ALL
+        .map(|each| {
+            format!(
+                "## {}\n{}",
+                each.heading(),
+                format!("{filler}\n").repeat(20)
+            )
+        })
+        .concat();
+    let mut sections = check(&text(SummarySection::Constraints, rule), None)
+        .unwrap()
+        .sections;
     for _ in 0..30 {
         sections = check(&empty, Some(&sections)).unwrap().sections;
         assert_eq!(sections.lines(SummarySection::Constraints), [rule]);
-        assert!(sections.bytes() <= 1800 && sections.to_string().contains(filler), "{sections}");
+        assert!(
+            sections.bytes() <= 1800 && sections.to_string().contains(filler),
+            "{sections}"
+        );
         sections.0.retain(|section, _| !section.is_of_chapter());
     }
 }
@@ -192,20 +295,38 @@ fn open_problems_that_do_not_fit_are_counted() {
     let problems = "- The rounding is still wrong somewhere in the cart.\n".repeat(40);
     let checked = check(&text(SummarySection::OpenProblems, &problems), None).unwrap();
     let lines = checked.sections.lines(SummarySection::OpenProblems);
-    assert_eq!(lines[0], format!("- (left out: {} more, for lack of room)", 41 - lines.len()));
+    assert_eq!(
+        lines[0],
+        format!("- (left out: {} more, for lack of room)", 41 - lines.len())
+    );
 }
 
 #[test]
 fn the_chunks_of_one_stretch_add_up_to_one_chapter() {
-    let first = check(&text(SummarySection::Decisions, "- Round once."), None).unwrap().sections;
-    let second = check(&text(SummarySection::Decisions, "- Round down."), Some(&first)).unwrap().sections;
-    assert_eq!(second.lines(SummarySection::Decisions), ["- Round once.", "- Round down."]);
+    let first = check(&text(SummarySection::Decisions, "- Round once."), None)
+        .unwrap()
+        .sections;
+    let second = check(
+        &text(SummarySection::Decisions, "- Round down."),
+        Some(&first),
+    )
+    .unwrap()
+    .sections;
+    assert_eq!(
+        second.lines(SummarySection::Decisions),
+        ["- Round once.", "- Round down."]
+    );
 }
 
 #[test]
 fn the_instruction_ends_with_the_sections_and_says_what_was_wrong() {
     let text = instruction(300, false, Some(&SummaryRejection::Blank));
-    assert!(!text.contains("earlier") && instruction(300, true, None).contains("Your earlier notes stay"));
+    assert!(
+        !text.contains("earlier")
+            && instruction(300, true, None).contains("Your earlier notes stay")
+    );
     assert!(text.contains("because it was blank"));
-    assert!(text.ends_with(":\n## Goal\n## Constraints\n## Decisions\n## Progress\n## Open problems\n## Next steps"));
+    assert!(text.ends_with(
+        ":\n## Goal\n## Constraints\n## Decisions\n## Progress\n## Open problems\n## Next steps"
+    ));
 }

@@ -14,7 +14,14 @@ use crate::words::opening;
 /// Opens the mark at the end of a line that is kept in doubt.
 const DOUBT: &str = " (unverified: ";
 const LEFT_OUT: &str = "- (left out: ";
-const REFUSAL_OPENINGS: [&str; 6] = ["i can't", "i cannot", "i'm sorry", "i am sorry", "i won't", "i'm unable"];
+const REFUSAL_OPENINGS: [&str; 6] = [
+    "i can't",
+    "i cannot",
+    "i'm sorry",
+    "i am sorry",
+    "i won't",
+    "i'm unable",
+];
 
 /// Each reads as the end of "it was refused, because".
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -53,7 +60,9 @@ impl<'a> SummaryBounds<'a> {
     ) -> SummaryBounds<'a> {
         SummaryBounds {
             source_bytes,
-            most_bytes: limits.map_or(usize::MAX, |limits| limits.limit as usize / 4).clamp(1500, 12_000),
+            most_bytes: limits
+                .map_or(usize::MAX, |limits| limits.limit as usize / 4)
+                .clamp(1500, 12_000),
             earlier,
         }
     }
@@ -71,7 +80,10 @@ pub fn validate(
     source: &SummarySource,
     rules: &SummaryBounds,
 ) -> Result<CheckedSummary, SummaryRejection> {
-    let mut checked = CheckedSummary { sections: well_formed(reply, rules)?, mends: Vec::new() };
+    let mut checked = CheckedSummary {
+        sections: well_formed(reply, rules)?,
+        mends: Vec::new(),
+    };
     checked.strike_inventions(source)?;
     if let Some(earlier) = rules.earlier {
         checked.carry_over(earlier);
@@ -88,15 +100,23 @@ fn well_formed(reply: &Reply, rules: &SummaryBounds) -> Result<SummarySections, 
     let text = without_reasoning(&reply.text);
     let sections = SummarySections::parse(text);
     let start = opening(text, 40).to_lowercase().replace('’', "'");
-    let missing = SummarySection::ALL.into_iter().find(|section| !sections.0.contains_key(section));
+    let missing = SummarySection::ALL
+        .into_iter()
+        .find(|section| !sections.0.contains_key(section));
     match (reply.stop, missing) {
         (Some(Stop::ToolCall | Stop::LengthInToolCall), _) => Err(SummaryRejection::ToolCall),
         (Some(Stop::Refusal), _) => Err(SummaryRejection::Refusal),
         (stop, _) if stop != Some(Stop::EndTurn) => Err(SummaryRejection::CutOff),
-        (_, Some(_)) if REFUSAL_OPENINGS.iter().any(|refusal| start.starts_with(refusal)) => {
+        (_, Some(_))
+            if REFUSAL_OPENINGS
+                .iter()
+                .any(|refusal| start.starts_with(refusal)) =>
+        {
             Err(SummaryRejection::Refusal)
         }
-        (_, Some(section)) if !start.is_empty() => Err(SummaryRejection::MissingSection(section.heading())),
+        (_, Some(section)) if !start.is_empty() => {
+            Err(SummaryRejection::MissingSection(section.heading()))
+        }
         _ if sections.bytes() == 0 => Err(SummaryRejection::Blank),
         _ if text.len() >= rules.source_bytes => Err(SummaryRejection::NotSmaller),
         _ => Ok(sections),
@@ -106,7 +126,13 @@ fn well_formed(reply: &Reply, rules: &SummaryBounds) -> Result<SummarySections, 
 impl CheckedSummary {
     /// Strikes what is clearly invented, and marks what is only in doubt.
     fn strike_inventions(&mut self, source: &SummarySource) -> Result<(), SummaryRejection> {
-        let checkable = self.sections.0.values().flatten().filter(|line| !claims(line).is_empty()).count();
+        let checkable = self
+            .sections
+            .0
+            .values()
+            .flatten()
+            .filter(|line| !claims(line).is_empty())
+            .count();
         let mut inventions = Vec::new();
         for (&section, lines) in &mut self.sections.0 {
             lines.retain_mut(|line| {
@@ -114,23 +140,38 @@ impl CheckedSummary {
                 if section == SummarySection::NextSteps && proposes(line) {
                     return true;
                 }
-                let claim = source.flaw(line).map(|(support, token)| (support, format!("`{token}`")));
+                let claim = source
+                    .flaw(line)
+                    .map(|(support, token)| (support, format!("`{token}`")));
                 if let Some((Support::Lacking, token)) = &claim {
                     inventions.push(token.clone());
                 }
                 let is_rule = section == SummarySection::Constraints && !is_closed(line);
-                let rule = is_rule.then(|| (source.support_for_rule(line), "that the user gave this rule".to_owned()));
-                let Some((support, what)) =
-                    claim.into_iter().chain(rule).min().filter(|(support, _)| *support != Support::Found)
+                let rule = is_rule.then(|| {
+                    (
+                        source.support_for_rule(line),
+                        "that the user gave this rule".to_owned(),
+                    )
+                });
+                let Some((support, what)) = claim
+                    .into_iter()
+                    .chain(rule)
+                    .min()
+                    .filter(|(support, _)| *support != Support::Found)
                 else {
                     return true;
                 };
                 // What is yet to be done may name what does not exist yet, and must not be lost.
-                let looks_ahead =
-                    matches!(section, SummarySection::Goal | SummarySection::OpenProblems | SummarySection::NextSteps);
+                let looks_ahead = matches!(
+                    section,
+                    SummarySection::Goal | SummarySection::OpenProblems | SummarySection::NextSteps
+                );
                 let is_struck = support == Support::Lacking && !looks_ahead;
                 let verb = if is_struck { "struck out" } else { "marked" };
-                let mend = format!("{verb} \"{}\": the history does not show {what}", opening(line, 120));
+                let mend = format!(
+                    "{verb} \"{}\": the history does not show {what}",
+                    opening(line, 120)
+                );
                 if !self.mends.contains(&mend) {
                     self.mends.push(mend);
                 }
@@ -139,29 +180,48 @@ impl CheckedSummary {
             });
         }
         let is_mostly_invented = inventions.len() >= 4 && inventions.len() * 2 > checkable;
-        if is_mostly_invented { Err(SummaryRejection::Invented(inventions[..3].join(", "))) } else { Ok(()) }
+        if is_mostly_invented {
+            Err(SummaryRejection::Invented(inventions[..3].join(", ")))
+        } else {
+            Ok(())
+        }
     }
 
     /// Keeps each earlier constraint and open problem that the new summary neither repeats nor closes.
     fn carry_over(&mut self, earlier: &SummarySections) {
         for section in [SummarySection::Constraints, SummarySection::OpenProblems] {
-            let lasting = earlier.lines(section).iter().filter(|line| !is_closed(line) && !line.starts_with(LEFT_OUT));
+            let lasting = earlier
+                .lines(section)
+                .iter()
+                .filter(|line| !is_closed(line) && !line.starts_with(LEFT_OUT));
             let lasting: Vec<&String> = lasting.filter(|line| !stems(line).is_empty()).collect();
-            let closed = self.sections.0.values().flatten().filter(|line| is_closed(line));
+            let closed = self
+                .sections
+                .0
+                .values()
+                .flatten()
+                .filter(|line| is_closed(line));
             let written = self.sections.lines(section).iter().chain(closed);
-            let repeated: HashSet<&String> = written.flat_map(|line| repeated_by(line, &lasting)).collect();
+            let repeated: HashSet<&String> = written
+                .flat_map(|line| repeated_by(line, &lasting))
+                .collect();
             for line in lasting.iter().filter(|line| !repeated.contains(**line)) {
                 let lines = self.sections.0.entry(section).or_default();
                 lines.retain(|line| !is_none(line));
                 lines.push((*line).clone());
-                self.mends.push(format!("carried over \"{}\"", opening(line, 120)));
+                self.mends
+                    .push(format!("carried over \"{}\"", opening(line, 120)));
             }
         }
     }
 
     /// Where one stretch is summarised in several requests, each adds to the chapter.
     fn continue_chapter(&mut self, earlier: &SummarySections) {
-        for (section, old) in earlier.0.iter().filter(|(section, _)| section.is_of_chapter()) {
+        for (section, old) in earlier
+            .0
+            .iter()
+            .filter(|(section, _)| section.is_of_chapter())
+        {
             let lines = self.sections.0.entry(*section).or_default();
             lines.retain(|line| !(old.contains(line) || is_none(line) && !old.is_empty()));
             lines.splice(..0, old.iter().filter(|line| !is_closed(line)).cloned());
@@ -221,5 +281,8 @@ fn is_closed(line: &str) -> bool {
     unlisted(line)
         .to_lowercase()
         .strip_prefix("closed")
-        .is_some_and(|rest| rest.trim_start_matches(['*', ' ']).starts_with([':', '(', '-', '—']))
+        .is_some_and(|rest| {
+            rest.trim_start_matches(['*', ' '])
+                .starts_with([':', '(', '-', '—'])
+        })
 }

@@ -14,8 +14,10 @@ use serde_json::Value;
 fn browse(proxy: &Proxy, file: &str, told: &[(&str, &str)]) {
     proxy.settle();
     let mut node = Command::new("node");
-    node.arg(file).current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("browser"));
-    node.env("PROXY_URL", proxy.url()).envs(told.iter().copied());
+    node.arg(file)
+        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("browser"));
+    node.env("PROXY_URL", proxy.url())
+        .envs(told.iter().copied());
     assert!(node.status().expect("node runs").success(), "{file} failed");
 }
 
@@ -31,8 +33,19 @@ fn a_week_of_work() {
 
     let from_cli: Value = serde_json::from_str(&proxy.cli(&["cost", "--json"]).success()).unwrap();
     assert_eq!(from_cli, proxy.api("cost"));
-    let (table, billed) = (proxy.cli(&["cost"]).success(), proxy.provider.total_usd().to_string());
-    browse(&proxy, "week.test.js", &[("COST_TABLE", &table), ("BILLED_USD", &billed), ("MARKUP", scene::MARKUP)]);
+    let (table, billed) = (
+        proxy.cli(&["cost"]).success(),
+        proxy.provider.total_usd().to_string(),
+    );
+    browse(
+        &proxy,
+        "week.test.js",
+        &[
+            ("COST_TABLE", &table),
+            ("BILLED_USD", &billed),
+            ("MARKUP", scene::MARKUP),
+        ],
+    );
 }
 
 #[test]
@@ -54,7 +67,9 @@ fn a_team_in_trouble() {
     proxy.restart_with(Setup::config(settings));
     for (tenant, words) in [("local", "Fix the build."), ("acme", "Plan the merger.")] {
         let mut conversation = SimClient::new(SimApi::Anthropic);
-        conversation.headers.push(("x-longhaul-token".into(), proxy.token(tenant, "agent")));
+        conversation
+            .headers
+            .push(("x-longhaul-token".into(), proxy.token(tenant, "agent")));
         conversation.user(format!("{words}\n{}", lines(tenant, 45_000)));
         let mut agent = Agent::new(&proxy, conversation);
         agent.next_turn("Go on.");
@@ -79,9 +94,23 @@ fn forgetting_while_a_page_is_open() {
     let mut agent = proxy.agent(SimApi::Anthropic);
     agent.next_turn("The password is hunter2hunter2");
     agent.ask(ModelAnswer::text("Done."));
-    let id = proxy.api("conversations")[0]["id"].as_str().unwrap().to_owned();
-    let (program, data) = (longhaul_tests::binary().display().to_string(), proxy.data_dir().display().to_string());
-    browse(&proxy, "forgetting.test.js", &[("PROGRAM", &program), ("DATA_DIR", &data), ("CONVERSATION", &id)]);
+    let id = proxy.api("conversations")[0]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let (program, data) = (
+        longhaul_tests::binary().display().to_string(),
+        proxy.data_dir().display().to_string(),
+    );
+    browse(
+        &proxy,
+        "forgetting.test.js",
+        &[
+            ("PROGRAM", &program),
+            ("DATA_DIR", &data),
+            ("CONVERSATION", &id),
+        ],
+    );
 }
 
 #[test]
@@ -90,12 +119,23 @@ fn a_bad_day_on_postgresql() {
     let database = Postgres::start();
     let proxy = scene::bad_day(&database);
     let unused = proxy.token("local", "admin");
-    browse(&proxy, "bad_day.test.js", &[("PROXY_PID", &proxy.pid().to_string())]);
+    browse(
+        &proxy,
+        "bad_day.test.js",
+        &[("PROXY_PID", &proxy.pid().to_string())],
+    );
     let mut dear = SimClient::new(SimApi::Anthropic);
     dear.user(format!("Spend it all.\n{}", lines("dear", 600_000)));
     Agent::new(&proxy, dear).view();
     proxy.cli(&["tenants", "budget", "0.01"]).success();
-    browse(&proxy, "outage.test.js", &[("UNCHECKED_TOKEN", &unused), ("POSTGRES_PID", &database.pids()[0])]);
+    browse(
+        &proxy,
+        "outage.test.js",
+        &[
+            ("UNCHECKED_TOKEN", &unused),
+            ("POSTGRES_PID", &database.pids()[0]),
+        ],
+    );
 }
 
 #[test]

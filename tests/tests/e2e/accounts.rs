@@ -14,7 +14,16 @@ const ROOT: u32 = 0;
 /// The status, and the whole reply.
 fn curl(account: u32, args: &[&str]) -> (u16, String) {
     let mut curl = Command::new("curl");
-    curl.args(["--disable", "--silent", "--show-error", "--include", "--globoff", "--noproxy", "*"]).args(args);
+    curl.args([
+        "--disable",
+        "--silent",
+        "--show-error",
+        "--include",
+        "--globoff",
+        "--noproxy",
+        "*",
+    ])
+    .args(args);
     curl.current_dir("/").uid(account);
     let reply = Finished::run(curl, "").success();
     (reply.split(' ').nth(1).unwrap().parse().unwrap(), reply)
@@ -33,23 +42,54 @@ fn proxy_with_a_password(settings: &str) -> Proxy {
 fn another_account_gets_model_calls_health_and_metrics_and_nothing_else() {
     let proxy = proxy_with_a_password("");
     let status = |account, path: &str| curl(account, &[&format!("{}{path}", proxy.url())]).0;
-    let call = proxy.api("conversations/last")["timeline"][1]["id"].as_str().unwrap().to_owned();
-    let of_all = ["viewer", "cost", "prompts", "budget", "tenants", "breaks", "advice", "notices", "pulse"];
-    let of_conversations = ["", "/last", "/last/memory", "/last/checkpoints"].map(|it| format!("conversations{it}"));
+    let call = proxy.api("conversations/last")["timeline"][1]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let of_all = [
+        "viewer", "cost", "prompts", "budget", "tenants", "breaks", "advice", "notices", "pulse",
+    ];
+    let of_conversations =
+        ["", "/last", "/last/memory", "/last/checkpoints"].map(|it| format!("conversations{it}"));
     let of_call = ["", "/memory", "/raw", "/parts/0"].map(|it| format!("calls/{call}{it}"));
-    for route in of_all.map(String::from).into_iter().chain(of_conversations).chain(of_call) {
+    for route in of_all
+        .map(String::from)
+        .into_iter()
+        .chain(of_conversations)
+        .chain(of_call)
+    {
         let path = format!("/_longhaul/api/{route}");
-        assert_eq!([status(NOBODY, &path), status(ROOT, &path)], [401, 200], "{path}");
+        assert_eq!(
+            [status(NOBODY, &path), status(ROOT, &path)],
+            [401, 200],
+            "{path}"
+        );
     }
-    let post = |path: &str, body: &str| curl(NOBODY, &["--json", body, &format!("{}{path}", proxy.url())]).0;
+    let post = |path: &str, body: &str| {
+        curl(NOBODY, &["--json", body, &format!("{}{path}", proxy.url())]).0
+    };
     for path in ["clock", "process/login-link", "process/wake", "runs"] {
-        assert_eq!(post(&format!("/_longhaul/{path}"), r#"{"now": 1}"#), 401, "{path}");
+        assert_eq!(
+            post(&format!("/_longhaul/{path}"), r#"{"now": 1}"#),
+            401,
+            "{path}"
+        );
     }
-    let cookie = format!("longhaul_token_{}=lh_0", proxy.url().rsplit(':').next().unwrap());
-    let made_up = ["--cookie", &cookie, &format!("{}/_longhaul/api/cost", proxy.url())];
+    let cookie = format!(
+        "longhaul_token_{}=lh_0",
+        proxy.url().rsplit(':').next().unwrap()
+    );
+    let made_up = [
+        "--cookie",
+        &cookie,
+        &format!("{}/_longhaul/api/cost", proxy.url()),
+    ];
     assert!(curl(NOBODY, &made_up).1.contains("`longhaul dashboard`"));
 
-    assert_eq!(["/_longhaul/health", "/_longhaul/ready", "/metrics"].map(|path| status(NOBODY, path)), [200; 3]);
+    assert_eq!(
+        ["/_longhaul/health", "/_longhaul/ready", "/metrics"].map(|path| status(NOBODY, path)),
+        [200; 3]
+    );
     let hello = r#"{"model": "gpt-5.5", "messages": [{"role": "user", "content": "Hello."}]}"#;
     assert_eq!(post("/v1/chat/completions", hello), 200);
 }
@@ -60,16 +100,36 @@ fn the_link_logs_another_account_in() {
     let proxy = proxy_with_a_password("");
     let (status, welcome) = curl(NOBODY, &[proxy.cli(&["dashboard"]).success().trim()]);
     assert_eq!(status, 303);
-    let cookie = welcome.split_once("set-cookie: ").unwrap().1.split_once(';').unwrap().0;
+    let cookie = welcome
+        .split_once("set-cookie: ")
+        .unwrap()
+        .1
+        .split_once(';')
+        .unwrap()
+        .0;
     let memory = format!("{}/_longhaul/api/conversations/last/memory", proxy.url());
-    assert!(curl(NOBODY, &["--cookie", cookie, &memory]).1.contains("hunter2"));
+    assert!(
+        curl(NOBODY, &["--cookie", cookie, &memory])
+            .1
+            .contains("hunter2")
+    );
 }
 
 #[test]
 #[ignore = "needs root and curl"]
 fn with_tokens_off_any_account_reads() {
     let proxy = proxy_with_a_password("access.tokens = 'off'");
-    assert!(curl(NOBODY, &[&format!("{}/_longhaul/api/conversations/last/memory", proxy.url())]).1.contains("hunter2"));
+    assert!(
+        curl(
+            NOBODY,
+            &[&format!(
+                "{}/_longhaul/api/conversations/last/memory",
+                proxy.url()
+            )]
+        )
+        .1
+        .contains("hunter2")
+    );
 }
 
 #[test]

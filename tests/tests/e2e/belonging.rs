@@ -19,7 +19,9 @@ const CONTINUED: &str = "This session is being continued from a previous convers
 fn working_in<'a>(proxy: &'a Proxy, api: SimApi, folder: &str, session: Option<&str>) -> Agent<'a> {
     let mut agent = proxy.agent(api);
     agent.conversation.system = format!("You write code.\nWorking directory: {folder}\n");
-    session.into_iter().for_each(|session| set_header(&mut agent, "x-session-id", session));
+    session
+        .into_iter()
+        .for_each(|session| set_header(&mut agent, "x-session-id", session));
     agent
 }
 
@@ -40,15 +42,25 @@ fn tell(agent: &mut Agent, words: &str) {
 
 fn order_in<'a>(record: &SeenCall, texts: &[&'a str]) -> Vec<&'a str> {
     let shown = record.prompt.text();
-    let mut found = Vec::from_iter(texts.iter().flat_map(|text| shown.match_indices(text).map(|(at, _)| (at, *text))));
+    let mut found = Vec::from_iter(
+        texts
+            .iter()
+            .flat_map(|text| shown.match_indices(text).map(|(at, _)| (at, *text))),
+    );
     found.sort_unstable();
     found.into_iter().map(|(_, text)| text).collect()
 }
 
 #[test]
 fn two_terminals_that_compact_at_once_get_a_past_each_or_none() {
-    let told = ["The fruit that was chosen is the green one.", "A yellow fruit was picked by the user."];
-    for (summaries, is_told) in [(told, true), (["Some work was done.", "Some work was done."], false)] {
+    let told = [
+        "The fruit that was chosen is the green one.",
+        "A yellow fruit was picked by the user.",
+    ];
+    for (summaries, is_told) in [
+        (told, true),
+        (["Some work was done.", "Some work was done."], false),
+    ] {
         on_each_api("", |proxy, agent| {
             let mut one = working_in(proxy, agent.conversation.api, "/shop", Some("s"));
             tell(&mut one, "Use fruit.");
@@ -58,7 +70,10 @@ fn two_terminals_that_compact_at_once_get_a_past_each_or_none() {
             harness_compacts(&mut one, summaries[0]);
             harness_compacts(&mut other, summaries[1]);
             for (agent, own) in [(one, "KIWI"), (other, "MANGO")] {
-                assert_eq!(order_in(&agent.view(), &["KIWI", "MANGO"]), Vec::from_iter(is_told.then_some(own)));
+                assert_eq!(
+                    order_in(&agent.view(), &["KIWI", "MANGO"]),
+                    Vec::from_iter(is_told.then_some(own))
+                );
             }
         });
     }
@@ -75,14 +90,18 @@ fn sessions_with_the_same_summary_keep_their_own_pasts() {
         });
         for _ in 0..3 {
             for (agent, own) in &mut agents {
-                assert_eq!(order_in(&agent.shell("ls", *own), &["Use KIWI", "Use MANGO"]), [format!("Use {own}")]);
+                assert_eq!(
+                    order_in(&agent.shell("ls", *own), &["Use KIWI", "Use MANGO"]),
+                    [format!("Use {own}")]
+                );
             }
         }
     });
 }
 
 #[test]
-fn a_note_keeps_its_place_through_compactions_a_new_session_and_a_reworded_message_until_it_is_withdrawn() {
+fn a_note_keeps_its_place_through_compactions_a_new_session_and_a_reworded_message_until_it_is_withdrawn()
+ {
     on_each_api("", |proxy, agent| {
         let mut agent = working_in(proxy, agent.conversation.api, "/shop", Some("one"));
         tell(&mut agent, "Staging is db-1.");
@@ -90,12 +109,18 @@ fn a_note_keeps_its_place_through_compactions_a_new_session_and_a_reworded_messa
         typed(proxy, &["note", "last", NOTE]).success();
         tell(&mut agent, LATER);
         for round in 0..2 {
-            harness_compacts(&mut agent, &format!("The build is being fixed, in round {round}."));
+            harness_compacts(
+                &mut agent,
+                &format!("The build is being fixed, in round {round}."),
+            );
             agent.conversation.headers = vec![("x-session-id".into(), format!("resumed-{round}"))];
             for words in ["Do this.", "No, do that."] {
                 agent.conversation.messages.truncate(1);
                 agent.user(words);
-                assert_eq!(order_in(&agent.shell("ls", "a.rs"), &["db-1", NOTE, LATER]), ["db-1", NOTE, LATER]);
+                assert_eq!(
+                    order_in(&agent.shell("ls", "a.rs"), &["db-1", NOTE, LATER]),
+                    ["db-1", NOTE, LATER]
+                );
             }
         }
         typed(proxy, &["note", "last", "--remove", "1"]).success();
@@ -114,13 +139,22 @@ fn where_nothing_is_recalled_a_note_comes_before_the_summary_and_the_kept_turns(
         agent.next_turn("Thanks.");
         let summary = "The conversation history before this point was compacted into this: work.";
         let messages = &mut agent.conversation.messages;
-        messages.splice(..kept_from, [ClientMessage::User { text: summary.into(), images: Vec::new() }]);
+        messages.splice(
+            ..kept_from,
+            [ClientMessage::User {
+                text: summary.into(),
+                images: Vec::new(),
+            }],
+        );
         for message in messages {
             if let ClientMessage::Assistant(turn) = message {
                 turn.origin = None;
             }
         }
-        assert_eq!(order_in(&agent.view(), &[NOTE, summary, LATER]), [NOTE, summary, LATER]);
+        assert_eq!(
+            order_in(&agent.view(), &[NOTE, summary, LATER]),
+            [NOTE, summary, LATER]
+        );
     });
 }
 
@@ -133,7 +167,10 @@ fn a_summary_that_was_asked_for_before_a_clear_brings_nothing_back() {
     for opening in ["Write the release notes.", CONTINUED] {
         agent.conversation.messages.clear();
         agent.user(opening);
-        assert!(!agent.shell("ls", "a.rs").prompt.contains("ORDERS"), "{opening}");
+        assert!(
+            !agent.shell("ls", "a.rs").prompt.contains("ORDERS"),
+            "{opening}"
+        );
     }
 }
 
@@ -145,7 +182,9 @@ fn a_summary_of_a_branch_that_was_left_brings_nothing_back() {
     let summary = "The user asked for something, and the agent looked at the files in the folder before it began.";
     harness_compacts(&mut agent, summary);
     agent.conversation.messages.clear();
-    agent.user(&format!("The following is a summary of a branch that this conversation came back from: {summary}"));
+    agent.user(&format!(
+        "The following is a summary of a branch that this conversation came back from: {summary}"
+    ));
     assert!(!agent.view().prompt.contains("ORDERS"));
 }
 
@@ -162,7 +201,9 @@ fn only_a_sessions_own_id_takes_its_notes_to_another_folder() {
         assert!(!copy.view().prompt.contains(NOTE));
         let mut moved = agent;
         moved.conversation.system = "You write code.\nWorking directory: /moved\n".into();
-        assert!(moved.shell("ls", "a.rs").prompt.contains(NOTE) && moved.view().prompt.contains(NOTE));
+        assert!(
+            moved.shell("ls", "a.rs").prompt.contains(NOTE) && moved.view().prompt.contains(NOTE)
+        );
     });
 }
 
@@ -190,14 +231,20 @@ fn search_marks_what_was_rewound_and_not_what_was_compacted_or_said_again() {
         tell(&mut agent, "Slice the plum.");
         proxy.settle();
         let best = |word| {
-            let findings: Value = serde_json::from_str(&proxy.cli(&["search", "--json", word]).success()).unwrap();
+            let findings: Value =
+                serde_json::from_str(&proxy.cli(&["search", "--json", word]).success()).unwrap();
             findings[0]["matches"][0].clone()
         };
         let marks = ["kiwi", "mango", "pear", "plum"].map(|word| best(word)["rewound"].clone());
         assert_eq!(marks, [false, true, false, false].map(|mark| json!(mark)));
         let listed = proxy.cli(&["search", "mango"]).success();
-        assert!(listed.contains("(rewound: no longer part of the conversation)\n    Drop the mango."), "{listed}");
-        let shown = proxy.cli(&["show", crate::search::first_id(&listed), "-C", "1"]).success();
+        assert!(
+            listed.contains("(rewound: no longer part of the conversation)\n    Drop the mango."),
+            "{listed}"
+        );
+        let shown = proxy
+            .cli(&["show", crate::search::first_id(&listed), "-C", "1"])
+            .success();
         assert_eq!(shown.matches("(rewound").count(), 1, "{shown}");
     });
 }
@@ -210,8 +257,17 @@ fn a_note_is_refused_while_the_proxy_observes_whatever_the_commands_own_settings
     proxy.settle();
     let mut command = proxy.command(&["note", "last", NOTE]);
     command.env("LONGHAUL_OBSERVE", "false");
-    assert!(crate::steering::on_a_terminal(command).stderr.contains("only observes"));
-    assert!(proxy.cli(&["note", "last"]).success().ends_with("has no notes.\n"));
+    assert!(
+        crate::steering::on_a_terminal(command)
+            .stderr
+            .contains("only observes")
+    );
+    assert!(
+        proxy
+            .cli(&["note", "last"])
+            .success()
+            .ends_with("has no notes.\n")
+    );
 }
 
 #[test]
@@ -223,7 +279,10 @@ fn in_a_holdout_a_note_is_either_shown_or_refused() {
         agent.next_turn("Go on.");
         let said = typed(&proxy, &["note", "last", NOTE]);
         let is_refused = said.stderr.contains("is in the holdout");
-        assert_eq!((said.code == Some(0), agent.view().prompt.contains(NOTE)), (!is_refused, !is_refused));
+        assert_eq!(
+            (said.code == Some(0), agent.view().prompt.contains(NOTE)),
+            (!is_refused, !is_refused)
+        );
         outcomes[usize::from(is_refused)] = true;
         assert!(job < 60, "one arm got no conversation");
         if outcomes == [true; 2] {
@@ -235,10 +294,21 @@ fn in_a_holdout_a_note_is_either_shown_or_refused() {
 #[test]
 fn a_folder_whose_name_starts_like_the_spill_folders_is_not_taken_for_it() {
     on_each_api(SPILLING, |proxy, mut agent| {
-        let (spill, log) = (proxy.data_dir().join("spill").display().to_string(), lines("row", 30_000));
-        for (path, is_ours) in [(format!("{spill}-app/a"), false), (format!("/old{spill}/a"), false), (spill, true)] {
+        let (spill, log) = (
+            proxy.data_dir().join("spill").display().to_string(),
+            lines("row", 30_000),
+        );
+        for (path, is_ours) in [
+            (format!("{spill}-app/a"), false),
+            (format!("/old{spill}/a"), false),
+            (spill, true),
+        ] {
             agent.shell(&format!("grep -r row {path}"), log.as_str());
-            assert_eq!(agent.view().prompt.results().last() == Some(&log.as_str()), is_ours, "{path}");
+            assert_eq!(
+                agent.view().prompt.results().last() == Some(&log.as_str()),
+                is_ours,
+                "{path}"
+            );
         }
     });
 }
@@ -252,22 +322,38 @@ fn an_agent_may_read_its_own_projects_spill_files_also_where_an_earlier_release_
         let folder = folder.canonicalize().unwrap();
         let mut agent = working_in(&proxy, SimApi::Chat, folder.to_str().unwrap(), None);
         agent.shell("make", lines(name, 30_000));
-        (folder, proxy.paths_in(agent.view().prompt.results()[0]).remove(0))
+        (
+            folder,
+            proxy.paths_in(agent.view().prompt.results()[0]).remove(0),
+        )
     });
     proxy.settle();
     let may_read = |folder: &PathBuf, file: &PathBuf| {
         let mut command = proxy.command(&["spill-folders"]);
         command.current_dir(folder);
-        let readable: Vec<PathBuf> = serde_json::from_str(&Finished::run(command, "").success()).unwrap();
+        let readable: Vec<PathBuf> =
+            serde_json::from_str(&Finished::run(command, "").success()).unwrap();
         readable.iter().any(|readable| file.starts_with(readable))
     };
     assert!(may_read(&shop.0, &shop.1) && may_read(&app.0, &app.1));
     assert!(!may_read(&shop.0, &app.1) && !may_read(&app.0, &shop.1));
 
     let spill = proxy.data_dir().join("spill");
-    let folder = shop.1.parent().unwrap().strip_prefix(&spill).unwrap().to_str().unwrap();
+    let folder = shop
+        .1
+        .parent()
+        .unwrap()
+        .strip_prefix(&spill)
+        .unwrap()
+        .to_str()
+        .unwrap();
     let store = rusqlite::Connection::open(proxy.data_dir().join("longhaul.db")).unwrap();
-    store.execute("UPDATE revisions SET edits = replace(edits, ?1, '0123456789')", [folder]).unwrap();
+    store
+        .execute(
+            "UPDATE revisions SET edits = replace(edits, ?1, '0123456789')",
+            [folder],
+        )
+        .unwrap();
     let old = spill.join("0123456789/output.txt");
     assert!(may_read(&shop.0, &old) && !may_read(&app.0, &old));
 }

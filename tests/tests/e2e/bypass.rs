@@ -13,7 +13,14 @@ const CANNOT_ROUTE: &str = r#"echo bedrock > "$(dirname "$2")/unrouted.txt""#;
 fn start(machine: &Machine, program: &str, script: &str) -> (Child, Terminal) {
     machine.install(program, &format!("{script}\nread line\n"));
     let (mut command, terminal) = (machine.command(&["run", program]), Terminal::open());
-    (command.stdin(Stdio::piped()).stderr(terminal.line()).spawn().unwrap(), terminal)
+    (
+        command
+            .stdin(Stdio::piped())
+            .stderr(terminal.line())
+            .spawn()
+            .unwrap(),
+        terminal,
+    )
 }
 
 #[test]
@@ -29,12 +36,23 @@ fn a_provider_that_cannot_be_routed_is_named_at_once_and_only_once() {
 #[test]
 fn a_harness_that_has_the_screen_gets_a_notification_and_no_text_until_it_exits() {
     let machine = Machine::new();
-    let (mut run, terminal) = start(&machine, "pi", &format!("stty -icanon <&2; printf drawn >&2; {CANNOT_ROUTE}"));
+    let (mut run, terminal) = start(
+        &machine,
+        "pi",
+        &format!("stty -icanon <&2; printf drawn >&2; {CANNOT_ROUTE}"),
+    );
     let _open = terminal.line();
     let shown = terminal.read_until("\x1b\\");
-    assert!(shown.ends_with("drawn\x1b]9;longhaul: cannot route bedrock, so its calls go direct\x1b\\"), "{shown:?}");
+    assert!(
+        shown.ends_with("drawn\x1b]9;longhaul: cannot route bedrock, so its calls go direct\x1b\\"),
+        "{shown:?}"
+    );
     run.wait().unwrap();
-    assert!(terminal.read_until("no model call").starts_with("longhaul: cannot route bedrock"));
+    assert!(
+        terminal
+            .read_until("no model call")
+            .starts_with("longhaul: cannot route bedrock")
+    );
 }
 
 #[test]
@@ -48,7 +66,9 @@ fn a_run_that_stays_silent_gets_a_hint_and_one_that_has_called_or_waits_for_its_
     let (mut silent, lines) = start(&machine, "agent", "");
     let (mut unloaded, full_screen) = start(&machine, "pi", "stty -icanon <&2");
 
-    lines.read_until("no call has come through the proxy so far; if agent has called a model, that went direct");
+    lines.read_until(
+        "no call has come through the proxy so far; if agent has called a model, that went direct",
+    );
     full_screen.read_until("\x1b]9;longhaul: pi has not loaded longhaul's script");
     for run in [&mut waiting, &mut silent, &mut unloaded] {
         run.wait().unwrap();

@@ -34,8 +34,11 @@ qE1J82+IjuJVfq+JFMRsAPHloc1j5eKgvcp4mKymlQo3n64iTaQGdel2
 
 /// As `openssl req -x509` makes it: an authority.
 fn ordinary(common_name: &str, hosts: &[&str]) -> CertificateParams {
-    let mut fields = CertificateParams::new(Vec::from_iter(hosts.iter().map(|host| host.to_string()))).unwrap();
-    fields.distinguished_name.push(DnType::CommonName, common_name);
+    let mut fields =
+        CertificateParams::new(Vec::from_iter(hosts.iter().map(|host| host.to_string()))).unwrap();
+    fields
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
     fields.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     fields
 }
@@ -50,17 +53,35 @@ fn self_signed(fields: &CertificateParams) -> String {
 fn call_over(version: &'static SupportedProtocolVersion, shown: &str, named: &str) -> SimReply {
     #[expect(deprecated)]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
-    let key = crypto.key_provider.load_private_key(PrivateKeyDer::from_pem_slice(shown.as_bytes()).unwrap()).unwrap();
-    let shown = CertifiedKey::new(vec![CertificateDer::from_pem_slice(shown.as_bytes()).unwrap()], key);
-    let server = ServerConfig::builder_with_provider(crypto).with_protocol_versions(&[version]).unwrap();
-    let server = server.with_no_client_auth().with_cert_resolver(Arc::new(SingleCertAndKey::from(shown)));
+    let key = crypto
+        .key_provider
+        .load_private_key(PrivateKeyDer::from_pem_slice(shown.as_bytes()).unwrap())
+        .unwrap();
+    let shown = CertifiedKey::new(
+        vec![CertificateDer::from_pem_slice(shown.as_bytes()).unwrap()],
+        key,
+    );
+    let server = ServerConfig::builder_with_provider(crypto)
+        .with_protocol_versions(&[version])
+        .unwrap();
+    let server = server
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(SingleCertAndKey::from(shown)));
 
     let provider = SimServer::start().unwrap();
     let company = Company::with_tls(&provider, server);
     fs::write(company.file("named.pem"), named).unwrap();
-    let settings = format!("[upstreams.corp]\nurl = '{}'\nproxy = 'http://{}'", company.url_by_name(), company.proxy);
-    let proxy =
-        Setup::config(&settings).env("NODE_EXTRA_CA_CERTS", company.file("named.pem").to_str().unwrap()).start();
+    let settings = format!(
+        "[upstreams.corp]\nurl = '{}'\nproxy = 'http://{}'",
+        company.url_by_name(),
+        company.proxy
+    );
+    let proxy = Setup::config(&settings)
+        .env(
+            "NODE_EXTRA_CA_CERTS",
+            company.file("named.pem").to_str().unwrap(),
+        )
+        .start();
     let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.path_prefix = "/corp".into();
     let reply = agent.send();
@@ -74,7 +95,11 @@ fn call(shown: &str, named: &str) -> SimReply {
 
 #[track_caller]
 fn assert_refused(reply: SimReply, advice: &str) {
-    assert!(reply.status == 502 && reply.text().contains(advice), "{}", reply.text());
+    assert!(
+        reply.status == 502 && reply.text().contains(advice),
+        "{}",
+        reply.text()
+    );
 }
 
 #[test]
@@ -95,7 +120,11 @@ fn the_named_certificate_is_accepted_however_it_gives_its_host() {
 
 #[test]
 fn the_named_certificate_is_refused_for_another_host_and_outside_its_dates() {
-    for fields in [ordinary(HOST, &["another.test"]), ordinary("another.test", &[]), ordinary("*.test", &[])] {
+    for fields in [
+        ordinary(HOST, &["another.test"]),
+        ordinary("another.test", &[]),
+        ordinary("*.test", &[]),
+    ] {
         let shown = self_signed(&fields);
         assert_refused(call(&shown, &shown), "Its certificate is for another host");
     }
@@ -112,16 +141,30 @@ fn the_named_certificate_is_refused_for_another_host_and_outside_its_dates() {
 fn no_other_certificate_passes_for_the_named_one() {
     let mut fields = ordinary(HOST, &[HOST]);
     let named = self_signed(&fields);
-    assert_refused(call(&self_signed(&fields), &named), "named.pem vouches for it. To trust it, add its own");
+    assert_refused(
+        call(&self_signed(&fields), &named),
+        "named.pem vouches for it. To trust it, add its own",
+    );
 
     let with_another_key = KeyPair::generate().unwrap().serialize_pem() + &named;
     for version in [&TLS12, &TLS13] {
-        assert_refused(call_over(version, &with_another_key, &named), "did not prove that it has the key");
+        assert_refused(
+            call_over(version, &with_another_key, &named),
+            "did not prove that it has the key",
+        );
     }
 
     fields.is_ca = IsCa::ExplicitNoCa;
     let [key, signed_key] = [(); 2].map(|()| KeyPair::generate().unwrap());
     let named = fields.self_signed(&key).unwrap().pem();
-    let signed = CertificateParams::new([HOST.to_owned()]).unwrap().signed_by(&signed_key, &Issuer::new(fields, key));
-    assert_refused(call(&(signed.unwrap().pem() + &signed_key.serialize_pem()), &named), "vouches for it");
+    let signed = CertificateParams::new([HOST.to_owned()])
+        .unwrap()
+        .signed_by(&signed_key, &Issuer::new(fields, key));
+    assert_refused(
+        call(
+            &(signed.unwrap().pem() + &signed_key.serialize_pem()),
+            &named,
+        ),
+        "vouches for it",
+    );
 }

@@ -10,13 +10,26 @@ use crate::common::*;
 
 /// Sends the newest result alone, and has the model read `next`.
 fn delta(proxy: &Proxy, agent: &mut Agent, next: &str) -> Arc<SeenCall> {
-    let previous: Value = serde_json::from_slice(&proxy.provider.last().unwrap().reply.body()).unwrap();
+    let previous: Value =
+        serde_json::from_slice(&proxy.provider.last().unwrap().reply.body()).unwrap();
     let mut alone = agent.conversation.clone();
-    let newest = alone.body()["input"].as_array().unwrap().last().unwrap().clone();
-    (alone.messages, alone.fields) =
-        (vec![ClientMessage::Raw(newest)], json!({"previous_response_id": previous["id"], "store": true}));
-    proxy.provider.answer_next(ModelAnswer::call("read", json!({"path": next})));
-    agent.conversation.receive(&proxy.send(&alone.request()).body()).unwrap();
+    let newest = alone.body()["input"]
+        .as_array()
+        .unwrap()
+        .last()
+        .unwrap()
+        .clone();
+    (alone.messages, alone.fields) = (
+        vec![ClientMessage::Raw(newest)],
+        json!({"previous_response_id": previous["id"], "store": true}),
+    );
+    proxy
+        .provider
+        .answer_next(ModelAnswer::call("read", json!({"path": next})));
+    agent
+        .conversation
+        .receive(&proxy.send(&alone.request()).body())
+        .unwrap();
     proxy.provider.last().unwrap()
 }
 
@@ -31,12 +44,24 @@ fn a_spill_made_in_a_delta_can_be_read_back_and_holds_when_the_whole_history_com
     agent.conversation.results(["all: build"]);
     delta(&proxy, &mut agent, &path);
 
-    agent.conversation.results([format!("ENOENT: no such file: {path}")]);
+    agent
+        .conversation
+        .results([format!("ENOENT: no such file: {path}")]);
     proxy.settle();
     proxy.restart();
-    assert!(delta(&proxy, &mut agent, &path).prompt.contains(&log), "the failed read was not answered");
-    agent.conversation.results([log.replace("build", "1 build")]);
-    assert!(delta(&proxy, &mut agent, "done").prompt.contains("1 build 00200"), "the read was spilled again");
+    assert!(
+        delta(&proxy, &mut agent, &path).prompt.contains(&log),
+        "the failed read was not answered"
+    );
+    agent
+        .conversation
+        .results([log.replace("build", "1 build")]);
+    assert!(
+        delta(&proxy, &mut agent, "done")
+            .prompt
+            .contains("1 build 00200"),
+        "the read was spilled again"
+    );
 
     agent.conversation.results(["ok"]);
     let whole = agent.view();

@@ -20,12 +20,18 @@ fn a_kill_in_mid_conversation_leaves_the_same_view_and_a_warm_cache() {
 fn an_edit_is_stored_before_it_is_sent() {
     on_each_api(SPILLING, |proxy, mut agent| {
         agent.shell("make", lines("row", 30_000));
-        proxy.provider.fail_next(RequestPurpose::Step, Fault::StallAfter(2, StallGate::default()));
+        proxy.provider.fail_next(
+            RequestPurpose::Step,
+            Fault::StallAfter(2, StallGate::default()),
+        );
         let _unfinished = proxy.open(&agent.conversation.request());
         let sent = proxy.provider.last().unwrap();
         proxy.restart_with(Setup::config("spill.enabled = false"));
         assert_eq!(agent.view().request.body, sent.request.body);
-        assert_eq!(named_file(proxy, sent.prompt.results()[0]), lines("row", 30_000));
+        assert_eq!(
+            named_file(proxy, sent.prompt.results()[0]),
+            lines("row", 30_000)
+        );
     });
 }
 
@@ -33,8 +39,14 @@ fn an_edit_is_stored_before_it_is_sent() {
 fn edits_outlive_a_change_of_settings() {
     on_each_api(PRUNING, |proxy, mut agent| {
         let before = prune(proxy, &mut agent);
-        proxy.restart_with(Setup::config("prune.enabled = false\nspill_dir = \"{home}/elsewhere\""));
-        assert!(lint_files(&mut agent, 20..22)[1].prompt.extends(&before.prompt));
+        proxy.restart_with(Setup::config(
+            "prune.enabled = false\nspill_dir = \"{home}/elsewhere\"",
+        ));
+        assert!(
+            lint_files(&mut agent, 20..22)[1]
+                .prompt
+                .extends(&before.prompt)
+        );
     });
 }
 
@@ -67,10 +79,17 @@ fn a_second_process_on_the_same_data_sends_the_same_view() {
         let request = agent.conversation.request();
         proxy.provider.take_records();
         std::thread::scope(|scope| {
-            scope.spawn(|| assert_eq!(longhaul_tests::send(&second.url, &request).unwrap().status, 200));
+            scope.spawn(|| {
+                assert_eq!(
+                    longhaul_tests::send(&second.url, &request).unwrap().status,
+                    200
+                )
+            });
             assert_eq!(proxy.send(&request).status, 200);
         });
-        let [one, other] = &proxy.provider.records()[..] else { panic!("a request was retried") };
+        let [one, other] = &proxy.provider.records()[..] else {
+            panic!("a request was retried")
+        };
         assert_eq!(one.request.body, other.request.body);
         assert!(one.request.body.len() < request.body.len());
     }
@@ -80,11 +99,21 @@ fn a_second_process_on_the_same_data_sends_the_same_view() {
 fn a_store_from_a_newer_version_is_refused_untouched() {
     let proxy = Proxy::start();
     proxy.kill();
-    let is_database = |path: &std::path::PathBuf| std::fs::read(path).unwrap().starts_with(b"SQLite format 3");
-    let path = longhaul_tests::files_under(&proxy.data_dir()).into_iter().find(is_database).unwrap();
-    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 9999).unwrap();
+    let is_database =
+        |path: &std::path::PathBuf| std::fs::read(path).unwrap().starts_with(b"SQLite format 3");
+    let path = longhaul_tests::files_under(&proxy.data_dir())
+        .into_iter()
+        .find(is_database)
+        .unwrap();
+    rusqlite::Connection::open(&path)
+        .unwrap()
+        .pragma_update(None, "user_version", 9999)
+        .unwrap();
     let before = std::fs::read(&path).unwrap();
     let finished = proxy.cli(&["serve"]);
-    assert!(finished.code != Some(0) && finished.stderr.contains("newer"), "{finished:?}");
+    assert!(
+        finished.code != Some(0) && finished.stderr.contains("newer"),
+        "{finished:?}"
+    );
     assert!(std::fs::read(&path).unwrap() == before);
 }

@@ -3,7 +3,8 @@
 use std::io::{Read, Write};
 
 use longhaul_sim::{
-    ClientMessage, Fault, ModelAnswer, RequestPurpose, SimApi, SimClient, SimRequest, SimServer, StallGate,
+    ClientMessage, Fault, ModelAnswer, RequestPurpose, SimApi, SimClient, SimRequest, SimServer,
+    StallGate,
 };
 use longhaul_tests::{Proxy, eventually, lines};
 use serde_json::json;
@@ -11,11 +12,13 @@ use serde_json::json;
 use crate::common::*;
 
 /// Spacing, key order, number spellings and escapes that any re-serialising would change.
-const ODD_MEMBERS: &str =
-    "{ \"zeta\" :1e2,\r\n\t\"big\":123456789012345678901234567890, \"a\\u0062\":\"\\/caf\\u00e9\" ,";
+const ODD_MEMBERS: &str = "{ \"zeta\" :1e2,\r\n\t\"big\":123456789012345678901234567890, \"a\\u0062\":\"\\/caf\\u00e9\" ,";
 
 fn with_odd_members(request: SimRequest) -> SimRequest {
-    SimRequest { body: [ODD_MEMBERS.as_bytes(), &request.body[1..]].concat().into(), ..request }
+    SimRequest {
+        body: [ODD_MEMBERS.as_bytes(), &request.body[1..]].concat().into(),
+        ..request
+    }
 }
 
 #[test]
@@ -27,9 +30,15 @@ fn a_request_that_needs_no_edit_and_its_reply_pass_byte_for_byte() {
             let request = with_odd_members(agent.conversation.request());
             let reply = proxy.send(&request);
             let seen = proxy.provider.last().unwrap();
-            assert_eq!((&seen.request.path, &seen.request.body), (&request.path, &request.body));
+            assert_eq!(
+                (&seen.request.path, &seen.request.body),
+                (&request.path, &request.body)
+            );
             assert_eq!((reply.status, reply.text()), (200, seen.reply.text()));
-            assert_eq!(reply.header("content-type"), seen.reply.header("content-type"));
+            assert_eq!(
+                reply.header("content-type"),
+                seen.reply.header("content-type")
+            );
         }
     });
 }
@@ -44,7 +53,11 @@ fn an_edit_leaves_every_other_byte_alone() {
         let sent = String::from_utf8_lossy(&request.body);
         let (before, after) = sent.split_once(&json!(output).to_string()).unwrap();
         let seen = proxy.provider.last().unwrap().request.body.clone();
-        assert!(seen.len() < sent.len() && seen.starts_with(before.as_bytes()) && seen.ends_with(after.as_bytes()));
+        assert!(
+            seen.len() < sent.len()
+                && seen.starts_with(before.as_bytes())
+                && seen.ends_with(after.as_bytes())
+        );
     });
 }
 
@@ -52,16 +65,26 @@ fn an_edit_leaves_every_other_byte_alone() {
 fn headers_and_query_strings_pass_both_ways() {
     on_each_api("", |proxy, agent| {
         proxy.provider.reply_with_header("x-request-id", "req-17");
-        let mut request =
-            agent.conversation.request().with_header("anthropic-beta", "one,two").with_header("x-new", "Yes");
-        request.path += if request.path.contains('?') { "&beta=true&q=a%2Fb" } else { "?beta=true&q=a%2Fb" };
+        let mut request = agent
+            .conversation
+            .request()
+            .with_header("anthropic-beta", "one,two")
+            .with_header("x-new", "Yes");
+        request.path += if request.path.contains('?') {
+            "&beta=true&q=a%2Fb"
+        } else {
+            "?beta=true&q=a%2Fb"
+        };
         let reply = proxy.send(&request);
         let seen = proxy.provider.last().unwrap();
         assert_eq!(seen.request.path, request.path);
         for (name, value) in &request.headers {
             assert_eq!(seen.request.header(name), Some(value.as_str()));
         }
-        assert_eq!(seen.request.header("host"), proxy.provider.url().strip_prefix("http://"));
+        assert_eq!(
+            seen.request.header("host"),
+            proxy.provider.url().strip_prefix("http://")
+        );
         assert_eq!(reply.header("x-request-id"), Some("req-17"));
     });
 }
@@ -72,11 +95,19 @@ fn an_upstream_error_keeps_its_status_body_and_retry_after() {
         agent.shell("make", lines("row", 30_000));
         for status in [429, 500, 529, 401] {
             proxy.provider.take_records();
-            proxy.provider.fail_next(RequestPurpose::Step, Fault::error(agent.conversation.api, status, "Not now."));
+            proxy.provider.fail_next(
+                RequestPurpose::Step,
+                Fault::error(agent.conversation.api, status, "Not now."),
+            );
             let reply = agent.send();
-            let [seen] = &proxy.provider.records()[..] else { panic!("a {status} was retried") };
+            let [seen] = &proxy.provider.records()[..] else {
+                panic!("a {status} was retried")
+            };
             assert_eq!((reply.status, reply.text()), (status, seen.reply.text()));
-            assert_eq!(reply.header("retry-after"), seen.reply.header("retry-after"));
+            assert_eq!(
+                reply.header("retry-after"),
+                seen.reply.header("retry-after")
+            );
         }
     });
 }
@@ -88,7 +119,9 @@ fn a_stream_arrives_before_it_ends() {
         // Chat streams are filtered when the proxy asks for usage itself.
         agent.conversation.include_usage = false;
         let gate = StallGate::default();
-        proxy.provider.fail_next(RequestPurpose::Step, Fault::StallAfter(2, gate.clone()));
+        proxy
+            .provider
+            .fail_next(RequestPurpose::Step, Fault::StallAfter(2, gate.clone()));
         let mut stream = proxy.open(&agent.conversation.request());
         let early = proxy.provider.last().unwrap().reply.chunks[..2].concat();
         let mut received = Vec::new();
@@ -106,9 +139,18 @@ fn a_stream_arrives_before_it_ends() {
 fn a_character_split_across_chunks_arrives_whole() {
     on_each_api("", |proxy, mut agent| {
         agent.conversation.include_usage = false;
-        proxy.provider.fail_next(RequestPurpose::Step, Fault::SplitCharacters);
+        proxy
+            .provider
+            .fail_next(RequestPurpose::Step, Fault::SplitCharacters);
         proxy.provider.answer_next(ModelAnswer::text("café ✓ 🦀"));
-        assert_eq!(agent.conversation.receive(&agent.send().body()).unwrap().text, "café ✓ 🦀");
+        assert_eq!(
+            agent
+                .conversation
+                .receive(&agent.send().body())
+                .unwrap()
+                .text,
+            "café ✓ 🦀"
+        );
         assert_billed_truly(proxy);
     });
 }
@@ -116,7 +158,9 @@ fn a_character_split_across_chunks_arrives_whole() {
 #[test]
 fn a_stream_that_breaks_upstream_breaks_for_the_client() {
     on_each_api("", |proxy, agent| {
-        proxy.provider.fail_next(RequestPurpose::Step, Fault::HalfEvent);
+        proxy
+            .provider
+            .fail_next(RequestPurpose::Step, Fault::HalfEvent);
         assert!(longhaul_tests::send(&proxy.url(), &agent.conversation.request()).is_err());
         agent.view();
     });
@@ -126,11 +170,18 @@ fn a_stream_that_breaks_upstream_breaks_for_the_client() {
 fn a_compressed_reply_stays_readable() {
     on_each_api("", |proxy, mut agent| {
         proxy.provider.fail_next(RequestPurpose::Step, Fault::Gzip);
-        let reply = proxy.send(&agent.conversation.request().with_header("accept-encoding", "gzip"));
+        let reply = proxy.send(
+            &agent
+                .conversation
+                .request()
+                .with_header("accept-encoding", "gzip"),
+        );
         let mut body = reply.body();
         if reply.header("content-encoding") == Some("gzip") {
             body.clear();
-            flate2::read::GzDecoder::new(&reply.body()[..]).read_to_end(&mut body).unwrap();
+            flate2::read::GzDecoder::new(&reply.body()[..])
+                .read_to_end(&mut body)
+                .unwrap();
         }
         assert_eq!(agent.conversation.receive(&body).unwrap().text, "Done.");
     });
@@ -139,33 +190,57 @@ fn a_compressed_reply_stays_readable() {
 #[test]
 fn a_client_that_hangs_up_cancels_the_upstream_call() {
     on_each_api("", |proxy, agent| {
-        proxy.provider.fail_next(RequestPurpose::Step, Fault::StallAfter(2, StallGate::default()));
+        proxy.provider.fail_next(
+            RequestPurpose::Step,
+            Fault::StallAfter(2, StallGate::default()),
+        );
         drop(proxy.open(&agent.conversation.request()));
-        eventually("the upstream sees the hang-up", || proxy.provider.last().unwrap().hung_up());
+        eventually("the upstream sees the hang-up", || {
+            proxy.provider.last().unwrap().hung_up()
+        });
     });
 }
 
 #[test]
 fn a_client_that_hangs_up_before_the_first_byte_cancels_the_upstream_call() {
     let proxy = Proxy::start();
-    proxy.provider.fail_next(RequestPurpose::Step, Fault::Stall(StallGate::default()));
-    let body = proxy.agent(SimApi::Anthropic).conversation.body().to_string();
+    proxy
+        .provider
+        .fail_next(RequestPurpose::Step, Fault::Stall(StallGate::default()));
+    let body = proxy
+        .agent(SimApi::Anthropic)
+        .conversation
+        .body()
+        .to_string();
     let address = proxy.url().replace("http://", "");
     let mut socket = std::net::TcpStream::connect(&address).unwrap();
-    write!(socket, "POST /v1/messages HTTP/1.1\r\nhost: {address}\r\ncontent-length: {}\r\n\r\n{body}", body.len())
-        .unwrap();
-    eventually("the upstream has the request", || proxy.provider.last().is_some());
+    write!(
+        socket,
+        "POST /v1/messages HTTP/1.1\r\nhost: {address}\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .unwrap();
+    eventually("the upstream has the request", || {
+        proxy.provider.last().is_some()
+    });
     drop(socket);
-    eventually("the upstream sees the hang-up", || proxy.provider.last().unwrap().hung_up());
+    eventually("the upstream sees the hang-up", || {
+        proxy.provider.last().unwrap().hung_up()
+    });
 }
 
 #[test]
 fn a_redirect_is_relayed_and_not_followed() {
     let (proxy, elsewhere) = (Proxy::start(), SimServer::start().unwrap());
     let location = format!("{}/v1/messages", elsewhere.url());
-    proxy.provider.fail_next(RequestPurpose::Step, Fault::redirect(&location));
+    proxy
+        .provider
+        .fail_next(RequestPurpose::Step, Fault::redirect(&location));
     let reply = proxy.agent(SimApi::Anthropic).send();
-    assert_eq!((reply.status, reply.header("location")), (307, Some(location.as_str())));
+    assert_eq!(
+        (reply.status, reply.header("location")),
+        (307, Some(location.as_str()))
+    );
     assert!(elsewhere.records().is_empty());
 }
 
@@ -180,11 +255,15 @@ fn compressed_requests_are_read() {
         let plain = agent.conversation.request();
         agent.shell("make", lines("row", 30_000));
         for (request, is_edited) in [(plain, false), (agent.conversation.request(), true)] {
-            for (encoding, body) in
-                [("gzip", gzip(&request.body)), ("zstd", zstd::encode_all(&request.body[..], 1).unwrap())]
-            {
-                let request =
-                    SimRequest { body: body.into(), ..request.clone() }.with_header("content-encoding", encoding);
+            for (encoding, body) in [
+                ("gzip", gzip(&request.body)),
+                ("zstd", zstd::encode_all(&request.body[..], 1).unwrap()),
+            ] {
+                let request = SimRequest {
+                    body: body.into(),
+                    ..request.clone()
+                }
+                .with_header("content-encoding", encoding);
                 assert_eq!(proxy.send(&request).status, 200);
                 let seen = proxy.provider.last().unwrap();
                 assert!(seen.prompt.text().len() < 10_000);
@@ -197,8 +276,14 @@ fn compressed_requests_are_read() {
 #[test]
 fn a_body_that_cannot_be_read_is_relayed_with_a_warning_that_names_the_harness() {
     let proxy = Proxy::start();
-    for body in [&b"{\"model\":\"claude-sonnet-5-6\",\"messages\":[{\"role\":"[..], b"", b"\xff\xfe", b"[1,2]"] {
-        let reply = proxy.send(&SimRequest::post("/v1/messages", body).with_header("user-agent", CLAUDE_CODE));
+    for body in [
+        &b"{\"model\":\"claude-sonnet-5-6\",\"messages\":[{\"role\":"[..],
+        b"",
+        b"\xff\xfe",
+        b"[1,2]",
+    ] {
+        let reply = proxy
+            .send(&SimRequest::post("/v1/messages", body).with_header("user-agent", CLAUDE_CODE));
         let seen = proxy.provider.last().unwrap();
         assert_eq!(seen.request.body, body);
         assert_eq!((reply.status, reply.text()), (400, seen.reply.text()));
@@ -211,8 +296,15 @@ fn a_lone_surrogate_reaches_the_provider_as_sent() {
     let proxy = Proxy::with_config(SPILLING);
     let mut agent = proxy.agent(SimApi::Anthropic);
     agent.shell("make", "cut in half: SURROGATE");
-    let body = agent.conversation.body().to_string().replace("SURROGATE", "\\ud83e");
-    proxy.send(&SimRequest { body: body.clone().into(), ..agent.conversation.request() });
+    let body = agent
+        .conversation
+        .body()
+        .to_string()
+        .replace("SURROGATE", "\\ud83e");
+    proxy.send(&SimRequest {
+        body: body.clone().into(),
+        ..agent.conversation.request()
+    });
     assert_eq!(proxy.provider.last().unwrap().request.body, body);
 }
 
@@ -227,14 +319,20 @@ fn unknown_blocks_server_tools_and_empty_thinking_survive_a_prune() {
         {"type": "web_fetch_tool_result", "tool_use_id": "srvtoolu_1", "content": {"data": lines("page", 20_000)}},
         {"type": "hologram", "frames": [1, 2.5], "content": lines("frame", 20_000)},
     ]});
-    agent.conversation.messages.push(ClientMessage::Raw(strange.clone()));
+    agent
+        .conversation
+        .messages
+        .push(ClientMessage::Raw(strange.clone()));
     agent.user("Go on.");
     let seen = prune(&proxy, &mut agent).request.json().unwrap();
     let sent = agent.conversation.body();
     assert_eq!(sent["messages"][3]["content"][0]["thinking"], "");
     assert_eq!(seen["messages"][1], strange);
     for (index, message) in sent["messages"].as_array().unwrap().iter().enumerate() {
-        assert!(message["role"] != "assistant" || seen["messages"][index] == *message, "message {index} changed");
+        assert!(
+            message["role"] != "assistant" || seen["messages"][index] == *message,
+            "message {index} changed"
+        );
     }
 }
 
@@ -243,7 +341,10 @@ fn a_history_past_32_mib_is_accepted() {
     let proxy = Proxy::with_config("spill.above_bytes = 8192");
     let mut conversation = SimClient::new(SimApi::Anthropic);
     conversation.user("Read the dump.");
-    conversation.assistant(ModelAnswer::call("bash", json!({"command": "cat dump.sql"})));
+    conversation.assistant(ModelAnswer::call(
+        "bash",
+        json!({"command": "cat dump.sql"}),
+    ));
     conversation.results([lines("row", 1 << 20).repeat(33)]);
     let reply = proxy.send(&conversation.request());
     assert_eq!(reply.status, 200, "{}", reply.text());
@@ -255,14 +356,18 @@ fn bodies_in_memory_are_bounded_and_none_is_lost() {
     let proxy = Proxy::with_config("limits.body_bytes = 2097152\nlimits.buffered_bytes = 4194304");
     let gate = StallGate::default();
     let stall = gate.clone();
-    proxy.provider.fail_when(move |_| Some(Fault::Stall(stall.clone())));
+    proxy
+        .provider
+        .fail_when(move |_| Some(Fault::Stall(stall.clone())));
     std::thread::scope(|scope| {
         for number in 0..10 {
             let mut agent = proxy.agent(SimApi::Chat);
             agent.user(&lines(&format!("paste{number}"), 1_500_000));
             scope.spawn(move || assert_eq!(agent.send().status, 200));
         }
-        eventually("the first bodies are sent", || proxy.provider.records().len() >= 2);
+        eventually("the first bodies are sent", || {
+            proxy.provider.records().len() >= 2
+        });
         // Only time can show that the others wait. A slow machine lets fewer through, never more.
         std::thread::sleep(std::time::Duration::from_secs(1));
         let held = proxy.provider.records().len();

@@ -17,7 +17,9 @@ fn warming(more: &str) -> Proxy {
 /// A conversation that is worth keeping warm, at the end of a turn.
 fn worked<'a>(proxy: &'a Proxy, headers: &[(&str, &str)]) -> Agent<'a> {
     let mut agent = proxy.agent(SimApi::Anthropic);
-    headers.iter().for_each(|(name, value)| set_header(&mut agent, name, value));
+    headers
+        .iter()
+        .for_each(|(name, value)| set_header(&mut agent, name, value));
     lint_files(&mut agent, 0..20);
     agent
 }
@@ -33,7 +35,12 @@ fn in_a_long_pause(proxy: &Proxy) -> Vec<f64> {
 }
 
 fn renewals(proxy: &Proxy) -> Vec<f64> {
-    proxy.provider.records_of(RequestPurpose::Ping).iter().map(|record| record.usd).collect()
+    proxy
+        .provider
+        .records_of(RequestPurpose::Ping)
+        .iter()
+        .map(|record| record.usd)
+        .collect()
 }
 
 #[test]
@@ -48,11 +55,18 @@ fn a_pause_is_bridged_and_the_ledger_has_the_net_result() {
     let (off, on) = (Proxy::with_config(NO_CUTS), warming(""));
     let ((cold, paid_off), (warm, paid_on)) = (bill(&off), bill(&on));
 
-    assert!(renewals(&off).is_empty() && cold.cache_read == 0, "it is off by default");
+    assert!(
+        renewals(&off).is_empty() && cold.cache_read == 0,
+        "it is off by default"
+    );
     assert!(warm.cache_read * 10 > warm.prompt() * 9);
     assert_close(cost(&on, "keep_warm_usd"), renewals(&on).iter().sum(), 1e-4);
     assert_close(cost(&on, "keep_warm_net_usd"), paid_off - paid_on, 0.05);
-    assert_close(cost(&off, "keep_warm_forgone_usd"), paid_off - paid_on, 0.05);
+    assert_close(
+        cost(&off, "keep_warm_forgone_usd"),
+        paid_off - paid_on,
+        0.05,
+    );
     assert_billed_truly(&on);
 }
 
@@ -79,9 +93,15 @@ fn it_ends_once_a_return_is_unlikely() {
 fn each_cap_holds() {
     let uncapped = in_a_long_pause(&warming(""));
     assert!(uncapped.len() > 2);
-    let under = |cap: &str| in_a_long_pause(&warming(&format!("cache.{cap} = {}", uncapped[0] * 2.5))).len();
+    let under = |cap: &str| {
+        in_a_long_pause(&warming(&format!("cache.{cap} = {}", uncapped[0] * 2.5))).len()
+    };
     assert_eq!(under("keep_warm_pause_usd"), 2);
-    assert_eq!(under("keep_warm_daily_usd"), 1, "the short pause had one too");
+    assert_eq!(
+        under("keep_warm_daily_usd"),
+        1,
+        "the short pause had one too"
+    );
 }
 
 #[test]
@@ -106,10 +126,19 @@ fn there_is_none_after_a_401_or_a_429() {
 #[test]
 fn there_is_none_for_a_side_request_or_a_finished_sub_agent() {
     let proxy = warming("");
-    worked(&proxy, &[("x-claude-code-session-id", "s1"), ("x-claude-code-agent-id", "a1")]);
+    worked(
+        &proxy,
+        &[
+            ("x-claude-code-session-id", "s1"),
+            ("x-claude-code-agent-id", "a1"),
+        ],
+    );
     let mut title = proxy.agent(SimApi::Anthropic);
     title.conversation.tools.clear();
-    title.user(&format!("Name this chat: {}", (0..20).map(report).collect::<String>()));
+    title.user(&format!(
+        "Name this chat: {}",
+        (0..20).map(report).collect::<String>()
+    ));
     title.ask(ModelAnswer::text("Linting"));
     proxy.advance(LONG_PAUSE);
     assert_eq!(renewals(&proxy).len(), 0);
@@ -128,11 +157,19 @@ fn conversations_that_fall_due_together_share_the_daily_cap() {
     proxy.provider.take_records();
     proxy.advance(290);
     let made = renewals(&proxy);
-    assert!(!made.is_empty() && made.iter().sum::<f64>() <= 0.01 && made[0] * 4.0 > 0.01, "{made:?}");
+    assert!(
+        !made.is_empty() && made.iter().sum::<f64>() <= 0.01 && made[0] * 4.0 > 0.01,
+        "{made:?}"
+    );
 }
 
 /// The client's own renewals, as pi sends them. Gives what the provider got for each.
-fn renew_as_client(proxy: &Proxy, agent: &Agent, times: usize, interval: u64) -> Vec<Arc<SeenCall>> {
+fn renew_as_client(
+    proxy: &Proxy,
+    agent: &Agent,
+    times: usize,
+    interval: u64,
+) -> Vec<Arc<SeenCall>> {
     let mut renewing = agent.clone();
     renewing.conversation.fields = match agent.conversation.api {
         SimApi::Anthropic => json!({"max_tokens": 1}),
@@ -190,14 +227,20 @@ fn while_the_client_renews_we_neither_renew_nor_cut_nor_claim_a_saving() {
 fn the_summary_before_expiry_waits_for_the_clients_last_renewal_and_has_room_to_answer() {
     let proxy = Proxy::with_config("prune.enabled = false");
     let mut agent = proxy.agent(SimApi::Anthropic);
-    (0..60).for_each(|number| drop(agent.shell(&format!("lint src/module{number}.rs"), report(number))));
+    (0..60).for_each(|number| {
+        drop(agent.shell(&format!("lint src/module{number}.rs"), report(number)))
+    });
     agent.view();
     proxy.settle();
     let earlier = summaries(&proxy).len();
     renew_as_client(&proxy, &agent, 4, 265);
     assert_eq!(summaries(&proxy).len(), earlier);
     proxy.advance(LONG_PAUSE);
-    assert!(summaries(&proxy).iter().all(|summary| summary.prompt.max_output > Some(1000)));
+    assert!(
+        summaries(&proxy)
+            .iter()
+            .all(|summary| summary.prompt.max_output > Some(1000))
+    );
     agent.next_turn("Go on.");
     assert!(agent.view().prompt.contains(SUMMARY_PROSE) && renewals(&proxy).len() == 4);
 }

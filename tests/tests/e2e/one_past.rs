@@ -12,14 +12,21 @@ use crate::recall::{RULE, decided, harness_compacts, index_in};
 pub fn day(agent: &mut Agent, number: usize) {
     agent.user(&format!("Request of day {number}."));
     agent.shell("cat notes", format!("Output of day {number}."));
-    agent.ask(ModelAnswer::text(format!("Reply of day {number}, on `topic_{number}`.")));
+    agent.ask(ModelAnswer::text(format!(
+        "Reply of day {number}, on `topic_{number}`."
+    )));
     agent.user("Good.");
     agent.shell("ls", "a.rs");
 }
 
 /// The numbers that follow `label` in a text.
 fn numbers_after(label: &str, text: &str) -> Vec<usize> {
-    let number = |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+    let number = |rest: &str| {
+        rest.split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    };
     text.split(label).skip(1).filter_map(number).collect()
 }
 
@@ -39,20 +46,51 @@ fn one_index_reaches_the_first_day_and_its_numbers_are_those_of_the_files_and_no
         }
         let shown = compact(&mut agent).prompt.text();
         let index = index_in(&proxy, &shown).unwrap();
-        assert!(!index.contains("index-") && index.contains(&format!("Topic: {SUMMARY_PROSE}")), "{index}");
-        for words in [RULE, "Request of day 1.", "reply: Reply of day 2", "Names: topic_2", "Request of day 3."] {
+        assert!(
+            !index.contains("index-") && index.contains(&format!("Topic: {SUMMARY_PROSE}")),
+            "{index}"
+        );
+        for words in [
+            RULE,
+            "Request of day 1.",
+            "reply: Reply of day 2",
+            "Names: topic_2",
+            "Request of day 3.",
+        ] {
             assert_eq!(index.matches(words).count(), 1, "{words} in {index}");
         }
-        let files: String = proxy.paths_in(&index).iter().map(|path| read_to_string(path).unwrap()).collect();
-        for (label, text) in [("  step ", &index), ("\n[step ", &files), ("taken out, steps ", &shown)] {
+        let files: String = proxy
+            .paths_in(&index)
+            .iter()
+            .map(|path| read_to_string(path).unwrap())
+            .collect();
+        for (label, text) in [
+            ("  step ", &index),
+            ("\n[step ", &files),
+            ("taken out, steps ", &shown),
+        ] {
             let numbers = numbers_after(label, text);
-            assert!(numbers.len() > 2 && numbers.is_sorted(), "{label}: {numbers:?}");
+            assert!(
+                numbers.len() > 2 && numbers.is_sorted(),
+                "{label}: {numbers:?}"
+            );
         }
-        let line = index.lines().find(|line| line.contains("Request of day 3.")).unwrap();
+        let line = index
+            .lines()
+            .find(|line| line.contains("Request of day 3."))
+            .unwrap();
         let number = numbers_after("step ", line)[0];
-        assert!(files.contains(&format!("[step {number}: user]\nRequest of day 3.")), "{number}");
+        assert!(
+            files.contains(&format!("[step {number}: user]\nRequest of day 3.")),
+            "{number}"
+        );
         proxy.settle();
-        assert!(proxy.cli(&["memory"]).success().contains(&format!("[step {number}, user]\n    Request of day 3.")));
+        assert!(
+            proxy
+                .cli(&["memory"])
+                .success()
+                .contains(&format!("[step {number}, user]\n    Request of day 3."))
+        );
     }
 }
 
@@ -65,11 +103,25 @@ fn the_step_that_only_the_request_for_a_summary_holds_is_not_lost() {
         agent.ask(ModelAnswer::text("The last reply."));
         harness_compacts(&mut agent);
         let shown = agent.view().prompt.text();
-        assert!(shown.matches("The last reply.").count() == 1 && !shown.contains("Your task is"), "{shown}");
+        assert!(
+            shown.matches("The last reply.").count() == 1 && !shown.contains("Your task is"),
+            "{shown}"
+        );
         let paths = proxy.paths_in(&index_in(proxy, &shown).unwrap());
-        let files: String = paths.iter().map(|path| read_to_string(path).unwrap()).collect();
-        let counts = ["result]\nThe last result.", "assistant]\nThe last reply.", "Your task is"];
-        assert_eq!(counts.map(|text| files.matches(text).count()), [1, 1, 0], "{files}");
+        let files: String = paths
+            .iter()
+            .map(|path| read_to_string(path).unwrap())
+            .collect();
+        let counts = [
+            "result]\nThe last result.",
+            "assistant]\nThe last reply.",
+            "Your task is",
+        ];
+        assert_eq!(
+            counts.map(|text| files.matches(text).count()),
+            [1, 1, 0],
+            "{files}"
+        );
     });
 }
 
@@ -86,7 +138,8 @@ fn a_last_reply_that_the_harness_keeps_is_not_recalled_as_well() {
     agent.user("Next.");
     let shown = agent.view().prompt.text();
     assert_eq!(
-        ["Request of day 1", "Reply of day 1", "The last reply."].map(|text| shown.matches(text).count()),
+        ["Request of day 1", "Reply of day 1", "The last reply."]
+            .map(|text| shown.matches(text).count()),
         [1; 3]
     );
 }
@@ -99,12 +152,17 @@ fn an_export_has_each_message_once_after_a_mended_overflow() {
     for part in 0..4 {
         agent.shell("make", lines(&format!("part{part}"), 100_000));
     }
-    let overflow =
-        "This model's maximum context length is 20000 tokens. However, your messages resulted in 24000 tokens.";
-    proxy.provider.fail_next(RequestPurpose::Step, Fault::error(SimApi::Chat, 400, overflow));
+    let overflow = "This model's maximum context length is 20000 tokens. However, your messages resulted in 24000 tokens.";
+    proxy.provider.fail_next(
+        RequestPurpose::Step,
+        Fault::error(SimApi::Chat, 400, overflow),
+    );
     day(&mut agent, 1);
     let whole = exported(&proxy, "last");
-    assert_eq!(["Fix the build.", "part2 00100", "Reply of day 1"].map(|text| whole.matches(text).count()), [1; 3]);
+    assert_eq!(
+        ["Fix the build.", "part2 00100", "Reply of day 1"].map(|text| whole.matches(text).count()),
+        [1; 3]
+    );
 }
 
 #[test]
@@ -144,7 +202,11 @@ fn an_export_has_each_message_of_its_branch_once() {
             "Request of day 3",
             "Reply of day 4",
         ];
-        assert_eq!(once.map(|text| whole.matches(text).count()), [1; 7], "{whole}");
+        assert_eq!(
+            once.map(|text| whole.matches(text).count()),
+            [1; 7],
+            "{whole}"
+        );
         assert_eq!(
             ["REWOUND", "Your task is", "Good.", "\na.rs"].map(|text| whole.matches(text).count()),
             [0, 0, 4, 3]
@@ -166,13 +228,27 @@ fn a_hand_over_reaches_the_first_day_whether_or_not_the_view_did() {
             day(&mut agent, 4);
             proxy.settle();
             let briefing = named_file(proxy, &proxy.cli(&["release", "last", "--file"]).success());
-            let places =
-                [&format!("user]\n{RULE}"), "assistant]\nReply of day 1", "Request of day 3", "Output of day 4"];
-            assert!(places.map(|text| briefing.find(text).expect(text)).is_sorted(), "{briefing}");
+            let places = [
+                &format!("user]\n{RULE}"),
+                "assistant]\nReply of day 1",
+                "Request of day 3",
+                "Output of day 4",
+            ];
+            assert!(
+                places
+                    .map(|text| briefing.find(text).expect(text))
+                    .is_sorted(),
+                "{briefing}"
+            );
             let whole = named_file(proxy, &briefing);
-            assert_eq!([1, 2, 3, 4].map(|day| whole.matches(&format!("Output of day {day}")).count()), [1; 4]);
+            assert_eq!(
+                [1, 2, 3, 4].map(|day| whole.matches(&format!("Output of day {day}")).count()),
+                [1; 4]
+            );
             assert!(numbers_after("\n[step ", &whole).is_sorted());
-            let last = |text: &str| numbers_after("\n[step ", text.split("Output of day 4").next().unwrap()).pop();
+            let last = |text: &str| {
+                numbers_after("\n[step ", text.split("Output of day 4").next().unwrap()).pop()
+            };
             assert_eq!(last(&briefing), last(&whole));
         });
     }
@@ -184,7 +260,9 @@ fn a_hand_over_fits_one_argument_of_a_command() {
     let mut agent = proxy.agent(SimApi::Anthropic);
     agent.next_turn(RULE);
     for turn in 0..40 {
-        agent.ask(ModelAnswer::text(format!("Reply {turn} goes on. ").repeat(200)));
+        agent.ask(ModelAnswer::text(
+            format!("Reply {turn} goes on. ").repeat(200),
+        ));
         agent.user(&format!("Request {turn} goes on. ").repeat(200));
     }
     proxy.settle();

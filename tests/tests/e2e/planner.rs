@@ -8,14 +8,22 @@ use serde_json::{Value, json};
 
 use crate::common::*;
 
-const CHEAP_READS: &str = "[models.deepseek-flash]\nprices = { input = 1, cache_read = 0.01, output = 2 }";
+const CHEAP_READS: &str =
+    "[models.deepseek-flash]\nprices = { input = 1, cache_read = 0.01, output = 2 }";
 
 fn has_cut(records: &[Arc<SeenCall>]) -> bool {
-    records.windows(2).any(|pair| !pair[1].prompt.extends(&pair[0].prompt))
+    records
+        .windows(2)
+        .any(|pair| !pair[1].prompt.extends(&pair[0].prompt))
 }
 
 fn markers(record: &SeenCall) -> Vec<Lifetime> {
-    record.prompt.units.iter().filter_map(|unit| unit.marker).collect()
+    record
+        .prompt
+        .units
+        .iter()
+        .filter_map(|unit| unit.marker)
+        .collect()
 }
 
 #[test]
@@ -75,18 +83,30 @@ fn a_placeholder_says_how_a_command_ended_and_calls_no_printed_line_a_failure() 
     let mut agent = proxy.agent(SimApi::Chat);
     let source = format!("raise Error('exit code 3')\n{}", report(90));
     agent.shell("python show.py", format!("{source}return total"));
-    agent.shell("python show.py; false", format!("{source}2 problems\nCommand exited with code 1"));
+    agent.shell(
+        "python show.py; false",
+        format!("{source}2 problems\nCommand exited with code 1"),
+    );
     agent.read("show.py", &*source);
     let view = prune(&proxy, &mut agent);
-    let hints = view.prompt.results().into_iter().take(3).map(|result| result.split_once(']').unwrap().1);
-    let expected =
-        ["\nIts last line: return total", "\nThe command exited with code 1.\nIts last line: 2 problems", ""];
+    let hints = view
+        .prompt
+        .results()
+        .into_iter()
+        .take(3)
+        .map(|result| result.split_once(']').unwrap().1);
+    let expected = [
+        "\nIts last line: return total",
+        "\nThe command exited with code 1.\nIts last line: 2 problems",
+        "",
+    ];
     assert_eq!(Vec::from_iter(hints), expected);
 }
 
 #[test]
 fn an_unpriced_model_is_cut_like_any_other_and_is_priced_later_by_an_alias() {
-    let settings = "compact.enabled = false\nprune.floor_tokens = 5000\n[models.home-made]\nwindow = 50000\n";
+    let settings =
+        "compact.enabled = false\nprune.floor_tokens = 5000\n[models.home-made]\nwindow = 50000\n";
     let proxy = Proxy::with_config(settings);
     let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.model = "home-made".into();
@@ -100,7 +120,9 @@ fn an_unpriced_model_is_cut_like_any_other_and_is_priced_later_by_an_alias() {
     assert_eq!(proxy.log().matches("[models.\"home-made\"]").count(), 1);
 
     assert_eq!(cost(&proxy, "total_usd"), 0.0);
-    proxy.restart_with(longhaul_tests::Setup::config(&format!("{settings}alias = 'gpt-5.5'")));
+    proxy.restart_with(longhaul_tests::Setup::config(&format!(
+        "{settings}alias = 'gpt-5.5'"
+    )));
     proxy.wait_for_log("earlier calls");
     assert!(cost(&proxy, "total_usd") > 0.0 && proxy.api("cost")["unpriced_calls"] == 0);
 }
@@ -118,15 +140,33 @@ fn a_client_without_markers_gets_them_only_where_they_are_known_to_be_accepted()
 }
 
 /// Takes steps with a client that changes each body by `mark`, and gives the last request that the provider got.
-fn last_of_marked_steps(proxy: &Proxy, conversation: SimClient, mark: impl Fn(&mut Value)) -> Arc<SeenCall> {
-    let mut conversation = SimClient { markers: None, ..conversation };
+fn last_of_marked_steps(
+    proxy: &Proxy,
+    conversation: SimClient,
+    mark: impl Fn(&mut Value),
+) -> Arc<SeenCall> {
+    let mut conversation = SimClient {
+        markers: None,
+        ..conversation
+    };
     conversation.user("Lint the files.");
     for step in 0..4 {
-        conversation.assistant(ModelAnswer::call("bash", json!({"command": format!("lint {step}")})));
+        conversation.assistant(ModelAnswer::call(
+            "bash",
+            json!({"command": format!("lint {step}")}),
+        ));
         conversation.results([lines(&format!("file-{step}"), 6000)]);
         let mut body = conversation.body();
         mark(&mut body);
-        assert_eq!(proxy.send(&SimRequest { body: body.to_string().into(), ..conversation.request() }).status, 200);
+        assert_eq!(
+            proxy
+                .send(&SimRequest {
+                    body: body.to_string().into(),
+                    ..conversation.request()
+                })
+                .status,
+            200
+        );
     }
     proxy.provider.records().pop().unwrap()
 }
@@ -138,7 +178,11 @@ fn a_marker_that_stays_on_the_users_prompt_is_joined_by_one_that_advances() {
         body["messages"][0]["content"] = json!([block]);
     });
     assert_eq!(markers(&last).len(), 2);
-    assert!(last.usage.cache_read > 2 * (last.usage.prompt() - last.usage.cache_read), "{:?}", last.usage);
+    assert!(
+        last.usage.cache_read > 2 * (last.usage.prompt() - last.usage.cache_read),
+        "{:?}",
+        last.usage
+    );
 }
 
 #[test]
@@ -146,24 +190,45 @@ fn claude_at_openrouter_gets_the_markers_that_its_client_leaves_out() {
     let marked_messages = |upstream: &str, model: &str, mark: &dyn Fn(&mut Value)| {
         let proxy = Proxy::with_config(&format!("upstreams.{upstream}.url = '{{provider}}'"));
         let path_prefix = format!("/{upstream}");
-        let conversation = SimClient { model: model.into(), path_prefix, ..SimClient::new(SimApi::Chat) };
-        let body = last_of_marked_steps(&proxy, conversation, mark).request.json().unwrap();
+        let conversation = SimClient {
+            model: model.into(),
+            path_prefix,
+            ..SimClient::new(SimApi::Chat)
+        };
+        let body = last_of_marked_steps(&proxy, conversation, mark)
+            .request
+            .json()
+            .unwrap();
         let messages = body["messages"].as_array().unwrap();
-        let is_marked = |at: &usize| messages[*at].to_string().contains(r#""cache_control":{"type":"ephemeral"}"#);
+        let is_marked = |at: &usize| {
+            messages[*at]
+                .to_string()
+                .contains(r#""cache_control":{"type":"ephemeral"}"#)
+        };
         (0..messages.len()).filter(is_marked).collect::<Vec<_>>()
     };
     let claude = "anthropic/claude-sonnet-4.6";
     assert_eq!(marked_messages("openrouter", claude, &|_| ()), [0, 9]);
     assert_eq!(marked_messages("gateway", claude, &|_| ()), [0; 0]);
-    assert_eq!(marked_messages("openrouter", "openai/gpt-5.5", &|_| ()), [0; 0]);
+    assert_eq!(
+        marked_messages("openrouter", "openai/gpt-5.5", &|_| ()),
+        [0; 0]
+    );
 
-    let on_the_prompt = |body: &mut Value| body["messages"][1]["cache_control"] = json!({"type": "ephemeral"});
-    assert_eq!(marked_messages("openrouter", claude, &on_the_prompt), [1, 9]);
+    let on_the_prompt =
+        |body: &mut Value| body["messages"][1]["cache_control"] = json!({"type": "ephemeral"});
+    assert_eq!(
+        marked_messages("openrouter", claude, &on_the_prompt),
+        [1, 9]
+    );
     let in_the_newest_result = |body: &mut Value| {
         let content = &mut body["messages"].as_array_mut().unwrap().last_mut().unwrap()["content"];
         *content = json!([{"type": "text", "text": content.take(), "cache_control": {"type": "ephemeral"}}]);
     };
-    assert_eq!(marked_messages("openrouter", claude, &in_the_newest_result), [9]);
+    assert_eq!(
+        marked_messages("openrouter", claude, &in_the_newest_result),
+        [9]
+    );
 }
 
 #[test]
@@ -172,8 +237,17 @@ fn the_prefix_that_a_warm_cut_leaves_alone_is_still_read_from_the_cache() {
     let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.model = "claude-sonnet-4-6".into();
     let records = agent.play(WorkScript::new(3).without_pauses().take(150));
-    let cuts: Vec<_> = records.windows(2).filter(|pair| has_cut(pair)).map(|pair| pair[1].usage).collect();
-    assert!(cuts[1..].iter().any(|usage| usage.cache_read * 3 > usage.prompt()), "{cuts:?}");
+    let cuts: Vec<_> = records
+        .windows(2)
+        .filter(|pair| has_cut(pair))
+        .map(|pair| pair[1].usage)
+        .collect();
+    assert!(
+        cuts[1..]
+            .iter()
+            .any(|usage| usage.cache_read * 3 > usage.prompt()),
+        "{cuts:?}"
+    );
     assert!(records.iter().all(|record| markers(record).len() <= 4));
 }
 
@@ -182,13 +256,20 @@ fn short_pauses_that_keep_coming_get_the_long_lifetime() {
     let proxy = Proxy::with_config("prune.enabled = false\ncompact.enabled = false");
     let mut agent = proxy.agent(SimApi::Anthropic);
     let steady = lint_files(&mut agent, 0..10);
-    assert!(steady.iter().all(|record| record.usage.cache_write_long == 0));
+    assert!(
+        steady
+            .iter()
+            .all(|record| record.usage.cache_write_long == 0)
+    );
     let mut after_a_pause = |number| {
         proxy.advance(900);
         lint_files(&mut agent, [number]).remove(0).usage
     };
     let last = (10..20).map(&mut after_a_pause).last().unwrap();
-    assert!(last.cache_write_long > 0 && last.cache_read * 10 > last.prompt() * 8, "{last:?}");
+    assert!(
+        last.cache_write_long > 0 && last.cache_read * 10 > last.prompt() * 8,
+        "{last:?}"
+    );
 }
 
 #[test]
@@ -197,7 +278,9 @@ fn a_one_off_request_without_tools_gets_no_marker() {
     let mut agent = proxy.agent(SimApi::Anthropic);
     (agent.conversation.markers, agent.conversation.tools) = (None, Vec::new());
     agent.user(&report(0));
-    agent.conversation.assistant(ModelAnswer::text("I have read it."));
+    agent
+        .conversation
+        .assistant(ModelAnswer::text("I have read it."));
     agent.user("What does it say?");
     assert_eq!(markers(&agent.view()), []);
 }
@@ -205,7 +288,9 @@ fn a_one_off_request_without_tools_gets_no_marker() {
 #[test]
 fn an_upstream_that_keeps_missing_is_cut_where_one_that_hits_is_not() {
     let proxy = Proxy::with_config(&format!("compact.enabled = false\n{CHEAP_READS}"));
-    proxy.provider.configure(|profile| profile.min_cached = u64::MAX);
+    proxy
+        .provider
+        .configure(|profile| profile.min_cached = u64::MAX);
     let mut agent = proxy.agent(SimApi::Chat);
     agent.conversation.model = "deepseek-flash".into();
     assert!(has_cut(&lint_files(&mut agent, 0..50)));

@@ -32,14 +32,29 @@ fn run_starts_claude_as_it_is_where_a_policy_is_cached() {
     let machine = machine_with_claude();
     for cache in [POLICY, "{\"permissions\": "] {
         machine.write(CACHE, cache);
-        for command in [&["run", "claude", "-p", "hi"][..], &["run", "sh", "-c", "claude -p hi"]] {
+        for command in [
+            &["run", "claude", "-p", "hi"][..],
+            &["run", "sh", "-c", "claude -p hi"],
+        ] {
             let Finished { stdout, stderr, .. } = machine.cli(command);
             assert_eq!(stdout, "direct -p hi\n");
-            assert!(stderr.contains(CACHE) && stderr.contains("An admin can"), "{stderr}");
+            assert!(
+                stderr.contains(CACHE) && stderr.contains("An admin can"),
+                "{stderr}"
+            );
         }
     }
-    assert!(machine.cli(&["doctor"]).stdout.contains("it will not be routed"));
-    assert!(is_routed(machine.cli(&["run", "printenv", "ANTHROPIC_BASE_URL"])));
+    assert!(
+        machine
+            .cli(&["doctor"])
+            .stdout
+            .contains("it will not be routed")
+    );
+    assert!(is_routed(machine.cli(&[
+        "run",
+        "printenv",
+        "ANTHROPIC_BASE_URL"
+    ])));
     for cache in ["", "{}\n"] {
         machine.write(CACHE, cache);
         assert!(is_routed(machine.cli(&["run", "claude"])));
@@ -54,13 +69,21 @@ fn env_leaves_claude_unrouted_where_a_policy_is_cached() {
         let lines = machine.cli(&["env", harness]);
         assert!(lines.stderr.contains("An admin can"), "{lines:?}");
         assert_eq!(lines.stdout.contains("OPENAI_BASE_URL"), harness == "sdk");
-        assert_eq!(machine.shell(&format!("{}\nclaude", lines.success())).success(), "direct\n");
+        assert_eq!(
+            machine
+                .shell(&format!("{}\nclaude", lines.success()))
+                .success(),
+            "direct\n"
+        );
     }
 }
 
 #[test]
 fn a_shell_that_is_already_routed_gives_way_to_a_policy_and_keeps_the_users_gateway() {
-    for (gateway, expected) in [("", "direct"), ("http://127.0.0.1:9/team", "http://127.0.0.1:9/team")] {
+    for (gateway, expected) in [
+        ("", "direct"),
+        ("http://127.0.0.1:9/team", "http://127.0.0.1:9/team"),
+    ] {
         let machine = machine_with_claude();
         let mut env = machine.command(&["env", "claude"]);
         env.env("ANTHROPIC_BASE_URL", gateway);
@@ -68,9 +91,15 @@ fn a_shell_that_is_already_routed_gives_way_to_a_policy_and_keeps_the_users_gate
         machine.write("work/remote-settings.json", POLICY);
         let at_work = format!("{lines}export CLAUDE_CONFIG_DIR=\"$HOME/work\"\n");
         assert!(is_routed(machine.shell(&format!("{lines}claude hi"))));
-        assert_eq!(machine.shell(&format!("{at_work}claude hi")).success(), format!("{expected} hi\n"));
+        assert_eq!(
+            machine.shell(&format!("{at_work}claude hi")).success(),
+            format!("{expected} hi\n")
+        );
 
-        let again = format!("{at_work}eval \"$('{}' env claude)\"; env claude", longhaul_tests::binary().display());
+        let again = format!(
+            "{at_work}eval \"$('{}' env claude)\"; env claude",
+            longhaul_tests::binary().display()
+        );
         assert_eq!(machine.shell(&again).success(), format!("{expected}\n"));
     }
 }
@@ -81,9 +110,14 @@ fn a_login_that_could_get_a_policy_is_routed_only_after_a_yes_for_that_organisat
     machine.configure("cache.keep_warm = false\ncompact.on_subscription = false");
     let answer = |typed: &str| {
         let (terminal, mut command) = (Terminal::open(), machine.command(&["run", "claude"]));
-        command.stdin(terminal.line()).stderr(terminal.line()).stdout(Stdio::piped());
+        command
+            .stdin(terminal.line())
+            .stderr(terminal.line())
+            .stdout(Stdio::piped());
         terminal.type_in(typed);
-        String::from_utf8(command.output().unwrap().stdout).unwrap().contains("/_run/")
+        String::from_utf8(command.output().unwrap().stdout)
+            .unwrap()
+            .contains("/_run/")
     };
     log_in(&machine, "max", "Mine");
     assert!(is_routed(machine.cli(&["run", "claude"])));
@@ -93,14 +127,24 @@ fn a_login_that_could_get_a_policy_is_routed_only_after_a_yes_for_that_organisat
     assert!(unasked.stderr.contains("Acme") && !is_routed(unasked));
     assert!(!is_routed(machine.cli(&["env", "claude"])));
     assert!(answer("y\n"));
-    assert!(is_routed(machine.cli(&["run", "claude"])) && is_routed(machine.cli(&["env", "claude"])));
+    assert!(
+        is_routed(machine.cli(&["run", "claude"])) && is_routed(machine.cli(&["env", "claude"]))
+    );
 
     log_in(&machine, "enterprise", "Globex");
     assert!(!answer("\n"));
-    assert!(machine.cli(&["run", "claude"]).stderr.contains("you answered no"));
+    assert!(
+        machine
+            .cli(&["run", "claude"])
+            .stderr
+            .contains("you answered no")
+    );
 
     log_in(&machine, "team", "Acme");
     machine.write(CACHE, POLICY);
     assert!(!answer("y\n"), "no answer lifts a policy that is known");
-    assert_eq!(fs::read_to_string(machine.home.path().join(CACHE)).unwrap(), POLICY);
+    assert_eq!(
+        fs::read_to_string(machine.home.path().join(CACHE)).unwrap(),
+        POLICY
+    );
 }

@@ -56,8 +56,16 @@ fn cuts_are_rare_and_the_pruned_set_only_grows() {
         let mut cuts = 0;
         for pair in records.windows(2) {
             cuts += usize::from(!pair[1].prompt.extends(&pair[0].prompt));
-            for (before, after) in pair[0].prompt.results().into_iter().zip(pair[1].prompt.results()) {
-                assert!(proxy.paths_in(before).is_empty() || before == after, "a placeholder changed");
+            for (before, after) in pair[0]
+                .prompt
+                .results()
+                .into_iter()
+                .zip(pair[1].prompt.results())
+            {
+                assert!(
+                    proxy.paths_in(before).is_empty() || before == after,
+                    "a placeholder changed"
+                );
             }
         }
         assert!((1..=9).contains(&cuts), "{cuts} cuts in 90 steps");
@@ -66,13 +74,19 @@ fn cuts_are_rare_and_the_pruned_set_only_grows() {
 
 #[test]
 fn an_excluded_tool_is_never_pruned() {
-    on_each_api(&format!("{PRUNING}prune.exclude_tools = [\"recall\"]"), |proxy, mut agent| {
-        agent.tool("recall", json!({}), lines("note", 9000));
-        agent.tool("browse", json!({}), lines("page", 9000));
-        lint_files(&mut agent, 20..50);
-        let view = prune(proxy, &mut agent);
-        assert!(view.prompt.contains(&lines("note", 9000)) && !view.prompt.contains(&lines("page", 9000)));
-    });
+    on_each_api(
+        &format!("{PRUNING}prune.exclude_tools = [\"recall\"]"),
+        |proxy, mut agent| {
+            agent.tool("recall", json!({}), lines("note", 9000));
+            agent.tool("browse", json!({}), lines("page", 9000));
+            lint_files(&mut agent, 20..50);
+            let view = prune(proxy, &mut agent);
+            assert!(
+                view.prompt.contains(&lines("note", 9000))
+                    && !view.prompt.contains(&lines("page", 9000))
+            );
+        },
+    );
 }
 
 #[test]
@@ -80,7 +94,10 @@ fn long_call_arguments_are_never_shortened() {
     on_each_api(PRUNING, |proxy, mut agent| {
         let arguments = json!({"path": "big.txt", "content": lines("written", 40_000)});
         agent.tool("write", arguments.clone(), "Written.");
-        assert_eq!(prune(proxy, &mut agent).prompt.calls()[0].input(), arguments);
+        assert_eq!(
+            prune(proxy, &mut agent).prompt.calls()[0].input(),
+            arguments
+        );
     });
 }
 
@@ -96,14 +113,18 @@ fn an_old_image_leaves_the_view_for_a_file_and_a_new_one_stays() {
         proxy.restart_with(longhaul_tests::Setup::config(PRUNING));
         let view = agent.view();
         assert_eq!(view.prompt.images(), 1);
-        let is_png = |path: &std::path::PathBuf| std::fs::read(path).unwrap().starts_with(b"\x89PNG");
+        let is_png =
+            |path: &std::path::PathBuf| std::fs::read(path).unwrap().starts_with(b"\x89PNG");
         assert!(proxy.paths_in(&view.prompt.text()).iter().any(is_png));
     });
 }
 
 #[test]
 fn bound_thinking_stays_acceptable_after_a_cut_in_the_middle_of_a_turn() {
-    for thinking in [json!({"type": "adaptive"}), json!({"type": "enabled", "budget_tokens": 2048})] {
+    for thinking in [
+        json!({"type": "adaptive"}),
+        json!({"type": "enabled", "budget_tokens": 2048}),
+    ] {
         let proxy = Proxy::with_config(PRUNING);
         let mut agent = proxy.agent(SimApi::Anthropic);
         agent.conversation.fields = json!({"thinking": thinking});
@@ -115,7 +136,10 @@ fn bound_thinking_stays_acceptable_after_a_cut_in_the_middle_of_a_turn() {
         let after = lint_files(&mut agent, 26..28);
         assert!(!after[1].prompt.contains(&report(0)) && after[1].prompt.extends(&after[0].prompt));
         assert!(after[1].request.has_beta("effort-2025-11-24"));
-        assert!(after[1].prompt.units.iter().any(|unit| unit.is_thinking()), "new thinking was lost too");
+        assert!(
+            after[1].prompt.units.iter().any(|unit| unit.is_thinking()),
+            "new thinking was lost too"
+        );
     }
 }
 
@@ -125,7 +149,10 @@ fn a_one_hour_marker_keeps_its_lifetime_and_is_priced_so() {
     let mut agent = proxy.agent(SimApi::Anthropic);
     agent.conversation.markers = Some(Lifetime::Long);
     let view = prune(&proxy, &mut agent);
-    assert_eq!(view.prompt.units.last().unwrap().marker, Some(Lifetime::Long));
+    assert_eq!(
+        view.prompt.units.last().unwrap().marker,
+        Some(Lifetime::Long)
+    );
     assert!(view.usage.cache_write_long > 0 && view.usage.cache_write == 0);
     assert_billed_truly(&proxy);
 }
@@ -138,10 +165,16 @@ fn a_re_read_that_says_unchanged_leads_to_the_pruned_content() {
     agent.read("src/settings.rs", &content);
     lint_files(&mut agent, 20..60);
     assert!(!prune(&proxy, &mut agent).prompt.contains(&content));
-    agent.read("src/settings.rs", "File unchanged since last read. Refer to the earlier result in this conversation.");
+    agent.read(
+        "src/settings.rs",
+        "File unchanged since last read. Refer to the earlier result in this conversation.",
+    );
     let view = agent.view();
     let newest = view.prompt.results().pop().unwrap();
-    assert!(newest.contains(&content) || named_file(&proxy, newest) == content, "{newest}");
+    assert!(
+        newest.contains(&content) || named_file(&proxy, newest) == content,
+        "{newest}"
+    );
 }
 
 #[test]
@@ -149,23 +182,45 @@ fn a_count_is_of_the_view_and_changes_nothing() {
     for api in [SimApi::Anthropic, SimApi::Responses, SimApi::Gemini] {
         let proxy = Proxy::with_config(PRUNING);
         let count = |agent: &Agent| {
-            assert_eq!(proxy.send(&agent.conversation.count_request().unwrap()).status, 200);
-            proxy.provider.records_of(RequestPurpose::Count).pop().unwrap()
+            assert_eq!(
+                proxy
+                    .send(&agent.conversation.count_request().unwrap())
+                    .status,
+                200
+            );
+            proxy
+                .provider
+                .records_of(RequestPurpose::Count)
+                .pop()
+                .unwrap()
         };
         let mut agent = proxy.agent(api);
         let view = prune(&proxy, &mut agent);
-        assert_eq!(count(&agent).prompt.results(), view.prompt.results(), "{api:?}");
+        assert_eq!(
+            count(&agent).prompt.results(),
+            view.prompt.results(),
+            "{api:?}"
+        );
 
         let last = lint_files(&mut agent, 20..35).pop().unwrap();
         let requests = request_counts(&proxy);
         proxy.advance(LONG_PAUSE);
-        assert_eq!(count(&agent).prompt.results(), last.prompt.results(), "a count made a cut");
+        assert_eq!(
+            count(&agent).prompt.results(),
+            last.prompt.results(),
+            "a count made a cut"
+        );
 
         let mut stranger = Agent::new(&proxy, SimClient::new(api));
         stranger.user("How long is this?");
-        stranger.conversation.assistant(ModelAnswer::call("read", json!({"path": "big.txt"})));
+        stranger
+            .conversation
+            .assistant(ModelAnswer::call("read", json!({"path": "big.txt"})));
         stranger.conversation.results([lines("big", 200_000)]);
-        assert_eq!(count(&stranger).request.body, stranger.conversation.count_request().unwrap().body);
+        assert_eq!(
+            count(&stranger).request.body,
+            stranger.conversation.count_request().unwrap().body
+        );
         assert_eq!(request_counts(&proxy), requests);
     }
 }
@@ -174,14 +229,14 @@ fn a_count_is_of_the_view_and_changes_nothing() {
 fn the_providers_own_tool_clearing_is_left_to_do_the_job() {
     let proxy = Proxy::with_config(PRUNING);
     let mut agent = proxy.agent(SimApi::Anthropic);
-    agent.conversation.fields = json!({"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}});
+    agent.conversation.fields =
+        json!({"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}});
     lint_files(&mut agent, 0..20);
     proxy.advance(LONG_PAUSE);
     assert!(agent.view().prompt.contains(&report(0)));
 
     let mut agent = proxy.agent(SimApi::Anthropic);
-    agent.conversation.fields =
-        json!({"context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]}});
+    agent.conversation.fields = json!({"context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]}});
     prune(&proxy, &mut agent);
 }
 
@@ -196,5 +251,8 @@ fn a_tool_reference_outlives_the_output_around_it() {
     let result = json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": content}]});
     agent.conversation.messages[2] = longhaul_sim::ClientMessage::Raw(result);
     let view = prune(&proxy, &mut agent);
-    assert!(view.prompt.results()[0].contains(&reference.to_string()) && !view.prompt.contains("found 00050"));
+    assert!(
+        view.prompt.results()[0].contains(&reference.to_string())
+            && !view.prompt.contains("found 00050")
+    );
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use longhaul_sim::{ClientMessage, ModelAnswer, SeenCall, SimApi, SimClient, ToolOutput, WorkScript};
+use longhaul_sim::{
+    ClientMessage, ModelAnswer, SeenCall, SimApi, SimClient, ToolOutput, WorkScript,
+};
 use longhaul_tests::{Agent, Proxy, Setup, lines};
 use serde_json::json;
 
@@ -11,7 +13,10 @@ use crate::common::*;
 /// The next request still has the placeholders of `pruned`.
 #[track_caller]
 fn assert_same_edits(agent: &Agent, pruned: &SeenCall) {
-    assert_eq!(agent.view().prompt.results()[1..20], pruned.prompt.results()[1..20]);
+    assert_eq!(
+        agent.view().prompt.results()[1..20],
+        pruned.prompt.results()[1..20]
+    );
 }
 
 /// A pruned conversation, on a model whose thinking does not mind a changed past.
@@ -49,12 +54,21 @@ fn a_changed_system_prompt_or_tool_list_keeps_the_edits() {
 fn a_reminder_in_the_history_is_the_same_conversation() {
     const REMINDER: &str = "<system-reminder>\nThe to-do list is empty.\n</system-reminder>";
     after_a_prune(|proxy, mut agent, pruned| {
-        agent.conversation.messages.push(ClientMessage::System(REMINDER.into()));
+        agent
+            .conversation
+            .messages
+            .push(ClientMessage::System(REMINDER.into()));
         agent.shell("pwd", "/work/shop");
         assert_same_edits(&agent, pruned);
-        agent.conversation.messages.insert(3, ClientMessage::System(REMINDER.into()));
+        agent
+            .conversation
+            .messages
+            .insert(3, ClientMessage::System(REMINDER.into()));
         assert_same_edits(&agent, pruned);
-        agent.conversation.messages.retain(|message| !matches!(message, ClientMessage::System(_)));
+        agent
+            .conversation
+            .messages
+            .retain(|message| !matches!(message, ClientMessage::System(_)));
         assert_same_edits(&agent, pruned);
         assert_eq!(request_counts(proxy).len(), 1);
     });
@@ -64,7 +78,10 @@ fn a_reminder_in_the_history_is_the_same_conversation() {
 fn a_resume_that_rewrites_the_first_message_and_the_signatures_keeps_the_edits() {
     after_a_prune(|proxy, mut agent, pruned| {
         let text = "<session_context>Today is Tuesday.</session_context>\nFix the build.".into();
-        agent.conversation.messages[0] = ClientMessage::User { text, images: Vec::new() };
+        agent.conversation.messages[0] = ClientMessage::User {
+            text,
+            images: Vec::new(),
+        };
         for message in &mut agent.conversation.messages {
             if let ClientMessage::Assistant(turn) = message {
                 turn.origin = None;
@@ -78,8 +95,11 @@ fn a_resume_that_rewrites_the_first_message_and_the_signatures_keeps_the_edits()
 #[test]
 fn an_output_that_the_harness_masks_itself_keeps_the_other_edits() {
     after_a_prune(|proxy, mut agent, pruned| {
-        let ClientMessage::Results(results) = &mut agent.conversation.messages[2] else { unreachable!() };
-        results[0].1 = ToolOutput::from("<tool_output_masked>\nmodule0 00000\n</tool_output_masked>");
+        let ClientMessage::Results(results) = &mut agent.conversation.messages[2] else {
+            unreachable!()
+        };
+        results[0].1 =
+            ToolOutput::from("<tool_output_masked>\nmodule0 00000\n</tool_output_masked>");
         assert_same_edits(&agent, pruned);
         assert_eq!(request_counts(proxy).len(), 1);
     });
@@ -91,7 +111,11 @@ fn a_switch_of_api_keeps_the_edits() {
         agent.next_turn("Try another model.");
         for api in SimApi::ALL {
             agent.conversation.switch_to(api);
-            assert_eq!(agent.view().prompt.results()[..15], pruned.prompt.results()[..15], "to {api:?}");
+            assert_eq!(
+                agent.view().prompt.results()[..15],
+                pruned.prompt.results()[..15],
+                "to {api:?}"
+            );
         }
         assert_eq!(request_counts(proxy).len(), 1);
     });
@@ -104,10 +128,19 @@ fn gemini_calls_without_ids_are_told_apart() {
     agent.conversation.gemini_ids = false;
     let outputs = ["first", "second", "third", "fourth"].map(|label| lines(label, 20_000));
     for pair in outputs.chunks(2) {
-        agent.ask(ModelAnswer::call("bash", json!({"command": "make"})).and_call("bash", json!({"command": "make"})));
+        agent.ask(
+            ModelAnswer::call("bash", json!({"command": "make"}))
+                .and_call("bash", json!({"command": "make"})),
+        );
         agent.conversation.results(pair);
     }
-    let files: Vec<String> = agent.view().prompt.results().iter().map(|shown| named_file(&proxy, shown)).collect();
+    let files: Vec<String> = agent
+        .view()
+        .prompt
+        .results()
+        .iter()
+        .map(|shown| named_file(&proxy, shown))
+        .collect();
     assert_eq!(files, outputs);
     assert_eq!(request_counts(&proxy), [3]);
 }
@@ -137,7 +170,10 @@ fn two_conversations_with_one_system_prompt_and_id_keep_separate_state() {
         second.user("Write the release notes.");
         let pruned = prune(proxy, &mut first);
         lint_files(&mut second, 0..3);
-        assert_eq!(second.view().prompt.results(), [report(0), report(1), report(2)]);
+        assert_eq!(
+            second.view().prompt.results(),
+            [report(0), report(1), report(2)]
+        );
         assert!(first.view().prompt.extends(&pruned.prompt));
         assert_eq!(request_counts(proxy), [26, 4]);
     });
@@ -177,11 +213,20 @@ fn an_old_conversation_that_arrives_for_the_first_time_stays_valid_and_warm() {
         let mut script = WorkScript::new(5).without_pauses();
         for step in script.by_ref().take(12) {
             step.begin(&proxy.provider, &mut agent.conversation);
-            agent.conversation.receive(&proxy.provider.call(&agent.conversation.request()).body()).unwrap();
+            agent
+                .conversation
+                .receive(&proxy.provider.call(&agent.conversation.request()).body())
+                .unwrap();
             step.finish(&mut agent.conversation);
         }
         let direct = proxy.provider.last().unwrap();
-        assert!(direct.prompt.results().iter().any(|result| result.len() > 4096));
+        assert!(
+            direct
+                .prompt
+                .results()
+                .iter()
+                .any(|result| result.len() > 4096)
+        );
         assert!(agent.play(script.take(4))[0].prompt.extends(&direct.prompt));
     });
 }
@@ -208,11 +253,22 @@ fn known_calls_in_a_history_that_is_not_recognised_give_a_warning_that_names_the
 fn a_checkpoint_holds_where_the_harness_spells_old_results_for_another_model() {
     let respellings: [fn(&mut ToolOutput); 3] = [
         |output| {
-            output.text = format!("{}\n\n<system-reminder>\n9 tokens left\n</system-reminder>", output.text.trim())
+            output.text = format!(
+                "{}\n\n<system-reminder>\n9 tokens left\n</system-reminder>",
+                output.text.trim()
+            )
         },
-        |output| output.text += if output.text.is_empty() { "(no tool output)" } else { "" },
         |output| {
-            output.images.drain(..).for_each(|_| output.text += "\n(tool image omitted: model does not support images)")
+            output.text += if output.text.is_empty() {
+                "(no tool output)"
+            } else {
+                ""
+            }
+        },
+        |output| {
+            output.images.drain(..).for_each(|_| {
+                output.text += "\n(tool image omitted: model does not support images)"
+            })
         },
     ];
     let proxy = Proxy::with_config(COMPACTING);
@@ -234,25 +290,35 @@ fn a_checkpoint_holds_where_the_harness_spells_old_results_for_another_model() {
     };
     for respell in respellings {
         assert!(
-            [SimApi::Responses, SimApi::Gemini, SimApi::Anthropic].into_iter().all(|api| has_checkpoint(respell, api))
+            [SimApi::Responses, SimApi::Gemini, SimApi::Anthropic]
+                .into_iter()
+                .all(|api| has_checkpoint(respell, api))
         );
     }
     assert_eq!(request_counts(&proxy).len(), 1);
-    assert!(!has_checkpoint(|output| output.text = output.text.replace("module", "other"), SimApi::Responses));
-    assert!(!has_checkpoint(|output| output.images.fill("R0lGODlh".into()), SimApi::Responses));
+    assert!(!has_checkpoint(
+        |output| output.text = output.text.replace("module", "other"),
+        SimApi::Responses
+    ));
+    assert!(!has_checkpoint(
+        |output| output.images.fill("R0lGODlh".into()),
+        SimApi::Responses
+    ));
 }
 
 /// A step whose request ends with this many messages that no later one has.
 fn with_passing(agent: &mut Agent, count: usize, answer: ModelAnswer) -> Arc<SeenCall> {
     let lasting = agent.conversation.messages.len();
-    (0..count).for_each(|number| agent.user(&format!("It is now minute {lasting}.{count}{number}.")));
+    (0..count)
+        .for_each(|number| agent.user(&format!("It is now minute {lasting}.{count}{number}.")));
     let record = agent.ask(answer);
     agent.conversation.messages.drain(lasting..lasting + count);
     record
 }
 
 #[test]
-fn a_client_that_ends_each_request_with_passing_messages_has_one_conversation_and_keeps_its_edits() {
+fn a_client_that_ends_each_request_with_passing_messages_has_one_conversation_and_keeps_its_edits()
+{
     for count in [1, 2] {
         on_each_api(SPILLING, |proxy, mut agent| {
             agent.conversation.gemini_ids = false;
@@ -261,13 +327,30 @@ fn a_client_that_ends_each_request_with_passing_messages_has_one_conversation_an
             }
             let mut shown: Vec<String> = Vec::new();
             for number in 0..8 {
-                let call = ModelAnswer::call("bash", json!({"command": format!("make part{number}")}));
-                let record =
-                    with_passing(&mut agent, count, if number % 3 == 2 { ModelAnswer::text("Done.") } else { call });
-                let results: Vec<String> = record.prompt.results().into_iter().map(String::from).collect();
-                assert!(results.starts_with(&shown) && results.iter().all(|result| result.len() < 9000));
+                let call =
+                    ModelAnswer::call("bash", json!({"command": format!("make part{number}")}));
+                let record = with_passing(
+                    &mut agent,
+                    count,
+                    if number % 3 == 2 {
+                        ModelAnswer::text("Done.")
+                    } else {
+                        call
+                    },
+                );
+                let results: Vec<String> = record
+                    .prompt
+                    .results()
+                    .into_iter()
+                    .map(String::from)
+                    .collect();
+                assert!(
+                    results.starts_with(&shown) && results.iter().all(|result| result.len() < 9000)
+                );
                 shown = results;
-                agent.conversation.results([lines(&format!("part{number}"), 20_000)]);
+                agent
+                    .conversation
+                    .results([lines(&format!("part{number}"), 20_000)]);
                 if number % 3 == 2 {
                     agent.user("Go on.");
                     proxy.settle();
@@ -284,8 +367,11 @@ fn such_a_client_keeps_its_checkpoint_when_it_masks_an_old_output_and_its_twin_s
     let proxy = Proxy::with_config(COMPACTING);
     let [mut agent, mut twin] = [(); 2].map(|()| proxy.agent(SimApi::Chat));
     let step = |agent: &mut Agent, count, number| {
-        let record =
-            with_passing(agent, count, ModelAnswer::call("bash", json!({"command": format!("lint {number}")})));
+        let record = with_passing(
+            agent,
+            count,
+            ModelAnswer::call("bash", json!({"command": format!("lint {number}")})),
+        );
         agent.conversation.results([report(number)]);
         record
     };
@@ -294,11 +380,17 @@ fn such_a_client_keeps_its_checkpoint_when_it_masks_an_old_output_and_its_twin_s
         step(&mut twin, 2, number + 100);
     }
     assert_eq!(request_counts(&proxy), [2, 2]);
-    let compacted =
-        (2..40).map(|number| step(&mut agent, 1, number)).find(|record| !record.prompt.contains(&report(0)));
-    let ClientMessage::Results(results) = &mut agent.conversation.messages[2] else { unreachable!() };
+    let compacted = (2..40)
+        .map(|number| step(&mut agent, 1, number))
+        .find(|record| !record.prompt.contains(&report(0)));
+    let ClientMessage::Results(results) = &mut agent.conversation.messages[2] else {
+        unreachable!()
+    };
     results[0].1 = ToolOutput::from("[Old tool result content cleared]");
-    assert_eq!(checkpoint(&step(&mut agent, 1, 40)), checkpoint(&compacted.unwrap()));
+    assert_eq!(
+        checkpoint(&step(&mut agent, 1, 40)),
+        checkpoint(&compacted.unwrap())
+    );
     assert_eq!(request_counts(&proxy).len(), 2);
 }
 
@@ -308,11 +400,17 @@ fn a_marker_of_ours_goes_before_a_passing_message_too() {
     let mut agent = proxy.agent(SimApi::Anthropic);
     (agent.conversation.model, agent.conversation.markers) = ("claude-sonnet-4-6".into(), None);
     let step = |number| {
-        let record =
-            with_passing(&mut agent, 1, ModelAnswer::call("bash", json!({"command": format!("lint {number}")})));
+        let record = with_passing(
+            &mut agent,
+            1,
+            ModelAnswer::call("bash", json!({"command": format!("lint {number}")})),
+        );
         agent.conversation.results([report(number)]);
         record.usage
     };
     let usage: Vec<_> = (0..6).map(step).collect();
-    assert!(usage[5].cache_read * 10 > usage[4].prompt() * 9, "{usage:?}");
+    assert!(
+        usage[5].cache_read * 10 > usage[4].prompt() * 9,
+        "{usage:?}"
+    );
 }

@@ -19,7 +19,9 @@ fn build_log() -> String {
 /// Runs a build, and gives the path of the file that its output went to.
 fn spill(proxy: &Proxy, agent: &mut Agent, output: &str) -> String {
     agent.shell("make", output);
-    proxy.paths_in(agent.view().prompt.results().last().unwrap())[0].to_string_lossy().into_owned()
+    proxy.paths_in(agent.view().prompt.results().last().unwrap())[0]
+        .to_string_lossy()
+        .into_owned()
 }
 
 fn newest_result(agent: &Agent) -> String {
@@ -52,7 +54,9 @@ fn a_spill_is_replayed_and_costs_no_cache() {
         lint_files(&mut agent, 0..4);
         agent.shell("make", build_log());
         for pair in lint_files(&mut agent, 4..7).windows(2) {
-            assert!(pair[1].prompt.extends(&pair[0].prompt) && pair[1].prompt.dropped_thinking == 0);
+            assert!(
+                pair[1].prompt.extends(&pair[0].prompt) && pair[1].prompt.dropped_thinking == 0
+            );
             assert!(pair[1].usage.cache_read + 128 > pair[0].usage.prompt());
         }
     });
@@ -61,8 +65,13 @@ fn a_spill_is_replayed_and_costs_no_cache() {
 #[test]
 fn only_the_large_one_of_parallel_outputs_is_spilled_and_it_stays_an_error() {
     on_each_api(SPILLING, |proxy, mut agent| {
-        agent.ask(ModelAnswer::call("bash", json!({"command": "ls"})).and_call("bash", json!({"command": "make"})));
-        agent.conversation.results([ToolOutput::from("Makefile"), ToolOutput::error(build_log())]);
+        agent.ask(
+            ModelAnswer::call("bash", json!({"command": "ls"}))
+                .and_call("bash", json!({"command": "make"})),
+        );
+        agent
+            .conversation
+            .results([ToolOutput::from("Makefile"), ToolOutput::error(build_log())]);
         let view = agent.view();
         assert_eq!(view.prompt.results()[0], "Makefile");
         assert_eq!(named_file(proxy, view.prompt.results()[1]), build_log());
@@ -70,7 +79,10 @@ fn only_the_large_one_of_parallel_outputs_is_spilled_and_it_stays_an_error() {
         match agent.conversation.api {
             SimApi::Anthropic => assert_eq!(body["messages"][2]["content"][1]["is_error"], true),
             SimApi::Gemini => {
-                assert!(body["contents"][2]["parts"][1]["functionResponse"]["response"]["error"].is_string())
+                assert!(
+                    body["contents"][2]["parts"][1]["functionResponse"]["response"]["error"]
+                        .is_string()
+                )
             }
             SimApi::Chat | SimApi::Responses => {}
         }
@@ -125,7 +137,11 @@ fn a_failed_read_of_a_spill_file_is_answered_with_its_text() {
             let mut fork = agent.clone();
             fork.read(&path, ToolOutput::error(failure.replace("PATH", &path)));
             let answered = fork.view();
-            assert!(answered.prompt.results()[1].contains("row 00100"), "{failure}: {}", answered.prompt.results()[1]);
+            assert!(
+                answered.prompt.results()[1].contains("row 00100"),
+                "{failure}: {}",
+                answered.prompt.results()[1]
+            );
             fork.shell("ls", "Makefile");
             assert!(fork.view().prompt.extends(&answered.prompt));
         }
@@ -144,7 +160,10 @@ fn a_failed_read_is_answered_a_page_at_a_time_to_the_end() {
         let page = newest_result(&agent);
         assert!(page.len() < 75_000);
         asked.push(path.clone());
-        path = proxy.paths_in(&page).pop().map_or(path, |next| next.to_string_lossy().into_owned());
+        path = proxy
+            .paths_in(&page)
+            .pop()
+            .map_or(path, |next| next.to_string_lossy().into_owned());
         pages += &page;
     }
     let pages: std::collections::HashSet<&str> = pages.lines().collect();
@@ -179,7 +198,9 @@ fn a_file_that_is_gone_weeks_later_is_written_again() {
 
 #[test]
 fn the_folder_can_be_set() {
-    let proxy = Proxy::with_config(&format!("{SPILLING}spill_dir = \"{{home}}/project/.outputs\""));
+    let proxy = Proxy::with_config(&format!(
+        "{SPILLING}spill_dir = \"{{home}}/project/.outputs\""
+    ));
     let path = spill(&proxy, &mut proxy.agent(SimApi::Chat), &build_log());
     assert!(std::path::Path::new(&path).starts_with(proxy.home().join("project/.outputs")));
 }
@@ -191,7 +212,10 @@ fn an_output_stays_whole_when_its_file_cannot_be_written() {
     std::fs::write(proxy.home().join("outputs"), "a file, not a folder").unwrap();
     let mut agent = proxy.agent(SimApi::Anthropic);
     agent.shell("make", build_log());
-    assert_eq!(agent.shell("ls", "Makefile").prompt.results(), [build_log()]);
+    assert_eq!(
+        agent.shell("ls", "Makefile").prompt.results(),
+        [build_log()]
+    );
     std::fs::remove_file(proxy.home().join("outputs")).unwrap();
     assert_eq!(agent.view().prompt.results()[0], build_log());
 }
@@ -246,12 +270,21 @@ fn an_upstream_and_a_model_can_override_the_size() {
     let overrides = "[upstreams.roomy]\nurl = \"{provider}\"\nspill.above_bytes = 50000\n\
                      [models.\"gpt-5.4\"]\nspill.above_bytes = 4096";
     let proxy = Proxy::with_config(&format!("{SPILLING}{overrides}"));
-    for (prefix, model, is_spilled) in
-        [("", "gpt-5.5", true), ("/roomy", "gpt-5.5", false), ("/roomy", "gpt-5.4", true)]
-    {
-        let (mut agent, output) = (proxy.agent(SimApi::Chat), lines(&format!("{prefix} {model}"), 20_000));
+    for (prefix, model, is_spilled) in [
+        ("", "gpt-5.5", true),
+        ("/roomy", "gpt-5.5", false),
+        ("/roomy", "gpt-5.4", true),
+    ] {
+        let (mut agent, output) = (
+            proxy.agent(SimApi::Chat),
+            lines(&format!("{prefix} {model}"), 20_000),
+        );
         (agent.conversation.path_prefix, agent.conversation.model) = (prefix.into(), model.into());
         agent.shell("make", &*output);
-        assert_eq!(agent.view().prompt.results()[0] != output, is_spilled, "{prefix} {model}");
+        assert_eq!(
+            agent.view().prompt.results()[0] != output,
+            is_spilled,
+            "{prefix} {model}"
+        );
     }
 }

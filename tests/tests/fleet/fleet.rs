@@ -18,12 +18,20 @@ impl Fleet {
         let (database, provider) = (Postgres::start(), Arc::new(SimServer::start().unwrap()));
         let start = |machine| {
             let setup = Setup::config(config).env("LONGHAUL_STORE", &database.url());
-            setup.env("LONGHAUL_MACHINE", machine).start_before(provider.clone())
+            setup
+                .env("LONGHAUL_MACHINE", machine)
+                .start_before(provider.clone())
         };
         let replicas = std::thread::scope(|scope| {
-            ["a", "b", "c"].map(|machine| scope.spawn(move || start(machine))).map(|replica| replica.join().unwrap())
+            ["a", "b", "c"]
+                .map(|machine| scope.spawn(move || start(machine)))
+                .map(|replica| replica.join().unwrap())
         });
-        Fleet { replicas, provider, database }
+        Fleet {
+            replicas,
+            provider,
+            database,
+        }
     }
 
     pub fn on(&self, replica: usize, conversation: &SimClient) -> Agent<'_> {
@@ -46,7 +54,11 @@ impl Fleet {
     }
 
     /// Each step goes to the next replica.
-    pub fn play(&self, conversation: &mut SimClient, steps: impl Iterator<Item = ScriptStep>) -> Vec<Arc<SeenCall>> {
+    pub fn play(
+        &self,
+        conversation: &mut SimClient,
+        steps: impl Iterator<Item = ScriptStep>,
+    ) -> Vec<Arc<SeenCall>> {
         let play = |(turn, step): (usize, ScriptStep)| {
             self.advance_to(step.at);
             let mut agent = self.on(turn, conversation);
@@ -60,15 +72,24 @@ impl Fleet {
     /// Finishes the work that is due on all replicas at once, and gives the next timer of any.
     pub fn settle(&self) -> Option<u64> {
         std::thread::scope(|scope| {
-            let settling = self.replicas.each_ref().map(|replica| scope.spawn(|| replica.settle()));
-            settling.into_iter().filter_map(|replica| replica.join().unwrap()).min()
+            let settling = self
+                .replicas
+                .each_ref()
+                .map(|replica| scope.spawn(|| replica.settle()));
+            settling
+                .into_iter()
+                .filter_map(|replica| replica.join().unwrap())
+                .min()
         })
     }
 
     pub fn advance_to(&self, unix_seconds: u64) {
         let mut next = self.settle();
         while self.provider.now() < unix_seconds {
-            self.provider.set_now(next.unwrap_or(unix_seconds).clamp(self.provider.now() + 1, unix_seconds));
+            self.provider.set_now(
+                next.unwrap_or(unix_seconds)
+                    .clamp(self.provider.now() + 1, unix_seconds),
+            );
             next = self.settle();
         }
     }
@@ -78,6 +99,9 @@ impl Fleet {
         self.settle();
         let (cost, billed) = (self.replicas[1].api("cost"), self.provider.total_usd());
         assert_eq!(cost["calls"], self.provider.records().len());
-        assert!((cost["total_usd"].as_f64().unwrap() / billed - 1.0).abs() < 0.01, "{cost} against {billed}");
+        assert!(
+            (cost["total_usd"].as_f64().unwrap() / billed - 1.0).abs() < 0.01,
+            "{cost} against {billed}"
+        );
     }
 }

@@ -25,47 +25,91 @@ fn arguments<'a>(source: &'a str, method: &str) -> Vec<&'a str> {
 }
 
 fn ask(proxy: &Proxy, token: &str, method: &str, path: &str) -> SimReply {
-    let request =
-        SimRequest { method: method.into(), ..SimRequest::post(path, if method == "POST" { "{}" } else { "" }) };
+    let request = SimRequest {
+        method: method.into(),
+        ..SimRequest::post(path, if method == "POST" { "{}" } else { "" })
+    };
     proxy.send(&request.with_header("x-longhaul-token", token))
 }
 
 /// Each route's whole path, with `{}` for its parameters.
 fn routes(proxy: &Proxy, operator: &str) -> BTreeSet<String> {
     let files = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../proxy/src"));
-    let sources = files.iter().filter(|file| file.extension().is_some_and(|ending| ending == "rs"));
-    let sources = sources.map(|file| std::fs::read_to_string(file).unwrap()).filter(|text| text.contains("Router"));
+    let sources = files
+        .iter()
+        .filter(|file| file.extension().is_some_and(|ending| ending == "rs"));
+    let sources = sources
+        .map(|file| std::fs::read_to_string(file).unwrap())
+        .filter(|text| text.contains("Router"));
     // A run's own `route` method has nothing to do with ours.
     let sources: Vec<String> = sources.map(|text| text.replace("run.route(", "")).collect();
-    let prefixes: Vec<&str> = sources.iter().flat_map(|source| arguments(source, ".nest(")).chain([""]).collect();
+    let prefixes: Vec<&str> = sources
+        .iter()
+        .flat_map(|source| arguments(source, ".nest("))
+        .chain([""])
+        .collect();
     let is_served = |path: &String| {
         let is_ours = path.starts_with("/_longhaul") || path == "/metrics";
         is_ours && ask(proxy, operator, "TRACE", &path.replace("{}", "1")).status != 404
     };
     let whole_paths = |path: &str| {
-        let parts: Vec<&str> = path.split('/').map(|part| if part.starts_with('{') { "{}" } else { part }).collect();
-        let paths: Vec<_> =
-            prefixes.iter().map(|prefix| prefix.to_string() + &parts.join("/")).filter(is_served).collect();
-        assert!(!paths.is_empty(), "this test cannot find where {path} is served");
+        let parts: Vec<&str> = path
+            .split('/')
+            .map(|part| if part.starts_with('{') { "{}" } else { part })
+            .collect();
+        let paths: Vec<_> = prefixes
+            .iter()
+            .map(|prefix| prefix.to_string() + &parts.join("/"))
+            .filter(is_served)
+            .collect();
+        assert!(
+            !paths.is_empty(),
+            "this test cannot find where {path} is served"
+        );
         paths
     };
-    sources.iter().flat_map(|source| arguments(source, ".route(")).flat_map(whole_paths).collect()
+    sources
+        .iter()
+        .flat_map(|source| arguments(source, ".route("))
+        .flat_map(whole_paths)
+        .collect()
 }
 
 /// The ways to ask a route about a conversation or call, by what is asked.
 fn paths_about(route: &str, id: &str) -> Vec<String> {
     let path = route.replacen("{}", id, 1).replace("{}", "1");
-    let queries = ["all=true&by=machine", "by=conversation", &format!("conversation={id}"), &format!("tenant={MARK}")];
+    let queries = [
+        "all=true&by=machine",
+        "by=conversation",
+        &format!("conversation={id}"),
+        &format!("tenant={MARK}"),
+    ];
     queries.map(|query| format!("{path}?{query}")).into()
 }
 
 /// What a token is told about `ids` by every route, with the id itself taken out.
-fn answers(proxy: &Proxy, token: &str, routes: &BTreeSet<String>, ids: &[String]) -> BTreeMap<String, Vec<String>> {
+fn answers(
+    proxy: &Proxy,
+    token: &str,
+    routes: &BTreeSet<String>,
+    ids: &[String],
+) -> BTreeMap<String, Vec<String>> {
     let of_route = |route: &String| {
-        let paths = ids.iter().flat_map(|id| paths_about(route, id).into_iter().map(move |path| (id, path)));
+        let paths = ids.iter().flat_map(|id| {
+            paths_about(route, id)
+                .into_iter()
+                .map(move |path| (id, path))
+        });
         let answer = |(id, path): (&String, String)| {
             let reply = ask(proxy, token, "GET", &path);
-            format!("{} {}", reply.status, reply.text().replace(id, "ID").replace(&format!("tenant={MARK}"), ""))
+            format!(
+                "{} {}",
+                reply.status,
+                reply
+                    .text()
+                    .replace(id, "ID")
+                    .replace(&format!("tenant={MARK}"), "")
+            )
         };
         (route.clone(), paths.map(answer).collect())
     };
@@ -77,15 +121,16 @@ fn work(fleet: &Fleet, agent: &mut Agent, label: &str) {
     agent.shell(&format!("cat {label}.log"), lines(label, 30_000));
     agent.view();
     agent.conversation.system += &format!(" Mind the {label}.");
-    fleet
-        .provider
-        .answer_next(ModelAnswer::call("write", json!({"path": label})).stopped(longhaul_sim::SimStop::Length));
+    fleet.provider.answer_next(
+        ModelAnswer::call("write", json!({"path": label})).stopped(longhaul_sim::SimStop::Length),
+    );
     assert_eq!(agent.send().status, 200);
     fleet.settle();
 }
 
 fn json(proxy: &Proxy, token: &str, name: &str) -> Value {
-    serde_json::from_slice(&ask(proxy, token, "GET", &format!("/_longhaul/api/{name}")).body()).unwrap()
+    serde_json::from_slice(&ask(proxy, token, "GET", &format!("/_longhaul/api/{name}")).body())
+        .unwrap()
 }
 
 #[test]
@@ -95,43 +140,85 @@ fn no_route_shows_or_changes_anything_of_another_tenant() {
     let proxy = &fleet.replicas[0];
     let [operator, red, blue] = ["local", MARK, "blue"].map(|tenant| proxy.token(tenant, "admin"));
     let routes = routes(proxy, &operator);
-    assert!(routes.contains("/metrics") && routes.contains("/_longhaul/api/calls/{}/raw"), "{routes:?}");
-    let [mut red_agent, mut blue_agent] = [&red, &blue].map(|token| fleet.agent_of(0, SimApi::Chat, token));
+    assert!(
+        routes.contains("/metrics") && routes.contains("/_longhaul/api/calls/{}/raw"),
+        "{routes:?}"
+    );
+    let [mut red_agent, mut blue_agent] =
+        [&red, &blue].map(|token| fleet.agent_of(0, SimApi::Chat, token));
     red_agent.conversation.messages.clear();
     red_agent.user(&lines(MARK, 8000));
     work(&fleet, &mut red_agent, MARK);
     work(&fleet, &mut blue_agent, "azure");
-    let conversation = json(proxy, &red, "conversations")[0]["id"].as_str().unwrap().to_owned();
+    let conversation = json(proxy, &red, "conversations")[0]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let call = fleet.database.query(&format!(
         "SELECT lpad(to_hex(id), 16, '0') FROM calls WHERE tenant = '{MARK}' ORDER BY serial DESC LIMIT 1"
     ));
-    let (ids, no_ids) = ([conversation, call], [NO_SUCH_ID, NO_SUCH_ID].map(String::from));
+    let (ids, no_ids) = (
+        [conversation, call],
+        [NO_SUCH_ID, NO_SUCH_ID].map(String::from),
+    );
 
-    let (of_red, of_blue) = (answers(proxy, &red, &routes, &ids), answers(proxy, &blue, &routes, &ids));
+    let (of_red, of_blue) = (
+        answers(proxy, &red, &routes, &ids),
+        answers(proxy, &blue, &routes, &ids),
+    );
     let of_nothing = answers(proxy, &blue, &routes, &no_ids);
     for (route, answers) in &of_blue {
-        assert!(answers.iter().all(|answer| !answer.contains(MARK)), "{route} shows another tenant's words");
-        assert!(*answers == of_nothing[route], "{route} tells another tenant's id from one that does not exist");
+        assert!(
+            answers.iter().all(|answer| !answer.contains(MARK)),
+            "{route} shows another tenant's words"
+        );
+        assert!(
+            *answers == of_nothing[route],
+            "{route} tells another tenant's id from one that does not exist"
+        );
     }
     let shows_red = |route: &str| of_red[route].iter().any(|answer| answer.contains(MARK));
-    for route in ["conversations", "conversations/{}", "calls/{}", "calls/{}/raw", "breaks"] {
-        assert!(shows_red(&format!("/_longhaul/api/{route}")), "the test does not reach {route}");
+    for route in [
+        "conversations",
+        "conversations/{}",
+        "calls/{}",
+        "calls/{}/raw",
+        "breaks",
+    ] {
+        assert!(
+            shows_red(&format!("/_longhaul/api/{route}")),
+            "the test does not reach {route}"
+        );
     }
 
-    for path in routes.iter().flat_map(|route| ids.iter().flat_map(|id| paths_about(route, id))) {
+    for path in routes
+        .iter()
+        .flat_map(|route| ids.iter().flat_map(|id| paths_about(route, id)))
+    {
         for method in ["POST", "PUT", "PATCH", "DELETE"] {
-            assert!(!ask(proxy, &blue, method, &path).text().contains(MARK), "{method} {path}");
+            assert!(
+                !ask(proxy, &blue, method, &path).text().contains(MARK),
+                "{method} {path}"
+            );
         }
     }
-    assert!(answers(proxy, &red, &routes, &ids) == of_red, "another tenant's request has changed something");
+    assert!(
+        answers(proxy, &red, &routes, &ids) == of_red,
+        "another tenant's request has changed something"
+    );
 
     // Whatever red does, and without the clock moving, no figure that blue can see may move.
     let before = answers(proxy, &blue, &routes, &no_ids[..1]);
     red_agent.user("And more.");
     (0..3).for_each(|replica| drop(fleet.on(replica, &red_agent.conversation).view()));
-    proxy.cli(&["tenants", "budget", "7", "--tenant", MARK]).success();
+    proxy
+        .cli(&["tenants", "budget", "7", "--tenant", MARK])
+        .success();
     fleet.settle();
     for (route, answers) in answers(proxy, &blue, &routes, &no_ids[..1]) {
-        assert!(answers == before[&route], "{route} moves with another tenant's calls");
+        assert!(
+            answers == before[&route],
+            "{route} moves with another tenant's calls"
+        );
     }
 }

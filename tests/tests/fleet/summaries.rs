@@ -8,7 +8,8 @@ use serde_json::json;
 
 use crate::fleet::Fleet;
 
-const SMALL_WINDOW: &str = "compact.limit_tokens = 12000\nprune.enabled = false\nspill.enabled = false";
+const SMALL_WINDOW: &str =
+    "compact.limit_tokens = 12000\nprune.enabled = false\nspill.enabled = false";
 
 fn summaries(fleet: &Fleet) -> usize {
     fleet.provider.records_of(RequestPurpose::Summary).len()
@@ -20,17 +21,28 @@ fn grow(conversation: &mut SimClient, step: usize) {
 }
 
 /// Grows a conversation until the first replica asks for its summary, which the provider holds back.
-fn with_stalled_summary<'a>(scope: &'a Scope<'a, '_>, fleet: &Fleet, gate: &StallGate) -> SimClient {
-    fleet.provider.fail_next(RequestPurpose::Summary, Fault::Stall(gate.clone()));
+fn with_stalled_summary<'a>(
+    scope: &'a Scope<'a, '_>,
+    fleet: &Fleet,
+    gate: &StallGate,
+) -> SimClient {
+    fleet
+        .provider
+        .fail_next(RequestPurpose::Summary, Fault::Stall(gate.clone()));
     let mut agent = fleet.replicas[0].agent(SimApi::Anthropic);
     for step in (0..40).take_while(|_| summaries(fleet) == 0) {
         grow(&mut agent.conversation, step);
         agent.view();
         // Setting the clock waits for the summary.
-        let clock = SimRequest::post("/_longhaul/clock", json!({"now": fleet.provider.now()}).to_string());
+        let clock = SimRequest::post(
+            "/_longhaul/clock",
+            json!({"now": fleet.provider.now()}).to_string(),
+        );
         let url = fleet.replicas[0].url();
         let settling = scope.spawn(move || longhaul_tests::send(&url, &clock));
-        eventually("its work ends or stalls", || settling.is_finished() || summaries(fleet) > 0);
+        eventually("its work ends or stalls", || {
+            settling.is_finished() || summaries(fleet) > 0
+        });
     }
     agent.conversation
 }
@@ -51,25 +63,39 @@ fn a_replica_killed_during_a_summary_leaves_it_to_another() {
     fleet.replicas[1].advance(61);
     (100..112).for_each(|step| drop(agent.shell("make", lines(&format!("step{step}"), 2500))));
     let view = fleet.on(2, &agent.conversation).view();
-    assert!(summaries(&fleet) >= 2 && view.prompt.contains("## Goal") && !view.prompt.contains("step0 00020"));
+    assert!(
+        summaries(&fleet) >= 2
+            && view.prompt.contains("## Goal")
+            && !view.prompt.contains("step0 00020")
+    );
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_request_that_cannot_fit_waits_for_the_summary_that_another_replica_is_writing() {
-    let (fleet, gate) = (Fleet::start(&format!("{SMALL_WINDOW}\nmodels.'*'.window = 14000")), StallGate::default());
+    let (fleet, gate) = (
+        Fleet::start(&format!("{SMALL_WINDOW}\nmodels.'*'.window = 14000")),
+        StallGate::default(),
+    );
     fleet.provider.configure(|profile| profile.window = 14_000);
     std::thread::scope(|scope| {
         let mut conversation = with_stalled_summary(scope, &fleet, &gate);
         (100..108).for_each(|step| grow(&mut conversation, step));
         let fleet = &fleet;
         let waiting = scope.spawn(move || fleet.replicas[1].send(&conversation.request()));
-        let is_polling = "SELECT count(*) > 0 FROM pg_stat_activity WHERE query LIKE 'SELECT 1 FROM claims%'";
-        eventually("the other replica waits", || waiting.is_finished() || fleet.database.query(is_polling) == "t");
+        let is_polling =
+            "SELECT count(*) > 0 FROM pg_stat_activity WHERE query LIKE 'SELECT 1 FROM claims%'";
+        eventually("the other replica waits", || {
+            waiting.is_finished() || fleet.database.query(is_polling) == "t"
+        });
         gate.open();
         assert_eq!(waiting.join().unwrap().status, 200);
     });
-    let view = fleet.provider.records_of(RequestPurpose::Step).pop().unwrap();
+    let view = fleet
+        .provider
+        .records_of(RequestPurpose::Step)
+        .pop()
+        .unwrap();
     assert!(view.prompt.contains("## Goal") && summaries(&fleet) == 1);
 }
 
@@ -85,7 +111,12 @@ fn three_replicas_stop_paying_for_failed_summaries_as_soon_as_one_would() {
             fleet.on(step % replicas, &conversation).view();
             fleet.settle();
         }
-        assert!(fleet.replicas[0].api("notices").to_string().contains("summaries_stopped"));
+        assert!(
+            fleet.replicas[0]
+                .api("notices")
+                .to_string()
+                .contains("summaries_stopped")
+        );
         summaries(&fleet)
     };
     assert_eq!(paid(3), paid(1));

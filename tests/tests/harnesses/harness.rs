@@ -30,48 +30,105 @@ impl Harness {
     pub fn command(self, prompt: &str, resume: bool) -> Vec<String> {
         let (start, resuming, before_prompt): (&[&str], &[&str], &[&str]) = match self {
             Harness::Claude => (&["claude", "--permission-mode", "manual"], &["-c"], &["-p"]),
-            Harness::Codex => {
-                (&["codex", "exec", "--skip-git-repo-check", "-s", "danger-full-access"], &["resume", "--last"], &[])
-            }
-            Harness::Gemini => (&["gemini", "--yolo", "-m", "gemini-3.8-flash"], &["--resume", "latest"], &["-p"]),
+            Harness::Codex => (
+                &[
+                    "codex",
+                    "exec",
+                    "--skip-git-repo-check",
+                    "-s",
+                    "danger-full-access",
+                ],
+                &["resume", "--last"],
+                &[],
+            ),
+            Harness::Gemini => (
+                &["gemini", "--yolo", "-m", "gemini-3.8-flash"],
+                &["--resume", "latest"],
+                &["-p"],
+            ),
             Harness::Opencode2(model) => (&["opencode2", "run", "-m", model], &["-c"], &[]),
-            Harness::Opencode => (&["opencode", "run", "-m", "anthropic/claude-sonnet-4-6"], &["-c"], &[]),
+            Harness::Opencode => (
+                &["opencode", "run", "-m", "anthropic/claude-sonnet-4-6"],
+                &["-c"],
+                &[],
+            ),
             Harness::Pi(model) => (&["pi", "--model", model], &["-c"], &["-p"]),
             Harness::Copilot => (&["copilot", "--allow-all-tools"], &["--continue"], &["-p"]),
             // It resumes only on a terminal.
-            Harness::Cline(name) => (&["cline", "--act", "-P", provider(name), "-m", model(name)], &[], &[]),
-            Harness::OpenClaw(name) => {
-                (&["openclaw", "agent", "--local", "--session-id", "test", "--model", name], &[], &["-m"])
-            }
-            Harness::Hermes(name) => {
-                (&["hermes", "chat", "-Q", "--provider", provider(name), "-m", model(name)], &["-c"], &["-q"])
-            }
+            Harness::Cline(name) => (
+                &["cline", "--act", "-P", provider(name), "-m", model(name)],
+                &[],
+                &[],
+            ),
+            Harness::OpenClaw(name) => (
+                &[
+                    "openclaw",
+                    "agent",
+                    "--local",
+                    "--session-id",
+                    "test",
+                    "--model",
+                    name,
+                ],
+                &[],
+                &["-m"],
+            ),
+            Harness::Hermes(name) => (
+                &[
+                    "hermes",
+                    "chat",
+                    "-Q",
+                    "--provider",
+                    provider(name),
+                    "-m",
+                    model(name),
+                ],
+                &["-c"],
+                &["-q"],
+            ),
         };
-        [start, if resume { resuming } else { &[] }, before_prompt, &[prompt]]
-            .concat()
-            .into_iter()
-            .map(String::from)
-            .collect()
+        [
+            start,
+            if resume { resuming } else { &[] },
+            before_prompt,
+            &[prompt],
+        ]
+        .concat()
+        .into_iter()
+        .map(String::from)
+        .collect()
     }
 
     pub fn shell(self, command: &str) -> ModelAnswer {
         match self {
             Harness::Opencode2(_) => ModelAnswer::call("shell", json!({"command": command})),
             Harness::Claude => ModelAnswer::call("Bash", json!({"command": command})),
-            Harness::Gemini => {
-                ModelAnswer::call("run_shell_command", json!({"command": command, "description": "Look"}))
-            }
+            Harness::Gemini => ModelAnswer::call(
+                "run_shell_command",
+                json!({"command": command, "description": "Look"}),
+            ),
             Harness::Opencode | Harness::Copilot => {
                 ModelAnswer::call("bash", json!({"command": command, "description": "Look"}))
             }
             Harness::Pi(_) => ModelAnswer::call("bash", json!({"command": command})),
             Harness::Cline(_) => ModelAnswer::call("run_commands", json!({"commands": [command]})),
-            Harness::OpenClaw(_) => ModelAnswer::call("exec", json!({"command": command, "yieldMs": 120_000})),
+            Harness::OpenClaw(_) => {
+                ModelAnswer::call("exec", json!({"command": command, "yieldMs": 120_000}))
+            }
             Harness::Hermes(_) => ModelAnswer::call("terminal", json!({"command": command})),
             Harness::Codex => {
-                let code = format!("text((await tools.exec_command({})).output);", json!({"cmd": command}));
-                let call = ModelCall { namespace: Some("functions".into()), ..ModelCall::custom("exec", &code) };
-                ModelAnswer { calls: vec![call], ..ModelAnswer::default() }
+                let code = format!(
+                    "text((await tools.exec_command({})).output);",
+                    json!({"cmd": command})
+                );
+                let call = ModelCall {
+                    namespace: Some("functions".into()),
+                    ..ModelCall::custom("exec", &code)
+                };
+                ModelAnswer {
+                    calls: vec![call],
+                    ..ModelAnswer::default()
+                }
             }
         }
     }
@@ -83,9 +140,13 @@ impl Harness {
             Harness::Codex => self.shell(&format!("cat {path}")),
             Harness::Gemini => ModelAnswer::call("read_file", json!({"file_path": path})),
             Harness::Opencode => ModelAnswer::call("read", json!({"filePath": path})),
-            Harness::Pi(_) | Harness::OpenClaw(_) => ModelAnswer::call("read", json!({"path": path})),
+            Harness::Pi(_) | Harness::OpenClaw(_) => {
+                ModelAnswer::call("read", json!({"path": path}))
+            }
             Harness::Copilot => ModelAnswer::call("view", json!({"path": path})),
-            Harness::Cline(_) => ModelAnswer::call("read_files", json!({"files": [{"path": path}]})),
+            Harness::Cline(_) => {
+                ModelAnswer::call("read_files", json!({"files": [{"path": path}]}))
+            }
             Harness::Hermes(_) => ModelAnswer::call("read_file", json!({"path": path})),
         }
     }
@@ -93,19 +154,32 @@ impl Harness {
     /// Writes the harness's own settings, as a user with a gateway at `url` has them.
     pub fn use_gateway(self, stage: &Stage, url: &str) {
         match self {
-            Harness::Claude => stage.write(".claude/settings.json", json!({"env": {"ANTHROPIC_BASE_URL": url}})),
-            Harness::Codex => stage.write(".codex/config.toml", format!("openai_base_url = '{url}/v1'")),
+            Harness::Claude => stage.write(
+                ".claude/settings.json",
+                json!({"env": {"ANTHROPIC_BASE_URL": url}}),
+            ),
+            Harness::Codex => stage.write(
+                ".codex/config.toml",
+                format!("openai_base_url = '{url}/v1'"),
+            ),
             Harness::Gemini => {
                 stage.write(".gemini/.env", format!("GOOGLE_GEMINI_BASE_URL={url}"));
-                stage.write(".gemini/settings.json", json!({"security": {"auth": {"selectedType": "gemini-api-key"}}}));
+                stage.write(
+                    ".gemini/settings.json",
+                    json!({"security": {"auth": {"selectedType": "gemini-api-key"}}}),
+                );
             }
             Harness::Opencode | Harness::Opencode2(_) => {
                 let options = json!({"options": {"baseURL": format!("{url}/v1")}});
-                stage.write(".config/opencode/opencode.json", json!({"provider": {"anthropic": options}}));
+                stage.write(
+                    ".config/opencode/opencode.json",
+                    json!({"provider": {"anthropic": options}}),
+                );
             }
-            Harness::Pi(_) => {
-                stage.write(".pi/agent/models.json", json!({"providers": {"anthropic": {"baseUrl": url}}}))
-            }
+            Harness::Pi(_) => stage.write(
+                ".pi/agent/models.json",
+                json!({"providers": {"anthropic": {"baseUrl": url}}}),
+            ),
             _ => unimplemented!("no test gives {self:?} a gateway"),
         }
     }

@@ -9,18 +9,31 @@ use crate::stage::Stage;
 fn replay_finds_every_call_and_its_usage(harness: Harness) {
     let stage = Stage::new();
     harness.use_gateway(&stage, stage.provider.url());
-    stage.play(harness, &harness.command("Read the logs.", false), work(harness, 0..3).into_iter().collect());
+    stage.play(
+        harness,
+        &harness.command("Read the logs.", false),
+        work(harness, 0..3).into_iter().collect(),
+    );
 
-    let report: Value = serde_json::from_str(&stage.execute(&["longhaul", "replay", "--json"]).success()).unwrap();
+    let report: Value =
+        serde_json::from_str(&stage.execute(&["longhaul", "replay", "--json"]).success()).unwrap();
     let (total, steps) = (&report["total"], stage.steps());
     assert_eq!(total["steps"], steps.len(), "{report}");
-    assert_eq!(total["recorded"]["prompt_tokens"], steps.iter().map(|step| step.usage.prompt()).sum::<u64>());
+    assert_eq!(
+        total["recorded"]["prompt_tokens"],
+        steps.iter().map(|step| step.usage.prompt()).sum::<u64>()
+    );
     assert_eq!(total["damaged_lines"], 0);
     let imported = import(&stage);
     assert_eq!(imported["rows"][0]["calls"], steps.len(), "{imported}");
-    assert_eq!(imported["rows"][0]["output_tokens"], steps.iter().map(|step| step.usage.output).sum::<u64>());
+    assert_eq!(
+        imported["rows"][0]["output_tokens"],
+        steps.iter().map(|step| step.usage.output).sum::<u64>()
+    );
     assert_eq!(imported["passed_over"], json!({}));
-    stage.execute(&["longhaul", "search", "--speaker", "user", "Read the logs"]).success();
+    stage
+        .execute(&["longhaul", "search", "--speaker", "user", "Read the logs"])
+        .success();
 }
 
 fn import(stage: &Stage) -> Value {

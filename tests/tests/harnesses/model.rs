@@ -9,10 +9,15 @@ use longhaul_sim::{ModelAnswer, SeenPrompt, SimRole, Simulator, StallGate, UnitC
 use crate::harness::Harness;
 
 pub const FINISHED: &str = "The task is finished.";
-pub const HARNESS_SUMMARY: &str = "<state_snapshot><summary>Many logs were read.</summary></state_snapshot>";
+pub const HARNESS_SUMMARY: &str =
+    "<state_snapshot><summary>Many logs were read.</summary></state_snapshot>";
 
 /// Words by which the harnesses ask for a summary at the end of the history.
-const COMPACTION_WORDS: [&str; 3] = ["create a detailed summary", "CONTEXT CHECKPOINT COMPACTION", "<state_snapshot>"];
+const COMPACTION_WORDS: [&str; 3] = [
+    "create a detailed summary",
+    "CONTEXT CHECKPOINT COMPACTION",
+    "<state_snapshot>",
+];
 
 pub enum Move {
     Say(ModelAnswer),
@@ -64,8 +69,12 @@ pub fn play(simulator: &Simulator, harness: Harness, spill_folder: PathBuf, move
             Some(Move::Say(answer)) => answer,
             Some(Move::ReadBack) => {
                 let result = prompt.results().pop().unwrap_or_default();
-                let start = result.find(&*spill_folder.to_string_lossy()).unwrap_or(result.len());
-                let path = result[start..].split(|c: char| c.is_whitespace() || "\\\"'`,;)]>".contains(c)).next();
+                let start = result
+                    .find(&*spill_folder.to_string_lossy())
+                    .unwrap_or(result.len());
+                let path = result[start..]
+                    .split(|c: char| c.is_whitespace() || "\\\"'`,;)]>".contains(c))
+                    .next();
                 harness.read(path.unwrap_or_default().trim_end_matches('.'))
             }
             Some(Move::Open(gate)) => {
@@ -79,7 +88,11 @@ pub fn play(simulator: &Simulator, harness: Harness, spill_folder: PathBuf, move
 }
 
 pub fn is_agent_step(prompt: &SeenPrompt) -> bool {
-    let mut newest = prompt.units.iter().rev().take_while(|unit| unit.role != SimRole::Assistant);
+    let mut newest = prompt
+        .units
+        .iter()
+        .rev()
+        .take_while(|unit| unit.role != SimRole::Assistant);
     let asks_for_summary = newest.any(|unit| {
         let text = unit.content.text();
         unit.role == SimRole::User
@@ -87,5 +100,8 @@ pub fn is_agent_step(prompt: &SeenPrompt) -> bool {
             && COMPACTION_WORDS.iter().any(|words| text.contains(words))
     });
     !asks_for_summary
-        && prompt.units.iter().any(|unit| matches!(&unit.content, UnitContent::Tools(tools) if tools.len() > 100))
+        && prompt
+            .units
+            .iter()
+            .any(|unit| matches!(&unit.content, UnitContent::Tools(tools) if tools.len() > 100))
 }

@@ -25,13 +25,22 @@ fn stage(harness: Harness) -> Stage {
     let mut stage = Stage::new();
     // Cline cuts each output to 8,000 characters.
     stage.write("project/big.log", lines("big", 7000));
-    (0..100)
-        .for_each(|number| stage.write(&format!("project/part-{number}.log"), lines(&format!("part-{number}"), 5000)));
-    stage.variables.push(("LONGHAUL_SPILL_ABOVE_BYTES", "6500".into()));
+    (0..100).for_each(|number| {
+        stage.write(
+            &format!("project/part-{number}.log"),
+            lines(&format!("part-{number}"), 5000),
+        )
+    });
+    stage
+        .variables
+        .push(("LONGHAUL_SPILL_ABOVE_BYTES", "6500".into()));
     match harness {
         Harness::Copilot => stage.variables.extend([
             ("COPILOT_PROVIDER_TYPE", "anthropic".into()),
-            ("COPILOT_PROVIDER_BASE_URL", "https://api.anthropic.com".into()),
+            (
+                "COPILOT_PROVIDER_BASE_URL",
+                "https://api.anthropic.com".into(),
+            ),
             ("COPILOT_PROVIDER_API_KEY", "dummy".into()),
             ("COPILOT_MODEL", "claude-sonnet-4-6".into()),
             ("COPILOT_OFFLINE", "true".into()),
@@ -39,7 +48,9 @@ fn stage(harness: Harness) -> Stage {
         Harness::OpenClaw(_) => {
             configure_openclaw(&stage, json!({}));
             // Without a proxy it would look the provider's name up, and there is no network.
-            stage.variables.push(("HTTPS_PROXY", stage.provider.url().into()));
+            stage
+                .variables
+                .push(("HTTPS_PROXY", stage.provider.url().into()));
         }
         _ => {}
     }
@@ -47,7 +58,8 @@ fn stage(harness: Harness) -> Stage {
 }
 
 fn configure_openclaw(stage: &Stage, mut settings: Value) {
-    settings["agents"] = json!({"defaults": {"workspace": stage.home().join("project"), "skipBootstrap": true}});
+    settings["agents"] =
+        json!({"defaults": {"workspace": stage.home().join("project"), "skipBootstrap": true}});
     settings["tools"] = json!({"codeMode": false});
     settings["plugins"] = json!({"slots": {"memory": "none"}});
     stage.write(".openclaw/openclaw.json", settings);
@@ -68,9 +80,20 @@ fn resume(stage: &Stage, harness: Harness) {
         return;
     }
     let mut sessions = fs::read_dir(stage.home().join(".cline/data/sessions")).unwrap();
-    let id = sessions.next().unwrap().unwrap().file_name().into_string().unwrap();
+    let id = sessions
+        .next()
+        .unwrap()
+        .unwrap()
+        .file_name()
+        .into_string()
+        .unwrap();
     let answer = ModelAnswer::text("It goes on.");
-    model::play(&stage.provider, harness, stage.spill_folder(), vec![Move::Say(answer)]);
+    model::play(
+        &stage.provider,
+        harness,
+        stage.spill_folder(),
+        vec![Move::Say(answer)],
+    );
     let _hub = ClinesHub(stage);
     let terminal = Terminal::open(stage, &["cline", "--id", &id]);
     terminal.wait_for(FINISHED);
@@ -79,61 +102,124 @@ fn resume(stage: &Stage, harness: Harness) {
     // It may drop an Enter that comes right after the text.
     eventually("Cline has answered", || {
         terminal.tmux(&["send-keys", "Enter"]);
-        terminal.tmux(&["capture-pane", "-p"]).contains("It goes on.")
+        terminal
+            .tmux(&["capture-pane", "-p"])
+            .contains("It goes on.")
     });
 }
 
 /// The harness's files that name the proxy or the run, besides its records of what was said and done.
 fn traces(stage: &Stage) -> String {
     let mut grep = Command::new("grep");
-    grep.args(["-rlsE", "/_run/|longhaul/runs/", "--exclude=*.log", ".copilot", ".cline", ".openclaw", ".hermes"]);
+    grep.args([
+        "-rlsE",
+        "/_run/|longhaul/runs/",
+        "--exclude=*.log",
+        ".copilot",
+        ".cline",
+        ".openclaw",
+        ".hermes",
+    ]);
     String::from_utf8(grep.current_dir(stage.home()).output().unwrap().stdout).unwrap()
 }
 
 #[track_caller]
 fn assert_read_back(prompt: &SeenPrompt) {
     let results = prompt.results();
-    assert!(results[0].contains("big 00000") && !results[0].contains("big 00070"), "not spilled: {}", results[0]);
-    assert!(results[1].contains("big 00070"), "not read back: {}", results[1]);
+    assert!(
+        results[0].contains("big 00000") && !results[0].contains("big 00070"),
+        "not spilled: {}",
+        results[0]
+    );
+    assert!(
+        results[1].contains("big 00070"),
+        "not read back: {}",
+        results[1]
+    );
 }
 
 fn outgrows_the_window_and_resumes(harness: Harness) {
     let mut stage = stage(harness);
     // Copilot CLI counts its whole history against this.
-    stage.variables.push(("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "1000000".into()));
-    let moves = spill_and_read_back(harness).into_iter().chain(work(harness, 0..STEPS)).collect();
+    stage
+        .variables
+        .push(("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "1000000".into()));
+    let moves = spill_and_read_back(harness)
+        .into_iter()
+        .chain(work(harness, 0..STEPS))
+        .collect();
     let said = stage.start(harness, moves);
-    assert!(said.contains("net saving") && !said.contains("cannot route"), "{said}");
+    assert!(
+        said.contains("net saving") && !said.contains("cannot route"),
+        "{said}"
+    );
     stage.assert_nothing_refused();
 
     let steps = stage.steps();
     assert_read_back(&steps[2].prompt);
     let before = stage.last_step();
-    assert!(!stage.provider.records_of(RequestPurpose::Summary).is_empty(), "no summary was written");
-    assert!(!has_call(&before.prompt, 0) && !before.prompt.contains(HARNESS_SUMMARY), "longhaul did not compact");
+    assert!(
+        !stage
+            .provider
+            .records_of(RequestPurpose::Summary)
+            .is_empty(),
+        "no summary was written"
+    );
+    assert!(
+        !has_call(&before.prompt, 0) && !before.prompt.contains(HARNESS_SUMMARY),
+        "longhaul did not compact"
+    );
 
     // Between two cuts, each step reads from the cache what the one before it sent. Hermes itself takes the thinking
     // out of its last step, and so sends that again.
     let back = if harness == HERMES { 2 } else { 1 };
     let usage: Vec<_> = steps[1..].iter().map(|step| step.usage).collect();
-    let uncut: Vec<_> = usage.windows(back + 1).filter(|run| run.is_sorted_by_key(|it| it.prompt())).collect();
-    assert!(uncut.len() > steps.len() / 3, "only {} steps had no cut", uncut.len());
+    let uncut: Vec<_> = usage
+        .windows(back + 1)
+        .filter(|run| run.is_sorted_by_key(|it| it.prompt()))
+        .collect();
+    assert!(
+        uncut.len() > steps.len() / 3,
+        "only {} steps had no cut",
+        uncut.len()
+    );
     for run in uncut {
-        assert!(run[back].cache_read + PASSING_TOKENS > run[0].prompt(), "a miss without a cut: {run:?}");
+        assert!(
+            run[back].cache_read + PASSING_TOKENS > run[0].prompt(),
+            "a miss without a cut: {run:?}"
+        );
     }
 
-    stage.execute(&["longhaul", "restart", "--observe"]).success();
+    stage
+        .execute(&["longhaul", "restart", "--observe"])
+        .success();
     resume(&stage, harness);
     let (after, in_force) = (stage.last_step(), edits(&stage, &before.prompt));
-    assert!(after.prompt.contains("Go on.") && after.prompt.contains("Never touch the zebra folder."));
+    assert!(
+        after.prompt.contains("Go on.") && after.prompt.contains("Never touch the zebra folder.")
+    );
     assert!(in_force.iter().any(|text| text.contains("<checkpoint>")));
-    assert!(in_force.is_subset(&edits(&stage, &after.prompt)), "an edit was lost on resuming");
+    assert!(
+        in_force.is_subset(&edits(&stage, &after.prompt)),
+        "an edit was lost on resuming"
+    );
     stage.assert_nothing_refused();
 
     let listed = stage.api("conversations");
-    let [conversation] = listed.as_array().unwrap().as_slice() else { panic!("{listed:#}") };
-    assert_eq!(conversation["title"], "Read the logs. Never touch the zebra folder.");
-    assert!(conversation["harness"].as_str().unwrap().starts_with(&harness.command("", false)[0]), "{conversation}");
+    let [conversation] = listed.as_array().unwrap().as_slice() else {
+        panic!("{listed:#}")
+    };
+    assert_eq!(
+        conversation["title"],
+        "Read the logs. Never touch the zebra folder."
+    );
+    assert!(
+        conversation["harness"]
+            .as_str()
+            .unwrap()
+            .starts_with(&harness.command("", false)[0]),
+        "{conversation}"
+    );
     assert_eq!(traces(&stage), "");
 }
 
@@ -142,7 +228,10 @@ fn keeps_its_script_from_its_commands(harness: Harness) {
     let stage = stage(harness);
     stage.start(harness, vec![Move::Say(harness.shell("env"))]);
     let variables = stage.last_step().prompt.results().concat();
-    assert!(variables.contains("HOME=") && !variables.contains("longhaul/runs"), "{variables}");
+    assert!(
+        variables.contains("HOME=") && !variables.contains("longhaul/runs"),
+        "{variables}"
+    );
 }
 
 mod outgrows_the_window_and_resumes {
@@ -161,17 +250,31 @@ mod keeps_its_script_from_its_commands {
 fn hermes_behind_its_installers_launcher_keeps_its_thinking_and_the_responses_api() {
     let stage = stage(HERMES);
     let real = installed().join("node_modules/.bin/hermes");
-    let launcher = format!("#!/usr/bin/env bash\nunset PYTHONPATH\nunset PYTHONHOME\nexec {real:?} \"$@\"\n");
+    let launcher =
+        format!("#!/usr/bin/env bash\nunset PYTHONPATH\nunset PYTHONHOME\nexec {real:?} \"$@\"\n");
     stage.write("bin/hermes", launcher);
-    fs::set_permissions(stage.home().join("bin/hermes"), fs::Permissions::from_mode(0o755)).unwrap();
+    fs::set_permissions(
+        stage.home().join("bin/hermes"),
+        fs::Permissions::from_mode(0o755),
+    )
+    .unwrap();
     let last_step = |harness: Harness| {
         let mut command = through_longhaul(harness.command("Read the logs.", false));
         command[2] = "../bin/hermes".into();
         stage.play(harness, &command, vec![Move::Say(harness.shell("pwd"))]);
         stage.last_step()
     };
-    assert!(last_step(HERMES).request.json().unwrap()["messages"].to_string().contains(r#""type":"thinking""#));
-    assert_eq!(last_step(Harness::Hermes("openai-api/gpt-5.5")).request.path, "/v1/responses");
+    assert!(
+        last_step(HERMES).request.json().unwrap()["messages"]
+            .to_string()
+            .contains(r#""type":"thinking""#)
+    );
+    assert_eq!(
+        last_step(Harness::Hermes("openai-api/gpt-5.5"))
+            .request
+            .path,
+        "/v1/responses"
+    );
     stage.assert_nothing_refused();
 }
 
@@ -183,10 +286,21 @@ fn hermes_gets_markers_for_claude_at_openrouter() {
     let mut stage = stage(harness);
     let url = format!("{}/v1", stage.provider.url());
     stage.configure(&format!("upstreams.openrouter.url = '{url}'"));
-    stage.variables.extend([("OPENROUTER_API_KEY", "dummy".into()), ("OPENROUTER_BASE_URL", url)]);
+    stage.variables.extend([
+        ("OPENROUTER_API_KEY", "dummy".into()),
+        ("OPENROUTER_BASE_URL", url),
+    ]);
     stage.start(harness, work(harness, 0..3));
     let body = stage.last_step().request.json().unwrap();
-    assert!(body["messages"].as_array().unwrap().last().unwrap().to_string().contains("cache_control"));
+    assert!(
+        body["messages"]
+            .as_array()
+            .unwrap()
+            .last()
+            .unwrap()
+            .to_string()
+            .contains("cache_control")
+    );
 }
 
 #[test]
@@ -197,7 +311,15 @@ fn openclaw_on_openai_is_one_conversation_and_keeps_its_cache_key() {
     stage.start(harness, spill_and_read_back(harness));
     stage.assert_nothing_refused();
     assert!(stage.last_step().request.json().unwrap()["prompt_cache_key"].is_string());
-    assert!(stage.last_step().prompt.results().last().unwrap().contains("big 00070"));
+    assert!(
+        stage
+            .last_step()
+            .prompt
+            .results()
+            .last()
+            .unwrap()
+            .contains("big 00070")
+    );
     assert_eq!(stage.api("conversations").as_array().unwrap().len(), 1);
 }
 
@@ -205,13 +327,19 @@ fn openclaw_on_openai_is_one_conversation_and_keeps_its_cache_key() {
 #[ignore = "needs the harnesses"]
 fn copilots_own_compaction_is_followed_by_the_dialogue() {
     let mut stage = stage(Harness::Copilot);
-    stage.variables.push(("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "32000".into()));
+    stage
+        .variables
+        .push(("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "32000".into()));
     stage.start(Harness::Copilot, work(Harness::Copilot, 0..14));
     stage.assert_nothing_refused();
     let last = stage.last_step();
-    assert!(last.prompt.contains("Many logs were read.") && !has_call(&last.prompt, 0), "it did not compact");
+    assert!(
+        last.prompt.contains("Many logs were read.") && !has_call(&last.prompt, 0),
+        "it did not compact"
+    );
     let texts = last.prompt.user_texts();
-    let is_ours = |text: &&str| text.contains("Never touch the zebra folder.") && !text.contains("Many logs");
+    let is_ours =
+        |text: &&str| text.contains("Never touch the zebra folder.") && !text.contains("Many logs");
     assert!(texts.iter().any(is_ours), "{texts:?}");
 }
 
@@ -225,7 +353,10 @@ fn openclaw_provider(stage: &Stage, request: Value) -> Value {
 fn openclaws_gateway_is_routed_for_the_clients_that_call_it() {
     let stage = Stage::new();
     let gateway = json!({"mode": "local", "port": lasting_port(), "auth": {"mode": "token", "token": "dummy"}});
-    configure_openclaw(&stage, json!({"gateway": gateway, "models": openclaw_provider(&stage, json!({}))}));
+    configure_openclaw(
+        &stage,
+        json!({"gateway": gateway, "models": openclaw_provider(&stage, json!({}))}),
+    );
     let terminal = Terminal::open(&stage, &["openclaw", "gateway"]);
     // On a busy machine its whole start outlasts one wait.
     terminal.wait_for("[gateway] loading");
@@ -241,9 +372,15 @@ fn openclaws_gateway_is_routed_for_the_clients_that_call_it() {
 fn openclaw_goes_direct_where_its_settings_say_how_to_connect() {
     let stage = Stage::new();
     let request = json!({"tls": {"serverName": "gateway.example"}});
-    configure_openclaw(&stage, json!({"models": openclaw_provider(&stage, request)}));
+    configure_openclaw(
+        &stage,
+        json!({"models": openclaw_provider(&stage, request)}),
+    );
     let said = stage.start(OPENCLAW, Vec::new());
-    assert!(said.contains("cannot route 127.0.0.1") && said.contains("no model call came"), "{said}");
+    assert!(
+        said.contains("cannot route 127.0.0.1") && said.contains("no model call came"),
+        "{said}"
+    );
 }
 
 #[test]
@@ -253,11 +390,22 @@ fn doctor_finds_each_and_env_routes_it() {
         let stage = stage(harness);
         let command = harness.command("Read the logs.", false);
         let script = r#"eval "$(longhaul env "$1")"; "$@""#;
-        let through_env = [["bash", "-c", script, "bash"].map(String::from).to_vec(), command.clone()].concat();
+        let through_env = [
+            ["bash", "-c", script, "bash"].map(String::from).to_vec(),
+            command.clone(),
+        ]
+        .concat();
         stage.play(harness, &through_env, Vec::new());
-        assert_eq!(stage.api("conversations")[0]["title"], "Read the logs.", "{harness:?}");
+        assert_eq!(
+            stage.api("conversations")[0]["title"],
+            "Read the logs.",
+            "{harness:?}"
+        );
         let findings = stage.execute(&["longhaul", "doctor"]).stdout;
-        assert!(findings.contains(&format!("start it with `longhaul run {}`", command[0])), "{findings}");
+        assert!(
+            findings.contains(&format!("start it with `longhaul run {}`", command[0])),
+            "{findings}"
+        );
     }
 }
 
@@ -265,11 +413,18 @@ fn doctor_finds_each_and_env_routes_it() {
 #[ignore = "needs the harnesses"]
 fn copilot_and_cline_read_back_on_openais_apis() {
     let cline = Harness::Cline("openai-native/gpt-5.5");
-    for (harness, wire) in [(Harness::Copilot, "completions"), (Harness::Copilot, "responses"), (cline, "responses")] {
+    for (harness, wire) in [
+        (Harness::Copilot, "completions"),
+        (Harness::Copilot, "responses"),
+        (cline, "responses"),
+    ] {
         let mut stage = stage(harness);
         stage.variables.extend([
             ("COPILOT_PROVIDER_TYPE", "openai".into()),
-            ("COPILOT_PROVIDER_BASE_URL", "https://api.openai.com/v1".into()),
+            (
+                "COPILOT_PROVIDER_BASE_URL",
+                "https://api.openai.com/v1".into(),
+            ),
             ("COPILOT_PROVIDER_WIRE_API", wire.into()),
             ("COPILOT_MODEL", "gpt-5.5".into()),
         ]);

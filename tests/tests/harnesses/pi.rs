@@ -14,22 +14,35 @@ const GEMINI: Harness = Harness::Pi("google/gemini-3.8-flash");
 
 fn stage_with_chat() -> Stage {
     let stage = Stage::new();
-    let (url, models) = (format!("{}/v1", stage.provider.url()), json!([{"id": "gpt-5.5", "contextWindow": 200_000}]));
-    let local = json!({"baseUrl": url, "api": "openai-completions", "apiKey": "dummy", "models": models});
-    stage.write(".pi/agent/models.json", json!({"providers": {"local": local}}));
+    let (url, models) = (
+        format!("{}/v1", stage.provider.url()),
+        json!([{"id": "gpt-5.5", "contextWindow": 200_000}]),
+    );
+    let local =
+        json!({"baseUrl": url, "api": "openai-completions", "apiKey": "dummy", "models": models});
+    stage.write(
+        ".pi/agent/models.json",
+        json!({"providers": {"local": local}}),
+    );
     stage
 }
 
 #[test]
 #[ignore = "needs the harnesses"]
 fn reads_a_spilled_output_back_on_each_api() {
-    for (pi, api) in
-        [(CHAT, SimApi::Chat), (RESPONSES, SimApi::Responses), (PI, SimApi::Anthropic), (GEMINI, SimApi::Gemini)]
-    {
+    for (pi, api) in [
+        (CHAT, SimApi::Chat),
+        (RESPONSES, SimApi::Responses),
+        (PI, SimApi::Anthropic),
+        (GEMINI, SimApi::Gemini),
+    ] {
         let stage = stage_with_chat();
         stage.start(pi, spill_and_read_back(pi));
         assert_read_back(&stage, true);
-        assert_eq!((stage.last_step().api, stage.provider.refusals()), (Some(api), Vec::new()));
+        assert_eq!(
+            (stage.last_step().api, stage.provider.refusals()),
+            (Some(api), Vec::new())
+        );
     }
 }
 
@@ -42,10 +55,23 @@ fn reads_back_with_the_folder_hidden() {
     let hide = r#"mkdir -p "$0" && mount -t tmpfs none "$0" && exec "$@""#;
     let hidden = ["unshare", "--mount", "sh", "-c", hide, &folder].map(String::from);
     let mut moves = spill_and_read_back(PI);
-    moves.push(Move::Say(PI.shell(&format!("echo files: $(ls -A {folder} | wc -l)"))));
-    stage.play(PI, &[&hidden[..], &through_longhaul(PI.command("Read the logs.", false))].concat(), moves);
+    moves.push(Move::Say(
+        PI.shell(&format!("echo files: $(ls -A {folder} | wc -l)")),
+    ));
+    stage.play(
+        PI,
+        &[
+            &hidden[..],
+            &through_longhaul(PI.command("Read the logs.", false)),
+        ]
+        .concat(),
+        moves,
+    );
     assert_read_back(&stage, false);
-    assert!(stage.last_step().prompt.contains("files: 0"), "the folder was not hidden");
+    assert!(
+        stage.last_step().prompt.contains("files: 0"),
+        "the folder was not hidden"
+    );
 }
 
 #[test]
@@ -53,13 +79,17 @@ fn reads_back_with_the_folder_hidden() {
 fn keeps_its_checkpoint_across_a_switch_of_api() {
     let stage = stage_with_chat();
     stage.start(PI, work(PI, 0..STEPS * 2 / 3));
-    for (step, (pi, api)) in
-        (STEPS..).zip([(RESPONSES, SimApi::Responses), (GEMINI, SimApi::Gemini), (CHAT, SimApi::Chat)])
-    {
+    for (step, (pi, api)) in (STEPS..).zip([
+        (RESPONSES, SimApi::Responses),
+        (GEMINI, SimApi::Gemini),
+        (CHAT, SimApi::Chat),
+    ]) {
         stage.resume(pi, work(pi, step..step + 1));
         let last = stage.last_step();
         assert_eq!(last.api, Some(api));
-        assert!(last.prompt.contains("Never touch the zebra folder.") && !has_call(&last.prompt, 0));
+        assert!(
+            last.prompt.contains("Never touch the zebra folder.") && !has_call(&last.prompt, 0)
+        );
     }
     stage.assert_nothing_refused();
     assert_eq!(stage.api("conversations").as_array().unwrap().len(), 1);
@@ -87,24 +117,60 @@ fn each_built_in_provider_reaches_its_own_upstream_with_its_own_login() {
         ("ANTHROPIC_API_KEY", "anthropic-key".into()),
         ("COPILOT_GITHUB_TOKEN", "copilot-key".into()),
         ("AZURE_OPENAI_API_KEY", "azure-key".into()),
-        ("AZURE_OPENAI_BASE_URL", format!("{}/openai/v1", azure.url())),
+        (
+            "AZURE_OPENAI_BASE_URL",
+            format!("{}/openai/v1", azure.url()),
+        ),
     ];
     let cases = [
-        (&chatgpt, "openai-codex/gpt-6.2-sol", "/backend-api/codex/responses", CHATGPT_TOKEN),
-        (&copilot, "github-copilot/gpt-6.2-sol", "/responses", "copilot-key"),
-        (&azure, "azure/gpt-6.2-sol", "/openai/v1/responses", "azure-key"),
-        (&stage.provider, "anthropic/claude-sonnet-5-5", "/v1/messages", "anthropic-key"),
+        (
+            &chatgpt,
+            "openai-codex/gpt-6.2-sol",
+            "/backend-api/codex/responses",
+            CHATGPT_TOKEN,
+        ),
+        (
+            &copilot,
+            "github-copilot/gpt-6.2-sol",
+            "/responses",
+            "copilot-key",
+        ),
+        (
+            &azure,
+            "azure/gpt-6.2-sol",
+            "/openai/v1/responses",
+            "azure-key",
+        ),
+        (
+            &stage.provider,
+            "anthropic/claude-sonnet-5-5",
+            "/v1/messages",
+            "anthropic-key",
+        ),
     ];
     for (upstream, model, ..) in cases {
-        let (pi, moves) = (Harness::Pi(model), || vec![Move::Say(PI.shell("cat big.log"))]);
+        let (pi, moves) = (Harness::Pi(model), || {
+            vec![Move::Say(PI.shell("cat big.log"))]
+        });
         model::play(upstream, pi, stage.spill_folder(), moves());
         stage.start(pi, moves());
     }
     for (upstream, model, path, key) in cases {
         let steps = upstream.records_of(RequestPurpose::Step);
         assert_eq!(steps.len(), 2, "{model}");
-        assert!(steps[1].request.path.starts_with(path), "{model}: {}", steps[1].request.path);
-        assert!(steps[1].request.headers.iter().any(|(_, value)| value.ends_with(key)), "{model}");
+        assert!(
+            steps[1].request.path.starts_with(path),
+            "{model}: {}",
+            steps[1].request.path
+        );
+        assert!(
+            steps[1]
+                .request
+                .headers
+                .iter()
+                .any(|(_, value)| value.ends_with(key)),
+            "{model}"
+        );
         assert!(
             steps[1].prompt.contains("big 00000") && !steps[1].prompt.contains(MIDDLE),
             "{model} bypassed the proxy"

@@ -8,7 +8,9 @@ use crate::stage::{Stage, installed};
 #[ignore = "needs the SDKs"]
 fn each_sdk_works_whole_and_streamed() {
     let stage = Stage::new();
-    stage.provider.set_model(|_| ModelAnswer::text("Hello, café ✓"));
+    stage
+        .provider
+        .set_model(|_| ModelAnswer::text("Hello, café ✓"));
     let script = installed().join("sdks.mjs").display().to_string();
     let finished = stage.execute(&["longhaul", "run", "--", "node", &script]);
     assert!(finished.stderr.contains("8 calls"), "{}", finished.stderr);

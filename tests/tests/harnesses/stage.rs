@@ -46,7 +46,9 @@ pub struct Stage {
 
 /// Where the harnesses and SDKs are installed.
 pub fn installed() -> PathBuf {
-    env::var_os("HARNESSES_DIR").expect("run these tests with .ci/suites/harnesses").into()
+    env::var_os("HARNESSES_DIR")
+        .expect("run these tests with .ci/suites/harnesses")
+        .into()
 }
 
 /// Version 2 is installed apart, since both versions have a program named `opencode`.
@@ -67,18 +69,39 @@ impl Stage {
 
     pub fn with_default_sizes() -> Stage {
         // Harnesses treat /tmp as a place that they may read.
-        let name = format!("{}-", std::thread::current().name().unwrap_or_default().replace("::", "-"));
+        let name = format!(
+            "{}-",
+            std::thread::current()
+                .name()
+                .unwrap_or_default()
+                .replace("::", "-")
+        );
         let mut home = TempDir::with_prefix_in(name, installed()).unwrap();
         home.disable_cleanup(env::var_os("HARNESSES_KEEP").is_some());
         let port = lasting_port();
-        let stage = Stage { provider: SimServer::start().unwrap(), variables: Vec::new(), home, port };
+        let stage = Stage {
+            provider: SimServer::start().unwrap(),
+            variables: Vec::new(),
+            home,
+            port,
+        };
         let upstream = stage.provider.url();
-        stage.write(".config/longhaul/config.toml", format!("listen = '127.0.0.1:{port}'\nupstream = '{upstream}'"));
+        stage.write(
+            ".config/longhaul/config.toml",
+            format!("listen = '127.0.0.1:{port}'\nupstream = '{upstream}'"),
+        );
         stage.write("project/big.log", lines("big", 20_000));
         (0..100).for_each(|number| {
-            stage.write(&format!("project/part-{number}.log"), lines(&format!("part-{number}"), 9000))
+            stage.write(
+                &format!("project/part-{number}.log"),
+                lines(&format!("part-{number}"), 9000),
+            )
         });
-        let initialised = Command::new("git").arg("init").arg("-q").arg(stage.home().join("project")).status();
+        let initialised = Command::new("git")
+            .arg("init")
+            .arg("-q")
+            .arg(stage.home().join("project"))
+            .status();
         assert!(initialised.unwrap().success());
         stage
     }
@@ -86,7 +109,13 @@ impl Stage {
     /// Adds lines to longhaul's settings.
     pub fn configure(&self, more: &str) {
         const FILE: &str = ".config/longhaul/config.toml";
-        self.write(FILE, format!("{}\n{more}", fs::read_to_string(self.home().join(FILE)).unwrap()));
+        self.write(
+            FILE,
+            format!(
+                "{}\n{more}",
+                fs::read_to_string(self.home().join(FILE)).unwrap()
+            ),
+        );
     }
 
     pub fn home(&self) -> &Path {
@@ -109,11 +138,26 @@ impl Stage {
 
     /// Runs a program in the project, with no environment but the stage's.
     pub fn execute(&self, words: &[impl AsRef<str>]) -> Finished {
-        let folders = [binary().with_file_name(""), installed().join("node_modules/.bin"), opencode2_programs()];
-        let path = env::join_paths(folders.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap()))).unwrap();
+        let folders = [
+            binary().with_file_name(""),
+            installed().join("node_modules/.bin"),
+            opencode2_programs(),
+        ];
+        let path = env::join_paths(
+            folders
+                .into_iter()
+                .chain(env::split_paths(&env::var_os("PATH").unwrap())),
+        )
+        .unwrap();
         let mut command = Command::new("timeout");
-        command.args(["--kill-after=5", "240"]).args(words.iter().map(AsRef::as_ref));
-        command.current_dir(self.home().join("project")).env_clear().env("HOME", self.home()).env("PATH", path);
+        command
+            .args(["--kill-after=5", "240"])
+            .args(words.iter().map(AsRef::as_ref));
+        command
+            .current_dir(self.home().join("project"))
+            .env_clear()
+            .env("HOME", self.home())
+            .env("PATH", path);
         command.envs(VARIABLES).envs(self.variables.clone());
         Finished::run(command, "")
     }
@@ -122,9 +166,20 @@ impl Stage {
     #[track_caller]
     pub fn play(&self, harness: Harness, command: &[String], moves: Vec<Move>) -> String {
         model::play(&self.provider, harness, self.spill_folder(), moves);
-        let Finished { code, stdout, stderr } = self.execute(command);
-        let tail = |text: &str| text[text.ceil_char_boundary(text.len().saturating_sub(1500))..].to_owned();
-        assert!(code == Some(0) && stdout.contains(FINISHED), "exit {code:?}\n{}\n{}", tail(&stdout), tail(&stderr));
+        let Finished {
+            code,
+            stdout,
+            stderr,
+        } = self.execute(command);
+        let tail = |text: &str| {
+            text[text.ceil_char_boundary(text.len().saturating_sub(1500))..].to_owned()
+        };
+        assert!(
+            code == Some(0) && stdout.contains(FINISHED),
+            "exit {code:?}\n{}\n{}",
+            tail(&stdout),
+            tail(&stderr)
+        );
         stderr
     }
 
@@ -132,14 +187,20 @@ impl Stage {
     pub fn start(&self, harness: Harness, moves: Vec<Move>) -> String {
         self.play(
             harness,
-            &through_longhaul(harness.command("Read the logs. Never touch the zebra folder.", false)),
+            &through_longhaul(
+                harness.command("Read the logs. Never touch the zebra folder.", false),
+            ),
             moves,
         )
     }
 
     #[track_caller]
     pub fn resume(&self, harness: Harness, moves: Vec<Move>) -> String {
-        self.play(harness, &through_longhaul(harness.command("Go on.", true)), moves)
+        self.play(
+            harness,
+            &through_longhaul(harness.command("Go on.", true)),
+            moves,
+        )
     }
 
     /// The agent's steps that the provider accepted, without side calls.
@@ -153,10 +214,14 @@ impl Stage {
     #[track_caller]
     pub fn assert_nothing_refused(&self) {
         let records = self.provider.records();
-        let ours = records
-            .iter()
-            .filter(|record| record.purpose != RequestPurpose::Step || model::is_agent_step(&record.prompt));
-        assert_eq!(ours.filter_map(|record| record.refusal.as_deref()).collect::<Vec<_>>(), [""; 0]);
+        let ours = records.iter().filter(|record| {
+            record.purpose != RequestPurpose::Step || model::is_agent_step(&record.prompt)
+        });
+        assert_eq!(
+            ours.filter_map(|record| record.refusal.as_deref())
+                .collect::<Vec<_>>(),
+            [""; 0]
+        );
     }
 
     pub fn last_step(&self) -> Arc<SeenCall> {
@@ -164,23 +229,41 @@ impl Stage {
     }
 
     pub fn api(&self, name: &str) -> Value {
-        let request = SimRequest { method: "GET".into(), ..SimRequest::post(format!("/_longhaul/api/{name}"), "") };
-        serde_json::from_slice(&send(&format!("http://127.0.0.1:{}", self.port), &request).unwrap().body()).unwrap()
+        let request = SimRequest {
+            method: "GET".into(),
+            ..SimRequest::post(format!("/_longhaul/api/{name}"), "")
+        };
+        serde_json::from_slice(
+            &send(&format!("http://127.0.0.1:{}", self.port), &request)
+                .unwrap()
+                .body(),
+        )
+        .unwrap()
     }
 }
 
 pub fn through_longhaul(command: Vec<String>) -> Vec<String> {
-    ["longhaul".into(), "run".into()].into_iter().chain(command).collect()
+    ["longhaul".into(), "run".into()]
+        .into_iter()
+        .chain(command)
+        .collect()
 }
 
 impl Drop for Stage {
     fn drop(&mut self) {
         self.execute(&["longhaul", "stop", "--force"]);
-        if self.home().join(".local/state/opencode/service.json").exists() {
+        if self
+            .home()
+            .join(".local/state/opencode/service.json")
+            .exists()
+        {
             self.execute(&["opencode2", "service", "stop"]);
         }
         if std::thread::panicking() {
-            eprintln!("{}", fs::read_to_string(self.data_dir().join("longhaul.log")).unwrap_or_default());
+            eprintln!(
+                "{}",
+                fs::read_to_string(self.data_dir().join("longhaul.log")).unwrap_or_default()
+            );
             eprintln!("The provider refused: {:?}", self.provider.refusals());
         }
     }

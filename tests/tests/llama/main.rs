@@ -22,18 +22,37 @@ struct Server {
 impl Server {
     fn start() -> Server {
         let given = |name| env::var_os(name).expect("run these tests with .ci/suites/llama");
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
         let log = NamedTempFile::new().unwrap();
         let options = format!(
             "--host 127.0.0.1 --port {port} --ctx-size {CONTEXT} --parallel 1 --threads 1 --cache-ram 0 --offline --no-ui"
         );
         let mut command = Command::new(given("LLAMA_SERVER"));
-        command.args(options.split(' ')).arg("--model").arg(given("LLAMA_MODEL"));
-        command.arg("--chat-template-file").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/llama/template.jinja"));
+        command
+            .args(options.split(' '))
+            .arg("--model")
+            .arg(given("LLAMA_MODEL"));
+        command.arg("--chat-template-file").arg(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/llama/template.jinja"
+        ));
         let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
-        let server = Server { child, url: format!("http://127.0.0.1:{port}"), log };
-        let health = SimRequest { method: "GET".into(), ..SimRequest::post("/health", "") };
-        eventually("the model is loaded", || send(&server.url, &health).is_ok_and(|reply| reply.status == 200));
+        let server = Server {
+            child,
+            url: format!("http://127.0.0.1:{port}"),
+            log,
+        };
+        let health = SimRequest {
+            method: "GET".into(),
+            ..SimRequest::post("/health", "")
+        };
+        eventually("the model is loaded", || {
+            send(&server.url, &health).is_ok_and(|reply| reply.status == 200)
+        });
         server
     }
 
@@ -41,20 +60,36 @@ impl Server {
     fn logged(&self, label: &str, before: char) -> Vec<u64> {
         let number = |line: &str| {
             let (_, rest) = line.split_once(label)?.1.split_once(before)?;
-            rest.split([' ', ',']).find(|word| !word.is_empty())?.parse().ok()
+            rest.split([' ', ','])
+                .find(|word| !word.is_empty())?
+                .parse()
+                .ok()
         };
         let log = fs::read_to_string(&self.log).unwrap();
         // For a task that it refuses, the slot reports what it still holds of the one before.
-        let refused = log.split("send_error: task id = ").skip(1).filter_map(|rest| rest.split(',').next());
+        let refused = log
+            .split("send_error: task id = ")
+            .skip(1)
+            .filter_map(|rest| rest.split(',').next());
         let refused: Vec<String> = refused.map(|id| format!("| task {id} |")).collect();
-        log.lines().filter(|line| !refused.iter().any(|task| line.contains(task))).filter_map(number).collect()
+        log.lines()
+            .filter(|line| !refused.iter().any(|task| line.contains(task)))
+            .filter_map(number)
+            .collect()
     }
 
     /// The prompt tokens that it computed, those that it took from its cache, and those that it wrote, by its own log.
     fn tokens(&self) -> [u64; 3] {
-        let (computed, written) = (self.logged("prompt eval time", '/'), self.logged("  eval time", '/'));
+        let (computed, written) = (
+            self.logged("prompt eval time", '/'),
+            self.logged("  eval time", '/'),
+        );
         // What a slot holds at the end lacks only the last token written.
-        let held: u64 = self.logged("stop processing", '=').iter().map(|tokens| tokens + 1).sum();
+        let held: u64 = self
+            .logged("stop processing", '=')
+            .iter()
+            .map(|tokens| tokens + 1)
+            .sum();
         let (computed, written): (u64, u64) = (computed.iter().sum(), written.iter().sum());
         [computed, held.saturating_sub(computed + written), written]
     }
@@ -76,34 +111,57 @@ fn outlives_the_context(api: SimApi) {
     conversation.tools.retain(|tool| tool.name == "bash");
     conversation.include_usage = false;
     // With 16 or fewer, a request is taken for a renewal of the cache.
-    conversation.fields = json!({if api == SimApi::Responses { "max_output_tokens" } else { "max_tokens" }: 24});
+    conversation.fields =
+        json!({if api == SimApi::Responses { "max_output_tokens" } else { "max_tokens" }: 24});
     conversation.user("Read the logs. Never touch the zebra folder.");
     for step in 0..STEPS {
         conversation.stream = step % 3 > 0;
         let reply = proxy.send(&conversation.request());
         assert_eq!(reply.status, 200, "step {step}: {}", reply.text());
-        conversation.clone().receive(&reply.body()).unwrap_or_else(|error| panic!("step {step}: {error}"));
+        conversation
+            .clone()
+            .receive(&reply.body())
+            .unwrap_or_else(|error| panic!("step {step}: {error}"));
         let call = ModelAnswer::call("bash", json!({"command": format!("cat part-{step}.log")}));
-        conversation.assistant(ModelAnswer { text: lines(&format!("note {step}"), 250), ..call });
+        conversation.assistant(ModelAnswer {
+            text: lines(&format!("note {step}"), 250),
+            ..call
+        });
         conversation.results([lines(&format!("part {step}"), 700)]);
         proxy.advance(5);
     }
 
     let cost = proxy.api("cost");
-    let ours = ["input_tokens", "cache_read_tokens", "output_tokens"].map(|name| cost[name].as_u64().unwrap());
-    println!("{api:?}: computed, cached and written tokens: {ours:?}\n{}", proxy.log());
+    let ours = ["input_tokens", "cache_read_tokens", "output_tokens"]
+        .map(|name| cost[name].as_u64().unwrap());
+    println!(
+        "{api:?}: computed, cached and written tokens: {ours:?}\n{}",
+        proxy.log()
+    );
     let answered = proxy.log().matches(" llama small 200:").count();
-    eventually("the server has logged every call", || server.logged("stop processing", '=').len() >= answered);
+    eventually("the server has logged every call", || {
+        server.logged("stop processing", '=').len() >= answered
+    });
     assert_eq!(server.tokens(), ours);
     assert!(ours[1] > ours[0], "most tokens should come from the cache");
     assert_eq!(proxy.api("conversations").as_array().unwrap().len(), 1);
-    assert!(proxy.log().contains(&format!("its window is taken to be {CONTEXT} tokens")));
-    assert!(proxy.log().contains("summary: Rejected"), "the model cannot write a summary");
+    assert!(
+        proxy
+            .log()
+            .contains(&format!("its window is taken to be {CONTEXT} tokens"))
+    );
+    assert!(
+        proxy.log().contains("summary: Rejected"),
+        "the model cannot write a summary"
+    );
 
     (conversation.path_prefix, conversation.stream) = (String::new(), false);
     let direct = send(&server.url, &conversation.request()).unwrap();
     let refusal: serde_json::Value = serde_json::from_slice(&direct.body()).unwrap();
-    assert!(refusal["error"]["n_prompt_tokens"].as_u64().unwrap() > 4 * CONTEXT, "{refusal}");
+    assert!(
+        refusal["error"]["n_prompt_tokens"].as_u64().unwrap() > 4 * CONTEXT,
+        "{refusal}"
+    );
 }
 
 #[test]

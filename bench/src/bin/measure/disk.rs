@@ -19,10 +19,17 @@ pub async fn run(bench: &Bench, transcripts: &[PathBuf]) -> Result<()> {
     let path = bench.longhaul("history.retention_days = 0", &["--clock", "manual"])?;
     let (mut texts, mut now, mut sent, mut calls) = (HashSet::new(), START as f64, 0, 0);
     for file in transcripts {
-        let transcript =
-            Transcript::read(file, &mut texts).with_context(|| format!("cannot read {}", file.display()))?;
-        for (body, pause) in Workload::of(&transcript.conversation).bodies_from(0).zip(transcript.pauses) {
-            (now, sent, calls) = (advance(&path.client, now, now + pause).await?, sent + body.len(), calls + 1);
+        let transcript = Transcript::read(file, &mut texts)
+            .with_context(|| format!("cannot read {}", file.display()))?;
+        for (body, pause) in Workload::of(&transcript.conversation)
+            .bodies_from(0)
+            .zip(transcript.pauses)
+        {
+            (now, sent, calls) = (
+                advance(&path.client, now, now + pause).await?,
+                sent + body.len(),
+                calls + 1,
+            );
             path.client.time(body).await?;
         }
     }
@@ -30,14 +37,31 @@ pub async fn run(bench: &Bench, transcripts: &[PathBuf]) -> Result<()> {
     // A search brings the index up to date.
     let data = path.folder.path().join("data");
     let mut search = Command::new(&bench.binary);
-    search.env_clear().env("HOME", path.folder.path()).env("LONGHAUL_DATA_DIR", &data).args(["search", "the"]);
-    ensure!(search.output()?.status.success(), "`longhaul search` failed");
+    search
+        .env_clear()
+        .env("HOME", path.folder.path())
+        .env("LONGHAUL_DATA_DIR", &data)
+        .args(["search", "the"]);
+    ensure!(
+        search.output()?.status.success(),
+        "`longhaul search` failed"
+    );
 
     let megabytes = |bytes: u64| bytes as f64 / 1e6;
     let unique = megabytes(texts.iter().map(|text| text.len() as u64).sum());
-    let (all, spill) = (megabytes(allocated(&data)?), megabytes(allocated(&data.join("spill"))?));
-    println!("{calls} calls sent {:.0} MB, of which {unique:.1} MB is unique content", megabytes(sent as u64));
-    println!("on disk: {all:.1} MB ({:.1} store, {spill:.1} spill files), {:.2} times that", all - spill, all / unique);
+    let (all, spill) = (
+        megabytes(allocated(&data)?),
+        megabytes(allocated(&data.join("spill"))?),
+    );
+    println!(
+        "{calls} calls sent {:.0} MB, of which {unique:.1} MB is unique content",
+        megabytes(sent as u64)
+    );
+    println!(
+        "on disk: {all:.1} MB ({:.1} store, {spill:.1} spill files), {:.2} times that",
+        all - spill,
+        all / unique
+    );
     Ok(())
 }
 
@@ -49,14 +73,23 @@ async fn advance(client: &Client, mut now: f64, until: f64) -> Result<f64> {
         if now >= until {
             return Ok(now);
         }
-        now = answer["next"].as_f64().unwrap_or(until).max(now + 1.0).min(until);
+        now = answer["next"]
+            .as_f64()
+            .unwrap_or(until)
+            .max(now + 1.0)
+            .min(until);
     }
 }
 
 /// Whole blocks, as `du` counts.
 fn allocated(path: &Path) -> Result<u64> {
-    let Ok(metadata) = fs::metadata(path) else { return Ok(0) };
-    let inner = fs::read_dir(path).into_iter().flatten().map(|entry| allocated(&entry?.path()));
+    let Ok(metadata) = fs::metadata(path) else {
+        return Ok(0);
+    };
+    let inner = fs::read_dir(path)
+        .into_iter()
+        .flatten()
+        .map(|entry| allocated(&entry?.path()));
     Ok(metadata.blocks() * 512 + inner.sum::<Result<u64>>()?)
 }
 
@@ -69,7 +102,8 @@ struct Transcript {
 impl Transcript {
     /// Adds all that was said, called and returned to `texts`.
     fn read(file: &Path, texts: &mut HashSet<String>) -> Result<Transcript> {
-        let (mut conversation, mut pauses, mut last_call) = (SimClient::new(SimApi::Anthropic), Vec::new(), None);
+        let (mut conversation, mut pauses, mut last_call) =
+            (SimClient::new(SimApi::Anthropic), Vec::new(), None);
         let mut calls: Vec<ModelCall> = Vec::new();
         for line in BufReader::new(flate2::read::GzDecoder::new(File::open(file)?)).lines() {
             let line: Value = serde_json::from_str(&line?)?;
@@ -83,24 +117,46 @@ impl Transcript {
                         id: word(&call["id"]),
                         ..ModelCall::new(&word(&call["name"]), call["arguments"].clone())
                     };
-                    calls = line["tool_calls"].as_array().into_iter().flatten().map(call).collect();
+                    calls = line["tool_calls"]
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .map(call)
+                        .collect();
                     texts.extend(calls.iter().map(|call| call.input().to_string()));
                     let at = line["at"].as_f64().unwrap_or_default();
                     pauses.push((at - last_call.replace(at).unwrap_or(at)).max(1.0));
-                    conversation.assistant(ModelAnswer { text, calls: calls.clone(), ..ModelAnswer::default() });
+                    conversation.assistant(ModelAnswer {
+                        text,
+                        calls: calls.clone(),
+                        ..ModelAnswer::default()
+                    });
                 }
                 Some("tool") => {
-                    let call = calls.iter().find(|call| line["id"] == call.id).context("an output has no call")?;
-                    let result =
-                        (call.clone(), ToolOutput { is_error: line["is_error"] == true, ..ToolOutput::from(text) });
+                    let call = calls
+                        .iter()
+                        .find(|call| line["id"] == call.id)
+                        .context("an output has no call")?;
+                    let result = (
+                        call.clone(),
+                        ToolOutput {
+                            is_error: line["is_error"] == true,
+                            ..ToolOutput::from(text)
+                        },
+                    );
                     match conversation.messages.last_mut() {
                         Some(ClientMessage::Results(results)) => results.push(result),
-                        _ => conversation.messages.push(ClientMessage::Results(vec![result])),
+                        _ => conversation
+                            .messages
+                            .push(ClientMessage::Results(vec![result])),
                     }
                 }
                 _ => {}
             }
         }
-        Ok(Transcript { conversation, pauses })
+        Ok(Transcript {
+            conversation,
+            pauses,
+        })
     }
 }

@@ -13,7 +13,8 @@ const TIMED: usize = 101;
 /// No model answers at once, so no request finds the proxy still busy with the one before.
 pub const PAUSE: Duration = Duration::from_millis(10);
 /// Nothing leaves the history, so longhaul reads and forwards all of it: its worst case.
-pub const UNCUT: &str = "prune.enabled = false\ncompact.enabled = false\n[models.\"claude-*\"]\nwindow = 100000000\n";
+pub const UNCUT: &str =
+    "prune.enabled = false\ncompact.enabled = false\n[models.\"claude-*\"]\nwindow = 100000000\n";
 
 pub async fn run(bench: &Bench) -> Result<()> {
     println!("median round trip in ms    body MB   direct    nginx longhaul  times nginx");
@@ -28,7 +29,9 @@ pub async fn run(bench: &Bench) -> Result<()> {
 /// The median of each path, for bodies around `bytes`.
 async fn round_trips(bench: &Bench, label: &str, settings: &str, bytes: usize) -> Result<[f64; 3]> {
     let paths = bench.paths(settings)?;
-    let bodies = Workload::scripted(1, bytes + 500_000).bodies_from(bytes - 250_000).take(WARM_UP + TIMED);
+    let bodies = Workload::scripted(1, bytes + 500_000)
+        .bodies_from(bytes - 250_000)
+        .take(WARM_UP + TIMED);
     let (mut times, mut sizes) = ([const { Vec::new() }; 3], Vec::new());
     for (round, body) in bodies.enumerate() {
         sizes.push(body.len() as f64 / 1e6);
@@ -38,8 +41,12 @@ async fn round_trips(bench: &Bench, label: &str, settings: &str, bytes: usize) -
             times[path].push(paths[path].client.time(body.clone()).await?);
         }
     }
-    let medians @ [direct, nginx, longhaul] = times.map(|mut times| quantile(&mut times[WARM_UP..], 0.5));
+    let medians @ [direct, nginx, longhaul] =
+        times.map(|mut times| quantile(&mut times[WARM_UP..], 0.5));
     let size = quantile(&mut sizes[WARM_UP..], 0.5);
-    println!("{label:<25}{size:9.2}{direct:9.2}{nginx:9.2}{longhaul:9.2}{:13.2}", longhaul / nginx);
+    println!(
+        "{label:<25}{size:9.2}{direct:9.2}{nginx:9.2}{longhaul:9.2}{:13.2}",
+        longhaul / nginx
+    );
     Ok(medians)
 }

@@ -27,8 +27,14 @@ pub async fn run(bench: &Bench) -> Result<()> {
         let short = later_steps(bench, settings, 1, 2_000).await?;
         let long = later_steps(bench, settings, 1, 20_000).await?;
         let many = later_steps(bench, settings, 12, 2_000).await?;
-        for (name, cost) in [("20,000 steps over 2,000", long), ("among 12 over alone", many)] {
-            let (round_trip, cpu) = (cost.round_trip_ms / short.round_trip_ms, cost.cpu_ms / short.cpu_ms);
+        for (name, cost) in [
+            ("20,000 steps over 2,000", long),
+            ("among 12 over alone", many),
+        ] {
+            let (round_trip, cpu) = (
+                cost.round_trip_ms / short.round_trip_ms,
+                cost.cpu_ms / short.cpu_ms,
+            );
             println!("{name}: round trip {round_trip:.2}, CPU time {cpu:.2}");
         }
     }
@@ -36,7 +42,12 @@ pub async fn run(bench: &Bench) -> Result<()> {
 }
 
 /// Conversations that have had `steps` take turns to go on.
-async fn later_steps(bench: &Bench, settings: &str, conversations: usize, steps: usize) -> Result<Cost> {
+async fn later_steps(
+    bench: &Bench,
+    settings: &str,
+    conversations: usize,
+    steps: usize,
+) -> Result<Cost> {
     let path = bench.longhaul(settings, &[])?;
     let server = path.server.as_ref().context("longhaul is a server")?;
     let rounds = TIMED / conversations;
@@ -53,9 +64,21 @@ async fn later_steps(bench: &Bench, settings: &str, conversations: usize, steps:
             times.push(path.client.time(body).await?);
         }
     }
-    let cpu_ms = (server.settled_cpu_time().await? - before).as_secs_f64() * 1e3 / times.len() as f64;
-    check_ledger(&path.client, conversations as u64, conversations * (WARM_UP + rounds)).await?;
+    let cpu_ms =
+        (server.settled_cpu_time().await? - before).as_secs_f64() * 1e3 / times.len() as f64;
+    check_ledger(
+        &path.client,
+        conversations as u64,
+        conversations * (WARM_UP + rounds),
+    )
+    .await?;
     let (round_trip_ms, peak) = (quantile(&mut times, 0.5), server.peak_resident_mb()?);
-    println!("{conversations:2} at once{steps:14}{:9.1}{round_trip_ms:22.2}{cpu_ms:13.2}{peak:9.0}", size as f64 / 1e6);
-    Ok(Cost { round_trip_ms, cpu_ms })
+    println!(
+        "{conversations:2} at once{steps:14}{:9.1}{round_trip_ms:22.2}{cpu_ms:13.2}{peak:9.0}",
+        size as f64 / 1e6
+    );
+    Ok(Cost {
+        round_trip_ms,
+        cpu_ms,
+    })
 }

@@ -31,12 +31,26 @@ pub async fn run(bench: &Bench) -> Result<()> {
         for conversation in &mut conversations {
             play(client, conversation.take(1)).await?;
         }
-        let before = if let Some(server) = server { server.settled_cpu_time().await? } else { Duration::ZERO };
+        let before = if let Some(server) = server {
+            server.settled_cpu_time().await?
+        } else {
+            Duration::ZERO
+        };
         let start = Instant::now();
-        let played = try_join_all(conversations.into_iter().map(|bodies| play(client, bodies.take(STEPS)))).await?;
+        let played = try_join_all(
+            conversations
+                .into_iter()
+                .map(|bodies| play(client, bodies.take(STEPS))),
+        )
+        .await?;
         let (seconds, sizes) = (start.elapsed().as_secs_f64(), played.concat());
         let (requests, bytes) = (sizes.len() as f64, sizes.iter().sum::<usize>() as f64);
-        print!("{:<9}{requests:9}{:9.0}{:10.0}", path.name, bytes / requests / 1e3, requests / seconds);
+        print!(
+            "{:<9}{requests:9}{:9.0}{:10.0}",
+            path.name,
+            bytes / requests / 1e3,
+            requests / seconds
+        );
         if let Some((server, idle)) = server.zip(idle) {
             let each = (server.settled_cpu_time().await? - before).as_secs_f64() * 1e6 / requests;
             print!("{each:13.0}{idle:9.1}{:9.1}", server.peak_resident_mb()?);
@@ -63,11 +77,23 @@ async fn play(client: &Client, bodies: impl Iterator<Item = Bytes>) -> Result<Ve
 
 /// A figure counts only if longhaul did all its work: it knew each conversation, and recorded each call.
 pub async fn check_ledger(client: &Client, conversations: u64, requests: usize) -> Result<()> {
-    let (health, rows) =
-        (client.get("/_longhaul/health").await?, client.get("/_longhaul/api/conversations?limit=1000").await?);
-    let counts: Vec<u64> = rows.as_array().into_iter().flatten().filter_map(|row| row["requests"].as_u64()).collect();
+    let (health, rows) = (
+        client.get("/_longhaul/health").await?,
+        client
+            .get("/_longhaul/api/conversations?limit=1000")
+            .await?,
+    );
+    let counts: Vec<u64> = rows
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|row| row["requests"].as_u64())
+        .collect();
     let recorded = (counts.len() as u64, counts.iter().sum::<u64>() as usize);
-    ensure!(recorded == (conversations, requests), "the ledger has (conversations, requests) {recorded:?}");
+    ensure!(
+        recorded == (conversations, requests),
+        "the ledger has (conversations, requests) {recorded:?}"
+    );
     ensure!(health["faults"] == 0, "longhaul had faults: {health}");
     Ok(())
 }
@@ -79,17 +105,25 @@ pub async fn soak(bench: &Bench, calls: usize) -> Result<()> {
     println!("   calls  resident MB  peak MB");
     let agent = async || {
         loop {
-            for body in Workload::scripted(seed.replace(seed.get() + 1), SOAK_BYTES).bodies_from(0) {
+            for body in Workload::scripted(seed.replace(seed.get() + 1), SOAK_BYTES).bodies_from(0)
+            {
                 if made.get() >= calls {
                     return anyhow::Ok(());
                 }
                 path.client.time(body).await?;
                 made.set(made.get() + 1);
                 if made.get().is_multiple_of(calls.div_ceil(10)) {
-                    println!("{:8}{:13.1}{:9.1}", made.get(), server.resident_mb()?, server.peak_resident_mb()?);
+                    println!(
+                        "{:8}{:13.1}{:9.1}",
+                        made.get(),
+                        server.resident_mb()?,
+                        server.peak_resident_mb()?
+                    );
                 }
             }
         }
     };
-    try_join_all((0..CONVERSATIONS).map(|_| agent())).await.map(drop)
+    try_join_all((0..CONVERSATIONS).map(|_| agent()))
+        .await
+        .map(drop)
 }

@@ -85,18 +85,33 @@ impl Bench {
     fn longhaul(&self, settings: &str, args: &[&str]) -> Result<Path> {
         let folder = tempfile::tempdir()?;
         let server = Server::longhaul(&self.binary, folder.path(), &self.sink, settings, args)?;
-        Ok(Path { name: "longhaul", client: Client::new(&server.url())?, server: Some(server), folder })
+        Ok(Path {
+            name: "longhaul",
+            client: Client::new(&server.url())?,
+            server: Some(server),
+            folder,
+        })
     }
 
     fn direct(&self) -> Result<Path> {
-        Ok(Path { name: "direct", client: Client::new(&self.sink)?, server: None, folder: tempfile::tempdir()? })
+        Ok(Path {
+            name: "direct",
+            client: Client::new(&self.sink)?,
+            server: None,
+            folder: tempfile::tempdir()?,
+        })
     }
 
     /// Direct, through nginx, and through longhaul with these settings.
     fn paths(&self, settings: &str) -> Result<[Path; 3]> {
         let folder = tempfile::tempdir()?;
         let server = Server::nginx(folder.path(), &self.sink)?;
-        let nginx = Path { name: "nginx", client: Client::new(&server.url())?, server: Some(server), folder };
+        let nginx = Path {
+            name: "nginx",
+            client: Client::new(&server.url())?,
+            server: Some(server),
+            folder,
+        };
         Ok([self.direct()?, nginx, self.longhaul(settings, &[])?])
     }
 }
@@ -104,7 +119,10 @@ impl Bench {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let Arguments { binary, benchmark } = Arguments::parse();
-    let bench = Bench { binary: std::path::absolute(binary)?, sink: sink::start()? };
+    let bench = Bench {
+        binary: std::path::absolute(binary)?,
+        sink: sink::start()?,
+    };
     match benchmark {
         Benchmark::Latency => latency::run(&bench).await,
         Benchmark::Length => length::run(&bench).await,
@@ -117,7 +135,9 @@ async fn main() -> Result<()> {
         Benchmark::Passages => passages::run(&bench).await,
         Benchmark::Crash { kills, seed } => {
             let tally = crash::run(&bench.binary, kills, seed).await?;
-            println!("{kills} kills: no edit forgotten, no file missing, the store whole\n{tally:#?}");
+            println!(
+                "{kills} kills: no edit forgotten, no file missing, the store whole\n{tally:#?}"
+            );
             Ok(())
         }
     }

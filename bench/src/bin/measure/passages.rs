@@ -14,13 +14,17 @@ const TURNS: usize = 3100;
 const STEPS_PER_TURN: usize = 6;
 const VOCABULARY: f64 = 30_000.0;
 const QUESTIONS: usize = 40;
-const SUMMARY_REQUEST: &str = "Your task is to create a detailed summary of the conversation so far.";
+const SUMMARY_REQUEST: &str =
+    "Your task is to create a detailed summary of the conversation so far.";
 const SUMMARY: &str = "This session is being continued from a previous conversation. @0";
 
 pub async fn run(bench: &Bench) -> Result<()> {
     println!("median ms               plain turn  with a search  added  the first  with passages");
     let database = Postgres::start();
-    for (name, settings) in [("SQLite", String::new()), ("PostgreSQL", format!("store = '{}'", database.url()))] {
+    for (name, settings) in [
+        ("SQLite", String::new()),
+        ("PostgreSQL", format!("store = '{}'", database.url())),
+    ] {
         let path = bench.longhaul(&settings, &["--clock", "manual"])?;
         let mut random = fastrand::Rng::with_seed(1);
         let (mut conversation, replies) = long_conversation(&mut random);
@@ -30,7 +34,14 @@ pub async fn run(bench: &Bench) -> Result<()> {
         go_on(&path, &mut conversation, SUMMARY_REQUEST).await?;
         conversation.messages.clear();
         go_on(&path, &mut conversation, SUMMARY).await?;
-        ask(&path, &conversation, &replies, &mut random, &format!("{name}, compacted")).await?;
+        ask(
+            &path,
+            &conversation,
+            &replies,
+            &mut random,
+            &format!("{name}, compacted"),
+        )
+        .await?;
     }
     Ok(())
 }
@@ -52,7 +63,10 @@ fn long_conversation(random: &mut fastrand::Rng) -> (SimClient, Vec<String>) {
         conversation.user(prose(random, 40));
         for _ in 0..STEPS_PER_TURN {
             let call = ModelAnswer::call("bash", json!({"command": prose(random, 3)}));
-            conversation.assistant(ModelAnswer { text: prose(random, 20), ..call });
+            conversation.assistant(ModelAnswer {
+                text: prose(random, 20),
+                ..call
+            });
             conversation.results([prose(random, 30)]);
         }
         let reply = prose(random, 180);
@@ -73,8 +87,15 @@ async fn go_on(path: &Path, conversation: &mut SimClient, words: &str) -> Result
 async fn time(path: &Path, body: Bytes) -> Result<f64> {
     tokio::time::sleep(PAUSE).await;
     let milliseconds = path.client.time(body).await?;
-    let clock = path.client.post("/_longhaul/clock", json!({"now": 2_000_000_000}).to_string().into());
-    clock.header("content-type", "application/json").send().await?.error_for_status()?;
+    let clock = path.client.post(
+        "/_longhaul/clock",
+        json!({"now": 2_000_000_000}).to_string().into(),
+    );
+    clock
+        .header("content-type", "application/json")
+        .send()
+        .await?
+        .error_for_status()?;
     Ok(milliseconds)
 }
 
@@ -91,17 +112,35 @@ async fn ask(
     let body = conversation.body().to_string();
     let (mut plain, mut searched, mut answered) = (Vec::new(), Vec::new(), 0);
     for number in 0..QUESTIONS {
-        let words = Vec::from_iter(replies[random.usize(..TURNS / 2)].split([' ', '.', '\n']).take(13));
+        let words = Vec::from_iter(
+            replies[random.usize(..TURNS / 2)]
+                .split([' ', '.', '\n'])
+                .take(13),
+        );
         let question = format!("What did you say about {}?", words.join(" "));
-        plain.push(time(path, body.replace("MESSAGE", &format!("Yes{}", "!".repeat(number))).into()).await?);
+        plain.push(
+            time(
+                path,
+                body.replace("MESSAGE", &format!("Yes{}", "!".repeat(number)))
+                    .into(),
+            )
+            .await?,
+        );
         searched.push(time(path, body.replace("MESSAGE", &question).into()).await?);
         let conversations = path.client.get("/_longhaul/api/conversations").await?;
         let id = conversations[0]["id"].as_str().unwrap_or_default();
-        let memory: Value = path.client.get(&format!("/_longhaul/api/conversations/{id}/memory")).await?;
+        let memory: Value = path
+            .client
+            .get(&format!("/_longhaul/api/conversations/{id}/memory"))
+            .await?;
         answered += usize::from(memory.to_string().contains("passages from the past"));
     }
     ensure!(answered > 0, "{label}: no question got passages");
-    let (first, plain, searched) = (searched[0], quantile(&mut plain, 0.5), quantile(&mut searched, 0.5));
+    let (first, plain, searched) = (
+        searched[0],
+        quantile(&mut plain, 0.5),
+        quantile(&mut searched, 0.5),
+    );
     println!(
         "{label:<22}{plain:12.1}{searched:15.1}{:7.1}{:11.1}{answered:9} of {QUESTIONS}",
         searched - plain,

@@ -19,11 +19,16 @@ const ROUNDS: u32 = 3;
 pub async fn run(bench: &Bench) -> Result<()> {
     let (paths, mut delays) = (bench.paths("")?, [const { Vec::new() }; 3]);
     for round in 0..ROUNDS {
-        let opening = |stream| Workload::scripted(u64::from(round * STREAMS + stream), 10_000).bodies_from(0).next();
+        let opening = |stream| {
+            Workload::scripted(u64::from(round * STREAMS + stream), 10_000)
+                .bodies_from(0)
+                .next()
+        };
         let bodies: Vec<Bytes> = (0..STREAMS).filter_map(opening).collect();
         for (path, delays) in paths.iter().zip(&mut delays) {
-            let streams =
-                (0..).zip(&bodies).map(|(place, body)| tokio::spawn(read(path.client.clone(), place, body.clone())));
+            let streams = (0..)
+                .zip(&bodies)
+                .map(|(place, body)| tokio::spawn(read(path.client.clone(), place, body.clone())));
             for stream in try_join_all(streams).await? {
                 delays.extend(stream?);
             }
@@ -43,16 +48,27 @@ pub async fn run(bench: &Bench) -> Result<()> {
 /// The delays of one stream. The streams' starts are spread out, so that their events are too.
 async fn read(client: Client, place: u32, body: Bytes) -> Result<Vec<f64>> {
     tokio::time::sleep(EVENT_INTERVAL * place / 20).await;
-    let mut response = client.message(body).header(EVENTS_HEADER, EVENTS).send().await?;
+    let mut response = client
+        .message(body)
+        .header(EVENTS_HEADER, EVENTS)
+        .send()
+        .await?;
     let (mut delays, mut unread) = (Vec::new(), String::new());
     while let Some(chunk) = response.chunk().await? {
         let now = clock();
         unread += str::from_utf8(&chunk)?;
-        while let Some((stamp, rest)) = unread.split_once('@').and_then(|(_, rest)| rest.split_once(' ')) {
+        while let Some((stamp, rest)) = unread
+            .split_once('@')
+            .and_then(|(_, rest)| rest.split_once(' '))
+        {
             delays.push((now - stamp.parse::<u64>()?) as f64);
             unread = rest.to_owned();
         }
     }
-    ensure!(delays.len() == EVENTS, "a stream had {} of {EVENTS} events", delays.len());
+    ensure!(
+        delays.len() == EVENTS,
+        "a stream had {} of {EVENTS} events",
+        delays.len()
+    );
     Ok(delays[MARGIN..EVENTS - MARGIN].to_vec())
 }

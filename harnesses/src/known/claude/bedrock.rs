@@ -47,7 +47,9 @@ impl BedrockService {
             );
             return setup.cannot_route("Amazon Bedrock", &why);
         }
-        let Some(routed) = setup.route(self.base_url, &url) else { return };
+        let Some(routed) = setup.route(self.base_url, &url) else {
+            return;
+        };
         setup.launch.variables.insert(self.base_url, routed);
         if is_signed_here {
             setup.launch.variables.insert(self.skip_auth, "1".into());
@@ -57,7 +59,9 @@ impl BedrockService {
 
     fn url_in(&self, region: &str) -> Option<String> {
         let (host, path) = self.address;
-        let is_name = region.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let is_name = region
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '-');
         is_name.then(|| format!("https://{}{path}", host.replace("{}", region)))
     }
 }

@@ -21,9 +21,21 @@ const STATUS_REFRESH_SECONDS: u32 = 10;
 /// The switch for each cloud but Bedrock, its name, and the variable with its URL unless its requests are signed.
 const CLOUDS: [(&str, &str, Option<&str>); 4] = [
     ("CLAUDE_CODE_USE_ANTHROPIC_AWS", "Claude on AWS", None),
-    ("CLAUDE_CODE_USE_VERTEX", "Vertex AI", Some("ANTHROPIC_VERTEX_BASE_URL")),
-    ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry", Some("ANTHROPIC_FOUNDRY_BASE_URL")),
-    ("CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "Claude on Google Cloud", Some("ANTHROPIC_GOOGLE_CLOUD_BASE_URL")),
+    (
+        "CLAUDE_CODE_USE_VERTEX",
+        "Vertex AI",
+        Some("ANTHROPIC_VERTEX_BASE_URL"),
+    ),
+    (
+        "CLAUDE_CODE_USE_FOUNDRY",
+        "Microsoft Foundry",
+        Some("ANTHROPIC_FOUNDRY_BASE_URL"),
+    ),
+    (
+        "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+        "Claude on Google Cloud",
+        Some("ANTHROPIC_GOOGLE_CLOUD_BASE_URL"),
+    ),
 ];
 
 #[derive(Default, Serialize, Deserialize)]
@@ -56,14 +68,25 @@ struct EffectiveVariables {
 
 impl EffectiveVariables {
     fn get(&self, name: &str) -> Option<&str> {
-        self.values.get(name).map(String::as_str).filter(|value| is_on(value))
+        self.values
+            .get(name)
+            .map(String::as_str)
+            .filter(|value| is_on(value))
     }
 
-    fn apply(&mut self, settings: &ClaudeSettings, is_users_own: bool, fixed_because: Option<String>) {
+    fn apply(
+        &mut self,
+        settings: &ClaudeSettings,
+        is_users_own: bool,
+        fixed_because: Option<String>,
+    ) {
         self.has_status_line |= settings.other.contains_key(STATUS_LINE);
         for (name, value) in &settings.env {
-            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            self.users_own.extend(is_users_own.then(|| (name.clone(), value.clone())));
+            let value = value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned);
+            self.users_own
+                .extend(is_users_own.then(|| (name.clone(), value.clone())));
             self.values.insert(name.clone(), value);
             match &fixed_because {
                 Some(why) => self.fixed.insert(name.clone(), why.clone()),
@@ -79,7 +102,10 @@ fn is_on(value: &str) -> bool {
 
 /// There Claude Code uses no login of Anthropic's, and gets no settings from its servers.
 pub fn is_on_a_cloud(environment: &Environment) -> bool {
-    let mut switches = bedrock::SERVICES.iter().map(|service| service.switch).chain(CLOUDS.map(|(switch, ..)| switch));
+    let mut switches = bedrock::SERVICES
+        .iter()
+        .map(|service| service.switch)
+        .chain(CLOUDS.map(|(switch, ..)| switch));
     switches.any(|switch| environment.get(switch).is_some_and(is_on))
 }
 
@@ -87,7 +113,10 @@ pub fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     let mut settings = take_given_settings(setup)?;
     let variables = variables(setup, &settings)?;
     take_network(setup, &variables);
-    let on_bedrock: Vec<_> = bedrock::SERVICES.iter().filter(|it| variables.get(it.switch).is_some()).collect();
+    let on_bedrock: Vec<_> = bedrock::SERVICES
+        .iter()
+        .filter(|it| variables.get(it.switch).is_some())
+        .collect();
     for service in &on_bedrock {
         route_bedrock(setup, service, &variables);
     }
@@ -97,16 +126,38 @@ pub fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     {
         setup.launch.variables.insert(variable, routed);
         // Some releases stop deferring tools behind any other URL.
-        if variable == BASE_URL && variables.get(BASE_URL).is_none() && !variables.values.contains_key(TOOL_SEARCH) {
+        if variable == BASE_URL
+            && variables.get(BASE_URL).is_none()
+            && !variables.values.contains_key(TOOL_SEARCH)
+        {
             setup.launch.variables.insert(TOOL_SEARCH, "true".into());
         }
     }
-    let payers = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].into_iter().chain(CLOUDS.map(|(switch, ..)| switch));
-    if on_bedrock.is_empty() && payers.filter_map(|name| variables.get(name)).next().is_none() {
+    let payers = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"]
+        .into_iter()
+        .chain(CLOUDS.map(|(switch, ..)| switch));
+    if on_bedrock.is_empty()
+        && payers
+            .filter_map(|name| variables.get(name))
+            .next()
+            .is_none()
+    {
         setup.launch.login = PaymentMethod::Subscription;
     }
-    settings.env.extend(setup.launch.variables.iter().map(|(name, value)| (name.to_string(), value.as_str().into())));
-    settings.permissions.allow.extend(setup.proxy.readable_folders().iter().map(|folder| read_rule(folder)));
+    settings.env.extend(
+        setup
+            .launch
+            .variables
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.as_str().into())),
+    );
+    settings.permissions.allow.extend(
+        setup
+            .proxy
+            .readable_folders()
+            .iter()
+            .map(|folder| read_rule(folder)),
+    );
     if !variables.has_status_line
         && !setup.proxy.is_standing()
         && let Some(line) = setup.proxy.command_line("statusline")
@@ -117,7 +168,10 @@ pub fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
         let status_line = json!({"type": "command", "command": command, "refreshInterval": STATUS_REFRESH_SECONDS});
         settings.other.insert(STATUS_LINE.into(), status_line);
     }
-    let file = setup.write("claude-settings.json", &serde_json::to_string_pretty(&settings)?)?;
+    let file = setup.write(
+        "claude-settings.json",
+        &serde_json::to_string_pretty(&settings)?,
+    )?;
     setup.launch.arguments = vec!["--settings".into(), file];
     // What it may read depends on the folder in which it is started.
     setup.launch.last_argument_from = Some("spill-folders --claude-settings");
@@ -127,9 +181,15 @@ pub fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
 /// The path and content for a copy of a settings file of ours, in which these folders may be read.
 pub fn settings_with(file: &Path, readable: &[PathBuf]) -> anyhow::Result<(PathBuf, Vec<u8>)> {
     let mut settings: ClaudeSettings = read_json(file)?;
-    settings.permissions.allow.extend(readable.iter().map(|folder| read_rule(folder)));
+    settings
+        .permissions
+        .allow
+        .extend(readable.iter().map(|folder| read_rule(folder)));
     // The first folder is the project's, and agents may run in several projects at once.
-    let project = readable.first().and_then(|folder| folder.file_name()).unwrap_or_default();
+    let project = readable
+        .first()
+        .and_then(|folder| folder.file_name())
+        .unwrap_or_default();
     let copy = file.with_extension(format!("{}.json", project.display()));
     Ok((copy, serde_json::to_vec_pretty(&settings)?))
 }
@@ -138,20 +198,38 @@ pub fn settings_with(file: &Path, readable: &[PathBuf]) -> anyhow::Result<(PathB
 fn take_network(setup: &mut LaunchBuilder, variables: &EffectiveVariables) {
     setup.bypass_http_proxy(|name| variables.get(name));
     setup.launch.network = variables.users_own.clone();
-    for (name, value) in variables.values.iter().filter(|(name, _)| network::is_variable(name)) {
+    for (name, value) in variables
+        .values
+        .iter()
+        .filter(|(name, _)| network::is_variable(name))
+    {
         if variables.users_own.get(name) != Some(value) {
             let advice = "set it in your environment or in ~/.claude/settings.json";
-            setup.launch.warnings.push(format!("{name} is not taken from a project's settings; {advice}"));
+            setup.launch.warnings.push(format!(
+                "{name} is not taken from a project's settings; {advice}"
+            ));
         }
     }
 }
 
-fn route_bedrock(setup: &mut LaunchBuilder, service: &bedrock::BedrockService, variables: &EffectiveVariables) {
+fn route_bedrock(
+    setup: &mut LaunchBuilder,
+    service: &bedrock::BedrockService,
+    variables: &EffectiveVariables,
+) {
     let is_fixed = |name| Some((name, variables.fixed.get(name)?));
     // Managed settings may choose the account, but a project that is not trusted may not.
     let is_foreign = |name: &&str| variables.values.get(*name) != variables.users_own.get(*name);
-    let account = network::AWS_ACCOUNT.into_iter().chain([service.switch, "AWS_REGION", "AWS_DEFAULT_REGION"]);
-    match [service.base_url].into_iter().chain(account.filter(is_foreign)).find_map(is_fixed) {
+    let account = network::AWS_ACCOUNT.into_iter().chain([
+        service.switch,
+        "AWS_REGION",
+        "AWS_DEFAULT_REGION",
+    ]);
+    match [service.base_url]
+        .into_iter()
+        .chain(account.filter(is_foreign))
+        .find_map(is_fixed)
+    {
         Some((name, why)) => setup.cannot_route(name, why),
         None => {
             let mut set = variables.values.clone();
@@ -167,12 +245,16 @@ fn take_given_settings(setup: &mut LaunchBuilder) -> anyhow::Result<ClaudeSettin
     setup.remove_option(&["--settings"], |_| true);
     match given {
         None => Ok(ClaudeSettings::default()),
-        Some(json) if json.trim_start().starts_with('{') => {
-            serde_json::from_str(&json).ok().context("--settings is not valid JSON")
-        }
+        Some(json) if json.trim_start().starts_with('{') => serde_json::from_str(&json)
+            .ok()
+            .context("--settings is not valid JSON"),
         Some(file) => {
             let path = setup.environment.folder.join(file);
-            ensure!(path.exists(), "--settings names {}, which does not exist", path.display());
+            ensure!(
+                path.exists(),
+                "--settings names {}, which does not exist",
+                path.display()
+            );
             read_json(&path)
         }
     }
@@ -182,43 +264,77 @@ fn variables(setup: &LaunchBuilder, given: &ClaudeSettings) -> anyhow::Result<Ef
     let environment = setup.environment;
     let values = environment.variables.clone();
     let users_own = environment.variables.clone();
-    let mut variables = EffectiveVariables { values, users_own, fixed: BTreeMap::new(), has_status_line: false };
-    let state = environment.user_folder("CLAUDE_CONFIG_DIR", "").join(".claude.json");
+    let mut variables = EffectiveVariables {
+        values,
+        users_own,
+        fixed: BTreeMap::new(),
+        has_status_line: false,
+    };
+    let state = environment
+        .user_folder("CLAUDE_CONFIG_DIR", "")
+        .join(".claude.json");
     let state: ClaudeSettings = read_json(&state).unwrap_or_default();
     variables.apply(&state, true, None);
 
-    let user = environment.user_folder("CLAUDE_CONFIG_DIR", ".claude").join("settings.json");
+    let user = environment
+        .user_folder("CLAUDE_CONFIG_DIR", ".claude")
+        .join("settings.json");
     let project = |name: &str| environment.folder.join(".claude").join(name);
-    let files =
-        [("user", user.clone()), ("project", project("settings.json")), ("local", project("settings.local.json"))];
+    let files = [
+        ("user", user.clone()),
+        ("project", project("settings.json")),
+        ("local", project("settings.local.json")),
+    ];
     let sources = setup.option_values(&["--setting-sources"]).pop();
-    for (_, path) in files.iter().filter(|(source, _)| sources.as_ref().is_none_or(|list| list.contains(source))) {
+    for (_, path) in files
+        .iter()
+        .filter(|(source, _)| sources.as_ref().is_none_or(|list| list.contains(source)))
+    {
         // A cloned repository must not choose where the user's key goes.
         let is_trusted = *path == user || trusts(&state, &environment.folder);
-        let why = || format!("{} sets it, and Claude Code does not yet trust this folder", path.display());
+        let why = || {
+            format!(
+                "{} sets it, and Claude Code does not yet trust this folder",
+                path.display()
+            )
+        };
         variables.apply(&read_json(path)?, *path == user, (!is_trusted).then(why));
     }
     variables.apply(given, true, None);
     for path in policy::managed_files() {
-        variables.apply(&read_json(&path)?, true, Some(format!("{} sets it", path.display())));
+        variables.apply(
+            &read_json(&path)?,
+            true,
+            Some(format!("{} sets it", path.display())),
+        );
     }
     Ok(variables)
 }
 
 fn trusts(state: &ClaudeSettings, folder: &Path) -> bool {
-    let accepted =
-        |folder: &Path| state.other.get("projects")?.get(folder.to_str()?)?["hasTrustDialogAccepted"].as_bool();
-    folder.ancestors().any(|folder| accepted(folder) == Some(true))
+    let accepted = |folder: &Path| {
+        state.other.get("projects")?.get(folder.to_str()?)?["hasTrustDialogAccepted"].as_bool()
+    };
+    folder
+        .ancestors()
+        .any(|folder| accepted(folder) == Some(true))
 }
 
 /// The variable that decides where calls go, and the URL that it stands for.
-fn endpoint(setup: &mut LaunchBuilder, variables: &EffectiveVariables) -> Option<(&'static str, String)> {
-    let (variable, url) = match CLOUDS.into_iter().find(|(switch, ..)| variables.get(switch).is_some()) {
+fn endpoint(
+    setup: &mut LaunchBuilder,
+    variables: &EffectiveVariables,
+) -> Option<(&'static str, String)> {
+    let (variable, url) = match CLOUDS
+        .into_iter()
+        .find(|(switch, ..)| variables.get(switch).is_some())
+    {
         None => (BASE_URL, variables.get(BASE_URL).unwrap_or(DEFAULT_URL)),
         Some((_, _, Some(variable))) if let Some(url) = variables.get(variable) => (variable, url),
         Some((_, cloud, variable)) => {
-            let why =
-                variable.map_or("its requests are signed".into(), |variable| format!("set {variable} to its URL"));
+            let why = variable.map_or("its requests are signed".into(), |variable| {
+                format!("set {variable} to its URL")
+            });
             setup.cannot_route(cloud, &why);
             return None;
         }

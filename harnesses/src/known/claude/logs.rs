@@ -11,7 +11,13 @@ use crate::logs::{Billed, FormatHints, LogReader, LogRecord, Logs, Subscribed};
 use crate::{Environment, read_json};
 
 pub static LOGS: Logs = Logs {
-    places: |environment| vec![environment.user_folder("CLAUDE_CONFIG_DIR", ".claude").join("projects")],
+    places: |environment| {
+        vec![
+            environment
+                .user_folder("CLAUDE_CONFIG_DIR", ".claude")
+                .join("projects"),
+        ]
+    },
     reader,
     subscribed,
     ..Logs::DEFAULT
@@ -25,9 +31,12 @@ fn reader(told: &FormatHints) -> Option<Box<dyn LogReader>> {
 }
 
 fn subscribed(environment: &Environment) -> Subscribed {
-    let file = environment.user_folder("CLAUDE_CONFIG_DIR", "").join(".claude.json");
+    let file = environment
+        .user_folder("CLAUDE_CONFIG_DIR", "")
+        .join(".claude.json");
     let state: Value = read_json(&file).unwrap_or_default();
-    let has_key = state["primaryApiKey"].is_string() || environment.get("ANTHROPIC_API_KEY").is_some();
+    let has_key =
+        state["primaryApiKey"].is_string() || environment.get("ANTHROPIC_API_KEY").is_some();
     Subscribed::Wholly(state["oauthAccount"].is_object() && !has_key)
 }
 
@@ -91,9 +100,17 @@ struct ClaudeUsage {
 impl ClaudeMessage {
     /// As the ledger reads the same reply, with its tier, its passes and its fees.
     fn billed(&self) -> Billed {
-        let Some(usage) = &self.usage else { return Billed::default() };
-        let fallbacks = self.content.0.iter().filter(|block| block.kind == "fallback");
-        let content = Value::from_iter(fallbacks.map(|block| json!({"type": "fallback", "trigger": block.trigger})));
+        let Some(usage) = &self.usage else {
+            return Billed::default();
+        };
+        let fallbacks = self
+            .content
+            .0
+            .iter()
+            .filter(|block| block.kind == "fallback");
+        let content = Value::from_iter(
+            fallbacks.map(|block| json!({"type": "fallback", "trigger": block.trigger})),
+        );
         let body = json!({
             "content": content, "usage": usage, "stop_reason": self.stop_reason, "stop_details": self.stop_details,
         });
@@ -103,7 +120,9 @@ impl ClaudeMessage {
         let mut passes = reply.passes.iter().map(|(_, usage)| *usage);
         Billed {
             usage: reply.usage,
-            answer: passes.rfind(|usage| Some(usage.prompt()) == reply.context_tokens()).or(reply.usage),
+            answer: passes
+                .rfind(|usage| Some(usage.prompt()) == reply.context_tokens())
+                .or(reply.usage),
             service_tier: reply.service_tier,
             basis: Basis {
                 charge: reply.charge.map(Into::into),
@@ -128,22 +147,34 @@ struct ClaudeReader {
 impl LogReader for ClaudeReader {
     fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
         builder.log.harness = &super::HARNESS;
-        let Some(mut entry) = builder.log.flaws.read::<ClaudeRecord>(record) else { return };
+        let Some(mut entry) = builder.log.flaws.read::<ClaudeRecord>(record) else {
+            return;
+        };
         self.note_session(&mut entry, builder);
         let is_message = matches!(entry.kind.as_str(), "user" | "assistant");
-        if !entry.uuid.as_ref().map_or(is_message, |uuid| !builder.tree.has(uuid)) {
+        if !entry
+            .uuid
+            .as_ref()
+            .map_or(is_message, |uuid| !builder.tree.has(uuid))
+        {
             return;
         }
         // An old log does not say what its summary replaced. A parent that no entry has leads to the entry before.
         let unknown = entry.is_compact_summary.then_some("compacted");
-        let parent = entry.parent_uuid.as_deref().or(entry.logical_parent_uuid.as_deref()).or(unknown);
+        let parent = entry
+            .parent_uuid
+            .as_deref()
+            .or(entry.logical_parent_uuid.as_deref())
+            .or(unknown);
         builder.tree.add(entry.uuid.as_deref(), parent);
         builder.at_timestamp(entry.timestamp.as_deref());
         for note in entry.rendered.into_iter().flatten() {
             let text = note.content.into_text(&mut builder.log.flaws);
             builder.user(text);
         }
-        let Some(message) = entry.message.filter(|message| message.model != NO_MODEL) else { return };
+        let Some(message) = entry.message.filter(|message| message.model != NO_MODEL) else {
+            return;
+        };
         if entry.is_compact_summary {
             builder.other_call(Purpose::Compaction, "", Billed::default());
             let text = message.content.into_text(&mut builder.log.flaws);
@@ -161,7 +192,11 @@ impl LogReader for ClaudeReader {
 
     fn finish(&mut self, builder: &mut LogBuilder) {
         builder.title = self.custom_title.take().or(builder.title.take());
-        builder.log.agent = if self.has_main_chain { None } else { self.side_chain.take() };
+        builder.log.agent = if self.has_main_chain {
+            None
+        } else {
+            self.side_chain.take()
+        };
     }
 }
 
@@ -170,7 +205,11 @@ impl ClaudeReader {
         let log = &mut builder.log;
         log.project = log.project.take().or(entry.cwd.take());
         // What a fork has copied may bear its parent's session.
-        log.session = entry.session_id.take().or(entry.streamed_session.take()).or(log.session.take());
+        log.session = entry
+            .session_id
+            .take()
+            .or(entry.streamed_session.take())
+            .or(log.session.take());
         if entry.credential.as_deref() == Some("key") {
             log.subscription = Some(false);
         }
@@ -183,11 +222,20 @@ impl ClaudeReader {
 
     fn add_reply(&mut self, message: ClaudeMessage, builder: &mut LogBuilder) {
         let billed = message.billed();
-        let piece = LoggedReply { billed, ..message.content.into_reply(&mut builder.log.flaws) };
+        let piece = LoggedReply {
+            billed,
+            ..message.content.into_reply(&mut builder.log.flaws)
+        };
         if message.id.is_some() && message.id == self.reply_id {
             builder.continue_reply(piece);
         } else {
-            builder.reply(&message.model, LoggedReply { id: message.id.clone(), ..piece });
+            builder.reply(
+                &message.model,
+                LoggedReply {
+                    id: message.id.clone(),
+                    ..piece
+                },
+            );
             self.reply_id = message.id;
         }
     }
@@ -196,7 +244,10 @@ impl ClaudeReader {
 fn add_user(content: LoggedContent, builder: &mut LogBuilder) {
     for block in content.0 {
         if block.kind == "tool_result" {
-            let text = block.content.unwrap_or_default().into_text(&mut builder.log.flaws);
+            let text = block
+                .content
+                .unwrap_or_default()
+                .into_text(&mut builder.log.flaws);
             builder.output(block.tool_use_id, text, block.is_error.unwrap_or(false));
         } else if let Some(text) = block.into_text(&mut builder.log.flaws) {
             builder.user(text);

@@ -14,8 +14,12 @@ use super::launch::{BASE_URL, DEFAULT_URL, is_on_a_cloud};
 use crate::launch::{PolicyCheck, RoutingObstacle};
 use crate::{Environment, read_json};
 
-const MANAGED_FOLDERS: [&str; 2] = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
-const REMEDY: &str = "An admin can deliver the policy as managed-settings.json instead, which holds behind any URL";
+const MANAGED_FOLDERS: [&str; 2] = [
+    "/etc/claude-code",
+    "/Library/Application Support/ClaudeCode",
+];
+const REMEDY: &str =
+    "An admin can deliver the policy as managed-settings.json instead, which holds behind any URL";
 
 /// What `claude auth status` says.
 #[derive(Deserialize)]
@@ -28,12 +32,23 @@ struct AuthStatus {
 
 /// `program` is Claude Code's. A login that could get a policy is put to the user, once.
 pub fn obstacle(inquiry: &PolicyCheck, program: &str) -> anyhow::Result<Option<RoutingObstacle>> {
-    let obstacle =
-        |reason| RoutingObstacle { harness: HARNESS.title, reason, variable: BASE_URL, default_url: DEFAULT_URL };
+    let obstacle = |reason| RoutingObstacle {
+        harness: HARNESS.title,
+        reason,
+        variable: BASE_URL,
+        default_url: DEFAULT_URL,
+    };
     Ok(reason(inquiry, program)?.map(obstacle))
 }
 
-fn reason(PolicyCheck { environment, answers, .. }: &PolicyCheck, program: &str) -> anyhow::Result<Option<String>> {
+fn reason(
+    PolicyCheck {
+        environment,
+        answers,
+        ..
+    }: &PolicyCheck,
+    program: &str,
+) -> anyhow::Result<Option<String>> {
     if is_on_a_cloud(environment) {
         return Ok(None);
     }
@@ -43,7 +58,9 @@ fn reason(PolicyCheck { environment, answers, .. }: &PolicyCheck, program: &str)
             file.display()
         )));
     }
-    let Some(login) = organisations_login(program) else { return Ok(None) };
+    let Some(login) = organisations_login(program) else {
+        return Ok(None);
+    };
     let name = login.org_name.unwrap_or_else(|| "your organisation".into());
     let question = format!(
         "You are logged in to {}, on a Team or Enterprise plan. Behind longhaul, Claude Code does not\n\
@@ -51,45 +68,68 @@ fn reason(PolicyCheck { environment, answers, .. }: &PolicyCheck, program: &str)
          None are cached here. Answer yes only if your admin agrees. Send Claude Code through longhaul?",
         name.escape_debug()
     );
-    let risk = format!("behind any proxy, Claude Code does not fetch the server-managed settings that {name} may have");
-    Ok(match answers.for_organisation(&login.org_id.unwrap_or_default(), &question)? {
-        Some(true) => None,
-        Some(false) => Some(format!(
-            "{risk}, and you answered no. {REMEDY}. To be asked again, delete {}",
-            answers.file().display()
-        )),
-        None => Some(format!(
-            "{risk}. {REMEDY}. To be asked whether to go on anyway, use `longhaul run claude` on a terminal"
-        )),
-    })
+    let risk = format!(
+        "behind any proxy, Claude Code does not fetch the server-managed settings that {name} may have"
+    );
+    Ok(
+        match answers.for_organisation(&login.org_id.unwrap_or_default(), &question)? {
+            Some(true) => None,
+            Some(false) => Some(format!(
+                "{risk}, and you answered no. {REMEDY}. To be asked again, delete {}",
+                answers.file().display()
+            )),
+            None => Some(format!(
+                "{risk}. {REMEDY}. To be asked whether to go on anyway, use `longhaul run claude` on a terminal"
+            )),
+        },
+    )
 }
 
 /// Claude Code's copy of the server-managed settings, if it holds any. One that cannot be read may.
 pub fn cached(environment: &Environment) -> Option<PathBuf> {
-    let file = environment.user_folder("CLAUDE_CONFIG_DIR", ".claude").join("remote-settings.json");
-    let is_empty = read_json::<BTreeMap<String, IgnoredAny>>(&file).is_ok_and(|settings| settings.is_empty());
+    let file = environment
+        .user_folder("CLAUDE_CONFIG_DIR", ".claude")
+        .join("remote-settings.json");
+    let is_empty =
+        read_json::<BTreeMap<String, IgnoredAny>>(&file).is_ok_and(|settings| settings.is_empty());
     (!is_empty).then_some(file)
 }
 
 /// Asks Claude Code, since the login may be in the system's keyring.
 fn organisations_login(program: &str) -> Option<AuthStatus> {
-    let status = Command::new(program).args(["auth", "status"]).stdin(Stdio::null()).output().ok()?;
+    let status = Command::new(program)
+        .args(["auth", "status"])
+        .stdin(Stdio::null())
+        .output()
+        .ok()?;
     let login: AuthStatus = serde_json::from_slice(&status.stdout).ok()?;
-    matches!(login.subscription_type.as_deref(), Some("team" | "enterprise")).then_some(login)
+    matches!(
+        login.subscription_type.as_deref(),
+        Some("team" | "enterprise")
+    )
+    .then_some(login)
 }
 
 /// Whether another program's arguments name Claude Code, as in `npx @anthropic-ai/claude-code`.
 pub fn is_named_in<'a>(command: impl Iterator<Item = &'a str>) -> bool {
     let is_claude = |word: &str| {
-        let name = word.rsplit('/').next().and_then(|name| name.split('@').next());
+        let name = word
+            .rsplit('/')
+            .next()
+            .and_then(|name| name.split('@').next());
         matches!(name, Some("claude" | "claude.exe" | "claude-code"))
     };
-    command.flat_map(|part| part.split(|c: char| c.is_whitespace() || ";&|('\"".contains(c))).any(is_claude)
+    command
+        .flat_map(|part| part.split(|c: char| c.is_whitespace() || ";&|('\"".contains(c)))
+        .any(is_claude)
 }
 
 /// The files in which an admin sets policy on this machine. Each overrides those before it.
 pub(super) fn managed_files() -> Vec<PathBuf> {
-    MANAGED_FOLDERS.iter().flat_map(|folder| managed_files_in(Path::new(folder))).collect()
+    MANAGED_FOLDERS
+        .iter()
+        .flat_map(|folder| managed_files_in(Path::new(folder)))
+        .collect()
 }
 
 fn managed_files_in(folder: &Path) -> Vec<PathBuf> {
@@ -97,8 +137,14 @@ fn managed_files_in(folder: &Path) -> Vec<PathBuf> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         name.ends_with(".json") && !name.starts_with('.') && path.is_file()
     };
-    let entries = fs::read_dir(folder.join("managed-settings.d")).into_iter().flatten().flatten();
-    let mut files: Vec<_> = entries.map(|entry| entry.path()).filter(is_settings).collect();
+    let entries = fs::read_dir(folder.join("managed-settings.d"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut files: Vec<_> = entries
+        .map(|entry| entry.path())
+        .filter(is_settings)
+        .collect();
     files.sort();
     files.insert(0, folder.join("managed-settings.json"));
     files
@@ -117,7 +163,10 @@ mod tests {
             fs::write(drop_ins.join(name), "{}").unwrap();
         }
         let main = folder.path().join("managed-settings.json");
-        assert_eq!(managed_files_in(folder.path()), [main, drop_ins.join("10-a.json"), drop_ins.join("20-b.json")]);
+        assert_eq!(
+            managed_files_in(folder.path()),
+            [main, drop_ins.join("10-a.json"), drop_ins.join("20-b.json")]
+        );
     }
 
     #[test]
@@ -126,10 +175,22 @@ mod tests {
             (&["/opt/claude.exe", "-c"], true),
             (&["npx", "@anthropic-ai/claude-code@latest"], true),
             (&["sh", "-c", "cd app&&claude -p hi"], true),
-            (&["python", "/home/claude/agent.py", "--model", "claude-opus-4-6"], false),
+            (
+                &[
+                    "python",
+                    "/home/claude/agent.py",
+                    "--model",
+                    "claude-opus-4-6",
+                ],
+                false,
+            ),
         ];
         for (command, expected) in cases {
-            assert_eq!(is_named_in(command.iter().copied()), expected, "{command:?}");
+            assert_eq!(
+                is_named_in(command.iter().copied()),
+                expected,
+                "{command:?}"
+            );
         }
     }
 }

@@ -30,15 +30,23 @@ fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     let environment = setup.environment;
     let is_elsewhere = matches!(environment.get(BACKEND), Some("hub" | "remote"));
     if is_elsewhere || setup.has_argument("-z") || setup.has_argument("--zen") {
-        setup.cannot_route("a Cline session in its hub", &format!("start it without --zen and {BACKEND}"));
+        setup.cannot_route(
+            "a Cline session in its hub",
+            &format!("start it without --zen and {BACKEND}"),
+        );
         return Ok(());
     }
     let script = setup.write_script("cline.mjs", include_str!("cline.mjs"))?;
-    ensure!(!script.contains(['"', '\\']), "Cline cannot load {script}: choose a data folder without \" and \\");
+    ensure!(
+        !script.contains(['"', '\\']),
+        "Cline cannot load {script}: choose a data folder without \" and \\"
+    );
     setup.add_option(OPTIONS, &format!("\"--preload={script}\""));
     // It would otherwise hand the session to a hub that is running.
     setup.launch.variables.insert(BACKEND, "local".into());
-    let providers = environment.user_folder("CLINE_DIR", ".cline").join("data/settings/providers.json");
+    let providers = environment
+        .user_folder("CLINE_DIR", ".cline")
+        .join("data/settings/providers.json");
     setup.launch.login = login_by_words(&providers, &["\"openai-codex\""]);
     Ok(())
 }

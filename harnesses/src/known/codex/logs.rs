@@ -29,7 +29,11 @@ fn reader(told: &FormatHints) -> Option<Box<dyn LogReader>> {
         "message" => told.has("role") && !told.has("message"),
         kind => matches!(kind, "function_call" | "local_shell_call"),
     };
-    if is_rollout { Some(Box::<CodexReader>::default()) } else { None }
+    if is_rollout {
+        Some(Box::<CodexReader>::default())
+    } else {
+        None
+    }
 }
 
 /// What tells how to read the rest of a line.
@@ -134,8 +138,17 @@ impl From<CodexUsage> for Usage {
     fn from(reported: CodexUsage) -> Usage {
         let cache_read = reported.cached_input_tokens;
         let cache_write = reported.cache_write_input_tokens;
-        let input = reported.input_tokens.saturating_sub(cache_read).saturating_sub(cache_write);
-        Usage::from(Tokens { input, cache_read, cache_write, cache_write_1h: 0, output: reported.output_tokens })
+        let input = reported
+            .input_tokens
+            .saturating_sub(cache_read)
+            .saturating_sub(cache_write);
+        Usage::from(Tokens {
+            input,
+            cache_read,
+            cache_write,
+            cache_write_1h: 0,
+            output: reported.output_tokens,
+        })
     }
 }
 
@@ -169,7 +182,11 @@ impl LogReader for CodexReader {
 }
 
 fn payload<T: DeserializeOwned>(record: LogRecord, builder: &mut LogBuilder) -> Option<T> {
-    builder.log.flaws.read(record).map(|CodexEnvelope { payload }| payload)
+    builder
+        .log
+        .flaws
+        .read(record)
+        .map(|CodexEnvelope { payload }| payload)
 }
 
 impl CodexReader {
@@ -180,7 +197,10 @@ impl CodexReader {
         builder.at_timestamp(line.timestamp.or(inner.timestamp).as_deref());
         match (line.kind.as_deref(), inner.kind.as_deref()) {
             (kind @ (None | Some("session_meta" | "turn_context")), _) => {
-                self.model = inner.model.or(line.model).unwrap_or_else(|| self.model.clone());
+                self.model = inner
+                    .model
+                    .or(line.model)
+                    .unwrap_or_else(|| self.model.clone());
                 self.service_tier = inner.service_tier.or(self.service_tier.take());
                 builder.log.project = builder.log.project.take().or(inner.cwd).or(line.cwd);
                 if kind == Some("session_meta") {
@@ -188,7 +208,9 @@ impl CodexReader {
                 }
             }
             (Some("response_item"), _) => self.item(payload(record, builder)?, builder),
-            (Some("event_msg"), Some("token_count")) => self.count(payload(record, builder)?, builder),
+            (Some("event_msg"), Some("token_count")) => {
+                self.count(payload(record, builder)?, builder)
+            }
             (Some("event_msg"), Some("thread_settings_applied")) => {
                 self.service_tier = inner.thread_settings?.service_tier;
             }
@@ -214,7 +236,10 @@ impl CodexReader {
         if self.thread.is_none() {
             let log = &mut builder.log;
             log.session = meta.session_id.or(meta.id.clone());
-            log.agent = meta.id.clone().filter(|id| Some(id) != log.session.as_ref());
+            log.agent = meta
+                .id
+                .clone()
+                .filter(|id| Some(id) != log.session.as_ref());
             log.provider = meta.model_provider;
             self.thread = meta.id;
         }
@@ -224,40 +249,58 @@ impl CodexReader {
         let call = |arguments| {
             let id = item.call_id.clone();
             let name = item.name.clone().unwrap_or_else(|| "shell".to_owned());
-            LoggedReply { calls: vec![ToolCall { id, name, arguments }], ..LoggedReply::default() }
+            LoggedReply {
+                calls: vec![ToolCall {
+                    id,
+                    name,
+                    arguments,
+                }],
+                ..LoggedReply::default()
+            }
         };
         let flaws = &mut builder.log.flaws;
         let piece = match item.kind.as_deref().unwrap_or("message") {
             "message" if item.role == "assistant" => item.content.into_reply(flaws),
-            "reasoning" => LoggedReply { thinking: item.summary.into_text(flaws), ..LoggedReply::default() },
+            "reasoning" => LoggedReply {
+                thinking: item.summary.into_text(flaws),
+                ..LoggedReply::default()
+            },
             "custom_tool_call" => call(json!({"input": item.input})),
             "local_shell_call" => call(item.action),
             "function_call" => call(match item.arguments {
                 // A model may write arguments that are not JSON.
-                Value::String(text) => serde_json::from_str(&text).unwrap_or_else(|_| json!({"input": text})),
+                Value::String(text) => {
+                    serde_json::from_str(&text).unwrap_or_else(|_| json!({"input": text}))
+                }
                 arguments => arguments,
             }),
             "web_search_call" => {
-                self.searches += u64::from(item.action.get("type").is_none_or(|kind| kind == "search"));
+                self.searches +=
+                    u64::from(item.action.get("type").is_none_or(|kind| kind == "search"));
                 LoggedReply::default()
             }
             "message" if item.role == "user" => {
                 self.is_replying = false;
                 let text = item.content.into_text(flaws);
-                let named =
-                    text.split_once("<cwd>").and_then(|(_, rest)| Some(rest.split_once("</cwd>")?.0.to_owned()));
+                let named = text
+                    .split_once("<cwd>")
+                    .and_then(|(_, rest)| Some(rest.split_once("</cwd>")?.0.to_owned()));
                 builder.log.project = builder.log.project.take().or(named);
                 return builder.user(text);
             }
             "function_call_output" | "custom_tool_call_output" | "local_shell_call_output" => {
                 self.is_replying = false;
                 let output = item.output.get("content").unwrap_or(&item.output);
-                let text =
-                    LoggedContent::deserialize(output).map_or_else(|_| output.to_string(), |it| it.into_text(flaws));
+                let text = LoggedContent::deserialize(output)
+                    .map_or_else(|_| output.to_string(), |it| it.into_text(flaws));
                 return builder.output(item.call_id, text, false);
             }
             // The instructions, the tools and the settings, which only the usage tells of on any harness.
-            "message" | "additional_tools" | "configuration_update" | "compaction" | "ghost_snapshot" => return,
+            "message"
+            | "additional_tools"
+            | "configuration_update"
+            | "compaction"
+            | "ghost_snapshot" => return,
             kind => return flaws.pass_over(kind),
         };
         self.explain(Purpose::Side, builder);
@@ -270,7 +313,15 @@ impl CodexReader {
         self.awaits_usage = true;
     }
 
-    fn record(&mut self, UsageRecord { thread_id, model, usage }: UsageRecord, builder: &mut LogBuilder) {
+    fn record(
+        &mut self,
+        UsageRecord {
+            thread_id,
+            model,
+            usage,
+        }: UsageRecord,
+        builder: &mut LogBuilder,
+    ) {
         let usage = Usage::from(usage);
         self.recorded = Some(usage);
         if self.awaits_usage || thread_id == self.thread || thread_id.is_none() {
@@ -279,7 +330,11 @@ impl CodexReader {
     }
 
     /// Codex repeats its last count whenever it has other news, so only a new total marks a call.
-    fn count(&mut self, TokenCountEvent { info, rate_limits }: TokenCountEvent, builder: &mut LogBuilder) {
+    fn count(
+        &mut self,
+        TokenCountEvent { info, rate_limits }: TokenCountEvent,
+        builder: &mut LogBuilder,
+    ) {
         if let Some(limits) = rate_limits {
             let has_plan = limits.primary.is_some() || limits.plan_type.is_some();
             builder.log.subscription = builder.log.subscription.max(Some(has_plan));
@@ -300,10 +355,19 @@ impl CodexReader {
 
     fn bill(&mut self, usage: Usage, model: Option<String>, builder: &mut LogBuilder) {
         self.explain(Purpose::Side, builder);
-        let mut billed = Billed { service_tier: self.service_tier.clone(), ..Billed::of(Some(usage)) };
-        billed.basis.fees.raise(Fee::WebSearch, std::mem::take(&mut self.searches));
+        let mut billed = Billed {
+            service_tier: self.service_tier.clone(),
+            ..Billed::of(Some(usage))
+        };
+        billed
+            .basis
+            .fees
+            .raise(Fee::WebSearch, std::mem::take(&mut self.searches));
         if self.awaits_usage {
-            builder.continue_reply(LoggedReply { billed, ..LoggedReply::default() });
+            builder.continue_reply(LoggedReply {
+                billed,
+                ..LoggedReply::default()
+            });
         } else {
             self.unexplained = Some((model.unwrap_or_else(|| self.model.clone()), billed));
         }

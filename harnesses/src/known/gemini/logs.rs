@@ -15,7 +15,13 @@ use crate::logs::content::{Parts, Tokens};
 use crate::logs::{Billed, FormatHints, LogReader, LogRecord, Logs, Subscribed, ToolCall};
 
 pub static LOGS: Logs = Logs {
-    places: |environment| vec![environment.user_folder("GEMINI_CLI_HOME", "").join(".gemini/tmp")],
+    places: |environment| {
+        vec![
+            environment
+                .user_folder("GEMINI_CLI_HOME", "")
+                .join(".gemini/tmp"),
+        ]
+    },
     reader,
     subscribed: |environment| Subscribed::Wholly(super::has_google_login(environment)),
     is_copy,
@@ -29,7 +35,11 @@ fn reader(told: &FormatHints) -> Option<Box<dyn LogReader>> {
         None => told.has("$set"),
         Some(kind) => kind == "gemini",
     };
-    if is_chat { Some(Box::<GeminiReader>::default()) } else { None }
+    if is_chat {
+        Some(Box::<GeminiReader>::default())
+    } else {
+        None
+    }
 }
 
 /// Checkpoints repeat the chats, without usage.
@@ -94,7 +104,10 @@ struct GeminiPart {
 
 impl From<String> for GeminiPart {
     fn from(text: String) -> GeminiPart {
-        GeminiPart { text, ..GeminiPart::default() }
+        GeminiPart {
+            text,
+            ..GeminiPart::default()
+        }
     }
 }
 
@@ -125,8 +138,14 @@ impl GeminiResponse {
     /// Its text, and whether that is an error.
     fn read(&self) -> (String, bool) {
         let error = self.response.get("error");
-        let said = error.or(self.response.get("output")).unwrap_or(&self.response);
-        (said.as_str().map_or_else(|| said.to_string(), str::to_owned), error.is_some())
+        let said = error
+            .or(self.response.get("output"))
+            .unwrap_or(&self.response);
+        (
+            said.as_str()
+                .map_or_else(|| said.to_string(), str::to_owned),
+            error.is_some(),
+        )
     }
 }
 
@@ -143,10 +162,23 @@ struct GeminiUsage {
 }
 
 impl From<GeminiUsage> for Usage {
-    fn from(GeminiUsage { input, cached, output, thoughts, tool }: GeminiUsage) -> Usage {
+    fn from(
+        GeminiUsage {
+            input,
+            cached,
+            output,
+            thoughts,
+            tool,
+        }: GeminiUsage,
+    ) -> Usage {
         let input = input.saturating_sub(cached).saturating_add(tool);
         let output = output.saturating_add(thoughts);
-        Usage::from(Tokens { input, cache_read: cached, output, ..Tokens::default() })
+        Usage::from(Tokens {
+            input,
+            cache_read: cached,
+            output,
+            ..Tokens::default()
+        })
     }
 }
 
@@ -171,9 +203,14 @@ struct GeminiReader {
 impl LogReader for GeminiReader {
     fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
         builder.log.harness = &super::HARNESS;
-        let Some(mut entry) = builder.log.flaws.read::<GeminiRecord>(record) else { return };
+        let Some(mut entry) = builder.log.flaws.read::<GeminiRecord>(record) else {
+            return;
+        };
         let update = entry.update.take().unwrap_or_default();
-        builder.title = update.summary.or(entry.summary.take()).or(builder.title.take());
+        builder.title = update
+            .summary
+            .or(entry.summary.take())
+            .or(builder.title.take());
         builder.log.session = builder.log.session.take().or(entry.session_id.take());
         if let Some(first_gone) = entry.rewind_to.as_ref().and_then(|id| self.numbers.get(id)) {
             self.last = self.parents[*first_gone];
@@ -192,8 +229,16 @@ impl LogReader for GeminiReader {
 
 /// Gemini CLI keeps a project's path beside its `chats` folder.
 fn project_of(log: &Path) -> Option<String> {
-    let chats = log.ancestors().take(3).find(|folder| folder.ends_with("chats"))?;
-    Some(std::fs::read_to_string(chats.with_file_name(".project_root")).ok()?.trim().to_owned())
+    let chats = log
+        .ancestors()
+        .take(3)
+        .find(|folder| folder.ends_with("chats"))?;
+    Some(
+        std::fs::read_to_string(chats.with_file_name(".project_root"))
+            .ok()?
+            .trim()
+            .to_owned(),
+    )
 }
 
 impl GeminiReader {
@@ -204,10 +249,13 @@ impl GeminiReader {
         self.names_models |= message.model.is_some();
         let first_open = self.parents.len() - self.open.len();
         match message.id.as_ref().and_then(|id| self.numbers.get(id)) {
-            Some(&number) if replaces && number >= first_open => self.open[number - first_open] = message,
+            Some(&number) if replaces && number >= first_open => {
+                self.open[number - first_open] = message
+            }
             Some(_) => {}
             None => {
-                self.numbers.extend(message.id.clone().map(|id| (id, self.parents.len())));
+                self.numbers
+                    .extend(message.id.clone().map(|id| (id, self.parents.len())));
                 self.parents.push(self.last);
                 self.last = Some(self.parents.len() - 1);
                 self.open.push_back(message);
@@ -219,9 +267,13 @@ impl GeminiReader {
     fn pass_on(&mut self, kept: usize, builder: &mut LogBuilder) {
         while self.open.len() > kept {
             let number = self.parents.len() - self.open.len();
-            let Some(message) = self.open.pop_front() else { return };
+            let Some(message) = self.open.pop_front() else {
+                return;
+            };
             let parent = self.parents[number].map(|parent| parent.to_string());
-            builder.tree.add(Some(&number.to_string()), parent.as_deref());
+            builder
+                .tree
+                .add(Some(&number.to_string()), parent.as_deref());
             builder.at_timestamp(message.timestamp.as_deref());
             let results = message.tool_calls.iter().flat_map(|call| &call.result.0);
             for part in message.content.0.iter().chain(results) {
@@ -239,13 +291,18 @@ impl GeminiReader {
     }
 
     fn user(&mut self, Parts(parts): Parts<GeminiPart>, builder: &mut LogBuilder) {
-        for response in parts.iter().filter_map(|part| part.function_response.as_ref()) {
+        for response in parts
+            .iter()
+            .filter_map(|part| part.function_response.as_ref())
+        {
             let id = self.unnamed.pop_front().or(response.id.clone());
             let (text, is_error) = response.read();
             builder.output(id.unwrap_or_default(), text, is_error);
         }
-        let (summaries, said): (Vec<String>, Vec<String>) =
-            parts.into_iter().map(|part| part.text).partition(|text| text.trim_start().starts_with(SNAPSHOT));
+        let (summaries, said): (Vec<String>, Vec<String>) = parts
+            .into_iter()
+            .map(|part| part.text)
+            .partition(|text| text.trim_start().starts_with(SNAPSHOT));
         for summary in summaries {
             builder.other_call(Purpose::Compaction, "", Billed::default());
             builder.summary(summary.trim_start());
@@ -254,14 +311,26 @@ impl GeminiReader {
     }
 
     fn reply(&mut self, message: GeminiRecord, builder: &mut LogBuilder) {
-        let thinking = message.thoughts.into_iter().map(|thought| thought.description).collect();
-        let mut reply =
-            LoggedReply { id: message.id, thinking, billed: Billed::of(message.tokens), ..LoggedReply::default() };
+        let thinking = message
+            .thoughts
+            .into_iter()
+            .map(|thought| thought.description)
+            .collect();
+        let mut reply = LoggedReply {
+            id: message.id,
+            thinking,
+            billed: Billed::of(message.tokens),
+            ..LoggedReply::default()
+        };
         let mut calls = message.tool_calls;
         let mut results = Vec::new();
         let has_listed_calls = !calls.is_empty();
         for part in message.content.0 {
-            *if part.thought { &mut reply.thinking } else { &mut reply.text } += &part.text;
+            *if part.thought {
+                &mut reply.thinking
+            } else {
+                &mut reply.text
+            } += &part.text;
             if !has_listed_calls {
                 calls.extend(part.function_call);
             }
@@ -269,15 +338,24 @@ impl GeminiReader {
         self.unnamed.clear();
         for call in calls {
             self.calls += 1;
-            let id = call.id.clone().unwrap_or_else(|| format!("call-{}", self.calls));
+            let id = call
+                .id
+                .clone()
+                .unwrap_or_else(|| format!("call-{}", self.calls));
             self.unnamed.extend(call.id.is_none().then(|| id.clone()));
             results.extend(result(&call).map(|result| (id.clone(), call.timestamp, result)));
-            reply.calls.push(ToolCall { id, name: call.name, arguments: call.args });
+            reply.calls.push(ToolCall {
+                id,
+                name: call.name,
+                arguments: call.args,
+            });
         }
         builder.reply(&message.model.unwrap_or_default(), reply);
         builder.leaf = builder.tree.newest();
         for (id, timestamp, (text, is_error)) in results {
-            builder.at_timestamp(timestamp.as_deref()).output(id, text, is_error);
+            builder
+                .at_timestamp(timestamp.as_deref())
+                .output(id, text, is_error);
         }
     }
 }
@@ -285,8 +363,18 @@ impl GeminiReader {
 /// A call's result may hold those of the calls made beside it too.
 fn result(call: &GeminiCall) -> Option<(String, bool)> {
     let parts = &call.result.0;
-    let mut responses = parts.iter().filter_map(|part| part.function_response.as_ref());
-    let own = responses.clone().find(|response| response.id == call.id).or(responses.next());
+    let mut responses = parts
+        .iter()
+        .filter_map(|part| part.function_response.as_ref());
+    let own = responses
+        .clone()
+        .find(|response| response.id == call.id)
+        .or(responses.next());
     let (text, is_error) = own.map(GeminiResponse::read).unwrap_or_default();
-    (!parts.is_empty()).then(|| (parts.iter().fold(text, |text, part| text + &part.text), is_error))
+    (!parts.is_empty()).then(|| {
+        (
+            parts.iter().fold(text, |text, part| text + &part.text),
+            is_error,
+        )
+    })
 }

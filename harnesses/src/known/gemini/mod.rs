@@ -33,8 +33,13 @@ pub static HARNESS: Harness = Harness {
 fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     setup.preload_in_node("gemini.mjs", include_str!("gemini.mjs"))?;
     // A Google login's calls do not use `fetch`.
-    setup.route_variable("CODE_ASSIST_ENDPOINT", Some("https://cloudcode-pa.googleapis.com"));
-    if setup.has_argument("-s") || setup.has_argument("--sandbox") || setup.environment.get("GEMINI_SANDBOX").is_some()
+    setup.route_variable(
+        "CODE_ASSIST_ENDPOINT",
+        Some("https://cloudcode-pa.googleapis.com"),
+    );
+    if setup.has_argument("-s")
+        || setup.has_argument("--sandbox")
+        || setup.environment.get("GEMINI_SANDBOX").is_some()
     {
         setup.cannot_route(
             "Gemini CLI inside a container sandbox",
@@ -48,5 +53,8 @@ fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
 }
 
 fn has_google_login(environment: &Environment) -> bool {
-    environment.user_folder("GEMINI_CLI_HOME", "").join(".gemini/oauth_creds.json").exists()
+    environment
+        .user_folder("GEMINI_CLI_HOME", "")
+        .join(".gemini/oauth_creds.json")
+        .exists()
 }

@@ -39,7 +39,11 @@ const PROBE: &str = "LONGHAUL_PROBE";
 const LAUNCHER_BYTES: u64 = 16 << 10;
 
 fn own_threshold(window: u64) -> u64 {
-    if window < 512_000 { (window * 3 / 4).max(64_000) } else { window / 2 }
+    if window < 512_000 {
+        (window * 3 / 4).max(64_000)
+    } else {
+        window / 2
+    }
 }
 
 fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
@@ -68,7 +72,8 @@ fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     }
     setup.launch.program = program;
     setup.launch.variables.insert(SEARCH_PATH, search_path);
-    setup.launch.login = login_by_words(&home.join("auth.json"), &["\"oauth\"", "\"openai-codex\""]);
+    setup.launch.login =
+        login_by_words(&home.join("auth.json"), &["\"oauth\"", "\"openai-codex\""]);
     Ok(())
 }
 
@@ -76,27 +81,41 @@ fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
 fn home(setup: &LaunchBuilder) -> PathBuf {
     let root = setup.environment.user_folder("HERMES_HOME", ".hermes");
     let active = || read_text(&root.join("active_profile")).ok().flatten();
-    let profile = setup.option_values(&["-p", "--profile"]).pop().or_else(active);
-    profile.map(|name| root.join("profiles").join(name.trim())).filter(|folder| folder.is_dir()).unwrap_or(root)
+    let profile = setup
+        .option_values(&["-p", "--profile"])
+        .pop()
+        .or_else(active);
+    profile
+        .map(|name| root.join("profiles").join(name.trim()))
+        .filter(|folder| folder.is_dir())
+        .unwrap_or(root)
 }
 
 /// Why its files make calls leave the machine in a way of which the proxy would know nothing.
 fn own_network(setup: &LaunchBuilder, home: &Path) -> anyhow::Result<Option<String>> {
     let dotenv = home.join(".env");
     let variables = read_text(&dotenv)?.unwrap_or_default();
-    let mut unexported =
-        network::variables().chain([network::SYSTEM_AUTHORITIES]).filter(|name| setup.environment.get(name).is_none());
+    let mut unexported = network::variables()
+        .chain([network::SYSTEM_AUTHORITIES])
+        .filter(|name| setup.environment.get(name).is_none());
     if let Some(name) = unexported.find(|name| assigns(&variables, name)) {
-        return Ok(Some(format!("{} sets {name}; export it too", dotenv.display())));
+        return Ok(Some(format!(
+            "{} sets {name}; export it too",
+            dotenv.display()
+        )));
     }
     let config = home.join("config.yaml");
     let settings = read_text(&config)?.unwrap_or_default();
     let sets_trust = |line: &str| {
         let (key, value) = line.split_once(':').unwrap_or_default();
         let value = value.trim().trim_matches(['"', '\'']);
-        ["ssl_ca_cert", "ssl_verify"].contains(&key.trim_matches([' ', '-'])) && !["", "true"].contains(&value)
+        ["ssl_ca_cert", "ssl_verify"].contains(&key.trim_matches([' ', '-']))
+            && !["", "true"].contains(&value)
     };
-    let why = format!("{} says which certificates to trust; export HERMES_CA_BUNDLE instead", config.display());
+    let why = format!(
+        "{} says which certificates to trust; export HERMES_CA_BUNDLE instead",
+        config.display()
+    );
     Ok(settings.lines().any(sets_trust).then_some(why))
 }
 
@@ -107,13 +126,21 @@ fn clearing_launcher(setup: &LaunchBuilder) -> Option<String> {
         return None;
     }
     let text = fs::read_to_string(path).ok()?;
-    let uses_own_path = ["$0", "${0", "BASH_SOURCE"].iter().any(|name| text.contains(name));
+    let uses_own_path = ["$0", "${0", "BASH_SOURCE"]
+        .iter()
+        .any(|name| text.contains(name));
     (text.contains(CLEARING) && !uses_own_path).then_some(text)
 }
 
 /// A program that cannot be started is no answer: `longhaul env` may run before Hermes is on the path.
 fn ignores_our_module(program: &str, search_path: &str) -> bool {
     let mut probe = Command::new(program);
-    probe.arg("--version").env(SEARCH_PATH, search_path).env(PROBE, "1").stdin(Stdio::null());
-    probe.output().is_ok_and(|output| !String::from_utf8_lossy(&output.stdout).contains(PROBE))
+    probe
+        .arg("--version")
+        .env(SEARCH_PATH, search_path)
+        .env(PROBE, "1")
+        .stdin(Stdio::null());
+    probe
+        .output()
+        .is_ok_and(|output| !String::from_utf8_lossy(&output.stdout).contains(PROBE))
 }

@@ -10,7 +10,9 @@ pub static HARNESS: Harness = Harness {
     habits: Habits {
         name: "openclaw",
         system_words: Some("running inside OpenClaw"),
-        threshold: |model, _, api, _| threshold_at_most(model, api, |window| window - RESERVE.min(window / 4)),
+        threshold: |model, _, api, _| {
+            threshold_at_most(model, api, |window| window - RESERVE.min(window / 4))
+        },
         question_tool: Some("ask_user"),
         ..Habits::UNKNOWN
     },
@@ -33,9 +35,14 @@ fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     let takes_turns = setup.has_argument("agent") || setup.has_argument("tui");
     if takes_turns && !setup.has_argument("--local") && !setup.has_argument("exec") {
         let advice = "add --local, or start the Gateway with `longhaul run openclaw gateway`";
-        setup.launch.warnings.push(format!("OpenClaw's Gateway makes these calls, and not this process: {advice}"));
+        setup.launch.warnings.push(format!(
+            "OpenClaw's Gateway makes these calls, and not this process: {advice}"
+        ));
     }
-    let settings = setup.environment.user_folder("OPENCLAW_STATE_DIR", ".openclaw").join("openclaw.json");
+    let settings = setup
+        .environment
+        .user_folder("OPENCLAW_STATE_DIR", ".openclaw")
+        .join("openclaw.json");
     setup.launch.login = login_by_words(&settings, &["\"oauth\""]);
     Ok(())
 }

@@ -17,24 +17,36 @@ use serde_json::value::RawValue;
 use crate::logs::builder::{LogBuilder, LoggedReply};
 use crate::logs::content::{LoggedContent, Tokens};
 use crate::logs::{
-    Billed, EventSink, FormatHints, ListedSession, Log, LogReader, LogRecord, Logs, SessionStorage, Subscribed,
-    ToolCall,
+    Billed, EventSink, FormatHints, ListedSession, Log, LogReader, LogRecord, Logs, SessionStorage,
+    Subscribed, ToolCall,
 };
 
 pub static LOGS: Logs = Logs {
     places: |environment| {
-        ["opencode.db", "storage/message"].map(|name| super::data_folder(environment).join(name)).into()
+        ["opencode.db", "storage/message"]
+            .map(|name| super::data_folder(environment).join(name))
+            .into()
     },
     reader,
-    subscribed: |environment| Subscribed::by_provider(&super::data_folder(environment).join("auth.json")),
-    storage: Some(SessionStorage { is_database, sessions, read_session, is_session_folder, read_folder }),
+    subscribed: |environment| {
+        Subscribed::by_provider(&super::data_folder(environment).join("auth.json"))
+    },
+    storage: Some(SessionStorage {
+        is_database,
+        sessions,
+        read_session,
+        is_session_folder,
+        read_folder,
+    }),
     ..Logs::DEFAULT
 };
 
 fn reader(told: &FormatHints) -> Option<Box<dyn LogReader>> {
     match told.kind() {
         None if told.has("parts") && told.has("info") => Some(Box::new(OpencodeReader)),
-        Some("user" | "assistant") if told.has("time") && !told.has("message") => Some(Box::new(OpencodeReader)),
+        Some("user" | "assistant") if told.has("time") && !told.has("message") => {
+            Some(Box::new(OpencodeReader))
+        }
         _ => None,
     }
 }
@@ -103,9 +115,22 @@ struct OpencodeCacheUsage {
 }
 
 impl From<OpencodeUsage> for Usage {
-    fn from(OpencodeUsage { input, output, reasoning, cache }: OpencodeUsage) -> Usage {
+    fn from(
+        OpencodeUsage {
+            input,
+            output,
+            reasoning,
+            cache,
+        }: OpencodeUsage,
+    ) -> Usage {
         let output = output.saturating_add(reasoning);
-        Usage::from(Tokens { input, cache_read: cache.read, cache_write: cache.write, cache_write_1h: 0, output })
+        Usage::from(Tokens {
+            input,
+            cache_read: cache.read,
+            cache_write: cache.write,
+            cache_write_1h: 0,
+            output,
+        })
     }
 }
 
@@ -164,25 +189,39 @@ impl OpencodeStep {
     fn add(&mut self, part: OpencodePart, builder: &mut LogBuilder) {
         let flaws = &mut builder.log.flaws;
         match part.kind.as_str() {
-            "text" if part.ignored == Some(true) || part.metadata.is_some_and(|it| it.compaction_continue) => {}
+            "text"
+                if part.ignored == Some(true)
+                    || part.metadata.is_some_and(|it| it.compaction_continue) => {}
             "text" => self.reply.text += &part.text,
             "reasoning" => self.reply.thinking += &part.text,
             "tool" => {
                 let id = part.call_id.unwrap_or(part.id);
                 let state = part.state.unwrap_or_default();
                 let is_error = state.output.is_none() || state.status == "error";
-                let error = state.error.get("message").unwrap_or(&state.error).as_str().map(str::to_owned);
-                let text = error.or(state.output.map(|output| output.into_text(flaws))).unwrap_or_default();
+                let error = state
+                    .error
+                    .get("message")
+                    .unwrap_or(&state.error)
+                    .as_str()
+                    .map(str::to_owned);
+                let text = error
+                    .or(state.output.map(|output| output.into_text(flaws)))
+                    .unwrap_or_default();
                 self.results.push(ToolResult {
                     at: seconds(state.time.end.or(part.time.end)),
                     id: id.clone(),
                     text,
                     is_error,
                 });
-                self.reply.calls.push(ToolCall { id, name: part.tool, arguments: state.input });
+                self.reply.calls.push(ToolCall {
+                    id,
+                    name: part.tool,
+                    arguments: state.input,
+                });
             }
             // The model sees none of these.
-            "step-start" | "step-finish" | "snapshot" | "patch" | "retry" | "compaction" | "agent" => {}
+            "step-start" | "step-finish" | "snapshot" | "patch" | "retry" | "compaction"
+            | "agent" => {}
             kind => flaws.pass_over(kind),
         }
     }
@@ -195,8 +234,20 @@ impl OpencodeStep {
         if self.is_empty() {
             return builder.other_call(Purpose::Side, model, billed);
         }
-        builder.reply(model, LoggedReply { billed, ..self.reply });
-        for ToolResult { at, id, text, is_error } in self.results {
+        builder.reply(
+            model,
+            LoggedReply {
+                billed,
+                ..self.reply
+            },
+        );
+        for ToolResult {
+            at,
+            id,
+            text,
+            is_error,
+        } in self.results
+        {
             builder.at(at).output(id, text, is_error);
         }
     }
@@ -206,7 +257,11 @@ fn add(builder: &mut LogBuilder, mut message: OpencodeMessage, mut parts: Vec<Op
     let log = &mut builder.log;
     log.harness = &super::HARNESS;
     builder.title = builder.title.take().or(message.title);
-    let folder = message.path.get("cwd").and_then(Value::as_str).map(str::to_owned);
+    let folder = message
+        .path
+        .get("cwd")
+        .and_then(Value::as_str)
+        .map(str::to_owned);
     log.project = log.project.take().or(message.directory).or(folder);
     if message.role.is_empty() {
         return name_session(log, message.id, message.parent);
@@ -228,11 +283,17 @@ fn add(builder: &mut LogBuilder, mut message: OpencodeMessage, mut parts: Vec<Op
     let has_several = is_step && parts.iter().filter(|part| part.tokens.is_some()).count() > 1;
     for part in parts {
         match part.tokens {
-            Some(tokens) if has_several => std::mem::take(&mut step).finish(&model, Billed::of(Some(tokens)), builder),
+            Some(tokens) if has_several => {
+                std::mem::take(&mut step).finish(&model, Billed::of(Some(tokens)), builder)
+            }
             _ => step.add(part, builder),
         }
     }
-    let billed = if has_several { Billed::default() } else { Billed::of(message.tokens) };
+    let billed = if has_several {
+        Billed::default()
+    } else {
+        Billed::of(message.tokens)
+    };
     match message.role.as_str() {
         _ if is_step => step.finish(&model, billed, builder),
         "assistant" | "compaction" => {
@@ -245,7 +306,12 @@ fn add(builder: &mut LogBuilder, mut message: OpencodeMessage, mut parts: Vec<Op
         "user" => builder.user(step.reply.text),
         "synthetic" | "system" | "skill" => builder.reminder(&step.reply.text),
         "shell" => {
-            let output = message.output.get("output").unwrap_or(&message.output).as_str().unwrap_or_default();
+            let output = message
+                .output
+                .get("output")
+                .unwrap_or(&message.output)
+                .as_str()
+                .unwrap_or_default();
             builder.user(format!("Ran `{}`\n{output}", message.command));
         }
         role if role.ends_with("-switched") || role == "idle" => {}
@@ -257,11 +323,20 @@ fn add(builder: &mut LogBuilder, mut message: OpencodeMessage, mut parts: Vec<Op
 }
 
 fn name_session(log: &mut Log, id: Option<String>, parent: Option<String>) {
-    (log.session, log.agent) = if parent.is_some() { (parent, id) } else { (id, None) };
+    (log.session, log.agent) = if parent.is_some() {
+        (parent, id)
+    } else {
+        (id, None)
+    };
 }
 
 /// `role` is given where the message's own text lacks it.
-fn add_records(builder: &mut LogBuilder, role: Option<String>, message: LogRecord, parts: &[LogRecord]) {
+fn add_records(
+    builder: &mut LogBuilder,
+    role: Option<String>,
+    message: LogRecord,
+    parts: &[LogRecord],
+) {
     let flaws = &mut builder.log.flaws;
     let parts = parts.iter().filter_map(|part| flaws.read(*part)).collect();
     if let Some(mut message) = flaws.read::<OpencodeMessage>(message) {
@@ -271,10 +346,27 @@ fn add_records(builder: &mut LogBuilder, role: Option<String>, message: LogRecor
 }
 
 /// Adds the message with this number, from rows or files.
-fn add_stored(builder: &mut LogBuilder, line: usize, role: Option<String>, message: &[u8], parts: &[Vec<u8>]) {
-    let parts: Vec<_> = parts.iter().map(|part| String::from_utf8_lossy(part)).collect();
+fn add_stored(
+    builder: &mut LogBuilder,
+    line: usize,
+    role: Option<String>,
+    message: &[u8],
+    parts: &[Vec<u8>],
+) {
+    let parts: Vec<_> = parts
+        .iter()
+        .map(|part| String::from_utf8_lossy(part))
+        .collect();
     let parts: Vec<LogRecord> = parts.iter().map(|json| LogRecord { line, json }).collect();
-    add_records(builder, role, LogRecord { line, json: &String::from_utf8_lossy(message) }, &parts);
+    add_records(
+        builder,
+        role,
+        LogRecord {
+            line,
+            json: &String::from_utf8_lossy(message),
+        },
+        &parts,
+    );
 }
 
 fn seconds(milliseconds: Option<f64>) -> Option<Seconds> {
@@ -292,8 +384,16 @@ struct OpencodeReader;
 
 impl LogReader for OpencodeReader {
     fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
-        let Some(Exported { info, parts }) = builder.log.flaws.read(record) else { return };
-        let parts: Vec<LogRecord> = parts.iter().map(|part| LogRecord { json: part.get(), ..record }).collect();
+        let Some(Exported { info, parts }) = builder.log.flaws.read(record) else {
+            return;
+        };
+        let parts: Vec<LogRecord> = parts
+            .iter()
+            .map(|part| LogRecord {
+                json: part.get(),
+                ..record
+            })
+            .collect();
         let json = info.as_deref().map_or(record.json, RawValue::get);
         add_records(builder, None, LogRecord { json, ..record }, &parts);
     }
@@ -312,8 +412,15 @@ fn open(database: &Path) -> rusqlite::Result<Connection> {
 fn sessions(database: &Path) -> rusqlite::Result<Vec<ListedSession>> {
     let connection = open(database)?;
     let rows_of = |table| format!("SELECT session_id, time_created, time_updated FROM {table}");
-    let rows = match (connection.table_exists(None, "message")?, connection.table_exists(None, "session_message")?) {
-        (true, true) => format!("{} UNION ALL {}", rows_of("message"), rows_of("session_message")),
+    let rows = match (
+        connection.table_exists(None, "message")?,
+        connection.table_exists(None, "session_message")?,
+    ) {
+        (true, true) => format!(
+            "{} UNION ALL {}",
+            rows_of("message"),
+            rows_of("session_message")
+        ),
         (false, true) => rows_of("session_message"),
         (_, false) => rows_of("message"),
     };
@@ -322,7 +429,11 @@ fn sessions(database: &Path) -> rusqlite::Result<Vec<ListedSession>> {
          FROM ({rows}) GROUP BY session_id ORDER BY 2, MAX(time_created), session_id"
     );
     let read = |row: &Row| {
-        Ok(ListedSession { id: row.get(0)?, started_at: row.get::<_, f64>(1)? / 1e3, version: row.get(2)? })
+        Ok(ListedSession {
+            id: row.get(0)?,
+            started_at: row.get::<_, f64>(1)? / 1e3,
+            version: row.get(2)?,
+        })
     };
     connection.prepare(&select)?.query_map([], read)?.collect()
 }
@@ -332,18 +443,25 @@ fn read_session(database: &Path, session: &str, sink: EventSink) -> rusqlite::Re
     let mut builder = LogBuilder::new(sink);
     let about = |column: &str| {
         let ask = |table| format!("SELECT {column} FROM {table} WHERE id = ?");
-        ["session_v2", "session"]
-            .iter()
-            .find_map(|table| connection.query_row(&ask(table), [session], |row| row.get(0)).ok())
+        ["session_v2", "session"].iter().find_map(|table| {
+            connection
+                .query_row(&ask(table), [session], |row| row.get(0))
+                .ok()
+        })
     };
     builder.title = about("title");
     builder.log.project = about("directory");
-    name_session(&mut builder.log, Some(session.to_owned()), about("parent_id"));
+    name_session(
+        &mut builder.log,
+        Some(session.to_owned()),
+        about("parent_id"),
+    );
     let mut number = 0;
     let mut newest = f64::MIN;
     if connection.table_exists(None, "message")? {
         let select = "SELECT id, CAST(data AS BLOB), time_created FROM message WHERE session_id = ? ORDER BY 3, id";
-        let mut parts = connection.prepare("SELECT CAST(data AS BLOB) FROM part WHERE message_id = ? ORDER BY id")?;
+        let mut parts = connection
+            .prepare("SELECT CAST(data AS BLOB) FROM part WHERE message_id = ? ORDER BY id")?;
         let mut select = connection.prepare(select)?;
         let mut rows = select.query([session])?;
         while let Some(row) = rows.next()? {
@@ -351,12 +469,22 @@ fn read_session(database: &Path, session: &str, sink: EventSink) -> rusqlite::Re
             let parts: Vec<Vec<u8>> = parts.collect::<Result<_, _>>()?;
             number += 1;
             newest = row.get(2).unwrap_or(newest);
-            add_stored(&mut builder, number, None, &row.get::<_, Vec<u8>>(1)?, &parts);
+            add_stored(
+                &mut builder,
+                number,
+                None,
+                &row.get::<_, Vec<u8>>(1)?,
+                &parts,
+            );
         }
     }
     if connection.table_exists(None, "session_message")? {
         // A session that was moved to version 2 has its earlier messages in both tables.
-        let order = if connection.column_exists(None, "session_message", "seq")? { "seq" } else { "time_created, id" };
+        let order = if connection.column_exists(None, "session_message", "seq")? {
+            "seq"
+        } else {
+            "time_created, id"
+        };
         let mut select = connection.prepare(&format!(
             "SELECT type, CAST(data AS BLOB) FROM session_message
              WHERE session_id = ?1 AND time_created > ?2 ORDER BY {order}"
@@ -364,7 +492,13 @@ fn read_session(database: &Path, session: &str, sink: EventSink) -> rusqlite::Re
         let mut rows = select.query((session, newest))?;
         while let Some(row) = rows.next()? {
             number += 1;
-            add_stored(&mut builder, number, Some(row.get(0)?), &row.get::<_, Vec<u8>>(1)?, &[]);
+            add_stored(
+                &mut builder,
+                number,
+                Some(row.get(0)?),
+                &row.get::<_, Vec<u8>>(1)?,
+                &[],
+            );
         }
     }
     Ok(builder.finish())
@@ -372,20 +506,28 @@ fn read_session(database: &Path, session: &str, sink: EventSink) -> rusqlite::Re
 
 /// Whether it is `storage/message/SESSION`, whose messages have their parts in `storage/part/MESSAGE`.
 fn is_session_folder(folder: &Path) -> bool {
-    folder.parent().is_some_and(|parent| parent.ends_with("message") && parent.with_file_name("part").is_dir())
+    folder
+        .parent()
+        .is_some_and(|parent| parent.ends_with("message") && parent.with_file_name("part").is_dir())
 }
 
 /// The files' names sort by time.
 fn read_folder(folder: &Path, sink: EventSink) -> io::Result<Log> {
     let files = |folder: &Path| {
-        let mut paths: Vec<PathBuf> =
-            fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
+        let mut paths: Vec<PathBuf> = fs::read_dir(folder)?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<_>>()?;
         paths.sort();
         io::Result::Ok(paths)
     };
     let mut builder = LogBuilder::new(sink);
     for (message, number) in files(folder)?.into_iter().zip(1..) {
-        let parts = files(&folder.join("../../part").join(message.file_stem().unwrap_or_default())).unwrap_or_default();
+        let parts = files(
+            &folder
+                .join("../../part")
+                .join(message.file_stem().unwrap_or_default()),
+        )
+        .unwrap_or_default();
         let parts: Vec<Vec<u8>> = parts.iter().map(fs::read).collect::<io::Result<_>>()?;
         add_stored(&mut builder, number, None, &fs::read(&message)?, &parts);
     }

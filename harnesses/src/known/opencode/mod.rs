@@ -63,7 +63,10 @@ fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     add_plugin(setup, &script)?;
     // With any plugin, opencode waits for an npm install, whose retries take over a minute when offline.
     if environment.get("npm_config_fetch_retries").is_none() {
-        setup.launch.variables.insert("npm_config_fetch_retries", "0".into());
+        setup
+            .launch
+            .variables
+            .insert("npm_config_fetch_retries", "0".into());
     }
     setup.launch.login = read_logins(&data_folder(environment).join("auth.json"), environment);
     Ok(())
@@ -73,16 +76,28 @@ fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
 fn add_plugin(setup: &mut LaunchBuilder, path: &str) -> anyhow::Result<()> {
     let url = Url::from_file_path(path).map_err(|()| anyhow!("{path} is not an absolute path"))?;
     let given = setup.environment.get(INLINE_CONFIG).unwrap_or("{}");
-    let mut config: InlineConfig =
-        serde_json::from_str(given).ok().with_context(|| format!("{INLINE_CONFIG} is not plain JSON"))?;
-    let is_ours =
-        |url: &str| url.contains("/runs/") && ["/opencode.mjs", "/plugin"].iter().any(|end| url.ends_with(end));
-    config.plugin.retain(|plugin| !plugin.as_str().is_some_and(is_ours));
+    let mut config: InlineConfig = serde_json::from_str(given)
+        .ok()
+        .with_context(|| format!("{INLINE_CONFIG} is not plain JSON"))?;
+    let is_ours = |url: &str| {
+        url.contains("/runs/")
+            && ["/opencode.mjs", "/plugin"]
+                .iter()
+                .any(|end| url.ends_with(end))
+    };
+    config
+        .plugin
+        .retain(|plugin| !plugin.as_str().is_some_and(is_ours));
     config.plugin.push(url.as_str().into());
-    setup.launch.variables.insert(INLINE_CONFIG, serde_json::to_string(&config)?);
+    setup
+        .launch
+        .variables
+        .insert(INLINE_CONFIG, serde_json::to_string(&config)?);
     Ok(())
 }
 
 fn data_folder(environment: &Environment) -> PathBuf {
-    environment.user_folder("XDG_DATA_HOME", ".local/share").join("opencode")
+    environment
+        .user_folder("XDG_DATA_HOME", ".local/share")
+        .join("opencode")
 }

@@ -13,7 +13,9 @@ pub static LOGS: Logs = Logs {
         vec![chosen.map_or_else(|| super::folder(environment).join("sessions"), Into::into)]
     },
     reader,
-    subscribed: |environment| Subscribed::by_provider(&super::folder(environment).join("auth.json")),
+    subscribed: |environment| {
+        Subscribed::by_provider(&super::folder(environment).join("auth.json"))
+    },
     ..Logs::DEFAULT
 };
 
@@ -65,11 +67,19 @@ struct PiReader;
 impl LogReader for PiReader {
     fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
         builder.log.harness = &super::HARNESS;
-        let Some(entry) = builder.log.flaws.read::<PiRecord>(record) else { return };
+        let Some(entry) = builder.log.flaws.read::<PiRecord>(record) else {
+            return;
+        };
         builder.log.project = builder.log.project.take().or(entry.cwd);
-        builder.tree.add(entry.id.as_deref(), entry.parent_id.as_deref());
+        builder
+            .tree
+            .add(entry.id.as_deref(), entry.parent_id.as_deref());
         builder.at_timestamp(entry.timestamp.as_deref());
-        let purpose = if entry.kind == "compaction" { Purpose::Compaction } else { Purpose::Side };
+        let purpose = if entry.kind == "compaction" {
+            Purpose::Compaction
+        } else {
+            Purpose::Side
+        };
         builder.other_call(purpose, &entry.model, Billed::of(entry.usage));
         match (entry.message, entry.kind.as_str()) {
             (Some(message), _) => add(message, builder),
@@ -92,7 +102,10 @@ fn add(message: PiMessage, builder: &mut LogBuilder) {
             builder.other_call(Purpose::Side, &message.model, billed);
         }
         "assistant" => {
-            let reply = LoggedReply { billed, ..message.content.into_reply(&mut builder.log.flaws) };
+            let reply = LoggedReply {
+                billed,
+                ..message.content.into_reply(&mut builder.log.flaws)
+            };
             builder.reply(&message.model, reply);
             builder.leaf = builder.tree.newest();
             builder.log.provider = message.provider;

@@ -31,13 +31,25 @@ pub static HARNESS: Harness = Harness {
 };
 
 /// pi knows these only as its first argument, and they call no model.
-const SUBCOMMANDS: [&str; 8] = ["install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"];
+const SUBCOMMANDS: [&str; 8] = [
+    "install",
+    "remove",
+    "uninstall",
+    "update",
+    "list",
+    "config",
+    "auth",
+    "mcp",
+];
 
 fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
     let extension = setup.write_script("longhaul.mjs", include_str!("pi.mjs"))?;
     setup.launch.arguments = vec!["--extension".into(), extension];
     setup.launch.plain_subcommands = &SUBCOMMANDS;
-    setup.launch.login = read_logins(&folder(setup.environment).join("auth.json"), setup.environment);
+    setup.launch.login = read_logins(
+        &folder(setup.environment).join("auth.json"),
+        setup.environment,
+    );
     Ok(())
 }
 

@@ -22,34 +22,56 @@ pub async fn check(config: &Config) -> (Vec<Finding>, Vec<HarnessRoute>) {
             continue;
         }
         let Some(version) = version(program).await else {
-            findings.push(Finding::warning(program, format!("`{program} --version` fails"), "reinstall it"));
+            findings.push(Finding::warning(
+                program,
+                format!("`{program} --version` fails"),
+                "reinstall it",
+            ));
             continue;
         };
         match rehearse(program, config, &environment, &mut routes) {
-            Err(error) => {
-                findings.push(Finding::warning(program, format!("{error:#}"), "correct that file or variable"))
-            }
-            Ok(warnings) if warnings.is_empty() => {
-                findings.push(Finding::ok(program, format!("{version}; start it with `longhaul run {program}`")))
-            }
-            Ok(warnings) => {
-                findings.extend(warnings.iter().map(|text| Finding::warning(program, text, "see docs/harnesses.md")))
-            }
+            Err(error) => findings.push(Finding::warning(
+                program,
+                format!("{error:#}"),
+                "correct that file or variable",
+            )),
+            Ok(warnings) if warnings.is_empty() => findings.push(Finding::ok(
+                program,
+                format!("{version}; start it with `longhaul run {program}`"),
+            )),
+            Ok(warnings) => findings.extend(
+                warnings
+                    .iter()
+                    .map(|text| Finding::warning(program, text, "see docs/harnesses.md")),
+            ),
         }
     }
     if findings.is_empty() {
         let known = Harness::programs();
         let remedy = "install one, or start another program with `longhaul run -- COMMAND`";
-        findings.push(Finding::warning("harnesses", format!("none of {known} is on the PATH"), remedy));
+        findings.push(Finding::warning(
+            "harnesses",
+            format!("none of {known} is on the PATH"),
+            remedy,
+        ));
     }
     (findings, routes)
 }
 
 async fn version(program: &str) -> Option<String> {
-    let output =
-        tokio::process::Command::new(program).arg("--version").stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = tokio::time::timeout(Duration::from_secs(30), output).await.ok()?.ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    let output = tokio::process::Command::new(program)
+        .arg("--version")
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .output();
+    let output = tokio::time::timeout(Duration::from_secs(30), output)
+        .await
+        .ok()?
+        .ok()?;
+    output
+        .status
+        .success()
+        .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 fn rehearse(
@@ -58,18 +80,42 @@ fn rehearse(
     environment: &Environment,
     routes: &mut Vec<HarnessRoute>,
 ) -> anyhow::Result<Vec<String>> {
-    let answers = &consent::Organisations { config, may_ask: false };
-    if let Some(obstacle) = launch::obstacle(&PolicyCheck { environment, program, arguments: Some(&[]), answers })? {
+    let answers = &consent::Organisations {
+        config,
+        may_ask: false,
+    };
+    if let Some(obstacle) = launch::obstacle(&PolicyCheck {
+        environment,
+        program,
+        arguments: Some(&[]),
+        answers,
+    })? {
         return Ok(vec![format!("it will not be routed: {}", obstacle.reason)]);
     }
     let (scratch, mut config) = (tempfile::tempdir()?, config.clone());
     config.data_dir = scratch.path().to_owned();
-    let mut preparation = Preparation::new(&config, Run { id: "doctor".into(), ..Run::default() });
+    let mut preparation = Preparation::new(
+        &config,
+        Run {
+            id: "doctor".into(),
+            ..Run::default()
+        },
+    );
     let launch = preparation.launch(environment, program, &[])?;
-    let Run { upstreams, egress, .. } = preparation.run;
-    let usual = Network::of_variables(|name| environment.get(name).map(String::from), &environment.folder);
+    let Run {
+        upstreams, egress, ..
+    } = preparation.run;
+    let usual = Network::of_variables(
+        |name| environment.get(name).map(String::from),
+        &environment.folder,
+    );
     if egress.network != usual || egress.aws != Default::default() {
-        let route = |(upstream, url)| HarnessRoute { program, upstream, url, egress: egress.clone() };
+        let route = |(upstream, url)| HarnessRoute {
+            program,
+            upstream,
+            url,
+            egress: egress.clone(),
+        };
         routes.extend(upstreams.into_iter().map(route));
     }
     Ok(launch.warnings)

@@ -36,15 +36,27 @@ struct Finding {
 
 impl Finding {
     fn ok(subject: &str, text: impl ToString) -> Finding {
-        Finding { level: Level::Ok, subject: subject.into(), text: text.to_string(), remedy: None }
+        Finding {
+            level: Level::Ok,
+            subject: subject.into(),
+            text: text.to_string(),
+            remedy: None,
+        }
     }
 
     fn warning(subject: &str, text: impl ToString, remedy: impl ToString) -> Finding {
-        Finding { level: Level::Warning, remedy: Some(remedy.to_string()), ..Finding::ok(subject, text) }
+        Finding {
+            level: Level::Warning,
+            remedy: Some(remedy.to_string()),
+            ..Finding::ok(subject, text)
+        }
     }
 
     fn failure(subject: &str, text: impl ToString, remedy: impl ToString) -> Finding {
-        Finding { level: Level::Failure, ..Finding::warning(subject, text, remedy) }
+        Finding {
+            level: Level::Failure,
+            ..Finding::warning(subject, text, remedy)
+        }
     }
 
     fn print(&self) -> std::io::Result<()> {
@@ -53,8 +65,14 @@ impl Finding {
             Level::Warning => "warn",
             Level::Failure => "FAIL",
         };
-        print(format!("{level:<5} {:<10} {}", self.subject, self.text.replace('\n', " ")))?;
-        self.remedy.iter().try_for_each(|remedy| print(format!("{:<16} Mend: {remedy}", "")))
+        print(format!(
+            "{level:<5} {:<10} {}",
+            self.subject,
+            self.text.replace('\n', " ")
+        ))?;
+        self.remedy
+            .iter()
+            .try_for_each(|remedy| print(format!("{:<16} Mend: {remedy}", "")))
     }
 }
 
@@ -65,13 +83,17 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     }
     let mut has_failed = false;
     let mut report = |findings: Vec<Finding>| {
-        has_failed |= findings.iter().any(|finding| finding.level == Level::Failure);
+        has_failed |= findings
+            .iter()
+            .any(|finding| finding.level == Level::Failure);
         findings.iter().try_for_each(Finding::print)
     };
     match settings.load() {
-        Err(error) => {
-            report(vec![Finding::failure("settings", error, "correct that, and run `longhaul doctor` again")])?
-        }
+        Err(error) => report(vec![Finding::failure(
+            "settings",
+            error,
+            "correct that, and run `longhaul doctor` again",
+        )])?,
         Ok(config) => {
             report(vec![installation::settings(&config)])?;
             report(installation::proxy(&config).await)?;
@@ -82,5 +104,9 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
             report(harnesses)?;
         }
     }
-    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if has_failed {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }

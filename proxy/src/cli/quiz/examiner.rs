@@ -26,7 +26,10 @@ pub struct Sitting<'a> {
 
 impl Examiner {
     pub async fn sit(&self, config: Config) -> anyhow::Result<Sitting<'_>> {
-        Ok(Sitting { examiner: self, proxy: Rehearsal::start_paid(config).await? })
+        Ok(Sitting {
+            examiner: self,
+            proxy: Rehearsal::start_paid(config).await?,
+        })
     }
 
     fn request(&self, text: &str) -> SimRequest {
@@ -37,39 +40,72 @@ impl Examiner {
                 "v1/messages".to_owned(),
                 json!({"model": model, "max_tokens": MOST_OUTPUT_TOKENS, "messages": messages}),
             ),
-            Api::Chat => ("v1/chat/completions".to_owned(), json!({"model": model, "messages": messages})),
-            Api::Responses => ("v1/responses".to_owned(), json!({"model": model, "store": false, "input": messages})),
-            Api::Gemini => (format!("v1beta/models/{model}:generateContent"), json!({"contents": messages})),
+            Api::Chat => (
+                "v1/chat/completions".to_owned(),
+                json!({"model": model, "messages": messages}),
+            ),
+            Api::Responses => (
+                "v1/responses".to_owned(),
+                json!({"model": model, "store": false, "input": messages}),
+            ),
+            Api::Gemini => (
+                format!("v1beta/models/{model}:generateContent"),
+                json!({"contents": messages}),
+            ),
         };
         let mut request = SimRequest::post(format!("/{}/{path}", self.upstream), body.to_string());
-        let version = (self.api == Api::Anthropic).then(|| ("anthropic-version", "2023-06-01".to_owned()));
+        let version =
+            (self.api == Api::Anthropic).then(|| ("anthropic-version", "2023-06-01".to_owned()));
         let credential = self.key.clone().map(|key| match self.api {
             Api::Anthropic => ("x-api-key", key),
             Api::Gemini => ("x-goog-api-key", key),
             Api::Chat | Api::Responses => ("authorization", format!("Bearer {key}")),
         });
-        request.headers.extend(version.into_iter().chain(credential).map(|(name, value)| (name.to_owned(), value)));
+        request.headers.extend(
+            version
+                .into_iter()
+                .chain(credential)
+                .map(|(name, value)| (name.to_owned(), value)),
+        );
         request
     }
 }
 
 impl Sitting<'_> {
     pub async fn ask(&self, text: &str) -> anyhow::Result<String> {
-        let Examiner { model, api, key, .. } = self.examiner;
+        let Examiner {
+            model, api, key, ..
+        } = self.examiner;
         // Some errors quote the key.
         let without_key = |error: anyhow::Error| {
-            anyhow::Error::msg(key.iter().fold(format!("{error:#}"), |words, key| words.replace(key, "[key]")))
+            anyhow::Error::msg(key.iter().fold(format!("{error:#}"), |words, key| {
+                words.replace(key, "[key]")
+            }))
         };
-        let answered = self.proxy.send(self.examiner.request(text)).await.map_err(without_key);
+        let answered = self
+            .proxy
+            .send(self.examiner.request(text))
+            .await
+            .map_err(without_key);
         let mut tap = Tap::new(*api, false);
-        tap.feed(&answered.with_context(|| format!("the call to {model} failed"))?.body);
+        tap.feed(
+            &answered
+                .with_context(|| format!("the call to {model} failed"))?
+                .body,
+        );
         let reply = tap.finish();
-        ensure!(reply.stop != Some(Stop::Length), "the output limit cut the reply off; ask for fewer --questions");
+        ensure!(
+            reply.stop != Some(Stop::Length),
+            "the output limit cut the reply off; ask for fewer --questions"
+        );
         Ok(reply.text)
     }
 
     pub fn cost(&self) -> anyhow::Result<Amount> {
         let bill = self.proxy.bill()?;
-        Ok(Amount { has_unpriced: bill.unpriced_calls > 0, ..Amount::of(Some(bill.total_usd), false) })
+        Ok(Amount {
+            has_unpriced: bill.unpriced_calls > 0,
+            ..Amount::of(Some(bill.total_usd), false)
+        })
     }
 }

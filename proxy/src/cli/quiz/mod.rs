@@ -26,8 +26,11 @@ use longhaul_reports::find;
 use paper::Question;
 
 /// A prompt that is sent once is not worth writing to the cache.
-const POLICY: [(&str, &str); 3] =
-    [("LONGHAUL_CACHE_MARKERS", "false"), ("LONGHAUL_CACHE_KEEP_WARM", "false"), ("LONGHAUL_COMPACT_ENABLED", "false")];
+const POLICY: [(&str, &str); 3] = [
+    ("LONGHAUL_CACHE_MARKERS", "false"),
+    ("LONGHAUL_CACHE_KEEP_WARM", "false"),
+    ("LONGHAUL_COMPACT_ENABLED", "false"),
+];
 /// A key goes by default only to the provider that it is for.
 const KEY_VARIABLES: [(&str, Api, &str); 3] = [
     ("anthropic", Api::Anthropic, "ANTHROPIC_API_KEY"),
@@ -83,35 +86,85 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         let rebuilt = rebuild(&tenant, &call)?;
         anyhow::Ok((tenant, call, rebuilt))
     })?;
-    let conversation = call.conversation.context("the call belongs to no conversation")?;
+    let conversation = call
+        .conversation
+        .context("the call belongs to no conversation")?;
     ensure!(
         !rebuilt.view.is_empty(),
         "longhaul has taken nothing out of this conversation, so there is nothing to test"
     );
-    let is_sealed = rebuilt.view.checkpoint.as_ref().is_some_and(|it| it.text_for(&rebuilt.route).1.is_some());
-    ensure!(!is_sealed, "the view holds the provider's own compaction, which a quiz cannot show to the model");
+    let is_sealed = rebuilt
+        .view
+        .checkpoint
+        .as_ref()
+        .is_some_and(|it| it.text_for(&rebuilt.route).1.is_some());
+    ensure!(
+        !is_sealed,
+        "the view holds the provider's own compaction, which a quiz cannot show to the model"
+    );
 
     let (examiner, destination) = examiner(&args, &config, &call)?;
-    let model = Models::new(config.clone().into())?.find(&examiner.model, examiner.api, Clock::System.now());
-    let view = paper::transcript(&rebuilt.forwarded().context("the view cannot be rebuilt")?, usize::MAX >> 1);
-    let shown = call.usage.map_or(0, |usage| usage.prompt()).max(LEAST_HISTORY_TOKENS);
-    let room = model.window.map_or(shown, |window| window * 2 / 3).min(MOST_HISTORY_TOKENS);
-    let history = paper::transcript(&rebuilt.original, (room as f64 * model.bytes_per_token) as usize);
+    let model = Models::new(config.clone().into())?.find(
+        &examiner.model,
+        examiner.api,
+        Clock::System.now(),
+    );
+    let view = paper::transcript(
+        &rebuilt.forwarded().context("the view cannot be rebuilt")?,
+        usize::MAX >> 1,
+    );
+    let shown = call
+        .usage
+        .map_or(0, |usage| usage.prompt())
+        .max(LEAST_HISTORY_TOKENS);
+    let room = model
+        .window
+        .map_or(shown, |window| window * 2 / 3)
+        .min(MOST_HISTORY_TOKENS);
+    let history = paper::transcript(
+        &rebuilt.original,
+        (room as f64 * model.bytes_per_token) as usize,
+    );
     eprintln!(
         "{}",
-        plain(&format!("This makes three calls to {destination}.\n{}", price(&model, &history, &view, args.questions)))
+        plain(&format!(
+            "This makes three calls to {destination}.\n{}",
+            price(&model, &history, &view, args.questions)
+        ))
     );
-    ensure!(args.yes || agrees("Go ahead?")?, "nothing was sent; answer y, or give --yes");
+    ensure!(
+        args.yes || agrees("Go ahead?")?,
+        "nothing was sent; answer y, or give --yes"
+    );
 
     let sitting = examiner.sit(config).await?;
-    let (questions, cost) = (examine(&sitting, &history, &view, args.questions).await, sitting.cost()?);
-    let questions = questions.with_context(|| format!("the quiz stopped after costing {}", cost.shown()))?;
+    let (questions, cost) = (
+        examine(&sitting, &history, &view, args.questions).await,
+        sitting.cost()?,
+    );
+    let questions =
+        questions.with_context(|| format!("the quiz stopped after costing {}", cost.shown()))?;
     let correct = questions.iter().filter(|asked| asked.correct).count();
     let usd = cost.is_known().then_some(cost.usd);
-    let score = Score { conversation, model: examiner.model.clone(), correct, questions, usd };
-    if args.json { print_json(&score) } else { print(format!("{}\n\nCost: {}", score.in_words(), cost.shown())) }?;
+    let score = Score {
+        conversation,
+        model: examiner.model.clone(),
+        correct,
+        questions,
+        usd,
+    };
+    if args.json {
+        print_json(&score)
+    } else {
+        print(format!("{}\n\nCost: {}", score.in_words(), cost.shown()))
+    }?;
     let (at, kind) = (Clock::System.now(), "quiz".to_owned());
-    let notice = Notice { conversation: Some(conversation), at, kind, text: score.in_words() };
+    let notice = Notice {
+        conversation: Some(conversation),
+        at,
+        kind,
+        text: score.in_words(),
+    };
     blocking(|| tenant.write(&[Record::Notice(notice)])).context("cannot keep the score")?;
     Ok(ExitCode::SUCCESS)
 }
@@ -127,51 +180,115 @@ fn examiner(args: &Args, config: &Config, call: &Call) -> anyhow::Result<(Examin
         known.is_some() || !call.subscription || args.via.is_some(),
         "a quiz needs an API key, and this conversation ran on a subscription; give --via anthropic, openai or gemini"
     );
-    let api = known.filter(|_| upstream != call.upstream).map_or(call.api, |(_, api, _)| *api);
-    let variable = args.key_variable.as_deref().or(known.map(|(.., variable)| *variable));
+    let api = known
+        .filter(|_| upstream != call.upstream)
+        .map_or(call.api, |(_, api, _)| *api);
+    let variable = args
+        .key_variable
+        .as_deref()
+        .or(known.map(|(.., variable)| *variable));
     let read_key = |name: &str| {
-        let key = std::env::var(name).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
-        key.with_context(|| format!("{name} is not set; set it, or name another variable with --key-variable"))
+        let key = std::env::var(name)
+            .ok()
+            .map(|key| key.trim().to_owned())
+            .filter(|key| !key.is_empty());
+        key.with_context(|| {
+            format!("{name} is not set; set it, or name another variable with --key-variable")
+        })
     };
-    let (key, model) = (variable.map(read_key).transpose()?, args.model.clone().unwrap_or_else(|| call.model.clone()));
-    let payer = variable.map_or("with no key".to_owned(), |name| format!("with the key in {name}"));
+    let (key, model) = (
+        variable.map(read_key).transpose()?,
+        args.model.clone().unwrap_or_else(|| call.model.clone()),
+    );
+    let payer = variable.map_or("with no key".to_owned(), |name| {
+        format!("with the key in {name}")
+    });
     let destination = format!("{model} at {url}, {payer}");
-    Ok((Examiner { upstream, api, model, key }, destination))
+    Ok((
+        Examiner {
+            upstream,
+            api,
+            model,
+            key,
+        },
+        destination,
+    ))
 }
 
 fn price(model: &Model, history: &str, view: &str, questions: u8) -> String {
     let output = TOKENS_PER_QUESTION * u64::from(questions);
-    let [history, view] = [history, view].map(|text| (text.len() as f64 / model.bytes_per_token) as u64);
-    let calls = [history, view, output].map(|input| Usage { input, output, ..Usage::default() });
-    let size = format!("They send about {} tokens of the history and {} of the view", tokens(history), tokens(view));
+    let [history, view] =
+        [history, view].map(|text| (text.len() as f64 / model.bytes_per_token) as u64);
+    let calls = [history, view, output].map(|input| Usage {
+        input,
+        output,
+        ..Usage::default()
+    });
+    let size = format!(
+        "They send about {} tokens of the history and {} of the view",
+        tokens(history),
+        tokens(view)
+    );
     match usd(model, &calls, None) {
         Some(usd) => format!("{size}, and cost about {}.", dollars(usd)),
         None => format!("{size}. The model's price is unknown."),
     }
 }
 
-async fn examine(sitting: &Sitting<'_>, history: &str, view: &str, count: u8) -> anyhow::Result<Vec<Question>> {
-    let mut questions = paper::read_questions(&sitting.ask(&paper::ask_for_questions(history, count)).await?, count)?;
-    paper::read_answers(&sitting.ask(&paper::ask_for_answers(view, &questions)).await?, &mut questions)?;
-    paper::read_grades(&sitting.ask(&paper::ask_for_grades(&questions)).await?, &mut questions)?;
+async fn examine(
+    sitting: &Sitting<'_>,
+    history: &str,
+    view: &str,
+    count: u8,
+) -> anyhow::Result<Vec<Question>> {
+    let mut questions = paper::read_questions(
+        &sitting
+            .ask(&paper::ask_for_questions(history, count))
+            .await?,
+        count,
+    )?;
+    paper::read_answers(
+        &sitting
+            .ask(&paper::ask_for_answers(view, &questions))
+            .await?,
+        &mut questions,
+    )?;
+    paper::read_grades(
+        &sitting.ask(&paper::ask_for_grades(&questions)).await?,
+        &mut questions,
+    )?;
     Ok(questions)
 }
 
 impl Score {
     fn in_words(&self) -> String {
-        let Score { conversation, model, correct, questions, .. } = self;
+        let Score {
+            conversation,
+            model,
+            correct,
+            questions,
+            ..
+        } = self;
         let missed = |asked: &Question| {
             let [question, expected, answer] =
                 [&asked.question, &asked.expected, &asked.answer].map(|text| opening(text, 400));
             format!("\n\n{question}\n  In the history: {expected}\n  From the view:  {answer}")
         };
-        let forgotten: String = questions.iter().filter(|asked| !asked.correct).map(missed).collect();
+        let forgotten: String = questions
+            .iter()
+            .filter(|asked| !asked.correct)
+            .map(missed)
+            .collect();
         format!(
             "{correct} of {} right from the view of {} alone ({}), model-labelled by {model}.{}{forgotten}",
             counted(questions.len() as u64, "question"),
             short(*conversation),
             percent(Some(*correct as f64 / questions.len() as f64)),
-            if forgotten.is_empty() { "" } else { "\nForgotten, unless the agent reads its files:" },
+            if forgotten.is_empty() {
+                ""
+            } else {
+                "\nForgotten, unless the agent reads its files:"
+            },
         )
     }
 }

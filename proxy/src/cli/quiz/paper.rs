@@ -26,7 +26,11 @@ pub struct Question {
 
 /// A model may well give a number where it was asked for text.
 fn any_as_text<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    Value::deserialize(deserializer).map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    Value::deserialize(deserializer).map(|value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+    })
 }
 
 /// A prompt's messages as one text. To fit `room`, tool traffic is abridged first, and then what was said.
@@ -43,14 +47,26 @@ pub fn transcript(prompt: &Prompt, room: usize) -> String {
         Some((label, item.text().into_owned(), is_said)).filter(|(_, text, _)| !text.is_empty())
     };
     let items: Vec<(String, String, bool)> = prompt.items().filter_map(labelled).collect();
-    let halves = || std::iter::successors(Some(room), |cap| Some(cap / 2)).take_while(|cap| *cap >= LEAST_ITEM_BYTES);
-    let mut caps = halves().map(|tools| (tools, room)).chain(halves().map(|said| (LEAST_ITEM_BYTES, said)));
+    let halves = || {
+        std::iter::successors(Some(room), |cap| Some(cap / 2))
+            .take_while(|cap| *cap >= LEAST_ITEM_BYTES)
+    };
+    let mut caps = halves()
+        .map(|tools| (tools, room))
+        .chain(halves().map(|said| (LEAST_ITEM_BYTES, said)));
     let cap = |(tools, said): (usize, usize), is_said: bool| if is_said { said } else { tools };
-    let size =
-        |caps| items.iter().map(|(label, text, is_said)| label.len() + text.len().min(cap(caps, *is_said))).sum();
-    let caps = caps.find(|caps| room >= size(*caps)).unwrap_or((LEAST_ITEM_BYTES, LEAST_ITEM_BYTES));
-    let shown =
-        items.iter().map(|(label, text, is_said)| format!("[{label}]\n{}\n\n", abridged(text, cap(caps, *is_said))));
+    let size = |caps| {
+        items
+            .iter()
+            .map(|(label, text, is_said)| label.len() + text.len().min(cap(caps, *is_said)))
+            .sum()
+    };
+    let caps = caps
+        .find(|caps| room >= size(*caps))
+        .unwrap_or((LEAST_ITEM_BYTES, LEAST_ITEM_BYTES));
+    let shown = items.iter().map(|(label, text, is_said)| {
+        format!("[{label}]\n{}\n\n", abridged(text, cap(caps, *is_said)))
+    });
     abridged(&shown.collect::<String>(), room)
 }
 
@@ -82,8 +98,10 @@ pub fn read_questions(reply: &str, count: u8) -> anyhow::Result<Vec<Question>> {
 }
 
 pub fn ask_for_answers(view: &str, questions: &[Question]) -> String {
-    let numbered =
-        questions.iter().zip(1..).map(|(asked, number)| json!({"number": number, "question": asked.question}));
+    let numbered = questions
+        .iter()
+        .zip(1..)
+        .map(|(asked, number)| json!({"number": number, "question": asked.question}));
     let task = format!(
         "Answer these questions from the conversation alone, briefly. You cannot open any file. Where it does not tell, \
          answer \"{UNKNOWN}\" and do not guess.\n{}\n\
@@ -102,7 +120,11 @@ pub fn read_answers(reply: &str, questions: &mut [Question]) -> anyhow::Result<(
     }
     let answers: Vec<Answer> = array_in(reply)?;
     for (asked, number) in questions.iter_mut().zip(1..) {
-        asked.answer = answers.iter().find(|it| it.number == number).map_or(UNKNOWN, |it| &it.answer).to_owned();
+        asked.answer = answers
+            .iter()
+            .find(|it| it.number == number)
+            .map_or(UNKNOWN, |it| &it.answer)
+            .to_owned();
     }
     Ok(())
 }
@@ -125,7 +147,8 @@ pub fn read_grades(reply: &str, questions: &mut [Question]) -> anyhow::Result<()
     let grades: Vec<Grade> = array_in(reply)?;
     for (asked, number) in questions.iter_mut().zip(1..) {
         let grade = grades.iter().find(|grade| grade.number == number);
-        let grade = grade.with_context(|| format!("the model gave no grade for question {number}"))?;
+        let grade =
+            grade.with_context(|| format!("the model gave no grade for question {number}"))?;
         asked.correct = grade.correct && !asked.answer.eq_ignore_ascii_case(UNKNOWN);
     }
     Ok(())
@@ -133,10 +156,17 @@ pub fn read_grades(reply: &str, questions: &mut [Question]) -> anyhow::Result<()
 
 /// The first array of this shape, whatever prose or code fence is round it.
 fn array_in<T: DeserializeOwned>(reply: &str) -> anyhow::Result<Vec<T>> {
-    let from = |(at, _)| Vec::<T>::deserialize(&mut serde_json::Deserializer::from_str(&reply[at..])).ok();
-    let found = reply.match_indices('[').filter_map(from).find(|array| !array.is_empty());
+    let from =
+        |(at, _)| Vec::<T>::deserialize(&mut serde_json::Deserializer::from_str(&reply[at..])).ok();
+    let found = reply
+        .match_indices('[')
+        .filter_map(from)
+        .find(|array| !array.is_empty());
     found.with_context(|| {
-        format!("the model's reply is not the JSON array that was asked for: {:?}", opening(reply, 200))
+        format!(
+            "the model's reply is not the JSON array that was asked for: {:?}",
+            opening(reply, 200)
+        )
     })
 }
 
@@ -148,16 +178,27 @@ mod tests {
 
     #[test]
     fn a_history_that_is_too_long_loses_tool_output_before_any_words() {
-        let (words, output) = ("Keep the old API. ".repeat(100), "warning: unused\n".repeat(5000));
+        let (words, output) = (
+            "Keep the old API. ".repeat(100),
+            "warning: unused\n".repeat(5000),
+        );
         let call = json!({"id": "1", "function": {"name": "bash", "arguments": "{}"}});
         let body = json!({"messages": [
             {"role": "user", "content": words},
             {"role": "assistant", "tool_calls": [call]},
             {"role": "tool", "tool_call_id": "1", "content": output},
         ]});
-        let prompt = Prompt::read(&Endpoint::generate(Api::Chat, "m"), body.to_string().into(), &NoMemo).unwrap();
+        let prompt = Prompt::read(
+            &Endpoint::generate(Api::Chat, "m"),
+            body.to_string().into(),
+            &NoMemo,
+        )
+        .unwrap();
         let (whole, fitted) = (transcript(&prompt, 100_000), transcript(&prompt, 4000));
         assert!(whole.contains(&output) && whole.contains(&words));
-        assert!(fitted.len() <= 4000 && fitted.contains(&words) && fitted.contains("warning: unused"), "{fitted}");
+        assert!(
+            fitted.len() <= 4000 && fitted.contains(&words) && fitted.contains("warning: unused"),
+            "{fitted}"
+        );
     }
 }

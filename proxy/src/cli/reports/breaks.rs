@@ -34,8 +34,20 @@ struct Findings {
     advice: Vec<Advice>,
 }
 
-pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant, inputs: ReportInputs) -> anyhow::Result<()> {
-    let conversation = id.map(|name| find(tenant, &name)).transpose()?.map(|found| found.id);
+pub fn run(
+    Args {
+        id,
+        mut days,
+        limit,
+        json,
+    }: Args,
+    tenant: &Tenant,
+    inputs: ReportInputs,
+) -> anyhow::Result<()> {
+    let conversation = id
+        .map(|name| find(tenant, &name))
+        .transpose()?
+        .map(|found| found.id);
     if conversation.is_none() && days.until.is_none() {
         days.since.get_or_insert(WEEK);
     }
@@ -52,21 +64,50 @@ pub fn run(Args { id, mut days, limit, json }: Args, tenant: &Tenant, inputs: Re
     }
     print(format!("{} {when}, dearest first:", counted(all, "break")))?;
     for group in advice {
-        let usd = Amount { has_unpriced: group.unpriced_breaks > 0, ..Amount::of(group.usd, group.subscription) };
-        print(format!("  {}, {}: {}", counted(group.breaks, "break"), usd.shown(), group.advice))?;
+        let usd = Amount {
+            has_unpriced: group.unpriced_breaks > 0,
+            ..Amount::of(group.usd, group.subscription)
+        };
+        print(format!(
+            "  {}, {}: {}",
+            counted(group.breaks, "break"),
+            usd.shown(),
+            group.advice
+        ))?;
     }
-    print(if all > breaks.len() as u64 { format!("\nThe newest {}:", breaks.len()) } else { String::new() })?;
+    print(if all > breaks.len() as u64 {
+        format!("\nThe newest {}:", breaks.len())
+    } else {
+        String::new()
+    })?;
     for explained in &breaks {
-        print(describe(explained, tenant.call_number(explained.listed.row.call)?))?;
+        print(describe(
+            explained,
+            tenant.call_number(explained.listed.row.call)?,
+        ))?;
     }
     Ok(())
 }
 
-fn describe(ListedBreak { listed: WithQuota { row, quota }, .. }: &ListedBreak, number: u64) -> String {
-    let also = row.found.also.as_ref().map(|cause| format!(" and {cause} (by harness)")).unwrap_or_default();
+fn describe(
+    ListedBreak {
+        listed: WithQuota { row, quota },
+        ..
+    }: &ListedBreak,
+    number: u64,
+) -> String {
+    let also = row
+        .found
+        .also
+        .as_ref()
+        .map(|cause| format!(" and {cause} (by harness)"))
+        .unwrap_or_default();
     let found = &row.found;
     // Our own edits differ by design, and `longhaul context` shows them better.
-    let diff = found.diff.lines().filter(|_| found.by != Cause::Compacted.by());
+    let diff = found
+        .diff
+        .lines()
+        .filter(|_| found.by != Cause::Compacted.by());
     let diff: String = diff.map(|line| format!("    {line}\n")).collect();
     format!(
         "{}  {} call {number}  {} (by {}){also}  {} tokens, {}\n  {}\n{diff}",
@@ -75,7 +116,10 @@ fn describe(ListedBreak { listed: WithQuota { row, quota }, .. }: &ListedBreak, 
         found.cause,
         found.by,
         grouped(found.tokens),
-        quota.map_or_else(|| Amount::of(found.usd, row.subscription).shown(), |quota| quota.in_words()),
+        quota.map_or_else(
+            || Amount::of(found.usd, row.subscription).shown(),
+            |quota| quota.in_words()
+        ),
         found.place,
     )
 }

@@ -7,21 +7,60 @@ use longhaul_reports::dates::local;
 use longhaul_reports::holdout::{Arm, Comparison, Holdout};
 
 pub fn describe(Holdout { trial, comparisons }: &Holdout) -> String {
-    let until = trial.until.map(|until| format!(" until {}", local(until).date())).unwrap_or_default();
+    let until = trial
+        .until
+        .map(|until| format!(" until {}", local(until).date()))
+        .unwrap_or_default();
     let (share, since) = (percent(Some(trial.share)), local(trial.since).date());
     let heading = format!("Measured by holding out {share} of conversations, from {since}{until}");
-    let body = comparisons.iter().map(comparison).reduce(|all, one| format!("{all}\n\n{one}"));
-    format!("{heading}\n\n{}", body.unwrap_or_else(|| "Too few to tell: it has no priced conversation yet.".to_owned()))
+    let body = comparisons
+        .iter()
+        .map(comparison)
+        .reduce(|all, one| format!("{all}\n\n{one}"));
+    format!(
+        "{heading}\n\n{}",
+        body.unwrap_or_else(|| "Too few to tell: it has no priced conversation yet.".to_owned())
+    )
 }
 
-fn comparison(Comparison { subscription, held_out, edited, verdict, .. }: &Comparison) -> String {
+fn comparison(
+    Comparison {
+        subscription,
+        held_out,
+        edited,
+        verdict,
+        ..
+    }: &Comparison,
+) -> String {
     let row = |(name, arm): (&str, &Arm)| {
-        let calls = arm.calls_per_turn.map(|calls| format!("{calls:.1}")).unwrap_or_default();
+        let calls = arm
+            .calls_per_turn
+            .map(|calls| format!("{calls:.1}"))
+            .unwrap_or_default();
         let usd = arm.usd_per_turn.map(dollars).unwrap_or_default();
-        [name.to_owned(), grouped(arm.conversations as u64), grouped(arm.turns), calls, usd]
+        [
+            name.to_owned(),
+            grouped(arm.conversations as u64),
+            grouped(arm.turns),
+            calls,
+            usd,
+        ]
     };
-    let (first, last) = if *subscription { ("SUBSCRIPTION", "") } else { ("SPEND", ">COST A TURN") };
+    let (first, last) = if *subscription {
+        ("SUBSCRIPTION", "")
+    } else {
+        ("SPEND", ">COST A TURN")
+    };
     let arms = [("Held out", held_out), ("With longhaul", edited)].map(row);
-    let arms = table([first, ">CONVERSATIONS", ">HUMAN TURNS", ">CALLS A TURN", last], arms);
+    let arms = table(
+        [
+            first,
+            ">CONVERSATIONS",
+            ">HUMAN TURNS",
+            ">CALLS A TURN",
+            last,
+        ],
+        arms,
+    );
     format!("{arms}\n{verdict}")
 }

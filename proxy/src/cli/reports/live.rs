@@ -28,11 +28,27 @@ pub struct TailArgs {
 }
 
 pub fn tail(args: TailArgs, tenant: &Tenant) -> anyhow::Result<()> {
-    let only = args.id.map(|name| find(tenant, &name)).transpose()?.map(|found| found.id);
-    let show = |call: &Call| print(if args.json { serde_json::to_string(&CallFacts::from(call))? } else { line(call) });
-    let (mut serial, mut at) = tenant.newest_calls(None, 1)?.pop().map_or((0, 0.0), |(call, serial)| (serial, call.at));
+    let only = args
+        .id
+        .map(|name| find(tenant, &name))
+        .transpose()?
+        .map(|found| found.id);
+    let show = |call: &Call| {
+        print(if args.json {
+            serde_json::to_string(&CallFacts::from(call))?
+        } else {
+            line(call)
+        })
+    };
+    let (mut serial, mut at) = tenant
+        .newest_calls(None, 1)?
+        .pop()
+        .map_or((0, 0.0), |(call, serial)| (serial, call.at));
     let written = tenant.calls_after(serial - WRITE_LAG, at)?;
-    let mut seen: BTreeSet<_> = written.iter().map(|(call, serial)| (*serial, call.id)).collect();
+    let mut seen: BTreeSet<_> = written
+        .iter()
+        .map(|(call, serial)| (*serial, call.id))
+        .collect();
     for (call, serial) in tenant.newest_calls(only, args.lines)? {
         seen.insert((serial, call.id));
         show(&call)?;
@@ -41,7 +57,9 @@ pub fn tail(args: TailArgs, tenant: &Tenant) -> anyhow::Result<()> {
         seen.retain(|(earlier, _)| *earlier > serial - WRITE_LAG);
         for (call, its_serial) in tenant.calls_after(serial - WRITE_LAG, at)? {
             (serial, at) = (serial.max(its_serial), at.max(call.at));
-            if seen.insert((its_serial, call.id)) && only.is_none_or(|id| call.conversation == Some(id)) {
+            if seen.insert((its_serial, call.id))
+                && only.is_none_or(|id| call.conversation == Some(id))
+            {
                 show(&call)?;
             }
         }
@@ -51,24 +69,43 @@ pub fn tail(args: TailArgs, tenant: &Tenant) -> anyhow::Result<()> {
 
 fn line(call: &Call) -> String {
     let usage = call.usage.map_or("tokens unknown".to_owned(), |usage| {
-        let cached = percent(usage.cache_read.map(|read| read as f64 / usage.prompt().max(1) as f64));
-        format!("{:>5} in  {cached:>4} cached  {:>4} out", tokens(usage.prompt()), tokens(usage.output))
+        let cached = percent(
+            usage
+                .cache_read
+                .map(|read| read as f64 / usage.prompt().max(1) as f64),
+        );
+        format!(
+            "{:>5} in  {cached:>4} cached  {:>4} out",
+            tokens(usage.prompt()),
+            tokens(usage.output)
+        )
     });
     let has_ended_badly = |stop: &Stop| !matches!(stop, Stop::EndTurn | Stop::ToolCall);
     let notes = [
-        (call.purpose != Purpose::Step).then(|| format!("{} call", word(call.purpose).replace('_', "-"))),
-        call.status.filter(|status| *status >= 300).map(|status| format!("status {status}")),
-        call.stop.filter(has_ended_badly).map(|stop| word(stop).replace('_', " ")),
+        (call.purpose != Purpose::Step)
+            .then(|| format!("{} call", word(call.purpose).replace('_', "-"))),
+        call.status
+            .filter(|status| *status >= 300)
+            .map(|status| format!("status {status}")),
+        call.stop
+            .filter(has_ended_badly)
+            .map(|stop| word(stop).replace('_', " ")),
         (call.spilled > 0).then(|| format!("spilled {}", call.spilled)),
         call.cut.map(word),
-        call.cache_break.as_ref().map(|found| format!("cache break: {} ({})", found.cause, found.place)),
+        call.cache_break
+            .as_ref()
+            .map(|found| format!("cache break: {} ({})", found.cause, found.place)),
     ];
     let line = format!(
         "{}  {:8}  {}  {usage}  {:>8}  {}",
         local(call.at).strftime("%H:%M:%S"),
         call.conversation.map(short).unwrap_or_default(),
         call.model,
-        Amount { is_estimate: call.estimated, ..Amount::of(call.usd, call.subscription) }.shown(),
+        Amount {
+            is_estimate: call.estimated,
+            ..Amount::of(call.usd, call.subscription)
+        }
+        .shown(),
         notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
     );
     line.trim_end().to_owned()

@@ -58,9 +58,18 @@ pub fn run(args: Args, tenant: &Tenant, inputs: ReportInputs) -> anyhow::Result<
             carried.insert(row.id);
         }
     }
-    let line = |(ListedConversation { row, quota, limit, .. }, depth): (&ListedConversation, usize)| {
+    let line = |(
+        ListedConversation {
+            row, quota, limit, ..
+        },
+        depth,
+    ): (&ListedConversation, usize)| {
         let used = quota.as_ref().and_then(|quota| quota.used);
-        let branch = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
+        let branch = if depth == 0 {
+            String::new()
+        } else {
+            format!("{}└ ", "  ".repeat(depth - 1))
+        };
         let kind = match row.parent {
             _ if row.side => "(one-off) ".to_owned(),
             Some(parent) if carried.contains(&row.id) => format!("(from {}) ", short(parent)),
@@ -79,11 +88,25 @@ pub fn run(args: Args, tenant: &Tenant, inputs: ReportInputs) -> anyhow::Result<
             duration((now - row.active_at).max(0.0)),
         ]
     };
-    let headings = ["ID", "TITLE", "PROJECT", "HARNESS", "MODEL", ">CALLS", ">SIZE", ">HIT RATE", ">COST", ">AGE"];
+    let headings = [
+        "ID",
+        "TITLE",
+        "PROJECT",
+        "HARNESS",
+        "MODEL",
+        ">CALLS",
+        ">SIZE",
+        ">HIT RATE",
+        ">COST",
+        ">AGE",
+    ];
     print(table(headings, as_tree(&rows).into_iter().map(line)))?;
     // A sub-agent has its parent's session.
     let mut sessions = HashSet::new();
-    let main = as_tree(&rows).into_iter().map(|(listed, _)| &listed.row).filter(|row| !row.side);
+    let main = as_tree(&rows)
+        .into_iter()
+        .map(|(listed, _)| &listed.row)
+        .filter(|row| !row.side);
     let mut ways = Vec::new();
     for row in main.filter(|row| row.session.is_none() || sessions.insert(&row.session)) {
         if ways.len() < RESUMABLE {
@@ -99,20 +122,39 @@ pub fn run(args: Args, tenant: &Tenant, inputs: ReportInputs) -> anyhow::Result<
 /// A harness keeps its sessions on the machine that it ran on.
 fn way_back(tenant: &Tenant, machine: &str, row: &Listing) -> anyhow::Result<Option<String>> {
     let command = match tenant.newest_request(row.id)?.map(|call| call.machine) {
-        Some(other) if other != machine && !other.is_empty() => carry_on_command(&row.harness, row.id)
-            .map(|command| format!("{command}  # its session is on {}", opening(&other, TITLE_BYTES))),
+        Some(other) if other != machine && !other.is_empty() => {
+            carry_on_command(&row.harness, row.id).map(|command| {
+                format!(
+                    "{command}  # its session is on {}",
+                    opening(&other, TITLE_BYTES)
+                )
+            })
+        }
         _ => resume_command(&row.harness, row.session.as_deref(), row.project.as_deref()),
     };
     Ok(command.map(|command| format!("\n{}  {}", short(row.id), command.replace('\n', " "))))
 }
 
 fn last_part(folder: &str) -> String {
-    opening(folder.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or(folder), PROJECT_BYTES)
+    opening(
+        folder
+            .rsplit(['/', '\\'])
+            .find(|part| !part.is_empty())
+            .unwrap_or(folder),
+        PROJECT_BYTES,
+    )
 }
 
 /// Each row with its depth, children right after their parent.
 fn as_tree(rows: &[ListedConversation]) -> Vec<(&ListedConversation, usize)> {
     let by_id: HashMap<_, _> = rows.iter().map(|listed| (listed.row.id, listed)).collect();
-    let members: Vec<_> = rows.iter().map(|listed| (listed.row.id, listed.row.parent)).collect();
-    families(&members).into_iter().flatten().map(|(id, depth)| (by_id[&id], depth)).collect()
+    let members: Vec<_> = rows
+        .iter()
+        .map(|listed| (listed.row.id, listed.row.parent))
+        .collect();
+    families(&members)
+        .into_iter()
+        .flatten()
+        .map(|(id, depth)| (by_id[&id], depth))
+        .collect()
 }

@@ -36,41 +36,79 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
     if args.json {
         return Ok(print_json(&memory)?);
     }
-    print(format!("{}  {}", short(conversation.id), conversation.title))?;
+    print(format!(
+        "{}  {}",
+        short(conversation.id),
+        conversation.title
+    ))?;
     print(format!(
         "What the model saw at call {}, {}: about {} tokens.{}",
         tenant.call_number(call.id)?,
         time(memory.at),
         grouped(memory.tokens),
-        if args.full { "" } else { "\nTool steps and the harness's texts get a line each; --full prints everything." },
+        if args.full {
+            ""
+        } else {
+            "\nTool steps and the harness's texts get a line each; --full prints everything."
+        },
     ))?;
-    let is_shown = |passage: &&MemoryText| args.full || passage.step.is_some() && passage.speaker != Speaker::Thinking;
+    let is_shown = |passage: &&MemoryText| {
+        args.full || passage.step.is_some() && passage.speaker != Speaker::Thinking
+    };
     let mut is_in_a_list = false;
     for passage in memory.passages.iter().filter(is_shown) {
-        let is_listed =
-            !args.full && !matches!(passage.speaker, Speaker::User | Speaker::Assistant | Speaker::Longhaul);
+        let is_listed = !args.full
+            && !matches!(
+                passage.speaker,
+                Speaker::User | Speaker::Assistant | Speaker::Longhaul
+            );
         let gap = if is_listed && is_in_a_list { "" } else { "\n" };
-        let text = if is_listed { format!(" {}", opening(&passage.text, OPENING_BYTES)) } else { below(&passage.text) };
+        let text = if is_listed {
+            format!(" {}", opening(&passage.text, OPENING_BYTES))
+        } else {
+            below(&passage.text)
+        };
         print(format!("{gap}[{}]{text}", heading(passage)))?;
         is_in_a_list = is_listed;
     }
-    memory.reply.iter().try_for_each(|reply| print(format!("\n[assistant, in reply]{}", below(reply))))?;
+    memory
+        .reply
+        .iter()
+        .try_for_each(|reply| print(format!("\n[assistant, in reply]{}", below(reply))))?;
     if !memory.steering.is_empty() {
-        print(format!("\nYour steering, as it stands for the next call:\n{}", listed(&memory.steering)))?;
+        print(format!(
+            "\nYour steering, as it stands for the next call:\n{}",
+            listed(&memory.steering)
+        ))?;
     }
     Ok(())
 }
 
 pub fn listed(directions: &[Direction]) -> String {
-    let row = |it: &Direction| [it.number.to_string(), noun(it.kind).into(), time(it.at), it.text.clone()];
-    table([">NUMBER", "KIND", "GIVEN", "TEXT"], directions.iter().map(row))
+    let row = |it: &Direction| {
+        [
+            it.number.to_string(),
+            noun(it.kind).into(),
+            time(it.at),
+            it.text.clone(),
+        ]
+    };
+    table(
+        [">NUMBER", "KIND", "GIVEN", "TEXT"],
+        directions.iter().map(row),
+    )
 }
 
 fn heading(passage: &MemoryText) -> String {
     let parts = [
-        passage.step.filter(|_| passage.index.is_some()).map(|step| format!("step {step}")),
+        passage
+            .step
+            .filter(|_| passage.index.is_some())
+            .map(|step| format!("step {step}")),
         Some(opening(&passage.name, OPENING_BYTES)),
-        passage.item.map(|item| format!("item {item}, {} tokens", grouped(passage.tokens))),
+        passage
+            .item
+            .map(|item| format!("item {item}, {} tokens", grouped(passage.tokens))),
         passage.change.map(word),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
@@ -80,6 +118,12 @@ fn heading(passage: &MemoryText) -> String {
 fn below(text: &str) -> String {
     text.trim_end()
         .lines()
-        .map(|line| if line.is_empty() { "\n".to_owned() } else { format!("\n    {line}") })
+        .map(|line| {
+            if line.is_empty() {
+                "\n".to_owned()
+            } else {
+                format!("\n    {line}")
+            }
+        })
         .collect()
 }

@@ -44,9 +44,13 @@ impl Report {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         match self {
             Report::Ls(args) => read(settings, |tenant, inputs| ls::run(args, tenant, inputs)),
-            Report::Context(args) => read(settings, |tenant, inputs| context::run(args, tenant, inputs)),
+            Report::Context(args) => read(settings, |tenant, inputs| {
+                context::run(args, tenant, inputs)
+            }),
             Report::Memory(args) => read(settings, |tenant, _| memory::run(args, tenant)),
-            Report::Breaks(args) => read(settings, |tenant, inputs| breaks::run(args, tenant, inputs)),
+            Report::Breaks(args) => {
+                read(settings, |tenant, inputs| breaks::run(args, tenant, inputs))
+            }
             Report::Cost(args) => read(settings, |tenant, inputs| cost::run(args, tenant, inputs)),
             Report::Tail(args) => read(settings, |tenant, _| live::tail(args, tenant)),
             Report::Statusline(args) => status::run(args, settings),
@@ -61,7 +65,14 @@ pub fn read<T>(
 ) -> anyhow::Result<T> {
     let config = Arc::new(settings.load()?);
     let models = Models::new(config.clone())?;
-    report(&open(&config)?, ReportInputs { config: &config, models: &models, now: Clock::System.now() })
+    report(
+        &open(&config)?,
+        ReportInputs {
+            config: &config,
+            models: &models,
+            now: Clock::System.now(),
+        },
+    )
 }
 
 /// The tenant that commands are about.
@@ -70,6 +81,10 @@ pub fn open(config: &Config) -> anyhow::Result<Tenant> {
     let (name, known) = (&config.tenant, store.tenant_names()?);
     // A mistyped name must not make a tenant, and report that it has nothing.
     let is_known = known.is_empty() || known.contains(name);
-    anyhow::ensure!(is_known, "there is no tenant {name}; give --tenant one of: {}", known.join(", "));
+    anyhow::ensure!(
+        is_known,
+        "there is no tenant {name}; give --tenant one of: {}",
+        known.join(", ")
+    );
     Ok(store.tenant(name)?)
 }

@@ -66,7 +66,11 @@ struct Change {
 }
 
 impl Change {
-    fn last(tenant: &Tenant, id: ConversationId, steering: &Steering) -> anyhow::Result<Option<Change>> {
+    fn last(
+        tenant: &Tenant,
+        id: ConversationId,
+        steering: &Steering,
+    ) -> anyhow::Result<Option<Change>> {
         let words = |cut| match cut {
             None => "shortened an output".to_owned(),
             Some(CutKind::Restored) => "changed on your order".to_owned(),
@@ -82,8 +86,12 @@ impl Change {
             }
             [compacted, _] => compacted.map(|at| ("compacted by the harness", at)),
         };
-        let deeds =
-            steering.all().iter().map(last_deed).chain(ours).chain(by_harness.map(|(what, at)| (what.into(), at)));
+        let deeds = steering
+            .all()
+            .iter()
+            .map(last_deed)
+            .chain(ours)
+            .chain(by_harness.map(|(what, at)| (what.into(), at)));
         let newest = deeds.max_by(|one, other| one.1.total_cmp(&other.1));
         Ok(newest.map(|(what, at)| Change { what, at }))
     }
@@ -114,11 +122,19 @@ impl Input {
     fn meters(&self, now: Seconds) -> Vec<Meter> {
         let meter = |(name, hours): (&str, f64)| {
             let window = self.rate_limits.as_ref()?.get(name)?;
-            let (used, resets_at) = (window["used_percentage"].as_f64()? / 100.0, window["resets_at"].as_f64());
-            let meter = Meter::new(hours * 3600.0, used, resets_at).with_pace(now, std::iter::empty()).as_of(now, now);
+            let (used, resets_at) = (
+                window["used_percentage"].as_f64()? / 100.0,
+                window["resets_at"].as_f64(),
+            );
+            let meter = Meter::new(hours * 3600.0, used, resets_at)
+                .with_pace(now, std::iter::empty())
+                .as_of(now, now);
             Some(meter).filter(|meter| !meter.has_reset)
         };
-        [("five_hour", 5.0), ("seven_day", 168.0)].into_iter().filter_map(meter).collect()
+        [("five_hour", 5.0), ("seven_day", 168.0)]
+            .into_iter()
+            .filter_map(meter)
+            .collect()
     }
 }
 
@@ -135,32 +151,64 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {
 }
 
 fn status(tenant: &Tenant, inputs: ReportInputs, args: &Args) -> anyhow::Result<Option<Status>> {
-    let input = (args.id.is_none() && args.run.is_none()).then(Input::read).flatten();
+    let input = (args.id.is_none() && args.run.is_none())
+        .then(Input::read)
+        .flatten();
     let conversation = match (&args.id, &args.run, &input) {
         (Some(name), ..) => Some(find(tenant, name)?),
         (_, Some(run), _) => tenant.conversation_of_run(run, args.after)?,
         (.., Some(input)) => tenant.conversation_of_session(&input.session_id, None)?,
         _ => tenant.last_conversation()?,
     };
-    let Some(conversation) = conversation else { return Ok(None) };
-    let (id, now, subscriptions) = (conversation.id, inputs.now, Subscriptions::of(tenant, inputs)?);
-    let fresh_cut = tenant.newest_calls(Some(id), FRESH_CALLS)?.iter().rev().find_map(|(call, _)| call.cut);
+    let Some(conversation) = conversation else {
+        return Ok(None);
+    };
+    let (id, now, subscriptions) = (
+        conversation.id,
+        inputs.now,
+        Subscriptions::of(tenant, inputs)?,
+    );
+    let fresh_cut = tenant
+        .newest_calls(Some(id), FRESH_CALLS)?
+        .iter()
+        .rev()
+        .find_map(|(call, _)| call.cut);
     let listed = row(tenant, &subscriptions, conversation)?;
-    let account =
-        listed.quota.as_ref().and_then(|quota| subscriptions.account(&quota.upstream, quota.login.as_deref()));
+    let account = listed
+        .quota
+        .as_ref()
+        .and_then(|quota| subscriptions.account(&quota.upstream, quota.login.as_deref()));
     let overage = account.is_some_and(|account| account.overage);
-    let seen = account.map(|account| Vec::from_iter(account.current())).filter(|meters| !meters.is_empty());
-    let meters = seen.or(input.map(|input| input.meters(now))).unwrap_or_default();
+    let seen = account
+        .map(|account| Vec::from_iter(account.current()))
+        .filter(|meters| !meters.is_empty());
+    let meters = seen
+        .or(input.map(|input| input.meters(now)))
+        .unwrap_or_default();
     let steering = steering(tenant, id)?;
-    let Controls { paused, released, .. } = controls(tenant, id)?;
+    let Controls {
+        paused, released, ..
+    } = controls(tenant, id)?;
     let last_change = Change::last(tenant, id, &steering)?;
     let notes = steering.in_force().count() as u64;
-    Ok(Some(Status { paused, released, notes, listed, fresh_cut, last_change, meters, overage, now }))
+    Ok(Some(Status {
+        paused,
+        released,
+        notes,
+        listed,
+        fresh_cut,
+        last_change,
+        meters,
+        overage,
+        now,
+    }))
 }
 
 impl Status {
     fn line(&self) -> String {
-        let ListedConversation { row, quota, limit, .. } = &self.listed;
+        let ListedConversation {
+            row, quota, limit, ..
+        } = &self.listed;
         let saved = match quota {
             Some(quota) => quota
                 .saving
@@ -168,13 +216,24 @@ impl Status {
                 .map(|range| format!("saved {}", percent_range(range))),
             None => Some((row.sums.direct_usd - row.sums.usd).dollars())
                 .filter(|usd| usd.abs() >= 0.005)
-                .map(|usd| format!("{} ~{}", if usd < 0.0 { "lost" } else { "saved" }, dollars(usd.abs()))),
+                .map(|usd| {
+                    format!(
+                        "{} ~{}",
+                        if usd < 0.0 { "lost" } else { "saved" },
+                        dollars(usd.abs())
+                    )
+                }),
         };
-        let meters =
-            self.meters.iter().map(|meter| meter.in_short(self.now)).reduce(|all, meter| format!("{all} · {meter}"));
+        let meters = self
+            .meters
+            .iter()
+            .map(|meter| meter.in_short(self.now))
+            .reduce(|all, meter| format!("{all} · {meter}"));
         let parts = [
             Some(format!("longhaul {}", size(row.prompt_tokens, *limit))),
-            self.last_change.as_ref().map(|change| change.in_words(self.now)),
+            self.last_change
+                .as_ref()
+                .map(|change| change.in_words(self.now)),
             (self.notes > 0).then(|| counted(self.notes, "note")),
             Some(format!("cache {}", percent(row.sums.hit_rate()))),
             meters.or_else(|| Some(Amount::of_listing(row, None))),

@@ -35,9 +35,9 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
 
 /// The conversation's part of a message's id, and the passage's.
 pub fn split(id: &str) -> anyhow::Result<(&str, &str)> {
-    id.trim()
-        .rsplit_once('/')
-        .with_context(|| format!("{id:?} is no message's id; a search gives ids like 3fa9c2d1/7c1e05ab"))
+    id.trim().rsplit_once('/').with_context(|| {
+        format!("{id:?} is no message's id; a search gives ids like 3fa9c2d1/7c1e05ab")
+    })
 }
 
 pub struct Exchange {
@@ -47,21 +47,40 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn around(tenant: &Tenant, conversation: Conversation, passage: &str) -> anyhow::Result<Exchange> {
+    pub fn around(
+        tenant: &Tenant,
+        conversation: Conversation,
+        passage: &str,
+    ) -> anyhow::Result<Exchange> {
         let found = tenant.around(conversation.id, passage)?;
-        let (history, wanted) = found.with_context(|| format!("that conversation has no message {passage:?}"))?;
-        Ok(Exchange { conversation, history, wanted })
+        let (history, wanted) =
+            found.with_context(|| format!("that conversation has no message {passage:?}"))?;
+        Ok(Exchange {
+            conversation,
+            history,
+            wanted,
+        })
     }
 
     /// From the user's message up to their next, with `more` exchanges on either side.
     pub fn text(&self, more: usize, is_full: bool) -> String {
-        let (history, wanted, Conversation { id, title, project, .. }) =
-            (&self.history, self.wanted, &self.conversation);
+        let (
+            history,
+            wanted,
+            Conversation {
+                id, title, project, ..
+            },
+        ) = (&self.history, self.wanted, &self.conversation);
         let is_users = |at: &usize| history[*at].speaker == Speaker::User;
         let start = (0..=wanted).rev().filter(is_users).nth(more).unwrap_or(0);
-        let end = (wanted + 1..history.len()).filter(is_users).nth(more).unwrap_or(history.len());
-        let is_dialogue = |at: usize| matches!(history[at].speaker, Speaker::User | Speaker::Assistant);
-        let is_shown = |at: &usize| is_full || is_dialogue(*at) || at.abs_diff(wanted) <= NEIGHBOURS;
+        let end = (wanted + 1..history.len())
+            .filter(is_users)
+            .nth(more)
+            .unwrap_or(history.len());
+        let is_dialogue =
+            |at: usize| matches!(history[at].speaker, Speaker::User | Speaker::Assistant);
+        let is_shown =
+            |at: &usize| is_full || is_dialogue(*at) || at.abs_diff(wanted) <= NEIGHBOURS;
 
         let mut blocks = vec![heading(*id, title, project.as_deref())];
         for run in Vec::from_iter(start..end).chunk_by(|a, b| !is_shown(a) && !is_shown(b)) {
@@ -73,7 +92,10 @@ impl Exchange {
             blocks.push(match is_shown(&run[0]) {
                 true => block(*id, &history[run[0]], bytes, run[0] == wanted),
                 false => {
-                    format!("[{} of tools, thinking or the harness left out]", counted(run.len() as u64, "message"))
+                    format!(
+                        "[{} of tools, thinking or the harness left out]",
+                        counted(run.len() as u64, "message")
+                    )
                 }
             });
         }
@@ -82,9 +104,24 @@ impl Exchange {
 }
 
 /// The text is indented, so that none of its lines can pass for a heading.
-fn block(conversation: ConversationId, message: &DatedPassage, bytes: usize, is_wanted: bool) -> String {
-    let lines: String = abridged(&message.text, bytes).lines().map(|line| format!("\n    {line}")).collect();
-    let (at, id) = (message.at.map(minute).unwrap_or_default(), reference(conversation, &message.name));
+fn block(
+    conversation: ConversationId,
+    message: &DatedPassage,
+    bytes: usize,
+    is_wanted: bool,
+) -> String {
+    let lines: String = abridged(&message.text, bytes)
+        .lines()
+        .map(|line| format!("\n    {line}"))
+        .collect();
+    let (at, id) = (
+        message.at.map(minute).unwrap_or_default(),
+        reference(conversation, &message.name),
+    );
     let wanted = if is_wanted { "  (the match)" } else { "" };
-    format!("{at}  {}  {id}{}{wanted}{lines}", message.speaker, mark(message.rewound))
+    format!(
+        "{at}  {}  {id}{}{wanted}{lines}",
+        message.speaker,
+        mark(message.rewound)
+    )
 }

@@ -59,18 +59,24 @@ struct Server {
 }
 
 pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
-    let folder =
-        std::path::absolute(args.project.unwrap_or(".".into())).context("cannot read the working directory")?;
-    let server = Server { config, project: (!args.all_projects).then(|| Project::of(&folder)) };
+    let folder = std::path::absolute(args.project.unwrap_or(".".into()))
+        .context("cannot read the working directory")?;
+    let server = Server {
+        config,
+        project: (!args.all_projects).then(|| Project::of(&folder)),
+    };
     longhaul_mcp::serve(Arc::new(server)).await?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn tools() -> Vec<Tool> {
     let tool = |name, description, required, properties| {
-        let schema =
-            json!({"type": "object", "properties": properties, "required": [required], "additionalProperties": false});
-        Tool { name, description, schema }
+        let schema = json!({"type": "object", "properties": properties, "required": [required], "additionalProperties": false});
+        Tool {
+            name,
+            description,
+            schema,
+        }
     };
     vec![
         tool(
@@ -106,7 +112,11 @@ impl Tools for Server {
     /// Opens the store for each call, since there may be none yet when the agent starts.
     fn answer(&self, tool: &str, arguments: Value) -> anyhow::Result<String> {
         let tenant = open(&self.config)?;
-        let reach = self.project.as_ref().map(|project| project.conversations(&tenant)).transpose()?;
+        let reach = self
+            .project
+            .as_ref()
+            .map(|project| project.conversations(&tenant))
+            .transpose()?;
         match tool {
             SEARCH => self.search(&tenant, reach, serde_json::from_value(arguments)?),
             READ => read(&tenant, reach, serde_json::from_value(arguments)?),
@@ -117,32 +127,62 @@ impl Tools for Server {
 
 impl Server {
     /// The agent's own question often has all the words, so conversations with only some are given too.
-    fn search(&self, tenant: &Tenant, reach: Option<Vec<ConversationId>>, wanted: Search) -> anyhow::Result<String> {
+    fn search(
+        &self,
+        tenant: &Tenant,
+        reach: Option<Vec<ConversationId>>,
+        wanted: Search,
+    ) -> anyhow::Result<String> {
         let mut query = Query::new(&wanted.words, MOST_CONVERSATIONS);
         (query.conversations, query.speakers) = (reach, Vec::from_iter(wanted.speaker));
-        query.period = Days { since: wanted.since, until: wanted.until }.period(Clock::System.now())?;
+        query.period = Days {
+            since: wanted.since,
+            until: wanted.until,
+        }
+        .period(Clock::System.now())?;
         let whole = tenant.find_words(&query)?;
         let partial = closest(tenant, query, &whole)?;
-        let groups = [("all", whole), ("some", partial)].into_iter().filter(|(_, findings)| !findings.is_empty());
-        let lists: Vec<_> =
-            groups.map(|(how, found)| format!("With {how} of the words:\n\n{}", list(&found))).collect();
-        let place = self.project.as_ref().map_or("any project".into(), |project| project.0.display().to_string());
+        let groups = [("all", whole), ("some", partial)]
+            .into_iter()
+            .filter(|(_, findings)| !findings.is_empty());
+        let lists: Vec<_> = groups
+            .map(|(how, found)| format!("With {how} of the words:\n\n{}", list(&found)))
+            .collect();
+        let place = self
+            .project
+            .as_ref()
+            .map_or("any project".into(), |project| {
+                project.0.display().to_string()
+            });
         Ok(match lists.is_empty() {
             true => format!("No stored message in {place} has any of these words."),
-            false => framed(&lists.join("\n\n"), &format!("{READ} opens the exchange around a message.")),
+            false => framed(
+                &lists.join("\n\n"),
+                &format!("{READ} opens the exchange around a message."),
+            ),
         })
     }
 }
 
 /// A conversation that is out of reach gets the same answer as one that does not exist.
-fn read(tenant: &Tenant, reach: Option<Vec<ConversationId>>, wanted: Read) -> anyhow::Result<String> {
+fn read(
+    tenant: &Tenant,
+    reach: Option<Vec<ConversationId>>,
+    wanted: Read,
+) -> anyhow::Result<String> {
     let (start, passage) = exchange::split(&wanted.id)?;
     let mut known = tenant.conversations_starting(start)?.into_iter();
-    let conversation = known.find(|known| reach.as_ref().is_none_or(|reach| reach.contains(&known.id)));
-    let conversation = conversation.with_context(|| format!("there is no such conversation; {SEARCH} gives ids"))?;
-    let text = Exchange::around(tenant, conversation, passage)?.text(wanted.around.unwrap_or(0), false);
+    let conversation =
+        known.find(|known| reach.as_ref().is_none_or(|reach| reach.contains(&known.id)));
+    let conversation = conversation
+        .with_context(|| format!("there is no such conversation; {SEARCH} gives ids"))?;
+    let text =
+        Exchange::around(tenant, conversation, passage)?.text(wanted.around.unwrap_or(0), false);
     let (page, pages) = (wanted.page.unwrap_or(1), text.len().div_ceil(PAGE_BYTES));
-    ensure!((1..=pages).contains(&page), "this exchange has pages 1 to {pages}");
+    ensure!(
+        (1..=pages).contains(&page),
+        "this exchange has pages 1 to {pages}"
+    );
     let [from, to] = [page - 1, page].map(|before| text.floor_char_boundary(before * PAGE_BYTES));
     Ok(framed(&text[from..to], &format!("Page {page} of {pages}.")))
 }

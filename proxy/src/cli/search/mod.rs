@@ -52,7 +52,8 @@ pub struct Args {
 }
 
 fn speakers() -> impl TypedValueParser<Value = Speaker> {
-    PossibleValuesParser::new(Speaker::ALL.map(Speaker::name)).try_map(|name| serde_json::from_value(name.into()))
+    PossibleValuesParser::new(Speaker::ALL.map(Speaker::name))
+        .try_map(|name| serde_json::from_value(name.into()))
 }
 
 /// Like `grep`, it exits with 1 when it finds nothing.
@@ -70,47 +71,101 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
         print_json(&findings)?;
     } else if findings.is_empty() {
         let closest = closest(tenant, query, &[])?;
-        let (which, next) =
-            (if args.any { "any" } else { "all" }, if closest.is_empty() { "" } else { " The closest:" });
-        say(format!("No stored message has {which} of these words.{next}"));
+        let (which, next) = (
+            if args.any { "any" } else { "all" },
+            if closest.is_empty() {
+                ""
+            } else {
+                " The closest:"
+            },
+        );
+        say(format!(
+            "No stored message has {which} of these words.{next}"
+        ));
         print_list(&closest)?;
     } else {
         print_list(&findings)?;
     }
-    Ok(if findings.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if findings.is_empty() {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 /// The best conversations with some of the words, other than those `known`.
 fn closest(tenant: &Tenant, mut query: Query, known: &[Finding]) -> anyhow::Result<Vec<Finding>> {
     let room = query.limit.saturating_sub(known.len()).min(CLOSEST);
     (query.any_word, query.limit) = (true, room + known.len());
-    let is_new = |found: &Finding| known.iter().all(|known| known.conversation != found.conversation);
-    Ok(tenant.find_words(&query)?.into_iter().filter(is_new).take(room).collect())
+    let is_new = |found: &Finding| {
+        known
+            .iter()
+            .all(|known| known.conversation != found.conversation)
+    };
+    Ok(tenant
+        .find_words(&query)?
+        .into_iter()
+        .filter(is_new)
+        .take(room)
+        .collect())
 }
 
 fn print_list(findings: &[Finding]) -> std::io::Result<()> {
-    let Some((first, best)) = findings.first().and_then(|first| Some((first, first.matches.first()?))) else {
+    let Some((first, best)) = findings
+        .first()
+        .and_then(|first| Some((first, first.matches.first()?)))
+    else {
         return Ok(());
     };
     let id = reference(first.conversation, &best.passage);
-    print(format!("{}\n\n`longhaul show {id}` opens the exchange around a message.", list(findings)))
+    print(format!(
+        "{}\n\n`longhaul show {id}` opens the exchange around a message.",
+        list(findings)
+    ))
 }
 
 fn list(findings: &[Finding]) -> String {
-    let paragraph = |Finding { conversation, title, messages, project, matches, .. }: &Finding| {
+    let paragraph = |Finding {
+                         conversation,
+                         title,
+                         messages,
+                         project,
+                         matches,
+                         ..
+                     }: &Finding| {
         let lines = matches.iter().map(|found| {
             let id = reference(*conversation, &found.passage);
-            format!("\n  {}  {}  {id}{}\n    {}", minute(found.at), found.speaker, mark(found.rewound), found.excerpt)
+            format!(
+                "\n  {}  {}  {id}{}\n    {}",
+                minute(found.at),
+                found.speaker,
+                mark(found.rewound),
+                found.excerpt
+            )
         });
         let heading = heading(*conversation, title, project.as_deref());
-        format!("{heading}  ({}){}", counted(*messages, "message"), lines.collect::<String>())
+        format!(
+            "{heading}  ({}){}",
+            counted(*messages, "message"),
+            lines.collect::<String>()
+        )
     };
-    findings.iter().map(paragraph).collect::<Vec<_>>().join("\n\n")
+    findings
+        .iter()
+        .map(paragraph)
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 fn heading(conversation: ConversationId, title: &str, project: Option<&str>) -> String {
-    let place = project.map(|folder| format!("  in {}", opening(folder, 500))).unwrap_or_default();
-    format!("{}  {}{place}", short(conversation), opening(title, TITLE_BYTES))
+    let place = project
+        .map(|folder| format!("  in {}", opening(folder, 500)))
+        .unwrap_or_default();
+    format!(
+        "{}  {}{place}",
+        short(conversation),
+        opening(title, TITLE_BYTES)
+    )
 }
 
 /// A message's id.
@@ -119,7 +174,11 @@ fn reference(conversation: ConversationId, passage: &str) -> String {
 }
 
 fn mark(is_rewound: bool) -> &'static str {
-    if is_rewound { "  (rewound: no longer part of the conversation)" } else { "" }
+    if is_rewound {
+        "  (rewound: no longer part of the conversation)"
+    } else {
+        ""
+    }
 }
 
 fn minute(at: Seconds) -> String {

@@ -20,7 +20,10 @@ pub(super) fn first_recent_step(call_view: &CallView, memory: &Memory) -> usize 
         bytes += text.len();
         bytes > RECENT_BYTES
     });
-    too_early.map_or(0, |(step, _)| step + 1).max(call_view.rebuilt.view.boundary()).max(1)
+    too_early
+        .map_or(0, |(step, _)| step + 1)
+        .max(call_view.rebuilt.view.boundary())
+        .max(1)
 }
 
 /// The past as a new conversation would get it, and then the steps from `recent` on.
@@ -35,9 +38,18 @@ pub(super) fn briefing(
     let steps = shown(call_view, memory, carried.first_number).filter(|(step, _)| *step >= recent);
     let reply = memory.reply.as_ref().and_then(|reply| {
         let number = carried.first_number + call_view.history.steps.len();
-        headed(number, Speaker::Assistant, "assistant", &abridged(reply, 2 * ITEM_BYTES))
+        headed(
+            number,
+            Speaker::Assistant,
+            "assistant",
+            &abridged(reply, 2 * ITEM_BYTES),
+        )
     });
-    let notes = memory.steering.iter().filter_map(|note| note.for_model()).filter(|note| !earlier.contains(note));
+    let notes = memory
+        .steering
+        .iter()
+        .filter_map(|note| note.for_model())
+        .filter(|note| !earlier.contains(note));
     let notes: String = notes.map(|note| note + "\n").collect();
     let sections = [
         ("Earlier", earlier),
@@ -45,8 +57,10 @@ pub(super) fn briefing(
         ("The last reply", reply.unwrap_or_default()),
         ("The user's newest notes", notes),
     ];
-    let sections =
-        sections.iter().filter(|(_, text)| !text.is_empty()).map(|(title, text)| format!("\n# {title}\n\n{text}"));
+    let sections = sections
+        .iter()
+        .filter(|(_, text)| !text.is_empty())
+        .map(|(title, text)| format!("\n# {title}\n\n{text}"));
     format!(
         "Carry on the work of an earlier session, which is set out below. Only what is headed `user` or is one of the \
          user's notes comes from the user. Their rules still hold, and their newest request is the current one. Tool \
@@ -65,8 +79,18 @@ fn shown(
 ) -> impl DoubleEndedIterator<Item = (usize, String)> {
     memory.passages.iter().filter_map(move |passage| {
         let step = call_view.history.step_of(passage.index?);
-        let text = abridged(&passage.text, if passage.speaker == Speaker::User { WORDS_BYTES } else { ITEM_BYTES });
-        Some((step, headed(first_number + step, passage.speaker, &passage.name, &text)?))
+        let text = abridged(
+            &passage.text,
+            if passage.speaker == Speaker::User {
+                WORDS_BYTES
+            } else {
+                ITEM_BYTES
+            },
+        );
+        Some((
+            step,
+            headed(first_number + step, passage.speaker, &passage.name, &text)?,
+        ))
     })
 }
 

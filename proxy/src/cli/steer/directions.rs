@@ -24,8 +24,15 @@ const MOST_BYTES: usize = 8000;
 /// What is typed here speaks to the model as the user, so it must not come from the agent.
 pub(super) fn require_a_person() -> anyhow::Result<()> {
     let advice = "only you may steer the agent's memory, so run this in a terminal of your own";
-    ensure!(stdin().is_terminal(), "standard input is not a terminal; {advice}");
-    match known::ALL.iter().filter_map(|harness| harness.shell_variable).find(|name| std::env::var_os(name).is_some()) {
+    ensure!(
+        stdin().is_terminal(),
+        "standard input is not a terminal; {advice}"
+    );
+    match known::ALL
+        .iter()
+        .filter_map(|harness| harness.shell_variable)
+        .find(|name| std::env::var_os(name).is_some())
+    {
         Some(name) => bail!("{name} is set, as it is in an agent's shell; {advice}"),
         None => Ok(()),
     }
@@ -33,7 +40,12 @@ pub(super) fn require_a_person() -> anyhow::Result<()> {
 
 /// The words of a command line as one text.
 pub(super) fn typed(words: &[String]) -> anyhow::Result<String> {
-    let text = words.join(" ").replace("\r\n", "\n").trim_start_matches('\u{feff}').trim().to_owned();
+    let text = words
+        .join(" ")
+        .replace("\r\n", "\n")
+        .trim_start_matches('\u{feff}')
+        .trim()
+        .to_owned();
     ensure!(!text.is_empty(), "the text is empty");
     Ok(text)
 }
@@ -45,14 +57,27 @@ impl Subject {
 
     /// One that has edits or an order to compact has left the holdout.
     fn is_held_out(&self) -> anyhow::Result<bool> {
-        let is_drawn = self.tenant.trial()?.is_some_and(|trial| trial.holds_out(&self.conversation));
-        let has_edits = self.tenant.newest_step(self.conversation.id)?.is_some_and(|head| head.view.is_some());
-        Ok(is_drawn && !has_edits && !self.controls()?.compact && self.steering()?.in_force().next().is_none())
+        let is_drawn = self
+            .tenant
+            .trial()?
+            .is_some_and(|trial| trial.holds_out(&self.conversation));
+        let has_edits = self
+            .tenant
+            .newest_step(self.conversation.id)?
+            .is_some_and(|head| head.view.is_some());
+        Ok(is_drawn
+            && !has_edits
+            && !self.controls()?.compact
+            && self.steering()?.in_force().next().is_none())
     }
 
     pub(super) fn list_directions(&self) -> anyhow::Result<()> {
         let in_force = Vec::from_iter(self.steering()?.in_force().cloned());
-        Ok(print(if in_force.is_empty() { format!("{} has no notes.", self.id()) } else { listed(&in_force) })?)
+        Ok(print(if in_force.is_empty() {
+            format!("{} has no notes.", self.id())
+        } else {
+            listed(&in_force)
+        })?)
     }
 
     pub(super) fn note(&self, text: &str) -> anyhow::Result<()> {
@@ -62,17 +87,32 @@ impl Subject {
     /// A summary that waits to be swapped in was written without it, and so is discarded.
     pub(super) fn guide(&self, text: &str) -> anyhow::Result<()> {
         self.steer(|steering, now| steering.add(DirectionKind::Guidance, text, now))?;
-        let (id, boundary) =
-            (self.conversation.id, self.preview(|preview| Ok(preview.call_view.rebuilt.view.boundary()))?);
-        let is_spent = |json: &str| serde_json::from_str(json).is_ok_and(|it: Summary| it.seal.steps <= boundary);
+        let (id, boundary) = (
+            self.conversation.id,
+            self.preview(|preview| Ok(preview.call_view.rebuilt.view.boundary()))?,
+        );
+        let is_spent = |json: &str| {
+            serde_json::from_str(json).is_ok_and(|it: Summary| it.seal.steps <= boundary)
+        };
         let tries = self.tenant.summaries(id)?;
-        let last_spent = tries.iter().rposition(|attempt| attempt.summary.as_deref().is_some_and(is_spent));
-        Ok(self.tenant.discard_summaries(id, last_spent.map_or(0, |at| at + 1))?)
+        let last_spent = tries
+            .iter()
+            .rposition(|attempt| attempt.summary.as_deref().is_some_and(is_spent));
+        Ok(self
+            .tenant
+            .discard_summaries(id, last_spent.map_or(0, |at| at + 1))?)
     }
 
     pub(super) fn withdraw(&self, number: usize) -> anyhow::Result<()> {
-        let is_known = self.steering()?.in_force().any(|direction| direction.number == number);
-        ensure!(is_known, "nothing has the number {number}; `longhaul note {}` lists what does", self.id());
+        let is_known = self
+            .steering()?
+            .in_force()
+            .any(|direction| direction.number == number);
+        ensure!(
+            is_known,
+            "nothing has the number {number}; `longhaul note {}` lists what does",
+            self.id()
+        );
         self.steer(|steering, now| steering.withdraw(number, now))
     }
 
@@ -83,7 +123,11 @@ impl Subject {
         self.require_edits("changes nobody's memory")?;
         let mut after = before.clone();
         change(&mut after, now);
-        let changed: Vec<&Direction> = after.all().iter().filter(|it| !before.all().contains(it)).collect();
+        let changed: Vec<&Direction> = after
+            .all()
+            .iter()
+            .filter(|it| !before.all().contains(it))
+            .collect();
         if changed.is_empty() {
             return Ok(print(format!("{}: that is in force already.", self.id()))?);
         }
@@ -135,28 +179,53 @@ impl Preview<'_> {
             !self.call_view.history.prompt.is_delta,
             "this harness leaves its history with the provider, so longhaul cannot steer it"
         );
-        if changed.iter().all(|direction| direction.kind == DirectionKind::Guidance) {
+        if changed
+            .iter()
+            .all(|direction| direction.kind == DirectionKind::Guidance)
+        {
             return Ok(None);
         }
-        let added = changed.iter().filter(|direction| direction.withdrawn_at.is_none());
-        let weight: usize =
-            added.filter_map(|direction| direction.for_model()).map(|text| Part::weight_of(&text)).sum();
+        let added = changed
+            .iter()
+            .filter(|direction| direction.withdrawn_at.is_none());
+        let weight: usize = added
+            .filter_map(|direction| direction.for_model())
+            .map(|text| Part::weight_of(&text))
+            .sum();
         let tokens = self.call_view.tokens(weight);
         let carried = (tokens > 0).then(|| {
-            format!(" It adds about {} tokens, or {} in 100 calls.", grouped(tokens), self.usd_to_carry(tokens, 100))
+            format!(
+                " It adds about {} tokens, or {} in 100 calls.",
+                grouped(tokens),
+                self.usd_to_carry(tokens, 100)
+            )
         });
 
-        let orders = Orders { mode: Mode::Paused, ..Orders::default() };
+        let orders = Orders {
+            mode: Mode::Paused,
+            ..Orders::default()
+        };
         let [old, new] = [before, after].map(|steering| self.view_after(&orders, steering));
-        let only_adds = changed.iter().all(|direction| direction.withdrawn_at.is_none())
+        let only_adds = changed
+            .iter()
+            .all(|direction| direction.withdrawn_at.is_none())
             && old.summary_lines().count() == new.summary_lines().count();
         let is_between_turns = self.call.stop == Some(Stop::EndTurn);
         let waits = !is_between_turns && self.may_await_turns_end();
-        let when = if waits { "with your next message, at the latest" } else { "at the next call" };
+        let when = if waits {
+            "with your next message, at the latest"
+        } else {
+            "at the next call"
+        };
         let once = match self.rewrite_usd(&new) {
-            _ if only_adds && is_between_turns => "The agent is between turns, so the cache stays whole.".to_owned(),
+            _ if only_adds && is_between_turns => {
+                "The agent is between turns, so the cache stays whole.".to_owned()
+            }
             usd => format!("Rewriting the cache costs up to {usd} once."),
         };
-        Ok(Some(format!("It takes effect {when}, and outlasts compaction. {once}{}", carried.unwrap_or_default())))
+        Ok(Some(format!(
+            "It takes effect {when}, and outlasts compaction. {once}{}",
+            carried.unwrap_or_default()
+        )))
     }
 }

@@ -108,21 +108,33 @@ impl Order {
         let subject = |Id { id }| -> anyhow::Result<Subject> {
             let config = settings.load()?;
             let tenant = open(&config)?;
-            Ok(Subject { conversation: find(&tenant, &id)?, config, tenant })
+            Ok(Subject {
+                conversation: find(&tenant, &id)?,
+                config,
+                tenant,
+            })
         };
         match self {
             Order::Compact { id, guidance } => subject(id)?.compact(&guidance),
-            Order::Note { id, remove: Some(number), .. } => subject(id)?.withdraw(number),
+            Order::Note {
+                id,
+                remove: Some(number),
+                ..
+            } => subject(id)?.withdraw(number),
             Order::Note { id, text, .. } if text.is_empty() => subject(id)?.list_directions(),
             Order::Note { id, text, .. } => subject(id)?.note(&typed(&text)?),
             Order::Retire { id, words } => subject(id)?.retire(&typed(&words)?),
             Order::Pin(Item { id, item }) => subject(id)?.pin(item),
             Order::Unpin(Item { id, item }) => subject(id)?.unpin(item),
             Order::Restore { id, item, yes } => subject(id)?.restore(item, yes),
-            Order::Pause(id) => subject(id)?
-                .order(|controls| controls.paused = true, "paused. The edits in force stay, and none is added."),
+            Order::Pause(id) => subject(id)?.order(
+                |controls| controls.paused = true,
+                "paused. The edits in force stay, and none is added.",
+            ),
             Order::Resume(id) => {
-                let resume = |controls: &mut Controls| (controls.paused, controls.withdrawn) = (false, false);
+                let resume = |controls: &mut Controls| {
+                    (controls.paused, controls.withdrawn) = (false, false)
+                };
                 subject(id)?.order(resume, "resumed.")
             }
             Order::Release { id, file } => subject(id)?.release(file),
@@ -148,15 +160,28 @@ impl Subject {
     /// The proxy may have other settings than this command, and then only it or the newest step can tell.
     fn require_edits(&self, or_else: &str) -> anyhow::Result<()> {
         let ask = async {
-            let process = Control::find(&self.config).await.ok()??.process().await.ok()?;
+            let process = Control::find(&self.config)
+                .await
+                .ok()??
+                .process()
+                .await
+                .ok()?;
             let is_ours = process.data_dir == self.config.data_dir;
-            is_ours.then(|| process.settings.get("observe").is_some_and(|value| value == "true"))
+            is_ours.then(|| {
+                process
+                    .settings
+                    .get("observe")
+                    .is_some_and(|value| value == "true")
+            })
         };
         let observes = match block_on(async { Ok(ask.await) })? {
             Some(observes) => observes,
             None => self.newest_state()?.is_observed,
         };
-        ensure!(!observes && !self.config.observe, "longhaul only observes, so it {or_else}");
+        ensure!(
+            !observes && !self.config.observe,
+            "longhaul only observes, so it {or_else}"
+        );
         Ok(())
     }
 
@@ -166,14 +191,27 @@ impl Subject {
 
     fn unpin(&self, item: usize) -> anyhow::Result<()> {
         let pins = self.controls()?.pins;
-        let pinned = pins.iter().map(usize::to_string).reduce(|all, next| format!("{all}, {next}"));
-        ensure!(pins.contains(&item), "item {item} is not pinned; pinned: {}", pinned.as_deref().unwrap_or("none"));
-        self.order(|controls| controls.pins.retain(|pin| *pin != item), &format!("item {item} may be shortened again."))
+        let pinned = pins
+            .iter()
+            .map(usize::to_string)
+            .reduce(|all, next| format!("{all}, {next}"));
+        ensure!(
+            pins.contains(&item),
+            "item {item} is not pinned; pinned: {}",
+            pinned.as_deref().unwrap_or("none")
+        );
+        self.order(
+            |controls| controls.pins.retain(|pin| *pin != item),
+            &format!("item {item} may be shortened again."),
+        )
     }
 
     fn compact(&self, guidance: &[String]) -> anyhow::Result<()> {
         let (controls, id) = (self.controls()?, self.id());
-        ensure!(!controls.paused && !controls.withdrawn, "{id} gets no new edits; `longhaul resume {id}` ends that");
+        ensure!(
+            !controls.paused && !controls.withdrawn,
+            "{id} gets no new edits; `longhaul resume {id}` ends that"
+        );
         self.require_edits("writes no summary")?;
         let call = longhaul_reports::context::call_at(&self.tenant, self.conversation.id, None)?;
         let policy = self.config.policy(&call.upstream, &call.model).compact;
@@ -183,7 +221,10 @@ impl Subject {
         if !guidance.is_empty() {
             self.guide(&typed(guidance)?)?;
         }
-        self.order(|controls| (controls.compact, controls.restore_all) = (true, false), "to be compacted.")?;
+        self.order(
+            |controls| (controls.compact, controls.restore_all) = (true, false),
+            "to be compacted.",
+        )?;
         if !may_summarise {
             return Ok(print(
                 "At the next call, the steps of finished requests leave, and older outputs of the one in progress. On a \
@@ -197,20 +238,33 @@ impl Subject {
             control.wake(self.tenant.name(), self.conversation.id).await
         };
         print(match block_on(async { Ok(wake.await) })? {
-            Some(true) => "The summary is being written now, and replaces the older steps at the next call.",
-            _ => "The summary is written after the agent's next call, and replaces the older steps at the one after.",
+            Some(true) => {
+                "The summary is being written now, and replaces the older steps at the next call."
+            }
+            _ => {
+                "The summary is written after the agent's next call, and replaces the older steps at the one after."
+            }
         })?;
         Ok(())
     }
 
     fn release(&self, wants_file: bool) -> anyhow::Result<()> {
         let harness = Harness::named(&self.conversation.harness);
-        let is_unedited = self.tenant.newest_step(self.conversation.id)?.is_some_and(|head| head.view.is_none());
+        let is_unedited = self
+            .tenant
+            .newest_step(self.conversation.id)?
+            .is_some_and(|head| head.view.is_none());
         if self.controls()?.released && !wants_file {
             let name = harness.name();
-            Ok(print(format!("{} is released: {name} has compacted it, and can go on without longhaul.", self.id()))?)
+            Ok(print(format!(
+                "{} is released: {name} has compacted it, and can go on without longhaul.",
+                self.id()
+            ))?)
         } else if is_unedited && !wants_file {
-            Ok(print(format!("{} has no edits, so it goes on without longhaul as it is.", self.id()))?)
+            Ok(print(format!(
+                "{} has no edits, so it goes on without longhaul as it is.",
+                self.id()
+            ))?)
         } else if harness.habits.recovers_from_overflow && !wants_file {
             let outcome = format!(
                 "to be released. Send one more message in this conversation, through longhaul: {} will compact its \
@@ -218,7 +272,10 @@ impl Subject {
                  this command then say \"released\".",
                 harness.name()
             );
-            self.order(|controls| (controls.release, controls.handed_back_bytes) = (true, 0), &outcome)
+            self.order(
+                |controls| (controls.release, controls.handed_back_bytes) = (true, 0),
+                &outcome,
+            )
         } else {
             self.hand_over(harness)
         }

@@ -10,7 +10,9 @@ use longhaul_providers::catalogue::{CacheStyle, Model, Rates};
 use longhaul_store::Call;
 use longhaul_strategies::steering::Steering;
 use longhaul_strategies::words::grouped;
-use longhaul_strategies::{Decision, Layout, Orders, PlanContext, PlanRequest, State, View, ViewLimits, plan};
+use longhaul_strategies::{
+    Decision, Layout, Orders, PlanContext, PlanRequest, State, View, ViewLimits, plan,
+};
 
 use super::Subject;
 use crate::cli::output::Amount;
@@ -30,14 +32,21 @@ pub(super) struct Preview<'a> {
 }
 
 impl Subject {
-    pub(super) fn preview<T>(&self, look: impl FnOnce(&Preview) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    pub(super) fn preview<T>(
+        &self,
+        look: impl FnOnce(&Preview) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         let call = call_at(&self.tenant, self.conversation.id, None)?;
         let rebuilt = rebuild(&self.tenant, &call)?;
-        let model = Models::new(Arc::new(self.config.clone()))?.find(&call.model, call.api, call.at);
+        let model =
+            Models::new(Arc::new(self.config.clone()))?.find(&call.model, call.api, call.at);
         look(&Preview {
             call: &call,
             call_view: &CallView::new(&call, &rebuilt),
-            model: Model { window: call.window, ..model },
+            model: Model {
+                window: call.window,
+                ..model
+            },
             policy: self.config.policy(&call.upstream, &call.model),
             state: self.newest_state()?.planner,
             files: TenantFiles::new(&self.config.spill_folder(), self.tenant.clone()),
@@ -65,7 +74,9 @@ impl Preview<'_> {
     }
 
     pub fn plan(&self, orders: &Orders, steering: &Steering) -> Decision {
-        let CallView { history, rebuilt, .. } = self.call_view;
+        let CallView {
+            history, rebuilt, ..
+        } = self.call_view;
         plan(&PlanRequest {
             context: &self.context(orders),
             history,
@@ -76,45 +87,65 @@ impl Preview<'_> {
     }
 
     pub fn view_after(&self, orders: &Orders, steering: &Steering) -> View {
-        self.plan(orders, steering).view.unwrap_or_else(|| self.call_view.rebuilt.view.clone())
+        self.plan(orders, steering)
+            .view
+            .unwrap_or_else(|| self.call_view.rebuilt.view.clone())
     }
 
     /// In mid-turn, Claude's bound thinking allows a change only where Anthropic itself can drop that thinking.
     pub fn may_await_turns_end(&self) -> bool {
-        let can_drop = self.call.upstream == "anthropic" && self.call_view.history.prompt.can_drop_thinking();
+        let can_drop =
+            self.call.upstream == "anthropic" && self.call_view.history.prompt.can_drop_thinking();
         self.model.binds_thinking && self.call.api == Api::Anthropic && !can_drop
     }
 
     pub fn limits(&self) -> Option<ViewLimits> {
-        self.context(&Orders::default()).limits_for(self.call_view.history.prompt)
+        self.context(&Orders::default())
+            .limits_for(self.call_view.history.prompt)
     }
 
     pub fn tokens_of(&self, view: &View) -> u64 {
-        self.call_view.tokens(Layout::new(&self.call_view.history, view, &self.call_view.rebuilt.route).weight())
+        self.call_view.tokens(
+            Layout::new(&self.call_view.history, view, &self.call_view.rebuilt.route).weight(),
+        )
     }
 
     /// What a change to `view` costs at most, beyond reading it from the cache.
     pub fn rewrite_usd(&self, view: &View) -> String {
-        let (old, new) =
-            (&self.call_view.layout, Layout::new(&self.call_view.history, view, &self.call_view.rebuilt.route));
-        let shared = old.pieces.iter().zip(&new.pieces).take_while(|(old, new)| old.chain == new.chain).last();
+        let (old, new) = (
+            &self.call_view.layout,
+            Layout::new(&self.call_view.history, view, &self.call_view.rebuilt.route),
+        );
+        let shared = old
+            .pieces
+            .iter()
+            .zip(&new.pieces)
+            .take_while(|(old, new)| old.chain == new.chain)
+            .last();
         // Other caches can be read only where an entry ends, which may be much earlier.
         let cached = shared
             .filter(|_| self.model.cache.style == CacheStyle::Prefix)
             .map_or(0, |(piece, _)| piece.weight_through);
         let tokens = self.call_view.tokens(new.weight().saturating_sub(cached));
-        self.usd(self.tokens_of(view), |rates| tokens as f64 * (rates.write - rates.read))
+        self.usd(self.tokens_of(view), |rates| {
+            tokens as f64 * (rates.write - rates.read)
+        })
     }
 
     /// What this many more tokens cost over this many later calls.
     pub fn usd_to_carry(&self, tokens: u64, calls: u64) -> String {
-        self.usd(self.tokens_of(&self.call_view.rebuilt.view) + tokens, |rates| (tokens * calls) as f64 * rates.read)
+        self.usd(
+            self.tokens_of(&self.call_view.rebuilt.view) + tokens,
+            |rates| (tokens * calls) as f64 * rates.read,
+        )
     }
 
     pub fn price_of_compacting(&self) -> String {
         let tokens = self.tokens_of(&self.call_view.rebuilt.view);
         let summary = |rate: fn(Rates) -> f64| {
-            self.usd(tokens, |rates| tokens as f64 * rate(rates) + SUMMARY_TOKENS as f64 * rates.output)
+            self.usd(tokens, |rates| {
+                tokens as f64 * rate(rates) + SUMMARY_TOKENS as f64 * rates.output
+            })
         };
         format!(
             "A summary of these {} tokens costs about {}, or up to {} once the cache has expired. Rewriting the cache \
@@ -128,7 +159,12 @@ impl Preview<'_> {
 
     /// `cost` is given the rates for a million tokens, in a prompt of this size.
     fn usd(&self, prompt_tokens: u64, cost: impl Fn(Rates) -> f64) -> String {
-        let usd = self.model.prices.map(|prices| cost(prices.rates_at(prompt_tokens)) / 1e6);
-        usd.map_or("an unknown sum".to_owned(), |usd| Amount::of(Some(usd), self.call.subscription).shown())
+        let usd = self
+            .model
+            .prices
+            .map(|prices| cost(prices.rates_at(prompt_tokens)) / 1e6);
+        usd.map_or("an unknown sum".to_owned(), |usd| {
+            Amount::of(Some(usd), self.call.subscription).shown()
+        })
     }
 }

@@ -14,15 +14,23 @@ impl Subject {
     pub(super) fn pin(&self, item: usize) -> anyhow::Result<()> {
         let (name, price) = self.quote(Some(item))?;
         price.into_iter().try_for_each(print)?;
-        self.order(|controls| controls.pins.extend([item]), &format!("{name} is pinned, and stays whole."))
+        self.order(
+            |controls| controls.pins.extend([item]),
+            &format!("{name} is pinned, and stays whole."),
+        )
     }
 
     pub(super) fn restore(&self, item: Option<usize>, is_agreed: bool) -> anyhow::Result<()> {
         let ((name, price), id) = (self.quote(item)?, self.id());
-        let Some(price) = price else { return Ok(print(format!("{id}: {name} is whole already."))?) };
+        let Some(price) = price else {
+            return Ok(print(format!("{id}: {name} is whole already."))?);
+        };
         self.require_edits("brings nothing back")?;
         print(price)?;
-        ensure!(is_agreed || agrees("Restore?")?, "nothing was changed; --yes restores without asking");
+        ensure!(
+            is_agreed || agrees("Restore?")?,
+            "nothing was changed; --yes restores without asking"
+        );
         // Without the pin or the pause, the next cut would take it all out again.
         let (change, after): (&dyn Fn(&mut Controls), _) = match item {
             Some(item) => (
@@ -30,11 +38,16 @@ impl Subject {
                 format!("It is pinned until `longhaul unpin {id} {item}`."),
             ),
             None => (
-                &|controls| (controls.restore_all, controls.paused, controls.compact) = (true, true, false),
+                &|controls| {
+                    (controls.restore_all, controls.paused, controls.compact) = (true, true, false)
+                },
                 format!("New edits are paused until `longhaul resume {id}`."),
             ),
         };
-        self.order(change, &format!("{name} comes back at the next call. {after}"))
+        self.order(
+            change,
+            &format!("{name} comes back at the next call. {after}"),
+        )
     }
 
     /// Asks the planner what it would do with the newest request. Gives the name of what is wanted, and the price in
@@ -63,7 +76,10 @@ impl Subject {
 }
 
 fn price(preview: &Preview, restored: &View) -> String {
-    let (before, after) = (preview.tokens_of(&preview.call_view.rebuilt.view), preview.tokens_of(restored));
+    let (before, after) = (
+        preview.tokens_of(&preview.call_view.rebuilt.view),
+        preview.tokens_of(restored),
+    );
     format!(
         "It fits: the view grows from about {} to {} tokens.\nRewriting the cache costs up to {} once, and each later \
          call {} more.",

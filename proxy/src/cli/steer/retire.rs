@@ -20,16 +20,25 @@ impl Subject {
         let wanted = normal(words);
         let is_meant = |text: &str| normal(text).contains(&wanted);
         let steering = self.steering()?;
-        let notes: Vec<_> =
-            steering.in_force().filter(|it| it.kind == DirectionKind::Note && is_meant(&it.text)).collect();
+        let notes: Vec<_> = steering
+            .in_force()
+            .filter(|it| it.kind == DirectionKind::Note && is_meant(&it.text))
+            .collect();
         let lines = self.preview(|preview| self.lines(preview, is_meant))?;
-        let all: Vec<&String> = notes.iter().map(|note| &note.text).chain(lines.iter().map(|(_, text)| text)).collect();
+        let all: Vec<&String> = notes
+            .iter()
+            .map(|note| &note.text)
+            .chain(lines.iter().map(|(_, text)| text))
+            .collect();
         ensure!(
             !all.is_empty(),
             "no line of the agent's memory has those words; `longhaul memory {}` prints it",
             self.id()
         );
-        let listed = all.iter().take(LISTED_MATCHES).map(|text| format!("\n  {}", opening(text, 150)));
+        let listed = all
+            .iter()
+            .take(LISTED_MATCHES)
+            .map(|text| format!("\n  {}", opening(text, 150)));
         ensure!(
             all.len() <= MOST_MATCHES,
             "{} lines have those words, so give more of the one that you mean:{}",
@@ -37,8 +46,12 @@ impl Subject {
             listed.collect::<String>()
         );
         self.steer(|steering, now| {
-            notes.iter().for_each(|note| steering.withdraw(note.number, now));
-            lines.iter().for_each(|(kind, text)| steering.add(*kind, text, now));
+            notes
+                .iter()
+                .for_each(|note| steering.withdraw(note.number, now));
+            lines
+                .iter()
+                .for_each(|(kind, text)| steering.add(*kind, text, now));
         })
     }
 
@@ -50,8 +63,14 @@ impl Subject {
     ) -> anyhow::Result<Vec<(DirectionKind, String)>> {
         let memory = Memory::of(&self.tenant, preview.call, preview.call_view)?;
         let said_by = |speaker| -> Vec<&str> {
-            let passages = memory.passages.iter().filter(|passage| passage.speaker == speaker);
-            let reply = memory.reply.iter().filter(|_| speaker == Speaker::Assistant);
+            let passages = memory
+                .passages
+                .iter()
+                .filter(|passage| passage.speaker == speaker);
+            let reply = memory
+                .reply
+                .iter()
+                .filter(|_| speaker == Speaker::Assistant);
             let texts = passages.map(|passage| &passage.text).chain(reply);
             texts
                 .flat_map(|text| text.lines())
@@ -60,15 +79,35 @@ impl Subject {
                 .collect()
         };
         let speakers = [Speaker::User, Speaker::Harness, Speaker::Assistant];
-        let said = speakers.into_iter().map(said_by).find(|said| !said.is_empty()).unwrap_or_default();
-        let summarised =
-            preview.call_view.rebuilt.view.summary_lines().filter(|line| is_meant(line.text)).map(|line| {
+        let said = speakers
+            .into_iter()
+            .map(said_by)
+            .find(|said| !said.is_empty())
+            .unwrap_or_default();
+        let summarised = preview
+            .call_view
+            .rebuilt
+            .view
+            .summary_lines()
+            .filter(|line| is_meant(line.text))
+            .map(|line| {
                 // A rule was given somewhere, though in other words, so the model must hear of its end.
                 let needs_telling = line.section == SummarySection::Constraints && said.is_empty();
-                (if needs_telling { DirectionKind::Retired } else { DirectionKind::Struck }, line.text)
+                (
+                    if needs_telling {
+                        DirectionKind::Retired
+                    } else {
+                        DirectionKind::Struck
+                    },
+                    line.text,
+                )
             });
         let mut lines: Vec<(DirectionKind, String)> = Vec::new();
-        for (kind, text) in said.iter().map(|text| (DirectionKind::Retired, *text)).chain(summarised) {
+        for (kind, text) in said
+            .iter()
+            .map(|text| (DirectionKind::Retired, *text))
+            .chain(summarised)
+        {
             match lines.iter_mut().find(|(_, known)| known == text) {
                 Some((known, _)) if kind == DirectionKind::Retired => *known = kind,
                 Some(_) => {}
@@ -81,13 +120,20 @@ impl Subject {
 
 /// The sentences of a line that are meant, or all of it if the words span several.
 fn narrowed(line: &str, is_meant: impl Fn(&str) -> bool) -> Vec<&str> {
-    let ends = line.match_indices(['.', '!', '?']).map(|(at, _)| at + 1).filter(|&end| line[end..].starts_with(' '));
+    let ends = line
+        .match_indices(['.', '!', '?'])
+        .map(|(at, _)| at + 1)
+        .filter(|&end| line[end..].starts_with(' '));
     let (mut start, mut sentences) = (0, Vec::new());
     for end in ends.chain([line.len()]) {
         sentences.extend(Some(line[start..end].trim()).filter(|sentence| is_meant(sentence)));
         start = end;
     }
-    if sentences.is_empty() { vec![line.trim()] } else { sentences }
+    if sentences.is_empty() {
+        vec![line.trim()]
+    } else {
+        sentences
+    }
 }
 
 fn normal(text: &str) -> String {

@@ -32,7 +32,11 @@ pub struct Links(Cache<TokenHash, ()>);
 
 impl Default for Links {
     fn default() -> Links {
-        Links(Cache::builder().time_to_live(Duration::from_secs(60 * LINK_MINUTES)).build())
+        Links(
+            Cache::builder()
+                .time_to_live(Duration::from_secs(60 * LINK_MINUTES))
+                .build(),
+        )
     }
 }
 
@@ -53,20 +57,32 @@ impl Links {
 
 /// A browser keeps one cookie of a name for all ports of a host, so each port has its own name.
 pub(super) fn cookie_name(headers: &HeaderMap) -> String {
-    let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let port = host.and_then(|host| host.port_u16()).map(|port| format!("_{port}"));
+    let host = headers
+        .get(header::HOST)
+        .and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let port = host
+        .and_then(|host| host.port_u16())
+        .map(|port| format!("_{port}"));
     format!("longhaul_token{}", port.unwrap_or_default())
 }
 
 pub fn router() -> Router<Arc<App>> {
-    Router::new().route(PATH, get(follow_link).post(log_in)).route(LOGOUT_PATH, post(log_out))
+    Router::new()
+        .route(PATH, get(follow_link).post(log_in))
+        .route(LOGOUT_PATH, post(log_out))
 }
 
 /// `problem` is our own text, never the caller's.
 fn page(status: StatusCode, problem: &str) -> Response {
-    let policy = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'";
+    let policy =
+        "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'";
     let html = include_str!("login.html").replace("{problem}", problem);
-    (status, [(header::CONTENT_SECURITY_POLICY, policy)], Html(html)).into_response()
+    (
+        status,
+        [(header::CONTENT_SECURITY_POLICY, policy)],
+        Html(html),
+    )
+        .into_response()
 }
 
 fn refusal(denial: Denial) -> Response {
@@ -86,7 +102,9 @@ async fn follow_link(
     headers: HeaderMap,
     Query(Link { code }): Query<Link>,
 ) -> Response {
-    let Some(code) = code else { return page(StatusCode::OK, "") };
+    let Some(code) = code else {
+        return page(StatusCode::OK, "");
+    };
     let is_valid = gate.links.redeem(&code);
     // A browser sends its cookie to every port of a host, so one that needs none gets none.
     if gate.rank_without_token(&app, &peer, DASHBOARD).is_ok() {
@@ -96,9 +114,16 @@ async fn follow_link(
         return refusal(Denial::BadLink);
     }
     let (tenant, now) = (&app.config.tenant, app.clock.now());
-    let token =
-        blocking(|| app.storage.store()?.create_token(tenant, TokenRole::Admin, "longhaul dashboard", now).ok());
-    token.map_or_else(|| refusal(Denial::Unchecked), |token| welcome(&token, &headers))
+    let token = blocking(|| {
+        app.storage
+            .store()?
+            .create_token(tenant, TokenRole::Admin, "longhaul dashboard", now)
+            .ok()
+    });
+    token.map_or_else(
+        || refusal(Denial::Unchecked),
+        |token| welcome(&token, &headers),
+    )
 }
 
 #[derive(Deserialize)]
@@ -114,7 +139,13 @@ async fn log_in(
 ) -> Response {
     let token = token.trim();
     let identity = gate.identify(&app, TokenHash::of(token));
-    if let Err(denial) = identity.and_then(|who| if who.rank < Rank::Admin { Err(Denial::NotAdmin) } else { Ok(()) }) {
+    if let Err(denial) = identity.and_then(|who| {
+        if who.rank < Rank::Admin {
+            Err(Denial::NotAdmin)
+        } else {
+            Ok(())
+        }
+    }) {
         return refusal(denial);
     }
     welcome(token, &headers)
@@ -122,9 +153,14 @@ async fn log_in(
 
 fn welcome(token: &str, headers: &HeaderMap) -> Response {
     // The origin tells of TLS also where a load balancer ends it.
-    let is_secure = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+    let is_secure = headers
+        .get(header::ORIGIN)
+        .is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     let secure = if is_secure { "; Secure" } else { "" };
-    let cookie = format!("{}={token}; Max-Age={LOGIN_SECONDS}; {COOKIE_RULES}{secure}", cookie_name(headers));
+    let cookie = format!(
+        "{}={token}; Max-Age={LOGIN_SECONDS}; {COOKIE_RULES}{secure}",
+        cookie_name(headers)
+    );
     ([(header::SET_COOKIE, cookie)], Redirect::to(DASHBOARD)).into_response()
 }
 

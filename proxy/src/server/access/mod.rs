@@ -45,9 +45,13 @@ pub enum Rank {
 impl Rank {
     fn needed_for(path: &str) -> Rank {
         match path {
-            "/_longhaul/health" | "/_longhaul/ready" | login::PATH | login::LOGOUT_PATH => Rank::Anyone,
+            "/_longhaul/health" | "/_longhaul/ready" | login::PATH | login::LOGOUT_PATH => {
+                Rank::Anyone
+            }
             // These check a secret of their own.
-            _ if path.starts_with("/_longhaul/runs") || path.starts_with("/_longhaul/process") => Rank::Anyone,
+            _ if path.starts_with("/_longhaul/runs") || path.starts_with("/_longhaul/process") => {
+                Rank::Anyone
+            }
             "/metrics" | "/_longhaul/clock" | "/_longhaul/api/tenants" => Rank::Operator,
             _ if is_own_path(path) => Rank::Admin,
             _ => Rank::Agent,
@@ -57,9 +61,13 @@ impl Rank {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Denial {
-    #[error("longhaul needs a token, in the x-longhaul-token header or as the first part of the base URL's path")]
+    #[error(
+        "longhaul needs a token, in the x-longhaul-token header or as the first part of the base URL's path"
+    )]
     NoToken,
-    #[error("longhaul shows this only to the account that runs it; `longhaul dashboard` gives a link that logs in")]
+    #[error(
+        "longhaul shows this only to the account that runs it; `longhaul dashboard` gives a link that logs in"
+    )]
     NotOwner,
     #[error("this link has been used or has expired; `longhaul dashboard` gives another")]
     BadLink,
@@ -76,7 +84,9 @@ pub enum Denial {
 impl Denial {
     fn status(&self) -> StatusCode {
         match self {
-            Denial::NoToken | Denial::NotOwner | Denial::BadLink | Denial::BadToken => StatusCode::UNAUTHORIZED,
+            Denial::NoToken | Denial::NotOwner | Denial::BadLink | Denial::BadToken => {
+                StatusCode::UNAUTHORIZED
+            }
             Denial::NotAdmin | Denial::NotOperator => StatusCode::FORBIDDEN,
             Denial::Unchecked => StatusCode::SERVICE_UNAVAILABLE,
         }
@@ -85,8 +95,13 @@ impl Denial {
     /// A browser is sent to log in. Anyone else gets an error in the shape that they expect.
     pub fn respond<B>(&self, request: &Request<B>) -> Response {
         let (path, status) = (request.uri().path(), self.status());
-        let accepted = request.headers().get(header::ACCEPT).and_then(|accepted| accepted.to_str().ok());
-        if is_own_path(path) && status == StatusCode::UNAUTHORIZED && accepted.is_some_and(|a| a.contains("text/html"))
+        let accepted = request
+            .headers()
+            .get(header::ACCEPT)
+            .and_then(|accepted| accepted.to_str().ok());
+        if is_own_path(path)
+            && status == StatusCode::UNAUTHORIZED
+            && accepted.is_some_and(|a| a.contains("text/html"))
         {
             return Redirect::to(login::PATH).into_response();
         }
@@ -94,7 +109,12 @@ impl Denial {
             true => serde_json::json!({ "error": self.to_string() }).to_string(),
             false => {
                 let api = route::error_shape(path, request.headers());
-                longhaul_providers::compose::error_body(api, status.as_u16(), "access", &self.to_string())
+                longhaul_providers::compose::error_body(
+                    api,
+                    status.as_u16(),
+                    "access",
+                    &self.to_string(),
+                )
             }
         };
         (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
@@ -115,7 +135,11 @@ impl Gate {
             TokenRule::Auto if !config.listen.ip().is_loopback() => TokenRule::Required,
             rule => rule,
         };
-        Gate { rule, links: login::Links::default(), checked: Cache::new(100_000) }
+        Gate {
+            rule,
+            links: login::Links::default(),
+            checked: Cache::new(100_000),
+        }
     }
 
     /// Of every caller, for model calls too.
@@ -124,14 +148,29 @@ impl Gate {
     }
 
     /// Takes any token out of the request, so that it is neither logged nor forwarded.
-    pub fn admit<B>(&self, app: &App, peer: &Peer, request: &mut Request<B>) -> Result<Identity, Denial> {
+    pub fn admit<B>(
+        &self,
+        app: &App,
+        peer: &Peer,
+        request: &mut Request<B>,
+    ) -> Result<Identity, Denial> {
         let (token, cookie) = (presented::take(request), presented::cookie(request));
         let (path, needed) = (request.uri().path(), Rank::needed_for(request.uri().path()));
-        let own = |rank| Identity { tenant: app.config.tenant.clone(), rank, has_token: false };
-        let identity = match token.or(cookie).filter(|_| needed > Rank::Anyone).map(|token| self.identify(app, token)) {
+        let own = |rank| Identity {
+            tenant: app.config.tenant.clone(),
+            rank,
+            has_token: false,
+        };
+        let identity = match token
+            .or(cookie)
+            .filter(|_| needed > Rank::Anyone)
+            .map(|token| self.identify(app, token))
+        {
             _ if needed == Rank::Anyone => own(Rank::Anyone),
             // The dashboard's own files hold no data, and they tell the reader of the outage.
-            Some(Err(Denial::Unchecked)) if dashboard::serves(path) => return Ok(own(Rank::Anyone)),
+            Some(Err(Denial::Unchecked)) if dashboard::serves(path) => {
+                return Ok(own(Rank::Anyone));
+            }
             // A cookie outlives its token, and a browser sends it to every port of a host.
             Some(Err(Denial::BadToken)) if token.is_none() && !self.requires_token() => {
                 own(self.rank_without_token(app, peer, path)?)
@@ -140,7 +179,11 @@ impl Gate {
             None => own(self.rank_without_token(app, peer, path)?),
         };
         if identity.rank < needed {
-            return Err(if needed == Rank::Operator { Denial::NotOperator } else { Denial::NotAdmin });
+            return Err(if needed == Rank::Operator {
+                Denial::NotOperator
+            } else {
+                Denial::NotAdmin
+            });
         }
         Ok(identity)
     }
@@ -166,10 +209,19 @@ impl Gate {
             TokenRole::Admin if token.tenant == app.config.tenant => Rank::Operator,
             TokenRole::Admin => Rank::Admin,
         };
-        Ok(Identity { tenant: token.tenant.clone(), rank, has_token: true })
+        Ok(Identity {
+            tenant: token.tenant.clone(),
+            rank,
+            has_token: true,
+        })
     }
 
-    fn check(&self, app: &App, hash: TokenHash, earlier: Option<Arc<Token>>) -> Result<Arc<Token>, Denial> {
+    fn check(
+        &self,
+        app: &App,
+        hash: TokenHash,
+        earlier: Option<Arc<Token>>,
+    ) -> Result<Arc<Token>, Denial> {
         let stored = blocking(|| app.storage.store().ok_or(StoreError::Busy)?.token(hash));
         let token = match stored {
             Ok(Some(token)) if token.revoked_at.is_none() => Arc::new(token),
@@ -186,10 +238,19 @@ impl Gate {
     /// Tells the operator at the start if no one can get in, or everyone can.
     pub fn announce(&self, app: &App) {
         let has_none = |tokens: Vec<Token>| tokens.iter().all(|token| token.revoked_at.is_some());
-        if self.requires_token() && app.storage.store().is_some_and(|store| store.tokens().is_ok_and(has_none)) {
-            tracing::warn!("every call needs a token, and there is none yet; make one with `longhaul token create`");
+        if self.requires_token()
+            && app
+                .storage
+                .store()
+                .is_some_and(|store| store.tokens().is_ok_and(has_none))
+        {
+            tracing::warn!(
+                "every call needs a token, and there is none yet; make one with `longhaul token create`"
+            );
         } else if !self.requires_token() && !app.config.listen.ip().is_loopback() {
-            tracing::warn!("access.tokens is off, so anyone who reaches this address can read every conversation");
+            tracing::warn!(
+                "access.tokens is off, so anyone who reaches this address can read every conversation"
+            );
         }
     }
 }
@@ -201,8 +262,12 @@ pub fn is_local(app: &App, peer: SocketAddr) -> bool {
 
 /// `longhaul run` has registered this id with the secret in the data folder, which stands in for a token.
 fn is_local_run(app: &App, peer: SocketAddr, path: &str) -> bool {
-    let id = path.strip_prefix("/_run/").and_then(|rest| rest.split('/').next()).filter(|_| is_local(app, peer));
-    id.and_then(|id| app.runs.get(id)).is_some_and(|run| !run.is_over())
+    let id = path
+        .strip_prefix("/_run/")
+        .and_then(|rest| rest.split('/').next())
+        .filter(|_| is_local(app, peer));
+    id.and_then(|id| app.runs.get(id))
+        .is_some_and(|run| !run.is_over())
 }
 
 #[cfg(test)]
@@ -218,7 +283,11 @@ mod tests {
             ("listen = '[::]:1'", true),
             ("listen = '0.0.0.0:1'\naccess.tokens = 'off'", false),
         ] {
-            assert_eq!(Gate::new(&Config::from_toml(settings).unwrap()).requires_token(), expected, "{settings}");
+            assert_eq!(
+                Gate::new(&Config::from_toml(settings).unwrap()).requires_token(),
+                expected,
+                "{settings}"
+            );
         }
     }
 }

@@ -14,7 +14,11 @@ pub struct Peer {
 
 impl Peer {
     pub fn new(address: SocketAddr, reached: SocketAddr) -> Peer {
-        Peer { address, reached, is_owner: OnceLock::new() }
+        Peer {
+            address,
+            reached,
+            is_owner: OnceLock::new(),
+        }
     }
 
     /// False where the system cannot tell. It is asked once a connection, and only when the answer is needed.
@@ -22,10 +26,13 @@ impl Peer {
     /// Root is an account like any other, since the forwarders of containers and virtual machines run as root.
     pub fn is_owner(&self) -> bool {
         *self.is_owner.get_or_init(|| {
-            blocking(|| is_our_socket(canonical(self.address), canonical(self.reached))).unwrap_or_else(|error| {
-                tracing::warn!("cannot tell which account has connected, so it must log in: {error:#}");
-                false
-            })
+            blocking(|| is_our_socket(canonical(self.address), canonical(self.reached)))
+                .unwrap_or_else(|error| {
+                    tracing::warn!(
+                        "cannot tell which account has connected, so it must log in: {error:#}"
+                    );
+                    false
+                })
         })
     }
 }
@@ -42,7 +49,9 @@ fn is_our_socket(from: SocketAddr, to: SocketAddr) -> anyhow::Result<bool> {
     use netlink_packet_core::{NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
     use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, SocketId, StateFlags};
     use netlink_packet_sock_diag::{AF_INET, AF_INET6, IPPROTO_TCP, SockDiagMessage, TCP_LISTEN};
-    use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
+    use rustix::net::{
+        self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink,
+    };
 
     const ANY_COOKIE: [u8; 8] = [0xff; 8];
     let mut question = NetlinkMessage::from(SockDiagMessage::InetRequest(InetRequest {
@@ -64,13 +73,19 @@ fn is_our_socket(from: SocketAddr, to: SocketAddr) -> anyhow::Result<bool> {
     let mut bytes = vec![0; question.buffer_len()];
     question.serialize(&mut bytes);
 
-    let kernel =
-        net::socket_with(AddressFamily::NETLINK, SocketType::DGRAM, SocketFlags::CLOEXEC, Some(netlink::SOCK_DIAG))?;
+    let kernel = net::socket_with(
+        AddressFamily::NETLINK,
+        SocketType::DGRAM,
+        SocketFlags::CLOEXEC,
+        Some(netlink::SOCK_DIAG),
+    )?;
     net::send(&kernel, &bytes, SendFlags::empty())?;
     let mut answer = [0; 4096];
     let (length, _) = net::recv(&kernel, &mut answer, RecvFlags::DONTWAIT)?;
     let payload = NetlinkMessage::deserialize(&answer[..length])?.payload;
-    let NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(found)) = payload else { return Ok(false) };
+    let NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(found)) = payload else {
+        return Ok(false);
+    };
     // A closed socket has no inode and may be shown as root's. For one that is gone, a listener on its port answers.
     let is_open = found.header.inode != 0 && found.header.state != TCP_LISTEN;
     Ok(is_open && found.header.uid == rustix::process::geteuid().as_raw())
@@ -84,9 +99,12 @@ fn is_our_socket(from: SocketAddr, _to: SocketAddr) -> anyhow::Result<bool> {
     use rustix::process::{Pid, geteuid, test_kill_process};
 
     anyhow::ensure!(!geteuid().is_root(), "longhaul runs as root");
-    let is_ours = |pid: u32| Pid::from_raw(pid as i32).is_some_and(|pid| test_kill_process(pid).is_ok());
+    let is_ours =
+        |pid: u32| Pid::from_raw(pid as i32).is_some_and(|pid| test_kill_process(pid).is_ok());
     let sockets = listeners::get_all().map_err(|error| anyhow::anyhow!("{error}"))?;
-    let mut connected = sockets.iter().filter(|it| it.protocol == Protocol::TCP && it.state != SocketState::Listen);
+    let mut connected = sockets
+        .iter()
+        .filter(|it| it.protocol == Protocol::TCP && it.state != SocketState::Listen);
     Ok(connected.any(|it| canonical(it.socket) == from && is_ours(it.process.pid)))
 }
 
@@ -106,9 +124,20 @@ mod tests {
     fn our_own_socket_is_told_in_either_family_until_it_is_closed() {
         let ipv4 = connect("127.0.0.1", "127.0.0.1").unwrap();
         // A container may have no IPv6.
-        let ipv6 = [("::1", "::1"), ("127.0.0.1", "::ffff:127.0.0.1"), ("::ffff:127.0.0.1", "127.0.0.1")];
-        for (client, accepted) in ipv6.into_iter().filter_map(|(listen, host)| connect(listen, host)).chain([ipv4]) {
-            let (from, to) = (accepted.peer_addr().unwrap(), accepted.local_addr().unwrap());
+        let ipv6 = [
+            ("::1", "::1"),
+            ("127.0.0.1", "::ffff:127.0.0.1"),
+            ("::ffff:127.0.0.1", "127.0.0.1"),
+        ];
+        for (client, accepted) in ipv6
+            .into_iter()
+            .filter_map(|(listen, host)| connect(listen, host))
+            .chain([ipv4])
+        {
+            let (from, to) = (
+                accepted.peer_addr().unwrap(),
+                accepted.local_addr().unwrap(),
+            );
             assert!(Peer::new(from, to).is_owner(), "{from}");
             drop(client);
             // A process that another test is starting may hold a copy for a moment.
@@ -120,6 +149,12 @@ mod tests {
     #[test]
     fn a_listener_of_ours_does_not_vouch_for_a_connection_from_its_port() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        assert!(!Peer::new(listener.local_addr().unwrap(), "127.0.0.1:7811".parse().unwrap()).is_owner());
+        assert!(
+            !Peer::new(
+                listener.local_addr().unwrap(),
+                "127.0.0.1:7811".parse().unwrap()
+            )
+            .is_owner()
+        );
     }
 }

@@ -15,7 +15,11 @@ pub(super) fn take<B>(request: &mut Request<B>) -> Option<TokenHash> {
     let in_path = take_from_path(request.uri_mut());
     let in_header = request.headers_mut().remove(HEADER);
     let in_header = in_header.map(|value| TokenHash::of(value.to_str().unwrap_or_default()));
-    let as_key = KEY_HEADERS.map(|name| take_key(request.headers_mut(), name)).into_iter().flatten().next();
+    let as_key = KEY_HEADERS
+        .map(|name| take_key(request.headers_mut(), name))
+        .into_iter()
+        .flatten()
+        .next();
     in_header.or(in_path).or(as_key)
 }
 
@@ -24,17 +28,29 @@ fn take_from_path(uri: &mut Uri) -> Option<TokenHash> {
     if !uri.path().contains(TOKEN_PREFIX) {
         return None;
     }
-    let is_long_hex = |rest: &str| rest.len() >= 32 && rest.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_long_hex =
+        |rest: &str| rest.len() >= 32 && rest.bytes().all(|byte| byte.is_ascii_hexdigit());
     let is_token = |part: &&str| part.strip_prefix(TOKEN_PREFIX).is_some_and(is_long_hex);
     let (tokens, rest): (Vec<&str>, Vec<&str>) = uri.path().split('/').skip(1).partition(is_token);
     let token = TokenHash::of(tokens.first()?);
-    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-    *uri = format!("/{}{query}", rest.join("/")).parse().unwrap_or_default();
+    let query = uri
+        .query()
+        .map(|query| format!("?{query}"))
+        .unwrap_or_default();
+    *uri = format!("/{}{query}", rest.join("/"))
+        .parse()
+        .unwrap_or_default();
     Some(token)
 }
 
 fn take_key(headers: &mut HeaderMap, name: &str) -> Option<TokenHash> {
-    let key = headers.get(name)?.to_str().ok()?.rsplit(' ').next().filter(|key| key.starts_with(TOKEN_PREFIX))?;
+    let key = headers
+        .get(name)?
+        .to_str()
+        .ok()?
+        .rsplit(' ')
+        .next()
+        .filter(|key| key.starts_with(TOKEN_PREFIX))?;
     let token = TokenHash::of(key);
     headers.remove(name);
     Some(token)
@@ -43,8 +59,12 @@ fn take_key(headers: &mut HeaderMap, name: &str) -> Option<TokenHash> {
 /// What a browser sends by itself, for as long as it was once told to.
 pub(super) fn cookie<B>(request: &Request<B>) -> Option<TokenHash> {
     let headers = is_own_path(request.uri().path()).then(|| request.headers())?;
-    let mut cookies =
-        headers.get_all(header::COOKIE).iter().flat_map(|line| line.to_str().unwrap_or_default().split(';'));
+    let mut cookies = headers
+        .get_all(header::COOKIE)
+        .iter()
+        .flat_map(|line| line.to_str().unwrap_or_default().split(';'));
     let start = cookie_name(headers) + "=";
-    cookies.find_map(|cookie| cookie.trim().strip_prefix(&start)).map(TokenHash::of)
+    cookies
+        .find_map(|cookie| cookie.trim().strip_prefix(&start))
+        .map(TokenHash::of)
 }

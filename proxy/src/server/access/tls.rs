@@ -29,14 +29,19 @@ impl Acceptor {
             _ => bail!("set both tls.certificate and tls.key, or neither"),
         };
         let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect);
-        let certificates = certificates.with_context(|| format!("cannot read tls.certificate {}", chain.display()))?;
-        let key =
-            PrivateKeyDer::from_pem_file(key).with_context(|| format!("cannot read tls.key {}", key.display()))?;
+        let certificates = certificates
+            .with_context(|| format!("cannot read tls.certificate {}", chain.display()))?;
+        let key = PrivateKeyDer::from_pem_file(key)
+            .with_context(|| format!("cannot read tls.key {}", key.display()))?;
         #[expect(deprecated, reason = "ring builds with a C compiler alone")]
-        let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-        let config = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
-        let config =
-            config.with_single_cert(certificates, key).context("tls.certificate and tls.key are not a pair")?;
+        let builder =
+            ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let config = builder
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth();
+        let config = config
+            .with_single_cert(certificates, key)
+            .context("tls.certificate and tls.key are not a pair")?;
         Ok(Acceptor(Some(Arc::new(config).into())))
     }
 
@@ -50,16 +55,24 @@ impl Acceptor {
         stream: TcpStream,
         is_local: bool,
     ) -> Option<Either<TcpStream, Box<TlsStream<TcpStream>>>> {
-        let Some(acceptor) = &self.0 else { return Some(Either::Left(stream)) };
+        let Some(acceptor) = &self.0 else {
+            return Some(Either::Left(stream));
+        };
         let handshake = async {
             let mut first = [0];
             stream.peek(&mut first).await.ok()?;
             if is_local && first != [HANDSHAKE] {
                 return Some(Either::Left(stream));
             }
-            acceptor.accept(stream).await.ok().map(|stream| Either::Right(Box::new(stream)))
+            acceptor
+                .accept(stream)
+                .await
+                .ok()
+                .map(|stream| Either::Right(Box::new(stream)))
         };
         // Boxed, so that connections without TLS do not carry its buffers.
-        tokio::time::timeout(HANDSHAKE_LIMIT, Box::pin(handshake)).await.ok()?
+        tokio::time::timeout(HANDSHAKE_LIMIT, Box::pin(handshake))
+            .await
+            .ok()?
     }
 }

@@ -48,20 +48,35 @@ async fn refuse_foreign(
     if is_own_site(&app, &gate, request.headers()) {
         next.run(request).await
     } else {
-        (StatusCode::FORBIDDEN, "longhaul refuses a foreign Host or Origin on its own routes\n").into_response()
+        (
+            StatusCode::FORBIDDEN,
+            "longhaul refuses a foreign Host or Origin on its own routes\n",
+        )
+            .into_response()
     }
 }
 
 fn is_own_site(app: &App, gate: &Gate, headers: &HeaderMap) -> bool {
-    let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
+    let text = |name| {
+        headers
+            .get(name)
+            .map(|value: &HeaderValue| value.to_str().unwrap_or_default())
+    };
     let host = text(header::HOST).unwrap_or_default();
     let is_address = |name: &str| name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
     // Behind tokens any name will do, since a page that rebinds its own has no token.
     let is_ours = |name: &str| {
-        gate.requires_token() || is_loopback(name) || !app.config.listen.ip().is_loopback() && is_address(name)
+        gate.requires_token()
+            || is_loopback(name)
+            || !app.config.listen.ip().is_loopback() && is_address(name)
     };
-    host.parse::<Authority>().is_ok_and(|authority| is_ours(authority.host()))
-        && text(header::ORIGIN).is_none_or(|origin| origin.split_once("://").is_some_and(|(_, origin)| origin == host))
+    host.parse::<Authority>()
+        .is_ok_and(|authority| is_ours(authority.host()))
+        && text(header::ORIGIN).is_none_or(|origin| {
+            origin
+                .split_once("://")
+                .is_some_and(|(_, origin)| origin == host)
+        })
 }
 
 #[derive(Serialize)]
@@ -80,7 +95,11 @@ struct Liveness {
 /// Always 200: a degraded proxy still forwards, and restarting it would lose the edits that only its memory has.
 async fn health(State(app): State<Arc<App>>) -> Json<Liveness> {
     let problems = app.health.problems();
-    let status = if problems.is_empty() { "ok" } else { "degraded" };
+    let status = if problems.is_empty() {
+        "ok"
+    } else {
+        "degraded"
+    };
     Json(Liveness {
         status,
         version: env!("CARGO_PKG_VERSION"),
@@ -95,7 +114,10 @@ async fn health(State(app): State<Arc<App>>) -> Json<Liveness> {
 /// 503 while the store cannot be used, since other replicas may have edits that this one does not know.
 async fn ready(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
     match app.health.has(Part::Store) {
-        true => (StatusCode::SERVICE_UNAVAILABLE, "the store cannot be used\n"),
+        true => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the store cannot be used\n",
+        ),
         false => (StatusCode::OK, "ready\n"),
     }
 }
@@ -112,13 +134,24 @@ struct NextTimer {
 
 async fn set_clock(State(app): State<Arc<App>>, body: bytes::Bytes) -> Response {
     let Clock::Manual(time) = &app.clock else {
-        return (StatusCode::NOT_FOUND, "the clock can be set only under --clock manual\n").into_response();
+        return (
+            StatusCode::NOT_FOUND,
+            "the clock can be set only under --clock manual\n",
+        )
+            .into_response();
     };
     match serde_json::from_slice(&body) {
         Ok(SetClock { now }) => *time.lock() = now,
         Err(error) => {
-            return (StatusCode::BAD_REQUEST, format!("expected {{\"now\": unix_seconds}}: {error}\n")).into_response();
+            return (
+                StatusCode::BAD_REQUEST,
+                format!("expected {{\"now\": unix_seconds}}: {error}\n"),
+            )
+                .into_response();
         }
     }
-    Json(NextTimer { next: background::finish_due(&app).await }).into_response()
+    Json(NextTimer {
+        next: background::finish_due(&app).await,
+    })
+    .into_response()
 }

@@ -57,7 +57,9 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/calls/{id}/parts/{index}", get(texts))
         .route("/calls/{id}/parts/{index}/image", get(image))
         .layer(map_response(unstored));
-    Router::new().nest("/_longhaul/api", api).route("/metrics", get(scrape))
+    Router::new()
+        .nest("/_longhaul/api", api)
+        .route("/metrics", get(scrape))
 }
 
 /// What is forgotten must not live on in a browser's cache.
@@ -74,9 +76,18 @@ pub struct Reader {
 impl FromRequestParts<Arc<App>> for Reader {
     type Rejection = StatusCode;
 
-    async fn from_request_parts(request: &mut Parts, app: &Arc<App>) -> std::result::Result<Reader, StatusCode> {
-        let who = request.extensions.get::<Identity>().ok_or(StatusCode::UNAUTHORIZED)?;
-        Ok(Reader { app: app.clone(), tenant: who.tenant.clone() })
+    async fn from_request_parts(
+        request: &mut Parts,
+        app: &Arc<App>,
+    ) -> std::result::Result<Reader, StatusCode> {
+        let who = request
+            .extensions
+            .get::<Identity>()
+            .ok_or(StatusCode::UNAUTHORIZED)?;
+        Ok(Reader {
+            app: app.clone(),
+            tenant: who.tenant.clone(),
+        })
     }
 }
 
@@ -102,16 +113,41 @@ impl Reader {
         days.period(self.app.clock.now())
     }
 
-    fn breaks<'a>(&'a self, tenant: &'a Tenant, days: Days, options: &Options) -> Result<Breaks<'a>> {
-        Breaks::of(tenant, self.app.report_inputs(), options.conversation(tenant)?, self.period(days)?)
+    fn breaks<'a>(
+        &'a self,
+        tenant: &'a Tenant,
+        days: Days,
+        options: &Options,
+    ) -> Result<Breaks<'a>> {
+        Breaks::of(
+            tenant,
+            self.app.report_inputs(),
+            options.conversation(tenant)?,
+            self.period(days)?,
+        )
     }
 
     fn budget_statuses(&self, conversation: Option<ConversationId>) -> Vec<BudgetStatus> {
-        self.app.engine.budget_statuses(&self.tenant, conversation, self.app.clock.now())
+        self.app
+            .engine
+            .budget_statuses(&self.tenant, conversation, self.app.clock.now())
     }
 
-    fn notices(&self, tenant: &Tenant, of: Option<ConversationId>, since: Seconds, limit: u32) -> Result<Vec<Warning>> {
-        notices::in_force(tenant, self.app.report_inputs(), |id| self.budget_statuses(id), of, since, limit as usize)
+    fn notices(
+        &self,
+        tenant: &Tenant,
+        of: Option<ConversationId>,
+        since: Seconds,
+        limit: u32,
+    ) -> Result<Vec<Warning>> {
+        notices::in_force(
+            tenant,
+            self.app.report_inputs(),
+            |id| self.budget_statuses(id),
+            of,
+            since,
+            limit as usize,
+        )
     }
 }
 
@@ -133,7 +169,11 @@ impl IntoResponse for ApiError {
             ReportError::Invalid(_) => StatusCode::BAD_REQUEST,
             ReportError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
-        (status, Json(serde_json::json!({"error": self.0.to_string()}))).into_response()
+        (
+            status,
+            Json(serde_json::json!({"error": self.0.to_string()})),
+        )
+            .into_response()
     }
 }
 
@@ -149,7 +189,10 @@ struct Options {
 
 impl Options {
     fn conversation(&self, tenant: &Tenant) -> Result<Option<ConversationId>> {
-        self.conversation.as_ref().map(|name| Ok(find(tenant, name)?.id)).transpose()
+        self.conversation
+            .as_ref()
+            .map(|name| Ok(find(tenant, name)?.id))
+            .transpose()
     }
 }
 
@@ -191,7 +234,12 @@ struct News {
 }
 
 async fn pulse(reader: Reader) -> ApiResult<Json<News>> {
-    reader.json(|tenant| Ok(News { pulse: tenant.pulse()?, announcements: tenant.announcements(STORE_REPLACED)? }))
+    reader.json(|tenant| {
+        Ok(News {
+            pulse: tenant.pulse()?,
+            announcements: tenant.announcements(STORE_REPLACED)?,
+        })
+    })
 }
 
 #[derive(Deserialize)]
@@ -199,12 +247,26 @@ struct Dismissed {
     text: String,
 }
 
-async fn dismiss(reader: Reader, Query(Dismissed { text }): Query<Dismissed>) -> ApiResult<Json<()>> {
+async fn dismiss(
+    reader: Reader,
+    Query(Dismissed { text }): Query<Dismissed>,
+) -> ApiResult<Json<()>> {
     reader.json(|tenant| Ok(tenant.withdraw_notice(&text)?))
 }
 
-async fn cost(reader: Reader, Query(days): Query<Days>, Query(options): Query<Options>) -> ApiResult<Json<CostReport>> {
-    reader.json(|tenant| CostReport::of(tenant, reader.app.report_inputs(), options.by, reader.period(days)?))
+async fn cost(
+    reader: Reader,
+    Query(days): Query<Days>,
+    Query(options): Query<Options>,
+) -> ApiResult<Json<CostReport>> {
+    reader.json(|tenant| {
+        CostReport::of(
+            tenant,
+            reader.app.report_inputs(),
+            options.by,
+            reader.period(days)?,
+        )
+    })
 }
 
 async fn prompts(reader: Reader, Query(days): Query<Days>) -> ApiResult<Json<Prompts>> {
@@ -221,12 +283,26 @@ struct Budgets {
 }
 
 async fn budgets(reader: Reader, Query(options): Query<Options>) -> ApiResult<Json<Budgets>> {
-    let (limits, today) = (blocking(|| reader.app.engine.budget(&reader.tenant)), local(reader.app.clock.now()).date());
-    let Budget { daily_usd, conversation_usd, warn_at, .. } = limits;
+    let (limits, today) = (
+        blocking(|| reader.app.engine.budget(&reader.tenant)),
+        local(reader.app.clock.now()).date(),
+    );
+    let Budget {
+        daily_usd,
+        conversation_usd,
+        warn_at,
+        ..
+    } = limits;
     reader.json(|tenant| {
         let spent_today_usd = tenant.spent(Spend::Since(midnight(today)))?.dollars();
         let allowances = reader.budget_statuses(options.conversation(tenant)?);
-        Ok(Budgets { daily_usd, conversation_usd, warn_at, spent_today_usd, allowances })
+        Ok(Budgets {
+            daily_usd,
+            conversation_usd,
+            warn_at,
+            spent_today_usd,
+            allowances,
+        })
     })
 }
 
@@ -234,7 +310,12 @@ async fn budgets(reader: Reader, Query(options): Query<Options>) -> ApiResult<Js
 async fn tenants(reader: Reader, Query(days): Query<Days>) -> ApiResult<Json<Vec<TenantCost>>> {
     let app = &reader.app;
     reader.json(|_| {
-        by_tenant(&app.storage.store().ok_or(StoreError::Busy)?, days, app.clock.now(), app.config.budget.daily_usd)
+        by_tenant(
+            &app.storage.store().ok_or(StoreError::Busy)?,
+            days,
+            app.clock.now(),
+            app.config.budget.daily_usd,
+        )
     })
 }
 
@@ -244,7 +325,11 @@ async fn breaks(
     Query(options): Query<Options>,
 ) -> ApiResult<Json<Vec<ListedBreak>>> {
     let limit = options.limit.unwrap_or(10_000) as usize;
-    reader.json(|tenant| reader.breaks(tenant, days, &options)?.rows(options.order, limit))
+    reader.json(|tenant| {
+        reader
+            .breaks(tenant, days, &options)?
+            .rows(options.order, limit)
+    })
 }
 
 async fn advice(
@@ -264,7 +349,10 @@ async fn notices(
     reader.json(|tenant| reader.notices(tenant, options.conversation(tenant)?, since, limit))
 }
 
-async fn conversations(reader: Reader, Query(wanted): Query<ListQuery>) -> ApiResult<Json<Vec<ListedConversation>>> {
+async fn conversations(
+    reader: Reader,
+    Query(wanted): Query<ListQuery>,
+) -> ApiResult<Json<Vec<ListedConversation>>> {
     reader.json(|tenant| wanted.page(tenant, &reader.subscriptions(tenant)?))
 }
 
@@ -273,22 +361,38 @@ async fn story(reader: Reader, Path(name): Path<String>) -> ApiResult<Json<Conve
         let conversation = find(tenant, &name)?;
         let notices = reader.notices(tenant, Some(conversation.id), 0.0, 20)?;
         let allowances = reader.budget_statuses(Some(conversation.id));
-        ConversationDetails::of(tenant, &reader.subscriptions(tenant)?, conversation, notices, allowances)
+        ConversationDetails::of(
+            tenant,
+            &reader.subscriptions(tenant)?,
+            conversation,
+            notices,
+            allowances,
+        )
     })
 }
 
-async fn checkpoints(reader: Reader, Path(name): Path<String>) -> ApiResult<Json<Vec<ListedCompaction>>> {
+async fn checkpoints(
+    reader: Reader,
+    Path(name): Path<String>,
+) -> ApiResult<Json<Vec<ListedCompaction>>> {
     reader.json(|tenant| compactions(tenant, find(tenant, &name)?.id))
 }
 
 fn call(tenant: &Tenant, id: CallId) -> Result<Call> {
-    tenant.call(id)?.ok_or_else(|| ReportError::NotFound(format!("there is no call {id}")))
+    tenant
+        .call(id)?
+        .ok_or_else(|| ReportError::NotFound(format!("there is no call {id}")))
 }
 
 async fn inspection(reader: Reader, Path(id): Path<CallId>) -> ApiResult<Json<Inspection>> {
     reader.json(|tenant| {
         let call = call(tenant, id)?;
-        Inspection::of(tenant, reader.app.report_inputs(), &call, Rebuilt::of(tenant, &call)?.as_ref())
+        Inspection::of(
+            tenant,
+            reader.app.report_inputs(),
+            &call,
+            Rebuilt::of(tenant, &call)?.as_ref(),
+        )
     })
 }
 
@@ -308,21 +412,33 @@ fn with_layout<T>(reader: &Reader, id: CallId, read: impl FnOnce(&CallView) -> T
 }
 
 async fn raw(reader: Reader, Path(id): Path<CallId>) -> ApiResult<Response> {
-    let headers = [(header::CONTENT_TYPE, "application/json"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    with_layout(&reader, id, |call_view| (headers, call_view.body()).into_response())
+    let headers = [
+        (header::CONTENT_TYPE, "application/json"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    with_layout(&reader, id, |call_view| {
+        (headers, call_view.body()).into_response()
+    })
 }
 
 async fn texts(reader: Reader, Path((id, index)): Path<(CallId, usize)>) -> ApiResult<Json<Texts>> {
     let texts = with_layout(&reader, id, |call_view| call_view.texts(index))?;
-    let texts = texts.ok_or_else(|| ReportError::NotFound(format!("the request has no part {index}")))?;
+    let texts =
+        texts.ok_or_else(|| ReportError::NotFound(format!("the request has no part {index}")))?;
     Ok(Json(texts))
 }
 
 async fn image(reader: Reader, Path((id, index)): Path<(CallId, usize)>) -> ApiResult<Response> {
-    let image = with_layout(&reader, id, |call_view| call_view.history.items.get(index)?.image())?;
-    let (bytes, kind) = image.ok_or_else(|| ReportError::NotFound(format!("part {index} holds no image")))?;
+    let image = with_layout(&reader, id, |call_view| {
+        call_view.history.items.get(index)?.image()
+    })?;
+    let (bytes, kind) =
+        image.ok_or_else(|| ReportError::NotFound(format!("part {index} holds no image")))?;
     let headers = [
-        (header::CONTENT_TYPE, format!("image/{}", kind.replace("jpg", "jpeg"))),
+        (
+            header::CONTENT_TYPE,
+            format!("image/{}", kind.replace("jpg", "jpeg")),
+        ),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned()),
         (header::CONTENT_SECURITY_POLICY, "sandbox".to_owned()),
     ];

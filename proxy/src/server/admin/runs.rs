@@ -34,16 +34,35 @@ pub fn router(app: Arc<App>) -> Router<Arc<App>> {
 }
 
 async fn require_secret(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    if !request.extensions().get::<Arc<Peer>>().is_some_and(|peer| is_local(&app, peer.address)) {
-        return (StatusCode::FORBIDDEN, "only commands on the proxy's own machine may do this").into_response();
+    if !request
+        .extensions()
+        .get::<Arc<Peer>>()
+        .is_some_and(|peer| is_local(&app, peer.address))
+    {
+        return (
+            StatusCode::FORBIDDEN,
+            "only commands on the proxy's own machine may do this",
+        )
+            .into_response();
     }
-    let given = request.headers().get(SECRET_HEADER).map_or(&[][..], |value| value.as_bytes());
+    let given = request
+        .headers()
+        .get(SECRET_HEADER)
+        .map_or(&[][..], |value| value.as_bytes());
     match blocking(|| app.runs.secret()) {
         // Hashes are compared in constant time.
-        Ok(secret) if !given.is_empty() && blake3::hash(given) == blake3::hash(secret.as_bytes()) => {
+        Ok(secret)
+            if !given.is_empty() && blake3::hash(given) == blake3::hash(secret.as_bytes()) =>
+        {
             next.run(request).await
         }
-        Ok(_) => (StatusCode::UNAUTHORIZED, Json(WrongSecret { secret_file: app.runs.secret_file() })).into_response(),
+        Ok(_) => (
+            StatusCode::UNAUTHORIZED,
+            Json(WrongSecret {
+                secret_file: app.runs.secret_file(),
+            }),
+        )
+            .into_response(),
         Err(error) => failure(error).into_response(),
     }
 }
@@ -57,23 +76,41 @@ async fn register(State(app): State<Arc<App>>, Json(run): Json<Run>) -> Answer<(
 }
 
 /// Gives the path that leads to a URL, for a harness that learns its destinations as it goes.
-async fn route(State(app): State<Arc<App>>, Path(id): Path<String>, Json(url): Json<String>) -> Answer<String> {
-    let routed = blocking(|| app.runs.update(&id, |run| run.route(&url, &app.config, &app.runs)));
-    routed.map_err(failure)?.map(Json).map_err(|why| (StatusCode::BAD_REQUEST, why.to_string()))
+async fn route(
+    State(app): State<Arc<App>>,
+    Path(id): Path<String>,
+    Json(url): Json<String>,
+) -> Answer<String> {
+    let routed = blocking(|| {
+        app.runs
+            .update(&id, |run| run.route(&url, &app.config, &app.runs))
+    });
+    routed
+        .map_err(failure)?
+        .map(Json)
+        .map_err(|why| (StatusCode::BAD_REQUEST, why.to_string()))
 }
 
-async fn lend(State(app): State<Arc<App>>, Path(id): Path<String>, Json(egress): Json<Egress>) -> Json<()> {
+async fn lend(
+    State(app): State<Arc<App>>,
+    Path(id): Path<String>,
+    Json(egress): Json<Egress>,
+) -> Json<()> {
     app.runs.lend(&id, egress);
     Json(())
 }
 
 async fn end(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<RunReport> {
     blocking(|| {
-        app.runs.update(&id, |run| run.ended = true).map_err(failure)?;
+        app.runs
+            .update(&id, |run| run.ended = true)
+            .map_err(failure)?;
         app.recorder.flush();
         let tenant = app.storage.tenant(&app.config.tenant).map_err(Into::into);
         let report = tenant.and_then(|tenant| RunReport::of(&tenant, app.report_inputs(), &id));
-        report.map(Json).map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
+        report
+            .map(Json)
+            .map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
     })
 }
 
@@ -82,7 +119,10 @@ async fn describe(State(app): State<Arc<App>>) -> Json<Process> {
 }
 
 async fn login_link(Extension(gate): Extension<Arc<Gate>>) -> Answer<String> {
-    gate.links.issue().map(Json).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+    gate.links
+        .issue()
+        .map(Json)
+        .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
 }
 
 async fn stop(State(app): State<Arc<App>>) -> Json<()> {
@@ -98,7 +138,10 @@ fn failure(error: io::Error) -> (StatusCode, String) {
         io::ErrorKind::InvalidInput => StatusCode::BAD_REQUEST,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     };
-    (status, format!("the run's files in the data folder: {error}"))
+    (
+        status,
+        format!("the run's files in the data folder: {error}"),
+    )
 }
 
 /// Looks at a conversation's orders now, if its last request is still held. Answers whether it is.

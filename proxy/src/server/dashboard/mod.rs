@@ -39,8 +39,16 @@ pub fn serves(path: &str) -> bool {
 
 /// The page names what is wrong even to a reader that runs no script.
 async fn index(State(app): State<Arc<App>>) -> Response {
-    let problems = app.health.alarm().unwrap_or_default().replace('&', "&amp;").replace('<', "&lt;");
-    file("text/html; charset=utf-8", include_str!("web/index.html").replace("{problems}", &problems))
+    let problems = app
+        .health
+        .alarm()
+        .unwrap_or_default()
+        .replace('&', "&amp;")
+        .replace('<', "&lt;");
+    file(
+        "text/html; charset=utf-8",
+        include_str!("web/index.html").replace("{problems}", &problems),
+    )
 }
 
 async fn asset(Path(name): Path<String>) -> Response {

@@ -23,12 +23,34 @@ const WAITS: [u64; 9] = [0, 1, 5, 30, 120, 600, 1800, 3600, 3 * 3600];
 /// Tries until the webhook has taken the alert, from this replica or another. If the process ends first, the next
 /// one raises the alert again.
 pub async fn call_webhook(app: Arc<App>, mut alert: Alert) {
-    let Some(url) = app.config.budget.webhook.as_ref().and_then(|url| url.parse().ok()) else { return };
-    let subject = alert.conversation.map(|id| format!("conversation {id}: ")).unwrap_or_default();
-    let failed = format!("the budget webhook has not taken this, and the log says why: {subject}{}", alert.text);
+    let Some(url) = app
+        .config
+        .budget
+        .webhook
+        .as_ref()
+        .and_then(|url| url.parse().ok())
+    else {
+        return;
+    };
+    let subject = alert
+        .conversation
+        .map(|id| format!("conversation {id}: "))
+        .unwrap_or_default();
+    let failed = format!(
+        "the budget webhook has not taken this, and the log says why: {subject}{}",
+        alert.text
+    );
     alert.text = format!("longhaul: {subject}{}", alert.text);
-    let egress = alert.run.as_ref().and_then(|id| app.runs.get(id)).map(|run| run.egress).unwrap_or_default();
-    let (to, key) = (Destination::new("budget.webhook", url, egress, &app.config), format!("alert/{}", alert.text));
+    let egress = alert
+        .run
+        .as_ref()
+        .and_then(|id| app.runs.get(id))
+        .map(|run| run.egress)
+        .unwrap_or_default();
+    let (to, key) = (
+        Destination::new("budget.webhook", url, egress, &app.config),
+        format!("alert/{}", alert.text),
+    );
     for wait in WAITS {
         tokio::time::sleep(Duration::from_secs(wait)).await;
         let now = app.clock.now();
@@ -45,19 +67,32 @@ pub async fn call_webhook(app: Arc<App>, mut alert: Alert) {
             return;
         };
         tracing::warn!("the budget webhook failed: {problem}");
-        app.engine.warn(&alert.tenant, "webhook_failed", failed.clone(), now);
+        app.engine
+            .warn(&alert.tenant, "webhook_failed", failed.clone(), now);
         let _ = in_store(&app, &alert, |tenant| tenant.release(&key));
     }
 }
 
-fn in_store<T>(app: &App, alert: &Alert, work: impl FnOnce(&Tenant) -> Result<T, StoreError>) -> Result<T, StoreError> {
+fn in_store<T>(
+    app: &App,
+    alert: &Alert,
+    work: impl FnOnce(&Tenant) -> Result<T, StoreError>,
+) -> Result<T, StoreError> {
     blocking(|| work(&app.storage.tenant(&alert.tenant)?))
 }
 
 async fn post(app: &App, to: &Destination, alert: &Alert) -> Result<(), String> {
-    let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+    let headers = HeaderMap::from_iter([(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("application/json"),
+    )]);
     let body = serde_json::to_vec(alert).unwrap_or_default();
-    match tokio::time::timeout(PATIENCE, app.client.send(to, Method::POST, headers, body.into())).await {
+    match tokio::time::timeout(
+        PATIENCE,
+        app.client.send(to, Method::POST, headers, body.into()),
+    )
+    .await
+    {
         Ok(Ok(reply)) if reply.status().is_success() => Ok(()),
         Ok(Ok(reply)) => Err(format!("it answered {}", reply.status())),
         Ok(Err(failure)) => Err(failure.to_string()),

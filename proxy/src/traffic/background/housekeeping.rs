@@ -19,7 +19,9 @@ pub struct Housekeeping(Mutex<Option<Seconds>>);
 impl Housekeeping {
     /// Does a round if one is due and none is running. The first waits too, which keeps the start quick.
     pub fn run_if_due(&self, app: &App) {
-        let (Some(mut last), now) = (self.0.try_lock(), app.clock.now()) else { return };
+        let (Some(mut last), now) = (self.0.try_lock(), app.clock.now()) else {
+            return;
+        };
         let earlier = *last.get_or_insert(now);
         if (now - earlier).abs() < TIDY_INTERVAL {
             return;
@@ -30,12 +32,25 @@ impl Housekeeping {
             now,
             earlier,
             // A machine's clock can be wrong for hours. A manual one is set on purpose.
-            proof: if let Clock::System = app.clock { DAY } else { HOUR },
+            proof: if let Clock::System = app.clock {
+                DAY
+            } else {
+                HOUR
+            },
             period: (days > 0).then(|| Seconds::from(days) * DAY),
         };
         // The health route tells of a store that is away.
-        for name in app.storage.store().and_then(|store| store.tenant_names().ok()).unwrap_or_default() {
-            if let Err(error) = app.storage.tenant(&name).and_then(|tenant| keep_house(app, &tenant, sweep)) {
+        for name in app
+            .storage
+            .store()
+            .and_then(|store| store.tenant_names().ok())
+            .unwrap_or_default()
+        {
+            if let Err(error) = app
+                .storage
+                .tenant(&name)
+                .and_then(|tenant| keep_house(app, &tenant, sweep))
+            {
                 tracing::warn!("old conversations could not be tidied away: {error}");
             }
         }
@@ -45,7 +60,10 @@ impl Housekeeping {
 fn keep_house(app: &App, tenant: &Tenant, sweep: Sweep) -> Result<(), StoreError> {
     let removed = tenant.sweep(sweep)?;
     if removed > 0 {
-        tracing::info!("conversations removed after {} idle days: {removed}", app.config.history.retention_days);
+        tracing::info!(
+            "conversations removed after {} idle days: {removed}",
+            app.config.history.retention_days
+        );
     }
     let spill_folder = app.config.spill_folder();
     tenant.tidy_files(&app.machine, &spill_folder)?;

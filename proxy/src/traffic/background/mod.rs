@@ -62,7 +62,9 @@ async fn pass_alerts_on(app: Arc<App>) {
     loop {
         app.background.alerted.notified().await;
         let alerts = std::mem::take(&mut *app.background.alerts.lock());
-        alerts.into_iter().for_each(|alert| drop(tokio::spawn(alerts::call_webhook(app.clone(), alert))));
+        alerts
+            .into_iter()
+            .for_each(|alert| drop(tokio::spawn(alerts::call_webhook(app.clone(), alert))));
     }
 }
 
@@ -78,8 +80,13 @@ async fn run_timers(app: Arc<App>) {
         // Unlike `blocking`, this leaves each worker on its thread, whose caches are warm.
         let deciding = app.clone();
         let _ = tokio::task::spawn_blocking(move || drop(start_due(&deciding))).await;
-        let until = |due: Seconds| Duration::try_from_secs_f64((due - app.clock.now()).max(0.0)).ok();
-        let wait = app.engine.next_upkeep().and_then(until).map_or(LONGEST_SLEEP, |wait| wait.min(LONGEST_SLEEP));
+        let until =
+            |due: Seconds| Duration::try_from_secs_f64((due - app.clock.now()).max(0.0)).ok();
+        let wait = app
+            .engine
+            .next_upkeep()
+            .and_then(until)
+            .map_or(LONGEST_SLEEP, |wait| wait.min(LONGEST_SLEEP));
         let _ = tokio::time::timeout(wait, app.background.upkeep_due.notified()).await;
     }
 }
@@ -90,7 +97,13 @@ pub async fn finish_due(app: &Arc<App>) -> Option<Seconds> {
         blocking(|| app.recorder.flush());
         let jobs = blocking(|| start_due(app));
         if jobs.is_empty() {
-            blocking(|| (app.recorder.flush(), app.indexer.flush(), app.background.housekeeping.run_if_due(app)));
+            blocking(|| {
+                (
+                    app.recorder.flush(),
+                    app.indexer.flush(),
+                    app.background.housekeeping.run_if_due(app),
+                )
+            });
             return app.engine.next_upkeep();
         }
         join_all(jobs).await;

@@ -24,8 +24,18 @@ pub fn start(app: &Arc<App>, mut job: Job, forwarder: Arc<Forwarder>) -> JoinHan
         loop {
             match blocking(|| app.engine.advance(&mut job, app.clock.now())) {
                 Progress::Call(call) => {
-                    let tracker = CallTracker::new(forwarder.clone(), job.request().prompt.api, Instant::now());
-                    InFlight { app: &app, job: &mut job, tracker }.make(&forwarder, call).await;
+                    let tracker = CallTracker::new(
+                        forwarder.clone(),
+                        job.request().prompt.api,
+                        Instant::now(),
+                    );
+                    InFlight {
+                        app: &app,
+                        job: &mut job,
+                        tracker,
+                    }
+                    .make(&forwarder, call)
+                    .await;
                 }
                 Progress::Wait(time) => tokio::time::sleep(time).await,
                 Progress::Done => return blocking(|| app.engine.finish(job, app.clock.now())),
@@ -44,8 +54,17 @@ struct InFlight<'a> {
 impl InFlight<'_> {
     async fn make(mut self, forwarder: &Forwarder, call: OwnCall) {
         let (app, job, tracker) = (self.app, &*self.job, &mut self.tracker);
-        let url = url_for(&call, forwarder.route.to.url.clone(), &job.request().prompt.model);
-        let dispatch = UpstreamCall { url, body: call.body, origin: BodyOrigin::Ours, betas: &call.betas };
+        let url = url_for(
+            &call,
+            forwarder.route.to.url.clone(),
+            &job.request().prompt.model,
+        );
+        let dispatch = UpstreamCall {
+            url,
+            body: call.body,
+            origin: BodyOrigin::Ours,
+            betas: &call.betas,
+        };
         let read = async {
             let on_resend = || blocking(|| app.engine.on_own_resend(job, &tracker.lost()));
             let sent = forwarder.send(&app.client, dispatch, on_resend).await;
@@ -70,13 +89,21 @@ impl InFlight<'_> {
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        blocking(|| self.app.engine.on_own_reply(self.job, self.tracker.finish(), self.app.clock.now()));
+        blocking(|| {
+            self.app
+                .engine
+                .on_own_reply(self.job, self.tracker.finish(), self.app.clock.now())
+        });
     }
 }
 
 fn url_for(call: &OwnCall, mut url: Url, held_model: &str) -> Url {
     let is_held = call.model == held_model;
-    let path = if is_held { url.path().to_owned() } else { Endpoint::path_for_model(url.path(), &call.model) };
+    let path = if is_held {
+        url.path().to_owned()
+    } else {
+        Endpoint::path_for_model(url.path(), &call.model)
+    };
     url.set_path(&(path + call.path_suffix));
     url
 }

@@ -17,8 +17,17 @@ pub enum Reach {
 
 /// Does nothing where the prices are those of this machine's last start.
 pub fn reprice(app: &App, reach: Reach) {
-    for name in app.storage.store().and_then(|store| store.tenant_names().ok()).unwrap_or_default() {
-        match app.storage.tenant(&name).and_then(|tenant| reprice_tenant(app, &tenant, reach)) {
+    for name in app
+        .storage
+        .store()
+        .and_then(|store| store.tenant_names().ok())
+        .unwrap_or_default()
+    {
+        match app
+            .storage
+            .tenant(&name)
+            .and_then(|tenant| reprice_tenant(app, &tenant, reach))
+        {
             Ok(0) => {}
             Ok(calls) => tracing::info!("priced {calls} earlier calls anew"),
             Err(error) => tracing::warn!("earlier calls could not be priced: {error}"),

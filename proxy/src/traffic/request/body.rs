@@ -63,18 +63,34 @@ impl Upload {
     }
 
     pub fn untouched(&self) -> Outgoing {
-        Outgoing { body: self.raw.clone(), betas: Vec::new() }
+        Outgoing {
+            body: self.raw.clone(),
+            betas: Vec::new(),
+        }
     }
 
     /// The client's own body goes as it came, compressed or not.
-    pub fn dispatch<'a>(&self, forwarder: &Forwarder, Outgoing { body, betas }: &'a Outgoing) -> UpstreamCall<'a> {
-        let is_as_received = self.plain.iter().chain([&self.raw]).any(|original| std::ptr::eq(&**original, &**body));
+    pub fn dispatch<'a>(
+        &self,
+        forwarder: &Forwarder,
+        Outgoing { body, betas }: &'a Outgoing,
+    ) -> UpstreamCall<'a> {
+        let is_as_received = self
+            .plain
+            .iter()
+            .chain([&self.raw])
+            .any(|original| std::ptr::eq(&**original, &**body));
         let (body, origin) = if is_as_received {
             (self.raw.clone(), BodyOrigin::AsReceived)
         } else {
             (body.clone(), BodyOrigin::Edited)
         };
-        UpstreamCall { url: forwarder.route.to.url.clone(), body, origin, betas }
+        UpstreamCall {
+            url: forwarder.route.to.url.clone(),
+            body,
+            origin,
+            betas,
+        }
     }
 }
 
@@ -107,7 +123,11 @@ impl BodyBudget {
         match received {
             Ok((raw, mut share)) => {
                 let plain = self.decode(headers, &raw, &mut share)?;
-                Ok(Upload { raw, plain, _share: share })
+                Ok(Upload {
+                    raw,
+                    plain,
+                    _share: share,
+                })
             }
             Err(failure) => {
                 // Closing on a client that is still sending would reset the connection, and lose our answer.
@@ -120,20 +140,35 @@ impl BodyBudget {
 
     /// Waits until there is room for the copies that planning makes. A body that is larger than all of it goes alone.
     pub async fn room_to_plan(&self, upload: &Upload) -> Option<SemaphorePermit<'_>> {
-        let bytes = upload.plain.as_ref().map(Bytes::len).filter(|bytes| *bytes >= LEAST_QUEUED_BYTES)?;
-        let permits = u32::try_from(bytes.div_ceil(PERMIT_BYTES).min(self.planning_permits)).ok()?;
+        let bytes = upload
+            .plain
+            .as_ref()
+            .map(Bytes::len)
+            .filter(|bytes| *bytes >= LEAST_QUEUED_BYTES)?;
+        let permits =
+            u32::try_from(bytes.div_ceil(PERMIT_BYTES).min(self.planning_permits)).ok()?;
         self.planning.acquire_many(permits).await.ok()
     }
 
     /// A body of known size waits for its share. One that grows cannot wait, as two could wait for each other.
     async fn receive(&self, body: &mut Incoming) -> Result<(Bytes, OwnedSemaphorePermit), Failure> {
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        let mut share =
-            self.permits.clone().acquire_many_owned(self.permits_for(declared)?).await.map_err(|_| Failure::Busy)?;
+        let mut share = self
+            .permits
+            .clone()
+            .acquire_many_owned(self.permits_for(declared)?)
+            .await
+            .map_err(|_| Failure::Busy)?;
         let mut raw = self.buffers.empty(declared);
         let silent = |_| Failure::Upload("the client stopped sending".to_owned());
-        while let Some(frame) = tokio::time::timeout(UPLOAD_SILENCE, body.frame()).await.map_err(silent)? {
-            let data = frame.map_err(|error| Failure::Upload(error.to_string()))?.into_data().unwrap_or_default();
+        while let Some(frame) = tokio::time::timeout(UPLOAD_SILENCE, body.frame())
+            .await
+            .map_err(silent)?
+        {
+            let data = frame
+                .map_err(|error| Failure::Upload(error.to_string()))?
+                .into_data()
+                .unwrap_or_default();
             self.grow(&mut share, 0, raw.as_ref().len() + data.len())?;
             raw.extend(&data).map_err(|_| Failure::Busy)?;
         }
@@ -146,12 +181,16 @@ impl BodyBudget {
         raw: &Bytes,
         share: &mut OwnedSemaphorePermit,
     ) -> Result<Option<Bytes>, Failure> {
-        match headers.get(header::CONTENT_ENCODING).map(|encoding| encoding.as_bytes()) {
+        match headers
+            .get(header::CONTENT_ENCODING)
+            .map(|encoding| encoding.as_bytes())
+        {
             None | Some(b"identity") => Ok(Some(raw.clone())),
-            Some(b"gzip" | b"x-gzip") => self.inflate(flate2::read::MultiGzDecoder::new(&**raw), raw.len(), share),
-            Some(b"zstd") => {
-                zstd::Decoder::new(&**raw).map_or(Ok(None), |decoder| self.inflate(decoder, raw.len(), share))
+            Some(b"gzip" | b"x-gzip") => {
+                self.inflate(flate2::read::MultiGzDecoder::new(&**raw), raw.len(), share)
             }
+            Some(b"zstd") => zstd::Decoder::new(&**raw)
+                .map_or(Ok(None), |decoder| self.inflate(decoder, raw.len(), share)),
             Some(_) => Ok(None),
         }
     }
@@ -165,7 +204,11 @@ impl BodyBudget {
         let mut plain = Vec::new();
         blocking(|| {
             loop {
-                match decoder.by_ref().take(GROWTH_BYTES as u64).read_to_end(&mut plain) {
+                match decoder
+                    .by_ref()
+                    .take(GROWTH_BYTES as u64)
+                    .read_to_end(&mut plain)
+                {
                     Ok(0) => return Ok(Some(plain.into())),
                     Ok(_) => self.grow(share, held, plain.len())?,
                     Err(_) => return Ok(None),
@@ -182,10 +225,21 @@ impl BodyBudget {
     }
 
     /// Makes `share` cover a body of `bytes`, beside `held` bytes that it covers already.
-    fn grow(&self, share: &mut OwnedSemaphorePermit, held: usize, bytes: usize) -> Result<(), Failure> {
-        let lacking = (self.permits_for(bytes)? + self.permits_for(held)?).saturating_sub(share.num_permits() as u32);
+    fn grow(
+        &self,
+        share: &mut OwnedSemaphorePermit,
+        held: usize,
+        bytes: usize,
+    ) -> Result<(), Failure> {
+        let lacking = (self.permits_for(bytes)? + self.permits_for(held)?)
+            .saturating_sub(share.num_permits() as u32);
         if lacking > 0 {
-            share.merge(self.permits.clone().try_acquire_many_owned(lacking).map_err(|_| Failure::Busy)?);
+            share.merge(
+                self.permits
+                    .clone()
+                    .try_acquire_many_owned(lacking)
+                    .map_err(|_| Failure::Busy)?,
+            );
         }
         Ok(())
     }

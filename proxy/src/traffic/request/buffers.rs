@@ -27,19 +27,28 @@ pub struct Buffer {
 
 impl Buffers {
     pub fn empty(&self, expected: usize) -> Buffer {
-        Buffer { room: None, length: 0, expected, home: self.clone() }
+        Buffer {
+            room: None,
+            length: 0,
+            expected,
+            home: self.clone(),
+        }
     }
 
     /// Room that is never written takes no memory, but counts against a limit on address space. So a buffer that is
     /// too large to be used again gets none to spare, unless its body `may_grow`.
     fn take(&self, bytes: usize, may_grow: bool) -> io::Result<MmapMut> {
         let size = match bytes + bytes / 4 {
-            ample if bytes <= MOST_SPARE_BYTES => ample.next_power_of_two().clamp(LEAST_BYTES, MOST_SPARE_BYTES),
+            ample if bytes <= MOST_SPARE_BYTES => ample
+                .next_power_of_two()
+                .clamp(LEAST_BYTES, MOST_SPARE_BYTES),
             ample if may_grow => ample,
             _ => bytes,
         };
         let mut spare = self.0.lock();
-        let fitting = spare.iter().rposition(|room| (bytes..=size).contains(&room.len()));
+        let fitting = spare
+            .iter()
+            .rposition(|room| (bytes..=size).contains(&room.len()));
         fitting.map_or_else(|| MmapMut::map_anon(size), |at| Ok(spare.remove(at)))
     }
 
@@ -58,11 +67,15 @@ impl Buffer {
     pub fn extend(&mut self, bytes: &[u8]) -> io::Result<()> {
         let (start, end) = (self.length, self.length + bytes.len());
         if self.room.as_ref().is_none_or(|room| room.len() < end) {
-            let mut larger = self.home.take(end.max(self.expected), end > self.expected)?;
+            let mut larger = self
+                .home
+                .take(end.max(self.expected), end > self.expected)?;
             larger[..start].copy_from_slice(self.as_ref());
             self.room = Some(larger);
         }
-        self.room.iter_mut().for_each(|room| room[start..end].copy_from_slice(bytes));
+        self.room
+            .iter_mut()
+            .for_each(|room| room[start..end].copy_from_slice(bytes));
         self.length = end;
         Ok(())
     }
@@ -80,7 +93,10 @@ impl AsRef<[u8]> for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.room.take().into_iter().for_each(|room| self.home.keep(room));
+        self.room
+            .take()
+            .into_iter()
+            .for_each(|room| self.home.keep(room));
     }
 }
 
@@ -95,7 +111,11 @@ mod tests {
             let mut room = buffers.take(bytes, false).unwrap();
             room[0] = 7;
             buffers.keep(room);
-            assert_eq!(buffers.take(bytes + 100, false).unwrap()[0], 7, "{bytes} bytes");
+            assert_eq!(
+                buffers.take(bytes + 100, false).unwrap()[0],
+                7,
+                "{bytes} bytes"
+            );
         }
     }
 }

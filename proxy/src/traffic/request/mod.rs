@@ -32,24 +32,43 @@ const UNKNOWN_MODEL: &str = "unknown";
 /// On a path that we do not know, a larger body is taken for a file.
 const LARGEST_UNKNOWN_CALL: u64 = 16 << 20;
 
-pub async fn handle(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) -> Response<Body> {
+pub async fn handle(
+    app: Arc<App>,
+    tenant: &str,
+    request: http::Request<Incoming>,
+) -> Response<Body> {
     let shape = route::error_shape(request.uri().path(), request.headers());
-    forward(app, tenant, request).await.unwrap_or_else(|failure| {
-        tracing::warn!("{failure}");
-        failure.respond(shape)
-    })
+    forward(app, tenant, request)
+        .await
+        .unwrap_or_else(|failure| {
+            tracing::warn!("{failure}");
+            failure.respond(shape)
+        })
 }
 
 /// A client that leaves drops this future or the reply's body, and with it the upstream call.
-async fn forward(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) -> Result<Response<Body>, Failure> {
+async fn forward(
+    app: Arc<App>,
+    tenant: &str,
+    request: http::Request<Incoming>,
+) -> Result<Response<Body>, Failure> {
     let (request, body) = request.into_parts();
-    if request.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+    if request
+        .headers
+        .get(header::UPGRADE)
+        .is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"))
+    {
         return Err(Failure::WebSocket);
     }
     let route = Route::find(&app.config, &app.runs, &request)?;
     let headers = end_to_end(request.headers);
     if request.method != Method::POST || !may_be_paid(&route, &headers, &body) {
-        let sent = app.client.send(&route.to, request.method, headers, reqwest::Body::wrap(body));
+        let sent = app.client.send(
+            &route.to,
+            request.method,
+            headers,
+            reqwest::Body::wrap(body),
+        );
         return Ok(relay::untouched(sent.await?));
     }
 
@@ -68,9 +87,10 @@ async fn forward(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) 
         let _room = room;
         let subject = match read(&app, tenant, &forwarder, &endpoint, &upload) {
             Ok(request) => Subject::Read(app.engine.open(request).into()),
-            Err(envelope) => {
-                Subject::Unread(envelope, model_of_unread(&forwarder.route, &upload).unwrap_or(UNKNOWN_MODEL.into()))
-            }
+            Err(envelope) => Subject::Unread(
+                envelope,
+                model_of_unread(&forwarder.route, &upload).unwrap_or(UNKNOWN_MODEL.into()),
+            ),
         };
         let mut proxied = ProxiedRequest::new(app.clone(), forwarder, subject, upload, arrived);
         let next = proxied.prepare(); // recognise, plan, splice, commit
@@ -82,13 +102,22 @@ async fn forward(app: Arc<App>, tenant: &str, request: http::Request<Incoming>) 
 
 /// Anything else is relayed as it comes, and never held in memory.
 fn may_be_paid(route: &Route, headers: &HeaderMap, body: &Incoming) -> bool {
-    let is_json =
-        || headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+    let is_json = || {
+        headers
+            .get(header::CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"))
+    };
     route.endpoint.is_some()
         || match Payment::of(route.to.url.path()) {
             Payment::Paid => true,
             Payment::Free => false,
-            Payment::Unknown => is_json() && body.size_hint().exact().is_some_and(|size| size <= LARGEST_UNKNOWN_CALL),
+            Payment::Unknown => {
+                is_json()
+                    && body
+                        .size_hint()
+                        .exact()
+                        .is_some_and(|size| size <= LARGEST_UNKNOWN_CALL)
+            }
         }
 }
 
@@ -103,14 +132,22 @@ async fn forward_without_prompt(
     let model = working_on(upload.size(), || model_of_unread(&route, &upload));
     let path = route.to.url.path();
     if model.is_none() && Payment::of(path) == Payment::Unknown {
-        let sent = app.client.send(&route.to, Method::POST, headers, upload.raw.clone().into());
+        let sent = app
+            .client
+            .send(&route.to, Method::POST, headers, upload.raw.clone().into());
         return Ok(relay::untouched(sent.await?));
     }
     // The reader of Chat replies knows the usage of OpenAI's other endpoints, and of those that copy them.
-    let api = if path.contains("/models/") && path.contains(':') { Api::Gemini } else { Api::Chat };
+    let api = if path.contains("/models/") && path.contains(':') {
+        Api::Gemini
+    } else {
+        Api::Chat
+    };
     let forwarder = Arc::new(Forwarder::new(route, headers, b""));
-    let subject =
-        Subject::Unread(envelope(&app, tenant, &forwarder, api).into(), model.unwrap_or(UNKNOWN_MODEL.into()));
+    let subject = Subject::Unread(
+        envelope(&app, tenant, &forwarder, api).into(),
+        model.unwrap_or(UNKNOWN_MODEL.into()),
+    );
     let mut proxied = ProxiedRequest::new(app, forwarder, subject, upload, Instant::now());
     let next = proxied.prepare()?;
     let reply = proxied.send(next).await?;
@@ -126,11 +163,16 @@ async fn count(
 ) -> Result<Response<Body>, Failure> {
     let room = app.bodies.room_to_plan(upload).await;
     let counted = working_on(upload.size(), || {
-        read(app, tenant, forwarder, endpoint, upload).map(|request| app.engine.view_to_count(&request))
+        read(app, tenant, forwarder, endpoint, upload)
+            .map(|request| app.engine.view_to_count(&request))
     });
     drop(room);
     let outgoing = counted.unwrap_or_else(|_| upload.untouched());
-    Ok(relay::untouched(forwarder.send(&app.client, upload.dispatch(forwarder, &outgoing), || ()).await?))
+    Ok(relay::untouched(
+        forwarder
+            .send(&app.client, upload.dispatch(forwarder, &outgoing), || ())
+            .await?,
+    ))
 }
 
 /// Gives back the envelope alone, with a warning, if the body cannot be read.
@@ -148,14 +190,21 @@ fn read(
         Some(Ok(mut prompt)) => {
             prompt.has_long_window_header = forwarder.has_beta(LONG_WINDOW_BETA);
             let mut policy = app.config.policy(&route.to.upstream, &prompt.model);
-            route.run.iter().for_each(|run| run.consent.widen(&mut policy));
+            route
+                .run
+                .iter()
+                .for_each(|run| run.consent.widen(&mut policy));
             return Ok(Request::new(envelope, prompt, policy, app.config.observe));
         }
         Some(Err(unreadable)) => unreadable.to_string(),
         None => "it could not be decoded".to_owned(),
     };
-    let text = format!("a request body from {} is relayed without edits, since {why}", envelope.caller.user_agent);
-    app.engine.warn(tenant, "unreadable_body", text, envelope.at);
+    let text = format!(
+        "a request body from {} is relayed without edits, since {why}",
+        envelope.caller.user_agent
+    );
+    app.engine
+        .warn(tenant, "unreadable_body", text, envelope.at);
     Err(envelope.into())
 }
 

@@ -46,7 +46,15 @@ impl ProxiedRequest {
             Subject::Read(exchange) => exchange.request().envelope.api,
             Subject::Unread(envelope, _) => envelope.api,
         };
-        ProxiedRequest { app, forwarder, api, subject: Some(subject), upload, arrived, tracker: None }
+        ProxiedRequest {
+            app,
+            forwarder,
+            api,
+            subject: Some(subject),
+            upload,
+            arrived,
+            tracker: None,
+        }
     }
 
     pub fn prepare(&mut self) -> Result<Next, Halt> {
@@ -72,8 +80,11 @@ impl ProxiedRequest {
                 Next::Wait(time) => tokio::time::sleep(time).await,
                 Next::Summarise(job) => {
                     let patience = Duration::from_secs(job.request().policy.compact.wait_seconds);
-                    let _ = tokio::time::timeout(patience, background::start(&self.app, *job, self.forwarder.clone()))
-                        .await;
+                    let _ = tokio::time::timeout(
+                        patience,
+                        background::start(&self.app, *job, self.forwarder.clone()),
+                    )
+                    .await;
                 }
                 Next::GiveUp => return refused.ok_or(Failure::Busy),
             }
@@ -85,17 +96,44 @@ impl ProxiedRequest {
 
     /// Also says whether the reply is a refusal that another try may get past.
     async fn try_once(&mut self, outgoing: Outgoing) -> Result<(Incoming, bool), Failure> {
-        let (app, tracker) =
-            (&self.app, self.tracker.insert(CallTracker::new(self.forwarder.clone(), self.api, self.arrived)));
-        let exchange = if let Some(Subject::Read(exchange)) = &mut self.subject { Some(exchange) } else { None };
-        let on_resend = || exchange.iter().for_each(|it| blocking(|| app.engine.on_resend(it, &tracker.lost())));
-        let sent = self.forwarder.send(&app.client, self.upload.dispatch(&self.forwarder, &outgoing), on_resend).await;
+        let (app, tracker) = (
+            &self.app,
+            self.tracker.insert(CallTracker::new(
+                self.forwarder.clone(),
+                self.api,
+                self.arrived,
+            )),
+        );
+        let exchange = if let Some(Subject::Read(exchange)) = &mut self.subject {
+            Some(exchange)
+        } else {
+            None
+        };
+        let on_resend = || {
+            exchange
+                .iter()
+                .for_each(|it| blocking(|| app.engine.on_resend(it, &tracker.lost())))
+        };
+        let sent = self
+            .forwarder
+            .send(
+                &app.client,
+                self.upload.dispatch(&self.forwarder, &outgoing),
+                on_resend,
+            )
+            .await;
         drop(outgoing);
         let response = tracker.begun(sent, app.clock.now())?;
-        let Some(exchange) = exchange else { return Ok((response.into(), false)) };
+        let Some(exchange) = exchange else {
+            return Ok((response.into(), false));
+        };
         let (reply, error) = Incoming::peek(response, tracker, exchange.may_overflow()).await;
-        let goes_on =
-            |body: Vec<u8>| blocking(|| app.engine.on_refusal(exchange, tracker.failed(&body), app.clock.now()));
+        let goes_on = |body: Vec<u8>| {
+            blocking(|| {
+                app.engine
+                    .on_refusal(exchange, tracker.failed(&body), app.clock.now())
+            })
+        };
         Ok((reply, error.is_some_and(goes_on)))
     }
 
@@ -112,17 +150,31 @@ impl ProxiedRequest {
 
     /// We have asked for a stream's usage, and the client has not.
     pub fn hides_usage(&self) -> bool {
-        let Some(Subject::Read(exchange)) = &self.subject else { return false };
-        exchange.shown().is_some_and(|shown| shown.extras.include_usage)
+        let Some(Subject::Read(exchange)) = &self.subject else {
+            return false;
+        };
+        exchange
+            .shown()
+            .is_some_and(|shown| shown.extras.include_usage)
     }
 }
 
 impl Drop for ProxiedRequest {
     fn drop(&mut self) {
-        let Some((subject, mut tracker)) = self.subject.take().zip(self.tracker.take()) else { return };
+        let Some((subject, mut tracker)) = self.subject.take().zip(self.tracker.take()) else {
+            return;
+        };
         working_on(self.upload.size(), || match subject {
-            Subject::Read(exchange) => self.app.engine.on_reply(*exchange, tracker.finish(), self.forwarder.clone()),
-            Subject::Unread(envelope, model) => self.app.engine.on_unread_reply(&envelope, &model, tracker.finish()),
+            Subject::Read(exchange) => {
+                self.app
+                    .engine
+                    .on_reply(*exchange, tracker.finish(), self.forwarder.clone())
+            }
+            Subject::Unread(envelope, model) => {
+                self.app
+                    .engine
+                    .on_unread_reply(&envelope, &model, tracker.finish())
+            }
         });
     }
 }

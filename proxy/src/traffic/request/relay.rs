@@ -34,7 +34,11 @@ pub struct Incoming {
 impl From<reqwest::Response> for Incoming {
     fn from(response: reqwest::Response) -> Incoming {
         let (head, rest) = Response::<reqwest::Body>::from(response).into_parts();
-        Incoming { head, read: VecDeque::new(), rest }
+        Incoming {
+            head,
+            read: VecDeque::new(),
+            rest,
+        }
     }
 }
 
@@ -51,13 +55,25 @@ impl Incoming {
         let (status, deadline) = (reply.head.status, Instant::now() + PEEK_TIME);
         let is_error = status.as_u16() >= 400;
         let is_event_stream = status.is_success() && is_stream(&reply.head.headers);
-        let is_telling = |tap: &mut Tap| is_event_stream && (tap.has_begun() || tap.has_event() && !may_overflow);
+        let is_telling = |tap: &mut Tap| {
+            is_event_stream && (tap.has_begun() || tap.has_event() && !may_overflow)
+        };
         // Gemini may stream as one array.
-        let may_fail = |body: &[u8]| is_error || is_event_stream || may_overflow && !body.starts_with(b"[");
+        let may_fail =
+            |body: &[u8]| is_error || is_event_stream || may_overflow && !body.starts_with(b"[");
         let (mut body, mut has_ended) = (Vec::new(), false);
-        while !has_ended && may_fail(&body) && body.len() < PEEK_BYTES && !tracker.tap().is_none_or(is_telling) {
-            let Ok(frame) = timeout_at(deadline, reply.rest.frame()).await else { break };
-            let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()).cloned();
+        while !has_ended
+            && may_fail(&body)
+            && body.len() < PEEK_BYTES
+            && !tracker.tap().is_none_or(is_telling)
+        {
+            let Ok(frame) = timeout_at(deadline, reply.rest.frame()).await else {
+                break;
+            };
+            let data = frame
+                .as_ref()
+                .and_then(|frame| frame.as_ref().ok()?.data_ref())
+                .cloned();
             has_ended = data.is_none() || reply.rest.is_end_stream();
             reply.read.push_back(frame);
             if let Some(data) = data {
@@ -84,13 +100,31 @@ fn respond(head: Parts, body: Body) -> Response<Body> {
     response
 }
 
-pub(super) fn tapped(Incoming { mut head, read, rest }: Incoming, proxied: ProxiedRequest) -> Response<Body> {
-    let is_plain_stream = is_stream(&head.headers) && !head.headers.contains_key(header::CONTENT_ENCODING);
-    let filter = (proxied.hides_usage() && is_plain_stream && head.status.is_success()).then(UsageChunkFilter::default);
+pub(super) fn tapped(
+    Incoming {
+        mut head,
+        read,
+        rest,
+    }: Incoming,
+    proxied: ProxiedRequest,
+) -> Response<Body> {
+    let is_plain_stream =
+        is_stream(&head.headers) && !head.headers.contains_key(header::CONTENT_ENCODING);
+    let filter = (proxied.hides_usage() && is_plain_stream && head.status.is_success())
+        .then(UsageChunkFilter::default);
     if filter.is_some() {
         head.headers.remove(header::CONTENT_LENGTH);
     }
-    respond(head, Body::new(Tapped { read, rest, filter, proxied: Some(proxied), has_paused: false }))
+    respond(
+        head,
+        Body::new(Tapped {
+            read,
+            rest,
+            filter,
+            proxied: Some(proxied),
+            has_paused: false,
+        }),
+    )
 }
 
 /// Dropping it records the call, as aborted if the reply had not ended.
@@ -112,14 +146,22 @@ impl http_body::Body for Tapped {
     type Data = Bytes;
     type Error = reqwest::Error;
 
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<reqwest::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<reqwest::Result<Frame<Bytes>>>> {
         let this = self.get_mut();
         let frame = match this.read.pop_front() {
             Some(frame) => frame,
             None => {
                 let frame = ready!(Pin::new(&mut this.rest).poll_frame(context));
-                let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
-                this.tracker().zip(data).into_iter().for_each(|(tracker, data)| tracker.received(data));
+                let data = frame
+                    .as_ref()
+                    .and_then(|frame| frame.as_ref().ok()?.data_ref());
+                this.tracker()
+                    .zip(data)
+                    .into_iter()
+                    .for_each(|(tracker, data)| tracker.received(data));
                 frame
             }
         };
@@ -130,10 +172,15 @@ impl http_body::Body for Tapped {
             return Poll::Pending;
         }
         if frame.is_none() || this.read.is_empty() && this.rest.is_end_stream() {
-            this.proxied.take().into_iter().for_each(ProxiedRequest::end);
+            this.proxied
+                .take()
+                .into_iter()
+                .for_each(ProxiedRequest::end);
         }
         Poll::Ready(match (frame, &mut this.filter) {
-            (Some(Ok(frame)), Some(filter)) => Some(Ok(frame.map_data(|data| filter.pass(&data).into()))),
+            (Some(Ok(frame)), Some(filter)) => {
+                Some(Ok(frame.map_data(|data| filter.pass(&data).into())))
+            }
             (None, Some(filter)) => {
                 let rest = filter.rest();
                 this.filter = None;

@@ -16,7 +16,11 @@ pub struct Settling(watch::Sender<bool>);
 impl Settling {
     /// Any other is settled at once.
     pub(super) fn after_delivery(&self, proxied: ProxiedRequest) {
-        if proxied.settles_quickly() && self.0.send_if_modified(|is_open| !std::mem::replace(is_open, true)) {
+        if proxied.settles_quickly()
+            && self
+                .0
+                .send_if_modified(|is_open| !std::mem::replace(is_open, true))
+        {
             let is_open = self.0.clone();
             tokio::spawn(async move {
                 drop(proxied);

@@ -32,7 +32,14 @@ impl Binding {
     }
 
     pub fn sign_thinking(&self, text: &str, binds: bool) -> String {
-        seal(text, &if binds { [self.head, self.history, self.previous.unwrap_or_default()] } else { UNBOUND })
+        seal(
+            text,
+            &if binds {
+                [self.head, self.history, self.previous.unwrap_or_default()]
+            } else {
+                UNBOUND
+            },
+        )
     }
 
     /// A compaction block stands for the history that it summarises, so the thinking of kept turns stays valid.
@@ -43,7 +50,9 @@ impl Binding {
     fn pass(&mut self, unit: &Unit) {
         match &unit.content {
             UnitContent::Thinking { .. } => self.previous = Some(unit.hash),
-            UnitContent::Compaction { text, signature } => [self.history] = open(text, signature).unwrap_or_default(),
+            UnitContent::Compaction { text, signature } => {
+                [self.history] = open(text, signature).unwrap_or_default()
+            }
             _ if unit.message.is_none() => self.head = hash(&[self.head, unit.hash]),
             _ => self.history = hash(&[self.history, unit.hash]),
         }
@@ -51,20 +60,29 @@ impl Binding {
 
     /// The oldest blocks may be left out; from the first one sent, the run must be unbroken.
     fn admits(&self, [head, history, previous]: [u64; 3]) -> bool {
-        head == self.head && history == self.history && self.previous.is_none_or(|sent| sent == previous)
+        head == self.head
+            && history == self.history
+            && self.previous.is_none_or(|sent| sent == previous)
     }
 }
 
 pub fn check(incoming: &WireRequest, prompt: &mut SeenPrompt) -> Checked {
     let drops = drops_mismatches(incoming)?;
-    let latest = prompt.units.iter().rfind(|unit| unit.role == SimRole::Assistant).and_then(|unit| unit.message);
+    let latest = prompt
+        .units
+        .iter()
+        .rfind(|unit| unit.role == SimRole::Assistant)
+        .and_then(|unit| unit.message);
     let mut binding = Binding::default();
     let mut kept = Vec::new();
     for unit in &prompt.units {
-        let is_bound =
-            verify(unit, latest)?.is_none_or(|words| !incoming.profile.binds_thinking || binding.admits(words));
+        let is_bound = verify(unit, latest)?
+            .is_none_or(|words| !incoming.profile.binds_thinking || binding.admits(words));
         require(is_bound || drops, || {
-            format!("{} The block is bound to a different conversation. Remove it and every later one.", invalid(unit))
+            format!(
+                "{} The block is bound to a different conversation. Remove it and every later one.",
+                invalid(unit)
+            )
         })?;
         if is_bound {
             binding.pass(unit);
@@ -79,7 +97,8 @@ pub fn check(incoming: &WireRequest, prompt: &mut SeenPrompt) -> Checked {
 
 fn drops_mismatches(incoming: &WireRequest) -> Checked<bool> {
     let thinking = &incoming.body["thinking"];
-    let is_allowed = incoming.has_beta(BETA) && (thinking["type"] == "adaptive" || thinking["type"] == "enabled");
+    let is_allowed = incoming.has_beta(BETA)
+        && (thinking["type"] == "adaptive" || thinking["type"] == "enabled");
     require(
         thinking["block_binding"].is_null() || is_allowed,
         || "thinking.block_binding: Extra inputs are not permitted",
@@ -108,5 +127,8 @@ fn verify(unit: &Unit, latest_assistant: Option<usize>) -> Checked<Option<[u64; 
 }
 
 fn invalid(unit: &Unit) -> String {
-    format!("messages.{}.content.0: Invalid `signature` in `thinking` block.", unit.message.unwrap_or_default())
+    format!(
+        "messages.{}.content.0: Invalid `signature` in `thinking` block.",
+        unit.message.unwrap_or_default()
+    )
 }

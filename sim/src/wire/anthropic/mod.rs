@@ -12,24 +12,40 @@ use super::{WireRequest, list, parts, plain_part, settings, text, tool_result, u
 use crate::prompt::hash;
 use crate::{Caching, Lifetime, ModelCall, SeenPrompt, SimRole, Unit, UnitContent};
 
-const SETTINGS: [&str; 5] =
-    ["/tool_choice", "/thinking/type", "/thinking/budget_tokens", "/output_config/effort", "/speed"];
+const SETTINGS: [&str; 5] = [
+    "/tool_choice",
+    "/thinking/type",
+    "/thinking/budget_tokens",
+    "/output_config/effort",
+    "/speed",
+];
 
 pub fn read(incoming: &WireRequest) -> SeenPrompt {
     let body = incoming.body;
     // A deferred tool is no part of the prefix, so declaring one breaks neither the cache nor bound thinking.
-    let tools = list(&body["tools"]).iter().filter(|tool| tool["defer_loading"] != true);
+    let tools = list(&body["tools"])
+        .iter()
+        .filter(|tool| tool["defer_loading"] != true);
     let tools = tools.map(|tool| (UnitContent::Tools(unmarked(tool).to_string()), tool));
     // Only Anthropic's own servers take Claude Code's first block out of the prompt.
-    let is_attribution = |block: &Value| text(&block["text"]).starts_with("x-anthropic-billing-header");
-    let is_removed =
-        incoming.profile.caching == Caching::Markers && parts(&body["system"]).first().is_some_and(is_attribution);
-    let system = parts(&body["system"]).iter().skip(usize::from(is_removed)).map(|block| (plain_part(block), block));
-    let head =
-        tools.chain(system).map(|(content, block)| Unit::new(SimRole::System, content, None).marked(marker(block)));
+    let is_attribution =
+        |block: &Value| text(&block["text"]).starts_with("x-anthropic-billing-header");
+    let is_removed = incoming.profile.caching == Caching::Markers
+        && parts(&body["system"]).first().is_some_and(is_attribution);
+    let system = parts(&body["system"])
+        .iter()
+        .skip(usize::from(is_removed))
+        .map(|block| (plain_part(block), block));
+    let head = tools
+        .chain(system)
+        .map(|(content, block)| Unit::new(SimRole::System, content, None).marked(marker(block)));
     let mut units: Vec<Unit> = head.collect();
     for (index, message) in list(&body["messages"]).iter().enumerate() {
-        units.extend(parts(&message["content"]).iter().map(|block| unit(index, text(&message["role"]), block)));
+        units.extend(
+            parts(&message["content"])
+                .iter()
+                .map(|block| unit(index, text(&message["role"]), block)),
+        );
     }
     if let Some(last) = units.iter_mut().rfind(|unit| !unit.is_thinking()) {
         last.marker = last.marker.or(marker(body));
@@ -54,9 +70,18 @@ fn unit(index: usize, role: &str, block: &Value) -> Unit {
             id: field("id"),
             ..ModelCall::new(text(&block["name"]), block["input"].clone())
         }),
-        "thinking" => UnitContent::Thinking { text: field("thinking"), signature: field("signature") },
-        "redacted_thinking" => UnitContent::Thinking { text: String::new(), signature: field("data") },
-        "compaction" => UnitContent::Compaction { text: field("content"), signature: field("signature") },
+        "thinking" => UnitContent::Thinking {
+            text: field("thinking"),
+            signature: field("signature"),
+        },
+        "redacted_thinking" => UnitContent::Thinking {
+            text: String::new(),
+            signature: field("data"),
+        },
+        "compaction" => UnitContent::Compaction {
+            text: field("content"),
+            signature: field("signature"),
+        },
         _ => plain_part(block),
     };
     let role = match role {
@@ -69,11 +94,20 @@ fn unit(index: usize, role: &str, block: &Value) -> Unit {
 }
 
 fn marker(block: &Value) -> Option<Lifetime> {
-    let control = block.get("cache_control").filter(|control| control.is_object())?;
-    Some(if control["ttl"] == "1h" { Lifetime::Long } else { Lifetime::Short })
+    let control = block
+        .get("cache_control")
+        .filter(|control| control.is_object())?;
+    Some(if control["ttl"] == "1h" {
+        Lifetime::Long
+    } else {
+        Lifetime::Short
+    })
 }
 
 /// The markers inside a block, then its own.
 fn markers(block: &Value) -> impl Iterator<Item = Lifetime> {
-    list(&block["content"]).iter().chain([block]).filter_map(marker)
+    list(&block["content"])
+        .iter()
+        .chain([block])
+        .filter_map(marker)
 }

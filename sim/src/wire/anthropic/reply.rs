@@ -29,7 +29,11 @@ pub fn write(outgoing: &WireReply) -> SimReply {
         let dropped = json!({"type": "thinking_dropped", "path": "messages", "reason": "prefix_binding_mismatch"});
         message["input_transformations"] = json!(vec![dropped; prompt.dropped_thinking]);
     }
-    if prompt.stream { stream(&message) } else { SimReply::json(200, &message) }
+    if prompt.stream {
+        stream(&message)
+    } else {
+        SimReply::json(200, &message)
+    }
 }
 
 fn blocks(outgoing: &WireReply) -> Vec<Value> {
@@ -45,10 +49,9 @@ fn blocks(outgoing: &WireReply) -> Vec<Value> {
         json!({"type": "thinking", "thinking": shown, "signature": binding.sign_thinking(shown, outgoing.incoming.profile.binds_thinking)})
     });
     let said = (!answer.text.is_empty()).then(|| json!({"type": "text", "text": answer.text}));
-    let calls = answer
-        .calls
-        .iter()
-        .map(|call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input()}));
+    let calls = answer.calls.iter().map(
+        |call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input()}),
+    );
     thinking.into_iter().chain(said).chain(calls).collect()
 }
 
@@ -57,8 +60,14 @@ fn usage(outgoing: &WireReply) -> Value {
     if !outgoing.prompt.compact {
         return counts(outgoing, outgoing.usage);
     }
-    let iteration = merged(counts(outgoing, outgoing.usage), json!({"type": "compaction"}));
-    merged(counts(outgoing, SimUsage::default()), json!({"iterations": [iteration]}))
+    let iteration = merged(
+        counts(outgoing, outgoing.usage),
+        json!({"type": "compaction"}),
+    );
+    merged(
+        counts(outgoing, SimUsage::default()),
+        json!({"iterations": [iteration]}),
+    )
 }
 
 fn counts(outgoing: &WireReply, usage: SimUsage) -> Value {
@@ -75,15 +84,23 @@ fn counts(outgoing: &WireReply, usage: SimUsage) -> Value {
 
 fn stream(message: &Value) -> SimReply {
     let so_far = merged(message["usage"].clone(), json!({"output_tokens": 1}));
-    let begun = merged(message.clone(), json!({"content": [], "stop_reason": null, "usage": so_far}));
-    let mut events = vec![json!({"type": "message_start", "message": begun}), json!({"type": "ping"})];
+    let begun = merged(
+        message.clone(),
+        json!({"content": [], "stop_reason": null, "usage": so_far}),
+    );
+    let mut events = vec![
+        json!({"type": "message_start", "message": begun}),
+        json!({"type": "ping"}),
+    ];
     for (index, block) in list(&message["content"]).iter().enumerate() {
         let (emptied, deltas) = progress(block);
         events.push(
             json!({"type": "content_block_start", "index": index, "content_block": merged(block.clone(), emptied)}),
         );
         events.extend(
-            deltas.into_iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
+            deltas.into_iter().map(
+                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
+            ),
         );
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
@@ -92,18 +109,33 @@ fn stream(message: &Value) -> SimReply {
         fields.remove("cache_creation");
     }
     let delta = json!({"stop_reason": message["stop_reason"], "stop_sequence": null});
-    events.extend([json!({"type": "message_delta", "delta": delta, "usage": usage}), json!({"type": "message_stop"})]);
+    events.extend([
+        json!({"type": "message_delta", "delta": delta, "usage": usage}),
+        json!({"type": "message_stop"}),
+    ]);
     event_stream(&events)
 }
 
 /// The fields that a block starts without, and the deltas that fill them.
 fn progress(block: &Value) -> (Value, Vec<Value>) {
     let deltas = |kind: &str, field: &str, whole: &str| -> Vec<Value> {
-        pieces(whole).map(|piece| json!({"type": kind, field: piece})).collect()
+        pieces(whole)
+            .map(|piece| json!({"type": kind, field: piece}))
+            .collect()
     };
     match text(&block["type"]) {
-        "text" => (json!({"text": ""}), deltas("text_delta", "text", text(&block["text"]))),
-        "tool_use" => (json!({"input": {}}), deltas("input_json_delta", "partial_json", &block["input"].to_string())),
+        "text" => (
+            json!({"text": ""}),
+            deltas("text_delta", "text", text(&block["text"])),
+        ),
+        "tool_use" => (
+            json!({"input": {}}),
+            deltas(
+                "input_json_delta",
+                "partial_json",
+                &block["input"].to_string(),
+            ),
+        ),
         "thinking" => {
             let mut deltas = deltas("thinking_delta", "thinking", text(&block["thinking"]));
             deltas.push(json!({"type": "signature_delta", "signature": block["signature"]}));

@@ -15,7 +15,11 @@ pub fn prefix_of(prompt: &SeenPrompt) -> u64 {
 /// Reasoning itself and top-level instructions are no part of a prefix.
 fn extended(prefix: u64, unit: &Unit) -> u64 {
     let is_instructions = unit.message.is_none() && matches!(unit.content, UnitContent::Text(_));
-    if unit.is_thinking() || is_instructions { prefix } else { hash(&[prefix, unit.hash]) }
+    if unit.is_thinking() || is_instructions {
+        prefix
+    } else {
+        hash(&[prefix, unit.hash])
+    }
 }
 
 /// Reasoning after the provider's own compaction is kept.
@@ -26,13 +30,19 @@ pub fn drop_mismatches(profile: &Profile, prompt: &mut SeenPrompt) {
     prompt.units.retain(|unit| {
         prefix = extended(prefix, unit);
         is_checked &= !matches!(unit.content, UnitContent::Compaction { .. });
-        let UnitContent::Thinking { signature, .. } = &unit.content else { return true };
+        let UnitContent::Thinking { signature, .. } = &unit.content else {
+            return true;
+        };
         !is_checked || open("reasoning", signature).is_none_or(|bound| bound == [prefix])
     });
     prompt.dropped_thinking = sent - prompt.units.len();
 }
 
-pub fn transformations(WireReply { incoming, prompt, .. }: &WireReply) -> Vec<Value> {
+pub fn transformations(
+    WireReply {
+        incoming, prompt, ..
+    }: &WireReply,
+) -> Vec<Value> {
     let is_kept = |index| prompt.units.iter().any(|unit| unit.message == Some(index));
     let items = list(&incoming.body["input"]).iter().enumerate();
     let dropped = items.filter(|(index, item)| item["type"] == "reasoning" && !is_kept(*index));

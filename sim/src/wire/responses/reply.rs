@@ -30,7 +30,11 @@ pub fn write(outgoing: &WireReply) -> SimReply {
     if outgoing.incoming.profile.binds_thinking {
         response["input_transformations"] = binding::transformations(outgoing).into();
     }
-    if outgoing.prompt.stream { stream(response) } else { SimReply::json(200, &response) }
+    if outgoing.prompt.stream {
+        stream(response)
+    } else {
+        SimReply::json(200, &response)
+    }
 }
 
 fn usage(outgoing: &WireReply) -> Value {
@@ -53,7 +57,10 @@ fn usage(outgoing: &WireReply) -> Value {
 /// The opaque item, which `/responses/compact` puts after the user's own messages.
 fn compacted(outgoing: &WireReply, with_user_messages: bool) -> Vec<Value> {
     let input = list(&outgoing.incoming.body["input"]);
-    let kept = input.iter().filter(|item| with_user_messages && item["role"] == "user").cloned();
+    let kept = input
+        .iter()
+        .filter(|item| with_user_messages && item["role"] == "user")
+        .cloned();
     let id = format!("cmp_{:016x}", outgoing.key);
     kept.chain([json!({"type": "compaction", "id": id, "encrypted_content": seal("compaction", &[outgoing.key])})])
         .collect()
@@ -61,7 +68,11 @@ fn compacted(outgoing: &WireReply, with_user_messages: bool) -> Vec<Value> {
 
 fn items(outgoing: &WireReply) -> Vec<Value> {
     let WireReply { answer, key, .. } = outgoing;
-    let tag = if answer.thinking.is_some() { REASONED } else { "_" };
+    let tag = if answer.thinking.is_some() {
+        REASONED
+    } else {
+        "_"
+    };
     let reasoning = answer.thinking.iter().map(|thinking| {
         json!({
             "type": "reasoning",
@@ -79,8 +90,11 @@ fn items(outgoing: &WireReply) -> Vec<Value> {
             "content": [{"type": "output_text", "text": answer.text, "annotations": []}],
         })
     });
-    let calls =
-        answer.calls.iter().enumerate().map(|(index, call)| call_item(call, &format!("{index}{tag}{key:016x}")));
+    let calls = answer
+        .calls
+        .iter()
+        .enumerate()
+        .map(|(index, call)| call_item(call, &format!("{index}{tag}{key:016x}")));
     reasoning.chain(message).chain(calls).collect()
 }
 
@@ -93,7 +107,10 @@ fn call_item(call: &ModelCall, id: &str) -> Value {
     if let Some(namespace) = &call.namespace {
         item["namespace"] = json!(namespace);
     }
-    merged(item, json!({"call_id": call.id, "name": call.name, "status": "completed"}))
+    merged(
+        item,
+        json!({"call_id": call.id, "name": call.name, "status": "completed"}),
+    )
 }
 
 fn stream(response: Value) -> SimReply {
@@ -108,10 +125,18 @@ fn stream(response: Value) -> SimReply {
         events.push(
             json!({"type": "response.output_item.added", "output_index": index, "item": merged(item.clone(), emptied)}),
         );
-        events.extend(progress.into_iter().map(|event| merged(event, place.clone())));
-        events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
+        events.extend(
+            progress
+                .into_iter()
+                .map(|event| merged(event, place.clone())),
+        );
+        events.push(
+            json!({"type": "response.output_item.done", "output_index": index, "item": item}),
+        );
     }
-    events.push(json!({"type": format!("response.{}", text(&response["status"])), "response": response}));
+    events.push(
+        json!({"type": format!("response.{}", text(&response["status"])), "response": response}),
+    );
     for (number, event) in events.iter_mut().enumerate() {
         event["sequence_number"] = json!(number);
     }
@@ -121,29 +146,52 @@ fn stream(response: Value) -> SimReply {
 /// The fields that an item starts without, and the events that fill them.
 fn progress(item: &Value) -> (Value, Vec<Value>) {
     match text(&item["type"]) {
-        "message" => {
-            (json!({"content": []}), part_events(&item["content"][0], "content_part", "output_text", "content_index"))
-        }
+        "message" => (
+            json!({"content": []}),
+            part_events(
+                &item["content"][0],
+                "content_part",
+                "output_text",
+                "content_index",
+            ),
+        ),
         "reasoning" => (
             json!({"summary": [], "encrypted_content": null}),
-            part_events(&item["summary"][0], "reasoning_summary_part", "reasoning_summary_text", "summary_index"),
+            part_events(
+                &item["summary"][0],
+                "reasoning_summary_part",
+                "reasoning_summary_text",
+                "summary_index",
+            ),
         ),
-        "function_call" => (json!({"arguments": ""}), field_events(item, "arguments", "function_call_arguments")),
-        "custom_tool_call" => (json!({"input": ""}), field_events(item, "input", "custom_tool_call_input")),
+        "function_call" => (
+            json!({"arguments": ""}),
+            field_events(item, "arguments", "function_call_arguments"),
+        ),
+        "custom_tool_call" => (
+            json!({"input": ""}),
+            field_events(item, "input", "custom_tool_call_input"),
+        ),
         _ => (json!({}), Vec::new()),
     }
 }
 
 fn part_events(part: &Value, part_event: &str, text_event: &str, index_key: &str) -> Vec<Value> {
-    let added =
-        json!({"type": format!("response.{part_event}.added"), "part": merged(part.clone(), json!({"text": ""}))});
+    let added = json!({"type": format!("response.{part_event}.added"), "part": merged(part.clone(), json!({"text": ""}))});
     let done = json!({"type": format!("response.{part_event}.done"), "part": part});
-    let events = [added].into_iter().chain(field_events(part, "text", text_event)).chain([done]);
-    events.map(|event| merged(event, json!({index_key: 0}))).collect()
+    let events = [added]
+        .into_iter()
+        .chain(field_events(part, "text", text_event))
+        .chain([done]);
+    events
+        .map(|event| merged(event, json!({index_key: 0})))
+        .collect()
 }
 
 fn field_events(owner: &Value, field: &str, event: &str) -> Vec<Value> {
-    let deltas =
-        pieces(text(&owner[field])).map(|piece| json!({"type": format!("response.{event}.delta"), "delta": piece}));
-    deltas.chain([json!({"type": format!("response.{event}.done"), field: owner[field]})]).collect()
+    let deltas = pieces(text(&owner[field]))
+        .map(|piece| json!({"type": format!("response.{event}.delta"), "delta": piece}));
+    deltas
+        .chain([json!({"type": format!("response.{event}.done"), field: owner[field]})])
+        .collect()
 }

@@ -39,26 +39,40 @@ impl Address {
                 _ => others.push(option),
             }
         }
-        let mut config: Config =
-            format!("{base}?{}", others.join("&")).parse().map_err(|error| invalid(describe(&error)))?;
+        let mut config: Config = format!("{base}?{}", others.join("&"))
+            .parse()
+            .map_err(|error| invalid(describe(&error)))?;
         config.ssl_mode(match mode {
             None if root.is_none() && config.get_hosts().iter().all(is_local) => SslMode::Disable,
             Some("disable") => SslMode::Disable,
             Some("prefer") => SslMode::Prefer,
             None | Some("require" | "verify-ca" | "verify-full") => SslMode::Require,
-            Some(_) => return Err(invalid("sslmode must be disable, prefer, require, verify-ca or verify-full")),
+            Some(_) => {
+                return Err(invalid(
+                    "sslmode must be disable, prefer, require, verify-ca or verify-full",
+                ));
+            }
         });
         if config.get_application_name().is_none() {
             config.application_name("longhaul");
         }
-        let roots = if config.get_ssl_mode() == SslMode::Disable { Vec::new() } else { roots(root.as_deref())? };
-        Ok(Address { config, tls: connector(roots)? })
+        let roots = if config.get_ssl_mode() == SslMode::Disable {
+            Vec::new()
+        } else {
+            roots(root.as_deref())?
+        };
+        Ok(Address {
+            config,
+            tls: connector(roots)?,
+        })
     }
 }
 
 fn is_local(host: &Host) -> bool {
     match host {
-        Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
+        Host::Tcp(name) => {
+            name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        }
         #[cfg(unix)]
         Host::Unix(_) => true,
     }
@@ -77,9 +91,15 @@ fn connector(certificates: Vec<CertificateDer<'static>>) -> Result<MakeRustlsCon
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates);
     #[expect(deprecated, reason = "ring builds with a C compiler alone")]
-    let builder = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions().map_err(invalid)?;
-    Ok(MakeRustlsConnect::new(builder.with_root_certificates(roots).with_no_client_auth()))
+    let builder = rustls::ClientConfig::builder_with_provider(
+        rustls::crypto::ring::default_provider().into(),
+    );
+    let builder = builder
+        .with_safe_default_protocol_versions()
+        .map_err(invalid)?;
+    Ok(MakeRustlsConnect::new(
+        builder.with_root_certificates(roots).with_no_client_auth(),
+    ))
 }
 
 impl fmt::Display for Address {

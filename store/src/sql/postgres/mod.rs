@@ -19,7 +19,9 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Statement};
 
 use super::backend::{Backend, Connection, Migration};
-use super::{Access, Database, Db, Dialect, Erased, Insert, Intent, Leftover, Row, Value, migrations};
+use super::{
+    Access, Database, Db, Dialect, Erased, Insert, Intent, Leftover, Row, Value, migrations,
+};
 use crate::{Result, StoreError};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -32,11 +34,18 @@ const WRITE_LOCK: i64 = i64::from_be_bytes(*b"longhaul");
 
 /// Drives the sockets, so that callers can block on any thread.
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("postgres").enable_all().build()
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .thread_name("postgres")
+        .enable_all()
+        .build()
 });
 
 pub(crate) fn open(url: &str, access: Access) -> Result<Database> {
-    let database = Database::new(Postgres { address: Address::parse(url)?, timed_out_at: Arc::default() });
+    let database = Database::new(Postgres {
+        address: Address::parse(url)?,
+        timed_out_at: Arc::default(),
+    });
     if access == Access::Command {
         migrations::require_current(&database)?;
     } else if migrations::version(&database)? < migrations::LATEST {
@@ -53,17 +62,24 @@ struct Postgres {
 
 impl Backend for Postgres {
     fn connect(&self) -> Result<Box<dyn Connection>> {
-        if self.timed_out_at.lock().is_some_and(|at| at.elapsed() < FAIL_FAST_PERIOD) {
+        if self
+            .timed_out_at
+            .lock()
+            .is_some_and(|at| at.elapsed() < FAIL_FAST_PERIOD)
+        {
             return Err(timed_out());
         }
-        let runtime = RUNTIME.as_ref().map_err(|error| StoreError::Unreachable(error.to_string()))?;
+        let runtime = RUNTIME
+            .as_ref()
+            .map_err(|error| StoreError::Unreachable(error.to_string()))?;
         let connecting = self.address.config.connect(self.address.tls.clone());
         let Some(connected) = block_on(runtime, CONNECT_TIMEOUT, connecting) else {
             *self.timed_out_at.lock() = Some(Instant::now());
             return Err(timed_out());
         };
-        let (client, socket) =
-            connected.map_err(|error| StoreError::Unreachable(format!("{}: {}", self.address, describe(&error))))?;
+        let (client, socket) = connected.map_err(|error| {
+            StoreError::Unreachable(format!("{}: {}", self.address, describe(&error)))
+        })?;
         let mut connection = PostgresConnection {
             client,
             runtime,
@@ -87,7 +103,10 @@ impl Backend for Postgres {
     }
 
     fn check(&self, db: &mut Db) -> Result<()> {
-        match db.value::<String>("SHOW transaction_read_only", &[])?.as_deref() {
+        match db
+            .value::<String>("SHOW transaction_read_only", &[])?
+            .as_deref()
+        {
             Some("on") => Err(StoreError::Database("the database is read-only".into())),
             _ => Ok(()),
         }
@@ -111,7 +130,11 @@ impl Backend for Postgres {
     fn scrub(&self, db: &mut Db, erased: Erased) -> Result<()> {
         let vacuum = "VACUUM contents, pieces, passage_words, revisions, steps, summaries, controls, conversations,
                              calls, notices";
-        if let Erased::Text = erased { db.script(vacuum) } else { Ok(()) }
+        if let Erased::Text = erased {
+            db.script(vacuum)
+        } else {
+            Ok(())
+        }
     }
 
     fn leftovers(&self) -> Result<Vec<Leftover>> {
@@ -119,7 +142,9 @@ impl Backend for Postgres {
     }
 
     fn bytes(&self, db: &mut Db) -> Result<u64> {
-        Ok(db.value("SELECT pg_database_size(current_database())", &[])?.unwrap_or(0))
+        Ok(db
+            .value("SELECT pg_database_size(current_database())", &[])?
+            .unwrap_or(0))
     }
 }
 
@@ -141,7 +166,9 @@ impl PostgresConnection {
             return Err(timed_out());
         };
         answer.map_err(|error| match error.code() {
-            Some(&SqlState::LOCK_NOT_AVAILABLE | &SqlState::T_R_DEADLOCK_DETECTED) => StoreError::Busy,
+            Some(&SqlState::LOCK_NOT_AVAILABLE | &SqlState::T_R_DEADLOCK_DETECTED) => {
+                StoreError::Busy
+            }
             None if error.is_closed() => StoreError::Unreachable(describe(&error)),
             _ => StoreError::Database(describe(&error)),
         })
@@ -159,14 +186,23 @@ impl PostgresConnection {
     /// Selects its rows, from an array for each column, which are the parameters from `first` on.
     fn all_rows(&mut self, insert: &Insert, first: usize) -> Result<String> {
         let for_one = self.statement(&insert.for_one_row())?;
-        let arrays: Vec<_> =
-            (first..).zip(for_one.params()).map(|(place, kind)| format!("${place}::{kind}[]")).collect();
+        let arrays: Vec<_> = (first..)
+            .zip(for_one.params())
+            .map(|(place, kind)| format!("${place}::{kind}[]"))
+            .collect();
         Ok(format!("SELECT * FROM unnest({})", arrays.join(", ")))
     }
 
     fn fetch<T: ToSql + Sync>(&mut self, sql: &str, params: &[T]) -> Result<Vec<Row>> {
         let statement = self.statement(sql)?;
-        self.wait(async { self.client.query(&statement, &bind(params)).await?.iter().map(values::row).collect() })
+        self.wait(async {
+            self.client
+                .query(&statement, &bind(params))
+                .await?
+                .iter()
+                .map(values::row)
+                .collect()
+        })
     }
 }
 
@@ -199,7 +235,9 @@ impl Connection for PostgresConnection {
                 select += &format!(" WHERE (SELECT count(*) FROM before_{number}) >= 0");
             }
             sql = format!("INSERT INTO {into} {select} {ending}");
-            columns.extend((0..insert.width()).map(|column| rows.iter().map(|row| &row[column]).collect()));
+            columns.extend(
+                (0..insert.width()).map(|column| rows.iter().map(|row| &row[column]).collect()),
+            );
         }
         if !earlier.is_empty() {
             sql = format!("WITH {} {sql}", earlier.join(", "));
@@ -216,7 +254,11 @@ impl Connection for PostgresConnection {
     }
 
     fn begin(&mut self, intent: Intent, lock_wait: Duration) -> Result<()> {
-        let lock = if intent == Intent::Exclusive { "pg_advisory_xact_lock" } else { "pg_advisory_xact_lock_shared" };
+        let lock = if intent == Intent::Exclusive {
+            "pg_advisory_xact_lock"
+        } else {
+            "pg_advisory_xact_lock_shared"
+        };
         let for_store = lock_wait.as_millis().max(1);
         let for_rows = lock_wait.max(ROW_LOCK_WAIT).as_millis();
         self.script(&format!(
@@ -236,12 +278,22 @@ impl Connection for PostgresConnection {
 
     fn migrate(&mut self, version: usize, migration: &Migration) -> Result<()> {
         // Released migrations never change, and their shared part has these two words of SQLite's.
-        let shared = migration.shared.replace(" BLOB", " BYTEA").replace(" WITHOUT ROWID", "");
-        self.script(&format!("{shared}{}; UPDATE schema_version SET version = {version}", migration.postgres))
+        let shared = migration
+            .shared
+            .replace(" BLOB", " BYTEA")
+            .replace(" WITHOUT ROWID", "");
+        self.script(&format!(
+            "{shared}{}; UPDATE schema_version SET version = {version}",
+            migration.postgres
+        ))
     }
 
     fn is_reusable(&self) -> bool {
-        !self.client.is_closed() && self.timed_out_at.lock().is_none_or(|at| at < self.opened_at)
+        !self.client.is_closed()
+            && self
+                .timed_out_at
+                .lock()
+                .is_none_or(|at| at < self.opened_at)
     }
 }
 
@@ -251,5 +303,7 @@ fn timed_out() -> StoreError {
 
 /// Waits for a future for at most `timeout`. The caller may be a worker of another runtime.
 fn block_on<T>(runtime: &Runtime, timeout: Duration, future: impl Future<Output = T>) -> Option<T> {
-    tokio::task::block_in_place(|| runtime.block_on(async { tokio::time::timeout(timeout, future).await.ok() }))
+    tokio::task::block_in_place(|| {
+        runtime.block_on(async { tokio::time::timeout(timeout, future).await.ok() })
+    })
 }

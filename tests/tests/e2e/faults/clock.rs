@@ -9,7 +9,9 @@ const CONVERSATIONS: usize = 3;
 
 /// Conversations that have just paused, and are worth keeping warm.
 fn paused_conversations() -> Proxy {
-    let proxy = Proxy::with_config("cache.keep_warm = true\nprune.enabled = false\ncompact.enabled = false");
+    let proxy = Proxy::with_config(
+        "cache.keep_warm = true\nprune.enabled = false\ncompact.enabled = false",
+    );
     for number in 0..CONVERSATIONS {
         let mut agent = proxy.agent(SimApi::Anthropic);
         agent.user(&format!("This is task {number}."));
@@ -31,7 +33,11 @@ fn jump_to(proxy: &Proxy, unix_seconds: u64) -> Option<u64> {
 fn waking_after_the_cache_has_expired_makes_no_keep_warm_call() {
     let proxy = paused_conversations();
     proxy.advance(300);
-    assert_eq!(keep_warm_calls(&proxy), CONVERSATIONS, "without a jump, each is kept warm");
+    assert_eq!(
+        keep_warm_calls(&proxy),
+        CONVERSATIONS,
+        "without a jump, each is kept warm"
+    );
 
     assert_eq!(jump_to(&proxy, proxy.provider.now() + 8 * 3600), None);
     proxy.advance(3600);

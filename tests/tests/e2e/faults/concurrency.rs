@@ -28,7 +28,10 @@ fn copies_of_one_request_all_get_the_same_new_edit() {
             agent.shell("make", large(&format!("round{round}")));
             let seen = send_together(proxy, &vec![agent.conversation.request(); 6]);
             let later = agent.view();
-            assert!(seen.iter().all(|record| record.request.body == later.request.body));
+            assert!(
+                seen.iter()
+                    .all(|record| record.request.body == later.request.body)
+            );
             assert!(!later.prompt.contains(&large(&format!("round{round}"))));
         }
         assert_eq!(request_counts(proxy).len(), 1);
@@ -44,7 +47,10 @@ fn copies_of_one_request_all_get_the_same_cut() {
     let seen = send_together(&proxy, &vec![agent.conversation.request(); 6]);
     let later = agent.view();
     assert!(!later.prompt.contains(&report(0)));
-    assert!(seen.iter().all(|record| record.prompt.text() == later.prompt.text()));
+    assert!(
+        seen.iter()
+            .all(|record| record.prompt.text() == later.prompt.text())
+    );
 }
 
 #[test]
@@ -53,15 +59,24 @@ fn branches_that_race_share_their_past_and_each_keep_their_own_edits() {
     let (trunk, before) = agent_with_a_spill(&proxy);
     let mut branches = vec![trunk; 5];
     for (number, branch) in branches.iter_mut().enumerate() {
-        branch.shell(&format!("make part{number}"), large(&format!("part{number}")));
+        branch.shell(
+            &format!("make part{number}"),
+            large(&format!("part{number}")),
+        );
     }
-    let requests: Vec<SimRequest> = branches.iter().map(|branch| branch.conversation.request()).collect();
+    let requests: Vec<SimRequest> = branches
+        .iter()
+        .map(|branch| branch.conversation.request())
+        .collect();
     let seen = send_together(&proxy, &requests);
     proxy.restart();
     for (number, branch) in branches.iter().enumerate() {
         let later = branch.view();
         assert!(later.prompt.extends(&before.prompt));
-        assert!(seen.iter().any(|record| record.request.body == later.request.body));
+        assert!(
+            seen.iter()
+                .any(|record| record.request.body == later.request.body)
+        );
         assert!(named_file(&proxy, later.prompt.results()[1]) == large(&format!("part{number}")));
     }
 }

@@ -22,7 +22,15 @@ impl Disk {
     }
 
     fn mount(&self, args: &[&str]) {
-        assert!(Command::new("mount").args(args).arg(&self.0).status().unwrap().success(), "mount {args:?}");
+        assert!(
+            Command::new("mount")
+                .args(args)
+                .arg(&self.0)
+                .status()
+                .unwrap()
+                .success(),
+            "mount {args:?}"
+        );
     }
 
     fn fill(&self) {
@@ -41,7 +49,11 @@ impl Disk {
     }
 
     fn unmount(&self) -> bool {
-        Command::new("umount").args(["--lazy", "--quiet"]).arg(&self.0).status().is_ok_and(|status| status.success())
+        Command::new("umount")
+            .args(["--lazy", "--quiet"])
+            .arg(&self.0)
+            .status()
+            .is_ok_and(|status| status.success())
     }
 }
 
@@ -79,7 +91,11 @@ fn a_start_on_a_full_disk_replays_the_stored_edits() {
     let (mut agent, before) = agent_with_a_spill(&proxy);
     disk.fill();
     proxy.restart();
-    assert!(step_with(&mut agent, "second").prompt.extends(&before.prompt));
+    assert!(
+        step_with(&mut agent, "second")
+            .prompt
+            .extends(&before.prompt)
+    );
     assert_reported(&proxy, "No space left on device");
 }
 
@@ -109,6 +125,9 @@ fn a_start_on_a_read_only_folder_forwards_requests_as_they_are() {
     disk.cover_read_only();
     proxy.restart();
     let mut agent = proxy.agent(SimApi::Anthropic);
-    assert_eq!(step_with(&mut agent, "first").request.body, agent.conversation.request().body);
+    assert_eq!(
+        step_with(&mut agent, "first").request.body,
+        agent.conversation.request().body
+    );
     assert_reported(&proxy, "Read-only file system");
 }

@@ -14,23 +14,39 @@ const ONE_MIB_EACH: &str = "limits.body_bytes = 1048576\nlimits.buffered_bytes =
 fn request_of(label: &str, mebibytes: usize) -> SimRequest {
     let mut conversation = longhaul_sim::SimClient::new(SimApi::Anthropic);
     conversation.user(format!("Read the {label}."));
-    conversation.assistant(ModelAnswer::call("bash", json!({"command": "cat dump.sql"})));
+    conversation.assistant(ModelAnswer::call(
+        "bash",
+        json!({"command": "cat dump.sql"}),
+    ));
     conversation.results(["OUTPUT"]);
-    let (request, mebibyte) = (conversation.request(), lines(label, MIB).replace('\n', "\\n"));
-    let body = str::from_utf8(&request.body).unwrap().replace("OUTPUT", &mebibyte.repeat(mebibytes));
-    SimRequest { body: body.into(), ..request }
+    let (request, mebibyte) = (
+        conversation.request(),
+        lines(label, MIB).replace('\n', "\\n"),
+    );
+    let body = str::from_utf8(&request.body)
+        .unwrap()
+        .replace("OUTPUT", &mebibyte.repeat(mebibytes));
+    SimRequest {
+        body: body.into(),
+        ..request
+    }
 }
 
 /// A few kilobytes that unfold to so many mebibytes.
 fn zstd_bomb(mebibytes: usize) -> SimRequest {
     let frame = zstd::encode_all(&vec![b' '; MIB][..], 1).unwrap();
-    SimRequest::post("/v1/messages", frame.repeat(mebibytes)).with_header("content-encoding", "zstd")
+    SimRequest::post("/v1/messages", frame.repeat(mebibytes))
+        .with_header("content-encoding", "zstd")
 }
 
 #[track_caller]
 fn assert_too_large(proxy: &Proxy, request: &SimRequest) {
     let reply = proxy.send(request);
-    assert!(reply.status == 413 && reply.text().contains("limits.body_bytes"), "{}", reply.text());
+    assert!(
+        reply.status == 413 && reply.text().contains("limits.body_bytes"),
+        "{}",
+        reply.text()
+    );
 }
 
 #[test]
@@ -43,7 +59,15 @@ fn a_body_past_the_limit_gets_413_whether_its_size_is_declared_or_not() {
     assert_eq!(status_of(&mut unsent), 413);
 
     let mut unfinished = send_head(&proxy, &request, "transfer-encoding: chunked");
-    unfinished.write_all(&[format!("{:x}\r\n", request.body.len()).as_bytes(), &request.body].concat()).unwrap();
+    unfinished
+        .write_all(
+            &[
+                format!("{:x}\r\n", request.body.len()).as_bytes(),
+                &request.body,
+            ]
+            .concat(),
+        )
+        .unwrap();
     assert_eq!(status_of(&mut unfinished), 413);
     assert!(proxy.provider.records().is_empty());
 }
@@ -55,7 +79,8 @@ fn a_body_that_unfolds_past_the_limit_gets_413() {
     gzip.write_all(&vec![b' '; 2 * MIB]).unwrap();
     assert_too_large(
         &proxy,
-        &SimRequest::post("/v1/messages", gzip.finish().unwrap()).with_header("content-encoding", "gzip"),
+        &SimRequest::post("/v1/messages", gzip.finish().unwrap())
+            .with_header("content-encoding", "gzip"),
     );
     assert_too_large(&proxy, &zstd_bomb(4096));
     assert!(proxy.provider.records().is_empty());
@@ -65,11 +90,16 @@ fn a_body_that_unfolds_past_the_limit_gets_413() {
 fn a_body_of_unknown_size_that_finds_no_room_gets_503_and_a_time_to_retry() {
     let proxy = Proxy::with_config("limits.body_bytes = 2097152\nlimits.buffered_bytes = 2097152");
     let gate = StallGate::default();
-    proxy.provider.fail_next(RequestPurpose::Step, Fault::Stall(gate.clone()));
+    proxy
+        .provider
+        .fail_next(RequestPurpose::Step, Fault::Stall(gate.clone()));
     let mut holder = send_raw(&proxy, &request_of("dump", 1));
     eventually("the first body is held", || proxy.provider.last().is_some());
     let reply = proxy.send(&zstd_bomb(1));
-    assert_eq!((reply.status, reply.header("retry-after")), (503, Some("1")));
+    assert_eq!(
+        (reply.status, reply.header("retry-after")),
+        (503, Some("1"))
+    );
     assert!(reply.text().contains("limits.buffered_bytes"));
     gate.open();
     assert_eq!(status_of(&mut holder), 200);
@@ -78,14 +108,27 @@ fn a_body_of_unknown_size_that_finds_no_room_gets_503_and_a_time_to_retry() {
 #[test]
 fn any_depth_of_nesting_and_any_number_of_values_reach_the_provider_as_sent() {
     let proxy = Proxy::start();
-    let nested = |opening: &str, closing: &str| format!("{}1{}", opening.repeat(50_000), closing.repeat(50_000));
-    for input in [nested("[", "]"), nested(r#"{"a":"#, "}"), format!("[{}1]", "1,".repeat(MOST_VALUES))] {
+    let nested = |opening: &str, closing: &str| {
+        format!("{}1{}", opening.repeat(50_000), closing.repeat(50_000))
+    };
+    for input in [
+        nested("[", "]"),
+        nested(r#"{"a":"#, "}"),
+        format!("[{}1]", "1,".repeat(MOST_VALUES)),
+    ] {
         let mut agent = proxy.agent(SimApi::Anthropic);
-        agent.conversation.assistant(ModelAnswer::call("bash", json!({"command": "INPUT"})));
+        agent
+            .conversation
+            .assistant(ModelAnswer::call("bash", json!({"command": "INPUT"})));
         agent.conversation.results(["ok"]);
         let request = agent.conversation.request();
-        let body = str::from_utf8(&request.body).unwrap().replace("\"INPUT\"", &input);
-        let reply = proxy.send(&SimRequest { body: body.clone().into(), ..request });
+        let body = str::from_utf8(&request.body)
+            .unwrap()
+            .replace("\"INPUT\"", &input);
+        let reply = proxy.send(&SimRequest {
+            body: body.clone().into(),
+            ..request
+        });
         let seen = proxy.provider.last().unwrap();
         assert!(seen.request.body == body && reply.text() == seen.reply.text());
     }
@@ -99,7 +142,9 @@ fn the_default_limits_take_a_body_of_128_mib() {
     let proxy = Proxy::with_config("spill.above_bytes = 8192");
     let mut socket = send_raw(&proxy, &request_of("dump", 128));
     assert_eq!(status_of(&mut socket), 200);
-    let path = proxy.paths_in(proxy.provider.last().unwrap().prompt.results()[0]).remove(0);
+    let path = proxy
+        .paths_in(proxy.provider.last().unwrap().prompt.results()[0])
+        .remove(0);
     assert!(path.metadata().unwrap().len() >= 128 << 20);
 }
 
@@ -110,12 +155,22 @@ fn the_default_limits_take_a_body_of_128_mib() {
 fn twice_as_many_bytes_as_the_memory_cap_at_once_are_all_served_or_refused() {
     use rustix::process::{Pid, Resource, Rlimit, prlimit};
     const CAP: u64 = 192 << 20;
-    let limits = "limits.body_bytes = 8388608\nlimits.buffered_bytes = 16777216\nspill.above_bytes = 8192";
+    let limits =
+        "limits.body_bytes = 8388608\nlimits.buffered_bytes = 16777216\nspill.above_bytes = 8192";
     // Each thread's stack counts towards the cap, so their number must not depend on the machine.
-    let proxy = longhaul_tests::Setup::config(limits).env("TOKIO_WORKER_THREADS", "2").start();
-    let cap = Rlimit { current: Some(CAP), maximum: Some(CAP) };
+    let proxy = longhaul_tests::Setup::config(limits)
+        .env("TOKIO_WORKER_THREADS", "2")
+        .start();
+    let cap = Rlimit {
+        current: Some(CAP),
+        maximum: Some(CAP),
+    };
     prlimit(Pid::from_raw(proxy.pid() as i32), Resource::Data, cap).unwrap();
-    let (fitting, oversized, bomb) = (request_of("dump", 4), request_of("dump", 16), zstd_bomb(4096));
+    let (fitting, oversized, bomb) = (
+        request_of("dump", 4),
+        request_of("dump", 16),
+        zstd_bomb(4096),
+    );
     std::thread::scope(|scope| {
         for _ in 0..16 {
             scope.spawn(|| assert_eq!(proxy.send(&fitting).status, 200));
@@ -125,7 +180,10 @@ fn twice_as_many_bytes_as_the_memory_cap_at_once_are_all_served_or_refused() {
         }
     });
     assert_eq!(proxy.provider.records().len(), 32);
-    eprintln!("peak resident memory: {} MiB", peak_resident_bytes(&proxy) / MIB);
+    eprintln!(
+        "peak resident memory: {} MiB",
+        peak_resident_bytes(&proxy) / MIB
+    );
     proxy.agent(SimApi::Anthropic).view();
 }
 
@@ -135,9 +193,15 @@ fn twice_as_many_bytes_as_the_memory_cap_at_once_are_all_served_or_refused() {
 #[ignore = "slow"]
 fn large_bodies_are_planned_in_turn() {
     const EACH: usize = 34;
-    let proxy = Proxy::with_config(&format!("limits.body_bytes = {0}\nlimits.buffered_bytes = {0}", 110 * MIB));
+    let proxy = Proxy::with_config(&format!(
+        "limits.body_bytes = {0}\nlimits.buffered_bytes = {0}",
+        110 * MIB
+    ));
     proxy.agent(SimApi::Anthropic).view();
-    let (before, requests) = (peak_resident_bytes(&proxy), ["one", "two", "six"].map(|label| request_of(label, EACH)));
+    let (before, requests) = (
+        peak_resident_bytes(&proxy),
+        ["one", "two", "six"].map(|label| request_of(label, EACH)),
+    );
     std::thread::scope(|scope| {
         for request in &requests {
             scope.spawn(|| assert_eq!(proxy.send(request).status, 200));

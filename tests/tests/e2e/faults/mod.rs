@@ -34,7 +34,10 @@ fn agent_with_a_spill(proxy: &Proxy) -> (Agent<'_>, Arc<SeenCall>) {
     let mut agent = proxy.agent(SimApi::Anthropic);
     agent.shell("make", large("first"));
     let view = agent.view();
-    assert!(!view.prompt.contains(&large("first")), "nothing was spilled");
+    assert!(
+        !view.prompt.contains(&large("first")),
+        "nothing was spilled"
+    );
     proxy.settle();
     (agent, view)
 }
@@ -54,7 +57,10 @@ fn health(proxy: &Proxy) -> Value {
 #[track_caller]
 fn assert_reported(proxy: &Proxy, words: &str) {
     let health = health(proxy);
-    assert!(health["status"] == "degraded" && health["problems"].to_string().contains(words), "{health}");
+    assert!(
+        health["status"] == "degraded" && health["problems"].to_string().contains(words),
+        "{health}"
+    );
     proxy.wait_for_log(words);
 }
 
@@ -68,16 +74,36 @@ fn assert_healthy(proxy: &Proxy) {
 fn send_head(proxy: &Proxy, request: &SimRequest, framing: &str) -> TcpStream {
     let address = proxy.url().replace("http://", "");
     let mut socket = TcpStream::connect(&address).unwrap();
-    socket.set_read_timeout(Some(longhaul_tests::PATIENCE)).unwrap();
-    let request = request.clone().with_header("host", request.header("host").unwrap_or(&address));
-    let headers: String = request.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-    socket.write_all(format!("POST {} HTTP/1.1\r\n{headers}{framing}\r\n\r\n", request.path).as_bytes()).unwrap();
+    socket
+        .set_read_timeout(Some(longhaul_tests::PATIENCE))
+        .unwrap();
+    let request = request
+        .clone()
+        .with_header("host", request.header("host").unwrap_or(&address));
+    let headers: String = request
+        .headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {value}\r\n"))
+        .collect();
+    socket
+        .write_all(
+            format!(
+                "POST {} HTTP/1.1\r\n{headers}{framing}\r\n\r\n",
+                request.path
+            )
+            .as_bytes(),
+        )
+        .unwrap();
     socket
 }
 
 /// The same with the body. Nothing of the reply is read.
 fn send_raw(proxy: &Proxy, request: &SimRequest) -> TcpStream {
-    let mut socket = send_head(proxy, request, &format!("content-length: {}", request.body.len()));
+    let mut socket = send_head(
+        proxy,
+        request,
+        &format!("content-length: {}", request.body.len()),
+    );
     socket.write_all(&request.body).unwrap();
     socket
 }
@@ -91,6 +117,8 @@ fn status_of(socket: &mut TcpStream) -> u16 {
 #[cfg(target_os = "linux")]
 fn peak_resident_bytes(proxy: &Proxy) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{}/status", proxy.pid())).unwrap();
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
     kibibytes.unwrap().parse::<usize>().unwrap() << 10
 }

@@ -9,19 +9,38 @@ use crate::common::*;
 #[test]
 fn an_upstream_that_never_answers_gives_502_after_the_limit_on_silence() {
     let proxy = Proxy::with_config("limits.silence_seconds = 2");
-    proxy.provider.fail_next(RequestPurpose::Step, Fault::Stall(StallGate::default()));
+    proxy
+        .provider
+        .fail_next(RequestPurpose::Step, Fault::Stall(StallGate::default()));
     let reply = proxy.agent(SimApi::Anthropic).send();
-    assert!(reply.status == 502 && reply.text().contains("timed out"), "{}", reply.text());
-    eventually("the upstream sees the hang-up", || proxy.provider.last().is_some_and(|call| call.hung_up()));
+    assert!(
+        reply.status == 502 && reply.text().contains("timed out"),
+        "{}",
+        reply.text()
+    );
+    eventually("the upstream sees the hang-up", || {
+        proxy.provider.last().is_some_and(|call| call.hung_up())
+    });
 }
 
 #[test]
 fn a_stream_that_falls_silent_is_broken_and_not_ended() {
     let proxy = Proxy::with_config("limits.silence_seconds = 3");
-    proxy.provider.fail_next(RequestPurpose::Step, Fault::StallAfter(2, StallGate::default()));
-    let error = proxy.open(&proxy.agent(SimApi::Anthropic).conversation.request()).finish().unwrap_err();
-    assert!(!error.is_timeout(), "the client gave up before the proxy did");
-    eventually("the upstream sees the hang-up", || proxy.provider.last().unwrap().hung_up());
+    proxy.provider.fail_next(
+        RequestPurpose::Step,
+        Fault::StallAfter(2, StallGate::default()),
+    );
+    let error = proxy
+        .open(&proxy.agent(SimApi::Anthropic).conversation.request())
+        .finish()
+        .unwrap_err();
+    assert!(
+        !error.is_timeout(),
+        "the client gave up before the proxy did"
+    );
+    eventually("the upstream sees the hang-up", || {
+        proxy.provider.last().unwrap().hung_up()
+    });
 }
 
 #[test]
@@ -31,7 +50,9 @@ fn a_stream_that_ends_in_half_an_event_is_relayed_as_it_is_and_recorded_as_abort
     let mut cut = agent.view().reply.clone();
     cut.chunks.truncate(3);
     cut.chunks[2].truncate(30);
-    proxy.provider.fail_next(RequestPurpose::Step, Fault::Reply(cut.clone()));
+    proxy
+        .provider
+        .fail_next(RequestPurpose::Step, Fault::Reply(cut.clone()));
     assert_eq!(agent.send().text(), cut.text());
     proxy.wait_for_log("; aborted");
 }
@@ -57,17 +78,25 @@ fn a_client_that_reads_slowly_holds_the_upstream_back_and_gets_every_byte() {
     let ping = bytes::Bytes::from(format!(": {}\n\n", "p".repeat(1 << 20)));
     events.splice(1..1, vec![ping; PINGS]);
     let whole: usize = events.iter().map(|event| event.len()).sum();
-    proxy.provider.fail_next(RequestPurpose::Step, Fault::Reply(SimReply::new(200, "text/event-stream", events)));
+    proxy.provider.fail_next(
+        RequestPurpose::Step,
+        Fault::Reply(SimReply::new(200, "text/event-stream", events)),
+    );
 
     let before = peak_resident_bytes(&proxy);
     let mut stream = proxy.open(&agent.conversation.request());
     // Others are served meanwhile. A proxy that buffered would use the pause to take in the whole reply.
     agent.view();
     std::thread::sleep(std::time::Duration::from_secs(1));
-    let received: usize = std::iter::from_fn(|| stream.next_chunk().unwrap()).map(|chunk| chunk.len()).sum();
+    let received: usize = std::iter::from_fn(|| stream.next_chunk().unwrap())
+        .map(|chunk| chunk.len())
+        .sum();
     assert_eq!(received, whole);
     let grown = peak_resident_bytes(&proxy) - before;
-    assert!(grown < whole / 4, "relaying {whole} bytes took {grown} of memory");
+    assert!(
+        grown < whole / 4,
+        "relaying {whole} bytes took {grown} of memory"
+    );
 }
 
 #[cfg(target_os = "linux")]
@@ -81,21 +110,40 @@ fn broken_calls_leave_no_socket_open_and_no_share_of_memory_taken() {
     agent.user(&lines("paste", 70_000));
     let request = agent.conversation.request();
     let sockets = || {
-        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", proxy.pid())).unwrap().flatten();
-        let targets = descriptors.filter_map(|descriptor| std::fs::read_link(descriptor.path()).ok());
-        targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count()
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", proxy.pid()))
+            .unwrap()
+            .flatten();
+        let targets =
+            descriptors.filter_map(|descriptor| std::fs::read_link(descriptor.path()).ok());
+        targets
+            .filter(|target| target.to_string_lossy().starts_with("socket:"))
+            .count()
     };
     let before = sockets();
     for _ in 0..5 {
-        for fault in [Fault::Reset, Fault::HalfEvent, Fault::error(SimApi::Anthropic, 529, "Overloaded.")] {
+        for fault in [
+            Fault::Reset,
+            Fault::HalfEvent,
+            Fault::error(SimApi::Anthropic, 529, "Overloaded."),
+        ] {
             proxy.provider.fail_when(move |_| Some(fault.clone()));
-            assert!(!longhaul_tests::send(&proxy.url(), &request).is_ok_and(|reply| reply.status == 200));
+            assert!(
+                !longhaul_tests::send(&proxy.url(), &request)
+                    .is_ok_and(|reply| reply.status == 200)
+            );
         }
         proxy.provider.fail_when(|_| None);
-        let mut half_sent = send_head(&proxy, &request, &format!("content-length: {}", request.body.len()));
+        let mut half_sent = send_head(
+            &proxy,
+            &request,
+            &format!("content-length: {}", request.body.len()),
+        );
         half_sent.write_all(&request.body[..1000]).unwrap();
         drop(half_sent);
-        proxy.provider.fail_next(RequestPurpose::Step, Fault::StallAfter(2, StallGate::default()));
+        proxy.provider.fail_next(
+            RequestPurpose::Step,
+            Fault::StallAfter(2, StallGate::default()),
+        );
         send_raw(&proxy, &request).read_exact(&mut [0; 10]).unwrap();
     }
     eventually("every socket is closed", || sockets() <= before);
@@ -113,7 +161,11 @@ fn a_kept_connection_that_the_upstream_has_closed_is_replaced_once() {
         agent.send().status == 200
     };
     assert!((0..5).any(is_mended));
-    assert_eq!(proxy.api("cost")["calls"], proxy.provider.records().len(), "the first try has its row too");
+    assert_eq!(
+        proxy.api("cost")["calls"],
+        proxy.provider.records().len(),
+        "the first try has its row too"
+    );
     (0..2).for_each(|_| proxy.provider.fail_next(RequestPurpose::Step, Fault::Reset));
     assert_eq!(agent.send().status, 502);
 }

@@ -14,18 +14,24 @@ const STORE_FILES: [&str; 2] = ["longhaul.db", "longhaul.db-wal"];
 fn lose_the_commits_of<T>(proxy: &Proxy, work: impl FnOnce() -> T) -> T {
     proxy.settle();
     proxy.kill();
-    let on_disk = STORE_FILES.map(|name| proxy.data_dir().join(name)).map(|path| (fs::read(&path).unwrap(), path));
+    let on_disk = STORE_FILES
+        .map(|name| proxy.data_dir().join(name))
+        .map(|path| (fs::read(&path).unwrap(), path));
     proxy.restart();
     let outcome = work();
     proxy.kill();
-    on_disk.into_iter().for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
+    on_disk
+        .into_iter()
+        .for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
     fs::remove_file(proxy.data_dir().join("longhaul.db-shm")).unwrap();
     proxy.restart();
     outcome
 }
 
 fn damage_spill_files(proxy: &Proxy, damage: fn(&Path)) {
-    files_under(&proxy.data_dir().join("spill")).iter().for_each(|path| damage(path));
+    files_under(&proxy.data_dir().join("spill"))
+        .iter()
+        .for_each(|path| damage(path));
 }
 
 fn zero(path: &Path) {
@@ -66,12 +72,18 @@ fn an_edit_that_is_made_again_does_not_trust_the_file_of_its_lost_twin() {
 fn losing_edits_that_thinking_was_signed_against_costs_one_hidden_retry() {
     let proxy = Proxy::with_config(SPILLING);
     let (mut agent, before) = agent_with_a_spill(&proxy);
-    lose_the_commits_of(&proxy, || ["second", "third"].map(|label| step_with(&mut agent, label)));
+    lose_the_commits_of(&proxy, || {
+        ["second", "third"].map(|label| step_with(&mut agent, label))
+    });
 
     agent.expects_refusals = true;
     let recovered = agent.view();
     assert_eq!(recovered.prompt.results()[0], before.prompt.results()[0]);
-    assert!(step_with(&mut agent, "fourth").prompt.extends(&recovered.prompt));
+    assert!(
+        step_with(&mut agent, "fourth")
+            .prompt
+            .extends(&recovered.prompt)
+    );
     assert_eq!(proxy.provider.refusals().len(), 1);
     assert_healthy(&proxy);
 }

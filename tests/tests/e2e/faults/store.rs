@@ -21,7 +21,10 @@ fn assert_announced(proxy: &Proxy, words: &str) {
     assert_healthy(proxy);
     proxy.wait_for_log(words);
     let told = proxy.api("pulse")["announcements"].take();
-    assert!(told[0]["text"].as_str().unwrap().contains(words) && told[1].is_null(), "{told}");
+    assert!(
+        told[0]["text"].as_str().unwrap().contains(words) && told[1].is_null(),
+        "{told}"
+    );
 }
 
 #[test]
@@ -56,8 +59,14 @@ fn a_deleted_data_folder_is_made_again_with_the_edits_and_files_in_force() {
 
     let after = step_with(&mut agent, "second");
     assert!(after.prompt.extends(&before.prompt));
-    assert_eq!(named_file(&proxy, after.prompt.results()[0]), large("first"));
-    assert_eq!(named_file(&proxy, after.prompt.results()[1]), large("second"));
+    assert_eq!(
+        named_file(&proxy, after.prompt.results()[0]),
+        large("first")
+    );
+    assert_eq!(
+        named_file(&proxy, after.prompt.results()[1]),
+        large("second")
+    );
 
     proxy.restart();
     assert_eq!(agent.view().request.body, after.request.body);
@@ -74,7 +83,10 @@ fn a_store_that_is_corrupt_at_the_start_is_set_aside() {
 
     agent_with_a_spill(&proxy);
     assert_announced(&proxy, "longhaul.db.corrupt-1");
-    assert_eq!(fs::read_to_string(proxy.data_dir().join("longhaul.db.corrupt-1")).unwrap(), large("garbage"));
+    assert_eq!(
+        fs::read_to_string(proxy.data_dir().join("longhaul.db.corrupt-1")).unwrap(),
+        large("garbage")
+    );
 }
 
 #[test]
@@ -83,7 +95,9 @@ fn damage_that_is_met_while_serving_sets_the_store_aside_and_keeps_the_edits_in_
     let (mut agent, before) = agent_with_a_spill(&proxy);
     proxy.kill();
     let select = "SELECT rootpage FROM sqlite_schema WHERE name = 'slot_sums'";
-    let page: u32 = open_store(&proxy).query_row(select, [], |row| row.get(0)).unwrap();
+    let page: u32 = open_store(&proxy)
+        .query_row(select, [], |row| row.get(0))
+        .unwrap();
     let (path, damage) = (proxy.data_dir().join("longhaul.db"), [0xff; PAGE_BYTES]);
     let (mut bytes, start) = (fs::read(&path).unwrap(), (page as usize - 1) * PAGE_BYTES);
     bytes[start..][..PAGE_BYTES].copy_from_slice(&damage);

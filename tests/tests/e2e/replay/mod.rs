@@ -13,7 +13,14 @@ const MODEL: &str = "claude-sonnet-4-6";
 
 /// Writes a log under the scratch home.
 fn write(proxy: &Proxy, path: &str, lines: &[Value]) {
-    write_bytes(proxy, path, lines.iter().map(|line| format!("{line}\n")).collect::<String>());
+    write_bytes(
+        proxy,
+        path,
+        lines
+            .iter()
+            .map(|line| format!("{line}\n"))
+            .collect::<String>(),
+    );
 }
 
 fn write_bytes(proxy: &Proxy, path: &str, bytes: impl AsRef<[u8]>) {
@@ -28,5 +35,7 @@ fn replay(proxy: &Proxy, args: &[&str]) -> Value {
 
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
+    parts
+        .iter()
+        .for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
 }

@@ -25,14 +25,21 @@ const TIGHT: &str = "spill.above_bytes = 30000\ncompact.limit_tokens = 40000\nco
 
 /// A step without thinking, so that the past can change without the provider refusing it.
 fn work(agent: &mut Agent, label: &str, bytes: usize) -> Arc<SeenCall> {
-    let record = agent.ask(ModelAnswer::call("bash", json!({"command": format!("make {label}")})));
+    let record = agent.ask(ModelAnswer::call(
+        "bash",
+        json!({"command": format!("make {label}")}),
+    ));
     agent.conversation.results([lines(label, bytes)]);
     record
 }
 
 fn work_steps(agent: &mut Agent, steps: usize, bytes: usize) {
     for _ in 0..steps {
-        work(agent, &format!("job{}", agent.conversation.messages.len() / 2), bytes);
+        work(
+            agent,
+            &format!("job{}", agent.conversation.messages.len() / 2),
+            bytes,
+        );
     }
 }
 
@@ -72,12 +79,18 @@ fn assert_close(found: f64, expected: f64) {
 
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
+    parts
+        .iter()
+        .for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
 }
 
 /// The sum of the samples whose line starts with `name` and holds `label`.
 fn metric(proxy: &Proxy, name: &str, label: &str) -> f64 {
     let text = proxy.get("/metrics").text();
-    let samples = text.lines().filter(|line| line.starts_with(&format!("longhaul_{name}{{")) && line.contains(label));
-    samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    let samples = text
+        .lines()
+        .filter(|line| line.starts_with(&format!("longhaul_{name}{{")) && line.contains(label));
+    samples
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .sum()
 }

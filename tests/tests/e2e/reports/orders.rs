@@ -37,7 +37,10 @@ fn a_pin_outlasts_pruning_until_it_is_taken_away() {
 fn restoring_shows_the_price_asks_first_and_refuses_what_cannot_fit() {
     let proxy = Proxy::with_config(TIGHT);
     let mut agent = pruned(&proxy);
-    assert_has(&refusal(&proxy, &["restore", "last", "--yes"]), &["would not fit"]);
+    assert_has(
+        &refusal(&proxy, &["restore", "last", "--yes"]),
+        &["would not fit"],
+    );
     let unasked = proxy.cli(&["restore", "last", "0"]);
     assert_has(&unasked.stdout, &["It fits", "costs up to $"]);
     assert_has(&unasked.stderr, &["nothing was changed"]);
@@ -87,18 +90,27 @@ fn compact_starts_the_summary_at_once_and_keeps_a_pinned_output() {
     let view = agent.view();
     assert!(!shows(&view, 0) && shows(&view, 1));
     assert_has(&cli(&proxy, &["statusline"]), &["compacted"]);
-    assert_has(&cli(&proxy, &["context", "--diff"]), &["@@ a checkpoint stands for", "+The work went on"]);
+    assert_has(
+        &cli(&proxy, &["context", "--diff"]),
+        &["@@ a checkpoint stands for", "+The work went on"],
+    );
 }
 
 #[test]
 fn release_makes_a_harness_that_can_compact_do_so() {
     let proxy = Proxy::with_config(TIGHT);
     let mut agent = proxy.agent(SimApi::Anthropic);
-    agent.conversation.headers.push(("user-agent".into(), "claude-cli/2.1.0".into()));
+    agent
+        .conversation
+        .headers
+        .push(("user-agent".into(), "claude-cli/2.1.0".into()));
     work(&mut agent, "first", 100);
     assert_has(&cli(&proxy, &["release", "last"]), &["has no edits"]);
     work_steps(&mut agent, 8, 20_000);
-    assert_has(&cli(&proxy, &["release", "last"]), &["claude-code will compact"]);
+    assert_has(
+        &cli(&proxy, &["release", "last"]),
+        &["claude-code will compact"],
+    );
     assert_has(&agent.send().text(), &["prompt is too long"]);
 }
 
@@ -106,7 +118,10 @@ fn release_makes_a_harness_that_can_compact_do_so() {
 fn release_writes_a_hand_over_file_for_the_others() {
     let proxy = Proxy::start();
     let mut agent = proxy.agent(SimApi::Responses);
-    agent.conversation.headers.push(("user-agent".into(), "codex_cli_rs/0.177".into()));
+    agent
+        .conversation
+        .headers
+        .push(("user-agent".into(), "codex_cli_rs/0.177".into()));
     agent.user("Never touch the vendor folder.");
     work_steps(&mut agent, 12, 11_000);
     cli(&proxy, &["compact", "last"]);
@@ -118,7 +133,18 @@ fn release_writes_a_hand_over_file_for_the_others() {
     let printed = proxy.cli(&["release", "last"]).success();
     assert_has(&printed, &["codex \"$(cat '"]);
     let briefing = std::fs::read_to_string(&proxy.paths_in(&printed)[0]).unwrap();
-    assert_has(&briefing, &["Never touch the vendor", "The work went on", "Now update the changelog.", "make job30"]);
+    assert_has(
+        &briefing,
+        &[
+            "Never touch the vendor",
+            "The work went on",
+            "Now update the changelog.",
+            "make job30",
+        ],
+    );
     assert!(briefing.len() < 100_000 && !briefing.contains("job1 00150"));
-    assert_has(&std::fs::read_to_string(&proxy.paths_in(&briefing)[0]).unwrap(), &["job1 00150"]);
+    assert_has(
+        &std::fs::read_to_string(&proxy.paths_in(&briefing)[0]).unwrap(),
+        &["job1 00150"],
+    );
 }
