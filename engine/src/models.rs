@@ -50,7 +50,8 @@ impl Models {
     /// Gives the calls from `since` on the prices that hold for them now. Returns for how many that changed anything.
     pub fn reprice(&self, tenant: &Tenant, since: Seconds) -> Result<u64, StoreError> {
         tenant.reprice(since, |call| {
-            let (api, at) = (call.api, call.at);
+            let api = call.api;
+            let at = call.at;
             crate::ledger::reprice(call, |name| self.find(name, api, at));
         })
     }

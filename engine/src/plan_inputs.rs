@@ -81,7 +81,8 @@ impl PlanInputs {
             new_folder: String::new(),
             left_out: Vec::new(),
         };
-        // A limit that only an overflow can teach is no sign of where an unknown harness compacts by itself.
+        // A limit that only an overflow can teach is no sign of where an unknown harness compacts
+        // by itself. So no room is kept for a large step, before a summary or before a cut.
         if inputs.model.window.is_none() && !request.envelope.caller.harness.is_known() {
             inputs.policy.tuning.headroom_steps = 0.0;
         }

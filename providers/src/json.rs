@@ -228,9 +228,9 @@ pub(crate) fn object<'a>(members: impl IntoIterator<Item = Member<'a>>) -> Vec<u
     let mut bytes = vec![b'{'];
     for (key, value) in members {
         let opening: &[u8] = if bytes.len() > 1 { b",\"" } else { b"\"" };
-        [opening, key, b"\":", value]
-            .into_iter()
-            .for_each(|piece| bytes.extend_from_slice(piece));
+        for piece in [opening, key, b"\":", value] {
+            bytes.extend_from_slice(piece);
+        }
     }
     bytes.push(b'}');
     bytes

@@ -116,7 +116,9 @@ impl Prompt {
         {
             // It takes room, but a change in it breaks no cache.
             let mut message = format.read(Section::System, Node::root(&body[entry.span.clone()]));
-            message.parts.iter_mut().for_each(|part| part.hash = 0);
+            for part in &mut message.parts {
+                part.hash = 0;
+            }
             entry.message = message.into();
         }
         let entries = entries.found.into_iter().chain(history).collect();

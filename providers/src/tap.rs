@@ -48,10 +48,10 @@ impl Tap {
 
     pub fn feed(&mut self, mut bytes: &[u8]) {
         if let Some(frames) = &mut self.frames {
-            return frames
-                .events(bytes)
-                .iter()
-                .for_each(|event| self.read_event(Node::root(event)));
+            for event in &frames.events(bytes) {
+                self.read_event(Node::root(event));
+            }
+            return;
         }
         while self.is_stream
             && let Some(end) = memchr(b'\n', bytes)
@@ -98,7 +98,9 @@ impl Tap {
             if root.is_object() {
                 self.read_event(root);
             } else {
-                root.elements().for_each(|event| self.read_event(event));
+                for event in root.elements() {
+                    self.read_event(event);
+                }
             }
         }
         std::mem::take(&mut self.reply)

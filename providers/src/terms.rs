@@ -59,9 +59,12 @@ fn runs(text: &str) -> impl Iterator<Item = (usize, &str, Script)> {
             .char_indices()
             .find_map(|(at, letter)| Some((at, script(letter)?)))?;
         let start = end + skipped;
-        let goes_on = |letter: char| match letter.is_ascii() {
-            true => kind == Script::Spaced && letter.is_ascii_alphanumeric(),
-            false => script(letter) == Some(kind) || is_combining_mark(letter),
+        let goes_on = |letter: char| {
+            if letter.is_ascii() {
+                kind == Script::Spaced && letter.is_ascii_alphanumeric()
+            } else {
+                script(letter) == Some(kind) || is_combining_mark(letter)
+            }
         };
         end = text[start..]
             .find(|letter| !goes_on(letter))
@@ -166,12 +169,12 @@ pub fn each_in(text: &str, mut visit: impl FnMut(usize, &str)) {
         if script == Script::Spaced {
             let whole = term(run);
             let forms = [&*whole].into_iter().chain(without_prefix(&whole));
-            forms
-                .filter(|form| !form.is_empty())
-                .for_each(|form| visit(start, form));
-            parts(run)
-                .into_iter()
-                .for_each(|part| visit(start, &term(part)));
+            for form in forms.filter(|form| !form.is_empty()) {
+                visit(start, form);
+            }
+            for part in parts(run) {
+                visit(start, &term(part));
+            }
             continue;
         }
         let letters = folded(run);

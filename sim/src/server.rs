@@ -188,7 +188,10 @@ fn perform(actions: Vec<ServerAction>, watch: HangUpGuard) -> ReplyBody {
                         return Some((Ok(Frame::data(bytes)), (actions, watch)));
                     }
                     ServerAction::Abort => {
-                        return Some((Err(io::ErrorKind::ConnectionReset.into()), (actions, watch)));
+                        return Some((
+                            Err(io::ErrorKind::ConnectionReset.into()),
+                            (actions, watch),
+                        ));
                     }
                     ServerAction::Wait(gate) => gate.opened().await,
                     ServerAction::Pause => tokio::time::sleep(Duration::from_millis(5)).await,

@@ -29,13 +29,13 @@ impl NewContents {
 
     pub fn inserts(&self, tenant: &str) -> [Insert; 2] {
         let mut contents = Insert::missing("contents (tenant, name, data)");
-        self.packed
-            .iter()
-            .for_each(|(name, data)| contents.add(params![tenant, name[..], data]));
+        for (name, data) in &self.packed {
+            contents.add(params![tenant, name[..], data]);
+        }
         let mut holds = Insert::missing("holds (tenant, content, conversation)");
-        self.holds
-            .iter()
-            .for_each(|(name, holder)| holds.add(params![tenant, name[..], holder]));
+        for (name, holder) in &self.holds {
+            holds.add(params![tenant, name[..], holder]);
+        }
         [contents, holds]
     }
 }

@@ -50,12 +50,22 @@ pub(crate) fn upsert<'a>(
     let into = "conversations (tenant, id, parent, title, harness, project, session, agent, run, side, head,
                                started_at, active_at)";
     let mut upsert = Insert::new(into, &ending);
-    for it in conversations {
-        let title = forgotten.clean_text(&it.title);
-        #[rustfmt::skip]
+    for conversation in conversations {
+        let title = forgotten.clean_text(&conversation.title);
         upsert.add(params![
-            tenant, it.id, it.parent, title, it.harness, it.project, it.session, it.agent, it.run, it.side, it.head,
-            it.started_at, it.active_at,
+            tenant,
+            conversation.id,
+            conversation.parent,
+            title,
+            conversation.harness,
+            conversation.project,
+            conversation.session,
+            conversation.agent,
+            conversation.run,
+            conversation.side,
+            conversation.head,
+            conversation.started_at,
+            conversation.active_at,
         ]);
     }
     upsert

@@ -37,9 +37,9 @@ impl<'a> NewFiles<'a> {
             .collect();
         files.sort_unstable_by_key(|(file, _)| &file.path);
         let mut contents = NewContents::default();
-        files
-            .iter()
-            .for_each(|(file, name)| contents.hold(*name, &file.content, holder));
+        for (file, name) in &files {
+            contents.hold(*name, &file.content, holder);
+        }
         NewFiles {
             tenant,
             contents,

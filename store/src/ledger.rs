@@ -135,9 +135,9 @@ pub(crate) fn add(
 ) -> Result<u64> {
     let into = format!("calls (tenant, {CALL_COLUMNS}, project, request, serial)");
     let mut insert = Insert::new(&into, "ON CONFLICT DO NOTHING RETURNING id");
-    calls
-        .iter()
-        .for_each(|(call, columns)| add_row(&mut insert, tenant, call, columns));
+    for (call, columns) in calls {
+        add_row(&mut insert, tenant, call, columns);
+    }
     inserts.push(insert);
     let mut new: HashSet<CallId> = db
         .insert(&inserts)?
@@ -157,23 +157,72 @@ fn add_row(insert: &mut Insert, tenant: &str, call: &Call, columns: &StoreColumn
     let usage = call.usage.as_ref();
     let broke = call.cache_break.as_ref();
     let split = call.split;
-    #[rustfmt::skip]
     insert.add(params![
-        tenant, call.id, call.logged_as, call.conversation, call.at, call.purpose, call.api, call.upstream, call.model,
-        call.service_tier, call.harness, call.machine, call.run, call.subscription,
-        (!call.quota.is_empty()).then_some(Json(&call.quota)), call.status, call.stop,
-        usage.map(|u| u.input), usage.and_then(|u| u.cache_read), usage.map(|u| u.cache_write),
-        usage.map(|u| u.cache_write_long), usage.map(|u| u.output),
-        call.estimated, call.usd, Json(&call.direct), call.direct_usd, call.keep_warm_saved_usd,
-        call.keep_warm_forgone_usd, call.history_tokens, call.window, call.first_byte_ms, call.duration_ms,
-        call.added_ms, call.view, call.extras, call.spilled, call.cut, call.decision,
-        broke.map(|b| &b.cause), broke.and_then(|b| b.also.as_ref()), broke.map(|b| &b.by), broke.map(|b| &b.place),
-        broke.map(|b| &b.diff), broke.map(|b| &b.advice), broke.map(|b| b.tokens), broke.and_then(|b| b.usd),
-        call.login, call.answered_at, (call.basis != Basis::default()).then_some(Json(&call.basis)),
-        call.carried_tokens, call.follows_compaction, call.has_unpriced_fee, call.doubt_usd,
-        split.output, split.carried, split.pause, split.other_break, split.compaction, split.fees,
-        call.link.map(|link| link.step), call.link.and_then(|link| link.parent), call.error,
-        columns.project, columns.request, columns.serial,
+        tenant,
+        call.id,
+        call.logged_as,
+        call.conversation,
+        call.at,
+        call.purpose,
+        call.api,
+        call.upstream,
+        call.model,
+        call.service_tier,
+        call.harness,
+        call.machine,
+        call.run,
+        call.subscription,
+        (!call.quota.is_empty()).then_some(Json(&call.quota)),
+        call.status,
+        call.stop,
+        usage.map(|u| u.input),
+        usage.and_then(|u| u.cache_read),
+        usage.map(|u| u.cache_write),
+        usage.map(|u| u.cache_write_long),
+        usage.map(|u| u.output),
+        call.estimated,
+        call.usd,
+        Json(&call.direct),
+        call.direct_usd,
+        call.keep_warm_saved_usd,
+        call.keep_warm_forgone_usd,
+        call.history_tokens,
+        call.window,
+        call.first_byte_ms,
+        call.duration_ms,
+        call.added_ms,
+        call.view,
+        call.extras,
+        call.spilled,
+        call.cut,
+        call.decision,
+        broke.map(|b| &b.cause),
+        broke.and_then(|b| b.also.as_ref()),
+        broke.map(|b| &b.by),
+        broke.map(|b| &b.place),
+        broke.map(|b| &b.diff),
+        broke.map(|b| &b.advice),
+        broke.map(|b| b.tokens),
+        broke.and_then(|b| b.usd),
+        call.login,
+        call.answered_at,
+        (call.basis != Basis::default()).then_some(Json(&call.basis)),
+        call.carried_tokens,
+        call.follows_compaction,
+        call.has_unpriced_fee,
+        call.doubt_usd,
+        split.output,
+        split.carried,
+        split.pause,
+        split.other_break,
+        split.compaction,
+        split.fees,
+        call.link.map(|link| link.step),
+        call.link.and_then(|link| link.parent),
+        call.error,
+        columns.project,
+        columns.request,
+        columns.serial,
     ]);
 }
 
@@ -244,12 +293,26 @@ impl Tenant {
             let break_usd = after.cache_break.as_ref().and_then(|found| found.usd);
             let tenant = self.name();
             let split = after.split;
-            #[rustfmt::skip]
             let values = params![
-                tenant, after.id, after.usd, after.has_unpriced_fee, after.direct_usd, after.doubt_usd, break_usd,
-                after.keep_warm_saved_usd, after.keep_warm_forgone_usd,
-                split.output, split.carried, split.pause, split.other_break, split.compaction, split.fees,
-                before.usd, before.direct_usd, before.split.output, before.split.carried,
+                tenant,
+                after.id,
+                after.usd,
+                after.has_unpriced_fee,
+                after.direct_usd,
+                after.doubt_usd,
+                break_usd,
+                after.keep_warm_saved_usd,
+                after.keep_warm_forgone_usd,
+                split.output,
+                split.carried,
+                split.pause,
+                split.other_break,
+                split.compaction,
+                split.fees,
+                before.usd,
+                before.direct_usd,
+                before.split.output,
+                before.split.carried,
             ];
             if db.execute(&update, values)? > 0 {
                 rollup.reprice(before, after, project);

@@ -16,16 +16,32 @@ impl Tenant {
             if forgotten.has(attempt.conversation) {
                 return Ok(());
             }
-            let findings: Vec<String> = attempt.findings.iter().map(|finding| forgotten.clean_text(finding)).collect();
+            let findings: Vec<String> = attempt
+                .findings
+                .iter()
+                .map(|finding| forgotten.clean_text(finding))
+                .collect();
             let findings = Json(&findings);
             let text = forgotten.clean_text(&attempt.text);
-            let summary = attempt.summary.as_ref().map(|json| forgotten.clean_text(json));
+            let summary = attempt
+                .summary
+                .as_ref()
+                .map(|json| forgotten.clean_text(json));
 
             let tenant = self.name();
-            #[rustfmt::skip]
             let values = params![
-                tenant, attempt.conversation, attempt.at, attempt.reason, attempt.method, attempt.verdict, findings,
-                attempt.usd, attempt.tokens_before, attempt.tokens_after, text, summary,
+                tenant,
+                attempt.conversation,
+                attempt.at,
+                attempt.reason,
+                attempt.method,
+                attempt.verdict,
+                findings,
+                attempt.usd,
+                attempt.tokens_before,
+                attempt.tokens_after,
+                text,
+                summary,
             ];
             self.database.outdate_stamps();
             db.execute(insert, values).map(drop)

@@ -12,7 +12,8 @@ pub struct ViewLimits {
     pub near: u64,
     /// Above this, the view is cut whatever it costs.
     pub full: u64,
-    /// How far above the limit the harness would compact by itself, if that is known.
+    /// How far above the limit the harness would compact by itself, or `u64::MAX` if that is not
+    /// known. It reduces the room kept above `full`, but not that between `near` and `full`.
     pub slack: u64,
 }
 

@@ -39,9 +39,9 @@ pub(crate) fn strike(draft: &mut Draft, steering: &Steering) -> bool {
             .chapters
             .iter_mut()
             .map(|chapter| &mut chapter.sections);
-        chapters
-            .chain(&mut checkpoint.sections)
-            .for_each(from_sections);
+        for sections in chapters.chain(&mut checkpoint.sections) {
+            from_sections(sections);
+        }
         from_text(&mut checkpoint.text);
         // The provider's own summary cannot be changed.
         checkpoint.native = None;

@@ -93,7 +93,8 @@ fn confirm(search: &Search, ends: &[(usize, HistoryKeys)], step: &KnownStep) -> 
         .iter()
         .rfind(|(_, end)| is_anchored_at(step, search.history, end));
     let loose = || ends.iter().rfind(|(_, end)| end.loose == step.loose);
-    let (index, _) = (anchored.filter(|(_, end)| state.shares_newest_output(search.history, *end)))
+    let (index, _) = anchored
+        .filter(|(_, end)| state.shares_newest_output(search.history, *end))
         .or_else(|| {
             loose().filter(|(_, end)| state.was_on_another_route(&search.request.route, *end))
         })?;

@@ -22,7 +22,7 @@ pub struct Schedule<C> {
     most_bytes: usize,
 }
 
-/// The maps are in the order of arrival.
+/// The maps are queues in the order of arrival, so that the oldest request is the first to go.
 struct Slots<C> {
     all: LinkedHashMap<Key, Slot<C>>,
     /// The size of each body that is in memory.

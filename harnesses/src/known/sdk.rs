@@ -42,9 +42,11 @@ fn prepare(setup: &mut LaunchBuilder) -> anyhow::Result<()> {
             .find(|name| environment.get(name).is_none() && assigns(&dotenv, name))
         {
             Some(name) => setup.cannot_route(name, "the file .env sets it; export it instead"),
-            None => variables
-                .iter()
-                .for_each(|name| setup.route_variable(name, default)),
+            None => {
+                for name in variables {
+                    setup.route_variable(name, default);
+                }
+            }
         }
     }
     if !setup.proxy.is_standing() && policy::cached(environment).is_some() {

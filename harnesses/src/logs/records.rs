@@ -276,9 +276,15 @@ fn tidy(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(tidy);
+            for field in fields.values_mut() {
+                tidy(field);
+            }
         }
-        Value::Array(elements) => elements.iter_mut().for_each(tidy),
+        Value::Array(elements) => {
+            for element in elements {
+                tidy(element);
+            }
+        }
         Value::Number(number) => {
             if let Some(whole) = number
                 .as_f64()

@@ -54,9 +54,9 @@ fn read_message(message: Node) -> Message {
         .unwrap_or_default();
     if expires(message) {
         // The API refuses a cache marker there.
-        parts
-            .iter_mut()
-            .for_each(|part| part.marker_site = MarkerSite::None);
+        for part in &mut parts {
+            part.marker_site = MarkerSite::None;
+        }
     }
     if let Some(settings) = message.get("output_config") {
         parts.push(Part::whole(Kind::State, settings));

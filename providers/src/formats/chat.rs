@@ -79,11 +79,12 @@ fn read_reply(chunk: Node, reply: &mut Reply) {
         .and_then(|choices| choices.elements().next());
     if let Some(message) = choice.and_then(|choice| choice.get("delta").or(choice.get("message"))) {
         reply.think(&reasoning(message).and_then(Node::text).unwrap_or_default());
-        message
-            .get("content")
-            .into_iter()
-            .for_each(|content| read_said(content, reply));
-        calls(message).for_each(|call| reply.call(function(call).get("arguments")));
+        if let Some(content) = message.get("content") {
+            read_said(content, reply);
+        }
+        for call in calls(message) {
+            reply.call(function(call).get("arguments"));
+        }
         // A model that searches by itself says so only by citing pages.
         let mut notes = message
             .get("annotations")
@@ -149,9 +150,11 @@ fn read_said(content: Node, reply: &mut Reply) {
                 reply.say(&part.text().unwrap_or_else(|| part.word("text")))
             }
             "refusal" => reply.end(Stop::Refusal),
-            _ => part
-                .strings()
-                .for_each(|text| reply.think(&text.text_or_raw())),
+            _ => {
+                for text in part.strings() {
+                    reply.think(&text.text_or_raw());
+                }
+            }
         }
     }
 }

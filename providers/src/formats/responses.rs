@@ -68,7 +68,8 @@ fn read_message(item: Node) -> Message {
             } else {
                 Part::whole(Kind::Unknown, item)
             };
-            (output.hash, output.weight) = (whole.hash, whole.weight);
+            output.hash = whole.hash;
+            output.weight = whole.weight;
             one(Role::User, output)
         }
         kind if call_id.is_some() => {
@@ -106,20 +107,20 @@ fn read_reply(event: Node, reply: &mut Reply) {
         "response.output_item.added" if event.path(&["item", "call_id"]).is_some() => {
             reply.call(None)
         }
-        "response.output_item.done" => event
-            .get("item")
-            .into_iter()
-            .for_each(|item| read_streamed_item(item, reply)),
+        "response.output_item.done" => {
+            if let Some(item) = event.get("item") {
+                read_streamed_item(item, reply);
+            }
+        }
         "codex.rate_limits" => read_rate_limits(event, reply),
         "response.refusal.delta" => reply.end(Stop::Refusal),
         "response.created" | "response.in_progress" | "response.queued" | "keepalive" => {
             reply.is_prelude = true
         }
         "response.completed" | "response.incomplete" | "response.failed" | "response.done" => {
-            event
-                .get("response")
-                .into_iter()
-                .for_each(|response| read_response(response, reply));
+            if let Some(response) = event.get("response") {
+                read_response(response, reply);
+            }
         }
         "error" if event.get("error").is_none() => reply.fail(event),
         "" => read_response(event, reply),
@@ -177,10 +178,9 @@ fn read_response(response: Node, reply: &mut Reply) {
     let output = response.get("output");
     // A stream has already given its output piece by piece.
     if reply.fees.is_empty() {
-        output
-            .into_iter()
-            .flat_map(Node::elements)
-            .for_each(|item| reply.fees.read_item(item));
+        for item in output.into_iter().flat_map(Node::elements) {
+            reply.fees.read_item(item);
+        }
     }
     let unread = if reply.text.is_empty() && !reply.called {
         output
@@ -200,10 +200,9 @@ fn read_response(response: Node, reply: &mut Reply) {
             }
         }
     }
-    response
-        .get("usage")
-        .into_iter()
-        .for_each(|usage| reply.count(Api::Responses, usage, None));
+    if let Some(usage) = response.get("usage") {
+        reply.count(Api::Responses, usage, None);
+    }
     if ["queued", "in_progress"].contains(&&*response.word("status")) {
         reply.fees.raise(crate::Fee::Unshown, 1);
     }

@@ -222,9 +222,12 @@ fn merged(api: Api, group: &[&Written], with_fields: bool) -> Vec<u8> {
         ]
         .concat()
     } else {
-        let parts = |content: &Node| match content.is_string() {
-            true => [br#"{"type":"text","text":"#, content.raw(), b"}"].concat(),
-            false => inner(content),
+        let parts = |content: &Node| {
+            if content.is_string() {
+                [br#"{"type":"text","text":"#, content.raw(), b"}"].concat()
+            } else {
+                inner(content)
+            }
         };
         let parts: Vec<_> = contents
             .iter()

@@ -330,9 +330,9 @@ impl<'a> Rewrite<'a> {
                     placed.first_item,
                     &mut patches,
                 );
-                patches[start..]
-                    .iter_mut()
-                    .for_each(|(patched, _)| *patched = shift(patched, span.start));
+                for (patched, _) in &mut patches[start..] {
+                    *patched = shift(patched, span.start);
+                }
             }
         }
         remove_elements(&prompt.body, &removed, &mut patches);
@@ -369,9 +369,9 @@ impl<'a> Rewrite<'a> {
             let are_neighbours = |(one, _): &(Span, bool), (next, _): &(Span, bool)| {
                 source[one.end..next.start].trim_ascii() == b","
             };
-            blocks
-                .chunk_by(are_neighbours)
-                .for_each(|array| remove_elements(source, array, patches));
+            for array in blocks.chunk_by(are_neighbours) {
+                remove_elements(source, array, patches);
+            }
         }
         for (offset, part) in parts.iter().enumerate() {
             let lengthen = first_item + offset < self.extras.lengthen_before;

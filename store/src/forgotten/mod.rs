@@ -112,9 +112,9 @@ impl Forgotten {
                     error: None,
                     ..Call::clone(call)
                 };
-                call.cache_break
-                    .iter_mut()
-                    .for_each(|found| found.diff.clear());
+                if let Some(found) = &mut call.cache_break {
+                    found.diff.clear();
+                }
                 Some(self.clean_record(Record::Call(call.into(), None)))
             }
             _ => None,
@@ -138,9 +138,9 @@ impl Forgotten {
                     .collect()
             }
         };
-        texts
-            .into_iter()
-            .for_each(|text| *text = self.clean_text(text));
+        for text in texts {
+            *text = self.clean_text(text);
+        }
         record
     }
 }

@@ -59,9 +59,9 @@ impl Excerpt {
         let frame = [self.opening.clone(), ENDING.to_vec()];
         let [opening, ending] = frame.each_ref().map(|part| xxh3_64(part));
         if self.requests.is_empty() {
-            frame
-                .into_iter()
-                .for_each(|part| _ = self.add(xxh3_64(&part), PieceKind::Frame, part));
+            for part in frame {
+                self.add(xxh3_64(&part), PieceKind::Frame, part);
+            }
         }
         let messages = history.levels.iter().rev().flatten().copied();
         let root = self.add_list([opening].into_iter().chain(messages).chain([ending]));

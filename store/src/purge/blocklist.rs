@@ -93,7 +93,9 @@ impl Tenant {
     fn block(&self, db: &mut Db, facts: impl Iterator<Item = String>) -> Result<()> {
         let ending = "ON CONFLICT (tenant, key) DO UPDATE SET version = 1";
         let mut upsert = Insert::new("facts (tenant, key, value, version)", ending);
-        facts.for_each(|fact| upsert.add(params![self.name(), fact, *"", 1]));
+        for fact in facts {
+            upsert.add(params![self.name(), fact, *"", 1]);
+        }
         db.insert(&[upsert])?;
         self.next_generation(db).map(drop)
     }

@@ -15,11 +15,10 @@ const EXCERPT_LEAD: usize = 50;
 const MOST_MATCHES: usize = 2000;
 
 /// The words that make a question of what is looked for.
-#[rustfmt::skip]
 const FILLERS: [&str; 37] = [
-    "a", "about", "ago", "an", "and", "are", "at", "be", "did", "do", "does", "for", "had", "has", "have", "how", "i",
-    "in", "is", "it", "of", "on", "our", "s", "that", "the", "this", "to", "was", "we", "were", "what", "when", "which",
-    "who", "with", "you",
+    "a", "about", "ago", "an", "and", "are", "at", "be", "did", "do", "does", "for", "had", "has",
+    "have", "how", "i", "in", "is", "it", "of", "on", "our", "s", "that", "the", "this", "to",
+    "was", "we", "were", "what", "when", "which", "who", "with", "you",
 ];
 
 /// A term that marks the dialogue of one conversation, or its calls and outputs. No text gives a term with `ß`.

@@ -145,19 +145,17 @@ fn names(history: &History, steps: Range<usize>) -> Option<String> {
         let changed = calls
             .filter(|call| call.action == Action::Edit)
             .flat_map(|call| &call.files);
-        changed
-            .filter_map(|path| path.rsplit('/').next())
-            .for_each(&mut count);
+        for name in changed.filter_map(|path| path.rsplit('/').next()) {
+            count(name);
+        }
         let is_said = |&item: &usize| {
             history.items[item].part.kind == Kind::Assistant || history.is_request(item)
         };
         for item in step.items.clone().filter(is_said) {
-            history.items[item]
-                .text()
-                .split('`')
-                .skip(1)
-                .step_by(2)
-                .for_each(&mut count);
+            let text = history.items[item].text();
+            for quoted in text.split('`').skip(1).step_by(2) {
+                count(quoted);
+            }
         }
     }
     let mut names = Vec::from_iter(counts);

@@ -8,10 +8,26 @@ use super::dialogue::{DialogueQuote, SearchedDialogue};
 use crate::vocabulary::{is_filler, stem};
 
 /// Words that turn against something. The `t` is that of "don't".
-#[rustfmt::skip]
 const OBJECTIONS: [&str; 19] = [
-    "no", "not", "t", "never", "stop", "instead", "actually", "anymore", "cancel", "forget", "ignore", "disregard",
-    "scratch", "undo", "revert", "wait", "changed", "correction", "rather",
+    "no",
+    "not",
+    "t",
+    "never",
+    "stop",
+    "instead",
+    "actually",
+    "anymore",
+    "cancel",
+    "forget",
+    "ignore",
+    "disregard",
+    "scratch",
+    "undo",
+    "revert",
+    "wait",
+    "changed",
+    "correction",
+    "rather",
 ];
 /// Words that take something back, perhaps without naming it.
 const RETRACTIONS: [&str; 5] = ["revok", "withdraw", "withdrawn", "rescind", "retract"];

@@ -15,10 +15,27 @@ const MOST_PHRASES: usize = 3;
 const BRIEF_WORDS: usize = 10;
 const QUESTION_MARKS: [char; 4] = ['?', '？', '؟', '¿'];
 const REMEMBERING: [&str; 3] = ["remind", "remember", "recall"];
-#[rustfmt::skip]
 const OF_THE_PAST: [&str; 20] = [
-    "did", "was", "were", "had", "earlier", "ago", "yesterday", "previously", "originally", "said", "told", "wrote",
-    "made", "gave", "found", "ran", "chose", "built", "got", "kept",
+    "did",
+    "was",
+    "were",
+    "had",
+    "earlier",
+    "ago",
+    "yesterday",
+    "previously",
+    "originally",
+    "said",
+    "told",
+    "wrote",
+    "made",
+    "gave",
+    "found",
+    "ran",
+    "chose",
+    "built",
+    "got",
+    "kept",
 ];
 
 /// The more plainly a message asks about the past, the weaker a match may be.

@@ -85,8 +85,9 @@ impl EffectiveVariables {
             let value = value
                 .as_str()
                 .map_or_else(|| value.to_string(), str::to_owned);
-            self.users_own
-                .extend(is_users_own.then(|| (name.clone(), value.clone())));
+            if is_users_own {
+                self.users_own.insert(name.clone(), value.clone());
+            }
             self.values.insert(name.clone(), value);
             match &fixed_because {
                 Some(why) => self.fixed.insert(name.clone(), why.clone()),

@@ -342,7 +342,9 @@ impl GeminiReader {
                 .id
                 .clone()
                 .unwrap_or_else(|| format!("call-{}", self.calls));
-            self.unnamed.extend(call.id.is_none().then(|| id.clone()));
+            if call.id.is_none() {
+                self.unnamed.push_back(id.clone());
+            }
             results.extend(result(&call).map(|result| (id.clone(), call.timestamp, result)));
             reply.calls.push(ToolCall {
                 id,
