@@ -110,7 +110,8 @@ fn stored(tenant: &Tenant, id: CallId) -> Result<Option<(Call, Prompt)>> {
 fn goes_on(earlier: &History, later: &History) -> bool {
     let summary = |history: &History| harness_summary(history).map(|summary| summary.id);
     let shared = later.steps.len().saturating_sub(2);
-    let is_rewind = || earlier.steps[shared].keys.print == later.steps[shared].keys.print;
+    let is_rewind =
+        || earlier.steps[shared].keys.fingerprint == later.steps[shared].keys.fingerprint;
     summary(earlier) == summary(later) && (later.steps.len() >= earlier.steps.len() || is_rewind())
 }
 
@@ -139,7 +140,7 @@ pub(crate) fn closing_among(
     };
     let history = History::new(&prompt);
     let step_before = history.steps.iter().nth_back(1);
-    let follows = step_before.is_some_and(|step| step.keys.print == last.keys().print);
+    let follows = step_before.is_some_and(|step| step.keys.fingerprint == last.keys().fingerprint);
     Ok(follows.then_some((asking.call, prompt)))
 }
 

@@ -51,7 +51,7 @@ pub use voice::Voice;
 /// Unix time, or a duration, in seconds.
 pub type Seconds = f64;
 
-/// Order-dependent mixing of hashes. Stored prints depend on it, so it must never change.
+/// Order-dependent mixing of hashes. Stored fingerprints depend on it, so it must never change.
 #[inline]
 pub fn mix(chain: u64, next: u64) -> u64 {
     xxhash_rust::xxh3::xxh3_64_with_seed(&next.to_le_bytes(), chain)

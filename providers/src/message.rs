@@ -274,7 +274,7 @@ impl Part {
     pub(crate) fn call(block: Node, id: Option<Node>, name: &str, arguments: Option<Node>) -> Part {
         let text = arguments.map(Node::text_or_raw).unwrap_or_default();
         let spelled = Node::root(text.as_bytes());
-        let print = if spelled.is_object() {
+        let fingerprint = if spelled.is_object() {
             spelled.canonical_hash(&[])
         } else {
             hash(text.as_bytes())
@@ -290,7 +290,7 @@ impl Part {
         Part::new(
             Kind::Call(call),
             block,
-            mix(hash(name), print),
+            mix(hash(name), fingerprint),
             name.len() + text.len(),
             texts,
         )
@@ -318,7 +318,7 @@ impl Part {
     /// `data` is base64 or a data URL. An image given by address has none, and is never edited.
     pub(crate) fn image(block: Node, data: Option<Node>, nested: bool) -> Part {
         let data = data.filter(|data| !data.raw().starts_with(b"\"http"));
-        let print = data.unwrap_or(block).canonical_hash(&MARKER_KEYS);
+        let fingerprint = data.unwrap_or(block).canonical_hash(&MARKER_KEYS);
         let texts = data
             .map(|value| TextSpan::new(block, value))
             .into_iter()
@@ -328,10 +328,16 @@ impl Part {
             .and_then(Node::text);
         let core_hash = url
             .and_then(|url| url.split_once(',').map(|(_, encoded)| hash(encoded)))
-            .unwrap_or(print);
+            .unwrap_or(fingerprint);
         Part {
             core_hash,
-            ..Part::new(Kind::Image { nested }, block, print, IMAGE_BYTES, texts)
+            ..Part::new(
+                Kind::Image { nested },
+                block,
+                fingerprint,
+                IMAGE_BYTES,
+                texts,
+            )
         }
     }
 

@@ -29,7 +29,7 @@ pub struct Conversation {
     pub run: Option<String>,
     /// A one-off request with no tools, such as a title call. False once a request extends it.
     pub side: bool,
-    /// The print of the newest step.
+    /// The fingerprint of the newest step.
     pub head: u64,
     pub started_at: Seconds,
     pub active_at: Seconds,
@@ -81,7 +81,7 @@ pub struct Controls {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Compaction {
-    /// The print of the last step that was compacted. `None` where that is in doubt.
+    /// The fingerprint of the last step that was compacted. `None` where that is in doubt.
     pub step: Option<u64>,
     /// Hashes of some phrases of the model's summary. `None` until the model has answered.
     pub phrases: Option<Vec<u32>>,
@@ -91,7 +91,7 @@ pub struct Compaction {
     pub summary: Option<u64>,
 }
 
-/// A step and the one that it follows, by their prints. A harness's own compaction does not break the chain.
+/// A step and the one that it follows, by their fingerprints. A harness's own compaction does not break the chain.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Link {
     pub step: u64,
@@ -102,8 +102,8 @@ pub struct Link {
 /// One request's place in the tree of histories.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
-    /// The key: a hash of the history up to here.
-    pub print: u64,
+    /// The key: a hash of the history up to here. Its column is called `print`.
+    pub fingerprint: u64,
     /// The same without call ids and outputs. Not unique.
     pub loose: u64,
     /// A hash of the newest call ids alone. Not unique.
@@ -140,7 +140,7 @@ pub struct Commit {
     pub files: Vec<NamedFile>,
     /// The view that the planner started from. A stored step with another view wins over this commit.
     pub expected: Option<ViewId>,
-    /// The planner knew of no step with this print, so any stored one wins, even one without edits.
+    /// The planner knew of no step with this fingerprint, so any stored one wins, even one without edits.
     pub is_first: bool,
 }
 

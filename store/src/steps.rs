@@ -8,14 +8,14 @@ use crate::packing::{pack_state, unpack};
 use crate::sql::{Db, Insert, Intent, Row};
 use crate::{Commit, ConversationId, Result, Revision, Step, Tenant, ViewId};
 
-/// Selects what [`step`] reads. A test of the print must follow.
+/// Selects what [`step`] reads. A test of the fingerprint must follow.
 const SELECT_STEPS: &str =
     "SELECT print, loose, anchor, conversation, view, at, state, packed_state FROM steps
                             WHERE tenant = $1 AND print";
 
 fn step(row: &mut Row) -> Result<Step> {
     Ok(Step {
-        print: row.take()?,
+        fingerprint: row.take()?,
         loose: row.take()?,
         anchor: row.take()?,
         conversation: row.take()?,
@@ -28,7 +28,7 @@ fn step(row: &mut Row) -> Result<Step> {
     })
 }
 
-/// For steps that differ in their prints. One that is stored with another view stays as it is.
+/// For steps that differ in their fingerprints. One that is stored with another view stays as it is.
 pub(crate) fn upsert(tenant: &str, steps: &[&Step]) -> Insert {
     let into = "steps (tenant, print, loose, anchor, conversation, view, at, state, packed_state)";
     let ending = "ON CONFLICT (tenant, print) DO UPDATE SET conversation = excluded.conversation, at = excluded.at,
@@ -36,7 +36,7 @@ pub(crate) fn upsert(tenant: &str, steps: &[&Step]) -> Insert {
                   WHERE steps.view IS NOT DISTINCT FROM excluded.view";
     let mut upsert = Insert::new(into, ending);
     for Step {
-        print,
+        fingerprint,
         loose,
         anchor,
         conversation,
@@ -47,7 +47,7 @@ pub(crate) fn upsert(tenant: &str, steps: &[&Step]) -> Insert {
     {
         upsert.add(params![
             tenant,
-            print,
+            fingerprint,
             loose,
             anchor,
             conversation,
@@ -74,7 +74,7 @@ fn put(
                   DO UPDATE SET conversation = $5, view = $6, at = $7, state = '', packed_state = $8
                   WHERE steps.view IS NOT DISTINCT FROM $9 AND $10 = 0";
     let Step {
-        print,
+        fingerprint,
         loose,
         anchor,
         conversation,
@@ -85,7 +85,7 @@ fn put(
     let state = pack_state(state.as_bytes());
     let values = params![
         tenant,
-        print,
+        fingerprint,
         loose,
         anchor,
         conversation,
@@ -99,13 +99,13 @@ fn put(
 }
 
 impl Tenant {
-    /// The steps with these prints.
-    pub fn steps(&self, prints: &[u64]) -> Result<Vec<Step>> {
+    /// The steps with these fingerprints.
+    pub fn steps(&self, fingerprints: &[u64]) -> Result<Vec<Step>> {
         let select = format!("{SELECT_STEPS} {}", self.dialect().in_list("$2"));
-        self.read_urgently(|db| db.rows(&select, params![self.name(), prints], step))
+        self.read_urgently(|db| db.rows(&select, params![self.name(), fingerprints], step))
     }
 
-    /// The newest few steps for each loose print or anchor.
+    /// The newest few steps for each loose key or anchor.
     pub fn similar_steps(&self, loose: &[u64], anchors: &[u64]) -> Result<Vec<Step>> {
         let newest_by = |key: &str, list: &str| {
             format!(
@@ -187,7 +187,7 @@ impl Tenant {
     pub fn add_step(
         &self,
         Step {
-            print,
+            fingerprint,
             loose,
             anchor,
             conversation,
@@ -207,7 +207,16 @@ impl Tenant {
         let state = pack_state(&self.last_forgotten()?.clean(state.as_bytes()));
         let added = self.database.write_alone(
             &insert,
-            params![tenant, print, loose, anchor, conversation, view, at, state],
+            params![
+                tenant,
+                fingerprint,
+                loose,
+                anchor,
+                conversation,
+                view,
+                at,
+                state
+            ],
         )?;
         Ok(added > 0)
     }
@@ -229,7 +238,7 @@ impl Tenant {
             if !put(db, tenant, &cleaned, commit.expected, commit.is_first)? {
                 return db.row(
                     &format!("{SELECT_STEPS} = $2"),
-                    params![tenant, commit.step.print],
+                    params![tenant, commit.step.fingerprint],
                     step,
                 );
             }

@@ -95,7 +95,7 @@ impl<'a> Batch<'a> {
                 Record::Notice(notice) => batch.notices.push(notice),
             }
         }
-        batch.steps.sort_by_key(|step| step.print);
+        batch.steps.sort_by_key(|step| step.fingerprint);
         Ok(batch)
     }
 
@@ -122,7 +122,7 @@ impl<'a> Batch<'a> {
         // No statement may hold a step twice.
         let mut steps: Vec<_> = self
             .steps
-            .chunk_by(|one, next| one.print != next.print)
+            .chunk_by(|one, next| one.fingerprint != next.fingerprint)
             .map(|steps| steps::upsert(tenant, steps))
             .collect();
         let last_steps = steps.pop().unwrap_or_else(|| steps::upsert(tenant, &[]));

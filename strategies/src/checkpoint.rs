@@ -290,7 +290,8 @@ pub struct NativeSummary {
 pub struct Seal {
     /// The summary covers the steps before this one.
     pub steps: usize,
-    print: u64,
+    #[serde(rename = "print")]
+    fingerprint: u64,
     loose: u64,
     outputs: Vec<u32>,
     /// One hash of all the images. `None` in the first two store formats, which list each image
@@ -307,7 +308,7 @@ impl Seal {
         let outputs = texts.map(|output| output.part.core_hash as u32).collect();
         Seal {
             steps,
-            print: keys.print,
+            fingerprint: keys.fingerprint,
             loose: keys.loose,
             outputs,
             images: Some(keys.returned.images),
@@ -330,7 +331,7 @@ impl Seal {
             [output.part.core_hash as u32, output.part.hash as u32].contains(hash)
                 || is_mask(&output.text())
         };
-        last.keys.print == self.print
+        last.keys.fingerprint == self.fingerprint
             || last.keys.loose == self.loose
                 && last.keys.outputs > 0
                 && self

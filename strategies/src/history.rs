@@ -21,7 +21,7 @@ const FIRST_TEXT_KEY: usize = 1 << 30;
 pub struct HistoryKeys {
     /// The fingerprint of all that was said, called and returned. Markers, thinking, system text
     /// and reminders play no part.
-    pub print: u64,
+    pub fingerprint: u64,
     /// A hash of the user's words after the opening, and of the calls without their ids. It
     /// survives a switch of API.
     pub loose: u64,
@@ -29,7 +29,7 @@ pub struct HistoryKeys {
     /// of older steps.
     pub anchor: Option<u64>,
     /// A hash of the outputs alone.
-    pub outputs_print: u64,
+    pub outputs_fingerprint: u64,
     pub(crate) returned: OutputHashes,
     /// How many steps and outputs lie before this point.
     pub steps: usize,
@@ -373,7 +373,8 @@ impl StepParser {
             }
             Kind::Assistant if part.hash != hash("") => self.say(part.hash),
             Kind::Call(call) => {
-                self.keys.print = mix(mix(self.keys.print, part.hash), call.id.unwrap_or(0));
+                self.keys.fingerprint =
+                    mix(mix(self.keys.fingerprint, part.hash), call.id.unwrap_or(0));
                 self.keys.loose = mix(self.keys.loose, part.hash);
                 let chain = if self.step_has_anchor {
                     self.keys.anchor.unwrap_or(0)
@@ -406,12 +407,12 @@ impl StepParser {
     }
 
     fn say(&mut self, text: u64) {
-        self.keys.print = mix(self.keys.print, text);
+        self.keys.fingerprint = mix(self.keys.fingerprint, text);
         self.keys.anchor = self.keys.anchor.map(|anchor| mix(anchor, text));
     }
 
     fn add_output(&mut self, history: &mut History, item: usize, call: Option<usize>) {
-        self.keys.print = mix(self.keys.print, history.items[item].part.hash);
+        self.keys.fingerprint = mix(self.keys.fingerprint, history.items[item].part.hash);
         self.note_returned(history.items[item].part);
         history.outputs.push(OutputPosition {
             item,
@@ -445,13 +446,13 @@ impl StepParser {
             texts
         };
         *chain = mix(*chain, part.core_hash);
-        self.keys.outputs_print = mix(self.keys.outputs_print, part.hash);
+        self.keys.outputs_fingerprint = mix(self.keys.outputs_fingerprint, part.hash);
     }
 
     fn note_end(&mut self, history: &mut History) {
         self.keys.steps = history.steps.len() + 1;
         self.keys.outputs = history.outputs.len();
-        if self.keys.print != history.ends.last().map_or(0, |end| end.print) {
+        if self.keys.fingerprint != history.ends.last().map_or(0, |end| end.fingerprint) {
             history.ends.push(self.keys);
         }
     }

@@ -29,7 +29,7 @@ pub fn count_harm(
     let keys = history.keys();
     let newest = history.newest().outputs.clone();
     let mut added = Harm::default();
-    if std::mem::replace(&mut meter.counted, keys.outputs_print) != keys.outputs_print {
+    if std::mem::replace(&mut meter.counted, keys.outputs_fingerprint) != keys.outputs_fingerprint {
         let since_cut = history.steps.len().checked_sub(meter.cut_at_step);
         let finder = ReworkFinder {
             context,

@@ -21,7 +21,8 @@ pub struct State {
     /// all, and of the last.
     pub steps: usize,
     pub outputs: usize,
-    pub(crate) outputs_print: u64,
+    #[serde(rename = "outputs_print")]
+    pub(crate) outputs_fingerprint: u64,
     pub(crate) returned: OutputHashes,
     pub(crate) last_output: u64,
     /// The newest call that the provider answered.
@@ -210,7 +211,7 @@ impl State {
         self.has_shrunk = false;
         self.steps = keys.steps;
         self.outputs = keys.outputs;
-        self.outputs_print = keys.outputs_print;
+        self.outputs_fingerprint = keys.outputs_fingerprint;
         self.last_output = keys
             .outputs
             .checked_sub(1)
@@ -235,8 +236,8 @@ impl State {
             .sent
             .as_ref()
             .is_some_and(|sent| sent.shape.route != hash(route));
-        let is_same =
-            self.outputs_print == end.outputs_print || self.returned.agrees_with(end.returned);
+        let is_same = self.outputs_fingerprint == end.outputs_fingerprint
+            || self.returned.agrees_with(end.returned);
         has_moved && end.outputs > 0 && is_same
     }
 

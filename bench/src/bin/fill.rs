@@ -219,11 +219,11 @@ impl Team {
                 });
             }
             self.add_call(call);
-            let (print, loose, anchor) =
+            let (fingerprint, loose, anchor) =
                 (self.rng.u64(..), self.rng.u64(..), Some(self.rng.u64(..)));
             let conversation = agent.conversation.id;
             self.waiting.push(Record::Step(Step {
-                print,
+                fingerprint,
                 loose,
                 anchor,
                 conversation,
@@ -231,7 +231,7 @@ impl Team {
                 at,
                 state: "{}".into(),
             }));
-            (agent.conversation.head, agent.conversation.active_at) = (print, at);
+            (agent.conversation.head, agent.conversation.active_at) = (fingerprint, at);
         }
         self.waiting.push(Record::Conversation(agent.conversation));
         self.conversations += 1;

@@ -183,13 +183,14 @@ pub(super) fn announce(incoming: Incoming, attempt: &mut Attempt) {
 pub(super) fn take_back(incoming: Incoming, sent: &Attempt, positions: &Positions) {
     let cx = incoming.cx;
     if sent.is_emergency {
-        cx.records.set_emergency_view(sent.position.print, None);
+        cx.records
+            .set_emergency_view(sent.position.fingerprint, None);
     }
     let is_ours =
         |step: Arc<KnownStep>| step.state.is_in_flight && step.view == sent.position.view_id;
     if !cx
         .steps()
-        .remembered(sent.position.print)
+        .remembered(sent.position.fingerprint)
         .is_some_and(is_ours)
     {
         return;
@@ -221,7 +222,7 @@ fn keep_emergency_view(cx: &TenantContext, attempt: &mut Attempt) {
         state: attempt.plan.state.clone(),
     };
     cx.records
-        .set_emergency_view(attempt.position.print, Some(emergency));
+        .set_emergency_view(attempt.position.fingerprint, Some(emergency));
 }
 
 /// A fork holds its parent's files too, so that they outlive the parent.

@@ -90,7 +90,8 @@ impl Planning<'_> {
         let emergency = if self.can_store || position.is_observed {
             None
         } else {
-            cx.records.emergency_view(&position.project.prints(history))
+            cx.records
+                .emergency_view(&position.project.fingerprints(history))
         };
         if let Some(emergency) = &emergency {
             inputs.orders.hold = None;

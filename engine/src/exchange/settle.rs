@@ -19,7 +19,7 @@ use crate::answer::Answer;
 use crate::context::{Incoming, TenantContext};
 use crate::host::Event;
 use crate::ledger::{self, Forwarded, raise_alarms};
-use crate::recognise::{OwnStep, Position, reply_print};
+use crate::recognise::{OwnStep, Position, reply_fingerprint};
 use crate::records::{Completion, EmergencyView, KnownStep, StepState};
 use crate::request::Request;
 use crate::upkeep::Held;
@@ -285,7 +285,7 @@ impl<'a> Settlement<'a> {
         };
         let mut step = KnownStep::clone(&head.step);
         let at = self.request.envelope.at;
-        if [position.print, position.state.parent].contains(&step.print)
+        if [position.fingerprint, position.state.parent].contains(&step.fingerprint)
             && let Some(interval) = step
                 .state
                 .planner
@@ -304,14 +304,14 @@ impl<'a> Settlement<'a> {
             };
             self.cx
                 .records
-                .set_emergency_view(position.print, Some(emergency));
+                .set_emergency_view(position.fingerprint, Some(emergency));
         }
         position.state.planner = state;
         position.state.is_in_flight = false;
         position.state.follows_hand_back = false;
         position.state.follows_compaction = false;
         // A copy of this request was refused, and has taken back the view that the model has now answered.
-        if let Some(step) = self.cx.steps().remembered(position.print)
+        if let Some(step) = self.cx.steps().remembered(position.fingerprint)
             && step.view != position.view_id
             && position.is_confirmed
             && step.state.planner.sent == self.positions.start.state.planner.sent
@@ -340,9 +340,9 @@ impl<'a> Settlement<'a> {
             state.calls = calls.to_owned();
         }
         let step = position.step(self.request, self.history);
-        let print = reply_print(reply_id);
+        let fingerprint = reply_fingerprint(reply_id);
         self.cx.steps().keep(KnownStep {
-            print,
+            fingerprint,
             loose: 0,
             anchor: None,
             state,

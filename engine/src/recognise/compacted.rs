@@ -74,7 +74,7 @@ pub(super) fn end_of_kept_turns(
     let mut matches = Vec::new();
     let sources = candidates
         .iter()
-        .flat_map(|it| last_steps(search, it).map(move |print| (it, print)));
+        .flat_map(|it| last_steps(search, it).map(move |fingerprint| (it, fingerprint)));
     for (snapshot, last) in sources.take_while(|_| !steps.is_empty()) {
         let Some(prompt) = prompt_at(search, last)? else {
             continue;
@@ -105,14 +105,14 @@ pub(super) fn end_of_kept_turns(
         }
     }
     Ok(
-        sole_best(matches, |known| known.step.print).map(|((step, _), known)| {
-            let print = search.history.steps[step].keys.print;
+        sole_best(matches, |known| known.step.fingerprint).map(|((step, _), known)| {
+            let fingerprint = search.history.steps[step].keys.fingerprint;
             StepMatch {
                 end: search
                     .history
                     .ends
                     .iter()
-                    .rposition(|end| end.print == print)
+                    .rposition(|end| end.fingerprint == fingerprint)
                     .unwrap_or(0),
                 ..known
             }
@@ -199,13 +199,13 @@ pub(super) fn flattened_step(search: &Search, snapshot: &Snapshot) -> Result<Opt
     let earlier = History::new(&prompt);
     let steps = steps_copied_to(&earlier, &texts.collect::<String>());
     let ends = &earlier.ends[..earlier.ends.partition_point(|end| end.steps <= steps)];
-    Ok(stored_step(search, &earlier, ends, snapshot)?.map(|known| known.step.print))
+    Ok(stored_step(search, &earlier, ends, snapshot)?.map(|known| known.step.fingerprint))
 }
 
-fn prompt_at(search: &Search, print: u64) -> Result<Option<Prompt>> {
+fn prompt_at(search: &Search, fingerprint: u64) -> Result<Option<Prompt>> {
     let cx = &search.cx;
     let prompt = &search.request.prompt;
-    let Some(known) = cx.steps().deepest(&[print])? else {
+    let Some(known) = cx.steps().deepest(&[fingerprint])? else {
         return Ok(None);
     };
     cx.conversations().last_prompt(
@@ -227,10 +227,10 @@ fn stored_step(
         snapshot.conversation.project.clone(),
     ];
     let projects = folders.map(|folder| Project::of(folder.as_deref()));
-    let prints = ends
+    let fingerprints = ends
         .iter()
-        .flat_map(|end| projects.map(|project| project.print(history, end)));
-    search.cx.steps().deepest(&Vec::from_iter(prints))
+        .flat_map(|end| projects.map(|project| project.fingerprint(history, end)));
+    search.cx.steps().deepest(&Vec::from_iter(fingerprints))
 }
 
 /// The first with the best evidence, unless another that is as good leads to another step.

@@ -10,15 +10,15 @@ use super::search::Search;
 use crate::records::StepMatch;
 
 /// The key of the step under which a reply's id is kept.
-pub fn reply_print(id: &str) -> u64 {
+pub fn reply_fingerprint(id: &str) -> u64 {
     mix(hash(id), 1)
 }
 
 pub(super) fn continue_delta(search: &Search, position: &mut Position) {
-    let reply = reply_print(&search.request.prompt.continues().unwrap_or_default());
-    position.print = mix(reply, position.print);
-    position.snapshot.conversation.head = position.print;
-    let Some(known) = search.deepest(&[reply, position.print], position) else {
+    let reply = reply_fingerprint(&search.request.prompt.continues().unwrap_or_default());
+    position.fingerprint = mix(reply, position.fingerprint);
+    position.snapshot.conversation.head = position.fingerprint;
+    let Some(known) = search.deepest(&[reply, position.fingerprint], position) else {
         return;
     };
     position.note_own_step(Some(&known));

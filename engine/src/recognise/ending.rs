@@ -29,10 +29,16 @@ fn early_ends<'a>(history: &'a History) -> &'a [HistoryKeys] {
 pub(super) fn with_ending(mut step: KnownStep, history: &History, project: Project) -> KnownStep {
     step.state.ending = None;
     if let ends @ [first, ..] = early_ends(history) {
-        let prints: Vec<u64> = ends.iter().map(|end| project.print(history, end)).collect();
-        let anchor = step.anchor.replace(first.anchor.unwrap_or(prints[0]));
+        let fingerprints: Vec<u64> = ends
+            .iter()
+            .map(|end| project.fingerprint(history, end))
+            .collect();
+        let anchor = step.anchor.replace(first.anchor.unwrap_or(fingerprints[0]));
         step.loose = first.loose;
-        step.state.ending = Some(Ending { prints, anchor });
+        step.state.ending = Some(Ending {
+            fingerprints,
+            anchor,
+        });
     }
     step
 }

@@ -5,12 +5,12 @@ use super::project::Project;
 use super::search::Search;
 use crate::records::StepMatch;
 
-/// The deepest step that the request extends word for word. Leaves the prints under which that was found.
+/// The deepest step that the request extends word for word. Leaves the fingerprints under which that was found.
 pub(super) fn deepest_in_project(
     search: &mut Search,
     position: &mut Position,
 ) -> Option<StepMatch> {
-    let mut found = search.deepest(&search.prints, position);
+    let mut found = search.deepest(&search.fingerprints, position);
     position.note_own_step(found.as_ref());
     found.take_if(|known| {
         search.folder.is_none() && !search.may_go_on(&known.snapshot.conversation, known.end)
@@ -28,14 +28,17 @@ pub(super) fn deepest_in_project(
     let mut others = Vec::from_iter(own.into_iter().chain([Project::UNKNOWN]));
     others.dedup();
     others.retain(|other| *other != position.project);
-    for prints in others.iter().map(|other| other.prints(search.history)) {
+    for fingerprints in others
+        .iter()
+        .map(|other| other.fingerprints(search.history))
+    {
         let from = found.as_ref().map_or(0, |known| known.end + 1);
-        let deeper = deepest_from(search, from, &prints, position);
+        let deeper = deepest_from(search, from, &fingerprints, position);
         if let Some(deeper) =
             deeper.filter(|known| search.may_go_on(&known.snapshot.conversation, known.end))
         {
             found = Some(deeper);
-            search.prints = prints;
+            search.fingerprints = fingerprints;
         }
     }
     found
@@ -44,10 +47,10 @@ pub(super) fn deepest_in_project(
 fn deepest_from(
     search: &Search,
     from: usize,
-    prints: &[u64],
+    fingerprints: &[u64],
     position: &mut Position,
 ) -> Option<StepMatch> {
-    let known = search.deepest(&prints[from..], position)?;
+    let known = search.deepest(&fingerprints[from..], position)?;
     Some(StepMatch {
         end: from + known.end,
         ..known

@@ -19,7 +19,7 @@ pub(super) fn inherit(
 ) {
     let step = &known.step;
     take_step(search, position, known);
-    // An equal print stands for an equal first message, which need not be read again.
+    // An equal fingerprint stands for an equal first message, which need not be read again.
     if is_rewritten {
         position.state.opening = opening(search.history);
     }
@@ -51,13 +51,13 @@ pub(super) fn inherit(
         position.state.charged_usd = None;
     }
     if is_summed_up {
-        position.follow_summary(Some(step.print));
+        position.follow_summary(Some(step.fingerprint));
     } else if has_shrunk && position.id() == step.conversation {
         // A client that slides a window drops a few steps on purpose.
         let has_halved = 2 * search.history.steps.len() <= step.state.planner.steps;
         let is_compacted = has_halved || position.snapshot.controls.harness_compacting;
         if is_compacted {
-            position.follow_summary(Some(step.print));
+            position.follow_summary(Some(step.fingerprint));
         } else {
             position.drop_pins();
         }
@@ -84,9 +84,9 @@ fn take_step(search: &Search, position: &mut Position, StepMatch { step, .. }: &
     position.view_id = if is_stored { step.view } else { None };
     position.state = step.state.clone();
     position.has_past = true;
-    position.extends = Some(step.print);
-    if step.print != position.print {
-        position.state.parent = step.print;
+    position.extends = Some(step.fingerprint);
+    if step.fingerprint != position.fingerprint {
+        position.state.parent = step.fingerprint;
     }
 }
 

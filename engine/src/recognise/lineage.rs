@@ -23,7 +23,7 @@ pub(super) fn join(
     is_other_task: bool,
 ) {
     let found = &known.snapshot;
-    let is_own_step = search.prints.last() == Some(&known.step.print);
+    let is_own_step = search.fingerprints.last() == Some(&known.step.fingerprint);
     let is_other_caller = search.is_other_caller(&found.conversation);
     let has_no_ids = search.request.envelope.caller.session.is_none() && position.is_confirmed;
     // Without ids, only the shape of the tree tells a fork. A request for a summary of the older steps is none.
@@ -38,11 +38,11 @@ pub(super) fn join(
     };
     let follows_summary = is_rewritten && search.summary.is_some() && position.has_shrunk();
     let parts = is_off_line && !is_own_step && !replaces_head(search, known)
-        || follows_summary && has_no_ids && found.conversation.head != known.step.print;
+        || follows_summary && has_no_ids && found.conversation.head != known.step.fingerprint;
     if let Some(own) = own {
         let its = &own.conversation;
         let is_main = own.conversation.agent.is_none();
-        let has_gone_on_unseen = its.head != known.step.print && search.leads_here(its);
+        let has_gone_on_unseen = its.head != known.step.fingerprint && search.leads_here(its);
         let lacks_notes =
             its.parent == Some(found.conversation.id) && own.steering.all().is_empty();
         position.snapshot = own;
@@ -86,10 +86,10 @@ pub(super) fn is_another_start(
             || search.is_same_caller(conversation)
             || search
                 .own_session(position)
-                .is_some_and(|own| own.conversation.head == known.step.print)
+                .is_some_and(|own| own.conversation.head == known.step.fingerprint)
     };
     let is_left =
-        conversation.head != known.step.print || has_other_ids && caller.session.is_some();
+        conversation.head != known.step.fingerprint || has_other_ids && caller.session.is_some();
     // Notes must not go to whoever opens alike on another day.
     let is_late = search.request.envelope.at - known.step.at > LATEST_RETRY
         && search.history.steps.len() == 1;
@@ -126,9 +126,9 @@ fn of_earlier_step(search: &Search, known: &StepMatch) -> Option<Snapshot> {
     let earlier = search
         .cx
         .steps()
-        .deepest(&search.prints[..known.end])
+        .deepest(&search.fingerprints[..known.end])
         .ok()??;
-    (earlier.snapshot.conversation.head == earlier.step.print).then_some(earlier.snapshot)
+    (earlier.snapshot.conversation.head == earlier.step.fingerprint).then_some(earlier.snapshot)
 }
 
 /// The request takes the place of its conversation's newest step, as when the user rewords a message.
@@ -139,7 +139,7 @@ fn replaces_head(search: &Search, known: &StepMatch) -> bool {
         .head(&known.snapshot.conversation)
         .ok()
         .flatten();
-    head.is_none_or(|head| head.step.state.parent == known.step.print)
+    head.is_none_or(|head| head.step.state.parent == known.step.fingerprint)
 }
 
 pub(super) fn fork(

@@ -21,7 +21,7 @@ mod search;
 use longhaul_strategies::{harness_summary, working_directory};
 use std::cell::OnceCell;
 
-pub use deltas::reply_print;
+pub use deltas::reply_fingerprint;
 pub use position::{OwnStep, Position};
 pub use project::Project;
 
@@ -44,13 +44,13 @@ pub fn recognise(
 ) -> Position {
     let folder = working_directory(history).or_else(|| request.envelope.caller.folder.clone());
     let mut position = Position::new(cx, request, history, Project::of(folder.as_deref()));
-    let prints = position.project.prints(history);
+    let fingerprints = position.project.fingerprints(history);
     let summary = harness_summary(history);
     let mut search = Search {
         cx,
         request,
         history,
-        prints,
+        fingerprints,
         folder,
         summary,
         own_session: OnceCell::new(),

@@ -72,5 +72,5 @@ pub(super) fn twin_in_run(search: &Search, known: &StepMatch) -> Option<Snapshot
         .ok()?;
     recent
         .into_iter()
-        .find(|it| it.conversation.run == *run && it.conversation.head == known.step.print)
+        .find(|it| it.conversation.run == *run && it.conversation.head == known.step.fingerprint)
 }

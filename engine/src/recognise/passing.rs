@@ -26,7 +26,7 @@ pub(super) fn before_passing_message(
     }
     let known = position.ask(|| ending_at(search, end))?;
     // From here on it counts as the step at that end.
-    search.prints[end] = known.step.print;
+    search.fingerprints[end] = known.step.fingerprint;
     Some(known)
 }
 
@@ -38,7 +38,7 @@ fn ending_at(search: &Search, end: usize) -> Result<Option<StepMatch>> {
         .rev()
         .take_while(|&at| ends[at].steps == ends[end].steps);
     let anchors: Vec<u64> = of_step
-        .map(|at| ends[at].anchor.unwrap_or(search.prints[at]))
+        .map(|at| ends[at].anchor.unwrap_or(search.fingerprints[at]))
         .collect();
     let mut found = Vec::new();
     for step in cx.steps().similar(&[], &anchors)? {
@@ -46,7 +46,7 @@ fn ending_at(search: &Search, end: usize) -> Result<Option<StepMatch>> {
             .state
             .ending
             .as_ref()
-            .is_some_and(|ending| ending.prints.contains(&search.prints[end]))
+            .is_some_and(|ending| ending.fingerprints.contains(&search.fingerprints[end]))
             && let Some(snapshot) = cx.conversations().snapshot(step.conversation)?
             && search.may_go_on(&snapshot.conversation, end)
         {
@@ -66,7 +66,7 @@ fn ending_at(search: &Search, end: usize) -> Result<Option<StepMatch>> {
         let conversation = &known.snapshot.conversation;
         (
             !search.is_other_caller(conversation),
-            conversation.head == known.step.print,
+            conversation.head == known.step.fingerprint,
             known.step.at.to_bits(),
         )
     };

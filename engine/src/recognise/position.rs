@@ -16,9 +16,9 @@ use crate::request::Request;
 #[derive(Clone)]
 pub struct Position {
     /// The fingerprint of this request's history, which is the key of its own step.
-    pub print: u64,
+    pub fingerprint: u64,
     pub project: Project,
-    /// The print of the known step that it extends, repeats, or is a flattened copy of.
+    /// The fingerprint of the known step that it extends, repeats, or is a flattened copy of.
     pub extends: Option<u64>,
     /// It is the first request after the harness's own compaction.
     pub follows_summary: bool,
@@ -27,7 +27,7 @@ pub struct Position {
     /// `None` for a view that is not stored as it is, for this conversation.
     pub view_id: Option<ViewId>,
     pub own_step: OwnStep,
-    /// No request had this print before.
+    /// No request had this fingerprint before.
     pub is_new: bool,
     /// What the step before has left, or a default.
     pub state: StepState,
@@ -45,7 +45,7 @@ pub struct Position {
     pub epoch: u64,
 }
 
-/// What is kept under a request's own print.
+/// What is kept under a request's own fingerprint.
 #[derive(Clone, Copy, PartialEq)]
 pub enum OwnStep {
     Absent,
@@ -60,7 +60,7 @@ impl Position {
         history: &History,
         project: Project,
     ) -> Position {
-        let print = project.print(history, &history.keys());
+        let fingerprint = project.fingerprint(history, &history.keys());
         let caller = &request.envelope.caller;
         let at = request.envelope.at;
         let conversation = Conversation {
@@ -73,12 +73,12 @@ impl Position {
             agent: caller.agent.clone(),
             run: None,
             side: !history.has_tools() && !request.prompt.is_delta,
-            head: print,
+            head: fingerprint,
             started_at: at,
             active_at: at,
         };
         Position {
-            print,
+            fingerprint,
             project,
             extends: None,
             follows_summary: false,
@@ -152,7 +152,7 @@ impl Position {
     pub fn conversation_after(&self, request: &Request, purpose: Purpose) -> Conversation {
         let before = &self.snapshot.conversation;
         let head = if purpose == Purpose::Step && !self.is_stale_repeat {
-            self.print
+            self.fingerprint
         } else {
             before.head
         };
@@ -167,7 +167,7 @@ impl Position {
 
     pub fn link(&self) -> Link {
         Link {
-            step: self.print,
+            step: self.fingerprint,
             parent: (self.state.parent != 0).then_some(self.state.parent),
         }
     }
@@ -176,7 +176,7 @@ impl Position {
     pub fn step(&self, request: &Request, history: &History) -> KnownStep {
         let HistoryKeys { loose, anchor, .. } = history.keys();
         let step = KnownStep {
-            print: self.print,
+            fingerprint: self.fingerprint,
             loose,
             anchor,
             conversation: self.id(),
@@ -203,7 +203,7 @@ impl Position {
             .ends
             .iter()
             .nth_back(1)
-            .map(|end| self.project.print(history, end));
+            .map(|end| self.project.fingerprint(history, end));
         let follows = self.own_step == OwnStep::Absent && Some(self.state.parent) == step_before;
         follows && self.state.is_in_flight && self.is_confirmed
     }
@@ -220,7 +220,7 @@ impl Position {
     }
 
     pub(super) fn note_own_step(&mut self, deepest: Option<&StepMatch>) {
-        if let Some(own) = deepest.filter(|known| known.step.print == self.print) {
+        if let Some(own) = deepest.filter(|known| known.step.fingerprint == self.fingerprint) {
             self.own_step = OwnStep::With(own.step.view);
             self.is_new = false;
         }

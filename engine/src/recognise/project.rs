@@ -26,20 +26,21 @@ impl Project {
 
     /// The key of the step at one of a history's ends. A title or routing call may repeat a conversation's first
     /// message, but it has no tools.
-    pub(crate) fn print(self, history: &History, end: &HistoryKeys) -> u64 {
-        let print = if end.steps == 1 && !history.has_tools() {
-            mix(end.print, 0)
+    pub(crate) fn fingerprint(self, history: &History, end: &HistoryKeys) -> u64 {
+        let fingerprint = if end.steps == 1 && !history.has_tools() {
+            mix(end.fingerprint, 0)
         } else {
-            end.print
+            end.fingerprint
         };
-        self.0.map_or(print, |project| mix(print, project))
+        self.0
+            .map_or(fingerprint, |project| mix(fingerprint, project))
     }
 
-    pub(crate) fn prints(self, history: &History) -> Vec<u64> {
+    pub(crate) fn fingerprints(self, history: &History) -> Vec<u64> {
         history
             .ends
             .iter()
-            .map(|end| self.print(history, end))
+            .map(|end| self.fingerprint(history, end))
             .collect()
     }
 

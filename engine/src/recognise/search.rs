@@ -17,7 +17,7 @@ pub(super) struct Search<'a> {
     pub request: &'a Request,
     pub history: &'a History<'a>,
     /// The fingerprint at each of the history's ends.
-    pub prints: Vec<u64>,
+    pub fingerprints: Vec<u64>,
     /// The agent's working directory.
     pub folder: Option<String>,
     /// The harness's own summary, if the history opens with one.
@@ -41,18 +41,18 @@ impl Search<'_> {
     }
 
     /// From memory alone, and no longer certain, if the store does not answer.
-    pub fn deepest(&self, prints: &[u64], position: &mut Position) -> Option<StepMatch> {
-        let stored = position.ask(|| self.cx.steps().deepest(prints));
+    pub fn deepest(&self, fingerprints: &[u64], position: &mut Position) -> Option<StepMatch> {
+        let stored = position.ask(|| self.cx.steps().deepest(fingerprints));
         if position.is_confirmed {
             stored
         } else {
-            self.cx.steps().deepest_remembered(prints)
+            self.cx.steps().deepest_remembered(fingerprints)
         }
     }
 
     /// The request follows its conversation's newest step, so there is nothing more to find.
     pub fn simply_follows(&self, known: &StepMatch) -> bool {
-        known.snapshot.conversation.head == known.step.print && self.is_next_to(known)
+        known.snapshot.conversation.head == known.step.fingerprint && self.is_next_to(known)
     }
 
     pub fn is_next_to(&self, known: &StepMatch) -> bool {
@@ -76,10 +76,10 @@ impl Search<'_> {
 
     /// The conversation's newest step is in this history.
     pub fn leads_here(&self, conversation: &Conversation) -> bool {
-        self.prints
+        self.fingerprints
             .iter()
             .rev()
-            .any(|print| *print == conversation.head)
+            .any(|fingerprint| *fingerprint == conversation.head)
     }
 
     /// Whether a history that is like the conversation's up to this end may be taken for it. Opening words prove

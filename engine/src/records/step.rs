@@ -32,7 +32,7 @@ pub struct StepState {
     /// The proxy that took it was set only to observe.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_observed: bool,
-    /// The print of the step that it extends, or of the last one that the harness compacted.
+    /// The fingerprint of the step that it extends, or of the last one that the harness compacted.
     pub(crate) parent: u64,
     /// A hash of the user's first message, if there is one.
     pub(crate) opening: Option<u64>,
@@ -44,7 +44,7 @@ pub struct StepState {
     /// How long the client waited before it last renewed its own cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) client_renews_after: Option<Seconds>,
-    /// The print of the last step before the harness's own compaction, until what was said there has been recalled.
+    /// The fingerprint of the last step before the harness's own compaction, until what was said there has been recalled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) before_compaction: Option<u64>,
     /// Its conversation carries another on, whose past has yet to be put in the view.
@@ -56,8 +56,9 @@ pub struct StepState {
 /// and anchor are those from before these messages.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ending {
-    /// The print before each.
-    pub prints: Vec<u64>,
+    /// The fingerprint before each.
+    #[serde(rename = "prints")]
+    pub fingerprints: Vec<u64>,
     /// The anchor after them all.
     pub anchor: Option<u64>,
 }
@@ -65,7 +66,7 @@ pub struct Ending {
 #[derive(Clone, Debug)]
 pub struct KnownStep {
     /// The fingerprint of its history.
-    pub print: u64,
+    pub fingerprint: u64,
     /// Weaker keys, which find it after the harness has rewritten the history.
     pub loose: u64,
     pub anchor: Option<u64>,
@@ -104,7 +105,7 @@ pub struct StepMatch {
 impl KnownStep {
     pub(super) fn decode(
         Step {
-            print,
+            fingerprint,
             loose,
             anchor,
             conversation,
@@ -116,7 +117,7 @@ impl KnownStep {
     ) -> KnownStep {
         let state = serde_json::from_str(&state).unwrap_or_default();
         KnownStep {
-            print,
+            fingerprint,
             loose,
             anchor,
             conversation,
@@ -131,7 +132,7 @@ impl KnownStep {
 
     pub(super) fn encode(&self) -> Step {
         let KnownStep {
-            print,
+            fingerprint,
             loose,
             anchor,
             conversation,
@@ -141,7 +142,7 @@ impl KnownStep {
         } = *self;
         let state = serde_json::to_string(&self.state).unwrap_or_default();
         Step {
-            print,
+            fingerprint,
             loose,
             anchor,
             conversation,

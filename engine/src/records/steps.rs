@@ -30,12 +30,12 @@ pub struct NewView {
 pub struct Steps<'a>(pub &'a Records);
 
 impl Steps<'_> {
-    /// The deepest step among the prints of a history's ends.
-    pub fn deepest(&self, prints: &[u64]) -> Result<Option<StepMatch>> {
-        let remembered = self.deepest_in_memory(prints);
+    /// The deepest step among the fingerprints of a history's ends.
+    pub fn deepest(&self, fingerprints: &[u64]) -> Result<Option<StepMatch>> {
+        let remembered = self.deepest_in_memory(fingerprints);
         if let Some((end, step)) = remembered.clone().filter(|(_, step)| step.is_new)
             && let Some(snapshot) = Conversations(self.0).unchanged(step.conversation)
-            && snapshot.conversation.head == step.print
+            && snapshot.conversation.head == step.fingerprint
         {
             return Ok(Some(StepMatch {
                 end,
@@ -46,7 +46,8 @@ impl Steps<'_> {
         let ahead = remembered
             .clone()
             .filter(|(_, step)| self.is_ahead_of_store(step));
-        let stored = self.deepest_in_store(prints, ahead.as_ref().map_or(0, |(end, _)| *end))?;
+        let stored =
+            self.deepest_in_store(fingerprints, ahead.as_ref().map_or(0, |(end, _)| *end))?;
         // Another process may have gone further, or edited the step.
         let prevails = |(end, ours): &(usize, Arc<KnownStep>)| {
             stored.as_ref().is_none_or(|(at, theirs)| {
@@ -55,8 +56,8 @@ impl Steps<'_> {
         };
         if let Some((end, step)) = ahead.filter(prevails) {
             let Some(snapshot) = Conversations(self.0).snapshot(step.conversation)? else {
-                self.discard(step.print);
-                return self.deepest(prints);
+                self.discard(step.fingerprint);
+                return self.deepest(fingerprints);
             };
             return Ok(Some(StepMatch {
                 end,
@@ -67,7 +68,7 @@ impl Steps<'_> {
         if let Some((_, outdated)) =
             remembered.filter(|(end, _)| stored.as_ref().is_none_or(|(at, _)| at <= end))
         {
-            self.discard(outdated.print);
+            self.discard(outdated.fingerprint);
         }
         let Some((end, step)) = stored else {
             return Ok(None);
@@ -75,7 +76,7 @@ impl Steps<'_> {
         self.0
             .caches
             .steps
-            .insert((self.0.key, step.print), step.clone());
+            .insert((self.0.key, step.fingerprint), step.clone());
         Ok(Conversations(self.0)
             .snapshot(step.conversation)?
             .map(|snapshot| StepMatch {
@@ -90,8 +91,8 @@ impl Steps<'_> {
     }
 
     /// The same as [`Steps::deepest`] from memory alone, for when the store is away.
-    pub fn deepest_remembered(&self, prints: &[u64]) -> Option<StepMatch> {
-        let (end, step) = self.deepest_in_memory(prints)?;
+    pub fn deepest_remembered(&self, fingerprints: &[u64]) -> Option<StepMatch> {
+        let (end, step) = self.deepest_in_memory(fingerprints)?;
         Some(StepMatch {
             end,
             snapshot: Conversations(self.0).cached(step.conversation)?,
@@ -99,42 +100,46 @@ impl Steps<'_> {
         })
     }
 
-    pub fn remembered(&self, print: u64) -> Option<Arc<KnownStep>> {
-        let waiting = self.0.journal.lock().steps.get(&print).cloned();
-        waiting.or_else(|| self.0.caches.steps.get(&(self.0.key, print)))
+    pub fn remembered(&self, fingerprint: u64) -> Option<Arc<KnownStep>> {
+        let waiting = self.0.journal.lock().steps.get(&fingerprint).cloned();
+        waiting.or_else(|| self.0.caches.steps.get(&(self.0.key, fingerprint)))
     }
 
-    fn deepest_in_memory(&self, prints: &[u64]) -> Option<(usize, Arc<KnownStep>)> {
-        prints
+    fn deepest_in_memory(&self, fingerprints: &[u64]) -> Option<(usize, Arc<KnownStep>)> {
+        fingerprints
             .iter()
             .enumerate()
             .rev()
-            .find_map(|(end, print)| Some((end, self.remembered(*print)?)))
+            .find_map(|(end, fingerprint)| Some((end, self.remembered(*fingerprint)?)))
     }
 
     fn is_ahead_of_store(&self, step: &KnownStep) -> bool {
         step.is_unconfirmed
             || step.epoch != self.0.host.store_epoch()
-            || self.0.journal.lock().steps.contains_key(&step.print)
+            || self.0.journal.lock().steps.contains_key(&step.fingerprint)
     }
 
     /// Among the ends from `from` on, newest first and a part at a time.
     fn deepest_in_store(
         &self,
-        prints: &[u64],
+        fingerprints: &[u64],
         from: usize,
     ) -> Result<Option<(usize, Arc<KnownStep>)>> {
-        let mut to = prints.len();
+        let mut to = fingerprints.len();
         let mut count = NEAR_ENDS;
         let epoch = self.0.host.store_epoch();
         while to > from {
             let start = to.saturating_sub(count).max(from);
-            let steps = self.0.ask(|tenant| tenant.steps(&prints[start..to]))?;
-            let mut steps: HashMap<_, _> =
-                steps.into_iter().map(|step| (step.print, step)).collect();
+            let steps = self
+                .0
+                .ask(|tenant| tenant.steps(&fingerprints[start..to]))?;
+            let mut steps: HashMap<_, _> = steps
+                .into_iter()
+                .map(|step| (step.fingerprint, step))
+                .collect();
             if let Some((end, step)) = (start..to)
                 .rev()
-                .find_map(|end| Some((end, steps.remove(&prints[end])?)))
+                .find_map(|end| Some((end, steps.remove(&fingerprints[end])?)))
             {
                 return Ok(Some((end, KnownStep::decode(step, epoch).into())));
             }
@@ -144,12 +149,12 @@ impl Steps<'_> {
         Ok(None)
     }
 
-    fn discard(&self, print: u64) {
-        self.0.journal.lock().steps.remove(&print);
-        self.0.caches.steps.invalidate(&(self.0.key, print));
+    fn discard(&self, fingerprint: u64) {
+        self.0.journal.lock().steps.remove(&fingerprint);
+        self.0.caches.steps.invalidate(&(self.0.key, fingerprint));
     }
 
-    /// The newest few steps with any of these loose prints or anchors.
+    /// The newest few steps with any of these loose keys or anchors.
     pub fn similar(&self, loose: &[u64], anchors: &[u64]) -> Result<Vec<Arc<KnownStep>>> {
         let is_similar = |step: &&Arc<KnownStep>| {
             loose.contains(&step.loose)
@@ -162,15 +167,15 @@ impl Steps<'_> {
             .steps
             .values()
             .filter(is_similar)
-            .map(|step| (step.print, step.clone()))
+            .map(|step| (step.fingerprint, step.clone()))
             .collect();
         let epoch = self.0.host.store_epoch();
         for stored in self.0.ask(|tenant| tenant.similar_steps(loose, anchors))? {
             if steps
-                .get(&stored.print)
+                .get(&stored.fingerprint)
                 .is_none_or(|ours| ours.view != stored.view)
             {
-                steps.insert(stored.print, KnownStep::decode(stored, epoch).into());
+                steps.insert(stored.fingerprint, KnownStep::decode(stored, epoch).into());
             }
         }
         Ok(steps.into_values().collect())
@@ -178,19 +183,19 @@ impl Steps<'_> {
 
     /// Keeps a step without waiting for the store. Only a commit changes a view, so a step with another one stays.
     pub fn keep(&self, step: KnownStep) {
-        let key = (self.0.key, step.print);
+        let key = (self.0.key, step.fingerprint);
         let step = Arc::new(step);
         self.0.defer(|journal| {
             let present = journal
                 .steps
-                .get(&step.print)
+                .get(&step.fingerprint)
                 .cloned()
                 .or_else(|| self.0.caches.steps.get(&key));
             if present
                 .is_none_or(|present| present.view == step.view || present.epoch != step.epoch)
             {
                 if !step.is_unconfirmed && journal.steps.len() < MOST_WAITING {
-                    journal.steps.insert(step.print, step.clone());
+                    journal.steps.insert(step.fingerprint, step.clone());
                 }
                 self.0.caches.steps.insert(key, step);
             }
@@ -240,14 +245,14 @@ impl Steps<'_> {
         if has_won
             || journal
                 .steps
-                .get(&stored.print)
+                .get(&stored.fingerprint)
                 .is_none_or(|waiting| waiting.view != stored.view)
         {
-            journal.steps.remove(&stored.print);
+            journal.steps.remove(&stored.fingerprint);
             self.0
                 .caches
                 .steps
-                .insert((self.0.key, stored.print), stored.into());
+                .insert((self.0.key, stored.fingerprint), stored.into());
         }
         Ok(has_won)
     }

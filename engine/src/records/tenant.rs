@@ -138,15 +138,16 @@ impl Records {
     }
 
     /// The one for the deepest of these steps.
-    pub fn emergency_view(&self, prints: &[u64]) -> Option<EmergencyView> {
-        prints
-            .iter()
-            .rev()
-            .find_map(|&print| self.caches.emergency_views.get(&(self.text_key(), print)))
+    pub fn emergency_view(&self, fingerprints: &[u64]) -> Option<EmergencyView> {
+        fingerprints.iter().rev().find_map(|&fingerprint| {
+            self.caches
+                .emergency_views
+                .get(&(self.text_key(), fingerprint))
+        })
     }
 
-    pub fn set_emergency_view(&self, print: u64, emergency: Option<EmergencyView>) {
-        let key = (self.text_key(), print);
+    pub fn set_emergency_view(&self, fingerprint: u64, emergency: Option<EmergencyView>) {
+        let key = (self.text_key(), fingerprint);
         match emergency {
             Some(emergency) => self.caches.emergency_views.insert(key, emergency),
             None => self.caches.emergency_views.invalidate(&key),

@@ -131,7 +131,7 @@ impl Held {
             )
             .map(UpkeepTask::Summarise);
         }
-        if self.position.snapshot.conversation.head != self.position.print {
+        if self.position.snapshot.conversation.head != self.position.fingerprint {
             return None;
         }
         let spent = self.may_keep_warm(&inputs).then_some(self.keep_warm_usd);
@@ -183,7 +183,7 @@ impl Held {
     /// Takes in the client's own renewals. The cache is not about to expire while it makes them, or is going to.
     fn is_left_to_client(&mut self, now: Seconds) -> bool {
         let last_call = |state: &State| state.sent.as_ref().map_or(0.0, |sent| sent.at);
-        if let Ok(Some(known)) = self.cx.steps().deepest(&[self.position.print])
+        if let Ok(Some(known)) = self.cx.steps().deepest(&[self.position.fingerprint])
             && known.step.conversation == self.position.id()
             && last_call(&known.step.state.planner) > last_call(self.state())
         {

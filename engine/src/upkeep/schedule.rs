@@ -35,21 +35,21 @@ struct Slot<C> {
     /// `None` while a job has it.
     held: Option<Waiting>,
     /// Tells the job's request from a later one.
-    print: u64,
+    fingerprint: u64,
     credential: C,
 }
 
 /// A request that has been taken from its slot. It must be put back.
 pub struct Ticket {
     key: Key,
-    print: u64,
+    fingerprint: u64,
 }
 
 impl Ticket {
     pub fn of<R>(held: &Held<R>) -> Ticket {
         Ticket {
             key: (held.cx.records.tenant.clone(), held.position.id()),
-            print: held.position.print,
+            fingerprint: held.position.fingerprint,
         }
     }
 }
@@ -68,7 +68,7 @@ impl<C: Clone> Schedule<C> {
     }
 
     pub fn hold(&self, held: Held, credential: C) {
-        let Ticket { key, print } = Ticket::of(&held);
+        let Ticket { key, fingerprint } = Ticket::of(&held);
         let mut slots = self.slots.lock();
         slots.remove(&key);
         if held.request.prompt.body.len() <= self.most_bytes {
@@ -76,7 +76,7 @@ impl<C: Clone> Schedule<C> {
                 key.clone(),
                 Slot {
                     held: None,
-                    print,
+                    fingerprint,
                     credential,
                 },
             );
@@ -123,12 +123,12 @@ impl<C: Clone> Schedule<C> {
     }
 
     /// Holds it on, or frees its slot, unless a newer request has come meanwhile.
-    pub fn put_back(&self, Ticket { key, print }: Ticket, held: Option<Held>) {
+    pub fn put_back(&self, Ticket { key, fingerprint }: Ticket, held: Option<Held>) {
         let mut slots = self.slots.lock();
         if slots
             .all
             .get(&key)
-            .is_some_and(|slot| slot.held.is_none() && slot.print == print)
+            .is_some_and(|slot| slot.held.is_none() && slot.fingerprint == fingerprint)
         {
             match held {
                 Some(held) => slots.put(key, Waiting::new(held)),

@@ -212,7 +212,7 @@ fn a_memo_changes_nothing_as_a_history_grows_changes_and_shrinks() {
     }
 }
 
-/// Stored prints are made of these, so a change would make every conversation a stranger.
+/// Stored fingerprints are made of these, so a change would make every conversation a stranger.
 #[test]
 fn hashes_are_the_same_in_every_release() {
     let prompt = read(Api::Anthropic, samples::request(Api::Anthropic));

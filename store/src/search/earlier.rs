@@ -22,7 +22,7 @@ pub struct DialoguePassage {
 }
 
 impl Tenant {
-    /// The dialogue of the one branch that leads to the step with this print, in order. It never changes, unless text is
+    /// The dialogue of the one branch that leads to the step with this fingerprint, in order. It never changes, unless text is
     /// purged. `None` until that step has been indexed.
     pub fn dialogue_until(
         &self,

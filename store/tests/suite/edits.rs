@@ -2,10 +2,10 @@ use longhaul_store::*;
 
 use crate::fixtures::*;
 
-fn prints(steps: Vec<Step>) -> Vec<u64> {
-    let mut prints: Vec<u64> = steps.iter().map(|step| step.print).collect();
-    prints.sort_unstable();
-    prints
+fn fingerprints(steps: Vec<Step>) -> Vec<u64> {
+    let mut fingerprints: Vec<u64> = steps.iter().map(|step| step.fingerprint).collect();
+    fingerprints.sort_unstable();
+    fingerprints
 }
 
 #[test]
@@ -143,12 +143,12 @@ fn a_late_entry_does_not_undo_a_commit() {
 #[test]
 fn loose_keys_find_the_newest_few_among_thousands_of_keys() {
     let fixture = Fixture::new();
-    let similar = |print| {
+    let similar = |fingerprint| {
         Record::Step(Step {
             loose: 7,
-            anchor: Some(print + 100),
-            at: print as f64,
-            ..step(1, print)
+            anchor: Some(fingerprint + 100),
+            at: fingerprint as f64,
+            ..step(1, fingerprint)
         })
     };
     let entries: Vec<_> = (1..=10)
@@ -157,13 +157,13 @@ fn loose_keys_find_the_newest_few_among_thousands_of_keys() {
         .collect();
     fixture.tenant.write(&entries).unwrap();
     assert_eq!(
-        prints(fixture.tenant.similar_steps(&[7], &[]).unwrap()),
+        fingerprints(fixture.tenant.similar_steps(&[7], &[]).unwrap()),
         [7, 8, 9, 10]
     );
     let many: Vec<u64> = (1000..50_000).chain([1]).collect();
-    assert_eq!(prints(fixture.tenant.steps(&many).unwrap()), [1]);
+    assert_eq!(fingerprints(fixture.tenant.steps(&many).unwrap()), [1]);
     assert_eq!(
-        prints(fixture.tenant.similar_steps(&many, &[102, 101]).unwrap()),
+        fingerprints(fixture.tenant.similar_steps(&many, &[102, 101]).unwrap()),
         [1, 2]
     );
 }

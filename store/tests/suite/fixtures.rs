@@ -158,11 +158,11 @@ pub fn conversation(id: u64) -> Conversation {
     }
 }
 
-pub fn step(conversation: u64, print: u64) -> Step {
+pub fn step(conversation: u64, fingerprint: u64) -> Step {
     let conversation = ConversationId(conversation);
     Step {
-        print,
-        loose: !print,
+        fingerprint,
+        loose: !fingerprint,
         anchor: None,
         conversation,
         view: None,
@@ -171,17 +171,17 @@ pub fn step(conversation: u64, print: u64) -> Step {
     }
 }
 
-pub fn commit(id: u64, print: u64, parent: Option<u64>, view: u64) -> Commit {
+pub fn commit(id: u64, fingerprint: u64, parent: Option<u64>, view: u64) -> Commit {
     let (parent, view) = (parent.map(ViewId), ViewId(view));
     let edits = format!("[\"edits of {view}\"]");
     Commit {
         conversation: Conversation {
-            head: print,
+            head: fingerprint,
             ..conversation(id)
         },
         step: Step {
             view: Some(view),
-            ..step(id, print)
+            ..step(id, fingerprint)
         },
         revision: Some(Revision {
             id: view,

@@ -41,7 +41,7 @@ fn an_idle_conversation_leaves_only_its_money() {
         panic!("one step")
     };
     assert!(
-        step.print == 2
+        step.fingerprint == 2
             && tenant
                 .conversation_state(step.conversation)
                 .unwrap()
