@@ -1,17 +1,11 @@
-//! The description of a harness, and how one is found by a name or a request.
+//! The description of a harness.
 
 use std::fmt;
-use std::path::Path;
 
 use longhaul_strategies::Habits;
 
-use crate::known::{ALL, OTHER};
 use crate::launch::{LaunchBuilder, PolicyCheck, RoutingObstacle};
-use crate::logs::Logs;
-
-/// Many clients send these. A harness's own headers come first.
-const COMMON_SESSION_HEADERS: [&str; 3] = ["session-id", "session_id", "x-session-id"];
-const COMMON_AGENT_HEADER: &str = "x-session-id";
+use crate::logs::{LogAuthor, Logs};
 
 type FindObstacle = fn(&PolicyCheck) -> anyhow::Result<Option<RoutingObstacle>>;
 
@@ -86,66 +80,14 @@ impl Harness {
         self.habits.is_known()
     }
 
-    pub fn named(name: &str) -> &'static Harness {
-        find(|harness| harness.name() == name)
-    }
-
-    pub fn of_program(program: &str) -> &'static Harness {
-        let name = Path::new(program).file_name().unwrap_or_default();
-        find(|harness| {
-            name == harness.program || harness.other_program.is_some_and(|other| name == other)
-        })
-    }
-
-    pub fn of_user_agent(user_agent: &str) -> &'static Harness {
-        find(|harness| {
-            harness
-                .user_agent
-                .is_some_and(|start| user_agent.starts_with(start))
-        })
-    }
-
-    /// Those that only a prompt can show.
-    pub fn known_by_prompt() -> Vec<&'static Habits> {
-        ALL.iter()
-            .map(|harness| &harness.habits)
-            .filter(|habits| habits.system_words.is_some())
-            .collect()
-    }
-
-    /// The headers that may name a session, the most telling first.
-    pub fn session_headers() -> impl Iterator<Item = &'static str> {
-        ALL.iter()
-            .filter_map(|harness| harness.session_header)
-            .chain(COMMON_SESSION_HEADERS)
-    }
-
-    /// The same for a sub-agent.
-    pub fn agent_headers() -> impl Iterator<Item = &'static str> {
-        ALL.iter()
-            .filter_map(|harness| harness.agent_header)
-            .chain([COMMON_AGENT_HEADER])
-    }
-
-    /// The commands of all that we know, for a message.
-    pub fn programs() -> String {
-        ALL.iter()
-            .map(|harness| harness.program)
-            .collect::<Vec<_>>()
-            .join(", ")
-    }
-}
-
-fn find(is_wanted: impl Fn(&Harness) -> bool) -> &'static Harness {
-    ALL.iter()
-        .copied()
-        .find(|harness| is_wanted(harness))
-        .unwrap_or(OTHER)
-}
-
-impl Default for &Harness {
-    fn default() -> Self {
-        OTHER
+    /// What a log of this harness records of it.
+    pub(crate) fn as_log_author(&self) -> LogAuthor {
+        let logs = self.logs.unwrap_or(&Logs::DEFAULT);
+        LogAuthor {
+            name: self.name(),
+            api: logs.api,
+            unnamed_model: logs.unnamed_model,
+        }
     }
 }
 
@@ -158,41 +100,5 @@ impl PartialEq for Harness {
 impl fmt::Debug for Harness {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use longhaul_providers::phrases::QUESTION_TOOLS;
-
-    use super::*;
-
-    #[test]
-    fn each_description_is_whole_and_finds_its_own_harness() {
-        for &harness in ALL {
-            assert!(
-                harness.is_known() && !harness.title.is_empty(),
-                "{harness:?}"
-            );
-            assert!(harness.start.starts_with(harness.program), "{harness:?}");
-            assert_eq!(Harness::named(harness.name()).title, harness.title);
-            assert_eq!(
-                Harness::of_program(&format!("/bin/{}", harness.program)),
-                harness
-            );
-            assert!(
-                harness
-                    .user_agent
-                    .is_none_or(|start| Harness::of_user_agent(start) == harness),
-                "{harness:?}"
-            );
-            assert!(
-                harness
-                    .habits
-                    .question_tool
-                    .is_none_or(|tool| QUESTION_TOOLS.contains(&tool)),
-                "{harness:?}"
-            );
-        }
     }
 }

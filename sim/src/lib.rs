@@ -38,10 +38,10 @@ pub use bedrock::Credential;
 pub use client::{ClientMessage, SimClient, ToolDefinition, ToolOutput, Turn};
 pub use exchange::{SeenCall, SimReply, SimRequest};
 pub use fault::{Fault, StallGate};
-pub use profile::{Caching, Profile, Reporting, SimPrices, SimUsage};
+pub use profile::{Caching, Profile, Reporting, START, SimPrices, SimUsage};
 pub use prompt::{
     Lifetime, ModelCall, RequestPurpose, SeenPrompt, SimApi, SimRole, Unit, UnitContent,
 };
 pub use script::{ScriptStep, WorkScript};
 pub use server::SimServer;
-pub use simulator::{START, Simulator};
+pub use simulator::Simulator;

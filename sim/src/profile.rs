@@ -85,6 +85,9 @@ pub struct Profile {
     pub reporting: Reporting,
 }
 
+/// Where the clock starts: 2027-01-04 09:00 UTC.
+pub const START: u64 = 1_799_053_200;
+
 const NEW_YEAR_2027: u64 = 1_798_761_600;
 
 /// Name prefix, then input, read, write, long write and output. The first match counts.
@@ -106,7 +109,7 @@ const PRICES: [(&str, [f64; 5]); 12] = [
 impl Profile {
     /// The published figures of the model's family. A model of no known family costs a dollar per million tokens.
     pub fn of(api: SimApi, model: &str) -> Self {
-        Profile::at(api, model, crate::START)
+        Profile::at(api, model, START)
     }
 
     pub(crate) fn at(api: SimApi, model: &str, now: u64) -> Self {

@@ -13,12 +13,9 @@ use crate::refusal::{Checked, SimRefusal};
 use crate::route::{RouteOperation, SimRoute};
 use crate::wire::{self, WireReply, WireRequest};
 use crate::{
-    Caching, Fault, ModelAnswer, Profile, RequestPurpose, SeenCall, SeenPrompt, SimApi, SimReply,
-    SimRequest, SimStop,
+    Caching, Fault, ModelAnswer, Profile, RequestPurpose, START, SeenCall, SeenPrompt, SimApi,
+    SimReply, SimRequest, SimStop,
 };
-
-/// Where the clock starts: 2027-01-04 09:00 UTC.
-pub const START: u64 = 1_799_053_200;
 
 const ANTHROPIC_BODY_LIMIT: usize = 32 << 20;
 

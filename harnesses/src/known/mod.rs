@@ -1,4 +1,4 @@
-//! One module for each harness, and the list of them.
+//! One module for each harness, the list of them, and the look-ups in that list.
 
 pub mod claude;
 mod cline;
@@ -6,10 +6,13 @@ mod codex;
 mod copilot;
 mod gemini;
 mod hermes;
+mod lookup;
 mod openclaw;
 mod opencode;
 mod pi;
 mod sdk;
+
+pub(crate) use lookup::log_formats;
 
 use crate::Harness;
 

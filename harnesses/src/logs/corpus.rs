@@ -61,7 +61,9 @@ impl LogReader for NeutralReader {
         builder.title = line.title.or(builder.title.take());
         log.project = line.project.or(log.project.take());
         log.session = line.session.or(log.session.take());
-        log.harness = line.harness.as_deref().map_or(log.harness, Harness::named);
+        if let Some(name) = &line.harness {
+            log.harness = Harness::named(name).as_log_author();
+        }
         if let Some(model) = line.model {
             self.model = model;
         }

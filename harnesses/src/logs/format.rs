@@ -1,15 +1,16 @@
 //! What a harness's module tells of its logs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use longhaul_providers::{Api, Seconds};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::builder::LogBuilder;
-use super::{EventSink, Log, LogRecord, Subscribed};
-use crate::Environment;
+use super::{EventSink, Log, LogAuthor, LogRecord};
+use crate::{Environment, read_json};
 
 pub struct Logs {
     /// The files and folders in which it keeps them.
@@ -37,10 +38,25 @@ impl Logs {
         subscribed: |_| Subscribed::Wholly(false),
         is_copy: |_| false,
         project_of: |_| None,
-        api: None,
-        unnamed_model: "unknown",
+        api: LogAuthor::UNKNOWN.api,
+        unnamed_model: LogAuthor::UNKNOWN.unnamed_model,
         storage: None,
     };
+}
+
+/// Where a harness is logged in to a subscription.
+pub(crate) enum Subscribed {
+    Wholly(bool),
+    At(Vec<String>),
+}
+
+impl Subscribed {
+    /// From a file of logins by provider. One that is missing or damaged shows no login.
+    pub fn by_provider(file: &Path) -> Subscribed {
+        let mut logins: BTreeMap<String, Value> = read_json(file).unwrap_or_default();
+        logins.retain(|_, login| login["type"] == "oauth");
+        Subscribed::At(logins.into_keys().collect())
+    }
 }
 
 /// For logs that are not one file each.

@@ -8,14 +8,16 @@ use longhaul_store::{Basis, Call, CallId, Purpose, Split};
 use longhaul_strategies::words::opening;
 
 use super::records::ReadErrors;
-use super::{LogEvent, LogTranscript, Logs};
-use crate::Harness;
+use super::{LogAuthor, LogEvent, LogTranscript};
 
 const TITLE_BYTES: usize = 80;
 
+/// Takes each of a log's events in turn, with the log as far as it has been read.
+pub type EventSink<'a> = &'a mut dyn FnMut(LogEvent, &Log);
+
 #[derive(Clone, Debug, Default)]
 pub struct Log {
-    pub harness: &'static Harness,
+    pub harness: LogAuthor,
     /// The harness's own title, or the user's first words, whole.
     pub heading: Option<String>,
     /// The working directory.
@@ -120,19 +122,15 @@ impl Log {
         opening(&Voice::as_typed(heading), TITLE_BYTES)
     }
 
-    fn format(&self) -> &'static Logs {
-        self.harness.logs.unwrap_or(&Logs::DEFAULT)
-    }
-
     /// The model to assume if the log names none.
     pub fn unnamed_model(&self) -> &'static str {
-        self.format().unnamed_model
+        self.harness.unnamed_model
     }
 
     /// The API on which the harness would call a model that is known by this name.
     pub fn api(&self, model: &str) -> Api {
         let model = model.to_lowercase();
-        match self.format().api {
+        match self.harness.api {
             _ if model.contains("claude") => Api::Anthropic,
             _ if model.contains("gemini") => Api::Gemini,
             Some(api) => api,

@@ -1,12 +1,8 @@
 //! Whether a log's calls were paid for by a subscription. Few logs say, so today's logins stand in.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-
-use serde_json::Value;
-
-use super::{Log, formats};
-use crate::{Environment, Harness, read_json};
+use super::{Log, Subscribed};
+use crate::known::log_formats;
+use crate::{Environment, Harness};
 
 /// What harnesses call the providers that serve only subscriptions.
 const SUBSCRIPTION_PROVIDERS: [&str; 4] = [
@@ -16,21 +12,6 @@ const SUBSCRIPTION_PROVIDERS: [&str; 4] = [
     "google-antigravity",
 ];
 
-/// Where a harness is logged in to a subscription.
-pub(crate) enum Subscribed {
-    Wholly(bool),
-    At(Vec<String>),
-}
-
-impl Subscribed {
-    /// From a file of logins by provider. One that is missing or damaged shows no login.
-    pub fn by_provider(file: &Path) -> Subscribed {
-        let mut logins: BTreeMap<String, Value> = read_json(file).unwrap_or_default();
-        logins.retain(|_, login| login["type"] == "oauth");
-        Subscribed::At(logins.into_keys().collect())
-    }
-}
-
 pub struct Logins {
     /// The user's own answer, for every log.
     stated: Option<bool>,
@@ -39,7 +20,7 @@ pub struct Logins {
 
 impl Logins {
     pub fn find(environment: &Environment, stated: Option<bool>) -> Logins {
-        let subscribed = formats()
+        let subscribed = log_formats()
             .map(|(harness, logs)| (harness, (logs.subscribed)(environment)))
             .collect();
         Logins { stated, subscribed }
@@ -49,7 +30,7 @@ impl Logins {
         let is_its_login = match self
             .subscribed
             .iter()
-            .find(|(harness, _)| *harness == log.harness)
+            .find(|(harness, _)| harness.name() == log.harness.name())
         {
             Some((_, Subscribed::Wholly(is_subscribed))) => *is_subscribed,
             Some((_, Subscribed::At(providers))) => log

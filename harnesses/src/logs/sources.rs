@@ -10,8 +10,10 @@ use longhaul_providers::Seconds;
 use serde::Serialize;
 
 use super::builder::seconds_of;
-use super::{EventSink, ListedSession, Log, LogTranscript, SessionStorage, formats, titles};
+use super::read::read;
+use super::{EventSink, ListedSession, Log, LogTranscript, SessionStorage, titles};
 use crate::Environment;
+use crate::known::log_formats;
 
 /// The files that are read in a folder, besides databases.
 const ENDINGS: [&str; 6] = [
@@ -54,14 +56,14 @@ pub struct LogSources {
 }
 
 fn usual_places(environment: &Environment) -> Vec<PathBuf> {
-    formats()
+    log_formats()
         .flat_map(|(_, logs)| (logs.places)(environment))
         .collect()
 }
 
 /// Each with its harness's title.
 fn storages() -> impl Iterator<Item = (&'static str, &'static SessionStorage)> {
-    formats().filter_map(|(harness, logs)| Some((harness.title, logs.storage.as_ref()?)))
+    log_formats().filter_map(|(harness, logs)| Some((harness.title, logs.storage.as_ref()?)))
 }
 
 impl LogSources {
@@ -144,7 +146,7 @@ impl LogSources {
         let has_ending = ENDINGS
             .iter()
             .any(|ending| path.to_string_lossy().ends_with(ending));
-        if is_named || has_ending && !formats().any(|(_, logs)| (logs.is_copy)(&path)) {
+        if is_named || has_ending && !log_formats().any(|(_, logs)| (logs.is_copy)(&path)) {
             self.found.push(LogSource {
                 path,
                 form: Form::File,
@@ -260,7 +262,7 @@ impl LogSource {
 
     pub fn read_into(&self, sink: EventSink) -> anyhow::Result<Option<Log>> {
         let log = match &self.form {
-            Form::File => super::read(unpacked(&self.path)?, sink)?,
+            Form::File => read(unpacked(&self.path)?, sink)?,
             Form::Folder(storage) => Some((storage.read_folder)(&self.path, sink)?),
             Form::Session(storage, session) => {
                 Some((storage.read_session)(&self.path, &session.id, sink)?)
@@ -286,7 +288,7 @@ impl LogSource {
         }
         log.project = log
             .project
-            .or_else(|| formats().find_map(|(_, logs)| (logs.project_of)(&self.path)));
+            .or_else(|| log_formats().find_map(|(_, logs)| (logs.project_of)(&self.path)));
         Ok(Some(log))
     }
 }

@@ -3,12 +3,12 @@
 pub use longhaul_providers::compose::ToolCall;
 use longhaul_providers::{Api, Role, Seconds, Usage, compose};
 
-use crate::Harness;
+use super::LogAuthor;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LogTranscript {
     pub name: String,
-    pub harness: &'static Harness,
+    pub harness: LogAuthor,
     /// The one that made the most replies. Empty if the log names none.
     pub model: String,
     /// One line of work from start to end, without the harness's own summaries: the replay makes those where they fall due.

@@ -8,7 +8,7 @@ use longhaul_strategies::words::shell_word;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{bedrock, policy};
+use super::{bedrock, managed};
 use crate::launch::{LaunchBuilder, PaymentMethod, network};
 use crate::{Environment, read_json};
 
@@ -302,7 +302,7 @@ fn variables(setup: &LaunchBuilder, given: &ClaudeSettings) -> anyhow::Result<Ef
         variables.apply(&read_json(path)?, *path == user, (!is_trusted).then(why));
     }
     variables.apply(given, true, None);
-    for path in policy::managed_files() {
+    for path in managed::managed_files() {
         variables.apply(
             &read_json(&path)?,
             true,

@@ -146,7 +146,7 @@ struct ClaudeReader {
 
 impl LogReader for ClaudeReader {
     fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
-        builder.log.harness = &super::HARNESS;
+        builder.log.harness = super::HARNESS.as_log_author();
         let Some(mut entry) = builder.log.flaws.read::<ClaudeRecord>(record) else {
             return;
         };

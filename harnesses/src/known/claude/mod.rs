@@ -3,6 +3,7 @@
 mod bedrock;
 mod launch;
 mod logs;
+mod managed;
 pub(super) mod policy;
 
 pub use launch::settings_with;

@@ -172,7 +172,7 @@ struct CodexReader {
 
 impl LogReader for CodexReader {
     fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
-        builder.log.harness = &super::HARNESS;
+        builder.log.harness = super::HARNESS.as_log_author();
         self.line(record, builder);
     }
 

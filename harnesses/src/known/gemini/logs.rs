@@ -202,7 +202,7 @@ struct GeminiReader {
 
 impl LogReader for GeminiReader {
     fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
-        builder.log.harness = &super::HARNESS;
+        builder.log.harness = super::HARNESS.as_log_author();
         let Some(mut entry) = builder.log.flaws.read::<GeminiRecord>(record) else {
             return;
         };

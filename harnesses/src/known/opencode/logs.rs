@@ -255,7 +255,7 @@ impl OpencodeStep {
 
 fn add(builder: &mut LogBuilder, mut message: OpencodeMessage, mut parts: Vec<OpencodePart>) {
     let log = &mut builder.log;
-    log.harness = &super::HARNESS;
+    log.harness = super::HARNESS.as_log_author();
     builder.title = builder.title.take().or(message.title);
     let folder = message
         .path

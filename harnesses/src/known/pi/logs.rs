@@ -66,7 +66,7 @@ struct PiReader;
 
 impl LogReader for PiReader {
     fn read(&mut self, record: LogRecord, builder: &mut LogBuilder) {
-        builder.log.harness = &super::HARNESS;
+        builder.log.harness = super::HARNESS.as_log_author();
         let Some(entry) = builder.log.flaws.read::<PiRecord>(record) else {
             return;
         };
