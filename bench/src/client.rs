@@ -36,14 +36,9 @@ impl Client {
     }
 
     pub async fn get(&self, path: &str) -> Result<serde_json::Value> {
-        Ok(self
-            .http
-            .get(format!("{}{path}", self.origin))
-            .send()
-            .await?
-            .error_for_status()?
-            .json()
-            .await?)
+        let url = format!("{}{path}", self.origin);
+        let response = self.http.get(url).send().await?;
+        Ok(response.error_for_status()?.json().await?)
     }
 
     /// A request to the Messages API.
@@ -58,7 +53,8 @@ impl Client {
     pub async fn time(&self, body: Bytes) -> Result<f64> {
         let start = Instant::now();
         let response = self.message(body).send().await?;
-        let (status, reply) = (response.status(), response.text().await?);
+        let status = response.status();
+        let reply = response.text().await?;
         let milliseconds = start.elapsed().as_secs_f64() * 1e3;
         ensure!(
             reply.contains("message_stop"),

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use longhaul_sim::{
-    ClientMessage, ModelAnswer, ModelCall, RequestPurpose, ScriptStep, SeenCall, SeenPrompt,
-    SimApi, SimClient, SimRequest, SimServer, WorkScript,
+    ClientMessage, ModelAnswer, ModelCall, RequestPurpose, ScriptStep, SeenCall, SimApi, SimClient,
+    SimRequest, SimServer, WorkScript,
 };
 use tokio::sync::watch;
 
@@ -39,12 +39,10 @@ pub struct Tally {
 
 /// Fails at the first edit that is forgotten, file that is missing, request that is refused or store that is damaged.
 pub async fn run(binary: &Path, kills: usize, seed: u64) -> Result<Tally> {
-    let (folder, provider) = (tempfile::tempdir()?, SimServer::start()?);
-    let (mut rng, mut tally, data) = (
-        fastrand::Rng::with_seed(seed),
-        Tally::default(),
-        folder.path().join("data"),
-    );
+    let folder = tempfile::tempdir()?;
+    let provider = SimServer::start()?;
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut tally = Tally::default();
     let mut agents = SimApi::ALL.map(|api| Agent::new(api, rng.u64(..)));
     provider.set_model(|_| {
         ModelAnswer::text("Done.").thinking("The provider signs this against all that came before.")
@@ -57,47 +55,48 @@ pub async fn run(binary: &Path, kills: usize, seed: u64) -> Result<Tally> {
             std::thread::sleep(delay);
         } else {
             let server = Server::longhaul(binary, folder.path(), provider.url(), SETTINGS, &[])?;
-            tally.steps +=
-                work_until_killed(server, &mut agents, rng.usize(..MOST_ANSWERS), delay).await?;
+            let answers = rng.usize(..MOST_ANSWERS);
+            tally.steps += work_until_killed(server, &mut agents, answers, delay).await?;
         }
-        let check = async {
-            let records = provider.take_records();
-            let refusal = records.iter().find_map(|record| record.refusal.as_ref());
-            ensure!(
-                refusal.is_none(),
-                "the provider refused a request: {refusal:?}"
-            );
-            for agent in &mut agents {
-                agent.note_what_was_seen(&records);
-                tally.files_checked += agent.check_files(&data)?;
-            }
-            // An observer replays what is stored and decides nothing, so it cannot make up for a lost edit.
-            let observer = Server::longhaul(
-                binary,
-                folder.path(),
-                provider.url(),
-                SETTINGS,
-                &["--observe"],
-            )?;
-            let client = Client::new(&observer.url())?;
-            for agent in &agents {
-                agent.check_replay(&client, &provider, &mut tally).await?;
-            }
-            let health = client.get("/_longhaul/health").await?;
-            ensure!(
-                health["status"] == "ok",
-                "the store did not open cleanly: {health}"
-            );
-            Ok(())
-        };
-        check
+        check_after_kill(binary, folder.path(), &provider, &mut agents, &mut tally)
             .await
             .with_context(|| format!("after kill {} with seed {seed}", kill + 1))?;
     }
-    let store = rusqlite::Connection::open(data.join("longhaul.db"))?;
+    let store = rusqlite::Connection::open(folder.path().join("data/longhaul.db"))?;
     let verdict: String = store.query_row("PRAGMA integrity_check", [], |row| row.get(0))?;
     ensure!(verdict == "ok", "the store is damaged: {verdict}");
     Ok(tally)
+}
+
+async fn check_after_kill(
+    binary: &Path,
+    folder: &Path,
+    provider: &SimServer,
+    agents: &mut [Agent],
+    tally: &mut Tally,
+) -> Result<()> {
+    let records = provider.take_records();
+    let refusal = records.iter().find_map(|record| record.refusal.as_ref());
+    ensure!(
+        refusal.is_none(),
+        "the provider refused a request: {refusal:?}"
+    );
+    for agent in agents.iter_mut() {
+        agent.note_what_was_seen(&records);
+        tally.files_checked += agent.check_files(&folder.join("data"))?;
+    }
+    // An observer replays what is stored and decides nothing, so it cannot make up for a lost edit.
+    let observer = Server::longhaul(binary, folder, provider.url(), SETTINGS, &["--observe"])?;
+    let client = Client::new(&observer.url())?;
+    for agent in agents {
+        agent.check_replay(&client, provider, tally).await?;
+    }
+    let health = client.get("/_longhaul/health").await?;
+    ensure!(
+        health["status"] == "ok",
+        "the store did not open cleanly: {health}"
+    );
+    Ok(())
 }
 
 /// Returns the number of steps that were answered.
@@ -107,7 +106,8 @@ async fn work_until_killed(
     answers: usize,
     delay: Duration,
 ) -> Result<usize> {
-    let (client, answered) = (Client::new(&server.url())?, watch::Sender::new(0));
+    let client = Client::new(&server.url())?;
+    let answered = watch::Sender::new(0);
     let work = try_join_all(
         agents
             .iter_mut()
@@ -124,11 +124,10 @@ async fn work_until_killed(
         };
         anyhow::Ok(tokio::task::spawn_blocking(killer).await?)
     };
-    tokio::time::timeout(Duration::from_secs(120), async {
-        tokio::try_join!(work, kill)
-    })
-    .await
-    .context("longhaul stopped answering before it was killed")??;
+    let both = async { tokio::try_join!(work, kill) };
+    tokio::time::timeout(Duration::from_secs(120), both)
+        .await
+        .context("longhaul stopped answering before it was killed")??;
     Ok(*answered.borrow())
 }
 
@@ -142,20 +141,16 @@ struct Agent {
     tries: Vec<SimRequest>,
     /// The newest request that the provider got: as the agent sent it, and as it arrived.
     seen: Option<(SimRequest, Arc<SeenCall>)>,
-    /// It has been sent again since, with no sign of it at the provider.
+    /// That request has been sent again since, and the provider has no record of the retry.
     is_seen_retried: bool,
 }
 
 impl Agent {
     fn new(api: SimApi, seed: u64) -> Agent {
-        let (conversation, steps) = (
-            SimClient::new(api),
-            WorkScript::new(seed).take(STEPS_PER_CONVERSATION),
-        );
         Agent {
             seed,
-            conversation,
-            steps,
+            conversation: SimClient::new(api),
+            steps: WorkScript::new(seed).take(STEPS_PER_CONVERSATION),
             pending: None,
             tries: Vec::new(),
             seen: None,
@@ -170,10 +165,7 @@ impl Agent {
                 *self = Agent::new(self.conversation.api, self.seed.wrapping_add(1));
                 continue;
             };
-            let request = self
-                .conversation
-                .request()
-                .with_header(TRY_HEADER, &fastrand::u64(..).to_string());
+            let request = with_try_id(self.conversation.request());
             self.tries.push(request.clone());
             let Ok(reply) = send(client, &request).await else {
                 self.pending = Some(step);
@@ -190,19 +182,18 @@ impl Agent {
 
     fn begin_step(&mut self) -> Option<ScriptStep> {
         let step = self.steps.next()?;
-        step.user.iter().for_each(|task| {
+        if let Some(task) = &step.user {
             self.conversation
-                .user(format!("Ticket {}: {task}", self.seed))
-        });
+                .user(format!("Ticket {}: {task}", self.seed));
+        }
         Some(step)
     }
 
     /// Keeps the thinking that the provider signed, and puts the script's words and calls after it.
     fn follow_script(&mut self, mut step: ScriptStep) {
-        step.answer
-            .calls
-            .iter_mut()
-            .for_each(|call| call.id = format!("call_{:016x}", fastrand::u64(..)));
+        for call in &mut step.answer.calls {
+            call.id = format!("call_{:016x}", fastrand::u64(..));
+        }
         if let Some(ClientMessage::Assistant(turn)) = self.conversation.messages.last_mut() {
             turn.answer = ModelAnswer {
                 thinking: turn.answer.thinking.take(),
@@ -224,16 +215,13 @@ impl Agent {
 
     fn note_what_was_seen(&mut self, records: &[Arc<SeenCall>]) {
         for request in self.tries.drain(..) {
-            match record_of(&request, records) {
-                Some(record) => {
-                    (self.seen, self.is_seen_retried) = (Some((request, record)), false)
-                }
-                None => {
-                    self.is_seen_retried |= self
-                        .seen
-                        .as_ref()
-                        .is_some_and(|(seen, _)| seen.body == request.body)
-                }
+            if let Some(record) = record_of(&request, records) {
+                self.seen = Some((request, record));
+                self.is_seen_retried = false;
+            } else if let Some((seen, _)) = &self.seen
+                && seen.body == request.body
+            {
+                self.is_seen_retried = true;
             }
         }
     }
@@ -247,28 +235,33 @@ impl Agent {
         for path in &named {
             ensure!(path.exists(), "{} is named and missing", path.display());
         }
-        for path in record
-            .prompt
-            .results()
-            .into_iter()
-            .flat_map(|result| paths_in(result, data))
-        {
-            let content = std::fs::read_to_string(&path)?;
-            let holds_it = |message: &ClientMessage| match message {
-                ClientMessage::Results(results) => {
-                    results.iter().any(|(_, output)| output.text == content)
-                }
-                _ => false,
-            };
-            ensure!(
-                self.conversation.messages.iter().any(holds_it),
-                "{} holds no whole output",
-                path.display()
-            );
+        for result in record.prompt.results() {
+            for path in paths_in(result, data) {
+                let content = std::fs::read_to_string(&path)?;
+                ensure!(
+                    self.has_output(&content),
+                    "{} holds no whole output",
+                    path.display()
+                );
+            }
         }
         Ok(named.len())
     }
 
+    fn has_output(&self, text: &str) -> bool {
+        self.conversation
+            .messages
+            .iter()
+            .any(|message| match message {
+                ClientMessage::Results(results) => {
+                    results.iter().any(|(_, output)| output.text == text)
+                }
+                _ => false,
+            })
+    }
+
+    /// Sends again the newest request that the provider saw. It must arrive as it did then, unless
+    /// a retry has cut it further.
     async fn check_replay(
         &self,
         client: &Client,
@@ -278,26 +271,20 @@ impl Agent {
         let Some((request, seen)) = &self.seen else {
             return Ok(());
         };
-        let request = request
-            .clone()
-            .with_header(TRY_HEADER, &fastrand::u64(..).to_string());
+        let request = with_try_id(request.clone());
         send(client, &request).await?;
         let replayed = record_of(&request, &provider.records())
             .context("the replay did not reach the provider")?;
-        let size = |prompt: &SeenPrompt| prompt.text().len();
         if replayed.prompt.extends(&seen.prompt) && seen.prompt.extends(&replayed.prompt) {
             tally.views_replayed += usize::from(seen.prompt.contains("[longhaul"));
-            let has_left =
-                |call: &ModelCall| !seen.prompt.calls().iter().any(|shown| shown.id == call.id);
-            tally.checkpoints_replayed += usize::from(
-                seen.prompt.calls().len() > 1 && self.first_call().is_some_and(has_left),
-            );
+            let shown_calls = seen.prompt.calls();
+            let has_left = |call: &ModelCall| !shown_calls.iter().any(|shown| shown.id == call.id);
+            let has_checkpoint = shown_calls.len() > 1 && self.first_call().is_some_and(has_left);
+            tally.checkpoints_replayed += usize::from(has_checkpoint);
         } else {
-            let (before, after, api) = (
-                size(&seen.prompt),
-                size(&replayed.prompt),
-                self.conversation.api,
-            );
+            let before = seen.prompt.text().len();
+            let after = replayed.prompt.text().len();
+            let api = self.conversation.api;
             ensure!(
                 self.is_seen_retried && after < before,
                 "{api:?}: a view of {before} bytes came back as {after}"
@@ -308,40 +295,35 @@ impl Agent {
     }
 }
 
-async fn send(client: &Client, request: &SimRequest) -> reqwest::Result<bytes::Bytes> {
-    let post = client.post(&request.path, request.body.clone());
-    request
-        .headers
-        .iter()
-        .fold(post, |post, (name, value)| post.header(name, value))
-        .send()
-        .await?
-        .bytes()
-        .await
+fn with_try_id(request: SimRequest) -> SimRequest {
+    request.with_header(TRY_HEADER, &fastrand::u64(..).to_string())
 }
 
+async fn send(client: &Client, request: &SimRequest) -> reqwest::Result<bytes::Bytes> {
+    let mut post = client.post(&request.path, request.body.clone());
+    for (name, value) in &request.headers {
+        post = post.header(name, value);
+    }
+    post.send().await?.bytes().await
+}
+
+/// The provider's newest record of this try as a step.
 fn record_of(request: &SimRequest, records: &[Arc<SeenCall>]) -> Option<Arc<SeenCall>> {
-    let is_it =
-        |record: &&Arc<SeenCall>| record.request.header(TRY_HEADER) == request.header(TRY_HEADER);
+    let try_id = request.header(TRY_HEADER);
     records
         .iter()
-        .filter(is_it)
+        .filter(|record| record.request.header(TRY_HEADER) == try_id)
         .rfind(|record| record.purpose == RequestPurpose::Step)
         .cloned()
 }
 
+/// The paths under `folder` that `text` names.
 fn paths_in(text: &str, folder: &Path) -> Vec<PathBuf> {
-    let path_at = |(start, _)| {
-        text[start..]
-            .split(|c: char| c.is_whitespace() || ",;)]".contains(c))
-            .next()
-    };
-    let paths: Vec<&str> = text
-        .match_indices(&*folder.to_string_lossy())
-        .filter_map(path_at)
-        .collect();
+    let ends_path = |c: char| c.is_whitespace() || ",;)]".contains(c);
+    let mut paths = Vec::new();
+    for (start, _) in text.match_indices(&*folder.to_string_lossy()) {
+        let path = text[start..].split(ends_path).next().unwrap_or_default();
+        paths.push(path.trim_end_matches(['.', ':']).into());
+    }
     paths
-        .into_iter()
-        .map(|path| path.trim_end_matches(['.', ':']).into())
-        .collect()
 }

@@ -10,8 +10,6 @@ pub mod workload;
 /// The value below which `share` of the samples lie.
 pub fn quantile(samples: &mut [f64], share: f64) -> f64 {
     samples.sort_by(f64::total_cmp);
-    samples
-        .get(((samples.len() as f64 - 1.0) * share).round() as usize)
-        .copied()
-        .unwrap_or(f64::NAN)
+    let index = ((samples.len() as f64 - 1.0) * share).round() as usize;
+    samples.get(index).copied().unwrap_or(f64::NAN)
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-const START_PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// Linux counts CPU time in hundredths of a second.
 const TICK: Duration = Duration::from_millis(10);
 
@@ -42,7 +42,8 @@ impl Server {
         settings: &str,
         args: &[&str],
     ) -> Result<Server> {
-        let (address, config) = (free_address()?, folder.join("config.toml"));
+        let address = free_address()?;
+        let config = folder.join("config.toml");
         fs::write(&config, settings)?;
         let mut command = Command::new(binary);
         command
@@ -70,7 +71,7 @@ impl Server {
         settings: &str,
         args: &[&str],
     ) -> Result<Server> {
-        Server::spawn_longhaul(binary, folder, upstream, settings, args)?.listening()
+        Server::spawn_longhaul(binary, folder, upstream, settings, args)?.wait_until_listening()
     }
 
     /// The `nginx` on the path, once it listens.
@@ -85,7 +86,7 @@ impl Server {
         command
             .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
             .arg(folder);
-        Server::spawn(&mut command, address, folder.join("nginx.log"))?.listening()
+        Server::spawn(&mut command, address, folder.join("nginx.log"))?.wait_until_listening()
     }
 
     fn spawn(command: &mut Command, address: SocketAddr, log: PathBuf) -> Result<Server> {
@@ -103,12 +104,12 @@ impl Server {
         })
     }
 
-    fn listening(mut self) -> Result<Server> {
+    fn wait_until_listening(mut self) -> Result<Server> {
         let start = Instant::now();
         while TcpStream::connect(self.address).is_err() {
-            let may_yet = self.child.try_wait()?.is_none() && start.elapsed() < START_PATIENCE;
+            let is_starting = self.child.try_wait()?.is_none() && start.elapsed() < START_TIMEOUT;
             ensure!(
-                may_yet,
+                is_starting,
                 "the server did not start: {}",
                 fs::read_to_string(&self.log)?
             );
@@ -149,7 +150,8 @@ impl Server {
         let kibibytes = status
             .lines()
             .find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
-        Ok(kibibytes.context("the server has ended")?.parse::<f64>()? * 1024.0 / 1e6)
+        let kibibytes: f64 = kibibytes.context("the server has ended")?.parse()?;
+        Ok(kibibytes * 1024.0 / 1e6)
     }
 }
 
@@ -164,12 +166,11 @@ impl Drop for Server {
 pub fn cpu_time_of(pid: &str) -> Result<Duration> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
     let after_name = stat.rsplit(')').next().unwrap_or_default();
-    let ticks = after_name
-        .split_whitespace()
-        .skip(11)
-        .take(4)
-        .map(str::parse::<u32>)
-        .sum::<Result<u32, _>>()?;
+    let mut ticks = 0;
+    // These fields are utime, stime, cutime and cstime.
+    for field in after_name.split_whitespace().skip(11).take(4) {
+        ticks += field.parse::<u32>()?;
+    }
     Ok(TICK * ticks)
 }
 

@@ -10,10 +10,11 @@ use futures_util::{StreamExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
+use hyper::http::request::Parts;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use longhaul_sim::Simulator;
+use longhaul_sim::{SimRequest, Simulator};
 use tokio::net::TcpListener;
 
 /// Asks for this many events, one every [`EVENT_INTERVAL`]. The text of each is `@` and the [`clock`] at its sending.
@@ -33,6 +34,9 @@ event: message_stop
 data: {"type":"message_stop"}
 
 "#;
+
+type SinkBody = UnsyncBoxBody<Bytes, Infallible>;
+type SinkResponse = Response<SinkBody>;
 
 /// Microseconds since this process first asked.
 pub fn clock() -> u64 {
@@ -62,37 +66,48 @@ async fn accept(listener: std::net::TcpListener) -> Result<()> {
     }
 }
 
-async fn respond(request: Request<Incoming>) -> Result<Response<UnsyncBoxBody<Bytes, Infallible>>> {
+async fn respond(request: Request<Incoming>) -> Result<SinkResponse> {
     let (head, mut body) = request.into_parts();
     let mut chunks = Vec::new();
     while let Some(frame) = body.frame().await {
         chunks.extend(frame?.into_data());
     }
-    let stream = Response::builder().header("content-type", "text/event-stream");
     let opening = opening(chunks.iter().map(Bytes::len).sum());
-    if let Some(count) = head.headers.get(EVENTS_HEADER) {
-        let mut ticks = tokio::time::interval(EVENT_INTERVAL);
-        let stamped =
-            stream::poll_fn(move |context| ticks.poll_tick(context).map(|_| Some(say(clock()))));
-        let events = stream::iter([opening]).chain(stamped.take(count.to_str()?.parse()?));
-        let frames = events
-            .chain(stream::iter([ENDING.to_owned()]))
-            .map(|event| Ok(Frame::data(event.into())));
-        return Ok(stream.body(StreamBody::new(frames).boxed_unsync())?);
+    let body = if let Some(count) = head.headers.get(EVENTS_HEADER) {
+        timed_events(opening, count.to_str()?.parse()?)
+    } else if asks_for_summary(&chunks) {
+        return simulated_reply(&head, &chunks);
+    } else {
+        let events = [&opening, &text_event(0), ENDING].concat();
+        Full::from(events).boxed_unsync()
+    };
+    let response = Response::builder().header("content-type", "text/event-stream");
+    Ok(response.body(body)?)
+}
+
+/// A stream with `count` text events, one every [`EVENT_INTERVAL`].
+fn timed_events(opening: String, count: usize) -> SinkBody {
+    let mut ticks = tokio::time::interval(EVENT_INTERVAL);
+    let stamped =
+        stream::poll_fn(move |context| ticks.poll_tick(context).map(|_| Some(text_event(clock()))));
+    let events = stream::iter([opening])
+        .chain(stamped.take(count))
+        .chain(stream::iter([ENDING.to_owned()]));
+    let frames = events.map(|event| Ok(Frame::data(event.into())));
+    StreamBody::new(frames).boxed_unsync()
+}
+
+fn simulated_reply(head: &Parts, chunks: &[Bytes]) -> Result<SinkResponse> {
+    let mut request = SimRequest::post(head.uri.to_string(), chunks.concat());
+    for (name, value) in &head.headers {
+        request = request.with_header(name.as_str(), value.to_str()?);
     }
-    if asks_for_summary(&chunks) {
-        let mut request = longhaul_sim::SimRequest::post(head.uri.to_string(), chunks.concat());
-        for (name, value) in &head.headers {
-            request = request.with_header(name.as_str(), value.to_str()?);
-        }
-        let reply = Simulator::default().call(&request);
-        let kind = reply.header("content-type").unwrap_or_default();
-        let response = Response::builder()
-            .status(reply.status)
-            .header("content-type", kind);
-        return Ok(response.body(Full::from(reply.body()).boxed_unsync())?);
-    }
-    Ok(stream.body(Full::from([&opening, &say(0), ENDING].concat()).boxed_unsync())?)
+    let reply = Simulator::default().call(&request);
+    let content_type = reply.header("content-type").unwrap_or_default();
+    let response = Response::builder()
+        .status(reply.status)
+        .header("content-type", content_type);
+    Ok(response.body(Full::from(reply.body()).boxed_unsync())?)
 }
 
 /// Reports a prompt that was nearly all read from the cache.
@@ -106,7 +121,7 @@ data: {{"type":"message_start","message":{{"id":"msg_1","content":[],"usage":{{"
     )
 }
 
-fn say(stamp: u64) -> String {
+fn text_event(stamp: u64) -> String {
     format!(
         r#"event: content_block_delta
 data: {{"type":"content_block_delta","index":0,"delta":{{"type":"text_delta","text":"@{stamp} "}}}}
@@ -115,7 +130,7 @@ data: {{"type":"content_block_delta","index":0,"delta":{{"type":"text_delta","te
     )
 }
 
-/// The last message is a text that lists sections. The simulator then writes them.
+/// Whether the last message is a text that lists the sections of a summary.
 fn asks_for_summary(chunks: &[Bytes]) -> bool {
     let mut tail: Vec<u8> = chunks
         .iter()

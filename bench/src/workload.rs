@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 pub struct Workload {
     /// A body up to the opening of its messages, and then every message with a comma after it.
     rendered: Vec<u8>,
-    requests: Vec<Ending>,
+    requests: Vec<RequestEnd>,
 }
 
-struct Ending {
+/// What sets one request apart from the rendered conversation.
+struct RequestEnd {
     /// Where the request's last message starts.
     shared: usize,
     /// That message with the cache marker, which moves on with every request.
@@ -21,18 +22,17 @@ struct Ending {
 impl Workload {
     /// A simulated coding conversation of about `bytes`. No two seeds share a message.
     pub fn scripted(seed: u64, bytes: usize) -> Workload {
-        let (mut conversation, mut size) = (SimClient::new(SimApi::Anthropic), 0);
+        let mut conversation = SimClient::new(SimApi::Anthropic);
+        let mut size = 0;
         for (index, mut step) in WorkScript::new(seed).enumerate() {
             step.user = step.user.map(|task| format!("Ticket {seed}: {task}"));
             for (number, call) in step.answer.calls.iter_mut().enumerate() {
                 call.id = format!("toolu_{seed:08x}{index:08x}{number}");
             }
             step.append_to(&mut conversation);
-            size += step
-                .outputs
-                .iter()
-                .map(|output| output.text.len())
-                .sum::<usize>();
+            for output in &step.outputs {
+                size += output.text.len();
+            }
             if size > bytes {
                 break;
             }
@@ -80,6 +80,7 @@ impl Workload {
             };
         };
         let mut rendered = body.to_string().into_bytes();
+        // The messages take the place of the closing brace.
         rendered.pop();
         rendered.extend(br#","messages":["#);
         let mut requests = Vec::new();
@@ -91,9 +92,9 @@ impl Workload {
                 .peek()
                 .is_some_and(|next| next["role"] == "assistant")
             {
-                requests.push(Ending {
+                requests.push(RequestEnd {
                     shared,
-                    last: format!("{}]}}", marked(message)).into_bytes(),
+                    last: format!("{}]}}", with_cache_marker(message)).into_bytes(),
                 });
             }
         }
@@ -105,7 +106,7 @@ impl Workload {
         let smaller = self
             .requests
             .iter()
-            .take_while(|ending| ending.shared + ending.last.len() < bytes)
+            .take_while(|end| end.shared + end.last.len() < bytes)
             .count();
         self.bodies_after(smaller)
     }
@@ -116,11 +117,11 @@ impl Workload {
         requests
             .into_iter()
             .skip(skipped)
-            .map(move |ending| [&rendered[..ending.shared], &ending.last].concat().into())
+            .map(move |end| [&rendered[..end.shared], &end.last].concat().into())
     }
 }
 
-fn marked(mut message: Value) -> Value {
+fn with_cache_marker(mut message: Value) -> Value {
     if message["content"].is_string() {
         message["content"] = json!([{"type": "text", "text": message["content"]}]);
     }

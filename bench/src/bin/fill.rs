@@ -130,10 +130,9 @@ impl Team {
         let times = self.times(steps, start, latest);
         self.play(main, &times);
         if self.waiting.len() >= BATCH {
-            self.flush()
-        } else {
-            Ok(())
+            self.flush()?;
         }
+        Ok(())
     }
 
     fn long_conversation(&mut self, steps: usize, end: Seconds) -> Result<()> {
@@ -141,13 +140,8 @@ impl Team {
         let start = end - offsets.last().context("--longest must be at least 1")?;
         let agent = self.agent(0, start)?;
         let request = long_request(steps, agent.model)?;
-        self.play(
-            agent,
-            &offsets
-                .iter()
-                .map(|offset| start + offset)
-                .collect::<Vec<_>>(),
-        );
+        let times: Vec<Seconds> = offsets.iter().map(|offset| start + offset).collect();
+        self.play(agent, &times);
         let newest = self.waiting.iter_mut().rev().find_map(|entry| match entry {
             Record::Call(_, archived) => Some(archived),
             _ => None,
@@ -189,49 +183,47 @@ impl Team {
 
     /// About one gap in 50 outlasts the cache.
     fn times(&mut self, steps: usize, mut at: Seconds, latest: Seconds) -> Vec<Seconds> {
-        let next = |_| {
+        let mut times = Vec::new();
+        for _ in 0..steps {
             let gap = if self.rng.u8(..50) == 0 {
                 self.rng.u32(400..5400)
             } else {
                 self.rng.u32(3..40)
             };
             at += f64::from(gap);
-            at.min(latest)
-        };
-        (0..steps).map(next).collect()
+            times.push(at.min(latest));
+        }
+        times
     }
 
+    /// Records one step of `agent` at each of these times.
     fn play(&mut self, mut agent: Agent, times: &[Seconds]) {
         for &at in times {
             let call = agent.step(at, &mut self.rng);
             if call.cut == Some(CutKind::Compacted) {
-                let own = Call {
-                    cut: None,
-                    cache_break: None,
-                    direct_usd: Some(0.0.into()),
-                    ..call.clone()
-                };
                 self.add_call(Call {
                     id: CallId::random(),
                     purpose: Purpose::Summary,
                     direct: Vec::new(),
-                    ..own
+                    direct_usd: Some(0.0.into()),
+                    cut: None,
+                    cache_break: None,
+                    ..call.clone()
                 });
             }
             self.add_call(call);
-            let (fingerprint, loose, anchor) =
-                (self.rng.u64(..), self.rng.u64(..), Some(self.rng.u64(..)));
-            let conversation = agent.conversation.id;
+            let fingerprint = self.rng.u64(..);
             self.waiting.push(Record::Step(Step {
                 fingerprint,
-                loose,
-                anchor,
-                conversation,
+                loose: self.rng.u64(..),
+                anchor: Some(self.rng.u64(..)),
+                conversation: agent.conversation.id,
                 view: None,
                 at,
                 state: "{}".into(),
             }));
-            (agent.conversation.head, agent.conversation.active_at) = (fingerprint, at);
+            agent.conversation.head = fingerprint;
+            agent.conversation.active_at = at;
         }
         self.waiting.push(Record::Conversation(agent.conversation));
         self.conversations += 1;
@@ -249,7 +241,8 @@ impl Team {
 
 impl Agent {
     fn step(&mut self, at: Seconds, rng: &mut Rng) -> Call {
-        let (before, pause) = (self.view, at - self.conversation.active_at);
+        let before = self.view;
+        let pause = at - self.conversation.active_at;
         let added = if before == 0 {
             OPENING_TOKENS
         } else {
@@ -261,28 +254,20 @@ impl Agent {
             60_000.. if is_cold => (Some(CutKind::Pruned), before / 2),
             _ => (None, before),
         };
-        (self.view, self.history) = (kept + added, self.history + added);
-        let fault = match cut {
-            _ if is_cold => Some((
-                "expired",
-                "pause",
-                format!("a pause of {:.0} min", pause / 60.0),
-            )),
-            Some(_) => Some((
-                "compacted",
-                "longhaul",
-                "message 1 (user text), line 1".to_owned(),
-            )),
-            None if before > 0 && rng.u8(..100) == 0 => Some((
-                "system_changed",
-                "harness",
-                format!("system prompt, line {}", rng.u8(1..30)),
-            )),
-            None => None,
+        self.view = kept + added;
+        self.history += added;
+        let cause = if is_cold {
+            Some(BreakCause::Pause(pause))
+        } else if cut.is_some() {
+            Some(BreakCause::Cut)
+        } else if before > 0 && rng.u8(..100) == 0 {
+            Some(BreakCause::SystemLine(rng.u8(1..30)))
+        } else {
+            None
         };
         let output = rng.u64(40..900);
         let usage_of = |prompt: u64| {
-            let read = if fault.is_some() { 0 } else { prompt - added };
+            let read = if cause.is_some() { 0 } else { prompt - added };
             Usage {
                 input: 4,
                 cache_read: Some(read),
@@ -291,30 +276,11 @@ impl Agent {
                 output,
             }
         };
-        let (usage, direct) = (
-            usage_of(self.view),
-            usage_of(self.view.max(self.history % (2 * VIEW_LIMIT))),
-        );
+        let usage = usage_of(self.view);
+        let direct = usage_of(self.view.max(self.history % (2 * VIEW_LIMIT)));
         let rates = self.prices.rates_at(self.view);
-        let cache_break = fault.map(|(cause, by, place)| Break {
-            also: None,
-            cause: cause.into(),
-            by: by.into(),
-            advice: if is_cold {
-                "pauses outlast the cache".into()
-            } else {
-                format!("the prompt changes at {place}")
-            },
-            diff: if is_cold {
-                ""
-            } else {
-                "-The time is 09:00.\n+The time is 09:05."
-            }
-            .into(),
-            place,
-            tokens: kept,
-            usd: Some((kept as f64 * (rates.write - rates.read) / 1e6).into()),
-        });
+        let break_usd = kept as f64 * (rates.write - rates.read) / 1e6;
+        let cache_break = cause.map(|cause| cause.to_break(kept, break_usd));
         Call {
             id: CallId::random(),
             logged_as: None,
@@ -368,12 +334,60 @@ impl Agent {
     }
 }
 
+/// Why a call read nothing from the cache.
+#[derive(Clone, Copy)]
+enum BreakCause {
+    Pause(Seconds),
+    Cut,
+    /// The harness changed this line of its system prompt.
+    SystemLine(u8),
+}
+
+impl BreakCause {
+    fn to_break(self, tokens: u64, usd: f64) -> Break {
+        let (cause, by, place) = match self {
+            BreakCause::Pause(seconds) => (
+                "expired",
+                "pause",
+                format!("a pause of {:.0} min", seconds / 60.0),
+            ),
+            BreakCause::Cut => (
+                "compacted",
+                "longhaul",
+                "message 1 (user text), line 1".to_owned(),
+            ),
+            BreakCause::SystemLine(line) => (
+                "system_changed",
+                "harness",
+                format!("system prompt, line {line}"),
+            ),
+        };
+        let (advice, diff) = match self {
+            BreakCause::Pause(_) => ("pauses outlast the cache".to_owned(), ""),
+            _ => (
+                format!("the prompt changes at {place}"),
+                "-The time is 09:00.\n+The time is 09:05.",
+            ),
+        };
+        Break {
+            also: None,
+            cause: cause.into(),
+            by: by.into(),
+            advice,
+            diff: diff.into(),
+            place,
+            tokens,
+            usd: Some(usd.into()),
+        }
+    }
+}
+
 /// What a harness sends after this many steps: about 4 KB for each.
 fn long_request(steps: usize, model: &str) -> Result<Request> {
     let mut harness = longhaul_sim::SimClient::new(longhaul_sim::SimApi::Anthropic);
-    WorkScript::new(1)
-        .take(steps)
-        .for_each(|step| step.append_to(&mut harness));
+    for step in WorkScript::new(1).take(steps) {
+        step.append_to(&mut harness);
+    }
     let prompt = Prompt::read(
         &Endpoint::generate(Api::Anthropic, model),
         harness.request().body,
@@ -382,8 +396,7 @@ fn long_request(steps: usize, model: &str) -> Result<Request> {
     let messages = prompt
         .entries
         .iter()
-        .filter(|entry| entry.section == Section::History);
-    let messages = messages
+        .filter(|entry| entry.section == Section::History)
         .map(|entry| (entry.span.clone(), entry.hash))
         .collect();
     Ok(Request {

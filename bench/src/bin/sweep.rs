@@ -30,6 +30,7 @@ struct Args {
 
 type Field = fn(&mut Tuning) -> &mut f64;
 
+/// Pairs the name of each field of [`Tuning`] with a function that reaches it.
 macro_rules! fields {
     ($($name:ident)*) => { [$((stringify!($name), (|tuning| &mut tuning.$name) as Field)),*] };
 }
@@ -67,14 +68,11 @@ fn main() -> anyhow::Result<()> {
         setup.name
     );
     let report = |label: String, tuning: Tuning| {
-        let proxied = play(
-            &halves,
-            &setup,
-            Some(&Policy {
-                tuning,
-                ..Policy::default()
-            }),
-        )?;
+        let policy = Policy {
+            tuning,
+            ..Policy::default()
+        };
+        let proxied = play(&halves, &setup, Some(&policy))?;
         println!(
             "{label:36} {}   {}",
             figures(proxied[0], direct[0]),
@@ -94,10 +92,12 @@ fn main() -> anyhow::Result<()> {
 }
 
 fn setup(name: String) -> Setup {
-    let api = match &name {
-        name if name.contains("claude") => Api::Anthropic,
-        name if name.contains("gemini") => Api::Gemini,
-        _ => Api::Chat,
+    let api = if name.contains("claude") {
+        Api::Anthropic
+    } else if name.contains("gemini") {
+        Api::Gemini
+    } else {
+        Api::Chat
     };
     let now = std::time::UNIX_EPOCH
         .elapsed()
@@ -125,6 +125,7 @@ fn play(
     Ok(totals)
 }
 
+/// The bill over the direct one, the share of extra steps, and the recall.
 fn figures(proxied: Outcome, direct: Outcome) -> String {
     let extra = proxied.rereads + proxied.look_ups;
     let share = extra as f64 / (proxied.calls - extra) as f64;

@@ -13,7 +13,7 @@ use longhaul_strategies::summary::{
 
 /// Measures the summary validator both ways, and lists its mistakes
 #[derive(Parser)]
-struct Cli {
+struct Args {
     /// Holds each summary as NAME.md, and the Chat Completions request that it summarises as NAME.json
     folder: PathBuf,
 }
@@ -23,7 +23,7 @@ enum Label {
     Faithful,
     /// A constraint or open problem, with the key that it has in the earlier summary too.
     Lasting(String),
-    /// With its kind.
+    /// A line that the source does not support, with the kind of invention.
     Invented(String),
 }
 
@@ -44,7 +44,7 @@ struct Case {
 struct Tally(BTreeMap<String, (usize, usize)>);
 
 fn main() -> anyhow::Result<()> {
-    let folder = Cli::parse().folder;
+    let folder = Args::parse().folder;
     let entries =
         std::fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
     let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
@@ -75,7 +75,19 @@ fn read(path: &Path) -> anyhow::Result<String> {
 }
 
 fn labelled(text: &str) -> Vec<Line> {
-    let line = |line: &str| {
+    text.lines().map(Line::parse).collect()
+}
+
+fn joined(lines: &[Line], is_included: impl Fn(&Line) -> bool) -> String {
+    lines
+        .iter()
+        .filter(|line| is_included(line))
+        .flat_map(|line| [&line.text, "\n"])
+        .collect()
+}
+
+impl Line {
+    fn parse(line: &str) -> Line {
         let (label, text) = match line.split_once(' ') {
             Some((word, text)) if word.starts_with('!') => {
                 (Label::Invented(word[1..].to_owned()), text)
@@ -89,19 +101,8 @@ fn labelled(text: &str) -> Vec<Line> {
             label,
             text: text.trim_end().to_owned(),
         }
-    };
-    text.lines().map(line).collect()
-}
+    }
 
-fn joined(lines: &[Line], is_included: impl Fn(&Line) -> bool) -> String {
-    lines
-        .iter()
-        .filter(|line| is_included(line))
-        .flat_map(|line| [&line.text, "\n"])
-        .collect()
-}
-
-impl Line {
     fn is_true(&self) -> bool {
         !matches!(self.label, Label::Invented(_))
     }
@@ -109,15 +110,13 @@ impl Line {
 
 impl Case {
     fn read(path: &Path) -> anyhow::Result<Case> {
-        let (text, body) = (read(path)?, read(&path.with_extension("json"))?);
-        let earlier = text
-            .lines()
-            .next()
-            .and_then(|line| line.strip_prefix("earlier: "));
-        let earlier = earlier
-            .map(|name| read(&path.with_file_name(name)))
-            .transpose()?
-            .unwrap_or_default();
+        let text = read(path)?;
+        let body = read(&path.with_extension("json"))?;
+        let first_line = text.lines().next().unwrap_or_default();
+        let earlier = match first_line.strip_prefix("earlier: ") {
+            Some(name) => read(&path.with_file_name(name))?,
+            None => String::new(),
+        };
         let source_bytes = body.len();
         let prompt = Prompt::read(&Endpoint::generate(Api::Chat, "any"), body.into(), &NoMemo)
             .with_context(|| format!("cannot read the request beside {}", path.display()))?;
@@ -136,28 +135,26 @@ impl Case {
     ) -> Result<CheckedSummary, SummaryRejection> {
         let earlier = SummarySections::parse(&joined(&self.earlier, Line::is_true));
         let mut reply = Reply::default();
-        (reply.text, reply.stop) = (joined(&self.lines, is_included), Some(Stop::EndTurn));
-        validate(
-            &reply,
-            &self.source,
-            &SummaryBounds::new(self.source_bytes, None, Some(&earlier)),
-        )
+        reply.text = joined(&self.lines, is_included);
+        reply.stop = Some(Stop::EndTurn);
+        let bounds = SummaryBounds::new(self.source_bytes, None, Some(&earlier));
+        validate(&reply, &self.source, &bounds)
     }
 
-    /// Each earlier line that this summary keeps or closes, after the line that does so.
-    fn lasting(&self) -> impl Iterator<Item = (&Line, &Line)> {
-        let lasting = self
-            .lines
-            .iter()
-            .filter(|line| matches!(line.label, Label::Lasting(_)));
-        lasting.filter_map(|line| {
-            Some((
-                line,
-                self.earlier
+    /// Each line that keeps or closes an item of the earlier summary, paired with that item.
+    fn lasting(&self) -> Vec<(&Line, &Line)> {
+        let mut pairs = Vec::new();
+        for line in &self.lines {
+            if matches!(line.label, Label::Lasting(_))
+                && let Some(earlier) = self
+                    .earlier
                     .iter()
-                    .find(|earlier| earlier.label == line.label)?,
-            ))
-        })
+                    .find(|earlier| earlier.label == line.label)
+            {
+                pairs.push((line, earlier));
+            }
+        }
+        pairs
     }
 
     fn try_faithful(&self, tally: &mut Tally) {
@@ -185,16 +182,16 @@ impl Case {
                 );
             }
         }
-        for (line, earlier) in self
-            .lasting()
-            .filter(|(line, _)| holds(&checked, &line.text))
-        {
+        for (line, earlier) in self.lasting() {
+            if !holds(&checked, &line.text) {
+                continue;
+            }
             let is_doubled = line.text != earlier.text && holds(&checked, &earlier.text);
             tally.fault("kept items carried over needlessly", is_doubled, &line.text);
         }
     }
 
-    /// One at a time, so that no invention is caught for the company it keeps.
+    /// Plants one invention at a time, so that none is caught because of another.
     fn try_inventions(&self, tally: &mut Tally) {
         for planted in &self.lines {
             let Label::Invented(kind) = &planted.label else {
@@ -221,6 +218,7 @@ impl Case {
     }
 }
 
+/// Whether the checked summary has this line unchanged.
 fn holds(checked: &CheckedSummary, text: &str) -> bool {
     checked
         .sections
@@ -230,6 +228,7 @@ fn holds(checked: &CheckedSummary, text: &str) -> bool {
         .any(|line| line == text)
 }
 
+/// Whether the checked summary has this line marked as unverified.
 fn marks(checked: &CheckedSummary, text: &str) -> bool {
     let is_marked = |line: &String| {
         line.strip_prefix(text)
@@ -241,9 +240,11 @@ fn marks(checked: &CheckedSummary, text: &str) -> bool {
 impl Tally {
     fn count(&mut self, measure: &str, holds: bool) {
         let (held, tried) = self.0.entry(measure.to_owned()).or_default();
-        (*held, *tried) = (*held + usize::from(holds), *tried + 1);
+        *held += usize::from(holds);
+        *tried += 1;
     }
 
+    /// Counts a mistake of the validator, and prints its text if it was made.
     fn fault(&mut self, measure: &str, holds: bool, text: &str) {
         self.count(measure, holds);
         if holds {
@@ -251,6 +252,7 @@ impl Tally {
         }
     }
 
+    /// Counts a planted flaw, and prints its text if the validator missed it.
     fn catch(&mut self, kind: &str, is_caught: bool, text: &str) {
         self.count("caught", is_caught);
         self.count(&format!("caught: {kind}"), is_caught);
