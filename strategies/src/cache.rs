@@ -1,7 +1,7 @@
 //! The rules of the providers' prompt caches that the planner, the replay and the import all go by.
 
-use longhaul_providers::Seconds;
 use longhaul_providers::catalogue::{CacheRules, CacheStyle};
+use longhaul_providers::{Seconds, Usage};
 
 /// A prefix that a request marks for the cache: its length in pieces, and whether it asks for the long lifetime.
 pub type CacheMark = (usize, bool);
@@ -27,4 +27,16 @@ pub fn rounding_tokens(rules: CacheRules) -> u64 {
         0
     };
     interval + ROUNDING_TOKENS
+}
+
+/// Adds prompt tokens that the cache did not serve. An automatic cache bills them as plain input,
+/// and any other as a write.
+pub fn add_unread(usage: &mut Usage, rules: CacheRules, is_long: bool, tokens: u64) {
+    if rules.style == CacheStyle::Prefix {
+        usage.input += tokens;
+    } else if is_long {
+        usage.cache_write_long += tokens;
+    } else {
+        usage.cache_write += tokens;
+    }
 }

@@ -3,7 +3,6 @@
 //! Some of that cannot be known, so there are two estimates. The cheaper one decides every doubt
 //! against longhaul, and the dearer one decides it for longhaul.
 
-use longhaul_providers::catalogue::CacheStyle;
 use longhaul_providers::{Kind, Seconds, Usage};
 use serde::{Deserialize, Serialize};
 
@@ -388,12 +387,10 @@ impl RealCall {
             ..Usage::default()
         };
         let unread = tokens - read;
-        if rules.style == CacheStyle::Prefix || tokens < rules.minimum_tokens {
+        if tokens < rules.minimum_tokens {
             usage.input = unread;
-        } else if self.is_long {
-            usage.cache_write_long = unread;
         } else {
-            usage.cache_write = unread;
+            cache::add_unread(&mut usage, rules, self.is_long, unread);
         }
         usage
     }

@@ -4,10 +4,11 @@
 //! the log that made it.
 
 mod breaks;
-mod filing;
-mod spool;
-mod tally;
-mod twins;
+mod buffer;
+mod context;
+mod log_import;
+mod matching;
+mod report;
 mod writer;
 
 use std::sync::mpsc;
@@ -15,14 +16,15 @@ use std::thread;
 
 use indicatif::ProgressBar;
 use longhaul_config::Config;
+use longhaul_engine::Models;
 use longhaul_harnesses::logs::{LogSource, LogSources, Logins, Skipped};
 use longhaul_providers::{Seconds, hash};
 use longhaul_store::Tenant;
 
-use filing::Filing;
-use longhaul_engine::Models;
-use spool::Spooled;
-pub use tally::{Sum, Tally};
+use buffer::BufferedLog;
+use context::ImportContext;
+use log_import::LogImport;
+pub use report::{Sum, Tally};
 
 /// More readers would only wait for the store, each with a log in memory.
 const MOST_READERS: usize = 4;
@@ -36,77 +38,118 @@ pub struct Importer<'a> {
     pub now: Seconds,
 }
 
-/// A fact in the store: that a log has been imported as it now is. Neither part gives its path away.
-struct Receipt {
+/// Records in the store that this version of a log has been imported. Neither field reveals the log's path.
+struct ImportMark {
     key: String,
     version: String,
 }
 
+/// A log that is new, or has changed since it was imported.
+struct PendingLog<'a> {
+    source: &'a LogSource,
+    age: (Seconds, Seconds),
+    mark: Option<ImportMark>,
+}
+
 impl Importer<'_> {
     /// Fails only where the store does. What has been stored by then stays, and a second run goes on from there.
-    pub fn run(
-        &self,
-        LogSources { found, skipped }: LogSources,
-        progress: &ProgressBar,
-    ) -> anyhow::Result<Tally> {
+    pub fn run(&self, sources: LogSources, progress: &ProgressBar) -> anyhow::Result<Tally> {
+        let LogSources { found, skipped } = sources;
+        let pending = self.pending(&found)?;
         let mut tally = Tally {
             skipped,
+            unchanged_files: (found.len() - pending.len()) as u64,
             ..Tally::default()
         };
-        let mut changed = Vec::new();
-        for source in &found {
-            let receipt = self.receipt(source);
-            match &receipt {
-                Some(it) if self.tenant.fact(&it.key)?.as_ref() == Some(&it.version) => {
-                    tally.unchanged_files += 1
-                }
-                _ => changed.push((source.age(), source, receipt)),
-            }
-        }
-        changed.sort_by(|(a, ..), (b, ..)| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        progress.set_length(changed.iter().map(|(_, source, _)| source.size()).sum());
+        progress.set_length(pending.iter().map(|log| log.source.size()).sum());
 
-        let readers = thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(MOST_READERS);
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let readers = cores.min(MOST_READERS);
         thread::scope(|scope| {
-            let start_reader = |first| {
+            // The readers take the logs in turn, so asking them in turn keeps the order.
+            let mut receivers = Vec::new();
+            for first in 0..readers {
                 let (sender, receiver) = mpsc::sync_channel(0);
-                let sources = changed.iter().skip(first).step_by(readers);
+                let own_logs = pending.iter().skip(first).step_by(readers);
                 scope.spawn(move || {
-                    let mut logs = sources.map(|(_, source, _)| Spooled::read(source, self.config));
-                    logs.try_for_each(|log| sender.send(log).ok())
-                });
-                receiver
-            };
-            let receivers: Vec<_> = (0..readers).map(start_reader).collect();
-            for ((_, source, receipt), receiver) in changed.iter().zip(receivers.iter().cycle()) {
-                let is_done = match receiver.recv()? {
-                    Ok(Some(log)) => Filing::new(self, source, log)?.store(&mut tally)?,
-                    Ok(None) => true,
-                    Err(error) => {
-                        tally.skipped.push(Skipped {
-                            name: source.name(),
-                            why: format!("{error:#}"),
-                        });
-                        false
+                    for log in own_logs {
+                        let content = BufferedLog::read(log.source, self.config);
+                        if sender.send(content).is_err() {
+                            break;
+                        }
                     }
-                };
-                if is_done && let Some(Receipt { key, version }) = receipt {
-                    self.tenant.set_fact(key, version)?;
+                });
+                receivers.push(receiver);
+            }
+            for (log, receiver) in pending.iter().zip(receivers.iter().cycle()) {
+                match receiver.recv()? {
+                    Ok(content) => self.store(log, content, &mut tally)?,
+                    Err(error) => tally.skipped.push(Skipped {
+                        name: log.source.name(),
+                        why: format!("{error:#}"),
+                    }),
                 }
-                progress.inc(source.size());
+                progress.inc(log.source.size());
             }
             anyhow::Ok(())
         })?;
         Ok(tally)
     }
 
-    /// A later release may read more of the same log.
-    fn receipt(&self, source: &LogSource) -> Option<Receipt> {
+    /// The logs that have to be read, oldest first.
+    fn pending<'s>(&self, sources: &'s [LogSource]) -> anyhow::Result<Vec<PendingLog<'s>>> {
+        let mut pending = Vec::new();
+        for source in sources {
+            let mark = self.mark(source);
+            if let Some(mark) = &mark
+                && self.tenant.fact(&mark.key)?.as_ref() == Some(&mark.version)
+            {
+                continue;
+            }
+            pending.push(PendingLog {
+                source,
+                age: source.age(),
+                mark,
+            });
+        }
+        pending.sort_by(|a, b| {
+            a.age
+                .0
+                .total_cmp(&b.age.0)
+                .then(a.age.1.total_cmp(&b.age.1))
+        });
+        Ok(pending)
+    }
+
+    /// Stores a log, and marks it as imported unless a reply is still coming. `content` is `None` for a file that is no log.
+    fn store(
+        &self,
+        log: &PendingLog,
+        content: Option<BufferedLog>,
+        tally: &mut Tally,
+    ) -> anyhow::Result<()> {
+        let context = ImportContext {
+            models: self.models,
+            tenant: self.tenant,
+            machine: self.machine,
+            logins: &self.logins,
+            now: self.now,
+        };
+        let is_done = match content {
+            Some(content) => LogImport::new(context, log.source, content)?.store(tally)?,
+            None => true,
+        };
+        if is_done && let Some(mark) = &log.mark {
+            self.tenant.set_fact(&mark.key, &mark.version)?;
+        }
+        Ok(())
+    }
+
+    /// The mark includes longhaul's version, since a later release may read more of the same log.
+    fn mark(&self, source: &LogSource) -> Option<ImportMark> {
         let (name, version) = source.version()?;
         let key = format!("imported/{:016x}", hash(format!("{} {name}", self.machine)));
-        Some(Receipt {
+        Some(ImportMark {
             key,
             version: format!("{} {version}", env!("CARGO_PKG_VERSION")),
         })

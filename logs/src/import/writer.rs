@@ -7,7 +7,7 @@ use longhaul_store::{
     Call, Conversation, ConversationId, Excerpt, Link, LoggedHistory, Record, Result, Tenant,
 };
 
-use super::spool::Message;
+use super::buffer::Message;
 
 /// A write of this size keeps a running proxy waiting only briefly.
 const BATCH_BYTES: usize = 1 << 20;
@@ -15,64 +15,64 @@ const BATCH_CALLS: usize = 200;
 
 pub struct Writer {
     api: Api,
-    /// Goes with the first batch.
+    /// It is written with the first batch.
     conversation: Option<Conversation>,
     excerpt: Excerpt,
     calls: Vec<Record>,
-    line: Line,
-    /// The kept line, while an abandoned one is followed.
-    resumes: Option<Line>,
+    branch: Branch,
+    /// The kept branch, while an abandoned one is followed.
+    kept_branch: Option<Branch>,
 }
 
 #[derive(Clone, Default)]
-struct Line {
+struct Branch {
     history: LoggedHistory,
     /// The key of its newest step.
     step: Option<u64>,
 }
 
 impl Writer {
-    pub fn new(home: ConversationId, api: Api, conversation: Option<Conversation>) -> Writer {
-        let excerpt = Excerpt::new(home, history_key(api));
+    pub fn new(id: ConversationId, api: Api, conversation: Option<Conversation>) -> Writer {
+        let excerpt = Excerpt::new(id, history_key(api));
         Writer {
             api,
             conversation,
             excerpt,
             calls: Vec::new(),
-            line: Line::default(),
-            resumes: None,
+            branch: Branch::default(),
+            kept_branch: None,
         }
     }
 
-    /// Goes to the line on which the next entry stands.
-    pub fn turn_to(&mut self, standing: BranchStatus) {
+    /// Goes to the branch on which the next entry stands.
+    pub fn switch_branch(&mut self, standing: BranchStatus) {
         if standing == BranchStatus::Abandoned {
-            self.resumes.get_or_insert_with(|| self.line.clone());
-        } else if let Some(kept) = self.resumes.take() {
-            self.line = kept;
+            self.kept_branch.get_or_insert_with(|| self.branch.clone());
+        } else if let Some(kept) = self.kept_branch.take() {
+            self.branch = kept;
         }
         if standing == BranchStatus::Summary {
-            self.line.history = LoggedHistory::default();
+            self.branch.history = LoggedHistory::default();
         }
     }
 
     pub fn add(&mut self, message: Message) {
         self.excerpt
-            .add_message(&mut self.line.history, message.json);
+            .add_message(&mut self.branch.history, message.json);
     }
 
-    /// Makes this step the newest of its line.
+    /// Makes this step the newest of its branch.
     pub fn link(&mut self, step: u64) -> Link {
         Link {
             step,
-            parent: self.line.step.replace(step),
+            parent: self.branch.step.replace(step),
         }
     }
 
-    /// With its reply, the history so far is stored as its request.
+    /// If the call comes with its reply, the history so far is stored as its request.
     pub fn add_call(&mut self, call: Call, reply: Option<&Message>) {
         if let Some(reply) = reply {
-            self.excerpt.add_request(call.id, &self.line.history);
+            self.excerpt.add_request(call.id, &self.branch.history);
             if !reply.said.trim().is_empty() {
                 let message = text_message(self.api, Role::Assistant, &reply.said);
                 self.excerpt.add_reply(call.id, message.to_string().into());

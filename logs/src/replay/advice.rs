@@ -1,96 +1,68 @@
 //! What a replay's figures suggest that the user do.
 
 use longhaul_config::Preset;
-use longhaul_strategies::words::{dollars, percent};
+use longhaul_strategies::words::dollars;
 
-use super::report::{Figures, Totals};
-use longhaul_reports::quota::percent_range;
+use super::totals::{Figures, PresetFigures, Totals};
 
 /// A smaller saving is within what a simulation gets wrong.
 const LEAST_SAVING: f64 = 0.05;
-/// A setting is worth a word if it adds this much.
+/// A setting is suggested if it adds this much to the saving.
 const LEAST_GAIN: f64 = 0.02;
 
-impl Figures {
-    /// `26%`, or a range where it is in quota.
-    pub fn saving_in_words(&self) -> String {
-        let share = self.saving.map(percent);
-        self.quota_saving
-            .map(percent_range)
-            .or(share)
-            .unwrap_or_else(|| "unknown".to_owned())
-    }
-
-    pub fn recall_in_words(&self) -> String {
-        self.recall.map_or("unknown".to_owned(), |recall| {
-            format!("{:.1}%", recall * 100.0)
-        })
-    }
-}
-
-/// One sentence each.
+/// The verdict, followed by the settings that would save more.
 pub fn recommend(total: &Totals, subscription: bool) -> Vec<String> {
-    let run = |preset| {
-        total
-            .presets
-            .iter()
-            .find(|run| run.preset == preset)
-            .map(|run| &run.figures)
-    };
     let yours = &total.with_your_settings;
     let Some(saving) = yours.saving else {
         return vec!["None, since no model here has a price.".to_owned()];
     };
-    let amount = match yours.usd.zip(total.direct.usd) {
-        _ if subscription => format!("{} of the quota", yours.saving_in_words()),
-        Some((usd, direct)) => {
-            format!(
-                "{}, or {} of {}",
-                yours.saving_in_words(),
-                dollars(direct - usd),
-                dollars(direct)
-            )
-        }
-        None => yours.saving_in_words(),
-    };
-    let gains = |figures: &&Figures| {
-        figures
-            .saving
-            .is_some_and(|other| other >= (saving + LEAST_GAIN).max(LEAST_SAVING))
-    };
-    let summaries = total.with_summaries.as_ref().map(|run| &run.figures).filter(gains).map(|figures| {
-        let saving = figures.saving_in_words();
-        format!("Allowing summary calls on your login (compact.on_subscription) would make that {saving}; see the vendor's terms.")
-    });
-    let keep_warm = total
-        .with_keep_warm
-        .as_ref()
-        .map(|run| &run.figures)
-        .filter(gains);
-    let keep_warm = keep_warm
-        .map(|figures| format!("--keep-warm would make that {}.", figures.saving_in_words()));
-    let thrifty = run(Preset::Thrifty).filter(gains).map(|figures| {
-        let (saving, recall) = (figures.saving_in_words(), figures.recall_in_words());
+    let mut amount = yours.saving_in_words();
+    if subscription {
+        amount += " of the quota";
+    } else if let Some((usd, direct)) = yours.usd.zip(total.direct.usd) {
+        amount += &format!(", or {} of {}", dollars(direct - usd), dollars(direct));
+    }
+    let verdict = if saving >= LEAST_SAVING {
+        format!("Try `longhaul run`: with your settings it would have saved {amount}.")
+    } else {
         format!(
-            "--preset thrifty would make it {saving}, with a recall of {recall} in place of {}.",
-            yours.recall_in_words()
-        )
-    });
-    let verdict = match saving >= LEAST_SAVING {
-        true => format!("Try `longhaul run`: with your settings it would have saved {amount}."),
-        false => format!(
             "Expect little on work like this: with your settings the saving would have been {amount}."
-        ),
+        )
     };
-    let check = "A real agent may act differently on a shorter view. Set holdout.share to measure that on your own work.";
-    [
-        Some(verdict),
-        summaries,
-        keep_warm,
-        thrifty,
-        Some(check.to_owned()),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+
+    let mut advice = vec![verdict];
+    if let Some(better) = if_better(total.with_summaries.as_ref(), saving) {
+        advice.push(format!(
+            "Allowing summary calls on your login (compact.on_subscription) would make that {}; see the vendor's terms.",
+            better.saving_in_words()
+        ));
+    }
+    if let Some(better) = if_better(total.with_keep_warm.as_ref(), saving) {
+        advice.push(format!(
+            "--keep-warm would make that {}.",
+            better.saving_in_words()
+        ));
+    }
+    let thrifty = total
+        .presets
+        .iter()
+        .find(|run| run.preset == Preset::Thrifty);
+    if let Some(better) = if_better(thrifty, saving) {
+        advice.push(format!(
+            "--preset thrifty would make it {}, with a recall of {} in place of {}.",
+            better.saving_in_words(),
+            better.recall_in_words(),
+            yours.recall_in_words()
+        ));
+    }
+    let caveat = "A real agent may act differently on a shorter view. Set holdout.share to measure that on your own work.";
+    advice.push(caveat.to_owned());
+    advice
+}
+
+/// The figures of another run, if it saves clearly more than `saving`.
+fn if_better(other: Option<&PresetFigures>, saving: f64) -> Option<&Figures> {
+    let figures = &other?.figures;
+    let least = (saving + LEAST_GAIN).max(LEAST_SAVING);
+    (figures.saving? >= least).then_some(figures)
 }

@@ -7,15 +7,22 @@ use longhaul_providers::{Seconds, Usage};
 use longhaul_strategies::cache::{self, CacheMark};
 use longhaul_strategies::{Layout, LayoutPiece};
 
-/// How many pieces back from a marker the provider looks for an entry.
-const LOOK_BACK: usize = 20;
+/// How many pieces back from a marker an entry is found. The provider looks back 20 positions, but counts a run of
+/// calls or results as one, so twice as many pieces are allowed.
+const LOOK_BACK_PIECES: usize = 40;
 
 pub struct Cache {
     rules: CacheRules,
-    /// The expiry and the lifetime of each prefix, by its hash.
-    entries: HashMap<u64, (Seconds, Seconds)>,
-    /// For a cache of every prefix: the last prompt's hashes, and when they expire.
-    last: (Vec<u64>, Seconds),
+    /// The marked prefixes, by their hashes.
+    entries: HashMap<u64, CacheEntry>,
+    /// An automatic cache holds every prefix of the last prompt. These are their hashes.
+    prefixes: Vec<u64>,
+    prefixes_expire_at: Seconds,
+}
+
+struct CacheEntry {
+    expires_at: Seconds,
+    lifetime: Seconds,
 }
 
 impl Cache {
@@ -23,7 +30,8 @@ impl Cache {
         Cache {
             rules,
             entries: HashMap::new(),
-            last: Default::default(),
+            prefixes: Vec::new(),
+            prefixes_expire_at: 0.0,
         }
     }
 
@@ -37,76 +45,72 @@ impl Cache {
         now: Seconds,
         alive_at: Seconds,
     ) -> Usage {
-        let (pieces, tokens) = (&layout.pieces, |end: usize| counts[end]);
+        let pieces = &layout.pieces;
+        let total = counts[pieces.len()];
         let mut usage = Usage::default();
-        let read = match self.rules.style {
-            _ if tokens(pieces.len()) < self.rules.minimum_tokens => 0,
+        let mut read = 0;
+        match self.rules.style {
+            _ if total < self.rules.minimum_tokens => {}
             CacheStyle::Prefix => {
-                let prompt = pieces.iter().map(|piece| piece.chain).collect();
-                let (earlier, expires) =
-                    std::mem::replace(&mut self.last, (prompt, now + self.rules.lifetime));
-                earlier
-                    .iter()
-                    .zip(pieces)
-                    .take_while(|(chain, piece)| **chain == piece.chain && alive_at <= expires)
-                    .count()
+                if alive_at <= self.prefixes_expire_at {
+                    let pairs = self.prefixes.iter().zip(pieces);
+                    read = pairs
+                        .take_while(|(chain, piece)| **chain == piece.chain)
+                        .count();
+                }
+                self.hold(pieces, false, now);
             }
             CacheStyle::Markers | CacheStyle::Breakpoints => {
-                let read = marks
-                    .iter()
-                    .filter_map(|&(end, _)| self.renew_nearest(layout, end, now, alive_at))
-                    .max()
-                    .unwrap_or(0);
+                for &(end, _) in marks {
+                    read = read.max(self.renew_longest(&pieces[..end], now, alive_at));
+                }
                 let mut written = read;
                 for &(end, is_long) in marks.iter().filter(|(end, _)| *end > read) {
-                    let lifetime = cache::lifetime(self.rules, is_long);
-                    self.entries
-                        .insert(pieces[end - 1].chain, (now + lifetime, lifetime));
-                    *if is_long {
-                        &mut usage.cache_write_long
-                    } else {
-                        &mut usage.cache_write
-                    } += tokens(end) - tokens(written);
+                    self.hold(&pieces[..end], is_long, now);
+                    cache::add_unread(
+                        &mut usage,
+                        self.rules,
+                        is_long,
+                        counts[end] - counts[written],
+                    );
                     written = end;
                 }
-                read
             }
-        };
-        usage.cache_read = Some(tokens(read));
-        usage.input = tokens(pieces.len()) - usage.prompt();
+        }
+        usage.cache_read = Some(counts[read]);
+        usage.input = total - usage.prompt();
         usage
     }
 
-    /// Requests that the engine did not see have brought the cache up to the end of `pieces`, at the time `at`.
+    /// Caches the prefix that consists of `pieces`, at the time `at`.
     pub fn hold(&mut self, pieces: &[LayoutPiece], is_long: bool, at: Seconds) {
         let lifetime = cache::lifetime(self.rules, is_long);
+        let expires_at = at + lifetime;
         if self.rules.style == CacheStyle::Prefix {
-            self.last = (
-                pieces.iter().map(|piece| piece.chain).collect(),
-                at + lifetime,
-            );
+            self.prefixes = pieces.iter().map(|piece| piece.chain).collect();
+            self.prefixes_expire_at = expires_at;
         } else if let Some(last) = pieces.last() {
-            self.entries.insert(last.chain, (at + lifetime, lifetime));
+            self.entries.insert(
+                last.chain,
+                CacheEntry {
+                    expires_at,
+                    lifetime,
+                },
+            );
         }
     }
 
-    /// Finds the longest live entry within reach of a marker. A run of calls or results counts as one position, so a
-    /// step with many of them still reaches the step before.
-    fn renew_nearest(
-        &mut self,
-        layout: &Layout,
-        marker: usize,
-        now: Seconds,
-        alive_at: Seconds,
-    ) -> Option<usize> {
-        (1..=marker).rev().take(LOOK_BACK * 2).find(|end| {
-            let entry = self
-                .entries
-                .get_mut(&layout.pieces[end - 1].chain)
-                .filter(|(expires, _)| alive_at <= *expires);
-            entry
-                .map(|(expires, lifetime)| *expires = now + *lifetime)
-                .is_some()
-        })
+    /// Renews the longest live entry within reach of a marker at the end of `pieces`. Returns its length in pieces,
+    /// or zero if there is none.
+    fn renew_longest(&mut self, pieces: &[LayoutPiece], now: Seconds, alive_at: Seconds) -> usize {
+        for (index, piece) in pieces.iter().enumerate().rev().take(LOOK_BACK_PIECES) {
+            if let Some(entry) = self.entries.get_mut(&piece.chain)
+                && alive_at <= entry.expires_at
+            {
+                entry.expires_at = now + entry.lifetime;
+                return index + 1;
+            }
+        }
+        0
     }
 }

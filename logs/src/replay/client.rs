@@ -1,4 +1,4 @@
-//! The harness in a replay: it keeps the history, spells it as a request, and compacts it when it grows too large.
+//! The harness in a replay: it keeps the history, writes it as a request, and compacts it when it grows too large.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -9,19 +9,24 @@ use longhaul_providers::{Api, Endpoint, Memo, MemoKey, Parsed, Prompt, Unreadabl
 use longhaul_strategies::FLATTENED_ITEM_BYTES;
 use serde_json::{Value, json};
 
+use super::setup::Setup;
+
+/// Logs lack the system prompt and the tools. This is a usual size for both together.
+const SYSTEM_TOKENS: f64 = 12_500.0;
+
 pub struct Client {
     endpoint: Endpoint,
     /// The request up to its first message.
     opening: String,
-    messages: Vec<Spelled>,
+    messages: Vec<ClientMessage>,
     parsed: RefCell<HashMap<MemoKey, Arc<Parsed>>>,
 }
 
-struct Spelled {
+struct ClientMessage {
     json: String,
     entries: usize,
     is_assistant: bool,
-    /// The event that it spells, or another place in the calibration's sizes.
+    /// Its index in the calibration's sizes, which for an event of the log is that event's index.
     origin: Option<usize>,
 }
 
@@ -36,26 +41,20 @@ impl Memo for Client {
 }
 
 impl Client {
-    pub fn new(
-        transcript: &LogTranscript,
-        endpoint: Endpoint,
-        system_bytes: usize,
-        long_cache: bool,
-    ) -> Client {
-        let calls = transcript.events.iter().flat_map(|(_, event)| {
+    pub fn new(transcript: &LogTranscript, setup: &Setup, system_tokens: Option<f64>) -> Client {
+        let endpoint = Endpoint::generate(setup.api, &setup.name);
+        let mut names = BTreeSet::from(["read"]);
+        for (_, event) in &transcript.events {
             if let LogEvent::Assistant { calls, .. } = event {
-                &calls[..]
-            } else {
-                &[]
+                names.extend(calls.iter().map(|call| call.name.as_str()));
             }
-        });
-        let names: BTreeSet<&str> = calls
-            .map(|call| call.name.as_str())
-            .chain(["read"])
-            .collect();
+        }
+        let system_tokens = system_tokens.unwrap_or(SYSTEM_TOKENS).max(1.0);
+        let system_bytes = (system_tokens * setup.model.bytes_per_token) as usize;
         let tools = Value::from_iter(names.into_iter().map(|name| json!({"name": name})));
         let system = Value::from("x".repeat(system_bytes));
-        let marker = json!({"type": "ephemeral", "ttl": if long_cache { "1h" } else { "5m" }});
+        let ttl = if setup.long_cache { "1h" } else { "5m" };
+        let marker = json!({"type": "ephemeral", "ttl": ttl});
         let opening = match endpoint.api {
             Api::Anthropic => {
                 let system = json!([{"type": "text", "text": system, "cache_control": marker}]);
@@ -84,19 +83,17 @@ impl Client {
     }
 
     pub fn prompt(&self) -> Result<Prompt, Unreadable> {
-        let mut body = String::with_capacity(
-            self.opening.len()
-                + self
-                    .messages
-                    .iter()
-                    .map(|message| message.json.len() + 1)
-                    .sum::<usize>()
-                + 2,
-        );
-        body.push_str(&self.opening);
-        self.messages
+        let message_bytes: usize = self
+            .messages
             .iter()
-            .for_each(|message| body.extend([&message.json, ","]));
+            .map(|message| message.json.len() + 1)
+            .sum();
+        let mut body = String::with_capacity(self.opening.len() + message_bytes + 2);
+        body.push_str(&self.opening);
+        for message in &self.messages {
+            body.push_str(&message.json);
+            body.push(',');
+        }
         body.truncate(body.trim_end_matches(',').len());
         Prompt::read(&self.endpoint, (body + "]}").into(), self)
     }
@@ -112,7 +109,7 @@ impl Client {
             .map(|message| (message.json.as_str(), message.origin))
     }
 
-    /// For each entry of the history.
+    /// The origin of each entry of the history.
     pub fn origins(&self) -> Vec<Option<usize>> {
         self.messages
             .iter()
@@ -120,13 +117,14 @@ impl Client {
             .collect()
     }
 
+    /// Adds a message. A reply that follows no request gets one made up, so that the history is valid.
     pub fn add(&mut self, event: &LogEvent, origin: Option<usize>) {
         let is_assistant = matches!(event, LogEvent::Assistant { .. });
         if is_assistant && self.messages.last().is_none_or(|last| last.is_assistant) {
             self.add(&LogEvent::User("Go on.".to_owned()), None);
         }
         let (json, entries) = event.to_json(self.endpoint.api);
-        self.messages.push(Spelled {
+        self.messages.push(ClientMessage {
             json,
             entries,
             is_assistant,
@@ -134,20 +132,23 @@ impl Client {
         });
     }
 
-    pub fn place_of(&self, event: usize) -> Option<usize> {
+    /// The index of the message for this event.
+    pub fn index_of(&self, event: usize) -> Option<usize> {
         self.messages
             .iter()
             .position(|message| message.origin == Some(event))
     }
 
-    /// Where a tail of this size starts.
-    pub fn tail_of(&self, bytes: usize) -> Option<usize> {
+    /// The index of the newest reply from which on the history has at least this many bytes.
+    pub fn tail_start(&self, bytes: usize) -> Option<usize> {
         let mut kept = 0;
-        let starts_tail = |message: &Spelled| {
+        for (index, message) in self.messages.iter().enumerate().rev() {
             kept += message.json.len();
-            message.is_assistant && kept >= bytes
-        };
-        self.messages.iter().rposition(starts_tail)
+            if message.is_assistant && kept >= bytes {
+                return Some(index);
+            }
+        }
+        None
     }
 
     /// Replaces the messages before `tail` with a summary. Returns the size of the request for that summary, in bytes.

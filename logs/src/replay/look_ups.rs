@@ -8,39 +8,40 @@ use std::collections::HashSet;
 use longhaul_providers::{Kind, Place};
 use longhaul_strategies::{History, Layout};
 
-/// The newest calls and results, on which the agent is taken to be working.
+/// The agent is taken to be working on this much of the newest calls and results.
 const WORKING_SET_TOKENS: f64 = 50_000.0;
-/// After the loss of all of those. The loss of a part costs that part of them.
+/// The look-ups after the whole working set is lost. A smaller loss costs proportionally fewer.
 const STEPS_AFTER_FULL_LOSS: f64 = 6.0;
+/// The size of what one look-up reads.
 const BYTES_READ: usize = 3000;
 
 #[derive(Default)]
 pub struct LookUps {
-    /// Of the last prompt.
-    working_set: Vec<Act>,
-    /// A fraction of a step waits for the next loss.
+    /// The newest calls and results of the last prompt.
+    working_set: Vec<ToolItem>,
+    /// The look-ups still to be made. A fraction is carried over to the next loss.
     owed: f64,
     taken: u64,
 }
 
 /// A call or a result, as a prompt shows it. A placeholder differs from its original in weight.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Act {
+struct ToolItem {
     call: Option<u64>,
     content: u64,
     weight: usize,
 }
 
 impl LookUps {
-    /// Owes steps for what this prompt lacks of the last one's working set.
+    /// Adds look-ups for what this prompt lacks of the last one's working set.
     pub fn charge_loss(&mut self, history: &History, layout: &Layout) {
-        let shown: HashSet<Act> = newest_acts(history, layout).collect();
-        let whole: usize = self.working_set.iter().map(|act| act.weight).sum();
+        let shown: HashSet<ToolItem> = newest_tool_items(history, layout).collect();
+        let whole: usize = self.working_set.iter().map(|item| item.weight).sum();
         let lost: usize = self
             .working_set
             .iter()
-            .filter(|act| !shown.contains(act))
-            .map(|act| act.weight)
+            .filter(|item| !shown.contains(item))
+            .map(|item| item.weight)
             .sum();
         self.owed += STEPS_AFTER_FULL_LOSS * lost as f64 / whole.max(1) as f64;
     }
@@ -48,9 +49,9 @@ impl LookUps {
     pub fn note_prompt(&mut self, history: &History, layout: &Layout, bytes_per_token: f64) {
         self.forget_prompt();
         let mut room = WORKING_SET_TOKENS * bytes_per_token;
-        for act in newest_acts(history, layout) {
-            self.working_set.push(act);
-            room -= act.weight as f64;
+        for item in newest_tool_items(history, layout) {
+            self.working_set.push(item);
+            room -= item.weight as f64;
             if room <= 0.0 {
                 break;
             }
@@ -62,7 +63,7 @@ impl LookUps {
         self.working_set.clear();
     }
 
-    /// What the agent reads, if it owes a step. It is filler, so that no look-up improves recall.
+    /// What the agent reads, if a look-up is due. It is filler, so that no look-up improves recall.
     pub fn take(&mut self) -> Option<String> {
         if self.owed < 1.0 {
             return None;
@@ -73,7 +74,7 @@ impl LookUps {
     }
 }
 
-fn newest_acts(history: &History, layout: &Layout) -> impl Iterator<Item = Act> {
+fn newest_tool_items(history: &History, layout: &Layout) -> impl Iterator<Item = ToolItem> {
     layout
         .pieces
         .array_windows()
@@ -88,7 +89,7 @@ fn newest_acts(history: &History, layout: &Layout) -> impl Iterator<Item = Act> 
                 Kind::Output(output) => output.call,
                 _ => return None,
             };
-            Some(Act {
+            Some(ToolItem {
                 call,
                 content: part.hash,
                 weight: piece.weight_through - before.weight_through,

@@ -1,9 +1,9 @@
 //! The provider in a replay: it counts a prompt, serves it from its cache and bills it, as the log shows that it did.
 
 use longhaul_config::QuotaWeights;
-use longhaul_providers::catalogue::{CacheStyle, Model};
+use longhaul_providers::catalogue::Model;
 use longhaul_providers::{Fate, Item, Kind, Place, Prompt, Seconds, Unreadable, Usage};
-use longhaul_strategies::cache::CacheMark;
+use longhaul_strategies::cache::{self, CacheMark};
 use longhaul_strategies::quota::QuotaAmount;
 use longhaul_strategies::{History, Layout};
 
@@ -11,15 +11,8 @@ use super::Setup;
 use super::cache::Cache;
 use super::calibration::{CacheOutcome, Calibration, LoggedCall, Size};
 
-/// What calls came to: in dollars, which on a subscription are API-equivalent, and in quota.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Bill {
-    pub usd: f64,
-    pub quota: QuotaAmount,
-}
-
 /// A request as the provider gets it.
-pub struct Sent<'a> {
+pub struct SentPrompt<'a> {
     pub history: &'a History<'a>,
     pub layout: &'a Layout<'a>,
     /// For each entry of the history, its place in the calibration's sizes.
@@ -34,19 +27,37 @@ pub struct Provider<'a> {
     weights: QuotaWeights,
     sizes: Vec<Size>,
     cache: Cache,
-    /// All the log's usage.
-    logged: Usage,
-    /// The step that is being played, and whether its first request is still to come.
+    /// The sum of all the usage in the log.
+    logged_total: Usage,
+    /// What the log says of the step that is being played.
     step: Option<&'a LoggedCall>,
+    /// The step's first request is still to come.
     is_step_new: bool,
-    /// The time of the last request, and how many of its pieces the next can read.
-    last: (Seconds, usize),
-    /// The hash of the last prompt that came through the engine.
-    last_chain: u64,
-    /// What later requests have added to that: how many entries, and whether they were cached for long.
-    extension: Option<(usize, bool)>,
-    last_entries: usize,
-    pub bill: Bill,
+    last: LastPrompt,
+    extension: Option<Extension>,
+    /// On a subscription, these dollars are API-equivalent.
+    pub paid_usd: f64,
+    pub paid_quota: QuotaAmount,
+}
+
+/// The last prompt that came through the engine.
+#[derive(Default)]
+struct LastPrompt {
+    /// When any request last used the cache.
+    at: Seconds,
+    /// How many pieces the next request can read.
+    pieces: usize,
+    /// The hash of the whole prompt.
+    chain: u64,
+    entries: usize,
+}
+
+/// What the requests that skipped the engine have added to the last prompt.
+#[derive(Clone, Copy)]
+struct Extension {
+    entries: usize,
+    /// They were cached with the long lifetime.
+    is_long: bool,
 }
 
 impl<'a> Provider<'a> {
@@ -55,170 +66,157 @@ impl<'a> Provider<'a> {
         calibration: &'a Calibration,
         weights: QuotaWeights,
     ) -> Provider<'a> {
+        let logged_calls = calibration.calls.values();
         Provider {
             setup,
             calibration,
             weights,
             sizes: calibration.sizes.clone(),
             cache: Cache::new(setup.model.cache),
-            logged: calibration
-                .calls
-                .values()
-                .fold(Usage::default(), |sum, call| sum + call.usage),
+            logged_total: logged_calls.fold(Usage::default(), |sum, call| sum + call.usage),
             step: None,
             is_step_new: false,
-            last: (0.0, 0),
-            last_chain: 0,
+            last: LastPrompt::default(),
             extension: None,
-            last_entries: 0,
-            bill: Bill::default(),
+            paid_usd: 0.0,
+            paid_quota: QuotaAmount::default(),
         }
     }
 
     /// The requests that follow are for the reply at this event. Returns what the log says of it.
     pub fn start_step(&mut self, event: usize) -> Option<&'a LoggedCall> {
-        (self.step, self.is_step_new) = (self.calibration.calls.get(&event), true);
-        self.step.inspect(|call| self.resize(&call.resizing))
+        self.step = self.calibration.calls.get(&event);
+        self.is_step_new = true;
+        if let Some(call) = self.step {
+            self.resize(&call.resizing);
+        }
+        self.step
     }
 
     /// The harness has replaced its history, which gives the events that it kept these sizes.
     pub fn note_compaction(&mut self, resizing: &[(usize, Size)]) {
         self.resize(resizing);
-        self.last.1 = 0;
+        self.last.pieces = 0;
         self.extension = None;
     }
 
     fn resize(&mut self, resizing: &[(usize, Size)]) {
-        resizing
-            .iter()
-            .for_each(|&(event, size)| self.sizes[event] = size);
+        for &(event, size) in resizing {
+            self.sizes[event] = size;
+        }
     }
 
-    /// The prompt side of the usage of a request of the agent's.
-    pub fn serve(&mut self, sent: &Sent) -> Usage {
-        self.catch_up(sent);
-        let logged = self.step.filter(|_| std::mem::take(&mut self.is_step_new));
-        let (tokens, (last_at, last_pieces)) = (self.count(sent), self.last);
+    /// Serves a request of the agent's, and returns the usage of its prompt.
+    pub fn serve(&mut self, sent: &SentPrompt) -> Usage {
+        self.cache_extension(sent);
+        // The log describes only the first request of a step.
+        let logged = if self.is_step_new { self.step } else { None };
+        self.is_step_new = false;
+        let counts = self.count(sent);
         let is_held = logged.is_some_and(|call| call.cache != CacheOutcome::Expired);
-        let usage = self.cache.serve(
-            sent.layout,
-            &tokens,
-            sent.marks,
-            sent.now,
-            if is_held { last_at } else { sent.now },
-        );
-        self.last = (sent.now, sent.layout.pieces.len());
-        self.last_chain = sent.layout.pieces.last().map_or(0, |piece| piece.chain);
-        self.last_entries = sent.history.prompt.entries.len();
-        let is_whole_hit = tokens
-            .get(last_pieces)
-            .is_some_and(|earlier| usage.read() >= *earlier);
+        let alive_at = if is_held { self.last.at } else { sent.now };
+        let usage = self
+            .cache
+            .serve(sent.layout, &counts, sent.marks, sent.now, alive_at);
+        let earlier_tokens = counts.get(self.last.pieces);
+        let is_whole_hit = earlier_tokens.is_some_and(|earlier| usage.read() >= *earlier);
+        self.last = LastPrompt {
+            at: sent.now,
+            pieces: sent.layout.pieces.len(),
+            chain: sent.layout.pieces.last().map_or(0, |piece| piece.chain),
+            entries: sent.history.prompt.entries.len(),
+        };
         logged.map_or(usage, |logged| self.as_logged(usage, logged, is_whole_hit))
     }
 
-    /// The same for a request that adds `news` to the one before, of `tokens_before`, while that is in the cache.
-    pub fn serve_extension<'n>(
+    /// Serves a request that only adds messages to the one before, whose `tokens_before` are still in the cache.
+    pub fn serve_extension<'m>(
         &mut self,
-        news: impl Iterator<Item = (&'n str, Option<usize>)>,
+        new_messages: impl Iterator<Item = (&'m str, Option<usize>)>,
         tokens_before: u64,
         is_long: bool,
         now: Seconds,
     ) -> Result<Usage, Unreadable> {
-        let (mut added, (mut entries, _)) = (0.0, self.extension.unwrap_or_default());
-        for (json, origin) in news {
+        let model = &self.setup.model;
+        let mut added = 0.0;
+        let mut entries = self.extension.map_or(0, |extension| extension.entries);
+        for (json, origin) in new_messages {
             let message = Prompt::of_message(self.setup.api, json.as_bytes())?;
             let weight: usize = message.items().map(|item| item.part.weight).sum();
-            let size = origin.and_then(|origin| self.sizes.get(origin));
-            added += size.map_or(weight as f64 / self.setup.model.bytes_per_token, |size| {
-                size.tokens()
-            });
+            added += match origin.and_then(|origin| self.sizes.get(origin)) {
+                Some(size) => size.tokens(),
+                None => weight as f64 / model.bytes_per_token,
+            };
             entries += message.entries.len();
         }
-        self.extension = Some((entries, is_long));
-        self.last.0 = now;
+        self.extension = Some(Extension { entries, is_long });
+        self.last.at = now;
         let mut usage = Usage {
             cache_read: Some(tokens_before),
             ..Usage::default()
         };
-        *match self.setup.model.cache.style {
-            CacheStyle::Prefix => &mut usage.input,
-            _ if is_long => &mut usage.cache_write_long,
-            _ => &mut usage.cache_write,
-        } = added.round() as u64;
+        cache::add_unread(&mut usage, model.cache, is_long, added.round() as u64);
         Ok(self
             .step
             .map_or(usage, |logged| self.as_logged(usage, logged, true)))
     }
 
-    /// Puts the extensions in the cache, unless this prompt has changed what they extended.
-    fn catch_up(
-        &mut self,
-        Sent {
-            history, layout, ..
-        }: &Sent,
-    ) {
-        let Some((entries, is_long)) = self.extension.take() else {
+    /// Serves one of longhaul's own calls, which no log describes.
+    pub fn serve_own(&mut self, sent: &SentPrompt) -> Usage {
+        self.last.at = sent.now;
+        let counts = self.count(sent);
+        self.cache
+            .serve(sent.layout, &counts, sent.marks, sent.now, sent.now)
+    }
+
+    /// Puts the extension in the cache, unless this prompt has changed what it extended.
+    fn cache_extension(&mut self, sent: &SentPrompt) {
+        let Some(extension) = self.extension.take() else {
             return;
         };
-        let (at, pieces) = self.last;
-        if layout.pieces[..pieces.min(layout.pieces.len())]
+        let pieces = &sent.layout.pieces;
+        let extended = &pieces[..self.last.pieces.min(pieces.len())];
+        if extended
             .last()
-            .is_some_and(|piece| piece.chain == self.last_chain)
+            .is_some_and(|piece| piece.chain == self.last.chain)
         {
-            let end = layout.pieces.partition_point(|piece| {
-                history.items[piece.item].entry < self.last_entries + entries
-            });
-            self.cache.hold(&layout.pieces[..end], is_long, at);
-            self.last.1 = end;
+            let entries = self.last.entries + extension.entries;
+            let end =
+                pieces.partition_point(|piece| sent.history.items[piece.item].entry < entries);
+            self.cache
+                .hold(&pieces[..end], extension.is_long, self.last.at);
+            self.last.pieces = end;
         }
     }
 
     /// Corrects what the cache's rules give by what the log shows of this step.
-    fn as_logged(
-        &self,
-        usage: Usage,
-        LoggedCall {
-            usage: real, cache, ..
-        }: &LoggedCall,
-        is_whole_hit: bool,
-    ) -> Usage {
-        let (prompt, read, real_read) = (
-            usage.prompt() as f64,
-            usage.read() as f64,
-            real.read() as f64,
-        );
+    fn as_logged(&self, usage: Usage, logged: &LoggedCall, is_whole_hit: bool) -> Usage {
+        let real = &logged.usage;
+        let prompt = usage.prompt() as f64;
+        let read = usage.read() as f64;
+        let real_read = real.read() as f64;
         // Other conversations keep the system prompt warm.
         let shared = real_read.min(self.calibration.system_tokens.unwrap_or(0.0));
-        let read = match *cache {
-            CacheOutcome::Apart => return usage,
+        let read = match logged.cache {
+            CacheOutcome::Unrelated => return usage,
             CacheOutcome::Expired => {
-                read.max(shared + (real_read - shared) * (prompt / real.prompt() as f64).min(1.0))
+                let scale = (prompt / real.prompt() as f64).min(1.0);
+                read.max(shared + (real_read - shared) * scale)
             }
             CacheOutcome::Held { short_by } if short_by > 0.0 || is_whole_hit => {
                 (read - short_by).max(shared)
             }
             CacheOutcome::Held { .. } => read.max(shared),
         };
-        self.divide(usage, read.min(prompt).round() as u64, real)
+        self.with_read(usage, read.min(prompt).round() as u64, real)
     }
 
-    /// The same for a call of longhaul's own, of which no log tells.
-    pub fn serve_own(&mut self, sent: &Sent) -> Usage {
-        self.last.0 = sent.now;
-        self.cache.serve(
-            sent.layout,
-            &self.count(sent),
-            sent.marks,
-            sent.now,
-            sent.now,
-        )
-    }
-
-    /// What is not read is fresh or written, and for as long, as on the `real` call.
-    fn divide(&self, usage: Usage, read: u64, real: &Usage) -> Usage {
+    /// The same prompt with `read` tokens from the cache. The rest is divided between plain input, short writes and
+    /// long writes as on the `real` call.
+    fn with_read(&self, usage: Usage, read: u64, real: &Usage) -> Usage {
         let written = |usage: &Usage| usage.cache_write + usage.cache_write_long;
         let rest = usage.prompt() - read;
-        let input = if written(&self.logged) == 0 {
+        let input = if written(&self.logged_total) == 0 {
             rest
         } else {
             rest.min(real.input)
@@ -229,7 +227,7 @@ impl<'a> Provider<'a> {
         } else if written(real) > 0 {
             real
         } else {
-            &self.logged
+            &self.logged_total
         };
         let long = ((rest - input) as f64 * example.cache_write_long as f64
             / written(example).max(1) as f64) as u64;
@@ -243,85 +241,83 @@ impl<'a> Provider<'a> {
     }
 
     /// The tokens in each prefix of the layout, from the empty one on.
-    fn count(
-        &self,
-        Sent {
-            history,
-            layout,
-            origins,
-            ..
-        }: &Sent,
-    ) -> Vec<u64> {
+    fn count(&self, sent: &SentPrompt) -> Vec<u64> {
+        let calibrated = self.calibrated_tokens(sent);
+        let mut counts = vec![0];
+        let mut sum = 0.0;
+        let mut weight_before = 0;
+        for piece in &sent.layout.pieces {
+            let weight = piece.weight_through - weight_before;
+            weight_before = piece.weight_through;
+            let known = match piece.place {
+                Place::Item(index) if sent.layout.fates[index] == Fate::Keep => calibrated[index],
+                _ => None,
+            };
+            sum += known.unwrap_or(weight as f64 / self.setup.model.bytes_per_token);
+            counts.push(sum.round() as u64);
+        }
+        counts
+    }
+
+    /// The tokens of each item of the history, where the calibration has them. An event's size is shared among its
+    /// items by weight.
+    fn calibrated_tokens(&self, sent: &SentPrompt) -> Vec<Option<f64>> {
+        let history = sent.history;
         let first_message = history
             .items
             .get(history.head)
             .map_or(usize::MAX, |item| item.entry);
-        let origin = |item: &Item| *origins.get(item.entry.checked_sub(first_message)?)?;
-        // By origin: the weight of its text, and of its reasoning.
+        let origin_of = |item: &Item| *sent.origins.get(item.entry.checked_sub(first_message)?)?;
+        // For each origin, the weight of its text and that of its reasoning.
         let mut weights = vec![[0.0; 2]; self.sizes.len()];
         for item in &history.items {
-            if let Some(weights) = origin(item).and_then(|origin| weights.get_mut(origin)) {
+            if let Some(weights) = origin_of(item).and_then(|origin| weights.get_mut(origin)) {
                 weights[usize::from(item.part.kind == Kind::Thinking)] += item.part.weight as f64;
             }
         }
-        let head: f64 = history.items[..history.head]
-            .iter()
-            .map(|item| item.part.weight as f64)
-            .sum();
-        let calibrated = |place: Place| {
-            let Place::Item(index) = place else {
-                return None;
-            };
-            if layout.fates[index] != Fate::Keep {
-                return None;
-            }
-            let item = &history.items[index];
+        let head = &history.items[..history.head];
+        let head_weight: f64 = head.iter().map(|item| item.part.weight as f64).sum();
+        let tokens_of = |(index, item): (usize, &Item)| {
             let weight = item.part.weight as f64;
             if index < history.head {
-                return Some(self.calibration.system_tokens? * weight / head);
+                return Some(self.calibration.system_tokens? * weight / head_weight);
             }
-            let size = self.sizes.get(origin(item)?)?;
-            let [text, reasoning] = weights[origin(item)?];
-            Some(match (text > 0.0 && reasoning > 0.0, &item.part.kind) {
-                (true, Kind::Thinking) => size.reasoning * weight / reasoning,
-                (true, _) => size.text * weight / text,
-                (false, _) => (size.text + size.reasoning) * weight / (text + reasoning),
+            let origin = origin_of(item)?;
+            let size = self.sizes.get(origin)?;
+            let [text, reasoning] = weights[origin];
+            let has_both = text > 0.0 && reasoning > 0.0;
+            Some(if !has_both {
+                size.tokens() * weight / (text + reasoning)
+            } else if item.part.kind == Kind::Thinking {
+                size.reasoning * weight / reasoning
+            } else {
+                size.text * weight / text
             })
         };
-        let (mut tokens, mut sum, mut weight_before) = (vec![0], 0.0, 0);
-        for piece in &layout.pieces {
-            let weight =
-                piece.weight_through - std::mem::replace(&mut weight_before, piece.weight_through);
-            sum +=
-                calibrated(piece.place).unwrap_or(weight as f64 / self.setup.model.bytes_per_token);
-            tokens.push(sum.round() as u64);
-        }
-        tokens
+        history.items.iter().enumerate().map(tokens_of).collect()
     }
 
-    /// Once for each step.
-    pub fn pay_surcharge(&mut self) {
-        self.bill.usd += self.step.map_or(0.0, |call| call.tariff.surcharge_usd);
+    /// Bills the call that gives the step's recorded answer, and the step's surcharge.
+    pub fn pay_for_answer(&mut self, usage: &Usage) {
+        match self.step {
+            Some(call) if call.cache == CacheOutcome::Unrelated => self.pay(&call.usage),
+            _ => self.pay(usage),
+        }
+        self.paid_usd += self.step.map_or(0.0, |call| call.pricing.surcharge_usd);
     }
 
     /// Bills a call at the prices of the model that made this step.
     pub fn pay(&mut self, usage: &Usage) {
-        let prices = self
-            .step
-            .and_then(|call| call.tariff.prices)
+        let pricing = self.step.map(|call| &call.pricing);
+        let prices = pricing
+            .and_then(|pricing| pricing.prices)
             .or(self.setup.model.prices);
-        let tier = self
-            .step
-            .and_then(|call| call.tariff.service_tier.as_deref());
-        self.bill.usd += prices.map_or(0.0, |prices| prices.usd(usage, tier));
-        self.bill.quota += QuotaAmount::of(
-            usage,
-            &Model {
-                prices,
-                ..self.setup.model.clone()
-            },
-            &self.weights,
-        )
-        .unwrap_or_default();
+        let tier = pricing.and_then(|pricing| pricing.service_tier.as_deref());
+        self.paid_usd += prices.map_or(0.0, |prices| prices.usd(usage, tier));
+        let model = Model {
+            prices,
+            ..self.setup.model.clone()
+        };
+        self.paid_quota += QuotaAmount::of(usage, &model, &self.weights).unwrap_or_default();
     }
 }

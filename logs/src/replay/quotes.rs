@@ -13,11 +13,11 @@ const MOST_PER_STEP: usize = 12;
 
 pub struct Quote {
     pub line: String,
-    /// The event of the output in which it first stood.
+    /// The index of the output event in which it first appeared.
     pub source: usize,
 }
 
-/// By the index of the assistant's event.
+/// The quotes of each reply that has any, by the index of its event.
 pub fn find(transcript: &LogTranscript) -> HashMap<usize, Vec<Quote>> {
     let arguments: Vec<String> = transcript
         .events
@@ -26,7 +26,7 @@ pub fn find(transcript: &LogTranscript) -> HashMap<usize, Vec<Quote>> {
         .collect();
     let candidates: Vec<Vec<&str>> = arguments
         .iter()
-        .map(|arguments| telling_lines(arguments))
+        .map(|arguments| distinctive_lines(arguments))
         .collect();
     let lines = Vec::from_iter(BTreeSet::from_iter(candidates.iter().flatten().copied()));
     // It fails only for gigabytes of lines.
@@ -36,17 +36,13 @@ pub fn find(transcript: &LogTranscript) -> HashMap<usize, Vec<Quote>> {
     else {
         return HashMap::new();
     };
-    // By line: the first event that holds it.
+    // For each line, the first event that holds it.
     let mut sources = vec![None; lines.len()];
     for (index, ((_, event), arguments)) in transcript.events.iter().zip(&arguments).enumerate() {
-        let (LogEvent::User(text)
-        | LogEvent::Output { text, .. }
-        | LogEvent::Assistant { text, .. }) = event;
-        for found in [text, arguments]
-            .into_iter()
-            .flat_map(|text| finder.find_overlapping_iter(text))
-        {
-            sources[found.pattern().as_usize()].get_or_insert(index);
+        for text in [text_of(event), arguments] {
+            for found in finder.find_overlapping_iter(text) {
+                sources[found.pattern().as_usize()].get_or_insert(index);
+            }
         }
     }
     let quote = |line: &&str| {
@@ -56,21 +52,29 @@ pub fn find(transcript: &LogTranscript) -> HashMap<usize, Vec<Quote>> {
             source,
         })
     };
-    let quotes = candidates
-        .iter()
-        .map(|lines| Vec::from_iter(lines.iter().filter_map(quote)));
-    quotes
-        .enumerate()
-        .filter(|(_, quotes)| !quotes.is_empty())
-        .collect()
+    let mut by_event = HashMap::new();
+    for (index, lines) in candidates.iter().enumerate() {
+        let quotes: Vec<Quote> = lines.iter().filter_map(quote).collect();
+        if !quotes.is_empty() {
+            by_event.insert(index, quotes);
+        }
+    }
+    by_event
 }
 
-fn telling_lines(arguments: &str) -> Vec<&str> {
+pub fn text_of(event: &LogEvent) -> &str {
+    match event {
+        LogEvent::User(text) | LogEvent::Output { text, .. } | LogEvent::Assistant { text, .. } => {
+            text
+        }
+    }
+}
+
+fn distinctive_lines(arguments: &str) -> Vec<&str> {
     let mut lines = Vec::new();
-    for line in arguments
-        .lines()
-        .map(|line| line.trim_start_matches(['+', '-', ' ', '\t']).trim_end())
-    {
+    for line in arguments.lines() {
+        // A patch repeats a line behind a sign.
+        let line = line.trim_start_matches(['+', '-', ' ', '\t']).trim_end();
         if LINE_BYTES.contains(&line.len()) && lines.len() < MOST_PER_STEP && !lines.contains(&line)
         {
             lines.push(line);
@@ -84,38 +88,41 @@ fn arguments(event: &LogEvent) -> String {
     let LogEvent::Assistant { calls, .. } = event else {
         return String::new();
     };
-    let spelled: Vec<String> = calls
-        .iter()
-        .map(|call| call.arguments.to_string())
-        .collect();
-    let strings = spelled
-        .iter()
-        .flat_map(|json| Node::root(json.as_bytes()).strings().filter_map(Node::text));
-    strings.map(|text| text.into_owned() + "\n").collect()
+    let mut lines = String::new();
+    for call in calls {
+        let json = call.arguments.to_string();
+        for text in Node::root(json.as_bytes()).strings().filter_map(Node::text) {
+            lines.push_str(&text);
+            lines.push('\n');
+        }
+    }
+    lines
 }
 
-/// The first quote that a body, in these parts, lacks, if it lacks half of them or more: then the agent has to read again.
+/// The first quote that is in no part of the body, if half of them or more are missing. The agent then has to read again.
 pub fn missed<'a>(quotes: &'a [Quote], body: &[&[u8]]) -> Option<&'a Quote> {
-    let escape = |text: &str| {
-        quote(text)[1..]
-            .strip_suffix('"')
-            .unwrap_or_default()
-            .to_owned()
+    let is_in_body = |text: &str| {
+        body.iter()
+            .any(|part| memmem::find(part, text.as_bytes()).is_some())
     };
-    // Some APIs spell a call's arguments as JSON inside a JSON string.
-    let is_held = |line: &str| {
-        let is_in_body = |form: &String| {
-            body.iter()
-                .any(|part| memmem::find(part, form.as_bytes()).is_some())
-        };
-        [escape(line), escape(&escape(line))].iter().any(is_in_body)
-    };
-    let missing: Vec<&Quote> = quotes
-        .iter()
-        .filter(|quote| !is_held(&quote.line))
-        .collect();
-    missing
-        .first()
-        .copied()
-        .filter(|_| missing.len() * 2 >= quotes.len())
+    let mut missing = Vec::new();
+    for quote in quotes {
+        // Some APIs write a call's arguments as JSON inside a JSON string, which escapes them twice.
+        let escaped = escape(&quote.line);
+        if !is_in_body(&escaped) && !is_in_body(&escape(&escaped)) {
+            missing.push(quote);
+        }
+    }
+    if missing.len() * 2 < quotes.len() {
+        return None;
+    }
+    missing.first().copied()
+}
+
+/// The text as it stands inside a JSON string.
+fn escape(text: &str) -> String {
+    quote(text)[1..]
+        .strip_suffix('"')
+        .unwrap_or_default()
+        .to_owned()
 }

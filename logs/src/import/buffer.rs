@@ -11,16 +11,17 @@ use tempfile::SpooledTempFile;
 /// The messages of a larger log wait in a file that has no name.
 const MOST_IN_MEMORY: usize = 8 << 20;
 
-pub struct Spooled {
+pub struct BufferedLog {
     pub log: Log,
-    /// That of its first call, for all of them.
+    /// The API of its first call, in which all its messages are written.
     pub api: Api,
-    pub messages: Messages,
+    pub messages: MessageReader,
 }
 
-/// One for each of the log's entries, in order.
-pub struct Messages {
+/// Gives one message for each of the log's entries, in order.
+pub struct MessageReader {
     file: BufReader<SpooledTempFile>,
+    /// The lengths of the two parts of each message.
     lengths: std::vec::IntoIter<(usize, usize)>,
 }
 
@@ -30,8 +31,8 @@ pub struct Message {
     pub said: String,
 }
 
-impl Spooled {
-    pub fn read(source: &LogSource, config: &Config) -> anyhow::Result<Option<Spooled>> {
+impl BufferedLog {
+    pub fn read(source: &LogSource, config: &Config) -> anyhow::Result<Option<BufferedLog>> {
         let api_of = |log: &Log| {
             let model = log.calls.first().map_or("", |call| call.model.as_str());
             log.api(config.model(model).alias.as_deref().unwrap_or(model))
@@ -42,30 +43,33 @@ impl Spooled {
             std::env::temp_dir()
         };
         let mut file = BufWriter::new(SpooledTempFile::new_in(MOST_IN_MEMORY, &folder));
-        let (mut api, mut lengths, mut outcome) = (None, Vec::new(), Ok(()));
+        let mut api = None;
+        let mut lengths = Vec::new();
+        let mut outcome = Ok(());
         let log = source.read_into(&mut |event, log| {
-            let (json, _) = event.to_json(*api.get_or_insert_with(|| api_of(log)));
+            let api = *api.get_or_insert_with(|| api_of(log));
+            let (json, _) = event.to_json(api);
             let said = if let LogEvent::Assistant { text, .. } = &event {
                 text.as_str()
             } else {
                 ""
             };
             lengths.push((json.len(), said.len()));
-            if outcome.is_ok() {
-                outcome = [&json, said]
-                    .iter()
-                    .try_for_each(|text| file.write_all(text.as_bytes()));
+            for text in [&json, said] {
+                if outcome.is_ok() {
+                    outcome = file.write_all(text.as_bytes());
+                }
             }
         })?;
         let Some(log) = log else { return Ok(None) };
         outcome
             .and_then(|()| file.rewind())
             .with_context(|| format!("cannot write in {}", folder.display()))?;
-        let messages = Messages {
+        let messages = MessageReader {
             file: BufReader::new(file.into_parts().0),
             lengths: lengths.into_iter(),
         };
-        Ok(Some(Spooled {
+        Ok(Some(BufferedLog {
             api: api.unwrap_or_else(|| api_of(&log)),
             log,
             messages,
@@ -73,10 +77,11 @@ impl Spooled {
     }
 }
 
-impl Messages {
+impl MessageReader {
     pub fn next(&mut self) -> io::Result<Message> {
-        let (json, said) = self.lengths.next().unwrap_or_default();
-        let (mut json, mut said) = (vec![0; json], vec![0; said]);
+        let (json_bytes, said_bytes) = self.lengths.next().unwrap_or_default();
+        let mut json = vec![0; json_bytes];
+        let mut said = vec![0; said_bytes];
         self.file.read_exact(&mut json)?;
         self.file.read_exact(&mut said)?;
         Ok(Message {

@@ -7,17 +7,19 @@ use longhaul_providers::Usd;
 use longhaul_store::Call;
 use serde::Serialize;
 
+/// How many of the flaws in the logs are described.
 const NAMED_FLAWS: usize = 10;
 
 #[derive(Default, Serialize)]
 pub struct Tally {
-    /// Those that were read and hold calls.
+    /// The logs that were read and hold calls.
     pub logs: u64,
     pub unchanged_files: u64,
     /// The calls that were added.
     pub rows: Vec<Sum>,
-    /// Those that the store had: from an earlier import, or as the original of a fork's copy.
+    /// The calls that the store already had, from an earlier import, or as the original of a fork's copy.
     pub known_calls: u64,
+    /// The calls that turned out to have gone through the proxy.
     pub proxied_calls: u64,
     /// Replies that were still coming, and so wait for the next import.
     pub unfinished_calls: u64,
@@ -53,32 +55,17 @@ impl Tally {
         self.unbilled_compactions += log.unbilled_compactions;
         self.damaged_lines += log.flaws.records as u64;
         let room = NAMED_FLAWS - self.flaws.len();
-        self.flaws.extend(
-            log.flaws
-                .named
-                .iter()
-                .take(room)
-                .map(|flaw| format!("{name}: {flaw}")),
-        );
+        for flaw in log.flaws.named.iter().take(room) {
+            self.flaws.push(format!("{name}: {flaw}"));
+        }
         for (kind, count) in &log.flaws.passed_over {
             *self.passed_over.entry(kind.clone()).or_default() += count;
         }
     }
 
     pub(super) fn add_call(&mut self, call: &Call) {
-        let place = self
-            .rows
-            .iter()
-            .position(|sum| sum.harness == call.harness && sum.subscription == call.subscription);
-        let place = place.unwrap_or_else(|| {
-            self.rows.push(Sum {
-                harness: call.harness.clone(),
-                subscription: call.subscription,
-                ..Sum::default()
-            });
-            self.rows.len() - 1
-        });
-        let (sum, usage) = (&mut self.rows[place], call.usage.unwrap_or_default());
+        let usage = call.usage.unwrap_or_default();
+        let sum = self.row_for(call);
         sum.calls += 1;
         sum.unpriced_calls += u64::from(call.usd.is_none());
         sum.prompt_tokens += usage.prompt();
@@ -90,5 +77,24 @@ impl Tally {
         } else if call.usd.is_none() {
             self.unpriced_models.insert(call.model.clone());
         }
+    }
+
+    /// The row for this call's harness and way of paying, which is added if there is none.
+    fn row_for(&mut self, call: &Call) -> &mut Sum {
+        let is_match =
+            |row: &Sum| row.harness == call.harness && row.subscription == call.subscription;
+        let index = self
+            .rows
+            .iter()
+            .position(is_match)
+            .unwrap_or(self.rows.len());
+        if index == self.rows.len() {
+            self.rows.push(Sum {
+                harness: call.harness.clone(),
+                subscription: call.subscription,
+                ..Sum::default()
+            });
+        }
+        &mut self.rows[index]
     }
 }
