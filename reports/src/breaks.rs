@@ -64,43 +64,36 @@ impl<'a> Breaks<'a> {
         let erased = self.tenant.erased_among(&Vec::from_iter(
             rows.iter().filter_map(|row| row.conversation),
         ))?;
-        let explain = |mut listed: WithQuota<BreakRow, QuotaShare>| {
-            let BreakRow {
-                conversation,
-                subscription,
-                model,
-                keep_warm_forgone_usd,
-                found,
-                ..
-            } = &mut listed.row;
+        let subscriptions = Subscriptions::of(self.tenant, self.inputs)?;
+        let mut listed = Vec::new();
+        for mut row in rows {
+            let quota = subscriptions.lost_to_break(&row)?;
+            let would_have_paid = row.keep_warm_forgone_usd > Usd::ZERO;
             self.revise(
-                &mut found.advice,
-                *subscription,
-                model,
-                *keep_warm_forgone_usd > Usd::ZERO,
+                &mut row.found.advice,
+                row.subscription,
+                &row.model,
+                would_have_paid,
             );
-            ListedBreak {
-                forgotten: conversation.is_some_and(|id| erased.contains(&id)),
-                listed,
-            }
-        };
-        Ok(Subscriptions::of(self.tenant, self.inputs)?
-            .beside_breaks(rows)?
-            .into_iter()
-            .map(explain)
-            .collect())
+            listed.push(ListedBreak {
+                forgotten: row.conversation.is_some_and(|id| erased.contains(&id)),
+                listed: WithQuota { row, quota },
+            });
+        }
+        Ok(listed)
     }
 
-    /// The repeats of each fault, dearest first.
+    /// The repeats of each fault, most expensive first.
     pub fn advice(&self) -> Result<Vec<Advice>> {
         let mut groups = self.tenant.advice(self.conversation, self.period)?;
-        groups
-            .iter_mut()
-            .for_each(|group| self.revise(&mut group.advice, group.subscription, "", true));
+        for group in &mut groups {
+            self.revise(&mut group.advice, group.subscription, "", true);
+        }
         Ok(groups)
     }
 
-    pub fn at(&self, call: &Call) -> Option<Break> {
+    /// The call's break, if it has one.
+    pub(crate) fn at(&self, call: &Call) -> Option<Break> {
         let mut found = call.cache_break.clone()?;
         self.revise(
             &mut found.advice,
@@ -111,8 +104,8 @@ impl<'a> Breaks<'a> {
         Some(found)
     }
 
-    /// Whether it is off, and would have saved money on the whole.
-    pub fn would_keep_warm_pay(&self, subscription: bool) -> bool {
+    /// Whether keep-warm is off, and would have saved money on the whole.
+    pub(crate) fn would_keep_warm_pay(&self, subscription: bool) -> bool {
         !self.inputs.config.policy("", "").cache.keep_warm
             && self.forgone_usd[usize::from(subscription)] > Some(0.0)
     }
@@ -122,11 +115,13 @@ impl<'a> Breaks<'a> {
         let Some(fact) = advice.strip_suffix(KEEP_WARM_ADVICE) else {
             return;
         };
-        let is_set = self.inputs.config.policy("", model).cache.keep_warm;
-        let verdict = match self.forgone_usd[usize::from(subscription)].filter(|_| !is_set) {
-            Some(usd) if usd > 0.0 && would_have_paid => return,
-            Some(_) => "there is nothing to change, since no saving from renewing it was found",
-            None => {
+        let is_on = self.inputs.config.policy("", model).cache.keep_warm;
+        let verdict = match self.forgone_usd[usize::from(subscription)] {
+            Some(usd) if !is_on && usd > 0.0 && would_have_paid => return,
+            Some(_) if !is_on => {
+                "there is nothing to change, since no saving from renewing it was found"
+            }
+            _ => {
                 "there is nothing to change, since it is renewed already where that is likely to pay"
             }
         };

@@ -3,70 +3,14 @@
 use std::cmp::Reverse;
 
 use longhaul_providers::Usd;
-use longhaul_store::Sums;
 use serde::Serialize;
 
 use super::Result;
+use super::bill::Bill;
 use super::breaks::Breaks;
-use super::cost::Bill;
 
 /// Where no figure says how much a change would take off its cause, it is compared at this share.
 const ASSUMED_SHARE: f64 = 0.25;
-
-/// The parts of a bill. They add up to its total.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Causes {
-    pub output_usd: Usd,
-    pub new_input_usd: Usd,
-    pub carrying_usd: Usd,
-    pub pauses_usd: Usd,
-    pub other_breaks_usd: Usd,
-    /// Their summaries, and the writing of the cache after each.
-    pub harness_compactions_usd: Usd,
-    pub own_calls_usd: Usd,
-    /// The provider's own tools, and charges for models that have no price to split them by.
-    pub fees_usd: Usd,
-}
-
-impl Causes {
-    /// `agent` holds the steps and side calls, which alone are split.
-    pub fn of(agent: &Sums, compactions: Usd, own_calls: Usd) -> Causes {
-        let Sums {
-            output_usd,
-            carried_usd,
-            pause_usd,
-            other_break_usd,
-            compaction_usd,
-            fee_usd,
-            ..
-        } = *agent;
-        let named =
-            output_usd + carried_usd + pause_usd + other_break_usd + compaction_usd + fee_usd;
-        Causes {
-            output_usd,
-            new_input_usd: agent.usd - named,
-            carrying_usd: carried_usd,
-            pauses_usd: pause_usd,
-            other_breaks_usd: other_break_usd,
-            harness_compactions_usd: compactions + compaction_usd,
-            own_calls_usd: own_calls,
-            fees_usd: fee_usd,
-        }
-    }
-
-    pub fn named(&self) -> [(&'static str, Usd); 8] {
-        [
-            ("Output", self.output_usd),
-            ("New input", self.new_input_usd),
-            ("Carrying the context", self.carrying_usd),
-            ("Pauses", self.pauses_usd),
-            ("Other cache breaks", self.other_breaks_usd),
-            ("The harness's compactions", self.harness_compactions_usd),
-            ("longhaul's own calls", self.own_calls_usd),
-            ("Tool fees and other charges", self.fees_usd),
-        ]
-    }
-}
 
 /// One cause's part of a bill.
 #[derive(Serialize)]
@@ -77,7 +21,7 @@ pub struct Share {
 }
 
 impl Share {
-    /// Dearest first, and none for a bill of nothing.
+    /// Most expensive first, and none for a bill of nothing.
     pub fn all_of(bill: &Bill) -> Vec<Share> {
         if bill.total_usd <= 0.0 {
             return Vec::new();
@@ -104,7 +48,11 @@ pub struct BestChange {
 
 impl BestChange {
     /// `None` where no change would save anything.
-    pub fn of(bill: &Bill, subscription: bool, breaks: &Breaks) -> Result<Option<BestChange>> {
+    pub(crate) fn of(
+        bill: &Bill,
+        subscription: bool,
+        breaks: &Breaks,
+    ) -> Result<Option<BestChange>> {
         let causes = &bill.causes;
         let known = |advice: &str, usd| BestChange {
             advice: advice.to_owned(),
@@ -155,14 +103,12 @@ impl BestChange {
             .iter()
             .all(|change| change.usd < causes.other_breaks_usd)
         {
-            let faults = breaks
-                .advice()?
-                .into_iter()
-                .filter(|it| it.subscription == subscription && it.by == "harness");
-            changes.extend(faults.map(|fault| {
-                let usd = fault.usd.unwrap_or_default().min(causes.other_breaks_usd);
-                known(&format!("Mend a cache break: {}", fault.advice), usd)
-            }));
+            for fault in breaks.advice()? {
+                if fault.subscription == subscription && fault.by == "harness" {
+                    let usd = fault.usd.unwrap_or_default().min(causes.other_breaks_usd);
+                    changes.push(known(&format!("Mend a cache break: {}", fault.advice), usd));
+                }
+            }
         }
         Ok(changes
             .into_iter()

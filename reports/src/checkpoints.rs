@@ -20,67 +20,61 @@ pub struct ListedCompaction {
     tokens_before: Option<u64>,
     tokens_after: Option<u64>,
     #[serde(flatten)]
-    origin: Origin,
+    check: SummaryCheck,
 }
 
-/// What stands behind a checkpoint.
-#[derive(Default, Serialize)]
-pub struct Origin {
+/// How the summary in a checkpoint was judged.
+#[derive(Clone, Default, Serialize)]
+pub struct SummaryCheck {
     /// `None` if it was made without a summary of all the steps that left.
     verdict: Option<Verdict>,
     findings: Vec<String>,
 }
 
 /// The summaries that a conversation's checkpoints may hold, newest first: its own, and those that a fork inherits.
-pub struct Summaries(Vec<(Summary, Verdict, Vec<String>)>);
+pub(crate) struct Summaries(Vec<(Summary, SummaryCheck)>);
 
 impl Summaries {
     pub fn of(tenant: &Tenant, conversation: Option<ConversationId>) -> Result<Summaries> {
-        let (mut usable, mut line) = (Vec::new(), Vec::new());
+        let mut usable = Vec::new();
+        let mut visited = Vec::new();
         let mut next = conversation;
-        while let Some(id) = next.filter(|id| !line.contains(id)) {
-            usable.extend(
-                tenant
-                    .summaries(id)?
-                    .into_iter()
-                    .rev()
-                    .filter_map(|attempt| {
-                        Some((
-                            serde_json::from_str(&attempt.summary?).ok()?,
-                            attempt.verdict,
-                            attempt.findings,
-                        ))
-                    }),
-            );
-            line.push(id);
-            next = tenant
-                .conversation_state(id)?
+        while let Some(id) = next
+            && !visited.contains(&id)
+        {
+            for attempt in tenant.summaries(id)?.into_iter().rev() {
+                if let Some(json) = attempt.summary
+                    && let Ok(summary) = serde_json::from_str(&json)
+                {
+                    let check = SummaryCheck {
+                        verdict: Some(attempt.verdict),
+                        findings: attempt.findings,
+                    };
+                    usable.push((summary, check));
+                }
+            }
+            visited.push(id);
+            let state = tenant.conversation_state(id)?;
+            next = state
                 .conversation
                 .and_then(|conversation| conversation.parent);
         }
         Ok(Summaries(usable))
     }
 
-    pub fn behind(&self, checkpoint: &Checkpoint) -> Origin {
+    pub fn check_of(&self, checkpoint: &Checkpoint) -> SummaryCheck {
         let found = self
             .0
             .iter()
-            .rfind(|(summary, ..)| checkpoint.is_made_from(summary));
-        found
-            .map(|(_, verdict, findings)| Origin {
-                verdict: Some(*verdict),
-                findings: findings.clone(),
-            })
-            .unwrap_or_default()
+            .rfind(|(summary, _)| checkpoint.is_made_from(summary));
+        found.map(|(_, check)| check.clone()).unwrap_or_default()
     }
 }
 
 /// Oldest first.
 pub fn compactions(tenant: &Tenant, conversation: ConversationId) -> Result<Vec<ListedCompaction>> {
-    let (timeline, summaries) = (
-        tenant.timeline(conversation)?,
-        Summaries::of(tenant, Some(conversation))?,
-    );
+    let timeline = tenant.timeline(conversation)?;
+    let summaries = Summaries::of(tenant, Some(conversation))?;
     let mut all = Vec::new();
     for compaction in tenant.compactions(conversation)? {
         let Some(index) = timeline
@@ -96,27 +90,29 @@ pub fn compactions(tenant: &Tenant, conversation: ConversationId) -> Result<Vec<
             call: compaction.call,
             number: index + 1,
             at: timeline[index].at,
-            tokens_before: earlier.rev().find_map(prompt),
-            tokens_after: prompt(&timeline[index]),
-            origin: checkpoint_of(tenant, compaction.view)?
-                .map(|found| summaries.behind(&found))
+            tokens_before: earlier.rev().find_map(prompt_tokens),
+            tokens_after: prompt_tokens(&timeline[index]),
+            check: checkpoint_of(tenant, compaction.view)?
+                .map(|found| summaries.check_of(&found))
                 .unwrap_or_default(),
         });
     }
     Ok(all)
 }
 
-/// `None` for a refused call too.
-fn prompt(point: &Point) -> Option<u64> {
+/// `None` if the call has no usage, or was refused.
+fn prompt_tokens(point: &Point) -> Option<u64> {
     let parts = [point.fresh, point.read, point.written]
         .into_iter()
         .flatten();
     Some(parts.fold(0, u64::saturating_add)).filter(|tokens| *tokens > 0)
 }
 
-/// Reads back only as far as the revision that brought it.
+/// The view's checkpoint. This reads back only as far as the revision that added it.
 fn checkpoint_of(tenant: &Tenant, mut view: Option<ViewId>) -> Result<Option<Arc<Checkpoint>>> {
-    while let Some(revision) = view.map(|id| tenant.revision(id)).transpose()?.flatten() {
+    while let Some(id) = view
+        && let Some(revision) = tenant.revision(id)?
+    {
         let added: View = serde_json::from_str(&revision.edits).map_err(StoreError::from)?;
         if added.checkpoint.is_some() {
             return Ok(added.checkpoint);

@@ -73,7 +73,9 @@ pub struct Days {
 impl Days {
     pub fn period(self, now: Seconds) -> Result<Period> {
         let [since, until] = [self.since, self.until].map(|day| day.map(|day| day.date(now)));
-        if let Some((since, until)) = since.zip(until).filter(|(since, until)| since > until) {
+        if let (Some(since), Some(until)) = (since, until)
+            && since > until
+        {
             return Err(ReportError::Invalid(format!(
                 "the first day, {since}, is after the last, {until}"
             )));
@@ -105,13 +107,15 @@ pub fn local(at: Seconds) -> ZonedDateTime {
 
 /// When the day starts.
 pub fn midnight(date: Date) -> Seconds {
-    let beyond = if date.year() < 0 {
+    let out_of_range = if date.year() < 0 {
         Period::ALL.from
     } else {
         Period::ALL.to
     };
     date.to_zoned_datetime(TimeZone::system())
-        .map_or(beyond, |start| start.timestamp().as_second() as Seconds)
+        .map_or(out_of_range, |start| {
+            start.timestamp().as_second() as Seconds
+        })
 }
 
 /// The zone's name, or its offset from UTC at that time where it has none.

@@ -1,11 +1,12 @@
 //! All that the model saw at one call, in order.
 
-use longhaul_providers::{Kind, Part, Prompt, Seconds, Voice};
+use longhaul_providers::{Part, Prompt, Seconds};
 use longhaul_store::{Call, CallId, Tenant};
 use longhaul_strategies::steering::Direction;
 use serde::Serialize;
 
 use super::Result;
+pub use super::context::Speaker;
 use super::context::{CallView, Change, rebuild};
 use super::steering::steering;
 
@@ -36,21 +37,6 @@ pub struct MemoryText {
     pub text: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Speaker {
-    System,
-    Definition,
-    User,
-    Harness,
-    Assistant,
-    Thinking,
-    Call,
-    Output,
-    Longhaul,
-    Other,
-}
-
 impl Memory {
     pub fn at(tenant: &Tenant, call: &Call) -> Result<Memory> {
         let rebuilt = rebuild(tenant, call)?;
@@ -58,119 +44,92 @@ impl Memory {
     }
 
     pub fn of(tenant: &Tenant, call: &Call, call_view: &CallView) -> Result<Memory> {
-        let reply = reply_to(tenant, call)?
-            .map(|reply| reply.items().map(|item| item.text().into_owned()).collect());
-        let tokens = call_view.tokens(call_view.layout.weight());
-        let steering = call
-            .conversation
-            .map(|id| steering(tenant, id))
-            .transpose()?
-            .unwrap_or_default();
-        let steering = steering.in_force().cloned().collect();
+        let steering = match call.conversation {
+            Some(id) => steering(tenant, id)?.in_force().cloned().collect(),
+            None => Vec::new(),
+        };
         Ok(Memory {
             call: call.id,
             at: call.at,
-            tokens,
-            passages: call_view.passages(),
-            reply,
+            tokens: call_view.tokens(call_view.layout.weight()),
+            passages: texts_in_order(call_view),
+            reply: reply_text(tenant, call)?,
             steering,
         })
     }
 }
 
-/// A prompt that holds only the stored answer to a call.
-pub fn reply_to(tenant: &Tenant, call: &Call) -> Result<Option<Prompt>> {
-    Ok(tenant
-        .reply(call)?
-        .and_then(|message| Prompt::of_message(call.api, &message).ok()))
-}
-
-impl CallView<'_> {
-    fn passages(&self) -> Vec<MemoryText> {
-        let (mut passages, mut checkpoint) = (Vec::new(), self.layout.insertion);
-        let mut notes = self
-            .layout
-            .notes()
-            .iter()
-            .map(|note| note.before)
-            .zip(self.notes())
-            .peekable();
-        for (index, item) in self.history.items.iter().enumerate() {
-            while let Some((_, note)) = notes.next_if(|(before, _)| *before <= item.entry) {
-                passages.push(self.ours(index, note.speaker, note.name, &note.text));
-            }
-            if let Some(checkpoint) =
-                checkpoint.take_if(|checkpoint| checkpoint.before <= item.entry)
-            {
-                passages.push(self.ours(index, Speaker::Longhaul, "checkpoint", checkpoint.text));
-            }
-            // The provider reads nothing before its own summary.
-            if !(self.history.head..self.history.base).contains(&index) {
-                passages.extend(self.passage(index));
-            }
-        }
-        passages
+impl MemoryText {
+    /// The item at `index`, unless the model did not see it.
+    fn of_item(view: &CallView, index: usize) -> Option<MemoryText> {
+        Some(MemoryText {
+            text: view.texts(index)?.forwarded?,
+            speaker: view.speaker(index),
+            name: view.title(index),
+            step: (index >= view.history.head).then(|| view.step_number(index)),
+            index: Some(index),
+            item: view.output_at(index),
+            tokens: view.tokens(view.weight_of(index)),
+            change: view.change(index),
+        })
     }
 
-    /// A text that we put before the item at `index`.
-    fn ours(&self, index: usize, speaker: Speaker, name: &str, text: &str) -> MemoryText {
-        let (step, tokens) = (
-            Some(self.number_at(index)),
-            self.tokens(Part::weight_of(text)),
-        );
+    /// A text that longhaul put before the item at `index`.
+    fn added(
+        view: &CallView,
+        index: usize,
+        speaker: Speaker,
+        name: &str,
+        text: &str,
+    ) -> MemoryText {
         MemoryText {
             speaker,
             name: name.into(),
-            step,
+            step: Some(view.step_number(index)),
             index: None,
             item: None,
-            tokens,
+            tokens: view.tokens(Part::weight_of(text)),
             change: None,
             text: text.into(),
         }
     }
+}
 
-    /// The number of an item's step, as the model's notes and files give it.
-    fn number_at(&self, index: usize) -> usize {
-        self.rebuilt.view.first_number() + self.history.step_of(index)
-    }
+/// The stored answer to a call.
+fn reply_text(tenant: &Tenant, call: &Call) -> Result<Option<String>> {
+    let message = tenant.reply(call)?;
+    let reply = message.and_then(|message| Prompt::of_message(call.api, &message).ok());
+    Ok(reply.map(|reply| reply.items().map(|item| item.text().into_owned()).collect()))
+}
 
-    /// Its name, with the tool for a call.
-    pub fn title(&self, index: usize) -> String {
-        match &self.history.items[index].part.kind {
-            Kind::Call(call) => format!("call of {}", call.name),
-            _ => self.name(index),
+fn texts_in_order(view: &CallView) -> Vec<MemoryText> {
+    let mut texts = Vec::new();
+    let mut checkpoint = view.layout.insertion;
+    let note_entries = view.layout.notes().iter().map(|note| note.before);
+    let mut notes = note_entries.zip(view.notes()).peekable();
+    for (index, item) in view.history.items.iter().enumerate() {
+        while let Some((_, note)) = notes.next_if(|(before, _)| *before <= item.entry) {
+            texts.push(MemoryText::added(
+                view,
+                index,
+                note.speaker,
+                note.name,
+                &note.text,
+            ));
+        }
+        if let Some(checkpoint) = checkpoint.take_if(|checkpoint| checkpoint.before <= item.entry) {
+            texts.push(MemoryText::added(
+                view,
+                index,
+                Speaker::Longhaul,
+                "checkpoint",
+                checkpoint.text,
+            ));
+        }
+        // The provider reads nothing before its own summary.
+        if !(view.history.head..view.history.base).contains(&index) {
+            texts.extend(MemoryText::of_item(view, index));
         }
     }
-
-    fn passage(&self, index: usize) -> Option<MemoryText> {
-        Some(MemoryText {
-            text: self.texts(index)?.forwarded?,
-            speaker: self.speaker(index),
-            name: self.title(index),
-            step: (index >= self.history.head).then(|| self.number_at(index)),
-            index: Some(index),
-            item: self.output_at(index),
-            tokens: self.tokens(self.weight_of(index)),
-            change: self.change(index),
-        })
-    }
-
-    pub fn speaker(&self, index: usize) -> Speaker {
-        match self.history.items[index].part.kind {
-            Kind::Tool(_) => Speaker::Definition,
-            Kind::System => Speaker::System,
-            Kind::User => match self.history.voice(index) {
-                Some(Voice::Person) => Speaker::User,
-                Some(Voice::Result | Voice::ResultHeading) => Speaker::Output,
-                _ => Speaker::Harness,
-            },
-            Kind::Context => Speaker::Harness,
-            Kind::Assistant => Speaker::Assistant,
-            Kind::Thinking => Speaker::Thinking,
-            Kind::Call(_) => Speaker::Call,
-            Kind::Output(_) | Kind::Image { nested: true } => Speaker::Output,
-            _ => Speaker::Other,
-        }
-    }
+    texts
 }

@@ -9,18 +9,18 @@ use serde::Serialize;
 
 use super::{ReportInputs, Result};
 
-/// How many of the newest are looked at.
+/// How many of the newest notices are looked at.
 const MOST_READ: u32 = 2000;
 
 #[derive(Serialize)]
 pub struct Warning {
     #[serde(flatten)]
     notice: Notice,
-    /// Of its conversation.
+    /// The title of its conversation.
     title: Option<String>,
 }
 
-/// Newest first. One about a state is told once, and ends with that state; one about an event stays.
+/// Newest first. A notice about a state is listed once, and only while that state lasts. One about an event stays.
 pub fn in_force(
     tenant: &Tenant,
     inputs: ReportInputs,
@@ -36,11 +36,12 @@ pub fn in_force(
             .prices
             .is_none()
     };
-    let (mut told, mut budgets) = (HashSet::new(), HashMap::new());
+    let mut seen = HashSet::new();
+    let mut budgets = HashMap::new();
     let holds = |notice: &Notice| match notice.kind.as_str() {
         "quiz" => true,
-        // Each new process tells again what it finds.
-        _ if !told.insert((notice.conversation, notice.text.clone())) => false,
+        // Each new process repeats the notices, so only the newest of each is kept.
+        _ if !seen.insert((notice.conversation, notice.text.clone())) => false,
         "unpriced_model" => unpriced_model(&notice.text).is_none_or(is_unpriced),
         "budget_warning" | "budget_spent" => {
             let budgets = budgets

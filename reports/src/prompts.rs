@@ -1,4 +1,4 @@
-//! Where a saving comes from: the size of the prompts, beside those of the direct run.
+//! Where a saving comes from: the size of the prompts, compared with those of the direct run.
 
 use longhaul_store::reports::{Period, PromptSizes};
 use longhaul_store::{ConversationId, Tenant};
@@ -12,25 +12,25 @@ const MOST_CALLS: u32 = 5000;
 #[derive(Serialize)]
 pub struct Prompts {
     #[serde(flatten)]
-    all: Means,
+    all: MeanPrompt,
     /// The conversation that was spared the most tokens.
-    example: Option<Example>,
+    example: Option<BestConversation>,
 }
 
 /// Tokens in the mean prompt.
 #[derive(Serialize)]
-struct Means {
+struct MeanPrompt {
     calls: u64,
     forwarded: u64,
     direct: u64,
 }
 
 #[derive(Serialize)]
-struct Example {
+struct BestConversation {
     id: ConversationId,
     title: String,
     #[serde(flatten)]
-    means: Means,
+    means: MeanPrompt,
 }
 
 impl Prompts {
@@ -41,40 +41,36 @@ impl Prompts {
         let kept = sizes
             .iter()
             .filter(|(id, sizes)| spared(sizes) > 0.0 && !erased.contains(id));
-        let example = kept
-            .max_by(|(_, a), (_, b)| spared(a).total_cmp(&spared(b)))
-            .map(|(&id, sizes)| {
-                let title = tenant.titles(&[id])?.remove(&id).unwrap_or_default();
-                Result::Ok(Example {
-                    id,
-                    title,
-                    means: Means::of([sizes]),
-                })
+        let mut example = None;
+        if let Some((&id, sizes)) = kept.max_by(|(_, a), (_, b)| spared(a).total_cmp(&spared(b))) {
+            example = Some(BestConversation {
+                id,
+                title: tenant.titles(&[id])?.remove(&id).unwrap_or_default(),
+                means: MeanPrompt::of([sizes]),
             });
+        }
         Ok(Prompts {
-            all: Means::of(sizes.values()),
-            example: example.transpose()?,
+            all: MeanPrompt::of(sizes.values()),
+            example,
         })
     }
 }
 
-impl Means {
-    fn of<'a>(sizes: impl IntoIterator<Item = &'a PromptSizes>) -> Means {
-        let add = |(calls, forwarded, direct), more: &PromptSizes| {
-            (
-                calls + more.calls,
-                forwarded + more.forwarded,
-                direct + more.direct,
-            )
-        };
-        let (calls, forwarded, direct): (u64, f64, f64) =
-            sizes.into_iter().fold((0, 0.0, 0.0), add);
-        let [forwarded, direct] =
-            [forwarded, direct].map(|tokens| (tokens / calls.max(1) as f64).round() as u64);
-        Means {
+impl MeanPrompt {
+    fn of<'a>(sizes: impl IntoIterator<Item = &'a PromptSizes>) -> MeanPrompt {
+        let mut calls = 0;
+        let mut forwarded = 0.0;
+        let mut direct = 0.0;
+        for size in sizes {
+            calls += size.calls;
+            forwarded += size.forwarded;
+            direct += size.direct;
+        }
+        let mean = |tokens: f64| (tokens / calls.max(1) as f64).round() as u64;
+        MeanPrompt {
             calls,
-            forwarded,
-            direct,
+            forwarded: mean(forwarded),
+            direct: mean(direct),
         }
     }
 }

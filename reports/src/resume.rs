@@ -6,7 +6,7 @@ use longhaul_strategies::words::shell_word;
 
 use super::short;
 
-/// Where the harness has not told its id for the session, the command has it offer its sessions.
+/// The command that resumes a session. If the session's id is unknown, the command has the harness list its sessions.
 pub fn resume_command(
     harness: &str,
     session: Option<&str>,
@@ -24,7 +24,7 @@ pub fn resume_command(
     Some(format!("{enter}longhaul run {command}"))
 }
 
-/// For a machine that lacks the harness's own record of the session.
+/// The command that continues a conversation on a machine that lacks the harness's own record of the session.
 pub fn carry_on_command(harness: &str, id: ConversationId) -> Option<String> {
     let harness = Harness::named(harness);
     harness

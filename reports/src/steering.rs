@@ -12,10 +12,10 @@ pub fn steering(tenant: &Tenant, id: ConversationId) -> Result<Steering, StoreEr
 }
 
 pub fn parse(json: Option<String>) -> Result<Steering, StoreError> {
-    Ok(json
-        .map(|json| serde_json::from_str(&json))
-        .transpose()?
-        .unwrap_or_default())
+    match json {
+        Some(json) => Ok(serde_json::from_str(&json)?),
+        None => Ok(Steering::default()),
+    }
 }
 
 pub fn noun(kind: DirectionKind) -> &'static str {
@@ -26,12 +26,10 @@ pub fn noun(kind: DirectionKind) -> &'static str {
     }
 }
 
-/// Such as `note added`, with its time.
+/// What the user last did with this direction, such as `added a note`, and when.
 pub fn last_deed(direction: &Direction) -> (String, Seconds) {
-    let (noun, at) = (
-        noun(direction.kind),
-        direction.withdrawn_at.unwrap_or(direction.at),
-    );
+    let noun = noun(direction.kind);
+    let at = direction.withdrawn_at.unwrap_or(direction.at);
     match direction.kind {
         _ if direction.withdrawn_at.is_some() => (format!("removed a {noun}"), at),
         DirectionKind::Note | DirectionKind::Guidance => (format!("added a {noun}"), at),

@@ -20,29 +20,24 @@ pub struct TenantCost {
     pub cost: Cost,
 }
 
-/// Dearest first.
+/// Most expensive first.
 pub fn by_tenant(
     store: &Store,
     days: Days,
     now: Seconds,
     usual_daily_usd: Option<f64>,
 ) -> Result<Vec<TenantCost>> {
-    let row = |name: String| {
+    let today = midnight(local(now).date());
+    let mut rows = Vec::new();
+    for name in store.tenant_names()? {
         let tenant = store.tenant(&name)?;
-        Ok(TenantCost {
+        rows.push(TenantCost {
             tenant: name,
-            spent_today_usd: tenant
-                .spent(Spend::Since(midnight(local(now).date())))?
-                .dollars(),
+            spent_today_usd: tenant.spent(Spend::Since(today))?.dollars(),
             daily_usd: tenant.daily_budget()?.or(usual_daily_usd),
             cost: Cost::of(&tenant, Grouping::Machine, days.period(now)?)?,
-        })
-    };
-    let mut rows = store
-        .tenant_names()?
-        .into_iter()
-        .map(row)
-        .collect::<Result<Vec<_>>>()?;
+        });
+    }
     rows.sort_by(|a, b| b.cost.spend.total_usd.total_cmp(&a.cost.spend.total_usd));
     Ok(rows)
 }

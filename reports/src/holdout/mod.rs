@@ -9,7 +9,7 @@ use longhaul_store::reports::{Participant, Trial};
 use longhaul_store::{ConversationId, Tenant};
 use serde::Serialize;
 
-use ratio::{Change, Finding, Sample, per_turn};
+use ratio::{Finding, RelativeChange, Sample, per_turn};
 use verdict::verdict;
 
 use super::{ReportInputs, Result};
@@ -28,12 +28,12 @@ pub struct Comparison {
     pub subscription: bool,
     pub held_out: Arm,
     pub edited: Arm,
-    /// For each human turn.
-    pub cost: Option<Change>,
-    pub calls: Option<Change>,
-    /// On cost.
+    /// The changes in cost and in calls for each human turn.
+    pub cost: Option<RelativeChange>,
+    pub calls: Option<RelativeChange>,
+    /// What the change in cost shows.
     pub finding: Finding,
-    /// The last three in words.
+    /// The changes and the finding in words.
     pub verdict: String,
 }
 
@@ -47,7 +47,7 @@ pub struct Arm {
 
 /// A conversation with its sub-agents and forks.
 #[derive(Default)]
-struct Family {
+struct FamilyUsage {
     /// `None` where the parent is not in the trial.
     turns: Option<u64>,
     steps: u64,
@@ -59,46 +59,50 @@ struct Family {
 
 impl Holdout {
     /// `None` if there has never been a trial.
-    pub fn of(tenant: &Tenant, inputs: ReportInputs) -> Result<Option<Holdout>> {
+    pub(crate) fn of(tenant: &Tenant, inputs: ReportInputs) -> Result<Option<Holdout>> {
         let Some(trial) = tenant.trial()? else {
             return Ok(None);
         };
         let participants = tenant.participants(&trial)?;
         let mut quota = quota_used(tenant, inputs, &trial, &participants)?;
-        let mut families = BTreeMap::<ConversationId, Family>::new();
-        for one in participants {
-            let family = families.entry(one.parent.unwrap_or(one.id)).or_default();
-            family.turns = family.turns.or(one.parent.is_none().then_some(one.turns));
-            family.steps += one.steps;
-            family.usd += one.usd;
-            family.quota += quota.remove(&one.id).unwrap_or(0.0);
-            family.is_unpriced |= one.unpriced_calls > 0 && one.usd == 0.0;
-            family.subscription |= one.subscription_calls > 0;
+        let mut families = BTreeMap::<ConversationId, FamilyUsage>::new();
+        for participant in participants {
+            let family = families
+                .entry(participant.parent.unwrap_or(participant.id))
+                .or_default();
+            if participant.parent.is_none() {
+                family.turns.get_or_insert(participant.turns);
+            }
+            family.steps += participant.steps;
+            family.usd += participant.usd;
+            family.quota += quota.remove(&participant.id).unwrap_or(0.0);
+            family.is_unpriced |= participant.unpriced_calls > 0 && participant.usd == 0.0;
+            family.subscription |= participant.subscription_calls > 0;
         }
         families.retain(|_, family| family.turns.is_some() && !family.is_unpriced);
-        let compare = |subscription: bool| {
-            let members = families
-                .iter()
-                .filter(|(_, family)| family.subscription == subscription);
-            let arm = |is_held| {
-                members
-                    .clone()
-                    .filter(|(id, _)| trial.draws(**id) == is_held)
-                    .map(|(_, it)| it)
-                    .collect()
-            };
-            members
-                .clone()
-                .next()
-                .map(|_| Comparison::of([arm(true), arm(false)], subscription))
-        };
-        Ok(Some(Holdout {
-            trial,
-            comparisons: [false, true].into_iter().filter_map(compare).collect(),
-        }))
+        let mut comparisons = Vec::new();
+        for subscription in [false, true] {
+            let mut held_out = Vec::new();
+            let mut edited = Vec::new();
+            for (&id, family) in &families {
+                if family.subscription != subscription {
+                    continue;
+                }
+                if trial.draws(id) {
+                    held_out.push(family);
+                } else {
+                    edited.push(family);
+                }
+            }
+            if !held_out.is_empty() || !edited.is_empty() {
+                comparisons.push(Comparison::of([held_out, edited], subscription));
+            }
+        }
+        Ok(Some(Holdout { trial, comparisons }))
     }
 }
 
+/// The likely quota that each participant used during the trial.
 fn quota_used(
     tenant: &Tenant,
     inputs: ReportInputs,
@@ -107,28 +111,25 @@ fn quota_used(
 ) -> Result<HashMap<ConversationId, f64>> {
     let ids: Vec<ConversationId> = participants
         .iter()
-        .filter(|one| one.subscription_calls > 0)
-        .map(|one| one.id)
+        .filter(|participant| participant.subscription_calls > 0)
+        .map(|participant| participant.id)
         .collect();
     let mut used = HashMap::new();
     for call in tenant.subscription_calls_of(&ids)? {
-        if let Some(id) = call
-            .conversation
-            .filter(|_| trial.until.is_none_or(|until| call.at < until))
+        if let Some(id) = call.conversation
+            && trial.until.is_none_or(|until| call.at < until)
         {
-            *used.entry(id).or_default() += inputs
-                .weigh(&call.model, call.api, &[call.usage])
-                .unwrap_or_default()
-                .likely;
+            let quota = inputs.quota(&call.model, call.api, &[call.usage]);
+            *used.entry(id).or_default() += quota.unwrap_or_default().likely;
         }
     }
     Ok(used)
 }
 
 impl Comparison {
-    fn of(arms: [Vec<&Family>; 2], subscription: bool) -> Comparison {
-        let samples = |amount: fn(&Family) -> f64| {
-            let sample = |family: &&Family| Sample {
+    fn of(arms: [Vec<&FamilyUsage>; 2], subscription: bool) -> Comparison {
+        let samples = |amount: fn(&FamilyUsage) -> f64| {
+            let sample = |family: &&FamilyUsage| Sample {
                 amount: amount(family),
                 turns: family.turns.unwrap_or(0) as f64,
             };
@@ -144,13 +145,15 @@ impl Comparison {
         let [held_out, edited] = [0, 1].map(|arm| Arm {
             conversations: arms[arm].len(),
             turns: arms[arm].iter().filter_map(|family| family.turns).sum(),
-            usd_per_turn: per_turn(&costs[arm]).filter(|_| !subscription),
+            usd_per_turn: if subscription {
+                None
+            } else {
+                per_turn(&costs[arm])
+            },
             calls_per_turn: per_turn(&calls[arm]),
         });
-        let (cost, calls) = (
-            Change::between(&costs[0], &costs[1]),
-            Change::between(&calls[0], &calls[1]),
-        );
+        let cost = RelativeChange::between(&costs[0], &costs[1]);
+        let calls = RelativeChange::between(&calls[0], &calls[1]);
         let finding = Finding::of(cost);
         Comparison {
             subscription,

@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-/// With fewer conversations in an arm, one long one makes the interval lie.
+/// With fewer conversations in an arm, a single long one makes the interval unreliable.
 pub const LEAST_CONVERSATIONS: usize = 20;
 /// An interval that holds zero and lies within this much of it shows that there is no effect to speak of.
 const NEGLIGIBLE: f64 = 0.1;
@@ -19,7 +19,7 @@ pub struct Sample {
 
 /// The change with longhaul, as a share of the held-out arm's figure, and its 95% confidence interval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Change {
+pub struct RelativeChange {
     pub estimate: f64,
     pub least: f64,
     pub most: f64,
@@ -34,32 +34,25 @@ pub enum Finding {
     NoDifference,
 }
 
-impl Change {
+impl RelativeChange {
     /// `None` while an arm is too small.
-    pub fn between(held_out: &[Sample], edited: &[Sample]) -> Option<Change> {
-        let ((base, base_variance), (ours, our_variance)) =
-            (log_per_turn(held_out)?, log_per_turn(edited)?);
+    pub fn between(held_out: &[Sample], edited: &[Sample]) -> Option<RelativeChange> {
+        let (base, base_variance) = log_per_turn(held_out)?;
+        let (ours, our_variance) = log_per_turn(edited)?;
         // Student's quantile for the smaller arm, by its first correction to the normal one.
         let quantile = Z + (Z.powi(3) + Z) / (4.0 * (held_out.len().min(edited.len()) - 1) as f64);
         // An arm that lacks the rare long conversation looks steadier than it is, so none gets less than the mean spread.
-        let arms = [
-            (base_variance, held_out.len() as f64),
-            (our_variance, edited.len() as f64),
-        ];
-        let spread = arms
-            .iter()
-            .map(|(variance, count)| variance * count * count)
-            .sum::<f64>()
-            / (arms[0].1 + arms[1].1);
-        let margin = quantile
-            * arms
-                .iter()
-                .map(|(variance, count)| variance.max(spread / count))
-                .sum::<f64>()
-                .sqrt();
+        let base_count = held_out.len() as f64;
+        let our_count = edited.len() as f64;
+        let spread = (base_variance * base_count * base_count
+            + our_variance * our_count * our_count)
+            / (base_count + our_count);
+        let variance =
+            base_variance.max(spread / base_count) + our_variance.max(spread / our_count);
+        let margin = quantile * variance.sqrt();
         let [least, estimate, most] =
             [-margin, 0.0, margin].map(|offset| (ours - base + offset).exp_m1());
-        Some(Change {
+        Some(RelativeChange {
             estimate,
             least,
             most,
@@ -68,11 +61,13 @@ impl Change {
 }
 
 impl Finding {
-    pub fn of(change: Option<Change>) -> Finding {
+    pub fn of(change: Option<RelativeChange>) -> Finding {
         match change {
-            Some(Change { most: ..0.0, .. }) => Finding::Lower,
-            Some(Change { least, .. }) if least > 0.0 => Finding::Higher,
-            Some(Change { least, most, .. }) if least > -NEGLIGIBLE && most < NEGLIGIBLE => {
+            Some(RelativeChange { most: ..0.0, .. }) => Finding::Lower,
+            Some(RelativeChange { least, .. }) if least > 0.0 => Finding::Higher,
+            Some(RelativeChange { least, most, .. })
+                if least > -NEGLIGIBLE && most < NEGLIGIBLE =>
+            {
                 Finding::NoDifference
             }
             _ => Finding::TooFew,
@@ -87,25 +82,22 @@ pub fn per_turn(arm: &[Sample]) -> Option<f64> {
 
 fn total(arm: &[Sample]) -> Sample {
     Sample {
-        amount: arm.iter().map(|one| one.amount).sum(),
-        turns: arm.iter().map(|one| one.turns).sum(),
+        amount: arm.iter().map(|sample| sample.amount).sum(),
+        turns: arm.iter().map(|sample| sample.turns).sum(),
     }
 }
 
 /// The logarithm of the arm's amount for each turn, and its variance by the jackknife.
 fn log_per_turn(arm: &[Sample]) -> Option<(f64, f64)> {
-    let (all, count) = (total(arm), arm.len() as f64);
+    let all = total(arm);
+    let count = arm.len() as f64;
     let without: Vec<f64> = arm
         .iter()
-        .map(|one| ((all.amount - one.amount) / (all.turns - one.turns)).ln())
+        .map(|sample| ((all.amount - sample.amount) / (all.turns - sample.turns)).ln())
         .collect();
     let mean = without.iter().sum::<f64>() / count;
-    let variance = without
-        .iter()
-        .map(|value| (value - mean).powi(2))
-        .sum::<f64>()
-        * (count - 1.0)
-        / count;
+    let squares: f64 = without.iter().map(|value| (value - mean).powi(2)).sum();
+    let variance = squares * (count - 1.0) / count;
     (arm.len() >= LEAST_CONVERSATIONS && variance.is_finite())
         .then(|| ((all.amount / all.turns).ln(), variance))
 }
@@ -138,17 +130,17 @@ mod tests {
                     .map(|_| conversation(rng, factor))
                     .collect::<Vec<_>>()
             };
-            Change::between(&arm(held_out, 1.0), &arm(edited, 1.0 + effect)).unwrap()
+            RelativeChange::between(&arm(held_out, 1.0), &arm(edited, 1.0 + effect)).unwrap()
         };
-        let changes: Vec<Change> = (0..FLEETS).map(fleet).collect();
-        let share = |holds: &dyn Fn(Change) -> bool| {
-            changes.iter().filter(|it| holds(**it)).count() as f64 / FLEETS as f64
+        let changes: Vec<RelativeChange> = (0..FLEETS).map(fleet).collect();
+        let share = |holds: &dyn Fn(RelativeChange) -> bool| {
+            changes.iter().filter(|change| holds(**change)).count() as f64 / FLEETS as f64
         };
         let found = |finding| share(&|change| Finding::of(Some(change)) == finding);
         let shares = [
             found(Finding::Lower),
             found(Finding::Higher),
-            share(&|it| (it.least..=it.most).contains(&effect)),
+            share(&|change| (change.least..=change.most).contains(&effect)),
         ];
         println!(
             "{held_out} held out, {edited} edited, effect {effect:+}: lower, higher, covered {shares:?}"
@@ -182,8 +174,12 @@ mod tests {
                 })
                 .collect::<Vec<_>>()
         };
-        let finding =
-            |count, spread| Finding::of(Change::between(&arm(count, spread), &arm(40, spread)));
+        let finding = |count, spread| {
+            Finding::of(RelativeChange::between(
+                &arm(count, spread),
+                &arm(40, spread),
+            ))
+        };
         assert_eq!(
             [finding(19, 0.1), finding(20, 5.0), finding(20, 0.1)],
             [Finding::TooFew, Finding::TooFew, Finding::NoDifference]

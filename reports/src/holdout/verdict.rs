@@ -1,13 +1,13 @@
 //! A comparison's result in words.
 
-use super::ratio::{Change, Finding, LEAST_CONVERSATIONS};
+use super::ratio::{Finding, LEAST_CONVERSATIONS, RelativeChange};
 
 /// `cost` and `calls` are for each human turn.
 pub fn verdict(
     finding: Finding,
     subscription: bool,
-    cost: Option<Change>,
-    calls: Option<Change>,
+    cost: Option<RelativeChange>,
+    calls: Option<RelativeChange>,
 ) -> String {
     let measure = if subscription { "quota" } else { "cost" };
     let verdict = match finding {
@@ -32,10 +32,11 @@ pub fn verdict(
 }
 
 fn signed(share: f64) -> String {
+    // Adding zero turns a negative zero into a positive one.
     format!("{:+.0}%", (share * 100.0).round() + 0.0)
 }
 
-fn interval(change: Change) -> String {
+fn interval(change: RelativeChange) -> String {
     format!(
         "{} to {}, at 95% confidence",
         signed(change.least),
@@ -43,6 +44,6 @@ fn interval(change: Change) -> String {
     )
 }
 
-fn with_interval(change: Change) -> String {
+fn with_interval(change: RelativeChange) -> String {
     format!("{} ({})", signed(change.estimate), interval(change))
 }

@@ -4,6 +4,7 @@ use longhaul_providers::Seconds;
 use longhaul_strategies::quota::QuotaAmount;
 use serde::Serialize;
 
+use super::estimate::QuotaShare;
 use super::meter::{Meter, clock_time};
 
 /// What the meter does across a longer gap between our calls is taken to be another device's work.
@@ -34,21 +35,21 @@ pub struct Account {
     pub at: Seconds,
     pub meters: Vec<Meter>,
     #[serde(skip)]
-    pub size: Option<WindowSize>,
+    size: Option<WindowSize>,
 }
 
 /// How far a meter has moved under our calls.
 #[derive(Clone, Copy, Debug)]
-pub struct WindowSize {
-    pub window_seconds: Seconds,
+struct WindowSize {
+    window_seconds: Seconds,
     work: QuotaAmount,
     moved: f64,
     error: f64,
 }
 
 impl Account {
-    /// From its readings, newest first. `None` if they have no meter.
-    pub fn of(
+    /// Takes its readings, newest first. `None` if they have no meter.
+    pub(super) fn of(
         upstream: &str,
         login: Option<&str>,
         readings: &[MeterReading],
@@ -58,18 +59,17 @@ impl Account {
         let mut meters: Vec<Meter> = Vec::new();
         for (index, reading) in readings.iter().enumerate() {
             for meter in &reading.meters {
-                if meters
-                    .iter()
-                    .all(|known| known.window_seconds != meter.window_seconds)
-                {
-                    let earlier = readings[index..]
-                        .iter()
-                        .filter_map(|it| Some((it.at, it.meter(meter.window_seconds)?)));
-                    meters.push(meter.with_pace(reading.at, earlier).as_of(reading.at, now));
+                let window = meter.window_seconds;
+                if meters.iter().any(|known| known.window_seconds == window) {
+                    continue;
                 }
+                let earlier = readings[index..]
+                    .iter()
+                    .filter_map(|earlier| Some((earlier.at, earlier.meter(window)?)));
+                meters.push(meter.with_pace(reading.at, earlier).as_of(reading.at, now));
             }
         }
-        // A meter that the plan no longer has goes with its window.
+        // A meter that the plan no longer has is dropped when its window ends.
         meters.retain(|meter| !meter.has_reset || newest.meter(meter.window_seconds).is_some());
         meters.sort_by(|a, b| a.window_seconds.total_cmp(&b.window_seconds));
         let fullest = meters.iter().max_by(|a, b| a.used.total_cmp(&b.used))?;
@@ -87,6 +87,17 @@ impl Account {
     /// The meters that have not reset since they were read.
     pub fn current(&self) -> impl Iterator<Item = Meter> {
         self.meters.iter().copied().filter(|meter| !meter.has_reset)
+    }
+
+    /// The share of its shortest window that this much work takes, once the size of that window is known.
+    pub(super) fn share_of_window(&self, weight: QuotaAmount) -> Option<QuotaShare> {
+        let size = self.size?;
+        let [least, most] = size.share(weight)?;
+        Some(QuotaShare {
+            least,
+            most,
+            window_seconds: size.window_seconds,
+        })
     }
 
     /// A heading, and a line for each meter.
@@ -121,9 +132,10 @@ impl MeterReading {
 impl WindowSize {
     fn measure(window_seconds: Seconds, readings: &[MeterReading]) -> Option<WindowSize> {
         let step = |[later, earlier]: &[MeterReading; 2]| {
-            let (before, after) = (earlier.meter(window_seconds)?, later.meter(window_seconds)?);
+            let before = earlier.meter(window_seconds)?;
+            let after = later.meter(window_seconds)?;
             // Concurrent calls may be read out of order. A full meter no longer moves.
-            let is_sound = before.runs_on_to(&after)
+            let is_sound = before.is_same_window(&after)
                 && after.used > before.used - 2.5 * STEP
                 && after.used < 1.0;
             (is_sound && later.at - earlier.at <= LONGEST_GAP)
@@ -147,9 +159,10 @@ impl WindowSize {
     }
 
     /// The least and the most of a window that `weight` may be.
-    pub fn share(&self, weight: QuotaAmount) -> Option<[f64; 2]> {
+    fn share(&self, weight: QuotaAmount) -> Option<[f64; 2]> {
         let [least, _, most] = weight.shares_of(self.work)?;
-        let (less, more) = (self.moved - self.error, self.moved + self.error);
+        let less = self.moved - self.error;
+        let more = self.moved + self.error;
         Some([
             (least * less).min(least * more),
             (most * less).max(most * more),

@@ -41,8 +41,8 @@ impl Meter {
         }
     }
 
-    /// Those in the headers of a reply at the time `at`, the shortest window first.
-    pub fn read(headers: &BTreeMap<String, String>, at: Seconds) -> Vec<Meter> {
+    /// Reads the meters in the headers of a reply at the time `at`, the shortest window first.
+    pub(super) fn read(headers: &BTreeMap<String, String>, at: Seconds) -> Vec<Meter> {
         let text = |name: String| headers.get(&name).map(|text| text.trim());
         let number = |name| {
             text(name)?
@@ -76,14 +76,14 @@ impl Meter {
             .into_iter()
             .chain(codex)
             .flatten()
-            .filter(|it| it.window_seconds > 0.0)
+            .filter(|meter| meter.window_seconds > 0.0)
             .collect();
         meters.sort_by(|a, b| a.window_seconds.total_cmp(&b.window_seconds));
         meters
     }
 
     /// Whether `later` reads the same window, with no reset between them.
-    pub fn runs_on_to(&self, later: &Meter) -> bool {
+    pub(super) fn is_same_window(&self, later: &Meter) -> bool {
         let has_same_reset = self
             .resets_at
             .zip(later.resets_at)
@@ -96,7 +96,7 @@ impl Meter {
     pub fn with_pace(self, at: Seconds, earlier: impl Iterator<Item = (Seconds, Meter)>) -> Meter {
         let longest = self.window_seconds * PACE_SHARE;
         let recent = earlier
-            .take_while(|(then, meter)| at - then <= longest && meter.runs_on_to(&self))
+            .take_while(|(then, meter)| at - then <= longest && meter.is_same_window(&self))
             .last();
         let opening = self
             .resets_at
@@ -135,7 +135,8 @@ impl Meter {
         let limit = self
             .limit_at
             .map(|at| format!("; at this pace the limit comes at {}", clock_time(at, now)));
-        let (name, used) = (window_name(self.window_seconds), percent(self.used));
+        let name = window_name(self.window_seconds);
+        let used = percent(self.used);
         if self.has_reset {
             return format!("{name} was {used} used, and has reset since");
         }
@@ -196,10 +197,13 @@ pub fn window_name(seconds: Seconds) -> String {
 
 /// Local, with the day unless it is today.
 pub fn clock_time(at: Seconds, now: Seconds) -> String {
-    let format = match (at - now).abs() / (24.0 * HOUR) {
-        _ if local(at).date() == local(now).date() => "%H:%M",
-        ..6.0 => "%a %H:%M",
-        _ => "%b %-d %H:%M",
+    let days_away = (at - now).abs() / (24.0 * HOUR);
+    let format = if local(at).date() == local(now).date() {
+        "%H:%M"
+    } else if days_away < 6.0 {
+        "%a %H:%M"
+    } else {
+        "%b %-d %H:%M"
     };
     local(at).strftime(format).to_string()
 }
@@ -282,13 +286,11 @@ mod tests {
 
     #[test]
     fn an_old_reading_has_no_pace_and_one_from_before_the_reset_is_unknown() {
-        let (meter, at) = (
-            Meter {
-                limit_at: Some(RESET - 60.0),
-                ..five_hours(0.5)
-            },
-            RESET - 3.0 * HOUR,
-        );
+        let meter = Meter {
+            limit_at: Some(RESET - 60.0),
+            ..five_hours(0.5)
+        };
+        let at = RESET - 3.0 * HOUR;
         assert_eq!(meter.as_of(at, at + 60.0), meter);
         assert_eq!(meter.as_of(at, at + 2.0 * HOUR), five_hours(0.5));
         assert_eq!(
