@@ -14,19 +14,19 @@ const ASSUMED_SHARE: f64 = 0.25;
 
 /// One cause's part of a bill.
 #[derive(Serialize)]
-pub struct Share {
+pub struct CauseShare {
     pub name: &'static str,
     pub usd: Usd,
     pub share: f64,
 }
 
-impl Share {
+impl CauseShare {
     /// Most expensive first, and none for a bill of nothing.
-    pub fn all_of(bill: &Bill) -> Vec<Share> {
+    pub fn all_of(bill: &Bill) -> Vec<CauseShare> {
         if bill.total_usd <= 0.0 {
             return Vec::new();
         }
-        let mut shares = bill.causes.named().map(|(name, usd)| Share {
+        let mut shares = bill.causes.named().map(|(name, usd)| CauseShare {
             name,
             usd,
             share: usd.dollars() / bill.total_usd,

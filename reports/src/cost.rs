@@ -10,7 +10,7 @@ use serde::Serialize;
 pub use super::bill::Bill;
 use super::bill::SumsByPurpose;
 use super::breaks::Breaks;
-use super::causes::{BestChange, Share};
+use super::causes::{BestChange, CauseShare};
 use super::holdout::Holdout;
 use super::quota::{Account, Estimate, Subscriptions};
 use super::{ReportInputs, Result};
@@ -49,8 +49,8 @@ pub struct CostReport {
     #[serde(flatten)]
     pub cost: Cost,
     /// For the spend, and for the use of subscriptions.
-    pub by_cause: Vec<Share>,
-    pub subscription_by_cause: Vec<Share>,
+    pub by_cause: Vec<CauseShare>,
+    pub subscription_by_cause: Vec<CauseShare>,
     pub best_change: Option<BestChange>,
     pub subscription_best_change: Option<BestChange>,
     /// Where each subscription's meters stand now, whatever the period.
@@ -81,8 +81,8 @@ impl CostReport {
         let best_change = BestChange::of(&cost.spend, false, &breaks)?;
         let subscription_best_change = BestChange::of(&cost.subscription, true, &breaks)?;
         Ok(CostReport {
-            by_cause: Share::all_of(&cost.spend),
-            subscription_by_cause: Share::all_of(&cost.subscription),
+            by_cause: CauseShare::all_of(&cost.spend),
+            subscription_by_cause: CauseShare::all_of(&cost.subscription),
             cost,
             best_change,
             subscription_best_change,

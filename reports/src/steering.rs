@@ -27,7 +27,7 @@ pub fn noun(kind: DirectionKind) -> &'static str {
 }
 
 /// What the user last did with this direction, such as `added a note`, and when.
-pub fn last_deed(direction: &Direction) -> (String, Seconds) {
+pub fn last_action(direction: &Direction) -> (String, Seconds) {
     let noun = noun(direction.kind);
     let at = direction.withdrawn_at.unwrap_or(direction.at);
     match direction.kind {
@@ -40,7 +40,7 @@ pub fn last_deed(direction: &Direction) -> (String, Seconds) {
 pub fn announcement(direction: &Direction) -> String {
     format!(
         "{}: {}",
-        last_deed(direction).0,
+        last_action(direction).0,
         opening(&direction.text, OPENING_BYTES)
     )
 }

@@ -11,7 +11,7 @@ use super::breaks::CacheState;
 use super::buffer::{BufferedLog, MessageReader};
 use super::context::ImportContext;
 use super::matching::{ExistingRow, existing_rows};
-use super::report::Tally;
+use super::report::ImportReport;
 use super::writer::Writer;
 
 /// A last reply that is incomplete and younger than this may still be coming.
@@ -65,19 +65,19 @@ impl<'a> LogImport<'a> {
     }
 
     /// Returns whether all of the log is stored.
-    pub fn store(self, tally: &mut Tally) -> anyhow::Result<bool> {
-        tally.add_log(&self.name, &self.log);
-        tally.unfinished_calls += u64::from(self.is_unfinished);
+    pub fn store(self, report: &mut ImportReport) -> anyhow::Result<bool> {
+        report.add_log(&self.name, &self.log);
+        report.unfinished_calls += u64::from(self.is_unfinished);
         for row in self.existing.iter().flatten() {
             if row.is_newly_matched {
-                tally.proxied_calls += 1;
+                report.proxied_calls += 1;
             } else {
-                tally.known_calls += 1;
+                report.known_calls += 1;
             }
         }
         let is_done = !self.is_unfinished;
         if let Some(wanted) = self.wanted_entries() {
-            self.store_calls(wanted, tally)?;
+            self.store_calls(wanted, report)?;
         }
         Ok(is_done)
     }
@@ -176,7 +176,11 @@ impl<'a> LogImport<'a> {
         call.purpose == Purpose::Step && self.log.entries[call.entry].standing == BranchStatus::Kept
     }
 
-    fn store_calls(mut self, wanted: Range<usize>, tally: &mut Tally) -> anyhow::Result<()> {
+    fn store_calls(
+        mut self,
+        wanted: Range<usize>,
+        report: &mut ImportReport,
+    ) -> anyhow::Result<()> {
         let ImportContext {
             machine,
             models,
@@ -226,8 +230,8 @@ impl<'a> LogImport<'a> {
                     cache.explain(call, model.cache, &mut row);
                 }
                 price(&mut row, |name| models.find(name, self.api, call.at));
-                tally.add_call(&row);
-                tally.forgotten_calls += u64::from(is_forgotten);
+                report.add_call(&row);
+                report.forgotten_calls += u64::from(is_forgotten);
                 writer.add_call(row, reply.as_ref());
             }
             if let Some(reply) = reply {

@@ -24,7 +24,7 @@ use longhaul_store::Tenant;
 use buffer::BufferedLog;
 use context::ImportContext;
 use log_import::LogImport;
-pub use report::{Sum, Tally};
+pub use report::{HarnessTotals, ImportReport};
 
 /// More readers would only wait for the store, each with a log in memory.
 const MOST_READERS: usize = 4;
@@ -53,13 +53,13 @@ struct PendingLog<'a> {
 
 impl Importer<'_> {
     /// Fails only where the store does. What has been stored by then stays, and a second run goes on from there.
-    pub fn run(&self, sources: LogSources, progress: &ProgressBar) -> anyhow::Result<Tally> {
+    pub fn run(&self, sources: LogSources, progress: &ProgressBar) -> anyhow::Result<ImportReport> {
         let LogSources { found, skipped } = sources;
         let pending = self.pending(&found)?;
-        let mut tally = Tally {
+        let mut report = ImportReport {
             skipped,
             unchanged_files: (found.len() - pending.len()) as u64,
-            ..Tally::default()
+            ..ImportReport::default()
         };
         progress.set_length(pending.iter().map(|log| log.source.size()).sum());
 
@@ -83,8 +83,8 @@ impl Importer<'_> {
             }
             for (log, receiver) in pending.iter().zip(receivers.iter().cycle()) {
                 match receiver.recv()? {
-                    Ok(content) => self.store(log, content, &mut tally)?,
-                    Err(error) => tally.skipped.push(Skipped {
+                    Ok(content) => self.store(log, content, &mut report)?,
+                    Err(error) => report.skipped.push(Skipped {
                         name: log.source.name(),
                         why: format!("{error:#}"),
                     }),
@@ -93,7 +93,7 @@ impl Importer<'_> {
             }
             anyhow::Ok(())
         })?;
-        Ok(tally)
+        Ok(report)
     }
 
     /// The logs that have to be read, oldest first.
@@ -126,7 +126,7 @@ impl Importer<'_> {
         &self,
         log: &PendingLog,
         content: Option<BufferedLog>,
-        tally: &mut Tally,
+        report: &mut ImportReport,
     ) -> anyhow::Result<()> {
         let context = ImportContext {
             models: self.models,
@@ -136,7 +136,7 @@ impl Importer<'_> {
             now: self.now,
         };
         let is_done = match content {
-            Some(content) => LogImport::new(context, log.source, content)?.store(tally)?,
+            Some(content) => LogImport::new(context, log.source, content)?.store(report)?,
             None => true,
         };
         if is_done && let Some(mark) = &log.mark {

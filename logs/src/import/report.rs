@@ -11,12 +11,12 @@ use serde::Serialize;
 const NAMED_FLAWS: usize = 10;
 
 #[derive(Default, Serialize)]
-pub struct Tally {
+pub struct ImportReport {
     /// The logs that were read and hold calls.
     pub logs: u64,
     pub unchanged_files: u64,
     /// The calls that were added.
-    pub rows: Vec<Sum>,
+    pub rows: Vec<HarnessTotals>,
     /// The calls that the store already had, from an earlier import, or as the original of a fork's copy.
     pub known_calls: u64,
     /// The calls that turned out to have gone through the proxy.
@@ -37,7 +37,7 @@ pub struct Tally {
 }
 
 #[derive(Default, Serialize)]
-pub struct Sum {
+pub struct HarnessTotals {
     pub harness: String,
     /// Its dollars are API-equivalent, not spend.
     pub subscription: bool,
@@ -49,7 +49,7 @@ pub struct Sum {
     pub usd: Usd,
 }
 
-impl Tally {
+impl ImportReport {
     pub(super) fn add_log(&mut self, name: &str, log: &Log) {
         self.logs += 1;
         self.unbilled_compactions += log.unbilled_compactions;
@@ -80,19 +80,20 @@ impl Tally {
     }
 
     /// The row for this call's harness and way of paying, which is added if there is none.
-    fn row_for(&mut self, call: &Call) -> &mut Sum {
-        let is_match =
-            |row: &Sum| row.harness == call.harness && row.subscription == call.subscription;
+    fn row_for(&mut self, call: &Call) -> &mut HarnessTotals {
+        let is_match = |row: &HarnessTotals| {
+            row.harness == call.harness && row.subscription == call.subscription
+        };
         let index = self
             .rows
             .iter()
             .position(is_match)
             .unwrap_or(self.rows.len());
         if index == self.rows.len() {
-            self.rows.push(Sum {
+            self.rows.push(HarnessTotals {
                 harness: call.harness.clone(),
                 subscription: call.subscription,
-                ..Sum::default()
+                ..HarnessTotals::default()
             });
         }
         &mut self.rows[index]

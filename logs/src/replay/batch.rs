@@ -16,7 +16,7 @@ use super::check::LogCheck;
 use super::log_index::{LogIndex, assign_shared_calls};
 use super::outcome::RunResult;
 use super::parallel::in_parallel;
-use super::played::{About, PRESETS, PlayedLog};
+use super::played::{LogDescription, PRESETS, PlayedLog};
 use super::pricing::LogPricer;
 use super::recording::Recording;
 use super::report::Report;
@@ -136,7 +136,7 @@ impl Batch {
             calibration: &recording.calibration,
         };
         let own_events = transcript.events.iter().skip(transcript.inherited);
-        let about = About {
+        let about = LogDescription {
             name: transcript.name.clone(),
             title: log.heading.as_deref().map(Log::title_of),
             project: log.project.clone(),

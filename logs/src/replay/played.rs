@@ -11,7 +11,7 @@ pub const PRESETS: [Preset; 3] = [Preset::Careful, Preset::Balanced, Preset::Thr
 
 /// Every run of one conversation.
 pub struct PlayedLog {
-    pub about: About,
+    pub about: LogDescription,
     pub is_priced: bool,
     pub keeps_warm: bool,
     pub steps: u64,
@@ -38,7 +38,7 @@ impl PlayedLog {
 }
 
 #[derive(Serialize)]
-pub struct About {
+pub struct LogDescription {
     pub name: String,
     pub title: Option<String>,
     pub project: Option<String>,

@@ -4,10 +4,10 @@ use longhaul_harnesses::logs::Skipped;
 use serde::Serialize;
 
 use super::advice::recommend;
-pub use super::played::About;
+pub use super::played::LogDescription;
 use super::played::PlayedLog;
 use super::totals::Totals;
-pub use super::totals::{Closeness, Figures};
+pub use super::totals::{Figures, RecordedComparison};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -29,7 +29,7 @@ pub struct Report {
 #[derive(Serialize)]
 pub struct Conversation {
     #[serde(flatten)]
-    pub about: About,
+    pub about: LogDescription,
     #[serde(flatten)]
     pub totals: Totals,
 }

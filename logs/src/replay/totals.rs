@@ -21,7 +21,7 @@ pub struct Totals {
     pub presets: Vec<PresetFigures>,
     pub with_keep_warm: Option<PresetFigures>,
     pub with_summaries: Option<PresetFigures>,
-    pub recorded: Option<Closeness>,
+    pub recorded: Option<RecordedComparison>,
 }
 
 #[derive(Serialize)]
@@ -55,7 +55,7 @@ pub struct Figures {
 
 /// The simulated direct run beside the logs' own usage, over the conversations that have both.
 #[derive(Serialize)]
-pub struct Closeness {
+pub struct RecordedComparison {
     pub conversations: u64,
     pub usd: Option<f64>,
     pub direct_usd: Option<f64>,
@@ -91,7 +91,7 @@ impl Totals {
             presets: PRESETS.into_iter().enumerate().map(of_preset).collect(),
             with_keep_warm: variant(|log| log.kept_warm),
             with_summaries: variant(|log| log.summarised),
-            recorded: Closeness::of(played),
+            recorded: RecordedComparison::of(played),
         }
     }
 }
@@ -155,8 +155,8 @@ impl Figures {
     }
 }
 
-impl Closeness {
-    fn of(played: &[PlayedLog]) -> Option<Closeness> {
+impl RecordedComparison {
+    fn of(played: &[PlayedLog]) -> Option<RecordedComparison> {
         let pairs: Vec<(RecordedUsage, Outcome)> = played
             .iter()
             .filter_map(|log| Some((log.recorded?, log.direct.outcome)))
@@ -168,7 +168,7 @@ impl Closeness {
             .iter()
             .filter_map(|(recorded, _)| recorded.usd)
             .reduce(|sum, usd| sum + usd);
-        Some(Closeness {
+        Some(RecordedComparison {
             conversations: pairs.len() as u64,
             usd,
             direct_usd: usd.map(|_| pairs.iter().map(|(_, direct)| direct.usd).sum()),

@@ -17,7 +17,7 @@ use super::output::{Amount, counted, print, print_json, progress_bar, table, tel
 use crate::host::clock::Clock;
 use crate::host::machine_name;
 use longhaul_engine::Models;
-use longhaul_logs::import::{Importer, Sum, Tally};
+use longhaul_logs::import::{HarnessTotals, ImportReport, Importer};
 
 /// A running proxy has written a call's row this long after the harness has logged it.
 const LEDGER_DELAY: f64 = 0.5;
@@ -109,7 +109,7 @@ fn open_or_create(config: &Config) -> anyhow::Result<Tenant> {
     super::reports::open(config)
 }
 
-fn report(tally: &Tally) -> String {
+fn report(tally: &ImportReport) -> String {
     let calls: u64 = tally.rows.iter().map(|sum| sum.calls).sum();
     let mut heading = format!(
         "Imported {} from {}.",
@@ -143,7 +143,7 @@ fn report(tally: &Tally) -> String {
     sections.join("\n\n")
 }
 
-fn row(sum: &Sum) -> [String; 7] {
+fn row(sum: &HarnessTotals) -> [String; 7] {
     [
         sum.harness.clone(),
         if sum.subscription {
@@ -164,7 +164,7 @@ fn row(sum: &Sum) -> [String; 7] {
     ]
 }
 
-fn notes(tally: &Tally) -> Vec<String> {
+fn notes(tally: &ImportReport) -> Vec<String> {
     let counts = [
         ("Already in the store", tally.known_calls, "call"),
         ("Already counted by the proxy", tally.proxied_calls, "call"),

@@ -13,7 +13,9 @@ use super::Settings;
 use super::output::{counted, plain, print, print_json, progress_bar, table, tokens};
 use crate::host::clock::Clock;
 use longhaul_logs::replay::batch::Batch;
-use longhaul_logs::replay::report::{About, Closeness, Conversation, Figures, Report};
+use longhaul_logs::replay::report::{
+    Conversation, Figures, LogDescription, RecordedComparison, Report,
+};
 use longhaul_reports::dates::local;
 
 const LISTED_CONVERSATIONS: usize = 10;
@@ -127,7 +129,7 @@ fn cost(usd: Option<f64>) -> String {
 }
 
 /// The log's own name stands in for a title.
-fn title(about: &About) -> String {
+fn title(about: &LogDescription) -> String {
     let file = || {
         tail(
             about.name.rsplit(['/', '#']).next().unwrap_or_default(),
@@ -297,7 +299,7 @@ fn notes(report: &Report) -> String {
     notes.join("\n") + &more(noted.len(), NOTED_CONVERSATIONS)
 }
 
-fn closeness(recorded: &Closeness) -> String {
+fn closeness(recorded: &RecordedComparison) -> String {
     let off_by = |ours: f64, theirs: f64| format!("{:+.0}%", (ours / theirs - 1.0) * 100.0);
     let cost = recorded
         .usd

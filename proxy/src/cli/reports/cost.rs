@@ -7,7 +7,7 @@ use longhaul_store::reports::Grouping;
 use longhaul_strategies::words::{dollars, grouped, opening, saving};
 
 use crate::cli::output::{Amount, counted, percent, plain, print, print_json, table, tokens};
-use longhaul_reports::causes::{BestChange, Share};
+use longhaul_reports::causes::{BestChange, CauseShare};
 use longhaul_reports::cost::{Bill, Cost, CostReport, Row};
 use longhaul_reports::dates::Days;
 use longhaul_reports::quota::{Estimate, percent_range};
@@ -288,7 +288,7 @@ fn saving_note(bill: &Bill) -> String {
 
 /// Dearest first.
 fn causes(bill: &Bill) -> Option<String> {
-    let line = |Share { name, usd, share }| {
+    let line = |CauseShare { name, usd, share }| {
         [
             name.to_owned(),
             dollars(usd.dollars()),
@@ -298,7 +298,7 @@ fn causes(bill: &Bill) -> Option<String> {
     (bill.total_usd > 0.0).then(|| {
         table(
             ["CAUSE", ">COST", ">SHARE"],
-            Share::all_of(bill).into_iter().map(line),
+            CauseShare::all_of(bill).into_iter().map(line),
         )
     })
 }

@@ -15,7 +15,7 @@ use crate::cli::output::{Amount, counted, percent, print, print_json, size};
 use longhaul_reports::conversation::{controls, row};
 use longhaul_reports::list::ListedConversation;
 use longhaul_reports::quota::{Meter, Subscriptions, percent_range};
-use longhaul_reports::steering::{last_deed, steering};
+use longhaul_reports::steering::{last_action, steering};
 use longhaul_reports::{ReportInputs, find, word};
 
 /// A change is "just" made for this long.
@@ -89,7 +89,7 @@ impl Change {
         let deeds = steering
             .all()
             .iter()
-            .map(last_deed)
+            .map(last_action)
             .chain(ours)
             .chain(by_harness.map(|(what, at)| (what.into(), at)));
         let newest = deeds.max_by(|one, other| one.1.total_cmp(&other.1));
