@@ -4,30 +4,36 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use longhaul_sim::SimClient;
+use longhaul_sim::{SimApi, SimClient, SimRequest};
 use reqwest::RequestBuilder;
+
+use crate::events::Events;
 
 /// Keeps its connections open, and talks to one origin.
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     origin: String,
+    api: SimApi,
+    /// Gives the path and the headers of a model call.
+    template: SimRequest,
 }
 
 impl Client {
-    pub fn new(origin: &str) -> Result<Client> {
+    pub fn new(origin: &str, api: SimApi) -> Result<Client> {
         #[expect(
             deprecated,
             reason = "reqwest needs some provider, though the benchmarks speak no TLS"
         )]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .build()?;
         Ok(Client {
-            http,
+            http: reqwest::Client::builder()
+                .no_proxy()
+                .tls_certs_only([])
+                .build()?,
             origin: origin.to_owned(),
+            api,
+            template: SimClient::new(api).request(),
         })
     }
 
@@ -36,28 +42,32 @@ impl Client {
     }
 
     pub async fn get(&self, path: &str) -> Result<serde_json::Value> {
-        let url = format!("{}{path}", self.origin);
-        let response = self.http.get(url).send().await?;
+        let response = self
+            .http
+            .get(format!("{}{path}", self.origin))
+            .send()
+            .await?;
         Ok(response.error_for_status()?.json().await?)
     }
 
-    /// A request to the Messages API.
-    pub fn message(&self, body: Bytes) -> RequestBuilder {
-        self.post("/v1/messages", body)
-            .header("content-type", "application/json")
-            .header("anthropic-version", "2023-06-01")
-            .header("x-api-key", SimClient::KEY)
+    pub fn model_call(&self, body: Bytes) -> RequestBuilder {
+        let mut request = self.post(&self.template.path, body);
+        for (name, value) in &self.template.headers {
+            request = request.header(name, value);
+        }
+        request
     }
 
     /// The milliseconds until the whole reply has come.
     pub async fn time(&self, body: Bytes) -> Result<f64> {
         let start = Instant::now();
-        let response = self.message(body).send().await?;
+        let response = self.model_call(body).send().await?;
         let status = response.status();
         let reply = response.text().await?;
         let milliseconds = start.elapsed().as_secs_f64() * 1e3;
+        let is_complete = reply.contains(Events::last_word(self.api));
         ensure!(
-            reply.contains("message_stop"),
+            is_complete,
             "{} answered {status}: {reply:.300}",
             self.origin
         );

@@ -87,7 +87,7 @@ async fn check_after_kill(
     }
     // An observer replays what is stored and decides nothing, so it cannot make up for a lost edit.
     let observer = Server::longhaul(binary, folder, provider.url(), SETTINGS, &["--observe"])?;
-    let client = Client::new(&observer.url())?;
+    let client = Client::new(&observer.url(), SimApi::Anthropic)?;
     for agent in agents {
         agent.check_replay(&client, provider, tally).await?;
     }
@@ -106,7 +106,7 @@ async fn work_until_killed(
     answers: usize,
     delay: Duration,
 ) -> Result<usize> {
-    let client = Client::new(&server.url())?;
+    let client = Client::new(&server.url(), SimApi::Anthropic)?;
     let answered = watch::Sender::new(0);
     let work = try_join_all(
         agents

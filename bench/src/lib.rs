@@ -3,6 +3,7 @@
 
 pub mod client;
 pub mod crash;
+mod events;
 pub mod server;
 pub mod sink;
 pub mod workload;

@@ -1,28 +1,28 @@
-//! Conversations for the Messages API, rendered once, so that making a request costs only a copy.
+//! Conversations that are rendered once, so that making a request costs only a copy.
 
 use bytes::Bytes;
 use longhaul_sim::{ModelAnswer, ModelCall, SimApi, SimClient, WorkScript};
 use serde_json::{Value, json};
 
 /// A whole conversation, and the requests that a harness sends on its way through it.
+#[derive(Default)]
 pub struct Workload {
     /// A body up to the opening of its messages, and then every message with a comma after it.
     rendered: Vec<u8>,
-    requests: Vec<RequestEnd>,
+    requests: Vec<Ending>,
 }
 
-/// What sets one request apart from the rendered conversation.
-struct RequestEnd {
+struct Ending {
     /// Where the request's last message starts.
     shared: usize,
-    /// That message with the cache marker, which moves on with every request.
+    /// That message and the end of the body. On Anthropic's API it has the cache marker.
     last: Vec<u8>,
 }
 
 impl Workload {
     /// A simulated coding conversation of about `bytes`. No two seeds share a message.
-    pub fn scripted(seed: u64, bytes: usize) -> Workload {
-        let mut conversation = SimClient::new(SimApi::Anthropic);
+    pub fn scripted(api: SimApi, seed: u64, bytes: usize) -> Workload {
+        let mut conversation = SimClient::new(api);
         let mut size = 0;
         for (index, mut step) in WorkScript::new(seed).enumerate() {
             step.user = step.user.map(|task| format!("Ticket {seed}: {task}"));
@@ -30,9 +30,11 @@ impl Workload {
                 call.id = format!("toolu_{seed:08x}{index:08x}{number}");
             }
             step.append_to(&mut conversation);
-            for output in &step.outputs {
-                size += output.text.len();
-            }
+            size += step
+                .outputs
+                .iter()
+                .map(|output| output.text.len())
+                .sum::<usize>();
             if size > bytes {
                 break;
             }
@@ -41,20 +43,15 @@ impl Workload {
     }
 
     /// One task of many commands, each with 600 bytes of output. No two seeds share a message.
-    pub fn of_short_steps(seed: usize, steps: usize) -> Workload {
-        let mut conversation = SimClient::new(SimApi::Anthropic);
+    pub fn of_short_steps(api: SimApi, seed: usize, steps: usize) -> Workload {
+        let mut conversation = SimClient::new(api);
         conversation.user(format!("Ticket {seed}: make every target build."));
         for step in 0..steps {
-            let call = ModelCall::new(
-                "bash",
-                json!({"command": format!("make target-{seed}-{step}")}),
-            );
-            let calls = vec![ModelCall {
-                id: format!("toolu_{seed:08x}{step:08x}"),
-                ..call
-            }];
+            let command = format!("make target-{seed}-{step}");
+            let mut call = ModelCall::new("bash", json!({"command": command}));
+            call.id = format!("toolu_{seed:08x}{step:08x}");
             conversation.assistant(ModelAnswer {
-                calls,
+                calls: vec![call],
                 ..ModelAnswer::default()
             });
             let line = |unit| {
@@ -67,35 +64,34 @@ impl Workload {
         Workload::of(&conversation)
     }
 
-    /// One request before each of the conversation's assistant messages.
+    /// One request before each of the model's answers.
     pub fn of(conversation: &SimClient) -> Workload {
+        let field = match conversation.api {
+            SimApi::Anthropic | SimApi::Chat => "messages",
+            SimApi::Responses => "input",
+            SimApi::Gemini => "contents",
+        };
         let mut body = conversation.body();
         let messages = body
             .as_object_mut()
-            .and_then(|members| members.remove("messages"));
+            .and_then(|members| members.remove(field));
         let Some(Value::Array(messages)) = messages else {
-            return Workload {
-                rendered: vec![],
-                requests: vec![],
-            };
+            return Workload::default();
         };
         let mut rendered = body.to_string().into_bytes();
-        // The messages take the place of the closing brace.
         rendered.pop();
-        rendered.extend(br#","messages":["#);
+        rendered.extend(format!(r#","{field}":["#).bytes());
         let mut requests = Vec::new();
         let mut messages = messages.into_iter().peekable();
-        while let Some(message) = messages.next() {
+        while let Some(mut message) = messages.next() {
             let shared = rendered.len();
             rendered.extend(format!("{message},").bytes());
-            if messages
-                .peek()
-                .is_some_and(|next| next["role"] == "assistant")
-            {
-                requests.push(RequestEnd {
-                    shared,
-                    last: format!("{}]}}", with_cache_marker(message)).into_bytes(),
-                });
+            if !is_models(&message) && messages.peek().is_some_and(is_models) {
+                if conversation.api == SimApi::Anthropic {
+                    add_cache_marker(&mut message);
+                }
+                let last = format!("{message}]}}").into_bytes();
+                requests.push(Ending { shared, last });
             }
         }
         Workload { rendered, requests }
@@ -103,25 +99,28 @@ impl Workload {
 
     /// The bodies in order, from the first that has at least `bytes`.
     pub fn bodies_from(self, bytes: usize) -> impl Iterator<Item = Bytes> + Send {
-        let smaller = self
-            .requests
-            .iter()
-            .take_while(|end| end.shared + end.last.len() < bytes)
-            .count();
+        let is_smaller = |ending: &Ending| ending.shared + ending.last.len() < bytes;
+        let smaller = self.requests.partition_point(is_smaller);
         self.bodies_after(smaller)
     }
 
     /// The bodies in order, without the first `skipped`.
     pub fn bodies_after(self, skipped: usize) -> impl Iterator<Item = Bytes> + Send {
         let Workload { rendered, requests } = self;
-        requests
-            .into_iter()
-            .skip(skipped)
-            .map(move |end| [&rendered[..end.shared], &end.last].concat().into())
+        let body = move |ending: Ending| [&rendered[..ending.shared], &ending.last].concat().into();
+        requests.into_iter().skip(skipped).map(body)
     }
 }
 
-fn with_cache_marker(mut message: Value) -> Value {
+fn is_models(message: &Value) -> bool {
+    let kind = message["role"].as_str().or(message["type"].as_str());
+    matches!(
+        kind,
+        Some("assistant" | "model" | "function_call" | "reasoning")
+    )
+}
+
+fn add_cache_marker(message: &mut Value) {
     if message["content"].is_string() {
         message["content"] = json!([{"type": "text", "text": message["content"]}]);
     }
@@ -131,5 +130,4 @@ fn with_cache_marker(mut message: Value) -> Value {
     {
         block["cache_control"] = json!({"type": "ephemeral"});
     }
-    message
 }

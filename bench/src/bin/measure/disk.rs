@@ -17,19 +17,20 @@ use crate::Bench;
 
 pub async fn run(bench: &Bench, transcripts: &[PathBuf]) -> Result<()> {
     let path = bench.longhaul("history.retention_days = 0", &["--clock", "manual"])?;
-    let (mut texts, mut now, mut sent, mut calls) = (HashSet::new(), START as f64, 0, 0);
+    let mut texts = HashSet::new();
+    let mut now = START as f64;
+    let mut sent = 0;
+    let mut calls = 0;
     for file in transcripts {
-        let transcript = Transcript::read(file, &mut texts)
+        let transcript = Transcript::read(file, bench.api, &mut texts)
             .with_context(|| format!("cannot read {}", file.display()))?;
         for (body, pause) in Workload::of(&transcript.conversation)
             .bodies_from(0)
             .zip(transcript.pauses)
         {
-            (now, sent, calls) = (
-                advance(&path.client, now, now + pause).await?,
-                sent + body.len(),
-                calls + 1,
-            );
+            now = advance(&path.client, now, now + pause).await?;
+            sent = sent + body.len();
+            calls = calls + 1;
             path.client.time(body).await?;
         }
     }
@@ -49,10 +50,8 @@ pub async fn run(bench: &Bench, transcripts: &[PathBuf]) -> Result<()> {
 
     let megabytes = |bytes: u64| bytes as f64 / 1e6;
     let unique = megabytes(texts.iter().map(|text| text.len() as u64).sum());
-    let (all, spill) = (
-        megabytes(allocated(&data)?),
-        megabytes(allocated(&data.join("spill"))?),
-    );
+    let all = megabytes(allocated(&data)?);
+    let spill = megabytes(allocated(&data.join("spill"))?);
     println!(
         "{calls} calls sent {:.0} MB, of which {unique:.1} MB is unique content",
         megabytes(sent as u64)
@@ -101,9 +100,10 @@ struct Transcript {
 
 impl Transcript {
     /// Adds all that was said, called and returned to `texts`.
-    fn read(file: &Path, texts: &mut HashSet<String>) -> Result<Transcript> {
-        let (mut conversation, mut pauses, mut last_call) =
-            (SimClient::new(SimApi::Anthropic), Vec::new(), None);
+    fn read(file: &Path, api: SimApi, texts: &mut HashSet<String>) -> Result<Transcript> {
+        let mut conversation = SimClient::new(api);
+        let mut pauses = Vec::new();
+        let mut last_call = None;
         let mut calls: Vec<ModelCall> = Vec::new();
         for line in BufReader::new(flate2::read::GzDecoder::new(File::open(file)?)).lines() {
             let line: Value = serde_json::from_str(&line?)?;

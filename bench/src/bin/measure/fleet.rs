@@ -43,10 +43,10 @@ pub async fn run(bench: &Bench) -> Result<()> {
     let replicas = (0..3).map(replica).collect::<Result<Vec<_>>>()?;
 
     println!("round trip in ms   median      p99  proxy CPU ms each");
-    play("direct", &[bench.direct()?]).await?;
-    play("one process", &[bench.longhaul("", &[])?]).await?;
+    play(bench, "direct", &[bench.direct()?]).await?;
+    play(bench, "one process", &[bench.longhaul("", &[])?]).await?;
     let before = work(&database)?;
-    let calls = play("three replicas", &replicas).await?;
+    let calls = play(bench, "three replicas", &replicas).await?;
     let after = work(&database)?;
     check_ledger(&replicas[0].client, CONVERSATIONS, calls).await?;
 
@@ -62,10 +62,10 @@ pub async fn run(bench: &Bench) -> Result<()> {
 }
 
 /// Prints a row, and returns the number of calls.
-async fn play(name: &str, paths: &[Path]) -> Result<usize> {
-    let grow = |seed| Workload::scripted(seed, 3 * FIRST_BYTES).bodies_from(FIRST_BYTES);
-    let (mut conversations, mut times): (Vec<_>, _) =
-        ((0..CONVERSATIONS).map(grow).collect(), Vec::new());
+async fn play(bench: &Bench, name: &str, paths: &[Path]) -> Result<usize> {
+    let grow = |seed| Workload::scripted(bench.api, seed, 3 * FIRST_BYTES).bodies_from(FIRST_BYTES);
+    let mut conversations: Vec<_> = (0..CONVERSATIONS).map(grow).collect();
+    let mut times = Vec::new();
     for step in 0..STEPS {
         for (place, body) in conversations
             .iter_mut()

@@ -14,7 +14,7 @@ const TIMED: usize = 101;
 pub const PAUSE: Duration = Duration::from_millis(10);
 /// Nothing leaves the history, so longhaul reads and forwards all of it: its worst case.
 pub const UNCUT: &str =
-    "prune.enabled = false\ncompact.enabled = false\n[models.\"claude-*\"]\nwindow = 100000000\n";
+    "prune.enabled = false\ncompact.enabled = false\n[models.\"*\"]\nwindow = 100000000\n";
 
 pub async fn run(bench: &Bench) -> Result<()> {
     println!("median round trip in ms    body MB   direct    nginx longhaul  times nginx");
@@ -29,10 +29,11 @@ pub async fn run(bench: &Bench) -> Result<()> {
 /// The median of each path, for bodies around `bytes`.
 async fn round_trips(bench: &Bench, label: &str, settings: &str, bytes: usize) -> Result<[f64; 3]> {
     let paths = bench.paths(settings)?;
-    let bodies = Workload::scripted(1, bytes + 500_000)
+    let bodies = Workload::scripted(bench.api, 1, bytes + 500_000)
         .bodies_from(bytes - 250_000)
         .take(WARM_UP + TIMED);
-    let (mut times, mut sizes) = ([const { Vec::new() }; 3], Vec::new());
+    let mut times = [const { Vec::new() }; 3];
+    let mut sizes = Vec::new();
     for (round, body) in bodies.enumerate() {
         sizes.push(body.len() as f64 / 1e6);
         // The order rotates, since whoever goes first finds the processor's caches coldest.

@@ -31,10 +31,8 @@ pub async fn run(bench: &Bench) -> Result<()> {
             ("20,000 steps over 2,000", long),
             ("among 12 over alone", many),
         ] {
-            let (round_trip, cpu) = (
-                cost.round_trip_ms / short.round_trip_ms,
-                cost.cpu_ms / short.cpu_ms,
-            );
+            let round_trip = cost.round_trip_ms / short.round_trip_ms;
+            let cpu = cost.cpu_ms / short.cpu_ms;
             println!("{name}: round trip {round_trip:.2}, CPU time {cpu:.2}");
         }
     }
@@ -51,12 +49,17 @@ async fn later_steps(
     let path = bench.longhaul(settings, &[])?;
     let server = path.server.as_ref().context("longhaul is a server")?;
     let rounds = TIMED / conversations;
-    let grow = |seed| Workload::of_short_steps(seed, steps + WARM_UP + rounds).bodies_after(steps);
+    let grow = |seed| {
+        Workload::of_short_steps(bench.api, seed, steps + WARM_UP + rounds).bodies_after(steps)
+    };
     let mut bodies: Vec<_> = (0..conversations).map(grow).collect();
-    let (mut times, mut size, mut before) = (Vec::new(), 0, Duration::ZERO);
+    let mut times = Vec::new();
+    let mut size = 0;
+    let mut before = Duration::ZERO;
     for round in 0..WARM_UP + rounds {
         if round == WARM_UP {
-            (times, before) = (Vec::new(), server.settled_cpu_time().await?);
+            times = Vec::new();
+            before = server.settled_cpu_time().await?;
         }
         for body in bodies.iter_mut().filter_map(Iterator::next) {
             size = body.len();
@@ -72,7 +75,8 @@ async fn later_steps(
         conversations * (WARM_UP + rounds),
     )
     .await?;
-    let (round_trip_ms, peak) = (quantile(&mut times, 0.5), server.peak_resident_mb()?);
+    let round_trip_ms = quantile(&mut times, 0.5);
+    let peak = server.peak_resident_mb()?;
     println!(
         "{conversations:2} at once{steps:14}{:9.1}{round_trip_ms:22.2}{cpu_ms:13.2}{peak:9.0}",
         size as f64 / 1e6

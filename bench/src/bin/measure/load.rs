@@ -22,10 +22,12 @@ pub async fn run(bench: &Bench) -> Result<()> {
     println!("          requests  mean KB  a second  CPU µs each  idle MB  peak MB");
     let mut cpu_each = Vec::new();
     for path in bench.paths("")? {
-        let (client, server) = (&path.client, path.server.as_ref());
+        let client = &path.client;
+        let server = path.server.as_ref();
         tokio::time::sleep(Duration::from_secs(1)).await;
         let idle = server.map(|server| server.resident_mb()).transpose()?;
-        let grow = |seed| Workload::scripted(seed, 3 * FIRST_BYTES).bodies_from(FIRST_BYTES);
+        let grow =
+            |seed| Workload::scripted(bench.api, seed, 3 * FIRST_BYTES).bodies_from(FIRST_BYTES);
         let mut conversations: Vec<_> = (0..CONVERSATIONS).map(grow).collect();
         // A conversation's first request is all new, which a growing conversation's never are.
         for conversation in &mut conversations {
@@ -43,8 +45,10 @@ pub async fn run(bench: &Bench) -> Result<()> {
                 .map(|bodies| play(client, bodies.take(STEPS))),
         )
         .await?;
-        let (seconds, sizes) = (start.elapsed().as_secs_f64(), played.concat());
-        let (requests, bytes) = (sizes.len() as f64, sizes.iter().sum::<usize>() as f64);
+        let seconds = start.elapsed().as_secs_f64();
+        let sizes = played.concat();
+        let requests = sizes.len() as f64;
+        let bytes = sizes.iter().sum::<usize>() as f64;
         print!(
             "{:<9}{requests:9}{:9.0}{:10.0}",
             path.name,
@@ -77,12 +81,10 @@ async fn play(client: &Client, bodies: impl Iterator<Item = Bytes>) -> Result<Ve
 
 /// A figure counts only if longhaul did all its work: it knew each conversation, and recorded each call.
 pub async fn check_ledger(client: &Client, conversations: u64, requests: usize) -> Result<()> {
-    let (health, rows) = (
-        client.get("/_longhaul/health").await?,
-        client
-            .get("/_longhaul/api/conversations?limit=1000")
-            .await?,
-    );
+    let health = client.get("/_longhaul/health").await?;
+    let rows = client
+        .get("/_longhaul/api/conversations?limit=1000")
+        .await?;
     let counts: Vec<u64> = rows
         .as_array()
         .into_iter()
@@ -101,11 +103,13 @@ pub async fn check_ledger(client: &Client, conversations: u64, requests: usize) 
 pub async fn soak(bench: &Bench, calls: usize) -> Result<()> {
     let path = bench.longhaul("", &[])?;
     let server = path.server.as_ref().context("longhaul is a server")?;
-    let (made, seed) = (Cell::new(0), Cell::new(0));
+    let made = Cell::new(0);
+    let seed = Cell::new(0);
     println!("   calls  resident MB  peak MB");
     let agent = async || {
         loop {
-            for body in Workload::scripted(seed.replace(seed.get() + 1), SOAK_BYTES).bodies_from(0)
+            for body in Workload::scripted(bench.api, seed.replace(seed.get() + 1), SOAK_BYTES)
+                .bodies_from(0)
             {
                 if made.get() >= calls {
                     return anyhow::Ok(());

@@ -11,11 +11,12 @@ mod streams;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use longhaul_bench::client::Client;
 use longhaul_bench::server::Server;
 use longhaul_bench::{crash, sink};
+use longhaul_sim::SimApi;
 use tempfile::TempDir;
 
 /// Measures a longhaul binary on loopback. Needs Linux, and nginx on the path.
@@ -23,8 +24,19 @@ use tempfile::TempDir;
 struct Arguments {
     /// An optimised build of longhaul
     binary: PathBuf,
+    /// The API that the conversations use: anthropic, chat, responses or gemini
+    #[arg(long, global = true, default_value = "anthropic", value_parser = api_named)]
+    api: SimApi,
     #[command(subcommand)]
     benchmark: Benchmark,
+}
+
+fn api_named(name: &str) -> Result<SimApi> {
+    let is_named = |api: &SimApi| format!("{api:?}").eq_ignore_ascii_case(name);
+    SimApi::ALL
+        .into_iter()
+        .find(is_named)
+        .context("there is no such API")
 }
 
 #[derive(Subcommand)]
@@ -69,6 +81,7 @@ enum Benchmark {
 /// What every benchmark has.
 struct Bench {
     binary: PathBuf,
+    api: SimApi,
     sink: String,
 }
 
@@ -87,7 +100,7 @@ impl Bench {
         let server = Server::longhaul(&self.binary, folder.path(), &self.sink, settings, args)?;
         Ok(Path {
             name: "longhaul",
-            client: Client::new(&server.url())?,
+            client: Client::new(&server.url(), self.api)?,
             server: Some(server),
             folder,
         })
@@ -96,7 +109,7 @@ impl Bench {
     fn direct(&self) -> Result<Path> {
         Ok(Path {
             name: "direct",
-            client: Client::new(&self.sink)?,
+            client: Client::new(&self.sink, self.api)?,
             server: None,
             folder: tempfile::tempdir()?,
         })
@@ -108,7 +121,7 @@ impl Bench {
         let server = Server::nginx(folder.path(), &self.sink)?;
         let nginx = Path {
             name: "nginx",
-            client: Client::new(&server.url())?,
+            client: Client::new(&server.url(), self.api)?,
             server: Some(server),
             folder,
         };
@@ -118,10 +131,15 @@ impl Bench {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let Arguments { binary, benchmark } = Arguments::parse();
+    let Arguments {
+        binary,
+        api,
+        benchmark,
+    } = Arguments::parse();
     let bench = Bench {
         binary: std::path::absolute(binary)?,
-        sink: sink::start()?,
+        api,
+        sink: sink::start(api)?,
     };
     match benchmark {
         Benchmark::Latency => latency::run(&bench).await,

@@ -27,7 +27,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
     ] {
         let path = bench.longhaul(&settings, &["--clock", "manual"])?;
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut conversation, replies) = long_conversation(&mut random);
+        let (mut conversation, replies) = long_conversation(bench.api, &mut random);
         go_on(&path, &mut conversation, "Thanks.").await?;
         ask(&path, &conversation, &replies, &mut random, name).await?;
 
@@ -56,8 +56,9 @@ fn prose(random: &mut fastrand::Rng, words: usize) -> String {
 }
 
 /// Each turn has about as many words as one of the corpus, and less output, so that it fits in one request.
-fn long_conversation(random: &mut fastrand::Rng) -> (SimClient, Vec<String>) {
-    let (mut conversation, mut replies) = (SimClient::new(SimApi::Anthropic), Vec::new());
+fn long_conversation(api: SimApi, random: &mut fastrand::Rng) -> (SimClient, Vec<String>) {
+    let mut conversation = SimClient::new(api);
+    let mut replies = Vec::new();
     conversation.stream = true;
     for _ in 0..TURNS {
         conversation.user(prose(random, 40));
@@ -110,7 +111,9 @@ async fn ask(
     let mut conversation = conversation.clone();
     conversation.user("MESSAGE");
     let body = conversation.body().to_string();
-    let (mut plain, mut searched, mut answered) = (Vec::new(), Vec::new(), 0);
+    let mut plain = Vec::new();
+    let mut searched = Vec::new();
+    let mut answered = 0;
     for number in 0..QUESTIONS {
         let words = Vec::from_iter(
             replies[random.usize(..TURNS / 2)]
@@ -136,11 +139,9 @@ async fn ask(
         answered += usize::from(memory.to_string().contains("passages from the past"));
     }
     ensure!(answered > 0, "{label}: no question got passages");
-    let (first, plain, searched) = (
-        searched[0],
-        quantile(&mut plain, 0.5),
-        quantile(&mut searched, 0.5),
-    );
+    let first = searched[0];
+    let plain = quantile(&mut plain, 0.5);
+    let searched = quantile(&mut searched, 0.5);
     println!(
         "{label:<22}{plain:12.1}{searched:15.1}{:7.1}{:11.1}{answered:9} of {QUESTIONS}",
         searched - plain,

@@ -14,7 +14,8 @@ use crate::Bench;
 const STARTS: usize = 21;
 
 pub async fn run(bench: &Bench, data_dir: &Path) -> Result<()> {
-    let (folder, data_dir) = (tempfile::tempdir()?, std::path::absolute(data_dir)?);
+    let folder = tempfile::tempdir()?;
+    let data_dir = std::path::absolute(data_dir)?;
     let store = data_dir.join("longhaul.db");
     ensure!(
         store.exists(),
@@ -38,13 +39,13 @@ pub async fn run(bench: &Bench, data_dir: &Path) -> Result<()> {
         ("longhaul", &longhaul),
     ] {
         let mut times = Vec::new();
-        for body in Workload::scripted(fastrand::u64(..), 400_000)
+        for body in Workload::scripted(bench.api, fastrand::u64(..), 400_000)
             .bodies_from(150_000)
             .take(STARTS)
         {
             let began = Instant::now();
             let server = start()?;
-            Client::new(&server.url())?.time(body).await?;
+            Client::new(&server.url(), bench.api)?.time(body).await?;
             times.push(began.elapsed().as_secs_f64() * 1e3);
         }
         println!(

@@ -17,10 +17,11 @@ const MARGIN: usize = 25;
 const ROUNDS: u32 = 3;
 
 pub async fn run(bench: &Bench) -> Result<()> {
-    let (paths, mut delays) = (bench.paths("")?, [const { Vec::new() }; 3]);
+    let paths = bench.paths("")?;
+    let mut delays = [const { Vec::new() }; 3];
     for round in 0..ROUNDS {
         let opening = |stream| {
-            Workload::scripted(u64::from(round * STREAMS + stream), 10_000)
+            Workload::scripted(bench.api, u64::from(round * STREAMS + stream), 10_000)
                 .bodies_from(0)
                 .next()
         };
@@ -37,7 +38,8 @@ pub async fn run(bench: &Bench) -> Result<()> {
     println!("delay of an event in µs   median      p99");
     let mut medians = Vec::new();
     for (path, delays) in paths.iter().zip(&mut delays) {
-        let (median, p99) = (quantile(delays, 0.5), quantile(delays, 0.99));
+        let median = quantile(delays, 0.5);
+        let p99 = quantile(delays, 0.99);
         println!("{:<23}{median:9.0}{p99:9.0}", path.name);
         medians.push(median);
     }
@@ -49,11 +51,12 @@ pub async fn run(bench: &Bench) -> Result<()> {
 async fn read(client: Client, place: u32, body: Bytes) -> Result<Vec<f64>> {
     tokio::time::sleep(EVENT_INTERVAL * place / 20).await;
     let mut response = client
-        .message(body)
+        .model_call(body)
         .header(EVENTS_HEADER, EVENTS)
         .send()
         .await?;
-    let (mut delays, mut unread) = (Vec::new(), String::new());
+    let mut delays = Vec::new();
+    let mut unread = String::new();
     while let Some(chunk) = response.chunk().await? {
         let now = clock();
         unread += str::from_utf8(&chunk)?;
