@@ -102,7 +102,8 @@ impl<'a> Agent<'a> {
 
     #[track_caller]
     fn exchange(&mut self, answer: ModelAnswer) -> Arc<SeenCall> {
-        let (provider, api) = (&self.proxy.provider, self.conversation.api);
+        let provider = &self.proxy.provider;
+        let api = self.conversation.api;
         provider.answer_next(answer);
         let reply = self.send();
         assert_eq!(reply.status, 200, "{api:?}: {}", reply.text());

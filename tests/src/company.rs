@@ -108,10 +108,8 @@ fn issue_certificates(folder: &TempDir, wants_client_certificate: bool) -> Serve
         .push(DnType::CommonName, "Company CA");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let issue = |names: &[&str]| {
-        let (names, key) = (
-            names.iter().map(|name| name.to_string()),
-            KeyPair::generate().unwrap(),
-        );
+        let names = names.iter().map(|name| name.to_string());
+        let key = KeyPair::generate().unwrap();
         (
             CertificateParams::new(names.collect::<Vec<_>>())
                 .unwrap()
@@ -120,10 +118,8 @@ fn issue_certificates(folder: &TempDir, wants_client_certificate: bool) -> Serve
             key,
         )
     };
-    let ((server, server_key), (client, client_key)) = (
-        issue(&[GATEWAY_NAME, VENDOR_NAME, "127.0.0.1"]),
-        issue(&["laptop"]),
-    );
+    let (server, server_key) = issue(&[GATEWAY_NAME, VENDOR_NAME, "127.0.0.1"]);
+    let (client, client_key) = issue(&["laptop"]);
     for (name, pem) in [
         ("ca.pem", authority.pem()),
         ("client.pem", client.pem()),
@@ -133,10 +129,8 @@ fn issue_certificates(folder: &TempDir, wants_client_certificate: bool) -> Serve
     }
 
     #[expect(deprecated)]
-    let (crypto, mut roots) = (
-        Arc::new(rustls::crypto::ring::default_provider()),
-        RootCertStore::empty(),
-    );
+    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let mut roots = RootCertStore::empty();
     roots.add(authority.der().clone()).unwrap();
     let clients = match wants_client_certificate {
         true => WebPkiClientVerifier::builder_with_provider(roots.into(), crypto.clone())

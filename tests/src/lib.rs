@@ -50,7 +50,8 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// At least `bytes` of distinct lines, each starting with `label` and its number, as in `build 00007`.
 pub fn lines(label: &str, bytes: usize) -> String {
-    let (mut text, mut number) = (String::new(), 0);
+    let mut text = String::new();
+    let mut number = 0;
     while text.len() < bytes {
         text += &format!("{label} {number:05} went through the usual stages and came out fine\n");
         number += 1;

@@ -33,10 +33,8 @@ fn a_week_of_work() {
 
     let from_cli: Value = serde_json::from_str(&proxy.cli(&["cost", "--json"]).success()).unwrap();
     assert_eq!(from_cli, proxy.api("cost"));
-    let (table, billed) = (
-        proxy.cli(&["cost"]).success(),
-        proxy.provider.total_usd().to_string(),
-    );
+    let table = proxy.cli(&["cost"]).success();
+    let billed = proxy.provider.total_usd().to_string();
     browse(
         &proxy,
         "week.test.js",
@@ -77,7 +75,8 @@ fn a_team_in_trouble() {
     }
     let [operator, admin] = ["local", "acme"].map(|tenant| proxy.token(tenant, "admin"));
     let other = Proxy::with_config("access.tokens = 'required'");
-    let (other_url, other_token) = (other.url(), other.token("local", "admin"));
+    let other_url = other.url();
+    let other_token = other.token("local", "admin");
     let told = [
         ("OPERATOR_TOKEN", &*operator),
         ("ACME_TOKEN", &admin),
@@ -98,10 +97,8 @@ fn forgetting_while_a_page_is_open() {
         .as_str()
         .unwrap()
         .to_owned();
-    let (program, data) = (
-        longhaul_tests::binary().display().to_string(),
-        proxy.data_dir().display().to_string(),
-    );
+    let program = longhaul_tests::binary().display().to_string();
+    let data = proxy.data_dir().display().to_string();
     browse(
         &proxy,
         "forgetting.test.js",

@@ -43,10 +43,8 @@ pub fn week() -> Proxy {
     marked_up.shell("curl localhost/page", format!("{MARKUP}\n").repeat(30));
     marked_up.view();
 
-    let (mut long, mut steps) = (
-        start(SimApi::Anthropic, "claude-cli/2.1.358", "shop"),
-        script(7),
-    );
+    let mut long = start(SimApi::Anthropic, "claude-cli/2.1.358", "shop");
+    let mut steps = script(7);
     long.play(steps.by_ref().take(90));
     proxy.settle();
     proxy.cli(&["compact", "last"]).success();
@@ -68,10 +66,8 @@ pub fn trial() -> Proxy {
     say("7d-utilization", "0.125".into());
     for job in 0.. {
         say("5h-utilization", format!("0.{}", 50 + job));
-        let (mut conversation, log) = (
-            SimClient::new(SimApi::Anthropic),
-            lines(&format!("job{job}"), 9000),
-        );
+        let mut conversation = SimClient::new(SimApi::Anthropic);
+        let log = lines(&format!("job{job}"), 9000);
         conversation
             .headers
             .push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));

@@ -119,7 +119,8 @@ fn each_route_asks_for_its_rank() {
 #[test]
 fn a_browser_logs_in_with_an_admin_token_until_it_is_revoked() {
     let proxy = guarded();
-    let (admin, site) = (proxy.token("red", "admin"), ("host", "longhaul.example"));
+    let admin = proxy.token("red", "admin");
+    let site = ("host", "longhaul.example");
     assert_eq!(
         get(&proxy, "/_longhaul/", &[("accept", "text/html")]).header("location"),
         Some("/_longhaul/login")
@@ -228,7 +229,8 @@ fn the_owners_browser_gets_no_cookie_from_a_link() {
 
 #[test]
 fn a_stale_cookie_locks_no_one_out_of_a_proxy_that_needs_no_token() {
-    let (proxy, stale) = (Proxy::start(), "lh_0123456789abcdef0123456789abcdef");
+    let proxy = Proxy::start();
+    let stale = "lh_0123456789abcdef0123456789abcdef";
     let status = |name, value| get(&proxy, "/_longhaul/api/cost", &[(name, value)]).status;
     let cookie = format!(
         "longhaul_token_{}={stale}",

@@ -74,7 +74,8 @@ fn a_bearer_token_passes_through_and_the_frames_come_back_untouched() {
         let request = conversation
             .request()
             .with_header("authorization", "Bearer bedrock-key");
-        let (reply, seen) = (proxy.send(&request), proxy.provider.last().unwrap());
+        let reply = proxy.send(&request);
+        let seen = proxy.provider.last().unwrap();
         assert_eq!((reply.status, &seen.request.body), (200, &request.body));
         assert_eq!(
             (reply.header("content-type"), reply.body()),
@@ -315,10 +316,8 @@ fn each_run_is_signed_for_with_its_own_keys_and_only_while_it_lasts() {
         ("work", &[("AWS_PROFILE", "work")]),
     ];
     for (name, variables) in runs {
-        let (mut command, note) = (
-            machine.command(&["run", "claude"]),
-            machine.home.path().join(name),
-        );
+        let mut command = machine.command(&["run", "claude"]);
+        let note = machine.home.path().join(name);
         command
             .envs(variables.iter().copied())
             .envs([NO_METADATA_SERVICE])

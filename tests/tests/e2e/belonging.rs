@@ -294,10 +294,8 @@ fn in_a_holdout_a_note_is_either_shown_or_refused() {
 #[test]
 fn a_folder_whose_name_starts_like_the_spill_folders_is_not_taken_for_it() {
     on_each_api(SPILLING, |proxy, mut agent| {
-        let (spill, log) = (
-            proxy.data_dir().join("spill").display().to_string(),
-            lines("row", 30_000),
-        );
+        let spill = proxy.data_dir().join("spill").display().to_string();
+        let log = lines("row", 30_000);
         for (path, is_ours) in [
             (format!("{spill}-app/a"), false),
             (format!("/old{spill}/a"), false),

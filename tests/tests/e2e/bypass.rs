@@ -12,7 +12,8 @@ const CANNOT_ROUTE: &str = r#"echo bedrock > "$(dirname "$2")/unrouted.txt""#;
 /// A harness that runs `script` with its errors on a terminal, and exits when its input ends.
 fn start(machine: &Machine, program: &str, script: &str) -> (Child, Terminal) {
     machine.install(program, &format!("{script}\nread line\n"));
-    let (mut command, terminal) = (machine.command(&["run", program]), Terminal::open());
+    let mut command = machine.command(&["run", program]);
+    let terminal = Terminal::open();
     (
         command
             .stdin(Stdio::piped())

@@ -163,10 +163,8 @@ fn past_their_budget_old_chapters_keep_their_decisions_and_the_files_keep_the_re
     let mut agent = proxy.agent(SimApi::Anthropic);
     let mut text = String::new();
     for word in ["apples", "pears", "plums"] {
-        let (decision, progress) = (
-            format!("Chose {word}"),
-            format!("Sorted the {word}. ").repeat(200),
-        );
+        let decision = format!("Chose {word}");
+        let progress = format!("Sorted the {word}. ").repeat(200);
         proxy.provider.set_summariser(move |prompt| {
             summary(prompt, &[("Decisions", &decision), ("Progress", &progress)])
         });

@@ -19,10 +19,8 @@ fn delta(proxy: &Proxy, agent: &mut Agent, next: &str) -> Arc<SeenCall> {
         .last()
         .unwrap()
         .clone();
-    (alone.messages, alone.fields) = (
-        vec![ClientMessage::Raw(newest)],
-        json!({"previous_response_id": previous["id"], "store": true}),
-    );
+    alone.messages = vec![ClientMessage::Raw(newest)];
+    alone.fields = json!({"previous_response_id": previous["id"], "store": true});
     proxy
         .provider
         .answer_next(ModelAnswer::call("read", json!({"path": next})));
@@ -35,9 +33,11 @@ fn delta(proxy: &Proxy, agent: &mut Agent, next: &str) -> Arc<SeenCall> {
 
 #[test]
 fn a_spill_made_in_a_delta_can_be_read_back_and_holds_when_the_whole_history_comes() {
-    let (proxy, log) = (Proxy::with_config(SPILLING), lines("build", 20_000));
+    let proxy = Proxy::with_config(SPILLING);
+    let log = lines("build", 20_000);
     let mut agent = proxy.agent(SimApi::Responses);
-    (agent.conversation.stream, agent.conversation.fields) = (false, json!({"store": true}));
+    agent.conversation.stream = false;
+    agent.conversation.fields = json!({"store": true});
     agent.shell("make", log.as_str());
     let shown = delta(&proxy, &mut agent, "Makefile").prompt.results()[0].to_owned();
     let path = proxy.paths_in(&shown).remove(0).display().to_string();

@@ -231,7 +231,8 @@ fn a_client_that_hangs_up_before_the_first_byte_cancels_the_upstream_call() {
 
 #[test]
 fn a_redirect_is_relayed_and_not_followed() {
-    let (proxy, elsewhere) = (Proxy::start(), SimServer::start().unwrap());
+    let proxy = Proxy::start();
+    let elsewhere = SimServer::start().unwrap();
     let location = format!("{}/v1/messages", elsewhere.url());
     proxy
         .provider

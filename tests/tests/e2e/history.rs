@@ -61,10 +61,8 @@ fn an_export_is_what_the_harness_sent_or_what_the_model_saw() {
         );
         agent.next_turn("Thanks. Now the docs.");
         let view = agent.view();
-        let (original, seen) = (
-            exported_history(proxy, &[]),
-            exported_history(proxy, &["--view"]),
-        );
+        let original = exported_history(proxy, &[]);
+        let seen = exported_history(proxy, &["--view"]);
         assert_eq!(original, messages(agent.conversation.body()));
         assert_eq!(seen, messages(view.request.json().unwrap()));
         assert_ne!(original, seen);

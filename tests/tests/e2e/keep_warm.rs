@@ -52,8 +52,10 @@ fn a_pause_is_bridged_and_the_ledger_has_the_net_result() {
         proxy.advance(LONG_PAUSE);
         (back.usage, proxy.provider.total_usd())
     };
-    let (off, on) = (Proxy::with_config(NO_CUTS), warming(""));
-    let ((cold, paid_off), (warm, paid_on)) = (bill(&off), bill(&on));
+    let off = Proxy::with_config(NO_CUTS);
+    let on = warming("");
+    let (cold, paid_off) = bill(&off);
+    let (warm, paid_on) = bill(&on);
 
     assert!(
         renewals(&off).is_empty() && cold.cache_read == 0,
@@ -73,7 +75,8 @@ fn a_pause_is_bridged_and_the_ledger_has_the_net_result() {
 #[test]
 fn a_request_that_memory_has_no_room_for_is_renewed_from_the_archive() {
     // Its body lies between a 64th and an eighth of this.
-    let (ample, tight) = (warming(""), warming("limits.buffered_bytes = 2000000"));
+    let ample = warming("");
+    let tight = warming("limits.buffered_bytes = 2000000");
     let expected = in_a_long_pause(&ample);
     assert!(expected.len() > 2);
     assert_eq!(in_a_long_pause(&tight), expected);

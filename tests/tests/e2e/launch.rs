@@ -178,7 +178,8 @@ fn a_signal_to_run_reaches_the_agent() {
 fn the_proxy_is_shared_and_each_run_reports_its_own_calls() {
     let machine = Machine::new();
     assert_eq!(machine.cli(&["status"]).code, Some(3));
-    let (first, second) = (machine.agent("first", ""), machine.agent("second", ""));
+    let first = machine.agent("first", "");
+    let second = machine.agent("second", "");
     assert_eq!([first.call().status, first.call().status], [200, 200]);
     assert!(machine.cli(&["stop"]).stderr.contains("in use"));
     let said = first.finish();
@@ -202,7 +203,8 @@ fn the_proxy_is_shared_and_each_run_reports_its_own_calls() {
 
 #[test]
 fn a_gateway_serves_only_its_own_run_and_survives_a_restart() {
-    let (machine, gateway) = (Machine::new(), SimServer::start().unwrap());
+    let machine = Machine::new();
+    let gateway = SimServer::start().unwrap();
     let agent = machine.agent("agent", &format!("{}/team/", gateway.url()));
     machine.cli(&["restart"]).success();
     assert_eq!(agent.call().status, 200);

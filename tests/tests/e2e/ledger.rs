@@ -139,8 +139,8 @@ fn the_saving_is_measured_against_a_cached_direct_run() {
     on_each_api(
         "spill.above_bytes = 8192\nprune.floor_tokens = 20000\nprune.keep_recent_tokens = 4000",
         |proxy, mut agent| {
-            let (direct, mut alone) =
-                (Simulator::default(), SimClient::new(agent.conversation.api));
+            let direct = Simulator::default();
+            let mut alone = SimClient::new(agent.conversation.api);
             agent.conversation = alone.clone();
             for step in WorkScript::new(3).take(70) {
                 agent.step(&step);

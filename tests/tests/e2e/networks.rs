@@ -66,7 +66,8 @@ fn an_upstreams_settings_come_before_the_environment_and_serve_it_alone() {
     .unwrap();
     let [ca, certificate, key] =
         ["ca.pem", "client.pem", "client.key"].map(|name| path(&company, name));
-    let (url, address) = (company.url_by_address(), company.proxy);
+    let url = company.url_by_address();
+    let address = company.proxy;
     let settings = format!(
         "upstreams.other.url = '{url}'\n[upstreams.corp]\nurl = '{url}'\nproxy = 'http://me:hunter2@{address}'\n\
          ca_file = '{ca}'\nclient_certificate = '{certificate}'\nclient_key = '{key}'\n"
@@ -113,11 +114,10 @@ fn a_failure_names_the_setting_to_change_and_doctor_says_the_same() {
         .unwrap()
         .local_addr()
         .unwrap();
-    let (by_name, by_address) = (company.url_by_name(), company.url_by_address());
-    let (ca, dead_proxy) = (
-        path(&company, "ca.pem"),
-        format!("http://me:hunter2@{closed}"),
-    );
+    let by_name = company.url_by_name();
+    let by_address = company.url_by_address();
+    let ca = path(&company, "ca.pem");
+    let dead_proxy = format!("http://me:hunter2@{closed}");
     let cases: [(&str, (&str, &str), &[&str]); 5] = [
         (
             &by_address,
@@ -206,10 +206,8 @@ fn claudes_network_comes_from_the_users_settings_and_never_from_a_projects() {
         &json!({"projects": {project.to_str().unwrap(): {"hasTrustDialogAccepted": true}}})
             .to_string(),
     );
-    let (proxy, ca) = (
-        format!("http://{}", company.proxy),
-        path(&company, "ca.pem"),
-    );
+    let proxy = format!("http://{}", company.proxy);
+    let ca = path(&company, "ca.pem");
     let variables = json!({"ANTHROPIC_BASE_URL": company.url_by_name(), "HTTPS_PROXY": proxy, "NODE_EXTRA_CA_CERTS": ca});
     machine.write(
         ".claude/settings.json",

@@ -148,7 +148,8 @@ fn a_last_reply_that_the_harness_keeps_is_not_recalled_as_well() {
 fn an_export_has_each_message_once_after_a_mended_overflow() {
     let proxy = Proxy::start();
     let mut agent = proxy.agent(SimApi::Chat);
-    (agent.conversation.model, agent.expects_refusals) = ("qwen3-coder".into(), true);
+    agent.conversation.model = "qwen3-coder".into();
+    agent.expects_refusals = true;
     for part in 0..4 {
         agent.shell("make", lines(&format!("part{part}"), 100_000));
     }

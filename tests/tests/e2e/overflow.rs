@@ -356,7 +356,8 @@ fn a_reply_that_the_window_cuts_short_is_relayed_and_the_next_view_is_smaller() 
 #[test]
 fn a_request_larger_than_a_whole_minutes_tokens_is_cut_and_a_passing_limit_is_relayed() {
     filling(|proxy, agent, tokens| {
-        let (api, limit) = (agent.conversation.api, tokens * 99 / 100);
+        let api = agent.conversation.api;
+        let limit = tokens * 99 / 100;
         let passing = format!(
             "Rate limit reached on tokens per min: Limit 90000, Used 80000, Requested {tokens}."
         );

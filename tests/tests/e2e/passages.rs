@@ -66,7 +66,8 @@ fn a_match_comes_before_the_question_at_no_cost_in_cache_and_stays_until_the_nex
         agent.user("Thanks.");
         let before = agent.next_turn(QUESTION);
         let asked = agent.view();
-        let (text, found) = (asked.prompt.text(), passages(&asked).unwrap());
+        let text = asked.prompt.text();
+        let found = passages(&asked).unwrap();
         assert!(
             found.contains(&format!(": assistant]\n{FACT}")) && found.contains("[step 1, 20"),
             "{found}"
@@ -209,10 +210,8 @@ fn an_approval_comes_back_only_with_the_words_that_overruled_it() {
         for _ in 0..2 {
             let found =
                 passages(&asking(&agent, "What did I allow on the zebra cluster?")).unwrap();
-            let (old, new) = (
-                found.find(&format!("user]\n{approval}")),
-                found.find(overruling),
-            );
+            let old = found.find(&format!("user]\n{approval}"));
+            let new = found.find(overruling);
             assert!(old.is_some() && old < new, "{overruling}: {found}");
             harness_compacts(&mut agent, "Forty parts went through their stages.");
             agent.ask(ModelAnswer::text("Where were we."));

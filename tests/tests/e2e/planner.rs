@@ -132,7 +132,8 @@ fn a_client_without_markers_gets_them_only_where_they_are_known_to_be_accepted()
     let last_step = |prefix: &str| {
         let proxy = Proxy::with_config("[upstreams.gateway]\nurl = '{provider}'");
         let mut agent = proxy.agent(SimApi::Anthropic);
-        (agent.conversation.markers, agent.conversation.path_prefix) = (None, prefix.into());
+        agent.conversation.markers = None;
+        agent.conversation.path_prefix = prefix.into();
         lint_files(&mut agent, 0..4).pop().unwrap()
     };
     assert!(last_step("").usage.cache_read > 3000);
@@ -276,7 +277,8 @@ fn short_pauses_that_keep_coming_get_the_long_lifetime() {
 fn a_one_off_request_without_tools_gets_no_marker() {
     let proxy = Proxy::start();
     let mut agent = proxy.agent(SimApi::Anthropic);
-    (agent.conversation.markers, agent.conversation.tools) = (None, Vec::new());
+    agent.conversation.markers = None;
+    agent.conversation.tools = Vec::new();
     agent.user(&report(0));
     agent
         .conversation

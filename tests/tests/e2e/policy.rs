@@ -109,7 +109,8 @@ fn a_login_that_could_get_a_policy_is_routed_only_after_a_yes_for_that_organisat
     let machine = machine_with_claude();
     machine.configure("cache.keep_warm = false\ncompact.on_subscription = false");
     let answer = |typed: &str| {
-        let (terminal, mut command) = (Terminal::open(), machine.command(&["run", "claude"]));
+        let terminal = Terminal::open();
+        let mut command = machine.command(&["run", "claude"]);
         command
             .stdin(terminal.line())
             .stderr(terminal.line())

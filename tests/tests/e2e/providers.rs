@@ -39,7 +39,8 @@ fn ledger_after(model: &str, usage: Value) -> Value {
         Fault::Reply(SimReply::json(200, &body)),
     );
     let mut agent = proxy.agent(SimApi::Chat);
-    (agent.conversation.model, agent.conversation.stream) = (model.into(), false);
+    agent.conversation.model = model.into();
+    agent.conversation.stream = false;
     agent.user(&lines("rule", 40_000));
     assert_eq!(agent.send().status, 200);
     proxy.api("cost")
@@ -332,7 +333,8 @@ fn claude_code_is_kept_under_the_size_at_which_it_compacts() {
     ] {
         let proxy = Proxy::with_config("prune.floor_tokens = 900000\ncompact.enabled = false");
         let mut agent = proxy.agent(SimApi::Anthropic);
-        (agent.conversation.model, agent.conversation.fields) = (model.into(), fields);
+        agent.conversation.model = model.into();
+        agent.conversation.fields = fields;
         set_header(&mut agent, "user-agent", user_agent);
         set_header(&mut agent, "anthropic-beta", beta);
         for step in 0..steps {

@@ -398,7 +398,8 @@ fn such_a_client_keeps_its_checkpoint_when_it_masks_an_old_output_and_its_twin_s
 fn a_marker_of_ours_goes_before_a_passing_message_too() {
     let proxy = Proxy::start();
     let mut agent = proxy.agent(SimApi::Anthropic);
-    (agent.conversation.model, agent.conversation.markers) = ("claude-sonnet-4-6".into(), None);
+    agent.conversation.model = "claude-sonnet-4-6".into();
+    agent.conversation.markers = None;
     let step = |number| {
         let record = with_passing(
             &mut agent,

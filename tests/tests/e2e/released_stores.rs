@@ -163,10 +163,8 @@ fn forgetting_a_conversation_deletes_the_upgrade_backup_only_if_that_holds_it() 
 #[test]
 fn a_backup_in_an_older_format_is_restored_unchanged_and_takes_the_next_copy() {
     let proxy = Proxy::start();
-    let (backup, live) = (
-        proxy.home().join("backup"),
-        proxy.data_dir().display().to_string(),
-    );
+    let backup = proxy.home().join("backup");
+    let live = proxy.data_dir().display().to_string();
     let name = lay_out(2, &backup);
     let before = fs::read(backup.join("longhaul.db")).unwrap();
     proxy.cli(&["store", "copy", &name, &live]).success();
@@ -188,20 +186,19 @@ fn a_backup_in_an_older_format_is_restored_unchanged_and_takes_the_next_copy() {
 #[test]
 #[ignore = "adds this release's store to tests/stores"]
 fn one_that_this_release_writes_passes_too() {
-    let (proxy, mut exchanges) = (Proxy::start(), Vec::new());
+    let proxy = Proxy::start();
+    let mut exchanges = Vec::new();
     for api in SimApi::ALL {
         let mut agent = proxy.agent(api);
         agent.user(&format!("This task is on {api:?}."));
         let mut keep = |agent: &longhaul_tests::Agent| {
-            let (
-                forwarded,
-                SimRequest {
-                    path,
-                    headers,
-                    body,
-                    ..
-                },
-            ) = (agent.view(), agent.conversation.request());
+            let forwarded = agent.view();
+            let SimRequest {
+                path,
+                headers,
+                body,
+                ..
+            } = agent.conversation.request();
             let [sent, forwarded] =
                 [&body, &forwarded.request.body].map(|bytes| str::from_utf8(bytes).unwrap());
             assert!(forwarded.len() < sent.len());
@@ -221,7 +218,8 @@ fn one_that_this_release_writes_passes_too() {
             keep(&agent);
         }
     }
-    let (total_usd, requests) = (cost(&proxy, "total_usd"), request_counts(&proxy));
+    let total_usd = cost(&proxy, "total_usd");
+    let requests = request_counts(&proxy);
     let known = json!({"now": proxy.provider.now(), "total_usd": total_usd, "requests": requests, "exchanges": exchanges});
     proxy.kill();
 

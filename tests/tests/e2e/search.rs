@@ -290,7 +290,8 @@ fn an_agent_searches_and_reads_its_own_project_and_gets_it_as_data() {
             json!({"id": first_id(&listed), "page": page}),
         )
     };
-    let (first, last) = (page(1).unwrap(), page(3).unwrap());
+    let first = page(1).unwrap();
+    let last = page(3).unwrap();
     assert!(
         first.contains("rule2 00000") && first.ends_with("Page 1 of 3.") && last.contains(DECISION),
         "{last}"

@@ -304,10 +304,8 @@ fn memory_prints_what_the_model_saw_and_nothing_that_has_left() {
         assert_eq!(texts(&["user", "longhaul"]), seen.prompt.user_texts());
         assert_eq!(texts(&["output"]).len(), seen.prompt.results().len());
 
-        let (brief, full) = (
-            proxy.cli(&["memory"]).success(),
-            proxy.cli(&["memory", "last", "--full"]).success(),
-        );
+        let brief = proxy.cli(&["memory"]).success();
+        let full = proxy.cli(&["memory", "last", "--full"]).success();
         assert!(
             brief.contains("[checkpoint]\n") && brief.contains(SUMMARY_PROSE),
             "{brief}"

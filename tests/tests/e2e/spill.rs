@@ -154,7 +154,8 @@ fn a_failed_read_is_answered_a_page_at_a_time_to_the_end() {
     let mut agent = proxy.agent(SimApi::Anthropic);
     let output = lines("row", 150_000);
     let mut path = spill(&proxy, &mut agent, &output);
-    let (mut pages, mut asked) = (String::new(), Vec::new());
+    let mut pages = String::new();
+    let mut asked = Vec::new();
     while !asked.contains(&path) {
         agent.read(&path, ToolOutput::error("File does not exist."));
         let page = newest_result(&agent);
@@ -275,11 +276,10 @@ fn an_upstream_and_a_model_can_override_the_size() {
         ("/roomy", "gpt-5.5", false),
         ("/roomy", "gpt-5.4", true),
     ] {
-        let (mut agent, output) = (
-            proxy.agent(SimApi::Chat),
-            lines(&format!("{prefix} {model}"), 20_000),
-        );
-        (agent.conversation.path_prefix, agent.conversation.model) = (prefix.into(), model.into());
+        let mut agent = proxy.agent(SimApi::Chat);
+        let output = lines(&format!("{prefix} {model}"), 20_000);
+        agent.conversation.path_prefix = prefix.into();
+        agent.conversation.model = model.into();
         agent.shell("make", &*output);
         assert_eq!(
             agent.view().prompt.results()[0] != output,

@@ -38,7 +38,8 @@ fn a_warm_summary_resends_the_last_request_and_reads_it_from_the_cache() {
             .iter()
             .position(|record| record.purpose == RequestPurpose::Summary)
             .unwrap();
-        let (step, summary) = (&records[index - 1], &records[index]);
+        let step = &records[index - 1];
+        let summary = &records[index];
         assert!(is_one_insertion(&step.request.body, &summary.request.body));
         assert!(summary.usage.cache_read + 128 > step.usage.prompt());
         for (name, value) in agent.conversation.request().headers {

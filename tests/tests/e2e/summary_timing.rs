@@ -119,7 +119,8 @@ fn every_try_is_stored_with_its_reason_cost_verdict_and_sizes() {
     });
     work_until_summary(&proxy, &mut proxy.agent(SimApi::Anthropic));
     proxy.restart();
-    let (attempts, calls) = (attempts(&proxy), summaries(&proxy));
+    let attempts = attempts(&proxy);
+    let calls = summaries(&proxy);
     assert_eq!(
         attempts
             .iter()

@@ -8,10 +8,8 @@ use crate::common::*;
 #[test]
 fn new_edits_that_are_refused_twice_are_left_out_for_a_while() {
     on_each_api(SPILLING, |proxy, mut agent| {
-        let (api, home) = (
-            agent.conversation.api,
-            proxy.home().to_string_lossy().into_owned(),
-        );
+        let api = agent.conversation.api;
+        let home = proxy.home().to_string_lossy().into_owned();
         proxy.provider.fail_when(move |seen| {
             seen.prompt
                 .contains(&home)

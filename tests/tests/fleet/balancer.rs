@@ -21,10 +21,8 @@ struct Nginx {
 impl Nginx {
     /// Only the addresses and the scratch folder differ from the shipped file.
     fn before(fleet: &Fleet) -> Nginx {
-        let (folder, address) = (
-            TempDir::new().unwrap(),
-            format!("127.0.0.1:{}", lasting_port()),
-        );
+        let folder = TempDir::new().unwrap();
+        let address = format!("127.0.0.1:{}", lasting_port());
         let servers = fleet
             .replicas
             .each_ref()

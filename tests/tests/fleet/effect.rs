@@ -16,10 +16,8 @@ fn replicas_agree_on_each_conversations_arm_and_report_its_quota_harm_and_quiz()
         fleet
             .provider
             .reply_with_header("anthropic-ratelimit-unified-5h-utilization", &used);
-        let (mut conversation, log) = (
-            SimClient::new(SimApi::Anthropic),
-            lines(&format!("job{job}"), 9000),
-        );
+        let mut conversation = SimClient::new(SimApi::Anthropic);
+        let log = lines(&format!("job{job}"), 9000);
         conversation
             .headers
             .push(("authorization".into(), "Bearer sk-ant-oat01-dummy".into()));

@@ -15,7 +15,8 @@ pub struct Fleet {
 impl Fleet {
     /// The replicas start at the same moment, on an empty database.
     pub fn start(config: &str) -> Fleet {
-        let (database, provider) = (Postgres::start(), Arc::new(SimServer::start().unwrap()));
+        let database = Postgres::start();
+        let provider = Arc::new(SimServer::start().unwrap());
         let start = |machine| {
             let setup = Setup::config(config).env("LONGHAUL_STORE", &database.url());
             setup
@@ -97,7 +98,8 @@ impl Fleet {
     #[track_caller]
     pub fn assert_ledger_is_whole(&self) {
         self.settle();
-        let (cost, billed) = (self.replicas[1].api("cost"), self.provider.total_usd());
+        let cost = self.replicas[1].api("cost");
+        let billed = self.provider.total_usd();
         assert_eq!(cost["calls"], self.provider.records().len());
         assert!(
             (cost["total_usd"].as_f64().unwrap() / billed - 1.0).abs() < 0.01,

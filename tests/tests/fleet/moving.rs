@@ -11,7 +11,8 @@ use crate::fleet::{Fleet, SMALL_SPILL};
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn three_replicas_in_turn_cost_what_one_process_does() {
-    let (fleet, alone) = (Fleet::start(SMALL_SPILL), Proxy::with_config(SMALL_SPILL));
+    let fleet = Fleet::start(SMALL_SPILL);
+    let alone = Proxy::with_config(SMALL_SPILL);
     let mut agent = alone.agent(SimApi::Anthropic);
     let mut conversation = agent.conversation.clone();
     agent.play(WorkScript::new(3).take(45));
@@ -61,7 +62,8 @@ fn a_step_that_follows_at_once_on_another_replica_knows_how_the_last_one_went() 
             .query("SELECT string_agg(break_cause, ' ' ORDER BY serial) FROM calls");
         (breaks, [fleet.provider.total_usd(), direct_usd])
     };
-    let (alone, in_turn) = (figures(1), figures(3));
+    let alone = figures(1);
+    let in_turn = figures(3);
     assert!(
         alone.0.contains("expired") && in_turn.0 == alone.0,
         "{in_turn:?} against {alone:?}"
@@ -137,7 +139,8 @@ fn send_at_once(fleet: &Fleet, request: &SimRequest) {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn another_replica_keeps_the_path_and_answers_a_failed_read_from_the_database() {
-    let (fleet, output) = (Fleet::start(SMALL_SPILL), lines("build", 20_000));
+    let fleet = Fleet::start(SMALL_SPILL);
+    let output = lines("build", 20_000);
     let conversation = fleet.with_long_output(SimApi::Anthropic, &output);
     let first = fleet.on(0, &conversation).view();
     let path = fleet.replicas[0]
@@ -200,12 +203,15 @@ fn a_pause_is_kept_warm_by_one_replica_and_no_credential_is_stored() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_conversation_goes_on_unchanged_after_its_store_is_copied_there_and_back() {
-    let (database, proxy) = (Postgres::start(), Proxy::with_config(SMALL_SPILL));
+    let database = Postgres::start();
+    let proxy = Proxy::with_config(SMALL_SPILL);
     let mut agent = proxy.agent(SimApi::Responses);
-    let (folder, url) = (proxy.data_dir().display().to_string(), database.url());
+    let folder = proxy.data_dir().display().to_string();
+    let url = database.url();
     for (from, to, store) in [(&folder, &url, url.as_str()), (&url, &folder, "")] {
         agent.shell("cat log", lines(from, 30_000));
-        let (before, cost) = (agent.view(), proxy.api("cost"));
+        let before = agent.view();
+        let cost = proxy.api("cost");
         proxy.kill();
         assert!(
             proxy

@@ -18,7 +18,8 @@ fn wait_until_ready(replica: &Proxy, status: u16) {
 #[ignore = "needs PostgreSQL"]
 fn without_the_database_known_edits_and_tokens_hold_and_no_new_edit_is_made() {
     let fleet = Fleet::start(GUARDED);
-    let (replica, late) = (&fleet.replicas[0], lines("late", 30_000));
+    let replica = &fleet.replicas[0];
+    let late = lines("late", 30_000);
     let (mut agent, unseen) = (
         replica.agent(SimApi::Anthropic),
         replica.token("local", "agent"),
@@ -83,10 +84,8 @@ fn without_the_database_known_edits_and_tokens_hold_and_no_new_edit_is_made() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_restart_under_load_fails_no_request_and_loses_no_ledger_row() {
-    let (fleet, done) = (
-        Fleet::start(&format!("{SMALL_SPILL}\ncompact.enabled = false")),
-        AtomicBool::new(false),
-    );
+    let fleet = Fleet::start(&format!("{SMALL_SPILL}\ncompact.enabled = false"));
+    let done = AtomicBool::new(false);
     let work = |worker: usize| {
         for task in (0..).take_while(|_| !done.load(Ordering::Relaxed)) {
             let mut agent = fleet.replicas[worker % 3].agent(SimApi::Chat);

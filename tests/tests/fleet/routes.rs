@@ -157,15 +157,11 @@ fn no_route_shows_or_changes_anything_of_another_tenant() {
     let call = fleet.database.query(&format!(
         "SELECT lpad(to_hex(id), 16, '0') FROM calls WHERE tenant = '{MARK}' ORDER BY serial DESC LIMIT 1"
     ));
-    let (ids, no_ids) = (
-        [conversation, call],
-        [NO_SUCH_ID, NO_SUCH_ID].map(String::from),
-    );
+    let ids = [conversation, call];
+    let no_ids = [NO_SUCH_ID, NO_SUCH_ID].map(String::from);
 
-    let (of_red, of_blue) = (
-        answers(proxy, &red, &routes, &ids),
-        answers(proxy, &blue, &routes, &ids),
-    );
+    let of_red = answers(proxy, &red, &routes, &ids);
+    let of_blue = answers(proxy, &blue, &routes, &ids);
     let of_nothing = answers(proxy, &blue, &routes, &no_ids);
     for (route, answers) in &of_blue {
         assert!(

@@ -73,10 +73,8 @@ fn a_replica_killed_during_a_summary_leaves_it_to_another() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_request_that_cannot_fit_waits_for_the_summary_that_another_replica_is_writing() {
-    let (fleet, gate) = (
-        Fleet::start(&format!("{SMALL_WINDOW}\nmodels.'*'.window = 14000")),
-        StallGate::default(),
-    );
+    let fleet = Fleet::start(&format!("{SMALL_WINDOW}\nmodels.'*'.window = 14000"));
+    let gate = StallGate::default();
     fleet.provider.configure(|profile| profile.window = 14_000);
     std::thread::scope(|scope| {
         let mut conversation = with_stalled_summary(scope, &fleet, &gate);

@@ -9,7 +9,8 @@ use crate::fleet::{Fleet, GUARDED};
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn identical_histories_share_no_conversation_content_or_search_result() {
-    let (fleet, output) = (Fleet::start(GUARDED), lines("payroll", 30_000));
+    let fleet = Fleet::start(GUARDED);
+    let output = lines("payroll", 30_000);
     let [red, blue] = ["red", "blue"].map(|tenant| fleet.replicas[0].token(tenant, "agent"));
     let cli = |tenant: &str, args: &[&str]| {
         fleet.replicas[2].cli(&[args, &["--tenant", tenant]].concat())

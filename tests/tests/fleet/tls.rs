@@ -40,7 +40,8 @@ fn a_call_goes_through_over_https() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn the_databases_certificate_is_checked() {
-    let (database, stranger) = (Postgres::start(), Certificate::new());
+    let database = Postgres::start();
+    let stranger = Certificate::new();
     let trusting = |certificate: &Certificate| {
         let url = format!(
             "{}?sslmode=verify-full&sslrootcert={}",

@@ -42,10 +42,8 @@ fn outgrow_the_window(mut stage: Stage, path: &str) {
         said.contains("no longer fits") && !said.contains("subscription"),
         "{said}"
     );
-    let (ours, theirs) = (
-        stage.api("cost")["total_usd"].as_f64().unwrap(),
-        stage.provider.total_usd(),
-    );
+    let ours = stage.api("cost")["total_usd"].as_f64().unwrap();
+    let theirs = stage.provider.total_usd();
     assert!(
         (ours / theirs - 1.0).abs() < 1e-3,
         "the ledger has {ours}, and the bill is {theirs}"

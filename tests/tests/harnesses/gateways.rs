@@ -9,7 +9,8 @@ use crate::model::{self, Move};
 use crate::stage::{MIDDLE, Stage, through_longhaul};
 
 fn a_conversation_begun_at_a_gateway_resumes(harness: Harness) {
-    let (stage, gateway) = (Stage::new(), SimServer::start().unwrap());
+    let stage = Stage::new();
+    let gateway = SimServer::start().unwrap();
     harness.use_gateway(&stage, &format!("{}/team", gateway.url()));
     let play = |command: Vec<String>, file: &str| {
         model::play(

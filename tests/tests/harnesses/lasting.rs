@@ -11,7 +11,8 @@ use crate::stage::Stage;
 #[ignore = "needs the harnesses"]
 fn a_codex_sub_agent_keeps_its_task() {
     const TASK: &str = "Audit the logs. Do NOT edit any file.";
-    let (stage, codex) = (Stage::new(), Harness::Codex);
+    let stage = Stage::new();
+    let codex = Harness::Codex;
     let call = |name, arguments| ModelCall {
         namespace: Some("collaboration".into()),
         ..ModelCall::new(name, arguments)
@@ -54,7 +55,8 @@ fn a_codex_sub_agent_keeps_its_task() {
 #[test]
 #[ignore = "needs the harnesses"]
 fn claude_keeps_its_tasks_its_skill_and_a_tool_that_came_late() {
-    let (mut stage, claude) = (Stage::new(), Harness::Claude);
+    let mut stage = Stage::new();
+    let claude = Harness::Claude;
     stage
         .variables
         .push(("CLAUDE_CODE_ENABLE_TODO_TOOLS", "1".into()));

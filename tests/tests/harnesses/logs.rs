@@ -17,7 +17,8 @@ fn replay_finds_every_call_and_its_usage(harness: Harness) {
 
     let report: Value =
         serde_json::from_str(&stage.execute(&["longhaul", "replay", "--json"]).success()).unwrap();
-    let (total, steps) = (&report["total"], stage.steps());
+    let total = &report["total"];
+    let steps = stage.steps();
     assert_eq!(total["steps"], steps.len(), "{report}");
     assert_eq!(
         total["recorded"]["prompt_tokens"],

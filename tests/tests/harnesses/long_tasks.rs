@@ -116,7 +116,8 @@ fn three_windows(harness: Harness) {
         .execute(&["longhaul", "restart", "--observe"])
         .success();
     stage.resume(harness, Vec::new());
-    let (after, in_force) = (stage.last_step(), edits(&stage, &before.prompt));
+    let after = stage.last_step();
+    let in_force = edits(&stage, &before.prompt);
     // Gemini CLI shortens its third newest output at every step, and an edit belongs to one text.
     let lost = in_force.difference(&edits(&stage, &after.prompt)).count();
     assert!(
@@ -215,7 +216,8 @@ fn three_windows_in_opencode2() {
 #[test]
 #[ignore = "needs the harnesses"]
 fn a_claude_sub_agent_is_a_conversation_of_its_own() {
-    let (stage, claude) = (Stage::new(), Harness::Claude);
+    let stage = Stage::new();
+    let claude = Harness::Claude;
     let task = json!({"description": "Read a log", "prompt": "Read big.log.", "subagent_type": "general-purpose", "run_in_background": false});
     let mut moves = vec![Move::Say(ModelAnswer::call("Agent", task))];
     moves.extend(spill_and_read_back(claude));
@@ -273,7 +275,8 @@ fn codex_gets_a_flattened_summary_with_the_fields_that_its_header_needs() {
 #[ignore = "needs the harnesses"]
 fn claude_never_compacts_by_itself_with_large_steps() {
     const LARGE_STEPS: usize = 9;
-    let (mut stage, claude) = (Stage::with_default_sizes(), Harness::Claude);
+    let mut stage = Stage::with_default_sizes();
+    let claude = Harness::Claude;
     stage
         .variables
         .push(("ANTHROPIC_MODEL", "claude-sonnet-4-6".into()));

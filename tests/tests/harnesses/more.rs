@@ -194,7 +194,8 @@ fn outgrows_the_window_and_resumes(harness: Harness) {
         .execute(&["longhaul", "restart", "--observe"])
         .success();
     resume(&stage, harness);
-    let (after, in_force) = (stage.last_step(), edits(&stage, &before.prompt));
+    let after = stage.last_step();
+    let in_force = edits(&stage, &before.prompt);
     assert!(
         after.prompt.contains("Go on.") && after.prompt.contains("Never touch the zebra folder.")
     );

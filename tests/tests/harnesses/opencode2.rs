@@ -49,7 +49,8 @@ fn a_run_is_routed_beside_the_background_service_and_leaves_it_direct() {
 #[ignore = "needs the harnesses"]
 fn the_other_apis_are_routed_and_the_socket_gives_way_to_http() {
     for model in ["openai/gpt-5.5", "google/gemini-2.5-pro", "local/coder"] {
-        let (mut stage, harness) = (Stage::new(), Harness::Opencode2(model));
+        let mut stage = Stage::new();
+        let harness = Harness::Opencode2(model);
         stage
             .variables
             .push(("GOOGLE_GENERATIVE_AI_API_KEY", "dummy".into()));

@@ -58,7 +58,8 @@ mod a_note_stays_before_later_words {
 #[test]
 #[ignore = "needs the harnesses"]
 fn claudes_compact_command_is_followed_by_the_dialogue_with_the_note_in_its_place() {
-    let (harness, stage) = (Harness::Claude, noted(Harness::Claude));
+    let harness = Harness::Claude;
+    let stage = noted(Harness::Claude);
     model::play(&stage.provider, harness, stage.spill_folder(), Vec::new());
     stage
         .execute(&through_longhaul(harness.command("/compact", true)))

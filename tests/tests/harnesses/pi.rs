@@ -14,10 +14,8 @@ const GEMINI: Harness = Harness::Pi("google/gemini-3.8-flash");
 
 fn stage_with_chat() -> Stage {
     let stage = Stage::new();
-    let (url, models) = (
-        format!("{}/v1", stage.provider.url()),
-        json!([{"id": "gpt-5.5", "contextWindow": 200_000}]),
-    );
+    let url = format!("{}/v1", stage.provider.url());
+    let models = json!([{"id": "gpt-5.5", "contextWindow": 200_000}]);
     let local =
         json!({"baseUrl": url, "api": "openai-completions", "apiKey": "dummy", "models": models});
     stage.write(
@@ -149,9 +147,8 @@ fn each_built_in_provider_reaches_its_own_upstream_with_its_own_login() {
         ),
     ];
     for (upstream, model, ..) in cases {
-        let (pi, moves) = (Harness::Pi(model), || {
-            vec![Move::Say(PI.shell("cat big.log"))]
-        });
+        let pi = Harness::Pi(model);
+        let moves = || vec![Move::Say(PI.shell("cat big.log"))];
         model::play(upstream, pi, stage.spill_folder(), moves());
         stage.start(pi, moves());
     }

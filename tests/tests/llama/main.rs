@@ -80,10 +80,8 @@ impl Server {
 
     /// The prompt tokens that it computed, those that it took from its cache, and those that it wrote, by its own log.
     fn tokens(&self) -> [u64; 3] {
-        let (computed, written) = (
-            self.logged("prompt eval time", '/'),
-            self.logged("  eval time", '/'),
-        );
+        let computed = self.logged("prompt eval time", '/');
+        let written = self.logged("  eval time", '/');
         // What a slot holds at the end lacks only the last token written.
         let held: u64 = self
             .logged("stop processing", '=')
@@ -107,7 +105,8 @@ fn outlives_the_context(api: SimApi) {
     let server = Server::start();
     let proxy = Proxy::with_config(&format!("upstreams.llama.url = '{}'", server.url));
     let mut conversation = SimClient::new(api);
-    (conversation.model, conversation.path_prefix) = ("small".into(), "/llama".into());
+    conversation.model = "small".into();
+    conversation.path_prefix = "/llama".into();
     conversation.tools.retain(|tool| tool.name == "bash");
     conversation.include_usage = false;
     // With 16 or fewer, a request is taken for a renewal of the cache.
@@ -155,7 +154,8 @@ fn outlives_the_context(api: SimApi) {
         "the model cannot write a summary"
     );
 
-    (conversation.path_prefix, conversation.stream) = (String::new(), false);
+    conversation.path_prefix = String::new();
+    conversation.stream = false;
     let direct = send(&server.url, &conversation.request()).unwrap();
     let refusal: serde_json::Value = serde_json::from_slice(&direct.body()).unwrap();
     assert!(

@@ -48,7 +48,8 @@ fn waking_after_the_cache_has_expired_makes_no_keep_warm_call() {
 fn a_clock_that_goes_back_and_returns_repeats_no_call() {
     let proxy = paused_conversations();
     proxy.advance(300);
-    let (now, calls) = (proxy.provider.now(), keep_warm_calls(&proxy));
+    let now = proxy.provider.now();
+    let calls = keep_warm_calls(&proxy);
     assert!(calls > 0);
     jump_to(&proxy, now - 86_400);
     proxy.advance_to(now);

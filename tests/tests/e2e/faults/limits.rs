@@ -19,10 +19,8 @@ fn request_of(label: &str, mebibytes: usize) -> SimRequest {
         json!({"command": "cat dump.sql"}),
     ));
     conversation.results(["OUTPUT"]);
-    let (request, mebibyte) = (
-        conversation.request(),
-        lines(label, MIB).replace('\n', "\\n"),
-    );
+    let request = conversation.request();
+    let mebibyte = lines(label, MIB).replace('\n', "\\n");
     let body = str::from_utf8(&request.body)
         .unwrap()
         .replace("OUTPUT", &mebibyte.repeat(mebibytes));
@@ -166,11 +164,9 @@ fn twice_as_many_bytes_as_the_memory_cap_at_once_are_all_served_or_refused() {
         maximum: Some(CAP),
     };
     prlimit(Pid::from_raw(proxy.pid() as i32), Resource::Data, cap).unwrap();
-    let (fitting, oversized, bomb) = (
-        request_of("dump", 4),
-        request_of("dump", 16),
-        zstd_bomb(4096),
-    );
+    let fitting = request_of("dump", 4);
+    let oversized = request_of("dump", 16);
+    let bomb = zstd_bomb(4096);
     std::thread::scope(|scope| {
         for _ in 0..16 {
             scope.spawn(|| assert_eq!(proxy.send(&fitting).status, 200));
@@ -198,10 +194,8 @@ fn large_bodies_are_planned_in_turn() {
         110 * MIB
     ));
     proxy.agent(SimApi::Anthropic).view();
-    let (before, requests) = (
-        peak_resident_bytes(&proxy),
-        ["one", "two", "six"].map(|label| request_of(label, EACH)),
-    );
+    let before = peak_resident_bytes(&proxy);
+    let requests = ["one", "two", "six"].map(|label| request_of(label, EACH));
     std::thread::scope(|scope| {
         for request in &requests {
             scope.spawn(|| assert_eq!(proxy.send(request).status, 200));

@@ -26,10 +26,8 @@ fn no_credential_reaches_the_log_the_disk_an_export_a_metric_a_report_or_an_erro
             proxy.send(&request);
             proxy.advance(600);
             proxy.provider.fail_when(|_| Some(Fault::Reset));
-            let (unreachable, unrouted) = (
-                proxy.send(&request),
-                proxy.send(&with_key_in_query(SimRequest::post("/nowhere", ""))),
-            );
+            let unreachable = proxy.send(&request);
+            let unrouted = proxy.send(&with_key_in_query(SimRequest::post("/nowhere", "")));
             assert_eq!((unreachable.status, unrouted.status), (502, 404));
             let texts = [
                 unreachable.text(),
@@ -84,11 +82,10 @@ fn a_providers_error_that_quotes_the_key_is_kept_without_it() {
 
 #[test]
 fn nothing_in_a_request_chooses_the_upstream_host() {
-    let (proxy, elsewhere) = (Proxy::start(), SimServer::start().unwrap());
-    let (request, host) = (
-        proxy.agent(SimApi::Anthropic).conversation.request(),
-        elsewhere.url().replace("http://", ""),
-    );
+    let proxy = Proxy::start();
+    let elsewhere = SimServer::start().unwrap();
+    let request = proxy.agent(SimApi::Anthropic).conversation.request();
+    let host = elsewhere.url().replace("http://", "");
     let paths = [
         format!("http://{host}/v1/messages"),
         format!("//{host}/v1/messages"),

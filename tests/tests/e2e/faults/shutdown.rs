@@ -20,10 +20,8 @@ fn terminate_in_mid_stream(proxy: &Proxy, gate: &StallGate) -> Stream {
 
 #[test]
 fn a_stream_finishes_and_is_billed_while_new_and_idle_connections_are_turned_away() {
-    let (proxy, gate) = (
-        Proxy::with_config("limits.shutdown_seconds = 3600"),
-        StallGate::default(),
-    );
+    let proxy = Proxy::with_config("limits.shutdown_seconds = 3600");
+    let gate = StallGate::default();
     let address = proxy.url().replace("http://", "");
     let _idle = TcpStream::connect(&address).unwrap();
     let stream = terminate_in_mid_stream(&proxy, &gate);
@@ -58,7 +56,8 @@ fn a_call_of_our_own_that_is_in_flight_is_recorded() {
         real_clock: true,
         ..Setup::config(COMPACTING)
     };
-    let (proxy, gate) = (setup.start(), StallGate::default());
+    let proxy = setup.start();
+    let gate = StallGate::default();
     proxy
         .provider
         .fail_next(RequestPurpose::Summary, Fault::StallAfter(1, gate));

@@ -98,8 +98,10 @@ fn damage_that_is_met_while_serving_sets_the_store_aside_and_keeps_the_edits_in_
     let page: u32 = open_store(&proxy)
         .query_row(select, [], |row| row.get(0))
         .unwrap();
-    let (path, damage) = (proxy.data_dir().join("longhaul.db"), [0xff; PAGE_BYTES]);
-    let (mut bytes, start) = (fs::read(&path).unwrap(), (page as usize - 1) * PAGE_BYTES);
+    let path = proxy.data_dir().join("longhaul.db");
+    let damage = [0xff; PAGE_BYTES];
+    let mut bytes = fs::read(&path).unwrap();
+    let start = (page as usize - 1) * PAGE_BYTES;
     bytes[start..][..PAGE_BYTES].copy_from_slice(&damage);
     fs::write(&path, bytes).unwrap();
     proxy.restart();

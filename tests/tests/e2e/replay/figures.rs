@@ -16,7 +16,8 @@ fn record(
     let mut log = vec![json!({"model": agent.conversation.model})];
     for (index, step) in steps.enumerate() {
         before(index, agent);
-        let (usage, calls) = (agent.step(&step).usage, &step.answer.calls);
+        let usage = agent.step(&step).usage;
+        let calls = &step.answer.calls;
         let id = |number: usize| format!("call-{index}-{number}");
         let call = |number: usize| json!({"id": id(number), "name": calls[number].name, "input": calls[number].input()});
         let calls: Vec<Value> = (0..calls.len()).map(call).collect();
@@ -97,7 +98,8 @@ fn the_direct_run_is_the_bill_with_hidden_reasoning_a_long_lived_cache_and_misse
 
 #[test]
 fn its_saving_is_that_of_the_live_proxy_less_the_look_ups() {
-    let (direct, live) = (observing(), Proxy::start());
+    let direct = observing();
+    let live = Proxy::start();
     let log = record(
         &mut agent(&direct, SimApi::Anthropic),
         WorkScript::new(5).take(120),
@@ -238,10 +240,8 @@ fn it_names_the_settings_that_applied_and_ends_with_a_recommendation() {
         .for_each(|line| line["at"] = 1_790_086_400.into());
     log[62]["usage"] = json!({"cache_write": 160_000, "output": 40});
     write(&proxy, "long.jsonl", &log);
-    let (on_api, in_quota) = (
-        replay(&proxy, &["long.jsonl"]),
-        replay(&proxy, &["long.jsonl", "--subscription"]),
-    );
+    let on_api = replay(&proxy, &["long.jsonl"]);
+    let in_quota = replay(&proxy, &["long.jsonl", "--subscription"]);
     let [on_api, yours] = [&on_api, &in_quota].map(|report| &report["total"]["with_your_settings"]);
     assert!(
         number(&yours["quota_saving"][0]) < number(&yours["quota_saving"][1]),

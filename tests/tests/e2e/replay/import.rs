@@ -316,7 +316,8 @@ fn a_reply_that_is_still_coming_waits_for_the_next_import() {
     write(&proxy, "log.jsonl", &log);
     assert_eq!(ask(&proxy, &["import", "log.jsonl"])["unfinished_calls"], 1);
     log.push(log[1].clone());
-    (log[2]["uuid"], log[2]["message"]["stop_reason"]) = ("c".into(), "end_turn".into());
+    log[2]["uuid"] = "c".into();
+    log[2]["message"]["stop_reason"] = "end_turn".into();
     log[2]["message"]["usage"]["output_tokens"] = 900.into();
     write(&proxy, "log.jsonl", &log);
     assert_eq!(

@@ -99,10 +99,8 @@ pub fn codex_log() -> Vec<Value> {
 pub fn pi_log() -> Vec<Value> {
     let entry = |id: &str, parent: Option<&str>, message| json!({"type": "message", "id": id, "parentId": parent, "timestamp": "2026-11-04T09:00:00Z", "message": message});
     let reply = |stop: &str| {
-        let (content, usage) = (
-            json!([{"type": "text", "text": "Hello."}]),
-            json!({"input": 100, "cacheRead": 200}),
-        );
+        let content = json!([{"type": "text", "text": "Hello."}]);
+        let usage = json!({"input": 100, "cacheRead": 200});
         json!({"role": "assistant", "model": MODEL, "content": content, "usage": usage, "stopReason": stop})
     };
     let asked = json!({"role": "user", "content": "Hello?"});
@@ -114,10 +112,8 @@ pub fn pi_log() -> Vec<Value> {
 }
 
 pub fn opencode_export() -> Value {
-    let (time, tokens) = (
-        json!({"created": 1.794e12}),
-        json!({"input": 40, "cache": {"read": 360}}),
-    );
+    let time = json!({"created": 1.794e12});
+    let tokens = json!({"input": 40, "cache": {"read": 360}});
     let parts = |text: &str| json!([{"type": "text", "text": text}]);
     json!({"messages": [
         {"info": {"role": "user", "time": time}, "parts": parts("Explain.")},
@@ -221,10 +217,8 @@ fn gemini_clis_chats_are_found_and_read_as_lines_as_one_document_and_as_a_checkp
     let [asked, first, calling, rewound, last] = gemini_messages();
     let document =
         json!({"sessionId": "s", "messages": [asked, calling, last], "summary": "Listing"});
-    let (header, made_up) = (
-        json!({"sessionId": "s", "projectHash": "h"}),
-        json!({"id": "5", "type": "gemini", "content": "Got it."}),
-    );
+    let header = json!({"sessionId": "s", "projectHash": "h"});
+    let made_up = json!({"id": "5", "type": "gemini", "content": "Got it."});
     let lines = [
         header,
         asked,
@@ -525,7 +519,8 @@ fn a_fast_call_and_an_advisors_pass_cost_what_they_do_in_the_ledger() {
     for (model, usage, usd) in cases {
         let mut log = claude_log();
         log.truncate(2);
-        (log[1]["message"]["model"], log[1]["message"]["usage"]) = (model.into(), usage);
+        log[1]["message"]["model"] = model.into();
+        log[1]["message"]["usage"] = usage;
         write(&proxy, "log.jsonl", &log);
         let total = replay(&proxy, &["log.jsonl"])["total"].take();
         assert_close(total["recorded"]["usd"].as_f64().unwrap(), usd, 1e-6);

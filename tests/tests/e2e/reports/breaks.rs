@@ -51,10 +51,8 @@ fn check(
         found["place"].as_str().unwrap().contains(place),
         "{api:?}: {found}"
     );
-    let (tokens, lost) = (
-        number(&found["tokens"]),
-        before.usage.prompt().min(after.usage.prompt()) - after.usage.cache_read,
-    );
+    let tokens = number(&found["tokens"]);
+    let lost = before.usage.prompt().min(after.usage.prompt()) - after.usage.cache_read;
     assert!(
         (tokens - lost as f64).abs() <= lost as f64 * 0.08,
         "{api:?}: {lost} tokens were lost: {found}"

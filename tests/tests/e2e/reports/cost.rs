@@ -35,7 +35,8 @@ fn the_command_line_json_csv_and_metrics_agree_with_the_provider() {
     other.user("And the docs.");
     work_steps(&mut other, 2, 5000);
 
-    let (cost, billed) = (proxy.api("cost"), proxy.provider.total_usd());
+    let cost = proxy.api("cost");
+    let billed = proxy.provider.total_usd();
     let billed_for = |purpose| {
         proxy
             .provider

@@ -59,10 +59,8 @@ fn a_checkpoint_has_its_own_verdict_and_the_prompt_before_and_after() {
     );
 
     let is_away = Arc::new(AtomicBool::new(true));
-    let (flag, fault) = (
-        is_away.clone(),
-        Fault::error(SimApi::Anthropic, 529, "Overloaded"),
-    );
+    let flag = is_away.clone();
+    let fault = Fault::error(SimApi::Anthropic, 529, "Overloaded");
     proxy.provider.fail_when(move |call| {
         (call.purpose == RequestPurpose::Summary && flag.load(SeqCst)).then(|| fault.clone())
     });
@@ -274,10 +272,8 @@ fn the_mean_prompt_stands_beside_that_of_the_direct_run() {
     assert_eq!(proxy.api("prompts")["example"], Value::Null);
     work_steps(&mut proxy.agent(SimApi::Anthropic), 12, 20_000);
 
-    let (prompts, calls) = (
-        proxy.api("prompts"),
-        proxy.provider.records_of(RequestPurpose::Step),
-    );
+    let prompts = proxy.api("prompts");
+    let calls = proxy.provider.records_of(RequestPurpose::Step);
     let mean = calls
         .iter()
         .map(|call| call.usage.prompt() as f64)

@@ -27,11 +27,9 @@ fn what_is_done_again_counts_on_the_side_of_the_output_that_it_repeats() {
     let proxy = Proxy::with_config(SPILLING);
     let mut agent = proxy.agent(SimApi::Anthropic);
     for (name, bytes) in [("long", LONG), ("short", SHORT)] {
-        let (path, source, log) = (
-            format!("src/{name}.rs"),
-            lines(name, bytes),
-            lines(&format!("{name}-log"), bytes),
-        );
+        let path = format!("src/{name}.rs");
+        let source = lines(name, bytes);
+        let log = lines(&format!("{name}-log"), bytes);
         let some_lines = source
             .lines()
             .skip(3)
@@ -84,7 +82,8 @@ fn what_is_done_again_counts_on_the_side_of_the_output_that_it_repeats() {
 fn the_direct_run_is_not_charged_for_fetching_what_we_removed() {
     let direct_usd = |bytes: usize, reads_again: bool| {
         let proxy = Proxy::with_config(SPILLING);
-        let (mut agent, source) = (proxy.agent(SimApi::Anthropic), lines("source", bytes));
+        let mut agent = proxy.agent(SimApi::Anthropic);
+        let source = lines("source", bytes);
         agent.shell("make", lines("log", LONG));
         agent.read("src/main.rs", source.as_str());
         if reads_again {
@@ -104,7 +103,8 @@ fn the_direct_run_is_not_charged_for_fetching_what_we_removed() {
     };
     let added = |bytes| direct_usd(bytes, true) - direct_usd(bytes, false);
     // All that is left of the needless step is its few tokens of output.
-    let (after_a_spill, in_view) = (added(LONG), added(SHORT));
+    let after_a_spill = added(LONG);
+    let in_view = added(SHORT);
     assert!(
         after_a_spill < in_view / 2.0,
         "{after_a_spill} against {in_view}"
@@ -116,7 +116,8 @@ fn a_cut_in_the_middle_of_a_turn_counts_as_dropped_reasoning_and_one_between_tur
     let proxy = Proxy::with_config(&format!("{PRUNING}compact.limit_tokens = 60000"));
     let mut agent = proxy.agent(SimApi::Anthropic);
     prune(&proxy, &mut agent);
-    let (cuts, counts) = (number(&proxy.api("cost")["cuts"]), harm(&proxy));
+    let cuts = number(&proxy.api("cost")["cuts"]);
+    let counts = harm(&proxy);
     assert!(
         counts["dropped_reasoning"] == 0 && number(&counts["removed"]["outputs"]) > 0.0,
         "{counts}"

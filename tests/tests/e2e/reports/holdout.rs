@@ -25,7 +25,8 @@ fn sees_all(agent: &mut Agent, job: usize) -> bool {
 /// Plays until each arm is large enough, and gives the comparison and the number held out.
 fn fleet(config: &str, more_calls_if_shortened: usize) -> (Proxy, Value, usize) {
     let proxy = Proxy::with_config(&format!("{HALF}{config}"));
-    let (mut whole, mut job) = (0, 0);
+    let mut whole = 0;
+    let mut job = 0;
     let comparison = loop {
         let mut agent = start(&proxy, job);
         let is_whole = sees_all(&mut agent, job);
@@ -36,7 +37,8 @@ fn fleet(config: &str, more_calls_if_shortened: usize) -> (Proxy, Value, usize) 
             );
         }
         agent.next_turn("Thanks.");
-        (whole, job) = (whole + usize::from(is_whole), job + 1);
+        whole = whole + usize::from(is_whole);
+        job = job + 1;
         let comparison = proxy.api("cost")["holdout"]["comparisons"][0].take();
         if ["held_out", "edited"]
             .iter()

@@ -86,7 +86,8 @@ fn what_names_a_forgotten_conversation_says_so() {
     work_steps(&mut agent, 2, 9000);
     agent.conversation.system += " Hurry.";
     work(&mut agent, "changed", 100);
-    let (found, pulse) = (proxy.api("breaks")[0].clone(), proxy.api("pulse"));
+    let found = proxy.api("breaks")[0].clone();
+    let pulse = proxy.api("pulse");
     assert_eq!(found["forgotten"], false);
 
     let id = found["conversation"].as_str().unwrap();

@@ -39,7 +39,8 @@ fn script(proxy: &Proxy) {
 fn questions_come_from_the_history_and_answers_from_the_view_and_only_the_bill_changes() {
     on_each_api(PRUNING, |proxy, mut agent| {
         let view = prune(proxy, &mut agent);
-        let (calls, spent) = (proxy.provider.records().len(), proxy.api("cost"));
+        let calls = proxy.provider.records().len();
+        let spent = proxy.api("cost");
         script(proxy);
         let finished = quiz(proxy, &[], "y\n");
         assert_has(

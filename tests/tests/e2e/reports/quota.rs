@@ -198,7 +198,8 @@ fn each_login_keeps_its_own_meters_through_a_new_token_and_a_reply_with_only_one
 
 #[test]
 fn the_meters_are_those_of_the_reply_that_came_last() {
-    let (proxy, gate) = (evening(""), StallGate::default());
+    let proxy = evening("");
+    let gate = StallGate::default();
     claude_says(&proxy, &[("5h-utilization", "0.5".into())]);
     proxy
         .provider
@@ -287,7 +288,8 @@ fn codexs_event_gives_the_meters_where_no_header_does() {
 
 #[track_caller]
 fn assert_holds(portion: &Value, truth: f64) {
-    let (least, most) = (number(&portion["least"]), number(&portion["most"]));
+    let least = number(&portion["least"]);
+    let most = number(&portion["most"]);
     assert!(
         least <= truth && truth <= most && most < least * 1.6,
         "{portion} for {truth}"
@@ -300,7 +302,8 @@ fn the_estimates_hold_what_the_meter_really_counted() {
     const WINDOW: f64 = 500_000.0;
     const READ_WEIGHT: f64 = 0.006;
     let proxy = evening(TIGHT);
-    let (mut agent, mut used) = (on_claude(&proxy), 0.0);
+    let mut agent = on_claude(&proxy);
+    let mut used = 0.0;
     for step in 0..24 {
         claude_says(
             &proxy,

@@ -39,10 +39,8 @@ fn a_small_miss_costs_the_direct_run_as_many_tokens_and_a_whole_one_its_whole_pr
             cost(&proxy, "direct_estimate_usd") - before
         })
     };
-    let (estimated, real) = (
-        added(Setup::config(PRUNING)),
-        added(Setup::default().arg("--observe")),
-    );
+    let estimated = added(Setup::config(PRUNING));
+    let real = added(Setup::default().arg("--observe"));
     for (estimated, real) in estimated.into_iter().zip(real) {
         assert_close(estimated, real, 0.1);
     }
