@@ -29,8 +29,8 @@ pub async fn run(bench: &Bench, transcripts: &[PathBuf]) -> Result<()> {
             .zip(transcript.pauses)
         {
             now = advance(&path.client, now, now + pause).await?;
-            sent = sent + body.len();
-            calls = calls + 1;
+            sent += body.len();
+            calls += 1;
             path.client.time(body).await?;
         }
     }

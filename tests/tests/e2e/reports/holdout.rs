@@ -37,8 +37,8 @@ fn fleet(config: &str, more_calls_if_shortened: usize) -> (Proxy, Value, usize) 
             );
         }
         agent.next_turn("Thanks.");
-        whole = whole + usize::from(is_whole);
-        job = job + 1;
+        whole += usize::from(is_whole);
+        job += 1;
         let comparison = proxy.api("cost")["holdout"]["comparisons"][0].take();
         if ["held_out", "edited"]
             .iter()
