@@ -7,6 +7,7 @@ mod doctor;
 mod env;
 mod export;
 mod forget;
+mod help;
 mod import;
 mod manual;
 pub(crate) mod output;
@@ -28,7 +29,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use longhaul_config::{Config, Flags, Preset};
 
 /// A proxy that gives coding agents long conversations at a lower cost.
@@ -89,7 +90,7 @@ enum Command {
     Search(search::Args),
     /// Print the exchange around a message that a search has found
     Show(search::exchange::Args),
-    /// Offer that search to an agent, as an MCP server
+    /// Offer the search to an agent, as an MCP server
     Mcp(search::mcp::Args),
     /// Remove a conversation, or a secret from all of them
     Forget(forget::Args),
@@ -182,75 +183,51 @@ fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Resu
 pub fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
     crate::host::npx::end_with_its_shell();
-    let Cli { command, settings } = Cli::parse();
-    let outcome = match command {
-        Command::Run(args) => settings
-            .load()
-            .and_then(|config| block_on(run::run(args, config))),
-        Command::Serve(serve) => serve.run(&settings),
-        Command::Status => settings
-            .load()
-            .and_then(|config| block_on(process::status(config))),
-        Command::Start => settings
-            .load()
-            .and_then(|config| block_on(run::find_or_start(&config, &[])))
-            .map(|_| ExitCode::SUCCESS),
-        Command::Service(command) => settings
-            .load()
-            .and_then(|config| block_on(command.run(config))),
-        Command::Uninstall(args) => settings
-            .load()
-            .and_then(|config| steer::uninstall::run(args, &config)),
-        Command::Stop(args) => settings
-            .load()
-            .and_then(|config| block_on(process::stop(args, config))),
-        Command::Restart => settings
-            .load()
-            .and_then(|config| block_on(process::restart(config))),
-        Command::Dashboard => settings
-            .load()
-            .and_then(|config| block_on(dashboard::run(config))),
-        Command::Report(report) => report.run(&settings),
-        Command::Order(order) => order.run(&settings),
-        Command::Quiz(args) => block_on(quiz::run(args, &settings)),
-        Command::Env(args) => settings
-            .load()
-            .and_then(|config| block_on(async { env::run(args, config) })),
-        Command::SpillFolders(args) => settings
-            .load()
-            .and_then(|config| spill_folders::run(args, &config)),
-        Command::Demo(args) => block_on(demo::run(args, &settings)),
-        Command::Doctor(args) => block_on(doctor::run(args, &settings)),
-        Command::Config => settings.load().and_then(config::run),
-        Command::Export(args) => settings
-            .load()
-            .and_then(|config| export::run(args, &reports::open(&config)?)),
-        Command::Search(args) => settings
-            .load()
-            .and_then(|config| search::run(args, &reports::open(&config)?)),
-        Command::Show(args) => settings
-            .load()
-            .and_then(|config| search::exchange::run(args, &reports::open(&config)?)),
-        Command::Mcp(args) => settings
-            .load()
-            .and_then(|config| block_on(search::mcp::run(args, config))),
-        Command::Forget(args) => settings
-            .load()
-            .and_then(|config| forget::run(args, &config)),
-        Command::Tenants(args) => settings
-            .load()
-            .and_then(|config| tenants::run(args, &config)),
-        Command::Token(command) => settings.load().and_then(|config| command.run(&config)),
-        Command::Store(command) => command.run(),
-        Command::Completions(args) => manual::completions(args, Cli::command()),
-        Command::Man(args) => manual::man(args, Cli::command()),
-        Command::Import(args) => settings.load().and_then(|config| import::run(args, config)),
-        Command::Replay(replay) => replay.run(&settings),
-    };
-    outcome.unwrap_or_else(|error| {
+    let matches = help::grouped(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    dispatch(cli.command, &cli.settings).unwrap_or_else(|error| {
         output::tell(format!("{error:#}"));
         ExitCode::FAILURE
     })
+}
+
+fn dispatch(command: Command, settings: &Settings) -> anyhow::Result<ExitCode> {
+    let config = || settings.load();
+    let tenant = || reports::open(&config()?);
+    match command {
+        Command::Run(args) => block_on(run::run(args, config()?)),
+        Command::Serve(serve) => serve.run(settings),
+        Command::Status => block_on(process::status(config()?)),
+        Command::Start => {
+            block_on(run::find_or_start(&config()?, &[]))?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Service(command) => block_on(command.run(config()?)),
+        Command::Uninstall(args) => steer::uninstall::run(args, &config()?),
+        Command::Stop(args) => block_on(process::stop(args, config()?)),
+        Command::Restart => block_on(process::restart(config()?)),
+        Command::Dashboard => block_on(dashboard::run(config()?)),
+        Command::Report(report) => report.run(settings),
+        Command::Order(order) => order.run(settings),
+        Command::Quiz(args) => block_on(quiz::run(args, settings)),
+        Command::Env(args) => block_on(async { env::run(args, config()?) }),
+        Command::SpillFolders(args) => spill_folders::run(args, &config()?),
+        Command::Demo(args) => block_on(demo::run(args, settings)),
+        Command::Doctor(args) => block_on(doctor::run(args, settings)),
+        Command::Config => config::run(config()?),
+        Command::Export(args) => export::run(args, &tenant()?),
+        Command::Search(args) => search::run(args, &tenant()?),
+        Command::Show(args) => search::exchange::run(args, &tenant()?),
+        Command::Mcp(args) => block_on(search::mcp::run(args, config()?)),
+        Command::Forget(args) => forget::run(args, &config()?),
+        Command::Tenants(args) => tenants::run(args, &config()?),
+        Command::Token(command) => command.run(&config()?),
+        Command::Store(command) => command.run(),
+        Command::Completions(args) => manual::completions(args, Cli::command()),
+        Command::Man(args) => manual::man(args, Cli::command()),
+        Command::Import(args) => import::run(args, config()?),
+        Command::Replay(replay) => replay.run(settings),
+    }
 }
 
 fn logs_help() -> String {
@@ -258,4 +235,19 @@ fn logs_help() -> String {
         "Logs of {}, or folders of them [default: where those keep their logs]",
         longhaul_harnesses::logs::titles()
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_help_lists_each_command_once() {
+        let help = help::grouped(Cli::command()).render_help().to_string();
+        for command in Cli::command().get_subcommands() {
+            let row = format!("\n  {} ", command.get_name());
+            let expected = usize::from(!command.is_hide_set());
+            assert_eq!(help.matches(&row).count(), expected, "{row} in {help}");
+        }
+    }
 }

@@ -61,11 +61,8 @@ pub fn print_bytes(bytes: &[u8]) -> io::Result<()> {
 
 /// It is drawn on standard error, if that is a terminal. `figures` is a template of indicatif's.
 pub fn progress_bar(figures: &str) -> anyhow::Result<ProgressBar> {
-    Ok(
-        ProgressBar::no_length().with_style(ProgressStyle::with_template(&format!(
-            "{{msg}} {{wide_bar}} {figures}"
-        ))?),
-    )
+    let style = ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {figures}"))?;
+    Ok(ProgressBar::no_length().with_style(style))
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
@@ -144,7 +141,8 @@ impl Amount {
     /// Spend and subscription use are never added up. `quota` stands for the latter, where it is known.
     pub fn of_listing(listing: &Listing, quota: Option<String>) -> String {
         let shown = |paid: &Paid, subscription| {
-            let (has_unpriced, is_estimate) = (paid.unpriced_calls > 0, paid.estimated_calls > 0);
+            let has_unpriced = paid.unpriced_calls > 0;
+            let is_estimate = paid.estimated_calls > 0;
             Amount {
                 usd: paid.usd.dollars(),
                 has_unpriced,
@@ -153,10 +151,8 @@ impl Amount {
             }
             .shown()
         };
-        let (spend, used) = (
-            shown(&listing.spend, false),
-            quota.unwrap_or_else(|| shown(&listing.equivalent, true)),
-        );
+        let spend = shown(&listing.spend, false);
+        let used = quota.unwrap_or_else(|| shown(&listing.equivalent, true));
         match (listing.spend.calls, listing.equivalent.calls) {
             (_, 0) => spend,
             (0, _) => used,
@@ -170,7 +166,8 @@ impl Amount {
 
     pub fn shown(self) -> String {
         let mark = |applies, mark| if applies { mark } else { "" };
-        let (before, more) = (mark(self.is_estimate, "~"), mark(self.has_unpriced, "+"));
+        let before = mark(self.is_estimate, "~");
+        let more = mark(self.has_unpriced, "+");
         let number = format!(
             "{before}{}{more}{}",
             dollars(self.usd),

@@ -26,8 +26,6 @@ enum ClockKind {
 
 impl Serve {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        start_again_with_few_heaps();
         tracing_subscriber::fmt()
             .with_writer(stderr)
             .with_target(false)
@@ -47,19 +45,5 @@ impl Serve {
         runtime.shutdown_timeout(std::time::Duration::from_secs(2));
         app.recorder.flush();
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-/// glibc gives threads up to eight heaps a core. Requests move between threads, so each heap would grow to hold the
-/// caches. Only the environment at the start can say otherwise. If this fails, the process goes on as it is.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn start_again_with_few_heaps() {
-    use std::os::unix::process::CommandExt;
-    const MOST_HEAPS: &str = "MALLOC_ARENA_MAX";
-    if let (None, Ok(program)) = (std::env::var_os(MOST_HEAPS), std::env::current_exe()) {
-        let _ = std::process::Command::new(program)
-            .args(std::env::args_os().skip(1))
-            .env(MOST_HEAPS, "2")
-            .exec();
     }
 }

@@ -62,7 +62,7 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
     );
     let silence = Duration::from_secs(app.config.limits.silence_seconds);
     socket::allow_many_connections();
-    blocking(|| background::reprice(&app, background::Reach::Recent));
+    blocking(|| background::reprice(&app, background::Period::Recent));
     let timers = tokio::spawn(background::run(app.clone()));
     loop {
         let accepted = tokio::select! {

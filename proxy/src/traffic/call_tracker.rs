@@ -61,17 +61,16 @@ impl CallTracker {
             },
         ) = &outcome
         {
-            (self.answer.was_not_sent, self.answer.reply.error) = (true, Some(failure.to_string()));
+            self.answer.was_not_sent = true;
+            self.answer.reply.error = Some(failure.to_string());
         }
         let response = outcome?;
         let headers = response.headers();
         let retry_after = headers
             .get(header::RETRY_AFTER)
             .and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
-        (self.answer.status, self.answer.retry_after) = (
-            Some(response.status().as_u16()),
-            retry_after.unwrap_or(0).into(),
-        );
+        self.answer.status = Some(response.status().as_u16());
+        self.answer.retry_after = retry_after.unwrap_or(0).into();
         if self.forwarder.route.subscription {
             self.answer.quota = quota(headers);
             self.answer.login = Some(self.forwarder.login(headers));
@@ -90,7 +89,9 @@ impl CallTracker {
             .timing
             .first_byte_ms
             .get_or_insert_with(|| milliseconds_since(self.sent));
-        self.reader.iter_mut().for_each(|reader| reader.feed(bytes));
+        if let Some(reader) = &mut self.reader {
+            reader.feed(bytes);
+        }
     }
 
     pub fn tap(&mut self) -> Option<&mut Tap> {
@@ -124,13 +125,9 @@ impl CallTracker {
     pub fn finish(&mut self) -> &Answer {
         if let Some(mut reader) = self.reader.take() {
             self.answer.reply = reader.finish();
-            self.answer.quota.extend(
-                self.answer
-                    .reply
-                    .quota
-                    .iter()
-                    .map(|(name, value)| (name.clone(), label(value))),
-            );
+            for (name, value) in &self.answer.reply.quota {
+                self.answer.quota.insert(name.clone(), label(value));
+            }
         }
         if let Some(error) = &self.answer.reply.error {
             self.answer.error_text = self

@@ -1,4 +1,4 @@
-//! The way to a provider that a client has opened. It holds the client's credential, so it is never stored.
+//! Sends calls to a provider with one client's route and headers. It holds the client's credential, so it is never stored.
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, header};
@@ -66,10 +66,8 @@ impl Forwarder {
             text(&self.headers, "chatgpt-account-id").or(text(reply, "anthropic-organization-id"));
         let person = self.account.clone().or(login::subject_of(&token));
         let names: String = workspace.into_iter().chain(person).collect();
-        format!(
-            "{:08x}",
-            hash(if names.is_empty() { token } else { names }) as u32
-        )
+        let identity = if names.is_empty() { token } else { names };
+        format!("{:08x}", hash(identity) as u32)
     }
 
     pub fn caller(&self) -> Caller {
@@ -85,9 +83,8 @@ impl Forwarder {
         let agent = Harness::agent_headers()
             .find_map(text)
             .filter(|agent| Some(agent) != session.as_ref());
-        let (program, folder) = run
-            .map(|run| (run.program.as_deref().map(label), run.folder.clone()))
-            .unwrap_or_default();
+        let program = run.and_then(|run| run.program.as_deref()).map(label);
+        let folder = run.and_then(|run| run.folder.clone());
         let from = run.and_then(|run| run.from);
         let candidates = if harness.is_known() {
             Vec::new()
@@ -131,12 +128,16 @@ impl Forwarder {
             headers.remove(header::CONTENT_ENCODING);
         }
         if origin == BodyOrigin::Ours {
-            own::unfit_headers(&body).for_each(|name| drop(headers.remove(name)));
+            for name in own::unfit_headers(&body) {
+                headers.remove(name);
+            }
         }
         if Endpoint::is_bedrock(url.path()) && !betas.is_empty() {
             body = own::with_betas(&body, betas).into();
         } else {
-            betas.iter().for_each(|beta| add_beta(&mut headers, beta));
+            for beta in betas {
+                add_beta(&mut headers, beta);
+            }
         }
         headers.insert(header::CONTENT_LENGTH, body.len().into());
         // A compressed stream reaches the client later, and we would have to inflate it to read its usage.

@@ -1,23 +1,17 @@
 //! Prometheus metrics. Every label takes its values from an enum, the tenants or the upstreams, never from a request.
 
-use longhaul_engine::Part;
 use longhaul_providers::Stop;
-use longhaul_store::{Call, Spend, Sums, Verdict};
+use longhaul_reports::word;
+use longhaul_store::{Call, Sums, Verdict};
 use longhaul_strategies::harm::Harm;
 use prometheus::core::Collector;
 use prometheus::{
-    CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounter, Opts, Registry, Result,
-    TextEncoder, exponential_buckets,
+    CounterVec, HistogramOpts, HistogramVec, Opts, Registry, Result, exponential_buckets,
 };
-
-use crate::traffic::app::App;
-use longhaul_reports::dates::{local, midnight};
-use longhaul_reports::quota::Subscriptions;
-use longhaul_reports::{ReportInputs, word};
 
 /// Counts from the start of this process.
 pub struct Metrics {
-    registry: Registry,
+    pub registry: Registry,
     calls: CounterVec,
     unpriced: CounterVec,
     tokens: CounterVec,
@@ -127,7 +121,9 @@ impl Metrics {
     }
 
     pub fn count_call(&self, call: &Call) {
-        let (api, purpose, sums) = (call.api.name(), &*word(call.purpose), Sums::of(call));
+        let api = call.api.name();
+        let purpose = &*word(call.purpose);
+        let sums = Sums::of(call);
         let billing = billing(call.subscription);
         let add = |counter: &CounterVec, labels: &[&str], amount: f64| {
             counter.with_label_values(labels).inc_by(amount.max(0.0));
@@ -215,142 +211,11 @@ impl Metrics {
     }
 }
 
-impl App {
-    pub fn report_inputs(&self) -> ReportInputs<'_> {
-        ReportInputs {
-            config: &self.config,
-            models: &self.models,
-            now: self.clock.now(),
-        }
-    }
-}
-
-/// The counters, and what is read at each scrape. It blocks.
-pub fn render(app: &App) -> Result<String> {
-    let now = Registry::new();
-    let faults = IntCounter::new(
-        "longhaul_store_faults_total",
-        "Failures of the store or the spill folder.",
-    );
-    registered(&now, faults)?.inc_by(app.health.faults());
-    let gauge = |name: &str, help: &str, label: &str| {
-        registered(
-            &now,
-            GaugeVec::new(Opts::new(format!("longhaul_{name}"), help), &[label]),
-        )
-    };
-    let degraded = gauge(
-        "degraded",
-        "1 while a part fails. The health route says why.",
-        "part",
-    )?;
-    for (part, name) in Part::ALL {
-        degraded
-            .with_label_values(&[name])
-            .set(app.health.has(part).into());
-    }
-    let ledger = gauge(
-        "ledger_usd",
-        "The whole store's total, which outlasts restarts.",
-        "billing",
-    )?;
-    let names = app
-        .storage
-        .store()
-        .and_then(|store| store.tenant_names().ok())
-        .unwrap_or_default();
-    let totals: Option<Vec<_>> = names
-        .iter()
-        .map(|name| app.storage.tenant(name).ok()?.totals().ok())
-        .collect();
-    for totals in totals.unwrap_or_default() {
-        ledger
-            .with_label_values(&[billing(false)])
-            .add(totals.total_usd);
-        ledger
-            .with_label_values(&[billing(true)])
-            .add(totals.subscription.total_usd);
-    }
-    let spent = gauge(
-        "tenant_spent_today_usd",
-        "A tenant's spend since midnight, on all replicas.",
-        "tenant",
-    )?;
-    let budget = gauge(
-        "tenant_daily_budget_usd",
-        "The daily budget of a tenant that has one.",
-        "tenant",
-    )?;
-    let today = Spend::Since(midnight(local(app.clock.now()).date()));
-    for tenant in names
-        .iter()
-        .filter_map(|name| app.storage.tenant(name).ok())
-    {
-        let limit = tenant
-            .daily_budget()
-            .ok()
-            .and_then(|own| own.or(app.config.budget.daily_usd));
-        for (gauge, usd) in [
-            (&spent, tenant.spent(today).ok().map(f64::from)),
-            (&budget, limit),
-        ] {
-            usd.into_iter()
-                .for_each(|usd| gauge.with_label_values(&[tenant.name()]).set(usd));
-        }
-    }
-    let meter = |name: &str, help: &str| {
-        let labels = ["tenant", "upstream", "login", "window_minutes"];
-        registered(
-            &now,
-            GaugeVec::new(Opts::new(format!("longhaul_quota_{name}"), help), &labels),
-        )
-    };
-    let used = meter(
-        "used_ratio",
-        "A subscription's meter, as the provider last gave it.",
-    )?;
-    let resets = meter("reset_timestamp_seconds", "When that meter resets.")?;
-    let limit = meter(
-        "limit_timestamp_seconds",
-        "When it will be full at the present pace, if before it resets.",
-    )?;
-    for tenant in names
-        .iter()
-        .filter_map(|name| app.storage.tenant(name).ok())
-    {
-        let accounts = Subscriptions::of(&tenant, app.report_inputs())
-            .map(|found| found.accounts)
-            .unwrap_or_default();
-        for (account, meter) in accounts
-            .iter()
-            .flat_map(|account| account.current().map(move |meter| (account, meter)))
-        {
-            let login = account.login.as_deref().unwrap_or_default();
-            let labels = [
-                tenant.name(),
-                &account.upstream,
-                login,
-                &format!("{:.0}", meter.window_seconds / 60.0),
-            ];
-            for (gauge, value) in [
-                (&used, Some(meter.used)),
-                (&resets, meter.resets_at),
-                (&limit, meter.limit_at),
-            ] {
-                value
-                    .into_iter()
-                    .for_each(|value| gauge.with_label_values(&labels).set(value));
-            }
-        }
-    }
-    TextEncoder::new().encode_to_string(&[app.metrics.registry.gather(), now.gather()].concat())
-}
-
-fn billing(subscription: bool) -> &'static str {
+pub fn billing(subscription: bool) -> &'static str {
     if subscription { "subscription" } else { "api" }
 }
 
-fn registered<C: Collector + Clone + 'static>(
+pub fn registered<C: Collector + Clone + 'static>(
     registry: &Registry,
     collector: Result<C>,
 ) -> Result<C> {

@@ -10,9 +10,9 @@ use longhaul_providers::{Api, Seconds};
 use longhaul_store::{StoreError, Tenant, ViewId};
 use longhaul_strategies::{SpillFile, View};
 
-use super::background::Background;
 use super::indexer::Indexer;
 use super::metrics::Metrics;
+use super::pending_work::PendingWork;
 use super::recorder::Recorder;
 use crate::host::blocking;
 use crate::storage::handle::StoreHandle;
@@ -30,7 +30,7 @@ pub struct ProxyHost {
     pub metrics: Arc<Metrics>,
     pub recorder: Recorder,
     pub indexer: Indexer,
-    pub background: Arc<Background>,
+    pub pending: Arc<PendingWork>,
 }
 
 impl Host for ProxyHost {
@@ -86,7 +86,7 @@ impl Host for ProxyHost {
     fn notify(&self, event: Event) {
         match event {
             Event::Backlog(bytes) => self.recorder.wake(bytes),
-            Event::UpkeepDue => self.background.wake(),
+            Event::UpkeepDue => self.pending.upkeep_due.notify_one(),
             Event::Recorded(call) => self.metrics.count_call(call),
             Event::Shortened {
                 tenant,
@@ -94,7 +94,7 @@ impl Host for ProxyHost {
             } => self.indexer.add(tenant, conversation),
             Event::Metered(harm) => self.metrics.count_harm(&harm),
             Event::SummaryJudged(verdict) => self.metrics.count_summary(verdict),
-            Event::Alert(alert) => self.background.raise(alert),
+            Event::Alert(alert) => self.pending.add_alert(alert),
         }
     }
 }

@@ -22,12 +22,14 @@ const MOST_GIVING_WAY: u32 = 50;
 
 #[derive(Clone)]
 pub struct Recorder {
-    bell: Arc<(Mutex<Wanted>, Condvar)>,
+    demand: Arc<Mutex<Demand>>,
+    demand_rose: Arc<Condvar>,
     health: Arc<Health>,
 }
 
+/// What has been asked of the thread since its last write.
 #[derive(Default)]
-struct Wanted {
+struct Demand {
     urgency: Urgency,
     /// Dropping one ends its wait.
     flushes: Vec<Sender<()>>,
@@ -41,74 +43,34 @@ enum Urgency {
     Now,
 }
 
-/// The thread, before it has an engine to work for.
-pub struct Writer(Recorder);
-
 impl Recorder {
-    pub fn new(health: Arc<Health>) -> (Recorder, Writer) {
-        let recorder = Recorder {
-            bell: Arc::default(),
+    /// Nothing is written before [`Recorder::start`], since the engine needs the recorder to be made.
+    pub fn new(health: Arc<Health>) -> Recorder {
+        Recorder {
+            demand: Arc::default(),
+            demand_rose: Arc::default(),
             health,
-        };
-        (recorder.clone(), Writer(recorder))
-    }
-
-    pub fn wake(&self, waiting_bytes: usize) {
-        self.ring(
-            if waiting_bytes > BUSY_BYTES {
-                Urgency::Now
-            } else {
-                Urgency::Soon
-            },
-            None,
-        );
-    }
-
-    /// Blocks until all earlier writes have been tried.
-    pub fn flush(&self) {
-        let (done, finished) = mpsc::channel();
-        self.ring(Urgency::Now, Some(done));
-        let _ = finished.recv();
-    }
-
-    fn ring(&self, urgency: Urgency, flush: Option<Sender<()>>) {
-        let mut wanted = self.bell.0.lock();
-        wanted.flushes.extend(flush);
-        if urgency > wanted.urgency {
-            wanted.urgency = urgency;
-            self.bell.1.notify_one();
         }
     }
 
-    /// Under overload, holds a request back for a moment, so that bodies do not pile up. A failing store holds none.
-    pub async fn give_way(&self, backlog: impl Fn() -> Backlog) {
-        let is_behind = |Backlog { rows, bytes }| bytes > 2 * BUSY_BYTES && rows > FEW_ROWS;
-        for _ in (0..MOST_GIVING_WAY)
-            .take_while(|_| is_behind(backlog()) && !self.health.has(Part::Ledger))
-        {
-            tokio::time::sleep(GIVE_WAY).await;
-        }
-    }
-}
-
-impl Writer {
     pub fn start<C: Clone + Send + 'static>(
-        self,
+        &self,
         engine: Arc<Engine<C>>,
         storage: Arc<StoreHandle>,
         spill: Arc<SpillFolder>,
     ) -> std::io::Result<()> {
-        let health = self.0.health.clone();
+        let recorder = self.clone();
+        let health = self.health.clone();
         let mut checked_at = Instant::now();
         let mut round = move || {
-            let flushes = self.wait();
+            let flushes = recorder.wait();
             let is_due = checked_at.elapsed() >= CHECK_INTERVAL || !flushes.is_empty();
             if is_due {
                 storage.check();
                 engine.recheck();
-                health
-                    .has(Part::SpillFolder)
-                    .then(|| health.watch(Part::SpillFolder, spill.check()));
+                if health.has(Part::SpillFolder) {
+                    let _ = health.watch(Part::SpillFolder, spill.check());
+                }
                 checked_at = Instant::now();
             }
             // Each try prepares all that waits, so a failing store gets few.
@@ -116,31 +78,61 @@ impl Writer {
                 engine.write();
             }
         };
-        let run = move || {
-            loop {
-                catch_panic("the recorder", &mut round);
-            }
+        let run = move || loop {
+            catch_panic("the recorder", &mut round);
         };
         std::thread::Builder::new()
             .name("recorder".into())
-            .spawn(run)
-            .map(drop)
+            .spawn(run)?;
+        Ok(())
+    }
+
+    pub fn wake(&self, waiting_bytes: usize) {
+        let urgency = if waiting_bytes > BUSY_BYTES {
+            Urgency::Now
+        } else {
+            Urgency::Soon
+        };
+        self.request_write(urgency, None);
+    }
+
+    /// Blocks until all earlier writes have been tried.
+    pub fn flush(&self) {
+        let (done, finished) = mpsc::channel();
+        self.request_write(Urgency::Now, Some(done));
+        let _ = finished.recv();
+    }
+
+    /// Under overload, holds a request back for a moment, so that bodies do not pile up. A failing store holds none.
+    pub async fn give_way(&self, backlog: impl Fn() -> Backlog) {
+        for _ in 0..MOST_GIVING_WAY {
+            let Backlog { rows, bytes } = backlog();
+            let is_behind = bytes > 2 * BUSY_BYTES && rows > FEW_ROWS;
+            if !is_behind || self.health.has(Part::Ledger) {
+                return;
+            }
+            tokio::time::sleep(GIVE_WAY).await;
+        }
+    }
+
+    fn request_write(&self, urgency: Urgency, flush: Option<Sender<()>>) {
+        let mut demand = self.demand.lock();
+        demand.flushes.extend(flush);
+        if urgency > demand.urgency {
+            demand.urgency = urgency;
+            self.demand_rose.notify_one();
+        }
     }
 
     /// Returns the flushes that wait for the next write.
     fn wait(&self) -> Vec<Sender<()>> {
-        let (wanted, bell) = &*self.0.bell;
-        let mut wanted = wanted.lock();
-        bell.wait_while_for(
-            &mut wanted,
-            |wanted| wanted.urgency == Urgency::None,
-            CHECK_INTERVAL,
-        );
-        bell.wait_while_for(
-            &mut wanted,
-            |wanted| wanted.urgency == Urgency::Soon,
-            LINGER,
-        );
-        std::mem::take(&mut *wanted).flushes
+        let is_idle = |demand: &mut Demand| demand.urgency == Urgency::None;
+        let may_linger = |demand: &mut Demand| demand.urgency == Urgency::Soon;
+        let mut demand = self.demand.lock();
+        self.demand_rose
+            .wait_while_for(&mut demand, is_idle, CHECK_INTERVAL);
+        self.demand_rose
+            .wait_while_for(&mut demand, may_linger, LINGER);
+        std::mem::take(&mut *demand).flushes
     }
 }

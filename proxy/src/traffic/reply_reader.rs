@@ -35,18 +35,15 @@ impl ReplyReader {
         } else {
             Tap::new(api, is_stream(headers))
         });
-        ReplyReader(
-            match headers
-                .get(header::CONTENT_ENCODING)
-                .map(|encoding| encoding.as_bytes())
-            {
-                Some(b"gzip") => Some(Decoder::Gzip(flate2::write::GzDecoder::new(sink))),
-                Some(b"zstd") => zstd::stream::write::Decoder::new(sink)
-                    .ok()
-                    .map(Decoder::Zstd),
-                _ => Some(Decoder::Plain(sink)),
-            },
-        )
+        let encoding = headers.get(header::CONTENT_ENCODING);
+        let decoder = match encoding.map(|encoding| encoding.as_bytes()) {
+            Some(b"gzip") => Some(Decoder::Gzip(flate2::write::GzDecoder::new(sink))),
+            Some(b"zstd") => zstd::stream::write::Decoder::new(sink)
+                .ok()
+                .map(Decoder::Zstd),
+            _ => Some(Decoder::Plain(sink)),
+        };
+        ReplyReader(decoder)
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
@@ -56,12 +53,11 @@ impl ReplyReader {
             Some(Decoder::Zstd(decoder)) => decoder,
             None => return,
         };
-        if !matches!(
-            catch_panic("the usage tap", || writer
-                .write_all(bytes)
-                .and_then(|()| writer.flush())),
-            Some(Ok(()))
-        ) {
+        let write = || {
+            writer.write_all(bytes)?;
+            writer.flush()
+        };
+        if !matches!(catch_panic("the usage tap", write), Some(Ok(()))) {
             self.0 = None;
         }
     }

@@ -20,7 +20,7 @@ use crate::host::blocking;
 use crate::server::access::{Identity, Rank};
 use crate::storage::handle::STORE_REPLACED;
 use crate::traffic::app::App;
-use crate::traffic::metrics;
+use crate::traffic::scrape;
 use longhaul_reports::breaks::{Breaks, ListedBreak};
 use longhaul_reports::checkpoints::{ListedCompaction, compactions};
 use longhaul_reports::context::{CallView, Inspection, Texts, call_at, rebuild};
@@ -448,7 +448,7 @@ async fn image(reader: Reader, Path((id, index)): Path<(CallId, usize)>) -> ApiR
 async fn scrape(State(app): State<Arc<App>>) -> Response {
     let text = blocking(|| {
         app.recorder.flush();
-        metrics::render(&app)
+        scrape::render(&app)
     });
     match text {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),

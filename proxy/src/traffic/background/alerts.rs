@@ -47,10 +47,8 @@ pub async fn call_webhook(app: Arc<App>, mut alert: Alert) {
         .and_then(|id| app.runs.get(id))
         .map(|run| run.egress)
         .unwrap_or_default();
-    let (to, key) = (
-        Destination::new("budget.webhook", url, egress, &app.config),
-        format!("alert/{}", alert.text),
-    );
+    let to = Destination::new("budget.webhook", url, egress, &app.config);
+    let key = format!("alert/{}", alert.text);
     for wait in WAITS {
         tokio::time::sleep(Duration::from_secs(wait)).await;
         let now = app.clock.now();
@@ -87,12 +85,8 @@ async fn post(app: &App, to: &Destination, alert: &Alert) -> Result<(), String> 
         HeaderValue::from_static("application/json"),
     )]);
     let body = serde_json::to_vec(alert).unwrap_or_default();
-    match tokio::time::timeout(
-        PATIENCE,
-        app.client.send(to, Method::POST, headers, body.into()),
-    )
-    .await
-    {
+    let sent = app.client.send(to, Method::POST, headers, body.into());
+    match tokio::time::timeout(PATIENCE, sent).await {
         Ok(Ok(reply)) if reply.status().is_success() => Ok(()),
         Ok(Ok(reply)) => Err(format!("it answered {}", reply.status())),
         Ok(Err(failure)) => Err(failure.to_string()),

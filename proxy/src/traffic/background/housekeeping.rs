@@ -2,7 +2,6 @@
 
 use longhaul_providers::Seconds;
 use longhaul_store::{StoreError, Sweep, Tenant};
-use parking_lot::Mutex;
 
 use crate::host::clock::Clock;
 use crate::traffic::app::App;
@@ -12,47 +11,33 @@ const TIDY_INTERVAL: Seconds = 60.0;
 const HOUR: Seconds = 3600.0;
 const DAY: Seconds = 86_400.0;
 
-/// When the last round began.
-#[derive(Default)]
-pub struct Housekeeping(Mutex<Option<Seconds>>);
-
-impl Housekeeping {
-    /// Does a round if one is due and none is running. The first waits too, which keeps the start quick.
-    pub fn run_if_due(&self, app: &App) {
-        let (Some(mut last), now) = (self.0.try_lock(), app.clock.now()) else {
-            return;
-        };
-        let earlier = *last.get_or_insert(now);
-        if (now - earlier).abs() < TIDY_INTERVAL {
-            return;
-        }
-        *last = Some(now);
-        let days = app.config.history.retention_days;
-        let sweep = Sweep {
-            now,
-            earlier,
-            // A machine's clock can be wrong for hours. A manual one is set on purpose.
-            proof: if let Clock::System = app.clock {
-                DAY
-            } else {
-                HOUR
-            },
-            period: (days > 0).then(|| Seconds::from(days) * DAY),
-        };
-        // The health route tells of a store that is away.
-        for name in app
-            .storage
-            .store()
-            .and_then(|store| store.tenant_names().ok())
-            .unwrap_or_default()
-        {
-            if let Err(error) = app
-                .storage
-                .tenant(&name)
-                .and_then(|tenant| keep_house(app, &tenant, sweep))
-            {
-                tracing::warn!("old conversations could not be tidied away: {error}");
-            }
+/// Does a round if one is due and none is running. The first waits too, which keeps the start quick.
+pub fn run_if_due(app: &App) {
+    let Some(mut last) = app.pending.last_housekeeping.try_lock() else {
+        return;
+    };
+    let now = app.clock.now();
+    let earlier = *last.get_or_insert(now);
+    if (now - earlier).abs() < TIDY_INTERVAL {
+        return;
+    }
+    *last = Some(now);
+    let days = app.config.history.retention_days;
+    let sweep = Sweep {
+        now,
+        earlier,
+        // A machine's clock can be wrong for hours. A manual one is set on purpose.
+        proof: if let Clock::System = app.clock {
+            DAY
+        } else {
+            HOUR
+        },
+        period: (days > 0).then(|| Seconds::from(days) * DAY),
+    };
+    for name in app.tenant_names() {
+        let tenant = app.storage.tenant(&name);
+        if let Err(error) = tenant.and_then(|tenant| keep_house(app, &tenant, sweep)) {
+            tracing::warn!("old conversations could not be tidied away: {error}");
         }
     }
 }

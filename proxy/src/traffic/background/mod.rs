@@ -9,41 +9,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use longhaul_engine::Alert;
 use longhaul_providers::Seconds;
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 pub use own_calls::start;
-pub use repricing::{Reach, reprice};
+pub use repricing::{Period, reprice};
 
 use super::app::App;
 use crate::host::blocking;
 use crate::host::clock::Clock;
-use housekeeping::Housekeeping;
 
 /// Timers run on a clock that stops while a laptop sleeps, so the real one is read at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
-
-#[derive(Default)]
-pub struct Background {
-    upkeep_due: Notify,
-    alerts: Mutex<Vec<Alert>>,
-    alerted: Notify,
-    housekeeping: Housekeeping,
-}
-
-impl Background {
-    pub fn wake(&self) {
-        self.upkeep_due.notify_one();
-    }
-
-    pub fn raise(&self, alert: Alert) {
-        self.alerts.lock().push(alert);
-        self.alerted.notify_one();
-    }
-}
 
 /// Runs until it is dropped. Under a manual clock, only [`finish_due`] does what is timed.
 pub async fn run(app: Arc<App>) {
@@ -54,23 +31,21 @@ pub async fn run(app: Arc<App>) {
         tasks.spawn(run_timers(app.clone()));
         tasks.spawn(keep_house(app.clone()));
     }
-    blocking(|| reprice(&app, Reach::All));
+    blocking(|| reprice(&app, Period::All));
     tasks.join_all().await;
 }
 
 async fn pass_alerts_on(app: Arc<App>) {
     loop {
-        app.background.alerted.notified().await;
-        let alerts = std::mem::take(&mut *app.background.alerts.lock());
-        alerts
-            .into_iter()
-            .for_each(|alert| drop(tokio::spawn(alerts::call_webhook(app.clone(), alert))));
+        for alert in app.pending.next_alerts().await {
+            tokio::spawn(alerts::call_webhook(app.clone(), alert));
+        }
     }
 }
 
 async fn keep_house(app: Arc<App>) {
     loop {
-        blocking(|| app.background.housekeeping.run_if_due(&app));
+        blocking(|| housekeeping::run_if_due(&app));
         tokio::time::sleep(LONGEST_SLEEP).await;
     }
 }
@@ -87,7 +62,7 @@ async fn run_timers(app: Arc<App>) {
             .next_upkeep()
             .and_then(until)
             .map_or(LONGEST_SLEEP, |wait| wait.min(LONGEST_SLEEP));
-        let _ = tokio::time::timeout(wait, app.background.upkeep_due.notified()).await;
+        let _ = tokio::time::timeout(wait, app.pending.upkeep_due.notified()).await;
     }
 }
 
@@ -98,11 +73,9 @@ pub async fn finish_due(app: &Arc<App>) -> Option<Seconds> {
         let jobs = blocking(|| start_due(app));
         if jobs.is_empty() {
             blocking(|| {
-                (
-                    app.recorder.flush(),
-                    app.indexer.flush(),
-                    app.background.housekeeping.run_if_due(app),
-                )
+                app.recorder.flush();
+                app.indexer.flush();
+                housekeeping::run_if_due(app);
             });
             return app.engine.next_upkeep();
         }

@@ -24,18 +24,14 @@ pub fn start(app: &Arc<App>, mut job: Job, forwarder: Arc<Forwarder>) -> JoinHan
         loop {
             match blocking(|| app.engine.advance(&mut job, app.clock.now())) {
                 Progress::Call(call) => {
-                    let tracker = CallTracker::new(
-                        forwarder.clone(),
-                        job.request().prompt.api,
-                        Instant::now(),
-                    );
-                    InFlight {
+                    let api = job.request().prompt.api;
+                    let tracker = CallTracker::new(forwarder.clone(), api, Instant::now());
+                    let in_flight = InFlight {
                         app: &app,
                         job: &mut job,
                         tracker,
-                    }
-                    .make(&forwarder, call)
-                    .await;
+                    };
+                    in_flight.make(&forwarder, call).await;
                 }
                 Progress::Wait(time) => tokio::time::sleep(time).await,
                 Progress::Done => return blocking(|| app.engine.finish(job, app.clock.now())),
@@ -53,7 +49,9 @@ struct InFlight<'a> {
 
 impl InFlight<'_> {
     async fn make(mut self, forwarder: &Forwarder, call: OwnCall) {
-        let (app, job, tracker) = (self.app, &*self.job, &mut self.tracker);
+        let app = self.app;
+        let job = &*self.job;
+        let tracker = &mut self.tracker;
         let url = url_for(
             &call,
             forwarder.route.to.url.clone(),

@@ -9,25 +9,17 @@ use crate::traffic::app::App;
 const RECENT: Seconds = 2.0 * 86_400.0;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum Period {
     /// Quick enough to come before the first request, which a mistyped price could otherwise stop.
     Recent,
     All,
 }
 
 /// Does nothing where the prices are those of this machine's last start.
-pub fn reprice(app: &App, reach: Reach) {
-    for name in app
-        .storage
-        .store()
-        .and_then(|store| store.tenant_names().ok())
-        .unwrap_or_default()
-    {
-        match app
-            .storage
-            .tenant(&name)
-            .and_then(|tenant| reprice_tenant(app, &tenant, reach))
-        {
+pub fn reprice(app: &App, period: Period) {
+    for name in app.tenant_names() {
+        let tenant = app.storage.tenant(&name);
+        match tenant.and_then(|tenant| reprice_tenant(app, &tenant, period)) {
             Ok(0) => {}
             Ok(calls) => tracing::info!("priced {calls} earlier calls anew"),
             Err(error) => tracing::warn!("earlier calls could not be priced: {error}"),
@@ -36,13 +28,13 @@ pub fn reprice(app: &App, reach: Reach) {
 }
 
 /// Each replica keeps its own note, since it went on writing by the old prices until it was restarted.
-fn reprice_tenant(app: &App, tenant: &Tenant, reach: Reach) -> Result<u64, StoreError> {
+fn reprice_tenant(app: &App, tenant: &Tenant, period: Period) -> Result<u64, StoreError> {
     let key = format!("prices/{}", app.machine);
     let edition = app.models.edition.to_string();
     if tenant.fact(&key)?.as_ref() == Some(&edition) {
         return Ok(0);
     }
-    if reach == Reach::Recent {
+    if period == Period::Recent {
         tenant.set_fact(&key, "")?;
         return app.models.reprice(tenant, app.clock.now() - RECENT);
     }

@@ -1,10 +1,8 @@
 //! One request, from the client to the provider and back.
 
-mod body;
-mod buffers;
 mod proxied;
 mod relay;
-mod settling;
+mod upstream_reply;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -16,19 +14,15 @@ use hyper::body::Incoming;
 use longhaul_engine::{Envelope, Request, catch_panic};
 use longhaul_providers::{Api, Endpoint, LONG_WINDOW_BETA, Operation, Payment, model_named_in};
 
-pub use body::BodyBudget;
-pub use settling::Settling;
-
 use super::app::App;
 use super::forwarder::Forwarder;
+use super::upload::Upload;
 use crate::host::working_on;
 use crate::upstream::client::end_to_end;
 use crate::upstream::failure::Failure;
 use crate::upstream::route::{self, Route};
-use body::Upload;
-use proxied::{ProxiedRequest, Subject};
+use proxied::{ProxiedRequest, RequestState};
 
-const UNKNOWN_MODEL: &str = "unknown";
 /// On a path that we do not know, a larger body is taken for a file.
 const LARGEST_UNKNOWN_CALL: u64 = 16 << 20;
 
@@ -53,22 +47,14 @@ async fn forward(
     request: http::Request<Incoming>,
 ) -> Result<Response<Body>, Failure> {
     let (request, body) = request.into_parts();
-    if request
-        .headers
-        .get(header::UPGRADE)
-        .is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"))
-    {
+    if wants_websocket(&request.headers) {
         return Err(Failure::WebSocket);
     }
     let route = Route::find(&app.config, &app.runs, &request)?;
     let headers = end_to_end(request.headers);
     if request.method != Method::POST || !may_be_paid(&route, &headers, &body) {
-        let sent = app.client.send(
-            &route.to,
-            request.method,
-            headers,
-            reqwest::Body::wrap(body),
-        );
+        let body = reqwest::Body::wrap(body);
+        let sent = app.client.send(&route.to, request.method, headers, body);
         return Ok(relay::untouched(sent.await?));
     }
 
@@ -85,14 +71,14 @@ async fn forward(
     let room = app.bodies.room_to_plan(&upload).await;
     let (mut proxied, next) = working_on(upload.size(), || {
         let _room = room;
-        let subject = match read(&app, tenant, &forwarder, &endpoint, &upload) {
-            Ok(request) => Subject::Read(app.engine.open(request).into()),
-            Err(envelope) => Subject::Unread(
-                envelope,
-                model_of_unread(&forwarder.route, &upload).unwrap_or(UNKNOWN_MODEL.into()),
-            ),
+        let state = match read(&app, tenant, &forwarder, &endpoint, &upload) {
+            Ok(request) => RequestState::Read(app.engine.open(request).into()),
+            Err(envelope) => {
+                let model = model_of_unread(&forwarder.route, &upload);
+                RequestState::unread(*envelope, model)
+            }
         };
-        let mut proxied = ProxiedRequest::new(app.clone(), forwarder, subject, upload, arrived);
+        let mut proxied = ProxiedRequest::new(app.clone(), forwarder, state, upload, arrived);
         let next = proxied.prepare(); // recognise, plan, splice, commit
         (proxied, next)
     });
@@ -100,25 +86,26 @@ async fn forward(
     Ok(relay::tapped(reply, proxied)) // settles and records the call when the reply ends
 }
 
+fn wants_websocket(headers: &HeaderMap) -> bool {
+    let upgrade = headers.get(header::UPGRADE);
+    upgrade.is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"))
+}
+
 /// Anything else is relayed as it comes, and never held in memory.
 fn may_be_paid(route: &Route, headers: &HeaderMap, body: &Incoming) -> bool {
-    let is_json = || {
-        headers
-            .get(header::CONTENT_TYPE)
-            .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"))
-    };
-    route.endpoint.is_some()
-        || match Payment::of(route.to.url.path()) {
-            Payment::Paid => true,
-            Payment::Free => false,
-            Payment::Unknown => {
-                is_json()
-                    && body
-                        .size_hint()
-                        .exact()
-                        .is_some_and(|size| size <= LARGEST_UNKNOWN_CALL)
-            }
+    if route.endpoint.is_some() {
+        return true;
+    }
+    match Payment::of(route.to.url.path()) {
+        Payment::Paid => true,
+        Payment::Free => false,
+        Payment::Unknown => {
+            let kind = headers.get(header::CONTENT_TYPE);
+            let is_json = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+            let size = body.size_hint().exact();
+            is_json && size.is_some_and(|size| size <= LARGEST_UNKNOWN_CALL)
         }
+    }
 }
 
 /// An embedding, an image or the like. It gets no edit, but a budget stops it and the ledger has it.
@@ -144,11 +131,8 @@ async fn forward_without_prompt(
         Api::Chat
     };
     let forwarder = Arc::new(Forwarder::new(route, headers, b""));
-    let subject = Subject::Unread(
-        envelope(&app, tenant, &forwarder, api).into(),
-        model.unwrap_or(UNKNOWN_MODEL.into()),
-    );
-    let mut proxied = ProxiedRequest::new(app, forwarder, subject, upload, Instant::now());
+    let state = RequestState::unread(envelope(&app, tenant, &forwarder, api), model);
+    let mut proxied = ProxiedRequest::new(app, forwarder, state, upload, Instant::now());
     let next = proxied.prepare()?;
     let reply = proxied.send(next).await?;
     Ok(relay::tapped(reply, proxied))
@@ -168,11 +152,9 @@ async fn count(
     });
     drop(room);
     let outgoing = counted.unwrap_or_else(|_| upload.untouched());
-    Ok(relay::untouched(
-        forwarder
-            .send(&app.client, upload.dispatch(forwarder, &outgoing), || ())
-            .await?,
-    ))
+    let call = upload.dispatch(forwarder, &outgoing);
+    let reply = forwarder.send(&app.client, call, || ()).await?;
+    Ok(relay::untouched(reply))
 }
 
 /// Gives back the envelope alone, with a warning, if the body cannot be read.
@@ -190,10 +172,9 @@ fn read(
         Some(Ok(mut prompt)) => {
             prompt.has_long_window_header = forwarder.has_beta(LONG_WINDOW_BETA);
             let mut policy = app.config.policy(&route.to.upstream, &prompt.model);
-            route
-                .run
-                .iter()
-                .for_each(|run| run.consent.widen(&mut policy));
+            if let Some(run) = &route.run {
+                run.consent.widen(&mut policy);
+            }
             return Ok(Request::new(envelope, prompt, policy, app.config.observe));
         }
         Some(Err(unreadable)) => unreadable.to_string(),

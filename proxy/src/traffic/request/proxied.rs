@@ -6,19 +6,34 @@ use std::time::{Duration, Instant};
 use longhaul_engine::{Envelope, Exchange, Halt, Next, Outgoing};
 use longhaul_providers::Api;
 
-use super::body::Upload;
-use super::relay::Incoming;
+use super::upstream_reply::UpstreamReply;
 use crate::host::{blocking, is_quick, working_on};
 use crate::traffic::app::App;
 use crate::traffic::background;
 use crate::traffic::call_tracker::CallTracker;
 use crate::traffic::forwarder::Forwarder;
+use crate::traffic::upload::Upload;
 use crate::upstream::failure::Failure;
 
-pub enum Subject {
+/// What the engine knows of a request.
+pub enum RequestState {
     Read(Box<Exchange>),
-    /// With the name of its model.
+    /// Its body holds no prompt that we can read. The text is the name of its model.
     Unread(Box<Envelope>, String),
+}
+
+impl RequestState {
+    pub fn unread(envelope: Envelope, model: Option<String>) -> RequestState {
+        let model = model.unwrap_or_else(|| "unknown".to_owned());
+        RequestState::Unread(envelope.into(), model)
+    }
+}
+
+/// How one try has ended.
+enum Outcome {
+    Final(UpstreamReply),
+    /// A refusal that another try may get past.
+    Retry(UpstreamReply),
 }
 
 /// Dropping it tells the engine how the newest try has ended, and frees the body's share of memory.
@@ -27,7 +42,7 @@ pub struct ProxiedRequest {
     forwarder: Arc<Forwarder>,
     api: Api,
     /// `None` once it has ended.
-    subject: Option<Subject>,
+    state: Option<RequestState>,
     upload: Upload,
     arrived: Instant,
     /// Of the newest try.
@@ -38,19 +53,19 @@ impl ProxiedRequest {
     pub fn new(
         app: Arc<App>,
         forwarder: Arc<Forwarder>,
-        subject: Subject,
+        state: RequestState,
         upload: Upload,
         arrived: Instant,
     ) -> ProxiedRequest {
-        let api = match &subject {
-            Subject::Read(exchange) => exchange.request().envelope.api,
-            Subject::Unread(envelope, _) => envelope.api,
+        let api = match &state {
+            RequestState::Read(exchange) => exchange.request().envelope.api,
+            RequestState::Unread(envelope, _) => envelope.api,
         };
         ProxiedRequest {
             app,
             forwarder,
             api,
-            subject: Some(subject),
+            state: Some(state),
             upload,
             arrived,
             tracker: None,
@@ -58,10 +73,11 @@ impl ProxiedRequest {
     }
 
     pub fn prepare(&mut self) -> Result<Next, Halt> {
-        let (engine, now) = (&self.app.engine, self.app.clock.now());
-        match &mut self.subject {
-            Some(Subject::Read(exchange)) => engine.prepare(exchange, now),
-            Some(Subject::Unread(envelope, _)) => engine
+        let engine = &self.app.engine;
+        let now = self.app.clock.now();
+        match &mut self.state {
+            Some(RequestState::Read(exchange)) => engine.prepare(exchange, now),
+            Some(RequestState::Unread(envelope, _)) => engine
                 .admit_unread(envelope, now)
                 .map(|()| Next::Send(self.upload.untouched()))
                 .map_err(Halt::Overspent),
@@ -69,22 +85,19 @@ impl ProxiedRequest {
         }
     }
 
-    pub async fn send(&mut self, mut next: Next) -> Result<Incoming, Failure> {
+    pub async fn send(&mut self, mut next: Next) -> Result<UpstreamReply, Failure> {
         let mut refused = None;
         loop {
             match next {
                 Next::Send(outgoing) => match self.try_once(outgoing).await? {
-                    (reply, true) => refused = Some(reply),
-                    (reply, false) => return Ok(reply),
+                    Outcome::Retry(reply) => refused = Some(reply),
+                    Outcome::Final(reply) => return Ok(reply),
                 },
                 Next::Wait(time) => tokio::time::sleep(time).await,
                 Next::Summarise(job) => {
                     let patience = Duration::from_secs(job.request().policy.compact.wait_seconds);
-                    let _ = tokio::time::timeout(
-                        patience,
-                        background::start(&self.app, *job, self.forwarder.clone()),
-                    )
-                    .await;
+                    let summary = background::start(&self.app, *job, self.forwarder.clone());
+                    let _ = tokio::time::timeout(patience, summary).await;
                 }
                 Next::GiveUp => return refused.ok_or(Failure::Busy),
             }
@@ -94,63 +107,55 @@ impl ProxiedRequest {
         }
     }
 
-    /// Also says whether the reply is a refusal that another try may get past.
-    async fn try_once(&mut self, outgoing: Outgoing) -> Result<(Incoming, bool), Failure> {
-        let (app, tracker) = (
-            &self.app,
-            self.tracker.insert(CallTracker::new(
-                self.forwarder.clone(),
-                self.api,
-                self.arrived,
-            )),
-        );
-        let exchange = if let Some(Subject::Read(exchange)) = &mut self.subject {
-            Some(exchange)
-        } else {
-            None
+    async fn try_once(&mut self, outgoing: Outgoing) -> Result<Outcome, Failure> {
+        let app = &self.app;
+        let tracker = CallTracker::new(self.forwarder.clone(), self.api, self.arrived);
+        let tracker = self.tracker.insert(tracker);
+        let exchange = match &mut self.state {
+            Some(RequestState::Read(exchange)) => Some(exchange),
+            _ => None,
         };
         let on_resend = || {
-            exchange
-                .iter()
-                .for_each(|it| blocking(|| app.engine.on_resend(it, &tracker.lost())))
+            if let Some(exchange) = &exchange {
+                blocking(|| app.engine.on_resend(exchange, &tracker.lost()));
+            }
         };
-        let sent = self
-            .forwarder
-            .send(
-                &app.client,
-                self.upload.dispatch(&self.forwarder, &outgoing),
-                on_resend,
-            )
-            .await;
+        let call = self.upload.dispatch(&self.forwarder, &outgoing);
+        let sent = self.forwarder.send(&app.client, call, on_resend).await;
         drop(outgoing);
         let response = tracker.begun(sent, app.clock.now())?;
         let Some(exchange) = exchange else {
-            return Ok((response.into(), false));
+            return Ok(Outcome::Final(response.into()));
         };
-        let (reply, error) = Incoming::peek(response, tracker, exchange.may_overflow()).await;
-        let goes_on = |body: Vec<u8>| {
-            blocking(|| {
-                app.engine
-                    .on_refusal(exchange, tracker.failed(&body), app.clock.now())
-            })
-        };
-        Ok((reply, error.is_some_and(goes_on)))
+        let (reply, error) = UpstreamReply::peek(response, tracker, exchange.may_overflow()).await;
+        if let Some(body) = error {
+            let refusal = tracker.failed(&body);
+            if blocking(|| app.engine.on_refusal(exchange, refusal, app.clock.now())) {
+                return Ok(Outcome::Retry(reply));
+            }
+        }
+        Ok(Outcome::Final(reply))
     }
 
     /// The reply is complete, and its end is about to go to the client.
     pub fn end(mut self) {
-        self.tracker.iter_mut().for_each(CallTracker::ended);
-        self.app.clone().settling.after_delivery(self);
+        if let Some(tracker) = &mut self.tracker {
+            tracker.ended();
+        }
+        if self.settles_quickly() {
+            let app = self.app.clone();
+            app.settling.after_delivery(move || drop(self));
+        }
     }
 
     /// A refusal may have edits to take back in the store.
-    pub fn settles_quickly(&self) -> bool {
+    fn settles_quickly(&self) -> bool {
         is_quick(self.upload.size()) && self.tracker.as_ref().is_some_and(CallTracker::is_success)
     }
 
     /// We have asked for a stream's usage, and the client has not.
     pub fn hides_usage(&self) -> bool {
-        let Some(Subject::Read(exchange)) = &self.subject else {
+        let Some(RequestState::Read(exchange)) = &self.state else {
             return false;
         };
         exchange
@@ -161,16 +166,16 @@ impl ProxiedRequest {
 
 impl Drop for ProxiedRequest {
     fn drop(&mut self) {
-        let Some((subject, mut tracker)) = self.subject.take().zip(self.tracker.take()) else {
+        let Some((state, mut tracker)) = self.state.take().zip(self.tracker.take()) else {
             return;
         };
-        working_on(self.upload.size(), || match subject {
-            Subject::Read(exchange) => {
+        working_on(self.upload.size(), || match state {
+            RequestState::Read(exchange) => {
                 self.app
                     .engine
                     .on_reply(*exchange, tracker.finish(), self.forwarder.clone())
             }
-            Subject::Unread(envelope, model) => {
+            RequestState::Unread(envelope, model) => {
                 self.app
                     .engine
                     .on_unread_reply(&envelope, &model, tracker.finish())

@@ -14,24 +14,24 @@ const MOST_SPARE_BYTES: usize = 24 << 20;
 const LEAST_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Default)]
-pub struct Buffers(Arc<Mutex<Vec<MmapMut>>>);
+pub struct BufferPool(Arc<Mutex<Vec<MmapMut>>>);
 
-/// Goes back to its [`Buffers`] when dropped.
+/// Goes back to its [`BufferPool`] when dropped.
 pub struct Buffer {
     /// `None` until the first byte.
     room: Option<MmapMut>,
     length: usize,
     expected: usize,
-    home: Buffers,
+    pool: BufferPool,
 }
 
-impl Buffers {
+impl BufferPool {
     pub fn empty(&self, expected: usize) -> Buffer {
         Buffer {
             room: None,
             length: 0,
             expected,
-            home: self.clone(),
+            pool: self.clone(),
         }
     }
 
@@ -65,17 +65,18 @@ impl Buffers {
 
 impl Buffer {
     pub fn extend(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let (start, end) = (self.length, self.length + bytes.len());
+        let start = self.length;
+        let end = start + bytes.len();
         if self.room.as_ref().is_none_or(|room| room.len() < end) {
             let mut larger = self
-                .home
+                .pool
                 .take(end.max(self.expected), end > self.expected)?;
             larger[..start].copy_from_slice(self.as_ref());
             self.room = Some(larger);
         }
-        self.room
-            .iter_mut()
-            .for_each(|room| room[start..end].copy_from_slice(bytes));
+        if let Some(room) = &mut self.room {
+            room[start..end].copy_from_slice(bytes);
+        }
         self.length = end;
         Ok(())
     }
@@ -93,21 +94,20 @@ impl AsRef<[u8]> for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.room
-            .take()
-            .into_iter()
-            .for_each(|room| self.home.keep(room));
+        if let Some(room) = self.room.take() {
+            self.pool.keep(room);
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Buffers, MOST_SPARE_BYTES};
+    use super::{BufferPool, MOST_SPARE_BYTES};
 
     #[test]
     fn a_growing_body_of_any_size_that_can_be_spared_gets_its_buffer_again() {
         for bytes in [100, 1 << 20, 18 << 20, MOST_SPARE_BYTES - 100] {
-            let buffers = Buffers::default();
+            let buffers = BufferPool::default();
             let mut room = buffers.take(bytes, false).unwrap();
             room[0] = 7;
             buffers.keep(room);

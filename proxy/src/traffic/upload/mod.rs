@@ -1,5 +1,7 @@
 //! Reads request bodies within the limits on one body and on all of them together.
 
+mod buffers;
+
 use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +15,7 @@ use longhaul_config::LimitSettings;
 use longhaul_engine::Outgoing;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-use super::buffers::Buffers;
+use self::buffers::BufferPool;
 use crate::host::blocking;
 use crate::traffic::forwarder::{BodyOrigin, Forwarder, UpstreamCall};
 use crate::upstream::failure::Failure;
@@ -37,7 +39,7 @@ const DISCARD_TIME: Duration = Duration::from_secs(30);
 pub struct BodyBudget {
     permits: Arc<Semaphore>,
     most_bytes: usize,
-    buffers: Buffers,
+    buffers: BufferPool,
     turns: Semaphore,
     planning: Semaphore,
     planning_permits: usize,
@@ -103,7 +105,7 @@ impl BodyBudget {
             planning: Semaphore::new(planning_permits),
             planning_permits,
             most_bytes: limits.body_bytes.min(limits.buffered_bytes),
-            buffers: Buffers::default(),
+            buffers: BufferPool::default(),
             turns: Semaphore::new(READ_AT_ONCE),
         }
     }
@@ -140,11 +142,10 @@ impl BodyBudget {
 
     /// Waits until there is room for the copies that planning makes. A body that is larger than all of it goes alone.
     pub async fn room_to_plan(&self, upload: &Upload) -> Option<SemaphorePermit<'_>> {
-        let bytes = upload
-            .plain
-            .as_ref()
-            .map(Bytes::len)
-            .filter(|bytes| *bytes >= LEAST_QUEUED_BYTES)?;
+        let bytes = upload.plain.as_ref()?.len();
+        if bytes < LEAST_QUEUED_BYTES {
+            return None;
+        }
         let permits =
             u32::try_from(bytes.div_ceil(PERMIT_BYTES).min(self.planning_permits)).ok()?;
         self.planning.acquire_many(permits).await.ok()
@@ -218,10 +219,10 @@ impl BodyBudget {
     }
 
     fn permits_for(&self, bytes: usize) -> Result<u32, Failure> {
-        u32::try_from(bytes.div_ceil(PERMIT_BYTES))
-            .ok()
-            .filter(|_| bytes <= self.most_bytes)
-            .ok_or(Failure::TooLarge(self.most_bytes))
+        match u32::try_from(bytes.div_ceil(PERMIT_BYTES)) {
+            Ok(permits) if bytes <= self.most_bytes => Ok(permits),
+            _ => Err(Failure::TooLarge(self.most_bytes)),
+        }
     }
 
     /// Makes `share` cover a body of `bytes`, beside `held` bytes that it covers already.
@@ -234,12 +235,8 @@ impl BodyBudget {
         let lacking = (self.permits_for(bytes)? + self.permits_for(held)?)
             .saturating_sub(share.num_permits() as u32);
         if lacking > 0 {
-            share.merge(
-                self.permits
-                    .clone()
-                    .try_acquire_many_owned(lacking)
-                    .map_err(|_| Failure::Busy)?,
-            );
+            let more = self.permits.clone().try_acquire_many_owned(lacking);
+            share.merge(more.map_err(|_| Failure::Busy)?);
         }
         Ok(())
     }

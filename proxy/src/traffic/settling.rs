@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::proxied::ProxiedRequest;
-
 /// Settling takes a moment, unless it has to wait for a store that is away.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -14,19 +12,19 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub struct Settling(watch::Sender<bool>);
 
 impl Settling {
-    /// Any other is settled at once.
-    pub(super) fn after_delivery(&self, proxied: ProxiedRequest) {
-        if proxied.settles_quickly()
-            && self
-                .0
-                .send_if_modified(|is_open| !std::mem::replace(is_open, true))
-        {
-            let is_open = self.0.clone();
-            tokio::spawn(async move {
-                drop(proxied);
-                is_open.send_replace(false);
-            });
+    /// Runs `settle` after the reply has left, or at once if another call is already waiting for that.
+    pub fn after_delivery(&self, settle: impl FnOnce() + Send + 'static) {
+        let is_first = self
+            .0
+            .send_if_modified(|is_open| !std::mem::replace(is_open, true));
+        if !is_first {
+            return settle();
         }
+        let is_open = self.0.clone();
+        tokio::spawn(async move {
+            settle();
+            is_open.send_replace(false);
+        });
     }
 
     /// Returns when all calls whose replies have ended are settled.
