@@ -1,4 +1,4 @@
-//! The server's hold on the store, which may fail and come back.
+//! The server's handle to the store, which may fail and come back.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,11 +17,11 @@ pub const STORE_REPLACED: &str = "store_replaced";
 pub struct StoreHandle {
     config: Arc<Config>,
     health: Arc<Health>,
-    open: RwLock<Open>,
+    open: RwLock<OpenStore>,
 }
 
 #[derive(Default)]
-struct Open {
+struct OpenStore {
     store: Option<Store>,
     tenants: HashMap<String, Tenant>,
     /// Counts the stores opened. What was kept in an earlier one may be gone.
@@ -38,7 +38,9 @@ impl StoreHandle {
         };
         match storage.reopen() {
             Err(error @ (StoreError::Newer { .. } | StoreError::Invalid(_))) => return Err(error),
-            outcome => drop(storage.health.watch(Part::Store, outcome)),
+            outcome => {
+                let _ = storage.health.watch(Part::Store, outcome);
+            }
         }
         Ok(storage)
     }
@@ -50,14 +52,11 @@ impl StoreHandle {
             Access::Serve,
         )?;
         if let Some(path) = store.set_aside() {
-            self.announce(
-                &store,
-                "corrupt",
-                format!("the old one is kept as {}", path.display()),
-            );
+            let detail = format!("the old one is kept as {}", path.display());
+            self.announce(&store, "corrupt", detail);
         }
         let mut open = self.open.write();
-        *open = Open {
+        *open = OpenStore {
             store: Some(store),
             tenants: HashMap::new(),
             epoch: open.epoch + 1,
@@ -82,17 +81,16 @@ impl StoreHandle {
         }
         self.health.report(Part::Store, &error);
         self.reopen()?;
-        if let (StoreError::File { path, .. }, Some(store)) = (error, self.store()) {
-            self.announce(
-                &store,
-                "deleted",
-                format!("{} has lost its history", path.display()),
-            );
+        if let StoreError::File { path, .. } = error
+            && let Some(store) = self.store()
+        {
+            let detail = format!("{} has lost its history", path.display());
+            self.announce(&store, "deleted", detail);
         }
         Ok(())
     }
 
-    /// The new store works, so this is news and no problem.
+    /// Writes a notice rather than a health problem, since the new store works.
     fn announce(&self, store: &Store, fate: &str, detail: String) {
         let text = format!("the store was {fate}, and a new one was started: {detail}");
         tracing::error!("{text}");

@@ -1,40 +1,41 @@
 //! The folder of plain files that hold what has left a view.
 
 use std::fs::{self, DirBuilder};
+use std::hash::Hash;
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use hashlink::LruCache;
 use longhaul_providers::hash;
 use longhaul_store::ViewId;
 use longhaul_strategies::{SpillFile, View};
-use parking_lot::Mutex;
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
 use tempfile::NamedTempFile;
 
 use crate::host::blocking;
 
 /// File systems round their times, so a folder that changed this recently could change again unnoticed.
 const TIME_GRAIN: Duration = Duration::from_millis(50);
-const TRUSTED_FILES: usize = 20_000;
-const COMPLETE_VIEWS: usize = 4096;
+const TRUSTED_FILES: u64 = 20_000;
+const COMPLETE_VIEWS: u64 = 4096;
 
 pub struct SpillFolder {
     root: PathBuf,
     /// For a view whose files were all there: when its folder had last changed.
-    complete: Mutex<LruCache<ViewId, SystemTime>>,
+    complete: Cache<ViewId, SystemTime>,
     /// Hashes of the paths that this process has written or compared with the store. Any other file may have met a
     /// power cut, which can leave it short or full of zeros.
-    trusted: Mutex<LruCache<u64, ()>>,
+    trusted: Cache<u64, ()>,
 }
 
 impl SpillFolder {
     pub fn new(root: PathBuf) -> SpillFolder {
         SpillFolder {
             root,
-            complete: LruCache::new(COMPLETE_VIEWS).into(),
-            trusted: LruCache::new(TRUSTED_FILES).into(),
+            complete: lru(COMPLETE_VIEWS),
+            trusted: lru(TRUSTED_FILES),
         }
     }
 
@@ -44,10 +45,10 @@ impl SpillFolder {
     }
 
     fn write_each(&self, files: &[SpillFile]) -> io::Result<()> {
-        for SpillFile { path, content } in files
-            .iter()
-            .filter(|file| file.path.starts_with(&self.root))
-        {
+        for SpillFile { path, content } in files {
+            if !path.starts_with(&self.root) {
+                continue;
+            }
             if !fs::read(path).is_ok_and(|present| present == *content) {
                 let folder = path.parent().unwrap_or(&self.root);
                 let named = |error: io::Error| {
@@ -55,13 +56,13 @@ impl SpillFolder {
                 };
                 replace(folder, path, content).map_err(named)?;
             }
-            self.trusted.lock().insert(key(path), ());
+            self.trusted.insert(key(path), ());
         }
         Ok(())
     }
 
     fn is_in_doubt(&self, path: &Path) -> bool {
-        let is_trusted = self.trusted.lock().get(&key(path)).is_some();
+        let is_trusted = self.trusted.get(&key(path)).is_some();
         path.starts_with(&self.root) && !(is_trusted && path.exists())
     }
 
@@ -75,18 +76,22 @@ impl SpillFolder {
         let changed_at = fs::metadata(self.root.join(&view.folder))
             .and_then(|folder| folder.modified())
             .ok();
-        if changed_at.is_some() && changed_at == self.complete.lock().get(&id).copied() {
+        if changed_at.is_some() && changed_at == self.complete.get(&id) {
             return Ok(());
         }
-        let mut lost = view
-            .files()
-            .into_iter()
-            .filter(|path| self.is_in_doubt(path));
-        blocking(|| lost.try_for_each(|path| self.write_each(restore(path).as_slice())))?;
-        if let Some(time) =
-            changed_at.filter(|time| time.elapsed().is_ok_and(|age| age > TIME_GRAIN))
+        let paths = view.files();
+        blocking(|| -> io::Result<()> {
+            for path in paths {
+                if self.is_in_doubt(path) {
+                    self.write_each(restore(path).as_slice())?;
+                }
+            }
+            Ok(())
+        })?;
+        if let Some(time) = changed_at
+            && time.elapsed().is_ok_and(|age| age > TIME_GRAIN)
         {
-            self.complete.lock().insert(id, time);
+            self.complete.insert(id, time);
         }
         Ok(())
     }
@@ -112,7 +117,19 @@ fn replace(folder: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
         .create(folder)?;
     let mut draft = NamedTempFile::new_in(folder)?;
     draft.write_all(content)?;
-    draft.persist(path).map(drop).map_err(io::Error::from)
+    draft.persist(path)?;
+    Ok(())
+}
+
+fn lru<K, V>(capacity: u64) -> Cache<K, V>
+where
+    K: Hash + Eq + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+{
+    Cache::builder()
+        .max_capacity(capacity)
+        .eviction_policy(EvictionPolicy::lru())
+        .build()
 }
 
 fn key(path: &Path) -> u64 {
