@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 pub enum Clock {
     System,
-    /// Stands still between settings.
+    /// Moves only when it is set.
     Manual(Mutex<Seconds>),
 }
 

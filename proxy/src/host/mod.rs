@@ -10,13 +10,14 @@ use longhaul_config::Config;
 /// The engine is done with a smaller body in about the time that a change of threads takes.
 const LONG_WORK_BYTES: usize = 2 << 20;
 
-/// The one crossing from the runtime into work that may block or take long. The worker hands its other tasks to
-/// another thread first.
+/// Runs work that may block or take long, after the worker has handed its other tasks to another thread. All such
+/// work goes through here.
 pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
     tokio::task::block_in_place(work)
 }
 
-/// For the engine's work on a body of this size. The engine itself crosses where it waits for the store.
+/// Runs the engine's work on a body, through [`blocking`] if the body is large. The engine does that by itself
+/// where it waits for the store.
 pub fn working_on<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     if is_quick(bytes) {
         work()

@@ -16,18 +16,14 @@ pub fn end_with_its_shell() {
 fn is_parent_its_shell() -> Option<bool> {
     let parent = getppid()?.as_raw_nonzero().to_string();
     let grandparent = status(&parent, "PPid:")?;
-    Some(
-        status(&parent, "Name:")? == "sh" && status(&grandparent, "Name:")?.starts_with("npm exec"),
-    )
+    if status(&parent, "Name:")? != "sh" {
+        return Some(false);
+    }
+    Some(status(&grandparent, "Name:")?.starts_with("npm exec"))
 }
 
 fn status(process: &str, field: &str) -> Option<String> {
     let fields = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    Some(
-        fields
-            .lines()
-            .find_map(|line| line.strip_prefix(field))?
-            .trim()
-            .to_owned(),
-    )
+    let value = fields.lines().find_map(|line| line.strip_prefix(field))?;
+    Some(value.trim().to_owned())
 }

@@ -15,12 +15,12 @@ use tokio::time::{Instant, sleep};
 use crate::upstream::runs::Runs;
 
 const INTERVAL: Duration = Duration::from_millis(300);
-/// By then a harness has started, and one that waits for nobody has made its first call.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// By then a harness has started, and a non-interactive one has made its first call.
+const FIRST_CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Lookout<'a> {
     launch: &'a Launch,
-    /// The proxy's.
+    /// The runs in the proxy's data folder.
     runs: Runs,
     run: &'a str,
     /// If the harness has a script: the file that this creates, and in which it lists what it cannot route.
@@ -48,38 +48,37 @@ impl<'a> Lookout<'a> {
     }
 
     pub async fn watch(&mut self, print: fn(&str)) -> Infallible {
-        let mut deadline = Some(Instant::now() + PATIENCE);
+        let mut deadline = Some(Instant::now() + FIRST_CALL_TIMEOUT);
         // These were printed before the start, and a full screen hides them.
         let mut warnings = self.launch.warnings.clone();
         loop {
             sleep(INTERVAL).await;
             let is_taken = is_screen_taken();
-            let mut news = self.newly_unrouted();
-            if deadline
-                .take_if(|deadline| *deadline <= Instant::now())
-                .is_some()
-            {
-                news.extend(self.silence(is_taken));
+            let mut messages = self.newly_unrouted();
+            if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                deadline = None;
+                messages.extend(self.no_call_warning(is_taken));
             }
             if is_taken {
-                warnings
-                    .drain(..)
-                    .chain(news.clone())
-                    .for_each(|text| notify(&text));
-                self.held.append(&mut news);
+                for text in warnings.drain(..) {
+                    notify(&text);
+                }
+                for text in messages {
+                    notify(&text);
+                    self.held.push(text);
+                }
             } else {
-                self.held
-                    .drain(..)
-                    .chain(news)
-                    .for_each(|text| print(&text));
+                for text in self.held.drain(..).chain(messages) {
+                    print(&text);
+                }
             }
         }
     }
 
     /// What is left to print once the harness has exited.
     pub fn finish(mut self) -> Vec<String> {
-        let news = self.newly_unrouted();
-        [self.held, news].concat()
+        let messages = self.newly_unrouted();
+        [self.held, messages].concat()
     }
 
     fn newly_unrouted(&mut self) -> Vec<String> {
@@ -88,25 +87,27 @@ impl<'a> Lookout<'a> {
             .as_ref()
             .and_then(|file| fs::read_to_string(file).ok())
             .unwrap_or_default();
-        let new = listed
-            .lines()
-            .map(label)
-            .filter(|provider| self.unrouted.insert(provider.clone()));
-        new.map(|provider| format!("cannot route {provider}, so its calls go direct"))
-            .collect()
+        let mut messages = Vec::new();
+        for provider in listed.lines().map(label) {
+            let is_new = self.unrouted.insert(provider.clone());
+            if is_new {
+                messages.push(format!("cannot route {provider}, so its calls go direct"));
+            }
+        }
+        messages
     }
 
-    /// What it means if no call has come yet. A harness that has the screen may be waiting for its user.
-    fn silence(&self, is_screen_taken: bool) -> Option<String> {
+    /// The warning to give if no call has come yet. A harness that has the screen may be waiting for its user.
+    fn no_call_warning(&self, is_screen_taken: bool) -> Option<String> {
         if self.runs.get(self.run)?.has_called || !self.unrouted.is_empty() {
             return None;
         }
         let program = &self.launch.program;
-        if self
+        let script_is_missing = self
             .unrouted_file
             .as_ref()
-            .is_some_and(|file| !file.exists())
-        {
+            .is_some_and(|file| !file.exists());
+        if script_is_missing {
             Some(format!(
                 "{program} has not loaded longhaul's script so far; until it does, its calls go direct"
             ))

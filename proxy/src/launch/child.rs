@@ -39,9 +39,10 @@ pub async fn run(launch: &Launch) -> anyhow::Result<u8> {
             let _ = kill_process(pid, received);
         }
     };
-    Ok(status
+    let code = status
         .code()
-        .unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8)
+        .unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
+    Ok(code as u8)
 }
 
 fn is_in_foreground() -> io::Result<bool> {

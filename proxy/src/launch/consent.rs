@@ -56,8 +56,8 @@ pub fn obtain(config: &Config, login: PaymentMethod) -> anyhow::Result<Consent> 
             .iter()
             .any(|entry| entry.name() == key && entry.source != Source::Default)
     };
-    let (warm_is_set, summaries_are_set) =
-        (is_set("cache.keep_warm"), is_set("compact.on_subscription"));
+    let warm_is_set = is_set("cache.keep_warm");
+    let summaries_are_set = is_set("compact.on_subscription");
     let before: Answers = read_json(&file(config))?;
     let mut answers = before.clone();
     if has_terminal() && !config.observe {
@@ -102,11 +102,8 @@ pub struct Organisations<'a> {
 impl launch::ConsentAnswers for Organisations<'_> {
     fn for_organisation(&self, id: &str, question: &str) -> anyhow::Result<Option<bool>> {
         let mut answers: Answers = read_json(&self.file())?;
-        if !answers.organisations.contains_key(id)
-            && self.may_ask
-            && has_terminal()
-            && let Some(answer) = ask(question)?
-        {
+        let should_ask = !answers.organisations.contains_key(id) && self.may_ask && has_terminal();
+        if should_ask && let Some(answer) = ask(question)? {
             answers.organisations.insert(id.to_owned(), answer);
             save(self.config, &answers)?;
         }
@@ -152,11 +149,10 @@ fn ask(question: &str) -> io::Result<Option<bool>> {
     eprint!("{question} [y/N] ");
     io::stderr().flush()?;
     let answer = io::stdin().lines().next().transpose()?;
-    Ok(
-        match answer.map(|answer| answer.trim().to_lowercase()).as_deref() {
-            Some("y" | "yes") => Some(true),
-            Some("" | "n" | "no") => Some(false),
-            _ => None,
-        },
-    )
+    let answer = answer.map(|answer| answer.trim().to_lowercase());
+    Ok(match answer.as_deref() {
+        Some("y" | "yes") => Some(true),
+        Some("" | "n" | "no") => Some(false),
+        _ => None,
+    })
 }

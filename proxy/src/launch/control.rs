@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::report::RunReport;
 use crate::upstream::runs::{Run, Runs};
+use crate::upstream::transport::install_crypto;
 
 pub const SECRET_HEADER: &str = "x-longhaul-secret";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -40,14 +41,15 @@ pub struct Process {
 
 impl Process {
     pub fn of(config: &Config, runs: &Runs) -> Process {
+        let settings = config
+            .settings()
+            .into_iter()
+            .map(|entry| (entry.name(), entry.shown()))
+            .collect();
         Process {
             data_dir: config.data_dir.clone(),
             spill_folder: config.spill_folder(),
-            settings: config
-                .settings()
-                .into_iter()
-                .map(|entry| (entry.name(), entry.shown()))
-                .collect(),
+            settings,
             variables: variables(config),
             agents: runs.live().into_iter().map(|run| run.harness).collect(),
         }
@@ -90,6 +92,18 @@ pub fn origin(listen: SocketAddr) -> String {
     format!("http://{}", address(listen))
 }
 
+/// A plain HTTP client that uses no proxy and follows no redirect.
+fn local_client() -> reqwest::Result<Client> {
+    install_crypto();
+    Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .tls_certs_only([])
+        .pool_max_idle_per_host(0)
+        .timeout(Duration::from_secs(20))
+        .build()
+}
+
 /// A running proxy.
 pub struct Control {
     client: Client,
@@ -106,21 +120,10 @@ impl Control {
             listen.port() != 0,
             "`listen` needs a fixed port, so that commands and agents can find the proxy"
         );
-        crate::upstream::transport::install_crypto();
-        let builder = Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .tls_certs_only([]);
-        let client = builder
-            .pool_max_idle_per_host(0)
-            .timeout(Duration::from_secs(20))
-            .build()?;
+        let client = local_client()?;
         let origin = origin(listen);
-        let health = match client
-            .get(format!("{origin}/_longhaul/health"))
-            .send()
-            .await
-        {
+        let request = client.get(format!("{origin}/_longhaul/health"));
+        let health = match request.send().await {
             Err(error) if error.is_connect() => return Ok(None),
             Err(error) => Err(error),
             Ok(reply) => reply.json().await,
@@ -153,7 +156,7 @@ impl Control {
     }
 
     pub async fn register(&self, run: &Run) -> anyhow::Result<()> {
-        self.read(self.send("runs", run).await?).await
+        self.call("runs", run).await
     }
 
     /// Keeps a run's secrets with the proxy, which loses them when it restarts. Never returns.
@@ -168,21 +171,18 @@ impl Control {
     }
 
     pub async fn end(&self, run: &Run) -> anyhow::Result<RunReport> {
-        self.read(self.send(&format!("runs/{}/end", run.id), &()).await?)
-            .await
+        self.call(&format!("runs/{}/end", run.id), &()).await
     }
 
     /// A link that logs one browser in to the dashboard.
     pub async fn login_link(&self) -> anyhow::Result<String> {
-        let path: String = self
-            .read(self.send("process/login-link", &()).await?)
-            .await?;
+        let path: String = self.call("process/login-link", &()).await?;
         Ok(format!("{}{path}", self.origin))
     }
 
     /// Asks rather than signals, since the process id may be that of another container or machine.
     pub async fn stop(&self) -> anyhow::Result<()> {
-        self.read(self.send("process/stop", &()).await?).await
+        self.call("process/stop", &()).await
     }
 
     /// Has it look at a conversation's orders now. Says whether it still holds that conversation's last request.
@@ -191,13 +191,18 @@ impl Control {
         tenant: &str,
         conversation: longhaul_store::ConversationId,
     ) -> Option<bool> {
-        self.read(
-            self.send("process/wake", &(tenant, conversation))
-                .await
-                .ok()?,
-        )
-        .await
-        .ok()
+        self.call("process/wake", &(tenant, conversation))
+            .await
+            .ok()
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> anyhow::Result<T> {
+        let reply = self.send(path, body).await?;
+        self.read(reply).await
     }
 
     async fn send(&self, path: &str, body: &impl Serialize) -> anyhow::Result<Response> {

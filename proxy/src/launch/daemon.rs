@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
@@ -16,20 +16,17 @@ use tokio::net::TcpStream;
 
 use super::Invocation;
 use super::control::{self, Control};
+pub use super::log::log_file;
+use super::log::open_log;
 use super::service::Service;
 
 const POLL: Duration = Duration::from_millis(25);
 /// Long enough to back up and upgrade a large store.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 /// After this long, a service that does not answer is no longer waited for.
-const SERVICE_PATIENCE: Duration = Duration::from_secs(5);
-const LOG_ROTATED_AT: u64 = 16 << 20;
+const SERVICE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn log_file(data_dir: &Path) -> PathBuf {
-    data_dir.join("longhaul.log")
-}
-
-/// There from a deliberate stop until the next start, so that `longhaul run` leaves the proxy down.
+/// Exists from a deliberate stop until the next start, so that `longhaul run` leaves the proxy down.
 fn stop_marker(data_dir: &Path, config: &Config) -> PathBuf {
     data_dir.join(format!("stopped-{}", config.listen.port()))
 }
@@ -60,9 +57,42 @@ pub async fn start(
     if let Some(proxy) = start_service(config, &invocation).await? {
         return Ok(proxy);
     }
-    let mut log = open_log(&log_file(folder))
-        .with_context(|| format!("cannot write {}", log_file(folder).display()))?;
+    let log_path = log_file(folder);
+    let mut log =
+        open_log(&log_path).with_context(|| format!("cannot write {}", log_path.display()))?;
     let log_start = log.metadata()?.len();
+    let mut child = spawn(&invocation, variables, withheld, folder, &log)?;
+
+    let started = Instant::now();
+    while child.try_wait()?.is_none() {
+        if let Some(proxy) = Control::find(config).await? {
+            std::thread::spawn(move || child.wait());
+            return Ok(proxy);
+        }
+        ensure!(
+            started.elapsed() < TIMEOUT,
+            "the proxy does not answer; see {}",
+            log_path.display()
+        );
+        tokio::time::sleep(POLL).await;
+    }
+    // A service may have taken the address first.
+    if let Some(proxy) = Control::find(config).await? {
+        return Ok(proxy);
+    }
+    let mut output = String::new();
+    log.seek(io::SeekFrom::Start(log_start))?;
+    log.read_to_string(&mut output)?;
+    bail!("the proxy did not start:\n{}", output.trim_end())
+}
+
+fn spawn(
+    invocation: &Invocation,
+    variables: &BTreeMap<String, String>,
+    withheld: &[&str],
+    folder: &Path,
+    log: &File,
+) -> anyhow::Result<Child> {
     let mut command = Command::new(&invocation.program);
     for name in withheld {
         command.env_remove(name);
@@ -78,40 +108,25 @@ pub async fn start(
         .stdin(Stdio::null())
         .stdout(log.try_clone()?)
         .stderr(log.try_clone()?);
-    let mut child = command.spawn().context("cannot start the proxy")?;
-
-    let started = Instant::now();
-    while child.try_wait()?.is_none() {
-        if let Some(proxy) = Control::find(config).await? {
-            std::thread::spawn(move || child.wait());
-            return Ok(proxy);
-        }
-        ensure!(
-            started.elapsed() < PATIENCE,
-            "the proxy does not answer; see {}",
-            log_file(folder).display()
-        );
-        tokio::time::sleep(POLL).await;
-    }
-    // A service may have taken the address first.
-    if let Some(proxy) = Control::find(config).await? {
-        return Ok(proxy);
-    }
-    let mut said = String::new();
-    log.seek(io::SeekFrom::Start(log_start))?;
-    log.read_to_string(&mut said)?;
-    bail!("the proxy did not start:\n{}", said.trim_end())
+    command.spawn().context("cannot start the proxy")
 }
 
 async fn start_service(
     config: &Config,
     invocation: &Invocation,
 ) -> anyhow::Result<Option<Control>> {
-    let service = Environment::current().map(|environment| Service::of(&environment));
-    let is_starting =
-        service.is_ok_and(|service| service.runs(invocation) && service.start().is_ok());
+    let Ok(environment) = Environment::current() else {
+        return Ok(None);
+    };
+    let service = Service::of(&environment);
+    if !service.runs(invocation) {
+        return Ok(None);
+    }
+    if service.start().is_err() {
+        return Ok(None);
+    }
     let started = Instant::now();
-    while is_starting && started.elapsed() < SERVICE_PATIENCE {
+    while started.elapsed() < SERVICE_TIMEOUT {
         if let Some(proxy) = Control::find(config).await? {
             return Ok(Some(proxy));
         }
@@ -122,23 +137,19 @@ async fn start_service(
 
 /// Returns once the address is free. Calls in flight may still be finishing.
 pub async fn stop(config: &Config, proxy: &Control) -> anyhow::Result<()> {
+    let data_dir = proxy.secret_file.parent().unwrap_or(&config.data_dir);
+    let marker = stop_marker(data_dir, config);
     // A full disk must not keep the proxy from being stopped.
-    let marker = stop_marker(
-        proxy.secret_file.parent().unwrap_or(&config.data_dir),
-        config,
-    );
     let _ = File::create(&marker);
-    proxy
-        .stop()
-        .await
-        .inspect_err(|_| drop(fs::remove_file(&marker)))?;
+    if let Err(error) = proxy.stop().await {
+        let _ = fs::remove_file(&marker);
+        return Err(error);
+    }
+    let address = control::address(config.listen);
     let started = Instant::now();
-    while TcpStream::connect(control::address(config.listen))
-        .await
-        .is_ok()
-    {
+    while TcpStream::connect(address).await.is_ok() {
         ensure!(
-            started.elapsed() < PATIENCE,
+            started.elapsed() < TIMEOUT,
             "the proxy (pid {}) has not stopped",
             proxy.health.pid
         );
@@ -159,16 +170,4 @@ fn lock(data_dir: &Path) -> io::Result<File> {
         .open(data_dir.join("start.lock"))?;
     file.lock()?;
     Ok(file)
-}
-
-fn open_log(path: &Path) -> io::Result<File> {
-    if fs::metadata(path).is_ok_and(|log| log.len() > LOG_ROTATED_AT) {
-        fs::rename(path, path.with_extension("log.old"))?;
-    }
-    File::options()
-        .create(true)
-        .read(true)
-        .append(true)
-        .mode(0o600)
-        .open(path)
 }

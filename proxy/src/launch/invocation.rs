@@ -39,9 +39,7 @@ impl Invocation {
             .iter()
             .map(|(name, value)| format!("{name}={} ", quote(value)))
             .collect();
-        format!(
-            "{variables}{} {arguments}",
-            quote(&self.program.to_string_lossy())
-        )
+        let program = quote(&self.program.to_string_lossy());
+        format!("{variables}{program} {arguments}")
     }
 }

@@ -6,6 +6,7 @@ pub mod consent;
 pub mod control;
 pub mod daemon;
 mod invocation;
+pub mod log;
 mod preparation;
 pub mod report;
 pub mod service;

@@ -2,24 +2,23 @@
 
 use std::fmt;
 
+use longhaul_reports::conversation::newest_state;
+use longhaul_reports::quota::Subscriptions;
+use longhaul_reports::{ReportInputs, Result, short, steering};
 use longhaul_store::reports::Changes;
 use longhaul_store::{ConversationId, RunTotals, Sums, Tenant};
 use longhaul_strategies::words::{counted, dollars, percent};
 use serde::{Deserialize, Serialize};
 
-use longhaul_reports::conversation::newest_state;
-use longhaul_reports::quota::Subscriptions;
-use longhaul_reports::{ReportInputs, Result, short, steering};
-
 /// A run with sub-agents may have changed dozens.
-const CONVERSATIONS_TOLD: usize = 3;
+const MAX_LISTED_CONVERSATIONS: usize = 3;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RunReport {
     pub calls: u64,
     unpriced_calls: u64,
-    spend: Option<Bill>,
-    subscription: Option<Bill>,
+    spend: Option<RunCost>,
+    subscription: Option<RunCost>,
     hit_rate: Option<f64>,
     spilled: u64,
     cuts: u64,
@@ -46,7 +45,7 @@ pub struct RunReport {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Bill {
+struct RunCost {
     usd: f64,
     direct_usd: f64,
     #[serde(default)]
@@ -55,41 +54,17 @@ struct Bill {
 
 impl RunReport {
     pub fn of(tenant: &Tenant, inputs: ReportInputs, run: &str) -> Result<RunReport> {
-        let (mut report, subscriptions) = (
-            RunReport::from(tenant.run_totals(run)?),
-            Subscriptions::of(tenant, inputs)?,
-        );
-        for estimate in subscriptions.in_run(run)? {
-            report
-                .quota
-                .push(format!("estimated quota: {}", estimate.in_words()));
-            let account = subscriptions.account(&estimate.upstream, estimate.login.as_deref());
-            report.quota.extend(
-                account
-                    .into_iter()
-                    .flat_map(|account| account.lines(inputs.now)),
-            );
-        }
+        let mut report = RunReport::from(tenant.run_totals(run)?);
+        report.quota = quota_lines(tenant, inputs, run)?;
         report.changes = tenant.changes_in_run(run)?;
-        for (id, json) in tenant.steering_in_run(run)? {
-            let steering = steering::parse(Some(json))?;
-            let told = |direction| {
-                format!(
-                    "in conversation {}, you {}",
-                    short(id),
-                    steering::announcement(direction)
-                )
-            };
-            report.steered.extend(steering.in_force().map(told));
-        }
+        report.steered = steering_lines(tenant, run)?;
         for conversation in tenant.answered_in_run(run)? {
             let controls = tenant.conversation_state(conversation.id)?.controls;
             let is_new = tenant
                 .nth_call(conversation.id, 1)?
                 .is_some_and(|first| first.run.as_deref() == Some(run));
-            if let Some(from) = controls
-                .carried_from
-                .filter(|from| conversation.parent == Some(*from))
+            if let Some(from) = controls.carried_from
+                && conversation.parent == Some(from)
                 && is_new
                 && !newest_state(tenant, conversation.id)?.awaits_past
             {
@@ -104,7 +79,8 @@ impl RunReport {
 
     /// `origin` is the proxy's.
     pub fn lines(&self, origin: &str) -> Vec<String> {
-        let mut lines = [&[self.to_string()], &self.quota[..]].concat();
+        let mut lines = vec![self.to_string()];
+        lines.extend_from_slice(&self.quota);
         if self.spilled + self.cuts + self.harness_compactions + self.hand_backs == 0 {
             lines.push("this run took nothing out of the agent's memory".into());
         }
@@ -120,19 +96,14 @@ impl RunReport {
                 times(self.harness_compactions)
             ));
         }
-        lines.extend(
-            self.changes
-                .iter()
-                .take(CONVERSATIONS_TOLD)
-                .flat_map(in_words),
-        );
-        let untold = self.changes.len().saturating_sub(CONVERSATIONS_TOLD) as u64;
-        lines.extend((untold > 0).then(|| {
-            format!(
-                "and {}; `longhaul ls` lists them",
-                counted(untold, "other conversation")
-            )
-        }));
+        for changes in self.changes.iter().take(MAX_LISTED_CONVERSATIONS) {
+            lines.extend(in_words(changes));
+        }
+        let unlisted = self.changes.len().saturating_sub(MAX_LISTED_CONVERSATIONS) as u64;
+        if unlisted > 0 {
+            let others = counted(unlisted, "other conversation");
+            lines.push(format!("and {others}; `longhaul ls` lists them"));
+        }
         for (id, from) in &self.carried {
             lines.push(format!(
                 "conversation {} carries on from {}",
@@ -148,13 +119,38 @@ impl RunReport {
             ));
         }
         lines.push(format!("details at {origin}/_longhaul/"));
-        lines.extend(self.outgrown.iter().map(|id| {
-            format!(
+        for id in &self.outgrown {
+            lines.push(format!(
                 "conversation {id} no longer fits the model without longhaul; to leave, run `longhaul release {id}`"
-            )
-        }));
+            ));
+        }
         lines
     }
+}
+
+fn quota_lines(tenant: &Tenant, inputs: ReportInputs, run: &str) -> Result<Vec<String>> {
+    let subscriptions = Subscriptions::of(tenant, inputs)?;
+    let mut lines = Vec::new();
+    for estimate in subscriptions.in_run(run)? {
+        lines.push(format!("estimated quota: {}", estimate.in_words()));
+        if let Some(account) = subscriptions.account(&estimate.upstream, estimate.login.as_deref())
+        {
+            lines.extend(account.lines(inputs.now));
+        }
+    }
+    Ok(lines)
+}
+
+fn steering_lines(tenant: &Tenant, run: &str) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for (id, json) in tenant.steering_in_run(run)? {
+        let steering = steering::parse(Some(json))?;
+        for direction in steering.in_force() {
+            let action = steering::announcement(direction);
+            lines.push(format!("in conversation {}, you {action}", short(id)));
+        }
+    }
+    Ok(lines)
 }
 
 fn times(count: u64) -> String {
@@ -166,34 +162,26 @@ fn times(count: u64) -> String {
 }
 
 fn in_words(changes: &Changes) -> [String; 2] {
-    let deeds = [
-        (
-            changes.spilled,
-            format!("shortened {}", counted(changes.spilled, "long output")),
-        ),
-        (
-            changes.pruned,
-            format!("moved old outputs to files {}", times(changes.pruned)),
-        ),
-        (
-            changes.compacted,
-            format!("summarised the older steps {}", times(changes.compacted)),
-        ),
-        (
-            changes.restored,
-            format!(
-                "made the changes that you asked for {}",
-                times(changes.restored)
-            ),
-        ),
-    ];
-    let deeds: Vec<String> = deeds
-        .into_iter()
-        .filter_map(|(count, words)| (count > 0).then_some(words))
-        .collect();
+    let mut actions = Vec::new();
+    if changes.spilled > 0 {
+        let outputs = counted(changes.spilled, "long output");
+        actions.push(format!("shortened {outputs}"));
+    }
+    if changes.pruned > 0 {
+        let often = times(changes.pruned);
+        actions.push(format!("moved old outputs to files {often}"));
+    }
+    if changes.compacted > 0 {
+        let often = times(changes.compacted);
+        actions.push(format!("summarised the older steps {often}"));
+    }
+    if changes.restored > 0 {
+        let often = times(changes.restored);
+        actions.push(format!("made the changes that you asked for {often}"));
+    }
     let id = short(changes.conversation);
     [
-        format!("in conversation {id}, {}", deeds.join(", ")),
+        format!("in conversation {id}, {}", actions.join(", ")),
         format!(
             "  `longhaul memory {id}` shows what the agent has now, and `longhaul context {id} --diff` what changed"
         ),
@@ -203,7 +191,8 @@ fn in_words(changes: &Changes) -> [String; 2] {
 impl From<RunTotals> for RunReport {
     fn from(totals: RunTotals) -> RunReport {
         let bill = |sums: Sums| {
-            (sums.calls as i64 > sums.unpriced_calls || sums.usd.dollars() > 0.0).then_some(Bill {
+            let is_priced = sums.calls as i64 > sums.unpriced_calls || sums.usd.dollars() > 0.0;
+            is_priced.then_some(RunCost {
                 usd: sums.usd.dollars(),
                 direct_usd: sums.direct_usd.dollars(),
                 doubt_usd: sums.doubt_usd.dollars(),
@@ -231,7 +220,7 @@ impl From<RunTotals> for RunReport {
     }
 }
 
-impl Bill {
+impl RunCost {
     fn describe(&self) -> String {
         let saving = self.direct_usd - self.usd;
         let share = if self.direct_usd > 0.0 {
@@ -256,16 +245,17 @@ impl Bill {
 impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut parts = vec![counted(self.calls, "call")];
-        parts.extend(self.spend.as_ref().map(Bill::describe));
+        parts.extend(self.spend.as_ref().map(RunCost::describe));
         let equivalent =
-            |bill: &Bill| format!("{} API-equivalent on a subscription", dollars(bill.usd));
+            |bill: &RunCost| format!("{} API-equivalent on a subscription", dollars(bill.usd));
         parts.extend(self.subscription.as_ref().map(equivalent));
-        parts.extend(
-            (self.unpriced_calls > 0).then(|| format!("{} of unknown cost", self.unpriced_calls)),
-        );
-        parts.push(self.hit_rate.map_or("cache hits unknown".into(), |rate| {
-            format!("{} cache hits", percent(rate))
-        }));
+        if self.unpriced_calls > 0 {
+            parts.push(format!("{} of unknown cost", self.unpriced_calls));
+        }
+        parts.push(match self.hit_rate {
+            Some(rate) => format!("{} cache hits", percent(rate)),
+            None => "cache hits unknown".into(),
+        });
         f.write_str(&parts.join(", "))
     }
 }

@@ -7,7 +7,8 @@ use std::{fs, io};
 use anyhow::{Context, ensure};
 use longhaul_harnesses::Environment;
 
-use super::{Invocation, daemon};
+use super::Invocation;
+use super::log::log_file;
 use crate::upstream::runs::write_private;
 
 /// Longer than `limits.shutdown_seconds`, so that calls in flight can finish.
@@ -29,18 +30,16 @@ pub struct Service {
 impl Service {
     pub fn of(environment: &Environment) -> Service {
         let (manager, file) = if cfg!(target_os = "macos") {
+            let home = environment.user_folder("HOME", "");
             (
                 Manager::Launchd,
-                environment
-                    .user_folder("HOME", "")
-                    .join("Library/LaunchAgents/longhaul.plist"),
+                home.join("Library/LaunchAgents/longhaul.plist"),
             )
         } else {
+            let config = environment.user_folder("XDG_CONFIG_HOME", ".config");
             (
                 Manager::Systemd,
-                environment
-                    .user_folder("XDG_CONFIG_HOME", ".config")
-                    .join("systemd/user/longhaul.service"),
+                config.join("systemd/user/longhaul.service"),
             )
         };
         Service {
@@ -62,25 +61,26 @@ impl Service {
         written.with_context(|| format!("cannot write {}", self.file.display()))?;
         let enabled = match self.manager {
             Manager::Systemd => self
-                .order(&["daemon-reload"])
-                .and_then(|()| self.order(&["enable", "longhaul"])),
-            Manager::Launchd => self.order(&["enable", &launchd_target()]),
+                .run_manager(&["daemon-reload"])
+                .and_then(|()| self.run_manager(&["enable", "longhaul"])),
+            Manager::Launchd => self.run_manager(&["enable", &launchd_target()]),
         };
-        enabled.inspect_err(|_| {
-            let _ = before.map_or_else(
-                || fs::remove_file(&self.file),
-                |before| write_private(&self.file, &before),
-            );
-        })
+        if enabled.is_err() {
+            let _ = match before {
+                Some(content) => write_private(&self.file, &content),
+                None => fs::remove_file(&self.file),
+            };
+        }
+        enabled
     }
 
     pub fn start(&self) -> anyhow::Result<()> {
         match self.manager {
-            Manager::Systemd => self.order(&["start", "longhaul"]),
+            Manager::Systemd => self.run_manager(&["start", "longhaul"]),
             Manager::Launchd => {
                 // launchd reads the file only when it loads the agent, which may not be loaded.
-                let _ = self.order(&["bootout", &launchd_target()]);
-                self.order(&["bootstrap", &launchd_domain(), &self.file.to_string_lossy()])
+                let _ = self.run_manager(&["bootout", &launchd_target()]);
+                self.run_manager(&["bootstrap", &launchd_domain(), &self.file.to_string_lossy()])
             }
         }
     }
@@ -89,18 +89,18 @@ impl Service {
     pub fn remove(&self) -> anyhow::Result<()> {
         let is_systemd = self.manager == Manager::Systemd;
         if is_systemd {
-            self.order(&["disable", "longhaul"])?;
+            self.run_manager(&["disable", "longhaul"])?;
         }
         fs::remove_file(&self.file)
             .with_context(|| format!("cannot remove {}", self.file.display()))?;
         if is_systemd {
-            self.order(&["daemon-reload"])
+            self.run_manager(&["daemon-reload"])
         } else {
             Ok(())
         }
     }
 
-    fn order(&self, arguments: &[&str]) -> anyhow::Result<()> {
+    fn run_manager(&self, arguments: &[&str]) -> anyhow::Result<()> {
         let (program, scope) = match self.manager {
             Manager::Systemd => ("systemctl", Some("--user")),
             Manager::Launchd => ("launchctl", None),
@@ -116,23 +116,23 @@ impl Service {
             }
             _ => anyhow::Error::new(error).context(format!("cannot run `{program}`")),
         })?;
-        let said = String::from_utf8_lossy(&output.stderr);
+        let stderr = String::from_utf8_lossy(&output.stderr);
         ensure!(
             output.status.success(),
             "`{program} {}` failed: {}",
             arguments.join(" "),
-            said.trim()
+            stderr.trim()
         );
         Ok(())
     }
 
     fn definition(&self, proxy: &Invocation) -> String {
         let mut proxy = proxy.clone();
-        proxy.variables.extend(
-            self.config_home
-                .clone()
-                .map(|folder| ("XDG_CONFIG_HOME".to_owned(), folder)),
-        );
+        if let Some(folder) = &self.config_home {
+            proxy
+                .variables
+                .insert("XDG_CONFIG_HOME".to_owned(), folder.clone());
+        }
         match self.manager {
             Manager::Systemd => unit(&proxy),
             Manager::Launchd => property_list(&proxy),
@@ -150,68 +150,66 @@ fn launchd_target() -> String {
 
 fn unit(proxy: &Invocation) -> String {
     let quote = |text: &str| {
-        format!(
-            "\"{}\"",
-            text.replace('\\', r"\\")
-                .replace('"', "\\\"")
-                .replace('\n', r"\n")
-                .replace('%', "%%")
-        )
+        let escaped = text
+            .replace('\\', r"\\")
+            .replace('"', "\\\"")
+            .replace('\n', r"\n")
+            .replace('%', "%%");
+        format!("\"{escaped}\"")
     };
-    let variables = proxy
+    let variables: String = proxy
         .variables
         .iter()
-        .map(|(name, value)| format!("Environment={}\n", quote(&format!("{name}={value}"))));
+        .map(|(name, value)| format!("Environment={}\n", quote(&format!("{name}={value}"))))
+        .collect();
+    let program = quote(&proxy.program.to_string_lossy()).replace('$', "$$");
     format!(
         "# Written by `longhaul service install`.\n\n\
          [Unit]\nDescription=longhaul, a proxy for long agent conversations\n\n\
-         [Service]\nExecStart=/usr/bin/env {} serve\n{}\
+         [Service]\nExecStart=/usr/bin/env {program} serve\n{variables}\
          Restart=on-failure\nRestartSec=1\nTimeoutStopSec={STOP_SECONDS}\nNoNewPrivileges=true\nUMask=0077\n\n\
-         [Install]\nWantedBy=default.target\n",
-        quote(&proxy.program.to_string_lossy()).replace('$', "$$"),
-        variables.collect::<String>(),
+         [Install]\nWantedBy=default.target\n"
     )
 }
 
 fn property_list(proxy: &Invocation) -> String {
     let string = |text: &str| {
-        format!(
-            "<string>{}</string>",
-            text.replace('&', "&amp;")
-                .replace('<', "&lt;")
-                .replace('>', "&gt;")
-        )
+        let escaped = text
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;");
+        format!("<string>{escaped}</string>")
     };
-    let variables = proxy
+    let variables: String = proxy
         .variables
         .iter()
-        .map(|(name, value)| format!("    <key>{name}</key>{}\n", string(value)));
+        .map(|(name, value)| format!("    <key>{name}</key>{}\n", string(value)))
+        .collect();
     let data_dir = proxy
         .variables
         .get("LONGHAUL_DATA_DIR")
         .map(PathBuf::from)
         .unwrap_or_default();
+    let program = string(&proxy.program.to_string_lossy());
+    let log = string(&log_file(&data_dir).to_string_lossy());
     format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <!-- Written by `longhaul service install`. -->
 <plist version="1.0">
 <dict>
   <key>Label</key><string>longhaul</string>
-  <key>ProgramArguments</key><array>{}<string>serve</string></array>
+  <key>ProgramArguments</key><array>{program}<string>serve</string></array>
   <key>EnvironmentVariables</key>
   <dict>
-{}  </dict>
-  <key>StandardErrorPath</key>{}
+{variables}  </dict>
+  <key>StandardErrorPath</key>{log}
   <key>RunAtLoad</key><true/>
   <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
   <key>ExitTimeOut</key><integer>{STOP_SECONDS}</integer>
   <key>Umask</key><integer>63</integer>
 </dict>
 </plist>
-"#,
-        string(&proxy.program.to_string_lossy()),
-        variables.collect::<String>(),
-        string(&daemon::log_file(&data_dir).to_string_lossy()),
+"#
     )
 }
 

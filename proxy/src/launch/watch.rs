@@ -7,6 +7,7 @@ use std::time::Duration;
 use longhaul_config::Config;
 
 use super::control::{Control, Process};
+use super::log::log_file;
 use super::{Invocation, daemon};
 use crate::upstream::egress::Egress;
 
@@ -24,12 +25,12 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(config: &Config, proxy: &Control, process: &Process) -> Watch {
-        let (mut config, variables) = (config.clone(), process.variables.clone());
+        let mut config = config.clone();
         config.data_dir = process.data_dir.clone();
         Watch {
             config,
             pid: proxy.health.pid,
-            variables,
+            variables: process.variables.clone(),
             restarts: 0,
             failure: None,
         }
@@ -48,30 +49,34 @@ impl Watch {
                 // Another command has replaced it, perhaps with other settings.
                 Ok(Some(mut proxy)) if proxy.health.pid != self.pid => {
                     if let Ok(process) = proxy.process().await {
-                        (self.pid, self.failure) = (proxy.health.pid, None);
-                        (self.config.data_dir, self.variables) =
-                            (process.data_dir, process.variables);
+                        self.pid = proxy.health.pid;
+                        self.failure = None;
+                        self.config.data_dir = process.data_dir;
+                        self.variables = process.variables;
                     }
                 }
-                Ok(None) if !daemon::was_stopped(&self.config) => {
-                    self.restarts += u32::from(self.failure.is_none());
-                    // The run lends its network; the other runs must not inherit it.
-                    let withheld = Vec::from_iter(Egress::variables());
-                    self.failure = daemon::start(&self.config, &self.variables, &withheld)
-                        .await
-                        .err();
-                    if self.failure.is_some() {
-                        tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
-                    }
-                }
+                Ok(None) if !daemon::was_stopped(&self.config) => self.restart().await,
                 _ => {}
             }
         }
     }
 
+    async fn restart(&mut self) {
+        if self.failure.is_none() {
+            self.restarts += 1;
+        }
+        // This run's network and account must not reach the other runs through the proxy's environment.
+        let withheld = Vec::from_iter(Egress::variables());
+        let started = daemon::start(&self.config, &self.variables, &withheld).await;
+        self.failure = started.err();
+        if self.failure.is_some() {
+            tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+        }
+    }
+
     /// What the user should hear once the harness has exited.
     pub fn news(&self) -> Option<String> {
-        let log = daemon::log_file(&self.config.data_dir);
+        let log = log_file(&self.config.data_dir);
         match (&self.failure, self.restarts) {
             (Some(failure), _) => Some(format!("the proxy died during this run, and {failure:#}")),
             (None, 0) => None,
