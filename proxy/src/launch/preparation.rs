@@ -14,11 +14,11 @@ use tokio::runtime::Handle;
 
 use super::{Invocation, control};
 use crate::host::blocking;
-use crate::upstream::aws::Account;
+use crate::upstream::aws::AwsAccount;
 use crate::upstream::egress::Egress;
+use crate::upstream::names::{signs_for, upstream_of};
 use crate::upstream::network::Network;
-use crate::upstream::route::signs_for;
-use crate::upstream::runs::{Run, Runs, upstream_of, write_private};
+use crate::upstream::runs::{Run, Runs, write_private};
 
 /// Where a harness's script lists the providers that it could not route, one a line.
 const UNROUTED_FILE: &str = "unrouted.txt";
@@ -28,7 +28,7 @@ pub struct Preparation<'a> {
     runs: Runs,
     pub run: Run,
     pub spill_folder: PathBuf,
-    /// Finds the parts of it that belong to the project.
+    /// Finds the parts of the spill folder that belong to the project.
     pub find_readable_folders: Option<&'a (dyn Fn() -> Vec<PathBuf> + Sync)>,
     pub secret_file: PathBuf,
     /// How the harness calls longhaul, as for its status line.
@@ -97,8 +97,11 @@ impl ProxySide for Preparation<'_> {
     }
 
     fn signs_for(&self, url: &str) -> bool {
-        url.parse()
-            .is_ok_and(|url| signs_for(self.config, &upstream_of(&url, self.config).0))
+        let Ok(url) = url.parse() else {
+            return false;
+        };
+        let (upstream, ..) = upstream_of(&url, self.config);
+        signs_for(self.config, &upstream)
     }
 
     fn aws_region(&self, variables: &Variables) -> Option<String> {
@@ -142,15 +145,16 @@ impl ProxySide for Preparation<'_> {
     }
 }
 
-fn account(variables: &Variables) -> Account {
-    Account::of_variables(|name| variables.get(name).cloned())
+fn account(variables: &Variables) -> AwsAccount {
+    AwsAccount::of_variables(|name| variables.get(name).cloned())
 }
 
 /// Why the program must not be pointed at the proxy, if there is a reason.
 pub fn obstacle(inquiry: &PolicyCheck) -> anyhow::Result<Option<RoutingObstacle>> {
-    Harness::of_program(inquiry.program)
-        .obstacle
-        .map_or(Ok(None), |find| find(inquiry))
+    match Harness::of_program(inquiry.program).obstacle {
+        Some(find) => find(inquiry),
+        None => Ok(None),
+    }
 }
 
 /// The obstacle's variable as the user has set it, before any `longhaul env` or enclosing run pointed it at the proxy.

@@ -1,6 +1,7 @@
 //! Accepts connections, and lets them finish when told to stop.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,9 +10,9 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
-use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tower_service::Service;
 
 use crate::host::blocking;
@@ -22,12 +23,20 @@ use crate::server::{admin, is_own_path};
 use crate::traffic::app::App;
 use crate::traffic::background;
 use crate::traffic::request;
-use crate::upstream::route::Standing;
+use crate::upstream::route::Caller;
 
 /// How long to wait after `accept` fails, as it does when file descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// An open connection keeps a buffer of up to this size.
 const READ_BUFFER_BYTES: usize = 64 << 10;
+
+/// What every request needs.
+#[derive(Clone)]
+struct Handler {
+    app: Arc<App>,
+    gate: Arc<Gate>,
+    own_routes: axum::Router,
+}
 
 pub async fn bind(app: &App) -> anyhow::Result<TcpListener> {
     let address = app.config.listen;
@@ -37,29 +46,20 @@ pub async fn bind(app: &App) -> anyhow::Result<TcpListener> {
 }
 
 pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     // With a handler, a limit on file size fails a write as a full disk does, and does not end the process.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
-    let mode = if app.config.observe {
-        ", observing only"
-    } else {
-        ""
-    };
-    let (tls, address) = (Acceptor::new(&app.config.tls)?, listener.local_addr()?);
-    tracing::info!(
-        "listening on {}://{address} (data in {}{mode})",
-        tls.scheme(),
-        app.config.data_dir.display()
-    );
+    let tls = Acceptor::new(&app.config.tls)?;
+    log_start(&app, &tls, listener.local_addr()?);
     let gate = Arc::new(Gate::new(&app.config));
     blocking(|| gate.announce(&app));
-    let (own_routes, connections) = (
-        admin::router(app.clone(), gate.clone()),
-        GracefulShutdown::new(),
-    );
+    let handler = Handler {
+        own_routes: admin::router(app.clone(), gate.clone()),
+        app: app.clone(),
+        gate,
+    };
+    let connections = GracefulShutdown::new();
     let silence = Duration::from_secs(app.config.limits.silence_seconds);
     socket::allow_many_connections();
     blocking(|| background::reprice(&app, background::Period::Recent));
@@ -76,34 +76,60 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
             continue;
         };
         let _ = socket::tune(&stream, silence);
-        let (app, gate, own_routes) = (app.clone(), gate.clone(), own_routes.clone());
-        let (tls, watcher) = (tls.clone(), connections.watcher());
-        tokio::spawn(async move {
-            let peer = Arc::new(Peer::new(peer, stream.local_addr().ok()?));
-            let stream = TokioIo::new(tls.accept(stream, is_local(&app, peer.address)).await?);
-            let service = service_fn(move |request| {
-                dispatch(
-                    app.clone(),
-                    gate.clone(),
-                    own_routes.clone(),
-                    peer.clone(),
-                    request,
-                )
-            });
-            let mut builder = http1::Builder::new();
-            builder
-                .max_buf_size(READ_BUFFER_BYTES)
-                .auto_date_header(false)
-                .timer(TokioTimer::new())
-                .header_read_timeout(silence);
-            watcher
-                .watch(builder.serve_connection(stream, service))
-                .await
-                .ok()
-        });
+        let watcher = connections.watcher();
+        tokio::spawn(serve_connection(
+            handler.clone(),
+            tls.clone(),
+            stream,
+            peer,
+            watcher,
+        ));
     }
     drop(listener);
     timers.abort();
+    drain(&app, connections, &mut interrupt).await;
+    app.settling.finish().await;
+    Ok(())
+}
+
+fn log_start(app: &App, tls: &Acceptor, address: SocketAddr) {
+    let mode = if app.config.observe {
+        ", observing only"
+    } else {
+        ""
+    };
+    tracing::info!(
+        "listening on {}://{address} (data in {}{mode})",
+        tls.scheme(),
+        app.config.data_dir.display()
+    );
+}
+
+/// `None` if the connection fails, which concerns only its client.
+async fn serve_connection(
+    handler: Handler,
+    tls: Acceptor,
+    stream: TcpStream,
+    peer: SocketAddr,
+    watcher: Watcher,
+) -> Option<()> {
+    let silence = Duration::from_secs(handler.app.config.limits.silence_seconds);
+    let peer = Arc::new(Peer::new(peer, stream.local_addr().ok()?));
+    let is_local = is_local(&handler.app, peer.address);
+    let stream = TokioIo::new(tls.accept(stream, is_local).await?);
+    let service = service_fn(move |request| dispatch(handler.clone(), peer.clone(), request));
+    let mut builder = http1::Builder::new();
+    builder
+        .max_buf_size(READ_BUFFER_BYTES)
+        .auto_date_header(false)
+        .timer(TokioTimer::new())
+        .header_read_timeout(silence);
+    let connection = builder.serve_connection(stream, service);
+    watcher.watch(connection).await.ok()
+}
+
+/// Waits for the calls in flight, until the time limit or an interrupt.
+async fn drain(app: &App, connections: GracefulShutdown, interrupt: &mut Signal) {
     let limit = Duration::from_secs(app.config.limits.shutdown_seconds);
     tracing::info!(
         "stopping: calls in flight have {} s to finish",
@@ -113,12 +139,10 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) -> anyhow::Result<()> {
         _ = tokio::time::timeout(limit, connections.shutdown()) => {}
         _ = interrupt.recv() => {}
     }
-    app.settling.finish().await;
-    Ok(())
 }
 
 /// Lets the dashboard tell our answers from a gateway's.
-fn signed(mut response: axum::response::Response) -> axum::response::Response {
+fn with_version(mut response: axum::response::Response) -> axum::response::Response {
     response.headers_mut().insert(
         "x-longhaul-version",
         http::HeaderValue::from_static(env!("CARGO_PKG_VERSION")),
@@ -127,27 +151,30 @@ fn signed(mut response: axum::response::Response) -> axum::response::Response {
 }
 
 async fn dispatch(
-    app: Arc<App>,
-    gate: Arc<Gate>,
-    mut own_routes: axum::Router,
+    handler: Handler,
     peer: Arc<Peer>,
     mut request: http::Request<Incoming>,
 ) -> Result<axum::response::Response, Infallible> {
+    let Handler {
+        app,
+        gate,
+        mut own_routes,
+    } = handler;
     let identity = match gate.admit(&app, &peer, &mut request) {
         Ok(identity) => identity,
-        Err(denial) => return Ok(signed(denial.respond(&request))),
+        Err(denial) => return Ok(with_version(denial.respond(&request))),
     };
     app.settling.finish().await;
     if is_own_path(request.uri().path()) {
         request.extensions_mut().insert(identity);
         request.extensions_mut().insert(peer);
-        own_routes.call(request).await.map(signed)
+        own_routes.call(request).await.map(with_version)
     } else {
-        let standing = Standing {
+        let caller = Caller {
             has_token: identity.has_token,
             is_local: is_local(&app, peer.address),
         };
-        request.extensions_mut().insert(standing);
+        request.extensions_mut().insert(caller);
         Ok(request::handle(app, &identity.tenant, request).await)
     }
 }

@@ -4,9 +4,9 @@ pub mod access;
 pub mod admin;
 pub mod dashboard;
 pub mod listener;
-mod payer;
 pub mod rehearsal;
 mod socket;
+mod user_ledger;
 
 /// The path is one of our own routes, and not a provider's.
 fn is_own_path(path: &str) -> bool {

@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use http::{HeaderMap, HeaderName, Method};
 use longhaul_config::{Config, TlsSettings, TokenRule};
 use longhaul_providers::Seconds;
+use longhaul_reports::cost::{Bill, Cost};
 use longhaul_store::reports::{Grouping, Period};
 use longhaul_store::{Call, Purpose, Tenant};
 use longhaul_strategies::words::opening;
@@ -16,26 +17,25 @@ use tokio::task::JoinHandle;
 use crate::host::blocking;
 use crate::host::clock::Clock;
 use crate::server::listener;
-use crate::server::payer::Payer;
+use crate::server::user_ledger::UserLedger;
 use crate::traffic::app::App;
 use crate::traffic::background;
 use crate::upstream::egress::Egress;
 use crate::upstream::route::Destination;
 use crate::upstream::transport;
-use longhaul_reports::cost::{Bill, Cost};
 
 /// Any free port. On the usual one, an agent could take this for the user's proxy.
 pub const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
 /// More than one request and the upkeep around it ever make.
-const MOST_CALLS: u32 = 100;
+const MAX_CALLS: u32 = 100;
 
 pub struct Rehearsal {
     app: Arc<App>,
     pub url: String,
     server: JoinHandle<anyhow::Result<()>>,
     pub folder: TempDir,
-    payer: Option<Payer>,
+    user_ledger: Option<UserLedger>,
 }
 
 pub struct Answered {
@@ -55,35 +55,39 @@ impl Rehearsal {
             .prefix("longhaul-")
             .tempdir()
             .context("cannot make a scratch folder")?;
-        (config.data_dir, config.spill_dir, config.store) = (folder.path().to_owned(), None, None);
-        (config.listen, config.tls) = (listen, TlsSettings::default());
+        config.data_dir = folder.path().to_owned();
+        config.spill_dir = None;
+        config.store = None;
+        config.listen = listen;
+        config.tls = TlsSettings::default();
         // The scratch store has no token, and other accounts must still not read what a quiz sends.
         if config.access.tokens == TokenRule::Required {
             config.access.tokens = TokenRule::Auto;
         }
-        (config.budget, config.observe, config.holdout.share) =
-            (Config::default().budget, false, 0.0);
+        config.budget = Config::default().budget;
+        config.observe = false;
+        config.holdout.share = 0.0;
         let app = App::open(config, Clock::Manual(now.into()))?;
         let listener = listener::bind(&app).await?;
         let url = format!("http://{}", listener.local_addr()?);
+        let server = tokio::spawn(listener::serve(app.clone(), listener));
         Ok(Rehearsal {
-            server: tokio::spawn(listener::serve(app.clone(), listener)),
+            server,
             app,
             url,
             folder,
-            payer: None,
+            user_ledger: None,
         })
     }
 
     /// For calls to a real provider: the user's ledger gets them, and the user's daily budget stops them.
     pub async fn start_paid(config: Config) -> anyhow::Result<Rehearsal> {
         let now = Clock::System.now();
-        let payer = blocking(|| Payer::open(&config))?;
-        blocking(|| payer.admit(now))?;
-        Ok(Rehearsal {
-            payer: Some(payer),
-            ..Rehearsal::start(config, ANY_PORT, now).await?
-        })
+        let user_ledger = blocking(|| UserLedger::open(&config))?;
+        blocking(|| user_ledger.check_budget(now))?;
+        let mut proxy = Rehearsal::start(config, ANY_PORT, now).await?;
+        proxy.user_ledger = Some(user_ledger);
+        Ok(proxy)
     }
 
     /// Moves the clock, and does the work that is due by then. Returns the time of the next timer.
@@ -96,19 +100,15 @@ impl Rehearsal {
 
     /// Sends a request as a harness would. Any status but success is an error.
     pub async fn send(&self, request: longhaul_sim::SimRequest) -> anyhow::Result<Answered> {
-        let Some(payer) = &self.payer else {
+        let Some(user_ledger) = &self.user_ledger else {
             return self.exchange(request).await;
         };
-        blocking(|| payer.admit(Clock::System.now()))?;
+        blocking(|| user_ledger.check_budget(Clock::System.now()))?;
         let answered = self.exchange(request).await;
         background::finish_due(&self.app).await;
         self.ask(|tenant| {
-            payer.pay_for(
-                tenant
-                    .newest_calls(None, MOST_CALLS)?
-                    .into_iter()
-                    .map(|(call, _)| call),
-            )
+            let calls = tenant.newest_calls(None, MAX_CALLS)?;
+            user_ledger.record(calls.into_iter().map(|(call, _)| call))
         })?;
         answered
     }
@@ -140,10 +140,9 @@ impl Rehearsal {
             opening(&String::from_utf8_lossy(&body), 400)
         );
         background::finish_due(&self.app).await;
-        let calls = self
-            .ask(|tenant| Ok(tenant.newest_calls(None, 8)?))?
-            .into_iter();
+        let calls = self.ask(|tenant| Ok(tenant.newest_calls(None, 8)?))?;
         let call = calls
+            .into_iter()
             .map(|(call, _)| call)
             .rfind(|call| matches!(call.purpose, Purpose::Step | Purpose::Side));
         Ok(Answered {
@@ -163,9 +162,8 @@ impl Rehearsal {
             .conversation
             .context("the conversation was not recognised")?;
         self.ask(|tenant| {
-            Ok(tenant
-                .update_controls(id, |controls| controls.compact = true)
-                .map(drop)?)
+            tenant.update_controls(id, |controls| controls.compact = true)?;
+            Ok(())
         })
     }
 

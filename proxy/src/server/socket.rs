@@ -13,13 +13,8 @@ const MANY_FILES: u64 = 10_240;
 /// Each call in flight takes two descriptors, and a shell may start us with only 256.
 pub fn allow_many_connections() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: current.max(maximum.or(Some(MANY_FILES))),
-            maximum,
-        },
-    );
+    let current = current.max(maximum.or(Some(MANY_FILES)));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
 
 /// Probes find a client that has vanished. On Linux, one that takes no byte for `silence` is dropped too.
@@ -28,11 +23,9 @@ pub fn tune(stream: &TcpStream, silence: Duration) -> std::io::Result<()> {
     sockopt::set_socket_keepalive(stream, true)?;
     sockopt::set_tcp_keepidle(stream, PROBE_AFTER.min(silence))?;
     #[cfg(target_os = "linux")]
-    sockopt::set_tcp_user_timeout(
-        stream,
-        i32::try_from(silence.as_millis())
-            .unwrap_or(i32::MAX)
-            .unsigned_abs(),
-    )?;
+    {
+        let millis = i32::try_from(silence.as_millis()).unwrap_or(i32::MAX);
+        sockopt::set_tcp_user_timeout(stream, millis.unsigned_abs())?;
+    }
     Ok(())
 }

@@ -36,15 +36,15 @@ const SIGNATURE_HEADERS: [&str; 4] = [
     "x-amz-content-sha256",
 ];
 
-/// Credentials are looked up again after this long, and when they have less than [`LEAST_LIFE`] left.
-const KEPT: Duration = Duration::from_secs(900);
-const LEAST_LIFE: Duration = Duration::from_secs(120);
-const LOOK_UP_TIME: Duration = Duration::from_secs(60);
+/// Credentials are looked up again after this long, and when they have less than [`EXPIRY_MARGIN`] left.
+const CREDENTIALS_TTL: Duration = Duration::from_secs(900);
+const EXPIRY_MARGIN: Duration = Duration::from_secs(120);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Whose credentials to sign with. With neither a profile nor keys, AWS's default chain decides.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Account {
+pub struct AwsAccount {
     pub region: Option<String>,
     profile: Option<String>,
     keys: Option<Keys>,
@@ -57,26 +57,28 @@ struct Keys {
     session_token: Option<String>,
 }
 
-impl Account {
+impl AwsAccount {
     /// As in Claude Code, a profile comes before keys.
-    pub fn of_variables(variable: impl Fn(&str) -> Option<String>) -> Account {
+    pub fn of_variables(variable: impl Fn(&str) -> Option<String>) -> AwsAccount {
         let get = |name| variable(name).filter(|value| !value.is_empty());
-        let keys = get(AWS_KEY_ID)
-            .zip(get(AWS_SECRET))
-            .filter(|_| get(AWS_PROFILE).is_none());
-        Account {
-            region: get("AWS_REGION").or(get("AWS_DEFAULT_REGION")),
-            profile: get(AWS_PROFILE),
-            keys: keys.map(|(id, secret)| Keys {
+        let profile = get(AWS_PROFILE);
+        let keys = match (&profile, get(AWS_KEY_ID), get(AWS_SECRET)) {
+            (None, Some(id), Some(secret)) => Some(Keys {
                 id,
                 secret,
                 session_token: get(AWS_SESSION_TOKEN),
             }),
+            _ => None,
+        };
+        AwsAccount {
+            region: get("AWS_REGION").or(get("AWS_DEFAULT_REGION")),
+            profile,
+            keys,
         }
     }
 
-    pub fn without_secrets(&self) -> Account {
-        Account {
+    pub fn without_secrets(&self) -> AwsAccount {
+        AwsAccount {
             keys: None,
             ..self.clone()
         }
@@ -84,17 +86,15 @@ impl Account {
 
     /// The region in AWS's own settings file.
     pub async fn region_of_profile(&self) -> Option<String> {
-        let provider = self
-            .profile
-            .iter()
-            .fold(ProfileFileRegionProvider::builder(), |it, name| {
-                it.profile_name(name)
-            });
+        let mut provider = ProfileFileRegionProvider::builder();
+        if let Some(name) = &self.profile {
+            provider = provider.profile_name(name);
+        }
         Some(ProvideRegion::region(&provider.build()).await?.to_string())
     }
 
     /// The upstream's settings come first, and for the region its URL next.
-    pub fn at(self, url: &Url, settings: &ConnectionSettings) -> Account {
+    pub fn at(self, url: &Url, settings: &ConnectionSettings) -> AwsAccount {
         let region = settings
             .aws
             .region
@@ -102,8 +102,8 @@ impl Account {
             .or(region_of_host(url).map(String::from))
             .or(self.region.clone());
         match settings.aws.profile.clone() {
-            None => Account { region, ..self },
-            profile => Account {
+            None => AwsAccount { region, ..self },
+            profile => AwsAccount {
                 region,
                 profile,
                 keys: None,
@@ -128,14 +128,16 @@ pub fn region_of_host(url: &Url) -> Option<&str> {
         .nth(1)
 }
 
-/// Whether a call lacks a credential that would hold at Bedrock, and is one that we sign: a model's, or a look at the
-/// inference profiles. A caller's own signature covers our address, so it counts as none.
+/// Whether this is a call to a model or to the inference profiles that has no credential that Bedrock would accept.
+/// A caller's own signature covers our address, so it counts as none.
 pub fn wants_signature(method: &Method, path: &str, headers: &HeaderMap) -> bool {
     let is_bearer = headers
         .get(header::AUTHORIZATION)
         .is_some_and(|value| !value.as_bytes().starts_with(b"AWS4-"));
+    if is_bearer {
+        return false;
+    }
     match *method {
-        _ if is_bearer => false,
         Method::POST if is_mantle(path) => !headers.contains_key("x-api-key"),
         Method::POST => path.contains("/model/"),
         Method::GET => path.contains("/inference-profiles"),
@@ -149,16 +151,16 @@ fn is_mantle(path: &str) -> bool {
 
 pub struct Signer {
     transport: Transport,
-    held: Cache<Account, Arc<tokio::sync::Mutex<Option<Credentials>>>>,
+    cached: Cache<AwsAccount, Arc<tokio::sync::Mutex<Option<Credentials>>>>,
 }
 
 impl Signer {
     pub fn new(transport: Transport) -> Signer {
         Signer {
             transport,
-            held: Cache::builder()
+            cached: Cache::builder()
                 .max_capacity(256)
-                .time_to_live(KEPT)
+                .time_to_live(CREDENTIALS_TTL)
                 .build(),
         }
     }
@@ -167,27 +169,24 @@ impl Signer {
     pub async fn sign(
         &self,
         request: &mut Request,
-        account: &Account,
+        account: &AwsAccount,
         network: &Network,
     ) -> anyhow::Result<()> {
         let identity = self.credentials(account, network).await?.into();
+        let service = if is_mantle(request.url().path()) {
+            "bedrock-mantle"
+        } else {
+            "bedrock"
+        };
         let parameters = SigningParams::builder()
             .identity(&identity)
             .region(account.region.as_deref().unwrap_or_default())
-            .name(if is_mantle(request.url().path()) {
-                "bedrock-mantle"
-            } else {
-                "bedrock"
-            })
+            .name(service)
             .time(SystemTime::now())
             .settings(SigningSettings::default())
             .build()?;
-        let body = SignableBody::Bytes(
-            request
-                .body()
-                .and_then(|body| body.as_bytes())
-                .unwrap_or_default(),
-        );
+        let bytes = request.body().and_then(|body| body.as_bytes());
+        let body = SignableBody::Bytes(bytes.unwrap_or_default());
         let signable = SignableRequest::new(
             request.method().as_str(),
             request.url().as_str(),
@@ -207,13 +206,13 @@ impl Signer {
     }
 
     /// The credentials were refused, and a login may have replaced them.
-    pub fn forget(&self, account: &Account) {
-        self.held.invalidate(account);
+    pub fn forget(&self, account: &AwsAccount) {
+        self.cached.invalidate(account);
     }
 
     pub async fn credentials(
         &self,
-        account: &Account,
+        account: &AwsAccount,
         network: &Network,
     ) -> anyhow::Result<Credentials> {
         let Some(region) = account.region.clone() else {
@@ -233,19 +232,19 @@ impl Signer {
                 "the run's variables",
             ));
         }
-        let slot = self.held.get_with_by_ref(account, Arc::default);
-        let mut held = slot.lock().await;
+        let slot = self.cached.get_with_by_ref(account, Arc::default);
+        let mut cached = slot.lock().await;
         let lasts = |it: &Credentials| {
             it.expiry()
-                .is_none_or(|end| end > SystemTime::now() + LEAST_LIFE)
+                .is_none_or(|end| end > SystemTime::now() + EXPIRY_MARGIN)
         };
-        if let Some(credentials) = held.clone().filter(lasts) {
+        if let Some(credentials) = cached.clone().filter(lasts) {
             return Ok(credentials);
         }
         let found = self.look_up(account.profile.as_deref(), Region::new(region), network);
-        Ok(held
-            .insert(tokio::time::timeout(LOOK_UP_TIME, found).await??)
-            .clone())
+        let credentials = tokio::time::timeout(LOOKUP_TIMEOUT, found).await??;
+        *cached = Some(credentials.clone());
+        Ok(credentials)
     }
 
     async fn look_up(
@@ -254,16 +253,17 @@ impl Signer {
         region: Region,
         network: &Network,
     ) -> anyhow::Result<Credentials> {
-        let (transport, network) = (self.transport.clone(), network.clone());
+        let transport = self.transport.clone();
+        let network = network.clone();
         let client = http_client_fn(move |settings, _| {
-            let patience = settings
+            let timeout = settings
                 .connect_timeout()
                 .zip(settings.read_timeout())
                 .map(|(connect, read)| connect + read);
             SharedHttpConnector::new(Connector {
                 transport: transport.clone(),
                 network: network.clone(),
-                patience,
+                timeout,
             })
         });
         let settings = ProviderConfig::without_region()
@@ -292,7 +292,7 @@ impl Signer {
 struct Connector {
     transport: Transport,
     network: Network,
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
 }
 
 impl Connector {
@@ -301,7 +301,7 @@ impl Connector {
             .try_into_http1x()?
             .map(|body| body.bytes().unwrap_or_default().to_vec());
         let mut request = Request::try_from(request)?;
-        *request.timeout_mut() = self.patience;
+        *request.timeout_mut() = self.timeout;
         // Plain HTTP is only for a machine's or a container's own credential service, which no proxy may see.
         let network = if request.url().scheme() == "https" {
             self.network
@@ -312,7 +312,8 @@ impl Connector {
             .transport
             .client(network.towards(request.url()))
             .map_err(anyhow::Error::msg)?;
-        let (head, body) = http::Response::from(client.execute(request).await?).into_parts();
+        let response = client.execute(request).await?;
+        let (head, body) = http::Response::from(response).into_parts();
         let body = http_body_util::BodyExt::collect(body).await?.to_bytes();
         Ok(http::Response::from_parts(head, SdkBody::from(body)).try_into()?)
     }

@@ -14,7 +14,7 @@ use super::route::Destination;
 use super::transport::{Transport, cause};
 
 /// More than Bedrock takes.
-const MOST_SIGNED_BYTES: usize = 64 << 20;
+const MAX_SIGNED_BYTES: usize = 64 << 20;
 /// A connection that fails this soon, with no answer, was closed before any model began to work.
 const STALE_WITHIN: Duration = Duration::from_millis(500);
 
@@ -58,7 +58,7 @@ impl Client {
             .await
     }
 
-    /// `on_resend` hears of a try that was lost with a kept connection, just before the next.
+    /// Calls `on_resend` just before it repeats a request that was lost with a kept connection.
     pub async fn send_noting_resend(
         &self,
         to: &Destination,
@@ -67,7 +67,8 @@ impl Client {
         body: Body,
         on_resend: impl FnOnce(),
     ) -> Result<Response, Failure> {
-        let (upstream, way) = (&to.upstream, to.egress.network.towards(&to.url));
+        let upstream = &to.upstream;
+        let options = to.egress.network.towards(&to.url);
         let unreachable = |cause, was_sent| Failure::Unreachable {
             upstream: upstream.clone(),
             cause,
@@ -75,10 +76,11 @@ impl Client {
         };
         let client = self
             .transport
-            .client(way.clone())
+            .client(options.clone())
             .map_err(|cause| unreachable(cause, false))?;
         let mut request = Request::new(method, to.url.clone());
-        (*request.headers_mut(), *request.body_mut()) = (headers, Some(body));
+        *request.headers_mut() = headers;
+        *request.body_mut() = Some(body);
         if to.is_signed {
             let unsigned = |error| {
                 format!(
@@ -90,13 +92,40 @@ impl Client {
                 .await
                 .map_err(|error| unreachable(unsigned(error), false))?;
         }
-        let (copy, start) = (
-            self.answered
-                .contains_key(upstream)
-                .then(|| request.try_clone())
-                .flatten(),
-            Instant::now(),
-        );
+        let outcome = self.execute(&client, upstream, request, on_resend).await;
+        let is_forbidden = outcome
+            .as_ref()
+            .is_ok_and(|reply| reply.status() == StatusCode::FORBIDDEN);
+        if to.is_signed && is_forbidden {
+            self.signer.forget(&to.egress.aws);
+        }
+        outcome.map_err(|error| {
+            let is_connect = error.is_connect();
+            let cause = cause(error);
+            // A client certificate is refused only after the connection seems made.
+            if is_connect || cause.contains("received fatal alert") {
+                let remedy = options.remedy(upstream, &cause);
+                unreachable(format!("{cause}. {remedy}"), false)
+            } else {
+                unreachable(cause, true)
+            }
+        })
+    }
+
+    /// Sends the request, and once more if a kept connection turns out to be closed.
+    async fn execute(
+        &self,
+        client: &reqwest::Client,
+        upstream: &str,
+        request: Request,
+        on_resend: impl FnOnce(),
+    ) -> reqwest::Result<Response> {
+        let copy = if self.answered.contains_key(upstream) {
+            request.try_clone()
+        } else {
+            None
+        };
+        let start = Instant::now();
         let mut outcome = client.execute(request).await;
         // A server may close a kept connection just as we use it again, as llama.cpp does after every stream.
         let was_stale = outcome
@@ -107,29 +136,15 @@ impl Client {
                 on_resend();
                 outcome = client.execute(copy).await;
             }
-            None if outcome.is_ok() => self.answered.insert(upstream.clone(), ()),
+            None if outcome.is_ok() => self.answered.insert(upstream.to_owned(), ()),
             _ => {}
         }
-        if to.is_signed
-            && outcome
-                .as_ref()
-                .is_ok_and(|reply| reply.status() == StatusCode::FORBIDDEN)
-        {
-            self.signer.forget(&to.egress.aws);
-        }
-        outcome.map_err(|error| {
-            let (is_connect, cause) = (error.is_connect(), cause(error));
-            // A client certificate is refused only after the connection seems made.
-            match is_connect || cause.contains("received fatal alert") {
-                true => unreachable(format!("{cause}. {}", way.remedy(upstream, &cause)), false),
-                false => unreachable(cause, true),
-            }
-        })
+        outcome
     }
 
     async fn sign(&self, request: &mut Request, to: &Destination) -> anyhow::Result<()> {
         if let Some(stream) = request.body_mut().take_if(|body| body.as_bytes().is_none()) {
-            let whole = Limited::new(stream, MOST_SIGNED_BYTES)
+            let whole = Limited::new(stream, MAX_SIGNED_BYTES)
                 .collect()
                 .await
                 .map_err(anyhow::Error::from_boxed)?;
@@ -153,11 +168,8 @@ pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
     let ours = headers.keys().filter(|name| {
         HOP_BY_HOP.contains(&name.as_str()) || name.as_str().starts_with("x-longhaul-")
     });
-    for name in listed
-        .chain(ours.cloned())
-        .chain([header::HOST])
-        .collect::<Vec<_>>()
-    {
+    let names: Vec<_> = listed.chain(ours.cloned()).chain([header::HOST]).collect();
+    for name in names {
         headers.remove(name);
     }
     headers

@@ -5,14 +5,14 @@ use longhaul_harnesses::launch::network::{self, AWS_ACCOUNT};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use super::aws::Account;
+use super::aws::AwsAccount;
 use super::network::Network;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Egress {
     pub network: Network,
-    pub aws: Account,
+    pub aws: AwsAccount,
     /// A password or key has been left out, as in a run's file.
     pub lacks_secrets: bool,
 }
@@ -26,19 +26,21 @@ impl Egress {
     pub fn of_process() -> Egress {
         // AWS's default chain reads this process's profile and keys by itself.
         let region = |name: &str| {
-            std::env::var(name)
-                .ok()
-                .filter(|_| !AWS_ACCOUNT.contains(&name))
+            if AWS_ACCOUNT.contains(&name) {
+                return None;
+            }
+            std::env::var(name).ok()
         };
         Egress {
             network: Network::of_process(),
-            aws: Account::of_variables(region),
+            aws: AwsAccount::of_variables(region),
             lacks_secrets: false,
         }
     }
 
     pub fn without_secrets(&self) -> Egress {
-        let (network, aws) = (self.network.without_secrets(), self.aws.without_secrets());
+        let network = self.network.without_secrets();
+        let aws = self.aws.without_secrets();
         Egress {
             lacks_secrets: self.lacks_secrets || network != self.network || aws != self.aws,
             network,
@@ -46,7 +48,7 @@ impl Egress {
         }
     }
 
-    /// A run's own, with the proxy's behind it.
+    /// Takes from `base` the region and the network settings that this lacks.
     pub fn over(mut self, base: &Egress) -> Egress {
         self.aws.region = self.aws.region.or(base.aws.region.clone());
         Egress {
@@ -55,7 +57,7 @@ impl Egress {
         }
     }
 
-    /// With the settings of an upstream in front.
+    /// Applies an upstream's settings, which take precedence.
     pub fn to(self, upstream: &str, url: &Url, config: &Config) -> Egress {
         let Some(section) = config.upstreams.get(upstream) else {
             return self;

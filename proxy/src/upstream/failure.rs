@@ -39,7 +39,7 @@ pub enum Failure {
         "longhaul has restarted, and waits for `longhaul run` to give it this run's credentials again"
     )]
     AwaitsRun,
-    /// It holds no figure, since harnesses retry an error whose words hold a 429 or a 500.
+    /// The message has no number, since harnesses retry an error whose text contains 429 or 500.
     #[error(
         "longhaul stopped this call: {setting} is spent (see `longhaul cost`). To go on, raise or remove {setting} in \
          longhaul's settings, then run `longhaul restart`"

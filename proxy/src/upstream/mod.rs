@@ -2,10 +2,14 @@
 
 pub mod aws;
 pub mod client;
+mod client_options;
 pub mod egress;
 pub mod failure;
+mod named_value;
+pub mod names;
 pub mod network;
 pub mod route;
 pub mod runs;
+mod tls_files;
 pub mod transport;
 mod trust;

@@ -1,6 +1,5 @@
 //! From a request's path to its upstream. Only the settings and registered runs name hosts, and nothing is guessed.
 
-use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use http::HeaderMap;
@@ -14,13 +13,9 @@ use reqwest::Url;
 use crate::upstream::aws;
 use crate::upstream::egress::Egress;
 use crate::upstream::failure::Failure;
+use crate::upstream::names::path_prefixes;
+pub use crate::upstream::names::{BUILT_IN, base_url, signs_for};
 use crate::upstream::runs::{Consent, Run, Runs};
-
-pub const BUILT_IN: [(&str, &str); 3] = [
-    ("anthropic", "https://api.anthropic.com"),
-    ("openai", "https://api.openai.com"),
-    ("gemini", "https://generativelanguage.googleapis.com"),
-];
 
 /// The starts of paths that only one provider has.
 const OWN_PATHS: [(&str, &str); 13] = [
@@ -72,7 +67,7 @@ pub struct Route {
 
 /// What the server knows of a caller. It is among a request's extensions.
 #[derive(Clone, Copy, Default)]
-pub struct Standing {
+pub struct Caller {
     pub has_token: bool,
     pub is_local: bool,
 }
@@ -117,35 +112,15 @@ impl Route {
     pub fn find(config: &Config, runs: &Runs, request: &Parts) -> Result<Route, Failure> {
         let Parts { uri, headers, .. } = request;
         let (tag, run, path) = split_run(uri.path(), runs);
-        if path
-            .split(['/', '\\'])
-            .any(|segment| matches!(&*segment.to_lowercase().replace("%2e", "."), "." | ".."))
-        {
+        if has_dot_segment(path) {
             return Err(Failure::DotSegment);
         }
-        let (first, rest) = split_segment(path);
-        let of_run = run
-            .as_ref()
-            .and_then(|run| run.upstreams.get(first))
-            .map(String::as_str);
-        let named = base_url(config, first)
-            .or(of_run)
-            .map(|base| (first, base, rest));
-        let by_path = || {
-            default_upstream(config, path, headers)
-                .and_then(|name| Some((name, base_url(config, name)?, path)))
+        let Some((upstream, url)) = resolve(config, run.as_ref(), path, request) else {
+            return Err(Failure::NoRoute {
+                path: label(path),
+                names: path_prefixes(config),
+            });
         };
-        let no_route = || Failure::NoRoute {
-            path: label(path),
-            names: names(config),
-        };
-        let (upstream, base, rest) = named.or_else(by_path).ok_or_else(no_route)?;
-        let query = uri
-            .query()
-            .map(|query| format!("?{query}"))
-            .unwrap_or_default();
-        let url = Url::parse(&format!("{}{rest}{query}", base.trim_end_matches('/')))
-            .map_err(|_| no_route())?;
 
         let egress = run
             .as_ref()
@@ -157,11 +132,8 @@ impl Route {
         }
         let is_signed = signs_for(config, upstream)
             && aws::wants_signature(&request.method, url.path(), headers);
-        let Standing {
-            has_token,
-            is_local,
-        } = request.extensions.get().copied().unwrap_or_default();
-        if is_signed && !(has_token || is_local && is_live()) {
+        let caller: Caller = request.extensions.get().copied().unwrap_or_default();
+        if is_signed && !(caller.has_token || caller.is_local && is_live()) {
             return Err(Failure::NotSigned(upstream.to_owned()));
         }
         let to = Destination {
@@ -182,49 +154,34 @@ impl Route {
             .get(&to.upstream)
             .cloned()
             .unwrap_or_default();
-        let (host, path) = (to.url.host_str().unwrap_or_default(), to.url.path());
-        let endpoint = Endpoint::of(path);
-        let is_anthropic = endpoint
-            .as_ref()
-            .is_some_and(|endpoint| endpoint.api == Api::Anthropic);
-        let is_maker = |(name, base): &(&str, &str)| {
-            *name == to.upstream && settings.url.is_none() || base.ends_with(&format!("//{host}"))
+        let host = to.url.host_str().unwrap_or_default();
+        let endpoint = Endpoint::of(to.url.path());
+        let api = endpoint.as_ref().map(|endpoint| endpoint.api);
+        let is_anthropic = api == Some(Api::Anthropic);
+        let is_built_in = || {
+            BUILT_IN.iter().any(|(name, base)| {
+                *name == to.upstream && settings.url.is_none()
+                    || base.ends_with(&format!("//{host}"))
+            })
         };
-        let is_openai = endpoint
-            .as_ref()
-            .is_some_and(|endpoint| matches!(endpoint.api, Api::Chat | Api::Responses))
-            && settings
-                .first_party
-                .unwrap_or_else(|| BUILT_IN.iter().any(is_maker));
+        let is_openai = matches!(api, Some(Api::Chat | Api::Responses))
+            && settings.first_party.unwrap_or_else(is_built_in);
         // OpenAI's API keys start with `sk-`. A server that stands in for it may have keys of any other form.
         let has_signed_in = is_openai
             && settings.subscription != Some(false)
             && bearer(headers)
                 .is_some_and(|it| is_jwt(it) || host == "api.openai.com" && !it.starts_with("sk-"));
-        let seller = if has_signed_in
-            || headers.contains_key("chatgpt-account-id")
-            || path.contains("/backend-api/codex/")
-        {
+        let seller = if has_signed_in {
             Seller::ChatGpt
-        } else if is_anthropic
-            && (Endpoint::is_bedrock(path)
-                || to.is_signed
-                || aws::region_of_host(&to.url).is_some())
-        {
-            Seller::Bedrock
-        } else if host == "openrouter.ai" || to.upstream == "openrouter" {
-            Seller::OpenRouter
         } else {
-            Seller::Other
+            seller_of(&to, is_anthropic, headers)
         };
         let is_login = has_signed_in
             || is_subscription_login(headers)
             || SUBSCRIPTION_HOSTS.iter().any(|known| host.ends_with(known));
         let subscription = settings.subscription.unwrap_or(is_login);
-        let is_first_party = || {
-            seller == Seller::Bedrock
-                || BUILT_IN.iter().any(is_maker) && (!subscription || is_anthropic)
-        };
+        let is_first_party =
+            || seller == Seller::Bedrock || is_built_in() && (!subscription || is_anthropic);
         let first_party =
             seller != Seller::ChatGpt && settings.first_party.unwrap_or_else(is_first_party);
         Route {
@@ -238,11 +195,53 @@ impl Route {
     }
 }
 
-pub fn signs_for(config: &Config, upstream: &str) -> bool {
-    config
-        .upstreams
-        .get(upstream)
-        .is_some_and(|section| section.connection.aws.sign)
+fn has_dot_segment(path: &str) -> bool {
+    path.split(['/', '\\'])
+        .any(|segment| matches!(&*segment.to_lowercase().replace("%2e", "."), "." | ".."))
+}
+
+/// The upstream's name and the URL to call. A name at the start of the path wins over the default for the path.
+fn resolve<'a>(
+    config: &Config,
+    run: Option<&Run>,
+    path: &'a str,
+    request: &Parts,
+) -> Option<(&'a str, Url)> {
+    let (first, rest) = split_segment(path);
+    let of_run = run
+        .and_then(|run| run.upstreams.get(first))
+        .map(String::as_str);
+    let (upstream, base, rest) = match base_url(config, first).or(of_run) {
+        Some(base) => (first, base, rest),
+        None => {
+            let name = default_upstream(config, path, &request.headers)?;
+            (name, base_url(config, name)?, path)
+        }
+    };
+    let base = base.trim_end_matches('/');
+    let query = request
+        .uri
+        .query()
+        .map(|query| format!("?{query}"))
+        .unwrap_or_default();
+    let url = Url::parse(&format!("{base}{rest}{query}")).ok()?;
+    Some((upstream, url))
+}
+
+fn seller_of(to: &Destination, is_anthropic: bool, headers: &HeaderMap) -> Seller {
+    let host = to.url.host_str().unwrap_or_default();
+    let path = to.url.path();
+    if headers.contains_key("chatgpt-account-id") || path.contains("/backend-api/codex/") {
+        Seller::ChatGpt
+    } else if is_anthropic
+        && (Endpoint::is_bedrock(path) || to.is_signed || aws::region_of_host(&to.url).is_some())
+    {
+        Seller::Bedrock
+    } else if host == "openrouter.ai" || to.upstream == "openrouter" {
+        Seller::OpenRouter
+    } else {
+        Seller::Other
+    }
 }
 
 /// The API whose error shape a client of this path expects.
@@ -271,48 +270,32 @@ fn split_run<'a>(path: &'a str, runs: &Runs) -> (Option<RunTag>, Option<Run>, &'
         // If this fails, `longhaul run` gives a needless hint, which is no reason to stop the call.
         let _ = runs.update(id, |run| run.has_called = true);
     }
-    let (consent, program, folder) = run
-        .as_ref()
-        .map(|run| (run.consent, run.program.clone(), run.folder.clone()))
-        .unwrap_or_default();
-    let from = run.as_ref().and_then(|run| run.from);
-    (
-        Some(RunTag {
-            id: label(id),
-            harness: harness.to_owned(),
-            consent,
-            program,
-            folder,
-            from,
-        }),
-        run,
-        rest,
-    )
-}
-
-pub fn base_url<'a>(config: &'a Config, name: &str) -> Option<&'a str> {
-    let built_in = BUILT_IN
-        .iter()
-        .find(|(known, _)| *known == name)
-        .map(|(_, url)| config.upstream.as_deref().unwrap_or(url));
-    config
-        .upstreams
-        .get(name)
-        .and_then(|upstream| upstream.url.as_deref())
-        .or(built_in)
+    let known = run.as_ref();
+    let tag = RunTag {
+        id: label(id),
+        harness: harness.to_owned(),
+        consent: known.map(|run| run.consent).unwrap_or_default(),
+        program: known.and_then(|run| run.program.clone()),
+        folder: known.and_then(|run| run.folder.clone()),
+        from: known.and_then(|run| run.from),
+    };
+    (Some(tag), run, rest)
 }
 
 fn default_upstream(config: &Config, path: &str, headers: &HeaderMap) -> Option<&'static str> {
-    let own = OWN_PATHS
-        .iter()
-        .find(|(start, _)| path.starts_with(start))
-        .map(|(_, name)| *name);
-    let maker = Endpoint::of(path).map(|endpoint| match endpoint.api {
+    if let Some((_, name)) = OWN_PATHS.iter().find(|(start, _)| path.starts_with(start)) {
+        return Some(name);
+    }
+    let by_api = Endpoint::of(path).map(|endpoint| match endpoint.api {
         Api::Anthropic => "anthropic",
         Api::Gemini => "gemini",
         Api::Chat | Api::Responses => "openai",
     });
+    let hinted = by_api.or(by_headers(headers));
     let is_shared = path.starts_with("/v1/models") || path.starts_with("/v1/files");
+    if is_shared && hinted.is_some() {
+        return hinted;
+    }
     // With one URL for all four APIs, there is no doubt where a path of theirs goes.
     let has_one_url = BUILT_IN
         .iter()
@@ -321,9 +304,7 @@ fn default_upstream(config: &Config, path: &str, headers: &HeaderMap) -> Option<
         && ["/v1", "/api/", "/model/", "/inference-profiles"]
             .iter()
             .any(|start| path.starts_with(start));
-    let single = is_single.then(|| maker.or(by_headers(headers)).unwrap_or("openai"));
-    own.or(maker.or(by_headers(headers)).filter(|_| is_shared))
-        .or(single)
+    is_single.then_some(hinted.unwrap_or("openai"))
 }
 
 fn by_headers(headers: &HeaderMap) -> Option<&'static str> {
@@ -356,17 +337,4 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
 
 fn is_jwt(token: &str) -> bool {
     token.starts_with("eyJ") && token.matches('.').count() >= 2
-}
-
-fn names(config: &Config) -> String {
-    let all = BUILT_IN
-        .iter()
-        .map(|(name, _)| *name)
-        .chain(config.upstreams.keys().map(String::as_str));
-    let unique: BTreeSet<_> = all.collect();
-    unique
-        .into_iter()
-        .map(|name| format!("/{name}/"))
-        .collect::<Vec<_>>()
-        .join(", ")
 }

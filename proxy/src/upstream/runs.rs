@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::upstream::egress::Egress;
-use crate::upstream::route::BUILT_IN;
+use crate::upstream::names::upstream_of;
 
 /// A harness's background agents may go on calling after it has exited.
 const KEPT_AFTER_END: Duration = Duration::from_secs(30 * 86_400);
@@ -66,11 +66,8 @@ pub struct Unroutable;
 impl Run {
     /// Also true when `longhaul run` was killed before it could say so.
     pub fn is_over(&self) -> bool {
-        self.ended
-            || self
-                .pid
-                .and_then(Pid::from_raw)
-                .is_some_and(|pid| test_kill_process(pid).is_err())
+        let pid = self.pid.and_then(Pid::from_raw);
+        self.ended || pid.is_some_and(|pid| test_kill_process(pid).is_err())
     }
 
     /// The path on the proxy that leads to `url`. Adds an upstream to the run if it needs one.
@@ -82,9 +79,9 @@ impl Run {
             return Err(Unroutable);
         }
         let path = if is_own(&parsed, config.listen) {
-            self.adopt(parsed.path(), runs)
+            self.inherit_upstreams(parsed.path(), runs)
         } else {
-            self.admit(&parsed, config)
+            self.add_upstream(&parsed, config)
         };
         Ok(format!(
             "/_run/{}/{}{}",
@@ -95,63 +92,21 @@ impl Run {
     }
 
     /// The harness already points at the proxy, through `longhaul env` or an enclosing run.
-    fn adopt(&mut self, path: &str, runs: &Runs) -> String {
+    fn inherit_upstreams(&mut self, path: &str, runs: &Runs) -> String {
         let ["", "_run", id, _harness, rest] = path.splitn(5, '/').collect::<Vec<_>>()[..] else {
             return path.to_owned();
         };
-        self.upstreams.extend(
-            runs.get(id)
-                .map(|outer| outer.upstreams)
-                .unwrap_or_default(),
-        );
+        if let Some(outer) = runs.get(id) {
+            self.upstreams.extend(outer.upstreams);
+        }
         format!("/{rest}")
     }
 
-    fn admit(&mut self, url: &Url, config: &Config) -> String {
+    fn add_upstream(&mut self, url: &Url, config: &Config) -> String {
         let (name, base, rest) = upstream_of(url, config);
         let path = format!("/{name}{rest}");
         self.upstreams.insert(name, base);
         path
-    }
-}
-
-/// The name, its base URL and the rest of the path. Prefers a name from the settings, so that its policy applies.
-pub fn upstream_of<'a>(url: &'a Url, config: &Config) -> (String, String, &'a str) {
-    let configured = config
-        .upstreams
-        .iter()
-        .filter_map(|(name, upstream)| Some((name.as_str(), upstream.url.as_deref()?)));
-    let below = |(name, base): (&str, &str)| {
-        let rest = url
-            .as_str()
-            .strip_prefix(base)
-            .filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
-        Some((name.to_owned(), base.to_owned(), rest))
-    };
-    let known = BUILT_IN
-        .into_iter()
-        .chain(configured)
-        .filter_map(below)
-        .min_by_key(|(.., rest)| rest.len());
-    known.unwrap_or_else(|| {
-        (
-            host_name(url),
-            url.origin().ascii_serialization(),
-            url.path(),
-        )
-    })
-}
-
-/// Has a dot, which no configured name has.
-fn host_name(url: &Url) -> String {
-    let host = url
-        .host_str()
-        .unwrap_or_default()
-        .replace([':', '[', ']'], "_");
-    let dot = if host.contains('.') { "" } else { ".host" };
-    match (url.scheme(), url.port_or_known_default()) {
-        ("https", Some(443)) | (_, None) => format!("{host}{dot}"),
-        (_, Some(port)) => format!("{host}{dot}-{port}"),
     }
 }
 
@@ -165,7 +120,7 @@ fn is_own(url: &Url, listen: SocketAddr) -> bool {
 pub struct Runs {
     folder: PathBuf,
     updating: Mutex<()>,
-    /// By run, where it holds a secret.
+    /// The egress of each run that has secrets, by its id. These are kept only in memory.
     lent: Mutex<BTreeMap<String, Egress>>,
 }
 
@@ -190,16 +145,18 @@ impl Runs {
     }
 
     pub fn get(&self, id: &str) -> Option<Run> {
-        let run: Run =
-            serde_json::from_slice(&fs::read(self.folder(id).ok()?.join("run.json")).ok()?).ok()?;
-        let lent = self.lent.lock().get(id).cloned().filter(|_| !run.is_over());
-        Some(Run {
-            egress: lent.unwrap_or(run.egress),
-            ..run
-        })
+        let json = fs::read(self.folder(id).ok()?.join("run.json")).ok()?;
+        let mut run: Run = serde_json::from_slice(&json).ok()?;
+        let lent = self.lent.lock().get(id).cloned();
+        if let Some(egress) = lent
+            && !run.is_over()
+        {
+            run.egress = egress;
+        }
+        Some(run)
     }
 
-    /// The URL that one of a run's own stands for.
+    /// The upstream's URL that a run's URL on the proxy leads to.
     pub fn destination(&self, routed: &str) -> Option<String> {
         let (_, path) = routed.split_once("/_run/")?;
         let [id, _harness, name, ref rest @ ..] = path.splitn(4, '/').collect::<Vec<_>>()[..]
@@ -207,11 +164,8 @@ impl Runs {
             return None;
         };
         let run = self.get(id)?;
-        Some(
-            [&[run.upstreams.get(name)?.as_str()], rest]
-                .concat()
-                .join("/"),
-        )
+        let base = run.upstreams.get(name)?.as_str();
+        Some([&[base], rest].concat().join("/"))
     }
 
     pub fn save(&self, run: &Run) -> io::Result<()> {
@@ -219,10 +173,8 @@ impl Runs {
             egress: run.egress.without_secrets(),
             ..run.clone()
         };
-        write_private(
-            &self.folder(&run.id)?.join("run.json"),
-            &serde_json::to_vec(&written)?,
-        )?;
+        let path = self.folder(&run.id)?.join("run.json");
+        write_private(&path, &serde_json::to_vec(&written)?)?;
         if run.ended {
             self.lent.lock().remove(&run.id);
         } else if written != *run {

@@ -1,11 +1,11 @@
-//! The HTTP clients, one for each way out of this machine.
+//! The HTTP clients, one for each set of proxy and TLS options.
 
 use std::error::Error;
 use std::time::Duration;
 
 use moka::sync::Cache;
 
-use super::network::Way;
+use super::client_options::ClientOptions;
 use super::trust::crypto;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -18,34 +18,31 @@ pub fn install_crypto() {
 /// Clones share their clients.
 #[derive(Clone)]
 pub struct Transport {
-    silence: Duration,
-    clients: Cache<Way, reqwest::Client>,
+    read_timeout: Duration,
+    clients: Cache<ClientOptions, reqwest::Client>,
 }
 
 impl Transport {
-    pub fn new(silence: Duration) -> Transport {
+    pub fn new(read_timeout: Duration) -> Transport {
         install_crypto();
         Transport {
-            silence,
+            read_timeout,
             clients: Cache::new(256),
         }
     }
 
     /// Each is built on first use, since reading the authorities takes time.
-    pub fn client(&self, way: Way) -> Result<reqwest::Client, String> {
+    pub fn client(&self, options: ClientOptions) -> Result<reqwest::Client, String> {
         let build = || {
             // A redirect would take the key and the body to a host that nobody configured.
-            let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-            way.configure(
-                builder
-                    .connect_timeout(CONNECT_TIMEOUT)
-                    .read_timeout(self.silence),
-            )?
-            .build()
-            .map_err(cause)
+            let builder = reqwest::Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(CONNECT_TIMEOUT)
+                .read_timeout(self.read_timeout);
+            options.configure(builder)?.build().map_err(cause)
         };
         self.clients
-            .try_get_with_by_ref(&way, build)
+            .try_get_with_by_ref(&options, build)
             .map_err(|cause| cause.to_string())
     }
 }

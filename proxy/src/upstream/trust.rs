@@ -26,23 +26,23 @@ pub fn crypto() -> CryptoProvider {
 }
 
 #[derive(Debug)]
-pub struct Trust {
+pub struct ServerVerifier {
     named: HashSet<CertificateDer<'static>>,
     /// An error where there is no authority at all, which does not matter to a server whose certificate is named.
     authorities: Result<Verifier, Error>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl Trust {
+impl ServerVerifier {
     /// Each of `named` is also an authority beside the system's, unless it says that it is none.
-    pub fn new(named: Vec<CertificateDer<'static>>, crypto: Arc<CryptoProvider>) -> Trust {
+    pub fn new(named: Vec<CertificateDer<'static>>, crypto: Arc<CryptoProvider>) -> ServerVerifier {
         let algorithms = crypto.signature_verification_algorithms;
         let signers = named
             .iter()
             .filter(|certificate| !is_only_for_a_server(certificate))
             .cloned();
         let authorities = Verifier::new_with_extra_roots(signers, crypto);
-        Trust {
+        ServerVerifier {
             named: named.into_iter().collect(),
             authorities,
             algorithms,
@@ -54,7 +54,7 @@ impl Trust {
     }
 }
 
-impl ServerCertVerifier for Trust {
+impl ServerCertVerifier for ServerVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer,
@@ -108,10 +108,11 @@ impl ServerCertVerifier for Trust {
             .iter()
             .filter(|(scheme, _)| *scheme == signed.scheme);
         let mut candidates = schemes.flat_map(|(_, algorithms)| *algorithms);
-        if !candidates.any(|algorithm| {
+        let is_valid = candidates.any(|algorithm| {
             key.verify_signature(*algorithm, message, signed.signature())
                 .is_ok()
-        }) {
+        });
+        if !is_valid {
             return Err(unproven_key());
         }
         Ok(HandshakeSignatureValid::assertion())
@@ -141,17 +142,13 @@ impl ServerCertVerifier for Trust {
 }
 
 fn fields(certificate: &CertificateDer) -> Result<TbsCertificate, Error> {
-    Ok(Certificate::from_der(certificate)
-        .map_err(unreadable)?
-        .tbs_certificate)
+    let certificate = Certificate::from_der(certificate).map_err(unreadable)?;
+    Ok(certificate.tbs_certificate)
 }
 
 fn public_key(certificate: &CertificateDer) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
-    Ok(fields(certificate)?
-        .subject_public_key_info
-        .to_der()
-        .map_err(unreadable)?
-        .into())
+    let key = fields(certificate)?.subject_public_key_info;
+    Ok(key.to_der().map_err(unreadable)?.into())
 }
 
 fn unreadable<E>(_: E) -> Error {
@@ -171,7 +168,7 @@ fn is_only_for_a_server(certificate: &CertificateDer) -> bool {
     })
 }
 
-/// If so, the common name does not count.
+/// Whether the alternative names decide for this kind of host, so that the common name does not count.
 fn lists_hosts_like(names: &SubjectAltName, host: &ServerName) -> bool {
     matches!(host, ServerName::IpAddress(_))
         || names

@@ -8,13 +8,13 @@ use axum::extract::{Query, State};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Form, Router};
-use http::uri::Authority;
 use http::{HeaderMap, StatusCode, header};
 use longhaul_store::{TokenHash, TokenRole};
 use moka::sync::Cache;
 use serde::Deserialize;
 
-use super::{Denial, Gate, Peer, Rank};
+use super::token::cookie_name;
+use super::{AccessLevel, Denial, Gate, Peer};
 use crate::host::blocking;
 use crate::traffic::app::App;
 use crate::upstream::runs::random_hex;
@@ -28,19 +28,16 @@ pub const LINK_MINUTES: u64 = 10;
 
 /// The codes of the links that `longhaul dashboard` has given out. Each works once, so none that is left in a
 /// terminal or in a browser's history is worth anything.
-pub struct Links(Cache<TokenHash, ()>);
+pub struct LoginLinks(Cache<TokenHash, ()>);
 
-impl Default for Links {
-    fn default() -> Links {
-        Links(
-            Cache::builder()
-                .time_to_live(Duration::from_secs(60 * LINK_MINUTES))
-                .build(),
-        )
+impl Default for LoginLinks {
+    fn default() -> LoginLinks {
+        let lifetime = Duration::from_secs(60 * LINK_MINUTES);
+        LoginLinks(Cache::builder().time_to_live(lifetime).build())
     }
 }
 
-impl Links {
+impl LoginLinks {
     /// Gives the path and query of a new link.
     pub fn issue(&self) -> io::Result<String> {
         let code = random_hex()?;
@@ -55,17 +52,6 @@ impl Links {
     }
 }
 
-/// A browser keeps one cookie of a name for all ports of a host, so each port has its own name.
-pub(super) fn cookie_name(headers: &HeaderMap) -> String {
-    let host = headers
-        .get(header::HOST)
-        .and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let port = host
-        .and_then(|host| host.port_u16())
-        .map(|port| format!("_{port}"));
-    format!("longhaul_token{}", port.unwrap_or_default())
-}
-
 pub fn router() -> Router<Arc<App>> {
     Router::new()
         .route(PATH, get(follow_link).post(log_in))
@@ -77,12 +63,8 @@ fn page(status: StatusCode, problem: &str) -> Response {
     let policy =
         "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'";
     let html = include_str!("login.html").replace("{problem}", problem);
-    (
-        status,
-        [(header::CONTENT_SECURITY_POLICY, policy)],
-        Html(html),
-    )
-        .into_response()
+    let headers = [(header::CONTENT_SECURITY_POLICY, policy)];
+    (status, headers, Html(html)).into_response()
 }
 
 fn refusal(denial: Denial) -> Response {
@@ -90,7 +72,7 @@ fn refusal(denial: Denial) -> Response {
 }
 
 #[derive(Deserialize)]
-struct Link {
+struct LinkQuery {
     code: Option<String>,
 }
 
@@ -100,34 +82,35 @@ async fn follow_link(
     Extension(gate): Extension<Arc<Gate>>,
     Extension(peer): Extension<Arc<Peer>>,
     headers: HeaderMap,
-    Query(Link { code }): Query<Link>,
+    Query(LinkQuery { code }): Query<LinkQuery>,
 ) -> Response {
     let Some(code) = code else {
         return page(StatusCode::OK, "");
     };
     let is_valid = gate.links.redeem(&code);
     // A browser sends its cookie to every port of a host, so one that needs none gets none.
-    if gate.rank_without_token(&app, &peer, DASHBOARD).is_ok() {
+    if gate.level_without_token(&app, &peer, DASHBOARD).is_ok() {
         return Redirect::to(DASHBOARD).into_response();
     }
     if !is_valid {
         return refusal(Denial::BadLink);
     }
-    let (tenant, now) = (&app.config.tenant, app.clock.now());
+    let tenant = &app.config.tenant;
+    let now = app.clock.now();
     let token = blocking(|| {
         app.storage
             .store()?
             .create_token(tenant, TokenRole::Admin, "longhaul dashboard", now)
             .ok()
     });
-    token.map_or_else(
-        || refusal(Denial::Unchecked),
-        |token| welcome(&token, &headers),
-    )
+    match token {
+        Some(token) => start_session(&token, &headers),
+        None => refusal(Denial::Unchecked),
+    }
 }
 
 #[derive(Deserialize)]
-struct Login {
+struct LoginForm {
     token: String,
 }
 
@@ -135,24 +118,18 @@ async fn log_in(
     State(app): State<Arc<App>>,
     Extension(gate): Extension<Arc<Gate>>,
     headers: HeaderMap,
-    Form(Login { token }): Form<Login>,
+    Form(LoginForm { token }): Form<LoginForm>,
 ) -> Response {
     let token = token.trim();
-    let identity = gate.identify(&app, TokenHash::of(token));
-    if let Err(denial) = identity.and_then(|who| {
-        if who.rank < Rank::Admin {
-            Err(Denial::NotAdmin)
-        } else {
-            Ok(())
-        }
-    }) {
-        return refusal(denial);
+    match gate.identify(&app, TokenHash::of(token)) {
+        Err(denial) => refusal(denial),
+        Ok(who) if who.level < AccessLevel::Admin => refusal(Denial::NotAdmin),
+        Ok(_) => start_session(token, &headers),
     }
-    welcome(token, &headers)
 }
 
-fn welcome(token: &str, headers: &HeaderMap) -> Response {
-    // The origin tells of TLS also where a load balancer ends it.
+fn start_session(token: &str, headers: &HeaderMap) -> Response {
+    // The origin shows TLS even where a load balancer terminates it.
     let is_secure = headers
         .get(header::ORIGIN)
         .is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));

@@ -2,8 +2,8 @@
 
 pub mod login;
 mod peer;
-mod presented;
 pub mod tls;
+mod token;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -29,12 +29,12 @@ const RECHECK: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Identity {
     pub tenant: String,
-    pub rank: Rank,
+    pub level: AccessLevel,
     pub has_token: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
+pub enum AccessLevel {
     Anyone,
     Agent,
     Admin,
@@ -42,19 +42,19 @@ pub enum Rank {
     Operator,
 }
 
-impl Rank {
-    fn needed_for(path: &str) -> Rank {
+impl AccessLevel {
+    fn needed_for(path: &str) -> AccessLevel {
         match path {
             "/_longhaul/health" | "/_longhaul/ready" | login::PATH | login::LOGOUT_PATH => {
-                Rank::Anyone
+                AccessLevel::Anyone
             }
             // These check a secret of their own.
             _ if path.starts_with("/_longhaul/runs") || path.starts_with("/_longhaul/process") => {
-                Rank::Anyone
+                AccessLevel::Anyone
             }
-            "/metrics" | "/_longhaul/clock" | "/_longhaul/api/tenants" => Rank::Operator,
-            _ if is_own_path(path) => Rank::Admin,
-            _ => Rank::Agent,
+            "/metrics" | "/_longhaul/clock" | "/_longhaul/api/tenants" => AccessLevel::Operator,
+            _ if is_own_path(path) => AccessLevel::Admin,
+            _ => AccessLevel::Agent,
         }
     }
 }
@@ -94,37 +94,31 @@ impl Denial {
 
     /// A browser is sent to log in. Anyone else gets an error in the shape that they expect.
     pub fn respond<B>(&self, request: &Request<B>) -> Response {
-        let (path, status) = (request.uri().path(), self.status());
-        let accepted = request
+        let path = request.uri().path();
+        let status = self.status();
+        let wants_html = request
             .headers()
             .get(header::ACCEPT)
-            .and_then(|accepted| accepted.to_str().ok());
-        if is_own_path(path)
-            && status == StatusCode::UNAUTHORIZED
-            && accepted.is_some_and(|a| a.contains("text/html"))
-        {
+            .and_then(|accepted| accepted.to_str().ok())
+            .is_some_and(|accepted| accepted.contains("text/html"));
+        if is_own_path(path) && status == StatusCode::UNAUTHORIZED && wants_html {
             return Redirect::to(login::PATH).into_response();
         }
-        let body = match is_own_path(path) {
-            true => serde_json::json!({ "error": self.to_string() }).to_string(),
-            false => {
-                let api = route::error_shape(path, request.headers());
-                longhaul_providers::compose::error_body(
-                    api,
-                    status.as_u16(),
-                    "access",
-                    &self.to_string(),
-                )
-            }
+        let message = self.to_string();
+        let body = if is_own_path(path) {
+            serde_json::json!({ "error": message }).to_string()
+        } else {
+            let api = route::error_shape(path, request.headers());
+            longhaul_providers::compose::error_body(api, status.as_u16(), "access", &message)
         };
         (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
     }
 }
 
 pub struct Gate {
-    /// `Auto` only on loopback, where it asks a token of other accounts for what shows conversations.
+    /// `Auto` only on loopback. It then asks other accounts for a token on the routes that show conversations.
     rule: TokenRule,
-    pub links: login::Links,
+    pub links: login::LoginLinks,
     /// Valid tokens, and when the store last said so. They stay valid while it is away.
     checked: Cache<TokenHash, (Arc<Token>, Instant)>,
 }
@@ -137,12 +131,12 @@ impl Gate {
         };
         Gate {
             rule,
-            links: login::Links::default(),
+            links: login::LoginLinks::default(),
             checked: Cache::new(100_000),
         }
     }
 
-    /// Of every caller, for model calls too.
+    /// Whether every caller needs a token, for model calls too.
     pub fn requires_token(&self) -> bool {
         self.rule == TokenRule::Required
     }
@@ -154,32 +148,33 @@ impl Gate {
         peer: &Peer,
         request: &mut Request<B>,
     ) -> Result<Identity, Denial> {
-        let (token, cookie) = (presented::take(request), presented::cookie(request));
-        let (path, needed) = (request.uri().path(), Rank::needed_for(request.uri().path()));
-        let own = |rank| Identity {
+        let token = token::take(request);
+        let cookie = token::cookie(request);
+        let path = request.uri().path();
+        let needed = AccessLevel::needed_for(path);
+        let without_token = |level| Identity {
             tenant: app.config.tenant.clone(),
-            rank,
+            level,
             has_token: false,
         };
-        let identity = match token
-            .or(cookie)
-            .filter(|_| needed > Rank::Anyone)
-            .map(|token| self.identify(app, token))
-        {
-            _ if needed == Rank::Anyone => own(Rank::Anyone),
+        if needed == AccessLevel::Anyone {
+            return Ok(without_token(AccessLevel::Anyone));
+        }
+        let identified = token.or(cookie).map(|token| self.identify(app, token));
+        let identity = match identified {
             // The dashboard's own files hold no data, and they tell the reader of the outage.
             Some(Err(Denial::Unchecked)) if dashboard::serves(path) => {
-                return Ok(own(Rank::Anyone));
+                return Ok(without_token(AccessLevel::Anyone));
             }
             // A cookie outlives its token, and a browser sends it to every port of a host.
             Some(Err(Denial::BadToken)) if token.is_none() && !self.requires_token() => {
-                own(self.rank_without_token(app, peer, path)?)
+                without_token(self.level_without_token(app, peer, path)?)
             }
             Some(identity) => identity?,
-            None => own(self.rank_without_token(app, peer, path)?),
+            None => without_token(self.level_without_token(app, peer, path)?),
         };
-        if identity.rank < needed {
-            return Err(if needed == Rank::Operator {
+        if identity.level < needed {
+            return Err(if needed == AccessLevel::Operator {
                 Denial::NotOperator
             } else {
                 Denial::NotAdmin
@@ -188,13 +183,18 @@ impl Gate {
         Ok(identity)
     }
 
-    fn rank_without_token(&self, app: &App, peer: &Peer, path: &str) -> Result<Rank, Denial> {
+    fn level_without_token(
+        &self,
+        app: &App,
+        peer: &Peer,
+        path: &str,
+    ) -> Result<AccessLevel, Denial> {
         match self.rule {
-            TokenRule::Off => Ok(Rank::Operator),
-            TokenRule::Auto if !is_own_path(path) => Ok(Rank::Agent),
-            TokenRule::Auto if path == "/metrics" || peer.is_owner() => Ok(Rank::Operator),
+            TokenRule::Off => Ok(AccessLevel::Operator),
+            TokenRule::Auto if !is_own_path(path) => Ok(AccessLevel::Agent),
+            TokenRule::Auto if path == "/metrics" || peer.is_owner() => Ok(AccessLevel::Operator),
             TokenRule::Auto => Err(Denial::NotOwner),
-            TokenRule::Required if is_local_run(app, peer.address, path) => Ok(Rank::Agent),
+            TokenRule::Required if is_local_run(app, peer.address, path) => Ok(AccessLevel::Agent),
             TokenRule::Required => Err(Denial::NoToken),
         }
     }
@@ -204,14 +204,14 @@ impl Gate {
             Some((token, at)) if at.elapsed() < RECHECK => token,
             earlier => self.check(app, hash, earlier.map(|(token, _)| token))?,
         };
-        let rank = match token.role {
-            TokenRole::Agent => Rank::Agent,
-            TokenRole::Admin if token.tenant == app.config.tenant => Rank::Operator,
-            TokenRole::Admin => Rank::Admin,
+        let level = match token.role {
+            TokenRole::Agent => AccessLevel::Agent,
+            TokenRole::Admin if token.tenant == app.config.tenant => AccessLevel::Operator,
+            TokenRole::Admin => AccessLevel::Admin,
         };
         Ok(Identity {
             tenant: token.tenant.clone(),
-            rank,
+            level,
             has_token: true,
         })
     }
@@ -238,12 +238,12 @@ impl Gate {
     /// Tells the operator at the start if no one can get in, or everyone can.
     pub fn announce(&self, app: &App) {
         let has_none = |tokens: Vec<Token>| tokens.iter().all(|token| token.revoked_at.is_some());
-        if self.requires_token()
-            && app
-                .storage
+        let lacks_tokens = || {
+            app.storage
                 .store()
                 .is_some_and(|store| store.tokens().is_ok_and(has_none))
-        {
+        };
+        if self.requires_token() && lacks_tokens() {
             tracing::warn!(
                 "every call needs a token, and there is none yet; make one with `longhaul token create`"
             );
@@ -262,10 +262,12 @@ pub fn is_local(app: &App, peer: SocketAddr) -> bool {
 
 /// `longhaul run` has registered this id with the secret in the data folder, which stands in for a token.
 fn is_local_run(app: &App, peer: SocketAddr, path: &str) -> bool {
+    if !is_local(app, peer) {
+        return false;
+    }
     let id = path
         .strip_prefix("/_run/")
-        .and_then(|rest| rest.split('/').next())
-        .filter(|_| is_local(app, peer));
+        .and_then(|rest| rest.split('/').next());
     id.and_then(|id| app.runs.get(id))
         .is_some_and(|run| !run.is_over())
 }

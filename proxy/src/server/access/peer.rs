@@ -26,13 +26,14 @@ impl Peer {
     /// Root is an account like any other, since the forwarders of containers and virtual machines run as root.
     pub fn is_owner(&self) -> bool {
         *self.is_owner.get_or_init(|| {
-            blocking(|| is_our_socket(canonical(self.address), canonical(self.reached)))
-                .unwrap_or_else(|error| {
-                    tracing::warn!(
-                        "cannot tell which account has connected, so it must log in: {error:#}"
-                    );
-                    false
-                })
+            let found =
+                blocking(|| is_our_socket(canonical(self.address), canonical(self.reached)));
+            found.unwrap_or_else(|error| {
+                tracing::warn!(
+                    "cannot tell which account has connected, so it must log in: {error:#}"
+                );
+                false
+            })
         })
     }
 }
@@ -134,10 +135,8 @@ mod tests {
             .filter_map(|(listen, host)| connect(listen, host))
             .chain([ipv4])
         {
-            let (from, to) = (
-                accepted.peer_addr().unwrap(),
-                accepted.local_addr().unwrap(),
-            );
+            let from = accepted.peer_addr().unwrap();
+            let to = accepted.local_addr().unwrap();
             assert!(Peer::new(from, to).is_owner(), "{from}");
             drop(client);
             // A process that another test is starting may hold a copy for a moment.

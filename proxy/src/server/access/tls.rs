@@ -64,11 +64,8 @@ impl Acceptor {
             if is_local && first != [HANDSHAKE] {
                 return Some(Either::Left(stream));
             }
-            acceptor
-                .accept(stream)
-                .await
-                .ok()
-                .map(|stream| Either::Right(Box::new(stream)))
+            let stream = acceptor.accept(stream).await.ok()?;
+            Some(Either::Right(Box::new(stream)))
         };
         // Boxed, so that connections without TLS do not carry its buffers.
         tokio::time::timeout(HANDSHAKE_LIMIT, Box::pin(handshake))

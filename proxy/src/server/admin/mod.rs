@@ -1,5 +1,6 @@
 //! Our own routes, under `/_longhaul/` and at `/metrics`.
 
+mod reader;
 mod reports;
 mod runs;
 
@@ -70,13 +71,15 @@ fn is_own_site(app: &App, gate: &Gate, headers: &HeaderMap) -> bool {
             || is_loopback(name)
             || !app.config.listen.ip().is_loopback() && is_address(name)
     };
-    host.parse::<Authority>()
-        .is_ok_and(|authority| is_ours(authority.host()))
-        && text(header::ORIGIN).is_none_or(|origin| {
-            origin
-                .split_once("://")
-                .is_some_and(|(_, origin)| origin == host)
-        })
+    let is_own_host = host
+        .parse::<Authority>()
+        .is_ok_and(|authority| is_ours(authority.host()));
+    let is_same_origin = |origin: &str| {
+        origin
+            .split_once("://")
+            .is_some_and(|(_, origin)| origin == host)
+    };
+    is_own_host && text(header::ORIGIN).is_none_or(is_same_origin)
 }
 
 #[derive(Serialize)]
@@ -85,9 +88,9 @@ struct Liveness {
     version: &'static str,
     pid: u32,
     problems: Vec<String>,
-    /// The same as one text.
+    /// The problems as one text.
     alarm: Option<String>,
-    /// No report can be had, and what one said last may no longer hold.
+    /// Reports cannot be read now, so one that is on screen may be out of date.
     store_away: bool,
     faults: u64,
 }
@@ -113,12 +116,13 @@ async fn health(State(app): State<Arc<App>>) -> Json<Liveness> {
 
 /// 503 while the store cannot be used, since other replicas may have edits that this one does not know.
 async fn ready(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
-    match app.health.has(Part::Store) {
-        true => (
+    if app.health.has(Part::Store) {
+        (
             StatusCode::SERVICE_UNAVAILABLE,
             "the store cannot be used\n",
-        ),
-        false => (StatusCode::OK, "ready\n"),
+        )
+    } else {
+        (StatusCode::OK, "ready\n")
     }
 }
 
@@ -143,15 +147,10 @@ async fn set_clock(State(app): State<Arc<App>>, body: bytes::Bytes) -> Response 
     match serde_json::from_slice(&body) {
         Ok(SetClock { now }) => *time.lock() = now,
         Err(error) => {
-            return (
-                StatusCode::BAD_REQUEST,
-                format!("expected {{\"now\": unix_seconds}}: {error}\n"),
-            )
-                .into_response();
+            let message = format!("expected {{\"now\": unix_seconds}}: {error}\n");
+            return (StatusCode::BAD_REQUEST, message).into_response();
         }
     }
-    Json(NextTimer {
-        next: background::finish_due(&app).await,
-    })
-    .into_response()
+    let next = background::finish_due(&app).await;
+    Json(NextTimer { next }).into_response()
 }

@@ -2,25 +2,15 @@
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Path, Query, State};
+use axum::extract::{Path, Query, State};
 use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get};
 use axum::{Extension, Json, Router};
-use http::request::Parts;
 use http::{StatusCode, header};
 use longhaul_config::Budget;
 use longhaul_engine::{BudgetStatus, Rebuilt};
 use longhaul_providers::Seconds;
-use longhaul_store::reports::{Advice, BreakOrder, Grouping, Period, Pulse};
-use longhaul_store::{Call, CallId, ConversationId, Notice, Spend, StoreError, Tenant};
-use serde::{Deserialize, Serialize};
-
-use crate::host::blocking;
-use crate::server::access::{Identity, Rank};
-use crate::storage::handle::STORE_REPLACED;
-use crate::traffic::app::App;
-use crate::traffic::scrape;
 use longhaul_reports::breaks::{Breaks, ListedBreak};
 use longhaul_reports::checkpoints::{ListedCompaction, compactions};
 use longhaul_reports::context::{CallView, Inspection, Texts, call_at, rebuild};
@@ -31,9 +21,18 @@ use longhaul_reports::list::{ListQuery, ListedConversation};
 use longhaul_reports::memory::Memory;
 use longhaul_reports::notices::Warning;
 use longhaul_reports::prompts::Prompts;
-use longhaul_reports::quota::Subscriptions;
 use longhaul_reports::tenants::{TenantCost, by_tenant};
-use longhaul_reports::{ReportError, Result, find, notices};
+use longhaul_reports::{ReportError, Result, find};
+use longhaul_store::reports::{Advice, BreakOrder, Grouping, Pulse};
+use longhaul_store::{Call, CallId, ConversationId, Notice, Spend, StoreError, Tenant};
+use serde::{Deserialize, Serialize};
+
+use super::reader::{ApiResult, Reader};
+use crate::host::blocking;
+use crate::server::access::{AccessLevel, Identity};
+use crate::storage::handle::STORE_REPLACED;
+use crate::traffic::app::App;
+use crate::traffic::scrape;
 
 pub fn routes() -> Router<Arc<App>> {
     let api = Router::new()
@@ -48,7 +47,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/pulse", get(pulse))
         .route("/announcements", delete(dismiss))
         .route("/conversations", get(conversations))
-        .route("/conversations/{id}", get(story))
+        .route("/conversations/{id}", get(conversation_details))
         .route("/conversations/{id}/memory", get(newest_memory))
         .route("/calls/{id}/memory", get(memory))
         .route("/conversations/{id}/checkpoints", get(checkpoints))
@@ -56,138 +55,28 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/calls/{id}/raw", get(raw))
         .route("/calls/{id}/parts/{index}", get(texts))
         .route("/calls/{id}/parts/{index}/image", get(image))
-        .layer(map_response(unstored));
+        .layer(map_response(no_store));
     Router::new()
         .nest("/_longhaul/api", api)
         .route("/metrics", get(scrape))
 }
 
 /// What is forgotten must not live on in a browser's cache.
-async fn unstored(response: Response) -> impl IntoResponse {
+async fn no_store(response: Response) -> impl IntoResponse {
     ([(header::CACHE_CONTROL, "no-store")], response)
-}
-
-/// Who is asking.
-pub struct Reader {
-    app: Arc<App>,
-    tenant: String,
-}
-
-impl FromRequestParts<Arc<App>> for Reader {
-    type Rejection = StatusCode;
-
-    async fn from_request_parts(
-        request: &mut Parts,
-        app: &Arc<App>,
-    ) -> std::result::Result<Reader, StatusCode> {
-        let who = request
-            .extensions
-            .get::<Identity>()
-            .ok_or(StatusCode::UNAUTHORIZED)?;
-        Ok(Reader {
-            app: app.clone(),
-            tenant: who.tenant.clone(),
-        })
-    }
-}
-
-impl Reader {
-    /// Answers from the store, with every call so far in it.
-    pub fn ask<T>(&self, question: impl FnOnce(&Tenant) -> Result<T>) -> ApiResult<T> {
-        blocking(|| {
-            self.app.recorder.flush();
-            question(&self.app.storage.tenant(&self.tenant)?)
-        })
-        .map_err(ApiError)
-    }
-
-    pub fn json<T>(&self, question: impl FnOnce(&Tenant) -> Result<T>) -> ApiResult<Json<T>> {
-        self.ask(question).map(Json)
-    }
-
-    fn subscriptions<'a>(&'a self, tenant: &'a Tenant) -> Result<Subscriptions<'a>> {
-        Subscriptions::of(tenant, self.app.report_inputs())
-    }
-
-    fn period(&self, days: Days) -> Result<Period> {
-        days.period(self.app.clock.now())
-    }
-
-    fn breaks<'a>(
-        &'a self,
-        tenant: &'a Tenant,
-        days: Days,
-        options: &Options,
-    ) -> Result<Breaks<'a>> {
-        Breaks::of(
-            tenant,
-            self.app.report_inputs(),
-            options.conversation(tenant)?,
-            self.period(days)?,
-        )
-    }
-
-    fn budget_statuses(&self, conversation: Option<ConversationId>) -> Vec<BudgetStatus> {
-        self.app
-            .engine
-            .budget_statuses(&self.tenant, conversation, self.app.clock.now())
-    }
-
-    fn notices(
-        &self,
-        tenant: &Tenant,
-        of: Option<ConversationId>,
-        since: Seconds,
-        limit: u32,
-    ) -> Result<Vec<Warning>> {
-        notices::in_force(
-            tenant,
-            self.app.report_inputs(),
-            |id| self.budget_statuses(id),
-            of,
-            since,
-            limit as usize,
-        )
-    }
-}
-
-/// A report's error as an HTTP answer.
-pub struct ApiError(ReportError);
-
-pub type ApiResult<T> = std::result::Result<T, ApiError>;
-
-impl From<ReportError> for ApiError {
-    fn from(error: ReportError) -> ApiError {
-        ApiError(error)
-    }
-}
-
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
-        let status = match self.0 {
-            ReportError::NotFound(_) => StatusCode::NOT_FOUND,
-            ReportError::Invalid(_) => StatusCode::BAD_REQUEST,
-            ReportError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        (
-            status,
-            Json(serde_json::json!({"error": self.0.to_string()})),
-        )
-            .into_response()
-    }
 }
 
 /// Each route reads the parameters that apply to it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Options {
+struct ReportQuery {
     by: Grouping,
     order: BreakOrder,
     conversation: Option<String>,
     limit: Option<u32>,
 }
 
-impl Options {
+impl ReportQuery {
     fn conversation(&self, tenant: &Tenant) -> Result<Option<ConversationId>> {
         self.conversation
             .as_ref()
@@ -196,7 +85,7 @@ impl Options {
     }
 }
 
-/// Who is looking, and at what time of the proxy's.
+/// The caller's identity, and the proxy's mode and time.
 #[derive(Serialize)]
 struct Viewer {
     tenant: String,
@@ -214,7 +103,7 @@ async fn viewer(State(app): State<Arc<App>>, Extension(who): Extension<Identity>
     let now = app.clock.now();
     Json(Viewer {
         tenant: who.tenant,
-        sees_tenants: who.rank == Rank::Operator,
+        sees_tenants: who.level == AccessLevel::Operator,
         logged_in: who.has_token,
         observe: app.config.observe,
         simulated: app.config.is_simulated,
@@ -224,18 +113,18 @@ async fn viewer(State(app): State<Arc<App>>, Extension(who): Extension<Identity>
     })
 }
 
-/// What an open page asks for again and again.
+/// What an open page polls for.
 #[derive(Serialize)]
-struct News {
+struct PulseReply {
     #[serde(flatten)]
     pulse: Pulse,
     /// What stands at the top of every page until it is dismissed.
     announcements: Vec<Notice>,
 }
 
-async fn pulse(reader: Reader) -> ApiResult<Json<News>> {
+async fn pulse(reader: Reader) -> ApiResult<Json<PulseReply>> {
     reader.json(|tenant| {
-        Ok(News {
+        Ok(PulseReply {
             pulse: tenant.pulse()?,
             announcements: tenant.announcements(STORE_REPLACED)?,
         })
@@ -243,13 +132,13 @@ async fn pulse(reader: Reader) -> ApiResult<Json<News>> {
 }
 
 #[derive(Deserialize)]
-struct Dismissed {
+struct DismissQuery {
     text: String,
 }
 
 async fn dismiss(
     reader: Reader,
-    Query(Dismissed { text }): Query<Dismissed>,
+    Query(DismissQuery { text }): Query<DismissQuery>,
 ) -> ApiResult<Json<()>> {
     reader.json(|tenant| Ok(tenant.withdraw_notice(&text)?))
 }
@@ -257,7 +146,7 @@ async fn dismiss(
 async fn cost(
     reader: Reader,
     Query(days): Query<Days>,
-    Query(options): Query<Options>,
+    Query(options): Query<ReportQuery>,
 ) -> ApiResult<Json<CostReport>> {
     reader.json(|tenant| {
         CostReport::of(
@@ -282,11 +171,9 @@ struct Budgets {
     allowances: Vec<BudgetStatus>,
 }
 
-async fn budgets(reader: Reader, Query(options): Query<Options>) -> ApiResult<Json<Budgets>> {
-    let (limits, today) = (
-        blocking(|| reader.app.engine.budget(&reader.tenant)),
-        local(reader.app.clock.now()).date(),
-    );
+async fn budgets(reader: Reader, Query(options): Query<ReportQuery>) -> ApiResult<Json<Budgets>> {
+    let limits = blocking(|| reader.app.engine.budget(&reader.tenant));
+    let today = local(reader.app.clock.now()).date();
     let Budget {
         daily_usd,
         conversation_usd,
@@ -310,42 +197,46 @@ async fn budgets(reader: Reader, Query(options): Query<Options>) -> ApiResult<Js
 async fn tenants(reader: Reader, Query(days): Query<Days>) -> ApiResult<Json<Vec<TenantCost>>> {
     let app = &reader.app;
     reader.json(|_| {
-        by_tenant(
-            &app.storage.store().ok_or(StoreError::Busy)?,
-            days,
-            app.clock.now(),
-            app.config.budget.daily_usd,
-        )
+        let store = app.storage.store().ok_or(StoreError::Busy)?;
+        by_tenant(&store, days, app.clock.now(), app.config.budget.daily_usd)
     })
+}
+
+fn find_breaks<'a>(
+    reader: &'a Reader,
+    tenant: &'a Tenant,
+    days: Days,
+    options: &ReportQuery,
+) -> Result<Breaks<'a>> {
+    let inputs = reader.app.report_inputs();
+    let conversation = options.conversation(tenant)?;
+    Breaks::of(tenant, inputs, conversation, reader.period(days)?)
 }
 
 async fn breaks(
     reader: Reader,
     Query(days): Query<Days>,
-    Query(options): Query<Options>,
+    Query(options): Query<ReportQuery>,
 ) -> ApiResult<Json<Vec<ListedBreak>>> {
     let limit = options.limit.unwrap_or(10_000) as usize;
-    reader.json(|tenant| {
-        reader
-            .breaks(tenant, days, &options)?
-            .rows(options.order, limit)
-    })
+    reader.json(|tenant| find_breaks(&reader, tenant, days, &options)?.rows(options.order, limit))
 }
 
 async fn advice(
     reader: Reader,
     Query(days): Query<Days>,
-    Query(options): Query<Options>,
+    Query(options): Query<ReportQuery>,
 ) -> ApiResult<Json<Vec<Advice>>> {
-    reader.json(|tenant| reader.breaks(tenant, days, &options)?.advice())
+    reader.json(|tenant| find_breaks(&reader, tenant, days, &options)?.advice())
 }
 
 async fn notices(
     reader: Reader,
     Query(days): Query<Days>,
-    Query(options): Query<Options>,
+    Query(options): Query<ReportQuery>,
 ) -> ApiResult<Json<Vec<Warning>>> {
-    let (since, limit) = (reader.period(days)?.from, options.limit.unwrap_or(100));
+    let since = reader.period(days)?.from;
+    let limit = options.limit.unwrap_or(100);
     reader.json(|tenant| reader.notices(tenant, options.conversation(tenant)?, since, limit))
 }
 
@@ -356,18 +247,16 @@ async fn conversations(
     reader.json(|tenant| wanted.page(tenant, &reader.subscriptions(tenant)?))
 }
 
-async fn story(reader: Reader, Path(name): Path<String>) -> ApiResult<Json<ConversationDetails>> {
+async fn conversation_details(
+    reader: Reader,
+    Path(name): Path<String>,
+) -> ApiResult<Json<ConversationDetails>> {
     reader.json(|tenant| {
         let conversation = find(tenant, &name)?;
         let notices = reader.notices(tenant, Some(conversation.id), 0.0, 20)?;
         let allowances = reader.budget_statuses(Some(conversation.id));
-        ConversationDetails::of(
-            tenant,
-            &reader.subscriptions(tenant)?,
-            conversation,
-            notices,
-            allowances,
-        )
+        let subscriptions = reader.subscriptions(tenant)?;
+        ConversationDetails::of(tenant, &subscriptions, conversation, notices, allowances)
     })
 }
 
@@ -387,12 +276,9 @@ fn call(tenant: &Tenant, id: CallId) -> Result<Call> {
 async fn inspection(reader: Reader, Path(id): Path<CallId>) -> ApiResult<Json<Inspection>> {
     reader.json(|tenant| {
         let call = call(tenant, id)?;
-        Inspection::of(
-            tenant,
-            reader.app.report_inputs(),
-            &call,
-            Rebuilt::of(tenant, &call)?.as_ref(),
-        )
+        let inputs = reader.app.report_inputs();
+        let rebuilt = Rebuilt::of(tenant, &call)?;
+        Inspection::of(tenant, inputs, &call, rebuilt.as_ref())
     })
 }
 
@@ -401,13 +287,22 @@ async fn memory(reader: Reader, Path(id): Path<CallId>) -> ApiResult<Json<Memory
 }
 
 async fn newest_memory(reader: Reader, Path(name): Path<String>) -> ApiResult<Json<Memory>> {
-    reader.json(|tenant| Memory::at(tenant, &call_at(tenant, find(tenant, &name)?.id, None)?))
+    reader.json(|tenant| {
+        let conversation = find(tenant, &name)?;
+        let newest = call_at(tenant, conversation.id, None)?;
+        Memory::at(tenant, &newest)
+    })
 }
 
-fn with_layout<T>(reader: &Reader, id: CallId, read: impl FnOnce(&CallView) -> T) -> ApiResult<T> {
+fn with_call_view<T>(
+    reader: &Reader,
+    id: CallId,
+    read: impl FnOnce(&CallView) -> T,
+) -> ApiResult<T> {
     reader.ask(|tenant| {
         let call = call(tenant, id)?;
-        Ok(read(&CallView::new(&call, &rebuild(tenant, &call)?)))
+        let rebuilt = rebuild(tenant, &call)?;
+        Ok(read(&CallView::new(&call, &rebuilt)))
     })
 }
 
@@ -416,29 +311,27 @@ async fn raw(reader: Reader, Path(id): Path<CallId>) -> ApiResult<Response> {
         (header::CONTENT_TYPE, "application/json"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    with_layout(&reader, id, |call_view| {
+    with_call_view(&reader, id, |call_view| {
         (headers, call_view.body()).into_response()
     })
 }
 
 async fn texts(reader: Reader, Path((id, index)): Path<(CallId, usize)>) -> ApiResult<Json<Texts>> {
-    let texts = with_layout(&reader, id, |call_view| call_view.texts(index))?;
+    let texts = with_call_view(&reader, id, |call_view| call_view.texts(index))?;
     let texts =
         texts.ok_or_else(|| ReportError::NotFound(format!("the request has no part {index}")))?;
     Ok(Json(texts))
 }
 
 async fn image(reader: Reader, Path((id, index)): Path<(CallId, usize)>) -> ApiResult<Response> {
-    let image = with_layout(&reader, id, |call_view| {
+    let image = with_call_view(&reader, id, |call_view| {
         call_view.history.items.get(index)?.image()
     })?;
     let (bytes, kind) =
         image.ok_or_else(|| ReportError::NotFound(format!("part {index} holds no image")))?;
+    let content_type = format!("image/{}", kind.replace("jpg", "jpeg"));
     let headers = [
-        (
-            header::CONTENT_TYPE,
-            format!("image/{}", kind.replace("jpg", "jpeg")),
-        ),
+        (header::CONTENT_TYPE, content_type),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned()),
         (header::CONTENT_SECURITY_POLICY, "sandbox".to_owned()),
     ];

@@ -18,7 +18,7 @@ use crate::traffic::app::App;
 use crate::upstream::egress::Egress;
 use crate::upstream::runs::Run;
 
-type Answer<T> = Result<Json<T>, (StatusCode, String)>;
+type ControlResult<T> = Result<Json<T>, (StatusCode, String)>;
 
 pub fn router(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
@@ -34,11 +34,8 @@ pub fn router(app: Arc<App>) -> Router<Arc<App>> {
 }
 
 async fn require_secret(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    if !request
-        .extensions()
-        .get::<Arc<Peer>>()
-        .is_some_and(|peer| is_local(&app, peer.address))
-    {
+    let peer = request.extensions().get::<Arc<Peer>>();
+    if !peer.is_some_and(|peer| is_local(&app, peer.address)) {
         return (
             StatusCode::FORBIDDEN,
             "only commands on the proxy's own machine may do this",
@@ -49,25 +46,20 @@ async fn require_secret(State(app): State<Arc<App>>, request: Request, next: Nex
         .headers()
         .get(SECRET_HEADER)
         .map_or(&[][..], |value| value.as_bytes());
-    match blocking(|| app.runs.secret()) {
-        // Hashes are compared in constant time.
-        Ok(secret)
-            if !given.is_empty() && blake3::hash(given) == blake3::hash(secret.as_bytes()) =>
-        {
-            next.run(request).await
-        }
-        Ok(_) => (
-            StatusCode::UNAUTHORIZED,
-            Json(WrongSecret {
-                secret_file: app.runs.secret_file(),
-            }),
-        )
-            .into_response(),
-        Err(error) => failure(error).into_response(),
+    let secret = match blocking(|| app.runs.secret()) {
+        Ok(secret) => secret,
+        Err(error) => return failure(error).into_response(),
+    };
+    // Hashes are compared in constant time.
+    let is_right = !given.is_empty() && blake3::hash(given) == blake3::hash(secret.as_bytes());
+    if !is_right {
+        let secret_file = app.runs.secret_file();
+        return (StatusCode::UNAUTHORIZED, Json(WrongSecret { secret_file })).into_response();
     }
+    next.run(request).await
 }
 
-async fn register(State(app): State<Arc<App>>, Json(run): Json<Run>) -> Answer<()> {
+async fn register(State(app): State<Arc<App>>, Json(run): Json<Run>) -> ControlResult<()> {
     blocking(|| {
         app.runs.save(&run).map_err(failure)?;
         app.runs.sweep();
@@ -80,7 +72,7 @@ async fn route(
     State(app): State<Arc<App>>,
     Path(id): Path<String>,
     Json(url): Json<String>,
-) -> Answer<String> {
+) -> ControlResult<String> {
     let routed = blocking(|| {
         app.runs
             .update(&id, |run| run.route(&url, &app.config, &app.runs))
@@ -100,7 +92,7 @@ async fn lend(
     Json(())
 }
 
-async fn end(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<RunReport> {
+async fn end(State(app): State<Arc<App>>, Path(id): Path<String>) -> ControlResult<RunReport> {
     blocking(|| {
         app.runs
             .update(&id, |run| run.ended = true)
@@ -118,7 +110,7 @@ async fn describe(State(app): State<Arc<App>>) -> Json<Process> {
     Json(blocking(|| Process::of(&app.config, &app.runs)))
 }
 
-async fn login_link(Extension(gate): Extension<Arc<Gate>>) -> Answer<String> {
+async fn login_link(Extension(gate): Extension<Arc<Gate>>) -> ControlResult<String> {
     gate.links
         .issue()
         .map(Json)
@@ -138,10 +130,8 @@ fn failure(error: io::Error) -> (StatusCode, String) {
         io::ErrorKind::InvalidInput => StatusCode::BAD_REQUEST,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     };
-    (
-        status,
-        format!("the run's files in the data folder: {error}"),
-    )
+    let message = format!("the run's files in the data folder: {error}");
+    (status, message)
 }
 
 /// Looks at a conversation's orders now, if its last request is still held. Answers whether it is.

@@ -45,10 +45,8 @@ async fn index(State(app): State<Arc<App>>) -> Response {
         .unwrap_or_default()
         .replace('&', "&amp;")
         .replace('<', "&lt;");
-    file(
-        "text/html; charset=utf-8",
-        include_str!("web/index.html").replace("{problems}", &problems),
-    )
+    let html = include_str!("web/index.html").replace("{problems}", &problems);
+    file("text/html; charset=utf-8", html)
 }
 
 async fn asset(Path(name): Path<String>) -> Response {

@@ -1,9 +1,9 @@
 //! The places where a caller can put a token.
 
+use http::uri::Authority;
 use http::{HeaderMap, Request, Uri, header};
 use longhaul_store::{TOKEN_PREFIX, TokenHash};
 
-use super::login::cookie_name;
 use crate::server::is_own_path;
 
 const HEADER: &str = "x-longhaul-token";
@@ -15,11 +15,11 @@ pub(super) fn take<B>(request: &mut Request<B>) -> Option<TokenHash> {
     let in_path = take_from_path(request.uri_mut());
     let in_header = request.headers_mut().remove(HEADER);
     let in_header = in_header.map(|value| TokenHash::of(value.to_str().unwrap_or_default()));
-    let as_key = KEY_HEADERS
-        .map(|name| take_key(request.headers_mut(), name))
-        .into_iter()
-        .flatten()
-        .next();
+    let mut as_key = None;
+    for name in KEY_HEADERS {
+        let taken = take_key(request.headers_mut(), name);
+        as_key = as_key.or(taken);
+    }
     in_header.or(in_path).or(as_key)
 }
 
@@ -44,21 +44,22 @@ fn take_from_path(uri: &mut Uri) -> Option<TokenHash> {
 }
 
 fn take_key(headers: &mut HeaderMap, name: &str) -> Option<TokenHash> {
-    let key = headers
-        .get(name)?
-        .to_str()
-        .ok()?
-        .rsplit(' ')
-        .next()
-        .filter(|key| key.starts_with(TOKEN_PREFIX))?;
+    let value = headers.get(name)?.to_str().ok()?;
+    let key = value.rsplit(' ').next()?;
+    if !key.starts_with(TOKEN_PREFIX) {
+        return None;
+    }
     let token = TokenHash::of(key);
     headers.remove(name);
     Some(token)
 }
 
-/// What a browser sends by itself, for as long as it was once told to.
+/// The token in the login cookie, which counts only on our own routes.
 pub(super) fn cookie<B>(request: &Request<B>) -> Option<TokenHash> {
-    let headers = is_own_path(request.uri().path()).then(|| request.headers())?;
+    if !is_own_path(request.uri().path()) {
+        return None;
+    }
+    let headers = request.headers();
     let mut cookies = headers
         .get_all(header::COOKIE)
         .iter()
@@ -67,4 +68,15 @@ pub(super) fn cookie<B>(request: &Request<B>) -> Option<TokenHash> {
     cookies
         .find_map(|cookie| cookie.trim().strip_prefix(&start))
         .map(TokenHash::of)
+}
+
+/// A browser keeps one cookie of a name for all ports of a host, so each port has its own name.
+pub(super) fn cookie_name(headers: &HeaderMap) -> String {
+    let host = headers
+        .get(header::HOST)
+        .and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let port = host
+        .and_then(|host| host.port_u16())
+        .map(|port| format!("_{port}"));
+    format!("longhaul_token{}", port.unwrap_or_default())
 }

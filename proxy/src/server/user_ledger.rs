@@ -3,22 +3,21 @@
 use anyhow::{Context, bail};
 use longhaul_config::Config;
 use longhaul_providers::{Seconds, Usd};
+use longhaul_reports::dates::{local, midnight};
 use longhaul_store::{Access, Call, Purpose, Record, Spend, Split, Store, StoreError, Tenant};
 use longhaul_strategies::words::dollars;
 
-use longhaul_reports::dates::{local, midnight};
-
-pub struct Payer {
+pub struct UserLedger {
     tenant: Tenant,
-    usual_daily_usd: Option<f64>,
+    default_daily_usd: Option<f64>,
 }
 
-impl Payer {
+impl UserLedger {
     /// Makes the store if there is none yet.
-    pub fn open(config: &Config) -> anyhow::Result<Payer> {
+    pub fn open(config: &Config) -> anyhow::Result<UserLedger> {
         let open = |access| Store::open(&config.data_dir, config.store.as_deref(), access);
         let store = match open(Access::Command) {
-            // Only the making needs the folder's lock, which a proxy that starts meanwhile must find free.
+            // Hold the folder's lock only to create the store, since a proxy may start meanwhile and need it.
             Err(StoreError::Missing(_)) => open(Access::Serve)
                 .map(drop)
                 .and_then(|()| open(Access::Command)),
@@ -27,22 +26,19 @@ impl Payer {
         let tenant = store
             .and_then(|store| store.tenant(&config.tenant))
             .context("the calls could not be recorded")?;
-        Ok(Payer {
+        Ok(UserLedger {
             tenant,
-            usual_daily_usd: config.budget.daily_usd,
+            default_daily_usd: config.budget.daily_usd,
         })
     }
 
     /// Fails once the day's budget is spent.
-    pub fn admit(&self, now: Seconds) -> anyhow::Result<()> {
-        let Some(limit) = self.tenant.daily_budget()?.or(self.usual_daily_usd) else {
+    pub fn check_budget(&self, now: Seconds) -> anyhow::Result<()> {
+        let Some(limit) = self.tenant.daily_budget()?.or(self.default_daily_usd) else {
             return Ok(());
         };
-        if self
-            .tenant
-            .spent(Spend::Since(midnight(local(now).date())))?
-            >= Usd::from(limit)
-        {
+        let today = Spend::Since(midnight(local(now).date()));
+        if self.tenant.spent(today)? >= Usd::from(limit) {
             bail!(
                 "today's budget of {} is spent, so calls are stopped; raise budget.daily_usd, or the tenant's own",
                 dollars(limit)
@@ -52,8 +48,8 @@ impl Payer {
     }
 
     /// Records calls as longhaul's own, with nothing of what was said. One that is there already stays as it is.
-    pub fn pay_for(&self, calls: impl Iterator<Item = Call>) -> anyhow::Result<()> {
-        let record = |mut call: Call| {
+    pub fn record(&self, calls: impl Iterator<Item = Call>) -> anyhow::Result<()> {
+        let to_record = |mut call: Call| {
             call.basis.direct_at_most.clear();
             let check = Call {
                 conversation: None,
@@ -73,8 +69,9 @@ impl Payer {
             };
             Record::Call(check.into(), None)
         };
+        let records: Vec<_> = calls.map(to_record).collect();
         self.tenant
-            .write(&calls.map(record).collect::<Vec<_>>())
+            .write(&records)
             .context("the calls could not be recorded")
     }
 }
