@@ -16,7 +16,7 @@ use tokio::task::spawn_blocking;
 use super::Settings;
 use super::output::{counted, percent, print, table, tokens};
 use crate::host::clock::Clock;
-use crate::server::rehearsal::{ANY_PORT, Rehearsal};
+use crate::server::scratch_proxy::{ANY_PORT, ScratchProxy};
 use longhaul_reports::cost::Bill;
 
 const MODEL: &str = "claude-sonnet-4-6";
@@ -85,7 +85,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     // The conversation is made up, so any browser may see it.
     config.access.tokens = TokenRule::Off;
     config.is_simulated = true;
-    let proxy = Rehearsal::start(config, listen, steps[0].at as f64).await?;
+    let proxy = ScratchProxy::start(config, listen, steps[0].at as f64).await?;
     print(format!(
         "Playing {STEPS} generated steps of a coding agent to a simulated {MODEL}, directly and through longhaul\n\
          (preset {preset}, keep-warm {}). No key and no network are used.\n",
@@ -158,7 +158,7 @@ fn play_directly(steps: &[ScriptStep]) -> anyhow::Result<Run> {
 }
 
 async fn play_through(
-    proxy: &Rehearsal,
+    proxy: &ScratchProxy,
     provider: &Simulator,
     steps: &[ScriptStep],
 ) -> anyhow::Result<Run> {

@@ -13,7 +13,7 @@ use longhaul_store::{Leftover, Secret, Tenant};
 
 use super::output::{counted, print, short};
 use crate::host::machine_name;
-use crate::launch::daemon::log_file;
+use crate::launch::log::log_file;
 use longhaul_reports::find;
 
 #[derive(clap::Args)]

@@ -7,8 +7,9 @@ use anyhow::ensure;
 use longhaul_config::{Config, FILE_VARIABLE, Flags};
 
 use super::output::print;
-use crate::launch::control::{self, Control, Health, VERSION};
+use crate::launch::control::{self, Control, HealthReport, VERSION};
 use crate::launch::daemon;
+use crate::launch::log::log_file;
 
 /// What service managers give for a stopped service.
 const NOT_RUNNING: u8 = 3;
@@ -31,7 +32,7 @@ pub async fn status(config: Config) -> anyhow::Result<ExitCode> {
     let mut rows = vec![("dashboard", format!("{}/_longhaul/", proxy.origin))];
     match proxy.process().await {
         Ok(process) => {
-            let log = daemon::log_file(&process.data_dir);
+            let log = log_file(&process.data_dir);
             rows.push((
                 "agents",
                 if process.agents.is_empty() {
@@ -45,7 +46,7 @@ pub async fn status(config: Config) -> anyhow::Result<ExitCode> {
         }
         Err(error) => rows.push(("note", error.to_string())),
     }
-    let Health {
+    let HealthReport {
         version,
         pid,
         problems,

@@ -14,12 +14,13 @@ use super::output::{short, tell};
 use super::reports::open;
 use super::spill_folders;
 use crate::host::blocking;
-use crate::launch::bypass::Lookout;
-use crate::launch::control::{self, Control, Process, VERSION};
-use crate::launch::watch::Watch;
+use crate::host::random_hex;
+use crate::launch::bypass::BypassMonitor;
+use crate::launch::control::{self, Control, ProcessInfo, VERSION};
+use crate::launch::supervisor::Supervisor;
 use crate::launch::{self, Preparation, child, consent, daemon};
 use crate::upstream::egress::Egress;
-use crate::upstream::runs::{Run, Runs, random_hex};
+use crate::upstream::runs::{Run, Runs};
 use longhaul_reports::context::call_at;
 use longhaul_reports::find;
 
@@ -115,11 +116,11 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         pid: Some(std::process::id() as i32),
         ..Run::default()
     };
-    let mut watch = Watch::new(&config, &proxy, &process);
+    let mut supervisor = Supervisor::new(&config, &proxy, &process);
     let find_readable_folders =
         || spill_folders::of_project(&config, &process.spill_folder, &environment.folder);
     let mut preparation = Preparation::new(&config, run);
-    preparation.longhaul = Some(watch.invocation()?);
+    preparation.longhaul = Some(supervisor.invocation()?);
     preparation.find_readable_folders = Some(&find_readable_folders);
     preparation.spill_folder = process.spill_folder.clone();
     preparation.secret_file = proxy.secret_file.clone();
@@ -129,7 +130,7 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     proxy.register(&preparation.run).await?;
 
     let runs = Runs::new(&process.data_dir);
-    let mut lookout = Lookout::new(
+    let mut bypass_monitor = BypassMonitor::new(
         &launch,
         runs,
         &preparation.run.id,
@@ -138,11 +139,11 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let code = tokio::select! {
         code = child::run(&launch) => code,
         never = proxy.keep_lending(&preparation.run) => never,
-        never = watch.keep_up() => match never {},
-        never = lookout.watch(|text| tell(text)) => match never {},
+        never = supervisor.keep_up() => match never {},
+        never = bypass_monitor.watch(|text| tell(text)) => match never {},
     };
-    lookout.finish().into_iter().for_each(tell);
-    watch.news().into_iter().for_each(tell);
+    bypass_monitor.finish().into_iter().for_each(tell);
+    supervisor.exit_message().into_iter().for_each(tell);
     report(&proxy, &preparation.run).await;
     Ok(code?.into())
 }
@@ -181,7 +182,7 @@ pub(super) async fn find_or_start(config: &Config, withheld: &[&str]) -> anyhow:
 }
 
 /// The proxy is shared, so it keeps the settings that it started with. A flag that it would ignore is an error.
-fn compare_settings(config: &Config, process: &Process) -> anyhow::Result<()> {
+fn compare_settings(config: &Config, process: &ProcessInfo) -> anyhow::Result<()> {
     let mut stale = Vec::new();
     for entry in config.settings() {
         let name = entry.name();

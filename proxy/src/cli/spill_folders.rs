@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::output::{print_bytes, print_json};
 use super::reports::open;
-use crate::upstream::runs::write_private;
+use crate::host::private_file::write_private;
 
 /// Each needs a rule of its own. The proxy answers a refused read of an older one's files.
 const MOST_OLD_CONVERSATIONS: usize = 200;

@@ -4,6 +4,9 @@ pub mod clock;
 #[cfg(target_os = "linux")]
 pub mod npx;
 pub mod own_program;
+pub mod private_file;
+
+use std::io;
 
 use longhaul_config::Config;
 
@@ -37,4 +40,11 @@ pub fn machine_name(config: &Config) -> String {
             .to_string_lossy()
             .into_owned()
     })
+}
+
+/// 64 digits that cannot be guessed.
+pub fn random_hex() -> io::Result<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(blake3::Hash::from_bytes(random).to_string())
 }

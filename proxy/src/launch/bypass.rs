@@ -18,7 +18,7 @@ const INTERVAL: Duration = Duration::from_millis(300);
 /// By then a harness has started, and a non-interactive one has made its first call.
 const FIRST_CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub struct Lookout<'a> {
+pub struct BypassMonitor<'a> {
     launch: &'a Launch,
     /// The runs in the proxy's data folder.
     runs: Runs,
@@ -30,14 +30,14 @@ pub struct Lookout<'a> {
     held: Vec<String>,
 }
 
-impl<'a> Lookout<'a> {
+impl<'a> BypassMonitor<'a> {
     pub fn new(
         launch: &'a Launch,
         runs: Runs,
         run: &'a str,
         unrouted_file: Option<PathBuf>,
-    ) -> Lookout<'a> {
-        Lookout {
+    ) -> BypassMonitor<'a> {
+        BypassMonitor {
             launch,
             runs,
             run,

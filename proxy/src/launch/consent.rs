@@ -10,7 +10,8 @@ use longhaul_harnesses::launch::{self, PaymentMethod};
 use longhaul_harnesses::read_json;
 use serde::{Deserialize, Serialize};
 
-use crate::upstream::runs::{Consent, write_private};
+use crate::host::private_file::write_private;
+use crate::upstream::runs::Consent;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Answers {

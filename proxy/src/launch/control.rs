@@ -20,7 +20,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 const LENDING_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Deserialize)]
-pub struct Health {
+pub struct HealthReport {
     pub version: String,
     pub pid: u32,
     pub problems: Vec<String>,
@@ -28,7 +28,7 @@ pub struct Health {
 
 /// What a proxy tells a command that knows its secret.
 #[derive(Serialize, Deserialize)]
-pub struct Process {
+pub struct ProcessInfo {
     pub data_dir: PathBuf,
     pub spill_folder: PathBuf,
     /// Each setting in force, with credentials masked.
@@ -39,14 +39,14 @@ pub struct Process {
     pub agents: Vec<String>,
 }
 
-impl Process {
-    pub fn of(config: &Config, runs: &Runs) -> Process {
+impl ProcessInfo {
+    pub fn of(config: &Config, runs: &Runs) -> ProcessInfo {
         let settings = config
             .settings()
             .into_iter()
             .map(|entry| (entry.name(), entry.shown()))
             .collect();
-        Process {
+        ProcessInfo {
             data_dir: config.data_dir.clone(),
             spill_folder: config.spill_folder(),
             settings,
@@ -108,7 +108,7 @@ fn local_client() -> reqwest::Result<Client> {
 pub struct Control {
     client: Client,
     pub origin: String,
-    pub health: Health,
+    pub health: HealthReport,
     pub secret_file: PathBuf,
 }
 
@@ -140,7 +140,7 @@ impl Control {
     }
 
     /// Call this before the others: it finds the secret of a proxy that was started with another data folder.
-    pub async fn process(&mut self) -> anyhow::Result<Process> {
+    pub async fn process(&mut self) -> anyhow::Result<ProcessInfo> {
         let mut reply = self.send("process", &()).await?;
         if reply.status() == StatusCode::UNAUTHORIZED {
             let named = reply.json::<WrongSecret>().await?.secret_file;

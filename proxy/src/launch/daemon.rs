@@ -16,8 +16,7 @@ use tokio::net::TcpStream;
 
 use super::Invocation;
 use super::control::{self, Control};
-pub use super::log::log_file;
-use super::log::open_log;
+use super::log::{log_file, open_log};
 use super::service::Service;
 
 const POLL: Duration = Duration::from_millis(25);

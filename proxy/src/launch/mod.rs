@@ -10,7 +10,7 @@ pub mod log;
 mod preparation;
 pub mod report;
 pub mod service;
-pub mod watch;
+pub mod supervisor;
 
 pub use invocation::Invocation;
 pub use preparation::{Preparation, obstacle, users_url};

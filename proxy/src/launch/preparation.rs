@@ -14,11 +14,12 @@ use tokio::runtime::Handle;
 
 use super::{Invocation, control};
 use crate::host::blocking;
+use crate::host::private_file::write_private;
 use crate::upstream::aws::AwsAccount;
 use crate::upstream::egress::Egress;
 use crate::upstream::names::{signs_for, upstream_of};
 use crate::upstream::network::Network;
-use crate::upstream::runs::{Run, Runs, write_private};
+use crate::upstream::runs::{Run, Runs};
 
 /// Where a harness's script lists the providers that it could not route, one a line.
 const UNROUTED_FILE: &str = "unrouted.txt";

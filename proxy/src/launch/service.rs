@@ -9,7 +9,7 @@ use longhaul_harnesses::Environment;
 
 use super::Invocation;
 use super::log::log_file;
-use crate::upstream::runs::write_private;
+use crate::host::private_file::write_private;
 
 /// Longer than `limits.shutdown_seconds`, so that calls in flight can finish.
 const STOP_SECONDS: u32 = 45;

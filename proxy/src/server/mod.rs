@@ -4,7 +4,7 @@ pub mod access;
 pub mod admin;
 pub mod dashboard;
 pub mod listener;
-pub mod rehearsal;
+pub mod scratch_proxy;
 mod socket;
 mod user_ledger;
 

@@ -1,4 +1,4 @@
-//! The user's own ledger and budget, for a rehearsal whose calls cost real money.
+//! The user's own ledger and budget, for a scratch proxy whose calls cost real money.
 
 use anyhow::{Context, bail};
 use longhaul_config::Config;

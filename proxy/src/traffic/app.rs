@@ -19,7 +19,7 @@ use crate::host::clock::Clock;
 use crate::host::machine_name;
 use crate::storage::handle::StoreHandle;
 use crate::storage::spill::SpillFolder;
-use crate::upstream::client::Client;
+use crate::upstream::client::UpstreamClient;
 use crate::upstream::runs::Runs;
 
 pub struct App {
@@ -33,7 +33,7 @@ pub struct App {
     pub indexer: Indexer,
     pub metrics: Arc<Metrics>,
     pub models: Arc<Models>,
-    pub client: Client,
+    pub client: UpstreamClient,
     pub runs: Arc<Runs>,
     pub bodies: BodyBudget,
     pub settling: Settling,
@@ -67,7 +67,7 @@ impl App {
         host.recorder
             .start(engine.clone(), host.storage.clone(), host.spill)?;
         Ok(Arc::new(App {
-            client: Client::new(&config.limits),
+            client: UpstreamClient::new(&config.limits),
             bodies: BodyBudget::new(&config.limits),
             config,
             machine,

@@ -7,7 +7,7 @@ use longhaul_harnesses::Harness;
 use longhaul_providers::{Endpoint, hash, login, own};
 use reqwest::Url;
 
-use crate::upstream::client::{Client, add_beta};
+use crate::upstream::client::{UpstreamClient, add_beta};
 use crate::upstream::failure::Failure;
 use crate::upstream::route::{Destination, Route};
 
@@ -114,7 +114,7 @@ impl Forwarder {
     /// Every model call goes through here. `on_resend` hears of a try that was lost with a kept connection.
     pub async fn send(
         &self,
-        client: &Client,
+        client: &UpstreamClient,
         UpstreamCall {
             url,
             mut body,

@@ -30,17 +30,17 @@ const HOP_BY_HOP: [&str; 9] = [
     "expect",
 ];
 
-pub struct Client {
+pub struct UpstreamClient {
     transport: Transport,
     pub signer: Signer,
     /// The upstreams to which a connection may have been kept.
     answered: Cache<String, ()>,
 }
 
-impl Client {
-    pub fn new(limits: &LimitSettings) -> Client {
+impl UpstreamClient {
+    pub fn new(limits: &LimitSettings) -> UpstreamClient {
         let transport = Transport::new(Duration::from_secs(limits.silence_seconds));
-        Client {
+        UpstreamClient {
             signer: Signer::new(transport.clone()),
             transport,
             answered: Cache::new(1024),

@@ -13,8 +13,7 @@ use reqwest::Url;
 use crate::upstream::aws;
 use crate::upstream::egress::Egress;
 use crate::upstream::failure::Failure;
-use crate::upstream::names::path_prefixes;
-pub use crate::upstream::names::{BUILT_IN, base_url, signs_for};
+use crate::upstream::names::{BUILT_IN, base_url, path_prefixes, signs_for};
 use crate::upstream::runs::{Consent, Run, Runs};
 
 /// The starts of paths that only one provider has.

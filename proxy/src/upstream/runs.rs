@@ -1,10 +1,9 @@
 //! What `longhaul run` has registered. Each run is a private file, so it outlives a restart of the proxy.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
+use std::fs;
+use std::io;
 use std::net::SocketAddr;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,8 +13,9 @@ use parking_lot::Mutex;
 use reqwest::Url;
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
+use crate::host::private_file::{create_private, write_private};
+use crate::host::random_hex;
 use crate::upstream::egress::Egress;
 use crate::upstream::names::upstream_of;
 
@@ -251,35 +251,10 @@ impl Runs {
     pub fn secret(&self) -> io::Result<String> {
         let path = self.secret_file();
         if !path.exists() {
-            // Losing the race to another process is fine: its secret is read below.
-            let _ = draft(&path, random_hex()?.as_bytes())?.persist_noclobber(&path);
+            create_private(&path, random_hex()?.as_bytes())?;
         }
         fs::read_to_string(path)
     }
-}
-
-/// 64 digits that cannot be guessed.
-pub fn random_hex() -> io::Result<String> {
-    let mut random = [0; 32];
-    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-    Ok(blake3::Hash::from_bytes(random).to_string())
-}
-
-/// Replaces a file at once, with one that only the user can read.
-pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
-    draft(path, content)?.persist(path)?;
-    Ok(())
-}
-
-fn draft(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
-    let folder = path.parent().unwrap_or(path);
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)?;
-    let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(content)?;
-    Ok(file)
 }
 
 #[cfg(test)]

@@ -18,8 +18,8 @@ use super::{Finding, Level};
 use crate::cli::Settings;
 use crate::cli::output::{Amount, agrees, counted, print, tokens};
 use crate::host::clock::Clock;
-use crate::server::rehearsal::{Answered, Rehearsal};
-use crate::upstream::route::base_url;
+use crate::server::scratch_proxy::{AnsweredCall, ScratchProxy};
+use crate::upstream::names::base_url;
 use longhaul_engine::{Models, usd};
 
 /// A limit so low that a few outputs force a cut.
@@ -138,7 +138,7 @@ pub async fn run(
         ..SimClient::new(wire.apis().0)
     };
     conversation.system = system_prompt();
-    let proxy = Rehearsal::start_paid(config).await?;
+    let proxy = ScratchProxy::start_paid(config).await?;
     let mut probe = Probe {
         proxy,
         conversation,
@@ -197,7 +197,7 @@ fn system_prompt() -> String {
 }
 
 struct Probe {
-    proxy: Rehearsal,
+    proxy: ScratchProxy,
     conversation: SimClient,
     key: Option<String>,
     outputs: usize,
@@ -257,7 +257,7 @@ impl Probe {
     }
 
     /// Where a provider can bind reasoning, the cut comes in the middle of a turn and after the model's real answers.
-    async fn cut(&mut self) -> anyhow::Result<(Finding, Option<Answered>)> {
+    async fn cut(&mut self) -> anyhow::Result<(Finding, Option<AnsweredCall>)> {
         let SimClient { api, model, .. } = &self.conversation;
         let may_bind = matches!(api, SimApi::Anthropic | SimApi::Responses);
         self.thinking =
@@ -302,7 +302,7 @@ impl Probe {
         ))
     }
 
-    fn reasoning(&self, Answered { body, call }: &Answered) -> anyhow::Result<Finding> {
+    fn reasoning(&self, AnsweredCall { body, call }: &AnsweredCall) -> anyhow::Result<Finding> {
         let rebuilt = self
             .proxy
             .ask(|tenant| Ok(Rebuilt::of(tenant, call)?))?
@@ -410,7 +410,7 @@ impl Probe {
         Ok(answered.call)
     }
 
-    async fn send(&self) -> anyhow::Result<Answered> {
+    async fn send(&self) -> anyhow::Result<AnsweredCall> {
         self.proxy.set_clock(Clock::System.now()).await;
         let answered = self.proxy.send(self.request()?).await?;
         self.conversation

@@ -9,9 +9,10 @@ use longhaul_config::Config;
 use reqwest::Url;
 
 use super::Finding;
-use crate::upstream::client::Client;
+use crate::upstream::client::UpstreamClient;
 use crate::upstream::egress::Egress;
-use crate::upstream::route::{BUILT_IN, Destination, base_url, signs_for};
+use crate::upstream::names::{BUILT_IN, base_url, signs_for};
+use crate::upstream::route::Destination;
 
 const PATIENCE: Duration = Duration::from_secs(8);
 
@@ -54,7 +55,7 @@ pub async fn check(config: &Config, runs: Vec<HarnessRoute>) -> Vec<Finding> {
     let faulty = problems
         .into_iter()
         .map(|problem| Finding::warning("network", problem, "correct or remove that value"));
-    let client = Client::new(&config.limits);
+    let client = UpstreamClient::new(&config.limits);
     let reached = join_all(
         places
             .iter()
@@ -78,7 +79,7 @@ pub struct HarnessRoute {
 }
 
 /// Any status will do.
-async fn reach(client: &Client, label: &str, url: &str, place: &Destination) -> Finding {
+async fn reach(client: &UpstreamClient, label: &str, url: &str, place: &Destination) -> Finding {
     let sent = client.send(place, Method::HEAD, HeaderMap::new(), "".into());
     let cause = match tokio::time::timeout(PATIENCE, sent).await {
         Ok(Ok(_)) => return Finding::ok("upstream", format!("{label} answers at {url}")),
@@ -102,7 +103,7 @@ async fn reach(client: &Client, label: &str, url: &str, place: &Destination) -> 
     )
 }
 
-async fn credentials(client: &Client, label: &str, place: &Destination) -> Finding {
+async fn credentials(client: &UpstreamClient, label: &str, place: &Destination) -> Finding {
     match client
         .signer
         .credentials(&place.egress.aws, &place.egress.network)

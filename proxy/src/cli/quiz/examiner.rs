@@ -8,7 +8,7 @@ use longhaul_sim::SimRequest;
 use serde_json::json;
 
 use crate::cli::output::Amount;
-use crate::server::rehearsal::Rehearsal;
+use crate::server::scratch_proxy::ScratchProxy;
 
 const MOST_OUTPUT_TOKENS: u32 = 8000;
 
@@ -21,14 +21,14 @@ pub struct Examiner {
 
 pub struct Sitting<'a> {
     examiner: &'a Examiner,
-    proxy: Rehearsal,
+    proxy: ScratchProxy,
 }
 
 impl Examiner {
     pub async fn sit(&self, config: Config) -> anyhow::Result<Sitting<'_>> {
         Ok(Sitting {
             examiner: self,
-            proxy: Rehearsal::start_paid(config).await?,
+            proxy: ScratchProxy::start_paid(config).await?,
         })
     }
 

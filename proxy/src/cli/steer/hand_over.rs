@@ -14,7 +14,7 @@ use longhaul_strategies::{Orders, PlanContext, SpillFile, ViewLimits, moved, who
 use super::Subject;
 use super::briefing::{briefing, first_recent_step};
 use crate::cli::output::print;
-use crate::upstream::runs::write_private;
+use crate::host::private_file::write_private;
 use longhaul_engine::Models;
 use longhaul_reports::context::{CallView, rebuild};
 use longhaul_reports::memory::Memory;

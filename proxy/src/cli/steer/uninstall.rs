@@ -16,8 +16,9 @@ use super::hand_over::{start_command, write_hand_over};
 use crate::cli::output::{counted, print, short};
 use crate::cli::reports::open;
 use crate::host::own_program::{self, Package};
+use crate::host::private_file::write_private;
 use crate::launch::service::Service;
-use crate::upstream::runs::{Runs, write_private};
+use crate::upstream::runs::Runs;
 use longhaul_reports::resume::resume_command;
 
 #[derive(clap::Args)]

@@ -15,9 +15,8 @@ use serde::Deserialize;
 
 use super::token::cookie_name;
 use super::{AccessLevel, Denial, Gate, Peer};
-use crate::host::blocking;
+use crate::host::{blocking, random_hex};
 use crate::traffic::app::App;
-use crate::upstream::runs::random_hex;
 
 pub const PATH: &str = "/_longhaul/login";
 pub const LOGOUT_PATH: &str = "/_longhaul/logout";

@@ -11,7 +11,7 @@ use axum::{Extension, Json, Router};
 use http::StatusCode;
 
 use crate::host::blocking;
-use crate::launch::control::{Process, SECRET_HEADER, WrongSecret};
+use crate::launch::control::{ProcessInfo, SECRET_HEADER, WrongSecret};
 use crate::launch::report::RunReport;
 use crate::server::access::{Gate, Peer, is_local};
 use crate::traffic::app::App;
@@ -106,8 +106,8 @@ async fn end(State(app): State<Arc<App>>, Path(id): Path<String>) -> ControlResu
     })
 }
 
-async fn describe(State(app): State<Arc<App>>) -> Json<Process> {
-    Json(blocking(|| Process::of(&app.config, &app.runs)))
+async fn describe(State(app): State<Arc<App>>) -> Json<ProcessInfo> {
+    Json(blocking(|| ProcessInfo::of(&app.config, &app.runs)))
 }
 
 async fn login_link(Extension(gate): Extension<Arc<Gate>>) -> ControlResult<String> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use longhaul_config::Config;
 
-use super::control::{Control, Process};
+use super::control::{Control, ProcessInfo};
 use super::log::log_file;
 use super::{Invocation, daemon};
 use crate::upstream::egress::Egress;
@@ -14,7 +14,7 @@ use crate::upstream::egress::Egress;
 const INTERVAL: Duration = Duration::from_millis(300);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
-pub struct Watch {
+pub struct Supervisor {
     /// With the data folder of the proxy, which may not be the command's.
     config: Config,
     pid: u32,
@@ -23,11 +23,11 @@ pub struct Watch {
     failure: Option<anyhow::Error>,
 }
 
-impl Watch {
-    pub fn new(config: &Config, proxy: &Control, process: &Process) -> Watch {
+impl Supervisor {
+    pub fn new(config: &Config, proxy: &Control, process: &ProcessInfo) -> Supervisor {
         let mut config = config.clone();
         config.data_dir = process.data_dir.clone();
-        Watch {
+        Supervisor {
             config,
             pid: proxy.health.pid,
             variables: process.variables.clone(),
@@ -75,7 +75,7 @@ impl Watch {
     }
 
     /// What the user should hear once the harness has exited.
-    pub fn news(&self) -> Option<String> {
+    pub fn exit_message(&self) -> Option<String> {
         let log = log_file(&self.config.data_dir);
         match (&self.failure, self.restarts) {
             (Some(failure), _) => Some(format!("the proxy died during this run, and {failure:#}")),

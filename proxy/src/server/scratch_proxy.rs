@@ -30,7 +30,7 @@ pub const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::
 /// More than one request and the upkeep around it ever make.
 const MAX_CALLS: u32 = 100;
 
-pub struct Rehearsal {
+pub struct ScratchProxy {
     app: Arc<App>,
     pub url: String,
     server: JoinHandle<anyhow::Result<()>>,
@@ -38,19 +38,19 @@ pub struct Rehearsal {
     user_ledger: Option<UserLedger>,
 }
 
-pub struct Answered {
+pub struct AnsweredCall {
     pub body: bytes::Bytes,
     /// Its row in the ledger.
     pub call: Call,
 }
 
-impl Rehearsal {
+impl ScratchProxy {
     /// Takes the upstreams, models and policy from `config`, and nothing that reaches the user's data.
     pub async fn start(
         mut config: Config,
         listen: SocketAddr,
         now: Seconds,
-    ) -> anyhow::Result<Rehearsal> {
+    ) -> anyhow::Result<ScratchProxy> {
         let folder = tempfile::Builder::new()
             .prefix("longhaul-")
             .tempdir()
@@ -71,7 +71,7 @@ impl Rehearsal {
         let listener = listener::bind(&app).await?;
         let url = format!("http://{}", listener.local_addr()?);
         let server = tokio::spawn(listener::serve(app.clone(), listener));
-        Ok(Rehearsal {
+        Ok(ScratchProxy {
             server,
             app,
             url,
@@ -81,11 +81,11 @@ impl Rehearsal {
     }
 
     /// For calls to a real provider: the user's ledger gets them, and the user's daily budget stops them.
-    pub async fn start_paid(config: Config) -> anyhow::Result<Rehearsal> {
+    pub async fn start_paid(config: Config) -> anyhow::Result<ScratchProxy> {
         let now = Clock::System.now();
         let user_ledger = blocking(|| UserLedger::open(&config))?;
         blocking(|| user_ledger.check_budget(now))?;
-        let mut proxy = Rehearsal::start(config, ANY_PORT, now).await?;
+        let mut proxy = ScratchProxy::start(config, ANY_PORT, now).await?;
         proxy.user_ledger = Some(user_ledger);
         Ok(proxy)
     }
@@ -99,7 +99,7 @@ impl Rehearsal {
     }
 
     /// Sends a request as a harness would. Any status but success is an error.
-    pub async fn send(&self, request: longhaul_sim::SimRequest) -> anyhow::Result<Answered> {
+    pub async fn send(&self, request: longhaul_sim::SimRequest) -> anyhow::Result<AnsweredCall> {
         let Some(user_ledger) = &self.user_ledger else {
             return self.exchange(request).await;
         };
@@ -113,7 +113,7 @@ impl Rehearsal {
         answered
     }
 
-    async fn exchange(&self, request: longhaul_sim::SimRequest) -> anyhow::Result<Answered> {
+    async fn exchange(&self, request: longhaul_sim::SimRequest) -> anyhow::Result<AnsweredCall> {
         ensure!(!self.server.is_finished(), "interrupted");
         let mut headers = HeaderMap::new();
         for (name, value) in request.headers {
@@ -145,7 +145,7 @@ impl Rehearsal {
             .into_iter()
             .map(|(call, _)| call)
             .rfind(|call| matches!(call.purpose, Purpose::Step | Purpose::Side));
-        Ok(Answered {
+        Ok(AnsweredCall {
             body,
             call: call.context("the call is not in the ledger")?,
         })
