@@ -1,4 +1,4 @@
-//! Rehearses `longhaul run` for each installed harness.
+//! A dry run of `longhaul run` for each installed harness.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -7,55 +7,56 @@ use longhaul_config::Config;
 use longhaul_harnesses::launch::PolicyCheck;
 use longhaul_harnesses::{Environment, Harness, known};
 
-use super::Finding;
+use super::Diagnosis;
 use super::upstreams::HarnessRoute;
 use crate::launch::{self, Preparation, consent};
 use crate::upstream::network::Network;
 use crate::upstream::runs::Run;
 
-/// Also gives the places that a harness reaches in a way of its own.
-pub async fn check(config: &Config) -> (Vec<Finding>, Vec<HarnessRoute>) {
+/// Also returns the routes of harnesses that have their own network or AWS settings.
+pub async fn check(config: &Config) -> (Vec<Diagnosis>, Vec<HarnessRoute>) {
     let environment = Environment::current().unwrap_or_default();
-    let (mut findings, mut routes) = (Vec::new(), Vec::new());
+    let mut diagnoses = Vec::new();
+    let mut routes = Vec::new();
     for program in known::ALL.iter().map(|harness| harness.program) {
         if environment.locate(program).is_none() {
             continue;
         }
         let Some(version) = version(program).await else {
-            findings.push(Finding::warning(
+            diagnoses.push(Diagnosis::warning(
                 program,
                 format!("`{program} --version` fails"),
                 "reinstall it",
             ));
             continue;
         };
-        match rehearse(program, config, &environment, &mut routes) {
-            Err(error) => findings.push(Finding::warning(
+        match dry_run(program, config, &environment, &mut routes) {
+            Err(error) => diagnoses.push(Diagnosis::warning(
                 program,
                 format!("{error:#}"),
                 "correct that file or variable",
             )),
-            Ok(warnings) if warnings.is_empty() => findings.push(Finding::ok(
+            Ok(warnings) if warnings.is_empty() => diagnoses.push(Diagnosis::ok(
                 program,
                 format!("{version}; start it with `longhaul run {program}`"),
             )),
-            Ok(warnings) => findings.extend(
+            Ok(warnings) => diagnoses.extend(
                 warnings
                     .iter()
-                    .map(|text| Finding::warning(program, text, "see docs/harnesses.md")),
+                    .map(|text| Diagnosis::warning(program, text, "see docs/harnesses.md")),
             ),
         }
     }
-    if findings.is_empty() {
+    if diagnoses.is_empty() {
         let known = Harness::programs();
         let remedy = "install one, or start another program with `longhaul run -- COMMAND`";
-        findings.push(Finding::warning(
+        diagnoses.push(Diagnosis::warning(
             "harnesses",
             format!("none of {known} is on the PATH"),
             remedy,
         ));
     }
-    (findings, routes)
+    (diagnoses, routes)
 }
 
 async fn version(program: &str) -> Option<String> {
@@ -74,7 +75,7 @@ async fn version(program: &str) -> Option<String> {
         .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-fn rehearse(
+fn dry_run(
     program: &'static str,
     config: &Config,
     environment: &Environment,
@@ -84,23 +85,23 @@ fn rehearse(
         config,
         may_ask: false,
     };
-    if let Some(obstacle) = launch::obstacle(&PolicyCheck {
+    let policy_check = PolicyCheck {
         environment,
         program,
         arguments: Some(&[]),
         answers,
-    })? {
+    };
+    if let Some(obstacle) = launch::obstacle(&policy_check)? {
         return Ok(vec![format!("it will not be routed: {}", obstacle.reason)]);
     }
-    let (scratch, mut config) = (tempfile::tempdir()?, config.clone());
+    let scratch = tempfile::tempdir()?;
+    let mut config = config.clone();
     config.data_dir = scratch.path().to_owned();
-    let mut preparation = Preparation::new(
-        &config,
-        Run {
-            id: "doctor".into(),
-            ..Run::default()
-        },
-    );
+    let run = Run {
+        id: "doctor".into(),
+        ..Run::default()
+    };
+    let mut preparation = Preparation::new(&config, run);
     let launch = preparation.launch(environment, program, &[])?;
     let Run {
         upstreams, egress, ..

@@ -10,137 +10,119 @@ use longhaul_providers::Api;
 use longhaul_store::{Access, Store, StoreError};
 use rustix::fs::{Access as Permission, access};
 
-use super::Finding;
+use super::Diagnosis;
 use crate::cli::output::counted;
 use crate::host::clock::Clock;
 use crate::launch::control::{Control, VERSION};
 use crate::upstream::runs::Runs;
 use longhaul_engine::Models;
 
-pub fn settings(config: &Config) -> Finding {
-    Finding::ok(
-        "settings",
-        config
-            .file
-            .as_ref()
-            .map_or("no file; the defaults apply".into(), |file| {
-                file.display().to_string()
-            }),
-    )
+const LISTEN_ELSEWHERE: &str = "set `listen` to a free address of this machine";
+
+pub fn settings(config: &Config) -> Diagnosis {
+    match &config.file {
+        Some(file) => Diagnosis::ok("settings", file.display()),
+        None => Diagnosis::ok("settings", "no file; the defaults apply"),
+    }
 }
 
-pub async fn proxy(config: &Config) -> Vec<Finding> {
-    let listen = config.listen;
-    let elsewhere = "set `listen` to a free address of this machine";
-    let proxy = match Control::find(config).await {
-        Ok(Some(proxy)) => proxy,
-        Err(error) => return vec![Finding::failure("proxy", error, elsewhere)],
-        Ok(None) => {
-            let runs = Runs::new(&config.data_dir);
-            let agents: Vec<String> = runs.live().into_iter().map(|run| run.harness).collect();
-            let start = "run `longhaul start`; `longhaul service install` keeps it up";
-            return vec![match TcpListener::bind(listen) {
-                Ok(_) if !agents.is_empty() => Finding::failure(
-                    "proxy",
-                    format!("not running, though it is needed by {}", agents.join(", ")),
-                    start,
-                ),
-                Ok(_) if runs.has_standing() => Finding::warning(
-                    "proxy",
-                    "not running, though `longhaul env` has pointed a harness at it",
-                    start,
-                ),
-                Ok(_) => Finding::ok(
-                    "proxy",
-                    format!("not running; {listen} is free for `longhaul run` to start it"),
-                ),
-                Err(error) => Finding::failure(
-                    "proxy",
-                    format!("cannot listen on {listen}: {error}"),
-                    elsewhere,
-                ),
-            }];
-        }
-    };
+pub async fn proxy(config: &Config) -> Vec<Diagnosis> {
+    match Control::find(config).await {
+        Ok(Some(proxy)) => running_proxy(&proxy),
+        Ok(None) => vec![stopped_proxy(config)],
+        Err(error) => vec![Diagnosis::failure("proxy", error, LISTEN_ELSEWHERE)],
+    }
+}
+
+fn running_proxy(proxy: &Control) -> Vec<Diagnosis> {
     let running = format!(
         "version {} is running at {}",
         proxy.health.version, proxy.origin
     );
-    let mut findings = vec![match proxy.health.version == VERSION {
-        true => Finding::ok("proxy", running),
-        false => Finding::warning(
-            "proxy",
-            format!("{running}, and this is {VERSION}"),
-            "run `longhaul restart`",
-        ),
-    }];
+    let version = if proxy.health.version == VERSION {
+        Diagnosis::ok("proxy", running)
+    } else {
+        let text = format!("{running}, and this is {VERSION}");
+        Diagnosis::warning("proxy", text, "run `longhaul restart`")
+    };
+    let mut diagnoses = vec![version];
     let remedy = "remove the cause; the proxy makes no new edit until then";
-    findings.extend(
-        proxy
-            .health
-            .problems
-            .iter()
-            .map(|problem| Finding::failure("proxy", problem, remedy)),
-    );
-    findings
+    for problem in &proxy.health.problems {
+        diagnoses.push(Diagnosis::failure("proxy", problem, remedy));
+    }
+    diagnoses
 }
 
-pub fn folders(config: &Config) -> Vec<Finding> {
-    let check = |key: &str, folder: &Path| {
-        let existing = folder
-            .ancestors()
-            .find(|folder| folder.exists())
-            .unwrap_or(folder);
-        match existing.is_dir()
-            && access(existing, Permission::WRITE_OK | Permission::EXEC_OK).is_ok()
-        {
-            true => Finding::ok(key, folder.display()),
-            false => {
-                let text = format!(
-                    "{} is not a folder that you can write to",
-                    existing.display()
-                );
-                Finding::failure(
-                    key,
-                    text,
-                    format!("change its permissions, or set `{key}` to another folder"),
-                )
-            }
-        }
-    };
+fn stopped_proxy(config: &Config) -> Diagnosis {
+    let listen = config.listen;
+    let runs = Runs::new(&config.data_dir);
+    let agents: Vec<String> = runs.live().into_iter().map(|run| run.harness).collect();
+    let start = "run `longhaul start`; `longhaul service install` keeps it up";
+    if let Err(error) = TcpListener::bind(listen) {
+        let text = format!("cannot listen on {listen}: {error}");
+        Diagnosis::failure("proxy", text, LISTEN_ELSEWHERE)
+    } else if !agents.is_empty() {
+        let text = format!("not running, though it is needed by {}", agents.join(", "));
+        Diagnosis::failure("proxy", text, start)
+    } else if runs.has_standing() {
+        let text = "not running, though `longhaul env` has pointed a harness at it";
+        Diagnosis::warning("proxy", text, start)
+    } else {
+        let text = format!("not running; {listen} is free for `longhaul run` to start it");
+        Diagnosis::ok("proxy", text)
+    }
+}
+
+pub fn folders(config: &Config) -> Vec<Diagnosis> {
     vec![
-        check("data_dir", &config.data_dir),
-        check("spill_dir", &config.spill_folder()),
+        writable_folder("data_dir", &config.data_dir),
+        writable_folder("spill_dir", &config.spill_folder()),
     ]
 }
 
-pub fn store_and_prices(config: &Config) -> Vec<Finding> {
+/// A folder that does not exist yet is judged by its nearest ancestor that does.
+fn writable_folder(key: &str, folder: &Path) -> Diagnosis {
+    let existing = folder
+        .ancestors()
+        .find(|folder| folder.exists())
+        .unwrap_or(folder);
+    if existing.is_dir() && access(existing, Permission::WRITE_OK | Permission::EXEC_OK).is_ok() {
+        return Diagnosis::ok(key, folder.display());
+    }
+    let text = format!(
+        "{} is not a folder that you can write to",
+        existing.display()
+    );
+    let remedy = format!("change its permissions, or set `{key}` to another folder");
+    Diagnosis::failure(key, text, remedy)
+}
+
+pub fn store_and_prices(config: &Config) -> Vec<Diagnosis> {
     let read = |store: Store| {
         store.check()?;
-        Ok((
-            store.bytes()?,
-            store.tenant(&config.tenant)?.unpriced_models()?,
-        ))
+        let bytes = store.bytes()?;
+        let unpriced = store.tenant(&config.tenant)?.unpriced_models()?;
+        Ok((bytes, unpriced))
     };
     let found =
         Store::open(&config.data_dir, config.store.as_deref(), Access::Command).and_then(read);
     let store = match &found {
-        Ok((bytes, _)) => Finding::ok("store", working_store(config, *bytes)),
-        Err(StoreError::Missing(_)) => Finding::ok("store", "none yet; the proxy creates it"),
-        Err(error @ StoreError::Older { .. }) => Finding::warning(
+        Ok((bytes, _)) => Diagnosis::ok("store", working_store(config, *bytes)),
+        Err(StoreError::Missing(_)) => Diagnosis::ok("store", "none yet; the proxy creates it"),
+        Err(error @ StoreError::Older { .. }) => Diagnosis::warning(
             "store",
             error,
             "run `longhaul restart`, which backs it up first",
         ),
         Err(error @ StoreError::Newer { .. }) => {
-            Finding::failure("store", error, "install the newer longhaul again")
+            Diagnosis::failure("store", error, "install the newer longhaul again")
         }
-        Err(error @ StoreError::Corrupt(_)) => Finding::failure(
+        Err(error @ StoreError::Corrupt(_)) => Diagnosis::failure(
             "store",
             error,
             "run `longhaul restart`, which sets it aside",
         ),
-        Err(error) => Finding::failure(
+        Err(error) => Diagnosis::failure(
             "store",
             error,
             "check `store` and `data_dir`, and that the database is up",
@@ -170,7 +152,7 @@ fn working_store(config: &Config, bytes: u64) -> String {
 }
 
 /// Looks at the models that were called without a price, and at those that the settings give an alias.
-fn prices(config: &Config, mut names: Vec<String>) -> Vec<Finding> {
+fn prices(config: &Config, mut names: Vec<String>) -> Vec<Diagnosis> {
     names.extend(
         config
             .model_names()
@@ -181,7 +163,7 @@ fn prices(config: &Config, mut names: Vec<String>) -> Vec<Finding> {
     let models = match Models::new(Arc::new(config.clone())) {
         Ok(models) => models,
         Err(error) => {
-            return vec![Finding::failure(
+            return vec![Diagnosis::failure(
                 "prices",
                 format!("{error:#}"),
                 "fetch it again, or remove the setting",
@@ -197,10 +179,10 @@ fn prices(config: &Config, mut names: Vec<String>) -> Vec<Finding> {
     let unpriced = |name: &String| {
         let remedy =
             format!("give `prices`, or the `alias` of a known model, under [models.{name:?}]");
-        Finding::warning("prices", format!("{name} has no price"), remedy)
+        Diagnosis::warning("prices", format!("{name} has no price"), remedy)
     };
-    match names.is_empty() {
-        true => vec![Finding::ok("prices", "no model in use lacks a price")],
-        false => names.iter().map(unpriced).collect(),
+    if names.is_empty() {
+        return vec![Diagnosis::ok("prices", "no model in use lacks a price")];
     }
+    names.iter().map(unpriced).collect()
 }

@@ -3,6 +3,7 @@
 mod harnesses;
 mod installation;
 mod live;
+mod probe;
 mod upstreams;
 
 use std::process::ExitCode;
@@ -17,7 +18,7 @@ pub struct Args {
     #[arg(long, value_name = "UPSTREAM")]
     live: Option<String>,
     #[command(flatten)]
-    options: live::Options,
+    options: live::LiveArgs,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,16 +28,16 @@ enum Level {
     Failure,
 }
 
-struct Finding {
+struct Diagnosis {
     level: Level,
     subject: String,
     text: String,
     remedy: Option<String>,
 }
 
-impl Finding {
-    fn ok(subject: &str, text: impl ToString) -> Finding {
-        Finding {
+impl Diagnosis {
+    fn ok(subject: &str, text: impl ToString) -> Diagnosis {
+        Diagnosis {
             level: Level::Ok,
             subject: subject.into(),
             text: text.to_string(),
@@ -44,18 +45,18 @@ impl Finding {
         }
     }
 
-    fn warning(subject: &str, text: impl ToString, remedy: impl ToString) -> Finding {
-        Finding {
+    fn warning(subject: &str, text: impl ToString, remedy: impl ToString) -> Diagnosis {
+        Diagnosis {
             level: Level::Warning,
             remedy: Some(remedy.to_string()),
-            ..Finding::ok(subject, text)
+            ..Diagnosis::ok(subject, text)
         }
     }
 
-    fn failure(subject: &str, text: impl ToString, remedy: impl ToString) -> Finding {
-        Finding {
+    fn failure(subject: &str, text: impl ToString, remedy: impl ToString) -> Diagnosis {
+        Diagnosis {
             level: Level::Failure,
-            ..Finding::warning(subject, text, remedy)
+            ..Diagnosis::warning(subject, text, remedy)
         }
     }
 
@@ -65,14 +66,12 @@ impl Finding {
             Level::Warning => "warn",
             Level::Failure => "FAIL",
         };
-        print(format!(
-            "{level:<5} {:<10} {}",
-            self.subject,
-            self.text.replace('\n', " ")
-        ))?;
-        self.remedy
-            .iter()
-            .try_for_each(|remedy| print(format!("{:<16} Mend: {remedy}", "")))
+        let text = self.text.replace('\n', " ");
+        print(format!("{level:<5} {:<10} {text}", self.subject))?;
+        if let Some(remedy) = &self.remedy {
+            print(format!("{:<16} Mend: {remedy}", ""))?;
+        }
+        Ok(())
     }
 }
 
@@ -82,14 +81,17 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         return live::run(upstream, args.options, settings).await;
     }
     let mut has_failed = false;
-    let mut report = |findings: Vec<Finding>| {
-        has_failed |= findings
+    let mut report = |diagnoses: Vec<Diagnosis>| -> std::io::Result<()> {
+        has_failed |= diagnoses
             .iter()
-            .any(|finding| finding.level == Level::Failure);
-        findings.iter().try_for_each(Finding::print)
+            .any(|diagnosis| diagnosis.level == Level::Failure);
+        for diagnosis in &diagnoses {
+            diagnosis.print()?;
+        }
+        Ok(())
     };
     match settings.load() {
-        Err(error) => report(vec![Finding::failure(
+        Err(error) => report(vec![Diagnosis::failure(
             "settings",
             error,
             "correct that, and run `longhaul doctor` again",

@@ -8,16 +8,57 @@ use http::{HeaderMap, Method};
 use longhaul_config::Config;
 use reqwest::Url;
 
-use super::Finding;
-use crate::upstream::client::UpstreamClient;
+use super::Diagnosis;
+use crate::upstream::client::Client;
 use crate::upstream::egress::Egress;
 use crate::upstream::names::{BUILT_IN, base_url, signs_for};
 use crate::upstream::route::Destination;
 
-const PATIENCE: Duration = Duration::from_secs(8);
+const TIMEOUT: Duration = Duration::from_secs(8);
 
-/// `runs` are the ways out that the installed harnesses would have, where those differ from this command's own.
-pub async fn check(config: &Config, runs: Vec<HarnessRoute>) -> Vec<Finding> {
+/// A URL to try, and its name in the report.
+struct NamedUrl<'a> {
+    label: String,
+    url: &'a str,
+    destination: Destination,
+}
+
+/// `routes` are those of the installed harnesses whose network or AWS settings differ from this command's.
+pub async fn check(config: &Config, routes: Vec<HarnessRoute>) -> Vec<Diagnosis> {
+    let targets = targets(config, &routes);
+    let problems: BTreeSet<_> = targets
+        .iter()
+        .flat_map(|target| target.destination.egress.network.problems())
+        .collect();
+    let mut diagnoses: Vec<_> = problems
+        .into_iter()
+        .map(|problem| Diagnosis::warning("network", problem, "correct or remove that value"))
+        .collect();
+
+    let client = Client::new(&config.limits);
+    let connections = targets
+        .iter()
+        .map(|target| reach(&client, &target.label, target.url, &target.destination));
+    diagnoses.extend(join_all(connections).await);
+
+    let signatures = targets
+        .iter()
+        .filter(|target| signs_for(config, &target.destination.upstream))
+        .map(|target| credentials(&client, &target.label, &target.destination));
+    diagnoses.extend(join_all(signatures).await);
+    diagnoses
+}
+
+/// Every upstream by name, and then the routes. A URL that does not parse is left out.
+fn targets<'a>(config: &'a Config, routes: &'a [HarnessRoute]) -> Vec<NamedUrl<'a>> {
+    let target = |label: String, name: &str, url: &'a str, egress: Egress| {
+        let destination = Destination::new(name, Url::parse(url).ok()?, egress, config);
+        Some(NamedUrl {
+            label,
+            url,
+            destination,
+        })
+    };
     let names = BUILT_IN
         .iter()
         .map(|(name, _)| *name)
@@ -25,52 +66,19 @@ pub async fn check(config: &Config, runs: Vec<HarnessRoute>) -> Vec<Finding> {
     let urls: BTreeMap<_, _> = names
         .filter_map(|name| Some((name, base_url(config, name)?)))
         .collect();
-    let own = urls
-        .into_iter()
-        .map(|(name, url)| (name.to_owned(), name, url, Egress::default()));
-    let of_runs = runs.iter().map(|run| {
-        let url = base_url(config, &run.upstream).unwrap_or(&run.url);
-        (
-            format!("{}, as {} reaches it,", run.upstream, run.program),
-            &*run.upstream,
-            url,
-            run.egress.clone(),
-        )
-    });
-    let places: Vec<_> = own
-        .chain(of_runs)
-        .filter_map(|(label, name, url, egress)| {
-            Some((
-                label,
-                url,
-                Destination::new(name, Url::parse(url).ok()?, egress, config),
-            ))
-        })
-        .collect();
-
-    let problems: BTreeSet<_> = places
-        .iter()
-        .flat_map(|(.., place)| place.egress.network.problems())
-        .collect();
-    let faulty = problems
-        .into_iter()
-        .map(|problem| Finding::warning("network", problem, "correct or remove that value"));
-    let client = UpstreamClient::new(&config.limits);
-    let reached = join_all(
-        places
-            .iter()
-            .map(|(label, url, place)| reach(&client, label, url, place)),
-    )
-    .await;
-    let signing = places
-        .iter()
-        .filter(|(.., place)| signs_for(config, &place.upstream));
-    let credentials =
-        join_all(signing.map(|(label, _, place)| credentials(&client, label, place))).await;
-    faulty.chain(reached).chain(credentials).collect()
+    let mut targets = Vec::new();
+    for (name, url) in urls {
+        targets.extend(target(name.to_owned(), name, url, Egress::default()));
+    }
+    for route in routes {
+        let label = format!("{}, as {} reaches it,", route.upstream, route.program);
+        let url = base_url(config, &route.upstream).unwrap_or(&route.url);
+        targets.extend(target(label, &route.upstream, url, route.egress.clone()));
+    }
+    targets
 }
 
-/// A place that a harness would call under `longhaul run`.
+/// An upstream that a harness would call under `longhaul run`.
 pub struct HarnessRoute {
     pub program: &'static str,
     pub upstream: String,
@@ -78,13 +86,13 @@ pub struct HarnessRoute {
     pub egress: Egress,
 }
 
-/// Any status will do.
-async fn reach(client: &UpstreamClient, label: &str, url: &str, place: &Destination) -> Finding {
+/// Any HTTP status counts as an answer.
+async fn reach(client: &Client, label: &str, url: &str, place: &Destination) -> Diagnosis {
     let sent = client.send(place, Method::HEAD, HeaderMap::new(), "".into());
-    let cause = match tokio::time::timeout(PATIENCE, sent).await {
-        Ok(Ok(_)) => return Finding::ok("upstream", format!("{label} answers at {url}")),
+    let cause = match tokio::time::timeout(TIMEOUT, sent).await {
+        Ok(Ok(_)) => return Diagnosis::ok("upstream", format!("{label} answers at {url}")),
         Ok(Err(failure)) => failure.to_string(),
-        Err(_) => format!("no answer in {} s", PATIENCE.as_secs()),
+        Err(_) => format!("no answer in {} s", TIMEOUT.as_secs()),
     };
     let remedy = place
         .egress
@@ -96,21 +104,21 @@ async fn reach(client: &UpstreamClient, label: &str, url: &str, place: &Destinat
         .map_or(&*cause, |(_, cause)| cause)
         .trim_end_matches(&remedy)
         .trim_end_matches(". ");
-    Finding::warning(
+    Diagnosis::warning(
         "upstream",
         format!("{label} does not answer at {url}: {cause}"),
         remedy,
     )
 }
 
-async fn credentials(client: &UpstreamClient, label: &str, place: &Destination) -> Finding {
+async fn credentials(client: &Client, label: &str, place: &Destination) -> Diagnosis {
     match client
         .signer
         .credentials(&place.egress.aws, &place.egress.network)
         .await
     {
-        Ok(_) => Finding::ok("signing", format!("{label} has AWS credentials")),
-        Err(error) => Finding::warning(
+        Ok(_) => Diagnosis::ok("signing", format!("{label} has AWS credentials")),
+        Err(error) => Diagnosis::warning(
             "signing",
             format!("{label} cannot be signed for: {error:#}"),
             place.signing_remedy(),

@@ -1,7 +1,7 @@
 //! `longhaul quiz`: what does the model still know from the view alone?
 
-mod examiner;
-mod paper;
+mod client;
+mod prompts;
 
 use std::process::ExitCode;
 
@@ -18,12 +18,12 @@ use super::output::{agrees, counted, percent, plain, print, print_json, short, t
 use super::reports::open;
 use crate::host::blocking;
 use crate::host::clock::Clock;
-use crate::upstream::names::base_url;
-use examiner::{Examiner, Sitting};
-use longhaul_engine::{Models, usd};
+use crate::upstream::route::base_url;
+use client::{QuizClient, QuizModel};
+use longhaul_engine::{Models, Rebuilt, usd};
 use longhaul_reports::context::{call_at, rebuild};
 use longhaul_reports::find;
-use paper::Question;
+use prompts::Question;
 
 /// A prompt that is sent once is not worth writing to the cache.
 const POLICY: [(&str, &str); 3] = [
@@ -89,6 +89,55 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     let conversation = call
         .conversation
         .context("the call belongs to no conversation")?;
+    require_testable(&rebuilt)?;
+
+    let (quiz_model, destination) = choose_model(&args, &config, &call)?;
+    let model = Models::new(config.clone().into())?.find(
+        &quiz_model.model,
+        quiz_model.api,
+        Clock::System.now(),
+    );
+    let forwarded = rebuilt.forwarded().context("the view cannot be rebuilt")?;
+    let view = prompts::transcript(&forwarded, usize::MAX >> 1);
+    let history = prompts::transcript(&rebuilt.original, history_bytes(&model, &call));
+    let price = price(&model, &history, &view, args.questions);
+    let announcement = format!("This makes three calls to {destination}.\n{price}");
+    eprintln!("{}", plain(&announcement));
+    ensure!(
+        args.yes || agrees("Go ahead?")?,
+        "nothing was sent; answer y, or give --yes"
+    );
+
+    let client = quiz_model.connect(config).await?;
+    let questions = take_quiz(&client, &history, &view, args.questions).await;
+    let cost = client.cost()?;
+    let questions =
+        questions.with_context(|| format!("the quiz stopped after costing {}", cost.shown()))?;
+    let correct = questions.iter().filter(|asked| asked.correct).count();
+    let usd = cost.is_known().then_some(cost.usd);
+    let score = Score {
+        conversation,
+        model: quiz_model.model.clone(),
+        correct,
+        questions,
+        usd,
+    };
+    if args.json {
+        print_json(&score)?;
+    } else {
+        print(format!("{}\n\nCost: {}", score.in_words(), cost.shown()))?;
+    }
+    let notice = Notice {
+        conversation: Some(conversation),
+        at: Clock::System.now(),
+        kind: "quiz".to_owned(),
+        text: score.in_words(),
+    };
+    blocking(|| tenant.write(&[Record::Notice(notice)])).context("cannot keep the score")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn require_testable(rebuilt: &Rebuilt) -> anyhow::Result<()> {
     ensure!(
         !rebuilt.view.is_empty(),
         "longhaul has taken nothing out of this conversation, so there is nothing to test"
@@ -102,75 +151,35 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         !is_sealed,
         "the view holds the provider's own compaction, which a quiz cannot show to the model"
     );
+    Ok(())
+}
 
-    let (examiner, destination) = examiner(&args, &config, &call)?;
-    let model = Models::new(config.clone().into())?.find(
-        &examiner.model,
-        examiner.api,
-        Clock::System.now(),
-    );
-    let view = paper::transcript(
-        &rebuilt.forwarded().context("the view cannot be rebuilt")?,
-        usize::MAX >> 1,
-    );
-    let shown = call
+/// How much of the history the questions are written from.
+fn history_bytes(model: &Model, call: &Call) -> usize {
+    let known_to_fit = call
         .usage
         .map_or(0, |usage| usage.prompt())
         .max(LEAST_HISTORY_TOKENS);
     let room = model
         .window
-        .map_or(shown, |window| window * 2 / 3)
+        .map_or(known_to_fit, |window| window * 2 / 3)
         .min(MOST_HISTORY_TOKENS);
-    let history = paper::transcript(
-        &rebuilt.original,
-        (room as f64 * model.bytes_per_token) as usize,
-    );
-    eprintln!(
-        "{}",
-        plain(&format!(
-            "This makes three calls to {destination}.\n{}",
-            price(&model, &history, &view, args.questions)
-        ))
-    );
-    ensure!(
-        args.yes || agrees("Go ahead?")?,
-        "nothing was sent; answer y, or give --yes"
-    );
-
-    let sitting = examiner.sit(config).await?;
-    let (questions, cost) = (
-        examine(&sitting, &history, &view, args.questions).await,
-        sitting.cost()?,
-    );
-    let questions =
-        questions.with_context(|| format!("the quiz stopped after costing {}", cost.shown()))?;
-    let correct = questions.iter().filter(|asked| asked.correct).count();
-    let usd = cost.is_known().then_some(cost.usd);
-    let score = Score {
-        conversation,
-        model: examiner.model.clone(),
-        correct,
-        questions,
-        usd,
-    };
-    if args.json {
-        print_json(&score)
-    } else {
-        print(format!("{}\n\nCost: {}", score.in_words(), cost.shown()))
-    }?;
-    let (at, kind) = (Clock::System.now(), "quiz".to_owned());
-    let notice = Notice {
-        conversation: Some(conversation),
-        at,
-        kind,
-        text: score.in_words(),
-    };
-    blocking(|| tenant.write(&[Record::Notice(notice)])).context("cannot keep the score")?;
-    Ok(ExitCode::SUCCESS)
+    (room as f64 * model.bytes_per_token) as usize
 }
 
-/// Who is called, and the same in words.
-fn examiner(args: &Args, config: &Config, call: &Call) -> anyhow::Result<(Examiner, String)> {
+/// The API key in the variable that `--key-variable` or its default names.
+pub(super) fn read_key(variable: &str) -> anyhow::Result<String> {
+    let value = std::env::var(variable).unwrap_or_default();
+    let key = value.trim();
+    ensure!(
+        !key.is_empty(),
+        "{variable} is not set; set it, or name another variable with --key-variable"
+    );
+    Ok(key.to_owned())
+}
+
+/// The model to call, and a description of it for the confirmation.
+fn choose_model(args: &Args, config: &Config, call: &Call) -> anyhow::Result<(QuizModel, String)> {
     let upstream = args.via.clone().unwrap_or_else(|| call.upstream.clone());
     let url = base_url(config, &upstream).with_context(|| {
         format!("there is no upstream {upstream:?} in the settings; give --via anthropic, openai, gemini or a section of [upstreams]")
@@ -180,39 +189,27 @@ fn examiner(args: &Args, config: &Config, call: &Call) -> anyhow::Result<(Examin
         known.is_some() || !call.subscription || args.via.is_some(),
         "a quiz needs an API key, and this conversation ran on a subscription; give --via anthropic, openai or gemini"
     );
-    let api = known
-        .filter(|_| upstream != call.upstream)
-        .map_or(call.api, |(_, api, _)| *api);
+    let api = match known {
+        Some((_, api, _)) if upstream != call.upstream => *api,
+        _ => call.api,
+    };
     let variable = args
         .key_variable
         .as_deref()
         .or(known.map(|(.., variable)| *variable));
-    let read_key = |name: &str| {
-        let key = std::env::var(name)
-            .ok()
-            .map(|key| key.trim().to_owned())
-            .filter(|key| !key.is_empty());
-        key.with_context(|| {
-            format!("{name} is not set; set it, or name another variable with --key-variable")
-        })
-    };
-    let (key, model) = (
-        variable.map(read_key).transpose()?,
-        args.model.clone().unwrap_or_else(|| call.model.clone()),
-    );
+    let key = variable.map(read_key).transpose()?;
+    let model = args.model.clone().unwrap_or_else(|| call.model.clone());
     let payer = variable.map_or("with no key".to_owned(), |name| {
         format!("with the key in {name}")
     });
     let destination = format!("{model} at {url}, {payer}");
-    Ok((
-        Examiner {
-            upstream,
-            api,
-            model,
-            key,
-        },
-        destination,
-    ))
+    let quiz_model = QuizModel {
+        upstream,
+        api,
+        model,
+        key,
+    };
+    Ok((quiz_model, destination))
 }
 
 fn price(model: &Model, history: &str, view: &str, questions: u8) -> String {
@@ -235,28 +232,22 @@ fn price(model: &Model, history: &str, view: &str, questions: u8) -> String {
     }
 }
 
-async fn examine(
-    sitting: &Sitting<'_>,
+async fn take_quiz(
+    client: &QuizClient<'_>,
     history: &str,
     view: &str,
     count: u8,
 ) -> anyhow::Result<Vec<Question>> {
-    let mut questions = paper::read_questions(
-        &sitting
-            .ask(&paper::ask_for_questions(history, count))
-            .await?,
-        count,
-    )?;
-    paper::read_answers(
-        &sitting
-            .ask(&paper::ask_for_answers(view, &questions))
-            .await?,
-        &mut questions,
-    )?;
-    paper::read_grades(
-        &sitting.ask(&paper::ask_for_grades(&questions)).await?,
-        &mut questions,
-    )?;
+    let reply = client
+        .ask(&prompts::ask_for_questions(history, count))
+        .await?;
+    let mut questions = prompts::read_questions(&reply, count)?;
+    let reply = client
+        .ask(&prompts::ask_for_answers(view, &questions))
+        .await?;
+    prompts::read_answers(&reply, &mut questions)?;
+    let reply = client.ask(&prompts::ask_for_grades(&questions)).await?;
+    prompts::read_grades(&reply, &mut questions)?;
     Ok(questions)
 }
 
@@ -279,16 +270,16 @@ impl Score {
             .filter(|asked| !asked.correct)
             .map(missed)
             .collect();
+        let heading = if forgotten.is_empty() {
+            ""
+        } else {
+            "\nForgotten, unless the agent reads its files:"
+        };
+        let share = percent(Some(*correct as f64 / questions.len() as f64));
         format!(
-            "{correct} of {} right from the view of {} alone ({}), model-labelled by {model}.{}{forgotten}",
+            "{correct} of {} right from the view of {} alone ({share}), model-labelled by {model}.{heading}{forgotten}",
             counted(questions.len() as u64, "question"),
-            short(*conversation),
-            percent(Some(*correct as f64 / questions.len() as f64)),
-            if forgotten.is_empty() {
-                ""
-            } else {
-                "\nForgotten, unless the agent reads its files:"
-            },
+            short(*conversation)
         )
     }
 }

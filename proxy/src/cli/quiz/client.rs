@@ -1,5 +1,5 @@
-//! The model that sets and sits a quiz. Its calls go through a scratch proxy, so they take the user's upstream settings
-//! and leave nothing but their cost in the store.
+//! Calls the model that writes, answers and grades a quiz. The calls go through a scratch proxy, so they take the
+//! user's upstream settings and leave nothing but their cost in the store.
 
 use anyhow::{Context, ensure};
 use longhaul_config::Config;
@@ -12,23 +12,23 @@ use crate::server::scratch_proxy::ScratchProxy;
 
 const MOST_OUTPUT_TOKENS: u32 = 8000;
 
-pub struct Examiner {
+pub struct QuizModel {
     pub upstream: String,
     pub api: Api,
     pub model: String,
     pub key: Option<String>,
 }
 
-pub struct Sitting<'a> {
-    examiner: &'a Examiner,
-    proxy: ScratchProxy,
+pub struct QuizClient<'a> {
+    quiz_model: &'a QuizModel,
+    proxy: Rehearsal,
 }
 
-impl Examiner {
-    pub async fn sit(&self, config: Config) -> anyhow::Result<Sitting<'_>> {
-        Ok(Sitting {
-            examiner: self,
-            proxy: ScratchProxy::start_paid(config).await?,
+impl QuizModel {
+    pub async fn connect(&self, config: Config) -> anyhow::Result<QuizClient<'_>> {
+        Ok(QuizClient {
+            quiz_model: self,
+            proxy: Rehearsal::start_paid(config).await?,
         })
     }
 
@@ -54,45 +54,43 @@ impl Examiner {
             ),
         };
         let mut request = SimRequest::post(format!("/{}/{path}", self.upstream), body.to_string());
-        let version =
-            (self.api == Api::Anthropic).then(|| ("anthropic-version", "2023-06-01".to_owned()));
-        let credential = self.key.clone().map(|key| match self.api {
-            Api::Anthropic => ("x-api-key", key),
-            Api::Gemini => ("x-goog-api-key", key),
-            Api::Chat | Api::Responses => ("authorization", format!("Bearer {key}")),
-        });
-        request.headers.extend(
-            version
-                .into_iter()
-                .chain(credential)
-                .map(|(name, value)| (name.to_owned(), value)),
-        );
+        let mut add_header =
+            |name: &str, value: String| request.headers.push((name.to_owned(), value));
+        if self.api == Api::Anthropic {
+            add_header("anthropic-version", "2023-06-01".to_owned());
+        }
+        if let Some(key) = self.key.clone() {
+            match self.api {
+                Api::Anthropic => add_header("x-api-key", key),
+                Api::Gemini => add_header("x-goog-api-key", key),
+                Api::Chat | Api::Responses => add_header("authorization", format!("Bearer {key}")),
+            }
+        }
         request
     }
 }
 
-impl Sitting<'_> {
+impl QuizClient<'_> {
     pub async fn ask(&self, text: &str) -> anyhow::Result<String> {
-        let Examiner {
+        let QuizModel {
             model, api, key, ..
-        } = self.examiner;
+        } = self.quiz_model;
         // Some errors quote the key.
         let without_key = |error: anyhow::Error| {
-            anyhow::Error::msg(key.iter().fold(format!("{error:#}"), |words, key| {
-                words.replace(key, "[key]")
-            }))
+            let mut message = format!("{error:#}");
+            if let Some(key) = key {
+                message = message.replace(key, "[key]");
+            }
+            anyhow::Error::msg(message)
         };
         let answered = self
             .proxy
-            .send(self.examiner.request(text))
+            .send(self.quiz_model.request(text))
             .await
-            .map_err(without_key);
+            .map_err(without_key)
+            .with_context(|| format!("the call to {model} failed"))?;
         let mut tap = Tap::new(*api, false);
-        tap.feed(
-            &answered
-                .with_context(|| format!("the call to {model} failed"))?
-                .body,
-        );
+        tap.feed(&answered.body);
         let reply = tap.finish();
         ensure!(
             reply.stop != Some(Stop::Length),

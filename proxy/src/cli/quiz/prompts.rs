@@ -1,4 +1,4 @@
-//! What the model is asked in a quiz's three calls, and how its replies are read.
+//! The prompts of a quiz's three calls, and the parsers of their replies.
 
 use anyhow::{Context, ensure};
 use longhaul_providers::{Item, Kind, Prompt};
@@ -33,10 +33,17 @@ fn any_as_text<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Stri
     })
 }
 
-/// A prompt's messages as one text. To fit `room`, tool traffic is abridged first, and then what was said.
-pub fn transcript(prompt: &Prompt, room: usize) -> String {
-    let labelled = |item: Item| {
-        let (label, is_said) = match &item.part.kind {
+/// One item of a transcript.
+struct LabelledText {
+    label: String,
+    text: String,
+    /// Not a tool call or its result.
+    is_dialogue: bool,
+}
+
+impl LabelledText {
+    fn of(item: Item) -> Option<LabelledText> {
+        let (label, is_dialogue) = match &item.part.kind {
             Kind::User => ("User".to_owned(), true),
             Kind::Assistant => ("Assistant".to_owned(), true),
             Kind::Context | Kind::Compaction => ("Note".to_owned(), true),
@@ -44,28 +51,74 @@ pub fn transcript(prompt: &Prompt, room: usize) -> String {
             Kind::Output(_) => ("Result".to_owned(), false),
             _ => return None,
         };
-        Some((label, item.text().into_owned(), is_said)).filter(|(_, text, _)| !text.is_empty())
+        let text = item.text().into_owned();
+        if text.is_empty() {
+            return None;
+        }
+        Some(LabelledText {
+            label,
+            text,
+            is_dialogue,
+        })
+    }
+}
+
+/// The most bytes that one item may take.
+#[derive(Clone, Copy)]
+struct ItemCaps {
+    tools: usize,
+    dialogue: usize,
+}
+
+impl ItemCaps {
+    const LEAST: ItemCaps = ItemCaps {
+        tools: LEAST_ITEM_BYTES,
+        dialogue: LEAST_ITEM_BYTES,
     };
-    let items: Vec<(String, String, bool)> = prompt.items().filter_map(labelled).collect();
-    let halves = || {
-        std::iter::successors(Some(room), |cap| Some(cap / 2))
-            .take_while(|cap| *cap >= LEAST_ITEM_BYTES)
-    };
-    let mut caps = halves()
-        .map(|tools| (tools, room))
-        .chain(halves().map(|said| (LEAST_ITEM_BYTES, said)));
-    let cap = |(tools, said): (usize, usize), is_said: bool| if is_said { said } else { tools };
-    let size = |caps| {
+
+    /// Halves the cap on tool traffic, and then that on dialogue, until the items fit in `room`.
+    fn fitting(items: &[LabelledText], room: usize) -> ItemCaps {
+        let halves = || {
+            std::iter::successors(Some(room), |cap| Some(cap / 2))
+                .take_while(|cap| *cap >= LEAST_ITEM_BYTES)
+        };
+        let shorter_tools = halves().map(|tools| ItemCaps {
+            tools,
+            dialogue: room,
+        });
+        let shorter_dialogue = halves().map(|dialogue| ItemCaps {
+            dialogue,
+            ..ItemCaps::LEAST
+        });
+        shorter_tools
+            .chain(shorter_dialogue)
+            .find(|caps| caps.total_bytes(items) <= room)
+            .unwrap_or(ItemCaps::LEAST)
+    }
+
+    fn for_item(self, item: &LabelledText) -> usize {
+        if item.is_dialogue {
+            self.dialogue
+        } else {
+            self.tools
+        }
+    }
+
+    fn total_bytes(self, items: &[LabelledText]) -> usize {
         items
             .iter()
-            .map(|(label, text, is_said)| label.len() + text.len().min(cap(caps, *is_said)))
+            .map(|item| item.label.len() + item.text.len().min(self.for_item(item)))
             .sum()
-    };
-    let caps = caps
-        .find(|caps| room >= size(*caps))
-        .unwrap_or((LEAST_ITEM_BYTES, LEAST_ITEM_BYTES));
-    let shown = items.iter().map(|(label, text, is_said)| {
-        format!("[{label}]\n{}\n\n", abridged(text, cap(caps, *is_said)))
+    }
+}
+
+/// A prompt's messages as one text. To fit `room`, tool traffic is abridged first, and then the dialogue.
+pub fn transcript(prompt: &Prompt, room: usize) -> String {
+    let items: Vec<_> = prompt.items().filter_map(LabelledText::of).collect();
+    let caps = ItemCaps::fitting(&items, room);
+    let shown = items.iter().map(|item| {
+        let text = abridged(&item.text, caps.for_item(item));
+        format!("[{}]\n{text}\n\n", item.label)
     });
     abridged(&shown.collect::<String>(), room)
 }
@@ -130,7 +183,14 @@ pub fn read_answers(reply: &str, questions: &mut [Question]) -> anyhow::Result<(
 }
 
 pub fn ask_for_grades(questions: &[Question]) -> String {
-    let entry = |(asked, number): (&Question, usize)| json!({"number": number, "question": asked.question, "expected": asked.expected, "answer": asked.answer});
+    let entry = |(asked, number): (&Question, usize)| {
+        json!({
+            "number": number,
+            "question": asked.question,
+            "expected": asked.expected,
+            "answer": asked.answer,
+        })
+    };
     format!(
         "Grade each answer against the expected one. It is correct only if it gives the whole of what is expected, in any \
          words.\n{}\nReply with a JSON array alone: [{{\"number\": 1, \"correct\": true}}]",
@@ -178,10 +238,8 @@ mod tests {
 
     #[test]
     fn a_history_that_is_too_long_loses_tool_output_before_any_words() {
-        let (words, output) = (
-            "Keep the old API. ".repeat(100),
-            "warning: unused\n".repeat(5000),
-        );
+        let words = "Keep the old API. ".repeat(100);
+        let output = "warning: unused\n".repeat(5000);
         let call = json!({"id": "1", "function": {"name": "bash", "arguments": "{}"}});
         let body = json!({"messages": [
             {"role": "user", "content": words},
@@ -194,7 +252,8 @@ mod tests {
             &NoMemo,
         )
         .unwrap();
-        let (whole, fitted) = (transcript(&prompt, 100_000), transcript(&prompt, 4000));
+        let whole = transcript(&prompt, 100_000);
+        let fitted = transcript(&prompt, 4000);
         assert!(whole.contains(&output) && whole.contains(&words));
         assert!(
             fitted.len() <= 4000 && fitted.contains(&words) && fitted.contains("warning: unused"),
