@@ -29,34 +29,33 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Findings {
+struct BreaksJson {
     breaks: Vec<ListedBreak>,
     advice: Vec<Advice>,
 }
 
-pub fn run(
-    Args {
+pub fn run(args: Args, tenant: &Tenant, inputs: ReportInputs) -> anyhow::Result<()> {
+    let Args {
         id,
         mut days,
         limit,
         json,
-    }: Args,
-    tenant: &Tenant,
-    inputs: ReportInputs,
-) -> anyhow::Result<()> {
-    let conversation = id
-        .map(|name| find(tenant, &name))
-        .transpose()?
-        .map(|found| found.id);
+    } = args;
+    let conversation = match id {
+        Some(name) => Some(find(tenant, &name)?.id),
+        None => None,
+    };
     if conversation.is_none() && days.until.is_none() {
         days.since.get_or_insert(WEEK);
     }
     let now = inputs.now;
-    let (period, when) = (days.period(now)?, days.in_words(now));
+    let period = days.period(now)?;
+    let when = days.in_words(now);
     let found = Breaks::of(tenant, inputs, conversation, period)?;
-    let (breaks, advice) = (found.rows(BreakOrder::Time, limit)?, found.advice()?);
+    let breaks = found.rows(BreakOrder::Time, limit)?;
+    let advice = found.advice()?;
     if json {
-        return Ok(print_json(&Findings { breaks, advice })?);
+        return Ok(print_json(&BreaksJson { breaks, advice })?);
     }
     let all: u64 = advice.iter().map(|group| group.breaks).sum();
     if all == 0 {
@@ -75,27 +74,19 @@ pub fn run(
             group.advice
         ))?;
     }
-    print(if all > breaks.len() as u64 {
-        format!("\nThe newest {}:", breaks.len())
-    } else {
-        String::new()
-    })?;
-    for explained in &breaks {
-        print(describe(
-            explained,
-            tenant.call_number(explained.listed.row.call)?,
-        ))?;
+    print("")?;
+    if all > breaks.len() as u64 {
+        print(format!("The newest {}:", breaks.len()))?;
+    }
+    for entry in &breaks {
+        let number = tenant.call_number(entry.listed.row.call)?;
+        print(describe(entry, number))?;
     }
     Ok(())
 }
 
-fn describe(
-    ListedBreak {
-        listed: WithQuota { row, quota },
-        ..
-    }: &ListedBreak,
-    number: u64,
-) -> String {
+fn describe(entry: &ListedBreak, number: u64) -> String {
+    let WithQuota { row, quota } = &entry.listed;
     let also = row
         .found
         .also
@@ -104,22 +95,23 @@ fn describe(
         .unwrap_or_default();
     let found = &row.found;
     // Our own edits differ by design, and `longhaul context` shows them better.
-    let diff = found
-        .diff
-        .lines()
-        .filter(|_| found.by != Cause::Compacted.by());
-    let diff: String = diff.map(|line| format!("    {line}\n")).collect();
+    let mut diff = String::new();
+    if found.by != Cause::Compacted.by() {
+        for line in found.diff.lines() {
+            diff += &format!("    {line}\n");
+        }
+    }
+    let cost = match quota {
+        Some(quota) => quota.in_words(),
+        None => Amount::of(found.usd, row.subscription).shown(),
+    };
     format!(
-        "{}  {} call {number}  {} (by {}){also}  {} tokens, {}\n  {}\n{diff}",
+        "{}  {} call {number}  {} (by {}){also}  {} tokens, {cost}\n  {}\n{diff}",
         time(row.at),
         row.conversation.map(short).unwrap_or_default(),
         found.cause,
         found.by,
         grouped(found.tokens),
-        quota.map_or_else(
-            || Amount::of(found.usd, row.subscription).shown(),
-            |quota| quota.in_words()
-        ),
         found.place,
     )
 }

@@ -55,8 +55,9 @@ pub fn run(args: Args, tenant: &Tenant, inputs: ReportInputs) -> anyhow::Result<
         return print_exactly(texts.sent.as_bytes());
     }
     let inspection = Inspection::of(tenant, inputs, &call, Some(&rebuilt))?;
-    let Some(context) = inspection.context.as_ref().filter(|_| !args.json) else {
-        return Ok(print_json(&inspection)?);
+    let context = match &inspection.context {
+        Some(context) if !args.json => context,
+        _ => return Ok(print_json(&inspection)?),
     };
     print(format!(
         "{}  {}",
@@ -64,23 +65,22 @@ pub fn run(args: Args, tenant: &Tenant, inputs: ReportInputs) -> anyhow::Result<
         conversation.title
     ))?;
     print(heading(&call, inspection.number, context))?;
-    let harm = super::harm::describe(&inspection.harm)
-        .map(|table| format!("\n\n{table}"))
-        .unwrap_or_default();
-    Ok(print(if args.diff {
-        diff(&call_view, context)
-    } else {
-        tables(context) + &harm
-    })?)
+    if args.diff {
+        return Ok(print(diff(&call_view, context))?);
+    }
+    let mut sections = vec![tables(context)];
+    sections.extend(super::harm::describe(&inspection.harm));
+    Ok(print(sections.join("\n\n"))?)
 }
 
 /// A pipe or a file gets the very bytes.
 fn print_exactly(bytes: &[u8]) -> anyhow::Result<()> {
-    Ok(if stdout().is_terminal() {
-        print(String::from_utf8_lossy(bytes))
+    if stdout().is_terminal() {
+        print(String::from_utf8_lossy(bytes))?;
     } else {
-        print_bytes(bytes)
-    }?)
+        print_bytes(bytes)?;
+    }
+    Ok(())
 }
 
 fn heading(call: &Call, number: u64, context: &ContextBreakdown) -> String {
@@ -102,37 +102,31 @@ fn heading(call: &Call, number: u64, context: &ContextBreakdown) -> String {
     } else {
         ""
     };
-    let (sent, forwarded) = (grouped(context.sent), grouped(context.forwarded));
-    let lines = [
-        Some(format!(
+    let sent = grouped(context.sent);
+    let forwarded = grouped(context.forwarded);
+    let mut lines = vec![
+        format!(
             "Call {number} at {}, {}, {}",
             time(call.at),
             call.model,
             usd.shown()
-        )),
-        Some(format!(
-            "The harness sent ~{sent} tokens; {about}{forwarded} were forwarded, {window}"
-        )),
-        call.is_imported()
-            .then(|| "Imported from the harness's log, so longhaul had no part in it".to_owned()),
-        call.failure().map(|how| {
-            format!(
-                "Failed, with {how}. {}",
-                call.error.as_deref().unwrap_or_default()
-            )
-        }),
-        call.cache_break
-            .as_ref()
-            .map(|found| format!("Cache break: {} ({})", found.cause, found.place)),
-        call.decision
-            .as_ref()
-            .map(|decision| format!("Decision: {decision}")),
+        ),
+        format!("The harness sent ~{sent} tokens; {about}{forwarded} were forwarded, {window}"),
     ];
-    lines
-        .into_iter()
-        .flatten()
-        .map(|line| line + "\n")
-        .collect()
+    if call.is_imported() {
+        lines.push("Imported from the harness's log, so longhaul had no part in it".to_owned());
+    }
+    if let Some(how) = call.failure() {
+        let error = call.error.as_deref().unwrap_or_default();
+        lines.push(format!("Failed, with {how}. {error}"));
+    }
+    if let Some(found) = &call.cache_break {
+        lines.push(format!("Cache break: {} ({})", found.cause, found.place));
+    }
+    if let Some(decision) = &call.decision {
+        lines.push(format!("Decision: {decision}"));
+    }
+    lines.join("\n") + "\n"
 }
 
 fn tables(context: &ContextBreakdown) -> String {
@@ -174,73 +168,64 @@ fn tables(context: &ContextBreakdown) -> String {
 }
 
 fn diff(call_view: &CallView, context: &ContextBreakdown) -> String {
-    let signed = |sign: char, text: &str| {
-        text.lines()
-            .map(|line| format!("{sign}{line}\n"))
-            .collect::<String>()
-    };
-    let checkpoint = context.checkpoint.iter().map(|checkpoint| {
-        let about = format!(
-            "a checkpoint stands for the tool calls of the first {} steps",
-            checkpoint.steps
-        );
-        format!("@@ {about}\n{}", signed('+', &checkpoint.text))
-    });
-    let ours: String = context
+    let mut hunks = Vec::new();
+    if let Some(checkpoint) = &context.checkpoint {
+        hunks.push(format!(
+            "@@ a checkpoint stands for the tool calls of the first {} steps\n{}",
+            checkpoint.steps,
+            signed('+', &checkpoint.text)
+        ));
+    }
+    let added: String = context
         .notes
         .iter()
         .map(|note| signed('+', &note.text))
         .collect();
-    let ours = (!ours.is_empty()).then(|| {
-        format!("@@ notes among the messages; `longhaul memory` shows them in place\n{ours}")
-    });
+    if !added.is_empty() {
+        hunks.push(format!(
+            "@@ notes among the messages; `longhaul memory` shows them in place\n{added}"
+        ));
+    }
     let (thinking, outputs): (Vec<&ListedItem>, _) = context
         .edits
         .iter()
         .partition(|edit| edit.change == Some(Change::Dropped));
-    let edits = outputs.into_iter().filter_map(
-        |ListedItem {
-             index,
-             item,
-             name,
-             about,
-             sent,
-             forwarded,
-             change,
-             ..
-         }| {
-            let texts = call_view.texts(*index)?;
-            Some(format!(
-                "@@ {}{name} {about}: {}, ~{} to ~{} tokens\n{}{}",
-                item.map(|item| format!("item {item}, "))
-                    .unwrap_or_default(),
-                word(change),
-                grouped(*sent),
-                grouped(*forwarded),
-                signed('-', &abridged(&texts.sent, ORIGINAL_BYTES)),
-                signed('+', &texts.forwarded?),
-            ))
-        },
-    );
-    let dropped = (!thinking.is_empty()).then(|| {
-        format!(
-            "{} dropped",
-            counted(thinking.len() as u64, "thinking block")
-        )
-    });
-    let notes = dropped
-        .iter()
-        .chain(&context.additions)
-        .map(|words| format!("@@ {words}\n"));
-    let all = checkpoint
-        .chain(ours)
-        .chain(edits)
-        .chain(notes)
-        .collect::<Vec<_>>()
-        .join("\n");
-    if all.is_empty() {
-        "No edit: the request was forwarded as it came.".to_owned()
-    } else {
-        all.trim_end().to_owned()
+    for edit in outputs {
+        hunks.extend(output_hunk(call_view, edit));
     }
+    if !thinking.is_empty() {
+        let blocks = counted(thinking.len() as u64, "thinking block");
+        hunks.push(format!("@@ {blocks} dropped\n"));
+    }
+    for addition in &context.additions {
+        hunks.push(format!("@@ {addition}\n"));
+    }
+    if hunks.is_empty() {
+        return "No edit: the request was forwarded as it came.".to_owned();
+    }
+    hunks.join("\n").trim_end().to_owned()
+}
+
+/// `None` unless the output has a text both as sent and as forwarded.
+fn output_hunk(call_view: &CallView, edit: &ListedItem) -> Option<String> {
+    let texts = call_view.texts(edit.index)?;
+    let removed = signed('-', &abridged(&texts.sent, ORIGINAL_BYTES));
+    let added = signed('+', &texts.forwarded?);
+    let item = edit
+        .item
+        .map(|item| format!("item {item}, "))
+        .unwrap_or_default();
+    Some(format!(
+        "@@ {item}{} {}: {}, ~{} to ~{} tokens\n{removed}{added}",
+        edit.name,
+        edit.about,
+        word(edit.change),
+        grouped(edit.sent),
+        grouped(edit.forwarded)
+    ))
+}
+
+/// Puts `sign` before each line.
+fn signed(sign: char, text: &str) -> String {
+    text.lines().map(|line| format!("{sign}{line}\n")).collect()
 }

@@ -7,17 +7,14 @@ use longhaul_reports::conversation::done_again;
 
 /// `None` while nothing has been removed.
 pub fn describe(harm: &Harm) -> Option<String> {
-    let lines = [
-        Some(table(
-            ["DONE AGAIN SO FAR", ">REMOVED", ">IN VIEW"],
-            done_again(harm),
-        )),
-        (harm.dropped_reasoning > 0).then(|| {
-            format!(
-                "{} dropped the model's reasoning.",
-                counted(harm.dropped_reasoning, "cut")
-            )
-        }),
-    ];
-    (harm.removed.outputs > 0).then(|| lines.into_iter().flatten().collect::<Vec<_>>().join("\n"))
+    if harm.removed.outputs == 0 {
+        return None;
+    }
+    let headings = ["DONE AGAIN SO FAR", ">REMOVED", ">IN VIEW"];
+    let mut text = table(headings, done_again(harm));
+    if harm.dropped_reasoning > 0 {
+        let cuts = counted(harm.dropped_reasoning, "cut");
+        text += &format!("\n{cuts} dropped the model's reasoning.");
+    }
+    Some(text)
 }

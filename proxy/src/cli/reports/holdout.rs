@@ -11,27 +11,24 @@ pub fn describe(Holdout { trial, comparisons }: &Holdout) -> String {
         .until
         .map(|until| format!(" until {}", local(until).date()))
         .unwrap_or_default();
-    let (share, since) = (percent(Some(trial.share)), local(trial.since).date());
+    let share = percent(Some(trial.share));
+    let since = local(trial.since).date();
     let heading = format!("Measured by holding out {share} of conversations, from {since}{until}");
-    let body = comparisons
-        .iter()
-        .map(comparison)
-        .reduce(|all, one| format!("{all}\n\n{one}"));
-    format!(
-        "{heading}\n\n{}",
-        body.unwrap_or_else(|| "Too few to tell: it has no priced conversation yet.".to_owned())
-    )
+    if comparisons.is_empty() {
+        return format!("{heading}\n\nToo few to tell: it has no priced conversation yet.");
+    }
+    let tables: Vec<_> = comparisons.iter().map(comparison).collect();
+    format!("{heading}\n\n{}", tables.join("\n\n"))
 }
 
-fn comparison(
-    Comparison {
+fn comparison(comparison: &Comparison) -> String {
+    let Comparison {
         subscription,
         held_out,
         edited,
         verdict,
         ..
-    }: &Comparison,
-) -> String {
+    } = comparison;
     let row = |(name, arm): (&str, &Arm)| {
         let calls = arm
             .calls_per_turn

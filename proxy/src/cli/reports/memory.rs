@@ -41,16 +41,16 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
         short(conversation.id),
         conversation.title
     ))?;
+    let hint = if args.full {
+        ""
+    } else {
+        "\nTool steps and the harness's texts get a line each; --full prints everything."
+    };
+    let number = tenant.call_number(call.id)?;
     print(format!(
-        "What the model saw at call {}, {}: about {} tokens.{}",
-        tenant.call_number(call.id)?,
+        "What the model saw at call {number}, {}: about {} tokens.{hint}",
         time(memory.at),
-        grouped(memory.tokens),
-        if args.full {
-            ""
-        } else {
-            "\nTool steps and the harness's texts get a line each; --full prints everything."
-        },
+        grouped(memory.tokens)
     ))?;
     let is_shown = |passage: &&MemoryText| {
         args.full || passage.step.is_some() && passage.speaker != Speaker::Thinking
@@ -66,25 +66,24 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
         let text = if is_listed {
             format!(" {}", opening(&passage.text, OPENING_BYTES))
         } else {
-            below(&passage.text)
+            indented(&passage.text)
         };
         print(format!("{gap}[{}]{text}", heading(passage)))?;
         is_in_a_list = is_listed;
     }
-    memory
-        .reply
-        .iter()
-        .try_for_each(|reply| print(format!("\n[assistant, in reply]{}", below(reply))))?;
+    if let Some(reply) = &memory.reply {
+        print(format!("\n[assistant, in reply]{}", indented(reply)))?;
+    }
     if !memory.steering.is_empty() {
         print(format!(
             "\nYour steering, as it stands for the next call:\n{}",
-            listed(&memory.steering)
+            notes_table(&memory.steering)
         ))?;
     }
     Ok(())
 }
 
-pub fn listed(directions: &[Direction]) -> String {
+pub fn notes_table(directions: &[Direction]) -> String {
     let row = |it: &Direction| {
         [
             it.number.to_string(),
@@ -100,22 +99,22 @@ pub fn listed(directions: &[Direction]) -> String {
 }
 
 fn heading(passage: &MemoryText) -> String {
-    let parts = [
-        passage
-            .step
-            .filter(|_| passage.index.is_some())
-            .map(|step| format!("step {step}")),
-        Some(opening(&passage.name, OPENING_BYTES)),
-        passage
-            .item
-            .map(|item| format!("item {item}, {} tokens", grouped(passage.tokens))),
-        passage.change.map(word),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let mut parts = Vec::new();
+    if let Some(step) = passage.step
+        && passage.index.is_some()
+    {
+        parts.push(format!("step {step}"));
+    }
+    parts.push(opening(&passage.name, OPENING_BYTES));
+    if let Some(item) = passage.item {
+        parts.push(format!("item {item}, {} tokens", grouped(passage.tokens)));
+    }
+    parts.extend(passage.change.map(word));
+    parts.join(", ")
 }
 
-/// Indented, so that no text passes for a heading.
-fn below(text: &str) -> String {
+/// The indent keeps any text from passing for a heading.
+fn indented(text: &str) -> String {
     text.trim_end()
         .lines()
         .map(|line| {

@@ -3,12 +3,13 @@
 mod breaks;
 mod context;
 mod cost;
+mod cost_csv;
 mod harm;
 mod holdout;
-mod live;
 mod ls;
 pub mod memory;
-mod status;
+mod statusline;
+mod tail;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -35,9 +36,9 @@ pub enum Report {
     /// Show spend and net saving
     Cost(cost::Args),
     /// Print calls as they happen
-    Tail(live::TailArgs),
+    Tail(tail::Args),
     /// Print one line for a harness's status bar
-    Statusline(status::Args),
+    Statusline(statusline::Args),
 }
 
 impl Report {
@@ -52,8 +53,8 @@ impl Report {
                 read(settings, |tenant, inputs| breaks::run(args, tenant, inputs))
             }
             Report::Cost(args) => read(settings, |tenant, inputs| cost::run(args, tenant, inputs)),
-            Report::Tail(args) => read(settings, |tenant, _| live::tail(args, tenant)),
-            Report::Statusline(args) => status::run(args, settings),
+            Report::Tail(args) => read(settings, |tenant, _| tail::run(args, tenant)),
+            Report::Statusline(args) => statusline::run(args, settings),
         }?;
         Ok(ExitCode::SUCCESS)
     }
@@ -65,20 +66,20 @@ pub fn read<T>(
 ) -> anyhow::Result<T> {
     let config = Arc::new(settings.load()?);
     let models = Models::new(config.clone())?;
-    report(
-        &open(&config)?,
-        ReportInputs {
-            config: &config,
-            models: &models,
-            now: Clock::System.now(),
-        },
-    )
+    let tenant = open(&config)?;
+    let inputs = ReportInputs {
+        config: &config,
+        models: &models,
+        now: Clock::System.now(),
+    };
+    report(&tenant, inputs)
 }
 
 /// The tenant that commands are about.
 pub fn open(config: &Config) -> anyhow::Result<Tenant> {
     let store = Store::open(&config.data_dir, config.store.as_deref(), Access::Command)?;
-    let (name, known) = (&config.tenant, store.tenant_names()?);
+    let name = &config.tenant;
+    let known = store.tenant_names()?;
     // A mistyped name must not make a tenant, and report that it has nothing.
     let is_known = known.is_empty() || known.contains(name);
     anyhow::ensure!(

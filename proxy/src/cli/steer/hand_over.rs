@@ -8,11 +8,11 @@ use anyhow::Context;
 use longhaul_config::Config;
 use longhaul_engine::{Carried, CarryOver, Project, Stretch, TenantFiles};
 use longhaul_harnesses::Harness;
-use longhaul_store::{Conversation, NamedFile, Tenant};
+use longhaul_store::{Conversation, ConversationId, NamedFile, Tenant};
 use longhaul_strategies::{Orders, PlanContext, SpillFile, ViewLimits, moved, whole_past};
 
-use super::Subject;
-use super::briefing::{briefing, first_recent_step};
+use super::Target;
+use super::hand_over_text::{first_recent_step, hand_over_text};
 use crate::cli::output::print;
 use crate::host::private_file::write_private;
 use longhaul_engine::Models;
@@ -21,13 +21,13 @@ use longhaul_reports::memory::Memory;
 
 /// Under the 128 KiB that one argument of a command may have.
 const MOST_BYTES: usize = 120_000;
-/// The past is chosen as for a model with the first of these limits with which the file is short enough.
+/// Token limits for the past, tried in order until the file is short enough.
 const LIMITS: [u64; 4] = [80_000, 40_000, 20_000, 5000];
 
-impl Subject {
+impl Target {
     pub(super) fn hand_over(&self, harness: &Harness) -> anyhow::Result<()> {
         let folder = self.config.data_dir.join(super::HAND_OVER_FOLDER);
-        let note = write_hand_over(
+        let start_file = write_hand_over(
             &self.config,
             &self.tenant,
             &self.conversation,
@@ -38,13 +38,13 @@ impl Subject {
             "Wrote {}\nThat finishes the release. To go on without longhaul, start a new session in the project's folder, with that file as its \
              first message:\n\n  {}\n\nThe old session still needs longhaul. Before you delete the data folder, run \
              `longhaul uninstall`.",
-            note.display(),
-            start_command(harness, &note),
+            start_file.display(),
+            start_command(harness, &start_file),
         ))?)
     }
 }
 
-/// Gives the file to start from. One that `stands_alone` has copies of the spill files beside it, and names those.
+/// Returns the file to start from. With `stands_alone`, it names copies of the spill files that are written beside it.
 pub(super) fn write_hand_over(
     config: &Config,
     tenant: &Tenant,
@@ -84,73 +84,80 @@ pub(super) fn write_hand_over(
         files: &TenantFiles::new(&root, tenant.clone()),
         new_folder,
     };
-    let [note, record] = ["md", "history.txt"].map(|ending| folder.join(format!("{id}.{ending}")));
+    let [start_file, history_file] =
+        ["md", "history.txt"].map(|ending| folder.join(format!("{id}.{ending}")));
     let recent = first_recent_step(&call_view, &memory);
-    let old_folders = BTreeSet::from_iter(
-        rebuilt
-            .view
-            .files()
-            .into_iter()
-            .filter_map(|path| path.parent()),
-    );
-    let mut written = None;
+    let old_files = rebuilt.view.files().into_iter();
+    let old_folders = BTreeSet::from_iter(old_files.filter_map(|path| path.parent()));
+    let new_path = root.join(new_folder);
+    let (text, carried) = first_that_fits(|limits| {
+        let carry_over = CarryOver {
+            conversation: *id,
+            stretches,
+            shown_from: Some(recent),
+            limits: Some(limits),
+        };
+        let carried = carry_over
+            .carry(tenant, &context)?
+            .context("a part of this conversation is not stored")?;
+        let mut text = hand_over_text(&call_view, &memory, &carried, recent, &history_file);
+        for old in &old_folders {
+            text = moved(&text, old, &new_path);
+        }
+        Ok((text, carried))
+    })?;
+    if !stands_alone {
+        register_files(tenant, *id, &carried.files)?;
+    }
+    let history = whole_past(&carried.view, &carried.files);
+    for file in &carried.files {
+        write_file(&file.path, &file.content)?;
+    }
+    write_file(&history_file, history.replace('\0', "").as_bytes())?;
+    write_file(&start_file, text.replace('\0', "").as_bytes())?;
+    Ok(start_file)
+}
+
+/// The first text that is short enough, or else that of the lowest limit.
+fn first_that_fits(
+    compose: impl Fn(ViewLimits) -> anyhow::Result<(String, Carried)>,
+) -> anyhow::Result<(String, Carried)> {
+    let mut last = None;
     for limit in LIMITS {
-        let limits = Some(ViewLimits {
+        let limits = ViewLimits {
             limit,
             near: limit,
             full: limit,
             slack: 0,
-        });
-        let bequest = CarryOver {
-            conversation: *id,
-            stretches,
-            shown_from: Some(recent),
-            limits,
         };
-        let carried = bequest
-            .carry(tenant, &context)?
-            .context("a part of this conversation is not stored")?;
-        let text = briefing(&call_view, &memory, &carried, recent, &record);
-        let text = old_folders
-            .iter()
-            .fold(text, |text, old| moved(&text, old, &root.join(new_folder)));
-        let fits = text.len() <= MOST_BYTES;
-        written = Some((text, carried));
-        if fits {
-            break;
+        let (text, carried) = compose(limits)?;
+        if text.len() <= MOST_BYTES {
+            return Ok((text, carried));
         }
+        last = Some((text, carried));
     }
-    let (
-        text,
-        Carried {
-            view, mut files, ..
-        },
-    ) = written.context("no hand-over was made")?;
-    if !stands_alone {
-        // They go when the conversation is forgotten.
-        let named = |file: &SpillFile| NamedFile {
-            path: file.path.clone(),
-            content: file.content.clone().into(),
-        };
-        tenant.hold_files(*id, &Vec::from_iter(files.iter().map(named)))?;
-    }
-    let texts = [(record, whole_past(&view, &files)), (note.clone(), text)];
-    files.extend(texts.map(|(path, text)| SpillFile {
-        path,
-        content: text.replace('\0', "").into_bytes(),
-    }));
-    for SpillFile { path, content } in files {
-        write_private(&path, &content)
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    Ok(note)
+    last.context("no hand-over was made")
+}
+
+/// Records the files in the store, so that they are removed when the conversation is forgotten.
+fn register_files(tenant: &Tenant, id: ConversationId, files: &[SpillFile]) -> anyhow::Result<()> {
+    let named = |file: &SpillFile| NamedFile {
+        path: file.path.clone(),
+        content: file.content.clone().into(),
+    };
+    tenant.hold_files(id, &Vec::from_iter(files.iter().map(named)))?;
+    Ok(())
+}
+
+fn write_file(path: &Path, content: &[u8]) -> anyhow::Result<()> {
+    write_private(path, content).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Starts a new session with the file as its first message.
-pub(super) fn start_command(harness: &Harness, note: &Path) -> String {
+pub(super) fn start_command(harness: &Harness, start_file: &Path) -> String {
     let start = harness.start;
     format!(
         "{start} \"$(cat '{}')\"",
-        note.to_string_lossy().replace('\'', r"'\''")
+        start_file.to_string_lossy().replace('\'', r"'\''")
     )
 }

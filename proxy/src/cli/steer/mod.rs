@@ -1,8 +1,8 @@
-//! The commands that give a conversation orders. The proxy reads them from the store at that conversation's next call.
+//! The commands that steer a conversation. They write to the store, which the proxy reads at that conversation's next call.
 
-mod briefing;
-mod directions;
 mod hand_over;
+mod hand_over_text;
+mod notes;
 mod preview;
 mod restore;
 mod retire;
@@ -17,7 +17,7 @@ use longhaul_engine::StepState;
 use longhaul_harnesses::Harness;
 use longhaul_store::{Controls, Conversation, Tenant};
 
-use self::directions::typed;
+use self::notes::join_words;
 use super::output::{print, short};
 use super::reports::open;
 use super::{Settings, block_on};
@@ -33,14 +33,14 @@ pub enum Order {
     /// Summarise a conversation now, and swap the summary in
     Compact {
         #[command(flatten)]
-        id: Id,
+        id: IdArg,
         /// What this and later summaries must keep or stress
         guidance: Vec<String>,
     },
     /// Add a note that always stays in the agent's memory, or list the notes
     Note {
         #[command(flatten)]
-        id: Id,
+        id: IdArg,
         text: Vec<String>,
         /// Take back the note, retired line or guide with this number
         #[arg(long, value_name = "N", conflicts_with = "text")]
@@ -49,19 +49,19 @@ pub enum Order {
     /// Retire a rule, or a wrong line of a summary
     Retire {
         #[command(flatten)]
-        id: Id,
+        id: IdArg,
         /// Some of its words, as `longhaul memory` prints them
         #[arg(required = true)]
         words: Vec<String>,
     },
     /// Keep an output whole through pruning and compaction
-    Pin(Item),
+    Pin(ItemArgs),
     /// Let an output be shortened again
-    Unpin(Item),
+    Unpin(ItemArgs),
     /// Bring originals back into the view, after showing the price
     Restore {
         #[command(flatten)]
-        id: Id,
+        id: IdArg,
         /// The output's number in `longhaul context` [default: everything]
         item: Option<usize>,
         /// Do not ask
@@ -69,13 +69,13 @@ pub enum Order {
         yes: bool,
     },
     /// Make no new edit to a conversation, and keep those in force
-    Pause(Id),
+    Pause(IdArg),
     /// End a pause
-    Resume(Id),
+    Resume(IdArg),
     /// Make a conversation able to go on without longhaul
     Release {
         #[command(flatten)]
-        id: Id,
+        id: IdArg,
         /// Write a hand-over file, even for a harness that could compact
         #[arg(long)]
         file: bool,
@@ -83,21 +83,21 @@ pub enum Order {
 }
 
 #[derive(Args)]
-pub struct Id {
+pub struct IdArg {
     /// A conversation's id, its start, or `last`
     id: String,
 }
 
 #[derive(Args)]
-pub struct Item {
+pub struct ItemArgs {
     #[command(flatten)]
-    id: Id,
+    id: IdArg,
     /// The output's number in `longhaul context`
     item: usize,
 }
 
-/// A conversation that is being given an order.
-struct Subject {
+/// The conversation that a command acts on.
+struct Target {
     config: Config,
     tenant: Tenant,
     conversation: Conversation,
@@ -105,45 +105,37 @@ struct Subject {
 
 impl Order {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
-        let subject = |Id { id }| -> anyhow::Result<Subject> {
+        let target = |IdArg { id }| -> anyhow::Result<Target> {
             let config = settings.load()?;
             let tenant = open(&config)?;
-            Ok(Subject {
+            Ok(Target {
                 conversation: find(&tenant, &id)?,
                 config,
                 tenant,
             })
         };
         match self {
-            Order::Compact { id, guidance } => subject(id)?.compact(&guidance),
+            Order::Compact { id, guidance } => target(id)?.compact(&guidance),
             Order::Note {
                 id,
                 remove: Some(number),
                 ..
-            } => subject(id)?.withdraw(number),
-            Order::Note { id, text, .. } if text.is_empty() => subject(id)?.list_directions(),
-            Order::Note { id, text, .. } => subject(id)?.note(&typed(&text)?),
-            Order::Retire { id, words } => subject(id)?.retire(&typed(&words)?),
-            Order::Pin(Item { id, item }) => subject(id)?.pin(item),
-            Order::Unpin(Item { id, item }) => subject(id)?.unpin(item),
-            Order::Restore { id, item, yes } => subject(id)?.restore(item, yes),
-            Order::Pause(id) => subject(id)?.order(
-                |controls| controls.paused = true,
-                "paused. The edits in force stay, and none is added.",
-            ),
-            Order::Resume(id) => {
-                let resume = |controls: &mut Controls| {
-                    (controls.paused, controls.withdrawn) = (false, false)
-                };
-                subject(id)?.order(resume, "resumed.")
-            }
-            Order::Release { id, file } => subject(id)?.release(file),
+            } => target(id)?.withdraw(number),
+            Order::Note { id, text, .. } if text.is_empty() => target(id)?.list_notes(),
+            Order::Note { id, text, .. } => target(id)?.note(&join_words(&text)?),
+            Order::Retire { id, words } => target(id)?.retire(&join_words(&words)?),
+            Order::Pin(ItemArgs { id, item }) => target(id)?.pin(item),
+            Order::Unpin(ItemArgs { id, item }) => target(id)?.unpin(item),
+            Order::Restore { id, item, yes } => target(id)?.restore(item, yes),
+            Order::Pause(id) => target(id)?.pause(),
+            Order::Resume(id) => target(id)?.resume(),
+            Order::Release { id, file } => target(id)?.release(file),
         }?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-impl Subject {
+impl Target {
     fn id(&self) -> String {
         short(self.conversation.id)
     }
@@ -152,29 +144,52 @@ impl Subject {
         Ok(controls(&self.tenant, self.conversation.id)?)
     }
 
-    fn order(&self, change: impl FnOnce(&mut Controls), outcome: &str) -> anyhow::Result<()> {
+    /// Saves the change, and prints `outcome`.
+    fn update_controls(
+        &self,
+        change: impl FnOnce(&mut Controls),
+        outcome: &str,
+    ) -> anyhow::Result<()> {
         self.tenant.update_controls(self.conversation.id, change)?;
         Ok(print(format!("{}: {outcome}", self.id()))?)
     }
 
-    /// The proxy may have other settings than this command, and then only it or the newest step can tell.
-    fn require_edits(&self, or_else: &str) -> anyhow::Result<()> {
-        let ask = async {
-            let process = Control::find(&self.config)
-                .await
-                .ok()??
-                .process()
-                .await
-                .ok()?;
-            let is_ours = process.data_dir == self.config.data_dir;
-            is_ours.then(|| {
-                process
-                    .settings
-                    .get("observe")
-                    .is_some_and(|value| value == "true")
-            })
+    fn pause(&self) -> anyhow::Result<()> {
+        self.update_controls(
+            |controls| controls.paused = true,
+            "paused. The edits in force stay, and none is added.",
+        )
+    }
+
+    fn resume(&self) -> anyhow::Result<()> {
+        let resume = |controls: &mut Controls| {
+            controls.paused = false;
+            controls.withdrawn = false;
         };
-        let observes = match block_on(async { Ok(ask.await) })? {
+        self.update_controls(resume, "resumed.")
+    }
+
+    /// `None` unless a proxy runs on this data folder.
+    async fn proxy_observes(&self) -> Option<bool> {
+        let mut proxy = Control::find(&self.config).await.ok()??;
+        let process = proxy.process().await.ok()?;
+        if process.data_dir != self.config.data_dir {
+            return None;
+        }
+        let observe = process.settings.get("observe");
+        Some(observe.is_some_and(|value| value == "true"))
+    }
+
+    /// Asks a running proxy to write the summary now, and returns whether it has started.
+    async fn wake_proxy(&self) -> Option<bool> {
+        let mut proxy = Control::find(&self.config).await.ok()??;
+        proxy.process().await.ok()?;
+        proxy.wake(self.tenant.name(), self.conversation.id).await
+    }
+
+    /// Fails in observe mode. The proxy's settings may differ from this command's, so it is asked, or else the newest step.
+    fn require_edits(&self, or_else: &str) -> anyhow::Result<()> {
+        let observes = match block_on(async { Ok(self.proxy_observes().await) })? {
             Some(observes) => observes,
             None => self.newest_state()?.is_observed,
         };
@@ -200,14 +215,15 @@ impl Subject {
             "item {item} is not pinned; pinned: {}",
             pinned.as_deref().unwrap_or("none")
         );
-        self.order(
+        self.update_controls(
             |controls| controls.pins.retain(|pin| *pin != item),
             &format!("item {item} may be shortened again."),
         )
     }
 
     fn compact(&self, guidance: &[String]) -> anyhow::Result<()> {
-        let (controls, id) = (self.controls()?, self.id());
+        let controls = self.controls()?;
+        let id = self.id();
         ensure!(
             !controls.paused && !controls.withdrawn,
             "{id} gets no new edits; `longhaul resume {id}` ends that"
@@ -219,12 +235,13 @@ impl Subject {
         let may_summarise = !call.subscription || policy.on_subscription;
         let price = self.preview(|preview| Ok(preview.price_of_compacting()))?;
         if !guidance.is_empty() {
-            self.guide(&typed(guidance)?)?;
+            self.guide(&join_words(guidance)?)?;
         }
-        self.order(
-            |controls| (controls.compact, controls.restore_all) = (true, false),
-            "to be compacted.",
-        )?;
+        let compact = |controls: &mut Controls| {
+            controls.compact = true;
+            controls.restore_all = false;
+        };
+        self.update_controls(compact, "to be compacted.")?;
         if !may_summarise {
             return Ok(print(
                 "At the next call, the steps of finished requests leave, and older outputs of the one in progress. On a \
@@ -232,20 +249,13 @@ impl Subject {
             )?);
         }
         print(price)?;
-        let wake = async {
-            let mut control = Control::find(&self.config).await.ok()??;
-            control.process().await.ok()?;
-            control.wake(self.tenant.name(), self.conversation.id).await
+        let has_started = block_on(async { Ok(self.wake_proxy().await) })? == Some(true);
+        let when = if has_started {
+            "The summary is being written now, and replaces the older steps at the next call."
+        } else {
+            "The summary is written after the agent's next call, and replaces the older steps at the one after."
         };
-        print(match block_on(async { Ok(wake.await) })? {
-            Some(true) => {
-                "The summary is being written now, and replaces the older steps at the next call."
-            }
-            _ => {
-                "The summary is written after the agent's next call, and replaces the older steps at the one after."
-            }
-        })?;
-        Ok(())
+        Ok(print(when)?)
     }
 
     fn release(&self, wants_file: bool) -> anyhow::Result<()> {
@@ -272,10 +282,11 @@ impl Subject {
                  this command then say \"released\".",
                 harness.name()
             );
-            self.order(
-                |controls| (controls.release, controls.handed_back_bytes) = (true, 0),
-                &outcome,
-            )
+            let release = |controls: &mut Controls| {
+                controls.release = true;
+                controls.handed_back_bytes = 0;
+            };
+            self.update_controls(release, &outcome)
         } else {
             self.hand_over(harness)
         }

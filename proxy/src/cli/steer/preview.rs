@@ -1,4 +1,4 @@
-//! Asks the planner what an order would do to a conversation's newest request, and prices that.
+//! Asks the planner what a command would do to a conversation's newest request, and prices that.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use longhaul_strategies::{
     Decision, Layout, Orders, PlanContext, PlanRequest, State, View, ViewLimits, plan,
 };
 
-use super::Subject;
+use super::Target;
 use crate::cli::output::Amount;
 use longhaul_engine::Models;
 use longhaul_reports::context::{CallView, call_at, rebuild};
@@ -31,16 +31,16 @@ pub(super) struct Preview<'a> {
     files: TenantFiles,
 }
 
-impl Subject {
+impl Target {
     pub(super) fn preview<T>(
         &self,
-        look: impl FnOnce(&Preview) -> anyhow::Result<T>,
+        inspect: impl FnOnce(&Preview) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let call = call_at(&self.tenant, self.conversation.id, None)?;
         let rebuilt = rebuild(&self.tenant, &call)?;
         let model =
             Models::new(Arc::new(self.config.clone()))?.find(&call.model, call.api, call.at);
-        look(&Preview {
+        let preview = Preview {
             call: &call,
             call_view: &CallView::new(&call, &rebuilt),
             model: Model {
@@ -50,7 +50,8 @@ impl Subject {
             policy: self.config.policy(&call.upstream, &call.model),
             state: self.newest_state()?.planner,
             files: TenantFiles::new(&self.config.spill_folder(), self.tenant.clone()),
-        })
+        };
+        inspect(&preview)
     }
 }
 
@@ -105,17 +106,14 @@ impl Preview<'_> {
     }
 
     pub fn tokens_of(&self, view: &View) -> u64 {
-        self.call_view.tokens(
-            Layout::new(&self.call_view.history, view, &self.call_view.rebuilt.route).weight(),
-        )
+        let layout = Layout::new(&self.call_view.history, view, &self.call_view.rebuilt.route);
+        self.call_view.tokens(layout.weight())
     }
 
     /// What a change to `view` costs at most, beyond reading it from the cache.
     pub fn rewrite_usd(&self, view: &View) -> String {
-        let (old, new) = (
-            &self.call_view.layout,
-            Layout::new(&self.call_view.history, view, &self.call_view.rebuilt.route),
-        );
+        let old = &self.call_view.layout;
+        let new = Layout::new(&self.call_view.history, view, &self.call_view.rebuilt.route);
         let shared = old
             .pieces
             .iter()
@@ -123,9 +121,12 @@ impl Preview<'_> {
             .take_while(|(old, new)| old.chain == new.chain)
             .last();
         // Other caches can be read only where an entry ends, which may be much earlier.
-        let cached = shared
-            .filter(|_| self.model.cache.style == CacheStyle::Prefix)
-            .map_or(0, |(piece, _)| piece.weight_through);
+        let cached = match shared {
+            Some((piece, _)) if self.model.cache.style == CacheStyle::Prefix => {
+                piece.weight_through
+            }
+            _ => 0,
+        };
         let tokens = self.call_view.tokens(new.weight().saturating_sub(cached));
         self.usd(self.tokens_of(view), |rates| {
             tokens as f64 * (rates.write - rates.read)

@@ -5,8 +5,8 @@ use longhaul_strategies::steering::DirectionKind;
 use longhaul_strategies::summary::SummarySection;
 use longhaul_strategies::words::opening;
 
-use super::Subject;
-use super::directions::require_a_person;
+use super::Target;
+use super::notes::require_human;
 use super::preview::Preview;
 use longhaul_reports::memory::{Memory, Speaker};
 
@@ -14,17 +14,17 @@ use longhaul_reports::memory::{Memory, Speaker};
 const MOST_MATCHES: usize = 4;
 const LISTED_MATCHES: usize = 10;
 
-impl Subject {
+impl Target {
     pub(super) fn retire(&self, words: &str) -> anyhow::Result<()> {
-        require_a_person()?;
-        let wanted = normal(words);
-        let is_meant = |text: &str| normal(text).contains(&wanted);
+        require_human()?;
+        let wanted = normalised(words);
+        let is_match = |text: &str| normalised(text).contains(&wanted);
         let steering = self.steering()?;
         let notes: Vec<_> = steering
             .in_force()
-            .filter(|it| it.kind == DirectionKind::Note && is_meant(&it.text))
+            .filter(|it| it.kind == DirectionKind::Note && is_match(&it.text))
             .collect();
-        let lines = self.preview(|preview| self.lines(preview, is_meant))?;
+        let lines = self.preview(|preview| self.matching_lines(preview, is_match))?;
         let all: Vec<&String> = notes
             .iter()
             .map(|note| &note.text)
@@ -46,20 +46,20 @@ impl Subject {
             listed.collect::<String>()
         );
         self.steer(|steering, now| {
-            notes
-                .iter()
-                .for_each(|note| steering.withdraw(note.number, now));
-            lines
-                .iter()
-                .for_each(|(kind, text)| steering.add(*kind, text, now));
+            for note in &notes {
+                steering.withdraw(note.number, now);
+            }
+            for (kind, text) in &lines {
+                steering.add(*kind, text, now);
+            }
         })
     }
 
-    /// The sentences that were said, the user's before anyone's, and the lines of summaries.
-    fn lines(
+    /// The matching sentences of the first speaker who has any, starting with the user, and the matching summary lines.
+    fn matching_lines(
         &self,
         preview: &Preview,
-        is_meant: impl Fn(&str) -> bool,
+        is_match: impl Fn(&str) -> bool,
     ) -> anyhow::Result<Vec<(DirectionKind, String)>> {
         let memory = Memory::of(&self.tenant, preview.call, preview.call_view)?;
         let said_by = |speaker| -> Vec<&str> {
@@ -67,15 +67,15 @@ impl Subject {
                 .passages
                 .iter()
                 .filter(|passage| passage.speaker == speaker);
-            let reply = memory
-                .reply
-                .iter()
-                .filter(|_| speaker == Speaker::Assistant);
+            let reply = match speaker {
+                Speaker::Assistant => memory.reply.as_ref(),
+                _ => None,
+            };
             let texts = passages.map(|passage| &passage.text).chain(reply);
             texts
                 .flat_map(|text| text.lines())
-                .filter(|line| is_meant(line))
-                .flat_map(|line| narrowed(line, &is_meant))
+                .filter(|line| is_match(line))
+                .flat_map(|line| matching_sentences(line, &is_match))
                 .collect()
         };
         let speakers = [Speaker::User, Speaker::Harness, Speaker::Assistant];
@@ -89,25 +89,20 @@ impl Subject {
             .rebuilt
             .view
             .summary_lines()
-            .filter(|line| is_meant(line.text))
+            .filter(|line| is_match(line.text))
             .map(|line| {
                 // A rule was given somewhere, though in other words, so the model must hear of its end.
                 let needs_telling = line.section == SummarySection::Constraints && said.is_empty();
-                (
-                    if needs_telling {
-                        DirectionKind::Retired
-                    } else {
-                        DirectionKind::Struck
-                    },
-                    line.text,
-                )
+                let kind = if needs_telling {
+                    DirectionKind::Retired
+                } else {
+                    DirectionKind::Struck
+                };
+                (kind, line.text)
             });
         let mut lines: Vec<(DirectionKind, String)> = Vec::new();
-        for (kind, text) in said
-            .iter()
-            .map(|text| (DirectionKind::Retired, *text))
-            .chain(summarised)
-        {
+        let retired = said.iter().map(|text| (DirectionKind::Retired, *text));
+        for (kind, text) in retired.chain(summarised) {
             match lines.iter_mut().find(|(_, known)| known == text) {
                 Some((known, _)) if kind == DirectionKind::Retired => *known = kind,
                 Some(_) => {}
@@ -118,15 +113,19 @@ impl Subject {
     }
 }
 
-/// The sentences of a line that are meant, or all of it if the words span several.
-fn narrowed(line: &str, is_meant: impl Fn(&str) -> bool) -> Vec<&str> {
+/// The whole line is returned if the match spans several sentences.
+fn matching_sentences(line: &str, is_match: impl Fn(&str) -> bool) -> Vec<&str> {
     let ends = line
         .match_indices(['.', '!', '?'])
         .map(|(at, _)| at + 1)
         .filter(|&end| line[end..].starts_with(' '));
-    let (mut start, mut sentences) = (0, Vec::new());
+    let mut start = 0;
+    let mut sentences = Vec::new();
     for end in ends.chain([line.len()]) {
-        sentences.extend(Some(line[start..end].trim()).filter(|sentence| is_meant(sentence)));
+        let sentence = line[start..end].trim();
+        if is_match(sentence) {
+            sentences.push(sentence);
+        }
         start = end;
     }
     if sentences.is_empty() {
@@ -136,6 +135,6 @@ fn narrowed(line: &str, is_meant: impl Fn(&str) -> bool) -> Vec<&str> {
     }
 }
 
-fn normal(text: &str) -> String {
+fn normalised(text: &str) -> String {
     opening(text, usize::MAX).to_lowercase()
 }

@@ -30,15 +30,12 @@ pub struct Args {
 
 pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
     let environment = Environment::current()?;
-    let folder = std::path::absolute(
-        args.to.unwrap_or(
-            environment
-                .user_folder("HOME", "")
-                .join("longhaul-hand-over"),
-        ),
-    )?;
-    let doomed = doomed(config);
-    if let Some(holder) = doomed.iter().find(|doomed| folder.starts_with(doomed)) {
+    let default_folder = environment
+        .user_folder("HOME", "")
+        .join("longhaul-hand-over");
+    let folder = std::path::absolute(args.to.unwrap_or(default_folder))?;
+    let to_delete = paths_to_delete(config);
+    if let Some(holder) = to_delete.iter().find(|path| folder.starts_with(path)) {
         anyhow::bail!(
             "{} would be deleted with {}; name another folder with --to",
             folder.display(),
@@ -46,27 +43,34 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
         );
     }
     let mut saved = save_earlier_hand_overs(config, &folder)?;
-    let (tenant, mut lost) = (open(config), 0);
-    let edited = match &tenant {
-        Err(error) if matches!(error.downcast_ref(), Some(StoreError::Missing(_))) => Vec::new(),
-        Err(_) => return tenant.map(|_| ExitCode::FAILURE),
-        Ok(tenant) => Vec::from_iter(
-            edited(tenant)?
-                .into_iter()
-                .map(|conversation| (tenant, conversation)),
-        ),
+    let tenant = match open(config) {
+        Ok(tenant) => Some(tenant),
+        Err(error) if matches!(error.downcast_ref(), Some(StoreError::Missing(_))) => None,
+        Err(error) => return Err(error),
     };
-    print(match edited.len() {
-        0 => "No conversation needs releasing.".to_owned(),
-        count => format!(
-            "Without longhaul, the provider may refuse {}:",
-            counted(count as u64, "conversation")
-        ),
-    })?;
-    for (tenant, conversation) in &edited {
-        let written = write_hand_over(config, tenant, conversation, &folder, true);
-        (saved, lost) = (saved || written.is_ok(), lost + u64::from(written.is_err()));
-        print(ways_on(conversation, written))?;
+    let edited = match &tenant {
+        Some(tenant) => edited(tenant)?,
+        None => Vec::new(),
+    };
+    if edited.is_empty() {
+        print("No conversation needs releasing.")?;
+    } else {
+        let count = counted(edited.len() as u64, "conversation");
+        print(format!(
+            "Without longhaul, the provider may refuse {count}:"
+        ))?;
+    }
+    let mut lost: u64 = 0;
+    if let Some(tenant) = &tenant {
+        for conversation in &edited {
+            let written = write_hand_over(config, tenant, conversation, &folder, true);
+            if written.is_ok() {
+                saved = true;
+            } else {
+                lost += 1;
+            }
+            print(ways_to_continue(conversation, written))?;
+        }
     }
     if saved {
         print(format!(
@@ -80,26 +84,28 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
         counted(lost, "conversation")
     );
     print("\nNothing has been removed. What is left to do:")?;
-    for (number, step) in (1..).zip(steps(config, &environment, &doomed)?) {
+    for (number, step) in (1..).zip(removal_steps(config, &environment, &to_delete)?) {
         print(format!("  {number}. {step}"))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// What the last step deletes. A settings file that the user named is their own.
-fn doomed(config: &Config) -> Vec<PathBuf> {
-    let spill = Some(config.spill_folder()).filter(|spill| !spill.starts_with(&config.data_dir));
-    let settings = config
-        .file
-        .clone()
-        .filter(|file| *file == Config::default_file());
-    [Some(config.data_dir.clone()), spill, settings]
-        .into_iter()
-        .flatten()
-        .collect()
+fn paths_to_delete(config: &Config) -> Vec<PathBuf> {
+    let mut paths = vec![config.data_dir.clone()];
+    let spill = config.spill_folder();
+    if !spill.starts_with(&config.data_dir) {
+        paths.push(spill);
+    }
+    if let Some(file) = &config.file
+        && *file == Config::default_file()
+    {
+        paths.push(file.clone());
+    }
+    paths
 }
 
-/// Those that `longhaul release` has work to do for, newest first. Nobody resumes a sub-agent.
+/// The conversations that need releasing, newest first. Sub-agents are left out, since nobody resumes one.
 fn edited(tenant: &Tenant) -> anyhow::Result<Vec<Conversation>> {
     let mut edited = Vec::new();
     for row in tenant
@@ -118,21 +124,24 @@ fn edited(tenant: &Tenant) -> anyhow::Result<Vec<Conversation>> {
     Ok(edited)
 }
 
-/// Their conversations may have expired since.
+/// Copies the files of `longhaul release`, whose conversations may have expired since. Returns whether there were any.
 fn save_earlier_hand_overs(config: &Config, folder: &Path) -> anyhow::Result<bool> {
-    let (old, mut saved) = (config.data_dir.join(super::HAND_OVER_FOLDER), false);
+    let old = config.data_dir.join(super::HAND_OVER_FOLDER);
+    let mut saved = false;
     for entry in std::fs::read_dir(&old).into_iter().flatten() {
-        let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+        let entry = entry?;
+        let path = entry.path();
         let text = std::fs::read_to_string(&path)
             .with_context(|| format!("cannot read {}", path.display()))?;
-        write_private(&folder.join(name), moved(&text, &old, folder).as_bytes())
+        let text = moved(&text, &old, folder);
+        write_private(&folder.join(entry.file_name()), text.as_bytes())
             .with_context(|| format!("cannot write to {}", folder.display()))?;
         saved = true;
     }
     Ok(saved)
 }
 
-fn ways_on(conversation: &Conversation, hand_over: anyhow::Result<PathBuf>) -> String {
+fn ways_to_continue(conversation: &Conversation, hand_over: anyhow::Result<PathBuf>) -> String {
     let Conversation {
         id,
         title,
@@ -145,14 +154,13 @@ fn ways_on(conversation: &Conversation, hand_over: anyhow::Result<PathBuf>) -> S
         .as_deref()
         .map(|folder| format!("  in {}", opening(folder, 500)))
         .unwrap_or_default();
-    let resume = resume_command(harness, session.as_deref(), None)
-        .filter(|_| Harness::named(harness).habits.recovers_from_overflow);
-    let keep = resume.map(|resume| {
-        format!(
+    let keep = match resume_command(harness, session.as_deref(), None) {
+        Some(resume) if Harness::named(harness).habits.recovers_from_overflow => format!(
             "\n  Or keep it: `longhaul release {}`, then one message in `{resume}`",
             short(*id)
-        )
-    });
+        ),
+        _ => String::new(),
+    };
     let anew = match hand_over {
         Ok(file) => format!(
             "Start anew: {}",
@@ -161,39 +169,44 @@ fn ways_on(conversation: &Conversation, hand_over: anyhow::Result<PathBuf>) -> S
         Err(error) => format!("No hand-over file: {error:#}"),
     };
     format!(
-        "\n{}  {}{place}\n  {anew}{}",
+        "\n{}  {}{place}\n  {anew}{keep}",
         short(*id),
-        opening(title, 60),
-        keep.unwrap_or_default()
+        opening(title, 60)
     )
 }
 
-fn steps(
+fn removal_steps(
     config: &Config,
     environment: &Environment,
-    doomed: &[PathBuf],
+    to_delete: &[PathBuf],
 ) -> anyhow::Result<Vec<String>> {
     let program = own_program::path()?;
     let removal = Package::around(&program).map(Package::removal);
-    let mut paths = doomed.to_vec();
-    if removal.is_none() && !doomed.iter().any(|folder| program.starts_with(folder)) {
+    let mut paths = to_delete.to_vec();
+    if removal.is_none() && !to_delete.iter().any(|folder| program.starts_with(folder)) {
         paths.push(program);
     }
     let paths: Vec<String> = paths
         .iter()
         .map(|path| shell_word(&path.to_string_lossy()))
         .collect();
-    let steps = [
-        (Runs::new(&config.data_dir).has_standing(), "Take the lines of `longhaul env` out of your shell's start-up file, and open a new shell.".into()),
-        (true, "Take `longhaul mcp`, `longhaul statusline` and the proxy's address out of any settings that you put them in.".into()),
-        (Service::of(environment).file.exists(), "longhaul service uninstall".into()),
-        (true, "longhaul stop".into()),
-        (true, format!("rm -r {}", paths.join(" "))),
-        (removal.is_some(), format!("If you installed the package: {}", removal.unwrap_or_default())),
-        (config.store.is_some(), "Drop the PostgreSQL database, once nobody else uses it.".into()),
-    ];
-    Ok(steps
-        .into_iter()
-        .filter_map(|(applies, step)| applies.then_some(step))
-        .collect())
+    let mut steps = Vec::new();
+    if Runs::new(&config.data_dir).has_standing() {
+        let step = "Take the lines of `longhaul env` out of your shell's start-up file, and open a new shell.";
+        steps.push(step.into());
+    }
+    let step = "Take `longhaul mcp`, `longhaul statusline` and the proxy's address out of any settings that you put them in.";
+    steps.push(step.into());
+    if Service::of(environment).file.exists() {
+        steps.push("longhaul service uninstall".into());
+    }
+    steps.push("longhaul stop".into());
+    steps.push(format!("rm -r {}", paths.join(" ")));
+    if let Some(removal) = removal {
+        steps.push(format!("If you installed the package: {removal}"));
+    }
+    if config.store.is_some() {
+        steps.push("Drop the PostgreSQL database, once nobody else uses it.".into());
+    }
+    Ok(steps)
 }

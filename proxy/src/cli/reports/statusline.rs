@@ -21,11 +21,11 @@ use longhaul_reports::{ReportInputs, find, word};
 /// A change is "just" made for this long.
 const JUST_SECONDS: Seconds = 60.0;
 /// A compaction this soon after a hand-back is the answer to it.
-const OBEYING_SECONDS: Seconds = 1800.0;
-/// A cut is news for this many calls.
+const HAND_BACK_SECONDS: Seconds = 1800.0;
+/// A cut counts as fresh for this many calls.
 const FRESH_CALLS: u32 = 5;
 /// A status bar may leave our input open and send nothing.
-const INPUT_PATIENCE: Duration = Duration::from_millis(200);
+const INPUT_TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,7 +52,7 @@ struct Status {
     /// With retired lines and guides.
     notes: u64,
     fresh_cut: Option<CutKind>,
-    last_change: Option<Change>,
+    last_change: Option<LastChange>,
     meters: Vec<Meter>,
     overage: bool,
     #[serde(skip)]
@@ -60,17 +60,17 @@ struct Status {
 }
 
 #[derive(Serialize)]
-struct Change {
+struct LastChange {
     what: String,
     at: Seconds,
 }
 
-impl Change {
-    fn last(
+impl LastChange {
+    fn of(
         tenant: &Tenant,
         id: ConversationId,
         steering: &Steering,
-    ) -> anyhow::Result<Option<Change>> {
+    ) -> anyhow::Result<Option<LastChange>> {
         let words = |cut| match cut {
             None => "shortened an output".to_owned(),
             Some(CutKind::Restored) => "changed on your order".to_owned(),
@@ -81,19 +81,19 @@ impl Change {
             [compacted, Some(told)] if compacted.is_none_or(|at| at < told) => {
                 Some(("handed back to the harness", told))
             }
-            [Some(at), Some(told)] if at - told < OBEYING_SECONDS => {
+            [Some(at), Some(told)] if at - told < HAND_BACK_SECONDS => {
                 Some(("handed back and compacted by the harness", at))
             }
             [compacted, _] => compacted.map(|at| ("compacted by the harness", at)),
         };
-        let deeds = steering
+        let changes = steering
             .all()
             .iter()
             .map(last_action)
             .chain(ours)
             .chain(by_harness.map(|(what, at)| (what.into(), at)));
-        let newest = deeds.max_by(|one, other| one.1.total_cmp(&other.1));
-        Ok(newest.map(|(what, at)| Change { what, at }))
+        let newest = changes.max_by(|one, other| one.1.total_cmp(&other.1));
+        Ok(newest.map(|(what, at)| LastChange { what, at }))
     }
 
     fn in_words(&self, now: Seconds) -> String {
@@ -116,20 +116,18 @@ impl Input {
         let (sender, input) = mpsc::channel();
         let read = || Input::deserialize(&mut serde_json::Deserializer::from_reader(stdin())).ok();
         std::thread::spawn(move || sender.send(if stdin().is_terminal() { None } else { read() }));
-        input.recv_timeout(INPUT_PATIENCE).ok()?
+        input.recv_timeout(INPUT_TIMEOUT).ok()?
     }
 
     fn meters(&self, now: Seconds) -> Vec<Meter> {
         let meter = |(name, hours): (&str, f64)| {
             let window = self.rate_limits.as_ref()?.get(name)?;
-            let (used, resets_at) = (
-                window["used_percentage"].as_f64()? / 100.0,
-                window["resets_at"].as_f64(),
-            );
+            let used = window["used_percentage"].as_f64()? / 100.0;
+            let resets_at = window["resets_at"].as_f64();
             let meter = Meter::new(hours * 3600.0, used, resets_at)
                 .with_pace(now, std::iter::empty())
                 .as_of(now, now);
-            Some(meter).filter(|meter| !meter.has_reset)
+            (!meter.has_reset).then_some(meter)
         };
         [("five_hour", 5.0), ("seven_day", 168.0)]
             .into_iter()
@@ -151,9 +149,11 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {
 }
 
 fn status(tenant: &Tenant, inputs: ReportInputs, args: &Args) -> anyhow::Result<Option<Status>> {
-    let input = (args.id.is_none() && args.run.is_none())
-        .then(Input::read)
-        .flatten();
+    let input = if args.id.is_none() && args.run.is_none() {
+        Input::read()
+    } else {
+        None
+    };
     let conversation = match (&args.id, &args.run, &input) {
         (Some(name), ..) => Some(find(tenant, name)?),
         (_, Some(run), _) => tenant.conversation_of_run(run, args.after)?,
@@ -163,11 +163,9 @@ fn status(tenant: &Tenant, inputs: ReportInputs, args: &Args) -> anyhow::Result<
     let Some(conversation) = conversation else {
         return Ok(None);
     };
-    let (id, now, subscriptions) = (
-        conversation.id,
-        inputs.now,
-        Subscriptions::of(tenant, inputs)?,
-    );
+    let id = conversation.id;
+    let now = inputs.now;
+    let subscriptions = Subscriptions::of(tenant, inputs)?;
     let fresh_cut = tenant
         .newest_calls(Some(id), FRESH_CALLS)?
         .iter()
@@ -189,7 +187,7 @@ fn status(tenant: &Tenant, inputs: ReportInputs, args: &Args) -> anyhow::Result<
     let Controls {
         paused, released, ..
     } = controls(tenant, id)?;
-    let last_change = Change::last(tenant, id, &steering)?;
+    let last_change = LastChange::of(tenant, id, &steering)?;
     let notes = steering.in_force().count() as u64;
     Ok(Some(Status {
         paused,
@@ -206,42 +204,42 @@ fn status(tenant: &Tenant, inputs: ReportInputs, args: &Args) -> anyhow::Result<
 
 impl Status {
     fn line(&self) -> String {
-        let ListedConversation {
-            row, quota, limit, ..
-        } = &self.listed;
-        let saved = match quota {
-            Some(quota) => quota
-                .saving
-                .filter(|range| range.iter().any(|share| share.abs() >= 0.005))
-                .map(|range| format!("saved {}", percent_range(range))),
-            None => Some((row.sums.direct_usd - row.sums.usd).dollars())
-                .filter(|usd| usd.abs() >= 0.005)
-                .map(|usd| {
-                    format!(
-                        "{} ~{}",
-                        if usd < 0.0 { "lost" } else { "saved" },
-                        dollars(usd.abs())
-                    )
-                }),
-        };
-        let meters = self
-            .meters
-            .iter()
-            .map(|meter| meter.in_short(self.now))
-            .reduce(|all, meter| format!("{all} · {meter}"));
-        let parts = [
-            Some(format!("longhaul {}", size(row.prompt_tokens, *limit))),
-            self.last_change
-                .as_ref()
-                .map(|change| change.in_words(self.now)),
-            (self.notes > 0).then(|| counted(self.notes, "note")),
-            Some(format!("cache {}", percent(row.sums.hit_rate()))),
-            meters.or_else(|| Some(Amount::of_listing(row, None))),
-            self.overage.then(|| "in overage".to_owned()),
-            saved,
-            self.paused.then(|| "paused".to_owned()),
-            self.released.then(|| "released".to_owned()),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+        let ListedConversation { row, limit, .. } = &self.listed;
+        let mut parts = vec![format!("longhaul {}", size(row.prompt_tokens, *limit))];
+        if let Some(change) = &self.last_change {
+            parts.push(change.in_words(self.now));
+        }
+        if self.notes > 0 {
+            parts.push(counted(self.notes, "note"));
+        }
+        parts.push(format!("cache {}", percent(row.sums.hit_rate())));
+        if self.meters.is_empty() {
+            parts.push(Amount::of_listing(row, None));
+        }
+        parts.extend(self.meters.iter().map(|meter| meter.in_short(self.now)));
+        if self.overage {
+            parts.push("in overage".to_owned());
+        }
+        parts.extend(self.saving());
+        if self.paused {
+            parts.push("paused".to_owned());
+        }
+        if self.released {
+            parts.push("released".to_owned());
+        }
+        parts.join(" · ")
+    }
+
+    /// `None` if it is unknown, or would round to zero.
+    fn saving(&self) -> Option<String> {
+        if let Some(quota) = &self.listed.quota {
+            let range = quota.saving?;
+            let is_visible = range.iter().any(|share| share.abs() >= 0.005);
+            return is_visible.then(|| format!("saved {}", percent_range(range)));
+        }
+        let sums = &self.listed.row.sums;
+        let usd = (sums.direct_usd - sums.usd).dollars();
+        let verb = if usd < 0.0 { "lost" } else { "saved" };
+        (usd.abs() >= 0.005).then(|| format!("{verb} ~{}", dollars(usd.abs())))
     }
 }

@@ -16,7 +16,7 @@ const POLL: Duration = Duration::from_millis(300);
 const WRITE_LAG: i64 = 30_000_000;
 
 #[derive(clap::Args)]
-pub struct TailArgs {
+pub struct Args {
     /// A conversation's id, its start, or `last` [default: all conversations]
     id: Option<String>,
     /// How many earlier calls to start with
@@ -27,12 +27,11 @@ pub struct TailArgs {
     json: bool,
 }
 
-pub fn tail(args: TailArgs, tenant: &Tenant) -> anyhow::Result<()> {
-    let only = args
-        .id
-        .map(|name| find(tenant, &name))
-        .transpose()?
-        .map(|found| found.id);
+pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<()> {
+    let only = match &args.id {
+        Some(name) => Some(find(tenant, name)?.id),
+        None => None,
+    };
     let show = |call: &Call| {
         print(if args.json {
             serde_json::to_string(&CallFacts::from(call))?
@@ -56,10 +55,10 @@ pub fn tail(args: TailArgs, tenant: &Tenant) -> anyhow::Result<()> {
     loop {
         seen.retain(|(earlier, _)| *earlier > serial - WRITE_LAG);
         for (call, its_serial) in tenant.calls_after(serial - WRITE_LAG, at)? {
-            (serial, at) = (serial.max(its_serial), at.max(call.at));
-            if seen.insert((its_serial, call.id))
-                && only.is_none_or(|id| call.conversation == Some(id))
-            {
+            serial = serial.max(its_serial);
+            at = at.max(call.at);
+            let is_new = seen.insert((its_serial, call.id));
+            if is_new && only.is_none_or(|id| call.conversation == Some(id)) {
                 show(&call)?;
             }
         }
@@ -80,33 +79,41 @@ fn line(call: &Call) -> String {
             tokens(usage.output)
         )
     });
-    let has_ended_badly = |stop: &Stop| !matches!(stop, Stop::EndTurn | Stop::ToolCall);
-    let notes = [
-        (call.purpose != Purpose::Step)
-            .then(|| format!("{} call", word(call.purpose).replace('_', "-"))),
-        call.status
-            .filter(|status| *status >= 300)
-            .map(|status| format!("status {status}")),
-        call.stop
-            .filter(has_ended_badly)
-            .map(|stop| word(stop).replace('_', " ")),
-        (call.spilled > 0).then(|| format!("spilled {}", call.spilled)),
-        call.cut.map(word),
-        call.cache_break
-            .as_ref()
-            .map(|found| format!("cache break: {} ({})", found.cause, found.place)),
-    ];
+    let cost = Amount {
+        is_estimate: call.estimated,
+        ..Amount::of(call.usd, call.subscription)
+    };
     let line = format!(
         "{}  {:8}  {}  {usage}  {:>8}  {}",
         local(call.at).strftime("%H:%M:%S"),
         call.conversation.map(short).unwrap_or_default(),
         call.model,
-        Amount {
-            is_estimate: call.estimated,
-            ..Amount::of(call.usd, call.subscription)
-        }
-        .shown(),
-        notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
+        cost.shown(),
+        remarks(call).join("; "),
     );
     line.trim_end().to_owned()
+}
+
+/// What was unusual about the call.
+fn remarks(call: &Call) -> Vec<String> {
+    let mut remarks = Vec::new();
+    if call.purpose != Purpose::Step {
+        remarks.push(format!("{} call", word(call.purpose).replace('_', "-")));
+    }
+    if let Some(status @ 300..) = call.status {
+        remarks.push(format!("status {status}"));
+    }
+    if let Some(stop) = call.stop
+        && !matches!(stop, Stop::EndTurn | Stop::ToolCall)
+    {
+        remarks.push(word(stop).replace('_', " "));
+    }
+    if call.spilled > 0 {
+        remarks.push(format!("spilled {}", call.spilled));
+    }
+    remarks.extend(call.cut.map(word));
+    if let Some(found) = &call.cache_break {
+        remarks.push(format!("cache break: {} ({})", found.cause, found.place));
+    }
+    remarks
 }

@@ -11,35 +11,36 @@ use longhaul_strategies::summary::Summary;
 use longhaul_strategies::words::grouped;
 use longhaul_strategies::{Mode, Orders};
 
-use super::Subject;
+use super::Target;
 use super::preview::Preview;
 use crate::cli::output::print;
-use crate::cli::reports::memory::listed;
+use crate::cli::reports::memory::notes_table;
 use crate::host::clock::Clock;
 use longhaul_reports::steering::{announcement, parse, steering};
 
-/// Of all that is in force. It is never cut, so it must leave room in the smallest view.
+/// For all notes in force together. They are never cut, so they must leave room in the smallest view.
 const MOST_BYTES: usize = 8000;
 
 /// What is typed here speaks to the model as the user, so it must not come from the agent.
-pub(super) fn require_a_person() -> anyhow::Result<()> {
+pub(super) fn require_human() -> anyhow::Result<()> {
     let advice = "only you may steer the agent's memory, so run this in a terminal of your own";
     ensure!(
         stdin().is_terminal(),
         "standard input is not a terminal; {advice}"
     );
-    match known::ALL
+    for name in known::ALL
         .iter()
         .filter_map(|harness| harness.shell_variable)
-        .find(|name| std::env::var_os(name).is_some())
     {
-        Some(name) => bail!("{name} is set, as it is in an agent's shell; {advice}"),
-        None => Ok(()),
+        if std::env::var_os(name).is_some() {
+            bail!("{name} is set, as it is in an agent's shell; {advice}");
+        }
     }
+    Ok(())
 }
 
 /// The words of a command line as one text.
-pub(super) fn typed(words: &[String]) -> anyhow::Result<String> {
+pub(super) fn join_words(words: &[String]) -> anyhow::Result<String> {
     let text = words
         .join(" ")
         .replace("\r\n", "\n")
@@ -50,12 +51,12 @@ pub(super) fn typed(words: &[String]) -> anyhow::Result<String> {
     Ok(text)
 }
 
-impl Subject {
+impl Target {
     pub(super) fn steering(&self) -> anyhow::Result<Steering> {
         Ok(steering(&self.tenant, self.conversation.id)?)
     }
 
-    /// One that has edits or an order to compact has left the holdout.
+    /// A conversation leaves the holdout once it has edits, notes or a request to compact.
     fn is_held_out(&self) -> anyhow::Result<bool> {
         let is_drawn = self
             .tenant
@@ -71,36 +72,34 @@ impl Subject {
             && self.steering()?.in_force().next().is_none())
     }
 
-    pub(super) fn list_directions(&self) -> anyhow::Result<()> {
+    pub(super) fn list_notes(&self) -> anyhow::Result<()> {
         let in_force = Vec::from_iter(self.steering()?.in_force().cloned());
-        Ok(print(if in_force.is_empty() {
+        let text = if in_force.is_empty() {
             format!("{} has no notes.", self.id())
         } else {
-            listed(&in_force)
-        })?)
+            notes_table(&in_force)
+        };
+        Ok(print(text)?)
     }
 
     pub(super) fn note(&self, text: &str) -> anyhow::Result<()> {
         self.steer(|steering, now| steering.add(DirectionKind::Note, text, now))
     }
 
-    /// A summary that waits to be swapped in was written without it, and so is discarded.
+    /// Adds guidance for summaries. Pending summaries were written without it, and so are discarded.
     pub(super) fn guide(&self, text: &str) -> anyhow::Result<()> {
         self.steer(|steering, now| steering.add(DirectionKind::Guidance, text, now))?;
-        let (id, boundary) = (
-            self.conversation.id,
-            self.preview(|preview| Ok(preview.call_view.rebuilt.view.boundary()))?,
-        );
-        let is_spent = |json: &str| {
+        let id = self.conversation.id;
+        let boundary = self.preview(|preview| Ok(preview.call_view.rebuilt.view.boundary()))?;
+        let is_applied = |json: &str| {
             serde_json::from_str(json).is_ok_and(|it: Summary| it.seal.steps <= boundary)
         };
-        let tries = self.tenant.summaries(id)?;
-        let last_spent = tries
+        let attempts = self.tenant.summaries(id)?;
+        let last_applied = attempts
             .iter()
-            .rposition(|attempt| attempt.summary.as_deref().is_some_and(is_spent));
-        Ok(self
-            .tenant
-            .discard_summaries(id, last_spent.map_or(0, |at| at + 1))?)
+            .rposition(|attempt| attempt.summary.as_deref().is_some_and(is_applied));
+        let first_pending = last_applied.map_or(0, |at| at + 1);
+        Ok(self.tenant.discard_summaries(id, first_pending)?)
     }
 
     pub(super) fn withdraw(&self, number: usize) -> anyhow::Result<()> {
@@ -118,8 +117,10 @@ impl Subject {
 
     /// Makes a change, announces it, and says what it costs.
     pub(super) fn steer(&self, change: impl Fn(&mut Steering, Seconds)) -> anyhow::Result<()> {
-        require_a_person()?;
-        let (id, now, before) = (self.conversation.id, Clock::System.now(), self.steering()?);
+        require_human()?;
+        let id = self.conversation.id;
+        let now = Clock::System.now();
+        let before = self.steering()?;
         self.require_edits("changes nobody's memory")?;
         let mut after = before.clone();
         change(&mut after, now);
@@ -131,7 +132,7 @@ impl Subject {
         if changed.is_empty() {
             return Ok(print(format!("{}: that is in force already.", self.id()))?);
         }
-        // Guidance comes with an order to compact, which ends that.
+        // Guidance comes with a request to compact, which takes the conversation out of the holdout.
         ensure!(
             changed.iter().all(|it| it.kind == DirectionKind::Guidance) || !self.is_held_out()?,
             "{} is in the holdout, which longhaul only observes; tell the agent yourself, in a message",
@@ -163,7 +164,10 @@ impl Subject {
                 text,
             })])?;
         }
-        Ok(price.into_iter().try_for_each(print)?)
+        if let Some(price) = price {
+            print(price)?;
+        }
+        Ok(())
     }
 }
 
@@ -217,11 +221,11 @@ impl Preview<'_> {
         } else {
             "at the next call"
         };
-        let once = match self.rewrite_usd(&new) {
-            _ if only_adds && is_between_turns => {
-                "The agent is between turns, so the cache stays whole.".to_owned()
-            }
-            usd => format!("Rewriting the cache costs up to {usd} once."),
+        let usd = self.rewrite_usd(&new);
+        let once = if only_adds && is_between_turns {
+            "The agent is between turns, so the cache stays whole.".to_owned()
+        } else {
+            format!("Rewriting the cache costs up to {usd} once.")
         };
         Ok(Some(format!(
             "It takes effect {when}, and outlasts compaction. {once}{}",
