@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use longhaul_config::{Config, KEYS, Setting, Source};
+use longhaul_config::{Config, KEYS, Source};
 
 use super::output::print;
 use crate::launch::consent;
@@ -18,36 +18,24 @@ pub fn run(config: Config) -> anyhow::Result<ExitCode> {
             Config::default_file().display()
         ),
     })?;
-    let (entries, answers) = (config.settings(), consent::answers(&config)?);
+    let entries = config.settings();
+    let answers = consent::answers(&config)?;
     let answered = format!(
         "your answer to `longhaul run`, for the agents that it starts; in {}",
         consent::file(&config).display()
     );
     for key in KEYS.iter().filter(|key| key.variable().is_some()) {
-        print(
-            match (
-                entries.iter().find(|entry| entry.name() == key.name),
-                key.name,
-            ) {
-                (
-                    Some(Setting {
-                        source: Source::Default,
-                        ..
-                    }),
-                    name,
-                ) if let Some((_, answer)) =
-                    answers.iter().find(|(setting, _)| *setting == name) =>
-                {
-                    line(name, &answer.to_string(), &answered)
-                }
-                (Some(entry), _) => line(key.name, &entry.shown(), &entry.source),
-                (None, "data_dir") => line(key.name, &format!("{:?}", config.data_dir), "default"),
-                (None, "spill_dir") => {
-                    line(key.name, &format!("{:?}", config.spill_folder()), "default")
-                }
-                (None, name) => format!("# {name} is not set"),
-            },
-        )?;
+        let name = key.name;
+        let entry = entries.iter().find(|entry| entry.name() == name);
+        let answer = answers.iter().find(|(setting, _)| *setting == name);
+        let text = match (entry, answer) {
+            (Some(entry), Some((_, answer))) if matches!(entry.source, Source::Default) => {
+                line(name, &answer.to_string(), &answered)
+            }
+            (Some(entry), _) => line(name, &entry.shown(), &entry.source),
+            (None, _) => unset_line(&config, name),
+        };
+        print(text)?;
     }
     for entry in entries
         .iter()
@@ -56,6 +44,15 @@ pub fn run(config: Config) -> anyhow::Result<ExitCode> {
         print(line(&entry.name(), &entry.shown(), &entry.source))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The two folders have defaults that are worked out, and so have no entry.
+fn unset_line(config: &Config, name: &str) -> String {
+    match name {
+        "data_dir" => line(name, &format!("{:?}", config.data_dir), "default"),
+        "spill_dir" => line(name, &format!("{:?}", config.spill_folder()), "default"),
+        _ => format!("# {name} is not set"),
+    }
 }
 
 fn line(name: &str, value: &str, source: impl Display) -> String {

@@ -29,10 +29,12 @@ fn open_in_browser(url: &str) -> bool {
     let has_desktop = ["DISPLAY", "WAYLAND_DISPLAY"]
         .iter()
         .any(|name| std::env::var_os(name).is_some());
-    let opener = match cfg!(target_os = "macos") {
-        true => "open",
-        false if has_desktop => "xdg-open",
-        false => return false,
+    let opener = if cfg!(target_os = "macos") {
+        "open"
+    } else if has_desktop {
+        "xdg-open"
+    } else {
+        return false;
     };
     Command::new(opener)
         .arg(url)

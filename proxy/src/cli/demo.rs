@@ -37,14 +37,14 @@ pub struct Args {
 
 /// What one side paid, as the provider saw it.
 #[derive(Default)]
-struct Run {
+struct Totals {
     usd: f64,
     prompt_tokens: u64,
     cached_tokens: u64,
     last_prompt_tokens: u64,
 }
 
-impl Run {
+impl Totals {
     fn add_calls(&mut self, provider: &Simulator) {
         for record in provider.take_records() {
             self.usd += record.usd;
@@ -74,9 +74,11 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         listen.ip().is_loopback(),
         "the demo listens on loopback only, and {listen} is not"
     );
-    let (provider, steps) = (SimServer::start()?, steps_ending_now());
+    let provider = SimServer::start()?;
+    let steps = steps_ending_now();
     provider.set_summariser(summary);
-    let (preset, keep_warm) = (settings.preset.unwrap_or_default(), settings.keep_warm);
+    let preset = settings.preset.unwrap_or_default();
+    let keep_warm = settings.keep_warm;
     let config = format!(
         "upstream = '{}'\npreset = '{preset}'\ncache.keep_warm = {keep_warm}",
         provider.url()
@@ -97,9 +99,11 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         move || play_directly(&steps)
     });
     let proxied = play_through(&proxy, &provider, &steps).await?;
-    print(report(&direct.await??, &proxied, &proxy.bill()?))?;
+    let direct = direct.await??;
+    print(report(&direct, &proxied, &proxy.bill()?))?;
     if !args.once {
-        let (url, folder) = (&proxy.url, proxy.folder.path().display());
+        let url = &proxy.url;
+        let folder = proxy.folder.path().display();
         print(format!(
             "\nDashboard: {url}/_longhaul/\nIn another terminal: longhaul --data-dir {folder} breaks"
         ))?;
@@ -117,13 +121,15 @@ fn steps_ending_now() -> Vec<ScriptStep> {
         .take(STEPS)
         .collect();
     for (after, seconds) in PAUSES {
-        steps[after..]
-            .iter_mut()
-            .skip_while(|step| step.user.is_none())
-            .for_each(|step| step.at += seconds);
+        let later = steps[after..].iter_mut();
+        for step in later.skip_while(|step| step.user.is_none()) {
+            step.at += seconds;
+        }
     }
     let start = (Clock::System.now() as u64).saturating_sub(steps[STEPS - 1].at);
-    steps.iter_mut().for_each(|step| step.at += start);
+    for step in &mut steps {
+        step.at += start;
+    }
     steps
 }
 
@@ -143,29 +149,34 @@ fn begin(number: usize, step: &ScriptStep, provider: &Simulator, conversation: &
     step.begin(provider, conversation);
 }
 
-fn play_directly(steps: &[ScriptStep]) -> anyhow::Result<Run> {
-    let (provider, mut conversation, mut run) =
-        (Simulator::default(), new_conversation(), Run::default());
+fn play_directly(steps: &[ScriptStep]) -> anyhow::Result<Totals> {
+    let provider = Simulator::default();
+    let mut conversation = new_conversation();
+    let mut totals = Totals::default();
     for (number, step) in (1..).zip(steps) {
         begin(number, step, &provider, &mut conversation);
+        let reply = provider.call(&conversation.request());
         conversation
-            .receive(&provider.call(&conversation.request()).body())
+            .receive(&reply.body())
             .map_err(anyhow::Error::msg)?;
         step.finish(&mut conversation);
-        run.add_calls(&provider);
+        totals.add_calls(&provider);
     }
-    Ok(run)
+    Ok(totals)
 }
 
 async fn play_through(
     proxy: &ScratchProxy,
     provider: &Simulator,
     steps: &[ScriptStep],
-) -> anyhow::Result<Run> {
-    let (mut conversation, mut run, mut now) = (new_conversation(), Run::default(), steps[0].at);
+) -> anyhow::Result<Totals> {
+    let mut conversation = new_conversation();
+    let mut totals = Totals::default();
+    let mut now = steps[0].at;
     let progress = ProgressBar::new(steps.len() as u64);
     for (number, step) in (1..).zip(steps) {
-        let (pause, before) = (step.at - now, run.last_prompt_tokens);
+        let pause = step.at - now;
+        let before = totals.last_prompt_tokens;
         let mut timer = proxy.set_clock(now as f64).await;
         while now < step.at {
             now = timer.map_or(step.at, |timer| {
@@ -180,55 +191,60 @@ async fn play_through(
             .receive(&answered.body)
             .map_err(anyhow::Error::msg)?;
         step.finish(&mut conversation);
-        run.add_calls(provider);
+        totals.add_calls(provider);
 
         let mut events = events(&answered.call, pause, before);
         if number == COMPACTION_ORDERED_AT {
             proxy.order_compaction(&answered.call)?;
             events.push("The user runs `longhaul compact`.".to_owned());
         }
-        progress.suspend(|| {
-            events
-                .iter()
-                .try_for_each(|event| print(format!("step {number:>3}  {event}")))
-        })?;
+        progress.suspend(|| print_events(number, &events))?;
         progress.inc(1);
     }
     progress.finish_and_clear();
-    Ok(run)
+    Ok(totals)
 }
 
-/// What is worth telling of one call. `before` is the size of the prompt before it.
+fn print_events(step: usize, events: &[String]) -> std::io::Result<()> {
+    for event in events {
+        print(format!("step {step:>3}  {event}"))?;
+    }
+    Ok(())
+}
+
+/// The lines to print about one call. `before` is the size of the previous prompt.
 fn events(call: &Call, pause: u64, before: u64) -> Vec<String> {
-    let paused =
-        (pause > 300).then(|| format!("The user is back after {}.", duration(pause as f64)));
-    let broke = call
-        .cache_break
-        .as_ref()
-        .filter(|found| found.by == "harness")
-        .map(|found| {
-            format!(
-                "The harness breaks the cache ({}), which costs {}.",
-                found.place,
-                dollars(found.usd.unwrap_or_default().dollars())
-            )
+    let mut events = Vec::new();
+    if pause > 300 {
+        events.push(format!(
+            "The user is back after {}.",
+            duration(pause as f64)
+        ));
+    }
+    if let Some(found) = &call.cache_break
+        && found.by == "harness"
+    {
+        let cost = dollars(found.usd.unwrap_or_default().dollars());
+        events.push(format!(
+            "The harness breaks the cache ({}), which costs {cost}.",
+            found.place
+        ));
+    }
+    if let Some(kind) = call.cut {
+        let after = call.usage.unwrap_or_default().prompt();
+        let sizes = format!("{} to {} tokens", tokens(before), tokens(after));
+        events.push(match kind {
+            CutKind::Compacted => format!("longhaul swaps in a checkpoint: {sizes}."),
+            CutKind::Pruned | CutKind::Restored => {
+                format!("longhaul moves old outputs to files: {sizes}.")
+            }
         });
-    let sizes = format!(
-        "{} to {} tokens",
-        tokens(before),
-        tokens(call.usage.unwrap_or_default().prompt())
-    );
-    let cut = call.cut.map(|kind| match kind {
-        CutKind::Compacted => format!("longhaul swaps in a checkpoint: {sizes}."),
-        CutKind::Pruned | CutKind::Restored => {
-            format!("longhaul moves old outputs to files: {sizes}.")
-        }
-    });
-    [paused, broke, cut].into_iter().flatten().collect()
+    }
+    events
 }
 
 /// Dollars are the ledger's, as on the dashboard.
-fn report(direct: &Run, proxied: &Run, ledger: &Bill) -> String {
+fn report(direct: &Totals, proxied: &Totals, ledger: &Bill) -> String {
     let headings = [
         "SIMULATED BILL",
         ">COST",
@@ -274,12 +290,6 @@ fn summary(prompt: &SeenPrompt) -> ModelAnswer {
         "## Next steps" => format!("{heading}\nFinish the current request, then run the tests.\n"),
         _ => format!("{heading}\nNone.\n"),
     };
-    ModelAnswer::text(
-        prompt
-            .sections()
-            .into_iter()
-            .map(section)
-            .collect::<Vec<_>>()
-            .join("\n"),
-    )
+    let sections: Vec<_> = prompt.sections().into_iter().map(section).collect();
+    ModelAnswer::text(sections.join("\n"))
 }

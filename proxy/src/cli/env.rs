@@ -1,5 +1,6 @@
 //! `longhaul env`: the set-up of `longhaul run`, as lines for a shell's start-up file.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -41,18 +42,19 @@ fn harness_parser() -> impl TypedValueParser<Value = &'static Harness> {
 }
 
 pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
-    let (environment, runs) = (Environment::current()?, Runs::new(&config.data_dir));
+    let environment = Environment::current()?;
     let program = args.harness.program;
     let answers = &consent::Organisations {
         config: &config,
         may_ask: !args.check,
     };
-    let obstacle = launch::obstacle(&PolicyCheck {
+    let policy_check = PolicyCheck {
         environment: &environment,
         program,
         arguments: None,
         answers,
-    })?;
+    };
+    let obstacle = launch::obstacle(&policy_check)?;
     if args.check {
         return Ok(if obstacle.is_none() {
             ExitCode::SUCCESS
@@ -67,40 +69,17 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         ));
         let own = launch::users_url(obstacle, &config, &environment);
         if own.as_deref() != environment.get(obstacle.variable) {
-            print_bytes(
-                args.shell
-                    .export(obstacle.variable, own.as_deref())
-                    .as_bytes(),
-            )?;
+            let line = args.shell.export(obstacle.variable, own.as_deref());
+            print_bytes(line.as_bytes())?;
         }
         if args.harness.is_known() {
             return Ok(ExitCode::SUCCESS);
         }
     }
-    let secret = runs
-        .secret()
-        .with_context(|| format!("cannot write to {}", config.data_dir.display()))?;
-    // The same at every call, yet not to be guessed: a run's id stands in for a token.
-    let id = format!(
-        "env-{program}-{:.32}",
-        blake3::hash(format!("{secret} {program}").as_bytes()).to_hex()
-    );
-    let standing = runs.get(&id).unwrap_or_else(|| Run {
-        id,
-        harness: args.harness.name().into(),
-        ..Run::default()
-    });
-    let mut preparation = Preparation::new(&config, standing);
-    // A password that the shell has already is not printed.
-    let mut variables = control::variables(&config);
-    let secret = config
-        .settings()
-        .into_iter()
-        .filter(|entry| entry.shown().contains("***"))
-        .filter_map(Setting::as_variable);
-    secret
-        .filter(|(name, _)| environment.get(name).is_some())
-        .for_each(|(name, _)| drop(variables.remove(&name)));
+    let runs = Runs::new(&config.data_dir);
+    let run = permanent_run(&config, &runs, args.harness)?;
+    let mut preparation = Preparation::new(&config, run);
+    let variables = variables_to_print(&config, &environment);
     let longhaul = Invocation::new(&config, &variables)?;
     preparation.longhaul = Some(longhaul.clone());
     let mut launch = preparation.launch(&environment, program, &[])?;
@@ -117,20 +96,52 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         ..public
     };
     runs.save(&preparation.run)?;
-    launch.warnings.iter().for_each(tell);
-    print_bytes(
-        args.shell
-            .script(&launch, args.harness, &longhaul)
-            .as_bytes(),
-    )?;
+    for warning in &launch.warnings {
+        tell(warning);
+    }
+    let script = args.shell.script(&launch, args.harness, &longhaul);
+    print_bytes(script.as_bytes())?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The run that all shells share for this harness.
+fn permanent_run(config: &Config, runs: &Runs, harness: &Harness) -> anyhow::Result<Run> {
+    let program = harness.program;
+    let secret = runs
+        .secret()
+        .with_context(|| format!("cannot write to {}", config.data_dir.display()))?;
+    // The same at every call, yet not to be guessed: a run's id stands in for a token.
+    let hash = blake3::hash(format!("{secret} {program}").as_bytes());
+    let id = format!("env-{program}-{:.32}", hash.to_hex());
+    Ok(runs.get(&id).unwrap_or_else(|| Run {
+        id,
+        harness: harness.name().into(),
+        ..Run::default()
+    }))
+}
+
+/// The settings as variables, without any password that the shell has already.
+fn variables_to_print(config: &Config, environment: &Environment) -> BTreeMap<String, String> {
+    let mut variables = control::variables(config);
+    let secrets = config
+        .settings()
+        .into_iter()
+        .filter(|entry| entry.shown().contains("***"))
+        .filter_map(Setting::as_variable);
+    for (name, _) in secrets {
+        if environment.get(&name).is_some() {
+            variables.remove(&name);
+        }
+    }
+    variables
 }
 
 impl Shell {
     /// The proxy is started unless it runs: before each call of the harness, or for the SDKs in each new shell.
     fn script(self, launch: &Launch, harness: &Harness, longhaul: &Invocation) -> String {
         let longhaul = |arguments: &str| longhaul.line(arguments, |text| self.quote(text));
-        let (mut script, mut scoped) = (String::new(), Vec::new());
+        let mut script = String::new();
+        let mut scoped = Vec::new();
         for (name, value) in &launch.variables {
             if harness.unexported.contains(name) {
                 scoped.push(format!("{name}={}", self.quote(value)));
@@ -167,7 +178,7 @@ impl Shell {
                 &longhaul(&format!("env {program} --check")),
                 &longhaul(&format!("run {program}")),
             ),
-            None => self.plain_before(program, launch.plain_subcommands),
+            None => self.bypass_for(program, launch.plain_subcommands),
         };
         match self {
             Shell::Sh => {
@@ -205,8 +216,8 @@ impl Shell {
         }
     }
 
-    /// A function's line that calls `program` as it is before one of these subcommands.
-    fn plain_before(self, program: &str, plain: &[&str]) -> String {
+    /// A function's line that runs `program` without the proxy for the `plain` subcommands.
+    fn bypass_for(self, program: &str, plain: &[&str]) -> String {
         match self {
             _ if plain.is_empty() => String::new(),
             Shell::Sh => format!(

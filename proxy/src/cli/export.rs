@@ -71,22 +71,7 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
         let Some(prompt) = stretch.prompt(tenant)? else {
             continue;
         };
-        let has = |index: usize, is_meant: fn(&Kind) -> bool| {
-            prompt.entries[index]
-                .message
-                .parts
-                .iter()
-                .any(|part| is_meant(&part.kind))
-        };
-        let is_typed = |index| {
-            has(index, |kind| *kind == Kind::User)
-                && !has(index, |kind| matches!(kind, Kind::Output(_)))
-        };
-        // Only what the harness carried over is left out. The user may well say "go on" in every stretch.
-        let first_later = match messages(&prompt).nth(stretch.opening.saturating_sub(1)) {
-            Some(index) if is_typed(index) => index,
-            index => index.map_or(0, |index| index + 1),
-        };
+        let first_later = first_new_entry(&prompt, stretch.opening);
         let is_new = |index: usize| {
             let entry = &prompt.entries[index];
             entry.section == Section::History && index >= first_later
@@ -94,15 +79,33 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
         };
         args.format.print(&prompt, "history", is_new)?;
         if let Some(reply) = &stretch.reply {
-            args.format
-                .print(&Prompt::of_message(prompt.api, reply)?, "reply", |_| true)?;
+            let reply = Prompt::of_message(prompt.api, reply)?;
+            args.format.print(&reply, "reply", |_| true)?;
         }
         earlier.extend(prompt.entries.iter().map(identity));
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// The same for a message that the harness sends again with other cache markers, or without its thinking.
+/// The index of the first entry that the harness did not carry over from the stretch before. The first request had
+/// `opening` messages, and the last of those is new if the user typed it: they may well say "go on" in every stretch.
+fn first_new_entry(prompt: &Prompt, opening: usize) -> usize {
+    match messages(prompt).nth(opening.saturating_sub(1)) {
+        Some(index) if is_typed_by_user(&prompt.entries[index]) => index,
+        Some(index) => index + 1,
+        None => 0,
+    }
+}
+
+fn is_typed_by_user(entry: &Entry) -> bool {
+    let parts = &entry.message.parts;
+    parts.iter().any(|part| part.kind == Kind::User)
+        && !parts
+            .iter()
+            .any(|part| matches!(part.kind, Kind::Output(_)))
+}
+
+/// A hash that stays the same for a message that the harness sends again with other cache markers, or without its thinking.
 fn identity(entry: &Entry) -> u64 {
     let of_part = |part: &Part| match &part.kind {
         Kind::Thinking if entry.message.parts.len() > 1 => None,
@@ -127,15 +130,19 @@ impl Format {
         is_wanted: impl Fn(usize) -> bool,
     ) -> std::io::Result<()> {
         match self {
-            Format::Jsonl => (0..prompt.entries.len())
-                .filter(|&entry| is_wanted(entry))
-                .try_for_each(|entry| print(line(prompt, entry, messages)?)),
-            Format::Markdown => prompt
-                .items()
-                .filter(|item| is_wanted(item.entry))
-                .filter_map(section)
-                .try_for_each(print),
+            Format::Jsonl => {
+                for entry in (0..prompt.entries.len()).filter(|&entry| is_wanted(entry)) {
+                    print(line(prompt, entry, messages)?)?;
+                }
+            }
+            Format::Markdown => {
+                let items = prompt.items().filter(|item| is_wanted(item.entry));
+                for text in items.filter_map(section) {
+                    print(text)?;
+                }
+            }
         }
+        Ok(())
     }
 }
 
@@ -171,23 +178,16 @@ fn section(item: Item) -> Option<String> {
         Kind::Assistant => ("Assistant", item.text()),
         Kind::Thinking => ("Thinking", item.text()),
         Kind::Call(call) => ("Tool call", format!("{} {}", call.name, item.text()).into()),
-        Kind::Output(output) => (
-            if output.is_error {
-                "Tool error"
-            } else {
-                "Tool output"
-            },
-            item.text(),
-        ),
+        Kind::Output(output) if output.is_error => ("Tool error", item.text()),
+        Kind::Output(_) => ("Tool output", item.text()),
         Kind::Image { .. } => ("Image", "(in the JSONL export)".into()),
         _ => ("Other", item.json()),
     };
+    if text.is_empty() {
+        return None;
+    }
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
-    (!text.is_empty()).then(|| {
-        format!(
-            "\n## {heading}\n\n{fence}text\n{}\n{fence}",
-            text.trim_end_matches('\n')
-        )
-    })
+    let text = text.trim_end_matches('\n');
+    Some(format!("\n## {heading}\n\n{fence}text\n{text}\n{fence}"))
 }

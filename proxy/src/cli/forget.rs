@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::ExitCode;
@@ -39,21 +38,18 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
             backup.display()
         ))?;
     }
-    tenant
-        .leftovers()?
-        .iter()
-        .map(warning)
-        .try_for_each(print)?;
+    for leftover in tenant.leftovers()? {
+        print(warning(&leftover))?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Its title calls and the like repeat what it said, so they go with it.
+/// Side conversations, such as title calls, repeat its text, so they are forgotten too.
 fn forget_conversation(config: &Config, tenant: &Tenant, name: &str) -> anyhow::Result<()> {
     let id = find(tenant, name)?.id;
-    tenant
-        .side_conversations(id)?
-        .into_iter()
-        .try_for_each(|side| tenant.forget(side).map(drop))?;
+    for side in tenant.side_conversations(id)? {
+        tenant.forget(side)?;
+    }
     ensure!(
         tenant.forget(id)?,
         "conversation {} is forgotten already, or its agent is still running",
@@ -64,7 +60,8 @@ fn forget_conversation(config: &Config, tenant: &Tenant, name: &str) -> anyhow::
             .file_prefix()
             .is_some_and(|name| *name == *id.to_string()))
     })?;
-    let (id, files) = (short(id), tidy_files(config, tenant)?);
+    let files = tidy_files(config, tenant)?;
+    let id = short(id);
     Ok(print(format!(
         "Forgot conversation {id} and removed {files}. Its tokens and dollars stay in the ledger."
     ))?)
@@ -94,38 +91,32 @@ fn forget_secret(config: &Config, tenant: &Tenant, secret: &Secret) -> anyhow::R
             .with_context(|| format!("cannot remove it from {}", log.display()))?;
     }
     if !purged.conversations.is_empty() {
+        let ids: Vec<_> = purged.conversations.into_iter().map(short).collect();
         print(format!(
             "Rotate it: the provider has seen it, and the harness's own log still has it. If one of these \
              conversations goes on, the harness sends it to the provider again: {}",
-            purged
-                .conversations
-                .into_iter()
-                .map(short)
-                .collect::<Vec<_>>()
-                .join(", ")
+            ids.join(", ")
         ))?;
     }
     Ok(())
 }
 
+/// Returns how many files were changed, in words.
 fn tidy_files(config: &Config, tenant: &Tenant) -> anyhow::Result<String> {
-    Ok(counted(
-        tenant.tidy_files(&machine_name(config), &config.spill_folder())?,
-        "file",
-    ))
+    let count = tenant.tidy_files(&machine_name(config), &config.spill_folder())?;
+    Ok(counted(count, "file"))
 }
 
 /// In place, since the proxy may be appending to the log.
 fn blank_out(secret: &Secret, log: &Path) -> io::Result<()> {
     let file = File::options().write(true).open(log)?;
-    let blank = |span: Range<usize>| file.write_all_at(&vec![b'*'; span.len()], span.start as u64);
-    secret
-        .spans_in(&fs::read(log)?)
-        .into_iter()
-        .try_for_each(blank)
+    for span in secret.spans_in(&fs::read(log)?) {
+        file.write_all_at(&vec![b'*'; span.len()], span.start as u64)?;
+    }
+    Ok(())
 }
 
-/// Never an argument, which the shell's history and `ps` would show.
+/// From standard input and never from an argument, which the shell's history and `ps` would show.
 fn read_secret() -> anyhow::Result<Secret> {
     if io::stdin().is_terminal() {
         eprintln!("Paste the text to forget, then press Enter and Ctrl-D.");
@@ -141,13 +132,13 @@ fn read_secret() -> anyhow::Result<Secret> {
 /// The files of `longhaul release`, which the store does not know.
 fn remove_hand_overs(
     config: &Config,
-    is_meant: impl Fn(&Path) -> io::Result<bool>,
+    should_remove: impl Fn(&Path) -> io::Result<bool>,
 ) -> anyhow::Result<()> {
     let entries = fs::read_dir(config.data_dir.join(super::steer::HAND_OVER_FOLDER))
         .into_iter()
         .flatten();
     for path in entries.flatten().map(|entry| entry.path()) {
-        if is_meant(&path)? {
+        if should_remove(&path)? {
             fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
             print(format!("Removed {}.", path.display()))?;
         }

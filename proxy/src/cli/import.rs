@@ -51,19 +51,18 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         !sources.found.is_empty() || !sources.skipped.is_empty(),
         "found no log in {places}"
     );
-    let (tenant, now) = (open_or_create(&config)?, Clock::System.now());
-    if sources
+    let tenant = open_or_create(&config)?;
+    let now = Clock::System.now();
+    let has_fresh_log = sources
         .found
         .iter()
         .filter_map(LogSource::modified_at)
-        .any(|at| (now - at).abs() < LEDGER_DELAY)
-    {
+        .any(|at| (now - at).abs() < LEDGER_DELAY);
+    if has_fresh_log {
         std::thread::sleep(Duration::from_secs_f64(LEDGER_DELAY));
     }
-    let logins = Logins::find(
-        &Environment::current()?,
-        args.paid_by.map(|payment| payment == Payment::Subscription),
-    );
+    let is_subscription = args.paid_by.map(|payment| payment == Payment::Subscription);
+    let logins = Logins::find(&Environment::current()?, is_subscription);
     let progress = progress_bar("{bytes}/{total_bytes}")?.with_message("Importing logs");
     let tally = Importer {
         config: &config,
@@ -76,10 +75,9 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     .run(sources, &progress);
     progress.finish_and_clear();
     let tally = tally?;
-    tally
-        .skipped
-        .iter()
-        .for_each(|skipped| tell(format!("skipped {}: {}", skipped.name, skipped.why)));
+    for skipped in &tally.skipped {
+        tell(format!("skipped {}: {}", skipped.name, skipped.why));
+    }
     ensure!(
         tally.logs + tally.unchanged_files > 0,
         "found no log in {places}"
@@ -90,6 +88,11 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         print(report(&tally))?;
     }
 
+    update_search_index(&tenant)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn update_search_index(tenant: &Tenant) -> anyhow::Result<()> {
     let progress = progress_bar("{human_pos}/{human_len}")?
         .with_message("Indexing for search, which may be interrupted");
     tenant.update_index_with(|done, all| {
@@ -97,7 +100,7 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         progress.set_position(done as u64);
     })?;
     progress.finish_and_clear();
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// Only a proxy upgrades a store, since an older one may be running on it.
@@ -129,11 +132,10 @@ fn report(tally: &ImportReport) -> String {
         ];
         sections.push(table(headings, tally.rows.iter().map(row)));
     }
-    sections.extend(
-        notes(tally)
-            .into_iter()
-            .reduce(|all, note| format!("{all}\n{note}")),
-    );
+    let notes = notes(tally);
+    if !notes.is_empty() {
+        sections.push(notes.join("\n"));
+    }
     if calls > 0 {
         sections.push(BLIND_SPOTS.to_owned());
         sections.push(
@@ -144,23 +146,23 @@ fn report(tally: &ImportReport) -> String {
 }
 
 fn row(sum: &HarnessTotals) -> [String; 7] {
+    let paid_by = if sum.subscription {
+        "subscription"
+    } else {
+        "API"
+    };
+    let cost = Amount {
+        has_unpriced: sum.unpriced_calls > 0,
+        ..Amount::of(Some(sum.usd), sum.subscription)
+    };
     [
         sum.harness.clone(),
-        if sum.subscription {
-            "subscription"
-        } else {
-            "API"
-        }
-        .to_owned(),
+        paid_by.to_owned(),
         grouped(sum.calls),
         tokens(sum.prompt_tokens),
         tokens(sum.output_tokens),
         grouped(sum.breaks),
-        Amount {
-            has_unpriced: sum.unpriced_calls > 0,
-            ..Amount::of(Some(sum.usd), sum.subscription)
-        }
-        .shown(),
+        cost.shown(),
     ]
 }
 
@@ -195,10 +197,9 @@ fn notes(tally: &ImportReport) -> Vec<String> {
         .map(|(what, count, unit)| format!("{what}: {}", counted(count, unit)))
         .collect();
     notes.extend(tally.flaws.iter().map(|flaw| format!("  {flaw}")));
-    notes.extend(
-        ReadErrors::kinds_in_words(&tally.passed_over)
-            .map(|kinds| format!("Content that was not read: {kinds}")),
-    );
+    if let Some(kinds) = ReadErrors::kinds_in_words(&tally.passed_over) {
+        notes.push(format!("Content that was not read: {kinds}"));
+    }
     if !tally.unpriced_models.is_empty() {
         let models = Vec::from_iter(tally.unpriced_models.iter().map(String::as_str)).join(", ");
         notes.push(format!(

@@ -32,17 +32,17 @@ pub async fn status(config: Config) -> anyhow::Result<ExitCode> {
     let mut rows = vec![("dashboard", format!("{}/_longhaul/", proxy.origin))];
     match proxy.process().await {
         Ok(process) => {
-            let log = log_file(&process.data_dir);
-            rows.push((
-                "agents",
-                if process.agents.is_empty() {
-                    "none".into()
-                } else {
-                    process.agents.join(", ")
-                },
-            ));
+            let log = daemon::log_file(&process.data_dir);
+            let agents = if process.agents.is_empty() {
+                "none".into()
+            } else {
+                process.agents.join(", ")
+            };
+            rows.push(("agents", agents));
             rows.push(("data", process.data_dir.display().to_string()));
-            rows.extend(log.exists().then(|| ("log", log.display().to_string())));
+            if log.exists() {
+                rows.push(("log", log.display().to_string()));
+            }
         }
         Err(error) => rows.push(("note", error.to_string())),
     }
@@ -62,8 +62,9 @@ pub async fn status(config: Config) -> anyhow::Result<ExitCode> {
         "longhaul {version} is running at {} (pid {pid})",
         proxy.origin
     ))?;
-    rows.iter()
-        .try_for_each(|(label, text)| print(format!("  {label:<10} {text}")))?;
+    for (label, text) in rows {
+        print(format!("  {label:<10} {text}"))?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -98,20 +99,18 @@ pub async fn restart(config: Config) -> anyhow::Result<ExitCode> {
     for variables in [&mut variables, &mut given] {
         variables.retain(|name, path| name != FILE_VARIABLE || *path != Config::default_file());
     }
-    let is_news = |name: &&String| {
+    let is_worth_naming = |name: &&String| {
         !given.contains_key(*name)
             && !["LONGHAUL_LISTEN", "LONGHAUL_DATA_DIR", FILE_VARIABLE].contains(&name.as_str())
     };
-    let kept: Vec<_> = variables.keys().filter(is_news).cloned().collect();
+    let kept: Vec<_> = variables.keys().filter(is_worth_naming).cloned().collect();
     variables.extend(given);
     // A mistake in the settings is found while the old proxy still runs.
-    let config = Config::load(
-        &Flags {
-            listen: Some(config.listen),
-            ..Flags::default()
-        },
-        variables.clone().into_iter(),
-    )?;
+    let flags = Flags {
+        listen: Some(config.listen),
+        ..Flags::default()
+    };
+    let config = Config::load(&flags, variables.clone().into_iter())?;
     if let Some(proxy) = &running {
         daemon::stop(&config, proxy).await?;
     }

@@ -74,20 +74,15 @@ impl Replay {
         if self.json {
             print_json(&report)?;
         } else {
-            let sections = [
+            let mut sections = vec![
                 heading(&report),
-                dearest(&report),
-                bills(&report),
+                conversations_table(&report),
+                presets_table(&report),
                 notes(&report),
                 advice(&report),
             ];
-            print(
-                sections
-                    .into_iter()
-                    .filter(|section| !section.is_empty())
-                    .collect::<Vec<_>>()
-                    .join("\n\n"),
-            )?;
+            sections.retain(|section| !section.is_empty());
+            print(sections.join("\n\n"))?;
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -95,10 +90,9 @@ impl Replay {
 
 fn heading(report: &Report) -> String {
     let mut by_harness = BTreeMap::<&str, u64>::new();
-    report
-        .conversations
-        .iter()
-        .for_each(|conversation| *by_harness.entry(conversation.about.harness).or_default() += 1);
+    for conversation in &report.conversations {
+        *by_harness.entry(conversation.about.harness).or_default() += 1;
+    }
     let harnesses: Vec<String> = by_harness
         .iter()
         .map(|(harness, count)| format!("{harness} {count}"))
@@ -130,20 +124,14 @@ fn cost(usd: Option<f64>) -> String {
 
 /// The log's own name stands in for a title.
 fn title(about: &LogDescription) -> String {
-    let file = || {
-        tail(
-            about.name.rsplit(['/', '#']).next().unwrap_or_default(),
-            TITLE_BYTES,
-        )
-        .to_owned()
-    };
-    about
-        .title
-        .as_ref()
-        .map_or_else(file, |title| opening(title, TITLE_BYTES))
+    if let Some(title) = &about.title {
+        return opening(title, TITLE_BYTES);
+    }
+    let file = about.name.rsplit(['/', '#']).next().unwrap_or_default();
+    tail(file, TITLE_BYTES).to_owned()
 }
 
-fn dearest(report: &Report) -> String {
+fn conversations_table(report: &Report) -> String {
     let row = |Conversation { about, totals }: &Conversation| {
         let project = about
             .project
@@ -152,21 +140,16 @@ fn dearest(report: &Report) -> String {
             .trim_end_matches(['/', '\\'])
             .rsplit(['/', '\\'])
             .next();
+        let date = about.started_at.map(|at| local(at).date().to_string());
+        let flag = if about.mismatch.is_some() { "! " } else { "" };
         [
-            about
-                .started_at
-                .map(|at| local(at).date().to_string())
-                .unwrap_or_default(),
+            date.unwrap_or_default(),
             opening(project.unwrap_or_default(), PROJECT_BYTES),
             title(about),
             about.model.clone(),
             grouped(totals.steps),
             cost(totals.recorded.as_ref().and_then(|recorded| recorded.usd)),
-            format!(
-                "{}{}",
-                if about.mismatch.is_some() { "! " } else { "" },
-                cost(totals.direct.usd)
-            ),
+            format!("{flag}{}", cost(totals.direct.usd)),
             totals.with_your_settings.saving_in_words(),
         ]
     };
@@ -180,18 +163,11 @@ fn dearest(report: &Report) -> String {
         ">DIRECT",
         ">SAVING",
     ];
-    let listed = table(
-        headings,
-        report
-            .conversations
-            .iter()
-            .take(LISTED_CONVERSATIONS)
-            .map(row),
-    );
-    listed + &more(report.conversations.len(), LISTED_CONVERSATIONS)
+    let listed = report.conversations.iter().take(LISTED_CONVERSATIONS);
+    table(headings, listed.map(row)) + &more_line(report.conversations.len(), LISTED_CONVERSATIONS)
 }
 
-fn more(all: usize, listed: usize) -> String {
+fn more_line(all: usize, listed: usize) -> String {
     if all > listed {
         format!(
             "\nand {} more, which --json lists",
@@ -202,7 +178,7 @@ fn more(all: usize, listed: usize) -> String {
     }
 }
 
-fn bills(Report { total, .. }: &Report) -> String {
+fn presets_table(Report { total, .. }: &Report) -> String {
     let row = |name: String, figures: &Figures| {
         [
             name,
@@ -251,13 +227,14 @@ fn advice(report: &Report) -> String {
 }
 
 fn notes(report: &Report) -> String {
+    let comparison = match &report.total.recorded {
+Some(recorded) => compare_with_recorded(recorded),
+None => "The direct figure cannot be checked: no log has recorded usage for the model that was played.".to_owned(),
+};
     let mut notes = vec![
         "Recall: of the steps that quoted earlier tool output, the share whose prompt still held it.".to_owned(),
         "Extra steps: those billed for reading that again, and for finding the place after a cut.".to_owned(),
-        report.total.recorded.as_ref().map_or(
-            "The direct figure cannot be checked: no log has recorded usage for the model that was played.".to_owned(),
-            closeness,
-        ),
+        comparison,
     ];
     let unpriced = report
         .conversations
@@ -274,13 +251,9 @@ fn notes(report: &Report) -> String {
             Vec::from_iter(models).join(", "),
         ));
     }
-    notes.extend(
-        report
-            .total
-            .left_out
-            .in_words()
-            .map(|words| format!("In all, {words}.")),
-    );
+    if let Some(words) = report.total.left_out.in_words() {
+        notes.push(format!("In all, {words}."));
+    }
     if report.total.damaged_lines > 0 {
         notes.push(format!(
             "Could not read all of {}.",
@@ -296,23 +269,20 @@ fn notes(report: &Report) -> String {
     };
     let noted: Vec<String> = report.conversations.iter().filter_map(note).collect();
     notes.extend(noted.iter().take(NOTED_CONVERSATIONS).cloned());
-    notes.join("\n") + &more(noted.len(), NOTED_CONVERSATIONS)
+    notes.join("\n") + &more_line(noted.len(), NOTED_CONVERSATIONS)
 }
 
-fn closeness(recorded: &RecordedComparison) -> String {
+fn compare_with_recorded(recorded: &RecordedComparison) -> String {
     let off_by = |ours: f64, theirs: f64| format!("{:+.0}%", (ours / theirs - 1.0) * 100.0);
-    let cost = recorded
-        .usd
-        .filter(|usd| *usd > 0.0)
-        .zip(recorded.direct_usd)
-        .map_or(String::new(), |(usd, direct)| {
-            format!(
-                "{} against {} ({}), and ",
-                dollars(direct),
-                dollars(usd),
-                off_by(direct, usd)
-            )
-        });
+    let cost = match (recorded.usd, recorded.direct_usd) {
+        (Some(usd), Some(direct)) if usd > 0.0 => format!(
+            "{} against {} ({}), and ",
+            dollars(direct),
+            dollars(usd),
+            off_by(direct, usd)
+        ),
+        _ => String::new(),
+    };
     format!(
         "The simulated direct run beside the usage recorded in {}:\n  {cost}{} prompt tokens against {} ({}).",
         counted(recorded.conversations, "log"),

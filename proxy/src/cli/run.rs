@@ -53,55 +53,52 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         );
         return Ok(NOT_FOUND.into());
     }
-    let parent = args
-        .from
-        .as_deref()
-        .map(|name| blocking(|| parent(&config, name)))
-        .transpose()?;
+    let parent = match &args.from {
+        Some(name) => Some(blocking(|| parent(&config, name))?),
+        None => None,
+    };
     let answers = &consent::Organisations {
         config: &config,
         may_ask: true,
     };
-    let inquiry = PolicyCheck {
+    let policy_check = PolicyCheck {
         environment: &environment,
         program,
         arguments: Some(arguments),
         answers,
     };
-    if let Some(obstacle) = launch::obstacle(&inquiry)? {
+    if let Some(obstacle) = launch::obstacle(&policy_check)? {
         let RoutingObstacle {
-            harness,
-            reason,
-            variable,
-            ..
+            harness, reason, ..
         } = &obstacle;
         ensure!(
             parent.is_none(),
             "--from needs longhaul in the path, and {harness} must start without it: {reason}"
         );
         tell(format!("starting {harness} without longhaul: {reason}"));
+        let url = launch::users_url(&obstacle, &config, &environment);
         let mut direct = Command::new(program);
-        direct.args(arguments).env_remove(variable);
-        direct.envs(launch::users_url(&obstacle, &config, &environment).map(|url| (variable, url)));
+        direct.args(arguments).env_remove(obstacle.variable);
+        if let Some(url) = url {
+            direct.env(obstacle.variable, url);
+        }
         return Err(direct.exec()).with_context(|| format!("cannot start {program}"));
     }
-    let mut proxy = find_or_start(&config, &Vec::from_iter(Egress::variables())).await?;
+    run_through_proxy(&config, &environment, program, arguments, parent).await
+}
+
+async fn run_through_proxy(
+    config: &Config,
+    environment: &Environment,
+    program: &str,
+    arguments: &[String],
+    parent: Option<Conversation>,
+) -> anyhow::Result<ExitCode> {
+    let mut proxy = find_or_start(config, &Vec::from_iter(Egress::variables())).await?;
     let process = proxy.process().await?;
-    compare_settings(&config, &process)?;
+    compare_settings(config, &process)?;
     if let Some(parent) = &parent {
-        let observes = process
-            .settings
-            .get("observe")
-            .is_some_and(|value| value == "true");
-        ensure!(
-            !observes,
-            "longhaul only observes, so it cannot give a new conversation another's memory"
-        );
-        tell(format!(
-            "carrying on from {}, {:?}",
-            short(parent.id),
-            parent.title
-        ));
+        announce_parent(parent, &process)?;
     }
 
     let id = random_hex()?[..32].to_owned();
@@ -116,17 +113,19 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         pid: Some(std::process::id() as i32),
         ..Run::default()
     };
-    let mut supervisor = Supervisor::new(&config, &proxy, &process);
+    let mut watch = Watch::new(config, &proxy, &process);
     let find_readable_folders =
-        || spill_folders::of_project(&config, &process.spill_folder, &environment.folder);
-    let mut preparation = Preparation::new(&config, run);
-    preparation.longhaul = Some(supervisor.invocation()?);
+        || spill_folders::of_project(config, &process.spill_folder, &environment.folder);
+    let mut preparation = Preparation::new(config, run);
+    preparation.longhaul = Some(watch.invocation()?);
     preparation.find_readable_folders = Some(&find_readable_folders);
     preparation.spill_folder = process.spill_folder.clone();
     preparation.secret_file = proxy.secret_file.clone();
-    let launch = preparation.launch(&environment, program, arguments)?;
-    launch.warnings.iter().for_each(tell);
-    preparation.run.consent = consent::obtain(&config, launch.login)?;
+    let launch = preparation.launch(environment, program, arguments)?;
+    for warning in &launch.warnings {
+        tell(warning);
+    }
+    preparation.run.consent = consent::obtain(config, launch.login)?;
     proxy.register(&preparation.run).await?;
 
     let runs = Runs::new(&process.data_dir);
@@ -142,10 +141,32 @@ pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         never = supervisor.keep_up() => match never {},
         never = bypass_monitor.watch(|text| tell(text)) => match never {},
     };
-    bypass_monitor.finish().into_iter().for_each(tell);
-    supervisor.exit_message().into_iter().for_each(tell);
+    for warning in lookout.finish() {
+        tell(warning);
+    }
+    if let Some(news) = watch.news() {
+        tell(news);
+    }
     report(&proxy, &preparation.run).await;
     Ok(code?.into())
+}
+
+/// Fails if the proxy only observes.
+fn announce_parent(parent: &Conversation, process: &Process) -> anyhow::Result<()> {
+    let observes = process
+        .settings
+        .get("observe")
+        .is_some_and(|value| value == "true");
+    ensure!(
+        !observes,
+        "longhaul only observes, so it cannot give a new conversation another's memory"
+    );
+    tell(format!(
+        "carrying on from {}, {:?}",
+        short(parent.id),
+        parent.title
+    ));
+    Ok(())
 }
 
 /// The conversation that `--from` names.
@@ -210,8 +231,12 @@ async fn report(proxy: &Control, run: &Run) {
         Err(error) => tell(format!("no report: {error}")),
         Ok(report) if report.calls == 0 => tell("no model call came through the proxy"),
         Ok(report) => {
-            report.lines(&proxy.origin).iter().for_each(tell);
-            if let Some(from) = run.from.filter(|_| report.carried.is_empty()) {
+            for line in report.lines(&proxy.origin) {
+                tell(line);
+            }
+            if let Some(from) = run.from
+                && report.carried.is_empty()
+            {
                 tell(format!(
                     "no new conversation in this run got the memory of {}",
                     short(from)

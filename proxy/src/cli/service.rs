@@ -23,10 +23,11 @@ impl Command {
     pub async fn run(self, config: Config) -> anyhow::Result<ExitCode> {
         let service = Service::of(&Environment::current()?);
         let file = service.file.display();
-        print(match self {
+        let outcome = match self {
             Command::Install => {
                 let is_running = Control::find(&config).await?.is_some();
-                service.install(&Invocation::new(&config, &control::variables(&config))?)?;
+                let invocation = Invocation::new(&config, &control::variables(&config))?;
+                service.install(&invocation)?;
                 let now = if is_running {
                     "The proxy that runs now is left alone; the service takes over at its next start."
                 } else {
@@ -44,7 +45,8 @@ impl Command {
                 service.remove()?;
                 format!("Removed {file}. A proxy that runs now goes on until `longhaul stop`.")
             }
-        })?;
+        };
+        print(outcome)?;
         Ok(ExitCode::SUCCESS)
     }
 }

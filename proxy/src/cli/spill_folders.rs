@@ -15,7 +15,7 @@ use super::output::{print_bytes, print_json};
 use super::reports::open;
 use crate::host::private_file::write_private;
 
-/// Each needs a rule of its own. The proxy answers a refused read of an older one's files.
+/// Each needs a permission rule of its own. For older ones, the proxy answers the read that the harness refuses.
 const MOST_OLD_CONVERSATIONS: usize = 200;
 
 #[derive(clap::Args)]
@@ -47,7 +47,7 @@ pub fn of_project(config: &Config, root: &Path, folder: &Path) -> Vec<PathBuf> {
     let own = Project::of(Some(&folder)).spill_folder("");
     // There may be no store yet.
     let mut names = open(config)
-        .and_then(|tenant| in_views(&tenant, &folder))
+        .and_then(|tenant| folders_in_views(&tenant, &folder))
         .unwrap_or_default();
     // Views that began before projects had folders keep theirs, directly under the root.
     names.retain(|name| !name.is_empty() && !name.contains('/'));
@@ -58,9 +58,9 @@ pub fn of_project(config: &Config, root: &Path, folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-fn in_views(tenant: &Tenant, folder: &str) -> anyhow::Result<BTreeSet<String>> {
+fn folders_in_views(tenant: &Tenant, folder: &str) -> anyhow::Result<BTreeSet<String>> {
     #[derive(Deserialize)]
-    struct View {
+    struct StoredView {
         folder: String,
     }
     let mut names = BTreeSet::new();
@@ -68,7 +68,7 @@ fn in_views(tenant: &Tenant, folder: &str) -> anyhow::Result<BTreeSet<String>> {
         if let Some(view) = tenant.newest_step(id)?.and_then(|head| head.view)
             && let Some(revision) = tenant.revision(view)?
         {
-            names.insert(serde_json::from_str::<View>(&revision.edits)?.folder);
+            names.insert(serde_json::from_str::<StoredView>(&revision.edits)?.folder);
         }
     }
     Ok(names)

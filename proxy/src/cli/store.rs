@@ -39,8 +39,9 @@ impl Command {
             Err(StoreError::Older { .. }) if is_folder(&to) => open(&to, Access::Serve),
             opened => opened,
         };
+        let target = target.context("cannot open TO")?;
         let copied = source
-            .copy_to(&target.context("cannot open TO")?)
+            .copy_to(&target)
             .context("the copy stopped; run it again")?;
         println!(
             "Copied conversations: {}, calls: {}, rows in all: {}.",

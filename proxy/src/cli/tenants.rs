@@ -57,23 +57,19 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
         ">DAILY BUDGET",
     ];
     if args.json {
-        print_json(&tenants)
+        print_json(&tenants)?;
     } else {
-        print(table(headings, tenants.iter().flat_map(rows)))
-    }?;
+        print(table(headings, tenants.iter().flat_map(rows)))?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 fn set_budget(config: &Config, usd: &str) -> anyhow::Result<()> {
-    let amount = || {
-        usd.trim_start_matches('$')
-            .parse()
-            .ok()
-            .filter(|usd: &f64| usd.is_finite() && *usd >= 0.0)
+    let limit = if usd == "default" {
+        None
+    } else {
+        Some(parse_dollars(usd).context("a budget is a number of dollars, or `default`")?)
     };
-    let limit = (usd != "default")
-        .then(|| amount().context("a budget is a number of dollars, or `default`"))
-        .transpose()?;
     super::reports::open(config)?.set_daily_budget(limit)?;
     let shown = limit.map_or("budget.daily_usd".to_owned(), dollars);
     Ok(print(format!(
@@ -82,23 +78,26 @@ fn set_budget(config: &Config, usd: &str) -> anyhow::Result<()> {
     ))?)
 }
 
+fn parse_dollars(text: &str) -> Option<f64> {
+    let usd: f64 = text.trim_start_matches('$').parse().ok()?;
+    (usd.is_finite() && usd >= 0.0).then_some(usd)
+}
+
 /// The tenant's spend, then each of its machines.
 fn rows(tenant: &TenantCost) -> impl Iterator<Item = [String; 7]> {
     let row = |name: String, bill: &Bill, subscription, [today, budget]: [String; 2]| {
-        let (has_unpriced, is_estimate) = (bill.unpriced_calls > 0, bill.estimated_calls > 0);
         let cost = Amount {
             usd: bill.total_usd,
-            has_unpriced,
-            is_estimate,
+            has_unpriced: bill.unpriced_calls > 0,
+            is_estimate: bill.estimated_calls > 0,
             subscription,
-        }
-        .shown();
+        };
         [
             name,
             bill.calls.to_string(),
             percent(bill.hit_rate),
             bill.breaks.to_string(),
-            cost,
+            cost.shown(),
             today,
             budget,
         ]
@@ -116,11 +115,6 @@ fn rows(tenant: &TenantCost) -> impl Iterator<Item = [String; 7]> {
             Default::default(),
         )
     });
-    std::iter::once(row(
-        tenant.tenant.clone(),
-        &tenant.cost.spend,
-        false,
-        limits,
-    ))
-    .chain(machines)
+    let total = row(tenant.tenant.clone(), &tenant.cost.spend, false, limits);
+    std::iter::once(total).chain(machines)
 }

@@ -76,21 +76,14 @@ fn list(tokens: Vec<Token>) -> std::io::Result<()> {
     if tokens.is_empty() {
         return print("There is no token. `longhaul token create` makes one.");
     }
-    let row = |Token {
-                   hash,
-                   tenant,
-                   role,
-                   label,
-                   created_at,
-                   revoked_at,
-               }| {
+    let row = |token: Token| {
         [
-            hash.id(),
-            tenant,
-            role.to_string(),
-            label,
-            time(created_at),
-            revoked_at.map(time).unwrap_or_default(),
+            token.hash.id(),
+            token.tenant,
+            token.role.to_string(),
+            token.label,
+            time(token.created_at),
+            token.revoked_at.map(time).unwrap_or_default(),
         ]
     };
     print(table(
@@ -101,11 +94,11 @@ fn list(tokens: Vec<Token>) -> std::io::Result<()> {
 
 /// Also takes the token itself, for one that was found where it should not be.
 fn revoke(store: &Store, id: &str) -> anyhow::Result<()> {
-    let is_meant = |token: &Token| token.hash.id() == id || token.hash == TokenHash::of(id);
+    let is_match = |token: &Token| token.hash.id() == id || token.hash == TokenHash::of(id);
     let token = store
         .tokens()?
         .into_iter()
-        .find(is_meant)
+        .find(is_match)
         .context("no token has that id; see `longhaul token list`")?;
     store.revoke_token(token.hash, Clock::System.now())?;
     println!(

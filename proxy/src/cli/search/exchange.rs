@@ -6,7 +6,7 @@ use anyhow::Context;
 use longhaul_store::{Conversation, ConversationId, DatedPassage, Speaker, Tenant};
 use longhaul_strategies::words::abridged;
 
-use super::{heading, mark, minute, reference};
+use super::{heading, message_id, minute, rewound_mark};
 use crate::cli::output::{counted, print};
 use longhaul_reports::find;
 
@@ -29,7 +29,8 @@ pub struct Args {
 
 pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
     let (name, passage) = split(&args.id)?;
-    print(Exchange::around(tenant, find(tenant, name)?, passage)?.text(args.around, args.full))?;
+    let exchange = Exchange::around(tenant, find(tenant, name)?, passage)?;
+    print(exchange.text(args.around, args.full))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -64,13 +65,11 @@ impl Exchange {
 
     /// From the user's message up to their next, with `more` exchanges on either side.
     pub fn text(&self, more: usize, is_full: bool) -> String {
-        let (
-            history,
-            wanted,
-            Conversation {
-                id, title, project, ..
-            },
-        ) = (&self.history, self.wanted, &self.conversation);
+        let Conversation {
+            id, title, project, ..
+        } = &self.conversation;
+        let history = &self.history;
+        let wanted = self.wanted;
         let is_users = |at: &usize| history[*at].speaker == Speaker::User;
         let start = (0..=wanted).rev().filter(is_users).nth(more).unwrap_or(0);
         let end = (wanted + 1..history.len())
@@ -84,20 +83,22 @@ impl Exchange {
 
         let mut blocks = vec![heading(*id, title, project.as_deref())];
         for run in Vec::from_iter(start..end).chunk_by(|a, b| !is_shown(a) && !is_shown(b)) {
-            let bytes = match run[0] {
-                at if is_full || at == wanted => usize::MAX,
-                at if is_dialogue(at) => DIALOGUE_BYTES,
-                _ => OTHER_BYTES,
+            let at = run[0];
+            if !is_shown(&at) {
+                let count = counted(run.len() as u64, "message");
+                blocks.push(format!(
+                    "[{count} of tools, thinking or the harness left out]"
+                ));
+                continue;
+            }
+            let bytes = if is_full || at == wanted {
+                usize::MAX
+            } else if is_dialogue(at) {
+                DIALOGUE_BYTES
+            } else {
+                OTHER_BYTES
             };
-            blocks.push(match is_shown(&run[0]) {
-                true => block(*id, &history[run[0]], bytes, run[0] == wanted),
-                false => {
-                    format!(
-                        "[{} of tools, thinking or the harness left out]",
-                        counted(run.len() as u64, "message")
-                    )
-                }
-            });
+            blocks.push(block(*id, &history[at], bytes, at == wanted));
         }
         blocks.join("\n\n")
     }
@@ -114,14 +115,12 @@ fn block(
         .lines()
         .map(|line| format!("\n    {line}"))
         .collect();
-    let (at, id) = (
-        message.at.map(minute).unwrap_or_default(),
-        reference(conversation, &message.name),
-    );
+    let at = message.at.map(minute).unwrap_or_default();
+    let id = message_id(conversation, &message.name);
     let wanted = if is_wanted { "  (the match)" } else { "" };
     format!(
         "{at}  {}  {id}{}{wanted}{lines}",
         message.speaker,
-        mark(message.rewound)
+        rewound_mark(message.rewound)
     )
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::exchange::{self, Exchange};
-use super::project::Project;
+use super::project::ProjectRoot;
 use super::{closest, list};
 use crate::cli::output::plain;
 use crate::cli::reports::open;
@@ -52,18 +52,18 @@ struct Read {
     page: Option<usize>,
 }
 
-struct Server {
+struct HistoryTools {
     config: Config,
     /// `None` for all.
-    project: Option<Project>,
+    project: Option<ProjectRoot>,
 }
 
 pub async fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let folder = std::path::absolute(args.project.unwrap_or(".".into()))
         .context("cannot read the working directory")?;
-    let server = Server {
+    let server = HistoryTools {
         config,
-        project: (!args.all_projects).then(|| Project::of(&folder)),
+        project: (!args.all_projects).then(|| ProjectRoot::of(&folder)),
     };
     longhaul_mcp::serve(Arc::new(server)).await?;
     Ok(ExitCode::SUCCESS)
@@ -104,7 +104,7 @@ fn tools() -> Vec<Tool> {
     ]
 }
 
-impl Tools for Server {
+impl Tools for HistoryTools {
     fn list(&self) -> Vec<Tool> {
         tools()
     }
@@ -112,34 +112,35 @@ impl Tools for Server {
     /// Opens the store for each call, since there may be none yet when the agent starts.
     fn answer(&self, tool: &str, arguments: Value) -> anyhow::Result<String> {
         let tenant = open(&self.config)?;
-        let reach = self
+        let allowed = self
             .project
             .as_ref()
             .map(|project| project.conversations(&tenant))
             .transpose()?;
         match tool {
-            SEARCH => self.search(&tenant, reach, serde_json::from_value(arguments)?),
-            READ => read(&tenant, reach, serde_json::from_value(arguments)?),
+            SEARCH => self.search(&tenant, allowed, serde_json::from_value(arguments)?),
+            READ => read(&tenant, allowed, serde_json::from_value(arguments)?),
             _ => bail!("the tools are {SEARCH} and {READ}"),
         }
     }
 }
 
-impl Server {
+impl HistoryTools {
     /// The agent's own question often has all the words, so conversations with only some are given too.
     fn search(
         &self,
         tenant: &Tenant,
-        reach: Option<Vec<ConversationId>>,
+        allowed: Option<Vec<ConversationId>>,
         wanted: Search,
     ) -> anyhow::Result<String> {
         let mut query = Query::new(&wanted.words, MOST_CONVERSATIONS);
-        (query.conversations, query.speakers) = (reach, Vec::from_iter(wanted.speaker));
-        query.period = Days {
+        query.conversations = allowed;
+        query.speakers = Vec::from_iter(wanted.speaker);
+        let days = Days {
             since: wanted.since,
             until: wanted.until,
-        }
-        .period(Clock::System.now())?;
+        };
+        query.period = days.period(Clock::System.now())?;
         let whole = tenant.find_words(&query)?;
         let partial = closest(tenant, query, &whole)?;
         let groups = [("all", whole), ("some", partial)]
@@ -154,31 +155,35 @@ impl Server {
             .map_or("any project".into(), |project| {
                 project.0.display().to_string()
             });
-        Ok(match lists.is_empty() {
-            true => format!("No stored message in {place} has any of these words."),
-            false => framed(
-                &lists.join("\n\n"),
-                &format!("{READ} opens the exchange around a message."),
-            ),
-        })
+        if lists.is_empty() {
+            return Ok(format!(
+                "No stored message in {place} has any of these words."
+            ));
+        }
+        let closing = format!("{READ} opens the exchange around a message.");
+        Ok(framed(&lists.join("\n\n"), &closing))
     }
 }
 
-/// A conversation that is out of reach gets the same answer as one that does not exist.
+/// A conversation that is not `allowed` gets the same answer as one that does not exist.
 fn read(
     tenant: &Tenant,
-    reach: Option<Vec<ConversationId>>,
+    allowed: Option<Vec<ConversationId>>,
     wanted: Read,
 ) -> anyhow::Result<String> {
     let (start, passage) = exchange::split(&wanted.id)?;
     let mut known = tenant.conversations_starting(start)?.into_iter();
-    let conversation =
-        known.find(|known| reach.as_ref().is_none_or(|reach| reach.contains(&known.id)));
+    let conversation = known.find(|known| {
+        allowed
+            .as_ref()
+            .is_none_or(|allowed| allowed.contains(&known.id))
+    });
     let conversation = conversation
         .with_context(|| format!("there is no such conversation; {SEARCH} gives ids"))?;
     let text =
         Exchange::around(tenant, conversation, passage)?.text(wanted.around.unwrap_or(0), false);
-    let (page, pages) = (wanted.page.unwrap_or(1), text.len().div_ceil(PAGE_BYTES));
+    let page = wanted.page.unwrap_or(1);
+    let pages = text.len().div_ceil(PAGE_BYTES);
     ensure!(
         (1..=pages).contains(&page),
         "this exchange has pages 1 to {pages}"

@@ -59,7 +59,9 @@ fn speakers() -> impl TypedValueParser<Value = Speaker> {
 /// Like `grep`, it exits with 1 when it finds nothing.
 pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
     let mut query = Query::new(&args.text.join(" "), args.limit);
-    (query.any_word, query.newest_first, query.speakers) = (args.any, args.newest, args.speaker);
+    query.any_word = args.any;
+    query.newest_first = args.newest;
+    query.speakers = args.speaker;
     query.period = args.days.period(Clock::System.now())?;
     query.conversations = match (args.project, args.conversation) {
         (Some(name), _) => Some(project::conversations_of(tenant, &name)?),
@@ -71,14 +73,12 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
         print_json(&findings)?;
     } else if findings.is_empty() {
         let closest = closest(tenant, query, &[])?;
-        let (which, next) = (
-            if args.any { "any" } else { "all" },
-            if closest.is_empty() {
-                ""
-            } else {
-                " The closest:"
-            },
-        );
+        let which = if args.any { "any" } else { "all" };
+        let next = if closest.is_empty() {
+            ""
+        } else {
+            " The closest:"
+        };
         say(format!(
             "No stored message has {which} of these words.{next}"
         ));
@@ -96,7 +96,8 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
 /// The best conversations with some of the words, other than those `known`.
 fn closest(tenant: &Tenant, mut query: Query, known: &[Finding]) -> anyhow::Result<Vec<Finding>> {
     let room = query.limit.saturating_sub(known.len()).min(CLOSEST);
-    (query.any_word, query.limit) = (true, room + known.len());
+    query.any_word = true;
+    query.limit = room + known.len();
     let is_new = |found: &Finding| {
         known
             .iter()
@@ -111,13 +112,13 @@ fn closest(tenant: &Tenant, mut query: Query, known: &[Finding]) -> anyhow::Resu
 }
 
 fn print_list(findings: &[Finding]) -> std::io::Result<()> {
-    let Some((first, best)) = findings
-        .first()
-        .and_then(|first| Some((first, first.matches.first()?)))
-    else {
+    let Some(first) = findings.first() else {
         return Ok(());
     };
-    let id = reference(first.conversation, &best.passage);
+    let Some(best) = first.matches.first() else {
+        return Ok(());
+    };
+    let id = message_id(first.conversation, &best.passage);
     print(format!(
         "{}\n\n`longhaul show {id}` opens the exchange around a message.",
         list(findings)
@@ -125,36 +126,29 @@ fn print_list(findings: &[Finding]) -> std::io::Result<()> {
 }
 
 fn list(findings: &[Finding]) -> String {
-    let paragraph = |Finding {
-                         conversation,
-                         title,
-                         messages,
-                         project,
-                         matches,
-                         ..
-                     }: &Finding| {
-        let lines = matches.iter().map(|found| {
-            let id = reference(*conversation, &found.passage);
-            format!(
-                "\n  {}  {}  {id}{}\n    {}",
-                minute(found.at),
-                found.speaker,
-                mark(found.rewound),
-                found.excerpt
-            )
-        });
-        let heading = heading(*conversation, title, project.as_deref());
-        format!(
-            "{heading}  ({}){}",
-            counted(*messages, "message"),
-            lines.collect::<String>()
-        )
-    };
-    findings
-        .iter()
-        .map(paragraph)
-        .collect::<Vec<_>>()
-        .join("\n\n")
+    let paragraphs: Vec<_> = findings.iter().map(paragraph).collect();
+    paragraphs.join("\n\n")
+}
+
+/// One conversation and its matches.
+fn paragraph(finding: &Finding) -> String {
+    let heading = heading(
+        finding.conversation,
+        &finding.title,
+        finding.project.as_deref(),
+    );
+    let mut text = format!("{heading}  ({})", counted(finding.messages, "message"));
+    for found in &finding.matches {
+        let id = message_id(finding.conversation, &found.passage);
+        text += &format!(
+            "\n  {}  {}  {id}{}\n    {}",
+            minute(found.at),
+            found.speaker,
+            rewound_mark(found.rewound),
+            found.excerpt
+        );
+    }
+    text
 }
 
 fn heading(conversation: ConversationId, title: &str, project: Option<&str>) -> String {
@@ -168,12 +162,11 @@ fn heading(conversation: ConversationId, title: &str, project: Option<&str>) -> 
     )
 }
 
-/// A message's id.
-fn reference(conversation: ConversationId, passage: &str) -> String {
+fn message_id(conversation: ConversationId, passage: &str) -> String {
     format!("{}/{passage}", short(conversation))
 }
 
-fn mark(is_rewound: bool) -> &'static str {
+fn rewound_mark(is_rewound: bool) -> &'static str {
     if is_rewound {
         "  (rewound: no longer part of the conversation)"
     } else {
