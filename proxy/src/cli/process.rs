@@ -32,7 +32,7 @@ pub async fn status(config: Config) -> anyhow::Result<ExitCode> {
     let mut rows = vec![("dashboard", format!("{}/_longhaul/", proxy.origin))];
     match proxy.process().await {
         Ok(process) => {
-            let log = daemon::log_file(&process.data_dir);
+            let log = log_file(&process.data_dir);
             let agents = if process.agents.is_empty() {
                 "none".into()
             } else {

@@ -113,11 +113,11 @@ async fn run_through_proxy(
         pid: Some(std::process::id() as i32),
         ..Run::default()
     };
-    let mut watch = Watch::new(config, &proxy, &process);
+    let mut supervisor = Supervisor::new(config, &proxy, &process);
     let find_readable_folders =
         || spill_folders::of_project(config, &process.spill_folder, &environment.folder);
     let mut preparation = Preparation::new(config, run);
-    preparation.longhaul = Some(watch.invocation()?);
+    preparation.longhaul = Some(supervisor.invocation()?);
     preparation.find_readable_folders = Some(&find_readable_folders);
     preparation.spill_folder = process.spill_folder.clone();
     preparation.secret_file = proxy.secret_file.clone();
@@ -141,18 +141,18 @@ async fn run_through_proxy(
         never = supervisor.keep_up() => match never {},
         never = bypass_monitor.watch(|text| tell(text)) => match never {},
     };
-    for warning in lookout.finish() {
+    for warning in bypass_monitor.finish() {
         tell(warning);
     }
-    if let Some(news) = watch.news() {
-        tell(news);
+    if let Some(message) = supervisor.exit_message() {
+        tell(message);
     }
     report(&proxy, &preparation.run).await;
     Ok(code?.into())
 }
 
 /// Fails if the proxy only observes.
-fn announce_parent(parent: &Conversation, process: &Process) -> anyhow::Result<()> {
+fn announce_parent(parent: &Conversation, process: &ProcessInfo) -> anyhow::Result<()> {
     let observes = process
         .settings
         .get("observe")

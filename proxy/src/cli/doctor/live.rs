@@ -15,8 +15,8 @@ use crate::cli::Settings;
 use crate::cli::output::{Amount, agrees, counted, print, tokens};
 use crate::cli::quiz::read_key;
 use crate::host::clock::Clock;
-use crate::server::rehearsal::Rehearsal;
-use crate::upstream::route::base_url;
+use crate::server::scratch_proxy::ScratchProxy;
+use crate::upstream::names::base_url;
 use longhaul_engine::{Models, usd};
 
 /// A limit so low that a few outputs force a cut.
@@ -149,7 +149,7 @@ pub async fn run(
         path_prefix: format!("/{upstream}"),
         ..SimClient::new(api.sim_api())
     };
-    let proxy = Rehearsal::start_paid(config).await?;
+    let proxy = ScratchProxy::start_paid(config).await?;
     check_and_print_cost(Probe::new(proxy, conversation, key)).await
 }
 

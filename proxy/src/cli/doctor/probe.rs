@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{Diagnosis, Level};
 use crate::cli::output::{counted, tokens};
 use crate::host::clock::Clock;
-use crate::server::rehearsal::{Answered, Rehearsal};
+use crate::server::scratch_proxy::{AnsweredCall, ScratchProxy};
 
 /// Enough for the largest minimum that a provider's cache has, 4,096 tokens.
 const SYSTEM_LINES: usize = 300;
@@ -37,7 +37,7 @@ fn system_prompt() -> String {
 }
 
 pub struct Probe {
-    pub proxy: Rehearsal,
+    pub proxy: ScratchProxy,
     conversation: SimClient,
     key: Option<String>,
     outputs: usize,
@@ -47,7 +47,7 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn new(proxy: Rehearsal, mut conversation: SimClient, key: Option<String>) -> Probe {
+    pub fn new(proxy: ScratchProxy, mut conversation: SimClient, key: Option<String>) -> Probe {
         conversation.system = system_prompt();
         Probe {
             proxy,
@@ -102,7 +102,7 @@ impl Probe {
     }
 
     /// Where a provider can bind reasoning, the cut comes in the middle of a turn and after the model's real answers.
-    async fn cut(&mut self) -> anyhow::Result<(Diagnosis, Option<Answered>)> {
+    async fn cut(&mut self) -> anyhow::Result<(Diagnosis, Option<AnsweredCall>)> {
         let SimClient { api, model, .. } = &self.conversation;
         let may_bind = matches!(api, SimApi::Anthropic | SimApi::Responses);
         self.thinking = thinking_setting(*api, model);
@@ -134,7 +134,7 @@ impl Probe {
         Ok((failure, None))
     }
 
-    fn reasoning(&self, Answered { body, call }: &Answered) -> anyhow::Result<Diagnosis> {
+    fn reasoning(&self, AnsweredCall { body, call }: &AnsweredCall) -> anyhow::Result<Diagnosis> {
         let rebuilt = self
             .proxy
             .ask(|tenant| Ok(Rebuilt::of(tenant, call)?))?
@@ -240,7 +240,7 @@ impl Probe {
         Ok(answered.call)
     }
 
-    async fn send(&self) -> anyhow::Result<Answered> {
+    async fn send(&self) -> anyhow::Result<AnsweredCall> {
         self.proxy.set_clock(Clock::System.now()).await;
         let answered = self.proxy.send(self.request()?).await?;
         self.conversation

@@ -9,7 +9,7 @@ use longhaul_config::Config;
 use reqwest::Url;
 
 use super::Diagnosis;
-use crate::upstream::client::Client;
+use crate::upstream::client::UpstreamClient;
 use crate::upstream::egress::Egress;
 use crate::upstream::names::{BUILT_IN, base_url, signs_for};
 use crate::upstream::route::Destination;
@@ -35,7 +35,7 @@ pub async fn check(config: &Config, routes: Vec<HarnessRoute>) -> Vec<Diagnosis>
         .map(|problem| Diagnosis::warning("network", problem, "correct or remove that value"))
         .collect();
 
-    let client = Client::new(&config.limits);
+    let client = UpstreamClient::new(&config.limits);
     let connections = targets
         .iter()
         .map(|target| reach(&client, &target.label, target.url, &target.destination));
@@ -87,7 +87,7 @@ pub struct HarnessRoute {
 }
 
 /// Any HTTP status counts as an answer.
-async fn reach(client: &Client, label: &str, url: &str, place: &Destination) -> Diagnosis {
+async fn reach(client: &UpstreamClient, label: &str, url: &str, place: &Destination) -> Diagnosis {
     let sent = client.send(place, Method::HEAD, HeaderMap::new(), "".into());
     let cause = match tokio::time::timeout(TIMEOUT, sent).await {
         Ok(Ok(_)) => return Diagnosis::ok("upstream", format!("{label} answers at {url}")),
@@ -111,7 +111,7 @@ async fn reach(client: &Client, label: &str, url: &str, place: &Destination) -> 
     )
 }
 
-async fn credentials(client: &Client, label: &str, place: &Destination) -> Diagnosis {
+async fn credentials(client: &UpstreamClient, label: &str, place: &Destination) -> Diagnosis {
     match client
         .signer
         .credentials(&place.egress.aws, &place.egress.network)

@@ -21,14 +21,14 @@ pub struct QuizModel {
 
 pub struct QuizClient<'a> {
     quiz_model: &'a QuizModel,
-    proxy: Rehearsal,
+    proxy: ScratchProxy,
 }
 
 impl QuizModel {
     pub async fn connect(&self, config: Config) -> anyhow::Result<QuizClient<'_>> {
         Ok(QuizClient {
             quiz_model: self,
-            proxy: Rehearsal::start_paid(config).await?,
+            proxy: ScratchProxy::start_paid(config).await?,
         })
     }
 

@@ -18,7 +18,7 @@ use super::output::{agrees, counted, percent, plain, print, print_json, short, t
 use super::reports::open;
 use crate::host::blocking;
 use crate::host::clock::Clock;
-use crate::upstream::route::base_url;
+use crate::upstream::names::base_url;
 use client::{QuizClient, QuizModel};
 use longhaul_engine::{Models, Rebuilt, usd};
 use longhaul_reports::context::{call_at, rebuild};
