@@ -213,7 +213,7 @@ fn presets_table(Report { total, .. }: &Report) -> String {
             ">COST",
             ">SAVING",
             ">MEAN CONTEXT",
-            ">RECALL",
+            ">QUOTES KEPT",
             ">EXTRA STEPS",
             ">CUTS",
             ">SUMMARIES",
@@ -232,7 +232,7 @@ Some(recorded) => compare_with_recorded(recorded),
 None => "The direct figure cannot be checked: no log has recorded usage for the model that was played.".to_owned(),
 };
     let mut notes = vec![
-        "Recall: of the steps that quoted earlier tool output, the share whose prompt still held it.".to_owned(),
+        "Quotes kept: of the steps that quoted earlier tool output, the share whose prompt still held it.".to_owned(),
         "Extra steps: those billed for reading that again, and for finding the place after a cut.".to_owned(),
         comparison,
     ];

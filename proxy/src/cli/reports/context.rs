@@ -183,7 +183,7 @@ fn diff(call_view: &CallView, context: &ContextBreakdown) -> String {
         .collect();
     if !added.is_empty() {
         hunks.push(format!(
-            "@@ notes among the messages; `longhaul memory` shows them in place\n{added}"
+            "@@ text added among the messages; `longhaul memory` shows it in place\n{added}"
         ));
     }
     let (thinking, outputs): (Vec<&ListedItem>, _) = context
