@@ -49,7 +49,7 @@ pub fn recommend(total: &Totals, subscription: bool) -> Vec<String> {
         .find(|run| run.preset == Preset::Thrifty);
     if let Some(better) = if_better(thrifty, saving) {
         advice.push(format!(
-            "--preset thrifty would make it {}, with a recall of {} in place of {}.",
+            "--preset thrifty would make it {}, and keep {} of the quotes in place of {}.",
             better.saving_in_words(),
             better.recall_in_words(),
             yours.recall_in_words()

@@ -67,7 +67,7 @@ enum Command {
     #[command(flatten)]
     Report(reports::Report),
     #[command(flatten)]
-    Order(steer::Order),
+    Steer(steer::SteerCommand),
     /// Have a model test what it still knows of a conversation from the view alone
     Quiz(quiz::Args),
     /// Print shell lines that point an agent at the proxy for good
@@ -208,7 +208,7 @@ fn dispatch(command: Command, settings: &Settings) -> anyhow::Result<ExitCode> {
         Command::Restart => block_on(process::restart(config()?)),
         Command::Dashboard => block_on(dashboard::run(config()?)),
         Command::Report(report) => report.run(settings),
-        Command::Order(order) => order.run(settings),
+        Command::Steer(command) => command.run(settings),
         Command::Quiz(args) => block_on(quiz::run(args, settings)),
         Command::Env(args) => block_on(async { env::run(args, config()?) }),
         Command::SpillFolders(args) => spill_folders::run(args, &config()?),

@@ -165,7 +165,7 @@ fn category_sizes(view: &CallView) -> Vec<CategorySize> {
         let name = if are_passages(note.text) {
             PASSAGES
         } else {
-            "longhaul's notes"
+            "longhaul's annotations"
         };
         add(name.to_owned(), 0, Part::weight_of(note.text));
     }

@@ -417,7 +417,7 @@ fn a_hand_over_and_context_have_the_dialogue_the_notes_and_only_a_person_as_the_
     assert!(
         shares
             .iter()
-            .any(|share| share["name"] == "longhaul's notes")
+            .any(|share| share["name"] == "longhaul's annotations")
     );
     let diff = proxy.cli(&["context", "--diff"]).success();
     assert!(

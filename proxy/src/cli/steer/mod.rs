@@ -29,7 +29,7 @@ use longhaul_reports::find;
 pub(super) const HAND_OVER_FOLDER: &str = "hand-over";
 
 #[derive(Subcommand)]
-pub enum Order {
+pub enum SteerCommand {
     /// Summarise a conversation now, and swap the summary in
     Compact {
         #[command(flatten)]
@@ -103,7 +103,7 @@ struct Target {
     conversation: Conversation,
 }
 
-impl Order {
+impl SteerCommand {
     pub fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         let target = |IdArg { id }| -> anyhow::Result<Target> {
             let config = settings.load()?;
@@ -115,21 +115,21 @@ impl Order {
             })
         };
         match self {
-            Order::Compact { id, guidance } => target(id)?.compact(&guidance),
-            Order::Note {
+            SteerCommand::Compact { id, guidance } => target(id)?.compact(&guidance),
+            SteerCommand::Note {
                 id,
                 remove: Some(number),
                 ..
             } => target(id)?.withdraw(number),
-            Order::Note { id, text, .. } if text.is_empty() => target(id)?.list_notes(),
-            Order::Note { id, text, .. } => target(id)?.note(&join_words(&text)?),
-            Order::Retire { id, words } => target(id)?.retire(&join_words(&words)?),
-            Order::Pin(ItemArgs { id, item }) => target(id)?.pin(item),
-            Order::Unpin(ItemArgs { id, item }) => target(id)?.unpin(item),
-            Order::Restore { id, item, yes } => target(id)?.restore(item, yes),
-            Order::Pause(id) => target(id)?.pause(),
-            Order::Resume(id) => target(id)?.resume(),
-            Order::Release { id, file } => target(id)?.release(file),
+            SteerCommand::Note { id, text, .. } if text.is_empty() => target(id)?.list_notes(),
+            SteerCommand::Note { id, text, .. } => target(id)?.note(&join_words(&text)?),
+            SteerCommand::Retire { id, words } => target(id)?.retire(&join_words(&words)?),
+            SteerCommand::Pin(ItemArgs { id, item }) => target(id)?.pin(item),
+            SteerCommand::Unpin(ItemArgs { id, item }) => target(id)?.unpin(item),
+            SteerCommand::Restore { id, item, yes } => target(id)?.restore(item, yes),
+            SteerCommand::Pause(id) => target(id)?.pause(),
+            SteerCommand::Resume(id) => target(id)?.resume(),
+            SteerCommand::Release { id, file } => target(id)?.release(file),
         }?;
         Ok(ExitCode::SUCCESS)
     }

@@ -212,6 +212,7 @@ fn the_meters_are_those_of_the_reply_that_came_last() {
         proxy.advance(5);
         claude_says(&proxy, &[("5h-utilization", "0.4".into())]);
         work(&mut on_claude(&proxy), "quick", 100);
+        proxy.advance(1);
         gate.open();
     });
     assert_eq!(used(&proxy), [[0.5]]);
