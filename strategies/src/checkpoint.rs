@@ -14,8 +14,6 @@ use crate::paths::name_of;
 use crate::sections::SummarySections;
 
 pub(crate) const HISTORY_PREFIX: &str = "history-";
-/// Heads the chapter at the end of a history file.
-pub(crate) const SUMMARY_SPEAKER: &str = "the model's summary";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use longhaul_providers::{MemoKey, Parsed, Seconds};
 use longhaul_store::{ConversationId, DialoguePassage, Stamp, ViewId};
-use longhaul_strategies::passages::{EarlierMessage, FiledChapter};
+use longhaul_strategies::passages::EarlierMessage;
 use longhaul_strategies::{State, View};
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
@@ -33,8 +33,6 @@ pub struct Caches {
     pub(super) views: Lru<(u64, ViewId), Arc<View>>,
     pub(super) emergency_views: Lru<(u64, u64), EmergencyView>,
     pub(super) earlier_dialogues: Lru<(u64, u64), Arc<EarlierDialogue>>,
-    /// By a hash of the history file's path.
-    pub(super) chapters: Lru<(u64, u64), Option<Arc<FiledChapter>>>,
     pub(super) facts: Lru<(u64, String), CachedFact>,
     pub(super) warnings: Lru<(u64, Option<ConversationId>, u64), ()>,
     pub(super) waiting_rows: AtomicUsize,
@@ -99,9 +97,6 @@ impl Caches {
             views: lru(VIEW_BYTES, |view| 200 + view.bytes()),
             emergency_views: lru(VIEW_BYTES / 2, |emergency| 1200 + emergency.view.bytes()),
             earlier_dialogues: lru(VIEW_BYTES, |dialogue| dialogue.bytes()),
-            chapters: lru(VIEW_BYTES, |chapter| {
-                100 + chapter.as_deref().map_or(0, FiledChapter::bytes)
-            }),
             facts: lru(1024, |_| 1),
             warnings: lru(10_000, |_| 1),
             waiting_rows: AtomicUsize::new(0),

@@ -1,15 +1,11 @@
 //! Searches a conversation's past for the user's new message.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
 
-use longhaul_providers::hash;
 use longhaul_store::{Conversation, ConversationId, DialoguePassage, Result, Tenant};
 use longhaul_strategies::View;
-use longhaul_strategies::passages::{
-    EarlierMessage, FiledChapter, NEAR, SearchQuery, SearchResults, files_to_search,
-};
+use longhaul_strategies::passages::{EarlierMessage, NEAR, SearchQuery, SearchResults};
 
 use super::caches::EarlierDialogue;
 use super::tenant::Records;
@@ -57,37 +53,12 @@ fn search_in(
     let earlier = earlier
         .map(|earlier| with_texts_near(tenant, &earlier, &leads.said))
         .transpose()?;
-    let mut chapters = Vec::new();
-    for path in files_to_search(view, question) {
-        chapters.extend(chapter_in(records, tenant, path)?);
-    }
     Ok(SearchResults {
-        chapters,
         counts: leads.counts,
         said: leads.said,
         outputs: leads.outputs,
         earlier: earlier.unwrap_or_default(),
     })
-}
-
-fn chapter_in(
-    records: &Records,
-    tenant: &Tenant,
-    path: &Path,
-) -> Result<Option<Arc<FiledChapter>>> {
-    let key = (
-        records.text_key(),
-        hash(path.as_os_str().as_encoded_bytes()),
-    );
-    if let Some(known) = records.caches.chapters.get(&key) {
-        return Ok(known);
-    }
-    let Some(content) = tenant.file(path)? else {
-        return Ok(None);
-    };
-    let chapter = FiledChapter::in_history_file(&content).map(Arc::new);
-    records.caches.chapters.insert(key, chapter.clone());
-    Ok(chapter)
 }
 
 fn dialogue_until(

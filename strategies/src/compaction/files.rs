@@ -8,7 +8,7 @@ use longhaul_providers::Kind;
 
 use super::chapters::title;
 use super::index;
-use crate::checkpoint::{Chapter, HISTORY_PREFIX, SUMMARY_SPEAKER};
+use crate::checkpoint::{Chapter, HISTORY_PREFIX};
 use crate::days::StepDates;
 use crate::draft::Draft;
 use crate::frames::without_labels;
@@ -87,7 +87,7 @@ fn write_steps(
     if let Some(chapter) = chapter {
         let _ = write!(
             text,
-            "[step {last}: {SUMMARY_SPEAKER}]\n{}",
+            "[step {last}: the model's summary]\n{}",
             without_labels(&chapter.to_string())
         );
     }

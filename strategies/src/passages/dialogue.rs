@@ -1,18 +1,13 @@
-//! All that the user and the assistant have said on this branch, in order, and whether the view still has it. The
-//! assistant's summaries that match the question count among it.
+//! All that the user and the assistant have said on this branch, in order, and whether the view still has it.
 
 use std::borrow::Cow;
 
 use longhaul_providers::{Fate, Kind, Voice, hash};
 use rustc_hash::FxHashSet;
 
-use super::chapters::best_matches;
-use super::query::SearchQuery;
-use crate::search_results::{EarlierMessage, FiledChapter, SearchResults};
-
 use crate::days::{StepDates, UtcDay};
 use crate::draft::Draft;
-use crate::frames::as_data;
+use crate::search_results::{EarlierMessage, SearchResults};
 use crate::words::{head, whole_sentences};
 use crate::{History, Layout};
 
@@ -27,7 +22,6 @@ const LONGEST_MESSAGE_BYTES: usize = 100_000;
 enum MessageRef<'a> {
     Earlier(&'a EarlierMessage),
     Item(usize),
-    Chapter(&'a FiledChapter),
 }
 
 pub(super) struct SearchedDialogue<'a> {
@@ -39,8 +33,6 @@ pub(super) struct SearchedDialogue<'a> {
     all: Vec<MessageRef<'a>>,
     /// The hashes of the texts and quotes that notes of ours hold.
     noted: FxHashSet<u64>,
-    /// The texts in which the view shows what is left of the chapters.
-    summaries: Vec<&'a str>,
 }
 
 /// A paragraph or so of one message.
@@ -70,7 +62,6 @@ impl<'a> SearchedDialogue<'a> {
         draft: &'a Draft,
         layout: &'a Layout,
         found: &'a SearchResults,
-        query: &SearchQuery,
     ) -> SearchedDialogue<'a> {
         let history = draft.history;
         let newest = draft.history.newest().items.start;
@@ -90,26 +81,6 @@ impl<'a> SearchedDialogue<'a> {
         );
         all.retain(|message| !matches!(message, MessageRef::Earlier(earlier) if kept.contains(&earlier.item)));
         all.extend(items.into_iter().map(MessageRef::Item));
-        let first_number = draft.view.first_number();
-        for chapter in best_matches(query, &found.chapters) {
-            let is_later = |message: &MessageRef| match *message {
-                MessageRef::Earlier(_) => false,
-                MessageRef::Item(index) => first_number + history.step_of(index) > chapter.step,
-                MessageRef::Chapter(other) => other.step > chapter.step,
-            };
-            all.insert(
-                all.partition_point(|message| !is_later(message)),
-                MessageRef::Chapter(chapter),
-            );
-        }
-        let checkpoint = draft
-            .view
-            .checkpoint
-            .iter()
-            .map(|checkpoint| checkpoint.text.as_str());
-        let summaries = checkpoint
-            .chain(draft.view.past.iter().map(|past| past.closing.as_str()))
-            .collect();
 
         let recalled = draft
             .view
@@ -126,8 +97,7 @@ impl<'a> SearchedDialogue<'a> {
             history,
             fates: &layout.fates,
             days: draft.days(),
-            first_number,
-            summaries,
+            first_number: draft.view.first_number(),
             all,
             noted: recalled.chain(quoted).collect(),
         }
@@ -141,19 +111,13 @@ impl<'a> SearchedDialogue<'a> {
         match self.all[message] {
             MessageRef::Earlier(earlier) => earlier.item,
             MessageRef::Item(index) => self.history.items[index].part.hash,
-            MessageRef::Chapter(chapter) => chapter.step as u64,
         }
-    }
-
-    pub fn is_chapter(&self, message: usize) -> bool {
-        matches!(self.all[message], MessageRef::Chapter(_))
     }
 
     pub fn is_users(&self, message: usize) -> bool {
         match self.all[message] {
             MessageRef::Earlier(earlier) => earlier.by_user,
             MessageRef::Item(index) => self.history.items[index].part.kind == Kind::User,
-            MessageRef::Chapter(_) => false,
         }
     }
 
@@ -162,14 +126,12 @@ impl<'a> SearchedDialogue<'a> {
         match self.all[message] {
             MessageRef::Earlier(_) => None,
             MessageRef::Item(index) => Some(self.history.step_of(index)),
-            MessageRef::Chapter(chapter) => chapter.step.checked_sub(self.first_number),
         }
     }
 
     pub fn day_of(&self, message: usize) -> Option<UtcDay> {
         match self.all[message] {
             MessageRef::Earlier(earlier) => Some(UtcDay::at(earlier.at)),
-            MessageRef::Chapter(_) => self.days.of(self.step_of(message)?),
             MessageRef::Item(index) => {
                 // The assistant's words in a step answer the request that ended with the step before.
                 let step = self.history.step_of(index);
@@ -187,7 +149,6 @@ impl<'a> SearchedDialogue<'a> {
         let bytes = match self.all[message] {
             MessageRef::Earlier(earlier) => earlier.text.as_deref().map_or(0, str::len),
             MessageRef::Item(index) => self.history.items[index].part.weight,
-            MessageRef::Chapter(chapter) => chapter.text.len(),
         };
         bytes.min(LONGEST_MESSAGE_BYTES)
     }
@@ -196,7 +157,6 @@ impl<'a> SearchedDialogue<'a> {
         match self.all[message] {
             MessageRef::Earlier(earlier) => earlier.text.as_deref().unwrap_or_default().into(),
             MessageRef::Item(index) => self.history.items[index].text(),
-            MessageRef::Chapter(chapter) => chapter.text.as_str().into(),
         }
     }
 
@@ -206,7 +166,6 @@ impl<'a> SearchedDialogue<'a> {
             MessageRef::Item(index) => {
                 index >= self.history.base && self.fates[index] == Fate::Keep
             }
-            MessageRef::Chapter(_) => false,
         }
     }
 
@@ -214,7 +173,6 @@ impl<'a> SearchedDialogue<'a> {
         let fate = match self.all[message] {
             MessageRef::Item(index) => Some(self.fates[index]),
             MessageRef::Earlier(_) => None,
-            MessageRef::Chapter(chapter) => return self.statements(message, chapter),
         };
         let shortened = if let Some(Fate::Replace(text)) = fate {
             text
@@ -236,27 +194,6 @@ impl<'a> SearchedDialogue<'a> {
             }
         };
         paragraphs.iter().enumerate().map(quote).collect()
-    }
-
-    /// Those that have faded from the view.
-    fn statements(&self, message: usize, chapter: &FiledChapter) -> Vec<DialogueQuote> {
-        let is_shown = |text: &str| {
-            self.summaries
-                .iter()
-                .any(|summary| summary.contains(&as_data(text)))
-        };
-        let faded = Vec::from_iter(chapter.text.lines().filter(|text| !is_shown(text)));
-        let quote = |(place, text): (usize, &&str)| {
-            let is_in_view = self.noted.contains(&hash(text));
-            DialogueQuote {
-                message,
-                place,
-                count: faded.len(),
-                text: (*text).to_owned(),
-                is_in_view,
-            }
-        };
-        faded.iter().enumerate().map(quote).collect()
     }
 }
 

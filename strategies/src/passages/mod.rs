@@ -3,7 +3,6 @@
 //! The engine asks the store where a [`SearchQuery`]'s terms occur, and passes that on as [`SearchResults`]. Only what this
 //! history holds, or what led to it, is ever quoted.
 
-mod chapters;
 mod choice;
 mod dialogue;
 mod overruling;
@@ -14,8 +13,7 @@ mod text;
 
 use std::sync::Arc;
 
-pub use crate::search_results::{EarlierMessage, FiledChapter, SearchResults};
-pub use chapters::files_to_search;
+pub use crate::search_results::{EarlierMessage, SearchResults};
 pub use query::SearchQuery;
 pub use ranking::NEAR;
 
@@ -68,7 +66,7 @@ fn passages_for(
 ) -> Option<(Passages, usize)> {
     let found = &*draft.context.orders.found;
     let layout = draft.layout();
-    let dialogue = SearchedDialogue::of(draft, &layout, found, query);
+    let dialogue = SearchedDialogue::of(draft, &layout, found);
     let ranking = Ranking::of(query, &dialogue, found);
     let mut steps = pointers::matching_steps(draft, query, &ranking, found);
     let mut pool = ranking.worth_quoting(query, &dialogue);

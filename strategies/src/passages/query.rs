@@ -131,20 +131,11 @@ fn kind(text: &str) -> QueryKind {
     }
 }
 
-/// A word in -ed is taken for a verb in the past tense where it follows a subject closely enough.
+/// A word in -ed is taken for a verb in the past tense where it closely follows a subject.
 fn has_past_verb(words: &[String]) -> bool {
-    let is_past = |pair: &[String]| {
-        let is_participle =
-            ["is", "are", "be", "been", "not", "the", "a"].contains(&pair[0].as_str());
-        !is_participle && pair[1].len() > 4 && pair[1].ends_with("ed") && !pair[1].ends_with("eed")
-    };
-    words.iter().enumerate().any(|(place, word)| {
-        let reach = match word.as_str() {
-            "you" | "i" | "we" | "what" => 2,
-            // As in "which of the files under test needed".
-            "which" => 6,
-            _ => 0,
-        };
-        words[place..].windows(2).take(reach).any(is_past)
-    })
+    let is_subject = |word: &str| ["you", "i", "we", "what", "which"].contains(&word);
+    let is_past = |word: &String| word.len() > 4 && word.ends_with("ed") && !word.ends_with("eed");
+    words
+        .windows(3)
+        .any(|words| is_subject(&words[0]) && words[1..].iter().any(is_past))
 }

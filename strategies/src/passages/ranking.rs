@@ -30,8 +30,6 @@ const LONG_QUOTE_BYTES: f64 = 2000.0;
 const LONG_MESSAGE_BYTES: f64 = 3200.0;
 /// A paragraph that scores this much less than the best is `e` times less likely to be the one.
 const SCORE_SPREAD: f64 = 0.12;
-/// A line of a summary states a fact, where much of the dialogue only leads up to one.
-const STATEMENT_FACTOR: f64 = 4.0;
 /// Likelihoods below this are not passed on.
 const NEGLIGIBLE: f64 = 0.002;
 
@@ -207,11 +205,7 @@ impl Ranking {
         let mut likelihoods = vec![0.0; self.scored.len()];
         for (at, (source, score)) in self.scored.iter().enumerate() {
             let own = ((score / best - 1.0).min(0.0) / SCORE_SPREAD).exp();
-            likelihoods[at] += if dialogue.is_chapter(source.message) {
-                own * STATEMENT_FACTOR
-            } else {
-                own
-            };
+            likelihoods[at] += own;
             let mut pass_on =
                 |places: &mut dyn Iterator<Item = usize>, from_user: f64, to_next_message: f64| {
                     let mut share = own;
@@ -305,12 +299,7 @@ fn read(
     };
     let mut read = BTreeMap::new();
     let mut bytes = 0;
-    let chapters = (0..dialogue.count()).filter(|&message| dialogue.is_chapter(message));
-    for message in newest
-        .chain(chapters)
-        .chain(matches.iter().copied())
-        .chain(near)
-    {
+    for message in newest.chain(matches.iter().copied()).chain(near) {
         if bytes < MOST_READ_BYTES && !read.contains_key(&message) {
             bytes += dialogue.bytes(message);
             let quotes = Vec::from_iter(dialogue.quotes(message).into_iter().map(with_terms));

@@ -1,7 +1,6 @@
 //! Passages as the model reads them.
 
 use super::dialogue::{DialogueQuote, SearchedDialogue};
-use crate::checkpoint::SUMMARY_SPEAKER;
 use crate::frames::as_data;
 
 pub(super) const OPENING: &str = "[longhaul: passages from earlier in this conversation";
@@ -64,8 +63,6 @@ fn heading(message: usize, dialogue: &SearchedDialogue) -> String {
         .unwrap_or_default();
     let speaker = if dialogue.is_users(message) {
         "user"
-    } else if dialogue.is_chapter(message) {
-        SUMMARY_SPEAKER
     } else {
         "assistant"
     };

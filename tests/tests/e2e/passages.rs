@@ -111,7 +111,7 @@ fn a_match_comes_before_the_question_at_no_cost_in_cache_and_stays_until_the_nex
 }
 
 #[test]
-fn a_finding_that_only_a_faded_summary_had_comes_back_as_the_models_summary() {
+fn a_line_of_a_faded_summary_is_never_quoted() {
     on_each_api(FORGETFUL, |proxy, mut agent| {
         let first: String = (0..30)
             .map(|number| format!("- The lint of module{number} went well.\n"))
@@ -129,11 +129,7 @@ fn a_finding_that_only_a_faded_summary_had_comes_back_as_the_models_summary() {
         assert!(!compact(&mut agent).prompt.contains(FACT));
         agent.ask(ModelAnswer::text("All are linted."));
         proxy.settle();
-        let found = passages(&asking(&agent, QUESTION)).unwrap();
-        assert!(
-            found.contains(": the model's summary]\n") && found.contains(FACT),
-            "{found}"
-        );
+        assert!(!asking(&agent, QUESTION).prompt.contains(FACT));
     });
 }
 
