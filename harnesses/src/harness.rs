@@ -39,11 +39,12 @@ pub struct Harness {
     /// A variable that it sets in the agent's shell, if that shell has a terminal and so could pass for the user's.
     pub shell_variable: Option<&'static str>,
 
-    /// The command that resumes a session, less the session's id. `None` if its requests do not tell that id.
+    /// The command that resumes a session, less the session's id. It is offered only where the
+    /// requests tell that id, as in `session_header`. Elsewhere `list_sessions` is.
     pub resume: Option<&'static str>,
     /// The command that offers its sessions.
     pub list_sessions: Option<&'static str>,
-    /// The command that starts a session, less the first message.
+    /// The command that starts a session. The first message is appended as its last argument.
     pub start: &'static str,
 
     pub logs: Option<&'static Logs>,

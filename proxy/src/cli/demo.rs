@@ -226,7 +226,7 @@ fn events(call: &Call, pause: u64, before: u64) -> Vec<String> {
     {
         let cost = dollars(found.usd.unwrap_or_default().dollars());
         events.push(format!(
-            "The harness breaks the cache ({}), which costs {cost}.",
+            "The agent breaks the cache ({}), which costs {cost}.",
             found.place
         ));
     }
@@ -234,7 +234,7 @@ fn events(call: &Call, pause: u64, before: u64) -> Vec<String> {
         let after = call.usage.unwrap_or_default().prompt();
         let sizes = format!("{} to {} tokens", tokens(before), tokens(after));
         events.push(match kind {
-            CutKind::Compacted => format!("longhaul swaps in a checkpoint: {sizes}."),
+            CutKind::Compacted => format!("longhaul replaces old steps with a summary: {sizes}."),
             CutKind::Pruned | CutKind::Restored => {
                 format!("longhaul moves old outputs to files: {sizes}.")
             }
@@ -262,7 +262,7 @@ fn report(direct: &Totals, proxied: &Totals, ledger: &Bill) -> String {
     let error = ledger.direct_estimate_usd / direct.usd - 1.0;
     format!(
         "\n{}\n\nNet saving: {} ({}), after {} for {} of longhaul's own.\n\
-         The direct cost is longhaul's estimate, which is {} {} what those steps were billed.\n\
+         The direct cost is the estimate that longhaul gives in real use, {} {} the simulated provider's bill.\n\
          The conversation is made up, and its agent never reads anything back. `longhaul replay` plays your own logs.",
         table(headings, rows),
         saving(ledger.net_saving_usd),

@@ -47,6 +47,9 @@ enum Command {
     /// Start an agent through the proxy, and the proxy if it is not running
     Run(run::Args),
     /// See it work on a generated conversation, with no key and no network
+    ///
+    /// The demo has its own simulated provider and a scratch data folder, and takes a free port.
+    /// Of the options for every command, only --listen, --preset and --keep-warm apply to it.
     Demo(demo::Args),
     /// Simulate what longhaul would have saved on logged conversations
     Replay(replay::Replay),

@@ -23,7 +23,7 @@ use crate::server::{admin, is_own_path};
 use crate::traffic::app::App;
 use crate::traffic::background;
 use crate::traffic::request;
-use crate::upstream::route::Caller;
+use crate::upstream::route::CallerTrust;
 
 /// How long to wait after `accept` fails, as it does when file descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -170,7 +170,7 @@ async fn dispatch(
         request.extensions_mut().insert(peer);
         own_routes.call(request).await.map(with_version)
     } else {
-        let caller = Caller {
+        let caller = CallerTrust {
             has_token: identity.has_token,
             is_local: is_local(&app, peer.address),
         };

@@ -66,7 +66,7 @@ pub struct Route {
 
 /// What the server knows of a caller. It is among a request's extensions.
 #[derive(Clone, Copy, Default)]
-pub struct Caller {
+pub struct CallerTrust {
     pub has_token: bool,
     pub is_local: bool,
 }
@@ -131,7 +131,7 @@ impl Route {
         }
         let is_signed = signs_for(config, upstream)
             && aws::wants_signature(&request.method, url.path(), headers);
-        let caller: Caller = request.extensions.get().copied().unwrap_or_default();
+        let caller: CallerTrust = request.extensions.get().copied().unwrap_or_default();
         if is_signed && !(caller.has_token || caller.is_local && is_live()) {
             return Err(Failure::NotSigned(upstream.to_owned()));
         }

@@ -72,7 +72,7 @@ fn the_demo_tells_its_story_beside_a_running_proxy_and_leaves_nothing_behind() {
         "keep-warm off",
         "is back after",
         "breaks the cache (system",
-        "swaps in a checkpoint",
+        "replaces old steps with a summary",
     ] {
         assert!(report.contains(words), "no {words:?} in {report}");
     }

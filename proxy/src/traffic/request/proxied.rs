@@ -137,7 +137,8 @@ impl ProxiedRequest {
         Ok(Outcome::Final(reply))
     }
 
-    /// The reply is complete, and its end is about to go to the client.
+    /// The reply is complete, and its end is about to go to the client. Dropping the request
+    /// settles it: after the delivery where that is quick, and otherwise now.
     pub fn end(mut self) {
         if let Some(tracker) = &mut self.tracker {
             tracker.ended();
@@ -164,6 +165,7 @@ impl ProxiedRequest {
     }
 }
 
+/// Settles the call however it has ended, even if the client has hung up.
 impl Drop for ProxiedRequest {
     fn drop(&mut self) {
         let Some((state, mut tracker)) = self.state.take().zip(self.tracker.take()) else {

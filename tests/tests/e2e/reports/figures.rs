@@ -343,7 +343,7 @@ fn a_call_lists_all_that_was_added_to_it_as_the_diff_does() {
             .collect();
         assert_has(
             &cli(proxy, &["context", "--diff"]),
-            &[&format!("shows them in place\n{lines}")],
+            &[&format!("shows it in place\n{lines}")],
         );
         assert!(number(&context["changes"]) >= list(&context["notes"]).len() as f64);
         lines
