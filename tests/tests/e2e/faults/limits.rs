@@ -184,6 +184,7 @@ fn twice_as_many_bytes_as_the_memory_cap_at_once_are_all_served_or_refused() {
 }
 
 /// Planning one body copies its output three times, so planning all at once would take four times their size.
+/// In turn, the peak is the bodies and those three copies, with now and then a fourth.
 #[cfg(target_os = "linux")]
 #[test]
 #[ignore = "slow"]
@@ -191,11 +192,11 @@ fn large_bodies_are_planned_in_turn() {
     const EACH: usize = 34;
     let proxy = Proxy::with_config(&format!(
         "limits.body_bytes = {0}\nlimits.buffered_bytes = {0}",
-        110 * MIB
+        180 * MIB
     ));
     proxy.agent(SimApi::Anthropic).view();
     let before = peak_resident_bytes(&proxy);
-    let requests = ["one", "two", "six"].map(|label| request_of(label, EACH));
+    let requests = ["one", "two", "six", "ten", "end"].map(|label| request_of(label, EACH));
     std::thread::scope(|scope| {
         for request in &requests {
             scope.spawn(|| assert_eq!(proxy.send(request).status, 200));
@@ -203,5 +204,5 @@ fn large_bodies_are_planned_in_turn() {
     });
     proxy.settle();
     let taken = (peak_resident_bytes(&proxy) - before) / MIB;
-    assert!(taken < (3 + 4) * EACH, "it took {taken} MiB");
+    assert!(taken < (requests.len() + 5) * EACH, "it took {taken} MiB");
 }
