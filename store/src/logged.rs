@@ -48,9 +48,9 @@ impl Tenant {
     /// Those of these keys that a call has as its [`crate::Call::logged_as`].
     pub fn ledger_statuses(&self, keys: &[u64]) -> Result<HashMap<u64, LedgerStatus>> {
         let select = format!(
-            "SELECT logged_as, id, conversation FROM calls
-             WHERE tenant = $1 AND logged_as {}",
-            self.dialect().in_list("$2")
+            "SELECT logged_as, id, conversation FROM {}",
+            self.dialect()
+                .rows_by_key("calls", "tenant = $1", "logged_as", "$2")
         );
         let forgotten = self.read(|db| self.forgotten_in(db))?;
         let read = |row: &mut Row| {

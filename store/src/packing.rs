@@ -4,12 +4,13 @@ use std::io::{self, Read};
 
 use parking_lot::Mutex;
 use zstd::bulk::Compressor;
+use zstd::zstd_safe::DCtx;
 
 use crate::{Result, StoreError};
 
 const PLAIN: u8 = 0;
 const WORTH_COMPRESSING: usize = 256;
-/// A compressor keeps up to a megabyte, and a burst has a hundred threads, so they share a few.
+/// A context of zstd is slow to make and keeps up to a megabyte. A burst has a hundred threads, so they share a few.
 const MOST_SPARE: usize = 2;
 /// The words of a usual step's state, which are most of its size. It is part of the format, so it never changes.
 const STATE_DICTIONARY: &[u8] = include_bytes!("state.dictionary");
@@ -40,7 +41,23 @@ pub(crate) fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
 struct Codec {
     tag: u8,
     dictionary: &'static [u8],
-    spare: Mutex<Vec<Compressor<'static>>>,
+    compressors: Spares<Compressor<'static>>,
+    decompressors: Spares<DCtx<'static>>,
+}
+
+struct Spares<T>(Mutex<Vec<T>>);
+
+impl<T> Spares<T> {
+    fn take(&self) -> Option<T> {
+        self.0.lock().pop()
+    }
+
+    fn put_back(&self, spare: T) {
+        let mut spares = self.0.lock();
+        if spares.len() < MOST_SPARE {
+            spares.push(spare);
+        }
+    }
 }
 
 impl Codec {
@@ -48,7 +65,8 @@ impl Codec {
         Codec {
             tag,
             dictionary,
-            spare: Mutex::new(Vec::new()),
+            compressors: Spares(Mutex::new(Vec::new())),
+            decompressors: Spares(Mutex::new(Vec::new())),
         }
     }
 
@@ -63,20 +81,22 @@ impl Codec {
     }
 
     fn compress(&self, bytes: &[u8]) -> io::Result<Vec<u8>> {
-        let spare = self.spare.lock().pop();
+        let spare = self.compressors.take();
         let mut compressor =
             spare.map_or_else(|| Compressor::with_dictionary(1, self.dictionary), Ok)?;
         let compressed = compressor.compress(bytes)?;
-        let mut spare = self.spare.lock();
-        if spare.len() < MOST_SPARE {
-            spare.push(compressor);
-        }
+        self.compressors.put_back(compressor);
         Ok(compressed)
     }
 
     fn decompress(&self, compressed: &[u8]) -> io::Result<Vec<u8>> {
+        let mut context = self.decompressors.take().unwrap_or_default();
+        context
+            .load_dictionary(self.dictionary)
+            .map_err(|_| io::ErrorKind::OutOfMemory)?;
         let mut bytes = Vec::new();
-        zstd::Decoder::with_dictionary(compressed, self.dictionary)?.read_to_end(&mut bytes)?;
+        zstd::Decoder::with_context(compressed, &mut context).read_to_end(&mut bytes)?;
+        self.decompressors.put_back(context);
         Ok(bytes)
     }
 }
@@ -91,6 +111,16 @@ mod tests {
             xxhash_rust::xxh3::xxh3_64(STATE_DICTIONARY),
             2_143_289_004_747_367_652
         );
+    }
+
+    #[test]
+    fn a_damaged_text_is_refused_and_spoils_no_later_one() {
+        let text = "one two three ".repeat(100);
+        let packed = pack(text.as_bytes());
+        assert!(unpack(&packed[..packed.len() - 3]).is_err());
+        for _ in 0..3 {
+            assert_eq!(unpack(&packed).unwrap(), text.as_bytes());
+        }
     }
 
     #[test]

@@ -321,8 +321,9 @@ impl Tenant {
     pub fn spent_without(&self, spend: Spend, calls: &[CallId]) -> Result<Usd> {
         let calls: Vec<u64> = calls.iter().map(|call| call.0).collect();
         let left_out = format!(
-            "(SELECT COALESCE(SUM(usd), 0) FROM calls WHERE tenant = $1 AND id {})",
-            self.dialect().in_list("$2")
+            "(SELECT COALESCE(SUM(usd), 0) FROM {})",
+            self.dialect()
+                .rows_by_key("calls", "tenant = $1", "id", "$2")
         );
         let ask = |sum: &str, values: &[Value]| {
             let select = format!("SELECT {sum} - {left_out}");

@@ -8,10 +8,8 @@ use crate::packing::{pack_state, unpack};
 use crate::sql::{Db, Insert, Intent, Row};
 use crate::{Commit, ConversationId, Result, Revision, Step, Tenant, ViewId};
 
-/// Selects what [`step`] reads. A test of the fingerprint must follow.
-const SELECT_STEPS: &str =
-    "SELECT print, loose, anchor, conversation, view, at, state, packed_state FROM steps
-                            WHERE tenant = $1 AND print";
+/// What [`step`] reads.
+const STEP_COLUMNS: &str = "print, loose, anchor, conversation, view, at, state, packed_state";
 
 fn step(row: &mut Row) -> Result<Step> {
     Ok(Step {
@@ -101,7 +99,10 @@ fn put(
 impl Tenant {
     /// The steps with these fingerprints.
     pub fn steps(&self, fingerprints: &[u64]) -> Result<Vec<Step>> {
-        let select = format!("{SELECT_STEPS} {}", self.dialect().in_list("$2"));
+        let steps = self
+            .dialect()
+            .rows_by_key("steps", "tenant = $1", "print", "$2");
+        let select = format!("SELECT {STEP_COLUMNS} FROM {steps}");
         self.read_urgently(|db| db.rows(&select, params![self.name(), fingerprints], step))
     }
 
@@ -110,12 +111,12 @@ impl Tenant {
         let newest_by = |key: &str, list: &str| {
             format!(
                 "SELECT print FROM (SELECT print, ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY at DESC) AS place
-                                    FROM steps WHERE tenant = $1 AND {key} {}) AS ranked WHERE place <= 4",
-                self.dialect().in_list(list)
+                                    FROM {}) AS ranked WHERE place <= 4",
+                self.dialect().rows_by_key("steps", "tenant = $1", key, list)
             )
         };
         let select = format!(
-            "{SELECT_STEPS} IN ({} UNION {})",
+            "SELECT {STEP_COLUMNS} FROM steps WHERE tenant = $1 AND print IN ({} UNION {})",
             newest_by("loose", "$2"),
             newest_by("anchor", "$3")
         );
@@ -125,7 +126,8 @@ impl Tenant {
     /// The conversation's newest step, even if another conversation has since taken the same step.
     pub fn newest_step(&self, conversation: ConversationId) -> Result<Option<Step>> {
         let select = format!(
-            "{SELECT_STEPS} IN (SELECT head FROM conversations WHERE tenant = $1 AND id = $2)"
+            "SELECT {STEP_COLUMNS} FROM steps
+             WHERE tenant = $1 AND print IN (SELECT head FROM conversations WHERE tenant = $1 AND id = $2)"
         );
         self.read_urgently(|db| db.row(&select, params![self.name(), conversation], step))
     }
@@ -237,7 +239,7 @@ impl Tenant {
             };
             if !put(db, tenant, &cleaned, commit.expected, commit.is_first)? {
                 return db.row(
-                    &format!("{SELECT_STEPS} = $2"),
+                    &format!("SELECT {STEP_COLUMNS} FROM steps WHERE tenant = $1 AND print = $2"),
                     params![tenant, commit.step.fingerprint],
                     step,
                 );

@@ -15,6 +15,7 @@ use crate::{Forgotten, Result, StoreError};
 
 /// A conversation that goes on keeps about thirty in use.
 const ARCHIVED_KEYS: usize = 50_000;
+const COMMON_TERMS: usize = 10_000;
 
 /// What this process remembers of the store, for all tenants.
 pub(crate) struct Caches {
@@ -24,6 +25,8 @@ pub(crate) struct Caches {
     pub forgotten: Mutex<HashMap<String, Arc<Forgotten>>>,
     /// The pieces that it has lately seen in the archive, so that a request costs no query for the past that it repeats.
     pub archived: Mutex<LruCache<u64, (), FxBuildHasher>>,
+    /// Searches that had too many matches. They are the slowest, recur most, and need not be made again.
+    pub common_terms: Mutex<LruCache<u64, (), FxBuildHasher>>,
 }
 
 #[derive(Clone)]
@@ -41,6 +44,7 @@ impl Store {
             leases: Mutex::default(),
             forgotten: Mutex::default(),
             archived,
+            common_terms: Mutex::new(LruCache::with_hasher(COMMON_TERMS, FxBuildHasher)),
         };
         Store {
             database: Arc::new(database),

@@ -130,10 +130,7 @@ impl<'a> Additions<'a> {
         pieces: &[&Piece],
     ) -> Result<HashSet<u64>> {
         let ids: Vec<u64> = pieces.iter().map(|piece| piece.id).collect();
-        let select = format!(
-            "SELECT id FROM pieces WHERE tenant = $1 AND conversation = $2 AND id {}",
-            self.tenant.dialect().in_list("$3")
-        );
+        let select = format!("SELECT id FROM {}", self.tenant.listed_pieces());
         Ok(db
             .column(&select, params![self.tenant.name(), conversation, ids])?
             .into_iter()

@@ -73,17 +73,19 @@ impl Tenant {
         Ok(Some(body))
     }
 
+    /// The pieces of tenant `$1` and conversation `$2` whose ids are in `$3`.
+    fn listed_pieces(&self) -> String {
+        let scope = "tenant = $1 AND conversation = $2";
+        self.dialect().rows_by_key("pieces", scope, "id", "$3")
+    }
+
     pub(crate) fn pieces_under(
         &self,
         db: &mut Db,
         conversation: ConversationId,
         roots: Vec<u64>,
     ) -> Result<Pieces> {
-        let select = format!(
-            "SELECT id, kind, data FROM pieces
-             WHERE tenant = $1 AND conversation = $2 AND id {}",
-            self.dialect().in_list("$3")
-        );
+        let select = format!("SELECT id, kind, data FROM {}", self.listed_pieces());
         let mut pieces = HashMap::new();
         let mut level = roots;
         while !level.is_empty() {

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use longhaul_providers::hash;
+
 use super::{Speaker, words};
 use crate::sql::{Db, Row};
 use crate::{Conversation, ConversationId, Result, Tenant};
@@ -132,7 +134,16 @@ impl Tenant {
         let dialect = self.dialect();
         let scopes = Vec::from_iter(lineage.iter().filter_map(|id| words::scope(*id, speaker)));
         let query = format!("{term}{}({})", dialect.and(), scopes.join(dialect.or()));
+        let key = hash(&format!("{} {query}", self.name()));
+        let common_terms = &self.caches.common_terms;
+        if common_terms.lock().get(&key).is_some() {
+            return Ok(None);
+        }
         let ids = db.column(dialect.select_matches(), params![query, most as u64 + 1])?;
-        Ok((ids.len() <= most).then_some(ids))
+        if ids.len() > most {
+            common_terms.lock().insert(key, ());
+            return Ok(None);
+        }
+        Ok(Some(ids))
     }
 }

@@ -24,6 +24,24 @@ impl Dialect {
         }
     }
 
+    /// What follows `FROM` to give the rows of `table` that meet `scope`, and whose `key` is in the list of numbers in
+    /// this parameter. Each is looked up by itself. With [`Self::in_list`], PostgreSQL before 17 reads the whole scope
+    /// if its statistics take that for small, as they do for a new conversation or tenant.
+    pub fn rows_by_key(self, table: &str, scope: &str, key: &str, parameter: &str) -> String {
+        match self {
+            Dialect::Sqlite => {
+                format!(
+                    "{table} WHERE {scope} AND {key} {}",
+                    self.in_list(parameter)
+                )
+            }
+            Dialect::Postgres => format!(
+                "(SELECT DISTINCT value FROM list({parameter})) AS wanted CROSS JOIN LATERAL
+                 (SELECT * FROM {table} WHERE {scope} AND {key} = wanted.value OFFSET 0) AS {table}"
+            ),
+        }
+    }
+
     /// Gives passage `$1` the words in `$2`. Words are letters and digits in lower case.
     pub fn insert_words(self) -> &'static str {
         match self {

@@ -271,6 +271,21 @@ fn leads_come_from_one_conversation_and_keep_its_dialogue_and_outputs_apart() {
 }
 
 #[test]
+fn a_term_that_is_common_in_one_conversations_outputs_is_still_found_in_another() {
+    let fixture = Fixture::new();
+    let outputs = Vec::from_iter((0..9).map(|number| output(&format!("E4711 in run {number}"))));
+    send(&fixture, 1, DAY, &outputs);
+    send(&fixture, 2, DAY, &outputs[..2]);
+    fixture.tenant.update_index().unwrap();
+    let outputs_found = |conversation| {
+        let lineage = [ConversationId(conversation)];
+        let found = fixture.tenant.term_matches(&lineage, &["e4711".into()]);
+        found.unwrap().outputs.len()
+    };
+    assert_eq!([1, 2, 1, 2].map(outputs_found), [0, 2, 0, 2]);
+}
+
+#[test]
 fn an_output_of_megabytes_is_searched_to_its_end() {
     let fixture = Fixture::new();
     send(
