@@ -95,10 +95,11 @@ pub fn abridged(text: &str, bytes: usize) -> String {
 
 /// At most the first `bytes` of `text`, up to the end of a line or a sentence if that keeps half of them.
 pub fn whole_sentences(text: &str, bytes: usize) -> &str {
+    if text.len() <= bytes {
+        return text;
+    }
     let start = head(text, bytes);
-    let end = breaks(start)
-        .last()
-        .filter(|&end| end > start.len() / 2 && start.len() < text.len());
+    let end = breaks(start).last().filter(|&end| end > start.len() / 2);
     end.map_or(start, |end| start[..end].trim_end())
 }
 

@@ -42,7 +42,12 @@ struct UserParagraph {
     quote: DialogueQuote,
     /// How many of the user's messages come before it.
     turn: usize,
-    words: FxHashSet<u64>,
+    distinct_words: usize,
+    stance: Stance,
+}
+
+#[derive(Default)]
+struct Stance {
     objects: bool,
     retracts: bool,
 }
@@ -80,23 +85,29 @@ impl<'a> LaterWords<'a> {
             let is_near_an_end = |quote: &DialogueQuote| {
                 quote.place < END_QUOTES || quote.place + END_QUOTES >= quote.count
             };
-            for said in dialogue
-                .quotes(message)
-                .into_iter()
-                .filter(is_near_an_end)
-                .map(|quote| UserParagraph::read(quote, turn))
-            {
-                for word in &said.words {
-                    later
-                        .holders
-                        .entry(*word)
-                        .or_default()
-                        .push(later.said.len());
-                }
-                later.said.push(said);
+            for quote in dialogue.quotes(message).into_iter().filter(is_near_an_end) {
+                later.add(quote, turn);
             }
         }
         later
+    }
+
+    fn add(&mut self, quote: DialogueQuote, turn: usize) {
+        let place = self.said.len();
+        let mut distinct_words = 0;
+        let stance = read(&quote.text, |word| {
+            let holders = self.holders.entry(word).or_default();
+            if holders.last() != Some(&place) {
+                holders.push(place);
+                distinct_words += 1;
+            }
+        });
+        self.said.push(UserParagraph {
+            quote,
+            turn,
+            distinct_words,
+            stance,
+        });
     }
 
     /// All that must come with `quote`. `None` if that is more than `most` paragraphs.
@@ -142,32 +153,31 @@ impl<'a> LaterWords<'a> {
             return Vec::new();
         };
         let is_users = self.dialogue.is_users(quote.message);
-        let words = UserParagraph::read(quote.clone(), 0).words;
+        let mut words = FxHashSet::default();
+        read(&quote.text, |word| {
+            words.insert(word);
+        });
         let mut shared = vec![(0, 0); self.said.len()];
         for holders in words.iter().filter_map(|word| self.holders.get(word)) {
             let is_telling = holders.len() <= TELLING.max(self.said.len() / 20);
             for &place in holders {
-                shared[place] = (
-                    shared[place].0 + 1,
-                    shared[place].1 + usize::from(is_telling),
-                );
+                let (any, telling) = &mut shared[place];
+                *any += 1;
+                *telling += usize::from(is_telling);
             }
         }
         let overrules = |&place: &usize| {
             let later = &self.said[place];
+            let Stance { objects, retracts } = later.stance;
             let (any, telling) = shared[place];
-            let is_mostly_the_same = any > 0 && 2 * any >= words.len().min(later.words.len());
-            let objects_to_it =
-                later.objects && (is_mostly_the_same || telling > usize::from(!is_users));
+            let is_mostly_the_same = any > 0 && 2 * any >= words.len().min(later.distinct_words);
+            let objects_to_it = objects && (is_mostly_the_same || telling > usize::from(!is_users));
             if !is_users {
-                return later.is_lost_answer() && (objects_to_it || later.retracts && any > 0);
+                return later.is_lost_answer() && (objects_to_it || retracts && any > 0);
             }
             let returns_to_it =
                 !later.quote.is_in_view && (telling > 1 || telling == 1 && is_mostly_the_same);
-            objects_to_it
-                || returns_to_it
-                || later.retracts
-                || later.objects && later.turn < next_turn + SOON
+            objects_to_it || returns_to_it || retracts || objects && later.turn < next_turn + SOON
         };
         (first..self.said.len()).filter(overrules).collect()
     }
@@ -179,26 +189,20 @@ impl UserParagraph {
     fn is_lost_answer(&self) -> bool {
         !self.quote.is_in_view && self.quote.count <= END_QUOTES
     }
+}
 
-    fn read(quote: DialogueQuote, turn: usize) -> UserParagraph {
-        let mut words = FxHashSet::default();
-        let mut objects = false;
-        let mut retracts = false;
-        let mut takes = false;
-        terms::each_in(&quote.text, |_, term| {
-            objects |= OBJECTIONS.contains(&term);
-            retracts |= RETRACTIONS.contains(&stem(term)) || takes && term == "back";
-            takes |= term == "take";
-            if !is_filler(term) {
-                words.insert(hash(stem(term)));
-            }
-        });
-        UserParagraph {
-            quote,
-            turn,
-            words,
-            objects,
-            retracts,
+/// Visits the hash of each word's stem, apart from fillers.
+fn read(text: &str, mut visit: impl FnMut(u64)) -> Stance {
+    let mut stance = Stance::default();
+    let mut takes = false;
+    terms::each_in(text, |_, term| {
+        let stem = stem(term);
+        stance.objects |= OBJECTIONS.contains(&term);
+        stance.retracts |= RETRACTIONS.contains(&stem) || takes && term == "back";
+        takes |= term == "take";
+        if !is_filler(term) {
+            visit(hash(stem));
         }
-    }
+    });
+    stance
 }
