@@ -1,7 +1,8 @@
 //! An upstream that does next to nothing, so that what is measured is the proxy.
 
 use std::convert::Infallible;
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -29,6 +30,16 @@ const SUMMARY_TAIL: usize = 2000;
 const OUTPUT_FIELDS: [&str; 4] = ["tool_use_id", "tool_call_id", "call_id", "functionResponse"];
 
 type Reply = Response<UnsyncBoxBody<Bytes, Infallible>>;
+
+static WATCHED_TEXT: OnceLock<&str> = OnceLock::new();
+static SIGHTINGS: AtomicUsize = AtomicUsize::new(0);
+
+/// How many requests have held this text since the first call, whose text is the one that counts.
+/// Requests for a summary are left out.
+pub fn requests_with(text: &'static str) -> usize {
+    WATCHED_TEXT.get_or_init(|| text);
+    SIGHTINGS.load(Ordering::SeqCst)
+}
 
 /// Microseconds since this process first asked.
 pub fn clock() -> u64 {
@@ -67,6 +78,11 @@ async fn respond(request: Request<Incoming>, api: SimApi) -> Result<Reply> {
     }
     if asks_for_summary(&chunks) {
         return summarise(&head, chunks.concat());
+    }
+    if let Some(text) = WATCHED_TEXT.get()
+        && String::from_utf8_lossy(&chunks.concat()).contains(text)
+    {
+        SIGHTINGS.fetch_add(1, Ordering::SeqCst);
     }
     let events = Events::new(api, chunks.iter().map(Bytes::len).sum());
     let body = match head.headers.get(EVENTS_HEADER) {

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use longhaul_bench::quantile;
+use longhaul_bench::{quantile, sink};
 use longhaul_sim::{ModelAnswer, SimApi, SimClient};
 use longhaul_tests::Postgres;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::latency::PAUSE;
 use crate::{Bench, Path};
@@ -14,6 +14,7 @@ const TURNS: usize = 3100;
 const STEPS_PER_TURN: usize = 6;
 const VOCABULARY: f64 = 30_000.0;
 const QUESTIONS: usize = 40;
+const PASSAGES: &str = "[longhaul: passages from earlier";
 const SUMMARY_REQUEST: &str =
     "Your task is to create a detailed summary of the conversation so far.";
 const SUMMARY: &str = "This session is being continued from a previous conversation. @0";
@@ -113,31 +114,16 @@ async fn ask(
     let body = conversation.body().to_string();
     let mut plain = Vec::new();
     let mut searched = Vec::new();
-    let mut answered = 0;
+    let answered_before = sink::requests_with(PASSAGES);
     for number in 0..QUESTIONS {
-        let words = Vec::from_iter(
-            replies[random.usize(..TURNS / 2)]
-                .split([' ', '.', '\n'])
-                .take(13),
-        );
+        let reply = &replies[random.usize(..TURNS / 2)];
+        let words = Vec::from_iter(reply.split([' ', '.', '\n']).take(13));
         let question = format!("What did you say about {}?", words.join(" "));
-        plain.push(
-            time(
-                path,
-                body.replace("MESSAGE", &format!("Yes{}", "!".repeat(number)))
-                    .into(),
-            )
-            .await?,
-        );
+        let assent = format!("Yes{}", "!".repeat(number));
+        plain.push(time(path, body.replace("MESSAGE", &assent).into()).await?);
         searched.push(time(path, body.replace("MESSAGE", &question).into()).await?);
-        let conversations = path.client.get("/_longhaul/api/conversations").await?;
-        let id = conversations[0]["id"].as_str().unwrap_or_default();
-        let memory: Value = path
-            .client
-            .get(&format!("/_longhaul/api/conversations/{id}/memory"))
-            .await?;
-        answered += usize::from(memory.to_string().contains("passages from the past"));
     }
+    let answered = sink::requests_with(PASSAGES) - answered_before;
     ensure!(answered > 0, "{label}: no question got passages");
     let first = searched[0];
     let plain = quantile(&mut plain, 0.5);
