@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use longhaul_providers::{Seconds, Usage};
 
 use crate::rollups::Rollup;
-use crate::sql::{Db, Insert, Intent, Json, Row};
+use crate::sql::{Db, Dialect, Insert, Intent, Json, Row};
 use crate::{Basis, Break, Call, CallId, Link, Result, Split, Tenant};
 
 /// What [`read`] reads, from `calls`.
@@ -17,6 +17,16 @@ pub(crate) const CALL_COLUMNS: &str =
      break_cause, break_also, break_by, break_place, break_diff, break_advice, break_tokens, break_usd,
      login, answered_at, basis, carried_tokens, follows_compaction, has_unpriced_fee, doubt_usd,
      output_usd, carried_usd, pause_usd, other_break_usd, compaction_usd, fee_usd, step, parent_step, error";
+
+/// Selects the calls of tenant `$1` in the conversations listed in `$2`, oldest first. Without the plus, SQLite would
+/// go through all the tenant's calls by time, to spare itself the sort.
+pub(crate) fn select_calls_of(dialect: Dialect, columns: &str, condition: &str) -> String {
+    format!(
+        "SELECT {columns} FROM calls WHERE tenant = $1 AND conversation {} AND {condition}
+         ORDER BY +at, serial",
+        dialect.in_list("$2")
+    )
+}
 
 pub(crate) fn read(row: &mut Row) -> Result<Call> {
     Ok(Call {
@@ -328,4 +338,28 @@ struct Repriced {
     before: Call,
     after: Call,
     project: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Dialect, Row, select_calls_of};
+    use crate::Store;
+
+    #[test]
+    fn the_calls_of_a_few_conversations_are_found_without_reading_the_others() {
+        let tenant = Store::in_memory().unwrap().tenant("local").unwrap();
+        let select = select_calls_of(Dialect::Sqlite, "model", "TRUE");
+        let detail = |row: &mut Row| {
+            for _ in 0..3 {
+                row.take::<i64>()?;
+            }
+            row.take::<String>()
+        };
+        let explain = format!("EXPLAIN QUERY PLAN {select}");
+        let plan = tenant.read(|db| db.rows(&explain, params!["local", vec![1_u64]], detail));
+        assert_eq!(
+            plan.unwrap()[0],
+            "SEARCH calls USING INDEX calls_by_conversation (tenant=? AND conversation=?)"
+        );
+    }
 }

@@ -6,7 +6,7 @@ use longhaul_providers::{Api, Seconds, Usage};
 use serde::Serialize;
 
 use super::Period;
-use crate::ledger::read_usage;
+use crate::ledger::{read_usage, select_calls_of};
 use crate::sql::Row;
 use crate::{Basis, ConversationId, Result, Tenant};
 
@@ -60,12 +60,18 @@ impl MeteredCall {
     }
 }
 
+fn columns(headers: &str) -> String {
+    format!(
+        "input, cache_read, cache_write, cache_write_long, output,
+         conversation, COALESCE(answered_at, at), api, upstream, model, direct, break_tokens, {headers},
+         login, service_tier, basis, serial"
+    )
+}
+
 fn select(headers: &str, which: &str) -> String {
     format!(
-        "SELECT input, cache_read, cache_write, cache_write_long, output,
-                conversation, COALESCE(answered_at, at), api, upstream, model, direct, break_tokens, {headers},
-                login, service_tier, basis, serial
-         FROM calls WHERE tenant = $1 AND {which} ORDER BY at DESC, serial DESC LIMIT $2"
+        "SELECT {} FROM calls WHERE tenant = $1 AND {which} ORDER BY at DESC, serial DESC LIMIT $2",
+        columns(headers)
     )
 }
 
@@ -123,25 +129,13 @@ impl Tenant {
         self.read(|db| db.rows(&select, params![self.name(), limit, run], MeteredCall::read))
     }
 
-    /// All calls on a subscription in these conversations, newest first.
+    /// All calls on a subscription in these conversations, oldest first.
     pub fn subscription_calls_of(
         &self,
         conversations: &[ConversationId],
     ) -> Result<Vec<MeteredCall>> {
-        let select = select(
-            NO_HEADERS,
-            &format!(
-                "subscription = 1 AND conversation {}",
-                self.dialect().in_list("$3")
-            ),
-        );
+        let select = select_calls_of(self.dialect(), &columns(NO_HEADERS), "subscription = 1");
         let ids: Vec<u64> = conversations.iter().map(|id| id.0).collect();
-        self.read(|db| {
-            db.rows(
-                &select,
-                params![self.name(), i32::MAX as u32, ids],
-                MeteredCall::read,
-            )
-        })
+        self.read(|db| db.rows(&select, params![self.name(), ids], MeteredCall::read))
     }
 }

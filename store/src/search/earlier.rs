@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use longhaul_providers::{Api, Seconds};
 
 use super::{Passage, Speaker};
+use crate::ledger::select_calls_of;
 use crate::sql::{Db, Row};
 use crate::{CallId, ConversationId, Purpose, Result, Tenant};
 
@@ -69,11 +70,7 @@ impl Tenant {
         conversations: &[u64],
         last: u64,
     ) -> Result<HashSet<CallId>> {
-        let select = format!(
-            "SELECT id, step, parent_step, purpose FROM calls
-             WHERE tenant = $1 AND conversation {} ORDER BY at, serial",
-            self.dialect().in_list("$2")
-        );
+        let select = select_calls_of(self.dialect(), "id, step, parent_step, purpose", "TRUE");
         let read = |row: &mut Row| Ok((row.take()?, row.take()?, row.take()?, row.take()?));
         let calls: Vec<(CallId, Option<u64>, Option<u64>, Purpose)> =
             db.rows(&select, params![self.name(), conversations.to_vec()], read)?;
