@@ -5,7 +5,7 @@
 //! use longhaul_tests::{Proxy, lines};
 //!
 //! let proxy = Proxy::with_config("spill.above_bytes = 4096");
-//! let mut agent = proxy.agent(Api::Anthropic);
+//! let mut agent = proxy.agent(SimApi::Anthropic);
 //! agent.shell("cat build.log", lines("build", 40_000));
 //! assert!(agent.view().prompt.results()[0].len() < 40_000);
 //! ```

@@ -200,7 +200,11 @@ impl Proxy {
         command
             .env("LONGHAUL_UPSTREAM", self.provider.url())
             .env("LONGHAUL_LISTEN", listen);
-        command.envs(self.setup.lock().unwrap().env.clone());
+        let setup = self.setup.lock().unwrap();
+        if !setup.real_clock {
+            command.env("LONGHAUL_NOW", self.provider.now().to_string());
+        }
+        command.envs(setup.env.clone());
         command
     }
 

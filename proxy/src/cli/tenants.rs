@@ -9,7 +9,7 @@ use longhaul_store::{Access, Store};
 use longhaul_strategies::words::dollars;
 
 use super::output::{Amount, percent, print, print_json, table};
-use crate::host::clock::Clock;
+use crate::host::clock::command_time;
 use longhaul_reports::cost::Bill;
 use longhaul_reports::dates::Days;
 use longhaul_reports::tenants::{TenantCost, by_tenant};
@@ -41,12 +41,7 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let store = Store::open(&config.data_dir, config.store.as_deref(), Access::Command)?;
-    let tenants = by_tenant(
-        &store,
-        args.days,
-        Clock::System.now(),
-        config.budget.daily_usd,
-    )?;
+    let tenants = by_tenant(&store, args.days, command_time(), config.budget.daily_usd)?;
     let headings = [
         "TENANT / MACHINE",
         ">CALLS",

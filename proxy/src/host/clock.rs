@@ -11,6 +11,13 @@ pub enum Clock {
     Manual(Mutex<Seconds>),
 }
 
+/// The time that reports and steering commands go by. Beside a proxy on a manual clock, `LONGHAUL_NOW` gives it.
+pub fn command_time() -> Seconds {
+    let given = std::env::var("LONGHAUL_NOW").ok();
+    let given = given.and_then(|seconds| seconds.parse::<u32>().ok());
+    given.map_or_else(|| Clock::System.now(), Seconds::from)
+}
+
 impl Clock {
     pub fn manual() -> Clock {
         Clock::Manual(Mutex::new(Clock::System.now()))

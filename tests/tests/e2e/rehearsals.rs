@@ -89,7 +89,7 @@ fn the_demo_tells_its_story_beside_a_running_proxy_and_leaves_nothing_behind() {
         );
     }
     let (error, _) = report
-        .split_once("estimate, which is ")
+        .split_once("gives in real use, ")
         .unwrap()
         .1
         .split_once('%')

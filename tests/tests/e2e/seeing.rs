@@ -1,7 +1,5 @@
 //! What the person at the terminal is told: the status line, the report on exit, ids and settings.
 
-use std::time::SystemTime;
-
 use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SimApi};
 use longhaul_tests::{Proxy, lines};
 use serde_json::{Value, json};
@@ -12,14 +10,10 @@ use crate::launch::Machine;
 #[test]
 fn the_status_line_has_the_limit_that_applies_and_the_last_change() {
     let proxy = Proxy::with_config(COMPACTING);
-    let week_ago = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() - 7 * 86_400;
-    proxy.kill();
-    proxy.provider.set_now(week_ago);
-    proxy.restart();
     let mut agent = proxy.agent(SimApi::Anthropic);
     compact(&mut agent);
     lint_files(&mut agent, 100..105);
-    proxy.settle();
+    proxy.advance_to(proxy.provider.now() + 7 * 86_400);
     let line = proxy.cli(&["statusline", "last"]).success();
     assert!(
         line.contains("k/30k · compacted 7 days ago · cache ") && line.contains(" · $0."),

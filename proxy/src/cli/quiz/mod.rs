@@ -17,7 +17,7 @@ use super::Settings;
 use super::output::{agrees, counted, percent, plain, print, print_json, short, tokens};
 use super::reports::open;
 use crate::host::blocking;
-use crate::host::clock::Clock;
+use crate::host::clock::command_time;
 use crate::upstream::names::base_url;
 use client::{QuizClient, QuizModel};
 use longhaul_engine::{Models, Rebuilt, usd};
@@ -92,11 +92,8 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     require_testable(&rebuilt)?;
 
     let (quiz_model, destination) = choose_model(&args, &config, &call)?;
-    let model = Models::new(config.clone().into())?.find(
-        &quiz_model.model,
-        quiz_model.api,
-        Clock::System.now(),
-    );
+    let model =
+        Models::new(config.clone().into())?.find(&quiz_model.model, quiz_model.api, command_time());
     let forwarded = rebuilt.forwarded().context("the view cannot be rebuilt")?;
     let view = prompts::transcript(&forwarded, usize::MAX >> 1);
     let history = prompts::transcript(&rebuilt.original, history_bytes(&model, &call));
@@ -129,7 +126,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     }
     let notice = Notice {
         conversation: Some(conversation),
-        at: Clock::System.now(),
+        at: command_time(),
         kind: "quiz".to_owned(),
         text: score.in_words(),
     };

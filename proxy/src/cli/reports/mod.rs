@@ -19,7 +19,7 @@ use longhaul_config::Config;
 use longhaul_store::{Access, Store, Tenant};
 
 use super::Settings;
-use crate::host::clock::Clock;
+use crate::host::clock::command_time;
 use longhaul_engine::Models;
 use longhaul_reports::ReportInputs;
 
@@ -70,7 +70,7 @@ pub fn read<T>(
     let inputs = ReportInputs {
         config: &config,
         models: &models,
-        now: Clock::System.now(),
+        now: command_time(),
     };
     report(&tenant, inputs)
 }

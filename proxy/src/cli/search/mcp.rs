@@ -16,7 +16,7 @@ use super::project::ProjectRoot;
 use super::{closest, list};
 use crate::cli::output::plain;
 use crate::cli::reports::open;
-use crate::host::clock::Clock;
+use crate::host::clock::command_time;
 use longhaul_reports::dates::{Day, Days};
 
 const SEARCH: &str = "search_history";
@@ -140,7 +140,7 @@ impl HistoryTools {
             since: wanted.since,
             until: wanted.until,
         };
-        query.period = days.period(Clock::System.now())?;
+        query.period = days.period(command_time())?;
         let whole = tenant.find_words(&query)?;
         let partial = closest(tenant, query, &whole)?;
         let groups = [("all", whole), ("some", partial)]

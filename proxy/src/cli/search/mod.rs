@@ -13,7 +13,7 @@ use longhaul_store::{ConversationId, Finding, Query, Speaker, Tenant};
 use longhaul_strategies::words::opening;
 
 use super::output::{counted, print, print_json, say, short};
-use crate::host::clock::Clock;
+use crate::host::clock::command_time;
 use longhaul_reports::dates::{Days, local};
 use longhaul_reports::find;
 
@@ -62,7 +62,7 @@ pub fn run(args: Args, tenant: &Tenant) -> anyhow::Result<ExitCode> {
     query.any_word = args.any;
     query.newest_first = args.newest;
     query.speakers = args.speaker;
-    query.period = args.days.period(Clock::System.now())?;
+    query.period = args.days.period(command_time())?;
     query.conversations = match (args.project, args.conversation) {
         (Some(name), _) => Some(project::conversations_of(tenant, &name)?),
         (_, Some(name)) => Some(tenant.with_origins(vec![find(tenant, &name)?.id])?),

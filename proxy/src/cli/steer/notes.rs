@@ -15,7 +15,7 @@ use super::Target;
 use super::preview::Preview;
 use crate::cli::output::print;
 use crate::cli::reports::memory::notes_table;
-use crate::host::clock::Clock;
+use crate::host::clock::command_time;
 use longhaul_reports::steering::{announcement, parse, steering};
 
 /// For all notes in force together. They are never cut, so they must leave room in the smallest view.
@@ -119,7 +119,7 @@ impl Target {
     pub(super) fn steer(&self, change: impl Fn(&mut Steering, Seconds)) -> anyhow::Result<()> {
         require_human()?;
         let id = self.conversation.id;
-        let now = Clock::System.now();
+        let now = command_time();
         let before = self.steering()?;
         self.require_edits("changes nobody's memory")?;
         let mut after = before.clone();
