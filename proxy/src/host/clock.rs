@@ -11,7 +11,8 @@ pub enum Clock {
     Manual(Mutex<Seconds>),
 }
 
-/// The time that reports and steering commands go by. Beside a proxy on a manual clock, `LONGHAUL_NOW` gives it.
+/// The time that reports and steering commands go by, and at which a manual clock starts. A simulation gives it in
+/// `LONGHAUL_NOW`.
 pub fn command_time() -> Seconds {
     let given = std::env::var("LONGHAUL_NOW").ok();
     let given = given.and_then(|seconds| seconds.parse::<u32>().ok());
@@ -20,7 +21,7 @@ pub fn command_time() -> Seconds {
 
 impl Clock {
     pub fn manual() -> Clock {
-        Clock::Manual(Mutex::new(Clock::System.now()))
+        Clock::Manual(Mutex::new(command_time()))
     }
 
     pub fn now(&self) -> Seconds {

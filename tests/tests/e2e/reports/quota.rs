@@ -57,16 +57,13 @@ fn claudes_meters_read_alike_everywhere_with_the_time_of_the_limit() {
     }
     // One point a minute, and 37 are left at 19:40.
     let five_hours =
-        "5-hour window 63% used, resets Jan 2 21:52; at this pace the limit comes at Jan 2 20:17\n";
+        "5-hour window 63% used, resets 21:52; at this pace the limit comes at 20:17\n";
     let printed = cli(&proxy, &["cost"]);
-    assert_has(
-        &printed,
-        &[five_hours, "week 21% used, resets Jan 4 21:52\n"],
-    );
+    assert_has(&printed, &[five_hours, "week 21% used, resets Wed 21:52\n"]);
     assert!(!printed.contains("ratelimit"), "{printed}");
     assert_has(
         &cli(&proxy, &["statusline", "last"]),
-        &["5h 63%, resets Jan 2 21:52, limit ~Jan 2 20:17 · week 21%"],
+        &["5h 63%, resets 21:52, limit ~20:17 · week 21%"],
     );
     assert_eq!(metric(&proxy, "quota_used_ratio", "\"300\""), 0.63);
     assert_eq!(
@@ -110,10 +107,7 @@ fn chatgpts_meters_are_named_by_their_windows() {
     work(&mut agent, "one", 100);
     assert_has(
         &cli(&proxy, &["cost"]),
-        &[
-            "5-hour window 12% used, resets Jan 2 21:52\n",
-            "week 48% used",
-        ],
+        &["5-hour window 12% used, resets 21:52\n", "week 48% used"],
     );
 }
 
