@@ -134,7 +134,7 @@ impl Tenant {
         let dialect = self.dialect();
         let scopes = Vec::from_iter(lineage.iter().filter_map(|id| words::scope(*id, speaker)));
         let query = format!("{term}{}({})", dialect.and(), scopes.join(dialect.or()));
-        let key = hash(&format!("{} {query}", self.name()));
+        let key = hash(format!("{} {query}", self.name()));
         let common_terms = &self.caches.common_terms;
         if common_terms.lock().get(&key).is_some() {
             return Ok(None);
