@@ -11,6 +11,7 @@ const COMMANDS = [
   ["ls", "breaks", "breaks last", "breaks --since 365d", "statusline last", "tenants"],
   GROUPINGS.map((by) => `cost --by ${by}`),
   ["cost --by conversation --since 30d", "context last", "context last --diff", "context last --raw"],
+  ["memory last", "export last", "search the"],
 ].flat();
 const ROUTES = [
   ["conversations", "conversations/last", "breaks", "breaks?order=dearest", "advice", "notices", "budget", "tenants"],
