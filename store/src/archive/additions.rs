@@ -13,6 +13,8 @@ use crate::{CallId, ConversationId, Excerpt, Forgotten, Request, Result, Tenant}
 
 /// Up to this size it is cheaper to insert pieces that may be stored already than to ask which are.
 const FEW_BYTES: usize = 32 << 10;
+/// Older messages are known by the lists that hold them. Their own keys would only push other conversations' out.
+const NEWEST_PIECES: usize = 100;
 
 pub(crate) struct Additions<'a> {
     tenant: &'a Tenant,
@@ -48,9 +50,11 @@ impl<'a> Additions<'a> {
     ) -> Result<u64> {
         let pieces = tree::pieces(request);
         let mut unseen = self.unseen(conversation, &pieces);
-        for piece in unseen.iter().rev() {
-            self.new_keys
-                .push(self.cache_key(conversation, &piece.id.to_le_bytes()));
+        for (place, piece) in unseen.iter().enumerate().rev() {
+            if piece.kind != PieceKind::Message || place < NEWEST_PIECES {
+                let key = self.cache_key(conversation, &piece.id.to_le_bytes());
+                self.new_keys.push(key);
+            }
         }
         if unseen.iter().map(|piece| piece.span.len()).sum::<usize>() > FEW_BYTES {
             let stored = self.stored(db, conversation, &unseen)?;
