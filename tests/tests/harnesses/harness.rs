@@ -175,6 +175,13 @@ impl Harness {
                     ".config/opencode/opencode.json",
                     json!({"provider": {"anthropic": options}}),
                 );
+                if matches!(self, Harness::Opencode2(_)) {
+                    // Outside `longhaul run` it starts a service, whose usual port another test may hold.
+                    let port = longhaul_tests::lasting_port().to_string();
+                    stage
+                        .execute(&["opencode2", "service", "set", "port", &port])
+                        .success();
+                }
             }
             Harness::Pi(_) => stage.write(
                 ".pi/agent/models.json",
