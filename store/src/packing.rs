@@ -89,11 +89,17 @@ impl Codec {
         Ok(compressed)
     }
 
-    fn decompress(&self, compressed: &[u8]) -> io::Result<Vec<u8>> {
-        let mut context = self.decompressors.take().unwrap_or_default();
+    fn new_decompressor(&self) -> io::Result<DCtx<'static>> {
+        let mut context = DCtx::create();
         context
             .load_dictionary(self.dictionary)
             .map_err(|_| io::ErrorKind::OutOfMemory)?;
+        Ok(context)
+    }
+
+    fn decompress(&self, compressed: &[u8]) -> io::Result<Vec<u8>> {
+        let spare = self.decompressors.take();
+        let mut context = spare.map_or_else(|| self.new_decompressor(), Ok)?;
         let mut bytes = Vec::new();
         zstd::Decoder::with_context(compressed, &mut context).read_to_end(&mut bytes)?;
         self.decompressors.put_back(context);
@@ -133,6 +139,9 @@ mod tests {
             packed.len(),
             state.len()
         );
-        assert_eq!(unpack(&packed).unwrap(), state.as_bytes());
+        // The later rounds reuse a decompressor, which must still have the dictionary.
+        for _ in 0..3 {
+            assert_eq!(unpack(&packed).unwrap(), state.as_bytes());
+        }
     }
 }
