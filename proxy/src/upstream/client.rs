@@ -9,6 +9,7 @@ use moka::sync::Cache;
 use reqwest::{Body, Request, Response};
 
 use super::aws::Signer;
+use super::client_options::is_refused_after_connecting;
 use super::failure::Failure;
 use super::route::Destination;
 use super::transport::{Transport, cause};
@@ -102,8 +103,7 @@ impl UpstreamClient {
         outcome.map_err(|error| {
             let is_connect = error.is_connect();
             let cause = cause(error);
-            // A client certificate is refused only after the connection seems made.
-            if is_connect || cause.contains("received fatal alert") {
+            if is_connect || is_refused_after_connecting(&cause) {
                 let remedy = options.remedy(upstream, &cause);
                 unreachable(format!("{cause}. {remedy}"), false)
             } else {

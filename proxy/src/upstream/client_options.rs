@@ -7,6 +7,9 @@ use reqwest::{ClientBuilder, NoProxy, Proxy};
 use super::named_value::NamedValue;
 use super::tls_files::TlsFiles;
 
+/// hyper's name for a new connection that closed before the request was written. It drops the reason.
+const CLOSED_BEFORE_REQUEST: &str = "(Canceled)";
+
 /// All that an HTTP client is built from, so calls with equal options can share one.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ClientOptions {
@@ -45,12 +48,14 @@ impl ClientOptions {
     fn advice(&self, upstream: &str, cause: &str) -> String {
         let key = |key| format!("upstreams.{upstream}.{key}");
         let is_about = |words: &[&str]| words.iter().any(|word| cause.contains(word));
-        if is_about(&[
+        let is_certificate_alert = is_about(&[
             "CertificateRequired",
             "BadCertificate",
             "UnknownCA",
             "HandshakeFailure",
-        ]) {
+        ]);
+        let may_have_lost_alert = self.tls.is_some() && is_about(&[CLOSED_BEFORE_REQUEST]);
+        if is_certificate_alert || may_have_lost_alert {
             format!(
                 "It may want a client certificate: check {CLIENT_CERTIFICATE} and {CLIENT_KEY}, or {} and its client_key",
                 key("client_certificate")
@@ -103,6 +108,12 @@ impl ClientOptions {
     }
 }
 
+/// TLS 1.3 refuses a client certificate only after the connection seems made. The refusal then races the request,
+/// and shows either as the server's alert or as a closed connection.
+pub(super) fn is_refused_after_connecting(cause: &str) -> bool {
+    cause.contains("received fatal alert") || cause.contains(CLOSED_BEFORE_REQUEST)
+}
+
 pub(super) fn parse_proxy(NamedValue { name, value }: &NamedValue) -> Result<Proxy, String> {
     // reqwest would pass over a scheme that it does not know, and go direct.
     let scheme = value
@@ -111,5 +122,42 @@ pub(super) fn parse_proxy(NamedValue { name, value }: &NamedValue) -> Result<Pro
     match Proxy::all(value) {
         Ok(proxy) if ConnectionSettings::PROXY_SCHEMES.contains(&&*scheme) => Ok(proxy),
         _ => Err(format!("{name} is not the URL of an HTTP or SOCKS proxy")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ALERT: &str = "error sending request: client error (SendRequest): connection error: \
+                         received fatal alert: CertificateRequired";
+    const LOST_ALERT: &str = "error sending request: client error (Canceled): \
+                              operation was canceled: connection was not ready";
+
+    fn options(tls: Option<TlsFiles>) -> ClientOptions {
+        ClientOptions {
+            proxy: None,
+            no_proxy: String::new(),
+            tls,
+        }
+    }
+
+    #[test]
+    fn a_refused_client_certificate_gets_the_same_advice_whether_or_not_the_alert_arrives() {
+        let over_tls = options(Some(TlsFiles::new(&[], None, None)));
+        for cause in [ALERT, LOST_ALERT] {
+            assert!(is_refused_after_connecting(cause), "{cause}");
+            let remedy = over_tls.remedy("corp", cause);
+            assert!(
+                remedy.contains("upstreams.corp.client_certificate"),
+                "{remedy}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_closed_connection_without_tls_is_not_blamed_on_a_certificate() {
+        let remedy = options(None).remedy("corp", LOST_ALERT);
+        assert!(remedy.starts_with("Check its URL"), "{remedy}");
     }
 }
