@@ -5,7 +5,7 @@ use tempfile::TempDir;
 
 use crate::Finished;
 
-/// A self-signed certificate for 127.0.0.1, made by `openssl`.
+/// A self-signed certificate for 127.0.0.1, made by `openssl`, which marks it as an authority.
 pub struct Certificate(TempDir);
 
 impl Certificate {
@@ -17,12 +17,7 @@ impl Certificate {
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
                 .split(' '),
         );
-        openssl.args([
-            "-addext",
-            "subjectAltName=IP:127.0.0.1",
-            "-addext",
-            "basicConstraints=critical,CA:FALSE",
-        ]);
+        openssl.args(["-addext", "subjectAltName=IP:127.0.0.1"]);
         openssl
             .arg("-keyout")
             .arg(certificate.key())

@@ -12,4 +12,3 @@ pub mod route;
 pub mod runs;
 mod tls_files;
 pub mod transport;
-mod trust;

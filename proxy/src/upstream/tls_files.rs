@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::sync::Arc;
 use std::time::SystemTime;
 
+use longhaul_trust::{ServerVerifier, certificates_in};
 use rustls::ClientConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::named_value::NamedValue;
-use super::trust::{ServerVerifier, crypto};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct TlsFiles {
@@ -50,19 +49,13 @@ impl TlsFiles {
     }
 
     pub fn config(&self) -> Result<ClientConfig, rustls::Error> {
-        let crypto = Arc::new(crypto());
         let named = self
             .authorities
             .iter()
             .flat_map(PemFile::certificates)
             .flatten()
             .collect();
-        let verifier = ServerVerifier::new(named, crypto.clone());
-        let builder =
-            ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
-        let builder = builder
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier));
+        let builder = ServerVerifier::with_system(named).into_client()?;
         let mut config = match self.identity() {
             Ok(Some(ClientIdentity { chain, key })) => builder.with_client_auth_cert(chain, key)?,
             _ => builder.with_no_client_auth(),
@@ -129,11 +122,4 @@ impl PemFile {
     fn problem(&self, what: &str) -> String {
         format!("{} names {}, which {what}", self.path.name, self.path.value)
     }
-}
-
-fn certificates_in(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
-    let found: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
-        .collect::<Result<_, _>>()
-        .ok()?;
-    (!found.is_empty()).then_some(found)
 }

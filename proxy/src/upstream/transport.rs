@@ -3,10 +3,10 @@
 use std::error::Error;
 use std::time::Duration;
 
+use longhaul_trust::crypto;
 use moka::sync::Cache;
 
 use super::client_options::ClientOptions;
-use super::trust::crypto;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 

@@ -33,6 +33,7 @@ fn an_error_about_the_url_never_holds_its_password() {
         ("?sslmode=maybe", "sslmode must be"),
         ("?colour=red", "colour"),
         ("?sslrootcert=/no/such.pem", "/no/such.pem"),
+        ("?sslrootcert=Cargo.toml", "has no certificate"),
     ] {
         let url = format!("postgres://me:hunter22@{closed}/db{options}");
         let error = Store::open("unused".as_ref(), Some(&url), Access::Serve)

@@ -1,11 +1,9 @@
 //! A `postgres://` URL, and the TLS that it asks for.
 
-use std::fmt;
 use std::net::IpAddr;
+use std::{fmt, fs};
 
-use rustls::RootCertStore;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use longhaul_trust::{ServerVerifier, certificates_in};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -56,14 +54,15 @@ impl Address {
         if config.get_application_name().is_none() {
             config.application_name("longhaul");
         }
-        let roots = if config.get_ssl_mode() == SslMode::Disable {
-            Vec::new()
-        } else {
-            roots(root.as_deref())?
+        let verifier = match root.as_deref() {
+            _ if config.get_ssl_mode() == SslMode::Disable => ServerVerifier::only(Vec::new()),
+            None | Some("system") => ServerVerifier::with_system(Vec::new()),
+            Some(path) => trusting_file(path)?,
         };
+        let client = verifier.into_client().map_err(invalid)?;
         Ok(Address {
             config,
-            tls: connector(roots)?,
+            tls: MakeRustlsConnect::new(client.with_no_client_auth()),
         })
     }
 }
@@ -78,28 +77,15 @@ fn is_local(host: &Host) -> bool {
     }
 }
 
-fn roots(file: Option<&str>) -> Result<Vec<CertificateDer<'static>>> {
-    match file {
-        None | Some("system") => Ok(rustls_native_certs::load_native_certs().certs),
-        Some(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .map_err(|error| invalid(format_args!("sslrootcert {path}: {error}"))),
-    }
-}
-
-fn connector(certificates: Vec<CertificateDer<'static>>) -> Result<MakeRustlsConnect> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    #[expect(deprecated, reason = "ring builds with a C compiler alone")]
-    let builder = rustls::ClientConfig::builder_with_provider(
-        rustls::crypto::ring::default_provider().into(),
-    );
-    let builder = builder
-        .with_safe_default_protocol_versions()
-        .map_err(invalid)?;
-    Ok(MakeRustlsConnect::new(
-        builder.with_root_certificates(roots).with_no_client_auth(),
-    ))
+fn trusting_file(path: &str) -> Result<ServerVerifier> {
+    let pem =
+        fs::read(path).map_err(|error| invalid(format_args!("sslrootcert {path}: {error}")))?;
+    let named = certificates_in(&String::from_utf8_lossy(&pem)).ok_or_else(|| {
+        invalid(format_args!(
+            "sslrootcert {path} has no certificate in PEM form"
+        ))
+    })?;
+    Ok(ServerVerifier::only(named))
 }
 
 impl fmt::Display for Address {

@@ -1,17 +1,22 @@
 //! Which servers' certificates are accepted: those that an authority signed, and those that the user named themselves.
 //!
 //! The usual check refuses most self-signed certificates even when they are named, since `openssl req -x509` marks them
-//! as authorities, gives the host only as the common name, or writes version 1. Harnesses accept all of these.
+//! as authorities, gives the host only as the common name, or writes version 1. Harnesses and `psql` accept
+//! all of these.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::verify_server_name;
+use rustls::client::{WantsClientCert, WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore,
+    SignatureScheme,
+};
 use rustls_platform_verifier::Verifier;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
 use x509_cert::der::{Decode, Encode};
@@ -25,28 +30,59 @@ pub fn crypto() -> CryptoProvider {
     crypto::ring::default_provider()
 }
 
+/// The certificates in the text of a PEM file. `None` if it has none, or a damaged one.
+pub fn certificates_in(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
+    let pem = pem.replace('\u{feff}', "");
+    let found: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
+        .collect::<Result<_, _>>()
+        .ok()?;
+    (!found.is_empty()).then_some(found)
+}
+
 #[derive(Debug)]
 pub struct ServerVerifier {
     named: HashSet<CertificateDer<'static>>,
     /// An error where there is no authority at all, which does not matter to a server whose certificate is named.
-    authorities: Result<Verifier, Error>,
+    authorities: Result<Arc<dyn ServerCertVerifier>, Error>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl ServerVerifier {
-    /// Each of `named` is also an authority beside the system's, unless it says that it is none.
-    pub fn new(named: Vec<CertificateDer<'static>>, crypto: Arc<CryptoProvider>) -> ServerVerifier {
-        let algorithms = crypto.signature_verification_algorithms;
-        let signers = named
-            .iter()
-            .filter(|certificate| !is_only_for_a_server(certificate))
-            .cloned();
-        let authorities = Verifier::new_with_extra_roots(signers, crypto);
+    /// Trusts the system's authorities, and the named certificates.
+    pub fn with_system(named: Vec<CertificateDer<'static>>) -> ServerVerifier {
+        let authorities = Verifier::new_with_extra_roots(signers(&named), Arc::new(crypto()));
+        ServerVerifier::new(named, authorities.map(|verifier| Arc::new(verifier) as _))
+    }
+
+    /// Trusts the named certificates alone.
+    pub fn only(named: Vec<CertificateDer<'static>>) -> ServerVerifier {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(signers(&named));
+        let authorities =
+            WebPkiServerVerifier::builder_with_provider(roots.into(), Arc::new(crypto()))
+                .build()
+                .map_err(|_| CertificateError::UnknownIssuer.into());
+        ServerVerifier::new(named, authorities.map(|verifier| verifier as _))
+    }
+
+    fn new(
+        named: Vec<CertificateDer<'static>>,
+        authorities: Result<Arc<dyn ServerCertVerifier>, Error>,
+    ) -> ServerVerifier {
         ServerVerifier {
             named: named.into_iter().collect(),
             authorities,
-            algorithms,
+            algorithms: crypto().signature_verification_algorithms,
         }
+    }
+
+    /// The configuration of a client that checks servers this way. It still needs its own certificate, or none.
+    pub fn into_client(self) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, Error> {
+        let builder = ClientConfig::builder_with_provider(Arc::new(crypto()))
+            .with_safe_default_protocol_versions()?;
+        Ok(builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(self)))
     }
 
     fn is_named(&self, certificate: &CertificateDer) -> bool {
@@ -157,6 +193,14 @@ fn unreadable<E>(_: E) -> Error {
 
 fn unproven_key() -> Error {
     CertificateError::ApplicationVerificationFailure.into()
+}
+
+/// A named certificate is also an authority, unless it says that it is none.
+fn signers(named: &[CertificateDer<'static>]) -> impl Iterator<Item = CertificateDer<'static>> {
+    named
+        .iter()
+        .filter(|certificate| !is_only_for_a_server(certificate))
+        .cloned()
 }
 
 fn is_only_for_a_server(certificate: &CertificateDer) -> bool {
