@@ -76,18 +76,23 @@ impl Tenant {
         terms: &[String],
     ) -> Result<TermMatches> {
         self.read_urgently(|db| {
+            let generation = self.generation(db)?;
+            let mut passages_with = |speaker, term: &str, most| {
+                let query = self.query_within(lineage, speaker, term);
+                self.uncommon_matches(db, generation, &query, most)
+            };
             let mut counts = Vec::new();
             let mut scores = HashMap::<u64, f64>::new();
             let mut outputs = Vec::new();
             for (place, term) in terms.iter().enumerate() {
-                let said = self.passages_with(db, lineage, Speaker::User, term, COMMON)?;
+                let said = passages_with(Speaker::User, term, COMMON)?;
                 let count = said.as_ref().map_or(2 * COMMON, Vec::len);
                 for id in said.into_iter().flatten() {
                     *scores.entry(id).or_default() +=
                         (4.0 * COMMON as f64 / (count + 2) as f64).ln();
                 }
                 if count <= RARE {
-                    let found = self.passages_with(db, lineage, Speaker::Tool, term, RARE)?;
+                    let found = passages_with(Speaker::Tool, term, RARE)?;
                     outputs.extend(found.into_iter().flatten().map(|id| (id, place)));
                 }
                 counts.push(count);
@@ -122,24 +127,29 @@ impl Tenant {
         })
     }
 
-    /// The ids of the passages that hold a term, among those like this speaker's. `None` if there are more than `most`.
-    fn passages_with(
-        &self,
-        db: &mut Db,
-        lineage: &[ConversationId],
-        speaker: Speaker,
-        term: &str,
-        most: usize,
-    ) -> Result<Option<Vec<u64>>> {
+    /// The query for the passages that hold a term, among those like this speaker's.
+    fn query_within(&self, lineage: &[ConversationId], speaker: Speaker, term: &str) -> String {
         let dialect = self.dialect();
         let scopes = Vec::from_iter(lineage.iter().filter_map(|id| words::scope(*id, speaker)));
-        let query = format!("{term}{}({})", dialect.and(), scopes.join(dialect.or()));
-        let key = hash(format!("{} {query}", self.name()));
+        format!("{term}{}({})", dialect.and(), scopes.join(dialect.or()))
+    }
+
+    /// The ids of the passages that match, or `None` if there are more than `most`. That stays so until something is
+    /// removed, which starts a new `generation`.
+    fn uncommon_matches(
+        &self,
+        db: &mut Db,
+        generation: u64,
+        query: &str,
+        most: usize,
+    ) -> Result<Option<Vec<u64>>> {
+        let key = hash(format!("{} {generation} {query}", self.name()));
         let common_terms = &self.caches.common_terms;
         if common_terms.lock().get(&key).is_some() {
             return Ok(None);
         }
-        let ids = db.column(dialect.select_matches(), params![query, most as u64 + 1])?;
+        let select = self.dialect().select_matches();
+        let ids = db.column(select, params![query, most as u64 + 1])?;
         if ids.len() > most {
             common_terms.lock().insert(key, ());
             return Ok(None);

@@ -286,6 +286,25 @@ fn a_term_that_is_common_in_one_conversations_outputs_is_still_found_in_another(
 }
 
 #[test]
+fn a_common_term_is_found_again_once_a_purge_has_made_it_rare() {
+    let fixture = Fixture::new();
+    let leaks = (0..7).map(|number| output(&format!("key E4711-abcdefgh in run {number}")));
+    let errors = (0..2).map(|number| output(&format!("E4711 in run {number}")));
+    send(&fixture, 1, DAY, &Vec::from_iter(leaks.chain(errors)));
+    let outputs_found = || {
+        fixture.tenant.update_index().unwrap();
+        let found = fixture
+            .tenant
+            .term_matches(&[ConversationId(1)], &["e4711".into()]);
+        found.unwrap().outputs.len()
+    };
+    assert_eq!(outputs_found(), 0);
+    let secret = Secret::new("E4711-abcdefgh").unwrap();
+    fixture.tenant.purge(&secret).unwrap();
+    assert_eq!(outputs_found(), 2);
+}
+
+#[test]
 fn an_output_of_megabytes_is_searched_to_its_end() {
     let fixture = Fixture::new();
     send(
