@@ -7,7 +7,7 @@ use longhaul_config::Config;
 
 use super::output::{print, tell};
 use super::run::find_or_start;
-use crate::server::access::login::LINK_MINUTES;
+use crate::server::access::LINK_MINUTES;
 
 /// Only the link goes to standard output, so that a script can take it.
 pub async fn run(config: Config) -> anyhow::Result<ExitCode> {

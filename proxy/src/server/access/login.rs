@@ -1,8 +1,6 @@
 //! The dashboard's login. The cookie holds the token itself, so any replica can check it, and revoking it logs out.
 
-use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{Query, State};
 use axum::response::{Html, IntoResponse, Redirect, Response};
@@ -10,50 +8,22 @@ use axum::routing::{get, post};
 use axum::{Extension, Form, Router};
 use http::{HeaderMap, StatusCode, header};
 use longhaul_store::{TokenHash, TokenRole};
-use moka::sync::Cache;
 use serde::Deserialize;
 
+use super::gate::{AccessLevel, Denial, Gate};
+use super::links::{LOGIN_PATH, LOGOUT_PATH};
+use super::peer::Peer;
 use super::token::cookie_name;
-use super::{AccessLevel, Denial, Gate, Peer};
-use crate::host::{blocking, random_hex};
+use crate::host::blocking;
 use crate::traffic::app::App;
 
-pub const PATH: &str = "/_longhaul/login";
-pub const LOGOUT_PATH: &str = "/_longhaul/logout";
 const COOKIE_RULES: &str = "Path=/_longhaul; HttpOnly; SameSite=Strict";
 const LOGIN_SECONDS: u32 = 30 * 86_400;
 const DASHBOARD: &str = "/_longhaul/";
-pub const LINK_MINUTES: u64 = 10;
-
-/// The codes of the links that `longhaul dashboard` has given out. Each works once, so none that is left in a
-/// terminal or in a browser's history is worth anything.
-pub struct LoginLinks(Cache<TokenHash, ()>);
-
-impl Default for LoginLinks {
-    fn default() -> LoginLinks {
-        let lifetime = Duration::from_secs(60 * LINK_MINUTES);
-        LoginLinks(Cache::builder().time_to_live(lifetime).build())
-    }
-}
-
-impl LoginLinks {
-    /// Gives the path and query of a new link.
-    pub fn issue(&self) -> io::Result<String> {
-        let code = random_hex()?;
-        self.0.insert(TokenHash::of(&code), ());
-        Ok(format!("{PATH}?code={code}"))
-    }
-
-    fn redeem(&self, code: &str) -> bool {
-        let hash = TokenHash::of(code);
-        // `remove` alone would also give one that has expired.
-        self.0.contains_key(&hash) && self.0.remove(&hash).is_some()
-    }
-}
 
 pub fn router() -> Router<Arc<App>> {
     Router::new()
-        .route(PATH, get(follow_link).post(log_in))
+        .route(LOGIN_PATH, get(follow_link).post(log_in))
         .route(LOGOUT_PATH, post(log_out))
 }
 
@@ -142,5 +112,5 @@ fn start_session(token: &str, headers: &HeaderMap) -> Response {
 
 async fn log_out(headers: HeaderMap) -> Response {
     let cookie = format!("{}=; Max-Age=0; {COOKIE_RULES}", cookie_name(&headers));
-    ([(header::SET_COOKIE, cookie)], Redirect::to(PATH)).into_response()
+    ([(header::SET_COOKIE, cookie)], Redirect::to(LOGIN_PATH)).into_response()
 }
