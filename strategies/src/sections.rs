@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// Opens our line in place of those that did not fit.
+pub(crate) const LEFT_OUT: &str = "- (left out: ";
 const REASONING_TAGS: [&str; 5] = ["think", "thinking", "thought", "reasoning", "seed:think"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -92,6 +94,14 @@ impl SummarySections {
 
     pub fn lines(&self, section: SummarySection) -> &[String] {
         self.0.get(&section).map_or(&[], Vec::as_slice)
+    }
+
+    /// The lines that say something by themselves, unlike one that only leads into a list. None is indented.
+    pub(crate) fn statements(&self, section: SummarySection) -> impl Iterator<Item = &str> {
+        self.lines(section)
+            .iter()
+            .map(|line| line.trim_start())
+            .filter(|line| !line.ends_with(':') && !line.starts_with(LEFT_OUT) && !is_none(line))
     }
 
     /// Without the sections that say nothing.

@@ -95,27 +95,20 @@ fn closest_pair(paragraphs: &[Chapter]) -> Option<usize> {
 
 /// Takes lines from each chapter and section in turn, since a summary puts first what matters most.
 fn paragraph(chapters: &[Chapter]) -> Chapter {
-    let lists = [SummarySection::Decisions, SummarySection::Progress]
-        .into_iter()
-        .flat_map(|section| {
-            let lines = chapters
-                .iter()
-                .map(move |chapter| chapter.sections.lines(section));
-            lines.flat_map(move |lines| {
-                lines
-                    .iter()
-                    .enumerate()
-                    .map(move |(rank, line)| (rank, section, line))
-            })
-        });
-    let mut lines = Vec::from_iter(lists);
+    let mut lines = Vec::new();
+    for section in [SummarySection::Decisions, SummarySection::Progress] {
+        for chapter in chapters {
+            let ranked = chapter.sections.statements(section).enumerate();
+            lines.extend(ranked.map(|(rank, line)| (rank, section, line.to_owned())));
+        }
+    }
     lines.sort_by_key(|(rank, ..)| *rank);
     let mut sections = SummarySections::default();
     for (_, section, line) in lines {
         if sections.bytes() + line.len() < PARAGRAPH_BYTES
-            && !sections.lines(section).contains(line)
+            && !sections.lines(section).contains(&line)
         {
-            sections.0.entry(section).or_default().push(line.clone());
+            sections.0.entry(section).or_default().push(line);
         }
     }
     let last = chapters[1..]
@@ -169,5 +162,22 @@ fn any_number_of_chapters_fit_and_still_reach_back_to_the_first() {
             .filter(|chapter| chapter.sections.lines(SummarySection::Progress).len() == 20)
             .count(),
         4
+    );
+}
+
+#[test]
+fn a_paragraph_has_no_line_that_leads_into_a_missing_list() {
+    let text = "## Progress\n- Commits, oldest first:\n  - `a1` rounds once.\n- (left out: 4 more, for lack of room)";
+    let chapter = Chapter {
+        title: "Stretch 0".into(),
+        sections: SummarySections::parse(text),
+        stretches: 0,
+        last_title: None,
+    };
+    assert_eq!(
+        paragraph(&[chapter])
+            .sections
+            .lines(SummarySection::Progress),
+        ["- `a1` rounds once."]
     );
 }

@@ -84,11 +84,12 @@ fn write_steps(
             |text| text,
         )
     }));
-    if let Some(chapter) = chapter {
+    if let Some((chapter, summary)) = chapter.zip(draft.summary()) {
+        let whole = format!("# {}\n{}", chapter.title, summary.sections.clone().filled());
         let _ = write!(
             text,
             "[step {last}: the model's summary]\n{}",
-            without_labels(&chapter.to_string())
+            without_labels(&whole)
         );
     }
     let prefix = format!("{HISTORY_PREFIX}{:05}-{last:05}-", first + steps.start);

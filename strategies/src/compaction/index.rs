@@ -116,15 +116,15 @@ fn entries_in(store: &dyn SpillFiles, index: &Path) -> Option<String> {
 
 /// The first few lines of a chapter, since a summary puts first what matters most.
 fn topics(chapter: &Chapter) -> String {
-    let lines = [SummarySection::Decisions, SummarySection::Progress]
-        .map(|section| chapter.sections.lines(section));
-    let lines = lines
+    [SummarySection::Decisions, SummarySection::Progress]
         .into_iter()
-        .flat_map(|lines| lines.iter().take(MOST_LINES_OF_SECTION));
-    let lines = lines
+        .flat_map(|section| {
+            chapter
+                .sections
+                .statements(section)
+                .take(MOST_LINES_OF_SECTION)
+        })
         .map(|line| line.trim_start_matches(['-', '*', ' ']))
-        .filter(|line| *line != "none");
-    lines
         .map(|line| format!("  Topic: {}\n", opening(line, LINE_BYTES)))
         .collect()
 }

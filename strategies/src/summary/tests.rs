@@ -296,9 +296,49 @@ fn open_problems_that_do_not_fit_are_counted() {
     let checked = check(&text(SummarySection::OpenProblems, &problems), None).unwrap();
     let lines = checked.sections.lines(SummarySection::OpenProblems);
     assert_eq!(
-        lines[0],
+        lines[lines.len() - 1],
         format!("- (left out: {} more, for lack of room)", 41 - lines.len())
     );
+}
+
+#[test]
+fn weeks_of_problems_that_nobody_closes_displace_no_finding_and_no_rule() {
+    let rule = "- Do not add dependencies.";
+    let findings = ["- The cart rounded twice.", "- It now rounds once."];
+    let mut earlier = SummarySections::parse(&format!("## Constraints\n{rule}"));
+    let problems = Vec::from_iter(('a'..='z').map(|letter| {
+        let word = String::from(letter).repeat(40);
+        format!("- x{word} y{word}")
+    }));
+    for problem in &problems {
+        let written = text(SummarySection::OpenProblems, problem).replace(
+            "Progress\n- none",
+            &format!("Progress\n{}", findings.join("\n")),
+        );
+        earlier = check(&written, Some(&earlier)).unwrap().sections;
+        assert_eq!(earlier.lines(SummarySection::Progress), findings);
+        assert_eq!(earlier.lines(SummarySection::Constraints), [rule]);
+        earlier.0.retain(|section, _| !section.is_of_chapter());
+    }
+    let mut newest = Vec::from_iter(problems.into_iter().rev().take(5));
+    newest.push("- (left out: older ones, for lack of room; the history files have them)".into());
+    assert_eq!(earlier.lines(SummarySection::OpenProblems), newest);
+
+    let quiet = check(&text(SummarySection::Goal, "- Go on."), Some(&earlier)).unwrap();
+    assert_eq!(quiet.sections.lines(SummarySection::OpenProblems), newest);
+}
+
+#[test]
+fn a_summary_that_is_too_long_keeps_its_first_findings() {
+    let first = "- The cart rounded twice.";
+    let rest = "- things moved along as described\n".repeat(60);
+    let checked = check(
+        &text(SummarySection::Progress, &format!("{first}\n{rest}")),
+        None,
+    )
+    .unwrap();
+    let lines = checked.sections.lines(SummarySection::Progress);
+    assert!(lines[0] == first && lines.len() < 60, "{lines:?}");
 }
 
 #[test]

@@ -8,12 +8,16 @@ use longhaul_providers::{Reply, Stop};
 use super::claims::{claims, proposes, stems};
 use super::source::{SummarySource, Support};
 use crate::ViewLimits;
-use crate::sections::{SummarySection, SummarySections, is_none, unlisted, without_reasoning};
+use crate::sections::{
+    LEFT_OUT, SummarySection, SummarySections, is_none, unlisted, without_reasoning,
+};
 use crate::words::opening;
 
 /// Opens the mark at the end of a line that is kept in doubt.
 const DOUBT: &str = " (unverified: ";
-const LEFT_OUT: &str = "- (left out: ";
+const OLDER_LEFT_OUT: &str = "older ones, for lack of room; the history files have them)";
+/// Few old problems are ever closed once the work has moved on, so they get a third of the room that rules get.
+const RULE_BYTES_PER_PROBLEM_BYTE: usize = 3;
 const REFUSAL_OPENINGS: [&str; 6] = [
     "i can't",
     "i cannot",
@@ -46,7 +50,7 @@ pub enum SummaryRejection {
 pub struct SummaryBounds<'a> {
     /// The weight of what the summary would replace.
     pub source_bytes: usize,
-    /// The bound on one chapter and the statement of the present.
+    /// The bound on what the model writes, and again on the constraints with those that are carried over.
     pub most_bytes: usize,
     /// The summary that this one builds on.
     pub earlier: Option<&'a SummarySections>,
@@ -85,12 +89,17 @@ pub fn validate(
         mends: Vec::new(),
     };
     checked.strike_inventions(source)?;
-    if let Some(earlier) = rules.earlier {
-        checked.carry_over(earlier);
-    }
+    let written = checked.sections.clone();
     checked.sections.retain_lines(|line| !is_closed(line));
     checked.trim(rules.most_bytes);
     if let Some(earlier) = rules.earlier {
+        let problem_bytes = rules.most_bytes / RULE_BYTES_PER_PROBLEM_BYTE;
+        for (section, room) in [
+            (SummarySection::Constraints, rules.most_bytes),
+            (SummarySection::OpenProblems, problem_bytes),
+        ] {
+            checked.carry_over(section, &unmentioned(section, earlier, &written), room);
+        }
         checked.continue_chapter(earlier);
     }
     Ok(checked)
@@ -187,31 +196,20 @@ impl CheckedSummary {
         }
     }
 
-    /// Keeps each earlier constraint and open problem that the new summary neither repeats nor closes.
-    fn carry_over(&mut self, earlier: &SummarySections) {
-        for section in [SummarySection::Constraints, SummarySection::OpenProblems] {
-            let lasting = earlier
-                .lines(section)
-                .iter()
-                .filter(|line| !is_closed(line) && !line.starts_with(LEFT_OUT));
-            let lasting: Vec<&String> = lasting.filter(|line| !stems(line).is_empty()).collect();
-            let closed = self
-                .sections
-                .0
-                .values()
-                .flatten()
-                .filter(|line| is_closed(line));
-            let written = self.sections.lines(section).iter().chain(closed);
-            let repeated: HashSet<&String> = written
-                .flat_map(|line| repeated_by(line, &lasting))
-                .collect();
-            for line in lasting.iter().filter(|line| !repeated.contains(**line)) {
-                let lines = self.sections.0.entry(section).or_default();
-                lines.retain(|line| !is_none(line));
-                lines.push((*line).clone());
-                self.mends
-                    .push(format!("carried over \"{}\"", opening(line, 120)));
+    /// Adds earlier lines to a section, newest first, while it stays within `room`. They displace nothing new.
+    fn carry_over(&mut self, section: SummarySection, earlier: &[&String], room: usize) {
+        let lines = self.sections.0.entry(section).or_default();
+        let mut bytes: usize = lines.iter().map(String::len).sum();
+        for &line in earlier {
+            lines.retain(|line| !is_none(line));
+            bytes += line.len();
+            if bytes > room || line.starts_with(LEFT_OUT) {
+                lines.push(format!("{LEFT_OUT}{OLDER_LEFT_OUT}"));
+                return;
             }
+            lines.push(line.clone());
+            self.mends
+                .push(format!("carried over \"{}\"", opening(line, 120)));
         }
     }
 
@@ -228,19 +226,20 @@ impl CheckedSummary {
         }
     }
 
-    /// Drops the oldest lines of the sections that matter least, until the summary is within its bound, and says so in it.
+    /// Drops the last lines of the sections that matter least, until the summary is within its bound, and says so in it.
+    /// The model is asked to put first what matters most.
     fn trim(&mut self, most_bytes: usize) {
         for section in [
             SummarySection::Progress,
             SummarySection::Decisions,
             SummarySection::NextSteps,
             SummarySection::Goal,
-            SummarySection::Constraints,
             SummarySection::OpenProblems,
+            SummarySection::Constraints,
         ] {
             let mut dropped = 0;
             while self.sections.bytes() > most_bytes && self.sections.lines(section).len() > 1 {
-                self.sections.0.entry(section).or_default().remove(0);
+                self.sections.0.entry(section).or_default().pop();
                 dropped += 1;
             }
             if dropped > 0 {
@@ -252,10 +251,33 @@ impl CheckedSummary {
                     .0
                     .entry(section)
                     .or_default()
-                    .insert(0, format!("{LEFT_OUT}{dropped} more, for lack of room)"));
+                    .push(format!("{LEFT_OUT}{dropped} more, for lack of room)"));
             }
         }
     }
+}
+
+/// The earlier lines of a section that the new summary neither repeats nor closes. A mark that some were left out
+/// stays if it is the last.
+fn unmentioned<'a>(
+    section: SummarySection,
+    earlier: &'a SummarySections,
+    written: &SummarySections,
+) -> Vec<&'a String> {
+    let earlier = earlier.lines(section);
+    let is_mark = |line: &&String| line.starts_with(LEFT_OUT);
+    let mut lasting: Vec<&String> = earlier
+        .iter()
+        .filter(|line| !is_closed(line) && !is_mark(line) && !stems(line).is_empty())
+        .collect();
+    let closed = written.0.values().flatten().filter(|line| is_closed(line));
+    let mentions = written.lines(section).iter().chain(closed);
+    let repeated: HashSet<&String> = mentions
+        .flat_map(|line| repeated_by(line, &lasting))
+        .collect();
+    lasting.retain(|line| !repeated.contains(line));
+    lasting.extend(earlier.last().filter(is_mark));
+    lasting
 }
 
 /// The earlier lines that `line` restates. Each of its words counts once, so that it cannot pass for a similar line too.

@@ -3,7 +3,7 @@
 use std::fs::read_to_string;
 
 use longhaul_sim::{Fault, ModelAnswer, RequestPurpose, SimApi};
-use longhaul_tests::{Agent, Proxy, lines};
+use longhaul_tests::{Agent, Proxy, files_under, lines};
 
 use crate::common::*;
 use crate::recall::{RULE, decided, harness_compacts, index_in};
@@ -33,6 +33,20 @@ fn numbers_after(label: &str, text: &str) -> Vec<usize> {
 fn exported(proxy: &Proxy, id: &str) -> String {
     proxy.settle();
     proxy.cli(&["export", id, "--format", "md"]).success()
+}
+
+#[test]
+fn a_history_file_holds_the_open_problems_of_its_summary() {
+    const PROBLEM: &str = "- The linter is still slow.\n";
+    let proxy = Proxy::with_config(COMPACTING);
+    proxy.provider.set_summariser(|prompt| {
+        let summary = ModelAnswer::summary(prompt).text;
+        ModelAnswer::text(summary.replace("## Next steps", &format!("{PROBLEM}## Next steps")))
+    });
+    compact(&mut proxy.agent(SimApi::Anthropic));
+    let spilled = files_under(&proxy.data_dir().join("spill"));
+    let mut texts = spilled.iter().map(|file| read_to_string(file).unwrap());
+    assert!(texts.any(|text| text.starts_with("Steps 0 to") && text.contains(PROBLEM)));
 }
 
 #[test]
