@@ -39,6 +39,8 @@ impl Policy {
             gather_when_cold: base.gather_when_cold * scale,
             gather_between_requests: base.gather_between_requests * scale,
             gather_within_request: base.gather_within_request * scale,
+            // Memory is read on every call, and more of it would cost weeks of work their saving.
+            memory: base.memory.min(base.memory * scale),
             floor: self
                 .prune
                 .floor_tokens

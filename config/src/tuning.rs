@@ -38,8 +38,10 @@ pub struct Tuning {
     /// Nothing fades until they are this large. A day's work fits, and a quiz on it lost a fifth of its
     /// answers when it faded.
     pub first_fade: f64,
-    /// The most that chapters take of `memory`.
+    /// Chapters may take this share of `memory`, however small that is.
     pub chapter_share: f64,
+    /// They may also take all but this much. A search brings old replies back, but never an old chapter's lines.
+    pub reply_reserve: f64,
     /// The most that the first lines of older replies take of the rest.
     pub gist_share: f64,
     /// What fades goes in steps of this share of its room, so that the start of the view seldom changes.
@@ -79,11 +81,12 @@ impl Default for Tuning {
             full_share: 0.92,
             least_cut_share: 0.1,
             headroom_steps: 20.0,
-            memory: 10_000.0,
+            memory: 18_000.0,
             first_fade: 30_000.0,
             chapter_share: 0.55,
+            reply_reserve: 4500.0,
             gist_share: 0.35,
-            fade_share: 0.4,
+            fade_share: 0.5,
             remarks: 6000.0,
             lasting_share: 0.25,
             tokens_per_summary_word: 90.0,

@@ -167,7 +167,7 @@ impl fmt::Display for Chapter {
             .map(|title| format!(", through: {title}"))
             .unwrap_or_default();
         let state = if self.stretches > 0 {
-            " (condensed; the history files have all of it)"
+            " (condensed)"
         } else {
             ""
         };

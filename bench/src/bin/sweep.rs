@@ -40,8 +40,8 @@ fn main() -> anyhow::Result<()> {
     let mut numbers = Vec::from(fields! {
         keep_between_requests keep_within_request most_kept_share gather_when_cold gather_between_requests
         gather_within_request floor cheap_read_ratio cheap_read_factor patience least_covered_share near_share
-        full_share least_cut_share headroom_steps memory first_fade chapter_share gist_share fade_share remarks lasting_share
-        tokens_per_summary_word least_summary_words most_summary_words spill_bytes spill_read_bytes
+        full_share least_cut_share headroom_steps memory first_fade chapter_share reply_reserve gist_share fade_share
+        remarks lasting_share tokens_per_summary_word least_summary_words most_summary_words spill_bytes spill_read_bytes
     });
     for name in &args.number {
         ensure!(

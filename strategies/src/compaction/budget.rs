@@ -56,12 +56,13 @@ impl RetentionBudget {
             limit.min(2.0 * USUAL_LIMIT_TOKENS) * draft.context.policy.compact.user_words_share;
         let user = user.min(room / (1.0 + MEMORY_PER_USER_TOKEN));
         let memory = tuning.memory.min(user * MEMORY_PER_USER_TOKEN);
+        let chapters = (memory * tuning.chapter_share).max(memory - tuning.reply_reserve);
         let lasting = (limit * tuning.lasting_share).min(room / 2.0);
         let remark_bytes = bytes(tuning.remarks.min(user / 5.0));
         RetentionBudget {
             user_bytes: bytes(user),
             memory_bytes: bytes(memory),
-            chapter_bytes: bytes(memory * tuning.chapter_share),
+            chapter_bytes: bytes(chapters),
             grace_bytes: bytes(tuning.first_fade.min(user) - memory),
             remark_bytes,
             least_finding_bytes: remark_bytes,

@@ -8,7 +8,11 @@ use crate::days::StepDates;
 use crate::draft::Draft;
 use crate::sections::{SummarySection, SummarySections};
 
-const PARAGRAPH_BYTES: usize = 700;
+/// A paragraph holds what matters most of a chapter, so paragraphs tell more than whole chapters in the same room.
+const PARAGRAPHS_SHARE: f64 = 0.75;
+/// Their room is cut into this many, unless they would then be too short.
+const MOST_PARAGRAPHS: usize = 20;
+const LEAST_PARAGRAPH_BYTES: usize = 700;
 
 /// The chapters, and the description of where the work stands. A new summary adds a chapter and
 /// replaces the description.
@@ -64,20 +68,21 @@ pub(super) fn total_bytes(chapters: &[Chapter]) -> usize {
         .sum()
 }
 
-/// Shrinks the chapters to `most_bytes`, except that the newest stays whole. Paragraphs get up to
-/// half of that room.
+/// Shrinks the chapters to `most_bytes`, except that the newest stays whole.
 pub(super) fn condense(chapters: &mut Vec<Chapter>, most_bytes: usize) {
+    let room = (most_bytes as f64 * PARAGRAPHS_SHARE) as usize;
+    let paragraph_bytes = (room / MOST_PARAGRAPHS).max(LEAST_PARAGRAPH_BYTES);
     while total_bytes(chapters) > most_bytes {
         let paragraphs = chapters
             .iter()
             .take_while(|chapter| chapter.stretches > 0)
             .count();
         let has_older_whole = paragraphs + 1 < chapters.len();
-        let may_grow = total_bytes(&chapters[..paragraphs]) < most_bytes / 2 || paragraphs < 2;
+        let may_grow = total_bytes(&chapters[..paragraphs]) < room || paragraphs < 2;
         if has_older_whole && may_grow {
-            chapters[paragraphs] = paragraph(&chapters[paragraphs..=paragraphs]);
+            chapters[paragraphs] = paragraph(&chapters[paragraphs..=paragraphs], paragraph_bytes);
         } else if let Some(first) = closest_pair(&chapters[..paragraphs]) {
-            let merged = paragraph(&chapters[first..first + 2]);
+            let merged = paragraph(&chapters[first..first + 2], paragraph_bytes);
             chapters.splice(first..first + 2, [merged]);
         } else {
             return;
@@ -94,7 +99,7 @@ fn closest_pair(paragraphs: &[Chapter]) -> Option<usize> {
 }
 
 /// Takes lines from each chapter and section in turn, since a summary puts first what matters most.
-fn paragraph(chapters: &[Chapter]) -> Chapter {
+fn paragraph(chapters: &[Chapter], most_bytes: usize) -> Chapter {
     let mut lines = Vec::new();
     for section in [SummarySection::Decisions, SummarySection::Progress] {
         for chapter in chapters {
@@ -105,9 +110,7 @@ fn paragraph(chapters: &[Chapter]) -> Chapter {
     lines.sort_by_key(|(rank, ..)| *rank);
     let mut sections = SummarySections::default();
     for (_, section, line) in lines {
-        if sections.bytes() + line.len() < PARAGRAPH_BYTES
-            && !sections.lines(section).contains(&line)
-        {
+        if sections.bytes() + line.len() < most_bytes && !sections.lines(section).contains(&line) {
             sections.0.entry(section).or_default().push(line);
         }
     }
@@ -125,59 +128,71 @@ fn paragraph(chapters: &[Chapter]) -> Chapter {
     }
 }
 
-#[test]
-fn any_number_of_chapters_fit_and_still_reach_back_to_the_first() {
-    let mut chapters = Vec::new();
-    for number in 0..300 {
-        let lines = (0..20)
-            .map(|line| format!("- Finding {line} of stretch {number}, with some words on it."));
-        let sections = SummarySections([(SummarySection::Progress, lines.collect())].into());
-        chapters.push(Chapter {
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chapter(number: usize, lines: Vec<String>) -> Chapter {
+        Chapter {
             title: format!("Stretch {number}"),
-            sections,
+            sections: SummarySections([(SummarySection::Progress, lines)].into()),
             stretches: 0,
             last_title: None,
-        });
-        condense(&mut chapters, 10_000);
-        assert!(total_bytes(&chapters) <= 10_000);
+        }
     }
-    assert_eq!(
-        chapters
-            .iter()
-            .map(|chapter| chapter.stretches.max(1))
-            .sum::<u32>(),
-        300
-    );
-    assert!(
-        chapters[0]
-            .to_string()
-            .starts_with("# Stretch 0, through: Stretch "),
-        "{}",
-        chapters[0]
-    );
-    assert!(chapters[0].to_string().contains("Finding 0 of stretch 0,"));
-    assert_eq!(
-        chapters
-            .iter()
-            .filter(|chapter| chapter.sections.lines(SummarySection::Progress).len() == 20)
-            .count(),
-        4
-    );
-}
 
-#[test]
-fn a_paragraph_has_no_line_that_leads_into_a_missing_list() {
-    let text = "## Progress\n- Commits, oldest first:\n  - `a1` rounds once.\n- (left out: 4 more, for lack of room)";
-    let chapter = Chapter {
-        title: "Stretch 0".into(),
-        sections: SummarySections::parse(text),
-        stretches: 0,
-        last_title: None,
-    };
-    assert_eq!(
-        paragraph(&[chapter])
-            .sections
-            .lines(SummarySection::Progress),
-        ["- `a1` rounds once."]
-    );
+    /// What is left of `count` chapters that came one by one, each with this many findings of about 50 bytes.
+    fn condensed(count: usize, findings: usize, most_bytes: usize) -> Vec<Chapter> {
+        let mut chapters = Vec::new();
+        for number in 0..count {
+            let lines = (0..findings).map(|line| {
+                format!("- Finding {line} of stretch {number}, with some words on it.")
+            });
+            chapters.push(chapter(number, lines.collect()));
+            condense(&mut chapters, most_bytes);
+            assert!(total_bytes(&chapters) <= most_bytes);
+        }
+        chapters
+    }
+
+    #[test]
+    fn any_number_of_chapters_fit_and_still_reach_back_to_the_first() {
+        let chapters = condensed(300, 20, 10_000);
+        let stretches = chapters.iter().map(|chapter| chapter.stretches.max(1));
+        assert_eq!(stretches.sum::<u32>(), 300);
+        let first = chapters[0].to_string();
+        assert!(
+            first.starts_with("# Stretch 0, through: Stretch "),
+            "{first}"
+        );
+        assert!(first.contains("Finding 0 of stretch 0,"));
+        let whole = chapters.iter().filter(|chapter| chapter.stretches == 0);
+        assert_eq!(whole.count(), 3);
+    }
+
+    #[test]
+    fn more_room_makes_the_paragraphs_longer_and_not_only_more() {
+        let chapters = condensed(20, 60, 40_000);
+        assert_eq!(chapters.len(), 20);
+        assert_eq!(
+            chapters[0].sections.lines(SummarySection::Progress).len(),
+            30
+        );
+    }
+
+    #[test]
+    fn a_paragraph_has_no_line_that_leads_into_a_missing_list() {
+        let lines = [
+            "- Commits, oldest first:",
+            "  - `a1` rounds once.",
+            "- (left out: 4 more, for lack of room)",
+        ];
+        let whole = chapter(0, lines.map(String::from).into());
+        assert_eq!(
+            paragraph(&[whole], 700)
+                .sections
+                .lines(SummarySection::Progress),
+            ["- `a1` rounds once."]
+        );
+    }
 }
