@@ -13,10 +13,15 @@ use crate::fleet::{Fleet, GUARDED};
 const MARK: &str = "crimson";
 const NO_SUCH_ID: &str = "0123456789abcdef";
 
-/// The first argument of each call of `method` in `source`: a string, or a constant of the same file.
-fn arguments<'a>(source: &'a str, method: &str) -> Vec<&'a str> {
+/// The first argument of each call of `method` in `source`: a string, or a constant that `everything` defines once.
+fn arguments<'a>(source: &'a str, method: &str, everything: &'a str) -> Vec<&'a str> {
     let string = |text: &'a str| text.trim_start().strip_prefix('"')?.split('"').next();
-    let constant = |name: &str| string(source.split_once(&format!("const {name}: &str ="))?.1);
+    let constant = |name: &str| {
+        let definition = format!("const {name}: &str =");
+        let (_, value) = everything.split_once(&definition)?;
+        assert!(!value.contains(&definition), "{name} is defined twice");
+        string(value)
+    };
     let read = |call: &'a str| {
         let path = string(call).or_else(|| constant(call.split(',').next()?.trim()));
         path.unwrap_or_else(|| panic!("this test cannot read the path in {method}{call:.80}"))
@@ -38,14 +43,14 @@ fn routes(proxy: &Proxy, operator: &str) -> BTreeSet<String> {
     let sources = files
         .iter()
         .filter(|file| file.extension().is_some_and(|ending| ending == "rs"));
-    let sources = sources
-        .map(|file| std::fs::read_to_string(file).unwrap())
-        .filter(|text| text.contains("Router"));
+    let texts = Vec::from_iter(sources.map(|file| std::fs::read_to_string(file).unwrap()));
+    let everything = texts.concat();
+    let sources = texts.iter().filter(|text| text.contains("Router"));
     // A run's own `route` method has nothing to do with ours.
     let sources: Vec<String> = sources.map(|text| text.replace("run.route(", "")).collect();
     let prefixes: Vec<&str> = sources
         .iter()
-        .flat_map(|source| arguments(source, ".nest("))
+        .flat_map(|source| arguments(source, ".nest(", &everything))
         .chain([""])
         .collect();
     let is_served = |path: &String| {
@@ -70,7 +75,7 @@ fn routes(proxy: &Proxy, operator: &str) -> BTreeSet<String> {
     };
     sources
         .iter()
-        .flat_map(|source| arguments(source, ".route("))
+        .flat_map(|source| arguments(source, ".route(", &everything))
         .flat_map(whole_paths)
         .collect()
 }
