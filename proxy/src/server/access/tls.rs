@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use longhaul_config::TlsSettings;
+use longhaul_trust::crypto;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -33,9 +34,7 @@ impl Acceptor {
             .with_context(|| format!("cannot read tls.certificate {}", chain.display()))?;
         let key = PrivateKeyDer::from_pem_file(key)
             .with_context(|| format!("cannot read tls.key {}", key.display()))?;
-        #[expect(deprecated, reason = "ring builds with a C compiler alone")]
-        let builder =
-            ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let builder = ServerConfig::builder_with_provider(crypto().into());
         let config = builder
             .with_safe_default_protocol_versions()?
             .with_no_client_auth();
