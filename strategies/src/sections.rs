@@ -30,6 +30,11 @@ impl SummarySection {
         SummarySection::NextSteps,
     ];
 
+    /// These tell of one stretch of the work, and so are kept as a chapter. The other sections say
+    /// where the work stands, and each summary replaces them.
+    pub(crate) const OF_CHAPTER: [SummarySection; 2] =
+        [SummarySection::Decisions, SummarySection::Progress];
+
     pub fn heading(self) -> &'static str {
         match self {
             SummarySection::Goal => "Goal",
@@ -41,10 +46,8 @@ impl SummarySection {
         }
     }
 
-    /// Whether the section tells of one stretch of the work, and so is kept as part of a chapter.
-    /// The other sections say where the work stands, and each summary replaces them.
     pub(crate) fn is_of_chapter(self) -> bool {
-        matches!(self, SummarySection::Decisions | SummarySection::Progress)
+        SummarySection::OF_CHAPTER.contains(&self)
     }
 
     /// The section that a line opens, and what follows on that line. Models vary the level, the case, the numbering and

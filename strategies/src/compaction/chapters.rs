@@ -101,7 +101,7 @@ fn closest_pair(paragraphs: &[Chapter]) -> Option<usize> {
 /// Takes lines from each chapter and section in turn, since a summary puts first what matters most.
 fn paragraph(chapters: &[Chapter], most_bytes: usize) -> Chapter {
     let mut lines = Vec::new();
-    for section in [SummarySection::Decisions, SummarySection::Progress] {
+    for section in SummarySection::OF_CHAPTER {
         for chapter in chapters {
             let ranked = chapter.sections.statements(section).enumerate();
             lines.extend(ranked.map(|(rank, line)| (rank, section, line.to_owned())));

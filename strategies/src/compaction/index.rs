@@ -116,7 +116,7 @@ fn entries_in(store: &dyn SpillFiles, index: &Path) -> Option<String> {
 
 /// The first few lines of a chapter, since a summary puts first what matters most.
 fn topics(chapter: &Chapter) -> String {
-    [SummarySection::Decisions, SummarySection::Progress]
+    SummarySection::OF_CHAPTER
         .into_iter()
         .flat_map(|section| {
             chapter
